@@ -1,0 +1,139 @@
+import { resolve } from 'node:path';
+import * as z from 'zod';
+import { quote, usageError } from '../errors.js';
+import { type PipelineConfig, pipelineSchema } from './schema.js';
+import { suggest } from './suggest.js';
+
+export type Settings = Record<string, unknown>;
+/** A dotted path into the pipeline, and the value to put there. */
+export type Override = [path: string, value: unknown];
+
+/** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
+const PATH_SETTING =
+  /^(source\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+
+const isMapping = (value: unknown): value is Settings =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
+  const child = (key: string | number, item: unknown): unknown =>
+    mapStrings(item, path ? `${path}.${key}` : String(key), change);
+  if (typeof value === 'string') return change(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => child(index, item));
+  if (!isMapping(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, child(key, item)]));
+}
+
+/** Replaces `${NAME}` and `${NAME:-default}` in values that are already parsed, so a variable can never add YAML. */
+export function expandEnvironment(settings: unknown, environment: NodeJS.ProcessEnv): unknown {
+  return mapStrings(settings, '', (text, path) => {
+    const expanded = text.replace(/\$\{(\w+)(?::-([^}]*))?\}/g, (_, name: string, fallback?: string) => {
+      const value = fallback === undefined ? environment[name] : environment[name] || fallback;
+      if (value !== undefined) return value;
+      throw usageError(`${path}: the environment variable ${name} is not set. Set it, or write \${${name}:-DEFAULT}.`);
+    });
+    if (expanded === text) return text;
+    if (expanded === 'true' || expanded === 'false') return expanded === 'true';
+    return Number.isFinite(Number(expanded)) && String(Number(expanded)) === expanded ? Number(expanded) : expanded;
+  });
+}
+
+export function resolvePaths(settings: unknown, folder: string): unknown {
+  return mapStrings(settings, '', (text, path) =>
+    PATH_SETTING.test(path) && text !== '-' && text !== '' ? resolve(folder, text) : text,
+  );
+}
+
+export function applyOverride(settings: Settings, [path, value]: Override): void {
+  const keys = path.split('.');
+  if (keys.some((key) => key === '' || key in Object.prototype)) throw usageError(`${quote(path)} is not a setting.`);
+  const last = keys.pop() as string;
+  let parent = settings;
+  for (const key of keys) {
+    const child = parent[key];
+    if (!isMapping(child)) {
+      const isShorthand = key === 'shards' && child != null && last !== 'count' && last !== 'addresses';
+      parent[key] = isShorthand ? { [typeof child === 'number' ? 'count' : 'addresses']: child } : {};
+    }
+    parent = parent[key] as Settings;
+  }
+  if (value === null) delete parent[last];
+  else parent[last] = value;
+}
+
+/** The schema that editors use. It also admits the shorthands that the parser expands before checking. */
+export function jsonSchema(): z.core.JSONSchema.BaseSchema {
+  return z.toJSONSchema(pipelineSchema, {
+    io: 'input',
+    unrepresentable: 'any',
+    override: ({ zodSchema, jsonSchema: node }) => {
+      const { def } = zodSchema._zod;
+      if (def.type !== 'pipe' || def.in._zod.def.type !== 'transform') return;
+      if (node.type === 'array') node.type = ['array', 'string', 'number', 'boolean'] as never;
+      else if (node.properties?.addresses) node.type = ['object', 'array', 'string', 'integer'] as never;
+    },
+  });
+}
+
+function keysAt(path: PropertyKey[]): string[] {
+  let node: z.core.JSONSchema._JSONSchema | undefined = jsonSchema();
+  const propertiesOf = (): Record<string, z.core.JSONSchema._JSONSchema> =>
+    (typeof node === 'object' && (node.properties ?? node.anyOf?.find((option) => option.properties)?.properties)) ||
+    {};
+  for (const key of path) node = propertiesOf()[String(key)];
+  return Object.keys(propertiesOf());
+}
+
+function describeIssue(issue: z.core.$ZodIssue): string[] {
+  const place = issue.path.join('.');
+  if (issue.code === 'unrecognized_keys') {
+    const prefix = place ? `${place}.` : '';
+    return issue.keys.map((key) => `${prefix}${key}: unknown setting. ${suggest(key, keysAt(issue.path))}`);
+  }
+  const message = issue.message
+    .replace(/^Invalid (input|option): /, '')
+    .replace(/, received undefined$/, ', but it is missing');
+  return [`${place || 'the pipeline'}: ${message}`];
+}
+
+function contradictions({ source, training, state, input, model }: PipelineConfig): string[] {
+  const standardInput = source.files?.includes('-') ?? false;
+  const rules: [broken: unknown, message: string][] = [
+    [training.epochs > 1 && (!source.files || standardInput), 'training.epochs: only files can be read more than once'],
+    [standardInput && state.dir, 'state.dir: standard input cannot be resumed; save it to a file, or drop the state'],
+    [
+      input.deadLetters?.topic && !source.kafka,
+      'input.deadLetters.topic: needs a Kafka source; use input.deadLetters.file',
+    ],
+    [
+      source.kafka?.topic.includes(input.deadLetters?.topic ?? ''),
+      'input.deadLetters.topic: must not be a source topic',
+    ],
+    [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
+    [
+      input.positive && model.loss === 'squared',
+      'input.positive: squared loss takes numbers as labels; drop one of them',
+    ],
+    [
+      (input.schema || input.registry) && !['auto', 'avro', 'protobuf'].includes(input.format),
+      'input.format: input.schema and input.registry are for avro and protobuf',
+    ],
+    [
+      input.format === 'protobuf' && !input.schema && !input.registry,
+      'input.format: protobuf needs input.schema or input.registry',
+    ],
+    [
+      input.format === 'avro' && source.kafka && !input.schema && !input.registry,
+      'input.format: avro on Kafka needs input.schema or input.registry',
+    ],
+  ];
+  return rules.filter(([broken]) => broken).map(([, message]) => message);
+}
+
+/** Checks settings and fills in the defaults. `origin` names them in errors. */
+export function parsePipeline(settings: unknown, origin: string): PipelineConfig {
+  const result = pipelineSchema.safeParse(settings);
+  const problems = result.success ? contradictions(result.data) : result.error.issues.flatMap(describeIssue);
+  if (result.success && problems.length === 0) return result.data;
+  throw usageError(`Invalid settings in ${origin}:\n${problems.map((problem) => `  ${problem}`).join('\n')}`);
+}

@@ -1,0 +1,51 @@
+/**
+ * - `usage`: the call or the configuration is wrong (exit 2).
+ * - `failed`: the run cannot go on (exit 1).
+ * - `interrupted`: a peer went away or moved on; the trainer asks the shards where it stands and continues.
+ */
+export type ErrorCode = 'usage' | 'failed' | 'interrupted';
+
+/** An expected failure. Its message names the place, the cause and the remedy, and is shown without a stack. */
+export class FreshetError extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    cause?: unknown,
+  ) {
+    super(message, { cause });
+    this.name = 'FreshetError';
+  }
+}
+
+export const usageError = (message: string, cause?: unknown): FreshetError => new FreshetError('usage', message, cause);
+export const failure = (message: string, cause?: unknown): FreshetError => new FreshetError('failed', message, cause);
+export const interruption = (message: string, cause?: unknown): FreshetError =>
+  new FreshetError('interrupted', message, cause);
+
+export function isInterruption(error: unknown): boolean {
+  return error instanceof FreshetError && error.code === 'interrupted';
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Quotes a user's text for a message: escaped, and cut short. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
+}
+
+/** An error in a form that keeps its code on the way between threads. */
+export interface PortableError {
+  code: ErrorCode | undefined;
+  message: string;
+}
+
+export function toPortable(error: unknown): PortableError {
+  if (error instanceof FreshetError) return { code: error.code, message: error.message };
+  return { code: undefined, message: (error instanceof Error && error.stack) || String(error) };
+}
+
+export function fromPortable({ code, message }: PortableError): Error {
+  return code ? new FreshetError(code, message) : new Error(message);
+}

@@ -1,0 +1,79 @@
+/** Resolves after a time, or at once when the signal is given. */
+export function sleep(milliseconds: number, signal?: AbortSignal): Promise<void> {
+  let timer: NodeJS.Timeout;
+  const elapsed = new Promise<void>((resolve) => {
+    timer = setTimeout(resolve, milliseconds);
+  });
+  return signal ? unlessAborted(elapsed, signal).finally(() => clearTimeout(timer)) : elapsed;
+}
+
+/** The promise's result, or undefined if the signal comes first. It leaves no listener behind. */
+export function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value | undefined> {
+  return new Promise((resolve, reject) => {
+    const abandon = (): void => resolve(undefined);
+    if (signal.aborted) abandon();
+    signal.addEventListener('abort', abandon, { once: true });
+    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abandon));
+  });
+}
+
+/** The promise's result, or undefined if it takes longer than this. */
+export async function within<Value>(milliseconds: number, promise: Promise<Value>): Promise<Value | undefined> {
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(), milliseconds);
+  return unlessAborted(promise, deadline.signal).finally(() => clearTimeout(timer));
+}
+
+/** Paces the retries of one outage, and says when it has lasted too long. */
+export class Patience {
+  private since: number | undefined;
+  private tries = 0;
+  private lastReport = 0;
+
+  constructor(readonly timeout: number) {}
+
+  reset(): void {
+    this.since = undefined;
+    this.tries = 0;
+  }
+
+  /** Waits before the next try, or returns false if there is to be none. `report` is called at first, then now and then. */
+  async wait(signal: AbortSignal | undefined, report: () => void): Promise<boolean> {
+    const now = Date.now();
+    this.since ??= now;
+    if (now - this.since >= this.timeout) return false;
+    if (this.tries === 0 || now - this.lastReport >= 10_000) {
+      this.lastReport = now;
+      report();
+    }
+    await sleep(Math.min(1000, 25 * 2 ** this.tries++), signal);
+    return true;
+  }
+}
+
+/** Wakes whoever waits for some state to change. */
+export class Notifier {
+  private waiting: (() => void)[] = [];
+
+  changed(): Promise<void> {
+    return new Promise((resolve) => this.waiting.push(resolve));
+  }
+
+  notify(): void {
+    for (const wake of this.waiting.splice(0)) wake();
+  }
+}
+
+/** A controller that also aborts with any of these signals, and the call that detaches it from them. */
+export function linkedAbort(...signals: AbortSignal[]): [AbortController, () => void] {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort();
+  for (const signal of signals) {
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort, { once: true });
+  }
+  const unlink = (): void => {
+    for (const signal of signals) signal.removeEventListener('abort', abort);
+  };
+  return [controller, unlink];
+}
