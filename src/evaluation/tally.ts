@@ -1,0 +1,121 @@
+import type { Loss } from '../features/spec.js';
+import { SCORE_WIDTH } from '../models/linear.js';
+
+/** Quality over some examples. A figure that is undefined for them is absent. */
+export interface Figures {
+  examples: number;
+  positives?: number;
+  auc?: number;
+  logloss?: number;
+  /** Log loss over that of always predicting the observed rate. */
+  normalizedEntropy?: number;
+  /** Predicted over observed. */
+  calibration?: number;
+  rmse?: number;
+  accuracy?: number;
+}
+
+const BINS = 8192;
+const BINS_PER_UNIT = 512;
+/** Logits within ±4 have even bins. Beyond, bins widen with the square of the logit, so that none is out of range. */
+const LINEAR_REACH = 4;
+
+function binOf(logit: number): number {
+  const size = Math.abs(logit);
+  const distance =
+    size < LINEAR_REACH ? size * BINS_PER_UNIT : BINS / 2 - (LINEAR_REACH * LINEAR_REACH * BINS_PER_UNIT) / size;
+  const step = Math.min(BINS / 2 - 1, distance | 0);
+  return logit < 0 ? BINS / 2 - 1 - step : BINS / 2 + step;
+}
+
+const [EXAMPLES, POSITIVES, WEIGHT, OBSERVED, PREDICTED, LOG_LOSS, SQUARED_ERROR, CORRECT, FIRST_BIN] = [
+  0, 1, 2, 3, 4, 5, 6, 7, 8,
+];
+
+/** The non-zero cells of a tally, as index, value, index, value... */
+export type SavedTally = number[];
+
+/** Sums, and the weight of each class in fine bins of the logit. Tallies merge by addition, and AUCs do not. */
+export class Tally {
+  private readonly cells: Float64Array;
+
+  constructor(private readonly loss: Loss) {
+    this.cells = new Float64Array(FIRST_BIN + (loss === 'logistic' ? 2 * BINS : 0));
+  }
+
+  get examples(): number {
+    return this.cells[EXAMPLES];
+  }
+
+  /** Adds the rows from `first` up to `end` of a list of scores, but for those without a label. */
+  add(scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): void {
+    const { cells } = this;
+    for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
+      const margin = scores[at];
+      const label = scores[at + 1];
+      const weight = scores[at + 2];
+      if (Number.isNaN(label)) continue;
+      let prediction = margin;
+      if (this.loss === 'logistic') {
+        const odds = Math.exp(-Math.abs(margin));
+        const isRight = margin > 0 === label > 0;
+        prediction = (margin > 0 ? 1 : odds) / (1 + odds);
+        cells[POSITIVES] += label;
+        cells[LOG_LOSS] += weight * (Math.log1p(odds) + (isRight ? 0 : Math.abs(margin)));
+        cells[CORRECT] += isRight ? weight : 0;
+        cells[FIRST_BIN + 2 * binOf(margin) + (label > 0 ? 1 : 0)] += weight;
+      }
+      cells[EXAMPLES]++;
+      cells[WEIGHT] += weight;
+      cells[OBSERVED] += weight * label;
+      cells[PREDICTED] += weight * prediction;
+      cells[SQUARED_ERROR] += weight * (prediction - label) * (prediction - label);
+    }
+  }
+
+  merge(other: Tally): void {
+    const { cells } = this;
+    for (let at = 0; at < cells.length; at++) cells[at] += other.cells[at];
+  }
+
+  clear(): void {
+    this.cells.fill(0);
+  }
+
+  figures(): Figures {
+    const { cells } = this;
+    const weight = cells[WEIGHT];
+    const figures: Figures = { examples: cells[EXAMPLES] };
+    if (this.loss === 'logistic') figures.positives = cells[POSITIVES];
+    if (weight === 0) return figures;
+    figures.rmse = Math.sqrt(cells[SQUARED_ERROR] / weight);
+    if (cells[OBSERVED] > 0) figures.calibration = cells[PREDICTED] / cells[OBSERVED];
+    if (this.loss !== 'logistic') return figures;
+    figures.logloss = cells[LOG_LOSS] / weight;
+    figures.accuracy = cells[CORRECT] / weight;
+    let [negatives, positives, ordered] = [0, 0, 0];
+    for (let at = FIRST_BIN; at < cells.length; at += 2) {
+      ordered += cells[at + 1] * (negatives + cells[at] / 2);
+      negatives += cells[at];
+      positives += cells[at + 1];
+    }
+    if (negatives === 0 || positives === 0) return figures;
+    figures.auc = ordered / (negatives * positives);
+    const entropy =
+      (positives * Math.log1p(negatives / positives) + negatives * Math.log1p(positives / negatives)) / weight;
+    figures.normalizedEntropy = figures.logloss / entropy;
+    return figures;
+  }
+
+  save(): SavedTally {
+    const saved: SavedTally = [];
+    for (let at = 0; at < this.cells.length; at++) if (this.cells[at] !== 0) saved.push(at, this.cells[at]);
+    return saved;
+  }
+
+  static restore(loss: Loss, saved: SavedTally): Tally {
+    const tally = new Tally(loss);
+    for (let at = 0; at < saved.length; at += 2) tally.cells[saved[at]] = saved[at + 1];
+    return tally;
+  }
+}

@@ -1,0 +1,76 @@
+import type { Format, Limits } from '../config/schema.js';
+
+export type Loss = 'logistic' | 'squared';
+export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
+
+/** How the records of one file or topic are laid out. */
+export interface Layout {
+  format: Format | 'module';
+  /** The rest applies to delimited text. */
+  delimiter?: string;
+  columns?: string[];
+  /** Set where numbers are not plain: the decimal mark, the other mark being for thousands. */
+  decimal?: '.' | ',';
+}
+
+export interface Scaling {
+  center: number;
+  scale: number;
+}
+
+/** What the first records showed of a column. */
+export interface InferredColumn {
+  name: string;
+  /** Absent where they held no value for it. */
+  kind?: ColumnKind;
+  scaling?: Scaling;
+  /** Whole numbers that repeat may be codes as well as amounts, so each also gets a weight of its own. */
+  exact?: boolean;
+  dayFirst?: boolean;
+}
+
+/** The user's choices about columns, with positions already turned into names. */
+export interface Declarations {
+  label?: string;
+  positive?: string[];
+  negative?: string[];
+  weight?: string;
+  id?: string;
+  ignore: string[];
+  categorical: string[];
+  numeric: string[];
+  text: string[];
+  time: string[];
+  crosses: string[][];
+  missing?: string[];
+  dayFirst?: boolean;
+}
+
+/**
+ * All that is needed to turn a record into a row and a score into a prediction. It is inferred once, agreed through
+ * the shards, and stored in checkpoints and model files, so its fields are part of those formats.
+ */
+export interface ModelSpec {
+  encoding: number;
+  type: 'linear';
+  loss: Loss;
+  bias: boolean;
+  normalize: boolean;
+  /** Regression labels are learned as (label - center) / scale. */
+  target: Scaling;
+  /** The mean squared length of a normalised row, which sets the default learning rate. */
+  rowNorm: number;
+  /** Of the data that the model started on. */
+  layout: Layout;
+  /** Of its Kafka records, which have no header to tell it. */
+  feed?: Layout;
+  columns: InferredColumn[];
+  declared: Declarations;
+  limits: Limits;
+}
+
+export const isSparseFormat = (format: Layout['format']): boolean =>
+  format === 'vw' || format === 'libsvm' || format === 'libffm';
+
+export const isDelimitedFormat = (format: Layout['format']): boolean =>
+  format === 'csv' || format === 'criteo' || format === 'ratings';

@@ -1,0 +1,86 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { PipelineConfig } from '../config/schema.js';
+import { quote, usageError } from '../errors.js';
+import { declaredRole, foldName, KIND_LISTS } from '../features/columns.js';
+import { ENCODING_VERSION } from '../features/hash.js';
+import type { Declarations, ModelSpec } from '../features/spec.js';
+import { declare } from './declarations.js';
+
+export interface Adaptation {
+  spec: ModelSpec;
+  /** What the settings change, and what that does to the weights. */
+  changes: string[];
+}
+
+export function checkEncoding({ encoding }: ModelSpec, place: string): void {
+  if (encoding <= ENCODING_VERSION) return;
+  throw usageError(
+    `${place} uses feature encoding ${encoding}, and this release knows up to ${ENCODING_VERSION}. Upgrade Freshet.`,
+  );
+}
+
+function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
+  const changes: string[] = [];
+  for (const { name, kind } of before.columns) {
+    const [was, is] = [before, after].map(({ declared }) => declaredRole(declared, name) ?? kind ?? 'read by value');
+    if (was !== is) changes.push(`column ${quote(name)} was ${was} and is now ${is}; other columns keep their weights`);
+  }
+  const [old, current] = [before, after].map(({ declared }) =>
+    declared.crosses.map((cross) => [...cross].sort().join(' × ')),
+  );
+  for (const cross of current)
+    if (!old.includes(cross)) changes.push(`cross ${cross} is new and starts from zero; all weights are kept`);
+  for (const cross of old)
+    if (!current.includes(cross)) changes.push(`cross ${cross} is no longer used; the other weights are kept`);
+  if (before.bias !== after.bias) changes.push(`the bias is now ${after.bias ? 'on' : 'off'}; all weights are kept`);
+  return changes;
+}
+
+/**
+ * Fits a stored spec to today's settings. What was inferred stays as it is, since the weights depend on it. A model file
+ * that only seeds a pipeline (`isSeed`) may come from data whose label is named or written otherwise.
+ */
+export function adaptSpec(
+  stored: ModelSpec,
+  { input, model }: PipelineConfig,
+  place: string,
+  isSeed: boolean,
+): Adaptation {
+  checkEncoding(stored, place);
+  const kept = stored.declared;
+  let declared: Declarations = declare(input, stored.layout, kept.label);
+  const saysNothing = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
+  if (model.from && saysNothing) {
+    const {
+      label,
+      positive,
+      negative,
+      weight = kept.weight,
+      id = kept.id,
+      missing = kept.missing,
+      dayFirst = kept.dayFirst,
+    } = declared;
+    declared = { ...kept, label, positive, negative, weight, id, missing, dayFirst };
+  }
+  if (!input.positive) Object.assign(declared, { positive: kept.positive, negative: kept.negative });
+  const fixed: [setting: string, was: unknown, is: unknown][] = [
+    ['model.type', stored.type, model.type],
+    ['model.loss', stored.loss, model.loss ?? stored.loss],
+    ['model.normalize', stored.normalize, model.normalize ?? stored.normalize],
+  ];
+  const labels: typeof fixed = [
+    ['input.label', kept.label && foldName(kept.label), kept.label && declared.label && foldName(declared.label)],
+    ['input.positive', kept.positive, declared.positive],
+  ];
+  for (const [setting, was, is] of isSeed ? fixed : [...fixed, ...labels]) {
+    if (isDeepStrictEqual(was, is)) continue;
+    const wayOn = setting.startsWith('input')
+      ? 'or keep the weights: "freshet export" them, and start a new state folder with model.from'
+      : 'or start a new model, in an empty state folder and without model.from';
+    throw usageError(
+      `${setting} is ${JSON.stringify(is)}, but ${place} was learned with ${JSON.stringify(was) ?? 'none'}. Set it back, ${wayOn}.`,
+    );
+  }
+  const spec: ModelSpec = { ...stored, declared, bias: model.bias ?? stored.bias, limits: input.limits };
+  return { spec, changes: changesBetween(stored, spec) };
+}

@@ -1,0 +1,63 @@
+import type { InputConfig } from '../config/schema.js';
+import { suggest } from '../config/suggest.js';
+import { quote, usageError } from '../errors.js';
+import { foldName, KIND_LISTS, matches } from '../features/columns.js';
+import { type Declarations, isDelimitedFormat, isSparseFormat, type Layout } from '../features/spec.js';
+import { LABEL_NAMES } from './detect.js';
+import { ROW_NAMES } from './dialect.js';
+
+/** The label of data whose user named none: a column with a usual name, or the first of a table without a header. */
+export function defaultLabel(layout: Layout, names: string[]): string | undefined {
+  if (isSparseFormat(layout.format)) return undefined;
+  if (layout.format === 'ratings') return 'rating';
+  for (const usual of LABEL_NAMES) {
+    const found = names.find((name) => foldName(name) === usual);
+    if (found) return found;
+  }
+  if (isDelimitedFormat(layout.format) && names.every((name, index) => name === String(index + 1))) return '1';
+  throw usageError(
+    `No label column is named, and none has a usual name. Set --label or input.label. ${suggest('label', names)}`,
+  );
+}
+
+/** The user's choices, with positions turned into the names that they have in `layout`. */
+export function declare(input: InputConfig, layout: Layout, label: string | undefined): Declarations {
+  const { columns = [], format } = layout;
+  const named = (chosen: string): string =>
+    (/^\d+$/.test(chosen) && !columns.includes(chosen) && columns[Number(chosen) - 1]) || chosen;
+  const unused = format === 'ratings' ? ['*'] : columns.filter((name) => name === ROW_NAMES);
+  const usual = (names: string[], given: string[]): string[] => [...new Set([...names, ...given.map(named)])];
+  return {
+    label: input.label ? named(input.label) : label,
+    positive: input.positive,
+    negative: input.negative,
+    weight: input.weight && named(input.weight),
+    id: input.id && named(input.id),
+    ignore: usual(unused, input.ignore),
+    categorical: usual(format === 'ratings' ? ['user', 'item'] : format === 'criteo' ? ['C*'] : [], input.categorical),
+    numeric: input.numeric.map(named),
+    text: input.text.map(named),
+    time: input.time.map(named),
+    crosses: input.crosses.map((cross) => cross.map(named)),
+    missing: input.missing,
+    dayFirst: input.dayFirst,
+  };
+}
+
+/** A sentence for each name that the user gave and that fits no column. */
+export function unmatchedNames(declared: Declarations, names: string[]): string[] {
+  const chosen: [setting: string, patterns: (string | undefined)[]][] = [
+    ['label', [declared.label]],
+    ['weight', [declared.weight]],
+    ['id', [declared.id]],
+    ...KIND_LISTS.map(([list]): [string, string[]] => [list, declared[list]]),
+    ['crosses', declared.crosses.flat()],
+  ];
+  const folded = names.map(foldName);
+  return chosen.flatMap(([setting, patterns]) =>
+    patterns
+      .filter((pattern) => pattern !== undefined)
+      .filter((pattern) => !folded.some((name) => matches(foldName(pattern), name)))
+      .map((pattern) => `input.${setting}: the data has no column ${quote(pattern)}. ${suggest(pattern, names)}`),
+  );
+}

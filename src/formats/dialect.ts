@@ -1,0 +1,149 @@
+import type { InputConfig } from '../config/schema.js';
+import { quote, usageError } from '../errors.js';
+import { foldName } from '../features/columns.js';
+import { BOOLEAN_WORDS } from '../features/labels.js';
+import { MissingValues } from '../features/missing.js';
+import { NON_FINITE, toNumber } from '../features/numbers.js';
+import type { Layout } from '../features/spec.js';
+import { Cells, plainNumber } from './delimited.js';
+import { Framer } from './framing.js';
+
+const DELIMITERS = ['\t', ';', '|', ',', '::'];
+const SAMPLE_ROWS = 1000;
+/** Enough to choose a delimiter by; only the chosen one reads the whole sample. */
+const TRIAL_ROWS = 100;
+const missing = new MissingValues();
+
+/** The first rows of delimited text, split into cells. */
+export interface Table {
+  delimiter: string;
+  rows: string[][];
+  /** The commonest number of cells. */
+  width: number;
+}
+
+function splitRows(text: Buffer, delimiter: string, lineEnd: number, most: number): Table {
+  const framer = new Framer({ kind: 'lines', delimiter, lineEnd }, text.length);
+  framer.push(text, true);
+  const cells = new Cells(delimiter);
+  const { starts, ends, count } = framer.spans;
+  const rows = Array.from({ length: Math.min(count, most) }, (_, row) => {
+    try {
+      return cells.texts(framer.bytes, starts[row], ends[row]);
+    } catch {
+      return [framer.bytes.text(starts[row], ends[row])];
+    }
+  });
+  const tally = new Map<number, number>();
+  for (const row of rows) tally.set(row.length, (tally.get(row.length) ?? 0) + 1);
+  // Weighted by width, so that a few short title rows cannot outvote a small table.
+  const [[width] = [1]] = [...tally].sort((a, b) => b[1] * Math.min(b[0], 4) - a[1] * Math.min(a[0], 4) || b[0] - a[0]);
+  return { delimiter, rows, width };
+}
+
+const isNumber = (text: string): boolean =>
+  !Number.isNaN(toNumber(text)) ||
+  NON_FINITE.test(text) ||
+  (plainNumber(text, ',') ?? plainNumber(text, '.')) !== undefined;
+
+/** Splits with the delimiter that gives the most rows of one width; then, the one that leaves the cleanest cells. */
+export function splitTable(text: Buffer, lineEnd: number, declared: InputConfig['delimiter']): Table {
+  if (declared) return splitRows(text, declared === 'tab' ? '\t' : declared, lineEnd, SAMPLE_ROWS);
+  const merit = ({ rows, width }: Table): number => {
+    if (width < 2) return 0;
+    const cells = rows.flat();
+    const clean = cells.filter((cell) => !/[\t;|,"]|::/.test(cell) || isNumber(cell)).length / cells.length;
+    return rows.filter((row) => row.length === width).length / rows.length + 0.3 * clean;
+  };
+  const trial = text.subarray(0, 256 * 1024);
+  const merits = DELIMITERS.map((delimiter) =>
+    trial.includes(delimiter) ? merit(splitRows(trial, delimiter, lineEnd, TRIAL_ROWS)) : 0,
+  );
+  const best = Math.max(...merits);
+  return splitRows(text, best > 0 ? DELIMITERS[merits.indexOf(best)] : ',', lineEnd, SAMPLE_ROWS);
+}
+
+/** Above 0 where a row reads as names for the rows below it: text over numbers, and nothing that recurs as data. */
+function headerVotes(row: string[], body: string[][]): number {
+  if (row.length > 2 && row.every((cell, index) => cell === String(index))) return 1;
+  const isData = (cell: string): boolean => isNumber(cell) || BOOLEAN_WORDS.has(cell.toLowerCase());
+  let votes = 0;
+  for (const [index, cell] of row.entries()) {
+    if (missing.has(cell)) continue;
+    const below = body.map((other) => other[index] ?? '').filter((other) => !missing.has(other));
+    const isOverData = below.filter(isData).length > 0.8 * below.length;
+    if (isNumber(cell) || below.includes(cell)) votes--;
+    else if (isOverData) votes += isData(cell) && below.some((other) => !isNumber(other)) ? -1 : 1;
+    else if (new Set(below).size < below.length / 2) votes += 0.5;
+  }
+  return votes;
+}
+
+/** The index of the header among the rows, or -1. `known` holds names that the user or a stored model expects. */
+export function findHeader({ rows, width }: Table, declared: boolean | undefined, known: string[]): number {
+  if (declared === false) return -1;
+  const names = new Set(known.filter((name) => !isNumber(name)).map(foldName));
+  const filled = (row: string[]): number => row.filter(Boolean).length;
+  const body = (index: number): string[][] => rows.slice(index + 1, index + 1 + TRIAL_ROWS);
+  let best = { index: -1, merit: 0 };
+  let firstFull = -1;
+  for (const [index, row] of rows.slice(0, 30).entries()) {
+    if (Math.abs(row.length - width) > 1 || filled(row) < Math.min(2, width)) continue;
+    if (firstFull < 0 && filled(row) > width / 2) firstFull = index;
+    const hits = row.filter(
+      (cell) => names.has(foldName(cell)) && !body(index).some((other) => other.includes(cell)),
+    ).length;
+    const votes = headerVotes(row, body(index));
+    // A full row of data ends the search: nothing below it can be the header.
+    if (votes <= 0 && (hits === 0 || votes < -hits) && row.length === width && filled(row) > width / 2) break;
+    if (votes <= 0 && hits === 0) continue;
+    const merit = hits + new Set(row.filter(Boolean)).size / width;
+    if (merit > best.merit) best = { index, merit };
+  }
+  return best.index < 0 && declared ? Math.max(0, firstFull) : best.index;
+}
+
+/** Names for the cells of the rows below a header. Blank ones go by position, and repeated ones are told apart. */
+export function namesFromHeader(header: string[], body: string[][], width: number): string[] {
+  const names = [...header];
+  while (names.length > 1 && names.at(-1) === '' && body.every((row) => !row[names.length - 1])) names.pop();
+  // R writes no name above its row names.
+  const lacksFirstName =
+    header.length === width - 1 && body.every((row) => row.length !== width || row[width - 1] !== '');
+  if (lacksFirstName) names.unshift('');
+  const seen = new Set<string>();
+  return names.map((written, index) => {
+    let name = written.replace(/^#\s*(?=\S)/, index === 0 ? '' : '$&') || (index === 0 ? ROW_NAMES : String(index + 1));
+    if (seen.has(foldName(name))) name = `${name} (${index + 1})`;
+    seen.add(foldName(name));
+    return name;
+  });
+}
+
+/** The name of a first column without one, where pandas and R write their row numbers. It is not learned from. */
+export const ROW_NAMES = '(row)';
+
+/** Finds the decimal mark, where numbers are not plain. */
+export function findDecimal(rows: string[][], delimiter: string, place: string): Layout['decimal'] {
+  const width = Math.max(0, ...rows.map((row) => row.length));
+  const evidence = { comma: 0, point: 0, grouped: 0, unclear: '' };
+  for (let index = 0; index < width; index++) {
+    const cells = rows.map((row) => row[index] ?? '').filter((cell) => !missing.has(cell));
+    const marked = cells.filter((cell) => /^[+-]?\d+[,.\s]/.test(cell));
+    if (marked.length === 0 || cells.filter(isNumber).length < 0.75 * cells.length) continue;
+    for (const cell of marked) {
+      const isPlain = !Number.isNaN(toNumber(cell));
+      const withComma = plainNumber(cell, ',') !== undefined;
+      const withPoint = isPlain || plainNumber(cell, '.') !== undefined;
+      if (withComma !== withPoint) evidence[withComma ? 'comma' : 'point']++;
+      if (withPoint && !isPlain) evidence.grouped++;
+      if (withComma && withPoint && cell.includes(',')) evidence.unclear = cell;
+    }
+  }
+  if (evidence.comma > evidence.point) return ',';
+  if (evidence.point > 0 || !evidence.unclear) return evidence.grouped > 0 ? '.' : undefined;
+  if (delimiter === ';') return ',';
+  throw usageError(
+    `${place}: ${quote(evidence.unclear)} could hold a decimal comma or a mark for thousands. Set input.decimal to "," or ".".`,
+  );
+}

@@ -1,0 +1,288 @@
+import { Bytes, grown } from '../features/bytes.js';
+import { closingQuote, QUOTE } from './delimited.js';
+import { isSpace, skipSpaces } from './reader.js';
+
+/** How a stream of bytes divides into records. */
+export type Framing =
+  | { kind: 'lines'; delimiter?: string; lineEnd?: number }
+  /** JSON objects that may span lines, alone or in one array. */
+  | { kind: 'json' }
+  /** Each record follows its length as a varint, as Protobuf's `writeDelimitedTo` writes them. */
+  | { kind: 'prefixed' };
+
+/** Spans of records within some bytes. The arrays are reused. */
+export class Spans {
+  count = 0;
+  starts = new Int32Array(1024);
+  ends = new Int32Array(1024);
+  /** Where each record came from: a byte offset and a line in a file; an offset and a row within it on Kafka. */
+  offsets = new Float64Array(1024);
+  places = new Float64Array(1024);
+
+  add(start: number, end: number, offset: number, place: number): void {
+    if (this.count === this.starts.length) {
+      this.starts = grown(this.starts, 0);
+      this.ends = grown(this.ends, 0);
+      this.offsets = grown(this.offsets, 0);
+      this.places = grown(this.places, 0);
+    }
+    const at = this.count++;
+    this.starts[at] = start;
+    this.ends[at] = end;
+    this.offsets[at] = offset;
+    this.places[at] = place;
+  }
+
+  /** Drops up to `most` records from the front, and returns how many. */
+  dropFirst(most: number): number {
+    const dropped = Math.min(most, this.count);
+    if (dropped > 0)
+      for (const array of [this.starts, this.ends, this.offsets, this.places]) array.copyWithin(0, dropped, this.count);
+    this.count -= dropped;
+    return dropped;
+  }
+}
+
+const LF = 10;
+const NEEDS_MORE = -1;
+
+/**
+ * Cuts a stream into records, the same ones wherever its chunks end. Blank lines are dropped. A record longer than
+ * `maxBytes` is cut off just past that length, for the parser to refuse, and the rest of it is never held.
+ */
+export class Framer {
+  /** Both are valid until the next `push`. */
+  bytes = new Bytes(new Uint8Array(0));
+  readonly spans = new Spans();
+  /** The offset in the stream of the first byte that no record covers yet. */
+  offset = 0;
+  line = 1;
+
+  private buffer = Buffer.alloc(0);
+  private used = 0;
+  private filled = 0;
+  /** What is left of an oversized record: a count of bytes, or Infinity for "to where the scanner stops". */
+  private discarding = 0;
+  private readonly json = new JsonScanner();
+
+  constructor(
+    private readonly framing: Framing,
+    private readonly maxBytes: number,
+  ) {}
+
+  /** Takes the next chunk, and leaves the records that it completes in `spans`. */
+  push(chunk: Uint8Array, isLast: boolean): void {
+    const kept = this.filled - this.used;
+    if (kept + chunk.length > this.buffer.length) {
+      const larger = Buffer.allocUnsafeSlow(Math.ceil(1.25 * (kept + chunk.length)));
+      this.buffer.copy(larger, 0, this.used, this.filled);
+      this.buffer = larger;
+    } else this.buffer.copyWithin(0, this.used, this.filled);
+    this.buffer.set(chunk, kept);
+    this.filled = kept + chunk.length;
+    this.bytes = new Bytes(this.buffer.subarray(0, this.filled));
+    this.spans.count = 0;
+    if (this.framing.kind === 'lines') this.used = this.cutLines(this.framing, isLast);
+    else this.used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed(isLast);
+    this.offset += this.used;
+  }
+
+  private emit(start: number, end: number): void {
+    this.spans.add(start, Math.min(end, start + this.maxBytes + 1), this.offset + start, this.line);
+  }
+
+  private cutLines({ delimiter, lineEnd = LF }: Framing & { kind: 'lines' }, isLast: boolean): number {
+    const { data } = this.bytes;
+    const { length } = data;
+    const find = (byte: number, from: number): number => {
+      const found = data.indexOf(byte, from);
+      return found < 0 ? length : found;
+    };
+    let nextQuote = delimiter ? find(QUOTE, 0) : length;
+    let at = 0;
+    while (at < length) {
+      let stop = find(lineEnd, at);
+      const isWhole = stop < length || isLast;
+      let lines = 1;
+      if (this.discarding > 0) this.discarding = isWhole ? 0 : Infinity;
+      else if (stop - at > this.maxBytes) {
+        this.emit(at, stop);
+        this.discarding = isWhole ? 0 : Infinity;
+      } else if (!isWhole) break;
+      else {
+        if (nextQuote < at) nextQuote = find(QUOTE, at);
+        if (delimiter && nextQuote < stop) {
+          const quotedStop = this.endOfQuotedRecord(at, stop, delimiter.charCodeAt(0), lineEnd, isLast);
+          if (quotedStop === NEEDS_MORE) break;
+          for (; stop < quotedStop; stop = find(lineEnd, stop + 1)) lines++;
+        }
+        if (skipSpaces(data, at, stop) < stop) this.emit(at, data[stop - 1] === 13 ? stop - 1 : stop);
+      }
+      if (isWhole) this.line += lines;
+      at = stop + 1;
+    }
+    return Math.min(at, length);
+  }
+
+  /**
+   * Where a record ends whose quoted cells may hold line ends. A quote that does not close a cell properly leaves its
+   * line to stand alone, so that one stray quote cannot swallow the rows after it.
+   */
+  private endOfQuotedRecord(
+    start: number,
+    firstStop: number,
+    separator: number,
+    lineEnd: number,
+    isLast: boolean,
+  ): number {
+    const { data } = this.bytes;
+    const horizon = Math.min(data.length, start + this.maxBytes + 1);
+    const isCutShort = horizon < start + this.maxBytes + 1;
+    const skipPadding = (from: number): number => {
+      let at = from;
+      while (at < horizon && isSpace(data[at]) && data[at] !== separator && data[at] !== lineEnd) at++;
+      return at;
+    };
+    for (let at = start; ; at++) {
+      at = skipPadding(at);
+      if (at < horizon && data[at] === QUOTE) {
+        const close = closingQuote(this.bytes, at, horizon);
+        if (close === horizon) return isCutShort && !isLast ? NEEDS_MORE : firstStop;
+        const after = skipPadding(close + 1);
+        if (after === horizon || data[after] === separator || data[after] === lineEnd) at = after;
+        else if (close > firstStop) return firstStop;
+      }
+      while (at < horizon && data[at] !== separator && data[at] !== lineEnd) at++;
+      if (at === horizon) return isCutShort ? (isLast ? at : NEEDS_MORE) : firstStop;
+      if (data[at] === lineEnd) return at;
+    }
+  }
+
+  /** The first `scanned` bytes are the start of a record that the scanner has already been through. */
+  private cutJson(scanned: number, isLast: boolean): number {
+    const { data } = this.bytes;
+    const { json } = this;
+    let start = 0;
+    for (let at = scanned; at < data.length || (isLast && json.inRecord); ) {
+      if (!json.inRecord) {
+        start = at = json.skipToRecord(data, at);
+        this.line = json.line;
+        if (at === data.length) break;
+      }
+      at = json.scanRecord(data, at);
+      if (isLast) json.inRecord &&= at < data.length;
+      const isDecided = !json.inRecord || at - start > this.maxBytes;
+      if (isDecided && this.discarding === 0) this.emit(start, at);
+      if (isDecided || this.discarding > 0) {
+        this.discarding = json.inRecord ? Infinity : 0;
+        start = at;
+      }
+    }
+    return start;
+  }
+
+  /** Whether the stream ended inside a JSON array, as a file that was cut off does. */
+  get isUnfinished(): boolean {
+    return this.json.inArray;
+  }
+
+  private cutPrefixed(isLast: boolean): number {
+    const { data } = this.bytes;
+    let at = 0;
+    while (at < data.length) {
+      if (this.discarding > 0) {
+        const skipped = Math.min(this.discarding, data.length - at);
+        this.discarding -= skipped;
+        at += skipped;
+        continue;
+      }
+      let start = at;
+      let length = 0;
+      let byte = 128;
+      for (let scale = 1; byte >= 128 && start < data.length && start < at + 5; scale *= 128) {
+        byte = data[start++];
+        length += (byte & 127) * scale;
+      }
+      const wanted = byte >= 128 && start < at + 5 ? Infinity : Math.min(length, this.maxBytes + 1);
+      if (start + wanted > data.length && !isLast) break;
+      // A record that the file cuts short becomes an invalid tag, since its first fields might decode by themselves.
+      if (start + wanted > data.length) {
+        data[at] = 0xff;
+        this.spans.add(at, at + 1, this.offset + at, this.line);
+        return data.length;
+      }
+      this.spans.add(start, start + wanted, this.offset + at, this.line++);
+      this.discarding = length - wanted;
+      at = start + wanted;
+    }
+    return at;
+  }
+}
+
+/** Follows brackets and strings across chunks. It finds where records end, and leaves their checking to the reader. */
+class JsonScanner {
+  inRecord = false;
+  inArray = false;
+  line = 1;
+  private depth = 0;
+  /** Whether each open bracket is an object's, to a depth past any that the reader accepts. */
+  private readonly isObject = new Uint8Array(512);
+  private inString = false;
+  private escaped = false;
+  private previous = 0;
+
+  skipToRecord(data: Uint8Array, from: number): number {
+    for (let at = from; at < data.length; at++) {
+      const byte = data[at];
+      if (byte === LF) this.line++;
+      else if (byte === (this.inArray ? 93 : 91)) this.inArray = !this.inArray;
+      else if (byte !== 44 && !isSpace(byte)) {
+        this.inRecord = true;
+        this.inString = this.escaped = false;
+        this.depth = this.previous = 0;
+        return at;
+      }
+    }
+    return data.length;
+  }
+
+  /** Returns where the record ends, with `inRecord` cleared, or else the end of the data. */
+  scanRecord(data: Uint8Array, from: number): number {
+    for (let at = from; at < data.length; at++) {
+      const byte = data[at];
+      if (this.inString && byte !== LF) {
+        this.inString = this.escaped || byte !== QUOTE;
+        this.escaped = !this.escaped && byte === 92;
+        continue;
+      }
+      this.inString = this.escaped = false;
+      // Text outside any bracket is a bad record of its own. An object where a key belongs starts the next record,
+      // so a record that lost its end takes no other with it.
+      const endsBefore =
+        this.depth === 0
+          ? this.previous !== 0 && (byte === 44 || byte === LF || byte === 93 || byte === 123)
+          : byte === 123 && this.previous !== 58 && this.isObject[this.depth] === 1;
+      if (endsBefore) return this.close(at);
+      if (byte === LF) this.line++;
+      else if (byte === QUOTE) this.inString = true;
+      else if (byte === 123 || byte === 91) this.isObject[++this.depth] = Number(byte === 123);
+      else if ((byte === 125 || byte === 93) && this.depth > 0 && --this.depth === 0) return this.close(at + 1);
+      if (!isSpace(byte)) this.previous = byte || 1;
+    }
+    return data.length;
+  }
+
+  private close(at: number): number {
+    this.inRecord = false;
+    return at;
+  }
+}
+
+/** JSON is read a line at a time when its lines are whole objects, which is faster and contains damage to one line. */
+export function jsonFraming(text: string, lineEnd?: number): Framing {
+  const lines = text.split(/[\r\n]+/, 20);
+  const isLines =
+    !/^\s*\[\s*[{\]]/.test(text) &&
+    lines.some((line) => /^\{.*\},?\s*$/s.test(line) && line.lastIndexOf('{') < line.lastIndexOf('}'));
+  return isLines ? { kind: 'lines', lineEnd } : { kind: 'json' };
+}

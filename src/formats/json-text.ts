@@ -1,0 +1,29 @@
+import { Rejection, tooLarge } from '../features/rejection.js';
+
+/**
+ * Writes a decoded record as the JSON that a producer of JSON would have sent, so that one reader serves them all. Unlike
+ * `JSON.stringify`, it keeps BigInts exact and does not turn NaN into null.
+ */
+export function toJsonText(value: unknown, maxDepth: number, depth = 0): string {
+  if (value === null || value === undefined) return 'null';
+  if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+  if (typeof value === 'string' || value instanceof Date) return JSON.stringify(value);
+  if (typeof value !== 'object')
+    throw new Rejection('malformed', `a decoded record holds a ${typeof value}; return plain data`);
+  if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
+  if (depth >= maxDepth) throw tooLarge(`the record is nested more than ${maxDepth} deep`, 'depth');
+  const write = (item: unknown): string => toJsonText(item, maxDepth, depth + 1);
+  if (Array.isArray(value) || value instanceof Set || ArrayBuffer.isView(value))
+    return `[${Array.from(value as unknown[], write).join(',')}]`;
+  const entries = value instanceof Map ? [...value] : Object.entries(value);
+  return `{${entries.map(([key, item]) => `${JSON.stringify(String(key))}:${write(item)}`).join(',')}}`;
+}
+
+/** The shortest decimal that gives the same 32-bit float: 0.1, and not 0.10000000149. */
+export function shortFloat(value: number): number {
+  for (let digits = 6; digits < 9; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return short;
+  }
+  return value;
+}

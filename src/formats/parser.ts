@@ -1,0 +1,167 @@
+import { isAscii } from 'node:buffer';
+import { messageOf } from '../errors.js';
+import { Bytes, Scratch } from '../features/bytes.js';
+import { Encoder, type Purpose } from '../features/encoder.js';
+import { RawRecord } from '../features/raw-record.js';
+import { malformed, type Reason, Rejection, tooLarge } from '../features/rejection.js';
+import type { RecordSink } from '../features/sink.js';
+import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
+import { DelimitedReader } from './delimited.js';
+import { JsonReader } from './json.js';
+import { LibsvmReader } from './libsvm.js';
+import type { Reader } from './reader.js';
+import { decodeText, needsDecoding } from './text-encoding.js';
+import { VwReader } from './vw.js';
+
+/** Records as spans of one array of bytes. */
+export interface Records {
+  layout: Layout;
+  bytes: Uint8Array;
+  count: number;
+  starts: Int32Array;
+  ends: Int32Array;
+}
+
+/** The steps of reading that need more than bytes: schemas, a registry, or the user's own module. */
+export interface Decoders {
+  /** Fetches whatever `decode` will need for these records. */
+  prepare?(records: Records): Promise<void>;
+  /** A binary record as JSON text, or undefined to drop it. */
+  decode?(record: Buffer): string | undefined;
+  filter?(record: object): unknown;
+}
+
+export interface Rejected {
+  record: number;
+  reason: Reason;
+  message: string;
+}
+
+/** What became of a record that was not rejected. */
+type Fate = 'row' | 'blank' | 'filtered';
+
+function createReader(layout: Layout, sink: RecordSink, maxDepth: number): Reader {
+  const { format } = layout;
+  if (isDelimitedFormat(format)) return new DelimitedReader(sink, layout);
+  if (format === 'vw') return new VwReader(sink);
+  return isSparseFormat(format) ? new LibsvmReader(sink, format === 'libffm') : new JsonReader(sink, maxDepth);
+}
+
+/** Takes each record through decoding and the user's filter to the reader of its format, and so into a sink. */
+export class RecordReader {
+  private bytes = new Bytes(new Uint8Array(0));
+  private records: Records | undefined;
+  private isPlain = true;
+  private layoutKey = '';
+  private reader: Reader | undefined;
+  private rawReader: Reader | undefined;
+  private readonly raw = new RawRecord();
+  private readonly scratch = new Scratch();
+
+  constructor(
+    private readonly sink: RecordSink,
+    private readonly limits: ModelSpec['limits'],
+    private readonly decoders: Decoders,
+  ) {}
+
+  open(records: Records): void {
+    this.records = records;
+    this.bytes = new Bytes(records.bytes);
+    this.isPlain = !this.decoders.decode && !this.decoders.filter && isAscii(records.bytes);
+    const layoutKey = JSON.stringify(records.layout);
+    if (layoutKey === this.layoutKey) return;
+    this.layoutKey = layoutKey;
+    this.reader = createReader(records.layout, this.sink, this.limits.depth);
+    this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
+  }
+
+  /** Throws a Rejection for a bad record. */
+  read(index: number): Fate {
+    const records = this.records as Records;
+    let start = records.starts[index];
+    let end = records.ends[index];
+    let { bytes } = this;
+    if (end - start > this.limits.recordBytes)
+      throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
+    if (!this.isPlain) {
+      const record = bytes.data.subarray(start, end);
+      if (this.decoders.decode || needsDecoding(record)) {
+        const text = this.decoders.decode ? this.decoders.decode(record)?.normalize('NFC') : decodeText(record);
+        if (text === undefined) return 'filtered';
+        start = 0;
+        end = this.scratch.write(text);
+        bytes = this.scratch.bytes;
+      }
+      const fate = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
+      if (fate !== 'row') return fate;
+    }
+    return (this.reader as Reader).read(bytes, start, end) ? 'row' : 'blank';
+  }
+
+  private applyFilter(reader: Reader, { format }: Layout, bytes: Bytes, start: number, end: number): Fate {
+    const { raw } = this;
+    raw.begin();
+    if (!reader.read(bytes, start, end)) return 'blank';
+    try {
+      let record: object;
+      if (isDelimitedFormat(format)) record = Object.fromEntries([...raw.cells].map(([name, [text]]) => [name, text]));
+      else if (!isSparseFormat(format)) record = JSON.parse(bytes.text(start, end).replace(/,\s*$/, ''));
+      else {
+        const namespaces = Object.fromEntries(
+          [...raw.namespaces].map(([name, features]) => [name, Object.fromEntries(features)]),
+        );
+        record = { label: raw.labelText, weight: raw.weightText, tag: raw.idText, namespaces };
+      }
+      return this.decoders.filter?.(record) ? 'row' : 'filtered';
+    } catch (error) {
+      throw error instanceof Rejection ? error : malformed(`the record could not be filtered: ${messageOf(error)}`);
+    }
+  }
+}
+
+/** Past this many features a batch is learned in parts, which bounds a worker's memory whatever crosses make. */
+const MAX_FEATURES_AT_ONCE = 1 << 20;
+
+export interface Parsed {
+  /** The index of the first record that was not read. */
+  next: number;
+  rejected: Rejected[];
+  /** Indices of the records that the user's module dropped. */
+  filtered: number[];
+}
+
+/** The one way from records to rows, for training and prediction alike. */
+export class Parser {
+  readonly encoder: Encoder;
+  private readonly reader: RecordReader;
+
+  constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}) {
+    this.encoder = new Encoder(spec, purpose);
+    this.reader = new RecordReader(this.encoder, spec.limits, decoders);
+  }
+
+  /** Reads records from `first` on into `encoder.rows`, as many as fit. */
+  parse(records: Records, first = 0): Parsed {
+    const { encoder, reader } = this;
+    const parsed: Parsed = { next: first, rejected: [], filtered: [] };
+    // In VW text a line without a label is an example to score, and no mistake.
+    const needsLabel = records.layout.format !== 'vw';
+    encoder.rows.clear();
+    reader.open(records);
+    let record = first;
+    for (; record < records.count && encoder.rows.starts[encoder.rows.count] < MAX_FEATURES_AT_ONCE; record++) {
+      try {
+        encoder.begin();
+        const fate = reader.read(record);
+        if (fate === 'row') encoder.finish(record, needsLabel);
+        else if (fate === 'filtered') parsed.filtered.push(record);
+      } catch (error) {
+        if (!(error instanceof Rejection)) throw error;
+        parsed.rejected.push({ record, reason: error.reason, message: error.message });
+      }
+    }
+    encoder.begin();
+    parsed.next = record;
+    return parsed;
+  }
+}

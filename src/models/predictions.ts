@@ -1,0 +1,29 @@
+import type { Rows } from '../features/rows.js';
+import type { ModelSpec } from '../features/spec.js';
+import { SCORE_WIDTH } from './linear.js';
+import { formatPrediction } from './losses.js';
+
+/** Stands for a record that has no prediction, so that output stays aligned with input. */
+const NO_PREDICTION = 'NaN';
+
+/** An id stays on its line and in its cell, whatever it holds. */
+const escapeId = (id: string): string =>
+  id.replace(/[\\\p{Cc}]/gu, (character) => JSON.stringify(character).slice(1, -1));
+
+/** A line for each record, in order: its prediction, and after a tab its id if it has one. */
+export function predictionLines(
+  spec: ModelSpec,
+  rows: Rows,
+  others: { rejected: { record: number }[]; filtered: number[] },
+  scores: Float32Array,
+): string {
+  const without = [...others.rejected.map(({ record }) => record), ...others.filtered].sort((a, b) => b - a);
+  let lines = '';
+  for (let row = 0; row < rows.count; row++) {
+    for (; without.length > 0 && without[without.length - 1] < rows.records[row]; without.pop())
+      lines += `${NO_PREDICTION}\n`;
+    const id = rows.ids.get(row);
+    lines += `${formatPrediction(spec.loss, scores[SCORE_WIDTH * row])}${id ? `\t${escapeId(id)}` : ''}\n`;
+  }
+  return lines + `${NO_PREDICTION}\n`.repeat(without.length);
+}

@@ -1,0 +1,22 @@
+export interface OptimizerSettings {
+  type: string;
+  learningRate: number;
+  beta: number;
+  l1: number;
+  l2: number;
+  /** 0 where accumulators do not decay. */
+  halfLife: number;
+}
+
+/** An update rule. A key's state is `width` floats of `state` from `at`; the second is its sum of squared gradients. */
+export interface Optimizer {
+  readonly width: number;
+  weight(state: Float32Array, at: number): number;
+  /** Applies the summed gradient of `count` examples, and stores the accumulator that now includes them. */
+  update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void;
+  /** Sets the state so that `weight` gives this weight. */
+  seed(state: Float32Array, at: number, weight: number, accumulator: number): void;
+}
+
+export const softThreshold = (value: number, by: number): number =>
+  value > by ? value - by : value < -by ? value + by : 0;
