@@ -1,0 +1,13 @@
+import type { MessagePort } from 'node:worker_threads';
+import type { Security, ShardLink } from './link.js';
+import { PortLink } from './port.js';
+
+/** How to reach a shard, in a form that can be sent to a worker thread. */
+export type Endpoint = { port: MessagePort } | { address: string; security: Security; timeout: number };
+
+export async function openLink(endpoint: Endpoint): Promise<ShardLink> {
+  if ('port' in endpoint) return new PortLink(endpoint.port);
+  // Loaded here so that threads with embedded shards start without gRPC.
+  const { GrpcLink } = await import('./grpc-link.js');
+  return new GrpcLink(endpoint.address, endpoint.security, endpoint.timeout);
+}

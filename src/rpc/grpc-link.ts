@@ -1,0 +1,110 @@
+import { Client, type ClientDuplexStream, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { failure, interruption, messageOf, usageError } from '../errors.js';
+import type { Reply, Request } from './generated/shard.js';
+import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER } from './grpc-service.js';
+import { PROTOCOL_VERSION, type Security, type ShardLink } from './link.js';
+
+interface Connection {
+  client: Client;
+  stream: ClientDuplexStream<Request, Reply>;
+  waiting: { resolve(reply: Reply): void; reject(error: Error): void }[];
+  /** Runs from each reply to the next, while any is due. */
+  silence: NodeJS.Timeout;
+}
+
+/** The link to a shard process: one long stream, opened again by the first call after it breaks. */
+export class GrpcLink implements ShardLink {
+  private connection: Connection | undefined;
+
+  constructor(
+    private readonly address: string,
+    private readonly security: Security,
+    private readonly timeout: number,
+  ) {}
+
+  async call(request: Request): Promise<Reply> {
+    this.connection ??= this.connect();
+    const { stream, waiting, silence } = this.connection;
+    return new Promise((resolve, reject) => {
+      if (waiting.push({ resolve, reject }) === 1) silence.refresh();
+      // The caller's credit bounds what is written before it is answered.
+      stream.write(request);
+    });
+  }
+
+  close(): void {
+    if (this.connection) this.drop(this.connection, interruption(`the link to shard ${this.address} was closed`));
+  }
+
+  private createClient(): Client {
+    const { tls } = this.security;
+    const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
+    try {
+      const channel = tls
+        ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert))
+        : credentials.createInsecure();
+      return new Client(this.address, channel, {
+        ...CHANNEL_OPTIONS,
+        'grpc.enable_http_proxy': 0,
+        'grpc.enable_retries': 0,
+        'grpc.service_config_disable_resolution': 1,
+        // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
+        'grpc.use_local_subchannel_pool': 1,
+        'grpc-node.flow_control_window': 4 << 20,
+        ...(tls?.serverName && {
+          'grpc.ssl_target_name_override': tls.serverName,
+          'grpc.default_authority': tls.serverName,
+        }),
+      });
+    } catch (error) {
+      throw usageError(`shards.tls: ${messageOf(error)}. Give PEM files, and cert and key together.`, error);
+    }
+  }
+
+  private connect(): Connection {
+    const client = this.createClient();
+    const metadata = new Metadata();
+    metadata.set(PROTOCOL_HEADER, String(PROTOCOL_VERSION));
+    if (this.security.token) metadata.set('authorization', `Bearer ${this.security.token}`);
+    const stream = client.makeBidiStreamRequest(
+      EXCHANGE.path,
+      EXCHANGE.requestSerialize,
+      EXCHANGE.responseDeserialize,
+      metadata,
+    );
+    const silence = setTimeout(() => {
+      if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
+    }, this.timeout).unref();
+    const connection: Connection = { client, stream, waiting: [], silence };
+    stream.on('data', (reply: Reply) => {
+      silence.refresh();
+      connection.waiting.shift()?.resolve(reply);
+    });
+    stream.on('error', (error: ServiceError) => this.drop(connection, this.explain(error)));
+    stream.on('end', () => this.drop(connection, interruption(`shard ${this.address} closed its stream`)));
+    return connection;
+  }
+
+  private explain(error: ServiceError): Error {
+    const shard = `Shard ${this.address}`;
+    if (error.code === status.UNAUTHENTICATED)
+      return usageError(`${shard} refused the token. Set shards.token to the shard's own.`);
+    if (error.code === status.FAILED_PRECONDITION) return failure(`${shard}: ${error.details}`);
+    if (error.code === status.UNIMPLEMENTED)
+      return usageError(`${this.address} is not a Freshet shard. Check the address.`);
+    const cause = error.details.replace(
+      /^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs,
+      '',
+    );
+    return interruption(`shard ${this.address} is unreachable (${cause.trim()})`, error);
+  }
+
+  private drop(connection: Connection, error: Error): void {
+    if (this.connection !== connection) return;
+    this.connection = undefined;
+    clearTimeout(connection.silence);
+    for (const { reject } of connection.waiting.splice(0)) reject(error);
+    connection.stream.cancel();
+    connection.client.close();
+  }
+}

@@ -1,0 +1,26 @@
+import type { ChannelOptions, MethodDefinition } from '@grpc/grpc-js';
+import { Reply, Request } from './generated/shard.js';
+import { MAX_MESSAGE_BYTES } from './link.js';
+
+export const SERVICE_NAME = 'freshet.shard.v1.Shard';
+export const PROTOCOL_HEADER = 'freshet-protocol';
+
+const toBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+export const EXCHANGE: MethodDefinition<Request, Reply> = {
+  path: `/${SERVICE_NAME}/Exchange`,
+  requestStream: true,
+  responseStream: true,
+  requestSerialize: (request) => toBuffer(Request.encode(request).finish()),
+  requestDeserialize: (bytes) => Request.decode(bytes),
+  responseSerialize: (reply) => toBuffer(Reply.encode(reply).finish()),
+  responseDeserialize: (bytes) => Reply.decode(bytes),
+};
+
+/** Pings find a peer that vanished without closing its socket, which would otherwise hang a stream for ever. */
+export const CHANNEL_OPTIONS: ChannelOptions = {
+  'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+  'grpc.keepalive_time_ms': 10_000,
+  'grpc.keepalive_timeout_ms': 20_000,
+  'grpc.enable_channelz': 0,
+};

@@ -1,0 +1,43 @@
+import type { Reply, Request } from './generated/shard.js';
+
+/** Trainers and shards must agree on this. It rises when a message changes in a way that the other side would misread. */
+export const PROTOCOL_VERSION = 1;
+
+/** A batch's million keys and their gradients fit, with room for one more row at the largest limit. */
+export const MAX_MESSAGE_BYTES = 96 << 20;
+
+/** A caller's way to one shard. */
+export interface ShardLink {
+  /**
+   * Requests are handled, and answered, in the order of these calls. The request's vectors may be moved and not copied.
+   * If the shard goes away the promise fails with an interruption, and the request may or may not have been applied.
+   */
+  call(request: Request): Promise<Reply>;
+  close(): void;
+}
+
+/** A shard's side of one link. The transport hands it one request at a time. */
+export interface Responder {
+  respond(request: Request): Reply | Promise<Reply>;
+  close(): void;
+}
+
+/** PEM text and a token, read from wherever the settings point. */
+export interface Security {
+  tls?: { ca?: string; cert?: string; key?: string; serverName?: string };
+  token?: string;
+}
+
+export const bytesOf = (vector: ArrayBufferView): Uint8Array =>
+  new Uint8Array(vector.buffer, vector.byteOffset, vector.byteLength);
+
+/** Views bytes as words, copying only where a decoder left them unaligned. */
+export function wordsOf(bytes: Uint8Array): Int32Array {
+  const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
+  return new Int32Array(aligned.buffer, aligned.byteOffset, aligned.byteLength >>> 2);
+}
+
+export function floatsOf(bytes: Uint8Array | Int32Array): Float32Array {
+  const words = bytes instanceof Int32Array ? bytes : wordsOf(bytes);
+  return new Float32Array(words.buffer, words.byteOffset, words.length);
+}

@@ -1,0 +1,95 @@
+import { failure, messageOf } from '../errors.js';
+import type { Log } from '../log.js';
+import type { CheckpointStore } from '../storage/checkpoint-folder.js';
+import { DamagedFile } from '../storage/container.js';
+import { Coverage } from './ranges.js';
+import { type CheckpointHeader, type RestoredState, ShardState } from './state.js';
+
+/** Reads the newest checkpoint that is whole. `damaged` lists the newer ones that were not. */
+export async function readNewest(
+  store: CheckpointStore,
+  log: Log,
+): Promise<{ restored?: RestoredState; damaged: string[] }> {
+  const damaged: string[] = [];
+  for (const name of await store.list()) {
+    try {
+      return { restored: await ShardState.read(store.read(name)), damaged };
+    } catch (error) {
+      if (!(error instanceof DamagedFile)) throw error;
+      log.error(
+        `${error.message.replace(/ Use a backup.*/, '')} Falling back to the checkpoint before it; a trainer will replay the gap.`,
+      );
+      damaged.push(name);
+    }
+  }
+  if (damaged.length === 0) return { damaged };
+  throw failure(
+    `Every checkpoint in ${store.place} is damaged. Put a backup there, or empty the folder to learn this shard's keys again.`,
+  );
+}
+
+/** Saves a shard's state, one checkpoint at a time, and knows what is durable. */
+export class Checkpointer {
+  durable = new Coverage();
+  saved = 0;
+  failures = 0;
+  damaged = 0;
+  /** Epoch milliseconds of the newest checkpoint. */
+  time = 0;
+  /** Whether the state has changed since the newest checkpoint. */
+  isDirty = false;
+  private lastAttempt = Date.now();
+  private queue: Promise<unknown> = Promise.resolve();
+  private running = 0;
+
+  constructor(
+    readonly store: CheckpointStore,
+    private readonly log: Log,
+  ) {}
+
+  async restore(check: (header: CheckpointHeader) => void): Promise<ShardState | undefined> {
+    const { restored, damaged } = await readNewest(this.store, this.log);
+    if (!restored) return undefined;
+    check(restored.header);
+    for (const name of damaged.reverse()) await this.store.setAside(name);
+    this.damaged = damaged.length;
+    this.noteDurable(restored.header);
+    return restored.state;
+  }
+
+  noteDurable({ applied, time }: CheckpointHeader): void {
+    this.durable = new Coverage(applied);
+    this.time = time;
+  }
+
+  isDue(interval: number): boolean {
+    return this.isDirty && this.running === 0 && Date.now() - this.lastAttempt >= interval;
+  }
+
+  /** Runs work on the store after all that was asked for before it. */
+  exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.running++;
+    const result = this.queue.then(work).finally(() => this.running--);
+    this.queue = result.catch(() => {});
+    return result;
+  }
+
+  /** Saves the state as it is now. Call it within `exclusively`. A failure leaves the earlier checkpoints as they were. */
+  async write(state: ShardState, alignment?: string): Promise<void> {
+    const snapshot = state.snapshot(alignment);
+    this.isDirty = false;
+    try {
+      await this.store.write(snapshot.frames(), alignment !== undefined, state.settings.checkpointsKept);
+      this.noteDurable(snapshot.header);
+      this.saved++;
+    } catch (error) {
+      this.isDirty = true;
+      this.failures++;
+      this.log.error(`The checkpoint failed, and the last good one is kept. ${messageOf(error)}`);
+      throw error;
+    } finally {
+      snapshot.release();
+      this.lastAttempt = Date.now();
+    }
+  }
+}

@@ -1,0 +1,161 @@
+import { randomUUID } from 'node:crypto';
+import { failure, interruption, isInterruption, usageError } from '../errors.js';
+import { shardOf } from '../features/hash.js';
+import type { ModelSpec } from '../features/spec.js';
+import type { Partition, Settings, Status } from '../rpc/generated/shard.js';
+import { bytesOf, wordsOf } from '../rpc/link.js';
+import { Entry, type Model } from '../storage/model-file.js';
+import { type ShardClient, settleAll } from './client.js';
+import { checkIdentity, Holdings } from './holdings.js';
+import { Coverage } from './ranges.js';
+import { compact, SEGMENTS } from './table.js';
+
+export const specOf = (settings: Settings): ModelSpec => JSON.parse(settings.spec);
+
+/** The part of a block of keys that one shard owns. */
+export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
+  return compact(block, new Int32Array(block.length), width, (at) => shardOf(block[at], count) === index).slice();
+}
+
+/** Joins one segment's entries from every shard. */
+export function joinBlocks(blocks: Int32Array[]): Int32Array {
+  return blocks.length === 1 ? blocks[0] : wordsOf(Buffer.concat(blocks.map(bytesOf)));
+}
+
+/** All the shards of one model, as a trainer's main thread or a command sees them. Workers have links of their own. */
+export class Cluster {
+  /** The latest word from each shard. */
+  statuses: Status[] = [];
+  holdings = new Holdings([]);
+  /** The stored settings, from the first shard that has any. */
+  settings: Settings | undefined;
+  private generation = 0;
+  private readonly origins = new Map<string, number>();
+
+  constructor(readonly shards: ShardClient[]) {}
+
+  get isPersistent(): boolean {
+    return this.statuses.some(({ persistent }) => persistent);
+  }
+
+  private each<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
+    return settleAll(this.shards.map(call));
+  }
+
+  /** Asks every shard where it stands, and checks that they belong together. */
+  async connect(allowMixedGenerations = false): Promise<void> {
+    const statuses = await this.each((shard) => shard.greet());
+    for (const [index, status] of statuses.entries()) {
+      if (status.index === index && status.count === statuses.length) continue;
+      const place = `${this.shards[index].name} is shard ${status.index} of ${status.count}, but is listed as ${index} of ${statuses.length}`;
+      throw usageError(`${place}. List every shard once, in the order of their indices.`);
+    }
+    const generations = statuses.filter(({ settings }) => settings).map(({ generation }) => generation);
+    if (new Set(generations).size > 1 && !allowMixedGenerations) {
+      const remedy =
+        'If "freshet seek" is running, wait; if it was cut short, or a shard holds a backup from before it, run it again';
+      throw interruption(`the shards are of different generations (${generations.join(', ')}). ${remedy}`);
+    }
+    this.generation = Math.max(0, ...generations);
+    this.settings = statuses.find(({ settings }) => settings)?.settings;
+    this.statuses = statuses;
+  }
+
+  private async configureShard(shard: ShardClient, settings: Settings, onlyIfAbsent: boolean): Promise<Status> {
+    const status = await shard.ask({ configure: { settings, onlyIfAbsent, generation: this.generation } });
+    shard.stamp = { boot: status.boot, generation: status.generation };
+    return status;
+  }
+
+  /** Offers the first settings. Of several trainers, the one that reaches shard 0 first wins, and all get its answer. */
+  async propose(settings: Settings): Promise<Settings> {
+    return (await this.configureShard(this.shards[0], settings, true)).settings as Settings;
+  }
+
+  async configure(settings: Settings): Promise<void> {
+    this.statuses = await this.each((shard) => this.configureShard(shard, settings, false));
+    this.settings = settings;
+  }
+
+  /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `holdings`. */
+  async claim(proposals: Partition[]): Promise<void> {
+    const known = (statuses: Status[]): Map<string, Partition> =>
+      new Map(
+        statuses.toReversed().flatMap(({ partitions }) => partitions.map((partition) => [partition.name, partition])),
+      );
+    const choose = (statuses: Status[]): Partition[] => {
+      const stored = known(statuses);
+      for (const proposal of proposals) checkIdentity(stored.get(proposal.name), proposal);
+      return proposals.map((proposal) => stored.get(proposal.name) ?? proposal);
+    };
+    const before = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
+    const partitions = choose([await this.shards[0].ask({ claim: { partitions: choose(before) } })]);
+    this.statuses = await this.each((shard) => shard.ask({ claim: { partitions } }));
+    this.holdings = new Holdings(this.statuses);
+    for (const { name, origin } of partitions) this.origins.set(name, origin);
+  }
+
+  /**
+   * The heartbeat. For each partition it returns the offset before which every shard has applied all records, and the
+   * offset before which none can be lost.
+   */
+  async poll(partitions: string[]): Promise<{ applied: number; safe: number }[]> {
+    const statuses = await this.each((shard) => shard.poll({ full: false, watermarksOf: partitions }));
+    this.statuses = statuses;
+    return partitions.map((name, at) => {
+      const safe = statuses.map(({ persistent, watermarks }) =>
+        persistent ? watermarks[at].durable : watermarks[at].applied,
+      );
+      const applied = Math.min(...statuses.map(({ watermarks }) => watermarks[at].applied));
+      return { applied, safe: Math.max(this.origins.get(name) ?? 0, Math.min(...safe)) };
+    });
+  }
+
+  /** Makes all that is applied durable. Returns whether the checkpoints are aligned: of the same rows on every shard. */
+  async checkpoint(): Promise<boolean> {
+    const persistent = this.shards.filter((_, index) => this.statuses[index].persistent);
+    try {
+      if (persistent.length === this.shards.length) {
+        const id = randomUUID();
+        // Shard 0 goes first, so that two callers cannot each get some of the fences.
+        const first = await this.shards[0].ask({ fence: { id } });
+        const others = await settleAll(this.shards.slice(1).map((shard) => shard.ask({ fence: { id } })));
+        const ranges = new Coverage([first, ...others].flatMap(({ applied }) => applied)).toRanges();
+        await this.each((shard) => shard.call({ align: { id, ranges } }));
+        return true;
+      }
+    } catch (error) {
+      if (!isInterruption(error)) throw error;
+    }
+    await settleAll(persistent.map((shard) => shard.call({ checkpoint: {} })));
+    return false;
+  }
+
+  async seek(partitions: Partition[]): Promise<void> {
+    await this.each((shard) => shard.call({ seek: { generation: this.generation + 1, partitions } }));
+  }
+
+  /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
+  async seed({ blocks, examples }: Model): Promise<void> {
+    const { length } = this.shards;
+    const load = (shard: ShardClient, index: number, entries: Int32Array, total: number): Promise<unknown> =>
+      this.statuses[index].records > 0
+        ? Promise.resolve()
+        : shard.call({ load: { entries: bytesOf(entries), examples: total } });
+    for await (const block of blocks)
+      await this.each((shard, index) => load(shard, index, ownedBy(index, length, block, Entry.words), 0));
+    await this.each((shard, index) => load(shard, index, new Int32Array(0), Math.max(1, examples)));
+  }
+
+  /** The live model. While learning goes on, each segment is read at its own moment. */
+  model(): Model {
+    if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
+    const scan = (segment: number): Promise<Int32Array[]> =>
+      this.each(async (shard) => wordsOf((await shard.call({ scan: { segment } })).scanned?.entries as Uint8Array));
+    async function* blocks(): AsyncIterable<Int32Array> {
+      for (let segment = 0; segment < SEGMENTS; segment++) yield joinBlocks(await scan(segment));
+    }
+    const examples = Math.min(...this.statuses.map((status) => status.examples));
+    return { name: this.settings.model, examples, spec: specOf(this.settings), blocks: blocks() };
+  }
+}

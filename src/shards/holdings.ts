@@ -1,0 +1,47 @@
+import { usageError } from '../errors.js';
+import type { Partition, Status } from '../rpc/generated/shard.js';
+import { Coverage, type Position } from './ranges.js';
+
+/** Other data under a known name would be mistaken for a repeat, and dropped. */
+export function checkIdentity(stored: Partition | undefined, { name, identity }: Partition): void {
+  if (!stored || stored.identity === identity) return;
+  const remedy =
+    'To keep the weights and read it as new data, run "freshet seek PIPELINE --to start", or give the file a new name';
+  throw usageError(
+    `${name} is not the data that was learned from: it was ${stored.identity}, and is now ${identity}. ${remedy}.`,
+  );
+}
+
+/** A stretch of a partition that exactly the same shards hold. */
+export interface Stretch {
+  /** A digit for each shard, 1 where it holds the stretch. */
+  holders: string;
+  /** Undefined where it has no end. */
+  until: Position | undefined;
+}
+
+/** Which shard held which rows, when the trainer last asked. */
+export class Holdings {
+  private readonly shards: Coverage[];
+
+  constructor(statuses: Pick<Status, 'applied'>[]) {
+    this.shards = statuses.map(({ applied }) => new Coverage(applied));
+  }
+
+  /** Reading resumes at the lowest watermark. */
+  resumeAt(partition: string): Position {
+    return this.shards.map((shard) => shard.of(partition).watermark).reduce((a, b) => (a < b ? a : b));
+  }
+
+  stretchAt(partition: string, at: Position): Stretch {
+    let holders = '';
+    let until: Position | undefined;
+    for (const shard of this.shards) {
+      const held = shard.of(partition);
+      const change = held.nextChange(at);
+      holders += held.has(at) ? '1' : '0';
+      if (change !== undefined && (until === undefined || change < until)) until = change;
+    }
+    return { holders, until };
+  }
+}

@@ -1,0 +1,126 @@
+import { mkdir } from 'node:fs/promises';
+import { failure, usageError } from '../errors.js';
+import type { Log } from '../log.js';
+import { wordsOf } from '../rpc/link.js';
+import { CheckpointFolder, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
+import { DamagedFile, Frames, jsonOf } from '../storage/container.js';
+import type { Model } from '../storage/model-file.js';
+import { readNewest } from './checkpointer.js';
+import { joinBlocks, ownedBy, specOf } from './cluster.js';
+import { type CheckpointHeader, type RestoredState, ShardState } from './state.js';
+import { SEGMENTS } from './table.js';
+
+/* Work on state folders while no shard runs on them. */
+
+export function foldersOf(roots: string[]): CheckpointFolder[] {
+  return roots.flatMap((root) => {
+    const folders = shardFoldersIn(root);
+    if (folders.length === 0)
+      throw usageError(`${root} holds no checkpoint. Give the folder that was named by --state or state.dir.`);
+    return folders.map((folder) => new CheckpointFolder(folder));
+  });
+}
+
+/** Puts one item for each shard in order, and checks that they make a whole model. */
+function inOrder<Item extends { header: CheckpointHeader }>(items: Item[]): Item[] {
+  const sorted = items.toSorted((a, b) => a.header.index - b.header.index);
+  const found = sorted.map(({ header }) => `${header.index} of ${header.count}`).join(', ');
+  if (!sorted.every(({ header }, index) => header.index === index && header.count === sorted.length)) {
+    throw usageError(`These folders hold shard ${found}. Give the folder of every shard, once.`);
+  }
+  if (new Set(sorted.map(({ header }) => header.settings.model)).size > 1)
+    throw usageError('These folders are of different pipelines. Give those of one.');
+  return sorted;
+}
+
+/** The newest whole checkpoint in each folder. With `needsAll`, they must make a whole model. */
+export async function readStates(roots: string[], log: Log, needsAll: boolean): Promise<RestoredState[]> {
+  const states: RestoredState[] = [];
+  for (const folder of foldersOf(roots)) states.push((await readNewest(folder, log)).restored as RestoredState);
+  return needsAll ? inOrder(states) : states;
+}
+
+export function modelOf(states: RestoredState[]): Model {
+  const { settings } = states[0].header;
+  function* blocks(): Iterable<Int32Array> {
+    for (let segment = 0; segment < SEGMENTS; segment++)
+      yield joinBlocks(states.map(({ state }) => state.keys.entriesOf(segment)));
+  }
+  return {
+    name: settings.model,
+    examples: Math.min(...states.map(({ header }) => header.examples)),
+    spec: specOf(settings),
+    blocks: blocks(),
+  };
+}
+
+interface Located {
+  folder: CheckpointFolder;
+  name: string;
+  header: CheckpointHeader;
+}
+
+export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
+  const located: Located[] = [];
+  for (const name of await folder.list()) {
+    try {
+      for await (const frame of folder.read(name)) {
+        located.push({ folder, name, header: jsonOf(frame) });
+        break;
+      }
+    } catch (error) {
+      if (!(error instanceof DamagedFile)) throw error;
+    }
+  }
+  return located;
+}
+
+/** The newest checkpoints, one in each folder, that hold exactly the same rows. */
+async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Located[]> {
+  const [first, ...others] = await Promise.all(folders.map(headersIn));
+  const contentOf = ({ header }: Located): string => JSON.stringify([header.generation, header.applied]);
+  for (const candidate of first) {
+    const set = [
+      candidate,
+      ...others.flatMap((list) => list.find((other) => contentOf(other) === contentOf(candidate)) ?? []),
+    ];
+    if (set.length < folders.length) continue;
+    if ([first, ...others].some(([newest]) => contentOf(newest) !== contentOf(candidate))) {
+      log.warn(
+        `The newest checkpoints are not aligned. Using those of ${new Date(candidate.header.time).toISOString()}; a trainer will replay the rest.`,
+      );
+    }
+    return inOrder(set);
+  }
+  throw failure(
+    'No checkpoints in these folders hold the same rows. Start the shards and a trainer, then stop the trainer with SIGTERM before the shards.',
+  );
+}
+
+/** Divides the keys of N shards among M. It holds one new shard in memory at a time. */
+export async function reshard(folders: CheckpointFolder[], count: number, target: string, log: Log): Promise<number> {
+  const sources = await findAligned(folders, log);
+  const { header } = sources[0];
+  let keys = 0;
+  for (let index = 0; index < count; index++) {
+    const state = ShardState.fromHeader({ ...header, index, count, generation: header.generation + 1 });
+    for (const source of sources) {
+      const overlaps =
+        source.header.index / sources.length < (index + 1) / count &&
+        index / count < (source.header.index + 1) / sources.length;
+      if (!overlaps) continue;
+      for await (const { kind, payload } of source.folder.read(source.name)) {
+        if (kind === Frames.keys)
+          state.keys.adopt(ownedBy(index, count, wordsOf(payload), state.keys.table.width), source.header.clock);
+      }
+    }
+    await mkdir(shardFolder(target, index), { recursive: true });
+    await new CheckpointFolder(shardFolder(target, index)).write(
+      state.snapshot(`reshard-${header.generation + 1}`).frames(),
+      true,
+      1,
+    );
+    keys += state.keys.table.size;
+  }
+  return keys;
+}

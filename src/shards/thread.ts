@@ -1,0 +1,24 @@
+import { type MessagePort, parentPort } from 'node:worker_threads';
+import { forwardingLog, type LogLine } from '../log.js';
+import { servePort } from '../rpc/port.js';
+import { ThreadCalls } from '../rpc/threads.js';
+import { hostShard, type ShardPlace } from './host.js';
+
+let host: Awaited<ReturnType<typeof hostShard>> | undefined;
+
+const offered = {
+  async open(place: ShardPlace): Promise<void> {
+    host = await hostShard(
+      place,
+      forwardingLog((line) => void parent.call('log', line)),
+    );
+  },
+  serve(port: MessagePort): void {
+    if (host) servePort(port, host.shard.connect());
+  },
+  close: async (_: undefined): Promise<void> => host?.close(),
+};
+
+export type ShardThread = typeof offered;
+
+const parent = new ThreadCalls<{ log(line: LogLine): void }>(parentPort as MessagePort, offered);

@@ -1,0 +1,132 @@
+import { shardOf } from '../features/hash.js';
+import { SCORE_WIDTH, WIRE_WIDTH } from '../models/linear.js';
+import { OPTIMIZER_TYPES } from '../optimizers/registry.js';
+import type { Push, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
+import { floatsOf, wordsOf } from '../rpc/link.js';
+import { Entry } from '../storage/model-file.js';
+import { endOf, startOf } from './ranges.js';
+import type { ShardState } from './state.js';
+import { SEGMENTS } from './table.js';
+
+export const MAX_PARTITIONS = 100_000;
+/** Separate ranges above a partition's watermark. There are about as many as batches in flight. */
+const MAX_RANGES = 10_000;
+const MAX_MAGNITUDE = 2e30;
+
+/** Thrown before a request has changed anything. */
+export class Refused extends Error {
+  constructor(
+    readonly code: Refusal_Code,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function insist(condition: unknown, problem: string): asserts condition {
+  if (!condition) throw new Refused('INVALID', problem);
+}
+
+const within = (value: number, least: number, most: number): boolean => value >= least && value <= most;
+
+export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
+  insist(settings?.optimizer, 'the settings name no optimiser');
+  const { type, learningRate, beta, l1, l2, halfLife } = settings.optimizer;
+  insist(
+    OPTIMIZER_TYPES.includes(type) && ['logistic', 'squared'].includes(settings.loss),
+    'unknown optimiser or loss; upgrade the shard',
+  );
+  const rates =
+    within(learningRate, 1e-12, 1000) &&
+    within(beta, 1e-9, 1e9) &&
+    within(l1, 0, 1e9) &&
+    within(l2, 0, 1e9) &&
+    halfLife >= 0;
+  insist(rates, 'an optimiser setting is out of range');
+  insist(
+    settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
+    'the window and the checkpoints kept must be at least 1',
+  );
+  const memory =
+    settings.admitAfter <= 255 && within(settings.sketchBytes, 1024, 2 ** 30) && settings.expireAfterSeconds >= 0;
+  insist(memory && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20), 'a memory setting is out of range');
+}
+
+function checkOwnership(words: Int32Array, stride: number, { index, count }: ShardState): void {
+  let isOwn = true;
+  for (let at = 0; at < words.length; at += stride)
+    if (words[at + 1] === 0 || shardOf(words[at], count) !== index) isOwn = false;
+  insist(isOwn, `a key is not in the range of shard ${index} of ${count}`);
+}
+
+export function checkedKeys(bytes: Uint8Array, state: ShardState): Int32Array {
+  insist(bytes.length % 8 === 0, 'keys take 8 bytes each');
+  const keys = wordsOf(bytes);
+  checkOwnership(keys, 2, state);
+  return keys;
+}
+
+function checkRanges(ranges: Range[], { partitions, applied }: ShardState): void {
+  insist(within(ranges.length, 1, MAX_PARTITIONS), 'a push must name its ranges');
+  const ends = new Map<string, bigint>();
+  for (const range of ranges) {
+    insist(partitions.has(range.partition), 'a range is of a partition that was never claimed');
+    insist(
+      startOf(range) < endOf(range) && startOf(range) >= (ends.get(range.partition) ?? 0n),
+      'ranges must ascend and not be empty',
+    );
+    const held = applied.of(range.partition);
+    insist(
+      held.bounds.length < 2 * MAX_RANGES || startOf(range) <= held.watermark,
+      'too many gaps in the partition; fill the first',
+    );
+    ends.set(range.partition, endOf(range));
+  }
+}
+
+export interface CheckedPush {
+  keys: Int32Array;
+  values: Float32Array;
+  counts: Int32Array;
+  scores: Float32Array;
+}
+
+export function checkedPush(push: Push, state: ShardState): CheckedPush {
+  checkRanges(push.ranges, state);
+  const keys = checkedKeys(push.keys, state);
+  const size = keys.length / 2;
+  insist(
+    push.values.length === 4 * WIRE_WIDTH * size && push.counts.length === 4 * size,
+    'keys, values and counts differ in number',
+  );
+  insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
+  const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
+  let isSound = true;
+  for (let key = 0, at = 0; key < size; key++, at += WIRE_WIDTH) {
+    const isInRange =
+      Math.abs(values[at]) <= 2e15 && within(values[at + 1], 0, MAX_MAGNITUDE) && within(values[at + 2], 1e-31, 1e38);
+    if (!isInRange || !within(counts[key], 0, push.examples)) isSound = false;
+  }
+  const isLogistic = state.settings.loss === 'logistic';
+  for (let at = 0; at < scores.length; at += SCORE_WIDTH) {
+    const label = scores[at + 1];
+    const isLabel = Number.isNaN(label) || (isLogistic ? label === 0 || label === 1 : Math.abs(label) <= MAX_MAGNITUDE);
+    if (!(isLabel && Math.abs(scores[at]) <= MAX_MAGNITUDE && within(scores[at + 2], 0, MAX_MAGNITUDE)))
+      isSound = false;
+  }
+  insist(isSound, 'a value is not finite or out of range');
+  return { keys, values, counts, scores };
+}
+
+export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array {
+  insist(bytes.length % (4 * Entry.words) === 0, 'entries take 24 bytes each');
+  const entries = wordsOf(bytes);
+  const numbers = floatsOf(entries);
+  checkOwnership(entries, Entry.words, state);
+  for (let at = 0; at < entries.length; at += Entry.words) {
+    const isInRange = Math.abs(numbers[at + Entry.weight]) <= 1e20 && within(numbers[at + Entry.accumulator], 0, 2e36);
+    insist(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');
+    insist((entries[at] ^ entries[0]) % SEGMENTS === 0, 'entries must be of one segment');
+  }
+  return entries;
+}

@@ -1,0 +1,68 @@
+import type { ModelSpec } from '../features/spec.js';
+import { checkEncoding } from '../formats/adapt.js';
+import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
+import { type FileKind, type Frame, Frames, jsonFrame, jsonOf, readFrames, writeFrames } from './container.js';
+
+const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 1, noun: 'model file' };
+
+export interface ModelHeader {
+  name: string;
+  examples: number;
+  spec: ModelSpec;
+}
+
+/**
+ * A model, wherever it is kept. Each block holds the keys of one table segment, six words to a key: its high and low
+ * halves, its count, and then scale, weight and accumulator as floats. A block is valid until the next is asked for.
+ */
+export interface Model extends ModelHeader {
+  blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
+}
+
+export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
+
+export interface KeyCounts {
+  keys: number;
+  nonzero: number;
+}
+
+function addCounts(counts: KeyCounts, block: Int32Array): void {
+  const numbers = floatsOf(block);
+  counts.keys += block.length / Entry.words;
+  for (let at = Entry.weight; at < numbers.length; at += Entry.words) if (numbers[at] !== 0) counts.nonzero++;
+}
+
+export async function countKeys({ blocks }: Model): Promise<KeyCounts> {
+  const counts = { keys: 0, nonzero: 0 };
+  for await (const block of blocks) addCounts(counts, block);
+  return counts;
+}
+
+export async function writeModel(path: string, { blocks, ...header }: Model): Promise<KeyCounts> {
+  const counts = { keys: 0, nonzero: 0 };
+  async function* frames(): AsyncIterable<Frame> {
+    yield jsonFrame(header);
+    for await (const block of blocks) {
+      addCounts(counts, block);
+      if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
+    }
+  }
+  await writeFrames(path, MODEL_FILE, frames());
+  return counts;
+}
+
+/** Reads the header now, and the keys when they are asked for. */
+export async function readModel(path: string): Promise<Model> {
+  let header: ModelHeader | undefined;
+  for await (const frame of readFrames(path, MODEL_FILE)) {
+    header = jsonOf<ModelHeader>(frame);
+    break;
+  }
+  const { name, examples, spec } = header as ModelHeader;
+  checkEncoding(spec, path);
+  async function* blocks(): AsyncIterator<Int32Array> {
+    for await (const { kind, payload } of readFrames(path, MODEL_FILE))
+      if (kind === Frames.keys) yield wordsOf(payload);
+  }
+  return { name, examples, spec, blocks: { [Symbol.asyncIterator]: blocks } };
+}
