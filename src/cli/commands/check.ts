@@ -1,0 +1,143 @@
+import type { PipelineConfig } from '../../config/schema.js';
+import { failure, quote } from '../../errors.js';
+import type { ModelSpec } from '../../features/spec.js';
+import { adaptSpec } from '../../formats/adapt.js';
+import { describeLayout } from '../../formats/detect.js';
+import { Parser, type Records } from '../../formats/parser.js';
+import type { Log } from '../../log.js';
+import { optimizerSettings } from '../../optimizers/registry.js';
+import { checkName, columnLines, infer, type Setting, sampleFor } from '../../pipeline/agreement.js';
+import { Rejections } from '../../pipeline/rejections.js';
+import { embeddedCount, reachShards } from '../../pipeline/shard-group.js';
+import type { OptimizerSettings, Partition, Settings } from '../../rpc/generated/shard.js';
+import { specOf } from '../../shards/cluster.js';
+import { checkIdentity } from '../../shards/holdings.js';
+import { foldersOf, headersIn } from '../../shards/saved.js';
+import { loadDecoders } from '../../sources/decoders.js';
+import { openSource } from '../../sources/open.js';
+import { shardFoldersIn } from '../../storage/checkpoint-folder.js';
+import { readModel } from '../../storage/model-file.js';
+import { printable } from '../../telemetry/log.js';
+import { formatCount } from '../../telemetry/progress.js';
+import { printLines } from '../process.js';
+import { type Flags, loadConfig } from '../settings.js';
+
+const RECORDS_SHOWN = 3;
+const FEATURES_SHOWN = 60;
+const WAIT_FOR_RECORDS_MS = 4000;
+
+const say = (...lines: string[]): Promise<void> => printLines(lines.map(printable));
+
+interface Stored {
+  settings: Settings | undefined;
+  partitions: Partition[];
+  examples: number;
+}
+
+/** Looks at the state without changing or locking it. */
+async function findStored(config: PipelineConfig): Promise<Stored | undefined> {
+  const { shards, state } = config;
+  if (shards.addresses) {
+    const { cluster, close } = await reachShards(shards, shards.timeout ?? 10_000);
+    await cluster.connect().finally(close);
+    await say(
+      ...cluster.statuses.map(
+        ({ index, keys, persistent }) =>
+          `Shard ${index} at ${shards.addresses?.[index]}: ${formatCount(keys)} keys${persistent ? '' : ', no state folder'}`,
+      ),
+    );
+    return cluster.statuses.find(({ settings }) => settings);
+  }
+  const count = embeddedCount(config);
+  await say(`Shards: ${count} embedded, ${state.dir ? `with state in ${state.dir}` : 'without state'}`);
+  if (!state.dir || shardFoldersIn(state.dir).length === 0) return undefined;
+  const [newest] = await headersIn(foldersOf([state.dir])[0]);
+  if (newest && newest.header.count !== count)
+    throw failure(`${state.dir} is of ${newest.header.count} shards, not ${count}. Convert it with "freshet reshard".`);
+  return newest?.header;
+}
+
+/** What the settings would do to the weights that are there already. */
+async function previewChanges(config: PipelineConfig, stored: Stored | undefined): Promise<ModelSpec | undefined> {
+  const seed = !stored && config.model.from ? await readModel(config.model.from) : undefined;
+  const before = stored?.settings ? specOf(stored.settings) : seed?.spec;
+  if (!before) return undefined;
+  if (stored?.settings) checkName(stored.settings, config);
+  const place = seed ? (config.model.from as string) : 'the stored model';
+  const { spec, changes } = adaptSpec(before, config, place, seed !== undefined);
+  const optimizer = Object.entries(optimizerSettings(config.model.optimizer, spec));
+  for (const [name, value] of stored ? optimizer : []) {
+    const was = stored?.settings?.optimizer?.[name as keyof OptimizerSettings];
+    if (was !== value) changes.push(`model.optimizer.${name} was ${was} and is now ${value}; all weights are kept`);
+  }
+  await say(
+    `Goes on from ${place}, which has learned ${formatCount(stored?.examples ?? seed?.examples ?? 0)} examples${changes.length > 0 ? ':' : '. All its weights are kept.'}`,
+    ...changes.map((change) => `  ${change}`),
+  );
+  return spec;
+}
+
+async function showRecords(
+  records: Records,
+  spec: ModelSpec,
+  { decoders, config, source, log }: Setting,
+): Promise<void> {
+  const parser = new Parser(spec, 'learn', decoders);
+  const names: string[] = [];
+  parser.encoder.names = names;
+  const { rejected, next } = parser.parse(records);
+  const { rows, catalog } = parser.encoder;
+  await say(
+    `Format: ${describeLayout(records.layout)}; ${spec.loss} loss`,
+    ...columnLines(spec).map((line) => `  ${line}`),
+  );
+  for (const name of catalog.takeNewColumns())
+    await say(`  new column ${quote(name)}: read by value, and starts from zero`);
+  for (let row = 0; row < Math.min(RECORDS_SHOWN, rows.count); row++) {
+    const [start, end] = [rows.starts[row], rows.starts[row + 1]];
+    const shown = names.slice(start, Math.min(end, start + FEATURES_SHOWN));
+    const features = shown.map(
+      (name, at) =>
+        name.slice(0, 80) + (rows.values[start + at] === 1 ? '' : `:${Number(rows.values[start + at].toPrecision(4))}`),
+    );
+    const extras = `${rows.weights[row] === 1 ? '' : `, weight ${rows.weights[row]}`}${rows.ids.has(row) ? `, id ${quote(rows.ids.get(row) as string)}` : ''}`;
+    const label = Number.isNaN(rows.labels[row]) ? 'no label' : `label ${rows.labels[row]}`;
+    await say(
+      `Record ${rows.records[row] + 1}: ${label}${extras}, ${end - start} features`,
+      `  ${features.join('  ')}${end - start > shown.length ? '  ...' : ''}`,
+    );
+  }
+  await say(
+    `${rejected.length} of the first ${next} records are bad`,
+    ...rejected.slice(0, 5).map(({ record, reason, message }) => `  record ${record + 1} (${reason}): ${message}`),
+  );
+  const rejections = new Rejections(log);
+  rejections.first = rejected[0]?.message;
+  rejections.judge(rejected.length, next, config.input.maxRejectedShare ?? (source.isFinite ? undefined : 0.5));
+}
+
+export default async function check([pipeline]: [string], flags: Flags, log: Log): Promise<void> {
+  const config = await loadConfig(pipeline, flags);
+  await say(`${pipeline}: the settings are valid`);
+  const stored = await findStored(config);
+  const known = await previewChanges(config, stored);
+  const decoders = await loadDecoders(config.input, log);
+  const source = await openSource(config, decoders.format, log);
+  try {
+    const storedPartitions = new Map(stored?.partitions.map((partition) => [partition.name, partition]));
+    for (const partition of await source.locate('start'))
+      checkIdentity(storedPartitions.get(partition.name), partition);
+    const problems: string[] = [];
+    const setting: Setting = { config, source, decoders, log, onUnusable: (problem) => problems.push(problem) };
+    const signal = source.isFinite ? new AbortController().signal : AbortSignal.timeout(WAIT_FOR_RECORDS_MS);
+    signal.addEventListener('abort', decoders.cancel);
+    const inference = known ? undefined : await infer(setting, signal);
+    const records = known ? (await sampleFor(setting, known, signal))?.records : inference?.records;
+    if (!records && problems.length > 0) throw failure(problems.at(-1) as string);
+    if (!records) return await say('The topic has no records yet, so there is nothing to show');
+    for (const warning of inference?.warnings ?? []) await say(`Warning: ${warning}`);
+    await showRecords(records, known ?? (inference?.spec as ModelSpec), setting);
+  } finally {
+    await source.close();
+  }
+}

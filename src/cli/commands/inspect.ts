@@ -1,0 +1,91 @@
+import { statSync } from 'node:fs';
+import { usageError } from '../../errors.js';
+import { BIAS_KEY, formatKey } from '../../features/hash.js';
+import { describeLayout } from '../../formats/detect.js';
+import { shortFloat } from '../../formats/json-text.js';
+import type { Log } from '../../log.js';
+import { columnLines } from '../../pipeline/agreement.js';
+import { floatsOf } from '../../rpc/link.js';
+import { Coverage, END_OF_PARTITION, offsetOf } from '../../shards/ranges.js';
+import { modelOf, readStates } from '../../shards/saved.js';
+import type { RestoredState } from '../../shards/state.js';
+import { countKeys, Entry, type Model, readModel } from '../../storage/model-file.js';
+import { printable } from '../../telemetry/log.js';
+import { formatCount } from '../../telemetry/progress.js';
+import { print, printLines } from '../process.js';
+import type { Flags } from '../settings.js';
+
+/** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
+async function printWeights({ blocks, spec: { target } }: Model): Promise<void> {
+  for await (const block of blocks) {
+    const numbers = floatsOf(block);
+    const lines: string[] = [];
+    for (let at = 0; at < block.length; at += Entry.words) {
+      const isBias = block[at + Entry.high] === BIAS_KEY.high && block[at + Entry.low] === BIAS_KEY.low;
+      const weight =
+        (target.scale * numbers[at + Entry.weight]) / numbers[at + Entry.scale] + (isBias ? target.center : 0);
+      const key = formatKey(block[at + Entry.high], block[at + Entry.low]);
+      lines.push(
+        `${key}\t${shortFloat(Math.fround(weight))}\t${block[at + Entry.count] >>> 0}\t${isBias ? '(bias)' : ''}\n`,
+      );
+    }
+    await print(lines.sort().join(''));
+  }
+}
+
+function describeShard({
+  header,
+  state,
+}: RestoredState): object & { line: string; positions: Record<string, number | 'end'> } {
+  const { index, count, generation, examples, time, alignment } = header;
+  const applied = new Coverage(header.applied);
+  const positionOf = (name: string): number | 'end' =>
+    applied.of(name).watermark >= END_OF_PARTITION ? 'end' : offsetOf(applied.of(name).watermark);
+  const facts = {
+    index,
+    count,
+    generation,
+    examples,
+    keys: state.keys.table.size,
+    time: new Date(time).toISOString(),
+    aligned: alignment !== undefined,
+  };
+  return {
+    ...facts,
+    positions: Object.fromEntries(header.partitions.map(({ name }) => [name, positionOf(name)])),
+    line: `Shard ${index} of ${count}: ${formatCount(facts.keys)} keys, ${formatCount(examples)} examples, saved ${facts.time}${facts.aligned ? ', aligned' : ''}`,
+  };
+}
+
+export default async function inspect([paths]: [string[]], flags: Flags, log: Log): Promise<void> {
+  const isState = statSync(paths[0], { throwIfNoEntry: false })?.isDirectory();
+  if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
+  const states = isState ? await readStates(paths, log, false) : [];
+  const model = isState ? modelOf(states) : await readModel(paths[0]);
+  if (isState && states.length !== states[0].header.count)
+    log.warn(`These are ${states.length} of ${states[0].header.count} shards, and so not the whole model`);
+  if (flags.weights) return printWeights(model);
+  const { name, examples, spec } = model;
+  const { keys, nonzero } = await countKeys(model);
+  const shards = states.map(describeShard);
+  if (flags.json) {
+    const { type, loss, columns, declared } = spec;
+    return print(
+      `${JSON.stringify({ name, type, loss, examples, keys, nonzero, columns, declared, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
+    );
+  }
+  const lines = [
+    `Pipeline ${name}: a ${spec.type} model with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
+    `${formatCount(examples)} examples, ${formatCount(keys)} keys, ${formatCount(nonzero)} not zero`,
+    ...[...columnLines(spec), ...spec.declared.crosses.map((cross) => `cross: ${cross.join(' × ')}`)].map(
+      (line) => `  ${line}`,
+    ),
+    ...shards.flatMap(({ line, positions }) => [
+      line,
+      ...Object.entries(positions)
+        .slice(0, 20)
+        .map(([partition, at]) => `  ${partition}: learned up to ${at === 'end' ? 'its end' : `offset ${at}`}`),
+    ]),
+  ];
+  await printLines(lines.map(printable));
+}

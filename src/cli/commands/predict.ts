@@ -1,0 +1,71 @@
+import { usageError } from '../../errors.js';
+import { Parser } from '../../formats/parser.js';
+import type { Log } from '../../log.js';
+import { LinearBatch } from '../../models/linear.js';
+import { predictionLines } from '../../models/predictions.js';
+import { Rejections } from '../../pipeline/rejections.js';
+import { batchesToScore, openForScoring } from '../../pipeline/scoring.js';
+import { KeyStore } from '../../shards/key-store.js';
+import { loadDecoders } from '../../sources/decoders.js';
+import { openDeadLetters } from '../../sources/open.js';
+import { readModel } from '../../storage/model-file.js';
+import { badRecordOf } from '../../workers/batch.js';
+import { print } from '../process.js';
+import { type Flags, loadConfig } from '../settings.js';
+
+export default async function predict([path, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
+  // A pipeline file lends its way of reading; its dead letters belong to training.
+  const config = await loadConfig(flags.pipeline as string | undefined, flags, [
+    ['source', { files: data }],
+    ['input.deadLetters', null],
+    ['state', null],
+    ['training', null],
+  ]);
+  const { input } = config;
+  const model = await readModel(path);
+  const spec = {
+    ...model.spec,
+    declared: {
+      ...model.spec.declared,
+      id: input.id ?? model.spec.declared.id,
+      dayFirst: input.dayFirst ?? model.spec.declared.dayFirst,
+    },
+  };
+  if (spec.layout.format === 'module' && !input.module && input.format === 'auto') {
+    throw usageError(
+      `${path} was learned through a decode module. Name it with --pipeline or --set input.module=FILE, or give --format.`,
+    );
+  }
+  const decoders = await loadDecoders(input, log);
+  const source = await openForScoring(data, input, decoders, log);
+  const weights = KeyStore.forScoring();
+  for await (const block of model.blocks) weights.load(block);
+  const parser = new Parser(spec, 'predict', decoders);
+  const linear = new LinearBatch(spec);
+  const deadLetters = await openDeadLetters(config, log);
+  const rejections = new Rejections(log, deadLetters);
+  const { rows } = parser.encoder;
+  let [records, rejected] = [0, 0];
+  for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
+    await decoders.prepare?.(batch);
+    for (let first = 0; first < batch.count; ) {
+      const parsed = parser.parse(batch, first);
+      if (parsed.rejected.length > 0) await rejections.take(parsed.rejected.map((one) => badRecordOf(batch, one)));
+      await print(
+        predictionLines(
+          spec,
+          rows,
+          parsed,
+          linear.score(rows, (keys) => weights.pull(keys)),
+        ),
+      );
+      records += rows.count + parsed.rejected.length + parsed.filtered.length;
+      rejected += parsed.rejected.length;
+      first = parsed.next;
+    }
+  }
+  await deadLetters?.close();
+  if (records === 0) log.warn('The data has no rows');
+  if (rejected > 0) log.warn(`${rejected} of ${records} records were rejected, and their lines read NaN`);
+  rejections.judge(rejected, records, input.maxRejectedShare);
+}

@@ -1,0 +1,37 @@
+import { failure, quote, usageError } from '../../errors.js';
+import { parseTime } from '../../features/times.js';
+import type { Log } from '../../log.js';
+import { checkName } from '../../pipeline/agreement.js';
+import { openShards } from '../../pipeline/shard-group.js';
+import { openSource } from '../../sources/open.js';
+import { printable } from '../../telemetry/log.js';
+import { printLines } from '../process.js';
+import { type Flags, loadConfig } from '../settings.js';
+
+export default async function seek([pipeline]: [string], flags: Flags, log: Log): Promise<void> {
+  const text = flags.to as string;
+  const to =
+    text === 'start' || text === 'end' ? text : /^\d{12,13}$/.test(text) ? Number(text) : parseTime(text, undefined);
+  if (Number.isNaN(to))
+    throw usageError(`--to ${quote(text)} is not start, end or a time. Write a time as 2026-03-01T12:00:00Z.`);
+  const config = await loadConfig(pipeline, flags);
+  if (!config.state.dir && !config.shards.addresses) {
+    throw usageError(
+      'This pipeline keeps no state, so its positions are the consumer group’s offsets. Reset those, or name another group.',
+    );
+  }
+  const source = await openSource(config, undefined, log);
+  const partitions = await source.locate(to).finally(() => source.close());
+  const { cluster, close } = await openShards(config, log);
+  try {
+    await cluster.connect(true);
+    if (!cluster.settings) throw failure('The shards hold no model yet, so there are no positions to reset.');
+    checkName(cluster.settings, config);
+    await cluster.configure(cluster.settings);
+    await cluster.seek(partitions);
+  } finally {
+    await close();
+  }
+  const place = (origin: number): string => (origin === Number.MAX_SAFE_INTEGER ? 'its end' : `offset ${origin}`);
+  await printLines(partitions.map(({ name, origin }) => printable(`${name}: learning goes on from ${place(origin)}`)));
+}

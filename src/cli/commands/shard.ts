@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { splitAddress } from '../../config/values.js';
+import { usageError } from '../../errors.js';
+import type { Log } from '../../log.js';
+import { isLoopback, serveGrpc } from '../../rpc/grpc-server.js';
+import { hostShard } from '../../shards/host.js';
+import { readSecurity } from '../../sources/secrets.js';
+import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../../storage/checkpoint-folder.js';
+import { stopSignal } from '../process.js';
+
+interface ShardFlags {
+  index: number;
+  of: number;
+  listen: string;
+  state?: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsCa?: string;
+  tokenFile?: string;
+  insecure?: boolean;
+}
+
+export default async function shard(_: [], flags: ShardFlags, log: Log): Promise<void> {
+  const { index, of: count, listen, state, tlsCert: cert, tlsKey: key, tlsCa: ca, tokenFile } = flags;
+  if (index >= count) throw usageError(`--index ${index} is not below --of ${count}. Indices count from 0.`);
+  if (!splitAddress(listen)) throw usageError(`--listen ${listen} is not HOST:PORT. Write it as 127.0.0.1:7001.`);
+  if (!cert !== !key || (ca && !cert)) throw usageError('TLS needs both --tls-cert and --tls-key.');
+  const token = tokenFile ? { file: tokenFile } : process.env.FRESHET_SHARD_TOKEN || undefined;
+  const security = readSecurity(cert ? { cert, key, ca } : undefined, token, 'the shard');
+  if (!isLoopback(listen) && !security.tls && !security.token && !flags.insecure) {
+    const remedy =
+      'Give it TLS (--tls-cert, --tls-key) or a token (--token-file, FRESHET_SHARD_TOKEN), or accept that with --insecure';
+    throw usageError(`On ${listen}, anyone who can reach this shard could read and change the model. ${remedy}.`);
+  }
+  const stop = stopSignal(log);
+  // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.
+  const isRoot = state !== undefined && !holdsCheckpoints(state) && shardFoldersIn(state).length > 0;
+  const host = await hostShard({ index, count, folder: isRoot ? shardFolder(state, index) : state }, log);
+  try {
+    const server = await serveGrpc(listen, security, () => host.shard.connect());
+    log.info(
+      `Shard ${index} of ${count} listening on ${server.address}${state ? '' : ', without state: it forgets all when it stops'}`,
+    );
+    if (!stop.aborted) await once(stop, 'abort');
+    server.close();
+  } finally {
+    await host.close();
+  }
+}

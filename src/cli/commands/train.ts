@@ -1,0 +1,55 @@
+import type { PipelineConfig } from '../../config/schema.js';
+import type { Log } from '../../log.js';
+import { type Summary, Trainer } from '../../pipeline/trainer.js';
+import { formatCount, formatFigures } from '../../telemetry/progress.js';
+import { print, printLines, stopSignal } from '../process.js';
+import { checkOutput, type Flags, loadConfig } from '../settings.js';
+
+function describe(summary: Summary, seconds: number, out: string | undefined): (string | undefined)[] {
+  const { examples, rejected, rejectedBy = {}, unlabelled, filtered, keys = 0, nonzero, progressive, test } = summary;
+  const reasons = Object.entries(rejectedBy).map(([reason, count]) => `${count} ${reason}`);
+  return [
+    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${formatCount(keys)} keys${nonzero === undefined ? '' : `, ${formatCount(nonzero)} not zero`}`,
+    rejected > 0 ? `Rejected ${formatCount(rejected)} records: ${reasons.join(', ')}` : undefined,
+    unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
+    filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
+    progressive && `Progressive: ${formatFigures(progressive)}`,
+    test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
+    out && nonzero !== undefined ? `Wrote ${out}` : undefined,
+  ];
+}
+
+/** `train` and `run` differ only in where their settings come from, and in whether they serve metrics unasked. */
+export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
+  const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
+  const inputs = [...(config.source.files ?? []), ...(test ?? [])];
+  checkOutput('--out', out, inputs);
+  checkOutput('--predictions', predictions, inputs);
+  const wantsBar = flags.logFormat === 'text' && flags.logLevel === 'info';
+  const summary = await new Trainer(config, {
+    out,
+    predictions,
+    test,
+    isService,
+    wantsBar,
+    log,
+    stop: stopSignal(log),
+  }).run();
+  if (summary.stopped) {
+    const next =
+      config.state.dir || config.shards.addresses ? 'The same command resumes' : 'With --state, a run can be resumed';
+    log.warn(`Stopped before the end of the data${out ? `, so ${out} was not written` : ''}. ${next}.`);
+  }
+  const seconds = process.uptime();
+  if (flags.json) await print(`${JSON.stringify({ ...summary, seconds: Number(seconds.toFixed(3)) })}\n`);
+  else await printLines(describe(summary, seconds, out));
+}
+
+export default async function train([data]: [string[]], flags: Flags, log: Log): Promise<void> {
+  await learn(
+    await loadConfig(flags.pipeline as string | undefined, flags, [['source', { files: data }]]),
+    flags,
+    log,
+    false,
+  );
+}

@@ -1,0 +1,23 @@
+import type { Override } from '../config/parse.js';
+import { usageError } from '../errors.js';
+import { reachShards } from '../pipeline/shard-group.js';
+import type { Cluster } from '../shards/cluster.js';
+import { type Flags, loadConfig } from './settings.js';
+
+const COMMAND_TIMEOUT_MS = 120_000;
+
+/** Runs a command's work on shard processes. Their addresses, TLS and token come from arguments, --pipeline and --set. */
+export async function withLiveShards<Result>(
+  addresses: string[],
+  flags: Flags,
+  work: (cluster: Cluster) => Promise<Result>,
+): Promise<Result> {
+  const pipeline = flags.pipeline as string | undefined;
+  const base: Override[] = pipeline ? [] : [['source', { simulate: {} }]];
+  if (addresses.length > 0) base.push(['shards.addresses', addresses.join()]);
+  const { shards } = await loadConfig(pipeline, flags, base);
+  if (!shards.addresses)
+    throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
+  const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);
+  return work(group.cluster).finally(group.close);
+}

@@ -1,0 +1,41 @@
+import { Notifier, unlessAborted } from '../waiting.js';
+import type { Batch } from '../workers/batch.js';
+
+/** One being learned, one being parsed, and one on its way. */
+const BATCHES_A_LANE = 3;
+
+/** RxJS has no backpressure, so the source waits here: it reads on only as batches are acknowledged. */
+export class Credit {
+  rows = 0;
+  bytes = 0;
+  private batches = 0;
+  private readonly released = new Notifier();
+
+  constructor(readonly maxBytes: number) {}
+
+  /** Passes batches on as there is room for them, each with the call that gives its room back. */
+  async *admit(batches: AsyncIterable<Batch>, halt: AbortSignal): AsyncIterable<{ batch: Batch; release(): void }> {
+    for await (const batch of batches) {
+      const { count, lanes } = batch;
+      const { length } = batch.bytes;
+      // One batch always fits, whatever its size.
+      while (
+        this.batches > 0 &&
+        !halt.aborted &&
+        (this.bytes + length > this.maxBytes || this.batches >= BATCHES_A_LANE * lanes)
+      ) {
+        await unlessAborted(this.released.changed(), halt);
+      }
+      if (halt.aborted) return;
+      this.change(1, count, length);
+      yield { batch, release: () => this.change(-1, -count, -length) };
+    }
+  }
+
+  private change(batches: number, rows: number, bytes: number): void {
+    this.batches += batches;
+    this.rows += rows;
+    this.bytes += bytes;
+    if (batches < 0) this.released.notify();
+  }
+}

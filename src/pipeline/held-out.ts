@@ -1,0 +1,39 @@
+import { defer, finalize, mergeMap } from 'rxjs';
+import { failure, fromPortable } from '../errors.js';
+import { type Figures, Tally } from '../evaluation/tally.js';
+import type { ModelSpec } from '../features/spec.js';
+import type { Log } from '../log.js';
+import type { FileSource } from '../sources/files.js';
+import type { ThreadPool } from '../workers/pool.js';
+import { Credit } from './credit.js';
+import { Rejections } from './rejections.js';
+import { batchesToScore } from './scoring.js';
+
+/** Scores held-out files on workers that have been told not to learn. */
+export async function scoreHeldOut(
+  source: FileSource,
+  spec: ModelSpec,
+  pool: ThreadPool,
+  maxRejectedShare: number | undefined,
+  log: Log,
+): Promise<Figures & { rejected: number }> {
+  const tally = new Tally(spec.loss);
+  const rejections = new Rejections(log);
+  const { signal } = new AbortController();
+  let rejected = 0;
+  pool.onRejected = (records) => rejections.take(records);
+  await defer(() => new Credit(32 << 20).admit(batchesToScore(source, spec, pool.size, signal), signal))
+    .pipe(
+      mergeMap(({ batch, release }) => defer(() => pool.process(batch)).pipe(finalize(release))),
+      mergeMap((outcomes) => outcomes),
+    )
+    .forEach((outcome) => {
+      if (outcome.error) throw fromPortable(outcome.error);
+      tally.add(outcome.scores);
+      rejected += outcome.rejected.length;
+    });
+  rejections.judge(rejected, rejected + tally.examples, maxRejectedShare);
+  if (tally.examples === 0)
+    throw failure('The test data has no labelled row. Give --test a file with labels, or use "freshet predict".');
+  return { ...tally.figures(), rejected };
+}

@@ -1,0 +1,46 @@
+import type { PipelineConfig } from '../config/schema.js';
+import type { Outcome } from '../workers/learner.js';
+
+/** Rows between their pull and their push stay under this share of the rows learned. */
+const SHARE_IN_FLIGHT = Number(process.env.SH ?? 0.01);
+/** Below this, a batch costs more in messages than another worker saves. */
+const LEAST_ROWS_A_LANE = Number(process.env.LR ?? 100);
+
+export interface Stride {
+  rows: number;
+  /** Workers in use. */
+  lanes: number;
+}
+
+/**
+ * Slow start. A young model changes fast, so weights go stale fast; batches grow with what has been learned. With one
+ * worker and one trainer, a batch's size depends only on the records before it, which makes such a run reproducible.
+ */
+export class Pace {
+  private concurrency = 1;
+
+  constructor(
+    private readonly training: Pick<PipelineConfig['training'], 'batchSize' | 'slowStart'>,
+    private readonly workers: number,
+    /** Records that the shards have taken, or are about to. */
+    private learned: number,
+  ) {}
+
+  next(): Stride {
+    const { batchSize, slowStart } = this.training;
+    if (!slowStart) return { rows: batchSize, lanes: this.workers };
+    const budget = SHARE_IN_FLIGHT * this.learned;
+    const lanes = Math.max(1, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
+    return { rows: Math.max(1, Math.min(batchSize, Math.floor(budget / Math.max(lanes, this.concurrency)))), lanes };
+  }
+
+  sent(records: number): void {
+    this.learned += records;
+  }
+
+  /** Other trainers learn too, and have batches of their own in flight. */
+  heard({ clusterRecords = 0, concurrency = 1 }: Outcome): void {
+    this.learned = Math.max(this.learned, clusterRecords);
+    this.concurrency = Math.round(concurrency);
+  }
+}

@@ -1,0 +1,50 @@
+import { failure } from '../errors.js';
+import type { Log } from '../log.js';
+import type { DeadLetters } from '../sources/dead-letters.js';
+import { type BadRecord, describePlace } from '../sources/source.js';
+
+const LINES_AT_ONCE = 10;
+const LINE_EVERY_MS = 2000;
+
+/** Where bad records go: all to the dead letters, and as many to the log as a person can read. */
+export class Rejections {
+  /** The first, for the message that fails a run. */
+  first: string | undefined;
+  private allowance = LINES_AT_ONCE;
+  private refilledAt = Date.now();
+  private unlogged = 0;
+
+  constructor(
+    private readonly log: Log,
+    private readonly deadLetters?: DeadLetters,
+  ) {}
+
+  async take(records: BadRecord[]): Promise<void> {
+    const now = Date.now();
+    this.allowance = Math.min(LINES_AT_ONCE, this.allowance + (now - this.refilledAt) / LINE_EVERY_MS);
+    this.refilledAt = now;
+    for (const { at, reason, message } of records) {
+      this.first ??= `${describePlace(at)}: ${message}`;
+      if (this.allowance < 1) {
+        this.unlogged++;
+        continue;
+      }
+      this.log.warn(
+        `Skipped ${describePlace(at)} (${reason}): ${message}${this.unlogged > 0 ? ` (and ${this.unlogged} more records since the last line)` : ''}`,
+      );
+      this.allowance--;
+      this.unlogged = 0;
+    }
+    await this.deadLetters?.write(records);
+  }
+
+  /** Fails a finite run with too many bad records. One in a handful says less than a tenth of thousands, hence two defaults. */
+  judge(rejected: number, records: number, maxShare: number | undefined): void {
+    const limit = maxShare ?? (records < 100 ? 0.5 : 0.1);
+    if (rejected <= limit * records) return;
+    const remedy = 'Check --format and --label, or raise input.maxRejectedShare';
+    throw failure(
+      `${rejected} of ${records} records were rejected, which is more than ${limit * 100}%. The first: ${this.first}. ${remedy}.`,
+    );
+  }
+}

@@ -1,0 +1,95 @@
+import { existsSync } from 'node:fs';
+import type { PipelineConfig } from '../config/schema.js';
+import { usageError } from '../errors.js';
+import type { Log } from '../log.js';
+import { type Endpoint, openLink } from '../rpc/endpoint.js';
+import { ShardClient, settleAll } from '../shards/client.js';
+import { Cluster } from '../shards/cluster.js';
+import { EmbeddedShard } from '../shards/embedded.js';
+import { readSecurity } from '../sources/secrets.js';
+import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
+import { lockFolder } from '../storage/lock.js';
+
+/** A pipeline's shards, whether they are threads of this process or other processes. */
+export interface ShardGroup {
+  cluster: Cluster;
+  /** The ends of a new link to each shard. */
+  connect(): Promise<{ name: string; endpoint: Endpoint }[]>;
+  close(): Promise<void>;
+}
+
+async function groupOf(connect: ShardGroup['connect'], release: () => Promise<unknown>): Promise<ShardGroup> {
+  const clients = await Promise.all(
+    (await connect()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
+  );
+  const close = async (): Promise<void> => {
+    for (const { link } of clients) link.close();
+    await release();
+  };
+  return { cluster: new Cluster(clients), connect, close };
+}
+
+export function reachShards(
+  { addresses = [], tls, token }: PipelineConfig['shards'],
+  timeout: number,
+): Promise<ShardGroup> {
+  const security = readSecurity(tls, token, 'shards');
+  return groupOf(
+    async () => addresses.map((address) => ({ name: address, endpoint: { address, security, timeout } })),
+    async () => {},
+  );
+}
+
+/** The state decides how many shards there are, unless the settings do. */
+export function embeddedCount({ shards, state: { dir } }: PipelineConfig): number {
+  const stored = dir ? shardFoldersIn(dir) : [];
+  const count =
+    shards.count ??
+    Math.max(1, ...stored.map((folder) => Number(/shard-(\d+)$/.exec(folder.slice(dir?.length))?.[1] ?? 0) + 1));
+  const extra =
+    dir &&
+    stored.find(
+      (folder) =>
+        !Array.from({ length: count }, (_, index) =>
+          count === 1 && folder === dir ? dir : shardFolder(dir, index),
+        ).includes(folder),
+    );
+  if (extra)
+    throw usageError(
+      `${dir} holds the state of another number of shards than ${count}. Set shards as it was, or convert the state with "freshet reshard".`,
+    );
+  return count;
+}
+
+async function embedShards(config: PipelineConfig, log: Log): Promise<ShardGroup> {
+  const { dir } = config.state;
+  const count = embeddedCount(config);
+  // The folder of a lone shard process can be taken over as it is; the shard then locks it itself.
+  const isOwnFolder = dir !== undefined && existsSync(dir) && holdsCheckpoints(dir);
+  const unlock = dir && !isOwnFolder ? await lockFolder(dir) : undefined;
+  const shards = Array.from(
+    { length: count },
+    (_, index) =>
+      new EmbeddedShard({ index, count, folder: dir && (isOwnFolder ? dir : shardFolder(dir, index)) }, log),
+  );
+  const release = (): Promise<unknown> => settleAll(shards.map((shard) => shard.close())).finally(unlock);
+  try {
+    await settleAll(shards.map(({ opened }) => opened));
+  } catch (error) {
+    await release().catch(() => {});
+    throw error;
+  }
+  return groupOf(
+    () => Promise.all(shards.map(async (shard, index) => ({ name: String(index), endpoint: await shard.endpoint() }))),
+    release,
+  );
+}
+
+/** A service waits long for a shard to come back; a run that someone is watching does not. */
+export function shardTimeout({ shards, source }: PipelineConfig): number {
+  return shards.timeout ?? (source.files || source.simulate?.examples ? 30_000 : 600_000);
+}
+
+export function openShards(config: PipelineConfig, log: Log): Promise<ShardGroup> {
+  return config.shards.addresses ? reachShards(config.shards, shardTimeout(config)) : embedShards(config, log);
+}

@@ -1,0 +1,185 @@
+import {
+  catchError,
+  concat,
+  connect,
+  defer,
+  EMPTY,
+  exhaustMap,
+  finalize,
+  ignoreElements,
+  interval,
+  last,
+  merge,
+  mergeMap,
+  type Observable,
+  retry,
+  takeUntil,
+  tap,
+  throwError,
+} from 'rxjs';
+import type { PipelineConfig } from '../config/schema.js';
+import { failure, fromPortable, isInterruption, messageOf } from '../errors.js';
+import type { ModelSpec } from '../features/spec.js';
+import type { Log } from '../log.js';
+import type { Cluster } from '../shards/cluster.js';
+import type { BadRecord, Source } from '../sources/source.js';
+import { linkedAbort, Patience } from '../waiting.js';
+import type { Batch } from '../workers/batch.js';
+import type { Outcome } from '../workers/learner.js';
+import type { Pool } from '../workers/pool.js';
+import { MAX_BATCH_BYTES, minibatches } from './batcher.js';
+import type { Credit } from './credit.js';
+import { Pace } from './pace.js';
+
+const HEARTBEAT_MS = 1000;
+
+export interface StreamParts {
+  config: PipelineConfig;
+  source: Source;
+  cluster: Cluster;
+  pool: Pool;
+  credit: Credit;
+  log: Log;
+  /** Milliseconds for which a missing shard is waited. */
+  shardTimeout: number;
+  /** Agrees on the spec with the shards, and hands it to the workers. */
+  prepare(signal: AbortSignal): Promise<ModelSpec | undefined>;
+  reject(record: BadRecord): Promise<void>;
+  /** Sees each batch's outcomes with its number, and may keep its credit until they have been dealt with. */
+  deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
+  /** Hears when learning is interrupted, and when it can go on. */
+  onHealth?(isHealthy: boolean): void;
+  /** Asks for a clean stop: drain, checkpoint, commit. */
+  stop: AbortSignal;
+}
+
+/**
+ * Learning, as the outcomes of its batches. It completes when the source has ended or a stop was asked for, and all is
+ * durable. Whatever interrupts it (a rebalance, a lost shard, a refused push), the remedy is the same: let the batches in
+ * flight settle, ask the shards what they hold, and read on from there.
+ */
+export function learningStream(parts: StreamParts): Observable<Outcome> {
+  const { log, stop } = parts;
+  const patience = new Patience(parts.shardTimeout);
+  const recover = async (error: unknown): Promise<void> => {
+    if (!isInterruption(error) || stop.aborted) throw error;
+    parts.onHealth?.(false);
+    if (
+      await patience.wait(stop, () =>
+        log.warn(`Learning waits: ${messageOf(error)}. It goes on from what the shards hold.`),
+      )
+    )
+      return;
+    throw failure(
+      `Giving up: ${messageOf(error)}. Check that the shards run and that shards.tls fits them, or raise shards.timeout.`,
+      error,
+    );
+  };
+  return defer(() => attempt(parts, () => patience.reset())).pipe(
+    retry({ delay: recover }),
+    catchError((error) => {
+      if (!isInterruption(error)) return throwError(() => error);
+      log.warn(
+        `Stopping without a last checkpoint, because ${messageOf(error)}. The next start reads again what is not in one.`,
+      );
+      return EMPTY;
+    }),
+  );
+}
+
+function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome> {
+  const { config, source, cluster, pool, credit, stop } = parts;
+  const failed = new AbortController();
+  const [reading, unlink] = linkedAbort(stop, failed.signal);
+  reading.signal.addEventListener('abort', () => pool.cancel());
+  let problem: unknown;
+  let pace: Pace | undefined;
+
+  /** Stops the source but not the batches in flight, whose credit and counts must come back. */
+  const fail = (error: unknown): Observable<never> => {
+    if (problem === undefined || (isInterruption(problem) && !isInterruption(error))) problem = error;
+    failed.abort();
+    return EMPTY;
+  };
+
+  async function* batches(): AsyncIterable<Batch> {
+    const { signal } = reading;
+    await cluster.connect();
+    parts.onHealth?.(true);
+    const spec = await parts.prepare(signal);
+    if (!spec) return;
+    pace = new Pace(config.training, pool.size, Math.min(...cluster.statuses.map(({ records }) => records)));
+    const resume = async (partitions: Parameters<Cluster['claim']>[0]): Promise<bigint[]> => {
+      await cluster.claim(partitions);
+      return partitions.map(({ name }) => cluster.holdings.resumeAt(name));
+    };
+    yield* minibatches(source.read({ spec, resume, reject: parts.reject, signal }), {
+      ...{ pace, signal },
+      holdings: () => cluster.holdings,
+      allocate: (bytes) => pool.allocate(bytes),
+      maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
+      linger: source.isLive ? config.training.linger : undefined,
+    });
+  }
+
+  async function learn(batch: Batch, sequence: number): Promise<Outcome[]> {
+    let outcomes: Outcome[] = [];
+    try {
+      outcomes = await pool.process(batch);
+      return outcomes;
+    } finally {
+      await parts.deliver?.(outcomes, sequence);
+    }
+  }
+
+  const learned = defer(() => credit.admit(batches(), failed.signal)).pipe(
+    catchError(fail),
+    mergeMap(({ batch, release }, sequence) =>
+      defer(() => learn(batch, sequence)).pipe(catchError(fail), finalize(release)),
+    ),
+    mergeMap((outcomes) => outcomes),
+    tap((outcome) => {
+      if (outcome.error) return void fail(fromPortable(outcome.error));
+      pace?.heard(outcome);
+      onProgress();
+    }),
+  );
+
+  let alignedAt = Date.now();
+  const heartbeats = interval(HEARTBEAT_MS).pipe(
+    exhaustMap(async () => {
+      if (!pace) return;
+      const isAligning = cluster.isPersistent && Date.now() - alignedAt >= config.state.alignEvery;
+      if (isAligning) alignedAt = Date.now();
+      // A shard logs and counts a checkpoint that it cannot write, and learning goes on.
+      if (isAligning)
+        await cluster
+          .checkpoint()
+          .catch((error: unknown) => parts.log.warn(`No aligned checkpoint was taken: ${messageOf(error)}`));
+      await heartbeat(parts);
+      onProgress();
+    }),
+    catchError(fail),
+    ignoreElements(),
+  );
+
+  const conclusion = defer(async () => {
+    if (problem !== undefined) throw problem;
+    if (!pace) return;
+    if (cluster.isPersistent) await cluster.checkpoint();
+    await heartbeat(parts, true);
+  }).pipe(ignoreElements());
+
+  const withHeartbeats = learned.pipe(
+    connect((shared) => merge(shared, heartbeats.pipe(takeUntil(shared.pipe(last(null, null)))))),
+  );
+  return concat(withHeartbeats, conclusion).pipe(finalize(unlink));
+}
+
+/** Finds restarted shards, and tells the source how far all of them have come. */
+async function heartbeat({ source, cluster }: StreamParts, isLast = false): Promise<void> {
+  const partitions = source.followed?.() ?? [];
+  const watermarks = await cluster.poll(partitions);
+  const acknowledged = source.acknowledge?.(new Map(partitions.map((name, at) => [name, watermarks[at]])), isLast);
+  if (isLast) await acknowledged;
+}

@@ -1,0 +1,247 @@
+import { availableParallelism } from 'node:os';
+import type { PipelineConfig } from '../config/schema.js';
+import { failure, quote } from '../errors.js';
+import type { Figures } from '../evaluation/tally.js';
+import type { ModelSpec } from '../features/spec.js';
+import type { Log } from '../log.js';
+import { optimizerSettings } from '../optimizers/registry.js';
+import type { Status } from '../rpc/generated/shard.js';
+import type { Cluster } from '../shards/cluster.js';
+import { loadDecoders } from '../sources/decoders.js';
+import { openDeadLetters, openSource } from '../sources/open.js';
+import type { Source } from '../sources/source.js';
+import { countKeys, writeModel } from '../storage/model-file.js';
+import { showProgress } from '../telemetry/progress.js';
+import { Totals } from '../telemetry/totals.js';
+import type { PipelineView } from '../telemetry/view.js';
+import type { Outcome } from '../workers/learner.js';
+import { ThreadPool } from '../workers/pool.js';
+import { Agreement } from './agreement.js';
+import { Credit } from './credit.js';
+import { OrderedOutput } from './ordered-output.js';
+import { Rejections } from './rejections.js';
+import { openForScoring } from './scoring.js';
+import { openShards, shardTimeout } from './shard-group.js';
+
+export interface TrainerOptions {
+  /** Held-out files, the model file to write, and the file for progressive predictions. */
+  test?: string[];
+  out?: string;
+  predictions?: string;
+  /** Whether to serve metrics even if the settings name no address. */
+  isService: boolean;
+  wantsBar: boolean;
+  stop: AbortSignal;
+  log: Log;
+}
+
+export interface Summary {
+  examples: number;
+  positives?: number;
+  rejected: number;
+  rejectedBy?: Record<string, number>;
+  unlabelled?: number;
+  filtered?: number;
+  replayed?: number;
+  /** All that the model has learned, in earlier runs and from other trainers too. */
+  modelExamples?: number;
+  keys?: number;
+  nonzero?: number;
+  progressive?: Figures;
+  test?: Figures;
+  /** Set if a finite source was left before its end. */
+  stopped?: true;
+}
+
+/** A finite run whose first this many records are all bad is not read to its end. */
+const HOPELESS_RECORDS = 2000;
+const MAX_NEW_COLUMNS = 100;
+
+/** One trainer process: it puts the parts together, runs the stream, and takes them apart. */
+export class Trainer implements PipelineView {
+  readonly name: string;
+  readonly totals = new Totals();
+  readonly credit: Credit;
+  source: Source | undefined;
+  isReady = false;
+  private readonly pool: ThreadPool;
+  private cluster: Cluster | undefined;
+  private spec: ModelSpec | undefined;
+  private readonly closers: (() => unknown)[] = [];
+
+  constructor(
+    private readonly config: PipelineConfig,
+    private readonly options: TrainerOptions,
+  ) {
+    this.name = config.name;
+    this.credit = new Credit(config.training.maxBytesInFlight);
+    this.pool = this.own(new ThreadPool(config.training.workers ?? Math.min(8, availableParallelism()), options.log));
+  }
+
+  shardStatuses(): Status[] {
+    return this.cluster?.statuses ?? [];
+  }
+
+  workerActivity(): { active: number; idle: number }[] {
+    return this.pool.activity();
+  }
+
+  async run(): Promise<Summary> {
+    try {
+      return await this.learn();
+    } finally {
+      this.isReady = false;
+      // By now all is durable or the run has failed, so a part that will not close has nothing to add.
+      await Promise.allSettled(this.closers.map(async (close) => close()));
+    }
+  }
+
+  private own<Part extends { close(): unknown } | undefined>(part: Part): Part {
+    this.closers.push(() => part?.close());
+    return part;
+  }
+
+  private async learn(): Promise<Summary> {
+    const { config, options, pool, totals } = this;
+    const { log, stop } = options;
+    // RxJS takes as long to load as the threads take to start, so the two overlap.
+    const opening = openShards(config, log);
+    const [shards, { learningStream }] = await Promise.all([
+      opening.then((group) => this.own(group)),
+      import('./stream.js'),
+    ]);
+    const { cluster } = shards;
+    this.cluster = cluster;
+    const observe = await this.serveMetrics();
+    const decoders = await loadDecoders(config.input, log);
+    stop.addEventListener('abort', decoders.cancel);
+    const source = this.own(await openSource(config, decoders.format, log));
+    this.source = source;
+    const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
+    const predictions = this.own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
+    const rejections = new Rejections(log, this.own(await openDeadLetters(config, log)));
+    pool.onRejected = (records) => rejections.take(records);
+    const workersOpen = pool.open(shards.connect, config.input);
+    workersOpen.catch(() => {});
+    const agreement = new Agreement({ config, source, decoders, log }, cluster);
+
+    const stream = learningStream({
+      ...{ config, source, cluster, pool, log, stop },
+      credit: this.credit,
+      shardTimeout: shardTimeout(config),
+      prepare: async (signal) => {
+        if (predictions && !predictions.isEmpty)
+          throw failure('Learning was interrupted, so the predictions would be out of order. Run it again.');
+        this.spec = await agreement.reach(signal);
+        await workersOpen;
+        if (this.spec) await this.assign(this.spec, true);
+        return this.spec;
+      },
+      reject: async (record) => {
+        await rejections.take([record]);
+        totals.rejected[record.reason]++;
+      },
+      deliver:
+        predictions &&
+        ((outcomes, sequence) =>
+          predictions.write(outcomes.map((outcome) => outcome.predictions ?? '').join(''), sequence)),
+      onHealth: (isHealthy) => {
+        if (this.isReady && !isHealthy) totals.interruptions++;
+        this.isReady = isHealthy;
+      },
+    });
+    const judge = (): void => rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+    const endProgress = await showProgress(this, log, options.wantsBar && source.isFinite);
+    await stream
+      .forEach((outcome) => {
+        this.count(outcome);
+        observe?.(outcome);
+        if (source.isFinite && totals.records >= HOPELESS_RECORDS && totals.rejectedInAll === totals.records) judge();
+      })
+      .finally(endProgress);
+
+    const isCutShort = stop.aborted && source.isFinite && !source.isLive;
+    if (source.isFinite && !stop.aborted) judge();
+    const summary = this.summarize(isCutShort);
+    if (!this.spec || isCutShort) return summary;
+    if (source.isFinite && summary.modelExamples === 0 && !stop.aborted) {
+      const hint =
+        totals.unlabelled > 0
+          ? 'In VW text a space must follow the label, as in "1 |f a"'
+          : 'Check the data and input.module';
+      throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
+    }
+    if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
+    else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
+    if (heldOut) {
+      await this.assign(this.spec, false);
+      summary.test = await (await import('./held-out.js')).scoreHeldOut(
+        heldOut,
+        this.spec,
+        pool,
+        config.input.maxRejectedShare,
+        log,
+      );
+    }
+    return summary;
+  }
+
+  private async serveMetrics(): Promise<((outcome: Outcome) => void) | undefined> {
+    const { listen } = this.config.http;
+    if (!listen && !this.options.isService) return undefined;
+    const [{ Metrics }, { serveHttp }] = await Promise.all([
+      import('../telemetry/metrics.js'),
+      import('../telemetry/http.js'),
+    ]);
+    const metrics = new Metrics(this);
+    const { url } = this.own(await serveHttp(listen, this, metrics));
+    this.options.log.info(`Metrics at ${url}/metrics`);
+    return (outcome) => metrics.observe(outcome);
+  }
+
+  private assign(spec: ModelSpec, isLearning: boolean): Promise<void> {
+    const { name, model, evaluation } = this.config;
+    this.totals.startWindow(spec.loss, evaluation.windowExamples);
+    return this.pool.assign({
+      spec,
+      model: name,
+      optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
+      stamps: this.cluster?.shards.map(({ stamp }) => stamp) ?? [],
+      wantsPredictions: isLearning && this.options.predictions !== undefined,
+    });
+  }
+
+  private count(outcome: Outcome): void {
+    const { newColumns } = this.totals;
+    this.totals.add(outcome);
+    for (const name of outcome.newColumns) {
+      if (newColumns.has(name) || newColumns.size >= MAX_NEW_COLUMNS) continue;
+      newColumns.add(name);
+      if (newColumns.size <= 20)
+        this.options.log.info(
+          `New column ${quote(name)}: each of its values is read as what it looks like, unless input declares its kind`,
+        );
+    }
+  }
+
+  private summarize(isCutShort: boolean): Summary {
+    const { totals, spec } = this;
+    const statuses = this.shardStatuses();
+    const cumulative = totals.quality()?.cumulative;
+    const rejected = totals.rejectedInAll;
+    return {
+      examples: totals.examples,
+      positives: spec?.loss === 'logistic' ? totals.positives : undefined,
+      rejected,
+      rejectedBy:
+        rejected > 0 ? Object.fromEntries(Object.entries(totals.rejected).filter(([, count]) => count > 0)) : undefined,
+      unlabelled: totals.unlabelled || undefined,
+      filtered: totals.filtered || undefined,
+      replayed: totals.replayed || undefined,
+      modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
+      keys: statuses.reduce((sum, { keys }) => sum + keys, 0),
+      progressive: cumulative?.examples ? cumulative : undefined,
+      stopped: isCutShort || undefined,
+    };
+  }
+}

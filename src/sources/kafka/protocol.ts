@@ -1,0 +1,145 @@
+import { internal } from './client.js';
+
+/* Two requests that go over kafkajs's connections, but whose answers it cannot give us. */
+
+interface Encoder {
+  writeInt8(value: number): Encoder;
+  writeUVarInt(value: number): Encoder;
+  writeBuffer(value: Buffer): Encoder;
+}
+
+interface Decoder {
+  offset: number;
+  readInt8(): number;
+  readInt16(): number;
+  readInt32(): number;
+  readInt64(): bigint;
+  readUVarInt(): number;
+  readString(): string;
+  readBytes(length?: number): Buffer | null;
+  readArray<Item>(read: () => Item): Item[];
+}
+
+export interface Exchange<Answer> {
+  request: object;
+  response: { decode(payload: Buffer): Answer; parse(answer: Answer): Answer };
+}
+
+const newEncoder = (): Encoder => new (internal<new () => Encoder>('protocol/encoder'))();
+const decoderOf = (payload: Buffer): Decoder =>
+  new (internal<new (payload: Buffer) => Decoder>('protocol/decoder'))(payload);
+const errorOf = (code: number): Error =>
+  internal<{ createErrorFromCode(code: number): Error }>('protocol/error').createErrorFromCode(code);
+
+export interface Wanted {
+  topic: string;
+  partition: number;
+  offset: number;
+}
+
+export interface Fetched {
+  topic: string;
+  partition: number;
+  highWatermark: number;
+  aborted: { producerId: string; firstOffset: number }[];
+  /** Record batches as the broker stores them. The last may be cut off. */
+  batches: Buffer;
+}
+
+export const FETCH_KEY = 1;
+export const FETCH_VERSION = 11;
+const FETCH_BYTES = 16 << 20;
+const PARTITION_BYTES = 1 << 20;
+
+/** A fetch of committed records that leaves them as bytes. kafkajs would spend more on each record than learning does. */
+export function fetchRequest(
+  wanted: Wanted[],
+  maxWaitTime: number,
+): Exchange<{ clientSideThrottleTime: number; partitions: Fetched[] }> {
+  const topics = [...new Set(wanted.map(({ topic }) => topic))].map((topic) => ({
+    topic,
+    partitions: wanted
+      .filter((one) => one.topic === topic)
+      .map(({ partition, offset }) => ({ partition, fetchOffset: offset, maxBytes: PARTITION_BYTES })),
+  }));
+  const request = internal<(fields: object) => object>('protocol/requests/fetch/v11/request')({
+    ...{ replicaId: -1, maxWaitTime, minBytes: 1, maxBytes: FETCH_BYTES, topics },
+  });
+  const decode = (payload: Buffer): { clientSideThrottleTime: number; partitions: Fetched[] } => {
+    const decoder = decoderOf(payload);
+    const succeed = (code: number): void => {
+      if (code !== 0) throw errorOf(code);
+    };
+    const readPartition = (topic: string): Fetched => {
+      const partition = decoder.readInt32();
+      succeed(decoder.readInt16());
+      const highWatermark = Number(decoder.readInt64());
+      decoder.offset += 16; // The last stable offset, and the log's start.
+      const aborted = decoder.readArray(() => ({
+        producerId: decoder.readInt64().toString(),
+        firstOffset: Number(decoder.readInt64()),
+      }));
+      decoder.offset += 4; // The preferred replica.
+      return { topic, partition, highWatermark, aborted, batches: decoder.readBytes() ?? Buffer.alloc(0) };
+    };
+    const clientSideThrottleTime = decoder.readInt32();
+    succeed(decoder.readInt16());
+    decoder.offset += 4; // The fetch session.
+    const partitions = decoder.readArray(() => {
+      const topic = decoder.readString();
+      return decoder.readArray(() => readPartition(topic));
+    });
+    return { clientSideThrottleTime, partitions: partitions.flat() };
+  };
+  return { request, response: { decode, parse: (answer) => answer } };
+}
+
+export const METADATA_KEY = 3;
+export const TOPIC_ID_VERSION = 10;
+
+/** Metadata version 10, the first with topic ids, which tell a recreated topic from the old one. */
+export function topicIdRequest(topic: string): Exchange<{ id: string }> {
+  const encode = (): Encoder => {
+    const name = Buffer.from(topic);
+    // This version's header ends in an empty list of tags, which kafkajs does not write.
+    const encoder = newEncoder().writeUVarInt(0).writeUVarInt(2).writeBuffer(Buffer.alloc(16));
+    // The name, its tags, three false flags (the first forbids creating the topic), and the request's tags.
+    return encoder
+      .writeUVarInt(name.length + 1)
+      .writeBuffer(name)
+      .writeBuffer(Buffer.alloc(5));
+  };
+  const decode = (payload: Buffer): { id: string } => {
+    const decoder = decoderOf(payload);
+    const skip = (bytes: number): void => {
+      decoder.offset += Math.max(0, bytes);
+    };
+    const skipString = (): void => skip(decoder.readUVarInt() - 1);
+    const skipTags = (): void => {
+      for (let tags = decoder.readUVarInt(); tags > 0; tags--) {
+        decoder.readUVarInt();
+        skip(decoder.readUVarInt());
+      }
+    };
+    skipTags();
+    skip(4); // The throttle time.
+    for (let brokers = decoder.readUVarInt() - 1; brokers > 0; brokers--) {
+      skip(4);
+      skipString();
+      skip(4);
+      skipString();
+      skipTags();
+    }
+    skipString(); // The cluster id.
+    skip(4); // The controller.
+    decoder.readUVarInt(); // One topic.
+    const code = decoder.readInt16();
+    if (code !== 0) throw errorOf(code);
+    skipString();
+    return { id: payload.toString('base64url', decoder.offset, decoder.offset + 16) };
+  };
+  return {
+    request: { apiKey: METADATA_KEY, apiVersion: TOPIC_ID_VERSION, apiName: 'Metadata', encode },
+    response: { decode, parse: (answer) => answer },
+  };
+}

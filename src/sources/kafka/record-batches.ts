@@ -1,0 +1,147 @@
+import { failure, messageOf } from '../../errors.js';
+import { Bytes } from '../../features/bytes.js';
+import { malformed, Rejection } from '../../features/rejection.js';
+import { Spans } from '../../formats/framing.js';
+import { decompress } from './codecs.js';
+import type { Fetched } from './protocol.js';
+
+/** Places in the header of a record batch, in Kafka's message format 2. */
+const LENGTH = 8;
+const MAGIC = 16;
+const ATTRIBUTES = 21;
+const LAST_OFFSET_DELTA = 23;
+const PRODUCER_ID = 43;
+const RECORD_COUNT = 57;
+const RECORDS = 61;
+
+const CODEC_BITS = 7;
+const TRANSACTIONAL = 16;
+const CONTROL = 32;
+
+/** The values of the records before offset `end`, or a batch that could not be opened. */
+export type Values = { end: number } & (
+  | { bytes: Bytes; spans: Spans }
+  | { damage: Rejection; offset: number; batch: Buffer }
+);
+
+function* wholeBatches(batches: Buffer): Iterable<{ at: number; stop: number; base: number; end: number }> {
+  for (let at = 0; at + RECORDS <= batches.length; ) {
+    const stop = at + 12 + batches.readInt32BE(at + LENGTH);
+    if (stop > batches.length) return;
+    if (batches[at + MAGIC] !== 2)
+      throw failure('The topic holds records in a format from before Kafka 0.11. Copy them to a new topic.');
+    const base = batches.readUInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
+    yield { at, stop, base, end: base + batches.readInt32BE(at + LAST_OFFSET_DELTA) + 1 };
+    at = stop;
+  }
+}
+
+/** The offset to fetch next. A batch's header covers its whole range, even where compaction has emptied it. */
+export function offsetAfter({ batches }: Fetched, from: number): number {
+  let next = from;
+  for (const { end } of wholeBatches(batches)) next = Math.max(next, end);
+  return next;
+}
+
+/** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
+function addValues(
+  data: Buffer,
+  start: number,
+  stop: number,
+  count: number,
+  base: number,
+  from: number,
+  spans: Spans,
+): void {
+  let at = start;
+  const varint = (): number => {
+    let value = 0;
+    for (let scale = 1, byte = 128; byte >= 128; scale *= 128) {
+      if (at >= stop) throw new Error('a record runs past its batch');
+      byte = data[at++];
+      value += (byte & 127) * scale;
+    }
+    return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+  };
+  for (let record = 0; record < count; record++) {
+    const end = varint() + at;
+    at++; // Attributes.
+    varint(); // The timestamp.
+    const offset = base + varint();
+    at = Math.max(0, varint()) + at; // The key.
+    const length = varint();
+    if (end > stop || at + length > end || end < at) throw new Error('a record runs past its batch');
+    if (length >= 0 && offset >= from) spans.add(at, at + length, offset, 0);
+    at = end;
+  }
+}
+
+/** Follows which producers are inside an aborted transaction, as the Java consumer does. */
+class Aborts {
+  private readonly ahead: Fetched['aborted'];
+  private readonly producers = new Set<string>();
+
+  constructor(aborted: Fetched['aborted']) {
+    this.ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
+  }
+
+  /** Whether a batch is a transaction marker or part of an aborted transaction. */
+  hides(batches: Buffer, at: number, end: number): boolean {
+    const attributes = batches.readInt16BE(at + ATTRIBUTES);
+    if ((attributes & (TRANSACTIONAL | CONTROL)) === 0) return false;
+    while ((this.ahead.at(-1)?.firstOffset ?? end) < end) this.producers.add(this.ahead.pop()?.producerId as string);
+    const producer = String(batches.readBigInt64BE(at + PRODUCER_ID));
+    // A producer has one transaction open at a time, so its next marker ends the aborted one.
+    if (attributes & CONTROL) this.producers.delete(producer);
+    return (attributes & CONTROL) !== 0 || this.producers.has(producer);
+  }
+}
+
+/**
+ * The values in a partition's share of a fetch. Only one batch is unpacked at a time, and each result is valid until the
+ * next is asked for. Their ends cover markers, aborted records and compacted gaps too.
+ */
+export function* valuesOf(fetched: Fetched, from: number, limit: number, spans = new Spans()): Iterable<Values> {
+  const { batches } = fetched;
+  const plain = new Bytes(batches);
+  const aborts = new Aborts(fetched.aborted);
+  let [yielded, covered] = [from, from];
+  spans.count = 0;
+  function* flush(bytes: Bytes): Iterable<Values> {
+    if (covered > yielded) yield { bytes, spans, end: covered };
+    yielded = covered;
+    spans.count = 0;
+  }
+  for (const { at, stop, base, end } of wholeBatches(batches)) {
+    const count = batches.readInt32BE(at + RECORD_COUNT);
+    const isSkipped = aborts.hides(batches, at, end) || end <= from || count === 0;
+    const codec = isSkipped ? 0 : batches.readInt16BE(at + ATTRIBUTES) & CODEC_BITS;
+    if (codec !== 0) yield* flush(plain);
+    const kept = spans.count;
+    let unpacked: Buffer | undefined;
+    try {
+      unpacked = codec === 0 ? undefined : decompress(codec, batches.subarray(at + RECORDS, stop), limit);
+      if (unpacked) addValues(unpacked, 0, unpacked.length, count, base, from, spans);
+      else if (!isSkipped) addValues(batches, at + RECORDS, stop, count, base, from, spans);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'MODULE_NOT_FOUND' || /native binding/.test(messageOf(error))) {
+        throw failure(
+          `A codec for this topic has no build for this platform: ${messageOf(error)}. Install with optional dependencies.`,
+          error,
+        );
+      }
+      spans.count = kept;
+      yield* flush(plain);
+      const damage =
+        error instanceof Rejection
+          ? error
+          : malformed(`a record batch cannot be unpacked: ${messageOf(error)}; check its producer`);
+      damage.message = `all ${count} records up to offset ${end - 1} are skipped: ${damage.message}`;
+      yield { damage, offset: base, batch: batches.subarray(at, stop), end };
+      yielded = end;
+    }
+    covered = Math.max(covered, end);
+    if (unpacked) yield* flush(new Bytes(unpacked));
+  }
+  yield* flush(plain);
+}

@@ -1,0 +1,262 @@
+import type { InputConfig, KafkaConfig } from '../../config/schema.js';
+import { failure, interruption } from '../../errors.js';
+import type { Layout, ModelSpec } from '../../features/spec.js';
+import { describeLayout } from '../../formats/detect.js';
+import { Spans } from '../../formats/framing.js';
+import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../formats/infer.js';
+import type { Log } from '../../log.js';
+import type { Partition } from '../../rpc/generated/shard.js';
+import { offsetOf, position } from '../../shards/ranges.js';
+import { linkedAbort } from '../../waiting.js';
+import type { Piece, Reading, Sample, Source, Watermarks } from '../source.js';
+import { Brokers, type TopicPartition } from './brokers.js';
+import { refuseHopeless, rootCause } from './client.js';
+import { type Cursor, fetchAll } from './fetcher.js';
+import { Membership } from './membership.js';
+import { valuesOf } from './record-batches.js';
+import { RowSplitter, sampleRecords } from './rows.js';
+
+/** How long the first records wait for company before the columns are inferred from them. */
+const SAMPLE_WAIT_MS = 1000;
+/** How far past the usual sample the search for one usable record goes. */
+const SAMPLE_STRETCH = 10;
+const REFRESH_MS = 5000;
+
+export interface KafkaOptions {
+  input: InputConfig;
+  group: string;
+  decodedFormat: Layout['format'] | undefined;
+  log: Log;
+}
+
+interface Owned extends Cursor {
+  applied: number;
+  committed?: number;
+}
+
+/** The partitions that the consumer group gives this process, read from where the shards say. */
+export class KafkaSource implements Source {
+  readonly isFinite = false;
+  readonly isLive = true;
+  readonly needsFeed = true;
+  skipped = 0;
+  private membership: Membership | undefined;
+  private owned: Owned[] = [];
+  private commits: Promise<void> | undefined;
+
+  private constructor(
+    private readonly config: KafkaConfig,
+    private readonly options: KafkaOptions,
+    private readonly brokers: Brokers,
+    /** As they were at the start, so that `from: latest` means then, and not whenever a partition is assigned. */
+    private readonly atStart: TopicPartition[],
+  ) {}
+
+  static async open(config: KafkaConfig, options: KafkaOptions): Promise<KafkaSource> {
+    const brokers = new Brokers(config, options.log);
+    const partitions = (await brokers.patiently(() => brokers.describe())) as TopicPartition[];
+    options.log.info(
+      `Connected to Kafka: ${partitions.length} partitions of ${config.topic.join(', ')}, in group ${options.group}`,
+    );
+    return new KafkaSource(config, options, brokers, partitions);
+  }
+
+  /** Each partition with the offset at which it starts if the shards do not know it. */
+  private survey(signal: AbortSignal): Promise<Cursor[] | undefined> {
+    return this.brokers.patiently(async () => {
+      const partitions = await this.brokers.describe();
+      const committed = await this.brokers.committed(this.options.group);
+      const latest = new Map(this.config.from === 'latest' ? this.atStart.map(({ name, high }) => [name, high]) : []);
+      return partitions.map((one) => ({
+        ...one,
+        offset: committed.get(one.name) ?? Math.max(one.low, latest.get(one.name) ?? 0),
+      }));
+    }, signal);
+  }
+
+  /** A failed fetch is an interruption, since the next reading starts by asking how things now stand. */
+  private async *fetch(cursors: Cursor[], signal: AbortSignal): ReturnType<typeof fetchAll> {
+    try {
+      yield* fetchAll(this.brokers, cursors, signal);
+    } catch (error) {
+      await this.brokers.close();
+      refuseHopeless(error, this.config);
+      throw interruption(`a fetch from Kafka failed (${rootCause(error).message})`, error);
+    }
+  }
+
+  async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
+    const { input, decodedFormat, log } = this.options;
+    const cursors = (await this.survey(signal)) ?? [];
+    // Recent records serve as well as coming ones, and are there already.
+    for (const cursor of cursors)
+      cursor.offset = Math.max(cursor.low, Math.min(cursor.offset, cursor.high - SAMPLE_RECORDS));
+    if (cursors.length > 0 && cursors.every(({ offset, high }) => offset >= high))
+      log.info('Waiting for the first records, to see how to read them');
+    const values: Buffer[] = [];
+    let [size, offered, due, stretch] = [0, 0, Infinity, 1];
+    const isFull = (): boolean => values.length >= stretch * SAMPLE_RECORDS || size >= stretch * SAMPLE_BYTES;
+    const offer = (): Sample => {
+      const sample = {
+        read: () => sampleRecords(values, input, spec, decodedFormat),
+        isPartial: !isFull(),
+        isLast: isFull() && stretch === SAMPLE_STRETCH,
+      };
+      if (isFull()) stretch++;
+      [offered, due] = [values.length, Infinity];
+      return sample;
+    };
+    for await (const { from, fetched } of this.fetch(cursors, signal)) {
+      for (const found of valuesOf(fetched, from, input.limits.batchBytes)) {
+        if ('damage' in found) continue;
+        for (let at = 0; at < found.spans.count; at++) {
+          const value = found.bytes.data.subarray(found.spans.starts[at], found.spans.ends[at]);
+          if (value.length > input.limits.recordBytes) continue;
+          values.push(Buffer.from(value));
+          size += value.length;
+          due = Math.min(due, Date.now() + SAMPLE_WAIT_MS);
+          if (isFull()) yield offer();
+        }
+      }
+      if (values.length > offered && Date.now() >= due) yield offer();
+    }
+  }
+
+  async *read(reading: Reading): AsyncIterable<Piece> {
+    const { log, group } = this.options;
+    this.membership ??= new Membership(this.config, group, log);
+    const assignment = await this.membership.assignment(reading.signal);
+    const surveyed = assignment && (await this.survey(reading.signal));
+    if (!assignment || !surveyed) return;
+    const mine = surveyed.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));
+    const positions = await reading.resume(
+      mine.map(({ name, identity, offset }) => ({ name, identity, origin: offset })),
+    );
+    const owned = mine.map(
+      (one, at): Owned => ({ ...one, offset: offsetOf(positions[at]), applied: offsetOf(positions[at]) }),
+    );
+    this.owned = owned;
+    const places = owned
+      .slice(0, 20)
+      .map(({ topic, partition, offset }) => `${topic}/${partition} from offset ${offset}`);
+    log.info(
+      owned.length > 0
+        ? `Reading ${places.join(', ')} as ${describeLayout(reading.spec.feed as Layout)}`
+        : 'The group has no partition for this trainer',
+    );
+    const [halt, unlink] = linkedAbort(reading.signal, assignment.revoked);
+    const refresher = setInterval(() => void this.refresh(owned, halt), REFRESH_MS);
+    try {
+      yield* this.readOwned(owned, { ...reading, signal: halt.signal });
+    } finally {
+      clearInterval(refresher);
+      unlink();
+    }
+    if (!reading.signal.aborted)
+      throw interruption(assignment.revoked.aborted ? 'the consumer group is rebalancing' : 'a topic has changed');
+  }
+
+  /** Keeps the lag true while learning is stalled, and notices a topic that was recreated between two fetches. */
+  private async refresh(owned: Owned[], halt: AbortController): Promise<void> {
+    const current = new Map((await this.brokers.describe().catch(() => [])).map((one) => [one.name, one]));
+    for (const one of owned) {
+      const { identity, high } = current.get(one.name) ?? one;
+      one.high = Math.max(one.high, high);
+      if (identity !== one.identity) halt.abort();
+    }
+  }
+
+  private async *readOwned(owned: Owned[], { spec, reject, signal }: Reading): AsyncIterable<Piece> {
+    const layout = spec.feed as Layout;
+    const splitter = new RowSplitter(layout);
+    const [values, none] = [new Spans(), new Spans()];
+    const piece = (
+      { name, topic, partition }: Cursor,
+      start: number,
+      end: number,
+      bytes: Uint8Array = new Uint8Array(0),
+      spans = none,
+    ): Piece => ({
+      ...{ partition: name, provenance: { topic, partition }, epoch: 0, layout, bytes, spans },
+      ...{ start: position(start), end: position(end) },
+    });
+    for (const cursor of owned) {
+      this.checkOffset(cursor);
+      if (cursor.offset >= cursor.low) continue;
+      this.skipped += cursor.low - cursor.offset;
+      yield piece(cursor, cursor.offset, cursor.low);
+      cursor.offset = cursor.low;
+    }
+    for await (const { cursor, from, fetched } of this.fetch(owned, signal)) {
+      let start = from;
+      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values)) {
+        if ('damage' in found) {
+          const { reason, message } = found.damage;
+          await reject({
+            at: { topic: cursor.topic, partition: cursor.partition, offset: found.offset },
+            reason,
+            message,
+            bytes: found.batch,
+          });
+          yield piece(cursor, start, found.end);
+        } else yield piece(cursor, start, found.end, found.bytes.data, splitter.split(found.bytes, found.spans));
+        start = found.end;
+      }
+    }
+  }
+
+  private checkOffset({ name, offset, low, high }: Cursor): void {
+    const seek = 'run "freshet seek" with this pipeline';
+    if (offset > high)
+      throw failure(
+        `${name} ends at offset ${high}, before the position ${offset}: its log was cut back. To go on, ${seek}.`,
+      );
+    if (offset >= low) return;
+    const gap = `${name}: retention has removed offsets ${offset} to ${low - 1} before they were learned`;
+    if (this.config.onGap === 'fail')
+      throw failure(`${gap}. To go on without them, set source.kafka.onGap to skip, or ${seek}.`);
+    this.options.log.warn(`${gap}. They are skipped, as source.kafka.onGap allows.`);
+  }
+
+  async locate(to: 'start' | 'end' | number): Promise<Partition[]> {
+    const offsets = typeof to === 'number' ? await this.brokers.patiently(() => this.brokers.offsetsAt(to)) : undefined;
+    return this.atStart.map(({ name, identity, low, high }) => ({
+      name,
+      identity,
+      origin: offsets?.get(name) ?? (to === 'start' ? low : high),
+    }));
+  }
+
+  followed(): string[] {
+    return this.owned.map(({ name }) => name);
+  }
+
+  /** Commits are only for lag tools and for shards without state, so one that fails is left to the next. */
+  async acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean): Promise<void> {
+    for (const one of this.owned) one.applied = watermarks.get(one.name)?.applied ?? one.applied;
+    if (this.commits && !isLast) return;
+    await this.commits;
+    const due = this.owned.flatMap((one) => {
+      const offset = watermarks.get(one.name)?.safe;
+      return offset === undefined || offset === one.committed ? [] : [{ one, offset }];
+    });
+    if (due.length === 0) return;
+    this.commits = this.membership?.commit(due.map(({ one, offset }) => ({ ...one, offset }))).then((isTaken) => {
+      if (isTaken) for (const { one, offset } of due) one.committed = offset;
+      this.commits = undefined;
+    });
+    await this.commits;
+  }
+
+  lag(): { topic: string; partition: number; records: number }[] {
+    return this.owned.map(({ topic, partition, high, applied }) => ({
+      topic,
+      partition,
+      records: Math.max(0, high - applied),
+    }));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.membership?.close(), this.brokers.close()]);
+  }
+}

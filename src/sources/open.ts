@@ -1,0 +1,31 @@
+import type { PipelineConfig } from '../config/schema.js';
+import type { Layout } from '../features/spec.js';
+import type { Log } from '../log.js';
+import { DeadLetterFile, type DeadLetters } from './dead-letters.js';
+import { FileSource } from './files.js';
+import { SimulatorSource } from './simulator.js';
+import type { Source } from './source.js';
+
+/** Kafka's modules load only for a Kafka source. */
+export async function openSource(
+  config: PipelineConfig,
+  decodedFormat: Layout['format'] | undefined,
+  log: Log,
+): Promise<Source> {
+  const { kafka, files, simulate } = config.source;
+  const { input } = config;
+  if (simulate) return new SimulatorSource(simulate, simulate.seed ?? config.seed);
+  if (!kafka) return FileSource.open(files ?? [], { input, epochs: config.training.epochs, decodedFormat, log });
+  const { KafkaSource } = await import('./kafka/source.js');
+  return KafkaSource.open(kafka, { input, group: kafka.group ?? `freshet-${config.name}`, decodedFormat, log });
+}
+
+export async function openDeadLetters(
+  { input: { deadLetters }, source: { kafka } }: PipelineConfig,
+  log: Log,
+): Promise<DeadLetters | undefined> {
+  if (deadLetters?.file) return new DeadLetterFile(deadLetters.file, deadLetters.maxBytes);
+  if (!deadLetters?.topic || !kafka) return undefined;
+  const { deadLetterTopic, TopicWriter } = await import('./kafka/producer.js');
+  return deadLetterTopic(new TopicWriter(kafka, deadLetters.topic, { timeout: kafka.timeout }, log));
+}

@@ -1,0 +1,108 @@
+import type { Reason } from '../features/rejection.js';
+import type { Layout, ModelSpec } from '../features/spec.js';
+import type { Spans } from '../formats/framing.js';
+import type { Records } from '../formats/parser.js';
+import type { Partition } from '../rpc/generated/shard.js';
+import { type Position, position } from '../shards/ranges.js';
+
+/** Says where records come from, in messages and dead letters. */
+export type Provenance = { file: string } | { topic: string; partition: number };
+
+/** Consecutive records of one partition. It is valid only until the next piece is asked for. */
+export interface Piece {
+  partition: string;
+  provenance: Provenance;
+  /** From 0. */
+  epoch: number;
+  layout: Layout;
+  bytes: Uint8Array;
+  spans: Spans;
+  /** A partition's pieces tile it: each starts where the last ended, whatever lies between the records. */
+  start: Position;
+  end: Position;
+}
+
+/** A record's position. In a file its offset says it all, and `place` is only the line number. */
+export const positionOf = (provenance: Provenance, offset: number, place: number): Position =>
+  position(offset, 'topic' in provenance ? place : 0);
+
+export type Whereabouts = Provenance & { offset: number; line?: number; row?: number };
+
+export const whereabouts = (provenance: Provenance, offset: number, place: number): Whereabouts =>
+  'topic' in provenance ? { ...provenance, offset, row: place } : { ...provenance, offset, line: place };
+
+export function describePlace(at: Whereabouts): string {
+  if ('file' in at) return `${at.file}, line ${at.line}`;
+  return `topic ${at.topic}, partition ${at.partition}, offset ${at.offset}${at.row ? `, row ${at.row + 1}` : ''}`;
+}
+
+export interface BadRecord {
+  at: Whereabouts;
+  reason: Reason;
+  message: string;
+  bytes: Uint8Array;
+}
+
+/** The first records, for inference. */
+export interface Sample {
+  /** Detects their layout, which can fail on records that make no sense. */
+  read(): Records;
+  /** Whether the source is live, and had no more just yet. */
+  isPartial: boolean;
+  /** Whether no larger sample will follow. */
+  isLast: boolean;
+}
+
+export interface Reading {
+  spec: ModelSpec;
+  /** Registers partitions with the shards, and returns where to resume each. */
+  resume(partitions: Partition[]): Promise<Position[]>;
+  /** For damage that no reader can be given. It resolves once the dead letter is durable. */
+  reject(bad: BadRecord): Promise<void>;
+  /** Ends the reading without an error. */
+  signal: AbortSignal;
+}
+
+export interface Watermarks {
+  applied: number;
+  safe: number;
+}
+
+export interface Source {
+  /** Whether it ends by itself. */
+  readonly isFinite: boolean;
+  /** Whether records arrive in their own time, so that a batch must not wait for ever to fill. */
+  readonly isLive: boolean;
+  /** Whether its records have no header, so that the model must remember their layout. */
+  readonly needsFeed?: boolean;
+  /** Ever larger samples. Taking them consumes nothing. */
+  samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
+  /** Reads from where the shards say. After an interruption it is called again. */
+  read(reading: Reading): AsyncIterable<Piece>;
+  /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */
+  locate(to: 'start' | 'end' | number): Promise<Partition[]>;
+  /** The partitions whose watermarks it wants to hear, and what it does with them. */
+  followed?(): string[];
+  acknowledge?(watermarks: Map<string, Watermarks>, isLast: boolean): Promise<void>;
+  lag?(): { topic: string; partition: number; records: number }[];
+  /** Records that retention removed before they were read. */
+  skipped?: number;
+  /** The share that has been read, where that is known. */
+  progress?(): number | undefined;
+  close(): Promise<void>;
+}
+
+/** Copies the first records of a piece, so that they outlast it. */
+export function copyRecords(
+  { layout, bytes, spans }: Pick<Piece, 'layout' | 'bytes' | 'spans'>,
+  first = 0,
+  end = spans.count,
+): Records {
+  return {
+    layout,
+    bytes: new Uint8Array(bytes),
+    count: end - first,
+    starts: spans.starts.slice(first, end),
+    ends: spans.ends.slice(first, end),
+  };
+}

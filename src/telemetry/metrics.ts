@@ -1,0 +1,195 @@
+import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import type { Figures } from '../evaluation/tally.js';
+import type { Quality } from '../evaluation/window.js';
+import type { Status } from '../rpc/generated/shard.js';
+import type { Outcome } from '../workers/learner.js';
+import { clusterQuality, type PipelineView } from './view.js';
+
+type Labels = Record<string, string | number>;
+/** A value that is undefined or not finite is left out. */
+type Series = [labels: Labels, value: number | undefined][];
+
+const FIGURES: [name: string, figure: keyof Figures, help: string][] = [
+  ['auc', 'auc', 'Area under the ROC curve'],
+  ['logloss', 'logloss', 'Mean log loss'],
+  ['normalized_entropy', 'normalizedEntropy', 'Log loss over that of the observed rate'],
+  ['calibration_ratio', 'calibration', 'Predicted over observed rate'],
+  ['rmse', 'rmse', 'Root mean squared error'],
+  ['examples', 'examples', 'Number'],
+];
+
+const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
+  ['shard_keys', 'keys', 'Keys that the shard holds'],
+  ['shard_bytes', 'bytes', 'Bytes of its table and sketch'],
+  ['shard_examples', 'examples', 'Examples in its state, from all trainers'],
+  ['shard_keys_expired_total', 'keysExpired', 'Keys dropped for being idle'],
+  ['shard_keys_evicted_total', 'keysEvicted', 'Keys dropped at the memory cap'],
+  ['shard_keys_not_admitted_total', 'keysNotAdmitted', 'Times that a key was too rare to get a weight'],
+  ['shard_sketch_agings_total', 'sketchAgings', 'Times that the admission sketch was halved'],
+  ['shard_pushes_refused_total', 'pushesRefused', 'Pushes that it refused'],
+  ['checkpoints_total', 'checkpoints', 'Checkpoints that it wrote'],
+  ['checkpoint_failures_total', 'checkpointFailures', 'Checkpoints that it could not write'],
+  ['checkpoints_damaged_total', 'checkpointsDamaged', 'Damaged checkpoints that it passed over when it started'],
+];
+
+/** The one module that knows prom-client. Most metrics are read from the view when they are scraped. */
+export class Metrics {
+  private readonly registry = new Registry();
+  private readonly pulls: Histogram;
+  private readonly pushes: Histogram;
+  private readonly staleness: Histogram;
+  private qualities: [scope: string, quality: Quality | undefined][] = [];
+  private concurrency: number | undefined;
+
+  constructor(private readonly view: PipelineView) {
+    const { registry } = this;
+    registry.setDefaultLabels({ pipeline: view.name });
+    collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+    // These three are gauges with the suffix of a counter, which Prometheus's own linter refuses.
+    for (const name of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${name}_total`);
+    const histogram = (name: string, help: string, buckets: number[]): Histogram =>
+      new Histogram({ name: `freshet_${name}`, help, buckets, registers: [registry] });
+    const latencies = exponentialBuckets(0.00025, 2, 16);
+    this.pulls = histogram('pull_duration_seconds', 'Time until every shard has answered a pull', latencies);
+    this.pushes = histogram('push_duration_seconds', 'Time until every shard has acknowledged a push', latencies);
+    this.staleness = histogram(
+      'staleness_pushes',
+      'Other pushes applied between a batch’s pull and its push',
+      [0, 1, 2, 4, 8, 16, 32, 64],
+    );
+    this.defineFlow();
+    this.defineQuality();
+    this.defineShards();
+  }
+
+  get contentType(): string {
+    return this.registry.contentType;
+  }
+
+  observe({ pullSeconds, pushSeconds, staleness, concurrency }: Outcome): void {
+    if (pullSeconds !== undefined) this.pulls.observe(pullSeconds);
+    if (pushSeconds !== undefined) this.pushes.observe(pushSeconds);
+    if (staleness !== undefined) this.staleness.observe(staleness);
+    this.concurrency = concurrency ?? this.concurrency;
+  }
+
+  render(): Promise<string> {
+    this.qualities = [
+      ['process', this.view.totals.quality()],
+      ['cluster', clusterQuality(this.view)],
+    ];
+    return this.registry.metrics();
+  }
+
+  private define(name: string, help: string, labelNames: string[], read: () => Series | number | undefined): void {
+    const Kind = name.endsWith('_total') ? Counter : Gauge;
+    const collect = (): void => {
+      const values = read();
+      metric.reset();
+      if (values === undefined) metric.remove({});
+      for (const [labels, value] of Array.isArray(values) ? values : [[{}, values] as Series[0]]) {
+        if (Number.isFinite(value)) metric.inc(labels, value);
+      }
+    };
+    const metric: Counter | Gauge = new Kind({
+      name: `freshet_${name}`,
+      help,
+      labelNames,
+      registers: [this.registry],
+      collect,
+    });
+  }
+
+  private defineFlow(): void {
+    const { view } = this;
+    const { totals } = view;
+    this.define('ready', 'Whether the broker and the shards answer', [], () => Number(view.isReady));
+    this.define('examples_total', 'Examples that this process has learned', [], () => totals.examples);
+    this.define('examples_per_second', 'Its rate over the last five seconds', [], () => totals.examplesPerSecond());
+    this.define(
+      'replayed_examples_total',
+      'Examples sent again for a shard that lacked them',
+      [],
+      () => totals.replayed,
+    );
+    this.define('rejected_records_total', 'Bad records', ['reason'], () =>
+      Object.entries(totals.rejected).map(([reason, count]) => [{ reason }, count]),
+    );
+    this.define('filtered_records_total', 'Records that the user’s module dropped', [], () => totals.filtered);
+    this.define(
+      'unlabelled_records_total',
+      'VW lines without a label, scored but not learned',
+      [],
+      () => totals.unlabelled,
+    );
+    this.define(
+      'skipped_offsets_total',
+      'Offsets that retention removed before they were read',
+      [],
+      () => view.source?.skipped ?? 0,
+    );
+    this.define(
+      'interruptions_total',
+      'Times that learning had to ask the shards where to go on',
+      [],
+      () => totals.interruptions,
+    );
+    this.define(
+      'new_columns',
+      'Columns seen that were neither inferred nor declared, up to 100',
+      [],
+      () => totals.newColumns.size,
+    );
+    this.define('rows_in_flight', 'Rows admitted and not yet acknowledged', [], () => view.credit.rows);
+    this.define('in_flight_bytes', 'Their bytes', [], () => view.credit.bytes);
+    this.define('concurrent_batches', 'Batches between pull and push across the cluster', [], () => this.concurrency);
+    this.define('consumer_lag_records', 'Offsets that not every shard has applied', ['topic', 'partition'], () =>
+      (view.source?.lag?.() ?? []).map(({ records, ...labels }) => [labels, records]),
+    );
+    this.define('worker_busy_seconds_total', 'Time that a worker thread has been busy', ['worker'], () =>
+      view.workerActivity().map(({ active }, worker) => [{ worker }, Math.max(0, active) / 1000]),
+    );
+    let before = view.workerActivity();
+    this.define('worker_utilization_ratio', 'Its busy share of the time since the last scrape', ['worker'], () => {
+      const [earlier, now] = [before, view.workerActivity()];
+      before = now;
+      return now.map(({ active, idle }, worker) => {
+        const busy = active - (earlier[worker]?.active ?? 0);
+        return [{ worker }, Math.max(0, Math.min(1, busy / (busy + idle - (earlier[worker]?.idle ?? 0))))];
+      });
+    });
+  }
+
+  private defineQuality(): void {
+    const model = this.view.name;
+    for (const span of ['rolling', 'cumulative'] as const) {
+      for (const [name, figure, help] of FIGURES) {
+        const over = span === 'rolling' ? 'the latest examples' : 'all examples';
+        this.define(
+          `${span}_${name}`,
+          `${help} of ${over}, each scored before it was learned`,
+          ['model', 'scope'],
+          () => this.qualities.map(([scope, quality]) => [{ model, scope }, quality?.[span][figure]]),
+        );
+      }
+    }
+  }
+
+  private defineShards(): void {
+    const each = (read: (status: Status) => unknown) => (): Series =>
+      this.view.shardStatuses().map((status) => [{ shard: status.index }, read(status) as number]);
+    for (const [name, field, help] of SHARD_FIGURES)
+      this.define(
+        name,
+        help,
+        ['shard'],
+        each((status) => status[field]),
+      );
+    this.define(
+      'checkpoint_timestamp_seconds',
+      'When its newest checkpoint was taken',
+      ['shard'],
+      each((status) => status.checkpointTime || undefined),
+    );
+  }
+}

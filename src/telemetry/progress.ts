@@ -1,0 +1,53 @@
+import type { Figures } from '../evaluation/tally.js';
+import type { Log } from '../log.js';
+import type { PipelineView } from './view.js';
+
+export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
+
+export function formatFigures({ auc, logloss, rmse }: Figures): string {
+  if (logloss === undefined) return rmse === undefined ? 'no figures yet' : `RMSE ${Number(rmse.toPrecision(5))}`;
+  return `${auc === undefined ? '' : `AUC ${auc.toFixed(4)}, `}log loss ${logloss.toFixed(4)}`;
+}
+
+function statusLine({ totals, source }: PipelineView): string {
+  const rolling = totals.quality()?.rolling;
+  const lag = source?.lag?.().reduce((sum, { records }) => sum + records, 0);
+  const parts = [
+    `${formatCount(totals.examples)} examples`,
+    `${formatCount(totals.examplesPerSecond())}/s`,
+    rolling?.examples && `rolling ${formatFigures(rolling)}`,
+    totals.rejectedInAll && `${formatCount(totals.rejectedInAll)} rejected`,
+    lag && `lag ${formatCount(lag)}`,
+  ];
+  return parts.filter(Boolean).join(', ');
+}
+
+/** A bar for a finite run on a terminal, and otherwise log lines, frequent at first. Returns the call that ends it. */
+export async function showProgress(view: PipelineView, log: Log, wantsBar: boolean): Promise<() => void> {
+  if (wantsBar && process.stderr.isTTY) {
+    const { default: bars } = await import('cli-progress');
+    const format = view.source?.progress?.() === undefined ? '{status}' : '{bar} {percentage}% {status}';
+    const bar = new bars.SingleBar(
+      { format, barsize: 16, clearOnComplete: true, linewrap: true, forceRedraw: true },
+      bars.Presets.shades_classic,
+    );
+    bar.start(1000, 0, { status: '' });
+    const timer = setInterval(
+      () => bar.update(Math.min(999, 1000 * (view.source?.progress?.() ?? 0)), { status: statusLine(view) }),
+      200,
+    );
+    return () => {
+      clearInterval(timer);
+      bar.stop();
+    };
+  }
+  let [seconds, shown] = [0, 0];
+  const timer = setInterval(() => {
+    seconds++;
+    const isDue = seconds <= 10 || seconds % (seconds <= 60 ? 5 : 30) === 0;
+    if (!isDue || view.totals.examples === shown) return;
+    shown = view.totals.examples;
+    log.info(statusLine(view));
+  }, 1000);
+  return () => clearInterval(timer);
+}

@@ -1,0 +1,63 @@
+import { type Quality, RollingWindow } from '../evaluation/window.js';
+import { REASONS, type Reason } from '../features/rejection.js';
+import type { Loss } from '../features/spec.js';
+import type { Outcome } from '../workers/learner.js';
+
+const RATE_SECONDS = 5;
+
+/** What this process has done since it started. */
+export class Totals {
+  examples = 0;
+  positives = 0;
+  replayed = 0;
+  /** These count the first epoch alone. */
+  records = 0;
+  unlabelled = 0;
+  filtered = 0;
+  readonly rejected = Object.fromEntries(REASONS.map((reason) => [reason, 0])) as Record<Reason, number>;
+  interruptions = 0;
+  readonly newColumns = new Set<string>();
+  private window: RollingWindow | undefined;
+  private readonly marks = [{ time: performance.now(), examples: 0 }];
+
+  get rejectedInAll(): number {
+    return Object.values(this.rejected).reduce((sum, count) => sum + count);
+  }
+
+  startWindow(loss: Loss, size: number): void {
+    this.window ??= new RollingWindow(loss, size);
+  }
+
+  add({ fate, epoch, examples, positives, unlabelled, filtered, rejected, scores }: Outcome): void {
+    if (fate === 'replayed') this.replayed += examples;
+    if (fate !== 'new') return;
+    this.mark();
+    this.examples += examples;
+    this.positives += positives;
+    // In a later epoch the model has seen the rows, so their scores would flatter it.
+    if (epoch > 0) return;
+    this.records += examples + unlabelled + filtered + rejected.length;
+    this.unlabelled += unlabelled;
+    this.filtered += filtered;
+    for (const reason of rejected) this.rejected[reason]++;
+    this.window?.add(scores);
+  }
+
+  quality(): Quality | undefined {
+    return this.window?.quality();
+  }
+
+  /** Over the last few seconds. */
+  examplesPerSecond(): number {
+    this.mark();
+    const [oldest] = this.marks;
+    return (1000 * (this.examples - oldest.examples)) / Math.max(1, performance.now() - oldest.time);
+  }
+
+  private mark(): void {
+    const time = performance.now();
+    if (time - this.marks[this.marks.length - 1].time < 1000) return;
+    this.marks.push({ time, examples: this.examples });
+    while (this.marks.length > 2 && time - this.marks[0].time > 1000 * RATE_SECONDS) this.marks.shift();
+  }
+}

@@ -1,0 +1,218 @@
+import { type PortableError, toPortable } from '../errors.js';
+import { shardOf } from '../features/hash.js';
+import type { Reason } from '../features/rejection.js';
+import type { Rows } from '../features/rows.js';
+import type { ModelSpec } from '../features/spec.js';
+import { type Decoders, type Parsed, Parser } from '../formats/parser.js';
+import { ENTRY, type KeyIndex } from '../models/key-index.js';
+import { LinearBatch } from '../models/linear.js';
+import { predictionLines } from '../models/predictions.js';
+import type { OptimizerSettings } from '../optimizers/optimizer.js';
+import type { Pulled, Pushed } from '../rpc/generated/shard.js';
+import { bytesOf, floatsOf } from '../rpc/link.js';
+import { type ShardClient, type Stamp, settleAll } from '../shards/client.js';
+import type { BadRecord } from '../sources/source.js';
+import { type Batch, badRecordOf, rangesOf } from './batch.js';
+
+export interface Assignment {
+  model: string;
+  spec: ModelSpec;
+  /** Absent where rows are only scored. */
+  optimizer: OptimizerSettings | undefined;
+  stamps: Stamp[];
+  wantsPredictions: boolean;
+}
+
+/** What came of a batch, or of one part of a very wide one. */
+export interface Outcome {
+  /**
+   * - `new`: a shard took the rows, and none had them before.
+   * - `replayed`: some shard had them.
+   * - `lost`: no shard is known to have them; they will be read again.
+   */
+  fate: 'new' | 'replayed' | 'lost';
+  epoch: number;
+  examples: number;
+  positives: number;
+  unlabelled: number;
+  filtered: number;
+  rejected: Reason[];
+  /** Margin as pulled, label and weight, for each row. */
+  scores: Float32Array;
+  predictions?: string;
+  newColumns: string[];
+  pullSeconds?: number;
+  pushSeconds?: number;
+  staleness?: number;
+  concurrency?: number;
+  /** The records that every shard has taken, from all trainers. */
+  clusterRecords?: number;
+  error?: PortableError;
+}
+
+/** The room to work on one batch. */
+interface Bench {
+  parser: Parser;
+  linear: LinearBatch;
+  /** Resolves when its last batch has left it. */
+  free: Promise<unknown>;
+}
+
+/** The numbers of a batch's keys, for each shard. */
+function idsByShard({ entries, size }: KeyIndex, shardCount: number): Int32Array[] {
+  const starts = new Int32Array(shardCount + 1);
+  for (let id = 0; id < size; id++) starts[shardOf(entries[ENTRY * id], shardCount) + 1]++;
+  for (let shard = 0; shard < shardCount; shard++) starts[shard + 1] += starts[shard];
+  const ids = new Int32Array(size);
+  const lists = Array.from({ length: shardCount }, (_, shard) => ids.subarray(starts[shard], starts[shard + 1]));
+  for (let id = 0; id < size; id++) ids[starts[shardOf(entries[ENTRY * id], shardCount)]++] = id;
+  return lists;
+}
+
+function countLabels({ labels, count }: Rows): Pick<Outcome, 'examples' | 'positives' | 'unlabelled'> {
+  let [unlabelled, positives] = [0, 0];
+  for (let row = 0; row < count; row++) {
+    if (Number.isNaN(labels[row])) unlabelled++;
+    else if (labels[row] === 1) positives++;
+  }
+  return { examples: count - unlabelled, positives, unlabelled };
+}
+
+/**
+ * A worker: parse, pull, score, learn, push. It parses one batch while it waits for another's weights, but pulls only
+ * after its last push is sent. Links keep order, so one worker alone never learns from stale weights.
+ */
+export class Learner {
+  private assignment: Assignment | undefined;
+  private benches: Bench[] = [];
+  private lastPushSent: Promise<unknown> = Promise.resolve();
+  private round = 0;
+
+  constructor(
+    private readonly shards: ShardClient[],
+    private readonly decoders: Decoders,
+    /** Resolves once the dead letters are durable. */
+    private readonly reject: (records: BadRecord[]) => Promise<void>,
+  ) {}
+
+  /** Call it while no batch is under way. */
+  assign(assignment: Assignment): void {
+    const { spec, stamps } = assignment;
+    this.assignment = assignment;
+    for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
+    this.benches = [0, 1].map(() => ({
+      parser: new Parser(spec, 'learn', this.decoders),
+      linear: new LinearBatch(spec),
+      free: Promise.resolve(),
+    }));
+  }
+
+  /** Resolves when every shard has answered. A failure comes back inside the outcomes. */
+  async process(batch: Batch): Promise<Outcome[]> {
+    const [bench] = this.benches.reverse();
+    const sent = this.work(batch, bench, bench.free, this.lastPushSent);
+    this.lastPushSent = bench.free = sent.catch(() => {});
+    return Promise.all(await sent);
+  }
+
+  private async work(
+    batch: Batch,
+    bench: Bench,
+    benchFree: Promise<unknown>,
+    turn: Promise<unknown>,
+  ): Promise<Promise<Outcome>[]> {
+    const outcomes: Promise<Outcome>[] = [];
+    const blank = {
+      examples: 0,
+      positives: 0,
+      unlabelled: 0,
+      filtered: 0,
+      rejected: [],
+      scores: new Float32Array(0),
+      newColumns: [],
+    };
+    try {
+      await benchFree;
+      await this.decoders.prepare?.(batch);
+      for (let first = 0; first === 0 || first < batch.count; ) {
+        const parsed = bench.parser.parse(batch, first);
+        bench.linear.begin(bench.parser.encoder.rows);
+        // A replay's dead letters were written before its first push, and a later epoch's in the first.
+        if (parsed.rejected.length > 0 && !batch.isReplay && batch.epoch === 0)
+          await this.reject(parsed.rejected.map((one) => badRecordOf(batch, one)));
+        await turn;
+        outcomes.push((await this.exchange(batch, first, parsed, bench)).answered);
+        first = Math.max(1, parsed.next);
+      }
+    } catch (error) {
+      await turn;
+      outcomes.push(Promise.resolve({ ...blank, fate: 'lost', epoch: batch.epoch, error: toPortable(error) }));
+    }
+    return outcomes;
+  }
+
+  /** Resolves once the push is sent, which frees the bench. */
+  private async exchange(
+    batch: Batch,
+    first: number,
+    parsed: Parsed,
+    { parser, linear }: Bench,
+  ): Promise<{ answered: Promise<Outcome> }> {
+    const { model, spec, optimizer, wantsPredictions } = this.assignment as Assignment;
+    const { rows, catalog } = parser.encoder;
+    const ids = idsByShard(linear.index, this.shards.length);
+    const pulledAt = performance.now();
+    const pull = (shard: ShardClient, index: number): Promise<{ pulled?: Pulled }> =>
+      shard.call({ pull: { model, keys: bytesOf(linear.keysOf(ids[index])), learning: optimizer !== undefined } });
+    const pulls = (await settleAll(this.shards.map(pull))).map(({ pulled }) => pulled as Pulled);
+    const pullSeconds = (performance.now() - pulledAt) / 1000;
+    const concurrency = Math.max(...pulls.map((pulled) => pulled.concurrency));
+    for (const [index, { values }] of pulls.entries()) linear.receive(ids[index], floatsOf(values));
+    linear.normalize(rows);
+    const scores = linear.run(rows, optimizer, concurrency);
+    const outcome: Outcome = {
+      ...{ fate: 'new', epoch: batch.epoch, scores, pullSeconds, concurrency, ...countLabels(rows) },
+      filtered: parsed.filtered.length,
+      rejected: parsed.rejected.map(({ reason }) => reason),
+      newColumns: catalog.takeNewColumns(),
+      predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(spec, rows, parsed, scores) : undefined,
+    };
+    if (!optimizer) return { answered: Promise.resolve(outcome) };
+    const shared = {
+      model,
+      round: ++this.round,
+      ranges: rangesOf(batch, first, parsed.next),
+      examples: outcome.examples,
+      records: parsed.next - first,
+    };
+    const pushes = this.shards.map(async (shard, index) => {
+      const { values, counts } = linear.gradientsOf(ids[index]);
+      const reported = bytesOf(index === 0 && !batch.isReplay && batch.epoch === 0 ? scores : new Float32Array(0));
+      const push = {
+        ...shared,
+        keys: bytesOf(linear.keysOf(ids[index])),
+        values: bytesOf(values),
+        counts: bytesOf(counts),
+        scores: reported,
+      };
+      return (await shard.call({ push })).pushed as Pushed;
+    });
+    return { answered: conclude(outcome, pushes, batch.isReplay) };
+  }
+}
+
+async function conclude(outcome: Outcome, pushes: Promise<Pushed>[], isReplay: boolean): Promise<Outcome> {
+  const pushedAt = performance.now();
+  const results = await Promise.allSettled(pushes);
+  const answers = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
+  const failed = results.find((result) => result.status === 'rejected');
+  if (answers.length === 0) outcome.fate = 'lost';
+  else if (isReplay || answers.some(({ repeat }) => repeat)) outcome.fate = 'replayed';
+  if (failed) return { ...outcome, error: toPortable(failed.reason) };
+  return {
+    ...outcome,
+    pushSeconds: (performance.now() - pushedAt) / 1000,
+    staleness: Math.max(...answers.map(({ staleness }) => staleness)),
+    clusterRecords: Math.min(...answers.map(({ records }) => records)),
+  };
+}

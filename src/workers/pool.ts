@@ -1,0 +1,101 @@
+import { Worker } from 'node:worker_threads';
+import { packageFile } from '../built.js';
+import type { InputConfig } from '../config/schema.js';
+import type { Log } from '../log.js';
+import type { Endpoint } from '../rpc/endpoint.js';
+import { ThreadCalls } from '../rpc/threads.js';
+import type { BadRecord } from '../sources/source.js';
+import type { Batch } from './batch.js';
+import type { Assignment, Outcome } from './learner.js';
+import type { PoolCalls, WorkerThread } from './thread.js';
+
+/** Where batches go to be learned. */
+export interface Pool {
+  readonly size: number;
+  /** Memory for a batch's bytes, of at least this size. `process` takes it over. */
+  allocate(bytes: number): Uint8Array;
+  /** Call it while no batch is out. */
+  assign(assignment: Assignment): Promise<void>;
+  process(batch: Batch): Promise<Outcome[]>;
+  /** Ends the workers' waits for anything but shards. */
+  cancel(): void;
+}
+
+const MAX_SPARE_BUFFERS = 8;
+
+interface Member {
+  thread: Worker;
+  calls: ThreadCalls<WorkerThread>;
+  load: number;
+}
+
+export class ThreadPool implements Pool {
+  /** Takes the bad records that workers find. Their batch waits for it. */
+  onRejected: (records: BadRecord[]) => Promise<void> = async () => {};
+  private readonly members: Member[];
+  private readonly spare: ArrayBuffer[] = [];
+
+  /** The threads start at once, and load while the rest of the pipeline is set up. */
+  constructor(
+    readonly size: number,
+    log: Log,
+  ) {
+    const offered: PoolCalls = {
+      log: ([level, message]) => log[level](message),
+      reject: (records) => this.onRejected(records),
+    };
+    this.members = Array.from({ length: size }, () => {
+      const thread = new Worker(packageFile('#worker-thread'));
+      return { thread, calls: new ThreadCalls<WorkerThread>(thread, offered), load: 0 };
+    });
+  }
+
+  /** Gives each worker links of its own. */
+  async open(connect: () => Promise<{ name: string; endpoint: Endpoint }[]>, input: InputConfig): Promise<void> {
+    await Promise.all(
+      this.members.map(async ({ calls }) => {
+        const shards = await connect();
+        await calls.call(
+          'open',
+          { shards, input },
+          shards.flatMap(({ endpoint }) => ('port' in endpoint ? [endpoint.port] : [])),
+        );
+      }),
+    );
+  }
+
+  allocate(bytes: number): Uint8Array {
+    const memory = this.spare.pop();
+    return new Uint8Array(
+      memory && memory.byteLength >= bytes ? memory : Buffer.allocUnsafeSlow(Math.ceil(1.25 * bytes)).buffer,
+    );
+  }
+
+  async assign(assignment: Assignment): Promise<void> {
+    await Promise.all(this.members.map(({ calls }) => calls.call('assign', assignment)));
+  }
+
+  async process(batch: Batch): Promise<Outcome[]> {
+    const member = this.members.slice(0, batch.lanes).reduce((best, other) => (other.load < best.load ? other : best));
+    member.load++;
+    const moved = [batch.bytes, batch.starts, batch.ends, batch.offsets, batch.places].map(
+      ({ buffer }) => buffer as ArrayBuffer,
+    );
+    const { outcomes, memory } = await member.calls.call('process', batch, moved).finally(() => member.load--);
+    if (this.spare.length < MAX_SPARE_BUFFERS) this.spare.push(memory);
+    return outcomes;
+  }
+
+  cancel(): void {
+    for (const { calls } of this.members) calls.call('cancel', undefined).catch(() => {});
+  }
+
+  /** Milliseconds for which each worker has been busy, and idle. */
+  activity(): { active: number; idle: number }[] {
+    return this.members.map(({ thread }) => thread.performance.eventLoopUtilization());
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.members.map(({ thread }) => thread.terminate()));
+  }
+}

@@ -1,0 +1,49 @@
+import { type MessagePort, parentPort } from 'node:worker_threads';
+import type { InputConfig } from '../config/schema.js';
+import { forwardingLog, type LogLine } from '../log.js';
+import { type Endpoint, openLink } from '../rpc/endpoint.js';
+import { ThreadCalls } from '../rpc/threads.js';
+import { ShardClient } from '../shards/client.js';
+import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
+import type { BadRecord } from '../sources/source.js';
+import type { Batch } from './batch.js';
+import { type Assignment, Learner, type Outcome } from './learner.js';
+
+export interface PoolCalls {
+  log(line: LogLine): void;
+  reject(records: BadRecord[]): Promise<void>;
+}
+
+/** The batch's memory goes back with its outcomes, to be filled again. */
+interface Processed {
+  outcomes: Outcome[];
+  memory: ArrayBuffer;
+}
+
+let learner: Learner;
+let decoders: LoadedDecoders | undefined;
+
+const offered = {
+  async open({ shards, input }: { shards: { name: string; endpoint: Endpoint }[]; input: InputConfig }): Promise<void> {
+    const clients = await Promise.all(
+      shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
+    );
+    decoders = await loadDecoders(
+      input,
+      forwardingLog((line) => void pool.call('log', line)),
+    );
+    learner = new Learner(clients, decoders, (records) => pool.call('reject', records));
+  },
+  assign: (assignment: Assignment): void => learner.assign(assignment),
+  process: async (batch: Batch): Promise<Processed> => ({
+    outcomes: await learner.process(batch),
+    memory: batch.bytes.buffer as ArrayBuffer,
+  }),
+  cancel: (_: undefined): void => decoders?.cancel(),
+};
+
+export type WorkerThread = typeof offered;
+
+const pool: ThreadCalls<PoolCalls> = new ThreadCalls(parentPort as MessagePort, offered, (result) =>
+  result ? [(result as Processed).memory] : [],
+);

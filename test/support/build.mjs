@@ -1,0 +1,32 @@
+// Builds dist/. The code is bundled because finding and compiling hundreds of small modules took longer than learning
+// from a small file does.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+/** Every run loads these, and uses a small part of each. */
+const BUNDLED = ['rxjs', 'zod'];
+
+await build({
+  entryPoints: {
+    freshet: 'src/cli/main.ts',
+    'worker-thread': 'src/workers/thread.ts',
+    'shard-thread': 'src/shards/thread.ts',
+  },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'neutral',
+  target: 'node20',
+  conditions: ['es2015'],
+  mainFields: ['module', 'main'],
+  external: ['node:*', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
+  logLevel: 'warning',
+});
+
+const licenceOf = (name) => {
+  const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[sc]e/i.test(entry));
+  return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
+};
+writeFileSync('dist/BUNDLED-LICENSES.txt', [...BUNDLED, 'tslib'].map(licenceOf).join('\n\n'));

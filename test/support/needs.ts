@@ -1,0 +1,30 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { whyNoBroker } from './kafka/broker.mjs';
+
+export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
+
+function whyMissing(part) {
+  if (part === 'data')
+    return existsSync(dataFile('criteo.tsv.gz')) ? undefined : 'FRESHET_DATA does not name the folder of public data';
+  if (part === 'broker') return process.env.KAFKA_BROKERS ? undefined : (whyNoBroker() ?? 'no broker was started');
+  if (part === 'own broker') return whyNoBroker();
+  if (part === 'vw')
+    return spawnSync(vwPython(), ['-c', 'import vowpalwabbit']).status === 0
+      ? undefined
+      : 'Vowpal Wabbit is not installed (see docs/contributing.md)';
+  return spawnSync('sh', ['-c', 'command -v "$0"', part]).status === 0 ? undefined : `${part} is not installed`;
+}
+
+export const vwPython = () => resolve(import.meta.dirname, '../../.cache/peers/bin/python');
+
+/**
+ * Skips a test, saying why, unless it has these parts: 'data', 'broker' (the shared one), 'own broker', 'vw', or the name
+ * of a program. In CI a missing part fails the test.
+ */
+export function needs(context, ...parts) {
+  const problem = parts.map(whyMissing).find(Boolean);
+  if (problem && process.env.CI) throw new Error(`${problem}, and CI must run every test`);
+  if (problem) context.skip(problem);
+}
