@@ -8,6 +8,7 @@ import { MissingValues } from './missing.js';
 import { magnitudeBin, magnitudeEdge, NON_FINITE, parseNumber, plainSpelling } from './numbers.js';
 import { malformed, Rejection, tooLarge } from './rejection.js';
 import { Rows } from './rows.js';
+import { Scanner } from './scanner.js';
 import type { RecordSink } from './sink.js';
 import type { ModelSpec } from './spec.js';
 import { epochToMilliseconds, hourOf, parseTime, WEEKDAYS, weekdayOf } from './times.js';
@@ -31,41 +32,42 @@ export type Purpose = 'learn' | 'predict';
 
 /** Turns the values of records into rows of hashed keys. A row depends on nothing but its record and the spec. */
 export class Encoder implements RecordSink {
-  readonly rows = new Rows();
+  readonly rows: Rows;
   readonly catalog: Catalog;
-  /** When set, it receives the readable name of each feature, at the feature's index. */
-  names: string[] | undefined = undefined;
+  readonly scanner: Scanner | undefined;
 
   private readonly labels: LabelReader;
   private readonly missing: MissingValues;
   private readonly crosses: Crosses | undefined;
   private readonly scratch = new Scratch();
   private readonly learning: boolean;
-  /** The size of `rows` at which either its arrays or the current row are full. */
-  private roomUntil = 0;
 
   constructor(
     private readonly spec: ModelSpec,
     purpose: Purpose,
+    /** If given, it receives the readable name of each feature, at the feature's index. */
+    private readonly names?: string[],
   ) {
+    this.rows = new Rows(spec.limits);
     this.learning = purpose === 'learn';
     this.catalog = new Catalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared);
     this.missing = new MissingValues(spec.declared.missing);
+    this.scanner = names ? undefined : new Scanner(this.rows, this.missing);
     this.crosses = spec.declared.crosses.length > 0 ? new Crosses(spec.declared.crosses) : undefined;
   }
 
   /** Starts a row, and drops the one before if it was not finished. */
   begin(): void {
     const { rows } = this;
-    if (rows.count === rows.labels.length) rows.growRows();
+
     rows.size = rows.starts[rows.count];
     rows.labels[rows.count] = Number.NaN;
     rows.weights[rows.count] = 1;
     rows.offsets[rows.count] = 0;
     if (rows.ids.size > 0) rows.ids.delete(rows.count);
     this.crosses?.clear();
-    this.roomUntil = Math.min(rows.values.length, rows.size + this.spec.limits.features);
+    rows.limit = rows.size + this.spec.limits.features;
   }
 
   finish(record: number, needsLabel: boolean): void {
@@ -79,7 +81,6 @@ export class Encoder implements RecordSink {
     }
     this.crosses?.forEach(this.addCross);
     if (this.spec.bias) {
-      if (rows.size === rows.values.length) rows.growFeatures();
       const at = rows.size++;
       rows.keys[2 * at] = BIAS_KEY.high;
       rows.keys[2 * at + 1] = BIAS_KEY.low;
@@ -235,20 +236,12 @@ export class Encoder implements RecordSink {
   /** Appends a feature, and returns its index for the caller to write the key. */
   private add(field: number, value: number): number {
     const { rows } = this;
-    if (rows.size === this.roomUntil) this.makeRoom();
+    if (rows.size === rows.limit)
+      throw tooLarge(`the row has more than ${this.spec.limits.features} features`, 'features');
     const at = rows.size++;
     rows.values[at] = value;
     rows.fields[at] = field;
     return at;
-  }
-
-  private makeRoom(): void {
-    const { rows } = this;
-    const { features } = this.spec.limits;
-    const rowLimit = rows.starts[rows.count] + features;
-    if (rows.size >= rowLimit) throw tooLarge(`the row has more than ${features} features`, 'features');
-    rows.growFeatures();
-    this.roomUntil = Math.min(rows.values.length, rowLimit);
   }
 }
 

@@ -6,7 +6,7 @@ const USUAL_TOKENS = ['NA', 'N/A', '#N/A', '<NA>', 'null', 'None', '?', '\\N'];
 export class MissingValues {
   private readonly tokens: Set<string>;
   /** For each first byte, a bit for each length that a token has. */
-  private readonly lengths = new Int32Array(256);
+  readonly lengths = new Int32Array(256);
 
   constructor(tokens: string[] = USUAL_TOKENS) {
     this.tokens = new Set(tokens.map((token) => token.toLowerCase()));

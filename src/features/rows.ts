@@ -1,44 +1,60 @@
-import { grown } from './bytes.js';
+import type { Limits } from '../config/schema.js';
+import { Kernel } from '../kernel/kernel.js';
 
-/** A batch of examples as compressed sparse rows. The arrays are reused, and longer than what they hold. */
+/** No row is started past either of these, which bounds a worker's memory whatever crosses make. */
+const MAX_ROWS = 1 << 17;
+const MAX_FEATURES = 1 << 20;
+/** A batch of more bytes, which only a huge record makes, is read without the scanners. */
+const INPUT_BYTES = 16 << 20;
+
+/** A batch of examples as compressed sparse rows, in a kernel's memory. The arrays are longer than what they hold. */
 export class Rows {
+  readonly kernel: Kernel;
   count = 0;
   /** Row r has the features from `starts[r]` up to `starts[r + 1]`. */
-  starts = new Int32Array(257);
+  readonly starts: Int32Array;
   /** NaN for a row without a label. */
-  labels = new Float64Array(256);
-  weights = new Float32Array(256);
-  offsets = new Float32Array(256);
+  readonly labels: Float64Array;
+  readonly weights: Float32Array;
+  readonly offsets: Float32Array;
   /** Which record of the batch each row came from. */
-  records = new Int32Array(256);
+  readonly records: number[] = [];
   /** Ids and tags, by row; most batches have none. */
   ids = new Map<number, string>();
 
   /** Features held, those of an unfinished row included. */
   size = 0;
+  /** The size at which the current row is too large. */
+  limit = 0;
   /** Two halves for each feature. */
-  keys = new Int32Array(2 * 4096);
-  values = new Float32Array(4096);
+  readonly keys: Int32Array;
+  readonly values: Float32Array;
   /** The low half of the hash of each feature's column, which is the same in every process. */
-  fields = new Int32Array(4096);
+  readonly fields: Int32Array;
+
+  constructor(limits: Limits) {
+    const kernel = new Kernel({
+      rows: MAX_ROWS,
+      features: MAX_FEATURES + limits.features + 1,
+      inputBytes: INPUT_BYTES,
+    });
+    this.kernel = kernel;
+    this.starts = kernel.view(Int32Array, 'starts');
+    this.labels = kernel.view(Float64Array, 'labels');
+    this.weights = kernel.view(Float32Array, 'weights');
+    this.offsets = kernel.view(Float32Array, 'offsets');
+    this.keys = kernel.view(Int32Array, 'keys');
+    this.values = kernel.view(Float32Array, 'values');
+    this.fields = kernel.view(Int32Array, 'fields');
+  }
+
+  get isFull(): boolean {
+    return this.count === MAX_ROWS || this.starts[this.count] >= MAX_FEATURES;
+  }
 
   clear(): void {
     this.count = 0;
     this.size = 0;
     this.ids = new Map();
-  }
-
-  growRows(): void {
-    this.labels = grown(this.labels, 0);
-    this.weights = grown(this.weights, 0);
-    this.offsets = grown(this.offsets, 0);
-    this.records = grown(this.records, 0);
-    this.starts = grown(this.starts, this.labels.length + 1);
-  }
-
-  growFeatures(): void {
-    this.keys = grown(this.keys, 0);
-    this.values = grown(this.values, 0);
-    this.fields = grown(this.fields, 0);
   }
 }

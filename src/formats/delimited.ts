@@ -107,6 +107,9 @@ export class DelimitedReader implements Reader {
   private readonly cells: Cells;
   private readonly columns: Column[];
   private readonly decimal: Layout['decimal'];
+  /** Each column's number in the sink's scanner, or 0. */
+  private readonly nodes: number[];
+  private readonly separator: number;
 
   constructor(
     private readonly sink: RecordSink,
@@ -115,13 +118,25 @@ export class DelimitedReader implements Reader {
     this.cells = new Cells(delimiter);
     this.columns = columns.map((name) => sink.column(name));
     this.decimal = decimal;
+    this.separator = delimiter.charCodeAt(0);
+    const scanner = decimal || delimiter.length > 1 ? undefined : sink.scanner;
+    this.nodes = this.columns.map((column) => scanner?.node(column) ?? 0);
+    for (const [index, node] of this.nodes.entries()) scanner?.link(node, this.nodes[index + 1] ?? 0);
   }
 
   read(record: Bytes, start: number, end: number): boolean {
     const { cells, columns, sink } = this;
     let count = 0;
     let filled = 0;
+    const scanner = sink.scanner?.input === record ? sink.scanner : undefined;
     for (let at = start; at <= end; count++) {
+      if (scanner && count < columns.length && this.nodes[count] !== 0) {
+        const from = at;
+        at = scanner.cells(at, end, this.nodes[count], this.separator);
+        count += scanner.detail;
+        if (at - from > scanner.detail) filled = count;
+        if (at > end) break;
+      }
       at = cells.next(record, at, end);
       if (cells.start === cells.end) continue;
       filled = count + 1;

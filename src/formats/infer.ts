@@ -54,7 +54,7 @@ function readRaw(sample: Records, config: PipelineConfig, decoders: Decoders): {
 function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
   if (rows.count === 0) return 20;
   if (!spec.normalize) return Math.max(1, rows.size / rows.count);
-  new LinearBatch(spec).score(rows, (keys) => new Float32Array((keys.length / 2) * WIRE_WIDTH));
+  new LinearBatch(spec, rows).score((keys) => new Float32Array((keys.length / 2) * WIRE_WIDTH));
   let sum = 0;
   for (let feature = 0; feature < rows.size; feature++) sum += rows.values[feature] ** 2;
   return Math.max(1, Number((sum / rows.count).toPrecision(3)));

@@ -23,6 +23,8 @@ class Path {
   children: Map<string, Path> | undefined = undefined;
   first: Path | undefined = undefined;
   next: Path | undefined = undefined;
+  /** Its number in the sink's scanner, or 0. */
+  node = 0;
 
   constructor(
     readonly name: string,
@@ -49,6 +51,7 @@ function findStringStop(bytes: Bytes, start: number, end: number): number {
 export class JsonReader implements Reader {
   private root = new Path('', undefined);
   private paths = 0;
+  private byNode: Path[] = [];
   private recordStart = 0;
   private readonly scratch = new Scratch();
 
@@ -62,6 +65,8 @@ export class JsonReader implements Reader {
     if (this.paths > MAX_CACHED_COLUMNS) {
       this.root = new Path('', undefined);
       this.paths = 0;
+      this.byNode = [];
+      this.sink.scanner?.reset();
     }
     this.recordStart = start;
     let at = skipSpaces(data, start, end);
@@ -76,16 +81,27 @@ export class JsonReader implements Reader {
     const { data, view } = bytes;
     let at = skipSpaces(data, open + 1, end);
     let previous: Path | undefined;
+    const scanner = this.sink.scanner?.input === bytes ? this.sink.scanner : undefined;
     while (at >= end || data[at] !== CLOSE_OBJECT) {
       let path = previous ? previous.next : parent.first;
+      if (scanner && path && path.node !== 0) {
+        at = skipSpaces(data, scanner.json(at, end, path.node), end);
+        if (scanner.detail !== 0) {
+          if (at < end && data[at] === CLOSE_OBJECT) break;
+          previous = this.byNode[scanner.detail];
+          path = previous.next;
+        }
+      }
       if (!path?.spelling || at + path.spelling.length > end || !path.spelling.isAt(view, at)) {
         path = this.key(parent, bytes, at, end);
         if (previous) previous.next = path;
         else parent.first = path;
       }
+      const before = previous;
       previous = path;
       at = skipSpaces(data, at + (path.spelling as Spelling).length, end);
       at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_OBJECT);
+      if (before) this.sink.scanner?.link(before.node, path.node);
     }
     return at + 1;
   }
@@ -110,12 +126,19 @@ export class JsonReader implements Reader {
   private value(path: Path, bytes: Bytes, start: number, end: number, depth: number): number {
     const { data } = bytes;
     if (start >= end || data[start] !== QUOTE) return this.otherValue(path, bytes, start, end, depth);
-    path.column ??= this.sink.column(path.name);
+    path.column ??= this.columnOf(path);
     const stop = findStringStop(bytes, start + 1, end);
     if (stop === end || data[stop] !== QUOTE) return this.escapedValue(path.column, bytes, start, end);
     const first = skipSpaces(data, start + 1, stop);
     this.sink.cell(path.column, bytes, first, trimEnd(data, first, stop));
     return stop + 1;
+  }
+
+  private columnOf(path: Path): Column {
+    const column = this.sink.column(path.name);
+    path.node = this.sink.scanner?.node(column, path.spelling?.bytes) ?? 0;
+    this.byNode[path.node] = path;
+    return column;
   }
 
   private escapedValue(column: Column, bytes: Bytes, start: number, end: number): number {
@@ -135,7 +158,7 @@ export class JsonReader implements Reader {
     let stop = start;
     while (stop < end && data[stop] !== COMMA && (data[stop] | 32) !== CLOSE_OBJECT && !isSpace(data[stop])) stop++;
     if (stop === start) throw this.expected('a value', bytes, start, end);
-    path.column ??= this.sink.column(path.name);
+    path.column ??= this.columnOf(path);
     if (Number.isNaN(parseNumber(bytes, start, stop))) {
       const text = bytes.text(start, stop);
       if (text === 'null') return stop;

@@ -28,13 +28,13 @@ export class LibsvmReader implements Reader {
       this.sink.label(bytes, at, stop);
       at = skipSpaces(data, stop, end);
     }
-    let namespace = this.fielded ? undefined : this.namespaces.at(bytes, at, at);
+    let namespace = this.fielded ? undefined : this.namespaces.at(bytes, at, at).column;
     for (; at < end; at = skipSpaces(data, stop, end)) {
       let nameStart = at;
       let colon = this.colonAfter(bytes, at, at, end);
       const isQuery = data[at] === 113 && bytes.text(at, colon) === 'qid';
       if (!isQuery && this.fielded) {
-        namespace = this.namespaces.at(bytes, withoutLeadingZeros(data, at, colon), colon);
+        namespace = this.namespaces.at(bytes, withoutLeadingZeros(data, at, colon), colon).column;
         nameStart = colon + 1;
         colon = this.colonAfter(bytes, at, nameStart, end);
       }

@@ -66,11 +66,16 @@ export class RecordReader {
 
   open(records: Records): void {
     this.records = records;
-    this.bytes = new Bytes(records.bytes);
+    const input = this.sink.scanner?.input;
+    if (input && records.bytes.length <= input.data.length) {
+      input.data.set(records.bytes);
+      this.bytes = input;
+    } else this.bytes = new Bytes(records.bytes);
     this.isPlain = !this.decoders.decode && !this.decoders.filter && isAscii(records.bytes);
     const layoutKey = JSON.stringify(records.layout);
     if (layoutKey === this.layoutKey) return;
     this.layoutKey = layoutKey;
+    this.sink.scanner?.reset();
     this.reader = createReader(records.layout, this.sink, this.limits.depth);
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
   }
@@ -119,9 +124,6 @@ export class RecordReader {
   }
 }
 
-/** Past this many features a batch is learned in parts, which bounds a worker's memory whatever crosses make. */
-const MAX_FEATURES_AT_ONCE = 1 << 20;
-
 export interface Parsed {
   /** The index of the first record that was not read. */
   next: number;
@@ -135,8 +137,9 @@ export class Parser {
   readonly encoder: Encoder;
   private readonly reader: RecordReader;
 
-  constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}) {
-    this.encoder = new Encoder(spec, purpose);
+  /** With `names`, it also names each feature there, and so goes without the fast path. */
+  constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}, names?: string[]) {
+    this.encoder = new Encoder(spec, purpose, names);
     this.reader = new RecordReader(this.encoder, spec.limits, decoders);
   }
 
@@ -149,7 +152,7 @@ export class Parser {
     encoder.rows.clear();
     reader.open(records);
     let record = first;
-    for (; record < records.count && encoder.rows.starts[encoder.rows.count] < MAX_FEATURES_AT_ONCE; record++) {
+    for (; record < records.count && !encoder.rows.isFull; record++) {
       try {
         encoder.begin();
         const fate = reader.read(record);

@@ -42,11 +42,13 @@ export const firstFlagged = (flags: number): number => (31 - Math.clz32(flags & 
 /** A name kept as bytes, so that the next record can be checked against it without making a string. */
 export class Spelling {
   readonly length: number;
+  readonly bytes: Uint8Array;
   private readonly view: DataView;
 
   constructor(bytes: Bytes, start: number, end: number) {
     this.length = end - start;
-    this.view = new DataView(Uint8Array.prototype.slice.call(bytes.data, start, end).buffer);
+    this.bytes = new Uint8Array(bytes.data.subarray(start, end));
+    this.view = new DataView(this.bytes.buffer);
   }
 
   /** The caller makes sure that `length` bytes follow `start`. */

@@ -36,6 +36,7 @@ export function endOfName(bytes: Bytes, start: number, end: number): number {
 
 /** Where the digits of a number start once its leading zeros are gone; `start` for any other name. */
 export function withoutLeadingZeros(data: Uint8Array, start: number, end: number): number {
+  if (data[start] !== 48) return start;
   for (let at = start; at < end; at++) if (!isDigit(data[at])) return start;
   let at = start;
   while (at < end - 1 && data[at] === 48) at++;
@@ -56,23 +57,32 @@ export function readValue(bytes: Bytes, start: number, end: number): number {
 interface Namespace {
   spelling: Spelling;
   column: Column;
+  /** Its number in the sink's scanner, or 0. */
+  node: number;
   next: Namespace | undefined;
 }
 
 /** Finds namespaces by their bytes. Records mostly repeat one order, so it first tries what followed last time. */
 export class Namespaces {
   private readonly byName = new Map<string, Namespace>();
+  private readonly byNode: Namespace[] = [];
   private last: Namespace | undefined;
 
   constructor(private readonly sink: RecordSink) {}
 
-  at(bytes: Bytes, start: number, end: number): Column {
+  at(bytes: Bytes, start: number, end: number): Namespace {
     let found = this.last?.next;
     if (!found || found.spelling.length !== end - start || !found.spelling.isAt(bytes.view, start)) {
       found = this.lookUp(bytes, start, end);
     }
     this.last = found;
-    return found.column;
+    return found;
+  }
+
+  /** The namespace in which a scan has stopped. */
+  resumeAt(node: number): Namespace {
+    this.last = this.byNode[node];
+    return this.last;
   }
 
   private lookUp(bytes: Bytes, start: number, end: number): Namespace {
@@ -80,10 +90,16 @@ export class Namespaces {
     let found = this.byName.get(name);
     if (!found) {
       if (this.byName.size >= MAX_CACHED_COLUMNS) this.byName.clear();
-      found = { spelling: new Spelling(bytes, start, end), column: this.sink.namespace(name), next: undefined };
+      const column = this.sink.namespace(name);
+      const node = this.sink.scanner?.node(column, bytes.data.subarray(start, end)) ?? 0;
+      found = { spelling: new Spelling(bytes, start, end), column, node, next: undefined };
+      this.byNode[node] = found;
       this.byName.set(name, found);
     }
-    if (this.last) this.last.next = found;
+    if (this.last) {
+      this.last.next = found;
+      this.sink.scanner?.link(this.last.node, found.node);
+    }
     return found;
   }
 }

@@ -29,21 +29,28 @@ export class VwReader implements Reader {
     let at = findByte(bytes, BAR, start, end);
     if (at === end) throw malformed('no "|" before the features; VW text reads "label |namespace feature ..."');
     this.readLabels(bytes, start, at);
+    const scanner = sink.scanner?.input === bytes ? sink.scanner : undefined;
     while (at < end) {
       let stop = endOfName(bytes, ++at, end);
-      const namespace = this.namespaces.at(bytes, at, stop);
+      let namespace = this.namespaces.at(bytes, at, stop);
       let weight = 1;
       if (stop < end && data[stop] === COLON) {
         at = stop + 1;
         stop = endOfWord(data, at, end);
         weight = readValue(bytes, at, stop);
       }
-      let unnamed = 0;
-      for (at = skipSpaces(data, stop, end); at < end && data[at] !== BAR; at = skipSpaces(data, stop, end)) {
+      for (let unnamed = 0, isPlain = true; ; ) {
+        if (scanner && isPlain && weight === 1 && unnamed === 0 && namespace.node !== 0) {
+          stop = scanner.vw(stop, end, namespace.node);
+          namespace = this.namespaces.resumeAt(scanner.detail);
+        }
+        at = skipSpaces(data, stop, end);
+        if (at === end || data[at] === BAR) break;
+        const { column } = namespace;
         stop = endOfName(bytes, at, end);
-        if (stop < end && data[stop] === COLON) {
-          stop = this.readValued(namespace, bytes, at, stop, end, weight, stop === at ? unnamed++ : -1);
-        } else sink.feature(namespace, bytes, data[at] === 48 ? withoutLeadingZeros(data, at, stop) : at, stop, weight);
+        isPlain = stop === end || data[stop] !== COLON;
+        if (isPlain) sink.feature(column, bytes, withoutLeadingZeros(data, at, stop), stop, weight);
+        else stop = this.readValued(column, bytes, at, stop, end, weight, stop === at ? unnamed++ : -1);
       }
     }
     return true;

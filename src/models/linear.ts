@@ -1,163 +1,88 @@
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
+import { MAX_BUCKETS } from '../kernel/kernel.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
-import { COUNT, ENTRY, KeyIndex } from './key-index.js';
-import { margin, slope } from './losses.js';
 
 /** Floats for each key in a pull (weight, accumulator, scale) and in a push (gradient, squared gradients, scale). */
 export const WIRE_WIDTH = 3;
 /** Floats for each row in a list of scores: its margin, label and weight. */
 export const SCORE_WIDTH = 3;
 
-const WIDTH = 5;
-const PULLED = 0;
-const WEIGHT = 1;
-const ACCUMULATOR = 2;
-const GRADIENT = 3;
-const SQUARES = 4;
+/** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
+const GROUPS = 256;
 
-/** A value counts as at most this many times its key's scale, which is about the largest value seen before. */
-const HEADROOM = 4;
-const MAX_GRADIENT = 1e15;
-
-/** One batch of a sparse linear model, on a local copy of the weights that it touches. */
+/**
+ * The steps of one batch of a sparse linear model: `begin`, a `receive` from each shard, `run`, and then the gradients.
+ * The arithmetic is in kernel/assembly/linear.ts.
+ */
 export class LinearBatch {
-  readonly index = new KeyIndex();
-  private state = new Float64Array(0);
-  /** For each key: the stored scale, and the largest value in this batch. */
-  private scales = new Float32Array(0);
-  private largest = new Float32Array(0);
-  private hasScales = false;
+  private size = 0;
+  private isBinary = true;
+  /** Where each shard's keys start in the kernel's wire arrays, and where the last shard's end. */
+  private bounds = [0];
+  private readonly keys: Int32Array;
+  private readonly values: Float32Array;
+  private readonly counts: Int32Array;
 
-  constructor(private readonly spec: ModelSpec) {}
-
-  begin(rows: Rows): void {
-    this.index.build(rows);
-    const { size } = this.index;
-    this.hasScales = false;
-    if (this.scales.length >= size) return;
-    this.state = new Float64Array(2 * size * WIDTH);
-    this.scales = new Float32Array(2 * size);
-    this.largest = new Float32Array(2 * size);
+  constructor(
+    private readonly spec: ModelSpec,
+    private readonly rows: Rows,
+  ) {
+    this.keys = rows.kernel.view(Int32Array, 'wireKeys');
+    this.values = rows.kernel.view(Float32Array, 'wireValues');
+    this.counts = rows.kernel.view(Int32Array, 'wireCounts');
   }
 
-  /** The halves of the keys with these numbers. */
-  keysOf(ids: Int32Array): Int32Array {
-    const { entries } = this.index;
-    const keys = new Int32Array(2 * ids.length);
-    for (let at = 0; at < ids.length; at++) {
-      keys[2 * at] = entries[ENTRY * ids[at]];
-      keys[2 * at + 1] = entries[ENTRY * ids[at] + 1];
-    }
-    return keys;
+  /** Finds the distinct keys of the rows that were just parsed, and divides them among the shards. */
+  begin(shardCount: number): void {
+    const { kernel, count } = this.rows;
+    const groups = shardCount * GROUPS <= MAX_BUCKETS ? GROUPS : 1;
+    this.size = kernel.call.indexKeys(count);
+    this.isBinary = kernel.results[0] === 1;
+    kernel.call.sortKeys(this.size, shardCount, groups);
+    const ends = kernel.view(Int32Array, 'buckets');
+    this.bounds = Array.from({ length: shardCount + 1 }, (_, shard) => (shard === 0 ? 0 : ends[shard * groups - 1]));
   }
 
-  receive(ids: Int32Array, pulled: Float32Array): void {
-    const { state, scales } = this;
-    for (let at = 0; at < ids.length; at++) {
-      const key = WIDTH * ids[at];
-      state[key + PULLED] = state[key + WEIGHT] = pulled[WIRE_WIDTH * at];
-      state[key + ACCUMULATOR] = pulled[WIRE_WIDTH * at + 1];
-      state[key + GRADIENT] = state[key + SQUARES] = 0;
-      const scale = pulled[WIRE_WIDTH * at + 2];
-      scales[ids[at]] = scale;
-      if (scale !== 1 && scale !== 0) this.hasScales = true;
-    }
+  keysOf(shard: number): Int32Array {
+    return this.keys.slice(2 * this.bounds[shard], 2 * this.bounds[shard + 1]);
   }
 
-  /**
-   * Divides each value by its key's scale, after Ross, Mineiro and Langford, "Normalized online learning" (2013), so
-   * that one rate serves features of any size. Call it once, after the last `receive`.
-   */
-  normalize({ values, size }: Rows): void {
-    const { scales, largest } = this;
-    const { ids, isBinary } = this.index;
-    const isNeeded = this.spec.normalize && (!isBinary || this.hasScales);
-    largest.fill(isNeeded ? 1e-30 : 1, 0, this.index.size);
-    if (!isNeeded) return;
-    for (let feature = 0; feature < size; feature++) {
-      const magnitude = Math.abs(values[feature]);
-      if (magnitude > largest[ids[feature]]) largest[ids[feature]] = magnitude;
-    }
-    for (let feature = 0; feature < size; feature++) {
-      const value = values[feature] / (scales[ids[feature]] || largest[ids[feature]]);
-      values[feature] = value > HEADROOM ? HEADROOM : value < -HEADROOM ? -HEADROOM : value;
-    }
+  receive(shard: number, pulled: Float32Array): void {
+    this.values.set(pulled, WIRE_WIDTH * this.bounds[shard]);
   }
 
-  /**
-   * Scores every row with the weights as pulled. With an optimiser it also learns, by a damped pass: each row moves the
-   * local weights as if all `concurrency` batches in flight made the same move, so that together they do not overshoot.
-   */
-  run(rows: Rows, optimizer?: OptimizerSettings, concurrency = 1): Float32Array {
-    const scores = new Float32Array(SCORE_WIDTH * rows.count);
-    for (let row = 0; row < rows.count; row++) this.runRow(rows, row, scores, optimizer, concurrency);
-    return scores;
+  /** Scores every row with the weights as pulled. With an optimiser it also learns, among `concurrency` batches in flight. */
+  run(optimizer?: OptimizerSettings, concurrency = 1): Float32Array {
+    const { kernel, count, size: features } = this.rows;
+    const { loss, normalize, target } = this.spec;
+    const hasScales = kernel.call.scatter(this.size) === 1;
+    const needsScaling = normalize && (hasScales || !this.isBinary);
+    if (needsScaling) kernel.call.normalize(this.size, features);
+    const beta = optimizer && optimizer.type !== 'sgd' ? optimizer.beta : 0;
+    kernel.call.run(
+      count,
+      Number(loss === 'logistic'),
+      Number(normalize),
+      target.center,
+      target.scale,
+      optimizer?.learningRate ?? 0,
+      beta,
+      concurrency,
+    );
+    if (optimizer) kernel.call.gather(this.size, Number(needsScaling));
+    return kernel.view(Float32Array, 'scores').slice(0, SCORE_WIDTH * count);
   }
 
-  private runRow(
-    rows: Rows,
-    row: number,
-    scores: Float32Array,
-    optimizer: OptimizerSettings | undefined,
-    concurrency: number,
-  ): void {
-    const { state, spec } = this;
-    const { ids } = this.index;
-    const { values } = rows;
-    const start = rows.starts[row];
-    const end = rows.starts[row + 1];
-    const label = rows.labels[row];
-    let served = 0;
-    let local = 0;
-    for (let feature = start; feature < end; feature++) {
-      const key = WIDTH * ids[feature];
-      served += state[key + PULLED] * values[feature];
-      local += state[key + WEIGHT] * values[feature];
-    }
-    scores[SCORE_WIDTH * row] = margin(spec, served, rows.offsets[row]);
-    scores[SCORE_WIDTH * row + 1] = label;
-    scores[SCORE_WIDTH * row + 2] = rows.weights[row];
-    if (!optimizer || Number.isNaN(label)) return;
-    const error = clamp(rows.weights[row] * slope(spec, local, rows.offsets[row], label), MAX_GRADIENT);
-    const step = concurrency * optimizer.learningRate;
-    const { beta } = optimizer;
-    const isAdaptive = optimizer.type !== 'sgd';
-    for (let feature = start; feature < end; feature++) {
-      const key = WIDTH * ids[feature];
-      const gradient = error * values[feature];
-      const squares = state[key + SQUARES] + gradient * gradient;
-      state[key + GRADIENT] += gradient;
-      state[key + SQUARES] = squares;
-      const damping = isAdaptive ? beta + Math.sqrt(state[key + ACCUMULATOR] + concurrency * squares) : 1;
-      state[key + WEIGHT] -= (step * gradient) / damping;
-    }
+  gradientsOf(shard: number): { values: Float32Array; counts: Int32Array } {
+    const [start, end] = this.bounds.slice(shard);
+    return { values: this.values.slice(WIRE_WIDTH * start, WIRE_WIDTH * end), counts: this.counts.slice(start, end) };
   }
 
-  /** What to push for the keys with these numbers. */
-  gradientsOf(ids: Int32Array): { values: Float32Array; counts: Int32Array } {
-    const { state, largest } = this;
-    const { entries } = this.index;
-    const values = new Float32Array(WIRE_WIDTH * ids.length);
-    const counts = new Int32Array(ids.length);
-    for (let at = 0; at < ids.length; at++) {
-      const id = ids[at];
-      values[WIRE_WIDTH * at] = clamp(state[WIDTH * id + GRADIENT], MAX_GRADIENT);
-      values[WIRE_WIDTH * at + 1] = clamp(state[WIDTH * id + SQUARES], MAX_GRADIENT * MAX_GRADIENT);
-      values[WIRE_WIDTH * at + 2] = largest[id];
-      counts[at] = entries[ENTRY * id + COUNT];
-    }
-    return { values, counts };
-  }
-
-  /** Scores rows with weights that are at hand. */
-  score(rows: Rows, pull: (keys: Int32Array) => Float32Array): Float32Array {
-    this.begin(rows);
-    const ids = new Int32Array(this.index.size).map((_, id) => id);
-    this.receive(ids, pull(this.keysOf(ids)));
-    this.normalize(rows);
-    return this.run(rows);
+  /** Scores the rows with weights that are at hand. */
+  score(pull: (keys: Int32Array) => Float32Array): Float32Array {
+    this.begin(1);
+    this.receive(0, pull(this.keysOf(0)));
+    return this.run();
   }
 }
-
-const clamp = (value: number, bound: number): number => (value > bound ? bound : value < -bound ? -bound : value);

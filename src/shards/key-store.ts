@@ -13,6 +13,7 @@ const SEEN = 3;
 const SCALE = 4;
 const STATE = 5;
 
+const PREFETCH_KEYS = 64;
 const MAX_COUNT = 0xffffffff;
 const MAX_ACCUMULATOR = 1e36;
 const SHARE_KEPT_AT_CAP = 0.875;
@@ -81,6 +82,7 @@ export class KeyStore {
     const { table, optimizer } = this;
     const pulled = new Float32Array((keys.length / 2) * WIRE_WIDTH);
     for (let key = 0, to = 0; key < keys.length; key += 2, to += WIRE_WIDTH) {
+      if (key % (2 * PREFETCH_KEYS) === 0) table.prefetch(keys, key / 2, PREFETCH_KEYS);
       const segment = table.segmentOf(keys[key]);
       const at = segment.probe(keys[key], keys[key + 1]);
       const { floats } = segment;
@@ -97,6 +99,7 @@ export class KeyStore {
     const now = Math.floor(this.clock);
     const { halfLife } = this.settings;
     for (let key = 0; key < counts.length; key++) {
+      if (key % PREFETCH_KEYS === 0) table.prefetch(keys, key, PREFETCH_KEYS);
       const count = counts[key];
       if (count === 0) continue;
       const high = keys[2 * key];

@@ -24,10 +24,15 @@ export class Segment {
     this.allocate(2);
   }
 
+  /** The word at which the search for a key starts. */
+  home(low: number): number {
+    return (((low >>> 0) * this.slotsPerHash) | 0) * this.width;
+  }
+
   /** The word at which a key's slot starts, or at which its empty slot would. */
   probe(high: number, low: number): number {
     const { words, width } = this;
-    let at = (((low >>> 0) * this.slotsPerHash) | 0) * width;
+    let at = this.home(low);
     for (let found = words[at + 1]; found !== 0 && (found !== low || words[at] !== high); found = words[at + 1]) {
       at += width;
       if (at === words.length) at = 0;
@@ -112,6 +117,8 @@ export interface TableSnapshot {
 /** A hash table of 64-bit keys in segments, so that growth, deletion and snapshots each touch a small part at a time. */
 export class Table {
   readonly segments: Segment[];
+  /** Only keeps the compiler from dropping the loads of `prefetch`. */
+  prefetched = 0;
   private scratch = new Int32Array(0);
 
   /** `width` is the words in a slot, the key's two included. */
@@ -121,6 +128,22 @@ export class Table {
 
   segmentOf(high: number): Segment {
     return this.segments[high & (SEGMENTS - 1)];
+  }
+
+  /**
+   * Starts loading the slots of some keys. A probe branches on what it reads, so its cache misses come one after another;
+   * these loads depend on nothing, and overlap.
+   */
+  prefetch(keys: Int32Array, first: number, count: number): void {
+    const end = Math.min(keys.length, 2 * (first + count));
+    let sum = 0;
+    for (let key = 2 * first; key < end; key += 2) {
+      const segment = this.segmentOf(keys[key]);
+      const { words } = segment;
+      const at = segment.home(keys[key + 1]);
+      sum ^= words[at] ^ words[Math.min(words.length - 1, at + 15)];
+    }
+    this.prefetched = sum;
   }
 
   get size(): number {

@@ -1,10 +1,10 @@
 import { type PortableError, toPortable } from '../errors.js';
-import { shardOf } from '../features/hash.js';
+
 import type { Reason } from '../features/rejection.js';
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, type Parsed, Parser } from '../formats/parser.js';
-import { ENTRY, type KeyIndex } from '../models/key-index.js';
+
 import { LinearBatch } from '../models/linear.js';
 import { predictionLines } from '../models/predictions.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
@@ -58,17 +58,6 @@ interface Bench {
   free: Promise<unknown>;
 }
 
-/** The numbers of a batch's keys, for each shard. */
-function idsByShard({ entries, size }: KeyIndex, shardCount: number): Int32Array[] {
-  const starts = new Int32Array(shardCount + 1);
-  for (let id = 0; id < size; id++) starts[shardOf(entries[ENTRY * id], shardCount) + 1]++;
-  for (let shard = 0; shard < shardCount; shard++) starts[shard + 1] += starts[shard];
-  const ids = new Int32Array(size);
-  const lists = Array.from({ length: shardCount }, (_, shard) => ids.subarray(starts[shard], starts[shard + 1]));
-  for (let id = 0; id < size; id++) ids[starts[shardOf(entries[ENTRY * id], shardCount)]++] = id;
-  return lists;
-}
-
 function countLabels({ labels, count }: Rows): Pick<Outcome, 'examples' | 'positives' | 'unlabelled'> {
   let [unlabelled, positives] = [0, 0];
   for (let row = 0; row < count; row++) {
@@ -98,13 +87,14 @@ export class Learner {
   /** Call it while no batch is under way. */
   assign(assignment: Assignment): void {
     const { spec, stamps } = assignment;
+    const isSameSpec = JSON.stringify(spec) === JSON.stringify(this.assignment?.spec);
     this.assignment = assignment;
     for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
-    this.benches = [0, 1].map(() => ({
-      parser: new Parser(spec, 'learn', this.decoders),
-      linear: new LinearBatch(spec),
-      free: Promise.resolve(),
-    }));
+    if (isSameSpec) return;
+    this.benches = [0, 1].map(() => {
+      const parser = new Parser(spec, 'learn', this.decoders);
+      return { parser, linear: new LinearBatch(spec, parser.encoder.rows), free: Promise.resolve() };
+    });
   }
 
   /** Resolves when every shard has answered. A failure comes back inside the outcomes. */
@@ -136,7 +126,7 @@ export class Learner {
       await this.decoders.prepare?.(batch);
       for (let first = 0; first === 0 || first < batch.count; ) {
         const parsed = bench.parser.parse(batch, first);
-        bench.linear.begin(bench.parser.encoder.rows);
+        bench.linear.begin(this.shards.length);
         // A replay's dead letters were written before its first push, and a later epoch's in the first.
         if (parsed.rejected.length > 0 && !batch.isReplay && batch.epoch === 0)
           await this.reject(parsed.rejected.map((one) => badRecordOf(batch, one)));
@@ -160,16 +150,16 @@ export class Learner {
   ): Promise<{ answered: Promise<Outcome> }> {
     const { model, spec, optimizer, wantsPredictions } = this.assignment as Assignment;
     const { rows, catalog } = parser.encoder;
-    const ids = idsByShard(linear.index, this.shards.length);
+
     const pulledAt = performance.now();
     const pull = (shard: ShardClient, index: number): Promise<{ pulled?: Pulled }> =>
-      shard.call({ pull: { model, keys: bytesOf(linear.keysOf(ids[index])), learning: optimizer !== undefined } });
+      shard.call({ pull: { model, keys: bytesOf(linear.keysOf(index)), learning: optimizer !== undefined } });
     const pulls = (await settleAll(this.shards.map(pull))).map(({ pulled }) => pulled as Pulled);
     const pullSeconds = (performance.now() - pulledAt) / 1000;
     const concurrency = Math.max(...pulls.map((pulled) => pulled.concurrency));
-    for (const [index, { values }] of pulls.entries()) linear.receive(ids[index], floatsOf(values));
-    linear.normalize(rows);
-    const scores = linear.run(rows, optimizer, concurrency);
+    for (const [index, { values }] of pulls.entries()) linear.receive(index, floatsOf(values));
+
+    const scores = linear.run(optimizer, concurrency);
     const outcome: Outcome = {
       ...{ fate: 'new', epoch: batch.epoch, scores, pullSeconds, concurrency, ...countLabels(rows) },
       filtered: parsed.filtered.length,
@@ -186,11 +176,11 @@ export class Learner {
       records: parsed.next - first,
     };
     const pushes = this.shards.map(async (shard, index) => {
-      const { values, counts } = linear.gradientsOf(ids[index]);
+      const { values, counts } = linear.gradientsOf(index);
       const reported = bytesOf(index === 0 && !batch.isReplay && batch.epoch === 0 ? scores : new Float32Array(0));
       const push = {
         ...shared,
-        keys: bytesOf(linear.keysOf(ids[index])),
+        keys: bytesOf(linear.keysOf(index)),
         values: bytesOf(values),
         counts: bytesOf(counts),
         scores: reported,

@@ -1,6 +1,7 @@
 // Builds dist/. The code is bundled because finding and compiling hundreds of small modules took longer than learning
 // from a small file does.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import asc from 'assemblyscript/asc';
 import { build } from 'esbuild';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -24,6 +25,23 @@ await build({
   external: ['node:*', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
   logLevel: 'warning',
 });
+
+const { error } = await asc.main(
+  [
+    'src/kernel/assembly/index.ts',
+    '--outFile',
+    'dist/kernel.wasm',
+    '-O3',
+    '--runtime',
+    'stub',
+    '--enable',
+    'simd',
+    '--importMemory',
+    '--noAssert',
+  ],
+  { stdout: process.stderr, stderr: process.stderr },
+);
+if (error) process.exit(1);
 
 const licenceOf = (name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[sc]e/i.test(entry));

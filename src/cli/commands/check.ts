@@ -82,9 +82,8 @@ async function showRecords(
   spec: ModelSpec,
   { decoders, config, source, log }: Setting,
 ): Promise<void> {
-  const parser = new Parser(spec, 'learn', decoders);
   const names: string[] = [];
-  parser.encoder.names = names;
+  const parser = new Parser(spec, 'learn', decoders, names);
   const { rejected, next } = parser.parse(records);
   const { rows, catalog } = parser.encoder;
   await say(

@@ -41,7 +41,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
   const weights = KeyStore.forScoring();
   for await (const block of model.blocks) weights.load(block);
   const parser = new Parser(spec, 'predict', decoders);
-  const linear = new LinearBatch(spec);
+  const linear = new LinearBatch(spec, parser.encoder.rows);
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
   const { rows } = parser.encoder;
@@ -56,7 +56,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
           spec,
           rows,
           parsed,
-          linear.score(rows, (keys) => weights.pull(keys)),
+          linear.score((keys) => weights.pull(keys)),
         ),
       );
       records += rows.count + parsed.rejected.length + parsed.filtered.length;
