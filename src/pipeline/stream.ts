@@ -146,24 +146,31 @@ function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome
   );
 
   let alignedAt = Date.now();
-  const heartbeats = interval(HEARTBEAT_MS).pipe(
-    exhaustMap(async () => {
-      if (!pace) return;
-      const isAligning = cluster.isPersistent && Date.now() - alignedAt >= config.state.alignEvery;
-      if (isAligning) alignedAt = Date.now();
+  async function beat(): Promise<void> {
+    if (!pace) return;
+    if (cluster.isPersistent && Date.now() - alignedAt >= config.state.alignEvery) {
+      alignedAt = Date.now();
       // A shard logs and counts a checkpoint that it cannot write, and learning goes on.
-      if (isAligning)
-        await cluster
-          .checkpoint()
-          .catch((error: unknown) => parts.log.warn(`No aligned checkpoint was taken: ${messageOf(error)}`));
-      await heartbeat(parts);
-      onProgress();
+      await cluster
+        .checkpoint()
+        .catch((error: unknown) => parts.log.warn(`No aligned checkpoint was taken: ${messageOf(error)}`));
+    }
+    await heartbeat(parts);
+    onProgress();
+  }
+
+  let lastBeat: Promise<unknown> = Promise.resolve();
+  const heartbeats = interval(HEARTBEAT_MS).pipe(
+    exhaustMap(() => {
+      lastBeat = beat().catch(fail);
+      return lastBeat;
     }),
-    catchError(fail),
     ignoreElements(),
   );
 
   const conclusion = defer(async () => {
+    // A beat that outlived its attempt would hold the fences, or put its stale statuses in the place of newer ones.
+    await lastBeat;
     if (problem !== undefined) throw problem;
     if (!pace) return;
     if (cluster.isPersistent) await cluster.checkpoint();
