@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type FileHandle, open, rename, rm } from 'node:fs/promises';
+import { type FileHandle, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { FreshetError, failure, messageOf, usageError } from '../errors.js';
@@ -49,8 +49,11 @@ export async function commitFile(temporary: string, path: string): Promise<void>
 
 /** Writes all of the bytes or leaves the path as it was. */
 export async function writeAtomically(path: string, parts: AsyncIterable<Uint8Array>): Promise<void> {
-  const temporary = temporaryName(path);
+  // A rename would put a file in the place of a link, a pipe or a device.
+  const target = await realpath(path).catch(() => path);
+  const temporary = temporaryName(target);
   try {
+    if ((await stat(path).catch(() => undefined))?.isFile() === false) return await writeFile(path, parts);
     const file = await open(temporary, 'wx');
     try {
       for await (const part of parts) await file.writeFile(part);
@@ -58,7 +61,7 @@ export async function writeAtomically(path: string, parts: AsyncIterable<Uint8Ar
     } finally {
       await file.close();
     }
-    await commitFile(temporary, path);
+    await commitFile(temporary, target);
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => {});
     if (error instanceof FreshetError) throw error;
