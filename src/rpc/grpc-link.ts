@@ -90,6 +90,9 @@ export class GrpcLink implements ShardLink {
     if (error.code === status.UNAUTHENTICATED)
       return usageError(`${shard} refused the token. Set shards.token to the shard's own.`);
     if (error.code === status.FAILED_PRECONDITION) return failure(`${shard}: ${error.details}`);
+    // The same message would be too large the next time.
+    if (error.code === status.RESOURCE_EXHAUSTED && /larger than max/.test(error.details))
+      return failure(`${shard} refused a message: ${error.details}. Lower training.batchSize, or use more shards.`);
     if (error.code === status.UNIMPLEMENTED)
       return usageError(`${this.address} is not a Freshet shard. Check the address.`);
     const cause = error.details.replace(

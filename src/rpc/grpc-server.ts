@@ -1,5 +1,6 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { createHash, timingSafeEqual, X509Certificate } from 'node:crypto';
 import { BlockList, isIP } from 'node:net';
+import { createSecureContext } from 'node:tls';
 import { promisify } from 'node:util';
 import {
   logVerbosity,
@@ -11,7 +12,7 @@ import {
 } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { splitAddress } from '../config/values.js';
-import { failure, messageOf } from '../errors.js';
+import { failure, messageOf, usageError } from '../errors.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME } from './grpc-service.js';
 import { PROTOCOL_VERSION, type Responder, type Security } from './link.js';
@@ -62,13 +63,25 @@ async function exchange(call: ServerDuplexStream<Request, Reply>, responder: Res
   call.end();
 }
 
+function credentialsOf({ tls }: Security): ServerCredentials {
+  if (!tls) return ServerCredentials.createInsecure();
+  const { ca, cert = '', key = '' } = tls;
+  try {
+    createSecureContext({ cert, key });
+    if (ca) new X509Certificate(ca);
+  } catch (error) {
+    throw usageError(
+      `The TLS files cannot be used: ${messageOf(error)}. Give PEM files, and the certificate's own key.`,
+    );
+  }
+  const pair = { cert_chain: Buffer.from(cert), private_key: Buffer.from(key) };
+  return ServerCredentials.createSsl(ca ? Buffer.from(ca) : null, [pair], Boolean(ca));
+}
+
 /** Serves a shard, with gRPC's standard health service beside it. */
-export async function serveGrpc(
-  address: string,
-  { tls, token }: Security,
-  connect: () => Responder,
-): Promise<ShardServer> {
+export async function serveGrpc(address: string, security: Security, connect: () => Responder): Promise<ShardServer> {
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
+  const credentials = credentialsOf(security);
   const server = new Server(CHANNEL_OPTIONS);
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   let streams = 0;
@@ -79,7 +92,7 @@ export async function serveGrpc(
         const refusal =
           streams >= MAX_STREAMS
             ? { code: status.RESOURCE_EXHAUSTED, details: `more than ${MAX_STREAMS} streams` }
-            : objection(call, token);
+            : objection(call, security.token);
         if (refusal) {
           call.emit('error', refusal);
           return;
@@ -96,10 +109,6 @@ export async function serveGrpc(
     },
   );
   try {
-    const pair = { cert_chain: Buffer.from(tls?.cert ?? ''), private_key: Buffer.from(tls?.key ?? '') };
-    const credentials = tls
-      ? ServerCredentials.createSsl(tls.ca ? Buffer.from(tls.ca) : null, [pair], Boolean(tls.ca))
-      : ServerCredentials.createInsecure();
     const port = await promisify(server.bindAsync.bind(server))(address, credentials);
     return { address: address.replace(/\d+$/, String(port)), close: () => server.forceShutdown() };
   } catch (error) {

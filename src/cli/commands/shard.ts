@@ -32,6 +32,8 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
       'Give it TLS (--tls-cert, --tls-key) or a token (--token-file, FRESHET_SHARD_TOKEN), or accept that with --insecure';
     throw usageError(`On ${listen}, anyone who can reach this shard could read and change the model. ${remedy}.`);
   }
+  if (!isLoopback(listen) && !ca && !security.token)
+    log.warn(`Anyone who can reach ${listen} can read and change the model. A token or --tls-ca would keep them out.`);
   const stop = stopSignal(log);
   // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.
   const isRoot = state !== undefined && !holdsCheckpoints(state) && shardFoldersIn(state).length > 0;
