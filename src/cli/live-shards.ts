@@ -1,5 +1,5 @@
 import type { Override } from '../config/parse.js';
-import { usageError } from '../errors.js';
+import { failure, isInterruption, messageOf, usageError } from '../errors.js';
 import { reachShards } from '../pipeline/shard-group.js';
 import type { Cluster } from '../shards/cluster.js';
 import { type Flags, loadConfig } from './settings.js';
@@ -19,5 +19,12 @@ export async function withLiveShards<Result>(
   if (!shards.addresses)
     throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
   const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);
-  return work(group.cluster).finally(group.close);
+  try {
+    return await work(group.cluster);
+  } catch (error) {
+    if (!isInterruption(error)) throw error;
+    throw failure(`Giving up: ${messageOf(error)}. Check that the shards run and that shards.tls fits them.`, error);
+  } finally {
+    await group.close();
+  }
 }
