@@ -6,6 +6,9 @@ export const PROTOCOL_VERSION = 1;
 /** A batch's million keys and their gradients fit, with room for one more row at the largest limit. */
 export const MAX_MESSAGE_BYTES = 96 << 20;
 
+/** As the name of a download, the checkpoint that a shard keeps however many it writes meanwhile. */
+export const NEWEST_ALIGNED = 'aligned';
+
 /** A caller's way to one shard. */
 export interface ShardLink {
   /**

@@ -1,4 +1,5 @@
 import { mkdir } from 'node:fs/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { failure, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import { wordsOf } from '../rpc/link.js';
@@ -21,11 +22,15 @@ export function foldersOf(roots: string[]): CheckpointFolder[] {
   });
 }
 
-/** Puts one item for each shard in order, and checks that they make a whole model. */
-function inOrder<Item extends { header: CheckpointHeader }>(items: Item[]): Item[] {
+/** Puts one item for each shard in order, and checks that they are of one model: with `needsAll`, the whole of it. */
+function inOrder<Item extends { header: CheckpointHeader }>(items: Item[], needsAll = true): Item[] {
   const sorted = items.toSorted((a, b) => a.header.index - b.header.index);
   const found = sorted.map(({ header }) => `${header.index} of ${header.count}`).join(', ');
-  if (!sorted.every(({ header }, index) => header.index === index && header.count === sorted.length)) {
+  const { count } = sorted[0].header;
+  const isOneEach = sorted.every(
+    ({ header }, at) => header.count === count && header.index !== sorted[at - 1]?.header.index,
+  );
+  if (!isOneEach || (needsAll && sorted.length < count)) {
     throw usageError(`These folders hold shard ${found}. Give the folder of every shard, once.`);
   }
   if (new Set(sorted.map(({ header }) => header.settings.model)).size > 1)
@@ -37,7 +42,7 @@ function inOrder<Item extends { header: CheckpointHeader }>(items: Item[]): Item
 export async function readStates(roots: string[], log: Log, needsAll: boolean): Promise<RestoredState[]> {
   const states: RestoredState[] = [];
   for (const folder of foldersOf(roots)) states.push((await readNewest(folder, log)).restored as RestoredState);
-  return needsAll ? inOrder(states) : states;
+  return inOrder(states, needsAll);
 }
 
 export function modelOf(states: RestoredState[]): Model {
@@ -54,7 +59,7 @@ export function modelOf(states: RestoredState[]): Model {
   };
 }
 
-interface Located {
+export interface Located {
   folder: CheckpointFolder;
   name: string;
   header: CheckpointHeader;
@@ -78,14 +83,13 @@ export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
 /** The newest checkpoints, one in each folder, that hold exactly the same rows. */
 async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Located[]> {
   const [first, ...others] = await Promise.all(folders.map(headersIn));
-  const contentOf = ({ header }: Located): string => JSON.stringify([header.generation, header.applied]);
+  // Slots are copied as they are, and mean other weights under other optimiser settings.
+  const contentOf = ({ header }: Located): unknown => [header.generation, header.applied, header.settings.optimizer];
+  const agree = (a: Located, b: Located): boolean => isDeepStrictEqual(contentOf(a), contentOf(b));
   for (const candidate of first) {
-    const set = [
-      candidate,
-      ...others.flatMap((list) => list.find((other) => contentOf(other) === contentOf(candidate)) ?? []),
-    ];
+    const set = [candidate, ...others.flatMap((list) => list.find((other) => agree(other, candidate)) ?? [])];
     if (set.length < folders.length) continue;
-    if ([first, ...others].some(([newest]) => contentOf(newest) !== contentOf(candidate))) {
+    if ([first, ...others].some(([newest]) => !agree(newest, candidate))) {
       log.warn(
         `The newest checkpoints are not aligned. Using those of ${new Date(candidate.header.time).toISOString()}; a trainer will replay the rest.`,
       );

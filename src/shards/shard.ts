@@ -15,8 +15,8 @@ import type {
   Seek,
   StatusRequest,
 } from '../rpc/generated/shard.js';
-import { bytesOf, type Responder } from '../rpc/link.js';
-import { type CheckpointStore, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
+import { bytesOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
+import { type CheckpointStore, isAlignedName, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
 import { offsetOf } from './ranges.js';
@@ -33,6 +33,8 @@ import {
 } from './validation.js';
 
 const TICK_MS = 250;
+/** Trainers send a heartbeat each second. After this much silence none is running, and keys stop growing idle. */
+const UNATTENDED_MS = 5000;
 const FULL: StatusRequest = { full: true, watermarksOf: [] };
 
 /** One link's batch between its pull and its push. */
@@ -50,6 +52,7 @@ export class Shard {
   private pushes = 0;
   private refusedPushes = 0;
   private meanStaleness = 0;
+  private heardAt = -Infinity;
   private ticker: NodeJS.Timeout | undefined;
   private isClosed = false;
 
@@ -103,13 +106,14 @@ export class Shard {
     const { state } = this;
     if (!state) return;
     const { expired } = state.keys;
-    state.keys.advance(TICK_MS / 1000);
+    if (Date.now() - this.heardAt < UNATTENDED_MS) state.keys.advance(TICK_MS / 1000);
     if (state.keys.expired > expired) this.touch();
     // The checkpointer logs and counts a failure, and the next interval tries again.
     if (!this.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs)) this.save().catch(() => {});
   }
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {
+    this.heardAt = Date.now();
     if (request.status) return this.status(request.status);
     this.checkCurrent(request);
     if (request.pull) return this.pull(request.pull, caller);
@@ -276,7 +280,7 @@ export class Shard {
 
   private async download({ name, offset }: FilePart): Promise<Reply> {
     const { store } = this.persistent();
-    const chosen = name || (await store.list())[0];
+    const chosen = name === NEWEST_ALIGNED ? (await store.list()).find(isAlignedName) : name || (await store.list())[0];
     insist(chosen && isCheckpointName(chosen), 'it has no such checkpoint');
     const data = await store.readPart(chosen, offset);
     return { file: { name: chosen, offset, data, last: data.length < PART_BYTES } };
@@ -309,7 +313,10 @@ export class Shard {
     }));
     return {
       status: {
-        ...{ index, count, boot, watermarks },
+        index,
+        count,
+        boot,
+        watermarks,
         generation: state?.generation ?? 0,
         persistent: checkpointer !== undefined,
         settings: full ? state?.settings : undefined,

@@ -27,6 +27,7 @@ export interface CheckpointStore {
 }
 
 export const isCheckpointName = (name: string): boolean => CHECKPOINT_NAME.test(name);
+export const isAlignedName = (name: string): boolean => name.includes('-aligned');
 
 function namesIn(folder: string): string[] {
   try {
@@ -79,10 +80,15 @@ export class CheckpointFolder implements CheckpointStore {
     return readFrames(join(this.place, name), CHECKPOINT);
   }
 
+  /** Reading it through checks every checksum. */
+  async verify(name: string): Promise<void> {
+    for await (const _ of this.read(name));
+  }
+
   async write(frames: Iterable<Frame>, isAligned: boolean, keep: number): Promise<void> {
     await writeFrames(await this.nextPath(isAligned), CHECKPOINT, frames);
     const names = await this.list();
-    const newestAligned = names.find((name) => name.includes('-aligned'));
+    const newestAligned = names.find(isAlignedName);
     for (const name of names.slice(keep)) if (name !== newestAligned) await rm(join(this.place, name), { force: true });
   }
 

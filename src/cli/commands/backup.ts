@@ -1,8 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { failure } from '../../errors.js';
+import { failure, usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
 import type { FilePart } from '../../rpc/generated/shard.js';
+import { NEWEST_ALIGNED } from '../../rpc/link.js';
 import { type ShardClient, settleAll } from '../../shards/client.js';
 import { CheckpointFolder, createStateFolder, shardFolder } from '../../storage/checkpoint-folder.js';
 import { writeAtomically } from '../../storage/container.js';
@@ -10,10 +11,10 @@ import { withLiveShards } from '../live-shards.js';
 import { printLines } from '../process.js';
 import type { Flags } from '../settings.js';
 
-async function download(shard: ShardClient, folder: string): Promise<void> {
+async function download(shard: ShardClient, folder: string, isAligned: boolean): Promise<void> {
   const part = async (name: string, offset: number): Promise<FilePart> =>
     (await shard.call({ download: { name, offset, data: new Uint8Array(0), last: false } })).file as FilePart;
-  const first = await part('', 0);
+  const first = await part(isAligned ? NEWEST_ALIGNED : '', 0);
   async function* parts(): AsyncIterable<Uint8Array> {
     let current = first;
     for (; !current.last; current = await part(first.name, current.offset + current.data.length)) yield current.data;
@@ -22,8 +23,7 @@ async function download(shard: ShardClient, folder: string): Promise<void> {
   if (!/^[\w-]+\.bin$/.test(first.name)) throw failure(`Shard ${shard.name} sent no checkpoint. Check its address.`);
   await mkdir(folder);
   await writeAtomically(join(folder, first.name), parts());
-  // Reading it through checks every checksum.
-  for await (const _ of new CheckpointFolder(folder).read(first.name));
+  await new CheckpointFolder(folder).verify(first.name);
 }
 
 export default async function backup([addresses]: [string[]], flags: Flags, log: Log): Promise<void> {
@@ -31,9 +31,12 @@ export default async function backup([addresses]: [string[]], flags: Flags, log:
   await withLiveShards(addresses, flags, (cluster) =>
     createStateFolder(out, async (draft) => {
       await cluster.connect();
-      if (!(await cluster.checkpoint()))
-        log.warn('The checkpoints could not be aligned. They restore as well, but cannot be resharded.');
-      await settleAll(cluster.shards.map((shard, index) => download(shard, shardFolder(draft, index))));
+      const forgetful = cluster.shards.find((_, index) => !cluster.statuses[index].persistent);
+      if (forgetful)
+        throw usageError(`Shard ${forgetful.name} keeps no state. Start it with --state, or use "freshet export".`);
+      const isAligned = await cluster.checkpoint();
+      if (!isAligned) log.warn('The checkpoints could not be aligned. They restore as well, but cannot be resharded.');
+      await settleAll(cluster.shards.map((shard, index) => download(shard, shardFolder(draft, index), isAligned)));
     }),
   );
   await printLines([`Wrote ${out}`]);
