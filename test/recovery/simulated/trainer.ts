@@ -1,0 +1,86 @@
+import { optimizerSettings } from '../../../src/optimizers/registry.js';
+import { Agreement } from '../../../src/pipeline/agreement.js';
+import { Credit } from '../../../src/pipeline/credit.js';
+import { learningStream } from '../../../src/pipeline/stream.js';
+import { ShardClient } from '../../../src/shards/client.js';
+import { Cluster } from '../../../src/shards/cluster.js';
+import { sleep } from '../../../src/waiting.js';
+import { Learner } from '../../../src/workers/learner.js';
+import { QUIET } from './machine.js';
+import { FaultyLink } from './network.js';
+import { TopicSource } from './topic.js';
+
+/** A trainer's process: the production stream, with its workers on this thread. */
+export class TrainerProcess {
+  assigned = [];
+  isStalled = false;
+  hasEnded = false;
+  error: unknown;
+  readonly credit = new Credit(1 << 20);
+  private gate: Promise<unknown> | undefined;
+  private readonly stopping = new AbortController();
+  private readonly links = [];
+  private readonly subscription;
+
+  constructor({ config, topic, machines, chance, faultRate, onAcknowledged, onDeadLetter }) {
+    const clients = () =>
+      machines.map((machine, index) => {
+        this.links.push(new FaultyLink(machine, this, chance, faultRate));
+        return new ShardClient(this.links.at(-1), String(index));
+      });
+    const cluster = new Cluster(clients());
+    const source = new TopicSource(topic, this, chance, onAcknowledged);
+    const reject = async (records) => records.forEach(onDeadLetter);
+    const learners = Array.from({ length: config.training.workers }, () => new Learner(clients(), {}, reject));
+    const pool = {
+      size: learners.length,
+      allocate: (bytes) => new Uint8Array(bytes),
+      process: (batch) => chance.pick(learners.slice(0, batch.lanes)).process(batch),
+      cancel() {},
+    };
+    const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
+    const prepare = async (signal) => {
+      const spec = await agreement.reach(signal);
+      const optimizer = optimizerSettings(config.model.optimizer, spec);
+      const stamps = cluster.shards.map(({ stamp }) => stamp);
+      for (const learner of learners)
+        learner.assign({ model: config.name, spec, optimizer, stamps, wantsPredictions: false });
+      return spec;
+    };
+    const parts = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };
+    this.subscription = learningStream({ ...parts, stop: this.stopping.signal }).subscribe({
+      next: ({ fate }) => fate === 'replayed' && chance.note('replayed batch'),
+      error: (error) => this.end(error),
+      complete: () => this.end(),
+    });
+  }
+
+  running() {
+    return this.gate;
+  }
+
+  async stall(milliseconds) {
+    this.isStalled = true;
+    const gate = sleep(milliseconds);
+    this.gate = gate;
+    await gate;
+    this.isStalled = false;
+    if (this.gate === gate) this.gate = undefined;
+  }
+
+  stop() {
+    this.stopping.abort();
+  }
+
+  kill() {
+    this.gate = new Promise(() => {});
+    this.subscription.unsubscribe();
+    this.end();
+  }
+
+  private end(error?) {
+    this.error = error;
+    this.hasEnded = true;
+    for (const link of this.links) link.close();
+  }
+}

@@ -1,0 +1,74 @@
+import { beforeAll, expect, test, vi } from 'vitest';
+import { Chance } from './simulated/chance.js';
+import { FEATURES, randomTopic, rowAt } from './simulated/topic.js';
+import { STORM_MS, World } from './simulated/world.js';
+
+/** A parser reserves so much memory that each new one costs a full collection. Runs therefore pass the real ones on. */
+const parsers = vi.hoisted(() => ({ made: new Map(), spare: new Map() }));
+vi.mock('../../src/formats/parser.js', async (importOriginal) => {
+  const real = await importOriginal();
+  function Parser(spec, ...rest) {
+    const kind = JSON.stringify([spec, rest]);
+    const reused = parsers.spare.get(kind)?.pop();
+    if (reused) return reused;
+    const parser = new real.Parser(spec, ...rest);
+    parsers.made.set(kind, [...(parsers.made.get(kind) ?? []), parser]);
+    return parser;
+  }
+  return { ...real, Parser };
+});
+
+/* To replay one seed: SEED=123 npm test -- test/recovery/simulation.test.ts */
+const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : Array.from({ length: 1000 }, (_, seed) => seed);
+
+const FAULTS = [
+  ...['lost request', 'lost reply', 'repeated message', 'reordered message'],
+  ...['shard killed', 'checkpoint cut short', 'fallback from a damaged checkpoint', 'lost disk', 'full disk'],
+  ...['trainer killed', 'trainer stalled', 'trainer stopped'],
+  ...['dropped repeat', 'replayed batch', 'OVERLAP refusal', 'STALE refusal', 'BUSY refusal'],
+  'checkpoints aligned in the storm',
+];
+
+let names: Map<string, string>;
+
+/** Finds each feature's key without knowing the hash: in a calm run, the nth feature is the one with n examples. */
+beforeAll(async () => {
+  const rows = FEATURES.flatMap((feature, at) => Array(at + 1).fill(feature)).map((feature, offset) =>
+    rowAt(offset, 0, [feature], offset % 2),
+  );
+  const chance = Object.assign(new Chance(0), { isStormy: false });
+  const counts = await new World(chance, [{ name: 'calm', index: 0, origin: 0, rows, end: rows.length }]).run();
+  names = new Map(
+    [...counts].map(([key, count]) => [key, count === rows.length ? 'bias' : String(FEATURES[count - 1])]),
+  );
+  expect([...names.values()].sort()).toEqual(['bias', ...FEATURES.map(String)].sort());
+});
+
+async function simulate(seed) {
+  parsers.spare = new Map([...parsers.made].map(([kind, list]) => [kind, [...list]]));
+  const chance = new Chance(seed);
+  const topic = randomTopic(chance, STORM_MS);
+  const counts = await new World(chance, topic).run();
+  const truth = {};
+  for (const { features } of topic.flatMap(({ rows }) => rows))
+    for (const name of features ? ['bias', ...features] : []) truth[name] = (truth[name] ?? 0) + 1;
+  expect(Object.fromEntries([...counts].map(([key, count]) => [names.get(key) ?? key, count]))).toEqual(truth);
+  return chance;
+}
+
+test('every example counts once through lost messages, restarts and rebalances', { timeout: 600_000 }, async () => {
+  const seedsWith = Object.fromEntries(FAULTS.map((fault) => [fault, 0]));
+  for (const seed of SEEDS) {
+    const { faults } = await simulate(seed).catch((error) => {
+      error.message = `SEED=${seed}: ${error.message}`;
+      throw error;
+    });
+    for (const fault of FAULTS) if (faults[fault]) seedsWith[fault]++;
+  }
+  if (process.env.SEED) return;
+  for (const fault of FAULTS) expect(seedsWith[fault], `seeds with: ${fault}`).toBeGreaterThanOrEqual(50);
+});
+
+test('a seed repeats its run', async () => {
+  for (const seed of [1, 2, 3]) expect(await simulate(seed)).toEqual(await simulate(seed));
+});
