@@ -28,8 +28,11 @@ function unsnappy(packed: Buffer, limit: number): Buffer {
   return parts.length === 1 ? parts[0] : Buffer.concat(parts);
 }
 
+const LZ4_MAGIC = 0x184d2204;
+
 /** The library takes no limit, so the frame's blocks are counted first: each unpacks to the frame's block size at most. */
 function unlz4(packed: Buffer, limit: number): Buffer {
+  if (packed.readUInt32LE(0) !== LZ4_MAGIC) throw new Error('it is not an LZ4 frame');
   const flags = packed[4];
   const blockBytes = 1 << (8 + 2 * ((packed[5] >> 4) & 7));
   let most = 0;
@@ -45,26 +48,51 @@ function unlz4(packed: Buffer, limit: number): Buffer {
   return (load('lz4-napi') as typeof import('lz4-napi')).decompressFrameSync(packed);
 }
 
+const ZSTD_MAGIC = 0xfd2fb528;
+const ZSTD_BLOCK_BYTES = 1 << 17;
 /** The largest window that zstd's own decoder accepts by default. */
 const MAX_ZSTD_WINDOW = 1 << 27;
+
+/**
+ * fzstd allocates, and shifts after every block, whatever window a frame's header asks for. Producers ask for megabytes
+ * even for one record, so each frame is copied with a window no larger than its blocks can fill.
+ */
+function* zstdFrames(packed: Buffer, limit: number): Iterable<Buffer> {
+  for (let start = 0, at = 0; start < packed.length; start = at) {
+    if (packed.readUInt32LE(start) !== ZSTD_MAGIC) throw new Error('it is not a zstd frame');
+    const descriptor = packed[start + 4];
+    // A single segment names no window: its content size is the window.
+    const isSingle = (descriptor & 32) !== 0;
+    const sizeAt = start + (isSingle ? 5 : 6) + [0, 1, 2, 4][descriptor & 3];
+    const sizeBytes = [Number(isSingle), 2, 4, 8][descriptor >> 6];
+    let most = ZSTD_BLOCK_BYTES;
+    at = sizeAt + sizeBytes;
+    for (let header = 0; (header & 1) === 0; most += ZSTD_BLOCK_BYTES) {
+      header = packed.readUIntLE(at, 3);
+      const isRun = (header & 6) === 2;
+      at += 3 + (isRun ? 1 : header >> 3);
+    }
+    at += descriptor & 4; // The checksum.
+    const frame = Buffer.from(packed.subarray(start, at));
+    if (!isSingle) frame[5] = Math.min(frame[5], (Math.ceil(Math.log2(most)) - 10) << 3);
+    const window = isSingle ? packed.readUIntLE(sizeAt, Math.min(6, sizeBytes)) : 2 ** (10 + (frame[5] >> 3));
+    if (window > (isSingle ? limit : MAX_ZSTD_WINDOW)) throw overLimit(limit);
+    yield frame;
+  }
+}
 
 function unzstd(packed: Buffer, limit: number): Buffer {
   // Node has its own from 22.15.
   const native = (zlib as unknown as { zstdDecompressSync?: typeof zlib.gunzipSync }).zstdDecompressSync;
   if (native) return native(packed, { maxOutputLength: limit });
-  // fzstd allocates whatever window the frame's header asks for, which for a single segment is its content size.
-  const descriptor = packed[4];
-  const sizeAt = 5 + [0, 1, 2, 4][descriptor & 3];
-  const window =
-    descriptor & 32 ? packed.readUIntLE(sizeAt, [1, 2, 4, 6][descriptor >> 6]) : 2 ** (10 + (packed[5] >> 3));
-  if (window > (descriptor & 32 ? limit : MAX_ZSTD_WINDOW)) throw overLimit(limit);
   const parts: Uint8Array[] = [];
   let total = 0;
-  new Decompress((part) => {
+  const take = (part: Uint8Array): void => {
     total += part.length;
     if (total > limit) throw overLimit(limit);
     parts.push(part);
-  }).push(packed, true);
+  };
+  for (const frame of zstdFrames(packed, limit)) new Decompress(take).push(frame, true);
   return Buffer.concat(parts);
 }
 

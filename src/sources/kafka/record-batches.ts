@@ -14,6 +14,9 @@ const PRODUCER_ID = 43;
 const RECORD_COUNT = 57;
 const RECORDS = 61;
 
+/** That of the tenth byte, which is the last of a 64-bit number. */
+const MAX_VARINT_SCALE = 128 ** 9;
+
 const CODEC_BITS = 7;
 const TRANSACTIONAL = 16;
 const CONTROL = 32;
@@ -24,46 +27,53 @@ export type Values = { end: number } & (
   | { damage: Rejection; offset: number; batch: Buffer }
 );
 
-function* wholeBatches(batches: Buffer): Iterable<{ at: number; stop: number; base: number; end: number }> {
-  for (let at = 0; at + RECORDS <= batches.length; ) {
+interface Batch {
+  /** Its bytes. */
+  at: number;
+  stop: number;
+  /** Its offsets. */
+  base: number;
+  end: number;
+}
+
+function* wholeBatches({ topic, partition, batches }: Fetched): Iterable<Batch> {
+  const place = `topic ${topic}, partition ${partition}`;
+  for (let at = 0; at + MAGIC < batches.length; ) {
+    if (batches[at + MAGIC] < 2)
+      throw failure(`${place} holds records in a format from before Kafka 0.11. Copy them to a new topic.`);
     const stop = at + 12 + batches.readInt32BE(at + LENGTH);
     if (stop > batches.length) return;
-    if (batches[at + MAGIC] !== 2)
-      throw failure('The topic holds records in a format from before Kafka 0.11. Copy them to a new topic.');
     const base = batches.readUInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
-    yield { at, stop, base, end: base + batches.readInt32BE(at + LAST_OFFSET_DELTA) + 1 };
+    const end = stop < at + RECORDS ? base : base + batches.readInt32BE(at + LAST_OFFSET_DELTA) + 1;
+    // Without a sound header, there is no telling where the next batch starts or which offsets would be skipped.
+    if (batches[at + MAGIC] > 2 || end <= base || !Number.isSafeInteger(end))
+      throw failure(`${place} holds a damaged record batch. Repair the broker's log, or pass it with "freshet seek".`);
+    yield { at, stop, base, end };
     at = stop;
   }
 }
 
 /** The offset to fetch next. A batch's header covers its whole range, even where compaction has emptied it. */
-export function offsetAfter({ batches }: Fetched, from: number): number {
+export function offsetAfter(fetched: Fetched, from: number): number {
   let next = from;
-  for (const { end } of wholeBatches(batches)) next = Math.max(next, end);
+  for (const { end } of wholeBatches(fetched)) next = Math.max(next, end);
   return next;
 }
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
-function addValues(
-  data: Buffer,
-  start: number,
-  stop: number,
-  count: number,
-  base: number,
-  from: number,
-  spans: Spans,
-): void {
-  let at = start;
+function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans): void {
+  const { stop, base } = batch;
+  let { at } = batch;
   const varint = (): number => {
     let value = 0;
     for (let scale = 1, byte = 128; byte >= 128; scale *= 128) {
-      if (at >= stop) throw new Error('a record runs past its batch');
+      if (at >= stop || scale > MAX_VARINT_SCALE) throw new Error('a record runs past its batch');
       byte = data[at++];
       value += (byte & 127) * scale;
     }
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   };
-  for (let record = 0; record < count; record++) {
+  for (let record = 0, least = base; record < count; record++) {
     const end = varint() + at;
     at++; // Attributes.
     varint(); // The timestamp.
@@ -71,9 +81,12 @@ function addValues(
     at = Math.max(0, varint()) + at; // The key.
     const length = varint();
     if (end > stop || at + length > end || end < at) throw new Error('a record runs past its batch');
+    if (offset < least || offset >= batch.end) throw new Error('its offsets are out of order');
     if (length >= 0 && offset >= from) spans.add(at, at + length, offset, 0);
     at = end;
+    least = offset + 1;
   }
+  if (at !== stop) throw new Error('it holds more than its header says');
 }
 
 /** Follows which producers are inside an aborted transaction, as the Java consumer does. */
@@ -112,17 +125,18 @@ export function* valuesOf(fetched: Fetched, from: number, limit: number, spans =
     yielded = covered;
     spans.count = 0;
   }
-  for (const { at, stop, base, end } of wholeBatches(batches)) {
+  for (const batch of wholeBatches(fetched)) {
+    const { at, stop, base, end } = batch;
     const count = batches.readInt32BE(at + RECORD_COUNT);
-    const isSkipped = aborts.hides(batches, at, end) || end <= from || count === 0;
+    const isSkipped = aborts.hides(batches, at, end) || end <= covered || count === 0;
     const codec = isSkipped ? 0 : batches.readInt16BE(at + ATTRIBUTES) & CODEC_BITS;
     if (codec !== 0) yield* flush(plain);
     const kept = spans.count;
     let unpacked: Buffer | undefined;
     try {
       unpacked = codec === 0 ? undefined : decompress(codec, batches.subarray(at + RECORDS, stop), limit);
-      if (unpacked) addValues(unpacked, 0, unpacked.length, count, base, from, spans);
-      else if (!isSkipped) addValues(batches, at + RECORDS, stop, count, base, from, spans);
+      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans);
+      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'MODULE_NOT_FOUND' || /native binding/.test(messageOf(error))) {
         throw failure(
