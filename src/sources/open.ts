@@ -17,7 +17,8 @@ export async function openSource(
   if (simulate) return new SimulatorSource(simulate, simulate.seed ?? config.seed);
   if (!kafka) return FileSource.open(files ?? [], { input, epochs: config.training.epochs, decodedFormat, log });
   const { KafkaSource } = await import('./kafka/source.js');
-  return KafkaSource.open(kafka, { input, group: kafka.group ?? `freshet-${config.name}`, decodedFormat, log });
+  const group = kafka.group ?? `freshet-${config.name}`;
+  return KafkaSource.open(kafka, { input, group, isAlone: !config.shards.addresses, decodedFormat, log });
 }
 
 export async function openDeadLetters(

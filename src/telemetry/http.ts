@@ -2,15 +2,15 @@ import Fastify from 'fastify';
 import { splitAddress } from '../config/values.js';
 import { failure, messageOf } from '../errors.js';
 import type { Metrics } from './metrics.js';
-import { clusterQuality, type PipelineView } from './view.js';
+import { clusterQuality, isReady, type PipelineView } from './view.js';
 
 const DEFAULT_ADDRESS = { host: '127.0.0.1', port: 9464 };
 
 function statusOf(view: PipelineView): object {
-  const { name, isReady, totals, source } = view;
+  const { name, totals, source } = view;
   return {
     pipeline: name,
-    ready: isReady,
+    ready: isReady(view),
     examples: totals.examples,
     examplesPerSecond: Math.round(totals.examplesPerSecond()),
     replayed: totals.replayed,
@@ -37,7 +37,7 @@ export async function serveHttp(
   app.get('/', (_, reply) => reply.redirect('/v1/status'));
   app.get('/metrics', async (_, reply) => reply.type(metrics.contentType).send(await metrics.render()));
   app.get('/healthz', () => 'ok\n');
-  app.get('/readyz', (_, reply) => reply.code(view.isReady ? 200 : 503).send(view.isReady ? 'ready\n' : 'not ready\n'));
+  app.get('/readyz', (_, reply) => (isReady(view) ? 'ready\n' : reply.code(503).send('not ready\n')));
   app.get('/v1/status', () => statusOf(view));
   try {
     const url = await app

@@ -3,7 +3,7 @@ import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Outcome } from '../workers/learner.js';
-import { clusterQuality, type PipelineView } from './view.js';
+import { clusterQuality, isReady, type PipelineView } from './view.js';
 
 type Labels = Record<string, string | number>;
 /** A value that is undefined or not finite is left out. */
@@ -15,7 +15,7 @@ const FIGURES: [name: string, figure: keyof Figures, help: string][] = [
   ['normalized_entropy', 'normalizedEntropy', 'Log loss over that of the observed rate'],
   ['calibration_ratio', 'calibration', 'Predicted over observed rate'],
   ['rmse', 'rmse', 'Root mean squared error'],
-  ['examples', 'examples', 'Number'],
+  ['examples', 'examples', 'The count'],
 ];
 
 const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
@@ -103,7 +103,7 @@ export class Metrics {
   private defineFlow(): void {
     const { view } = this;
     const { totals } = view;
-    this.define('ready', 'Whether the broker and the shards answer', [], () => Number(view.isReady));
+    this.define('ready', 'Whether the broker and the shards answer', [], () => Number(isReady(view)));
     this.define('examples_total', 'Examples that this process has learned', [], () => totals.examples);
     this.define('examples_per_second', 'Its rate over the last five seconds', [], () => totals.examplesPerSecond());
     this.define(
@@ -167,7 +167,7 @@ export class Metrics {
         const over = span === 'rolling' ? 'the latest examples' : 'all examples';
         this.define(
           `${span}_${name}`,
-          `${help} of ${over}, each scored before it was learned`,
+          `${help}, for ${over}, each scored before it was learned`,
           ['model', 'scope'],
           () => this.qualities.map(([scope, quality]) => [{ model, scope }, quality?.[span][figure]]),
         );

@@ -8,13 +8,15 @@ export interface PipelineView {
   readonly name: string;
   readonly totals: Totals;
   readonly source: Source | undefined;
-  /** Whether its broker and shards answer. */
+  /** Whether its shards answer, and nothing has interrupted learning. */
   readonly isReady: boolean;
   readonly credit: { rows: number; bytes: number };
   /** The latest word from each shard. */
   shardStatuses(): Status[];
   workerActivity(): { active: number; idle: number }[];
 }
+
+export const isReady = (view: PipelineView): boolean => view.isReady && view.source?.isConnected !== false;
 
 /** The figures of all trainers together, which shard 0 keeps. */
 export function clusterQuality(view: PipelineView): Quality | undefined {

@@ -90,8 +90,14 @@ async function openTopic(flags: ProduceFlags, log: Log): Promise<Destination> {
     await loadConfig(pipeline, { set: flags.set?.filter((one) => one.startsWith('source.kafka')) }, base)
   ).source;
   if (!kafka) throw usageError(`${pipeline} has no Kafka source. Give --brokers and --topic.`);
+  const { FIRST_CONTACT_MS } = await import('../../sources/kafka/client.js');
   const { TopicWriter } = await import('../../sources/kafka/producer.js');
-  const writer = new TopicWriter(kafka, kafka.topic[0], { partitions, gzip, timeout: 20_000 }, log);
+  const writer = new TopicWriter(
+    kafka,
+    kafka.topic[0],
+    { partitions, gzip, timeout: kafka.timeout, firstTimeout: FIRST_CONTACT_MS },
+    log,
+  );
   const write = (rows: Buffer[]): Promise<void> => {
     const records = Array.from({ length: Math.ceil(rows.length / perRecord) }, (_, at) =>
       rows.slice(at * perRecord, (at + 1) * perRecord),

@@ -8,12 +8,17 @@ import { printable } from '../../telemetry/log.js';
 import { printLines } from '../process.js';
 import { type Flags, loadConfig } from '../settings.js';
 
+function parseTarget(text: string): 'start' | 'end' | number {
+  if (text === 'start' || text === 'end') return text;
+  if (/^\d{12,13}$/.test(text)) return Number(text);
+  // parseTime serves features, which have no use for parts of a second.
+  const time = parseTime(text, undefined) + Math.round(1000 * Number(`0.${/:\d\d[.,](\d+)/.exec(text)?.[1] ?? 0}`));
+  if (time >= 0) return time;
+  throw usageError(`--to ${quote(text)} is not start, end or a time since 1970. Write a time as 2026-03-01T12:00:00Z.`);
+}
+
 export default async function seek([pipeline]: [string], flags: Flags, log: Log): Promise<void> {
-  const text = flags.to as string;
-  const to =
-    text === 'start' || text === 'end' ? text : /^\d{12,13}$/.test(text) ? Number(text) : parseTime(text, undefined);
-  if (Number.isNaN(to))
-    throw usageError(`--to ${quote(text)} is not start, end or a time. Write a time as 2026-03-01T12:00:00Z.`);
+  const to = parseTarget(flags.to as string);
   const config = await loadConfig(pipeline, flags);
   if (!config.state.dir && !config.shards.addresses) {
     throw usageError(

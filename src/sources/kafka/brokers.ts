@@ -3,7 +3,7 @@ import type { KafkaConfig } from '../../config/schema.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { Patience, within } from '../../waiting.js';
-import { createKafka, refuseHopeless, rootCause, unreachable } from './client.js';
+import { createKafka, FIRST_CONTACT_MS, refuseHopeless, rootCause, unreachable } from './client.js';
 import {
   type Exchange,
   FETCH_KEY,
@@ -42,8 +42,6 @@ export interface TopicPartition {
   high: number;
 }
 
-/** A wrong address should show at once, while a broker that was there is worth waiting for. */
-const FIRST_CONTACT_MS = 10_000;
 const MISSING_TOPIC_MS = 3000;
 
 export const partitionName = (topic: string, partition: number): string => `topic ${topic}, partition ${partition}`;
@@ -52,6 +50,8 @@ export const partitionName = (topic: string, partition: number): string => `topi
 export class Brokers {
   private connections: Promise<{ cluster: Cluster; admin: Admin }> | undefined;
   private hasAnswered = false;
+  /** False from a failure until the next call that succeeds. */
+  isAnswering = false;
 
   constructor(
     private readonly config: KafkaConfig,
@@ -79,26 +79,28 @@ export class Brokers {
   async close(): Promise<void> {
     const { connections } = this;
     this.connections = undefined;
+    this.isAnswering = false;
     const closed = connections?.then(({ cluster, admin }) => Promise.all([cluster.disconnect(), admin.disconnect()]));
     await within(2000, Promise.allSettled([closed]));
   }
 
   /** Repeats a call through an outage. It gives undefined if the signal comes first. */
   async patiently<Result>(call: () => Promise<Result>, signal?: AbortSignal): Promise<Result | undefined> {
-    const { timeout, topic } = this.config;
+    const { timeout, brokers } = this.config;
     const outage = new Patience(this.hasAnswered ? timeout : Math.min(timeout, FIRST_CONTACT_MS));
     const absence = new Patience(this.hasAnswered ? timeout : MISSING_TOPIC_MS);
     while (!signal?.aborted) {
       try {
         const result = await call();
-        this.hasAnswered = true;
+        this.hasAnswered = this.isAnswering = true;
         return result;
       } catch (error) {
         await this.close();
         refuseHopeless(error, this.config);
-        const isMissing = rootCause(error).type === 'UNKNOWN_TOPIC_OR_PARTITION';
+        const { type, topic = this.config.topic.join(' or ') } = rootCause(error);
+        const isMissing = type === 'UNKNOWN_TOPIC_OR_PARTITION';
         const problem = isMissing
-          ? `${topic.length > 1 ? 'One of the topics' : 'The topic'} ${topic.join(', ')} does not exist on ${this.config.brokers.join(', ')}`
+          ? `The topic ${topic} does not exist on ${brokers.join(', ')}`
           : unreachable(error, this.config);
         if (await (isMissing ? absence : outage).wait(signal, () => this.log.warn(`${problem}. Trying again.`)))
           continue;
@@ -114,17 +116,17 @@ export class Brokers {
   /** Every partition of the source's topics, as it is now. */
   async describe(): Promise<TopicPartition[]> {
     const { cluster, admin } = await this.connect();
-    await cluster.addMultipleTargetTopics(this.config.topic);
+    // One at a time, since kafkajs does not say which of several is missing.
+    for (const topic of this.config.topic) {
+      await cluster.addMultipleTargetTopics([topic]).catch((error: unknown) => {
+        throw Object.assign(rootCause(error), { topic });
+      });
+    }
     await cluster.refreshMetadata();
     const described: TopicPartition[] = [];
     for (const topic of new Set(this.config.topic)) {
       const partitions = cluster.findTopicPartitionMetadata(topic).toSorted((a, b) => a.partitionId - b.partitionId);
-      const broker = await cluster.findBroker({ nodeId: partitions[0].leader });
-      if (broker.versions[FETCH_KEY].maxVersion < FETCH_VERSION)
-        throw failure('This broker is older than Kafka 2.3. Upgrade it.');
-      const hasIds = broker.versions[METADATA_KEY].maxVersion >= TOPIC_ID_VERSION;
-      const id = hasIds ? (await broker.connectionPool.send(topicIdRequest(topic))).id : 'unknown';
-      const identity = `topic id ${id} in cluster ${cluster.brokerPool.metadata.clusterId}`;
+      const identity = await this.identify(topic, partitions[0].leader);
       const offsets = new Map((await admin.fetchTopicOffsets(topic)).map((offset) => [offset.partition, offset]));
       for (const { partitionId: partition, leader } of partitions) {
         const offset = offsets.get(partition);
@@ -141,6 +143,17 @@ export class Brokers {
       }
     }
     return described;
+  }
+
+  /** What tells a topic from another of its name, as one of its leaders sees it. */
+  async identify(topic: string, leader: number): Promise<string> {
+    const { cluster } = await this.connect();
+    const broker = await cluster.findBroker({ nodeId: leader });
+    if (broker.versions[FETCH_KEY].maxVersion < FETCH_VERSION)
+      throw failure('This broker is older than Kafka 2.3. Upgrade it.');
+    const hasIds = broker.versions[METADATA_KEY].maxVersion >= TOPIC_ID_VERSION;
+    const id = hasIds ? (await broker.connectionPool.send(topicIdRequest(topic))).id : 'unknown';
+    return `topic id ${id} in cluster ${cluster.brokerPool.metadata.clusterId}`;
   }
 
   /** The group's committed offsets, by partition name. */

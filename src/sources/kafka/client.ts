@@ -22,6 +22,9 @@ queue.scheduleCheckPendingRequests = function (this: RequestQueue): void {
 /** Every field is set, because kafkajs picks other defaults under NODE_ENV=test. Longer waits are the callers' work. */
 export const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 };
 
+/** A wrong address should show at once, while a broker that was there is worth waiting for. */
+export const FIRST_CONTACT_MS = 10_000;
+
 export function createKafka({ brokers, tls, sasl }: KafkaConnection): Kafka {
   const pem = readSecurity(tls, undefined, 'source.kafka').tls;
   return new kafkajs.Kafka({
@@ -40,28 +43,35 @@ export function createKafka({ brokers, tls, sasl }: KafkaConnection): Kafka {
 }
 
 /** The innermost error, since kafkajs wraps them in "number of retries exceeded". */
-export function rootCause(error: unknown): Error & { type?: string } {
+export function rootCause(error: unknown): Error & { type?: string; topic?: string; retriable?: boolean } {
   let cause = error as Error & { errors?: Error[] };
   while ((cause.cause ?? cause.errors?.[0]) instanceof Error) cause = (cause.cause ?? cause.errors?.[0]) as Error;
   return cause;
 }
 
+/** OpenSSL wraps its reason in addresses and file names. */
+const reasonOf = (cause: Error): string => /routines:\w*:([^:\n]+)/.exec(cause.message)?.[1] ?? messageOf(cause);
+
+/** kafkajs reports a connection that breaks during a login as a failed login. */
+const BROKEN_CONNECTION = /closed connection|not connected|timed out|timeout$|ECONN|EPIPE|ENOTFOUND|EAI_AGAIN/i;
+
 /** Throws for the errors that no wait will cure. */
 export function refuseHopeless(error: unknown, { brokers }: KafkaConnection): void {
   if ((error as Error).name === 'FreshetError') throw error;
   const cause = rootCause(error);
+  if (cause.name !== 'KafkaJSProtocolError' && BROKEN_CONNECTION.test(cause.message)) return;
   const text = `${cause.name} ${cause.type} ${cause.message}`;
   const remedies: [RegExp, string][] = [
-    [/SASL/i, 'Check the mechanism, username and password under source.kafka.sasl'],
+    [/SASL/, 'Check the mechanism, username and password under source.kafka.sasl'],
     [/AUTHORIZATION_FAILED/, 'Grant this user access to the topic and the group'],
-    [/certificate|altnames/i, 'Check source.kafka.tls: ca, cert, key and serverName'],
+    [/certificate|altnames|(PEM|DECODER) routines/i, 'Check source.kafka.tls: ca, cert, key and serverName'],
     [/INVALID_SESSION_TIMEOUT/, 'Set source.kafka.groupTimeout within the range that the broker allows'],
     [/INCONSISTENT_GROUP_PROTOCOL/, 'Another kind of consumer uses this group; give Freshet a group of its own'],
   ];
   const remedy = remedies.find(([pattern]) => pattern.test(text))?.[1];
-  if (remedy) throw failure(`Kafka at ${brokers.join(', ')} refused: ${messageOf(cause)}. ${remedy}.`, error);
+  if (remedy) throw failure(`Kafka at ${brokers.join(', ')} refused: ${reasonOf(cause)}. ${remedy}.`, error);
 }
 
 export function unreachable(error: unknown, { brokers }: KafkaConnection): string {
-  return `Kafka at ${brokers.join(', ')} is unreachable (${messageOf(rootCause(error))})`;
+  return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(rootCause(error))})`;
 }

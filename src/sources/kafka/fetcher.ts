@@ -4,6 +4,7 @@ import type { Fetched } from './protocol.js';
 import { offsetAfter } from './record-batches.js';
 
 const MAX_WAIT_MS = 500;
+const IDENTIFY_EVERY_MS = 1000;
 
 export interface Cursor extends TopicPartition {
   /** The offset to fetch next. */
@@ -21,11 +22,24 @@ export async function* fetchAll(
 ): AsyncIterable<{ cursor: Cursor; from: number; fetched: Fetched }> {
   const arrived: { led: Cursor[]; answer?: Fetched[]; error?: unknown }[] = [];
   const arrivals = new Notifier();
+  const identifiedAt = new Map<number, number>();
+  // Fetches go by name, so after a stall the records could be those of a new topic with the old one's name.
+  const fetch = async (led: Cursor[]): Promise<Fetched[]> => {
+    const { leader } = led[0];
+    const answer = await brokers.fetch(leader, led, MAX_WAIT_MS);
+    const now = performance.now();
+    const isFresh = now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS;
+    if (isFresh || answer.every(({ batches }) => batches.length === 0)) return answer;
+    for (const [topic, identity] of new Map(led.map((cursor) => [cursor.topic, cursor.identity]))) {
+      if ((await brokers.identify(topic, leader)) !== identity) throw new Error(`the topic ${topic} was recreated`);
+    }
+    identifiedAt.set(leader, now);
+    return answer;
+  };
   const ask = (led: Cursor[]): void => {
     // The broker fills an answer in the order asked, so each partition takes its turn in front.
     led.push(led.shift() as Cursor);
-    brokers
-      .fetch(led[0].leader, led, MAX_WAIT_MS)
+    fetch(led)
       .then(
         (answer) => arrived.push({ led, answer }),
         (error: unknown) => arrived.push({ led, error }),

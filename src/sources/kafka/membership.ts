@@ -100,7 +100,8 @@ export class Membership {
       rebalanceTimeout: groupTimeout,
       heartbeatInterval: Math.min(1000, groupTimeout / 4),
       maxWaitTimeInMs: Math.min(500, groupTimeout / 8),
-      metadataMaxAge: 30_000,
+      // This is how soon a new partition is noticed.
+      metadataMaxAge: 5000,
       allowAutoTopicCreation: false,
       retry: { ...RETRY, retries: 6, restartOnFailure: async () => false },
     });

@@ -10,14 +10,24 @@ import { createKafka, RETRY, refuseHopeless, rootCause, unreachable } from './cl
 /** Below the broker's default limit for a batch. */
 const REQUEST_BYTES = 900_000;
 
+export interface WriterOptions {
+  /** Of a topic that has to be created; the broker's default otherwise. */
+  partitions?: number;
+  gzip?: boolean;
+  /** Milliseconds for which an outage is waited out, and a shorter wait for a broker that has never answered. */
+  timeout: number;
+  firstTimeout?: number;
+}
+
 /** Writes to one topic, at least once, and creates the topic if it is missing. */
 export class TopicWriter {
   private producer: Promise<Producer> | undefined;
+  private hasWritten = false;
 
   constructor(
     private readonly connection: KafkaConnection,
     private readonly topic: string,
-    private readonly options: { partitions?: number; timeout: number; gzip?: boolean },
+    private readonly options: WriterOptions,
     private readonly log: Log,
   ) {}
 
@@ -62,7 +72,8 @@ export class TopicWriter {
 
   private async sendRequest(messages: Message[]): Promise<void> {
     const { topic, connection, options } = this;
-    const patience = new Patience(options.timeout);
+    const { timeout, firstTimeout = timeout } = options;
+    const patience = new Patience(this.hasWritten ? timeout : Math.min(timeout, firstTimeout));
     for (;;) {
       try {
         this.producer ??= this.connect();
@@ -72,18 +83,24 @@ export class TopicWriter {
           acks: -1,
           compression: options.gzip ? kafkajs.CompressionTypes.GZIP : undefined,
         });
+        this.hasWritten = true;
         return;
       } catch (error) {
         await this.close();
         refuseHopeless(error, connection);
-        const { type } = rootCause(error);
+        const { name, type, message, retriable } = rootCause(error);
         if (type === 'MESSAGE_TOO_LARGE')
-          throw failure(`A record is too large for the topic ${topic}. Raise its max.message.bytes.`, error);
+          throw failure(`The topic ${topic} refused a batch as too large. Raise its max.message.bytes.`, error);
+        if (name === 'KafkaJSProtocolError' && !retriable) {
+          const remedy = type === 'INVALID_RECORD' ? 'Use a topic that is not compacted' : 'Check the topic’s settings';
+          throw failure(`Kafka refused a write to ${topic}: ${message}. ${remedy}.`, error);
+        }
         const problem = `Cannot write to ${topic}: ${unreachable(error, connection)}`;
         // A topic that was just created takes a moment to be known everywhere.
         const report = (): void =>
           void (type === 'UNKNOWN_TOPIC_OR_PARTITION' || this.log.warn(`${problem}. Trying again.`));
-        if (!(await patience.wait(undefined, report))) throw failure(`${problem}. Check the broker's address.`, error);
+        if (!(await patience.wait(undefined, report)))
+          throw failure(`${problem}. Check the brokers’ addresses, and whether they want tls or sasl.`, error);
       }
     }
   }

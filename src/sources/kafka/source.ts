@@ -25,6 +25,8 @@ const REFRESH_MS = 5000;
 export interface KafkaOptions {
   input: InputConfig;
   group: string;
+  /** Whether the shards are embedded, so that no other member of the group can reach them. */
+  isAlone: boolean;
   decodedFormat: Layout['format'] | undefined;
   log: Log;
 }
@@ -42,6 +44,7 @@ export class KafkaSource implements Source {
   skipped = 0;
   private membership: Membership | undefined;
   private owned: Owned[] = [];
+  private isRefreshing = false;
   private commits: Promise<void> | undefined;
 
   private constructor(
@@ -59,6 +62,10 @@ export class KafkaSource implements Source {
       `Connected to Kafka: ${partitions.length} partitions of ${config.topic.join(', ')}, in group ${options.group}`,
     );
     return new KafkaSource(config, options, brokers, partitions);
+  }
+
+  get isConnected(): boolean {
+    return this.brokers.isAnswering;
   }
 
   /** Each partition with the offset at which it starts if the shards do not know it. */
@@ -129,6 +136,12 @@ export class KafkaSource implements Source {
     const surveyed = assignment && (await this.survey(reading.signal));
     if (!assignment || !surveyed) return;
     const mine = surveyed.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));
+    if (this.options.isAlone && mine.length < surveyed.length) {
+      const remedy = 'Give the trainers the same shards.addresses, or each its own source.kafka.group';
+      log.warn(
+        `Another member of ${group} reads part of the topic, which these embedded shards will not learn. ${remedy}.`,
+      );
+    }
     const positions = await reading.resume(
       mine.map(({ name, identity, offset }) => ({ name, identity, origin: offset })),
     );
@@ -145,25 +158,23 @@ export class KafkaSource implements Source {
         : 'The group has no partition for this trainer',
     );
     const [halt, unlink] = linkedAbort(reading.signal, assignment.revoked);
-    const refresher = setInterval(() => void this.refresh(owned, halt), REFRESH_MS);
+    const refresher = setInterval(() => void this.refresh(owned), REFRESH_MS);
     try {
       yield* this.readOwned(owned, { ...reading, signal: halt.signal });
     } finally {
       clearInterval(refresher);
       unlink();
     }
-    if (!reading.signal.aborted)
-      throw interruption(assignment.revoked.aborted ? 'the consumer group is rebalancing' : 'a topic has changed');
+    if (!reading.signal.aborted) throw interruption('the consumer group is rebalancing');
   }
 
-  /** Keeps the lag true while learning is stalled, and notices a topic that was recreated between two fetches. */
-  private async refresh(owned: Owned[], halt: AbortController): Promise<void> {
-    const current = new Map((await this.brokers.describe().catch(() => [])).map((one) => [one.name, one]));
-    for (const one of owned) {
-      const { identity, high } = current.get(one.name) ?? one;
-      one.high = Math.max(one.high, high);
-      if (identity !== one.identity) halt.abort();
-    }
+  /** Keeps the lag true while learning is stalled, when nothing is fetched. */
+  private async refresh(owned: Owned[]): Promise<void> {
+    if (this.isRefreshing || !this.isConnected) return;
+    this.isRefreshing = true;
+    const current = new Map((await this.brokers.describe().catch(() => [])).map((one) => [one.name, one.high]));
+    for (const one of owned) one.high = Math.max(one.high, current.get(one.name) ?? 0);
+    this.isRefreshing = false;
   }
 
   private async *readOwned(owned: Owned[], { spec, reject, signal }: Reading): AsyncIterable<Piece> {
