@@ -87,6 +87,8 @@ export class Cells {
   private readQuoted(record: Bytes, open: number, end: number): number {
     const { data } = record;
     const close = closingQuote(record, open, end);
+    // Tab-separated text is often written with no quoting at all.
+    if (close === end && this.separator === 9) return -1;
     if (close === end) throw malformed('a quote opens a cell and never closes; close it, and double the quotes inside');
     const stop = this.skipPadding(data, close + 1, end);
     if (stop < end && !this.isDelimiter(data, stop, end)) return -1;
