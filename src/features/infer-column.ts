@@ -3,6 +3,9 @@ import type { ColumnKind, InferredColumn, Scaling } from './spec.js';
 import { parseTime } from './times.js';
 
 const ID_NAME = /(^|[\s_.-])(id|ids|uid|zip|zipcode|postcode|code|sku)$/i;
+/** Things that logs know by number. */
+const ENTITY_NAME =
+  /^(user|customer|item|product|movie|ad|advertiser|campaign|publisher|site|app|device|session|ip)(id)?$/i;
 const CAMEL_ID_NAME = /[a-z](Id|ID|Ids)$/;
 const TIME_NAME = /(^|[\s_.-])(ts|time|timestamp|date|datetime|at)$|timestamp/i;
 
@@ -35,9 +38,10 @@ function kindOfNumbers(name: string, texts: string[], numbers: number[], multiVa
   const looksLikeCodes =
     multiValued ||
     ID_NAME.test(name) ||
+    ENTITY_NAME.test(name) ||
     CAMEL_ID_NAME.test(name) ||
     shareOf(texts, (text) => /^0\d+$/.test(text)) > 0.02 ||
-    shareOf(numbers, (value) => Math.abs(value) >= 1e15) > 0.5;
+    shareOf(texts, (text) => /^-?\d{16,}$/.test(text)) > 0.5;
   return looksLikeCodes ? 'category' : 'number';
 }
 
@@ -56,8 +60,11 @@ export function inferColumn(name: string, present: string[], multiValued: boolea
   const numbers = values.map(toNumber).filter(Number.isFinite);
   const whole = numbers.every(Number.isInteger);
   // Codes often mix digits with other text, while fractions are amounts even among some dirt.
-  const allowedDirt = whole ? Math.max(1, values.length * 0.02) : values.length * 0.25;
-  const isNumeric = values.length - numbers.length <= allowedDirt && numbers.length > values.length / 2;
+  const dirt = values.length - numbers.length;
+  const allowedDirt = whole ? Math.max(values.length < 10 ? 0 : 1, values.length * 0.02) : values.length * 0.25;
+  // A few levels with one in words, such as 0, 1, 2 and "3+", lose nothing as categories.
+  const isScale = whole && dirt > 2 && new Set(values).size <= 12;
+  const isNumeric = dirt <= allowedDirt && numbers.length > values.length / 2 && !isScale;
   const column: InferredColumn = {
     name,
     kind: isNumeric ? kindOfNumbers(name, values, numbers, multiValued) : kindOfText(values),

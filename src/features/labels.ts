@@ -16,7 +16,7 @@ export const BOOLEAN_WORDS = new Map([
 const MAX_LABEL = 1e30;
 const MAX_WEIGHT = 1e9;
 
-const labelIdentity = (text: string): string => plainSpelling(text) ?? text.toLowerCase();
+export const labelIdentity = (text: string): string => plainSpelling(text) ?? text.toLowerCase();
 
 function badNumber(reason: 'label' | 'weight', text: string, problem: string): Rejection {
   const nonFinite = NON_FINITE.test(text);

@@ -2,6 +2,8 @@ const CLOCK = String.raw`(?:(?:T|,? +)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?
 const YEAR_FIRST = new RegExp(String.raw`^(\d{4})[-/](\d\d?)[-/](\d\d?)${CLOCK}$`, 'i');
 const YEAR_LAST = new RegExp(String.raw`^(\d\d?)[-/.](\d\d?)[-/.](\d{4})${CLOCK}$`, 'i');
 const MONTH_NAMED = new RegExp(String.raw`^(\d\d?)[ -]([a-z]{3})[a-z]{0,6}[ -](\d{4})${CLOCK}$`, 'i');
+const MONTH_FIRST = new RegExp(String.raw`^([a-z]{3})[a-z]{0,6}\.? (\d\d?),? (\d{4})${CLOCK}$`, 'i');
+const COMPACT = /^((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d))?$/;
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
 
 export const WEEKDAYS = ['Sunday', 'Monday', 'Tuesday', 'Wednesday', 'Thursday', 'Friday', 'Saturday'];
@@ -25,6 +27,8 @@ export function parseTime(text: string, dayFirst: boolean | undefined): number {
   if (match) return toEpoch(match[1], Number(match[2]), Number(match[3]), match);
   match = MONTH_NAMED.exec(text);
   if (match) return toEpoch(match[3], MONTHS.indexOf(match[2].toLowerCase()) + 1, Number(match[1]), match);
+  match = MONTH_FIRST.exec(text);
+  if (match) return toEpoch(match[3], MONTHS.indexOf(match[1].toLowerCase()) + 1, Number(match[2]), match);
   match = YEAR_LAST.exec(text);
   if (!match) return Number.NaN;
   const [first, second] = [Number(match[1]), Number(match[2])];
@@ -34,11 +38,18 @@ export function parseTime(text: string, dayFirst: boolean | undefined): number {
   return order ? toEpoch(match[3], second, first, match) : toEpoch(match[3], first, second, match);
 }
 
-/** Epoch milliseconds of a count of seconds, milliseconds, microseconds or nanoseconds, told apart by size. */
+/**
+ * Epoch milliseconds of a count of seconds, milliseconds, microseconds or nanoseconds, told apart by size; or of the
+ * digits of a date, as in 20240131 and 20240131235959. Other numbers of that size would be in 1970 or 2600, so are NaN.
+ */
 export function epochToMilliseconds(count: number): number {
   const size = Math.abs(count);
+  if ((size >= 1e6 && size < 1e8) || (size >= 1e13 && size < 1e14)) {
+    const match = COMPACT.exec(String(count));
+    return match ? toEpoch(match[1], Number(match[2]), Number(match[3]), match) : Number.NaN;
+  }
   if (size < 1e11) return count * 1000;
-  if (size < 1e14) return count;
+  if (size < 1e13) return count;
   if (size < 1e17) return count / 1000;
   return size < 1e20 ? count / 1e6 : Number.NaN;
 }

@@ -2,19 +2,34 @@ import type { InputConfig } from '../config/schema.js';
 import { suggest } from '../config/suggest.js';
 import { quote, usageError } from '../errors.js';
 import { foldName, KIND_LISTS, matches } from '../features/columns.js';
+import { labelIdentity } from '../features/labels.js';
 import { type Declarations, isDelimitedFormat, isSparseFormat, type Layout } from '../features/spec.js';
 import { LABEL_NAMES } from './detect.js';
 import { ROW_NAMES } from './dialect.js';
+import type { RawRow } from './suspicions.js';
 
-/** The label of data whose user named none: a column with a usual name, or the first of a table without a header. */
-export function defaultLabel(layout: Layout, names: string[]): string | undefined {
+/**
+ * The label of data whose user named none: a column with a usual name, or the first of a table without a header; or
+ * failing those, the only one that holds a value of `input.positive`.
+ */
+export function defaultLabel(
+  layout: Layout,
+  names: string[],
+  rows: RawRow[],
+  positive: string[] | undefined,
+): string | undefined {
   if (isSparseFormat(layout.format)) return undefined;
   if (layout.format === 'ratings') return 'rating';
   for (const usual of LABEL_NAMES) {
     const found = names.find((name) => foldName(name) === usual);
     if (found) return found;
   }
-  if (isDelimitedFormat(layout.format) && names.every((name, index) => name === String(index + 1))) return '1';
+  const wanted = new Set(positive?.map(labelIdentity));
+  const holds = (name: string): boolean => rows.some((row) => wanted.has(labelIdentity(row.get(name)?.[0] ?? '')));
+  const holders = positive ? names.filter(holds) : [];
+  if (holders.length === 1) return holders[0];
+  const isHeaderless = isDelimitedFormat(layout.format) && names.every((name, index) => name === String(index + 1));
+  if (isHeaderless && (!positive || holders.includes('1'))) return '1';
   throw usageError(
     `No label column is named, and none has a usual name. Set --label or input.label. ${suggest('label', names)}`,
   );

@@ -1,9 +1,10 @@
 import type { Format, InputConfig } from '../config/schema.js';
-import { usageError } from '../errors.js';
+import { quote, usageError } from '../errors.js';
 import { foldName } from '../features/columns.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
 import { findDecimal, findHeader, namesFromHeader, splitTable, type Table } from './dialect.js';
 import { type Framing, jsonFraming } from './framing.js';
+import { looksLikeRatings, ratingColumns } from './ratings.js';
 import { decodeText } from './text-encoding.js';
 
 export const LABEL_NAMES = ['label', 'click', 'clicked', 'is_click', 'target', 'class', 'y'];
@@ -11,8 +12,6 @@ export const LABEL_NAMES = ['label', 'click', 'clicked', 'is_click', 'target', '
 const series = (prefix: string, count: number): string[] =>
   Array.from({ length: count }, (_, index) => prefix + (index + 1));
 const CRITEO_COLUMNS = ['label', ...series('I', 13), ...series('C', 26)];
-const RATING_COLUMNS = ['user', 'item', 'rating', 'time'];
-const RATING_NAMES = [/^(user|customer)/i, /^(item|movie|product|book|song|isbn)/i, /^(rating|score|stars)/i];
 
 export interface Detection {
   layout: Layout;
@@ -34,19 +33,19 @@ const SPARSE_SHAPES: [Format, RegExp][] = [
   ['libsvm', /^\s*([^\s:,;]+\s+)?(qid:\S+\s+)?(\d+:[^\s:,;|]+(\s+|$))+$/],
 ];
 
-/** A label part, a bar, and then words; bar-separated tables have no space after a name, or spaces on both sides. */
+/** A label part, a bar, and then words; bar-separated tables have no space before a bar, or spaces on both sides. */
 function isVw(lines: string[]): boolean {
-  const shaped = lines.filter((line) => /^\s*([-+.\deE]+\s+){0,3}[^\s|,;]*\s*\|[^|]*[ \t][^|\s]/.test(line));
-  if (shaped.length <= lines.length / 2) return false;
+  const most = (pattern: RegExp): boolean => lines.filter((line) => pattern.test(line)).length > lines.length / 2;
+  // One word that touches the first bar would be a tag, which leaves nothing to learn from.
+  if (!most(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || most(/^[^\s|]+\|/)) return false;
   const bars = (line: string): number => line.split('|').length - 1;
-  const isEven = lines.every((line) => bars(line) === bars(lines[0]));
-  const isTight = lines.every((line) => !/(^|\s)\|/.test(line) && !/^\S+\s+\S*\|/.test(line));
-  const isPadded =
-    lines.every((line) => !/[^\s|]\||\|[^\s|]/.test(line)) && (bars(lines[0]) > 1 || /^\s*[a-z]/i.test(lines[0]));
-  return !(isEven && (isPadded || (isTight && (bars(lines[0]) > 1 || /^[a-z]/i.test(lines[0])))));
+  const isPaddedTable =
+    lines.every((line) => bars(line) === bars(lines[0]) && !/[^\s|]\||\|[^\s|]/.test(line)) &&
+    (bars(lines[0]) > 1 || /^\s*[a-z]/i.test(lines[0]));
+  return !isPaddedTable || most(/\s[a-z]\w*:-?[\d.]+(\s|$)/i);
 }
 
-function guessFormat(text: string): Format | undefined {
+function guessFormat(text: string, learned: Layout['format'] | undefined): Format | undefined {
   const lines = text
     .split(/[\r\n]+/, 100)
     .map((line) => line.slice(0, 2000))
@@ -55,10 +54,12 @@ function guessFormat(text: string): Format | undefined {
   const most = (test: (line: string) => boolean): boolean => lines.filter(test).length >= lines.length / 2;
   if (/^\s*(\[\s*)*(\{\s*["}]|\]\s*$)/.test(lines.slice(0, 3).join('')) || most((line) => /^\s*\{/.test(line)))
     return 'json';
-  if (isVw(lines)) return 'vw';
+  if (learned === 'vw' ? most((line) => line.includes('|')) : isVw(lines)) return 'vw';
   const featured = lines
     .map((line) => line.replace(/#.*/, '').replace(line.length < 2000 ? '' : /\s\S*$/, ''))
     .filter((line) => /\S\s+\S|:/.test(line));
+  if (featured.length === 0 && (learned === 'libsvm' || learned === 'libffm') && most((line) => !/[,;|]/.test(line)))
+    return learned;
   // A clock time has the shape of field:index:value, but in a table it comes beside cells of other shapes.
   return SPARSE_SHAPES.find(
     ([, shape]) => featured.filter((line) => shape.test(line)).length > featured.length / 2,
@@ -73,15 +74,6 @@ function isCriteo({ delimiter, rows, width }: Table): boolean {
     delimiter === '\t' &&
     (width === 40 || width === 39) &&
     rows.slice(0, 50).filter(fits).length > Math.min(50, rows.length) / 2
-  );
-}
-
-function ratingColumns(header: string[] | undefined, width: number, place: string): string[] {
-  if (width < 2) throw usageError(`${place}: ratings need a user, an item and a rating on each line. Check --format.`);
-  const found = RATING_NAMES.map((pattern) => header?.findIndex((name) => pattern.test(name)) ?? -1);
-  const positions = found[0] >= 0 && found[1] >= 0 ? found : [0, 1, 2];
-  return Array.from({ length: width }, (_, index) =>
-    positions.includes(index) ? RATING_COLUMNS[positions.indexOf(index)] : index === 3 ? 'time' : String(index + 1),
   );
 }
 
@@ -105,26 +97,21 @@ function headerlessColumns(
 function detectTable(text: string, lineEnd: number, { input, spec, place }: Expectations): Detection {
   const table = splitTable(Buffer.from(text), lineEnd, input.format === 'criteo' ? 'tab' : input.delimiter);
   const { delimiter, rows, width } = table;
+  if (width === 1 && !spec && !input.columns && rows.some(([cell]) => /\S\s+\S/.test(cell))) {
+    throw usageError(
+      `${place}: its format is not clear from lines such as ${quote(rows[0][0])}. Give --format, or separate the cells by commas, semicolons, tabs, bars or single spaces.`,
+    );
+  }
   const label = spec?.declared.label ?? input.label;
   const expected = input.columns ?? spec?.layout.columns ?? spec?.columns.map(({ name }) => name);
-  const known = [
-    ...(expected ?? []),
-    ...(label ? [label] : LABEL_NAMES),
-    ...input.ignore,
-    ...input.categorical,
-    ...input.numeric,
-  ];
-  const headerAt = findHeader(table, input.header, known);
+  const known = [...(expected ?? []), ...input.ignore, ...input.categorical, ...input.numeric];
+  const headerAt = findHeader(table, input.header, known, label ? [label] : LABEL_NAMES);
   const body = rows.slice(headerAt + 1);
   const header = headerAt < 0 ? undefined : namesFromHeader(rows[headerAt], body, width);
   let format = input.format === 'auto' ? 'csv' : input.format;
   if (input.format === 'auto' && !input.columns) {
-    const namesRatings =
-      header &&
-      header.length <= 4 &&
-      !input.label &&
-      RATING_NAMES.every((pattern, at) => pattern.test(header[at] ?? ''));
-    if (spec ? spec.layout.format === 'ratings' : delimiter === '::' || namesRatings) format = 'ratings';
+    const isRatings = spec ? spec.layout.format === 'ratings' : looksLikeRatings(header, body, delimiter, input.label);
+    if (isRatings) format = 'ratings';
     else if (!header && isCriteo(table) && (!spec || spec.layout.format === 'criteo')) format = 'criteo';
   }
   const hasSpareCell =
@@ -138,20 +125,29 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Expe
         ? input.columns
         : header;
   else columns = headerlessColumns(hasSpareCell ? width - 1 : width, expected, label, place);
-  const layout: Layout = { format, delimiter, columns, decimal: input.decimal ?? findDecimal(body, delimiter, place) };
-  return { layout, framing: { kind: 'lines', delimiter, lineEnd }, skip: headerAt + 1 };
+  const learned = spec?.layout.delimiter === delimiter ? spec.layout.decimal : undefined;
+  const decimal = input.decimal ?? findDecimal(body, delimiter, learned, place);
+  return {
+    layout: { format, delimiter, columns, decimal },
+    framing: { kind: 'lines', delimiter, lineEnd },
+    skip: headerAt + 1,
+  };
 }
 
 /** Works out how text is laid out from its first bytes, within what the user has declared. */
 export function detect(head: Buffer, expectations: Expectations): Detection {
-  const { input } = expectations;
+  const { input, spec } = expectations;
   const text = decodeText(head);
   const lineEnd =
     text.split('\r', 50).length > 2 * text.split('\n', 50).length || (!text.includes('\n') && text.includes('\r'))
       ? 13
       : 10;
   const format =
-    input.format === 'auto' ? (input.columns || input.delimiter ? undefined : guessFormat(text)) : input.format;
+    input.format === 'auto'
+      ? input.columns || input.delimiter
+        ? undefined
+        : guessFormat(text, spec?.layout.format)
+      : input.format;
   if (format === 'json') return { layout: { format }, framing: jsonFraming(text, lineEnd), skip: 0 };
   if (format && isSparseFormat(format)) return { layout: { format }, framing: { kind: 'lines', lineEnd }, skip: 0 };
   return detectTable(text, lineEnd, expectations);

@@ -5,6 +5,7 @@ import { BOOLEAN_WORDS } from '../features/labels.js';
 import { MissingValues } from '../features/missing.js';
 import { NON_FINITE, toNumber } from '../features/numbers.js';
 import type { Layout } from '../features/spec.js';
+import { parseTime } from '../features/times.js';
 import { Cells, plainNumber } from './delimited.js';
 import { Framer } from './framing.js';
 
@@ -12,6 +13,7 @@ const DELIMITERS = ['\t', ';', '|', ',', '::'];
 const SAMPLE_ROWS = 1000;
 /** Enough to choose a delimiter by; only the chosen one reads the whole sample. */
 const TRIAL_ROWS = 100;
+const MAX_TITLE_ROWS = 30;
 const missing = new MissingValues();
 
 /** The first rows of delimited text, split into cells. */
@@ -60,44 +62,66 @@ export function splitTable(text: Buffer, lineEnd: number, declared: InputConfig[
     trial.includes(delimiter) ? merit(splitRows(trial, delimiter, lineEnd, TRIAL_ROWS)) : 0,
   );
   const best = Math.max(...merits);
-  return splitRows(text, best > 0 ? DELIMITERS[merits.indexOf(best)] : ',', lineEnd, SAMPLE_ROWS);
+  if (best > 0) return splitRows(text, DELIMITERS[merits.indexOf(best)], lineEnd, SAMPLE_ROWS);
+  // Spaces also part words, so they count only where every row agrees.
+  const spaced = splitRows(text, ' ', lineEnd, SAMPLE_ROWS);
+  const isEven = spaced.rows.every((row) => row.length === spaced.width && !row.slice(0, -1).includes(''));
+  return isEven && spaced.width > 2 ? spaced : splitRows(text, ',', lineEnd, SAMPLE_ROWS);
 }
 
-/** Above 0 where a row reads as names for the rows below it: text over numbers, and nothing that recurs as data. */
-function headerVotes(row: string[], body: string[][]): number {
-  if (row.length > 2 && row.every((cell, index) => cell === String(index))) return 1;
-  const isData = (cell: string): boolean => isNumber(cell) || BOOLEAN_WORDS.has(cell.toLowerCase());
-  let votes = 0;
-  for (const [index, cell] of row.entries()) {
-    if (missing.has(cell)) continue;
-    const below = body.map((other) => other[index] ?? '').filter((other) => !missing.has(other));
-    const isOverData = below.filter(isData).length > 0.8 * below.length;
-    if (isNumber(cell) || below.includes(cell)) votes--;
-    else if (isOverData) votes += isData(cell) && below.some((other) => !isNumber(other)) ? -1 : 1;
-    else if (new Set(below).size < below.length / 2) votes += 0.5;
+/** For each cell: above 0 where it reads as a name for the cells below it, and below 0 where it reads as one of them. */
+function headerVotes(row: string[], body: string[][]): number[] {
+  // pandas numbers the columns that have no names.
+  if (row.length > 2 && row.every((cell, index) => cell === String(index))) {
+    const isOrdinary = body.some((other) => other[0] === '0' && other[1] === '1' && other[2] === '2');
+    if (!isOrdinary && (row.length > 4 || body.some((other) => other.some((cell) => !/^\d*$/.test(cell))))) return [1];
   }
-  return votes;
+  const isData = (cell: string): boolean =>
+    isNumber(cell) || BOOLEAN_WORDS.has(cell.toLowerCase()) || !Number.isNaN(parseTime(cell, true));
+  return row.map((cell, index) => {
+    if (missing.has(cell)) return 0;
+    const below = body.map((other) => other[index] ?? '').filter((other) => !missing.has(other));
+    if (isNumber(cell) || below.includes(cell)) return -1;
+    if (below.filter(isData).length > 0.8 * below.length)
+      return isData(cell) && below.some((other) => !isNumber(other)) ? -1 : 1;
+    // Names are short, and prose in the first row is a record like the others.
+    if (cell.split(' ', 9).length > 8) return -0.5;
+    return new Set(below).size < below.length / 2 ? 0.5 : 0;
+  });
 }
 
-/** The index of the header among the rows, or -1. `known` holds names that the user or a stored model expects. */
-export function findHeader({ rows, width }: Table, declared: boolean | undefined, known: string[]): number {
+/**
+ * The index of the header among the rows, or -1. `columns` holds names that the user or a stored model expects, and
+ * `labels` those that the label may have.
+ */
+export function findHeader(
+  { rows, width }: Table,
+  declared: boolean | undefined,
+  columns: string[],
+  labels: string[],
+): number {
   if (declared === false) return -1;
-  const names = new Set(known.filter((name) => !isNumber(name)).map(foldName));
+  const names = new Set([...columns, ...labels].filter((name) => !isNumber(name)).map(foldName));
   const filled = (row: string[]): number => row.filter(Boolean).length;
-  const body = (index: number): string[][] => rows.slice(index + 1, index + 1 + TRIAL_ROWS);
   let best = { index: -1, merit: 0 };
   let firstFull = -1;
-  for (const [index, row] of rows.slice(0, 30).entries()) {
+  for (const [index, row] of rows.slice(0, MAX_TITLE_ROWS).entries()) {
     if (Math.abs(row.length - width) > 1 || filled(row) < Math.min(2, width)) continue;
     if (firstFull < 0 && filled(row) > width / 2) firstFull = index;
-    const hits = row.filter(
-      (cell) => names.has(foldName(cell)) && !body(index).some((other) => other.includes(cell)),
-    ).length;
-    const votes = headerVotes(row, body(index));
-    // A full row of data ends the search: nothing below it can be the header.
-    if (votes <= 0 && (hits === 0 || votes < -hits) && row.length === width && filled(row) > width / 2) break;
-    if (votes <= 0 && hits === 0) continue;
-    const merit = hits + new Set(row.filter(Boolean)).size / width;
+    const body = rows.slice(index + 1, index + 1 + TRIAL_ROWS);
+    const isHit = row.map((cell) => names.has(foldName(cell)) && !body.some((other) => other.includes(cell)));
+    const hits = isHit.filter(Boolean).length;
+    const cellVotes = headerVotes(row, body);
+    const votes = cellVotes.reduce((sum, vote) => sum + vote, 0);
+    // An expected name above numbers or repeating values settles it, though the other names may be years or indices.
+    const isSettled = isHit.some((hit, at) => hit && cellVotes[at] > 0 && (row[at].length > 1 || cellVotes[at] === 1));
+    if (votes <= 0 && !isSettled && (hits === 0 || votes < -hits)) {
+      // A full row of data ends the search: nothing below it can be the header.
+      if (row.length === width && filled(row) > width / 2) break;
+      continue;
+    }
+    // A blank first name stands above row numbers, and must not lose to the first row of data.
+    const merit = hits + (new Set(row.filter(Boolean)).size + Number(row[0] === '' || row.length < width)) / width;
     if (merit > best.merit) best = { index, merit };
   }
   return best.index < 0 && declared ? Math.max(0, firstFull) : best.index;
@@ -123,8 +147,13 @@ export function namesFromHeader(header: string[], body: string[][], width: numbe
 /** The name of a first column without one, where pandas and R write their row numbers. It is not learned from. */
 export const ROW_NAMES = '(row)';
 
-/** Finds the decimal mark, where numbers are not plain. */
-export function findDecimal(rows: string[][], delimiter: string, place: string): Layout['decimal'] {
+/** Finds the decimal mark, where numbers are not plain. Where the rows leave it open, it is the one `learned` with. */
+export function findDecimal(
+  rows: string[][],
+  delimiter: string,
+  learned: Layout['decimal'],
+  place: string,
+): Layout['decimal'] {
   const width = Math.max(0, ...rows.map((row) => row.length));
   const evidence = { comma: 0, point: 0, grouped: 0, unclear: '' };
   for (let index = 0; index < width; index++) {
@@ -141,6 +170,7 @@ export function findDecimal(rows: string[][], delimiter: string, place: string):
     }
   }
   if (evidence.comma > evidence.point) return ',';
+  if (evidence.point === 0 && learned) return learned;
   if (evidence.point > 0 || !evidence.unclear) return evidence.grouped > 0 ? '.' : undefined;
   if (delimiter === ';') return ',';
   throw usageError(

@@ -1,5 +1,6 @@
 import { Bytes, grown } from '../features/bytes.js';
 import { closingQuote, QUOTE } from './delimited.js';
+import { JsonScanner } from './json-scanner.js';
 import { isSpace, skipSpaces } from './reader.js';
 
 /** How a stream of bytes divides into records. */
@@ -43,6 +44,7 @@ export class Spans {
   }
 }
 
+const TAB = 9;
 const LF = 10;
 const NEEDS_MORE = -1;
 
@@ -83,7 +85,7 @@ export class Framer {
     this.bytes = new Bytes(this.buffer.subarray(0, this.filled));
     this.spans.count = 0;
     if (this.framing.kind === 'lines') this.used = this.cutLines(this.framing, isLast);
-    else this.used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed(isLast);
+    else this.used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed();
     this.offset += this.used;
   }
 
@@ -112,8 +114,9 @@ export class Framer {
       else {
         if (nextQuote < at) nextQuote = find(QUOTE, at);
         if (delimiter && nextQuote < stop) {
-          const quotedStop = this.endOfQuotedRecord(at, stop, delimiter.charCodeAt(0), lineEnd, isLast);
+          let quotedStop = this.endOfQuotedRecord(at, stop, delimiter.charCodeAt(0), lineEnd, isLast);
           if (quotedStop === NEEDS_MORE) break;
+          if (quotedStop > stop && delimiter === '\t' && this.areWholeRows(at, quotedStop, lineEnd)) quotedStop = stop;
           for (; stop < quotedStop; stop = find(lineEnd, stop + 1)) lines++;
         }
         if (skipSpaces(data, at, stop) < stop) this.emit(at, data[stop - 1] === 13 ? stop - 1 : stop);
@@ -158,6 +161,19 @@ export class Framer {
     }
   }
 
+  /**
+   * Tab-separated text is often written with no quoting at all. Where each line has as many tabs as the first, two quotes
+   * in its cells only happen to pair up.
+   */
+  private areWholeRows(start: number, end: number, lineEnd: number): boolean {
+    const tabs = [0];
+    for (const byte of this.bytes.data.subarray(start, end)) {
+      if (byte === lineEnd) tabs.push(0);
+      else if (byte === TAB) tabs[tabs.length - 1]++;
+    }
+    return tabs[0] > 0 && tabs.every((count) => count === tabs[0]) && this.bytes.data[start] !== QUOTE;
+  }
+
   /** The first `scanned` bytes are the start of a record that the scanner has already been through. */
   private cutJson(scanned: number, isLast: boolean): number {
     const { data } = this.bytes;
@@ -181,12 +197,12 @@ export class Framer {
     return start;
   }
 
-  /** Whether the stream ended inside a JSON array, as a file that was cut off does. */
+  /** After the last chunk: whether the stream ended inside a JSON array or a prefixed record, as a cut-off file does. */
   get isUnfinished(): boolean {
-    return this.json.inArray;
+    return this.framing.kind === 'prefixed' ? this.used < this.filled || this.discarding > 0 : this.json.inArray;
   }
 
-  private cutPrefixed(isLast: boolean): number {
+  private cutPrefixed(): number {
     const { data } = this.bytes;
     let at = 0;
     while (at < data.length) {
@@ -204,76 +220,11 @@ export class Framer {
         length += (byte & 127) * scale;
       }
       const wanted = byte >= 128 && start < at + 5 ? Infinity : Math.min(length, this.maxBytes + 1);
-      if (start + wanted > data.length && !isLast) break;
-      // A record that the file cuts short becomes an invalid tag, since its first fields might decode by themselves.
-      if (start + wanted > data.length) {
-        data[at] = 0xff;
-        this.spans.add(at, at + 1, this.offset + at, this.line);
-        return data.length;
-      }
+      if (start + wanted > data.length) break;
       this.spans.add(start, start + wanted, this.offset + at, this.line++);
       this.discarding = length - wanted;
       at = start + wanted;
     }
-    return at;
-  }
-}
-
-/** Follows brackets and strings across chunks. It finds where records end, and leaves their checking to the reader. */
-class JsonScanner {
-  inRecord = false;
-  inArray = false;
-  line = 1;
-  private depth = 0;
-  /** Whether each open bracket is an object's, to a depth past any that the reader accepts. */
-  private readonly isObject = new Uint8Array(512);
-  private inString = false;
-  private escaped = false;
-  private previous = 0;
-
-  skipToRecord(data: Uint8Array, from: number): number {
-    for (let at = from; at < data.length; at++) {
-      const byte = data[at];
-      if (byte === LF) this.line++;
-      else if (byte === (this.inArray ? 93 : 91)) this.inArray = !this.inArray;
-      else if (byte !== 44 && !isSpace(byte)) {
-        this.inRecord = true;
-        this.inString = this.escaped = false;
-        this.depth = this.previous = 0;
-        return at;
-      }
-    }
-    return data.length;
-  }
-
-  /** Returns where the record ends, with `inRecord` cleared, or else the end of the data. */
-  scanRecord(data: Uint8Array, from: number): number {
-    for (let at = from; at < data.length; at++) {
-      const byte = data[at];
-      if (this.inString && byte !== LF) {
-        this.inString = this.escaped || byte !== QUOTE;
-        this.escaped = !this.escaped && byte === 92;
-        continue;
-      }
-      this.inString = this.escaped = false;
-      // Text outside any bracket is a bad record of its own. An object where a key belongs starts the next record,
-      // so a record that lost its end takes no other with it.
-      const endsBefore =
-        this.depth === 0
-          ? this.previous !== 0 && (byte === 44 || byte === LF || byte === 93 || byte === 123)
-          : byte === 123 && this.previous !== 58 && this.isObject[this.depth] === 1;
-      if (endsBefore) return this.close(at);
-      if (byte === LF) this.line++;
-      else if (byte === QUOTE) this.inString = true;
-      else if (byte === 123 || byte === 91) this.isObject[++this.depth] = Number(byte === 123);
-      else if ((byte === 125 || byte === 93) && this.depth > 0 && --this.depth === 0) return this.close(at + 1);
-      if (!isSpace(byte)) this.previous = byte || 1;
-    }
-    return data.length;
-  }
-
-  private close(at: number): number {
-    this.inRecord = false;
     return at;
   }
 }

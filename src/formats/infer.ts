@@ -1,5 +1,5 @@
 import type { PipelineConfig } from '../config/schema.js';
-import { quote, usageError } from '../errors.js';
+import { usageError } from '../errors.js';
 import { declaredRole, foldName } from '../features/columns.js';
 import { ENCODING_VERSION } from '../features/hash.js';
 import { inferColumn, robustScaling } from '../features/infer-column.js';
@@ -10,13 +10,12 @@ import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec 
 import { LinearBatch, WIRE_WIDTH } from '../models/linear.js';
 import { declare, defaultLabel, unmatchedNames } from './declarations.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
+import { type RawRow, suspicions, TRUSTED_VALUES } from './suspicions.js';
 
 /** Inference reads this many records, or as many as fit in this many bytes. */
 export const SAMPLE_RECORDS = 1000;
 export const SAMPLE_BYTES = 4 << 20;
 const MAX_INFERRED_COLUMNS = 20_000;
-/** With fewer values than this from a live source, digits may yet turn out to be codes. */
-const TRUSTED_VALUES = 20;
 
 export interface Inference {
   spec: ModelSpec;
@@ -25,8 +24,6 @@ export interface Inference {
   firstRejected: Rejected | undefined;
   warnings: string[];
 }
-
-type RawRow = Map<string, string[]>;
 
 function readRaw(sample: Records, config: PipelineConfig, decoders: Decoders): { rows: RawRow[]; names: string[] } {
   const raw = new RawRecord();
@@ -60,51 +57,17 @@ function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
   return Math.max(1, Number((sum / rows.count).toPrecision(3)));
 }
 
-/** Columns that would make the model useless, or too good to be true. */
-function suspicions(spec: ModelSpec, rows: RawRow[]): string[] {
-  if (rows.length < TRUSTED_VALUES) return [];
-  const valuesOf = (name: string): string[] => rows.map((row) => row.get(name)?.join() ?? '');
-  const labelName = spec.columns.find(({ name }) => declaredRole(spec.declared, name) === 'label')?.name;
-  const labels = valuesOf(labelName ?? '');
-  const varies = new Set(labels).size > 1;
-  return spec.columns.slice(0, 1000).flatMap(({ name, kind }) => {
-    const role = declaredRole(spec.declared, name) ?? kind;
-    if (role !== 'category' && role !== 'number' && role !== 'time') return [];
-    const values = valuesOf(name);
-    const distinct = new Set(values).size;
-    const labelOf = new Map(values.map((value, row) => [value, labels[row]]));
-    const predictsLabel =
-      distinct <= new Set(labels).size &&
-      distinct <= rows.length / 4 &&
-      values.every((value, row) => labelOf.get(value) === labels[row]);
-    const isPresenceOfLabel =
-      new Set(labels).size === 2 &&
-      values.includes('') &&
-      values.every((value, row) => (value === '') === (labels[row] === labelOf.get('')));
-    if (varies && (predictsLabel || isPresenceOfLabel || values.every((value, row) => value === labels[row]))) {
-      return [
-        `column ${quote(name)} looks like a copy of the label. If it is not known at prediction time, list it in input.ignore.`,
-      ];
-    }
-    const counts =
-      role === 'number' &&
-      values.every((value, row) => /^\d+$/.test(value) && (row === 0 || Number(value) > Number(values[row - 1])));
-    const isId = distinct === rows.length && (role === 'category' || counts);
-    return isId
-      ? [
-          `column ${quote(name)} looks like a row id, which teaches nothing and uses memory. Name it in input.id or input.ignore.`,
-        ]
-      : [];
-  });
-}
-
 /** Builds a model's spec from the first records. `isPartial` says that the source had no more to give just yet. */
 export function inferSpec(sample: Records, config: PipelineConfig, decoders: Decoders, isPartial: boolean): Inference {
   const { input, model } = config;
   const { layout } = sample;
   const { rows, names } = readRaw(sample, config, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
-  const declared = declare(input, layout, input.label || isUnreadable ? undefined : defaultLabel(layout, names));
+  const declared = declare(
+    input,
+    layout,
+    input.label || isUnreadable ? undefined : defaultLabel(layout, names, rows, input.positive),
+  );
   const unmatched = isUnreadable ? [] : unmatchedNames(declared, names);
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
   const missing = new MissingValues(input.missing);
@@ -144,7 +107,7 @@ export function inferSpec(sample: Records, config: PipelineConfig, decoders: Dec
       : { center: 0, scale: Math.hypot(center, scale) || 1 };
   }
   spec.rowNorm = rowNorm(spec, parser);
-  const warnings = [...unmatched, ...(isSparseFormat(layout.format) ? [] : suspicions(spec, rows))];
+  const warnings = [...unmatched, ...suspicions(spec, rows, labels)];
   return { spec, usable: labels.length, firstRejected: rejected[0], warnings };
 }
 

@@ -223,7 +223,9 @@ export class FileSource implements Source {
         if (!next) return;
         framer.push(next.value ?? new Uint8Array(0), next.done === true);
         if (next.done && framer.isUnfinished)
-          throw failure(`${file.name} ends inside its JSON array, so it is cut off. Copy it again.`);
+          throw failure(
+            `${file.name} ends inside ${framing.kind === 'json' ? 'its JSON array' : 'a record'}, so it is cut off or damaged. Copy it again.`,
+          );
         skip -= framer.spans.dropFirst(skip);
         const end = next.done ? END_OF_PARTITION : position(framer.offset);
         if (end > start)

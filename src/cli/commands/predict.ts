@@ -1,4 +1,6 @@
-import { usageError } from '../../errors.js';
+import { type InputConfig, type Limits, pipelineSchema } from '../../config/schema.js';
+import { quote, usageError } from '../../errors.js';
+import type { ModelSpec } from '../../features/spec.js';
 import { Parser } from '../../formats/parser.js';
 import type { Log } from '../../log.js';
 import { LinearBatch } from '../../models/linear.js';
@@ -13,6 +15,18 @@ import { badRecordOf } from '../../workers/batch.js';
 import { print } from '../process.js';
 import { type Flags, loadConfig } from '../settings.js';
 
+/** The settings that only say how to read are the caller's, since a rejected record's message may ask for them. */
+function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
+  const { id = spec.declared.id, dayFirst = spec.declared.dayFirst, missing = spec.declared.missing } = input;
+  const usual = pipelineSchema.shape.input.parse({}).limits;
+  const given = Object.entries(input.limits).filter(([name, value]) => value !== usual[name as keyof Limits]);
+  return {
+    ...spec,
+    declared: { ...spec.declared, id, dayFirst, missing },
+    limits: { ...spec.limits, ...Object.fromEntries(given) },
+  };
+}
+
 export default async function predict([path, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
   // A pipeline file lends its way of reading; its dead letters belong to training.
   const config = await loadConfig(flags.pipeline as string | undefined, flags, [
@@ -23,14 +37,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
   ]);
   const { input } = config;
   const model = await readModel(path);
-  const spec = {
-    ...model.spec,
-    declared: {
-      ...model.spec.declared,
-      id: input.id ?? model.spec.declared.id,
-      dayFirst: input.dayFirst ?? model.spec.declared.dayFirst,
-    },
-  };
+  const spec = specForReading(model.spec, input);
   if (spec.layout.format === 'module' && !input.module && input.format === 'auto') {
     throw usageError(
       `${path} was learned through a decode module. Name it with --pipeline or --set input.module=FILE, or give --format.`,
@@ -63,6 +70,8 @@ export default async function predict([path, data]: [string, string[]], flags: F
       rejected += parsed.rejected.length;
       first = parsed.next;
     }
+    const unknown = parser.encoder.catalog.takeNewColumns();
+    if (unknown.length > 0) log.warn(`The model did not start with the column ${unknown.map(quote).join(', ')}`);
   }
   await deadLetters?.close();
   if (records === 0) log.warn('The data has no rows');

@@ -1,0 +1,88 @@
+import { quote } from '../errors.js';
+import { declaredRole } from '../features/columns.js';
+import { plainSpelling, toNumber } from '../features/numbers.js';
+import { isSparseFormat, type ModelSpec } from '../features/spec.js';
+
+export type RawRow = Map<string, string[]>;
+
+/** Fewer values than this say little about a column: digits, for one, may yet turn out to be codes. */
+export const TRUSTED_VALUES = 20;
+const MAX_COLUMNS = 1000;
+const AMOUNT_WITH_UNIT = /^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+( ?[%\p{Sc}]| \p{L}{1,6})$/u;
+
+function copiesLabel(values: string[], labels: string[]): boolean {
+  const classes = new Set(labels).size;
+  if (classes < 2) return false;
+  const labelOf = new Map(values.map((value, row) => [value, labels[row]]));
+  const decidesIt =
+    labelOf.size <= Math.min(classes, values.length / 4) &&
+    values.every((value, row) => labelOf.get(value) === labels[row]);
+  const isPresentWithIt =
+    classes === 2 &&
+    labelOf.has('') &&
+    values.every((value, row) => (value === '') === (labels[row] === labelOf.get('')));
+  return decidesIt || isPresentWithIt || values.every((value, row) => value === labels[row]);
+}
+
+/** Two values that a person would take for one. */
+function nearTwins(distinct: Set<string>): [string, string] | undefined {
+  const seen = new Map<string, string>();
+  for (const value of distinct) {
+    const loose = value.normalize('NFKC').toLowerCase().replace(/\.$/, '');
+    // Short codes do differ by case, and the encoder already gives numbers and booleans one spelling.
+    if (loose.length < 3 || /^(true|false)$/i.test(value) || plainSpelling(value)) continue;
+    const twin = seen.get(loose);
+    if (twin) return [twin, value];
+    seen.set(loose, value);
+  }
+  return undefined;
+}
+
+function doubtAbout(kind: string, isDeclared: boolean, values: string[], labels: string[]): string | undefined {
+  if (copiesLabel(values, labels))
+    return 'looks like a copy of the label. If it is not known at prediction time, list it in input.ignore.';
+  const distinct = new Set(values);
+  const amounts = kind === 'category' && !isDeclared ? [...distinct].filter((one) => AMOUNT_WITH_UNIT.test(one)) : [];
+  if (amounts.length >= TRUSTED_VALUES && amounts.length > 0.8 * distinct.size)
+    return `holds amounts with a unit, such as ${quote(amounts[0])}, which are read as categories. Write bare numbers.`;
+  const counts =
+    kind === 'number' &&
+    values.every((value, row) => /^\d+$/.test(value) && (row === 0 || Number(value) > Number(values[row - 1])));
+  if (distinct.size === values.length && (kind === 'category' || counts))
+    return 'looks like a row id, which teaches nothing and uses memory. Name it in input.id or input.ignore.';
+  const twins = kind === 'category' ? nearTwins(distinct) : undefined;
+  return (
+    twins &&
+    `holds both ${twins.map(quote).join(' and ')}, which are two categories. If they are one, spell them alike.`
+  );
+}
+
+function doubtsAboutLabels({ declared, loss }: ModelSpec, written: string[], read: number[]): string[] {
+  if (declared.positive && read.length > 0 && !read.includes(1)) {
+    const seen = [...new Set(written)].slice(0, 5).map(quote).join(', ');
+    return [`none of the first ${read.length} labels is in input.positive. Check its spelling against ${seen}.`];
+  }
+  const numbers = new Set(written.map(toNumber));
+  return !declared.positive && loss === 'logistic' && numbers.has(0) && numbers.has(-1)
+    ? [
+        'the labels include both 0 and -1, and both are negative. To refuse one, list the other in input.negative, with input.positive.',
+      ]
+    : [];
+}
+
+/** Warnings of what would make the model useless, or too good to be true. `read` holds the labels as they are learned. */
+export function suspicions(spec: ModelSpec, rows: RawRow[], read: number[]): string[] {
+  if (isSparseFormat(spec.layout.format)) return [];
+  const valuesOf = (name: string): string[] => rows.map((row) => row.get(name)?.join() ?? '');
+  const labels = valuesOf(spec.columns.find(({ name }) => declaredRole(spec.declared, name) === 'label')?.name ?? '');
+  const columns = rows.length < TRUSTED_VALUES ? [] : spec.columns.slice(0, MAX_COLUMNS);
+  return doubtsAboutLabels(spec, labels, read).concat(
+    columns.flatMap(({ name, kind }) => {
+      const declared = declaredRole(spec.declared, name);
+      const role = declared ?? kind;
+      if (role !== 'category' && role !== 'number' && role !== 'time') return [];
+      const doubt = doubtAbout(role, declared !== undefined, valuesOf(name), labels);
+      return doubt ? [`column ${quote(name)} ${doubt}`] : [];
+    }),
+  );
+}
