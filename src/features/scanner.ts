@@ -29,6 +29,7 @@ export class Scanner {
     this.input = new Bytes(kernel.view(Uint8Array, 'input'));
     this.words = kernel.view(Int32Array, 'nodes');
     this.prefixes = kernel.view(Uint8Array, 'nodes');
+    this.words[PREFIX_LENGTH] = NODE_BYTES;
     kernel.view(Int32Array, 'missingLengths').set(missing.lengths);
   }
 

@@ -71,7 +71,8 @@ export class RecordReader {
       input.data.set(records.bytes);
       this.bytes = input;
     } else this.bytes = new Bytes(records.bytes);
-    this.isPlain = !this.decoders.decode && !this.decoders.filter && isAscii(records.bytes);
+    this.isPlain =
+      !this.decoders.decode && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, records.bytes.length));
     const layoutKey = JSON.stringify(records.layout);
     if (layoutKey === this.layoutKey) return;
     this.layoutKey = layoutKey;

@@ -54,6 +54,8 @@ export function readValue(bytes: Bytes, start: number, end: number): number {
   throw malformed(`the value ${quote(text)} is not a number; write features as name:number`);
 }
 
+const [BEFORE_NAMESPACE, AFTER_NAMESPACE] = [Buffer.from(' |'), Buffer.from(' ')];
+
 interface Namespace {
   spelling: Spelling;
   column: Column;
@@ -91,7 +93,11 @@ export class Namespaces {
     if (!found) {
       if (this.byName.size >= MAX_CACHED_COLUMNS) this.byName.clear();
       const column = this.sink.namespace(name);
-      const node = this.sink.scanner?.node(column, bytes.data.subarray(start, end)) ?? 0;
+      const node =
+        this.sink.scanner?.node(
+          column,
+          Buffer.concat([BEFORE_NAMESPACE, bytes.data.subarray(start, end), AFTER_NAMESPACE]),
+        ) ?? 0;
       found = { spelling: new Spelling(bytes, start, end), column, node, next: undefined };
       this.byNode[node] = found;
       this.byName.set(name, found);

@@ -1,4 +1,3 @@
-import { grown } from '../features/bytes.js';
 import type { Holdings } from '../shards/holdings.js';
 import type { Position } from '../shards/ranges.js';
 import { type Piece, positionOf } from '../sources/source.js';
@@ -66,6 +65,16 @@ class Batcher {
     const { batch, used } = this.draft as Draft;
     this.draft = undefined;
     batch.bytes = batch.bytes.subarray(0, used);
+    // A view would take its whole array along to the worker.
+    if (2 * batch.count < batch.starts.length) {
+      const { starts, ends, offsets, places, count } = batch;
+      Object.assign(batch, {
+        starts: starts.slice(0, count),
+        ends: ends.slice(0, count),
+        offsets: offsets.slice(0, count),
+        places: places.slice(0, count),
+      });
+    }
     if (batch.count > 0) this.bytesPerRow = used / batch.count;
     this.options.pace.sent(batch.count);
     return batch;
@@ -115,8 +124,12 @@ class Batcher {
     const previous = batch.ranges.at(-1);
     if (previous?.partition === partition && previous.end === start) previous.end = rangeEnd;
     else batch.ranges.push({ partition, provenance, start, end: rangeEnd, firstRecord: batch.count });
-    if (batch.bytes.length < draft.recordBytes + 2 * draft.rows)
-      batch.bytes = grown(batch.bytes, draft.recordBytes + 2 * draft.rows);
+    const needed = draft.recordBytes + 2 * (batch.count + end - first);
+    if (batch.bytes.length < needed) {
+      const filled = batch.bytes.subarray(0, draft.used);
+      batch.bytes = this.options.allocate(2 * needed);
+      batch.bytes.set(filled);
+    }
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
     // Records with only a line end between them are copied in one go.

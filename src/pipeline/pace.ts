@@ -2,9 +2,9 @@ import type { PipelineConfig } from '../config/schema.js';
 import type { Outcome } from '../workers/learner.js';
 
 /** Rows between their pull and their push stay under this share of the rows learned. */
-const SHARE_IN_FLIGHT = Number(process.env.SH ?? 0.01);
+const SHARE_IN_FLIGHT = 0.02;
 /** Below this, a batch costs more in messages than another worker saves. */
-const LEAST_ROWS_A_LANE = Number(process.env.LR ?? 100);
+const LEAST_ROWS_A_LANE = 100;
 
 export interface Stride {
   rows: number;

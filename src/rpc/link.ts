@@ -12,7 +12,7 @@ export const NEWEST_ALIGNED = 'aligned';
 /** A caller's way to one shard. */
 export interface ShardLink {
   /**
-   * Requests are handled, and answered, in the order of these calls. The request's vectors may be moved and not copied.
+   * Requests are handled, and answered, in the order of these calls.
    * If the shard goes away the promise fails with an interruption, and the request may or may not have been applied.
    */
   call(request: Request): Promise<Reply>;

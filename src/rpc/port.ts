@@ -3,12 +3,10 @@ import { failure } from '../errors.js';
 import type { Reply, Request } from './generated/shard.js';
 import type { Responder, ShardLink } from './link.js';
 
-/** The vectors of the hot path each own their memory, so it can move between threads. */
-function movable(...vectors: (Uint8Array | undefined)[]): ArrayBuffer[] {
-  return vectors.flatMap((vector) => (vector && vector.length > 1024 ? [vector.buffer as ArrayBuffer] : []));
-}
-
-/** The link to a shard on another thread of this process. */
+/**
+ * The link to a shard on another thread of this process. Vectors are copied and not moved: once a thread has given a
+ * buffer away, V8 checks every typed array there on every access, which costs more than the copies.
+ */
 export class PortLink implements ShardLink {
   private readonly waiting: { resolve(reply: Reply): void; reject(error: Error): void }[] = [];
   private ended: Error | undefined;
@@ -25,10 +23,7 @@ export class PortLink implements ShardLink {
     if (this.ended) return Promise.reject(this.ended);
     return new Promise((resolve, reject) => {
       this.waiting.push({ resolve, reject });
-      this.port.postMessage(
-        request,
-        movable(request.pull?.keys, request.push?.keys, request.push?.values, request.push?.counts),
-      );
+      this.port.postMessage(request);
     });
   }
 
@@ -41,8 +36,7 @@ export function servePort(port: MessagePort, responder: Responder): void {
   let previous = Promise.resolve();
   port.on('message', (request: Request) => {
     previous = previous.then(async () => {
-      const reply = await responder.respond(request);
-      port.postMessage(reply, movable(reply.pulled?.values, reply.scanned?.entries));
+      port.postMessage(await responder.respond(request));
     });
   });
   port.on('close', () => responder.close());

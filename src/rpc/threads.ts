@@ -15,8 +15,6 @@ export class ThreadCalls<Remote extends Methods<Remote>> {
   constructor(
     private readonly port: Worker | MessagePort,
     offered: object,
-    /** What of a result can be moved rather than copied. */
-    movable: (result: unknown) => TransferListItem[] = () => [],
   ) {
     port.on('message', async (message: Message) => {
       const { id } = message;
@@ -25,7 +23,7 @@ export class ThreadCalls<Remote extends Methods<Remote>> {
           const result = await (offered as Record<string, (argument: unknown) => unknown>)[message.method](
             message.argument,
           );
-          port.postMessage({ id, result }, movable(result));
+          port.postMessage({ id, result });
         } catch (error) {
           port.postMessage({ id, error: toPortable(error) });
         }

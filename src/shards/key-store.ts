@@ -13,7 +13,6 @@ const SEEN = 3;
 const SCALE = 4;
 const STATE = 5;
 
-const PREFETCH_KEYS = 64;
 const MAX_COUNT = 0xffffffff;
 const MAX_ACCUMULATOR = 1e36;
 const SHARE_KEPT_AT_CAP = 0.875;
@@ -78,50 +77,72 @@ export class KeyStore {
     for (const segment of this.table.segments) if (segment.capacity > this.maxCapacity) this.evict(segment);
   }
 
+  /** Keys that come grouped by segment are found fastest. */
   pull(keys: Int32Array): Float32Array {
-    const { table, optimizer } = this;
     const pulled = new Float32Array((keys.length / 2) * WIRE_WIDTH);
-    for (let key = 0, to = 0; key < keys.length; key += 2, to += WIRE_WIDTH) {
-      if (key % (2 * PREFETCH_KEYS) === 0) table.prefetch(keys, key / 2, PREFETCH_KEYS);
-      const segment = table.segmentOf(keys[key]);
-      const at = segment.probe(keys[key], keys[key + 1]);
-      const { floats } = segment;
-      if (segment.words[at + 1] === 0) continue;
-      pulled[to] = optimizer.weight(floats, at + STATE);
-      pulled[to + 1] = floats[at + STATE + 1];
-      pulled[to + 2] = floats[at + SCALE];
+    for (let first = 0, end = 0; 2 * first < keys.length; first = end) {
+      end = this.table.prefetch(keys, first);
+      this.pullRun(this.table.segmentOf(keys[2 * first]), keys, first, end, pulled);
     }
     return pulled;
   }
 
+  private pullRun(segment: Segment, keys: Int32Array, first: number, end: number, pulled: Float32Array): void {
+    const { optimizer } = this;
+    const { words, floats } = segment;
+    for (let key = first; key < end; key++) {
+      const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
+      if (words[at + 1] === 0) continue;
+      pulled[WIRE_WIDTH * key] = optimizer.weight(floats, at + STATE);
+      pulled[WIRE_WIDTH * key + 1] = floats[at + STATE + 1];
+      pulled[WIRE_WIDTH * key + 2] = floats[at + SCALE];
+    }
+  }
+
   push(keys: Int32Array, values: Float32Array, counts: Int32Array): void {
-    const { table, optimizer } = this;
-    const now = Math.floor(this.clock);
+    for (let first = 0, end = 0; first < counts.length; first = end) {
+      end = this.table.prefetch(keys, first);
+      this.pushRun(this.table.segmentOf(keys[2 * first]), keys, first, end, values, counts);
+    }
+  }
+
+  private pushRun(
+    segment: Segment,
+    keys: Int32Array,
+    first: number,
+    end: number,
+    values: Float32Array,
+    counts: Int32Array,
+  ): void {
+    const { optimizer } = this;
+    const now = Math.floor(this.clock) | 0;
     const { halfLife } = this.settings;
-    for (let key = 0; key < counts.length; key++) {
-      if (key % PREFETCH_KEYS === 0) table.prefetch(keys, key, PREFETCH_KEYS);
+    for (let key = first; key < end; key++) {
       const count = counts[key];
       if (count === 0) continue;
-      const high = keys[2 * key];
-      const low = keys[2 * key + 1];
       const largest = values[WIRE_WIDTH * key + 2];
-      const segment = table.segmentOf(high);
-      let at = segment.probe(high, low);
+      let at = segment.probe(keys[2 * key], keys[2 * key + 1]);
       if (segment.words[at + 1] === 0) {
-        at = this.admit(segment, at, high, low, count);
+        at = this.admit(segment, at, keys[2 * key], keys[2 * key + 1], count);
         if (at < 0) continue;
         segment.floats[at + SCALE] = largest;
-      } else segment.preserve(at);
+      } else if (segment.undo) segment.preserve(at);
       const { words, floats } = segment;
       const seen = words[at + COUNT] >>> 0;
       // The better known a key is, the less one push may stretch its scale, so that an outlier cannot silence it.
       if (largest > floats[at + SCALE])
         floats[at + SCALE] = Math.min(largest, floats[at + SCALE] * (1 + 8 / Math.sqrt(seen + 1)));
-      words[at + COUNT] = Math.min(MAX_COUNT, seen + count);
+      words[at + COUNT] = seen + count < MAX_COUNT ? seen + count : MAX_COUNT;
       words[at + SEEN] = now;
       const remembered = halfLife > 0 ? floats[at + STATE + 1] * 2 ** (-count / halfLife) : floats[at + STATE + 1];
-      const accumulator = Math.min(MAX_ACCUMULATOR, remembered + values[WIRE_WIDTH * key + 1]);
-      optimizer.update(floats, at + STATE, values[WIRE_WIDTH * key], accumulator, count);
+      const accumulator = remembered + values[WIRE_WIDTH * key + 1];
+      optimizer.update(
+        floats,
+        at + STATE,
+        values[WIRE_WIDTH * key],
+        accumulator < MAX_ACCUMULATOR ? accumulator : MAX_ACCUMULATOR,
+        count,
+      );
     }
   }
 

@@ -1,5 +1,8 @@
 export const SEGMENTS = 256;
 
+/** A probe mostly ends within the next slot. */
+const WORDS_AHEAD = 9;
+
 /** Small tables double and stay sparse, for speed. Large ones grow by a quarter and fill further, for memory. */
 const SMALL_CAPACITY = 8192;
 const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.8));
@@ -119,6 +122,7 @@ export class Table {
   readonly segments: Segment[];
   /** Only keeps the compiler from dropping the loads of `prefetch`. */
   prefetched = 0;
+  private readonly homes = new Int32Array(128);
   private scratch = new Int32Array(0);
 
   /** `width` is the words in a slot, the key's two included. */
@@ -131,19 +135,24 @@ export class Table {
   }
 
   /**
-   * Starts loading the slots of some keys. A probe branches on what it reads, so its cache misses come one after another;
-   * these loads depend on nothing, and overlap.
+   * Starts loading the slots of the keys from number `first` on that share its segment, and returns where they end. A
+   * probe branches on what it reads, so its cache misses come one after another; these loads overlap.
    */
-  prefetch(keys: Int32Array, first: number, count: number): void {
-    const end = Math.min(keys.length, 2 * (first + count));
-    let sum = 0;
-    for (let key = 2 * first; key < end; key += 2) {
-      const segment = this.segmentOf(keys[key]);
-      const { words } = segment;
-      const at = segment.home(keys[key + 1]);
-      sum ^= words[at] ^ words[Math.min(words.length - 1, at + 15)];
+  prefetch(keys: Int32Array, first: number): number {
+    const { homes } = this;
+    const segment = this.segmentOf(keys[2 * first]);
+    const { words } = segment;
+    const most = Math.min(homes.length, (keys.length >> 1) - first);
+    const last = words.length - 1 - WORDS_AHEAD;
+    let count = 0;
+    for (; count < most && ((keys[2 * (first + count)] ^ keys[2 * first]) & (SEGMENTS - 1)) === 0; count++) {
+      const home = segment.home(keys[2 * (first + count) + 1]);
+      homes[count] = home < last ? home : last;
     }
+    let sum = 0;
+    for (let key = 0; key < count; key++) sum ^= words[homes[key]] ^ words[homes[key] + WORDS_AHEAD];
     this.prefetched = sum;
+    return first + count;
   }
 
   get size(): number {

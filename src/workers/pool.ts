@@ -21,7 +21,7 @@ export interface Pool {
   cancel(): void;
 }
 
-const MAX_SPARE_BUFFERS = 8;
+const MAX_SPARE_BUFFERS = 32;
 
 interface Member {
   thread: Worker;
@@ -33,7 +33,7 @@ export class ThreadPool implements Pool {
   /** Takes the bad records that workers find. Their batch waits for it. */
   onRejected: (records: BadRecord[]) => Promise<void> = async () => {};
   private readonly members: Member[];
-  private readonly spare: ArrayBuffer[] = [];
+  private readonly spare: ArrayBufferLike[] = [];
 
   /** The threads start at once, and load while the rest of the pipeline is set up. */
   constructor(
@@ -64,11 +64,11 @@ export class ThreadPool implements Pool {
     );
   }
 
+  /** Shared with the workers, so that a batch is neither copied nor moved on its way to one. */
   allocate(bytes: number): Uint8Array {
     const memory = this.spare.pop();
-    return new Uint8Array(
-      memory && memory.byteLength >= bytes ? memory : Buffer.allocUnsafeSlow(Math.ceil(1.25 * bytes)).buffer,
-    );
+    const size = 2 ** Math.ceil(Math.log2(Math.max(bytes, 1 << 16)));
+    return new Uint8Array(memory && memory.byteLength >= bytes ? memory : new SharedArrayBuffer(size));
   }
 
   async assign(assignment: Assignment): Promise<void> {
@@ -78,11 +78,8 @@ export class ThreadPool implements Pool {
   async process(batch: Batch): Promise<Outcome[]> {
     const member = this.members.slice(0, batch.lanes).reduce((best, other) => (other.load < best.load ? other : best));
     member.load++;
-    const moved = [batch.bytes, batch.starts, batch.ends, batch.offsets, batch.places].map(
-      ({ buffer }) => buffer as ArrayBuffer,
-    );
-    const { outcomes, memory } = await member.calls.call('process', batch, moved).finally(() => member.load--);
-    if (this.spare.length < MAX_SPARE_BUFFERS) this.spare.push(memory);
+    const outcomes = await member.calls.call('process', batch).finally(() => member.load--);
+    if (this.spare.length < MAX_SPARE_BUFFERS) this.spare.push(batch.bytes.buffer);
     return outcomes;
   }
 

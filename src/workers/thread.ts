@@ -14,12 +14,6 @@ export interface PoolCalls {
   reject(records: BadRecord[]): Promise<void>;
 }
 
-/** The batch's memory goes back with its outcomes, to be filled again. */
-interface Processed {
-  outcomes: Outcome[];
-  memory: ArrayBuffer;
-}
-
 let learner: Learner;
 let decoders: LoadedDecoders | undefined;
 
@@ -35,15 +29,10 @@ const offered = {
     learner = new Learner(clients, decoders, (records) => pool.call('reject', records));
   },
   assign: (assignment: Assignment): void => learner.assign(assignment),
-  process: async (batch: Batch): Promise<Processed> => ({
-    outcomes: await learner.process(batch),
-    memory: batch.bytes.buffer as ArrayBuffer,
-  }),
+  process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),
   cancel: (_: undefined): void => decoders?.cancel(),
 };
 
 export type WorkerThread = typeof offered;
 
-const pool: ThreadCalls<PoolCalls> = new ThreadCalls(parentPort as MessagePort, offered, (result) =>
-  result ? [(result as Processed).memory] : [],
-);
+const pool: ThreadCalls<PoolCalls> = new ThreadCalls(parentPort as MessagePort, offered);

@@ -1,0 +1,122 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { parsePipeline } from '../../src/config/parse.js';
+import { declare } from '../../src/formats/declarations.js';
+import { Parser } from '../../src/formats/parser.js';
+
+// The WebAssembly scanners must change nothing. A parser that names its features goes without them, and is the reference.
+
+const token = fc.oneof(
+  fc.stringMatching(/^[0-9a-f]{1,40}$/),
+  fc.stringMatching(/^[0-9eE.+-]{1,6}$/),
+  fc.stringMatching(/^[0-9]{14,20}(\.0|e1|x)?$/),
+  fc.constantFrom(
+    '',
+    'NA',
+    'null',
+    '?',
+    'TRUE',
+    'False',
+    'true',
+    'tree',
+    '-0',
+    '007',
+    '0',
+    ' a',
+    'a ',
+    'a b',
+    'a:2',
+    ':3',
+    'é',
+    '"',
+    '\\n',
+    '\t',
+  ),
+);
+const NAMES = ['a', 'b', 'ignored', 'amount', 'c', 'a-name-of-more-than-sixteen-bytes', 'n'.repeat(60)];
+const name = fc.constantFrom(...NAMES);
+/** Mostly the usual order, as real producers keep it. */
+const members = fc
+  .tuple(
+    fc.array(token, { minLength: NAMES.length, maxLength: NAMES.length }),
+    fc.array(fc.tuple(fc.nat(6), name), { maxLength: 1 }),
+  )
+  .map(([tokens, swaps]) =>
+    tokens.map((value, at) => [swaps.find(([place]) => place === at)?.[1] ?? NAMES[at], value]),
+  );
+
+const WRITERS = {
+  vw: (pairs, gap) =>
+    `1 ${pairs.map(([key, value], at) => `|${key}${at === 4 && gap ? ':2' : ''} ${value} ${gap}${pairs[0][1]}`).join(' ')}`,
+  csv: (pairs, gap) => ['1', ...pairs.map(([key, value]) => (key === 'amount' ? '5' : value))].join(`,${gap}`),
+  json: (pairs, gap) => {
+    const written = ([key, value]) =>
+      `"${key}":${gap}${key === 'amount' ? 5 : /^\d+$/.test(value) ? value : JSON.stringify(value)}`;
+    return `{"label":1,${pairs.map(written).join(`,${gap}`)}}`;
+  },
+};
+
+function rowsOf(parser, records) {
+  const { rejected } = parser.parse(records);
+  const { rows } = parser.encoder;
+  const { count, size } = rows;
+  const arrays = [
+    rows.starts.slice(0, count + 1),
+    rows.keys.slice(0, 2 * size),
+    rows.values.slice(0, size),
+    rows.fields.slice(0, size),
+  ];
+  return { rejected, arrays: arrays.map((array) => array.join()) };
+}
+
+test.each(Object.keys(WRITERS))('the %s scanner gives exactly the rows that the reader gives alone', (format) => {
+  const layout = format === 'csv' ? { format, delimiter: ',', columns: ['label', ...NAMES] } : { format };
+  const input = {
+    label: 'label',
+    ignore: ['ignored'],
+    numeric: ['amount'],
+    categorical: ['*'],
+    limits: { features: 13 },
+  };
+  const config = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
+  const spec = {
+    loss: 'logistic',
+    bias: true,
+    columns: [],
+    declared: declare(config.input, layout),
+    limits: config.input.limits,
+  };
+  const [fast, plain] = [new Parser(spec, 'learn'), new Parser(spec, 'learn', {}, [])];
+  let scanned = 0;
+  const { scanner, rows } = fast.encoder;
+  const method = format === 'csv' ? 'cells' : format;
+  const scan = scanner[method].bind(scanner);
+  scanner[method] = (...args) => {
+    const before = rows.size;
+    const position = scan(...args);
+    scanned += rows.size - before;
+    return position;
+  };
+  const line = fc
+    .tuple(members, fc.constantFrom('', '', ' '), fc.option(fc.nat(), { freq: 2 }), fc.nat(3))
+    .map(([pairs, gap, cut, keep]) => {
+      const text = WRITERS[format](pairs, gap);
+      return Buffer.from(cut === null || keep > 0 ? text : text.slice(0, cut % text.length));
+    });
+  fc.assert(
+    fc.property(fc.array(line, { maxLength: 8 }), (lines) => {
+      // Records touch, as they do from Kafka, so that a scanner that reads past an end finds something there.
+      const ends = Int32Array.from(lines, (_, at) => Buffer.concat(lines.slice(0, at + 1)).length);
+      const records = {
+        layout,
+        bytes: Buffer.concat(lines),
+        count: lines.length,
+        ends,
+        starts: ends.map((end, at) => end - lines[at].length),
+      };
+      expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+  expect(scanned).toBeGreaterThan(2000);
+});
