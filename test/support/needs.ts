@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { whyNoBroker } from './kafka/broker.mjs';
+import { PYTHON } from './peers.mjs';
 
 export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 
@@ -17,7 +18,7 @@ function whyMissing(part) {
   return spawnSync('sh', ['-c', 'command -v "$0"', part]).status === 0 ? undefined : `${part} is not installed`;
 }
 
-export const vwPython = () => resolve(import.meta.dirname, '../../.cache/peers/bin/python');
+export const vwPython = () => PYTHON;
 
 /**
  * Skips a test, saying why, unless it has these parts: 'data', 'broker' (the shared one), 'own broker', 'vw', or the name

@@ -1,0 +1,22 @@
+// `npm run bench [-- files kafka memory]`. Run it while nothing else uses the machine.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { memory } from './memory.mjs';
+import { files, kafka } from './speed.mjs';
+
+const BENCHMARKS = { files, kafka, memory };
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+if (!chosen.every((name) => name in BENCHMARKS)) {
+  console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(2);
+}
+process.on('SIGINT', () => process.exit(1));
+console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
+for (const name of chosen) {
+  const folder = mkdtempSync(join(tmpdir(), 'freshet-bench-'));
+  const remove = () => rmSync(folder, { recursive: true, force: true });
+  process.on('exit', remove);
+  await BENCHMARKS[name](folder);
+  remove();
+}

@@ -1,0 +1,14 @@
+// Installs the peers that tests and benchmarks compare with, from PyPI, into .cache/peers.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { join } from 'node:path';
+
+const HOME = join(import.meta.dirname, '../../.cache/peers');
+export const PYTHON = join(HOME, 'bin/python');
+
+export function installPeers() {
+  if (spawnSync(PYTHON, ['-c', 'import vowpalwabbit']).status === 0) return;
+  execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
+  execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', 'vowpalwabbit==9.11.9'], { stdio: 'inherit' });
+}
+
+if (process.argv[1] === import.meta.filename) installPeers();
