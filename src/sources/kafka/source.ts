@@ -36,6 +36,11 @@ interface Owned extends Cursor {
   committed?: number;
 }
 
+function raiseEnds(owned: Owned[], current: TopicPartition[]): void {
+  const ends = new Map(current.map(({ name, high }) => [name, high]));
+  for (const one of owned) one.high = Math.max(one.high, ends.get(one.name) ?? 0);
+}
+
 /** The partitions that the consumer group gives this process, read from where the shards say. */
 export class KafkaSource implements Source {
   readonly isFinite = false;
@@ -148,6 +153,12 @@ export class KafkaSource implements Source {
     const owned = mine.map(
       (one, at): Owned => ({ ...one, offset: offsetOf(positions[at]), applied: offsetOf(positions[at]) }),
     );
+    // Another trainer may have learned past the survey since. Only an end that is newer than the position shows a cut log.
+    if (owned.some(({ offset, high }) => offset > high)) {
+      const current = await this.brokers.patiently(() => this.brokers.describe(), reading.signal);
+      if (!current) return;
+      raiseEnds(owned, current);
+    }
     this.owned = owned;
     const places = owned
       .slice(0, 20)
@@ -172,8 +183,7 @@ export class KafkaSource implements Source {
   private async refresh(owned: Owned[]): Promise<void> {
     if (this.isRefreshing || !this.isConnected) return;
     this.isRefreshing = true;
-    const current = new Map((await this.brokers.describe().catch(() => [])).map((one) => [one.name, one.high]));
-    for (const one of owned) one.high = Math.max(one.high, current.get(one.name) ?? 0);
+    raiseEnds(owned, await this.brokers.describe().catch(() => []));
     this.isRefreshing = false;
   }
 
