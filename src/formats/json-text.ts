@@ -1,5 +1,10 @@
 import { Rejection, tooLarge } from '../features/rejection.js';
 
+/** A value that is JSON already. */
+export class JsonText {
+  constructor(readonly text: string) {}
+}
+
 /**
  * Writes a decoded record as the JSON that a producer of JSON would have sent, so that one reader serves them all. Unlike
  * `JSON.stringify`, it keeps BigInts exact and does not turn NaN into null.
@@ -10,6 +15,7 @@ export function toJsonText(value: unknown, maxDepth: number, depth = 0): string 
   if (typeof value === 'string' || value instanceof Date) return JSON.stringify(value);
   if (typeof value !== 'object')
     throw new Rejection('malformed', `a decoded record holds a ${typeof value}; return plain data`);
+  if (value instanceof JsonText) return value.text;
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   if (depth >= maxDepth) throw tooLarge(`the record is nested more than ${maxDepth} deep`, 'depth');
   const write = (item: unknown): string => toJsonText(item, maxDepth, depth + 1);
@@ -18,6 +24,9 @@ export function toJsonText(value: unknown, maxDepth: number, depth = 0): string 
   const entries = value instanceof Map ? [...value] : Object.entries(value);
   return `{${entries.map(([key, item]) => `${JSON.stringify(String(key))}:${write(item)}`).join(',')}}`;
 }
+
+/** ISO 8601, which marks a column as a time whatever its name; null past the range of a Date. */
+export const isoTime = (milliseconds: number): string | null => new Date(milliseconds).toJSON();
 
 /** The shortest decimal that gives the same 32-bit float: 0.1, and not 0.10000000149. */
 export function shortFloat(value: number): number {

@@ -3,7 +3,7 @@ import type { InputConfig } from '../config/schema.js';
 import { FreshetError, messageOf, usageError } from '../errors.js';
 import { malformed, Rejection } from '../features/rejection.js';
 import type { Layout } from '../features/spec.js';
-import { toJsonText } from '../formats/json-text.js';
+import { JsonText, toJsonText } from '../formats/json-text.js';
 import type { Decoders, Records } from '../formats/parser.js';
 import type { Log } from '../log.js';
 import { type RegisteredSchema, SchemaRegistry } from './registry.js';
@@ -30,7 +30,7 @@ const schemaIdOf = (record: Buffer): number | undefined =>
 async function fromFile(path: string, format: 'avro' | 'protobuf', input: InputConfig): Promise<Decode> {
   const text = readSetting(path, 'input.schema');
   try {
-    if (format === 'avro') return (await import('./avro.js')).avroDecoder(text, []);
+    if (format === 'avro') return new (await import('./avro.js')).AvroDecoder(text, [], input.limits.depth).decode;
     return (await import('./protobuf.js')).protobufFileDecoder(path, text, input.message, input.limits.depth);
   } catch (error) {
     throw usageError(`input.schema: ${path} is not a usable ${format} schema: ${messageOf(error)}.`, error);
@@ -84,7 +84,9 @@ class RegistryDecoder {
   }
 
   private async compile({ type, text, references }: RegisteredSchema): Promise<Decode> {
-    if (type === 'AVRO') return (await import('./avro.js')).avroDecoder(text, references, this.readerSchema);
+    if (type === 'AVRO')
+      return new (await import('./avro.js')).AvroDecoder(text, references, this.input.limits.depth, this.readerSchema)
+        .decode;
     if (type === 'PROTOBUF')
       return (await import('./protobuf.js')).protobufRegistryDecoder(text, references, this.input.limits.depth);
     // JSON Schema records are JSON text after the prefix.
@@ -99,10 +101,6 @@ class RegistryDecoder {
       );
     return (this.known.get(id) as { decode: Decode }).decode(record.subarray(WIRE_PREFIX));
   }
-}
-
-class JsonText {
-  constructor(readonly text: string) {}
 }
 
 interface UserModule {
@@ -152,12 +150,15 @@ export async function loadDecoders(input: InputConfig, log: Log): Promise<Loaded
       throw usageError('input.module exports decode, so input.schema and input.registry would be unused. Drop one.');
     decode = module.decode;
   } else if (registry) decode = (record) => registry.decode(record);
-  else if (input.schema) decode = await fromFile(input.schema, schemaFormat, input);
+  if (input.schema) {
+    // Also beside a registry, where a broken reader schema would otherwise show as every record being bad.
+    const fromSchema = await fromFile(input.schema, schemaFormat, input);
+    decode ??= fromSchema;
+  }
   const format = decode && (module.decode ? 'module' : schemaFormat);
   const toText = (record: Buffer): string | undefined => {
     try {
       const decoded = decode?.(record);
-      if (decoded instanceof JsonText) return decoded.text;
       return decoded === null || decoded === undefined ? undefined : toJsonText(decoded, input.limits.depth);
     } catch (error) {
       throw error instanceof Rejection

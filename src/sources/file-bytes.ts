@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import type { Limits } from '../config/schema.js';
 import { FreshetError, failure, messageOf, usageError } from '../errors.js';
 import { utf16Decoder } from '../formats/text-encoding.js';
 import { within } from '../waiting.js';
@@ -87,49 +88,60 @@ const UNREADABLE: [signature: string, kind: string, remedy: string][] = [
   ['FRESHET', 'a model file or a checkpoint', 'Give the data after the model'],
 ];
 
-async function* decoded(raw: Chunks, name: string, isBinary: boolean): Chunks {
+export interface ReadingOptions {
+  /** Whether a schema decodes the records, so that they are no text. */
+  isBinary: boolean;
+  limits: Limits;
+  /** Hears how many bytes were taken from the disk. */
+  onRead(bytes: number): void;
+}
+
+async function* decoded(raw: Chunks, name: string, { isBinary, limits }: ReadingOptions): Chunks {
   const hasSignature = (head: Buffer): boolean => head.length >= 8 || head.includes(10);
-  let { head, chunks } = await peek(raw, hasSignature);
-  if (head[0] === 0x1f && head[1] === 0x8b) {
-    ({ head, chunks } = await peek(through(chunks, createGunzip({ chunkSize: CHUNK_BYTES / 4 })), hasSignature));
-  }
+  let peeked = await peek(raw, hasSignature);
+  if (peeked.head[0] === 0x1f && peeked.head[1] === 0x8b)
+    peeked = await peek(through(peeked.chunks, createGunzip({ chunkSize: CHUNK_BYTES / 4 })), hasSignature);
+  const { head, chunks } = peeked;
   const start = head.toString('latin1', 0, 8);
-  const unreadable = UNREADABLE.find(([signature]) => start.startsWith(signature));
-  if (unreadable) throw usageError(`${name} is ${unreadable[1]}, which cannot be read as data. ${unreadable[2]}.`);
-  const utf16 = isBinary ? undefined : utf16Decoder(head);
-  if (start.startsWith('Obj\x01')) yield* (await import('./avro.js')).avroFileAsJson(chunks);
-  else if (utf16) {
-    for await (const chunk of chunks) yield Buffer.from(utf16.write(Buffer.from(chunk)));
-    yield Buffer.from(utf16.end() ?? '');
-  } else {
-    let skip = !isBinary && start.startsWith('\xef\xbb\xbf') ? 3 : 0;
-    for await (const chunk of chunks) {
-      yield chunk.subarray(skip);
-      skip = 0;
+  try {
+    const unreadable = UNREADABLE.find(([signature]) => start.startsWith(signature));
+    if (unreadable) throw usageError(`${name} is ${unreadable[1]}, which cannot be read as data. ${unreadable[2]}.`);
+    const utf16 = isBinary ? undefined : utf16Decoder(head);
+    if (start.startsWith('Obj\x01')) {
+      if (isBinary)
+        throw usageError(
+          `${name} is an Avro container, which holds its own schema. Leave out input.schema and input.registry.`,
+        );
+      yield* (await import('./avro-file.js')).avroFileAsJson(chunks, limits);
+    } else if (utf16) {
+      for await (const chunk of chunks) yield Buffer.from(utf16.write(Buffer.from(chunk)));
+      yield Buffer.from(utf16.end() ?? '');
+    } else {
+      let skip = !isBinary && start.startsWith('\xef\xbb\xbf') ? 3 : 0;
+      for await (const chunk of chunks) {
+        yield chunk.subarray(skip);
+        skip = 0;
+      }
     }
+  } finally {
+    await peeked.close();
   }
 }
 
-/** A file's bytes, unpacked and in UTF-8. `onRead` hears how many bytes were taken from the disk. */
-export async function* readBytes(
-  path: string,
-  name: string,
-  isRegular: boolean,
-  isBinary: boolean,
-  onRead: (bytes: number) => void,
-): Chunks {
+/** A file's bytes, unpacked and in UTF-8. */
+export async function* readBytes(path: string, name: string, isRegular: boolean, options: ReadingOptions): Chunks {
   async function* raw(): Chunks {
     for await (const chunk of isRegular
       ? readRegularFile(path)
       : path === '-'
         ? process.stdin
         : createReadStream(path)) {
-      onRead(chunk.length);
+      options.onRead(chunk.length);
       yield chunk;
     }
   }
   try {
-    yield* decoded(raw(), name, isBinary);
+    yield* decoded(raw(), name, options);
   } catch (error) {
     if (error instanceof FreshetError) throw error;
     const isGzip = (error as NodeJS.ErrnoException).code?.startsWith('Z_');

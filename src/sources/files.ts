@@ -112,8 +112,12 @@ export class FileSource implements Source {
     const isRegular = file.size !== undefined;
     const { decodedFormat } = this.options;
     const bytes = (): AsyncIterable<Uint8Array> =>
-      readBytes(file.path, file.name, isRegular, decodedFormat === 'avro' || decodedFormat === 'protobuf', (count) => {
-        this.bytesRead += count;
+      readBytes(file.path, file.name, isRegular, {
+        isBinary: decodedFormat === 'avro' || decodedFormat === 'protobuf',
+        limits: this.options.input.limits,
+        onRead: (count) => {
+          this.bytesRead += count;
+        },
       });
     if (isRegular) return peek(bytes(), (head) => endOfHead(head) !== undefined);
     file.peeked ??= peek(bytes(), (head) => endOfHead(head) !== undefined, 2000);

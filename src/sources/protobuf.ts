@@ -1,6 +1,8 @@
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import protobuf from 'protobufjs';
 import { tooLarge } from '../features/rejection.js';
-import { shortFloat } from '../formats/json-text.js';
+import { isoTime, shortFloat } from '../formats/json-text.js';
 
 export type MessageDecoder = (record: Buffer) => unknown;
 
@@ -22,7 +24,7 @@ function scalar(field: protobuf.Field, value: unknown, depthLeft: number): unkno
 function plain(type: protobuf.Type, message: Record<string, unknown>, depthLeft: number): unknown {
   if (depthLeft < 0) throw tooLarge('the record is nested too deep', 'depth');
   if (type.fullName === '.google.protobuf.Timestamp')
-    return Number(String(message.seconds)) * 1000 + Math.floor((message.nanos as number) / 1e6);
+    return isoTime(Number(String(message.seconds)) * 1000 + (message.nanos as number) / 1e6);
   if (/^\.google\.protobuf\.\w+Value$/.test(type.fullName) && type.fields.value)
     return scalar(type.fields.value, message.value, depthLeft);
   const values = new Map<string, unknown>();
@@ -44,7 +46,8 @@ function plain(type: protobuf.Type, message: Record<string, unknown>, depthLeft:
       );
     else if (!isAbsent) values.set(field.name, scalar(field, value, depthLeft));
   }
-  return values;
+  if (type.fullName === '.google.protobuf.Value') return values.has('nullValue') ? null : [...values.values()][0];
+  return /^\.google\.protobuf\.(Struct|ListValue)$/.test(type.fullName) ? [...values.values()][0] : values;
 }
 
 /** protobufjs keys a map of 64-bit integers by their eight bytes. */
@@ -53,20 +56,28 @@ function mapKey(field: protobuf.Field, key: string): string {
   return keyType.includes('64') && key.length === 8 ? String(protobuf.util.longFromHash(key, keyType[0] === 'u')) : key;
 }
 
+/** The reader that protobufjs picks for a Buffer takes a cut-off string as a shorter one; its general reader does not. */
 const decoderOf =
   (type: protobuf.Type, maxDepth: number): MessageDecoder =>
   (record) =>
-    plain(type, type.decode(record) as never, maxDepth);
+    plain(type, type.decode(new protobuf.Reader(record)) as never, maxDepth);
 
-/** One message of a .proto file, whose imports are found beside it. */
+/** Imports are written from the root of a tree of .proto files, which is the file's folder or one above it. */
+function findImport(origin: string, target: string): string {
+  for (let folder = dirname(resolve(origin)); folder !== dirname(folder); folder = dirname(folder))
+    if (existsSync(resolve(folder, target))) return resolve(folder, target);
+  return target;
+}
+
+/** One message of a .proto file. */
 export function protobufFileDecoder(
   path: string,
   text: string,
   message: string | undefined,
   maxDepth: number,
 ): MessageDecoder {
-  const root = new protobuf.Root().loadSync(path, { keepCase: true });
-  root.resolveAll();
+  const root = Object.assign(new protobuf.Root(), { resolvePath: findImport });
+  root.loadSync(resolve(path), { keepCase: true }).resolveAll();
   const own = protobuf.parse(text, { keepCase: true });
   const [first] = messagesIn(own.package ? (own.root.lookup(own.package) as protobuf.Namespace) : own.root);
   return decoderOf(root.lookupType(message ?? first?.fullName ?? 'any message'), maxDepth);
