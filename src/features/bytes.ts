@@ -32,3 +32,8 @@ export function grown<T extends Int32Array | Float32Array | Float64Array | Uint8
   larger.set(array);
   return larger;
 }
+
+/** Copies bytes into or out of shared memory. V8's own `set` goes a byte at a time there, and `fill` is a plain memcpy. */
+export function copyBytes(source: Uint8Array, target: Uint8Array, at: number): void {
+  if (source.length > 0) Buffer.prototype.fill.call(target, source, at, at + source.length);
+}

@@ -1,6 +1,6 @@
 import { isAscii } from 'node:buffer';
 import { messageOf } from '../errors.js';
-import { Bytes, Scratch } from '../features/bytes.js';
+import { Bytes, copyBytes, Scratch } from '../features/bytes.js';
 import { Encoder, type Purpose } from '../features/encoder.js';
 import { RawRecord } from '../features/raw-record.js';
 import { malformed, type Reason, Rejection, tooLarge } from '../features/rejection.js';
@@ -68,7 +68,7 @@ export class RecordReader {
     this.records = records;
     const input = this.sink.scanner?.input;
     if (input && records.bytes.length <= input.data.length) {
-      input.data.set(records.bytes);
+      copyBytes(records.bytes, input.data, 0);
       this.bytes = input;
     } else this.bytes = new Bytes(records.bytes);
     this.isPlain =

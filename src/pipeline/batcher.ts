@@ -1,3 +1,4 @@
+import { copyBytes } from '../features/bytes.js';
 import type { Holdings } from '../shards/holdings.js';
 import type { Position } from '../shards/ranges.js';
 import { type Piece, positionOf } from '../sources/source.js';
@@ -128,7 +129,7 @@ class Batcher {
     if (batch.bytes.length < needed) {
       const filled = batch.bytes.subarray(0, draft.used);
       batch.bytes = this.options.allocate(2 * needed);
-      batch.bytes.set(filled);
+      copyBytes(filled, batch.bytes, 0);
     }
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
@@ -139,7 +140,7 @@ class Batcher {
         batch.starts[batch.count] = draft.used + spans.starts[record] - from;
         batch.ends[batch.count++] = draft.used + spans.ends[record++] - from;
       } while (record < end && spans.starts[record] - spans.ends[record - 1] <= 2);
-      batch.bytes.set(bytes.subarray(from, spans.ends[record - 1]), draft.used);
+      copyBytes(bytes.subarray(from, spans.ends[record - 1]), batch.bytes, draft.used);
       draft.used += spans.ends[record - 1] - from;
     }
   }

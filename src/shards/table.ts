@@ -3,9 +3,10 @@ export const SEGMENTS = 256;
 /** A probe mostly ends within the next slot. */
 const WORDS_AHEAD = 9;
 
-/** Small tables double and stay sparse, for speed. Large ones grow by a quarter and fill further, for memory. */
+/** Small tables double and stay sparse, for speed. Large ones grow by a fifth and fill further, for memory. */
 const SMALL_CAPACITY = 8192;
-const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.8));
+const LARGE_GROWTH = 1.2;
+const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.84));
 
 /** One open-addressed array of slots. A slot starts with its key's high and low halves; a low half of 0 marks it empty. */
 export class Segment {
@@ -165,8 +166,8 @@ export class Table {
 
   /** Each segment has its own ladder of capacities, so that they do not all grow at the same moment. */
   private capacityFor(segment: Segment, keys: number): number {
-    let capacity = 8 * 1.25 ** (this.segments.indexOf(segment) / SEGMENTS);
-    while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : 1.25;
+    let capacity = 8 * LARGE_GROWTH ** (this.segments.indexOf(segment) / SEGMENTS);
+    while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : LARGE_GROWTH;
     return Math.floor(capacity);
   }
 
