@@ -1,0 +1,92 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
+import { expect, test } from 'vitest';
+import { scratch, train } from '../support/cli.js';
+import { dataFile, needs, vwPython } from '../support/needs.js';
+import { read } from './support.js';
+
+const python = (...args) => execFileSync(vwPython(), args.map(String), { encoding: 'utf8', stdio: 'pipe' });
+
+const LINES = `1 2.5 0.25 'first|u:2 a b:0.5 |i c
+-1 second|u a a a:2
+1 | x y:-3 |u x | x
+|u a
+'only |u z:2e1 q:0
+1 |u |i c
+1 |u:0 a |i :2 :3 007 7
+-1 3 |u city:paris  é:+2\ttab
+1|u a
+1 |u a|i b |u a
+1 0 |user a |u a
+`;
+
+/** VW's own reading of each line: its label, and its features by their hashes. */
+const ASK_VW = `
+import json, sys, vowpalwabbit
+vw = vowpalwabbit.Workspace(quiet=True, noconstant=True, b=24)
+for line in open(sys.argv[1], encoding="utf-8"):
+    example = vw.parse(line.rstrip("\\n"))
+    print(json.dumps([example.get_simplelabel_label(), example.get_simplelabel_weight(), example.get_simplelabel_initial(),
+                      example.get_tag(), list(example.iter_features())]))
+`;
+
+/** For each feature, the sum of its values in each row. Two readers agree if these do, whatever their hashes. */
+function profiles(rows) {
+  const byKey = new Map();
+  for (const [row, features] of rows.entries()) {
+    for (const [key, value] of features) {
+      if (!byKey.has(key)) byKey.set(key, Array(rows.length).fill(0));
+      byKey.get(key)[row] += Number(value);
+    }
+  }
+  return [...byKey.values()].map(String).sort();
+}
+
+test('VW text means what it means to VW', async (context) => {
+  needs(context, 'vw');
+  const path = scratch()('data.vw', LINES);
+  const theirs = python('-c', ASK_VW, path)
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  const { rows, rejected } = await read(path, {}, { model: { loss: 'squared', bias: false, normalize: false } });
+  expect(rejected).toEqual([]);
+  // VW marks "no label" with the largest float.
+  expect(rows.map(({ label, weight, offset, id = '' }) => [label, weight, offset, id])).toEqual(
+    theirs.map(([label, weight, initial, tag]) => [label > 1e38 ? Number.NaN : label, weight, initial, tag]),
+  );
+  expect(profiles(rows.map(({ features }) => features.map((one) => one.split(':'))))).toEqual(
+    profiles(theirs.map((one) => one[4])),
+  );
+});
+
+test('with all pairs crossed, the log loss on frappe is within 1% of VW’s with -q ::', async (context) => {
+  needs(context, 'vw', 'data');
+  const folder = scratch();
+  const examples = String(gunzipSync(readFileSync(dataFile('frappe.train.libsvm.gz'))))
+    .trim()
+    .split('\r\n')
+    .map((line) => line.trim().split(' '));
+  const asVw = ([label, ...features]) =>
+    `${label} ${features.map((one, field) => `|${'abcdefghij'[field]} ${one.split(':')[0]}`).join(' ')}\n`;
+  const data = folder('frappe.vw', examples.map(asVw).join(''));
+  const flags = ['--loss_function', 'logistic', '-b', 24, '-q', '::', '--quiet'];
+  python('-m', 'vowpalwabbit', '-d', data, '-p', folder('scores'), ...flags);
+  const scores = readFileSync(folder('scores'), 'utf8').trim().split('\n');
+  const theirs =
+    scores.reduce((sum, score, row) => sum + Math.log1p(Math.exp(-examples[row][0] * score)), 0) / examples.length;
+  // The default rate falls as crosses widen the rows, which is too cautious where most crosses are rare.
+  const ours = await train([
+    data,
+    '--workers',
+    1,
+    '--set',
+    'input.crosses=[[*, *]]',
+    '--set',
+    'model.optimizer.learningRate=0.25',
+  ]);
+  await context.annotate(`log loss: Freshet ${ours.progressive.logloss}, VW ${theirs}`);
+  expect(ours.examples).toBe(examples.length);
+  expect(ours.progressive.logloss).toBeLessThan(1.01 * theirs);
+});
