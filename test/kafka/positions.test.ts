@@ -1,7 +1,7 @@
 // Where reading starts, and where it goes on.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { freshet, metricValue, scratch, succeed, train, until, weightsOf } from '../support/cli.js';
+import { freshet, metricValue, scratch, startShard, succeed, train, until, weightsOf } from '../support/cli.js';
 import { clicks, connect, expectRefusal, isCaughtUp, learnAll, service } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 
@@ -137,4 +137,39 @@ test('trainers with embedded shards are warned that a shared group splits the to
   const pipeline = folder('pipeline.yaml', kafka.pipeline(await kafka.topicOf(clicks(2000), { partitions: 2 })));
   const trainers = [service(pipeline), service(pipeline)];
   for (const trainer of trainers) await trainer.logged(/Another member of .* embedded shards will not learn/);
+});
+
+test('a stalled shard slows consumption, while the trainer keeps its partitions and reports the lag', async (context) => {
+  needs(context, 'broker');
+  const [kafka, folder, shard] = [await connect(), scratch(), await startShard(0, 1)];
+  const topic = await kafka.topicOf(clicks(1000));
+  const training = { workers: 1, maxBytesInFlight: '64KB' };
+  const settings = kafka.pipeline(topic, { training, shards: [shard.address], kafka: { groupTimeout: '2s' } });
+  const trainer = service(folder('pipeline.yaml', settings));
+  await trainer.reaches(isCaughtUp);
+  const members = async () =>
+    (await kafka.admin.describeGroups([settings.source.kafka.group])).groups[0].members.map(({ memberId }) => memberId);
+  const before = await members();
+
+  shard.child.kill('SIGSTOP');
+  await kafka.send(topic, clicks(50_000));
+  await trainer.reaches(({ lag }) => lag[0].records === 50_000);
+  expect(metricValue(await trainer.metrics(), 'freshet_in_flight_bytes')).toBeLessThanOrEqual(64 * 1024);
+  expect(await members()).toEqual(before);
+  shard.child.kill('SIGCONT');
+  expect((await trainer.reaches(isCaughtUp)).shards[0].examples).toBe(51_000);
+});
+
+test('a running trainer follows a seek on its shard process', async (context) => {
+  needs(context, 'broker');
+  const [kafka, folder, shard] = [await connect(), scratch(), await startShard(0, 1)];
+  const pipeline = folder(
+    'pipeline.yaml',
+    kafka.pipeline(await kafka.topicOf(clicks(100)), { shards: [shard.address] }),
+  );
+  const trainer = service(pipeline);
+  await trainer.reaches(isCaughtUp);
+  await succeed(['seek', pipeline, '--to', 'start']);
+  await trainer.reaches((status) => status.examples > 100 && isCaughtUp(status));
+  expect(await trainer.finish()).toMatchObject({ examples: 200, modelExamples: 200 });
 });

@@ -49,6 +49,7 @@ export class KafkaSource implements Source {
   skipped = 0;
   private membership: Membership | undefined;
   private owned: Owned[] = [];
+  private fetchedAt = 0;
   private isRefreshing = false;
   private commits: Promise<void> | undefined;
 
@@ -181,7 +182,7 @@ export class KafkaSource implements Source {
 
   /** Keeps the lag true while learning is stalled, when nothing is fetched. */
   private async refresh(owned: Owned[]): Promise<void> {
-    if (this.isRefreshing || !this.isConnected) return;
+    if (this.isRefreshing || !this.isConnected || Date.now() - this.fetchedAt < REFRESH_MS / 2) return;
     this.isRefreshing = true;
     raiseEnds(owned, await this.brokers.describe().catch(() => []));
     this.isRefreshing = false;
@@ -209,6 +210,7 @@ export class KafkaSource implements Source {
       cursor.offset = cursor.low;
     }
     for await (const { cursor, from, fetched } of this.fetch(owned, signal)) {
+      this.fetchedAt = Date.now();
       let start = from;
       for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values)) {
         if ('damage' in found) {
