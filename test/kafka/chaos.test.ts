@@ -67,7 +67,7 @@ test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + F
   let sent = 0;
   /** Sends a fault's share of the rows over a few seconds. */
   async function produce() {
-    for (const end = sent + ROWS_A_FAULT; sent < end; await sleep(IS_SOAK ? 50 : 20)) {
+    for (const end = sent + ROWS_A_FAULT; sent < end; await sleep(20)) {
       const record = () => {
         sent += ROWS_A_RECORD;
         return lines.slice(sent - ROWS_A_RECORD, sent).join('\n');
@@ -115,6 +115,8 @@ test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + F
       trainers[index].child.kill('SIGCONT');
     },
     async 'restart the broker'() {
+      // A trainer that has never reached a broker takes the address for wrong, and exits.
+      await Promise.all(trainers.map((trainer) => trainer.logged(/Connected to Kafka/)));
       await broker.halt('SIGKILL');
       const readiness = async (trainer) => (await fetch(`${await trainer.url()}/readyz`)).status;
       await until('the outage to show', async () => (await Promise.all(trainers.map(readiness))).includes(503));
@@ -131,8 +133,9 @@ test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + F
     const [fault] = schedule.splice(random(schedule.length), 1);
     const producing = produce();
     await isLearning();
-    await sleep(random(1000));
+    await sleep(random(600));
     await Promise.all([faults[fault](), producing]);
+    if (IS_SOAK && schedule.length % 10 === 0) console.log(`${FAULTS - schedule.length} faults`);
   }
 
   const ends = await kafka.ends(topic);

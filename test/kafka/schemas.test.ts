@@ -1,7 +1,8 @@
 import avro from 'avsc';
+import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
 import { scratch } from '../support/cli.js';
-import { clicks, connect, isCaughtUp, service } from '../support/kafka/topics.js';
+import { clicks, connect, isCaughtUp, learnAll, service } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 import { framed, startRegistry } from '../support/registry.js';
 
@@ -37,4 +38,19 @@ test('Avro is read through a registry, whose outage pauses consumption and rejec
   expect(await trainer.finish()).toMatchObject({ examples: 280, rejected: 1, keys: 18 });
   expect(trainer.stderr).toMatch(/offset 280 .*does not know schema 99/);
   expect(await kafka.committed(group, topic)).toEqual([281]);
+});
+
+test('Protobuf is read by a schema file, with its zero labels and line-end bytes', async (context) => {
+  needs(context, 'broker');
+  const [kafka, folder] = [await connect(), scratch()];
+  // The first field's tag is the byte of a line end, and a zero is not written at all.
+  const schema = 'syntax = "proto3"; message Impression { string ad = 1; int32 click = 2; string site = 3; }';
+  const type = protobuf.parse(schema).root.lookupType('Impression');
+  const objects = clicks(140).map((row) => JSON.parse(row));
+  const topic = await kafka.topicOf(
+    objects.map(({ click, ...rest }) => type.encode(click ? { click, ...rest } : rest).finish()),
+  );
+  const input = { format: 'protobuf', schema: folder('impression.proto', schema) };
+  const summary = await learnAll(folder('pipeline.yaml', kafka.pipeline(topic, { input })));
+  expect(summary).toMatchObject({ examples: 140, positives: 70, rejected: 0, keys: 18 });
 });

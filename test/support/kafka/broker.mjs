@@ -55,6 +55,7 @@ export async function freePort() {
 /**
  * Starts a broker. `listeners` maps more listener names to protocols, as { SECURE: 'SASL_SSL' }, and their addresses
  * come back in `addresses`. `properties` and `formatArguments` add to its settings and to those of its storage.
+ * With `joins`, another broker, it is the second of that one's cluster, and has no controller of its own.
  */
 export async function startBroker({
   port,
@@ -63,6 +64,7 @@ export async function startBroker({
   properties = {},
   formatArguments = [],
   jvm = QUICK_JVM,
+  joins,
 } = {}) {
   await fetchJars();
   const home = folder ?? mkdtempSync(join(tmpdir(), 'freshet-kafka-'));
@@ -72,15 +74,16 @@ export async function startBroker({
   for (const name of Object.keys(protocols))
     addresses[name] = `127.0.0.1:${(name === 'PLAINTEXT' && port) || (await freePort())}`;
   const urls = Object.entries(addresses)
+    .filter(([name]) => !joins || name !== 'CONTROLLER')
     .map(([name, address]) => `${name}://${address}`)
     .join();
   const settings = {
-    'node.id': 1,
-    'process.roles': 'broker,controller',
+    'node.id': joins ? 2 : 1,
+    'process.roles': joins ? 'broker' : 'broker,controller',
     listeners: urls,
     'advertised.listeners': urls,
     'controller.listener.names': 'CONTROLLER',
-    'controller.quorum.voters': `1@${addresses.CONTROLLER}`,
+    'controller.quorum.voters': `1@${(joins?.addresses ?? addresses).CONTROLLER}`,
     'listener.security.protocol.map': Object.entries(protocols)
       .map((pair) => pair.join(':'))
       .join(),
@@ -106,7 +109,7 @@ export async function startBroker({
       .join(''),
   );
   const java = [...jvm, '-Xmx512m', '-cp', join(JARS, '*')];
-  const clusterId = `A${randomBytes(16).toString('base64url').slice(1)}`;
+  const clusterId = joins?.clusterId ?? `A${randomBytes(16).toString('base64url').slice(1)}`;
   if (!existsSync(join(home, 'data/meta.properties'))) {
     await run('java', [...java, 'kafka.tools.StorageTool', 'format', '-t', clusterId, '-c', file, ...formatArguments]);
   }
@@ -114,6 +117,7 @@ export async function startBroker({
   const broker = {
     address: addresses.PLAINTEXT,
     addresses,
+    clusterId,
     async start() {
       child = spawn('java', ['-Dlog4j2.level=INFO', ...java, 'kafka.Kafka', file], {
         stdio: ['ignore', 'pipe', 'pipe'],
