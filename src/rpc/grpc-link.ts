@@ -1,4 +1,7 @@
+import { isIP } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
 import { Client, type ClientDuplexStream, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { splitAddress } from '../config/values.js';
 import { failure, interruption, messageOf, usageError } from '../errors.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER } from './grpc-service.js';
@@ -39,9 +42,14 @@ export class GrpcLink implements ShardLink {
   private createClient(): Client {
     const { tls } = this.security;
     const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
+    const expected = tls?.serverName ?? splitAddress(this.address)?.host ?? '';
+    // The handshake may not name an IP address. It gets a placeholder, and the certificate is still checked for the address.
+    const announced = isIP(expected) ? 'freshet-shard' : expected;
     try {
       const channel = tls
-        ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert))
+        ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert), {
+            checkServerIdentity: (_, certificate) => checkServerIdentity(expected, certificate),
+          })
         : credentials.createInsecure();
       return new Client(this.address, channel, {
         ...CHANNEL_OPTIONS,
@@ -51,10 +59,7 @@ export class GrpcLink implements ShardLink {
         // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
         'grpc.use_local_subchannel_pool': 1,
         'grpc-node.flow_control_window': 4 << 20,
-        ...(tls?.serverName && {
-          'grpc.ssl_target_name_override': tls.serverName,
-          'grpc.default_authority': tls.serverName,
-        }),
+        ...(tls && { 'grpc.ssl_target_name_override': announced, 'grpc.default_authority': announced }),
       });
     } catch (error) {
       throw usageError(`shards.tls: ${messageOf(error)}. Give PEM files, and cert and key together.`, error);
