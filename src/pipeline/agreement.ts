@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { PipelineConfig } from '../config/schema.js';
 import { FreshetError, failure, quote, usageError } from '../errors.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../features/spec.js';
@@ -116,6 +117,12 @@ export function columnLines(spec: ModelSpec): string[] {
   });
 }
 
+/** Whether two specs were inferred alike, so that a weight means the same under both. */
+const readsAlike = (a: ModelSpec, b: ModelSpec): boolean =>
+  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'columns'] as const).every((part) =>
+    isDeepStrictEqual(a[part], b[part]),
+  );
+
 export function checkName(stored: Settings, { name }: PipelineConfig): void {
   if (stored.model === name) return;
   throw usageError(
@@ -158,13 +165,20 @@ export class Agreement {
       stored = await cluster.propose(settingsFor(config, proposal));
     }
     checkName(stored, config);
-    const { spec, changes } = adaptSpec(specOf(stored), config, 'the stored model', false);
+    // A seed's weights mean nothing under other inferred columns. Where nothing is learned yet, its columns take over.
+    const base =
+      seeded && !hasLearned && !readsAlike(specOf(stored), seeded.spec)
+        ? { ...seeded.spec, feed: undefined }
+        : specOf(stored);
+    const { spec, changes } = adaptSpec(base, config, 'the stored model', false);
     if (source.needsFeed && !fitsSettings(spec.feed, setting)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(setting, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;
     }
     await cluster.configure(settingsFor(config, spec));
-    if (seed) {
+    if (seed && !readsAlike(spec, seed.spec))
+      log.warn(`${config.model.from} is not what this state began from, and is not loaded`);
+    else if (seed) {
       await cluster.seed(seed);
       await cluster.connect();
       log.info(`Seeded from ${config.model.from}, which has learned ${seed.examples} examples`);

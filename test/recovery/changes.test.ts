@@ -1,5 +1,8 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { headersIn } from '../../src/shards/saved.js';
+import { ShardState } from '../../src/shards/state.js';
+import { CheckpointFolder } from '../../src/storage/checkpoint-folder.js';
 import { freshet, scratch, startShard, succeed, train, weightsOf } from '../support/cli.js';
 import { checkpointsIn, clicks, countsOf, expectRefusal, set, trueCounts } from './support.js';
 
@@ -99,6 +102,27 @@ test('a model file seeds a pipeline once', async () => {
   expect(await train([folder('later.jsonl', later), ...args])).toMatchObject({ examples: 500, modelExamples: 4000 });
   const crossed = (history + live + later).replace(/"f1":"(\w+)","f2":"(\w+)"/g, '$&,"cross":"$1 $2"');
   expect(countsOf(await weightsOf(folder('state')))).toEqual(trueCounts(crossed));
+});
+
+test('a seed replaces columns that were only inferred, and stays out of a state that began otherwise', async () => {
+  const { folder, run, weights } = await learnedPipeline({ shards: 2 });
+  const rows = Array.from({ length: 300 }, (_, row) => `{"click":${Number(row > 99)},"f1":${row + 0.5}}\n`).join('');
+  const data = folder('numbers.jsonl', rows);
+  await train([data, '--workers', 1, '--out', folder('seed')]);
+  const seeding = set(`model.from=${folder('seed')}`);
+  rmSync(folder('state/shard-1'), { recursive: true });
+  await run(...seeding);
+  expect(countsOf(await weightsOf(folder('state')))).toEqual(countsOf(weights));
+
+  // As left by a trainer that saw the old records of a topic, and was stopped before a new one came.
+  const [{ header }] = await headersIn(new CheckpointFolder(folder('state/shard-0')));
+  const unlearned = new ShardState(0, 1, 0, header.settings);
+  mkdirSync(folder('unlearned'));
+  await new CheckpointFolder(folder('unlearned')).write(unlearned.snapshot().frames(), false, 2);
+  const scoring = ['--workers', 1, '--predictions', folder('scored'), ...set('training.slowStart=false')];
+  await train([data, '--state', folder('unlearned'), ...scoring, ...seeding]);
+  const scored = readFileSync(folder('scored'), 'utf8').trimEnd().split('\n').map(Number);
+  expect(largestGap(await predictions(folder('seed'), data), scored)).toBeLessThan(1e-5);
 });
 
 test('resharding keeps every prediction and every position', async () => {
