@@ -61,8 +61,12 @@ export interface StreamParts {
 export function learningStream(parts: StreamParts): Observable<Outcome> {
   const { log, stop } = parts;
   const patience = new Patience(parts.shardTimeout);
+  let isLastTry = false;
   const recover = async (error: unknown): Promise<void> => {
-    if (!isInterruption(error) || stop.aborted) throw error;
+    if (!isInterruption(error) || isLastTry) throw error;
+    // A stop often meets a rebalance, as when trainers are stopped together. One more attempt takes its checkpoint.
+    isLastTry = stop.aborted;
+    if (isLastTry) return;
     parts.onHealth?.(false);
     if (
       await patience.wait(stop, () =>
