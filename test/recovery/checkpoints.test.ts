@@ -35,7 +35,7 @@ test('a disk that takes no more keeps the last good checkpoint, raises a metric,
   const state = { dir: folder('state'), every: '100ms' };
   const limitFiles = ({ child }, bytes) => execFileSync('prlimit', [`--pid=${child.pid}`, `--fsize=${bytes}:`]);
   const trainer = startService(folder, { state });
-  await trainer.exceeds('checkpoints_total', 0);
+  await trainer.saved();
   limitFiles(trainer, 2000);
   const failures = await trainer.exceeds('checkpoint_failures_total', 0);
   await trainer.logged(/ERROR The checkpoint failed, and the last good one is kept.*EFBIG/);

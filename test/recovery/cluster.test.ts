@@ -73,7 +73,11 @@ test('a shard that never comes is given up on, with the remedy', async () => {
 test('a stalled shard stops consumption, and memory stays flat', async () => {
   const folder = scratch();
   const shards = await startShards(folder, 2);
-  const trainer = startService(folder, { shards: addressesOf(shards), source: { simulate: WORLD } });
+  const trainer = startService(folder, {
+    shards: addressesOf(shards),
+    source: { simulate: WORLD },
+    training: { workers: 1, slowStart: false, batchSize: 2000 },
+  });
   await trainer.exceeds('examples_total', 20_000);
   shards[1].child.kill('SIGSTOP');
   const sample = async () => {

@@ -20,7 +20,7 @@ const WATCHED = set('http.listen=127.0.0.1:0');
 test('one worker, stopped with SIGTERM and resumed, ends with the same model bit for bit', async () => {
   const folder = scratch();
   const files = [folder('a.jsonl', clicks(0, 40_000)), folder('b.jsonl.gz', gzipSync(clicks(40_000, 40_000)))];
-  // Slow start ends at 30,000 rows, so stops fall both within it and after it.
+  // Batches this small end slow start early, so stops fall both within it and after it.
   const args = [...files, '--workers', 1, '--shards', 2, '--epochs', 3, ...set('training.batchSize=300')];
   const whole = await train([...args, '--state', folder('unbroken'), '--out', folder('unbroken.model')]);
   const resumable = [...args, '--state', folder('state'), '--out', folder('resumed.model')];
