@@ -25,9 +25,14 @@ export interface Inference {
   warnings: string[];
 }
 
-function readRaw(sample: Records, config: PipelineConfig, decoders: Decoders): { rows: RawRow[]; names: string[] } {
+/** The first records as names and text. */
+export function readRaw(
+  sample: Records,
+  limits: ModelSpec['limits'],
+  decoders: Decoders,
+): { rows: RawRow[]; names: string[] } {
   const raw = new RawRecord();
-  const reader = new RecordReader(raw, config.input.limits, decoders);
+  const reader = new RecordReader(raw, limits, decoders);
   const names = new Set(sample.layout.columns);
   const rows: RawRow[] = [];
   reader.open(sample);
@@ -61,7 +66,7 @@ function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
 export function inferSpec(sample: Records, config: PipelineConfig, decoders: Decoders, isPartial: boolean): Inference {
   const { input, model } = config;
   const { layout } = sample;
-  const { rows, names } = readRaw(sample, config, decoders);
+  const { rows, names } = readRaw(sample, input.limits, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
   const declared = declare(
     input,

@@ -24,15 +24,16 @@ function copiesLabel(values: string[], labels: string[]): boolean {
   return decidesIt || isPresentWithIt || values.every((value, row) => value === labels[row]);
 }
 
-/** Two values that a person would take for one. */
-function nearTwins(distinct: Set<string>): [string, string] | undefined {
+/** Looks for two values that a person would take for one. */
+function doubtAboutSpelling(distinct: Set<string>): string | undefined {
   const seen = new Map<string, string>();
   for (const value of distinct) {
     const loose = value.normalize('NFKC').toLowerCase().replace(/\.$/, '');
     // Short codes do differ by case, and the encoder already gives numbers and booleans one spelling.
     if (loose.length < 3 || /^(true|false)$/i.test(value) || plainSpelling(value)) continue;
     const twin = seen.get(loose);
-    if (twin) return [twin, value];
+    if (twin)
+      return `holds both ${quote(twin)} and ${quote(value)}, which are two categories. If they are one, spell them alike.`;
     seen.set(loose, value);
   }
   return undefined;
@@ -50,11 +51,7 @@ function doubtAbout(kind: string, isDeclared: boolean, values: string[], labels:
     values.every((value, row) => /^\d+$/.test(value) && (row === 0 || Number(value) > Number(values[row - 1])));
   if (distinct.size === values.length && (kind === 'category' || counts))
     return 'looks like a row id, which teaches nothing and uses memory. Name it in input.id or input.ignore.';
-  const twins = kind === 'category' ? nearTwins(distinct) : undefined;
-  return (
-    twins &&
-    `holds both ${twins.map(quote).join(' and ')}, which are two categories. If they are one, spell them alike.`
-  );
+  return kind === 'category' ? doubtAboutSpelling(distinct) : undefined;
 }
 
 function doubtsAboutLabels({ declared, loss }: ModelSpec, written: string[], read: number[]): string[] {
@@ -85,4 +82,13 @@ export function suspicions(spec: ModelSpec, rows: RawRow[], read: number[]): str
       return doubt ? [`column ${quote(name)} ${doubt}`] : [];
     }),
   );
+}
+
+/** The one warning that also bears on rows to predict, where the odd spelling has no weight. */
+export function spellingSuspicions({ columns, declared }: ModelSpec, rows: RawRow[]): string[] {
+  return columns.slice(0, MAX_COLUMNS).flatMap(({ name, kind }) => {
+    if ((declaredRole(declared, name) ?? kind) !== 'category') return [];
+    const doubt = doubtAboutSpelling(new Set(rows.flatMap((row) => row.get(name) ?? [])));
+    return doubt ? [`column ${quote(name)} ${doubt}`] : [];
+  });
 }

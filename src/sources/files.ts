@@ -78,6 +78,11 @@ function endOfHead(head: Buffer): number | undefined {
   return at;
 }
 
+function isLastRowTotals({ bytes, spans: { starts, ends, count } }: Framer): boolean {
+  const start = bytes.text(starts[count - 1], Math.min(ends[count - 1], starts[count - 1] + 40));
+  return /^[\s",;|]*((grand )?totals?|sum)[\s":]*[,;|\t]/i.test(start);
+}
+
 /** Files, globs and standard input, each file with a layout of its own. */
 export class FileSource implements Source {
   readonly isFinite = true;
@@ -222,6 +227,7 @@ export class FileSource implements Source {
       let { layout, framing, skip } = this.detect(peeked, file, spec);
       if (spec && peeked.head.length > 0) this.compare(layout, spec, file.name, skip);
       const framer = new Framer(framing, (spec ?? this.options.input).limits.recordBytes);
+      let endsWithTotals = false;
       for (let start = 0n; start < END_OF_PARTITION; ) {
         const next = await unlessAborted(chunks.next(), signal);
         if (!next) return;
@@ -231,6 +237,9 @@ export class FileSource implements Source {
             `${file.name} ends inside ${framing.kind === 'json' ? 'its JSON array' : 'a record'}, so it is cut off or damaged. Copy it again.`,
           );
         skip -= framer.spans.dropFirst(skip);
+        if (layout.columns && framer.spans.count > 0) endsWithTotals = isLastRowTotals(framer);
+        if (next.done && endsWithTotals)
+          this.announce('warn', `The last row of ${file.name} looks like totals. If it is no example, remove it`);
         const end = next.done ? END_OF_PARTITION : position(framer.offset);
         if (end > start)
           yield {

@@ -73,6 +73,14 @@ describe('predictions', () => {
     expect(remedied).toMatch(/^0\.\d+\tq\n$/);
   });
 
+  test('come with a warning for a category in two spellings, and for a row of totals', async () => {
+    const { model } = await trained();
+    const input = 'id,device,visits\na,phone,1\nb,Phone,2\nTotal,,3\n';
+    const { stderr } = await freshet(['predict', model, '-'], { input });
+    expect(stderr).toMatch(/"device" holds both "phone" and "Phone"/);
+    expect(stderr).toMatch(/last row of standard input looks like totals/);
+  });
+
   test('carry VW’s tags, also on lines without a label', async () => {
     const folder = scratch();
     const data = folder('data.vw', "1 'a|u x\n'b|u x\n-1 2 c|u y\n");

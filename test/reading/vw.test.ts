@@ -61,32 +61,31 @@ test('VW text means what it means to VW', async (context) => {
   );
 });
 
-test('with all pairs crossed, the log loss on frappe is within 1% of VW’s with -q ::', async (context) => {
-  needs(context, 'vw', 'data');
-  const folder = scratch();
-  const examples = String(gunzipSync(readFileSync(dataFile('frappe.train.libsvm.gz'))))
-    .trim()
-    .split('\r\n')
-    .map((line) => line.trim().split(' '));
-  const asVw = ([label, ...features]) =>
-    `${label} ${features.map((one, field) => `|${'abcdefghij'[field]} ${one.split(':')[0]}`).join(' ')}\n`;
-  const data = folder('frappe.vw', examples.map(asVw).join(''));
-  const flags = ['--loss_function', 'logistic', '-b', 24, '-q', '::', '--quiet'];
-  python('-m', 'vowpalwabbit', '-d', data, '-p', folder('scores'), ...flags);
-  const scores = readFileSync(folder('scores'), 'utf8').trim().split('\n');
-  const theirs =
-    scores.reduce((sum, score, row) => sum + Math.log1p(Math.exp(-examples[row][0] * score)), 0) / examples.length;
+test.for([
+  ['a9a', []],
   // The default rate falls as crosses widen the rows, which is too cautious where most crosses are rare.
-  const ours = await train([
-    data,
-    '--workers',
-    1,
-    '--set',
-    'input.crosses=[[*, *]]',
-    '--set',
-    'model.optimizer.learningRate=0.25',
-  ]);
-  await context.annotate(`log loss: Freshet ${ours.progressive.logloss}, VW ${theirs}`);
-  expect(ours.examples).toBe(examples.length);
-  expect(ours.progressive.logloss).toBeLessThan(1.01 * theirs);
-});
+  ['frappe', ['--set', 'model.optimizer.learningRate=0.25']],
+])(
+  'with all pairs crossed, the log loss on %s is at most 1 percent above VW’s with -q ::',
+  async ([name, settings], context) => {
+    needs(context, 'vw', 'data');
+    const folder = scratch();
+    const lines = String(gunzipSync(readFileSync(dataFile(`${name}.train.libsvm.gz`))))
+      .trim()
+      .split(/\r?\n/);
+    const labels = lines.map((line) => (Number.parseInt(line, 10) === 1 ? 1 : -1));
+    const data = folder(
+      'data.vw',
+      lines.map((line, row) => `${labels[row]} |a ${line.match(/\d+(?=:)/g).join(' ')}\n`).join(''),
+    );
+    const flags = ['--loss_function', 'logistic', '-b', 24, '-q', '::', '--quiet'];
+    python('-m', 'vowpalwabbit', '-d', data, '-p', folder('scores'), ...flags);
+    const scores = readFileSync(folder('scores'), 'utf8').trim().split('\n');
+    const theirs =
+      scores.reduce((sum, score, row) => sum + Math.log1p(Math.exp(-labels[row] * score)), 0) / lines.length;
+    const ours = await train([data, '--workers', 1, '--set', 'input.crosses=[[*, *]]', ...settings]);
+    await context.annotate(`log loss: Freshet ${ours.progressive.logloss}, VW ${theirs}`);
+    expect(ours.examples).toBe(lines.length);
+    expect(ours.progressive.logloss).toBeLessThan(1.01 * theirs);
+  },
+);

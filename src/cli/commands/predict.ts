@@ -1,7 +1,9 @@
 import { type InputConfig, type Limits, pipelineSchema } from '../../config/schema.js';
 import { quote, usageError } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
+import { readRaw } from '../../formats/infer.js';
 import { Parser } from '../../formats/parser.js';
+import { spellingSuspicions } from '../../formats/suspicions.js';
 import type { Log } from '../../log.js';
 import { LinearBatch } from '../../models/linear.js';
 import { predictionLines } from '../../models/predictions.js';
@@ -55,6 +57,8 @@ export default async function predict([path, data]: [string, string[]], flags: F
   let [records, rejected] = [0, 0];
   for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
     await decoders.prepare?.(batch);
+    if (records === 0)
+      for (const warning of spellingSuspicions(spec, readRaw(batch, spec.limits, decoders).rows)) log.warn(warning);
     for (let first = 0; first < batch.count; ) {
       const parsed = parser.parse(batch, first);
       if (parsed.rejected.length > 0) await rejections.take(parsed.rejected.map((one) => badRecordOf(batch, one)));
