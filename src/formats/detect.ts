@@ -2,7 +2,7 @@ import type { Format, InputConfig } from '../config/schema.js';
 import { quote, usageError } from '../errors.js';
 import { foldName } from '../features/columns.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
-import { findDecimal, findHeader, namesFromHeader, splitTable, type Table } from './dialect.js';
+import { countTitles, findDecimal, findHeader, namesFromHeader, splitTable, type Table } from './dialect.js';
 import { type Framing, jsonFraming } from './framing.js';
 import { looksLikeRatings, ratingColumns } from './ratings.js';
 import { decodeText } from './text-encoding.js';
@@ -18,6 +18,8 @@ export interface Detection {
   framing: Framing;
   /** Records at the start that are not data: titles and the header. */
   skip: number;
+  /** How many of those are titles with no header below them. */
+  titles?: number;
 }
 
 export interface Expectations {
@@ -106,7 +108,8 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Expe
   const expected = input.columns ?? spec?.layout.columns ?? spec?.columns.map(({ name }) => name);
   const known = [...(expected ?? []), ...input.ignore, ...input.categorical, ...input.numeric];
   const headerAt = findHeader(table, input.header, known, label ? [label] : LABEL_NAMES);
-  const body = rows.slice(headerAt + 1);
+  const titles = headerAt < 0 && input.header !== false ? countTitles(table) : 0;
+  const body = rows.slice(titles + headerAt + 1);
   const header = headerAt < 0 ? undefined : namesFromHeader(rows[headerAt], body, width);
   let format = input.format === 'auto' ? 'csv' : input.format;
   if (input.format === 'auto' && !input.columns) {
@@ -130,7 +133,8 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Expe
   return {
     layout: { format, delimiter, columns, decimal },
     framing: { kind: 'lines', delimiter, lineEnd },
-    skip: headerAt + 1,
+    skip: titles + headerAt + 1,
+    titles,
   };
 }
 

@@ -127,6 +127,15 @@ export function findHeader(
   return best.index < 0 && declared ? Math.max(0, firstFull) : best.index;
 }
 
+/** The title rows above a table without a header: one text each, over a column of numbers. */
+export function countTitles({ rows, width }: Table): number {
+  const isTitle = ([first, ...rest]: string[]): boolean =>
+    !isNumber(first) && !missing.has(first) && !rest.some(Boolean);
+  const titles = rows.slice(0, MAX_TITLE_ROWS).findIndex((row) => row.some(Boolean) && !isTitle(row));
+  const below = rows.slice(titles, titles + TRIAL_ROWS);
+  return width > 2 && titles > 0 && below.every(([first]) => isNumber(first)) ? titles : 0;
+}
+
 /** Names for the cells of the rows below a header. Blank ones go by position, and repeated ones are told apart. */
 export function namesFromHeader(header: string[], body: string[][], width: number): string[] {
   const names = [...header];

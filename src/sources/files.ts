@@ -224,8 +224,9 @@ export class FileSource implements Source {
     if (!peeked) return;
     const chunks = peeked.chunks[Symbol.asyncIterator]();
     try {
-      let { layout, framing, skip } = this.detect(peeked, file, spec);
-      if (spec && peeked.head.length > 0) this.compare(layout, spec, file.name, skip);
+      let { layout, framing, skip, titles = 0 } = this.detect(peeked, file, spec);
+      if (titles > 0) this.announce('warn', `${file.name}: the first ${titles} rows read as a title, and are skipped`);
+      if (spec && peeked.head.length > 0) this.compare(layout, spec, file.name, skip - titles);
       const framer = new Framer(framing, (spec ?? this.options.input).limits.recordBytes);
       let endsWithTotals = false;
       for (let start = 0n; start < END_OF_PARTITION; ) {

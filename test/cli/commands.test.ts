@@ -183,3 +183,18 @@ test('the committed JSON Schema is current, every setting is documented, and eve
     expect(() => parsePipeline(settings, name)).not.toThrow();
   }
 });
+
+test('a padded title above a table without a header does not shift the predictions', async () => {
+  const folder = scratch();
+  const plain = folder('plain.csv', rows.join('\n'));
+  await train([plain, '--out', folder('m')]);
+  const titled = await freshet([
+    'predict',
+    folder('m'),
+    folder('titled.csv', ['Clicks in May,,,,', ',,,,', ...rows].join('\n')),
+  ]);
+  expect(titled).toMatchObject({
+    stdout: await succeed(['predict', folder('m'), plain]),
+    stderr: expect.stringContaining('read as a title'),
+  });
+});
