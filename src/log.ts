@@ -7,7 +7,7 @@ export interface Log {
 
 export type LogLine = [level: keyof Log, message: string];
 
-/** A thread's log, whose lines the main thread writes. */
+/** A log that hands each line on, as a thread's does to the main thread. */
 export function forwardingLog(send: (line: LogLine) => void): Log {
   return {
     info: (message) => send(['info', message]),

@@ -30,7 +30,7 @@ export const isoTime = (milliseconds: number): string | null => new Date(millise
 
 /** The shortest decimal that gives the same 32-bit float: 0.1, and not 0.10000000149. */
 export function shortFloat(value: number): number {
-  for (let digits = 6; digits < 9; digits++) {
+  for (let digits = 6; digits <= 9; digits++) {
     const short = Number(value.toPrecision(digits));
     if (Math.fround(short) === value) return short;
   }

@@ -18,5 +18,8 @@ export interface Optimizer {
   seed(state: Float32Array, at: number, weight: number, accumulator: number): void;
 }
 
-export const softThreshold = (value: number, by: number): number =>
-  value > by ? value - by : value < -by ? value + by : 0;
+export function softThreshold(value: number, by: number): number {
+  // The usual case goes without a branch on the sign, which would be mispredicted for every other key.
+  if (by === 0) return value + 0;
+  return value > by ? value - by : value < -by ? value + by : 0;
+}

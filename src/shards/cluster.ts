@@ -10,6 +10,8 @@ import { checkIdentity, Holdings } from './holdings.js';
 import { Coverage } from './ranges.js';
 import { compact, SEGMENTS } from './table.js';
 
+const SEGMENTS_AT_ONCE = 8;
+
 export const specOf = (settings: Settings): ModelSpec => JSON.parse(settings.spec);
 
 /** The part of a block of keys that one shard owns. */
@@ -153,7 +155,10 @@ export class Cluster {
     const scan = (segment: number): Promise<Int32Array[]> =>
       this.each(async (shard) => wordsOf((await shard.call({ scan: { segment } })).scanned?.entries as Uint8Array));
     async function* blocks(): AsyncIterable<Int32Array> {
-      for (let segment = 0; segment < SEGMENTS; segment++) yield joinBlocks(await scan(segment));
+      for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
+        const scans = Array.from({ length: SEGMENTS_AT_ONCE }, (_, at) => scan(first + at));
+        for (const parts of await settleAll(scans)) yield joinBlocks(parts);
+      }
     }
     const examples = Math.min(...this.statuses.map((status) => status.examples));
     return { name: this.settings.model, examples, spec: specOf(this.settings), blocks: blocks() };

@@ -150,8 +150,21 @@ export class Table {
       const home = segment.home(keys[2 * (first + count) + 1]);
       homes[count] = home < last ? home : last;
     }
+    // Few instructions for each load let the processor keep many in flight.
+    homes.fill(0, count, count + 3);
     let sum = 0;
-    for (let key = 0; key < count; key++) sum ^= words[homes[key]] ^ words[homes[key] + WORDS_AHEAD];
+    for (let key = 0; key < count; key += 4) {
+      const a = homes[key];
+      const b = homes[key + 1];
+      const c = homes[key + 2];
+      const d = homes[key + 3];
+      sum ^= words[a] ^ words[b] ^ words[c] ^ words[d];
+      sum ^=
+        words[(a + WORDS_AHEAD) | 0] ^
+        words[(b + WORDS_AHEAD) | 0] ^
+        words[(c + WORDS_AHEAD) | 0] ^
+        words[(d + WORDS_AHEAD) | 0];
+    }
     this.prefetched = sum;
     return first + count;
   }

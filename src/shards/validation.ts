@@ -53,9 +53,17 @@ export function checkSettings(settings: Settings | undefined): asserts settings 
 }
 
 function checkOwnership(words: Int32Array, stride: number, { index, count }: ShardState): void {
+  // A shard owns one range, so its lowest and highest keys decide. Flipping the top bit orders them as unsigned.
+  let lowest = 0x7fffffff;
+  let highest = -0x80000000;
   let isOwn = true;
-  for (let at = 0; at < words.length; at += stride)
-    if (words[at + 1] === 0 || shardOf(words[at], count) !== index) isOwn = false;
+  for (let at = 0; at < words.length; at += stride) {
+    const high = words[at] ^ 0x80000000;
+    if (high < lowest) lowest = high;
+    if (high > highest) highest = high;
+    if (words[at + 1] === 0) isOwn = false;
+  }
+  isOwn &&= words.length === 0 || [lowest, highest].every((high) => shardOf(high ^ 0x80000000, count) === index);
   insist(isOwn, `a key is not in the range of shard ${index} of ${count}`);
 }
 

@@ -1,5 +1,6 @@
-import pino from 'pino';
-import type { Log } from '../log.js';
+import { createRequire } from 'node:module';
+import type pino from 'pino';
+import { forwardingLog, type Log } from '../log.js';
 
 export const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 export const LOG_FORMATS = ['text', 'json'] as const;
@@ -13,20 +14,25 @@ export interface LogOptions {
 export const printable = (text: string): string =>
   text.replace(/\p{Cc}/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
-function asText(line: string): string {
-  const { time, level, msg } = JSON.parse(line);
+function writeText(level: string, message: string): void {
   // On a terminal, the line takes the place of the progress bar, which then draws itself below.
-  return `${process.stderr.isTTY ? '\r\x1b[K' : ''}${time.slice(11, 19)} ${level.toUpperCase().padEnd(5)} ${printable(msg)}\n`;
+  const start = process.stderr.isTTY ? '\r\x1b[K' : '';
+  process.stderr.write(
+    `${start}${new Date().toISOString().slice(11, 19)} ${level.toUpperCase().padEnd(5)} ${printable(message)}\n`,
+  );
 }
 
 export function createLog({ logLevel, logFormat }: LogOptions): Log {
-  const options = {
-    level: logLevel,
-    base: undefined,
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (level: string) => ({ level }) },
-  };
-  return pino(options, {
-    write: (line: string) => void process.stderr.write(logFormat === 'json' ? line : asText(line)),
-  });
+  if (logFormat === 'text') {
+    return forwardingLog(([level, message]) => {
+      if (LOG_LEVELS.indexOf(level) >= LOG_LEVELS.indexOf(logLevel)) writeText(level, message);
+    });
+  }
+  // Loaded only here, as it would add a tenth to the time of a small run.
+  const create: typeof pino = createRequire(import.meta.url)('pino');
+  const formatters = { level: (level: string) => ({ level }) };
+  return create(
+    { level: logLevel, base: undefined, timestamp: create.stdTimeFunctions.isoTime, formatters },
+    process.stderr,
+  );
 }

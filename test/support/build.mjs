@@ -5,8 +5,8 @@ import asc from 'assemblyscript/asc';
 import { build } from 'esbuild';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-/** Every run loads these, and uses a small part of each. */
-const BUNDLED = ['rxjs', 'zod'];
+/** Every run loads these. */
+const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein'];
 
 await build({
   entryPoints: {
@@ -23,6 +23,10 @@ await build({
   conditions: ['es2015'],
   mainFields: ['module', 'main'],
   external: ['node:*', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
+  // Bundled CommonJS asks for Node's own modules with `require`.
+  banner: {
+    js: "import { createRequire as requireFor } from 'node:module'; const require = requireFor(import.meta.url);",
+  },
   logLevel: 'warning',
 });
 
