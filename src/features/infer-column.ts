@@ -48,8 +48,10 @@ function kindOfNumbers(name: string, texts: string[], numbers: number[], multiVa
 function kindOfText(values: string[]): ColumnKind {
   const isTime = (text: string): boolean =>
     !Number.isNaN(parseTime(text, true)) || !Number.isNaN(parseTime(text, false));
-  if (shareOf(values, isTime) >= 0.8) return 'time';
-  const isProse = shareOf(values, (text) => text.split(/\s+/, 4).length >= 4) > 0.5;
+  // A hundred values, spread over the sample, settle a share as well as all of them do.
+  const some = values.filter((_, at) => at % Math.ceil(values.length / 100) === 0);
+  if (shareOf(some, isTime) >= 0.8) return 'time';
+  const isProse = shareOf(some, (text) => text.split(/\s+/, 4).length >= 4) > 0.5;
   return isProse && new Set(values).size > values.length / 2 ? 'text' : 'category';
 }
 

@@ -26,6 +26,8 @@ function copiesLabel(values: string[], labels: string[]): boolean {
 
 /** Looks for two values that a person would take for one. */
 function doubtAboutSpelling(distinct: Set<string>): string | undefined {
+  // Values in plain lower case, as most ids are, can have no twin among themselves.
+  if (!/[A-Z\u0080-\uffff]|\.$/m.test([...distinct].join('\n'))) return undefined;
   const seen = new Map<string, string>();
   for (const value of distinct) {
     const loose = value.normalize('NFKC').toLowerCase().replace(/\.$/, '');

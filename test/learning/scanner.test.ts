@@ -9,6 +9,7 @@ import { Parser } from '../../src/formats/parser.js';
 const token = fc.oneof(
   fc.stringMatching(/^[0-9a-f]{1,40}$/),
   fc.stringMatching(/^[0-9eE.+-]{1,6}$/),
+  fc.stringMatching(/^[1-9]{1,5}[eE][0-9a+-]{0,4}$/),
   fc.stringMatching(/^[0-9]{14,20}(\.0|e1|x)?$/),
   fc.constantFrom(
     '',

@@ -132,7 +132,11 @@ function isPlainCell(start: usize, length: usize): bool {
   const mark = byteAt(start + digits);
   if (mark === 46) return false;
   if (length - digits - 1 < 4) {
-    if ((mark | 32) === 101) return digits === 0;
+    if ((mark | 32) === 101) {
+      // An exponent is one or two digits after an optional sign, which most hexadecimal ids with an "e" do not end in.
+      const next = byteAt(start + digits + 1);
+      return digits === 0 || last > 57 || next > 57 || (length - digits === 4 && next >= 48);
+    }
   }
   if (digits === 16) return areDigits(start, length);
   return mark !== 43;
