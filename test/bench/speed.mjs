@@ -59,7 +59,8 @@ async function runKafka(folder, broker, topic, round) {
   };
   writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify(pipeline));
   const trainer = freshet('run', join(folder, 'pipeline.yaml'), '--json');
-  await trainer.until(async () => (await statusOf(trainer)).examples === ROWS, 100);
+  // `produce` delivers at least once, so a topic may hold a few rows twice.
+  await trainer.until(async () => (await statusOf(trainer)).examples >= ROWS, 100);
   const seconds = trainer.seconds();
   const ends = [await trainer.stop(), ...(await Promise.all(shards.map((shard) => shard.stop())))];
   return {

@@ -44,6 +44,8 @@ export class TopicWriter {
         });
         this.log.info(`Created the topic ${topic}`);
       }
+      // This fails until every partition is served. A send that only some of them took would be repeated to all.
+      await admin.fetchTopicOffsets(topic);
     } finally {
       await admin.disconnect();
     }
@@ -98,7 +100,9 @@ export class TopicWriter {
         const problem = `Cannot write to ${topic}: ${unreachable(error, connection)}`;
         // A topic that was just created takes a moment to be known everywhere.
         const report = (): void =>
-          void (type === 'UNKNOWN_TOPIC_OR_PARTITION' || this.log.warn(`${problem}. Trying again.`));
+          void (
+            /^(UNKNOWN_TOPIC|NOT_LEADER|LEADER_NOT)/.test(type ?? '') || this.log.warn(`${problem}. Trying again.`)
+          );
         if (!(await patience.wait(undefined, report)))
           throw failure(`${problem}. Check the brokers’ addresses, and whether they want tls or sasl.`, error);
       }
