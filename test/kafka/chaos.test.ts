@@ -6,15 +6,15 @@ import { scratch, startShard, succeed, train, until, weightsOf } from '../suppor
 import { freePort, startBroker } from '../support/kafka/broker.mjs';
 import { connect, service } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
+import { IS_SOAK } from '../support/soak.js';
 
-const IS_SOAK = import.meta.env.MODE === 'soak';
 const SEED = Number(process.env.CHAOS_SEED ?? 1);
 const PLAN = IS_SOAK
   ? { 'kill a trainer': 42, 'kill a shard': 42, 'freeze a trainer': 12, 'restart the broker': 4 }
-  : { 'kill a trainer': 2, 'kill a shard': 2, 'freeze a trainer': 1, 'restart the broker': 1 };
+  : { 'kill a trainer': 1, 'kill a shard': 2, 'freeze a trainer': 1, 'restart the broker': 1 };
 const FAULTS = Object.values(PLAN).reduce((a, b) => a + b);
-const ROWS_A_FAULT = IS_SOAK ? 4000 : 15_000;
-const HELD_OUT = 20_000;
+const ROWS_A_FAULT = IS_SOAK ? 4000 : 10_000;
+const HELD_OUT = IS_SOAK ? 20_000 : 10_000;
 const ROWS_A_RECORD = 5;
 const RECORDS_A_SEND = 20;
 

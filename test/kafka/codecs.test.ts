@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { Brokers } from '../../src/sources/kafka/brokers.js';
 import { offsetAfter, valuesOf } from '../../src/sources/kafka/record-batches.js';
 import { ROOT, scratch, succeed, train, weightsOf } from '../support/cli.js';
-import { JARS } from '../support/kafka/broker.mjs';
+import { JARS, QUICK_JVM } from '../support/kafka/broker.mjs';
 import { connect, learnAll, pipeTo, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 
@@ -34,11 +34,7 @@ async function storedBatches({ address }, topic) {
 const PRODUCERS = {
   'the Java client': ({ address }, prefix, lines) => {
     const source = join(ROOT, 'test/support/kafka/Produce.java');
-    return pipeTo(
-      'java',
-      ['-XX:TieredStopAtLevel=1', '-cp', join(JARS, '*'), source, address, prefix, ...CODECS],
-      lines,
-    );
+    return pipeTo('java', [...QUICK_JVM, '-cp', join(JARS, '*'), source, address, prefix, ...CODECS], lines);
   },
   librdkafka: ({ kcat }, prefix, lines) =>
     Promise.all(

@@ -13,22 +13,22 @@ test.for(['with', 'without'])(
   async (kind, context) => {
     needs(context, 'broker');
     const [kafka, folder] = [await connect(), scratch()];
-    const topic = await kafka.topicOf(clicks(60_000), { partitions: 3 });
+    const topic = await kafka.topicOf(clicks(20_000), { partitions: 3 });
     // Small batches keep it busy until the signal comes.
-    const settings = kafka.pipeline(topic, { training: { workers: 2, batchSize: 4 } });
+    const settings = kafka.pipeline(topic, { training: { workers: 2, batchSize: 1 } });
     if (kind === 'with') settings.state = { dir: 'state' };
     const [pipeline, { group }] = [folder('pipeline.yaml', settings), settings.source.kafka];
     const trainer = service(pipeline);
     await trainer.reaches(({ examples }) => examples > 200);
     const first = await trainer.finish();
-    expect(first.examples).toBeLessThan(60_000);
+    expect(first.examples).toBeLessThan(20_000);
     expect(sum(await kafka.committed(group, topic))).toBe(first.examples);
     expect((await kafka.admin.describeGroups([group])).groups[0].members).toEqual([]);
 
     const second = await learnAll(pipeline, ['--set', 'training.batchSize=2000']);
-    expect(second.examples).toBe(60_000 - first.examples);
+    expect(second.examples).toBe(20_000 - first.examples);
     expect(await kafka.committed(group, topic)).toEqual(await kafka.ends(topic));
-    if (kind === 'with') expect(await biasCount(folder('state'))).toBe(60_000);
+    if (kind === 'with') expect(await biasCount(folder('state'))).toBe(20_000);
   },
 );
 

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { scratch, succeed, train } from '../support/cli.js';
 import { dataFile, needs } from '../support/needs.js';
+import { IS_SOAK } from '../support/soak.js';
 
 test.for([
   ['criteo.tsv.gz', 0.495, []],
@@ -18,7 +19,16 @@ test.for([
 
 test('many batches in flight do not spoil the model', async () => {
   const folder = scratch();
-  await succeed(['produce', '--simulate', '--examples', 200_000, '--format', 'csv', '--out', folder('clicks.csv')]);
+  await succeed([
+    'produce',
+    '--simulate',
+    '--examples',
+    IS_SOAK ? 200_000 : 80_000,
+    '--format',
+    'csv',
+    '--out',
+    folder('clicks.csv'),
+  ]);
   const lossWith = async (...flags) => (await train([folder('clicks.csv'), ...flags])).progressive.logloss;
   const nearlySerial = await lossWith('--workers', 1, '--set', 'training.batchSize=50');
   expect(await lossWith('--workers', 16, '--shards', 2)).toBeLessThan(1.01 * nearlySerial);

@@ -12,9 +12,11 @@ import { Framer } from '../../src/formats/framing.js';
 import { inferSpec } from '../../src/formats/infer.js';
 import { JsonReader } from '../../src/formats/json.js';
 import { Parser } from '../../src/formats/parser.js';
+import { IS_SOAK } from '../support/soak.js';
 import { configOf, recordsOf, rowsOf } from './support.js';
 
-const holds = (numRuns, ...parts) => fc.assert(fc.property(...parts), { seed: 1, numRuns });
+const holds = (numRuns, ...parts) =>
+  fc.assert(fc.property(...parts), { seed: 1, numRuns: IS_SOAK ? numRuns : Math.ceil(numRuns / 3) });
 const joined = (...tokens) =>
   fc.array(fc.constantFrom(...tokens), { maxLength: 60, size: 'max' }).map((parts) => parts.join(''));
 const cuts = fc.array(fc.nat(300), { maxLength: 40, size: 'max' });

@@ -86,12 +86,12 @@ test('a stalled shard stops consumption, and memory stays flat', async () => {
     const [examples, inFlight, memory] = names.map((name) => metricValue(text, name));
     return { examples, inFlight, memory };
   };
-  let [first, samples] = [await sample(), 0];
-  // Unchecked, the simulator makes tens of megabytes in the two seconds that these samples span at least.
+  let [first, since] = [await sample(), Date.now()];
+  // Unchecked, the simulator makes tens of megabytes in the two seconds that the samples span.
   const last = await until('consumption to stop', async () => {
     const now = await sample();
-    if (now.examples !== first.examples) [first, samples] = [now, 0];
-    return ++samples > 40 && now;
+    if (now.examples !== first.examples) [first, since] = [now, Date.now()];
+    return Date.now() - since > 2000 && now;
   });
   expect(last.inFlight).toBeGreaterThan(0);
   expect(last.inFlight).toBeLessThanOrEqual(3 * 2000);

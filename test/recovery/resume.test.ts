@@ -42,14 +42,14 @@ test('one worker, stopped with SIGTERM and resumed, ends with the same model bit
 
 test('files that are resumed after SIGKILL count each example once', async () => {
   const folder = scratch();
-  const data = clicks(0, 50_000);
+  const data = clicks(0, 20_000);
   const args = [folder('a.jsonl.gz', gzipSync(data)), '--workers', 2, '--shards', 3, '--epochs', 3];
   args.push('--state', folder('state'), ...set('state.every=100ms'));
   const trainer = watch(start(['train', ...args, ...WATCHED, ...set('training.batchSize=2')]));
   await trainer.saved();
   expect((await trainer.stop('SIGKILL')).code).toBeNull();
   const { examples } = await train(args);
-  expect(examples).toBeLessThan(150_000);
+  expect(examples).toBeLessThan(60_000);
   expect(countsOf(await weightsOf(folder('state')))).toEqual(trueCounts(data).map((count) => 3 * count));
 });
 

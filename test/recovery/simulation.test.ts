@@ -1,4 +1,5 @@
 import { beforeAll, expect, test, vi } from 'vitest';
+import { IS_SOAK } from '../support/soak.js';
 import { Chance } from './simulated/chance.js';
 import { FEATURES, randomTopic, rowAt } from './simulated/topic.js';
 import { STORM_MS, World } from './simulated/world.js';
@@ -19,7 +20,7 @@ vi.mock('../../src/formats/parser.js', async (importOriginal) => {
 });
 
 /* To replay one seed: SEED=123 npm test -- test/recovery/simulation.test.ts */
-const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : Array.from({ length: 1000 }, (_, seed) => seed);
+const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [...Array(IS_SOAK ? 1000 : 100).keys()];
 
 const FAULTS = [
   ...['lost request', 'lost reply', 'repeated message', 'reordered message'],
@@ -66,7 +67,8 @@ test('every example counts once through lost messages, restarts and rebalances',
     for (const fault of FAULTS) if (faults[fault]) seedsWith[fault]++;
   }
   if (process.env.SEED) return;
-  for (const fault of FAULTS) expect(seedsWith[fault], `seeds with: ${fault}`).toBeGreaterThanOrEqual(50);
+  for (const fault of FAULTS)
+    expect(seedsWith[fault], `seeds with: ${fault}`).toBeGreaterThanOrEqual(SEEDS.length / 20);
 });
 
 test('a seed repeats its run', async () => {

@@ -22,7 +22,8 @@ export function scratch() {
 /** Polls until `probe` gives something truthy, and returns that. */
 export async function until(what, probe, timeout = 60_000) {
   let last: unknown;
-  for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(50)) {
+  // A long wait asks less often, since each probe takes time from what it waits for.
+  for (const began = Date.now(); Date.now() < began + timeout; await sleep(Date.now() < began + 500 ? 50 : 125)) {
     try {
       const found = await probe();
       if (found) return found;
@@ -37,7 +38,8 @@ export async function until(what, probe, timeout = 60_000) {
 export function start(args, { input, env = {}, cwd } = {}) {
   const child = spawn(process.execPath, [join(ROOT, 'dist/freshet.js'), ...args.map(String)], {
     cwd,
-    env: { ...process.env, ...env },
+    // Node reads extra authorities before anything else, which can take longer than the rest of a short command.
+    env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...env },
   });
   const running = {
     child,

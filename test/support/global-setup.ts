@@ -1,9 +1,13 @@
+import { delimiter } from 'node:path';
 import { startBroker, whyNoBroker } from './kafka/broker.mjs';
+import { TOOLS } from './tools.mjs';
 
-/** Starts the broker that the tests share, unless KAFKA_BROKERS names one or no chosen test needs it. */
+/** Puts .cache/tools on the path, and starts the shared broker unless KAFKA_BROKERS names one or no chosen test needs it. */
 export default async function setup(project) {
+  process.env.PATH = `${TOOLS}${delimiter}${process.env.PATH}`;
   const filters = project.vitest.filenamePattern ?? [];
-  const isNeeded = filters.length === 0 || filters.some((filter) => /kafka/.test(filter) || /^test\/?$/.test(filter));
+  const isNeeded =
+    filters.length === 0 || filters.some((filter) => /kafka|deploy/.test(filter) || /^test\/?$/.test(filter));
   if (process.env.KAFKA_BROKERS || !isNeeded) return;
   const problem = whyNoBroker();
   if (problem) {

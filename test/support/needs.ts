@@ -6,23 +6,25 @@ import { PYTHON } from './peers.mjs';
 
 export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 
+const PYTHON_MODULES = { vw: 'vowpalwabbit', 'confluent-kafka': 'confluent_kafka' };
+
 function whyMissing(part) {
   if (part === 'data')
     return existsSync(dataFile('criteo.tsv.gz')) ? undefined : 'FRESHET_DATA does not name the folder of public data';
   if (part === 'broker') return process.env.KAFKA_BROKERS ? undefined : (whyNoBroker() ?? 'no broker was started');
   if (part === 'own broker') return whyNoBroker();
-  if (part === 'vw')
-    return spawnSync(vwPython(), ['-c', 'import vowpalwabbit']).status === 0
+  if (part in PYTHON_MODULES)
+    return spawnSync(PYTHON, ['-c', `import ${PYTHON_MODULES[part]}`]).status === 0
       ? undefined
-      : 'Vowpal Wabbit is not installed (see docs/contributing.md)';
+      : `Python's ${PYTHON_MODULES[part]} is not installed (see docs/contributing.md)`;
   return spawnSync('sh', ['-c', 'command -v "$0"', part]).status === 0 ? undefined : `${part} is not installed`;
 }
 
 export const vwPython = () => PYTHON;
 
 /**
- * Skips a test, saying why, unless it has these parts: 'data', 'broker' (the shared one), 'own broker', 'vw', or the name
- * of a program. In CI a missing part fails the test.
+ * Skips a test, saying why, unless it has these parts: 'data', 'broker' (the shared one), 'own broker', 'vw',
+ * 'confluent-kafka', or the name of a program. In CI a missing part fails the test.
  */
 export function needs(context, ...parts) {
   const problem = parts.map(whyMissing).find(Boolean);

@@ -6,9 +6,11 @@ const HOME = join(import.meta.dirname, '../../.cache/peers');
 export const PYTHON = join(HOME, 'bin/python');
 
 export function installPeers() {
-  if (spawnSync(PYTHON, ['-c', 'import vowpalwabbit']).status === 0) return;
+  if (spawnSync(PYTHON, ['-c', 'import vowpalwabbit, confluent_kafka']).status === 0) return;
   execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
-  execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', 'vowpalwabbit==9.11.9'], { stdio: 'inherit' });
+  execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', 'vowpalwabbit==9.11.9', 'confluent-kafka==2.16.1'], {
+    stdio: 'inherit',
+  });
 }
 
 if (process.argv[1] === import.meta.filename) installPeers();

@@ -10,8 +10,12 @@ import { promisify } from 'node:util';
 
 const run = promisify(execFile);
 export const JARS = join(import.meta.dirname, '../../../.cache/kafka-4.1.1');
-/** The quick compiler alone starts the broker sooner, and leaves more of the cores to what is being tested. */
-const QUICK_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
+/** These start the broker sooner, and leave more of the cores to what is being tested. */
+export const QUICK_JVM = [
+  ...['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms256m', '-XX:MetaspaceSize=128m', '-XX:-UsePerfData'],
+  ...['-XX:+UnlockDiagnosticVMOptions', '-XX:-BytecodeVerificationRemote', '-XX:CompileThresholdScaling=4'],
+];
+const LOGGING = `-Dlog4j2.configurationFile=${join(import.meta.dirname, 'log4j2.properties')}`;
 
 /** Why no broker can be started here, or undefined if one can. */
 export function whyNoBroker() {
@@ -119,7 +123,7 @@ export async function startBroker({
     addresses,
     clusterId,
     async start() {
-      child = spawn('java', ['-Dlog4j2.level=INFO', ...java, 'kafka.Kafka', file], {
+      child = spawn('java', [LOGGING, ...java, 'kafka.Kafka', file], {
         stdio: ['ignore', 'pipe', 'pipe'],
       });
       let output = '';
