@@ -6,7 +6,11 @@ import { PYTHON } from './peers.mjs';
 
 export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 
-const PYTHON_MODULES = { vw: 'vowpalwabbit', 'confluent-kafka': 'confluent_kafka' };
+const PYTHON_MODULES = {
+  vw: 'vowpalwabbit',
+  'confluent-kafka': 'confluent_kafka',
+  'kubernetes-validate': 'kubernetes_validate',
+};
 
 function whyMissing(part) {
   if (part === 'data')
@@ -24,7 +28,7 @@ export const vwPython = () => PYTHON;
 
 /**
  * Skips a test, saying why, unless it has these parts: 'data', 'broker' (the shared one), 'own broker', 'vw',
- * 'confluent-kafka', or the name of a program. In CI a missing part fails the test.
+ * 'confluent-kafka', 'kubernetes-validate', or the name of a program. In CI a missing part fails the test.
  */
 export function needs(context, ...parts) {
   const problem = parts.map(whyMissing).find(Boolean);
