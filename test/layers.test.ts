@@ -4,11 +4,11 @@ import ts from 'typescript';
 import { expect, test } from 'vitest';
 import { ROOT } from './support/cli.js';
 
-/** Imports point down this list, never up. Files directly in src/ are the last layer. */
+/** Imports point down this list, never up. Other files directly in src/ are the last layer. */
 const LAYERS = [
-  ['cli'],
+  ['cli', 'library', 'index.ts'],
   ['pipeline'],
-  ['sources', 'telemetry', 'workers'],
+  ['serving', 'sources', 'telemetry', 'workers'],
   ['shards', 'rpc', 'storage'],
   ['formats', 'features', 'models', 'optimizers', 'evaluation', 'config'],
   ['kernel'],
@@ -17,7 +17,7 @@ const LAYERS = [
 const PURE = LAYERS[4];
 const EFFECTS = /^node:(fs|net|http|https|worker_threads|child_process|timers|os)\b|waiting\.js$/;
 
-const folderOf = (file) => dirname(file).split('/')[0];
+const folderOf = (file) => (file === 'index.ts' ? file : dirname(file).split('/')[0]);
 const layerOf = (file) => LAYERS.findIndex((folders) => folders.includes(folderOf(file)));
 
 function offences(file, source) {

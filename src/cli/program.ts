@@ -8,6 +8,7 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   run: () => import('./commands/run.js'),
   train: () => import('./commands/train.js'),
   predict: () => import('./commands/predict.js'),
+  serve: () => import('./commands/serve.js'),
   check: () => import('./commands/check.js'),
   inspect: () => import('./commands/inspect.js'),
   shard: () => import('./commands/shard.js'),
@@ -80,6 +81,17 @@ export function createProgram(): Command {
     define('predict <model> <data...>', 'print a prediction for each row').option('--format <format>', FORMAT_HELP),
     'its schema or module',
   );
+
+  const serve = define('serve <pipeline-or-model>', 'answer predictions from live shards or from a model file')
+    .option('--listen <host:port>', 'the address for HTTP (default: 127.0.0.1:9464)')
+    .option('--grpc <host:port>', 'also serve gRPC here')
+    .option('--admin <host:port>', 'move metrics and probes here')
+    .option('--tls-cert <file>', 'serve TLS with this PEM certificate')
+    .option('--tls-key <file>', 'its key')
+    .option('--tls-ca <file>', 'require client certificates from this authority')
+    .option('--token-file <file>', 'require this bearer token')
+    .option('--insecure', 'listen beyond loopback with neither TLS nor a token');
+  withPipeline(serve, 'the settings with which a model file is served');
 
   withSettings(
     define('check <pipeline>', 'validate a pipeline, reach its broker and shards, and show how it reads records'),

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
+import { servingRules } from './serving.js';
 import { suggest } from './suggest.js';
 
 export type Settings = Record<string, unknown>;
@@ -10,7 +11,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^(source\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^(source\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -96,7 +97,8 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
   return [`${place || 'the pipeline'}: ${message}`];
 }
 
-function contradictions({ source, training, state, input, model }: PipelineConfig): string[] {
+function contradictions(config: PipelineConfig): string[] {
+  const { source, training, state, input, model } = config;
   const standardInput = source.files?.includes('-') ?? false;
   const rules: [broken: unknown, message: string][] = [
     [training.epochs > 1 && (!source.files || standardInput), 'training.epochs: only files can be read more than once'],
@@ -109,6 +111,7 @@ function contradictions({ source, training, state, input, model }: PipelineConfi
       source.kafka?.topic.includes(input.deadLetters?.topic ?? ''),
       'input.deadLetters.topic: must not be a source topic',
     ],
+    ...servingRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
     [
       input.positive && model.loss === 'squared',

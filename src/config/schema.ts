@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { address, duration, listOf, secret, size, tls, word } from './values.js';
+import { servingSections } from './serving.js';
+import { address, duration, kafkaConnection, listOf, secret, size, tls, topic, word } from './values.js';
 
 const KB = 1024;
 const MB = 1024 * KB;
@@ -16,18 +17,6 @@ export const FORMATS = [
   'avro',
   'protobuf',
 ] as const;
-
-const topic = word.pipe(
-  z.string().regex(/^[\w.-]{1,249}$/, 'expected a topic name: letters, digits, ".", "_" and "-"'),
-);
-
-const kafkaConnection = {
-  brokers: listOf(address).refine((list) => list.length > 0, 'expected at least one broker'),
-  tls,
-  sasl: z
-    .strictObject({ mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']), username: word, password: secret })
-    .optional(),
-};
 
 const kafka = z.strictObject({
   ...kafkaConnection,
@@ -204,6 +193,7 @@ export const pipelineSchema = z.strictObject({
     .prefault({}),
   evaluation: z.strictObject({ windowExamples: z.int().min(1).max(1e12).default(100_000) }).prefault({}),
   http: z.strictObject({ listen: address.optional().describe('127.0.0.1:9464 for run; off for train') }).prefault({}),
+  ...servingSections,
 });
 
 export type PipelineConfig = z.output<typeof pipelineSchema>;

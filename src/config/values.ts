@@ -64,3 +64,15 @@ export const tls = z
   .transform((value) => (value === true ? {} : value || undefined))
   .optional();
 export type TlsConfig = NonNullable<z.output<typeof tls>>;
+
+export const topic = word.pipe(
+  z.string().regex(/^[\w.-]{1,249}$/, 'expected a topic name: letters, digits, ".", "_" and "-"'),
+);
+
+export const kafkaConnection = {
+  brokers: listOf(address).refine((list) => list.length > 0, 'expected at least one broker'),
+  tls,
+  sasl: z
+    .strictObject({ mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']), username: word, password: secret })
+    .optional(),
+};

@@ -18,10 +18,14 @@ export interface ShardGroup {
   close(): Promise<void>;
 }
 
-async function groupOf(connect: ShardGroup['connect'], release: () => Promise<unknown>): Promise<ShardGroup> {
-  const clients = await Promise.all(
+export async function openClients(connect: ShardGroup['connect']): Promise<ShardClient[]> {
+  return Promise.all(
     (await connect()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
   );
+}
+
+async function groupOf(connect: ShardGroup['connect'], release: () => Promise<unknown>): Promise<ShardGroup> {
+  const clients = await openClients(connect);
   const close = async (): Promise<void> => {
     for (const { link } of clients) link.close();
     await release();

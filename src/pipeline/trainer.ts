@@ -21,7 +21,8 @@ import { Credit } from './credit.js';
 import { OrderedOutput } from './ordered-output.js';
 import { Rejections } from './rejections.js';
 import { openForScoring } from './scoring.js';
-import { openShards, shardTimeout } from './shard-group.js';
+import type { Services } from './services.js';
+import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 
 export interface TrainerOptions {
   /** Held-out files, the model file to write, and the file for progressive predictions. */
@@ -66,6 +67,7 @@ export class Trainer implements PipelineView {
   isReady = false;
   private readonly pool: ThreadPool;
   private cluster: Cluster | undefined;
+  private services: Services | undefined;
   private spec: ModelSpec | undefined;
   private readonly closers: (() => unknown)[] = [];
 
@@ -91,6 +93,8 @@ export class Trainer implements PipelineView {
       return await this.learn();
     } finally {
       this.isReady = false;
+      // Requests that are under way still need the shards.
+      await this.services?.close();
       // By now all is durable or the run has failed, so a part that will not close has nothing to add.
       await Promise.allSettled(this.closers.map(async (close) => close()));
     }
@@ -112,7 +116,7 @@ export class Trainer implements PipelineView {
     ]);
     const { cluster } = shards;
     this.cluster = cluster;
-    const observe = await this.serveMetrics();
+    const services = await this.startServices(shards);
     const decoders = await loadDecoders(config.input, log);
     stop.addEventListener('abort', decoders.cancel);
     const source = this.own(await openSource(config, decoders.format, log));
@@ -155,7 +159,7 @@ export class Trainer implements PipelineView {
     await stream
       .forEach((outcome) => {
         this.count(outcome);
-        observe?.(outcome);
+        services?.observe(outcome);
         if (source.isFinite && totals.records >= HOPELESS_RECORDS && totals.rejectedInAll === totals.records) judge();
       })
       .finally(endProgress);
@@ -186,17 +190,12 @@ export class Trainer implements PipelineView {
     return summary;
   }
 
-  private async serveMetrics(): Promise<((outcome: Outcome) => void) | undefined> {
-    const { listen } = this.config.http;
-    if (!listen && !this.options.isService) return undefined;
-    const [{ Metrics }, { serveHttp }] = await Promise.all([
-      import('../telemetry/metrics.js'),
-      import('../telemetry/http.js'),
-    ]);
-    const metrics = new Metrics(this);
-    const { url } = this.own(await serveHttp(listen, this, metrics));
-    this.options.log.info(`Metrics at ${url}/metrics`);
-    return (outcome) => metrics.observe(outcome);
+  private async startServices(shards: ShardGroup): Promise<Services | undefined> {
+    const { config, options } = this;
+    const { http, admin, grpc, serving } = config;
+    if (!(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka)) return undefined;
+    this.services = await (await import('./services.js')).startServices(config, shards, this, options.log);
+    return this.services;
   }
 
   private assign(spec: ModelSpec, isLearning: boolean): Promise<void> {

@@ -1,9 +1,7 @@
-import { createHash, timingSafeEqual, X509Certificate } from 'node:crypto';
-import { BlockList, isIP } from 'node:net';
-import { createSecureContext } from 'node:tls';
 import { promisify } from 'node:util';
 import {
   logVerbosity,
+  type Metadata,
   Server,
   ServerCredentials,
   type ServerDuplexStream,
@@ -11,8 +9,8 @@ import {
   status,
 } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import { splitAddress } from '../config/values.js';
-import { failure, messageOf, usageError } from '../errors.js';
+import { failure, messageOf } from '../errors.js';
+import { checkServerTls, isSameSecret } from './access.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME } from './grpc-service.js';
 import { PROTOCOL_VERSION, type Responder, type Security } from './link.js';
@@ -25,21 +23,15 @@ export interface ShardServer {
   close(): void;
 }
 
-export function isLoopback(address: string): boolean {
-  const host = splitAddress(address)?.host ?? '';
-  const loopback = new BlockList();
-  loopback.addSubnet('127.0.0.0', 8);
-  loopback.addAddress('::1', 'ipv6');
-  return host === 'localhost' || (isIP(host) !== 0 && loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
-}
+export const hasToken = (metadata: Metadata, token: string | undefined): boolean =>
+  !token || isSameSecret(String(metadata.get('authorization')[0] ?? ''), `Bearer ${token}`);
 
 function objection(
   call: ServerDuplexStream<Request, Reply>,
   token: string | undefined,
 ): { code: status; details: string } | undefined {
   const header = (name: string): string => String(call.metadata.get(name)[0] ?? '');
-  const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
-  if (token && !timingSafeEqual(digest(header('authorization')), digest(`Bearer ${token}`))) {
+  if (!hasToken(call.metadata, token)) {
     return { code: status.UNAUTHENTICATED, details: 'wrong or missing token' };
   }
   if (header(PROTOCOL_HEADER) === String(PROTOCOL_VERSION)) return undefined;
@@ -66,22 +58,27 @@ async function exchange(call: ServerDuplexStream<Request, Reply>, responder: Res
 function credentialsOf({ tls }: Security): ServerCredentials {
   if (!tls) return ServerCredentials.createInsecure();
   const { ca, cert = '', key = '' } = tls;
-  try {
-    createSecureContext({ cert, key });
-    if (ca) new X509Certificate(ca);
-  } catch (error) {
-    throw usageError(
-      `The TLS files cannot be used: ${messageOf(error)}. Give PEM files, and the certificate's own key.`,
-    );
-  }
+  checkServerTls(tls);
   const pair = { cert_chain: Buffer.from(cert), private_key: Buffer.from(key) };
   return ServerCredentials.createSsl(ca ? Buffer.from(ca) : null, [pair], Boolean(ca));
 }
 
-/** Serves a shard, with gRPC's standard health service beside it. */
-export async function serveGrpc(address: string, security: Security, connect: () => Responder): Promise<ShardServer> {
+/** Starts a server, and gives its address with the port that was chosen. `setting` names the address in errors. */
+export async function bindGrpc(server: Server, address: string, security: Security, setting: string): Promise<string> {
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const credentials = credentialsOf(security);
+  try {
+    return address.replace(/\d+$/, String(await promisify(server.bindAsync.bind(server))(address, credentials)));
+  } catch (error) {
+    throw failure(
+      `Cannot listen on ${address}: ${messageOf(error)}. Free the port, or choose another with ${setting}.`,
+      error,
+    );
+  }
+}
+
+/** Serves a shard, with gRPC's standard health service beside it. */
+export async function serveGrpc(address: string, security: Security, connect: () => Responder): Promise<ShardServer> {
   const server = new Server(CHANNEL_OPTIONS);
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   let streams = 0;
@@ -108,13 +105,5 @@ export async function serveGrpc(address: string, security: Security, connect: ()
       },
     },
   );
-  try {
-    const port = await promisify(server.bindAsync.bind(server))(address, credentials);
-    return { address: address.replace(/\d+$/, String(port)), close: () => server.forceShutdown() };
-  } catch (error) {
-    throw failure(
-      `Cannot listen on ${address}: ${messageOf(error)}. Free the port, or choose another with --listen.`,
-      error,
-    );
-  }
+  return { address: await bindGrpc(server, address, security, '--listen'), close: () => server.forceShutdown() };
 }

@@ -113,7 +113,8 @@ export class Shard {
   }
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {
-    this.heardAt = Date.now();
+    // Prediction servers only greet and read. They must not make keys grow idle while no trainer runs.
+    if (!request.status?.full && request.pull?.learning !== false) this.heardAt = Date.now();
     if (request.status) return this.status(request.status);
     this.checkCurrent(request);
     if (request.pull) return this.pull(request.pull, caller);

@@ -1,3 +1,4 @@
+import { open } from 'node:fs/promises';
 import type { ModelSpec } from '../features/spec.js';
 import { checkEncoding } from '../formats/adapt.js';
 import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
@@ -49,6 +50,17 @@ export async function writeModel(path: string, { blocks, ...header }: Model): Pr
   }
   await writeFrames(path, MODEL_FILE, frames());
   return counts;
+}
+
+/** Whether a file starts as a model file does, or undefined if it cannot be read. */
+export async function isModelFile(path: string): Promise<boolean | undefined> {
+  try {
+    const file = await open(path);
+    const { buffer } = await file.read(Buffer.alloc(MODEL_FILE.magic.length)).finally(() => file.close());
+    return buffer.toString('latin1') === MODEL_FILE.magic;
+  } catch {
+    return undefined;
+  }
 }
 
 /** Reads the header now, and the keys when they are asked for. */

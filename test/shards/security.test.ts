@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { isLoopback } from '../../src/rpc/grpc-server.js';
+import { isLoopback } from '../../src/rpc/access.js';
 import { checkpointsIn, clicks, expectRefusal, set, startService } from '../recovery/support.js';
 import { makeCertificates } from '../support/certificates.js';
 import { freshet, scratch, startShard, succeed, train } from '../support/cli.js';

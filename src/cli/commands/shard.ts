@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { splitAddress } from '../../config/values.js';
 import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
-import { isLoopback, serveGrpc } from '../../rpc/grpc-server.js';
+import { exposureOf } from '../../rpc/access.js';
+import { serveGrpc } from '../../rpc/grpc-server.js';
 import { hostShard } from '../../shards/host.js';
 import { readSecurity } from '../../sources/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../../storage/checkpoint-folder.js';
@@ -27,12 +28,13 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
   if (!cert !== !key || (ca && !cert)) throw usageError('TLS needs both --tls-cert and --tls-key.');
   const token = tokenFile ? { file: tokenFile } : process.env.FRESHET_SHARD_TOKEN || undefined;
   const security = readSecurity(cert ? { cert, key, ca } : undefined, token, 'the shard');
-  if (!isLoopback(listen) && !security.tls && !security.token && !flags.insecure) {
+  const exposure = exposureOf(listen, security);
+  if (exposure === 'bare' && !flags.insecure) {
     const remedy =
       'Give it TLS (--tls-cert, --tls-key) or a token (--token-file, FRESHET_SHARD_TOKEN), or accept that with --insecure';
     throw usageError(`On ${listen}, anyone who can reach this shard could read and change the model. ${remedy}.`);
   }
-  if (!isLoopback(listen) && !ca && !security.token)
+  if (exposure !== 'guarded')
     log.warn(`Anyone who can reach ${listen} can read and change the model. A token or --tls-ca would keep them out.`);
   const stop = stopSignal(log);
   // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.

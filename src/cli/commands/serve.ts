@@ -1,0 +1,69 @@
+import { once } from 'node:events';
+import type { Override } from '../../config/parse.js';
+import type { PipelineConfig } from '../../config/schema.js';
+import { usageError } from '../../errors.js';
+import type { Log } from '../../log.js';
+import { followShards, watchModel } from '../../pipeline/served-model.js';
+import { reachShards } from '../../pipeline/shard-group.js';
+import type { ModelSource } from '../../serving/predictor.js';
+import { Server } from '../../serving/server.js';
+import { WatchedFile } from '../../serving/watched-file.js';
+import { isModelFile, readModel } from '../../storage/model-file.js';
+import { stopSignal } from '../process.js';
+import { type Flags, loadConfig } from '../settings.js';
+
+/** A link that has been silent this long is made anew. */
+const LINK_TIMEOUT_MS = 10_000;
+
+function overridesOf({ listen, grpc, admin, tlsCert, tlsKey, tlsCa, tokenFile, insecure }: Flags): Override[] {
+  const given: Override[] = [
+    ['http.listen', listen],
+    ['grpc.listen', grpc],
+    ['admin.listen', admin],
+    ['serving.tls.cert', tlsCert],
+    ['serving.tls.key', tlsKey],
+    ['serving.tls.ca', tlsCa],
+    ['serving.token', tokenFile && { file: tokenFile }],
+    ['serving.insecure', insecure],
+  ];
+  return given.filter(([, value]) => value !== undefined);
+}
+
+async function fromFile(path: string, flags: Flags, log: Log): Promise<[PipelineConfig, ModelSource]> {
+  const pipeline = flags.pipeline as string | undefined;
+  const { name } = await readModel(path);
+  const base: Override[] = [
+    ['name', name],
+    ['source', { simulate: {} }],
+  ];
+  const config = await loadConfig(pipeline, flags, [...(pipeline ? [] : base), ...overridesOf(flags)]);
+  const file = new WatchedFile(path, log);
+  await file.load();
+  file.watch(config.serving.reloadEvery);
+  return [config, file];
+}
+
+async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[PipelineConfig, ModelSource]> {
+  if (flags.pipeline) throw usageError(`--pipeline goes with a model file, and ${path} is not one. Drop one of them.`);
+  const config = await loadConfig(path, flags, overridesOf(flags));
+  const { serving, shards, publish } = config;
+  const file = serving.model ?? (shards.addresses ? undefined : publish.file);
+  if (file) return [config, watchModel(file, config, log)];
+  if (!shards.addresses) {
+    const remedy = '"freshet run" answers from those itself. For a server apart, set shards.addresses or publish.file';
+    throw usageError(`The shards of ${path} are embedded in its trainer. ${remedy}.`);
+  }
+  return [config, await followShards(await reachShards(shards, LINK_TIMEOUT_MS), config, log)];
+}
+
+export default async function serve([path]: [string], flags: Flags, log: Log): Promise<void> {
+  const stop = stopSignal(log);
+  const isModel = (await isModelFile(path)) ?? !/\.(ya?ml|json)$/i.test(path);
+  const [config, models] = await (isModel ? fromFile : fromPipeline)(path, flags, log);
+  const server = await Server.start(config, models, log);
+  try {
+    if (!stop.aborted) await once(stop, 'abort');
+  } finally {
+    await server.close();
+  }
+}

@@ -1,0 +1,84 @@
+import * as z from 'zod';
+import type { PipelineConfig } from './schema.js';
+import { address, duration, kafkaConnection, listOf, secret, size, topic, word } from './values.js';
+
+/** Brokers of their own, or else those of the source. */
+const connection = { ...kafkaConnection, brokers: kafkaConnection.brokers.optional() };
+
+const serving = z.strictObject({
+  model: z.string().min(1).optional().describe('A model file to answer from, in place of the shards'),
+  reloadEvery: duration().prefault('1s').describe('How often that file is checked for a change'),
+  token: secret.optional().describe('The bearer token that callers must send'),
+  tls: z
+    .strictObject({
+      cert: z.string().describe('PEM file of the server’s certificate'),
+      key: z.string().describe('PEM file of its key'),
+      ca: z.string().optional().describe('PEM file of the authority that must have signed each caller’s certificate'),
+    })
+    .optional(),
+  insecure: z.boolean().default(false).describe('Allows listening beyond loopback with neither TLS nor a token'),
+  timeout: duration().prefault('2s').describe('The longest that a request may take'),
+  onMissingShard: z
+    .enum(['fail', 'degrade'])
+    .default('fail')
+    .describe('degrade takes a missing shard’s weights as zero, and says so in the answer'),
+  maxBodyBytes: size(1024, 64 << 20).prefault('4MB'),
+  maxInstances: z.int().min(1).max(1_000_000).default(10_000).describe('Instances or candidates in a request'),
+  maxConcurrent: z.int().min(1).max(10_000).default(512).describe('Requests under way; more are refused at once'),
+  kafka: z
+    .strictObject({
+      ...connection,
+      topic: listOf(topic)
+        .refine((list) => list.length > 0, 'expected at least one topic')
+        .describe('The records to score'),
+      to: topic.describe('The topic that gets their predictions'),
+      group: word.optional().describe('The consumer group; freshet-NAME-serving by default'),
+      from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a group without a position starts'),
+    })
+    .refine((value) => !value.topic.includes(value.to), { path: ['to'], error: 'must not be a topic that is read' })
+    .optional(),
+});
+
+/** The sections of a pipeline that are about answering callers. */
+export const servingSections = {
+  admin: z
+    .strictObject({
+      listen: address.optional().describe('Moves the status page, metrics and probes to this address'),
+      tls: z.boolean().default(true).describe('false keeps that address plain where serving.tls is set'),
+    })
+    .prefault({}),
+  grpc: z.strictObject({ listen: address.optional().describe('Serves predictions over gRPC here') }).prefault({}),
+  serving: serving.prefault({}),
+  publish: z
+    .strictObject({
+      file: z.string().min(1).optional().describe('The live model is written here, atomically'),
+      every: duration().prefault('1m'),
+      predictions: z
+        .strictObject({ ...connection, topic })
+        .optional()
+        .describe('The topic that gets each example’s prediction from before it was learned'),
+    })
+    .prefault({}),
+};
+
+export type ServingConfig = z.output<typeof serving>;
+
+/** Combinations that cannot work, each with its message. */
+export function servingRules({ source, serving, publish }: PipelineConfig): [broken: unknown, message: string][] {
+  const { kafka } = serving;
+  const { predictions } = publish;
+  const isLearned = (name: string, brokers: unknown): unknown => !brokers && source.kafka?.topic.includes(name);
+  return [
+    [kafka && !kafka.brokers && !source.kafka, 'serving.kafka.brokers: is required where the source is not Kafka'],
+    [kafka && isLearned(kafka.to, kafka.brokers), 'serving.kafka.to: must not be a source topic'],
+    [kafka?.group && kafka.group === source.kafka?.group, 'serving.kafka.group: must not be the trainers’ group'],
+    [
+      predictions && !predictions.brokers && !source.kafka,
+      'publish.predictions.brokers: is required where the source is not Kafka',
+    ],
+    [
+      predictions && isLearned(predictions.topic, predictions.brokers),
+      'publish.predictions.topic: must not be a source topic',
+    ],
+  ];
+}

@@ -1,0 +1,33 @@
+import type { PipelineConfig } from '../config/schema.js';
+import type { Log } from '../log.js';
+import { Server } from '../serving/server.js';
+import { addStatusRoutes } from '../telemetry/http.js';
+import { Metrics } from '../telemetry/metrics.js';
+import { isReady, type PipelineView } from '../telemetry/view.js';
+import type { Outcome } from '../workers/learner.js';
+import { followShards, watchModel } from './served-model.js';
+import type { ShardGroup } from './shard-group.js';
+
+/** What a trainer offers while it learns: predictions, metrics, probes and its status. */
+export interface Services {
+  server: Server;
+  observe(outcome: Outcome): void;
+  close(): Promise<void>;
+}
+
+export async function startServices(
+  config: PipelineConfig,
+  shards: ShardGroup,
+  view: PipelineView,
+  log: Log,
+): Promise<Services> {
+  const { model } = config.serving;
+  const metrics = new Metrics(view);
+  const models = model ? watchModel(model, config, log) : await followShards(shards, config, log);
+  const server = await Server.start(config, models, log, {
+    isReady: () => isReady(view),
+    metrics: () => metrics.render(),
+    addStatus: (app) => addStatusRoutes(app, view),
+  });
+  return { server, observe: (outcome) => metrics.observe(outcome), close: () => server.close() };
+}

@@ -1,0 +1,90 @@
+import Fastify, { type FastifyInstance } from 'fastify';
+import { splitAddress } from '../config/values.js';
+import { failure, messageOf } from '../errors.js';
+import { checkServerTls, isSameSecret } from '../rpc/access.js';
+import type { Security } from '../rpc/link.js';
+
+const USUAL_ADDRESS = { host: '127.0.0.1', port: 9464 };
+const SPARE_CONNECTIONS = 4096;
+
+export interface HttpOptions {
+  /** With no address it takes the usual port, or any if that is in use. */
+  listen: string | undefined;
+  /** Names the address in errors. */
+  setting: string;
+  security: Security;
+  /** The routes that need no token. */
+  openRoutes: string[];
+  /** If set, every other route is refused with this message. */
+  closedBecause?: string;
+  maxConcurrent: number;
+  onUnauthorized(route: string | undefined): void;
+}
+
+export interface HttpListener {
+  url: string;
+  close(): Promise<void>;
+}
+
+/** A browser cannot be told to send a bearer token, but it asks its user for a password. */
+function tokenIn(authorization = ''): string {
+  const [, scheme, credentials = ''] = /^(bearer|basic) +(\S+)$/i.exec(authorization) ?? [];
+  if (scheme?.toLowerCase() !== 'basic') return credentials;
+  return Buffer.from(credentials, 'base64')
+    .toString()
+    .replace(/^[^:]*:/, '');
+}
+
+export async function listenHttp(
+  options: HttpOptions,
+  addRoutes: (app: FastifyInstance) => unknown,
+): Promise<HttpListener> {
+  const { listen, setting, security, openRoutes, closedBecause } = options;
+  const { tls, token } = security;
+  if (tls) checkServerTls(tls);
+  const app = Fastify({
+    forceCloseConnections: true,
+    requestTimeout: 10_000,
+    bodyLimit: 1024,
+    // Node looks for overdue requests only every 30 s by default, and each holds a place meanwhile.
+    ...(tls
+      ? { https: { ...tls, requestCert: Boolean(tls.ca), connectionsCheckingInterval: 1000 } }
+      : { http: { connectionsCheckingInterval: 1000 } }),
+  }) as unknown as FastifyInstance;
+  app.server.headersTimeout = 10_000;
+  app.server.maxConnections = options.maxConcurrent + SPARE_CONNECTIONS;
+  if (token || closedBecause) {
+    app.addHook('onRequest', ({ routeOptions: { url }, headers }, reply, done) => {
+      if (openRoutes.includes(url ?? '')) return done();
+      if (token && isSameSecret(tokenIn(headers.authorization), token)) return done();
+      options.onUnauthorized(url);
+      if (token) reply.header('www-authenticate', ['Bearer', 'Basic realm="freshet"']);
+      const message = closedBecause ?? 'The token is wrong or missing. Send the header "Authorization: Bearer TOKEN".';
+      reply.code(token ? 401 : 403).send({ error: { code: 'unauthorized', message } });
+    });
+  }
+  app.setNotFoundHandler(({ method, url }, reply) => {
+    const other = method === 'POST' ? 'GET' : 'POST';
+    if (app.hasRoute({ method: other, url: url.split('?')[0] }))
+      return reply
+        .code(405)
+        .header('allow', other)
+        .send({ error: { code: 'invalid', message: `Use ${other} here.` } });
+    return reply.code(404).send({ error: { code: 'invalid', message: 'There is no such route. See /openapi.json.' } });
+  });
+  await addRoutes(app);
+  try {
+    const url = await app
+      .listen((listen && splitAddress(listen)) || USUAL_ADDRESS)
+      .catch((error: NodeJS.ErrnoException) => {
+        if (listen || error.code !== 'EADDRINUSE') throw error;
+        return app.listen({ ...USUAL_ADDRESS, port: 0 });
+      });
+    return { url, close: () => app.close() };
+  } catch (error) {
+    throw failure(
+      `Cannot listen on ${listen}: ${messageOf(error)}. Free the port, or set ${setting} to another.`,
+      error,
+    );
+  }
+}

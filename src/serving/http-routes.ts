@@ -1,0 +1,111 @@
+import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify';
+import { messageOf, quote } from '../errors.js';
+import type { Log } from '../log.js';
+import type { Query } from './instances.js';
+import { isString, itemsOf, membersOf, stringOf } from './json-spans.js';
+import { describeModel, outcomeOf, type ServingMetrics } from './metrics.js';
+import { Refusal, type RefusalCode } from './refusal.js';
+import type { Method, PredictionService } from './service.js';
+
+export const TIMEOUT_HEADER = 'freshet-timeout-ms';
+export const STATUSES: Record<RefusalCode, number> = {
+  invalid: 400,
+  too_large: 413,
+  overloaded: 503,
+  unavailable: 503,
+  deadline: 504,
+};
+const SHAPES = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
+
+/** What each transport works with. */
+export interface Serving {
+  service: PredictionService;
+  metrics: ServingMetrics;
+  /** The most milliseconds that a request may take. */
+  timeout: number;
+  log: Log;
+}
+
+function recordOf(value: Buffer, place: string, instance?: number): Buffer {
+  if (isString(value)) return Buffer.from(stringOf(value, place));
+  if (value[0] === 123) return value;
+  const problem = `expected an object or a string, found ${quote(value.toString('utf8', 0, 20))}`;
+  throw new Refusal('invalid', `${place}: ${problem}.`, instance, instance === undefined ? place : undefined);
+}
+
+export function queryOf(body: Buffer, maxInstances: number): Query {
+  const hasByteOrderMark = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf;
+  let context: Buffer | undefined;
+  let query: Query | undefined;
+  for (const { name, value } of membersOf(hasByteOrderMark ? body.subarray(3) : body, 'The body')) {
+    if (name === 'context' && !context) context = recordOf(value, name);
+    else if ((name === 'instances' || name === 'candidates') && !query) {
+      const items = itemsOf(value, name, maxInstances);
+      query = { noun: name, records: items.map((item, index) => recordOf(item, `${name}[${index}]`, index)) };
+    } else throw new Refusal('invalid', `The field ${quote(name)} has no place here. ${SHAPES}`, undefined, name);
+  }
+  if (!query) throw new Refusal('invalid', `The body has no instances. ${SHAPES}`, undefined, 'instances');
+  return { ...query, context };
+}
+
+function timeoutOf({ headers }: FastifyRequest, most: number): number {
+  const given = Number(headers[TIMEOUT_HEADER] ?? most);
+  if (given > 0) return Math.min(given, most);
+  throw new Refusal(
+    'invalid',
+    `${TIMEOUT_HEADER}: expected a number of milliseconds above 0.`,
+    undefined,
+    TIMEOUT_HEADER,
+  );
+}
+
+export function addPredictionRoutes(app: FastifyInstance, { service, metrics, timeout, log }: Serving): void {
+  const { maxBodyBytes, maxInstances } = service.limits;
+  const arrivals = new WeakMap<FastifyRequest, number>();
+
+  function asRefusal(error: FastifyError): Refusal | undefined {
+    if (error instanceof Refusal) return error;
+    if (error.statusCode === 413)
+      return new Refusal(
+        'too_large',
+        `The body has more than ${maxBodyBytes} bytes. Send less, or raise serving.maxBodyBytes.`,
+      );
+    return (error.statusCode ?? 500) < 500 ? new Refusal('invalid', `${error.message}.`) : undefined;
+  }
+
+  const route = (method: Method, resultsName: string): void =>
+    void app.post(`/v1/${method}`, {
+      bodyLimit: maxBodyBytes,
+      onRequest(request, reply, done) {
+        arrivals.set(request, performance.now());
+        reply.raw.once('close', service.admit());
+        done();
+      },
+      errorHandler(error, _, reply) {
+        const refusal = asRefusal(error);
+        metrics.refused('http', method, outcomeOf(refusal));
+        if (!refusal) log.error(`A request failed: ${error.stack}`);
+        const status = refusal ? STATUSES[refusal.code] : 500;
+        if (status === 503) reply.header('retry-after', 1);
+        reply.code(status).send({ error: refusal ?? { code: 'error', message: messageOf(error) } });
+      },
+      async handler(request, reply) {
+        const arrivedAt = arrivals.get(request) as number;
+        const caller = { deadline: arrivedAt + timeoutOf(request, timeout), hasLeft: () => reply.raw.destroyed };
+        const query = queryOf((request.body as Buffer | undefined) ?? Buffer.alloc(0), maxInstances);
+        const answer = await service.answer(method, query, caller);
+        metrics.answered('http', method, arrivedAt, answer);
+        const { results, ranking, model, version, missingShards } = answer;
+        const degraded = missingShards.length > 0 ? { missingShards } : undefined;
+        return { [resultsName]: results, ranking, model, version, degraded };
+      },
+    });
+
+  // Whatever type a body claims, it is kept as bytes: parsing it would round ids beyond 2^53.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
+  route('predict', 'predictions');
+  route('explain', 'explanations');
+  app.get('/v1/model', () => describeModel(service));
+  app.get('/openapi.json', async () => (await import('./openapi.js')).openApiDocument());
+}

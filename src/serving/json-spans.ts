@@ -1,0 +1,100 @@
+import { quote } from '../errors.js';
+import { isSpace, skipSpaces } from '../formats/reader.js';
+import { Refusal } from './refusal.js';
+
+/* Divides JSON into its parts without parsing them, so that records reach the model's reader with every digit. */
+
+const QUOTE = 34;
+const COMMA = 44;
+const COLON = 58;
+const BACKSLASH = 92;
+/** Setting bit 5 turns a square bracket into the curly one. */
+const opens = (byte: number): boolean => (byte | 32) === 123;
+const closes = (byte: number): boolean => (byte | 32) === 125;
+
+export interface Member {
+  name: string;
+  value: Buffer;
+  /** From its name to the end of its value. */
+  whole: Buffer;
+}
+
+function expected(what: string, data: Buffer, at: number, place: string): Refusal {
+  const found = at < data.length ? quote(data.toString('utf8', at, at + 20)) : 'its end';
+  return new Refusal('invalid', `${place}: expected ${what} at byte ${at + 1}, found ${found}. Send valid JSON.`);
+}
+
+function endOfValue(data: Buffer, start: number, place: string): number {
+  let [at, depth] = [start, 0];
+  while (at < data.length) {
+    const byte = data[at];
+    if (depth === 0 && (byte === COMMA || closes(byte) || isSpace(byte))) break;
+    at++;
+    if (byte === QUOTE) {
+      while (at < data.length && data[at] !== QUOTE) at += data[at] === BACKSLASH ? 2 : 1;
+      if (at++ >= data.length) throw expected('a closing quote', data, data.length, place);
+    } else if (opens(byte)) depth++;
+    else if (closes(byte)) depth--;
+    else continue;
+    if (depth === 0) break;
+  }
+  if (depth > 0 || at === start) throw expected(depth > 0 ? 'a closing bracket' : 'a value', data, at, place);
+  return at;
+}
+
+/** Calls `take` at each item between a pair of brackets. It returns where that item ends. */
+function walk(data: Buffer, [opener, closer]: string, place: string, take: (start: number) => number): void {
+  let at = skipSpaces(data, 0, data.length);
+  const pass = (character: string): boolean => {
+    if (data[at] !== character.charCodeAt(0)) return false;
+    at = skipSpaces(data, at + 1, data.length);
+    return true;
+  };
+  if (!pass(opener)) throw expected(opener === '[' ? 'a list' : 'an object', data, at, place);
+  if (!pass(closer)) {
+    do at = skipSpaces(data, take(at), data.length);
+    while (pass(','));
+    if (!pass(closer)) throw expected(`"," or "${closer}"`, data, at, place);
+  }
+  if (at < data.length) throw expected('nothing more', data, at, place);
+}
+
+export const isString = (value: Buffer): boolean => value[0] === QUOTE;
+
+export function stringOf(value: Buffer, place: string): string {
+  try {
+    return JSON.parse(value.toString());
+  } catch {
+    throw expected('a string with valid escapes', value, 0, place);
+  }
+}
+
+/** The items of a list. It stops at one more than `most`. */
+export function itemsOf(list: Buffer, place: string, most: number): Buffer[] {
+  const items: Buffer[] = [];
+  walk(list, '[]', place, (start) => {
+    const end = endOfValue(list, start, place);
+    if (items.length <= most) items.push(list.subarray(start, end));
+    return end;
+  });
+  return items;
+}
+
+export function membersOf(object: Buffer, place: string): Member[] {
+  const members: Member[] = [];
+  walk(object, '{}', place, (start) => {
+    if (object[start] !== QUOTE) throw expected('a key in double quotes', object, start, place);
+    const nameEnd = endOfValue(object, start, place);
+    const colon = skipSpaces(object, nameEnd, object.length);
+    if (object[colon] !== COLON) throw expected('":"', object, colon, place);
+    const valueStart = skipSpaces(object, colon + 1, object.length);
+    const end = endOfValue(object, valueStart, place);
+    members.push({
+      name: stringOf(object.subarray(start, nameEnd), place),
+      value: object.subarray(valueStart, end),
+      whole: object.subarray(start, end),
+    });
+    return end;
+  });
+  return members;
+}

@@ -1,0 +1,110 @@
+import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { REFUSAL_CODES, Refusal } from './refusal.js';
+import type { Method, PredictionService, Scored } from './service.js';
+
+export type Transport = 'http' | 'grpc' | 'kafka';
+const OUTCOMES = ['ok', 'degraded', ...REFUSAL_CODES, 'unauthorized', 'error'] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+export const outcomeOf = (error: unknown): Outcome => (error instanceof Refusal ? error.code : 'error');
+
+/** What callers were answered, and from which model. */
+export class ServingMetrics {
+  private readonly registry = new Registry();
+  private readonly requests: Counter;
+  private readonly predictions: Counter;
+  private readonly durations: Histogram;
+
+  /** A process that `isAlone` has no trainer to report on Node itself. */
+  constructor(pipeline: string, service: PredictionService, isAlone: boolean) {
+    const registers = [this.registry];
+    this.registry.setDefaultLabels({ pipeline });
+    if (isAlone) {
+      collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
+      for (const name of ['handles', 'requests', 'resources'])
+        this.registry.removeSingleMetric(`nodejs_active_${name}_total`);
+    }
+    this.requests = new Counter({
+      name: 'freshet_serving_requests_total',
+      help: 'Requests, or batches of Kafka records, by how they ended',
+      labelNames: ['transport', 'method', 'outcome'],
+      registers,
+    });
+    this.predictions = new Counter({
+      name: 'freshet_serving_predictions_total',
+      help: 'Records that were scored for callers',
+      labelNames: ['transport'],
+      registers,
+    });
+    this.durations = new Histogram({
+      name: 'freshet_serving_duration_seconds',
+      help: 'Time from the arrival of a request to its answer',
+      labelNames: ['transport', 'method'],
+      buckets: exponentialBuckets(0.00025, 2, 15),
+      registers,
+    });
+    const state = () => service.models.state();
+    const age = (): number | undefined => describeModel(service).ageSeconds;
+    this.watch('ready', 'Whether there is a model to answer from', () => Number(service.isReady));
+    this.watch('requests_in_flight', 'Requests admitted and not yet answered', () => service.inFlight);
+    this.watch('model_examples', 'Examples that the served model has learned', () => service.current()?.examples);
+    this.watch('model_age_seconds', 'Time since the served model file was written', age);
+    this.watch('model_loads_total', 'Model files that were loaded', () => state().loads);
+    this.watch('model_load_failures_total', 'Model files that could not be loaded', () => state().failedLoads);
+    this.watch('missing_shards', 'Shards that predictions cannot use', () => state().missingShards?.length);
+  }
+
+  /** Starts a transport's series at zero, so that the first failure shows in a rate. */
+  open(transport: Transport): void {
+    for (const outcome of OUTCOMES) this.requests.inc({ transport, method: 'predict', outcome }, 0);
+    this.predictions.inc({ transport }, 0);
+  }
+
+  answered(transport: Transport, method: Method, startedAt: number, { results, missingShards }: Scored<unknown>): void {
+    this.requests.inc({ transport, method, outcome: missingShards.length > 0 ? 'degraded' : 'ok' });
+    this.predictions.inc({ transport }, results.filter((result) => !(result instanceof Refusal)).length);
+    this.durations.observe({ transport, method }, (performance.now() - startedAt) / 1000);
+  }
+
+  refused(transport: Transport, method: Method, outcome: Outcome): void {
+    this.requests.inc({ transport, method, outcome });
+  }
+
+  /** A figure that is read when it is scraped, and is absent while it is undefined. */
+  watch(name: string, help: string, read: () => number | undefined): void {
+    const Kind = name.endsWith('_total') ? Counter : Gauge;
+    const collect = (): void => {
+      const value = read();
+      metric.reset();
+      if (value === undefined) metric.remove({});
+      else metric.inc(value);
+    };
+    const metric: Counter | Gauge = new Kind({
+      name: `freshet_serving_${name}`,
+      help,
+      registers: [this.registry],
+      collect,
+    });
+  }
+
+  render(): Promise<string> {
+    return this.registry.metrics();
+  }
+}
+
+/** What `/v1/model` answers. */
+export function describeModel(service: PredictionService): Record<string, unknown> & { ageSeconds?: number } {
+  const { writtenAt, ...state } = service.models.state();
+  const predictor = service.current();
+  return {
+    ready: predictor !== undefined,
+    model: predictor?.name,
+    version: predictor?.version,
+    examples: predictor?.examples,
+    type: predictor?.spec.type,
+    loss: predictor?.spec.loss,
+    format: (predictor?.spec.feed ?? predictor?.spec.layout)?.format,
+    ...state,
+    ageSeconds: writtenAt && Math.max(0, Math.round(Date.now() - writtenAt)) / 1000,
+  };
+}

@@ -1,0 +1,123 @@
+import { createRequire } from 'node:module';
+import { TIMEOUT_HEADER } from './http-routes.js';
+import { REFUSAL_CODES } from './refusal.js';
+import { MAX_EXPLAINED } from './service.js';
+
+const reference = (name: string): object => ({ $ref: `#/components/schemas/${name}` });
+const listOf = (items: object, description?: string): object => ({ type: 'array', items, description });
+const typed = (type: string, description?: string): object => ({ type, description });
+const object = (required: Record<string, object>, optional: Record<string, object> = {}): object => ({
+  type: 'object',
+  required: Object.keys(required),
+  properties: { ...required, ...optional },
+});
+const json = (name: string): object => ({ 'application/json': { schema: reference(name) } });
+
+const answer = (results: Record<string, object>, more: Record<string, object> = {}): object =>
+  object(
+    { ...results, model: typed('string', 'The name of the pipeline that learned it'), version: typed('string') },
+    {
+      ...more,
+      degraded: object({ missingShards: listOf(typed('integer'), 'Shards whose weights were taken as zero') }),
+    },
+  );
+
+const request = (noun: string): object => ({
+  ...object({ [noun]: listOf(reference('Record')) }, { context: reference('Record') }),
+  additionalProperties: false,
+});
+
+const SCHEMAS = {
+  Record: {
+    description: 'A record as in training, with or without its label: an object, or a line of a text format',
+    oneOf: [{ type: 'object', additionalProperties: true }, typed('string')],
+  },
+  Request: {
+    description: 'The fields of the context are added to each record that lacks them. Candidates are also ranked.',
+    oneOf: [request('instances'), request('candidates')],
+  },
+  Prediction: typed('number', 'A probability, or a value'),
+  Predictions: answer(
+    { predictions: listOf(reference('Prediction'), 'In the order of the request') },
+    { ranking: listOf(typed('integer'), 'The indices of the candidates, the highest prediction first') },
+  ),
+  Explanation: object({
+    prediction: reference('Prediction'),
+    margin: typed('number', 'The baseline plus all contributions: a logit, or the value itself'),
+    baseline: typed('number'),
+    contributions: listOf(
+      object({
+        feature: typed('string'),
+        value: typed('number'),
+        weight: typed('number'),
+        contribution: typed('number'),
+      }),
+      'The largest first',
+    ),
+  }),
+  Explanations: answer({ explanations: listOf(reference('Explanation')) }),
+  Model: object(
+    { ready: typed('boolean'), source: { enum: ['shards', 'file'] } },
+    {
+      ...Object.fromEntries(['model', 'version', 'type', 'loss', 'format'].map((name) => [name, typed('string')])),
+      examples: typed('integer'),
+      missingShards: listOf(typed('integer')),
+      ageSeconds: typed('number', 'Time since the model file was written'),
+      loads: typed('integer'),
+      failedLoads: typed('integer'),
+      problem: typed('string', 'Why the newest file is not the one in use'),
+    },
+  ),
+  Error: object({
+    error: object(
+      { code: { enum: [...REFUSAL_CODES, 'unauthorized', 'error'] }, message: typed('string') },
+      { instance: typed('integer', 'The index of the record at fault'), field: typed('string') },
+    ),
+  }),
+};
+
+const ERRORS = {
+  400: 'The request, or one of its records, is bad',
+  401: 'The token is wrong or missing',
+  413: 'The body is too large, or has too many records',
+  503: 'Too many requests are under way, a shard is missing, or there is no model yet',
+  504: 'The deadline has passed',
+};
+
+function scoring(operationId: string, summary: string, schema: string): object {
+  const errors = Object.entries(ERRORS).map(([status, description]) => [
+    status,
+    { description, content: json('Error') },
+  ]);
+  const timeout = { name: TIMEOUT_HEADER, in: 'header', schema: typed('number'), description: 'The caller’s deadline' };
+  return {
+    post: {
+      ...{ operationId, summary, parameters: [timeout] },
+      requestBody: { required: true, content: json('Request') },
+      responses: {
+        200: { description: 'One result for each record', content: json(schema) },
+        ...Object.fromEntries(errors),
+      },
+    },
+  };
+}
+
+export function openApiDocument(): object {
+  const { version } = createRequire(import.meta.url)('#package');
+  const model = { 200: { description: 'Its name, version and state', content: json('Model') } };
+  return {
+    openapi: '3.1.0',
+    info: { title: 'Freshet predictions', version },
+    security: [{}, { token: [] }],
+    paths: {
+      '/v1/predict': scoring('predict', 'Score records, or rank candidates against one context', 'Predictions'),
+      '/v1/explain': scoring(
+        'explain',
+        `Each feature’s contribution, for up to ${MAX_EXPLAINED} records`,
+        'Explanations',
+      ),
+      '/v1/model': { get: { operationId: 'describeModel', summary: 'The model that answers', responses: model } },
+    },
+    components: { schemas: SCHEMAS, securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+  };
+}

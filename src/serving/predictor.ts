@@ -1,0 +1,72 @@
+import type { ModelSpec } from '../features/spec.js';
+import type { Records, Rejected } from '../formats/parser.js';
+
+/* The seam between transports and models. Nothing above it knows what kind of model answers. */
+
+/** A probability, or a value. */
+export type Prediction = number;
+
+export interface Contribution {
+  feature: string;
+  /** As the model sees it, after scaling. */
+  value: number;
+  weight: number;
+  contribution: number;
+}
+
+export interface Explanation {
+  prediction: Prediction;
+  /** The sum of `baseline` and all contributions: a logit, or the value itself. */
+  margin: number;
+  baseline: number;
+  /** The largest first. */
+  contributions: Contribution[];
+}
+
+export interface Scores<Result> {
+  /** By record. One that is rejected, filtered or blank has none. */
+  results: (Result | undefined)[];
+  ids: Map<number, string>;
+  rejected: Rejected[];
+  filtered: number[];
+  /** Columns that the model did not start with, each reported once. */
+  newColumns: string[];
+  /** The shards whose weights were taken as zero. */
+  missingShards: number[];
+}
+
+/** One version of one model. It takes one call at a time, and gives up at `deadline`, on `performance.now()`'s clock. */
+export interface Predictor {
+  readonly name: string;
+  readonly version: string;
+  readonly examples: number;
+  readonly spec: ModelSpec;
+  predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;
+  explain(records: Records, deadline?: number): Promise<Scores<Explanation>>;
+}
+
+/** Where the newest version of a model comes from: live shards, or a file that may be replaced. */
+export interface ModelSource {
+  /** Throws a Refusal while there is nothing to answer with. */
+  current(): Predictor;
+  state(): ModelState;
+  close(): Promise<void>;
+}
+
+export interface ModelState {
+  source: 'shards' | 'file';
+  missingShards?: number[];
+  /** When the file in use was written, in epoch milliseconds. */
+  writtenAt?: number;
+  loads?: number;
+  failedLoads?: number;
+  /** Why the newest file is not the one in use. */
+  problem?: string;
+}
+
+/** Weights by key, in this process or in shards. */
+export interface Weights {
+  readonly shardCount: number;
+  /** What each shard holds for its keys, or undefined from one that is missing. */
+  pull(keys: Int32Array[]): Promise<(Float32Array | undefined)[]>;
+}

@@ -1,0 +1,32 @@
+import { isDeepStrictEqual } from 'node:util';
+import { crc32 } from 'node:zlib';
+import type { Decoders } from '../formats/parser.js';
+import { bytesOf } from '../rpc/link.js';
+import type { Model, ModelHeader } from '../storage/model-file.js';
+import { LinearScorer, loadWeights } from './linear.js';
+import type { Predictor, Weights } from './predictor.js';
+
+/** Makes the predictors for successive versions of one model. This is where a model's type chooses its code. */
+export class Predictors {
+  private scorer: LinearScorer | undefined;
+
+  constructor(private readonly decoders?: Decoders) {}
+
+  /** Its version is the same wherever the same weights are loaded. */
+  async load({ blocks, ...header }: Model): Promise<Predictor> {
+    let checksum = crc32(JSON.stringify(header.spec));
+    async function* summed(): AsyncIterable<Int32Array> {
+      for await (const block of blocks) {
+        if (block.length > 0) checksum = crc32(bytesOf(block), checksum);
+        yield block;
+      }
+    }
+    const weights = await loadWeights(summed());
+    return this.over(header, weights, `${header.examples}-${checksum.toString(16).padStart(8, '0')}`);
+  }
+
+  over({ name, examples, spec }: ModelHeader, weights: Weights, version = String(examples)): Predictor {
+    if (!this.scorer || !isDeepStrictEqual(spec, this.scorer.spec)) this.scorer = new LinearScorer(spec, this.decoders);
+    return { name, examples, version, ...this.scorer.over(weights) };
+  }
+}

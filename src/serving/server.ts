@@ -1,0 +1,136 @@
+import type { FastifyInstance } from 'fastify';
+import { Registry } from 'prom-client';
+import type { PipelineConfig } from '../config/schema.js';
+import { usageError } from '../errors.js';
+import type { Log } from '../log.js';
+import { exposureOf } from '../rpc/access.js';
+import type { Security } from '../rpc/link.js';
+import { readSecurity } from '../sources/secrets.js';
+import { listenHttp } from './http-listener.js';
+import { addPredictionRoutes, type Serving } from './http-routes.js';
+import { describeModel, ServingMetrics } from './metrics.js';
+import type { ModelSource } from './predictor.js';
+import { PredictionService } from './service.js';
+
+const PROBES = ['/healthz', '/readyz'];
+const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.insecure';
+
+/** What a process that also learns adds to the routes for operators. */
+export interface TrainerRoutes {
+  isReady(): boolean;
+  metrics(): Promise<string>;
+  /** Adds `/` and `/v1/status`. */
+  addStatus(app: FastifyInstance): unknown;
+}
+
+/** Every listener of one process, over one model. */
+export class Server {
+  readonly serving: Serving;
+  /** Where predictions are served, and where the status page and metrics are. */
+  urls: { http?: string; admin?: string; grpc?: string } = {};
+  private readonly security: Security;
+  private readonly listeners: { close(): unknown }[] = [];
+  private isStopping = false;
+
+  private constructor(
+    private readonly config: PipelineConfig,
+    models: ModelSource,
+    private readonly log: Log,
+    private readonly trainer?: TrainerRoutes,
+  ) {
+    const { name, serving } = config;
+    const service = new PredictionService(models, serving, log);
+    this.serving = { service, metrics: new ServingMetrics(name, service, !trainer), timeout: serving.timeout, log };
+    this.security = readSecurity(serving.tls, serving.token, 'serving');
+  }
+
+  /** It takes `models` over, even if it fails. */
+  static async start(config: PipelineConfig, models: ModelSource, log: Log, trainer?: TrainerRoutes): Promise<Server> {
+    let server: Server | undefined;
+    try {
+      server = new Server(config, models, log, trainer);
+      await server.listen();
+      return server;
+    } catch (error) {
+      await (server ?? models).close();
+      throw error;
+    }
+  }
+
+  private async listen(): Promise<void> {
+    const { http, admin } = this.config;
+    const { security, urls, log } = this;
+    this.serving.metrics.open('http');
+    urls.http = await this.listenHttp('http.listen', http.listen, security, !admin.listen);
+    urls.admin = admin.listen
+      ? await this.listenHttp('admin.listen', admin.listen, admin.tls ? security : { token: security.token }, true)
+      : urls.http;
+    log.info(`Predictions at ${urls.http}/v1/predict`);
+    log.info(`Metrics at ${urls.admin}/metrics`);
+  }
+
+  /** Lets the requests under way finish. */
+  async close(): Promise<void> {
+    const { service, timeout } = this.serving;
+    this.isStopping = true;
+    await service.drain(timeout);
+    await Promise.allSettled(this.listeners.map(async (listener) => listener.close()));
+    await service.models.close();
+  }
+
+  /** What is wrong with serving on this address, if the user has not accepted it. */
+  private objection(setting: string, listen: string | undefined, security: Security): string | undefined {
+    const exposure = listen ? exposureOf(listen, security) : 'guarded';
+    if (exposure === 'guarded') return undefined;
+    const risk = `On ${listen} (${setting}), anyone who can reach it could query the model`;
+    if (exposure === 'bare' && !this.config.serving.insecure) return `${risk}. ${REMEDY}.`;
+    this.log.warn(`${risk}. serving.token or serving.tls.ca would keep them out.`);
+    return undefined;
+  }
+
+  private async listenHttp(
+    setting: string,
+    listen: string | undefined,
+    security: Security,
+    isAdmin: boolean,
+  ): Promise<string> {
+    const closedBecause = this.objection(setting, listen, security);
+    // An address that is there for Prometheus may be bare, and then has nothing else.
+    const isForMetrics = setting === 'admin.listen' || (isAdmin && this.trainer !== undefined);
+    if (closedBecause && !isForMetrics) throw usageError(closedBecause);
+    if (closedBecause) this.log.warn(`${closedBecause} Until then it serves only metrics and probes.`);
+    const listener = await listenHttp(
+      {
+        ...{ listen, setting, security, closedBecause },
+        openRoutes: closedBecause || setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES,
+        maxConcurrent: this.config.serving.maxConcurrent,
+        onUnauthorized: (route) => {
+          const method = route === '/v1/predict' ? 'predict' : route === '/v1/explain' && 'explain';
+          if (method) this.serving.metrics.refused('http', method, 'unauthorized');
+        },
+      },
+      (app) => {
+        // The status page has a form that calls these, so they are on its address too.
+        addPredictionRoutes(app, this.serving);
+        return isAdmin && this.addAdminRoutes(app);
+      },
+    );
+    this.listeners.push(listener);
+    return listener.url;
+  }
+
+  private addAdminRoutes(app: FastifyInstance): unknown {
+    const { trainer } = this;
+    const { service, metrics } = this.serving;
+    const isReady = (): boolean => !this.isStopping && (trainer ? trainer.isReady() : service.isReady);
+    app.get('/healthz', () => 'ok\n');
+    app.get('/readyz', (_, reply) => (isReady() ? 'ready\n' : reply.code(503).send('not ready\n')));
+    app.get('/metrics', async (_, reply) => {
+      const parts = await Promise.all([trainer?.metrics() ?? '', metrics.render()]);
+      return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(parts.join(''));
+    });
+    if (trainer) return trainer.addStatus(app);
+    app.get('/', (_, reply) => reply.redirect('/v1/status'));
+    return app.get('/v1/status', () => ({ pipeline: this.config.name, ...describeModel(service) }));
+  }
+}
