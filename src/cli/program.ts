@@ -99,6 +99,7 @@ export function createProgram(): Command {
 
   define('inspect <model-or-state...>', 'summarise a model file or state folders')
     .option('--weights', 'print key, weight, count and name, one key a line')
+    .option('--top <n>', 'how many of the strongest features to list', number(1, 100_000), 20)
     .option('--json', 'print the summary as one line of JSON');
 
   define('shard', 'run one parameter-server shard')

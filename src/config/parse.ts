@@ -11,7 +11,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^(source\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^((source|evaluation\.heldOut)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { MAX_NAMES } from '../features/names.js';
 import { servingSections } from './serving.js';
 import { address, duration, kafkaConnection, listOf, secret, size, tls, topic, word } from './values.js';
 
@@ -41,14 +42,13 @@ export const simulation = z.strictObject({
   seed: z.int().min(0).max(0xffffffff).optional().describe('The pipeline’s seed by default'),
 });
 
+const paths = z.preprocess((value) => (typeof value === 'string' ? [value] : value), z.array(z.string().min(1)).min(1));
+
 const source = z
   .strictObject(
     {
       kafka: kafka.optional(),
-      files: z
-        .preprocess((value) => (typeof value === 'string' ? [value] : value), z.array(z.string().min(1)).min(1))
-        .optional()
-        .describe('Paths or globs; "-" is standard input'),
+      files: paths.optional().describe('Paths or globs; "-" is standard input'),
       simulate: z.preprocess((value) => (value === null ? {} : value), simulation).optional(),
     },
     { error: (issue) => (issue.input === undefined ? 'is required: give kafka, files or simulate' : undefined) },
@@ -119,6 +119,7 @@ const model = z.strictObject({
   bias: z.boolean().optional().describe('true by default'),
   normalize: z.boolean().optional().describe('Scales feature values and regression labels; true by default'),
   from: z.string().optional().describe('A model file that seeds empty shards'),
+  names: z.int().min(0).max(MAX_NAMES).default(250_000).describe('Readable names kept for keys; 0 keeps none'),
   optimizer: z
     .strictObject({
       type: z.enum(['ftrl', 'adagrad', 'sgd']).default('ftrl'),
@@ -142,6 +143,20 @@ const training = z.strictObject({
   maxBytesInFlight: size(KB, 4096 * MB)
     .prefault('32MB')
     .describe('The byte credit of the source'),
+});
+
+const evaluation = z.strictObject({
+  windowExamples: z.int().min(1).max(1e12).default(100_000),
+  by: word.optional().describe('A column whose values each get a loss and a calibration'),
+  maxValues: z.int().min(1).max(200).default(20).describe('The commonest values of it that are told apart'),
+  time: word.optional().describe('The column of event times; Kafka’s timestamp by default'),
+  heldOut: z
+    .strictObject({
+      files: paths.refine((list) => !list.includes('-'), 'standard input cannot be read at an interval'),
+      every: duration().prefault('5m'),
+    })
+    .optional()
+    .describe('Labelled files that are scored at an interval, and never learned'),
 });
 
 const shards = z.preprocess(
@@ -191,7 +206,7 @@ export const pipelineSchema = z.strictObject({
         .describe('The cap on each shard’s table'),
     })
     .prefault({}),
-  evaluation: z.strictObject({ windowExamples: z.int().min(1).max(1e12).default(100_000) }).prefault({}),
+  evaluation: evaluation.prefault({}),
   http: z.strictObject({ listen: address.optional().describe('127.0.0.1:9464 for run; off for train') }).prefault({}),
   ...servingSections,
 });

@@ -39,8 +39,12 @@ export type SavedTally = number[];
 export class Tally {
   private readonly cells: Float64Array;
 
-  constructor(private readonly loss: Loss) {
-    this.cells = new Float64Array(FIRST_BIN + (loss === 'logistic' ? 2 * BINS : 0));
+  /** Without bins it is tiny, and has no AUC. */
+  constructor(
+    private readonly loss: Loss,
+    hasBins = true,
+  ) {
+    this.cells = new Float64Array(FIRST_BIN + (loss === 'logistic' && hasBins ? 2 * BINS : 0));
   }
 
   get examples(): number {
@@ -63,7 +67,7 @@ export class Tally {
         cells[POSITIVES] += label;
         cells[LOG_LOSS] += weight * (Math.log1p(odds) + (isRight ? 0 : Math.abs(margin)));
         cells[CORRECT] += isRight ? weight : 0;
-        cells[FIRST_BIN + 2 * binOf(margin) + (label > 0 ? 1 : 0)] += weight;
+        if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(margin) + (label > 0 ? 1 : 0)] += weight;
       }
       cells[EXAMPLES]++;
       cells[WEIGHT] += weight;
@@ -107,15 +111,20 @@ export class Tally {
     return figures;
   }
 
-  save(): SavedTally {
+  /** With `times`, as if each example had been added that often. */
+  save(times = 1): SavedTally {
     const saved: SavedTally = [];
-    for (let at = 0; at < this.cells.length; at++) if (this.cells[at] !== 0) saved.push(at, this.cells[at]);
+    for (let at = 0; at < this.cells.length; at++) if (this.cells[at] !== 0) saved.push(at, times * this.cells[at]);
     return saved;
+  }
+
+  addSaved(saved: SavedTally): void {
+    for (let at = 0; at < saved.length; at += 2) this.cells[saved[at]] += saved[at + 1];
   }
 
   static restore(loss: Loss, saved: SavedTally): Tally {
     const tally = new Tally(loss);
-    for (let at = 0; at < saved.length; at += 2) tally.cells[saved[at]] = saved[at + 1];
+    tally.addSaved(saved);
     return tally;
   }
 }

@@ -38,6 +38,7 @@ export function settingsFor({ name, model, evaluation, memory, state }: Pipeline
     maxBytes: memory.max ?? 0,
     checkpointEveryMs: Math.ceil(state.every),
     checkpointsKept: state.keep,
+    maxNames: model.names,
   };
 }
 

@@ -34,6 +34,6 @@ export async function scoreHeldOut(
     });
   rejections.judge(rejected, rejected + tally.examples, maxRejectedShare);
   if (tally.examples === 0)
-    throw failure('The test data has no labelled row. Give --test a file with labels, or use "freshet predict".');
+    throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
   return { ...tally.figures(), rejected };
 }

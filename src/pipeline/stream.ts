@@ -45,6 +45,8 @@ export interface StreamParts {
   /** Agrees on the spec with the shards, and hands it to the workers. */
   prepare(signal: AbortSignal): Promise<ModelSpec | undefined>;
   reject(record: BadRecord): Promise<void>;
+  /** Says what a worker is to find out about a batch, besides learning it. */
+  survey?(batch: Batch): Batch['survey'];
   /** Sees each batch's outcomes with its number, and may keep its credit until they have been dealt with. */
   deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
   /** Hears when learning is interrupted, and when it can go on. */
@@ -129,6 +131,7 @@ function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome
   async function learn(batch: Batch, sequence: number): Promise<Outcome[]> {
     let outcomes: Outcome[] = [];
     try {
+      batch.survey = parts.survey?.(batch);
       outcomes = await pool.process(batch);
       return outcomes;
     } finally {

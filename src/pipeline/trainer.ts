@@ -11,10 +11,11 @@ import { loadDecoders } from '../sources/decoders.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
 import type { Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
+import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
 import { Totals } from '../telemetry/totals.js';
-import type { PipelineView } from '../telemetry/view.js';
-import type { Outcome } from '../workers/learner.js';
+import type { HeldOutView, PipelineView } from '../telemetry/view.js';
+import type { Assignment, Outcome } from '../workers/learner.js';
 import { ThreadPool } from '../workers/pool.js';
 import { Agreement } from './agreement.js';
 import { Credit } from './credit.js';
@@ -23,6 +24,7 @@ import { Rejections } from './rejections.js';
 import { openForScoring } from './scoring.js';
 import type { Services } from './services.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
+import { planSurvey, warnOfUnknownColumns } from './survey-plan.js';
 
 export interface TrainerOptions {
   /** Held-out files, the model file to write, and the file for progressive predictions. */
@@ -64,6 +66,8 @@ export class Trainer implements PipelineView {
   readonly totals = new Totals();
   readonly credit: Credit;
   source: Source | undefined;
+  data: DataWatch | undefined;
+  heldOut: HeldOutView | undefined;
   isReady = false;
   private readonly pool: ThreadPool;
   private cluster: Cluster | undefined;
@@ -128,6 +132,19 @@ export class Trainer implements PipelineView {
     const workersOpen = pool.open(shards.connect, config.input);
     workersOpen.catch(() => {});
     const agreement = new Agreement({ config, source, decoders, log }, cluster);
+    const wantsMetrics = services !== undefined;
+    const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
+    const surveyParts = {
+      ...{ config, source, wantsMetrics, shardCount: cluster.shards.length },
+      wantsNames: config.model.names > 0 && (wantsMetrics || Boolean(outlivesRun)),
+      learned: () => Math.max(totals.examples, cluster.statuses[0]?.examples ?? 0),
+    };
+    if (wantsMetrics && config.evaluation.heldOut) {
+      const { HeldOutWatch } = await import('./held-out-watch.js');
+      const assignment = () => (this.isReady && this.spec ? this.assignment(this.spec, false) : undefined);
+      const parts = { settings: config.evaluation.heldOut, input: config.input, decoders, shards, log, assignment };
+      this.heldOut = this.own(await HeldOutWatch.start(parts));
+    }
 
     const stream = learningStream({
       ...{ config, source, cluster, pool, log, stop },
@@ -139,8 +156,13 @@ export class Trainer implements PipelineView {
         this.spec = await agreement.reach(signal);
         await workersOpen;
         if (this.spec) await this.assign(this.spec, true);
+        if (this.spec && wantsMetrics && !this.data) {
+          warnOfUnknownColumns(config, this.spec, log);
+          this.data = new DataWatch(this.spec, config.evaluation);
+        }
         return this.spec;
       },
+      survey: (batch) => planSurvey(surveyParts, batch),
       reject: async (record) => {
         await rejections.take([record]);
         totals.rejected[record.reason]++;
@@ -199,20 +221,25 @@ export class Trainer implements PipelineView {
   }
 
   private assign(spec: ModelSpec, isLearning: boolean): Promise<void> {
-    const { name, model, evaluation } = this.config;
-    this.totals.startWindow(spec.loss, evaluation.windowExamples);
-    return this.pool.assign({
+    this.totals.startWindow(spec.loss, this.config.evaluation.windowExamples);
+    return this.pool.assign(this.assignment(spec, isLearning));
+  }
+
+  private assignment(spec: ModelSpec, isLearning: boolean): Assignment {
+    const { name, model } = this.config;
+    return {
       spec,
       model: name,
       optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
       stamps: this.cluster?.shards.map(({ stamp }) => stamp) ?? [],
       wantsPredictions: isLearning && this.options.predictions !== undefined,
-    });
+    };
   }
 
   private count(outcome: Outcome): void {
     const { newColumns } = this.totals;
     this.totals.add(outcome);
+    if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
     for (const name of outcome.newColumns) {
       if (newColumns.has(name) || newColumns.size >= MAX_NEW_COLUMNS) continue;
       newColumns.add(name);

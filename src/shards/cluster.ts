@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { failure, interruption, isInterruption, usageError } from '../errors.js';
 import { shardOf } from '../features/hash.js';
+import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
-import type { Partition, Settings, Status } from '../rpc/generated/shard.js';
+import type { Load, Partition, Settings, Status } from '../rpc/generated/shard.js';
 import { bytesOf, wordsOf } from '../rpc/link.js';
 import { Entry, type Model } from '../storage/model-file.js';
 import { type ShardClient, settleAll } from './client.js';
@@ -17,6 +18,10 @@ export const specOf = (settings: Settings): ModelSpec => JSON.parse(settings.spe
 /** The part of a block of keys that one shard owns. */
 export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
   return compact(block, new Int32Array(block.length), width, (at) => shardOf(block[at], count) === index).slice();
+}
+
+export function namesOwnedBy(index: number, count: number, names: NameList): Uint8Array {
+  return names.filter((at) => shardOf(names.keys[2 * at], count) === index);
 }
 
 /** Joins one segment's entries from every shard. */
@@ -138,15 +143,24 @@ export class Cluster {
   }
 
   /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
-  async seed({ blocks, examples }: Model): Promise<void> {
+  async seed({ blocks, examples, names }: Model): Promise<void> {
     const { length } = this.shards;
-    const load = (shard: ShardClient, index: number, entries: Int32Array, total: number): Promise<unknown> =>
+    const load = (
+      shard: ShardClient,
+      index: number,
+      entries: Int32Array,
+      total: number,
+      named?: Uint8Array,
+    ): Promise<unknown> =>
       this.statuses[index].records > 0
         ? Promise.resolve()
-        : shard.call({ load: { entries: bytesOf(entries), examples: total } });
+        : shard.call({ load: { entries: bytesOf(entries), examples: total, names: named } });
     for await (const block of blocks)
       await this.each((shard, index) => load(shard, index, ownedBy(index, length, block, Entry.words), 0));
-    await this.each((shard, index) => load(shard, index, new Int32Array(0), Math.max(1, examples)));
+    const list = new NameList((await names?.()) ?? new Uint8Array(0));
+    await this.each((shard, index) =>
+      load(shard, index, new Int32Array(0), Math.max(1, examples), namesOwnedBy(index, length, list)),
+    );
   }
 
   /** The live model. While learning goes on, each segment is read at its own moment. */
@@ -161,6 +175,13 @@ export class Cluster {
       }
     }
     const examples = Math.min(...this.statuses.map((status) => status.examples));
-    return { name: this.settings.model, examples, spec: specOf(this.settings), blocks: blocks() };
+    const names = async (): Promise<Uint8Array> =>
+      Buffer.concat((await this.names(ALL_NAMES)).flatMap((scanned) => scanned.names ?? []));
+    return { name: this.settings.model, examples, spec: specOf(this.settings), blocks: blocks(), names };
+  }
+
+  /** From each shard, the names of its strongest keys. A shard of a release without names gives none. */
+  names(most: number): Promise<Load[]> {
+    return this.each(async (shard) => (await shard.call({ scan: { segment: 0, names: most } })).scanned as Load);
   }
 }

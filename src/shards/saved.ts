@@ -1,13 +1,14 @@
 import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { failure, usageError } from '../errors.js';
+import { NameList } from '../features/names.js';
 import type { Log } from '../log.js';
 import { wordsOf } from '../rpc/link.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
 import { DamagedFile, Frames, jsonOf } from '../storage/container.js';
 import type { Model } from '../storage/model-file.js';
 import { readNewest } from './checkpointer.js';
-import { joinBlocks, ownedBy, specOf } from './cluster.js';
+import { joinBlocks, namesOwnedBy, ownedBy, specOf } from './cluster.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from './state.js';
 import { SEGMENTS } from './table.js';
 
@@ -47,7 +48,7 @@ export async function readStates(roots: string[], log: Log, needsAll: boolean): 
 
 export function modelOf(states: RestoredState[]): Model {
   const { settings } = states[0].header;
-  function* blocks(): Iterable<Int32Array> {
+  function* blocks(): Iterator<Int32Array> {
     for (let segment = 0; segment < SEGMENTS; segment++)
       yield joinBlocks(states.map(({ state }) => state.keys.entriesOf(segment)));
   }
@@ -55,7 +56,8 @@ export function modelOf(states: RestoredState[]): Model {
     name: settings.model,
     examples: Math.min(...states.map(({ header }) => header.examples)),
     spec: specOf(settings),
-    blocks: blocks(),
+    blocks: { [Symbol.iterator]: blocks },
+    names: async () => Buffer.concat(states.map(({ state }) => state.heldNames())),
   };
 }
 
@@ -116,6 +118,8 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
       for await (const { kind, payload } of source.folder.read(source.name)) {
         if (kind === Frames.keys)
           state.keys.adopt(ownedBy(index, count, wordsOf(payload), state.keys.table.width), source.header.clock);
+        else if (kind === Frames.names)
+          state.names.add(new NameList(namesOwnedBy(index, count, new NameList(payload))));
       }
     }
     await mkdir(shardFolder(target, index), { recursive: true });

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf, quote, usageError } from '../errors.js';
+import { ALL_NAMES } from '../features/names.js';
 import type { Log } from '../log.js';
 import type {
   Align,
@@ -25,6 +26,7 @@ import { SEGMENTS } from './table.js';
 import {
   checkedEntries,
   checkedKeys,
+  checkedNames,
   checkedPush,
   checkSettings,
   insist,
@@ -129,7 +131,14 @@ export class Shard {
     if (request.download) return this.download(request.download);
     if (request.upload) return this.upload(request.upload);
     insist(request.scan && request.scan.segment < SEGMENTS, 'unknown request; upgrade the shard');
+    if (request.scan.names) return this.scanNames(request.scan.names);
     return { scanned: { entries: bytesOf(this.configured().keys.entriesOf(request.scan.segment)), examples: 0 } };
+  }
+
+  private scanNames(most: number): Reply {
+    const state = this.configured();
+    const names = most >= ALL_NAMES ? state.heldNames() : state.names.strongest(most);
+    return { scanned: { entries: new Uint8Array(0), examples: 0, names } };
   }
 
   private checkCurrent({ boot, generation }: Request): void {
@@ -163,14 +172,17 @@ export class Shard {
     if (this.checkpointer) this.checkpointer.isDirty = true;
   }
 
-  private pull({ model, keys, learning }: Pull, caller: Caller): Reply {
+  private pull({ model, keys, learning, names }: Pull, caller: Caller): Reply {
     const state = this.configured(model);
-    const values = bytesOf(state.keys.pull(checkedKeys(keys, state)));
+    const checked = checkedKeys(keys, state);
+    const pulled = state.keys.pull(checked);
+    const unnamed = names ? state.names.unnamed(checked, pulled, names) : undefined;
+    const values = bytesOf(pulled);
     if (learning) {
       caller.pushesAtPull = this.pushes;
       this.learning.add(caller);
     }
-    return { pulled: { values, concurrency: Math.max(this.learning.size, 1 + this.meanStaleness) } };
+    return { pulled: { values, unnamed, concurrency: Math.max(this.learning.size, 1 + this.meanStaleness) } };
   }
 
   private async push(request: Request, push: Push, caller: Caller): Promise<Reply> {
@@ -180,11 +192,13 @@ export class Shard {
     }
     const state = this.configured(push.model);
     const { keys, values, counts, scores } = checkedPush(push, state);
+    const names = checkedNames(push.names, state);
     const held = state.applied.holds(push.ranges);
     if (held === 'some') throw new Refused('OVERLAP', 'it already holds part of a batch, from another trainer');
     const staleness = this.pushes - (caller.pushesAtPull ?? this.pushes);
     if (held === 'none') {
       state.keys.push(keys, values, counts);
+      if (names) state.names.add(names);
       state.applied.add(push.ranges);
       state.window?.add(scores);
       state.examples += push.examples;
@@ -228,10 +242,12 @@ export class Shard {
     return this.status(FULL);
   }
 
-  private load({ entries, examples }: Load): Reply {
+  private load({ entries, examples, names }: Load): Reply {
     const state = this.configured();
     if (state.records > 0) return {};
+    const named = checkedNames(names, state);
     state.keys.load(checkedEntries(entries, state));
+    if (named) state.names.add(named);
     state.examples = state.records = examples;
     this.touch();
     return {};

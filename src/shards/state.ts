@@ -1,14 +1,16 @@
 import { RollingWindow, type SavedWindow } from '../evaluation/window.js';
+import { ALL_NAMES } from '../features/names.js';
 import type { Loss } from '../features/spec.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import type { Partition, Range, Settings } from '../rpc/generated/shard.js';
 import { bytesOf, wordsOf } from '../rpc/link.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
+import { Dictionary } from './dictionary.js';
 import { KeyStore } from './key-store.js';
 import { Coverage, position, toRange } from './ranges.js';
 import { CountMinSketch } from './sketch.js';
 
-/** The first frame of a checkpoint. Frames of slots follow, one for each segment in use, and then the sketch. */
+/** The first frame of a checkpoint. Frames of slots follow, one for each segment in use, then the sketch and the names. */
 export interface CheckpointHeader {
   index: number;
   count: number;
@@ -35,6 +37,7 @@ export interface StateSnapshot {
 /** All that a configured shard knows, and that its checkpoints hold. */
 export class ShardState {
   readonly keys: KeyStore;
+  readonly names: Dictionary;
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
   /** Every push reaches shard 0 exactly once, so it alone keeps the cluster's rolling window. */
@@ -49,6 +52,7 @@ export class ShardState {
     public settings: Settings,
   ) {
     this.keys = new KeyStore(settings.optimizer as OptimizerSettings);
+    this.names = new Dictionary(this.keys);
     if (index === 0) this.window = new RollingWindow(settings.loss as Loss, settings.windowExamples);
     this.configure(settings);
   }
@@ -57,7 +61,14 @@ export class ShardState {
     this.settings = settings;
     this.keys.setOptimizer(settings.optimizer as OptimizerSettings);
     this.keys.setPolicy(settings);
+    this.names.resize(Math.ceil((settings.maxNames ?? 0) / this.count));
     if (this.window) this.window.size = settings.windowExamples;
+  }
+
+  /** The names that a model file gets: none of a key that has expired or been evicted. */
+  heldNames(): Uint8Array {
+    const { expireAfterSeconds, maxBytes } = this.settings;
+    return expireAfterSeconds > 0 || maxBytes > 0 ? this.names.strongest(ALL_NAMES) : this.names.block;
   }
 
   /** Starts a partition at its origin, forgetting whatever was known of it. */
@@ -80,10 +91,12 @@ export class ShardState {
     };
     const table = keys.table.snapshot();
     const sketch = keys.sketch?.cells.slice();
+    const names = this.names.block;
     function* frames(): Iterable<Frame> {
       yield jsonFrame(header);
       for (const block of table.blocks()) if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
       if (sketch) yield { kind: Frames.sketch, payload: sketch };
+      if (names.length > 0) yield { kind: Frames.names, payload: names };
     }
     return { header, frames, release: table.release };
   }
@@ -109,6 +122,7 @@ export class ShardState {
       } else if (frame.kind === Frames.keys) restored.state.keys.table.addBlock(wordsOf(frame.payload));
       else if (frame.kind === Frames.sketch)
         restored.state.keys.sketch = new CountMinSketch(new Uint8Array(frame.payload));
+      else if (frame.kind === Frames.names) restored.state.names.replace(frame.payload);
     }
     const { state } = restored as RestoredState;
     state.keys.setPolicy(state.settings);

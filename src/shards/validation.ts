@@ -1,4 +1,5 @@
 import { shardOf } from '../features/hash.js';
+import { MAX_NAMES, NameList } from '../features/names.js';
 import { SCORE_WIDTH, WIRE_WIDTH } from '../models/linear.js';
 import { OPTIMIZER_TYPES } from '../optimizers/registry.js';
 import type { Push, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
@@ -47,6 +48,7 @@ export function checkSettings(settings: Settings | undefined): asserts settings 
     settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
     'the window and the checkpoints kept must be at least 1',
   );
+  insist((settings.maxNames ?? 0) <= MAX_NAMES, `it keeps at most ${MAX_NAMES} names`);
   const memory =
     settings.admitAfter <= 255 && within(settings.sketchBytes, 1024, 2 ** 30) && settings.expireAfterSeconds >= 0;
   insist(memory && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20), 'a memory setting is out of range');
@@ -72,6 +74,14 @@ export function checkedKeys(bytes: Uint8Array, state: ShardState): Int32Array {
   const keys = wordsOf(bytes);
   checkOwnership(keys, 2, state);
   return keys;
+}
+
+export function checkedNames(bytes: Uint8Array | undefined, state: ShardState): NameList | undefined {
+  if (!bytes?.length) return undefined;
+  const names = new NameList(bytes);
+  insist(names.isWhole, 'a name is cut off');
+  checkOwnership(names.keys, 2, state);
+  return names;
 }
 
 function checkRanges(ranges: Range[], { partitions, applied }: ShardState): void {

@@ -294,6 +294,14 @@ export class FileSource implements Source {
       );
   }
 
+  expectedRecords(bytesPerRecord: number): number | undefined {
+    if (this.isLive) return undefined;
+    // Text usually packs to about a quarter.
+    return (
+      this.files.reduce((sum, { path, size = 0 }) => sum + size * (path.endsWith('.gz') ? 4 : 1), 0) / bytesPerRecord
+    );
+  }
+
   progress(): number | undefined {
     if (this.isLive) return undefined;
     return Math.min(

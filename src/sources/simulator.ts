@@ -71,6 +71,10 @@ export class SimulatorSource implements Source {
     return [this.partition];
   }
 
+  expectedRecords(): number | undefined {
+    return this.config.examples;
+  }
+
   progress(): number | undefined {
     return this.config.examples && Math.min(1, this.next / this.config.examples);
   }

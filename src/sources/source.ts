@@ -89,6 +89,10 @@ export interface Source {
   lag?(): { topic: string; partition: number; records: number }[];
   /** Records that retention removed before they were read. */
   skipped?: number;
+  /** A guess at its records in all, where it has an end that is known. */
+  expectedRecords?(bytesPerRecord: number): number | undefined;
+  /** Its own time for a record that it has lately yielded, in epoch milliseconds. */
+  timeAt?(partition: string, offset: number): number | undefined;
   /** The share that has been read, where that is known. */
   progress?(): number | undefined;
   close(): Promise<void>;

@@ -9,6 +9,7 @@ import { FreshetError, failure, messageOf, usageError } from '../errors.js';
  *   8 bytes of magic, a uint32 format version and a uint32 CRC-32 of those 12 bytes;
  *   frames, each a uint32 kind, a uint32 length, a uint32 CRC-32 of those 8 bytes and the payload, then the payload;
  *   a last frame of kind 0, without which the file was cut off.
+ * Every release passes over frames of a kind that it does not know, so one that changes no prediction needs no new version.
  */
 
 export interface FileKind {
@@ -17,7 +18,7 @@ export interface FileKind {
   noun: string;
 }
 
-export const Frames = { end: 0, header: 1, keys: 2, sketch: 3 } as const;
+export const Frames = { end: 0, header: 1, keys: 2, sketch: 3, names: 4 } as const;
 
 export interface Frame {
   kind: number;

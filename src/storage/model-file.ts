@@ -18,6 +18,8 @@ export interface ModelHeader {
  */
 export interface Model extends ModelHeader {
   blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
+  /** The names that it has for its keys, as a block of features/names.ts. */
+  names?(): Promise<Uint8Array>;
 }
 
 export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
@@ -39,7 +41,7 @@ export async function countKeys({ blocks }: Model): Promise<KeyCounts> {
   return counts;
 }
 
-export async function writeModel(path: string, { blocks, ...header }: Model): Promise<KeyCounts> {
+export async function writeModel(path: string, { blocks, names, ...header }: Model): Promise<KeyCounts> {
   const counts = { keys: 0, nonzero: 0 };
   async function* frames(): AsyncIterable<Frame> {
     yield jsonFrame(header);
@@ -47,6 +49,8 @@ export async function writeModel(path: string, { blocks, ...header }: Model): Pr
       addCounts(counts, block);
       if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
     }
+    const named = await names?.();
+    if (named?.length) yield { kind: Frames.names, payload: named };
   }
   await writeFrames(path, MODEL_FILE, frames());
   return counts;
@@ -76,5 +80,9 @@ export async function readModel(path: string): Promise<Model> {
     for await (const { kind, payload } of readFrames(path, MODEL_FILE))
       if (kind === Frames.keys) yield wordsOf(payload);
   }
-  return { name, examples, spec, blocks: { [Symbol.asyncIterator]: blocks } };
+  async function names(): Promise<Uint8Array> {
+    for await (const { kind, payload } of readFrames(path, MODEL_FILE)) if (kind === Frames.names) return payload;
+    return new Uint8Array(0);
+  }
+  return { name, examples, spec, names, blocks: { [Symbol.asyncIterator]: blocks } };
 }

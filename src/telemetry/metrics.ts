@@ -39,6 +39,7 @@ export class Metrics {
   private readonly pushes: Histogram;
   private readonly staleness: Histogram;
   private qualities: [scope: string, quality: Quality | undefined][] = [];
+  private slices: (Figures & { value: string })[] = [];
   private concurrency: number | undefined;
 
   constructor(private readonly view: PipelineView) {
@@ -59,6 +60,8 @@ export class Metrics {
     );
     this.defineFlow();
     this.defineQuality();
+    this.defineData();
+    this.defineHeldOut();
     this.defineShards();
   }
 
@@ -78,6 +81,7 @@ export class Metrics {
       ['process', this.view.totals.quality()],
       ['cluster', clusterQuality(this.view)],
     ];
+    this.slices = this.view.data?.slices() ?? [];
     return this.registry.metrics();
   }
 
@@ -173,6 +177,40 @@ export class Metrics {
         );
       }
     }
+  }
+
+  private defineData(): void {
+    const { view } = this;
+    this.define('column_missing_ratio', 'Share of the latest rows without a value in the column', ['column'], () =>
+      view.data?.missing().map(({ column, share }) => [{ column }, share]),
+    );
+    this.define('event_time_lag_seconds', 'How old the latest events were when they were learned', [], () =>
+      view.data?.eventLag(),
+    );
+    this.define('event_timestamp_seconds', 'The time of the newest event learned', [], () => view.data?.newestEvent);
+    for (const [name, figure, help] of FIGURES) {
+      if (figure === 'auc' || figure === 'normalizedEntropy') continue;
+      this.define(
+        `slice_${name}`,
+        `${help}, for the latest examples with this value`,
+        ['model', 'column', 'value'],
+        () =>
+          this.slices.map(({ value, ...figures }) => [
+            { model: view.name, column: view.data?.settings.by ?? '', value },
+            figures[figure],
+          ]),
+      );
+    }
+  }
+
+  private defineHeldOut(): void {
+    const { view } = this;
+    const define = (name: string, help: string, read: () => number | undefined): void =>
+      this.define(`held_out_${name}`, help, ['model'], () => [[{ model: view.name }, read()]]);
+    for (const [name, figure, help] of FIGURES)
+      define(name, `${help}, for the held-out files`, () => view.heldOut?.figures?.[figure]);
+    define('timestamp_seconds', 'When the held-out files were last scored', () => view.heldOut?.time);
+    define('failures_total', 'Times that they could not be scored', () => view.heldOut?.failures);
   }
 
   private defineShards(): void {

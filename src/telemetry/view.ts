@@ -1,7 +1,16 @@
+import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Source } from '../sources/source.js';
+import type { DataWatch } from './data-watch.js';
 import type { Totals } from './totals.js';
+
+/** The last scoring of the held-out files, and its time in epoch seconds. */
+export interface HeldOutView {
+  readonly figures: Figures | undefined;
+  readonly time: number | undefined;
+  readonly failures: number;
+}
 
 /** A running pipeline, as metrics, the status route and the progress display see it. */
 export interface PipelineView {
@@ -11,6 +20,8 @@ export interface PipelineView {
   /** Whether its shards answer, and nothing has interrupted learning. */
   readonly isReady: boolean;
   readonly credit: { rows: number; bytes: number };
+  readonly data?: DataWatch;
+  readonly heldOut?: HeldOutView;
   /** The latest word from each shard. */
   shardStatuses(): Status[];
   workerActivity(): { active: number; idle: number }[];

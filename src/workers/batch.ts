@@ -2,6 +2,7 @@ import type { Records, Rejected } from '../formats/parser.js';
 import type { Range } from '../rpc/generated/shard.js';
 import { type Position, toRange } from '../shards/ranges.js';
 import { type BadRecord, type Provenance, positionOf, whereabouts } from '../sources/source.js';
+import type { SurveyOrder } from './survey.js';
 
 /** The records of a batch that come from one range of one partition. */
 export interface BatchRange {
@@ -23,6 +24,7 @@ export interface Batch extends Records {
   isReplay: boolean;
   /** How many workers may have batches while this one is out. */
   lanes: number;
+  survey?: SurveyOrder;
 }
 
 /** The ranges that the records from `first` up to `end` account for. Those of consecutive parts tile the batch's. */

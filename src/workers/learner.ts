@@ -13,6 +13,7 @@ import { bytesOf, floatsOf } from '../rpc/link.js';
 import { type ShardClient, type Stamp, settleAll } from '../shards/client.js';
 import type { BadRecord } from '../sources/source.js';
 import { type Batch, badRecordOf, rangesOf } from './batch.js';
+import { type Findings, Survey } from './survey.js';
 
 export interface Assignment {
   model: string;
@@ -41,6 +42,7 @@ export interface Outcome {
   scores: Float32Array;
   predictions?: string;
   newColumns: string[];
+  findings?: Findings;
   pullSeconds?: number;
   pushSeconds?: number;
   staleness?: number;
@@ -75,6 +77,7 @@ export class Learner {
   private assignment: Assignment | undefined;
   private benches: Bench[] = [];
   private lastPushSent: Promise<unknown> = Promise.resolve();
+  private survey: Survey | undefined;
   private round = 0;
 
   constructor(
@@ -91,6 +94,7 @@ export class Learner {
     this.assignment = assignment;
     for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
     if (isSameSpec) return;
+    this.survey = new Survey(spec, this.decoders);
     this.benches = [0, 1].map(() => {
       const parser = new Parser(spec, 'learn', this.decoders);
       return { parser, linear: new LinearBatch(spec, parser.encoder.rows), free: Promise.resolve() };
@@ -153,7 +157,14 @@ export class Learner {
 
     const pulledAt = performance.now();
     const pull = (shard: ShardClient, index: number): Promise<{ pulled?: Pulled }> =>
-      shard.call({ pull: { model, keys: bytesOf(linear.keysOf(index)), learning: optimizer !== undefined } });
+      shard.call({
+        pull: {
+          model,
+          keys: bytesOf(linear.keysOf(index)),
+          learning: optimizer !== undefined,
+          names: batch.survey?.names?.keys,
+        },
+      });
     const pulls = (await settleAll(this.shards.map(pull))).map(({ pulled }) => pulled as Pulled);
     const pullSeconds = (performance.now() - pulledAt) / 1000;
     const concurrency = Math.max(...pulls.map((pulled) => pulled.concurrency));
@@ -165,9 +176,11 @@ export class Learner {
       filtered: parsed.filtered.length,
       rejected: parsed.rejected.map(({ reason }) => reason),
       newColumns: catalog.takeNewColumns(),
+      findings: this.survey?.findings(batch.survey, batch, rows, scores),
       predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(spec, rows, parsed, scores) : undefined,
     };
     if (!optimizer) return { answered: Promise.resolve(outcome) };
+    const names = this.survey?.names(batch.survey, batch, rows, pulls);
     const shared = {
       model,
       round: ++this.round,
@@ -184,6 +197,7 @@ export class Learner {
         values: bytesOf(values),
         counts: bytesOf(counts),
         scores: reported,
+        names: names?.[index],
       };
       return (await shard.call({ push })).pushed as Pushed;
     });

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { usageError } from '../../errors.js';
-import { BIAS_KEY, formatKey } from '../../features/hash.js';
+import { formatKey } from '../../features/hash.js';
 import { describeLayout } from '../../formats/detect.js';
 import { shortFloat } from '../../formats/json-text.js';
 import type { Log } from '../../log.js';
@@ -10,27 +10,42 @@ import { Coverage, END_OF_PARTITION, offsetOf } from '../../shards/ranges.js';
 import { modelOf, readStates } from '../../shards/saved.js';
 import type { RestoredState } from '../../shards/state.js';
 import { countKeys, Entry, type Model, readModel } from '../../storage/model-file.js';
+import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '../../storage/strongest.js';
 import { printable } from '../../telemetry/log.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { print, printLines } from '../process.js';
 import type { Flags } from '../settings.js';
 
 /** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
-async function printWeights({ blocks, spec: { target } }: Model): Promise<void> {
+async function printWeights(model: Model): Promise<void> {
+  const { blocks, spec } = model;
+  const nameOf = await namesOf(model);
   for await (const block of blocks) {
     const numbers = floatsOf(block);
     const lines: string[] = [];
     for (let at = 0; at < block.length; at += Entry.words) {
-      const isBias = block[at + Entry.high] === BIAS_KEY.high && block[at + Entry.low] === BIAS_KEY.low;
-      const weight =
-        (target.scale * numbers[at + Entry.weight]) / numbers[at + Entry.scale] + (isBias ? target.center : 0);
-      const key = formatKey(block[at + Entry.high], block[at + Entry.low]);
+      const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
+      const { weight } = inUserUnits(spec, numbers[at + Entry.weight], numbers[at + Entry.scale]);
+      const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));
       lines.push(
-        `${key}\t${shortFloat(Math.fround(weight))}\t${block[at + Entry.count] >>> 0}\t${isBias ? '(bias)' : ''}\n`,
+        `${formatKey(high, low)}\t${shown}\t${block[at + Entry.count] >>> 0}\t${printable(nameOf(high, low) ?? '')}\n`,
       );
     }
     await print(lines.sort().join(''));
   }
+}
+
+function strongestLines(features: StrongFeature[]): string[] {
+  if (features.length === 0) return [];
+  const line = (effect: string, count: string, name: string): string =>
+    `  ${effect.padStart(10)} ${count.padStart(13)}  ${name}`;
+  return [
+    'Strongest features:',
+    line('effect', 'examples', 'name'),
+    ...features.map(({ effect, count = 0, name, key }) =>
+      line(`${effect > 0 ? '+' : ''}${Number(effect.toPrecision(4))}`, formatCount(count), name ?? `(key ${key})`),
+    ),
+  ];
 }
 
 function describeShard({
@@ -67,11 +82,12 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   if (flags.weights) return printWeights(model);
   const { name, examples, spec } = model;
   const { keys, nonzero } = await countKeys(model);
+  const strongest = await strongestOf(model, Number(flags.top));
   const shards = states.map(describeShard);
   if (flags.json) {
     const { type, loss, columns, declared } = spec;
     return print(
-      `${JSON.stringify({ name, type, loss, examples, keys, nonzero, columns, declared, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
+      `${JSON.stringify({ name, type, loss, examples, keys, nonzero, columns, declared, strongest, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
     );
   }
   const lines = [
@@ -86,6 +102,7 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
         .slice(0, 20)
         .map(([partition, at]) => `  ${partition}: learned up to ${at === 'end' ? 'its end' : `offset ${at}`}`),
     ]),
+    ...strongestLines(strongest),
   ];
   await printLines(lines.map(printable));
 }

@@ -143,6 +143,7 @@ export interface Settings {
   maxBytes: number;
   checkpointEveryMs: number;
   checkpointsKept: number;
+  maxNames?: number | undefined;
 }
 
 export interface StatusRequest {
@@ -196,11 +197,13 @@ export interface Pull {
   model: string;
   keys: Uint8Array;
   learning: boolean;
+  names?: number | undefined;
 }
 
 export interface Pulled {
   values: Uint8Array;
   concurrency: number;
+  unnamed?: Uint8Array | undefined;
 }
 
 export interface Push {
@@ -213,6 +216,7 @@ export interface Push {
   examples: number;
   records: number;
   scores: Uint8Array;
+  names?: Uint8Array | undefined;
 }
 
 export interface Pushed {
@@ -237,11 +241,13 @@ export interface Seek {
 
 export interface Scan {
   segment: number;
+  names?: number | undefined;
 }
 
 export interface Load {
   entries: Uint8Array;
   examples: number;
+  names?: Uint8Array | undefined;
 }
 
 export interface FilePart {
@@ -939,6 +945,7 @@ function createBaseSettings(): Settings {
     maxBytes: 0,
     checkpointEveryMs: 0,
     checkpointsKept: 0,
+    maxNames: undefined,
   };
 }
 
@@ -976,6 +983,9 @@ export const Settings: MessageFns<Settings> = {
     }
     if (message.checkpointsKept !== 0) {
       writer.uint32(88).uint32(message.checkpointsKept);
+    }
+    if (message.maxNames !== undefined) {
+      writer.uint32(96).uint32(message.maxNames);
     }
     return writer;
   },
@@ -1079,6 +1089,14 @@ export const Settings: MessageFns<Settings> = {
             }
 
             message.checkpointsKept = reader.uint32();
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.maxNames = reader.uint32();
             continue;
           }
         }
@@ -1646,7 +1664,7 @@ export const Claim: MessageFns<Claim> = {
 };
 
 function createBasePull(): Pull {
-  return { model: "", keys: new Uint8Array(0), learning: false };
+  return { model: "", keys: new Uint8Array(0), learning: false, names: undefined };
 }
 
 export const Pull: MessageFns<Pull> = {
@@ -1659,6 +1677,9 @@ export const Pull: MessageFns<Pull> = {
     }
     if (message.learning !== false) {
       writer.uint32(24).bool(message.learning);
+    }
+    if (message.names !== undefined) {
+      writer.uint32(32).uint32(message.names);
     }
     return writer;
   },
@@ -1700,6 +1721,14 @@ export const Pull: MessageFns<Pull> = {
             message.learning = reader.bool();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.names = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1714,7 +1743,7 @@ export const Pull: MessageFns<Pull> = {
 };
 
 function createBasePulled(): Pulled {
-  return { values: new Uint8Array(0), concurrency: 0 };
+  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined };
 }
 
 export const Pulled: MessageFns<Pulled> = {
@@ -1724,6 +1753,9 @@ export const Pulled: MessageFns<Pulled> = {
     }
     if (message.concurrency !== 0) {
       writer.uint32(17).double(message.concurrency);
+    }
+    if (message.unnamed !== undefined) {
+      writer.uint32(26).bytes(message.unnamed);
     }
     return writer;
   },
@@ -1757,6 +1789,14 @@ export const Pulled: MessageFns<Pulled> = {
             message.concurrency = reader.double();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.unnamed = reader.bytes();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1781,6 +1821,7 @@ function createBasePush(): Push {
     examples: 0,
     records: 0,
     scores: new Uint8Array(0),
+    names: undefined,
   };
 }
 
@@ -1812,6 +1853,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.scores.length !== 0) {
       writer.uint32(74).bytes(message.scores);
+    }
+    if (message.names !== undefined) {
+      writer.uint32(82).bytes(message.names);
     }
     return writer;
   },
@@ -1899,6 +1943,14 @@ export const Push: MessageFns<Push> = {
             }
 
             message.scores = reader.bytes();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.names = reader.bytes();
             continue;
           }
         }
@@ -2143,13 +2195,16 @@ export const Seek: MessageFns<Seek> = {
 };
 
 function createBaseScan(): Scan {
-  return { segment: 0 };
+  return { segment: 0, names: undefined };
 }
 
 export const Scan: MessageFns<Scan> = {
   encode(message: Scan, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.segment !== 0) {
       writer.uint32(8).uint32(message.segment);
+    }
+    if (message.names !== undefined) {
+      writer.uint32(16).uint32(message.names);
     }
     return writer;
   },
@@ -2175,6 +2230,14 @@ export const Scan: MessageFns<Scan> = {
             message.segment = reader.uint32();
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.names = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2189,7 +2252,7 @@ export const Scan: MessageFns<Scan> = {
 };
 
 function createBaseLoad(): Load {
-  return { entries: new Uint8Array(0), examples: 0 };
+  return { entries: new Uint8Array(0), examples: 0, names: undefined };
 }
 
 export const Load: MessageFns<Load> = {
@@ -2199,6 +2262,9 @@ export const Load: MessageFns<Load> = {
     }
     if (message.examples !== 0) {
       writer.uint32(16).uint64(message.examples);
+    }
+    if (message.names !== undefined) {
+      writer.uint32(26).bytes(message.names);
     }
     return writer;
   },
@@ -2230,6 +2296,14 @@ export const Load: MessageFns<Load> = {
             }
 
             message.examples = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.names = reader.bytes();
             continue;
           }
         }

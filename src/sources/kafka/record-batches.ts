@@ -10,6 +10,7 @@ const LENGTH = 8;
 const MAGIC = 16;
 const ATTRIBUTES = 21;
 const LAST_OFFSET_DELTA = 23;
+const MAX_TIMESTAMP = 35;
 const PRODUCER_ID = 43;
 const RECORD_COUNT = 57;
 const RECORDS = 61;
@@ -58,6 +59,16 @@ export function offsetAfter(fetched: Fetched, from: number): number {
   let next = from;
   for (const { end } of wholeBatches(fetched)) next = Math.max(next, end);
   return next;
+}
+
+/** Each batch's first offset, and the newest timestamp in it. */
+export function* batchTimes(fetched: Fetched): Iterable<{ offset: number; time: number }> {
+  const { batches } = fetched;
+  for (const { at, base } of wholeBatches(fetched))
+    yield {
+      offset: base,
+      time: batches.readInt32BE(at + MAX_TIMESTAMP) * 2 ** 32 + batches.readUInt32BE(at + MAX_TIMESTAMP + 4),
+    };
 }
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */

@@ -14,6 +14,7 @@ import { refuseHopeless, rootCause } from './client.js';
 import { type Cursor, fetchAll } from './fetcher.js';
 import { Membership } from './membership.js';
 import { valuesOf } from './record-batches.js';
+import { RecordTimes } from './record-times.js';
 import { RowSplitter, sampleRecords } from './rows.js';
 
 /** How long the first records wait for company before the columns are inferred from them. */
@@ -49,6 +50,7 @@ export class KafkaSource implements Source {
   skipped = 0;
   private membership: Membership | undefined;
   private owned: Owned[] = [];
+  private times = new Map<string, RecordTimes>();
   private fetchedAt = 0;
   private isRefreshing = false;
   private commits: Promise<void> | undefined;
@@ -161,6 +163,7 @@ export class KafkaSource implements Source {
       raiseEnds(owned, current);
     }
     this.owned = owned;
+    this.times = new Map(owned.map(({ name }) => [name, new RecordTimes()]));
     const places = owned
       .slice(0, 20)
       .map(({ topic, partition, offset }) => `${topic}/${partition} from offset ${offset}`);
@@ -211,6 +214,7 @@ export class KafkaSource implements Source {
     }
     for await (const { cursor, from, fetched } of this.fetch(owned, signal)) {
       this.fetchedAt = Date.now();
+      this.times.get(cursor.name)?.note(fetched);
       let start = from;
       for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values)) {
         if ('damage' in found) {
@@ -269,6 +273,10 @@ export class KafkaSource implements Source {
       this.commits = undefined;
     });
     await this.commits;
+  }
+
+  timeAt(partition: string, offset: number): number | undefined {
+    return this.times.get(partition)?.at(offset);
   }
 
   lag(): { topic: string; partition: number; records: number }[] {

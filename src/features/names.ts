@@ -1,0 +1,108 @@
+/*
+ * A block of names, as messages and files hold it. For each key: its high and low halves as little-endian int32, one
+ * byte of length, and that many bytes of UTF-8. Blocks are joined by putting one after the other.
+ */
+
+/** As the number of names to ask for: more than there can be. */
+export const ALL_NAMES = 2 ** 30;
+
+/** This many of the longest names still fit in one message. */
+export const MAX_NAMES = 500_000;
+
+const HEAD_BYTES = 9;
+/** A longer name is cut, and ends in an ellipsis. */
+const MAX_NAME_BYTES = 160;
+const ELLIPSIS_BYTES = 3;
+
+/** 53 bits of a key, for sets and maps. Two keys that share them could only be given each other's name. */
+export const fingerprintOf = (high: number, low: number): number => (high >> 11) * 2 ** 32 + (low >>> 0);
+
+/** Builds a block. What `block` has returned never changes, so it can be written out while more is added. */
+export class NameWriter {
+  private bytes = Buffer.allocUnsafeSlow(1024);
+  private used = 0;
+
+  get block(): Uint8Array {
+    return this.bytes.subarray(0, this.used);
+  }
+
+  add(high: number, low: number, name: string): void {
+    this.reserve(HEAD_BYTES + MAX_NAME_BYTES + 4);
+    const { bytes, used } = this;
+    const start = used + HEAD_BYTES;
+    let length = bytes.write(name, start, MAX_NAME_BYTES + 4);
+    if (length > MAX_NAME_BYTES) {
+      length = bytes.write(name, start, MAX_NAME_BYTES - ELLIPSIS_BYTES);
+      length += bytes.write('…', start + length);
+    }
+    bytes.writeInt32LE(high, used);
+    bytes.writeInt32LE(low, used + 4);
+    bytes[start - 1] = length;
+    this.used = start + length;
+  }
+
+  copy({ bytes, starts }: NameList, index: number): void {
+    const end = starts[index + 1];
+    this.reserve(end - starts[index]);
+    for (let at = starts[index]; at < end; at++) this.bytes[this.used++] = bytes[at];
+  }
+
+  private reserve(more: number): void {
+    if (this.used + more <= this.bytes.length) return;
+    const larger = Buffer.allocUnsafeSlow(2 * (this.used + more));
+    this.bytes.copy(larger, 0, 0, this.used);
+    this.bytes = larger;
+  }
+}
+
+/** A block with its entries found. Text is decoded only when it is asked for. */
+export class NameList {
+  readonly bytes: Buffer;
+  readonly count: number;
+  /** Where each entry starts, and where the last ends. */
+  readonly starts = [0];
+  /** Two halves for each entry. */
+  readonly keys: Int32Array;
+
+  constructor(block: Uint8Array) {
+    const bytes = Buffer.from(block.buffer, block.byteOffset, block.length);
+    this.bytes = bytes;
+    for (let at = 0; at + HEAD_BYTES <= bytes.length; ) {
+      at += HEAD_BYTES + bytes[at + HEAD_BYTES - 1];
+      if (at <= bytes.length) this.starts.push(at);
+    }
+    this.count = this.starts.length - 1;
+    this.keys = new Int32Array(2 * this.count);
+    for (let index = 0; index < this.count; index++) {
+      this.keys[2 * index] = bytes.readInt32LE(this.starts[index]);
+      this.keys[2 * index + 1] = bytes.readInt32LE(this.starts[index] + 4);
+    }
+  }
+
+  /** False if the block ends in the middle of an entry. */
+  get isWhole(): boolean {
+    return this.starts[this.count] === this.bytes.length;
+  }
+
+  nameAt(index: number): string {
+    return this.bytes.toString('utf8', this.starts[index] + HEAD_BYTES, this.starts[index + 1]);
+  }
+
+  /** A block of the entries that pass. */
+  filter(keep: (index: number) => boolean): Uint8Array {
+    const writer = new NameWriter();
+    for (let index = 0; index < this.count; index++) if (keep(index)) writer.copy(this, index);
+    return writer.block;
+  }
+
+  /** A way to look names up by key. */
+  lookup(): (high: number, low: number) => string | undefined {
+    const indices = new Map<number, number>();
+    for (let index = 0; index < this.count; index++)
+      indices.set(fingerprintOf(this.keys[2 * index], this.keys[2 * index + 1]), index);
+    return (high, low) => {
+      const index = indices.get(fingerprintOf(high, low));
+      return index === undefined ? undefined : this.nameAt(index);
+    };
+  }
+}

@@ -1,0 +1,62 @@
+import { BIAS_KEY, formatKey } from '../features/hash.js';
+import { NameList } from '../features/names.js';
+import type { ModelSpec } from '../features/spec.js';
+import { floatsOf } from '../rpc/link.js';
+import { Entry, type Model } from './model-file.js';
+
+export interface StrongFeature {
+  key: string;
+  /** Absent where the dictionary has none. */
+  name?: string;
+  /** For the feature's value as the user writes it. */
+  weight: number;
+  /** What it adds to a score at its largest usual value, which makes features of any size comparable. */
+  effect: number;
+  /** Examples learned that held it, where that is known. */
+  count?: number;
+}
+
+export const isBias = (high: number, low: number): boolean => high === BIAS_KEY.high && low === BIAS_KEY.low;
+
+/** A stored weight and scale, in the units of the user's labels and values. */
+export function inUserUnits(
+  { target }: ModelSpec,
+  weight: number,
+  scale: number,
+): Pick<StrongFeature, 'weight' | 'effect'> {
+  return { weight: (target.scale * weight) / scale, effect: target.scale * weight };
+}
+
+export const byStrength = (a: StrongFeature, b: StrongFeature): number =>
+  Math.abs(b.effect) - Math.abs(a.effect) || (a.key < b.key ? -1 : 1);
+
+/** A model's names by key. The bias has one whatever the dictionary holds. */
+export async function namesOf(model: Model): Promise<(high: number, low: number) => string | undefined> {
+  const lookup = new NameList((await model.names?.()) ?? new Uint8Array(0)).lookup();
+  return (high, low) => (isBias(high, low) ? '(bias)' : lookup(high, low));
+}
+
+/** The features with the largest effects, the largest first. The bias is no feature. */
+export async function strongestOf(model: Model, most: number): Promise<StrongFeature[]> {
+  const nameOf = await namesOf(model);
+  let found: StrongFeature[] = [];
+  let least = Number.MIN_VALUE;
+  for await (const block of model.blocks) {
+    const numbers = floatsOf(block);
+    for (let at = 0; at < block.length; at += Entry.words) {
+      if (Math.abs(model.spec.target.scale * numbers[at + Entry.weight]) < least) continue;
+      const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
+      if (isBias(high, low)) continue;
+      const sizes = inUserUnits(model.spec, numbers[at + Entry.weight], numbers[at + Entry.scale]);
+      found.push({
+        key: formatKey(high, low),
+        name: nameOf(high, low),
+        ...sizes,
+        count: block[at + Entry.count] >>> 0,
+      });
+    }
+    found = found.sort(byStrength).slice(0, most);
+    least = Math.abs(found[most - 1]?.effect ?? least);
+  }
+  return found;
+}

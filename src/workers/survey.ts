@@ -1,0 +1,123 @@
+import type { SavedSlices } from '../evaluation/slices.js';
+import { Catalog, type Column } from '../features/columns.js';
+import type { Rows } from '../features/rows.js';
+import { isSparseFormat, type ModelSpec } from '../features/spec.js';
+import { epochToMilliseconds, parseTime } from '../features/times.js';
+import type { Decoders, Records } from '../formats/parser.js';
+import type { Pulled } from '../rpc/generated/shard.js';
+import { wordsOf } from '../rpc/link.js';
+import { CellReader } from './cell-reader.js';
+import { Namer } from './namer.js';
+import { Slicer, sampleRows } from './slicer.js';
+
+/** What a worker is to find out about a batch, besides learning it. */
+export interface SurveyOrder {
+  /** Each shard is asked which of its `keys` strongest lack a name, and up to `records` are read again for it. */
+  names?: { keys: number; records: number };
+  /** The columns to slice by and to take event times from, and the source's own time for the batch. */
+  watch?: { by?: string; time?: string; eventTime?: number };
+}
+
+export interface Findings {
+  rows: number;
+  /** For each of `watchedColumns`, the rows without a value. It is an estimate, for a large batch. */
+  missing: Float32Array;
+  slices?: SavedSlices;
+  /** Epoch milliseconds. */
+  eventTime?: number;
+}
+
+const MAX_WATCHED_COLUMNS = 500;
+const ROWS_FOR_MISSING = 64;
+const ROWS_FOR_TIME = 3;
+const TIME_EVERY_MS = 100;
+
+const columnIn = (spec: ModelSpec, name: string, catalog = new Catalog(spec)): Column =>
+  catalog.column(name, isSparseFormat((spec.feed ?? spec.layout).format));
+
+/** The columns that the model started with and takes features from. */
+export function watchedColumns(spec: ModelSpec): Column[] {
+  const catalog = new Catalog(spec);
+  return spec.columns
+    .map(({ name }) => columnIn(spec, name, catalog))
+    .filter(({ role }) => !['ignored', 'label', 'weight', 'id'].includes(role))
+    .slice(0, MAX_WATCHED_COLUMNS);
+}
+
+/** A worker's side of names and of the metrics about data. It only reads, so it cannot change what is learned. */
+export class Survey {
+  private readonly decoders: Decoders;
+  private namer: Namer | undefined;
+  private slicer: Slicer | undefined;
+  private times: CellReader | undefined;
+  private timedAt = -Infinity;
+  private columns: { fields: Int32Array; indices: Map<number, number> } | undefined;
+
+  constructor(
+    private readonly spec: ModelSpec,
+    decoders: Decoders,
+  ) {
+    // Only records that became rows are read again, and the user's filter has passed those already.
+    this.decoders = { decode: decoders.decode?.bind(decoders) };
+  }
+
+  /** For each shard, the names that it asked for in its answer to the pull. */
+  names(order: SurveyOrder | undefined, records: Records, rows: Rows, pulls: Pulled[]): Uint8Array[] | undefined {
+    if (!order?.names || !pulls.some(({ unnamed }) => unnamed?.length)) return undefined;
+    this.namer ??= new Namer(this.spec, this.decoders);
+    const lists = pulls.map(({ unnamed }) => wordsOf(unnamed ?? new Uint8Array(0)));
+    return this.namer.name(records, rows, lists, order.names.records);
+  }
+
+  findings(order: SurveyOrder | undefined, records: Records, rows: Rows, scores: Float32Array): Findings | undefined {
+    if (!order?.watch || rows.count === 0) return undefined;
+    const { by, time, eventTime } = order.watch;
+    if (by !== undefined) this.slicer ??= new Slicer(columnIn(this.spec, by), this.spec, this.decoders);
+    return {
+      rows: rows.count,
+      missing: this.countMissing(rows),
+      slices: this.slicer?.sum(records, rows, scores),
+      eventTime: time === undefined ? eventTime : this.readTime(time, records, rows),
+    };
+  }
+
+  private countMissing({ count, starts, fields }: Rows): Float32Array {
+    if (!this.columns) {
+      const lows = watchedColumns(this.spec).map(({ low }) => low);
+      this.columns = { fields: Int32Array.from(lows), indices: new Map(lows.map((low, index) => [low, index])) };
+    }
+    const { fields: expected, indices } = this.columns;
+    const present = new Float32Array(expected.length);
+    const lastSeen = new Int32Array(expected.length).fill(-1);
+    let visits = 0;
+    const stretch = sampleRows(count, ROWS_FOR_MISSING, (row) => {
+      for (let at = starts[row], next = 0; at < starts[row + 1]; at++) {
+        const field = fields[at];
+        // Most records keep the order of their columns, which spares the look-up.
+        const column = next < expected.length && expected[next] === field ? next : indices.get(field);
+        if (column === undefined || lastSeen[column] === visits) continue;
+        lastSeen[column] = visits;
+        present[column]++;
+        next = column + 1;
+      }
+      visits++;
+    });
+    return present.map((rows) => (visits - rows) * stretch);
+  }
+
+  /** The median of a few rows, so that one record with a wild time decides nothing. */
+  private readTime(name: string, records: Records, rows: Rows): number | undefined {
+    if (performance.now() - this.timedAt < TIME_EVERY_MS) return undefined;
+    this.timedAt = performance.now();
+    this.times ??= new CellReader(name, this.spec, this.decoders);
+    const { dayFirst } = columnIn(this.spec, name);
+    const found: number[] = [];
+    sampleRows(rows.count, ROWS_FOR_TIME, (row) => {
+      const text = this.times?.read(records, rows.records[row]);
+      if (!text) return;
+      const time = Number.isNaN(Number(text)) ? parseTime(text, dayFirst) : epochToMilliseconds(Number(text));
+      if (Number.isFinite(time)) found.push(time);
+    });
+    return found.sort((a, b) => a - b)[found.length >> 1];
+  }
+}
