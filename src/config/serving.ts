@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { PipelineConfig } from './schema.js';
+import type { KafkaConfig, KafkaConnection, PipelineConfig } from './schema.js';
 import { address, duration, kafkaConnection, listOf, secret, size, topic, word } from './values.js';
 
 /** Brokers of their own, or else those of the source. */
@@ -81,4 +81,14 @@ export function servingRules({ source, serving, publish }: PipelineConfig): [bro
       'publish.predictions.topic: must not be a source topic',
     ],
   ];
+}
+
+/** How to reach the brokers that a section names, or else those of the source. */
+export function connectionFor(
+  { brokers, tls, sasl }: Partial<KafkaConnection>,
+  { source: { kafka } }: PipelineConfig,
+): KafkaConnection & Pick<KafkaConfig, 'timeout' | 'groupTimeout'> {
+  const waits = { timeout: kafka?.timeout ?? 600_000, groupTimeout: kafka?.groupTimeout ?? 15_000 };
+  if (brokers || !kafka) return { brokers: brokers ?? [], tls, sasl, ...waits };
+  return { brokers: kafka.brokers, tls: tls ?? kafka.tls, sasl: sasl ?? kafka.sasl, ...waits };
 }

@@ -1,7 +1,6 @@
 import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
 import { LiveShards } from '../serving/live-shards.js';
-import type { ModelSource } from '../serving/predictor.js';
 import { WatchedFile } from '../serving/watched-file.js';
 import { openClients, type ShardGroup } from './shard-group.js';
 
@@ -17,7 +16,7 @@ export async function followShards(
   shards: ShardGroup,
   { name, serving }: PipelineConfig,
   log: Log,
-): Promise<ModelSource> {
+): Promise<LiveShards> {
   const mayDegrade = serving.onMissingShard === 'degrade';
   // A request may have to wait out the round before its own.
   return new LiveShards(await openClients(shards.connect), { name, mayDegrade, patience: serving.timeout / 2, log });

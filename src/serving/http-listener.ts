@@ -3,6 +3,7 @@ import { splitAddress } from '../config/values.js';
 import { failure, messageOf } from '../errors.js';
 import { checkServerTls, isSameSecret } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
+import { ARRIVAL_MS } from './service.js';
 
 const USUAL_ADDRESS = { host: '127.0.0.1', port: 9464 };
 const SPARE_CONNECTIONS = 4096;
@@ -44,14 +45,14 @@ export async function listenHttp(
   if (tls) checkServerTls(tls);
   const app = Fastify({
     forceCloseConnections: true,
-    requestTimeout: 10_000,
+    requestTimeout: ARRIVAL_MS,
     bodyLimit: 1024,
     // Node looks for overdue requests only every 30 s by default, and each holds a place meanwhile.
     ...(tls
       ? { https: { ...tls, requestCert: Boolean(tls.ca), connectionsCheckingInterval: 1000 } }
       : { http: { connectionsCheckingInterval: 1000 } }),
   }) as unknown as FastifyInstance;
-  app.server.headersTimeout = 10_000;
+  app.server.headersTimeout = ARRIVAL_MS;
   app.server.maxConnections = options.maxConcurrent + SPARE_CONNECTIONS;
   if (token || closedBecause) {
     app.addHook('onRequest', ({ routeOptions: { url }, headers }, reply, done) => {

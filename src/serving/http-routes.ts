@@ -1,14 +1,14 @@
 import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify';
 import { messageOf, quote } from '../errors.js';
-import type { Log } from '../log.js';
 import type { Query } from './instances.js';
 import { isString, itemsOf, membersOf, stringOf } from './json-spans.js';
-import { describeModel, outcomeOf, type ServingMetrics } from './metrics.js';
+import { describeModel, outcomeOf } from './metrics.js';
 import { Refusal, type RefusalCode } from './refusal.js';
-import type { Method, PredictionService } from './service.js';
+import type { Method } from './service.js';
+import { replyOf, type Serving } from './transport.js';
 
 export const TIMEOUT_HEADER = 'freshet-timeout-ms';
-export const STATUSES: Record<RefusalCode, number> = {
+const STATUSES: Record<RefusalCode, number> = {
   invalid: 400,
   too_large: 413,
   overloaded: 503,
@@ -16,15 +16,6 @@ export const STATUSES: Record<RefusalCode, number> = {
   deadline: 504,
 };
 const SHAPES = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
-
-/** What each transport works with. */
-export interface Serving {
-  service: PredictionService;
-  metrics: ServingMetrics;
-  /** The most milliseconds that a request may take. */
-  timeout: number;
-  log: Log;
-}
 
 function recordOf(value: Buffer, place: string, instance?: number): Buffer {
   if (isString(value)) return Buffer.from(stringOf(value, place));
@@ -73,7 +64,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
     return (error.statusCode ?? 500) < 500 ? new Refusal('invalid', `${error.message}.`) : undefined;
   }
 
-  const route = (method: Method, resultsName: string): void =>
+  const route = (method: Method): void =>
     void app.post(`/v1/${method}`, {
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {
@@ -95,17 +86,15 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
         const query = queryOf((request.body as Buffer | undefined) ?? Buffer.alloc(0), maxInstances);
         const answer = await service.answer(method, query, caller);
         metrics.answered('http', method, arrivedAt, answer);
-        const { results, ranking, model, version, missingShards } = answer;
-        const degraded = missingShards.length > 0 ? { missingShards } : undefined;
-        return { [resultsName]: results, ranking, model, version, degraded };
+        return replyOf(method, answer);
       },
     });
 
   // Whatever type a body claims, it is kept as bytes: parsing it would round ids beyond 2^53.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
-  route('predict', 'predictions');
-  route('explain', 'explanations');
+  route('predict');
+  route('explain');
   app.get('/v1/model', () => describeModel(service));
   app.get('/openapi.json', async () => (await import('./openapi.js')).openApiDocument());
 }

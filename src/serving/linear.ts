@@ -6,7 +6,7 @@ import { LinearBatch, SCORE_WIDTH, WIRE_WIDTH } from '../models/linear.js';
 import { formatPrediction } from '../models/losses.js';
 import { KeyStore } from '../shards/key-store.js';
 import type { Model } from '../storage/model-file.js';
-import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
+import type { Contribution, Explanation, Prediction, Predictor, Scores, Weights } from './predictor.js';
 import { lateRefusal } from './refusal.js';
 
 /** An explanation sums the smaller contributions past this many. */
@@ -24,6 +24,9 @@ interface Pass {
   keys: Int32Array[];
   pulled: Float32Array[];
 }
+
+export const predictionAt = ({ loss }: ModelSpec, scores: Float32Array, row: number): Prediction =>
+  Number(formatPrediction(loss, scores[SCORE_WIDTH * row]));
 
 export async function loadWeights(blocks: Model['blocks']): Promise<Weights> {
   const store = KeyStore.forScoring();
@@ -48,7 +51,7 @@ export class LinearScorer {
     return {
       spec: this.spec,
       predict: (records, deadline) =>
-        this.score(this.plain, records, weights, deadline, (pass) => (row) => this.predictionOf(pass, row)),
+        this.score(this.plain, records, weights, deadline, (pass) => (row) => predictionAt(this.spec, pass.scores, row)),
       explain: (records, deadline) => {
         this.named ??= this.createBench(this.names);
         return this.score(this.named, records, weights, deadline, (pass) => this.explainer(pass));
@@ -94,10 +97,6 @@ export class LinearScorer {
     return { results, ids, rejected, filtered, newColumns: catalog.takeNewColumns(), missingShards: [...missing] };
   }
 
-  private predictionOf({ scores }: Pass, row: number): number {
-    return Number(formatPrediction(this.spec.loss, scores[SCORE_WIDTH * row]));
-  }
-
   private explainer(pass: Pass): (row: number) => Explanation {
     const { rows, scores, keys, pulled } = pass;
     const { center, scale } = this.spec.target;
@@ -118,7 +117,7 @@ export class LinearScorer {
       const sum = rest.reduce((total, { contribution }) => total + contribution, 0);
       if (rest.length > 0) all.push({ feature: `(${rest.length} others)`, value: 1, weight: sum, contribution: sum });
       return {
-        prediction: this.predictionOf(pass, row),
+        prediction: predictionAt(this.spec, scores, row),
         margin: scores[SCORE_WIDTH * row],
         baseline: center + rows.offsets[row],
         contributions: all,

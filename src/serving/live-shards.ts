@@ -88,6 +88,12 @@ export class LiveShards implements ModelSource, Weights {
     return pulled;
   }
 
+  /** Asks the missing shards at once, for a caller that knows that they have just learned. */
+  async refresh(): Promise<void> {
+    const asked = this.shards.flatMap((shard, index) => (shard.problem === NO_MODEL ? [this.ask(shard, index)] : []));
+    if (asked.length > 0) await within(this.options.patience, Promise.all(asked));
+  }
+
   async close(): Promise<void> {
     this.isClosed = true;
     for (const { client, wake } of this.shards) {
@@ -111,16 +117,20 @@ export class LiveShards implements ModelSource, Weights {
   private async follow(shard: Followed, index: number): Promise<void> {
     while (!this.isClosed) {
       shard.wake = new AbortController();
-      const learned = Math.max(0, ...this.shards.map((other) => (other === shard ? 0 : (other.status?.examples ?? 0))));
-      const silence = setTimeout(() => this.judge(shard, 'it does not answer'), this.options.patience);
-      try {
-        this.judge(shard, this.adopt(shard, index, await shard.client.greet(), learned));
-      } catch (error) {
-        this.judge(shard, messageOf(error));
-      }
-      clearTimeout(silence);
+      await this.ask(shard, index);
       await sleep(shard.problem ? RETRY_MS : POLL_MS, shard.wake.signal);
     }
+  }
+
+  private async ask(shard: Followed, index: number): Promise<void> {
+    const learned = Math.max(0, ...this.shards.map((other) => (other === shard ? 0 : (other.status?.examples ?? 0))));
+    const silence = setTimeout(() => this.judge(shard, 'it does not answer'), this.options.patience);
+    try {
+      this.judge(shard, this.adopt(shard, index, await shard.client.greet(), learned));
+    } catch (error) {
+      this.judge(shard, messageOf(error));
+    }
+    clearTimeout(silence);
   }
 
   /** Takes up a shard's status, and gives the reason if it cannot be used. */
@@ -130,7 +140,13 @@ export class LiveShards implements ModelSource, Weights {
       return `it is shard ${status.index} of ${status.count}, but is listed as ${index} of ${this.shardCount}; correct shards.addresses`;
     if (status.settings && status.settings.model !== name)
       return `it holds the model ${quote(status.settings.model)}, and not ${quote(name)}; set name to the former`;
+    const isFirst = shard.status === undefined;
     shard.status = status;
+    // The others have not been held to this one's count yet, nor it to theirs.
+    if (isFirst && this.shardCount > 1) {
+      for (const { wake } of this.shards) wake.abort();
+      return NO_MODEL;
+    }
     const problem = unfitness(status, learned);
     if (problem) return problem;
     const spec = specOf(status.settings as Settings);

@@ -7,10 +7,11 @@ import { exposureOf } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
 import { readSecurity } from '../sources/secrets.js';
 import { listenHttp } from './http-listener.js';
-import { addPredictionRoutes, type Serving } from './http-routes.js';
+import { addPredictionRoutes } from './http-routes.js';
 import { describeModel, ServingMetrics } from './metrics.js';
 import type { ModelSource } from './predictor.js';
 import { PredictionService } from './service.js';
+import type { Serving } from './transport.js';
 
 const PROBES = ['/healthz', '/readyz'];
 const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.insecure';
@@ -31,6 +32,9 @@ export class Server {
   private readonly security: Security;
   private readonly listeners: { close(): unknown }[] = [];
   private isStopping = false;
+  private readonly failing = new AbortController();
+  /** Given, with the error as its reason, when a part cannot go on. */
+  readonly failed = this.failing.signal;
 
   private constructor(
     private readonly config: PipelineConfig,
@@ -58,13 +62,20 @@ export class Server {
   }
 
   private async listen(): Promise<void> {
-    const { http, admin } = this.config;
+    const { http, admin, grpc, serving } = this.config;
     const { security, urls, log } = this;
     this.serving.metrics.open('http');
     urls.http = await this.listenHttp('http.listen', http.listen, security, !admin.listen);
     urls.admin = admin.listen
       ? await this.listenHttp('admin.listen', admin.listen, admin.tls ? security : { token: security.token }, true)
       : urls.http;
+    if (grpc.listen) urls.grpc = await this.listenGrpc(grpc.listen);
+    if (serving.kafka) {
+      const scorer = new (await import('./kafka.js')).TopicScorer(this.config, serving.kafka, this.serving);
+      scorer.ended.catch((error: unknown) => this.failing.abort(error));
+      this.serving.metrics.open('kafka');
+      this.listeners.push(scorer);
+    }
     log.info(`Predictions at ${urls.http}/v1/predict`);
     log.info(`Metrics at ${urls.admin}/metrics`);
   }
@@ -117,6 +128,16 @@ export class Server {
     );
     this.listeners.push(listener);
     return listener.url;
+  }
+
+  private async listenGrpc(listen: string): Promise<string> {
+    const objection = this.objection('grpc.listen', listen, this.security);
+    if (objection) throw usageError(objection);
+    const listener = await (await import('./grpc.js')).listenGrpc(listen, this.security, this.serving);
+    this.listeners.push(listener);
+    this.serving.metrics.open('grpc');
+    this.log.info(`gRPC predictions on ${listener.address}`);
+    return listener.address;
   }
 
   private addAdminRoutes(app: FastifyInstance): unknown {

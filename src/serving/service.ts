@@ -7,6 +7,8 @@ import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './
 import { lateRefusal, Refusal } from './refusal.js';
 
 export const MAX_EXPLAINED = 100;
+/** A request holds a place while it arrives, and so may not take longer than this to. */
+export const ARRIVAL_MS = 10_000;
 /** With its context written out for each candidate, a request may be this many times the largest body. */
 const MAX_EXPANSION = 8;
 /** No further request joins a round that has this many bytes, so that a small one does not wait for many large ones. */
@@ -76,7 +78,7 @@ export class PredictionService {
   ) {}
 
   get isReady(): boolean {
-    return this.current() !== undefined;
+    return !this.isDraining && this.current() !== undefined;
   }
 
   current(): Predictor | undefined {

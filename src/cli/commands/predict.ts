@@ -2,14 +2,13 @@ import { type InputConfig, type Limits, pipelineSchema } from '../../config/sche
 import { quote, usageError } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { readRaw } from '../../formats/infer.js';
-import { Parser } from '../../formats/parser.js';
 import { spellingSuspicions } from '../../formats/suspicions.js';
 import type { Log } from '../../log.js';
-import { LinearBatch } from '../../models/linear.js';
-import { predictionLines } from '../../models/predictions.js';
+import { predictionLine } from '../../models/predictions.js';
 import { Rejections } from '../../pipeline/rejections.js';
 import { batchesToScore, openForScoring } from '../../pipeline/scoring.js';
-import { KeyStore } from '../../shards/key-store.js';
+import type { Prediction, Scores } from '../../serving/predictor.js';
+import { Predictors } from '../../serving/predictors.js';
 import { loadDecoders } from '../../sources/decoders.js';
 import { openDeadLetters } from '../../sources/open.js';
 import { readModel } from '../../storage/model-file.js';
@@ -27,6 +26,15 @@ function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
     declared: { ...spec.declared, id, dayFirst, missing },
     limits: { ...spec.limits, ...Object.fromEntries(given) },
   };
+}
+
+/** A line for each record, but for those that hold nothing, such as comments. */
+function linesOf({ results, ids, rejected, filtered }: Scores<Prediction>): string[] {
+  const without = new Set([...rejected.map(({ record }) => record), ...filtered]);
+  const lines: string[] = [];
+  for (const [record, prediction] of results.entries())
+    if (prediction !== undefined || without.has(record)) lines.push(predictionLine(prediction, ids.get(record)));
+  return lines;
 }
 
 export default async function predict([path, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
@@ -47,34 +55,21 @@ export default async function predict([path, data]: [string, string[]], flags: F
   }
   const decoders = await loadDecoders(input, log);
   const source = await openForScoring(data, input, decoders, log);
-  const weights = KeyStore.forScoring();
-  for await (const block of model.blocks) weights.load(block);
-  const parser = new Parser(spec, 'predict', decoders);
-  const linear = new LinearBatch(spec, parser.encoder.rows);
+  const predictor = await new Predictors(decoders).load({ ...model, spec });
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
-  const { rows } = parser.encoder;
   let [records, rejected] = [0, 0];
   for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
     await decoders.prepare?.(batch);
     if (records === 0)
       for (const warning of spellingSuspicions(spec, readRaw(batch, spec.limits, decoders).rows)) log.warn(warning);
-    for (let first = 0; first < batch.count; ) {
-      const parsed = parser.parse(batch, first);
-      if (parsed.rejected.length > 0) await rejections.take(parsed.rejected.map((one) => badRecordOf(batch, one)));
-      await print(
-        predictionLines(
-          spec,
-          rows,
-          parsed,
-          linear.score((keys) => weights.pull(keys)),
-        ),
-      );
-      records += rows.count + parsed.rejected.length + parsed.filtered.length;
-      rejected += parsed.rejected.length;
-      first = parsed.next;
-    }
-    const unknown = parser.encoder.catalog.takeNewColumns();
+    const scores = await predictor.predict(batch);
+    if (scores.rejected.length > 0) await rejections.take(scores.rejected.map((one) => badRecordOf(batch, one)));
+    const lines = linesOf(scores);
+    await print(lines.join(''));
+    records += lines.length;
+    rejected += scores.rejected.length;
+    const unknown = scores.newColumns;
     if (unknown.length > 0) log.warn(`The model did not start with the column ${unknown.map(quote).join(', ')}`);
   }
   await deadLetters?.close();

@@ -62,7 +62,9 @@ export default async function serve([path]: [string], flags: Flags, log: Log): P
   const [config, models] = await (isModel ? fromFile : fromPipeline)(path, flags, log);
   const server = await Server.start(config, models, log);
   try {
-    if (!stop.aborted) await once(stop, 'abort');
+    const ended = AbortSignal.any([stop, server.failed]);
+    if (!ended.aborted) await once(ended, 'abort');
+    server.failed.throwIfAborted();
   } finally {
     await server.close();
   }

@@ -1,0 +1,27 @@
+import { usageError } from '../errors.js';
+import { PredictionService } from '../serving/service.js';
+import { WatchedFile } from '../serving/watched-file.js';
+import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
+import type { Model, ModelOptions } from './types.js';
+
+export async function openModel(path: string, { reloadEvery, log = SILENCE }: ModelOptions): Promise<Model> {
+  if (reloadEvery !== undefined && !(reloadEvery >= 1 && reloadEvery < 2 ** 31))
+    throw usageError(`reloadEvery is ${reloadEvery}. Give a number of milliseconds, such as 1000.`);
+  const file = new WatchedFile(path, log);
+  await file.load();
+  if (reloadEvery) file.watch(reloadEvery);
+  const service = new PredictionService(file, OWN_LIMITS, log);
+  return {
+    ...predictingWith(() => service),
+    get name() {
+      return file.current().name;
+    },
+    get version() {
+      return file.current().version;
+    },
+    get ageSeconds() {
+      return Math.max(0, Date.now() - (file.state().writtenAt as number)) / 1000;
+    },
+    close: () => file.close(),
+  };
+}

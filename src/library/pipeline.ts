@@ -1,0 +1,79 @@
+import { Subject } from 'rxjs';
+import { checkOutput, loadConfig } from '../cli/settings.js';
+import { type Override, parsePipeline, resolvePaths } from '../config/parse.js';
+import type { PipelineConfig } from '../config/schema.js';
+import { usageError } from '../errors.js';
+import { followShards } from '../pipeline/served-model.js';
+import { Trainer } from '../pipeline/trainer.js';
+import type { LiveShards } from '../serving/live-shards.js';
+import { Refusal } from '../serving/refusal.js';
+import { PredictionService } from '../serving/service.js';
+import { describePlace } from '../sources/source.js';
+import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
+import { checkSource, PluggedSource } from './source.js';
+import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
+
+function configOf(settings: string | Record<string, unknown>, hasOwnSource: boolean): Promise<PipelineConfig> | PipelineConfig {
+  // The schema asks for a source. This one is never opened.
+  const overrides: Override[] = hasOwnSource ? [['source', { simulate: {} }]] : [];
+  if (typeof settings === 'string') return loadConfig(settings, {}, overrides);
+  return parsePipeline(resolvePaths({ ...settings, ...Object.fromEntries(overrides) }, '.'), 'the settings');
+}
+
+export async function buildPipeline(
+  settings: string | Record<string, unknown>,
+  { source, log = SILENCE }: PipelineOptions,
+): Promise<Pipeline> {
+  if (source !== undefined) checkSource(source);
+  const config = await configOf(settings, source !== undefined);
+  const events = new Subject<PipelineEvent>();
+  const stopping = new AbortController();
+  let trainer: Trainer | undefined;
+  let live: { shards: LiveShards; service: PredictionService } | undefined;
+
+  async function service(): Promise<PredictionService> {
+    if (!live) throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
+    await live.shards.refresh();
+    return live.service;
+  }
+
+  const run: Pipeline['run'] = async ({ out, test } = {}) => {
+    if (trainer) throw usageError('This pipeline has been run. Create another to run again.');
+    checkOutput('out', out, [...(config.source.files ?? []), ...(test ?? [])]);
+    const running: Trainer = new Trainer(config, {
+      ...{ out, test, log, isService: false, wantsBar: false, stop: stopping.signal },
+      source: source && ((format) => new PluggedSource(source, config.input, format)),
+      observer: {
+        async started(group, urls) {
+          // A bare number could not say that it is degraded.
+          const shards = await followShards(group, { ...config, serving: { ...config.serving, onMissingShard: 'fail' } }, log);
+          live = { shards, service: new PredictionService(shards, OWN_LIMITS, log) };
+          if (urls) events.next({ type: 'listening', ...urls });
+        },
+        learned() {
+          const { totals } = running;
+          if (events.observed) events.next({ type: 'learned', examples: totals.examples, rolling: totals.quality()?.rolling });
+        },
+        rejected: ({ at, reason, message, bytes }) =>
+          events.next({ type: 'rejected', place: describePlace(at), reason, message, record: bytes }),
+        health: (isHealthy) => events.next({ type: 'health', isHealthy }),
+        async ending() {
+          const ended = live;
+          live = undefined;
+          await ended?.shards.close();
+        },
+      },
+    });
+    trainer = running;
+    try {
+      const summary = await running.run();
+      events.complete();
+      return summary;
+    } catch (error) {
+      events.error(error);
+      throw error;
+    }
+  };
+
+  return { ...predictingWith(service), events: events.asObservable(), run, stop: () => stopping.abort() };
+}

@@ -1,0 +1,111 @@
+import type { Observable } from 'rxjs';
+
+/* The library's public types. They import nothing of ours, so that their declarations ship alone. */
+
+/**
+ * A record as in training: an object, or text (a line of the model's format, or JSON). Give an id beyond 2^53 as a BigInt
+ * or as a string.
+ */
+export type Instance = string | object;
+
+/** A probability, or a value. */
+export type Prediction = number;
+
+export interface Explanation {
+  prediction: Prediction;
+  /** The baseline plus all contributions: a logit, or the value itself. */
+  margin: number;
+  baseline: number;
+  /** The largest first. */
+  contributions: { feature: string; value: number; weight: number; contribution: number }[];
+}
+
+/** What a call rejects with when it gets no answer. */
+export interface PredictionError extends Error {
+  code: 'invalid' | 'too_large' | 'overloaded' | 'unavailable' | 'deadline';
+  /** The index of the record at fault. */
+  instance?: number;
+  field?: string;
+}
+
+export interface Predicting {
+  /** One prediction for each instance, in order. The fields of `context` are added to each that lacks them. */
+  predict(instances: readonly Instance[], context?: Instance): Promise<Prediction[]>;
+  /** Each feature's contribution, for up to 100 instances. */
+  explain(instances: readonly Instance[], context?: Instance): Promise<Explanation[]>;
+}
+
+export interface Model extends Predicting {
+  readonly name: string;
+  readonly version: string;
+  /** Time since the file in use was written. */
+  readonly ageSeconds: number;
+  /** Stops watching the file. */
+  close(): Promise<void>;
+}
+
+export interface Logger {
+  info(message: string): void;
+  warn(message: string): void;
+  error(message: string): void;
+}
+
+export interface ModelOptions {
+  /** Milliseconds between checks for a new file. By default it is loaded once. */
+  reloadEvery?: number;
+  log?: Logger;
+}
+
+/** Each item is one record. Bytes go through `input.schema` or `input.module`, where there is one. */
+export type RecordStream =
+  | Iterable<Instance | Uint8Array>
+  | AsyncIterable<Instance | Uint8Array>
+  | Observable<Instance | Uint8Array>;
+
+/** A source that can go back, so that each record counts once across restarts. */
+export interface ReplayableSource {
+  /** The state keeps its position under this name. */
+  name: string;
+  /** The records from number `offset` on, counted from 0, and the same ones each time. */
+  read(offset: number, signal: AbortSignal): RecordStream;
+}
+
+export interface PipelineOptions {
+  /** Takes the place of the settings' own source. */
+  source?: RecordStream | ReplayableSource;
+  log?: Logger;
+}
+
+/** A figure that is undefined, such as the AUC of one class, is absent. */
+export interface Figures {
+  examples: number;
+  auc?: number;
+  logloss?: number;
+  rmse?: number;
+}
+
+export type PipelineEvent =
+  /** The settings name an address, and these are the ones that were bound. */
+  | { type: 'listening'; http?: string; admin?: string; grpc?: string }
+  /** A batch is in the shards. `examples` counts this run so far. */
+  | { type: 'learned'; examples: number; rolling?: Figures }
+  | { type: 'rejected'; place: string; reason: string; message: string; record: Uint8Array }
+  /** Learning waits for a shard or a broker, or can go on. */
+  | { type: 'health'; isHealthy: boolean };
+
+export interface Summary {
+  examples: number;
+  rejected: number;
+  keys?: number;
+  progressive?: Figures;
+  test?: Figures;
+}
+
+export interface Pipeline extends Predicting {
+  /** Subscribe before `run`. It completes when the run has ended, and fails with it. */
+  readonly events: Observable<PipelineEvent>;
+  /** Learns until the source ends or `stop` is called. `out` and `test` are as on the command line. */
+  run(options?: { out?: string; test?: string[] }): Promise<Summary>;
+  /** Asks for a clean stop, after which `run` resolves. */
+  stop(): void;
+}

@@ -1,0 +1,154 @@
+import {
+  Metadata,
+  Server,
+  ServerInterceptingCall,
+  type ServerInterceptor,
+  type ServerUnaryCall,
+  type ServiceDefinition,
+  type StatusObject,
+  type sendUnaryData,
+  status,
+} from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import { ReflectionService } from '@grpc/reflection';
+import { HealthImplementation, protoPath as HEALTH_PROTO } from 'grpc-health-check';
+import { packageFile } from '../built.js';
+import { messageOf } from '../errors.js';
+import { bindGrpc, hasToken } from '../rpc/grpc-server.js';
+import { CHANNEL_OPTIONS } from '../rpc/grpc-service.js';
+import type { Security } from '../rpc/link.js';
+import { within } from '../waiting.js';
+import type { Query } from './instances.js';
+import { outcomeOf } from './metrics.js';
+import { Refusal, type RefusalCode } from './refusal.js';
+import { ARRIVAL_MS, type Method } from './service.js';
+import { replyOf, type Serving } from './transport.js';
+
+const SERVICE = 'freshet.v1.Predictor';
+const METHODS: Record<string, Method> = { [`/${SERVICE}/Predict`]: 'predict', [`/${SERVICE}/Explain`]: 'explain' };
+const HEALTH_EVERY_MS = 100;
+const CODES: Record<RefusalCode, status> = {
+  invalid: status.INVALID_ARGUMENT,
+  too_large: status.RESOURCE_EXHAUSTED,
+  overloaded: status.UNAVAILABLE,
+  unavailable: status.UNAVAILABLE,
+  deadline: status.DEADLINE_EXCEEDED,
+};
+
+interface WireRecord {
+  text?: string;
+  fields?: Record<string, string>;
+}
+type WireRequest = { context?: WireRecord } & Partial<Record<Query['noun'], WireRecord[]>>;
+
+function recordOf({ text, fields }: WireRecord, place: string, instance?: number): Buffer {
+  if (text && fields) throw new Refusal('invalid', `${place}: it has both text and fields. Give one.`, instance);
+  return Buffer.from(text || JSON.stringify(fields ?? {}));
+}
+
+function queryOf(request: WireRequest): Query {
+  if (request.instances && request.candidates)
+    throw new Refusal('invalid', 'The request has both instances and candidates. Give one.', undefined, 'candidates');
+  const noun = request.candidates ? 'candidates' : 'instances';
+  const records = (request[noun] ?? []).map((record, index) => recordOf(record, `${noun}[${index}]`, index));
+  return { noun, records, context: request.context && recordOf(request.context, 'context') };
+}
+
+function statusOf(error: unknown): StatusObject {
+  const metadata = new Metadata();
+  if (!(error instanceof Refusal)) return { code: status.INTERNAL, details: messageOf(error), metadata };
+  if (error.instance !== undefined) metadata.set('freshet-instance', String(error.instance));
+  if (error.field !== undefined) metadata.set('freshet-field', encodeURIComponent(Buffer.from(error.field).toString()));
+  return { code: CODES[error.code], details: error.message, metadata };
+}
+
+/** Checks the token and takes a place before a call's message is read. Probes need neither. */
+function gate({ service, metrics }: Serving, token: string | undefined): ServerInterceptor {
+  return ({ path }, call) => {
+    const method = METHODS[path];
+    let release: (() => void) | undefined;
+    let overdue: NodeJS.Timeout | undefined;
+    const onReceiveMetadata = (metadata: Metadata, next: (metadata: Metadata) => void): void => {
+      if (!path.startsWith('/grpc.health.') && !hasToken(metadata, token)) {
+        if (method) metrics.refused('grpc', method, 'unauthorized');
+        const details = 'The token is wrong or missing. Send the metadata "authorization: Bearer TOKEN".';
+        return void call.sendStatus({ code: status.UNAUTHENTICATED, details });
+      }
+      if (!method) return void next(metadata);
+      try {
+        release = service.admit();
+      } catch (error) {
+        metrics.refused('grpc', method, outcomeOf(error));
+        return void call.sendStatus(statusOf(error));
+      }
+      const late = { code: status.DEADLINE_EXCEEDED, details: 'The request did not arrive in time.' };
+      overdue = setTimeout(() => call.sendStatus(late), ARRIVAL_MS);
+      next(metadata);
+    };
+    const onReceiveHalfClose = (next: () => void): void => {
+      clearTimeout(overdue);
+      next();
+    };
+    // This comes at the end of every call, however it ended.
+    const onCancel = (): void => {
+      clearTimeout(overdue);
+      release?.();
+      release = undefined;
+    };
+    return new ServerInterceptingCall(call, { start: (next) => next({ onReceiveMetadata, onReceiveHalfClose, onCancel }) });
+  };
+}
+
+function handlerOf(method: Method, { service, metrics, timeout, log }: Serving) {
+  return async (call: ServerUnaryCall<WireRequest, object>, respond: sendUnaryData<object>): Promise<void> => {
+    const arrivedAt = performance.now();
+    const deadline = arrivedAt + Math.min(timeout, Number(call.getDeadline()) - Date.now());
+    try {
+      const answer = await service.answer(method, queryOf(call.request), { deadline, hasLeft: () => call.cancelled });
+      metrics.answered('grpc', method, arrivedAt, answer);
+      respond(null, replyOf(method, answer));
+    } catch (error) {
+      metrics.refused('grpc', method, outcomeOf(error));
+      if (!(error instanceof Refusal)) log.error(`A request failed: ${(error as Error).stack}`);
+      respond(statusOf(error));
+    }
+  };
+}
+
+/** Serves predictions, with gRPC's standard health and reflection services beside them. */
+export async function listenGrpc(
+  listen: string,
+  security: Security,
+  serving: Serving,
+): Promise<{ address: string; close(): Promise<void> }> {
+  const { service } = serving;
+  const definition = loadSync([packageFile('#predictor-proto'), HEALTH_PROTO]);
+  const server = new Server({
+    ...CHANNEL_OPTIONS,
+    'grpc.max_receive_message_length': service.limits.maxBodyBytes,
+    interceptors: [gate(serving, security.token)],
+  });
+  server.addService(definition[SERVICE] as ServiceDefinition, {
+    predict: handlerOf('predict', serving),
+    explain: handlerOf('explain', serving),
+  });
+  new ReflectionService(definition).addToServer(server);
+  const health = new HealthImplementation();
+  health.addToServer(server);
+  let wasReady: boolean | undefined;
+  const report = (isReady = service.isReady): void => {
+    if (isReady !== wasReady) for (const name of ['', SERVICE]) health.setStatus(name, isReady ? 'SERVING' : 'NOT_SERVING');
+    wasReady = isReady;
+  };
+  report();
+  const address = await bindGrpc(server, listen, security, 'grpc.listen');
+  const reporter = setInterval(report, HEALTH_EVERY_MS);
+  const close = async (): Promise<void> => {
+    clearInterval(reporter);
+    report(false);
+    // A health watch never ends by itself.
+    await within(500, new Promise((resolve) => server.tryShutdown(resolve)));
+    server.forceShutdown();
+  };
+  return { address, close };
+}

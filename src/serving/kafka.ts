@@ -1,0 +1,201 @@
+import type { Message } from 'kafkajs';
+import type { KafkaConfig, PipelineConfig } from '../config/schema.js';
+import { connectionFor, type ServingConfig } from '../config/serving.js';
+import { failure, isInterruption, messageOf } from '../errors.js';
+import { Rejection } from '../features/rejection.js';
+import { isSparseFormat, type ModelSpec } from '../features/spec.js';
+import type { Partition } from '../rpc/generated/shard.js';
+import { offsetOf, position } from '../shards/ranges.js';
+import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
+import { TopicWriter } from '../sources/kafka/producer.js';
+import { KafkaSource } from '../sources/kafka/source.js';
+import { type BadRecord, type Piece, whereabouts } from '../sources/source.js';
+import { Patience, sleep, unlessAborted, within } from '../waiting.js';
+import { outcomeOf } from './metrics.js';
+import type { Prediction } from './predictor.js';
+import { Refusal } from './refusal.js';
+import type { Scored } from './service.js';
+import { degradedBy, type Serving } from './transport.js';
+
+const COMMIT_EVERY_MS = 1000;
+const RETRY_MS = 100;
+const STOP_WITHIN_MS = 10_000;
+/** Records scored at a time. HTTP and gRPC callers wait behind no more than these. */
+const CHUNK_RECORDS = 500;
+/** Predictions that may gather while earlier ones are being sent. */
+const MAX_UNSENT = 10_000;
+
+/**
+ * Scores the records of a topic, and writes each prediction to another under its record's key. An offset is committed
+ * once the broker has all that came before it, so each record is answered at least once.
+ */
+export class TopicScorer {
+  private readonly config: KafkaConfig;
+  private readonly writer: TopicWriter;
+  private readonly stopping = new AbortController();
+  private source: KafkaSource | undefined;
+  /** By partition: its identity, and the offset before which every record is answered. */
+  private readonly answered = new Map<string, { identity: string; offset: number }>();
+  private unsent: { messages: Message[]; ends: Map<string, number> } = { messages: [], ends: new Map() };
+  private sending: Promise<void> | undefined;
+  /** Settles once it has stopped, and fails if it cannot go on. */
+  readonly ended: Promise<void>;
+
+  constructor(
+    private readonly pipeline: PipelineConfig,
+    settings: NonNullable<ServingConfig['kafka']>,
+    private readonly serving: Serving,
+  ) {
+    const { topic, from, to, group = `freshet-${pipeline.name}-serving` } = settings;
+    this.config = { ...connectionFor(settings, pipeline), topic, from, group, onGap: 'skip' };
+    this.writer = new TopicWriter(this.config, to, { timeout: this.config.timeout }, serving.log);
+    serving.metrics.watch('lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () =>
+      this.source?.lag().reduce((sum, { records }) => sum + records, 0),
+    );
+    this.ended = this.run();
+  }
+
+  async close(): Promise<void> {
+    this.stopping.abort();
+    await within(STOP_WITHIN_MS, Promise.allSettled([this.ended]));
+    await Promise.all([this.source?.close(), this.writer.close()]);
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.stopping;
+    const { log } = this.serving;
+    const { input } = this.pipeline;
+    const decoders = await loadDecoders(input, log);
+    signal.addEventListener('abort', decoders.cancel);
+    const options = { input, group: this.config.group as string, isAlone: false, keepsKeys: true, log };
+    this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
+    if (signal.aborted) return this.source.close();
+    const patience = new Patience(this.config.timeout);
+    const committer = setInterval(() => void this.commit(false), COMMIT_EVERY_MS);
+    try {
+      while (!signal.aborted) {
+        try {
+          await this.read(this.source, decoders, () => patience.reset());
+        } catch (error) {
+          if (!isInterruption(error)) throw error;
+          const problem = messageOf(error);
+          if (!(await patience.wait(signal, () => log.warn(`Scoring from Kafka waits: ${problem}.`))))
+            throw failure(`Giving up on scoring from Kafka: ${problem}. Check the brokers.`, error);
+        }
+        await this.sending;
+        await this.commit(true);
+      }
+    } finally {
+      clearInterval(committer);
+    }
+  }
+
+  private async read(source: KafkaSource, decoders: LoadedDecoders, onProgress: () => void): Promise<void> {
+    const { signal } = this.stopping;
+    const spec = this.serving.service.current()?.spec;
+    if (!spec) return sleep(RETRY_MS, signal);
+    const resume = async (partitions: Partition[]): Promise<bigint[]> =>
+      partitions.map(({ name, identity, origin }) => {
+        const known = this.answered.get(name);
+        const offset = Math.max(origin, known?.identity === identity ? known.offset : 0);
+        this.answered.set(name, { identity, offset });
+        return position(offset);
+      });
+    const reject = async ({ at, message }: BadRecord): Promise<void> =>
+      void this.unsent.messages.push({ value: JSON.stringify({ error: new Refusal('invalid', message), ...at }) });
+    for await (const piece of source.read({ spec: framed(spec, decoders), resume, reject, signal })) {
+      await decoders.prepare?.({ ...piece.spans, layout: piece.layout, bytes: piece.bytes });
+      for (let first = 0; first < piece.spans.count; first += CHUNK_RECORDS) {
+        const messages = await this.answer(piece, first, decoders);
+        if (!messages) return;
+        this.unsent.messages.push(...messages);
+        await this.send();
+      }
+      this.unsent.ends.set(piece.partition, offsetOf(piece.end));
+      await this.send();
+      onProgress();
+    }
+  }
+
+  private async answer(piece: Piece, first: number, { decode }: LoadedDecoders): Promise<Message[] | undefined> {
+    const { spans, bytes, provenance, keys } = piece;
+    const records = Array.from({ length: Math.min(CHUNK_RECORDS, spans.count - first) }, (_, at) => {
+      const record = Buffer.from(bytes.subarray(spans.starts[first + at], spans.ends[first + at]));
+      return decode ? decoded(record, decode) : record;
+    });
+    const scored = await this.score(records.filter((record) => Buffer.isBuffer(record)));
+    if (!scored) return undefined;
+    const { model, version, results, ids, missingShards } = scored;
+    let next = 0;
+    return records.map((record, at) => {
+      const [result, id] = record instanceof Refusal ? [record] : [results[next], ids[next++]];
+      const outcome =
+        result instanceof Refusal
+          ? { error: new Refusal(result.code, result.message.replace(/^instances\[\d+\]: /, ''), undefined, result.field) }
+          : { prediction: result, id, model, version, degraded: degradedBy(missingShards) };
+      const offset = spans.offsets[first + at];
+      const value = JSON.stringify({ ...outcome, ...whereabouts(provenance, offset, spans.places[first + at]) });
+      return { key: keys?.get(offset), value };
+    });
+  }
+
+  /** Nobody waits for these, so they wait for a missing shard. Gives undefined if a stop comes first. */
+  private async score(records: Buffer[]): Promise<Scored<Prediction> | undefined> {
+    const { service, metrics } = this.serving;
+    const { signal } = this.stopping;
+    for (let tries = 0; !signal.aborted; tries++) {
+      const startedAt = performance.now();
+      try {
+        const scored = await service.score('predict', { noun: 'instances', records }, { deadline: Infinity });
+        metrics.answered('kafka', 'predict', startedAt, scored);
+        return scored;
+      } catch (error) {
+        if (tries === 0) metrics.refused('kafka', 'predict', outcomeOf(error));
+        if (!(error instanceof Refusal)) throw error;
+        await sleep(RETRY_MS, signal);
+      }
+    }
+    return undefined;
+  }
+
+  /** Starts sending what has gathered, and waits only while too much has. After a failure, `sending` stays and fails. */
+  private async send(): Promise<void> {
+    const flush = async (): Promise<void> => {
+      do {
+        const { messages, ends } = this.unsent;
+        this.unsent = { messages: [], ends: new Map() };
+        await this.writer.send(messages);
+        for (const [name, offset] of ends) Object.assign(this.answered.get(name) ?? {}, { offset });
+      } while (this.unsent.messages.length + this.unsent.ends.size > 0);
+      this.sending = undefined;
+    };
+    if (!this.sending) {
+      this.sending = flush();
+      this.sending.catch(() => this.stopping.abort());
+    }
+    if (this.unsent.messages.length >= MAX_UNSENT) await unlessAborted(this.sending, this.stopping.signal);
+  }
+
+  private async commit(isLast: boolean): Promise<void> {
+    const offsets = [...this.answered].map(([name, { offset }]) => [name, { applied: offset, safe: offset }] as const);
+    await this.source?.acknowledge(new Map(offsets), isLast);
+  }
+}
+
+/** The spec, with the layout by which a value that holds several records is divided. */
+function framed(spec: ModelSpec, { format }: LoadedDecoders): ModelSpec {
+  if (format) return { ...spec, feed: { format } };
+  const layout = spec.feed ?? spec.layout;
+  const isText = isSparseFormat(layout.format) || spec.feed?.delimiter;
+  return { ...spec, feed: isText ? layout : { format: 'json' } };
+}
+
+function decoded(record: Buffer, decode: (record: Buffer) => string | undefined): Buffer | Refusal {
+  try {
+    const text = decode(record);
+    return text === undefined ? new Refusal('invalid', 'input.module dropped the record.') : Buffer.from(text);
+  } catch (error) {
+    if (error instanceof Rejection) return new Refusal('invalid', `${error.message}.`);
+    throw error;
+  }
+}
