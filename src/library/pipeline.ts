@@ -13,7 +13,10 @@ import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
 import { checkSource, PluggedSource } from './source.js';
 import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
 
-function configOf(settings: string | Record<string, unknown>, hasOwnSource: boolean): Promise<PipelineConfig> | PipelineConfig {
+function configOf(
+  settings: string | Record<string, unknown>,
+  hasOwnSource: boolean,
+): Promise<PipelineConfig> | PipelineConfig {
   // The schema asks for a source. This one is never opened.
   const overrides: Override[] = hasOwnSource ? [['source', { simulate: {} }]] : [];
   if (typeof settings === 'string') return loadConfig(settings, {}, overrides);
@@ -32,7 +35,8 @@ export async function buildPipeline(
   let live: { shards: LiveShards; service: PredictionService } | undefined;
 
   async function service(): Promise<PredictionService> {
-    if (!live) throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
+    if (!live)
+      throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
     await live.shards.refresh();
     return live.service;
   }
@@ -46,13 +50,18 @@ export async function buildPipeline(
       observer: {
         async started(group, urls) {
           // A bare number could not say that it is degraded.
-          const shards = await followShards(group, { ...config, serving: { ...config.serving, onMissingShard: 'fail' } }, log);
+          const shards = await followShards(
+            group,
+            { ...config, serving: { ...config.serving, onMissingShard: 'fail' } },
+            log,
+          );
           live = { shards, service: new PredictionService(shards, OWN_LIMITS, log) };
           if (urls) events.next({ type: 'listening', ...urls });
         },
         learned() {
           const { totals } = running;
-          if (events.observed) events.next({ type: 'learned', examples: totals.examples, rolling: totals.quality()?.rolling });
+          if (events.observed)
+            events.next({ type: 'learned', examples: totals.examples, rolling: totals.quality()?.rolling });
         },
         rejected: ({ at, reason, message, bytes }) =>
           events.next({ type: 'rejected', place: describePlace(at), reason, message, record: bytes }),

@@ -27,14 +27,20 @@ function queryOf(instances: readonly Instance[], context: Instance | undefined):
       throw new Refusal('invalid', `${place}: ${messageOf(error)}.`, instance);
     }
   };
-  return { noun: 'instances', records: Array.from(instances, encode), context: context === undefined ? undefined : encode(context) };
+  return {
+    noun: 'instances',
+    records: Array.from(instances, encode),
+    context: context === undefined ? undefined : encode(context),
+  };
 }
 
 /** The library's transport: plain calls. */
 export function predictingWith(service: () => Promise<PredictionService> | PredictionService): Predicting {
   const caller = { deadline: Infinity };
   return {
-    predict: async (instances, context) => (await (await service()).answer('predict', queryOf(instances, context), caller)).results,
-    explain: async (instances, context) => (await (await service()).answer('explain', queryOf(instances, context), caller)).results,
+    predict: async (instances, context) =>
+      (await (await service()).answer('predict', queryOf(instances, context), caller)).results,
+    explain: async (instances, context) =>
+      (await (await service()).answer('explain', queryOf(instances, context), caller)).results,
   };
 }

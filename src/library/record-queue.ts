@@ -29,7 +29,10 @@ export class RecordQueue {
     };
     follow()
       .catch((error: unknown) => {
-        this.error = failure(`The source failed after ${this.first + this.held.length} records: ${messageOf(error)}`, error);
+        this.error = failure(
+          `The source failed after ${this.first + this.held.length} records: ${messageOf(error)}`,
+          error,
+        );
       })
       .finally(() => {
         this.isEnded = true;
@@ -79,7 +82,9 @@ export class RecordQueue {
   private subscribe(stream: Observable<Instance>): Promise<void> {
     return stream.pipe(takeUntil(fromEvent(this.closing.signal, 'abort'))).forEach((record) => {
       if (this.held.length >= PUSH_SLACK * HELD.records || this.bytes >= PUSH_SLACK * HELD.bytes)
-        throw new Error('the Observable emits faster than its records are learned. Use an AsyncIterable, which can wait.');
+        throw new Error(
+          'the Observable emits faster than its records are learned. Use an AsyncIterable, which can wait.',
+        );
       this.add(record);
     });
   }

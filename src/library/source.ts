@@ -38,7 +38,11 @@ export class PluggedSource implements Source {
     private readonly decodedFormat: Layout['format'] | undefined,
   ) {
     // A plain stream is new data in each run, and must not be taken for a repeat of the last.
-    this.partition = { name: isStream(source) ? `stream ${randomUUID()}` : source.name, identity: 'plugged in', origin: 0 };
+    this.partition = {
+      name: isStream(source) ? `stream ${randomUUID()}` : source.name,
+      identity: 'plugged in',
+      origin: 0,
+    };
   }
 
   private queueAt(offset: number): RecordQueue {
@@ -57,7 +61,10 @@ export class PluggedSource implements Source {
     await queue.wait(() => queue.held.length > 0, signal);
     if (queue.held.length === 0 && signal.aborted) return;
     if (queue.held.length === 0) throw failure('The source ended without a record. Give it some.');
-    await within(SAMPLE_WAIT_MS, queue.wait(isEnough, signal).catch(() => {}));
+    await within(
+      SAMPLE_WAIT_MS,
+      queue.wait(isEnough, signal).catch(() => {}),
+    );
     const values = queue.held.slice(0, SAMPLE_RECORDS);
     const read = () => sampleRecords(values, this.input, spec, this.decodedFormat);
     yield { read, isPartial: !isEnough() && !queue.isEnded, isLast: true };

@@ -58,9 +58,7 @@ export interface ModelOptions {
 
 /** Each item is one record. Bytes go through `input.schema` or `input.module`, where there is one. */
 export type RecordStream =
-  | Iterable<Instance | Uint8Array>
-  | AsyncIterable<Instance | Uint8Array>
-  | Observable<Instance | Uint8Array>;
+  Iterable<Instance | Uint8Array> | AsyncIterable<Instance | Uint8Array> | Observable<Instance | Uint8Array>;
 
 /** A source that can go back, so that each record counts once across restarts. */
 export interface ReplayableSource {

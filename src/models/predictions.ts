@@ -10,7 +10,15 @@ const NO_PREDICTION = 'NaN';
 const escapeId = (id: string): string =>
   id.replace(/[\\\p{Cc}]/gu, (character) => JSON.stringify(character).slice(1, -1));
 
-/** A line for each record, in order: its prediction, and after a tab its id if it has one. */
+/** What users see of a row's score. */
+export const predictionAt = ({ loss }: ModelSpec, scores: Float32Array, row: number): number =>
+  Number(formatPrediction(loss, scores[SCORE_WIDTH * row]));
+
+/** A record's prediction, and after a tab its id if it has one. */
+export const predictionLine = (prediction: number | string | undefined, id: string | undefined): string =>
+  `${prediction ?? NO_PREDICTION}${id ? `\t${escapeId(id)}` : ''}\n`;
+
+/** A line for each record, in order. */
 export function predictionLines(
   spec: ModelSpec,
   rows: Rows,
@@ -22,8 +30,7 @@ export function predictionLines(
   for (let row = 0; row < rows.count; row++) {
     for (; without.length > 0 && without[without.length - 1] < rows.records[row]; without.pop())
       lines += `${NO_PREDICTION}\n`;
-    const id = rows.ids.get(row);
-    lines += `${formatPrediction(spec.loss, scores[SCORE_WIDTH * row])}${id ? `\t${escapeId(id)}` : ''}\n`;
+    lines += predictionLine(formatPrediction(spec.loss, scores[SCORE_WIDTH * row]), rows.ids.get(row));
   }
   return lines + `${NO_PREDICTION}\n`.repeat(without.length);
 }

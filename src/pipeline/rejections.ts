@@ -17,6 +17,7 @@ export class Rejections {
   constructor(
     private readonly log: Log,
     private readonly deadLetters?: DeadLetters,
+    private readonly onEach?: (record: BadRecord) => void,
   ) {}
 
   async take(records: BadRecord[]): Promise<void> {
@@ -35,6 +36,7 @@ export class Rejections {
       this.allowance--;
       this.unlogged = 0;
     }
+    if (this.onEach) records.forEach(this.onEach);
     await this.deadLetters?.write(records);
   }
 

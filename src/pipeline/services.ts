@@ -1,5 +1,6 @@
 import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
+import type { Publisher } from '../serving/publisher.js';
 import { Server } from '../serving/server.js';
 import { addStatusRoutes } from '../telemetry/http.js';
 import { Metrics } from '../telemetry/metrics.js';
@@ -19,6 +20,7 @@ export async function startServices(
   config: PipelineConfig,
   shards: ShardGroup,
   view: PipelineView,
+  publisher: Publisher | undefined,
   log: Log,
 ): Promise<Services> {
   const { model } = config.serving;
@@ -29,5 +31,6 @@ export async function startServices(
     metrics: () => metrics.render(),
     addStatus: (app) => addStatusRoutes(app, view),
   });
+  if (publisher) server.serving.metrics.watchPublisher(publisher);
   return { server, observe: (outcome) => metrics.observe(outcome), close: () => server.close() };
 }

@@ -2,14 +2,16 @@ import { availableParallelism } from 'node:os';
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, quote } from '../errors.js';
 import type { Figures } from '../evaluation/tally.js';
-import type { ModelSpec } from '../features/spec.js';
+import type { Layout, ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
 import { optimizerSettings } from '../optimizers/registry.js';
 import type { Status } from '../rpc/generated/shard.js';
+import type { Publisher } from '../serving/publisher.js';
+import type { Server } from '../serving/server.js';
 import type { Cluster } from '../shards/cluster.js';
 import { loadDecoders } from '../sources/decoders.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
-import type { Source } from '../sources/source.js';
+import type { BadRecord, Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
 import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
@@ -36,6 +38,19 @@ export interface TrainerOptions {
   wantsBar: boolean;
   stop: AbortSignal;
   log: Log;
+  /** Takes the place of the settings' source. It is told the format that the decoders give, if they give one. */
+  source?(decodedFormat: Layout['format'] | undefined): Source;
+  observer?: Observer;
+}
+
+/** What a program that embeds a trainer hears of it. */
+export interface Observer {
+  /** The shards can be used from `started` until `ending`. */
+  started(shards: ShardGroup, urls: Server['urls'] | undefined): Promise<void>;
+  ending(): Promise<void>;
+  learned(): void;
+  rejected(record: BadRecord): void;
+  health(isHealthy: boolean): void;
 }
 
 export interface Summary {
@@ -98,7 +113,7 @@ export class Trainer implements PipelineView {
     } finally {
       this.isReady = false;
       // Requests that are under way still need the shards.
-      await this.services?.close();
+      await Promise.all([this.services?.close(), this.options.observer?.ending()]);
       // By now all is durable or the run has failed, so a part that will not close has nothing to add.
       await Promise.allSettled(this.closers.map(async (close) => close()));
     }
@@ -111,7 +126,7 @@ export class Trainer implements PipelineView {
 
   private async learn(): Promise<Summary> {
     const { config, options, pool, totals } = this;
-    const { log, stop } = options;
+    const { log, observer } = options;
     // RxJS takes as long to load as the threads take to start, so the two overlap.
     const opening = openShards(config, log);
     const [shards, { learningStream }] = await Promise.all([
@@ -120,14 +135,17 @@ export class Trainer implements PipelineView {
     ]);
     const { cluster } = shards;
     this.cluster = cluster;
-    const services = await this.startServices(shards);
+    const publisher = await this.startPublishing(shards);
+    const services = await this.startServices(shards, publisher);
+    await observer?.started(shards, services?.server.urls);
+    const stop = services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
     const decoders = await loadDecoders(config.input, log);
     stop.addEventListener('abort', decoders.cancel);
-    const source = this.own(await openSource(config, decoders.format, log));
+    const source = this.own(options.source?.(decoders.format) ?? (await openSource(config, decoders.format, log)));
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
     const predictions = this.own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
-    const rejections = new Rejections(log, this.own(await openDeadLetters(config, log)));
+    const rejections = new Rejections(log, this.own(await openDeadLetters(config, log)), observer?.rejected);
     pool.onRejected = (records) => rejections.take(records);
     const workersOpen = pool.open(shards.connect, config.input);
     workersOpen.catch(() => {});
@@ -173,6 +191,7 @@ export class Trainer implements PipelineView {
           predictions.write(outcomes.map((outcome) => outcome.predictions ?? '').join(''), sequence)),
       onHealth: (isHealthy) => {
         if (this.isReady && !isHealthy) totals.interruptions++;
+        if (this.isReady !== isHealthy) observer?.health(isHealthy);
         this.isReady = isHealthy;
       },
     });
@@ -182,9 +201,11 @@ export class Trainer implements PipelineView {
       .forEach((outcome) => {
         this.count(outcome);
         services?.observe(outcome);
+        if (outcome.fate === 'new' && outcome.examples > 0) observer?.learned();
         if (source.isFinite && totals.records >= HOPELESS_RECORDS && totals.rejectedInAll === totals.records) judge();
       })
       .finally(endProgress);
+    services?.server.failed.throwIfAborted();
 
     const isCutShort = stop.aborted && source.isFinite && !source.isLive;
     if (source.isFinite && !stop.aborted) judge();
@@ -197,6 +218,7 @@ export class Trainer implements PipelineView {
           : 'Check the data and input.module';
       throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
     }
+    await publisher?.finish(stop.aborted);
     if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
     else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
     if (heldOut) {
@@ -212,11 +234,20 @@ export class Trainer implements PipelineView {
     return summary;
   }
 
-  private async startServices(shards: ShardGroup): Promise<Services | undefined> {
+  private async startPublishing(shards: ShardGroup): Promise<Publisher | undefined> {
+    const { config, options, pool } = this;
+    const { file, every, predictions } = config.publish;
+    if (!file && !predictions) return undefined;
+    const { publishModel, publishPredictions } = await import('./publishing.js');
+    this.own(await publishPredictions(config, pool, options.log));
+    return file ? this.own(await publishModel(file, every, shards, options.log)) : undefined;
+  }
+
+  private async startServices(shards: ShardGroup, publisher: Publisher | undefined): Promise<Services | undefined> {
     const { config, options } = this;
     const { http, admin, grpc, serving } = config;
     if (!(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka)) return undefined;
-    this.services = await (await import('./services.js')).startServices(config, shards, this, options.log);
+    this.services = await (await import('./services.js')).startServices(config, shards, this, publisher, options.log);
     return this.services;
   }
 
@@ -232,6 +263,7 @@ export class Trainer implements PipelineView {
       model: name,
       optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
       stamps: this.cluster?.shards.map(({ stamp }) => stamp) ?? [],
+      publishes: this.config.publish.predictions !== undefined,
       wantsPredictions: isLearning && this.options.predictions !== undefined,
     };
   }

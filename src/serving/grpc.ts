@@ -11,7 +11,7 @@ import {
 } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as HEALTH_PROTO } from 'grpc-health-check';
+import { protoPath as HEALTH_PROTO, HealthImplementation } from 'grpc-health-check';
 import { packageFile } from '../built.js';
 import { messageOf } from '../errors.js';
 import { bindGrpc, hasToken } from '../rpc/grpc-server.js';
@@ -95,7 +95,9 @@ function gate({ service, metrics }: Serving, token: string | undefined): ServerI
       release?.();
       release = undefined;
     };
-    return new ServerInterceptingCall(call, { start: (next) => next({ onReceiveMetadata, onReceiveHalfClose, onCancel }) });
+    return new ServerInterceptingCall(call, {
+      start: (next) => next({ onReceiveMetadata, onReceiveHalfClose, onCancel }),
+    });
   };
 }
 
@@ -137,7 +139,8 @@ export async function listenGrpc(
   health.addToServer(server);
   let wasReady: boolean | undefined;
   const report = (isReady = service.isReady): void => {
-    if (isReady !== wasReady) for (const name of ['', SERVICE]) health.setStatus(name, isReady ? 'SERVING' : 'NOT_SERVING');
+    if (isReady !== wasReady)
+      for (const name of ['', SERVICE]) health.setStatus(name, isReady ? 'SERVING' : 'NOT_SERVING');
     wasReady = isReady;
   };
   report();

@@ -49,7 +49,7 @@ export class TopicScorer {
     const { topic, from, to, group = `freshet-${pipeline.name}-serving` } = settings;
     this.config = { ...connectionFor(settings, pipeline), topic, from, group, onGap: 'skip' };
     this.writer = new TopicWriter(this.config, to, { timeout: this.config.timeout }, serving.log);
-    serving.metrics.watch('lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () =>
+    serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () =>
       this.source?.lag().reduce((sum, { records }) => sum + records, 0),
     );
     this.ended = this.run();
@@ -131,7 +131,14 @@ export class TopicScorer {
       const [result, id] = record instanceof Refusal ? [record] : [results[next], ids[next++]];
       const outcome =
         result instanceof Refusal
-          ? { error: new Refusal(result.code, result.message.replace(/^instances\[\d+\]: /, ''), undefined, result.field) }
+          ? {
+              error: new Refusal(
+                result.code,
+                result.message.replace(/^instances\[\d+\]: /, ''),
+                undefined,
+                result.field,
+              ),
+            }
           : { prediction: result, id, model, version, degraded: degradedBy(missingShards) };
       const offset = spans.offsets[first + at];
       const value = JSON.stringify({ ...outcome, ...whereabouts(provenance, offset, spans.places[first + at]) });

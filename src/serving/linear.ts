@@ -3,10 +3,10 @@ import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
 import { LinearBatch, SCORE_WIDTH, WIRE_WIDTH } from '../models/linear.js';
-import { formatPrediction } from '../models/losses.js';
+import { predictionAt } from '../models/predictions.js';
 import { KeyStore } from '../shards/key-store.js';
 import type { Model } from '../storage/model-file.js';
-import type { Contribution, Explanation, Prediction, Predictor, Scores, Weights } from './predictor.js';
+import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
 import { lateRefusal } from './refusal.js';
 
 /** An explanation sums the smaller contributions past this many. */
@@ -24,9 +24,6 @@ interface Pass {
   keys: Int32Array[];
   pulled: Float32Array[];
 }
-
-export const predictionAt = ({ loss }: ModelSpec, scores: Float32Array, row: number): Prediction =>
-  Number(formatPrediction(loss, scores[SCORE_WIDTH * row]));
 
 export async function loadWeights(blocks: Model['blocks']): Promise<Weights> {
   const store = KeyStore.forScoring();
@@ -51,7 +48,13 @@ export class LinearScorer {
     return {
       spec: this.spec,
       predict: (records, deadline) =>
-        this.score(this.plain, records, weights, deadline, (pass) => (row) => predictionAt(this.spec, pass.scores, row)),
+        this.score(
+          this.plain,
+          records,
+          weights,
+          deadline,
+          (pass) => (row) => predictionAt(this.spec, pass.scores, row),
+        ),
       explain: (records, deadline) => {
         this.named ??= this.createBench(this.names);
         return this.score(this.named, records, weights, deadline, (pass) => this.explainer(pass));

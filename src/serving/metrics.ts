@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import type { Publisher } from './publisher.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
 import type { Method, PredictionService, Scored } from './service.js';
 
@@ -45,13 +46,17 @@ export class ServingMetrics {
     });
     const state = () => service.models.state();
     const age = (): number | undefined => describeModel(service).ageSeconds;
-    this.watch('ready', 'Whether there is a model to answer from', () => Number(service.isReady));
-    this.watch('requests_in_flight', 'Requests admitted and not yet answered', () => service.inFlight);
-    this.watch('model_examples', 'Examples that the served model has learned', () => service.current()?.examples);
-    this.watch('model_age_seconds', 'Time since the served model file was written', age);
-    this.watch('model_loads_total', 'Model files that were loaded', () => state().loads);
-    this.watch('model_load_failures_total', 'Model files that could not be loaded', () => state().failedLoads);
-    this.watch('missing_shards', 'Shards that predictions cannot use', () => state().missingShards?.length);
+    this.watch('serving_ready', 'Whether there is a model to answer from', () => Number(service.isReady));
+    this.watch('serving_requests_in_flight', 'Requests admitted and not yet answered', () => service.inFlight);
+    this.watch(
+      'serving_model_examples',
+      'Examples that the served model has learned',
+      () => service.current()?.examples,
+    );
+    this.watch('serving_model_age_seconds', 'Time since the served model file was written', age);
+    this.watch('serving_model_loads_total', 'Model files that were loaded', () => state().loads);
+    this.watch('serving_model_load_failures_total', 'Model files that could not be loaded', () => state().failedLoads);
+    this.watch('serving_missing_shards', 'Shards that predictions cannot use', () => state().missingShards?.length);
   }
 
   /** Starts a transport's series at zero, so that the first failure shows in a rate. */
@@ -70,6 +75,16 @@ export class ServingMetrics {
     this.requests.inc({ transport, method, outcome });
   }
 
+  watchPublisher(publisher: Publisher): void {
+    this.watch('publishes_total', 'Times that the model file was published', () => publisher.published);
+    this.watch('publish_failures_total', 'Times that it could not be', () => publisher.failures);
+    this.watch(
+      'publish_timestamp_seconds',
+      'When it last was',
+      () => publisher.publishedAt && publisher.publishedAt / 1000,
+    );
+  }
+
   /** A figure that is read when it is scraped, and is absent while it is undefined. */
   watch(name: string, help: string, read: () => number | undefined): void {
     const Kind = name.endsWith('_total') ? Counter : Gauge;
@@ -80,7 +95,7 @@ export class ServingMetrics {
       else metric.inc(value);
     };
     const metric: Counter | Gauge = new Kind({
-      name: `freshet_serving_${name}`,
+      name: `freshet_${name}`,
       help,
       registers: [this.registry],
       collect,

@@ -1,8 +1,8 @@
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
+import { predictionAt } from '../models/predictions.js';
 import { whereabouts } from '../sources/source.js';
 import type { Batch } from '../workers/batch.js';
-import { predictionAt } from './linear.js';
 
 export interface Published {
   key: string;

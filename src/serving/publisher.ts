@@ -1,6 +1,6 @@
-import { mkdir } from 'node:fs/promises';
+import { access, constants, mkdir, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { failure, messageOf } from '../errors.js';
+import { failure, messageOf, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import type { Cluster } from '../shards/cluster.js';
 import { writeModel } from '../storage/model-file.js';
@@ -20,8 +20,7 @@ export class Publisher {
   private readonly closing = new AbortController();
   private readonly working: Promise<void>;
 
-  /** It takes over the cluster's links. */
-  constructor(
+  private constructor(
     private readonly cluster: Cluster,
     private readonly path: string,
     every: number,
@@ -30,11 +29,31 @@ export class Publisher {
     this.working = this.work(every);
   }
 
-  /** Publishes what was learned since the last time, and fails if it cannot. */
-  async finish(): Promise<void> {
+  /** It takes over the cluster's links. A path that can never be written is refused now, and not a minute into the run. */
+  static async start(cluster: Cluster, path: string, every: number, log: Log): Promise<Publisher> {
+    const publisher = new Publisher(cluster, path, every, log);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await access(dirname(path), constants.W_OK);
+      if ((await stat(path).catch(() => undefined))?.isDirectory()) throw new Error('it is a folder');
+    } catch (error) {
+      await publisher.close();
+      throw usageError(
+        `publish.file: ${path} cannot be written: ${messageOf(error)}. Name a file in a writable folder.`,
+        error,
+      );
+    }
+    return publisher;
+  }
+
+  /** Publishes what was learned since the last time. A run that was stopped goes on stopping if that fails. */
+  async finish(wasStopped: boolean): Promise<void> {
     this.closing.abort();
     await this.working;
-    await this.publish();
+    await this.publish().catch((error: unknown) => {
+      if (!wasStopped) throw failure(`${this.path} was not published: ${messageOf(error)}`, error);
+      this.report(error);
+    });
   }
 
   async close(): Promise<void> {
@@ -48,12 +67,13 @@ export class Publisher {
     for (;;) {
       await sleep(this.published + this.failures > 0 ? every : Math.min(every, FIRST_TRY_MS), signal);
       if (signal.aborted) return;
-      await this.publish().catch((error: unknown) => {
-        if (signal.aborted) return;
-        this.failures++;
-        this.log.warn(`${this.path} was not published, and stays as it was: ${messageOf(error)}`);
-      });
+      await this.publish().catch((error: unknown) => signal.aborted || this.report(error));
     }
+  }
+
+  private report(error: unknown): void {
+    this.failures++;
+    this.log.warn(`${this.path} was not published, and stays as it was: ${messageOf(error)}`);
   }
 
   private async publish(): Promise<void> {
@@ -69,9 +89,10 @@ export class Publisher {
       if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
     }
     // An idle model is not written again, so that the age of the file is that of what it knows.
-    const content = JSON.stringify(cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]));
+    const content = JSON.stringify(
+      cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]),
+    );
     if (content === this.written) return;
-    await mkdir(dirname(path), { recursive: true });
     await writeModel(path, cluster.model());
     if (this.published++ === 0) this.log.info(`Published ${path}`);
     this.written = content;

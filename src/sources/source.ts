@@ -17,6 +17,8 @@ export interface Piece {
   layout: Layout;
   bytes: Uint8Array;
   spans: Spans;
+  /** Kafka's keys by offset, where they were asked for. */
+  keys?: Map<number, Buffer>;
   /** A partition's pieces tile it: each starts where the last ended, whatever lies between the records. */
   start: Position;
   end: Position;

@@ -10,6 +10,7 @@ import { predictionLines } from '../models/predictions.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import type { Pulled, Pushed } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
+import { type Published, progressiveMessages } from '../serving/progressive.js';
 import { type ShardClient, type Stamp, settleAll } from '../shards/client.js';
 import type { BadRecord } from '../sources/source.js';
 import { type Batch, badRecordOf, rangesOf } from './batch.js';
@@ -22,6 +23,8 @@ export interface Assignment {
   optimizer: OptimizerSettings | undefined;
   stamps: Stamp[];
   wantsPredictions: boolean;
+  /** Whether progressive predictions go to a topic. */
+  publishes?: boolean;
 }
 
 /** What came of a batch, or of one part of a very wide one. */
@@ -85,6 +88,8 @@ export class Learner {
     private readonly decoders: Decoders,
     /** Resolves once the dead letters are durable. */
     private readonly reject: (records: BadRecord[]) => Promise<void>,
+    /** Resolves once the broker has the predictions. */
+    private readonly publish?: (messages: Published[]) => Promise<void>,
   ) {}
 
   /** Call it while no batch is under way. */
@@ -152,7 +157,7 @@ export class Learner {
     parsed: Parsed,
     { parser, linear }: Bench,
   ): Promise<{ answered: Promise<Outcome> }> {
-    const { model, spec, optimizer, wantsPredictions } = this.assignment as Assignment;
+    const { model, spec, optimizer, wantsPredictions, publishes } = this.assignment as Assignment;
     const { rows, catalog } = parser.encoder;
 
     const pulledAt = performance.now();
@@ -180,6 +185,9 @@ export class Learner {
       predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(spec, rows, parsed, scores) : undefined,
     };
     if (!optimizer) return { answered: Promise.resolve(outcome) };
+    // Before the push, like dead letters: rows that a shard holds are never scored as new again.
+    if (publishes && !batch.isReplay && batch.epoch === 0)
+      await this.publish?.(progressiveMessages(batch, spec, rows, scores));
     const names = this.survey?.names(batch.survey, batch, rows, pulls);
     const shared = {
       model,

@@ -32,6 +32,8 @@ interface Member {
 export class ThreadPool implements Pool {
   /** Takes the bad records that workers find. Their batch waits for it. */
   onRejected: (records: BadRecord[]) => Promise<void> = async () => {};
+  /** Takes the progressive predictions that are to be published. Their batch waits for it too. */
+  onPredicted: PoolCalls['publish'] = async () => {};
   private readonly members: Member[];
   private readonly spare: ArrayBufferLike[] = [];
 
@@ -43,6 +45,7 @@ export class ThreadPool implements Pool {
     const offered: PoolCalls = {
       log: ([level, message]) => log[level](message),
       reject: (records) => this.onRejected(records),
+      publish: (messages) => this.onPredicted(messages),
     };
     this.members = Array.from({ length: size }, () => {
       const thread = new Worker(packageFile('#worker-thread'));

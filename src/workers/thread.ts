@@ -3,6 +3,7 @@ import type { InputConfig } from '../config/schema.js';
 import { forwardingLog, type LogLine } from '../log.js';
 import { type Endpoint, openLink } from '../rpc/endpoint.js';
 import { ThreadCalls } from '../rpc/threads.js';
+import type { Published } from '../serving/progressive.js';
 import { ShardClient } from '../shards/client.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import type { BadRecord } from '../sources/source.js';
@@ -12,6 +13,7 @@ import { type Assignment, Learner, type Outcome } from './learner.js';
 export interface PoolCalls {
   log(line: LogLine): void;
   reject(records: BadRecord[]): Promise<void>;
+  publish(messages: Published[]): Promise<void>;
 }
 
 let learner: Learner;
@@ -26,7 +28,12 @@ const offered = {
       input,
       forwardingLog((line) => void pool.call('log', line)),
     );
-    learner = new Learner(clients, decoders, (records) => pool.call('reject', records));
+    learner = new Learner(
+      clients,
+      decoders,
+      (records) => pool.call('reject', records),
+      (messages) => pool.call('publish', messages),
+    );
   },
   assign: (assignment: Assignment): void => learner.assign(assignment),
   process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),

@@ -1,8 +1,9 @@
 // Builds dist/. The code is bundled because finding and compiling hundreds of small modules took longer than learning
 // from a small file does.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import asc from 'assemblyscript/asc';
 import { build } from 'esbuild';
+import ts from 'typescript';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /** Every run loads these. */
@@ -11,6 +12,7 @@ const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein
 await build({
   entryPoints: {
     freshet: 'src/cli/main.ts',
+    index: 'src/index.ts',
     'worker-thread': 'src/workers/thread.ts',
     'shard-thread': 'src/shards/thread.ts',
   },
@@ -52,3 +54,10 @@ const licenceOf = (name) => {
   return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
 };
 writeFileSync('dist/BUNDLED-LICENSES.txt', [...BUNDLED, 'tslib'].map(licenceOf).join('\n\n'));
+
+// The library's face is fully annotated and imports none of our other types, so it is declared without a type check.
+mkdirSync('dist/types/library', { recursive: true });
+for (const name of ['index', 'library/types']) {
+  const { outputText } = ts.transpileDeclaration(readFileSync(`src/${name}.ts`, 'utf8'), {});
+  writeFileSync(`dist/types/${name}.d.ts`, outputText);
+}

@@ -61,8 +61,8 @@ export class TopicWriter {
   /** Resolves once the broker has them all. */
   async send(messages: Message[]): Promise<void> {
     let [first, size] = [0, 0];
-    for (const [index, { value, headers }] of messages.entries()) {
-      const bytes = (value?.length ?? 0) + (headers ? 1000 : 20);
+    for (const [index, { key, value, headers }] of messages.entries()) {
+      const bytes = Buffer.byteLength(key ?? '') + Buffer.byteLength(value ?? '') + (headers ? 1000 : 20);
       if (size + bytes > REQUEST_BYTES && index > first) {
         await this.sendRequest(messages.slice(first, index));
         [first, size] = [index, 0];

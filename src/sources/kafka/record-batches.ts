@@ -28,6 +28,9 @@ export type Values = { end: number } & (
   | { damage: Rejection; offset: number; batch: Buffer }
 );
 
+/** Records' keys by offset, for a reader that wants them. */
+type Keys = Map<number, Buffer>;
+
 interface Batch {
   /** Its bytes. */
   at: number;
@@ -72,7 +75,7 @@ export function* batchTimes(fetched: Fetched): Iterable<{ offset: number; time: 
 }
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
-function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans): void {
+function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans, keys?: Keys): void {
   const { stop, base } = batch;
   let { at } = batch;
   const varint = (): number => {
@@ -89,7 +92,9 @@ function addValues(data: Buffer, batch: Batch, count: number, from: number, span
     at++; // Attributes.
     varint(); // The timestamp.
     const offset = base + varint();
-    at = Math.max(0, varint()) + at; // The key.
+    const keyLength = varint();
+    if (keys && keyLength >= 0) keys.set(offset, Buffer.from(data.subarray(at, at + keyLength)));
+    at += Math.max(0, keyLength);
     const length = varint();
     if (end > stop || at + length > end || end < at) throw new Error('a record runs past its batch');
     if (offset < least || offset >= batch.end) throw new Error('its offsets are out of order');
@@ -125,7 +130,13 @@ class Aborts {
  * The values in a partition's share of a fetch. Only one batch is unpacked at a time, and each result is valid until the
  * next is asked for. Their ends cover markers, aborted records and compacted gaps too.
  */
-export function* valuesOf(fetched: Fetched, from: number, limit: number, spans = new Spans()): Iterable<Values> {
+export function* valuesOf(
+  fetched: Fetched,
+  from: number,
+  limit: number,
+  spans = new Spans(),
+  keys?: Keys,
+): Iterable<Values> {
   const { batches } = fetched;
   const plain = new Bytes(batches);
   const aborts = new Aborts(fetched.aborted);
@@ -134,6 +145,7 @@ export function* valuesOf(fetched: Fetched, from: number, limit: number, spans =
   function* flush(bytes: Bytes): Iterable<Values> {
     if (covered > yielded) yield { bytes, spans, end: covered };
     yielded = covered;
+    keys?.clear();
     spans.count = 0;
   }
   for (const batch of wholeBatches(fetched)) {
@@ -146,8 +158,8 @@ export function* valuesOf(fetched: Fetched, from: number, limit: number, spans =
     let unpacked: Buffer | undefined;
     try {
       unpacked = codec === 0 ? undefined : decompress(codec, batches.subarray(at + RECORDS, stop), limit);
-      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans);
-      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans);
+      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans, keys);
+      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans, keys);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'MODULE_NOT_FOUND' || /native binding/.test(messageOf(error))) {
         throw failure(

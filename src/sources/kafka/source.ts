@@ -29,6 +29,8 @@ export interface KafkaOptions {
   /** Whether the shards are embedded, so that no other member of the group can reach them. */
   isAlone: boolean;
   decodedFormat: Layout['format'] | undefined;
+  /** Whether pieces carry their records' keys. */
+  keepsKeys?: boolean;
   log: Log;
 }
 
@@ -195,6 +197,7 @@ export class KafkaSource implements Source {
     const layout = spec.feed as Layout;
     const splitter = new RowSplitter(layout);
     const [values, none] = [new Spans(), new Spans()];
+    const keys = this.options.keepsKeys ? new Map<number, Buffer>() : undefined;
     const piece = (
       { name, topic, partition }: Cursor,
       start: number,
@@ -202,7 +205,7 @@ export class KafkaSource implements Source {
       bytes: Uint8Array = new Uint8Array(0),
       spans = none,
     ): Piece => ({
-      ...{ partition: name, provenance: { topic, partition }, epoch: 0, layout, bytes, spans },
+      ...{ partition: name, provenance: { topic, partition }, epoch: 0, layout, bytes, spans, keys },
       ...{ start: position(start), end: position(end) },
     });
     for (const cursor of owned) {
@@ -216,7 +219,7 @@ export class KafkaSource implements Source {
       this.fetchedAt = Date.now();
       this.times.get(cursor.name)?.note(fetched);
       let start = from;
-      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values)) {
+      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values, keys)) {
         if ('damage' in found) {
           const { reason, message } = found.damage;
           await reject({

@@ -1,0 +1,35 @@
+import type { PipelineConfig } from '../config/schema.js';
+import { connectionFor } from '../config/serving.js';
+import type { Log } from '../log.js';
+import { Publisher } from '../serving/publisher.js';
+import { Cluster } from '../shards/cluster.js';
+import type { ThreadPool } from '../workers/pool.js';
+import { openClients, type ShardGroup } from './shard-group.js';
+
+/** Its scans go over links of their own, so that the trainer's heartbeats do not wait behind them. */
+export async function publishModel(path: string, every: number, shards: ShardGroup, log: Log): Promise<Publisher> {
+  return Publisher.start(new Cluster(await openClients(shards.connect)), path, every, log);
+}
+
+/** Has the workers' progressive predictions written to their topic. */
+export async function publishPredictions(
+  config: PipelineConfig,
+  pool: ThreadPool,
+  log: Log,
+): Promise<{ close(): Promise<void> } | undefined> {
+  const { predictions } = config.publish;
+  if (!predictions) return undefined;
+  const [{ TopicWriter }, { FIRST_CONTACT_MS }] = await Promise.all([
+    import('../sources/kafka/producer.js'),
+    import('../sources/kafka/client.js'),
+  ]);
+  const connection = connectionFor(predictions, config);
+  const writer = new TopicWriter(
+    connection,
+    predictions.topic,
+    { timeout: connection.timeout, firstTimeout: FIRST_CONTACT_MS },
+    log,
+  );
+  pool.onPredicted = (messages) => writer.send(messages);
+  return writer;
+}
