@@ -10,7 +10,6 @@ import {
   status,
 } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
-import { ReflectionService } from '@grpc/reflection';
 import { protoPath as HEALTH_PROTO, HealthImplementation } from 'grpc-health-check';
 import { packageFile } from '../built.js';
 import { messageOf } from '../errors.js';
@@ -18,6 +17,7 @@ import { bindGrpc, hasToken } from '../rpc/grpc-server.js';
 import { CHANNEL_OPTIONS } from '../rpc/grpc-service.js';
 import type { Security } from '../rpc/link.js';
 import { within } from '../waiting.js';
+import { reflectionOf } from './grpc-reflection.js';
 import type { Query } from './instances.js';
 import { outcomeOf } from './metrics.js';
 import { Refusal, type RefusalCode } from './refusal.js';
@@ -134,7 +134,7 @@ export async function listenGrpc(
     predict: handlerOf('predict', serving),
     explain: handlerOf('explain', serving),
   });
-  new ReflectionService(definition).addToServer(server);
+  reflectionOf(definition).addToServer(server);
   const health = new HealthImplementation();
   health.addToServer(server);
   let wasReady: boolean | undefined;
