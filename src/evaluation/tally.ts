@@ -1,5 +1,6 @@
 import type { Loss } from '../features/spec.js';
 import { SCORE_WIDTH } from '../models/linear.js';
+import { type Bin, type Curves, curvesOf } from './curves.js';
 
 /** Quality over some examples. A figure that is undefined for them is absent. */
 export interface Figures {
@@ -26,6 +27,16 @@ function binOf(logit: number): number {
     size < LINEAR_REACH ? size * BINS_PER_UNIT : BINS / 2 - (LINEAR_REACH * LINEAR_REACH * BINS_PER_UNIT) / size;
   const step = Math.min(BINS / 2 - 1, distance | 0);
   return logit < 0 ? BINS / 2 - 1 - step : BINS / 2 + step;
+}
+
+/** The prediction in the middle of a bin. */
+function rateOf(bin: number): number {
+  const distance = Math.abs(bin + 0.5 - BINS / 2);
+  const size =
+    distance < LINEAR_REACH * BINS_PER_UNIT
+      ? distance / BINS_PER_UNIT
+      : (LINEAR_REACH * LINEAR_REACH * BINS_PER_UNIT) / (BINS / 2 - distance);
+  return 1 / (1 + Math.exp(bin < BINS / 2 ? size : -size));
 }
 
 const [EXAMPLES, POSITIVES, WEIGHT, OBSERVED, PREDICTED, LOG_LOSS, SQUARED_ERROR, CORRECT, FIRST_BIN] = [
@@ -109,6 +120,16 @@ export class Tally {
       (positives * Math.log1p(negatives / positives) + negatives * Math.log1p(positives / negatives)) / weight;
     figures.normalizedEntropy = figures.logloss / entropy;
     return figures;
+  }
+
+  /** Both are empty without bins. */
+  curves(): Curves {
+    const { cells } = this;
+    const bins: Bin[] = [];
+    for (let at = cells.length - 2; at >= FIRST_BIN; at -= 2)
+      if (cells[at] + cells[at + 1] > 0)
+        bins.push({ rate: rateOf((at - FIRST_BIN) / 2), negatives: cells[at], positives: cells[at + 1] });
+    return curvesOf(bins);
   }
 
   /** With `times`, as if each example had been added that often. */

@@ -1,5 +1,6 @@
 import type { Loss } from '../features/spec.js';
 import { SCORE_WIDTH } from '../models/linear.js';
+import type { Curves } from './curves.js';
 import { type Figures, type SavedTally, Tally } from './tally.js';
 
 const SLICES = 20;
@@ -21,7 +22,7 @@ export class RollingWindow {
   private slices: Tally[];
 
   constructor(
-    private readonly loss: Loss,
+    readonly loss: Loss,
     public size: number,
     saved?: SavedWindow,
   ) {
@@ -54,9 +55,18 @@ export class RollingWindow {
     return spare;
   }
 
-  quality(): Quality {
+  private latest(): Tally {
     const sum = new Tally(this.loss);
     for (const slice of this.slices) sum.merge(slice);
+    return sum;
+  }
+
+  curves(): Curves {
+    return this.latest().curves();
+  }
+
+  quality(): Quality {
+    const sum = this.latest();
     const rolling = sum.figures();
     sum.merge(this.retired);
     return { rolling, cumulative: sum.figures() };

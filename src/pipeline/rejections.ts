@@ -2,7 +2,11 @@ import { failure } from '../errors.js';
 import type { Log } from '../log.js';
 import type { DeadLetters } from '../sources/dead-letters.js';
 import { type BadRecord, describePlace } from '../sources/source.js';
+import { printable } from '../telemetry/log.js';
+import type { RejectedRecord } from '../telemetry/report.js';
 
+const LATEST_KEPT = 10;
+const EXCERPT_BYTES = 300;
 const LINES_AT_ONCE = 10;
 const LINE_EVERY_MS = 2000;
 
@@ -10,6 +14,8 @@ const LINE_EVERY_MS = 2000;
 export class Rejections {
   /** The first, for the message that fails a run. */
   first: string | undefined;
+  /** For the status page, oldest first. */
+  latest: RejectedRecord[] = [];
   private allowance = LINES_AT_ONCE;
   private refilledAt = Date.now();
   private unlogged = 0;
@@ -37,6 +43,13 @@ export class Rejections {
       this.unlogged = 0;
     }
     if (this.onEach) records.forEach(this.onEach);
+    const newest = records.slice(-LATEST_KEPT).map(({ at, reason, message, bytes }) => ({
+      ...{ time: now, place: describePlace(at), reason, message: printable(message) },
+      excerpt:
+        printable(Buffer.from(bytes.subarray(0, EXCERPT_BYTES)).toString().replaceAll('\t', ' ⇥ ')) +
+        (bytes.length > EXCERPT_BYTES ? '…' : ''),
+    }));
+    this.latest = [...this.latest, ...newest].slice(-LATEST_KEPT);
     await this.deadLetters?.write(records);
   }
 

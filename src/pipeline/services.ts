@@ -27,6 +27,7 @@ export async function startServices(
   const metrics = new Metrics(view);
   const models = model ? watchModel(model, config, log) : await followShards(shards, config, log);
   const server = await Server.start(config, models, log, {
+    view,
     isReady: () => isReady(view),
     metrics: () => metrics.render(),
     addStatus: (app) => addStatusRoutes(app, view),

@@ -83,6 +83,7 @@ export class Trainer implements PipelineView {
   source: Source | undefined;
   data: DataWatch | undefined;
   heldOut: HeldOutView | undefined;
+  rejections: Rejections | undefined;
   isReady = false;
   private readonly pool: ThreadPool;
   private cluster: Cluster | undefined;
@@ -146,6 +147,7 @@ export class Trainer implements PipelineView {
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
     const predictions = this.own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
     const rejections = new Rejections(log, this.own(await openDeadLetters(config, log)), observer?.rejected);
+    this.rejections = rejections;
     pool.onRejected = (records) => rejections.take(records);
     const workersOpen = pool.open(shards.connect, config.input);
     workersOpen.catch(() => {});

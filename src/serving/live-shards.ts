@@ -5,6 +5,8 @@ import type { Pulled, Settings, Status } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import type { ShardClient } from '../shards/client.js';
 import { specOf } from '../shards/cluster.js';
+import { strongestInShards } from '../shards/strongest.js';
+import type { StrongFeature } from '../storage/strongest.js';
 import { sleep, within } from '../waiting.js';
 import type { ModelSource, ModelState, Predictor, Weights } from './predictor.js';
 import { Predictors } from './predictors.js';
@@ -66,6 +68,15 @@ export class LiveShards implements ModelSource, Weights {
 
   state(): ModelState {
     return { source: 'shards', missingShards: this.missing() };
+  }
+
+  statuses(): (Status | undefined)[] {
+    return this.shards.map(({ status }) => status);
+  }
+
+  strongest(most: number): Promise<StrongFeature[]> {
+    const clients = this.shards.filter(({ problem }) => !problem).map(({ client }) => client);
+    return strongestInShards(clients, this.options.name, this.current().spec, most);
   }
 
   async pull(keys: Int32Array[]): Promise<(Float32Array | undefined)[]> {

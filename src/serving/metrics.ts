@@ -11,6 +11,8 @@ export const outcomeOf = (error: unknown): Outcome => (error instanceof Refusal 
 
 /** What callers were answered, and from which model. */
 export class ServingMetrics {
+  /** Records scored for callers, over all transports. */
+  scored = 0;
   private readonly registry = new Registry();
   private readonly requests: Counter;
   private readonly predictions: Counter;
@@ -67,7 +69,9 @@ export class ServingMetrics {
 
   answered(transport: Transport, method: Method, startedAt: number, { results, missingShards }: Scored<unknown>): void {
     this.requests.inc({ transport, method, outcome: missingShards.length > 0 ? 'degraded' : 'ok' });
-    this.predictions.inc({ transport }, results.filter((result) => !(result instanceof Refusal)).length);
+    const scored = results.filter((result) => !(result instanceof Refusal)).length;
+    this.predictions.inc({ transport }, scored);
+    this.scored += scored;
     this.durations.observe({ transport, method }, (performance.now() - startedAt) / 1000);
   }
 

@@ -1,5 +1,7 @@
 import type { ModelSpec } from '../features/spec.js';
 import type { Records, Rejected } from '../formats/parser.js';
+import type { Status } from '../rpc/generated/shard.js';
+import type { StrongFeature } from '../storage/strongest.js';
 
 /* The seam between transports and models. Nothing above it knows what kind of model answers. */
 
@@ -50,6 +52,9 @@ export interface ModelSource {
   /** Throws a Refusal while there is nothing to answer with. */
   current(): Predictor;
   state(): ModelState;
+  /** These two are for the status page. */
+  statuses?(): (Status | undefined)[];
+  strongest?(most: number): Promise<StrongFeature[]>;
   close(): Promise<void>;
 }
 

@@ -6,9 +6,12 @@ import type { Log } from '../log.js';
 import { exposureOf } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
 import { readSecurity } from '../sources/secrets.js';
+import { addStatusPage } from '../telemetry/status-page.js';
+import type { PipelineView } from '../telemetry/view.js';
 import { listenHttp } from './http-listener.js';
 import { addPredictionRoutes } from './http-routes.js';
 import { describeModel, ServingMetrics } from './metrics.js';
+import { pageViewOf } from './page-view.js';
 import type { ModelSource } from './predictor.js';
 import { PredictionService } from './service.js';
 import type { Serving } from './transport.js';
@@ -18,9 +21,10 @@ const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.in
 
 /** What a process that also learns adds to the routes for operators. */
 export interface TrainerRoutes {
+  view: PipelineView;
   isReady(): boolean;
   metrics(): Promise<string>;
-  /** Adds `/` and `/v1/status`. */
+  /** Adds `/v1/status`. */
   addStatus(app: FastifyInstance): unknown;
 }
 
@@ -78,6 +82,7 @@ export class Server {
     }
     log.info(`Predictions at ${urls.http}/v1/predict`);
     log.info(`Metrics at ${urls.admin}/metrics`);
+    log.info(`Status page at ${urls.admin}/`);
   }
 
   /** Lets the requests under way finish. */
@@ -150,8 +155,8 @@ export class Server {
       const parts = await Promise.all([trainer?.metrics() ?? '', metrics.render()]);
       return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(parts.join(''));
     });
+    addStatusPage(app, pageViewOf(this.serving, { name: this.config.name, trainer: trainer?.view, isReady }));
     if (trainer) return trainer.addStatus(app);
-    app.get('/', (_, reply) => reply.redirect('/v1/status'));
     return app.get('/v1/status', () => ({ pipeline: this.config.name, ...describeModel(service) }));
   }
 }

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { failure, messageOf } from '../errors.js';
 import type { Log } from '../log.js';
 import { readModel } from '../storage/model-file.js';
+import { type StrongFeature, strongestOf } from '../storage/strongest.js';
 import { sleep } from '../waiting.js';
 import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { Predictors } from './predictors.js';
@@ -38,6 +39,11 @@ export class WatchedFile implements ModelSource {
 
   state(): ModelState {
     return { ...this.known, loads: this.loads, failedLoads: this.failedLoads };
+  }
+
+  /** Names are not kept in memory, so the file is read again. */
+  async strongest(most: number): Promise<StrongFeature[]> {
+    return strongestOf(await readModel(this.path), most);
   }
 
   async load(): Promise<void> {

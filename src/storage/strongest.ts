@@ -1,4 +1,4 @@
-import { BIAS_KEY, formatKey } from '../features/hash.js';
+import { BIAS_KEY, formatKey, type Key } from '../features/hash.js';
 import { NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import { floatsOf } from '../rpc/link.js';
@@ -38,8 +38,7 @@ export async function namesOf(model: Model): Promise<(high: number, low: number)
 
 /** The features with the largest effects, the largest first. The bias is no feature. */
 export async function strongestOf(model: Model, most: number): Promise<StrongFeature[]> {
-  const nameOf = await namesOf(model);
-  let found: StrongFeature[] = [];
+  let found: (StrongFeature & Key)[] = [];
   let least = Number.MIN_VALUE;
   for await (const block of model.blocks) {
     const numbers = floatsOf(block);
@@ -50,7 +49,8 @@ export async function strongestOf(model: Model, most: number): Promise<StrongFea
       const sizes = inUserUnits(model.spec, numbers[at + Entry.weight], numbers[at + Entry.scale]);
       found.push({
         key: formatKey(high, low),
-        name: nameOf(high, low),
+        high,
+        low,
         ...sizes,
         count: block[at + Entry.count] >>> 0,
       });
@@ -58,5 +58,8 @@ export async function strongestOf(model: Model, most: number): Promise<StrongFea
     found = found.sort(byStrength).slice(0, most);
     least = Math.abs(found[most - 1]?.effect ?? least);
   }
-  return found;
+  const lows = new Set(found.map(({ low }) => low));
+  const all = new NameList((await model.names?.()) ?? new Uint8Array(0));
+  const nameOf = new NameList(all.filter((at) => lows.has(all.keys[2 * at + 1]))).lookup();
+  return found.map(({ high, low, ...feature }) => ({ name: nameOf(high, low), ...feature }));
 }

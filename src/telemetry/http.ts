@@ -22,6 +22,5 @@ function statusOf(view: PipelineView): object {
 }
 
 export function addStatusRoutes(app: FastifyInstance, view: PipelineView): void {
-  app.get('/', (_, reply) => reply.redirect('/v1/status'));
   app.get('/v1/status', () => statusOf(view));
 }

@@ -1,3 +1,4 @@
+import type { Curves } from '../evaluation/curves.js';
 import { type Quality, RollingWindow } from '../evaluation/window.js';
 import { REASONS, type Reason } from '../features/rejection.js';
 import type { Loss } from '../features/spec.js';
@@ -24,6 +25,10 @@ export class Totals {
     return Object.values(this.rejected).reduce((sum, count) => sum + count);
   }
 
+  get loss(): Loss | undefined {
+    return this.window?.loss;
+  }
+
   startWindow(loss: Loss, size: number): void {
     this.window ??= new RollingWindow(loss, size);
   }
@@ -45,6 +50,10 @@ export class Totals {
 
   quality(): Quality | undefined {
     return this.window?.quality();
+  }
+
+  curves(): Curves | undefined {
+    return this.window?.curves();
   }
 
   /** Over the last few seconds. */

@@ -3,6 +3,7 @@ import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Source } from '../sources/source.js';
 import type { DataWatch } from './data-watch.js';
+import type { RejectedRecord } from './report.js';
 import type { Totals } from './totals.js';
 
 /** The last scoring of the held-out files, and its time in epoch seconds. */
@@ -21,6 +22,7 @@ export interface PipelineView {
   readonly isReady: boolean;
   readonly credit: { rows: number; bytes: number };
   readonly data?: DataWatch;
+  readonly rejections?: { readonly latest: RejectedRecord[] };
   readonly heldOut?: HeldOutView;
   /** The latest word from each shard. */
   shardStatuses(): Status[];

@@ -32,6 +32,17 @@ await build({
   logLevel: 'warning',
 });
 
+await build({
+  entryPoints: ['main.ts', 'style.css', 'index.html', 'icon.svg'].map((name) => `src/telemetry/page/${name}`),
+  outdir: 'dist/page',
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2022',
+  logLevel: 'warning',
+});
+
 const { error } = await asc.main(
   [
     'src/kernel/assembly/index.ts',
@@ -53,7 +64,10 @@ const licenceOf = (name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[sc]e/i.test(entry));
   return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
 };
-writeFileSync('dist/BUNDLED-LICENSES.txt', [...BUNDLED, 'tslib'].map(licenceOf).join('\n\n'));
+writeFileSync(
+  'dist/BUNDLED-LICENSES.txt',
+  [...BUNDLED, 'tslib', 'chart.js', '@kurkle/color'].map(licenceOf).join('\n\n'),
+);
 
 // The library's face is fully annotated and imports none of our other types, so it is declared without a type check.
 mkdirSync('dist/types/library', { recursive: true });

@@ -1,0 +1,31 @@
+import { formatKey } from '../features/hash.js';
+import { NameList } from '../features/names.js';
+import type { ModelSpec } from '../features/spec.js';
+import { WIRE_WIDTH } from '../models/linear.js';
+import type { Pulled } from '../rpc/generated/shard.js';
+import { bytesOf, floatsOf } from '../rpc/link.js';
+import { byStrength, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
+import { type ShardClient, settleAll } from './client.js';
+
+/** The strongest of the features that running shards have names for. */
+export async function strongestInShards(
+  shards: ShardClient[],
+  model: string,
+  spec: ModelSpec,
+  most: number,
+): Promise<StrongFeature[]> {
+  async function ask(shard: ShardClient): Promise<StrongFeature[]> {
+    // One more, since the bias may be among them.
+    const { scanned } = await shard.call({ scan: { segment: 0, names: most + 1 } });
+    const list = new NameList(scanned?.names ?? new Uint8Array(0));
+    const { pulled } = await shard.call({ pull: { model, keys: bytesOf(list.keys), learning: false } });
+    const values = floatsOf((pulled as Pulled).values);
+    return Array.from({ length: list.count }, (_, at) => at).flatMap((at) => {
+      const [high, low] = list.keys.subarray(2 * at);
+      const [weight, , scale] = values.subarray(WIRE_WIDTH * at);
+      if (weight === 0 || isBias(high, low)) return [];
+      return { key: formatKey(high, low), name: list.nameAt(at), ...inUserUnits(spec, weight, scale) };
+    });
+  }
+  return (await settleAll(shards.map(ask))).flat().sort(byStrength).slice(0, most);
+}

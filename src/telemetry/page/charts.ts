@@ -1,0 +1,95 @@
+import type { Moment, Report } from '../report.js';
+import { showCard } from './dom.js';
+import { compact, count, duration, percent, plain } from './format.js';
+import { type Axis, plot, type Series } from './plot.js';
+
+const SHORTEST_SPAN_MS = 10_000;
+
+/** For each loss, the two figures that say most about a model. */
+export const HEADLINES = {
+  logistic: [
+    { figure: 'auc', name: 'AUC', hint: 'Higher is better; 0.5 is chance' },
+    { figure: 'logloss', name: 'log loss', hint: 'Lower is better' },
+  ],
+  squared: [
+    { figure: 'rmse', name: 'RMSE', hint: 'Lower is better' },
+    { figure: 'calibration', name: 'calibration', hint: 'Mean prediction over mean label; 1 is best' },
+  ],
+} as const;
+
+const diagonal = (end: number): Series => ({
+  label: '',
+  look: 'guide',
+  points: [0, end].map((at) => ({ x: at, y: at })),
+});
+
+function drawCurves({ trainer }: Report): void {
+  const { roc = [], calibration = [] } = trainer?.curves ?? {};
+  showCard('roc', roc.length > 0 && 'This trainer’s latest examples');
+  showCard('calibration', calibration.length > 0 && 'By tenths of them; the diagonal is perfect');
+  if (roc.length > 0) {
+    const axis = (title: string): Axis => ({ title, format: percent, min: 0, max: 1 });
+    const curve: Series = { label: 'True positives', look: 'area', points: roc.map(([x, y]) => ({ x, y })) };
+    plot('roc', [curve, diagonal(1)], axis('False positives'), axis('True positives'));
+  }
+  if (calibration.length > 0) {
+    const largest = Math.max(1e-6, ...calibration.flat());
+    const unit = 10 ** Math.floor(Math.log10(largest));
+    const max = Math.min(1, unit * ([1, 2, 4, 5, 8, 10].find((times) => times * unit >= largest) ?? 10));
+    const axis = (title: string): Axis => ({ title, format: percent, min: 0, max });
+    const curve: Series = { label: 'Observed', look: 'dots', points: calibration.map(([x, y]) => ({ x, y })) };
+    plot('calibration', [curve, diagonal(max)], axis('Predicted'), axis('Observed'));
+  }
+}
+
+export function drawCharts(report: Report, history: Moment[]): void {
+  const { now, loss, rolling, trainer } = report;
+  const moments = [...history, now];
+  const span = { min: Math.min(moments[0].time, now.time - SHORTEST_SPAN_MS), max: now.time };
+  /** One series, or none if the figure has never been known. */
+  const over = (label: string, read: (moment: Moment) => number | undefined, more?: Partial<Series>): Series[] =>
+    moments.some((moment) => read(moment) !== undefined)
+      ? [{ label, points: moments.map((moment) => ({ x: moment.time, y: read(moment) ?? Number.NaN })), ...more }]
+      : [];
+  const draw = (id: string, series: Series[], y: Axis, note: string, title?: string): void => {
+    showCard(id, series.length > 0 && note, title);
+    if (series.length > 0) plot(id, series, span, y);
+  };
+
+  for (const [at, { figure, name, hint }] of HEADLINES[loss ?? 'logistic'].entries()) {
+    const series = [
+      ...over('Stream', (moment) => moment[figure], { look: 'area' }),
+      ...over('Held out', (moment) => moment.heldOut?.[figure]),
+    ];
+    const note = `${hint}. The last ${count(rolling?.examples)} examples, each scored before it was learned`;
+    draw(at === 0 ? 'first' : 'second', series, { format: plain }, note, `Rolling ${name}`);
+  }
+  drawCurves(report);
+
+  const showsPredictions = !trainer || moments.some(({ predictionsPerSecond = 0 }) => predictionsPerSecond >= 1);
+  const rates = [
+    ...over('Learned', (moment) => moment.examplesPerSecond, { look: 'area' }),
+    ...over(
+      'Predicted',
+      (moment) => (showsPredictions ? moment.predictionsPerSecond : undefined),
+      trainer ? { format: compact } : { look: 'area' },
+    ),
+  ];
+  draw(
+    'throughput',
+    rates,
+    { format: compact, min: 0, reach: 5 },
+    `${trainer ? 'Examples' : 'Predictions'} a second, in this process`,
+  );
+
+  const records = over('Records', (moment) => moment.lagRecords, { look: 'area' });
+  const hasRecords = records.length > 0;
+  const ages = over('Event age', (moment) => moment.lagSeconds, hasRecords ? { format: duration } : { look: 'area' });
+  const y = hasRecords ? { format: compact, min: 0, reach: 5 } : { format: duration, min: 0 };
+  draw(
+    'lag',
+    [...records, ...ages],
+    y,
+    hasRecords ? 'Records in Kafka not yet learned' : 'The age of events when they were learned',
+  );
+}

@@ -1,0 +1,77 @@
+import type { Curves } from '../evaluation/curves.js';
+import type { Figures } from '../evaluation/tally.js';
+import type { Role } from '../features/columns.js';
+import type { Layout, Loss } from '../features/spec.js';
+import type { StrongFeature } from '../storage/strongest.js';
+
+/* What the status page is sent. It is between the page and its own server, so it may change with any release. */
+
+/** One point of the charts over time. */
+export interface Moment {
+  /** Epoch milliseconds, as are all times here. */
+  time: number;
+  auc?: number;
+  logloss?: number;
+  rmse?: number;
+  calibration?: number;
+  heldOut?: Pick<Figures, 'auc' | 'logloss' | 'rmse' | 'calibration'>;
+  examplesPerSecond?: number;
+  predictionsPerSecond?: number;
+  lagRecords?: number;
+  lagSeconds?: number;
+}
+
+export interface RejectedRecord {
+  time: number;
+  place: string;
+  reason: string;
+  message: string;
+  excerpt: string;
+}
+
+export interface ShardReport {
+  index: number;
+  isMissing: boolean;
+  keys?: number;
+  bytes?: number;
+  examples?: number;
+  checkpointTime?: number;
+}
+
+export interface ModelReport {
+  type: string;
+  loss: Loss;
+  format: Layout['format'];
+  examples: number;
+  version: string;
+  columns: { name: string; role: Role; center: number }[];
+}
+
+export interface TrainerReport {
+  examples: number;
+  rejected: Record<string, number>;
+  latestRejected: RejectedRecord[];
+  curves?: Curves;
+  missing: { column: string; share: number }[];
+  sliceColumn?: string;
+  slices: (Figures & { value: string })[];
+}
+
+export interface Report {
+  pipeline: string;
+  startedAt: number;
+  isReady: boolean;
+  /** Absent until there is one to answer from. */
+  model?: ModelReport;
+  loss?: Loss;
+  file?: { writtenAt?: number; problem?: string };
+  predictions: number;
+  rolling?: Figures;
+  /** Absent in a process that only serves. */
+  trainer?: TrainerReport;
+  shards: ShardReport[];
+  strongest: StrongFeature[];
+  now: Moment;
+  /** The moments after the time that the page asked for. */
+  history: Moment[];
+}
