@@ -1,28 +1,22 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { metricValue, scratch, startShard, succeed, until } from '../support/cli.js';
 import { freePort } from '../support/kafka/broker.mjs';
 import { clicks, connect, isCaughtUp, pipeTo, service } from '../support/kafka/topics.js';
 import { dataFile, needs } from '../support/needs.js';
+import { startPrometheus } from '../support/prometheus.js';
 
 /** Starts Prometheus on a target, and returns a function that evaluates a query. */
-async function startPrometheus(folder, target) {
+async function scrape(folder, target) {
   const address = `127.0.0.1:${await freePort()}`;
   const settings = folder('prometheus.yml', {
     global: { scrape_interval: '1s' },
     scrape_configs: [{ job_name: 'freshet', static_configs: [{ targets: [new URL(target).host] }] }],
   });
   const args = [`--config.file=${settings}`, `--storage.tsdb.path=${folder('tsdb')}`];
-  const child = spawn('prometheus', [...args, `--web.listen-address=${address}`], { stdio: 'ignore' });
-  const closed = once(child, 'close');
-  onTestFinished(() => child.kill('SIGKILL') && closed);
-  return async (query) => {
-    const answer = await (await fetch(`http://${address}/api/v1/query?${new URLSearchParams({ query })}`)).json();
-    return Number(answer.data.result[0]?.value[1]);
-  };
+  const query = startPrometheus([...args, `--web.listen-address=${address}`]);
+  return async (text) => (await query(text))[0]?.value;
 }
 
 const METRICS = [
@@ -46,7 +40,7 @@ async function learnThroughEveryPart(lines, rows, input) {
   const addresses = shards.map(({ address }) => address);
   const settings = kafka.pipeline(topic, { name: 'clicks', input, training: { workers: 2 }, shards: addresses });
   const trainer = service(folder('pipeline.yaml', settings));
-  const query = await startPrometheus(folder, await trainer.url());
+  const query = await scrape(folder, await trainer.url());
   const status = await trainer.reaches(isCaughtUp);
   expect(status.shards.map(({ examples }) => examples)).toEqual([rows, rows]);
   await expect.poll(() => kafka.committed(settings.source.kafka.group, topic), { timeout: 30_000 }).toEqual(ends);

@@ -34,9 +34,10 @@ export async function until(what, probe, timeout = 60_000) {
   throw new Error(`Timed out waiting for ${typeof what === 'function' ? what() : what}`, { cause: last });
 }
 
-/** Starts the built CLI. It is killed when the test ends, if it still runs. */
-export function start(args, { input, env = {}, cwd } = {}) {
-  const child = spawn(process.execPath, [join(ROOT, 'dist/freshet.js'), ...args.map(String)], {
+/** Starts the built CLI, or another `program`. It is killed when the test ends, if it still runs. */
+export function start(args, { input, env = {}, cwd, program } = {}) {
+  const [command, ...first] = program ? [program] : [process.execPath, join(ROOT, 'dist/freshet.js')];
+  const child = spawn(command, [...first, ...args.map(String)], {
     cwd,
     // Node reads extra authorities before anything else, which can take longer than the rest of a short command.
     env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...env },

@@ -1,0 +1,143 @@
+# docs/runbook.md has an entry for each alert. Every trainer reports the cluster's and the shards' figures, hence "max".
+groups:
+  - name: freshet-quality
+    rules:
+      - record: model:freshet_rolling_auc:max
+        expr: max by (pipeline, model) (freshet_rolling_auc{scope="cluster"})
+      - alert: FreshetAucDropped
+        expr: quantile_over_time(0.5, model:freshet_rolling_auc:max[1d]) - model:freshet_rolling_auc:max > 0.02
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }}: the AUC is {{ $value | printf "%.3f" }} below its median of the last day'
+          runbook: docs/runbook.md#freshetaucdropped
+      - alert: FreshetMiscalibrated
+        expr: |
+          max by (pipeline, model) (freshet_rolling_calibration_ratio{scope="cluster"}) > 1.1
+          or max by (pipeline, model) (freshet_rolling_calibration_ratio{scope="cluster"}) < 0.9
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }}: the predicted rate is {{ $value | printf "%.2f" }} times the observed one'
+          runbook: docs/runbook.md#freshetmiscalibrated
+      - alert: FreshetRejectingRecords
+        expr: |
+          sum by (pipeline) (rate(freshet_rejected_records_total[5m]))
+          / (sum by (pipeline) (rate(freshet_rejected_records_total[5m])) + sum by (pipeline) (rate(freshet_examples_total[5m])))
+          > 0.01
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value | humanizePercentage }} of the records are rejected"
+          runbook: docs/runbook.md#freshetrejectingrecords
+      - record: column:freshet_column_missing_ratio:max
+        expr: max by (pipeline, column) (freshet_column_missing_ratio)
+      - alert: FreshetColumnMissing
+        expr: column:freshet_column_missing_ratio:max - quantile_over_time(0.5, column:freshet_column_missing_ratio:max[1d]) > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $labels.column }} is missing from {{ $value | humanizePercentage }} more of the rows than usual"
+          runbook: docs/runbook.md#freshetcolumnmissing
+
+  - name: freshet-flow
+    rules:
+      # In a rebalance, two trainers may report one partition.
+      - record: pipeline:freshet_consumer_lag_records:sum
+        expr: sum by (pipeline) (max by (pipeline, topic, partition) (freshet_consumer_lag_records))
+      - record: pipeline:freshet_progress:rate5m
+        expr: sum by (pipeline) (rate(freshet_examples_total[5m]) + rate(freshet_replayed_examples_total[5m]))
+      - alert: FreshetLagGrowing
+        expr: |
+          pipeline:freshet_consumer_lag_records:sum > 10000
+          and deriv(pipeline:freshet_consumer_lag_records:sum[10m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }}: the lag is {{ $value | printf "%.0f" }} records, and growing'
+          runbook: docs/runbook.md#freshetlaggrowing
+      - alert: FreshetNoProgress
+        expr: pipeline:freshet_consumer_lag_records:sum > 0 and pipeline:freshet_progress:rate5m == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.pipeline }}: nothing is learned, while {{ $value | printf "%.0f" }} records wait'
+          runbook: docs/runbook.md#freshetnoprogress
+      - alert: FreshetNoInput
+        expr: pipeline:freshet_progress:rate5m == 0 unless pipeline:freshet_consumer_lag_records:sum > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: no example is arriving"
+          runbook: docs/runbook.md#freshetnoinput
+
+  - name: freshet-state
+    rules:
+      # A shard that learns nothing has nothing to save.
+      - alert: FreshetCheckpointStale
+        expr: |
+          time() - max by (pipeline, shard) (freshet_checkpoint_timestamp_seconds) > 600
+          and max by (pipeline, shard) (changes(freshet_shard_examples[5m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: the newest checkpoint of shard {{ $labels.shard }} is {{ $value | humanizeDuration }} old"
+          runbook: docs/runbook.md#freshetcheckpointstale
+      - alert: FreshetCheckpointFailing
+        expr: max by (pipeline, shard) (increase(freshet_checkpoint_failures_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: shard {{ $labels.shard }} could not write a checkpoint"
+          runbook: docs/runbook.md#freshetcheckpointfailing
+
+  - name: freshet-processes
+    rules:
+      # Shards that have learned nothing yet count as missing too.
+      - alert: FreshetShardDown
+        expr: max by (pipeline) (freshet_serving_missing_shards) > 0 unless max by (pipeline) (freshet_shard_examples) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value }} of the shards cannot be reached"
+          runbook: docs/runbook.md#freshetsharddown
+      - alert: FreshetTrainerNotReady
+        expr: freshet_ready == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $labels.instance }} is waiting for a shard or the broker"
+          runbook: docs/runbook.md#freshettrainernotready
+      - alert: FreshetProcessDown
+        expr: up{job="freshet"} == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer Prometheus"
+          runbook: docs/runbook.md#freshetprocessdown
+      # Discovery forgets a container that has gone, so "up" cannot show this.
+      - alert: FreshetNoTrainer
+        expr: max by (pipeline) (last_over_time(freshet_ready[1d])) unless max by (pipeline) (freshet_ready)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: no trainer is running"
+          runbook: docs/runbook.md#freshetnotrainer
+
+  - name: freshet-serving
+    rules:
+      - alert: FreshetPredictionsFailing
+        expr: |
+          sum by (pipeline) (rate(freshet_serving_requests_total{outcome=~"overloaded|unavailable|deadline|degraded|error"}[5m]))
+          / sum by (pipeline) (rate(freshet_serving_requests_total[5m])) > 0.01
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $value | humanizePercentage }} of the requests fail or are degraded"
+          runbook: docs/runbook.md#freshetpredictionsfailing
+      - alert: FreshetServedModelStale
+        expr: freshet_serving_model_age_seconds > 3600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: the model file of {{ $labels.instance }} is {{ $value | humanizeDuration }} old"
+          runbook: docs/runbook.md#freshetservedmodelstale

@@ -1,0 +1,160 @@
+// The dashboard's source. `npm run generate` writes it to dashboards/freshet.json.
+import { writeFileSync } from 'node:fs';
+import * as common from '@grafana/grafana-foundation-sdk/common';
+import * as grafana from '@grafana/grafana-foundation-sdk/dashboard';
+import { DataqueryBuilder } from '@grafana/grafana-foundation-sdk/prometheus';
+import { PanelBuilder as StatBuilder } from '@grafana/grafana-foundation-sdk/stat';
+import { PanelBuilder as ChartBuilder } from '@grafana/grafana-foundation-sdk/timeseries';
+
+const DATASOURCE = { type: 'prometheus', uid: '$datasource' };
+
+const series = (name, ...labels) => `${name}{${['pipeline="$pipeline"', ...labels].join(',')}}`;
+const own = (name, ...labels) => series(`freshet_${name}`, ...labels);
+const rate = (selector) => `rate(${selector}[$__rate_interval])`;
+const total = (name) => `sum(${rate(own(name))})`;
+const p99 = (name, by = '') =>
+  `histogram_quantile(0.99, sum by (le${by && `, ${by}`}) (${rate(own(`${name}_bucket`))}))`;
+/* Every trainer reports the cluster's and the shards' figures, so these take the largest, and never a sum. */
+const cluster = (figure) => `max(${own(`rolling_${figure}`, 'scope="cluster"')})`;
+const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${expression})` });
+
+const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
+/** Each trainer has its own share of a value's examples, so their figures are weighted by it. */
+function byValue(figure) {
+  const [figures, examples] = [own(`slice_${figure}`), own('slice_examples')];
+  const sum = (expression) => `sum by (column, value) (${expression})`;
+  return { '{{column}} = {{value}}': `${sum(`${figures} * ${examples}`)} / ${sum(`${examples} and ${figures}`)}` };
+}
+const LAG = `max by (topic, partition) (${own('consumer_lag_records')})`;
+const CHECKPOINT_AGE = `time() - ${own('checkpoint_timestamp_seconds')}`;
+
+/** Title, unit and query. */
+const HEADLINES = [
+  ['Rolling AUC', 'none', cluster('auc')],
+  ['Predicted over observed', 'none', cluster('calibration_ratio')],
+  ['Examples a second', 'short', total('examples_total')],
+  ['Lag in records', 'short', `sum(${LAG})`],
+  ['Trainers ready', 'none', `sum(${own('ready')})`],
+  ['Oldest checkpoint', 's', `max(${CHECKPOINT_AGE})`],
+];
+
+/** For each row, its charts: title, unit, the query of each legend, and a description. */
+const ROWS = {
+  Quality: [
+    [
+      'AUC',
+      'none',
+      withHeldOut('auc'),
+      'Each example is scored before it is learned. "held out" needs evaluation.heldOut.',
+    ],
+    ['Log loss', 'none', withHeldOut('logloss')],
+    ['Calibration', 'none', withHeldOut('calibration_ratio'), 'Predicted over observed rate; 1 is right.'],
+    ['RMSE', 'none', withHeldOut('rmse'), 'The main figure for squared loss.'],
+    ['Log loss by value', 'none', byValue('logloss'), 'Needs evaluation.by.'],
+    ['Calibration by value', 'none', byValue('calibration_ratio'), 'Needs evaluation.by.'],
+  ],
+  Input: [
+    ['Examples a second', 'short', { learned: total('examples_total'), replayed: total('replayed_examples_total') }],
+    ['Lag in records', 'short', { '{{topic}}/{{partition}}': LAG }, 'Offsets that not every shard has applied.'],
+    ['Age of events when learned', 's', { oldest: `max(${own('event_time_lag_seconds')})` }],
+    [
+      'Rejected records a second',
+      'short',
+      { '{{reason}}': `sum by (reason) (${rate(own('rejected_records_total'))})` },
+    ],
+    [
+      'Columns most often missing',
+      'percentunit',
+      { '{{column}}': `topk(10, max by (column) (${own('column_missing_ratio')}))` },
+    ],
+    [
+      'Interruptions',
+      'short',
+      { all: `sum(increase(${own('interruptions_total')}[5m]))` },
+      'Rebalances and outages in five minutes.',
+    ],
+  ],
+  Shards: [
+    ['Keys', 'short', byShard(own('shard_keys'))],
+    ['Table size', 'bytes', byShard(own('shard_bytes'))],
+    [
+      'Keys dropped a second',
+      'short',
+      byShard(`${rate(own('shard_keys_evicted_total'))} + ${rate(own('shard_keys_expired_total'))}`),
+    ],
+    ['Checkpoint age', 's', byShard(CHECKPOINT_AGE), 'It also grows while there is nothing to learn.'],
+    ['Pull and push, p99', 's', { pull: p99('pull_duration_seconds'), push: p99('push_duration_seconds') }],
+    ['Shards that predictions lack', 'none', { missing: `max(${own('serving_missing_shards')})` }],
+  ],
+  Predictions: [
+    ['Requests a second', 'reqps', { '{{outcome}}': `sum by (outcome) (${rate(own('serving_requests_total'))})` }],
+    ['Latency, p99', 's', { '{{transport}}': p99('serving_duration_seconds', 'transport') }],
+    [
+      'Age of the served file',
+      's',
+      { '{{instance}}': own('serving_model_age_seconds') },
+      'Only where a model file is served.',
+    ],
+  ],
+  Processes: [
+    [
+      'Busy share of workers',
+      'percentunit',
+      { '{{instance}}': `avg by (instance) (${rate(own('worker_busy_seconds_total'))})` },
+    ],
+    ['Cores', 'none', { '{{instance}}': rate(series('process_cpu_seconds_total')) }],
+    ['Resident memory', 'bytes', { '{{instance}}': series('process_resident_memory_bytes') }],
+  ],
+};
+
+const query = (expression, at) => new DataqueryBuilder().refId('ABCDEF'[at]).datasource(DATASOURCE).expr(expression);
+
+const headline = ([title, unit, expression]) =>
+  new StatBuilder()
+    .title(title)
+    .unit(unit)
+    .datasource(DATASOURCE)
+    .span(4)
+    .height(4)
+    .colorMode(common.BigValueColorMode.None)
+    .reduceOptions(new common.ReduceDataOptionsBuilder().calcs(['lastNotNull']))
+    .withTarget(query(expression, 0).instant());
+
+const chart = ([title, unit, queries, description = '']) =>
+  new ChartBuilder()
+    .title(title)
+    .description(description)
+    .unit(unit)
+    .datasource(DATASOURCE)
+    .span(8)
+    .height(8)
+    .legend(new common.VizLegendOptionsBuilder().showLegend(true).placement(common.LegendPlacement.Bottom))
+    .tooltip(new common.VizTooltipOptionsBuilder().mode(common.TooltipDisplayMode.Multi))
+    .targets(Object.entries(queries).map(([legend, text], at) => query(text, at).range().legendFormat(legend)));
+
+export function buildDashboard() {
+  const dashboard = new grafana.DashboardBuilder('Freshet')
+    .uid('freshet')
+    .tags(['freshet'])
+    .refresh('10s')
+    .time({ from: 'now-30m', to: 'now' })
+    .tooltip(grafana.DashboardCursorSync.Crosshair)
+    .withVariable(new grafana.DatasourceVariableBuilder('datasource').label('Data source').type('prometheus'))
+    .withVariable(
+      new grafana.QueryVariableBuilder('pipeline')
+        .label('Pipeline')
+        .datasource(DATASOURCE)
+        .query('label_values(freshet_serving_ready, pipeline)')
+        .refresh(grafana.VariableRefresh.OnTimeRangeChanged),
+    );
+  let id = 0;
+  for (const one of HEADLINES) dashboard.withPanel(headline(one).id(++id));
+  for (const [title, charts] of Object.entries(ROWS)) {
+    dashboard.withRow(new grafana.RowBuilder(title).id(++id));
+    for (const one of charts) dashboard.withPanel(chart(one).id(++id));
+  }
+  return JSON.stringify(dashboard.build(), null, 2);
+}
+
+if (process.argv[1] === import.meta.filename)
+  writeFileSync(new URL('dashboards/freshet.json', import.meta.url), `${buildDashboard()}\n`);

@@ -1,0 +1,275 @@
+# For "promtool test rules". Series have a sample a minute; the pipeline "a" is in trouble, and any other is not.
+rule_files: [../../deploy/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a lasting fall of the cluster’s AUC, and not a dip, a small fall or one trainer’s
+    interval: 1m
+    input_series:
+      - { series: 'freshet_rolling_auc{pipeline="a",model="a",scope="cluster",instance="1"}', values: 0.78x60 0.74x30 }
+      - { series: 'freshet_rolling_auc{pipeline="a",model="a",scope="cluster",instance="2"}', values: 0.78x60 0.74x30 }
+      - { series: 'freshet_rolling_auc{pipeline="b",model="b",scope="cluster"}', values: 0.78x60 0.70x5 0.77x25 }
+      - { series: 'freshet_rolling_auc{pipeline="b",model="b",scope="process"}', values: 0.85x60 0.60x30 }
+    alert_rule_test:
+      - { alertname: FreshetAucDropped, eval_time: 70m }
+      - alertname: FreshetAucDropped
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { pipeline: a, model: a, severity: warning }
+            exp_annotations:
+              summary: "a: the AUC is 0.040 below its median of the last day"
+              runbook: docs/runbook.md#freshetaucdropped
+
+  - name: predictions too high, and then too low
+    interval: 1m
+    input_series:
+      - {
+          series: 'freshet_rolling_calibration_ratio{pipeline="a",model="a",scope="cluster"}',
+          values: 1.25x20 1x5 0.8x20,
+        }
+      - { series: 'freshet_rolling_calibration_ratio{pipeline="b",model="b",scope="cluster"}', values: 1.08x25 0.92x25 }
+    alert_rule_test:
+      - { alertname: FreshetMiscalibrated, eval_time: 10m }
+      - { alertname: FreshetMiscalibrated, eval_time: 25m }
+      - alertname: FreshetMiscalibrated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: a, model: a, severity: warning }
+            exp_annotations:
+              summary: "a: the predicted rate is 1.25 times the observed one"
+              runbook: docs/runbook.md#freshetmiscalibrated
+      - alertname: FreshetMiscalibrated
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { pipeline: a, model: a, severity: warning }
+            exp_annotations:
+              summary: "a: the predicted rate is 0.80 times the observed one"
+              runbook: docs/runbook.md#freshetmiscalibrated
+
+  - name: rejections over all reasons, and not a trickle or an idle topic
+    interval: 1m
+    input_series:
+      - { series: 'freshet_rejected_records_total{pipeline="a",reason="label"}', values: 0+30x20 }
+      - { series: 'freshet_rejected_records_total{pipeline="a",reason="malformed"}', values: 0+20x20 }
+      - { series: 'freshet_examples_total{pipeline="a"}', values: 0+950x20 }
+      - { series: 'freshet_rejected_records_total{pipeline="b",reason="label"}', values: 0+5x20 }
+      - { series: 'freshet_examples_total{pipeline="b"}', values: 0+995x20 }
+      - { series: 'freshet_rejected_records_total{pipeline="c",reason="label"}', values: 7x20 }
+      - { series: 'freshet_examples_total{pipeline="c"}', values: 9x20 }
+    alert_rule_test:
+      - { alertname: FreshetRejectingRecords, eval_time: 5m }
+      - alertname: FreshetRejectingRecords
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: 5% of the records are rejected"
+              runbook: docs/runbook.md#freshetrejectingrecords
+
+  - name: a column that goes missing, and not one that always was sparse
+    interval: 1m
+    input_series:
+      - { series: 'freshet_column_missing_ratio{pipeline="a",column="site"}', values: 0.1x60 1x30 }
+      - { series: 'freshet_column_missing_ratio{pipeline="a",column="coupon"}', values: 0.95x90 }
+    alert_rule_test:
+      - { alertname: FreshetColumnMissing, eval_time: 70m }
+      - alertname: FreshetColumnMissing
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { pipeline: a, column: site, severity: warning }
+            exp_annotations:
+              summary: "a: site is missing from 90% more of the rows than usual"
+              runbook: docs/runbook.md#freshetcolumnmissing
+
+  - name: a growing lag, counted once, and not a backlog that shrinks or a small one
+    interval: 1m
+    input_series:
+      - { series: 'freshet_consumer_lag_records{pipeline="a",partition="0",instance="1"}', values: 0+2000x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="a",partition="0",instance="2"}', values: 0+2000x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="a",partition="1",instance="2"}', values: 0+1000x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="b",partition="0"}', values: 900000-10000x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="c",partition="0"}', values: 0+10x30 }
+    alert_rule_test:
+      - { alertname: FreshetLagGrowing, eval_time: 15m }
+      - alertname: FreshetLagGrowing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: the lag is 90000 records, and growing"
+              runbook: docs/runbook.md#freshetlaggrowing
+
+  - name: records wait and nothing is learned, and not a replay or an idle topic
+    interval: 1m
+    input_series:
+      - { series: 'freshet_consumer_lag_records{pipeline="a",partition="0"}', values: 500x30 }
+      - { series: 'freshet_examples_total{pipeline="a"}', values: 0+100x10 1000x20 }
+      - { series: 'freshet_replayed_examples_total{pipeline="a"}', values: 0x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="b",partition="0"}', values: 500x30 }
+      - { series: 'freshet_examples_total{pipeline="b"}', values: 1000x30 }
+      - { series: 'freshet_replayed_examples_total{pipeline="b"}', values: 0+100x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="c",partition="0"}', values: 0x30 }
+      - { series: 'freshet_examples_total{pipeline="c"}', values: 1000x30 }
+      - { series: 'freshet_replayed_examples_total{pipeline="c"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: FreshetNoProgress, eval_time: 15m }
+      - alertname: FreshetNoProgress
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: nothing is learned, while 500 records wait"
+              runbook: docs/runbook.md#freshetnoprogress
+
+  - name: nothing arrives, and not a stall or a slow topic
+    interval: 1m
+    input_series:
+      - { series: 'freshet_consumer_lag_records{pipeline="a",partition="0"}', values: 0x40 }
+      - { series: 'freshet_examples_total{pipeline="a"}', values: 1000x40 }
+      - { series: 'freshet_replayed_examples_total{pipeline="a"}', values: 0x40 }
+      - { series: 'freshet_consumer_lag_records{pipeline="b",partition="0"}', values: 500x40 }
+      - { series: 'freshet_examples_total{pipeline="b"}', values: 1000x40 }
+      - { series: 'freshet_replayed_examples_total{pipeline="b"}', values: 0x40 }
+      - { series: 'freshet_consumer_lag_records{pipeline="c",partition="0"}', values: 0x40 }
+      - { series: 'freshet_examples_total{pipeline="c"}', values: 0+1x40 }
+      - { series: 'freshet_replayed_examples_total{pipeline="c"}', values: 0x40 }
+    alert_rule_test:
+      - { alertname: FreshetNoInput, eval_time: 20m }
+      - alertname: FreshetNoInput
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: no example is arriving"
+              runbook: docs/runbook.md#freshetnoinput
+
+  - name: a shard that learns and does not save, and not one that saves or is idle
+    interval: 1m
+    input_series:
+      - { series: 'freshet_checkpoint_timestamp_seconds{pipeline="a",shard="0"}', values: 0+60x30 }
+      - { series: 'freshet_shard_examples{pipeline="a",shard="0"}', values: 0+100x30 }
+      - { series: 'freshet_checkpoint_timestamp_seconds{pipeline="a",shard="1"}', values: 60x30 }
+      - { series: 'freshet_shard_examples{pipeline="a",shard="1"}', values: 0+100x30 }
+      - { series: 'freshet_checkpoint_timestamp_seconds{pipeline="b",shard="0"}', values: 60x30 }
+      - { series: 'freshet_shard_examples{pipeline="b",shard="0"}', values: 100x30 }
+    alert_rule_test:
+      - { alertname: FreshetCheckpointStale, eval_time: 14m }
+      - alertname: FreshetCheckpointStale
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { pipeline: a, shard: "1", severity: critical }
+            exp_annotations:
+              summary: "a: the newest checkpoint of shard 1 is 20m 0s old"
+              runbook: docs/runbook.md#freshetcheckpointstale
+
+  - name: a failed checkpoint, for ten minutes
+    interval: 1m
+    input_series:
+      - { series: 'freshet_checkpoint_failures_total{pipeline="a",shard="0"}', values: 0x5 1x20 }
+    alert_rule_test:
+      - { alertname: FreshetCheckpointFailing, eval_time: 5m }
+      - { alertname: FreshetCheckpointFailing, eval_time: 20m }
+      - alertname: FreshetCheckpointFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { pipeline: a, shard: "0", severity: warning }
+            exp_annotations:
+              summary: "a: shard 0 could not write a checkpoint"
+              runbook: docs/runbook.md#freshetcheckpointfailing
+
+  - name: a lost shard, and not a restart or shards that have learned nothing
+    interval: 1m
+    input_series:
+      - { series: 'freshet_serving_missing_shards{pipeline="a"}', values: 0x5 1x10 }
+      - { series: 'freshet_shard_examples{pipeline="a",shard="0"}', values: 100x16 }
+      - { series: 'freshet_serving_missing_shards{pipeline="b"}', values: 0x8 1 1 0x5 }
+      - { series: 'freshet_serving_missing_shards{pipeline="c"}', values: 2x16 }
+      - { series: 'freshet_shard_examples{pipeline="c",shard="0"}', values: 0x16 }
+    alert_rule_test:
+      - { alertname: FreshetShardDown, eval_time: 7m }
+      - alertname: FreshetShardDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: 1 of the shards cannot be reached"
+              runbook: docs/runbook.md#freshetsharddown
+
+  - name: a trainer that waits
+    interval: 1m
+    input_series:
+      - { series: 'freshet_ready{pipeline="a",instance="one"}', values: 1x5 0x10 }
+      - { series: 'freshet_ready{pipeline="a",instance="two"}', values: 1x16 }
+    alert_rule_test:
+      - { alertname: FreshetTrainerNotReady, eval_time: 8m }
+      - alertname: FreshetTrainerNotReady
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { pipeline: a, instance: one, severity: critical }
+            exp_annotations:
+              summary: "a: one is waiting for a shard or the broker"
+              runbook: docs/runbook.md#freshettrainernotready
+
+  - name: a process that does not answer, and not another job’s
+    interval: 1m
+    input_series:
+      - { series: 'up{job="freshet",instance="one"}', values: 1x5 0x10 }
+      - { series: 'up{job="node",instance="two"}', values: 0x16 }
+    alert_rule_test:
+      - { alertname: FreshetProcessDown, eval_time: 8m }
+      - alertname: FreshetProcessDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: freshet, instance: one, severity: warning }
+            exp_annotations:
+              summary: "one does not answer Prometheus"
+              runbook: docs/runbook.md#freshetprocessdown
+
+  - name: the last trainer has gone, and not one that was replaced
+    interval: 1m
+    input_series:
+      - { series: 'freshet_ready{pipeline="a",instance="one"}', values: 1x5 stale }
+      - { series: 'freshet_ready{pipeline="b",instance="old"}', values: 1x5 stale }
+      - { series: 'freshet_ready{pipeline="b",instance="new"}', values: _x7 1x15 }
+    alert_rule_test:
+      - { alertname: FreshetNoTrainer, eval_time: 8m }
+      - alertname: FreshetNoTrainer
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: no trainer is running"
+              runbook: docs/runbook.md#freshetnotrainer
+
+  - name: the server’s failures, and not its callers’ mistakes
+    interval: 1m
+    input_series:
+      - { series: 'freshet_serving_requests_total{pipeline="a",outcome="ok"}', values: 0+900x15 }
+      - { series: 'freshet_serving_requests_total{pipeline="a",outcome="overloaded"}', values: 0+60x15 }
+      - { series: 'freshet_serving_requests_total{pipeline="a",outcome="degraded"}', values: 0+40x15 }
+      - { series: 'freshet_serving_requests_total{pipeline="b",outcome="ok"}', values: 0+500x15 }
+      - { series: 'freshet_serving_requests_total{pipeline="b",outcome="invalid"}', values: 0+500x15 }
+      - { series: 'freshet_serving_requests_total{pipeline="b",outcome="error"}', values: 0x15 }
+    alert_rule_test:
+      - { alertname: FreshetPredictionsFailing, eval_time: 3m }
+      - alertname: FreshetPredictionsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: 10% of the requests fail or are degraded"
+              runbook: docs/runbook.md#freshetpredictionsfailing
+
+  - name: a file that is no longer published
+    interval: 1m
+    input_series:
+      - { series: 'freshet_serving_model_age_seconds{pipeline="a",instance="one"}', values: 0+60x70 }
+      - { series: 'freshet_serving_model_age_seconds{pipeline="b",instance="two"}', values: 30x70 }
+    alert_rule_test:
+      - { alertname: FreshetServedModelStale, eval_time: 60m }
+      - alertname: FreshetServedModelStale
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: { pipeline: a, instance: one, severity: warning }
+            exp_annotations:
+              summary: "a: the model file of one is 1h 10m 0s old"
+              runbook: docs/runbook.md#freshetservedmodelstale
