@@ -48,12 +48,12 @@ export class Encoder implements RecordSink {
     /** If given, it receives the readable name of each feature, at the feature's index. */
     private readonly names?: string[],
   ) {
-    this.rows = new Rows(spec.limits);
+    this.rows = new Rows();
     this.learning = purpose === 'learn';
     this.catalog = new Catalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared);
     this.missing = new MissingValues(spec.declared.missing);
-    this.scanner = names ? undefined : new Scanner(this.rows, this.missing);
+    this.scanner = names ? undefined : new Scanner(this.rows, this.missing, spec, this.learning);
     this.crosses = spec.declared.crosses.length > 0 ? new Crosses(spec.declared.crosses) : undefined;
   }
 
@@ -112,10 +112,10 @@ export class Encoder implements RecordSink {
   }
 
   label(bytes: Bytes, start: number, end: number): void {
-    if (!this.learning) return;
     const { labels, count } = this.rows;
     if (!Number.isNaN(labels[count])) throw new Rejection('label', 'the record has more than one label; send one');
-    labels[count] = this.labels.read(bytes, start, end);
+    if (this.learning) labels[count] = this.labels.read(bytes, start, end);
+    this.scanner?.rememberLabel(bytes, start, end, labels[count]);
   }
 
   weight(bytes: Bytes, start: number, end: number): void {

@@ -1,11 +1,4 @@
-import type { Limits } from '../config/schema.js';
-import { Kernel } from '../kernel/kernel.js';
-
-/** No row is started past either of these, which bounds a worker's memory whatever crosses make. */
-const MAX_ROWS = 1 << 17;
-const MAX_FEATURES = 1 << 20;
-/** A batch of more bytes, which only a huge record makes, is read without the scanners. */
-const INPUT_BYTES = 16 << 20;
+import { Kernel, MAX_FEATURES, MAX_ROWS } from '../kernel/kernel.js';
 
 /** A batch of examples as compressed sparse rows, in a kernel's memory. The arrays are longer than what they hold. */
 export class Rows {
@@ -18,7 +11,7 @@ export class Rows {
   readonly weights: Float32Array;
   readonly offsets: Float32Array;
   /** Which record of the batch each row came from. */
-  readonly records: number[] = [];
+  readonly records: Int32Array;
   /** Ids and tags, by row; most batches have none. */
   ids = new Map<number, string>();
 
@@ -32,14 +25,11 @@ export class Rows {
   /** The low half of the hash of each feature's column, which is the same in every process. */
   readonly fields: Int32Array;
 
-  constructor(limits: Limits) {
-    const kernel = new Kernel({
-      rows: MAX_ROWS,
-      features: MAX_FEATURES + limits.features + 1,
-      inputBytes: INPUT_BYTES,
-    });
+  constructor() {
+    const kernel = new Kernel();
     this.kernel = kernel;
     this.starts = kernel.view(Int32Array, 'starts');
+    this.records = kernel.view(Int32Array, 'records');
     this.labels = kernel.view(Float64Array, 'labels');
     this.weights = kernel.view(Float32Array, 'weights');
     this.offsets = kernel.view(Float32Array, 'offsets');

@@ -1,12 +1,28 @@
 import { MAX_NODES, NODE_BYTES } from '../kernel/kernel.js';
-import { Bytes } from './bytes.js';
+import { Bytes, copyBytes } from './bytes.js';
 import type { Column } from './columns.js';
 import type { MissingValues } from './missing.js';
 import type { Rows } from './rows.js';
+import type { ModelSpec } from './spec.js';
 
 /** The words of a node, as kernel/assembly/scan.ts reads them. Its prefix follows. */
-const [HIGH, LOW, NEXT, PREFIX_LENGTH, PREFIX] = [0, 1, 2, 3, 4];
+const [HIGH, LOW, NEXT, SHAPE, PREFIX] = [0, 1, 2, 3, 4];
+const [CATEGORY, LABEL, PASSED_OVER] = [0, 1, 2];
 const NODE_WORDS = NODE_BYTES / 4;
+
+const KNOWN_LABELS = 8;
+const SIMPLE_LABEL = /^[\w+.-]+$/;
+/** Where scans of whole records keep failing, this many records at most go by before the next try. */
+const LONGEST_REST = 64;
+const FORMATS = ['vw', 'cells', 'json'] as const;
+
+/** How whole records start: with which node, and for delimited text with what separator and how many cells. */
+export interface Opening {
+  format: (typeof FORMATS)[number];
+  node: number;
+  separator: number;
+  cells: number;
+}
 
 /**
  * The fast path. A reader hands it the rest of a record; it adds the plain categories that come next straight to the
@@ -20,33 +36,102 @@ export class Scanner {
   private readonly words: Int32Array;
   private readonly prefixes: Uint8Array;
   private nodes = 1;
+  private readonly labelBytes: Uint8Array;
+  private readonly labelValues: Float64Array;
+  private readonly recordStarts: Int32Array;
+  private readonly recordEnds: Int32Array;
+  private labels = new Set<string>();
+  private count = 0;
+  private rest = 0;
+  private resting = 0;
+  /** Whether a scan of whole records has left the current one, perhaps for its label. */
+  private wasLeft = true;
 
   constructor(
     private readonly rows: Rows,
     missing: MissingValues,
+    private readonly spec: ModelSpec,
+    private readonly readsLabels: boolean,
   ) {
     const { kernel } = rows;
     this.input = new Bytes(kernel.view(Uint8Array, 'input'));
     this.words = kernel.view(Int32Array, 'nodes');
     this.prefixes = kernel.view(Uint8Array, 'nodes');
-    this.words[PREFIX_LENGTH] = NODE_BYTES;
+    this.words[SHAPE] = NODE_BYTES;
+    this.labelBytes = kernel.view(Uint8Array, 'knownLabels');
+    this.labelValues = kernel.view(Float64Array, 'knownLabels');
+    this.recordStarts = kernel.view(Int32Array, 'recordStarts');
+    this.recordEnds = kernel.view(Int32Array, 'recordEnds');
     kernel.view(Int32Array, 'missingLengths').set(missing.lengths);
   }
 
   /** Forgets every node, for a new reader. */
   reset(): void {
     this.nodes = 1;
+    this.labels = new Set();
+    this.labelBytes.fill(0);
+  }
+
+  /** Takes a copy of some records, and returns false if they are too large for that, which only a huge one makes. */
+  load(bytes: Uint8Array, starts: Int32Array, ends: Int32Array, count: number): boolean {
+    const fits = bytes.length <= this.input.data.length && count <= this.recordStarts.length;
+    this.count = fits ? count : 0;
+    if (!fits) return false;
+    copyBytes(bytes, this.input.data, 0);
+    this.recordStarts.set(starts.subarray(0, count));
+    this.recordEnds.set(ends.subarray(0, count));
+    return true;
+  }
+
+  /** A scan can take only labels that are spelled like one that the encoder has read. */
+  rememberLabel(bytes: Bytes, start: number, end: number, value: number): void {
+    const { size } = this.labels;
+    if (!this.wasLeft || size === KNOWN_LABELS || end - start > 7) return;
+    this.wasLeft = false;
+    const text = bytes.text(start, end);
+    if (this.labels.has(text) || !SIMPLE_LABEL.test(text)) return;
+    this.labels.add(text);
+    this.labelBytes.set(bytes.data.subarray(start, end), 16 * size);
+    this.labelBytes[16 * size + 7] = end - start;
+    this.labelValues[2 * size + 1] = value;
+  }
+
+  /** Adds the whole records that come next as rows, and returns the first that it leaves to the reader. */
+  records({ format, node, separator, cells }: Opening, first: number): number {
+    if (node === 0) return first;
+    if (this.resting > 0) {
+      this.resting--;
+      return first;
+    }
+    const { rows, spec } = this;
+    const next = rows.kernel.call.scanRecords(
+      FORMATS.indexOf(format),
+      node,
+      separator,
+      cells,
+      first,
+      this.count,
+      rows.count,
+      spec.limits.recordBytes,
+      spec.limits.features,
+      Number(spec.bias),
+      Number(this.readsLabels),
+    );
+    rows.count += next - first;
+    this.wasLeft = true;
+    this.resting = this.rest = next > first || next >= this.count ? 0 : Math.min(LONGEST_REST, 2 * this.rest + 1);
+    return next;
   }
 
   /** A node for a column that records introduce with these bytes, or 0 if its values need more than hashing. */
   node(column: Column, prefix: Uint8Array = new Uint8Array(0)): number {
-    const isPlain = column.role === 'category' && column.crossTerms.length === 0;
-    if (!isPlain || this.nodes === MAX_NODES || prefix.length > NODE_BYTES - 4 * PREFIX) return 0;
+    const role = this.roleOf(column);
+    if (role === undefined || this.nodes === MAX_NODES || prefix.length > NODE_BYTES - 4 * PREFIX) return 0;
     const at = NODE_WORDS * this.nodes;
     this.words[at + HIGH] = column.high;
     this.words[at + LOW] = column.low;
     this.words[at + NEXT] = 0;
-    this.words[at + PREFIX_LENGTH] = prefix.length;
+    this.words[at + SHAPE] = prefix.length | (role << 8);
     this.prefixes.set(prefix, 4 * (at + PREFIX));
     return this.nodes++;
   }
@@ -69,6 +154,12 @@ export class Scanner {
   json(from: number, to: number, node: number): number {
     const { kernel, size, limit } = this.rows;
     return this.take(kernel.call.scanJson(from, to, node, size, limit));
+  }
+
+  private roleOf({ role, crossTerms }: Column): number | undefined {
+    if (role === 'category') return crossTerms.length === 0 ? CATEGORY : undefined;
+    if (role === 'label') return this.readsLabels ? LABEL : PASSED_OVER;
+    return role === 'ignored' ? PASSED_OVER : undefined;
   }
 
   private take(position: number): number {

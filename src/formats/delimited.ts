@@ -1,6 +1,7 @@
 import { type Bytes, isDigit, Scratch } from '../features/bytes.js';
 import type { Column } from '../features/columns.js';
 import { malformed } from '../features/rejection.js';
+import type { Opening } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import type { Layout } from '../features/spec.js';
 import { findByte, isSpace, type Reader, trimEnd } from './reader.js';
@@ -124,6 +125,10 @@ export class DelimitedReader implements Reader {
     const scanner = decimal || delimiter.length > 1 ? undefined : sink.scanner;
     this.nodes = this.columns.map((column) => scanner?.node(column) ?? 0);
     for (const [index, node] of this.nodes.entries()) scanner?.link(node, this.nodes[index + 1] ?? 0);
+  }
+
+  opening(): Opening {
+    return { format: 'cells', node: this.nodes[0] ?? 0, separator: this.separator, cells: this.nodes.length };
   }
 
   read(record: Bytes, start: number, end: number): boolean {

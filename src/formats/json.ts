@@ -3,6 +3,7 @@ import { type Bytes, Scratch } from '../features/bytes.js';
 import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
 import { malformed, Rejection, tooLarge } from '../features/rejection.js';
+import type { Opening } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { firstFlagged, isSpace, type Reader, Spelling, skipSpaces, trimEnd } from './reader.js';
 
@@ -59,6 +60,10 @@ export class JsonReader implements Reader {
     private readonly sink: RecordSink,
     private readonly maxDepth: number,
   ) {}
+
+  opening(): Opening {
+    return { format: 'json', node: this.root.first?.node ?? 0, separator: 0, cells: 0 };
+  }
 
   read(bytes: Bytes, start: number, end: number): boolean {
     const { data } = bytes;

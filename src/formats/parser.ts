@@ -1,6 +1,6 @@
 import { isAscii } from 'node:buffer';
 import { messageOf } from '../errors.js';
-import { Bytes, copyBytes, Scratch } from '../features/bytes.js';
+import { Bytes, Scratch } from '../features/bytes.js';
 import { Encoder, type Purpose } from '../features/encoder.js';
 import { RawRecord } from '../features/raw-record.js';
 import { malformed, type Reason, Rejection, tooLarge } from '../features/rejection.js';
@@ -66,11 +66,9 @@ export class RecordReader {
 
   open(records: Records): void {
     this.records = records;
-    const input = this.sink.scanner?.input;
-    if (input && records.bytes.length <= input.data.length) {
-      copyBytes(records.bytes, input.data, 0);
-      this.bytes = input;
-    } else this.bytes = new Bytes(records.bytes);
+    const { scanner } = this.sink;
+    const { bytes, starts, ends, count } = records;
+    this.bytes = scanner?.load(bytes, starts, ends, count) ? scanner.input : new Bytes(bytes);
     this.isPlain =
       !this.decoders.decode && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, records.bytes.length));
     const layoutKey = JSON.stringify(records.layout);
@@ -79,6 +77,12 @@ export class RecordReader {
     this.sink.scanner?.reset();
     this.reader = createReader(records.layout, this.sink, this.limits.depth);
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
+  }
+
+  /** Has the sink's scanner read as many whole records as it can, and returns the first that it left. */
+  skim(first: number): number {
+    const { scanner } = this.sink;
+    return scanner && this.isPlain && this.reader?.opening ? scanner.records(this.reader.opening(), first) : first;
   }
 
   /** Throws a Rejection for a bad record. */
@@ -153,7 +157,10 @@ export class Parser {
     encoder.rows.clear();
     reader.open(records);
     let record = first;
-    for (; record < records.count && !encoder.rows.isFull; record++) {
+    for (; ; record++) {
+      encoder.begin();
+      record = reader.skim(record);
+      if (record >= records.count || encoder.rows.isFull) break;
       try {
         encoder.begin();
         const fate = reader.read(record);

@@ -1,9 +1,12 @@
 import type { Bytes } from '../features/bytes.js';
+import type { Opening } from '../features/scanner.js';
 
 /** Reads records of one format into the sink that it was made with. */
 export interface Reader {
   /** Returns false for a record that holds no row, such as a comment. Throws a Rejection for a bad one. */
   read(bytes: Bytes, start: number, end: number): boolean;
+  /** What the sink's scanner needs to read the next records by itself. */
+  opening?(): Opening;
 }
 
 /** Space, tab and the line ends. */

@@ -81,6 +81,10 @@ export class Namespaces {
     return found;
   }
 
+  get lastNode(): number {
+    return this.last?.node ?? 0;
+  }
+
   /** The namespace in which a scan has stopped. */
   resumeAt(node: number): Namespace {
     this.last = this.byNode[node];
@@ -93,11 +97,9 @@ export class Namespaces {
     if (!found) {
       if (this.byName.size >= MAX_CACHED_COLUMNS) this.byName.clear();
       const column = this.sink.namespace(name);
+      const scanner = column.role === 'category' ? this.sink.scanner : undefined;
       const node =
-        this.sink.scanner?.node(
-          column,
-          Buffer.concat([BEFORE_NAMESPACE, bytes.data.subarray(start, end), AFTER_NAMESPACE]),
-        ) ?? 0;
+        scanner?.node(column, Buffer.concat([BEFORE_NAMESPACE, bytes.data.subarray(start, end), AFTER_NAMESPACE])) ?? 0;
       found = { spelling: new Spelling(bytes, start, end), column, node, next: undefined };
       this.byNode[node] = found;
       this.byName.set(name, found);

@@ -2,6 +2,7 @@ import { type Bytes, isDigit, Scratch } from '../features/bytes.js';
 import type { Column } from '../features/columns.js';
 import { NON_FINITE } from '../features/numbers.js';
 import { malformed } from '../features/rejection.js';
+import type { Opening } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { findByte, isSpace, type Reader, skipSpaces } from './reader.js';
 import { BAR, COLON, endOfName, Namespaces, readValue, withoutLeadingZeros } from './sparse-text.js';
@@ -21,6 +22,10 @@ export class VwReader implements Reader {
 
   constructor(private readonly sink: RecordSink) {
     this.namespaces = new Namespaces(sink);
+  }
+
+  opening(): Opening {
+    return { format: 'vw', node: this.namespaces.lastNode, separator: 0, cells: 0 };
   }
 
   read(bytes: Bytes, start: number, end: number): boolean {

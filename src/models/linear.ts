@@ -62,6 +62,7 @@ export class LinearBatch {
     const beta = optimizer && optimizer.type !== 'sgd' ? optimizer.beta : 0;
     kernel.call.run(
       count,
+      Number(this.isBinary && !needsScaling),
       Number(loss === 'logistic'),
       Number(normalize),
       target.center,

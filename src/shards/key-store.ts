@@ -5,7 +5,7 @@ import { createOptimizer } from '../optimizers/registry.js';
 import { floatsOf } from '../rpc/link.js';
 import { Entry } from '../storage/model-file.js';
 import { CountMinSketch } from './sketch.js';
-import { compact, SEGMENTS, type Segment, Table } from './table.js';
+import { compact, RUN_KEYS, SEGMENTS, type Segment, Table } from './table.js';
 
 /** The words of a slot after its key. The optimiser's state comes last. */
 const COUNT = 2;
@@ -13,7 +13,11 @@ const SEEN = 3;
 const SCALE = 4;
 const STATE = 5;
 
-const MAX_COUNT = 0xffffffff;
+const MISPLACED = new Int32Array(RUN_KEYS + 1);
+const WIRE = WIRE_WIDTH;
+
+/** Counts are unsigned. */
+const MAX_COUNT = -1;
 const MAX_ACCUMULATOR = 1e36;
 const SHARE_KEPT_AT_CAP = 0.875;
 
@@ -77,92 +81,144 @@ export class KeyStore {
     for (const segment of this.table.segments) if (segment.capacity > this.maxCapacity) this.evict(segment);
   }
 
-  /** Keys that come grouped by segment are found fastest. */
-  pull(keys: Int32Array): Float32Array {
-    const pulled = new Float32Array((keys.length / 2) * WIRE_WIDTH);
+  /** Keys that come grouped by segment are found fastest. It leaves in `places` a guess at where each one's slot is. */
+  pull(
+    keys: Int32Array,
+    pulled: Float32Array = new Float32Array((keys.length / 2) * WIRE_WIDTH),
+    places: Int32Array = new Int32Array(keys.length / 2),
+  ): Float32Array {
     for (let first = 0, end = 0; 2 * first < keys.length; first = end) {
-      end = this.table.prefetch(keys, first);
-      this.pullRun(this.table.segmentOf(keys[2 * first]), keys, first, end, pulled);
+      const segment = this.table.segmentOf(keys[2 * first]);
+      end = this.table.endOfRun(keys, first);
+      segment.probeAll(keys, first, end, places);
+      for (let key = this.read(segment, keys, first, end, places, pulled); key < end; ) {
+        places[key] = segment.probe(keys[2 * key], keys[2 * key + 1]);
+        key = this.read(segment, keys, key, end, places, pulled);
+      }
     }
     return pulled;
   }
 
-  private pullRun(segment: Segment, keys: Int32Array, first: number, end: number, pulled: Float32Array): void {
+  /** Stops at a key whose place holds another. An empty slot is all zeros, and reads as a key that has learned nothing. */
+  private read(
+    segment: Segment,
+    keys: Int32Array,
+    first: number,
+    end: number,
+    places: Int32Array,
+    pulled: Float32Array,
+  ): number {
     const { optimizer } = this;
     const { words, floats } = segment;
     for (let key = first; key < end; key++) {
-      const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
-      if (words[at + 1] === 0) continue;
-      pulled[WIRE_WIDTH * key] = optimizer.weight(floats, at + STATE);
-      pulled[WIRE_WIDTH * key + 1] = floats[at + STATE + 1];
-      pulled[WIRE_WIDTH * key + 2] = floats[at + SCALE];
+      const at = places[key];
+      const low = words[(at + 1) | 0];
+      if (((words[at] ^ keys[key << 1]) | (low ^ keys[(key << 1) | 1])) & ((low | (0 - low)) >> 31)) return key;
+      const to = Math.imul(WIRE, key);
+      const weight = optimizer.weight(floats, (at + STATE) | 0);
+      const accumulator = floats[(at + STATE + 1) | 0];
+      pulled[(to + 2) | 0] = floats[(at + SCALE) | 0];
+      pulled[(to + 1) | 0] = accumulator;
+      pulled[to] = weight;
+    }
+    return end;
+  }
+
+  /** `places` may come from any pull, and saves the search if that was for the same keys. It is overwritten. */
+  push(
+    keys: Int32Array,
+    values: Float32Array,
+    counts: Int32Array,
+    places: Int32Array = new Int32Array(counts.length),
+  ): void {
+    for (let first = 0, settled = 0; first < counts.length; first = settled) {
+      const segment = this.table.segmentOf(keys[2 * first]);
+      const end = this.table.endOfRun(keys, first);
+      settled = this.settle(segment, keys, first, end, values, counts, places);
+      for (let key = first; key < settled && segment.undo; key++) if (places[key] >= 0) segment.preserve(places[key]);
+      this.update(segment, first, settled, values, counts, places);
+      if (settled === end) continue;
+      this.table.reserve(segment, segment.size + 1, this.maxCapacity);
+      if (segment.size >= segment.limit) this.evict(segment);
     }
   }
 
-  push(keys: Int32Array, values: Float32Array, counts: Int32Array): void {
-    for (let first = 0, end = 0; first < counts.length; first = end) {
-      end = this.table.prefetch(keys, first);
-      this.pushRun(this.table.segmentOf(keys[2 * first]), keys, first, end, values, counts);
-    }
-  }
-
-  private pushRun(
+  /**
+   * Corrects the places of a run, and gives new keys a slot; one that is too rare for that gets the place -1. It returns
+   * where it had to stop for lack of room.
+   */
+  private settle(
     segment: Segment,
     keys: Int32Array,
     first: number,
     end: number,
     values: Float32Array,
     counts: Int32Array,
+    places: Int32Array,
+  ): number {
+    const { words, floats } = segment;
+    const misplaced = segment.misplaced(keys, first, end, places, MISPLACED);
+    for (let item = 0; item < misplaced; item++) {
+      const key = MISPLACED[item];
+      const high = keys[2 * key];
+      const low = keys[2 * key + 1];
+      const at = segment.probe(high, low);
+      if (words[at + 1] === 0) {
+        if (counts[key] > 0 && segment.size >= segment.limit) return key;
+        places[key] = -1;
+        if (counts[key] === 0 || !this.admits(high, low, counts[key])) continue;
+        segment.preserve(at);
+        words[at] = high;
+        words[at + 1] = low;
+        floats[at + SCALE] = values[WIRE * key + 2];
+        segment.size++;
+      }
+      places[key] = at;
+    }
+    return end;
+  }
+
+  private admits(high: number, low: number, count: number): boolean {
+    if (!this.sketch || this.sketch.add(high, low, count) >= this.policy.admitAfter) return true;
+    this.notAdmitted++;
+    return false;
+  }
+
+  private update(
+    { words, floats }: Segment,
+    first: number,
+    end: number,
+    values: Float32Array,
+    counts: Int32Array,
+    places: Int32Array,
   ): void {
     const { optimizer } = this;
     const now = Math.floor(this.clock) | 0;
     const { halfLife } = this.settings;
     for (let key = first; key < end; key++) {
       const count = counts[key];
-      if (count === 0) continue;
-      const largest = values[WIRE_WIDTH * key + 2];
-      let at = segment.probe(keys[2 * key], keys[2 * key + 1]);
-      if (segment.words[at + 1] === 0) {
-        at = this.admit(segment, at, keys[2 * key], keys[2 * key + 1], count);
-        if (at < 0) continue;
-        segment.floats[at + SCALE] = largest;
-      } else if (segment.undo) segment.preserve(at);
-      const { words, floats } = segment;
-      const seen = words[at + COUNT] >>> 0;
-      // The better known a key is, the less one push may stretch its scale, so that an outlier cannot silence it.
-      if (largest > floats[at + SCALE])
-        floats[at + SCALE] = Math.min(largest, floats[at + SCALE] * (1 + 8 / Math.sqrt(seen + 1)));
-      words[at + COUNT] = seen + count < MAX_COUNT ? seen + count : MAX_COUNT;
-      words[at + SEEN] = now;
-      const remembered = halfLife > 0 ? floats[at + STATE + 1] * 2 ** (-count / halfLife) : floats[at + STATE + 1];
-      const accumulator = remembered + values[WIRE_WIDTH * key + 1];
+      const at = places[key];
+      if (count === 0 || at < 0) continue;
+      const from = Math.imul(WIRE, key);
+      const largest = values[(from + 2) | 0];
+      const gradient = values[from];
+      const seen = words[(at + COUNT) | 0] >>> 0;
+      const scale = floats[(at + SCALE) | 0];
+      let accumulator = floats[(at + STATE + 1) | 0];
+      if (halfLife > 0) accumulator *= 2 ** (-count / halfLife);
+      accumulator += values[(from + 1) | 0];
       optimizer.update(
         floats,
-        at + STATE,
-        values[WIRE_WIDTH * key],
+        (at + STATE) | 0,
+        gradient,
         accumulator < MAX_ACCUMULATOR ? accumulator : MAX_ACCUMULATOR,
         count,
       );
+      // The better known a key is, the less one push may stretch its scale, so that an outlier cannot silence it.
+      if (largest > scale) floats[at + SCALE] = Math.min(largest, scale * (1 + 8 / Math.sqrt(seen + 1)));
+      words[(at + COUNT) | 0] = (seen + count) >>> 0 < seen ? MAX_COUNT : (seen + count) | 0;
+      words[(at + SEEN) | 0] = now;
     }
-  }
-
-  /** Gives a new key a slot, or returns -1 while it is too rare to have one. */
-  private admit(segment: Segment, empty: number, high: number, low: number, count: number): number {
-    if (this.sketch && this.sketch.add(high, low, count) < this.policy.admitAfter) {
-      this.notAdmitted++;
-      return -1;
-    }
-    let at = empty;
-    if (segment.size >= segment.limit) {
-      this.table.reserve(segment, segment.size + 1, this.maxCapacity);
-      if (segment.size >= segment.limit) this.evict(segment);
-      at = segment.probe(high, low);
-    }
-    segment.preserve(at);
-    segment.words[at] = high;
-    segment.words[at + 1] = low;
-    segment.size++;
-    return at;
   }
 
   /** Drops a segment's least useful keys: those that add least to predictions, and were needed longest ago. */

@@ -3,6 +3,30 @@ export const SEGMENTS = 256;
 /** A probe mostly ends within the next slot. */
 const WORDS_AHEAD = 9;
 
+/**
+ * Keys are worked on in runs that share a segment, by short loops that call nothing. V8 then keeps its checks of the arrays
+ * out of the loop, and the processor has many cache misses in flight.
+ */
+export const RUN_KEYS = 256;
+const RUN_MASK = RUN_KEYS - 1;
+const WANTED = new Int32Array(RUN_KEYS + 4);
+
+/** Loads the first `count` words of WANTED, and those `ahead` of them. The fewer instructions, the more loads overlap. */
+function prefetch(words: Int32Array, count: number, ahead: number): void {
+  WANTED[count] = WANTED[count + 1] = WANTED[count + 2] = 0;
+  let sum = 0;
+  for (let item = 0; item < count; item += 4) {
+    const a = WANTED[item & RUN_MASK];
+    const b = WANTED[(item & RUN_MASK) + 1];
+    const c = WANTED[(item & RUN_MASK) + 2];
+    const d = WANTED[(item & RUN_MASK) + 3];
+    sum ^= words[a] ^ words[b] ^ words[c] ^ words[d];
+    sum ^= words[(a + ahead) | 0] ^ words[(b + ahead) | 0] ^ words[(c + ahead) | 0] ^ words[(d + ahead) | 0];
+  }
+  // Keeps the compiler from dropping the loads.
+  WANTED[RUN_KEYS + 3] = sum;
+}
+
 /** Small tables double and stay sparse, for speed. Large ones grow by a fifth and fill further, for memory. */
 const SMALL_CAPACITY = 8192;
 const LARGE_GROWTH = 1.2;
@@ -30,7 +54,7 @@ export class Segment {
 
   /** The word at which the search for a key starts. */
   home(low: number): number {
-    return (((low >>> 0) * this.slotsPerHash) | 0) * this.width;
+    return Math.imul(((low >>> 0) * this.slotsPerHash) | 0, this.width);
   }
 
   /** The word at which a key's slot starts, or at which its empty slot would. */
@@ -42,6 +66,48 @@ export class Segment {
       if (at === words.length) at = 0;
     }
     return at;
+  }
+
+  /** Puts in `places` what `probe` gives for each key of a run, or in rare cases the slot of another key before that. */
+  probeAll(keys: Int32Array, first: number, end: number, places: Int32Array): void {
+    const { words, width } = this;
+    const { length } = words;
+    const last = length - 1 - WORDS_AHEAD;
+    for (let key = first; key < end; key++) {
+      const home = this.home(keys[(key << 1) | 1]);
+      places[key] = home;
+      WANTED[(key - first) & RUN_MASK] = home < last ? home : last;
+    }
+    prefetch(words, end - first, WORDS_AHEAD);
+    for (let key = first; key < end; key++) {
+      const low = keys[(key << 1) | 1];
+      let at = places[key];
+      // One product is 0 for an empty slot and for the key's own alike, which saves a branch that nothing can predict.
+      while (Math.imul(words[(at + 1) | 0], words[(at + 1) | 0] ^ low) !== 0) {
+        at = (at + width) | 0;
+        if (at === length) at = 0;
+      }
+      places[key] = at;
+    }
+  }
+
+  /** Lists the keys of a run whose place, which may be any slot's or none's, does not hold them. Returns how many. */
+  misplaced(keys: Int32Array, first: number, end: number, places: Int32Array, list: Int32Array): number {
+    const { words, width } = this;
+    const last = words.length - width;
+    for (let key = first; key < end; key++) {
+      const at = places[key];
+      WANTED[(key - first) & RUN_MASK] = places[key] = at >= 0 && at < last ? at : last;
+    }
+    prefetch(words, end - first, width - 1);
+    let count = 0;
+    for (let key = first; key < end; key++) {
+      const at = places[key];
+      const difference = (words[at] ^ keys[key << 1]) | (words[(at + 1) | 0] ^ keys[(key << 1) | 1]);
+      list[count] = key;
+      count = (count + ((difference | (0 - difference)) >>> 31)) | 0;
+    }
+    return count;
   }
 
   /** Call before writing to a slot. */
@@ -121,9 +187,6 @@ export interface TableSnapshot {
 /** A hash table of 64-bit keys in segments, so that growth, deletion and snapshots each touch a small part at a time. */
 export class Table {
   readonly segments: Segment[];
-  /** Only keeps the compiler from dropping the loads of `prefetch`. */
-  prefetched = 0;
-  private readonly homes = new Int32Array(128);
   private scratch = new Int32Array(0);
 
   /** `width` is the words in a slot, the key's two included. */
@@ -135,38 +198,13 @@ export class Table {
     return this.segments[high & (SEGMENTS - 1)];
   }
 
-  /**
-   * Starts loading the slots of the keys from number `first` on that share its segment, and returns where they end. A
-   * probe branches on what it reads, so its cache misses come one after another; these loads overlap.
-   */
-  prefetch(keys: Int32Array, first: number): number {
-    const { homes } = this;
-    const segment = this.segmentOf(keys[2 * first]);
-    const { words } = segment;
-    const most = Math.min(homes.length, (keys.length >> 1) - first);
-    const last = words.length - 1 - WORDS_AHEAD;
-    let count = 0;
-    for (; count < most && ((keys[2 * (first + count)] ^ keys[2 * first]) & (SEGMENTS - 1)) === 0; count++) {
-      const home = segment.home(keys[2 * (first + count) + 1]);
-      homes[count] = home < last ? home : last;
-    }
-    // Few instructions for each load let the processor keep many in flight.
-    homes.fill(0, count, count + 3);
-    let sum = 0;
-    for (let key = 0; key < count; key += 4) {
-      const a = homes[key];
-      const b = homes[key + 1];
-      const c = homes[key + 2];
-      const d = homes[key + 3];
-      sum ^= words[a] ^ words[b] ^ words[c] ^ words[d];
-      sum ^=
-        words[(a + WORDS_AHEAD) | 0] ^
-        words[(b + WORDS_AHEAD) | 0] ^
-        words[(c + WORDS_AHEAD) | 0] ^
-        words[(d + WORDS_AHEAD) | 0];
-    }
-    this.prefetched = sum;
-    return first + count;
+  /** Where the keys from number `first` on that share its segment end. */
+  endOfRun(keys: Int32Array, first: number): number {
+    const high = keys[2 * first];
+    const most = Math.min(keys.length, 2 * (first + RUN_KEYS));
+    let at = 2 * first + 2;
+    while (at < most && ((keys[at] ^ high) & (SEGMENTS - 1)) === 0) at += 2;
+    return at >> 1;
   }
 
   get size(): number {

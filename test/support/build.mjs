@@ -53,8 +53,12 @@ const { error } = await asc.main(
     'stub',
     '--enable',
     'simd',
-    '--importMemory',
+    // Pages of 64 KiB, up to `end` in memory.ts.
+    '--initialMemory',
+    '4500',
     '--noAssert',
+    // Names for profilers.
+    '--debug',
   ],
   { stdout: process.stderr, stderr: process.stderr },
 );

@@ -1,133 +1,147 @@
-// Numbers the distinct keys of a batch from 0, so that each is pulled and pushed once.
+// Numbers the distinct keys of a batch from 1, so that each is pulled and pushed once.
 import {
   buckets,
-  entries,
+  distinct,
   floatAt,
   ids,
   intAt,
   keys,
-  labels,
+  MAX_FEATURES,
   order,
   results,
-  setFloat,
-  setInt,
   slots,
   starts,
   values,
   wireKeys,
 } from './memory';
 
-// An entry is a key, its last occurrence, and how many labelled rows hold it.
-export const ENTRY_SHIFT: usize = 4;
-const LAST: usize = 8;
-export const COUNT: usize = 12;
+// A slot is a key, its number, and where its last occurrence ends in `ids`. Number 0 is for a key's repeats in a row.
+const SLOT_BYTES: usize = 16;
+const NUMBER: usize = slots + 8;
+const LAST: usize = slots + 12;
 
 /** The last batch predicts the next, and a table that fits it stays in the cache. */
-let lastSize = 0;
+let lastSize: usize = 0;
 
-export function entryOf(id: i32): usize {
-  return entries + ((id as usize) << ENTRY_SHIFT);
-}
-
-/** Makes a table of key numbers plus 1 that is at most a quarter full with `most` keys, and returns its mask. */
-function resize(size: i32, most: i32): i32 {
-  const mask = -1 >>> clz((4 * most) | 255);
-  memory.fill(slots, 0, ((mask as usize) + 1) << 2);
-  for (let id = 0; id < size; id++) {
-    let slot = load<i32>(entryOf(id), 4) & mask;
-    while (intAt(slots, slot)) slot = (slot + 1) & mask;
-    setInt(slots, slot, id + 1);
+/** Makes a table that is at most a third full with `most` keys, but for the very largest, and returns its mask. */
+function resize(size: usize, most: usize): usize {
+  const mask = (min<usize>((-1 as usize) >> clz((most * 3) | 255), 2 * MAX_FEATURES - 1) as usize) * SLOT_BYTES;
+  memory.fill(slots, 0, mask + SLOT_BYTES);
+  for (let number: usize = 1; number <= size; number++) {
+    const key = load<u64>(number << 3, distinct);
+    let slot = ((key >> 32) as usize) & mask;
+    while (load<u32>(slot, NUMBER)) slot = (slot + SLOT_BYTES) & mask;
+    store<u64>(slot, key, slots);
+    store<usize>(slot, number, NUMBER);
   }
   return mask;
+}
+
+function homeOf(at: usize, mask: usize): u32 {
+  return load<u32>(load<usize>(at << 1, keys + 4) & mask, slots);
+}
+
+/** With few instructions for each load, the processor waits for all of a row's slots at once. */
+function prefetch(first: usize, end: usize, mask: usize): void {
+  let sum: u32 = 0;
+  for (let at = first; at < end; at += 16) {
+    sum ^= inline.always(homeOf(at, mask)) ^ inline.always(homeOf(at + 4, mask));
+    sum ^= inline.always(homeOf(at + 8, mask)) ^ inline.always(homeOf(at + 12, mask));
+  }
+  store<u32>(results, sum);
+}
+
+/** `first` and `end` are places in `ids`. Whether a key is new cannot be predicted, so nothing branches on it. */
+function indexRow(first: usize, end: usize, before: usize, mask: usize): usize {
+  let next = before + 1;
+  for (let at = first; at < end; at += 4) {
+    const key = load<u64>(at << 1, keys);
+    let slot = ((key >> 32) as usize) & mask;
+    let held = load<u64>(slot, slots);
+    if (min<u64>(held, held ^ key)) {
+      do {
+        slot = (slot + SLOT_BYTES) & mask;
+        held = load<u64>(slot, slots);
+      } while (min<u64>(held, held ^ key));
+    }
+    const last = load<usize>(slot, LAST);
+    if (last > first) {
+      store<f32>(last - 4, load<f32>(last - 4, values) + load<f32>(at, values), values);
+      store<f32>(at, 0, values);
+      store<u32>(at, 0, ids);
+      continue;
+    }
+    const isNew = usize(held === 0);
+    const number = load<usize>(slot, NUMBER) | (next & (0 - isNew));
+    store<u64>(next << 3, key, distinct);
+    next += isNew;
+    store<u64>(slot, key, slots);
+    store<usize>(slot, number, NUMBER);
+    store<usize>(slot, at + 4, LAST);
+    store<usize>(at, number, ids);
+  }
+  return next - 1;
 }
 
 /**
  * Returns the number of keys; the first result says whether every value is 1. A key that a row repeats has its values
  * summed into the first occurrence, and 0 left in the others.
  */
-export function indexKeys(rowCount: i32): i32 {
-  const table = slots;
-  const allKeys = keys;
-  const allIds = ids;
-  const beforeEntries = entries - (1 << ENTRY_SHIFT);
-  const features = intAt(starts, rowCount);
-  let size = 0;
+export function indexKeys(rowCount: usize): usize {
+  const features = intAt(starts, rowCount) as usize;
+  let size: usize = 0;
   let mask = resize(0, min(lastSize, features));
-  for (let row = 0; row < rowCount; row++) {
-    const start = intAt(starts, row);
-    const end = intAt(starts, row + 1);
-    const label = load<f64>(labels + ((row as usize) << 3));
-    const labelled = i32(!isNaN(label));
-    if (3 * (size + end - start) > mask) mask = resize(size, size + end - start);
-    for (let feature = start; feature < end; feature++) {
-      const key = load<u64>(allKeys + ((feature as usize) << 3));
-      let slot = ((key >> 32) as i32) & mask;
-      let number = intAt(table, slot);
-      while (number && load<u64>(beforeEntries + ((number as usize) << ENTRY_SHIFT)) !== key) {
-        slot = (slot + 1) & mask;
-        number = intAt(table, slot);
-      }
-      if (number) {
-        const entry = beforeEntries + ((number as usize) << ENTRY_SHIFT);
-        const last = load<i32>(entry, LAST);
-        if (last < start) {
-          store<i32>(entry, feature, LAST);
-          store<i32>(entry, load<i32>(entry, COUNT) + labelled, COUNT);
-        } else {
-          setFloat(values, last, floatAt(values, last) + floatAt(values, feature));
-          setFloat(values, feature, 0);
-        }
-      } else {
-        number = ++size;
-        const entry = beforeEntries + ((number as usize) << ENTRY_SHIFT);
-        setInt(table, slot, number);
-        store<u64>(entry, key);
-        store<i32>(entry, feature, LAST);
-        store<i32>(entry, labelled, COUNT);
-      }
-      setInt(allIds, feature, number - 1);
-    }
+  for (let row: usize = 0; row < rowCount; row++) {
+    const start = intAt(starts, row) as usize;
+    const end = intAt(starts, row + 1) as usize;
+    if ((size + end - start) * 2 > mask / SLOT_BYTES) mask = resize(size, size + end - start);
+    inline.always(prefetch(start << 2, end << 2, mask));
+    size = inline.always(indexRow(start << 2, end << 2, size, mask));
   }
   lastSize = size;
   store<i32>(results, i32(areAllOne(features)));
   return size;
 }
 
-function areAllOne(count: i32): bool {
-  let feature = 0;
-  for (; feature + 4 <= count; feature += 4) {
-    if (v128.any_true(f32x4.ne(v128.load(values + ((feature as usize) << 2)), f32x4.splat(1)))) return false;
+function areAllOne(count: usize): bool {
+  const ones = f32x4.splat(1);
+  let differing = i32x4.splat(0);
+  let feature: usize = 0;
+  for (; feature + 8 <= count; feature += 8) {
+    const first = v128.xor(v128.load(feature << 2, values), ones);
+    differing = v128.or(differing, v128.or(first, v128.xor(v128.load(feature << 2, values + 16), ones)));
   }
   for (; feature < count; feature++) if (floatAt(values, feature) !== 1) return false;
-  return true;
+  return !v128.any_true(differing);
 }
 
-function bucketOf(id: i32, shardCount: i32, segments: i32): i32 {
-  const high = load<u32>(entryOf(id));
-  return ((((high as u64) * (shardCount as u64)) >> 32) as i32) * segments + ((high as i32) & (segments - 1));
+/** The place in `buckets` for a key's high half. */
+function bucketOf(high: u32, shardCount: u64, segments: usize): usize {
+  return (((((high as u64) * shardCount) >> 32) as usize) * segments + ((high as usize) & (segments - 1))) << 2;
 }
 
 /**
  * Orders the keys by shard, and within a shard by table segment, so that the shard's probes stay near each other. Each
  * bucket is left holding where its keys end.
  */
-export function sortKeys(size: i32, shardCount: i32, segments: i32): void {
-  const bucketCount = shardCount * segments;
-  memory.fill(buckets, 0, (bucketCount as usize) << 2);
-  for (let id = 0; id < size; id++) {
-    const bucket = bucketOf(id, shardCount, segments);
-    setInt(buckets, bucket, intAt(buckets, bucket) + 1);
+export function sortKeys(size: usize, shardCount: usize, segments: usize): void {
+  const bucketBytes = (shardCount * segments) << 2;
+  memory.fill(buckets, 0, bucketBytes);
+  for (let number: usize = 1; number <= size; number++) {
+    const bucket = inline.always(bucketOf(load<u32>(number << 3, distinct), shardCount as u64, segments));
+    store<u32>(bucket, load<u32>(bucket, buckets) + 1, buckets);
   }
-  for (let bucket = 0, total = 0; bucket < bucketCount; bucket++) {
-    const count = intAt(buckets, bucket);
-    setInt(buckets, bucket, total);
+  for (let bucket: usize = 0, total: u32 = 0; bucket < bucketBytes; bucket += 4) {
+    const count = load<u32>(bucket, buckets);
+    store<u32>(bucket, total, buckets);
     total += count;
   }
-  for (let id = 0; id < size; id++) {
-    const bucket = bucketOf(id, shardCount, segments);
-    const place = intAt(buckets, bucket);
-    setInt(buckets, bucket, place + 1);
-    setInt(order, place, id);
-    store<u64>(wireKeys + ((place as usize) << 3), load<u64>(entryOf(id)));
+  for (let number: usize = 1; number <= size; number++) {
+    const key = load<u64>(number << 3, distinct);
+    const bucket = inline.always(bucketOf(key as u32, shardCount as u64, segments));
+    const place = load<usize>(bucket, buckets);
+    store<usize>(bucket, place + 1, buckets);
+    store<usize>(place << 2, number, order);
+    store<u64>(place << 3, key, wireKeys);
   }
 }

@@ -1,44 +1,61 @@
 // AssemblyScript: these files are compiled to WebAssembly, and their numbers are machine types.
-// The kernel allocates nothing. Its host lays out memory, and says here where each array starts.
+// The kernel allocates nothing. Its arrays lie at fixed addresses, which leaves the processor's registers to the loops.
 
-export let input: usize;
-export let nodes: usize;
-export let missingLengths: usize;
-export let results: usize;
+export const MAX_ROWS: usize = 1 << 17;
+/** No row starts past half of this, and no row has more than the other half. */
+export const MAX_FEATURES: usize = 1 << 21;
+export const MAX_NODES: usize = 8192;
+export const MAX_BUCKETS: usize = 4096;
+/** Loops read and write sixteen bytes at a time, and may start near an end. It also keeps arrays off one cache set. */
+const GAP: usize = 320;
 
-export let starts: usize;
-export let labels: usize;
-export let weights: usize;
-export let offsets: usize;
-export let scores: usize;
+// The module's own constants lie in the first page. Each array ends where the next one's gap starts.
+export const results: usize = 65536;
+export const missingLengths: usize = results + 16 + GAP;
+export const knownLabels: usize = missingLengths + 4 * 256 + GAP;
+export const buckets: usize = knownLabels + 16 * 8 + GAP;
+export const nodes: usize = buckets + 4 * MAX_BUCKETS + GAP;
+export const input: usize = nodes + 64 * MAX_NODES + GAP;
+export const recordStarts: usize = input + (16 << 20) + GAP;
+export const recordEnds: usize = recordStarts + 4 * MAX_ROWS + GAP;
 
-export let keys: usize;
-export let values: usize;
-export let fields: usize;
-export let ids: usize;
+export const starts: usize = recordEnds + 4 * MAX_ROWS + GAP;
+export const records: usize = starts + 4 * (MAX_ROWS + 16) + GAP;
+export const labels: usize = records + 4 * (MAX_ROWS + 16) + GAP;
+export const weights: usize = labels + 8 * (MAX_ROWS + 16) + GAP;
+export const offsets: usize = weights + 4 * (MAX_ROWS + 16) + GAP;
+export const scores: usize = offsets + 4 * (MAX_ROWS + 16) + GAP;
 
-export let slots: usize;
-export let entries: usize;
-export let states: usize;
-export let scales: usize;
-export let buckets: usize;
-export let order: usize;
-export let wireKeys: usize;
-export let wireValues: usize;
-export let wireCounts: usize;
+export const tokens: usize = scores + 12 * MAX_ROWS + GAP;
+export const keys: usize = tokens + 8 * MAX_FEATURES + GAP;
+export const values: usize = keys + 8 * MAX_FEATURES + GAP;
+export const fields: usize = values + 4 * MAX_FEATURES + GAP;
+export const ids: usize = fields + 4 * MAX_FEATURES + GAP;
 
-export function intAt(array: usize, index: i32): i32 {
-  return load<i32>(array + ((index as usize) << 2));
+export const slots: usize = ids + 4 * MAX_FEATURES + GAP;
+export const distinct: usize = slots + 32 * MAX_FEATURES + GAP;
+export const order: usize = distinct + 8 * MAX_FEATURES + GAP;
+export const pairs: usize = order + 4 * MAX_FEATURES + GAP;
+export const sums: usize = pairs + 8 * MAX_FEATURES + GAP;
+export const scales: usize = sums + 16 * MAX_FEATURES + GAP;
+export const wireKeys: usize = scales + 8 * MAX_FEATURES + GAP;
+export const wireValues: usize = wireKeys + 8 * MAX_FEATURES + GAP;
+export const wireCounts: usize = wireValues + 12 * MAX_FEATURES + GAP;
+export const end: usize = wireCounts + 4 * MAX_FEATURES + GAP;
+export const gap: usize = GAP;
+
+export function intAt(array: usize, index: usize): u32 {
+  return load<u32>(array + (index << 2));
 }
 
-export function setInt(array: usize, index: i32, value: i32): void {
-  store<i32>(array + ((index as usize) << 2), value);
+export function setInt(array: usize, index: usize, value: usize): void {
+  store<usize>(array + (index << 2), value);
 }
 
-export function floatAt(array: usize, index: i32): f32 {
-  return load<f32>(array + ((index as usize) << 2));
+export function floatAt(array: usize, index: usize): f32 {
+  return load<f32>(array + (index << 2));
 }
 
-export function setFloat(array: usize, index: i32, value: f32): void {
-  store<f32>(array + ((index as usize) << 2), value);
+export function setFloat(array: usize, index: usize, value: f32): void {
+  store<f32>(array + (index << 2), value);
 }
