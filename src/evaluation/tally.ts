@@ -65,6 +65,8 @@ export class Tally {
   /** Adds the rows from `first` up to `end` of a list of scores, but for those without a label. */
   add(scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): void {
     const { cells } = this;
+    // Rows of weight 1 share one logarithm, which is most of the cost. Each factor is at most 2.
+    let product = 1;
     for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
       const margin = scores[at];
       const label = scores[at + 1];
@@ -76,7 +78,10 @@ export class Tally {
         const isRight = margin > 0 === label > 0;
         prediction = (margin > 0 ? 1 : odds) / (1 + odds);
         cells[POSITIVES] += label;
-        cells[LOG_LOSS] += weight * (Math.log1p(odds) + (isRight ? 0 : Math.abs(margin)));
+        if (weight === 1 && odds > 1e-3) product *= 1 + odds;
+        else cells[LOG_LOSS] += weight * Math.log1p(odds);
+        if (product >= 1e300) [cells[LOG_LOSS], product] = [cells[LOG_LOSS] + Math.log(product), 1];
+        cells[LOG_LOSS] += isRight ? 0 : weight * Math.abs(margin);
         cells[CORRECT] += isRight ? weight : 0;
         if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(margin) + (label > 0 ? 1 : 0)] += weight;
       }
@@ -86,6 +91,7 @@ export class Tally {
       cells[PREDICTED] += weight * prediction;
       cells[SQUARED_ERROR] += weight * (prediction - label) * (prediction - label);
     }
+    cells[LOG_LOSS] += Math.log(product);
   }
 
   merge(other: Tally): void {

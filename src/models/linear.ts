@@ -1,3 +1,4 @@
+import { copyBytes } from '../features/bytes.js';
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { MAX_BUCKETS } from '../kernel/kernel.js';
@@ -45,11 +46,18 @@ export class LinearBatch {
   }
 
   keysOf(shard: number): Int32Array {
-    return this.keys.slice(2 * this.bounds[shard], 2 * this.bounds[shard + 1]);
+    return this.viewKeys(shard).slice();
+  }
+
+  /** A view of the kernel's memory, which must be copied before it is sent. */
+  viewKeys(shard: number): Int32Array {
+    return this.keys.subarray(2 * this.bounds[shard], 2 * this.bounds[shard + 1]);
   }
 
   receive(shard: number, pulled: Float32Array): void {
-    this.values.set(pulled, WIRE_WIDTH * this.bounds[shard]);
+    const bytes = (floats: Float32Array): Uint8Array =>
+      new Uint8Array(floats.buffer, floats.byteOffset, floats.byteLength);
+    copyBytes(bytes(pulled), bytes(this.values), 4 * WIRE_WIDTH * this.bounds[shard]);
   }
 
   /** Scores every row with the weights as pulled. With an optimiser it also learns, among `concurrency` batches in flight. */
@@ -75,9 +83,13 @@ export class LinearBatch {
     return kernel.view(Float32Array, 'scores').slice(0, SCORE_WIDTH * count);
   }
 
-  gradientsOf(shard: number): { values: Float32Array; counts: Int32Array } {
+  /** Views, like `viewKeys`. */
+  viewGradients(shard: number): { values: Float32Array; counts: Int32Array } {
     const [start, end] = this.bounds.slice(shard);
-    return { values: this.values.slice(WIRE_WIDTH * start, WIRE_WIDTH * end), counts: this.counts.slice(start, end) };
+    return {
+      values: this.values.subarray(WIRE_WIDTH * start, WIRE_WIDTH * end),
+      counts: this.counts.subarray(start, end),
+    };
   }
 
   /** Scores the rows with weights that are at hand. */

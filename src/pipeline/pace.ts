@@ -6,6 +6,9 @@ const SHARE_IN_FLIGHT = 0.02;
 /** Below this, a batch costs more in messages than another worker saves. */
 const LEAST_ROWS_A_LANE = 100;
 
+/** What a young model loses by lag is spread thin over a run of this many rows, so such a run can start faster. */
+const LONG_RUN = 200_000;
+
 export interface Stride {
   rows: number;
   /** Workers in use. */
@@ -24,12 +27,15 @@ export class Pace {
     private readonly workers: number,
     /** Records that the shards have taken, or are about to. */
     private learned: number,
+    /** All that it will have learned, where that is known. */
+    private readonly expected = 0,
   ) {}
 
   next(): Stride {
     const { batchSize, slowStart } = this.training;
     if (!slowStart) return { rows: batchSize, lanes: this.workers };
-    const budget = SHARE_IN_FLIGHT * this.learned;
+    const horizon = this.expected >= LONG_RUN ? Math.max(this.learned, this.expected) : this.learned;
+    const budget = SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon);
     const lanes = Math.max(1, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
     return { rows: Math.max(1, Math.min(batchSize, Math.floor(budget / Math.max(lanes, this.concurrency)))), lanes };
   }

@@ -114,7 +114,8 @@ function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome
     parts.onHealth?.(true);
     const spec = await parts.prepare(signal);
     if (!spec) return;
-    pace = new Pace(config.training, pool.size, Math.min(...cluster.statuses.map(({ records }) => records)));
+    const learned = Math.min(...cluster.statuses.map(({ records }) => records));
+    pace = new Pace(config.training, pool.size, learned, await source.expectedRows?.(spec, signal));
     const resume = async (partitions: Parameters<Cluster['claim']>[0]): Promise<bigint[]> => {
       await cluster.claim(partitions);
       return partitions.map(({ name }) => cluster.holdings.resumeAt(name));

@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf, quote, usageError } from '../errors.js';
+import { grown } from '../features/bytes.js';
 import { ALL_NAMES } from '../features/names.js';
 import type { Log } from '../log.js';
+import { WIRE_WIDTH } from '../models/linear.js';
 import type {
   Align,
   Configure,
@@ -16,7 +18,8 @@ import type {
   Seek,
   StatusRequest,
 } from '../rpc/generated/shard.js';
-import { bytesOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
+import { bytesOf, floatsOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
+import type { Outbox } from '../rpc/outbox.js';
 import { type CheckpointStore, isAlignedName, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
@@ -42,6 +45,14 @@ const FULL: StatusRequest = { full: true, watermarksOf: [] };
 /** One link's batch between its pull and its push. */
 interface Caller {
   pushesAtPull?: number;
+  /** Where the keys of its last pull were found, which is where its push looks first. */
+  places: Int32Array;
+  outbox: Outbox | undefined;
+}
+
+function placesFor(caller: Caller, keys: number): Int32Array {
+  if (caller.places.length < keys) caller.places = grown(caller.places, keys);
+  return caller.places;
 }
 
 /** A parameter-server shard. It is the same whether a thread or gRPC brings its requests. */
@@ -76,8 +87,9 @@ export class Shard {
     return shard;
   }
 
-  connect(): Responder {
-    const caller: Caller = {};
+  /** With an outbox, the answer to a pull for learning is valid only until the link's next. */
+  connect(outbox?: Outbox): Responder {
+    const caller: Caller = { places: new Int32Array(0), outbox };
     return {
       respond: async (request) => {
         try {
@@ -175,7 +187,11 @@ export class Shard {
   private pull({ model, keys, learning, names }: Pull, caller: Caller): Reply {
     const state = this.configured(model);
     const checked = checkedKeys(keys, state);
-    const pulled = state.keys.pull(checked);
+    const size = checked.length / 2;
+    const outbox = learning ? caller.outbox : undefined;
+    outbox?.clear();
+    const room = outbox && floatsOf(outbox.allocate(4 * WIRE_WIDTH * size));
+    const pulled = state.keys.pull(checked, room, placesFor(caller, size));
     const unnamed = names ? state.names.unnamed(checked, pulled, names) : undefined;
     const values = bytesOf(pulled);
     if (learning) {
@@ -197,7 +213,7 @@ export class Shard {
     if (held === 'some') throw new Refused('OVERLAP', 'it already holds part of a batch, from another trainer');
     const staleness = this.pushes - (caller.pushesAtPull ?? this.pushes);
     if (held === 'none') {
-      state.keys.push(keys, values, counts);
+      state.keys.push(keys, values, counts, placesFor(caller, counts.length));
       if (names) state.names.add(names);
       state.applied.add(push.ranges);
       state.window?.add(scores);

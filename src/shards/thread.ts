@@ -1,5 +1,6 @@
 import { type MessagePort, parentPort } from 'node:worker_threads';
 import { forwardingLog, type LogLine } from '../log.js';
+import { Outbox } from '../rpc/outbox.js';
 import { servePort } from '../rpc/port.js';
 import { ThreadCalls } from '../rpc/threads.js';
 import { hostShard, type ShardPlace } from './host.js';
@@ -14,7 +15,7 @@ const offered = {
     );
   },
   serve(port: MessagePort): void {
-    if (host) servePort(port, host.shard.connect());
+    if (host) servePort(port, host.shard.connect(new Outbox()));
   },
   close: async (_: undefined): Promise<void> => host?.close(),
 };

@@ -109,6 +109,23 @@ export interface CheckedPush {
   scores: Float32Array;
 }
 
+const bitsOf = (value: number): number => new Int32Array(Float32Array.of(value).buffer)[0];
+
+/** Floats that are not negative order as their bits do, and NaN comes after them all. A difference below 0 is a breach. */
+function areSound(bits: Int32Array, counts: Int32Array, examples: number): boolean {
+  const [gradients, squares, least, largest] = [2e15, MAX_MAGNITUDE, 1e-31, 1e38].map(bitsOf);
+  const rows = Math.min(examples, 0x7fffffff) | 0;
+  let signs = 0;
+  for (let key = 0, at = 0; key < counts.length; key++, at = (at + 3) | 0) {
+    const square = bits[(at + 1) | 0];
+    const scale = bits[(at + 2) | 0];
+    signs |=
+      (gradients - (bits[at] & 0x7fffffff)) | square | (squares - square) | scale | (scale - least) | (largest - scale);
+    signs |= counts[key] | (rows - counts[key]);
+  }
+  return signs >= 0;
+}
+
 export function checkedPush(push: Push, state: ShardState): CheckedPush {
   checkRanges(push.ranges, state);
   const keys = checkedKeys(push.keys, state);
@@ -119,12 +136,7 @@ export function checkedPush(push: Push, state: ShardState): CheckedPush {
   );
   insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
   const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
-  let isSound = true;
-  for (let key = 0, at = 0; key < size; key++, at += WIRE_WIDTH) {
-    const isInRange =
-      Math.abs(values[at]) <= 2e15 && within(values[at + 1], 0, MAX_MAGNITUDE) && within(values[at + 2], 1e-31, 1e38);
-    if (!isInRange || !within(counts[key], 0, push.examples)) isSound = false;
-  }
+  let isSound = areSound(wordsOf(push.values), counts, push.examples);
   const isLogistic = state.settings.loss === 'logistic';
   for (let at = 0; at < scores.length; at += SCORE_WIDTH) {
     const label = scores[at + 1];

@@ -165,6 +165,17 @@ export class FileSource implements Source {
     );
   }
 
+  /** Compressed files count at their size on disk. */
+  async expectedRows(spec: ModelSpec, signal: AbortSignal): Promise<number> {
+    const bytes = this.files.reduce((sum, { size = 0 }) => sum + size, 0);
+    if (this.isLive || bytes < SAMPLE_BYTES) return 0;
+    for await (const sample of this.samples(spec, signal)) {
+      const { starts, ends, count } = sample.read();
+      return count > 0 ? (bytes * count) / (ends[count - 1] - starts[0] + 1) : 0;
+    }
+    return 0;
+  }
+
   private async partitionsOf(epoch: number, origin: number): Promise<Partition[]> {
     const partitions: Partition[] = [];
     for (const file of this.files) {

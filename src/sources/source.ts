@@ -81,6 +81,8 @@ export interface Source {
   readonly isConnected?: boolean;
   /** Ever larger samples. Taking them consumes nothing. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
+  /** A cautious estimate of the rows that are there to be read. For the same data it is always the same. */
+  expectedRows?(spec: ModelSpec, signal: AbortSignal): Promise<number>;
   /** Reads from where the shards say. After an interruption it is called again. */
   read(reading: Reading): AsyncIterable<Piece>;
   /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */

@@ -10,6 +10,7 @@ import { predictionLines } from '../models/predictions.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import type { Pulled, Pushed } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
+import { Outbox } from '../rpc/outbox.js';
 import { type Published, progressiveMessages } from '../serving/progressive.js';
 import { type ShardClient, type Stamp, settleAll } from '../shards/client.js';
 import type { BadRecord } from '../sources/source.js';
@@ -82,6 +83,8 @@ export class Learner {
   private lastPushSent: Promise<unknown> = Promise.resolve();
   private survey: Survey | undefined;
   private round = 0;
+  /** Used in turn. Links keep order, so once a pull is answered the push before it has been read. */
+  private readonly outboxes = [new Outbox(), new Outbox()];
 
   constructor(
     private readonly shards: ShardClient[],
@@ -160,12 +163,15 @@ export class Learner {
     const { model, spec, optimizer, wantsPredictions, publishes } = this.assignment as Assignment;
     const { rows, catalog } = parser.encoder;
 
+    const [outbox] = this.outboxes.reverse();
+    outbox.clear();
+    const keys = this.shards.map((_, index) => outbox.copy(linear.viewKeys(index)));
     const pulledAt = performance.now();
     const pull = (shard: ShardClient, index: number): Promise<{ pulled?: Pulled }> =>
       shard.call({
         pull: {
           model,
-          keys: bytesOf(linear.keysOf(index)),
+          keys: keys[index],
           learning: optimizer !== undefined,
           names: batch.survey?.names?.keys,
         },
@@ -197,13 +203,13 @@ export class Learner {
       records: parsed.next - first,
     };
     const pushes = this.shards.map(async (shard, index) => {
-      const { values, counts } = linear.gradientsOf(index);
+      const { values, counts } = linear.viewGradients(index);
       const reported = bytesOf(index === 0 && !batch.isReplay && batch.epoch === 0 ? scores : new Float32Array(0));
       const push = {
         ...shared,
-        keys: bytesOf(linear.keysOf(index)),
-        values: bytesOf(values),
-        counts: bytesOf(counts),
+        keys: keys[index],
+        values: outbox.copy(values),
+        counts: outbox.copy(counts),
         scores: reported,
         names: names?.[index],
       };

@@ -1,7 +1,8 @@
 // Builds dist/. The code is bundled because finding and compiling hundreds of small modules took longer than learning
 // from a small file does.
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import asc from 'assemblyscript/asc';
+import { createHash } from 'node:crypto';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+
 import { build } from 'esbuild';
 import ts from 'typescript';
 
@@ -9,7 +10,8 @@ const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /** Every run loads these. */
 const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein'];
 
-await build({
+const { outputFiles } = await build({
+  write: false,
   entryPoints: {
     freshet: 'src/cli/main.ts',
     index: 'src/index.ts',
@@ -32,6 +34,16 @@ await build({
   logLevel: 'warning',
 });
 
+mkdirSync('dist', { recursive: true });
+for (const { path, text } of outputFiles) {
+  // The bundler turns `const` into `var`, which V8 then loads and checks at each use in a hot loop.
+  const isReassigned = (name) => text.split(new RegExp(`\\b${name} [-+*/|&^?]*= `)).length > 2;
+  const restored = text.replace(/^var ([A-Z][A-Z_]+) = /gm, (old, name) =>
+    isReassigned(name) ? old : `const ${name} = `,
+  );
+  writeFileSync(path, restored, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+}
+
 await build({
   entryPoints: ['main.ts', 'style.css', 'index.html', 'icon.svg'].map((name) => `src/telemetry/page/${name}`),
   outdir: 'dist/page',
@@ -43,26 +55,24 @@ await build({
   logLevel: 'warning',
 });
 
-const { error } = await asc.main(
-  [
-    'src/kernel/assembly/index.ts',
-    '--outFile',
-    'dist/kernel.wasm',
-    '-O3',
-    '--runtime',
-    'stub',
-    '--enable',
-    'simd',
-    // Pages of 64 KiB, up to `end` in memory.ts.
-    '--initialMemory',
-    '4500',
-    '--noAssert',
-    // Names for profilers.
-    '--debug',
-  ],
-  { stdout: process.stderr, stderr: process.stderr },
-);
-if (error) process.exit(1);
+// Compiling the kernel takes most of a build, so the last result is kept for as long as its sources stay the same.
+const KERNEL = 'src/kernel/assembly';
+const FLAGS = [
+  ...['-O3', '--runtime', 'stub', '--enable', 'simd', '--noAssert'],
+  // Pages of 64 KiB, up to `end` in memory.ts; and names for profilers.
+  ...['--initialMemory', '4500', '--debug'],
+];
+const sources = readdirSync(KERNEL).map((name) => readFileSync(`${KERNEL}/${name}`, 'utf8'));
+const compiled = `node_modules/.cache/kernel-${createHash('sha256')
+  .update([...FLAGS, ...sources].join())
+  .digest('hex')}.wasm`;
+if (!existsSync(compiled)) {
+  const { default: asc } = await import('assemblyscript/asc');
+  const streams = { stdout: process.stderr, stderr: process.stderr };
+  const { error } = await asc.main([`${KERNEL}/index.ts`, '--outFile', compiled, ...FLAGS], streams);
+  if (error) process.exit(1);
+}
+copyFileSync(compiled, 'dist/kernel.wasm');
 
 const licenceOf = (name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[sc]e/i.test(entry));
