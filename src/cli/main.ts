@@ -21,8 +21,8 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
 );
 process.stderr.on('error', () => {});
 
-const code = await createProgram()
+void createProgram()
   .parseAsync()
-  .then(() => 0, exitCodeOf);
-// Standard input, or a connection that is slow to close, must not keep a finished command alive.
-process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));
+  .then(() => 0, exitCodeOf)
+  // Standard input, or a connection that is slow to close, must not keep a finished command alive.
+  .then((code) => process.stdout.write('', () => process.stderr.write('', () => process.exit(code))));

@@ -1,5 +1,5 @@
-import { createRequire } from 'node:module';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { packageVersion } from '../built.js';
 import type { Log } from '../log.js';
 import { createLog, LOG_FORMATS, LOG_LEVELS } from '../telemetry/log.js';
 
@@ -50,7 +50,7 @@ function withLearning(command: Command): Command {
 
 /** Every command and flag. */
 export function createProgram(): Command {
-  const { version } = createRequire(import.meta.url)('#package');
+  const version = packageVersion();
   const program = new Command('freshet')
     .description('Learn from a stream as it flows.')
     .version(version)

@@ -1,4 +1,4 @@
-import { createRequire } from 'node:module';
+import { packageVersion } from '../built.js';
 import { TIMEOUT_HEADER } from './http-routes.js';
 import { REFUSAL_CODES } from './refusal.js';
 import { MAX_EXPLAINED } from './service.js';
@@ -103,7 +103,7 @@ function scoring(operationId: string, summary: string, schema: string): object {
 }
 
 export function openApiDocument(): object {
-  const { version } = createRequire(import.meta.url)('#package');
+  const version = packageVersion();
   const model = { 200: { description: 'Its name, version and state', content: json('Model') } };
   return {
     openapi: '3.1.0',

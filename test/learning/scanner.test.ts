@@ -57,6 +57,13 @@ const WRITERS = {
   },
 };
 
+/** Records touch, as they do from Kafka, so that a scanner that reads past an end finds something there. */
+function touching(layout, lines) {
+  const ends = Int32Array.from(lines, (_, at) => Buffer.concat(lines.slice(0, at + 1)).length);
+  const starts = ends.map((end, at) => end - lines[at].length);
+  return { layout, bytes: Buffer.concat(lines), count: lines.length, starts, ends };
+}
+
 function rowsOf(parser, records) {
   const { rejected } = parser.parse(records);
   const { rows } = parser.encoder;
@@ -66,6 +73,7 @@ function rowsOf(parser, records) {
     rows.keys.slice(0, 2 * size),
     rows.values.slice(0, size),
     rows.fields.slice(0, size),
+ ...[rows.labels, rows.weights, rows.offsets, rows.records].map((array) => array.slice(0, count)),
   ];
   return { rejected, arrays: arrays.map((array) => array.join()) };
 }
@@ -106,18 +114,53 @@ test.each(Object.keys(WRITERS))('the %s scanner gives exactly the rows that the 
     });
   fc.assert(
     fc.property(fc.array(line, { maxLength: 8 }), (lines) => {
-      // Records touch, as they do from Kafka, so that a scanner that reads past an end finds something there.
-      const ends = Int32Array.from(lines, (_, at) => Buffer.concat(lines.slice(0, at + 1)).length);
-      const records = {
-        layout,
-        bytes: Buffer.concat(lines),
-        count: lines.length,
-        ends,
-        starts: ends.map((end, at) => end - lines[at].length),
-      };
+      const records = touching(layout, lines);
       expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
     }),
     { seed: 1, numRuns: 1000 },
   );
   expect(scanned).toBeGreaterThan(2000);
 });
+
+const LABELS = ['1', '0', '-1', 'yes', 'No', '1', '0', '', '2', 'NA', '"1"', '1 2', "'tag", '0.000000'];
+const PLAIN_WRITERS = {
+  vw: (label, [a, b, other]) => `${label} |a ${a} |b ${b} ${other}`,
+  csv: (label, [a, b, other]) => [a, label, other, b].join(),
+  json: (label, [a, b, other]) =>
+    `{"a":"${a}",${label && `"label":${/^\d/.test(label) ? label : `"${label}"`},`}"ignored":"${other}","b":"${b}"}`,
+};
+
+test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].map((purpose) => [format, purpose])))(
+  'whole %s records that the kernel reads by itself to %s give the rows that the reader gives',
+  (format, purpose) => {
+    const layout = format === 'csv' ? { format, delimiter: ',', columns: ['a', 'label', 'ignored', 'b'] } : { format };
+    const input = { label: 'label', ignore: ['ignored'], categorical: ['*'], limits: { recordBytes: 110 } };
+    const { input: config } = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
+    const spec = { loss: 'logistic', bias: true, columns: [], declared: declare(config, layout), limits: config.limits };
+    const [fast, plain] = [new Parser(spec, purpose), new Parser(spec, purpose, {}, [])];
+    const { scanner } = fast.encoder;
+    const skim = scanner.records.bind(scanner);
+    let whole = 0;
+    scanner.records = (opening, first) => {
+      const next = skim(opening, first);
+      whole += next - first;
+      return next;
+    };
+    const ascii = token.filter((text) => text !== 'é');
+    const value = fc.oneof({ arbitrary: fc.stringMatching(/^[1-9a-f]{1,20}$/), weight: 6 }, ascii);
+    const line = fc
+      .tuple(fc.constantFrom(...LABELS), fc.tuple(value, value, value), fc.option(fc.nat(), { freq: 2 }), fc.nat(5))
+      .map(([label, values, cut, keep]) => {
+        const text = PLAIN_WRITERS[format](label, values);
+        return Buffer.from(cut === null || keep > 0 ? text : text.slice(0, cut % text.length));
+      });
+    fc.assert(
+      fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
+        const records = touching(layout, lines);
+        expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
+      }),
+      { seed: 1, numRuns: 200 },
+    );
+    expect(whole).toBeGreaterThan(200);
+  },
+);

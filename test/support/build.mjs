@@ -10,32 +10,46 @@ const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /** Every run loads these. */
 const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein'];
 
-const { outputFiles } = await build({
+const COMMON = {
   write: false,
-  entryPoints: {
-    freshet: 'src/cli/main.ts',
-    index: 'src/index.ts',
-    'worker-thread': 'src/workers/thread.ts',
-    'shard-thread': 'src/shards/thread.ts',
-  },
   outdir: 'dist',
   bundle: true,
-  splitting: true,
-  format: 'esm',
   platform: 'neutral',
   target: 'node20',
   conditions: ['es2015'],
   mainFields: ['module', 'main'],
   external: ['node:*', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
+  logLevel: 'warning',
+};
+
+// One CommonJS file for each thread: Node takes about 2 ms to load an ES module, on every thread that needs it.
+const programs = await build({
+  ...COMMON,
+  entryPoints: {
+    freshet: 'src/cli/main.ts',
+    'worker-thread': 'src/workers/thread.ts',
+    'shard-thread': 'src/shards/thread.ts',
+  },
+  format: 'cjs',
+  define: { 'import.meta.url': 'bundleUrl' },
+  banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
+});
+
+const library = await build({
+  ...COMMON,
+  entryPoints: ['src/index.ts'],
+  outExtension: { '.js': '.mjs' },
+  splitting: true,
+  format: 'esm',
   // Bundled CommonJS asks for Node's own modules with `require`.
   banner: {
     js: "import { createRequire as requireFor } from 'node:module'; const require = requireFor(import.meta.url);",
   },
-  logLevel: 'warning',
 });
 
 mkdirSync('dist', { recursive: true });
-for (const { path, text } of outputFiles) {
+writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
+for (const { path, text } of [...programs.outputFiles, ...library.outputFiles]) {
   // The bundler turns `const` into `var`, which V8 then loads and checks at each use in a hot loop.
   const isReassigned = (name) => text.split(new RegExp(`\\b${name} [-+*/|&^?]*= `)).length > 2;
   const restored = text.replace(/^var ([A-Z][A-Z_]+) = /gm, (old, name) =>
@@ -85,6 +99,7 @@ writeFileSync(
 
 // The library's face is fully annotated and imports none of our other types, so it is declared without a type check.
 mkdirSync('dist/types/library', { recursive: true });
+writeFileSync('dist/types/package.json', '{ "type": "module" }\n');
 for (const name of ['index', 'library/types']) {
   const { outputText } = ts.transpileDeclaration(readFileSync(`src/${name}.ts`, 'utf8'), {});
   writeFileSync(`dist/types/${name}.d.ts`, outputText);

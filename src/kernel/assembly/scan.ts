@@ -9,6 +9,7 @@ const NODE_SHIFT: usize = 6;
 const NEXT: usize = 8;
 const PREFIX_LENGTH: usize = 12;
 const ROLE: usize = 13;
+const USUAL_LENGTH: usize = 14;
 const PREFIX: usize = 16;
 /** Role 0 is a category, and 2 is a column that is passed over. */
 const LABEL: u32 = 1;
@@ -19,6 +20,8 @@ export const DETAIL: usize = results + 4;
 export const LABEL_MET: usize = results + 8;
 /** In LABEL_MET before a scan of a whole record. With any other value there, a scan stops at a label. */
 export const WANTS_LABEL: usize = 1;
+
+const VARYING: usize = 0xffff;
 
 const QUOTE: u32 = 34;
 const COMMA: u32 = 44;
@@ -38,6 +41,17 @@ function hasPrefix(node: usize, at: usize, length: usize): bool {
     if (same === 32) same += inline.always(sameBytes(node + PREFIX + 32, at + 32));
   }
   return same >= length;
+}
+
+/**
+ * Returns `length`. Finding where a value ends takes long, and the next value waits for it. Hashed ids have one length,
+ * though, and reading it from the node lets the processor go on ahead. A column whose lengths vary soon stops trying.
+ */
+function predicted(node: usize, length: usize): usize {
+  const usual = load<u16>(node, USUAL_LENGTH) as usize;
+  if (usual === length) return usual;
+  if (usual !== VARYING) store<u16>(node, (usual ? VARYING : length) as u16, USUAL_LENGTH);
+  return length;
 }
 
 /** Takes a label that the encoder has read before. Each is kept as up to 7 bytes, their count, and its value. */
@@ -96,7 +110,7 @@ export function scanVw(from: usize, to: usize, current: usize, first: usize, lim
     }
     inline.always(note(size, (size - first) << 4, node, start, length));
     size++;
-    at = start + length;
+    at = start + inline.always(predicted(node, length));
   }
   return finish(at, first, size, (node - nodes) >> NODE_SHIFT);
 }
@@ -122,8 +136,9 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
       } else if (role === LABEL) {
         if (!inline.always(takeLabel(at, length))) break;
       } else if (byteAt(at) <= QUOTE) break;
+      at += inline.always(predicted(node, length));
     }
-    at += length + 1;
+    at++;
     id = load<usize>(node, NEXT);
   }
   return finish(at, first, size, cells);
@@ -166,7 +181,7 @@ export function scanJson(from: usize, to: usize, expected: usize, first: usize, 
       if (!inline.always(takeLabel(start, stop - start))) break;
     }
     last = id;
-    at = after;
+    at = start + inline.always(predicted(node, after - start));
     if (mark !== COMMA) break;
     if (byteAt(++at) === SPACE) {
       if (at < end) at++;
