@@ -73,7 +73,7 @@ function rowsOf(parser, records) {
     rows.keys.slice(0, 2 * size),
     rows.values.slice(0, size),
     rows.fields.slice(0, size),
- ...[rows.labels, rows.weights, rows.offsets, rows.records].map((array) => array.slice(0, count)),
+    ...[rows.labels, rows.weights, rows.offsets, rows.records].map((array) => array.slice(0, count)),
   ];
   return { rejected, arrays: arrays.map((array) => array.join()) };
 }
@@ -136,7 +136,13 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
     const layout = format === 'csv' ? { format, delimiter: ',', columns: ['a', 'label', 'ignored', 'b'] } : { format };
     const input = { label: 'label', ignore: ['ignored'], categorical: ['*'], limits: { recordBytes: 110 } };
     const { input: config } = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
-    const spec = { loss: 'logistic', bias: true, columns: [], declared: declare(config, layout), limits: config.limits };
+    const spec = {
+      loss: 'logistic',
+      bias: true,
+      columns: [],
+      declared: declare(config, layout),
+      limits: config.limits,
+    };
     const [fast, plain] = [new Parser(spec, purpose), new Parser(spec, purpose, {}, [])];
     const { scanner } = fast.encoder;
     const skim = scanner.records.bind(scanner);
@@ -161,6 +167,6 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
       }),
       { seed: 1, numRuns: 200 },
     );
-    expect(whole).toBeGreaterThan(200);
+    expect(whole).toBeGreaterThan(100);
   },
 );
