@@ -64,14 +64,17 @@ export const servingSections = {
 export type ServingConfig = z.output<typeof serving>;
 
 /** Combinations that cannot work, each with its message. */
-export function servingRules({ source, serving, publish }: PipelineConfig): [broken: unknown, message: string][] {
+export function servingRules({ name, source, serving, publish }: PipelineConfig): [broken: unknown, message: string][] {
   const { kafka } = serving;
   const { predictions } = publish;
-  const isLearned = (name: string, brokers: unknown): unknown => !brokers && source.kafka?.topic.includes(name);
+  const isLearned = (topic: string, brokers: unknown): unknown => !brokers && source.kafka?.topic.includes(topic);
   return [
     [kafka && !kafka.brokers && !source.kafka, 'serving.kafka.brokers: is required where the source is not Kafka'],
     [kafka && isLearned(kafka.to, kafka.brokers), 'serving.kafka.to: must not be a source topic'],
-    [kafka?.group && kafka.group === source.kafka?.group, 'serving.kafka.group: must not be the trainers’ group'],
+    [
+      kafka?.group && source.kafka && kafka.group === (source.kafka.group ?? `freshet-${name}`),
+      'serving.kafka.group: must not be the trainers’ group',
+    ],
     [
       predictions && !predictions.brokers && !source.kafka,
       'publish.predictions.brokers: is required where the source is not Kafka',

@@ -19,6 +19,8 @@ export interface HttpOptions {
   /** If set, every other route is refused with this message. */
   closedBecause?: string;
   maxConcurrent: number;
+  /** The most milliseconds that a request may take. */
+  timeout: number;
   onUnauthorized(route: string | undefined): void;
 }
 
@@ -46,6 +48,8 @@ export async function listenHttp(
   const app = Fastify({
     forceCloseConnections: true,
     requestTimeout: ARRIVAL_MS,
+    // A caller that stops reading its answer gives its place back at last.
+    connectionTimeout: Math.max(75_000, 2 * options.timeout),
     bodyLimit: 1024,
     // Node looks for overdue requests only every 30 s by default, and each holds a place meanwhile.
     ...(tls

@@ -1,4 +1,5 @@
-import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify';
+import type { Socket } from 'node:net';
+import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { messageOf, quote } from '../errors.js';
 import type { Query } from './instances.js';
 import { isString, itemsOf, membersOf, stringOf } from './json-spans.js';
@@ -50,6 +51,18 @@ function timeoutOf({ headers }: FastifyRequest, most: number): number {
   );
 }
 
+const unanswered = new WeakMap<Socket, Set<() => void>>();
+
+/** Calls `release` once. An answer that is queued behind another on its connection hears nothing when that breaks. */
+function untilAnswered({ socket }: FastifyRequest, { raw }: FastifyReply, release: () => void): void {
+  if (socket.destroyed) return void release();
+  const owed = unanswered.get(socket) ?? new Set();
+  const settle = (one: () => void): unknown => owed.delete(one) && one();
+  if (!unanswered.has(socket)) socket.once('close', () => owed.forEach(settle));
+  unanswered.set(socket, owed.add(release));
+  raw.once('close', () => settle(release));
+}
+
 export function addPredictionRoutes(app: FastifyInstance, { service, metrics, timeout, log }: Serving): void {
   const { maxBodyBytes, maxInstances } = service.limits;
   const arrivals = new WeakMap<FastifyRequest, number>();
@@ -69,7 +82,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {
         arrivals.set(request, performance.now());
-        reply.raw.once('close', service.admit());
+        untilAnswered(request, reply, service.admit());
         done();
       },
       errorHandler(error, _, reply) {

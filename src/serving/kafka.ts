@@ -1,7 +1,7 @@
 import type { Message } from 'kafkajs';
 import type { KafkaConfig, PipelineConfig } from '../config/schema.js';
 import { connectionFor, type ServingConfig } from '../config/serving.js';
-import { failure, isInterruption, messageOf } from '../errors.js';
+import { FreshetError, failure, isInterruption, messageOf } from '../errors.js';
 import { Rejection } from '../features/rejection.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import type { Partition } from '../rpc/generated/shard.js';
@@ -52,7 +52,13 @@ export class TopicScorer {
     serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () =>
       this.source?.lag().reduce((sum, { records }) => sum + records, 0),
     );
-    this.ended = this.run();
+    this.ended = this.run().catch((error: unknown) => {
+      // The client that it shares with training names the settings of the source in its remedies.
+      const own = settings.brokers ? /source(?=\.kafka\.(topic|brokers|tls|sasl))/g : /source(?=\.kafka\.topic)/g;
+      throw error instanceof FreshetError
+        ? new FreshetError(error.code, error.message.replace(own, 'serving'), error)
+        : error;
+    });
   }
 
   async close(): Promise<void> {

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { access, constants, mkdir, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
@@ -92,7 +93,7 @@ export class Publisher {
     const content = JSON.stringify(
       cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]),
     );
-    if (content === this.written) return;
+    if (content === this.written && existsSync(path)) return;
     await writeModel(path, cluster.model());
     if (this.published++ === 0) this.log.info(`Published ${path}`);
     this.written = content;

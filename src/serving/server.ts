@@ -17,6 +17,8 @@ import { PredictionService } from './service.js';
 import type { Serving } from './transport.js';
 
 const PROBES = ['/healthz', '/readyz'];
+/** Routes that give away neither records nor weights. */
+const FIGURES = [...PROBES, '/metrics', '/v1/status'];
 const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.insecure';
 
 /** What a process that also learns adds to the routes for operators. */
@@ -114,12 +116,13 @@ export class Server {
     // An address that is there for Prometheus may be bare, and then has nothing else.
     const isForMetrics = setting === 'admin.listen' || (isAdmin && this.trainer !== undefined);
     if (closedBecause && !isForMetrics) throw usageError(closedBecause);
-    if (closedBecause) this.log.warn(`${closedBecause} Until then it serves only metrics and probes.`);
+    if (closedBecause) this.log.warn(`${closedBecause} Until then it serves only metrics, status and probes.`);
     const listener = await listenHttp(
       {
         ...{ listen, setting, security, closedBecause },
-        openRoutes: closedBecause || setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES,
+        openRoutes: closedBecause ? FIGURES : setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES,
         maxConcurrent: this.config.serving.maxConcurrent,
+        timeout: this.serving.timeout,
         onUnauthorized: (route) => {
           const method = route === '/v1/predict' ? 'predict' : route === '/v1/explain' && 'explain';
           if (method) this.serving.metrics.refused('http', method, 'unauthorized');

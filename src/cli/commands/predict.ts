@@ -44,6 +44,8 @@ export default async function predict([path, data]: [string, string[]], flags: F
     ['input.deadLetters', null],
     ['state', null],
     ['training', null],
+    ['serving', null],
+    ['publish', null],
   ]);
   const { input } = config;
   const model = await readModel(path);

@@ -1,0 +1,68 @@
+import { readFileSync } from 'node:fs';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { parsePipeline } from '../../src/config/parse.js';
+import { forwardingLog } from '../../src/log.js';
+import { settingsFor } from '../../src/pipeline/agreement.js';
+import { LiveShards } from '../../src/serving/live-shards.js';
+import { Publisher } from '../../src/serving/publisher.js';
+import { ShardClient } from '../../src/shards/client.js';
+import { Cluster } from '../../src/shards/cluster.js';
+import { Shard } from '../../src/shards/shard.js';
+import { readModel } from '../../src/storage/model-file.js';
+import { fixture, scratch, until } from '../support/cli.js';
+
+const log = forwardingLog(() => {});
+const open = (index) => Shard.open(index, 2, undefined, log);
+const clientsOf = (shards) =>
+  shards.map(
+    (_, index) =>
+      new ShardClient({ call: async (request) => shards[index].connect().respond(request), close() {} }, `${index}`),
+  );
+
+/** Two shards on this thread that hold the sample model, and a trainer's view of them. */
+async function seeded(settings = {}) {
+  const shards = await Promise.all([0, 1].map(open));
+  onTestFinished(() => Promise.all(shards.map((shard) => shard.close())));
+  const [cluster, model] = [new Cluster(clientsOf(shards)), await readModel(fixture('formats/v1/clicks.model'))];
+  await cluster.connect();
+  await cluster.configure(settingsFor(parsePipeline({ source: { simulate: {} }, ...settings }, ''), model.spec));
+  await cluster.seed(model);
+  return { shards, cluster, model };
+}
+
+test('a model is not published while a shard learns all again, and is once it has caught up', async () => {
+  const { shards, cluster, model } = await seeded();
+  const path = scratch()('model');
+  const publisher = await Publisher.start(new Cluster(clientsOf(shards)), path, 10, log);
+  onTestFinished(() => publisher.close());
+  await until('the first', () => publisher.published === 1);
+  const whole = readFileSync(path);
+
+  await shards[1].close();
+  shards[1] = await open(1);
+  await cluster.connect();
+  await cluster.configure(cluster.settings);
+  const { failures } = publisher;
+  await until('two refusals', () => publisher.failures >= failures + 2);
+  expect([publisher.published, readFileSync(path)]).toEqual([1, whole]);
+
+  await cluster.seed(model);
+  await until('the second', () => publisher.published === 2);
+});
+
+test('a server that only reads does not make keys expire while no trainer runs', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'Date'] });
+  onTestFinished(() => vi.useRealTimers());
+  const { shards, cluster } = await seeded({ memory: { expireAfter: '10s' } });
+  const live = new LiveShards(clientsOf(shards), { name: 'default', patience: 1000, mayDegrade: false, log });
+  onTestFinished(() => live.close());
+  const expiredAfter = async (eachSecond) => {
+    for (let second = 0; second < 20; second++) {
+      await vi.advanceTimersByTimeAsync(1000);
+      await eachSecond();
+    }
+    return (await cluster.shards[0].greet()).keysExpired;
+  };
+  expect(await expiredAfter(() => live.pull([Int32Array.of(1, 1), Int32Array.of(-1, 1)]))).toBe(0);
+  expect(await expiredAfter(() => cluster.poll([]))).toBeGreaterThan(0);
+});
