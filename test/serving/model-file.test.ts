@@ -252,9 +252,14 @@ test('beyond loopback it gives only figures, unless it has TLS or a token or is 
     freshet(['serve', model, '--listen', '127.0.0.1:0', '--grpc', beyond]),
   ];
   for (const refusal of await Promise.all(refusals))
-    expect(refusal).toMatchObject({ code: 2, stderr: expect.stringMatching(/anyone who can reach it.*serving\.token.*serving\.insecure/) });
+    expect(refusal).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/anyone who can reach it.*serving\.token.*serving\.insecure/),
+    });
   const admin = await closed.url();
-  const statuses = ['/metrics', '/v1/status', '/v1/model', '/'].map(async (route) => (await fetch(admin + route)).status);
+  const statuses = ['/metrics', '/v1/status', '/v1/model', '/'].map(
+    async (route) => (await fetch(admin + route)).status,
+  );
   expect(await Promise.all(statuses)).toEqual([200, 200, 403, 403]);
   expect((await fetch(`${admin}/v1/predict`, { method: 'POST', body: '{"instances":[]}' })).status).toBe(403);
   expect((await accepted.predict(['{}'])).status).toBe(200);
