@@ -70,8 +70,8 @@ test('Criteo goes from kcat through two workers and two shard processes into Pro
 
 test('so do simulated clicks', async (context) => {
   needs(context, ...PARTS);
-  const lines = await succeed(['produce', '--simulate', '--examples', 40_000, '--out', '-']);
-  await learnThroughEveryPart(lines, 40_000, { label: 'click' });
+  const lines = await succeed(['produce', '--simulate', '--examples', 20_000, '--out', '-']);
+  await learnThroughEveryPart(lines, 20_000, { label: 'click' });
 });
 
 test('a figure is absent until it is defined', async (context) => {

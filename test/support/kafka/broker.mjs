@@ -13,7 +13,7 @@ export const JARS = join(import.meta.dirname, '../../../.cache/kafka-4.1.1');
 /** These start the broker sooner, and leave more of the cores to what is being tested. */
 export const QUICK_JVM = [
   ...['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms256m', '-XX:MetaspaceSize=128m', '-XX:-UsePerfData'],
-  ...['-XX:+UnlockDiagnosticVMOptions', '-XX:-BytecodeVerificationRemote', '-XX:CompileThresholdScaling=4'],
+  ...['-XX:+UnlockDiagnosticVMOptions', '-XX:-BytecodeVerificationRemote'],
 ];
 const LOGGING = `-Dlog4j2.configurationFile=${join(import.meta.dirname, 'log4j2.properties')}`;
 
