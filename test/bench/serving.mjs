@@ -11,7 +11,7 @@ import { atRate, poster } from './load.mjs';
 import { freshet, printTable, statusOf, verdict } from './measure.mjs';
 
 const EXAMPLES_PER_SECOND = 20_000;
-const SECONDS = { warmUp: 15, singles: 30, auctions: 12 };
+const SECONDS = { warmUp: 10, singles: 30, auctions: 11 };
 const AUCTIONS_PER_SECOND = 50;
 const CANDIDATES = 200;
 const PROBES_PER_SECOND = 10;
@@ -138,6 +138,7 @@ export async function serving(folder) {
     const isMet = failures === 0 && rate >= 0.99 * EXAMPLES_PER_SECOND && quantile(times, 0.99) < limit;
     const target = limit ? verdict(`p99 under ${limit} ms`, isMet) : '';
     rows.push([name, times.length, failures, ...figures, rate, checkpoints, reloads, target]);
+    console.error(`${name}: p50 ${figures[0]} ms, p99 ${figures[1]} ms, ${failures} failed, ${rate} learned a second`);
   }
 
   const http = poster(`${url}/v1/predict`);

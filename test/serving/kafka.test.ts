@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import avro from 'avsc';
+import { loadModel } from 'freshet';
 import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
-import { loadModel } from '../../dist/index.js';
 import { metricValue, scratch, until } from '../support/cli.js';
 import { connect, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
+import { createPipeline, loadModel } from 'freshet';
 import { filter, firstValueFrom, from, lastValueFrom, map, range, toArray } from 'rxjs';
 import { expect, test } from 'vitest';
-import { createPipeline, loadModel } from '../../dist/index.js';
 import { fixture, scratch, weightsOf } from '../support/cli.js';
 import { INPUT, impression, impressions, printed } from './support.js';
 

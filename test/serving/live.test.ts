@@ -1,5 +1,5 @@
+import { loadModel } from 'freshet';
 import { expect, test } from 'vitest';
-import { loadModel } from '../../dist/index.js';
 import { metricValue, scratch, start, startShard, until } from '../support/cli.js';
 import { needs } from '../support/needs.js';
 import {
