@@ -1,5 +1,5 @@
 import type { Loss } from '../features/spec.js';
-import { SCORE_WIDTH } from '../models/linear.js';
+import { SCORE_WIDTH } from '../models/wire.js';
 import { type Bin, type Curves, curvesOf } from './curves.js';
 
 /** Quality over some examples. A figure that is undefined for them is absent. */

@@ -1,5 +1,5 @@
 import type { Loss } from '../features/spec.js';
-import { SCORE_WIDTH } from '../models/linear.js';
+import { SCORE_WIDTH } from '../models/wire.js';
 import type { Curves } from './curves.js';
 import { type Figures, type SavedTally, Tally } from './tally.js';
 

@@ -7,7 +7,9 @@ import { MissingValues } from '../features/missing.js';
 import { RawRecord } from '../features/raw-record.js';
 import { Rejection } from '../features/rejection.js';
 import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec } from '../features/spec.js';
-import { LinearBatch, WIRE_WIDTH } from '../models/linear.js';
+import { scoreWith } from '../models/batch.js';
+import { LinearBatch } from '../models/linear.js';
+import { HEAD_WIDTH } from '../models/wire.js';
 import { declare, defaultLabel, unmatchedNames } from './declarations.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
 import { type RawRow, suspicions, TRUSTED_VALUES } from './suspicions.js';
@@ -56,7 +58,7 @@ export function readRaw(
 function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
   if (rows.count === 0) return 20;
   if (!spec.normalize) return Math.max(1, rows.size / rows.count);
-  new LinearBatch(spec, rows).score((keys) => new Float32Array((keys.length / 2) * WIRE_WIDTH));
+  scoreWith(new LinearBatch(spec, rows), (keys) => new Float32Array((keys.length / 2) * HEAD_WIDTH));
   let sum = 0;
   for (let feature = 0; feature < rows.size; feature++) sum += rows.values[feature] ** 2;
   return Math.max(1, Number((sum / rows.count).toPrecision(3)));

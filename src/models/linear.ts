@@ -3,20 +3,16 @@ import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { MAX_BUCKETS } from '../kernel/kernel.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
-
-/** Floats for each key in a pull (weight, accumulator, scale) and in a push (gradient, squared gradients, scale). */
-export const WIRE_WIDTH = 3;
-/** Floats for each row in a list of scores: its margin, label and weight. */
-export const SCORE_WIDTH = 3;
+import type { ModelBatch, Prediction } from './batch.js';
+import { predictionOf } from './losses.js';
+import { HEAD_WIDTH, SCORE_WIDTH } from './wire.js';
 
 /** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
 const GROUPS = 256;
 
-/**
- * The steps of one batch of a sparse linear model: `begin`, a `receive` from each shard, `run`, and then the gradients.
- * The arithmetic is in kernel/assembly/linear.ts.
- */
-export class LinearBatch {
+/** A batch of a sparse linear model. The arithmetic is in kernel/assembly/linear.ts. */
+export class LinearBatch implements ModelBatch {
+  readonly width = HEAD_WIDTH;
   private size = 0;
   private isBinary = true;
   /** Where each shard's keys start in the kernel's wire arrays, and where the last shard's end. */
@@ -24,17 +20,18 @@ export class LinearBatch {
   private readonly keys: Int32Array;
   private readonly values: Float32Array;
   private readonly counts: Int32Array;
+  private readonly scores: Float32Array;
 
   constructor(
     private readonly spec: ModelSpec,
-    private readonly rows: Rows,
+    readonly rows: Rows,
   ) {
     this.keys = rows.kernel.view(Int32Array, 'wireKeys');
     this.values = rows.kernel.view(Float32Array, 'wireValues');
     this.counts = rows.kernel.view(Int32Array, 'wireCounts');
+    this.scores = rows.kernel.view(Float32Array, 'scores');
   }
 
-  /** Finds the distinct keys of the rows that were just parsed, and divides them among the shards. */
   begin(shardCount: number): void {
     const { kernel, count } = this.rows;
     const groups = shardCount * GROUPS <= MAX_BUCKETS ? GROUPS : 1;
@@ -45,11 +42,6 @@ export class LinearBatch {
     this.bounds = Array.from({ length: shardCount + 1 }, (_, shard) => (shard === 0 ? 0 : ends[shard * groups - 1]));
   }
 
-  keysOf(shard: number): Int32Array {
-    return this.viewKeys(shard).slice();
-  }
-
-  /** A view of the kernel's memory, which must be copied before it is sent. */
   viewKeys(shard: number): Int32Array {
     return this.keys.subarray(2 * this.bounds[shard], 2 * this.bounds[shard + 1]);
   }
@@ -57,11 +49,10 @@ export class LinearBatch {
   receive(shard: number, pulled: Float32Array): void {
     const bytes = (floats: Float32Array): Uint8Array =>
       new Uint8Array(floats.buffer, floats.byteOffset, floats.byteLength);
-    copyBytes(bytes(pulled), bytes(this.values), 4 * WIRE_WIDTH * this.bounds[shard]);
+    copyBytes(bytes(pulled), bytes(this.values), 4 * HEAD_WIDTH * this.bounds[shard]);
   }
 
-  /** Scores every row with the weights as pulled. With an optimiser it also learns, among `concurrency` batches in flight. */
-  run(optimizer?: OptimizerSettings, concurrency = 1): Float32Array {
+  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true): Float32Array {
     const { kernel, count, size: features } = this.rows;
     const { loss, normalize, target } = this.spec;
     const hasScales = kernel.call.scatter(this.size) === 1;
@@ -77,25 +68,21 @@ export class LinearBatch {
       target.scale,
       optimizer?.learningRate ?? 0,
       beta,
-      concurrency,
+      localPass ? concurrency : 0,
     );
     if (optimizer) kernel.call.gather(this.size, Number(needsScaling));
-    return kernel.view(Float32Array, 'scores').slice(0, SCORE_WIDTH * count);
+    return this.scores.slice(0, SCORE_WIDTH * count);
   }
 
-  /** Views, like `viewKeys`. */
   viewGradients(shard: number): { values: Float32Array; counts: Int32Array } {
     const [start, end] = this.bounds.slice(shard);
     return {
-      values: this.values.subarray(WIRE_WIDTH * start, WIRE_WIDTH * end),
+      values: this.values.subarray(HEAD_WIDTH * start, HEAD_WIDTH * end),
       counts: this.counts.subarray(start, end),
     };
   }
 
-  /** Scores the rows with weights that are at hand. */
-  score(pull: (keys: Int32Array) => Float32Array): Float32Array {
-    this.begin(1);
-    this.receive(0, pull(this.keysOf(0)));
-    return this.run();
+  prediction(row: number): Prediction {
+    return predictionOf(this.spec, this.scores[SCORE_WIDTH * row]);
   }
 }

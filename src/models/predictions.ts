@@ -1,7 +1,4 @@
-import type { Rows } from '../features/rows.js';
-import type { ModelSpec } from '../features/spec.js';
-import { SCORE_WIDTH } from './linear.js';
-import { formatPrediction } from './losses.js';
+import type { ModelBatch } from './batch.js';
 
 /** Stands for a record that has no prediction, so that output stays aligned with input. */
 const NO_PREDICTION = 'NaN';
@@ -10,27 +7,22 @@ const NO_PREDICTION = 'NaN';
 const escapeId = (id: string): string =>
   id.replace(/[\\\p{Cc}]/gu, (character) => JSON.stringify(character).slice(1, -1));
 
-/** What users see of a row's score. */
-export const predictionAt = ({ loss }: ModelSpec, scores: Float32Array, row: number): number =>
-  Number(formatPrediction(loss, scores[SCORE_WIDTH * row]));
-
 /** A record's prediction, and after a tab its id if it has one. */
 export const predictionLine = (prediction: number | string | undefined, id: string | undefined): string =>
   `${prediction ?? NO_PREDICTION}${id ? `\t${escapeId(id)}` : ''}\n`;
 
 /** A line for each record, in order. */
 export function predictionLines(
-  spec: ModelSpec,
-  rows: Rows,
+  model: ModelBatch,
   others: { rejected: { record: number }[]; filtered: number[] },
-  scores: Float32Array,
 ): string {
+  const { rows } = model;
   const without = [...others.rejected.map(({ record }) => record), ...others.filtered].sort((a, b) => b - a);
   let lines = '';
   for (let row = 0; row < rows.count; row++) {
     for (; without.length > 0 && without[without.length - 1] < rows.records[row]; without.pop())
       lines += `${NO_PREDICTION}\n`;
-    lines += predictionLine(formatPrediction(spec.loss, scores[SCORE_WIDTH * row]), rows.ids.get(row));
+    lines += predictionLine(model.prediction(row), rows.ids.get(row));
   }
   return lines + `${NO_PREDICTION}\n`.repeat(without.length);
 }

@@ -1,3 +1,17 @@
+import type { Shape } from '../models/wire.js';
+
+/** How the groups that follow a key's first weight are kept and learned. shard.proto describes each setting. */
+export interface VectorSettings extends Shape {
+  learningRate: number;
+  l2: number;
+  spread: number;
+  seed: number;
+  after: number;
+  rule: string;
+  ruleState: number;
+  ruleOptions: string;
+}
+
 export interface OptimizerSettings {
   type: string;
   learningRate: number;
@@ -6,6 +20,8 @@ export interface OptimizerSettings {
   l2: number;
   /** 0 where accumulators do not decay. */
   halfLife: number;
+  /** Absent where a key has one weight. */
+  vector?: VectorSettings;
 }
 
 /** An update rule. A key's state is `width` floats of `state` from `at`; the second is its sum of squared gradients. */

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
-import { LinearBatch, SCORE_WIDTH, WIRE_WIDTH } from '../models/linear.js';
-import { predictionAt } from '../models/predictions.js';
+import type { ModelBatch } from '../models/batch.js';
+import { createBatch } from '../models/registry.js';
+import { SCORE_WIDTH } from '../models/wire.js';
 import { KeyStore } from '../shards/key-store.js';
 import type { Model } from '../storage/model-file.js';
 import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
@@ -14,12 +14,12 @@ const MAX_CONTRIBUTIONS = 1000;
 
 interface Bench {
   parser: Parser;
-  linear: LinearBatch;
+  model: ModelBatch;
 }
 
 /** Rows that have just been scored, with the keys that each shard was asked for and its answer. */
 interface Pass {
-  rows: Rows;
+  model: ModelBatch;
   scores: Float32Array;
   keys: Int32Array[];
   pulled: Float32Array[];
@@ -48,13 +48,7 @@ export class LinearScorer {
     return {
       spec: this.spec,
       predict: (records, deadline) =>
-        this.score(
-          this.plain,
-          records,
-          weights,
-          deadline,
-          (pass) => (row) => predictionAt(this.spec, pass.scores, row),
-        ),
+        this.score(this.plain, records, weights, deadline, (pass) => (row) => pass.model.prediction(row)),
       explain: (records, deadline) => {
         this.named ??= this.createBench(this.names);
         return this.score(this.named, records, weights, deadline, (pass) => this.explainer(pass));
@@ -64,11 +58,11 @@ export class LinearScorer {
 
   private createBench(names?: string[]): Bench {
     const parser = new Parser(this.spec, 'predict', this.decoders, names);
-    return { parser, linear: new LinearBatch(this.spec, parser.encoder.rows) };
+    return { parser, model: createBatch(this.spec, parser.encoder.rows) };
   }
 
   private async score<Result>(
-    { parser, linear }: Bench,
+    { parser, model }: Bench,
     records: Records,
     weights: Weights,
     deadline: number | undefined,
@@ -83,14 +77,14 @@ export class LinearScorer {
       if (first > 0) await nextTurn();
       if (first > 0 && performance.now() > (deadline ?? Infinity)) throw lateRefusal();
       const parsed = parser.parse(records, first);
-      linear.begin(weights.shardCount);
-      const keys = Array.from({ length: weights.shardCount }, (_, shard) => linear.keysOf(shard));
+      model.begin(weights.shardCount);
+      const keys = Array.from({ length: weights.shardCount }, (_, shard) => model.viewKeys(shard).slice());
       const pulled = (await weights.pull(keys)).map((values, shard) => {
         if (!values) missing.add(shard);
-        return values ?? new Float32Array((keys[shard].length / 2) * WIRE_WIDTH);
+        return values ?? new Float32Array((keys[shard].length / 2) * model.width);
       });
-      for (const [shard, values] of pulled.entries()) linear.receive(shard, values);
-      const read = readerOf({ rows, scores: linear.run(), keys, pulled });
+      for (const [shard, values] of pulled.entries()) model.receive(shard, values);
+      const read = readerOf({ model, scores: model.run(), keys, pulled });
       for (let row = 0; row < rows.count; row++) results[rows.records[row]] = read(row);
       for (const [row, id] of rows.ids) ids.set(rows.records[row], id);
       rejected = rejected.concat(parsed.rejected);
@@ -101,12 +95,13 @@ export class LinearScorer {
   }
 
   private explainer(pass: Pass): (row: number) => Explanation {
-    const { rows, scores, keys, pulled } = pass;
+    const { model, scores, keys, pulled } = pass;
+    const { rows } = model;
     const { center, scale } = this.spec.target;
     const weights = new Map<string, number>();
     for (const [shard, halves] of keys.entries())
       for (let key = 0; 2 * key < halves.length; key++)
-        weights.set(`${halves[2 * key]} ${halves[2 * key + 1]}`, scale * pulled[shard][WIRE_WIDTH * key]);
+        weights.set(`${halves[2 * key]} ${halves[2 * key + 1]}`, scale * pulled[shard][model.width * key]);
     return (row) => {
       const all: Contribution[] = [];
       for (let at = rows.starts[row]; at < rows.starts[row + 1]; at++) {
@@ -120,7 +115,7 @@ export class LinearScorer {
       const sum = rest.reduce((total, { contribution }) => total + contribution, 0);
       if (rest.length > 0) all.push({ feature: `(${rest.length} others)`, value: 1, weight: sum, contribution: sum });
       return {
-        prediction: predictionAt(this.spec, scores, row),
+        prediction: model.prediction(row),
         margin: scores[SCORE_WIDTH * row],
         baseline: center + rows.offsets[row],
         contributions: all,

@@ -1,6 +1,4 @@
-import type { Rows } from '../features/rows.js';
-import type { ModelSpec } from '../features/spec.js';
-import { predictionAt } from '../models/predictions.js';
+import type { ModelBatch } from '../models/batch.js';
 import { whereabouts } from '../sources/source.js';
 import type { Batch } from '../workers/batch.js';
 
@@ -10,7 +8,8 @@ export interface Published {
 }
 
 /** A message for each row: its prediction from before it was learned, its label, and its position to tell repeats by. */
-export function progressiveMessages(batch: Batch, spec: ModelSpec, rows: Rows, scores: Float32Array): Published[] {
+export function progressiveMessages(batch: Batch, model: ModelBatch): Published[] {
+  const { rows } = model;
   let range = 0;
   return Array.from({ length: rows.count }, (_, row) => {
     const record = rows.records[row];
@@ -20,7 +19,7 @@ export function progressiveMessages(batch: Batch, spec: ModelSpec, rows: Rows, s
     const label = Number.isNaN(rows.labels[row]) ? undefined : rows.labels[row];
     return {
       key: id || ('topic' in at ? `${at.topic}/${at.partition}/${at.offset}` : `${at.file}/${at.offset}`),
-      value: JSON.stringify({ prediction: predictionAt(spec, scores, row), label, id, ...at }),
+      value: JSON.stringify({ prediction: model.prediction(row), label, id, ...at }),
     };
   });
 }

@@ -1,22 +1,11 @@
 import { ALL_NAMES, fingerprintOf, NameList, NameWriter } from '../features/names.js';
-import { WIRE_WIDTH } from '../models/linear.js';
+import { SCALE_PLACE } from '../models/wire.js';
 import { bytesOf } from '../rpc/link.js';
 import type { KeyStore } from './key-store.js';
 
 const SHARE_KEPT_WHEN_FULL = 0.75;
 /** Pulled keys that are looked at to estimate how strong the strongest are. */
 const PROBES = 512;
-
-/** The size of a pulled key's effect on a score, or -1 if the store does not hold the key. */
-const strengthAt = (pulled: Float32Array, key: number): number =>
-  pulled[WIRE_WIDTH * key + 2] > 0 ? Math.abs(pulled[WIRE_WIDTH * key]) : -1;
-
-/** The strength that about `most` of the pulled keys reach. */
-function estimateCut(pulled: Float32Array, count: number, most: number): number {
-  const probes = new Float32Array(PROBES);
-  for (let probe = 0; probe < PROBES; probe++) probes[probe] = strengthAt(pulled, Math.floor((probe * count) / PROBES));
-  return probes.sort()[Math.floor(PROBES * (1 - most / count))];
-}
 
 /**
  * The readable names of a shard's keys, up to a number; past it, those of the weakest keys go. It depends on nothing but
@@ -42,15 +31,15 @@ export class Dictionary {
   /** Of about the `most` strongest keys of a pull, those without a name, the strongest first. */
   unnamed(keys: Int32Array, pulled: Float32Array, most: number): Uint8Array {
     const count = this.capacity > 0 ? keys.length / 2 : 0;
-    const cut = count > most ? Math.max(Number.MIN_VALUE, estimateCut(pulled, count, most)) : -1;
+    const cut = count > most ? Math.max(Number.MIN_VALUE, this.estimateCut(pulled, count, most)) : -1;
     const found: number[] = [];
     for (let key = 0; key < count && found.length < 2 * most; key++) {
-      const strength = strengthAt(pulled, key);
+      const strength = this.strengthAt(pulled, key);
       if (strength >= cut && (strength < 0 || !this.known.has(fingerprintOf(keys[2 * key], keys[2 * key + 1]))))
         found.push(key);
     }
     // A caller that asks for all of them names all of them, in any order.
-    if (most < ALL_NAMES) found.sort((a, b) => strengthAt(pulled, b) - strengthAt(pulled, a));
+    if (most < ALL_NAMES) found.sort((a, b) => this.strengthAt(pulled, b) - this.strengthAt(pulled, a));
     const wanted = new Int32Array(2 * found.length);
     for (let at = 0; at < found.length; at++) {
       wanted[2 * at] = keys[2 * found[at]];
@@ -62,7 +51,7 @@ export class Dictionary {
   /** Takes the names of keys that the store holds. */
   add(list: NameList): void {
     const pulled = this.store.pull(list.keys);
-    for (let index = 0; index < list.count; index++) if (strengthAt(pulled, index) >= 0) this.keep(list, index);
+    for (let index = 0; index < list.count; index++) if (this.strengthAt(pulled, index) >= 0) this.keep(list, index);
     if (this.known.size > this.capacity) this.replace(this.strongest(Math.ceil(SHARE_KEPT_WHEN_FULL * this.capacity)));
   }
 
@@ -79,15 +68,29 @@ export class Dictionary {
     const list = new NameList(this.block);
     const pulled = this.store.pull(list.keys);
     const ranked = new Float32Array(list.count);
-    for (let index = 0; index < list.count; index++) ranked[index] = strengthAt(pulled, index);
+    for (let index = 0; index < list.count; index++) ranked[index] = this.strengthAt(pulled, index);
     ranked.sort();
     const first = Math.max(0, list.count - most);
     const cut = ranked[first];
     let ties = ranked.lastIndexOf(cut) - first + 1;
     return list.filter((index) => {
-      const strength = strengthAt(pulled, index);
+      const strength = this.strengthAt(pulled, index);
       return strength >= 0 && (strength > cut || (strength === cut && ties-- > 0));
     });
+  }
+
+  /** The size of a pulled key's effect on a score, or -1 if the store does not hold the key. */
+  private strengthAt(pulled: Float32Array, key: number): number {
+    const at = this.store.width * key;
+    return pulled[at + SCALE_PLACE] > 0 ? Math.abs(pulled[at]) : -1;
+  }
+
+  /** The strength that about `most` of the pulled keys reach. */
+  private estimateCut(pulled: Float32Array, count: number, most: number): number {
+    const probes = new Float32Array(PROBES);
+    for (let probe = 0; probe < PROBES; probe++)
+      probes[probe] = this.strengthAt(pulled, Math.floor((probe * count) / PROBES));
+    return probes.sort()[Math.floor(PROBES * (1 - most / count))];
   }
 
   private keep(list: NameList, index: number): void {

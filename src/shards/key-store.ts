@@ -1,5 +1,5 @@
 import { BIAS_KEY } from '../features/hash.js';
-import { WIRE_WIDTH } from '../models/linear.js';
+import { SCALE_PLACE, widthOf } from '../models/wire.js';
 import type { Optimizer, OptimizerSettings } from '../optimizers/optimizer.js';
 import { createOptimizer } from '../optimizers/registry.js';
 import { floatsOf } from '../rpc/link.js';
@@ -14,7 +14,6 @@ const SCALE = 4;
 const STATE = 5;
 
 const MISPLACED = new Int32Array(RUN_KEYS + 1);
-const WIRE = WIRE_WIDTH;
 
 /** Counts are unsigned. */
 const MAX_COUNT = -1;
@@ -32,6 +31,8 @@ export interface MemoryPolicy {
 /** The weights of one shard, or of a loaded model: what is kept for each key, and which keys are kept. */
 export class KeyStore {
   readonly table: Table;
+  /** Floats for each key in a pull and in a push. */
+  readonly width: number;
   sketch: CountMinSketch | undefined;
   /** Seconds for which this state has been in service. Time spent stopped does not make a key idle. */
   clock = 0;
@@ -45,6 +46,7 @@ export class KeyStore {
 
   constructor(private settings: OptimizerSettings) {
     this.optimizer = createOptimizer(settings);
+    this.width = widthOf(settings.vector);
     this.table = new Table(STATE + this.optimizer.width);
   }
 
@@ -84,7 +86,7 @@ export class KeyStore {
   /** Keys that come grouped by segment are found fastest. It leaves in `places` a guess at where each one's slot is. */
   pull(
     keys: Int32Array,
-    pulled: Float32Array = new Float32Array((keys.length / 2) * WIRE_WIDTH),
+    pulled: Float32Array = new Float32Array((keys.length / 2) * this.width),
     places: Int32Array = new Int32Array(keys.length / 2),
   ): Float32Array {
     for (let first = 0, end = 0; 2 * first < keys.length; first = end) {
@@ -108,13 +110,13 @@ export class KeyStore {
     places: Int32Array,
     pulled: Float32Array,
   ): number {
-    const { optimizer } = this;
+    const { optimizer, width } = this;
     const { words, floats } = segment;
     for (let key = first; key < end; key++) {
       const at = places[key];
       const low = words[(at + 1) | 0];
       if (((words[at] ^ keys[key << 1]) | (low ^ keys[(key << 1) | 1])) & ((low | (0 - low)) >> 31)) return key;
-      const to = Math.imul(WIRE, key);
+      const to = Math.imul(width, key);
       const weight = optimizer.weight(floats, (at + STATE) | 0);
       const accumulator = floats[(at + STATE + 1) | 0];
       pulled[(to + 2) | 0] = floats[(at + SCALE) | 0];
@@ -137,10 +139,36 @@ export class KeyStore {
       settled = this.settle(segment, keys, first, end, values, counts, places);
       for (let key = first; key < settled && segment.undo; key++) if (places[key] >= 0) segment.preserve(places[key]);
       this.update(segment, first, settled, values, counts, places);
-      if (settled === end) continue;
-      this.table.reserve(segment, segment.size + 1, this.maxCapacity);
-      if (segment.size >= segment.limit) this.evict(segment);
+      if (settled < end) this.makeRoom(segment);
     }
+  }
+
+  /** Makes keys give these floats when pulled. Those with a scale of 0 are passed over; `counts` adds to the keys' own. */
+  set(keys: Int32Array, pulled: Float32Array, counts?: Int32Array): void {
+    for (let key = 0, from = 0; 2 * key < keys.length; key++, from += this.width) {
+      if (!(pulled[from + SCALE_PLACE] > 0)) continue;
+      const [high, low] = [keys[2 * key], keys[2 * key + 1]];
+      const segment = this.table.segmentOf(high);
+      if (segment.words[segment.probe(high, low) + 1] === 0) {
+        if (counts && !this.admits(high, low, counts[key])) continue;
+        if (segment.size >= segment.limit) this.makeRoom(segment);
+        segment.size++;
+      }
+      const { words, floats } = segment;
+      const at = segment.probe(high, low);
+      segment.preserve(at);
+      words[at] = high;
+      words[at + 1] = low;
+      words[at + COUNT] = Math.min(MAX_COUNT >>> 0, (words[at + COUNT] >>> 0) + (counts?.[key] ?? 0));
+      words[at + SEEN] = this.clock;
+      floats[at + SCALE] = pulled[from + SCALE_PLACE];
+      this.optimizer.seed(floats, at + STATE, pulled[from], pulled[from + 1]);
+    }
+  }
+
+  private makeRoom(segment: Segment): void {
+    this.table.reserve(segment, segment.size + 1, this.maxCapacity);
+    if (segment.size >= segment.limit) this.evict(segment);
   }
 
   /**
@@ -170,7 +198,7 @@ export class KeyStore {
         segment.preserve(at);
         words[at] = high;
         words[at + 1] = low;
-        floats[at + SCALE] = values[WIRE * key + 2];
+        floats[at + SCALE] = values[this.width * key + SCALE_PLACE];
         segment.size++;
       }
       places[key] = at;
@@ -192,14 +220,14 @@ export class KeyStore {
     counts: Int32Array,
     places: Int32Array,
   ): void {
-    const { optimizer } = this;
+    const { optimizer, width } = this;
     const now = Math.floor(this.clock) | 0;
     const { halfLife } = this.settings;
     for (let key = first; key < end; key++) {
       const count = counts[key];
       const at = places[key];
       if (count === 0 || at < 0) continue;
-      const from = Math.imul(WIRE, key);
+      const from = Math.imul(width, key);
       const largest = values[(from + 2) | 0];
       const gradient = values[from];
       const seen = words[(at + COUNT) | 0] >>> 0;

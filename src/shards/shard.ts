@@ -4,7 +4,6 @@ import { FreshetError, messageOf, quote, usageError } from '../errors.js';
 import { grown } from '../features/bytes.js';
 import { ALL_NAMES } from '../features/names.js';
 import type { Log } from '../log.js';
-import { WIRE_WIDTH } from '../models/linear.js';
 import type {
   Align,
   Configure,
@@ -190,7 +189,7 @@ export class Shard {
     const size = checked.length / 2;
     const outbox = learning ? caller.outbox : undefined;
     outbox?.clear();
-    const room = outbox && floatsOf(outbox.allocate(4 * WIRE_WIDTH * size));
+    const room = outbox && floatsOf(outbox.allocate(4 * state.keys.width * size));
     const pulled = state.keys.pull(checked, room, placesFor(caller, size));
     const unnamed = names ? state.names.unnamed(checked, pulled, names) : undefined;
     const values = bytesOf(pulled);

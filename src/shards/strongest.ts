@@ -1,7 +1,8 @@
 import { formatKey } from '../features/hash.js';
 import { NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
-import { WIRE_WIDTH } from '../models/linear.js';
+import { shapeOf } from '../models/registry.js';
+import { widthOf } from '../models/wire.js';
 import type { Pulled } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import { byStrength, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
@@ -22,7 +23,7 @@ export async function strongestInShards(
     const values = floatsOf((pulled as Pulled).values);
     return Array.from({ length: list.count }, (_, at) => at).flatMap((at) => {
       const [high, low] = list.keys.subarray(2 * at);
-      const [weight, , scale] = values.subarray(WIRE_WIDTH * at);
+      const [weight, , scale] = values.subarray(widthOf(shapeOf(spec)) * at);
       if (weight === 0 || isBias(high, low)) return [];
       return { key: formatKey(high, low), name: list.nameAt(at), ...inUserUnits(spec, weight, scale) };
     });

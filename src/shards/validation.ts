@@ -1,6 +1,6 @@
 import { shardOf } from '../features/hash.js';
 import { MAX_NAMES, NameList } from '../features/names.js';
-import { SCORE_WIDTH, WIRE_WIDTH } from '../models/linear.js';
+import { SCORE_WIDTH } from '../models/wire.js';
 import { OPTIMIZER_TYPES } from '../optimizers/registry.js';
 import type { Push, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
 import { floatsOf, wordsOf } from '../rpc/link.js';
@@ -131,7 +131,7 @@ export function checkedPush(push: Push, state: ShardState): CheckedPush {
   const keys = checkedKeys(push.keys, state);
   const size = keys.length / 2;
   insist(
-    push.values.length === 4 * WIRE_WIDTH * size && push.counts.length === 4 * size,
+    push.values.length === 4 * state.keys.width * size && push.counts.length === 4 * size,
     'keys, values and counts differ in number',
   );
   insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');

@@ -5,8 +5,9 @@ import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, type Parsed, Parser } from '../formats/parser.js';
 
-import { LinearBatch } from '../models/linear.js';
+import type { ModelBatch } from '../models/batch.js';
 import { predictionLines } from '../models/predictions.js';
+import { createBatch } from '../models/registry.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import type { Pulled, Pushed } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
@@ -22,6 +23,8 @@ export interface Assignment {
   spec: ModelSpec;
   /** Absent where rows are only scored. */
   optimizer: OptimizerSettings | undefined;
+  /** False gives plain gradients. */
+  localPass?: boolean;
   stamps: Stamp[];
   wantsPredictions: boolean;
   /** Whether progressive predictions go to a topic. */
@@ -59,7 +62,7 @@ export interface Outcome {
 /** The room to work on one batch. */
 interface Bench {
   parser: Parser;
-  linear: LinearBatch;
+  model: ModelBatch;
   /** Resolves when its last batch has left it. */
   free: Promise<unknown>;
 }
@@ -105,7 +108,7 @@ export class Learner {
     this.survey = new Survey(spec, this.decoders);
     this.benches = [0, 1].map(() => {
       const parser = new Parser(spec, 'learn', this.decoders);
-      return { parser, linear: new LinearBatch(spec, parser.encoder.rows), free: Promise.resolve() };
+      return { parser, model: createBatch(spec, parser.encoder.rows), free: Promise.resolve() };
     });
   }
 
@@ -138,7 +141,7 @@ export class Learner {
       await this.decoders.prepare?.(batch);
       for (let first = 0; first === 0 || first < batch.count; ) {
         const parsed = bench.parser.parse(batch, first);
-        bench.linear.begin(this.shards.length);
+        bench.model.begin(this.shards.length);
         // A replay's dead letters were written before its first push, and a later epoch's in the first.
         if (parsed.rejected.length > 0 && !batch.isReplay && batch.epoch === 0)
           await this.reject(parsed.rejected.map((one) => badRecordOf(batch, one)));
@@ -158,14 +161,14 @@ export class Learner {
     batch: Batch,
     first: number,
     parsed: Parsed,
-    { parser, linear }: Bench,
+    { parser, model: work }: Bench,
   ): Promise<{ answered: Promise<Outcome> }> {
-    const { model, spec, optimizer, wantsPredictions, publishes } = this.assignment as Assignment;
+    const { model, optimizer, localPass, wantsPredictions, publishes } = this.assignment as Assignment;
     const { rows, catalog } = parser.encoder;
 
     const [outbox] = this.outboxes.reverse();
     outbox.clear();
-    const keys = this.shards.map((_, index) => outbox.copy(linear.viewKeys(index)));
+    const keys = this.shards.map((_, index) => outbox.copy(work.viewKeys(index)));
     const pulledAt = performance.now();
     const pull = (shard: ShardClient, index: number): Promise<{ pulled?: Pulled }> =>
       shard.call({
@@ -179,21 +182,20 @@ export class Learner {
     const pulls = (await settleAll(this.shards.map(pull))).map(({ pulled }) => pulled as Pulled);
     const pullSeconds = (performance.now() - pulledAt) / 1000;
     const concurrency = Math.max(...pulls.map((pulled) => pulled.concurrency));
-    for (const [index, { values }] of pulls.entries()) linear.receive(index, floatsOf(values));
+    for (const [index, { values }] of pulls.entries()) work.receive(index, floatsOf(values));
 
-    const scores = linear.run(optimizer, concurrency);
+    const scores = work.run(optimizer, concurrency, localPass);
     const outcome: Outcome = {
       ...{ fate: 'new', epoch: batch.epoch, scores, pullSeconds, concurrency, ...countLabels(rows) },
       filtered: parsed.filtered.length,
       rejected: parsed.rejected.map(({ reason }) => reason),
       newColumns: catalog.takeNewColumns(),
       findings: this.survey?.findings(batch.survey, batch, rows, scores),
-      predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(spec, rows, parsed, scores) : undefined,
+      predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(work, parsed) : undefined,
     };
     if (!optimizer) return { answered: Promise.resolve(outcome) };
     // Before the push, like dead letters: rows that a shard holds are never scored as new again.
-    if (publishes && !batch.isReplay && batch.epoch === 0)
-      await this.publish?.(progressiveMessages(batch, spec, rows, scores));
+    if (publishes && !batch.isReplay && batch.epoch === 0) await this.publish?.(progressiveMessages(batch, work));
     const names = this.survey?.names(batch.survey, batch, rows, pulls);
     const shared = {
       model,
@@ -203,7 +205,7 @@ export class Learner {
       records: parsed.next - first,
     };
     const pushes = this.shards.map(async (shard, index) => {
-      const { values, counts } = linear.viewGradients(index);
+      const { values, counts } = work.viewGradients(index);
       const reported = bytesOf(index === 0 && !batch.isReplay && batch.epoch === 0 ? scores : new Float32Array(0));
       const push = {
         ...shared,

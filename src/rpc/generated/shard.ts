@@ -129,6 +129,20 @@ export interface OptimizerSettings {
   l1: number;
   l2: number;
   halfLife: number;
+  vector?: VectorSettings | undefined;
+}
+
+export interface VectorSettings {
+  groups: number;
+  size: number;
+  learningRate: number;
+  l2: number;
+  spread: number;
+  seed: number;
+  after: number;
+  rule: string;
+  ruleState: number;
+  ruleOptions: string;
 }
 
 export interface Settings {
@@ -832,7 +846,7 @@ export const Partition: MessageFns<Partition> = {
 };
 
 function createBaseOptimizerSettings(): OptimizerSettings {
-  return { type: "", learningRate: 0, beta: 0, l1: 0, l2: 0, halfLife: 0 };
+  return { type: "", learningRate: 0, beta: 0, l1: 0, l2: 0, halfLife: 0, vector: undefined };
 }
 
 export const OptimizerSettings: MessageFns<OptimizerSettings> = {
@@ -854,6 +868,9 @@ export const OptimizerSettings: MessageFns<OptimizerSettings> = {
     }
     if (message.halfLife !== 0) {
       writer.uint32(49).double(message.halfLife);
+    }
+    if (message.vector !== undefined) {
+      VectorSettings.encode(message.vector, writer.uint32(58).fork()).join();
     }
     return writer;
   },
@@ -917,6 +934,170 @@ export const OptimizerSettings: MessageFns<OptimizerSettings> = {
             }
 
             message.halfLife = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.vector = VectorSettings.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseVectorSettings(): VectorSettings {
+  return {
+    groups: 0,
+    size: 0,
+    learningRate: 0,
+    l2: 0,
+    spread: 0,
+    seed: 0,
+    after: 0,
+    rule: "",
+    ruleState: 0,
+    ruleOptions: "",
+  };
+}
+
+export const VectorSettings: MessageFns<VectorSettings> = {
+  encode(message: VectorSettings, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.groups !== 0) {
+      writer.uint32(8).uint32(message.groups);
+    }
+    if (message.size !== 0) {
+      writer.uint32(16).uint32(message.size);
+    }
+    if (message.learningRate !== 0) {
+      writer.uint32(25).double(message.learningRate);
+    }
+    if (message.l2 !== 0) {
+      writer.uint32(33).double(message.l2);
+    }
+    if (message.spread !== 0) {
+      writer.uint32(41).double(message.spread);
+    }
+    if (message.seed !== 0) {
+      writer.uint32(48).uint32(message.seed);
+    }
+    if (message.after !== 0) {
+      writer.uint32(56).uint32(message.after);
+    }
+    if (message.rule !== "") {
+      writer.uint32(66).string(message.rule);
+    }
+    if (message.ruleState !== 0) {
+      writer.uint32(72).uint32(message.ruleState);
+    }
+    if (message.ruleOptions !== "") {
+      writer.uint32(82).string(message.ruleOptions);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): VectorSettings {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseVectorSettings();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.groups = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.size = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.learningRate = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.l2 = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.spread = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.seed = reader.uint32();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.after = reader.uint32();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.ruleState = reader.uint32();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.ruleOptions = reader.string();
             continue;
           }
         }
