@@ -4,6 +4,7 @@ import { quote, usageError } from '../errors.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
 import { suggest } from './suggest.js';
+import { trainingRules } from './training.js';
 
 export type Settings = Record<string, unknown>;
 /** A dotted path into the pipeline, and the value to put there. */
@@ -11,7 +12,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^((source|evaluation\.heldOut)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -98,10 +99,10 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
 }
 
 function contradictions(config: PipelineConfig): string[] {
-  const { source, training, state, input, model } = config;
+  const { source, state, input, model } = config;
   const standardInput = source.files?.includes('-') ?? false;
   const rules: [broken: unknown, message: string][] = [
-    [training.epochs > 1 && (!source.files || standardInput), 'training.epochs: only files can be read more than once'],
+    ...trainingRules(config),
     [standardInput && state.dir, 'state.dir: standard input cannot be resumed; save it to a file, or drop the state'],
     [
       input.deadLetters?.topic && !source.kafka,

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { MAX_NAMES } from '../features/names.js';
 import { servingSections } from './serving.js';
-import { address, duration, kafkaConnection, listOf, secret, size, tls, topic, word } from './values.js';
+import { training } from './training.js';
+import { address, duration, kafkaConnection, listOf, paths, secret, size, tls, topic, word } from './values.js';
 
 const KB = 1024;
 const MB = 1024 * KB;
@@ -41,8 +42,6 @@ export const simulation = z.strictObject({
   uniqueIds: z.boolean().default(false).describe('Makes the last field new in every example'),
   seed: z.int().min(0).max(0xffffffff).optional().describe('The pipeline’s seed by default'),
 });
-
-const paths = z.preprocess((value) => (typeof value === 'string' ? [value] : value), z.array(z.string().min(1)).min(1));
 
 const source = z
   .strictObject(
@@ -130,19 +129,6 @@ const model = z.strictObject({
       halfLife: z.number().min(1).optional().describe('A key’s accumulator halves over this many of its examples'),
     })
     .prefault({}),
-});
-
-const training = z.strictObject({
-  workers: z.int().min(1).max(64).optional().describe('Worker threads; one a core by default, at most 8'),
-  batchSize: z.int().min(1).max(100_000).default(5000),
-  linger: duration().prefault('50ms').describe('How long a batch from a live source waits to fill'),
-  epochs: z.int().min(1).max(10_000).default(1),
-  consistency: z.enum(['async']).default('async'),
-  push: z.enum(['batch']).default('batch'),
-  slowStart: z.boolean().default(true).describe('Keeps the rows in flight a small share of the rows learned'),
-  maxBytesInFlight: size(KB, 4096 * MB)
-    .prefault('32MB')
-    .describe('The byte credit of the source'),
 });
 
 const evaluation = z.strictObject({

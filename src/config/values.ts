@@ -37,6 +37,11 @@ export function listOf(item: z.ZodType<string> = word): z.ZodType<string[]> {
   );
 }
 
+export const paths = z.preprocess(
+  (value) => (typeof value === 'string' ? [value] : value),
+  z.array(z.string().min(1)).min(1),
+);
+
 export function splitAddress(text: string): { host: string; port: number } | undefined {
   const match = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})$/.exec(text);
   return match && Number(match[3]) <= 65535 ? { host: match[1] ?? match[2], port: Number(match[3]) } : undefined;

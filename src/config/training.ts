@@ -1,0 +1,124 @@
+import * as z from 'zod';
+import type { PipelineConfig } from './schema.js';
+import { duration, paths, size } from './values.js';
+
+const KB = 1024;
+const MB = 1024 * KB;
+
+const DEFAULT_MAX_AHEAD = 2;
+const DEFAULT_BACKUP_WORKERS = 1;
+const DEFAULT_LEASE_MS = 10_000;
+
+const validation = z.strictObject({
+  files: paths.refine((list) => !list.includes('-'), 'standard input cannot be read after each epoch'),
+  patience: z.int().min(1).optional().describe('Stops after this many epochs without a gain; never by default'),
+  minGain: z.number().min(0).default(0).describe('The least fall in loss that counts as a gain'),
+});
+
+export const training = z.strictObject({
+  workers: z.int().min(1).max(64).optional().describe('Worker threads; one a core by default, at most 8'),
+  batchSize: z.int().min(1).max(100_000).default(5000),
+  linger: duration().prefault('50ms').describe('How long a batch from a live source waits to fill'),
+  epochs: z.int().min(1).max(10_000).default(1),
+  consistency: z.enum(['async', 'sync', 'bounded', 'quorum']).default('async'),
+  maxAhead: z.int().min(0).max(1e6).optional().describe('bounded: rounds that a worker may be ahead; 2 by default'),
+  backupWorkers: z.int().min(0).max(1e6).optional().describe('quorum: workers that a round goes without; 1 by default'),
+  lease: duration()
+    .refine((value) => value >= 100, 'expected at least 100ms')
+    .optional()
+    .describe('The silence after which a barrier stops waiting for a worker; 10s by default'),
+  push: z
+    .union([z.enum(['batch', 'epoch']), z.int().min(1).max(1e9)], {
+      error: 'expected batch, epoch or a number of batches',
+    })
+    .default('batch'),
+  average: z.boolean().default(false).describe('Averages the workers’ models, in place of adding their gradients'),
+  localPass: z
+    .boolean()
+    .optional()
+    .describe('false gives plain gradients; the default for sync and for your own model'),
+  partition: z
+    .enum(['stream', 'contiguous', 'round-robin', 'random', 'overlap'])
+    .default('stream')
+    .describe('How the rows of files are divided among the workers'),
+  maxPartitionBytes: size(KB, 2 ** 50)
+    .prefault('2GB')
+    .describe('The memory for the rows of partitioned files'),
+  validation: validation.optional().describe('Labelled files that are scored after each epoch'),
+  slowStart: z.boolean().default(true).describe('Keeps the rows in flight a small share of the rows learned'),
+  maxBytesInFlight: size(KB, 4096 * MB)
+    .prefault('32MB')
+    .describe('The byte credit of the source'),
+});
+
+export type TrainingConfig = z.output<typeof training>;
+
+/** How workers keep in step, with every default filled in. */
+export interface Schedule {
+  consistency: TrainingConfig['consistency'];
+  /** The rounds that a worker may be ahead, or the workers that a round may close without. */
+  slack: number;
+  leaseMs: number;
+  /** Infinity for an epoch. */
+  batchesPerPush: number;
+  averages: boolean;
+}
+
+/** Undefined where each batch is simply pushed as soon as it is learned. */
+export function scheduleOf(settings: TrainingConfig): Schedule | undefined {
+  const { consistency, push, maxAhead = DEFAULT_MAX_AHEAD, backupWorkers = DEFAULT_BACKUP_WORKERS } = settings;
+  const batchesPerPush = push === 'batch' ? 1 : push === 'epoch' ? Infinity : push;
+  if (consistency === 'async' && batchesPerPush === 1) return undefined;
+  return {
+    consistency,
+    batchesPerPush,
+    slack: { async: 0, sync: 0, bounded: maxAhead, quorum: backupWorkers }[consistency],
+    leaseMs: Math.ceil(settings.lease ?? DEFAULT_LEASE_MS),
+    averages: settings.average,
+  };
+}
+
+export function usesLocalPass({ training }: PipelineConfig): boolean {
+  return training.localPass ?? training.consistency !== 'sync';
+}
+
+export function trainingRules({ training, source, shards }: PipelineConfig): [broken: unknown, message: string][] {
+  const { consistency, workers, backupWorkers, partition, validation, epochs } = training;
+  const hasEnd = source.files || source.simulate?.examples;
+  const isRereadable = source.files && !source.files.includes('-');
+  const needs = (setting: string, mode: string): string =>
+    `training.${setting}: has no effect with consistency ${consistency}; set training.consistency to ${mode}, or drop it`;
+  return [
+    [epochs > 1 && !isRereadable, 'training.epochs: only files can be read more than once'],
+    [training.maxAhead !== undefined && consistency !== 'bounded', needs('maxAhead', 'bounded')],
+    [backupWorkers !== undefined && consistency !== 'quorum', needs('backupWorkers', 'quorum')],
+    [training.lease !== undefined && consistency === 'async', needs('lease', 'sync, bounded or quorum')],
+    [
+      // Shard processes may have other trainers, whose workers count too.
+      consistency === 'quorum' &&
+        !shards.addresses &&
+        (backupWorkers ?? DEFAULT_BACKUP_WORKERS) >= (workers ?? Infinity),
+      'training.backupWorkers: a round needs at least one worker; lower it, or raise training.workers',
+    ],
+    [
+      training.average && consistency !== 'sync' && consistency !== 'quorum',
+      'training.average: models are averaged over a round; set training.consistency to sync or quorum',
+    ],
+    [
+      training.push === 'epoch' && !hasEnd,
+      'training.push: an endless source has no epochs; push after a number of batches',
+    ],
+    [
+      partition !== 'stream' && !isRereadable,
+      `training.partition: ${partition} divides files, and not a stream or standard input; drop it, or read files`,
+    ],
+    [
+      validation && !hasEnd,
+      'training.validation: an endless source has no epochs; evaluation.heldOut scores files at an interval',
+    ],
+    [
+      (validation?.patience ?? 0) >= epochs,
+      'training.validation.patience: could never stop the run; lower it, or raise training.epochs',
+    ],
+  ];
+}
