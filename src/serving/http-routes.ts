@@ -65,7 +65,7 @@ function untilAnswered({ socket }: FastifyRequest, { raw }: FastifyReply, releas
 
 export function addPredictionRoutes(app: FastifyInstance, { service, metrics, timeout, log }: Serving): void {
   const { maxBodyBytes, maxInstances } = service.limits;
-  const arrivals = new WeakMap<FastifyRequest, number>();
+  app.decorateRequest('arrivedAt', 0);
 
   function asRefusal(error: FastifyError): Refusal | undefined {
     if (error instanceof Refusal) return error;
@@ -81,7 +81,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
     void app.post(`/v1/${method}`, {
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {
-        arrivals.set(request, performance.now());
+        request.setDecorator('arrivedAt', performance.now());
         untilAnswered(request, reply, service.admit());
         done();
       },
@@ -94,7 +94,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
         reply.code(status).send({ error: refusal ?? { code: 'error', message: messageOf(error) } });
       },
       async handler(request, reply) {
-        const arrivedAt = arrivals.get(request) as number;
+        const arrivedAt = request.getDecorator<number>('arrivedAt');
         const caller = { deadline: arrivedAt + timeoutOf(request, timeout), hasLeft: () => reply.raw.destroyed };
         const query = queryOf((request.body as Buffer | undefined) ?? Buffer.alloc(0), maxInstances);
         const answer = await service.answer(method, query, caller);

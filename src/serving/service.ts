@@ -129,12 +129,13 @@ export class PredictionService {
   score<Name extends Method>(method: Name, query: Query, caller: Caller): Promise<Scored<Results[Name]>> {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<Scored<Results[Name]>>((resolve, reject) => {
-      const job = { ...caller, method, query, resolve, reject } as Job;
+      const job = { deadline: caller.deadline, hasLeft: caller.hasLeft, method, query, resolve, reject } as Job;
       const expire = (): void => {
         this.waiting.delete(job);
         reject(lateRefusal());
       };
-      if (Number.isFinite(job.deadline)) timer = setTimeout(expire, Math.max(0, job.deadline - performance.now()));
+      if (Number.isFinite(job.deadline))
+        timer = setTimeout(expire, Math.max(0, Math.ceil(job.deadline - performance.now())));
       this.waiting.add(job);
       this.schedule();
     }).finally(() => clearTimeout(timer));

@@ -1,4 +1,6 @@
 // Predictions while 20,000 examples a second are learned from Kafka, with checkpoints and publishing going on.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -15,6 +17,7 @@ const SECONDS = { warmUp: 10, singles: 30, auctions: 11 };
 const AUCTIONS_PER_SECOND = 50;
 const CANDIDATES = 200;
 const PROBES_PER_SECOND = 10;
+const CLI = join(import.meta.dirname, '../../dist/freshet.js');
 const TOPIC = 'impressions';
 
 const quantile = (times, share) => times.toSorted((a, b) => a - b)[Math.ceil(share * times.length) - 1] ?? Infinity;
@@ -27,6 +30,21 @@ async function impressions(folder) {
   await freshet('produce', '--simulate', '--examples', 10_000, '--out', file).ended;
   const lines = readFileSync(file, 'utf8').trimEnd().split('\n');
   return lines.map((line) => ({ ...JSON.parse(line), click: undefined }));
+}
+
+/** One example a record, sent by kcat: at this rate kafkajs would take half a core from what is being measured. */
+async function startFeed(kafka, broker) {
+  const admin = kafka.admin();
+  await admin.connect();
+  await admin.createTopics({ topics: [{ topic: TOPIC, numPartitions: 2 }], waitForLeaders: false });
+  await admin.disconnect();
+  const kcat = spawn('kcat', ['-P', '-b', broker, '-t', TOPIC], { stdio: ['pipe', 'ignore', 'inherit'] });
+  const simulate = [CLI, 'produce', '--simulate', '--rate', EXAMPLES_PER_SECOND, '--out', '-'].map(String);
+  await once(kcat, 'spawn');
+  const simulator = spawn(process.execPath, simulate, { stdio: ['ignore', kcat.stdin, 'ignore'] });
+  const stop = () => [simulator, kcat].map((child) => child.kill('SIGKILL'));
+  process.on('exit', stop);
+  return { stop };
 }
 
 /**
@@ -101,20 +119,11 @@ export async function serving(folder) {
     grpc: { listen: '127.0.0.1:0' },
   };
   writeFileSync(pipeline, JSON.stringify(settings));
-  const feed = freshet(
-    'produce',
-    '--simulate',
-    '--pipeline',
-    pipeline,
-    '--partitions',
-    2,
-    '--rate',
-    EXAMPLES_PER_SECOND,
-  );
-  await feed.logged(/(Created)/);
+  const kafka = new kafkajs.Kafka({ brokers: [broker.address], logLevel: kafkajs.logLevel.NOTHING });
+  const feed = await startFeed(kafka, broker.address);
   const trainer = freshet('run', pipeline);
   const url = await trainer.logged(/Metrics at (\S+)\/metrics/);
-  const producer = new kafkajs.Kafka({ brokers: [broker.address], logLevel: kafkajs.logLevel.NOTHING }).producer({
+  const producer = kafka.producer({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
   });
   await producer.connect();
