@@ -102,7 +102,8 @@ export class Encoder implements RecordSink {
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     if (column.role === 'category') {
-      if (!this.missing.at(bytes, start, end)) this.category(column, bytes, start, end);
+      const name = this.missing.at(bytes, start, end) ? '' : this.category(column, bytes, start, end);
+      this.scanner?.rememberSpelling(bytes, start, end, name);
     } else if (column.role !== 'ignored') this.otherCell(column, bytes, start, end);
   }
 
@@ -143,14 +144,17 @@ export class Encoder implements RecordSink {
     else this.category(column, bytes, start, end);
   }
 
-  private category(column: Column, bytes: Bytes, start: number, end: number): void {
-    if (mayBeRespelled(bytes.data, start, end)) this.respell(column, bytes, start, end);
-    else this.addToken(column, bytes, start, end, 1);
+  /** Returns the name that it gave the value, unless that is its bytes. */
+  private category(column: Column, bytes: Bytes, start: number, end: number): string | undefined {
+    if (mayBeRespelled(bytes.data, start, end)) return this.respell(column, bytes.text(start, end));
+    this.addToken(column, bytes, start, end, 1);
+    return undefined;
   }
 
-  private respell(column: Column, bytes: Bytes, start: number, end: number): void {
-    const text = bytes.text(start, end);
-    this.addText(column, plainSpelling(text) ?? (/^(true|false)$/i.test(text) ? text.toLowerCase() : text));
+  private respell(column: Column, text: string): string {
+    const name = plainSpelling(text) ?? (/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
+    this.addText(column, name);
+    return name;
   }
 
   private number(column: Column, bytes: Bytes, start: number, end: number): void {

@@ -10,6 +10,9 @@ const [HIGH, LOW, NEXT, SHAPE, PREFIX] = [0, 1, 2, 3, 4];
 const [CATEGORY, LABEL, PASSED_OVER] = [0, 1, 2];
 const NODE_WORDS = NODE_BYTES / 4;
 
+/** The results that tell of a cell which a scan could not take. */
+const [ODD_START, ODD_LENGTH, ODD_PLACE] = [3, 4, 5];
+const LONGEST_SPELLING = 111;
 const KNOWN_LABELS = 8;
 const SIMPLE_LABEL = /^[\w+.-]+$/;
 /** Where scans of whole records keep failing, this many records at most go by before the next try. */
@@ -40,7 +43,9 @@ export class Scanner {
   private readonly labelValues: Float64Array;
   private readonly recordStarts: Int32Array;
   private readonly recordEnds: Int32Array;
+  private readonly spellings: Uint8Array;
   private labels = new Set<string>();
+  private hasSpellings = false;
   private count = 0;
   private rest = 0;
   private resting = 0;
@@ -59,6 +64,7 @@ export class Scanner {
     this.prefixes = kernel.view(Uint8Array, 'nodes');
     this.words[SHAPE] = NODE_BYTES;
     this.labelBytes = kernel.view(Uint8Array, 'knownLabels');
+    this.spellings = kernel.view(Uint8Array, 'spellings');
     this.labelValues = kernel.view(Float64Array, 'knownLabels');
     this.recordStarts = kernel.view(Int32Array, 'recordStarts');
     this.recordEnds = kernel.view(Int32Array, 'recordEnds');
@@ -70,12 +76,15 @@ export class Scanner {
     this.nodes = 1;
     this.labels = new Set();
     this.labelBytes.fill(0);
+    // Where one format has a cell, another may have two.
+    if (this.hasSpellings) this.spellings.fill(0);
   }
 
   /** Takes a copy of some records, and returns false if they are too large for that, which only a huge one makes. */
   load(bytes: Uint8Array, starts: Int32Array, ends: Int32Array, count: number): boolean {
     const fits = bytes.length <= this.input.data.length && count <= this.recordStarts.length;
     this.count = fits ? count : 0;
+    this.rows.kernel.results[ODD_LENGTH] = -1;
     if (!fits) return false;
     copyBytes(bytes, this.input.data, 0);
     this.recordStarts.set(starts.subarray(0, count));
@@ -94,6 +103,21 @@ export class Scanner {
     this.labelBytes.set(bytes.data.subarray(start, end), 16 * size);
     this.labelBytes[16 * size + 7] = end - start;
     this.labelValues[2 * size + 1] = value;
+  }
+
+  /** If a scan has stopped at this cell of a category, says what name it stands for: itself, another, or none. */
+  rememberSpelling(bytes: Bytes, start: number, end: number, name?: string): void {
+    const { results } = this.rows.kernel;
+    if (results[ODD_START] !== start || results[ODD_LENGTH] !== end - start || bytes !== this.input) return;
+    const cell = bytes.data.subarray(start, end);
+    const meant = name === undefined ? cell : Buffer.from(name);
+    if (meant.length > LONGEST_SPELLING) return;
+    const at = results[ODD_PLACE];
+    this.hasSpellings = true;
+    this.spellings.fill(0, at, at + 16).set(cell, at);
+    this.spellings[at + 15] = cell.length;
+    this.spellings[at + 16] = meant.length;
+    this.spellings.set(meant, at + 17);
   }
 
   /** Adds the whole records that come next as rows, and returns the first that it leaves to the reader. */

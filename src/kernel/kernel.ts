@@ -42,6 +42,7 @@ type Region =
   | 'results'
   | 'missingLengths'
   | 'knownLabels'
+  | 'spellings'
   | 'buckets'
   | 'nodes'
   | 'input'

@@ -115,7 +115,7 @@ function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome
     const spec = await parts.prepare(signal);
     if (!spec) return;
     const learned = Math.min(...cluster.statuses.map(({ records }) => records));
-    pace = new Pace(config.training, pool.size, learned, await source.expectedRows?.(spec, signal));
+    pace = new Pace(config.training, pool.size, learned, source.expectedRecords);
     const resume = async (partitions: Parameters<Cluster['claim']>[0]): Promise<bigint[]> => {
       await cluster.claim(partitions);
       return partitions.map(({ name }) => cluster.holdings.resumeAt(name));

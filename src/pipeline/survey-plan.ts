@@ -31,13 +31,8 @@ export interface SurveyParts {
   learned(): number;
 }
 
-/** A guess at the records in all. For files it rests on the batch alone, so that a resumed run makes the same one. */
-function inputSize({ source, learned }: SurveyParts, { starts, ends, places, count }: Batch): number {
-  const probes = Math.min(count, 32);
-  let bytes = 0;
-  for (let record = 0; record < probes; record++) bytes += ends[record] - starts[record] + 1;
-  const expected = source.expectedRecords?.(bytes / probes);
-  if (expected !== undefined) return Math.max(expected, places[0]);
+function inputSize({ source, learned }: SurveyParts, { places }: Batch): number {
+  if (source.expectedRecords !== undefined) return Math.max(source.expectedRecords, places[0]);
   // A stream has as much ahead of it as behind it, for all we know.
   return Math.max(2 * learned(), learned() + (source.lag?.().reduce((sum, { records }) => sum + records, 0) ?? 0));
 }

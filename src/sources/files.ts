@@ -2,6 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { InputConfig } from '../config/schema.js';
 import { failure, messageOf, quote, usageError } from '../errors.js';
 import { declaredRole, foldName } from '../features/columns.js';
@@ -25,6 +26,8 @@ interface InputFile {
   /** Undefined for a pipe, which can be read once only. */
   size: number | undefined;
   peeked?: Promise<Peeked>;
+  /** How it reads where no model says what to expect. Finding that out is a large part of a short run. */
+  unaided?: Detection;
   isConsumed?: boolean;
 }
 
@@ -87,6 +90,7 @@ function isLastRowTotals({ bytes, spans: { starts, ends, count } }: Framer): boo
 export class FileSource implements Source {
   readonly isFinite = true;
   readonly isLive: boolean;
+  expectedRecords: number | undefined;
   private bytesRead = 0;
   private readonly announced = new Set<string>();
 
@@ -129,16 +133,20 @@ export class FileSource implements Source {
     return file.peeked;
   }
 
-  private detect({ head, isPartial }: Peeked, { name }: InputFile, spec: ModelSpec | undefined): Detection {
+  private detect({ head, isPartial }: Peeked, file: InputFile, spec: ModelSpec | undefined): Detection {
     const { input, decodedFormat: format } = this.options;
     if (format) return { layout: { format }, framing: { kind: format === 'module' ? 'lines' : 'prefixed' }, skip: 0 };
+    if (file.unaided && (!spec || isDeepStrictEqual(spec.layout, JSON.parse(JSON.stringify(file.unaided.layout)))))
+      return file.unaided;
     const end = isPartial ? head.lastIndexOf(10) + 1 : endOfHead(head);
     // An Avro container file has been turned into JSON by now.
-    return detect(head.subarray(0, end), {
+    const detection = detect(head.subarray(0, end), {
       input: input.format === 'avro' ? { ...input, format: 'json' } : input,
       spec,
-      place: name,
+      place: file.name,
     });
+    if (!spec) file.unaided = detection;
+    return detection;
   }
 
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
@@ -165,15 +173,20 @@ export class FileSource implements Source {
     );
   }
 
-  /** Compressed files count at their size on disk. */
-  async expectedRows(spec: ModelSpec, signal: AbortSignal): Promise<number> {
-    const bytes = this.files.reduce((sum, { size = 0 }) => sum + size, 0);
-    if (this.isLive || bytes < SAMPLE_BYTES) return 0;
-    for await (const sample of this.samples(spec, signal)) {
-      const { starts, ends, count } = sample.read();
-      return count > 0 ? (bytes * count) / (ends[count - 1] - starts[0] + 1) : 0;
+  /** Sets `expectedRecords` from the first ones. Whatever is wrong with them is reported when they are read. */
+  async estimate(): Promise<this> {
+    if (this.isLive) return this;
+    // Text usually packs to about a quarter.
+    const bytes = this.files.reduce((sum, { path, size = 0 }) => sum + size * (path.endsWith('.gz') ? 4 : 1), 0);
+    try {
+      for await (const sample of this.samples(undefined, new AbortController().signal)) {
+        const { starts, ends, count } = sample.read();
+        this.expectedRecords = count > 0 ? (bytes * count) / (ends[count - 1] - starts[0] + 1) : 0;
+      }
+    } catch {
+      this.expectedRecords = 0;
     }
-    return 0;
+    return this;
   }
 
   private async partitionsOf(epoch: number, origin: number): Promise<Partition[]> {
@@ -303,14 +316,6 @@ export class FileSource implements Source {
         `${name} lacks the column ${absent.slice(0, 10).join(', ')}, which counts as missing in each row`,
         absent.join(),
       );
-  }
-
-  expectedRecords(bytesPerRecord: number): number | undefined {
-    if (this.isLive) return undefined;
-    // Text usually packs to about a quarter.
-    return (
-      this.files.reduce((sum, { path, size = 0 }) => sum + size * (path.endsWith('.gz') ? 4 : 1), 0) / bytesPerRecord
-    );
   }
 
   progress(): number | undefined {

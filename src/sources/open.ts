@@ -15,7 +15,10 @@ export async function openSource(
   const { kafka, files, simulate } = config.source;
   const { input } = config;
   if (simulate) return new SimulatorSource(simulate, simulate.seed ?? config.seed);
-  if (!kafka) return FileSource.open(files ?? [], { input, epochs: config.training.epochs, decodedFormat, log });
+  if (!kafka)
+    return (
+      await FileSource.open(files ?? [], { input, epochs: config.training.epochs, decodedFormat, log })
+    ).estimate();
   const { KafkaSource } = await import('./kafka/source.js');
   const group = kafka.group ?? `freshet-${config.name}`;
   return KafkaSource.open(kafka, { input, group, isAlone: !config.shards.addresses, decodedFormat, log });

@@ -71,7 +71,7 @@ export class SimulatorSource implements Source {
     return [this.partition];
   }
 
-  expectedRecords(): number | undefined {
+  get expectedRecords(): number | undefined {
     return this.config.examples;
   }
 

@@ -81,8 +81,6 @@ export interface Source {
   readonly isConnected?: boolean;
   /** Ever larger samples. Taking them consumes nothing. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
-  /** A cautious estimate of the rows that are there to be read. For the same data it is always the same. */
-  expectedRows?(spec: ModelSpec, signal: AbortSignal): Promise<number>;
   /** Reads from where the shards say. After an interruption it is called again. */
   read(reading: Reading): AsyncIterable<Piece>;
   /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */
@@ -93,8 +91,8 @@ export interface Source {
   lag?(): { topic: string; partition: number; records: number }[];
   /** Records that retention removed before they were read. */
   skipped?: number;
-  /** A guess at its records in all, where it has an end that is known. */
-  expectedRecords?(bytesPerRecord: number): number | undefined;
+  /** About how many records it holds, where that is known. For the same data it is always the same. */
+  readonly expectedRecords?: number;
   /** Its own time for a record that it has lately yielded, in epoch milliseconds. */
   timeAt?(partition: string, offset: number): number | undefined;
   /** The share that has been read, where that is known. */

@@ -15,13 +15,18 @@ const MIX_SECOND = memory.data<u32>([0xc2b2ae35, 0xc2b2ae35, 0xc2b2ae35, 0xc2b2a
 const LENGTH_BITS = memory.data<u32>([0xff000000, 0xff000000, 0xff000000, 0xff000000], 16);
 const ONES = memory.data<f32>([1, 1, 1, 1], 16);
 
+/** Up to sixteen bytes, and zeros after them. */
+export function padded(start: usize, length: usize): v128 {
+  return v128.and(v128.load(start), v128.load(16 - length, MASKS));
+}
+
 /** Notes a name as the `token` (a place in `tokens`) of a feature. `seed` is the address of its column's hash. */
 export function note(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
   const halves = load<u64>(seed);
   store<u32>(feature << 2, (halves >> 32) as u32, fields);
   store<u64>(feature << 3, halves, keys);
   if (length < TOKEN_BYTES) {
-    v128.store(token, v128.and(v128.load(start), v128.load(16 - length, MASKS)), tokens);
+    v128.store(token, inline.always(padded(start, length)), tokens);
     store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
   } else inline.always(noteLong(feature, token, start, length));
 }
@@ -39,7 +44,7 @@ function noteLong(feature: usize, token: usize, start: usize, length: usize): vo
   }
   store<u32>(feature << 3, a, keys);
   store<u32>(feature << 3, b, keys + 4);
-  v128.store(token, v128.and(v128.load(rest), v128.load(16 - (length & 3), MASKS)), tokens);
+  v128.store(token, inline.always(padded(rest, length & 3)), tokens);
   store<usize>(token, (length << 24) | (length & 3), tokens + TOKEN_BYTES);
 }
 

@@ -23,6 +23,7 @@ export {
   scales,
   scores,
   slots,
+  spellings,
   starts,
   sums,
   tokens,

@@ -5,15 +5,17 @@ export const MAX_ROWS: usize = 1 << 17;
 /** No row starts past half of this, and no row has more than the other half. */
 export const MAX_FEATURES: usize = 1 << 21;
 export const MAX_NODES: usize = 8192;
+export const SPELLINGS: usize = 4096;
 export const MAX_BUCKETS: usize = 4096;
 /** Loops read and write sixteen bytes at a time, and may start near an end. It also keeps arrays off one cache set. */
 const GAP: usize = 320;
 
 // The module's own constants lie in the first page. Each array ends where the next one's gap starts.
 export const results: usize = 65536;
-export const missingLengths: usize = results + 16 + GAP;
+export const missingLengths: usize = results + 32 + GAP;
 export const knownLabels: usize = missingLengths + 4 * 256 + GAP;
-export const buckets: usize = knownLabels + 16 * 8 + GAP;
+export const spellings: usize = knownLabels + 16 * 8 + GAP;
+export const buckets: usize = spellings + 128 * SPELLINGS + GAP;
 export const nodes: usize = buckets + 4 * MAX_BUCKETS + GAP;
 export const input: usize = nodes + 64 * MAX_NODES + GAP;
 export const recordStarts: usize = input + (16 << 20) + GAP;

@@ -1,8 +1,8 @@
 // Each scanner takes a run of plain categories, and stops before the first item that is anything else. The reader that
 // called it deals with that item, so a scanner can only make reading faster, never different.
 import { BACKSLASHES, byteAt, digitBytes, findEither, isPlainCell, nameBytes, QUOTES, SPACE, sameBytes } from './bytes';
-import { finishKeys, note } from './hash';
-import { input, knownLabels, nodes, results } from './memory';
+import { finishKeys, note, padded } from './hash';
+import { input, knownLabels, nodes, results, SPELLINGS, spellings } from './memory';
 
 // A node is a column: its hash, the node that came next last time, its role, and the bytes that introduce it.
 const NODE_SHIFT: usize = 6;
@@ -14,10 +14,11 @@ const PREFIX: usize = 16;
 /** Role 0 is a category, and 2 is a column that is passed over. */
 const LABEL: u32 = 1;
 
-/** The results: the features held, a detail, and the place in `knownLabels` of the label that was met. */
+/** The results: the features held, a detail, the place in `knownLabels` of the label that was met, and an odd cell. */
 export const SIZE: usize = results;
 export const DETAIL: usize = results + 4;
 export const LABEL_MET: usize = results + 8;
+const ODD_CELL: usize = results + 12;
 /** In LABEL_MET before a scan of a whole record. With any other value there, a scan stops at a label. */
 export const WANTS_LABEL: usize = 1;
 
@@ -65,6 +66,23 @@ export function takeLabel(start: usize, length: usize): bool {
     return true;
   }
   return false;
+}
+
+/**
+ * A cell that is not plain can still be taken if the encoder has said what it makes of it. A spelling is the cell's bytes
+ * and their count, and then the count and bytes of the name that they stand for. It returns the address of the second
+ * count, or 0 after leaving word of the cell and of where its spelling would go.
+ */
+function spellingOf(start: usize, length: usize): usize {
+  if (length > 15 || byteAt(start) === QUOTE) return 0;
+  const cell = i8x16.replace_lane(inline.always(padded(start, length)), 15, length as i8);
+  const mixed = (i64x2.extract_lane(cell, 0) ^ i64x2.extract_lane(cell, 1)) * 0x2545f491;
+  const place = ((((mixed ^ (mixed >>> 32)) as usize) * 0x9e3779b1) >> 20) & (SPELLINGS - 1);
+  if (!v128.any_true(v128.xor(cell, v128.load(place << 7, spellings)))) return spellings + (place << 7) + 16;
+  store<usize>(ODD_CELL, start - input);
+  store<usize>(ODD_CELL, length, 4);
+  store<usize>(ODD_CELL, place << 7, 8);
+  return 0;
 }
 
 function finish(at: usize, first: usize, size: usize, detail: usize): usize {
@@ -130,9 +148,16 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
     if (length) {
       const role = load<u8>(node, ROLE) as u32;
       if (!role) {
-        if (!inline.always(isPlainCell(at, length))) break;
-        inline.always(note(size, (size - first) << 4, node, at, length));
-        size++;
+        if (inline.always(isPlainCell(at, length))) {
+          inline.always(note(size, (size - first) << 4, node, at, length));
+          size++;
+        } else {
+          const name = inline.always(spellingOf(at, length));
+          if (!name) break;
+          inline.always(note(size, (size - first) << 4, node, name + 1, byteAt(name)));
+          // No name stands for a missing value.
+          size += usize(byteAt(name) !== 0);
+        }
       } else if (role === LABEL) {
         if (!inline.always(takeLabel(at, length))) break;
       } else if (byteAt(at) <= QUOTE) break;
@@ -174,9 +199,16 @@ export function scanJson(from: usize, to: usize, expected: usize, first: usize, 
     }
     const role = load<u8>(node, ROLE) as u32;
     if (!role) {
-      if (!inline.always(isPlainCell(start, stop - start))) break;
-      inline.always(note(size, (size - first) << 4, node, start, stop - start));
-      size++;
+      if (inline.always(isPlainCell(start, stop - start))) {
+        inline.always(note(size, (size - first) << 4, node, start, stop - start));
+        size++;
+      } else {
+        const name = inline.always(spellingOf(start, stop - start));
+        if (!name) break;
+        inline.always(note(size, (size - first) << 4, node, name + 1, byteAt(name)));
+        // No name stands for a missing value.
+        size += usize(byteAt(name) !== 0);
+      }
     } else if (role === LABEL) {
       if (!inline.always(takeLabel(start, stop - start))) break;
     }
