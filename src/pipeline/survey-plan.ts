@@ -14,11 +14,13 @@ import type { SurveyOrder } from '../workers/survey.js';
 /** Input of up to this many records has all its keys named. */
 const SMALL_INPUT = 100_000;
 /** Larger input has a share of its batches surveyed for strong keys, which falls to this. */
-const LEAST_SHARE = 1 / 8;
+const LEAST_SHARE = 1 / 16;
 /** In such a batch, one record in this many may be read again, */
-const RECORDS_PER_READING = 64;
+const RECORDS_PER_READING = 128;
 /** and each shard looks at this many of its strongest keys for each. */
 const KEYS_PER_READING = 16;
+/** Metrics of larger input come from one batch in this long, so that their cost does not grow with the rate. */
+const WATCH_EVERY_MS = 40;
 
 export interface SurveyParts {
   config: PipelineConfig;
@@ -37,8 +39,7 @@ function inputSize({ source, learned }: SurveyParts, { places }: Batch): number 
   return Math.max(2 * learned(), learned() + (source.lag?.().reduce((sum, { records }) => sum + records, 0) ?? 0));
 }
 
-function namesOrder(parts: SurveyParts, batch: Batch): SurveyOrder['names'] {
-  const size = inputSize(parts, batch);
+function namesOrder(parts: SurveyParts, batch: Batch, size: number): SurveyOrder['names'] {
   if (size <= SMALL_INPUT && batch.epoch === 0) return { keys: ALL_NAMES, records: ALL_NAMES };
   const lot = (mix(mix(batch.offsets[0] | 0) + batch.places[0] + batch.epoch) >>> 0) / 2 ** 32;
   if (lot >= (batch.epoch === 0 ? Math.max(LEAST_SHARE, SMALL_INPUT / size) : LEAST_SHARE)) return undefined;
@@ -46,18 +47,27 @@ function namesOrder(parts: SurveyParts, batch: Batch): SurveyOrder['names'] {
   return { keys: KEYS_PER_READING * records, records };
 }
 
-function watchOrder({ config, source }: SurveyParts, { ranges }: Batch): SurveyOrder['watch'] {
+function watchOrder({ config, source }: SurveyParts, { ranges }: Batch, weight: number): SurveyOrder['watch'] {
   const { by, time } = config.evaluation;
   const times = ranges.flatMap(({ partition, start }) => source.timeAt?.(partition, offsetOf(start)) ?? []);
-  return { by, time, eventTime: times.length > 0 ? Math.min(...times) : undefined };
+  return { weight, by, time, eventTime: times.length > 0 ? Math.min(...times) : undefined };
 }
 
-/** What a worker is to find out about a batch. Without a reader for names or metrics, that is nothing. */
-export function planSurvey(parts: SurveyParts, batch: Batch): SurveyOrder | undefined {
-  if (batch.count === 0) return undefined;
-  const names = parts.wantsNames ? namesOrder(parts, batch) : undefined;
-  const watch = parts.wantsMetrics && batch.epoch === 0 && !batch.isReplay ? watchOrder(parts, batch) : undefined;
-  return (names || watch) && { names, watch };
+/** Says what a worker is to find out about each batch. Without a reader for names or metrics, that is nothing. */
+export function surveyPlan(parts: SurveyParts): ((batch: Batch) => SurveyOrder | undefined) | undefined {
+  if (!parts.wantsNames && !parts.wantsMetrics) return undefined;
+  let [watchedAt, unwatched] = [-Infinity, 0];
+  return (batch) => {
+    if (batch.count === 0) return undefined;
+    const size = inputSize(parts, batch);
+    const names = parts.wantsNames ? namesOrder(parts, batch, size) : undefined;
+    if (!parts.wantsMetrics || batch.epoch > 0 || batch.isReplay) return names && { names };
+    unwatched += batch.count;
+    if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS) return names && { names };
+    const watch = watchOrder(parts, batch, unwatched / batch.count);
+    [watchedAt, unwatched] = [performance.now(), 0];
+    return { names, watch };
+  };
 }
 
 /** A column that the first records lacked may still come, so this is a warning and no error. */

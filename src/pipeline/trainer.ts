@@ -26,7 +26,7 @@ import { Rejections } from './rejections.js';
 import { openForScoring } from './scoring.js';
 import type { Services } from './services.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
-import { planSurvey, warnOfUnknownColumns } from './survey-plan.js';
+import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
 
 export interface TrainerOptions {
   /** Held-out files, the model file to write, and the file for progressive predictions. */
@@ -182,7 +182,7 @@ export class Trainer implements PipelineView {
         }
         return this.spec;
       },
-      survey: (batch) => planSurvey(surveyParts, batch),
+      survey: surveyPlan(surveyParts),
       reject: async (record) => {
         await rejections.take([record]);
         totals.rejected[record.reason]++;

@@ -8,7 +8,7 @@ import type { Decoders, Records } from '../formats/parser.js';
 import { CellReader } from './cell-reader.js';
 
 /** Rows of a batch that are looked at, where keys tell their values and where the records have to be read again. */
-const ROWS_BY_KEY = 1024;
+const ROWS_BY_KEY = 512;
 const ROWS_BY_READING = 32;
 const MAX_REMEMBERED = 4096;
 const MAX_VALUE_LENGTH = 100;
@@ -39,7 +39,7 @@ export class Slicer {
     this.missing = new MissingValues(spec.declared.missing);
   }
 
-  sum(records: Records, rows: Rows, scores: Float32Array): SavedSlices {
+  sum(records: Records, rows: Rows, scores: Float32Array, weight: number): SavedSlices {
     const isKeyed = this.column.role === 'category';
     const tallies = new Map<string, Tally>();
     let readings = 0;
@@ -63,7 +63,7 @@ export class Slicer {
       }
       tally.add(scores, row, row + 1);
     });
-    return [...tallies].map(([value, tally]) => [value, tally.save(stretch)]);
+    return [...tallies].map(([value, tally]) => [value, tally.save(stretch * weight)]);
   }
 
   private read(records: Records, record: number): string {

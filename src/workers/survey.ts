@@ -15,7 +15,13 @@ export interface SurveyOrder {
   /** Each shard is asked which of its `keys` strongest lack a name, and up to `records` are read again for it. */
   names?: { keys: number; records: number };
   /** The columns to slice by and to take event times from, and the source's own time for the batch. */
-  watch?: { by?: string; time?: string; eventTime?: number };
+  watch?: {
+    by?: string;
+    time?: string;
+    eventTime?: number;
+    /** The rows that each of its rows stands for, since not every batch is watched. */
+    weight: number;
+  };
 }
 
 export interface Findings {
@@ -71,17 +77,17 @@ export class Survey {
 
   findings(order: SurveyOrder | undefined, records: Records, rows: Rows, scores: Float32Array): Findings | undefined {
     if (!order?.watch || rows.count === 0) return undefined;
-    const { by, time, eventTime } = order.watch;
+    const { by, time, eventTime, weight } = order.watch;
     if (by !== undefined) this.slicer ??= new Slicer(columnIn(this.spec, by), this.spec, this.decoders);
     return {
-      rows: rows.count,
-      missing: this.countMissing(rows),
-      slices: this.slicer?.sum(records, rows, scores),
+      rows: weight * rows.count,
+      missing: this.countMissing(rows, weight),
+      slices: this.slicer?.sum(records, rows, scores, weight),
       eventTime: time === undefined ? eventTime : this.readTime(time, records, rows),
     };
   }
 
-  private countMissing({ count, starts, fields }: Rows): Float32Array {
+  private countMissing({ count, starts, fields }: Rows, weight: number): Float32Array {
     if (!this.columns) {
       const lows = watchedColumns(this.spec).map(({ low }) => low);
       this.columns = { fields: Int32Array.from(lows), indices: new Map(lows.map((low, index) => [low, index])) };
@@ -102,7 +108,7 @@ export class Survey {
       }
       visits++;
     });
-    return present.map((rows) => (visits - rows) * stretch);
+    return present.map((rows) => (visits - rows) * stretch * weight);
   }
 
   /** The median of a few rows, so that one record with a wild time decides nothing. */
