@@ -16,8 +16,8 @@ export const signed = formatter({
 });
 export const percent = formatter({ style: 'percent', maximumSignificantDigits: 3 });
 
-export const megabytes = (bytes: number | undefined): string =>
-  bytes === undefined ? NONE : `${(bytes / 2 ** 20).toFixed(1)} MB`;
+export const size = (bytes: number | undefined): string =>
+  bytes === undefined ? NONE : bytes < 2 ** 20 ? `${count(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
 
 export function duration(seconds: number | undefined): string {
   if (seconds === undefined) return NONE;

@@ -45,11 +45,8 @@ function qualityTiles({ loss, rolling, now }: Report): Tile[] {
     return [`Rolling ${name}`, precise(rolling?.[figure]), note];
   });
   if (loss === 'squared') return tiles;
-  const rate =
-    rolling?.positives === undefined
-      ? 'predicted over observed'
-      : `${percent(rolling.positives / rolling.examples)} are positive`;
-  return [...tiles, ['Predicted ÷ observed', precise(rolling?.calibration), rate]];
+  const rate = rolling === undefined ? 'no examples yet' : 'predicted ÷ observed';
+  return [...tiles, ['Calibration', precise(rolling?.calibration), rate]];
 }
 
 function lagTile({ now: { lagRecords, lagSeconds } }: Report): Tile {
@@ -59,7 +56,7 @@ function lagTile({ now: { lagRecords, lagSeconds } }: Report): Tile {
       compact(lagRecords),
       lagSeconds === undefined ? 'records' : `records; events ${duration(lagSeconds)} old`,
     ];
-  return ['Lag', duration(lagSeconds), lagSeconds === undefined ? 'none without Kafka' : 'the age of events'];
+  return ['Lag', duration(lagSeconds), lagSeconds === undefined ? 'none reported' : 'the age of events'];
 }
 
 function tilesOf(report: Report): Tile[] {

@@ -1,6 +1,6 @@
 import type { Report } from '../report.js';
 import { bar, type Content, code, element, fill, find, showCard, table } from './dom.js';
-import { clock, count, duration, megabytes, percent, precise, signed } from './format.js';
+import { clock, count, duration, percent, precise, signed, size } from './format.js';
 import { rejectedInAll } from './summary.js';
 
 const FEATURES_SHOWN = 12;
@@ -45,7 +45,7 @@ function drawShards({ shards, now }: Report): void {
         ({ isMissing }) => (isMissing ? element('span', 'pill bad', 'missing') : element('span', 'pill good', 'up')),
       ],
       ['Keys', 'number', (shard) => count(shard.keys)],
-      ['Memory', 'number', ({ bytes }) => megabytes(bytes)],
+      ['Memory', 'number', ({ bytes }) => size(bytes)],
       ['Examples', 'number', ({ examples }) => count(examples)],
       [
         'Checkpoint',
