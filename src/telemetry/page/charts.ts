@@ -1,6 +1,6 @@
 import type { Moment, Report } from '../report.js';
 import { showCard } from './dom.js';
-import { compact, count, duration, percent, plain } from './format.js';
+import { compact, duration, percent, plain } from './format.js';
 import { type Axis, plot, type Series } from './plot.js';
 
 const SHORTEST_SPAN_MS = 10_000;
@@ -43,7 +43,7 @@ function drawCurves({ trainer }: Report): void {
 }
 
 export function drawCharts(report: Report, history: Moment[]): void {
-  const { now, loss, rolling, trainer } = report;
+  const { now, loss, trainer } = report;
   const moments = [...history, now];
   const span = { min: Math.min(moments[0].time, now.time - SHORTEST_SPAN_MS), max: now.time };
   /** One series, or none if the figure has never been known. */
@@ -61,7 +61,7 @@ export function drawCharts(report: Report, history: Moment[]): void {
       ...over('Stream', (moment) => moment[figure], { look: 'area' }),
       ...over('Held out', (moment) => moment.heldOut?.[figure]),
     ];
-    const note = `${hint}. The last ${count(rolling?.examples)} examples, each scored before it was learned`;
+    const note = `${hint}. Each example is scored before it is learned`;
     draw(at === 0 ? 'first' : 'second', series, { format: plain }, note, `Rolling ${name}`);
   }
   drawCurves(report);
