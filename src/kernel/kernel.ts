@@ -78,6 +78,17 @@ export const MAX_ROWS = 1 << 17;
 export const MAX_FEATURES = 1 << 20;
 
 let compiled: object | undefined;
+const prepared: Exports[] = [];
+
+function instantiate(): Exports {
+  compiled ??= new WebAssembly.Module(readFileSync(packageFile('#kernel')));
+  return new WebAssembly.Instance(compiled).exports;
+}
+
+/** Makes kernels ahead of their use, for a thread that has nothing to do yet. */
+export function prepareKernels(count: number): void {
+  while (prepared.length < count) prepared.push(instantiate());
+}
 
 /**
  * The hot loops in WebAssembly, with the memory that they and their host share. It is sized for the largest batch and
@@ -91,8 +102,7 @@ export class Kernel {
   private readonly addresses: number[];
 
   constructor() {
-    compiled ??= new WebAssembly.Module(readFileSync(packageFile('#kernel')));
-    const { exports } = new WebAssembly.Instance(compiled);
+    const exports = prepared.pop() ?? instantiate();
     this.call = this.exports = exports;
     this.addresses = Object.values(exports).flatMap((item) => ('value' in item ? item.value : []));
     this.results = this.view(Int32Array, 'results');

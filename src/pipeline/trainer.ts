@@ -9,7 +9,7 @@ import type { Status } from '../rpc/generated/shard.js';
 import type { Publisher } from '../serving/publisher.js';
 import type { Server } from '../serving/server.js';
 import type { Cluster } from '../shards/cluster.js';
-import { loadDecoders } from '../sources/decoders.js';
+import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
@@ -128,8 +128,11 @@ export class Trainer implements PipelineView {
   private async learn(): Promise<Summary> {
     const { config, options, pool, totals } = this;
     const { log, observer } = options;
-    // RxJS takes as long to load as the threads take to start, so the two overlap.
+    // Loading RxJS and looking at the data take as long as the threads take to start, so they overlap.
     const opening = openShards(config, log);
+    const reading = this.openSource();
+    this.closers.push(async () => (await reading).source.close());
+    reading.catch(() => {});
     const [shards, { learningStream }] = await Promise.all([
       opening.then((group) => this.own(group)),
       import('./stream.js'),
@@ -140,9 +143,9 @@ export class Trainer implements PipelineView {
     const services = await this.startServices(shards, publisher);
     await observer?.started(shards, services?.server.urls);
     const stop = services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
-    const decoders = await loadDecoders(config.input, log);
+    const { decoders, source } = await reading;
     stop.addEventListener('abort', decoders.cancel);
-    const source = this.own(options.source?.(decoders.format) ?? (await openSource(config, decoders.format, log)));
+
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
     const predictions = this.own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
@@ -234,6 +237,15 @@ export class Trainer implements PipelineView {
       );
     }
     return summary;
+  }
+
+  private async openSource(): Promise<{ decoders: LoadedDecoders; source: Source }> {
+    const { config, options } = this;
+    const decoders = await loadDecoders(config.input, options.log);
+    return {
+      decoders,
+      source: options.source?.(decoders.format) ?? (await openSource(config, decoders.format, options.log)),
+    };
   }
 
   private async startPublishing(shards: ShardGroup): Promise<Publisher | undefined> {

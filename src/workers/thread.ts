@@ -1,5 +1,6 @@
 import { type MessagePort, parentPort } from 'node:worker_threads';
 import type { InputConfig } from '../config/schema.js';
+import { prepareKernels } from '../kernel/kernel.js';
 import { forwardingLog, type LogLine } from '../log.js';
 import { type Endpoint, openLink } from '../rpc/endpoint.js';
 import { ThreadCalls } from '../rpc/threads.js';
@@ -43,3 +44,6 @@ const offered = {
 export type WorkerThread = typeof offered;
 
 const pool: ThreadCalls<PoolCalls> = new ThreadCalls(parentPort as MessagePort, offered);
+
+// One for each of a learner's benches, while the main thread looks at the data.
+prepareKernels(2);
