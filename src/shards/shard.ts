@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf, quote, usageError } from '../errors.js';
-import { grown } from '../features/bytes.js';
 import { ALL_NAMES } from '../features/names.js';
 import type { Log } from '../log.js';
 import type {
@@ -10,48 +9,32 @@ import type {
   FilePart,
   Load,
   Partition,
-  Pull,
   Push,
   Reply,
   Request,
   Seek,
   StatusRequest,
 } from '../rpc/generated/shard.js';
-import { bytesOf, floatsOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
+import { bytesOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
 import { type CheckpointStore, isAlignedName, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
+import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
-import { offsetOf } from './ranges.js';
+import { Gathering } from './gathering.js';
 import { type CheckpointHeader, ShardState } from './state.js';
+import { statusOf } from './status.js';
 import { SEGMENTS } from './table.js';
-import {
-  checkedEntries,
-  checkedKeys,
-  checkedNames,
-  checkedPush,
-  checkSettings,
-  insist,
-  MAX_PARTITIONS,
-  Refused,
-} from './validation.js';
+import { type Caller, checkedDelivery, type Delivery, Traffic } from './traffic.js';
+import { checkedEntries, checkedNames, checkSettings, insist, MAX_PARTITIONS, Refused } from './validation.js';
 
 const TICK_MS = 250;
 /** Trainers send a heartbeat each second. After this much silence none is running, and keys stop growing idle. */
 const UNATTENDED_MS = 5000;
 const FULL: StatusRequest = { full: true, watermarksOf: [] };
 
-/** One link's batch between its pull and its push. */
-interface Caller {
-  pushesAtPull?: number;
-  /** Where the keys of its last pull were found, which is where its push looks first. */
-  places: Int32Array;
-  outbox: Outbox | undefined;
-}
-
-function placesFor(caller: Caller, keys: number): Int32Array {
-  if (caller.places.length < keys) caller.places = grown(caller.places, keys);
-  return caller.places;
+interface Arrival extends Delivery {
+  request: Request;
 }
 
 /** A parameter-server shard. It is the same whether a thread or gRPC brings its requests. */
@@ -60,10 +43,10 @@ export class Shard {
   /** Absent until a trainer configures the shard, or a checkpoint does. */
   private state: ShardState | undefined;
   private fence: Fence | undefined;
-  private readonly learning = new Set<Caller>();
-  private pushes = 0;
+  private readonly traffic = new Traffic();
+  private readonly barrier = new Barrier();
+  private readonly gathering = new Gathering<Arrival>((arrivals) => this.apply(arrivals));
   private refusedPushes = 0;
-  private meanStaleness = 0;
   private heardAt = -Infinity;
   private ticker: NodeJS.Timeout | undefined;
   private isClosed = false;
@@ -100,10 +83,13 @@ export class Shard {
             return { refusal: { code: 'STORAGE', message: messageOf(error) } };
           throw error;
         } finally {
-          if (request.push) this.learning.delete(caller);
+          if (request.push) this.traffic.release(caller);
         }
       },
-      close: () => this.learning.delete(caller),
+      close: () => {
+        this.traffic.release(caller);
+        this.barrier.disconnect(caller);
+      },
     };
   }
 
@@ -129,9 +115,12 @@ export class Shard {
     // Prediction servers only greet and read. They must not make keys grow idle while no trainer runs.
     if (!request.status?.full && request.pull?.learning !== false) this.heardAt = Date.now();
     if (request.status) return this.status(request.status);
-    this.checkCurrent(request);
-    if (request.pull) return this.pull(request.pull, caller);
+    const objection = this.objectionTo(request);
+    if (objection) throw objection;
+    if (request.pull) return { pulled: this.traffic.pull(request.pull, caller, this.configured(request.pull.model)) };
     if (request.push) return this.push(request, request.push, caller);
+    if (request.step) return this.barrier.step(request.step, caller).then((stepped) => ({ stepped }));
+    if (request.roster) return this.barrier.enrol(request.roster, caller);
     if (request.configure) return this.configure(request.configure);
     if (request.claim) return this.claim(request.claim.partitions);
     if (request.checkpoint) return this.save();
@@ -152,9 +141,10 @@ export class Shard {
     return { scanned: { entries: new Uint8Array(0), examples: 0, names } };
   }
 
-  private checkCurrent({ boot, generation }: Request): void {
-    if (boot !== this.boot || this.isClosed) throw new Refused('STALE', 'it has restarted');
-    if (this.state && generation !== this.state.generation) throw new Refused('STALE', 'its positions were reset');
+  private objectionTo({ boot, generation }: Request): Refused | undefined {
+    if (boot !== this.boot || this.isClosed) return new Refused('STALE', 'it has restarted');
+    if (this.state && generation !== this.state.generation) return new Refused('STALE', 'its positions were reset');
+    return undefined;
   }
 
   private checkPlace({ index, count }: CheckpointHeader): void {
@@ -183,48 +173,25 @@ export class Shard {
     if (this.checkpointer) this.checkpointer.isDirty = true;
   }
 
-  private pull({ model, keys, learning, names }: Pull, caller: Caller): Reply {
-    const state = this.configured(model);
-    const checked = checkedKeys(keys, state);
-    const size = checked.length / 2;
-    const outbox = learning ? caller.outbox : undefined;
-    outbox?.clear();
-    const room = outbox && floatsOf(outbox.allocate(4 * state.keys.width * size));
-    const pulled = state.keys.pull(checked, room, placesFor(caller, size));
-    const unnamed = names ? state.names.unnamed(checked, pulled, names) : undefined;
-    const values = bytesOf(pulled);
-    if (learning) {
-      caller.pushesAtPull = this.pushes;
-      this.learning.add(caller);
-    }
-    return { pulled: { values, unnamed, concurrency: Math.max(this.learning.size, 1 + this.meanStaleness) } };
+  private async push(request: Request, push: Push, caller: Caller): Promise<Reply> {
+    const arrival: Arrival = { request, ...checkedDelivery(push, caller, this.configured(push.model)) };
+    await this.gathering.join(arrival, push.gather);
+    if (arrival.result instanceof Refused) throw arrival.result;
+    return { pushed: arrival.result };
   }
 
-  private async push(request: Request, push: Push, caller: Caller): Promise<Reply> {
-    while (this.fence?.blocks(push.ranges)) {
-      await this.fence.changed();
-      this.checkCurrent(request);
+  /** Applies pushes together, but for any that a fence holds back for longer than the rest. */
+  private async apply(arrivals: Arrival[]): Promise<void> {
+    for (let waiting = arrivals; ; await this.fence?.changed()) {
+      for (const arrival of waiting) arrival.result = this.objectionTo(arrival.request);
+      const free = waiting.filter(({ result, push }) => !result && !this.fence?.blocks(push.ranges));
+      if (this.traffic.apply(free, this.configured())) {
+        this.touch();
+        this.fence?.notify();
+      }
+      waiting = waiting.filter(({ result }) => !result);
+      if (waiting.length === 0) return;
     }
-    const state = this.configured(push.model);
-    const { keys, values, counts, scores } = checkedPush(push, state);
-    const names = checkedNames(push.names, state);
-    const held = state.applied.holds(push.ranges);
-    if (held === 'some') throw new Refused('OVERLAP', 'it already holds part of a batch, from another trainer');
-    const staleness = this.pushes - (caller.pushesAtPull ?? this.pushes);
-    if (held === 'none') {
-      state.keys.push(keys, values, counts, placesFor(caller, counts.length));
-      if (names) state.names.add(names);
-      state.applied.add(push.ranges);
-      state.window?.add(scores);
-      state.examples += push.examples;
-      state.records += push.records;
-      this.pushes++;
-      // Capped, so that one trainer that was frozen does not damp everyone for long.
-      this.meanStaleness += 0.1 * (Math.min(staleness, 2 * this.learning.size + 8) - this.meanStaleness);
-      this.touch();
-      this.fence?.notify();
-    }
-    return { pushed: { repeat: held === 'all', staleness, records: state.records } };
   }
 
   private configure({ settings, onlyIfAbsent, generation }: Configure): Reply {
@@ -336,39 +303,8 @@ export class Shard {
     return {};
   }
 
-  private status({ full, watermarksOf }: StatusRequest): Reply {
-    const { index, count, boot, state, checkpointer } = this;
-    const watermarks = watermarksOf.map((partition) => ({
-      partition,
-      applied: offsetOf(state?.applied.of(partition).watermark ?? 0n),
-      durable: offsetOf(checkpointer?.durable.of(partition).watermark ?? 0n),
-    }));
-    return {
-      status: {
-        index,
-        count,
-        boot,
-        watermarks,
-        generation: state?.generation ?? 0,
-        persistent: checkpointer !== undefined,
-        settings: full ? state?.settings : undefined,
-        partitions: full && state ? [...state.partitions.values()] : [],
-        applied: full && state ? state.applied.toRanges() : [],
-        keys: state?.keys.table.size ?? 0,
-        bytes: (state?.keys.table.bytes ?? 0) + (state?.keys.sketch?.cells.length ?? 0),
-        examples: state?.examples ?? 0,
-        records: state?.records ?? 0,
-        quality: state?.window ? JSON.stringify(state.window.quality()) : '',
-        keysExpired: state?.keys.expired ?? 0,
-        keysEvicted: state?.keys.evicted ?? 0,
-        keysNotAdmitted: state?.keys.notAdmitted ?? 0,
-        sketchAgings: state?.keys.sketch?.agings ?? 0,
-        checkpoints: checkpointer?.saved ?? 0,
-        checkpointFailures: checkpointer?.failures ?? 0,
-        checkpointsDamaged: checkpointer?.damaged ?? 0,
-        pushesRefused: this.refusedPushes,
-        checkpointTime: (checkpointer?.time ?? 0) / 1000,
-      },
-    };
+  private status(request: StatusRequest): Reply {
+    const { index, count, boot, state, checkpointer, refusedPushes } = this;
+    return { status: statusOf({ index, count, boot, state, checkpointer, refusedPushes }, request) };
   }
 }

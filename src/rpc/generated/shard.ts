@@ -20,6 +20,8 @@ export interface Request {
   load?: Load | undefined;
   download?: FilePart | undefined;
   upload?: FilePart | undefined;
+  roster?: Roster | undefined;
+  step?: Step | undefined;
 }
 
 export interface Reply {
@@ -29,6 +31,7 @@ export interface Reply {
   pushed?: Pushed | undefined;
   scanned?: Load | undefined;
   file?: FilePart | undefined;
+  stepped?: Stepped | undefined;
 }
 
 export interface Empty {
@@ -231,6 +234,139 @@ export interface Push {
   records: number;
   scores: Uint8Array;
   names?: Uint8Array | undefined;
+  gather?: Gather | undefined;
+  moves?: Uint8Array | undefined;
+}
+
+export interface Gather {
+  id: string;
+  size: number;
+}
+
+export interface Rules {
+  consistency: string;
+  slack: number;
+  leaseMs: number;
+}
+
+export interface Roster {
+  team: string;
+  workers: number[];
+  rules: Rules | undefined;
+}
+
+export interface Step {
+  kind: Step_Kind;
+  team: string;
+  worker: number;
+  rules: Rules | undefined;
+  round: number;
+  examples: number;
+}
+
+export const Step_Kind = {
+  RENEW: "RENEW",
+  ENTER: "ENTER",
+  ARRIVE: "ARRIVE",
+  DONE: "DONE",
+  UNRECOGNIZED: "UNRECOGNIZED",
+} as const;
+
+export type Step_Kind = typeof Step_Kind[keyof typeof Step_Kind];
+
+export namespace Step_Kind {
+  export type RENEW = typeof Step_Kind.RENEW;
+  export type ENTER = typeof Step_Kind.ENTER;
+  export type ARRIVE = typeof Step_Kind.ARRIVE;
+  export type DONE = typeof Step_Kind.DONE;
+  export type UNRECOGNIZED = typeof Step_Kind.UNRECOGNIZED;
+}
+
+export function step_KindFromJSON(object: any): Step_Kind {
+  switch (object) {
+    case 0:
+    case "RENEW":
+      return Step_Kind.RENEW;
+    case 1:
+    case "ENTER":
+      return Step_Kind.ENTER;
+    case 2:
+    case "ARRIVE":
+      return Step_Kind.ARRIVE;
+    case 3:
+    case "DONE":
+      return Step_Kind.DONE;
+    case -1:
+    case "UNRECOGNIZED":
+    default:
+      return Step_Kind.UNRECOGNIZED;
+  }
+}
+
+export function step_KindToNumber(object: Step_Kind): number {
+  switch (object) {
+    case Step_Kind.RENEW:
+      return 0;
+    case Step_Kind.ENTER:
+      return 1;
+    case Step_Kind.ARRIVE:
+      return 2;
+    case Step_Kind.DONE:
+      return 3;
+    case Step_Kind.UNRECOGNIZED:
+    default:
+      return -1;
+  }
+}
+
+export interface Stepped {
+  verdict: Stepped_Verdict;
+  round: number;
+  workers: number;
+  examples: number;
+}
+
+export const Stepped_Verdict = { GO: "GO", WAIT: "WAIT", LATE: "LATE", UNRECOGNIZED: "UNRECOGNIZED" } as const;
+
+export type Stepped_Verdict = typeof Stepped_Verdict[keyof typeof Stepped_Verdict];
+
+export namespace Stepped_Verdict {
+  export type GO = typeof Stepped_Verdict.GO;
+  export type WAIT = typeof Stepped_Verdict.WAIT;
+  export type LATE = typeof Stepped_Verdict.LATE;
+  export type UNRECOGNIZED = typeof Stepped_Verdict.UNRECOGNIZED;
+}
+
+export function stepped_VerdictFromJSON(object: any): Stepped_Verdict {
+  switch (object) {
+    case 0:
+    case "GO":
+      return Stepped_Verdict.GO;
+    case 1:
+    case "WAIT":
+      return Stepped_Verdict.WAIT;
+    case 2:
+    case "LATE":
+      return Stepped_Verdict.LATE;
+    case -1:
+    case "UNRECOGNIZED":
+    default:
+      return Stepped_Verdict.UNRECOGNIZED;
+  }
+}
+
+export function stepped_VerdictToNumber(object: Stepped_Verdict): number {
+  switch (object) {
+    case Stepped_Verdict.GO:
+      return 0;
+    case Stepped_Verdict.WAIT:
+      return 1;
+    case Stepped_Verdict.LATE:
+      return 2;
+    case Stepped_Verdict.UNRECOGNIZED:
+    default:
+      return -1;
+  }
 }
 
 export interface Pushed {
@@ -288,6 +424,8 @@ function createBaseRequest(): Request {
     load: undefined,
     download: undefined,
     upload: undefined,
+    roster: undefined,
+    step: undefined,
   };
 }
 
@@ -337,6 +475,12 @@ export const Request: MessageFns<Request> = {
     }
     if (message.upload !== undefined) {
       FilePart.encode(message.upload, writer.uint32(122).fork()).join();
+    }
+    if (message.roster !== undefined) {
+      Roster.encode(message.roster, writer.uint32(242).fork()).join();
+    }
+    if (message.step !== undefined) {
+      Step.encode(message.step, writer.uint32(250).fork()).join();
     }
     return writer;
   },
@@ -474,6 +618,22 @@ export const Request: MessageFns<Request> = {
             message.upload = FilePart.decode(reader, reader.uint32());
             continue;
           }
+          case 30: {
+            if (tag !== 242) {
+              break;
+            }
+
+            message.roster = Roster.decode(reader, reader.uint32());
+            continue;
+          }
+          case 31: {
+            if (tag !== 250) {
+              break;
+            }
+
+            message.step = Step.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -495,6 +655,7 @@ function createBaseReply(): Reply {
     pushed: undefined,
     scanned: undefined,
     file: undefined,
+    stepped: undefined,
   };
 }
 
@@ -517,6 +678,9 @@ export const Reply: MessageFns<Reply> = {
     }
     if (message.file !== undefined) {
       FilePart.encode(message.file, writer.uint32(50).fork()).join();
+    }
+    if (message.stepped !== undefined) {
+      Stepped.encode(message.stepped, writer.uint32(114).fork()).join();
     }
     return writer;
   },
@@ -580,6 +744,14 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.file = FilePart.decode(reader, reader.uint32());
+            continue;
+          }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.stepped = Stepped.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -2003,6 +2175,8 @@ function createBasePush(): Push {
     records: 0,
     scores: new Uint8Array(0),
     names: undefined,
+    gather: undefined,
+    moves: undefined,
   };
 }
 
@@ -2037,6 +2211,12 @@ export const Push: MessageFns<Push> = {
     }
     if (message.names !== undefined) {
       writer.uint32(82).bytes(message.names);
+    }
+    if (message.gather !== undefined) {
+      Gather.encode(message.gather, writer.uint32(114).fork()).join();
+    }
+    if (message.moves !== undefined) {
+      writer.uint32(122).bytes(message.moves);
     }
     return writer;
   },
@@ -2132,6 +2312,409 @@ export const Push: MessageFns<Push> = {
             }
 
             message.names = reader.bytes();
+            continue;
+          }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.gather = Gather.decode(reader, reader.uint32());
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.moves = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseGather(): Gather {
+  return { id: "", size: 0 };
+}
+
+export const Gather: MessageFns<Gather> = {
+  encode(message: Gather, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.size !== 0) {
+      writer.uint32(16).uint32(message.size);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Gather {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGather();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.size = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRules(): Rules {
+  return { consistency: "", slack: 0, leaseMs: 0 };
+}
+
+export const Rules: MessageFns<Rules> = {
+  encode(message: Rules, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.consistency !== "") {
+      writer.uint32(10).string(message.consistency);
+    }
+    if (message.slack !== 0) {
+      writer.uint32(16).uint32(message.slack);
+    }
+    if (message.leaseMs !== 0) {
+      writer.uint32(24).uint32(message.leaseMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Rules {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRules();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.consistency = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.slack = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.leaseMs = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRoster(): Roster {
+  return { team: "", workers: [], rules: undefined };
+}
+
+export const Roster: MessageFns<Roster> = {
+  encode(message: Roster, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.team !== "") {
+      writer.uint32(10).string(message.team);
+    }
+    if (message.workers.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.workers) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.rules !== undefined) {
+      Rules.encode(message.rules, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Roster {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRoster();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.team = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.workers.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.workers.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.rules = Rules.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseStep(): Step {
+  return { kind: Step_Kind.RENEW, team: "", worker: 0, rules: undefined, round: 0, examples: 0 };
+}
+
+export const Step: MessageFns<Step> = {
+  encode(message: Step, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.kind !== Step_Kind.RENEW) {
+      writer.uint32(8).int32(step_KindToNumber(message.kind));
+    }
+    if (message.team !== "") {
+      writer.uint32(18).string(message.team);
+    }
+    if (message.worker !== 0) {
+      writer.uint32(24).uint32(message.worker);
+    }
+    if (message.rules !== undefined) {
+      Rules.encode(message.rules, writer.uint32(34).fork()).join();
+    }
+    if (message.round !== 0) {
+      writer.uint32(40).uint64(message.round);
+    }
+    if (message.examples !== 0) {
+      writer.uint32(48).uint32(message.examples);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Step {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStep();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.kind = step_KindFromJSON(reader.int32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.team = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.worker = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.rules = Rules.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.round = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.examples = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseStepped(): Stepped {
+  return { verdict: Stepped_Verdict.GO, round: 0, workers: 0, examples: 0 };
+}
+
+export const Stepped: MessageFns<Stepped> = {
+  encode(message: Stepped, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.verdict !== Stepped_Verdict.GO) {
+      writer.uint32(8).int32(stepped_VerdictToNumber(message.verdict));
+    }
+    if (message.round !== 0) {
+      writer.uint32(16).uint64(message.round);
+    }
+    if (message.workers !== 0) {
+      writer.uint32(24).uint32(message.workers);
+    }
+    if (message.examples !== 0) {
+      writer.uint32(32).uint64(message.examples);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Stepped {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStepped();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.verdict = stepped_VerdictFromJSON(reader.int32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.round = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.workers = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.examples = longToNumber(reader.uint64());
             continue;
           }
         }

@@ -1,0 +1,101 @@
+import { addPush, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../models/wire.js';
+import { Table } from './table.js';
+
+/** The vectors of a push. */
+export interface Update {
+  keys: Int32Array;
+  values: Float32Array;
+  counts: Int32Array;
+  /** How far each weight is to move, where the sender has worked that out by local updates. */
+  moves?: Float32Array;
+}
+
+/** The words of a slot after its key. The moves follow the values. */
+const COUNT = 2;
+const VALUES = 3;
+
+/** A shard refuses more, and a sum could reach it though none of its terms does. */
+const MAX_GRADIENT = 1e15;
+const MAX_SQUARES = 1e30;
+
+/** Adds pushes up by key: the batches of one worker, or the workers of one round. */
+export class PushSum {
+  private readonly table: Table;
+  private readonly width: number;
+  private readonly moveWidth: number;
+  private readonly limits: Float32Array;
+
+  constructor(shape: Shape | undefined, hasMoves: boolean) {
+    const places = weightPlaces(shape);
+    this.width = widthOf(shape);
+    this.moveWidth = hasMoves ? places.length : 0;
+    this.table = new Table(VALUES + this.width + this.moveWidth);
+    this.limits = new Float32Array(this.width).fill(MAX_SQUARES);
+    for (const place of places) this.limits[place] = MAX_GRADIENT;
+    this.limits[SCALE_PLACE] = Infinity;
+  }
+
+  /** The size of the push that it would give. */
+  get bytes(): number {
+    return 4 * this.table.width * this.table.size;
+  }
+
+  /** Those of these keys that it does not hold. */
+  lacking(keys: Int32Array): Int32Array {
+    const lacking = new Int32Array(keys.length);
+    let to = 0;
+    for (let at = 0; at < keys.length; at += 2) {
+      const segment = this.table.segmentOf(keys[at]);
+      if (segment.words[segment.probe(keys[at], keys[at + 1]) + 1] !== 0) continue;
+      lacking[to++] = keys[at];
+      lacking[to++] = keys[at + 1];
+    }
+    return lacking.slice(0, to);
+  }
+
+  add({ keys, values, counts, moves }: Update): void {
+    const { table, width, moveWidth } = this;
+    for (let first = 0, end = 0; first < counts.length; first = end) {
+      const segment = table.segmentOf(keys[2 * first]);
+      end = table.endOfRun(keys, first);
+      if (segment.size + end - first > segment.limit) table.reserve(segment, segment.size + end - first);
+      const { words, floats } = segment;
+      for (let key = first; key < end; key++) {
+        const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
+        if (words[at + 1] === 0) segment.size++;
+        words[at] = keys[2 * key];
+        words[at + 1] = keys[2 * key + 1];
+        words[at + COUNT] += counts[key];
+        addPush(floats, at + VALUES, values, key * width, width);
+        for (let move = 0; moves && move < moveWidth; move++)
+          floats[at + VALUES + width + move] += moves[key * moveWidth + move];
+      }
+    }
+  }
+
+  /** Gives the sum, with its keys grouped as a shard likes them, and is empty afterwards. */
+  take(): Update {
+    const { table, width, moveWidth, limits } = this;
+    const { size } = table;
+    const [keys, counts] = [new Int32Array(2 * size), new Int32Array(size)];
+    const [values, moves] = [new Float32Array(width * size), new Float32Array(moveWidth * size)];
+    let key = 0;
+    for (const segment of table.segments) {
+      if (segment.size === 0) continue;
+      const { words, floats } = segment;
+      for (let at = 0; at < words.length; at += table.width) {
+        if (words[at + 1] === 0) continue;
+        keys[2 * key] = words[at];
+        keys[2 * key + 1] = words[at + 1];
+        counts[key] = words[at + COUNT];
+        for (let place = 0; place < width; place++)
+          values[key * width + place] = Math.max(-limits[place], Math.min(limits[place], floats[at + VALUES + place]));
+        for (let move = 0; move < moveWidth; move++) moves[key * moveWidth + move] = floats[at + VALUES + width + move];
+        key++;
+      }
+      words.fill(0);
+      segment.size = 0;
+    }
+    return { keys, values, counts, moves: moveWidth > 0 ? moves : undefined };
+  }
+}
