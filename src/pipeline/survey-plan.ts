@@ -33,10 +33,13 @@ export interface SurveyParts {
   learned(): number;
 }
 
-function inputSize({ source, learned }: SurveyParts, { places }: Batch): number {
+function inputSize({ source, learned }: SurveyParts, { places, count }: Batch): number {
   if (source.expectedRecords !== undefined) return Math.max(source.expectedRecords, places[0]);
+  // A Kafka record may hold many rows, and `places` numbers them.
+  const rowsPerOffset = 1 + places[count - 1];
+  const backlog = rowsPerOffset * (source.lag?.().reduce((sum, { records }) => sum + records, 0) ?? 0);
   // A stream has as much ahead of it as behind it, for all we know.
-  return Math.max(2 * learned(), learned() + (source.lag?.().reduce((sum, { records }) => sum + records, 0) ?? 0));
+  return learned() + Math.max(learned(), backlog);
 }
 
 function namesOrder(parts: SurveyParts, batch: Batch, size: number): SurveyOrder['names'] {
