@@ -17,7 +17,7 @@ const validation = z.strictObject({
 
 export const training = z.strictObject({
   workers: z.int().min(1).max(64).optional().describe('Worker threads; one a core by default, at most 8'),
-  batchSize: z.int().min(1).max(100_000).default(5000),
+  batchSize: z.int().min(1).max(100_000).default(10_000),
   linger: duration().prefault('50ms').describe('How long a batch from a live source waits to fill'),
   epochs: z.int().min(1).max(10_000).default(1),
   consistency: z.enum(['async', 'sync', 'bounded', 'quorum']).default('async'),

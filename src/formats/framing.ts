@@ -44,6 +44,16 @@ export class Spans {
   }
 }
 
+const HEADROOM_BYTES = 1 << 16;
+const ROOMY = new WeakSet<ArrayBufferLike>();
+
+/** Room to read a chunk into, in front of which a framer may write the start of a record that the last chunk cut off. */
+export function roomForChunk(bytes: number): Buffer {
+  const buffer = Buffer.allocUnsafeSlow(HEADROOM_BYTES + bytes);
+  ROOMY.add(buffer.buffer);
+  return buffer.subarray(HEADROOM_BYTES);
+}
+
 const TAB = 9;
 const LF = 10;
 const NEEDS_MORE = -1;
@@ -53,16 +63,15 @@ const NEEDS_MORE = -1;
  * `maxBytes` is cut off just past that length, for the parser to refuse, and the rest of it is never held.
  */
 export class Framer {
-  /** Both are valid until the next `push`. */
+  /** Both are valid until the next `push`, and for as long as the chunk is. */
   bytes = new Bytes(new Uint8Array(0));
   readonly spans = new Spans();
   /** The offset in the stream of the first byte that no record covers yet. */
   offset = 0;
   line = 1;
 
-  private buffer = Buffer.alloc(0);
-  private used = 0;
-  private filled = 0;
+  private buffer = Buffer.allocUnsafeSlow(0);
+  private rest: Uint8Array = new Uint8Array(0);
   /** What is left of an oversized record: a count of bytes, or Infinity for "to where the scanner stops". */
   private discarding = 0;
   private readonly json = new JsonScanner();
@@ -74,19 +83,32 @@ export class Framer {
 
   /** Takes the next chunk, and leaves the records that it completes in `spans`. */
   push(chunk: Uint8Array, isLast: boolean): void {
-    const kept = this.filled - this.used;
-    if (kept + chunk.length > this.buffer.length) {
-      const larger = Buffer.allocUnsafeSlow(Math.ceil(1.25 * (kept + chunk.length)));
-      this.buffer.copy(larger, 0, this.used, this.filled);
-      this.buffer = larger;
-    } else this.buffer.copyWithin(0, this.used, this.filled);
-    this.buffer.set(chunk, kept);
-    this.filled = kept + chunk.length;
-    this.bytes = new Bytes(this.buffer.subarray(0, this.filled));
+    const kept = this.rest.length;
+    const joined = this.join(chunk);
+    this.bytes = new Bytes(joined);
     this.spans.count = 0;
-    if (this.framing.kind === 'lines') this.used = this.cutLines(this.framing, isLast);
-    else this.used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed();
-    this.offset += this.used;
+    let used: number;
+    if (this.framing.kind === 'lines') used = this.cutLines(this.framing, isLast);
+    else used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed();
+    this.offset += used;
+    // The chunk is not ours to keep.
+    this.rest = joined.buffer === this.buffer.buffer ? joined.subarray(used) : new Uint8Array(joined.subarray(used));
+  }
+
+  /** The rest of the last chunk and then this one, without a copy of it where that can be helped. */
+  private join(chunk: Uint8Array): Uint8Array {
+    const { rest } = this;
+    const length = rest.length + chunk.length;
+    if (rest.length === 0) return chunk;
+    if (ROOMY.has(chunk.buffer) && rest.length <= chunk.byteOffset) {
+      const joined = new Uint8Array(chunk.buffer, chunk.byteOffset - rest.length, length);
+      joined.set(rest);
+      return joined;
+    }
+    if (length > this.buffer.length) this.buffer = Buffer.allocUnsafeSlow(Math.ceil(1.25 * length));
+    this.buffer.set(rest);
+    this.buffer.set(chunk, rest.length);
+    return this.buffer.subarray(0, length);
   }
 
   private emit(start: number, end: number): void {
@@ -199,7 +221,7 @@ export class Framer {
 
   /** After the last chunk: whether the stream ended inside a JSON array or a prefixed record, as a cut-off file does. */
   get isUnfinished(): boolean {
-    return this.framing.kind === 'prefixed' ? this.used < this.filled || this.discarding > 0 : this.json.inArray;
+    return this.framing.kind === 'prefixed' ? this.rest.length > 0 || this.discarding > 0 : this.json.inArray;
   }
 
   private cutPrefixed(): number {

@@ -6,7 +6,8 @@ import { within } from '../waiting.js';
 import type { Batch } from '../workers/batch.js';
 import type { Pace } from './pace.js';
 
-export const MAX_BATCH_BYTES = 4 << 20;
+export const MAX_BATCH_BYTES = 8 << 20;
+const LONGEST_GAP = 64;
 const MAX_RANGES = 1000;
 
 export interface BatchingOptions {
@@ -30,6 +31,12 @@ interface Draft {
   /** The bytes of its records alone, which do not depend on where the source's chunks ended. */
   recordBytes: number;
   openedAt: number;
+}
+
+/** A header's bytes would hide that the records are plain ASCII, which is read fastest. */
+function blankGaps({ bytes, starts, ends, count }: Batch, first: number): void {
+  for (let record = first + 1; record < count; record++)
+    for (let at = ends[record - 1], stop = starts[record]; at < stop; at++) bytes[at] = 10;
 }
 
 /** Cuts pieces into batches. A batch joins only rows that the same shards lack, since a summed gradient cannot be split. */
@@ -94,7 +101,7 @@ class Batcher {
     const { rows, lanes } = this.options.pace.next();
     const batch: Batch = {
       ...{ layout, epoch, lanes, count: 0, ranges: [], isReplay: holders.includes('1') },
-      bytes: this.options.allocate(Math.min(this.options.maxBytes, Math.ceil(rows * this.bytesPerRow))),
+      bytes: this.options.allocate(Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + LONGEST_GAP)))),
       starts: new Int32Array(rows),
       ends: new Int32Array(rows),
       offsets: new Float64Array(rows),
@@ -125,7 +132,7 @@ class Batcher {
     const previous = batch.ranges.at(-1);
     if (previous?.partition === partition && previous.end === start) previous.end = rangeEnd;
     else batch.ranges.push({ partition, provenance, start, end: rangeEnd, firstRecord: batch.count });
-    const needed = draft.recordBytes + 2 * (batch.count + end - first);
+    const needed = draft.recordBytes + LONGEST_GAP * (batch.count + end - first);
     if (batch.bytes.length < needed) {
       const filled = batch.bytes.subarray(0, draft.used);
       batch.bytes = this.options.allocate(2 * needed);
@@ -133,15 +140,17 @@ class Batcher {
     }
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
-    // Records with only a line end between them are copied in one go.
+    // Records with only a line end or a Kafka header between them are copied in one go.
     for (let record = first; record < end; ) {
       const from = spans.starts[record];
+      const copied = batch.count;
       do {
         batch.starts[batch.count] = draft.used + spans.starts[record] - from;
         batch.ends[batch.count++] = draft.used + spans.ends[record++] - from;
-      } while (record < end && spans.starts[record] - spans.ends[record - 1] <= 2);
+      } while (record < end && spans.starts[record] - spans.ends[record - 1] <= LONGEST_GAP);
       copyBytes(bytes.subarray(from, spans.ends[record - 1]), batch.bytes, draft.used);
       draft.used += spans.ends[record - 1] - from;
+      if ('topic' in provenance) blankGaps(batch, copied);
     }
   }
 }

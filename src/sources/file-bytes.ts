@@ -4,6 +4,7 @@ import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import type { Limits } from '../config/schema.js';
 import { FreshetError, failure, messageOf, usageError } from '../errors.js';
+import { roomForChunk } from '../formats/framing.js';
 import { utf16Decoder } from '../formats/text-encoding.js';
 import { within } from '../waiting.js';
 
@@ -15,7 +16,7 @@ export type Chunks = AsyncIterable<Uint8Array>;
 /** Reads ahead into a second buffer while the first is in use. */
 async function* readRegularFile(path: string): Chunks {
   const file = await open(path, 'r');
-  const buffers = [Buffer.allocUnsafeSlow(CHUNK_BYTES), Buffer.allocUnsafeSlow(CHUNK_BYTES)];
+  const buffers = [roomForChunk(CHUNK_BYTES), roomForChunk(CHUNK_BYTES)];
   let pending = file.read(buffers[0], 0, CHUNK_BYTES, null);
   try {
     for (let turn = 1; ; turn ^= 1) {

@@ -150,7 +150,7 @@ test('keys grow idle only while a trainer is attached', async () => {
   expect((await client.greet()).keys).toBe(2);
   for (let second = 0; second < 25; second++) {
     vi.advanceTimersByTime(1000);
-    await client.greet();
+    await client.poll({ full: false, watermarksOf: [] });
   }
   expect(await client.greet()).toMatchObject({ keys: 0, keysExpired: 2 });
 });

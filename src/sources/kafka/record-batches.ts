@@ -79,6 +79,12 @@ function addValues(data: Buffer, batch: Batch, count: number, from: number, span
   const { stop, base } = batch;
   let { at } = batch;
   const varint = (): number => {
+    // Nearly all have one or two bytes.
+    if (at + 1 < stop && (data[at] & data[at + 1]) < 128) {
+      const first = data[at++];
+      const zigzag = first < 128 ? first : (first & 127) | (data[at++] << 7);
+      return (zigzag >> 1) ^ (0 - (zigzag & 1));
+    }
     let value = 0;
     for (let scale = 1, byte = 128; byte >= 128; scale *= 128) {
       if (at >= stop || scale > MAX_VARINT_SCALE) throw new Error('a record runs past its batch');

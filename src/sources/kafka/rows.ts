@@ -4,7 +4,7 @@ import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '
 import { detect } from '../../formats/detect.js';
 import { Framer, jsonFraming, Spans } from '../../formats/framing.js';
 import type { Records } from '../../formats/parser.js';
-import { findByte, skipSpaces, trimEnd } from '../../formats/reader.js';
+import { skipSpaces, trimEnd } from '../../formats/reader.js';
 import { copyRecords } from '../source.js';
 
 const LF = 10;
@@ -29,13 +29,16 @@ export class RowSplitter {
     const { data } = bytes;
     const isJson = this.layout.format === 'json';
     rows.count = 0;
+    let lineEnd = -1;
     for (let value = 0; value < values.count; value++) {
       const start = values.starts[value];
       const end = values.ends[value];
       const first = skipSpaces(data, start, end);
       if (first === end) continue;
       const isArray = isJson && data[first] === OPEN_ARRAY;
-      if (!isArray && findByte(bytes, LF, start, end) === end) {
+      // One search serves all the values up to the line end that it finds.
+      if (lineEnd < start) lineEnd = data.indexOf(LF, start) >>> 0;
+      if (!isArray && lineEnd >= end) {
         rows.add(start, end, values.offsets[value], 0);
         continue;
       }
