@@ -39,9 +39,17 @@ function rateOf(bin: number): number {
   return 1 / (1 + Math.exp(bin < BINS / 2 ? size : -size));
 }
 
-const [EXAMPLES, POSITIVES, WEIGHT, OBSERVED, PREDICTED, LOG_LOSS, SQUARED_ERROR, CORRECT, FIRST_BIN] = [
-  0, 1, 2, 3, 4, 5, 6, 7, 8,
-];
+const EXAMPLES = 0;
+const POSITIVES = 1;
+const WEIGHT = 2;
+const OBSERVED = 3;
+const PREDICTED = 4;
+const LOG_LOSS = 5;
+const SQUARED_ERROR = 6;
+const CORRECT = 7;
+const FIRST_BIN = 8;
+
+const STRETCH = 512;
 
 /** The non-zero cells of a tally, as index, value, index, value... */
 export type SavedTally = number[];
@@ -64,7 +72,14 @@ export class Tally {
 
   /** Adds the rows from `first` up to `end` of a list of scores, but for those without a label. */
   add(scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): void {
+    // A stretch is short enough for its product to stay finite, and for V8 to compile the loop once.
+    for (let row = first; row < end; row += STRETCH) this.addStretch(scores, row, Math.min(end, row + STRETCH));
+  }
+
+  private addStretch(scores: Float32Array, first: number, end: number): void {
     const { cells } = this;
+    const isLogistic = this.loss === 'logistic';
+    const hasBins = cells.length > FIRST_BIN;
     // Rows of weight 1 share one logarithm, which is most of the cost. Each factor is at most 2.
     let product = 1;
     for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
@@ -73,17 +88,17 @@ export class Tally {
       const weight = scores[at + 2];
       if (Number.isNaN(label)) continue;
       let prediction = margin;
-      if (this.loss === 'logistic') {
-        const odds = Math.exp(-Math.abs(margin));
-        const isRight = margin > 0 === label > 0;
+      if (isLogistic) {
+        const size = Math.abs(margin);
+        const odds = Math.exp(-size);
+        const wrong = ((margin > 0 ? 1 : 0) ^ label) * weight;
         prediction = (margin > 0 ? 1 : odds) / (1 + odds);
         cells[POSITIVES] += label;
-        if (weight === 1 && odds > 1e-3) product *= 1 + odds;
+        if (weight === 1 && odds > 1e-6) product *= 1 + odds;
         else cells[LOG_LOSS] += weight * Math.log1p(odds);
-        if (product >= 1e300) [cells[LOG_LOSS], product] = [cells[LOG_LOSS] + Math.log(product), 1];
-        cells[LOG_LOSS] += isRight ? 0 : weight * Math.abs(margin);
-        cells[CORRECT] += isRight ? weight : 0;
-        if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(margin) + (label > 0 ? 1 : 0)] += weight;
+        cells[LOG_LOSS] += wrong * size;
+        cells[CORRECT] += weight - wrong;
+        if (hasBins) cells[FIRST_BIN + 2 * binOf(margin) + (label | 0)] += weight;
       }
       cells[EXAMPLES]++;
       cells[WEIGHT] += weight;

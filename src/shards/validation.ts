@@ -111,19 +111,37 @@ export interface CheckedPush {
 
 const bitsOf = (value: number): number => new Int32Array(Float32Array.of(value).buffer)[0];
 
+const MOST_GRADIENT = bitsOf(2e15);
+const MOST_SQUARES = bitsOf(MAX_MAGNITUDE);
+const LEAST_SCALE = bitsOf(1e-31);
+const MOST_SCALE = bitsOf(1e38);
+
 /** Floats that are not negative order as their bits do, and NaN comes after them all. A difference below 0 is a breach. */
 function areSound(bits: Int32Array, counts: Int32Array, examples: number): boolean {
-  const [gradients, squares, least, largest] = [2e15, MAX_MAGNITUDE, 1e-31, 1e38].map(bitsOf);
   const rows = Math.min(examples, 0x7fffffff) | 0;
   let signs = 0;
   for (let key = 0, at = 0; key < counts.length; key++, at = (at + 3) | 0) {
     const square = bits[(at + 1) | 0];
     const scale = bits[(at + 2) | 0];
     signs |=
-      (gradients - (bits[at] & 0x7fffffff)) | square | (squares - square) | scale | (scale - least) | (largest - scale);
+      (MOST_GRADIENT - (bits[at] & 0x7fffffff)) |
+      square |
+      (MOST_SQUARES - square) |
+      scale |
+      (scale - LEAST_SCALE) |
+      (MOST_SCALE - scale);
     signs |= counts[key] | (rows - counts[key]);
   }
   return signs >= 0;
+}
+
+function areScores(scores: Float32Array, isLogistic: boolean): boolean {
+  for (let at = 0; at < scores.length; at += SCORE_WIDTH) {
+    const label = scores[at + 1];
+    const isLabel = Number.isNaN(label) || (isLogistic ? label * (label - 1) === 0 : Math.abs(label) <= MAX_MAGNITUDE);
+    if (!(isLabel && Math.abs(scores[at]) <= MAX_MAGNITUDE && within(scores[at + 2], 0, MAX_MAGNITUDE))) return false;
+  }
+  return true;
 }
 
 export function checkedPush(push: Push, state: ShardState): CheckedPush {
@@ -136,14 +154,8 @@ export function checkedPush(push: Push, state: ShardState): CheckedPush {
   );
   insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
   const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
-  let isSound = areSound(wordsOf(push.values), counts, push.examples);
-  const isLogistic = state.settings.loss === 'logistic';
-  for (let at = 0; at < scores.length; at += SCORE_WIDTH) {
-    const label = scores[at + 1];
-    const isLabel = Number.isNaN(label) || (isLogistic ? label === 0 || label === 1 : Math.abs(label) <= MAX_MAGNITUDE);
-    if (!(isLabel && Math.abs(scores[at]) <= MAX_MAGNITUDE && within(scores[at + 2], 0, MAX_MAGNITUDE)))
-      isSound = false;
-  }
+  const isSound =
+    areSound(wordsOf(push.values), counts, push.examples) && areScores(scores, state.settings.loss === 'logistic');
   insist(isSound, 'a value is not finite or out of range');
   return { keys, values, counts, scores };
 }
