@@ -78,11 +78,25 @@ export function scheduleOf(settings: TrainingConfig): Schedule | undefined {
   };
 }
 
+/** What the barrier holds a worker to, or undefined where there is no barrier. */
+export function rulesOf({
+  consistency,
+  slack,
+  leaseMs,
+}: Schedule): Omit<Schedule, 'batchesPerPush' | 'averages'> | undefined {
+  return consistency === 'async' ? undefined : { consistency, slack, leaseMs };
+}
+
 export function usesLocalPass({ training }: PipelineConfig): boolean {
   return training.localPass ?? training.consistency !== 'sync';
 }
 
-export function trainingRules({ training, source, shards }: PipelineConfig): [broken: unknown, message: string][] {
+export function trainingRules({
+  training,
+  source,
+  shards,
+  publish,
+}: PipelineConfig): [broken: unknown, message: string][] {
   const { consistency, workers, backupWorkers, partition, validation, epochs } = training;
   const hasEnd = source.files || source.simulate?.examples;
   const isRereadable = source.files && !source.files.includes('-');
@@ -111,6 +125,10 @@ export function trainingRules({ training, source, shards }: PipelineConfig): [br
     [
       partition !== 'stream' && !isRereadable,
       `training.partition: ${partition} divides files, and not a stream or standard input; drop it, or read files`,
+    ],
+    [
+      partition !== 'stream' && publish.predictions,
+      'publish.predictions: needs rows in the order of their source; drop it, or training.partition',
     ],
     [
       validation && !hasEnd,

@@ -167,7 +167,7 @@ export async function* minibatches(source: AsyncIterable<Piece>, options: Batchi
       const due = linger !== undefined && batcher.draft ? batcher.draft.openedAt + linger - Date.now() : undefined;
       const result = await (due === undefined ? pending : within(Math.max(0, due), pending));
       if (!result) {
-        yield batcher.finish();
+        yield { ...batcher.finish(), hasLingered: true };
         continue;
       }
       pending = undefined;

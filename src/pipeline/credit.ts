@@ -4,7 +4,7 @@ import type { Batch } from '../workers/batch.js';
 /** One being learned, one being parsed, and one on its way. */
 const BATCHES_A_LANE = 3;
 
-/** RxJS has no backpressure, so the source waits here: it reads on only as batches are acknowledged. */
+/** RxJS has no backpressure, so the source waits here: it reads on only as batches are acknowledged or folded. */
 export class Credit {
   rows = 0;
   bytes = 0;
@@ -16,20 +16,21 @@ export class Credit {
   /** Passes batches on as there is room for them, each with the call that gives its room back. */
   async *admit(batches: AsyncIterable<Batch>, halt: AbortSignal): AsyncIterable<{ batch: Batch; release(): void }> {
     for await (const batch of batches) {
-      const { count, lanes } = batch;
-      const { length } = batch.bytes;
-      // One batch always fits, whatever its size.
-      while (
-        this.batches > 0 &&
-        !halt.aborted &&
-        (this.bytes + length > this.maxBytes || this.batches >= BATCHES_A_LANE * lanes)
-      ) {
-        await unlessAborted(this.released.changed(), halt);
-      }
+      while (!halt.aborted && !this.fits(batch)) await unlessAborted(this.released.changed(), halt);
       if (halt.aborted) return;
-      this.change(1, count, length);
-      yield { batch, release: () => this.change(-1, -count, -length) };
+      yield { batch, release: this.take(batch) };
     }
+  }
+
+  /** One batch always fits, whatever its size. */
+  fits({ bytes, lanes }: Batch): boolean {
+    return this.batches === 0 || (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_A_LANE * lanes);
+  }
+
+  /** Returns the call that gives the room back. */
+  take({ count, bytes: { length } }: Batch): () => void {
+    this.change(1, count, length);
+    return () => this.change(-1, -count, -length);
   }
 
   private change(batches: number, rows: number, bytes: number): void {

@@ -1,5 +1,5 @@
-import type { PipelineConfig } from '../config/schema.js';
-import type { Outcome } from '../workers/learner.js';
+import type { TrainingConfig } from '../config/training.js';
+import type { Outcome } from '../workers/outcome.js';
 
 /** Rows between their pull and their push stay under this share of the rows learned. */
 const SHARE_IN_FLIGHT = 0.02;
@@ -23,7 +23,7 @@ export class Pace {
   private concurrency = 1;
 
   constructor(
-    private readonly training: Pick<PipelineConfig['training'], 'batchSize' | 'slowStart'>,
+    private readonly training: Pick<TrainingConfig, 'batchSize' | 'slowStart'> & Partial<TrainingConfig>,
     private readonly workers: number,
     /** Records that the shards have taken, or are about to. */
     private learned: number,
@@ -32,11 +32,14 @@ export class Pace {
   ) {}
 
   next(): Stride {
-    const { batchSize, slowStart } = this.training;
-    if (!slowStart) return { rows: batchSize, lanes: this.workers };
+    const { batchSize, slowStart, push = 'batch', partition = 'stream' } = this.training;
+    // With a whole epoch in flight, small batches would hold nothing back.
+    if (!slowStart || push === 'epoch') return { rows: batchSize, lanes: this.workers };
     const horizon = this.expected >= LONG_RUN ? Math.max(this.learned, this.expected) : this.learned;
-    const budget = SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon);
-    const lanes = Math.max(1, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
+    const budget = (SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon)) / (push === 'batch' ? 1 : push);
+    // Workers with rows of their own all start at once.
+    const fewest = partition === 'stream' ? 1 : this.workers;
+    const lanes = Math.max(fewest, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
     return { rows: Math.max(1, Math.min(batchSize, Math.floor(budget / Math.max(lanes, this.concurrency)))), lanes };
   }
 

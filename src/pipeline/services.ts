@@ -5,7 +5,7 @@ import { Server } from '../serving/server.js';
 import { addStatusRoutes } from '../telemetry/http.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { isReady, type PipelineView } from '../telemetry/view.js';
-import type { Outcome } from '../workers/learner.js';
+import type { Outcome } from '../workers/outcome.js';
 import { followShards, watchModel } from './served-model.js';
 import type { ShardGroup } from './shard-group.js';
 

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import {
   catchError,
   concat,
@@ -10,8 +11,7 @@ import {
   interval,
   last,
   merge,
-  mergeMap,
-  type Observable,
+  Observable,
   retry,
   takeUntil,
   tap,
@@ -21,15 +21,17 @@ import type { PipelineConfig } from '../config/schema.js';
 import { failure, fromPortable, isInterruption, messageOf } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
+import type { ShardLink } from '../rpc/link.js';
 import type { Cluster } from '../shards/cluster.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import { linkedAbort, Patience } from '../waiting.js';
 import type { Batch } from '../workers/batch.js';
-import type { Outcome } from '../workers/learner.js';
+import type { Outcome } from '../workers/outcome.js';
 import type { Pool } from '../workers/pool.js';
-import { MAX_BATCH_BYTES, minibatches } from './batcher.js';
 import type { Credit } from './credit.js';
+import { feedWorkers } from './feed.js';
 import { Pace } from './pace.js';
+import type { Validation } from './validation.js';
 
 const HEARTBEAT_MS = 1000;
 
@@ -40,6 +42,9 @@ export interface StreamParts {
   pool: Pool;
   credit: Credit;
   log: Log;
+  /** To shard 0, for the barrier's roster alone, so that a checkpoint does not hold it up. */
+  rosterLink?: ShardLink;
+  validation?: Validation;
   /** Milliseconds for which a missing shard is waited. */
   shardTimeout: number;
   /** Agrees on the spec with the shards, and hands it to the workers. */
@@ -63,6 +68,7 @@ export interface StreamParts {
 export function learningStream(parts: StreamParts): Observable<Outcome> {
   const { log, stop } = parts;
   const patience = new Patience(parts.shardTimeout);
+  const team = randomUUID();
   let isLastTry = false;
   const recover = async (error: unknown): Promise<void> => {
     if (!isInterruption(error) || isLastTry) throw error;
@@ -81,7 +87,7 @@ export function learningStream(parts: StreamParts): Observable<Outcome> {
       error,
     );
   };
-  return defer(() => attempt(parts, () => patience.reset())).pipe(
+  return defer(() => attempt(parts, team, () => patience.reset())).pipe(
     retry({ delay: recover }),
     catchError((error) => {
       if (!isInterruption(error)) return throwError(() => error);
@@ -93,8 +99,8 @@ export function learningStream(parts: StreamParts): Observable<Outcome> {
   );
 }
 
-function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome> {
-  const { config, source, cluster, pool, credit, stop } = parts;
+function attempt(parts: StreamParts, team: string, onProgress: () => void): Observable<Outcome> {
+  const { config, source, cluster, pool, stop } = parts;
   const failed = new AbortController();
   const [reading, unlink] = linkedAbort(stop, failed.signal);
   reading.signal.addEventListener('abort', () => pool.cancel());
@@ -102,52 +108,33 @@ function attempt(parts: StreamParts, onProgress: () => void): Observable<Outcome
   let pace: Pace | undefined;
 
   /** Stops the source but not the batches in flight, whose credit and counts must come back. */
-  const fail = (error: unknown): Observable<never> => {
+  const fail = (error: unknown): void => {
     if (problem === undefined || (isInterruption(problem) && !isInterruption(error))) problem = error;
     failed.abort();
-    return EMPTY;
   };
 
-  async function* batches(): AsyncIterable<Batch> {
-    const { signal } = reading;
+  async function read(emit: (outcome: Outcome) => void): Promise<void> {
     await cluster.connect();
     parts.onHealth?.(true);
-    const spec = await parts.prepare(signal);
+    const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = Math.min(...cluster.statuses.map(({ records }) => records));
     pace = new Pace(config.training, pool.size, learned, source.expectedRecords);
-    const resume = async (partitions: Parameters<Cluster['claim']>[0]): Promise<bigint[]> => {
-      await cluster.claim(partitions);
-      return partitions.map(({ name }) => cluster.holdings.resumeAt(name));
-    };
-    yield* minibatches(source.read({ spec, resume, reject: parts.reject, signal }), {
-      ...{ pace, signal },
-      holdings: () => cluster.holdings,
-      allocate: (bytes) => pool.allocate(bytes),
-      maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
-      linger: source.isLive ? config.training.linger : undefined,
-    });
+    await feedWorkers(parts, { spec, pace, team, emit, fail, signal: reading.signal, halt: failed.signal });
   }
 
-  async function learn(batch: Batch, sequence: number): Promise<Outcome[]> {
-    let outcomes: Outcome[] = [];
-    try {
-      batch.survey = parts.survey?.(batch);
-      outcomes = await pool.process(batch);
-      return outcomes;
-    } finally {
-      await parts.deliver?.(outcomes, sequence);
-    }
-  }
-
-  const learned = defer(() => credit.admit(batches(), failed.signal)).pipe(
-    catchError(fail),
-    mergeMap(({ batch, release }, sequence) =>
-      defer(() => learn(batch, sequence)).pipe(catchError(fail), finalize(release)),
-    ),
-    mergeMap((outcomes) => outcomes),
+  const learned = new Observable<Outcome>((subscriber) => {
+    let hasEnded = false;
+    read((outcome) => subscriber.next(outcome))
+      .catch(fail)
+      .finally(() => {
+        hasEnded = true;
+        subscriber.complete();
+      });
+    return () => hasEnded || failed.abort();
+  }).pipe(
     tap((outcome) => {
-      if (outcome.error) return void fail(fromPortable(outcome.error));
+      if (outcome.error) return fail(fromPortable(outcome.error));
       pace?.heard(outcome);
       onProgress();
     }),

@@ -1,15 +1,17 @@
-import { availableParallelism } from 'node:os';
 import type { PipelineConfig } from '../config/schema.js';
-import { failure, quote } from '../errors.js';
+import { usesLocalPass } from '../config/training.js';
+import { failure, quote, usageError } from '../errors.js';
 import type { Figures } from '../evaluation/tally.js';
 import type { Layout, ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
 import { optimizerSettings } from '../optimizers/registry.js';
+import { openLink } from '../rpc/endpoint.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Publisher } from '../serving/publisher.js';
 import type { Server } from '../serving/server.js';
 import type { Cluster } from '../shards/cluster.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
+import type { FileSource } from '../sources/files.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
@@ -17,8 +19,9 @@ import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
 import { Totals } from '../telemetry/totals.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
-import type { Assignment, Outcome } from '../workers/learner.js';
-import { ThreadPool } from '../workers/pool.js';
+import type { Assignment } from '../workers/learner.js';
+import type { Outcome, Spent } from '../workers/outcome.js';
+import { ThreadPool, workerCount } from '../workers/pool.js';
 import { Agreement } from './agreement.js';
 import { Credit } from './credit.js';
 import { OrderedOutput } from './ordered-output.js';
@@ -27,6 +30,7 @@ import { openForScoring } from './scoring.js';
 import type { Services } from './services.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
+import { Validation, type ValidationSummary } from './validation.js';
 
 export interface TrainerOptions {
   /** Held-out files, the model file to write, and the file for progressive predictions. */
@@ -67,6 +71,11 @@ export interface Summary {
   nonzero?: number;
   progressive?: Figures;
   test?: Figures;
+  validation?: ValidationSummary;
+  /** Pushes that missed their round, and were sent again. */
+  latePushes?: number;
+  /** Seconds, summed over the workers. */
+  time?: Spent;
   /** Set if a finite source was left before its end. */
   stopped?: true;
 }
@@ -97,7 +106,7 @@ export class Trainer implements PipelineView {
   ) {
     this.name = config.name;
     this.credit = new Credit(config.training.maxBytesInFlight);
-    this.pool = this.own(new ThreadPool(config.training.workers ?? Math.min(8, availableParallelism()), options.log));
+    this.pool = this.own(new ThreadPool(workerCount(config.training), options.log));
   }
 
   shardStatuses(): Status[] {
@@ -148,10 +157,16 @@ export class Trainer implements PipelineView {
 
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
+    const validation = await this.openValidation(decoders);
+    if (options.predictions && source.shares)
+      throw usageError(
+        '--predictions keeps the order of the input, and training.partition does not. Drop one of them.',
+      );
     const predictions = this.own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
     const rejections = new Rejections(log, this.own(await openDeadLetters(config, log)), observer?.rejected);
     this.rejections = rejections;
-    pool.onRejected = (records) => rejections.take(records);
+    pool.onRejected = (records) =>
+      rejections.take(records.map((bad) => ({ ...bad, at: source.trace?.(bad.at) ?? bad.at })));
     const workersOpen = pool.open(shards.connect, config.input);
     workersOpen.catch(() => {});
     const agreement = new Agreement({ config, source, decoders, log }, cluster);
@@ -170,7 +185,11 @@ export class Trainer implements PipelineView {
     }
 
     const stream = learningStream({
-      ...{ config, source, cluster, pool, log, stop },
+      ...{ config, source, cluster, pool, log, stop, validation },
+      rosterLink:
+        config.training.consistency === 'async'
+          ? undefined
+          : this.own(await openLink((await shards.connect())[0].endpoint)),
       credit: this.credit,
       shardTimeout: shardTimeout(config),
       prepare: async (signal) => {
@@ -214,7 +233,7 @@ export class Trainer implements PipelineView {
 
     const isCutShort = stop.aborted && source.isFinite && !source.isLive;
     if (source.isFinite && !stop.aborted) judge();
-    const summary = this.summarize(isCutShort);
+    const summary: Summary = { ...this.summarize(isCutShort), validation: validation?.summary() };
     if (!this.spec || isCutShort) return summary;
     if (source.isFinite && summary.modelExamples === 0 && !stop.aborted) {
       const hint =
@@ -226,17 +245,30 @@ export class Trainer implements PipelineView {
     await publisher?.finish(stop.aborted);
     if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
     else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
-    if (heldOut) {
-      await this.assign(this.spec, false);
-      summary.test = await (await import('./held-out.js')).scoreHeldOut(
-        heldOut,
-        this.spec,
-        pool,
-        config.input.maxRejectedShare,
-        log,
-      );
-    }
+    if (heldOut) summary.test = await this.score(heldOut);
     return summary;
+  }
+
+  private async openValidation(decoders: LoadedDecoders): Promise<Validation | undefined> {
+    const { training, input } = this.config;
+    if (!training.validation) return undefined;
+    const files = await openForScoring(training.validation.files, input, decoders, this.options.log);
+    return new Validation(training, () => this.score(files), this.options.log);
+  }
+
+  /** Has the workers score some files, and then go back to learning. Call it while no batch is out. */
+  private async score(files: FileSource): Promise<Figures> {
+    const { pool, config } = this;
+    const { onRejected } = pool;
+    const spec = this.spec as ModelSpec;
+    const { scoreHeldOut } = await import('./held-out.js');
+    await this.assign(spec, false);
+    try {
+      return await scoreHeldOut(files, spec, pool, config.input.maxRejectedShare, this.options.log);
+    } finally {
+      pool.onRejected = onRejected;
+      await this.assign(spec, true);
+    }
   }
 
   private async openSource(): Promise<{ decoders: LoadedDecoders; source: Source }> {
@@ -276,6 +308,7 @@ export class Trainer implements PipelineView {
       spec,
       model: name,
       optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
+      localPass: usesLocalPass(this.config),
       stamps: this.cluster?.shards.map(({ stamp }) => stamp) ?? [],
       publishes: this.config.publish.predictions !== undefined,
       wantsPredictions: isLearning && this.options.predictions !== undefined,
@@ -312,7 +345,12 @@ export class Trainer implements PipelineView {
       replayed: totals.replayed || undefined,
       modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
       keys: statuses.reduce((sum, { keys }) => sum + keys, 0),
-      progressive: cumulative?.examples ? cumulative : undefined,
+      // Overlapping workers score rows that others have learned.
+      progressive: cumulative?.examples && this.config.training.partition !== 'overlap' ? cumulative : undefined,
+      latePushes: totals.latePushes || undefined,
+      time: Object.fromEntries(
+        Object.entries(totals.spent).map(([phase, seconds]) => [phase, Number(seconds.toFixed(3))]),
+      ) as Spent,
       stopped: isCutShort || undefined,
     };
   }

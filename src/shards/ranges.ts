@@ -76,6 +76,11 @@ export class Coverage {
     this.add(ranges);
   }
 
+  /** The number of its separate ranges. */
+  get count(): number {
+    return [...this.sets.values()].reduce((sum, { bounds }) => sum + bounds.length / 2, 0);
+  }
+
   of(partition: string): RangeSet {
     return this.sets.get(partition) ?? new RangeSet();
   }

@@ -1,7 +1,9 @@
 import type { PipelineConfig } from '../config/schema.js';
 import type { Layout } from '../features/spec.js';
 import type { Log } from '../log.js';
+import { workerCount } from '../workers/pool.js';
 import { DeadLetterFile, type DeadLetters } from './dead-letters.js';
+import { DividedFiles } from './divided-files.js';
 import { FileSource } from './files.js';
 import { SimulatorSource } from './simulator.js';
 import type { Source } from './source.js';
@@ -15,10 +17,14 @@ export async function openSource(
   const { kafka, files, simulate } = config.source;
   const { input } = config;
   if (simulate) return new SimulatorSource(simulate, simulate.seed ?? config.seed);
-  if (!kafka)
-    return (
-      await FileSource.open(files ?? [], { input, epochs: config.training.epochs, decodedFormat, log })
-    ).estimate();
+  if (!kafka) {
+    const { training, seed } = config;
+    const { epochs, partition: scheme } = training;
+    const source = await (await FileSource.open(files ?? [], { input, epochs, decodedFormat, log })).estimate();
+    return scheme === 'stream'
+      ? source
+      : new DividedFiles(source, { scheme, seed, workers: workerCount(training) }, training);
+  }
   const { KafkaSource } = await import('./kafka/source.js');
   const group = kafka.group ?? `freshet-${config.name}`;
   return KafkaSource.open(kafka, { input, group, isAlone: !config.shards.addresses, decodedFormat, log });

@@ -65,6 +65,12 @@ export interface Reading {
   signal: AbortSignal;
 }
 
+/** The rows of one epoch, as each worker is to have them. */
+export interface Shares {
+  epoch: number;
+  shares: AsyncIterable<Piece>[];
+}
+
 export interface Watermarks {
   applied: number;
   safe: number;
@@ -83,6 +89,10 @@ export interface Source {
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
   /** Reads from where the shards say. After an interruption it is called again. */
   read(reading: Reading): AsyncIterable<Piece>;
+  /** Takes the place of `read` where the source divides its rows among the workers. */
+  shares?(reading: Reading): AsyncIterable<Shares>;
+  /** Where a record really came from, if its pieces cannot say. */
+  trace?(at: Whereabouts): Whereabouts;
   /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
   /** The partitions whose watermarks it wants to hear, and what it does with them. */

@@ -2,7 +2,7 @@ import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, R
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
-import type { Outcome } from '../workers/learner.js';
+import type { Outcome } from '../workers/outcome.js';
 import { clusterQuality, isReady, type PipelineView } from './view.js';
 
 type Labels = Record<string, string | number>;

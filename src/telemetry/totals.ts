@@ -2,7 +2,7 @@ import type { Curves } from '../evaluation/curves.js';
 import { type Quality, RollingWindow } from '../evaluation/window.js';
 import { REASONS, type Reason } from '../features/rejection.js';
 import type { Loss } from '../features/spec.js';
-import type { Outcome } from '../workers/learner.js';
+import { nothingSpent, type Outcome, PHASES } from '../workers/outcome.js';
 
 const RATE_SECONDS = 5;
 
@@ -17,6 +17,9 @@ export class Totals {
   filtered = 0;
   readonly rejected = Object.fromEntries(REASONS.map((reason) => [reason, 0])) as Record<Reason, number>;
   interruptions = 0;
+  latePushes = 0;
+  /** By all workers together. */
+  readonly spent = nothingSpent();
   readonly newColumns = new Set<string>();
   private window: RollingWindow | undefined;
   private readonly marks = [{ time: performance.now(), examples: 0 }];
@@ -33,7 +36,9 @@ export class Totals {
     this.window ??= new RollingWindow(loss, size);
   }
 
-  add({ fate, epoch, examples, positives, unlabelled, filtered, rejected, scores }: Outcome): void {
+  add({ fate, epoch, examples, positives, unlabelled, filtered, rejected, scores, spent, wasLate }: Outcome): void {
+    for (const phase of PHASES) this.spent[phase] += spent?.[phase] ?? 0;
+    if (wasLate) this.latePushes++;
     if (fate === 'replayed') this.replayed += examples;
     if (fate !== 'new') return;
     this.mark();

@@ -1,3 +1,4 @@
+import type { Schedule } from '../config/training.js';
 import type { Records, Rejected } from '../formats/parser.js';
 import type { Range } from '../rpc/generated/shard.js';
 import { type Position, toRange } from '../shards/ranges.js';
@@ -14,6 +15,13 @@ export interface BatchRange {
   firstRecord: number;
 }
 
+/** Has a worker fold batches into one push, which it sends when it is told to. */
+export interface Folding {
+  /** The trainer's name at the barrier. */
+  team: string;
+  schedule: Schedule;
+}
+
 /** A minibatch: bytes that no thread has parsed yet, and where they came from. */
 export interface Batch extends Records {
   offsets: Float64Array;
@@ -24,6 +32,11 @@ export interface Batch extends Records {
   isReplay: boolean;
   /** How many workers may have batches while this one is out. */
   lanes: number;
+  /** The worker that is to have it. Without one, it goes to the least busy. */
+  lane?: number;
+  folding?: Folding;
+  /** Whether it was cut short because the source had no more just then. */
+  hasLingered?: boolean;
   survey?: SurveyOrder;
 }
 

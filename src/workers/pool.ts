@@ -1,12 +1,15 @@
+import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { packageFile } from '../built.js';
 import type { InputConfig } from '../config/schema.js';
+import type { TrainingConfig } from '../config/training.js';
 import type { Log } from '../log.js';
 import type { Endpoint } from '../rpc/endpoint.js';
 import { ThreadCalls } from '../rpc/threads.js';
 import type { BadRecord } from '../sources/source.js';
 import type { Batch } from './batch.js';
-import type { Assignment, Outcome } from './learner.js';
+import type { Assignment } from './learner.js';
+import type { Outcome } from './outcome.js';
 import type { PoolCalls, WorkerThread } from './thread.js';
 
 /** Where batches go to be learned. */
@@ -17,11 +20,15 @@ export interface Pool {
   /** Call it while no batch is out. */
   assign(assignment: Assignment): Promise<void>;
   process(batch: Batch): Promise<Outcome[]>;
+  /** Has a worker send the push that it has folded its batches into. */
+  flush(worker: number): Promise<Outcome[]>;
   /** Ends the workers' waits for anything but shards. */
   cancel(): void;
 }
 
 const MAX_SPARE_BUFFERS = 32;
+
+export const workerCount = ({ workers }: TrainingConfig): number => workers ?? Math.min(8, availableParallelism());
 
 interface Member {
   thread: Worker;
@@ -79,11 +86,16 @@ export class ThreadPool implements Pool {
   }
 
   async process(batch: Batch): Promise<Outcome[]> {
-    const member = this.members.slice(0, batch.lanes).reduce((best, other) => (other.load < best.load ? other : best));
+    const candidates = batch.lane === undefined ? this.members.slice(0, batch.lanes) : [this.members[batch.lane]];
+    const member = candidates.reduce((best, other) => (other.load < best.load ? other : best));
     member.load++;
     const outcomes = await member.calls.call('process', batch).finally(() => member.load--);
     if (this.spare.length < MAX_SPARE_BUFFERS) this.spare.push(batch.bytes.buffer);
     return outcomes;
+  }
+
+  flush(worker: number): Promise<Outcome[]> {
+    return this.members[worker].calls.call('flush', undefined);
   }
 
   cancel(): void {

@@ -9,7 +9,8 @@ import { ShardClient } from '../shards/client.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import type { BadRecord } from '../sources/source.js';
 import type { Batch } from './batch.js';
-import { type Assignment, Learner, type Outcome } from './learner.js';
+import { type Assignment, Learner } from './learner.js';
+import type { Outcome } from './outcome.js';
 
 export interface PoolCalls {
   log(line: LogLine): void;
@@ -38,6 +39,7 @@ const offered = {
   },
   assign: (assignment: Assignment): void => learner.assign(assignment),
   process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),
+  flush: (_: undefined): Promise<Outcome[]> => learner.flush(),
   cancel: (_: undefined): void => decoders?.cancel(),
 };
 

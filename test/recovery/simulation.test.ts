@@ -45,11 +45,11 @@ beforeAll(async () => {
   expect([...names.values()].sort()).toEqual(['bias', ...FEATURES.map(String)].sort());
 });
 
-async function simulate(seed) {
+async function simulate(seed, training?) {
   parsers.spare = new Map([...parsers.made].map(([kind, list]) => [kind, [...list]]));
   const chance = new Chance(seed);
   const topic = randomTopic(chance, STORM_MS);
-  const counts = await new World(chance, topic).run();
+  const counts = await new World(chance, topic, training).run();
   const truth = {};
   for (const { features } of topic.flatMap(({ rows }) => rows))
     for (const name of features ? ['bias', ...features] : []) truth[name] = (truth[name] ?? 0) + 1;
@@ -69,6 +69,26 @@ test('every example counts once through lost messages, restarts and rebalances',
   if (process.env.SEED) return;
   for (const fault of FAULTS)
     expect(seedsWith[fault], `seeds with: ${fault}`).toBeGreaterThanOrEqual(SEEDS.length / 20);
+});
+
+const MODES = [
+  { consistency: 'sync' },
+  { consistency: 'sync', push: 3, lease: '500ms' },
+  { consistency: 'sync', push: 2, average: true },
+  { consistency: 'bounded', maxAhead: 0, push: 2 },
+  { consistency: 'bounded', lease: '500ms' },
+  { consistency: 'quorum' },
+  { consistency: 'quorum', push: 2, average: true, lease: '500ms' },
+  { consistency: 'async', push: 4 },
+];
+
+test.each(MODES)('and so it does with %j', { timeout: 600_000 }, async (mode) => {
+  const seeds = process.env.SEED ? SEEDS : SEEDS.filter((seed) => seed % 20 === MODES.indexOf(mode));
+  for (const seed of seeds)
+    await simulate(seed, { workers: 2, ...mode }).catch((error) => {
+      error.message = `SEED=${seed}: ${error.message}`;
+      throw error;
+    });
 });
 
 test('a seed repeats its run', async () => {

@@ -5,6 +5,17 @@ import { formatCount, formatFigures } from '../../telemetry/progress.js';
 import { print, printLines, stopSignal } from '../process.js';
 import { checkOutput, type Flags, loadConfig } from '../settings.js';
 
+function describeValidation({ epochs, bestEpoch, stoppedEarly }: NonNullable<Summary['validation']>): string {
+  const last = epochs[epochs.length - 1];
+  const best = bestEpoch === last.epoch ? '' : `; the best was epoch ${bestEpoch}`;
+  return `Validation: ${formatFigures(last)} after epoch ${last.epoch}${best}${stoppedEarly ? ', so it stopped early' : ''}`;
+}
+
+function describeTime(time: NonNullable<Summary['time']>): string {
+  const phases = Object.entries(time).map(([phase, seconds]) => `${phase.replace('U', ' u')} ${seconds.toFixed(2)} s`);
+  return `Workers' time: ${phases.join(', ')}`;
+}
+
 function describe(summary: Summary, seconds: number, out: string | undefined): (string | undefined)[] {
   const { examples, rejected, rejectedBy = {}, unlabelled, filtered, keys = 0, nonzero, progressive, test } = summary;
   const reasons = Object.entries(rejectedBy).map(([reason, count]) => `${count} ${reason}`);
@@ -14,7 +25,10 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
     unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
     progressive && `Progressive: ${formatFigures(progressive)}`,
+    summary.validation && describeValidation(summary.validation),
     test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
+    summary.latePushes ? `Sent ${formatCount(summary.latePushes)} late pushes again` : undefined,
+    summary.time && describeTime(summary.time),
     out && nonzero !== undefined ? `Wrote ${out}` : undefined,
   ];
 }

@@ -35,7 +35,8 @@ export class TrainerProcess {
     const pool = {
       size: learners.length,
       allocate: (bytes) => new Uint8Array(bytes),
-      process: (batch) => chance.pick(learners.slice(0, batch.lanes)).process(batch),
+      process: (batch) => (learners[batch.lane] ?? chance.pick(learners.slice(0, batch.lanes))).process(batch),
+      flush: (worker) => learners[worker].flush(),
       cancel() {},
     };
     const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
@@ -48,7 +49,11 @@ export class TrainerProcess {
       return spec;
     };
     const parts = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };
-    this.subscription = learningStream({ ...parts, stop: this.stopping.signal }).subscribe({
+    this.subscription = learningStream({
+      ...parts,
+      rosterLink: clients()[0].link,
+      stop: this.stopping.signal,
+    }).subscribe({
       next: ({ fate }) => fate === 'replayed' && chance.note('replayed batch'),
       error: (error) => this.end(error),
       complete: () => this.end(),

@@ -28,6 +28,7 @@ export class World {
   constructor(
     private readonly chance,
     private readonly topic,
+    training = {},
   ) {
     const count = chance.between(1, 3);
     const saved = (header) => this.check(() => this.checkSaved(header));
@@ -38,7 +39,12 @@ export class World {
       input: { format: 'json', label: 'click', categorical: ['site', 'ad'] },
       // Counts do not depend on the loss, and this one has no AUC bins to add up for each status.
       model: { loss: 'squared', normalize: false },
-      training: { workers: chance.between(1, 2), batchSize: chance.between(3, 16), slowStart: chance.next() < 0.05 },
+      training: {
+        workers: chance.between(1, 2),
+        batchSize: chance.between(3, 16),
+        slowStart: chance.next() < 0.05,
+        ...training,
+      },
       state: { every: chance.pick(['250ms', '500ms']), alignEvery: chance.pick(['1s', '1s', '1h']) },
       evaluation: { windowExamples: 1 },
     });

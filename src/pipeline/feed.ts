@@ -1,0 +1,129 @@
+import { scheduleOf } from '../config/training.js';
+import type { ModelSpec } from '../features/spec.js';
+import { ShardClient } from '../shards/client.js';
+import { isShuffled } from '../sources/shares.js';
+import type { Piece, Reading, Shares } from '../sources/source.js';
+import { within } from '../waiting.js';
+import type { Batch } from '../workers/batch.js';
+import { MAX_BATCH_BYTES, minibatches } from './batcher.js';
+import { Dealer, type DealerParts } from './dealer.js';
+import type { Pace } from './pace.js';
+import type { StreamParts } from './stream.js';
+import type { Validation } from './validation.js';
+
+interface Attempt extends Pick<DealerParts, 'emit' | 'fail' | 'halt'> {
+  spec: ModelSpec;
+  pace: Pace;
+  team: string;
+  /** Ends the reading. */
+  signal: AbortSignal;
+}
+
+/** Reads from where the shards say, and resolves once all that it gave the workers has its outcome. */
+export async function feedWorkers(parts: StreamParts, attempt: Attempt): Promise<void> {
+  const { config, source, cluster, pool, credit } = parts;
+  const { spec, pace, team, signal, halt, emit, fail } = attempt;
+  const { average, partition, linger } = config.training;
+  const schedule = scheduleOf(config.training);
+  const [first] = cluster.shards;
+  const keeper = Object.assign(new ShardClient(parts.rosterLink ?? first.link, first.name), { stamp: first.stamp });
+  const startsAligned = (average || isShuffled(partition)) && source.isFinite && cluster.isPersistent;
+  const dealer = new Dealer({
+    ...{ pool, credit, emit, fail, halt, survey: parts.survey, deliver: parts.deliver },
+    folding: schedule && { team, schedule },
+    enrol: (roster) => keeper.call({ roster }),
+    onCaughtUp: async () => startsAligned && cluster.checkpoint(),
+  });
+  const resume: Reading['resume'] = async (partitions) => {
+    await cluster.claim(partitions);
+    return partitions.map(({ name }) => cluster.holdings.resumeAt(name));
+  };
+  const batchesOf = (pieces: AsyncIterable<Piece>): AsyncIterable<Batch> =>
+    minibatches(pieces, {
+      ...{ pace, signal },
+      holdings: () => cluster.holdings,
+      allocate: (bytes) => pool.allocate(bytes),
+      maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
+      linger: source.isLive ? linger : undefined,
+    });
+  const reading = { spec, resume, reject: parts.reject, signal };
+  const mayIdle = source.isLive && schedule !== undefined && Number.isFinite(schedule.batchesPerPush);
+  const feed = new Feed(dealer, parts.validation, signal, halt);
+  await (source.shares
+    ? feed.shares(source.shares(reading), batchesOf)
+    : feed.stream(batchesOf(source.read(reading)), mayIdle ? 2 * linger : undefined)
+  ).catch(fail);
+  await dealer.drain();
+}
+
+/** Takes batches to the dealer, an epoch at a time. */
+class Feed {
+  private epoch: number | undefined;
+
+  constructor(
+    private readonly dealer: Dealer,
+    private readonly validation: Validation | undefined,
+    /** Ends the reading, and then what was read is not a whole epoch. */
+    private readonly signal: AbortSignal,
+    /** Ends the dealing too. */
+    private readonly halt: AbortSignal,
+  ) {}
+
+  /** Batches that any worker may have. After `idleMs` without one, pending pushes go as they are. */
+  async stream(batches: AsyncIterable<Batch>, idleMs: number | undefined): Promise<void> {
+    const iterator = batches[Symbol.asyncIterator]();
+    try {
+      while (!this.halt.aborted) {
+        const coming = iterator.next();
+        if (idleMs !== undefined && !(await within(idleMs, coming))) await this.dealer.rest();
+        const { value: batch, done } = await coming;
+        if (done) break;
+        if (batch.epoch !== this.epoch && !(await this.turnTo(batch.epoch))) return;
+        await this.dealer.deal(batch, [...Array(batch.lanes).keys()]);
+      }
+    } finally {
+      await iterator.return?.();
+    }
+    await this.turnTo(Infinity);
+  }
+
+  /** For each epoch, each worker's own batches. */
+  async shares(
+    epochs: AsyncIterable<Shares>,
+    batchesOf: (share: AsyncIterable<Piece>) => AsyncIterable<Batch>,
+  ): Promise<void> {
+    for await (const { epoch, shares } of epochs) {
+      const iterators = shares.map((share) => batchesOf(share)[Symbol.asyncIterator]());
+      const next = async (lane: number): Promise<Batch | undefined> => {
+        const { value, done } = await iterators[lane].next();
+        return done ? undefined : Object.assign(value, { lane });
+      };
+      const heads: (Batch | undefined)[] = [];
+      for (const lane of iterators.keys()) heads.push(await next(lane));
+      const unfinished = (): number[] => heads.flatMap((head, lane) => (head ? [lane] : []));
+      if (unfinished().length > 0 && !(await this.turnTo(epoch))) return;
+      for (let lanes = unfinished(); lanes.length > 0 && !this.halt.aborted; lanes = unfinished()) {
+        // Replays go first, so that new rows are learned by shards that hold the same ones.
+        const lane = lanes.find((at) => heads[at]?.isReplay) ?? this.dealer.choose(lanes);
+        const batch = heads[lane] as Batch;
+        heads[lane] = await next(lane);
+        await this.dealer.deal(batch, unfinished());
+      }
+      if (this.signal.aborted) return;
+    }
+    await this.turnTo(Infinity);
+  }
+
+  /** Ends the epoch before, and says whether this one is to be learned. */
+  private async turnTo(epoch: number): Promise<boolean> {
+    const { dealer, validation } = this;
+    this.epoch = epoch;
+    await dealer.push();
+    if (validation?.isDueBefore(epoch)) {
+      await dealer.drain();
+      if (this.signal.aborted) return false;
+      await validation.run();
+    }
+    return validation?.begin(epoch) ?? true;
+  }
+}

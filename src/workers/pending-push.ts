@@ -1,0 +1,149 @@
+import { rulesOf } from '../config/training.js';
+import { toPortable } from '../errors.js';
+import type { ModelBatch } from '../models/batch.js';
+import type { OptimizerSettings } from '../optimizers/optimizer.js';
+import { bytesOf, floatsOf } from '../rpc/link.js';
+import { PushSum, type Update } from '../shards/push-sum.js';
+import { Coverage } from '../shards/ranges.js';
+import { type Admission, Attendance } from './attendance.js';
+import type { Batch, Folding } from './batch.js';
+import { concurrencyOf, type Exchange, type Lesson, type ShardSet } from './exchange.js';
+import { LocalModel } from './local-model.js';
+import { conclude, emptyOutcome, type Outcome, Stopwatch } from './outcome.js';
+
+/** A push goes early once it has this many bytes for a shard. That leaves room for the batches already on their way. */
+const FULL_BYTES = 32 << 20;
+/** And once a trainer's workers hold this many separate ranges, each of which leaves a gap at the shards. */
+const FULL_RANGES = 4000;
+/** About what the outcome of a batch takes, apart from its scores. */
+const BATCH_BYTES = 512;
+
+/**
+ * Folds a worker's batches into one push, which goes when its trainer says so and the barrier lets it. It carries the ranges
+ * of them all, so if the worker dies first, they are simply read again.
+ */
+export class PendingPush implements Exchange {
+  private readonly sums: PushSum[];
+  private readonly hasLocalModel: boolean;
+  private open:
+    | {
+        lessons: Lesson[];
+        ranges: Coverage;
+        bytes: number;
+        attendance: Attendance | undefined;
+        local: LocalModel | undefined;
+        /** Fixed by the first batch, since the moves of all are divided by it. */
+        workers?: number;
+      }
+    | undefined;
+  /** For each shard, the weights of the batch under way. */
+  private weights: Float32Array[] = [];
+
+  constructor(
+    private readonly shards: ShardSet,
+    private readonly optimizer: OptimizerSettings,
+    private readonly folding: Folding,
+  ) {
+    this.hasLocalModel = folding.schedule.batchesPerPush > 1 || folding.schedule.averages;
+    this.sums = shards.clients.map(() => new PushSum(optimizer.vector, this.hasLocalModel));
+  }
+
+  async fetch(work: ModelBatch, batch: Batch, watch: Stopwatch): ReturnType<Exchange['fetch']> {
+    this.open ??= this.begin(batch.lane ?? 0);
+    const { open } = this;
+    const { local } = open;
+    const members = await open.attendance?.work();
+    watch.book('waiting');
+    const keys = this.sums.map((sum, index) =>
+      local ? sum.lacking(work.viewKeys(index)) : work.viewKeys(index).slice(),
+    );
+    watch.book(local ? 'localUpdates' : 'pull');
+    const pulls = await this.shards.pull(keys.map(bytesOf), batch);
+    watch.book('pull');
+    this.weights = pulls.map(({ values }, index) => {
+      local?.adopt(keys[index], floatsOf(values));
+      return local ? local.pull(work.viewKeys(index)) : floatsOf(values);
+    });
+    for (const [index, weights] of this.weights.entries()) work.receive(index, weights);
+    watch.book(local ? 'localUpdates' : 'pull');
+    // The trainer's other workers count even if they have yet to start.
+    open.workers ??= this.folding.schedule.averages
+      ? 1
+      : Math.max(batch.lanes, members ?? Math.round(concurrencyOf(pulls)));
+    return { pulls, concurrency: open.workers };
+  }
+
+  send(work: ModelBatch, batch: Batch, lesson: Lesson): Promise<Outcome> {
+    const open = this.open as NonNullable<typeof this.open>;
+    const { outcome } = lesson;
+    const watch = new Stopwatch(outcome.spent);
+    for (const [index, sum] of this.sums.entries()) {
+      const update: Update = { keys: work.viewKeys(index), ...work.viewGradients(index) };
+      sum.add({ ...update, moves: open.local?.learn(update, this.weights[index], open.workers ?? 1) });
+    }
+    watch.book(open.local ? 'localUpdates' : 'gradients');
+    open.lessons.push({ ...lesson, outcome: { ...outcome, predictions: undefined } });
+    open.ranges.add(lesson.ranges);
+    open.bytes += (lesson.names ?? []).reduce(
+      (sum, { length }) => sum + length,
+      BATCH_BYTES + outcome.scores.byteLength,
+    );
+    const isFull =
+      open.bytes + Math.max(...this.sums.map(({ bytes }) => bytes)) >= FULL_BYTES ||
+      open.ranges.count * batch.lanes >= FULL_RANGES;
+    return Promise.resolve({ ...emptyOutcome('folded', batch.epoch), predictions: outcome.predictions, isFull });
+  }
+
+  /** Sends it, and gives the outcomes of its batches once every shard has answered. */
+  async flush(): Promise<Outcome[]> {
+    const { open } = this;
+    if (!open) return [];
+    this.open = undefined;
+    const { lessons, attendance, workers = 1 } = open;
+    const outcomes = lessons.map(({ outcome }) => outcome);
+    const last = outcomes.pop();
+    try {
+      if (!last) return [];
+      const watch = new Stopwatch(last.spent);
+      const updates = this.sums.map((sum) => sum.take());
+      const examples = lessons.reduce((sum, { outcome }) => sum + outcome.examples, 0);
+      watch.book('push');
+      const admission: Admission = (await attendance?.arrive(examples)) ?? { examples, wasLate: false };
+      watch.book('waiting');
+      const share = this.folding.schedule.averages ? examples / Math.max(1, admission.examples) : 1 / workers;
+      const shared = {
+        ...{ examples, gather: admission.gather, ranges: open.ranges.toRanges() },
+        records: lessons.reduce((sum, { records }) => sum + records, 0),
+        scores: joined(lessons.map(({ scores }) => bytesOf(scores))),
+      };
+      const pushes = this.shards.push((index) => {
+        const { keys, values, counts, moves } = updates[index];
+        return {
+          ...{ ...shared, keys: bytesOf(keys), values: bytesOf(values), counts: bytesOf(counts) },
+          moves: moves && bytesOf(moves.map((move) => share * move)),
+          names: joined(lessons.flatMap(({ names }) => names?.[index] ?? [])),
+        };
+      });
+      watch.book('push');
+      const concluded = await conclude({ ...last, wasLate: admission.wasLate }, pushes, false);
+      return [...outcomes.map((outcome) => ({ ...outcome, fate: concluded.fate })), concluded];
+    } catch (error) {
+      return [{ ...emptyOutcome('lost', last?.epoch ?? 0), error: toPortable(error) }];
+    } finally {
+      await attendance?.leave();
+    }
+  }
+
+  private begin(worker: number): NonNullable<typeof this.open> {
+    const { team, schedule } = this.folding;
+    const rules = rulesOf(schedule);
+    return {
+      ...{ lessons: [], ranges: new Coverage(), bytes: 0 },
+      attendance: rules && new Attendance(this.shards.clients[0], { team, worker, rules }),
+      local: this.hasLocalModel ? new LocalModel(this.optimizer) : undefined,
+    };
+  }
+}
+
+/** Not a view of Node's pool of small buffers, all of which would travel with it. */
+const joined = (parts: Uint8Array[]): Uint8Array => new Uint8Array(Buffer.concat(parts));

@@ -1,0 +1,113 @@
+import { parsePipeline } from '../../src/config/parse.js';
+import { usesLocalPass } from '../../src/config/training.js';
+import { optimizerSettings } from '../../src/optimizers/registry.js';
+import { Agreement } from '../../src/pipeline/agreement.js';
+import { Credit } from '../../src/pipeline/credit.js';
+import { learningStream } from '../../src/pipeline/stream.js';
+import { Reply, Request } from '../../src/rpc/generated/shard.js';
+import { floatsOf } from '../../src/rpc/link.js';
+import { ShardClient } from '../../src/shards/client.js';
+import { Cluster } from '../../src/shards/cluster.js';
+import { Shard } from '../../src/shards/shard.js';
+import { openSource } from '../../src/sources/open.js';
+import { Entry } from '../../src/storage/model-file.js';
+import { Learner } from '../../src/workers/learner.js';
+
+export const QUIET = { info() {}, warn() {}, error() {} };
+
+export const openShards = (count) =>
+  Promise.all(Array.from({ length: count }, (_, index) => Shard.open(index, count, undefined, QUIET)));
+
+/** A link within this thread, which keeps order and carries messages in their wire format. */
+export function linkTo(shard, watch?) {
+  const responder = shard.connect();
+  let previous: Promise<unknown> = Promise.resolve();
+  return {
+    call(request) {
+      const sent = Request.decode(Request.encode(request).finish());
+      const reply = previous.then(async () => {
+        await watch?.(sent);
+        return Reply.decode(Reply.encode(await responder.respond(sent)).finish());
+      });
+      previous = reply.catch(() => {});
+      return reply;
+    },
+    close: () => responder.close(),
+  };
+}
+
+/** Parsers are costly to make, so runs share their workers, and only change the shards that those talk to. */
+const workers = [];
+
+/**
+ * Runs the production stream to its end with shards and workers on this thread. `watch(request, worker, shard)` sees what
+ * workers send. It gives each key's weight and count, and the outcomes.
+ */
+export async function learn(settings, { shards: given, watch, source: ownSource, stop, onOutcome } = {}) {
+  const config = parsePipeline(settings, 'the test');
+  const shards = given ?? (await openShards(config.shards.count ?? 1));
+  const links = [];
+  const connect = (worker?) =>
+    shards.map((shard, index) => {
+      links.push(linkTo(shard, worker !== undefined && watch ? (request) => watch(request, worker, index) : undefined));
+      return new ShardClient(links.at(-1), String(index));
+    });
+  const cluster = new Cluster(connect());
+  const team = Array.from({ length: config.training.workers }, (_, at) => {
+    const clients = [];
+    const worker = workers.pop() ?? { clients, learner: new Learner(clients, {}, async () => {}) };
+    worker.clients.splice(0, Infinity, ...connect(at));
+    return worker;
+  });
+  const source = ownSource ?? (await openSource(config, undefined, QUIET));
+  const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
+  const outcomes = [];
+  const credit = new Credit(config.training.maxBytesInFlight);
+  try {
+    await learningStream({
+      ...{ config, source, cluster, credit, log: QUIET, shardTimeout: 10_000 },
+      stop: stop ?? new AbortController().signal,
+      pool: {
+        size: team.length,
+        allocate: (bytes) => new Uint8Array(bytes),
+        process: (batch) => team[batch.lane ?? 0].learner.process(batch),
+        flush: (worker) => team[worker].learner.flush(),
+        cancel() {},
+      },
+      async prepare(signal) {
+        const spec = await agreement.reach(signal);
+        const optimizer = optimizerSettings(config.model.optimizer, spec);
+        const stamps = cluster.shards.map(({ stamp }) => stamp);
+        for (const { learner } of team)
+          learner.assign({ model: config.name, spec, optimizer, stamps, localPass: usesLocalPass(config) });
+        return spec;
+      },
+    }).forEach((outcome) => {
+      outcomes.push(outcome);
+      onOutcome?.(outcome);
+    });
+    return { keys: await keysOf(cluster), outcomes, credit };
+  } finally {
+    workers.push(...team);
+    for (const link of links) link.close();
+    if (!given) for (const shard of shards) await shard.close();
+  }
+}
+
+/** In the order of the keys. */
+async function keysOf(cluster) {
+  const keys = [];
+  for await (const block of cluster.model().blocks) {
+    for (let at = 0; at < block.length; at += Entry.words) {
+      const [weight, count] = [floatsOf(block)[at + Entry.weight], block[at + Entry.count]];
+      keys.push({ key: `${block[at + Entry.high]} ${block[at + Entry.low]}`, weight, count });
+    }
+  }
+  return keys.sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+
+/** The largest difference between two lists of numbers. */
+export const distance = (a, b) =>
+  a.length === b.length ? Math.max(...a.map((value, at) => Math.abs(value - b[at]))) : Infinity;
+
+export const weightsIn = ({ keys }) => keys.map(({ weight }) => weight);
