@@ -8,7 +8,7 @@ import { ROOT } from './support/cli.js';
 const LAYERS = [
   ['cli', 'library', 'index.ts'],
   ['pipeline'],
-  ['serving', 'sources', 'telemetry', 'workers'],
+  ['serving', 'solvers', 'sources', 'telemetry', 'workers'],
   ['shards', 'rpc', 'storage'],
   ['formats', 'features', 'models', 'optimizers', 'evaluation', 'config'],
   ['kernel'],

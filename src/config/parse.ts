@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
+import { peersRules } from './peers.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
 import { suggest } from './suggest.js';
@@ -113,6 +114,7 @@ function contradictions(config: PipelineConfig): string[] {
       'input.deadLetters.topic: must not be a source topic',
     ],
     ...servingRules(config),
+    ...peersRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
     [
       input.positive && model.loss === 'squared',

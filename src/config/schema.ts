@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { MAX_NAMES } from '../features/names.js';
+import { peers } from './peers.js';
 import { servingSections } from './serving.js';
 import { training } from './training.js';
 import { address, duration, kafkaConnection, listOf, paths, secret, size, tls, topic, word } from './values.js';
@@ -172,6 +173,7 @@ export const pipelineSchema = z.strictObject({
   model: model.prefault({}),
   training: training.prefault({}),
   shards: shards.prefault({}),
+  peers: peers.optional(),
   state: z
     .strictObject({
       dir: z.string().min(1).optional().describe('Checkpoints of embedded shards; a shard process has its own --state'),

@@ -39,43 +39,13 @@ export class GrpcLink implements ShardLink {
     if (this.connection) this.drop(this.connection, interruption(`the link to shard ${this.address} was closed`));
   }
 
-  private createClient(): Client {
-    const { tls } = this.security;
-    const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
-    const expected = tls?.serverName ?? splitAddress(this.address)?.host ?? '';
-    // The handshake may not name an IP address. It gets a placeholder, and the certificate is still checked for the address.
-    const announced = isIP(expected) ? 'freshet-shard' : expected;
-    try {
-      const channel = tls
-        ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert), {
-            checkServerIdentity: (_, certificate) => checkServerIdentity(expected, certificate),
-          })
-        : credentials.createInsecure();
-      return new Client(this.address, channel, {
-        ...CHANNEL_OPTIONS,
-        'grpc.enable_http_proxy': 0,
-        'grpc.enable_retries': 0,
-        'grpc.service_config_disable_resolution': 1,
-        // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
-        'grpc.use_local_subchannel_pool': 1,
-        'grpc-node.flow_control_window': 4 << 20,
-        ...(tls && { 'grpc.ssl_target_name_override': announced, 'grpc.default_authority': announced }),
-      });
-    } catch (error) {
-      throw usageError(`shards.tls: ${messageOf(error)}. Give PEM files, and cert and key together.`, error);
-    }
-  }
-
   private connect(): Connection {
-    const client = this.createClient();
-    const metadata = new Metadata();
-    metadata.set(PROTOCOL_HEADER, String(PROTOCOL_VERSION));
-    if (this.security.token) metadata.set('authorization', `Bearer ${this.security.token}`);
+    const client = createClient(this.address, this.security, 'shards');
     const stream = client.makeBidiStreamRequest(
       EXCHANGE.path,
       EXCHANGE.requestSerialize,
       EXCHANGE.responseDeserialize,
-      metadata,
+      callerMetadata(this.security),
     );
     const silence = setTimeout(() => {
       if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
@@ -100,11 +70,7 @@ export class GrpcLink implements ShardLink {
       return failure(`${shard} refused a message: ${error.details}. Lower training.batchSize, or use more shards.`);
     if (error.code === status.UNIMPLEMENTED)
       return usageError(`${this.address} is not a Freshet shard. Check the address.`);
-    const cause = error.details.replace(
-      /^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs,
-      '',
-    );
-    return interruption(`shard ${this.address} is unreachable (${cause.trim()})`, error);
+    return interruption(`shard ${this.address} is unreachable (${causeOf(error)})`, error);
   }
 
   private drop(connection: Connection, error: Error): void {
@@ -116,3 +82,40 @@ export class GrpcLink implements ShardLink {
     connection.client.close();
   }
 }
+
+/** `section` names the settings in errors. */
+export function createClient(address: string, { tls }: Security, section: string): Client {
+  const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
+  const expected = tls?.serverName ?? splitAddress(address)?.host ?? '';
+  // The handshake may not name an IP address. It gets a placeholder, and the certificate is still checked for the address.
+  const announced = isIP(expected) ? 'freshet-shard' : expected;
+  try {
+    const channel = tls
+      ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert), {
+          checkServerIdentity: (_, certificate) => checkServerIdentity(expected, certificate),
+        })
+      : credentials.createInsecure();
+    return new Client(address, channel, {
+      ...CHANNEL_OPTIONS,
+      'grpc.enable_http_proxy': 0,
+      'grpc.enable_retries': 0,
+      'grpc.service_config_disable_resolution': 1,
+      // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc-node.flow_control_window': 4 << 20,
+      ...(tls && { 'grpc.ssl_target_name_override': announced, 'grpc.default_authority': announced }),
+    });
+  } catch (error) {
+    throw usageError(`${section}.tls: ${messageOf(error)}. Give PEM files, and cert and key together.`, error);
+  }
+}
+
+export function callerMetadata({ token }: Security): Metadata {
+  const metadata = new Metadata();
+  metadata.set(PROTOCOL_HEADER, String(PROTOCOL_VERSION));
+  if (token) metadata.set('authorization', `Bearer ${token}`);
+  return metadata;
+}
+
+export const causeOf = ({ details }: ServiceError): string =>
+  details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '').trim();

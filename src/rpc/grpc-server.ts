@@ -26,8 +26,8 @@ export interface ShardServer {
 export const hasToken = (metadata: Metadata, token: string | undefined): boolean =>
   !token || isSameSecret(String(metadata.get('authorization')[0] ?? ''), `Bearer ${token}`);
 
-function objection(
-  call: ServerDuplexStream<Request, Reply>,
+export function objection(
+  call: { metadata: Metadata },
   token: string | undefined,
 ): { code: status; details: string } | undefined {
   const header = (name: string): string => String(call.metadata.get(name)[0] ?? '');

@@ -5,7 +5,7 @@ import { MAX_MESSAGE_BYTES } from './link.js';
 export const SERVICE_NAME = 'freshet.shard.v1.Shard';
 export const PROTOCOL_HEADER = 'freshet-protocol';
 
-const toBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+export const toBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export const EXCHANGE: MethodDefinition<Request, Reply> = {
   path: `/${SERVICE_NAME}/Exchange`,

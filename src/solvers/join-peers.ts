@@ -1,0 +1,62 @@
+import { createHash } from 'node:crypto';
+import type { PipelineConfig } from '../config/schema.js';
+import { failure, usageError } from '../errors.js';
+import type { Log } from '../log.js';
+import { exposureOf } from '../rpc/access.js';
+import { ALONE, type Peers } from '../rpc/peers.js';
+import { readSecurity } from '../sources/secrets.js';
+import { unlessAborted } from '../waiting.js';
+
+const digestOf = (value: unknown): string =>
+  createHash('sha256')
+    .update(JSON.stringify([value]))
+    .digest('hex')
+    .slice(0, 16);
+
+/**
+ * Links this process with those that the pipeline's `peers` names. It gives undefined if it was stopped first.
+ * All must have the same name, seed, model settings and `job`, whose keys name what differs in the error.
+ */
+export async function joinPeers(
+  config: PipelineConfig,
+  job: Record<string, unknown>,
+  log: Log,
+  stop: AbortSignal,
+): Promise<Peers | undefined> {
+  const { peers, name, seed, model, source } = config;
+  if (!peers || peers.addresses.length === 1) return ALONE;
+  const { addresses, index, listen = addresses[index], timeout } = peers;
+  const security = readSecurity(peers.tls, peers.token, 'peers');
+  const exposure = exposureOf(listen, security);
+  if (exposure === 'bare' && !peers.insecure)
+    throw usageError(
+      `On ${listen}, anyone who can reach this process could read its data and end the job. Set peers.tls or peers.token, or accept that with peers.insecure.`,
+    );
+  if (exposure !== 'guarded')
+    log.warn(`Anyone who can reach ${listen} can pose as a peer. peers.token or peers.tls.ca would keep them out.`);
+  const parts = {
+    ...{ name, seed, 'peers.addresses': addresses.length, 'peers.timeout': timeout },
+    // A path may differ from machine to machine.
+    ...Object.fromEntries(Object.entries({ ...model, from: !model.from }).map(([key, part]) => [`model.${key}`, part])),
+    ...job,
+  };
+  if (stop.aborted) return undefined;
+  const { PeerMesh } = await import('../rpc/peer-mesh.js');
+  const mesh = new PeerMesh({
+    ...{ addresses, index, listen, security, timeout, log },
+    joinTimeout: peers.joinTimeout ?? (source.files || source.simulate?.examples ? 60_000 : 600_000),
+    job: Object.fromEntries(Object.entries(parts).map(([key, part]) => [key, digestOf(part)])),
+  });
+  try {
+    await unlessAborted(mesh.join(), stop);
+  } catch (error) {
+    await mesh.close(error);
+    throw error;
+  }
+  if (!stop.aborted) {
+    log.info(`Joined as peer ${index} of ${addresses.length}`);
+    return mesh;
+  }
+  await mesh.close(failure('It was stopped.'));
+  return undefined;
+}
