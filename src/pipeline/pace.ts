@@ -1,4 +1,5 @@
 import type { TrainingConfig } from '../config/training.js';
+import type { Source } from '../sources/source.js';
 import type { Outcome } from '../workers/outcome.js';
 
 /** Rows between their pull and their push stay under this share of the rows learned. */
@@ -27,15 +28,16 @@ export class Pace {
     private readonly workers: number,
     /** Records that the shards have taken, or are about to. */
     private learned: number,
-    /** All that it will have learned, where that is known. */
-    private readonly expected = 0,
+    /** It may know how many rows are to come. */
+    private readonly source: Pick<Source, 'expectedRecords' | 'backlog'> = {},
   ) {}
 
   next(): Stride {
     const { batchSize, slowStart, push = 'batch', partition = 'stream' } = this.training;
     // With a whole epoch in flight, small batches would hold nothing back.
     if (!slowStart || push === 'epoch') return { rows: batchSize, lanes: this.workers };
-    const horizon = this.expected >= LONG_RUN ? Math.max(this.learned, this.expected) : this.learned;
+    const expected = this.source.expectedRecords ?? this.source.backlog?.() ?? 0;
+    const horizon = expected >= LONG_RUN ? Math.max(this.learned, expected) : this.learned;
     const budget = (SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon)) / (push === 'batch' ? 1 : push);
     // Workers with rows of their own all start at once.
     const fewest = partition === 'stream' ? 1 : this.workers;

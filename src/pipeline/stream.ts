@@ -119,7 +119,7 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = Math.min(...cluster.statuses.map(({ records }) => records));
-    pace = new Pace(config.training, pool.size, learned, source.expectedRecords);
+    pace = new Pace(config.training, pool.size, learned, source);
     await feedWorkers(parts, { spec, pace, team, emit, fail, signal: reading.signal, halt: failed.signal });
   }
 

@@ -33,13 +33,10 @@ export interface SurveyParts {
   learned(): number;
 }
 
-function inputSize({ source, learned }: SurveyParts, { places, count }: Batch): number {
+function inputSize({ source, learned }: SurveyParts, { places }: Batch): number {
   if (source.expectedRecords !== undefined) return Math.max(source.expectedRecords, places[0]);
-  // A Kafka record may hold many rows, and `places` numbers them.
-  const rowsPerOffset = 1 + places[count - 1];
-  const backlog = rowsPerOffset * (source.lag?.().reduce((sum, { records }) => sum + records, 0) ?? 0);
   // A stream has as much ahead of it as behind it, for all we know.
-  return learned() + Math.max(learned(), backlog);
+  return learned() + Math.max(learned(), source.backlog?.() ?? 0);
 }
 
 function namesOrder(parts: SurveyParts, batch: Batch, size: number): SurveyOrder['names'] {

@@ -103,6 +103,8 @@ export interface Source {
   skipped?: number;
   /** About how many records it holds, where that is known. For the same data it is always the same. */
   readonly expectedRecords?: number;
+  /** About how many rows wait in a stream. */
+  backlog?(): number;
   /** Its own time for a record that it has lately yielded, in epoch milliseconds. */
   timeAt?(partition: string, offset: number): number | undefined;
   /** The share that has been read, where that is known. */

@@ -5,6 +5,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFi
 
 import { build } from 'esbuild';
 import ts from 'typescript';
+import { withConstants } from './constants.mjs';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /** Every run loads these. */
@@ -50,12 +51,7 @@ const library = await build({
 mkdirSync('dist', { recursive: true });
 writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
 for (const { path, text } of [...programs.outputFiles, ...library.outputFiles]) {
-  // The bundler turns `const` into `var`, which V8 then loads and checks at each use in a hot loop.
-  const isReassigned = (name) => text.split(new RegExp(`\\b${name} [-+*/|&^?]*= `)).length > 2;
-  const restored = text.replace(/^var ([A-Z][A-Z_]+) = /gm, (old, name) =>
-    isReassigned(name) ? old : `const ${name} = `,
-  );
-  writeFileSync(path, restored, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+  writeFileSync(path, withConstants(text), { mode: text.startsWith('#!') ? 0o755 : 0o644 });
 }
 
 await build({

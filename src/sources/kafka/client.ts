@@ -3,6 +3,7 @@ import kafkajs, { type Kafka } from 'kafkajs';
 import type { KafkaConnection } from '../../config/schema.js';
 import { failure, messageOf } from '../../errors.js';
 import { readSecret, readSecurity } from '../secrets.js';
+import { openSocket } from './socket.js';
 
 /** For the parts of kafkajs that it does not export. package.json pins the version that they were read from. */
 export const internal = <Part>(path: string): Part => createRequire(import.meta.url)(`kafkajs/src/${path}`);
@@ -17,6 +18,20 @@ const queue = internal<{ prototype: RequestQueue }>('network/requestQueue').prot
 const schedule = queue.scheduleCheckPendingRequests;
 queue.scheduleCheckPendingRequests = function (this: RequestQueue): void {
   if (this.pending.length > 0) schedule.call(this);
+};
+
+interface Connection {
+  chunks: Buffer[];
+  bytesBuffered: number;
+  processData(data: Buffer): void;
+}
+
+// It keeps the empty rest of each answer, and would copy the next one to join the two.
+const connection = internal<{ prototype: Connection }>('network/connection').prototype;
+const { processData } = connection;
+connection.processData = function (this: Connection, data: Buffer): void {
+  if (this.bytesBuffered === 0) this.chunks = [];
+  processData.call(this, data);
 };
 
 /** Every field is set, because kafkajs picks other defaults under NODE_ENV=test. Longer waits are the callers' work. */
@@ -37,6 +52,7 @@ export function createKafka({ brokers, tls, sasl }: KafkaConnection): Kafka {
     authenticationTimeout: 10_000,
     requestTimeout: 30_000,
     retry: RETRY,
+    socketFactory: openSocket,
     // Its errors reach us as exceptions, and are reported once, with their remedies.
     logLevel: kafkajs.logLevel.NOTHING,
   });

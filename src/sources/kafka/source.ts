@@ -50,6 +50,7 @@ export class KafkaSource implements Source {
   readonly isLive = true;
   readonly needsFeed = true;
   skipped = 0;
+  private rowsPerRecord = 1;
   private membership: Membership | undefined;
   private owned: Owned[] = [];
   private times = new Map<string, RecordTimes>();
@@ -165,6 +166,7 @@ export class KafkaSource implements Source {
       raiseEnds(owned, current);
     }
     this.owned = owned;
+
     this.times = new Map(owned.map(({ name }) => [name, new RecordTimes()]));
     const places = owned
       .slice(0, 20)
@@ -229,7 +231,11 @@ export class KafkaSource implements Source {
             bytes: found.batch,
           });
           yield piece(cursor, start, found.end);
-        } else yield piece(cursor, start, found.end, found.bytes.data, splitter.split(found.bytes, found.spans));
+        } else {
+          const rows = splitter.split(found.bytes, found.spans);
+          if (rows.count > 0) this.rowsPerRecord = rows.count / (found.end - start);
+          yield piece(cursor, start, found.end, found.bytes.data, rows);
+        }
         start = found.end;
       }
     }
@@ -288,6 +294,10 @@ export class KafkaSource implements Source {
       partition,
       records: Math.max(0, high - applied),
     }));
+  }
+
+  backlog(): number {
+    return this.rowsPerRecord * this.lag().reduce((sum, { records }) => sum + records, 0);
   }
 
   async close(): Promise<void> {
