@@ -71,7 +71,7 @@ export function createProgram(): Command {
     .option('--ignore <columns>', 'columns to leave out, by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
     .option('--numeric <columns>', "columns whose values are amounts; '*' for all")
-    .option('--model <type>', 'linear')
+    .option('--model <type>', 'linear or darlin')
     .option('--loss <loss>', 'logistic (the default) or squared')
     .option('--epochs <n>', 'passes over the data')
     .option('--seed <n>', 'the seed of all that is random');

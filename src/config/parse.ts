@@ -4,6 +4,7 @@ import { quote, usageError } from '../errors.js';
 import { peersRules } from './peers.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
+import { solverRules } from './solvers.js';
 import { suggest } from './suggest.js';
 import { trainingRules } from './training.js';
 
@@ -13,7 +14,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -115,6 +116,7 @@ function contradictions(config: PipelineConfig): string[] {
     ],
     ...servingRules(config),
     ...peersRules(config),
+    ...solverRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
     [
       input.positive && model.loss === 'squared',

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { MAX_NAMES } from '../features/names.js';
 import { peers } from './peers.js';
 import { servingSections } from './serving.js';
+import { darlinSettings, SOLVER_TYPES, solverSections, wireFilters } from './solvers.js';
 import { training } from './training.js';
 import { address, duration, kafkaConnection, listOf, paths, secret, size, tls, topic, word } from './values.js';
 
@@ -114,7 +115,8 @@ const input = z.strictObject({
 });
 
 const model = z.strictObject({
-  type: z.enum(['linear']).default('linear'),
+  type: z.enum(['linear', ...SOLVER_TYPES]).default('linear'),
+  ...darlinSettings,
   loss: z.enum(['logistic', 'squared']).optional().describe('logistic by default; squared for ratings'),
   bias: z.boolean().optional().describe('true by default'),
   normalize: z.boolean().optional().describe('Scales feature values and regression labels; true by default'),
@@ -160,6 +162,7 @@ const shards = z.preprocess(
         .describe('Shard processes, in the order of their indices'),
       tls,
       token: secret.optional(),
+      filters: wireFilters,
       timeout: duration().optional().describe('How long a missing shard is waited for; 10m, or 30s for finite input'),
     })
     .refine((value) => !(value.count && value.addresses), 'give count or addresses, not both'),
@@ -191,11 +194,12 @@ export const pipelineSchema = z.strictObject({
       expireAfter: duration(1e12).optional().describe('A key that no example has held for this long is dropped'),
       max: size(MB, 2 ** 50)
         .optional()
-        .describe('The cap on each shard’s table'),
+        .describe('The cap on each shard’s table, or on the data that a solver holds'),
     })
     .prefault({}),
   evaluation: evaluation.prefault({}),
   http: z.strictObject({ listen: address.optional().describe('127.0.0.1:9464 for run; off for train') }).prefault({}),
+  ...solverSections,
   ...servingSections,
 });
 

@@ -91,7 +91,7 @@ export function inferSpec(sample: Records, config: PipelineConfig, decoders: Dec
   });
   const spec: ModelSpec = {
     encoding: ENCODING_VERSION,
-    type: model.type,
+    type: model.type as ModelSpec['type'],
     loss: model.loss ?? (layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),
     bias: model.bias ?? true,
     normalize: model.normalize ?? true,

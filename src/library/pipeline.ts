@@ -3,8 +3,8 @@ import { checkOutput, loadConfig } from '../cli/settings.js';
 import { type Override, parsePipeline, resolvePaths } from '../config/parse.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
+import { createRun, type Run } from '../pipeline/runs.js';
 import { followShards } from '../pipeline/served-model.js';
-import { Trainer } from '../pipeline/trainer.js';
 import type { LiveShards } from '../serving/live-shards.js';
 import { Refusal } from '../serving/refusal.js';
 import { PredictionService } from '../serving/service.js';
@@ -31,31 +31,31 @@ export async function buildPipeline(
   const config = await configOf(settings, source !== undefined);
   const events = new Subject<PipelineEvent>();
   const stopping = new AbortController();
-  let trainer: Trainer | undefined;
-  let live: { shards: LiveShards; service: PredictionService } | undefined;
+  let hasRun = false;
+  let live: { shards?: LiveShards; service: PredictionService } | undefined;
 
   async function service(): Promise<PredictionService> {
     if (!live)
       throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
-    await live.shards.refresh();
+    await live.shards?.refresh();
     return live.service;
   }
 
   const run: Pipeline['run'] = async ({ out, test } = {}) => {
-    if (trainer) throw usageError('This pipeline has been run. Create another to run again.');
+    if (hasRun) throw usageError('This pipeline has been run. Create another to run again.');
     checkOutput('out', out, [...(config.source.files ?? []), ...(test ?? [])]);
-    const running: Trainer = new Trainer(config, {
+    hasRun = true;
+    const running: Run = await createRun(config, {
       ...{ out, test, log, isService: false, wantsBar: false, stop: stopping.signal },
       source: source && ((format) => new PluggedSource(source, config.input, format)),
       observer: {
-        async started(group, urls) {
+        async started(model, urls) {
           // A bare number could not say that it is degraded.
-          const shards = await followShards(
-            group,
-            { ...config, serving: { ...config.serving, onMissingShard: 'fail' } },
-            log,
-          );
-          live = { shards, service: new PredictionService(shards, OWN_LIMITS, log) };
+          const strict = { ...config, serving: { ...config.serving, onMissingShard: 'fail' as const } };
+          if ('cluster' in model) {
+            const shards = await followShards(model, strict, log);
+            live = { shards, service: new PredictionService(shards, OWN_LIMITS, log) };
+          } else live = { service: new PredictionService(model, OWN_LIMITS, log) };
           if (urls) events.next({ type: 'listening', ...urls });
         },
         learned() {
@@ -69,11 +69,10 @@ export async function buildPipeline(
         async ending() {
           const ended = live;
           live = undefined;
-          await ended?.shards.close();
+          await ended?.shards?.close();
         },
       },
     });
-    trainer = running;
     try {
       const summary = await running.run();
       events.complete();

@@ -1,14 +1,14 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { connectionFor } from '../config/serving.js';
 import type { Log } from '../log.js';
-import { Publisher } from '../serving/publisher.js';
+import { liveEditions, Publisher } from '../serving/publisher.js';
 import { Cluster } from '../shards/cluster.js';
 import type { ThreadPool } from '../workers/pool.js';
 import { openClients, type ShardGroup } from './shard-group.js';
 
 /** Its scans go over links of their own, so that the trainer's heartbeats do not wait behind them. */
 export async function publishModel(path: string, every: number, shards: ShardGroup, log: Log): Promise<Publisher> {
-  return Publisher.start(new Cluster(await openClients(shards.connect)), path, every, log);
+  return Publisher.start(liveEditions(new Cluster(await openClients(shards.connect))), path, every, log);
 }
 
 /** Has the workers' progressive predictions written to their topic. */

@@ -1,5 +1,6 @@
 import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
+import type { ModelSource } from '../serving/predictor.js';
 import type { Publisher } from '../serving/publisher.js';
 import { Server } from '../serving/server.js';
 import { addStatusRoutes } from '../telemetry/http.js';
@@ -18,14 +19,14 @@ export interface Services {
 
 export async function startServices(
   config: PipelineConfig,
-  shards: ShardGroup,
+  own: ShardGroup | ModelSource,
   view: PipelineView,
   publisher: Publisher | undefined,
   log: Log,
 ): Promise<Services> {
   const { model } = config.serving;
   const metrics = new Metrics(view);
-  const models = model ? watchModel(model, config, log) : await followShards(shards, config, log);
+  const models = model ? watchModel(model, config, log) : 'cluster' in own ? await followShards(own, config, log) : own;
   const server = await Server.start(config, models, log, {
     view,
     isReady: () => isReady(view),

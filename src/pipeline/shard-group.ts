@@ -3,6 +3,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import { type Endpoint, openLink } from '../rpc/endpoint.js';
+import { createMeter, type Meter } from '../rpc/traffic-meter.js';
 import { ShardClient, settleAll } from '../shards/client.js';
 import { Cluster } from '../shards/cluster.js';
 import { EmbeddedShard } from '../shards/embedded.js';
@@ -13,6 +14,8 @@ import { lockFolder } from '../storage/lock.js';
 /** A pipeline's shards, whether they are threads of this process or other processes. */
 export interface ShardGroup {
   cluster: Cluster;
+  /** Where its links have filters. */
+  meter?: Meter;
   /** The ends of a new link to each shard. */
   connect(): Promise<{ name: string; endpoint: Endpoint }[]>;
   close(): Promise<void>;
@@ -33,15 +36,17 @@ async function groupOf(connect: ShardGroup['connect'], release: () => Promise<un
   return { cluster: new Cluster(clients), connect, close };
 }
 
-export function reachShards(
-  { addresses = [], tls, token }: PipelineConfig['shards'],
+export async function reachShards(
+  { addresses = [], tls, token, filters }: PipelineConfig['shards'],
   timeout: number,
 ): Promise<ShardGroup> {
   const security = readSecurity(tls, token, 'shards');
-  return groupOf(
-    async () => addresses.map((address) => ({ name: address, endpoint: { address, security, timeout } })),
+  const filtering = filters ? { filters, meter: createMeter() } : undefined;
+  const group = await groupOf(
+    async () => addresses.map((address) => ({ name: address, endpoint: { address, security, timeout, filtering } })),
     async () => {},
   );
+  return { ...group, meter: filtering?.meter };
 }
 
 /** The state decides how many shards there are, unless the settings do. */

@@ -7,6 +7,8 @@ import type { Log } from '../log.js';
 import { optimizerSettings } from '../optimizers/registry.js';
 import { openLink } from '../rpc/endpoint.js';
 import type { Status } from '../rpc/generated/shard.js';
+import { type Meter, readMeter, type WireBytes } from '../rpc/traffic-meter.js';
+import type { ModelSource } from '../serving/predictor.js';
 import type { Publisher } from '../serving/publisher.js';
 import type { Server } from '../serving/server.js';
 import type { Cluster } from '../shards/cluster.js';
@@ -17,7 +19,8 @@ import type { BadRecord, Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
 import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
-import { Totals } from '../telemetry/totals.js';
+import type { SolverFigures } from '../telemetry/solver-figures.js';
+import { Totals, type TotalsSummary } from '../telemetry/totals.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
 import type { Assignment } from '../workers/learner.js';
 import type { Outcome, Spent } from '../workers/outcome.js';
@@ -49,27 +52,18 @@ export interface TrainerOptions {
 
 /** What a program that embeds a trainer hears of it. */
 export interface Observer {
-  /** The shards can be used from `started` until `ending`. */
-  started(shards: ShardGroup, urls: Server['urls'] | undefined): Promise<void>;
+  /** The shards, or a solver's model, can be used from `started` until `ending`. */
+  started(model: ShardGroup | ModelSource, urls: Server['urls'] | undefined): Promise<void>;
   ending(): Promise<void>;
   learned(): void;
   rejected(record: BadRecord): void;
   health(isHealthy: boolean): void;
 }
 
-export interface Summary {
-  examples: number;
-  positives?: number;
-  rejected: number;
-  rejectedBy?: Record<string, number>;
-  unlabelled?: number;
-  filtered?: number;
-  replayed?: number;
+export interface Summary extends TotalsSummary, SolverFigures {
   /** All that the model has learned, in earlier runs and from other trainers too. */
   modelExamples?: number;
-  keys?: number;
-  nonzero?: number;
-  progressive?: Figures;
+  wire?: WireBytes;
   test?: Figures;
   validation?: ValidationSummary;
   /** Pushes that missed their round, and were sent again. */
@@ -93,6 +87,7 @@ export class Trainer implements PipelineView {
   data: DataWatch | undefined;
   heldOut: HeldOutView | undefined;
   rejections: Rejections | undefined;
+  meter: Meter | undefined;
   isReady = false;
   private readonly pool: ThreadPool;
   private cluster: Cluster | undefined;
@@ -148,6 +143,7 @@ export class Trainer implements PipelineView {
     ]);
     const { cluster } = shards;
     this.cluster = cluster;
+    this.meter = shards.meter;
     const publisher = await this.startPublishing(shards);
     const services = await this.startServices(shards, publisher);
     await observer?.started(shards, services?.server.urls);
@@ -330,27 +326,18 @@ export class Trainer implements PipelineView {
   }
 
   private summarize(isCutShort: boolean): Summary {
-    const { totals, spec } = this;
     const statuses = this.shardStatuses();
-    const cumulative = totals.quality()?.cumulative;
-    const rejected = totals.rejectedInAll;
     return {
-      examples: totals.examples,
-      positives: spec?.loss === 'logistic' ? totals.positives : undefined,
-      rejected,
-      rejectedBy:
-        rejected > 0 ? Object.fromEntries(Object.entries(totals.rejected).filter(([, count]) => count > 0)) : undefined,
-      unlabelled: totals.unlabelled || undefined,
-      filtered: totals.filtered || undefined,
-      replayed: totals.replayed || undefined,
+      ...this.totals.summary(),
       modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
       keys: statuses.reduce((sum, { keys }) => sum + keys, 0),
       // Overlapping workers score rows that others have learned.
-      progressive: cumulative?.examples && this.config.training.partition !== 'overlap' ? cumulative : undefined,
-      latePushes: totals.latePushes || undefined,
+      ...(this.config.training.partition === 'overlap' && { progressive: undefined }),
+      latePushes: this.totals.latePushes || undefined,
       time: Object.fromEntries(
-        Object.entries(totals.spent).map(([phase, seconds]) => [phase, Number(seconds.toFixed(3))]),
+        Object.entries(this.totals.spent).map(([phase, seconds]) => [phase, Number(seconds.toFixed(3))]),
       ) as Spent,
+      wire: readMeter(this.meter),
       stopped: isCutShort || undefined,
     };
   }

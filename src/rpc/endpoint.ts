@@ -1,13 +1,16 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { Security, ShardLink } from './link.js';
 import { PortLink } from './port.js';
+import type { Filters, Meter } from './traffic-meter.js';
 
 /** How to reach a shard, in a form that can be sent to a worker thread. */
-export type Endpoint = { port: MessagePort } | { address: string; security: Security; timeout: number };
+export type Endpoint =
+  | { port: MessagePort }
+  | { address: string; security: Security; timeout: number; filtering?: { filters: Filters; meter: Meter } };
 
 export async function openLink(endpoint: Endpoint): Promise<ShardLink> {
   if ('port' in endpoint) return new PortLink(endpoint.port);
   // Loaded here so that threads with embedded shards start without gRPC.
   const { GrpcLink } = await import('./grpc-link.js');
-  return new GrpcLink(endpoint.address, endpoint.security, endpoint.timeout);
+  return new GrpcLink(endpoint.address, endpoint.security, endpoint.timeout, endpoint.filtering);
 }

@@ -3,14 +3,21 @@ import { checkServerIdentity } from 'node:tls';
 import { Client, type ClientDuplexStream, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { splitAddress } from '../config/values.js';
 import { failure, interruption, messageOf, usageError } from '../errors.js';
+import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER } from './grpc-service.js';
 import { PROTOCOL_VERSION, type Security, type ShardLink } from './link.js';
+import type { Filters, Meter } from './traffic-meter.js';
 
 interface Connection {
   client: Client;
   stream: ClientDuplexStream<Request, Reply>;
-  waiting: { resolve(reply: Reply): void; reject(error: Error): void }[];
+  waiting: { request: Request; resolve(reply: Reply): void; reject(error: Error): void }[];
+  packer: Packer | undefined;
+  /** The number of the first request that waits. */
+  answered: number;
+  /** Refusals still to come for requests that have been sent again. */
+  superseded: number;
   /** Runs from each reply to the next, while any is due. */
   silence: NodeJS.Timeout;
 }
@@ -23,15 +30,17 @@ export class GrpcLink implements ShardLink {
     private readonly address: string,
     private readonly security: Security,
     private readonly timeout: number,
+    private readonly filtering?: { filters: Filters; meter: Meter },
   ) {}
 
   async call(request: Request): Promise<Reply> {
     this.connection ??= this.connect();
-    const { stream, waiting, silence } = this.connection;
+    const { stream, waiting, silence, packer, answered } = this.connection;
     return new Promise((resolve, reject) => {
-      if (waiting.push({ resolve, reject }) === 1) silence.refresh();
+      const message = packer?.pack(request, (answered + waiting.length) >>> 0) ?? request;
+      if (waiting.push({ request, resolve, reject }) === 1) silence.refresh();
       // The caller's credit bounds what is written before it is answered.
-      stream.write(request);
+      stream.write(message);
     });
   }
 
@@ -50,14 +59,33 @@ export class GrpcLink implements ShardLink {
     const silence = setTimeout(() => {
       if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
     }, this.timeout).unref();
-    const connection: Connection = { client, stream, waiting: [], silence };
+    const packer = this.filtering && new Packer(this.filtering.filters, this.filtering.meter);
+    const connection: Connection = { client, stream, waiting: [], silence, packer, answered: 0, superseded: 0 };
     stream.on('data', (reply: Reply) => {
       silence.refresh();
-      connection.waiting.shift()?.resolve(reply);
+      try {
+        this.receive(connection, packer?.unpack(reply) ?? reply);
+      } catch (error) {
+        this.drop(connection, failure(`Shard ${this.address} sent what cannot be read: ${messageOf(error)}.`, error));
+      }
     });
     stream.on('error', (error: ServiceError) => this.drop(connection, this.explain(error)));
     stream.on('end', () => this.drop(connection, interruption(`shard ${this.address} closed its stream`)));
     return connection;
+  }
+
+  /** A shard that lacks a request's keys refuses it and all behind it, so they are sent again in their order. */
+  private receive(connection: Connection, reply: Reply): void {
+    const { stream, waiting, packer, answered } = connection;
+    if (!reply.resend || !packer) {
+      connection.answered++;
+      waiting.shift()?.resolve(reply);
+    } else if (connection.superseded > 0) connection.superseded--;
+    else {
+      connection.superseded = waiting.length - 1;
+      for (const [index, { request }] of waiting.entries())
+        stream.write(packer.pack(request, (answered + index) >>> 0, true));
+    }
   }
 
   private explain(error: ServiceError): Error {

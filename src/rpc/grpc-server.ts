@@ -11,11 +11,14 @@ import {
 import { HealthImplementation } from 'grpc-health-check';
 import { failure, messageOf } from '../errors.js';
 import { checkServerTls, isSameSecret } from './access.js';
+import { Unpacker } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME } from './grpc-service.js';
 import { PROTOCOL_VERSION, type Responder, type Security } from './link.js';
 
 const MAX_STREAMS = 4096;
+/** For the key caches of all streams together. */
+const KEY_CACHE_BYTES = 512 << 20;
 
 export interface ShardServer {
   /** With the port that was chosen, where 0 was asked for. */
@@ -39,10 +42,26 @@ export function objection(
   return { code: status.FAILED_PRECONDITION, details };
 }
 
+async function answer(request: Request, responder: Responder, unpacker: Unpacker): Promise<Reply> {
+  const { packed } = request;
+  if (!packed) return responder.respond(request);
+  let plain: Request | undefined;
+  try {
+    plain = unpacker.unpack(packed);
+  } catch (error) {
+    return { refusal: { code: 'INVALID', message: messageOf(error) } };
+  }
+  return plain ? unpacker.pack(await responder.respond(plain), packed) : { resend: {} };
+}
+
 /** Takes the next request only once the last reply has room, so a caller that does not read cannot fill memory. */
-async function exchange(call: ServerDuplexStream<Request, Reply>, responder: Responder): Promise<void> {
+async function exchange(
+  call: ServerDuplexStream<Request, Reply>,
+  responder: Responder,
+  unpacker: Unpacker,
+): Promise<void> {
   for await (const request of call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>) {
-    const reply = await responder.respond(request);
+    const reply = await answer(request, responder, unpacker);
     if (call.write(reply) || call.destroyed) continue;
     await new Promise<void>((resolve) => {
       const done = (): void => {
@@ -78,7 +97,13 @@ export async function bindGrpc(server: Server, address: string, security: Securi
 }
 
 /** Serves a shard, with gRPC's standard health service beside it. */
-export async function serveGrpc(address: string, security: Security, connect: () => Responder): Promise<ShardServer> {
+export async function serveGrpc(
+  address: string,
+  security: Security,
+  connect: () => Responder,
+  keyCacheBytes = KEY_CACHE_BYTES,
+): Promise<ShardServer> {
+  const allowance = { bytes: keyCacheBytes };
   const server = new Server(CHANNEL_OPTIONS);
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   let streams = 0;
@@ -94,12 +119,13 @@ export async function serveGrpc(address: string, security: Security, connect: ()
           call.emit('error', refusal);
           return;
         }
-        const responder = connect();
+        const [responder, unpacker] = [connect(), new Unpacker(allowance)];
         streams++;
-        exchange(call, responder)
+        exchange(call, responder, unpacker)
           .catch((error: unknown) => call.emit('error', { code: status.INTERNAL, details: messageOf(error) }))
           .finally(() => {
             streams--;
+            unpacker.close();
             responder.close();
           });
       },

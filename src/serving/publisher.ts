@@ -4,12 +4,47 @@ import { dirname } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import type { Cluster } from '../shards/cluster.js';
-import { writeModel } from '../storage/model-file.js';
+import { type Model, writeModel } from '../storage/model-file.js';
 import { sleep } from '../waiting.js';
 import { unfitness } from './live-shards.js';
 
 /** The first model goes out soon, whatever the interval, so that servers need not wait a whole one. */
 const FIRST_TRY_MS = 1000;
+
+export interface Edition {
+  /** It changes when the model does. */
+  identity: string;
+  model: Model;
+}
+
+/** Where the model to publish comes from. */
+export interface Editions {
+  /** Undefined while there is none. */
+  newest(): Promise<Edition | undefined>;
+  close?(): void;
+}
+
+/** The model in the shards. It takes over the cluster's links. */
+export function liveEditions(cluster: Cluster): Editions {
+  return {
+    async newest() {
+      // Shards answer at slightly different moments, so each is held to what the others had learned before it was asked.
+      await cluster.connect();
+      const learned = Math.max(0, ...cluster.statuses.map(({ examples }) => examples));
+      if (learned === 0) return undefined;
+      await cluster.connect();
+      for (const status of cluster.statuses) {
+        const problem = unfitness(status, learned);
+        if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
+      }
+      const content = cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]);
+      return { identity: JSON.stringify(content), model: cluster.model() };
+    },
+    close() {
+      for (const { link } of cluster.shards) link.close();
+    },
+  };
+}
 
 /** Writes the live model to a file at an interval. A failure leaves the last good copy in place. */
 export class Publisher {
@@ -18,11 +53,12 @@ export class Publisher {
   /** In epoch milliseconds. */
   publishedAt: number | undefined;
   private written: string | undefined;
+  private writing: Promise<void> = Promise.resolve();
   private readonly closing = new AbortController();
   private readonly working: Promise<void>;
 
   private constructor(
-    private readonly cluster: Cluster,
+    private readonly source: Editions,
     private readonly path: string,
     every: number,
     private readonly log: Log,
@@ -30,9 +66,9 @@ export class Publisher {
     this.working = this.work(every);
   }
 
-  /** It takes over the cluster's links. A path that can never be written is refused now, and not a minute into the run. */
-  static async start(cluster: Cluster, path: string, every: number, log: Log): Promise<Publisher> {
-    const publisher = new Publisher(cluster, path, every, log);
+  /** It takes the source over. A path that can never be written is refused now, and not a minute into the run. */
+  static async start(source: Editions, path: string, every: number, log: Log): Promise<Publisher> {
+    const publisher = new Publisher(source, path, every, log);
     try {
       await mkdir(dirname(path), { recursive: true });
       await access(dirname(path), constants.W_OK);
@@ -47,6 +83,11 @@ export class Publisher {
     return publisher;
   }
 
+  /** Without waiting for the interval, which then tries again after a failure. */
+  publishNow(): Promise<void> {
+    return this.publish().catch((error: unknown) => this.report(error));
+  }
+
   /** Publishes what was learned since the last time. A run that was stopped goes on stopping if that fails. */
   async finish(wasStopped: boolean): Promise<void> {
     this.closing.abort();
@@ -59,7 +100,7 @@ export class Publisher {
 
   async close(): Promise<void> {
     this.closing.abort();
-    for (const { link } of this.cluster.shards) link.close();
+    this.source.close?.();
     await this.working;
   }
 
@@ -77,26 +118,19 @@ export class Publisher {
     this.log.warn(`${this.path} was not published, and stays as it was: ${messageOf(error)}`);
   }
 
-  private async publish(): Promise<void> {
-    const { cluster, path } = this;
-    const mostLearned = (): number => Math.max(0, ...cluster.statuses.map(({ examples }) => examples));
-    // Shards answer at slightly different moments, so each is held to what the others had learned before it was asked.
-    await cluster.connect();
-    const learned = mostLearned();
-    if (learned === 0) return;
-    await cluster.connect();
-    for (const status of cluster.statuses) {
-      const problem = unfitness(status, learned);
-      if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
-    }
-    // An idle model is not written again, so that the age of the file is that of what it knows.
-    const content = JSON.stringify(
-      cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]),
-    );
-    if (content === this.written && existsSync(path)) return;
-    await writeModel(path, cluster.model());
-    if (this.published++ === 0) this.log.info(`Published ${path}`);
-    this.written = content;
-    this.publishedAt = Date.now();
+  /** One at a time, so that an older model cannot land after a newer one. */
+  private publish(): Promise<void> {
+    const write = async (): Promise<void> => {
+      const { path } = this;
+      const edition = await this.source.newest();
+      // An idle model is not written again, so that the age of the file is that of what it knows.
+      if (!edition || (edition.identity === this.written && existsSync(path))) return;
+      await writeModel(path, edition.model);
+      if (this.published++ === 0) this.log.info(`Published ${path}`);
+      this.written = edition.identity;
+      this.publishedAt = Date.now();
+    };
+    this.writing = this.writing.then(write, write);
+    return this.writing;
   }
 }

@@ -22,6 +22,7 @@ import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
 import { Gathering } from './gathering.js';
+import { SolverHost } from './solver-host.js';
 import { type CheckpointHeader, ShardState } from './state.js';
 import { statusOf } from './status.js';
 import { SEGMENTS } from './table.js';
@@ -47,6 +48,7 @@ export class Shard {
   private readonly barrier = new Barrier();
   private readonly gathering = new Gathering<Arrival>((arrivals) => this.apply(arrivals));
   private refusedPushes = 0;
+  private readonly solvers = new SolverHost();
   private heardAt = -Infinity;
   private ticker: NodeJS.Timeout | undefined;
   private isClosed = false;
@@ -89,6 +91,7 @@ export class Shard {
       close: () => {
         this.traffic.release(caller);
         this.barrier.disconnect(caller);
+        this.solvers.drop(caller);
       },
     };
   }
@@ -112,6 +115,7 @@ export class Shard {
   }
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {
+    if (request.solve) return this.solvers.respond(request.solve, caller).then((solved) => ({ solved }));
     // Prediction servers only greet and read. They must not make keys grow idle while no trainer runs.
     if (!request.status?.full && request.pull?.learning !== false) this.heardAt = Date.now();
     if (request.status) return this.status(request.status);

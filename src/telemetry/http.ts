@@ -13,6 +13,12 @@ function statusOf(view: PipelineView): object {
     newColumns: [...totals.newColumns],
     process: totals.quality(),
     cluster: clusterQuality(view),
+    solver: view.solver,
+    refit: view.refit && {
+      fits: view.refit.fits,
+      failures: view.refit.failures,
+      windowExamples: view.refit.windowExamples,
+    },
     lag: source?.lag?.(),
     shards: view.shardStatuses().map(({ index, keys, bytes, examples, checkpointTime }) => ({
       ...{ index, keys, bytes, examples },

@@ -2,7 +2,9 @@ import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, R
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
+import { readMeter } from '../rpc/traffic-meter.js';
 import type { Outcome } from '../workers/outcome.js';
+import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
 import { clusterQuality, isReady, type PipelineView } from './view.js';
 
 type Labels = Record<string, string | number>;
@@ -63,6 +65,7 @@ export class Metrics {
     this.defineData();
     this.defineHeldOut();
     this.defineShards();
+    this.defineSolver();
   }
 
   get contentType(): string {
@@ -213,7 +216,28 @@ export class Metrics {
     define('failures_total', 'Times that they could not be scored', () => view.heldOut?.failures);
   }
 
+  private defineSolver(): void {
+    const { view } = this;
+    if (!view.solver) return;
+    for (const [figure, [name, , help]] of Object.entries(SOLVER_FIGURES))
+      this.define(name, help, ['model'], () => [[{ model: view.name }, view.solver?.[figure as keyof SolverFigures]]]);
+    this.define('refits_total', 'Fits of the window that gave a model', [], () => view.refit?.fits);
+    this.define('refit_failures_total', 'Those that did not', [], () => view.refit?.failures);
+    this.define('refit_duration_seconds', 'How long the last good one took', [], () => view.refit?.seconds);
+    this.define('refit_window_examples', 'Examples in the window', [], () => view.refit?.windowExamples);
+    this.define('refit_window_bytes', 'The bytes of their records', [], () => view.refit?.windowBytes);
+  }
+
   private defineShards(): void {
+    this.define(
+      'wire_bytes_total',
+      'Bytes of messages, before and after the wire filters',
+      ['direction', 'stage'],
+      () =>
+        Object.entries(readMeter(this.view.meter) ?? {}).flatMap(([direction, stages]) =>
+          Object.entries(stages).map(([stage, bytes]): Series[0] => [{ direction, stage }, bytes]),
+        ),
+    );
     const each = (read: (status: Status) => unknown) => (): Series =>
       this.view.shardStatuses().map((status) => [{ shard: status.index }, read(status) as number]);
     for (const [name, field, help] of SHARD_FIGURES)

@@ -54,6 +54,8 @@ export interface TrainerReport {
   curves?: Curves;
   missing: { column: string; share: number }[];
   sliceColumn?: string;
+  /** A solver's figures, by their names. */
+  solver?: [name: string, text: string][];
   slices: (Figures & { value: string })[];
 }
 

@@ -7,6 +7,7 @@ import { within } from '../waiting.js';
 import { watchedColumns } from '../workers/survey.js';
 import { History } from './history.js';
 import type { ModelReport, Moment, Report, ShardReport, TrainerReport } from './report.js';
+import { describeSolver } from './solver-figures.js';
 import type { PipelineView } from './view.js';
 
 const STRONGEST = 100;
@@ -37,13 +38,14 @@ function describeModel({ spec, examples, version }: NonNullable<ReturnType<Serve
   return { type: spec.type, loss: spec.loss, format: (spec.feed ?? spec.layout).format, examples, version, columns };
 }
 
-function describeTrainer({ totals, data, rejections }: PipelineView): TrainerReport {
+function describeTrainer({ totals, data, rejections, solver }: PipelineView): TrainerReport {
   return {
     examples: totals.examples,
     rejected: totals.rejected,
     latestRejected: rejections?.latest ?? [],
     curves: totals.curves(),
     missing: data?.missing() ?? [],
+    solver: solver && describeSolver(solver),
     sliceColumn: data?.settings.by,
     slices: data?.slices() ?? [],
   };
@@ -106,10 +108,13 @@ export class Reporter {
     return own?.length ? own : this.server.statuses();
   }
 
-  /** That of all trainers, which shard 0 keeps. */
+  /** That of all trainers, which shard 0 keeps. A solver keeps its own. */
   private rolling(leastLearned = 1): Figures | undefined {
+    const { trainer } = this.server;
     const quality = this.statuses()[0]?.quality;
-    const { rolling, cumulative }: Partial<Quality> = quality ? JSON.parse(quality) : {};
+    const { rolling, cumulative }: Partial<Quality> = quality
+      ? JSON.parse(quality)
+      : ((trainer?.solver && trainer.totals.quality()) ?? {});
     return (cumulative?.examples ?? 0) >= leastLearned ? rolling : undefined;
   }
 

@@ -1,10 +1,27 @@
 import type { Curves } from '../evaluation/curves.js';
+import type { Figures } from '../evaluation/tally.js';
 import { type Quality, RollingWindow } from '../evaluation/window.js';
 import { REASONS, type Reason } from '../features/rejection.js';
 import type { Loss } from '../features/spec.js';
 import { nothingSpent, type Outcome, PHASES } from '../workers/outcome.js';
 
 const RATE_SECONDS = 5;
+
+const COUNTS = ['examples', 'positives', 'records', 'unlabelled', 'filtered'] as const;
+
+/** What became of some records. */
+export type RecordCounts = Pick<Totals, (typeof COUNTS)[number] | 'rejected'>;
+
+export interface TotalsSummary {
+  examples: number;
+  positives?: number;
+  rejected: number;
+  rejectedBy?: Record<string, number>;
+  unlabelled?: number;
+  filtered?: number;
+  replayed?: number;
+  progressive?: Figures;
+}
 
 /** What this process has done since it started. */
 export class Totals {
@@ -30,6 +47,34 @@ export class Totals {
 
   get loss(): Loss | undefined {
     return this.window?.loss;
+  }
+
+  counts(): RecordCounts {
+    const { examples, positives, records, unlabelled, filtered, rejected } = this;
+    return { examples, positives, records, unlabelled, filtered, rejected: { ...rejected } };
+  }
+
+  /** Takes up the counts of records that an earlier run has read. */
+  recall(counts: RecordCounts): void {
+    for (const name of COUNTS) this[name] = counts[name];
+    Object.assign(this.rejected, counts.rejected);
+  }
+
+  /** Its part of a run's summary. */
+  summary(): TotalsSummary {
+    const cumulative = this.quality()?.cumulative;
+    const rejected = this.rejectedInAll;
+    return {
+      examples: this.examples,
+      positives: this.loss === 'logistic' ? this.positives : undefined,
+      rejected,
+      rejectedBy:
+        rejected > 0 ? Object.fromEntries(Object.entries(this.rejected).filter(([, count]) => count > 0)) : undefined,
+      unlabelled: this.unlabelled || undefined,
+      filtered: this.filtered || undefined,
+      replayed: this.replayed || undefined,
+      progressive: cumulative?.examples ? cumulative : undefined,
+    };
   }
 
   startWindow(loss: Loss, size: number): void {

@@ -1,9 +1,11 @@
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
+import type { Meter } from '../rpc/traffic-meter.js';
 import type { Source } from '../sources/source.js';
 import type { DataWatch } from './data-watch.js';
 import type { RejectedRecord } from './report.js';
+import type { RefitView, SolverFigures } from './solver-figures.js';
 import type { Totals } from './totals.js';
 
 /** The last scoring of the held-out files, and its time in epoch seconds. */
@@ -24,6 +26,10 @@ export interface PipelineView {
   readonly data?: DataWatch;
   readonly rejections?: { readonly latest: RejectedRecord[] };
   readonly heldOut?: HeldOutView;
+  readonly solver?: SolverFigures;
+  readonly refit?: RefitView;
+  /** Counts the bytes of links that have filters. */
+  readonly meter?: Meter;
   /** The latest word from each shard. */
   shardStatuses(): Status[];
   workerActivity(): { active: number; idle: number }[];

@@ -4,7 +4,7 @@ import { parsePipeline } from '../../src/config/parse.js';
 import { forwardingLog } from '../../src/log.js';
 import { settingsFor } from '../../src/pipeline/agreement.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
-import { Publisher } from '../../src/serving/publisher.js';
+import { liveEditions, Publisher } from '../../src/serving/publisher.js';
 import { ShardClient } from '../../src/shards/client.js';
 import { Cluster } from '../../src/shards/cluster.js';
 import { Shard } from '../../src/shards/shard.js';
@@ -33,7 +33,7 @@ async function seeded(settings = {}) {
 test('a model is not published while a shard learns all again, and is once it has caught up', async () => {
   const { shards, cluster, model } = await seeded();
   const path = scratch()('model');
-  const publisher = await Publisher.start(new Cluster(clientsOf(shards)), path, 10, log);
+  const publisher = await Publisher.start(liveEditions(new Cluster(clientsOf(shards))), path, 10, log);
   onTestFinished(() => publisher.close());
   await until('the first', () => publisher.published === 1);
   const whole = readFileSync(path);

@@ -30,6 +30,7 @@ const programs = await build({
     freshet: 'src/cli/main.ts',
     'worker-thread': 'src/workers/thread.ts',
     'shard-thread': 'src/shards/thread.ts',
+    'darlin-thread': 'src/solvers/darlin/thread.ts',
   },
   format: 'cjs',
   define: { 'import.meta.url': 'bundleUrl' },
@@ -65,24 +66,28 @@ await build({
   logLevel: 'warning',
 });
 
-// Compiling the kernel takes most of a build, so the last result is kept for as long as its sources stay the same.
-const KERNEL = 'src/kernel/assembly';
-const FLAGS = [
-  ...['-O3', '--runtime', 'stub', '--enable', 'simd', '--noAssert'],
-  // Pages of 64 KiB, up to `end` in memory.ts; and names for profilers.
-  ...['--initialMemory', '4500', '--debug'],
+// Each is a folder of AssemblyScript. `--debug` keeps names for profilers.
+const FLAGS = ['-O3', '--runtime', 'stub', '--enable', 'simd', '--noAssert', '--debug'];
+const KERNELS = [
+  // Pages of 64 KiB, up to `end` in memory.ts.
+  { name: 'kernel', folder: 'src/kernel/assembly', flags: ['--initialMemory', '4500'] },
+  // A solver's memory comes from kernel/arena.ts.
+  { name: 'darlin', folder: 'src/kernel/assembly/darlin', flags: ['--importMemory'] },
 ];
-const sources = readdirSync(KERNEL).map((name) => readFileSync(`${KERNEL}/${name}`, 'utf8'));
-const compiled = `node_modules/.cache/kernel-${createHash('sha256')
-  .update([...FLAGS, ...sources].join())
-  .digest('hex')}.wasm`;
-if (!existsSync(compiled)) {
-  const { default: asc } = await import('assemblyscript/asc');
-  const streams = { stdout: process.stderr, stderr: process.stderr };
-  const { error } = await asc.main([`${KERNEL}/index.ts`, '--outFile', compiled, ...FLAGS], streams);
-  if (error) process.exit(1);
+// Compiling them takes most of a build, so each result is kept for as long as its sources stay the same.
+for (const { name, folder, flags } of KERNELS) {
+  const files = readdirSync(folder).filter((file) => file.endsWith('.ts'));
+  const compiled = `node_modules/.cache/${name}-${createHash('sha256')
+    .update([...FLAGS, ...flags, ...files.map((file) => readFileSync(`${folder}/${file}`, 'utf8'))].join())
+    .digest('hex')}.wasm`;
+  if (!existsSync(compiled)) {
+    const { default: asc } = await import('assemblyscript/asc');
+    const streams = { stdout: process.stderr, stderr: process.stderr };
+    const { error } = await asc.main([`${folder}/index.ts`, '--outFile', compiled, ...FLAGS, ...flags], streams);
+    if (error) process.exit(1);
+  }
+  copyFileSync(compiled, `dist/${name}.wasm`);
 }
-copyFileSync(compiled, 'dist/kernel.wasm');
 
 const licenceOf = (name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^licen[sc]e/i.test(entry));

@@ -1,7 +1,10 @@
 import type { PipelineConfig } from '../../config/schema.js';
+import { isSolverType } from '../../config/solvers.js';
 import type { Log } from '../../log.js';
-import { type Summary, Trainer } from '../../pipeline/trainer.js';
+import { createRun } from '../../pipeline/runs.js';
+import type { Summary } from '../../pipeline/trainer.js';
 import { formatCount, formatFigures } from '../../telemetry/progress.js';
+import { formatSolver } from '../../telemetry/solver-figures.js';
 import { print, printLines, stopSignal } from '../process.js';
 import { checkOutput, type Flags, loadConfig } from '../settings.js';
 
@@ -24,6 +27,9 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
     rejected > 0 ? `Rejected ${formatCount(rejected)} records: ${reasons.join(', ')}` : undefined,
     unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
+    summary.objective === undefined
+      ? undefined
+      : `Solved: ${formatSolver({ passes: summary.passes, objective: summary.objective })}`,
     progressive && `Progressive: ${formatFigures(progressive)}`,
     summary.validation && describeValidation(summary.validation),
     test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
@@ -40,7 +46,7 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
   checkOutput('--out', out, inputs);
   checkOutput('--predictions', predictions, inputs);
   const wantsBar = flags.logFormat === 'text' && flags.logLevel === 'info';
-  const summary = await new Trainer(config, {
+  const run = await createRun(config, {
     out,
     predictions,
     test,
@@ -48,10 +54,13 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
     wantsBar,
     log,
     stop: stopSignal(log),
-  }).run();
+  });
+  const summary = await run.run();
   if (summary.stopped) {
     const next =
-      config.state.dir || config.shards.addresses ? 'The same command resumes' : 'With --state, a run can be resumed';
+      config.state.dir || (config.shards.addresses && !isSolverType(config.model.type))
+        ? 'The same command resumes'
+        : 'With --state, a run can be resumed';
     log.warn(`Stopped before the end of the data${out ? `, so ${out} was not written` : ''}. ${next}.`);
   }
   const seconds = process.uptime();

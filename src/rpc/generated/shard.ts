@@ -22,6 +22,8 @@ export interface Request {
   upload?: FilePart | undefined;
   roster?: Roster | undefined;
   step?: Step | undefined;
+  solve?: Solve | undefined;
+  packed?: Packed | undefined;
 }
 
 export interface Reply {
@@ -32,6 +34,9 @@ export interface Reply {
   scanned?: Load | undefined;
   file?: FilePart | undefined;
   stepped?: Stepped | undefined;
+  solved?: Solved | undefined;
+  packed?: Packed | undefined;
+  resend?: Empty | undefined;
 }
 
 export interface Empty {
@@ -407,6 +412,96 @@ export interface FilePart {
   last: boolean;
 }
 
+export interface Packed {
+  body: Uint8Array;
+  deflated: boolean;
+  vectors: number;
+  sequence: number;
+  keysId?: number | undefined;
+  keysOmitted: boolean;
+  forget: boolean;
+  compressReply: boolean;
+}
+
+export interface Solve {
+  run: string;
+  party: number;
+  join?: Join | undefined;
+  seed?: Seed | undefined;
+  read?: number | undefined;
+  leave?: Empty | undefined;
+  note?: string | undefined;
+  count?: BlockCounts | undefined;
+  begin?: PassStart | undefined;
+  step?: BlockGradients | undefined;
+  end?: PassEnd | undefined;
+  names?: Uint8Array | undefined;
+}
+
+export interface Solved {
+  run: string;
+  notes: string[];
+  keys: number;
+  flags?: Uint8Array | undefined;
+  weights: Uint8Array;
+  scales: Uint8Array;
+  sums: PassSums | undefined;
+  entries: Uint8Array;
+  names?: Uint8Array | undefined;
+  nextBlock?: number | undefined;
+}
+
+export interface Join {
+  model: string;
+  process: number;
+  processes: number;
+  workers: number;
+  leaseMs: number;
+  note: string;
+}
+
+export interface Seed {
+  pass: number;
+  entries: Uint8Array;
+}
+
+export interface BlockCounts {
+  block: number;
+  threshold: number;
+  keys: Uint8Array;
+  counts: Uint8Array;
+  largest: Uint8Array;
+}
+
+export interface PassStart {
+  l1: number;
+  rate: number;
+  momentum: number;
+  slack: number;
+  reactivates: boolean;
+}
+
+export interface BlockGradients {
+  block: number;
+  keys: Uint8Array;
+  gradients: Uint8Array;
+  curvatures: Uint8Array;
+}
+
+export interface PassEnd {
+  loss: number;
+}
+
+export interface PassSums {
+  loss: number;
+  norm: number;
+  violations: number;
+  worstAtZero: number;
+  nonzero: number;
+  active: number;
+  keys: number;
+}
+
 function createBaseRequest(): Request {
   return {
     boot: "",
@@ -426,6 +521,8 @@ function createBaseRequest(): Request {
     upload: undefined,
     roster: undefined,
     step: undefined,
+    solve: undefined,
+    packed: undefined,
   };
 }
 
@@ -481,6 +578,12 @@ export const Request: MessageFns<Request> = {
     }
     if (message.step !== undefined) {
       Step.encode(message.step, writer.uint32(250).fork()).join();
+    }
+    if (message.solve !== undefined) {
+      Solve.encode(message.solve, writer.uint32(322).fork()).join();
+    }
+    if (message.packed !== undefined) {
+      Packed.encode(message.packed, writer.uint32(330).fork()).join();
     }
     return writer;
   },
@@ -634,6 +737,22 @@ export const Request: MessageFns<Request> = {
             message.step = Step.decode(reader, reader.uint32());
             continue;
           }
+          case 40: {
+            if (tag !== 322) {
+              break;
+            }
+
+            message.solve = Solve.decode(reader, reader.uint32());
+            continue;
+          }
+          case 41: {
+            if (tag !== 330) {
+              break;
+            }
+
+            message.packed = Packed.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -656,6 +775,9 @@ function createBaseReply(): Reply {
     scanned: undefined,
     file: undefined,
     stepped: undefined,
+    solved: undefined,
+    packed: undefined,
+    resend: undefined,
   };
 }
 
@@ -681,6 +803,15 @@ export const Reply: MessageFns<Reply> = {
     }
     if (message.stepped !== undefined) {
       Stepped.encode(message.stepped, writer.uint32(114).fork()).join();
+    }
+    if (message.solved !== undefined) {
+      Solved.encode(message.solved, writer.uint32(322).fork()).join();
+    }
+    if (message.packed !== undefined) {
+      Packed.encode(message.packed, writer.uint32(330).fork()).join();
+    }
+    if (message.resend !== undefined) {
+      Empty.encode(message.resend, writer.uint32(338).fork()).join();
     }
     return writer;
   },
@@ -752,6 +883,30 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.stepped = Stepped.decode(reader, reader.uint32());
+            continue;
+          }
+          case 40: {
+            if (tag !== 322) {
+              break;
+            }
+
+            message.solved = Solved.decode(reader, reader.uint32());
+            continue;
+          }
+          case 41: {
+            if (tag !== 330) {
+              break;
+            }
+
+            message.packed = Packed.decode(reader, reader.uint32());
+            continue;
+          }
+          case 42: {
+            if (tag !== 338) {
+              break;
+            }
+
+            message.resend = Empty.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -3147,6 +3302,1049 @@ export const FilePart: MessageFns<FilePart> = {
             }
 
             message.last = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePacked(): Packed {
+  return {
+    body: new Uint8Array(0),
+    deflated: false,
+    vectors: 0,
+    sequence: 0,
+    keysId: undefined,
+    keysOmitted: false,
+    forget: false,
+    compressReply: false,
+  };
+}
+
+export const Packed: MessageFns<Packed> = {
+  encode(message: Packed, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.body.length !== 0) {
+      writer.uint32(10).bytes(message.body);
+    }
+    if (message.deflated !== false) {
+      writer.uint32(16).bool(message.deflated);
+    }
+    if (message.vectors !== 0) {
+      writer.uint32(24).uint32(message.vectors);
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(32).uint32(message.sequence);
+    }
+    if (message.keysId !== undefined) {
+      writer.uint32(40).uint32(message.keysId);
+    }
+    if (message.keysOmitted !== false) {
+      writer.uint32(48).bool(message.keysOmitted);
+    }
+    if (message.forget !== false) {
+      writer.uint32(56).bool(message.forget);
+    }
+    if (message.compressReply !== false) {
+      writer.uint32(64).bool(message.compressReply);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Packed {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePacked();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.body = reader.bytes();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.deflated = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.vectors = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.sequence = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.keysId = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.keysOmitted = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.forget = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.compressReply = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSolve(): Solve {
+  return {
+    run: "",
+    party: 0,
+    join: undefined,
+    seed: undefined,
+    read: undefined,
+    leave: undefined,
+    note: undefined,
+    count: undefined,
+    begin: undefined,
+    step: undefined,
+    end: undefined,
+    names: undefined,
+  };
+}
+
+export const Solve: MessageFns<Solve> = {
+  encode(message: Solve, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.run !== "") {
+      writer.uint32(10).string(message.run);
+    }
+    if (message.party !== 0) {
+      writer.uint32(16).uint32(message.party);
+    }
+    if (message.join !== undefined) {
+      Join.encode(message.join, writer.uint32(26).fork()).join();
+    }
+    if (message.seed !== undefined) {
+      Seed.encode(message.seed, writer.uint32(34).fork()).join();
+    }
+    if (message.read !== undefined) {
+      writer.uint32(40).uint32(message.read);
+    }
+    if (message.leave !== undefined) {
+      Empty.encode(message.leave, writer.uint32(50).fork()).join();
+    }
+    if (message.note !== undefined) {
+      writer.uint32(58).string(message.note);
+    }
+    if (message.count !== undefined) {
+      BlockCounts.encode(message.count, writer.uint32(66).fork()).join();
+    }
+    if (message.begin !== undefined) {
+      PassStart.encode(message.begin, writer.uint32(74).fork()).join();
+    }
+    if (message.step !== undefined) {
+      BlockGradients.encode(message.step, writer.uint32(82).fork()).join();
+    }
+    if (message.end !== undefined) {
+      PassEnd.encode(message.end, writer.uint32(90).fork()).join();
+    }
+    if (message.names !== undefined) {
+      writer.uint32(98).bytes(message.names);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Solve {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSolve();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.run = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.party = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.join = Join.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.seed = Seed.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.read = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.leave = Empty.decode(reader, reader.uint32());
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.note = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.count = BlockCounts.decode(reader, reader.uint32());
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.begin = PassStart.decode(reader, reader.uint32());
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.step = BlockGradients.decode(reader, reader.uint32());
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.end = PassEnd.decode(reader, reader.uint32());
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.names = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSolved(): Solved {
+  return {
+    run: "",
+    notes: [],
+    keys: 0,
+    flags: undefined,
+    weights: new Uint8Array(0),
+    scales: new Uint8Array(0),
+    sums: undefined,
+    entries: new Uint8Array(0),
+    names: undefined,
+    nextBlock: undefined,
+  };
+}
+
+export const Solved: MessageFns<Solved> = {
+  encode(message: Solved, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.run !== "") {
+      writer.uint32(10).string(message.run);
+    }
+    for (const v of message.notes) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.keys !== 0) {
+      writer.uint32(24).uint32(message.keys);
+    }
+    if (message.flags !== undefined) {
+      writer.uint32(34).bytes(message.flags);
+    }
+    if (message.weights.length !== 0) {
+      writer.uint32(42).bytes(message.weights);
+    }
+    if (message.scales.length !== 0) {
+      writer.uint32(50).bytes(message.scales);
+    }
+    if (message.sums !== undefined) {
+      PassSums.encode(message.sums, writer.uint32(58).fork()).join();
+    }
+    if (message.entries.length !== 0) {
+      writer.uint32(66).bytes(message.entries);
+    }
+    if (message.names !== undefined) {
+      writer.uint32(74).bytes(message.names);
+    }
+    if (message.nextBlock !== undefined) {
+      writer.uint32(80).uint32(message.nextBlock);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Solved {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSolved();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.run = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.notes.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.keys = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.flags = reader.bytes();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.weights = reader.bytes();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.scales = reader.bytes();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.sums = PassSums.decode(reader, reader.uint32());
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.entries = reader.bytes();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.names = reader.bytes();
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.nextBlock = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseJoin(): Join {
+  return { model: "", process: 0, processes: 0, workers: 0, leaseMs: 0, note: "" };
+}
+
+export const Join: MessageFns<Join> = {
+  encode(message: Join, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.model !== "") {
+      writer.uint32(10).string(message.model);
+    }
+    if (message.process !== 0) {
+      writer.uint32(16).uint32(message.process);
+    }
+    if (message.processes !== 0) {
+      writer.uint32(24).uint32(message.processes);
+    }
+    if (message.workers !== 0) {
+      writer.uint32(32).uint32(message.workers);
+    }
+    if (message.leaseMs !== 0) {
+      writer.uint32(40).uint32(message.leaseMs);
+    }
+    if (message.note !== "") {
+      writer.uint32(50).string(message.note);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Join {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseJoin();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.model = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.process = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.processes = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.workers = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.leaseMs = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.note = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSeed(): Seed {
+  return { pass: 0, entries: new Uint8Array(0) };
+}
+
+export const Seed: MessageFns<Seed> = {
+  encode(message: Seed, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.pass !== 0) {
+      writer.uint32(8).uint32(message.pass);
+    }
+    if (message.entries.length !== 0) {
+      writer.uint32(18).bytes(message.entries);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Seed {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSeed();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.pass = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.entries = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseBlockCounts(): BlockCounts {
+  return { block: 0, threshold: 0, keys: new Uint8Array(0), counts: new Uint8Array(0), largest: new Uint8Array(0) };
+}
+
+export const BlockCounts: MessageFns<BlockCounts> = {
+  encode(message: BlockCounts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.block !== 0) {
+      writer.uint32(8).uint32(message.block);
+    }
+    if (message.threshold !== 0) {
+      writer.uint32(16).uint32(message.threshold);
+    }
+    if (message.keys.length !== 0) {
+      writer.uint32(26).bytes(message.keys);
+    }
+    if (message.counts.length !== 0) {
+      writer.uint32(34).bytes(message.counts);
+    }
+    if (message.largest.length !== 0) {
+      writer.uint32(42).bytes(message.largest);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): BlockCounts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBlockCounts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.block = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.threshold = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.keys = reader.bytes();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.counts = reader.bytes();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.largest = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePassStart(): PassStart {
+  return { l1: 0, rate: 0, momentum: 0, slack: 0, reactivates: false };
+}
+
+export const PassStart: MessageFns<PassStart> = {
+  encode(message: PassStart, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.l1 !== 0) {
+      writer.uint32(9).double(message.l1);
+    }
+    if (message.rate !== 0) {
+      writer.uint32(17).double(message.rate);
+    }
+    if (message.momentum !== 0) {
+      writer.uint32(25).double(message.momentum);
+    }
+    if (message.slack !== 0) {
+      writer.uint32(33).double(message.slack);
+    }
+    if (message.reactivates !== false) {
+      writer.uint32(40).bool(message.reactivates);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PassStart {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePassStart();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.l1 = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.rate = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.momentum = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.slack = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.reactivates = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseBlockGradients(): BlockGradients {
+  return { block: 0, keys: new Uint8Array(0), gradients: new Uint8Array(0), curvatures: new Uint8Array(0) };
+}
+
+export const BlockGradients: MessageFns<BlockGradients> = {
+  encode(message: BlockGradients, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.block !== 0) {
+      writer.uint32(8).uint32(message.block);
+    }
+    if (message.keys.length !== 0) {
+      writer.uint32(18).bytes(message.keys);
+    }
+    if (message.gradients.length !== 0) {
+      writer.uint32(26).bytes(message.gradients);
+    }
+    if (message.curvatures.length !== 0) {
+      writer.uint32(34).bytes(message.curvatures);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): BlockGradients {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBlockGradients();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.block = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.keys = reader.bytes();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.gradients = reader.bytes();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.curvatures = reader.bytes();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePassEnd(): PassEnd {
+  return { loss: 0 };
+}
+
+export const PassEnd: MessageFns<PassEnd> = {
+  encode(message: PassEnd, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.loss !== 0) {
+      writer.uint32(9).double(message.loss);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PassEnd {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePassEnd();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.loss = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePassSums(): PassSums {
+  return { loss: 0, norm: 0, violations: 0, worstAtZero: 0, nonzero: 0, active: 0, keys: 0 };
+}
+
+export const PassSums: MessageFns<PassSums> = {
+  encode(message: PassSums, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.loss !== 0) {
+      writer.uint32(9).double(message.loss);
+    }
+    if (message.norm !== 0) {
+      writer.uint32(17).double(message.norm);
+    }
+    if (message.violations !== 0) {
+      writer.uint32(25).double(message.violations);
+    }
+    if (message.worstAtZero !== 0) {
+      writer.uint32(33).double(message.worstAtZero);
+    }
+    if (message.nonzero !== 0) {
+      writer.uint32(40).uint64(message.nonzero);
+    }
+    if (message.active !== 0) {
+      writer.uint32(48).uint64(message.active);
+    }
+    if (message.keys !== 0) {
+      writer.uint32(56).uint64(message.keys);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PassSums {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePassSums();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.loss = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.norm = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.violations = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.worstAtZero = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.nonzero = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.active = longToNumber(reader.uint64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.keys = longToNumber(reader.uint64());
             continue;
           }
         }

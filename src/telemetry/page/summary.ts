@@ -30,7 +30,7 @@ function stateOf({ shards, file, trainer, model, isReady, now }: Report): Parame
       'No example has been learned yet. Figures and charts appear here once some are.',
     ];
   if (!trainer) return ['Serving', 'good'];
-  return now.examplesPerSecond ? ['Learning', 'good'] : ['Idle', 'warn'];
+  return now.examplesPerSecond || (trainer.solver && !model) ? ['Learning', 'good'] : ['Idle', 'warn'];
 }
 
 function qualityTiles({ loss, rolling, now }: Report): Tile[] {
@@ -70,6 +70,9 @@ function tilesOf(report: Report): Tile[] {
       ['Examples a second', count(now.examplesPerSecond), `${count(trainer.examples)} since the start`],
       lagTile(report),
       ['Rejected', count(rejected), share],
+      ...(trainer.solver ?? []).map(
+        ([name, text]): Tile => [name[0].toUpperCase() + name.slice(1), text, 'of the latest fit'],
+      ),
     ];
   }
   tiles.push(['Predictions a second', count(now.predictionsPerSecond), `${count(report.predictions)} since the start`]);

@@ -1,0 +1,113 @@
+import * as z from 'zod';
+import type { PipelineConfig } from './schema.js';
+import { duration, listOf, size } from './values.js';
+
+const MB = 1 << 20;
+
+/** The model types that are fitted to a whole data set, with a data flow of their own. */
+export const SOLVER_TYPES = ['darlin'] as const;
+export type SolverType = (typeof SOLVER_TYPES)[number];
+
+export const isSolverType = (type: string): type is SolverType => (SOLVER_TYPES as readonly string[]).includes(type);
+
+/** Keys of the `model` section. Their defaults are the solver's, so that a key under the wrong type can be refused. */
+export const darlinSettings = {
+  l1: z
+    .number()
+    .min(1e-9)
+    .max(1e9)
+    .optional()
+    .describe('darlin: the L1 penalty, against the summed loss; 1 by default'),
+  maxDelay: z.int().min(0).max(64).optional().describe('darlin: blocks that a worker may run ahead; 0 by default'),
+  tolerance: z.number().min(1e-12).max(1).optional().describe('darlin: the relative KKT violation at which it stops'),
+  maxPasses: z.int().min(1).max(1e6).optional().describe('darlin: 1000 by default'),
+  tailThreshold: z
+    .int()
+    .min(0)
+    .max(254, 'the sketch counts up to 255, so at most 254')
+    .optional()
+    .describe('darlin: only keys in more examples than this get a weight; 0 by default'),
+  blockRatio: z
+    .number()
+    .min(0.1)
+    .max(64)
+    .optional()
+    .describe('darlin: blocks for each feature that a row has in a group'),
+  priority: listOf().optional().describe('darlin: columns or namespaces that are swept five times before the rest'),
+  activeSet: z.boolean().optional().describe('darlin: false turns the KKT filter off'),
+};
+
+/** `true` turns on all three. */
+export const wireFilters = z
+  .union(
+    [
+      z.boolean().transform((isOn) => isOn && { keyCache: true, compress: true, fixedPoint: 2 }),
+      z.strictObject({
+        keyCache: z.boolean().default(true).describe('A list of keys that was sent before goes as its id'),
+        compress: z.boolean().default(false),
+        fixedPoint: z.int().min(0).max(3).default(0).describe('Bytes for a gradient, randomly rounded; 0 sends floats'),
+      }),
+    ],
+    { error: 'expected true, false, or some of keyCache, compress and fixedPoint (0 to 3 bytes)' },
+  )
+  .optional()
+  .describe('Filters for the links to shard processes');
+
+export const solverSections = {
+  solver: z
+    .strictObject({
+      processes: z.int().min(1).max(256).default(1).describe('Processes that each hold a part of the data'),
+      process: z.int().min(0).max(255).default(0).describe('Which of them this is, from 0'),
+      cache: z.string().min(1).optional().describe('A folder for preprocessed data; in state.dir by default'),
+    })
+    .prefault({}),
+  refit: z
+    .strictObject({
+      every: duration().prefault('10m').describe('How often a solver fits the window of an endless source'),
+      windowExamples: z.int().min(1).max(1e9).default(1_000_000).describe('The latest examples that it fits'),
+      windowBytes: size(MB, 2 ** 40)
+        .prefault('1GB')
+        .describe('The bytes of their records, at most'),
+      minExamples: z.int().min(1).max(1e9).default(100).describe('The fewest that are worth a fit'),
+    })
+    .prefault({}),
+};
+
+/** Combinations that cannot work, each with its message. */
+export function solverRules(config: PipelineConfig): [broken: unknown, message: string][] {
+  const { model, solver, source, shards, training, publish, evaluation, memory } = config;
+  const [isSolver, isDarlin] = [isSolverType(model.type), model.type === 'darlin'];
+  const isEndless = !source.files && !source.simulate?.examples;
+  const online = (setting: string, isSet: unknown): [unknown, string] => [
+    isSolver && isSet,
+    `${setting}: is for online models, and ${model.type} is fitted to all of its data at once`,
+  ];
+  const misplaced = (Object.keys(darlinSettings) as (keyof typeof darlinSettings)[]).map((key): [unknown, string] => [
+    !isDarlin && model[key] !== undefined,
+    `model.${key}: is for model.type darlin${key === 'l1' ? '; an online model has model.optimizer.l1' : ''}`,
+  ]);
+  return [
+    ...misplaced,
+    online('publish.predictions', publish.predictions),
+    online('evaluation.heldOut', evaluation.heldOut),
+    ...(['consistency', 'push', 'partition'] as const).map((key) =>
+      online(`training.${key}`, isDarlin && !['async', 'batch', 'stream'].includes(String(training[key]))),
+    ),
+    online('training.validation', isDarlin && training.validation),
+    online('evaluation.by', evaluation.by),
+    online('memory.expireAfter', memory.expireAfter),
+    [solver.process >= solver.processes, 'solver.process: counts from 0, and must be below solver.processes'],
+    [solver.processes > 1 && !isDarlin, 'solver.processes: is for model.type darlin, whose processes meet at shards'],
+    [isDarlin && solver.processes > 1 && !shards.addresses, 'solver.processes: needs shards.addresses'],
+    [isDarlin && solver.processes > 1 && isEndless, 'solver.processes: a window is refitted by one process'],
+    [isDarlin && training.epochs > 1, 'training.epochs: darlin goes on to its optimum; model.maxPasses bounds it'],
+    [isDarlin && (model.loss ?? 'logistic') !== 'logistic', 'model.loss: darlin solves logistic regression'],
+    [
+      isDarlin && shards.filters && shards.filters.fixedPoint === 1,
+      'shards.filters.fixedPoint: darlin needs 2 bytes to converge',
+    ],
+    [isDarlin && model.normalize, 'model.normalize: darlin takes values as they are'],
+    [isDarlin && model.optimizer.l1 > 0, 'model.optimizer.l1: the penalty of darlin is model.l1'],
+    [isDarlin && memory.admitAfter > 1, 'memory.admitAfter: darlin drops rare keys by model.tailThreshold'],
+  ];
+}

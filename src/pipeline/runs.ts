@@ -1,0 +1,17 @@
+import type { PipelineConfig } from '../config/schema.js';
+import { isSolverType } from '../config/solvers.js';
+import type { Totals } from '../telemetry/totals.js';
+import { type Summary, Trainer, type TrainerOptions } from './trainer.js';
+
+export interface Run {
+  readonly totals: Totals;
+  run(): Promise<Summary>;
+}
+
+/** The model's type chooses between learning online and a solver. */
+export async function createRun(config: PipelineConfig, options: TrainerOptions): Promise<Run> {
+  const { type } = config.model;
+  if (!isSolverType(type)) return new Trainer(config, options);
+  const [{ SolverRun }, { SOLVERS }] = await Promise.all([import('./solver-run.js'), import('../solvers/registry.js')]);
+  return new SolverRun(config, options, await SOLVERS[type]());
+}

@@ -1,0 +1,36 @@
+/** Each figure that a solver can report: its metric, its name for people, and the metric's help. */
+export const SOLVER_FIGURES = {
+  passes: ['solver_passes', 'pass', 'Passes of the current or last fit'],
+  objective: ['solver_objective', 'objective', 'What the solver minimises, after its last pass'],
+  nonzero: ['solver_nonzero_weights', 'non-zeros', 'Weights that are not zero'],
+  active: ['solver_active_features', 'active', 'Features that the KKT filter lets through'],
+  keys: ['solver_features', 'keys', 'Features that the tail filter has kept'],
+  violation: ['solver_kkt_violation_ratio', 'violation', 'The relative KKT violation of the last pass'],
+} as const;
+
+export type SolverFigures = Partial<Record<keyof typeof SOLVER_FIGURES, number>>;
+
+/** The fits of a stream's window. */
+export interface RefitView {
+  readonly fits: number;
+  readonly failures: number;
+  readonly windowExamples: number;
+  readonly windowBytes: number;
+  /** Of the last fit that ended well. */
+  readonly seconds: number | undefined;
+}
+
+/** Each figure's name and value, as people read them. */
+export function describeSolver(figures: SolverFigures = {}): [name: string, text: string][] {
+  return Object.entries(SOLVER_FIGURES).flatMap(([key, [, name]]): [string, string][] => {
+    const value = figures[key as keyof SolverFigures];
+    if (value === undefined) return [];
+    const isTiny = value !== 0 && Math.abs(value) < 0.001;
+    return [[name, isTiny ? value.toExponential(1) : value.toLocaleString('en', { maximumFractionDigits: 4 })]];
+  });
+}
+
+export const formatSolver = (figures: SolverFigures): string =>
+  describeSolver(figures)
+    .map((pair) => pair.join(' '))
+    .join(', ');
