@@ -1,6 +1,7 @@
-import { SCALE_PLACE, type Shape, weightPlaces } from '../models/wire.js';
+import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../models/wire.js';
+import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import { floatsOf } from '../rpc/link.js';
-import type { KeyStore } from './key-store.js';
+import { KeyStore } from './key-store.js';
 import type { Update } from './push-sum.js';
 import { insist } from './validation.js';
 
@@ -18,14 +19,44 @@ export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape:
   return moves;
 }
 
-/** How far each weight has moved from one pull to another of the same keys. */
+/**
+ * Adds their random starting values to the `before` of keys that got them by `after`. Those are the same for every worker,
+ * and so are no part of a move, of which each worker has only a share.
+ */
+function addStarts(keys: Int32Array, before: Float32Array, after: Float32Array, optimizer: OptimizerSettings): void {
+  const { vector } = optimizer;
+  if (!vector?.spread) return;
+  const width = widthOf(vector);
+  const isBlank = (pulled: Float32Array, at: number): boolean =>
+    pulled[at + HEAD_WIDTH] === 0 && pulled[at + HEAD_WIDTH + vector.size] === 0;
+  const started: number[] = [];
+  for (let key = 0; 2 * key < keys.length; key++)
+    if (isBlank(before, key * width) && !isBlank(after, key * width)) started.push(key);
+  if (started.length === 0) return;
+  // A store that takes no gradient for them shows what they are, whatever the model.
+  const store = new KeyStore({ ...optimizer, vector: { ...vector, after: 1 } });
+  const [own, nothing] = [new Int32Array(2 * started.length), new Float32Array(width * started.length)];
+  for (const [at, key] of started.entries()) {
+    own[2 * at] = keys[2 * key];
+    own[2 * at + 1] = keys[2 * key + 1];
+    nothing[at * width + SCALE_PLACE] = 1;
+  }
+  store.push(own, nothing, new Int32Array(started.length).fill(1));
+  const [starts, places] = [store.pull(own), weightPlaces(vector)];
+  for (const [at, key] of started.entries())
+    for (const place of places) before[key * width + place] += starts[at * width + place];
+}
+
+/** How far each weight has moved from one pull of some keys, which this may change, to another. */
 export function movesBetween(
+  keys: Int32Array,
   before: Float32Array,
   after: Float32Array,
-  width: number,
-  places: Int32Array,
+  optimizer: OptimizerSettings,
 ): Float32Array {
-  const moves = new Float32Array((before.length / width) * places.length);
+  addStarts(keys, before, after, optimizer);
+  const [width, places] = [widthOf(optimizer.vector), weightPlaces(optimizer.vector)];
+  const moves = new Float32Array((keys.length / 2) * places.length);
   for (let at = 0, to = 0; at < before.length; at += width)
     for (let weight = 0; weight < places.length; weight++)
       moves[to++] = after[at + places[weight]] - before[at + places[weight]];
@@ -36,12 +67,13 @@ export function movesBetween(
  * Applies a push that says where its weights are to go. One step on a sum of gradients ends where the steps on its terms do
  * only under plain SGD, so here the sum serves for all else: counts, accumulators, scales and admission.
  */
-export function pushWithMoves(store: KeyStore, update: Required<Update>, shape: Shape | undefined): void {
+export function pushWithMoves(store: KeyStore, update: Required<Update>, optimizer: OptimizerSettings): void {
   const { keys, values, counts, moves } = update;
-  const places = weightPlaces(shape);
+  const places = weightPlaces(optimizer.vector);
   const before = store.pull(keys);
   store.push(keys, values, counts);
   const after = store.pull(keys);
+  addStarts(keys, before, after, optimizer);
   for (let at = 0, from = 0; at < after.length; at += store.width) {
     let hasMoved = false;
     for (let weight = 0; weight < places.length; weight++, from++) {

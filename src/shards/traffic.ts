@@ -1,11 +1,12 @@
 import { grown } from '../features/bytes.js';
 import type { NameList } from '../features/names.js';
+import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import type { Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import { PushSum, type Update } from './push-sum.js';
-import { startOf } from './ranges.js';
+import { Coverage, startOf } from './ranges.js';
 import type { ShardState } from './state.js';
 import { checkedKeys, checkedNames, checkedPush, Refused } from './validation.js';
 
@@ -84,37 +85,46 @@ export class Traffic {
 
   /** Learns in one step from those of the pushes that are new, and gives each its result. Returns whether any was new. */
   apply(deliveries: Delivery[], state: ShardState): boolean {
-    const fresh = deliveries.toSorted(byPosition).filter((delivery) => this.admit(delivery, state));
-    if (fresh.length === 0) return false;
+    const { applied } = state;
+    const taken = new Coverage();
+    const [fresh, repeats]: Delivery[][] = [[], []];
+    for (const delivery of deliveries.toSorted(byPosition)) {
+      const { ranges } = delivery.push;
+      const isFresh = applied.holds(ranges) === 'none' && taken.holds(ranges) === 'none';
+      if (isFresh) taken.add(ranges);
+      (isFresh ? fresh : repeats).push(delivery);
+    }
     for (const hasMoves of [false, true]) {
       const alike = fresh.filter(({ moves }) => (moves !== undefined) === hasMoves);
+      // A user's update rule may throw, and then the rows must not count as learned.
       if (alike.length > 0) this.learn(alike, hasMoves, state);
+      for (const delivery of alike) this.record(delivery, state);
     }
-    for (const { names, scores } of fresh) {
-      if (names) state.names.add(names);
-      state.window?.add(scores);
+    for (const delivery of repeats) {
+      delivery.result =
+        applied.holds(delivery.push.ranges) === 'all'
+          ? { repeat: true, staleness: this.stalenessOf(delivery), records: state.records }
+          : new Refused('OVERLAP', 'it already holds part of a batch, from another trainer');
     }
-    this.pushes++;
-    return true;
+    if (fresh.length > 0) this.pushes++;
+    return fresh.length > 0;
   }
 
-  private admit(delivery: Delivery, state: ShardState): boolean {
-    const { push, caller } = delivery;
-    const held = state.applied.holds(push.ranges);
-    if (held === 'some') {
-      delivery.result = new Refused('OVERLAP', 'it already holds part of a batch, from another trainer');
-      return false;
-    }
-    const staleness = this.pushes - (caller.pushesAtPull ?? this.pushes);
-    if (held === 'none') {
-      state.applied.add(push.ranges);
-      state.examples += push.examples;
-      state.records += push.records;
-      // Capped, so that one trainer that was frozen does not damp everyone for long.
-      this.meanStaleness += 0.1 * (Math.min(staleness, 2 * this.learning.size + 8) - this.meanStaleness);
-    }
-    delivery.result = { repeat: held === 'all', staleness, records: state.records };
-    return held === 'none';
+  private stalenessOf({ caller }: Delivery): number {
+    return this.pushes - (caller.pushesAtPull ?? this.pushes);
+  }
+
+  private record(delivery: Delivery, state: ShardState): void {
+    const { push, names, scores } = delivery;
+    const staleness = this.stalenessOf(delivery);
+    if (names) state.names.add(names);
+    state.applied.add(push.ranges);
+    state.window?.add(scores);
+    state.examples += push.examples;
+    state.records += push.records;
+    // Capped, so that one trainer that was frozen does not damp everyone for long.
+    this.meanStaleness += 0.1 * (Math.min(staleness, 2 * this.learning.size + 8) - this.meanStaleness);
+    delivery.result = { repeat: false, staleness, records: state.records };
   }
 
   private learn(deliveries: Delivery[], hasMoves: boolean, state: ShardState): void {
@@ -127,7 +137,8 @@ export class Traffic {
       update = this.sum.pushes.take();
     }
     const { keys, values, counts, moves } = update;
-    if (moves) pushWithMoves(state.keys, { keys, values, counts, moves }, shape);
+    if (moves)
+      pushWithMoves(state.keys, { keys, values, counts, moves }, state.settings.optimizer as OptimizerSettings);
     else state.keys.push(keys, values, counts, placesFor(deliveries[0].caller, counts.length));
   }
 }

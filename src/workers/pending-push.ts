@@ -18,6 +18,17 @@ const FULL_RANGES = 4000;
 /** About what the outcome of a batch takes, apart from its scores. */
 const BATCH_BYTES = 512;
 
+/** What a pending push holds besides its sums. */
+interface Contents {
+  lessons: Lesson[];
+  ranges: Coverage;
+  bytes: number;
+  attendance: Attendance | undefined;
+  /** Fixed by the first batch, since the moves of all are divided by it. */
+  workers?: number;
+  local?: LocalModel;
+}
+
 /**
  * Folds a worker's batches into one push, which goes when its trainer says so and the barrier lets it. It carries the ranges
  * of them all, so if the worker dies first, they are simply read again.
@@ -25,17 +36,7 @@ const BATCH_BYTES = 512;
 export class PendingPush implements Exchange {
   private readonly sums: PushSum[];
   private readonly hasLocalModel: boolean;
-  private open:
-    | {
-        lessons: Lesson[];
-        ranges: Coverage;
-        bytes: number;
-        attendance: Attendance | undefined;
-        local: LocalModel | undefined;
-        /** Fixed by the first batch, since the moves of all are divided by it. */
-        workers?: number;
-      }
-    | undefined;
+  private open: Contents | undefined;
   /** For each shard, the weights of the batch under way. */
   private weights: Float32Array[] = [];
 
@@ -51,35 +52,35 @@ export class PendingPush implements Exchange {
   async fetch(work: ModelBatch, batch: Batch, watch: Stopwatch): ReturnType<Exchange['fetch']> {
     this.open ??= this.begin(batch.lane ?? 0);
     const { open } = this;
-    const { local } = open;
     const members = await open.attendance?.work();
     watch.book('waiting');
+    const phase = this.hasLocalModel ? 'localUpdates' : 'pull';
     const keys = this.sums.map((sum, index) =>
-      local ? sum.lacking(work.viewKeys(index)) : work.viewKeys(index).slice(),
+      this.hasLocalModel ? sum.lacking(work.viewKeys(index)) : work.viewKeys(index).slice(),
     );
-    watch.book(local ? 'localUpdates' : 'pull');
+    watch.book(phase);
     const pulls = await this.shards.pull(keys.map(bytesOf), batch);
     watch.book('pull');
+    // The trainer's other workers count even if they have yet to start.
+    const workers = Math.max(batch.lanes, members ?? Math.round(concurrencyOf(pulls)));
+    open.workers ??= this.folding.schedule.averages ? 1 : workers;
+    if (this.hasLocalModel) open.local ??= new LocalModel(this.optimizer, open.workers);
     this.weights = pulls.map(({ values }, index) => {
-      local?.adopt(keys[index], floatsOf(values));
-      return local ? local.pull(work.viewKeys(index)) : floatsOf(values);
+      open.local?.adopt(keys[index], floatsOf(values));
+      return open.local?.pull(work.viewKeys(index)) ?? floatsOf(values);
     });
     for (const [index, weights] of this.weights.entries()) work.receive(index, weights);
-    watch.book(local ? 'localUpdates' : 'pull');
-    // The trainer's other workers count even if they have yet to start.
-    open.workers ??= this.folding.schedule.averages
-      ? 1
-      : Math.max(batch.lanes, members ?? Math.round(concurrencyOf(pulls)));
+    watch.book(phase);
     return { pulls, concurrency: open.workers };
   }
 
   send(work: ModelBatch, batch: Batch, lesson: Lesson): Promise<Outcome> {
-    const open = this.open as NonNullable<typeof this.open>;
+    const open = this.open as Contents;
     const { outcome } = lesson;
     const watch = new Stopwatch(outcome.spent);
     for (const [index, sum] of this.sums.entries()) {
       const update: Update = { keys: work.viewKeys(index), ...work.viewGradients(index) };
-      sum.add({ ...update, moves: open.local?.learn(update, this.weights[index], open.workers ?? 1) });
+      sum.add({ ...update, moves: open.local?.learn(update, this.weights[index]) });
     }
     watch.book(open.local ? 'localUpdates' : 'gradients');
     open.lessons.push({ ...lesson, outcome: { ...outcome, predictions: undefined } });
@@ -134,13 +135,12 @@ export class PendingPush implements Exchange {
     }
   }
 
-  private begin(worker: number): NonNullable<typeof this.open> {
+  private begin(worker: number): Contents {
     const { team, schedule } = this.folding;
     const rules = rulesOf(schedule);
     return {
       ...{ lessons: [], ranges: new Coverage(), bytes: 0 },
       attendance: rules && new Attendance(this.shards.clients[0], { team, worker, rules }),
-      local: this.hasLocalModel ? new LocalModel(this.optimizer) : undefined,
     };
   }
 }

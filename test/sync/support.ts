@@ -19,14 +19,13 @@ export const openShards = (count) =>
   Promise.all(Array.from({ length: count }, (_, index) => Shard.open(index, count, undefined, QUIET)));
 
 /** A link within this thread, which keeps order and carries messages in their wire format. */
-export function linkTo(shard, watch?) {
+export function linkTo(shard) {
   const responder = shard.connect();
   let previous: Promise<unknown> = Promise.resolve();
   return {
     call(request) {
       const sent = Request.decode(Request.encode(request).finish());
       const reply = previous.then(async () => {
-        await watch?.(sent);
         return Reply.decode(Reply.encode(await responder.respond(sent)).finish());
       });
       previous = reply.catch(() => {});
@@ -40,26 +39,26 @@ export function linkTo(shard, watch?) {
 const workers = [];
 
 /**
- * Runs the production stream to its end with shards and workers on this thread. `watch(request, worker, shard)` sees what
- * workers send. It gives each key's weight and count, and the outcomes.
+ * Runs the production stream to its end with shards and workers on this thread. It gives each
+ * key's weight and count, and the outcomes.
  */
-export async function learn(settings, { shards: given, watch, source: ownSource, stop, onOutcome } = {}) {
+export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
   const config = parsePipeline(settings, 'the test');
   const shards = given ?? (await openShards(config.shards.count ?? 1));
   const links = [];
-  const connect = (worker?) =>
+  const connect = () =>
     shards.map((shard, index) => {
-      links.push(linkTo(shard, worker !== undefined && watch ? (request) => watch(request, worker, index) : undefined));
+      links.push(linkTo(shard));
       return new ShardClient(links.at(-1), String(index));
     });
   const cluster = new Cluster(connect());
-  const team = Array.from({ length: config.training.workers }, (_, at) => {
+  const team = Array.from({ length: config.training.workers }, () => {
     const clients = [];
     const worker = workers.pop() ?? { clients, learner: new Learner(clients, {}, async () => {}) };
-    worker.clients.splice(0, Infinity, ...connect(at));
+    worker.clients.splice(0, Infinity, ...connect());
     return worker;
   });
-  const source = ownSource ?? (await openSource(config, undefined, QUIET));
+  const source = await openSource(config, undefined, QUIET);
   const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
   const outcomes = [];
   const credit = new Credit(config.training.maxBytesInFlight);
@@ -86,7 +85,7 @@ export async function learn(settings, { shards: given, watch, source: ownSource,
       outcomes.push(outcome);
       onOutcome?.(outcome);
     });
-    return { keys: await keysOf(cluster), outcomes, credit };
+    return { keys: stop?.aborted ? [] : await keysOf(cluster), outcomes, credit };
   } finally {
     workers.push(...team);
     for (const link of links) link.close();
