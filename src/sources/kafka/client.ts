@@ -5,8 +5,13 @@ import { failure, messageOf } from '../../errors.js';
 import { readSecret, readSecurity } from '../secrets.js';
 import { openSocket } from './socket.js';
 
+const internals = new Map<string, unknown>();
+
 /** For the parts of kafkajs that it does not export. package.json pins the version that they were read from. */
-export const internal = <Part>(path: string): Part => createRequire(import.meta.url)(`kafkajs/src/${path}`);
+export function internal<Part>(path: string): Part {
+  if (!internals.has(path)) internals.set(path, createRequire(import.meta.url)(`kafkajs/src/${path}`));
+  return internals.get(path) as Part;
+}
 
 interface RequestQueue {
   pending: unknown[];

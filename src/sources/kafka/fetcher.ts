@@ -1,9 +1,12 @@
-import { Notifier, unlessAborted } from '../../waiting.js';
+import { Notifier, sleep, unlessAborted } from '../../waiting.js';
 import type { Brokers, TopicPartition } from './brokers.js';
 import type { Fetched } from './protocol.js';
 import { offsetAfter } from './record-batches.js';
 
 const MAX_WAIT_MS = 500;
+/** A reader that has caught up lets records gather for this long. Each fetch costs about a millisecond, here and at the broker. */
+const GATHER_MS = 15;
+const SMALL_ANSWER_BYTES = 1 << 18;
 const IDENTIFY_EVERY_MS = 1000;
 
 export interface Cursor extends TopicPartition {
@@ -24,8 +27,10 @@ export async function* fetchAll(
   const arrivals = new Notifier();
   const identifiedAt = new Map<number, number>();
   // Fetches go by name, so after a stall the records could be those of a new topic with the old one's name.
-  const fetch = async (led: Cursor[]): Promise<Fetched[]> => {
+  const fetch = async (led: Cursor[], pause: number): Promise<Fetched[]> => {
     const { leader } = led[0];
+    if (pause > 0) await sleep(pause, signal);
+    if (signal.aborted) return [];
     const answer = await brokers.fetch(leader, led, MAX_WAIT_MS);
     const now = performance.now();
     const isFresh = now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS;
@@ -36,10 +41,10 @@ export async function* fetchAll(
     identifiedAt.set(leader, now);
     return answer;
   };
-  const ask = (led: Cursor[]): void => {
+  const ask = (led: Cursor[], pause = 0): void => {
     // The broker fills an answer in the order asked, so each partition takes its turn in front.
     led.push(led.shift() as Cursor);
-    fetch(led)
+    fetch(led, pause)
       .then(
         (answer) => arrived.push({ led, answer }),
         (error: unknown) => arrived.push({ led, error }),
@@ -64,7 +69,9 @@ export async function* fetchAll(
       cursor.high = fetched.highWatermark;
       return { cursor, from, fetched };
     });
-    ask(next.led);
+    const bytes = next.answer.reduce((sum, { batches }) => sum + batches.length, 0);
+    const hasCaughtUp = next.led.every(({ offset, high }) => offset >= high);
+    ask(next.led, hasCaughtUp && bytes > 0 && bytes < SMALL_ANSWER_BYTES ? GATHER_MS : 0);
     for (const share of shares) if (!signal.aborted) yield share;
   }
 }
