@@ -34,13 +34,13 @@ export class Pace {
 
   next(): Stride {
     const { batchSize, slowStart, push = 'batch', partition = 'stream' } = this.training;
-    // With a whole epoch in flight, small batches would hold nothing back.
-    if (!slowStart || push === 'epoch') return { rows: batchSize, lanes: this.workers };
+    if (!slowStart) return { rows: batchSize, lanes: this.workers };
     const expected = this.source.expectedRecords ?? this.source.backlog?.() ?? 0;
     const horizon = expected >= LONG_RUN ? Math.max(this.learned, expected) : this.learned;
-    const budget = (SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon)) / (push === 'batch' ? 1 : push);
-    // Workers with rows of their own all start at once.
-    const fewest = partition === 'stream' ? 1 : this.workers;
+    // Nothing can keep an epoch's push small, but its local steps on a young model must still be.
+    const budget = (SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon)) / (typeof push === 'number' ? push : 1);
+    // Workers with rows or an epoch of their own all start at once.
+    const fewest = partition === 'stream' && push !== 'epoch' ? 1 : this.workers;
     const lanes = Math.max(fewest, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
     return { rows: Math.max(1, Math.min(batchSize, Math.floor(budget / Math.max(lanes, this.concurrency)))), lanes };
   }

@@ -118,3 +118,11 @@ test('a push that would name too many ranges goes early', async () => {
   expect(outcomes.filter(({ pushSeconds }) => pushSeconds !== undefined)).toHaveLength(4);
   expect(Math.max(...keys.map(({ count }) => count))).toBe(4400);
 });
+
+test('slow start also steadies the plain local steps of an epoch', async () => {
+  const run = onClicks(3000);
+  const training = { workers: 2, consistency: 'sync', push: 'epoch', batchSize: 500 };
+  const largest = async (slowStart) =>
+    Math.max(...weightsIn(await run({ ...training, slowStart }, { optimizer: { type: 'ftrl' } })).map(Math.abs));
+  expect(await largest(true)).toBeLessThan((await largest(false)) / 2);
+});
