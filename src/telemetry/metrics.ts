@@ -141,6 +141,10 @@ export class Metrics {
       [],
       () => totals.interruptions,
     );
+    this.define('late_pushes_total', 'Pushes that missed their round and were sent again', [], () => totals.latePushes);
+    this.define('worker_phase_seconds_total', 'Time of all workers, by what they did', ['phase'], () =>
+      Object.entries(totals.spent).map(([phase, seconds]) => [{ phase }, seconds]),
+    );
     this.define(
       'new_columns',
       'Columns seen that were neither inferred nor declared, up to 100',
