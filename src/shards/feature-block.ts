@@ -162,17 +162,19 @@ export class FeatureBlock {
       const gradient = totals[2 * at];
       const curvature = totals[2 * at + 1] + LEAST_CURVATURE;
       const penalty = at === bias ? 0 : l1;
-      const violation =
-        weight === 0 ? Math.abs(gradient) - penalty : Math.abs(gradient + (weight > 0 ? penalty : -penalty));
+      const excess = Math.abs(gradient) - penalty;
       curvatures[at] = curvature;
-      if (weight === 0 && violation <= 0) {
+      if (weight === 0 && excess <= 0) {
         // Momentum would still move one that has only just reached zero.
-        if (violation < -slack && earlier[at] === 0) active[at] = 0;
+        if (excess < -slack && earlier[at] === 0) active[at] = 0;
         state.move(at, 0);
         continue;
       }
-      if (weight === 0 && violation > worstAtZero) worstAtZero = violation;
-      violations += (violation * violation) / (2 * curvature);
+      if (weight === 0 && excess > worstAtZero) worstAtZero = excess;
+      // What a whole step would gain. It is zero exactly where the KKT conditions hold, and has the objective's unit.
+      const whole = softThreshold(weight - gradient / curvature, penalty / curvature) - weight;
+      violations -=
+        whole * (gradient + (curvature * whole) / 2) + penalty * (Math.abs(weight + whole) - Math.abs(weight));
       const stride = rate / curvature;
       const best = softThreshold(weight - gradient * stride, penalty * stride);
       state.move(at, Math.fround(Math.max(weight - radii[at], Math.min(weight + radii[at], best))));

@@ -1,4 +1,5 @@
 import type { PipelineConfig } from '../../config/schema.js';
+import { isSolverType } from '../../config/solvers.js';
 import { failure, quote } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { adaptSpec } from '../../formats/adapt.js';
@@ -13,6 +14,7 @@ import type { OptimizerSettings, Partition, Settings } from '../../rpc/generated
 import { specOf } from '../../shards/cluster.js';
 import { checkIdentity } from '../../shards/holdings.js';
 import { foldersOf, headersIn } from '../../shards/saved.js';
+import { SOLVERS } from '../../solvers/registry.js';
 import { loadDecoders } from '../../sources/decoders.js';
 import { openSource } from '../../sources/open.js';
 import { shardFoldersIn } from '../../storage/checkpoint-folder.js';
@@ -116,10 +118,15 @@ async function showRecords(
 }
 
 export default async function check([pipeline]: [string], flags: Flags, log: Log): Promise<void> {
-  const config = await loadConfig(pipeline, flags);
+  const given = await loadConfig(pipeline, flags);
+  const { type } = given.model;
+  const solver = isSolverType(type) ? await SOLVERS[type]() : undefined;
+  const config = solver?.inferenceConfig?.(given) ?? given;
   await say(`${pipeline}: the settings are valid`);
-  const stored = await findStored(config);
-  const known = await previewChanges(config, stored);
+  const found = await findStored(config);
+  // A solver infers its columns anew, and uses nothing that the shards hold.
+  const stored = solver ? undefined : found;
+  const known = solver ? undefined : await previewChanges(config, stored);
   const decoders = await loadDecoders(config.input, log);
   const source = await openSource(config, decoders.format, log);
   try {

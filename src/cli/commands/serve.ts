@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { Override } from '../../config/parse.js';
 import type { PipelineConfig } from '../../config/schema.js';
+import { isSolverType } from '../../config/solvers.js';
 import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { followShards, watchModel } from '../../pipeline/served-model.js';
@@ -47,8 +48,10 @@ async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[Pipe
   if (flags.pipeline) throw usageError(`--pipeline goes with a model file, and ${path} is not one. Drop one of them.`);
   const config = await loadConfig(path, flags, overridesOf(flags));
   const { serving, shards, publish } = config;
-  const file = serving.model ?? (shards.addresses ? undefined : publish.file);
+  const isSolver = isSolverType(config.model.type);
+  const file = serving.model ?? (shards.addresses && !isSolver ? undefined : publish.file);
   if (file) return [config, watchModel(file, config, log)];
+  if (isSolver) throw usageError(`A solver's model is served from a file. Set publish.file in ${path}.`);
   if (!shards.addresses) {
     const remedy = '"freshet run" answers from those itself. For a server apart, set shards.addresses or publish.file';
     throw usageError(`The shards of ${path} are embedded in its trainer. ${remedy}.`);

@@ -9,6 +9,7 @@ const SLACK_RATIO = 10;
 /** Every feature is looked at again each time that the violation has fallen by this factor. */
 const RECHECK_FACTOR = 10;
 const MAX_MOMENTUM = 0.95;
+const PASSES_REMEMBERED = 3;
 /** A smaller rise of the objective is rounding. */
 const NOISE = 1e-7;
 
@@ -25,11 +26,11 @@ export interface PassReport {
 export class Schedule {
   isConverged = false;
   next: PassStart;
-  private objective = Infinity;
+  /** Of the last few passes. */
+  private readonly objectives: number[] = [];
   /** Passes since the objective last rose. */
   private streak = 0;
   private checkedAt = Infinity;
-  private passesHere = 0;
 
   constructor(
     private readonly settings: Settings,
@@ -49,7 +50,7 @@ export class Schedule {
   }
 
   get isOver(): boolean {
-    return this.isConverged || (this.passesHere > 0 && this.passes >= this.settings.maxPasses);
+    return this.isConverged || (this.objectives.length > 0 && this.passes >= this.settings.maxPasses);
   }
 
   /** The blocks of the next pass. */
@@ -72,21 +73,23 @@ export class Schedule {
     if (!Number.isFinite(objective + violations))
       throw failure('The objective is no longer finite. Scale down the largest feature values and example weights.');
     const violation = objective > 0 ? violations / objective : 0;
-    const hasRisen = objective > this.objective * (1 + NOISE);
+    const hasRisen = objective > (this.objectives.at(-1) ?? Infinity) * (1 + NOISE);
+    // Along a valley each feature looks settled on its own, while momentum still makes headway.
+    const headway = ((this.objectives[0] ?? objective) - objective) / Math.max(1, this.objectives.length);
+    const isSettled = violation <= tolerance && headway <= Math.max(tolerance, NOISE) * objective;
+    if (this.objectives.push(objective) > PASSES_REMEMBERED) this.objectives.shift();
     const wasWhole = last.reactivates || last.slack === Infinity;
-    this.isConverged = wasWhole && violation <= tolerance;
+    this.isConverged = wasWhole && isSettled;
     if (wasWhole) this.checkedAt = violation;
     this.streak = hasRisen ? 0 : this.streak + 1;
-    this.objective = objective;
     this.passes++;
-    this.passesHere++;
     this.next = {
       l1,
       rate: hasRisen && last.momentum === 0 ? last.rate / 2 : last.rate,
       // Nesterov's sequence, started again whenever the objective rises (O'Donoghue and Candès, 2015).
       momentum: Math.fround(Math.max(0, Math.min(MAX_MOMENTUM, (this.streak - 1) / (this.streak + 2)))),
       slack: activeSet ? (SLACK_RATIO * worstAtZero) / this.plan.examples : Infinity,
-      reactivates: violation <= Math.max(tolerance, this.checkedAt / RECHECK_FACTOR),
+      reactivates: isSettled || violation <= this.checkedAt / RECHECK_FACTOR,
     };
     return { passes: this.passes, objective, nonzero, active, keys, violation };
   }
