@@ -30,6 +30,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** Where a user's code threw, as " at FILE:LINE:COLUMN"; or nothing, if the stack does not tell. */
+export function placeOf(error: unknown): string {
+  const line = (error as Error)?.stack?.split('\n').find((one) => /^\s+at (?!.*\bnode:).*:\d+:\d+/.test(one));
+  const frame = /\(?(?:file:\/\/)?([^\s(]+:\d+:\d+)\)?$/.exec(line ?? '');
+  return frame ? ` at ${frame[1]}` : '';
+}
+
 /** Quotes a user's text for a message: escaped, and cut short. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);

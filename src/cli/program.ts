@@ -35,6 +35,7 @@ const withSettings = (command: Command): Command =>
   command.option('--set <path=value>', 'override a pipeline setting (repeatable)', repeated);
 const withPipeline = (command: Command, purpose: string): Command =>
   withSettings(command).option('--pipeline <file>', `a pipeline file, for ${purpose}`);
+const MODULE_OPTION = ['--module <file>', 'the code of a model of your own'] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
 
 function withLearning(command: Command): Command {
@@ -71,19 +72,23 @@ export function createProgram(): Command {
     .option('--ignore <columns>', 'columns to leave out, by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
     .option('--numeric <columns>', "columns whose values are amounts; '*' for all")
-    .option('--model <type>', 'linear or darlin')
-    .option('--loss <loss>', 'logistic (the default) or squared')
+    .option('--model <type>', 'linear (the default), fm, mvm, ffm or darlin')
+    .option(...MODULE_OPTION)
+    .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
     .option('--epochs <n>', 'passes over the data')
     .option('--seed <n>', 'the seed of all that is random');
   withPipeline(withLearning(train), 'all settings but the source');
 
   withPipeline(
-    define('predict <model> <data...>', 'print a prediction for each row').option('--format <format>', FORMAT_HELP),
+    define('predict <model> <data...>', 'print a prediction for each row')
+      .option('--format <format>', FORMAT_HELP)
+      .option(...MODULE_OPTION),
     'its schema or module',
   );
 
   const serve = define('serve <pipeline-or-model>', 'answer predictions from live shards or from a model file')
     .option('--listen <host:port>', 'the address for HTTP (default: 127.0.0.1:9464)')
+    .option(...MODULE_OPTION)
     .option('--grpc <host:port>', 'also serve gRPC here')
     .option('--admin <host:port>', 'move metrics and probes here')
     .option('--tls-cert <file>', 'serve TLS with this PEM certificate')
@@ -99,6 +104,7 @@ export function createProgram(): Command {
 
   define('inspect <model-or-state...>', 'summarise a model file or state folders')
     .option('--weights', 'print key, weight, count and name, one key a line')
+    .option('--vectors', 'the same, and after them all of a key’s weights: its factors, or one for each class')
     .option('--top <n>', 'how many of the strongest features to list', number(1, 100_000), 20)
     .option('--json', 'print the summary as one line of JSON');
 
@@ -106,6 +112,7 @@ export function createProgram(): Command {
     .requiredOption('--index <i>', 'which shard this is, from 0', number(0, 1023))
     .requiredOption('--of <n>', 'how many shards there are', number(1, 1024))
     .option('--listen <host:port>', 'the address for gRPC', '127.0.0.1:7001')
+    .option('--module <file>', 'the code of a model of your own, if it has an update rule')
     .option('--state <dir>', 'keep checkpoints here, and resume from them')
     .option('--tls-cert <file>', 'serve TLS with this PEM certificate')
     .option('--tls-key <file>', 'its key')

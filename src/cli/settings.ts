@@ -10,6 +10,7 @@ import {
 } from '../config/parse.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { messageOf, quote, usageError } from '../errors.js';
+import { loadModelModule } from '../storage/model-module.js';
 
 export type Flags = Record<string, string | string[] | boolean | undefined>;
 
@@ -21,6 +22,7 @@ const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
   ['categorical', 'input.categorical', true],
   ['numeric', 'input.numeric', true],
   ['model', 'model.type', true],
+  ['module', 'model.module', true],
   ['loss', 'model.loss', true],
   ['workers', 'training.workers', false],
   ['shards', 'shards', false],
@@ -75,7 +77,7 @@ async function overridesOf(flags: Flags): Promise<Override[]> {
   return overrides;
 }
 
-/** A pipeline's settings: from its file if there is one, then `base`, then flags. */
+/** A pipeline's settings: from its file if there is one, then `base`, then flags. It loads the model's module. */
 export async function loadConfig(
   file: string | undefined,
   flags: Flags,
@@ -83,7 +85,9 @@ export async function loadConfig(
 ): Promise<PipelineConfig> {
   const settings = file ? await readPipelineFile(file) : {};
   for (const override of [...base, ...(await overridesOf(flags))]) applyOverride(settings, override);
-  return parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags');
+  const config = parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags');
+  await loadModelModule(config.model.module);
+  return config;
 }
 
 /** Refuses an output that cannot be written, or that is one of the inputs, before any work is spent. */

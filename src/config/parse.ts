@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
+import { modelRules } from './model.js';
 import { peersRules } from './peers.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
@@ -14,7 +15,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.from|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.(from|module)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -101,7 +102,7 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
 }
 
 function contradictions(config: PipelineConfig): string[] {
-  const { source, state, input, model } = config;
+  const { source, state, input } = config;
   const standardInput = source.files?.includes('-') ?? false;
   const rules: [broken: unknown, message: string][] = [
     ...trainingRules(config),
@@ -118,10 +119,7 @@ function contradictions(config: PipelineConfig): string[] {
     ...peersRules(config),
     ...solverRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
-    [
-      input.positive && model.loss === 'squared',
-      'input.positive: squared loss takes numbers as labels; drop one of them',
-    ],
+    ...modelRules(config),
     [
       (input.schema || input.registry) && !['auto', 'avro', 'protobuf'].includes(input.format),
       'input.format: input.schema and input.registry are for avro and protobuf',

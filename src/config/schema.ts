@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { MAX_NAMES } from '../features/names.js';
+import { model } from './model.js';
 import { peers } from './peers.js';
 import { servingSections } from './serving.js';
-import { darlinSettings, SOLVER_TYPES, solverSections, wireFilters } from './solvers.js';
+import { solverSections, wireFilters } from './solvers.js';
 import { training } from './training.js';
 import { address, duration, kafkaConnection, listOf, paths, secret, size, tls, topic, word } from './values.js';
 
@@ -110,26 +110,6 @@ const input = z.strictObject({
       batchBytes: size(KB, 1024 * MB)
         .prefault('128MB')
         .describe('A Kafka record batch, decompressed'),
-    })
-    .prefault({}),
-});
-
-const model = z.strictObject({
-  type: z.enum(['linear', ...SOLVER_TYPES]).default('linear'),
-  ...darlinSettings,
-  loss: z.enum(['logistic', 'squared']).optional().describe('logistic by default; squared for ratings'),
-  bias: z.boolean().optional().describe('true by default'),
-  normalize: z.boolean().optional().describe('Scales feature values and regression labels; true by default'),
-  from: z.string().optional().describe('A model file that seeds empty shards'),
-  names: z.int().min(0).max(MAX_NAMES).default(250_000).describe('Readable names kept for keys; 0 keeps none'),
-  optimizer: z
-    .strictObject({
-      type: z.enum(['ftrl', 'adagrad', 'sgd']).default('ftrl'),
-      learningRate: z.number().min(1e-9).max(1000).optional().describe('Set from the width of a row by default'),
-      beta: z.number().min(1e-9).max(1e9).default(1),
-      l1: z.number().min(0).max(1e9).default(0),
-      l2: z.number().min(0).max(1e9).default(0),
-      halfLife: z.number().min(1).optional().describe('A key’s accumulator halves over this many of its examples'),
     })
     .prefault({}),
 });

@@ -95,6 +95,7 @@ export function solverRules(config: PipelineConfig): [broken: unknown, message: 
     ),
     online('training.validation', isDarlin && training.validation),
     online('evaluation.by', evaluation.by),
+    online('model.keepNegatives', model.keepNegatives),
     online('memory.expireAfter', memory.expireAfter),
     [solver.process >= solver.processes, 'solver.process: counts from 0, and must be below solver.processes'],
     [solver.processes > 1 && !isDarlin, 'solver.processes: is for model.type darlin, whose processes meet at shards'],

@@ -87,8 +87,8 @@ export function rulesOf({
   return consistency === 'async' ? undefined : { consistency, slack, leaseMs };
 }
 
-export function usesLocalPass({ training }: PipelineConfig): boolean {
-  return training.localPass ?? training.consistency !== 'sync';
+export function usesLocalPass({ training, model }: PipelineConfig): boolean {
+  return training.localPass ?? (training.consistency !== 'sync' && model.type !== 'module');
 }
 
 export function trainingRules({

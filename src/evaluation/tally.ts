@@ -1,4 +1,5 @@
 import type { Loss } from '../features/spec.js';
+import { isBinary } from '../models/losses.js';
 import { SCORE_WIDTH } from '../models/wire.js';
 import { type Bin, type Curves, curvesOf } from './curves.js';
 
@@ -14,6 +15,10 @@ export interface Figures {
   calibration?: number;
   rmse?: number;
   accuracy?: number;
+  /** The mean hinge loss, or half the mean of its square. */
+  hinge?: number;
+  /** From the validation function of a user's model. */
+  custom?: Record<string, number>;
 }
 
 const BINS = 8192;
@@ -44,7 +49,7 @@ const POSITIVES = 1;
 const WEIGHT = 2;
 const OBSERVED = 3;
 const PREDICTED = 4;
-const LOG_LOSS = 5;
+const LOSS = 5;
 const SQUARED_ERROR = 6;
 const CORRECT = 7;
 const FIRST_BIN = 8;
@@ -63,7 +68,7 @@ export class Tally {
     private readonly loss: Loss,
     hasBins = true,
   ) {
-    this.cells = new Float64Array(FIRST_BIN + (loss === 'logistic' && hasBins ? 2 * BINS : 0));
+    this.cells = new Float64Array(FIRST_BIN + (isBinary(loss) && hasBins ? 2 * BINS : 0));
   }
 
   get examples(): number {
@@ -95,18 +100,33 @@ export class Tally {
         prediction = (margin > 0 ? 1 : odds) / (1 + odds);
         cells[POSITIVES] += label;
         if (weight === 1 && odds > 1e-6) product *= 1 + odds;
-        else cells[LOG_LOSS] += weight * Math.log1p(odds);
-        cells[LOG_LOSS] += wrong * size;
+        else cells[LOSS] += weight * Math.log1p(odds);
+        cells[LOSS] += wrong * size;
         cells[CORRECT] += weight - wrong;
         if (hasBins) cells[FIRST_BIN + 2 * binOf(margin) + (label | 0)] += weight;
-      }
+      } else if (this.loss !== 'squared') this.addOther(margin, label, weight);
       cells[EXAMPLES]++;
       cells[WEIGHT] += weight;
       cells[OBSERVED] += weight * label;
       cells[PREDICTED] += weight * prediction;
       cells[SQUARED_ERROR] += weight * (prediction - label) * (prediction - label);
     }
-    cells[LOG_LOSS] += Math.log(product);
+    cells[LOSS] += Math.log(product);
+  }
+
+  /** models/classes.ts says what the score and the label of a row of softmax are. */
+  private addOther(score: number, label: number, weight: number): void {
+    const { cells, loss } = this;
+    if (loss === 'softmax') {
+      cells[LOSS] += weight * score;
+      cells[CORRECT] += weight * label;
+      return;
+    }
+    const shortfall = Math.max(0, 1 - (2 * label - 1) * score);
+    cells[POSITIVES] += label;
+    cells[LOSS] += weight * (loss === 'hinge' ? shortfall : shortfall ** 2 / 2);
+    cells[CORRECT] += score > 0 === label > 0 ? weight : 0;
+    if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(score) + label] += weight;
   }
 
   merge(other: Tally): void {
@@ -122,12 +142,14 @@ export class Tally {
     const { cells } = this;
     const weight = cells[WEIGHT];
     const figures: Figures = { examples: cells[EXAMPLES] };
-    if (this.loss === 'logistic') figures.positives = cells[POSITIVES];
+    if (isBinary(this.loss)) figures.positives = cells[POSITIVES];
     if (weight === 0) return figures;
-    figures.rmse = Math.sqrt(cells[SQUARED_ERROR] / weight);
-    if (cells[OBSERVED] > 0) figures.calibration = cells[PREDICTED] / cells[OBSERVED];
-    if (this.loss !== 'logistic') return figures;
-    figures.logloss = cells[LOG_LOSS] / weight;
+    if (this.loss === 'logistic' || this.loss === 'squared') {
+      figures.rmse = Math.sqrt(cells[SQUARED_ERROR] / weight);
+      if (cells[OBSERVED] > 0) figures.calibration = cells[PREDICTED] / cells[OBSERVED];
+    }
+    if (this.loss === 'squared') return figures;
+    figures[this.loss === 'logistic' || this.loss === 'softmax' ? 'logloss' : 'hinge'] = cells[LOSS] / weight;
     figures.accuracy = cells[CORRECT] / weight;
     let [negatives, positives, ordered] = [0, 0, 0];
     for (let at = FIRST_BIN; at < cells.length; at += 2) {
@@ -137,6 +159,7 @@ export class Tally {
     }
     if (negatives === 0 || positives === 0) return figures;
     figures.auc = ordered / (negatives * positives);
+    if (figures.logloss === undefined) return figures;
     const entropy =
       (positives * Math.log1p(negatives / positives) + negatives * Math.log1p(positives / negatives)) / weight;
     figures.normalizedEntropy = figures.logloss / entropy;
@@ -150,7 +173,8 @@ export class Tally {
     for (let at = cells.length - 2; at >= FIRST_BIN; at -= 2)
       if (cells[at] + cells[at + 1] > 0)
         bins.push({ rate: rateOf((at - FIRST_BIN) / 2), negatives: cells[at], positives: cells[at + 1] });
-    return curvesOf(bins);
+    // A hinge's margin is no probability.
+    return { ...curvesOf(bins), ...(this.loss !== 'logistic' && { calibration: [] }) };
   }
 
   /** With `times`, as if each example had been added that often. */

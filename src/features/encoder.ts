@@ -36,7 +36,7 @@ export class Encoder implements RecordSink {
   readonly catalog: Catalog;
   readonly scanner: Scanner | undefined;
 
-  private readonly labels: LabelReader;
+  readonly labels: LabelReader;
   private readonly missing: MissingValues;
   private readonly crosses: Crosses | undefined;
   private readonly scratch = new Scratch();
@@ -51,7 +51,7 @@ export class Encoder implements RecordSink {
     this.rows = new Rows();
     this.learning = purpose === 'learn';
     this.catalog = new Catalog(spec);
-    this.labels = new LabelReader(spec.loss, spec.declared);
+    this.labels = new LabelReader(spec.loss, spec.declared, spec.classes);
     this.missing = new MissingValues(spec.declared.missing);
     this.scanner = names ? undefined : new Scanner(this.rows, this.missing, spec, this.learning);
     this.crosses = spec.declared.crosses.length > 0 ? new Crosses(spec.declared.crosses) : undefined;

@@ -42,6 +42,13 @@ export class Rows {
     return this.count === MAX_ROWS || this.starts[this.count] >= MAX_FEATURES;
   }
 
+  /** Keeps the first rows. */
+  truncate(count: number): void {
+    this.count = count;
+    this.size = this.starts[count];
+    for (const row of this.ids.keys()) if (row >= count) this.ids.delete(row);
+  }
+
   clear(): void {
     this.count = 0;
     this.size = 0;

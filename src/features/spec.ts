@@ -1,6 +1,6 @@
 import type { Format, Limits } from '../config/schema.js';
 
-export type Loss = 'logistic' | 'squared';
+export type Loss = 'logistic' | 'squared' | 'hinge' | 'squaredHinge' | 'softmax';
 export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
 
 /** How the records of one file or topic are laid out. */
@@ -46,14 +46,34 @@ export interface Declarations {
   dayFirst?: boolean;
 }
 
+/** A user's model, without its code. */
+export interface ModuleSpec {
+  name: string;
+  options: Record<string, unknown>;
+  /** The weights of each sparse key, and the deviation of their starting values. */
+  size: number;
+  spread: number;
+  dense: { name: string; length: number }[];
+  /** Set if it has an update rule: the floats that the rule keeps for each weight. */
+  stateSize?: number;
+}
+
 /**
  * All that is needed to turn a record into a row and a score into a prediction. It is inferred once, agreed through
  * the shards, and stored in checkpoints and model files, so its fields are part of those formats.
  */
 export interface ModelSpec {
   encoding: number;
-  type: 'linear';
+  type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module';
   loss: Loss;
+  /** Under softmax. While they are absent, a reader of labels collects them. */
+  classes?: string[];
+  rank?: number;
+  /** The hashes of the fields that mvm and ffm tell apart. All others count as one more. */
+  fields?: number[];
+  /** Of starting values. */
+  seed?: number;
+  module?: ModuleSpec;
   bias: boolean;
   normalize: boolean;
   /** Regression labels are learned as (label - center) / scale. */

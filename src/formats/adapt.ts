@@ -4,6 +4,7 @@ import { quote, usageError } from '../errors.js';
 import { declaredRole, foldName, KIND_LISTS } from '../features/columns.js';
 import { ENCODING_VERSION } from '../features/hash.js';
 import type { Declarations, ModelSpec } from '../features/spec.js';
+import { fixedSettings, withOptions } from '../models/spec.js';
 import { declare } from './declarations.js';
 
 export interface Adaptation {
@@ -40,13 +41,9 @@ function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
  * Fits a stored spec to today's settings. What was inferred stays as it is, since the weights depend on it. A model file
  * that only seeds a pipeline (`isSeed`) may come from data whose label is named or written otherwise.
  */
-export function adaptSpec(
-  stored: ModelSpec,
-  { input, model }: PipelineConfig,
-  place: string,
-  isSeed: boolean,
-): Adaptation {
+export function adaptSpec(stored: ModelSpec, config: PipelineConfig, place: string, isSeed: boolean): Adaptation {
   checkEncoding(stored, place);
+  const { input, model } = config;
   const kept = stored.declared;
   let declared: Declarations = declare(input, stored.layout, kept.label);
   const saysNothing = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
@@ -63,11 +60,7 @@ export function adaptSpec(
     declared = { ...kept, label, positive, negative, weight, id, missing, dayFirst };
   }
   if (!input.positive) Object.assign(declared, { positive: kept.positive, negative: kept.negative });
-  const fixed: [setting: string, was: unknown, is: unknown][] = [
-    ['model.type', stored.type, model.type],
-    ['model.loss', stored.loss, model.loss ?? stored.loss],
-    ['model.normalize', stored.normalize, model.normalize ?? stored.normalize],
-  ];
+  const fixed = fixedSettings(stored, config);
   const labels: typeof fixed = [
     ['input.label', kept.label && foldName(kept.label), kept.label && declared.label && foldName(declared.label)],
     ['input.positive', kept.positive, declared.positive],
@@ -81,6 +74,11 @@ export function adaptSpec(
       `${setting} is ${JSON.stringify(is)}, but ${place} was learned with ${JSON.stringify(was) ?? 'none'}. Set it back, ${wayOn}.`,
     );
   }
-  const spec: ModelSpec = { ...stored, declared, bias: model.bias ?? stored.bias, limits: input.limits };
+  const spec: ModelSpec = {
+    ...withOptions(stored, config),
+    declared,
+    bias: model.bias ?? stored.bias,
+    limits: input.limits,
+  };
   return { spec, changes: changesBetween(stored, spec) };
 }

@@ -3,12 +3,14 @@ import { usageError } from '../errors.js';
 import { declaredRole, foldName } from '../features/columns.js';
 import { ENCODING_VERSION } from '../features/hash.js';
 import { inferColumn, robustScaling } from '../features/infer-column.js';
+import { MAX_CLASSES } from '../features/labels.js';
 import { MissingValues } from '../features/missing.js';
 import { RawRecord } from '../features/raw-record.js';
 import { Rejection } from '../features/rejection.js';
 import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec } from '../features/spec.js';
 import { scoreWith } from '../models/batch.js';
 import { LinearBatch } from '../models/linear.js';
+import { withModel } from '../models/spec.js';
 import { HEAD_WIDTH } from '../models/wire.js';
 import { declare, defaultLabel, unmatchedNames } from './declarations.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
@@ -64,8 +66,23 @@ function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
   return Math.max(1, Number((sum / rows.count).toPrecision(3)));
 }
 
-/** Builds a model's spec from the first records. `isPartial` says that the source had no more to give just yet. */
-export function inferSpec(sample: Records, config: PipelineConfig, decoders: Decoders, isPartial: boolean): Inference {
+function sortedClasses(found: string[]): string[] {
+  if (found.length > MAX_CLASSES)
+    throw usageError(`The label has over ${MAX_CLASSES} values. Check --label, or use --loss squared for amounts.`);
+  return found.toSorted(new Intl.Collator('en', { numeric: true }).compare);
+}
+
+/**
+ * Builds a model's spec from the first records. `isPartial` says that the source had no more to give just yet, and
+ * `allClasses` are the labels of all of it, where those are known.
+ */
+export function inferSpec(
+  sample: Records,
+  config: PipelineConfig,
+  decoders: Decoders,
+  isPartial: boolean,
+  allClasses?: string[],
+): Inference {
   const { input, model } = config;
   const { layout } = sample;
   const { rows, names } = readRaw(sample, input.limits, decoders);
@@ -91,8 +108,9 @@ export function inferSpec(sample: Records, config: PipelineConfig, decoders: Dec
   });
   const spec: ModelSpec = {
     encoding: ENCODING_VERSION,
-    type: model.type as ModelSpec['type'],
+    type: 'linear',
     loss: model.loss ?? (layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),
+    ...(model.classes && { classes: model.classes }),
     bias: model.bias ?? true,
     normalize: model.normalize ?? true,
     target: { center: 0, scale: 1 },
@@ -115,7 +133,13 @@ export function inferSpec(sample: Records, config: PipelineConfig, decoders: Dec
   }
   spec.rowNorm = rowNorm(spec, parser);
   const warnings = [...unmatched, ...suspicions(spec, rows, labels)];
-  return { spec, usable: labels.length, firstRejected: rejected[0], warnings };
+  if (spec.loss === 'softmax') spec.classes ??= sortedClasses(allClasses ?? parser.encoder.labels.found);
+  return {
+    spec: withModel(spec, config, parser.encoder.rows),
+    usable: labels.length,
+    firstRejected: rejected[0],
+    warnings,
+  };
 }
 
 /** Lists a spec's columns by role, for logs and summaries. */

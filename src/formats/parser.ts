@@ -6,6 +6,7 @@ import { RawRecord } from '../features/raw-record.js';
 import { malformed, type Reason, Rejection, tooLarge } from '../features/rejection.js';
 import type { RecordSink } from '../features/sink.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
+import { capacityOf } from '../models/registry.js';
 import { DelimitedReader } from './delimited.js';
 import { JsonReader } from './json.js';
 import { LibsvmReader } from './libsvm.js';
@@ -141,10 +142,13 @@ export interface Parsed {
 export class Parser {
   readonly encoder: Encoder;
   private readonly reader: RecordReader;
+  private readonly capacity: number;
 
   /** With `names`, it also names each feature there, and so goes without the fast path. */
   constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}, names?: string[]) {
-    this.encoder = new Encoder(spec, purpose, names);
+    this.capacity = capacityOf(spec);
+    const features = Math.min(spec.limits.features, this.capacity - 1);
+    this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
     this.reader = new RecordReader(this.encoder, spec.limits, decoders);
   }
 
@@ -160,7 +164,7 @@ export class Parser {
     for (; ; record++) {
       encoder.begin();
       record = reader.skim(record);
-      if (record >= records.count || encoder.rows.isFull) break;
+      if (record >= records.count || encoder.rows.isFull || !this.fits(encoder.rows.count)) break;
       try {
         encoder.begin();
         const fate = reader.read(record);
@@ -173,6 +177,24 @@ export class Parser {
     }
     encoder.begin();
     parsed.next = record;
-    return parsed;
+    return this.fits(encoder.rows.count) ? parsed : this.cutBack(parsed);
+  }
+
+  private fits(count: number): boolean {
+    return Math.max(count, this.encoder.rows.starts[count]) <= this.capacity;
+  }
+
+  /** Leaves for the next call the rows that a model with wide keys has no room for. */
+  private cutBack({ rejected, filtered }: Parsed): Parsed {
+    const { rows } = this.encoder;
+    let { count } = rows;
+    while (!this.fits(count)) count--;
+    const next = rows.records[count];
+    rows.truncate(count);
+    return {
+      next,
+      rejected: rejected.filter(({ record }) => record < next),
+      filtered: filtered.filter((record) => record < next),
+    };
   }
 }

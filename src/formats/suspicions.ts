@@ -2,6 +2,7 @@ import { quote } from '../errors.js';
 import { declaredRole } from '../features/columns.js';
 import { plainSpelling, toNumber } from '../features/numbers.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
+import { isBinary } from '../models/losses.js';
 
 export type RawRow = Map<string, string[]>;
 
@@ -62,7 +63,7 @@ function doubtsAboutLabels({ declared, loss }: ModelSpec, written: string[], rea
     return [`none of the first ${read.length} labels is in input.positive. Check its spelling against ${seen}.`];
   }
   const numbers = new Set(written.map(toNumber));
-  return !declared.positive && loss === 'logistic' && numbers.has(0) && numbers.has(-1)
+  return !declared.positive && isBinary(loss) && numbers.has(0) && numbers.has(-1)
     ? [
         'the labels include both 0 and -1, and both are negative. To refuse one, list the other in input.negative, with input.positive.',
       ]

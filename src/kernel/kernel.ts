@@ -1,6 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { packageFile } from '../built.js';
 
+export type Pass = [
+  rows: number,
+  isBinary: number,
+  loss: number,
+  isNormalized: number,
+  center: number,
+  scale: number,
+  rate: number,
+  beta: number,
+  concurrency: number,
+];
+
 /** The functions of assembly/, where each is described. Booleans cross as 0 and 1. */
 interface Functions {
   scanVw(from: number, to: number, node: number, size: number, limit: number): number;
@@ -23,18 +35,16 @@ interface Functions {
   sortKeys(keys: number, shards: number, segments: number): void;
   scatter(keys: number): number;
   normalize(keys: number, features: number): void;
-  run(
-    rows: number,
-    isBinary: number,
-    isLogistic: number,
-    isNormalized: number,
-    center: number,
-    scale: number,
-    rate: number,
-    beta: number,
-    concurrency: number,
-  ): void;
+  run(...pass: Pass): void;
   gather(keys: number, wasNormalized: number): void;
+  copyHeadsIn(keys: number, width: number): void;
+  spreadFactors(keys: number, groups: number, rank: number, l2: number): void;
+  runFactors(kind: number, ...pass: [...Pass, factorRate: number, factorBeta: number]): void;
+  collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
+  findShares(kind: number, row: number, reach: number): void;
+  spreadClasses(keys: number, classes: number): void;
+  runSoftmax(rows: number, classes: number, rate: number, beta: number, concurrency: number): void;
+  collectClasses(keys: number, classes: number): void;
 }
 
 /** The arrays of assembly/memory.ts that the host reads or writes. */
@@ -60,7 +70,12 @@ type Region =
   | 'ids'
   | 'wireKeys'
   | 'wireValues'
-  | 'wireCounts';
+  | 'wireCounts'
+  | 'order'
+  | 'fieldSlots'
+  | 'shares'
+  | 'logits'
+  | 'wideValues';
 
 type Exports = Functions & Record<Region | 'gap', { value: number }> & { memory: { buffer: ArrayBuffer } };
 
@@ -76,6 +91,8 @@ export const MAX_BUCKETS = 4096;
 /** No row is started past either of these, which bounds a worker's memory whatever crosses make. */
 export const MAX_ROWS = 1 << 17;
 export const MAX_FEATURES = 1 << 20;
+/** The floats of all features of a batch whose keys have more than one weight. */
+export const MAX_WIDE_FLOATS = 1 << 23;
 
 let compiled: object | undefined;
 const prepared: Exports[] = [];

@@ -1,12 +1,17 @@
 import { usageError } from '../errors.js';
 import { PredictionService } from '../serving/service.js';
 import { WatchedFile } from '../serving/watched-file.js';
+import { loadModelModule } from '../storage/model-module.js';
 import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
 import type { Model, ModelOptions } from './types.js';
 
-export async function openModel(path: string, { reloadEvery, log = SILENCE }: ModelOptions): Promise<Model> {
+export async function openModel(
+  path: string,
+  { reloadEvery, module, log = SILENCE }: ModelOptions,
+): Promise<Model<unknown>> {
   if (reloadEvery !== undefined && !(reloadEvery >= 1 && reloadEvery < 2 ** 31))
     throw usageError(`reloadEvery is ${reloadEvery}. Give a number of milliseconds, such as 1000.`);
+  await loadModelModule(module);
   const file = new WatchedFile(path, log);
   await file.load();
   if (reloadEvery) file.watch(reloadEvery);

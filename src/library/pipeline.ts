@@ -9,6 +9,7 @@ import type { LiveShards } from '../serving/live-shards.js';
 import { Refusal } from '../serving/refusal.js';
 import { PredictionService } from '../serving/service.js';
 import { describePlace } from '../sources/source.js';
+import { loadModelModule } from '../storage/model-module.js';
 import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
 import { checkSource, PluggedSource } from './source.js';
 import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
@@ -26,9 +27,10 @@ function configOf(
 export async function buildPipeline(
   settings: string | Record<string, unknown>,
   { source, log = SILENCE }: PipelineOptions,
-): Promise<Pipeline> {
+): Promise<Pipeline<unknown>> {
   if (source !== undefined) checkSource(source);
   const config = await configOf(settings, source !== undefined);
+  await loadModelModule(config.model.module);
   const events = new Subject<PipelineEvent>();
   const stopping = new AbortController();
   let hasRun = false;

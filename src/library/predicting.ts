@@ -35,7 +35,7 @@ function queryOf(instances: readonly Instance[], context: Instance | undefined):
 }
 
 /** The library's transport: plain calls. */
-export function predictingWith(service: () => Promise<PredictionService> | PredictionService): Predicting {
+export function predictingWith(service: () => Promise<PredictionService> | PredictionService): Predicting<unknown> {
   const caller = { deadline: Infinity };
   return {
     predict: async (instances, context) =>

@@ -11,8 +11,13 @@ export type Instance = string | object;
 /** A probability, or a value. */
 export type Prediction = number;
 
-export interface Explanation {
-  prediction: Prediction;
+/** What a softmax model predicts instead. Give it as the type argument of `loadModel` or `createPipeline`. */
+export type ClassProbabilities = Record<string, number>;
+
+export interface Explanation<Result = Prediction> {
+  prediction: Result;
+  /** Under softmax, the likeliest class, which the rest is about. */
+  class?: string;
   /** The baseline plus all contributions: a logit, or the value itself. */
   margin: number;
   baseline: number;
@@ -28,14 +33,14 @@ export interface PredictionError extends Error {
   field?: string;
 }
 
-export interface Predicting {
+export interface Predicting<Result = Prediction> {
   /** One prediction for each instance, in order. The fields of `context` are added to each that lacks them. */
-  predict(instances: readonly Instance[], context?: Instance): Promise<Prediction[]>;
+  predict(instances: readonly Instance[], context?: Instance): Promise<Result[]>;
   /** Each feature's contribution, for up to 100 instances. */
-  explain(instances: readonly Instance[], context?: Instance): Promise<Explanation[]>;
+  explain(instances: readonly Instance[], context?: Instance): Promise<Explanation<Result>[]>;
 }
 
-export interface Model extends Predicting {
+export interface Model<Result = Prediction> extends Predicting<Result> {
   readonly name: string;
   readonly version: string;
   /** Time since the file in use was written. */
@@ -53,6 +58,8 @@ export interface Logger {
 export interface ModelOptions {
   /** Milliseconds between checks for a new file. By default it is loaded once. */
   reloadEvery?: number;
+  /** The code of a model of your own. */
+  module?: string;
   log?: Logger;
 }
 
@@ -80,6 +87,7 @@ export interface Figures {
   auc?: number;
   logloss?: number;
   rmse?: number;
+  accuracy?: number;
 }
 
 export type PipelineEvent =
@@ -99,7 +107,7 @@ export interface Summary {
   test?: Figures;
 }
 
-export interface Pipeline extends Predicting {
+export interface Pipeline<Result = Prediction> extends Predicting<Result> {
   /** Subscribe before `run`. It completes when the run has ended, and fails with it. */
   readonly events: Observable<PipelineEvent>;
   /** Learns until the source ends or `stop` is called. `out` and `test` are as on the command line. */

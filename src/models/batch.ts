@@ -1,8 +1,17 @@
 import type { Rows } from '../features/rows.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 
-/** A probability or a value. */
-export type Prediction = number;
+/** A probability, a value, or each class's probability. */
+export type Prediction = number | Record<string, number>;
+
+/** What each of a row's features adds to its margin, in their order. */
+export interface Attribution {
+  /** Under softmax, the likeliest class, which the rest is about. */
+  class?: string;
+  margin: number;
+  baseline: number;
+  contributions: Float64Array;
+}
 
 /**
  * The steps of one batch, for every model that lives in the shards: `begin`, a `receive` from each shard, `run`, and
@@ -24,6 +33,10 @@ export interface ModelBatch {
   viewGradients(shard: number): { values: Float32Array; counts: Int32Array };
   /** What users see of a row, after `run`. */
   prediction(row: number): Prediction;
+  /** These two follow a `run` without an optimiser. */
+  explain(row: number): Attribution;
+  /** A user's own figures, as means over the labelled rows. */
+  validate?(): Record<string, number> | undefined;
 }
 
 /** Scores the rows with weights that are at hand. */

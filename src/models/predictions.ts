@@ -1,4 +1,5 @@
-import type { ModelBatch } from './batch.js';
+import type { ModelBatch, Prediction } from './batch.js';
+import { likeliest } from './classes.js';
 
 /** Stands for a record that has no prediction, so that output stays aligned with input. */
 const NO_PREDICTION = 'NaN';
@@ -7,9 +8,13 @@ const NO_PREDICTION = 'NaN';
 const escapeId = (id: string): string =>
   id.replace(/[\\\p{Cc}]/gu, (character) => JSON.stringify(character).slice(1, -1));
 
+/** The likeliest class, and after a tab the probability of each. */
+const classCells = (probabilities: Record<string, number>): string =>
+  `${escapeId(Object.keys(probabilities)[likeliest(Object.values(probabilities))])}\t${JSON.stringify(probabilities)}`;
+
 /** A record's prediction, and after a tab its id if it has one. */
-export const predictionLine = (prediction: number | string | undefined, id: string | undefined): string =>
-  `${prediction ?? NO_PREDICTION}${id ? `\t${escapeId(id)}` : ''}\n`;
+export const predictionLine = (prediction: Prediction | undefined, id: string | undefined): string =>
+  `${typeof prediction === 'object' ? classCells(prediction) : (prediction ?? NO_PREDICTION)}${id ? `\t${escapeId(id)}` : ''}\n`;
 
 /** A line for each record, in order. */
 export function predictionLines(

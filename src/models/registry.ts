@@ -1,8 +1,13 @@
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
+import { MAX_FEATURES, MAX_WIDE_FLOATS } from '../kernel/kernel.js';
 import type { ModelBatch } from './batch.js';
+import { FactorBatch, factorShape } from './factors.js';
 import { LinearBatch } from './linear.js';
-import type { Shape } from './wire.js';
+import { SoftmaxBatch, softmaxShape } from './softmax.js';
+import { UserBatch } from './user/batch.js';
+import { userShape } from './user/tensors.js';
+import { HEAD_WIDTH, type Shape } from './wire.js';
 
 /** A type of model whose weights are keyed rows in the shards. */
 interface Family {
@@ -11,10 +16,32 @@ interface Family {
   batch(spec: ModelSpec, rows: Rows): ModelBatch;
 }
 
+const linear: Family = {
+  shape: (spec) => (spec.loss === 'softmax' ? softmaxShape(spec) : undefined),
+  batch: (spec, rows) => (spec.loss === 'softmax' ? new SoftmaxBatch(spec, rows) : new LinearBatch(spec, rows)),
+};
+const factors: Family = { shape: factorShape, batch: (spec, rows) => new FactorBatch(spec, rows) };
+
 const FAMILIES: Record<ModelSpec['type'], Family> = {
-  linear: { shape: () => undefined, batch: (spec, rows) => new LinearBatch(spec, rows) },
+  linear,
+  fm: factors,
+  mvm: factors,
+  ffm: factors,
+  module: { shape: userShape, batch: (spec, rows) => new UserBatch(spec, rows) },
 };
 
 export const shapeOf = (spec: ModelSpec): Shape | undefined => FAMILIES[spec.type].shape(spec);
 
 export const createBatch = (spec: ModelSpec, rows: Rows): ModelBatch => FAMILIES[spec.type].batch(spec, rows);
+
+/** The most features, and the most rows, that one pull can be for. The kernel pads each group to whole vectors. */
+export function capacityOf(spec: ModelSpec): number {
+  const shape = shapeOf(spec);
+  if (!shape) return Infinity;
+  const padded = HEAD_WIDTH + shape.groups * (4 * Math.ceil(shape.size / 4) + 2);
+  return Math.min(MAX_FEATURES, Math.floor(MAX_WIDE_FLOATS / padded)) - 2;
+}
+
+/** The format version of the files that hold such a model. Format 1 knows one weight a key, and two losses. */
+export const formatVersionOf = (loss: string, shape: Shape | undefined): number =>
+  !shape && (loss === 'logistic' || loss === 'squared') ? 1 : 2;

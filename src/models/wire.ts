@@ -11,7 +11,9 @@
 export const HEAD_WIDTH = 3;
 /** The place of the scale, which is 0 in a pull of a key that is not held. */
 export const SCALE_PLACE = 2;
-/** Floats for each row in a list of scores: its margin, label and weight. */
+/** No value reaches this scale. It marks a piece of a dense tensor, which is always admitted and never dropped. */
+export const PINNED_SCALE = 2 ** 120;
+/** Floats for each row in a list of scores: its margin, label and weight. classes.ts has those of softmax. */
 export const SCORE_WIDTH = 3;
 
 export interface Shape {
@@ -27,6 +29,18 @@ export function weightPlaces({ groups, size }: Shape = { groups: 0, size: 1 }): 
   return Int32Array.from({ length: 1 + groups * size }, (_, weight) =>
     weight === 0 ? 0 : HEAD_WIDTH + weight - 1 + Math.floor((weight - 1) / size),
   );
+}
+
+/**
+ * The weight that a key is ranked by: its first, or the largest of several that are peers, as those of classes are.
+ * `from` is where its groups start.
+ */
+export function leadingWeight(shape: Shape | undefined, first: number, floats: Float32Array, from: number): number {
+  let leading = first;
+  if (shape?.size !== 1) return leading;
+  for (let at = from; at < from + 2 * shape.groups; at += 2)
+    if (Math.abs(floats[at]) > Math.abs(leading)) leading = floats[at];
+  return leading;
 }
 
 /** Adds one key's floats of a push to those of another, which then stands for both. Their counts add up too. */

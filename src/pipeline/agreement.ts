@@ -12,7 +12,7 @@ import type { Settings } from '../rpc/generated/shard.js';
 import { type Cluster, specOf } from '../shards/cluster.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
 import type { Sample, Source } from '../sources/source.js';
-import { readModel } from '../storage/model-file.js';
+import { readModel, startingBlocks } from '../storage/model-file.js';
 
 /* How a trainer comes to its model's spec: from the shards, from a seed file, or from the first records. */
 
@@ -74,12 +74,31 @@ async function firstUsable<Verdict extends Pick<Inference, 'usable' | 'firstReje
   return undefined;
 }
 
-export function infer(setting: Setting, signal: AbortSignal): Promise<(Inference & { records: Records }) | undefined> {
-  return firstUsable(setting, undefined, signal, (records, { isPartial }) => {
-    const inference = inferSpec(records, setting.config, setting.decoders, isPartial);
-    if (setting.source.needsFeed) inference.spec.feed = records.layout;
+export async function infer(
+  setting: Setting,
+  signal: AbortSignal,
+): Promise<(Inference & { records: Records }) | undefined> {
+  const { config, source, decoders } = setting;
+  const judge = (records: Records, isPartial: boolean, classes?: string[]) => {
+    const inference = inferSpec(records, config, decoders, isPartial, classes);
+    if (source.needsFeed) inference.spec.feed = records.layout;
     return { ...inference, records };
-  });
+  };
+  let inference = await firstUsable(setting, undefined, signal, (records, { isPartial }) => judge(records, isPartial));
+  if (!inference?.spec.classes || config.model.classes) return inference;
+  const { files } = config.source;
+  if (files && source.isFinite && !source.isLive) {
+    const classes = await (await import('./classes.js')).classesIn(files, inference.spec, config, decoders, signal);
+    if (signal.aborted) return undefined;
+    inference = judge(inference.records, false, classes);
+  } else
+    inference.warnings.push(
+      'the classes are those of the first records, and others will be rejected. Set model.classes.',
+    );
+  const { length } = inference.spec.classes as string[];
+  if (length < 2)
+    throw usageError(`Softmax needs two classes or more, and the labels show ${length}. List them in model.classes.`);
+  return inference;
 }
 
 /** A sample as an existing model reads it. */
@@ -109,18 +128,20 @@ function fitsSettings(feed: Layout | undefined, { config: { input }, decoders }:
 }
 
 export function columnLines(spec: ModelSpec): string[] {
-  return [...describeColumns(spec)].map(([role, names]) => {
-    const more = names.length > 40 ? ` and ${names.length - 40} more` : '';
-    return `${role}: ${names
-      .slice(0, 40)
-      .map((name) => (/^[\w.()-]+$/.test(name) ? name : quote(name)))
-      .join(', ')}${more}`;
-  });
+  return [...describeColumns(spec), ...(spec.classes ? [['classes', spec.classes] as const] : [])].map(
+    ([role, names]) => {
+      const more = names.length > 40 ? ` and ${names.length - 40} more` : '';
+      return `${role}: ${names
+        .slice(0, 40)
+        .map((name) => (/^[\w.()-]+$/.test(name) ? name : quote(name)))
+        .join(', ')}${more}`;
+    },
+  );
 }
 
 /** Whether two specs were inferred alike, so that a weight means the same under both. */
 const readsAlike = (a: ModelSpec, b: ModelSpec): boolean =>
-  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'columns'] as const).every((part) =>
+  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'columns', 'classes', 'fields'] as const).every((part) =>
     isDeepStrictEqual(a[part], b[part]),
   );
 
@@ -183,7 +204,7 @@ export class Agreement {
       await cluster.seed(seed);
       await cluster.connect();
       log.info(`Seeded from ${config.model.from}, which has learned ${seed.examples} examples`);
-    }
+    } else if (spec.module) await cluster.fill(startingBlocks(spec), spec);
     if (isFirst)
       for (const line of [...changes.map((change) => `Changed: ${change}`), `Columns: ${columnLines(spec).join('; ')}`])
         log.info(line);

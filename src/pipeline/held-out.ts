@@ -21,6 +21,7 @@ export async function scoreHeldOut(
   const rejections = new Rejections(log);
   const { signal } = new AbortController();
   let rejected = 0;
+  const sums = new Map<string, number>();
   pool.onRejected = (records) => rejections.take(records);
   await defer(() => new Credit(32 << 20).admit(batchesToScore(source, spec, pool.size, signal), signal))
     .pipe(
@@ -30,10 +31,13 @@ export async function scoreHeldOut(
     .forEach((outcome) => {
       if (outcome.error) throw fromPortable(outcome.error);
       tally.add(outcome.scores);
+      for (const [name, mean] of Object.entries(outcome.custom ?? {}))
+        sums.set(name, (sums.get(name) ?? 0) + mean * outcome.examples);
       rejected += outcome.rejected.length;
     });
   rejections.judge(rejected, rejected + tally.examples, maxRejectedShare);
   if (tally.examples === 0)
     throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
-  return { ...tally.figures(), rejected };
+  const custom = Object.fromEntries([...sums].map(([name, sum]) => [name, sum / tally.examples]));
+  return { ...tally.figures(), ...(sums.size > 0 && { custom }), rejected };
 }

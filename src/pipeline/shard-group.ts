@@ -79,7 +79,10 @@ async function embedShards(config: PipelineConfig, log: Log): Promise<ShardGroup
   const shards = Array.from(
     { length: count },
     (_, index) =>
-      new EmbeddedShard({ index, count, folder: dir && (isOwnFolder ? dir : shardFolder(dir, index)) }, log),
+      new EmbeddedShard(
+        { index, count, module: config.model.module, folder: dir && (isOwnFolder ? dir : shardFolder(dir, index)) },
+        log,
+      ),
   );
   const release = (): Promise<unknown> => settleAll(shards.map((shard) => shard.close())).finally(unlock);
   try {

@@ -305,6 +305,8 @@ export class Trainer implements PipelineView {
       model: name,
       optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
       localPass: usesLocalPass(this.config),
+      module: model.module,
+      sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed: this.config.seed } : undefined,
       stamps: this.cluster?.shards.map(({ stamp }) => stamp) ?? [],
       publishes: this.config.publish.predictions !== undefined,
       wantsPredictions: isLearning && this.options.predictions !== undefined,

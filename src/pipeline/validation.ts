@@ -10,7 +10,8 @@ export interface ValidationSummary {
   stoppedEarly: boolean;
 }
 
-const lossOf = ({ logloss, rmse }: Figures): number => logloss ?? rmse ?? Infinity;
+const lossOf = ({ custom, logloss, hinge, rmse }: Figures): number =>
+  custom?.loss ?? logloss ?? hinge ?? rmse ?? Infinity;
 
 /** Scores the model once after each epoch, and says when to stop. It outlives interruptions, which may repeat an epoch. */
 export class Validation {

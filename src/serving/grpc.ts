@@ -20,6 +20,7 @@ import { within } from '../waiting.js';
 import { reflectionOf } from './grpc-reflection.js';
 import type { Query } from './instances.js';
 import { outcomeOf } from './metrics.js';
+import type { Explanation, Prediction } from './predictor.js';
 import { Refusal, type RefusalCode } from './refusal.js';
 import { ARRIVAL_MS, type Method } from './service.js';
 import { replyOf, type Serving } from './transport.js';
@@ -52,6 +53,18 @@ function queryOf(request: WireRequest): Query {
   const noun = request.candidates ? 'candidates' : 'instances';
   const records = (request[noun] ?? []).map((record, index) => recordOf(record, `${noun}[${index}]`, index));
   return { noun, records, context: request.context && recordOf(request.context, 'context') };
+}
+
+/** Protobuf has no field that is a number or a map, so the probabilities of classes have one of their own. */
+function withClasses(reply: { predictions?: Prediction[]; explanations?: Explanation[] }): object {
+  const { predictions, explanations } = reply;
+  if (typeof predictions?.[0] === 'object')
+    return { ...reply, predictions: [], classes: predictions.map((probabilities) => ({ probabilities })) };
+  const split = ({ prediction, ...rest }: Explanation): object =>
+    typeof prediction === 'object'
+      ? { ...rest, prediction: prediction[rest.class as string], classes: { probabilities: prediction } }
+      : { ...rest, prediction };
+  return { ...reply, explanations: explanations?.map(split) };
 }
 
 function statusOf(error: unknown): StatusObject {
@@ -108,7 +121,7 @@ function handlerOf(method: Method, { service, metrics, timeout, log }: Serving) 
     try {
       const answer = await service.answer(method, queryOf(call.request), { deadline, hasLeft: () => call.cancelled });
       metrics.answered('grpc', method, arrivedAt, answer);
-      respond(null, replyOf(method, answer));
+      respond(null, withClasses(replyOf(method, answer)));
     } catch (error) {
       metrics.refused('grpc', method, outcomeOf(error));
       if (!(error instanceof Refusal)) log.error(`A request failed: ${(error as Error).stack}`);

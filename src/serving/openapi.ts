@@ -36,25 +36,31 @@ const SCHEMAS = {
     description: 'The fields of the context are added to each record that lacks them. Candidates are also ranked.',
     oneOf: [request('instances'), request('candidates')],
   },
-  Prediction: typed('number', 'A probability, or a value'),
+  Prediction: {
+    description: 'A probability or a value; under softmax, the probability of each class',
+    oneOf: [typed('number'), { type: 'object', additionalProperties: typed('number') }],
+  },
   Predictions: answer(
     { predictions: listOf(reference('Prediction'), 'In the order of the request') },
     { ranking: listOf(typed('integer'), 'The indices of the candidates, the highest prediction first') },
   ),
-  Explanation: object({
-    prediction: reference('Prediction'),
-    margin: typed('number', 'The baseline plus all contributions: a logit, or the value itself'),
-    baseline: typed('number'),
-    contributions: listOf(
-      object({
-        feature: typed('string'),
-        value: typed('number'),
-        weight: typed('number'),
-        contribution: typed('number'),
-      }),
-      'The largest first',
-    ),
-  }),
+  Explanation: object(
+    {
+      prediction: reference('Prediction'),
+      margin: typed('number', 'The baseline plus all contributions: a logit, or the value itself'),
+      baseline: typed('number'),
+      contributions: listOf(
+        object({
+          feature: typed('string'),
+          value: typed('number'),
+          weight: typed('number'),
+          contribution: typed('number'),
+        }),
+        'The largest first',
+      ),
+    },
+    { class: typed('string', 'Under softmax, the likeliest class, which the rest is about') },
+  ),
   Explanations: answer({ explanations: listOf(reference('Explanation')) }),
   Model: object(
     { ready: typed('boolean'), source: { enum: ['shards', 'file'] } },

@@ -1,12 +1,12 @@
 import type { ModelSpec } from '../features/spec.js';
 import type { Records, Rejected } from '../formats/parser.js';
+import type { Prediction } from '../models/batch.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { StrongFeature } from '../storage/strongest.js';
 
 /* The seam between transports and models. Nothing above it knows what kind of model answers. */
 
-/** A probability, or a value. */
-export type Prediction = number;
+export type { Prediction };
 
 export interface Contribution {
   feature: string;
@@ -18,6 +18,8 @@ export interface Contribution {
 
 export interface Explanation {
   prediction: Prediction;
+  /** Under softmax, the likeliest class, which the rest is about. */
+  class?: string;
   /** The sum of `baseline` and all contributions: a logit, or the value itself. */
   margin: number;
   baseline: number;

@@ -3,12 +3,12 @@ import { crc32 } from 'node:zlib';
 import type { Decoders } from '../formats/parser.js';
 import { bytesOf } from '../rpc/link.js';
 import type { Model, ModelHeader } from '../storage/model-file.js';
-import { LinearScorer, loadWeights } from './linear.js';
+import { KeyedScorer, loadWeights } from './keyed.js';
 import type { Predictor, Weights } from './predictor.js';
 
 /** Makes the predictors for successive versions of one model. This is where a model's type chooses its code. */
 export class Predictors {
-  private scorer: LinearScorer | undefined;
+  private scorer: KeyedScorer | undefined;
 
   constructor(private readonly decoders?: Decoders) {}
 
@@ -21,12 +21,12 @@ export class Predictors {
         yield block;
       }
     }
-    const weights = await loadWeights(summed());
+    const weights = await loadWeights(summed(), header.spec);
     return this.over(header, weights, `${header.examples}-${checksum.toString(16).padStart(8, '0')}`);
   }
 
   over({ name, examples, spec }: ModelHeader, weights: Weights, version = String(examples)): Predictor {
-    if (!this.scorer || !isDeepStrictEqual(spec, this.scorer.spec)) this.scorer = new LinearScorer(spec, this.decoders);
+    if (!this.scorer || !isDeepStrictEqual(spec, this.scorer.spec)) this.scorer = new KeyedScorer(spec, this.decoders);
     return { name, examples, version, ...this.scorer.over(weights) };
   }
 }

@@ -119,7 +119,14 @@ export class PredictionService {
     const answer = (await this.score(method, query, caller)) as Answer<Results[Name]>;
     for (const result of answer.results) if (result instanceof Refusal) throw result;
     if (query.noun === 'candidates' && method === 'predict') {
-      const predictions = answer.results as Prediction[];
+      const predictions = answer.results as number[];
+      if (typeof predictions[0] === 'object')
+        throw new Refusal(
+          'invalid',
+          'candidates: a model of several classes has no one score to rank by. Send instances.',
+          undefined,
+          'candidates',
+        );
       answer.ranking = [...predictions.keys()].sort((a, b) => predictions[b] - predictions[a]);
     }
     return answer;

@@ -5,7 +5,7 @@ import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Load, Partition, Settings, Status } from '../rpc/generated/shard.js';
 import { bytesOf, wordsOf } from '../rpc/link.js';
-import { Entry, type Model } from '../storage/model-file.js';
+import { entryWords, type Model } from '../storage/model-file.js';
 import { type ShardClient, settleAll } from './client.js';
 import { checkIdentity, Holdings } from './holdings.js';
 import { Coverage } from './ranges.js';
@@ -143,24 +143,29 @@ export class Cluster {
   }
 
   /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
-  async seed({ blocks, examples, names }: Model): Promise<void> {
-    const { length } = this.shards;
-    const load = (
-      shard: ShardClient,
-      index: number,
-      entries: Int32Array,
-      total: number,
-      named?: Uint8Array,
-    ): Promise<unknown> =>
-      this.statuses[index].records > 0
-        ? Promise.resolve()
-        : shard.call({ load: { entries: bytesOf(entries), examples: total, names: named } });
-    for await (const block of blocks)
-      await this.each((shard, index) => load(shard, index, ownedBy(index, length, block, Entry.words), 0));
+  async seed({ blocks, examples, names, spec }: Model): Promise<void> {
+    await this.fill(blocks, spec);
     const list = new NameList((await names?.()) ?? new Uint8Array(0));
-    await this.each((shard, index) =>
-      load(shard, index, new Int32Array(0), Math.max(1, examples), namesOwnedBy(index, length, list)),
-    );
+    await this.load((index, count) => ({
+      entries: new Uint8Array(0),
+      examples: Math.max(1, examples),
+      names: namesOwnedBy(index, count, list),
+    }));
+  }
+
+  /** Sets keys in the shards that have learned nothing. */
+  async fill(blocks: Model['blocks'], spec: ModelSpec): Promise<void> {
+    for await (const block of blocks)
+      await this.load((index, count) => ({
+        entries: bytesOf(ownedBy(index, count, block, entryWords(spec))),
+        examples: 0,
+      }));
+  }
+
+  private async load(partFor: (index: number, count: number) => Load): Promise<void> {
+    await this.each(async (shard, index) => {
+      if (this.statuses[index].records === 0) await shard.call({ load: partFor(index, this.shards.length) });
+    });
   }
 
   /** The live model. While learning goes on, each segment is read at its own moment. */

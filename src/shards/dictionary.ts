@@ -1,5 +1,5 @@
 import { ALL_NAMES, fingerprintOf, NameList, NameWriter } from '../features/names.js';
-import { SCALE_PLACE } from '../models/wire.js';
+import { HEAD_WIDTH, leadingWeight, SCALE_PLACE } from '../models/wire.js';
 import { bytesOf } from '../rpc/link.js';
 import type { KeyStore } from './key-store.js';
 
@@ -82,7 +82,9 @@ export class Dictionary {
   /** The size of a pulled key's effect on a score, or -1 if the store does not hold the key. */
   private strengthAt(pulled: Float32Array, key: number): number {
     const at = this.store.width * key;
-    return pulled[at + SCALE_PLACE] > 0 ? Math.abs(pulled[at]) : -1;
+    return pulled[at + SCALE_PLACE] > 0
+      ? Math.abs(leadingWeight(this.store.shape, pulled[at], pulled, at + HEAD_WIDTH))
+      : -1;
   }
 
   /** The strength that about `most` of the pulled keys reach. */

@@ -1,19 +1,23 @@
 import type { Log } from '../log.js';
 import { CheckpointFolder } from '../storage/checkpoint-folder.js';
 import { lockFolder } from '../storage/lock.js';
+import { loadModelModule } from '../storage/model-module.js';
 import { Shard } from './shard.js';
 
 export interface ShardPlace {
   index: number;
   count: number;
   folder: string | undefined;
+  /** The file of a user's update rule. */
+  module?: string;
 }
 
 /** Opens a shard on its state folder, which it keeps locked until it is closed. */
 export async function hostShard(
-  { index, count, folder }: ShardPlace,
+  { index, count, folder, module }: ShardPlace,
   log: Log,
 ): Promise<{ shard: Shard; close(): Promise<void> }> {
+  await loadModelModule(module);
   const unlock = folder ? await lockFolder(folder) : undefined;
   try {
     const store = folder ? new CheckpointFolder(folder) : undefined;

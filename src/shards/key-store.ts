@@ -1,7 +1,8 @@
 import { BIAS_KEY } from '../features/hash.js';
-import { SCALE_PLACE, widthOf } from '../models/wire.js';
+import { HEAD_WIDTH, PINNED_SCALE, SCALE_PLACE, type Shape, widthOf } from '../models/wire.js';
+import { type Change, type Groups, MAX_ACCUMULATOR } from '../optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../optimizers/optimizer.js';
-import { createOptimizer } from '../optimizers/registry.js';
+import { createGroups, createOptimizer, plainVector } from '../optimizers/registry.js';
 import { floatsOf } from '../rpc/link.js';
 import { Entry } from '../storage/model-file.js';
 import { CountMinSketch } from './sketch.js';
@@ -17,7 +18,6 @@ const MISPLACED = new Int32Array(RUN_KEYS + 1);
 
 /** Counts are unsigned. */
 const MAX_COUNT = -1;
-const MAX_ACCUMULATOR = 1e36;
 const SHARE_KEPT_AT_CAP = 0.875;
 
 export interface MemoryPolicy {
@@ -39,7 +39,9 @@ export class KeyStore {
   expired = 0;
   evicted = 0;
   notAdmitted = 0;
+  readonly shape: Shape | undefined;
   private optimizer: Optimizer;
+  private groups: Groups | undefined;
   private policy: MemoryPolicy = { admitAfter: 1, sketchBytes: 0, expireAfterSeconds: 0, maxBytes: 0 };
   private maxCapacity = Infinity;
   private nextToSweep = 0;
@@ -47,12 +49,19 @@ export class KeyStore {
   constructor(private settings: OptimizerSettings) {
     this.optimizer = createOptimizer(settings);
     this.width = widthOf(settings.vector);
-    this.table = new Table(STATE + this.optimizer.width);
+    this.shape = settings.vector;
+    this.groups = createGroups(settings, this.optimizer);
+    this.table = new Table(STATE + this.optimizer.width + (this.groups?.width ?? 0));
+  }
+
+  get entryWords(): number {
+    return Entry.words + this.width - HEAD_WIDTH;
   }
 
   /** A store that gives back exactly the weights that are loaded into it. */
-  static forScoring(): KeyStore {
-    return new KeyStore({ type: 'sgd', learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0 });
+  static forScoring(shape?: Shape): KeyStore {
+    const vector = shape && plainVector(shape);
+    return new KeyStore({ type: 'sgd', learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
   }
 
   /** Restates every key for the new settings, so that no weight changes until it is next pushed. */
@@ -63,13 +72,17 @@ export class KeyStore {
     const [before, after] = [this.optimizer, createOptimizer(settings)];
     this.settings = settings;
     this.optimizer = after;
+    const [groups, floatsOfKey] = [this.groups, new Float32Array(this.width)];
+    this.groups = createGroups(settings, after);
     if (isSame) return;
     for (const segment of this.table.segments) {
       segment.freeze();
       const { words, floats, width } = segment;
       for (let at = 0; at < words.length; at += width) {
-        if (words[at + 1] !== 0)
-          after.seed(floats, at + STATE, before.weight(floats, at + STATE), floats[at + STATE + 1]);
+        if (words[at + 1] === 0) continue;
+        after.seed(floats, at + STATE, before.weight(floats, at + STATE), floats[at + STATE + 1]);
+        groups?.read(floats, at + STATE, floatsOfKey, 0);
+        this.groups?.write(floats, at + STATE, floatsOfKey, 0);
       }
     }
   }
@@ -97,6 +110,8 @@ export class KeyStore {
         places[key] = segment.probe(keys[2 * key], keys[2 * key + 1]);
         key = this.read(segment, keys, key, end, places, pulled);
       }
+      for (let key = first; this.groups && key < end; key++)
+        this.groups.read(segment.floats, places[key] + STATE, pulled, key * this.width + HEAD_WIDTH);
     }
     return pulled;
   }
@@ -133,12 +148,14 @@ export class KeyStore {
     counts: Int32Array,
     places: Int32Array = new Int32Array(counts.length),
   ): void {
+    if (this.groups?.prepare) this.prepare(this.groups, keys, values, counts);
     for (let first = 0, settled = 0; first < counts.length; first = settled) {
       const segment = this.table.segmentOf(keys[2 * first]);
       const end = this.table.endOfRun(keys, first);
       settled = this.settle(segment, keys, first, end, values, counts, places);
       for (let key = first; key < settled && segment.undo; key++) if (places[key] >= 0) segment.preserve(places[key]);
       this.update(segment, first, settled, values, counts, places);
+      if (this.groups) this.updateGroups(this.groups, segment, first, settled, values, counts, places);
       if (settled < end) this.makeRoom(segment);
     }
   }
@@ -150,7 +167,7 @@ export class KeyStore {
       const [high, low] = [keys[2 * key], keys[2 * key + 1]];
       const segment = this.table.segmentOf(high);
       if (segment.words[segment.probe(high, low) + 1] === 0) {
-        if (counts && !this.admits(high, low, counts[key])) continue;
+        if (counts && !this.admits(high, low, counts[key], pulled[from + SCALE_PLACE])) continue;
         if (segment.size >= segment.limit) this.makeRoom(segment);
         segment.size++;
       }
@@ -163,6 +180,7 @@ export class KeyStore {
       words[at + SEEN] = this.clock;
       floats[at + SCALE] = pulled[from + SCALE_PLACE];
       this.optimizer.seed(floats, at + STATE, pulled[from], pulled[from + 1]);
+      this.groups?.write(floats, at + STATE, pulled, from + HEAD_WIDTH);
     }
   }
 
@@ -194,11 +212,12 @@ export class KeyStore {
       if (words[at + 1] === 0) {
         if (counts[key] > 0 && segment.size >= segment.limit) return key;
         places[key] = -1;
-        if (counts[key] === 0 || !this.admits(high, low, counts[key])) continue;
+        if (counts[key] === 0 || !this.admits(high, low, counts[key], values[this.width * key + SCALE_PLACE])) continue;
         segment.preserve(at);
         words[at] = high;
         words[at + 1] = low;
         floats[at + SCALE] = values[this.width * key + SCALE_PLACE];
+        this.groups?.start(floats, at + STATE, high, low);
         segment.size++;
       }
       places[key] = at;
@@ -206,8 +225,9 @@ export class KeyStore {
     return end;
   }
 
-  private admits(high: number, low: number, count: number): boolean {
-    if (!this.sketch || this.sketch.add(high, low, count) >= this.policy.admitAfter) return true;
+  private admits(high: number, low: number, count: number, scale: number): boolean {
+    if (!this.sketch || scale === PINNED_SCALE || this.sketch.add(high, low, count) >= this.policy.admitAfter)
+      return true;
     this.notAdmitted++;
     return false;
   }
@@ -249,10 +269,45 @@ export class KeyStore {
     }
   }
 
+  private prepare(groups: Groups, keys: Int32Array, values: Float32Array, counts: Int32Array): void {
+    for (let index = 0; index < counts.length; index++) {
+      if (counts[index] === 0) continue;
+      const [high, low] = [keys[2 * index], keys[2 * index + 1]];
+      const segment = this.table.segmentOf(high);
+      const at = segment.probe(high, low);
+      const change = { high, low, index, values, from: index * this.width, count: counts[index], seen: 0 };
+      groups.prepare?.(segment.words[at + 1] === 0 ? undefined : segment.floats, at + STATE, change);
+    }
+  }
+
+  private updateGroups(
+    groups: Groups,
+    { words, floats }: Segment,
+    first: number,
+    end: number,
+    values: Float32Array,
+    counts: Int32Array,
+    places: Int32Array,
+  ): void {
+    const change: Change = { high: 0, low: 0, index: 0, from: 0, values, count: 0, seen: 0 };
+    for (let key = first; key < end; key++) {
+      const at = places[key];
+      if (counts[key] === 0 || at < 0) continue;
+      change.high = words[at];
+      change.low = words[at + 1];
+      change.index = key;
+      change.from = key * this.width;
+      change.count = counts[key];
+      change.seen = words[at + COUNT] >>> 0;
+      groups.update(floats, at + STATE, change);
+    }
+  }
+
   /** Drops a segment's least useful keys: those that add least to predictions, and were needed longest ago. */
   private evict(segment: Segment): void {
     const { words, floats, width } = segment;
     const usefulness = (at: number): number => {
+      if (floats[at + SCALE] === PINNED_SCALE) return Infinity;
       const idleHours = Math.max(0, this.clock - words[at + SEEN]) / 3600;
       return Math.fround(
         ((Math.abs(this.optimizer.weight(floats, at + STATE)) + 1e-4) * (words[at + COUNT] >>> 0)) / (1 + idleHours),
@@ -286,9 +341,10 @@ export class KeyStore {
     const due = Math.min(SEGMENTS, Math.ceil((10 * SEGMENTS * seconds) / expireAfterSeconds));
     for (let swept = 0; swept < due; swept++) {
       const segment = this.table.segments[this.nextToSweep++ % SEGMENTS];
-      const { words } = segment;
-      const isBias = (at: number): boolean => words[at] === BIAS_KEY.high && words[at + 1] === BIAS_KEY.low;
-      this.expired += this.table.retain(segment, (at) => words[at + SEEN] >= oldest || isBias(at));
+      const { words, floats } = segment;
+      const isLasting = (at: number): boolean =>
+        (words[at] === BIAS_KEY.high && words[at + 1] === BIAS_KEY.low) || floats[at + SCALE] === PINNED_SCALE;
+      this.expired += this.table.retain(segment, (at) => words[at + SEEN] >= oldest || isLasting(at));
     }
   }
 
@@ -308,7 +364,7 @@ export class KeyStore {
   /** One segment's keys as a model file holds them. */
   entriesOf(index: number): Int32Array {
     const { words, floats, width, size } = this.table.segments[index];
-    const entries = new Int32Array(size * Entry.words);
+    const entries = new Int32Array(size * this.entryWords);
     const numbers = floatsOf(entries);
     for (let at = 0, to = 0; at < words.length; at += width) {
       if (words[at + 1] === 0) continue;
@@ -318,7 +374,8 @@ export class KeyStore {
       numbers[to + Entry.scale] = floats[at + SCALE];
       numbers[to + Entry.weight] = this.optimizer.weight(floats, at + STATE);
       numbers[to + Entry.accumulator] = floats[at + STATE + 1];
-      to += Entry.words;
+      this.groups?.read(floats, at + STATE, numbers, to + Entry.words);
+      to += this.entryWords;
     }
     return entries;
   }
@@ -327,15 +384,16 @@ export class KeyStore {
   load(entries: Int32Array): void {
     const { width } = this.table;
     const numbers = floatsOf(entries);
-    const slots = new Int32Array((entries.length / Entry.words) * width);
+    const slots = new Int32Array((entries.length / this.entryWords) * width);
     const floats = floatsOf(slots);
-    for (let from = 0, at = 0; from < entries.length; from += Entry.words, at += width) {
+    for (let from = 0, at = 0; from < entries.length; from += this.entryWords, at += width) {
       slots[at] = entries[from + Entry.high];
       slots[at + 1] = entries[from + Entry.low];
       slots[at + COUNT] = entries[from + Entry.count];
       slots[at + SEEN] = this.clock;
       floats[at + SCALE] = numbers[from + Entry.scale];
       this.optimizer.seed(floats, at + STATE, numbers[from + Entry.weight], numbers[from + Entry.accumulator]);
+      this.groups?.write(floats, at + STATE, numbers, from + Entry.words);
     }
     this.table.addBlock(slots);
     if (slots.length > 0 && this.table.segmentOf(slots[0]).capacity > this.maxCapacity)

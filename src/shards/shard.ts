@@ -27,7 +27,15 @@ import { type CheckpointHeader, ShardState } from './state.js';
 import { statusOf } from './status.js';
 import { SEGMENTS } from './table.js';
 import { type Caller, checkedDelivery, type Delivery, Traffic } from './traffic.js';
-import { checkedEntries, checkedNames, checkSettings, insist, MAX_PARTITIONS, Refused } from './validation.js';
+import {
+  checkedEntries,
+  checkedNames,
+  checkSettings,
+  insist,
+  MAX_PARTITIONS,
+  Refused,
+  slotLayoutOf,
+} from './validation.js';
 
 const TICK_MS = 250;
 /** Trainers send a heartbeat each second. After this much silence none is running, and keys stop growing idle. */
@@ -210,6 +218,10 @@ export class Shard {
     }
     if (state && (onlyIfAbsent || isDeepStrictEqual(state.settings, settings))) return this.status(FULL);
     insist(!state || state.settings.loss === settings.loss, 'its model has another loss');
+    insist(
+      !state || isDeepStrictEqual(slotLayoutOf(state.settings), slotLayoutOf(settings)),
+      'its keys have another shape',
+    );
     if (state) state.configure(settings);
     else this.state = new ShardState(this.index, this.count, generation, settings);
     this.touch();

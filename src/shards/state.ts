@@ -1,6 +1,7 @@
 import { RollingWindow, type SavedWindow } from '../evaluation/window.js';
 import { ALL_NAMES } from '../features/names.js';
 import type { Loss } from '../features/spec.js';
+import { formatVersionOf } from '../models/registry.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import type { Partition, Range, Settings } from '../rpc/generated/shard.js';
 import { bytesOf, wordsOf } from '../rpc/link.js';
@@ -93,7 +94,7 @@ export class ShardState {
     const sketch = keys.sketch?.cells.slice();
     const names = this.names.block;
     function* frames(): Iterable<Frame> {
-      yield jsonFrame(header);
+      yield jsonFrame(header, formatVersionOf(settings.loss, settings.optimizer?.vector));
       for (const block of table.blocks()) if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
       if (sketch) yield { kind: Frames.sketch, payload: sketch };
       if (names.length > 0) yield { kind: Frames.names, payload: names };

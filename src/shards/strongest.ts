@@ -2,7 +2,7 @@ import { formatKey } from '../features/hash.js';
 import { NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
-import { widthOf } from '../models/wire.js';
+import { HEAD_WIDTH, leadingWeight, widthOf } from '../models/wire.js';
 import type { Pulled } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import { byStrength, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
@@ -23,7 +23,9 @@ export async function strongestInShards(
     const values = floatsOf((pulled as Pulled).values);
     return Array.from({ length: list.count }, (_, at) => at).flatMap((at) => {
       const [high, low] = list.keys.subarray(2 * at);
-      const [weight, , scale] = values.subarray(widthOf(shapeOf(spec)) * at);
+      const floats = values.subarray(widthOf(shapeOf(spec)) * at);
+      const [first, , scale] = floats;
+      const weight = leadingWeight(shapeOf(spec), first, floats, HEAD_WIDTH);
       if (weight === 0 || isBias(high, low)) return [];
       return { key: formatKey(high, low), name: list.nameAt(at), ...inUserUnits(spec, weight, scale) };
     });

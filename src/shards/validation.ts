@@ -1,6 +1,12 @@
+import { quote } from '../errors.js';
 import { shardOf } from '../features/hash.js';
 import { MAX_NAMES, NameList } from '../features/names.js';
-import { SCORE_WIDTH } from '../models/wire.js';
+import type { Loss } from '../features/spec.js';
+import { LOSSES } from '../models/losses.js';
+import { MAX_FACTORS } from '../models/spec.js';
+import { hasRule, MAX_STATE_SIZE } from '../models/user/module.js';
+import { SCORE_WIDTH, type Shape } from '../models/wire.js';
+import type { VectorSettings } from '../optimizers/optimizer.js';
 import { OPTIMIZER_TYPES } from '../optimizers/registry.js';
 import type { Push, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
 import { floatsOf, wordsOf } from '../rpc/link.js';
@@ -30,11 +36,51 @@ export function insist(condition: unknown, problem: string): asserts condition {
 
 const within = (value: number, least: number, most: number): boolean => value >= least && value <= most;
 
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function checkVector({
+  groups,
+  size,
+  learningRate,
+  l2,
+  spread,
+  after,
+  rule,
+  ruleState,
+  ruleOptions,
+}: VectorSettings): void {
+  insist(size >= 1 && groups * size <= MAX_FACTORS && ruleState <= MAX_STATE_SIZE, 'a key would have too many weights');
+  insist(
+    within(learningRate, 0, 1000) && within(l2, 0, 1e9) && within(spread, 0, 1000),
+    'a setting of factors is out of range',
+  );
+  if (!rule) return;
+  insist(size === 1 && after === 0 && isJson(ruleOptions), 'the settings of the update rule are malformed');
+  if (!hasRule(rule, ruleState))
+    throw new Refused(
+      'INCOMPATIBLE',
+      `it lacks the update rule of the module ${quote(rule)}. Start it with --module and that file`,
+    );
+}
+
+/** A shard's slots keep the layout that they were made with. */
+export const slotLayoutOf = ({ optimizer }: Settings): unknown => {
+  const { groups, size, rule, ruleState } = optimizer?.vector ?? {};
+  return [groups, size, rule, ruleState];
+};
+
 export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
   insist(settings?.optimizer, 'the settings name no optimiser');
   const { type, learningRate, beta, l1, l2, halfLife } = settings.optimizer;
   insist(
-    OPTIMIZER_TYPES.includes(type) && ['logistic', 'squared'].includes(settings.loss),
+    OPTIMIZER_TYPES.includes(type) && LOSSES.includes(settings.loss as Loss),
     'unknown optimiser or loss; upgrade the shard',
   );
   const rates =
@@ -44,6 +90,7 @@ export function checkSettings(settings: Settings | undefined): asserts settings 
     within(l2, 0, 1e9) &&
     halfLife >= 0;
   insist(rates, 'an optimiser setting is out of range');
+  if (settings.optimizer.vector) checkVector(settings.optimizer.vector);
   insist(
     settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
     'the window and the checkpoints kept must be at least 1',
@@ -117,10 +164,10 @@ const LEAST_SCALE = bitsOf(1e-31);
 const MOST_SCALE = bitsOf(1e38);
 
 /** Floats that are not negative order as their bits do, and NaN comes after them all. A difference below 0 is a breach. */
-function areSound(bits: Int32Array, counts: Int32Array, examples: number): boolean {
+function areSound(bits: Int32Array, counts: Int32Array, examples: number, width: number): boolean {
   const rows = Math.min(examples, 0x7fffffff) | 0;
   let signs = 0;
-  for (let key = 0, at = 0; key < counts.length; key++, at = (at + 3) | 0) {
+  for (let key = 0, at = 0; key < counts.length; key++, at = (at + width) | 0) {
     const square = bits[(at + 1) | 0];
     const scale = bits[(at + 2) | 0];
     signs |=
@@ -135,13 +182,34 @@ function areSound(bits: Int32Array, counts: Int32Array, examples: number): boole
   return signs >= 0;
 }
 
-function areScores(scores: Float32Array, isLogistic: boolean): boolean {
+function areScores(scores: Float32Array, isZeroOrOne: boolean): boolean {
   for (let at = 0; at < scores.length; at += SCORE_WIDTH) {
     const label = scores[at + 1];
-    const isLabel = Number.isNaN(label) || (isLogistic ? label * (label - 1) === 0 : Math.abs(label) <= MAX_MAGNITUDE);
+    const isLabel = Number.isNaN(label) || (isZeroOrOne ? label * (label - 1) === 0 : Math.abs(label) <= MAX_MAGNITUDE);
     if (!(isLabel && Math.abs(scores[at]) <= MAX_MAGNITUDE && within(scores[at + 2], 0, MAX_MAGNITUDE))) return false;
   }
   return true;
+}
+
+/** Whether the groups at the end of each `stride` floats are within these bounds. */
+function areGroupsSound(
+  bits: Int32Array,
+  stride: number,
+  shape: Shape | undefined,
+  most: number,
+  mostSquares: number,
+): boolean {
+  if (!shape) return true;
+  const { groups, size } = shape;
+  const [limit, squares] = [bitsOf(most), bitsOf(mostSquares)];
+  let signs = 0;
+  for (let end = stride; end <= bits.length; end += stride) {
+    for (let at = end - groups * (size + 1); at < end; at++) {
+      for (const last = (at + size) | 0; at < last; at++) signs |= limit - (bits[at] & 0x7fffffff);
+      signs |= bits[at] | (squares - bits[at]);
+    }
+  }
+  return signs >= 0;
 }
 
 export function checkedPush(push: Push, state: ShardState): CheckedPush {
@@ -155,17 +223,21 @@ export function checkedPush(push: Push, state: ShardState): CheckedPush {
   insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
   const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
   const isSound =
-    areSound(wordsOf(push.values), counts, push.examples) && areScores(scores, state.settings.loss === 'logistic');
+    areSound(wordsOf(push.values), counts, push.examples, state.keys.width) &&
+    areGroupsSound(wordsOf(push.values), state.keys.width, state.keys.shape, 2e15, MAX_MAGNITUDE) &&
+    areScores(scores, state.settings.loss !== 'squared');
   insist(isSound, 'a value is not finite or out of range');
   return { keys, values, counts, scores };
 }
 
 export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array {
-  insist(bytes.length % (4 * Entry.words) === 0, 'entries take 24 bytes each');
+  const { entryWords, shape } = state.keys;
+  insist(bytes.length % (4 * entryWords) === 0, `entries take ${4 * entryWords} bytes each`);
   const entries = wordsOf(bytes);
   const numbers = floatsOf(entries);
-  checkOwnership(entries, Entry.words, state);
-  for (let at = 0; at < entries.length; at += Entry.words) {
+  checkOwnership(entries, entryWords, state);
+  insist(areGroupsSound(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
+  for (let at = 0; at < entries.length; at += entryWords) {
     const isInRange = Math.abs(numbers[at + Entry.weight]) <= 1e20 && within(numbers[at + Entry.accumulator], 0, 2e36);
     insist(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');
     insist((entries[at] ^ entries[0]) % SEGMENTS === 0, 'entries must be of one segment');

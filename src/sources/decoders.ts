@@ -1,6 +1,6 @@
 import { pathToFileURL } from 'node:url';
 import type { InputConfig } from '../config/schema.js';
-import { FreshetError, messageOf, usageError } from '../errors.js';
+import { FreshetError, messageOf, placeOf, usageError } from '../errors.js';
 import { malformed, Rejection } from '../features/rejection.js';
 import type { Layout } from '../features/spec.js';
 import { JsonText, toJsonText } from '../formats/json-text.js';
@@ -124,12 +124,7 @@ async function loadModule(path: string): Promise<UserModule> {
       try {
         return call(argument);
       } catch (error) {
-        const frame = /\(?(?:file:\/\/)?(\S+:\d+:\d+)\)?$/m.exec(
-          (error as Error)?.stack?.split('\n').find((line) => /^\s+at .*:\d+:\d+/.test(line)) ?? '',
-        );
-        throw malformed(
-          `${name} in input.module threw${frame ? ` at ${frame[1]}` : ''}: ${messageOf(error).slice(0, 300)}`,
-        );
+        throw malformed(`${name} in input.module threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
       }
     };
   };

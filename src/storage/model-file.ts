@@ -1,10 +1,14 @@
 import { open } from 'node:fs/promises';
 import type { ModelSpec } from '../features/spec.js';
 import { checkEncoding } from '../formats/adapt.js';
+import { formatVersionOf, shapeOf } from '../models/registry.js';
+import { startingPieces } from '../models/user/tensors.js';
+import { HEAD_WIDTH, SCALE_PLACE, weightPlaces, widthOf } from '../models/wire.js';
 import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
+import { SEGMENTS } from '../shards/table.js';
 import { type FileKind, type Frame, Frames, jsonFrame, jsonOf, readFrames, writeFrames } from './container.js';
 
-const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 1, noun: 'model file' };
+const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 2, noun: 'model file' };
 
 export interface ModelHeader {
   name: string;
@@ -14,7 +18,8 @@ export interface ModelHeader {
 
 /**
  * A model, wherever it is kept. Each block holds the keys of one table segment, six words to a key: its high and low
- * halves, its count, and then scale, weight and accumulator as floats. A block is valid until the next is asked for.
+ * halves, its count, and then scale, weight and accumulator as floats. In format 2 its groups follow, as in
+ * models/wire.ts. A block is valid until the next is asked for.
  */
 export interface Model extends ModelHeader {
   blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
@@ -24,29 +29,52 @@ export interface Model extends ModelHeader {
 
 export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
 
+export const entryWords = (spec: ModelSpec): number => Entry.words + widthOf(shapeOf(spec)) - HEAD_WIDTH;
+
+/** The places of an entry's weights. */
+export const entryWeights = (spec: ModelSpec): Int32Array =>
+  weightPlaces(shapeOf(spec)).map((place) => (place === 0 ? Entry.weight : Entry.words + place - HEAD_WIDTH));
+
+/** The dense tensors of a user's model, before it has learned. */
+export function startingBlocks(spec: ModelSpec): Int32Array[] {
+  const { keys, pulled } = startingPieces(spec);
+  const [words, width] = [entryWords(spec), widthOf(shapeOf(spec))];
+  const bySegment = new Map<number, Int32Array[]>();
+  for (let piece = 0; 2 * piece < keys.length; piece++) {
+    const [entry, floats] = [new Int32Array(words), pulled.subarray(width * piece, width * (piece + 1))];
+    entry.set(keys.subarray(2 * piece, 2 * piece + 2));
+    floatsOf(entry).set([floats[SCALE_PLACE], floats[0], 0, ...floats.subarray(HEAD_WIDTH)], Entry.scale);
+    const segment = entry[Entry.high] & (SEGMENTS - 1);
+    if (!bySegment.get(segment)?.push(entry)) bySegment.set(segment, [entry]);
+  }
+  return [...bySegment.values()].map((entries) => wordsOf(Buffer.concat(entries.map(bytesOf))));
+}
+
 export interface KeyCounts {
   keys: number;
   nonzero: number;
 }
 
-function addCounts(counts: KeyCounts, block: Int32Array): void {
-  const numbers = floatsOf(block);
-  counts.keys += block.length / Entry.words;
-  for (let at = Entry.weight; at < numbers.length; at += Entry.words) if (numbers[at] !== 0) counts.nonzero++;
+function addCounts(counts: KeyCounts, block: Int32Array, spec: ModelSpec): void {
+  const [numbers, words, places] = [floatsOf(block), entryWords(spec), entryWeights(spec)];
+  const hasOthers = (at: number): boolean => places.some((place) => numbers[at + place] !== 0);
+  counts.keys += block.length / words;
+  for (let at = 0; at < numbers.length; at += words)
+    if (numbers[at + Entry.weight] !== 0 || hasOthers(at)) counts.nonzero++;
 }
 
-export async function countKeys({ blocks }: Model): Promise<KeyCounts> {
+export async function countKeys({ blocks, spec }: Model): Promise<KeyCounts> {
   const counts = { keys: 0, nonzero: 0 };
-  for await (const block of blocks) addCounts(counts, block);
+  for await (const block of blocks) addCounts(counts, block, spec);
   return counts;
 }
 
 export async function writeModel(path: string, { blocks, names, ...header }: Model): Promise<KeyCounts> {
   const counts = { keys: 0, nonzero: 0 };
   async function* frames(): AsyncIterable<Frame> {
-    yield jsonFrame(header);
+    yield jsonFrame(header, formatVersionOf(header.spec.loss, shapeOf(header.spec)));
     for await (const block of blocks) {
-      addCounts(counts, block);
+      addCounts(counts, block, header.spec);
       if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
     }
     const named = await names?.();

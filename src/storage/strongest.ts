@@ -1,8 +1,10 @@
 import { BIAS_KEY, formatKey, type Key } from '../features/hash.js';
 import { NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
+import { shapeOf } from '../models/registry.js';
+import { leadingWeight, PINNED_SCALE } from '../models/wire.js';
 import { floatsOf } from '../rpc/link.js';
-import { Entry, type Model } from './model-file.js';
+import { Entry, entryWords, type Model } from './model-file.js';
 
 export interface StrongFeature {
   key: string;
@@ -40,13 +42,15 @@ export async function namesOf(model: Model): Promise<(high: number, low: number)
 export async function strongestOf(model: Model, most: number): Promise<StrongFeature[]> {
   let found: (StrongFeature & Key)[] = [];
   let least = Number.MIN_VALUE;
+  const [words, shape] = [entryWords(model.spec), shapeOf(model.spec)];
   for await (const block of model.blocks) {
     const numbers = floatsOf(block);
-    for (let at = 0; at < block.length; at += Entry.words) {
-      if (Math.abs(model.spec.target.scale * numbers[at + Entry.weight]) < least) continue;
+    for (let at = 0; at < block.length; at += words) {
+      const weight = leadingWeight(shape, numbers[at + Entry.weight], numbers, at + Entry.words);
+      if (Math.abs(model.spec.target.scale * weight) < least || numbers[at + Entry.scale] === PINNED_SCALE) continue;
       const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
       if (isBias(high, low)) continue;
-      const sizes = inUserUnits(model.spec, numbers[at + Entry.weight], numbers[at + Entry.scale]);
+      const sizes = inUserUnits(model.spec, weight, numbers[at + Entry.scale]);
       found.push({
         key: formatKey(high, low),
         high,

@@ -11,12 +11,14 @@ type Labels = Record<string, string | number>;
 /** A value that is undefined or not finite is left out. */
 type Series = [labels: Labels, value: number | undefined][];
 
-const FIGURES: [name: string, figure: keyof Figures, help: string][] = [
+const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
   ['auc', 'auc', 'Area under the ROC curve'],
   ['logloss', 'logloss', 'Mean log loss'],
   ['normalized_entropy', 'normalizedEntropy', 'Log loss over that of the observed rate'],
   ['calibration_ratio', 'calibration', 'Predicted over observed rate'],
   ['rmse', 'rmse', 'Root mean squared error'],
+  ['accuracy_ratio', 'accuracy', 'The share of examples whose likeliest class was right'],
+  ['hinge_loss', 'hinge', 'Mean hinge loss'],
   ['examples', 'examples', 'The count'],
 ];
 

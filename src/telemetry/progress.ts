@@ -4,9 +4,20 @@ import type { PipelineView } from './view.js';
 
 export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
 
-export function formatFigures({ auc, logloss, rmse }: Figures): string {
-  if (logloss === undefined) return rmse === undefined ? 'no figures yet' : `RMSE ${Number(rmse.toPrecision(5))}`;
-  return `${auc === undefined ? '' : `AUC ${auc.toFixed(4)}, `}log loss ${logloss.toFixed(4)}`;
+export function formatFigures(figures: Figures): string {
+  const custom = Object.entries(figures.custom ?? {}).map(([name, value]) => `${name} ${Number(value.toPrecision(5))}`);
+  return [formatUsual(figures), ...custom].join(', ');
+}
+
+function formatUsual({ auc, logloss, rmse, hinge, accuracy }: Figures): string {
+  const loss = logloss ?? hinge;
+  if (loss === undefined) return rmse === undefined ? 'no figures yet' : `RMSE ${Number(rmse.toPrecision(5))}`;
+  const parts = [
+    auc !== undefined && `AUC ${auc.toFixed(4)}`,
+    rmse === undefined && `accuracy ${accuracy?.toFixed(4)}`,
+    `${logloss === undefined ? 'hinge' : 'log'} loss ${loss.toFixed(4)}`,
+  ];
+  return parts.filter(Boolean).join(', ');
 }
 
 function statusLine({ totals, source }: PipelineView): string {

@@ -14,7 +14,8 @@ export interface Moment {
   logloss?: number;
   rmse?: number;
   calibration?: number;
-  heldOut?: Pick<Figures, 'auc' | 'logloss' | 'rmse' | 'calibration'>;
+  accuracy?: number;
+  heldOut?: Pick<Figures, 'auc' | 'logloss' | 'rmse' | 'calibration' | 'accuracy'>;
   examplesPerSecond?: number;
   predictionsPerSecond?: number;
   lagRecords?: number;

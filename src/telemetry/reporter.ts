@@ -51,9 +51,10 @@ function describeTrainer({ totals, data, rejections, solver }: PipelineView): Tr
   };
 }
 
-const charted = ({ auc, logloss, rmse, calibration }: Partial<Figures> = {}): Moment['heldOut'] => ({
+const charted = ({ auc, logloss, rmse, calibration, accuracy }: Partial<Figures> = {}): Moment['heldOut'] => ({
   auc,
   logloss,
+  accuracy,
   rmse,
   calibration,
 });

@@ -3,6 +3,7 @@ import type { Figures } from '../evaluation/tally.js';
 import { type Quality, RollingWindow } from '../evaluation/window.js';
 import { REASONS, type Reason } from '../features/rejection.js';
 import type { Loss } from '../features/spec.js';
+import { isBinary } from '../models/losses.js';
 import { nothingSpent, type Outcome, PHASES } from '../workers/outcome.js';
 
 const RATE_SECONDS = 5;
@@ -66,7 +67,7 @@ export class Totals {
     const rejected = this.rejectedInAll;
     return {
       examples: this.examples,
-      positives: this.loss === 'logistic' ? this.positives : undefined,
+      positives: this.loss && isBinary(this.loss) ? this.positives : undefined,
       rejected,
       rejectedBy:
         rejected > 0 ? Object.fromEntries(Object.entries(this.rejected).filter(([, count]) => count > 0)) : undefined,

@@ -1,4 +1,5 @@
 import { toPortable } from '../errors.js';
+import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, type Parsed, Parser } from '../formats/parser.js';
 import type { ModelBatch } from '../models/batch.js';
@@ -10,6 +11,7 @@ import type { ShardClient, Stamp } from '../shards/client.js';
 import type { BadRecord } from '../sources/source.js';
 import { type Batch, badRecordOf, rangesOf } from './batch.js';
 import { DirectExchange, type Exchange, ShardSet } from './exchange.js';
+import { removeRows, type Sampling, sampleNegatives } from './negatives.js';
 import { countLabels, emptyOutcome, type Outcome, Stopwatch } from './outcome.js';
 import { PendingPush } from './pending-push.js';
 import { Survey } from './survey.js';
@@ -21,6 +23,9 @@ export interface Assignment {
   optimizer: OptimizerSettings | undefined;
   /** False gives plain gradients. */
   localPass?: boolean;
+  /** The file of a user's model. */
+  module?: string;
+  sampling?: Sampling;
   stamps: Stamp[];
   wantsPredictions: boolean;
   /** Whether progressive predictions go to a topic. */
@@ -38,6 +43,19 @@ function exchangeFor({ folding }: Batch, task: Task): Exchange {
   if (!folding || !task.optimizer) return task.direct;
   task.pending ??= new PendingPush(task.shards, task.optimizer, folding);
   return task.pending;
+}
+
+interface Sampled extends Parsed {
+  /** The negative rows that are not learned, and those of them that are still there to be scored. */
+  leftOut: number;
+  onlyScored: number[];
+}
+
+function sampled(parsed: Parsed, batch: Batch, rows: Rows, { sampling, wantsPredictions, publishes }: Task): Sampled {
+  const left = sampling ? sampleNegatives(batch, rows, sampling) : [];
+  const isScored = (wantsPredictions || publishes) && batch.epoch === 0;
+  if (!isScored && left.length > 0) removeRows(rows, left);
+  return { ...parsed, leftOut: left.length, onlyScored: isScored ? left : [] };
 }
 
 /** The room to work on one batch. */
@@ -110,7 +128,7 @@ export class Learner {
       await this.decoders.prepare?.(batch);
       for (let first = 0; first === 0 || first < batch.count; ) {
         const watch = new Stopwatch();
-        const parsed = bench.parser.parse(batch, first);
+        const parsed = sampled(bench.parser.parse(batch, first), batch, bench.model.rows, task);
         bench.model.begin(this.shards.length);
         watch.book('reading');
         // A replay's dead letters were written before its first push, and a later epoch's in the first.
@@ -133,7 +151,7 @@ export class Learner {
     task: Task,
     batch: Batch,
     first: number,
-    parsed: Parsed,
+    parsed: Sampled,
     { parser, model: work }: Bench,
     watch: Stopwatch,
   ): Promise<{ answered: Promise<Outcome> }> {
@@ -146,12 +164,15 @@ export class Learner {
     watch.book('gradients');
     const outcome: Outcome = {
       ...{ fate: 'new', epoch: batch.epoch, scores, spent, pullSeconds: spent.pull, concurrency, ...countLabels(rows) },
-      filtered: parsed.filtered.length,
+      filtered: parsed.filtered.length + parsed.leftOut,
+      custom: optimizer ? undefined : work.validate?.(),
       rejected: parsed.rejected.map(({ reason }) => reason),
       newColumns: catalog.takeNewColumns(),
       findings: this.survey?.findings(batch.survey, batch, rows, scores),
       predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(work, parsed) : undefined,
     };
+    outcome.unlabelled -= parsed.onlyScored.length;
+    for (const row of parsed.onlyScored) rows.labels[row] = 0;
     if (!optimizer) return { answered: Promise.resolve(outcome) };
     const isFirstSight = !batch.isReplay && batch.epoch === 0;
     // Before the push, like dead letters: rows that a shard holds are never scored as new again.

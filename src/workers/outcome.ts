@@ -42,6 +42,8 @@ export interface Outcome {
   /** Margin as pulled, label and weight, for each row. */
   scores: Float32Array;
   predictions?: string;
+  /** A user's own figures, where rows are only scored. */
+  custom?: Record<string, number>;
   newColumns: string[];
   findings?: Findings;
   spent?: Spent;

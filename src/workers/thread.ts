@@ -8,6 +8,7 @@ import type { Published } from '../serving/progressive.js';
 import { ShardClient } from '../shards/client.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import type { BadRecord } from '../sources/source.js';
+import { loadModelModule } from '../storage/model-module.js';
 import type { Batch } from './batch.js';
 import { type Assignment, Learner } from './learner.js';
 import type { Outcome } from './outcome.js';
@@ -37,7 +38,10 @@ const offered = {
       (messages) => pool.call('publish', messages),
     );
   },
-  assign: (assignment: Assignment): void => learner.assign(assignment),
+  async assign(assignment: Assignment): Promise<void> {
+    if (assignment.module) await loadModelModule(assignment.module);
+    learner.assign(assignment);
+  },
   process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),
   flush: (_: undefined): Promise<Outcome[]> => learner.flush(),
   cancel: (_: undefined): void => decoders?.cancel(),

@@ -1,13 +1,14 @@
-// `npm run bench [-- files kafka memory serving darlin]`. Run it while nothing else uses the machine.
+// `npm run bench [-- files factors kafka memory serving darlin]`. Run it while nothing else uses the machine.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { darlin } from './darlin.mjs';
+import { factors } from './factors.mjs';
 import { memory } from './memory.mjs';
 import { serving } from './serving.mjs';
 import { files, kafka } from './speed.mjs';
 
-const BENCHMARKS = { files, kafka, memory, serving, darlin };
+const BENCHMARKS = { files, factors, kafka, memory, serving, darlin };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {
   console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);

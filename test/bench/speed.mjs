@@ -15,7 +15,7 @@ import {
   verdict,
 } from './measure.mjs';
 
-const ROWS = 1_000_000;
+export const ROWS = 1_000_000;
 const ROUNDS = 5;
 const KAFKA_ROUNDS = 3;
 const CLICKS = ['--simulate', '--fields', 39, '--examples', ROWS];
@@ -38,8 +38,8 @@ async function runVw(file, ...flags) {
   return { ...run, logloss: Number(/average loss = (\S+)/.exec(run.output)[1]) };
 }
 
-async function runFreshet(file) {
-  const run = await freshet('train', file, '--json').ended;
+export async function runFreshet(file, ...flags) {
+  const run = await freshet('train', file, '--json', ...flags).ended;
   const { examples, progressive } = summaryOf(run);
   if (examples !== ROWS) throw new Error(`Freshet did not read every row:\n${run.output}`);
   return { ...run, logloss: progressive.logloss };
@@ -71,7 +71,7 @@ async function runKafka(folder, broker, topic, round) {
 }
 
 /** Runs each contender in turn, round after round, and keeps the median time and loss and the highest memory. */
-async function alternate(contenders, rounds) {
+export async function alternate(contenders, rounds) {
   const runs = contenders.map(() => []);
   for (let round = 0; round < rounds; round++)
     for (const [at, run] of contenders.entries()) runs[at].push(await run(round));
@@ -98,7 +98,7 @@ function row(name, { seconds, range, logloss, peakBytes }, peer, target = '') {
   ];
 }
 
-async function writeClicks(folder, format) {
+export async function writeClicks(folder, format) {
   const file = join(folder, `clicks.${format}`);
   await freshet('produce', ...CLICKS, '--format', format, '--out', file).ended;
   return file;

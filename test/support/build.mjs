@@ -70,7 +70,7 @@ await build({
 const FLAGS = ['-O3', '--runtime', 'stub', '--enable', 'simd', '--noAssert', '--debug'];
 const KERNELS = [
   // Pages of 64 KiB, up to `end` in memory.ts.
-  { name: 'kernel', folder: 'src/kernel/assembly', flags: ['--initialMemory', '4500'] },
+  { name: 'kernel', folder: 'src/kernel/assembly', flags: ['--initialMemory', '7200'] },
   // A solver's memory comes from kernel/arena.ts.
   { name: 'darlin', folder: 'src/kernel/assembly/darlin', flags: ['--importMemory'] },
 ];

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
 import { failure, quote } from '../../errors.js';
@@ -70,7 +71,11 @@ async function previewChanges(config: PipelineConfig, stored: Stored | undefined
   const optimizer = Object.entries(optimizerSettings(config.model.optimizer, spec));
   for (const [name, value] of stored ? optimizer : []) {
     const was = stored?.settings?.optimizer?.[name as keyof OptimizerSettings];
-    if (was !== value) changes.push(`model.optimizer.${name} was ${was} and is now ${value}; all weights are kept`);
+    if (name === 'vector') {
+      if (!isDeepStrictEqual(was, value))
+        changes.push('model.optimizer.factors or model.options differ; all weights are kept');
+    } else if (was !== value)
+      changes.push(`model.optimizer.${name} was ${was} and is now ${value}; all weights are kept`);
   }
   await say(
     `Goes on from ${place}, which has learned ${formatCount(stored?.examples ?? seed?.examples ?? 0)} examples${changes.length > 0 ? ':' : '. All its weights are kept.'}`,

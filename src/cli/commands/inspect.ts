@@ -1,15 +1,17 @@
 import { statSync } from 'node:fs';
 import { usageError } from '../../errors.js';
 import { formatKey } from '../../features/hash.js';
+import type { ModelSpec } from '../../features/spec.js';
 import { describeLayout } from '../../formats/detect.js';
 import { shortFloat } from '../../formats/json-text.js';
 import type { Log } from '../../log.js';
+import { PINNED_SCALE } from '../../models/wire.js';
 import { columnLines } from '../../pipeline/agreement.js';
 import { floatsOf } from '../../rpc/link.js';
 import { Coverage, END_OF_PARTITION, offsetOf } from '../../shards/ranges.js';
 import { modelOf, readStates } from '../../shards/saved.js';
 import type { RestoredState } from '../../shards/state.js';
-import { countKeys, Entry, type Model, readModel } from '../../storage/model-file.js';
+import { countKeys, Entry, entryWeights, entryWords, type Model, readModel } from '../../storage/model-file.js';
 import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '../../storage/strongest.js';
 import { printable } from '../../telemetry/log.js';
 import { formatCount } from '../../telemetry/progress.js';
@@ -17,23 +19,31 @@ import { print, printLines } from '../process.js';
 import type { Flags } from '../settings.js';
 
 /** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
-async function printWeights(model: Model): Promise<void> {
+async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
   const { blocks, spec } = model;
   const nameOf = await namesOf(model);
+  const [words, places] = [entryWords(spec), entryWeights(spec)];
   for await (const block of blocks) {
     const numbers = floatsOf(block);
     const lines: string[] = [];
-    for (let at = 0; at < block.length; at += Entry.words) {
+    for (let at = 0; at < block.length; at += words) {
       const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
-      const { weight } = inUserUnits(spec, numbers[at + Entry.weight], numbers[at + Entry.scale]);
+      const scale = numbers[at + Entry.scale] === PINNED_SCALE ? 1 : numbers[at + Entry.scale];
+      const { weight } = inUserUnits(spec, numbers[at + Entry.weight], scale);
       const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));
+      const others = wantsAll
+        ? `\t${Array.from(places, (place) => shortFloat(Math.fround(numbers[at + place] / scale))).join(' ')}`
+        : '';
       lines.push(
-        `${formatKey(high, low)}\t${shown}\t${block[at + Entry.count] >>> 0}\t${printable(nameOf(high, low) ?? '')}\n`,
+        `${formatKey(high, low)}\t${shown}\t${block[at + Entry.count] >>> 0}\t${printable(nameOf(high, low) ?? '')}${others}\n`,
       );
     }
     await print(lines.sort().join(''));
   }
 }
+
+const describeType = ({ type, rank, module }: ModelSpec): string =>
+  module ? `a model of the module ${module.name}` : rank ? `an ${type} model of rank ${rank}` : `a ${type} model`;
 
 function strongestLines(features: StrongFeature[]): string[] {
   if (features.length === 0) return [];
@@ -79,19 +89,19 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const model = isState ? modelOf(states) : await readModel(paths[0]);
   if (isState && states.length !== states[0].header.count)
     log.warn(`These are ${states.length} of ${states[0].header.count} shards, and so not the whole model`);
-  if (flags.weights) return printWeights(model);
+  if (flags.weights || flags.vectors) return printWeights(model, flags.vectors === true);
   const { name, examples, spec } = model;
   const { keys, nonzero } = await countKeys(model);
   const strongest = await strongestOf(model, Number(flags.top));
   const shards = states.map(describeShard);
   if (flags.json) {
-    const { type, loss, columns, declared } = spec;
+    const { type, loss, rank, classes, module, columns, declared } = spec;
     return print(
-      `${JSON.stringify({ name, type, loss, examples, keys, nonzero, columns, declared, strongest, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
+      `${JSON.stringify({ name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared, strongest, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
     );
   }
   const lines = [
-    `Pipeline ${name}: a ${spec.type} model with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
+    `Pipeline ${name}: ${describeType(spec)} with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
     `${formatCount(examples)} examples, ${formatCount(keys)} keys, ${formatCount(nonzero)} not zero`,
     ...[...columnLines(spec), ...spec.declared.crosses.map((cross) => `cross: ${cross.join(' × ')}`)].map(
       (line) => `  ${line}`,

@@ -14,6 +14,7 @@ interface ShardFlags {
   of: number;
   listen: string;
   state?: string;
+  module?: string;
   tlsCert?: string;
   tlsKey?: string;
   tlsCa?: string;
@@ -39,7 +40,10 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
   const stop = stopSignal(log);
   // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.
   const isRoot = state !== undefined && !holdsCheckpoints(state) && shardFoldersIn(state).length > 0;
-  const host = await hostShard({ index, count, folder: isRoot ? shardFolder(state, index) : state }, log);
+  const host = await hostShard(
+    { index, count, module: flags.module, folder: isRoot ? shardFolder(state, index) : state },
+    log,
+  );
   try {
     const server = await serveGrpc(listen, security, () => host.shard.connect());
     log.info(

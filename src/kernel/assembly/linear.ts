@@ -27,6 +27,10 @@ const COUNT: usize = sums + 12;
 
 /** A value counts as at most this many times its key's scale, which is about the largest value seen before. */
 const HEADROOM: f32 = 4;
+const LOGISTIC: u32 = 0;
+const SQUARED: u32 = 1;
+const HINGE: u32 = 2;
+
 const MAX_GRADIENT: f32 = 1e15;
 /** The largest error that is learned from, in units of the labels' scale, so that one wild label cannot freeze a key. */
 const MAX_SCALED_ERROR: f64 = 100;
@@ -83,7 +87,7 @@ function pairAt(at: usize): v128 {
   return f64x2.promote_low_f32x4(v128.load64_zero(load<usize>(at, ids) << 3, pairs));
 }
 
-function dot(first: usize, end: usize, isBinary: bool): v128 {
+export function dot(first: usize, end: usize, isBinary: bool): v128 {
   let total = f64x2.splat(0);
   let at = first;
   if (isBinary) {
@@ -140,15 +144,53 @@ function learnFours(first: usize, end: usize, gradient: f32, step: f32, beta: f3
   return at;
 }
 
+/** The derivative of a row's weighted loss by its score. Under the hinges, that is for labels of ±1. */
+export function errorOf(row: usize, score: f64, loss: u32, isNormalized: bool, center: f64, scale: f64): f32 {
+  const label = load<f64>(row << 3, labels);
+  const offset = floatAt(offsets, row) as f64;
+  let slope: f64;
+  if (loss === LOGISTIC) slope = 1 / (1 + Math.exp(-score - offset)) - label;
+  else if (loss === SQUARED) slope = score - (label - offset - center) / scale;
+  else {
+    const sign = 2 * label - 1;
+    const shortfall = max<f64>(0, 1 - sign * (score + offset));
+    slope = -sign * (loss === HINGE ? f64(shortfall > 0) : shortfall);
+  }
+  if (isNormalized) slope = inline.always(clamp<f64>(slope, MAX_SCALED_ERROR));
+  return inline.always(clamp<f64>(slope * (floatAt(weights, row) as f64), MAX_GRADIENT)) as f32;
+}
+
+export function learnWeights(
+  first: usize,
+  end: usize,
+  error: f32,
+  isBinary: bool,
+  isNormalized: bool,
+  step: f32,
+  beta: f32,
+  concurrency: f32,
+): void {
+  let at = first;
+  if (isBinary && beta > 0) at = inline.always(learnFours(first, end, error, step, beta, concurrency));
+  for (; at < end; at += 4) {
+    const pair = load<usize>(at, ids) << 3;
+    let gradient = error * load<f32>(at, values);
+    if (!isNormalized) gradient = inline.always(clamp<f32>(gradient, MAX_GRADIENT));
+    const total = inline.always(addTo(pair, inline.always(incrementFor(gradient, concurrency))));
+    const damping: f32 = beta > 0 ? beta + sqrt(f32x4.extract_lane(total, 0)) : 1;
+    inline.always(lower(pair, (step * gradient) / damping));
+  }
+}
+
 /**
  * Scores every row with the weights as pulled. With a `rate` it also learns, by a damped pass: each row moves the local
  * weights as if all `concurrency` batches in flight made the same move, so that together they do not overshoot.
- * A `beta` of 0 stands for a fixed rate.
+ * A `beta` of 0 stands for a fixed rate, and a `concurrency` of 0 gives plain gradients.
  */
 export function run(
   rowCount: usize,
   isBinary: bool,
-  isLogistic: bool,
+  loss: u32,
   isNormalized: bool,
   center: f64,
   scale: f64,
@@ -170,19 +212,8 @@ export function run(
     setFloat(scores, 3 * row + 2, floatAt(weights, row));
     if (rate === 0 || isNaN(label)) continue;
 
-    let slope = isLogistic ? 1 / (1 + Math.exp(-local - offset)) - label : local - (label - offset - center) / scale;
-    if (isNormalized) slope = inline.always(clamp<f64>(slope, MAX_SCALED_ERROR));
-    const error = inline.always(clamp<f64>(slope * (floatAt(weights, row) as f64), MAX_GRADIENT)) as f32;
-    let at = first;
-    if (isBinary && beta > 0) at = inline.always(learnFours(first, end, error, step, beta, concurrency));
-    for (; at < end; at += 4) {
-      const pair = load<usize>(at, ids) << 3;
-      let gradient = error * load<f32>(at, values);
-      if (!isNormalized) gradient = inline.always(clamp<f32>(gradient, MAX_GRADIENT));
-      const total = inline.always(addTo(pair, inline.always(incrementFor(gradient, concurrency))));
-      const damping: f32 = beta > 0 ? beta + sqrt(f32x4.extract_lane(total, 0)) : 1;
-      inline.always(lower(pair, (step * gradient) / damping));
-    }
+    const error = inline.always(errorOf(row, local, loss, isNormalized, center, scale));
+    inline.always(learnWeights(first, end, error, isBinary, isNormalized, step, beta, concurrency));
   }
 }
 

@@ -43,7 +43,20 @@ export const scales: usize = sums + 16 * MAX_FEATURES + GAP;
 export const wireKeys: usize = scales + 8 * MAX_FEATURES + GAP;
 export const wireValues: usize = wireKeys + 8 * MAX_FEATURES + GAP;
 export const wireCounts: usize = wireValues + 12 * MAX_FEATURES + GAP;
-export const end: usize = wireCounts + 4 * MAX_FEATURES + GAP;
+
+// For keys with more than one weight. The host cuts a batch so that its features, padded, have no more floats than this.
+export const MAX_WIDE_FLOATS: usize = 1 << 23;
+export const MAX_FIELD_SLOTS: usize = 2048;
+export const fieldSlots: usize = wireCounts + 4 * MAX_FEATURES + GAP;
+export const presentFields: usize = fieldSlots + 8 * MAX_FIELD_SLOTS + GAP;
+export const partials: usize = presentFields + 4 * MAX_FIELD_SLOTS + GAP;
+export const homes: usize = partials + (4 << 20) + GAP;
+export const actives: usize = homes + 2 * MAX_FEATURES + GAP;
+export const shares: usize = actives + 8 * MAX_FEATURES + GAP;
+export const logits: usize = shares + 2 * MAX_FEATURES + GAP;
+export const wideValues: usize = logits + MAX_WIDE_FLOATS + GAP;
+export const work: usize = wideValues + 4 * MAX_WIDE_FLOATS + GAP;
+export const end: usize = work + 12 * MAX_WIDE_FLOATS + GAP;
 export const gap: usize = GAP;
 
 export function intAt(array: usize, index: usize): u32 {

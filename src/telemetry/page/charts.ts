@@ -5,12 +5,16 @@ import { type Axis, plot, type Series } from './plot.js';
 
 const SHORTEST_SPAN_MS = 10_000;
 
+const AUC = { figure: 'auc', name: 'AUC', hint: 'Higher is better; 0.5 is chance' } as const;
+const LOG_LOSS = { figure: 'logloss', name: 'log loss', hint: 'Lower is better' } as const;
+const ACCURACY = { figure: 'accuracy', name: 'accuracy', hint: 'Higher is better' } as const;
+
 /** For each loss, the two figures that say most about a model. */
 export const HEADLINES = {
-  logistic: [
-    { figure: 'auc', name: 'AUC', hint: 'Higher is better; 0.5 is chance' },
-    { figure: 'logloss', name: 'log loss', hint: 'Lower is better' },
-  ],
+  logistic: [AUC, LOG_LOSS],
+  softmax: [ACCURACY, LOG_LOSS],
+  hinge: [AUC, ACCURACY],
+  squaredHinge: [AUC, ACCURACY],
   squared: [
     { figure: 'rmse', name: 'RMSE', hint: 'Lower is better' },
     { figure: 'calibration', name: 'calibration', hint: 'Mean prediction over mean label; 1 is best' },

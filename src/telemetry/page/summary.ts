@@ -44,7 +44,7 @@ function qualityTiles({ loss, rolling, now }: Report): Tile[] {
           : 'no examples yet';
     return [`Rolling ${name}`, precise(rolling?.[figure]), note];
   });
-  if (loss === 'squared') return tiles;
+  if (loss && loss !== 'logistic') return tiles;
   const rate = rolling === undefined ? 'no examples yet' : 'predicted ÷ observed';
   return [...tiles, ['Calibration', precise(rolling?.calibration), rate]];
 }

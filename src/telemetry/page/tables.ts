@@ -28,7 +28,7 @@ function drawStrongest({ strongest, model }: Report): void {
   const shown = strongest.slice(0, FEATURES_SHOWN);
   const note =
     shown.length > 0
-      ? `What each adds to the ${model?.loss === 'squared' ? 'predicted value' : 'log odds'}`
+      ? `What each adds to the ${model?.loss === 'squared' ? 'predicted value' : model?.loss === 'logistic' ? 'log odds' : 'score'}`
       : 'No feature has a name yet. With model.names at 0, none is kept.';
   const effects = shown.map(({ name, key, effect }): [string, number] => [name ?? `(key ${key})`, effect]);
   show('strongest', (model || shown.length > 0) && note, effectsTable('Effect', effects));
@@ -85,7 +85,11 @@ function drawSlices({ trainer, loss }: Report): void {
       ['Examples', 'number', ({ examples }) => count(examples)],
       loss === 'squared'
         ? ['RMSE', 'number', ({ rmse }) => precise(rmse)]
-        : ['Log loss', 'number', ({ logloss }) => precise(logloss)],
+        : [
+            loss === 'hinge' || loss === 'squaredHinge' ? 'Hinge loss' : 'Log loss',
+            'number',
+            ({ logloss, hinge }) => precise(logloss ?? hinge),
+          ],
       ['Predicted ÷ observed', 'number', ({ calibration }) => precise(calibration)],
     ],
     slices,

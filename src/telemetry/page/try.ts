@@ -53,11 +53,15 @@ async function predict(): Promise<void> {
     'v1/explain',
     bodyOf(record.value),
   );
-  const [{ prediction, baseline, contributions }] = explanations;
+  const [{ prediction, baseline, contributions, class: likeliest = '' }] = explanations;
   const isRate = model?.loss === 'logistic';
+  const figure =
+    typeof prediction === 'object'
+      ? `${likeliest}: ${percent(prediction[likeliest])}`
+      : (isRate ? percent : plain)(prediction);
   fill(
     find('#answer'),
-    element('span', 'figure', isRate ? percent(prediction) : plain(prediction)),
+    element('span', 'figure', figure),
     element(
       'span',
       'note',

@@ -2,8 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
 import type { ModelBatch } from '../models/batch.js';
-import { createBatch } from '../models/registry.js';
-import { SCORE_WIDTH } from '../models/wire.js';
+import { createBatch, shapeOf } from '../models/registry.js';
 import { KeyStore } from '../shards/key-store.js';
 import type { Model } from '../storage/model-file.js';
 import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
@@ -11,28 +10,21 @@ import { lateRefusal } from './refusal.js';
 
 /** An explanation sums the smaller contributions past this many. */
 const MAX_CONTRIBUTIONS = 1000;
+const ROUNDING = 1e-5;
 
 interface Bench {
   parser: Parser;
   model: ModelBatch;
 }
 
-/** Rows that have just been scored, with the keys that each shard was asked for and its answer. */
-interface Pass {
-  model: ModelBatch;
-  scores: Float32Array;
-  keys: Int32Array[];
-  pulled: Float32Array[];
-}
-
-export async function loadWeights(blocks: Model['blocks']): Promise<Weights> {
-  const store = KeyStore.forScoring();
+export async function loadWeights(blocks: Model['blocks'], spec: ModelSpec): Promise<Weights> {
+  const store = KeyStore.forScoring(shapeOf(spec));
   for await (const block of blocks) store.load(block);
   return { shardCount: 1, pull: async ([keys]) => [store.pull(keys)] };
 }
 
-/** All that serving knows of the linear model. The versions of a model share one, as its parsers are costly to make. */
-export class LinearScorer {
+/** All that serving knows of models with keyed weights. The versions of one share it, as its parsers are costly to make. */
+export class KeyedScorer {
   private readonly plain: Bench;
   private named: Bench | undefined;
   private readonly names: string[] = [];
@@ -48,10 +40,10 @@ export class LinearScorer {
     return {
       spec: this.spec,
       predict: (records, deadline) =>
-        this.score(this.plain, records, weights, deadline, (pass) => (row) => pass.model.prediction(row)),
+        this.score(this.plain, records, weights, deadline, (model, row) => model.prediction(row)),
       explain: (records, deadline) => {
         this.named ??= this.createBench(this.names);
-        return this.score(this.named, records, weights, deadline, (pass) => this.explainer(pass));
+        return this.score(this.named, records, weights, deadline, (model, row) => this.explanation(model, row));
       },
     };
   }
@@ -66,7 +58,7 @@ export class LinearScorer {
     records: Records,
     weights: Weights,
     deadline: number | undefined,
-    readerOf: (pass: Pass) => (row: number) => Result,
+    read: (model: ModelBatch, row: number) => Result,
   ): Promise<Scores<Result>> {
     const { rows, catalog } = parser.encoder;
     const results = new Array<Result | undefined>(records.count);
@@ -84,8 +76,8 @@ export class LinearScorer {
         return values ?? new Float32Array((keys[shard].length / 2) * model.width);
       });
       for (const [shard, values] of pulled.entries()) model.receive(shard, values);
-      const read = readerOf({ model, scores: model.run(), keys, pulled });
-      for (let row = 0; row < rows.count; row++) results[rows.records[row]] = read(row);
+      model.run();
+      for (let row = 0; row < rows.count; row++) results[rows.records[row]] = read(model, row);
       for (const [row, id] of rows.ids) ids.set(rows.records[row], id);
       rejected = rejected.concat(parsed.rejected);
       filtered = filtered.concat(parsed.filtered);
@@ -94,32 +86,27 @@ export class LinearScorer {
     return { results, ids, rejected, filtered, newColumns: catalog.takeNewColumns(), missingShards: [...missing] };
   }
 
-  private explainer(pass: Pass): (row: number) => Explanation {
-    const { model, scores, keys, pulled } = pass;
-    const { rows } = model;
-    const { center, scale } = this.spec.target;
-    const weights = new Map<string, number>();
-    for (const [shard, halves] of keys.entries())
-      for (let key = 0; 2 * key < halves.length; key++)
-        weights.set(`${halves[2 * key]} ${halves[2 * key + 1]}`, scale * pulled[shard][model.width * key]);
-    return (row) => {
-      const all: Contribution[] = [];
-      for (let at = rows.starts[row]; at < rows.starts[row + 1]; at++) {
-        // Scoring has left each value divided by its key's scale.
-        const value = rows.values[at];
-        const weight = weights.get(`${rows.keys[2 * at]} ${rows.keys[2 * at + 1]}`) as number;
-        all.push({ feature: this.names[at], value, weight, contribution: value * weight });
-      }
-      all.sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
-      const rest = all.splice(MAX_CONTRIBUTIONS);
-      const sum = rest.reduce((total, { contribution }) => total + contribution, 0);
-      if (rest.length > 0) all.push({ feature: `(${rest.length} others)`, value: 1, weight: sum, contribution: sum });
-      return {
-        prediction: model.prediction(row),
-        margin: scores[SCORE_WIDTH * row],
-        baseline: center + rows.offsets[row],
-        contributions: all,
-      };
-    };
+  private explanation(model: ModelBatch, row: number): Explanation {
+    const { starts, values } = model.rows;
+    const { contributions, ...totals } = model.explain(row);
+    const all = Array.from(contributions, (contribution, at): Contribution => {
+      // Scoring has left each value divided by its key's scale.
+      const value = values[starts[row] + at];
+      return { feature: this.names[starts[row] + at], value, weight: value && contribution / value, contribution };
+    });
+    const whole = (feature: string, sum: number): Contribution => ({
+      feature,
+      value: 1,
+      weight: sum,
+      contribution: sum,
+    });
+    const sumOf = (list: Contribution[]): number => list.reduce((total, { contribution }) => total + contribution, 0);
+    const unexplained = totals.margin - totals.baseline - sumOf(all);
+    if (this.spec.type !== 'linear' && Math.abs(unexplained) > ROUNDING * Math.max(1, Math.abs(totals.margin)))
+      all.push(whole('(jointly)', unexplained));
+    all.sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
+    const rest = all.splice(MAX_CONTRIBUTIONS);
+    if (rest.length > 0) all.push(whole(`(${rest.length} others)`, sumOf(rest)));
+    return { prediction: model.prediction(row), ...totals, contributions: all };
   }
 }

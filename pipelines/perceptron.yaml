@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=pipeline.schema.json
+# A model of your own: the multilayer perceptron of perceptron.mjs, on simulated clicks. For other data:
+#   freshet train data.csv --pipeline pipelines/perceptron.yaml --label kind --loss softmax --epochs 10
+name: perceptron
+source:
+  simulate: { examples: 200000, cardinality: 1000, interactions: 1.5 }
+model:
+  module: perceptron.mjs
+  options: { hidden: 32, rate: 0.003 }
+training:
+  batchSize: 128
