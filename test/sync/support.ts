@@ -10,7 +10,8 @@ import { ShardClient } from '../../src/shards/client.js';
 import { Cluster } from '../../src/shards/cluster.js';
 import { Shard } from '../../src/shards/shard.js';
 import { openSource } from '../../src/sources/open.js';
-import { Entry } from '../../src/storage/model-file.js';
+import { Entry, entryWeights, entryWords } from '../../src/storage/model-file.js';
+import { loadModelModule } from '../../src/storage/model-module.js';
 import { Learner } from '../../src/workers/learner.js';
 
 export const QUIET = { info() {}, warn() {}, error() {} };
@@ -40,10 +41,11 @@ const workers = [];
 
 /**
  * Runs the production stream to its end with shards and workers on this thread. It gives each
- * key's weight and count, and the outcomes.
+ * key's weights and count, and the outcomes.
  */
 export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
   const config = parsePipeline(settings, 'the test');
+  await loadModelModule(config.model.module);
   const shards = given ?? (await openShards(config.shards.count ?? 1));
   const links = [];
   const connect = () =>
@@ -96,10 +98,12 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
 /** In the order of the keys. */
 async function keysOf(cluster) {
   const keys = [];
-  for await (const block of cluster.model().blocks) {
-    for (let at = 0; at < block.length; at += Entry.words) {
-      const [weight, count] = [floatsOf(block)[at + Entry.weight], block[at + Entry.count]];
-      keys.push({ key: `${block[at + Entry.high]} ${block[at + Entry.low]}`, weight, count });
+  const { blocks, spec } = cluster.model();
+  const [words, places] = [entryWords(spec), [...entryWeights(spec)]];
+  for await (const block of blocks) {
+    for (let at = 0; at < block.length; at += words) {
+      const weights = places.map((place) => floatsOf(block)[at + place]);
+      keys.push({ key: `${block[at + Entry.high]} ${block[at + Entry.low]}`, weights, count: block[at + Entry.count] });
     }
   }
   return keys.sort((a, b) => (a.key < b.key ? -1 : 1));
@@ -109,4 +113,4 @@ async function keysOf(cluster) {
 export const distance = (a, b) =>
   a.length === b.length ? Math.max(...a.map((value, at) => Math.abs(value - b[at]))) : Infinity;
 
-export const weightsIn = ({ keys }) => keys.map(({ weight }) => weight);
+export const weightsIn = ({ keys }) => keys.flatMap(({ weights }) => weights);

@@ -78,7 +78,7 @@ async function meanOf(labels, training) {
   const model = { loss: 'squared', bias: false, normalize: false, optimizer: { type: 'sgd', learningRate: 0.1 } };
   const settings = { workers: 2, batchSize: 2, slowStart: false, consistency: 'sync', ...training };
   const { keys } = await learn({ source: { files }, input: { format: 'libsvm' }, model, training: settings });
-  return keys[0].weight;
+  return keys[0].weights[0];
 }
 
 const step = (weight, labels, rate = 0.1) => labels.reduce((sum, label) => sum + rate * (label - weight), weight);
