@@ -16,10 +16,16 @@ export interface DealerParts {
   deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
   /** Runs between the last batch of a replay and the first new one, while no batch is out. */
   onCaughtUp(): Promise<unknown>;
-  emit(outcome: Outcome): void;
+
   fail(error: unknown): void;
   /** After it, no batch is dealt. */
   halt: AbortSignal;
+}
+
+/** A batch to learn, or a pending push to send. Whoever is given one runs it at once, and ends it when it has settled. */
+export interface Job {
+  run(): Promise<Outcome[]>;
+  end(): void;
 }
 
 /** A worker, as its trainer sees it. */
@@ -35,7 +41,7 @@ interface Lane {
 }
 
 /**
- * Hands batches to workers as credit allows, says when each worker pushes, and tells the barrier which of them have work.
+ * Makes jobs of batches as credit allows, says when each worker pushes, and tells the barrier which of them have work.
  * Under `sync` it deals a whole round before any of it is pushed, so rounds depend on the data alone and not on timing.
  */
 export class Dealer {
@@ -67,56 +73,59 @@ export class Dealer {
     return workers.reduce((best, other) => (precedes(this.lanes[other], this.lanes[best]) ? other : best));
   }
 
-  /** `workers` are those that may get later batches. It resolves once the batch is on its way. */
-  async deal(batch: Batch, workers: number[]): Promise<void> {
+  /** `workers` are those that may get later batches. */
+  async *deal(batch: Batch, workers: number[]): AsyncIterable<Job> {
     const { credit, folding, halt } = this.parts;
     if ((folding || batch.lane !== undefined) && batch.isReplay !== this.isReplaying) {
-      await this.drain();
+      yield* this.drain();
       this.isReplaying = batch.isReplay;
       if (!batch.isReplay && !halt.aborted) await this.parts.onCaughtUp();
     }
     while (!halt.aborted && !this.hasRoomFor(batch)) await this.changes.changed();
     if (halt.aborted) return;
     // Replays bypass the barrier: the shards that hold them already must not wait for them.
-    if (!folding || batch.isReplay) return this.learn(batch, credit.take(batch));
+    if (!folding || batch.isReplay) return yield this.learn(batch, credit.take(batch));
     batch.folding = folding;
     batch.lane ??= this.choose(workers);
     const lane = this.lanes[batch.lane];
     lane.folded++;
-    this.learn(batch, credit.take(batch));
+    yield this.learn(batch, credit.take(batch));
     const isComplete = ({ folded }: Lane): boolean => folded >= folding.schedule.batchesPerPush;
     // Other trainers are not kept waiting for rows that have yet to be produced.
-    if (batch.hasLingered && rulesOf(folding.schedule)) await this.rest();
+    if (batch.hasLingered && rulesOf(folding.schedule)) yield* this.rest();
     else if (this.isSync) {
       if (this.lanes.some(({ isFull }) => isFull) || workers.every((at) => isComplete(this.lanes[at])))
-        await this.push();
-    } else if (lane.isFull || isComplete(lane) || !workers.includes(batch.lane)) await this.push([batch.lane]);
+        yield* this.push();
+    } else if (lane.isFull || isComplete(lane) || !workers.includes(batch.lane)) yield* this.push([batch.lane]);
   }
 
   /** Has these workers send their pending pushes. It does not wait for the answers. */
-  async push(workers: number[] = [...this.lanes.keys()]): Promise<void> {
+  async *push(workers: number[] = [...this.lanes.keys()]): AsyncIterable<Job> {
     const due = workers.filter((worker) => this.lanes[worker].folded > 0);
     if (due.length === 0) return;
     await this.enrol(this.isSync ? due : this.busy());
     for (const worker of due) {
       Object.assign(this.lanes[worker], { folded: 0, isFull: false, firstSequence: this.sequence });
       this.pushes++;
-      this.track(this.call(worker, this.parts.pool.flush(worker)), () => {
-        this.pushes--;
-        // A worker that has failed will not come to the round, and the rest must not wait out its lease.
-        if (this.parts.halt.aborted) void this.enrol(this.busy());
-      });
+      yield this.job(
+        () => this.call(worker, this.parts.pool.flush(worker)),
+        () => {
+          this.pushes--;
+          // A worker that has failed will not come to the round, and the rest must not wait out its lease.
+          if (this.parts.halt.aborted) void this.enrol(this.busy());
+        },
+      );
     }
   }
 
   /** For when the source has nothing just now: pushes what there is, and leaves the barrier. */
-  rest(): Promise<void> {
+  rest(): AsyncIterable<Job> {
     return this.isSync ? this.drain() : this.push();
   }
 
-  /** Resolves once all that was dealt has its outcome. */
-  async drain(): Promise<void> {
-    await this.push();
+  /** Ends once all that was dealt has its outcome. */
+  async *drain(): AsyncIterable<Job> {
+    yield* this.push();
     while (this.jobs > 0) await this.changes.changed();
     await this.enrol([]);
   }
@@ -129,7 +138,7 @@ export class Dealer {
     return this.parts.credit.fits(batch) || (hasBarrier && this.lanes.some(isStarving));
   }
 
-  private learn(batch: Batch, release: () => void): void {
+  private learn(batch: Batch, release: () => void): Job {
     const { pool, survey, deliver } = this.parts;
     const sequence = this.sequence++;
     const lane = batch.lane === undefined ? undefined : this.lanes[batch.lane];
@@ -146,7 +155,7 @@ export class Dealer {
         await deliver?.(outcomes, sequence);
       }
     };
-    this.track(learned(), release);
+    return this.job(learned, release);
   }
 
   private call(worker: number, answer: Promise<Outcome[]>): Promise<Outcome[]> {
@@ -159,17 +168,14 @@ export class Dealer {
     return answer.finally(() => change(-1));
   }
 
-  private track(job: Promise<Outcome[]>, onEnd: () => void): void {
-    const { emit, fail } = this.parts;
+  private job(run: Job['run'], onEnd: () => void): Job {
     this.jobs++;
-    job
-      .then((outcomes) => outcomes.filter(({ fate }) => fate !== 'folded').forEach(emit))
-      .catch(fail)
-      .finally(() => {
-        this.jobs--;
-        onEnd();
-        this.changes.notify();
-      });
+    const end = (): void => {
+      this.jobs--;
+      onEnd();
+      this.changes.notify();
+    };
+    return { run, end };
   }
 
   private busy(): number[] {

@@ -6,12 +6,12 @@ import type { Piece, Reading, Shares } from '../sources/source.js';
 import { within } from '../waiting.js';
 import type { Batch } from '../workers/batch.js';
 import { MAX_BATCH_BYTES, minibatches } from './batcher.js';
-import { Dealer, type DealerParts } from './dealer.js';
+import { Dealer, type DealerParts, type Job } from './dealer.js';
 import type { Pace } from './pace.js';
 import type { StreamParts } from './stream.js';
 import type { Validation } from './validation.js';
 
-interface Attempt extends Pick<DealerParts, 'emit' | 'fail' | 'halt'> {
+interface Attempt extends Pick<DealerParts, 'fail' | 'halt'> {
   spec: ModelSpec;
   pace: Pace;
   team: string;
@@ -19,17 +19,17 @@ interface Attempt extends Pick<DealerParts, 'emit' | 'fail' | 'halt'> {
   signal: AbortSignal;
 }
 
-/** Reads from where the shards say, and resolves once all that it gave the workers has its outcome. */
-export async function feedWorkers(parts: StreamParts, attempt: Attempt): Promise<void> {
+/** Reads from where the shards say, cuts batches, and admits them by credit. It ends once every job has. */
+export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncIterable<Job> {
   const { config, source, cluster, pool, credit } = parts;
-  const { spec, pace, team, signal, halt, emit, fail } = attempt;
+  const { spec, pace, team, signal, halt, fail } = attempt;
   const { average, partition, linger } = config.training;
   const schedule = scheduleOf(config.training);
   const [first] = cluster.shards;
   const keeper = Object.assign(new ShardClient(parts.rosterLink ?? first.link, first.name), { stamp: first.stamp });
   const startsAligned = (average || isShuffled(partition)) && source.isFinite && cluster.isPersistent;
   const dealer = new Dealer({
-    ...{ pool, credit, emit, fail, halt, survey: parts.survey, deliver: parts.deliver },
+    ...{ pool, credit, fail, halt, survey: parts.survey, deliver: parts.deliver },
     folding: schedule && { team, schedule },
     enrol: (roster) => keeper.call({ roster }),
     onCaughtUp: async () => startsAligned && cluster.checkpoint(),
@@ -49,11 +49,14 @@ export async function feedWorkers(parts: StreamParts, attempt: Attempt): Promise
   const reading = { spec, resume, reject: parts.reject, signal };
   const mayIdle = source.isLive && schedule !== undefined && Number.isFinite(schedule.batchesPerPush);
   const feed = new Feed(dealer, parts.validation, signal, halt);
-  await (source.shares
-    ? feed.shares(source.shares(reading), batchesOf)
-    : feed.stream(batchesOf(source.read(reading)), mayIdle ? 2 * linger : undefined)
-  ).catch(fail);
-  await dealer.drain();
+  try {
+    yield* source.shares
+      ? feed.shares(source.shares(reading), batchesOf)
+      : feed.stream(batchesOf(source.read(reading)), mayIdle ? 2 * linger : undefined);
+  } catch (error) {
+    fail(error);
+  }
+  yield* dealer.drain();
 }
 
 /** Takes batches to the dealer, an epoch at a time. */
@@ -70,28 +73,28 @@ class Feed {
   ) {}
 
   /** Batches that any worker may have. After `idleMs` without one, pending pushes go as they are. */
-  async stream(batches: AsyncIterable<Batch>, idleMs: number | undefined): Promise<void> {
+  async *stream(batches: AsyncIterable<Batch>, idleMs: number | undefined): AsyncIterable<Job> {
     const iterator = batches[Symbol.asyncIterator]();
     try {
       while (!this.halt.aborted) {
         const coming = iterator.next();
-        if (idleMs !== undefined && !(await within(idleMs, coming))) await this.dealer.rest();
+        if (idleMs !== undefined && !(await within(idleMs, coming))) yield* this.dealer.rest();
         const { value: batch, done } = await coming;
         if (done) break;
-        if (batch.epoch !== this.epoch && !(await this.turnTo(batch.epoch))) return;
-        await this.dealer.deal(batch, [...Array(batch.lanes).keys()]);
+        if (batch.epoch !== this.epoch && !(yield* this.turnTo(batch.epoch))) return;
+        yield* this.dealer.deal(batch, [...Array(batch.lanes).keys()]);
       }
     } finally {
       await iterator.return?.();
     }
-    await this.turnTo(Infinity);
+    yield* this.turnTo(Infinity);
   }
 
   /** For each epoch, each worker's own batches. */
-  async shares(
+  async *shares(
     epochs: AsyncIterable<Shares>,
     batchesOf: (share: AsyncIterable<Piece>) => AsyncIterable<Batch>,
-  ): Promise<void> {
+  ): AsyncIterable<Job> {
     for await (const { epoch, shares } of epochs) {
       const iterators = shares.map((share) => batchesOf(share)[Symbol.asyncIterator]());
       const next = async (lane: number): Promise<Batch | undefined> => {
@@ -101,26 +104,26 @@ class Feed {
       const heads: (Batch | undefined)[] = [];
       for (const lane of iterators.keys()) heads.push(await next(lane));
       const unfinished = (): number[] => heads.flatMap((head, lane) => (head ? [lane] : []));
-      if (unfinished().length > 0 && !(await this.turnTo(epoch))) return;
+      if (unfinished().length > 0 && !(yield* this.turnTo(epoch))) return;
       for (let lanes = unfinished(); lanes.length > 0 && !this.halt.aborted; lanes = unfinished()) {
         // Replays go first, so that new rows are learned by shards that hold the same ones.
         const lane = lanes.find((at) => heads[at]?.isReplay) ?? this.dealer.choose(lanes);
         const batch = heads[lane] as Batch;
         heads[lane] = await next(lane);
-        await this.dealer.deal(batch, unfinished());
+        yield* this.dealer.deal(batch, unfinished());
       }
       if (this.signal.aborted) return;
     }
-    await this.turnTo(Infinity);
+    yield* this.turnTo(Infinity);
   }
 
   /** Ends the epoch before, and says whether this one is to be learned. */
-  private async turnTo(epoch: number): Promise<boolean> {
+  private async *turnTo(epoch: number): AsyncGenerator<Job, boolean> {
     const { dealer, validation } = this;
     this.epoch = epoch;
-    await dealer.push();
+    yield* dealer.push();
     if (validation?.isDueBefore(epoch)) {
-      await dealer.drain();
+      yield* dealer.drain();
       if (this.signal.aborted) return false;
       await validation.run();
     }

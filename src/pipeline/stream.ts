@@ -6,12 +6,14 @@ import {
   defer,
   EMPTY,
   exhaustMap,
+  filter,
   finalize,
   ignoreElements,
   interval,
   last,
   merge,
-  Observable,
+  mergeMap,
+  type Observable,
   retry,
   takeUntil,
   tap,
@@ -29,7 +31,8 @@ import type { Batch } from '../workers/batch.js';
 import type { Outcome } from '../workers/outcome.js';
 import type { Pool } from '../workers/pool.js';
 import type { Credit } from './credit.js';
-import { feedWorkers } from './feed.js';
+import type { Job } from './dealer.js';
+import { jobsFor } from './feed.js';
 import { Pace } from './pace.js';
 import type { Validation } from './validation.js';
 
@@ -108,36 +111,33 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
   let pace: Pace | undefined;
 
   /** Stops the source but not the batches in flight, whose credit and counts must come back. */
-  const fail = (error: unknown): void => {
+  const fail = (error: unknown): Observable<never> => {
     if (problem === undefined || (isInterruption(problem) && !isInterruption(error))) problem = error;
     failed.abort();
+    return EMPTY;
   };
 
-  async function read(emit: (outcome: Outcome) => void): Promise<void> {
+  async function* jobs(): AsyncIterable<Job> {
     await cluster.connect();
     parts.onHealth?.(true);
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = Math.min(...cluster.statuses.map(({ records }) => records));
     pace = new Pace(config.training, pool.size, learned, source);
-    await feedWorkers(parts, { spec, pace, team, emit, fail, signal: reading.signal, halt: failed.signal });
+    yield* jobsFor(parts, { spec, pace, team, fail, signal: reading.signal, halt: failed.signal });
   }
 
-  const learned = new Observable<Outcome>((subscriber) => {
-    let hasEnded = false;
-    read((outcome) => subscriber.next(outcome))
-      .catch(fail)
-      .finally(() => {
-        hasEnded = true;
-        subscriber.complete();
-      });
-    return () => hasEnded || failed.abort();
-  }).pipe(
+  const learned = defer(jobs).pipe(
+    catchError(fail),
+    mergeMap(({ run, end }) => defer(run).pipe(catchError(fail), finalize(end))),
+    mergeMap((outcomes) => outcomes),
+    filter(({ fate }) => fate !== 'folded'),
     tap((outcome) => {
-      if (outcome.error) return fail(fromPortable(outcome.error));
+      if (outcome.error) return void fail(fromPortable(outcome.error));
       pace?.heard(outcome);
       onProgress();
     }),
+    tap({ unsubscribe: () => failed.abort() }),
   );
 
   let alignedAt = Date.now();
