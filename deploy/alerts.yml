@@ -92,13 +92,15 @@ groups:
 
   - name: freshet-processes
     rules:
-      # Shards that have learned nothing yet count as missing too.
+      # To predictions, shards that have learned nothing yet are missing too.
       - alert: FreshetShardDown
-        expr: max by (pipeline) (freshet_serving_missing_shards) > 0 unless max by (pipeline) (freshet_shard_examples) == 0
+        expr: |
+          min by (pipeline, shard) (freshet_shard_up) == 0
+          or (min by (pipeline, shard) (freshet_serving_shard_up) == 0 unless on (pipeline) max by (pipeline) (freshet_shard_examples) == 0)
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.pipeline }}: {{ $value }} of the shards cannot be reached"
+          summary: "{{ $labels.pipeline }}: shard {{ $labels.shard }} cannot be used"
           runbook: docs/runbook.md#freshetsharddown
       - alert: FreshetTrainerNotReady
         expr: freshet_ready == 0

@@ -77,13 +77,15 @@ async function overridesOf(flags: Flags): Promise<Override[]> {
   return overrides;
 }
 
-/** A pipeline's settings: from its file if there is one, then `base`, then flags. It loads the model's module. */
+/** A pipeline's settings: its file's if any, as `adapt` leaves them, then `base`, then flags. It loads the model's module. */
 export async function loadConfig(
   file: string | undefined,
   flags: Flags,
   base: Override[] = [],
+  adapt?: (settings: Settings) => void,
 ): Promise<PipelineConfig> {
   const settings = file ? await readPipelineFile(file) : {};
+  adapt?.(settings);
   for (const override of [...base, ...(await overridesOf(flags))]) applyOverride(settings, override);
   const config = parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags');
   await loadModelModule(config.model.module);

@@ -17,6 +17,18 @@ const ELLIPSIS_BYTES = 3;
 /** 53 bits of a key, for sets and maps. Two keys that share them could only be given each other's name. */
 export const fingerprintOf = (high: number, low: number): number => (high >> 11) * 2 ** 32 + (low >>> 0);
 
+/** A piece takes about a millisecond to rank. */
+const NAMES_A_PIECE = 4096;
+
+/** Divides a block, for a thread that must not be held for the whole of it. */
+export function* piecesOf(block: Uint8Array): Iterable<Uint8Array> {
+  for (let start = 0, end = 0; start < block.length; start = end) {
+    for (let count = 0; count < NAMES_A_PIECE && end < block.length; count++)
+      end += HEAD_BYTES + (block[end + HEAD_BYTES - 1] ?? 0);
+    yield block.subarray(start, end);
+  }
+}
+
 /** Builds a block. What `block` has returned never changes, so it can be written out while more is added. */
 export class NameWriter {
   private bytes = Buffer.allocUnsafeSlow(1024);

@@ -5,6 +5,16 @@ export class JsonText {
   constructor(readonly text: string) {}
 }
 
+/** Whether `JSON.stringify`, which is several times faster, writes this object as it must be written. */
+function isFlat(object: object): boolean {
+  if (Object.getPrototypeOf(object) !== Object.prototype) return false;
+  for (const key in object) {
+    const item = (object as Record<string, unknown>)[key];
+    if (typeof item !== 'string' && typeof item !== 'boolean' && item !== null && !Number.isFinite(item)) return false;
+  }
+  return true;
+}
+
 /**
  * Writes a decoded record as the JSON that a producer of JSON would have sent, so that one reader serves them all. Unlike
  * `JSON.stringify`, it keeps BigInts exact and does not turn NaN into null.
@@ -18,6 +28,7 @@ export function toJsonText(value: unknown, maxDepth: number, depth = 0): string 
   if (value instanceof JsonText) return value.text;
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   if (depth >= maxDepth) throw tooLarge(`the record is nested more than ${maxDepth} deep`, 'depth');
+  if (isFlat(value)) return JSON.stringify(value);
   const write = (item: unknown): string => toJsonText(item, maxDepth, depth + 1);
   if (Array.isArray(value) || value instanceof Set || ArrayBuffer.isView(value))
     return `[${Array.from(value as unknown[], write).join(',')}]`;

@@ -25,13 +25,13 @@ export async function startServices(
   log: Log,
 ): Promise<Services> {
   const { model } = config.serving;
-  const metrics = new Metrics(view);
+  const metrics = new Metrics(view, 'cluster' in own ? own.cluster.shards : []);
   const models = model ? watchModel(model, config, log) : 'cluster' in own ? await followShards(own, config, log) : own;
   const server = await Server.start(config, models, log, {
     view,
     isReady: () => isReady(view),
-    metrics: () => metrics.render(),
-    addStatus: (app) => addStatusRoutes(app, view),
+    metrics: (showsValues) => metrics.render(showsValues),
+    addStatus: (app, showsValues) => addStatusRoutes(app, view, showsValues),
   });
   if (publisher) server.serving.metrics.watchPublisher(publisher);
   return { server, observe: (outcome) => metrics.observe(outcome), close: () => server.close() };

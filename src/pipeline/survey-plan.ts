@@ -13,6 +13,8 @@ import type { SurveyOrder } from '../workers/survey.js';
 
 /** Input of up to this many records has all its keys named. */
 const SMALL_INPUT = 100_000;
+/** A pipe may be of any length, and comes at full speed, so only this many of its records are named in full. */
+const PIPE_START = 5000;
 /** Larger input has a share of its batches surveyed for strong keys, which falls to this. */
 const LEAST_SHARE = 1 / 16;
 /** In such a batch, one record in this many may be read again, */
@@ -40,7 +42,9 @@ function inputSize({ source, learned }: SurveyParts, { places }: Batch): number 
 }
 
 function namesOrder(parts: SurveyParts, batch: Batch, size: number): SurveyOrder['names'] {
-  if (size <= SMALL_INPUT && batch.epoch === 0) return { keys: ALL_NAMES, records: ALL_NAMES };
+  const isPipe = parts.source.isFinite && parts.source.expectedRecords === undefined;
+  const isSmall = isPipe ? parts.learned() < PIPE_START : size <= SMALL_INPUT;
+  if (isSmall && batch.epoch === 0) return { keys: ALL_NAMES, records: ALL_NAMES };
   const lot = (mix(mix(batch.offsets[0] | 0) + batch.places[0] + batch.epoch) >>> 0) / 2 ** 32;
   if (lot >= (batch.epoch === 0 ? Math.max(LEAST_SHARE, SMALL_INPUT / size) : LEAST_SHARE)) return undefined;
   const records = Math.ceil(batch.count / RECORDS_PER_READING / parts.shardCount);

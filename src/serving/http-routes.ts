@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { messageOf, quote } from '../errors.js';
 import type { Query } from './instances.js';
-import { isString, itemsOf, membersOf, stringOf } from './json-spans.js';
+import { isNull, isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import { describeModel, outcomeOf } from './metrics.js';
 import { Refusal, type RefusalCode } from './refusal.js';
 import type { Method } from './service.js';
@@ -16,6 +16,7 @@ const STATUSES: Record<RefusalCode, number> = {
   unavailable: 503,
   deadline: 504,
 };
+const FIELDS = ['context', 'instances', 'candidates'];
 const SHAPES = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
 
 function recordOf(value: Buffer, place: string, instance?: number): Buffer {
@@ -30,6 +31,8 @@ export function queryOf(body: Buffer, maxInstances: number): Query {
   let context: Buffer | undefined;
   let query: Query | undefined;
   for (const { name, value } of membersOf(hasByteOrderMark ? body.subarray(3) : body, 'The body')) {
+    // Many clients write null for a field that is not set.
+    if (FIELDS.includes(name) && isNull(value)) continue;
     if (name === 'context' && !context) context = recordOf(value, name);
     else if ((name === 'instances' || name === 'candidates') && !query) {
       const items = itemsOf(value, name, maxInstances);
@@ -38,6 +41,18 @@ export function queryOf(body: Buffer, maxInstances: number): Query {
   }
   if (!query) throw new Refusal('invalid', `The body has no instances. ${SHAPES}`, undefined, 'instances');
   return { ...query, context };
+}
+
+function bodyOf({ headers, body }: FastifyRequest): Buffer {
+  const encoding = headers['content-encoding'] ?? '';
+  if (/^(gzip|deflate|br|zstd)$/i.test(encoding))
+    throw new Refusal(
+      'invalid',
+      `The body is compressed with ${encoding}. Send it as it is.`,
+      undefined,
+      'content-encoding',
+    );
+  return (body as Buffer | undefined) ?? Buffer.alloc(0);
 }
 
 function timeoutOf({ headers }: FastifyRequest, most: number): number {
@@ -82,6 +97,8 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {
         request.setDecorator('arrivedAt', performance.now());
+        // Fastify would refuse a type that is misspelt.
+        request.raw.headers['content-type'] = 'application/json';
         untilAnswered(request, reply, service.admit());
         done();
       },
@@ -96,7 +113,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
       async handler(request, reply) {
         const arrivedAt = request.getDecorator<number>('arrivedAt');
         const caller = { deadline: arrivedAt + timeoutOf(request, timeout), hasLeft: () => reply.raw.destroyed };
-        const query = queryOf((request.body as Buffer | undefined) ?? Buffer.alloc(0), maxInstances);
+        const query = queryOf(bodyOf(request), maxInstances);
         const answer = await service.answer(method, query, caller);
         metrics.answered('http', method, arrivedAt, answer);
         return replyOf(method, answer);
@@ -105,7 +122,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
 
   // Whatever type a body claims, it is kept as bytes: parsing it would round ids beyond 2^53.
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
+  app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
   route('predict');
   route('explain');
   app.get('/v1/model', () => describeModel(service));

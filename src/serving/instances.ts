@@ -4,7 +4,7 @@ import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '
 import { Cells } from '../formats/delimited.js';
 import type { Records } from '../formats/parser.js';
 import { skipSpaces, trimEnd } from '../formats/reader.js';
-import { membersOf } from './json-spans.js';
+import { eachMember, membersOf, stringOf } from './json-spans.js';
 import { Refusal } from './refusal.js';
 
 /** What a caller asks, whatever brought it. Each record is a JSON object, or a line of the model's text format. */
@@ -30,6 +30,39 @@ function isObject(record: Buffer): boolean {
   const open = skipSpaces(record, 0, record.length);
   const next = record[skipSpaces(record, open + 1, record.length)];
   return record[open] === OPEN[0] && (next === 34 || next === CLOSE[0]);
+}
+
+function isSpeltAt(spelling: Buffer, data: Buffer, start: number): boolean {
+  let at = 0;
+  while (at < spelling.length && spelling[at] === data[start + at]) at++;
+  return at === spelling.length;
+}
+
+/** Gives each record the top-level fields of the context that it lacks, and returns the parts of the whole. */
+function objectJoiner(context: Buffer): (record: Buffer, place: string) => Buffer[] {
+  const members = membersOf(context, 'context').map(({ name, whole }) => ({ name: foldName(name), whole }));
+  const names = new Set(members.map(({ name }) => name));
+  const opening = (kept: typeof members): Buffer =>
+    Buffer.concat([OPEN, ...kept.flatMap(({ whole }) => [whole, COMMA])]);
+  const usual = opening(members);
+  // Candidates mostly have the same keys in the same order, so a key is decoded only where it differs from the last one's.
+  const keys: { spelling: Buffer; name: string; replaces: boolean }[] = [];
+  return (record, place) => {
+    let count = 0;
+    let replaces = false;
+    eachMember(record, place, (start, end) => {
+      if (count === keys.length || !isSpeltAt(keys[count].spelling, record, start)) {
+        const spelling = record.subarray(start, end);
+        const name = foldName(stringOf(spelling, place));
+        keys[count] = { spelling, name, replaces: names.has(name) };
+      }
+      if (keys[count++].replaces) replaces = true;
+    });
+    if (count === 0) return [context];
+    const own = replaces ? new Set(keys.slice(0, count).map(({ name }) => name)) : undefined;
+    const shared = own ? opening(members.filter(({ name }) => !own.has(name))) : usual;
+    return [shared, record.subarray(skipSpaces(record, 0, record.length) + 1)];
+  };
 }
 
 /** The result, or the Refusal that was thrown: of one instance, or else of the context. */
@@ -105,18 +138,8 @@ export class InstanceReader {
         throw new Refusal('invalid', `${place}: it must go on where the context ends; in VW text, start it with "|".`);
       };
     }
-    const members = membersOf(context, 'context').map(({ name, whole }) => ({ name: foldName(name), whole }));
-    const names = new Set(members.map(({ name }) => name));
-    const start = (kept: typeof members): Buffer =>
-      Buffer.concat([OPEN, ...kept.flatMap(({ whole }, at) => (at > 0 ? [COMMA, whole] : [whole]))]);
-    const usual = start(members);
-    return (record, place) => {
-      const own = membersOf(record, place).map(({ name }) => foldName(name));
-      const replaced = own.some((name) => names.has(name)) ? new Set(own) : undefined;
-      const shared = replaced ? start(members.filter(({ name }) => !replaced.has(name))) : usual;
-      const rest = record.subarray(record.indexOf(OPEN[0]) + 1);
-      return { layout, parts: shared.length > 1 && own.length > 0 ? [shared, COMMA, rest] : [shared, rest] };
-    };
+    const join = objectJoiner(context);
+    return (record, place) => ({ layout, parts: join(record, place) });
   }
 }
 
@@ -124,15 +147,18 @@ export class InstanceReader {
 export function recordsOf(instances: Instance[]): Records {
   const { length: count } = instances;
   const [starts, ends] = [new Int32Array(count), new Int32Array(count)];
-  const all: Buffer[] = [];
   let size = 0;
-  for (const [index, { parts }] of instances.entries()) {
-    starts[index] = size;
-    for (const part of parts) size += part.length;
-    all.push(...parts);
-    const last = parts[parts.length - 1];
+  for (const { parts } of instances) for (const { length } of parts) size += length;
+  const bytes = Buffer.allocUnsafe(size);
+  for (let index = 0, at = 0; index < count; index++) {
+    starts[index] = at;
+    for (const part of instances[index].parts) {
+      bytes.set(part, at);
+      at += part.length;
+    }
     // A line may come with its line end, which readers are never given.
-    ends[index] = size - (last.at(-1) === LF ? (last.at(-2) === 13 ? 2 : 1) : 0);
+    ends[index] = at - (bytes[at - 1] === LF ? (bytes[at - 2] === 13 ? 2 : 1) : 0);
+    if (ends[index] < starts[index]) ends[index] = starts[index];
   }
-  return { layout: instances[0].layout, bytes: Buffer.concat(all, size), count, starts, ends };
+  return { layout: instances[0].layout, bytes, count, starts, ends };
 }

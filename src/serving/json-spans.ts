@@ -8,8 +8,10 @@ const QUOTE = 34;
 const COMMA = 44;
 const COLON = 58;
 const BACKSLASH = 92;
+const LIST = 91;
+const OBJECT = 123;
 /** Setting bit 5 turns a square bracket into the curly one. */
-const opens = (byte: number): boolean => (byte | 32) === 123;
+const opens = (byte: number): boolean => (byte | 32) === OBJECT;
 const closes = (byte: number): boolean => (byte | 32) === 125;
 
 export interface Member {
@@ -19,13 +21,14 @@ export interface Member {
   whole: Buffer;
 }
 
-function expected(what: string, data: Buffer, at: number, place: string): Refusal {
+function expected(what: string, data: Buffer, at: number, place: string, remedy = 'Send valid JSON'): Refusal {
   const found = at < data.length ? quote(data.toString('utf8', at, at + 20)) : 'its end';
-  return new Refusal('invalid', `${place}: expected ${what} at byte ${at + 1}, found ${found}. Send valid JSON.`);
+  return new Refusal('invalid', `${place}: expected ${what} at byte ${at + 1}, found ${found}. ${remedy}.`);
 }
 
 function endOfValue(data: Buffer, start: number, place: string): number {
-  let [at, depth] = [start, 0];
+  let at = start;
+  let depth = 0;
   while (at < data.length) {
     const byte = data[at];
     if (depth === 0 && (byte === COMMA || closes(byte) || isSpace(byte))) break;
@@ -43,22 +46,23 @@ function endOfValue(data: Buffer, start: number, place: string): number {
 }
 
 /** Calls `take` at each item between a pair of brackets. It returns where that item ends. */
-function walk(data: Buffer, [opener, closer]: string, place: string, take: (start: number) => number): void {
-  let at = skipSpaces(data, 0, data.length);
-  const pass = (character: string): boolean => {
-    if (data[at] !== character.charCodeAt(0)) return false;
-    at = skipSpaces(data, at + 1, data.length);
-    return true;
-  };
-  if (!pass(opener)) throw expected(opener === '[' ? 'a list' : 'an object', data, at, place);
-  if (!pass(closer)) {
-    do at = skipSpaces(data, take(at), data.length);
-    while (pass(','));
-    if (!pass(closer)) throw expected(`"," or "${closer}"`, data, at, place);
+function walk(data: Buffer, opener: number, place: string, take: (start: number) => number): void {
+  const { length } = data;
+  const closer = opener + 2;
+  let at = skipSpaces(data, 0, length);
+  if (data[at] !== opener)
+    throw expected(opener === LIST ? 'a list' : 'an object', data, at, place, 'See /openapi.json for the shape');
+  at = skipSpaces(data, at + 1, length);
+  if (data[at] !== closer) {
+    at = skipSpaces(data, take(at), length);
+    while (data[at] === COMMA) at = skipSpaces(data, take(skipSpaces(data, at + 1, length)), length);
+    if (data[at] !== closer) throw expected(`"," or "${String.fromCharCode(closer)}"`, data, at, place);
   }
-  if (at < data.length) throw expected('nothing more', data, at, place);
+  at = skipSpaces(data, at + 1, length);
+  if (at < length) throw expected('nothing more', data, at, place);
 }
 
+export const isNull = (value: Buffer): boolean => value.length === 4 && value.toString() === 'null';
 export const isString = (value: Buffer): boolean => value[0] === QUOTE;
 
 export function stringOf(value: Buffer, place: string): string {
@@ -72,7 +76,7 @@ export function stringOf(value: Buffer, place: string): string {
 /** The items of a list. It stops at one more than `most`. */
 export function itemsOf(list: Buffer, place: string, most: number): Buffer[] {
   const items: Buffer[] = [];
-  walk(list, '[]', place, (start) => {
+  walk(list, LIST, place, (start) => {
     const end = endOfValue(list, start, place);
     if (items.length <= most) items.push(list.subarray(start, end));
     return end;
@@ -80,21 +84,32 @@ export function itemsOf(list: Buffer, place: string, most: number): Buffer[] {
   return items;
 }
 
-export function membersOf(object: Buffer, place: string): Member[] {
-  const members: Member[] = [];
-  walk(object, '{}', place, (start) => {
+/** Tells `take` where each member's name and value lie. */
+export function eachMember(
+  object: Buffer,
+  place: string,
+  take: (start: number, nameEnd: number, valueStart: number, end: number) => void,
+): void {
+  walk(object, OBJECT, place, (start) => {
     if (object[start] !== QUOTE) throw expected('a key in double quotes', object, start, place);
     const nameEnd = endOfValue(object, start, place);
     const colon = skipSpaces(object, nameEnd, object.length);
     if (object[colon] !== COLON) throw expected('":"', object, colon, place);
     const valueStart = skipSpaces(object, colon + 1, object.length);
     const end = endOfValue(object, valueStart, place);
+    take(start, nameEnd, valueStart, end);
+    return end;
+  });
+}
+
+export function membersOf(object: Buffer, place: string): Member[] {
+  const members: Member[] = [];
+  eachMember(object, place, (start, nameEnd, valueStart, end) => {
     members.push({
       name: stringOf(object.subarray(start, nameEnd), place),
       value: object.subarray(valueStart, end),
       whole: object.subarray(start, end),
     });
-    return end;
   });
   return members;
 }

@@ -1,7 +1,6 @@
 import type { Message } from 'kafkajs';
 import type { KafkaConfig, PipelineConfig } from '../config/schema.js';
-import { connectionFor, type ServingConfig } from '../config/serving.js';
-import { FreshetError, failure, isInterruption, messageOf } from '../errors.js';
+import { failure, isInterruption, messageOf } from '../errors.js';
 import { Rejection } from '../features/rejection.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import type { Partition } from '../rpc/generated/shard.js';
@@ -11,6 +10,7 @@ import { TopicWriter } from '../sources/kafka/producer.js';
 import { KafkaSource } from '../sources/kafka/source.js';
 import { type BadRecord, type Piece, whereabouts } from '../sources/source.js';
 import { Patience, sleep, unlessAborted, within } from '../waiting.js';
+import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
 import type { Prediction } from './predictor.js';
 import { Refusal } from './refusal.js';
@@ -43,21 +43,16 @@ export class TopicScorer {
 
   constructor(
     private readonly pipeline: PipelineConfig,
-    settings: NonNullable<ServingConfig['kafka']>,
+    settings: TopicSettings,
     private readonly serving: Serving,
   ) {
-    const { topic, from, to, group = `freshet-${pipeline.name}-serving` } = settings;
-    this.config = { ...connectionFor(settings, pipeline), topic, from, group, onGap: 'skip' };
-    this.writer = new TopicWriter(this.config, to, { timeout: this.config.timeout }, serving.log);
+    this.config = requestsOf(pipeline, settings);
+    this.writer = new TopicWriter(this.config, settings.to, { timeout: this.config.timeout }, serving.log);
     serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () =>
       this.source?.lag().reduce((sum, { records }) => sum + records, 0),
     );
     this.ended = this.run().catch((error: unknown) => {
-      // The client that it shares with training names the settings of the source in its remedies.
-      const own = settings.brokers ? /source(?=\.kafka\.(topic|brokers|tls|sasl))/g : /source(?=\.kafka\.topic)/g;
-      throw error instanceof FreshetError
-        ? new FreshetError(error.code, error.message.replace(own, 'serving'), error)
-        : error;
+      throw inServingTerms(error, settings);
     });
   }
 

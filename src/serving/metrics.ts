@@ -1,4 +1,5 @@
-import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { Counter, exponentialBuckets, Histogram, type Registry } from 'prom-client';
+import { createRegistry, defineMetric } from '../telemetry/registry.js';
 import type { Publisher } from './publisher.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
 import type { Method, PredictionService, Scored } from './service.js';
@@ -13,20 +14,15 @@ export const outcomeOf = (error: unknown): Outcome => (error instanceof Refusal 
 export class ServingMetrics {
   /** Records scored for callers, over all transports. */
   scored = 0;
-  private readonly registry = new Registry();
+  private readonly registry: Registry;
   private readonly requests: Counter;
   private readonly predictions: Counter;
   private readonly durations: Histogram;
 
   /** A process that `isAlone` has no trainer to report on Node itself. */
   constructor(pipeline: string, service: PredictionService, isAlone: boolean) {
+    this.registry = createRegistry(pipeline, isAlone);
     const registers = [this.registry];
-    this.registry.setDefaultLabels({ pipeline });
-    if (isAlone) {
-      collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
-      for (const name of ['handles', 'requests', 'resources'])
-        this.registry.removeSingleMetric(`nodejs_active_${name}_total`);
-    }
     this.requests = new Counter({
       name: 'freshet_serving_requests_total',
       help: 'Requests, or batches of Kafka records, by how they ended',
@@ -59,6 +55,12 @@ export class ServingMetrics {
     this.watch('serving_model_loads_total', 'Model files that were loaded', () => state().loads);
     this.watch('serving_model_load_failures_total', 'Model files that could not be loaded', () => state().failedLoads);
     this.watch('serving_missing_shards', 'Shards that predictions cannot use', () => state().missingShards?.length);
+    defineMetric(this.registry, 'serving_shard_up', 'Whether predictions can use the shard', ['shard'], () =>
+      (service.models.statuses?.() ?? []).map((_, shard) => [
+        { shard },
+        Number(!state().missingShards?.includes(shard)),
+      ]),
+    );
   }
 
   /** Starts a transport's series at zero, so that the first failure shows in a rate. */
@@ -89,21 +91,8 @@ export class ServingMetrics {
     );
   }
 
-  /** A figure that is read when it is scraped, and is absent while it is undefined. */
   watch(name: string, help: string, read: () => number | undefined): void {
-    const Kind = name.endsWith('_total') ? Counter : Gauge;
-    const collect = (): void => {
-      const value = read();
-      metric.reset();
-      if (value === undefined) metric.remove({});
-      else metric.inc(value);
-    };
-    const metric: Counter | Gauge = new Kind({
-      name: `freshet_${name}`,
-      help,
-      registers: [this.registry],
-      collect,
-    });
+    defineMetric(this.registry, name, help, [], read);
   }
 
   render(): Promise<string> {

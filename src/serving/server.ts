@@ -25,9 +25,10 @@ const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.in
 export interface TrainerRoutes {
   view: PipelineView;
   isReady(): boolean;
-  metrics(): Promise<string>;
+  /** Without `showsValues`, these two give nothing that came from a record. */
+  metrics(showsValues: boolean): Promise<string>;
   /** Adds `/v1/status`. */
-  addStatus(app: FastifyInstance): unknown;
+  addStatus(app: FastifyInstance, showsValues: boolean): unknown;
 }
 
 /** Every listener of one process, over one model. */
@@ -131,7 +132,7 @@ export class Server {
       (app) => {
         // The status page has a form that calls these, so they are on its address too.
         addPredictionRoutes(app, this.serving);
-        return isAdmin && this.addAdminRoutes(app);
+        return isAdmin && this.addAdminRoutes(app, !closedBecause);
       },
     );
     this.listeners.push(listener);
@@ -148,18 +149,18 @@ export class Server {
     return listener.address;
   }
 
-  private addAdminRoutes(app: FastifyInstance): unknown {
+  private addAdminRoutes(app: FastifyInstance, showsValues: boolean): unknown {
     const { trainer } = this;
     const { service, metrics } = this.serving;
     const isReady = (): boolean => !this.isStopping && (trainer ? trainer.isReady() : service.isReady);
     app.get('/healthz', () => 'ok\n');
     app.get('/readyz', (_, reply) => (isReady() ? 'ready\n' : reply.code(503).send('not ready\n')));
     app.get('/metrics', async (_, reply) => {
-      const parts = await Promise.all([trainer?.metrics() ?? '', metrics.render()]);
+      const parts = await Promise.all([trainer?.metrics(showsValues) ?? '', metrics.render()]);
       return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(parts.join(''));
     });
     addStatusPage(app, pageViewOf(this.serving, { name: this.config.name, trainer: trainer?.view, isReady }));
-    if (trainer) return trainer.addStatus(app);
+    if (trainer) return trainer.addStatus(app, showsValues);
     return app.get('/v1/status', () => ({ pipeline: this.config.name, ...describeModel(service) }));
   }
 }

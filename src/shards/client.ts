@@ -11,6 +11,8 @@ export interface Stamp {
 /** Calls one shard, and turns its refusals into errors. */
 export class ShardClient {
   stamp: Stamp = { boot: '', generation: 0 };
+  /** False from a call that failed to reach it until the next answer. */
+  isUp = true;
 
   constructor(
     readonly link: ShardLink,
@@ -19,7 +21,12 @@ export class ShardClient {
   ) {}
 
   async call(body: Omit<Request, keyof Stamp>): Promise<Reply> {
-    const reply = await this.link.call({ ...this.stamp, ...body });
+    let reply: Reply | undefined;
+    try {
+      reply = await this.link.call({ ...this.stamp, ...body });
+    } finally {
+      this.isUp = reply !== undefined;
+    }
     if (!reply.refusal) return reply;
     const { code, message } = reply.refusal;
     if (code === 'STALE' || code === 'OVERLAP' || code === 'BUSY')

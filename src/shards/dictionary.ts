@@ -1,4 +1,5 @@
-import { ALL_NAMES, fingerprintOf, NameList, NameWriter } from '../features/names.js';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ALL_NAMES, fingerprintOf, NameList, NameWriter, piecesOf } from '../features/names.js';
 import { HEAD_WIDTH, leadingWeight, SCALE_PLACE } from '../models/wire.js';
 import { bytesOf } from '../rpc/link.js';
 import type { KeyStore } from './key-store.js';
@@ -64,8 +65,8 @@ export class Dictionary {
   }
 
   /** The names of the strongest keys that the store still holds, in no order of strength. */
-  strongest(most: number): Uint8Array {
-    const list = new NameList(this.block);
+  strongest(most: number, block = this.block): Uint8Array {
+    const list = new NameList(block);
     const pulled = this.store.pull(list.keys);
     const ranked = new Float32Array(list.count);
     for (let index = 0; index < list.count; index++) ranked[index] = this.strengthAt(pulled, index);
@@ -77,6 +78,16 @@ export class Dictionary {
       const strength = this.strengthAt(pulled, index);
       return strength >= 0 && (strength > cut || (strength === cut && ties-- > 0));
     });
+  }
+
+  /** Like `strongest`, but pulls and pushes go on meanwhile. */
+  async strongestInTurns(most: number): Promise<Uint8Array> {
+    const kept: Uint8Array[] = [];
+    for (const piece of piecesOf(this.block)) {
+      kept.push(this.strongest(most, piece));
+      await nextTurn();
+    }
+    return most >= ALL_NAMES ? Buffer.concat(kept) : this.strongest(most, Buffer.concat(kept));
   }
 
   /** The size of a pulled key's effect on a score, or -1 if the store does not hold the key. */

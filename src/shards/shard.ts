@@ -147,9 +147,9 @@ export class Shard {
     return { scanned: { entries: bytesOf(this.configured().keys.entriesOf(request.scan.segment)), examples: 0 } };
   }
 
-  private scanNames(most: number): Reply {
+  private async scanNames(most: number): Promise<Reply> {
     const state = this.configured();
-    const names = most >= ALL_NAMES ? state.heldNames() : state.names.strongest(most);
+    const names = most >= ALL_NAMES && !state.dropsKeys ? state.names.block : await state.names.strongestInTurns(most);
     return { scanned: { entries: new Uint8Array(0), examples: 0, names } };
   }
 

@@ -66,10 +66,13 @@ export class ShardState {
     if (this.window) this.window.size = settings.windowExamples;
   }
 
+  get dropsKeys(): boolean {
+    return this.settings.expireAfterSeconds > 0 || this.settings.maxBytes > 0;
+  }
+
   /** The names that a model file gets: none of a key that has expired or been evicted. */
   heldNames(): Uint8Array {
-    const { expireAfterSeconds, maxBytes } = this.settings;
-    return expireAfterSeconds > 0 || maxBytes > 0 ? this.names.strongest(ALL_NAMES) : this.names.block;
+    return this.dropsKeys ? this.names.strongest(ALL_NAMES) : this.names.block;
   }
 
   /** Starts a partition at its origin, forgetting whatever was known of it. */

@@ -1,5 +1,6 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { BIAS_KEY, formatKey, type Key } from '../features/hash.js';
-import { NameList } from '../features/names.js';
+import { NameList, piecesOf } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
 import { leadingWeight, PINNED_SCALE } from '../models/wire.js';
@@ -63,7 +64,13 @@ export async function strongestOf(model: Model, most: number): Promise<StrongFea
     least = Math.abs(found[most - 1]?.effect ?? least);
   }
   const lows = new Set(found.map(({ low }) => low));
-  const all = new NameList((await model.names?.()) ?? new Uint8Array(0));
-  const nameOf = new NameList(all.filter((at) => lows.has(all.keys[2 * at + 1]))).lookup();
+  const kept: Uint8Array[] = [];
+  for (const piece of piecesOf((await model.names?.()) ?? new Uint8Array(0))) {
+    const list = new NameList(piece);
+    kept.push(list.filter((at) => lows.has(list.keys[2 * at + 1])));
+    // A server does this for its status page, between requests.
+    await nextTurn();
+  }
+  const nameOf = new NameList(Buffer.concat(kept)).lookup();
   return found.map(({ high, low, ...feature }) => ({ name: nameOf(high, low), ...feature }));
 }

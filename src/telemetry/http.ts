@@ -1,7 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { clusterQuality, isReady, type PipelineView } from './view.js';
 
-function statusOf(view: PipelineView): object {
+function statusOf(view: PipelineView, showsValues: boolean): object {
   const { name, totals, source } = view;
   return {
     pipeline: name,
@@ -10,7 +10,8 @@ function statusOf(view: PipelineView): object {
     examplesPerSecond: Math.round(totals.examplesPerSecond()),
     replayed: totals.replayed,
     rejected: totals.rejected,
-    newColumns: [...totals.newColumns],
+    // The keys of a JSON map are values too.
+    newColumns: showsValues ? [...totals.newColumns] : undefined,
     process: totals.quality(),
     cluster: clusterQuality(view),
     solver: view.solver,
@@ -27,6 +28,6 @@ function statusOf(view: PipelineView): object {
   };
 }
 
-export function addStatusRoutes(app: FastifyInstance, view: PipelineView): void {
-  app.get('/v1/status', () => statusOf(view));
+export function addStatusRoutes(app: FastifyInstance, view: PipelineView, showsValues: boolean): void {
+  app.get('/v1/status', () => statusOf(view, showsValues));
 }

@@ -1,15 +1,12 @@
-import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { readMeter } from '../rpc/traffic-meter.js';
 import type { Outcome } from '../workers/outcome.js';
+import { createRegistry, defineMetric, type Reading, type Series } from './registry.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
 import { clusterQuality, isReady, type PipelineView } from './view.js';
-
-type Labels = Record<string, string | number>;
-/** A value that is undefined or not finite is left out. */
-type Series = [labels: Labels, value: number | undefined][];
 
 const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
   ['auc', 'auc', 'Area under the ROC curve'],
@@ -36,9 +33,9 @@ const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
   ['checkpoints_damaged_total', 'checkpointsDamaged', 'Damaged checkpoints that it passed over when it started'],
 ];
 
-/** The one module that knows prom-client. Most metrics are read from the view when they are scraped. */
+/** A trainer's metrics. Most are read from the view when they are scraped. */
 export class Metrics {
-  private readonly registry = new Registry();
+  private readonly registry: Registry;
   private readonly pulls: Histogram;
   private readonly pushes: Histogram;
   private readonly staleness: Histogram;
@@ -46,12 +43,12 @@ export class Metrics {
   private slices: (Figures & { value: string })[] = [];
   private concurrency: number | undefined;
 
-  constructor(private readonly view: PipelineView) {
-    const { registry } = this;
-    registry.setDefaultLabels({ pipeline: view.name });
-    collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
-    // These three are gauges with the suffix of a counter, which Prometheus's own linter refuses.
-    for (const name of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${name}_total`);
+  constructor(
+    private readonly view: PipelineView,
+    private readonly shards: readonly { isUp: boolean }[] = [],
+  ) {
+    const registry = createRegistry(view.name, true);
+    this.registry = registry;
     const histogram = (name: string, help: string, buckets: number[]): Histogram =>
       new Histogram({ name: `freshet_${name}`, help, buckets, registers: [registry] });
     const latencies = exponentialBuckets(0.00025, 2, 16);
@@ -70,10 +67,6 @@ export class Metrics {
     this.defineSolver();
   }
 
-  get contentType(): string {
-    return this.registry.contentType;
-  }
-
   observe({ pullSeconds, pushSeconds, staleness, concurrency }: Outcome): void {
     if (pullSeconds !== undefined) this.pulls.observe(pullSeconds);
     if (pushSeconds !== undefined) this.pushes.observe(pushSeconds);
@@ -81,32 +74,18 @@ export class Metrics {
     this.concurrency = concurrency ?? this.concurrency;
   }
 
-  render(): Promise<string> {
+  /** The labels of slices are values from the data, which not every reader may see. */
+  render(showsValues: boolean): Promise<string> {
     this.qualities = [
       ['process', this.view.totals.quality()],
       ['cluster', clusterQuality(this.view)],
     ];
-    this.slices = this.view.data?.slices() ?? [];
+    this.slices = (showsValues && this.view.data?.slices()) || [];
     return this.registry.metrics();
   }
 
-  private define(name: string, help: string, labelNames: string[], read: () => Series | number | undefined): void {
-    const Kind = name.endsWith('_total') ? Counter : Gauge;
-    const collect = (): void => {
-      const values = read();
-      metric.reset();
-      if (values === undefined) metric.remove({});
-      for (const [labels, value] of Array.isArray(values) ? values : [[{}, values] as Series[0]]) {
-        if (Number.isFinite(value)) metric.inc(labels, value);
-      }
-    };
-    const metric: Counter | Gauge = new Kind({
-      name: `freshet_${name}`,
-      help,
-      labelNames,
-      registers: [this.registry],
-      collect,
-    });
+  private define(name: string, help: string, labelNames: string[], read: Reading): void {
+    defineMetric(this.registry, name, help, labelNames, read);
   }
 
   private defineFlow(): void {
@@ -243,6 +222,9 @@ export class Metrics {
         Object.entries(readMeter(this.view.meter) ?? {}).flatMap(([direction, stages]) =>
           Object.entries(stages).map(([stage, bytes]): Series[0] => [{ direction, stage }, bytes]),
         ),
+    );
+    this.define('shard_up', 'Whether the trainer’s last call reached the shard', ['shard'], () =>
+      this.shards.map(({ isUp }, shard) => [{ shard }, Number(isUp)]),
     );
     const each = (read: (status: Status) => unknown) => (): Series =>
       this.view.shardStatuses().map((status) => [{ shard: status.index }, read(status) as number]);

@@ -179,19 +179,26 @@ tests:
   - name: a lost shard, and not a restart or shards that have learned nothing
     interval: 1m
     input_series:
-      - { series: 'freshet_serving_missing_shards{pipeline="a"}', values: 0x5 1x10 }
+      - { series: 'freshet_serving_shard_up{pipeline="a",shard="0"}', values: 1x16 }
+      - { series: 'freshet_serving_shard_up{pipeline="a",shard="1"}', values: 1x5 0x10 }
       - { series: 'freshet_shard_examples{pipeline="a",shard="0"}', values: 100x16 }
-      - { series: 'freshet_serving_missing_shards{pipeline="b"}', values: 0x8 1 1 0x5 }
-      - { series: 'freshet_serving_missing_shards{pipeline="c"}', values: 2x16 }
+      - { series: 'freshet_shard_up{pipeline="b",shard="0"}', values: 1x8 0 0 1x5 }
+      - { series: 'freshet_serving_shard_up{pipeline="c",shard="0"}', values: 0x16 }
       - { series: 'freshet_shard_examples{pipeline="c",shard="0"}', values: 0x16 }
+      - { series: 'freshet_shard_up{pipeline="d",shard="2",instance="one"}', values: 1x5 0x10 }
+      - { series: 'freshet_shard_up{pipeline="d",shard="2",instance="two"}', values: 1x16 }
     alert_rule_test:
       - { alertname: FreshetShardDown, eval_time: 7m }
       - alertname: FreshetShardDown
         eval_time: 10m
         exp_alerts:
-          - exp_labels: { pipeline: a, severity: critical }
+          - exp_labels: { pipeline: a, shard: "1", severity: critical }
             exp_annotations:
-              summary: "a: 1 of the shards cannot be reached"
+              summary: "a: shard 1 cannot be used"
+              runbook: docs/runbook.md#freshetsharddown
+          - exp_labels: { pipeline: d, shard: "2", severity: critical }
+            exp_annotations:
+              summary: "d: shard 2 cannot be used"
               runbook: docs/runbook.md#freshetsharddown
 
   - name: a trainer that waits

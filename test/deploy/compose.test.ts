@@ -146,6 +146,9 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   await shards[1].stop('SIGKILL');
   const others = processes.filter((one) => one !== shards[1]);
   await whileRunning(others, 'the alert', () => isPending('FreshetShardDown'));
+  const down = () => query('min by (shard) (freshet_shard_up{pipeline="clicks"}) == 0');
+  await whileRunning(others, 'a trainer to miss it', async () => (await down()).length > 0);
+  expect(await down()).toMatchObject([{ labels: { shard: '1' } }]);
   await stopCleanly([producer, server, ...trainers]);
   await stopCleanly([shards[0]]);
 });

@@ -3,7 +3,7 @@ import avro from 'avsc';
 import { loadModel } from 'freshet';
 import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
-import { metricValue, scratch, until } from '../support/cli.js';
+import { freshet, metricValue, scratch, until } from '../support/cli.js';
 import { connect, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 import { INPUT, impressions, LONG_IDS, PATIENT, serve, withClient } from './support.js';
@@ -20,6 +20,9 @@ test('a topic is scored under its keys, by a trainer and then by a server, and p
     publish: { file: 'model', predictions: { topic: progressive } },
   });
   const pipeline = folder('p.yaml', settings);
+  const [checked, misspelt] = [[], ['--set', 'serving.kafka.topic=absent']].map((flags) =>
+    freshet(['check', pipeline, ...flags]),
+  );
   const trainer = withClient(service(pipeline, ['--predictions', folder('lines'), ...PATIENT]));
   await trainer.reaches(({ examples }) => examples === 200);
 
@@ -49,6 +52,9 @@ test('a topic is scored under its keys, by a trainer and then by a server, and p
   await trainer.finish();
   expect(await kafka.committed(group, asked)).toEqual(await kafka.ends(asked));
   expect(await (await loadModel(folder('model'))).predict(records)).toEqual(predictions);
+
+  expect((await checked).stdout).toContain(`Scores 2 partitions of ${asked} into ${to}`);
+  expect(await misspelt).toMatchObject({ code: 1, stderr: expect.stringMatching(/absent .*serving\.kafka\.topic/) });
 
   const before = (await kafka.read(progressive)).map(({ key, payload }) => ({ key, ...JSON.parse(payload) }));
   const lines = readFileSync(folder('lines'), 'utf8').trimEnd().split('\n');

@@ -40,6 +40,8 @@ test('HTTP, gRPC, the library and predict give one number for one record, as the
   const expected = await printed(model, records);
   const answer = await server.predict(records);
   expect(answer).toEqual({ status: 200, predictions: expected, model: 'ads', version: expect.stringMatching(/^300-/) });
+  expect(await server.predict(records, { 'content-type': 'json' })).toEqual(answer);
+  expect((await server.predict(records, { 'content-encoding': 'gzip' })).error.field).toBe('content-encoding');
   const alone = await Promise.all(records.map((record) => server.predict([record])));
   expect(alone.map(({ predictions }) => predictions[0])).toEqual(expected);
   expect((await server.post('predict', { instances: impressions(20) })).predictions).toEqual(expected);

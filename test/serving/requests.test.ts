@@ -30,3 +30,9 @@ test('a body that is cut off anywhere is refused', () => {
   });
   fc.assert(property, SEEDED);
 });
+
+test('a part of the body that is null counts as absent', () => {
+  const body = Buffer.from('{"context":null,"instances":null,"candidates":[{}]}');
+  expect(queryOf(body, 100)).toEqual({ noun: 'candidates', records: [Buffer.from('{}')], context: undefined });
+  expect(() => queryOf(Buffer.from('{"instances":null}'), 100)).toThrow(/no instances/);
+});

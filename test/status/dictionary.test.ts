@@ -117,3 +117,15 @@ test('history is bounded, and a minute has the mean of its rates', () => {
   expect(history.after(99_998, 'second').map(({ time }) => time)).toEqual([99_999, 100_000]);
   expect(history.after(0, 'minute').map(({ examplesPerSecond }) => examplesPerSecond)).toEqual(Array(1440).fill(10));
 });
+
+test('a large dictionary is ranked in turns, so that other work gets in between', async () => {
+  const weights = Array.from({ length: 10_000 }, (_, at) => 1 + ((at * 7919) % 10_000));
+  const dictionary = new Dictionary(storeOf(weights));
+  dictionary.resize(weights.length);
+  dictionary.add(listOf(weights.map(String)));
+  let hasWaited = false;
+  setImmediate(() => (hasWaited = true));
+  expect(namesIn(await dictionary.strongestInTurns(3)).sort()).toEqual(['10000', '9998', '9999']);
+  expect(hasWaited).toBe(true);
+  expect(namesIn(await dictionary.strongestInTurns(ALL_NAMES))).toEqual(weights.map(String));
+});

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { metricValue, scratch, start, succeed, until } from '../support/cli.js';
 import { needs } from '../support/needs.js';
@@ -136,4 +136,25 @@ test('sampled figures follow the window, an ignored column can be sliced by, and
   expect(Math.abs(examples - 8000)).toBeLessThan(1100);
   expect(text).not.toMatch(/value="old"|^freshet_event_time_lag_seconds/m);
   expect(trainer.stderr).toContain('evaluation.time: the first records had no column "att". Did you mean "at"?');
+});
+
+test('an unguarded address shows no value from the data, and a trial leaves the service’s outputs alone', async () => {
+  const folder = scratch();
+  const rows = [...rowsOf(1200, 1), { click: 1, visits: { 'ann@example.org': 1 } }];
+  const trainer = await learning(folder, rows, {
+    // The rule knows only the usual spellings of loopback, so this one counts as beyond it.
+    http: { listen: '127.1:0' },
+    training: { workers: 1, slowStart: false },
+    evaluation: { by: 'site' },
+    publish: { file: 'production.model' },
+    serving: { kafka: { topic: 'requests', to: 'scores' } },
+  });
+  const shown = (await trainer.metrics()) + (await (await fetch(`${await trainer.url()}/v1/status`)).text());
+  expect(metricValue(shown, 'freshet_new_columns')).toBe(1);
+  expect(metricValue(shown, 'freshet_shard_up')).toBe(1);
+  expect(shown).not.toMatch(/"s\d"|example\.org/);
+  trainer.child.stdin.end();
+  expect((await trainer.exited).code, trainer.stderr).toBe(0);
+  expect(trainer.stderr).toContain("leaves out the pipeline's publish.file, serving.kafka");
+  expect(existsSync(folder('production.model'))).toBe(false);
 });

@@ -128,6 +128,8 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   const solver = isSolverType(type) ? await SOLVERS[type]() : undefined;
   const config = solver?.inferenceConfig?.(given) ?? given;
   await say(`${pipeline}: the settings are valid`);
+  if (config.serving.kafka)
+    await say(await (await import('../../serving/kafka-topics.js')).probeRequests(config, config.serving.kafka, log));
   const found = await findStored(config);
   // A solver infers its columns anew, and uses nothing that the shards hold.
   const stored = solver ? undefined : found;

@@ -1,4 +1,4 @@
-import type { Admin } from 'kafkajs';
+import kafkajs, { type Admin } from 'kafkajs';
 import type { KafkaConfig } from '../../config/schema.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
@@ -163,6 +163,17 @@ export class Brokers {
       partitions.map(({ partition, offset }) => [partitionName(topic, partition), Number(offset)] as const),
     );
     return new Map(entries.filter(([, offset]) => offset >= 0));
+  }
+
+  /** The topics of a member of the group that does not read the same ones as this process. */
+  async otherSubscription(groupId: string): Promise<string[] | undefined> {
+    const { groups } = await (await this.connect()).admin.describeGroups([groupId]);
+    const spelt = (topics: string[]): string => [...new Set(topics)].sort().join();
+    // A member has no metadata while the group rebalances.
+    return groups[0].members
+      .filter(({ memberMetadata }) => memberMetadata.length > 0)
+      .map(({ memberMetadata }) => kafkajs.AssignerProtocol.MemberMetadata.decode(memberMetadata)?.topics)
+      .find((topics) => topics && spelt(topics) !== spelt(this.config.topic));
   }
 
   /** The first offset at or after a time, by partition name. */

@@ -140,6 +140,21 @@ export class KafkaSource implements Source {
     }
   }
 
+  /** Says so if the partitions that went to other members will not be learned into this model. */
+  private async warnOfCompany(): Promise<void> {
+    const { log, group, isAlone } = this.options;
+    const others = await this.brokers.otherSubscription(group).catch(() => undefined);
+    if (others) {
+      const cause = `Another member of ${group} reads ${others.join(', ')}, and this one ${this.config.topic.join(', ')}`;
+      log.warn(`${cause}, so some partitions go unread. Give each pipeline its own name, or its own group.`);
+    } else if (isAlone) {
+      const remedy = 'Give the trainers the same shards.addresses, or each its own source.kafka.group';
+      log.warn(
+        `Another member of ${group} reads part of the topic, which these embedded shards will not learn. ${remedy}.`,
+      );
+    }
+  }
+
   async *read(reading: Reading): AsyncIterable<Piece> {
     const { log, group } = this.options;
     this.membership ??= new Membership(this.config, group, log);
@@ -147,12 +162,7 @@ export class KafkaSource implements Source {
     const surveyed = assignment && (await this.survey(reading.signal));
     if (!assignment || !surveyed) return;
     const mine = surveyed.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));
-    if (this.options.isAlone && mine.length < surveyed.length) {
-      const remedy = 'Give the trainers the same shards.addresses, or each its own source.kafka.group';
-      log.warn(
-        `Another member of ${group} reads part of the topic, which these embedded shards will not learn. ${remedy}.`,
-      );
-    }
+    if (mine.length < surveyed.length) await this.warnOfCompany();
     const positions = await reading.resume(
       mine.map(({ name, identity, offset }) => ({ name, identity, origin: offset })),
     );

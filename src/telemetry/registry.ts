@@ -1,0 +1,43 @@
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+
+type Labels = Record<string, string | number>;
+/** A value that is undefined or not finite is left out. */
+export type Series = [labels: Labels, value: number | undefined][];
+export type Reading = () => Series | number | undefined;
+
+/** Only one registry of a process may report on Node itself. */
+export function createRegistry(pipeline: string, reportsOnNode: boolean): Registry {
+  const registry = new Registry();
+  registry.setDefaultLabels({ pipeline });
+  if (!reportsOnNode) return registry;
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  // These three are gauges with the suffix of a counter, which Prometheus's own linter refuses.
+  for (const name of ['handles', 'requests', 'resources']) registry.removeSingleMetric(`nodejs_active_${name}_total`);
+  return registry;
+}
+
+/** A metric that is read when it is scraped, and is absent while it is undefined. */
+export function defineMetric(
+  registry: Registry,
+  name: string,
+  help: string,
+  labelNames: string[],
+  read: Reading,
+): void {
+  const Kind = name.endsWith('_total') ? Counter : Gauge;
+  const collect = (): void => {
+    const values = read();
+    metric.reset();
+    if (values === undefined) metric.remove({});
+    for (const [labels, value] of Array.isArray(values) ? values : [[{}, values] as Series[0]]) {
+      if (Number.isFinite(value)) metric.inc(labels, value);
+    }
+  };
+  const metric: Counter | Gauge = new Kind({
+    name: `freshet_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+    collect,
+  });
+}
