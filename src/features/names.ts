@@ -17,8 +17,8 @@ const ELLIPSIS_BYTES = 3;
 /** 53 bits of a key, for sets and maps. Two keys that share them could only be given each other's name. */
 export const fingerprintOf = (high: number, low: number): number => (high >> 11) * 2 ** 32 + (low >>> 0);
 
-/** A piece takes about a millisecond to rank. */
-const NAMES_A_PIECE = 4096;
+/** A piece takes about two milliseconds to rank. */
+export const NAMES_A_PIECE = 4096;
 
 /** Divides a block, for a thread that must not be held for the whole of it. */
 export function* piecesOf(block: Uint8Array): Iterable<Uint8Array> {
@@ -57,6 +57,11 @@ export class NameWriter {
     const end = starts[index + 1];
     this.reserve(end - starts[index]);
     for (let at = starts[index]; at < end; at++) this.bytes[this.used++] = bytes[at];
+  }
+
+  dropFirst(bytes: number): void {
+    this.bytes = this.bytes.subarray(bytes);
+    this.used -= bytes;
   }
 
   private reserve(more: number): void {

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { ALL_NAMES, fingerprintOf, NameList, NameWriter, piecesOf } from '../features/names.js';
+import { ALL_NAMES, fingerprintOf, NAMES_A_PIECE, NameList, NameWriter, piecesOf } from '../features/names.js';
 import { HEAD_WIDTH, leadingWeight, SCALE_PLACE } from '../models/wire.js';
 import { bytesOf } from '../rpc/link.js';
 import type { KeyStore } from './key-store.js';
@@ -53,7 +53,18 @@ export class Dictionary {
   add(list: NameList): void {
     const pulled = this.store.pull(list.keys);
     for (let index = 0; index < list.count; index++) if (this.strengthAt(pulled, index) >= 0) this.keep(list, index);
+    while (this.known.size > Math.max(this.capacity, NAMES_A_PIECE)) this.thinOldest();
     if (this.known.size > this.capacity) this.replace(this.strongest(Math.ceil(SHARE_KEPT_WHEN_FULL * this.capacity)));
+  }
+
+  /** Moves the stronger names of the first piece to the end, and drops the rest. Ranking all would hold up predictions. */
+  private thinOldest(): void {
+    const [piece] = piecesOf(this.block);
+    const { keys, count } = new NameList(piece);
+    const kept = new NameList(this.strongest(SHARE_KEPT_WHEN_FULL * count, piece));
+    for (let index = 0; index < count; index++) this.known.delete(fingerprintOf(keys[2 * index], keys[2 * index + 1]));
+    this.names.dropFirst(piece.length);
+    for (let index = 0; index < kept.count; index++) this.keep(kept, index);
   }
 
   /** Takes a block exactly as it is, in the place of what it held. */

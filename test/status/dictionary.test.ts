@@ -129,3 +129,16 @@ test('a large dictionary is ranked in turns, so that other work gets in between'
   expect(hasWaited).toBe(true);
   expect(namesIn(await dictionary.strongestInTurns(ALL_NAMES))).toEqual(weights.map(String));
 });
+
+test('a large dictionary that is full drops weak names a piece at a time, and leaves earlier blocks as they were', () => {
+  const names = Array.from({ length: 12_000 }, (_, at) => String(1 + ((at * 7919) % 12_000)));
+  const dictionary = new Dictionary(storeOf(names.map(Number)));
+  dictionary.resize(8000);
+  dictionary.add(listOf(names.slice(0, 8000)));
+  const full = dictionary.block;
+  for (let first = 8000; first < names.length; first += 500) dictionary.add(listOf(names.slice(first, first + 500)));
+  const kept = namesIn(dictionary.block).map(Number);
+  expect(kept).toHaveLength(12_000 - 4 * 1024);
+  expect(new Set(kept.filter((weight) => weight > 6000)).size).toBe(6000);
+  expect(namesIn(full)).toEqual(names.slice(0, 8000));
+});
