@@ -37,8 +37,9 @@ export interface PipelineView {
 
 export const isReady = (view: PipelineView): boolean => view.isReady && view.source?.isConnected !== false;
 
-/** The figures of all trainers together, which shard 0 keeps. */
+/** The figures of all trainers together, which shard 0 keeps. A solver's window has one trainer. */
 export function clusterQuality(view: PipelineView): Quality | undefined {
+  if (view.solver) return view.totals.quality();
   const quality = view.shardStatuses()[0]?.quality;
   return quality ? JSON.parse(quality) : undefined;
 }

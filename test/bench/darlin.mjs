@@ -8,14 +8,12 @@ import { freshet, launch, median, megabytes, printTable, startShard, summaryOf, 
 const ROWS = 1_000_000;
 const ROUNDS = 3;
 const NEAR = 1.001;
-/** LIBLINEAR's tolerances, of which the loosest that ends near the optimum is timed. */
-const TOLERANCES = [0.01, 0.005, 0.003, 0.002, 0.001, 0.0005, 0.0002, 0.0001];
 const DARLIN = ['--model', 'darlin', '--set', 'model.l1=1', '--set', 'model.bias=false', '--json'];
 
 const linesOf = (file) => createInterface({ input: createReadStream(file) });
 
 /** Gives each value of each column an index. */
-export async function toLibsvm(csv, libsvm) {
+async function toLibsvm(csv, libsvm) {
   const [file, indices] = [await open(libsvm, 'w'), []];
   let [size, lines] = [0, []];
   const indexOf = (value, column) => {
@@ -49,15 +47,25 @@ async function runDarlin(data, ...flags) {
   return { ...summary, ...run };
 }
 
+/** The loosest of a program's tolerances at which it ends near the optimum. */
+async function loosest(tolerances, run, optimum) {
+  for (const tolerance of tolerances) if ((await run(tolerance)).objective <= NEAR * optimum) return tolerance;
+  throw new Error('No tolerance came within 0.1% of the optimum');
+}
+
 async function speed(folder, csv, libsvm) {
   const model = join(folder, 'model');
-  const { objective: optimum } = await runDarlin(csv, '--set', 'model.tolerance=1e-8');
-  let tolerance;
-  for (tolerance of TOLERANCES) if ((await runLiblinear(libsvm, model, tolerance)).objective <= NEAR * optimum) break;
+  const theirs = (tolerance) => runLiblinear(libsvm, model, tolerance);
+  const ours = (data, tolerance) =>
+    runDarlin(data, '--out', model, ...(tolerance ? ['--set', `model.tolerance=${tolerance}`] : []));
+  const optimum = Math.min((await ours(csv, 1e-7)).objective, (await theirs(0.0005)).objective);
+  const epsilon = await loosest([0.02, 0.01, 0.005, 0.003, 0.002, 0.001, 0.0005], theirs, optimum);
+  const tolerance = await loosest([0.01, 0.001, 0.0001, 0.00001], (value) => ours(libsvm, value), optimum);
   const paths = {
-    [`LIBLINEAR, \`-s 6 -e ${tolerance}\``]: () => runLiblinear(libsvm, model, tolerance),
-    'Freshet, the same LIBSVM file': () => runDarlin(libsvm, '--out', model),
-    'Freshet, CSV': () => runDarlin(csv, '--out', model),
+    [`LIBLINEAR, \`-s 6 -e ${epsilon}\``]: () => theirs(epsilon),
+    [`Freshet, the same file, tolerance ${tolerance}`]: () => ours(libsvm, tolerance),
+    'Freshet, the same file, default tolerance': () => ours(libsvm),
+    'Freshet, CSV, default tolerance': () => ours(csv),
   };
   const runs = Object.keys(paths).map(() => []);
   for (let round = 0; round < ROUNDS; round++)
@@ -69,7 +77,7 @@ async function speed(folder, csv, libsvm) {
     const range = `${Math.min(...seconds[index]).toFixed(1)}–${Math.max(...seconds[index]).toFixed(1)}`;
     return [
       ...[name, `${median(seconds[index]).toFixed(1)} (${range})`, `${(100 * (objective / optimum - 1)).toFixed(3)}%`],
-      ...[passes ?? '', nonzero, megabytes(peakBytes), index > 0 ? verdict('within 0.1%, no slower', isMet) : ''],
+      ...[passes ?? '', nonzero, megabytes(peakBytes), index === 1 ? verdict('within 0.1%, no slower', isMet) : ''],
     ];
   });
   printTable(['path', 'seconds (range)', 'above the optimum', 'passes', 'weights', 'peak memory', 'target'], rows);

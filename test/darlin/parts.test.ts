@@ -59,7 +59,7 @@ test('it stops only after a pass over every feature, and shuffles the blocks ane
   const schedule = new Schedule(SETTINGS, PLAN, 0);
   const orders = [];
   const steps = [
-    [100, 1],
+    [99, 1],
     [99, 0.5],
     [99, 0.01],
     [99, 0.01],

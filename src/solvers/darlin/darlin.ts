@@ -178,7 +178,12 @@ class Fitting {
 
   private async model(examples: number): Promise<Model> {
     const { membership, job } = this;
-    return { name: job.config.name, examples, spec: membership.notes[0].spec, ...(await membership.read()) };
+    return {
+      name: job.config.name,
+      examples,
+      spec: membership.notes[0].spec,
+      ...(await membership.read(job.config.model.names)),
+    };
   }
 
   /** The workers go on meanwhile. Any weights are a sound start, so these need not be of one moment. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { failure, isInterruption, messageOf, usageError } from '../../errors.js';
+import { NameList } from '../../features/names.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { openLink } from '../../rpc/endpoint.js';
 import type { Solved } from '../../rpc/generated/shard.js';
@@ -130,13 +131,14 @@ export class Membership {
   }
 
   /** The weights as they are now. */
-  async read(): Promise<Pick<Model, 'blocks' | 'names'>> {
+  async read(maxNames: number): Promise<Pick<Model, 'blocks' | 'names'>> {
     const answers: Solved[] = [];
     for (const shard of this.party.shards.keys()) {
       for (let read: number | undefined = 0; read !== undefined; read = answers.at(-1)?.nextBlock)
         answers.push(await this.party.call(shard, { read }));
     }
-    const names = Buffer.concat(answers.flatMap((answer) => answer.names ?? []));
+    const named = new NameList(Buffer.concat(answers.flatMap((answer) => answer.names ?? [])));
+    const names = named.bytes.subarray(0, named.starts[Math.min(named.count, maxNames)]);
     return { blocks: bySegment(answers.map(({ entries }) => wordsOf(entries))), names: async () => names };
   }
 

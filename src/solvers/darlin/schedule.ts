@@ -9,7 +9,9 @@ const SLACK_RATIO = 10;
 /** Every feature is looked at again each time that the violation has fallen by this factor. */
 const RECHECK_FACTOR = 10;
 const MAX_MOMENTUM = 0.95;
-const PASSES_REMEMBERED = 3;
+const PASSES_REMEMBERED = 5;
+/** What remains is about the last pass's gain times the passes so far, so a run that is still short may gain more. */
+const [SHORT_RUN, LONG_RUN] = [25, 100];
 /** A smaller rise of the objective is rounding. */
 const NOISE = 1e-7;
 
@@ -76,7 +78,8 @@ export class Schedule {
     const hasRisen = objective > (this.objectives.at(-1) ?? Infinity) * (1 + NOISE);
     // Along a valley each feature looks settled on its own, while momentum still makes headway.
     const headway = ((this.objectives[0] ?? objective) - objective) / Math.max(1, this.objectives.length);
-    const isSettled = violation <= tolerance && headway <= Math.max(tolerance, NOISE) * objective;
+    const allowed = (tolerance * LONG_RUN) / Math.max(SHORT_RUN, Math.min(LONG_RUN, this.passes));
+    const isSettled = violation <= tolerance && headway <= Math.max(allowed, NOISE) * objective;
     if (this.objectives.push(objective) > PASSES_REMEMBERED) this.objectives.shift();
     const wasWhole = last.reactivates || last.slack === Infinity;
     this.isConverged = wasWhole && isSettled;
