@@ -84,6 +84,6 @@ export const MODELS = Object.entries({
   'mvm for amounts': { type: 'mvm', loss: 'squared', rank: 3 },
   ffm: { type: 'ffm', loss: 'logistic', rank: 5 },
   'ffm for amounts': { type: 'ffm', loss: 'squared' },
-  perceptron: { module: PERCEPTRON, loss: 'softmax', options: { hidden: 6 } },
-  'perceptron for amounts': { module: PERCEPTRON, loss: 'squared', options: { hidden: 5 } },
+  perceptron: { module: PERCEPTRON, loss: 'softmax', options: { hidden: 6, rate: 0.03 } },
+  'perceptron for amounts': { module: PERCEPTRON, loss: 'squared', options: { hidden: 5, rate: 0.03 } },
 });
