@@ -9,7 +9,7 @@ const layer = (inputs, outputs) => ({ shape: [outputs, inputs], spread: Math.sqr
 
 export function tensors({ options: { hidden = 64 }, outputs }) {
   return {
-    sparse: { size: hidden, spread: 0.05 },
+    sparse: { size: hidden, spread: 0.3 },
     dense: {
       middle: layer(hidden, hidden),
       middleBias: { shape: [hidden] },
@@ -38,9 +38,12 @@ function rectify(units) {
   return units;
 }
 
+/** Adam moves every weight by about its rate, and the first layer sums dozens of them, so each counts for less. */
+const SHARE = 1 / 8;
+
 function forward({ dense, sparse }, { keys, values }) {
   const first = new Float32Array(dense.middleBias.length);
-  for (let at = 0; at < keys.length; at++) addScaled(first, 0, sparse[keys[at]], 0, first.length, values[at]);
+  for (let at = 0; at < keys.length; at++) addScaled(first, 0, sparse[keys[at]], 0, first.length, values[at] * SHARE);
   const second = rectify(affine(dense.middle, dense.middleBias, rectify(first)));
   return { first, second, outputs: affine(dense.last, dense.lastBias, second) };
 }
@@ -78,14 +81,14 @@ export function gradient(model, rows, { dense, sparse }) {
     const ofSecond = backward(model.dense.last, dense.last, dense.lastBias, second, errors);
     const ofFirst = backward(model.dense.middle, dense.middle, dense.middleBias, first, ofSecond);
     for (let at = 0; at < row.keys.length; at++)
-      addScaled(sparse[row.keys[at]], 0, ofFirst, 0, ofFirst.length, row.values[at]);
+      addScaled(sparse[row.keys[at]], 0, ofFirst, 0, ofFirst.length, row.values[at] * SHARE);
   }
 }
 
 /** Adam (Kingma and Ba, 2015) keeps the mean gradient and the mean square for each weight. */
 export const stateSize = 2;
 
-export function update(weights, gradients, state, { updates, options: { rate = 0.003 } }) {
+export function update(weights, gradients, state, { updates, options: { rate = 0.005 } }) {
   const step = (rate * Math.sqrt(1 - 0.999 ** updates)) / (1 - 0.9 ** updates);
   for (let at = 0; at < weights.length; at++) {
     state[2 * at] += 0.1 * (gradients[at] - state[2 * at]);

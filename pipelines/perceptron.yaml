@@ -6,6 +6,8 @@ source:
   simulate: { examples: 200000, cardinality: 1000, interactions: 1.5 }
 model:
   module: perceptron.mjs
-  options: { hidden: 32, rate: 0.003 }
+  options: { hidden: 32, rate: 0.005 }
 training:
-  batchSize: 128
+  batchSize: 64
+  # Adam takes a full step however few rows a batch has.
+  slowStart: false

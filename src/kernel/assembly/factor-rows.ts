@@ -54,8 +54,8 @@ export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, 
 }
 
 /**
- * Replaces a group's gradient by the one with which the shard's single step ends where the local pass did. Unlike a
- * weight's, a factor's gradients depend on the path taken, and one step on their sum can diverge.
+ * Replaces a group's gradient by the one with which the shard's single step ends where the local pass did. The rate
+ * of young factors falls quickly, so one step on their summed gradients would end elsewhere.
  */
 function aimAtLocal(home: usize, count: f32, rate: f32, beta: f32, concurrency: f32): void {
   const bytes = span;
