@@ -72,7 +72,7 @@ export function createProgram(): Command {
     .option('--ignore <columns>', 'columns to leave out, by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
     .option('--numeric <columns>', "columns whose values are amounts; '*' for all")
-    .option('--model <type>', 'linear (the default), fm, mvm, ffm or darlin')
+    .option('--model <type>', 'linear (the default), fm, mvm, ffm, darlin or gbdt')
     .option(...MODULE_OPTION)
     .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
     .option('--epochs <n>', 'passes over the data')

@@ -4,7 +4,8 @@ import { MAX_NAMES } from '../features/names.js';
 import { FACTOR_TYPES, isFactorType } from '../models/factors.js';
 import { isBinary, LOSSES } from '../models/losses.js';
 import type { PipelineConfig } from './schema.js';
-import { darlinSettings, SOLVER_TYPES } from './solvers.js';
+import { commonSolverSettings, darlinSettings, SOLVER_TYPES } from './solvers.js';
+import { leavesSetting, treeSettings } from './trees.js';
 import { listOf } from './values.js';
 
 const factors = z.strictObject({
@@ -20,7 +21,10 @@ export const model = z
       .enum(['linear', ...FACTOR_TYPES, 'module', ...SOLVER_TYPES])
       .optional()
       .describe('linear by default, or module where one is named'),
+    ...commonSolverSettings,
     ...darlinSettings,
+    ...treeSettings,
+    leaves: leavesSetting,
     loss: z.enum(LOSSES).optional().describe('logistic by default; squared for ratings; softmax with classes'),
     classes: listOf()
       .refine((list) => list.length >= 2 && list.length <= MAX_CLASSES, `expected from 2 to ${MAX_CLASSES} classes`)

@@ -8,6 +8,7 @@ import { servingRules } from './serving.js';
 import { solverRules } from './solvers.js';
 import { suggest } from './suggest.js';
 import { trainingRules } from './training.js';
+import { treeRules } from './trees.js';
 
 export type Settings = Record<string, unknown>;
 /** A dotted path into the pipeline, and the value to put there. */
@@ -15,7 +16,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.(from|module)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.(from|module|leaves)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -118,6 +119,7 @@ function contradictions(config: PipelineConfig): string[] {
     ...servingRules(config),
     ...peersRules(config),
     ...solverRules(config),
+    ...treeRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
     ...modelRules(config),
     [

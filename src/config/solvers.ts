@@ -5,19 +5,25 @@ import { duration, listOf, size } from './values.js';
 const MB = 1 << 20;
 
 /** The model types that are fitted to a whole data set, with a data flow of their own. */
-export const SOLVER_TYPES = ['darlin'] as const;
+export const SOLVER_TYPES = ['darlin', 'gbdt'] as const;
 export type SolverType = (typeof SOLVER_TYPES)[number];
 
 export const isSolverType = (type: string): type is SolverType => (SOLVER_TYPES as readonly string[]).includes(type);
 
+/** Keys of the `model` section that several solvers have, and the types that have each. */
+export const commonSolverSettings = {
+  l1: z.number().min(0).max(1e9).optional().describe('The L1 penalty: for darlin 1 by default, and for gbdt 0'),
+  l2: z.number().min(0).max(1e9).optional().describe('The L2 penalty: for gbdt 1 by default'),
+  learningRate: z.number().min(1e-9).max(1000).optional().describe('For gbdt 0.1 by default'),
+};
+const TYPES_WITH: Record<keyof typeof commonSolverSettings, string[]> = {
+  l1: ['darlin', 'gbdt'],
+  l2: ['gbdt'],
+  learningRate: ['gbdt'],
+};
+
 /** Keys of the `model` section. Their defaults are the solver's, so that a key under the wrong type can be refused. */
 export const darlinSettings = {
-  l1: z
-    .number()
-    .min(1e-9)
-    .max(1e9)
-    .optional()
-    .describe('darlin: the L1 penalty, against the summed loss; 1 by default'),
   maxDelay: z.int().min(0).max(64).optional().describe('darlin: blocks that a worker may run ahead; 0 by default'),
   tolerance: z.number().min(1e-12).max(1).optional().describe('darlin: the relative KKT violation at which it stops'),
   maxPasses: z.int().min(1).max(1e6).optional().describe('darlin: 1000 by default'),
@@ -84,14 +90,20 @@ export function solverRules(config: PipelineConfig): [broken: unknown, message: 
   ];
   const misplaced = (Object.keys(darlinSettings) as (keyof typeof darlinSettings)[]).map((key): [unknown, string] => [
     !isDarlin && model[key] !== undefined,
-    `model.${key}: is for model.type darlin${key === 'l1' ? '; an online model has model.optimizer.l1' : ''}`,
+    `model.${key}: is for model.type darlin`,
   ]);
   return [
     ...misplaced,
+    ...Object.entries(TYPES_WITH).map(([key, types]): [unknown, string] => [
+      !types.includes(model.type) && model[key as keyof typeof TYPES_WITH] !== undefined,
+      `model.${key}: is for model.type ${types.join(' and ')}; an online model has model.optimizer.${key}`,
+    ]),
+    [isDarlin && (model.l1 ?? 1) < 1e-9, 'model.l1: darlin needs a penalty of at least 1e-9'],
+    online('model.leaves', model.leaves),
     online('publish.predictions', publish.predictions),
     online('evaluation.heldOut', evaluation.heldOut),
     ...(['consistency', 'push', 'partition'] as const).map((key) =>
-      online(`training.${key}`, isDarlin && !['async', 'batch', 'stream'].includes(String(training[key]))),
+      online(`training.${key}`, !['async', 'batch', 'stream'].includes(String(training[key]))),
     ),
     online('training.validation', isDarlin && training.validation),
     online('evaluation.by', evaluation.by),

@@ -93,6 +93,7 @@ export function usesLocalPass({ training, model }: PipelineConfig): boolean {
 
 export function trainingRules({
   training,
+  model,
   source,
   shards,
   publish,
@@ -135,7 +136,7 @@ export function trainingRules({
       'training.validation: an endless source has no epochs; evaluation.heldOut scores files at an interval',
     ],
     [
-      (validation?.patience ?? 0) >= epochs,
+      (validation?.patience ?? 0) >= epochs && model.type !== 'gbdt',
       'training.validation.patience: could never stop the run; lower it, or raise training.epochs',
     ],
   ];

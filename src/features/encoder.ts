@@ -41,6 +41,8 @@ export class Encoder implements RecordSink {
   private readonly crosses: Crosses | undefined;
   private readonly scratch = new Scratch();
   private readonly learning: boolean;
+  /** Trees take numbers as they are. */
+  private readonly isRaw: boolean;
 
   constructor(
     private readonly spec: ModelSpec,
@@ -50,6 +52,7 @@ export class Encoder implements RecordSink {
   ) {
     this.rows = new Rows();
     this.learning = purpose === 'learn';
+    this.isRaw = spec.type === 'gbdt';
     this.catalog = new Catalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared, spec.classes);
     this.missing = new MissingValues(spec.declared.missing);
@@ -160,8 +163,12 @@ export class Encoder implements RecordSink {
   private number(column: Column, bytes: Bytes, start: number, end: number): void {
     let value = parseNumber(bytes, start, end);
     if (!Number.isFinite(value)) value = this.irregularNumber(column, bytes.text(start, end), value);
-    else if (column.exact && Number.isInteger(value) && Math.abs(value) > LARGEST_LONE_INTEGER)
+    else if (!this.isRaw && column.exact && Number.isInteger(value) && Math.abs(value) > LARGEST_LONE_INTEGER)
       this.category(column, bytes, start, end);
+    if (this.isRaw) {
+      this.addRaw(column, AMOUNT, bounded(value));
+      return;
+    }
     this.addInteger(column, MAGNITUDE, magnitudeBin(value), 1);
     if (column.inverseScale === 0) return;
     const deviations = Math.max(
@@ -195,8 +202,13 @@ export class Encoder implements RecordSink {
         `column ${quote(column.name)} holds ${quote(bytes.text(start, end))}, which is not a clear time; ${remedy}`,
       );
     }
-    this.addInteger(column, HOUR, hourOf(time), 1);
-    this.addInteger(column, WEEKDAY, weekdayOf(time), 1);
+    if (this.isRaw) {
+      this.addRaw(column, HOUR, hourOf(time));
+      this.addRaw(column, WEEKDAY, weekdayOf(time));
+    } else {
+      this.addInteger(column, HOUR, hourOf(time), 1);
+      this.addInteger(column, WEEKDAY, weekdayOf(time), 1);
+    }
   }
 
   private words(column: Column, text: string): void {
@@ -221,6 +233,13 @@ export class Encoder implements RecordSink {
     hashInteger(this.rows.keys, 2 * at, facet, integer, column);
     if (this.crosses && facet !== AMOUNT) this.crosses.note(column.crossTerms, at);
     if (this.names) this.names[at] = facetName(column, facet, integer);
+  }
+
+  /** Zero is a value too. It has no field, so that it is never taken for a category. */
+  private addRaw(column: Column, facet: number, value: number): void {
+    const at = this.add(0, value);
+    hashInteger(this.rows.keys, 2 * at, facet, 0, column);
+    if (this.names) this.names[at] = column.name + (facet === AMOUNT ? '' : facet === HOUR ? ':hour' : ':weekday');
   }
 
   /** The key comes from the sum of the members' keys, so neither column order nor term order matters. */

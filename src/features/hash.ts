@@ -4,7 +4,9 @@ import { Bytes } from './bytes.js';
  * The version of everything that turns a record into keys and values: hashing, number bins, times, words and crosses.
  * It is stored with each model. A change that moves any key needs a new version, and must keep this one readable.
  */
-export const ENCODING_VERSION = 1;
+export const ENCODING_VERSION = 2;
+/** Version 2 added raw numbers and leaves, for trees. A model without those says 1, so that older releases read it. */
+export const TREELESS_ENCODING = 1;
 
 /** A 64-bit key as two halves. The low half is never 0, which marks an empty slot in tables. */
 export interface Key {

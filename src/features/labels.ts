@@ -20,6 +20,12 @@ const MAX_WEIGHT = 1e9;
 
 export const labelIdentity = (text: string): string => plainSpelling(text) ?? text.toLowerCase();
 
+/** Each class once, in the order that people expect. */
+export const inClassOrder = (names: string[]): string[] =>
+  [...new Map(names.map((name) => [labelIdentity(name), name])).values()].sort(
+    new Intl.Collator('en', { numeric: true }).compare,
+  );
+
 function badNumber(reason: 'label' | 'weight', text: string, problem: string): Rejection {
   const nonFinite = NON_FINITE.test(text);
   return new Rejection(

@@ -1,4 +1,5 @@
 import type { Format, Limits } from '../config/schema.js';
+import type { Forest } from '../models/trees/forest.js';
 
 export type Loss = 'logistic' | 'squared' | 'hinge' | 'squaredHinge' | 'softmax';
 export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
@@ -64,7 +65,7 @@ export interface ModuleSpec {
  */
 export interface ModelSpec {
   encoding: number;
-  type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module';
+  type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module' | 'gbdt';
   loss: Loss;
   /** Under softmax. While they are absent, a reader of labels collects them. */
   classes?: string[];
@@ -74,6 +75,10 @@ export interface ModelSpec {
   /** Of starting values. */
   seed?: number;
   module?: ModuleSpec;
+  /** Of a tree model, once it is fitted. */
+  forest?: Forest;
+  /** A tree model whose leaves are features of this one. */
+  leaves?: ModelSpec;
   bias: boolean;
   normalize: boolean;
   /** Regression labels are learned as (label - center) / scale. */

@@ -1,9 +1,9 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import { declaredRole, foldName } from '../features/columns.js';
-import { ENCODING_VERSION } from '../features/hash.js';
+import { ENCODING_VERSION, TREELESS_ENCODING } from '../features/hash.js';
 import { inferColumn, robustScaling } from '../features/infer-column.js';
-import { MAX_CLASSES } from '../features/labels.js';
+import { inClassOrder, MAX_CLASSES } from '../features/labels.js';
 import { MissingValues } from '../features/missing.js';
 import { RawRecord } from '../features/raw-record.js';
 import { Rejection } from '../features/rejection.js';
@@ -11,6 +11,7 @@ import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec 
 import { scoreWith } from '../models/batch.js';
 import { LinearBatch } from '../models/linear.js';
 import { withModel } from '../models/spec.js';
+import { leafWarnings } from '../models/trees/leaves.js';
 import { HEAD_WIDTH } from '../models/wire.js';
 import { declare, defaultLabel, unmatchedNames } from './declarations.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
@@ -69,7 +70,7 @@ function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
 function sortedClasses(found: string[]): string[] {
   if (found.length > MAX_CLASSES)
     throw usageError(`The label has over ${MAX_CLASSES} values. Check --label, or use --loss squared for amounts.`);
-  return found.toSorted(new Intl.Collator('en', { numeric: true }).compare);
+  return inClassOrder(found);
 }
 
 /**
@@ -82,6 +83,7 @@ export function inferSpec(
   decoders: Decoders,
   isPartial: boolean,
   allClasses?: string[],
+  leaves?: ModelSpec,
 ): Inference {
   const { input, model } = config;
   const { layout } = sample;
@@ -107,7 +109,8 @@ export function inferSpec(
     return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
   });
   const spec: ModelSpec = {
-    encoding: ENCODING_VERSION,
+    encoding: leaves ? ENCODING_VERSION : TREELESS_ENCODING,
+    ...(leaves && { leaves }),
     type: 'linear',
     loss: model.loss ?? (layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),
     ...(model.classes && { classes: model.classes }),
@@ -132,7 +135,7 @@ export function inferSpec(
       : { center: 0, scale: Math.hypot(center, scale) || 1 };
   }
   spec.rowNorm = rowNorm(spec, parser);
-  const warnings = [...unmatched, ...suspicions(spec, rows, labels)];
+  const warnings = [...unmatched, ...suspicions(spec, rows, labels), ...leafWarnings(spec)];
   if (spec.loss === 'softmax') spec.classes ??= sortedClasses(allClasses ?? parser.encoder.labels.found);
   return {
     spec: withModel(spec, config, parser.encoder.rows),

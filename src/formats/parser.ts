@@ -4,9 +4,11 @@ import { Bytes, Scratch } from '../features/bytes.js';
 import { Encoder, type Purpose } from '../features/encoder.js';
 import { RawRecord } from '../features/raw-record.js';
 import { malformed, type Reason, Rejection, tooLarge } from '../features/rejection.js';
+import type { Rows } from '../features/rows.js';
 import type { RecordSink } from '../features/sink.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
 import { capacityOf } from '../models/registry.js';
+import { Leaves } from '../models/trees/leaves.js';
 import { DelimitedReader } from './delimited.js';
 import { JsonReader } from './json.js';
 import { LibsvmReader } from './libsvm.js';
@@ -143,6 +145,8 @@ export class Parser {
   readonly encoder: Encoder;
   private readonly reader: RecordReader;
   private readonly capacity: number;
+  /** Where a tree model's leaves are features, each record is also read as those trees read it. */
+  private readonly trees: { parser: Parser; leaves: Leaves } | undefined;
 
   /** With `names`, it also names each feature there, and so goes without the fast path. */
   constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}, names?: string[]) {
@@ -150,24 +154,32 @@ export class Parser {
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
     this.reader = new RecordReader(this.encoder, spec.limits, decoders);
+    this.trees = spec.leaves?.forest && {
+      parser: new Parser({ ...spec.leaves, limits: spec.limits }, 'predict', {
+        decode: decoders.decode?.bind(decoders),
+      }),
+      leaves: new Leaves(spec.leaves.forest, names),
+    };
   }
 
   /** Reads records from `first` on into `encoder.rows`, as many as fit. */
   parse(records: Records, first = 0): Parsed {
-    const { encoder, reader } = this;
+    const { encoder, reader, trees } = this;
     const parsed: Parsed = { next: first, rejected: [], filtered: [] };
     // In VW text a line without a label is an example to score, and no mistake.
     const needsLabel = records.layout.format !== 'vw';
     encoder.rows.clear();
     reader.open(records);
+    trees?.parser.reader.open(records);
     let record = first;
     for (; ; record++) {
       encoder.begin();
-      record = reader.skim(record);
+      if (!trees) record = reader.skim(record);
       if (record >= records.count || encoder.rows.isFull || !this.fits(encoder.rows.count)) break;
       try {
         encoder.begin();
         const fate = reader.read(record);
+        if (fate === 'row' && trees) trees.leaves.add(trees.parser.readAlone(record), encoder.rows);
         if (fate === 'row') encoder.finish(record, needsLabel);
         else if (fate === 'filtered') parsed.filtered.push(record);
       } catch (error) {
@@ -178,6 +190,15 @@ export class Parser {
     encoder.begin();
     parsed.next = record;
     return this.fits(encoder.rows.count) ? parsed : this.cutBack(parsed);
+  }
+
+  private readAlone(record: number): Rows {
+    const { encoder, reader } = this;
+    encoder.rows.clear();
+    encoder.begin();
+    reader.read(record);
+    encoder.finish(record, false);
+    return encoder.rows;
   }
 
   private fits(count: number): boolean {

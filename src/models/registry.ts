@@ -22,7 +22,7 @@ const linear: Family = {
 };
 const factors: Family = { shape: factorShape, batch: (spec, rows) => new FactorBatch(spec, rows) };
 
-const FAMILIES: Record<ModelSpec['type'], Family> = {
+const FAMILIES: Record<Exclude<ModelSpec['type'], 'gbdt'>, Family> = {
   linear,
   fm: factors,
   mvm: factors,
@@ -30,9 +30,13 @@ const FAMILIES: Record<ModelSpec['type'], Family> = {
   module: { shape: userShape, batch: (spec, rows) => new UserBatch(spec, rows) },
 };
 
-export const shapeOf = (spec: ModelSpec): Shape | undefined => FAMILIES[spec.type].shape(spec);
+export const shapeOf = (spec: ModelSpec): Shape | undefined =>
+  spec.type === 'gbdt' ? undefined : FAMILIES[spec.type].shape(spec);
 
-export const createBatch = (spec: ModelSpec, rows: Rows): ModelBatch => FAMILIES[spec.type].batch(spec, rows);
+export function createBatch(spec: ModelSpec, rows: Rows): ModelBatch {
+  if (spec.type === 'gbdt') throw new TypeError('Trees have no keyed weights');
+  return FAMILIES[spec.type].batch(spec, rows);
+}
 
 /** The most features, and the most rows, that one pull can be for. The kernel pads each group to whole vectors. */
 export function capacityOf(spec: ModelSpec): number {

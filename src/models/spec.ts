@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
-import { BIAS_KEY } from '../features/hash.js';
+import { BIAS_KEY, ENCODING_VERSION } from '../features/hash.js';
 import { labelIdentity } from '../features/labels.js';
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec, ModuleSpec } from '../features/spec.js';
@@ -28,6 +28,15 @@ const moduleOf = ({ module, options = {} }: PipelineConfig['model'], spec: Model
 /** Makes a linear model's spec into one of the configured type. `rows` are the first of the data. */
 export function withModel(linear: ModelSpec, { model, seed }: PipelineConfig, rows: Rows): ModelSpec {
   const { type } = model;
+  if (type === 'gbdt')
+    return {
+      ...linear,
+      type,
+      encoding: ENCODING_VERSION,
+      bias: false,
+      normalize: false,
+      target: { center: 0, scale: 1 },
+    };
   if (type === 'module') return { ...linear, type, seed, module: moduleOf(model, linear) };
   if (!isFactorType(type)) return linear;
   const rank = model.rank ?? (type === 'ffm' ? 4 : 8);

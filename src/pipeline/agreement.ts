@@ -79,8 +79,9 @@ export async function infer(
   signal: AbortSignal,
 ): Promise<(Inference & { records: Records }) | undefined> {
   const { config, source, decoders } = setting;
+  const leaves = config.model.leaves ? await (await import('./leaves.js')).readLeaves(config.model.leaves) : undefined;
   const judge = (records: Records, isPartial: boolean, classes?: string[]) => {
-    const inference = inferSpec(records, config, decoders, isPartial, classes);
+    const inference = inferSpec(records, config, decoders, isPartial, classes, leaves);
     if (source.needsFeed) inference.spec.feed = records.layout;
     return { ...inference, records };
   };
@@ -128,7 +129,7 @@ function fitsSettings(feed: Layout | undefined, { config: { input }, decoders }:
 }
 
 export function columnLines(spec: ModelSpec): string[] {
-  return [...describeColumns(spec), ...(spec.classes ? [['classes', spec.classes] as const] : [])].map(
+  const lines = [...describeColumns(spec), ...(spec.classes ? [['classes', spec.classes] as const] : [])].map(
     ([role, names]) => {
       const more = names.length > 40 ? ` and ${names.length - 40} more` : '';
       return `${role}: ${names
@@ -137,12 +138,14 @@ export function columnLines(spec: ModelSpec): string[] {
         .join(', ')}${more}`;
     },
   );
+  const trees = spec.leaves?.forest?.trees.length;
+  return trees ? [...lines, `leaves: of ${trees} trees`] : lines;
 }
 
 /** Whether two specs were inferred alike, so that a weight means the same under both. */
 const readsAlike = (a: ModelSpec, b: ModelSpec): boolean =>
-  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'columns', 'classes', 'fields'] as const).every((part) =>
-    isDeepStrictEqual(a[part], b[part]),
+  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'columns', 'classes', 'fields', 'leaves'] as const).every(
+    (part) => isDeepStrictEqual(a[part], b[part]),
   );
 
 export function checkName(stored: Settings, { name }: PipelineConfig): void {
@@ -193,6 +196,7 @@ export class Agreement {
         ? { ...seeded.spec, feed: undefined }
         : specOf(stored);
     const { spec, changes } = adaptSpec(base, config, 'the stored model', false);
+    if (isFirst && config.model.leaves) await (await import('./leaves.js')).checkLeaves(spec, config.model.leaves, log);
     if (source.needsFeed && !fitsSettings(spec.feed, setting)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(setting, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;

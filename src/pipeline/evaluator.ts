@@ -3,6 +3,7 @@ import { type Figures, Tally } from '../evaluation/tally.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
 import type { Log } from '../log.js';
+import { classScore } from '../models/classes.js';
 import type { Predictor } from '../serving/predictor.js';
 import { Predictors } from '../serving/predictors.js';
 import type { Reading } from '../solvers/solver.js';
@@ -66,6 +67,10 @@ export class Evaluator {
         kept.push(rows.records[row]);
         if (label === 1) reading.positives++;
         const prediction = predictions?.[rows.records[row]];
+        if (typeof prediction === 'object') {
+          const logits = this.spec.classes?.map((name) => Math.log(Math.max(LEAST, prediction[name]))) ?? [];
+          scores.push(...classScore(logits, label, rows.weights[row]));
+        }
         if (typeof prediction !== 'number') continue;
         scores.push(this.spec.loss === 'logistic' ? logitOf(prediction) : prediction, label, rows.weights[row]);
       }

@@ -46,6 +46,7 @@ export class SolverRun implements PipelineView {
   isReady = false;
   private decoders!: LoadedDecoders;
   private fitted: FittedModel | undefined;
+  private validation: DataSet | undefined;
   private seed: Model | undefined;
   private shards: Promise<ShardGroup> | undefined;
   private readonly closers: (() => unknown)[] = [];
@@ -101,6 +102,7 @@ export class SolverRun implements PipelineView {
     this.isReady = true;
 
     const intake = new Intake({ config, source, credit, rejections, totals, stop });
+    this.validation = await this.openValidation(intake);
     const endProgress = await showProgress(this, log, false);
     const fit = await (source.isFinite ? this.fitOnce(intake) : this.refitWindow(intake)).finally(endProgress);
     if (stop.aborted && !options.stop.aborted) throw stop.reason;
@@ -139,6 +141,16 @@ export class SolverRun implements PipelineView {
       : undefined;
     await options.observer?.started(fitted.served, services?.server.urls);
     return services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
+  }
+
+  /** Its records are counted apart, and its bad ones are no dead letters. */
+  private async openValidation({ parts }: Intake): Promise<DataSet | undefined> {
+    const { config, options } = this;
+    const files = config.training.validation?.files;
+    if (!files) return undefined;
+    const source = this.own(await openForScoring(files, config.input, this.decoders, options.log));
+    const intake = new Intake({ ...parts, source, totals: new Totals(), rejections: new Rejections(options.log) });
+    return intake.dataSet(await identityOf({ ...config, source: { files } }, source));
   }
 
   private async inferSpec({ parts: { source, stop } }: Intake): Promise<ModelSpec | undefined> {
@@ -209,6 +221,7 @@ export class SolverRun implements PipelineView {
     let [reports, loggedAt] = [0, 0];
     return this.algorithm.fit({
       ...{ config, spec, data, previous, log, stop },
+      validation: this.validation,
       timeout: shardTimeout(config),
       workers: config.training.workers ?? Math.min(8, availableParallelism()),
       memoryLimit: config.memory.max ?? SHARE_OF_MEMORY * Math.min(totalmem(), process.constrainedMemory() || Infinity),

@@ -1,15 +1,12 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
 import type { ModelBatch } from '../models/batch.js';
 import { createBatch, shapeOf } from '../models/registry.js';
 import { KeyStore } from '../shards/key-store.js';
 import type { Model } from '../storage/model-file.js';
+import { largestFirst, scoreInParts, sumOf, wholeContribution } from './parts.js';
 import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
-import { lateRefusal } from './refusal.js';
 
-/** An explanation sums the smaller contributions past this many. */
-const MAX_CONTRIBUTIONS = 1000;
 const ROUNDING = 1e-5;
 
 interface Bench {
@@ -53,22 +50,14 @@ export class KeyedScorer {
     return { parser, model: createBatch(this.spec, parser.encoder.rows) };
   }
 
-  private async score<Result>(
+  private score<Result>(
     { parser, model }: Bench,
     records: Records,
     weights: Weights,
     deadline: number | undefined,
     read: (model: ModelBatch, row: number) => Result,
   ): Promise<Scores<Result>> {
-    const { rows, catalog } = parser.encoder;
-    const results = new Array<Result | undefined>(records.count);
-    const [ids, missing] = [new Map<number, string>(), new Set<number>()];
-    let { rejected, filtered }: Pick<Scores<Result>, 'rejected' | 'filtered'> = { rejected: [], filtered: [] };
-    for (let first = 0; first < records.count; ) {
-      // Only rows of very many features come in several parts, and those must not hold up the thread.
-      if (first > 0) await nextTurn();
-      if (first > 0 && performance.now() > (deadline ?? Infinity)) throw lateRefusal();
-      const parsed = parser.parse(records, first);
+    return scoreInParts(parser, records, deadline, async (missing) => {
       model.begin(weights.shardCount);
       const keys = Array.from({ length: weights.shardCount }, (_, shard) => model.viewKeys(shard).slice());
       const pulled = (await weights.pull(keys)).map((values, shard) => {
@@ -77,13 +66,8 @@ export class KeyedScorer {
       });
       for (const [shard, values] of pulled.entries()) model.receive(shard, values);
       model.run();
-      for (let row = 0; row < rows.count; row++) results[rows.records[row]] = read(model, row);
-      for (const [row, id] of rows.ids) ids.set(rows.records[row], id);
-      rejected = rejected.concat(parsed.rejected);
-      filtered = filtered.concat(parsed.filtered);
-      first = parsed.next;
-    }
-    return { results, ids, rejected, filtered, newColumns: catalog.takeNewColumns(), missingShards: [...missing] };
+      return (row) => read(model, row);
+    });
   }
 
   private explanation(model: ModelBatch, row: number): Explanation {
@@ -94,19 +78,9 @@ export class KeyedScorer {
       const value = values[starts[row] + at];
       return { feature: this.names[starts[row] + at], value, weight: value && contribution / value, contribution };
     });
-    const whole = (feature: string, sum: number): Contribution => ({
-      feature,
-      value: 1,
-      weight: sum,
-      contribution: sum,
-    });
-    const sumOf = (list: Contribution[]): number => list.reduce((total, { contribution }) => total + contribution, 0);
     const unexplained = totals.margin - totals.baseline - sumOf(all);
     if (this.spec.type !== 'linear' && Math.abs(unexplained) > ROUNDING * Math.max(1, Math.abs(totals.margin)))
-      all.push(whole('(jointly)', unexplained));
-    all.sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
-    const rest = all.splice(MAX_CONTRIBUTIONS);
-    if (rest.length > 0) all.push(whole(`(${rest.length} others)`, sumOf(rest)));
-    return { prediction: model.prediction(row), ...totals, contributions: all };
+      all.push(wholeContribution('(jointly)', unexplained));
+    return { prediction: model.prediction(row), ...totals, contributions: largestFirst(all) };
   }
 }

@@ -5,10 +5,12 @@ import { bytesOf } from '../rpc/link.js';
 import type { Model, ModelHeader } from '../storage/model-file.js';
 import { KeyedScorer, loadWeights } from './keyed.js';
 import type { Predictor, Weights } from './predictor.js';
+import { TreeScorer } from './trees.js';
 
 /** Makes the predictors for successive versions of one model. This is where a model's type chooses its code. */
 export class Predictors {
   private scorer: KeyedScorer | undefined;
+  private trees: TreeScorer | undefined;
 
   constructor(private readonly decoders?: Decoders) {}
 
@@ -26,6 +28,10 @@ export class Predictors {
   }
 
   over({ name, examples, spec }: ModelHeader, weights: Weights, version = String(examples)): Predictor {
+    if (spec.forest) {
+      if (!this.trees?.reads(spec)) this.trees = new TreeScorer(spec, this.decoders);
+      return { name, examples, version, ...this.trees.over(spec, spec.forest) };
+    }
     if (!this.scorer || !isDeepStrictEqual(spec, this.scorer.spec)) this.scorer = new KeyedScorer(spec, this.decoders);
     return { name, examples, version, ...this.scorer.over(weights) };
   }

@@ -47,6 +47,8 @@ export interface Job {
   /** Inferred from this process's first records. */
   spec: ModelSpec;
   data: DataSet;
+  /** The files of `training.validation`. */
+  validation?: DataSet;
   workers: number;
   /** Bytes that the fit may take in this process. */
   memoryLimit: number;

@@ -3,6 +3,7 @@ import { BIAS_KEY, formatKey, type Key } from '../features/hash.js';
 import { NameList, piecesOf } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
+import { importanceOf } from '../models/trees/describe.js';
 import { leadingWeight, PINNED_SCALE } from '../models/wire.js';
 import { floatsOf } from '../rpc/link.js';
 import { Entry, entryWords, type Model } from './model-file.js';
@@ -39,8 +40,12 @@ export async function namesOf(model: Model): Promise<(high: number, low: number)
   return (high, low) => (isBias(high, low) ? '(bias)' : lookup(high, low));
 }
 
-/** The features with the largest effects, the largest first. The bias is no feature. */
+/** The features with the largest effects, the largest first. The bias is no feature. In trees, it is the share of the gain. */
 export async function strongestOf(model: Model, most: number): Promise<StrongFeature[]> {
+  if (model.spec.forest)
+    return importanceOf(model.spec.forest)
+      .slice(0, most)
+      .map(({ key, name, gain, share }) => ({ key, name, weight: gain, effect: share }));
   let found: (StrongFeature & Key)[] = [];
   let least = Number.MIN_VALUE;
   const [words, shape] = [entryWords(model.spec), shapeOf(model.spec)];

@@ -6,6 +6,10 @@ export const SOLVER_FIGURES = {
   active: ['solver_active_features', 'active', 'Features that the KKT filter lets through'],
   keys: ['solver_features', 'keys', 'Features that the tail filter has kept'],
   violation: ['solver_kkt_violation_ratio', 'violation', 'The relative KKT violation of the last pass'],
+  rounds: ['solver_rounds', 'round', 'Rounds of trees in the current or last fit'],
+  leaves: ['solver_leaves', 'leaves', 'The leaves of all those trees'],
+  trainingLoss: ['solver_training_loss', 'training loss', 'Their log loss or RMSE on the training rows'],
+  validationLoss: ['solver_validation_loss', 'validation loss', 'The same on the validation files'],
 } as const;
 
 export type SolverFigures = Partial<Record<keyof typeof SOLVER_FIGURES, number>>;

@@ -1,4 +1,5 @@
-// `npm run bench [-- files factors kafka memory serving darlin]`. Run it while nothing else uses the machine.
+// `npm run bench [-- files factors kafka memory serving darlin trees]`. Run it while nothing else uses the machine.
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,8 +8,9 @@ import { factors } from './factors.mjs';
 import { memory } from './memory.mjs';
 import { serving } from './serving.mjs';
 import { files, kafka } from './speed.mjs';
+import { trees } from './trees.mjs';
 
-const BENCHMARKS = { files, factors, kafka, memory, serving, darlin };
+const BENCHMARKS = { files, factors, kafka, memory, serving, darlin, trees };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {
   console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);

@@ -30,6 +30,7 @@ const programs = await build({
     freshet: 'src/cli/main.ts',
     'worker-thread': 'src/workers/thread.ts',
     'shard-thread': 'src/shards/thread.ts',
+    'gbdt-thread': 'src/solvers/gbdt/thread.ts',
     'darlin-thread': 'src/solvers/darlin/thread.ts',
   },
   format: 'cjs',
@@ -72,6 +73,7 @@ const KERNELS = [
   // Pages of 64 KiB, up to `end` in memory.ts.
   { name: 'kernel', folder: 'src/kernel/assembly', flags: ['--initialMemory', '7200'] },
   // A solver's memory comes from kernel/arena.ts.
+  { name: 'gbdt', folder: 'src/kernel/assembly/gbdt', flags: ['--importMemory'] },
   { name: 'darlin', folder: 'src/kernel/assembly/darlin', flags: ['--importMemory'] },
 ];
 // Compiling them takes most of a build, so each result is kept for as long as its sources stay the same.

@@ -27,3 +27,14 @@ export function installPeers() {
 }
 
 if (process.argv[1] === import.meta.filename) installPeers();
+
+/** By their modules. Only benchmarks need these, so CI goes without them. */
+const BENCH_PEERS = { lightgbm: 'lightgbm==4.6.0', xgboost: 'xgboost-cpu==3.2.0' };
+
+export function installBenchPeers(...modules) {
+  if (spawnSync(PYTHON, ['-c', `import ${modules}`]).status === 0) return;
+  if (!existsSync(PYTHON)) execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
+  execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', ...modules.map((name) => BENCH_PEERS[name])], {
+    stdio: 'inherit',
+  });
+}

@@ -15,6 +15,7 @@ import { countKeys, Entry, entryWeights, entryWords, type Model, readModel } fro
 import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '../../storage/strongest.js';
 import { printable } from '../../telemetry/log.js';
 import { formatCount } from '../../telemetry/progress.js';
+import { inspectTrees } from '../inspect-trees.js';
 import { print, printLines } from '../process.js';
 import type { Flags } from '../settings.js';
 
@@ -89,6 +90,7 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const model = isState ? modelOf(states) : await readModel(paths[0]);
   if (isState && states.length !== states[0].header.count)
     log.warn(`These are ${states.length} of ${states[0].header.count} shards, and so not the whole model`);
+  if (model.spec.forest) return inspectTrees(model, model.spec.forest, flags);
   if (flags.weights || flags.vectors) return printWeights(model, flags.vectors === true);
   const { name, examples, spec } = model;
   const { keys, nonzero } = await countKeys(model);

@@ -25,9 +25,10 @@ function describeTime(time: NonNullable<Summary['time']>): string {
 
 function describe(summary: Summary, seconds: number, out: string | undefined): (string | undefined)[] {
   const { examples, rejected, rejectedBy = {}, unlabelled, filtered, keys = 0, nonzero, progressive, test } = summary;
+  const size = `${formatCount(keys)} keys${nonzero === undefined ? '' : `, ${formatCount(nonzero)} not zero`}`;
   const reasons = Object.entries(rejectedBy).map(([reason, count]) => `${count} ${reason}`);
   return [
-    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${formatCount(keys)} keys${nonzero === undefined ? '' : `, ${formatCount(nonzero)} not zero`}`,
+    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${summary.rounds ? formatSolver(summary) : size}`,
     rejected > 0 ? `Rejected ${formatCount(rejected)} records: ${reasons.join(', ')}` : undefined,
     unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
@@ -39,7 +40,7 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
     test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
     summary.latePushes ? `Sent ${formatCount(summary.latePushes)} late pushes again` : undefined,
     summary.time && describeTime(summary.time),
-    out && nonzero !== undefined ? `Wrote ${out}` : undefined,
+    out && (nonzero ?? summary.rounds) !== undefined ? `Wrote ${out}` : undefined,
   ];
 }
 

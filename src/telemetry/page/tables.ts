@@ -24,8 +24,22 @@ export function effectsTable(heading: string, effects: [name: string, effect: nu
   );
 }
 
+const gainsTable = (features: Report['strongest']): Content =>
+  table(
+    [
+      ['Feature', '', ({ name, key }) => code(name ?? `(key ${key})`)],
+      ['', 'graphic', ({ effect }) => bar(effect / features[0].effect, false)],
+      ['Gain', 'number', ({ effect }) => percent(effect)],
+    ],
+    features,
+  );
+
 function drawStrongest({ strongest, model }: Report): void {
   const shown = strongest.slice(0, FEATURES_SHOWN);
+  if (model?.type === 'gbdt') {
+    show('strongest', shown.length > 0 && 'Each one’s share of the gain of all splits', gainsTable(shown));
+    return;
+  }
   const note =
     shown.length > 0
       ? `What each adds to the ${model?.loss === 'squared' ? 'predicted value' : model?.loss === 'logistic' ? 'log odds' : 'score'}`

@@ -1,0 +1,109 @@
+import { crc32 } from 'node:zlib';
+import { failure, usageError } from '../../errors.js';
+import { inClassOrder } from '../../features/labels.js';
+import type { ModelSpec } from '../../features/spec.js';
+import { bytesOf } from '../../rpc/link.js';
+import { allGather, type Peers } from '../../rpc/peers.js';
+import type { DataSet, Job } from '../solver.js';
+import type { Problem } from './booster.js';
+import { bytesIn, type Chunk, rowsIn } from './chunks.js';
+import type { Crew } from './crew.js';
+import { chooseParallelism } from './division.js';
+import { objectiveOf } from './objective.js';
+import { type Glossary, leastCategoryRows } from './plan.js';
+import { gatherCopies } from './relay.js';
+import { treeSettingsOf } from './settings.js';
+import { partOf } from './shared-arrays.js';
+
+export interface Prepared {
+  spec: ModelSpec;
+  problem: Problem;
+  glossary: Glossary;
+  /** Those of each reader, by its own numbers. */
+  keys: Int32Array[];
+  /** Of all the data that the trees are fitted to. */
+  identities: (string | undefined)[];
+}
+
+/** All processes read as the first does, and know the classes of all. */
+function commonSpec(specs: ModelSpec[]): ModelSpec {
+  const [first] = specs;
+  const isAgreed = specs.every(({ classes }) => String(classes) === String(first.classes));
+  return isAgreed ? first : { ...first, classes: inClassOrder(specs.flatMap(({ classes = [] }) => classes)) };
+}
+
+/** The training rows and the validation rows in the order of their data, and the bytes that they take. */
+async function readAll(job: Job, crew: Crew, spec: ModelSpec): Promise<[Chunk[], Chunk[], number]> {
+  let bytes = 0;
+  const read = async (data: DataSet | undefined, isLearned: boolean): Promise<Chunk[]> => {
+    const batches: Chunk[][] = [];
+    await data?.feed(spec, crew.hands.length, async ({ layout, bytes: text, count, starts, ends }, sequence) => {
+      const records = { layout, bytes: text, count, starts, ends };
+      const { chunks, reading } = await crew.hands[sequence % crew.hands.length].call('read', { records, isLearned });
+      batches[sequence] = chunks;
+      for (const chunk of chunks) bytes += bytesIn(chunk);
+      if (bytes <= job.memoryLimit) return reading;
+      throw failure(
+        `The data takes more than the ${Math.round(job.memoryLimit / 2 ** 20)} MB that this process may use. Raise memory.max, or divide the files among peers.`,
+      );
+    });
+    return batches.flat();
+  };
+  return [await read(job.data, true), await read(job.validation, false), bytes];
+}
+
+/** From records to bins. It gives undefined if it was stopped while it read. */
+export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepared | undefined> {
+  const { config, workers, log } = job;
+  const { parallel = 'auto', bias = true } = config.model;
+  const settings = treeSettingsOf(config);
+  const [first] = crew.hands;
+  const notes = await allGather(peers, { spec: job.spec, workers, wantsNames: job.wantsNames });
+  const spec = commonSpec(notes.map((note) => note.spec));
+  // A key that is common enough for a split is at least this common for one of the readers.
+  const readers = notes.reduce((sum, note) => sum + note.workers, 0);
+  const leastRows = Math.min(settings.minLeafRows, leastCategoryRows(settings));
+  const nameAt = notes.some(({ wantsNames }) => wantsNames) ? Math.ceil(leastRows / readers) : Infinity;
+  await crew.all((hand, index) => hand.call('open', { spec, settings, index, nameAt, input: config.input }));
+  const [training, validation, bytes] = await readAll(job, crew, spec);
+  if (job.stop.aborted) return undefined;
+
+  // Processes that own features each read all of the data, and need nothing of the others' reading.
+  const sharesRows = peers.count > 1 && parallel !== 'feature';
+  const fromAll = async <Value>(value: Value): Promise<Value[]> => (sharesRows ? gatherCopies(peers, value) : [value]);
+  const place = sharesRows ? peers.index : 0;
+  const summaries = await fromAll(await first.call('summarize', training));
+  const objective = objectiveOf(spec.loss, summaries, bias);
+  const rowsBefore = (end: number): number => summaries.slice(0, end).reduce((sum, { rows }) => sum + rows, 0);
+  const [allRows, firstRow, ownRows] = [rowsBefore(summaries.length), rowsBefore(place), rowsIn(training)];
+  if (new Set(summaries.map(({ checksum }) => checksum)).size < summaries.length)
+    log.warn(
+      'Two peers seem to hold the same rows, which count twice. Give each its own, or set model.parallel to feature.',
+    );
+
+  const censuses = await crew.all((hand) => hand.call('census', undefined));
+  const allCensuses = await fromAll(censuses);
+  const { plan, glossary } = await first.call('plan', allCensuses.flat());
+  const firstReader = allCensuses.slice(0, place).flat().length;
+  plan.routes = plan.routes.slice(firstReader, firstReader + workers);
+  const sketches = await crew.all((hand, index) =>
+    hand.call('sketch', { plan, chunks: training, rows: partOf(ownRows, index, workers), firstRow }),
+  );
+  const bins = await first.call('cut', { plan, sketches: (await fromAll(sketches)).flat() });
+  if (!sharesRows) {
+    const arrays = [plan.counts, glossary.keys, bins.edges].map((array) => crc32(bytesOf(array)));
+    const marks = await allGather(peers, String([summaries[0].checksum, objective.base, rowsIn(validation), arrays]));
+    if (new Set(marks).size > 1)
+      throw usageError(
+        'The peers hold different data. With model.parallel: feature each reads all of it, in the same order; with data each has its own rows.',
+      );
+  }
+  const chosen = sharesRows ? 'data' : chooseParallelism(bins, allRows, settings);
+  const problem: Problem = {
+    ...{ settings, objective, plan, bins, training, validation, allRows, firstRow },
+    parallelism: parallel === 'auto' ? chosen : parallel,
+    memoryLimit: (job.memoryLimit - bytes) / workers,
+  };
+  const identities = (await fromAll([job.data.identity, job.validation?.identity])).flat();
+  return { spec, problem, glossary, identities, keys: censuses.map(({ keys }) => keys) };
+}

@@ -1,0 +1,24 @@
+import { type MessagePort, parentPort } from 'node:worker_threads';
+import type { InputConfig } from '../../config/schema.js';
+import { forwardingLog, type LogLine } from '../../log.js';
+import { ThreadCalls } from '../../rpc/threads.js';
+import { loadDecoders } from '../../sources/decoders.js';
+import { createWorker, type Opening, type TreeWorker } from './worker.js';
+
+export interface ParentCalls {
+  log(line: LogLine): void;
+  relay(_: undefined): void;
+}
+
+/** The worker's own calls join it once it is open. */
+const offered = {
+  async open({ input, ...opening }: Opening & { input: InputConfig }): Promise<void> {
+    const log = forwardingLog((line) => void parent.call('log', line));
+    const relay = (): void => void parent.call('relay', undefined);
+    Object.assign(offered, createWorker(opening, await loadDecoders(input, log), relay));
+  },
+};
+
+export type TreeThread = typeof offered & TreeWorker;
+
+const parent: ThreadCalls<ParentCalls> = new ThreadCalls(parentPort as MessagePort, offered);
