@@ -3,16 +3,20 @@ import type { PipelineConfig } from './schema.js';
 import { address, duration, listOf, secret, tls } from './values.js';
 
 const MAX_PEERS = 64;
-const TYPES_WITH_PEERS = ['nomad', 'gbdt'];
+const MAX_COUNT = 256;
+const TYPES_WITH_ADDRESSES = ['nomad', 'gbdt'];
+const LISTENER_KEYS = ['listen', 'tls', 'token', 'insecure'] as const;
 
-/** The processes of a job that pass messages straight to each other. */
+/** The processes of a job. With addresses they pass messages straight to each other; with a count they meet at shards. */
 export const peers = z
   .strictObject({
     addresses: listOf(address)
       .refine((list) => list.length >= 1 && list.length <= MAX_PEERS, `expected from 1 to ${MAX_PEERS} addresses`)
       .refine((list) => new Set(list).size === list.length, 'expected each address once')
       .refine((list) => !list.some((one) => /:0+$/.test(one)), 'the others cannot find port 0; choose a port')
-      .describe('Every process of the job, in the order of their indices'),
+      .optional()
+      .describe('nomad and gbdt: every process of the job, in the order of their indices'),
+    count: z.int().min(1).max(MAX_COUNT).optional().describe('darlin: how many processes hold a part of the data'),
     index: z.int().min(0).describe('Which of them this is, from 0'),
     listen: address.optional().describe('Where this process listens; its own address by default'),
     tls,
@@ -24,17 +28,32 @@ export const peers = z
       .describe('The silence after which a peer is lost'),
     joinTimeout: duration().optional().describe('How long a missing peer is waited for; 10m, or 1m for finite input'),
   })
-  .refine(({ index, addresses }) => index < addresses.length, {
+  .refine(({ index, addresses, count }) => index < (addresses?.length ?? count ?? Infinity), {
     path: ['index'],
-    error: 'counts from 0, and must be below the number of peers.addresses',
+    error: 'counts from 0, and must be below the number of peers',
   })
   .refine(({ tls }) => !tls || (tls.cert && tls.key), { path: ['tls'], error: 'a peer listens, so give cert and key' });
 
 export type PeersConfig = z.output<typeof peers>;
 
-export const peersRules = ({ peers, model }: PipelineConfig): [broken: unknown, message: string][] => [
-  [
-    peers && !TYPES_WITH_PEERS.includes(model.type),
-    `peers: is for model.type ${TYPES_WITH_PEERS.join(' and ')}; processes of ${model.type} meet at shards.addresses`,
-  ],
-];
+export const joinTimeoutOf = ({ peers, source }: PipelineConfig): number =>
+  peers?.joinTimeout ?? (source.files || source.simulate?.examples ? 60_000 : 600_000);
+
+export function peersRules({ peers, model, shards, source }: PipelineConfig): [broken: unknown, message: string][] {
+  if (!peers) return [];
+  const { type } = model;
+  if (TYPES_WITH_ADDRESSES.includes(type))
+    return [[!peers.addresses || peers.count, `peers: processes of ${type} take peers.addresses, and no peers.count`]];
+  if (type !== 'darlin')
+    return [[true, `peers: is for model.type darlin, nomad and gbdt; processes of ${type} meet at shards.addresses`]];
+  const areSeveral = (peers.count ?? 1) > 1;
+  return [
+    [!peers.count || peers.addresses, 'peers: processes of darlin take peers.count, and no peers.addresses'],
+    ...LISTENER_KEYS.map((key): [unknown, string] => [
+      peers[key],
+      `peers.${key}: has no effect, since processes of darlin talk only to shards; drop it`,
+    ]),
+    [areSeveral && !shards.addresses, 'peers.count: the processes meet at shards, so give shards.addresses'],
+    [areSeveral && !source.files && !source.simulate?.examples, 'peers.count: a window is refitted by one process'],
+  ];
+}

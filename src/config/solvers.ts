@@ -62,8 +62,6 @@ export const wireFilters = z
 export const solverSections = {
   solver: z
     .strictObject({
-      processes: z.int().min(1).max(256).default(1).describe('Processes that each hold a part of the data'),
-      process: z.int().min(0).max(255).default(0).describe('Which of them this is, from 0'),
       cache: z.string().min(1).optional().describe('A folder for preprocessed data; in state.dir by default'),
     })
     .prefault({}),
@@ -81,9 +79,8 @@ export const solverSections = {
 
 /** Combinations that cannot work, each with its message. */
 export function solverRules(config: PipelineConfig): [broken: unknown, message: string][] {
-  const { model, solver, source, shards, training, publish, evaluation, memory } = config;
+  const { model, shards, training, publish, evaluation, memory } = config;
   const [isSolver, isDarlin] = [isSolverType(model.type), model.type === 'darlin'];
-  const isEndless = !source.files && !source.simulate?.examples;
   const online = (setting: string, isSet: unknown): [unknown, string] => [
     isSolver && isSet,
     `${setting}: is for online models, and ${model.type} is fitted to all of its data at once`,
@@ -109,10 +106,6 @@ export function solverRules(config: PipelineConfig): [broken: unknown, message: 
     online('evaluation.by', evaluation.by),
     online('model.keepNegatives', model.keepNegatives),
     online('memory.expireAfter', memory.expireAfter),
-    [solver.process >= solver.processes, 'solver.process: counts from 0, and must be below solver.processes'],
-    [solver.processes > 1 && !isDarlin, 'solver.processes: is for model.type darlin, whose processes meet at shards'],
-    [isDarlin && solver.processes > 1 && !shards.addresses, 'solver.processes: needs shards.addresses'],
-    [isDarlin && solver.processes > 1 && isEndless, 'solver.processes: a window is refitted by one process'],
     [isDarlin && training.epochs > 1, 'training.epochs: darlin goes on to its optimum; model.maxPasses bounds it'],
     [isDarlin && (model.loss ?? 'logistic') !== 'logistic', 'model.loss: darlin solves logistic regression'],
     [

@@ -91,7 +91,7 @@ export class SolverHost {
       const held = `${quote(session.model)} in ${session.processes} processes${holder ? `, and has its process ${process}` : ''}`;
       throw new Refused(
         'INCOMPATIBLE',
-        `it is solving ${held}. Give each process its own solver.process, or wait for that run to end`,
+        `it is solving ${held}. Give each process its own peers.index, or wait for that run to end`,
       );
     }
     session.members.set(process, { join, link, heardAt: Date.now(), hasLeft: false });

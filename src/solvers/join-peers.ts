@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { joinTimeoutOf } from '../config/peers.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, usageError } from '../errors.js';
 import type { Log } from '../log.js';
@@ -6,12 +6,7 @@ import { exposureOf } from '../rpc/access.js';
 import { ALONE, type Peers } from '../rpc/peers.js';
 import { readSecurity } from '../sources/secrets.js';
 import { unlessAborted } from '../waiting.js';
-
-const digestOf = (value: unknown): string =>
-  createHash('sha256')
-    .update(JSON.stringify([value]))
-    .digest('hex')
-    .slice(0, 16);
+import { digestOf } from './saved-progress.js';
 
 /**
  * Links this process with those that the pipeline's `peers` names. It gives undefined if it was stopped first.
@@ -23,8 +18,8 @@ export async function joinPeers(
   log: Log,
   stop: AbortSignal,
 ): Promise<Peers | undefined> {
-  const { peers, name, seed, model, source } = config;
-  if (!peers || peers.addresses.length === 1) return ALONE;
+  const { peers, name, seed, model } = config;
+  if (!peers?.addresses || peers.addresses.length === 1) return ALONE;
   const { addresses, index, listen = addresses[index], timeout } = peers;
   const security = readSecurity(peers.tls, peers.token, 'peers');
   const exposure = exposureOf(listen, security);
@@ -44,7 +39,7 @@ export async function joinPeers(
   const { PeerMesh } = await import('../rpc/peer-mesh.js');
   const mesh = new PeerMesh({
     ...{ addresses, index, listen, security, timeout, log },
-    joinTimeout: peers.joinTimeout ?? (source.files || source.simulate?.examples ? 60_000 : 600_000),
+    joinTimeout: joinTimeoutOf(config),
     job: Object.fromEntries(Object.entries(parts).map(([key, part]) => [key, digestOf(part)])),
   });
   try {

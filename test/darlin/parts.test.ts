@@ -148,7 +148,11 @@ test.each([
   [{ model: { type: 'darlin', tailThreshold: 255 } }, /tailThreshold: the sketch counts up to 255/],
   [{ model: { l1: 1 } }, /model.l1: is for model.type darlin; an online model has model.optimizer.l1/],
   [{ model: { type: 'darlin', loss: 'squared' } }, /darlin solves logistic regression/],
-  [{ model: { type: 'darlin' }, solver: { processes: 2 } }, /solver.processes: needs shards.addresses/],
+  [{ model: { type: 'darlin' }, peers: { count: 2, index: 0 } }, /peers.count: .* give shards.addresses/],
+  [{ model: { type: 'darlin' }, peers: { count: 2, index: 2 } }, /peers.index: counts from 0/],
+  [{ model: { type: 'darlin' }, peers: { addresses: ['a:1'], index: 0 } }, /darlin take peers.count/],
+  [{ model: { type: 'darlin' }, peers: { count: 1, index: 0, token: 'secret' } }, /peers.token: has no effect/],
+  [{ peers: { count: 2, index: 0 } }, /processes of linear meet at shards.addresses/],
   [{ model: { type: 'darlin' }, training: { consistency: 'sync' } }, /training.consistency: is for online models/],
   [{ shards: { filters: { fixedPoint: 4 } } }, /shards.filters/],
 ])('%j is refused', (settings, message) => {

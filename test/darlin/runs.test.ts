@@ -83,7 +83,7 @@ test('two processes solve their joined data; a lost process or shard ends the ot
       start([
         ...['train', part, '--model', 'darlin', '--workers', 1, '--json', '--state', folder(`state-${process}`)],
         ...['--shards', shards.map(({ address }) => address).join(), '--out', folder(`model-${process}`)],
-        ...sets({ 'solver.processes': 2, 'solver.process': process, ...settings }),
+        ...sets({ 'peers.count': 2, 'peers.index': process, ...settings }),
       ]),
     );
   // Rounded gradients never get this exact.

@@ -120,7 +120,7 @@ class Fitting {
       [CACHE_LAYOUT, spec, notes.map(({ identity, workers }) => [identity, workers])],
       [settings.tailThreshold, settings.blockRatio, settings.priority, maxNames],
     );
-    const firstParty = notes.slice(0, config.solver.process).reduce((sum, { workers }) => sum + workers, 0);
+    const firstParty = notes.slice(0, config.peers?.index ?? 0).reduce((sum, { workers }) => sum + workers, 0);
     await Promise.all(
       this.workers.map(async (worker, index) => {
         const party = firstParty + index;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { joinTimeoutOf } from '../../config/peers.js';
 import { failure, isInterruption, messageOf, usageError } from '../../errors.js';
 import { NameList } from '../../features/names.js';
 import type { ModelSpec } from '../../features/spec.js';
@@ -56,20 +57,21 @@ export class Membership {
   /** Waits for the shards and for the other processes. It gives undefined if it is stopped first. */
   static async join(job: Job): Promise<Membership | undefined> {
     const { config, spec, data, workers, log, stop, timeout } = job;
-    const { process, processes } = config.solver;
+    const { index: process = 0, count: processes = 1, timeout: lease = timeout } = config.peers ?? {};
     const own: Note = { workers, identity: data.identity, spec, settings: settingsOf(config, spec) };
     const join = {
       model: config.name,
       process,
       processes,
       workers,
-      leaseMs: Math.ceil(timeout),
+      leaseMs: Math.ceil(lease),
       note: JSON.stringify(own),
     };
     const shards = await Promise.all(
       (await job.connectShards()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
-    const patience = new Patience(timeout);
+    const [limit, setting] = config.peers ? [joinTimeoutOf(config), 'peers.joinTimeout'] : [timeout, 'shards.timeout'];
+    const patience = new Patience(limit);
     try {
       while (!stop.aborted) {
         let problem: string;
@@ -86,7 +88,7 @@ export class Membership {
           problem = messageOf(error);
         }
         if (!(await patience.wait(stop, () => log.info(`Waiting: ${problem}`))))
-          throw failure(`Giving up: ${problem}. Start every shard and process, or raise shards.timeout.`);
+          throw failure(`Giving up: ${problem}. Start every shard and process, or raise ${setting}.`);
       }
     } catch (error) {
       for (const { link } of shards) link.close();

@@ -49,8 +49,7 @@ export class MemoryGuard {
   }
 
   private tooLarge(needed: number, nearness: string): string {
-    const remedy =
-      'Raise memory.max, use fewer rows or columns, or divide the data among machines with solver.processes';
+    const remedy = 'Raise memory.max, use fewer rows or columns, or divide the data among machines with peers.count';
     return `This data needs ${nearness} ${format(needed)} of memory, and the limit is ${format(this.limit)}. ${remedy}.`;
   }
 
