@@ -1,50 +1,27 @@
-import { BIAS_KEY } from '../features/hash.js';
-import { HEAD_WIDTH, PINNED_SCALE, SCALE_PLACE, type Shape, widthOf } from '../models/wire.js';
+import { HEAD_WIDTH, SCALE_PLACE, type Shape, widthOf } from '../models/wire.js';
 import { type Change, type Groups, MAX_ACCUMULATOR } from '../optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../optimizers/optimizer.js';
 import { createGroups, createOptimizer, plainVector } from '../optimizers/registry.js';
 import { floatsOf } from '../rpc/link.js';
 import { Entry } from '../storage/model-file.js';
-import { CountMinSketch } from './sketch.js';
-import { compact, RUN_KEYS, SEGMENTS, type Segment, Table } from './table.js';
-
-/** The words of a slot after its key. The optimiser's state comes last. */
-const COUNT = 2;
-const SEEN = 3;
-const SCALE = 4;
-const STATE = 5;
+import { Retention } from './retention.js';
+import { COUNT, SCALE, SEEN, STATE } from './slot.js';
+import { compact, RUN_KEYS, type Segment, Table } from './table.js';
 
 const MISPLACED = new Int32Array(RUN_KEYS + 1);
 
 /** Counts are unsigned. */
 const MAX_COUNT = -1;
-const SHARE_KEPT_AT_CAP = 0.875;
 
-export interface MemoryPolicy {
-  admitAfter: number;
-  sketchBytes: number;
-  /** 0 turns each of these two off. */
-  expireAfterSeconds: number;
-  maxBytes: number;
-}
-
-/** The weights of one shard, or of a loaded model: what is kept for each key, and which keys are kept. */
+/** The weights of one shard, or of a loaded model: what is kept for each key, and how pulls and pushes reach it. */
 export class KeyStore {
   readonly table: Table;
   /** Floats for each key in a pull and in a push. */
   readonly width: number;
-  sketch: CountMinSketch | undefined;
-  /** Seconds for which this state has been in service. Time spent stopped does not make a key idle. */
-  clock = 0;
-  expired = 0;
-  evicted = 0;
-  notAdmitted = 0;
+  readonly retention: Retention;
   readonly shape: Shape | undefined;
   private optimizer: Optimizer;
   private groups: Groups | undefined;
-  private policy: MemoryPolicy = { admitAfter: 1, sketchBytes: 0, expireAfterSeconds: 0, maxBytes: 0 };
-  private maxCapacity = Infinity;
-  private nextToSweep = 0;
 
   constructor(private settings: OptimizerSettings) {
     this.optimizer = createOptimizer(settings);
@@ -52,6 +29,7 @@ export class KeyStore {
     this.shape = settings.vector;
     this.groups = createGroups(settings, this.optimizer);
     this.table = new Table(STATE + this.optimizer.width + (this.groups?.width ?? 0));
+    this.retention = new Retention(this.table, (state, at) => this.optimizer.weight(state, at));
   }
 
   get entryWords(): number {
@@ -85,15 +63,6 @@ export class KeyStore {
         this.groups?.write(floats, at + STATE, floatsOfKey, 0);
       }
     }
-  }
-
-  setPolicy(policy: MemoryPolicy): void {
-    this.policy = policy;
-    if (policy.admitAfter <= 1) this.sketch = undefined;
-    else if (this.sketch?.cells.length !== policy.sketchBytes)
-      this.sketch = new CountMinSketch(new Uint8Array(policy.sketchBytes));
-    this.maxCapacity = policy.maxBytes > 0 ? Math.floor(policy.maxBytes / (SEGMENTS * 4 * this.table.width)) : Infinity;
-    for (const segment of this.table.segments) if (segment.capacity > this.maxCapacity) this.evict(segment);
   }
 
   /** Keys that come grouped by segment are found fastest. It leaves in `places` a guess at where each one's slot is. */
@@ -156,7 +125,7 @@ export class KeyStore {
       for (let key = first; key < settled && segment.undo; key++) if (places[key] >= 0) segment.preserve(places[key]);
       this.update(segment, first, settled, values, counts, places);
       if (this.groups) this.updateGroups(this.groups, segment, first, settled, values, counts, places);
-      if (settled < end) this.makeRoom(segment);
+      if (settled < end) this.retention.makeRoom(segment);
     }
   }
 
@@ -167,8 +136,8 @@ export class KeyStore {
       const [high, low] = [keys[2 * key], keys[2 * key + 1]];
       const segment = this.table.segmentOf(high);
       if (segment.words[segment.probe(high, low) + 1] === 0) {
-        if (counts && !this.admits(high, low, counts[key], pulled[from + SCALE_PLACE])) continue;
-        if (segment.size >= segment.limit) this.makeRoom(segment);
+        if (counts && !this.retention.admits(high, low, counts[key], pulled[from + SCALE_PLACE])) continue;
+        if (segment.size >= segment.limit) this.retention.makeRoom(segment);
         segment.size++;
       }
       const { words, floats } = segment;
@@ -177,16 +146,11 @@ export class KeyStore {
       words[at] = high;
       words[at + 1] = low;
       words[at + COUNT] = Math.min(MAX_COUNT >>> 0, (words[at + COUNT] >>> 0) + (counts?.[key] ?? 0));
-      words[at + SEEN] = this.clock;
+      words[at + SEEN] = this.retention.clock;
       floats[at + SCALE] = pulled[from + SCALE_PLACE];
       this.optimizer.seed(floats, at + STATE, pulled[from], pulled[from + 1]);
       this.groups?.write(floats, at + STATE, pulled, from + HEAD_WIDTH);
     }
-  }
-
-  private makeRoom(segment: Segment): void {
-    this.table.reserve(segment, segment.size + 1, this.maxCapacity);
-    if (segment.size >= segment.limit) this.evict(segment);
   }
 
   /**
@@ -212,7 +176,8 @@ export class KeyStore {
       if (words[at + 1] === 0) {
         if (counts[key] > 0 && segment.size >= segment.limit) return key;
         places[key] = -1;
-        if (counts[key] === 0 || !this.admits(high, low, counts[key], values[this.width * key + SCALE_PLACE])) continue;
+        if (counts[key] === 0 || !this.retention.admits(high, low, counts[key], values[this.width * key + SCALE_PLACE]))
+          continue;
         segment.preserve(at);
         words[at] = high;
         words[at + 1] = low;
@@ -225,13 +190,6 @@ export class KeyStore {
     return end;
   }
 
-  private admits(high: number, low: number, count: number, scale: number): boolean {
-    if (!this.sketch || scale === PINNED_SCALE || this.sketch.add(high, low, count) >= this.policy.admitAfter)
-      return true;
-    this.notAdmitted++;
-    return false;
-  }
-
   private update(
     { words, floats }: Segment,
     first: number,
@@ -241,7 +199,7 @@ export class KeyStore {
     places: Int32Array,
   ): void {
     const { optimizer, width } = this;
-    const now = Math.floor(this.clock) | 0;
+    const now = Math.floor(this.retention.clock) | 0;
     const { halfLife } = this.settings;
     for (let key = first; key < end; key++) {
       const count = counts[key];
@@ -303,51 +261,6 @@ export class KeyStore {
     }
   }
 
-  /** Drops a segment's least useful keys: those that add least to predictions, and were needed longest ago. */
-  private evict(segment: Segment): void {
-    const { words, floats, width } = segment;
-    const usefulness = (at: number): number => {
-      if (floats[at + SCALE] === PINNED_SCALE) return Infinity;
-      const idleHours = Math.max(0, this.clock - words[at + SEEN]) / 3600;
-      return Math.fround(
-        ((Math.abs(this.optimizer.weight(floats, at + STATE)) + 1e-4) * (words[at + COUNT] >>> 0)) / (1 + idleHours),
-      );
-    };
-    const ranked = new Float32Array(segment.size);
-    for (let at = 0, rank = 0; at < words.length; at += width) if (words[at + 1] !== 0) ranked[rank++] = usefulness(at);
-    const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * Table.keysWithin(this.maxCapacity)));
-    const threshold = excess > 0 ? ranked.sort()[excess - 1] : -1;
-    const firstTie = ranked.indexOf(threshold);
-    const ties = ranked.lastIndexOf(threshold) - firstTie + 1;
-    // Ties are dropped evenly along the segment. Dropping the first would crowd the rest together, and slow every probe.
-    let owed = 0;
-    const keep = (at: number): boolean => {
-      const value = usefulness(at);
-      if (value !== threshold) return value > threshold;
-      owed += excess - firstTie;
-      if (owed < ties) return true;
-      owed -= ties;
-      return false;
-    };
-    this.evicted += this.table.retain(segment, keep, this.maxCapacity);
-  }
-
-  /** Moves the clock on, and looks for idle keys in enough segments to cover all within a tenth of their lifetime. */
-  advance(seconds: number): void {
-    this.clock += seconds;
-    const { expireAfterSeconds } = this.policy;
-    if (expireAfterSeconds === 0) return;
-    const oldest = Math.floor(this.clock - expireAfterSeconds);
-    const due = Math.min(SEGMENTS, Math.ceil((10 * SEGMENTS * seconds) / expireAfterSeconds));
-    for (let swept = 0; swept < due; swept++) {
-      const segment = this.table.segments[this.nextToSweep++ % SEGMENTS];
-      const { words, floats } = segment;
-      const isLasting = (at: number): boolean =>
-        (words[at] === BIAS_KEY.high && words[at + 1] === BIAS_KEY.low) || floats[at + SCALE] === PINNED_SCALE;
-      this.expired += this.table.retain(segment, (at) => words[at + SEEN] >= oldest || isLasting(at));
-    }
-  }
-
   /** The slots of one segment, without the empty ones. */
   slotsOf(index: number): Int32Array {
     const { words, width, size } = this.table.segments[index];
@@ -356,7 +269,7 @@ export class KeyStore {
 
   /** Takes over slots of one segment from a store whose clock read `theirClock`. */
   adopt(slots: Int32Array, theirClock: number): void {
-    const shift = Math.floor(this.clock) - Math.floor(theirClock);
+    const shift = Math.floor(this.retention.clock) - Math.floor(theirClock);
     for (let at = 0; at < slots.length; at += this.table.width) slots[at + SEEN] += shift;
     this.table.addBlock(slots);
   }
@@ -390,13 +303,12 @@ export class KeyStore {
       slots[at] = entries[from + Entry.high];
       slots[at + 1] = entries[from + Entry.low];
       slots[at + COUNT] = entries[from + Entry.count];
-      slots[at + SEEN] = this.clock;
+      slots[at + SEEN] = this.retention.clock;
       floats[at + SCALE] = numbers[from + Entry.scale];
       this.optimizer.seed(floats, at + STATE, numbers[from + Entry.weight], numbers[from + Entry.accumulator]);
       this.groups?.write(floats, at + STATE, numbers, from + Entry.words);
     }
     this.table.addBlock(slots);
-    if (slots.length > 0 && this.table.segmentOf(slots[0]).capacity > this.maxCapacity)
-      this.evict(this.table.segmentOf(slots[0]));
+    if (slots.length > 0) this.retention.trim(this.table.segmentOf(slots[0]));
   }
 }

@@ -115,9 +115,9 @@ export class Shard {
   private tick(): void {
     const { state } = this;
     if (!state) return;
-    const { expired } = state.keys;
-    if (Date.now() - this.heardAt < UNATTENDED_MS) state.keys.advance(TICK_MS / 1000);
-    if (state.keys.expired > expired) this.touch();
+    const { expired } = state.keys.retention;
+    if (Date.now() - this.heardAt < UNATTENDED_MS) state.keys.retention.advance(TICK_MS / 1000);
+    if (state.keys.retention.expired > expired) this.touch();
     // The checkpointer logs and counts a failure, and the next interval tries again.
     if (!this.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs)) this.save().catch(() => {});
   }

@@ -61,7 +61,7 @@ export class ShardState {
   configure(settings: Settings): void {
     this.settings = settings;
     this.keys.setOptimizer(settings.optimizer as OptimizerSettings);
-    this.keys.setPolicy(settings);
+    this.keys.retention.setPolicy(settings);
     this.names.resize(Math.ceil((settings.maxNames ?? 0) / this.count));
     if (this.window) this.window.size = settings.windowExamples;
   }
@@ -88,13 +88,13 @@ export class ShardState {
     const header: CheckpointHeader = {
       ...{ index, count, generation, alignment, examples, records, settings },
       time: Date.now(),
-      clock: keys.clock,
+      clock: keys.retention.clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
       window: this.window?.save(),
     };
     const table = keys.table.snapshot();
-    const sketch = keys.sketch?.cells.slice();
+    const sketch = keys.retention.sketch?.cells.slice();
     const names = this.names.block;
     function* frames(): Iterable<Frame> {
       yield jsonFrame(header, formatVersionOf(settings.loss, settings.optimizer?.vector));
@@ -110,7 +110,7 @@ export class ShardState {
     const state = new ShardState(header.index, header.count, header.generation, header.settings);
     state.examples = header.examples;
     state.records = header.records;
-    state.keys.clock = header.clock;
+    state.keys.retention.clock = header.clock;
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
     if (state.window) state.window = new RollingWindow(header.settings.loss as Loss, state.window.size, header.window);
@@ -125,11 +125,11 @@ export class ShardState {
         restored = { header, state: ShardState.fromHeader(header) };
       } else if (frame.kind === Frames.keys) restored.state.keys.table.addBlock(wordsOf(frame.payload));
       else if (frame.kind === Frames.sketch)
-        restored.state.keys.sketch = new CountMinSketch(new Uint8Array(frame.payload));
+        restored.state.keys.retention.sketch = new CountMinSketch(new Uint8Array(frame.payload));
       else if (frame.kind === Frames.names) restored.state.names.replace(frame.payload);
     }
     const { state } = restored as RestoredState;
-    state.keys.setPolicy(state.settings);
+    state.keys.retention.setPolicy(state.settings);
     return restored as RestoredState;
   }
 }

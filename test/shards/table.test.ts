@@ -75,9 +75,9 @@ test('a cap that is lowered drops the least useful keys first', () => {
   const useful = ids.filter((id) => id % 20 === 0);
   push(store, ids, 1);
   push(store, useful, 1);
-  store.setPolicy({ admitAfter: 1, sketchBytes: 0, expireAfterSeconds: 0, maxBytes: 1 << 20 });
+  store.retention.setPolicy({ admitAfter: 1, sketchBytes: 0, expireAfterSeconds: 0, maxBytes: 1 << 20 });
   const contents = contentsOf(store);
-  expect(store.evicted).toBeGreaterThan(2000);
-  expect(contents.size + store.evicted).toBe(ids.length);
+  expect(store.retention.evicted).toBeGreaterThan(2000);
+  expect(contents.size + store.retention.evicted).toBe(ids.length);
   expect(useful.map((id) => contents.get(id))).toEqual(useful.map(() => '-2 after 2'));
 });
