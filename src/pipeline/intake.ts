@@ -14,9 +14,8 @@ import { type Batch, badRecordOf } from '../workers/batch.js';
 import { MAX_BATCH_BYTES, minibatches } from './batcher.js';
 import type { Credit } from './credit.js';
 import { Pace } from './pace.js';
-import type { Rejections } from './rejections.js';
+import { isHopeless, type Rejections } from './rejections.js';
 
-const HOPELESS_RECORDS = 2000;
 const NO_SCORES = new Float32Array(0);
 
 export interface IntakeParts {
@@ -89,7 +88,7 @@ export class Intake {
     const [reading, unlink] = linkedAbort(stop);
     const take = async (batch: Batch, sequence: number): Promise<void> => {
       await this.settle(batch, await read(batch, sequence));
-      if (totals.records >= HOPELESS_RECORDS && totals.rejectedInAll === totals.records) this.judge();
+      if (isHopeless(totals)) this.judge();
     };
     const taken = defer(() => credit.admit(this.batches(spec, lanes, start, reading.signal), reading.signal)).pipe(
       mergeMap(({ batch, release }, sequence) => defer(() => take(batch, sequence)).pipe(finalize(release))),

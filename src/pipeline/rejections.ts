@@ -6,6 +6,7 @@ import { printable } from '../telemetry/log.js';
 import type { RejectedRecord } from '../telemetry/report.js';
 
 const LATEST_KEPT = 10;
+const HOPELESS_RECORDS = 2000;
 const EXCERPT_BYTES = 300;
 const LINES_AT_ONCE = 10;
 const LINE_EVERY_MS = 2000;
@@ -63,3 +64,7 @@ export class Rejections {
     );
   }
 }
+
+/** A finite run whose first records are all bad is not read to its end. */
+export const isHopeless = ({ records, rejectedInAll }: { records: number; rejectedInAll: number }): boolean =>
+  records >= HOPELESS_RECORDS && rejectedInAll === records;

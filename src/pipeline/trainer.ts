@@ -1,10 +1,8 @@
 import type { PipelineConfig } from '../config/schema.js';
-import { usesLocalPass } from '../config/training.js';
-import { failure, quote, usageError } from '../errors.js';
+import { failure, usageError } from '../errors.js';
 import type { Figures } from '../evaluation/tally.js';
 import type { Layout, ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
-import { optimizerSettings } from '../optimizers/registry.js';
 import { openLink } from '../rpc/endpoint.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { type Meter, readMeter, type WireBytes } from '../rpc/traffic-meter.js';
@@ -13,7 +11,6 @@ import type { Publisher } from '../serving/publisher.js';
 import type { Server } from '../serving/server.js';
 import type { Cluster } from '../shards/cluster.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
-import type { FileSource } from '../sources/files.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
@@ -22,18 +19,19 @@ import { showProgress } from '../telemetry/progress.js';
 import type { SolverFigures } from '../telemetry/solver-figures.js';
 import { Totals, type TotalsSummary } from '../telemetry/totals.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
-import type { Assignment } from '../workers/learner.js';
-import type { Outcome, Spent } from '../workers/outcome.js';
+import type { Spent } from '../workers/outcome.js';
 import { ThreadPool, workerCount } from '../workers/pool.js';
 import { Agreement } from './agreement.js';
+import { Assignments } from './assignments.js';
 import { Credit } from './credit.js';
+import { noteNewColumns } from './new-columns.js';
 import { OrderedOutput } from './ordered-output.js';
-import { Rejections } from './rejections.js';
+import { isHopeless, Rejections } from './rejections.js';
 import { openForScoring } from './scoring.js';
 import type { Services } from './services.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
-import { Validation, type ValidationSummary } from './validation.js';
+import type { ValidationSummary } from './validation.js';
 
 export interface TrainerOptions {
   /** Held-out files, the model file to write, and the file for progressive predictions. */
@@ -73,10 +71,6 @@ export interface Summary extends TotalsSummary, SolverFigures {
   /** Set if a finite source was left before its end. */
   stopped?: true;
 }
-
-/** A finite run whose first this many records are all bad is not read to its end. */
-const HOPELESS_RECORDS = 2000;
-const MAX_NEW_COLUMNS = 100;
 
 /** One trainer process: it puts the parts together, runs the stream, and takes them apart. */
 export class Trainer implements PipelineView {
@@ -153,7 +147,8 @@ export class Trainer implements PipelineView {
 
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
-    const validation = await this.openValidation(decoders);
+    const assignments = new Assignments({ config, pool, cluster, log, wantsPredictions: Boolean(options.predictions) });
+    const validation = await assignments.openValidation(decoders);
     if (options.predictions && source.shares)
       throw usageError(
         '--predictions keeps the order of the input, and training.partition does not. Drop one of them.',
@@ -175,7 +170,7 @@ export class Trainer implements PipelineView {
     };
     if (wantsMetrics && config.evaluation.heldOut) {
       const { HeldOutWatch } = await import('./held-out-watch.js');
-      const assignment = () => (this.isReady && this.spec ? this.assignment(this.spec, false) : undefined);
+      const assignment = () => (this.isReady ? assignments.forScoring() : undefined);
       const parts = { settings: config.evaluation.heldOut, input: config.input, decoders, shards, log, assignment };
       this.heldOut = this.own(await HeldOutWatch.start(parts));
     }
@@ -193,8 +188,10 @@ export class Trainer implements PipelineView {
           throw failure('Learning was interrupted, so the predictions would be out of order. Run it again.');
         this.spec = await agreement.reach(signal);
         await workersOpen;
-        if (this.spec) await this.assign(this.spec, true);
-        if (this.spec && wantsMetrics && !this.data) {
+        if (!this.spec) return undefined;
+        totals.startWindow(this.spec.loss, config.evaluation.windowExamples);
+        await assignments.learn(this.spec);
+        if (wantsMetrics && !this.data) {
           warnOfUnknownColumns(config, this.spec, log);
           this.data = new DataWatch(this.spec, config.evaluation);
         }
@@ -219,10 +216,12 @@ export class Trainer implements PipelineView {
     const endProgress = await showProgress(this, log, options.wantsBar && source.isFinite);
     await stream
       .forEach((outcome) => {
-        this.count(outcome);
+        totals.add(outcome);
+        if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
+        noteNewColumns(outcome.newColumns, totals.newColumns, log);
         services?.observe(outcome);
         if (outcome.fate === 'new' && outcome.examples > 0) observer?.learned();
-        if (source.isFinite && totals.records >= HOPELESS_RECORDS && totals.rejectedInAll === totals.records) judge();
+        if (source.isFinite && isHopeless(totals)) judge();
       })
       .finally(endProgress);
     services?.server.failed.throwIfAborted();
@@ -241,30 +240,8 @@ export class Trainer implements PipelineView {
     await publisher?.finish(stop.aborted);
     if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
     else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
-    if (heldOut) summary.test = await this.score(heldOut);
+    if (heldOut) summary.test = await assignments.score(heldOut);
     return summary;
-  }
-
-  private async openValidation(decoders: LoadedDecoders): Promise<Validation | undefined> {
-    const { training, input } = this.config;
-    if (!training.validation) return undefined;
-    const files = await openForScoring(training.validation.files, input, decoders, this.options.log);
-    return new Validation(training, () => this.score(files), this.options.log);
-  }
-
-  /** Has the workers score some files, and then go back to learning. Call it while no batch is out. */
-  private async score(files: FileSource): Promise<Figures> {
-    const { pool, config } = this;
-    const { onRejected } = pool;
-    const spec = this.spec as ModelSpec;
-    const { scoreHeldOut } = await import('./held-out.js');
-    await this.assign(spec, false);
-    try {
-      return await scoreHeldOut(files, spec, pool, config.input.maxRejectedShare, this.options.log);
-    } finally {
-      pool.onRejected = onRejected;
-      await this.assign(spec, true);
-    }
   }
 
   private async openSource(): Promise<{ decoders: LoadedDecoders; source: Source }> {
@@ -291,40 +268,6 @@ export class Trainer implements PipelineView {
     if (!(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka)) return undefined;
     this.services = await (await import('./services.js')).startServices(config, shards, this, publisher, options.log);
     return this.services;
-  }
-
-  private assign(spec: ModelSpec, isLearning: boolean): Promise<void> {
-    this.totals.startWindow(spec.loss, this.config.evaluation.windowExamples);
-    return this.pool.assign(this.assignment(spec, isLearning));
-  }
-
-  private assignment(spec: ModelSpec, isLearning: boolean): Assignment {
-    const { name, model } = this.config;
-    return {
-      spec,
-      model: name,
-      optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
-      localPass: usesLocalPass(this.config),
-      module: model.module,
-      sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed: this.config.seed } : undefined,
-      stamps: this.cluster?.shards.map(({ stamp }) => stamp) ?? [],
-      publishes: this.config.publish.predictions !== undefined,
-      wantsPredictions: isLearning && this.options.predictions !== undefined,
-    };
-  }
-
-  private count(outcome: Outcome): void {
-    const { newColumns } = this.totals;
-    this.totals.add(outcome);
-    if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
-    for (const name of outcome.newColumns) {
-      if (newColumns.has(name) || newColumns.size >= MAX_NEW_COLUMNS) continue;
-      newColumns.add(name);
-      if (newColumns.size <= 20)
-        this.options.log.info(
-          `New column ${quote(name)}: each of its values is read as what it looks like, unless input declares its kind`,
-        );
-    }
   }
 
   private summarize(isCutShort: boolean): Summary {
