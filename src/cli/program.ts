@@ -72,7 +72,7 @@ export function createProgram(): Command {
     .option('--ignore <columns>', 'columns to leave out, by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
     .option('--numeric <columns>', "columns whose values are amounts; '*' for all")
-    .option('--model <type>', 'linear (the default), fm, mvm, ffm, darlin or gbdt')
+    .option('--model <type>', 'linear (the default), fm, mvm, ffm, nomad, darlin or gbdt')
     .option(...MODULE_OPTION)
     .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
     .option('--epochs <n>', 'passes over the data')
@@ -138,6 +138,7 @@ export function createProgram(): Command {
   const live = 'its shards’ addresses, TLS and token';
   withPipeline(define('export [state-or-address...]', 'make a model file from state folders or live shards'), live)
     .option('--shards <addresses>', 'the addresses of live shards')
+    .option('--factors', 'write the ids, biases and factors of a nomad model as CSV, from its file or its state')
     .requiredOption('--out <model>', 'the model file to write');
 
   define('reshard <state...>', 'turn the state of N shards into that of M')

@@ -62,8 +62,8 @@ export function modelRules({ model, input }: PipelineConfig): [broken: unknown, 
   const hasFactors = isFactorType(type);
   const noFactors = `a ${type} model has no factors; set model.type to fm, mvm or ffm, or drop it`;
   return [
-    [model.rank && !hasFactors, `model.rank: ${noFactors}`],
-    [model.optimizer.factors && !hasFactors, `model.optimizer.factors: ${noFactors}`],
+    [model.rank && !hasFactors && type !== 'nomad', `model.rank: ${noFactors}`],
+    [model.optimizer.factors && !hasFactors && type !== 'nomad', `model.optimizer.factors: ${noFactors}`],
     [hasFactors && loss === 'softmax', `model.loss: ${type} has one output; softmax is for linear models and modules`],
     [model.classes && loss !== 'softmax', `model.classes: ${loss} loss has none; use softmax, or drop them`],
     [type === 'module' && !model.module, 'model.module: is required with type module; name the file of its code'],

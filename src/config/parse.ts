@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
 import { modelRules } from './model.js';
 import { peersRules } from './peers.js';
+import { ratingsRules, withOwnEpochs } from './ratings.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
 import { solverRules } from './solvers.js';
@@ -118,6 +119,7 @@ function contradictions(config: PipelineConfig): string[] {
     ],
     ...servingRules(config),
     ...peersRules(config),
+    ...ratingsRules(config),
     ...solverRules(config),
     ...treeRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
@@ -140,7 +142,7 @@ function contradictions(config: PipelineConfig): string[] {
 
 /** Checks settings and fills in the defaults. `origin` names them in errors. */
 export function parsePipeline(settings: unknown, origin: string): PipelineConfig {
-  const result = pipelineSchema.safeParse(settings);
+  const result = pipelineSchema.safeParse(withOwnEpochs(settings));
   const problems = result.success ? contradictions(result.data) : result.error.issues.flatMap(describeIssue);
   if (result.success && problems.length === 0) return result.data;
   throw usageError(`Invalid settings in ${origin}:\n${problems.map((problem) => `  ${problem}`).join('\n')}`);

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { model } from './model.js';
 import { peers } from './peers.js';
+import { ratings } from './ratings.js';
 import { servingSections } from './serving.js';
 import { solverSections, wireFilters } from './solvers.js';
 import { training } from './training.js';
@@ -157,6 +158,7 @@ export const pipelineSchema = z.strictObject({
   training: training.prefault({}),
   shards: shards.prefault({}),
   peers: peers.optional(),
+  ratings: ratings.optional(),
   state: z
     .strictObject({
       dir: z.string().min(1).optional().describe('Checkpoints of embedded shards; a shard process has its own --state'),

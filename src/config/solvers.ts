@@ -5,7 +5,7 @@ import { duration, listOf, size } from './values.js';
 const MB = 1 << 20;
 
 /** The model types that are fitted to a whole data set, with a data flow of their own. */
-export const SOLVER_TYPES = ['darlin', 'gbdt'] as const;
+export const SOLVER_TYPES = ['darlin', 'nomad', 'gbdt'] as const;
 export type SolverType = (typeof SOLVER_TYPES)[number];
 
 export const isSolverType = (type: string): type is SolverType => (SOLVER_TYPES as readonly string[]).includes(type);
@@ -13,13 +13,23 @@ export const isSolverType = (type: string): type is SolverType => (SOLVER_TYPES 
 /** Keys of the `model` section that several solvers have, and the types that have each. */
 export const commonSolverSettings = {
   l1: z.number().min(0).max(1e9).optional().describe('The L1 penalty: for darlin 1 by default, and for gbdt 0'),
-  l2: z.number().min(0).max(1e9).optional().describe('The L2 penalty: for gbdt 1 by default'),
-  learningRate: z.number().min(1e-9).max(1000).optional().describe('For gbdt 0.1 by default'),
+  l2: z
+    .number()
+    .min(0)
+    .max(1e9)
+    .optional()
+    .describe('The L2 penalty: for gbdt 1 by default; nomad sets it from the noise'),
+  learningRate: z
+    .number()
+    .min(1e-9)
+    .max(1000)
+    .optional()
+    .describe('For gbdt 0.1 by default, and for nomad from 0.05 to 0.2'),
 };
 const TYPES_WITH: Record<keyof typeof commonSolverSettings, string[]> = {
   l1: ['darlin', 'gbdt'],
-  l2: ['gbdt'],
-  learningRate: ['gbdt'],
+  l2: ['gbdt', 'nomad'],
+  learningRate: ['gbdt', 'nomad'],
 };
 
 /** Keys of the `model` section. Their defaults are the solver's, so that a key under the wrong type can be refused. */

@@ -65,7 +65,7 @@ export interface ModuleSpec {
  */
 export interface ModelSpec {
   encoding: number;
-  type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module' | 'gbdt';
+  type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module' | 'nomad' | 'gbdt';
   loss: Loss;
   /** Under softmax. While they are absent, a reader of labels collects them. */
   classes?: string[];

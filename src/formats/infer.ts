@@ -14,6 +14,7 @@ import { withModel } from '../models/spec.js';
 import { leafWarnings } from '../models/trees/leaves.js';
 import { HEAD_WIDTH } from '../models/wire.js';
 import { declare, defaultLabel, unmatchedNames } from './declarations.js';
+import { inferRatings } from './infer-ratings.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
 import { type RawRow, suspicions, TRUSTED_VALUES } from './suspicions.js';
 
@@ -88,6 +89,7 @@ export function inferSpec(
   const { input, model } = config;
   const { layout } = sample;
   const { rows, names } = readRaw(sample, input.limits, decoders);
+  if (model.type === 'nomad') return inferRatings(sample, names, config, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
   const declared = declare(
     input,

@@ -2,7 +2,16 @@ import { usageError } from '../errors.js';
 import { toNumber } from '../features/numbers.js';
 
 const COLUMNS = ['user', 'item', 'rating'];
-const NAMES = [/^(user|customer)/i, /^(item|movie|product|book|song|isbn)/i, /^(rating|score|stars|book-rating)/i];
+export const USUAL_NAMES = {
+  user: /^(user|customer)[ _.-]?(id)?$/i,
+  item: /^((item|movie|product|book|song)[ _.-]?(id)?|isbn)$/i,
+  rating: /^(rating|score|stars|book-rating)$/i,
+};
+export const LOOSE_NAMES = [
+  /^(user|customer)/i,
+  /^(item|movie|product|book|song|isbn)/i,
+  /^(rating|score|stars|book-rating)/i,
+];
 /** Half stars from 0 to 10. */
 const MAX_LEVELS = 21;
 
@@ -32,13 +41,13 @@ export function looksLikeRatings(
 ): boolean {
   if (delimiter === '::') return true;
   if (!header) return (label === undefined || (label === '3' && body[0]?.length === 4)) && hasRatingCells(body);
-  return header.length <= 4 && !label && NAMES.every((pattern, at) => pattern.test(header[at] ?? ''));
+  return header.length <= 4 && !label && LOOSE_NAMES.every((pattern, at) => pattern.test(header[at] ?? ''));
 }
 
 /** Names the cells user, item and rating: by the header where it tells, and otherwise in that order. */
 export function ratingColumns(header: string[] | undefined, width: number, place: string): string[] {
   if (width < 2) throw usageError(`${place}: ratings need a user, an item and a rating on each line. Check --format.`);
-  const [user, item, rating] = NAMES.map((pattern) => header?.findIndex((name) => pattern.test(name)) ?? -1);
+  const [user, item, rating] = LOOSE_NAMES.map((pattern) => header?.findIndex((name) => pattern.test(name)) ?? -1);
   const firstOther = header?.findIndex((name, at) => at !== user && at !== item && !/time|date/i.test(name)) ?? -1;
   const positions = user >= 0 && item >= 0 ? [user, item, rating >= 0 ? rating : firstOther] : [0, 1, 2];
   return Array.from(

@@ -7,7 +7,7 @@ declare const WebAssembly: {
   Instance: new (module: object, imports: object) => { exports: unknown };
 };
 
-const PAGE_BYTES = 65_536;
+export const PAGE_BYTES = 65_536;
 /** Vector loops may read this far past an array. */
 const GAP_BYTES = 64;
 /** WebAssembly has 4 GB of addresses. */
@@ -22,6 +22,11 @@ interface ArrayType<View> {
 export type Allocate = <View>(Type: ArrayType<View>, length: number) => View;
 
 const modules = new Map<string, object>();
+
+export function compiled(name: `#${string}`): object {
+  if (!modules.has(name)) modules.set(name, new WebAssembly.Module(readFileSync(packageFile(name))));
+  return modules.get(name) as object;
+}
 
 /**
  * A solver's WebAssembly module, with a memory that fits the arrays that `layOut` asks for. That is called twice, at first
@@ -44,8 +49,7 @@ export function createArena<Functions, Arrays>(
   });
   if (used > MAX_ARENA_BYTES) throw new RangeError(`${used} bytes do not fit one WebAssembly memory`);
   const memory = new WebAssembly.Memory({ initial: Math.ceil(used / PAGE_BYTES) });
-  if (!modules.has(name)) modules.set(name, new WebAssembly.Module(readFileSync(packageFile(name))));
-  const { exports } = new WebAssembly.Instance(modules.get(name) as object, { env: { memory } });
+  const { exports } = new WebAssembly.Instance(compiled(name), { env: { memory } });
   used = PAGE_BYTES;
   const arrays = layOut((Type, length) => new Type(memory.buffer, advance(Type.BYTES_PER_ELEMENT * length), length));
   return { ...arrays, call: exports as Functions };

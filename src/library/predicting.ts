@@ -2,6 +2,7 @@ import { messageOf } from '../errors.js';
 import { toJsonText } from '../formats/json-text.js';
 import { forwardingLog } from '../log.js';
 import type { Query } from '../serving/instances.js';
+import { answerList, type ListMethod } from '../serving/recommending.js';
 import { Refusal } from '../serving/refusal.js';
 import type { PredictionService, ServiceLimits } from '../serving/service.js';
 import type { Instance, Predicting } from './types.js';
@@ -37,7 +38,11 @@ function queryOf(instances: readonly Instance[], context: Instance | undefined):
 /** The library's transport: plain calls. */
 export function predictingWith(service: () => Promise<PredictionService> | PredictionService): Predicting<unknown> {
   const caller = { deadline: Infinity };
+  const list = async <Name extends ListMethod>(method: Name, request: object) =>
+    answerList((await service()).models.current(), method, bytesOfRecord(request), OWN_LIMITS.maxInstances);
   return {
+    recommend: (user, options) => list('recommend', { ...options, user }),
+    similar: (item, options) => list('similar', { ...options, item }),
     predict: async (instances, context) =>
       (await (await service()).answer('predict', queryOf(instances, context), caller)).results,
     explain: async (instances, context) =>

@@ -33,11 +33,31 @@ export interface PredictionError extends Error {
   field?: string;
 }
 
+export type Id = string | number | bigint;
+
+export interface ListOptions {
+  /** 10 by default, and at most 1000. */
+  count?: number;
+  exclude?: readonly Id[];
+  /** Leaves out items with fewer ratings. */
+  minRatings?: number;
+}
+
+/** The best first. `known` says whether the model has seen the user or the item that was asked about. */
+export interface ItemList<Figure extends string> {
+  known: boolean;
+  items: ({ item: string } & Record<Figure, number>)[];
+}
+
 export interface Predicting<Result = Prediction> {
   /** One prediction for each instance, in order. The fields of `context` are added to each that lacks them. */
   predict(instances: readonly Instance[], context?: Instance): Promise<Result[]>;
   /** Each feature's contribution, for up to 100 instances. */
   explain(instances: readonly Instance[], context?: Instance): Promise<Explanation<Result>[]>;
+  /** Of a ratings model: a user's top items, without those that the user has rated unless `includeRated` is set. */
+  recommend(user: Id, options?: ListOptions & { includeRated?: boolean }): Promise<ItemList<'prediction'>>;
+  /** Of a ratings model: the items whose factors are most like this one's, by their cosine. */
+  similar(item: Id, options?: ListOptions): Promise<ItemList<'similarity'>>;
 }
 
 export interface Model<Result = Prediction> extends Predicting<Result> {

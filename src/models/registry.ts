@@ -22,7 +22,7 @@ const linear: Family = {
 };
 const factors: Family = { shape: factorShape, batch: (spec, rows) => new FactorBatch(spec, rows) };
 
-const FAMILIES: Record<Exclude<ModelSpec['type'], 'gbdt'>, Family> = {
+const FAMILIES: Record<Exclude<ModelSpec['type'], 'gbdt' | 'nomad'>, Family> = {
   linear,
   fm: factors,
   mvm: factors,
@@ -31,10 +31,10 @@ const FAMILIES: Record<Exclude<ModelSpec['type'], 'gbdt'>, Family> = {
 };
 
 export const shapeOf = (spec: ModelSpec): Shape | undefined =>
-  spec.type === 'gbdt' ? undefined : FAMILIES[spec.type].shape(spec);
+  spec.type === 'gbdt' || spec.type === 'nomad' ? undefined : FAMILIES[spec.type].shape(spec);
 
 export function createBatch(spec: ModelSpec, rows: Rows): ModelBatch {
-  if (spec.type === 'gbdt') throw new TypeError('Trees have no keyed weights');
+  if (spec.type === 'gbdt' || spec.type === 'nomad') throw new TypeError(`${spec.type} has no keyed weights`);
   return FAMILIES[spec.type].batch(spec, rows);
 }
 

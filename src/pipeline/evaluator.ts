@@ -2,6 +2,7 @@ import { failure } from '../errors.js';
 import { type Figures, Tally } from '../evaluation/tally.js';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
+import { RatingReader } from '../formats/rating-reader.js';
 import type { Log } from '../log.js';
 import { classScore } from '../models/classes.js';
 import type { Predictor } from '../serving/predictor.js';
@@ -51,6 +52,7 @@ export class Evaluator {
   async evaluate(records: Records): Promise<Evaluation> {
     await this.decoders.prepare?.(records);
     const predictions = (await this.predictor?.predict(records))?.results;
+    if (this.spec.type === 'nomad') return this.evaluateRatings(records, predictions as number[]);
     const { rows } = this.parser.encoder;
     const reading: Reading = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
     const [kept, scores]: number[][] = [[], []];
@@ -77,6 +79,17 @@ export class Evaluator {
       first = next;
     }
     reading.examples = kept.length;
+    return { reading, kept, scores: Float32Array.from(scores) };
+  }
+
+  private evaluateRatings(records: Records, predictions: number[]): Evaluation {
+    const reader = new RatingReader(this.spec, 'learn', this.decoders);
+    const [kept, scores]: number[][] = [[], []];
+    const { rejected, filtered } = reader.read(records, (record) => {
+      kept.push(record);
+      scores.push(predictions[record], reader.value, 1);
+    });
+    const reading = { examples: kept.length, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
     return { reading, kept, scores: Float32Array.from(scores) };
   }
 }

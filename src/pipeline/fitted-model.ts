@@ -55,12 +55,13 @@ export class FittedModel {
     }
   }
 
-  async adopt(model: Model): Promise<void> {
+  /** One that is soon replaced is published at the usual interval. */
+  async adopt(model: Model, isPassing = false): Promise<void> {
     await writeModel(this.path, model);
     await this.served.load();
     this.model = model;
     this.editions++;
-    await this.publisher?.publishNow();
+    if (!isPassing) await this.publisher?.publishNow();
   }
 
   async close(): Promise<void> {

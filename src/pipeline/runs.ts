@@ -12,6 +12,8 @@ export interface Run {
 export async function createRun(config: PipelineConfig, options: TrainerOptions): Promise<Run> {
   const { type } = config.model;
   if (!isSolverType(type)) return new Trainer(config, options);
+  if (type === 'nomad' && config.peers?.index)
+    return (await import('./assistant-run.js')).assistantRun(config, options);
   const [{ SolverRun }, { SOLVERS }] = await Promise.all([import('./solver-run.js'), import('../solvers/registry.js')]);
   return new SolverRun(config, options, await SOLVERS[type]());
 }

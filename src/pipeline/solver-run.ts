@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import type { PipelineConfig } from '../config/schema.js';
 import { quote, usageError } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
+import type { Records } from '../formats/parser.js';
+import { forwardingLog } from '../log.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { type Meter, readMeter } from '../rpc/traffic-meter.js';
 import { digestOf, SavedProgress } from '../solvers/saved-progress.js';
@@ -23,7 +25,7 @@ import type { FittedModel } from './fitted-model.js';
 import { Intake, identityOf } from './intake.js';
 import { Refit } from './refit.js';
 import { Rejections } from './rejections.js';
-import { openForScoring } from './scoring.js';
+import { batchesToScore, openForScoring } from './scoring.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 import type { Summary, TrainerOptions } from './trainer.js';
 import { WindowFolder } from './window-folder.js';
@@ -32,6 +34,11 @@ import { WindowFolder } from './window-folder.js';
 const SHARE_OF_MEMORY = 0.8;
 /** Reports past this many are logged once a second at most. */
 const MAX_LINES = 1000;
+
+export const resourcesOf = ({ training, memory }: PipelineConfig): { workers: number; memoryLimit: number } => ({
+  workers: training.workers ?? Math.min(8, availableParallelism()),
+  memoryLimit: memory.max ?? SHARE_OF_MEMORY * Math.min(totalmem(), process.constrainedMemory() || Infinity),
+});
 
 /** One process of a solver. It fits a finite source once, and the window of an endless one again and again. */
 export class SolverRun implements PipelineView {
@@ -104,7 +111,14 @@ export class SolverRun implements PipelineView {
     const intake = new Intake({ config, source, credit, rejections, totals, stop });
     this.validation = await this.openValidation(intake);
     const endProgress = await showProgress(this, log, false);
-    const fit = await (source.isFinite ? this.fitOnce(intake) : this.refitWindow(intake)).finally(endProgress);
+    // A program's own source may never end.
+    const isFollowed = config.model.type === 'nomad' && (!source.isFinite || options.source);
+    const fit = await (isFollowed
+      ? this.followRatings(intake)
+      : source.isFinite
+        ? this.fitOnce(intake)
+        : this.refitWindow(intake)
+    ).finally(endProgress);
     if (stop.aborted && !options.stop.aborted) throw stop.reason;
     const summary: Summary = {
       ...totals.summary(),
@@ -173,6 +187,38 @@ export class SolverRun implements PipelineView {
     return fit;
   }
 
+  private readonly setHealth = (isHealthy: boolean): void => {
+    if (this.isReady !== isHealthy) this.options.observer?.health(isHealthy);
+    this.isReady = isHealthy;
+  };
+
+  private async followRatings(intake: Intake): Promise<Fit | undefined> {
+    const { config, decoders, seed } = this;
+    const { log, observer } = this.options;
+    return (await import('./ratings-stream.js')).followRatings({
+      ...{ config, decoders, seed, intake, log, stop: intake.parts.stop, ...resourcesOf(config) },
+      infer: () => this.inferSpec(intake),
+      adopt: async (model) => this.fitted?.adopt(model, true),
+      report: (figures) => Object.assign(this.solver, figures),
+      onLearned: () => observer?.learned(),
+      onHealth: this.setHealth,
+    });
+  }
+
+  /** A pipe can be read only once, and is left for the finished model. */
+  private async *testRecords(spec: ModelSpec, stop: AbortSignal): AsyncIterable<Records> {
+    const { test } = this.options;
+    const source =
+      test &&
+      (await openForScoring(
+        test,
+        this.config.input,
+        this.decoders,
+        forwardingLog(() => {}),
+      ));
+    if (source && !source.isLive) yield* batchesToScore(source, spec, 1, stop);
+  }
+
   private async refitWindow(intake: Intake): Promise<Fit | undefined> {
     const { config, fitted } = this;
     const { log, observer } = this.options;
@@ -200,10 +246,7 @@ export class SolverRun implements PipelineView {
           newest = fit;
         },
         onLearned: () => observer?.learned(),
-        onHealth: (isHealthy) => {
-          if (this.isReady !== isHealthy) observer?.health(isHealthy);
-          this.isReady = isHealthy;
-        },
+        onHealth: this.setHealth,
       },
       { partitions: [], read: [], ...stored?.header, name: config.name, spec, settings },
       stored?.chunks.splice(0) ?? [],
@@ -223,8 +266,8 @@ export class SolverRun implements PipelineView {
       ...{ config, spec, data, previous, log, stop },
       validation: this.validation,
       timeout: shardTimeout(config),
-      workers: config.training.workers ?? Math.min(8, availableParallelism()),
-      memoryLimit: config.memory.max ?? SHARE_OF_MEMORY * Math.min(totalmem(), process.constrainedMemory() || Infinity),
+      ...resourcesOf(config),
+      test: () => this.testRecords(spec, stop),
       wantsNames: config.model.names > 0 && Boolean(options.out || this.fitted),
       saved: dir && data.identity ? new SavedProgress(dir, every, log) : undefined,
       connectShards: async () => {

@@ -68,6 +68,8 @@ export interface Summary extends TotalsSummary, SolverFigures {
   latePushes?: number;
   /** Seconds, summed over the workers. */
   time?: Spent;
+  /** Set by a process that only lent its workers to another. */
+  assisted?: true;
   /** Set if a finite source was left before its end. */
   stopped?: true;
 }

@@ -1,10 +1,12 @@
 import type { Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { messageOf, quote } from '../errors.js';
 import type { Query } from './instances.js';
 import { isNull, isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import { describeModel, outcomeOf } from './metrics.js';
-import { Refusal, type RefusalCode } from './refusal.js';
+import { answerList, type ListMethod } from './recommending.js';
+import { lateRefusal, Refusal, type RefusalCode } from './refusal.js';
 import type { Method } from './service.js';
 import { replyOf, type Serving } from './transport.js';
 
@@ -92,7 +94,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
     return (error.statusCode ?? 500) < 500 ? new Refusal('invalid', `${error.message}.`) : undefined;
   }
 
-  const route = (method: Method): void =>
+  const route = (method: Method | ListMethod): void =>
     void app.post(`/v1/${method}`, {
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {
@@ -113,7 +115,16 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
       async handler(request, reply) {
         const arrivedAt = request.getDecorator<number>('arrivedAt');
         const caller = { deadline: arrivedAt + timeoutOf(request, timeout), hasLeft: () => reply.raw.destroyed };
-        const query = queryOf(bodyOf(request), maxInstances);
+        const body = bodyOf(request);
+        if (method === 'recommend' || method === 'similar') {
+          // Requests that wait behind others for the thread may be late by now.
+          await nextTurn();
+          if (performance.now() >= caller.deadline || caller.hasLeft()) throw lateRefusal();
+          const list = answerList(service.models.current(), method, body, maxInstances);
+          metrics.answered('http', method, arrivedAt, { results: [list], missingShards: [] });
+          return list;
+        }
+        const query = queryOf(body, maxInstances);
         const answer = await service.answer(method, query, caller);
         metrics.answered('http', method, arrivedAt, answer);
         return replyOf(method, answer);
@@ -125,6 +136,8 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
   route('predict');
   route('explain');
+  route('recommend');
+  route('similar');
   app.get('/v1/model', () => describeModel(service));
   app.get('/openapi.json', async () => (await import('./openapi.js')).openApiDocument());
 }

@@ -1,6 +1,7 @@
 import { Counter, exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import { createRegistry, defineMetric } from '../telemetry/registry.js';
 import type { Publisher } from './publisher.js';
+import type { ListMethod } from './recommending.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
 import type { Method, PredictionService, Scored } from './service.js';
 
@@ -69,7 +70,12 @@ export class ServingMetrics {
     this.predictions.inc({ transport }, 0);
   }
 
-  answered(transport: Transport, method: Method, startedAt: number, { results, missingShards }: Scored<unknown>): void {
+  answered(
+    transport: Transport,
+    method: Method | ListMethod,
+    startedAt: number,
+    { results, missingShards }: Pick<Scored<unknown>, 'results' | 'missingShards'>,
+  ): void {
     this.requests.inc({ transport, method, outcome: missingShards.length > 0 ? 'degraded' : 'ok' });
     const scored = results.filter((result) => !(result instanceof Refusal)).length;
     this.predictions.inc({ transport }, scored);
@@ -77,7 +83,7 @@ export class ServingMetrics {
     this.durations.observe({ transport, method }, (performance.now() - startedAt) / 1000);
   }
 
-  refused(transport: Transport, method: Method, outcome: Outcome): void {
+  refused(transport: Transport, method: Method | ListMethod, outcome: Outcome): void {
     this.requests.inc({ transport, method, outcome });
   }
 

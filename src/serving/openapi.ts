@@ -1,5 +1,6 @@
 import { packageVersion } from '../built.js';
 import { TIMEOUT_HEADER } from './http-routes.js';
+import { MAX_CHOSEN } from './recommending.js';
 import { REFUSAL_CODES } from './refusal.js';
 import { MAX_EXPLAINED } from './service.js';
 
@@ -26,6 +27,25 @@ const request = (noun: string): object => ({
   ...object({ [noun]: listOf(reference('Record')) }, { context: reference('Record') }),
   additionalProperties: false,
 });
+
+const id = { type: ['string', 'number'] };
+const listRequest = (subject: string, more: object = {}): object => ({
+  ...object(
+    { [subject]: id },
+    {
+      count: { type: 'integer', minimum: 1, maximum: MAX_CHOSEN, default: 10 },
+      exclude: listOf(id, 'Items to leave out'),
+      minRatings: typed('integer', 'Leaves out items with fewer ratings'),
+      ...more,
+    },
+  ),
+  additionalProperties: false,
+});
+const listAnswer = (figure: string): object =>
+  answer({
+    known: typed('boolean', 'Whether the model has seen the user or item that was asked about'),
+    items: listOf(object({ item: typed('string'), [figure]: typed('number') }), 'The best first'),
+  });
 
 const SCHEMAS = {
   Record: {
@@ -62,6 +82,10 @@ const SCHEMAS = {
     { class: typed('string', 'Under softmax, the likeliest class, which the rest is about') },
   ),
   Explanations: answer({ explanations: listOf(reference('Explanation')) }),
+  RecommendRequest: listRequest('user', { includeRated: typed('boolean', 'Keeps the items that the user has rated') }),
+  Recommendations: listAnswer('prediction'),
+  SimilarRequest: listRequest('item'),
+  Similarities: listAnswer('similarity'),
   Model: object(
     { ready: typed('boolean'), source: { enum: ['shards', 'file'] } },
     {
@@ -90,7 +114,7 @@ const ERRORS = {
   504: 'The deadline has passed',
 };
 
-function scoring(operationId: string, summary: string, schema: string): object {
+function scoring(operationId: string, summary: string, schema: string, body = 'Request'): object {
   const errors = Object.entries(ERRORS).map(([status, description]) => [
     status,
     { description, content: json('Error') },
@@ -99,9 +123,9 @@ function scoring(operationId: string, summary: string, schema: string): object {
   return {
     post: {
       ...{ operationId, summary, parameters: [timeout] },
-      requestBody: { required: true, content: json('Request') },
+      requestBody: { required: true, content: json(body) },
       responses: {
-        200: { description: 'One result for each record', content: json(schema) },
+        200: { description: 'The answer', content: json(schema) },
         ...Object.fromEntries(errors),
       },
     },
@@ -121,6 +145,18 @@ export function openApiDocument(): object {
         'explain',
         `Each feature’s contribution, for up to ${MAX_EXPLAINED} records`,
         'Explanations',
+      ),
+      '/v1/recommend': scoring(
+        'recommend',
+        'A user’s top items, from a ratings model',
+        'Recommendations',
+        'RecommendRequest',
+      ),
+      '/v1/similar': scoring(
+        'similar',
+        'The items most like one, from a ratings model',
+        'Similarities',
+        'SimilarRequest',
       ),
       '/v1/model': { get: { operationId: 'describeModel', summary: 'The model that answers', responses: model } },
     },

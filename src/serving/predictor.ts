@@ -3,6 +3,7 @@ import type { Records, Rejected } from '../formats/parser.js';
 import type { Prediction } from '../models/batch.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { StrongFeature } from '../storage/strongest.js';
+import type { Recommender } from './recommending.js';
 
 /* The seam between transports and models. Nothing above it knows what kind of model answers. */
 
@@ -45,6 +46,8 @@ export interface Predictor {
   readonly version: string;
   readonly examples: number;
   readonly spec: ModelSpec;
+  /** Of a ratings model. */
+  readonly recommender?: Recommender;
   predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;
   explain(records: Records, deadline?: number): Promise<Scores<Explanation>>;
 }

@@ -5,6 +5,7 @@ import { bytesOf } from '../rpc/link.js';
 import type { Model, ModelHeader } from '../storage/model-file.js';
 import { KeyedScorer, loadWeights } from './keyed.js';
 import type { Predictor, Weights } from './predictor.js';
+import { RatingsPredictor } from './ratings.js';
 import { TreeScorer } from './trees.js';
 
 /** Makes the predictors for successive versions of one model. This is where a model's type chooses its code. */
@@ -16,6 +17,7 @@ export class Predictors {
 
   /** Its version is the same wherever the same weights are loaded. */
   async load({ blocks, ...header }: Model): Promise<Predictor> {
+    if (header.factors) return new RatingsPredictor(header, header.factors, this.decoders);
     let checksum = crc32(JSON.stringify(header.spec));
     async function* summed(): AsyncIterable<Int32Array> {
       for await (const block of blocks) {

@@ -125,7 +125,9 @@ export class Server {
         maxConcurrent: this.config.serving.maxConcurrent,
         timeout: this.serving.timeout,
         onUnauthorized: (route) => {
-          const method = route === '/v1/predict' ? 'predict' : route === '/v1/explain' && 'explain';
+          const method = (['predict', 'explain', 'recommend', 'similar'] as const).find(
+            (one) => route === `/v1/${one}`,
+          );
           if (method) this.serving.metrics.refused('http', method, 'unauthorized');
         },
       },

@@ -49,6 +49,8 @@ export interface Job {
   data: DataSet;
   /** The files of `training.validation`. */
   validation?: DataSet;
+  /** The records of `--test`, for a solver that scores them as it goes. The pipeline reports the bad ones. */
+  test?(): AsyncIterable<Records>;
   workers: number;
   /** Bytes that the fit may take in this process. */
   memoryLimit: number;

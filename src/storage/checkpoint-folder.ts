@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from './container.js';
 
-const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 2, noun: 'checkpoint' };
+const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 3, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
 const UPLOAD = '.upload.tmp';
 export const PART_BYTES = 4 << 20;

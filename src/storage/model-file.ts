@@ -7,8 +7,11 @@ import { HEAD_WIDTH, SCALE_PLACE, weightPlaces, widthOf } from '../models/wire.j
 import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
 import { SEGMENTS } from '../shards/table.js';
 import { type FileKind, type Frame, Frames, jsonFrame, jsonOf, readFrames, writeFrames } from './container.js';
+import { type Factors, framesWithArrays, withArrays } from './factors.js';
 
-const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 2, noun: 'model file' };
+/** From this format on, a file may hold a ratings model. */
+export const RATINGS_FORMAT = 3;
+const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: RATINGS_FORMAT, noun: 'model file' };
 
 export interface ModelHeader {
   name: string;
@@ -25,6 +28,8 @@ export interface Model extends ModelHeader {
   blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
   /** The names that it has for its keys, as a block of features/names.ts. */
   names?(): Promise<Uint8Array>;
+  /** A ratings model has these, and no keys. */
+  factors?: Factors;
 }
 
 export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
@@ -80,7 +85,7 @@ export async function writeModel(path: string, { blocks, names, ...header }: Mod
     const named = await names?.();
     if (named?.length) yield { kind: Frames.names, payload: named };
   }
-  await writeFrames(path, MODEL_FILE, frames());
+  await writeFrames(path, MODEL_FILE, header.factors ? framesWithArrays(header, RATINGS_FORMAT) : frames());
   return counts;
 }
 
@@ -95,15 +100,18 @@ export async function isModelFile(path: string): Promise<boolean | undefined> {
   }
 }
 
-/** Reads the header now, and the keys when they are asked for. */
+/** Reads the header and any factors now, and the keys when they are asked for. */
 export async function readModel(path: string): Promise<Model> {
-  let header: ModelHeader | undefined;
-  for await (const frame of readFrames(path, MODEL_FILE)) {
+  let header: Omit<Model, 'blocks'> | undefined;
+  const frames = readFrames(path, MODEL_FILE);
+  for await (const frame of frames) {
     header = jsonOf<ModelHeader>(frame);
+    if (header.factors) header = await withArrays<ModelHeader>(frame, frames);
     break;
   }
   const { name, examples, spec } = header as ModelHeader;
   checkEncoding(spec, path);
+  if (header?.factors) return { name, examples, spec, factors: header.factors, blocks: [] };
   async function* blocks(): AsyncIterator<Int32Array> {
     for await (const { kind, payload } of readFrames(path, MODEL_FILE))
       if (kind === Frames.keys) yield wordsOf(payload);

@@ -6,6 +6,7 @@ import { shapeOf } from '../models/registry.js';
 import { importanceOf } from '../models/trees/describe.js';
 import { leadingWeight, PINNED_SCALE } from '../models/wire.js';
 import { floatsOf } from '../rpc/link.js';
+import { largestBiases } from './describe-factors.js';
 import { Entry, entryWords, type Model } from './model-file.js';
 
 export interface StrongFeature {
@@ -46,6 +47,7 @@ export async function strongestOf(model: Model, most: number): Promise<StrongFea
     return importanceOf(model.spec.forest)
       .slice(0, most)
       .map(({ key, name, gain, share }) => ({ key, name, weight: gain, effect: share }));
+  if (model.factors) return largestBiases(model.spec, model.factors, most);
   let found: (StrongFeature & Key)[] = [];
   let least = Number.MIN_VALUE;
   const [words, shape] = [entryWords(model.spec), shapeOf(model.spec)];

@@ -10,6 +10,13 @@ export const SOLVER_FIGURES = {
   leaves: ['solver_leaves', 'leaves', 'The leaves of all those trees'],
   trainingLoss: ['solver_training_loss', 'training loss', 'Their log loss or RMSE on the training rows'],
   validationLoss: ['solver_validation_loss', 'validation loss', 'The same on the validation files'],
+  epoch: ['solver_epochs', 'epoch', 'Epochs that every item has finished'],
+  trainRmse: ['solver_train_rmse', 'train RMSE', 'The error on the training ratings during the last of them'],
+  testRmse: ['solver_test_rmse', 'test RMSE', 'The same on the test ratings'],
+  updatesPerSecond: ['solver_updates_per_second', 'updates a second', 'Of ratings, by all workers together'],
+  users: ['solver_users', 'users', 'Users of a ratings model'],
+  items: ['solver_items', 'items', 'Its items'],
+  ratings: ['solver_ratings', 'ratings', 'The ratings that it keeps, one a pair'],
 } as const;
 
 export type SolverFigures = Partial<Record<keyof typeof SOLVER_FIGURES, number>>;

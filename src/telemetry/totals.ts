@@ -99,6 +99,11 @@ export class Totals {
     this.window?.add(scores);
   }
 
+  /** For scores that come later than their records. */
+  score(scores: Float32Array): void {
+    this.window?.add(scores);
+  }
+
   quality(): Quality | undefined {
     return this.window?.quality();
   }

@@ -31,6 +31,7 @@ const programs = await build({
     'worker-thread': 'src/workers/thread.ts',
     'shard-thread': 'src/shards/thread.ts',
     'gbdt-thread': 'src/solvers/gbdt/thread.ts',
+    'nomad-thread': 'src/solvers/nomad/thread.ts',
     'darlin-thread': 'src/solvers/darlin/thread.ts',
   },
   format: 'cjs',
@@ -75,6 +76,12 @@ const KERNELS = [
   // A solver's memory comes from kernel/arena.ts.
   { name: 'gbdt', folder: 'src/kernel/assembly/gbdt', flags: ['--importMemory'] },
   { name: 'darlin', folder: 'src/kernel/assembly/darlin', flags: ['--importMemory'] },
+  // Its threads share one memory.
+  {
+    name: 'nomad',
+    folder: 'src/kernel/assembly/nomad',
+    flags: ['--importMemory', '--sharedMemory', '--maximumMemory', '65536', '--enable', 'threads'],
+  },
 ];
 // Compiling them takes most of a build, so each result is kept for as long as its sources stay the same.
 for (const { name, folder, flags } of KERNELS) {

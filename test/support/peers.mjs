@@ -29,7 +29,12 @@ export function installPeers() {
 if (process.argv[1] === import.meta.filename) installPeers();
 
 /** By their modules. Only benchmarks need these, so CI goes without them. */
-const BENCH_PEERS = { lightgbm: 'lightgbm==4.6.0', xgboost: 'xgboost-cpu==3.2.0' };
+const BENCH_PEERS = {
+  lightgbm: 'lightgbm==4.6.0',
+  xgboost: 'xgboost-cpu==3.2.0',
+  surprise: 'scikit-surprise==1.1.5',
+  libmf: 'libmf==0.9.2',
+};
 
 export function installBenchPeers(...modules) {
   if (spawnSync(PYTHON, ['-c', `import ${modules}`]).status === 0) return;

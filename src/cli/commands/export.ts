@@ -6,11 +6,13 @@ import { type KeyCounts, writeModel } from '../../storage/model-file.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { withLiveShards } from '../live-shards.js';
 import { printLines } from '../process.js';
+import { exportRatings } from '../ratings.js';
 import { checkOutput, type Flags } from '../settings.js';
 
 export default async function exportModel([sources]: [string[]], flags: Flags, log: Log): Promise<void> {
   const out = flags.out as string;
   checkOutput('--out', out);
+  if (await exportRatings(sources, out, flags, log)) return;
   const isLive =
     sources.length === 0 || sources.every((source) => !existsSync(source) && source.split(',').every(splitAddress));
   let counts: KeyCounts;

@@ -17,6 +17,7 @@ import { printable } from '../../telemetry/log.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { inspectTrees } from '../inspect-trees.js';
 import { print, printLines } from '../process.js';
+import { findRatings, inspectRatings } from '../ratings.js';
 import type { Flags } from '../settings.js';
 
 /** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
@@ -84,6 +85,8 @@ function describeShard({
 }
 
 export default async function inspect([paths]: [string[]], flags: Flags, log: Log): Promise<void> {
+  const ratings = await findRatings(paths, log);
+  if (ratings) return inspectRatings(ratings, flags);
   const isState = statSync(paths[0], { throwIfNoEntry: false })?.isDirectory();
   if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
   const states = isState ? await readStates(paths, log, false) : [];

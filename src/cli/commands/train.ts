@@ -28,7 +28,7 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
   const size = `${formatCount(keys)} keys${nonzero === undefined ? '' : `, ${formatCount(nonzero)} not zero`}`;
   const reasons = Object.entries(rejectedBy).map(([reason, count]) => `${count} ${reason}`);
   return [
-    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${summary.rounds ? formatSolver(summary) : size}`,
+    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${summary.rounds || summary.users ? formatSolver(summary) : size}`,
     rejected > 0 ? `Rejected ${formatCount(rejected)} records: ${reasons.join(', ')}` : undefined,
     unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
@@ -40,7 +40,7 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
     test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
     summary.latePushes ? `Sent ${formatCount(summary.latePushes)} late pushes again` : undefined,
     summary.time && describeTime(summary.time),
-    out && (nonzero ?? summary.rounds) !== undefined ? `Wrote ${out}` : undefined,
+    out && (nonzero ?? summary.rounds ?? summary.users) !== undefined ? `Wrote ${out}` : undefined,
   ];
 }
 
@@ -61,7 +61,7 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
     stop: stopSignal(log),
   });
   const summary = await run.run();
-  if (summary.stopped) {
+  if (summary.stopped && !summary.assisted) {
     const next =
       config.state.dir || (config.shards.addresses && !isSolverType(config.model.type))
         ? 'The same command resumes'
@@ -70,7 +70,7 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
   }
   const seconds = process.uptime();
   if (flags.json) await print(`${JSON.stringify({ ...summary, seconds: Number(seconds.toFixed(3)) })}\n`);
-  else await printLines(describe(summary, seconds, out));
+  else if (!summary.assisted) await printLines(describe(summary, seconds, out));
 }
 
 function borrow(settings: Settings, log: Log): void {

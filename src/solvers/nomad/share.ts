@@ -1,0 +1,144 @@
+import { failure } from '../../errors.js';
+import { grown } from '../../features/bytes.js';
+import { Columns } from './columns.js';
+import { EpochGauge, NoiseGauge } from './gauges.js';
+import type { Heap, Kernel } from './heap.js';
+import { Delivery, Entry, Row, rowWords, STRANGER } from './layout.js';
+import type { Order, Outline, Purpose, Task } from './messages.js';
+import { draw } from './random.js';
+
+/** Later updates take the step of the last of these. */
+const STEPS = 16_384;
+/** The penalty is this share of the largest singular value that noise alone would have. */
+const PENALTY_SHARE = 0.6;
+/** Factors that a long stream has shrunk below this could never grow again, and are slow to compute with. */
+const FADED = 1e-12;
+
+/** One worker's users and their ratings, and what a token's visit does to them. */
+export class Share {
+  updates = 0;
+  readonly scores: number[] = [];
+  readonly users: number[] = [];
+  readonly noise: NoiseGauge;
+  readonly epochs: EpochGauge | undefined;
+  /** The place of each user's row, by the user's number. */
+  rows = new Int32Array(0);
+  private readonly strangerRow: number;
+  private readonly columns: Record<Purpose, Columns>;
+  private outline!: Outline;
+
+  constructor(
+    private readonly heap: Heap,
+    private readonly kernel: Kernel,
+    private readonly task: Task,
+  ) {
+    const { rank, learningRate, decay, power, minLearningRate, hasBias, biasL2 } = task;
+    const steps = heap.allocate(STEPS);
+    for (let updates = 0; updates < STEPS; updates++)
+      heap.floats[steps + updates] = Math.max(minLearningRate / learningRate, 1 / (1 + decay * updates ** power));
+    kernel.configure(rowWords(rank), steps, STEPS, learningRate, hasBias ? 1 : 0, biasL2);
+    this.strangerRow = heap.allocate(rowWords(rank));
+    const [kept, fresh, probe, test] = Array.from({ length: 4 }, () => new Columns(heap));
+    this.columns = { kept, fresh, probe, test };
+    this.noise = new NoiseGauge(task.noise);
+    this.epochs = task.epochs && new EpochGauge(task.epochs);
+  }
+
+  get penalty(): number {
+    const { perUser, perItem } = this.outline;
+    return this.task.l2 ?? PENALTY_SHARE * this.noise.noise * (perUser ** -0.5 + perItem ** -0.5);
+  }
+
+  obey(order: Order): void {
+    if (order.kind === 'ratings') this.addRatings(this.columns[order.purpose], order.deliveries);
+    else if (order.kind === 'users') this.addUsers(order.users, order.rows);
+    else if (order.kind === 'reserve')
+      for (const [item, count] of order.counts.entries()) this.columns.kept.reserve(item, count);
+    else {
+      this.outline = order.outline;
+      const { mean, scale, lowest, highest, perUser, perItem } = order.outline;
+      this.kernel.rescale(mean, scale, lowest, highest);
+      if (this.task.l2 === undefined) this.kernel.weigh(perUser, perItem);
+    }
+  }
+
+  /** Updates an item's row against each of its ratings here. Epochs count from 1. */
+  visit(item: number, row: number, epoch: number, penalty: number): void {
+    const { kernel, epochs } = this;
+    const { kept, test } = this.columns;
+    if (epochs) this.probe(item, row, epoch);
+    else this.renew(item, row, penalty);
+    const [first, end] = [kept.first(item), kept.end(item)];
+    const errors = first < end ? kernel.learn(first, end, row, penalty) : 0;
+    if (!Number.isFinite(errors)) throw failure('The factors have grown without bound. Lower model.learningRate.');
+    const count = (end - first) / Entry.words;
+    this.updates += count;
+    if (!epochs?.isDue(item, epoch)) return;
+    const tested = (test.end(item) - test.first(item)) / Entry.words;
+    epochs.add(item, epoch, errors, count, tested && kernel.score(test.first(item), test.end(item), row), tested);
+  }
+
+  private probe(item: number, row: number, epoch: number): void {
+    const { kept, probe } = this.columns;
+    const [first, end] = [probe.first(item), probe.end(item)];
+    if (first === end) return;
+    if (epoch < (this.task.epochs?.release ?? 0))
+      return void this.noise.setProbes(item, (end - first) / Entry.words, this.kernel.score(first, end, row));
+    for (let entry = first; entry < end; entry += Entry.words) kept.append(item, this.heap.words, entry);
+    probe.clear(item);
+  }
+
+  /** Drops the ratings that have left the window, and takes in those that have waited for this token. */
+  private renew(item: number, row: number, penalty: number): void {
+    const { kernel } = this;
+    const { words, floats } = this.heap;
+    const { kept, fresh } = this.columns;
+    const { mean, scale, oldest } = this.outline;
+    // Sequence numbers wrap around.
+    while (kept.first(item) < kept.end(item) && ((words[kept.first(item) + Entry.sequence] - oldest) | 0) < 0)
+      this.drop(item, row, kept.first(item));
+    if (Math.abs(floats[row + Row.factors]) < FADED)
+      for (let factor = 0; factor < this.task.rank; factor++)
+        floats[row + Row.factors + factor] += (draw(item, factor) - 0.5) / 1000;
+    const [first, end] = [fresh.first(item), fresh.end(item)];
+    for (let waiting = first; waiting < end; waiting += Entry.words) {
+      const user = words[waiting + Entry.user];
+      const [prediction, rating] = [mean + scale * kernel.predict(user, row), floats[waiting + Entry.value]];
+      this.scores.push(prediction, rating, 1);
+      this.noise.addFresh(Math.min(16, ((prediction - rating) / scale) ** 2));
+      const older = kept.find(item, user);
+      if (older) this.drop(item, row, older);
+      floats[user + Row.count]++;
+      floats[row + Row.count]++;
+      const entry = kept.append(item, words, waiting);
+      kernel.learn(entry, entry + Entry.words, row, penalty);
+    }
+    if (first < end) fresh.clear(item);
+  }
+
+  private drop(item: number, row: number, entry: number): void {
+    const { words, floats } = this.heap;
+    floats[words[entry + Entry.user] + Row.count]--;
+    floats[row + Row.count]--;
+    this.columns.kept.remove(item, entry);
+  }
+
+  private addUsers(users: Int32Array, rows: Float32Array): void {
+    const width = rowWords(this.task.rank);
+    for (const [at, user] of users.entries()) {
+      if (user >= this.rows.length) this.rows = grown(this.rows, user + 1);
+      this.rows[user] = this.heap.allocate(width);
+      this.heap.floats.set(rows.subarray(at * width, (at + 1) * width), this.rows[user]);
+      this.users.push(user);
+    }
+  }
+
+  private addRatings(columns: Columns, deliveries: Int32Array): void {
+    const { words } = this.heap;
+    for (let at = 0; at < deliveries.length; at += Delivery.words) {
+      const user = deliveries[at + Entry.user];
+      const entry = columns.append(deliveries[at + Delivery.item], deliveries, at);
+      words[entry + Entry.user] = user === STRANGER ? this.strangerRow : this.rows[user];
+    }
+  }
+}
