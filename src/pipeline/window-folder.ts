@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { failure, messageOf } from '../errors.js';
 import { copyBytes } from '../features/bytes.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Partition, Range } from '../rpc/generated/shard.js';
@@ -31,6 +32,7 @@ export interface WindowHeader {
 }
 
 type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds'>[] };
+type Stored = { header: WindowHeader; chunks: Chunk[] };
 
 /** A window on disk: a file for each chunk, and an index that is written last and says which of their records count. */
 export class WindowFolder {
@@ -39,8 +41,14 @@ export class WindowFolder {
 
   constructor(private readonly folder: string) {}
 
-  async load(): Promise<{ header: WindowHeader; chunks: Chunk[] } | undefined> {
+  async load(): Promise<Stored | undefined> {
     if (!existsSync(join(this.folder, INDEX))) return undefined;
+    return this.read().catch((error: unknown) => {
+      throw failure(`${messageOf(error)} Or remove ${this.folder}, and the window fills again.`, error);
+    });
+  }
+
+  private async read(): Promise<Stored> {
     let index: Index | undefined;
     for await (const frame of readFrames(join(this.folder, INDEX), WINDOW_FILE)) index ??= jsonOf<Index>(frame);
     const { chunks: listed, ...header } = index as Index;

@@ -1,4 +1,4 @@
-import { cpSync } from 'node:fs';
+import { cpSync, truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { RecordWindow } from '../../src/pipeline/record-window.js';
 import { WindowFolder } from '../../src/pipeline/window-folder.js';
@@ -16,6 +16,13 @@ test('a version 1 window gives its records and its place in the stream', async (
   const records = Array.from(starts, (from, at) => JSON.parse(Buffer.from(bytes.slice(from, ends[at])).toString()));
   expect(records).toHaveLength(30);
   expect(records.at(-1)).toEqual({ click: 1, f1: '48bc6972', f2: 'ec6c9096', f3: 'e31090ce' });
+});
+
+test('a damaged window is refused, with the way to go on without it', async () => {
+  const folder = scratch();
+  cpSync(sample('refit/window'), folder('window'), { recursive: true });
+  truncateSync(folder('window/chunk-1.bin'), 1000);
+  await expect(new WindowFolder(folder('window')).load()).rejects.toThrow(/chunk-1.bin is damaged.*Or remove .*window/);
 });
 
 test('a refit goes on from that window, and serves the model that was saved with it', async () => {
