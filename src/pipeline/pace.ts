@@ -1,4 +1,7 @@
-import type { TrainingConfig } from '../config/training.js';
+import type { PipelineConfig } from '../config/schema.js';
+import { type TrainingConfig, usesLocalPass } from '../config/training.js';
+import type { ModelSpec } from '../features/spec.js';
+import { optimizerSettings } from '../optimizers/registry.js';
 import type { Source } from '../sources/source.js';
 import type { Outcome } from '../workers/outcome.js';
 
@@ -9,6 +12,24 @@ const LEAST_ROWS_A_LANE = 100;
 
 /** What a young model loses by lag is spread thin over a run of this many rows, so such a run can start faster. */
 const LONG_RUN = 200_000;
+/** An adaptive rate falls with the root of the rows learned. */
+const ADAPTIVE_ROWS = 0.6;
+
+/** The most rows that one step may sum, after so many have been learned. */
+export type StepLimit = (learned: number) => number;
+const NO_LIMIT: StepLimit = () => Infinity;
+
+/**
+ * Plain gradients all correct the same error, so too many in one step overshoot, and the model swings ever wider. A step
+ * takes no more than would correct it if the rows were all alike. A user's model has rates and curvature of its own.
+ */
+export function stepLimitOf(config: PipelineConfig, spec: ModelSpec): StepLimit {
+  if (usesLocalPass(config) || config.model.type === 'module') return NO_LIMIT;
+  const { type, learningRate } = optimizerSettings(config.model.optimizer, spec);
+  const reachOfRow = learningRate * spec.rowNorm;
+  if (type === 'sgd') return () => (spec.loss === 'logistic' || spec.loss === 'softmax' ? 4 : 1) / reachOfRow;
+  return (learned) => (ADAPTIVE_ROWS * Math.sqrt(learned + 1)) / reachOfRow;
+}
 
 export interface Stride {
   rows: number;
@@ -30,6 +51,7 @@ export class Pace {
     private learned: number,
     /** It may know how many rows are to come. */
     private readonly source: Pick<Source, 'expectedRecords' | 'backlog'> = {},
+    private readonly stepLimit = NO_LIMIT,
   ) {}
 
   next(): Stride {
@@ -42,7 +64,8 @@ export class Pace {
     // Workers with rows or an epoch of their own all start at once.
     const fewest = partition === 'stream' && push !== 'epoch' ? 1 : this.workers;
     const lanes = Math.max(fewest, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
-    return { rows: Math.max(1, Math.min(batchSize, Math.floor(budget / Math.max(lanes, this.concurrency)))), lanes };
+    const rows = Math.min(budget, this.stepLimit(this.learned)) / Math.max(lanes, this.concurrency);
+    return { rows: Math.max(1, Math.min(batchSize, Math.floor(rows))), lanes };
   }
 
   sent(records: number): void {

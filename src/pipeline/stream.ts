@@ -33,7 +33,7 @@ import type { Pool } from '../workers/pool.js';
 import type { Credit } from './credit.js';
 import type { Job } from './dealer.js';
 import { jobsFor } from './feed.js';
-import { Pace } from './pace.js';
+import { Pace, stepLimitOf } from './pace.js';
 import type { Validation } from './validation.js';
 
 const HEARTBEAT_MS = 1000;
@@ -123,7 +123,7 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = Math.min(...cluster.statuses.map(({ records }) => records));
-    pace = new Pace(config.training, pool.size, learned, source);
+    pace = new Pace(config.training, pool.size, learned, source, stepLimitOf(config, spec));
     yield* jobsFor(parts, { spec, pace, team, fail, signal: reading.signal, halt: failed.signal });
   }
 
