@@ -1,9 +1,9 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { assist } from '../solvers/nomad/sessions.js';
 import { Totals } from '../telemetry/totals.js';
+import type { TrainerOptions } from './run-contract.js';
 import type { Run } from './runs.js';
 import { resourcesOf } from './solver-run.js';
-import type { TrainerOptions } from './trainer.js';
 
 /** A peer of NOMAD other than the first. It lends its workers, and opens no source, state or listener but the peers'. */
 export const assistantRun = (config: PipelineConfig, { log, stop, out, test, observer }: TrainerOptions): Run => ({

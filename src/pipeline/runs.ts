@@ -1,7 +1,8 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { isSolverType } from '../config/solvers.js';
 import type { Totals } from '../telemetry/totals.js';
-import { type Summary, Trainer, type TrainerOptions } from './trainer.js';
+import type { Summary, TrainerOptions } from './run-contract.js';
+import { Trainer } from './trainer.js';
 
 export interface Run {
   readonly totals: Totals;

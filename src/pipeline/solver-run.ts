@@ -25,9 +25,9 @@ import type { FittedModel } from './fitted-model.js';
 import { Intake, identityOf } from './intake.js';
 import { Refit } from './refit.js';
 import { Rejections } from './rejections.js';
+import type { Summary, TrainerOptions } from './run-contract.js';
 import { batchesToScore, openForScoring } from './scoring.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
-import type { Summary, TrainerOptions } from './trainer.js';
 import { WindowFolder } from './window-folder.js';
 
 /** Without `memory.max`, a fit may take this share of the machine's or the container's memory. */

@@ -1,23 +1,18 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, usageError } from '../errors.js';
-import type { Figures } from '../evaluation/tally.js';
-import type { Layout, ModelSpec } from '../features/spec.js';
-import type { Log } from '../log.js';
+import type { ModelSpec } from '../features/spec.js';
 import { openLink } from '../rpc/endpoint.js';
 import type { Status } from '../rpc/generated/shard.js';
-import { type Meter, readMeter, type WireBytes } from '../rpc/traffic-meter.js';
-import type { ModelSource } from '../serving/predictor.js';
+import { type Meter, readMeter } from '../rpc/traffic-meter.js';
 import type { Publisher } from '../serving/publisher.js';
-import type { Server } from '../serving/server.js';
 import type { Cluster } from '../shards/cluster.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
-import type { BadRecord, Source } from '../sources/source.js';
+import type { Source } from '../sources/source.js';
 import { countKeys, writeModel } from '../storage/model-file.js';
 import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
-import type { SolverFigures } from '../telemetry/solver-figures.js';
-import { Totals, type TotalsSummary } from '../telemetry/totals.js';
+import { Totals } from '../telemetry/totals.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
 import type { Spent } from '../workers/outcome.js';
 import { ThreadPool, workerCount } from '../workers/pool.js';
@@ -27,52 +22,11 @@ import { Credit } from './credit.js';
 import { noteNewColumns } from './new-columns.js';
 import { OrderedOutput } from './ordered-output.js';
 import { isHopeless, Rejections } from './rejections.js';
+import type { Summary, TrainerOptions } from './run-contract.js';
 import { openForScoring } from './scoring.js';
 import type { Services } from './services.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
-import type { ValidationSummary } from './validation.js';
-
-export interface TrainerOptions {
-  /** Held-out files, the model file to write, and the file for progressive predictions. */
-  test?: string[];
-  out?: string;
-  predictions?: string;
-  /** Whether to serve metrics even if the settings name no address. */
-  isService: boolean;
-  wantsBar: boolean;
-  stop: AbortSignal;
-  log: Log;
-  /** Takes the place of the settings' source. It is told the format that the decoders give, if they give one. */
-  source?(decodedFormat: Layout['format'] | undefined): Source;
-  observer?: Observer;
-}
-
-/** What a program that embeds a trainer hears of it. */
-export interface Observer {
-  /** The shards, or a solver's model, can be used from `started` until `ending`. */
-  started(model: ShardGroup | ModelSource, urls: Server['urls'] | undefined): Promise<void>;
-  ending(): Promise<void>;
-  learned(): void;
-  rejected(record: BadRecord): void;
-  health(isHealthy: boolean): void;
-}
-
-export interface Summary extends TotalsSummary, SolverFigures {
-  /** All that the model has learned, in earlier runs and from other trainers too. */
-  modelExamples?: number;
-  wire?: WireBytes;
-  test?: Figures;
-  validation?: ValidationSummary;
-  /** Pushes that missed their round, and were sent again. */
-  latePushes?: number;
-  /** Seconds, summed over the workers. */
-  time?: Spent;
-  /** Set by a process that only lent its workers to another. */
-  assisted?: true;
-  /** Set if a finite source was left before its end. */
-  stopped?: true;
-}
 
 /** One trainer process: it puts the parts together, runs the stream, and takes them apart. */
 export class Trainer implements PipelineView {

@@ -1,0 +1,55 @@
+import type { Figures } from '../evaluation/tally.js';
+import type { Layout } from '../features/spec.js';
+import type { Log } from '../log.js';
+import type { WireBytes } from '../rpc/traffic-meter.js';
+import type { ModelSource } from '../serving/predictor.js';
+import type { Server } from '../serving/server.js';
+import type { BadRecord, Source } from '../sources/source.js';
+import type { SolverFigures } from '../telemetry/solver-figures.js';
+import type { TotalsSummary } from '../telemetry/totals.js';
+import type { Spent } from '../workers/outcome.js';
+import type { ShardGroup } from './shard-group.js';
+import type { ValidationSummary } from './validation.js';
+
+/* What every kind of run is given, and gives back: an online trainer's, and a solver's. */
+
+export interface TrainerOptions {
+  /** Held-out files, the model file to write, and the file for progressive predictions. */
+  test?: string[];
+  out?: string;
+  predictions?: string;
+  /** Whether to serve metrics even if the settings name no address. */
+  isService: boolean;
+  wantsBar: boolean;
+  stop: AbortSignal;
+  log: Log;
+  /** Takes the place of the settings' source. It is told the format that the decoders give, if they give one. */
+  source?(decodedFormat: Layout['format'] | undefined): Source;
+  observer?: Observer;
+}
+
+/** What a program that embeds a trainer hears of it. */
+export interface Observer {
+  /** The shards, or a solver's model, can be used from `started` until `ending`. */
+  started(model: ShardGroup | ModelSource, urls: Server['urls'] | undefined): Promise<void>;
+  ending(): Promise<void>;
+  learned(): void;
+  rejected(record: BadRecord): void;
+  health(isHealthy: boolean): void;
+}
+
+export interface Summary extends TotalsSummary, SolverFigures {
+  /** All that the model has learned, in earlier runs and from other trainers too. */
+  modelExamples?: number;
+  wire?: WireBytes;
+  test?: Figures;
+  validation?: ValidationSummary;
+  /** Pushes that missed their round, and were sent again. */
+  latePushes?: number;
+  /** Seconds, summed over the workers. */
+  time?: Spent;
+  /** Set by a process that only lent its workers to another. */
+  assisted?: true;
+  /** Set if a finite source was left before its end. */
+  stopped?: true;
+}
