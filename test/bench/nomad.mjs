@@ -8,6 +8,7 @@ const RATINGS = Number(process.env.NOMAD_RATINGS ?? 10_000_000);
 /** The shape of MovieLens 10M. */
 const [USERS, ITEMS] = [Math.round(RATINGS / 143), 10_000];
 const [RANK, EPOCHS, PLANTED] = [100, 10, 8];
+const LONGEST_FIT_SECONDS = Math.ceil(RATINGS / 100_000) + 10;
 const ROUNDS = Number(process.env.NOMAD_ROUNDS ?? 3);
 
 /** Half stars from a planted matrix. Some items are far more popular than others, and some users more active. */
@@ -34,17 +35,6 @@ async function generate(path) {
   await file.close();
 }
 
-/** Each peer is timed for two numbers of epochs, and the difference leaves its setting up out. */
-const timing = (setUp, few, many) => `
-import sys, time
-${setUp}
-def seconds(epochs):
-    began = time.perf_counter()
-    fit(epochs)
-    return time.perf_counter() - began
-short = seconds(${few})
-print('rate', ${RATINGS} * ${many - few} / (seconds(${many}) - short))`;
-
 const SURPRISE = `
 from surprise import SVD, Dataset, Reader
 ratings = Dataset.load_from_file(sys.argv[1], Reader(sep=',', rating_scale=(0.5, 5))).build_full_trainset()
@@ -56,9 +46,14 @@ from libmf import mf
 ratings = numpy.loadtxt(sys.argv[1], delimiter=',', dtype=numpy.float32)
 fit = lambda epochs: mf.MF(k=${RANK}, nr_iters=epochs, nr_threads=int(sys.argv[2]), quiet=True).fit(ratings)`;
 
-async function rateOf(script, ...args) {
-  const { output } = await launch(PYTHON, ['-c', script, ...args]).ended;
-  return Number(/^rate (\S+)/m.exec(output)[1]);
+/** The difference between two numbers of epochs leaves a peer's setting up out. Each fit has a process of its own. */
+async function rateOf(setUp, few, many, ...args) {
+  const seconds = async (epochs) => {
+    const fit = `signal.alarm(${LONGEST_FIT_SECONDS})\nbegan = time.time()\nfit(${epochs})\nprint('took', time.time() - began)`;
+    const { output } = await launch(PYTHON, ['-c', `import signal, sys, time${setUp}\n${fit}`, ...args]).ended;
+    return Number(/^took (\S+)/m.exec(output)[1]);
+  };
+  return (RATINGS * (many - few)) / ((await seconds(many)) - (await seconds(few)));
 }
 
 export async function nomad(folder) {
@@ -83,7 +78,7 @@ export async function nomad(folder) {
     }
   const figure = (workers, name) => median(runs[workers].map((run) => run[name]));
   const [one, two] = [1, 2].map((workers) => figure(workers, 'updatesPerSecond'));
-  const surprise = await rateOf(timing(SURPRISE, 0, 1), data);
+  const surprise = await rateOf(SURPRISE, 0, 2, data);
   const millions = (rate) => `${(rate / 1e6).toFixed(1)}M`;
   const times = (ratio) => `${ratio.toFixed(2)}×`;
   const ours = (workers, rate, comparison) => [
@@ -98,7 +93,11 @@ export async function nomad(folder) {
     ['Surprise SVD', millions(surprise), '', ''],
   ];
   for (const threads of hasLibmf ? [1, 2] : []) {
-    const rate = await rateOf(timing(LIBMF, 2, 2 + EPOCHS), data, threads);
+    const rate = await rateOf(LIBMF, 2, 2 + EPOCHS, data, threads).catch(() => undefined);
+    if (!rate) {
+      rows.push([`LIBMF on ${threads}`, 'failed, or did not end', '', '']);
+      continue;
+    }
     rows.push([
       `LIBMF, ${threads} thread${threads > 1 ? 's' : ''}`,
       millions(rate),

@@ -35,7 +35,10 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
 
   await send(0, 1500);
   let [lead, other] = [service(pipeline, set('state.every=200ms')), assist()];
-  await until('a checkpoint', async () => (await saved())?.examples === 1500);
+  await until(
+    () => `a checkpoint:\n${lead.stderr}${other.stderr}`,
+    async () => (await saved())?.examples === 1500,
+  );
   await other.stop('SIGKILL');
   await lead.logged(/Peer 1 .* is lost/);
   expect((await fetch(`${await lead.url()}/readyz`)).status).toBe(503);
@@ -63,5 +66,5 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
     `${idText(factors.users, window.users[at])},${idText(factors.items, window.items[at])},${+value.toFixed(3)}`;
   expect(Array.from(window.values, lineOf).sort()).toEqual(ratings.map(String).sort());
   expect([factors.users.ends.length, factors.items.ends.length]).toEqual([100, 60]);
-  expect(await kafka.committed(settings.source.kafka.group, topic)).toEqual([1500, 1500, 1500]);
+  expect(await kafka.committed(settings.source.kafka.group, topic)).toEqual(await kafka.ends(topic));
 });
