@@ -1,6 +1,6 @@
 import type { Bytes } from './bytes.js';
 
-const USUAL_TOKENS = ['NA', 'N/A', '#N/A', '<NA>', 'null', 'None', '?', '\\N'];
+export const USUAL_TOKENS = ['NA', 'N/A', '#N/A', '<NA>', 'null', 'None', '?', '\\N'];
 
 /** Recognises "no value", in any case, without making a string of most values. */
 export class MissingValues {

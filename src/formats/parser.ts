@@ -8,7 +8,7 @@ import type { Rows } from '../features/rows.js';
 import type { RecordSink } from '../features/sink.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
 import { capacityOf } from '../models/registry.js';
-import { Leaves } from '../models/trees/leaves.js';
+import { Leaves, readingOf } from '../models/trees/leaves.js';
 import { DelimitedReader } from './delimited.js';
 import { JsonReader } from './json.js';
 import { LibsvmReader } from './libsvm.js';
@@ -155,7 +155,7 @@ export class Parser {
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
     this.reader = new RecordReader(this.encoder, spec.limits, decoders);
     this.trees = spec.leaves?.forest && {
-      parser: new Parser({ ...spec.leaves, limits: spec.limits }, 'predict', {
+      parser: new Parser(readingOf(spec.leaves, spec), 'predict', {
         decode: decoders.decode?.bind(decoders),
       }),
       leaves: new Leaves(spec.leaves.forest, names),

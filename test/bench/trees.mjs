@@ -8,8 +8,8 @@ import { freshet, launch, median, megabytes, printTable, summaryOf, verdict } fr
 const SCALE = Number(process.env.BENCH_SCALE ?? 1);
 const RUNS = Number(process.env.BENCH_ROUNDS ?? 1);
 const PEER = join(import.meta.dirname, 'trees.py');
-const [NUMBERS, WORDS, WORDS_A_ROW] = [28, 100_000, 50];
-/** "The same accuracy". */
+const [NUMBERS, WORDS, WORDS_A_ROW] = [28, 10_000, 50];
+/** A test AUC this close to LightGBM's counts as the same. */
 const AUC_SLACK = 0.002;
 
 let state = 20_170_101;
@@ -50,7 +50,7 @@ export const TREE_DATA = [
   {
     name: `${WORDS_A_ROW} of ${WORDS.toLocaleString('en')} features`,
     format: 'libsvm',
-    rows: 200_000,
+    rows: 100_000,
     rowOf: sparseRow,
   },
 ];

@@ -97,6 +97,12 @@ test('the trees travel with a linear model: through its state, into its file, an
   const resumed = await start(['train', more, ...flags, '--out', folder('linear')]).exited;
   expect(resumed.stderr).toContain('The model goes on with the trees that it holds');
 
+  const dirty = folder('dirty.jsonl', jsonLines([{ a: 'n.a.', b: 3 }, { b: 3 }]));
+  const [asMissing, asAbsent] = numbers(
+    await succeed(['predict', folder('linear'), dirty, ...set({ 'input.missing': '[n.a.]' })]),
+  );
+  expect(asMissing).toBeCloseTo(asAbsent, 9);
+
   const leavesOf = (row) => forest.trees.map((tree, at) => `${at} ${leafOf(forest, tree, row)}`);
   const counts = new Map();
   for (const leaf of [...ROWS, ...mixedRows(300, 3)].flatMap(leavesOf)) counts.set(leaf, (counts.get(leaf) ?? 0) + 1);

@@ -1,5 +1,6 @@
 import { foldName } from '../../features/columns.js';
 import { hashInteger, hashText } from '../../features/hash.js';
+import { USUAL_TOKENS } from '../../features/missing.js';
 import { tooLarge } from '../../features/rejection.js';
 import type { Rows } from '../../features/rows.js';
 import type { ModelSpec } from '../../features/spec.js';
@@ -18,6 +19,13 @@ export function forLeaves(spec: ModelSpec): ModelSpec {
   const bare = (tree: Tree): Tree =>
     tree.map(({ rows: _, value: __, ...node }) => (node.feature === undefined ? {} : { ...node, gain: undefined }));
   return JSON.parse(JSON.stringify({ ...spec, feed: undefined, forest: { base, features, trees: trees.map(bare) } }));
+}
+
+/** The trees' own way of reading, with the settings that a rejected record's message asks the pipeline for. */
+export function readingOf(trees: ModelSpec, { declared, limits }: ModelSpec): ModelSpec {
+  const { missing: own, dayFirst = declared.dayFirst } = trees.declared;
+  const missing = declared.missing ? [...(own ?? USUAL_TOKENS), ...declared.missing] : own;
+  return { ...trees, limits, declared: { ...trees.declared, missing, dayFirst } };
 }
 
 /** The ways in which some data is not what the trees were fitted to. */

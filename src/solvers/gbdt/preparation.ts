@@ -15,6 +15,9 @@ import { gatherCopies } from './relay.js';
 import { treeSettingsOf } from './settings.js';
 import { partOf } from './shared-arrays.js';
 
+/** For sketches and mailboxes, and large enough that the allocator maps it afresh. */
+const LEAST_BALLAST = 40 << 20;
+
 export interface Prepared {
   spec: ModelSpec;
   problem: Problem;
@@ -23,6 +26,11 @@ export interface Prepared {
   keys: Int32Array[];
   /** Of all the data that the trees are fitted to. */
   identities: (string | undefined)[];
+  /**
+   * V8 does not count shared memory when it decides to collect, so a service would keep the rows of fit after fit. This
+   * stands for them in that count, and takes no pages, since it is never touched.
+   */
+  ballast: ArrayBuffer;
 }
 
 /** All processes read as the first does, and know the classes of all. */
@@ -105,5 +113,6 @@ export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepa
     memoryLimit: (job.memoryLimit - bytes) / workers,
   };
   const identities = (await fromAll([job.data.identity, job.validation?.identity])).flat();
-  return { spec, problem, glossary, identities, keys: censuses.map(({ keys }) => keys) };
+  const ballast = new ArrayBuffer(Math.min(2 ** 31, LEAST_BALLAST + bytes));
+  return { spec, problem, glossary, identities, ballast, keys: censuses.map(({ keys }) => keys) };
 }
