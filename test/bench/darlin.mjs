@@ -3,10 +3,10 @@ import { createReadStream, readFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { freshet, launch, median, megabytes, printTable, startShard, summaryOf, verdict } from './measure.mjs';
+import { freshet, launch, median, megabytes, printTable, rounds, startShard, summaryOf, verdict } from './measure.mjs';
 
 const ROWS = 1_000_000;
-const ROUNDS = 3;
+const ROUNDS = rounds(3);
 const NEAR = 1.001;
 const DARLIN = ['--model', 'darlin', '--set', 'model.l1=1', '--set', 'model.bias=false', '--json'];
 

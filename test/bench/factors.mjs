@@ -3,10 +3,10 @@ import { createReadStream, createWriteStream } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
-import { launch, megabytes, printTable, verdict } from './measure.mjs';
+import { launch, megabytes, printTable, rounds, verdict } from './measure.mjs';
 import { alternate, ROWS, runFreshet, writeClicks } from './speed.mjs';
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
+const ROUNDS = rounds(3);
 const RANK = 16;
 
 /** xLearn does not hash, so it gets the same rows with their features already numbered. */

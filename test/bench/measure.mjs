@@ -10,6 +10,9 @@ process.on('exit', () => {
   for (const child of children) child.kill('SIGKILL');
 });
 
+/** How often each contender runs. BENCH_ROUNDS sets it for every benchmark. */
+export const rounds = (usual) => Number(process.env.BENCH_ROUNDS ?? usual);
+
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Starts a process, and follows its time and its resident memory (through Linux's /proc). */

@@ -2,14 +2,14 @@
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { installBenchPeers, PYTHON } from '../support/peers.mjs';
-import { freshet, launch, median, megabytes, printTable, summaryOf, verdict } from './measure.mjs';
+import { freshet, launch, median, megabytes, printTable, rounds, summaryOf, verdict } from './measure.mjs';
 
 const RATINGS = Number(process.env.NOMAD_RATINGS ?? 10_000_000);
 /** The shape of MovieLens 10M. */
 const [USERS, ITEMS] = [Math.round(RATINGS / 143), 10_000];
 const [RANK, EPOCHS, PLANTED] = [100, 10, 8];
 const LONGEST_FIT_SECONDS = Math.ceil(RATINGS / 100_000) + 10;
-const ROUNDS = Number(process.env.NOMAD_ROUNDS ?? 3);
+const ROUNDS = rounds(3);
 
 /** Half stars from a planted matrix. Some items are far more popular than others, and some users more active. */
 async function generate(path) {

@@ -9,6 +9,7 @@ import {
   median,
   megabytes,
   printTable,
+  rounds,
   startShard,
   statusOf,
   summaryOf,
@@ -16,8 +17,8 @@ import {
 } from './measure.mjs';
 
 export const ROWS = 1_000_000;
-const ROUNDS = 5;
-const KAFKA_ROUNDS = 3;
+const ROUNDS = rounds(5);
+const KAFKA_ROUNDS = rounds(3);
 const CLICKS = ['--simulate', '--fields', 39, '--examples', ROWS];
 
 async function runVw(file, ...flags) {
@@ -71,9 +72,9 @@ async function runKafka(folder, broker, topic, round) {
 }
 
 /** Runs each contender in turn, round after round, and keeps the median time and loss and the highest memory. */
-export async function alternate(contenders, rounds) {
+export async function alternate(contenders, times) {
   const runs = contenders.map(() => []);
-  for (let round = 0; round < rounds; round++)
+  for (let round = 0; round < times; round++)
     for (const [at, run] of contenders.entries()) runs[at].push(await run(round));
   return runs.map((list) => ({
     seconds: median(list.map(({ seconds }) => seconds)),

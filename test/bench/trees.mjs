@@ -3,10 +3,10 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { installBenchPeers, PYTHON } from '../support/peers.mjs';
-import { freshet, launch, median, megabytes, printTable, summaryOf, verdict } from './measure.mjs';
+import { freshet, launch, median, megabytes, printTable, rounds, summaryOf, verdict } from './measure.mjs';
 
 const SCALE = Number(process.env.BENCH_SCALE ?? 1);
-const RUNS = Number(process.env.BENCH_ROUNDS ?? 1);
+const RUNS = rounds(1);
 const PEER = join(import.meta.dirname, 'trees.py');
 const [NUMBERS, WORDS, WORDS_A_ROW] = [28, 10_000, 50];
 /** A test AUC this close to LightGBM's counts as the same. */
