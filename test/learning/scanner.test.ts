@@ -89,6 +89,7 @@ test.each(Object.keys(WRITERS))('the %s scanner gives exactly the rows that the 
   };
   const config = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
   const spec = {
+    type: 'linear',
     loss: 'logistic',
     bias: true,
     columns: [],
@@ -137,6 +138,7 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
     const input = { label: 'label', ignore: ['ignored'], categorical: ['*'], limits: { recordBytes: 110 } };
     const { input: config } = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
     const spec = {
+      type: 'linear',
       loss: 'logistic',
       bias: true,
       columns: [],

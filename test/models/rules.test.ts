@@ -76,10 +76,10 @@ test('FTRL’s first push keeps a module’s random starting values', async () =
 test('dense tensors outlast expiry, and need no admission', async () => {
   const { store, learn } = await modelInProcess({ module: PERCEPTRON, options: { hidden: 4 } }, SAMPLE);
   const pieces = store.table.size;
-  store.setPolicy({ admitAfter: 2, sketchBytes: 4096, expireAfterSeconds: 10, maxBytes: 0 });
+  store.retention.setPolicy({ admitAfter: 2, sketchBytes: 4096, expireAfterSeconds: 10, maxBytes: 0 });
   learn(SAMPLE);
   expect(store.table.size).toBeGreaterThan(pieces + 10);
-  store.advance(100);
+  store.retention.advance(100);
   expect(store.table.size).toBe(pieces + 1);
 });
 
