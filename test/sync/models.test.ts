@@ -7,7 +7,7 @@ import { distance, learn, weightsIn } from './support.js';
 const ROWS = 1200;
 const MODELS = {
   fm: { type: 'fm', rank: 4 },
-  perceptron: { module: join(ROOT, 'pipelines/perceptron.mjs'), options: { hidden: 8, rate: 0.02 } },
+  perceptron: { module: join(ROOT, 'pipelines/perceptron.mjs'), options: { hidden: 8, rate: 0.08 } },
 };
 const MODES = [
   { consistency: 'async', push: 3 },
