@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { setFlagsFromString } from 'node:v8';
+
 import { CommanderError } from 'commander';
 import { FreshetError } from '../errors.js';
 import { printable } from '../telemetry/log.js';
@@ -15,9 +15,6 @@ function exitCodeOf(error: unknown): number {
   process.stderr.write(`freshet: ${text.split('\n').map(printable).join('\n')}\n`);
   return error instanceof FreshetError && error.code === 'usage' ? 2 : 1;
 }
-
-// Our heaps are small, and V8 counts the buffers of gRPC messages against them: it would collect in full every few batches.
-setFlagsFromString('--heap-growing-percent=400');
 
 // A reader such as `head` may leave early, which is no failure. A log that nobody reads must not stop the service.
 process.stdout.on('error', (error: NodeJS.ErrnoException) =>

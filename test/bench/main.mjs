@@ -17,7 +17,7 @@ if (!chosen.every((name) => name in BENCHMARKS)) {
   console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);
   process.exit(2);
 }
-process.on('SIGINT', () => process.exit(1));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
 for (const name of chosen) {
   const folder = mkdtempSync(join(tmpdir(), 'freshet-bench-'));

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { applyOverride, type Settings } from '../../config/parse.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
@@ -46,6 +47,8 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
 
 /** `train` and `run` differ only in where their settings come from, and in whether they serve metrics unasked. */
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
+  // Workers' heaps are small, and V8 counts gRPC's buffers against them: it would collect in full every few batches.
+  setFlagsFromString('--heap-growing-percent=400');
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
   const inputs = [...(config.source.files ?? []), ...(test ?? [])];
   checkOutput('--out', out, inputs);
