@@ -17,7 +17,7 @@ const WAYS = [0, 4].flatMap((delay) =>
   [false, true].flatMap((isRemote) => [1, 2].map((workers) => ({ delay, isRemote, workers }))),
 );
 /** Each problem and each choice comes up in the short form, and a soak run takes every combination. */
-const SHORT = [[0, 5], [2], [3]];
+const SHORT = [[5], [3], [0]];
 
 test.for(
   PROBLEMS.flatMap((problem, at) =>

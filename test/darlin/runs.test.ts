@@ -9,12 +9,12 @@ test('the cache is used for the same data and settings only, and a damaged one i
   const folder = scratch();
   const rows = sparseRows(1000, { indices: 2000 });
   const data = folder('rows.libsvm', `${asLibsvm(rows)}1 nonsense\n`);
-  const run = async (threshold, l1 = 0.1) => {
+  const run = async (threshold) => {
     const settings = {
       'solver.cache': folder('cache'),
       'model.tailThreshold': threshold,
-      'model.l1': l1,
-      'model.tolerance': 1e-3,
+      'model.l1': 0.1,
+      'model.maxPasses': 3,
     };
     const { stdout, stderr } = await freshet([
       'train',

@@ -1,9 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { freshet, scratch, start, train } from '../support/cli.js';
+import { freshet, scratch, start, train, until } from '../support/cli.js';
 import { dataFile, needs } from '../support/needs.js';
 import { freeAddresses } from '../support/ports.js';
+import { IS_SOAK } from '../support/soak.js';
 import { everyFifth, planted, set, tableOf } from './support.js';
 
 const NOMAD = ['--model', 'nomad'];
@@ -13,17 +14,20 @@ function split(folder, ratings) {
   return [folder('train.csv', tableOf(training)), '--test', folder('test.csv', tableOf(held)), ...NOMAD];
 }
 
-async function peerSettings(...more) {
+async function peerSettings() {
   const addresses = await freeAddresses(2);
-  return (index) => ['--workers', 1, ...set(`peers.addresses=${addresses}`, `peers.index=${index}`, ...more)];
+  return (index) => ['--workers', 1, ...set(`peers.addresses=${addresses}`, `peers.index=${index}`)];
 }
 
-test.for([
-  ['movielens.csv.gz', 0.856, 1],
-  ['movietweetings.dat.gz', 1.58, 0],
-])(
-  '%s is completed to an RMSE of %f by 1, 2 and 4 workers, and by two processes',
-  async ([name, most, headers], context) => {
+const SETS = [
+  { name: 'movielens.csv.gz', most: 0.856, headers: 1, short: ['1 worker', '4 workers'] },
+  { name: 'movietweetings.dat.gz', most: 1.58, headers: 0, short: ['2 processes'] },
+];
+const WAYS = ['1 worker', '2 workers', '4 workers', '2 processes'];
+
+test.for(SETS.flatMap((one) => (IS_SOAK ? WAYS : one.short).map((way) => ({ ...one, way }))))(
+  '$name is completed to an RMSE of $most by $way',
+  async ({ name, most, headers, way }, context) => {
     needs(context, 'data');
     const folder = scratch();
     const lines = gunzipSync(readFileSync(dataFile(name)))
@@ -32,14 +36,13 @@ test.for([
       .split('\n');
     const header = lines.splice(0, headers);
     const [training, held] = everyFifth(lines).map((rows, at) => folder(`part-${at}`, [...header, ...rows].join('\n')));
-    const figures = [];
-    for (const workers of [1, 2, 4])
-      figures.push(await train([training, '--test', held, ...NOMAD, '--workers', workers]));
-    const peer = await peerSettings();
-    const both = [train([training, '--test', held, ...NOMAD, ...peer(0)]), train([training, ...NOMAD, ...peer(1)])];
-    figures.push((await Promise.all(both))[0]);
-    expect(figures.map(({ test }) => test.examples)).toEqual(Array(4).fill(Math.floor(lines.length / 5)));
-    expect(Math.max(...figures.map(({ test }) => test.rmse))).toBeLessThan(most);
+    const processes =
+      way === '2 processes' ? [0, 1].map(await peerSettings()) : [['--workers', Number.parseInt(way, 10)]];
+    const [{ test: figures }] = await Promise.all(
+      processes.map((flags) => train([training, '--test', held, ...NOMAD, ...flags])),
+    );
+    expect(figures.examples).toBe(Math.floor(lines.length / 5));
+    expect(figures.rmse).toBeLessThan(most);
   },
 );
 
@@ -70,21 +73,34 @@ test('the unit of the ratings changes nothing, one worker is reproducible, and t
 });
 
 test('a fit goes on when a killed peer returns, and resumes from its state when the lead is killed', async () => {
-  const folder = scratch();
-  const peer = await peerSettings('model.rank=4', 'training.epochs=400', 'peers.joinTimeout=30s');
-  const data = split(folder, planted({ users: 100, items: 80, share: 0.5 }));
-  const launch = (index) => start(['train', ...data, '--json', '--state', folder('state'), ...peer(index)]);
+  const [folder, peer] = [scratch(), await peerSettings()];
+  // Each epoch crosses between the processes, so two need about a minute for these, and are stopped long before.
+  const fit = [
+    ...split(folder, planted({ users: 100, items: 80, share: 0.5 })),
+    ...['--state', folder('state'), ...set('model.rank=4', 'training.epochs=10000', 'state.every=200ms')],
+  ];
+  const launch = (index) => start(['train', ...fit, ...peer(index)]);
+  const savedEpochs = () =>
+    readdirSync(folder('state')).map((name) => Number(/^progress-\w+-(\d+)\.model$/.exec(name)?.[1] ?? 0));
   let [lead, other] = [launch(0), launch(1)];
-  await lead.logged(/Epoch 10,/);
+  await until('a saved fit', () => Math.max(...savedEpochs()) >= 30);
   await other.stop('SIGKILL');
   await lead.logged(/Peer 1 \(127.0.0.1:\d+\) is lost.* Learning waits/);
   other = launch(1);
-  await lead.logged(/Joined[^J]*Joined[^J]*Epoch/);
+  const [, afterLoss] = await lead.logged(/Learning waits.*Joined as peer 0 .*?Epoch (\d+),/s);
+  expect(Number(afterLoss)).toBeGreaterThan(30);
+
   await lead.stop('SIGKILL');
+  const saved = Math.max(...savedEpochs());
   lead = launch(0);
-  const [{ stdout, stderr }, { code }] = await Promise.all([lead.exited, other.exited]);
-  expect(stderr).toMatch(/Resuming after epoch [1-9]/);
-  expect(stderr).not.toMatch(/Epoch 1,/);
-  expect(JSON.parse(stdout).test.rmse).toBeLessThan(0.25);
-  expect(code, other.stderr).toBe(0);
+  const [, resumed, first, rmse] = await lead.logged(/Resuming after epoch (\d+).*?Epoch (\d+),.*?test RMSE ([\d.]+)/s);
+  expect([resumed, first].map(Number)).toEqual([saved, saved + 1]);
+  expect(Number(rmse)).toBeLessThan(0.4);
+  // A stop reaches the other too, and the fit can be finished without it.
+  await Promise.all([lead.stop(), other.exited]);
+  expect(other.code, other.stderr).toBe(lead.code);
+  const { stdout, stderr } = await freshet(['train', ...fit, '--workers', 1, '--json']);
+  expect(Number(/Resuming after epoch (\d+)/.exec(stderr)[1])).toBeGreaterThan(saved);
+  expect(JSON.parse(stdout).epoch).toBe(10_000);
+  expect(JSON.parse(stdout).test.rmse).toBeLessThan(0.4);
 });

@@ -8,7 +8,7 @@ import { WINDOW_BYTES } from '../../src/rpc/peer-channel.js';
 import { allGather, allToAll } from '../../src/rpc/peers.js';
 import { joinPeers } from '../../src/solvers/join-peers.js';
 import { makeCertificates } from '../support/certificates.js';
-import { scratch } from '../support/cli.js';
+import { scratch, until } from '../support/cli.js';
 import { needs } from '../support/needs.js';
 import { freeAddresses } from '../support/ports.js';
 
@@ -62,7 +62,8 @@ test('a sender waits while a window of messages is untaken, and an idle peer is 
   const sending = (async () => {
     for (; sent < 12; sent++) await sender.send(1, new Uint8Array(WINDOW_BYTES / 4).fill(sent));
   })();
-  await sleep(1000);
+  await until('a full window', () => sent >= 4);
+  await sleep(700);
   expect(sent).toBe(4);
   for (let index = 0; index < 12; index++) expect((await receiver.receive(0))[0]).toBe(index);
   await sending;
@@ -99,12 +100,12 @@ test('peers follow the rules of shards for TLS, tokens and loopback', async (con
   needs(context, 'openssl');
   const folder = scratch();
   const [ours, theirs] = [makeCertificates(folder('ours')), makeCertificates(folder('theirs'))];
-  const guarded = { tls: { ca: ours.ca, ...ours.server }, token: 'sesame', joinTimeout: '5s' };
+  const guarded = { tls: { ca: ours.ca, ...ours.server }, token: 'sesame' };
   const both = await joinAll(2, guarded);
   expect((await Promise.all(both.map((peers) => allGather(peers, peers.index))))[0]).toEqual([0, 1]);
   const [addresses, stop] = [await freeAddresses(2), new AbortController()];
   // It calls an address where nothing listens, so that only its listener is tried.
-  const host = join([addresses[0], ...(await freeAddresses(1))], 0, { ...guarded, joinTimeout: '1m' }, {}, stop.signal);
+  const host = join([addresses[0], ...(await freeAddresses(1))], 0, guarded, {}, stop.signal);
   await expect(join(addresses, 1, { ...guarded, token: 'barley' })).rejects.toThrow(/refused the token/);
   for (const tls of [false, { ca: ours.ca, ...theirs.server }])
     await expect(join(addresses, 1, { ...guarded, tls, joinTimeout: '200ms' })).rejects.toThrow(/is unreachable/);
