@@ -18,6 +18,8 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   seek: () => import('./commands/seek.js'),
   backup: () => import('./commands/backup.js'),
   restore: () => import('./commands/restore.js'),
+  pause: () => import('./commands/pause.js'),
+  resume: () => import('./commands/resume.js'),
   schema: () => import('./commands/schema.js'),
 };
 
@@ -37,6 +39,15 @@ const withPipeline = (command: Command, purpose: string): Command =>
   withSettings(command).option('--pipeline <file>', `a pipeline file, for ${purpose}`);
 const MODULE_OPTION = ['--module <file>', 'the code of a model of your own'] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
+
+/** For the commands that a running trainer carries out. */
+const toTrainer = (command: Command): Command =>
+  withSettings(command)
+    .option('--token-file <file>', 'the token (or set FRESHET_TOKEN); a pipeline file gives its own')
+    .option('--tls-ca <file>', 'trust this authority')
+    .option('--tls-cert <file>', 'show this client certificate')
+    .option('--tls-key <file>', 'its key')
+    .option('--json', 'print the answer as one line of JSON');
 
 function withLearning(command: Command): Command {
   return command
@@ -155,6 +166,9 @@ export function createProgram(): Command {
     live,
   ).requiredOption('--out <dir>', 'a new folder');
   withPipeline(define('restore <backup> [address...]', 'put live shards back to a backup'), live);
+
+  toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
+  toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
 
   define('schema', 'print the JSON Schema of pipeline files');
 

@@ -45,6 +45,7 @@ export const servingSections = {
     .strictObject({
       listen: address.optional().describe('Moves the status page, metrics and probes to this address'),
       tls: z.boolean().default(true).describe('false keeps that address plain where serving.tls is set'),
+      token: secret.optional().describe('The bearer token for commands; serving.token by default'),
     })
     .prefault({}),
   grpc: z.strictObject({ listen: address.optional().describe('Serves predictions over gRPC here') }).prefault({}),

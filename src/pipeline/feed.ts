@@ -3,13 +3,14 @@ import type { ModelSpec } from '../features/spec.js';
 import { ShardClient } from '../shards/client.js';
 import { isShuffled } from '../sources/shares.js';
 import type { Piece, Reading, Shares } from '../sources/source.js';
-import { within } from '../waiting.js';
+import { sleep, within } from '../waiting.js';
 import type { Batch } from '../workers/batch.js';
 import { MAX_BATCH_BYTES, minibatches } from './batcher.js';
 import { Dealer, type DealerParts, type Job } from './dealer.js';
 import type { Pace } from './pace.js';
 import type { StreamParts } from './stream.js';
-import type { Validation } from './validation.js';
+
+const PAUSE_CHECK_MS = 50;
 
 interface Attempt extends Pick<DealerParts, 'fail' | 'halt'> {
   spec: ModelSpec;
@@ -48,7 +49,7 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
     });
   const reading = { spec, resume, reject: parts.reject, signal };
   const mayIdle = source.isLive && schedule !== undefined && Number.isFinite(schedule.batchesPerPush);
-  const feed = new Feed(dealer, parts.validation, signal, halt);
+  const feed = new Feed(dealer, parts, signal, halt);
   try {
     yield* source.shares
       ? feed.shares(source.shares(reading), batchesOf)
@@ -65,7 +66,7 @@ class Feed {
 
   constructor(
     private readonly dealer: Dealer,
-    private readonly validation: Validation | undefined,
+    private readonly parts: Pick<StreamParts, 'validation' | 'cluster' | 'log'>,
     /** Ends the reading, and then what was read is not a whole epoch. */
     private readonly signal: AbortSignal,
     /** Ends the dealing too. */
@@ -81,6 +82,7 @@ class Feed {
         if (idleMs !== undefined && !(await within(idleMs, coming))) yield* this.dealer.rest();
         const { value: batch, done } = await coming;
         if (done) break;
+        if (this.isPaused && !(yield* this.sitOutPause())) return;
         if (batch.epoch !== this.epoch && !(yield* this.turnTo(batch.epoch))) return;
         yield* this.dealer.deal(batch, [...Array(batch.lanes).keys()]);
       }
@@ -106,6 +108,7 @@ class Feed {
       const unfinished = (): number[] => heads.flatMap((head, lane) => (head ? [lane] : []));
       if (unfinished().length > 0 && !(yield* this.turnTo(epoch))) return;
       for (let lanes = unfinished(); lanes.length > 0 && !this.halt.aborted; lanes = unfinished()) {
+        if (this.isPaused && !(yield* this.sitOutPause())) return;
         // Replays go first, so that new rows are learned by shards that hold the same ones.
         const lane = lanes.find((at) => heads[at]?.isReplay) ?? this.dealer.choose(lanes);
         const batch = heads[lane] as Batch;
@@ -117,9 +120,24 @@ class Feed {
     yield* this.turnTo(Infinity);
   }
 
+  private get isPaused(): boolean {
+    return this.parts.cluster.statuses[0].paused === true;
+  }
+
+  /** Settles what was dealt, waits, and says whether learning goes on. The source waits too, as it does for credit. */
+  private async *sitOutPause(): AsyncGenerator<Job, boolean> {
+    const { log } = this.parts;
+    yield* this.dealer.drain();
+    log.warn('Learning is paused. "freshet resume" lets it go on.');
+    while (this.isPaused && !this.signal.aborted) await sleep(PAUSE_CHECK_MS, this.signal);
+    if (!this.isPaused) log.info('Learning is resumed');
+    return !this.isPaused;
+  }
+
   /** Ends the epoch before, and says whether this one is to be learned. */
   private async *turnTo(epoch: number): AsyncGenerator<Job, boolean> {
-    const { dealer, validation } = this;
+    const { dealer } = this;
+    const { validation } = this.parts;
     this.epoch = epoch;
     yield* dealer.push();
     if (validation?.isDueBefore(epoch)) {

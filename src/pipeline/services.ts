@@ -1,5 +1,6 @@
 import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
+import type { Commands } from '../serving/commands.js';
 import type { ModelSource } from '../serving/predictor.js';
 import type { Publisher } from '../serving/publisher.js';
 import { Server } from '../serving/server.js';
@@ -7,6 +8,7 @@ import { addStatusRoutes } from '../telemetry/http.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { isReady, type PipelineView } from '../telemetry/view.js';
 import type { Outcome } from '../workers/outcome.js';
+import { pauseCommands } from './pause.js';
 import { followShards, watchModel } from './served-model.js';
 import type { ShardGroup } from './shard-group.js';
 
@@ -23,12 +25,14 @@ export async function startServices(
   view: PipelineView,
   publisher: Publisher | undefined,
   log: Log,
+  commands: Commands = {},
 ): Promise<Services> {
   const { model } = config.serving;
   const metrics = new Metrics(view, 'cluster' in own ? own.cluster.shards : []);
   const models = model ? watchModel(model, config, log) : 'cluster' in own ? await followShards(own, config, log) : own;
   const server = await Server.start(config, models, log, {
     view,
+    commands: { ...('cluster' in own && pauseCommands(own.cluster, view)), ...commands },
     isReady: () => isReady(view),
     metrics: (showsValues) => metrics.render(showsValues),
     addStatus: (app, showsValues) => addStatusRoutes(app, view, showsValues),

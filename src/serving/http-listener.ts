@@ -30,7 +30,7 @@ export interface HttpListener {
 }
 
 /** A browser cannot be told to send a bearer token, but it asks its user for a password. */
-function tokenIn(authorization = ''): string {
+export function tokenIn(authorization = ''): string {
   const [, scheme, credentials = ''] = /^(bearer|basic) +(\S+)$/i.exec(authorization) ?? [];
   if (scheme?.toLowerCase() !== 'basic') return credentials;
   return Buffer.from(credentials, 'base64')

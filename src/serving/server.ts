@@ -3,11 +3,12 @@ import { Registry } from 'prom-client';
 import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import type { Log } from '../log.js';
-import { exposureOf } from '../rpc/access.js';
+import { exposureOf, isLoopback } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
 import { readSecurity } from '../sources/secrets.js';
 import { addStatusPage } from '../telemetry/status-page.js';
 import type { PipelineView } from '../telemetry/view.js';
+import { addCommandRoutes, COMMAND_ROUTE, type Commands } from './commands.js';
 import { listenHttp } from './http-listener.js';
 import { addPredictionRoutes } from './http-routes.js';
 import { describeModel, ServingMetrics } from './metrics.js';
@@ -24,6 +25,7 @@ const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.in
 /** What a process that also learns adds to the routes for operators. */
 export interface TrainerRoutes {
   view: PipelineView;
+  commands: Commands;
   isReady(): boolean;
   /** Without `showsValues`, these two give nothing that came from a record. */
   metrics(showsValues: boolean): Promise<string>;
@@ -118,10 +120,11 @@ export class Server {
     const isForMetrics = setting === 'admin.listen' || (isAdmin && this.trainer !== undefined);
     if (closedBecause && !isForMetrics) throw usageError(closedBecause);
     if (closedBecause) this.log.warn(`${closedBecause} Until then it serves only metrics, status and probes.`);
+    const open = closedBecause ? FIGURES : setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES;
     const listener = await listenHttp(
       {
         ...{ listen, setting, security, closedBecause },
-        openRoutes: closedBecause ? FIGURES : setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES,
+        openRoutes: [...open, COMMAND_ROUTE],
         maxConcurrent: this.config.serving.maxConcurrent,
         timeout: this.serving.timeout,
         onUnauthorized: (route) => {
@@ -134,6 +137,7 @@ export class Server {
       (app) => {
         // The status page has a form that calls these, so they are on its address too.
         addPredictionRoutes(app, this.serving);
+        if (isAdmin) this.addCommands(app, listen);
         return isAdmin && this.addAdminRoutes(app, !closedBecause);
       },
     );
@@ -149,6 +153,14 @@ export class Server {
     this.serving.metrics.open('grpc');
     this.log.info(`gRPC predictions on ${listener.address}`);
     return listener.address;
+  }
+
+  private addCommands(app: FastifyInstance, listen: string | undefined): void {
+    const { config, log } = this;
+    addCommandRoutes(app, this.trainer?.commands ?? {}, {
+      ...{ pipeline: config.name, isLoopback: !listen || isLoopback(listen), log },
+      token: readSecurity(undefined, config.admin.token, 'admin').token ?? this.security.token,
+    });
   }
 
   private addAdminRoutes(app: FastifyInstance, showsValues: boolean): unknown {

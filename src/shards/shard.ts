@@ -60,6 +60,7 @@ export class Shard {
   private heardAt = -Infinity;
   private ticker: NodeJS.Timeout | undefined;
   private isClosed = false;
+  private isPaused = false;
 
   private constructor(
     private readonly index: number,
@@ -75,6 +76,7 @@ export class Shard {
       log.info(
         `Shard ${index} restored ${shard.state.keys.table.size} keys and ${shard.state.examples} examples from ${store?.place}`,
       );
+    shard.isPaused = (await store?.isPaused()) ?? false;
     shard.ticker = setInterval(() => shard.tick(), TICK_MS).unref();
     return shard;
   }
@@ -127,6 +129,7 @@ export class Shard {
     // Prediction servers only greet and read. They must not make keys grow idle while no trainer runs.
     if (!request.status?.full && request.pull?.learning !== false) this.heardAt = Date.now();
     if (request.status) return this.status(request.status);
+    if (request.pause) return this.pause(request.pause.paused);
     const objection = this.objectionTo(request);
     if (objection) throw objection;
     if (request.pull) return { pulled: this.traffic.pull(request.pull, caller, this.configured(request.pull.model)) };
@@ -261,6 +264,12 @@ export class Shard {
     return this.checkpointer ? this.save() : {};
   }
 
+  private async pause(isPaused: boolean): Promise<Reply> {
+    await this.checkpointer?.store.setPaused(isPaused);
+    this.isPaused = isPaused;
+    return this.status(FULL);
+  }
+
   private async save(): Promise<Reply> {
     const checkpointer = this.persistent();
     await checkpointer.exclusively(async () => {
@@ -320,7 +329,7 @@ export class Shard {
   }
 
   private status(request: StatusRequest): Reply {
-    const { index, count, boot, state, checkpointer, refusedPushes } = this;
-    return { status: statusOf({ index, count, boot, state, checkpointer, refusedPushes }, request) };
+    const { index, count, boot, state, checkpointer, refusedPushes, isPaused } = this;
+    return { status: statusOf({ index, count, boot, state, checkpointer, refusedPushes, isPaused }, request) };
   }
 }

@@ -10,6 +10,7 @@ interface Standing {
   state: ShardState | undefined;
   checkpointer: Checkpointer | undefined;
   refusedPushes: number;
+  isPaused: boolean;
 }
 
 /** What a shard says of itself. */
@@ -42,6 +43,7 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     checkpoints: checkpointer?.saved ?? 0,
     checkpointFailures: checkpointer?.failures ?? 0,
     checkpointsDamaged: checkpointer?.damaged ?? 0,
+    paused: standing.isPaused || undefined,
     pushesRefused: refusedPushes,
     checkpointTime: (checkpointer?.time ?? 0) / 1000,
   };

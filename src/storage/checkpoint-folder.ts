@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { mkdir, open, readdir, rename, rm } from 'node:fs/promises';
+import { mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from './container.js';
@@ -7,6 +7,7 @@ import { commitFile, type FileKind, type Frame, readFrames, temporaryName, write
 const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 3, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
 const UPLOAD = '.upload.tmp';
+const PAUSED = 'paused';
 export const PART_BYTES = 4 << 20;
 
 /** Where one shard keeps its checkpoints. */
@@ -24,6 +25,9 @@ export interface CheckpointStore {
   writePart(offset: number, data: Uint8Array): Promise<string>;
   /** Makes the collected checkpoint the newest. */
   adoptParts(): Promise<void>;
+  /** A pause is kept beside the checkpoints, so that going back to one does not end it. */
+  isPaused(): Promise<boolean>;
+  setPaused(isPaused: boolean): Promise<void>;
 }
 
 export const isCheckpointName = (name: string): boolean => CHECKPOINT_NAME.test(name);
@@ -126,6 +130,15 @@ export class CheckpointFolder implements CheckpointStore {
 
   async adoptParts(): Promise<void> {
     await commitFile(join(this.place, UPLOAD), await this.nextPath(false));
+  }
+
+  async isPaused(): Promise<boolean> {
+    return namesIn(this.place).includes(PAUSED);
+  }
+
+  setPaused(isPaused: boolean): Promise<void> {
+    const path = join(this.place, PAUSED);
+    return isPaused ? writeFile(path, '', { flush: true }) : rm(path, { force: true });
   }
 
   private async nextPath(isAligned: boolean): Promise<string> {

@@ -1,11 +1,12 @@
 import type { FastifyInstance } from 'fastify';
-import { clusterQuality, isReady, type PipelineView } from './view.js';
+import { clusterQuality, isPaused, isReady, type PipelineView } from './view.js';
 
 function statusOf(view: PipelineView, showsValues: boolean): object {
   const { name, totals, source } = view;
   return {
     pipeline: name,
     ready: isReady(view),
+    paused: isPaused(view),
     examples: totals.examples,
     examplesPerSecond: Math.round(totals.examplesPerSecond()),
     replayed: totals.replayed,

@@ -6,7 +6,7 @@ import { readMeter } from '../rpc/traffic-meter.js';
 import type { Outcome } from '../workers/outcome.js';
 import { createRegistry, defineMetric, type Reading, type Series } from './registry.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
-import { clusterQuality, isReady, type PipelineView } from './view.js';
+import { clusterQuality, isPaused, isReady, type PipelineView } from './view.js';
 
 const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
   ['auc', 'auc', 'Area under the ROC curve'],
@@ -92,6 +92,7 @@ export class Metrics {
     const { view } = this;
     const { totals } = view;
     this.define('ready', 'Whether the broker and the shards answer', [], () => Number(isReady(view)));
+    this.define('paused', 'Whether an operator has paused learning', [], () => Number(isPaused(view)));
     this.define('examples_total', 'Examples that this process has learned', [], () => totals.examples);
     this.define('examples_per_second', 'Its rate over the last five seconds', [], () => totals.examplesPerSecond());
     this.define(

@@ -37,6 +37,8 @@ export interface PipelineView {
 
 export const isReady = (view: PipelineView): boolean => view.isReady && view.source?.isConnected !== false;
 
+export const isPaused = (view: PipelineView): boolean => view.shardStatuses()[0]?.paused === true;
+
 /** The figures of all trainers together, which shard 0 keeps. A solver's window has one trainer. */
 export function clusterQuality(view: PipelineView): Quality | undefined {
   if (view.solver) return view.totals.quality();

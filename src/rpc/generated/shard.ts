@@ -24,6 +24,7 @@ export interface Request {
   step?: Step | undefined;
   solve?: Solve | undefined;
   packed?: Packed | undefined;
+  pause?: Pause | undefined;
 }
 
 export interface Reply {
@@ -203,6 +204,7 @@ export interface Status {
   checkpointsDamaged: number;
   pushesRefused: number;
   checkpointTime: number;
+  paused?: boolean | undefined;
 }
 
 export interface Configure {
@@ -394,6 +396,10 @@ export interface Seek {
   partitions: Partition[];
 }
 
+export interface Pause {
+  paused: boolean;
+}
+
 export interface Scan {
   segment: number;
   names?: number | undefined;
@@ -523,6 +529,7 @@ function createBaseRequest(): Request {
     step: undefined,
     solve: undefined,
     packed: undefined,
+    pause: undefined,
   };
 }
 
@@ -584,6 +591,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.packed !== undefined) {
       Packed.encode(message.packed, writer.uint32(330).fork()).join();
+    }
+    if (message.pause !== undefined) {
+      Pause.encode(message.pause, writer.uint32(482).fork()).join();
     }
     return writer;
   },
@@ -751,6 +761,14 @@ export const Request: MessageFns<Request> = {
             }
 
             message.packed = Packed.decode(reader, reader.uint32());
+            continue;
+          }
+          case 60: {
+            if (tag !== 482) {
+              break;
+            }
+
+            message.pause = Pause.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -1770,6 +1788,7 @@ function createBaseStatus(): Status {
     checkpointsDamaged: 0,
     pushesRefused: 0,
     checkpointTime: 0,
+    paused: undefined,
   };
 }
 
@@ -1843,6 +1862,9 @@ export const Status: MessageFns<Status> = {
     }
     if (message.checkpointTime !== 0) {
       writer.uint32(185).double(message.checkpointTime);
+    }
+    if (message.paused !== undefined) {
+      writer.uint32(480).bool(message.paused);
     }
     return writer;
   },
@@ -2042,6 +2064,14 @@ export const Status: MessageFns<Status> = {
             }
 
             message.checkpointTime = reader.double();
+            continue;
+          }
+          case 60: {
+            if (tag !== 480) {
+              break;
+            }
+
+            message.paused = reader.bool();
             continue;
           }
         }
@@ -3098,6 +3128,52 @@ export const Seek: MessageFns<Seek> = {
             }
 
             message.partitions.push(Partition.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePause(): Pause {
+  return { paused: false };
+}
+
+export const Pause: MessageFns<Pause> = {
+  encode(message: Pause, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.paused !== false) {
+      writer.uint32(8).bool(message.paused);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Pause {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePause();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.paused = reader.bool();
             continue;
           }
         }

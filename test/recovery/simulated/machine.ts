@@ -26,6 +26,7 @@ export class Machine {
     const machine = this;
     return {
       place: `disk ${this.index}`,
+      isPaused: async () => false,
       list: async () => this.files.map(({ name }) => name),
       async *read(name) {
         const { frames, isDamaged } = machine.files.find((file) => file.name === name);

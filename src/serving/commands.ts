@@ -1,0 +1,95 @@
+import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify';
+import { FreshetError, messageOf, quote, usageError } from '../errors.js';
+import type { Log } from '../log.js';
+import { isSameSecret } from '../rpc/access.js';
+import { tokenIn } from './http-listener.js';
+
+/** `message` is for the operator, and the rest for scripts. */
+export type CommandReply = { message: string } & Record<string, unknown>;
+
+/** What an operator can ask of a running trainer. A usage error becomes a 400, an interruption 503, and a failure 409. */
+export interface Command {
+  /** The fields that its body may have. Each is text. */
+  fields?: string[];
+  run(fields: Record<string, string | undefined>): Promise<CommandReply>;
+}
+
+export type Commands = Record<string, Command>;
+
+export interface CommandAccess {
+  pipeline: string;
+  token: string | undefined;
+  isLoopback: boolean;
+  log: Log;
+}
+
+export const COMMAND_ROUTE = '/v1/commands/:name';
+const FAILURES = { usage: [400, 'invalid'], failed: [409, 'failed'], interrupted: [503, 'unavailable'] } as const;
+
+function objectionTo({ headers }: FastifyRequest, { token, isLoopback }: CommandAccess): [number, string] | undefined {
+  // Any page can make a browser post here, with a password that it remembers or under a name that now means loopback.
+  if (headers.origin !== undefined || headers['sec-fetch-site'] !== undefined)
+    return [403, 'Commands are not taken from a browser. Use the command line, or curl.'];
+  if (!token)
+    return isLoopback
+      ? undefined
+      : [403, 'Beyond loopback, commands need a token. Set admin.token or serving.token, and send it.'];
+  if (isSameSecret(tokenIn(headers.authorization), token)) return undefined;
+  return [401, 'The token is wrong or missing. Give --token-file, or the header "Authorization: Bearer TOKEN".'];
+}
+
+function fieldsOf(body: Buffer | undefined, allowed: string[]): Record<string, string | undefined> {
+  let fields: unknown;
+  try {
+    fields = body?.length ? JSON.parse(body.toString()) : {};
+  } catch {}
+  if (typeof fields !== 'object' || fields === null || Array.isArray(fields))
+    throw usageError('The body is not a JSON object. Send one, or nothing.');
+  for (const [name, value] of Object.entries(fields)) {
+    if (!allowed.includes(name))
+      throw usageError(`The field ${quote(name)} has no place here. This command takes ${allowed.join(', ')}.`);
+    if (typeof value !== 'string') throw usageError(`${name}: expected text.`);
+  }
+  return fields as Record<string, string>;
+}
+
+/** The route checks its own token, which need not be that of predictions. Commands run one at a time. */
+export function addCommandRoutes(app: FastifyInstance, commands: Commands, access: CommandAccess): void {
+  const { pipeline, log } = access;
+  let running: string | undefined;
+  app.post<{ Params: { name: string }; Body: Buffer | undefined }>(COMMAND_ROUTE, {
+    onRequest(request, reply, done) {
+      // curl calls a body a form unless it is told otherwise.
+      request.raw.headers['content-type'] = 'application/json';
+      const [status, message] = objectionTo(request, access) ?? [];
+      if (!status) return done();
+      if (status === 401) reply.header('www-authenticate', 'Bearer');
+      reply.code(status).send({ error: { code: 'unauthorized', message } });
+    },
+    errorHandler(error: FastifyError, _, reply) {
+      const status = error.statusCode ?? 500;
+      const [sent, code] =
+        error instanceof FreshetError ? FAILURES[error.code] : [status, status < 500 ? 'invalid' : 'error'];
+      if (sent === 500) log.error(`A command failed: ${error.stack}`);
+      reply.code(sent).send({ error: { code, message: messageOf(error) } });
+    },
+    async handler({ params: { name }, body, ip }, reply) {
+      if (!Object.hasOwn(commands, name)) {
+        const known = Object.keys(commands).join(', ') || 'none, since it does not learn online';
+        const message = `This process has no command ${quote(name)}. It has ${known}.`;
+        return reply.code(404).send({ error: { code: 'invalid', message } });
+      }
+      const { pipeline: meant, ...fields } = fieldsOf(body, ['pipeline', ...(commands[name].fields ?? [])]);
+      if (meant !== undefined && meant !== pipeline)
+        throw usageError(`This is the pipeline ${quote(pipeline)}, and not ${quote(meant)}. Check the address.`);
+      if (running) throw new FreshetError('interrupted', `The command ${running} is under way. Try again after it.`);
+      log.info(`Command ${name} from ${ip}`);
+      running = name;
+      try {
+        return await commands[name].run(fields);
+      } finally {
+        running = undefined;
+      }
+    },
+  });
+}
