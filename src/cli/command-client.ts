@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
+import { splitAddress } from '../config/address.js';
 import type { PipelineConfig } from '../config/schema.js';
-import { type Secret, splitAddress } from '../config/values.js';
+import type { Secret } from '../config/values.js';
 import { failure, messageOf, quote, usageError } from '../errors.js';
 import type { CommandReply } from '../serving/commands.js';
 import { readSecurity } from '../sources/secrets.js';

@@ -78,15 +78,6 @@ export function scheduleOf(settings: TrainingConfig): Schedule | undefined {
   };
 }
 
-/** What the barrier holds a worker to, or undefined where there is no barrier. */
-export function rulesOf({
-  consistency,
-  slack,
-  leaseMs,
-}: Schedule): Omit<Schedule, 'batchesPerPush' | 'averages'> | undefined {
-  return consistency === 'async' ? undefined : { consistency, slack, leaseMs };
-}
-
 export function usesLocalPass({ training, model }: PipelineConfig): boolean {
   return training.localPass ?? (training.consistency !== 'sync' && model.type !== 'module');
 }

@@ -1,6 +1,7 @@
 import bytes from 'bytes';
 import ms from 'ms';
 import * as z from 'zod';
+import { splitAddress } from './address.js';
 
 const LONGEST_TIMER = 2 ** 31 - 1;
 
@@ -41,11 +42,6 @@ export const paths = z.preprocess(
   (value) => (typeof value === 'string' ? [value] : value),
   z.array(z.string().min(1)).min(1),
 );
-
-export function splitAddress(text: string): { host: string; port: number } | undefined {
-  const match = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})$/.exec(text);
-  return match && Number(match[3]) <= 65535 ? { host: match[1] ?? match[2], port: Number(match[3]) } : undefined;
-}
 
 const ADDRESS_ERROR = 'expected HOST:PORT, such as 127.0.0.1:7001';
 export const address = z.string({ error: ADDRESS_ERROR }).refine(splitAddress, ADDRESS_ERROR);

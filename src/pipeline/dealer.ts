@@ -1,4 +1,4 @@
-import { rulesOf } from '../config/training.js';
+import { rulesOf } from '../config/barrier-rules.js';
 import type { Reply, Roster } from '../rpc/generated/shard.js';
 import { Notifier } from '../waiting.js';
 import type { Batch, Folding } from '../workers/batch.js';

@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual, X509Certificate } from 'node:crypto';
 import { BlockList, isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
-import { splitAddress } from '../config/values.js';
+import { splitAddress } from '../config/address.js';
 import { messageOf, usageError } from '../errors.js';
 import type { Security } from './link.js';
 

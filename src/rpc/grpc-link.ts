@@ -1,12 +1,13 @@
 import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
 import { Client, type ClientDuplexStream, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
-import { splitAddress } from '../config/values.js';
+import { splitAddress } from '../config/address.js';
 import { failure, interruption, messageOf, usageError } from '../errors.js';
 import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
-import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER } from './grpc-service.js';
+import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, WINDOW_BYTES } from './grpc-service.js';
 import { PROTOCOL_VERSION, type Security, type ShardLink } from './link.js';
+import { MessageEncoder } from './message-encoder.js';
 import type { Filters, Meter } from './traffic-meter.js';
 
 interface Connection {
@@ -14,12 +15,26 @@ interface Connection {
   stream: ClientDuplexStream<Request, Reply>;
   waiting: { request: Request; resolve(reply: Reply): void; reject(error: Error): void }[];
   packer: Packer | undefined;
+  /** Those of the last pull for learning, until a push has left them out. */
+  pulledKeys?: Uint8Array;
   /** The number of the first request that waits. */
   answered: number;
   /** Refusals still to come for requests that have been sent again. */
   superseded: number;
   /** Runs from each reply to the next, while any is due. */
   silence: NodeJS.Timeout;
+}
+
+/** A push need not repeat the keys that the same stream has just pulled. */
+function withoutPulledKeys(request: Request, connection: Connection): Request {
+  const { pull, push } = request;
+  const { pulledKeys } = connection;
+  if (pull?.learning) connection.pulledKeys = pull.keys;
+  if (!push) return request;
+  connection.pulledKeys = undefined;
+  return push.keys === pulledKeys
+    ? { ...request, push: { ...push, keys: new Uint8Array(0), keysAsPulled: true } }
+    : request;
 }
 
 /** The link to a shard process: one long stream, opened again by the first call after it breaks. */
@@ -35,9 +50,11 @@ export class GrpcLink implements ShardLink {
 
   async call(request: Request): Promise<Reply> {
     this.connection ??= this.connect();
-    const { stream, waiting, silence, packer, answered } = this.connection;
+    const { connection } = this;
+    const { stream, waiting, silence, packer, answered } = connection;
     return new Promise((resolve, reject) => {
-      const message = packer?.pack(request, (answered + waiting.length) >>> 0) ?? request;
+      const message =
+        packer?.pack(request, (answered + waiting.length) >>> 0) ?? withoutPulledKeys(request, connection);
       if (waiting.push({ request, resolve, reject }) === 1) silence.refresh();
       // The caller's credit bounds what is written before it is answered.
       stream.write(message);
@@ -52,7 +69,7 @@ export class GrpcLink implements ShardLink {
     const client = createClient(this.address, this.security, 'shards');
     const stream = client.makeBidiStreamRequest(
       EXCHANGE.path,
-      EXCHANGE.requestSerialize,
+      new MessageEncoder().request,
       EXCHANGE.responseDeserialize,
       callerMetadata(this.security),
     );
@@ -130,7 +147,7 @@ export function createClient(address: string, { tls }: Security, section: string
       'grpc.service_config_disable_resolution': 1,
       // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
       'grpc.use_local_subchannel_pool': 1,
-      'grpc-node.flow_control_window': 4 << 20,
+      'grpc-node.flow_control_window': WINDOW_BYTES,
       ...(tls && { 'grpc.ssl_target_name_override': announced, 'grpc.default_authority': announced }),
     });
   } catch (error) {

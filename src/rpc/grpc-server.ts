@@ -1,3 +1,4 @@
+import type { Http2Server } from 'node:http2';
 import { promisify } from 'node:util';
 import {
   logVerbosity,
@@ -13,7 +14,7 @@ import { failure, messageOf } from '../errors.js';
 import { checkServerTls, isSameSecret } from './access.js';
 import { Unpacker } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
-import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME } from './grpc-service.js';
+import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME, WINDOW_BYTES } from './grpc-service.js';
 import { PROTOCOL_VERSION, type Responder, type Security } from './link.js';
 
 const MAX_STREAMS = 4096;
@@ -60,7 +61,10 @@ async function exchange(
   responder: Responder,
   unpacker: Unpacker,
 ): Promise<void> {
+  let pulledKeys: Uint8Array | undefined;
   for await (const request of call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>) {
+    if (request.push?.keysAsPulled && pulledKeys) request.push.keys = pulledKeys;
+    if (request.push || request.pull?.learning) pulledKeys = request.pull?.keys;
     const reply = await answer(request, responder, unpacker);
     if (call.write(reply) || call.destroyed) continue;
     await new Promise<void>((resolve) => {
@@ -80,6 +84,19 @@ function credentialsOf({ tls }: Security): ServerCredentials {
   checkServerTls(tls);
   const pair = { cert_chain: Buffer.from(cert), private_key: Buffer.from(key) };
   return ServerCredentials.createSsl(ca ? Buffer.from(ca) : null, [pair], Boolean(ca));
+}
+
+/** grpc-js has a setting for a client's window, and none for a server's. This reaches the servers that it makes. */
+export function createWideServer(): Server {
+  const server = new Server(CHANNEL_OPTIONS);
+  const inside = server as unknown as { createHttp2Server(credentials: ServerCredentials): Http2Server };
+  const create = inside.createHttp2Server?.bind(server);
+  inside.createHttp2Server = (credentials) => {
+    const http2 = create(credentials);
+    http2.updateSettings({ initialWindowSize: WINDOW_BYTES });
+    return http2.on('session', (session) => session.setLocalWindowSize(WINDOW_BYTES));
+  };
+  return server;
 }
 
 /** Starts a server, and gives its address with the port that was chosen. `setting` names the address in errors. */
@@ -104,7 +121,7 @@ export async function serveGrpc(
   keyCacheBytes = KEY_CACHE_BYTES,
 ): Promise<ShardServer> {
   const allowance = { bytes: keyCacheBytes };
-  const server = new Server(CHANNEL_OPTIONS);
+  const server = createWideServer();
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   let streams = 0;
   server.addService(

@@ -1,11 +1,13 @@
 import type { ChannelOptions, MethodDefinition } from '@grpc/grpc-js';
 import { Reply, Request } from './generated/shard.js';
 import { MAX_MESSAGE_BYTES } from './link.js';
+import { MessageEncoder, toBuffer } from './message-encoder.js';
 
 export const SERVICE_NAME = 'freshet.shard.v1.Shard';
 export const PROTOCOL_HEADER = 'freshet-protocol';
 
-export const toBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+/** How much a peer may send before it hears back. With HTTP/2's 64 kB, a push would wait for its busy sender many times. */
+export const WINDOW_BYTES = 8 << 20;
 
 export const EXCHANGE: MethodDefinition<Request, Reply> = {
   path: `/${SERVICE_NAME}/Exchange`,
@@ -13,7 +15,8 @@ export const EXCHANGE: MethodDefinition<Request, Reply> = {
   responseStream: true,
   requestSerialize: (request) => toBuffer(Request.encode(request).finish()),
   requestDeserialize: (bytes) => Request.decode(bytes),
-  responseSerialize: (reply) => toBuffer(Reply.encode(reply).finish()),
+  // A server copies each reply at once, so its streams can share an encoder.
+  responseSerialize: new MessageEncoder().reply,
   responseDeserialize: (bytes) => Reply.decode(bytes),
 };
 

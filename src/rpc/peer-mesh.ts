@@ -1,20 +1,13 @@
 import { setMaxListeners } from 'node:events';
-import {
-  type Client,
-  type MethodDefinition,
-  Server,
-  type ServerDuplexStream,
-  type ServiceError,
-  status,
-} from '@grpc/grpc-js';
+import { type Client, type MethodDefinition, type ServerDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import { Notifier, Patience, unlessAborted, within } from '../waiting.js';
 import { type Greeting, Parcel, Receipt } from './generated/peer.js';
 import { callerMetadata, causeOf, createClient } from './grpc-link.js';
-import { bindGrpc, objection } from './grpc-server.js';
-import { CHANNEL_OPTIONS, toBuffer } from './grpc-service.js';
+import { bindGrpc, createWideServer, objection } from './grpc-server.js';
 import type { Security } from './link.js';
+import { toBuffer } from './message-encoder.js';
 import { PeerChannel } from './peer-channel.js';
 import type { Peers } from './peers.js';
 
@@ -50,7 +43,7 @@ export class PeerMesh implements Peers {
   private readonly failed = new AbortController();
   readonly lost = this.failed.signal;
   private readonly channels = new Map<number, PeerChannel>();
-  private readonly server = new Server(CHANNEL_OPTIONS);
+  private readonly server = createWideServer();
   private readonly clients = new Set<Client>();
   private readonly arrivals = new Notifier();
   private heartbeat: NodeJS.Timeout | undefined;

@@ -1,5 +1,5 @@
 import Fastify, { type FastifyInstance } from 'fastify';
-import { splitAddress } from '../config/values.js';
+import { splitAddress } from '../config/address.js';
 import { failure, messageOf } from '../errors.js';
 import { checkServerTls, isSameSecret } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';

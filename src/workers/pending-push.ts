@@ -1,4 +1,4 @@
-import { rulesOf } from '../config/training.js';
+import { rulesOf } from '../config/barrier-rules.js';
 import { toPortable } from '../errors.js';
 import type { ModelBatch } from '../models/batch.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';

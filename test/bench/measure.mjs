@@ -49,13 +49,14 @@ export function launch(command, args) {
     },
     logged: async (pattern) => (await run.until(() => pattern.exec(run.output)))[1],
     stop() {
+      run.peakBytes = Math.max(run.peakBytes, memory('VmHWM'));
       child.kill();
       return run.ended;
     },
   };
   const sampler = setInterval(() => {
     run.peakBytes = Math.max(run.peakBytes, memory('VmHWM'));
-  }, 20);
+  }, 100);
   for (const stream of [child.stdout, child.stderr]) {
     stream.on('data', (chunk) => {
       run.output = (run.output + chunk).slice(-20_000);

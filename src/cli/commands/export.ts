@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { splitAddress } from '../../config/values.js';
+import { splitAddress } from '../../config/address.js';
 import type { Log } from '../../log.js';
 import { modelOf, readStates } from '../../shards/saved.js';
 import { type KeyCounts, writeModel } from '../../storage/model-file.js';

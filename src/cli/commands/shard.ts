@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { splitAddress } from '../../config/values.js';
+import { splitAddress } from '../../config/address.js';
 import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { exposureOf } from '../../rpc/access.js';

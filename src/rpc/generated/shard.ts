@@ -243,6 +243,7 @@ export interface Push {
   names?: Uint8Array | undefined;
   gather?: Gather | undefined;
   moves?: Uint8Array | undefined;
+  keysAsPulled?: boolean | undefined;
 }
 
 export interface Gather {
@@ -2362,6 +2363,7 @@ function createBasePush(): Push {
     names: undefined,
     gather: undefined,
     moves: undefined,
+    keysAsPulled: undefined,
   };
 }
 
@@ -2402,6 +2404,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.moves !== undefined) {
       writer.uint32(122).bytes(message.moves);
+    }
+    if (message.keysAsPulled !== undefined) {
+      writer.uint32(160).bool(message.keysAsPulled);
     }
     return writer;
   },
@@ -2513,6 +2518,14 @@ export const Push: MessageFns<Push> = {
             }
 
             message.moves = reader.bytes();
+            continue;
+          }
+          case 20: {
+            if (tag !== 160) {
+              break;
+            }
+
+            message.keysAsPulled = reader.bool();
             continue;
           }
         }

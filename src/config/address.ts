@@ -1,0 +1,4 @@
+export function splitAddress(text: string): { host: string; port: number } | undefined {
+  const match = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})$/.exec(text);
+  return match && Number(match[3]) <= 65535 ? { host: match[1] ?? match[2], port: Number(match[3]) } : undefined;
+}
