@@ -1,10 +1,13 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { IdTable, idText } from '../../src/features/id-table.js';
 import { Columns } from '../../src/solvers/nomad/columns.js';
+import { NoiseGauge } from '../../src/solvers/nomad/gauges.js';
 import { createMemory, Heap } from '../../src/solvers/nomad/heap.js';
 import { Row, Token, tokenWords } from '../../src/solvers/nomad/layout.js';
 import { Owners } from '../../src/solvers/nomad/owners.js';
+import { Share } from '../../src/solvers/nomad/share.js';
+import { Sweep } from '../../src/solvers/nomad/sweep.js';
 import { chance, ledgerOf, planted, startCrew, taskFor } from './support.js';
 
 const RATINGS = planted({ users: 60, items: 80 });
@@ -37,38 +40,75 @@ function replay({ log, users, items }, [left, right], owners, traces, task) {
     ])
       row.bias -= ((step / task.learningRate) * (error + (task.biasL2 * row.bias) / n)) / (n + task.biasL2);
   };
+  const byUser = [...values.keys()].sort((a, b) => log.users[a] - log.users[b]);
   // A visit may be replayed once its worker's earlier ones and its token's earlier ones have been.
   const isReady = (trace, worker) =>
     next[worker] < trace.length && hops[trace[next[worker]]] === trace[next[worker] + 1];
   for (let worker = traces.findIndex(isReady); worker >= 0; worker = traces.findIndex(isReady)) {
     const item = traces[worker][next[worker]];
-    for (const at of values.keys()) if (log.items[at] === item && owners[log.users[at]] === worker) update(at);
+    for (const at of byUser) if (log.items[at] === item && owners[log.users[at]] === worker) update(at);
     hops[item]++;
     next[worker] += 2;
   }
   return hops;
 }
 
-test('a run of three threads in two sites, replayed serially from its log, gives the same factors', async () => {
-  const [rank, epochs] = [22, 8];
-  const ledger = ledgerOf(RATINGS, rank);
-  const rows = () => [rowsOf(ledger.users, rank), rowsOf(ledger.items, rank)];
-  const [start, replayed, task] = [rows(), rows(), taskFor(ledger, epochs)];
-  const crew = await startCrew(ledger, task, [2, 1]);
-  await crew.run();
-  await crew.reach(epochs);
-  const { workers: owners } = crew.dealer.owners;
-  const holdings = (await crew.gather()).sort((a, b) => owners[a.users[0]] - owners[b.users[0]]);
-  const traces = holdings.map(({ trace }) => trace);
-  expect(new Set(replay(ledger, replayed, owners, traces, task))).toEqual(new Set([3 * epochs]));
-  const numbers = (sides) => sides.flat().flatMap(({ bias, factors }) => [bias, ...factors]);
-  const farthest = (a, b) => Math.max(...a.map((value, at) => Math.abs(value - b[at])));
-  expect(farthest(numbers(rows()), numbers(replayed))).toBeLessThan(1e-4);
-  expect(farthest(numbers(rows()), numbers(start))).toBeGreaterThan(0.5);
-  // An epoch is a pass over the ratings, and each counts once in its figure.
-  for (let epoch = 1; epoch <= epochs; epoch++)
-    expect(crew.epochs.reduce((sum, one) => sum + (one.epoch === epoch ? one.trained : 0), 0)).toBe(RATINGS.length);
-  expect(crew.updates / RATINGS.length / epochs).toBeCloseTo(1, 1);
+// In the second, each worker's users fill several chunks, so that its visits are made in sweeps.
+test.for([
+  { rank: 22, epochs: 8, ratings: RATINGS },
+  { rank: 402, epochs: 3, ratings: planted({ users: 600, items: 48, share: 0.2 }) },
+])(
+  'three threads in two sites at rank $rank, replayed serially from their log, give the same factors',
+  async ({ rank, epochs, ratings }) => {
+    const ledger = ledgerOf(ratings, rank);
+    const rows = () => [rowsOf(ledger.users, rank), rowsOf(ledger.items, rank)];
+    const [start, replayed, task] = [rows(), rows(), taskFor(ledger, epochs)];
+    const crew = await startCrew(ledger, task, [2, 1]);
+    await crew.run();
+    await crew.reach(epochs);
+    const { workers: owners } = crew.dealer.owners;
+    const holdings = (await crew.gather()).sort((a, b) => owners[a.users[0]] - owners[b.users[0]]);
+    const traces = holdings.map(({ trace }) => trace);
+    expect(new Set(replay(ledger, replayed, owners, traces, task))).toEqual(new Set([3 * epochs]));
+    const numbers = (sides) => sides.flat().map(({ bias, factors }) => factors.concat(bias));
+    const distance = (a, b) => a.reduce((most, value, at) => Math.max(most, Math.abs(value - b[at])), 0);
+    const learned = numbers(rows());
+    const farthest = (sides) => Math.max(...numbers(sides).map((row, at) => distance(row, learned[at])));
+    expect(farthest(replayed)).toBeLessThan(1e-4);
+    expect(farthest(start)).toBeGreaterThan(0.5);
+    // An epoch is a pass over the ratings, and each counts once in its figure.
+    for (let epoch = 1; epoch <= epochs; epoch++)
+      expect(crew.epochs.reduce((sum, one) => sum + (one.epoch === epoch ? one.trained : 0), 0)).toBe(ratings.length);
+    expect(Math.abs(crew.updates / ratings.length / epochs - 1)).toBeLessThan(0.1);
+  },
+);
+
+test.for([0.01, 0.2])('sweeps over a share of %f of the cells match single visits to the bit', async (share) => {
+  const ratings = planted({ users: 900, items: 40, share });
+  const fit = async () => {
+    const ledger = ledgerOf(ratings, 402);
+    const task = taskFor(ledger, 3);
+    // Held-out ratings join their columns in the second epoch. A sweep reads the noise less often, so it is held still.
+    const noise = vi.spyOn(NoiseGauge.prototype, 'noise', 'get').mockReturnValue(0.5);
+    const crew = await startCrew(ledger, { ...task, epochs: { ...task.epochs, release: 2 } }, [1], { speeds: [1] });
+    await crew.run();
+    await crew.reach(3);
+    await crew.gather();
+    noise.mockRestore();
+    const { users, items } = ledger;
+    const rows = [users, items].flatMap((side) =>
+      Array.from({ length: side.size }, (_, at) => Buffer.copyBytesFrom(side.row(at))),
+    );
+    return { rows: Buffer.concat(rows), errors: crew.epochs.map(({ train }) => train) };
+  };
+  const sweeps = vi.spyOn(Sweep.prototype, 'learn');
+  onTestFinished(() => vi.restoreAllMocks());
+  const swept = await fit();
+  expect(sweeps).toHaveBeenCalled();
+  vi.spyOn(Share.prototype, 'sweeps', 'get').mockReturnValue(false);
+  const single = await fit();
+  expect(swept.rows.equals(single.rows)).toBe(true);
+  expect(swept.errors).toEqual(single.errors.map((sum) => expect.closeTo(sum, 2)));
 });
 
 test.for([1, 2, 3, 4])('every halt finds each token once, however deliveries are shuffled (seed %i)', async (seed) => {

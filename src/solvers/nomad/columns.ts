@@ -4,7 +4,7 @@ import { Entry } from './layout.js';
 
 const [BASE, FIRST, END, LIMIT, WIDTH] = [0, 1, 2, 3, 4];
 
-/** One worker's ratings by item, each item's together and oldest first. Only ratings that exist take room. */
+/** One worker's ratings by item, each item's together and oldest first until sorted. Only ratings that exist take room. */
 export class Columns {
   private places = new Int32Array(0);
   /** Blocks that are free again, by the power of two of their words. */
@@ -54,6 +54,27 @@ export class Columns {
     for (let word = entry - 1; word >= first; word--) words[word + Entry.words] = words[word];
     this.places[WIDTH * item + FIRST] += Entry.words;
     if (first + Entry.words === this.end(item)) this.clear(item);
+  }
+
+  /** Puts an item's entries in the order of their users' rows. */
+  sort(item: number): void {
+    const { words } = this.heap;
+    const [first, end] = [this.first(item), this.end(item)];
+    let entry = first + Entry.words;
+    while (entry < end && words[entry - Entry.words + Entry.user] < words[entry + Entry.user]) entry += Entry.words;
+    if (entry >= end) return;
+    const count = (end - first) / Entry.words;
+    const before = new Int32Array(end - first);
+    for (let word = 0; word < before.length; word++) before[word] = words[first + word];
+    // As the halves of 64-bit keys, a place and its user are sorted with no call for each comparison.
+    const keys = new Int32Array(2 * count);
+    for (let at = 0; at < count; at++) {
+      keys[2 * at] = at * Entry.words;
+      keys[2 * at + 1] = before[at * Entry.words + Entry.user];
+    }
+    new BigInt64Array(keys.buffer).sort();
+    for (let at = 0, to = first; at < count; at++)
+      for (let word = 0; word < Entry.words; word++) words[to++] = before[keys[2 * at] + word];
   }
 
   clear(item: number): void {

@@ -48,6 +48,10 @@ export class EpochGauge {
     this.counted = new Int32Array(epochs.tokens).fill(epochs.done);
   }
 
+  isFirst(item: number): boolean {
+    return this.counted[item] === this.epochs.done;
+  }
+
   isDue(item: number, epoch: number): boolean {
     return this.counted[item] < epoch;
   }

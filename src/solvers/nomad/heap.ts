@@ -18,6 +18,7 @@ export interface Kernel {
   predict(user: number, item: number): number;
   score(first: number, end: number, item: number): number;
   learn(first: number, end: number, item: number, l2: number): number;
+  sweep(visits: number, count: number, span: number, l2: number): void;
 }
 
 export const LINE_WORDS = 16;
@@ -25,7 +26,7 @@ export const LINE_WORDS = 16;
 const CHUNKS_USED = PAGE_BYTES / 4;
 export const QUEUES = CHUNKS_USED + LINE_WORDS;
 /** Threads take memory in chunks, so that no two write to one cache line. */
-const CHUNK_WORDS = 1 << 16;
+export const CHUNK_WORDS = 1 << 16;
 
 /** The system commits only the pages that are touched. */
 export function createMemory(mostBytes: number): SharedMemory {

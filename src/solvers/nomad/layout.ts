@@ -1,4 +1,4 @@
-/* What lies in a process's shared memory, in 32-bit words. kernel/assembly/nomad reads rows and entries too. */
+/* What lies in a process's shared memory, in 32-bit words. kernel/assembly/nomad reads rows, entries and visits too. */
 
 /** A user or an item: its bias and its count of ratings as floats, then factors, padded with zeros to a multiple of 4. */
 export const Row = { bias: 0, count: 1, factors: 4 } as const;
@@ -23,6 +23,9 @@ export const tokenWords = (rank: number): number => Token.row + rowWords(rank);
 
 /** One rating in an item's column. `user` is a number on the way to its owner, and the place of a row there. */
 export const Entry = { user: 0, value: 1, updates: 2, sequence: 3, words: 4 } as const;
+
+/** What is left of a token's visit in a sweep: its entries, its row, and its squared errors so far as a float. */
+export const Visit = { next: 0, end: 1, row: 2, errors: 3, words: 4 } as const;
 
 /** A rating on its way: an entry, and then its item. */
 export const Delivery = { item: Entry.words, words: Entry.words + 1 } as const;

@@ -2,10 +2,11 @@ import { failure } from '../../errors.js';
 import { grown } from '../../features/bytes.js';
 import { Columns } from './columns.js';
 import { EpochGauge, NoiseGauge } from './gauges.js';
-import type { Heap, Kernel } from './heap.js';
+import { CHUNK_WORDS, type Heap, type Kernel } from './heap.js';
 import { Delivery, Entry, Row, rowWords, STRANGER } from './layout.js';
 import type { Order, Outline, Purpose, Task } from './messages.js';
 import { draw } from './random.js';
+import { Sweep } from './sweep.js';
 
 /** Later updates take the step of the last of these. */
 const STEPS = 16_384;
@@ -25,6 +26,8 @@ export class Share {
   rows = new Int32Array(0);
   private readonly strangerRow: number;
   private readonly columns: Record<Purpose, Columns>;
+  private readonly sweep: Sweep;
+  private readonly unfinished: { item: number; row: number; epoch: number }[] = [];
   private outline!: Outline;
 
   constructor(
@@ -40,6 +43,7 @@ export class Share {
     this.strangerRow = heap.allocate(rowWords(rank));
     const [kept, fresh, probe, test] = Array.from({ length: 4 }, () => new Columns(heap));
     this.columns = { kept, fresh, probe, test };
+    this.sweep = new Sweep(heap, kernel);
     this.noise = new NoiseGauge(task.noise);
     this.epochs = task.epochs && new EpochGauge(task.epochs);
   }
@@ -62,18 +66,38 @@ export class Share {
     }
   }
 
-  /** Updates an item's row against each of its ratings here. Epochs count from 1. */
+  /** Whether visits gain by being made together, which they do once a fit's users outgrow the cache. */
+  get sweeps(): boolean {
+    return this.epochs !== undefined && this.users.length * rowWords(this.task.rank) > CHUNK_WORDS;
+  }
+
+  /** Updates an item's row against each of its ratings here, by the next `finishVisits`. Epochs count from 1. */
   visit(item: number, row: number, epoch: number, penalty: number): void {
-    const { kernel, epochs } = this;
-    const { kept, test } = this.columns;
-    if (epochs) this.probe(item, row, epoch);
+    const { kept } = this.columns;
+    if (this.epochs?.isFirst(item)) kept.sort(item);
+    if (this.epochs) this.probe(item, row, epoch);
     else this.renew(item, row, penalty);
     const [first, end] = [kept.first(item), kept.end(item)];
-    const errors = first < end ? kernel.learn(first, end, row, penalty) : 0;
+    this.updates += (end - first) / Entry.words;
+    if (first < end && this.sweeps) {
+      this.sweep.add(first, end, row);
+      this.unfinished.push({ item, row, epoch });
+    } else this.record(item, row, epoch, first < end ? this.kernel.learn(first, end, row, penalty) : 0);
+  }
+
+  finishVisits(penalty: number): void {
+    if (this.unfinished.length === 0) return;
+    const errors = this.sweep.learn(this.users.length, penalty);
+    for (const [at, { item, row, epoch }] of this.unfinished.splice(0).entries())
+      this.record(item, row, epoch, errors[at]);
+  }
+
+  private record(item: number, row: number, epoch: number, errors: number): void {
+    const { kernel, epochs } = this;
+    const { kept, test } = this.columns;
     if (!Number.isFinite(errors)) throw failure('The factors have grown without bound. Lower model.learningRate.');
-    const count = (end - first) / Entry.words;
-    this.updates += count;
     if (!epochs?.isDue(item, epoch)) return;
+    const count = (kept.end(item) - kept.first(item)) / Entry.words;
     const tested = (test.end(item) - test.first(item)) / Entry.words;
     epochs.add(item, epoch, errors, count, tested && kernel.score(test.first(item), test.end(item), row), tested);
   }
@@ -85,6 +109,7 @@ export class Share {
     if (epoch < (this.task.epochs?.release ?? 0))
       return void this.noise.setProbes(item, (end - first) / Entry.words, this.kernel.score(first, end, row));
     for (let entry = first; entry < end; entry += Entry.words) kept.append(item, this.heap.words, entry);
+    kept.sort(item);
     probe.clear(item);
   }
 

@@ -3,11 +3,16 @@ import { rowWords, Token, tokenWords } from './layout.js';
 import type { Holding, Order, Report, Seat, Task } from './messages.js';
 import { Router } from './router.js';
 import { Share } from './share.js';
+import { MOST_VISITS } from './sweep.js';
 import { TokenQueue } from './token-queue.js';
 
-/** Tokens are handed on together, after about this much work. A visit itself counts as a few updates. */
+/** Tokens are handed on together, after about this much work. */
 const UPDATES_A_STEP = 1024;
-const UPDATES_A_VISIT = 16;
+const VISITS_A_STEP = 32;
+/** A sweep gains little from more than this. */
+const UPDATES_A_USER = 8;
+/** A sweep holds at most this part of a worker's even share of the tokens, so that the others have work meanwhile. */
+const HELD_SHARE = 0.25;
 /** A stream's count of hops starts again before it would overflow. */
 const MOST_HOPS = 2 ** 30;
 
@@ -36,6 +41,7 @@ export class NomadWorker {
   private readonly task: Task;
   private readonly seat: Seat;
   private readonly lastHop: number;
+  private readonly mostHeld: number;
   /** Tokens that have made their last hop. */
   private readonly resting: number[] = [];
   private readonly trace: number[] = [];
@@ -47,6 +53,7 @@ export class NomadWorker {
     this.heap = new Heap(memory);
     this.share = new Share(this.heap, kernelOn(memory), task);
     this.lastHop = (task.epochs?.all ?? Infinity) * seat.workers;
+    this.mostHeld = Math.min(MOST_VISITS, Math.ceil((HELD_SHARE * (task.epochs?.tokens ?? 0)) / seat.workers));
     this.router = new Router(seat, this.lastHop, task.seed);
     this.queues = Array.from({ length: seat.locals + 1 }, (_, index) => new TokenQueue(this.heap.words, index));
     this.own = this.queues[seat.worker - seat.firstLocal];
@@ -61,7 +68,7 @@ export class NomadWorker {
     this.router.heard(words[token + Token.from], words[token + Token.queue]);
   };
 
-  /** A few microseconds of work. It gives false if there was none. */
+  /** Some microseconds of work, or one sweep. It gives false if there was none. */
   step(): boolean {
     const { own, share, router, seat, queues } = this;
     const { words } = this.heap;
@@ -69,7 +76,9 @@ export class NomadWorker {
     if (own.length === 0) return false;
     router.heard(seat.worker, own.length);
     const penalty = Math.fround(share.penalty);
-    for (let due = share.updates + UPDATES_A_STEP; own.length > 0 && share.updates < due; due -= UPDATES_A_VISIT) {
+    const due = share.updates + (share.sweeps ? UPDATES_A_USER * share.users.length : UPDATES_A_STEP);
+    const most = Math.min(own.length, share.sweeps ? this.mostHeld : VISITS_A_STEP);
+    for (let taken = 0; taken < most && share.updates < due; taken++) {
       const token = own.take();
       const item = words[token + Token.item];
       let hops = words[token + Token.hops];
@@ -89,6 +98,8 @@ export class NomadWorker {
       const local = to - seat.firstLocal;
       queues[local >= 0 && local < seat.locals ? local : seat.locals].stage(token);
     }
+    // Staged tokens are still this worker's own.
+    share.finishVisits(penalty);
     for (const queue of queues) queue.flush();
     return true;
   }

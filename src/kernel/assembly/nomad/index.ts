@@ -12,6 +12,13 @@ const VALUE: usize = 4;
 const UPDATES: usize = 8;
 const ENTRY_BYTES: usize = 16;
 
+const NEXT: usize = 0;
+const END: usize = 4;
+const ROW: usize = 8;
+const ERRORS: usize = 12;
+const VISIT_BYTES: usize = 16;
+const NOBODY = u32.MAX_VALUE;
+
 /** One wild rating pulls no harder than one that is this many deviations off. */
 const MAX_ERROR: f32 = 4;
 const MAX_PENALTY: f32 = 1;
@@ -61,13 +68,13 @@ function penaltyOf(row: usize, usual: f32, l2: f32): f32 {
   return usual > 0 ? inline.always(bounded(l2 * sqrt<f32>(usual / load<f32>(row, COUNT)), 0, MAX_PENALTY)) : l2;
 }
 
-function product(a: usize, b: usize): v128 {
-  return f32x4.mul(v128.load(a), v128.load(b));
+function total(products: v128, user: usize, item: usize): f32 {
+  const sum = f32x4.add(products, v128.shuffle<f32>(products, products, 2, 3, 0, 1));
+  return f32x4.extract_lane(sum, 0) + f32x4.extract_lane(sum, 1) + (load<f32>(user, BIAS) + load<f32>(item, BIAS));
 }
 
 function margin(user: usize, item: usize, bytes: usize): f32 {
-  let even = f32x4.splat(0);
-  let odd = even;
+  let sum = f32x4.splat(0);
   let at = FACTORS;
   for (; at + 64 <= bytes; at += 64) {
     const w = user + at;
@@ -76,13 +83,10 @@ function margin(user: usize, item: usize, bytes: usize): f32 {
     const second = f32x4.mul(v128.load(w, 16), v128.load(h, 16));
     const third = f32x4.mul(v128.load(w, 32), v128.load(h, 32));
     const fourth = f32x4.mul(v128.load(w, 48), v128.load(h, 48));
-    even = f32x4.add(even, f32x4.add(first, second));
-    odd = f32x4.add(odd, f32x4.add(third, fourth));
+    sum = f32x4.add(sum, f32x4.add(f32x4.add(first, second), f32x4.add(third, fourth)));
   }
-  for (; at < bytes; at += 16) even = f32x4.add(even, inline.always(product(user + at, item + at)));
-  let sum = f32x4.add(even, odd);
-  sum = f32x4.add(sum, v128.shuffle<f32>(sum, sum, 2, 3, 0, 1));
-  return f32x4.extract_lane(sum, 0) + f32x4.extract_lane(sum, 1) + load<f32>(user, BIAS) + load<f32>(item, BIAS);
+  for (; at < bytes; at += 16) sum = f32x4.add(sum, f32x4.mul(v128.load(user + at), v128.load(item + at)));
+  return inline.always(total(sum, user, item));
 }
 
 function bounded(value: f32, least: f32, most: f32): f32 {
@@ -111,30 +115,40 @@ function moveBias(row: usize, error: f32, share: f32): void {
   store<f32>(row, bias - (share * (error * count + biasL2 * bias)) / (count * (count + biasL2)), BIAS);
 }
 
-function moveFour(user: usize, item: usize, ofUser: v128, ofItem: v128, pull: v128): void {
+/** Moves four factors of a user and an item, and gives the item's new ones times those of the next user. */
+function moveFour(user: usize, item: usize, next: usize, ofUser: v128, ofItem: v128, pull: v128): v128 {
   const w = v128.load(user);
   const h = v128.load(item);
+  const moved = f32x4.sub(f32x4.mul(ofItem, h), f32x4.mul(pull, w));
   v128.store(user, f32x4.sub(f32x4.mul(ofUser, w), f32x4.mul(pull, h)));
-  v128.store(item, f32x4.sub(f32x4.mul(ofItem, h), f32x4.mul(pull, w)));
+  v128.store(item, moved);
+  return f32x4.mul(moved, v128.load(next));
 }
 
-function moveSixteen(user: usize, item: usize, ofUser: v128, ofItem: v128, pull: v128): void {
+/** The same for sixteen, with the products summed as `margin` does. Constant offsets save an addition at each access. */
+function moveSixteen(user: usize, item: usize, next: usize, ofUser: v128, ofItem: v128, pull: v128): v128 {
   const w0 = v128.load(user);
   const h0 = v128.load(item);
+  const moved0 = f32x4.sub(f32x4.mul(ofItem, h0), f32x4.mul(pull, w0));
   v128.store(user, f32x4.sub(f32x4.mul(ofUser, w0), f32x4.mul(pull, h0)));
-  v128.store(item, f32x4.sub(f32x4.mul(ofItem, h0), f32x4.mul(pull, w0)));
+  v128.store(item, moved0);
   const w1 = v128.load(user, 16);
   const h1 = v128.load(item, 16);
+  const moved1 = f32x4.sub(f32x4.mul(ofItem, h1), f32x4.mul(pull, w1));
   v128.store(user, f32x4.sub(f32x4.mul(ofUser, w1), f32x4.mul(pull, h1)), 16);
-  v128.store(item, f32x4.sub(f32x4.mul(ofItem, h1), f32x4.mul(pull, w1)), 16);
+  v128.store(item, moved1, 16);
+  const low = f32x4.add(f32x4.mul(moved0, v128.load(next)), f32x4.mul(moved1, v128.load(next, 16)));
   const w2 = v128.load(user, 32);
   const h2 = v128.load(item, 32);
+  const moved2 = f32x4.sub(f32x4.mul(ofItem, h2), f32x4.mul(pull, w2));
   v128.store(user, f32x4.sub(f32x4.mul(ofUser, w2), f32x4.mul(pull, h2)), 32);
-  v128.store(item, f32x4.sub(f32x4.mul(ofItem, h2), f32x4.mul(pull, w2)), 32);
+  v128.store(item, moved2, 32);
   const w3 = v128.load(user, 48);
   const h3 = v128.load(item, 48);
+  const moved3 = f32x4.sub(f32x4.mul(ofItem, h3), f32x4.mul(pull, w3));
   v128.store(user, f32x4.sub(f32x4.mul(ofUser, w3), f32x4.mul(pull, h3)), 48);
-  v128.store(item, f32x4.sub(f32x4.mul(ofItem, h3), f32x4.mul(pull, w3)), 48);
+  v128.store(item, moved3, 48);
+  return f32x4.add(low, f32x4.add(f32x4.mul(moved2, v128.load(next, 32)), f32x4.mul(moved3, v128.load(next, 48))));
 }
 
 function fetch(first: usize, end: usize, bytes: usize): void {
@@ -147,33 +161,80 @@ function fetch(first: usize, end: usize, bytes: usize): void {
   fetched = sum;
 }
 
-/** One update for each of an item's entries, in order. It gives the sum of their squared errors before it. */
-export function learn(first: u32, end: u32, itemRow: u32, l2: f32): f64 {
-  const item: usize = itemRow << 2;
-  const last: usize = end << 2;
+/**
+ * One update for each of some entries, in order. It gives the sum of their squared errors before it. The loop that moves
+ * the item's factors also multiplies them by the next user's, which saves loading them again.
+ */
+function update(first: usize, end: usize, item: usize, l2: f32): f64 {
   const bytes = rowBytes;
-  const itemL2 = penaltyOf(item, perItem, l2);
+  const itemL2 = inline.always(penaltyOf(item, perItem, l2));
+  let user: usize = load<u32>(first, USER) << 2;
+  let predicted = inline.always(margin(user, item, bytes));
+  let sum: f64 = 0;
+  for (let entry = first; entry < end; entry += ENTRY_BYTES) {
+    const next: usize = load<u32>(min(entry + ENTRY_BYTES, end - ENTRY_BYTES), USER) << 2;
+    const updates = min(load<i32>(entry, UPDATES), lastStep);
+    store<i32>(entry, updates + 1, UPDATES);
+    const share = load<f32>(steps + (updates << 2));
+    const whole = predicted - (load<f32>(entry, VALUE) - mean) * inverseScale;
+    sum += <f64>whole * whole;
+    const error = inline.always(bounded(whole, -MAX_ERROR, MAX_ERROR));
+    inline.always(moveBias(user, error, share * biasRate));
+    inline.always(moveBias(item, error, share * biasRate));
+    const ofUser = f32x4.splat(1 - share * rate * inline.always(penaltyOf(user, perUser, l2)));
+    const ofItem = f32x4.splat(1 - share * rate * itemL2);
+    const pull = f32x4.splat(share * rate * error);
+    let products = f32x4.splat(0);
+    let at = FACTORS;
+    for (; at + 64 <= bytes; at += 64)
+      products = f32x4.add(products, inline.always(moveSixteen(user + at, item + at, next + at, ofUser, ofItem, pull)));
+    for (; at < bytes; at += 16)
+      products = f32x4.add(products, inline.always(moveFour(user + at, item + at, next + at, ofUser, ofItem, pull)));
+    predicted = inline.always(total(products, next, item));
+    user = next;
+  }
+  return sum;
+}
+
+/** Learns an item's entries, and gives the sum of their squared errors. */
+export function learn(first: u32, end: u32, item: u32, l2: f32): f64 {
+  const last: usize = end << 2;
   let sum: f64 = 0;
   for (let entry: usize = first << 2; entry < last; ) {
     const stop = min(last, entry + AHEAD * ENTRY_BYTES);
-    inline.always(fetch(entry, stop, bytes));
-    for (; entry < stop; entry += ENTRY_BYTES) {
-      const user: usize = load<u32>(entry, USER) << 2;
-      const updates = min(load<i32>(entry, UPDATES), lastStep);
-      store<i32>(entry, updates + 1, UPDATES);
-      const share = load<f32>(steps + (updates << 2));
-      const whole = inline.always(margin(user, item, bytes)) - (load<f32>(entry, VALUE) - mean) * inverseScale;
-      sum += <f64>whole * whole;
-      const error = inline.always(bounded(whole, -MAX_ERROR, MAX_ERROR));
-      inline.always(moveBias(user, error, share * biasRate));
-      inline.always(moveBias(item, error, share * biasRate));
-      const ofUser = f32x4.splat(1 - share * rate * inline.always(penaltyOf(user, perUser, l2)));
-      const ofItem = f32x4.splat(1 - share * rate * itemL2);
-      const pull = f32x4.splat(share * rate * error);
-      let at = FACTORS;
-      for (; at + 64 <= bytes; at += 64) inline.always(moveSixteen(user + at, item + at, ofUser, ofItem, pull));
-      for (; at < bytes; at += 16) inline.always(moveFour(user + at, item + at, ofUser, ofItem, pull));
-    }
+    inline.always(fetch(entry, stop, rowBytes));
+    sum += update(entry, stop, item << 2, l2);
+    entry = stop;
   }
   return sum;
+}
+
+/** The first place of a user that some visit has yet to meet, or NOBODY. */
+function nextUser(first: usize, end: usize): u32 {
+  let user = NOBODY;
+  for (let visit = first; visit < end; visit += VISIT_BYTES)
+    if (load<u32>(visit, NEXT) < load<u32>(visit, END)) user = min(user, load<u32>(load<u32>(visit, NEXT) << 2, USER));
+  return user;
+}
+
+/** Learns visits whose entries are sorted by user, taking the users by aligned spans of words. See nomad/sweep.ts. */
+export function sweep(visits: u32, count: u32, span: u32, l2: f32): void {
+  const first: usize = visits << 2;
+  const last = first + <usize>count * VISIT_BYTES;
+  for (let user = nextUser(first, last); user !== NOBODY; user = nextUser(first, last)) {
+    const limit = user - (user % span) + span;
+    let sum: u32 = 0;
+    for (let word = user; word < limit; word += 16) sum += load<u32>(word << 2);
+    fetched = sum;
+    for (let visit = first; visit < last; visit += VISIT_BYTES) {
+      const entry: usize = load<u32>(visit, NEXT) << 2;
+      const end: usize = load<u32>(visit, END) << 2;
+      let stop = entry;
+      while (stop < end && load<u32>(stop, USER) < limit) stop += ENTRY_BYTES;
+      if (stop === entry) continue;
+      const errors = <f32>update(entry, stop, load<u32>(visit, ROW) << 2, l2);
+      store<f32>(visit, load<f32>(visit, ERRORS) + errors, ERRORS);
+      store<u32>(visit, <u32>stop >> 2, NEXT);
+    }
+  }
 }
