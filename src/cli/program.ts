@@ -19,6 +19,7 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   backup: () => import('./commands/backup.js'),
   restore: () => import('./commands/restore.js'),
   pause: () => import('./commands/pause.js'),
+  promote: () => import('./commands/promote.js'),
   resume: () => import('./commands/resume.js'),
   schema: () => import('./commands/schema.js'),
 };
@@ -38,6 +39,7 @@ const withSettings = (command: Command): Command =>
 const withPipeline = (command: Command, purpose: string): Command =>
   withSettings(command).option('--pipeline <file>', `a pipeline file, for ${purpose}`);
 const MODULE_OPTION = ['--module <file>', 'the code of a model of your own'] as const;
+const MODEL_OPTION = ['--model <name>', 'which of the shards’ models (default: the champion)'] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
 
 /** For the commands that a running trainer carries out. */
@@ -114,6 +116,7 @@ export function createProgram(): Command {
   );
 
   define('inspect <model-or-state...>', 'summarise a model file or state folders')
+    .option(...MODEL_OPTION)
     .option('--weights', 'print key, weight, count and name, one key a line')
     .option('--vectors', 'the same, and after them all of a key’s weights: its factors, or one for each class')
     .option('--top <n>', 'how many of the strongest features to list', number(1, 100_000), 20)
@@ -149,6 +152,7 @@ export function createProgram(): Command {
   const live = 'its shards’ addresses, TLS and token';
   withPipeline(define('export [state-or-address...]', 'make a model file from state folders or live shards'), live)
     .option('--shards <addresses>', 'the addresses of live shards')
+    .option(...MODEL_OPTION)
     .option('--factors', 'write the ids, biases and factors of a nomad model as CSV, from its file or its state')
     .requiredOption('--out <model>', 'the model file to write');
 
@@ -169,6 +173,7 @@ export function createProgram(): Command {
 
   toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
   toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
+  toTrainer(define('promote <model> [pipeline-or-url]', 'make a challenger the champion of a running pipeline'));
 
   define('schema', 'print the JSON Schema of pipeline files');
 

@@ -15,8 +15,14 @@ const factors = z.strictObject({
   after: z.int().min(1).max(1e9).optional().describe('Examples that must hold a key before it gets factors'),
 });
 
+/** It can stand in a file's name, and in the path of a setting. */
+export const modelName = z
+  .string()
+  .regex(/^[a-z\d][\w-]{0,39}$/i, 'expected up to 40 letters, digits, hyphens and underscores');
+
 export const model = z
   .strictObject({
+    name: modelName.optional().describe('Its name beside challengers; the pipeline’s by default'),
     type: z
       .enum(['linear', ...FACTOR_TYPES, 'module', ...SOLVER_TYPES])
       .optional()

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
+import { challengerRules, withInheritance } from './challengers.js';
 import { modelRules } from './model.js';
 import { peersRules } from './peers.js';
 import { ratingsRules, withOwnEpochs } from './ratings.js';
@@ -17,7 +18,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|model\.(from|module|leaves)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -87,7 +88,8 @@ function keysAt(path: PropertyKey[]): string[] {
   const propertiesOf = (): Record<string, z.core.JSONSchema._JSONSchema> =>
     (typeof node === 'object' && (node.properties ?? node.anyOf?.find((option) => option.properties)?.properties)) ||
     {};
-  for (const key of path) node = propertiesOf()[String(key)];
+  for (const key of path)
+    node = propertiesOf()[String(key)] ?? (typeof node === 'object' ? node.additionalProperties : undefined);
   return Object.keys(propertiesOf());
 }
 
@@ -124,6 +126,7 @@ function contradictions(config: PipelineConfig): string[] {
     ...treeRules(config),
     [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
     ...modelRules(config),
+    ...challengerRules(config),
     [
       (input.schema || input.registry) && !['auto', 'avro', 'protobuf'].includes(input.format),
       'input.format: input.schema and input.registry are for avro and protobuf',
@@ -142,8 +145,16 @@ function contradictions(config: PipelineConfig): string[] {
 
 /** Checks settings and fills in the defaults. `origin` names them in errors. */
 export function parsePipeline(settings: unknown, origin: string): PipelineConfig {
-  const result = pipelineSchema.safeParse(withOwnEpochs(settings));
+  const result = pipelineSchema.safeParse(withInheritance(withOwnEpochs(settings)));
   const problems = result.success ? contradictions(result.data) : result.error.issues.flatMap(describeIssue);
   if (result.success && problems.length === 0) return result.data;
-  throw usageError(`Invalid settings in ${origin}:\n${problems.map((problem) => `  ${problem}`).join('\n')}`);
+  // Challengers inherit what is wrong with the pipeline's own model.
+  const isEcho = (problem: string): boolean =>
+    problems.some((own) => /^challengers\.[^.]+\.(.*)/.exec(problem)?.[1] === own);
+  throw usageError(
+    `Invalid settings in ${origin}:\n${problems
+      .filter((problem) => !isEcho(problem))
+      .map((problem) => `  ${problem}`)
+      .join('\n')}`,
+  );
 }

@@ -1,11 +1,24 @@
 import * as z from 'zod';
+import { challengerSections } from './challengers.js';
 import { model } from './model.js';
 import { peers } from './peers.js';
 import { ratings } from './ratings.js';
 import { servingSections } from './serving.js';
 import { solverSections, wireFilters } from './solvers.js';
 import { training } from './training.js';
-import { address, duration, kafkaConnection, listOf, paths, secret, size, tls, topic, word } from './values.js';
+import {
+  address,
+  crosses,
+  duration,
+  kafkaConnection,
+  listOf,
+  paths,
+  secret,
+  size,
+  tls,
+  topic,
+  word,
+} from './values.js';
 
 const KB = 1024;
 const MB = 1024 * KB;
@@ -69,10 +82,7 @@ const input = z.strictObject({
   numeric: listOf().default([]),
   text: listOf().default([]).describe('Columns to split into words'),
   time: listOf().default([]).describe('Columns that give an hour and a weekday'),
-  crosses: z
-    .array(z.array(word).min(2, 'a cross names two or three columns').max(3, 'a cross names two or three columns'))
-    .max(1000)
-    .default([]),
+  crosses: crosses.default([]),
   columns: listOf().optional().describe('Column names of delimited text without a header, as on Kafka'),
   header: z.boolean().optional().describe('Whether delimited files have a header; detected by default'),
   delimiter: z.enum([',', ';', '\t', 'tab', '|', '::']).optional(),
@@ -181,6 +191,7 @@ export const pipelineSchema = z.strictObject({
     .prefault({}),
   evaluation: evaluation.prefault({}),
   http: z.strictObject({ listen: address.optional().describe('127.0.0.1:9464 for run; off for train') }).prefault({}),
+  ...challengerSections,
   ...solverSections,
   ...servingSections,
 });

@@ -27,6 +27,10 @@ export function size(least: number, most: number): z.ZodType<number, string | nu
 /** A name or a value as text, though YAML may have read it as a number or a boolean. */
 export const word = z.union([z.string().min(1), z.number(), z.boolean()], { error: 'expected text' }).transform(String);
 
+export const crosses = z
+  .array(z.array(word).min(2, 'a cross names two or three columns').max(3, 'a cross names two or three columns'))
+  .max(1000);
+
 /** A list, which may also be written as a single item or as text with commas. */
 export function listOf(item: z.ZodType<string> = word): z.ZodType<string[]> {
   return z.preprocess(

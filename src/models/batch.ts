@@ -23,6 +23,8 @@ export interface ModelBatch {
   readonly width: number;
   /** Finds the distinct keys of the rows that were just parsed, and divides them among the shards. */
   begin(shardCount: number): void;
+  /** Takes the place of `begin`, where a model on the same rows has just begun. */
+  follow(leader: ModelBatch): void;
   viewKeys(shard: number): Int32Array;
   receive(shard: number, pulled: Float32Array): void;
   /**

@@ -51,6 +51,11 @@ export class KeyedBatch {
     this.places = undefined;
   }
 
+  follow(leader: object): void {
+    ({ size: this.size, isBinary: this.isBinary, bounds: this.bounds } = leader as KeyedBatch);
+    this.places = undefined;
+  }
+
   viewKeys(shard: number): Int32Array {
     return this.keys.subarray(2 * this.bounds[shard], 2 * this.bounds[shard + 1]);
   }

@@ -10,6 +10,7 @@ import type { Log } from '../log.js';
 import { optimizerSettings } from '../optimizers/registry.js';
 import type { Settings } from '../rpc/generated/shard.js';
 import { type Cluster, specOf } from '../shards/cluster.js';
+import { revisionOf } from '../shards/lineup.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
 import type { Sample, Source } from '../sources/source.js';
 import { readModel, startingBlocks } from '../storage/model-file.js';
@@ -158,6 +159,8 @@ export function checkName(stored: Settings, { name }: PipelineConfig): void {
 /** Brings a trainer and the shards to one spec, at its start and after each interruption. */
 export class Agreement {
   private spec: ModelSpec | undefined;
+  /** Of the lineup that its own settings last gave. */
+  private revision = Infinity;
 
   constructor(
     private readonly setting: Setting,
@@ -176,6 +179,7 @@ export class Agreement {
         `Shard ${empty.join(', ')} has no state, and its keys are learned again from the source. "freshet restore" would be quicker.`,
       );
     }
+    if (revisionOf(cluster.settings) > this.revision) return this.follow(cluster.settings as Settings);
     const seed =
       config.model.from && cluster.statuses.some(({ records }) => records === 0)
         ? await readModel(config.model.from)
@@ -190,18 +194,24 @@ export class Agreement {
       stored = await cluster.propose(settingsFor(config, proposal));
     }
     checkName(stored, config);
+    const hasLineup = stored.lineup || config.model.name || Object.keys(config.challengers).length > 0;
+    const entries = hasLineup ? await import('./entries.js') : undefined;
+    const own = specOf(entries?.mainEntrant(config, stored) ?? stored);
     // A seed's weights mean nothing under other inferred columns. Where nothing is learned yet, its columns take over.
-    const base =
-      seeded && !hasLearned && !readsAlike(specOf(stored), seeded.spec)
-        ? { ...seeded.spec, feed: undefined }
-        : specOf(stored);
+    const base = seeded && !hasLearned && !readsAlike(own, seeded.spec) ? { ...seeded.spec, feed: undefined } : own;
     const { spec, changes } = adaptSpec(base, config, 'the stored model', false);
     if (isFirst && config.model.leaves) await (await import('./leaves.js')).checkLeaves(spec, config.model.leaves, log);
     if (source.needsFeed && !fitsSettings(spec.feed, setting)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(setting, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;
     }
-    await cluster.configure(settingsFor(config, spec));
+    const settings = settingsFor(config, spec);
+    if (entries) {
+      settings.lineup = await entries.lineupFor(setting, cluster, stored, settings, signal);
+      if (!settings.lineup) return undefined;
+    }
+    await cluster.configure(settings);
+    this.revision = revisionOf(cluster.settings);
     if (seed && !readsAlike(spec, seed.spec))
       log.warn(`${config.model.from} is not what this state began from, and is not loaded`);
     else if (seed) {
@@ -214,5 +224,13 @@ export class Agreement {
         log.info(line);
     this.spec = spec;
     return spec;
+  }
+
+  /** A trainer that started later has changed the models. To change them back would drop those that it has added. */
+  private async follow(stored: Settings): Promise<ModelSpec> {
+    const names = stored.lineup?.entrants.map(({ name }) => name).join(', ');
+    this.setting.log.info(`Another trainer has changed the models, and this one follows: ${names}`);
+    await this.cluster.configure(stored);
+    return specOf(stored);
   }
 }

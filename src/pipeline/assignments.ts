@@ -1,14 +1,15 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { usesLocalPass } from '../config/training.js';
-import type { Figures } from '../evaluation/tally.js';
-import type { ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
-import { optimizerSettings } from '../optimizers/registry.js';
-import type { Cluster } from '../shards/cluster.js';
+import type { OptimizerSettings } from '../optimizers/optimizer.js';
+import type { Settings } from '../rpc/generated/shard.js';
+import { type Cluster, specOf } from '../shards/cluster.js';
+import { entrantsOf } from '../shards/lineup.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
 import type { FileSource } from '../sources/files.js';
 import type { Assignment } from '../workers/learner.js';
 import type { ThreadPool } from '../workers/pool.js';
+import type { Tested } from './held-out.js';
 import { openForScoring } from './scoring.js';
 import { Validation } from './validation.js';
 
@@ -22,32 +23,33 @@ interface AssignmentParts {
 
 /** Tells a trainer's workers what to do with their batches: learn them, or only score them. */
 export class Assignments {
-  private spec: ModelSpec | undefined;
+  private settings: Settings | undefined;
 
   constructor(private readonly parts: AssignmentParts) {}
 
-  learn(spec: ModelSpec): Promise<void> {
-    this.spec = spec;
-    return this.parts.pool.assign(this.describe(spec, true));
+  /** The models are those that were last agreed with the shards. */
+  learn(settings = this.parts.cluster.settings as Settings): Promise<void> {
+    this.settings = settings;
+    return this.parts.pool.assign(this.describe(settings, true));
   }
 
   /** Undefined until the workers have a model to learn. */
   forScoring(): Assignment | undefined {
-    return this.spec && this.describe(this.spec, false);
+    return this.settings && this.describe(this.settings, false);
   }
 
   /** Has the workers score some files, and then go back to learning. Call it while no batch is out. */
-  async score(files: FileSource): Promise<Figures> {
+  async score(files: FileSource): Promise<Tested> {
     const { pool, config, log } = this.parts;
     const { onRejected } = pool;
-    const spec = this.spec as ModelSpec;
+    const settings = this.settings as Settings;
     const { scoreHeldOut } = await import('./held-out.js');
-    await pool.assign(this.describe(spec, false));
+    await pool.assign(this.describe(settings, false));
     try {
-      return await scoreHeldOut(files, spec, pool, config.input.maxRejectedShare, log);
+      return await scoreHeldOut(files, specOf(settings), pool, config.input.maxRejectedShare, log);
     } finally {
       pool.onRejected = onRejected;
-      await this.learn(spec);
+      await this.learn(settings);
     }
   }
 
@@ -56,17 +58,22 @@ export class Assignments {
     const { training, input } = config;
     if (!training.validation) return undefined;
     const files = await openForScoring(training.validation.files, input, decoders, log);
-    return new Validation(training, () => this.score(files), log);
+    return new Validation(training, async () => (await this.score(files)).champion, log);
   }
 
-  private describe(spec: ModelSpec, isLearning: boolean): Assignment {
+  private describe(settings: Settings, isLearning: boolean): Assignment {
     const { config, cluster, wantsPredictions } = this.parts;
     const { name, model, seed, publish } = config;
+    const entrants = entrantsOf(settings);
+    const [own, ...others] = entrants.map((entrant) => {
+      const spec = specOf(entrant);
+      const optimizer = isLearning ? (entrant.optimizer as OptimizerSettings) : undefined;
+      return { spec, optimizer, localPass: usesLocalPass({ ...config, model: { ...model, type: spec.type } }) };
+    });
     return {
-      spec,
+      ...own,
       model: name,
-      optimizer: isLearning ? optimizerSettings(model.optimizer, spec) : undefined,
-      localPass: usesLocalPass(config),
+      lineup: settings.lineup && { revision: settings.lineup.revision, ids: entrants.map(({ id }) => id), others },
       module: model.module,
       sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
       stamps: cluster.shards.map(({ stamp }) => stamp),

@@ -76,7 +76,7 @@ export class HeldOutWatch implements HeldOutView {
       const source = await openForScoring(settings.files, input, decoders, fileLog);
       await pool.open(shards.connect, input);
       await pool.assign(assignment);
-      this.figures = await scoreHeldOut(source, assignment.spec, pool, input.maxRejectedShare, fileLog);
+      this.figures = (await scoreHeldOut(source, assignment.spec, pool, input.maxRejectedShare, fileLog)).champion;
       this.time = Date.now() / 1000;
       log.info(`Held out: ${formatFigures(this.figures)} on ${formatCount(this.figures.examples)} examples`);
     } finally {

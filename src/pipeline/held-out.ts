@@ -9,6 +9,12 @@ import { Credit } from './credit.js';
 import { Rejections } from './rejections.js';
 import { batchesToScore } from './scoring.js';
 
+export interface Tested {
+  champion: Figures & { rejected: number };
+  /** In the order of the lineup, where there are several. */
+  models: Figures[];
+}
+
 /** Scores held-out files on workers that have been told not to learn. */
 export async function scoreHeldOut(
   source: FileSource,
@@ -16,8 +22,9 @@ export async function scoreHeldOut(
   pool: ThreadPool,
   maxRejectedShare: number | undefined,
   log: Log,
-): Promise<Figures & { rejected: number }> {
+): Promise<Tested> {
   const tally = new Tally(spec.loss);
+  const tallies: Tally[] = [];
   const rejections = new Rejections(log);
   const { signal } = new AbortController();
   let rejected = 0;
@@ -31,6 +38,10 @@ export async function scoreHeldOut(
     .forEach((outcome) => {
       if (outcome.error) throw fromPortable(outcome.error);
       tally.add(outcome.scores);
+      for (const [model, scores] of outcome.allScores?.entries() ?? []) {
+        tallies[model] ??= new Tally(spec.loss);
+        tallies[model].add(scores);
+      }
       for (const [name, mean] of Object.entries(outcome.custom ?? {}))
         sums.set(name, (sums.get(name) ?? 0) + mean * outcome.examples);
       rejected += outcome.rejected.length;
@@ -39,5 +50,6 @@ export async function scoreHeldOut(
   if (tally.examples === 0)
     throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
   const custom = Object.fromEntries([...sums].map(([name, sum]) => [name, sum / tally.examples]));
-  return { ...tally.figures(), ...(sums.size > 0 && { custom }), rejected };
+  const champion = { ...tally.figures(), ...(sums.size > 0 && { custom }), rejected };
+  return { champion, models: tallies.map((one) => one.figures()) };
 }

@@ -6,6 +6,7 @@ import type { ModelSource } from '../serving/predictor.js';
 import type { Server } from '../serving/server.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import type { SolverFigures } from '../telemetry/solver-figures.js';
+import type { ModelSummary } from '../telemetry/standings.js';
 import type { TotalsSummary } from '../telemetry/totals.js';
 import type { Spent } from '../workers/outcome.js';
 import type { ShardGroup } from './shard-group.js';
@@ -41,6 +42,9 @@ export interface Observer {
 export interface Summary extends TotalsSummary, SolverFigures {
   /** All that the model has learned, in earlier runs and from other trainers too. */
   modelExamples?: number;
+  /** Where there are challengers. */
+  champion?: string;
+  models?: ModelSummary[];
   wire?: WireBytes;
   test?: Figures;
   validation?: ValidationSummary;

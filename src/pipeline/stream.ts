@@ -25,6 +25,7 @@ import type { ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
 import type { ShardLink } from '../rpc/link.js';
 import type { Cluster } from '../shards/cluster.js';
+import { leastRecords } from '../shards/lineup.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import { linkedAbort, Patience } from '../waiting.js';
 import type { Batch } from '../workers/batch.js';
@@ -122,7 +123,7 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
     parts.onHealth?.(true);
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
-    const learned = Math.min(...cluster.statuses.map(({ records }) => records));
+    const learned = leastRecords(cluster.statuses);
     pace = new Pace(config.training, pool.size, learned, source, stepLimitOf(config, spec));
     yield* jobsFor(parts, { spec, pace, team, fail, signal: reading.signal, halt: failed.signal });
   }

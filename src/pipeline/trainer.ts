@@ -4,6 +4,7 @@ import type { ModelSpec } from '../features/spec.js';
 import { openLink } from '../rpc/endpoint.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { type Meter, readMeter } from '../rpc/traffic-meter.js';
+import type { Commands } from '../serving/commands.js';
 import type { Publisher } from '../serving/publisher.js';
 import type { Cluster } from '../shards/cluster.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
@@ -18,6 +19,7 @@ import type { Spent } from '../workers/outcome.js';
 import { ThreadPool, workerCount } from '../workers/pool.js';
 import { Agreement } from './agreement.js';
 import { Assignments } from './assignments.js';
+import { Contest } from './contest.js';
 import { Credit } from './credit.js';
 import { noteNewColumns } from './new-columns.js';
 import { OrderedOutput } from './ordered-output.js';
@@ -95,7 +97,8 @@ export class Trainer implements PipelineView {
     this.cluster = cluster;
     this.meter = shards.meter;
     const publisher = await this.startPublishing(shards);
-    const services = await this.startServices(shards, publisher);
+    const contest = this.own(new Contest(cluster, config.promotion, log));
+    const services = await this.startServices(shards, publisher, contest.commands());
     await observer?.started(shards, services?.server.urls);
     const stop = services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
     const { decoders, source } = await reading;
@@ -146,7 +149,7 @@ export class Trainer implements PipelineView {
         await workersOpen;
         if (!this.spec) return undefined;
         totals.startWindow(this.spec.loss, config.evaluation.windowExamples);
-        await assignments.learn(this.spec);
+        await assignments.learn();
         if (wantsMetrics && !this.data) {
           warnOfUnknownColumns(config, this.spec, log);
           this.data = new DataWatch(this.spec, config.evaluation);
@@ -169,6 +172,8 @@ export class Trainer implements PipelineView {
       },
     });
     const judge = (): void => rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+    // Files are judged once, at their end, so that the comparison covers all of them.
+    if (!source.isFinite || source.isLive) contest.watch(() => this.isReady);
     const endProgress = await showProgress(this, log, options.wantsBar && source.isFinite);
     await stream
       .forEach((outcome) => {
@@ -193,10 +198,15 @@ export class Trainer implements PipelineView {
           : 'Check the data and input.module';
       throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
     }
+    await contest.close();
+    Object.assign(summary, await contest.conclude(source.isFinite));
     await publisher?.finish(stop.aborted);
     if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
     else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
-    if (heldOut) summary.test = await assignments.score(heldOut);
+    if (!heldOut) return summary;
+    const { champion, models } = await assignments.score(heldOut);
+    summary.test = champion;
+    for (const [at, model] of summary.models?.entries() ?? []) model.test = models[at];
     return summary;
   }
 
@@ -218,11 +228,22 @@ export class Trainer implements PipelineView {
     return file ? this.own(await publishModel(file, every, shards, options.log)) : undefined;
   }
 
-  private async startServices(shards: ShardGroup, publisher: Publisher | undefined): Promise<Services | undefined> {
+  private async startServices(
+    shards: ShardGroup,
+    publisher: Publisher | undefined,
+    commands: Commands,
+  ): Promise<Services | undefined> {
     const { config, options } = this;
     const { http, admin, grpc, serving } = config;
     if (!(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka)) return undefined;
-    this.services = await (await import('./services.js')).startServices(config, shards, this, publisher, options.log);
+    this.services = await (await import('./services.js')).startServices(
+      config,
+      shards,
+      this,
+      publisher,
+      options.log,
+      commands,
+    );
     return this.services;
   }
 

@@ -40,7 +40,7 @@ interface WireRecord {
   text?: string;
   fields?: Record<string, string>;
 }
-type WireRequest = { context?: WireRecord } & Partial<Record<Query['noun'], WireRecord[]>>;
+type WireRequest = { context?: WireRecord; model?: string } & Partial<Record<Query['noun'], WireRecord[]>>;
 
 function recordOf({ text, fields }: WireRecord, place: string, instance?: number): Buffer {
   if (text && fields) throw new Refusal('invalid', `${place}: it has both text and fields. Give one.`, instance);
@@ -52,7 +52,12 @@ function queryOf(request: WireRequest): Query {
     throw new Refusal('invalid', 'The request has both instances and candidates. Give one.', undefined, 'candidates');
   const noun = request.candidates ? 'candidates' : 'instances';
   const records = (request[noun] ?? []).map((record, index) => recordOf(record, `${noun}[${index}]`, index));
-  return { noun, records, context: request.context && recordOf(request.context, 'context') };
+  return {
+    noun,
+    records,
+    model: request.model || undefined,
+    context: request.context && recordOf(request.context, 'context'),
+  };
 }
 
 /** Protobuf has no field that is a number or a map, so the probabilities of classes have one of their own. */

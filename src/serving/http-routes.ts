@@ -18,7 +18,7 @@ const STATUSES: Record<RefusalCode, number> = {
   unavailable: 503,
   deadline: 504,
 };
-const FIELDS = ['context', 'instances', 'candidates'];
+const FIELDS = ['context', 'instances', 'candidates', 'model'];
 const SHAPES = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
 
 function recordOf(value: Buffer, place: string, instance?: number): Buffer {
@@ -28,21 +28,28 @@ function recordOf(value: Buffer, place: string, instance?: number): Buffer {
   throw new Refusal('invalid', `${place}: ${problem}.`, instance, instance === undefined ? place : undefined);
 }
 
+function nameOf(value: Buffer): string {
+  if (isString(value)) return stringOf(value, 'model');
+  throw new Refusal('invalid', 'model: expected the name of a model, as a string.', undefined, 'model');
+}
+
 export function queryOf(body: Buffer, maxInstances: number): Query {
   const hasByteOrderMark = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf;
   let context: Buffer | undefined;
   let query: Query | undefined;
+  let model: string | undefined;
   for (const { name, value } of membersOf(hasByteOrderMark ? body.subarray(3) : body, 'The body')) {
     // Many clients write null for a field that is not set.
     if (FIELDS.includes(name) && isNull(value)) continue;
     if (name === 'context' && !context) context = recordOf(value, name);
+    else if (name === 'model' && model === undefined) model = nameOf(value);
     else if ((name === 'instances' || name === 'candidates') && !query) {
       const items = itemsOf(value, name, maxInstances);
       query = { noun: name, records: items.map((item, index) => recordOf(item, `${name}[${index}]`, index)) };
     } else throw new Refusal('invalid', `The field ${quote(name)} has no place here. ${SHAPES}`, undefined, name);
   }
   if (!query) throw new Refusal('invalid', `The body has no instances. ${SHAPES}`, undefined, 'instances');
-  return { ...query, context };
+  return { ...query, context, model: model || undefined };
 }
 
 function bodyOf({ headers, body }: FastifyRequest): Buffer {

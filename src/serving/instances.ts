@@ -12,6 +12,8 @@ export interface Query {
   records: Buffer[];
   /** Its fields are added to each record that lacks them. */
   context?: Buffer;
+  /** The name of the model that is to answer; the champion by default. */
+  model?: string;
   /** What the caller calls the records. Candidates are ranked as well. */
   noun: 'instances' | 'candidates';
 }

@@ -1,16 +1,17 @@
-import { messageOf, quote } from '../errors.js';
+import { isInterruption, messageOf, quote } from '../errors.js';
 import { checkEncoding } from '../formats/adapt.js';
 import type { Log } from '../log.js';
-import type { Pulled, Settings, Status } from '../rpc/generated/shard.js';
+import type { Entrant, Pulled, Settings, Status } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import type { ShardClient } from '../shards/client.js';
 import { specOf } from '../shards/cluster.js';
+import { entrantsOf, examplesOf, newestSettings, reignIn } from '../shards/lineup.js';
 import { strongestInShards } from '../shards/strongest.js';
 import type { StrongFeature } from '../storage/strongest.js';
 import { sleep, within } from '../waiting.js';
 import type { ModelSource, ModelState, Predictor, Weights } from './predictor.js';
 import { Predictors } from './predictors.js';
-import { Refusal } from './refusal.js';
+import { noSuchModel, Refusal } from './refusal.js';
 
 const POLL_MS = 1000;
 const RETRY_MS = 100;
@@ -43,12 +44,20 @@ interface Followed {
   wake: AbortController;
 }
 
-/** The model in the shards, as it is at the moment of each pull. */
-export class LiveShards implements ModelSource, Weights {
+interface Served {
+  predictors: Predictors;
+  /** It is made when it is first asked for, since its parser is costly. */
+  predictor?: Predictor;
+  entrant: Entrant;
+  examples: number;
+}
+
+/** The models in the shards, as they are at the moment of each pull. */
+export class LiveShards implements ModelSource {
   readonly shardCount: number;
   private readonly shards: Followed[];
-  private readonly predictors = new Predictors();
-  private predictor: Predictor | undefined;
+  /** In the order of the lineup. */
+  private models: Served[] = [];
   private isClosed = false;
 
   /** It takes the clients over. */
@@ -61,9 +70,20 @@ export class LiveShards implements ModelSource, Weights {
     for (const [index, shard] of this.shards.entries()) void this.follow(shard, index);
   }
 
-  current(): Predictor {
+  current(name?: string): Predictor {
     this.insistOnEnough(this.missing());
-    return this.predictor as Predictor;
+    const served = name === undefined ? this.champion() : this.models.find(({ entrant }) => entrant.name === name);
+    if (!served)
+      throw noSuchModel(
+        name as string,
+        this.models.map(({ entrant }) => entrant.name),
+      );
+    const { entrant, examples } = served;
+    if (examples === 0)
+      throw new Refusal('unavailable', `The model ${quote(entrant.name)} has learned nothing yet. Try again later.`);
+    const weights: Weights = { shardCount: this.shardCount, pull: (keys) => this.pull(keys, entrant) };
+    served.predictor ??= served.predictors.over({ name: entrant.name, spec: specOf(entrant), examples }, weights);
+    return served.predictor;
   }
 
   state(): ModelState {
@@ -76,19 +96,30 @@ export class LiveShards implements ModelSource, Weights {
 
   strongest(most: number): Promise<StrongFeature[]> {
     const clients = this.shards.filter(({ problem }) => !problem).map(({ client }) => client);
-    return strongestInShards(clients, this.options.name, this.current().spec, most);
+    const { spec } = this.current();
+    return strongestInShards(clients, { model: this.options.name, entrant: this.champion().entrant.id }, spec, most);
   }
 
-  async pull(keys: Int32Array[]): Promise<(Float32Array | undefined)[]> {
+  private champion(): Served {
+    const { champion } = reignIn(this.statuses());
+    return this.models.find(({ entrant }) => entrant.id === champion) ?? this.models[0];
+  }
+
+  private async pull(keys: Int32Array[], { id, name }: Entrant): Promise<(Float32Array | undefined)[]> {
     const pulls = this.shards.map(async (shard, index) => {
       if (shard.problem) return undefined;
       if (keys[index].length === 0) return new Float32Array(0);
       try {
-        const pull = { model: this.options.name, keys: bytesOf(keys[index]), learning: false };
+        const pull = { model: this.options.name, entrant: id, keys: bytesOf(keys[index]), learning: false };
         const reply = await within(this.options.patience, shard.client.call({ pull }));
         if (reply) return floatsOf((reply.pulled as Pulled).values);
         this.judge(shard, 'it does not answer');
       } catch (error) {
+        // A shard that lacks one challenger is not missing for the callers of the others.
+        if (!isInterruption(error) && id !== this.champion().entrant.id) {
+          shard.wake.abort();
+          throw new Refusal('unavailable', `The model ${quote(name)} cannot answer: ${messageOf(error)} Try again.`);
+        }
         this.judge(shard, messageOf(error));
       }
       shard.wake.abort();
@@ -99,9 +130,10 @@ export class LiveShards implements ModelSource, Weights {
     return pulled;
   }
 
-  /** Asks the missing shards at once, for a caller that knows that they have just learned. */
-  async refresh(): Promise<void> {
-    const asked = this.shards.flatMap((shard, index) => (shard.problem === NO_MODEL ? [this.ask(shard, index)] : []));
+  /** Asks the missing shards at once, for a caller that knows that they have just learned; or all, after a promotion. */
+  async refresh(asksAll = false): Promise<void> {
+    const isAsked = ({ problem }: Followed): boolean => problem === NO_MODEL || (asksAll && !problem);
+    const asked = this.shards.flatMap((shard, index) => (isAsked(shard) ? [this.ask(shard, index)] : []));
     if (asked.length > 0) await within(this.options.patience, Promise.all(asked));
   }
 
@@ -160,9 +192,14 @@ export class LiveShards implements ModelSource, Weights {
     }
     const problem = unfitness(status, learned);
     if (problem) return problem;
-    const spec = specOf(status.settings as Settings);
-    checkEncoding(spec, 'its model');
-    this.predictor = this.predictors.over({ name, spec, examples: Math.max(learned, status.examples) }, this);
+    const statuses = [status, ...this.statuses().flatMap((other) => other ?? [])];
+    const entrants = entrantsOf(newestSettings(statuses.map(({ settings }) => settings)) as Settings);
+    for (const entrant of entrants) checkEncoding(specOf(entrant), 'its model');
+    this.models = entrants.map((entrant) => ({
+      entrant,
+      predictors: this.models.find((served) => served.entrant.id === entrant.id)?.predictors ?? new Predictors(),
+      examples: Math.max(...statuses.map((one) => examplesOf(one, entrant.id))),
+    }));
     return undefined;
   }
 

@@ -24,7 +24,13 @@ const answer = (results: Record<string, object>, more: Record<string, object> = 
   );
 
 const request = (noun: string): object => ({
-  ...object({ [noun]: listOf(reference('Record')) }, { context: reference('Record') }),
+  ...object(
+    { [noun]: listOf(reference('Record')) },
+    {
+      context: reference('Record'),
+      model: { type: 'string', description: 'The model that is to answer; the champion by default' },
+    },
+  ),
   additionalProperties: false,
 });
 

@@ -54,8 +54,8 @@ export interface Predictor {
 
 /** Where the newest version of a model comes from: live shards, or a file that may be replaced. */
 export interface ModelSource {
-  /** Throws a Refusal while there is nothing to answer with. */
-  current(): Predictor;
+  /** The champion, or the model of that name if it has one. It throws a Refusal while there is nothing to answer with. */
+  current(name?: string): Predictor;
   state(): ModelState;
   /** These two are for the status page. */
   statuses?(): (Status | undefined)[];

@@ -4,6 +4,7 @@ import { dirname } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import type { Cluster } from '../shards/cluster.js';
+import { standingsIn } from '../shards/lineup.js';
 import { type Model, writeModel } from '../storage/model-file.js';
 import { sleep } from '../waiting.js';
 import { unfitness } from './live-shards.js';
@@ -24,8 +25,8 @@ export interface Editions {
   close?(): void;
 }
 
-/** The model in the shards. It takes over the cluster's links. */
-export function liveEditions(cluster: Cluster): Editions {
+/** A model in the shards, by default the champion. It takes over the cluster's links. */
+export function liveEditions(cluster: Cluster, name?: string): Editions {
   return {
     async newest() {
       // Shards answer at slightly different moments, so each is held to what the others had learned before it was asked.
@@ -38,7 +39,11 @@ export function liveEditions(cluster: Cluster): Editions {
         if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
       }
       const content = cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]);
-      return { identity: JSON.stringify(content), model: cluster.model() };
+      // A challenger that has yet to join, or has left under another trainer's settings, has nothing to publish.
+      if (name !== undefined && !standingsIn(cluster.statuses).some((one) => one.name === name && one.examples > 0))
+        return undefined;
+      const model = cluster.model(name);
+      return { identity: JSON.stringify([model.name, content]), model };
     },
     close() {
       for (const { link } of cluster.shards) link.close();

@@ -1,3 +1,5 @@
+import { unknownModel } from '../shards/lineup.js';
+
 export const REFUSAL_CODES = ['invalid', 'too_large', 'overloaded', 'unavailable', 'deadline'] as const;
 export type RefusalCode = (typeof REFUSAL_CODES)[number];
 
@@ -19,6 +21,9 @@ export class Refusal extends Error {
     return { code, message, instance, field };
   }
 }
+
+export const noSuchModel = (name: string, known: string[]): Refusal =>
+  new Refusal('invalid', `model: ${unknownModel(name, known)}`, undefined, 'model');
 
 export const lateRefusal = (): Refusal =>
   new Refusal('deadline', 'The deadline passed before the answer was ready. Allow more time, or send fewer instances.');

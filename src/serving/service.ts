@@ -4,7 +4,7 @@ import type { Log } from '../log.js';
 import { sleep } from '../waiting.js';
 import { type Instance, InstanceReader, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
-import { lateRefusal, Refusal } from './refusal.js';
+import { lateRefusal, noSuchModel, Refusal } from './refusal.js';
 
 export const MAX_EXPLAINED = 100;
 /** A request holds a place while it arrives, and so may not take longer than this to. */
@@ -69,7 +69,7 @@ export class PredictionService {
   private readonly waiting = new Set<Job>();
   private isWorking = false;
   private isDraining = false;
-  private reader: InstanceReader | undefined;
+  private readonly readers = new WeakMap<Predictor['spec'], InstanceReader>();
 
   constructor(
     readonly models: ModelSource,
@@ -167,6 +167,7 @@ export class PredictionService {
     const jobs: Job[] = [];
     let bytes = 0;
     for (const job of this.waiting) {
+      if (jobs.length > 0 && job.query.model !== jobs[0].query.model) continue;
       bytes += bytesOf(job.query);
       if (jobs.length > 0 && (bytes > ROUND_BYTES || job.method !== jobs[0].method)) break;
       this.waiting.delete(job);
@@ -177,14 +178,17 @@ export class PredictionService {
   }
 
   private async round(jobs: Job[]): Promise<void> {
-    const predictor = this.models.current();
-    if (this.reader?.spec !== predictor.spec) this.reader = new InstanceReader(predictor.spec);
+    const wanted = jobs[0].query.model;
+    const predictor = this.models.current(wanted);
+    if (wanted !== undefined && wanted !== predictor.name) throw noSuchModel(wanted, [predictor.name]);
+    const reader = this.readers.get(predictor.spec) ?? new InstanceReader(predictor.spec);
+    this.readers.set(predictor.spec, reader);
     const { name: model, version } = predictor;
     const missingShards: number[] = [];
     const groups = new Map<object, { instance: Instance; scored: Scored<unknown>; job: Job; index: number }[]>();
     const answers = jobs.map((): Scored<unknown> => ({ model, version, results: [], ids: [], missingShards }));
     for (const [at, job] of jobs.entries()) {
-      for (const [index, instance] of this.reader.read(job.query).entries()) {
+      for (const [index, instance] of reader.read(job.query).entries()) {
         answers[at].results.push(instance instanceof Refusal ? instance : undefined);
         if (instance instanceof Refusal) continue;
         if (!groups.has(instance.layout)) groups.set(instance.layout, []);

@@ -3,17 +3,18 @@ import { failure, interruption, isInterruption, usageError } from '../errors.js'
 import { shardOf } from '../features/hash.js';
 import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
-import type { Load, Partition, Settings, Status } from '../rpc/generated/shard.js';
+import type { Load, Partition, Reign, Settings, Status } from '../rpc/generated/shard.js';
 import { bytesOf, wordsOf } from '../rpc/link.js';
 import { entryWords, type Model } from '../storage/model-file.js';
 import { type ShardClient, settleAll } from './client.js';
 import { checkIdentity, Holdings } from './holdings.js';
+import { entrantNamed, entrantsOf, examplesOf, newestSettings, reignIn } from './lineup.js';
 import { Coverage } from './ranges.js';
 import { compact, SEGMENTS } from './table.js';
 
 const SEGMENTS_AT_ONCE = 8;
 
-export const specOf = (settings: Settings): ModelSpec => JSON.parse(settings.spec);
+export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.parse(spec);
 
 /** The part of a block of keys that one shard owns. */
 export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
@@ -34,15 +35,19 @@ export class Cluster {
   /** The latest word from each shard. */
   statuses: Status[] = [];
   holdings = new Holdings([]);
-  /** The stored settings, from the first shard that has any. */
+  /** The stored settings, from the first shard that has the newest lineup. */
   settings: Settings | undefined;
-  private generation = 0;
+  generation = 0;
   private readonly origins = new Map<string, number>();
 
   constructor(readonly shards: ShardClient[]) {}
 
   get isPersistent(): boolean {
     return this.statuses.some(({ persistent }) => persistent);
+  }
+
+  get reign(): Reign {
+    return reignIn(this.statuses);
   }
 
   private each<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
@@ -64,12 +69,13 @@ export class Cluster {
       throw interruption(`the shards are of different generations (${generations.join(', ')}). ${remedy}`);
     }
     this.generation = Math.max(0, ...generations);
-    this.settings = statuses.find(({ settings }) => settings)?.settings;
+    this.settings = newestSettings(statuses.map(({ settings }) => settings));
     this.statuses = statuses;
   }
 
   private async configureShard(shard: ShardClient, settings: Settings, onlyIfAbsent: boolean): Promise<Status> {
-    const status = await shard.ask({ configure: { settings, onlyIfAbsent, generation: this.generation } });
+    const reign = settings.lineup && this.reign;
+    const status = await shard.ask({ configure: { settings, onlyIfAbsent, generation: this.generation, reign } });
     shard.stamp = { boot: status.boot, generation: status.generation };
     return status;
   }
@@ -80,8 +86,26 @@ export class Cluster {
   }
 
   async configure(settings: Settings): Promise<void> {
+    const { lineup } = settings;
+    // Shard 0 decides between trainers that change the lineup at once.
+    if (lineup) await this.configureShard(this.shards[0], settings, false);
     this.statuses = await this.each((shard) => this.configureShard(shard, settings, false));
     this.settings = settings;
+    const unaware = lineup && this.shards.find((_, index) => !this.statuses[index].contest);
+    if (unaware) throw usageError(`Shard ${unaware.name} is of a release without challengers. Upgrade it first.`);
+    if (!lineup?.joining.length) return;
+    // No shard takes a push meanwhile, so these are exactly the rows from before the join.
+    const before = new Coverage(this.statuses.flatMap(({ applied }) => applied)).toRanges();
+    const entrants = lineup.entrants.map((entrant) =>
+      lineup.joining.includes(entrant.id) ? { ...entrant, generation: this.generation, before } : entrant,
+    );
+    await this.configure({ ...settings, lineup: { ...lineup, entrants, joining: [], revision: lineup.revision + 1 } });
+  }
+
+  /** Durable when it resolves. Of two promotions for one term, that which reaches shard 0 first goes to all. */
+  async promote(reign: Reign): Promise<void> {
+    const first = await this.shards[0].ask({ promote: reign });
+    this.statuses = await this.each((shard) => shard.ask({ promote: reignIn([first]) }));
   }
 
   /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `holdings`. */
@@ -98,7 +122,13 @@ export class Cluster {
     const before = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
     const partitions = choose([await this.shards[0].ask({ claim: { partitions: choose(before) } })]);
     this.statuses = await this.each((shard) => shard.ask({ claim: { partitions } }));
-    this.holdings = new Holdings(this.statuses);
+    const joined = (this.settings ? entrantsOf(this.settings) : []).filter(
+      ({ before, generation }) => before.length > 0 && generation === this.generation,
+    );
+    this.holdings = new Holdings(
+      this.statuses,
+      joined.map(({ before }) => before),
+    );
     for (const { name, origin } of partitions) this.origins.set(name, origin);
   }
 
@@ -168,25 +198,31 @@ export class Cluster {
     });
   }
 
-  /** The live model. While learning goes on, each segment is read at its own moment. */
-  model(): Model {
+  /** A live model, by default the champion. While learning goes on, each segment is read at its own moment. */
+  model(name?: string): Model {
     if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
+    const chosen = entrantNamed(this.settings, this.reign, name);
+    const entrant = chosen.id;
     const scan = (segment: number): Promise<Int32Array[]> =>
-      this.each(async (shard) => wordsOf((await shard.call({ scan: { segment } })).scanned?.entries as Uint8Array));
+      this.each(async (shard) =>
+        wordsOf((await shard.call({ scan: { segment, entrant } })).scanned?.entries as Uint8Array),
+      );
     async function* blocks(): AsyncIterable<Int32Array> {
       for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
         const scans = Array.from({ length: SEGMENTS_AT_ONCE }, (_, at) => scan(first + at));
         for (const parts of await settleAll(scans)) yield joinBlocks(parts);
       }
     }
-    const examples = Math.min(...this.statuses.map((status) => status.examples));
+    const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
     const names = async (): Promise<Uint8Array> =>
-      Buffer.concat((await this.names(ALL_NAMES)).flatMap((scanned) => scanned.names ?? []));
-    return { name: this.settings.model, examples, spec: specOf(this.settings), blocks: blocks(), names };
+      Buffer.concat((await this.names(entrant)).flatMap((scanned) => scanned.names ?? []));
+    return { name: chosen.name, examples, spec: specOf(chosen), blocks: blocks(), names };
   }
 
-  /** From each shard, the names of its strongest keys. A shard of a release without names gives none. */
-  names(most: number): Promise<Load[]> {
-    return this.each(async (shard) => (await shard.call({ scan: { segment: 0, names: most } })).scanned as Load);
+  /** From each shard, the names of a model's keys. A shard of a release without names gives none. */
+  private names(entrant: number): Promise<Load[]> {
+    return this.each(
+      async (shard) => (await shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } })).scanned as Load,
+    );
   }
 }

@@ -1,5 +1,5 @@
 import { usageError } from '../errors.js';
-import type { Partition, Status } from '../rpc/generated/shard.js';
+import type { Partition, Range, Status } from '../rpc/generated/shard.js';
 import { Coverage, type Position } from './ranges.js';
 
 /** Other data under a known name would be mistaken for a repeat, and dropped. */
@@ -14,7 +14,7 @@ export function checkIdentity(stored: Partition | undefined, { name, identity }:
 
 /** A stretch of a partition that exactly the same shards hold. */
 export interface Stretch {
-  /** A digit for each shard, 1 where it holds the stretch. */
+  /** A digit for each shard, 1 where it holds the stretch; then a + for each model that joined after it. */
   holders: string;
   /** Undefined where it has no end. */
   until: Position | undefined;
@@ -23,8 +23,11 @@ export interface Stretch {
 /** Which shard held which rows, when the trainer last asked. */
 export class Holdings {
   private readonly shards: Coverage[];
+  private readonly joins: Coverage[];
 
-  constructor(statuses: Pick<Status, 'applied'>[]) {
+  /** `joins` are the rows from before each model joined, which no batch may mix with later ones. */
+  constructor(statuses: Pick<Status, 'applied'>[], joins: Range[][] = []) {
+    this.joins = joins.map((ranges) => new Coverage(ranges));
     this.shards = statuses.map(({ applied }) => new Coverage(applied));
   }
 
@@ -36,10 +39,10 @@ export class Holdings {
   stretchAt(partition: string, at: Position): Stretch {
     let holders = '';
     let until: Position | undefined;
-    for (const shard of this.shards) {
-      const held = shard.of(partition);
+    for (const [index, coverage] of [...this.shards, ...this.joins].entries()) {
+      const held = coverage.of(partition);
       const change = held.nextChange(at);
-      holders += held.has(at) ? '1' : '0';
+      holders += (index < this.shards.length ? '01' : '-+')[Number(held.has(at))];
       if (change !== undefined && (until === undefined || change < until)) until = change;
     }
     return { holders, until };

@@ -1,14 +1,16 @@
 import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { failure, usageError } from '../errors.js';
+import { failure, quote, usageError } from '../errors.js';
 import { NameList } from '../features/names.js';
 import type { Log } from '../log.js';
+import type { Settings } from '../rpc/generated/shard.js';
 import { wordsOf } from '../rpc/link.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
 import { DamagedFile, Frames, jsonOf } from '../storage/container.js';
 import type { Model } from '../storage/model-file.js';
 import { readNewest } from './checkpointer.js';
 import { joinBlocks, namesOwnedBy, ownedBy, specOf } from './cluster.js';
+import { entrantNamed, latestReign, newestSettings, revisionOf } from './lineup.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from './state.js';
 import { SEGMENTS } from './table.js';
 
@@ -46,18 +48,27 @@ export async function readStates(roots: string[], log: Log, needsAll: boolean): 
   return inOrder(states, needsAll);
 }
 
-export function modelOf(states: RestoredState[]): Model {
-  const { settings } = states[0].header;
+/** The model of that name, or without one the champion. */
+export function modelOf(states: RestoredState[], name?: string): Model {
+  const settings = newestSettings(states.map(({ header }) => header.settings)) as Settings;
+  const entrant = entrantNamed(settings, latestReign(states.map(({ header }) => header.reign)), name);
+  const shares = states.map(({ state }) => {
+    const share = state.model(entrant.id);
+    if (share) return share;
+    throw failure(
+      `Shard ${state.index} was saved before ${quote(entrant.name)} joined. Run a trainer, and stop it with SIGTERM.`,
+    );
+  });
   function* blocks(): Iterator<Int32Array> {
     for (let segment = 0; segment < SEGMENTS; segment++)
-      yield joinBlocks(states.map(({ state }) => state.keys.entriesOf(segment)));
+      yield joinBlocks(shares.map(({ keys }) => keys.entriesOf(segment)));
   }
   return {
-    name: settings.model,
-    examples: Math.min(...states.map(({ header }) => header.examples)),
-    spec: specOf(settings),
+    name: entrant.name,
+    examples: Math.min(...shares.map(({ examples }) => examples)),
+    spec: specOf(entrant),
     blocks: { [Symbol.iterator]: blocks },
-    names: async () => Buffer.concat(states.map(({ state }) => state.heldNames())),
+    names: async () => Buffer.concat(shares.map((share) => share.heldNames())),
   };
 }
 
@@ -86,7 +97,12 @@ export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
 async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Located[]> {
   const [first, ...others] = await Promise.all(folders.map(headersIn));
   // Slots are copied as they are, and mean other weights under other optimiser settings.
-  const contentOf = ({ header }: Located): unknown => [header.generation, header.applied, header.settings.optimizer];
+  const contentOf = ({ header }: Located): unknown => [
+    header.generation,
+    header.applied,
+    header.settings.optimizer,
+    revisionOf(header.settings),
+  ];
   const agree = (a: Located, b: Located): boolean => isDeepStrictEqual(contentOf(a), contentOf(b));
   for (const candidate of first) {
     const set = [candidate, ...others.flatMap((list) => list.find((other) => agree(other, candidate)) ?? [])];
@@ -110,16 +126,18 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
   let keys = 0;
   for (let index = 0; index < count; index++) {
     const state = ShardState.fromHeader({ ...header, index, count, generation: header.generation + 1 });
+    state.crown(latestReign(sources.map((source) => source.header.reign)));
     for (const source of sources) {
       const overlaps =
         source.header.index / sources.length < (index + 1) / count &&
         index / count < (source.header.index + 1) / sources.length;
       if (!overlaps) continue;
+      let at = 0;
       for await (const { kind, payload } of source.folder.read(source.name)) {
-        if (kind === Frames.keys)
-          state.keys.adopt(ownedBy(index, count, wordsOf(payload), state.keys.table.width), source.header.clock);
-        else if (kind === Frames.names)
-          state.names.add(new NameList(namesOwnedBy(index, count, new NameList(payload))));
+        const [{ keys: store, names }, { clock }] = [state.models[at], source.header.models?.[at] ?? source.header];
+        if (kind === Frames.nextModel) at++;
+        else if (kind === Frames.keys) store.adopt(ownedBy(index, count, wordsOf(payload), store.table.width), clock);
+        else if (kind === Frames.names) names.add(new NameList(namesOwnedBy(index, count, new NameList(payload))));
       }
     }
     await mkdir(shardFolder(target, index), { recursive: true });
@@ -128,7 +146,7 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
       true,
       1,
     );
-    keys += state.keys.table.size;
+    for (const model of state.models) keys += model.keys.table.size;
   }
   return keys;
 }

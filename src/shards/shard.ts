@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf, quote, usageError } from '../errors.js';
-import { ALL_NAMES } from '../features/names.js';
 import type { Log } from '../log.js';
 import type {
   Align,
@@ -10,9 +9,12 @@ import type {
   Load,
   Partition,
   Push,
+  Reign,
   Reply,
   Request,
+  Scan,
   Seek,
+  Settings,
   StatusRequest,
 } from '../rpc/generated/shard.js';
 import { bytesOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
@@ -22,6 +24,7 @@ import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
 import { Gathering } from './gathering.js';
+import { entrantsOf, isSame, latestReign, revisionOf } from './lineup.js';
 import { SolverHost } from './solver-host.js';
 import { type CheckpointHeader, ShardState } from './state.js';
 import { statusOf } from './status.js';
@@ -83,7 +86,7 @@ export class Shard {
 
   /** With an outbox, the answer to a pull for learning is valid only until the link's next. */
   connect(outbox?: Outbox): Responder {
-    const caller: Caller = { places: new Int32Array(0), outbox };
+    const caller: Caller = { places: [], outbox };
     return {
       respond: async (request) => {
         try {
@@ -117,9 +120,11 @@ export class Shard {
   private tick(): void {
     const { state } = this;
     if (!state) return;
-    const { expired } = state.keys.retention;
-    if (Date.now() - this.heardAt < UNATTENDED_MS) state.keys.retention.advance(TICK_MS / 1000);
-    if (state.keys.retention.expired > expired) this.touch();
+    for (const { retention } of state.models.map(({ keys }) => keys)) {
+      const { expired } = retention;
+      if (Date.now() - this.heardAt < UNATTENDED_MS) retention.advance(TICK_MS / 1000);
+      if (retention.expired > expired) this.touch();
+    }
     // The checkpointer logs and counts a failure, and the next interval tries again.
     if (!this.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs)) this.save().catch(() => {});
   }
@@ -137,6 +142,7 @@ export class Shard {
     if (request.step) return this.barrier.step(request.step, caller).then((stepped) => ({ stepped }));
     if (request.roster) return this.barrier.enrol(request.roster, caller);
     if (request.configure) return this.configure(request.configure);
+    if (request.promote) return this.promote(request.promote);
     if (request.claim) return this.claim(request.claim.partitions);
     if (request.checkpoint) return this.save();
     if (request.fence) return this.raiseFence(request.fence.id);
@@ -146,19 +152,24 @@ export class Shard {
     if (request.download) return this.download(request.download);
     if (request.upload) return this.upload(request.upload);
     insist(request.scan && request.scan.segment < SEGMENTS, 'unknown request; upgrade the shard');
-    if (request.scan.names) return this.scanNames(request.scan.names);
-    return { scanned: { entries: bytesOf(this.configured().keys.entriesOf(request.scan.segment)), examples: 0 } };
+    return this.scan(request.scan);
   }
 
-  private async scanNames(most: number): Promise<Reply> {
+  private async scan({ segment, names, entrant }: Scan): Promise<Reply> {
     const state = this.configured();
-    const names = most >= ALL_NAMES && !state.dropsKeys ? state.names.block : await state.names.strongestInTurns(most);
-    return { scanned: { entries: new Uint8Array(0), examples: 0, names } };
+    const model = entrant === undefined ? state.models[0] : state.model(entrant);
+    insist(model, 'it holds no such model');
+    if (!names) return { scanned: { entries: bytesOf(model.keys.entriesOf(segment)), examples: 0 } };
+    return { scanned: { entries: new Uint8Array(0), examples: 0, names: await model.strongestNames(names) } };
   }
 
-  private objectionTo({ boot, generation }: Request): Refused | undefined {
+  private objectionTo({ boot, generation, pull, push }: Request): Refused | undefined {
     if (boot !== this.boot || this.isClosed) return new Refused('STALE', 'it has restarted');
     if (this.state && generation !== this.state.generation) return new Refused('STALE', 'its positions were reset');
+    const isForAll = push || pull?.learning || pull?.others;
+    const { revision = 0, joining = [] } = this.state?.settings.lineup ?? {};
+    if (this.state && isForAll && (((push ?? pull)?.others?.revision ?? 0) !== revision || joining.length > 0))
+      return new Refused('STALE', 'its models have changed');
     return undefined;
   }
 
@@ -209,7 +220,7 @@ export class Shard {
     }
   }
 
-  private configure({ settings, onlyIfAbsent, generation }: Configure): Reply {
+  private configure({ settings, onlyIfAbsent, generation, reign }: Configure): Reply {
     checkSettings(settings);
     const { state } = this;
     if (state && state.settings.model !== settings.model) {
@@ -219,15 +230,35 @@ export class Shard {
         `it holds the model of pipeline ${quote(state.settings.model)}, not ${quote(settings.model)}. ${remedy}`,
       );
     }
+    if (reign && state?.crown(reign)) this.touch();
     if (state && (onlyIfAbsent || isDeepStrictEqual(state.settings, settings))) return this.status(FULL);
     insist(!state || state.settings.loss === settings.loss, 'its model has another loss');
-    insist(
-      !state || isDeepStrictEqual(slotLayoutOf(state.settings), slotLayoutOf(settings)),
-      'its keys have another shape',
-    );
+    if (state) this.checkSuccessor(state, settings);
     if (state) state.configure(settings);
     else this.state = new ShardState(this.index, this.count, generation, settings);
+    this.state?.crown(latestReign([reign]));
     this.touch();
+    return this.status(FULL);
+  }
+
+  /** Of trainers that change the lineup at once, the first to reach shard 0 wins. None can drop the champion. */
+  private checkSuccessor(state: ShardState, settings: Settings): void {
+    const entrants = entrantsOf(settings);
+    const gain = revisionOf(settings) - revisionOf(state.settings);
+    const isRival = gain === 0 && !isSame(settings.lineup, state.settings.lineup);
+    if (gain < 0 || (this.index === 0 && isRival) || !entrants.some(({ id }) => id === state.reign.champion))
+      throw new Refused('STALE', 'its models have changed');
+    for (const entrant of entrants) {
+      const held = state.model(entrant.id)?.entrant ?? entrant;
+      insist(isDeepStrictEqual(slotLayoutOf(held), slotLayoutOf(entrant)), 'its keys have another shape');
+    }
+  }
+
+  private async promote(reign: Reign): Promise<Reply> {
+    const state = this.configured();
+    if (!state.model(reign.champion)) throw new Refused('STALE', 'its models have changed');
+    if (state.crown(reign)) this.touch();
+    if (this.checkpointer) await this.save();
     return this.status(FULL);
   }
 
@@ -247,8 +278,14 @@ export class Shard {
     const state = this.configured();
     if (state.records > 0) return {};
     const named = checkedNames(names, state);
-    state.keys.load(checkedEntries(entries, state));
-    if (named) state.names.add(named);
+    const checked = checkedEntries(entries, state);
+    const { id } = state.models[0].entrant;
+    // A challenger that was to copy the model found it empty.
+    for (const model of state.models.filter(({ entrant }) => entrant.id === id || entrant.copyOf === id)) {
+      model.keys.load(checked);
+      if (named) model.names.add(named);
+      model.examples = model.records = examples;
+    }
     state.examples = state.records = examples;
     this.touch();
     return {};

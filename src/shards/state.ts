@@ -1,17 +1,16 @@
-import { RollingWindow, type SavedWindow } from '../evaluation/window.js';
-import { ALL_NAMES } from '../features/names.js';
+import { Comparison } from '../evaluation/comparison.js';
+import type { SavedWindow } from '../evaluation/window.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
-import type { OptimizerSettings } from '../optimizers/optimizer.js';
-import type { Partition, Range, Settings } from '../rpc/generated/shard.js';
-import { bytesOf, wordsOf } from '../rpc/link.js';
+import type { Entrant, Partition, Range, Reign, Settings } from '../rpc/generated/shard.js';
+import { LINEUP_FORMAT } from '../storage/checkpoint-folder.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
-import { Dictionary } from './dictionary.js';
-import { KeyStore } from './key-store.js';
+import { HeldModel, type SavedModel } from './held-model.js';
+import type { KeyStore } from './key-store.js';
+import { entrantsOf, FIRST_REIGN, isSame } from './lineup.js';
 import { Coverage, position, toRange } from './ranges.js';
-import { CountMinSketch } from './sketch.js';
 
-/** The first frame of a checkpoint. Frames of slots follow, one for each segment in use, then the sketch and the names. */
+/** The first frame of a checkpoint. Each model's frames follow, with a frame between one model and the next. */
 export interface CheckpointHeader {
   index: number;
   count: number;
@@ -27,6 +26,9 @@ export interface CheckpointHeader {
   partitions: Partition[];
   applied: Range[];
   window?: SavedWindow;
+  /** Where there is a lineup, these take the place of `clock` and `window`. */
+  models?: SavedModel[];
+  reign?: Reign;
 }
 
 export interface StateSnapshot {
@@ -35,14 +37,16 @@ export interface StateSnapshot {
   release(): void;
 }
 
-/** All that a configured shard knows, and that its checkpoints hold. */
+const learnsAlike = (a: Entrant | undefined, b: Entrant): boolean =>
+  a?.spec === b.spec && isSame(a.optimizer, b.optimizer);
+
+/** All that a configured shard knows, and that its checkpoints hold. One push is for all its models. */
 export class ShardState {
-  readonly keys: KeyStore;
-  readonly names: Dictionary;
+  /** In the order of the lineup. */
+  models: HeldModel[] = [];
+  reign = FIRST_REIGN;
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
-  /** Every push reaches shard 0 exactly once, so it alone keeps the cluster's rolling window. */
-  window: RollingWindow | undefined;
   examples = 0;
   records = 0;
 
@@ -52,27 +56,49 @@ export class ShardState {
     public generation: number,
     public settings: Settings,
   ) {
-    this.keys = new KeyStore(settings.optimizer as OptimizerSettings);
-    this.names = new Dictionary(this.keys);
-    if (index === 0) this.window = new RollingWindow(settings.loss as Loss, settings.windowExamples);
     this.configure(settings);
   }
 
+  /** Of the pipeline's own model. */
+  get keys(): KeyStore {
+    return this.models[0].keys;
+  }
+
+  get champion(): HeldModel {
+    return this.model(this.reign.champion) ?? this.models[0];
+  }
+
+  model(id: number | undefined): HeldModel | undefined {
+    return this.models.find(({ entrant }) => entrant.id === id);
+  }
+
+  /** A model that the lineup still has keeps its weights, and its comparison unless either side learns otherwise now. */
   configure(settings: Settings): void {
     this.settings = settings;
-    this.keys.setOptimizer(settings.optimizer as OptimizerSettings);
-    this.keys.retention.setPolicy(settings);
-    this.names.resize(Math.ceil((settings.maxNames ?? 0) / this.count));
-    if (this.window) this.window.size = settings.windowExamples;
+    const changed = new Set<HeldModel>();
+    this.models = entrantsOf(settings).map((entrant) => {
+      const held = this.model(entrant.id);
+      const model = held ?? new HeldModel(entrant, settings, this.index === 0);
+      if (!learnsAlike(held?.entrant, entrant)) changed.add(model);
+      model.configure(entrant, settings, this.count);
+      const original = held ? undefined : this.model(entrant.copyOf);
+      if (original) model.copy(original);
+      return model;
+    });
+    this.compareAnew(changed.has(this.champion) ? this.models : [...changed]);
   }
 
-  get dropsKeys(): boolean {
-    return this.settings.expireAfterSeconds > 0 || this.settings.maxBytes > 0;
+  /** Returns whether the reign is news to it. */
+  crown(reign: Reign): boolean {
+    if (reign.term <= this.reign.term) return false;
+    this.reign = { champion: reign.champion, term: reign.term };
+    this.compareAnew();
+    return true;
   }
 
-  /** The names that a model file gets: none of a key that has expired or been evicted. */
-  heldNames(): Uint8Array {
-    return this.dropsKeys ? this.names.strongest(ALL_NAMES) : this.names.block;
+  compareAnew(models = this.models): void {
+    for (const model of models)
+      model.comparison = model.window && model !== this.champion ? new Comparison(model.window.loss) : undefined;
   }
 
   /** Starts a partition at its origin, forgetting whatever was known of it. */
@@ -84,25 +110,31 @@ export class ShardState {
 
   /** Fixes this moment's state, to be written out while learning goes on. */
   snapshot(alignment?: string): StateSnapshot {
-    const { index, count, generation, examples, records, settings, keys } = this;
+    const { index, count, generation, examples, records, settings, reign } = this;
+    const models = this.models.map((model) => model.save());
     const header: CheckpointHeader = {
       ...{ index, count, generation, alignment, examples, records, settings },
       time: Date.now(),
-      clock: keys.retention.clock,
+      clock: models[0].clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
-      window: this.window?.save(),
+      ...(settings.lineup ? { models, reign } : { window: models[0].window }),
     };
-    const table = keys.table.snapshot();
-    const sketch = keys.retention.sketch?.cells.slice();
-    const names = this.names.block;
+    const snapshots = this.models.map((model) => model.snapshot());
     function* frames(): Iterable<Frame> {
-      yield jsonFrame(header, formatVersionOf(settings.loss, settings.optimizer?.vector));
-      for (const block of table.blocks()) if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
-      if (sketch) yield { kind: Frames.sketch, payload: sketch };
-      if (names.length > 0) yield { kind: Frames.names, payload: names };
+      yield jsonFrame(
+        header,
+        settings.lineup ? LINEUP_FORMAT : formatVersionOf(settings.loss, settings.optimizer?.vector),
+      );
+      for (const [at, snapshot] of snapshots.entries()) {
+        if (at > 0) yield { kind: Frames.nextModel, payload: new Uint8Array(0) };
+        yield* snapshot.frames();
+      }
     }
-    return { header, frames, release: table.release };
+    const release = (): void => {
+      for (const snapshot of snapshots) snapshot.release();
+    };
+    return { header, frames, release };
   }
 
   /** A state with all that a header holds, and no keys yet. */
@@ -110,26 +142,29 @@ export class ShardState {
     const state = new ShardState(header.index, header.count, header.generation, header.settings);
     state.examples = header.examples;
     state.records = header.records;
-    state.keys.retention.clock = header.clock;
+    state.crown(header.reign ?? FIRST_REIGN);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
-    if (state.window) state.window = new RollingWindow(header.settings.loss as Loss, state.window.size, header.window);
+    for (const [at, model] of state.models.entries()) {
+      const saved: SavedModel = header.models?.[at] ?? header;
+      model.restore(saved);
+      model.comparison &&= new Comparison(header.settings.loss as Loss, saved.comparison);
+    }
     return state;
   }
 
   static async read(frames: AsyncIterable<Frame>): Promise<RestoredState> {
     let restored: RestoredState | undefined;
+    let model = 0;
     for await (const frame of frames) {
       if (!restored) {
         const header = jsonOf<CheckpointHeader>(frame);
         restored = { header, state: ShardState.fromHeader(header) };
-      } else if (frame.kind === Frames.keys) restored.state.keys.table.addBlock(wordsOf(frame.payload));
-      else if (frame.kind === Frames.sketch)
-        restored.state.keys.retention.sketch = new CountMinSketch(new Uint8Array(frame.payload));
-      else if (frame.kind === Frames.names) restored.state.names.replace(frame.payload);
+      } else if (frame.kind === Frames.nextModel) model++;
+      else restored.state.models[model].read(frame);
     }
     const { state } = restored as RestoredState;
-    state.keys.retention.setPolicy(state.settings);
+    for (const { keys } of state.models) keys.retention.setPolicy(state.settings);
     return restored as RestoredState;
   }
 }

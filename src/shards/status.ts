@@ -1,5 +1,6 @@
-import type { Status, StatusRequest } from '../rpc/generated/shard.js';
+import type { Contest, Status, StatusRequest } from '../rpc/generated/shard.js';
 import type { Checkpointer } from './checkpointer.js';
+import type { KeyStore } from './key-store.js';
 import { offsetOf } from './ranges.js';
 import type { ShardState } from './state.js';
 
@@ -13,6 +14,18 @@ interface Standing {
   isPaused: boolean;
 }
 
+export function contestOf({ settings: { lineup }, models, reign }: ShardState): Contest | undefined {
+  if (!lineup) return undefined;
+  // The more challengers there are, the likelier that one seems to lead by chance.
+  const risk = (1 - lineup.confidence) / (models.length - 1);
+  const standings = models.map(({ entrant: { id, name, type }, keys, examples, records, window, comparison }) => ({
+    ...{ id, name, type, examples, records, keys: keys.table.size },
+    quality: window ? JSON.stringify(window.quality()) : '',
+    difference: comparison ? JSON.stringify(comparison.difference(risk)) : '',
+  }));
+  return { reign, standings };
+}
+
 /** What a shard says of itself. */
 export function statusOf(standing: Standing, { full, watermarksOf }: StatusRequest): Status {
   const { index, count, boot, state, checkpointer, refusedPushes } = standing;
@@ -21,6 +34,9 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     applied: offsetOf(state?.applied.of(partition).watermark ?? 0n),
     durable: offsetOf(checkpointer?.durable.of(partition).watermark ?? 0n),
   }));
+  const total = (read: (keys: KeyStore) => number | undefined): number =>
+    (state?.models ?? []).reduce((sum, { keys }) => sum + (read(keys) ?? 0), 0);
+  const window = state?.champion.window;
   return {
     index,
     count,
@@ -31,15 +47,16 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     settings: full ? state?.settings : undefined,
     partitions: full && state ? [...state.partitions.values()] : [],
     applied: full && state ? state.applied.toRanges() : [],
-    keys: state?.keys.table.size ?? 0,
-    bytes: (state?.keys.table.bytes ?? 0) + (state?.keys.retention.sketch?.cells.length ?? 0),
+    keys: total(({ table }) => table.size),
+    bytes: total(({ table, retention }) => table.bytes + (retention.sketch?.cells.length ?? 0)),
     examples: state?.examples ?? 0,
     records: state?.records ?? 0,
-    quality: state?.window ? JSON.stringify(state.window.quality()) : '',
-    keysExpired: state?.keys.retention.expired ?? 0,
-    keysEvicted: state?.keys.retention.evicted ?? 0,
-    keysNotAdmitted: state?.keys.retention.notAdmitted ?? 0,
-    sketchAgings: state?.keys.retention.sketch?.agings ?? 0,
+    quality: window ? JSON.stringify(window.quality()) : '',
+    contest: state && contestOf(state),
+    keysExpired: total(({ retention }) => retention.expired),
+    keysEvicted: total(({ retention }) => retention.evicted),
+    keysNotAdmitted: total(({ retention }) => retention.notAdmitted),
+    sketchAgings: total(({ retention }) => retention.sketch?.agings),
     checkpoints: checkpointer?.saved ?? 0,
     checkpointFailures: checkpointer?.failures ?? 0,
     checkpointsDamaged: checkpointer?.damaged ?? 0,

@@ -3,7 +3,7 @@ import { NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
 import { HEAD_WIDTH, leadingWeight, widthOf } from '../models/wire.js';
-import type { Pulled } from '../rpc/generated/shard.js';
+import type { Pull, Pulled } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import { byStrength, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
 import { type ShardClient, settleAll } from './client.js';
@@ -11,15 +11,15 @@ import { type ShardClient, settleAll } from './client.js';
 /** The strongest of the features that running shards have names for. */
 export async function strongestInShards(
   shards: ShardClient[],
-  model: string,
+  { model, entrant }: Pick<Pull, 'model' | 'entrant'>,
   spec: ModelSpec,
   most: number,
 ): Promise<StrongFeature[]> {
   async function ask(shard: ShardClient): Promise<StrongFeature[]> {
     // One more, since the bias may be among them.
-    const { scanned } = await shard.call({ scan: { segment: 0, names: most + 1 } });
+    const { scanned } = await shard.call({ scan: { segment: 0, names: most + 1, entrant } });
     const list = new NameList(scanned?.names ?? new Uint8Array(0));
-    const { pulled } = await shard.call({ pull: { model, keys: bytesOf(list.keys), learning: false } });
+    const { pulled } = await shard.call({ pull: { model, entrant, keys: bytesOf(list.keys), learning: false } });
     const values = floatsOf((pulled as Pulled).values);
     return Array.from({ length: list.count }, (_, at) => at).flatMap((at) => {
       const [high, low] = list.keys.subarray(2 * at);

@@ -1,41 +1,68 @@
 import { grown } from '../features/bytes.js';
 import type { NameList } from '../features/names.js';
-import type { OptimizerSettings } from '../optimizers/optimizer.js';
-import type { Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
+import type { Part, Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
 import { bytesOf, floatsOf } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
+import type { HeldModel } from './held-model.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import { PushSum, type Update } from './push-sum.js';
 import { Coverage, startOf } from './ranges.js';
 import type { ShardState } from './state.js';
-import { checkedKeys, checkedNames, checkedPush, Refused } from './validation.js';
+import { checkedKeys, checkedNames, checkedShare, checkRanges, insist, Refused } from './validation.js';
 
 /** One link's batch between its pull and its push. */
 export interface Caller {
   pushesAtPull?: number;
-  /** Where the keys of its last pull were found, which is where its push looks first. */
-  places: Int32Array;
+  /** For each model, where the keys of its last pull were found, which is where its push looks first. */
+  places: Int32Array[];
   outbox: Outbox | undefined;
 }
 
-/** A push that has been checked, and what became of it. */
-export interface Delivery extends Update {
-  push: Push;
-  caller: Caller;
+/** One model's share of a push. */
+interface Share extends Update {
+  examples: number;
   scores: Float32Array;
   names: NameList | undefined;
+}
+
+/** A push that has been checked, and what became of it. */
+export interface Delivery {
+  push: Push;
+  caller: Caller;
+  /** By model. */
+  shares: Share[];
   result?: Pushed | Refused;
 }
 
-function placesFor(caller: Caller, keys: number): Int32Array {
-  if (caller.places.length < keys) caller.places = grown(caller.places, keys);
-  return caller.places;
+function placesFor({ places }: Caller, model: number, keys: number): Int32Array {
+  places[model] ??= new Int32Array(0);
+  if (places[model].length < keys) places[model] = grown(places[model], keys);
+  return places[model];
+}
+
+/** Each model's keys in a pull or a push. */
+function keysIn({ keys, others }: Pull | Push, state: ShardState): Int32Array[] {
+  insist(!others || others.parts.length === state.models.length - 1, 'it holds another number of models');
+  const all = [checkedKeys(keys, state)];
+  for (const part of others?.parts ?? []) {
+    const own = part.keysOf === undefined ? checkedKeys(part.keys ?? new Uint8Array(0), state) : all[part.keysOf];
+    insist(own, 'a model can share only the keys of one before it');
+    all.push(own);
+  }
+  return all;
 }
 
 export function checkedDelivery(push: Push, caller: Caller, state: ShardState): Delivery {
-  const checked = checkedPush(push, state);
-  const moves = checkedMoves(push.moves, checked.counts.length, state.settings.optimizer?.vector);
-  return { ...checked, push, caller, moves, names: checkedNames(push.names, state) };
+  checkRanges(push.ranges, state);
+  const shares = keysIn(push, state).map((keys, at): Share => {
+    const part: Part = push.others?.parts[at - 1] ?? push;
+    const store = state.models[at].keys;
+    const checked = checkedShare(part, keys, store, state);
+    insist(checked.scores.byteLength === push.scores.length, 'the models’ scores differ in number');
+    const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
+    return { ...checked, moves, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
+  });
+  return { push, caller, shares };
 }
 
 /** Sums of floats depend on their order, so a round's is that of its rows and not of its arrivals. */
@@ -54,28 +81,55 @@ function byPosition(
   return a.partition === b.partition ? Number(startOf(a) - startOf(b)) : a.partition < b.partition ? -1 : 1;
 }
 
+/** Slow start goes by the model that has had the fewest records. */
+const youngest = ({ models }: ShardState): number => Math.min(...models.map(({ records }) => records));
+
+/** Gives each model that takes a push its names, scores and counts. */
+function credit({ push, shares }: Delivery, { models, champion, generation, settings }: ShardState): void {
+  const takers = models.map((model) => model.takes(push.ranges, generation));
+  const isCompared = models.map(({ examples }, at) => takers[at] && examples >= (settings.lineup?.warmUp ?? 0));
+  const lead = models.indexOf(champion);
+  for (const [at, model] of models.entries()) {
+    if (!takers[at]) continue;
+    const { names, scores, examples } = shares[at];
+    if (names) model.names.add(names);
+    model.window?.add(scores);
+    if (isCompared[at] && isCompared[lead]) model.comparison?.add(scores, shares[lead].scores);
+    model.examples += examples;
+    model.records += push.records;
+  }
+}
+
 /** A shard's pulls and pushes, and its measure of how many are in flight. */
 export class Traffic {
   private readonly learning = new Set<Caller>();
   /** A round counts as one. */
   private pushes = 0;
   private meanStaleness = 0;
-  private sum: { kind: string; pushes: PushSum } | undefined;
+  private readonly sums: { kind: string; pushes: PushSum }[] = [];
 
-  pull({ keys, learning, names }: Pull, caller: Caller, state: ShardState): Pulled {
-    const checked = checkedKeys(keys, state);
-    const size = checked.length / 2;
+  pull(pull: Pull, caller: Caller, state: ShardState): Pulled {
+    const { learning, names, entrant, others } = pull;
+    const models = others ? state.models : [entrant === undefined ? state.models[0] : state.model(entrant)];
     const outbox = learning ? caller.outbox : undefined;
     outbox?.clear();
-    const room = outbox && floatsOf(outbox.allocate(4 * state.keys.width * size));
-    const pulled = state.keys.pull(checked, room, placesFor(caller, size));
-    const unnamed = names ? state.names.unnamed(checked, pulled, names) : undefined;
+    const [first, ...parts] = keysIn(pull, state).map((keys, at) => {
+      const [model, size] = [models[at], keys.length / 2];
+      insist(model, 'it holds no such model');
+      const room = outbox && floatsOf(outbox.allocate(4 * model.keys.width * size));
+      const pulled = model.keys.pull(keys, room, placesFor(caller, at, size));
+      return { values: bytesOf(pulled), unnamed: names ? model.names.unnamed(keys, pulled, names) : undefined };
+    });
     // A push for several batches is as stale as the first of their pulls.
     if (learning && !this.learning.has(caller)) {
       caller.pushesAtPull = this.pushes;
       this.learning.add(caller);
     }
-    return { values: bytesOf(pulled), unnamed, concurrency: Math.max(this.learning.size, 1 + this.meanStaleness) };
+    return {
+      ...first,
+      concurrency: Math.max(this.learning.size, 1 + this.meanStaleness),
+      others: others && { revision: others.revision, parts, champion: state.champion.entrant.id },
+    };
   }
 
   /** The caller has pushed, or gone. */
@@ -95,15 +149,20 @@ export class Traffic {
       (isFresh ? fresh : repeats).push(delivery);
     }
     for (const hasMoves of [false, true]) {
-      const alike = fresh.filter(({ moves }) => (moves !== undefined) === hasMoves);
-      // A user's update rule may throw, and then the rows must not count as learned.
-      if (alike.length > 0) this.learn(alike, hasMoves, state);
+      const alike = fresh.filter(({ shares }) => shares.some(({ moves }) => moves) === hasMoves);
+      // A user's update rule may throw, and then the rows must not count as learned. Only the first model can have one.
+      for (const [at, model] of state.models.entries()) {
+        const own = alike.filter(
+          ({ push, shares }) => shares[at].counts.length > 0 && model.takes(push.ranges, state.generation),
+        );
+        if (own.length > 0) this.learn(own, at, model);
+      }
       for (const delivery of alike) this.record(delivery, state);
     }
     for (const delivery of repeats) {
       delivery.result =
         applied.holds(delivery.push.ranges) === 'all'
-          ? { repeat: true, staleness: this.stalenessOf(delivery), records: state.records }
+          ? { repeat: true, staleness: this.stalenessOf(delivery), records: youngest(state) }
           : new Refused('OVERLAP', 'it already holds part of a batch, from another trainer');
     }
     if (fresh.length > 0) this.pushes++;
@@ -115,30 +174,28 @@ export class Traffic {
   }
 
   private record(delivery: Delivery, state: ShardState): void {
-    const { push, names, scores } = delivery;
+    const { push } = delivery;
     const staleness = this.stalenessOf(delivery);
-    if (names) state.names.add(names);
+    credit(delivery, state);
     state.applied.add(push.ranges);
-    state.window?.add(scores);
     state.examples += push.examples;
     state.records += push.records;
     // Capped, so that one trainer that was frozen does not damp everyone for long.
     this.meanStaleness += 0.1 * (Math.min(staleness, 2 * this.learning.size + 8) - this.meanStaleness);
-    delivery.result = { repeat: false, staleness, records: state.records };
+    delivery.result = { repeat: false, staleness, records: youngest(state) };
   }
 
-  private learn(deliveries: Delivery[], hasMoves: boolean, state: ShardState): void {
-    const shape = state.settings.optimizer?.vector;
-    let update: Update = deliveries[0];
+  private learn(deliveries: Delivery[], at: number, model: HeldModel): void {
+    let update: Update = deliveries[0].shares[at];
     if (deliveries.length > 1) {
+      const [{ shape }, hasMoves] = [model.keys, update.moves !== undefined];
       const kind = String([shape?.groups, shape?.size, hasMoves]);
-      if (this.sum?.kind !== kind) this.sum = { kind, pushes: new PushSum(shape, hasMoves) };
-      for (const delivery of deliveries) this.sum.pushes.add(delivery);
-      update = this.sum.pushes.take();
+      if (this.sums[at]?.kind !== kind) this.sums[at] = { kind, pushes: new PushSum(shape, hasMoves) };
+      for (const { shares } of deliveries) this.sums[at].pushes.add(shares[at]);
+      update = this.sums[at].pushes.take();
     }
     const { keys, values, counts, moves } = update;
-    if (moves)
-      pushWithMoves(state.keys, { keys, values, counts, moves }, state.settings.optimizer as OptimizerSettings);
-    else state.keys.push(keys, values, counts, placesFor(deliveries[0].caller, counts.length));
+    if (moves) pushWithMoves(model.keys, { keys, values, counts, moves }, model.optimizer);
+    else model.keys.push(keys, values, counts, placesFor(deliveries[0].caller, at, counts.length));
   }
 }

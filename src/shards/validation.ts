@@ -8,13 +8,16 @@ import { hasRule, MAX_STATE_SIZE } from '../models/user/module.js';
 import { SCORE_WIDTH, type Shape } from '../models/wire.js';
 import type { VectorSettings } from '../optimizers/optimizer.js';
 import { OPTIMIZER_TYPES } from '../optimizers/registry.js';
-import type { Push, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
+import type { Lineup, Part, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
 import { floatsOf, wordsOf } from '../rpc/link.js';
 import { Entry } from '../storage/model-file.js';
+import type { KeyStore } from './key-store.js';
 import { endOf, startOf } from './ranges.js';
 import type { ShardState } from './state.js';
 import { SEGMENTS } from './table.js';
 
+const MAX_ENTRANTS = 64;
+const NOTHING = new Uint8Array(0);
 export const MAX_PARTITIONS = 100_000;
 /** Separate ranges above a partition's watermark. There are about as many as batches in flight. */
 const MAX_RANGES = 10_000;
@@ -71,18 +74,15 @@ function checkVector({
 }
 
 /** A shard's slots keep the layout that they were made with. */
-export const slotLayoutOf = ({ optimizer }: Settings): unknown => {
+export const slotLayoutOf = ({ optimizer }: Pick<Settings, 'optimizer'>): unknown => {
   const { groups, size, rule, ruleState } = optimizer?.vector ?? {};
   return [groups, size, rule, ruleState];
 };
 
-export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
-  insist(settings?.optimizer, 'the settings name no optimiser');
-  const { type, learningRate, beta, l1, l2, halfLife } = settings.optimizer;
-  insist(
-    OPTIMIZER_TYPES.includes(type) && LOSSES.includes(settings.loss as Loss),
-    'unknown optimiser or loss; upgrade the shard',
-  );
+function checkOptimizer(optimizer: Settings['optimizer']): void {
+  insist(optimizer, 'the settings name no optimiser');
+  const { type, learningRate, beta, l1, l2, halfLife } = optimizer;
+  insist(OPTIMIZER_TYPES.includes(type), 'unknown optimiser or loss; upgrade the shard');
   const rates =
     within(learningRate, 1e-12, 1000) &&
     within(beta, 1e-9, 1e9) &&
@@ -90,7 +90,27 @@ export function checkSettings(settings: Settings | undefined): asserts settings 
     within(l2, 0, 1e9) &&
     halfLife >= 0;
   insist(rates, 'an optimiser setting is out of range');
-  if (settings.optimizer.vector) checkVector(settings.optimizer.vector);
+  if (optimizer.vector) checkVector(optimizer.vector);
+}
+
+function checkLineup({ entrants, confidence }: Lineup): void {
+  const ids = new Set(entrants.map(({ id }) => id));
+  insist(
+    within(entrants.length, 1, MAX_ENTRANTS) && ids.size === entrants.length && confidence > 0 && confidence < 1,
+    'the lineup is malformed',
+  );
+  for (const entrant of entrants) {
+    checkOptimizer(entrant.optimizer);
+    const original = entrants.find(({ id }) => id === entrant.copyOf) ?? entrant;
+    insist(String(slotLayoutOf(original)) === String(slotLayoutOf(entrant)), 'a copy has another shape');
+  }
+}
+
+export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
+  insist(settings, 'the settings name no optimiser');
+  checkOptimizer(settings.optimizer);
+  insist(LOSSES.includes(settings.loss as Loss), 'unknown optimiser or loss; upgrade the shard');
+  if (settings.lineup) checkLineup(settings.lineup);
   insist(
     settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
     'the window and the checkpoints kept must be at least 1',
@@ -131,7 +151,7 @@ export function checkedNames(bytes: Uint8Array | undefined, state: ShardState): 
   return names;
 }
 
-function checkRanges(ranges: Range[], { partitions, applied }: ShardState): void {
+export function checkRanges(ranges: Range[], { partitions, applied }: ShardState): void {
   insist(within(ranges.length, 1, MAX_PARTITIONS), 'a push must name its ranges');
   const ends = new Map<string, bigint>();
   for (const range of ranges) {
@@ -212,19 +232,19 @@ function areGroupsSound(
   return signs >= 0;
 }
 
-export function checkedPush(push: Push, state: ShardState): CheckedPush {
-  checkRanges(push.ranges, state);
-  const keys = checkedKeys(push.keys, state);
+/** One model's share of a push, whose keys are checked already. */
+export function checkedShare(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPush {
+  const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
   const size = keys.length / 2;
   insist(
-    push.values.length === 4 * state.keys.width * size && push.counts.length === 4 * size,
+    push.values.length === 4 * width * size && push.counts.length === 4 * size,
     'keys, values and counts differ in number',
   );
   insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
   const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
   const isSound =
-    areSound(wordsOf(push.values), counts, push.examples, state.keys.width) &&
-    areGroupsSound(wordsOf(push.values), state.keys.width, state.keys.shape, 2e15, MAX_MAGNITUDE) &&
+    areSound(wordsOf(push.values), counts, part.examples ?? 0, width) &&
+    areGroupsSound(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
     areScores(scores, state.settings.loss !== 'squared');
   insist(isSound, 'a value is not finite or out of range');
   return { keys, values, counts, scores };

@@ -4,7 +4,9 @@ import { join, resolve } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from './container.js';
 
-const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 3, noun: 'checkpoint' };
+/** From this format on, a checkpoint may hold several models. */
+export const LINEUP_FORMAT = 4;
+const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: LINEUP_FORMAT, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
 const UPLOAD = '.upload.tmp';
 const PAUSED = 'paused';

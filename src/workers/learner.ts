@@ -1,28 +1,34 @@
 import { toPortable } from '../errors.js';
-import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
-import { type Decoders, type Parsed, Parser } from '../formats/parser.js';
-import type { ModelBatch } from '../models/batch.js';
+import type { Decoders } from '../formats/parser.js';
 import { predictionLines } from '../models/predictions.js';
-import { createBatch } from '../models/registry.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import { type Published, progressiveMessages } from '../serving/progressive.js';
 import type { ShardClient, Stamp } from '../shards/client.js';
+import type { Update } from '../shards/push-sum.js';
 import type { BadRecord } from '../sources/source.js';
 import { type Batch, badRecordOf, rangesOf } from './batch.js';
-import { DirectExchange, type Exchange, ShardSet } from './exchange.js';
-import { removeRows, type Sampling, sampleNegatives } from './negatives.js';
+import { Bench, type Sampled } from './bench.js';
+import { DirectExchange, type Exchange, type Fetched, ShardSet } from './exchange.js';
+import type { Sampling } from './negatives.js';
 import { countLabels, emptyOutcome, type Outcome, Stopwatch } from './outcome.js';
 import { PendingPush } from './pending-push.js';
 import { Survey } from './survey.js';
 
-export interface Assignment {
-  model: string;
+/** How one model reads and learns. */
+export interface Method {
   spec: ModelSpec;
   /** Absent where rows are only scored. */
   optimizer: OptimizerSettings | undefined;
   /** False gives plain gradients. */
   localPass?: boolean;
+}
+
+/** Its method is that of the pipeline's own model. */
+export interface Assignment extends Method {
+  model: string;
+  /** The ids of all models, and the methods of those after the first. */
+  lineup?: { revision: number; ids: number[]; others: Method[] };
   /** The file of a user's model. */
   module?: string;
   sampling?: Sampling;
@@ -34,6 +40,7 @@ export interface Assignment {
 
 /** An assignment, and the ways to the shards that go with it. A batch keeps the one that it was given under. */
 interface Task extends Assignment {
+  methods: Method[];
   shards: ShardSet;
   direct: DirectExchange;
   pending?: PendingPush;
@@ -41,29 +48,28 @@ interface Task extends Assignment {
 
 function exchangeFor({ folding }: Batch, task: Task): Exchange {
   if (!folding || !task.optimizer) return task.direct;
-  task.pending ??= new PendingPush(task.shards, task.optimizer, folding);
+  task.pending ??= new PendingPush(
+    task.shards,
+    task.methods.flatMap(({ optimizer }) => optimizer ?? []),
+    folding,
+  );
   return task.pending;
 }
 
-interface Sampled extends Parsed {
-  /** The negative rows that are not learned, and those of them that are still there to be scored. */
-  leftOut: number;
-  onlyScored: number[];
-}
-
-function sampled(parsed: Parsed, batch: Batch, rows: Rows, { sampling, wantsPredictions, publishes }: Task): Sampled {
-  const left = sampling ? sampleNegatives(batch, rows, sampling) : [];
-  const isScored = (wantsPredictions || publishes) && batch.epoch === 0;
-  if (!isScored && left.length > 0) removeRows(rows, left);
-  return { ...parsed, leftOut: left.length, onlyScored: isScored ? left : [] };
-}
-
-/** The room to work on one batch. */
-interface Bench {
-  parser: Parser;
-  model: ModelBatch;
-  /** Resolves when its last batch has left it. */
-  free: Promise<unknown>;
+/** Runs each model on the rows. The champion goes last, so that its predictions are still there to be read. */
+function runAll(bench: Bench, methods: Method[], fetched: Fetched): { scores: Float32Array[]; updates: Update[][] } {
+  const { weights, champion, concurrency } = fetched;
+  const [scores, updates]: [Float32Array[], Update[][]] = [[], []];
+  for (const model of [...[...methods.keys()].filter((other) => other !== champion), champion]) {
+    const { optimizer, localPass } = methods[model];
+    const work = bench.turnTo(model, weights[model]);
+    scores[model] = bench.aligned(model, work.run(optimizer, concurrency, localPass));
+    updates[model] = (optimizer ? bench.keys[model] : []).map((keys, shard) => {
+      const { values, counts } = work.viewGradients(shard);
+      return model === champion ? { keys, values, counts } : { keys, values: values.slice(), counts: counts.slice() };
+    });
+  }
+  return { scores, updates };
 }
 
 /**
@@ -74,7 +80,8 @@ export class Learner {
   private task: Task | undefined;
   private benches: Bench[] = [];
   private lastPushSent: Promise<unknown> = Promise.resolve();
-  private survey: Survey | undefined;
+  /** By model. */
+  private surveys: Survey[] = [];
 
   constructor(
     private readonly shards: ShardClient[],
@@ -87,17 +94,16 @@ export class Learner {
 
   /** Call it while no batch is under way. */
   assign(assignment: Assignment): void {
-    const { model, spec, optimizer, stamps } = assignment;
-    const isSameSpec = JSON.stringify(spec) === JSON.stringify(this.task?.spec);
+    const { model, optimizer, stamps, lineup } = assignment;
+    const methods = [assignment, ...(lineup?.others ?? [])];
+    const specs = methods.map(({ spec }) => spec);
+    const isSame = JSON.stringify(specs) === JSON.stringify(this.task?.methods.map(({ spec }) => spec));
     for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
-    const shards = new ShardSet(this.shards, model, optimizer !== undefined);
-    this.task = { ...assignment, shards, direct: new DirectExchange(shards) };
-    if (isSameSpec) return;
-    this.survey = new Survey(spec, this.decoders);
-    this.benches = [0, 1].map(() => {
-      const parser = new Parser(spec, 'learn', this.decoders);
-      return { parser, model: createBatch(spec, parser.encoder.rows), free: Promise.resolve() };
-    });
+    const shards = new ShardSet(this.shards, model, optimizer !== undefined, lineup);
+    this.task = { ...assignment, methods, shards, direct: new DirectExchange(shards) };
+    if (isSame) return;
+    this.surveys = specs.map((spec) => new Survey(spec, this.decoders));
+    this.benches = [0, 1].map(() => new Bench(specs, this.decoders));
   }
 
   /** Resolves when every shard has answered, or the batch is folded. A failure comes back inside the outcomes. */
@@ -123,13 +129,13 @@ export class Learner {
   ): Promise<Promise<Outcome>[]> {
     const task = this.task as Task;
     const outcomes: Promise<Outcome>[] = [];
+    const scoresAll = Boolean(task.wantsPredictions || task.publishes) && batch.epoch === 0;
     try {
       await benchFree;
       await this.decoders.prepare?.(batch);
       for (let first = 0; first === 0 || first < batch.count; ) {
         const watch = new Stopwatch();
-        const parsed = sampled(bench.parser.parse(batch, first), batch, bench.model.rows, task);
-        bench.model.begin(this.shards.length);
+        const parsed = bench.read(batch, first, this.shards.length, task.sampling, scoresAll);
         watch.book('reading');
         // A replay's dead letters were written before its first push, and a later epoch's in the first.
         if (parsed.rejected.length > 0 && !batch.isReplay && batch.epoch === 0)
@@ -152,38 +158,40 @@ export class Learner {
     batch: Batch,
     first: number,
     parsed: Sampled,
-    { parser, model: work }: Bench,
+    bench: Bench,
     watch: Stopwatch,
   ): Promise<{ answered: Promise<Outcome> }> {
-    const { optimizer, localPass, wantsPredictions, publishes } = task;
-    const { rows, catalog } = parser.encoder;
+    const { optimizer, methods, wantsPredictions, publishes } = task;
+    const { rows, catalog } = bench.encoder;
     const { spent } = watch;
     const exchange = exchangeFor(batch, task);
-    const { pulls, concurrency } = await exchange.fetch(work, batch, watch);
-    const scores = work.run(optimizer, concurrency, localPass);
+    const fetched = await exchange.fetch(bench.keys, batch, watch);
+    const { concurrency, champion } = fetched;
+    const { scores: allScores, updates } = runAll(bench, methods, fetched);
+    const [work, scores] = [bench.works[champion], allScores[champion]];
     watch.book('gradients');
     const outcome: Outcome = {
       ...{ fate: 'new', epoch: batch.epoch, scores, spent, pullSeconds: spent.pull, concurrency, ...countLabels(rows) },
       filtered: parsed.filtered.length + parsed.leftOut,
+      allScores: optimizer || methods.length === 1 ? undefined : allScores,
       custom: optimizer ? undefined : work.validate?.(),
       rejected: parsed.rejected.map(({ reason }) => reason),
       newColumns: catalog.takeNewColumns(),
-      findings: this.survey?.findings(batch.survey, batch, rows, scores),
-      predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(work, parsed) : undefined,
+      findings: this.surveys[0].findings(batch.survey, batch, rows, scores),
+      predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(work, bench.gapsOf(champion)) : undefined,
     };
     outcome.unlabelled -= parsed.onlyScored.length;
-    for (const row of parsed.onlyScored) rows.labels[row] = 0;
     if (!optimizer) return { answered: Promise.resolve(outcome) };
     const isFirstSight = !batch.isReplay && batch.epoch === 0;
+    const notes = bench.works.map(({ rows: own }, model) => ({
+      examples: own === rows ? outcome.examples : countLabels(own).examples,
+      scores: isFirstSight ? allScores[model] : new Float32Array(0),
+      names: this.surveys[model].names(batch.survey, batch, own, fetched.unnamed[model]),
+    }));
+    bench.relabel(parsed.onlyScored);
     // Before the push, like dead letters: rows that a shard holds are never scored as new again.
     if (publishes && isFirstSight) await this.publish?.(progressiveMessages(batch, work));
-    const answered = exchange.send(work, batch, {
-      outcome,
-      ranges: rangesOf(batch, first, parsed.next),
-      records: parsed.next - first,
-      scores: isFirstSight ? scores : new Float32Array(0),
-      names: this.survey?.names(batch.survey, batch, rows, pulls),
-    });
-    return { answered };
+    const lesson = { outcome, notes, ranges: rangesOf(batch, first, parsed.next), records: parsed.next - first };
+    return { answered: exchange.send(updates, batch, lesson) };
   }
 }

@@ -39,8 +39,10 @@ export interface Outcome {
   unlabelled: number;
   filtered: number;
   rejected: Reason[];
-  /** Margin as pulled, label and weight, for each row. */
+  /** The champion's margin as pulled, label and weight, for each row. */
   scores: Float32Array;
+  /** Those of every model, where several only score. */
+  allScores?: Float32Array[];
   predictions?: string;
   /** A user's own figures, where rows are only scored. */
   custom?: Record<string, number>;

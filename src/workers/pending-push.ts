@@ -1,13 +1,12 @@
 import { rulesOf } from '../config/barrier-rules.js';
 import { toPortable } from '../errors.js';
-import type { ModelBatch } from '../models/batch.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
-import { bytesOf, floatsOf } from '../rpc/link.js';
+import { bytesOf } from '../rpc/link.js';
 import { PushSum, type Update } from '../shards/push-sum.js';
 import { Coverage } from '../shards/ranges.js';
 import { type Admission, Attendance } from './attendance.js';
 import type { Batch, Folding } from './batch.js';
-import { concurrencyOf, type Exchange, type Lesson, type ShardSet } from './exchange.js';
+import type { Exchange, Fetched, Lesson, ShardSet } from './exchange.js';
 import { LocalModel } from './local-model.js';
 import { conclude, emptyOutcome, type Outcome, Stopwatch } from './outcome.js';
 
@@ -26,7 +25,7 @@ interface Contents {
   attendance: Attendance | undefined;
   /** Fixed by the first batch, since the moves of all are divided by it. */
   workers?: number;
-  local?: LocalModel;
+  locals?: LocalModel[];
 }
 
 /**
@@ -34,63 +33,72 @@ interface Contents {
  * of them all, so if the worker dies first, they are simply read again.
  */
 export class PendingPush implements Exchange {
-  private readonly sums: PushSum[];
+  private readonly sums: PushSum[][];
   private readonly hasLocalModel: boolean;
   private open: Contents | undefined;
-  /** For each shard, the weights of the batch under way. */
-  private weights: Float32Array[] = [];
+  /** Of the batch under way. */
+  private weights: Float32Array[][] = [];
 
   constructor(
     private readonly shards: ShardSet,
-    private readonly optimizer: OptimizerSettings,
+    private readonly optimizers: OptimizerSettings[],
     private readonly folding: Folding,
   ) {
     this.hasLocalModel = folding.schedule.batchesPerPush > 1 || folding.schedule.averages;
-    this.sums = shards.clients.map(() => new PushSum(optimizer.vector, this.hasLocalModel));
+    this.sums = optimizers.map(({ vector }) => shards.clients.map(() => new PushSum(vector, this.hasLocalModel)));
   }
 
-  async fetch(work: ModelBatch, batch: Batch, watch: Stopwatch): ReturnType<Exchange['fetch']> {
+  async fetch(keys: Int32Array[][], batch: Batch, watch: Stopwatch): Promise<Fetched> {
     this.open ??= this.begin(batch.lane ?? 0);
     const { open } = this;
     const members = await open.attendance?.work();
     watch.book('waiting');
     const phase = this.hasLocalModel ? 'localUpdates' : 'pull';
-    const keys = this.sums.map((sum, index) =>
-      this.hasLocalModel ? sum.lacking(work.viewKeys(index)) : work.viewKeys(index).slice(),
+    const wanted = this.sums.map((sums, model) =>
+      sums.map((sum, shard) => (this.hasLocalModel ? sum.lacking(keys[model][shard]) : keys[model][shard].slice())),
     );
     watch.book(phase);
-    const pulls = await this.shards.pull(keys.map(bytesOf), batch);
+    const fetched = await this.shards.pull(
+      wanted.map((own) => own.map(bytesOf)),
+      batch,
+    );
     watch.book('pull');
     // The trainer's other workers count even if they have yet to start.
-    const workers = Math.max(batch.lanes, members ?? Math.round(concurrencyOf(pulls)));
+    const workers = Math.max(batch.lanes, members ?? Math.round(fetched.concurrency));
     open.workers ??= this.folding.schedule.averages ? 1 : workers;
-    if (this.hasLocalModel) open.local ??= new LocalModel(this.optimizer, open.workers);
-    this.weights = pulls.map(({ values }, index) => {
-      open.local?.adopt(keys[index], floatsOf(values));
-      return open.local?.pull(work.viewKeys(index)) ?? floatsOf(values);
-    });
-    for (const [index, weights] of this.weights.entries()) work.receive(index, weights);
+    const concurrency = open.workers;
+    if (this.hasLocalModel) open.locals ??= this.optimizers.map((optimizer) => new LocalModel(optimizer, concurrency));
+    this.weights = fetched.weights.map((pulls, model) =>
+      pulls.map((pulled, shard) => {
+        const local = open.locals?.[model];
+        local?.adopt(wanted[model][shard], pulled);
+        return local?.pull(keys[model][shard]) ?? pulled;
+      }),
+    );
     watch.book(phase);
-    return { pulls, concurrency: open.workers };
+    return { ...fetched, weights: this.weights, concurrency };
   }
 
-  send(work: ModelBatch, batch: Batch, lesson: Lesson): Promise<Outcome> {
+  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<Outcome> {
     const open = this.open as Contents;
-    const { outcome } = lesson;
+    const { outcome, notes } = lesson;
     const watch = new Stopwatch(outcome.spent);
-    for (const [index, sum] of this.sums.entries()) {
-      const update: Update = { keys: work.viewKeys(index), ...work.viewGradients(index) };
-      sum.add({ ...update, moves: open.local?.learn(update, this.weights[index]) });
+    for (const [model, own] of updates.entries()) {
+      for (const [shard, update] of own.entries())
+        this.sums[model][shard].add({
+          ...update,
+          moves: open.locals?.[model].learn(update, this.weights[model][shard]),
+        });
     }
-    watch.book(open.local ? 'localUpdates' : 'gradients');
+    watch.book(open.locals ? 'localUpdates' : 'gradients');
     open.lessons.push({ ...lesson, outcome: { ...outcome, predictions: undefined } });
     open.ranges.add(lesson.ranges);
-    open.bytes += (lesson.names ?? []).reduce(
-      (sum, { length }) => sum + length,
-      BATCH_BYTES + outcome.scores.byteLength,
-    );
+    open.bytes += notes
+      .flatMap(({ names = [] }) => names)
+      .reduce((sum, { length }) => sum + length, BATCH_BYTES + notes.length * outcome.scores.byteLength);
+    const bytesFor = (shard: number): number => this.sums.reduce((sum, sums) => sum + sums[shard].bytes, 0);
     const isFull =
-      open.bytes + Math.max(...this.sums.map(({ bytes }) => bytes)) >= FULL_BYTES ||
+      open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
       open.ranges.count * batch.lanes >= FULL_RANGES;
     return Promise.resolve({ ...emptyOutcome('folded', batch.epoch), predictions: outcome.predictions, isFull });
   }
@@ -106,25 +114,28 @@ export class PendingPush implements Exchange {
     try {
       if (!last) return [];
       const watch = new Stopwatch(last.spent);
-      const updates = this.sums.map((sum) => sum.take());
+      const updates = this.sums.map((sums) => sums.map((sum) => sum.take()));
       const examples = lessons.reduce((sum, { outcome }) => sum + outcome.examples, 0);
       watch.book('push');
       const admission: Admission = (await attendance?.arrive(examples)) ?? { examples, wasLate: false };
       watch.book('waiting');
       const share = this.folding.schedule.averages ? examples / Math.max(1, admission.examples) : 1 / workers;
-      const shared = {
-        ...{ examples, gather: admission.gather, ranges: open.ranges.toRanges() },
-        records: lessons.reduce((sum, { records }) => sum + records, 0),
-        scores: joined(lessons.map(({ scores }) => bytesOf(scores))),
-      };
-      const pushes = this.shards.push((index) => {
-        const { keys, values, counts, moves } = updates[index];
-        return {
-          ...{ ...shared, keys: bytesOf(keys), values: bytesOf(values), counts: bytesOf(counts) },
-          moves: moves && bytesOf(moves.map((move) => share * move)),
-          names: joined(lessons.flatMap(({ names }) => names?.[index] ?? [])),
-        };
-      });
+      const records = lessons.reduce((sum, lesson) => sum + lesson.records, 0);
+      const notes = updates.map((_, model) => lessons.map((lesson) => lesson.notes[model]));
+      const totals = notes.map((all) => ({
+        examples: all.reduce((sum, one) => sum + one.examples, 0),
+        scores: joined(all.map(({ scores }) => bytesOf(scores))),
+      }));
+      const pushes = this.shards.push({ records, gather: admission.gather, ranges: open.ranges.toRanges() }, (shard) =>
+        updates.map((own, model) => {
+          const { keys, values, counts, moves } = own[shard];
+          return {
+            ...{ ...totals[model], keys: bytesOf(keys), values: bytesOf(values), counts: bytesOf(counts) },
+            moves: moves && bytesOf(moves.map((move) => share * move)),
+            names: joined(notes[model].flatMap(({ names }) => names?.[shard] ?? [])),
+          };
+        }),
+      );
       watch.book('push');
       const concluded = await conclude({ ...last, wasLate: admission.wasLate }, pushes, false);
       return [...outcomes.map((outcome) => ({ ...outcome, fate: concluded.fate })), concluded];

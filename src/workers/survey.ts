@@ -4,7 +4,6 @@ import type { Rows } from '../features/rows.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import { epochToMilliseconds, parseTime } from '../features/times.js';
 import type { Decoders, Records } from '../formats/parser.js';
-import type { Pulled } from '../rpc/generated/shard.js';
 import { wordsOf } from '../rpc/link.js';
 import { CellReader } from './cell-reader.js';
 import { Namer } from './namer.js';
@@ -68,10 +67,15 @@ export class Survey {
   }
 
   /** For each shard, the names that it asked for in its answer to the pull. */
-  names(order: SurveyOrder | undefined, records: Records, rows: Rows, pulls: Pulled[]): Uint8Array[] | undefined {
-    if (!order?.names || !pulls.some(({ unnamed }) => unnamed?.length)) return undefined;
+  names(
+    order: SurveyOrder | undefined,
+    records: Records,
+    rows: Rows,
+    unnamed: (Uint8Array | undefined)[],
+  ): Uint8Array[] | undefined {
+    if (!order?.names || !unnamed.some((keys) => keys?.length)) return undefined;
     this.namer ??= new Namer(this.spec, this.decoders);
-    const lists = pulls.map(({ unnamed }) => wordsOf(unnamed ?? new Uint8Array(0)));
+    const lists = unnamed.map((keys) => wordsOf(keys ?? new Uint8Array(0)));
     return this.namer.name(records, rows, lists, order.names.records);
   }
 

@@ -10,7 +10,7 @@ import { exportRatings } from '../ratings.js';
 import { checkOutput, type Flags } from '../settings.js';
 
 export default async function exportModel([sources]: [string[]], flags: Flags, log: Log): Promise<void> {
-  const out = flags.out as string;
+  const { out, model: name } = flags as { out: string; model?: string };
   checkOutput('--out', out);
   if (await exportRatings(sources, out, flags, log)) return;
   const isLive =
@@ -19,13 +19,13 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
   if (isLive) {
     counts = await withLiveShards(sources, flags, async (cluster) => {
       await cluster.connect();
-      return writeModel(out, cluster.model());
+      return writeModel(out, cluster.model(name));
     });
   } else {
     const states = await readStates(sources, log, true);
     if (new Set(states.map(({ header }) => header.examples)).size > 1)
       log.warn('The shards were saved at different moments, so some have learned more than others');
-    counts = await writeModel(out, modelOf(states));
+    counts = await writeModel(out, modelOf(states, name));
   }
   await printLines([`Wrote ${out}: ${formatCount(counts.keys)} keys`]);
 }

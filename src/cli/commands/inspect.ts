@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { usageError } from '../../errors.js';
+import { quote, usageError } from '../../errors.js';
 import { formatKey } from '../../features/hash.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { describeLayout } from '../../formats/detect.js';
@@ -8,13 +8,16 @@ import type { Log } from '../../log.js';
 import { PINNED_SCALE } from '../../models/wire.js';
 import { columnLines } from '../../pipeline/agreement.js';
 import { floatsOf } from '../../rpc/link.js';
+import { standingsIn } from '../../shards/lineup.js';
 import { Coverage, END_OF_PARTITION, offsetOf } from '../../shards/ranges.js';
 import { modelOf, readStates } from '../../shards/saved.js';
 import type { RestoredState } from '../../shards/state.js';
+import { contestOf } from '../../shards/status.js';
 import { countKeys, Entry, entryWeights, entryWords, type Model, readModel } from '../../storage/model-file.js';
 import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '../../storage/strongest.js';
 import { printable } from '../../telemetry/log.js';
 import { formatCount } from '../../telemetry/progress.js';
+import { standingsTable, summarizeModels } from '../../telemetry/standings.js';
 import { inspectTrees } from '../inspect-trees.js';
 import { print, printLines } from '../process.js';
 import { findRatings, inspectRatings } from '../ratings.js';
@@ -90,7 +93,9 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const isState = statSync(paths[0], { throwIfNoEntry: false })?.isDirectory();
   if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
   const states = isState ? await readStates(paths, log, false) : [];
-  const model = isState ? modelOf(states) : await readModel(paths[0]);
+  const model = isState ? modelOf(states, flags.model as string | undefined) : await readModel(paths[0]);
+  if (flags.model !== undefined && flags.model !== model.name)
+    throw usageError(`${paths[0]} holds only the model ${quote(model.name)}. Drop --model, or give the state folders.`);
   if (isState && states.length !== states[0].header.count)
     log.warn(`These are ${states.length} of ${states[0].header.count} shards, and so not the whole model`);
   if (model.spec.forest) return inspectTrees(model, model.spec.forest, flags);
@@ -99,18 +104,21 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const { keys, nonzero } = await countKeys(model);
   const strongest = await strongestOf(model, Number(flags.top));
   const shards = states.map(describeShard);
+  const standings = standingsIn(states.map(({ state }) => ({ contest: contestOf(state) })));
+  const models = standings.length > 1 ? summarizeModels(standings) : undefined;
   if (flags.json) {
     const { type, loss, rank, classes, module, columns, declared } = spec;
     return print(
-      `${JSON.stringify({ name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared, strongest, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
+      `${JSON.stringify({ name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared, strongest, models, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
     );
   }
   const lines = [
-    `Pipeline ${name}: ${describeType(spec)} with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
+    `${models ? 'Model' : 'Pipeline'} ${name}: ${describeType(spec)} with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
     `${formatCount(examples)} examples, ${formatCount(keys)} keys, ${formatCount(nonzero)} not zero`,
     ...[...columnLines(spec), ...spec.declared.crosses.map((cross) => `cross: ${cross.join(' × ')}`)].map(
       (line) => `  ${line}`,
     ),
+    ...(models ? standingsTable(models) : []),
     ...shards.flatMap(({ line, positions }) => [
       line,
       ...Object.entries(positions)

@@ -7,6 +7,7 @@ import type { Summary } from '../../pipeline/run-contract.js';
 import { createRun } from '../../pipeline/runs.js';
 import { formatCount, formatFigures } from '../../telemetry/progress.js';
 import { formatSolver } from '../../telemetry/solver-figures.js';
+import { standingsTable } from '../../telemetry/standings.js';
 import { print, printLines, stopSignal } from '../process.js';
 import { checkOutput, type Flags, loadConfig } from '../settings.js';
 
@@ -39,9 +40,12 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
     progressive && `Progressive: ${formatFigures(progressive)}`,
     summary.validation && describeValidation(summary.validation),
     test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
+    ...(summary.models ? standingsTable(summary.models) : []),
     summary.latePushes ? `Sent ${formatCount(summary.latePushes)} late pushes again` : undefined,
     summary.time && describeTime(summary.time),
-    out && (nonzero ?? summary.rounds ?? summary.users) !== undefined ? `Wrote ${out}` : undefined,
+    out && (nonzero ?? summary.rounds ?? summary.users) !== undefined
+      ? `Wrote ${out}${summary.champion ? `, the model ${summary.champion}` : ''}`
+      : undefined,
   ];
 }
 

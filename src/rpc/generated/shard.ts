@@ -25,6 +25,7 @@ export interface Request {
   solve?: Solve | undefined;
   packed?: Packed | undefined;
   pause?: Pause | undefined;
+  promote?: Reign | undefined;
 }
 
 export interface Reply {
@@ -167,6 +168,66 @@ export interface Settings {
   checkpointEveryMs: number;
   checkpointsKept: number;
   maxNames?: number | undefined;
+  lineup?: Lineup | undefined;
+}
+
+export interface Lineup {
+  revision: number;
+  entrants: Entrant[];
+  nextId: number;
+  joining: number[];
+  confidence: number;
+  warmUp: number;
+}
+
+export interface Entrant {
+  id: number;
+  name: string;
+  type: string;
+  spec: string;
+  optimizer: OptimizerSettings | undefined;
+  copyOf?: number | undefined;
+  generation: number;
+  before: Range[];
+}
+
+export interface Reign {
+  champion: number;
+  term: number;
+}
+
+export interface Contest {
+  reign: Reign | undefined;
+  standings: Standing[];
+}
+
+export interface Standing {
+  id: number;
+  name: string;
+  type: string;
+  keys: number;
+  examples: number;
+  records: number;
+  quality: string;
+  difference: string;
+}
+
+export interface Parts {
+  revision: number;
+  parts: Part[];
+  champion?: number | undefined;
+}
+
+export interface Part {
+  keys?: Uint8Array | undefined;
+  keysOf?: number | undefined;
+  values?: Uint8Array | undefined;
+  counts?: Uint8Array | undefined;
+  examples?: number | undefined;
+  scores?: Uint8Array | undefined;
+  names?: Uint8Array | undefined;
+  moves?: Uint8Array | undefined;
+  unnamed?: Uint8Array | undefined;
 }
 
 export interface StatusRequest {
@@ -205,12 +266,14 @@ export interface Status {
   pushesRefused: number;
   checkpointTime: number;
   paused?: boolean | undefined;
+  contest?: Contest | undefined;
 }
 
 export interface Configure {
   settings: Settings | undefined;
   onlyIfAbsent: boolean;
   generation: number;
+  reign?: Reign | undefined;
 }
 
 export interface Claim {
@@ -222,12 +285,15 @@ export interface Pull {
   keys: Uint8Array;
   learning: boolean;
   names?: number | undefined;
+  others?: Parts | undefined;
+  entrant?: number | undefined;
 }
 
 export interface Pulled {
   values: Uint8Array;
   concurrency: number;
   unnamed?: Uint8Array | undefined;
+  others?: Parts | undefined;
 }
 
 export interface Push {
@@ -243,6 +309,7 @@ export interface Push {
   names?: Uint8Array | undefined;
   gather?: Gather | undefined;
   moves?: Uint8Array | undefined;
+  others?: Parts | undefined;
   keysAsPulled?: boolean | undefined;
 }
 
@@ -404,6 +471,7 @@ export interface Pause {
 export interface Scan {
   segment: number;
   names?: number | undefined;
+  entrant?: number | undefined;
 }
 
 export interface Load {
@@ -531,6 +599,7 @@ function createBaseRequest(): Request {
     solve: undefined,
     packed: undefined,
     pause: undefined,
+    promote: undefined,
   };
 }
 
@@ -595,6 +664,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.pause !== undefined) {
       Pause.encode(message.pause, writer.uint32(482).fork()).join();
+    }
+    if (message.promote !== undefined) {
+      Reign.encode(message.promote, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -770,6 +842,14 @@ export const Request: MessageFns<Request> = {
             }
 
             message.pause = Pause.decode(reader, reader.uint32());
+            continue;
+          }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.promote = Reign.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -1473,6 +1553,7 @@ function createBaseSettings(): Settings {
     checkpointEveryMs: 0,
     checkpointsKept: 0,
     maxNames: undefined,
+    lineup: undefined,
   };
 }
 
@@ -1513,6 +1594,9 @@ export const Settings: MessageFns<Settings> = {
     }
     if (message.maxNames !== undefined) {
       writer.uint32(96).uint32(message.maxNames);
+    }
+    if (message.lineup !== undefined) {
+      Lineup.encode(message.lineup, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -1624,6 +1708,701 @@ export const Settings: MessageFns<Settings> = {
             }
 
             message.maxNames = reader.uint32();
+            continue;
+          }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.lineup = Lineup.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseLineup(): Lineup {
+  return { revision: 0, entrants: [], nextId: 0, joining: [], confidence: 0, warmUp: 0 };
+}
+
+export const Lineup: MessageFns<Lineup> = {
+  encode(message: Lineup, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint32(message.revision);
+    }
+    for (const v of message.entrants) {
+      Entrant.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.nextId !== 0) {
+      writer.uint32(24).uint32(message.nextId);
+    }
+    if (message.joining.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.joining) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.confidence !== 0) {
+      writer.uint32(41).double(message.confidence);
+    }
+    if (message.warmUp !== 0) {
+      writer.uint32(48).uint64(message.warmUp);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Lineup {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLineup();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.entrants.push(Entrant.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.nextId = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag === 32) {
+              message.joining.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.joining.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.confidence = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.warmUp = longToNumber(reader.uint64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseEntrant(): Entrant {
+  return { id: 0, name: "", type: "", spec: "", optimizer: undefined, copyOf: undefined, generation: 0, before: [] };
+}
+
+export const Entrant: MessageFns<Entrant> = {
+  encode(message: Entrant, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== 0) {
+      writer.uint32(8).uint32(message.id);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    if (message.type !== "") {
+      writer.uint32(26).string(message.type);
+    }
+    if (message.spec !== "") {
+      writer.uint32(34).string(message.spec);
+    }
+    if (message.optimizer !== undefined) {
+      OptimizerSettings.encode(message.optimizer, writer.uint32(42).fork()).join();
+    }
+    if (message.copyOf !== undefined) {
+      writer.uint32(48).uint32(message.copyOf);
+    }
+    if (message.generation !== 0) {
+      writer.uint32(56).uint32(message.generation);
+    }
+    for (const v of message.before) {
+      Range.encode(v!, writer.uint32(66).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Entrant {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEntrant();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.type = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.spec = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.optimizer = OptimizerSettings.decode(reader, reader.uint32());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.copyOf = reader.uint32();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.generation = reader.uint32();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.before.push(Range.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseReign(): Reign {
+  return { champion: 0, term: 0 };
+}
+
+export const Reign: MessageFns<Reign> = {
+  encode(message: Reign, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.champion !== 0) {
+      writer.uint32(8).uint32(message.champion);
+    }
+    if (message.term !== 0) {
+      writer.uint32(16).uint32(message.term);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Reign {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReign();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.champion = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.term = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseContest(): Contest {
+  return { reign: undefined, standings: [] };
+}
+
+export const Contest: MessageFns<Contest> = {
+  encode(message: Contest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.reign !== undefined) {
+      Reign.encode(message.reign, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.standings) {
+      Standing.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Contest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseContest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.reign = Reign.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.standings.push(Standing.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseStanding(): Standing {
+  return { id: 0, name: "", type: "", keys: 0, examples: 0, records: 0, quality: "", difference: "" };
+}
+
+export const Standing: MessageFns<Standing> = {
+  encode(message: Standing, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== 0) {
+      writer.uint32(8).uint32(message.id);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    if (message.type !== "") {
+      writer.uint32(26).string(message.type);
+    }
+    if (message.keys !== 0) {
+      writer.uint32(32).uint64(message.keys);
+    }
+    if (message.examples !== 0) {
+      writer.uint32(40).uint64(message.examples);
+    }
+    if (message.records !== 0) {
+      writer.uint32(48).uint64(message.records);
+    }
+    if (message.quality !== "") {
+      writer.uint32(58).string(message.quality);
+    }
+    if (message.difference !== "") {
+      writer.uint32(66).string(message.difference);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Standing {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStanding();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.type = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.keys = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.examples = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.records = longToNumber(reader.uint64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.quality = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.difference = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseParts(): Parts {
+  return { revision: 0, parts: [], champion: undefined };
+}
+
+export const Parts: MessageFns<Parts> = {
+  encode(message: Parts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint32(message.revision);
+    }
+    for (const v of message.parts) {
+      Part.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.champion !== undefined) {
+      writer.uint32(24).uint32(message.champion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Parts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseParts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.parts.push(Part.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.champion = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePart(): Part {
+  return {
+    keys: undefined,
+    keysOf: undefined,
+    values: undefined,
+    counts: undefined,
+    examples: undefined,
+    scores: undefined,
+    names: undefined,
+    moves: undefined,
+    unnamed: undefined,
+  };
+}
+
+export const Part: MessageFns<Part> = {
+  encode(message: Part, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.keys !== undefined) {
+      writer.uint32(10).bytes(message.keys);
+    }
+    if (message.keysOf !== undefined) {
+      writer.uint32(16).uint32(message.keysOf);
+    }
+    if (message.values !== undefined) {
+      writer.uint32(26).bytes(message.values);
+    }
+    if (message.counts !== undefined) {
+      writer.uint32(34).bytes(message.counts);
+    }
+    if (message.examples !== undefined) {
+      writer.uint32(40).uint32(message.examples);
+    }
+    if (message.scores !== undefined) {
+      writer.uint32(50).bytes(message.scores);
+    }
+    if (message.names !== undefined) {
+      writer.uint32(58).bytes(message.names);
+    }
+    if (message.moves !== undefined) {
+      writer.uint32(66).bytes(message.moves);
+    }
+    if (message.unnamed !== undefined) {
+      writer.uint32(74).bytes(message.unnamed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Part {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePart();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.keys = reader.bytes();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.keysOf = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.values = reader.bytes();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.counts = reader.bytes();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.examples = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.scores = reader.bytes();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.names = reader.bytes();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.moves = reader.bytes();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.unnamed = reader.bytes();
             continue;
           }
         }
@@ -1790,6 +2569,7 @@ function createBaseStatus(): Status {
     pushesRefused: 0,
     checkpointTime: 0,
     paused: undefined,
+    contest: undefined,
   };
 }
 
@@ -1866,6 +2646,9 @@ export const Status: MessageFns<Status> = {
     }
     if (message.paused !== undefined) {
       writer.uint32(480).bool(message.paused);
+    }
+    if (message.contest !== undefined) {
+      Contest.encode(message.contest, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -2075,6 +2858,14 @@ export const Status: MessageFns<Status> = {
             message.paused = reader.bool();
             continue;
           }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.contest = Contest.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2089,7 +2880,7 @@ export const Status: MessageFns<Status> = {
 };
 
 function createBaseConfigure(): Configure {
-  return { settings: undefined, onlyIfAbsent: false, generation: 0 };
+  return { settings: undefined, onlyIfAbsent: false, generation: 0, reign: undefined };
 }
 
 export const Configure: MessageFns<Configure> = {
@@ -2102,6 +2893,9 @@ export const Configure: MessageFns<Configure> = {
     }
     if (message.generation !== 0) {
       writer.uint32(24).uint32(message.generation);
+    }
+    if (message.reign !== undefined) {
+      Reign.encode(message.reign, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -2141,6 +2935,14 @@ export const Configure: MessageFns<Configure> = {
             }
 
             message.generation = reader.uint32();
+            continue;
+          }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.reign = Reign.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -2203,7 +3005,14 @@ export const Claim: MessageFns<Claim> = {
 };
 
 function createBasePull(): Pull {
-  return { model: "", keys: new Uint8Array(0), learning: false, names: undefined };
+  return {
+    model: "",
+    keys: new Uint8Array(0),
+    learning: false,
+    names: undefined,
+    others: undefined,
+    entrant: undefined,
+  };
 }
 
 export const Pull: MessageFns<Pull> = {
@@ -2219,6 +3028,12 @@ export const Pull: MessageFns<Pull> = {
     }
     if (message.names !== undefined) {
       writer.uint32(32).uint32(message.names);
+    }
+    if (message.others !== undefined) {
+      Parts.encode(message.others, writer.uint32(402).fork()).join();
+    }
+    if (message.entrant !== undefined) {
+      writer.uint32(408).uint32(message.entrant);
     }
     return writer;
   },
@@ -2268,6 +3083,22 @@ export const Pull: MessageFns<Pull> = {
             message.names = reader.uint32();
             continue;
           }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.others = Parts.decode(reader, reader.uint32());
+            continue;
+          }
+          case 51: {
+            if (tag !== 408) {
+              break;
+            }
+
+            message.entrant = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2282,7 +3113,7 @@ export const Pull: MessageFns<Pull> = {
 };
 
 function createBasePulled(): Pulled {
-  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined };
+  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined, others: undefined };
 }
 
 export const Pulled: MessageFns<Pulled> = {
@@ -2295,6 +3126,9 @@ export const Pulled: MessageFns<Pulled> = {
     }
     if (message.unnamed !== undefined) {
       writer.uint32(26).bytes(message.unnamed);
+    }
+    if (message.others !== undefined) {
+      Parts.encode(message.others, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -2336,6 +3170,14 @@ export const Pulled: MessageFns<Pulled> = {
             message.unnamed = reader.bytes();
             continue;
           }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.others = Parts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2363,6 +3205,7 @@ function createBasePush(): Push {
     names: undefined,
     gather: undefined,
     moves: undefined,
+    others: undefined,
     keysAsPulled: undefined,
   };
 }
@@ -2404,6 +3247,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.moves !== undefined) {
       writer.uint32(122).bytes(message.moves);
+    }
+    if (message.others !== undefined) {
+      Parts.encode(message.others, writer.uint32(402).fork()).join();
     }
     if (message.keysAsPulled !== undefined) {
       writer.uint32(160).bool(message.keysAsPulled);
@@ -2518,6 +3364,14 @@ export const Push: MessageFns<Push> = {
             }
 
             message.moves = reader.bytes();
+            continue;
+          }
+          case 50: {
+            if (tag !== 402) {
+              break;
+            }
+
+            message.others = Parts.decode(reader, reader.uint32());
             continue;
           }
           case 20: {
@@ -3203,7 +4057,7 @@ export const Pause: MessageFns<Pause> = {
 };
 
 function createBaseScan(): Scan {
-  return { segment: 0, names: undefined };
+  return { segment: 0, names: undefined, entrant: undefined };
 }
 
 export const Scan: MessageFns<Scan> = {
@@ -3213,6 +4067,9 @@ export const Scan: MessageFns<Scan> = {
     }
     if (message.names !== undefined) {
       writer.uint32(16).uint32(message.names);
+    }
+    if (message.entrant !== undefined) {
+      writer.uint32(400).uint32(message.entrant);
     }
     return writer;
   },
@@ -3244,6 +4101,14 @@ export const Scan: MessageFns<Scan> = {
             }
 
             message.names = reader.uint32();
+            continue;
+          }
+          case 50: {
+            if (tag !== 400) {
+              break;
+            }
+
+            message.entrant = reader.uint32();
             continue;
           }
         }

@@ -1,0 +1,126 @@
+import * as z from 'zod';
+import { model, modelName, modelRules } from './model.js';
+import type { PipelineConfig } from './schema.js';
+import { isSolverType, solverRules } from './solvers.js';
+import { treeRules } from './trees.js';
+import { crosses, listOf } from './values.js';
+
+export const MAX_CHALLENGERS = 12;
+
+/** What makes an example is common to all models. These are the settings of `input` that only make features. */
+const features = z.strictObject({
+  ignore: listOf().optional(),
+  categorical: listOf().optional(),
+  numeric: listOf().optional(),
+  text: listOf().optional(),
+  time: listOf().optional(),
+  crosses: crosses.optional(),
+});
+
+const challenger = z.strictObject({
+  input: features.prefault({}).describe('Each list takes the place of the pipeline’s'),
+  model: model.prefault({}).describe('What differs from the pipeline’s model'),
+  warmStart: z.boolean().default(false).describe('It joins with a copy of the champion’s weights'),
+});
+
+export type ChallengerConfig = z.output<typeof challenger>;
+
+export const challengerSections = {
+  challengers: z
+    .record(z.string(), challenger)
+    .default({})
+    .describe('Further models, by name, that learn from the same examples'),
+  promotion: z
+    .strictObject({
+      automatic: z.boolean().default(false).describe('Promotes a challenger once its lead is significant'),
+      confidence: z.number().min(0.5).max(0.999999).default(0.95).describe('Of all challengers’ intervals together'),
+      minGain: z.number().min(0).default(0).describe('The lead in loss that the whole interval must exceed'),
+      minExamples: z.int().min(1).max(1e15).default(10_000).describe('Examples compared before a lead counts'),
+      warmUp: z.int().min(0).max(1e15).default(0).describe('Examples that a model learns before it is compared'),
+    })
+    .prefault({}),
+};
+
+type Section = Record<string, unknown>;
+
+const isSection = (value: unknown): value is Section =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** A null takes an inherited setting away. */
+function merged(base: unknown, own: unknown): unknown {
+  if (own === undefined || !isSection(own)) return own === undefined ? base : own;
+  const inherited = isSection(base) ? base : {};
+  const entries = Object.keys({ ...inherited, ...own }).map((key) => [key, merged(inherited[key], own[key])]);
+  return Object.fromEntries(entries.filter(([, value]) => value !== null && value !== undefined));
+}
+
+function inherit(base: Section, own: unknown): unknown {
+  const keepsType = !isSection(own) || own.type === undefined || own.type === base.type;
+  const lost = {
+    ...{ name: null, from: null },
+    ...(base.module !== undefined && { type: null, module: null, options: null }),
+    ...(!keepsType && { rank: null, optimizer: { factors: null } }),
+  };
+  return merged(merged(base, lost), own ?? {});
+}
+
+/** Fills each challenger's model in from the pipeline's, before either is checked. */
+export function withInheritance(settings: unknown): unknown {
+  if (!isSection(settings) || !isSection(settings.challengers)) return settings;
+  const base = isSection(settings.model) ? settings.model : {};
+  const filled = (own: unknown): unknown => (isSection(own) ? { ...own, model: inherit(base, own.model) } : own);
+  const entries = Object.entries(settings.challengers).map(([name, own]) => [name, filled(own ?? {})]);
+  return { ...settings, challengers: Object.fromEntries(entries) };
+}
+
+/** The pipeline as it would be with this challenger as its only model. */
+export const alone = (config: PipelineConfig, { input, model: own }: ChallengerConfig): PipelineConfig => ({
+  ...config,
+  input: { ...config.input, ...input },
+  model: own,
+});
+
+export const mainName = ({ name, model: main }: PipelineConfig): string => main.name ?? name;
+
+/** The pipeline's own model first. */
+export const modelNames = (config: PipelineConfig): string[] => [mainName(config), ...Object.keys(config.challengers)];
+
+type Rule = [broken: unknown, message: string];
+
+function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig): Rule[] {
+  const { type, from } = own.model;
+  const isAllowed = type !== 'module' && !isSolverType(type);
+  const common = (['loss', 'classes', 'keepNegatives', 'names'] as const).map(
+    (key): Rule => [
+      String(own.model[key]) !== String(config.model[key]),
+      `model.${key}: is common to all models; set it for the pipeline`,
+    ],
+  );
+  const single = alone(config, own);
+  const rules: Rule[] = [
+    [!isAllowed, 'model.type: a challenger is linear, fm, mvm or ffm'],
+    [own.model.name, 'model.name: a challenger’s name is its key; drop this'],
+    [from, 'model.from: seeds only the pipeline’s own model; warmStart copies the champion'],
+    ...common,
+    ...(isAllowed ? [...modelRules(single), ...solverRules(single), ...treeRules(single)] : []),
+  ];
+  return [
+    [
+      !modelName.safeParse(name).success,
+      `challengers: ${JSON.stringify(name)} is no name; use up to 40 letters, digits, hyphens and underscores`,
+    ],
+    [name === mainName(config), `challengers.${name}: the pipeline’s own model has that name; change one of them`],
+    ...rules.map(([broken, message]): Rule => [broken, `challengers.${name}.${message}`]),
+  ];
+}
+
+export function challengerRules(config: PipelineConfig): Rule[] {
+  const entries = Object.entries(config.challengers);
+  const { type, name } = config.model;
+  if (isSolverType(type))
+    return [[entries.length > 0 || name, `challengers and model.name: are for online models, and ${type} is not one`]];
+  return [
+    [entries.length > MAX_CHALLENGERS, `challengers: expected at most ${MAX_CHALLENGERS}`],
+    ...entries.flatMap(([key, own]) => rulesFor(config, key, own)),
+  ];
+}
