@@ -13,7 +13,8 @@ import { atRate, poster } from './load.mjs';
 import { freshet, printTable, statusOf, verdict } from './measure.mjs';
 
 const EXAMPLES_PER_SECOND = 20_000;
-const SECONDS = { warmUp: 10, singles: 30, auctions: 11 };
+/** The broker is new, and for a minute its compiler takes a core in bursts. That time is reported apart. */
+const SECONDS = { warmUp: 10, coldBroker: 60, singles: 30, auctions: 11 };
 const AUCTIONS_PER_SECOND = 50;
 const CANDIDATES = 200;
 const PROBES_PER_SECOND = 10;
@@ -158,8 +159,10 @@ export async function serving(folder) {
       freshness(producer, http.post, seconds),
     ]);
   await both(SECONDS.warmUp);
+  const early = await during(() => both(SECONDS.coldBroker));
+  report('1,000 single HTTP predictions a second, in the broker’s first minute', early.result[0], early);
   const singles = await during(() => both(SECONDS.singles));
-  report('1,000 single HTTP predictions a second', singles.result[0], singles, { limit: 15 });
+  report('the same afterwards', singles.result[0], singles, { limit: 15 });
   report('append in Kafka to effect, meanwhile', singles.result[1], singles, { limit: 250 });
   http.close();
 
