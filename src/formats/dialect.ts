@@ -14,6 +14,7 @@ const SAMPLE_ROWS = 1000;
 /** Enough to choose a delimiter by; only the chosen one reads the whole sample. */
 const TRIAL_ROWS = 100;
 const MAX_TITLE_ROWS = 30;
+const MARKED_NUMBER = /^[+-]?\d+[,.\s]/;
 const missing = new MissingValues();
 
 /** The first rows of delimited text, split into cells. */
@@ -69,6 +70,12 @@ export function splitTable(text: Buffer, lineEnd: number, declared: InputConfig[
   return isEven && spaced.width > 2 ? spaced : splitRows(text, ',', lineEnd, SAMPLE_ROWS);
 }
 
+/** Whether more than four in five pass. It stops once too many have failed. */
+function isMostly(cells: string[], test: (cell: string) => boolean): boolean {
+  let left = cells.length;
+  return left > 0 && cells.every((cell) => test(cell) || --left > 0.8 * cells.length);
+}
+
 /** For each cell: above 0 where it reads as a name for the cells below it, and below 0 where it reads as one of them. */
 function headerVotes(row: string[], body: string[][]): number[] {
   // pandas numbers the columns that have no names.
@@ -82,8 +89,7 @@ function headerVotes(row: string[], body: string[][]): number[] {
     if (missing.has(cell)) return 0;
     const below = body.map((other) => other[index] ?? '').filter((other) => !missing.has(other));
     if (isNumber(cell) || below.includes(cell)) return -1;
-    if (below.filter(isData).length > 0.8 * below.length)
-      return isData(cell) && below.some((other) => !isNumber(other)) ? -1 : 1;
+    if (isMostly(below, isData)) return isData(cell) && below.some((other) => !isNumber(other)) ? -1 : 1;
     // Names are short, and prose in the first row is a record like the others.
     if (cell.split(' ', 9).length > 8) return -0.5;
     return new Set(below).size < below.length / 2 ? 0.5 : 0;
@@ -166,9 +172,10 @@ export function findDecimal(
   const width = Math.max(0, ...rows.map((row) => row.length));
   const evidence = { comma: 0, point: 0, grouped: 0, unclear: '' };
   for (let index = 0; index < width; index++) {
+    if (!rows.some((row) => MARKED_NUMBER.test(row[index] ?? ''))) continue;
     const cells = rows.map((row) => row[index] ?? '').filter((cell) => !missing.has(cell));
-    const marked = cells.filter((cell) => /^[+-]?\d+[,.\s]/.test(cell));
-    if (marked.length === 0 || cells.filter(isNumber).length < 0.75 * cells.length) continue;
+    if (cells.filter(isNumber).length < 0.75 * cells.length) continue;
+    const marked = cells.filter((cell) => MARKED_NUMBER.test(cell));
     for (const cell of marked) {
       const isPlain = !Number.isNaN(toNumber(cell));
       const withComma = plainNumber(cell, ',') !== undefined;

@@ -100,12 +100,14 @@ export function inferSpec(
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
   const missing = new MissingValues(input.missing);
   const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
-  for (const [name, values] of rows.flatMap((row) => [...row])) {
-    const column = byName.get(foldName(name));
-    if (!column) continue;
-    column.multiValued ||= values.length > 1;
-    for (const value of values) if (!missing.has(value)) column.values.push(value);
-  }
+  const bySpelling = new Map(names.map((name) => [name, byName.get(foldName(name))]));
+  for (const row of rows)
+    row.forEach((values, name) => {
+      const column = bySpelling.get(name) ?? byName.get(foldName(name));
+      if (!column) return;
+      column.multiValued ||= values.length > 1;
+      for (const value of values) if (!missing.has(value)) column.values.push(value);
+    });
   const columns = [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
     const column = inferColumn(name, values, multiValued);
     return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
