@@ -56,13 +56,25 @@ groups:
         annotations:
           summary: '{{ $labels.pipeline }}: the lag is {{ $value | printf "%.0f" }} records, and growing'
           runbook: docs/runbook.md#freshetlaggrowing
+      # Examples that wait for outcomes, and for nothing else, are the next alert's.
       - alert: FreshetNoProgress
-        expr: pipeline:freshet_consumer_lag_records:sum > 0 and pipeline:freshet_progress:rate5m == 0
+        expr: |
+          pipeline:freshet_consumer_lag_records:sum > 0 and pipeline:freshet_progress:rate5m == 0
+          unless (count by (pipeline) (freshet_join_silent_seconds) and sum by (pipeline) (freshet_rows_in_flight) == 0)
         for: 5m
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.pipeline }}: nothing is learned, while {{ $value | printf "%.0f" }} records wait'
           runbook: docs/runbook.md#freshetnoprogress
+      - alert: FreshetOutcomesStalled
+        expr: |
+          max by (pipeline) (freshet_join_overdue_seconds) > 300
+          or max by (pipeline) (freshet_join_silent_seconds) > 600
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: learning waits for outcomes, which are {{ $value | humanizeDuration }} behind"
+          runbook: docs/runbook.md#freshetoutcomesstalled
       - alert: FreshetNoInput
         expr: pipeline:freshet_progress:rate5m == 0 unless pipeline:freshet_consumer_lag_records:sum > 0
         for: 30m

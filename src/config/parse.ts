@@ -3,6 +3,7 @@ import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
 import { challengerRules, withInheritance } from './challengers.js';
 import { modelRules } from './model.js';
+import { outcomesRules } from './outcomes.js';
 import { peersRules } from './peers.js';
 import { ratingsRules, withOwnEpochs } from './ratings.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
@@ -18,7 +19,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^((source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -120,6 +121,7 @@ function contradictions(config: PipelineConfig): string[] {
       'input.deadLetters.topic: must not be a source topic',
     ],
     ...servingRules(config),
+    ...outcomesRules(config),
     ...peersRules(config),
     ...ratingsRules(config),
     ...solverRules(config),

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { challengerSections } from './challengers.js';
 import { model } from './model.js';
+import { outcomesSection } from './outcomes.js';
 import { peers } from './peers.js';
 import { ratings } from './ratings.js';
 import { servingSections } from './serving.js';
@@ -125,6 +126,12 @@ const input = z.strictObject({
     .prefault({}),
 });
 
+/** The settings that say how bytes become records, which outcomes have too. */
+export const readingSettings = input.pick({
+  ...{ format: true, columns: true, header: true, delimiter: true },
+  ...{ schema: true, message: true, registry: true, module: true },
+});
+
 const evaluation = z.strictObject({
   windowExamples: z.int().min(1).max(1e12).default(100_000),
   by: word.optional().describe('A column whose values each get a loss and a calibration'),
@@ -164,6 +171,7 @@ export const pipelineSchema = z.strictObject({
   seed: z.int().min(0).max(0xffffffff).default(1),
   source,
   input: input.prefault({}),
+  outcomes: outcomesSection(readingSettings),
   model: model.prefault({}),
   training: training.prefault({}),
   shards: shards.prefault({}),

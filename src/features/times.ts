@@ -38,6 +38,10 @@ export function parseTime(text: string, dayFirst: boolean | undefined): number {
   return order ? toEpoch(match[3], second, first, match) : toEpoch(match[3], first, second, match);
 }
 
+/** With the parts of a second, which features have no use for. */
+export const parseExactTime = (text: string, dayFirst: boolean | undefined): number =>
+  parseTime(text, dayFirst) + Math.round(1000 * Number(`0.${/:\d\d[.,](\d+)/.exec(text)?.[1] ?? 0}`));
+
 /**
  * Epoch milliseconds of a count of seconds, milliseconds, microseconds or nanoseconds, told apart by size; or of the
  * digits of a date, as in 20240131 and 20240131235959. Other numbers of that size would be in 1970 or 2600, so are NaN.

@@ -8,6 +8,9 @@ import { LABEL_NAMES } from './detect.js';
 import { ROW_NAMES } from './dialect.js';
 import type { RawRow } from './suspicions.js';
 
+const usualLabel = (names: string[]): string | undefined =>
+  LABEL_NAMES.flatMap((usual) => names.filter((name) => foldName(name) === usual))[0];
+
 /**
  * The label of data whose user named none: a column with a usual name, or the first of a table without a header; or
  * failing those, the only one that holds a value of `input.positive`.
@@ -20,10 +23,8 @@ export function defaultLabel(
 ): string | undefined {
   if (isSparseFormat(layout.format)) return undefined;
   if (layout.format === 'ratings') return 'rating';
-  for (const usual of LABEL_NAMES) {
-    const found = names.find((name) => foldName(name) === usual);
-    if (found) return found;
-  }
+  const usual = usualLabel(names);
+  if (usual) return usual;
   const wanted = new Set(positive?.map(labelIdentity));
   const holds = (name: string): boolean => rows.some((row) => wanted.has(labelIdentity(row.get(name)?.[0] ?? '')));
   const holders = positive ? names.filter(holds) : [];
@@ -35,11 +36,19 @@ export function defaultLabel(
   );
 }
 
+/** The column that labelled files have for a model whose own examples have none. It is never a feature. */
+export function joinedLabel(layout: Layout, names: string[]): string | undefined {
+  return isSparseFormat(layout.format) ? undefined : (usualLabel(names) ?? LABEL_NAMES[0]);
+}
+
+/** A column's name, where the user gave that or its position. */
+export const columnAt = ({ columns = [] }: Layout, chosen: string): string =>
+  (/^\d+$/.test(chosen) && !columns.includes(chosen) && columns[Number(chosen) - 1]) || chosen;
+
 /** The user's choices, with positions turned into the names that they have in `layout`. */
 export function declare(input: InputConfig, layout: Layout, label: string | undefined): Declarations {
   const { columns = [], format } = layout;
-  const named = (chosen: string): string =>
-    (/^\d+$/.test(chosen) && !columns.includes(chosen) && columns[Number(chosen) - 1]) || chosen;
+  const named = (chosen: string): string => columnAt(layout, chosen);
   const unused = format === 'ratings' ? ['*'] : columns.filter((name) => name === ROW_NAMES);
   const usual = (names: string[], given: string[]): string[] => [...new Set([...names, ...given.map(named)])];
   return {

@@ -13,7 +13,7 @@ import { LinearBatch } from '../models/linear.js';
 import { withModel } from '../models/spec.js';
 import { leafWarnings } from '../models/trees/leaves.js';
 import { HEAD_WIDTH } from '../models/wire.js';
-import { declare, defaultLabel, unmatchedNames } from './declarations.js';
+import { columnAt, declare, defaultLabel, joinedLabel, unmatchedNames } from './declarations.js';
 import { inferRatings } from './infer-ratings.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
 import { type RawRow, suspicions, TRUSTED_VALUES } from './suspicions.js';
@@ -86,17 +86,15 @@ export function inferSpec(
   allClasses?: string[],
   leaves?: ModelSpec,
 ): Inference {
-  const { input, model } = config;
+  const { input, model, outcomes } = config;
   const { layout } = sample;
   const { rows, names } = readRaw(sample, input.limits, decoders);
   if (model.type === 'nomad') return inferRatings(sample, names, config, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
-  const declared = declare(
-    input,
-    layout,
-    input.label || isUnreadable ? undefined : defaultLabel(layout, names, rows, input.positive),
-  );
-  const unmatched = isUnreadable ? [] : unmatchedNames(declared, names);
+  const findLabel = () => (outcomes ? joinedLabel(layout, names) : defaultLabel(layout, names, rows, input.positive));
+  const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
+  const unmatched = isUnreadable ? [] : unmatchedNames(outcomes ? { ...declared, label: undefined } : declared, names);
+  const joinKey = outcomes && foldName(columnAt(layout, outcomes.key));
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
   const missing = new MissingValues(input.missing);
   const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
@@ -109,6 +107,7 @@ export function inferSpec(
       for (const value of values) if (!missing.has(value)) column.values.push(value);
     });
   const columns = [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
+    if (foldName(name) === joinKey) return { name, kind: 'ignored' };
     const column = inferColumn(name, values, multiValued);
     return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
   });

@@ -2,6 +2,7 @@ import { isAscii } from 'node:buffer';
 import { messageOf } from '../errors.js';
 import { Bytes, Scratch } from '../features/bytes.js';
 import { Encoder, type Purpose } from '../features/encoder.js';
+import { Joined, unjoinable } from '../features/joined-labels.js';
 import { RawRecord } from '../features/raw-record.js';
 import { malformed, type Reason, Rejection, tooLarge } from '../features/rejection.js';
 import type { Rows } from '../features/rows.js';
@@ -23,6 +24,8 @@ export interface Records {
   count: number;
   starts: Int32Array;
   ends: Int32Array;
+  /** From a label join: one of `Joined` for each record. It takes the place of any label in the record. */
+  labels?: Uint8Array;
 }
 
 /** The steps of reading that need more than bytes: schemas, a registry, or the user's own module. */
@@ -167,18 +170,19 @@ export class Parser {
     const { encoder, reader, trees } = this;
     const parsed: Parsed = { next: first, rejected: [], filtered: [] };
     // In VW text a line without a label is an example to score, and no mistake.
-    const needsLabel = records.layout.format !== 'vw';
+    const { labels } = records;
+    const needsLabel = records.layout.format !== 'vw' && !labels;
     encoder.rows.clear();
     reader.open(records);
     trees?.parser.reader.open(records);
     let record = first;
     for (; ; record++) {
       encoder.begin();
-      if (!trees) record = reader.skim(record);
+      if (!trees && !labels) record = reader.skim(record);
       if (record >= records.count || encoder.rows.isFull || !this.fits(encoder.rows.count)) break;
       try {
         encoder.begin();
-        const fate = reader.read(record);
+        const fate = labels ? this.readJoined(record, labels[record]) : reader.read(record);
         if (fate === 'row' && trees) trees.leaves.add(trees.parser.readAlone(record), encoder.rows);
         if (fate === 'row') encoder.finish(record, needsLabel);
         else if (fate === 'filtered') parsed.filtered.push(record);
@@ -190,6 +194,16 @@ export class Parser {
     encoder.begin();
     parsed.next = record;
     return this.fits(encoder.rows.count) ? parsed : this.cutBack(parsed);
+  }
+
+  /** A record that is malformed is rejected as that, and not for the key that could not be found in it. */
+  private readJoined(record: number, label: number): Fate {
+    if (label === Joined.heartbeat) return 'filtered';
+    const fate = this.reader.read(record);
+    if (fate === 'row' && label > Joined.positive) throw unjoinable(label);
+    const { labels, count } = this.encoder.rows;
+    labels[count] = label;
+    return fate;
   }
 
   private readAlone(record: number): Rows {

@@ -97,7 +97,7 @@ class Batcher {
     );
   }
 
-  private open({ layout, epoch }: Piece, holders: string): Draft {
+  private open({ layout, epoch, labels }: Piece, holders: string): Draft {
     const { rows, lanes } = this.options.pace.next();
     const batch: Batch = {
       ...{ layout, epoch, lanes, count: 0, ranges: [], isReplay: holders.includes('1') },
@@ -106,6 +106,7 @@ class Batcher {
       ends: new Int32Array(rows),
       offsets: new Float64Array(rows),
       places: new Float64Array(rows),
+      ...(labels && { labels: new Uint8Array(rows) }),
     };
     this.draft = { batch, rows, holders, used: 0, recordBytes: 0, openedAt: Date.now() };
     return this.draft;
@@ -122,7 +123,7 @@ class Batcher {
 
   private append(
     draft: Draft,
-    { partition, provenance, bytes, spans }: Piece,
+    { partition, provenance, bytes, spans, labels }: Piece,
     first: number,
     end: number,
     start: Position,
@@ -140,6 +141,7 @@ class Batcher {
     }
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
+    if (labels) batch.labels?.set(labels.subarray(first, end), batch.count);
     // Records with only a line end or a Kafka header between them are copied in one go.
     for (let record = first; record < end; ) {
       const from = spans.starts[record];

@@ -1,6 +1,7 @@
 import { scheduleOf } from '../config/training.js';
 import type { ModelSpec } from '../features/spec.js';
 import { ShardClient } from '../shards/client.js';
+import { ReleaseStore } from '../shards/releases.js';
 import { isShuffled } from '../sources/shares.js';
 import type { Piece, Reading, Shares } from '../sources/source.js';
 import { sleep, within } from '../waiting.js';
@@ -47,7 +48,7 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? linger : undefined,
     });
-  const reading = { spec, resume, reject: parts.reject, signal };
+  const reading = { spec, resume, reject: parts.reject, signal, releases: new ReleaseStore(cluster.shards) };
   const mayIdle = source.isLive && schedule !== undefined && Number.isFinite(schedule.batchesPerPush);
   const feed = new Feed(dealer, parts, signal, halt);
   try {

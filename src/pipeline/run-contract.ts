@@ -4,6 +4,7 @@ import type { Log } from '../log.js';
 import type { WireBytes } from '../rpc/traffic-meter.js';
 import type { ModelSource } from '../serving/predictor.js';
 import type { Server } from '../serving/server.js';
+import type { JoinCounts } from '../sources/join/figures.js';
 import type { BadRecord, Source } from '../sources/source.js';
 import type { SolverFigures } from '../telemetry/solver-figures.js';
 import type { ModelSummary } from '../telemetry/standings.js';
@@ -46,6 +47,7 @@ export interface Summary extends TotalsSummary, SolverFigures {
   champion?: string;
   models?: ModelSummary[];
   wire?: WireBytes;
+  join?: JoinCounts;
   test?: Figures;
   validation?: ValidationSummary;
   /** Pushes that missed their round, and were sent again. */

@@ -249,6 +249,7 @@ export class Trainer implements PipelineView {
 
   private summarize(isCutShort: boolean): Summary {
     const statuses = this.shardStatuses();
+    const join = this.source?.joinFigures?.();
     return {
       ...this.totals.summary(),
       modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
@@ -260,6 +261,7 @@ export class Trainer implements PipelineView {
         Object.entries(this.totals.spent).map(([phase, seconds]) => [phase, Number(seconds.toFixed(3))]),
       ) as Spent,
       wire: readMeter(this.meter),
+      join: join && { examples: join.examples, outcomes: join.outcomes },
       stopped: isCutShort || undefined,
     };
   }

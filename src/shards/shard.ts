@@ -6,10 +6,12 @@ import type {
   Align,
   Configure,
   FilePart,
+  Ledger,
   Load,
   Partition,
   Push,
   Reign,
+  Release,
   Reply,
   Request,
   Scan,
@@ -144,6 +146,7 @@ export class Shard {
     if (request.configure) return this.configure(request.configure);
     if (request.promote) return this.promote(request.promote);
     if (request.claim) return this.claim(request.claim.partitions);
+    if (request.ledger) return this.ledger(request.ledger);
     if (request.checkpoint) return this.save();
     if (request.fence) return this.raiseFence(request.fence.id);
     if (request.align) return this.align(request.align);
@@ -272,6 +275,14 @@ export class Shard {
     for (const partition of unknown) state.place(partition);
     if (unknown.length > 0) this.touch();
     return this.status(FULL);
+  }
+
+  /** A release matters only once rows of it are pushed, and that push makes the state due for a checkpoint. */
+  private ledger(ledger: Ledger): Reply {
+    const state = this.configured();
+    const isSound = ({ partition, start, end }: Release): boolean => state.partitions.has(partition) && start < end;
+    insist(ledger.releases.every(isSound), 'a release must have examples of a known partition');
+    return { ledger: { releases: state.releases.answer(ledger), overrules: false, settled: [] } };
   }
 
   private load({ entries, examples, names }: Load): Reply {

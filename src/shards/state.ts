@@ -2,13 +2,14 @@ import { Comparison } from '../evaluation/comparison.js';
 import type { SavedWindow } from '../evaluation/window.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
-import type { Entrant, Partition, Range, Reign, Settings } from '../rpc/generated/shard.js';
+import type { Entrant, Partition, Range, Reign, Release, Settings } from '../rpc/generated/shard.js';
 import { LINEUP_FORMAT } from '../storage/checkpoint-folder.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
 import { HeldModel, type SavedModel } from './held-model.js';
 import type { KeyStore } from './key-store.js';
 import { entrantsOf, FIRST_REIGN, isSame } from './lineup.js';
 import { Coverage, position, toRange } from './ranges.js';
+import { ReleaseLog } from './releases.js';
 
 /** The first frame of a checkpoint. Each model's frames follow, with a frame between one model and the next. */
 export interface CheckpointHeader {
@@ -25,6 +26,8 @@ export interface CheckpointHeader {
   settings: Settings;
   partitions: Partition[];
   applied: Range[];
+  /** Of a label join. */
+  releases?: Release[];
   window?: SavedWindow;
   /** Where there is a lineup, these take the place of `clock` and `window`. */
   models?: SavedModel[];
@@ -47,6 +50,7 @@ export class ShardState {
   reign = FIRST_REIGN;
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
+  readonly releases = new ReleaseLog();
   examples = 0;
   records = 0;
 
@@ -105,6 +109,7 @@ export class ShardState {
   place(partition: Partition): void {
     this.partitions.set(partition.name, partition);
     this.applied.forget(partition.name);
+    this.releases.forget(partition.name);
     this.applied.add([toRange(partition.name, 0n, position(partition.origin))]);
   }
 
@@ -118,6 +123,7 @@ export class ShardState {
       clock: models[0].clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
+      releases: this.releases.save(),
       ...(settings.lineup ? { models, reign } : { window: models[0].window }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
@@ -145,6 +151,7 @@ export class ShardState {
     state.crown(header.reign ?? FIRST_REIGN);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
+    for (const release of header.releases ?? []) state.releases.put(release);
     for (const [at, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[at] ?? header;
       model.restore(saved);

@@ -8,8 +8,17 @@ import { FileSource } from './files.js';
 import { SimulatorSource } from './simulator.js';
 import type { Source } from './source.js';
 
-/** Kafka's modules load only for a Kafka source. */
 export async function openSource(
+  config: PipelineConfig,
+  decodedFormat: Layout['format'] | undefined,
+  log: Log,
+): Promise<Source> {
+  const examples = await openExamples(config, decodedFormat, log);
+  return config.outcomes ? (await import('./join/open.js')).joinOutcomes(examples, config, log) : examples;
+}
+
+/** Kafka's modules load only for a Kafka source. */
+async function openExamples(
   config: PipelineConfig,
   decodedFormat: Layout['format'] | undefined,
   log: Log,
@@ -27,7 +36,8 @@ export async function openSource(
   }
   const { KafkaSource } = await import('./kafka/source.js');
   const group = kafka.group ?? `freshet-${config.name}`;
-  return KafkaSource.open(kafka, { input, group, isAlone: !config.shards.addresses, decodedFormat, log });
+  const keepsTimes = config.outcomes !== undefined && config.outcomes.time === undefined;
+  return KafkaSource.open(kafka, { input, group, isAlone: !config.shards.addresses, decodedFormat, keepsTimes, log });
 }
 
 export async function openDeadLetters(

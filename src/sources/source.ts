@@ -4,6 +4,9 @@ import type { Spans } from '../formats/framing.js';
 import type { Records } from '../formats/parser.js';
 import type { Partition } from '../rpc/generated/shard.js';
 import { type Position, position } from '../shards/ranges.js';
+import type { ReleaseStore } from '../shards/releases.js';
+import type { JoinFigures } from './join/figures.js';
+import type { JoinReport } from './join/report.js';
 
 /** Says where records come from, in messages and dead letters. */
 export type Provenance = { file: string } | { topic: string; partition: number };
@@ -19,6 +22,9 @@ export interface Piece {
   spans: Spans;
   /** Kafka's keys by offset, where they were asked for. */
   keys?: Map<number, Buffer>;
+  /** Kafka's timestamps, likewise. */
+  times?: Map<number, number>;
+  labels?: Records['labels'];
   /** A partition's pieces tile it: each starts where the last ended, whatever lies between the records. */
   start: Position;
   end: Position;
@@ -61,6 +67,8 @@ export interface Reading {
   resume(partitions: Partition[]): Promise<Position[]>;
   /** For damage that no reader can be given. It resolves once the dead letter is durable. */
   reject(bad: BadRecord): Promise<void>;
+  /** Where a label join keeps what its labels depend on. */
+  releases?: ReleaseStore;
   /** Ends the reading without an error. */
   signal: AbortSignal;
 }
@@ -100,7 +108,7 @@ export interface Source {
   acknowledge?(watermarks: Map<string, Watermarks>, isLast: boolean): Promise<void>;
   lag?(): { topic: string; partition: number; records: number }[];
   /** Records that retention removed before they were read. */
-  skipped?: number;
+  readonly skipped?: number;
   /** About how many records it holds, where that is known. For the same data it is always the same. */
   readonly expectedRecords?: number;
   /** About how many rows wait in a stream. */
@@ -109,6 +117,9 @@ export interface Source {
   timeAt?(partition: string, offset: number): number | undefined;
   /** The share that has been read, where that is known. */
   progress?(): number | undefined;
+  /** Where it joins outcomes to its examples: how that goes, and what a sample shows of examples in this layout. */
+  joinFigures?(): JoinFigures;
+  inspectJoin?(signal: AbortSignal, layout: Layout | undefined): Promise<JoinReport>;
   close(): Promise<void>;
 }
 

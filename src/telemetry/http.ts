@@ -22,6 +22,7 @@ function statusOf(view: PipelineView, showsValues: boolean): object {
       windowExamples: view.refit.windowExamples,
     },
     lag: source?.lag?.(),
+    join: source?.joinFigures?.(),
     shards: view.shardStatuses().map(({ index, keys, bytes, examples, checkpointTime }) => ({
       ...{ index, keys, bytes, examples },
       checkpointTime: checkpointTime ? new Date(1000 * checkpointTime).toISOString() : undefined,

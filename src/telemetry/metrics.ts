@@ -4,6 +4,7 @@ import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { readMeter } from '../rpc/traffic-meter.js';
 import type { Outcome } from '../workers/outcome.js';
+import { defineJoinMetrics } from './join-metrics.js';
 import { createRegistry, defineMetric, type Reading, type Series } from './registry.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
 import { clusterQuality, isPaused, isReady, type PipelineView } from './view.js';
@@ -65,6 +66,7 @@ export class Metrics {
     this.defineHeldOut();
     this.defineShards();
     this.defineSolver();
+    defineJoinMetrics(registry, view);
   }
 
   observe({ pullSeconds, pushSeconds, staleness, concurrency }: Outcome): void {

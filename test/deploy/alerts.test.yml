@@ -120,6 +120,34 @@ tests:
               summary: "a: nothing is learned, while 500 records wait"
               runbook: docs/runbook.md#freshetnoprogress
 
+  - name: outcomes that are behind or silent, and not examples within their window
+    interval: 1m
+    input_series:
+      - { series: 'freshet_join_overdue_seconds{pipeline="a",partition="0"}', values: 0+60x30 }
+      - { series: 'freshet_join_overdue_seconds{pipeline="a",partition="1"}', values: 5x30 }
+      - { series: 'freshet_join_overdue_seconds{pipeline="b",partition="0"}', values: 5x30 }
+      - { series: 'freshet_join_silent_seconds{pipeline="b",partition="0"}', values: 2x30 }
+      - { series: 'freshet_consumer_lag_records{pipeline="b",partition="0"}', values: 500x30 }
+      - { series: 'freshet_examples_total{pipeline="b"}', values: 0x30 }
+      - { series: 'freshet_replayed_examples_total{pipeline="b"}', values: 0x30 }
+      - { series: 'freshet_rows_in_flight{pipeline="b"}', values: 0x30 }
+      - { series: 'freshet_join_overdue_seconds{pipeline="c",partition="0"}', values: 0x30 }
+      - { series: 'freshet_join_silent_seconds{pipeline="c",partition="0"}', values: 0+60x30 }
+    alert_rule_test:
+      - { alertname: FreshetOutcomesStalled, eval_time: 10m }
+      - { alertname: FreshetNoProgress, eval_time: 25m }
+      - alertname: FreshetOutcomesStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: learning waits for outcomes, which are 20m 0s behind"
+              runbook: docs/runbook.md#freshetoutcomesstalled
+          - exp_labels: { pipeline: c, severity: critical }
+            exp_annotations:
+              summary: "c: learning waits for outcomes, which are 20m 0s behind"
+              runbook: docs/runbook.md#freshetoutcomesstalled
+
   - name: nothing arrives, and not a stall or a slow topic
     interval: 1m
     input_series:

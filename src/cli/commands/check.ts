@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
-import { failure, quote } from '../../errors.js';
+import { failure, quote, usageError } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { adaptSpec } from '../../formats/adapt.js';
 import { describeLayout } from '../../formats/detect.js';
@@ -28,6 +28,7 @@ import { type Flags, loadConfig } from '../settings.js';
 const RECORDS_SHOWN = 3;
 const FEATURES_SHOWN = 60;
 const WAIT_FOR_RECORDS_MS = 4000;
+const WAIT_FOR_JOIN_MS = 60_000;
 
 const say = (...lines: string[]): Promise<void> => printLines(lines.map(printable));
 
@@ -107,7 +108,8 @@ async function showRecords(
         name.slice(0, 80) + (rows.values[start + at] === 1 ? '' : `:${Number(rows.values[start + at].toPrecision(4))}`),
     );
     const extras = `${rows.weights[row] === 1 ? '' : `, weight ${rows.weights[row]}`}${rows.ids.has(row) ? `, id ${quote(rows.ids.get(row) as string)}` : ''}`;
-    const label = Number.isNaN(rows.labels[row]) ? 'no label' : `label ${rows.labels[row]}`;
+    const own = Number.isNaN(rows.labels[row]) ? 'no label' : `label ${rows.labels[row]}`;
+    const label = records.labels ? 'labelled by its outcome' : own;
     await say(
       `Record ${rows.records[row] + 1}: ${label}${extras}, ${end - start} features`,
       `  ${features.join('  ')}${end - start > shown.length ? '  ...' : ''}`,
@@ -147,9 +149,12 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     const inference = known ? undefined : await infer(setting, signal);
     const records = known ? (await sampleFor(setting, known, signal))?.records : inference?.records;
     if (!records && problems.length > 0) throw failure(problems.at(-1) as string);
-    if (!records) return await say('The topic has no records yet, so there is nothing to show');
     for (const warning of inference?.warnings ?? []) await say(`Warning: ${warning}`);
-    await showRecords(records, known ?? (inference?.spec as ModelSpec), setting);
+    if (records) await showRecords(records, known ?? (inference?.spec as ModelSpec), setting);
+    else await say('The topic has no records yet, so there is nothing to show');
+    const join = await source.inspectJoin?.(AbortSignal.timeout(WAIT_FOR_JOIN_MS), records?.layout);
+    if (join) await say('Label join:', ...join.lines, ...join.warnings.map((warning) => `Warning: ${warning}`));
+    if (join?.problems.length) throw usageError(join.problems.join(' '));
   } finally {
     await source.close();
   }

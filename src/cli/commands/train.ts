@@ -25,6 +25,14 @@ function describeTime(time: NonNullable<Summary['time']>): string {
   return `Workers' time: ${phases.join(', ')}`;
 }
 
+function describeJoin({ examples, outcomes }: NonNullable<Summary['join']>): string {
+  const list = (counts: Record<string, number>): string =>
+    Object.entries(counts)
+      .flatMap(([result, count]) => (count > 0 ? [`${formatCount(count)} ${result}`] : []))
+      .join(', ') || 'none';
+  return `Joined examples: ${list(examples)}; outcomes: ${list(outcomes)}`;
+}
+
 function describe(summary: Summary, seconds: number, out: string | undefined): (string | undefined)[] {
   const { examples, rejected, rejectedBy = {}, unlabelled, filtered, keys = 0, nonzero, progressive, test } = summary;
   const size = `${formatCount(keys)} keys${nonzero === undefined ? '' : `, ${formatCount(nonzero)} not zero`}`;
@@ -34,6 +42,7 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
     rejected > 0 ? `Rejected ${formatCount(rejected)} records: ${reasons.join(', ')}` : undefined,
     unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
+    summary.join && describeJoin(summary.join),
     summary.objective === undefined
       ? undefined
       : `Solved: ${formatSolver({ passes: summary.passes, objective: summary.objective })}`,

@@ -24,6 +24,7 @@ export interface Request {
   step?: Step | undefined;
   solve?: Solve | undefined;
   packed?: Packed | undefined;
+  ledger?: Ledger | undefined;
   pause?: Pause | undefined;
   promote?: Reign | undefined;
 }
@@ -39,6 +40,7 @@ export interface Reply {
   solved?: Solved | undefined;
   packed?: Packed | undefined;
   resend?: Empty | undefined;
+  ledger?: Ledger | undefined;
 }
 
 export interface Empty {
@@ -468,6 +470,24 @@ export interface Pause {
   paused: boolean;
 }
 
+export interface Release {
+  partition: string;
+  start: number;
+  end: number;
+  outcomesStart: number;
+  outcomesEnd: number;
+  horizon: number;
+  clock: number;
+  clockOffset: number;
+}
+
+export interface Ledger {
+  releases: Release[];
+  overrules: boolean;
+  settled: Watermark[];
+  list?: string | undefined;
+}
+
 export interface Scan {
   segment: number;
   names?: number | undefined;
@@ -598,6 +618,7 @@ function createBaseRequest(): Request {
     step: undefined,
     solve: undefined,
     packed: undefined,
+    ledger: undefined,
     pause: undefined,
     promote: undefined,
   };
@@ -661,6 +682,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.packed !== undefined) {
       Packed.encode(message.packed, writer.uint32(330).fork()).join();
+    }
+    if (message.ledger !== undefined) {
+      Ledger.encode(message.ledger, writer.uint32(562).fork()).join();
     }
     if (message.pause !== undefined) {
       Pause.encode(message.pause, writer.uint32(482).fork()).join();
@@ -836,6 +860,14 @@ export const Request: MessageFns<Request> = {
             message.packed = Packed.decode(reader, reader.uint32());
             continue;
           }
+          case 70: {
+            if (tag !== 562) {
+              break;
+            }
+
+            message.ledger = Ledger.decode(reader, reader.uint32());
+            continue;
+          }
           case 60: {
             if (tag !== 482) {
               break;
@@ -877,6 +909,7 @@ function createBaseReply(): Reply {
     solved: undefined,
     packed: undefined,
     resend: undefined,
+    ledger: undefined,
   };
 }
 
@@ -911,6 +944,9 @@ export const Reply: MessageFns<Reply> = {
     }
     if (message.resend !== undefined) {
       Empty.encode(message.resend, writer.uint32(338).fork()).join();
+    }
+    if (message.ledger !== undefined) {
+      Ledger.encode(message.ledger, writer.uint32(562).fork()).join();
     }
     return writer;
   },
@@ -1006,6 +1042,14 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.resend = Empty.decode(reader, reader.uint32());
+            continue;
+          }
+          case 70: {
+            if (tag !== 562) {
+              break;
+            }
+
+            message.ledger = Ledger.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -4041,6 +4085,208 @@ export const Pause: MessageFns<Pause> = {
             }
 
             message.paused = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRelease(): Release {
+  return { partition: "", start: 0, end: 0, outcomesStart: 0, outcomesEnd: 0, horizon: 0, clock: 0, clockOffset: 0 };
+}
+
+export const Release: MessageFns<Release> = {
+  encode(message: Release, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.partition !== "") {
+      writer.uint32(10).string(message.partition);
+    }
+    if (message.start !== 0) {
+      writer.uint32(16).uint64(message.start);
+    }
+    if (message.end !== 0) {
+      writer.uint32(24).uint64(message.end);
+    }
+    if (message.outcomesStart !== 0) {
+      writer.uint32(32).uint64(message.outcomesStart);
+    }
+    if (message.outcomesEnd !== 0) {
+      writer.uint32(40).uint64(message.outcomesEnd);
+    }
+    if (message.horizon !== 0) {
+      writer.uint32(49).double(message.horizon);
+    }
+    if (message.clock !== 0) {
+      writer.uint32(57).double(message.clock);
+    }
+    if (message.clockOffset !== 0) {
+      writer.uint32(64).uint64(message.clockOffset);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Release {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRelease();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.partition = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.start = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.end = longToNumber(reader.uint64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.outcomesStart = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.outcomesEnd = longToNumber(reader.uint64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.horizon = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.clock = reader.double();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.clockOffset = longToNumber(reader.uint64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseLedger(): Ledger {
+  return { releases: [], overrules: false, settled: [], list: undefined };
+}
+
+export const Ledger: MessageFns<Ledger> = {
+  encode(message: Ledger, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.releases) {
+      Release.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.overrules !== false) {
+      writer.uint32(16).bool(message.overrules);
+    }
+    for (const v of message.settled) {
+      Watermark.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.list !== undefined) {
+      writer.uint32(34).string(message.list);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Ledger {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLedger();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.releases.push(Release.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.overrules = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.settled.push(Watermark.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.list = reader.string();
             continue;
           }
         }

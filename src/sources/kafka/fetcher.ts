@@ -1,5 +1,8 @@
+import type { KafkaConfig } from '../../config/schema.js';
+import { interruption } from '../../errors.js';
 import { Notifier, sleep, unlessAborted } from '../../waiting.js';
 import type { Brokers, TopicPartition } from './brokers.js';
+import { refuseHopeless, rootCause } from './client.js';
 import type { Fetched } from './protocol.js';
 import { offsetAfter } from './record-batches.js';
 
@@ -7,18 +10,21 @@ const MAX_WAIT_MS = 500;
 /** A reader that has caught up lets records gather for this long. Each fetch costs about a millisecond, here and at the broker. */
 const GATHER_MS = 15;
 const SMALL_ANSWER_BYTES = 1 << 18;
+const PAUSED_MS = 50;
 const IDENTIFY_EVERY_MS = 1000;
 
 export interface Cursor extends TopicPartition {
   /** The offset to fetch next. */
   offset: number;
+  /** While this holds, the partition is left out of fetches. */
+  isPaused?(): boolean;
 }
 
 /**
  * Fetches from every leader at once, one answer ahead of its reader and no further. It yields each partition's share with
  * the offset that it was fetched from, empty shares too, and fails with the first error.
  */
-export async function* fetchAll(
+async function* fetchAll(
   brokers: Brokers,
   cursors: Cursor[],
   signal: AbortSignal,
@@ -31,7 +37,9 @@ export async function* fetchAll(
     const { leader } = led[0];
     if (pause > 0) await sleep(pause, signal);
     if (signal.aborted) return [];
-    const answer = await brokers.fetch(leader, led, MAX_WAIT_MS);
+    const wanted = led.filter((cursor) => !cursor.isPaused?.());
+    if (wanted.length === 0) return sleep(PAUSED_MS, signal).then(() => []);
+    const answer = await brokers.fetch(leader, wanted, MAX_WAIT_MS);
     const now = performance.now();
     const isFresh = now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS;
     if (isFresh || answer.every(({ batches }) => batches.length === 0)) return answer;
@@ -73,5 +81,21 @@ export async function* fetchAll(
     const hasCaughtUp = next.led.every(({ offset, high }) => offset >= high);
     ask(next.led, hasCaughtUp && bytes > 0 && bytes < SMALL_ANSWER_BYTES ? GATHER_MS : 0);
     for (const share of shares) if (!signal.aborted) yield share;
+  }
+}
+
+/** A failed fetch is an interruption, since the next reading starts by asking how things now stand. */
+export async function* fetchOrInterrupt(
+  brokers: Brokers,
+  config: KafkaConfig,
+  cursors: Cursor[],
+  signal: AbortSignal,
+): ReturnType<typeof fetchAll> {
+  try {
+    yield* fetchAll(brokers, cursors, signal);
+  } catch (error) {
+    await brokers.close();
+    refuseHopeless(error, config);
+    throw interruption(`a fetch from Kafka failed (${rootCause(error).message})`, error);
   }
 }

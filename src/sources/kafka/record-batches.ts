@@ -10,6 +10,7 @@ const LENGTH = 8;
 const MAGIC = 16;
 const ATTRIBUTES = 21;
 const LAST_OFFSET_DELTA = 23;
+const FIRST_TIMESTAMP = 27;
 const MAX_TIMESTAMP = 35;
 const PRODUCER_ID = 43;
 const RECORD_COUNT = 57;
@@ -19,6 +20,7 @@ const RECORDS = 61;
 const MAX_VARINT_SCALE = 128 ** 9;
 
 const CODEC_BITS = 7;
+const LOG_APPEND_TIME = 8;
 const TRANSACTIONAL = 16;
 const CONTROL = 32;
 
@@ -28,8 +30,11 @@ export type Values = { end: number } & (
   | { damage: Rejection; offset: number; batch: Buffer }
 );
 
-/** Records' keys by offset, for a reader that wants them. */
-type Keys = Map<number, Buffer>;
+/** Records' keys and timestamps by offset, for a reader that wants them. */
+interface Extras {
+  keys?: Map<number, Buffer>;
+  times?: Map<number, number>;
+}
 
 interface Batch {
   /** Its bytes. */
@@ -38,7 +43,13 @@ interface Batch {
   /** Its offsets. */
   base: number;
   end: number;
+  /** Its records' times count from this, unless the broker has given it to all of them. Negative if they have none. */
+  time: number;
+  isAppendTime: boolean;
 }
+
+const timeAt = (batches: Buffer, at: number): number =>
+  batches.readInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
 
 function* wholeBatches({ topic, partition, batches }: Fetched): Iterable<Batch> {
   const place = `topic ${topic}, partition ${partition}`;
@@ -52,7 +63,9 @@ function* wholeBatches({ topic, partition, batches }: Fetched): Iterable<Batch> 
     // Without a sound header, there is no telling where the next batch starts or which offsets would be skipped.
     if (batches[at + MAGIC] > 2 || end <= base || !Number.isSafeInteger(end))
       throw failure(`${place} holds a damaged record batch. Repair the broker's log, or pass it with "freshet seek".`);
-    yield { at, stop, base, end };
+    const isAppendTime = (batches.readInt16BE(at + ATTRIBUTES) & LOG_APPEND_TIME) !== 0;
+    const time = timeAt(batches, at + (isAppendTime ? MAX_TIMESTAMP : FIRST_TIMESTAMP));
+    yield { at, stop, base, end, time, isAppendTime };
     at = stop;
   }
 }
@@ -67,15 +80,12 @@ export function offsetAfter(fetched: Fetched, from: number): number {
 /** Each batch's first offset, and the newest timestamp in it. */
 export function* batchTimes(fetched: Fetched): Iterable<{ offset: number; time: number }> {
   const { batches } = fetched;
-  for (const { at, base } of wholeBatches(fetched))
-    yield {
-      offset: base,
-      time: batches.readInt32BE(at + MAX_TIMESTAMP) * 2 ** 32 + batches.readUInt32BE(at + MAX_TIMESTAMP + 4),
-    };
+  for (const { at, base } of wholeBatches(fetched)) yield { offset: base, time: timeAt(batches, at + MAX_TIMESTAMP) };
 }
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
-function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans, keys?: Keys): void {
+function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans, extras: Extras): void {
+  const { keys, times } = extras;
   const { stop, base } = batch;
   let { at } = batch;
   const varint = (): number => {
@@ -96,8 +106,9 @@ function addValues(data: Buffer, batch: Batch, count: number, from: number, span
   for (let record = 0, least = base; record < count; record++) {
     const end = varint() + at;
     at++; // Attributes.
-    varint(); // The timestamp.
+    const delay = varint();
     const offset = base + varint();
+    if (times && batch.time >= 0) times.set(offset, batch.time + (batch.isAppendTime ? 0 : delay));
     const keyLength = varint();
     if (keys && keyLength >= 0) keys.set(offset, Buffer.from(data.subarray(at, at + keyLength)));
     at += Math.max(0, keyLength);
@@ -141,7 +152,7 @@ export function* valuesOf(
   from: number,
   limit: number,
   spans = new Spans(),
-  keys?: Keys,
+  extras: Extras = {},
 ): Iterable<Values> {
   const { batches } = fetched;
   const plain = new Bytes(batches);
@@ -151,7 +162,8 @@ export function* valuesOf(
   function* flush(bytes: Bytes): Iterable<Values> {
     if (covered > yielded) yield { bytes, spans, end: covered };
     yielded = covered;
-    keys?.clear();
+    extras.keys?.clear();
+    extras.times?.clear();
     spans.count = 0;
   }
   for (const batch of wholeBatches(fetched)) {
@@ -164,8 +176,8 @@ export function* valuesOf(
     let unpacked: Buffer | undefined;
     try {
       unpacked = codec === 0 ? undefined : decompress(codec, batches.subarray(at + RECORDS, stop), limit);
-      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans, keys);
-      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans, keys);
+      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans, extras);
+      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans, extras);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'MODULE_NOT_FOUND' || /native binding/.test(messageOf(error))) {
         throw failure(

@@ -10,8 +10,7 @@ import { offsetOf, position } from '../../shards/ranges.js';
 import { linkedAbort } from '../../waiting.js';
 import type { Piece, Reading, Sample, Source, Watermarks } from '../source.js';
 import { Brokers, type TopicPartition } from './brokers.js';
-import { refuseHopeless, rootCause } from './client.js';
-import { type Cursor, fetchAll } from './fetcher.js';
+import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import { Membership } from './membership.js';
 import { valuesOf } from './record-batches.js';
 import { RecordTimes } from './record-times.js';
@@ -29,8 +28,9 @@ export interface KafkaOptions {
   /** Whether the shards are embedded, so that no other member of the group can reach them. */
   isAlone: boolean;
   decodedFormat: Layout['format'] | undefined;
-  /** Whether pieces carry their records' keys. */
+  /** Whether pieces carry their records' keys, and their timestamps. */
   keepsKeys?: boolean;
+  keepsTimes?: boolean;
   log: Log;
 }
 
@@ -92,17 +92,6 @@ export class KafkaSource implements Source {
     }, signal);
   }
 
-  /** A failed fetch is an interruption, since the next reading starts by asking how things now stand. */
-  private async *fetch(cursors: Cursor[], signal: AbortSignal): ReturnType<typeof fetchAll> {
-    try {
-      yield* fetchAll(this.brokers, cursors, signal);
-    } catch (error) {
-      await this.brokers.close();
-      refuseHopeless(error, this.config);
-      throw interruption(`a fetch from Kafka failed (${rootCause(error).message})`, error);
-    }
-  }
-
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     const { input, decodedFormat, log } = this.options;
     const cursors = (await this.survey(signal)) ?? [];
@@ -124,7 +113,7 @@ export class KafkaSource implements Source {
       [offered, due] = [values.length, Infinity];
       return sample;
     };
-    for await (const { from, fetched } of this.fetch(cursors, signal)) {
+    for await (const { from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
       for (const found of valuesOf(fetched, from, input.limits.batchBytes)) {
         if ('damage' in found) continue;
         for (let at = 0; at < found.spans.count; at++) {
@@ -210,6 +199,7 @@ export class KafkaSource implements Source {
     const splitter = new RowSplitter(layout);
     const [values, none] = [new Spans(), new Spans()];
     const keys = this.options.keepsKeys ? new Map<number, Buffer>() : undefined;
+    const times = this.options.keepsTimes ? new Map<number, number>() : undefined;
     const piece = (
       { name, topic, partition }: Cursor,
       start: number,
@@ -217,7 +207,7 @@ export class KafkaSource implements Source {
       bytes: Uint8Array = new Uint8Array(0),
       spans = none,
     ): Piece => ({
-      ...{ partition: name, provenance: { topic, partition }, epoch: 0, layout, bytes, spans, keys },
+      ...{ partition: name, provenance: { topic, partition }, epoch: 0, layout, bytes, spans, keys, times },
       ...{ start: position(start), end: position(end) },
     });
     for (const cursor of owned) {
@@ -227,11 +217,11 @@ export class KafkaSource implements Source {
       yield piece(cursor, cursor.offset, cursor.low);
       cursor.offset = cursor.low;
     }
-    for await (const { cursor, from, fetched } of this.fetch(owned, signal)) {
+    for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, owned, signal)) {
       this.fetchedAt = Date.now();
       this.times.get(cursor.name)?.note(fetched);
       let start = from;
-      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values, keys)) {
+      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values, { keys, times })) {
         if ('damage' in found) {
           const { reason, message } = found.damage;
           await reject({

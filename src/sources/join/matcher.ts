@@ -1,0 +1,77 @@
+import type { JoinWindow } from '../../config/outcomes.js';
+import type { JoinCounts, OutcomeResult } from './figures.js';
+import { OUTCOME_BYTES, OutcomeTable, Standing } from './outcome-table.js';
+import type { ReleasedKeys } from './released-keys.js';
+
+/** Before every time. Unlike -Infinity, it can be written as JSON. */
+export const NEVER = Number.MIN_SAFE_INTEGER;
+
+/** Holds outcomes, labels examples by them, and counts each outcome once. */
+export class Matcher {
+  /** Outcomes up to this time are gone. */
+  horizon = NEVER;
+  private readonly table = new OutcomeTable();
+
+  constructor(
+    private readonly window: JoinWindow,
+    public counts: JoinCounts,
+    private readonly released: ReleasedKeys,
+  ) {}
+
+  get size(): number {
+    return this.table.size;
+  }
+
+  get bytes(): number {
+    return OUTCOME_BYTES * this.table.size;
+  }
+
+  /** The offset of the first outcome that it holds. */
+  get firstOffset(): number | undefined {
+    return this.table.size > 0 ? this.table.offsets[0] : undefined;
+  }
+
+  add(high: number, low: number, time: number, offset: number, isReread = false): void {
+    const { outcomes } = this.counts;
+    const label = isReread ? undefined : this.released.labelOf(high, low);
+    if (label !== undefined) outcomes[label === 1 ? 'duplicate' : 'late']++;
+    const standing = isReread ? Standing.reread : label === undefined ? Standing.open : Standing.counted;
+    // It is held even so, for a later example with the same key.
+    if (time > this.horizon) this.table.add(high, low, time, offset, standing);
+    else if (standing === Standing.open) outcomes.unmatched++;
+  }
+
+  /** 1 if an outcome with the key lies in the example's window, after `horizon`, and before the offset `end`. */
+  label(high: number, low: number, time: number, end = Infinity, horizon = NEVER): number {
+    const { table } = this;
+    const { times, offsets } = table;
+    const [opens, closes] = [time - this.window.early, time + this.window.wait];
+    const newest = table.find(high, low);
+    let first = -1;
+    for (let at = newest; at >= 0; at = table.find(high, low, at)) {
+      const isSeen = offsets[at] < end && times[at] > horizon;
+      if (isSeen && times[at] >= opens && times[at] <= closes && (first < 0 || times[at] <= times[first])) first = at;
+    }
+    const label = first < 0 ? 0 : 1;
+    if (label === 1) this.count(first, times[first] < time ? 'early' : 'matched');
+    for (let at = newest; at >= 0; at = table.find(high, low, at))
+      if (times[at] >= opens) this.count(at, label === 1 ? 'duplicate' : 'late');
+    this.released.add(high, low, label);
+    this.counts.examples[label === 1 ? 'positive' : 'negative']++;
+    return label;
+  }
+
+  /** Lets go of the outcomes up to a time. Those that no example has claimed are counted as unmatched. */
+  dropUntil(time: number): void {
+    if (time <= this.horizon) return;
+    this.horizon = time;
+    this.counts.outcomes.unmatched += this.table.dropUntil(time);
+  }
+
+  private count(at: number, result: OutcomeResult): void {
+    const { standings } = this.table;
+    if (standings[at] === Standing.counted) return;
+    standings[at] = Standing.counted;
+    this.counts.outcomes[result]++;
+  }
+}

@@ -1,0 +1,55 @@
+import type { OutcomesConfig } from '../../config/outcomes.js';
+import type { Log } from '../../log.js';
+import type { Partition } from '../../rpc/generated/shard.js';
+import { type BadRecord, type Piece, type Sample, whereabouts } from '../source.js';
+import { SOUND, type Stamps } from './stamps.js';
+
+/* What the join of files and the join of topics share. */
+
+export interface JoinParts {
+  settings: OutcomesConfig;
+  /** The readers of keys and times. */
+  stamps: { examples: Stamps; outcomes: Stamps };
+  log: Log;
+}
+
+/** Epoch milliseconds of these sizes would be in early 1970, or after the year 5000. */
+const isOtherUnit = (time: number): boolean => (time >= 1e9 && time < 1e10) || time >= 1e14;
+
+export function doubtAboutUnit({ times, faults }: Stamps, count: number): string | undefined {
+  const time = times[faults.subarray(0, count).indexOf(SOUND)];
+  if (!isOtherUnit(time)) return undefined;
+  return `outcomes.time holds ${time}, which is read as epoch milliseconds and looks like another unit. Write milliseconds or ISO 8601.`;
+}
+
+export function badOutcome(
+  { provenance, bytes, spans }: Pick<Piece, 'provenance' | 'bytes' | 'spans'>,
+  row: number,
+  stamps: Stamps,
+): BadRecord {
+  const { reason, message } = stamps.rejectionOf(row);
+  return {
+    at: whereabouts(provenance, spans.offsets[row], spans.places[row]),
+    reason,
+    message,
+    bytes: new Uint8Array(bytes.subarray(spans.starts[row], spans.ends[row])),
+  };
+}
+
+/** Inference counts only labelled rows as usable, and has no use for the labels themselves. */
+export async function* asNegatives(samples: AsyncIterable<Sample>): AsyncIterable<Sample> {
+  for await (const sample of samples) {
+    const read: Sample['read'] = () => {
+      const records = sample.read();
+      return { ...records, labels: new Uint8Array(records.count) };
+    };
+    yield { ...sample, read };
+  }
+}
+
+/** Outcomes are known to the shards only so that other data under their name is refused. */
+export const asOutcomes = ({ name, identity }: Omit<Partition, 'origin'>): Partition => ({
+  name: `outcomes in ${name}`,
+  identity,
+  origin: 0,
+});

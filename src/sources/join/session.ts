@@ -1,0 +1,273 @@
+import { windowOf } from '../../config/outcomes.js';
+import { failure, interruption, usageError } from '../../errors.js';
+import type { Layout } from '../../features/spec.js';
+import { Spans } from '../../formats/framing.js';
+import type { Partition } from '../../rpc/generated/shard.js';
+import { offsetOf, type Position, position } from '../../shards/ranges.js';
+import type { ReleaseStore } from '../../shards/releases.js';
+import { linkedAbort, sleep } from '../../waiting.js';
+import { partitionName, type TopicPartition } from '../kafka/brokers.js';
+import type { Piece, Reading, Source } from '../source.js';
+import { Clocks } from './clocks.js';
+import type { JoinCounts, JoinFigures } from './figures.js';
+import { Lane } from './lane.js';
+import { Matcher, NEVER } from './matcher.js';
+import { OutcomeReader } from './outcome-reader.js';
+import { asOutcomes, type JoinParts } from './parts.js';
+import { Placement, type Side } from './placement.js';
+import type { ReleasedKeys } from './released-keys.js';
+import { Spill } from './spill.js';
+import { Stall } from './stall.js';
+import { SOUND } from './stamps.js';
+import type { Topic } from './topic.js';
+import { WaitingQueue, WaitingRoom } from './waiting-queue.js';
+
+/** Each release is a call to every shard, and a line in its checkpoints. Once the join has caught up, they go this often. */
+const RELEASE_EVERY_MS = 200;
+const ROOM_CHECK_MS = 20;
+const RECOUNT_MS = 10_000;
+/** Producers change, so keys are sampled anew this often. */
+const RESAMPLE_MS = 60_000;
+
+export interface TopicParts extends JoinParts {
+  examples: Source;
+  topics: Record<Side, Topic>;
+  outcomeLayout: Layout;
+  onGap: 'fail' | 'skip';
+  spillDir: string;
+  counts: JoinCounts;
+  released: ReleasedKeys;
+  /** For each partition of the examples, the offset before which no shard can lose a row. */
+  settled: Map<string, number>;
+  /** The partitions of the outcomes, once they are known to be as many as those of the examples. */
+  describe(signal: AbortSignal): Promise<TopicPartition[] | undefined>;
+}
+
+/** A partition that this trainer has of both topics. */
+interface Pair {
+  lane: Lane;
+  reader: OutcomeReader;
+  stall: Stall;
+}
+
+/** One reading of both topics, from what the shards hold until the next interruption. Each has a loop that feeds the lanes. */
+export class Session {
+  private readonly pairs = new Map<string, Pair>();
+  private readonly room: WaitingRoom;
+  private readonly loops: Promise<void>[] = [];
+  private readonly halt: AbortController;
+  private readonly unlink: () => void;
+  private problem: unknown;
+  private placement: Placement | undefined;
+  /** Whether examples are due, so that learning sets the pace and not the outcomes. */
+  isReleasing = false;
+
+  constructor(
+    private readonly parts: TopicParts,
+    private readonly reading: Reading,
+    private readonly store: ReleaseStore,
+  ) {
+    const { maxWaitingBytes, maxSpillBytes } = parts.settings;
+    this.room = new WaitingRoom(maxWaitingBytes, new Spill(parts.spillDir, maxSpillBytes));
+    [this.halt, this.unlink] = linkedAbort(reading.signal);
+  }
+
+  async *pieces(): AsyncIterable<Piece> {
+    const { signal } = this.halt;
+    this.start(this.readExamples());
+    try {
+      while (!signal.aborted) {
+        const isBehind = yield* this.release();
+        this.isReleasing = isBehind;
+        if (!isBehind) await sleep(RELEASE_EVERY_MS, signal);
+      }
+    } finally {
+      this.halt.abort();
+      this.unlink();
+      // The first loop starts the others.
+      await this.loops[0];
+      await Promise.all(this.loops);
+      await this.room.spill.close();
+    }
+    if (this.problem !== undefined) throw this.problem;
+  }
+
+  private start(loop: Promise<void>): void {
+    const fail = (error: unknown): void => {
+      if (!this.halt.signal.aborted) this.problem = error;
+      this.halt.abort();
+    };
+    this.loops.push(loop.catch(fail));
+  }
+
+  /** One release of each lane that has examples due. Returns whether more are due already. */
+  private async *release(): AsyncGenerator<Piece, boolean> {
+    const { settings, topics } = this.parts;
+    const pairs = [...this.pairs.values()].filter(({ reader }) => !reader.isBlind);
+    for (const { lane } of pairs) await lane.queue.load();
+    const due = pairs.flatMap(({ lane, reader }) => {
+      const moment = reader.moment(Date.now());
+      lane.tidy(moment.clock, settings.keep);
+      const release = lane.propose(moment);
+      return release ? [{ lane, release, partition: reader.cursor.partition }] : [];
+    });
+    if (due.length === 0) return false;
+    this.isReleasing = true;
+    await this.store.record(
+      due.map(({ release }) => release),
+      this.parts.settled,
+    );
+    const [layout, spans] = [this.reading.spec.feed as Layout, new Spans()];
+    let isBehind = false;
+    for (const { lane, release, partition } of due) {
+      if (this.halt.signal.aborted) break;
+      const { head } = lane.queue;
+      const { bytes, labels, start, end } = lane.take(release, spans);
+      isBehind ||= lane.isReplaying || (lane.queue.head !== head && lane.queue.rows > 0);
+      yield {
+        ...{ partition: lane.name, provenance: { topic: topics.examples.name, partition }, epoch: 0, layout },
+        ...{ bytes, spans, labels, start: position(start), end: position(end) },
+      };
+    }
+    return isBehind;
+  }
+
+  private async readExamples(): Promise<void> {
+    const {
+      examples,
+      stamps: { examples: stamps },
+      settings,
+    } = this.parts;
+    const {
+      room,
+      halt: { signal },
+    } = this;
+    for await (const piece of examples.read({ ...this.reading, signal, resume: (all) => this.resume(all) })) {
+      if (signal.aborted) return;
+      const { lane, reader, stall } = this.pairs.get(piece.partition) as Pair;
+      const placement = this.placement as Placement;
+      await stamps.read(piece, placement.wants('examples', reader.cursor.partition));
+      placement.note('examples', reader.cursor.partition, stamps.keyTexts);
+      this.refuseMisplaced();
+      const last = piece.spans.count - 1;
+      if (last >= 0 && stamps.faults[last] === SOUND && stamps.times[last] <= Date.now() + settings.maxFuture)
+        stall.newestExample = stamps.times[last];
+      await lane.queue.append(piece, stamps);
+      // A backlog is better left in the topic than copied to disk.
+      while (room.isMemoryFull && (this.isReleasing || room.spill.isFull) && this.hasWaiting && !signal.aborted)
+        await sleep(ROOM_CHECK_MS, signal);
+    }
+  }
+
+  private get hasWaiting(): boolean {
+    return [...this.pairs.values()].some(({ lane }) => lane.queue.rows > 0);
+  }
+
+  /** Sets up the lanes of the partitions that the group has given this trainer, and starts on the outcomes. */
+  private async resume(mine: Partition[]): Promise<Position[]> {
+    const { settings, topics, counts, released, log } = this.parts;
+    const outcomes = await this.parts.describe(this.halt.signal);
+    if (!outcomes) throw interruption('the reading was stopped');
+    const positions = await this.reading.resume([...mine, ...outcomes.map(asOutcomes)]);
+    const releases = await Promise.all(mine.map(({ name }) => this.store.list(name)));
+    // Another trainer may have released by outcomes that came after the first look.
+    const current = (await this.parts.describe(this.halt.signal)) ?? outcomes;
+    const window = windowOf(settings);
+    const parts = { ...this.parts, clocks: new Clocks(outcomes.length, settings.idle), reject: this.reading.reject };
+    const readers = current.slice(0, outcomes.length).map((partition) => {
+      const name = partitionName(topics.examples.name, partition.partition);
+      const at = mine.findIndex((one) => one.name === name);
+      if (at < 0) return new OutcomeReader(partition, undefined, parts);
+      const matcher = new Matcher(window, counts, released);
+      const lane = new Lane(name, offsetOf(positions[at]), releases[at], window, new WaitingQueue(this.room), matcher);
+      const reader = new OutcomeReader(partition, lane, parts);
+      this.pairs.set(name, { lane, reader, stall: new Stall(partition.name, window, log) });
+      return reader;
+    });
+    this.resample(readers.length);
+    if (mine.length > 0) this.start(this.readOutcomes(readers));
+    this.start(this.watch(readers.length));
+    return positions;
+  }
+
+  private async readOutcomes(readers: OutcomeReader[]): Promise<void> {
+    const { topics, outcomeLayout } = this.parts;
+    const cursors = readers.map(({ cursor }) => cursor);
+    for (const pair of this.pairs.values()) pair.reader.cursor.isPaused = () => !this.hasRoom(pair);
+    for await (const share of topics.outcomes.read(cursors, outcomeLayout, this.halt.signal)) {
+      await readers[share.cursor.partition].take(share, this.placement as Placement);
+      this.refuseMisplaced();
+      this.keepWithinMemory();
+    }
+  }
+
+  /** Outcomes are read ahead into half of the memory. The rest is for the lanes that cannot go on without more. */
+  private hasRoom({ lane, reader }: Pair): boolean {
+    const share = this.parts.settings.maxOutcomeBytes / this.pairs.size / 2;
+    return lane.matcher.bytes < share || lane.isStarved(reader.moment(Date.now()));
+  }
+
+  private keepWithinMemory(): void {
+    const { maxOutcomeBytes } = this.parts.settings;
+    const pairs = [...this.pairs.values()];
+    const held = pairs.reduce((sum, { lane }) => sum + lane.matcher.bytes, 0);
+    if (held <= maxOutcomeBytes) return;
+    const starved = pairs.filter(({ lane, reader }) => lane.isStarved(reader.moment(Date.now())));
+    for (const { lane, reader } of starved) lane.dropOutcomes(reader.moment(Date.now()).clock);
+    const needed = starved.reduce((sum, { lane }) => sum + lane.matcher.bytes, 0);
+    if (needed <= maxOutcomeBytes) return;
+    throw failure(
+      'The outcomes that the waiting examples need do not fit in memory. Raise outcomes.maxOutcomeBytes, add trainers, or shorten outcomes.wait or outcomes.maxFuture.',
+    );
+  }
+
+  /** Warns of stalls, and notices a change in how the topics are partitioned. */
+  private async watch(partitions: number): Promise<void> {
+    const { signal } = this.halt;
+    for (let waited = 0; !signal.aborted; ) {
+      await sleep(1000, signal);
+      waited += 1000;
+      this.stalls();
+      if (waited % RESAMPLE_MS === 0) this.resample(partitions);
+      if (waited % RECOUNT_MS === 0) await this.parts.describe(signal);
+    }
+  }
+
+  private resample(partitions: number): void {
+    this.placement = new Placement(this.parts.topics, partitions);
+  }
+
+  private refuseMisplaced(): void {
+    const problem = this.placement?.problem();
+    if (problem) throw usageError(problem);
+  }
+
+  private stalls(): JoinFigures['stalls'] {
+    const now = Date.now();
+    return [...this.pairs.values()].flatMap(({ lane, reader, stall }) => {
+      const moment = reader.moment(now);
+      const figures = stall.observe(lane.isStarved(moment) ? (lane.headTime ?? NEVER) : undefined, moment.clock, now);
+      return figures ? [{ partition: reader.cursor.partition, ...figures }] : [];
+    });
+  }
+
+  timeOf(partition: string): number | undefined {
+    return this.pairs.get(partition)?.lane.releasedTime;
+  }
+
+  figures(): Omit<JoinFigures, keyof JoinCounts> {
+    const pairs = [...this.pairs.values()];
+    const sum = (part: (lane: Lane) => number): number => pairs.reduce((total, { lane }) => total + part(lane), 0);
+    const { memoryBytes, spill } = this.room;
+    return {
+      heldOutcomes: sum(({ matcher }) => matcher.size),
+      outcomeBytes: sum(({ matcher }) => matcher.bytes),
+      waiting: { examples: sum(({ queue }) => queue.rows), memoryBytes, diskBytes: spill.bytes },
+      stalls: this.stalls(),
+      lag: pairs.map(({ reader: { cursor, end } }) => ({
+        ...{ topic: cursor.topic, partition: cursor.partition },
+        records: Math.max(0, cursor.high - end),
+      })),
+    };
+  }
+}

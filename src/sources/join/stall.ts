@@ -1,0 +1,41 @@
+import type { JoinWindow } from '../../config/outcomes.js';
+import type { Log } from '../../log.js';
+import { NEVER } from './matcher.js';
+import { formatTime } from './report.js';
+
+const WARN_AFTER_SECONDS = 60;
+
+/** Watches one partition for an outcome feed that is behind or silent. */
+export class Stall {
+  newestExample = NEVER;
+  private clock = NEVER;
+  private movedAt: number | undefined;
+  private hasWarned = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly window: JoinWindow,
+    private readonly log: Log,
+  ) {}
+
+  /** `waiting` is the time of the oldest example, if it waits for outcomes. Only then are there figures. */
+  observe(
+    waiting: number | undefined,
+    clock: number,
+    now: number,
+  ): { overdueSeconds: number; silentSeconds: number } | undefined {
+    if (waiting === undefined || clock > this.clock || this.movedAt === undefined) this.movedAt = now;
+    this.clock = clock;
+    if (waiting === undefined) return undefined;
+    const overdueSeconds = Math.max(0, this.newestExample - waiting - this.window.wait - this.window.grace) / 1000;
+    const silentSeconds = (now - this.movedAt) / 1000;
+    if (silentSeconds >= WARN_AFTER_SECONDS && !this.hasWarned) {
+      const reached = clock === NEVER ? 'has no record yet' : `has come no further than ${formatTime(clock)}`;
+      this.log.warn(
+        `Examples wait for outcomes: ${this.name} ${reached}. Check its producer, or have it send heartbeats.`,
+      );
+    }
+    this.hasWarned = silentSeconds >= WARN_AFTER_SECONDS;
+    return { overdueSeconds, silentSeconds };
+  }
+}

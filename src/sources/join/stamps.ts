@@ -1,0 +1,158 @@
+import type { InputConfig } from '../../config/schema.js';
+import { type Bytes, grown } from '../../features/bytes.js';
+import { Column, foldName } from '../../features/columns.js';
+import { hashBytes } from '../../features/hash.js';
+import { Joined, unjoinable } from '../../features/joined-labels.js';
+import { MissingValues } from '../../features/missing.js';
+import { parseNumber } from '../../features/numbers.js';
+import { RawRecord } from '../../features/raw-record.js';
+import { Rejection } from '../../features/rejection.js';
+import type { RecordSink } from '../../features/sink.js';
+import { parseExactTime } from '../../features/times.js';
+import { columnAt } from '../../formats/declarations.js';
+import { type Decoders, RecordReader, type Records } from '../../formats/parser.js';
+import type { Piece } from '../source.js';
+
+/** A stamp's fault where it has none. The others are those of `Joined`, and `DROPPED`. */
+export const SOUND = 0;
+/** A blank record, or one that the user's module dropped. */
+export const DROPPED = 255;
+
+const KEY = new Column('key', 'key');
+const TIME = new Column('time', 'time');
+const OTHER = new Column('', '');
+
+export interface StampSettings extends Pick<InputConfig, 'limits' | 'missing' | 'dayFirst'> {
+  key: string;
+  /** Without it, times are Kafka's. */
+  time: string | undefined;
+}
+
+export type Rows = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times'>;
+
+/** Reads the key and the time of records, and nothing else. The arrays hold those of the last rows read. */
+export class Stamps implements RecordSink {
+  /** Two halves of a hash for each row. */
+  keys = new Int32Array(2048);
+  /** Epoch milliseconds. */
+  times = new Float64Array(1024);
+  faults = new Uint8Array(1024);
+  /** The keys of the first rows as they are written, as many as were asked for. */
+  keyTexts: (string | undefined)[] = [];
+  private readonly reader: RecordReader;
+  private readonly raw = new RawRecord();
+  private readonly rawReader: RecordReader;
+  private readonly missing: MissingValues;
+  private names = { key: '', time: '' as string | undefined };
+  private row = 0;
+  private textsWanted = 0;
+  private hasKey = false;
+
+  constructor(
+    private readonly settings: StampSettings,
+    private readonly decoders: Decoders,
+  ) {
+    this.reader = new RecordReader(this, settings.limits, decoders);
+    this.rawReader = new RecordReader(this.raw, settings.limits, decoders);
+    this.missing = new MissingValues(settings.missing);
+  }
+
+  async read({ layout, bytes, spans, times }: Rows, textsWanted = 0): Promise<void> {
+    const { count, starts, ends, offsets } = spans;
+    const records: Records = { layout, bytes, count, starts, ends };
+    await this.decoders.prepare?.(records);
+    if (count > this.times.length) {
+      this.keys = grown(this.keys, 2 * count);
+      this.times = grown(this.times, count);
+      this.faults = grown(this.faults, count);
+    }
+    const { key, time } = this.settings;
+    this.names = { key: foldName(columnAt(layout, key)), time: time && foldName(columnAt(layout, time)) };
+    this.keyTexts = [];
+    this.textsWanted = textsWanted;
+    this.reader.open(records);
+    this.rawReader.open(records);
+    for (let row = 0; row < count; row++) {
+      this.row = row;
+      this.hasKey = false;
+      this.times[row] = time === undefined ? (times?.get(offsets[row]) ?? Number.NaN) : Number.NaN;
+      this.faults[row] = this.faultOf(row);
+    }
+  }
+
+  /** Why a row of the last read cannot be joined. */
+  rejectionOf(row: number): Rejection {
+    return this.readRaw(row) ?? unjoinable(this.faults[row]);
+  }
+
+  private faultOf(row: number): number {
+    try {
+      if (this.reader.read(row) !== 'row') return DROPPED;
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      return Joined.noKey;
+    }
+    if (!Number.isFinite(this.times[row])) return Joined.noTime;
+    if (this.hasKey) return SOUND;
+    return this.isHeartbeat(row) ? Joined.heartbeat : Joined.noKey;
+  }
+
+  private readRaw(row: number): Rejection | undefined {
+    try {
+      this.raw.begin();
+      this.rawReader.read(row);
+      return undefined;
+    } catch (error) {
+      if (error instanceof Rejection) return error;
+      throw error;
+    }
+  }
+
+  /** Not every record without a key is one: a misnamed key would then advance time, and make every label negative. */
+  private isHeartbeat(row: number): boolean {
+    this.readRaw(row);
+    const features = [...this.raw.namespaces].map(([name, list]) => [name, list.map(([text]) => text)] as const);
+    const others = [...this.raw.cells, ...features]
+      .filter(([name]) => this.column(name) !== TIME)
+      .flatMap(([name, texts]) =>
+        texts.filter((text) => text && !this.missing.has(text)).flatMap((text) => [name, text]),
+      );
+    return others.length === 0 || others.some((text) => text.toLowerCase() === 'heartbeat');
+  }
+
+  column(name: string): Column {
+    const folded = foldName(name);
+    if (folded === this.names.key) return KEY;
+    return folded === this.names.time ? TIME : OTHER;
+  }
+
+  namespace(name: string): Column {
+    return this.column(name);
+  }
+
+  cell(column: Column, bytes: Bytes, start: number, end: number): void {
+    if (column === OTHER || start === end) return;
+    const { row } = this;
+    if (column === TIME) {
+      const count = parseNumber(bytes, start, end);
+      this.times[row] = Number.isNaN(count) ? parseExactTime(bytes.text(start, end), this.settings.dayFirst) : count;
+    } else if (!this.hasKey && !this.missing.at(bytes, start, end)) {
+      this.hasKey = true;
+      hashBytes(this.keys, 2 * row, bytes.view, start, end, KEY);
+      if (row < this.textsWanted) this.keyTexts[row] = bytes.text(start, end);
+    }
+  }
+
+  feature(namespace: Column, bytes: Bytes, start: number, end: number): void {
+    this.cell(namespace, bytes, start, end);
+  }
+
+  /** The tag of VW text. */
+  id(bytes: Bytes, start: number, end: number): void {
+    if (this.names.key === 'tag') this.cell(KEY, bytes, start, end);
+  }
+
+  label(): void {}
+  weight(): void {}
+  offset(): void {}
+}

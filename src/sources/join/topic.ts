@@ -1,0 +1,72 @@
+import type { KafkaConfig } from '../../config/schema.js';
+import type { Rejection } from '../../features/rejection.js';
+import type { Layout } from '../../features/spec.js';
+import { Spans } from '../../formats/framing.js';
+import type { Log } from '../../log.js';
+import { Brokers, type TopicPartition } from '../kafka/brokers.js';
+import { type Cursor, fetchOrInterrupt } from '../kafka/fetcher.js';
+import { valuesOf } from '../kafka/record-batches.js';
+import { RowSplitter } from '../kafka/rows.js';
+import type { Rows } from './stamps.js';
+
+export type Part = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
+
+/** One partition's share of a fetch. Each part is valid until the next is asked for. */
+export interface Share {
+  cursor: Cursor;
+  /** Whether it has no record, and the partition none left. */
+  isIdle: boolean;
+  parts: Iterable<Part>;
+}
+
+/** A topic that is read from chosen offsets, outside any consumer group. */
+export class Topic {
+  private readonly brokers: Brokers;
+
+  constructor(
+    private readonly config: KafkaConfig,
+    private readonly batchBytes: number,
+    log: Log,
+  ) {
+    this.brokers = new Brokers(config, log);
+  }
+
+  get name(): string {
+    return this.config.topic[0];
+  }
+
+  get isConnected(): boolean {
+    return this.brokers.isAnswering;
+  }
+
+  /** Its partitions in their order, or undefined if the signal comes first. */
+  describe(signal?: AbortSignal): Promise<TopicPartition[] | undefined> {
+    return this.brokers.patiently(() => this.brokers.describe(), signal);
+  }
+
+  async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<Share> {
+    const { batchBytes } = this;
+    const splitter = new RowSplitter(layout);
+    const [values, times] = [new Spans(), new Map<number, number>()];
+    for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
+      function* parts(): Iterable<Part> {
+        for (const found of valuesOf(fetched, from, batchBytes, values, { times })) {
+          if ('damage' in found) yield found;
+          else
+            yield {
+              layout,
+              bytes: found.bytes.data,
+              spans: splitter.split(found.bytes, found.spans),
+              times,
+              end: found.end,
+            };
+        }
+      }
+      yield { cursor, isIdle: cursor.offset === from && from >= cursor.high, parts: parts() };
+    }
+  }
+
+  close(): Promise<void> {
+    return this.brokers.close();
+  }
+}

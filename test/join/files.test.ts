@@ -1,0 +1,128 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { parsePipeline } from '../../src/config/parse.js';
+import { Joined } from '../../src/features/joined-labels.js';
+import { openSource } from '../../src/sources/open.js';
+import { fixture, freshet, scratch, succeed, train } from '../support/cli.js';
+import { seededRandom } from '../support/statistics.js';
+import { fixtureRecords, jsonLines, offlineJoin, silent, sum } from './support.js';
+
+const settingsFor = (examples, outcomes, more = {}, rest = {}) => ({
+  source: { files: [examples] },
+  outcomes: { source: { files: [outcomes] }, key: 'id', time: 'ts', wait: '10s', ...more },
+  ...rest,
+});
+
+/** What the source hands on: its labels, its counts, and the outcomes that it rejects. */
+async function joined(settings) {
+  const source = await openSource(parsePipeline(settings, 'a test'), undefined, silent);
+  const [labels, rejected] = [[], []];
+  const reading = {
+    resume: async (partitions) => partitions.map(() => 0n),
+    reject: async (bad) => void rejected.push(bad),
+    signal: new AbortController().signal,
+  };
+  for await (const piece of source.read(reading)) for (const label of piece.labels) labels.push(label);
+  return { labels, rejected, ...source.joinFigures() };
+}
+
+test('each kind of outcome is handled and counted, across formats, names and ways to write a time', async () => {
+  const folder = scratch();
+  const at = (seconds) => new Date(Date.UTC(2024, 0, 1) + 1000 * seconds);
+  const examples = [
+    ...['edge', 'past', 'early', 'twice', 'unclicked', 17].map((id) => ({ id, ts: at(100).getTime(), ad: 'a' })),
+    ...[{ ts: at(100).getTime() }, { ts: 5, ad: 'a' }, { id: 'timeless', ts: 'soon' }],
+  ];
+  const outcomes = [
+    ...Object.entries({ edge: 110, past: 110.001, early: 98, twice: 101, 17: 100, stranger: 100, '': 200 }),
+    ...[
+      ['twice', 102],
+      ['unclicked', 96],
+    ],
+  ].map(([id, seconds]) => `${id};${at(seconds).toISOString()}\n`);
+  const result = await joined(
+    settingsFor(folder('a.jsonl', jsonLines(examples)), folder('b.csv', `shown;at\n${outcomes.join('')}edge;never\n`), {
+      early: '3s',
+      input: { key: 'shown', time: 2 },
+    }),
+  );
+  expect(result.labels).toEqual([1, 0, 1, 1, 0, 1, Joined.heartbeat, Joined.noKey, Joined.noTime]);
+  expect(result.outcomes).toEqual({
+    matched: 3,
+    early: 1,
+    duplicate: 1,
+    late: 1,
+    unmatched: 2,
+    heartbeat: 1,
+    rejected: 1,
+  });
+  expect(result.rejected).toMatchObject([{ at: { line: 11 }, message: expect.stringMatching(/no clear time/) }]);
+});
+
+test('outcomes beyond memory are streamed, in each epoch, and disorder then fails the run', async () => {
+  const [folder, random] = [scratch(), seededRandom(1)];
+  const examples = Array.from({ length: 30_000 }, (_, n) => ({ id: n, ts: 1.7e12 + 100 * n }));
+  // The padding makes several pieces of them.
+  const outcomes = examples
+    .map(({ id, ts }) => ({ id, ts: ts + Math.round(20_000 * random()), pad: '.'.repeat(80) }))
+    .sort((a, b) => a.ts - b.ts);
+  const [a, b] = [folder('a.jsonl', jsonLines(examples)), folder('b.jsonl', jsonLines(outcomes))];
+  const small = { maxOutcomeBytes: '64KB' };
+  const expected = offlineJoin(examples, outcomes, 10_000);
+  const twice = await joined(settingsFor(a, b, small, { training: { epochs: 2 } }));
+  expect(twice.labels.join('')).toBe(expected.join('').repeat(2));
+  expect(twice.outcomes).toMatchObject({ matched: sum(expected), late: 30_000 - sum(expected), unmatched: 0 });
+
+  const straggling = folder('c.jsonl', jsonLines([...outcomes, outcomes[0]]));
+  const backwards = folder('d.jsonl', jsonLines(examples.toReversed()));
+  await expect(joined(settingsFor(a, straggling, small))).rejects.toThrow(/c.jsonl, line 30001 is out of order.*Sort/);
+  await expect(joined(settingsFor(backwards, b, small))).rejects.toThrow(/d.jsonl, line \d+ is out of order/);
+  await expect(joined(settingsFor(a, b, { ...small, wait: '1h' }))).rejects.toThrow(/do not fit in memory/);
+  expect((await joined(settingsFor(backwards, straggling))).labels.join('')).toBe(expected.toReversed().join(''));
+});
+
+test('a join learns the model that labelled rows give, and scores rows without a label alike', async () => {
+  const folder = scratch();
+  const [examples, shown] = [fixtureRecords('shown'), fixture('outcomes/shown.jsonl')];
+  const labels = offlineJoin(examples, fixtureRecords('clicked'), 600_000);
+  const labelled = folder('labelled.jsonl', jsonLines(examples.map((one, at) => ({ ...one, label: labels[at] }))));
+  const pipeline = folder('p.yaml', settingsFor(shown, fixture('outcomes/clicked.jsonl'), { wait: '10m' }));
+  const common = (name) => [
+    '--workers',
+    1,
+    '--test',
+    labelled,
+    '--out',
+    folder(name),
+    '--predictions',
+    folder(`${name}.txt`),
+  ];
+  const args = [shown, '--pipeline', pipeline, '--state', folder('state')];
+  const ours = await train([...args, ...common('joined')]);
+  const theirs = await train([labelled, '--ignore', 'id', ...common('plain')]);
+  expect(ours).toMatchObject({ examples: 600, positives: sum(labels), keys: theirs.keys, test: theirs.test });
+  expect(ours.join.examples).toEqual({ positive: sum(labels), negative: 600 - sum(labels), expired: 0 });
+  expect(readFileSync(folder('joined.txt'), 'utf8')).toBe(readFileSync(folder('plain.txt'), 'utf8'));
+  expect(await succeed(['predict', folder('joined'), shown])).toBe(await succeed(['predict', folder('plain'), shown]));
+});
+
+test('outcomes that lack their key fail a run and a check, and are not taken for heartbeats', async () => {
+  const folder = scratch();
+  const settings = settingsFor(fixture('outcomes/shown.jsonl'), folder('b.jsonl', '{"shown":"i1","ts":1}\n'));
+  await expect(joined(settings)).rejects.toThrow(/1 of the first 1 outcomes cannot be read.*correct outcomes.key/);
+  const { code, stdout, stderr } = await freshet(['check', folder('p.yaml', settings)]);
+  expect(stdout).toMatch(/Record 1: labelled by its outcome.*examples: of 600 records, 600 have a key and a time/s);
+  expect(stderr).toMatch(/Most of the outcomes cannot be joined: .*correct outcomes.key/);
+  expect(code).toBe(2);
+});
+
+test.for([
+  [{ source: { kafka: { topic: 'b' } } }, {}, /a topic joins a topic, and files join files/],
+  [{ time: undefined }, {}, /outcomes.time: is required for files/],
+  [{ wait: undefined }, {}, /outcomes.wait: expected a duration/],
+  [{ wiat: '1s' }, {}, /outcomes.wiat: unknown setting.*wait/],
+  [{}, { model: { type: 'gbdt' } }, /gbdt takes labelled data/],
+  [{}, { training: { partition: 'random' } }, /training.partition: a join needs/],
+])('settings that cannot be joined are refused: %j %j', ([more, rest, message]) => {
+  expect(() => parsePipeline(settingsFor('a', 'b', more, rest), 'a test')).toThrow(message);
+});
