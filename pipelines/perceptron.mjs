@@ -7,9 +7,13 @@ export const name = 'perceptron';
 /** A layer's weights start at a size that keeps its activations as large as its inputs (He et al., 2015). */
 const layer = (inputs, outputs) => ({ shape: [outputs, inputs], spread: Math.sqrt(2 / inputs) });
 
-export function tensors({ options: { hidden = 64 }, outputs }) {
+/** Scales the features. Adam moves every weight by about its rate, and a row sums dozens, so without a warm-up it is small. */
+const gainOf = ({ gain = 1 / 8 }) => gain;
+
+export function tensors({ options, outputs }) {
+  const { hidden = 64 } = options;
   return {
-    sparse: { size: hidden, spread: 0.3 },
+    sparse: { size: hidden, spread: 0.0375 / gainOf(options) },
     dense: {
       middle: layer(hidden, hidden),
       middleBias: { shape: [hidden] },
@@ -38,12 +42,10 @@ function rectify(units) {
   return units;
 }
 
-/** Adam moves every weight by about its rate, and the first layer sums dozens of them, so each counts for less. */
-const SHARE = 1 / 8;
-
-function forward({ dense, sparse }, { keys, values }) {
+function forward({ dense, sparse, options }, { keys, values }) {
+  const gain = gainOf(options);
   const first = new Float32Array(dense.middleBias.length);
-  for (let at = 0; at < keys.length; at++) addScaled(first, 0, sparse[keys[at]], 0, first.length, values[at] * SHARE);
+  for (let at = 0; at < keys.length; at++) addScaled(first, 0, sparse[keys[at]], 0, first.length, values[at] * gain);
   const second = rectify(affine(dense.middle, dense.middleBias, rectify(first)));
   return { first, second, outputs: affine(dense.last, dense.lastBias, second) };
 }
@@ -81,15 +83,22 @@ export function gradient(model, rows, { dense, sparse }) {
     const ofSecond = backward(model.dense.last, dense.last, dense.lastBias, second, errors);
     const ofFirst = backward(model.dense.middle, dense.middle, dense.middleBias, first, ofSecond);
     for (let at = 0; at < row.keys.length; at++)
-      addScaled(sparse[row.keys[at]], 0, ofFirst, 0, ofFirst.length, row.values[at] * SHARE);
+      addScaled(sparse[row.keys[at]], 0, ofFirst, 0, ofFirst.length, row.values[at] * gainOf(model.options));
   }
 }
 
 /** Adam (Kingma and Ba, 2015) keeps the mean gradient and the mean square for each weight. */
 export const stateSize = 2;
 
-export function update(weights, gradients, state, { updates, options: { rate = 0.005 } }) {
-  const step = (rate * Math.sqrt(1 - 0.999 ** updates)) / (1 - 0.9 ** updates);
+export function update(
+  weights,
+  gradients,
+  state,
+  { updates, options: { rate = 0.005, warmUp = 1, halfLife = Infinity } },
+) {
+  // `updates` are a key's own, so a warm-up keeps rare keys from memorising their rows. The floor lets a stream be followed.
+  const current = rate * Math.min(1, updates / warmUp) * Math.max(0.1, 0.5 ** (updates / halfLife));
+  const step = (current * Math.sqrt(1 - 0.999 ** updates)) / (1 - 0.9 ** updates);
   for (let at = 0; at < weights.length; at++) {
     state[2 * at] += 0.1 * (gradients[at] - state[2 * at]);
     state[2 * at + 1] += 0.001 * (gradients[at] ** 2 - state[2 * at + 1]);

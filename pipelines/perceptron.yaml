@@ -6,7 +6,7 @@ source:
   simulate: { examples: 200000, cardinality: 1000, interactions: 1.5 }
 model:
   module: perceptron.mjs
-  options: { hidden: 32, rate: 0.005 }
+  options: { hidden: 32, rate: 0.005, warmUp: 1000, halfLife: 600, gain: 16 }
 training:
   batchSize: 64
   # Adam takes a full step however few rows a batch has.

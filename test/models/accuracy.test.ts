@@ -42,7 +42,8 @@ test('the perceptron beats the linear model on covtype', async (context) => {
   const part = (name, isTest) =>
     folder(name, [header, ...rows.filter((_, at) => (at % 5 === 4) === isTest)].join('\n'));
   const args = [part('train.csv', false), '--test', part('test.csv', true), '--label', 'Cover_Type', '--ignore', 'Id'];
-  args.push('--loss', 'softmax', '--epochs', 6, '--workers', 2, '--set', 'training.partition=random');
+  // One worker makes both runs reproducible. With two, the order of pushes moves the accuracy by as much as the lead.
+  args.push('--loss', 'softmax', '--epochs', 6, '--workers', 1, '--set', 'training.partition=random');
   const linear = await train(args);
   const perceptron = await train([...args, '--pipeline', join(ROOT, 'pipelines/perceptron.yaml')]);
   expect(linear.test.accuracy).toBeGreaterThan(0.68);
