@@ -7,19 +7,21 @@ import { crosses, listOf } from './values.js';
 
 export const MAX_CHALLENGERS = 12;
 
+const OWN = 'As in `input`, for this model. Default: the pipeline’s';
+
 /** What makes an example is common to all models. These are the settings of `input` that only make features. */
 const features = z.strictObject({
-  ignore: listOf().optional(),
-  categorical: listOf().optional(),
-  numeric: listOf().optional(),
-  text: listOf().optional(),
-  time: listOf().optional(),
-  crosses: crosses.optional(),
+  ignore: listOf().optional().describe(OWN),
+  categorical: listOf().optional().describe(OWN),
+  numeric: listOf().optional().describe(OWN),
+  text: listOf().optional().describe(OWN),
+  time: listOf().optional().describe(OWN),
+  crosses: crosses.optional().describe(OWN),
 });
 
 const challenger = z.strictObject({
-  input: features.prefault({}).describe('Each list takes the place of the pipeline’s'),
-  model: model.prefault({}).describe('What differs from the pipeline’s model'),
+  input: features.prefault({}).describe('A list here replaces the pipeline’s'),
+  model: model.prefault({}).describe('What differs from the pipeline’s model; `null` takes an inherited setting away'),
   warmStart: z.boolean().default(false).describe('It joins with a copy of the champion’s weights'),
 });
 
@@ -29,7 +31,10 @@ export const challengerSections = {
   challengers: z
     .record(z.string(), challenger)
     .default({})
-    .describe('Further models, by name, that learn from the same examples'),
+    .describe(
+      'Up to 12 [challengers](challengers.md) learn from the same examples. A name has up to 40 letters, ' +
+        'digits, hyphens and underscores',
+    ),
   promotion: z
     .strictObject({
       automatic: z.boolean().default(false).describe('Promotes a challenger once its lead is significant'),
@@ -38,7 +43,8 @@ export const challengerSections = {
       minExamples: z.int().min(1).max(1e15).default(10_000).describe('Examples compared before a lead counts'),
       warmUp: z.int().min(0).max(1e15).default(0).describe('Examples that a model learns before it is compared'),
     })
-    .prefault({}),
+    .prefault({})
+    .describe('`promotion` says when one becomes the champion'),
 };
 
 type Section = Record<string, unknown>;

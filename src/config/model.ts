@@ -9,10 +9,25 @@ import { leavesSetting, treeSettings } from './trees.js';
 import { listOf } from './values.js';
 
 const factors = z.strictObject({
-  learningRate: z.number().min(1e-9).max(1000).optional().describe('Set from the width of a row by default'),
-  l2: z.number().min(0).max(1e9).optional().describe('The penalty, once for each example with the key'),
-  spread: z.number().min(1e-9).max(100).optional().describe('The standard deviation of their starting values'),
-  after: z.int().min(1).max(1e9).optional().describe('Examples that must hold a key before it gets factors'),
+  learningRate: z.number().min(1e-9).max(1000).optional().describe('Their rate. Default: from the width of a row'),
+  l2: z
+    .number()
+    .min(0)
+    .max(1e9)
+    .optional()
+    .describe('Their penalty, once for each example with the key. Default: by the loss'),
+  spread: z
+    .number()
+    .min(1e-9)
+    .max(100)
+    .optional()
+    .describe('The deviation of their starting values. Default: from the width of a row'),
+  after: z
+    .int()
+    .min(1)
+    .max(1e9)
+    .optional()
+    .describe('Examples that must hold a key before it gets factors. Default: 10'),
 });
 
 /** It can stand in a file's name, and in the path of a setting. */
@@ -22,40 +37,74 @@ export const modelName = z
 
 export const model = z
   .strictObject({
-    name: modelName.optional().describe('Its name beside challengers; the pipeline’s by default'),
+    name: modelName.optional().describe('Its name beside [challengers](challengers.md). Default: the pipeline’s'),
     type: z
       .enum(['linear', ...FACTOR_TYPES, 'module', ...SOLVER_TYPES])
       .optional()
-      .describe('linear by default, or module where one is named'),
+      .describe('The last three are solvers, fitted to a whole data set. Default: `linear`; `module` with one'),
     ...commonSolverSettings,
     ...darlinSettings,
     ...treeSettings,
     leaves: leavesSetting,
-    loss: z.enum(LOSSES).optional().describe('logistic by default; squared for ratings; softmax with classes'),
+    loss: z
+      .enum(LOSSES)
+      .optional()
+      .describe('The [loss](models.md#losses). Default: `logistic`; `squared` for ratings; `softmax` with classes'),
     classes: listOf()
       .refine((list) => list.length >= 2 && list.length <= MAX_CLASSES, `expected from 2 to ${MAX_CLASSES} classes`)
       .refine((list) => new Set(list.map(labelIdentity)).size === list.length, 'a class is listed twice')
       .optional()
-      .describe('The labels of softmax; found in the data by default'),
-    rank: z.int().min(1).max(256).optional().describe('Factors for each key: 8 by default, and for ffm 4 a field'),
-    module: z.string().min(1).optional().describe('A JavaScript module with a model of your own'),
+      .describe('The labels of softmax. Default: found in the data'),
+    rank: z
+      .int()
+      .min(1)
+      .max(256)
+      .optional()
+      .describe('Factors for each key; for `ffm`, each key and field. Default: 8; 4 for `ffm`; 100 for `nomad`'),
+    module: z.string().min(1).optional().describe('The file of [a model of your own](models.md#your-own-model)'),
     options: z.record(z.string(), z.json()).optional().describe('Given to that module'),
-    keepNegatives: z.number().min(1e-6).max(1).optional().describe('The share of negative examples that is learned'),
-    bias: z.boolean().optional().describe('true by default'),
-    normalize: z.boolean().optional().describe('Scales feature values and regression labels; true by default'),
-    from: z.string().optional().describe('A model file that seeds empty shards'),
-    names: z.int().min(0).max(MAX_NAMES).default(250_000).describe('Readable names kept for keys; 0 keeps none'),
+    keepNegatives: z
+      .number()
+      .min(1e-6)
+      .max(1)
+      .optional()
+      .describe('The share of negative examples that is [learned](models.md#down-sampling). Default: all'),
+    bias: z.boolean().optional().describe('Whether the score has a constant term. Default: true'),
+    normalize: z
+      .boolean()
+      .optional()
+      .describe('[Scales](learning.md#values-of-any-size) feature values and regression labels. Default: true'),
+    from: z
+      .string()
+      .optional()
+      .describe('A model file that [seeds](operations.md#seeding-from-a-model-file) empty shards'),
+    names: z
+      .int()
+      .min(0)
+      .max(MAX_NAMES)
+      .default(250_000)
+      .describe('[Readable names](metrics.md#feature-names) kept for keys; 0 keeps none'),
     optimizer: z
       .strictObject({
-        type: z.enum(['ftrl', 'adagrad', 'sgd']).default('ftrl'),
-        learningRate: z.number().min(1e-9).max(1000).optional().describe('Set from the width of a row by default'),
-        beta: z.number().min(1e-9).max(1e9).default(1),
-        l1: z.number().min(0).max(1e9).default(0),
-        l2: z.number().min(0).max(1e9).default(0),
-        halfLife: z.number().min(1).optional().describe('A key’s accumulator halves over this many of its examples'),
-        factors: factors.optional(),
+        type: z.enum(['ftrl', 'adagrad', 'sgd']).default('ftrl').describe('The [rule](learning.md#optimisers)'),
+        learningRate: z
+          .number()
+          .min(1e-9)
+          .max(1000)
+          .optional()
+          .describe('The rule’s α. Default: from the width of a row'),
+        beta: z.number().min(1e-9).max(1e9).default(1).describe('The rule’s β, which shortens a key’s first steps'),
+        l1: z.number().min(0).max(1e9).default(0).describe('The L1 penalty'),
+        l2: z.number().min(0).max(1e9).default(0).describe('The L2 penalty'),
+        halfLife: z
+          .number()
+          .min(1)
+          .optional()
+          .describe('A key’s accumulator halves over this many of its examples. Default: off'),
+        factors: factors.optional().describe('How [factors](models.md#factors) learn'),
       })
-      .prefault({}),
+      .prefault({})
+      .describe('How an online model’s weights move'),
   })
   .transform((settings) => ({
     ...settings,

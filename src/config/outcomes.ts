@@ -13,12 +13,18 @@ const source = z
       kafka: z
         .strictObject({
           ...kafkaConnection,
-          brokers: kafkaConnection.brokers.optional(),
-          topic,
+          brokers: kafkaConnection.brokers
+            .optional()
+            .describe('Where it is on another cluster. Default: the examples’, with their `tls` and `sasl`'),
+          topic: topic.describe('The topic of the outcomes'),
           from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a new join starts to read it'),
         })
-        .optional(),
-      files: paths.refine((list) => !list.includes('-'), 'standard input is for the examples').optional(),
+        .optional()
+        .describe('For examples on a topic'),
+      files: paths
+        .refine((list) => !list.includes('-'), 'standard input is for the examples')
+        .optional()
+        .describe('For examples in files: paths or globs'),
     },
     { error: (issue) => (issue.input === undefined ? 'is required: give kafka or files' : undefined) },
   )
@@ -28,36 +34,47 @@ const source = z
 export const outcomesSection = (reading: typeof readingSettings) =>
   z
     .strictObject({
-      source,
-      key: word.describe('The column that an example and its outcomes share'),
-      time: word.optional().describe('The column of event times; Kafka’s timestamp by default'),
+      source: source.describe('Where the outcomes come from: `kafka` or `files`'),
+      key: word.describe('The column that an example and its outcomes share; `tag` is the tag of VW text'),
+      time: word
+        .optional()
+        .describe('The column of event times, as epoch milliseconds or ISO 8601. Default: Kafka’s timestamp'),
       wait: duration(LONGEST_WINDOW).describe('How long after an example its outcome may happen'),
-      early: duration(LONGEST_WINDOW).optional().describe('How long before it; as long as wait by default'),
+      early: duration(LONGEST_WINDOW).optional().describe('How long before it. Default: as `wait`'),
       grace: duration(LONGEST_WINDOW)
         .optional()
-        .describe('How far outcomes may be out of order; not at all by default'),
+        .describe('How far outcomes may be out of order; examples wait this much longer. Default: none'),
       idle: duration().prefault('5s').describe('How long a partition stays read to its end before it is passed over'),
-      keep: duration(LONGEST_WINDOW).prefault('1h').describe('How long outcomes are kept for examples that come late'),
-      maxFuture: duration(LONGEST_WINDOW).prefault('1d').describe('A record from further in the future is rejected'),
+      keep: duration(LONGEST_WINDOW)
+        .prefault('1h')
+        .describe('How long outcomes are kept past their use, for examples that come late'),
+      maxFuture: duration(LONGEST_WINDOW)
+        .prefault('1d')
+        .describe('On topics, a record from further in the future is rejected'),
       input: reading
         .extend({
-          key: word.optional().describe('Where the outcomes name their key otherwise'),
-          time: word.optional().describe('Where they name their time otherwise'),
+          key: word.optional().describe('Where the outcomes name their key otherwise. Default: `outcomes.key`'),
+          time: word.optional().describe('Where they name their time otherwise. Default: `outcomes.time`'),
         })
-        .prefault({}),
+        .prefault({})
+        .describe('How outcomes are read; their format is detected in files, and JSON on a topic'),
       maxOutcomeBytes: size(KB, 2 ** 35)
         .prefault('512MB')
-        .describe('The memory for outcomes'),
+        .describe('The memory for outcomes, at 64 bytes each'),
       maxWaitingBytes: size(KB, 2 ** 50)
         .prefault('256MB')
         .describe('The memory for waiting examples; more go to disk'),
       maxSpillBytes: size(0, 2 ** 50)
         .prefault('16GB')
-        .describe('The disk for waiting examples; more stay in the topic'),
-      spillDir: z.string().min(1).optional().describe('state.dir by default, or else the temporary folder'),
+        .describe('The disk for waiting examples; more stay in the topic, as all do with 0'),
+      spillDir: z
+        .string()
+        .min(1)
+        .optional()
+        .describe('The folder on that disk. Default: `state.dir`, or the temporary folder'),
     })
     .optional()
-    .describe('Labels that arrive apart from their examples');
+    .describe('For labels that arrive apart from their examples; [outcomes](outcomes.md) explains the rules');
 
 export type OutcomesConfig = NonNullable<PipelineConfig['outcomes']>;
 

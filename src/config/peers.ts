@@ -15,18 +15,27 @@ export const peers = z
       .refine((list) => new Set(list).size === list.length, 'expected each address once')
       .refine((list) => !list.some((one) => /:0+$/.test(one)), 'the others cannot find port 0; choose a port')
       .optional()
-      .describe('nomad and gbdt: every process of the job, in the order of their indices'),
-    count: z.int().min(1).max(MAX_COUNT).optional().describe('darlin: how many processes hold a part of the data'),
+      .describe('`nomad` and `gbdt`: `HOST:PORT` of at most 64 processes, in the order of their indices'),
+    count: z
+      .int()
+      .min(1)
+      .max(MAX_COUNT)
+      .optional()
+      .describe('`darlin`, in place of the addresses: how many processes there are'),
     index: z.int().min(0).describe('Which of them this is, from 0'),
-    listen: address.optional().describe('Where this process listens; its own address by default'),
-    tls,
-    token: secret.optional(),
+    listen: address
+      .optional()
+      .describe('Where it listens, such as `0.0.0.0:7100` in a container. Default: its own address'),
+    tls: tls.describe('`cert` and `key` serve both ways, and `ca` makes TLS mutual. Default: off'),
+    token: secret.optional().describe('What all of them share'),
     insecure: z.boolean().default(false).describe('Allows listening beyond loopback with neither TLS nor a token'),
     timeout: duration()
       .refine((value) => value >= 200, 'expected at least 200ms')
       .prefault('30s')
       .describe('The silence after which a peer is lost'),
-    joinTimeout: duration().optional().describe('How long a missing peer is waited for; 10m, or 1m for finite input'),
+    joinTimeout: duration()
+      .optional()
+      .describe('How long a missing peer is waited for. Default: `10m`; `1m` for finite input'),
   })
   .refine(({ index, addresses, count }) => index < (addresses?.length ?? count ?? Infinity), {
     path: ['index'],

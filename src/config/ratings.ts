@@ -9,21 +9,31 @@ export const DEFAULT_LEARNING_RATE = 0.05;
 
 /** The settings of model.type nomad. Rates and penalties are for ratings that are scaled to a deviation of 1. */
 export const ratings = z.strictObject({
-  user: word.optional().describe('The column of user ids, by name or by position from 1'),
-  item: word.optional().describe('The column of item ids'),
-  epochs: z.int().min(1).max(10_000).default(30).describe('Passes over the ratings; training.epochs sets it too'),
+  user: word.optional().describe('The column of user ids. Default: found by its name'),
+  item: word.optional().describe('The column of item ids. Default: found by its name'),
+  epochs: z
+    .int()
+    .min(1)
+    .max(10_000)
+    .default(30)
+    .describe('Passes over the ratings; `training.epochs` and `--epochs` set it too'),
   decay: z
     .number()
     .min(0)
     .max(1e6)
     .default(0.02)
     .describe('After t updates the step is divided by 1 + decay × t^power'),
-  power: z.number().min(0).max(4).default(1.5),
-  minLearningRate: z.number().min(0).max(1).optional().describe('The floor of the step; 0, or for a stream a tenth'),
+  power: z.number().min(0).max(4).default(1.5).describe('The power in that'),
+  minLearningRate: z
+    .number()
+    .min(0)
+    .max(1)
+    .optional()
+    .describe('The floor of the step. Default: 0; a tenth of the rate on a stream'),
   biasL2: z.number().min(0).max(1e6).default(3).describe('Shrinks a bias as this many average ratings would'),
   window: z.int().min(1).max(2e8).default(1_000_000).describe('The latest ratings of a stream that are kept'),
   idleIds: z.int().min(0).max(1e8).default(500_000).describe('Users, and items, kept with no rating in the window'),
-  refreshEvery: duration().prefault('5s').describe('How often the model of a stream is renewed for predictions'),
+  refreshEvery: duration().prefault('5s').describe('How often the served copy of a stream’s model is renewed'),
 });
 
 export type RatingsConfig = z.output<typeof ratings>;

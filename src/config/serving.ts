@@ -3,10 +3,15 @@ import type { KafkaConfig, KafkaConnection, PipelineConfig } from './schema.js';
 import { address, duration, kafkaConnection, listOf, secret, size, topic, word } from './values.js';
 
 /** Brokers of their own, or else those of the source. */
-const connection = { ...kafkaConnection, brokers: kafkaConnection.brokers.optional() };
+const connection = {
+  ...kafkaConnection,
+  brokers: kafkaConnection.brokers
+    .optional()
+    .describe('Brokers of its own. Default: those of `source.kafka`, with their `tls` and `sasl`'),
+};
 
 const serving = z.strictObject({
-  model: z.string().min(1).optional().describe('A model file to answer from, in place of the shards'),
+  model: z.string().min(1).optional().describe('A model file to answer from. Default: the shards'),
   reloadEvery: duration().prefault('1s').describe('How often that file is checked for a change'),
   token: secret.optional().describe('The bearer token that callers must send'),
   tls: z
@@ -15,14 +20,17 @@ const serving = z.strictObject({
       key: z.string().describe('PEM file of its key'),
       ca: z.string().optional().describe('PEM file of the authority that must have signed each caller’s certificate'),
     })
-    .optional(),
+    .optional()
+    .describe('[TLS](serving.md#access) for HTTP and gRPC. Default: off'),
   insecure: z.boolean().default(false).describe('Allows listening beyond loopback with neither TLS nor a token'),
   timeout: duration().prefault('2s').describe('The longest that a request may take'),
   onMissingShard: z
     .enum(['fail', 'degrade'])
     .default('fail')
-    .describe('degrade takes a missing shard’s weights as zero, and says so in the answer'),
-  maxBodyBytes: size(1024, 64 << 20).prefault('4MB'),
+    .describe('`degrade` takes a [missing shard](serving.md#live-shards)’s weights as zero, and says so'),
+  maxBodyBytes: size(1024, 64 << 20)
+    .prefault('4MB')
+    .describe('The size of a request'),
   maxInstances: z.int().min(1).max(1_000_000).default(10_000).describe('Instances or candidates in a request'),
   maxConcurrent: z.int().min(1).max(10_000).default(512).describe('Requests under way; more are refused at once'),
   kafka: z
@@ -30,36 +38,48 @@ const serving = z.strictObject({
       ...connection,
       topic: listOf(topic)
         .refine((list) => list.length > 0, 'expected at least one topic')
-        .describe('The records to score'),
+        .describe('The topics to score'),
       to: topic.describe('The topic that gets their predictions'),
-      group: word.optional().describe('The consumer group; freshet-NAME-serving by default'),
+      group: word.optional().describe('The consumer group. Default: `freshet-NAME-serving`'),
       from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a group without a position starts'),
     })
     .refine((value) => !value.topic.includes(value.to), { path: ['to'], error: 'must not be a topic that is read' })
-    .optional(),
+    .optional()
+    .describe('[Scores one topic into another](serving.md#kafka)'),
 });
 
 /** The sections of a pipeline that are about answering callers. */
 export const servingSections = {
   admin: z
     .strictObject({
-      listen: address.optional().describe('Moves the status page, metrics and probes to this address'),
-      tls: z.boolean().default(true).describe('false keeps that address plain where serving.tls is set'),
-      token: secret.optional().describe('The bearer token for commands; serving.token by default'),
+      listen: address
+        .optional()
+        .describe('Moves the status page, metrics and probes to this `HOST:PORT`. Default: off'),
+      tls: z.boolean().default(true).describe('`false` keeps that address plain where `serving.tls` is set'),
+      token: secret.optional().describe('The bearer token for [commands](guard.md#commands). Default: `serving.token`'),
     })
-    .prefault({}),
-  grpc: z.strictObject({ listen: address.optional().describe('Serves predictions over gRPC here') }).prefault({}),
-  serving: serving.prefault({}),
+    .prefault({})
+    .describe('`admin` and `grpc` add listeners'),
+  grpc: z
+    .strictObject({ listen: address.optional().describe('`HOST:PORT`. Default: off') })
+    .prefault({})
+    .describe('Predictions over [gRPC](serving.md#grpc) have the same limits and access as over HTTP'),
+  serving: serving.prefault({}).describe('`serving` says how [predictions](serving.md) are answered'),
   publish: z
     .strictObject({
-      file: z.string().min(1).optional().describe('The live model is written here, atomically'),
-      every: duration().prefault('1m'),
-      predictions: z
-        .strictObject({ ...connection, topic })
+      file: z
+        .string()
+        .min(1)
         .optional()
-        .describe('The topic that gets each example’s prediction from before it was learned'),
+        .describe('The live model is [written here](serving.md#published-files), atomically. Default: off'),
+      every: duration().prefault('1m').describe('How often'),
+      predictions: z
+        .strictObject({ ...connection, topic: topic.describe('The topic that gets them') })
+        .optional()
+        .describe('Each example’s prediction from before it was learned. Default: off'),
     })
-    .prefault({}),
+    .prefault({})
+    .describe('`publish` says what a trainer writes for others'),
 };
 
 export type ServingConfig = z.output<typeof serving>;

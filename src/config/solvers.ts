@@ -12,19 +12,30 @@ export const isSolverType = (type: string): type is SolverType => (SOLVER_TYPES 
 
 /** Keys of the `model` section that several solvers have, and the types that have each. */
 export const commonSolverSettings = {
-  l1: z.number().min(0).max(1e9).optional().describe('The L1 penalty: for darlin 1 by default, and for gbdt 0'),
+  l1: z
+    .number()
+    .min(0)
+    .max(1e9)
+    .optional()
+    .describe('A solver’s L1 penalty, against the summed loss or on leaves. Default: 1 for `darlin`; 0 for `gbdt`'),
   l2: z
     .number()
     .min(0)
     .max(1e9)
     .optional()
-    .describe('The L2 penalty: for gbdt 1 by default; nomad sets it from the noise'),
+    .describe(
+      'A solver’s L2 penalty, on leaves or at each update of factors. Default: 1 for `gbdt`; from the noise ' +
+        'for `nomad`',
+    ),
   learningRate: z
     .number()
     .min(1e-9)
     .max(1000)
     .optional()
-    .describe('For gbdt 0.1 by default, and for nomad from 0.05 to 0.2'),
+    .describe(
+      'The share of a tree’s step that is kept, or the step of a rating’s first update. Default: 0.1 for ' +
+        '`gbdt`; 0.05 for `nomad`, and up to 0.2 on sparse files',
+    ),
 };
 const TYPES_WITH: Record<keyof typeof commonSolverSettings, string[]> = {
   l1: ['darlin', 'gbdt'],
@@ -34,23 +45,33 @@ const TYPES_WITH: Record<keyof typeof commonSolverSettings, string[]> = {
 
 /** Keys of the `model` section. Their defaults are the solver's, so that a key under the wrong type can be refused. */
 export const darlinSettings = {
-  maxDelay: z.int().min(0).max(64).optional().describe('darlin: blocks that a worker may run ahead; 0 by default'),
-  tolerance: z.number().min(1e-12).max(1).optional().describe('darlin: the relative KKT violation at which it stops'),
-  maxPasses: z.int().min(1).max(1e6).optional().describe('darlin: 1000 by default'),
+  maxDelay: z.int().min(0).max(64).optional().describe('darlin: Blocks that a worker may run ahead. Default: 0'),
+  tolerance: z
+    .number()
+    .min(1e-12)
+    .max(1)
+    .optional()
+    .describe('darlin: The relative KKT violation at which it stops. Default: 1e-6'),
+  maxPasses: z
+    .int()
+    .min(1)
+    .max(1e6)
+    .optional()
+    .describe('darlin: The passes after which it stops anyway. Default: 1000'),
   tailThreshold: z
     .int()
     .min(0)
     .max(254, 'the sketch counts up to 255, so at most 254')
     .optional()
-    .describe('darlin: only keys in more examples than this get a weight; 0 by default'),
+    .describe('darlin: Only keys in more examples than this get a weight. Default: 0'),
   blockRatio: z
     .number()
     .min(0.1)
     .max(64)
     .optional()
-    .describe('darlin: blocks for each feature that a row has in a group'),
-  priority: listOf().optional().describe('darlin: columns or namespaces that are swept five times before the rest'),
-  activeSet: z.boolean().optional().describe('darlin: false turns the KKT filter off'),
+    .describe('darlin: Blocks for each feature that a row has in a group. Default: 2'),
+  priority: listOf().optional().describe('darlin: Columns or namespaces that are swept five times before the rest'),
+  activeSet: z.boolean().optional().describe('darlin: `false` turns the KKT filter off. Default: true'),
 };
 
 /** `true` turns on all three. */
@@ -60,31 +81,33 @@ export const wireFilters = z
       z.boolean().transform((isOn) => isOn && { keyCache: true, compress: true, fixedPoint: 2 }),
       z.strictObject({
         keyCache: z.boolean().default(true).describe('A list of keys that was sent before goes as its id'),
-        compress: z.boolean().default(false),
+        compress: z.boolean().default(false).describe('Deflates messages, and loses nothing'),
         fixedPoint: z.int().min(0).max(3).default(0).describe('Bytes for a gradient, randomly rounded; 0 sends floats'),
       }),
     ],
     { error: 'expected true, false, or some of keyCache, compress and fixedPoint (0 to 3 bytes)' },
   )
   .optional()
-  .describe('Filters for the links to shard processes');
+  .describe('The [wire filters](darlin.md#wire-filters) to shard processes; `true` turns on all three. Default: off');
 
 export const solverSections = {
   solver: z
     .strictObject({
-      cache: z.string().min(1).optional().describe('A folder for preprocessed data; in state.dir by default'),
+      cache: z.string().min(1).optional().describe('A folder for preprocessed data. Default: `cache` in `state.dir`'),
     })
-    .prefault({}),
+    .prefault({})
+    .describe('`solver` is for [DARLIN](darlin.md)'),
   refit: z
     .strictObject({
-      every: duration().prefault('10m').describe('How often a solver fits the window of an endless source'),
-      windowExamples: z.int().min(1).max(1e9).default(1_000_000).describe('The latest examples that it fits'),
+      every: duration().prefault('10m').describe('How often the window is fitted'),
+      windowExamples: z.int().min(1).max(1e9).default(1_000_000).describe('The latest examples, which make the window'),
       windowBytes: size(MB, 2 ** 40)
         .prefault('1GB')
         .describe('The bytes of their records, at most'),
       minExamples: z.int().min(1).max(1e9).default(100).describe('The fewest that are worth a fit'),
     })
-    .prefault({}),
+    .prefault({})
+    .describe('`refit` fits `darlin` or `gbdt` to a window of an endless source, again and again'),
 };
 
 /** Combinations that cannot work, each with its message. */

@@ -10,29 +10,59 @@ const share = (): z.ZodOptional<z.ZodNumber> => z.number().min(1e-6).max(1).opti
 
 /** Keys of the `model` section that only trees have. Their defaults are in solvers/gbdt/settings.ts. */
 export const treeSettings = {
-  rounds: z.int().min(1).max(100_000).optional().describe('gbdt: trees, or trees for each class; 100 by default'),
-  growth: z.enum(['level', 'leaf']).optional().describe('gbdt: splits whole levels (the default), or the best leaf'),
-  depth: z.int().min(1).max(MAX_DEPTH).optional().describe('gbdt: 6 by default, or 64 with leaf-wise growth'),
-  maxLeaves: z.int().min(2).max(MAX_LEAVES).optional().describe('gbdt: in a tree; 31 with leaf-wise growth'),
-  bins: z.int().min(2).max(255).optional().describe('gbdt: for each number; 255 by default'),
-  minGain: amount().describe('gbdt: the gain that a split must exceed; 0 by default'),
-  minLeafRows: z.int().min(1).max(1e9).optional().describe('gbdt: 20 by default'),
-  minLeafHessian: amount().describe('gbdt: 0.001 by default'),
-  maxLeafValue: z.number().positive().optional().describe('gbdt: caps a leaf’s value, before the learning rate'),
-  rowSample: share().describe('gbdt: the share of the rows that a tree learns from'),
-  featureSample: share().describe('gbdt: the share of the features that a tree may split on'),
-  categorySmoothing: amount().describe('gbdt: holds back splits on rare categories; 10 by default'),
-  parallel: z.enum(['auto', 'feature', 'data']).optional().describe('gbdt: whether workers own features or rows'),
+  rounds: z
+    .int()
+    .min(1)
+    .max(100_000)
+    .optional()
+    .describe('gbdt: Trees for each class; `training.validation` counts in these. Default: 100'),
+  growth: z
+    .enum(['level', 'leaf'])
+    .optional()
+    .describe('gbdt: Splits whole levels, or the best leaf. Default: `level`'),
+  depth: z
+    .int()
+    .min(1)
+    .max(MAX_DEPTH)
+    .optional()
+    .describe('gbdt: The most splits on the way to a leaf. Default: 6; 64 with `leaf`'),
+  maxLeaves: z
+    .int()
+    .min(2)
+    .max(MAX_LEAVES)
+    .optional()
+    .describe('gbdt: The most leaves in a tree. Default: 32768; 31 with `leaf`'),
+  bins: z.int().min(2).max(255).optional().describe('gbdt: The most bins of a number. Default: 255'),
+  minGain: amount().describe('gbdt: The gain that a split must exceed. Default: 0'),
+  minLeafRows: z
+    .int()
+    .min(1)
+    .max(1e9)
+    .optional()
+    .describe('gbdt: The fewest rows on each side of a split. Default: 20'),
+  minLeafHessian: amount().describe('gbdt: The least Hessian on each side of a split. Default: 0.001'),
+  maxLeafValue: z
+    .number()
+    .positive()
+    .optional()
+    .describe('gbdt: Caps a leaf’s value, before the learning rate. Default: off'),
+  rowSample: share().describe('gbdt: The share of the rows that a tree learns from. Default: 1'),
+  featureSample: share().describe('gbdt: The share of the features that a tree may split on. Default: 1'),
+  categorySmoothing: amount().describe('gbdt: Holds back splits on rare categories. Default: 10'),
+  parallel: z
+    .enum(['auto', 'feature', 'data'])
+    .optional()
+    .describe('gbdt: Whether the workers divide the features or the rows. Default: `auto`'),
   histogramBytes: size(1024, 2 ** 31)
     .optional()
-    .describe('gbdt: histograms that each worker keeps; 256MB by default'),
+    .describe('gbdt: The histograms that each worker keeps. Default: `256MB`'),
 };
 
 export const leavesSetting = z
   .string()
   .min(1)
   .optional()
-  .describe('A tree model’s file, whose leaves become features of this online model');
+  .describe('A [tree model](trees.md)’s file, whose leaves become features of this online model');
 
 export function treeRules(config: PipelineConfig): [broken: unknown, message: string][] {
   const { model, input, training, source, peers, shards, memory } = config;

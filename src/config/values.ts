@@ -51,7 +51,7 @@ const ADDRESS_ERROR = 'expected HOST:PORT, such as 127.0.0.1:7001';
 export const address = z.string({ error: ADDRESS_ERROR }).refine(splitAddress, ADDRESS_ERROR);
 
 /** Secrets are best given as `${VARIABLE}` or as a file, so that the pipeline file can be shared. */
-export const secret = z.union([word, z.strictObject({ file: z.string() })], {
+export const secret = z.union([word, z.strictObject({ file: z.string().describe('A file that holds it') })], {
   error: 'expected text or { file: PATH }',
 });
 export type Secret = z.output<typeof secret>;
@@ -60,7 +60,7 @@ export const tls = z
   .union([
     z.boolean(),
     z.strictObject({
-      ca: z.string().optional().describe('PEM file of the authorities to trust; the system’s by default'),
+      ca: z.string().optional().describe('PEM file of the authorities to trust. Default: Node’s own'),
       cert: z.string().optional().describe('PEM file of this side’s certificate, for mutual TLS'),
       key: z.string().optional().describe('PEM file of that certificate’s key'),
       serverName: z.string().optional().describe('The name expected in the server’s certificate'),
@@ -75,9 +75,16 @@ export const topic = word.pipe(
 );
 
 export const kafkaConnection = {
-  brokers: listOf(address).refine((list) => list.length > 0, 'expected at least one broker'),
-  tls,
+  brokers: listOf(address)
+    .refine((list) => list.length > 0, 'expected at least one broker')
+    .describe('`HOST:PORT` of one or more brokers'),
+  tls: tls.describe('`true` turns [TLS](kafka.md#tls-and-sasl) on with the defaults. Default: off'),
   sasl: z
-    .strictObject({ mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']), username: word, password: secret })
-    .optional(),
+    .strictObject({
+      mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']).describe('How the password is proved'),
+      username: word.describe('The user'),
+      password: secret.describe('That user’s password'),
+    })
+    .optional()
+    .describe('Logs in to the brokers. Default: off'),
 };
