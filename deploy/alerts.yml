@@ -3,7 +3,7 @@ groups:
   - name: freshet-quality
     rules:
       - record: model:freshet_rolling_auc:max
-        expr: max by (pipeline, model) (freshet_rolling_auc{scope="cluster"})
+        expr: max by (pipeline, model) (freshet_rolling_auc{scope="cluster", role!="challenger"})
       - alert: FreshetAucDropped
         expr: quantile_over_time(0.5, model:freshet_rolling_auc:max[1d]) - model:freshet_rolling_auc:max > 0.02
         for: 15m
@@ -13,8 +13,8 @@ groups:
           runbook: docs/runbook.md#freshetaucdropped
       - alert: FreshetMiscalibrated
         expr: |
-          max by (pipeline, model) (freshet_rolling_calibration_ratio{scope="cluster"}) > 1.1
-          or max by (pipeline, model) (freshet_rolling_calibration_ratio{scope="cluster"}) < 0.9
+          max by (pipeline, model) (freshet_rolling_calibration_ratio{scope="cluster", role!="challenger"}) > 1.1
+          or max by (pipeline, model) (freshet_rolling_calibration_ratio{scope="cluster", role!="challenger"}) < 0.9
         for: 15m
         labels: { severity: warning }
         annotations:

@@ -15,7 +15,8 @@ const total = (name) => `sum(${rate(own(name))})`;
 const p99 = (name, by = '') =>
   `histogram_quantile(0.99, sum by (le${by && `, ${by}`}) (${rate(own(`${name}_bucket`))}))`;
 /* Every trainer reports the cluster's and the shards' figures, so these take the largest, and never a sum. */
-const cluster = (figure) => `max(${own(`rolling_${figure}`, 'scope="cluster"')})`;
+const cluster = (figure) => `max(${own(`rolling_${figure}`, 'scope="cluster"', 'role!="challenger"')})`;
+const byModel = (selector, legend = '') => ({ [`{{model}}${legend}`]: `max by (model) (${selector})` });
 const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${expression})` });
 
 const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
@@ -52,6 +53,23 @@ const ROWS = {
     ['RMSE', 'none', withHeldOut('rmse'), 'The main figure for squared loss.'],
     ['Log loss by value', 'none', byValue('logloss'), 'Needs evaluation.by.'],
     ['Calibration by value', 'none', byValue('calibration_ratio'), 'Needs evaluation.by.'],
+  ],
+  Challengers: [
+    ['Log loss by model', 'none', byModel(own('rolling_logloss', 'scope="cluster"'))],
+    ['AUC by model', 'none', byModel(own('rolling_auc', 'scope="cluster"'))],
+    [
+      'Loss less the champion’s',
+      'none',
+      {
+        ...byModel(own('loss_difference')),
+        ...byModel(own('loss_difference_low'), ', low'),
+        ...byModel(own('loss_difference_high'), ', high'),
+      },
+      'On the same examples. A challenger is significantly better once its high end is below 0. Needs challengers.',
+    ],
+    ['Champion', 'none', byModel(own('model_champion')), '1 for the model that callers get.'],
+    ['Examples compared', 'short', byModel(own('compared_examples')), 'Since the last promotion.'],
+    ['Keys by model', 'short', byModel(own('model_keys'))],
   ],
   Input: [
     ['Examples a second', 'short', { learned: total('examples_total'), replayed: total('replayed_examples_total') }],

@@ -32,6 +32,8 @@ export class Contest {
     private readonly cluster: Cluster,
     private readonly settings: PipelineConfig['promotion'],
     private readonly log: Log,
+    /** Lets this process serve the new champion at once. Others hear of it from the shards. */
+    private readonly onPromoted?: () => Promise<unknown>,
   ) {}
 
   commands(): Commands {
@@ -105,6 +107,7 @@ export class Contest {
     await cluster.promote(isNew ? { champion, term: reign.term + 1 } : reign);
     const hasWon = cluster.reign.champion === champion;
     if (hasWon && isNew) this.log.info(`${name} is now the champion: ${reason}`);
+    await this.onPromoted?.();
     return hasWon;
   }
 }

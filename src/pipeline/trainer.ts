@@ -97,7 +97,7 @@ export class Trainer implements PipelineView {
     this.cluster = cluster;
     this.meter = shards.meter;
     const publisher = await this.startPublishing(shards);
-    const contest = this.own(new Contest(cluster, config.promotion, log));
+    const contest = this.own(new Contest(cluster, config.promotion, log, () => this.takeUpChampion(publisher)));
     const services = await this.startServices(shards, publisher, contest.commands());
     await observer?.started(shards, services?.server.urls);
     const stop = services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
@@ -226,6 +226,11 @@ export class Trainer implements PipelineView {
     const { publishModel, publishPredictions } = await import('./publishing.js');
     this.own(await publishPredictions(config, pool, options.log));
     return file ? this.own(await publishModel(file, every, shards, options.log)) : undefined;
+  }
+
+  private async takeUpChampion(publisher: Publisher | undefined): Promise<void> {
+    void publisher?.publishNow();
+    await this.services?.server.serving.service.models.refresh?.(true);
   }
 
   private async startServices(

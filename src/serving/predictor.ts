@@ -57,6 +57,8 @@ export interface ModelSource {
   /** The champion, or the model of that name if it has one. It throws a Refusal while there is nothing to answer with. */
   current(name?: string): Predictor;
   state(): ModelState;
+  /** Looks for news at once. */
+  refresh?(asksAll: boolean): Promise<void>;
   /** These two are for the status page. */
   statuses?(): (Status | undefined)[];
   strongest?(most: number): Promise<StrongFeature[]>;

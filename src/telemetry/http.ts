@@ -1,4 +1,5 @@
 import type { FastifyInstance } from 'fastify';
+import { championIn, standingsIn } from '../shards/lineup.js';
 import { clusterQuality, isPaused, isReady, type PipelineView } from './view.js';
 
 function statusOf(view: PipelineView, showsValues: boolean): object {
@@ -15,6 +16,8 @@ function statusOf(view: PipelineView, showsValues: boolean): object {
     newColumns: showsValues ? [...totals.newColumns] : undefined,
     process: totals.quality(),
     cluster: clusterQuality(view),
+    champion: championIn(view.shardStatuses()),
+    models: view.shardStatuses()[0]?.contest && standingsIn(view.shardStatuses()),
     solver: view.solver,
     refit: view.refit && {
       fits: view.refit.fits,

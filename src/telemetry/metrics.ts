@@ -1,13 +1,13 @@
 import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import type { Figures } from '../evaluation/tally.js';
-import type { Quality } from '../evaluation/window.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { readMeter } from '../rpc/traffic-meter.js';
 import type { Outcome } from '../workers/outcome.js';
+import { championName, defineContest, labelledQualities } from './contest-metrics.js';
 import { defineJoinMetrics } from './join-metrics.js';
 import { createRegistry, defineMetric, type Reading, type Series } from './registry.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
-import { clusterQuality, isPaused, isReady, type PipelineView } from './view.js';
+import { isPaused, isReady, type PipelineView } from './view.js';
 
 const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
   ['auc', 'auc', 'Area under the ROC curve'],
@@ -40,7 +40,7 @@ export class Metrics {
   private readonly pulls: Histogram;
   private readonly pushes: Histogram;
   private readonly staleness: Histogram;
-  private qualities: [scope: string, quality: Quality | undefined][] = [];
+  private qualities: ReturnType<typeof labelledQualities> = [];
   private slices: (Figures & { value: string })[] = [];
   private concurrency: number | undefined;
 
@@ -62,6 +62,7 @@ export class Metrics {
     );
     this.defineFlow();
     this.defineQuality();
+    defineContest(view, this.define.bind(this));
     this.defineData();
     this.defineHeldOut();
     this.defineShards();
@@ -78,10 +79,7 @@ export class Metrics {
 
   /** The labels of slices are values from the data, which not every reader may see. */
   render(showsValues: boolean): Promise<string> {
-    this.qualities = [
-      ['process', this.view.totals.quality()],
-      ['cluster', clusterQuality(this.view)],
-    ];
+    this.qualities = labelledQualities(this.view);
     this.slices = (showsValues && this.view.data?.slices()) || [];
     return this.registry.metrics();
   }
@@ -156,15 +154,14 @@ export class Metrics {
   }
 
   private defineQuality(): void {
-    const model = this.view.name;
     for (const span of ['rolling', 'cumulative'] as const) {
       for (const [name, figure, help] of FIGURES) {
         const over = span === 'rolling' ? 'the latest examples' : 'all examples';
         this.define(
           `${span}_${name}`,
           `${help}, for ${over}, each scored before it was learned`,
-          ['model', 'scope'],
-          () => this.qualities.map(([scope, quality]) => [{ model, scope }, quality?.[span][figure]]),
+          ['model', 'scope', 'role'],
+          () => this.qualities.map(([labels, quality]) => [labels, quality?.[span]?.[figure]]),
         );
       }
     }
@@ -187,7 +184,7 @@ export class Metrics {
         ['model', 'column', 'value'],
         () =>
           this.slices.map(({ value, ...figures }) => [
-            { model: view.name, column: view.data?.settings.by ?? '', value },
+            { model: championName(view), column: view.data?.settings.by ?? '', value },
             figures[figure],
           ]),
       );
@@ -197,7 +194,7 @@ export class Metrics {
   private defineHeldOut(): void {
     const { view } = this;
     const define = (name: string, help: string, read: () => number | undefined): void =>
-      this.define(`held_out_${name}`, help, ['model'], () => [[{ model: view.name }, read()]]);
+      this.define(`held_out_${name}`, help, ['model'], () => [[{ model: championName(view) }, read()]]);
     for (const [name, figure, help] of FIGURES)
       define(name, `${help}, for the held-out files`, () => view.heldOut?.figures?.[figure]);
     define('timestamp_seconds', 'When the held-out files were last scored', () => view.heldOut?.time);

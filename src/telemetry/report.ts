@@ -2,6 +2,7 @@ import type { Curves } from '../evaluation/curves.js';
 import type { Figures } from '../evaluation/tally.js';
 import type { Role } from '../features/columns.js';
 import type { Layout, Loss } from '../features/spec.js';
+import type { ModelStanding } from '../shards/lineup.js';
 import type { StrongFeature } from '../storage/strongest.js';
 
 /* What the status page is sent. It is between the page and its own server, so it may change with any release. */
@@ -16,6 +17,8 @@ export interface Moment {
   calibration?: number;
   accuracy?: number;
   heldOut?: Pick<Figures, 'auc' | 'logloss' | 'rmse' | 'calibration' | 'accuracy'>;
+  /** By how much each model's rolling loss is above that of the pipeline's own. */
+  gaps?: [model: string, gap: number][];
   examplesPerSecond?: number;
   predictionsPerSecond?: number;
   lagRecords?: number;
@@ -70,6 +73,8 @@ export interface Report {
   file?: { writtenAt?: number; problem?: string };
   predictions: number;
   rolling?: Figures;
+  /** Where there are challengers. */
+  contest?: { models: ModelStanding[]; confidence?: number };
   /** Absent in a process that only serves. */
   trainer?: TrainerReport;
   shards: ShardReport[];

@@ -2,6 +2,7 @@ import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Status } from '../rpc/generated/shard.js';
+import { standingsIn } from '../shards/lineup.js';
 import type { StrongFeature } from '../storage/strongest.js';
 import { within } from '../waiting.js';
 import { watchedColumns } from '../workers/survey.js';
@@ -90,6 +91,7 @@ export class Reporter {
       file: source === 'file' ? { writtenAt, problem } : undefined,
       predictions: server.predictions(),
       rolling: this.rolling(),
+      contest: this.contest(),
       trainer: server.trainer && describeTrainer(server.trainer),
       shards: this.shards(),
       strongest: this.strongest,
@@ -119,6 +121,22 @@ export class Reporter {
     return (cumulative?.examples ?? 0) >= leastLearned ? rolling : undefined;
   }
 
+  private contest(): Report['contest'] {
+    const models = standingsIn(this.statuses());
+    const { confidence } = this.server.statuses()[0]?.settings?.lineup ?? {};
+    return models.length > 1 ? { models, confidence } : undefined;
+  }
+
+  /** The losses themselves move together, which would hide what tells them apart. */
+  private gaps(): Moment['gaps'] {
+    const losses = (this.contest()?.models ?? []).map(({ name, rolling }): [string, number] => {
+      const loss = rolling && rolling.examples >= LEAST_CHARTED && (rolling.logloss ?? rolling.hinge ?? rolling.rmse);
+      return [name, typeof loss === 'number' ? loss : Number.NaN];
+    });
+    const gaps = losses.map(([name, loss]): [string, number] => [name, loss - losses[0][1]]);
+    return gaps.length > 0 ? gaps.filter(([, gap]) => Number.isFinite(gap)) : undefined;
+  }
+
   private now(): Moment {
     const { trainer } = this.server;
     const [oldest] = this.served;
@@ -126,6 +144,7 @@ export class Reporter {
       time: Date.now(),
       ...charted(this.rolling(LEAST_CHARTED)),
       heldOut: trainer?.heldOut?.figures && charted(trainer.heldOut.figures),
+      gaps: this.gaps(),
       examplesPerSecond: trainer?.totals.examplesPerSecond(),
       predictionsPerSecond:
         (1000 * (this.server.predictions() - oldest.predictions)) / Math.max(1, performance.now() - oldest.at),

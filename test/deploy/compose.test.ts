@@ -51,13 +51,14 @@ test('Grafana is provisioned with the stack’s Prometheus and the dashboard', a
   expect(inside(grafana.environment.GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH).uid).toBe('freshet');
 });
 
-/** A pipeline with what the stack leaves off: held-out rows, and predictions from a published file. */
+/** A pipeline with what the stack leaves off: held-out rows, a challenger, and predictions from a published file. */
 function startOtherPipeline(address) {
   const settings = {
     name: 'other',
     source: { simulate: { rate: 200 } },
     training: { workers: 1 },
     evaluation: { heldOut: { files: [fixture('clicks.csv')], every: '4s' } },
+    challengers: { plain: { model: { bias: false } } },
     publish: { file: 'model', every: '2s' },
     serving: { model: 'model' },
     http: { listen: address },
@@ -70,7 +71,12 @@ const dashboardQueries = (pipeline) =>
   JSON.parse(readFileSync(deployed('grafana/dashboards/freshet.json'), 'utf8'))
     .panels.flatMap(({ targets = [] }) => targets)
     .map(({ expr }) => expr.replaceAll('$__rate_interval', '20s'))
-    .map((expr) => expr.replaceAll('$pipeline', /held_out|model_age/.test(expr) ? 'other' : pipeline));
+    .map((expr) =>
+      expr.replaceAll(
+        '$pipeline',
+        /held_out|model_(age|champion|keys)|difference|compared/.test(expr) ? 'other' : pipeline,
+      ),
+    );
 
 test('the stack’s commands learn and serve, fill every panel, and raise an alert for a lost shard', {
   timeout: 240_000,

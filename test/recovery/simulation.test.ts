@@ -1,4 +1,5 @@
 import { beforeAll, expect, test, vi } from 'vitest';
+import { Coverage } from '../../src/shards/ranges.js';
 import { IS_SOAK } from '../support/soak.js';
 import { Chance } from './simulated/chance.js';
 import { FEATURES, randomTopic, rowAt } from './simulated/topic.js';
@@ -45,15 +46,30 @@ beforeAll(async () => {
   expect([...names.values()].sort()).toEqual(['bias', ...FEATURES.map(String)].sort());
 });
 
-async function simulate(seed, training?) {
+function expectCounts(counts, rows) {
+  const truth = {};
+  for (const { features } of rows)
+    for (const name of features ? ['bias', ...features] : []) truth[name] = (truth[name] ?? 0) + 1;
+  expect(Object.fromEntries([...counts].map(([key, count]) => [names.get(key) ?? key, count]))).toEqual(truth);
+}
+
+async function simulate(seed, training?, challengersAt?) {
   parsers.spare = new Map([...parsers.made].map(([kind, list]) => [kind, [...list]]));
   const chance = new Chance(seed);
   const topic = randomTopic(chance, STORM_MS);
-  const counts = await new World(chance, topic, training).run();
-  const truth = {};
-  for (const { features } of topic.flatMap(({ rows }) => rows))
-    for (const name of features ? ['bias', ...features] : []) truth[name] = (truth[name] ?? 0) + 1;
-  expect(Object.fromEntries([...counts].map(([key, count]) => [names.get(key) ?? key, count]))).toEqual(truth);
+  const world = new World(chance, topic, training, challengersAt);
+  expectCounts(
+    await world.run(),
+    topic.flatMap(({ rows }) => rows),
+  );
+  const [{ header }] = await world.savedStates();
+  for (const { name, before } of header.settings.lineup?.entrants ?? []) {
+    const earlier = new Coverage(before);
+    const since = topic.flatMap((partition) => partition.rows.filter(({ at }) => !earlier.of(partition.name).has(at)));
+    expectCounts(await world.savedCounts(name), since);
+    if (since.length > 0 && since.length < topic.flatMap(({ rows }) => rows).length)
+      chance.note(`${name} joined midway`);
+  }
   return chance;
 }
 
@@ -89,6 +105,24 @@ test.each(MODES)('and so it does with %j', { timeout: 600_000 }, async (mode) =>
       error.message = `SEED=${seed}: ${error.message}`;
       throw error;
     });
+});
+
+test('and for each challenger from its joining on, while trainers with other settings come and go', {
+  timeout: 600_000,
+}, async () => {
+  const model = { optimizer: { learningRate: 0.01 } };
+  const challengersAt = (time) => (time < 600 ? { early: { model }, leaver: {} } : { early: { model }, late: {} });
+  const seeds = process.env.SEED ? SEEDS : SEEDS.filter((seed) => seed % 10 === 0);
+  let midway = 0;
+  for (const seed of seeds) {
+    const training = seed % 30 === 0 ? { workers: 2, ...MODES[(seed / 30) % MODES.length] } : {};
+    const { faults } = await simulate(seed, training, challengersAt).catch((error) => {
+      error.message = `SEED=${seed}: ${error.message}`;
+      throw error;
+    });
+    midway += faults['late joined midway'] ?? 0;
+  }
+  if (!process.env.SEED) expect(midway).toBeGreaterThanOrEqual(seeds.length / 4);
 });
 
 test('a seed repeats its run', async () => {

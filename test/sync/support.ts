@@ -1,7 +1,6 @@
 import { parsePipeline } from '../../src/config/parse.js';
-import { usesLocalPass } from '../../src/config/training.js';
-import { optimizerSettings } from '../../src/optimizers/registry.js';
 import { Agreement } from '../../src/pipeline/agreement.js';
+import { Assignments } from '../../src/pipeline/assignments.js';
 import { Credit } from '../../src/pipeline/credit.js';
 import { learningStream } from '../../src/pipeline/stream.js';
 import { Reply, Request } from '../../src/rpc/generated/shard.js';
@@ -77,10 +76,8 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
       },
       async prepare(signal) {
         const spec = await agreement.reach(signal);
-        const optimizer = optimizerSettings(config.model.optimizer, spec);
-        const stamps = cluster.shards.map(({ stamp }) => stamp);
-        for (const { learner } of team)
-          learner.assign({ model: config.name, spec, optimizer, stamps, localPass: usesLocalPass(config) });
+        const assign = (assignment) => team.map(({ learner }) => learner.assign(assignment));
+        await new Assignments({ config, cluster, pool: { assign } }).learn();
         return spec;
       },
     }).forEach((outcome) => {
@@ -96,9 +93,9 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
 }
 
 /** In the order of the keys. */
-async function keysOf(cluster) {
+export async function keysOf(cluster, name?) {
   const keys = [];
-  const { blocks, spec } = cluster.model();
+  const { blocks, spec } = cluster.model(name);
   const [words, places] = [entryWords(spec), [...entryWeights(spec)]];
   for await (const block of blocks) {
     for (let at = 0; at < block.length; at += words) {

@@ -68,6 +68,9 @@ export function drawCharts(report: Report, history: Moment[]): void {
     const note = `${hint}. Each example is scored before it is learned`;
     draw(at === 0 ? 'first' : 'second', series, { format: plain }, note, `Rolling ${name}`);
   }
+  const names = report.contest?.models.map(({ name }) => name) ?? [];
+  const gaps = names.flatMap((name) => over(name, (moment) => moment.gaps?.find(([model]) => model === name)?.[1]));
+  draw('gaps', gaps, { format: plain }, `Each one’s less that of ${names[0]}; lower is better`);
   drawCurves(report);
 
   const showsPredictions = !trainer || moments.some(({ predictionsPerSecond = 0 }) => predictionsPerSecond >= 1);

@@ -3,6 +3,7 @@ import { call } from './api.js';
 import { drawCharts } from './charts.js';
 import { find } from './dom.js';
 import { clock } from './format.js';
+import { drawModels } from './models.js';
 import { drawSummary, showState } from './summary.js';
 import { drawTables } from './tables.js';
 import { drawForm, startForm } from './try.js';
@@ -22,6 +23,7 @@ async function refresh(): Promise<void> {
   shown = { report, history, step };
   document.body.classList.remove('stale');
   drawSummary(report);
+  drawModels(report);
   drawTables(report);
   drawForm(report);
   drawCharts(report, history);

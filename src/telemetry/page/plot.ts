@@ -28,6 +28,8 @@ export interface Axis {
 /** Seconds between the marks of a time axis. */
 const TIME_STEPS = [2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
 const PIXELS_PER_MARK = 85;
+const COLORS = ['first', 'second', 'third', 'fourth', 'fifth'];
+const DASHES = [[], [8, 3], [2, 2]];
 
 function timeMarks(min: number, max: number, width: number): number[] {
   const step = 1000 * (TIME_STEPS.find((seconds) => (max - min) / 1000 / seconds <= width / PIXELS_PER_MARK) ?? 86_400);
@@ -106,7 +108,7 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
     },
   };
   chart.data.datasets = series.map(({ label, points, look, format }, index) => {
-    const line = color(look === 'guide' ? 'muted' : index === 0 ? 'first' : 'second');
+    const line = color(look === 'guide' ? 'muted' : COLORS[index % COLORS.length]);
     return {
       ...{
         label,
@@ -119,7 +121,7 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
       backgroundColor: `${line}1c`,
       fill: look === 'area' && 'start',
       borderWidth: look === 'guide' ? 1 : 2,
-      borderDash: look === 'guide' ? [4, 4] : [],
+      borderDash: look === 'guide' ? [4, 4] : DASHES[Math.floor(index / COLORS.length) % DASHES.length],
       pointRadius: look === 'dots' || points.length === 1 ? 2.5 : 0,
     };
   });

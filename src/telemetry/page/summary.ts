@@ -92,6 +92,7 @@ export function drawSummary(report: Report): void {
   document.title = `${pipeline} · Freshet`;
   fill(find('#pipeline'), pipeline);
   const facts = [
+    report.contest && `champion ${report.contest.models.find(({ champion }) => champion)?.name}`,
     model && `${model.type} model, ${model.loss} loss`,
     !trainer && `serves from ${file ? 'a file' : 'live shards'}, and does not learn`,
     `up ${duration(Math.max(1, Math.round((now.time - startedAt) / 1000)))}`,

@@ -1,5 +1,5 @@
-import { optimizerSettings } from '../../../src/optimizers/registry.js';
 import { Agreement } from '../../../src/pipeline/agreement.js';
+import { Assignments } from '../../../src/pipeline/assignments.js';
 import { Credit } from '../../../src/pipeline/credit.js';
 import { learningStream } from '../../../src/pipeline/stream.js';
 import { ShardClient } from '../../../src/shards/client.js';
@@ -38,14 +38,12 @@ export class TrainerProcess {
       process: (batch) => (learners[batch.lane] ?? chance.pick(learners.slice(0, batch.lanes))).process(batch),
       flush: (worker) => learners[worker].flush(),
       cancel() {},
+      assign: (assignment) => learners.map((learner) => learner.assign(assignment)),
     };
     const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
     const prepare = async (signal) => {
       const spec = await agreement.reach(signal);
-      const optimizer = optimizerSettings(config.model.optimizer, spec);
-      const stamps = cluster.shards.map(({ stamp }) => stamp);
-      for (const learner of learners)
-        learner.assign({ model: config.name, spec, optimizer, stamps, wantsPredictions: false });
+      await new Assignments({ config, cluster, pool }).learn();
       return spec;
     };
     const parts = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };

@@ -29,6 +29,8 @@ export class World {
     private readonly chance,
     private readonly topic,
     training = {},
+    /** Those of a trainer that starts at some time. */
+    private readonly challengersAt = (_time) => ({}),
   ) {
     const count = chance.between(1, 3);
     const saved = (header) => this.check(() => this.checkSaved(header));
@@ -98,7 +100,9 @@ export class World {
   }
 
   private join() {
-    const { config, topic, machines, chance, faultRate } = this;
+    const { topic, machines, chance, faultRate } = this;
+    const challengers = pipelineSchema.shape.challengers.parse(this.challengersAt(Date.now()));
+    const config = { ...this.config, challengers };
     this.trainers.push(
       new TrainerProcess({
         ...{ config, topic, machines, chance, faultRate },
@@ -206,11 +210,15 @@ export class World {
     assert.deepEqual(this.deadLetters, new Set(bad), 'the dead letters are not the bad rows');
   }
 
-  private async savedCounts() {
+  async savedStates() {
     const states = [];
     for (const machine of this.machines) states.push((await readNewest(machine.store(), QUIET)).restored);
+    return states;
+  }
+
+  async savedCounts(name?) {
     const counts = new Map();
-    for (const block of modelOf(states).blocks) {
+    for (const block of modelOf(await this.savedStates(), name).blocks) {
       for (let at = 0; at < block.length; at += Entry.words)
         counts.set(formatKey(block[at + Entry.high], block[at + Entry.low]), block[at + Entry.count]);
     }
