@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
@@ -9,7 +9,6 @@ import {
   metricValue,
   ROOT,
   scratch,
-  start,
   startShard,
   succeed,
   train,
@@ -17,6 +16,7 @@ import {
   weightsOf,
 } from '../support/cli.js';
 import { needs } from '../support/needs.js';
+import { runShipped } from '../support/shipped.js';
 import { exactAuc } from '../support/statistics.js';
 
 const CLICKS = fixture('clicks.csv');
@@ -88,7 +88,7 @@ test('globs, gzip, standard input and epochs all count each row as often as it i
 });
 
 test('the quickstart learns, serves its metrics, and stops cleanly', async (context) => {
-  const service = start(['run', join(ROOT, 'pipelines/quickstart.yaml'), '--set', 'http.listen=127.0.0.1:0', '--json']);
+  const service = runShipped('quickstart.yaml', scratch(), { 'training.workers': 2 });
   const text = await until('a good AUC', async () => {
     const metrics = await service.metrics();
     return metricValue(metrics, 'freshet_rolling_auc', 'scope="cluster"') > 0.72 && metrics;
@@ -166,15 +166,9 @@ test('the simulator repeats itself for a seed, and its interactions are there to
   expect(await lossWith('--set', 'input.crosses=[[f1, f2]]')).toBeLessThan(0.99 * (await lossWith()));
 });
 
-test('the committed JSON Schema is current, and every shipped pipeline is valid', async () => {
+test('the committed JSON Schema is current', async () => {
   const schema = await succeed(['schema']);
   expect(readFileSync(join(ROOT, 'pipelines/pipeline.schema.json'), 'utf8')).toBe(schema);
-  const { parsePipeline, expandEnvironment } = await import('../../src/config/parse.js');
-  const { parse } = await import('yaml');
-  for (const name of readdirSync(join(ROOT, 'pipelines')).filter((file) => file.endsWith('.yaml'))) {
-    const settings = expandEnvironment(parse(readFileSync(join(ROOT, 'pipelines', name), 'utf8')), {});
-    expect(() => parsePipeline(settings, name)).not.toThrow();
-  }
 });
 
 test('a padded title above a table without a header does not shift the predictions', async () => {

@@ -4,6 +4,7 @@ import { metricValue, scratch, succeed } from '../support/cli.js';
 import { readPage } from '../support/docs.js';
 import { connect, isCaughtUp, service } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
+import { onTopic, runShipped } from '../support/shipped.js';
 import { namedWeights } from './support.js';
 
 /** Ad `liked` is always clicked, and the other never. */
@@ -21,25 +22,24 @@ test('a topic’s window is refitted and published, survives a kill, and is scor
   needs(context, 'broker');
   const [kafka, folder] = [await connect(), scratch()];
   const topic = await kafka.topicOf([...era(600, 0), 'not JSON'], { partitions: 1 });
-  const settings = kafka.pipeline(topic, {
-    kafka: { groupTimeout: '2s' },
-    input: { label: 'click', deadLetters: { file: folder('dead') } },
-    model: { type: 'darlin' },
+  const changes = {
+    ...onTopic(topic),
+    'source.kafka.groupTimeout': '2s',
+    'input.deadLetters.file': folder('dead'),
+    'model.l1': 1,
     refit: { every: '300ms', windowExamples: 400, minExamples: 400 },
-    state: { dir: folder('state') },
-    publish: { file: folder('published') },
-  });
-  const pipeline = folder('pipeline.yaml', settings);
-  const first = service(pipeline);
+  };
+  const published = folder('state/clicks-refit.model');
+  const first = runShipped('refit.yaml', folder, changes);
   const status = await first.reaches((now) => now.refit?.fits > 0 && isCaughtUp(now));
   expect(status).toMatchObject({ examples: 600, rejected: { malformed: 1 }, refit: { windowExamples: 400 } });
   expect(await predict(first, 'ad0')).toBeGreaterThan(0.95);
-  await expect.poll(() => kafka.committed(settings.source.kafka.group, topic), { timeout: 30_000 }).toEqual([601]);
+  await expect.poll(() => kafka.committed(topic, topic), { timeout: 30_000 }).toEqual([601]);
   await first.stop('SIGKILL');
 
   // Too few to turn the model round, so it gets every one of them wrong.
   await kafka.send(topic, era(100, 1));
-  const second = service(pipeline);
+  const second = runShipped('refit.yaml', folder, changes);
   const { process: quality, refit } = await second.reaches((now) => now.examples >= 100);
   expect(quality.cumulative).toMatchObject({ examples: 100, auc: 0 });
   expect(refit.windowExamples).toBe(400);
@@ -55,8 +55,8 @@ test('a topic’s window is refitted and published, survives a kill, and is scor
   const served = await predict(second, 'ad1');
   expect(await second.finish()).toMatchObject({ examples: 500, rejected: 0, modelExamples: 400 });
   const sample = folder('sample.jsonl', '{"ad":"ad1","site":"s1"}\n');
-  expect(Number(await succeed(['predict', folder('published'), sample]))).toBeCloseTo(served, 2);
-  expect([...(await namedWeights(folder('published'))).keys()].join()).toContain('ad=ad');
+  expect(Number(await succeed(['predict', published, sample]))).toBeCloseTo(served, 2);
+  expect([...(await namedWeights(published)).keys()].join()).toContain('ad=ad');
   needs(context, 'promtool');
   expect(spawnSync('promtool', ['check', 'metrics'], { input: metrics }).status).toBe(0);
 });

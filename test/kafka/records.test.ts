@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { metricValue, scratch, until, weightsOf } from '../support/cli.js';
 import { clicks, connect, isCaughtUp, learnAll, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
+import { onTopic, runShipped } from '../support/shipped.js';
 
 test('JSON counts the same as one a record, as lines, as an array and pretty-printed', async (context) => {
   needs(context, 'broker');
@@ -93,14 +94,15 @@ test('bad records go whole to the dead-letter topic, with their position and rea
   const huge = JSON.stringify({ click: 1, ad: 'x'.repeat(2_000_000) });
   const topic = await kafka.createTopic({ settings: { 'max.message.bytes': 4_000_000 } });
   await kafka.send(topic, [...clicks(100), cut, [...clicks(2), wrong, ...clicks(2)].join('\n'), huge, ...clicks(10)]);
-  const input = { limits: { recordBytes: '1MB' }, deadLetters: { topic: uniqueName('dead') } };
-  const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic, { input })));
+  const dead = uniqueName('dead');
+  const changes = { ...onTopic(topic), 'input.limits.recordBytes': '1MB', 'input.deadLetters.topic': dead };
+  const trainer = runShipped('kafka.yaml', folder, changes);
   await trainer.reaches(isCaughtUp);
   expect(metricValue(await trainer.metrics(), 'freshet_rejected_records_total', 'reason="label"')).toBe(1);
   expect(await trainer.finish()).toMatchObject({ examples: 114, rejectedBy: { malformed: 1, label: 1, too_large: 1 } });
   expect(trainer.stderr).toContain(`topic ${topic}, partition 0, offset 101, row 3 (label)`);
 
-  const letters = await kafka.read(input.deadLetters.topic);
+  const letters = await kafka.read(dead);
   const from = (offset) => letters.filter(({ key }) => key === `${topic}/0/${offset}`);
   const header = ({ headers }, name) => headers[headers.indexOf(`freshet.${name}`) + 1];
   expect(letters).toHaveLength(5);

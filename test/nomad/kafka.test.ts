@@ -2,11 +2,12 @@ import { expect, test } from 'vitest';
 import { idText } from '../../src/features/id-table.js';
 import { readRatings } from '../../src/storage/ratings-checkpoint.js';
 import { withClient } from '../serving/support.js';
-import { metricValue, scratch, start, until } from '../support/cli.js';
-import { connect, pipeTo, service } from '../support/kafka/topics.js';
+import { metricValue, scratch, until } from '../support/cli.js';
+import { connect, pipeTo } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 import { freeAddresses } from '../support/ports.js';
-import { planted, set } from './support.js';
+import { onTopic, runShipped } from '../support/shipped.js';
+import { planted } from './support.js';
 
 test('two processes learn a topic, and a SIGKILL of either loses no rating', async (context) => {
   needs(context, 'broker', 'promtool');
@@ -19,22 +20,22 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
     partition: at % 3,
   });
   const send = (first, end) => kafka.send(topic, ratings.slice(first, end).map(messageOf));
-  const settings = kafka.pipeline(topic, {
-    kafka: { groupTimeout: '2s' },
-    model: { type: 'nomad', rank: 4 },
-    ratings: { refreshEvery: '200ms' },
+  const changes = {
+    ...onTopic(topic),
+    'source.kafka.groupTimeout': '2s',
+    'model.rank': 4,
+    'ratings.refreshEvery': '200ms',
     peers: { addresses: await freeAddresses(2), index: 0 },
-    state: { dir: folder('state') },
-    evaluation: { windowExamples: 500 },
-    serving: { timeout: '60s' },
-  });
-  const pipeline = folder('pipeline.yaml', settings);
-  const assist = () => start(['run', pipeline, ...set('peers.index=1')]);
+    'evaluation.windowExamples': 500,
+    'serving.timeout': '60s',
+  };
+  const run = (more?) => runShipped('ratings.yaml', folder, { ...changes, ...more });
+  const assist = () => run({ 'peers.index': 1 });
   const learned = (count) => (status) => status.process?.cumulative.examples === count;
-  const saved = () => readRatings(folder('state'), console);
+  const saved = () => readRatings(folder('state/ratings'), console);
 
   await send(0, 1500);
-  let [lead, other] = [service(pipeline, set('state.every=200ms')), assist()];
+  let [lead, other] = [run({ 'state.every': '200ms' }), assist()];
   await until(
     () => `a checkpoint:\n${lead.stderr}${other.stderr}`,
     async () => (await saved())?.examples === 1500,
@@ -50,7 +51,7 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
   const { examples: kept } = await saved();
 
   await send(3500, 4500);
-  lead = withClient(service(pipeline));
+  lead = withClient(run());
   await lead.reaches(learned(4500 - kept));
   const metrics = await lead.metrics();
   await pipeTo('promtool', ['check', 'metrics'], metrics);
@@ -66,5 +67,5 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
     `${idText(factors.users, window.users[at])},${idText(factors.items, window.items[at])},${+value.toFixed(3)}`;
   expect(Array.from(window.values, lineOf).sort()).toEqual(ratings.map(String).sort());
   expect([factors.users.ends.length, factors.items.ends.length]).toEqual([100, 60]);
-  expect(await kafka.committed(settings.source.kafka.group, topic)).toEqual(await kafka.ends(topic));
+  expect(await kafka.committed(topic, topic)).toEqual(await kafka.ends(topic));
 });

@@ -1,12 +1,11 @@
-import { copyFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { readModel } from '../../src/storage/model-file.js';
-import { metricValue, ROOT, scratch, until } from '../support/cli.js';
-import { connect, service, uniqueName } from '../support/kafka/topics.js';
+import { metricValue, scratch, until } from '../support/cli.js';
+import { connect, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
+import { onTopic, runShipped } from '../support/shipped.js';
 import { exactAuc, seededRandom } from '../support/statistics.js';
-import { scoresOf, set } from './support.js';
+import { scoresOf } from './support.js';
 
 const random = seededRandom(5);
 const rowsOf = (labelOf) =>
@@ -24,12 +23,7 @@ test('the shipped pipelines refit trees on a window, judge them on unseen rows, 
   needs(context, 'broker');
   const [kafka, folder] = [await connect(), scratch()];
   const topic = await kafka.createTopic();
-  const startShipped = (name, settings) => {
-    copyFileSync(join(ROOT, 'pipelines', name), folder(name));
-    const source = { 'source.kafka.topic': topic, 'source.kafka.group': uniqueName('group') };
-    const local = { 'http.listen': '127.0.0.1:0', 'training.workers': 1, 'evaluation.windowExamples': 1000 };
-    return service(folder(name), set({ ...source, ...local, ...settings }), { env: { KAFKA_BROKERS: kafka.address } });
-  };
+  const own = () => ({ ...onTopic(topic, uniqueName('group')), 'evaluation.windowExamples': 1000 });
   const send = (rows) =>
     kafka.send(
       topic,
@@ -37,7 +31,8 @@ test('the shipped pipelines refit trees on a window, judge them on unseen rows, 
     );
   const [noise, pattern] = [rowsOf(() => random() < 0.5), rowsOf(({ a, b }) => a > 0.4 !== b > 0.6)];
   await send(noise);
-  const trees = startShipped('trees.yaml', {
+  const trees = runShipped('trees.yaml', folder, {
+    ...own(),
     ...{ 'refit.every': '300ms', 'refit.windowExamples': 1000, 'refit.minExamples': 1000 },
     ...{ 'model.rounds': 15, 'model.depth': 8, 'model.minLeafRows': 2, 'model.learningRate': 0.5 },
   });
@@ -63,7 +58,7 @@ test('the shipped pipelines refit trees on a window, judge them on unseen rows, 
   await trees.finish();
 
   // Neither number says anything alone, so what the linear model knows comes from the leaves.
-  const leaves = startShipped('leaves.yaml', { shards: 1 });
+  const leaves = runShipped('leaves.yaml', folder, { ...own(), shards: 1 });
   await leaves.reaches(({ examples }) => examples === 3000);
   expect(await rollingAuc(leaves)).toBeGreaterThan(0.9);
   await leaves.finish();
