@@ -8,16 +8,17 @@ const root = join(import.meta.dirname, '..', '..');
 const stamp = 'dist/.built';
 const modified = (path) => statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
-function run(command, args) {
+/** A command without `args` is a line for the shell, which Windows needs to find npm. */
+function run(command, args = []) {
   // Standard output stays clean for the job that follows.
-  const { status } = spawnSync(command, args, { cwd: root, stdio: ['ignore', 2, 2], shell: command === 'npm' });
+  const { status } = spawnSync(command, args, { cwd: root, stdio: ['ignore', 2, 2], shell: args.length === 0 });
   if (status !== 0) process.exit(status ?? 1);
 }
 
 const installed =
   modified('node_modules/esbuild') > 0 && modified('node_modules/.package-lock.json') >= modified('package-lock.json');
 if (!installed && !process.argv.includes('--no-install')) {
-  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']);
+  run('npm ci --include=dev --ignore-scripts --no-audit --no-fund');
 }
 
 const inputs = [
