@@ -7,10 +7,11 @@ import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
 import { factors } from './factors.mjs';
 import { labelJoin } from './join.mjs';
+import { kafka } from './kafka.mjs';
 import { memory } from './memory.mjs';
 import { nomad } from './nomad.mjs';
 import { serving } from './serving.mjs';
-import { files, kafka } from './speed.mjs';
+import { files } from './speed.mjs';
 import { trees } from './trees.mjs';
 
 const BENCHMARKS = { files, factors, kafka, memory, serving, darlin, nomad, trees, challengers, join: labelJoin };

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const CLI = join(import.meta.dirname, '../../dist/freshet.js');
+export const CLI = join(import.meta.dirname, '../../dist/freshet.js');
 const LONGEST_WAIT_MS = 600_000;
 const children = new Set();
 process.on('exit', () => {

@@ -1,74 +1,40 @@
-// The linear model beside Vowpal Wabbit: whole processes, alternating runs, medians.
-import { writeFileSync } from 'node:fs';
+// The linear model on files beside Vowpal Wabbit and River: whole processes, alternating runs, medians.
 import { join } from 'node:path';
-import { startBroker, whyNoBroker } from '../support/kafka/broker.mjs';
-import { installPeers, PYTHON } from '../support/peers.mjs';
-import {
-  freshet,
-  launch,
-  median,
-  megabytes,
-  printTable,
-  rounds,
-  startShard,
-  statusOf,
-  summaryOf,
-  verdict,
-} from './measure.mjs';
+import { installBenchPeers, installPeers, PYTHON } from '../support/peers.mjs';
+import { CLI, freshet, launch, median, megabytes, printTable, rounds, summaryOf, verdict } from './measure.mjs';
 
+/** Of the comparisons with Vowpal Wabbit, and of those among our own models. */
+export const SPEED_ROWS = 2_000_000;
 export const ROWS = 1_000_000;
-const ROUNDS = rounds(5);
-const KAFKA_ROUNDS = rounds(3);
-const CLICKS = ['--simulate', '--fields', 39, '--examples', ROWS];
+const RIVER_ROWS = 50_000;
 
-async function runVw(file, ...flags) {
-  const run = await launch(PYTHON, [
-    '-m',
-    'vowpalwabbit',
-    '-d',
-    file,
-    '--loss_function',
-    'logistic',
-    '--ftrl',
-    '-b',
-    24,
-    ...flags,
-  ]).ended;
-  if (!run.output.includes(`number of examples = ${ROWS}`))
+export async function writeClicks(folder, format, rows = ROWS) {
+  const file = join(folder, `clicks.${format}`);
+  await freshet('produce', '--simulate', '--fields', 39, '--examples', rows, '--format', format, '--out', file).ended;
+  return file;
+}
+
+export async function runVw(file, ...flags) {
+  const args = ['-m', 'vowpalwabbit', '-d', file, '--loss_function', 'logistic', '--ftrl', '-b', 24, ...flags];
+  const run = await launch(PYTHON, args).ended;
+  if (!run.output.includes(`number of examples = ${SPEED_ROWS}`))
     throw new Error(`VW did not read every row:\n${run.output}`);
   return { ...run, logloss: Number(/average loss = (\S+)/.exec(run.output)[1]) };
 }
 
-export async function runFreshet(file, ...flags) {
-  const run = await freshet('train', file, '--json', ...flags).ended;
+async function learned(rows, { ended }) {
+  const run = await ended;
   const { examples, progressive } = summaryOf(run);
-  if (examples !== ROWS) throw new Error(`Freshet did not read every row:\n${run.output}`);
+  if (examples !== rows) throw new Error(`Freshet did not read every row:\n${run.output}`);
   return { ...run, logloss: progressive.logloss };
 }
 
-/** From the trainer's start until it has learned the whole topic. The broker and the shards are running already. */
-async function runKafka(folder, broker, topic, round) {
-  const name = `${topic}-${round}`;
-  const shards = await Promise.all(
-    [0, 1].map((index) => startShard(index, 2, '--state', join(folder, `${name}-${index}`))),
-  );
-  const pipeline = {
-    name,
-    source: { kafka: { brokers: broker.address, topic } },
-    shards: shards.map(({ address }) => address),
-    http: { listen: '127.0.0.1:0' },
-  };
-  writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify(pipeline));
-  const trainer = freshet('run', join(folder, 'pipeline.yaml'), '--json');
-  // `produce` delivers at least once, so a topic may hold a few rows twice.
-  await trainer.until(async () => (await statusOf(trainer)).examples >= ROWS, 100);
-  const seconds = trainer.seconds();
-  const ends = [await trainer.stop(), ...(await Promise.all(shards.map((shard) => shard.stop())))];
-  return {
-    seconds,
-    peakBytes: ends.reduce((sum, { peakBytes }) => sum + peakBytes, 0),
-    logloss: summaryOf(ends[0]).progressive.logloss,
-  };
+export const runFreshet = (file, ...flags) => learned(ROWS, freshet('train', file, '--json', ...flags));
+
+/** River would need many minutes for the file, so it times its own loop over the first rows. */
+async function runRiver(csv) {
+  const run = await launch(PYTHON, [join(import.meta.dirname, 'river_ftrl.py'), csv, RIVER_ROWS]).ended;
+  return { ...run, seconds: Number(/seconds (\S+)/.exec(run.output)[1]) };
 }
 
 /** Runs each contender in turn, round after round, and keeps the median time and loss and the highest memory. */
@@ -79,96 +45,74 @@ export async function alternate(contenders, times) {
   return runs.map((list) => ({
     seconds: median(list.map(({ seconds }) => seconds)),
     range: [Math.min, Math.max].map((pick) => pick(...list.map(({ seconds }) => seconds)).toFixed(1)).join('–'),
-    logloss: median(list.map(({ logloss }) => logloss)),
+    logloss: list[0].logloss && median(list.map(({ logloss }) => logloss)),
+    last: list.at(-1),
     peakBytes: Math.max(...list.map(({ peakBytes }) => peakBytes)),
   }));
 }
 
-const HEADING = ['path', 'seconds (range)', 'rows a second', 'times VW', 'log loss', 'peak memory', 'target'];
+export const HEADING = ['path', 'seconds (range)', 'rows a second', 'times VW', 'log loss', 'peak memory', 'target'];
 
-function row(name, { seconds, range, logloss, peakBytes }, peer, target = '') {
-  const rate = (1000 * Math.round(ROWS / seconds / 1000)).toLocaleString('en');
+export function row(name, { seconds, range, logloss, peakBytes, rows = SPEED_ROWS }, peer, ...targets) {
+  const [rate, peerRate] = [rows / seconds, SPEED_ROWS / peer.seconds];
   return [
     name,
-    `${seconds.toFixed(2)} (${range})`,
-    rate,
-    (peer.seconds / seconds).toFixed(2),
-    logloss.toFixed(4),
+    seconds.toFixed(2) + (range ? ` (${range})` : ''),
+    Number(rate.toPrecision(3)).toLocaleString('en'),
+    (rate / peerRate).toFixed(2),
+    logloss?.toFixed(4) ?? '',
     megabytes(peakBytes),
-    target,
+    targets.join('; '),
   ];
 }
 
-export async function writeClicks(folder, format) {
-  const file = join(folder, `clicks.${format}`);
-  await freshet('produce', ...CLICKS, '--format', format, '--out', file).ended;
-  return file;
-}
+export const timesVw = (times, run, peer) => verdict(`${times}x`, peer.seconds / run.seconds >= times);
 
 export async function files(folder) {
   installPeers();
-  const [vw, csv, json] = [
-    await writeClicks(folder, 'vw'),
-    await writeClicks(folder, 'csv'),
-    await writeClicks(folder, 'json'),
-  ];
-  const [peer, ...ours] = await alternate(
-    [() => runVw(vw), ...[vw, csv, json].map((file) => () => runFreshet(file))],
-    ROUNDS,
+  installBenchPeers('river');
+  const [vw, csv, json] = await Promise.all(
+    ['vw', 'csv', 'json'].map((format) => writeClicks(folder, format, SPEED_ROWS)),
+  );
+  const train = (...paths) => learned(SPEED_ROWS * paths.length, freshet('train', ...paths, '--json'));
+  const onOneCore = () =>
+    learned(SPEED_ROWS, launch('taskset', ['-c', 0, process.execPath, CLI, 'train', vw, '--workers', 1, '--json']));
+  const [peer, text, table, objects, pinned] = await alternate(
+    [() => runVw(vw), ...[vw, csv, json].map((file) => () => train(file)), onOneCore],
+    rounds(5),
   );
   // VW's default rate is far too low for these rows, and would make any loss look good.
-  const [tuned] = await alternate([() => runVw(vw, '--ftrl_alpha', 0.1, '--ftrl_beta', 1)], 1);
-  const isAsAccurate = ours[0].logloss <= 1.005 * Math.min(peer.logloss, tuned.logloss);
-  const times = (run) => peer.seconds / run.seconds;
+  const tuned = await runVw(vw, '--ftrl_alpha', 0.1, '--ftrl_beta', 1);
+  // The same keys ten times over, so that any growth in memory would be the rows'.
+  const tenfold = { ...(await train(...Array(10).fill(vw))), rows: 10 * SPEED_ROWS, logloss: undefined };
+  const river = { ...(await runRiver(csv)), rows: RIVER_ROWS };
+  const scaling = pinned.seconds / text.seconds;
   printTable(HEADING, [
     row('Vowpal Wabbit, `--ftrl -b 24`', peer, peer),
     row('the same with `--ftrl_alpha 0.1 --ftrl_beta 1`, one run', tuned, peer),
+    row(`River, FTRL on the first ${RIVER_ROWS.toLocaleString('en')} rows, one run`, river, peer),
     row(
       'Freshet, VW text',
-      ours[0],
+      text,
       peer,
-      [
-        verdict('2x', times(ours[0]) >= 2),
-        verdict('loss within 0.5%', isAsAccurate),
-        verdict('500 MB', ours[0].peakBytes < 500e6),
-      ].join('; '),
+      timesVw(3, text, peer),
+      verdict('loss within 0.3%', text.logloss <= 1.003 * Math.min(peer.logloss, tuned.logloss)),
+      verdict('500 MB', text.peakBytes < 500 * 2 ** 20),
     ),
-    row('Freshet, CSV', ours[1], peer, verdict('2x', times(ours[1]) >= 2)),
-    row('Freshet, JSON Lines', ours[2], peer, verdict('1.2x', times(ours[2]) >= 1.2)),
+    row('Freshet, CSV', table, peer, timesVw(3, table, peer)),
+    row('Freshet, JSON Lines', objects, peer, timesVw(2, objects, peer)),
+    row(
+      'VW text, one worker on one core',
+      pinned,
+      peer,
+      verdict(`two are ${scaling.toFixed(2)}x, of 1.6x`, scaling >= 1.6),
+    ),
+    row(
+      'VW text ten times over, one run',
+      tenfold,
+      peer,
+      verdict('time a row within 1.3x', tenfold.seconds / 10 <= 1.3 * text.seconds),
+      verdict('memory within 10%', tenfold.peakBytes <= 1.1 * text.peakBytes),
+    ),
   ]);
-}
-
-export async function kafka(folder) {
-  if (whyNoBroker()) throw new Error(`The Kafka benchmark cannot run: ${whyNoBroker()}.`);
-  installPeers();
-  const vw = await writeClicks(folder, 'vw');
-  const broker = await startBroker({ jvm: [] });
-  try {
-    for (const size of [1, 100]) {
-      await freshet(
-        'produce',
-        vw,
-        '--brokers',
-        broker.address,
-        '--topic',
-        `by-${size}`,
-        '--partitions',
-        4,
-        '--per-record',
-        size,
-      ).ended;
-    }
-    const ours = ['by-1', 'by-100'].map((topic) => (round) => runKafka(folder, broker, topic, round));
-    const [peer, single, packed] = await alternate([() => runVw(vw), ...ours], KAFKA_ROUNDS);
-    printTable(
-      HEADING.slice(0, -1),
-      [
-        row('Vowpal Wabbit, from the file', peer, peer),
-        row('Kafka, one example a record, two gRPC shards', single, peer),
-        row('Kafka, 100 examples a record, two gRPC shards', packed, peer),
-      ].map((cells) => cells.slice(0, -1)),
-    );
-  } finally {
-    await broker.close();
-  }
 }

@@ -34,6 +34,7 @@ const BENCH_PEERS = {
   xgboost: 'xgboost-cpu==3.2.0',
   surprise: 'scikit-surprise==1.1.5',
   libmf: 'libmf==0.9.2',
+  river: 'river==0.27.0',
 };
 
 export function installBenchPeers(...modules) {

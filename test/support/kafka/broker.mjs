@@ -122,6 +122,7 @@ export async function startBroker({
     address: addresses.PLAINTEXT,
     addresses,
     clusterId,
+    pid: () => child.pid,
     async start() {
       child = spawn('java', [LOGGING, ...java, 'kafka.Kafka', file], {
         stdio: ['ignore', 'pipe', 'pipe'],

@@ -1,0 +1,128 @@
+// The linear model through a broker and two shard processes: its speed, what each part costs, and its cost when idle.
+import { statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startBroker, whyNoBroker } from '../support/kafka/broker.mjs';
+import { installPeers } from '../support/peers.mjs';
+import { freshet, printTable, rounds, startShard, statusOf, summaryOf, verdict } from './measure.mjs';
+import { alternate, HEADING, row, runVw, SPEED_ROWS, timesVw, writeClicks } from './speed.mjs';
+import { bytesMoved, cpuSeconds } from './usage.mjs';
+
+const ROUNDS = rounds(5);
+const IDLE_SECONDS = { settling: 5, measured: 30 };
+const FASTEST_ROWS_A_MS = 1000;
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+/** Asks seldom while the end is far, since each answer costs the cores that are being measured. */
+async function hasLearnedAll(trainer) {
+  // `produce` delivers at least once, so a topic may hold a few rows twice.
+  const left = SPEED_ROWS - (await statusOf(trainer)).examples;
+  if (left > 0) await sleep(left / FASTEST_ROWS_A_MS);
+  return left <= 0;
+}
+
+/** The share of a core that processes use together, with nothing to learn. It spans a checkpoint's interval. */
+async function idleShare(runs) {
+  const used = () => sum(runs.map(({ child }) => cpuSeconds(child.pid)));
+  await sleep(1000 * IDLE_SECONDS.settling);
+  const before = used();
+  await sleep(1000 * IDLE_SECONDS.measured);
+  return (used() - before) / IDLE_SECONDS.measured;
+}
+
+/** From the trainer's start until it has learned the whole topic. The broker and the shards are running already. */
+async function runKafka(folder, broker, topic, round, idles) {
+  const name = `${topic}-${round}`;
+  const shards = await Promise.all(
+    [0, 1].map((index) => startShard(index, 2, '--state', join(folder, `${name}-${index}`))),
+  );
+  const pipeline = {
+    name,
+    source: { kafka: { brokers: broker.address, topic } },
+    shards: shards.map(({ address }) => address),
+    state: { every: '5s' },
+    http: { listen: '127.0.0.1:0' },
+  };
+  writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify(pipeline));
+  const others = () => ({
+    broker: cpuSeconds(broker.pid()),
+    shards: sum(shards.map(({ child }) => cpuSeconds(child.pid))),
+    wire: sum(shards.map(({ child }) => bytesMoved(child.pid))),
+  });
+  const before = others();
+  const trainer = freshet('run', join(folder, 'pipeline.yaml'), '--json');
+  await trainer.until(() => hasLearnedAll(trainer));
+  const seconds = trainer.seconds();
+  const { pid } = trainer.child;
+  const used = Object.fromEntries(Object.entries(others()).map(([part, after]) => [part, after - before[part]]));
+  Object.assign(used, { main: cpuSeconds(pid, pid), workers: cpuSeconds(pid) - cpuSeconds(pid, pid) });
+  const idle = idles && (await idleShare([trainer, ...shards]));
+  const ends = [await trainer.stop(), ...(await Promise.all(shards.map((shard) => shard.stop())))];
+  const peakBytes = sum(ends.map((end) => end.peakBytes));
+  return { seconds, used, idle, peakBytes, logloss: summaryOf(ends[0]).progressive.logloss };
+}
+
+function printCosts(runs, fileBytes) {
+  const perRow = (part, unit, digits) => runs.map(({ used }) => ((unit * used[part]) / SPEED_ROWS).toFixed(digits));
+  printTable(
+    ['cost of a row, start-up included', 'one a record', '100 a record'],
+    [
+      ['the broker, µs', ...perRow('broker', 1e6, 2)],
+      ['the trainer’s main thread, µs', ...perRow('main', 1e6, 2)],
+      ['its workers and V8’s threads, µs', ...perRow('workers', 1e6, 2)],
+      ['both shards, µs', ...perRow('shards', 1e6, 2)],
+      ['bytes of text from the broker', ...runs.map(() => Math.round(fileBytes / SPEED_ROWS))],
+      ['bytes to and from the shards', ...perRow('wire', 1, 0)],
+    ],
+  );
+}
+
+export async function kafka(folder) {
+  if (whyNoBroker()) throw new Error(`The Kafka benchmark cannot run: ${whyNoBroker()}.`);
+  installPeers();
+  const vw = await writeClicks(folder, 'vw', SPEED_ROWS);
+  const broker = await startBroker({ jvm: [] });
+  try {
+    const fill = (size) =>
+      freshet(
+        'produce',
+        vw,
+        '--brokers',
+        broker.address,
+        '--topic',
+        `by-${size}`,
+        '--partitions',
+        4,
+        '--per-record',
+        size,
+      ).ended;
+    await Promise.all([fill(1), fill(100)]);
+    const [peer, single, packed] = await alternate(
+      [
+        () => runVw(vw),
+        (round) => runKafka(folder, broker, 'by-1', round, false),
+        (round) => runKafka(folder, broker, 'by-100', round, round === ROUNDS - 1),
+      ],
+      ROUNDS,
+    );
+    const { idle } = packed.last;
+    printTable(HEADING, [
+      row('Vowpal Wabbit, from the file', peer, peer),
+      row('Kafka, one example a record, two gRPC shards', single, peer, timesVw(1, single, peer)),
+      row('Kafka, 100 examples a record, two gRPC shards', packed, peer, timesVw(2, packed, peer)),
+      [
+        'its three processes with no traffic',
+        '',
+        '',
+        '',
+        '',
+        '',
+        verdict(`${(100 * idle).toFixed(1)}% of a core, under 2%`, idle < 0.02),
+      ],
+    ]);
+    printCosts([single.last, packed.last], statSync(vw).size);
+  } finally {
+    await broker.close();
+  }
+}
