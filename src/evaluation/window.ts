@@ -20,6 +20,8 @@ export class RollingWindow {
   private retired: Tally;
   /** Oldest first. */
   private slices: Tally[];
+  /** Kept until the next example, since summing the slices is most of what an idle service would do. */
+  private known: Quality | undefined;
 
   constructor(
     readonly loss: Loss,
@@ -34,6 +36,7 @@ export class RollingWindow {
     const sliceCount = Math.min(SLICES, this.size);
     const sliceSize = Math.floor(this.size / sliceCount);
     const rows = scores.length / SCORE_WIDTH;
+    if (rows > 0) this.known = undefined;
     for (let row = 0; row < rows; ) {
       let newest = this.slices[this.slices.length - 1];
       if (newest.examples >= sliceSize) newest = this.turn(sliceCount);
@@ -66,6 +69,11 @@ export class RollingWindow {
   }
 
   quality(): Quality {
+    this.known ??= this.measure();
+    return { rolling: { ...this.known.rolling }, cumulative: { ...this.known.cumulative } };
+  }
+
+  private measure(): Quality {
     const sum = this.latest();
     const rolling = sum.figures();
     sum.merge(this.retired);
