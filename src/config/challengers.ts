@@ -124,7 +124,12 @@ export function challengerRules(config: PipelineConfig): Rule[] {
   const entries = Object.entries(config.challengers);
   const { type, name } = config.model;
   if (isSolverType(type))
-    return [[entries.length > 0 || name, `challengers and model.name: are for online models, and ${type} is not one`]];
+    return [
+      [
+        entries.length > 0 || name || config.publish.everyModel,
+        `challengers, model.name and publish.everyModel: are for online models, and ${type} is not one`,
+      ],
+    ];
   return [
     [entries.length > MAX_CHALLENGERS, `challengers: expected at most ${MAX_CHALLENGERS}`],
     ...entries.flatMap(([key, own]) => rulesFor(config, key, own)),

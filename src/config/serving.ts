@@ -73,6 +73,10 @@ export const servingSections = {
         .optional()
         .describe('The live model is [written here](serving.md#published-files), atomically. Default: off'),
       every: duration().prefault('1m').describe('How often'),
+      everyModel: z
+        .boolean()
+        .default(false)
+        .describe('Each model also gets [a file of its own](challengers.md#serving)'),
       predictions: z
         .strictObject({ ...connection, topic: topic.describe('The topic that gets them') })
         .optional()

@@ -16,7 +16,7 @@ export const OWN_LIMITS: ServiceLimits = { maxInstances: 1_000_000, maxBodyBytes
 export const bytesOfRecord = (record: Instance | Uint8Array): Buffer =>
   Buffer.from(record instanceof Uint8Array || typeof record === 'string' ? record : toJsonText(record, MAX_DEPTH));
 
-function queryOf(instances: readonly Instance[], context: Instance | undefined): Query {
+function queryOf(instances: readonly Instance[], context: Instance | undefined, model?: string): Query {
   if (!Array.isArray(instances)) throw new Refusal('invalid', 'instances: expected an array of records.');
   const encode = (record: Instance, instance?: number): Buffer => {
     try {
@@ -29,6 +29,7 @@ function queryOf(instances: readonly Instance[], context: Instance | undefined):
     }
   };
   return {
+    model,
     noun: 'instances',
     records: Array.from(instances, encode),
     context: context === undefined ? undefined : encode(context),
@@ -43,9 +44,9 @@ export function predictingWith(service: () => Promise<PredictionService> | Predi
   return {
     recommend: (user, options) => list('recommend', { ...options, user }),
     similar: (item, options) => list('similar', { ...options, item }),
-    predict: async (instances, context) =>
-      (await (await service()).answer('predict', queryOf(instances, context), caller)).results,
-    explain: async (instances, context) =>
-      (await (await service()).answer('explain', queryOf(instances, context), caller)).results,
+    predict: async (instances, context, options) =>
+      (await (await service()).answer('predict', queryOf(instances, context, options?.model), caller)).results,
+    explain: async (instances, context, options) =>
+      (await (await service()).answer('explain', queryOf(instances, context, options?.model), caller)).results,
   };
 }

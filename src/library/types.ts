@@ -50,10 +50,17 @@ export interface ItemList<Figure extends string> {
 }
 
 export interface Predicting<Result = Prediction> {
-  /** One prediction for each instance, in order. The fields of `context` are added to each that lacks them. */
-  predict(instances: readonly Instance[], context?: Instance): Promise<Result[]>;
+  /**
+   * One prediction for each instance, in order. The fields of `context` are added to each that lacks them.
+   * `model` names a pipeline's challenger, in place of its champion.
+   */
+  predict(instances: readonly Instance[], context?: Instance, options?: { model?: string }): Promise<Result[]>;
   /** Each feature's contribution, for up to 100 instances. */
-  explain(instances: readonly Instance[], context?: Instance): Promise<Explanation<Result>[]>;
+  explain(
+    instances: readonly Instance[],
+    context?: Instance,
+    options?: { model?: string },
+  ): Promise<Explanation<Result>[]>;
   /** Of a ratings model: a user's top items, without those that the user has rated unless `includeRated` is set. */
   recommend(user: Id, options?: ListOptions & { includeRated?: boolean }): Promise<ItemList<'prediction'>>;
   /** Of a ratings model: the items whose factors are most like this one's, by their cosine. */
@@ -125,6 +132,14 @@ export interface Summary {
   keys?: number;
   progressive?: Figures;
   test?: Figures;
+  /** Where there are challengers. A difference is a model's mean loss less the champion's, with its interval. */
+  champion?: string;
+  models?: {
+    name: string;
+    progressive?: Figures;
+    test?: Figures;
+    difference?: { mean?: number; low?: number; high?: number };
+  }[];
 }
 
 export interface Pipeline<Result = Prediction> extends Predicting<Result> {

@@ -90,7 +90,7 @@ async function withinChallenger<Result>(name: string, work: () => Promise<Result
  */
 export async function lineupFor(
   setting: Setting,
-  { reign, generation }: Cluster,
+  { reign, generation }: Pick<Cluster, 'reign' | 'generation'>,
   stored: Settings,
   settings: Settings,
   signal: AbortSignal,

@@ -2,6 +2,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { connectionFor } from '../config/serving.js';
 import type { Log } from '../log.js';
 import { liveEditions, Publisher } from '../serving/publisher.js';
+import { fileOfModel } from '../serving/watched-files.js';
 import { Cluster } from '../shards/cluster.js';
 import type { ThreadPool } from '../workers/pool.js';
 import { openClients, type ShardGroup } from './shard-group.js';
@@ -9,6 +10,18 @@ import { openClients, type ShardGroup } from './shard-group.js';
 /** Its scans go over links of their own, so that the trainer's heartbeats do not wait behind them. */
 export async function publishModel(path: string, every: number, shards: ShardGroup, log: Log): Promise<Publisher> {
   return Publisher.start(liveEditions(new Cluster(await openClients(shards.connect))), path, every, log);
+}
+
+/** A model's own file, beside the champion's. */
+export async function publishNamed(
+  path: string,
+  name: string,
+  every: number,
+  shards: ShardGroup,
+  log: Log,
+): Promise<Publisher> {
+  const editions = liveEditions(new Cluster(await openClients(shards.connect)), name);
+  return Publisher.start(editions, fileOfModel(path, name), every, log);
 }
 
 /** Has the workers' progressive predictions written to their topic. */

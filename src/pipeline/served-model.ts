@@ -1,14 +1,23 @@
+import { modelNames } from '../config/challengers.js';
 import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
 import { LiveShards } from '../serving/live-shards.js';
 import { WatchedFile } from '../serving/watched-file.js';
+import { fileOfModel, WatchedFiles } from '../serving/watched-files.js';
 import { openClients, type ShardGroup } from './shard-group.js';
 
 /** A file that is not there yet is waited for, since a trainer may be about to publish it. */
-export function watchModel(path: string, { serving }: PipelineConfig, log: Log): WatchedFile {
-  const file = new WatchedFile(path, log);
-  file.watch(serving.reloadEvery);
-  return file;
+export function watchModel(path: string, config: PipelineConfig, log: Log): WatchedFile | WatchedFiles {
+  const watch = (file: string): WatchedFile => {
+    const watched = new WatchedFile(file, log);
+    watched.watch(config.serving.reloadEvery);
+    return watched;
+  };
+  if (!config.publish.everyModel) return watch(path);
+  return new WatchedFiles(
+    watch(path),
+    new Map(modelNames(config).map((name) => [name, watch(fileOfModel(path, name))])),
+  );
 }
 
 /** Predictions have links of their own, so that they never wait behind a checkpoint or a scan. */

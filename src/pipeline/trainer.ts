@@ -1,3 +1,4 @@
+import { modelNames } from '../config/challengers.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, usageError } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
@@ -45,6 +46,7 @@ export class Trainer implements PipelineView {
   private cluster: Cluster | undefined;
   private services: Services | undefined;
   private spec: ModelSpec | undefined;
+  private readonly namedPublishers: Publisher[] = [];
   private readonly closers: (() => unknown)[] = [];
 
   constructor(
@@ -200,7 +202,7 @@ export class Trainer implements PipelineView {
     }
     await contest.close();
     Object.assign(summary, await contest.conclude(source.isFinite));
-    await publisher?.finish(stop.aborted);
+    for (const one of [publisher, ...this.namedPublishers]) await one?.finish(stop.aborted);
     if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
     else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
     if (!heldOut) return summary;
@@ -221,11 +223,14 @@ export class Trainer implements PipelineView {
 
   private async startPublishing(shards: ShardGroup): Promise<Publisher | undefined> {
     const { config, options, pool } = this;
-    const { file, every, predictions } = config.publish;
+    const { file, every, predictions, everyModel } = config.publish;
     if (!file && !predictions) return undefined;
-    const { publishModel, publishPredictions } = await import('./publishing.js');
+    const { publishModel, publishNamed, publishPredictions } = await import('./publishing.js');
     this.own(await publishPredictions(config, pool, options.log));
-    return file ? this.own(await publishModel(file, every, shards, options.log)) : undefined;
+    if (!file) return undefined;
+    for (const name of everyModel ? modelNames(config) : [])
+      this.namedPublishers.push(this.own(await publishNamed(file, name, every, shards, options.log)));
+    return this.own(await publishModel(file, every, shards, options.log));
   }
 
   private async takeUpChampion(publisher: Publisher | undefined): Promise<void> {

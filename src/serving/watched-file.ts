@@ -32,6 +32,11 @@ export class WatchedFile implements ModelSource {
     private readonly log: Log,
   ) {}
 
+  /** Of the model in use. */
+  get name(): string | undefined {
+    return this.predictor?.name;
+  }
+
   current(): Predictor {
     if (this.predictor) return this.predictor;
     throw new Refusal('unavailable', 'No model file has been loaded yet. Try again once one is published.');

@@ -6,14 +6,16 @@ import type { ModelSpec } from '../../features/spec.js';
 import { adaptSpec } from '../../formats/adapt.js';
 import { describeLayout } from '../../formats/detect.js';
 import { Parser, type Records } from '../../formats/parser.js';
-import type { Log } from '../../log.js';
+import { forwardingLog, type Log } from '../../log.js';
 import { optimizerSettings } from '../../optimizers/registry.js';
-import { checkName, columnLines, infer, type Setting, sampleFor } from '../../pipeline/agreement.js';
+import { checkName, columnLines, infer, type Setting, sampleFor, settingsFor } from '../../pipeline/agreement.js';
+import { lineupFor, mainEntrant } from '../../pipeline/entries.js';
 import { Rejections } from '../../pipeline/rejections.js';
 import { embeddedCount, reachShards } from '../../pipeline/shard-group.js';
-import type { OptimizerSettings, Partition, Settings } from '../../rpc/generated/shard.js';
+import type { Contest, OptimizerSettings, Partition, Reign, Settings } from '../../rpc/generated/shard.js';
 import { specOf } from '../../shards/cluster.js';
 import { checkIdentity } from '../../shards/holdings.js';
+import { latestReign } from '../../shards/lineup.js';
 import { foldersOf, headersIn } from '../../shards/saved.js';
 import { SOLVERS } from '../../solvers/registry.js';
 import { loadDecoders } from '../../sources/decoders.js';
@@ -36,6 +38,9 @@ interface Stored {
   settings: Settings | undefined;
   partitions: Partition[];
   examples: number;
+  /** A checkpoint has the first, and a shard's status the second. */
+  reign?: Reign;
+  contest?: Contest;
 }
 
 /** Looks at the state without changing or locking it. */
@@ -64,14 +69,15 @@ async function findStored(config: PipelineConfig): Promise<Stored | undefined> {
 /** What the settings would do to the weights that are there already. */
 async function previewChanges(config: PipelineConfig, stored: Stored | undefined): Promise<ModelSpec | undefined> {
   const seed = !stored && config.model.from ? await readModel(config.model.from) : undefined;
-  const before = stored?.settings ? specOf(stored.settings) : seed?.spec;
+  const own = stored?.settings && mainEntrant(config, stored.settings);
+  const before = own ? specOf(own) : seed?.spec;
   if (!before) return undefined;
   if (stored?.settings) checkName(stored.settings, config);
   const place = seed ? (config.model.from as string) : 'the stored model';
   const { spec, changes } = adaptSpec(before, config, place, seed !== undefined);
   const optimizer = Object.entries(optimizerSettings(config.model.optimizer, spec));
   for (const [name, value] of stored ? optimizer : []) {
-    const was = stored?.settings?.optimizer?.[name as keyof OptimizerSettings];
+    const was = own?.optimizer?.[name as keyof OptimizerSettings];
     if (name === 'vector') {
       if (!isDeepStrictEqual(was, value))
         changes.push('model.optimizer.factors or model.options differ; all weights are kept');
@@ -83,6 +89,32 @@ async function previewChanges(config: PipelineConfig, stored: Stored | undefined
     ...changes.map((change) => `  ${change}`),
   );
   return spec;
+}
+
+/** Who would join and leave. It refuses what a trainer would. */
+async function previewLineup(
+  setting: Setting,
+  spec: ModelSpec,
+  stored: Stored | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  const { config } = setting;
+  if (!stored?.settings?.lineup && Object.keys(config.challengers).length === 0) return;
+  const changes: string[] = [];
+  const log = forwardingLog(([, message]) => void changes.push(`  ${message}`));
+  const settings = settingsFor(config, spec);
+  const reign = latestReign([stored?.reign, stored?.contest?.reign]);
+  const lineup = await lineupFor(
+    { ...setting, log },
+    { reign, generation: 0 },
+    stored?.settings ?? settings,
+    settings,
+    signal,
+  );
+  const names = lineup?.entrants.map(
+    ({ id, name, type }) => `${name} (${type}${id === reign.champion ? ', the champion' : ''})`,
+  );
+  if (names) await say(`Models: ${names.join(', ')}`, ...changes);
 }
 
 async function showRecords(
@@ -152,6 +184,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     for (const warning of inference?.warnings ?? []) await say(`Warning: ${warning}`);
     if (records) await showRecords(records, known ?? (inference?.spec as ModelSpec), setting);
     else await say('The topic has no records yet, so there is nothing to show');
+    if (records) await previewLineup(setting, known ?? (inference?.spec as ModelSpec), stored, signal);
     const join = await source.inspectJoin?.(AbortSignal.timeout(WAIT_FOR_JOIN_MS), records?.layout);
     if (join) await say('Label join:', ...join.lines, ...join.warnings.map((warning) => `Warning: ${warning}`));
     if (join?.problems.length) throw usageError(join.problems.join(' '));
