@@ -1,7 +1,8 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { type TrainingConfig, usesLocalPass } from '../config/training.js';
-import type { ModelSpec } from '../features/spec.js';
-import { optimizerSettings } from '../optimizers/registry.js';
+import type { Entrant, OptimizerSettings, Settings } from '../rpc/generated/shard.js';
+import { specOf } from '../shards/cluster.js';
+import { entrantsOf } from '../shards/lineup.js';
 import type { Source } from '../sources/source.js';
 import type { Outcome } from '../workers/outcome.js';
 
@@ -23,12 +24,20 @@ const NO_LIMIT: StepLimit = () => Infinity;
  * Plain gradients all correct the same error, so too many in one step overshoot, and the model swings ever wider. A step
  * takes no more than would correct it if the rows were all alike. A user's model has rates and curvature of its own.
  */
-export function stepLimitOf(config: PipelineConfig, spec: ModelSpec): StepLimit {
-  if (usesLocalPass(config) || config.model.type === 'module') return NO_LIMIT;
-  const { type, learningRate } = optimizerSettings(config.model.optimizer, spec);
+function limitFor(config: PipelineConfig, entrant: Entrant): StepLimit {
+  if (usesLocalPass({ ...config, model: { ...config.model, type: 'linear' } })) return NO_LIMIT;
+  const spec = specOf(entrant);
+  if (spec.type === 'module') return NO_LIMIT;
+  const { type, learningRate } = entrant.optimizer as OptimizerSettings;
   const reachOfRow = learningRate * spec.rowNorm;
   if (type === 'sgd') return () => (spec.loss === 'logistic' || spec.loss === 'softmax' ? 4 : 1) / reachOfRow;
   return (learned) => (ADAPTIVE_ROWS * Math.sqrt(learned + 1)) / reachOfRow;
+}
+
+/** That of whichever model takes the least. */
+export function stepLimitOf(config: PipelineConfig, settings: Settings): StepLimit {
+  const limits = entrantsOf(settings).map((entrant) => limitFor(config, entrant));
+  return (learned) => Math.min(...limits.map((limit) => limit(learned)));
 }
 
 export interface Stride {

@@ -23,6 +23,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { failure, fromPortable, isInterruption, messageOf } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
+import type { Settings } from '../rpc/generated/shard.js';
 import type { ShardLink } from '../rpc/link.js';
 import type { Cluster } from '../shards/cluster.js';
 import { leastRecords } from '../shards/lineup.js';
@@ -124,7 +125,7 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = leastRecords(cluster.statuses);
-    pace = new Pace(config.training, pool.size, learned, source, stepLimitOf(config, spec));
+    pace = new Pace(config.training, pool.size, learned, source, stepLimitOf(config, cluster.settings as Settings));
     yield* jobsFor(parts, { spec, pace, team, fail, signal: reading.signal, halt: failed.signal });
   }
 

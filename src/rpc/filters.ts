@@ -1,6 +1,6 @@
 import { constants, deflateRawSync, inflateRawSync } from 'node:zlib';
 import { HEAD_WIDTH } from '../models/wire.js';
-import { type Packed, type Push, Reply, Request } from './generated/shard.js';
+import { type Packed, type Parts, type Push, Reply, Request } from './generated/shard.js';
 import { type Allowance, KeyCache } from './key-cache.js';
 import { bytesOf, MAX_MESSAGE_BYTES, wordsOf } from './link.js';
 import { countBytes, type Filters, type Meter } from './traffic-meter.js';
@@ -27,12 +27,20 @@ const vector = <Holder>(holder: Holder | undefined, field: keyof Holder & string
 
 const exact = (count: number): Lane[] => new Array(count).fill('exact');
 
+/** Each encoded vector takes one of 31 bits, so the parts of any further models go as they are. */
+const MOST_PARTS = 12;
+
+const partsOf = (others: Parts | undefined): Parts['parts'] => others?.parts.slice(0, MOST_PARTS) ?? [];
+
+const withOwnParts = <Holder extends { others?: Parts }>({ others, ...rest }: Holder): Holder =>
+  ({ ...rest, others: others && { ...others, parts: others.parts.map((part) => ({ ...part })) } }) as Holder;
+
 /** A copy whose vectors can be replaced. */
 function copyOf({ pull, push, solve, ...rest }: Request): Request {
   return {
     ...rest,
     pull: pull && { ...pull },
-    push: push && { ...push },
+    push: push && withOwnParts(push),
     solve: solve && { ...solve, count: solve.count && { ...solve.count }, step: solve.step && { ...solve.step } },
   };
 }
@@ -43,9 +51,9 @@ function keyHolderOf({ pull, push, solve }: Request): { keys: Uint8Array } | und
 }
 
 /** After a key's head come groups of gradients, each with a sum of squares, which must not be rounded to zero. */
-function lanesOf({ keys, values }: Push): Lane[] {
+function lanesOf({ counts = NOTHING, values = NOTHING }: Partial<Push>): Lane[] {
   const words = wordsOf(values);
-  const width = keys.length > 0 ? Math.floor((2 * values.length) / keys.length) : 0;
+  const width = counts.length > 0 ? Math.floor(values.length / counts.length) : 0;
   const groups = Array.from({ length: Math.max(0, width - HEAD_WIDTH) }, (_, lane): Lane => {
     for (let at = HEAD_WIDTH + lane; at < words.length; at += width) if (words[at] < 0) return 'signed';
     return 'exact';
@@ -62,12 +70,20 @@ function vectorsOfRequest({ push, solve }: Request, isEncoded = false): Vector[]
     vector(solve?.count, 'counts', 'exact'),
     vector(solve?.step, 'gradients', 'signed'),
     vector(solve?.step, 'curvatures', 'magnitude'),
+    ...partsOf(push?.others).flatMap((part) => [
+      vector(part, 'values', ...(isEncoded ? exact(1) : lanesOf(part))),
+      vector(part, 'counts', 'exact'),
+    ]),
   ];
 }
 
+const pulledVector = (pulled: { values?: Uint8Array } | undefined): Vector =>
+  vector(pulled, 'values', ...exact(pulled?.values && pulled.values.length % 12 === 0 ? 3 : 1));
+
 const vectorsOfReply = ({ pulled, solved }: Reply): Vector[] => [
-  vector(pulled, 'values', ...exact(pulled && pulled.values.length % 12 === 0 ? 3 : 1)),
+  pulledVector(pulled),
   vector(solved, 'weights', 'exact'),
+  ...partsOf(pulled?.others).map(pulledVector),
 ];
 
 /** Returns a bit for each vector that it has encoded. */
@@ -85,7 +101,7 @@ function encodeAll(vectors: Vector[], { compress, fixedPoint }: Omit<Filters, 'k
 
 function decodeAll(vectors: Vector[], encoded: number): void {
   for (const [index, { holder, field }] of vectors.entries())
-    if (encoded & (1 << index)) holder[field] = bytesOf(decodeVector(holder[field]));
+    if (encoded & (1 << index)) holder[field] = bytesOf(decodeVector(holder[field] ?? NOTHING));
 }
 
 /** Planes of bytes have runs and skewed counts, but few repeats, and searching for none makes deflate fast. */
@@ -172,7 +188,7 @@ export class Unpacker {
   }
 
   pack({ pulled, solved, ...rest }: Reply, { compressReply }: Packed): Reply {
-    const reply = { ...rest, pulled: pulled && { ...pulled }, solved: solved && { ...solved } };
+    const reply = { ...rest, pulled: pulled && withOwnParts(pulled), solved: solved && { ...solved } };
     const vectors = encodeAll(vectorsOfReply(reply), { compress: compressReply, fixedPoint: 0 });
     if (!compressReply || (vectors === 0 && !reply.scanned && !solved?.entries.length)) return reply;
     return { packed: { ...PLAIN, vectors, ...bodyOf(Reply.encode(reply).finish(), true) } };
