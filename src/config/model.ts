@@ -9,19 +9,24 @@ import { leavesSetting, treeSettings } from './trees.js';
 import { listOf } from './values.js';
 
 const factors = z.strictObject({
-  learningRate: z.number().min(1e-9).max(1000).optional().describe('Their rate. Default: from the width of a row'),
+  learningRate: z
+    .number()
+    .min(1e-9)
+    .max(1000)
+    .optional()
+    .describe('Their rate. Default: 1.6 / n, at most 0.16; under `sgd`, that of the weights'),
   l2: z
     .number()
     .min(0)
     .max(1e9)
     .optional()
-    .describe('Their penalty, once for each example with the key. Default: by the loss'),
+    .describe('Their penalty, once for each example with the key. Default: 0.005; 0.1 for squared loss'),
   spread: z
     .number()
     .min(1e-9)
     .max(100)
     .optional()
-    .describe('The deviation of their starting values. Default: from the width of a row'),
+    .describe('The deviation of their starting values. Default: 0.1 / √n'),
   after: z
     .int()
     .min(1)
@@ -101,7 +106,9 @@ export const model = z
           .min(1)
           .optional()
           .describe('A key’s accumulator halves over this many of its examples. Default: off'),
-        factors: factors.optional().describe('How [factors](models.md#factors) learn'),
+        factors: factors
+          .optional()
+          .describe('How [factors](models.md#factors) learn; n is the mean squared length of a row'),
       })
       .prefault({})
       .describe('How an online model’s weights move'),
