@@ -1,37 +1,58 @@
 // DARLIN beside LIBLINEAR on simulated clicks, as whole processes; and what the wire filters save.
-import { createReadStream, readFileSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import { closeSync, openSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { freshet, launch, median, megabytes, printTable, rounds, startShard, summaryOf, verdict } from './measure.mjs';
+import {
+  freshet,
+  launch,
+  median,
+  megabytes,
+  printTable,
+  progress,
+  rounds,
+  startShard,
+  summaryOf,
+  verdict,
+} from './measure.mjs';
 
-const ROWS = 1_000_000;
-const ROUNDS = rounds(3);
+const ROWS = Number(process.env.DARLIN_ROWS ?? 1_000_000);
+const ROUNDS = rounds(1);
 const NEAR = 1.001;
 const DARLIN = ['--model', 'darlin', '--set', 'model.l1=1', '--set', 'model.bias=false', '--json'];
+const [FIELDS, DIGITS] = [39, 8];
+const [COMMA, SPACE, COLON, NEWLINE, ZERO, ONE] = Buffer.from(', :\n01');
 
-const linesOf = (file) => createInterface({ input: createReadStream(file) });
-
-/** Gives each value of each column an index. */
-async function toLibsvm(csv, libsvm) {
-  const [file, indices] = [await open(libsvm, 'w'), []];
-  let [size, lines] = [0, []];
-  const indexOf = (value, column) => {
-    indices[column] ??= new Map();
-    if (!indices[column].has(value)) indices[column].set(value, ++size);
-    return indices[column].get(value);
-  };
-  for await (const line of linesOf(csv)) {
-    const [label, ...values] = line.split(',');
-    if (label === 'click') continue;
-    lines.push(`${label === '1' ? '+1' : '-1'} ${Int32Array.from(values, indexOf).sort().join(':1 ')}:1\n`);
-    if (lines.length < 10_000) continue;
-    await file.write(lines.join(''));
-    lines = [];
+/** Gives each value of each column an index. It works on bytes, since strings made this take longer than the fits. */
+function toLibsvm(csv, libsvm) {
+  const [text, file, out] = [readFileSync(csv), openSync(libsvm, 'w'), Buffer.alloc(1 << 20)];
+  const [indices, row] = [Array.from({ length: FIELDS }, () => new Map()), new Int32Array(FIELDS)];
+  let [size, used] = [0, 0];
+  for (let at = text.indexOf('\n') + 1; at < text.length; at++) {
+    used += out.write(text[at++] === ONE ? '+1' : '-1', used);
+    for (let field = 0; field < FIELDS; field++) {
+      let value = 0;
+      if (text[at++] !== COMMA) throw new Error(`The values of ${csv} are not of ${DIGITS} hexadecimal digits`);
+      for (const end = at + DIGITS; at < end; at++) value = (value << 4) | ((text[at] & 15) + 9 * (text[at] >> 6));
+      row[field] = indices[field].get(value) ?? ++size;
+      if (row[field] === size) indices[field].set(value, size);
+    }
+    for (const index of row.sort()) {
+      out[used++] = SPACE;
+      let place = 1;
+      while (10 * place <= index) place *= 10;
+      for (; place > 0; place = (place / 10) | 0) out[used++] = ZERO + (((index / place) | 0) % 10);
+      out[used++] = COLON;
+      out[used++] = ONE;
+    }
+    out[used++] = NEWLINE;
+    if (used < out.length / 2) continue;
+    writeFileSync(file, out.subarray(0, used));
+    used = 0;
   }
-  await file.write(lines.join(''));
-  await file.close();
+  writeFileSync(file, out.subarray(0, used));
+  closeSync(file);
 }
+
+const above = ({ objective }, optimum) => `${(100 * (objective / optimum - 1)).toFixed(3)}%`;
 
 async function runLiblinear(data, model, tolerance) {
   const run = await launch('liblinear-train', ['-s', 6, '-c', 1, '-e', tolerance, data, model]).ended;
@@ -47,77 +68,71 @@ async function runDarlin(data, ...flags) {
   return { ...summary, ...run };
 }
 
-/** The loosest of a program's tolerances at which it ends near the optimum. */
+/** The first of a program's tolerances at which it ends near the optimum, with that run and any further rounds. */
 async function loosest(tolerances, run, optimum) {
-  for (const tolerance of tolerances) if ((await run(tolerance)).objective <= NEAR * optimum) return tolerance;
+  for (const tolerance of tolerances) {
+    const runs = [await run(tolerance)];
+    progress(`  ended ${above(runs[0], optimum)} above the optimum`);
+    if (runs[0].objective > NEAR * optimum) continue;
+    while (runs.length < ROUNDS) runs.push(await run(tolerance));
+    return { tolerance, runs };
+  }
   throw new Error('No tolerance came within 0.1% of the optimum');
 }
 
-async function speed(folder, csv, libsvm) {
+async function speed(folder, libsvm, optimum) {
   const model = join(folder, 'model');
-  const theirs = (tolerance) => runLiblinear(libsvm, model, tolerance);
-  const ours = (data, tolerance) =>
-    runDarlin(data, '--out', model, ...(tolerance ? ['--set', `model.tolerance=${tolerance}`] : []));
-  const optimum = Math.min((await ours(csv, 1e-7)).objective, (await theirs(0.0005)).objective);
-  const epsilon = await loosest([0.02, 0.01, 0.005, 0.003, 0.002, 0.001, 0.0005], theirs, optimum);
-  const tolerance = await loosest([0.01, 0.001, 0.0001, 0.00001], (value) => ours(libsvm, value), optimum);
-  const paths = {
-    [`LIBLINEAR, \`-s 6 -e ${epsilon}\``]: () => theirs(epsilon),
-    [`Freshet, the same file, tolerance ${tolerance}`]: () => ours(libsvm, tolerance),
-    'Freshet, the same file, default tolerance': () => ours(libsvm),
-    'Freshet, CSV, default tolerance': () => ours(csv),
+  const runOurs = (tolerance) => runDarlin(libsvm, '--out', model, '--set', `model.tolerance=${tolerance}`);
+  const runTheirs = (tolerance) => runLiblinear(libsvm, model, tolerance);
+  const ours = await loosest([0.01, 0.001, 0.0001], runOurs, optimum);
+  const theirs = await loosest([0.02, 0.01, 0.005, 0.002, 0.001], runTheirs, optimum);
+  if (theirs.runs[0].objective < optimum * (1 - 1e-5)) throw new Error('LIBLINEAR ended below the supposed optimum');
+  const secondsOf = (runs) => median(runs.map((run) => run.seconds));
+  const rowOf = (name, runs, target = '') => {
+    const [{ passes = '', nonzero, peakBytes }] = runs;
+    return [name, secondsOf(runs).toFixed(1), above(runs[0], optimum), passes, nonzero, megabytes(peakBytes), target];
   };
-  const runs = Object.keys(paths).map(() => []);
-  for (let round = 0; round < ROUNDS; round++)
-    for (const [index, run] of Object.values(paths).entries()) runs[index].push(await run());
-  const seconds = runs.map((all) => all.map((run) => run.seconds));
-  const rows = Object.keys(paths).map((name, index) => {
-    const [{ objective, nonzero, passes, peakBytes }] = runs[index];
-    const isMet = objective <= NEAR * optimum && median(seconds[index]) <= median(seconds[0]);
-    const range = `${Math.min(...seconds[index]).toFixed(1)}–${Math.max(...seconds[index]).toFixed(1)}`;
-    return [
-      ...[name, `${median(seconds[index]).toFixed(1)} (${range})`, `${(100 * (objective / optimum - 1)).toFixed(3)}%`],
-      ...[passes ?? '', nonzero, megabytes(peakBytes), index === 1 ? verdict('within 0.1%, no slower', isMet) : ''],
-    ];
-  });
-  printTable(['path', 'seconds (range)', 'above the optimum', 'passes', 'weights', 'peak memory', 'target'], rows);
-  return optimum;
+  const target = verdict('within 0.1%, no slower', secondsOf(ours.runs) <= secondsOf(theirs.runs));
+  printTable(
+    ['path', 'seconds', 'above the optimum', 'passes', 'weights', 'peak memory', 'target'],
+    [
+      rowOf(`LIBLINEAR, \`-s 6 -e ${theirs.tolerance}\``, theirs.runs),
+      rowOf(`Freshet, the same file, tolerance ${ours.tolerance}`, ours.runs, target),
+    ],
+  );
 }
 
-async function filters(csv, optimum) {
+/** It also gives the optimum: the default stopping rule checks every feature, and tests hold it to LIBLINEAR's results. */
+async function filters(csv) {
   const shards = await Promise.all([0, 1].map((index) => startShard(index, 2)));
-  const over = ['--shards', shards.map(({ address }) => address).join(), '--workers', 2, '--set'];
-  const rows = [];
-  let plain;
-  for (const [name, setting] of [
-    ['none', '{keyCache: false}'],
-    ['key cache', '{keyCache: true}'],
-    ['and compression', '{compress: true}'],
-    ['and 2-byte fixed point', 'true'],
-  ]) {
-    const { wire, objective, passes, seconds } = await runDarlin(csv, ...over, `shards.filters=${setting}`);
-    const total = (stage) => wire.sent[stage] + wire.received[stage];
-    plain ??= total('before');
-    const saving = plain / total('after');
-    rows.push([
-      ...[
-        name,
-        megabytes(wire.sent.after),
-        megabytes(wire.received.after),
-        saving.toFixed(1),
-        passes,
-        seconds.toFixed(1),
-      ],
-      setting === 'true' ? verdict('4x, within 0.1%', saving >= 4 && objective <= NEAR * optimum) : '',
-    ]);
-  }
+  const over = ['--shards', shards.map(({ address }) => address).join(), '--workers', 2];
+  const fit = (setting) => runDarlin(csv, ...over, '--set', `shards.filters=${setting}`);
+  const [plain, filtered] = [await fit('{keyCache: false}'), await fit('true')];
   await Promise.all(shards.map((shard) => shard.stop()));
-  printTable(['filters', 'to the shards', 'from them', 'times fewer bytes', 'passes', 'seconds', 'target'], rows);
+  const optimum = Math.min(plain.objective, filtered.objective);
+  const total = ({ wire }) => wire.sent.after + wire.received.after;
+  const saving = total(plain) / total(filtered);
+  const rowOf = (name, run, target = '') => [
+    ...[
+      name,
+      megabytes(run.wire.sent.after),
+      megabytes(run.wire.received.after),
+      (total(plain) / total(run)).toFixed(1),
+    ],
+    ...[above(run, optimum), run.passes, run.seconds.toFixed(1), target],
+  ];
+  const target = verdict('4x, within 0.1%', saving >= 4 && filtered.objective <= NEAR * optimum);
+  printTable(
+    ['filters', 'to the shards', 'from them', 'times fewer bytes', 'above the optimum', 'passes', 'seconds', 'target'],
+    [rowOf('none', plain), rowOf('all', filtered, target)],
+  );
+  return optimum;
 }
 
 export async function darlin(folder) {
   const [csv, libsvm] = [join(folder, 'clicks.csv'), join(folder, 'clicks.libsvm')];
-  await freshet('produce', '--simulate', '--fields', 39, '--examples', ROWS, '--format', 'csv', '--out', csv).ended;
-  await toLibsvm(csv, libsvm);
-  await filters(csv, await speed(folder, csv, libsvm));
+  await freshet('produce', '--simulate', '--fields', FIELDS, '--examples', ROWS, '--format', 'csv', '--out', csv).ended;
+  progress('converting the rows to LIBSVM text');
+  toLibsvm(csv, libsvm);
+  await speed(folder, libsvm, await filters(csv));
 }

@@ -8,6 +8,8 @@ import { darlin } from './darlin.mjs';
 import { factors } from './factors.mjs';
 import { labelJoin } from './join.mjs';
 import { kafka } from './kafka.mjs';
+import { progress } from './measure.mjs';
+
 import { memory } from './memory.mjs';
 import { nomad } from './nomad.mjs';
 import { serving } from './serving.mjs';
@@ -26,6 +28,7 @@ for (const name of chosen) {
   const folder = mkdtempSync(join(tmpdir(), 'freshet-bench-'));
   const remove = () => rmSync(folder, { recursive: true, force: true });
   process.on('exit', remove);
+  progress(`the ${name} benchmark`);
   await BENCHMARKS[name](folder);
   remove();
 }

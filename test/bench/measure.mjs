@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 export const CLI = join(import.meta.dirname, '../../dist/freshet.js');
@@ -15,8 +15,13 @@ export const rounds = (usual) => Number(process.env.BENCH_ROUNDS ?? usual);
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
+/** Says what is being done. Only the tables go to standard output. */
+export const progress = (text) => console.error(`${process.uptime().toFixed(0).padStart(4)} s  ${text}`);
+
 /** Starts a process, and follows its time and its resident memory (through Linux's /proc). */
 export function launch(command, args) {
+  const words = [command, ...args].map((word) => basename(String(word)).replace(/\s+/g, ' '));
+  progress(words.join(' ').slice(0, 240));
   const startedAt = performance.now();
   const child = spawn(command, args.map(String), { stdio: ['ignore', 'pipe', 'pipe'] });
   children.add(child);

@@ -3,7 +3,17 @@ import { execFileSync } from 'node:child_process';
 import { appendFileSync, createReadStream, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freshet, median, megabytes, printTable, startShard, statusOf, summaryOf, verdict } from './measure.mjs';
+import {
+  freshet,
+  median,
+  megabytes,
+  printTable,
+  progress,
+  startShard,
+  statusOf,
+  summaryOf,
+  verdict,
+} from './measure.mjs';
 
 const KEYS = 10_000_000;
 const KEYS_A_ROW = 40;
@@ -52,6 +62,7 @@ async function longestStall(folder, data, shard, state) {
 
 async function largeModel(folder) {
   const [data, state] = [join(folder, 'distinct.vw'), join(folder, 'large')];
+  progress(`generating ${KEYS.toLocaleString('en')} keys`);
   writeDistinctKeys(data);
   let shard = await startShard(0, 1, '--state', state);
   const empty = shard.residentBytes();

@@ -33,7 +33,6 @@ const BENCH_PEERS = {
   lightgbm: 'lightgbm==4.6.0',
   xgboost: 'xgboost-cpu==3.2.0',
   surprise: 'scikit-surprise==1.1.5',
-  libmf: 'libmf==0.9.2',
   river: 'river==0.27.0',
 };
 
@@ -43,4 +42,19 @@ export function installBenchPeers(...modules) {
   execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', ...modules.map((name) => BENCH_PEERS[name])], {
     stdio: 'inherit',
   });
+}
+
+/**
+ * Compiles LIBMF, and gives its folder, or undefined if that fails. Its Python package leaves out the vector instructions
+ * that its own makefile offers, and is several times slower without them.
+ */
+export function installLibmf() {
+  const folder = join(HOME, 'libmf-simd');
+  if (existsSync(join(folder, 'libmf'))) return folder;
+  const CPPFLAGS = `-O3 -march=native ${process.arch === 'x64' ? '-DUSEAVX' : ''}`;
+  const flags = ['--quiet', '--no-deps', '--no-cache-dir', '--no-binary', 'libmf', '--use-pep517', '--target', folder];
+  const options = { stdio: 'inherit', env: { ...process.env, CPPFLAGS } };
+  return spawnSync(PYTHON, ['-m', 'pip', 'install', ...flags, 'libmf==0.9.2'], options).status === 0
+    ? folder
+    : undefined;
 }
