@@ -27,10 +27,13 @@ function prefetch(words: Int32Array, count: number, ahead: number): void {
   WANTED[RUN_KEYS + 3] = sum;
 }
 
-/** Small tables double and stay sparse, for speed. Large ones grow by a fifth and fill further, for memory. */
+/**
+ * Small tables double and stay sparse, for speed. Large ones grow by a tenth and fill further, for memory: the holes that
+ * outgrown arrays leave in the C allocator's heap stay resident, and add about a quarter to what the table holds.
+ */
 const SMALL_CAPACITY = 8192;
-const LARGE_GROWTH = 1.2;
-const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.84));
+const LARGE_GROWTH = 1.1;
+const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.87));
 
 /** One open-addressed array of slots. A slot starts with its key's high and low halves; a low half of 0 marks it empty. */
 export class Segment {
