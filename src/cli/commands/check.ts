@@ -45,7 +45,7 @@ interface Stored {
 
 /** Looks at the state without changing or locking it. */
 async function findStored(config: PipelineConfig): Promise<Stored | undefined> {
-  const { shards, state } = config;
+  const { model, shards, state } = config;
   if (shards.addresses) {
     const { cluster, close } = await reachShards(shards, shards.timeout ?? 10_000);
     await cluster.connect().finally(close);
@@ -56,6 +56,10 @@ async function findStored(config: PipelineConfig): Promise<Stored | undefined> {
       ),
     );
     return cluster.statuses.find(({ settings }) => settings);
+  }
+  if (model.type === 'nomad' || model.type === 'gbdt') {
+    await say(`State: ${state.dir ? `in ${state.dir}` : 'none'}`);
+    return undefined;
   }
   const count = embeddedCount(config);
   await say(`Shards: ${count} embedded, ${state.dir ? `with state in ${state.dir}` : 'without state'}`);
