@@ -21,12 +21,18 @@ import { reflectionOf } from './grpc-reflection.js';
 import type { Query } from './instances.js';
 import { outcomeOf } from './metrics.js';
 import type { Explanation, Prediction } from './predictor.js';
+import type { ListMethod } from './recommending.js';
 import { Refusal, type RefusalCode } from './refusal.js';
 import { ARRIVAL_MS, type Method } from './service.js';
-import { replyOf, type Serving } from './transport.js';
+import { listFor, replyOf, type Serving } from './transport.js';
 
 const SERVICE = 'freshet.v1.Predictor';
-const METHODS: Record<string, Method> = { [`/${SERVICE}/Predict`]: 'predict', [`/${SERVICE}/Explain`]: 'explain' };
+const METHODS: Record<string, Method | ListMethod> = {
+  [`/${SERVICE}/Predict`]: 'predict',
+  [`/${SERVICE}/Explain`]: 'explain',
+  [`/${SERVICE}/Recommend`]: 'recommend',
+  [`/${SERVICE}/Similar`]: 'similar',
+};
 const HEALTH_EVERY_MS = 100;
 const CODES: Record<RefusalCode, status> = {
   invalid: status.INVALID_ARGUMENT,
@@ -59,6 +65,10 @@ function queryOf(request: WireRequest): Query {
     context: request.context && recordOf(request.context, 'context'),
   };
 }
+
+/** The fields are named as in JSON. Some clients send a count of 0 where others leave it out. */
+const listBodyOf = (request: object): Buffer =>
+  Buffer.from(JSON.stringify(request, (_, value) => (value === 0 ? undefined : value)));
 
 /** Protobuf has no field that is a number or a map, so the probabilities of classes have one of their own. */
 function withClasses(reply: { predictions?: Prediction[]; explanations?: Explanation[] }): object {
@@ -119,12 +129,18 @@ function gate({ service, metrics }: Serving, token: string | undefined): ServerI
   };
 }
 
-function handlerOf(method: Method, { service, metrics, timeout, log }: Serving) {
+function handlerOf(method: Method | ListMethod, { service, metrics, timeout, log }: Serving) {
   return async (call: ServerUnaryCall<WireRequest, object>, respond: sendUnaryData<object>): Promise<void> => {
     const arrivedAt = performance.now();
     const deadline = arrivedAt + Math.min(timeout, Number(call.getDeadline()) - Date.now());
+    const caller = { deadline, hasLeft: () => call.cancelled };
     try {
-      const answer = await service.answer(method, queryOf(call.request), { deadline, hasLeft: () => call.cancelled });
+      if (method === 'recommend' || method === 'similar') {
+        const list = await listFor(service, method, listBodyOf(call.request), caller);
+        metrics.answered('grpc', method, arrivedAt, { results: [list], missingShards: [] });
+        return respond(null, list);
+      }
+      const answer = await service.answer(method, queryOf(call.request), caller);
       metrics.answered('grpc', method, arrivedAt, answer);
       respond(null, withClasses(replyOf(method, answer)));
     } catch (error) {
@@ -151,6 +167,8 @@ export async function listenGrpc(
   server.addService(definition[SERVICE] as ServiceDefinition, {
     predict: handlerOf('predict', serving),
     explain: handlerOf('explain', serving),
+    recommend: handlerOf('recommend', serving),
+    similar: handlerOf('similar', serving),
   });
   reflectionOf(definition).addToServer(server);
   const health = new HealthImplementation();

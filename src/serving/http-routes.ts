@@ -1,14 +1,13 @@
 import type { Socket } from 'node:net';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { messageOf, quote } from '../errors.js';
 import type { Query } from './instances.js';
 import { isNull, isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import { describeModel, outcomeOf } from './metrics.js';
-import { answerList, type ListMethod } from './recommending.js';
-import { lateRefusal, Refusal, type RefusalCode } from './refusal.js';
+import type { ListMethod } from './recommending.js';
+import { Refusal, type RefusalCode } from './refusal.js';
 import type { Method } from './service.js';
-import { replyOf, type Serving } from './transport.js';
+import { listFor, replyOf, type Serving } from './transport.js';
 
 export const TIMEOUT_HEADER = 'freshet-timeout-ms';
 const STATUSES: Record<RefusalCode, number> = {
@@ -124,10 +123,7 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
         const caller = { deadline: arrivedAt + timeoutOf(request, timeout), hasLeft: () => reply.raw.destroyed };
         const body = bodyOf(request);
         if (method === 'recommend' || method === 'similar') {
-          // Requests that wait behind others for the thread may be late by now.
-          await nextTurn();
-          if (performance.now() >= caller.deadline || caller.hasLeft()) throw lateRefusal();
-          const list = answerList(service.models.current(), method, body, maxInstances);
+          const list = await listFor(service, method, body, caller);
           metrics.answered('http', method, arrivedAt, { results: [list], missingShards: [] });
           return list;
         }

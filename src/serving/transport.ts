@@ -1,6 +1,9 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Log } from '../log.js';
 import type { ServingMetrics } from './metrics.js';
-import type { Answer, Method, PredictionService } from './service.js';
+import { answerList, type ListMethod } from './recommending.js';
+import { lateRefusal } from './refusal.js';
+import type { Answer, Caller, Method, PredictionService } from './service.js';
 
 /** What each transport works with. */
 export interface Serving {
@@ -18,4 +21,17 @@ export const degradedBy = (missingShards: number[]): object | undefined =>
 export function replyOf(method: Method, { results, ranking, model, version, missingShards }: Answer<unknown>): object {
   const name = method === 'predict' ? 'predictions' : 'explanations';
   return { [name]: results, ranking, model, version, degraded: degradedBy(missingShards) };
+}
+
+/** A user's top items, or an item's most similar ones, for a request in JSON. */
+export async function listFor(
+  service: PredictionService,
+  method: ListMethod,
+  body: Buffer,
+  caller: Caller,
+): Promise<object> {
+  // Requests that wait behind others for the thread may be late by now.
+  await nextTurn();
+  if (performance.now() >= caller.deadline || caller.hasLeft?.()) throw lateRefusal();
+  return answerList(service.models.current(), method, body, service.limits.maxInstances);
 }

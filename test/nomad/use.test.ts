@@ -3,8 +3,9 @@ import Ajv from 'ajv/dist/2020.js';
 import { loadModel } from 'freshet';
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../src/config/parse.js';
-import { serve } from '../serving/support.js';
+import { grpcCall, grpcurl, serve } from '../serving/support.js';
 import { fixture, freshet, scratch, succeed, train } from '../support/cli.js';
+import { needs } from '../support/needs.js';
 import { planted, set, tableOf } from './support.js';
 
 const NOMAD = ['--model', 'nomad', '--workers', 1, ...set('model.rank=5')];
@@ -23,7 +24,7 @@ async function factorsOf(source, out) {
   return table;
 }
 
-test('predict, serve and the library all answer what the exported factors say', async () => {
+test('predict, serve and the library all answer what the exported factors say', async (context) => {
   const folder = scratch();
   const odd = [
     ['007', '"Amélie, ""2001"""', 0],
@@ -62,7 +63,7 @@ test('predict, serve and the library all answer what the exported factors say', 
   expect(numbers(await succeed(['predict', folder('model'), folder('pairs', pairs.join('\n'))]))).toEqual(answers);
   const model = await loadModel(folder('model'));
   expect(await model.predict(pairs.map(([user, item]) => ({ user, item })))).toEqual(answers);
-  const server = serve(folder('model'));
+  const server = serve(folder('model'), '--grpc', '127.0.0.1:0');
   const asked = await server.post('predict', { instances: pairs.map(([userId, movieId]) => ({ userId, movieId })) });
   expect(asked.predictions).toEqual(answers);
   const [{ margin, baseline, contributions }] = await model.explain([{ user: 'u1', item: 'i2' }]);
@@ -124,6 +125,19 @@ test('predict, serve and the library all answer what the exported factors say', 
       .slice(1, 3)
       .map(Number),
   ).toEqual([users.get('007').bias, 1]);
+
+  needs(context, 'grpcurl');
+  const [address, calls] = [await server.grpcAddress(), 'freshet.v1.Predictor'];
+  const overGrpc = async (call, request) => ({
+    status: 200,
+    ...(await grpcCall(address, `${calls}/${call}`, request)),
+  });
+  const chosen = { user: 'u1', count: 50, exclude: ['i3'], minRatings: 2, includeRated: true };
+  expect(await overGrpc('Recommend', { user: 'u1' })).toEqual(top);
+  expect(await overGrpc('Recommend', chosen)).toEqual(await server.post('recommend', chosen));
+  expect(await overGrpc('Similar', { item: 'i5', count: 4 })).toEqual(alike);
+  const refused = await grpcurl(address, `${calls}/Recommend`, { user: 'u1', count: 1001 });
+  expect(refused.stderr).toMatch(/InvalidArgument.*count: expected a whole number from 1 to 1000/s);
 });
 
 test('columns are found by name or by setting, storage is sparse, and a model can be gone on from', async () => {
