@@ -40,6 +40,40 @@ groups:
           summary: "{{ $labels.pipeline }}: {{ $labels.column }} is missing from {{ $value | humanizePercentage }} more of the rows than usual"
           runbook: docs/runbook.md#freshetcolumnmissing
 
+  - name: freshet-guard
+    rules:
+      - alert: FreshetServingHeld
+        expr: max by (pipeline) (freshet_guard_holding) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: serving holds on the last good snapshot"
+          runbook: docs/runbook.md#freshetservingheld
+      - alert: FreshetGuardUnprotected
+        expr: |
+          max by (pipeline) (
+            (freshet_guard_breached == 1 unless freshet_guard_holding == 1)
+            or increase(freshet_guard_failures_total[10m]) > 0
+          )
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: the guard has no fresh snapshot to hold on"
+          runbook: docs/runbook.md#freshetguardunprotected
+      - alert: FreshetLossDrifted
+        expr: max by (pipeline) (increase(freshet_drifts_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: the loss has drifted"
+          runbook: docs/runbook.md#freshetlossdrifted
+      - alert: FreshetLearningPaused
+        expr: max by (pipeline) (freshet_paused) == 1
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: learning has been paused for an hour"
+          runbook: docs/runbook.md#freshetlearningpaused
+
   - name: freshet-flow
     rules:
       # In a rebalance, two trainers may report one partition.
@@ -51,6 +85,7 @@ groups:
         expr: |
           pipeline:freshet_consumer_lag_records:sum > 10000
           and deriv(pipeline:freshet_consumer_lag_records:sum[10m]) > 0
+          unless on (pipeline) freshet_paused == 1
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -61,6 +96,7 @@ groups:
         expr: |
           pipeline:freshet_consumer_lag_records:sum > 0 and pipeline:freshet_progress:rate5m == 0
           unless (count by (pipeline) (freshet_join_silent_seconds) and sum by (pipeline) (freshet_rows_in_flight) == 0)
+          unless on (pipeline) freshet_paused == 1
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -76,7 +112,9 @@ groups:
           summary: "{{ $labels.pipeline }}: learning waits for outcomes, which are {{ $value | humanizeDuration }} behind"
           runbook: docs/runbook.md#freshetoutcomesstalled
       - alert: FreshetNoInput
-        expr: pipeline:freshet_progress:rate5m == 0 unless pipeline:freshet_consumer_lag_records:sum > 0
+        expr: |
+          pipeline:freshet_progress:rate5m == 0 unless pipeline:freshet_consumer_lag_records:sum > 0
+          unless on (pipeline) freshet_paused == 1
         for: 30m
         labels: { severity: warning }
         annotations:

@@ -46,6 +46,9 @@ async function replyIn(response: IncomingMessage): Promise<{ message?: unknown; 
   }
 }
 
+export const printReply = (reply: CommandReply, { json }: Flags): Promise<void> =>
+  printLines(json ? [JSON.stringify(reply)] : reply.message.split('\n').map(printable));
+
 /** Has a running trainer carry out a command, and prints its answer. `target` is its URL or its pipeline file. */
 export async function sendCommand(
   name: string,
@@ -73,8 +76,7 @@ export async function sendCommand(
     throw failure(`No answer from ${url.origin}: ${messageOf(error)}. ${remedy}.`, error);
   }
   const { statusCode = 0 } = response;
-  if (statusCode === 200 && typeof reply.message === 'string')
-    return printLines([flags.json ? JSON.stringify(reply) : printable((reply as CommandReply).message)]);
+  if (statusCode === 200 && typeof reply.message === 'string') return printReply(reply as CommandReply, flags);
   const problem = reply.error?.message ?? 'That is not Freshet’s answer. Give the address of the status page.';
   const isWrongCall = [400, 401, 403, 404].includes(statusCode);
   throw (isWrongCall ? usageError : failure)(`${url.origin} answered ${statusCode}: ${problem}`);

@@ -1,6 +1,6 @@
 import type { Override } from '../config/parse.js';
 import { failure, isInterruption, messageOf, usageError } from '../errors.js';
-import { reachShards } from '../pipeline/shard-group.js';
+import { reachShards, type ShardGroup } from '../pipeline/shard-group.js';
 import type { Cluster } from '../shards/cluster.js';
 import { type Flags, loadConfig } from './settings.js';
 
@@ -10,7 +10,7 @@ const COMMAND_TIMEOUT_MS = 120_000;
 export async function withLiveShards<Result>(
   addresses: string[],
   flags: Flags,
-  work: (cluster: Cluster) => Promise<Result>,
+  work: (cluster: Cluster, shards: ShardGroup) => Promise<Result>,
 ): Promise<Result> {
   const pipeline = flags.pipeline as string | undefined;
   const base: Override[] = pipeline ? [] : [['source', { simulate: {} }]];
@@ -20,7 +20,7 @@ export async function withLiveShards<Result>(
     throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
   const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);
   try {
-    return await work(group.cluster);
+    return await work(group.cluster, group);
   } catch (error) {
     if (!isInterruption(error)) throw error;
     throw failure(`Giving up: ${messageOf(error)}. Check that the shards run and that shards.tls fits them.`, error);

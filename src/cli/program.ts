@@ -21,6 +21,8 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   pause: () => import('./commands/pause.js'),
   promote: () => import('./commands/promote.js'),
   resume: () => import('./commands/resume.js'),
+  release: () => import('./commands/release.js'),
+  rollback: () => import('./commands/rollback.js'),
   schema: () => import('./commands/schema.js'),
 };
 
@@ -174,6 +176,14 @@ export function createProgram(): Command {
   toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
   toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
   toTrainer(define('promote <model> [pipeline-or-url]', 'make a challenger the champion of a running pipeline'));
+  toTrainer(define('release [pipeline-or-url]', 'end the guard’s hold, and accept the live model as it is'));
+  toTrainer(
+    define('rollback <pipeline-or-url>', 'put all shards back to a kept checkpoint')
+      .option('--to <time>', 'the newest checkpoint at or before this time; or 2h for two hours ago')
+      .option('--skip', 'leave out the records that were learned since')
+      .option('--replay', 'learn them again')
+      .option('--list', 'print the checkpoints that are kept'),
+  );
 
   define('schema', 'print the JSON Schema of pipeline files');
 

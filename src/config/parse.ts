@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
 import { challengerRules, withInheritance } from './challengers.js';
+import { guardRules } from './guard.js';
 import { modelRules } from './model.js';
 import { outcomesRules } from './outcomes.js';
 import { peersRules } from './peers.js';
@@ -19,7 +20,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|state\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|(state|guard)\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
 
 const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -122,6 +123,7 @@ function contradictions(config: PipelineConfig): string[] {
     ],
     ...servingRules(config),
     ...outcomesRules(config),
+    ...guardRules(config),
     ...peersRules(config),
     ...ratingsRules(config),
     ...solverRules(config),

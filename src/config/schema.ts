@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { challengerSections } from './challengers.js';
+import { guard, history } from './guard.js';
 import { model } from './model.js';
 import { outcomesSection } from './outcomes.js';
 import { peers } from './peers.js';
@@ -273,6 +274,7 @@ export const pipelineSchema = z.strictObject({
       every: duration().prefault('30s').describe('How often a shard that has changed saves'),
       keep: z.int().min(2).max(1000).default(3).describe('Checkpoints kept, besides the newest aligned one'),
       alignEvery: duration().prefault('1h').describe('The interval of aligned checkpoints'),
+      history: history.optional(),
     })
     .prefault({})
     .describe('`state` sets the [checkpoints](operations.md#state-and-checkpoints)'),
@@ -292,6 +294,7 @@ export const pipelineSchema = z.strictObject({
     .prefault({})
     .describe('`memory` [bounds the model](operations.md#bounded-memory)'),
   evaluation: evaluation.prefault({}).describe('What is measured; see [metrics](metrics.md)'),
+  guard: guard.optional(),
   http: z
     .strictObject({ listen: address.optional().describe('`HOST:PORT`. Default: `127.0.0.1:9464`; off for `train`') })
     .prefault({})

@@ -68,6 +68,7 @@ export async function buildPipeline(
         rejected: ({ at, reason, message, bytes }) =>
           events.next({ type: 'rejected', place: describePlace(at), reason, message, record: bytes }),
         health: (isHealthy) => events.next({ type: 'health', isHealthy }),
+        guarded: (event) => events.next(event),
         async ending() {
           const ended = live;
           live = undefined;

@@ -124,7 +124,11 @@ export type PipelineEvent =
   | { type: 'learned'; examples: number; rolling?: Figures }
   | { type: 'rejected'; place: string; reason: string; message: string; record: Uint8Array }
   /** Learning waits for a shard or a broker, or can go on. */
-  | { type: 'health'; isHealthy: boolean };
+  | { type: 'health'; isHealthy: boolean }
+  /** With `guard`: beside that of a constant, the mean loss has risen by this much in the last `examples`. */
+  | { type: 'drift'; rise: number; examples: number }
+  /** With a bound in `guard`: predictions now come from the last good snapshot, or from the live model again. */
+  | { type: 'held' | 'released'; reason: string };
 
 export interface Summary {
   examples: number;

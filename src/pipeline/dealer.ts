@@ -14,6 +14,8 @@ export interface DealerParts {
   enrol(roster: Roster): Promise<Reply>;
   survey?(batch: Batch): Batch['survey'];
   deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
+  /** Sees a batch before a worker does. What it returns gets the outcomes, and may keep the credit meanwhile. */
+  watch?(batch: Batch): ((outcomes: Outcome[]) => Promise<void>) | undefined;
   /** Runs between the last batch of a replay and the first new one, while no batch is out. */
   onCaughtUp(): Promise<unknown>;
 
@@ -139,12 +141,13 @@ export class Dealer {
   }
 
   private learn(batch: Batch, release: () => void): Job {
-    const { pool, survey, deliver } = this.parts;
+    const { pool, survey, deliver, watch } = this.parts;
     const sequence = this.sequence++;
     const lane = batch.lane === undefined ? undefined : this.lanes[batch.lane];
     if (lane) lane.lastSequence = sequence;
     const learned = async (): Promise<Outcome[]> => {
       let outcomes: Outcome[] = [];
+      const watcher = watch?.(batch);
       try {
         batch.survey = survey?.(batch);
         outcomes = await (batch.lane === undefined ? pool.process(batch) : this.call(batch.lane, pool.process(batch)));
@@ -152,6 +155,7 @@ export class Dealer {
         if (lane && sequence >= lane.firstSequence) lane.isFull ||= outcomes.some(({ isFull }) => isFull);
         return outcomes;
       } finally {
+        if (watcher) await watcher(outcomes);
         await deliver?.(outcomes, sequence);
       }
     };

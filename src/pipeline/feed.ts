@@ -31,7 +31,7 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
   const keeper = Object.assign(new ShardClient(parts.rosterLink ?? first.link, first.name), { stamp: first.stamp });
   const startsAligned = (average || isShuffled(partition)) && source.isFinite && cluster.isPersistent;
   const dealer = new Dealer({
-    ...{ pool, credit, fail, halt, survey: parts.survey, deliver: parts.deliver },
+    ...{ pool, credit, fail, halt, survey: parts.survey, deliver: parts.deliver, watch: parts.watch },
     folding: schedule && { team, schedule },
     enrol: (roster) => keeper.call({ roster }),
     onCaughtUp: async () => startsAligned && cluster.checkpoint(),

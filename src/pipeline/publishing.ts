@@ -1,15 +1,24 @@
 import type { PipelineConfig } from '../config/schema.js';
 import { connectionFor } from '../config/serving.js';
 import type { Log } from '../log.js';
-import { liveEditions, Publisher } from '../serving/publisher.js';
+import { type Editions, liveEditions, Publisher } from '../serving/publisher.js';
 import { fileOfModel } from '../serving/watched-files.js';
 import { Cluster } from '../shards/cluster.js';
 import type { ThreadPool } from '../workers/pool.js';
 import { openClients, type ShardGroup } from './shard-group.js';
 
 /** Its scans go over links of their own, so that the trainer's heartbeats do not wait behind them. */
+async function editionsOf(shards: ShardGroup, name?: string): Promise<Editions> {
+  const live = liveEditions(new Cluster(await openClients(shards.connect)), name);
+  const newest: Editions['newest'] = async () => {
+    const held = await shards.guard?.edition();
+    return held && (name ?? held.model.name) === held.model.name ? held : live.newest();
+  };
+  return { ...live, newest };
+}
+
 export async function publishModel(path: string, every: number, shards: ShardGroup, log: Log): Promise<Publisher> {
-  return Publisher.start(liveEditions(new Cluster(await openClients(shards.connect))), path, every, log);
+  return Publisher.start(await editionsOf(shards), path, every, log);
 }
 
 /** A model's own file, beside the champion's. */
@@ -20,8 +29,7 @@ export async function publishNamed(
   shards: ShardGroup,
   log: Log,
 ): Promise<Publisher> {
-  const editions = liveEditions(new Cluster(await openClients(shards.connect)), name);
-  return Publisher.start(editions, fileOfModel(path, name), every, log);
+  return Publisher.start(await editionsOf(shards, name), fileOfModel(path, name), every, log);
 }
 
 /** Has the workers' progressive predictions written to their topic. */

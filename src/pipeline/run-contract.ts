@@ -1,3 +1,4 @@
+import type { Drift } from '../evaluation/drift.js';
 import type { Figures } from '../evaluation/tally.js';
 import type { Layout } from '../features/spec.js';
 import type { Log } from '../log.js';
@@ -30,6 +31,8 @@ export interface TrainerOptions {
   observer?: Observer;
 }
 
+export type GuardEvent = ({ type: 'drift' } & Drift) | { type: 'held' | 'released'; reason: string };
+
 /** What a program that embeds a trainer hears of it. */
 export interface Observer {
   /** The shards, or a solver's model, can be used from `started` until `ending`. */
@@ -38,6 +41,7 @@ export interface Observer {
   learned(): void;
   rejected(record: BadRecord): void;
   health(isHealthy: boolean): void;
+  guarded(event: GuardEvent): void;
 }
 
 export interface Summary extends TotalsSummary, SolverFigures {

@@ -2,6 +2,7 @@ import { modelNames } from '../config/challengers.js';
 import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
 import { LiveShards } from '../serving/live-shards.js';
+import type { ModelSource } from '../serving/predictor.js';
 import { WatchedFile } from '../serving/watched-file.js';
 import { fileOfModel, WatchedFiles } from '../serving/watched-files.js';
 import { openClients, type ShardGroup } from './shard-group.js';
@@ -27,6 +28,13 @@ export async function followShards(
   log: Log,
 ): Promise<LiveShards> {
   const mayDegrade = serving.onMissingShard === 'degrade';
+  const standIn = (): ModelSource | undefined => shards.guard?.standIn();
   // A request may have to wait out the round before its own.
-  return new LiveShards(await openClients(shards.connect), { name, mayDegrade, patience: serving.timeout / 2, log });
+  return new LiveShards(await openClients(shards.connect), {
+    name,
+    mayDegrade,
+    patience: serving.timeout / 2,
+    log,
+    standIn,
+  });
 }

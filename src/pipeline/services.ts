@@ -9,6 +9,7 @@ import { Metrics } from '../telemetry/metrics.js';
 import { isReady, type PipelineView } from '../telemetry/view.js';
 import type { Outcome } from '../workers/outcome.js';
 import { pauseCommands } from './pause.js';
+import { rollbackCommands } from './rollback.js';
 import { followShards, watchModel } from './served-model.js';
 import type { ShardGroup } from './shard-group.js';
 
@@ -17,6 +18,10 @@ export interface Services {
   server: Server;
   observe(outcome: Outcome): void;
   close(): Promise<void>;
+}
+
+function commandsOn(shards: ShardGroup, config: PipelineConfig, view: PipelineView): Commands {
+  return { ...pauseCommands(shards.cluster, view), ...rollbackCommands(shards, config), ...shards.guard?.commands() };
 }
 
 export async function startServices(
@@ -32,7 +37,7 @@ export async function startServices(
   const models = model ? watchModel(model, config, log) : 'cluster' in own ? await followShards(own, config, log) : own;
   const server = await Server.start(config, models, log, {
     view,
-    commands: { ...('cluster' in own && pauseCommands(own.cluster, view)), ...commands },
+    commands: { ...('cluster' in own && commandsOn(own, config, view)), ...commands },
     isReady: () => isReady(view),
     metrics: (showsValues) => metrics.render(showsValues),
     addStatus: (app, showsValues) => addStatusRoutes(app, view, showsValues),

@@ -10,12 +10,15 @@ import { EmbeddedShard } from '../shards/embedded.js';
 import { readSecurity } from '../sources/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
 import { lockFolder } from '../storage/lock.js';
+import type { Guard } from './guard.js';
 
 /** A pipeline's shards, whether they are threads of this process or other processes. */
 export interface ShardGroup {
   cluster: Cluster;
   /** Where its links have filters. */
   meter?: Meter;
+  /** It may have a snapshot served and published in place of what they hold. */
+  guard?: Guard;
   /** The ends of a new link to each shard. */
   connect(): Promise<{ name: string; endpoint: Endpoint }[]>;
   close(): Promise<void>;

@@ -19,6 +19,7 @@ import {
   tap,
   throwError,
 } from 'rxjs';
+import { historyOf } from '../config/guard.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, fromPortable, isInterruption, messageOf } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
@@ -33,7 +34,7 @@ import type { Batch } from '../workers/batch.js';
 import type { Outcome } from '../workers/outcome.js';
 import type { Pool } from '../workers/pool.js';
 import type { Credit } from './credit.js';
-import type { Job } from './dealer.js';
+import type { DealerParts, Job } from './dealer.js';
 import { jobsFor } from './feed.js';
 import { Pace, stepLimitOf } from './pace.js';
 import type { Validation } from './validation.js';
@@ -59,6 +60,7 @@ export interface StreamParts {
   survey?(batch: Batch): Batch['survey'];
   /** Sees each batch's outcomes with its number, and may keep its credit until they have been dealt with. */
   deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
+  watch?: DealerParts['watch'];
   /** Hears when learning is interrupted, and when it can go on. */
   onHealth?(isHealthy: boolean): void;
   /** Asks for a clean stop: drain, checkpoint, commit. */
@@ -74,6 +76,8 @@ export function learningStream(parts: StreamParts): Observable<Outcome> {
   const { log, stop } = parts;
   const patience = new Patience(parts.shardTimeout);
   const team = randomUUID();
+  // It outlasts an attempt, or frequent rebalances would put every aligned checkpoint off.
+  const aligned = { at: Date.now() };
   let isLastTry = false;
   const recover = async (error: unknown): Promise<void> => {
     if (!isInterruption(error) || isLastTry) throw error;
@@ -92,7 +96,7 @@ export function learningStream(parts: StreamParts): Observable<Outcome> {
       error,
     );
   };
-  return defer(() => attempt(parts, team, () => patience.reset())).pipe(
+  return defer(() => attempt(parts, team, aligned, () => patience.reset())).pipe(
     retry({ delay: recover }),
     catchError((error) => {
       if (!isInterruption(error)) return throwError(() => error);
@@ -104,7 +108,12 @@ export function learningStream(parts: StreamParts): Observable<Outcome> {
   );
 }
 
-function attempt(parts: StreamParts, team: string, onProgress: () => void): Observable<Outcome> {
+function attempt(
+  parts: StreamParts,
+  team: string,
+  aligned: { at: number },
+  onProgress: () => void,
+): Observable<Outcome> {
   const { config, source, cluster, pool, stop } = parts;
   const failed = new AbortController();
   const [reading, unlink] = linkedAbort(stop, failed.signal);
@@ -142,14 +151,13 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
     tap({ unsubscribe: () => failed.abort() }),
   );
 
-  let alignedAt = Date.now();
   async function beat(): Promise<void> {
     if (!pace) return;
-    if (cluster.isPersistent && Date.now() - alignedAt >= config.state.alignEvery) {
-      alignedAt = Date.now();
+    if (cluster.isPersistent && Date.now() - aligned.at >= config.state.alignEvery) {
+      aligned.at = Date.now();
       // A shard logs and counts a checkpoint that it cannot write, and learning goes on.
       await cluster
-        .checkpoint()
+        .checkpoint(historyOf(config))
         .catch((error: unknown) => parts.log.warn(`No aligned checkpoint was taken: ${messageOf(error)}`));
     }
     await heartbeat(parts);
@@ -170,7 +178,7 @@ function attempt(parts: StreamParts, team: string, onProgress: () => void): Obse
     await lastBeat;
     if (problem !== undefined) throw problem;
     if (!pace) return;
-    if (cluster.isPersistent) await cluster.checkpoint();
+    if (cluster.isPersistent) await cluster.checkpoint(historyOf(config));
     await heartbeat(parts, true);
   }).pipe(ignoreElements());
 

@@ -22,10 +22,11 @@ import { Agreement } from './agreement.js';
 import { Assignments } from './assignments.js';
 import { Contest } from './contest.js';
 import { Credit } from './credit.js';
+import type { Guard } from './guard.js';
 import { noteNewColumns } from './new-columns.js';
 import { OrderedOutput } from './ordered-output.js';
 import { isHopeless, Rejections } from './rejections.js';
-import type { Summary, TrainerOptions } from './run-contract.js';
+import type { GuardEvent, Summary, TrainerOptions } from './run-contract.js';
 import { openForScoring } from './scoring.js';
 import type { Services } from './services.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
@@ -41,9 +42,11 @@ export class Trainer implements PipelineView {
   heldOut: HeldOutView | undefined;
   rejections: Rejections | undefined;
   meter: Meter | undefined;
+  guard: Guard | undefined;
   isReady = false;
   private readonly pool: ThreadPool;
   private cluster: Cluster | undefined;
+  private publisher: Publisher | undefined;
   private services: Services | undefined;
   private spec: ModelSpec | undefined;
   private readonly namedPublishers: Publisher[] = [];
@@ -98,7 +101,9 @@ export class Trainer implements PipelineView {
     const { cluster } = shards;
     this.cluster = cluster;
     this.meter = shards.meter;
+    const guard = await this.startGuard(shards);
     const publisher = await this.startPublishing(shards);
+    this.publisher = publisher;
     const contest = this.own(new Contest(cluster, config.promotion, log, () => this.takeUpChampion(publisher)));
     const services = await this.startServices(shards, publisher, contest.commands());
     await observer?.started(shards, services?.server.urls);
@@ -152,6 +157,7 @@ export class Trainer implements PipelineView {
         if (!this.spec) return undefined;
         totals.startWindow(this.spec.loss, config.evaluation.windowExamples);
         await assignments.learn();
+        guard?.begin(this.spec.loss, decoders);
         if (wantsMetrics && !this.data) {
           warnOfUnknownColumns(config, this.spec, log);
           this.data = new DataWatch(this.spec, config.evaluation);
@@ -159,6 +165,7 @@ export class Trainer implements PipelineView {
         return this.spec;
       },
       survey: surveyPlan(surveyParts),
+      watch: guard && ((batch) => guard.watch(batch)),
       reject: async (record) => {
         await rejections.take([record]);
         totals.rejected[record.reason]++;
@@ -175,11 +182,12 @@ export class Trainer implements PipelineView {
     });
     const judge = (): void => rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
     // Files are judged once, at their end, so that the comparison covers all of them.
-    if (!source.isFinite || source.isLive) contest.watch(() => this.isReady);
+    if (!source.isFinite || source.isLive) contest.watch(() => this.isReady && !guard?.isAlarmed);
     const endProgress = await showProgress(this, log, options.wantsBar && source.isFinite);
     await stream
       .forEach((outcome) => {
         totals.add(outcome);
+        guard?.observe(outcome);
         if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
         noteNewColumns(outcome.newColumns, totals.newColumns, log);
         services?.observe(outcome);
@@ -200,8 +208,10 @@ export class Trainer implements PipelineView {
           : 'Check the data and input.module';
       throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
     }
+    if (options.out && guard?.standIn())
+      log.warn(`${options.out} gets the live model, which the guard is holding back`);
     await contest.close();
-    Object.assign(summary, await contest.conclude(source.isFinite));
+    Object.assign(summary, await contest.conclude(source.isFinite && !guard?.isAlarmed));
     for (const one of [publisher, ...this.namedPublishers]) await one?.finish(stop.aborted);
     if (options.out) Object.assign(summary, await writeModel(options.out, cluster.model()));
     else if (source.isFinite) Object.assign(summary, await countKeys(cluster.model()));
@@ -219,6 +229,19 @@ export class Trainer implements PipelineView {
       decoders,
       source: options.source?.(decoders.format) ?? (await openSource(config, decoders.format, options.log)),
     };
+  }
+
+  private async startGuard(shards: ShardGroup): Promise<Guard | undefined> {
+    const { config, options } = this;
+    if (!config.guard) return undefined;
+    const onEvent = (event: GuardEvent): void => {
+      if (event.type !== 'drift') for (const one of [this.publisher, ...this.namedPublishers]) void one?.publishNow();
+      options.observer?.guarded(event);
+    };
+    const { Guard } = await import('./guard.js');
+    this.guard = this.own(await Guard.open({ config, settings: config.guard, shards, log: options.log, onEvent }));
+    shards.guard = this.guard;
+    return this.guard;
   }
 
   private async startPublishing(shards: ShardGroup): Promise<Publisher | undefined> {

@@ -24,6 +24,8 @@ export interface LiveOptions {
   patience: number;
   mayDegrade: boolean;
   log: Log;
+  /** What answers in their place just now, if anything. */
+  standIn?(): ModelSource | undefined;
 }
 
 /**
@@ -71,6 +73,8 @@ export class LiveShards implements ModelSource {
   }
 
   current(name?: string): Predictor {
+    const standIn = this.options.standIn?.()?.current();
+    if (standIn && (name ?? standIn.name) === standIn.name) return standIn;
     this.insistOnEnough(this.missing());
     const served = name === undefined ? this.champion() : this.models.find(({ entrant }) => entrant.name === name);
     if (!served)
@@ -87,7 +91,7 @@ export class LiveShards implements ModelSource {
   }
 
   state(): ModelState {
-    return { source: 'shards', missingShards: this.missing() };
+    return { source: 'shards', missingShards: this.missing(), held: this.options.standIn?.() && true };
   }
 
   statuses(): (Status | undefined)[] {
@@ -95,6 +99,8 @@ export class LiveShards implements ModelSource {
   }
 
   strongest(most: number): Promise<StrongFeature[]> {
+    const standIn = this.options.standIn?.();
+    if (standIn?.strongest) return standIn.strongest(most);
     const clients = this.shards.filter(({ problem }) => !problem).map(({ client }) => client);
     const { spec } = this.current();
     return strongestInShards(clients, { model: this.options.name, entrant: this.champion().entrant.id }, spec, most);

@@ -98,6 +98,7 @@ const SCHEMAS = {
       ...Object.fromEntries(['model', 'version', 'type', 'loss', 'format'].map((name) => [name, typed('string')])),
       examples: typed('integer'),
       missingShards: listOf(typed('integer')),
+      held: typed('boolean', 'Whether a guard’s snapshot answers in place of the shards'),
       ageSeconds: typed('number', 'Time since the model file was written'),
       loads: typed('integer'),
       failedLoads: typed('integer'),

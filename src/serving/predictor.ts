@@ -46,6 +46,8 @@ export interface Predictor {
   readonly version: string;
   readonly examples: number;
   readonly spec: ModelSpec;
+  /** Of a model with keyed weights. */
+  readonly weights?: Weights;
   /** Of a ratings model. */
   readonly recommender?: Recommender;
   predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;
@@ -68,6 +70,8 @@ export interface ModelSource {
 export interface ModelState {
   source: 'shards' | 'file';
   missingShards?: number[];
+  /** Whether a guard's snapshot answers in place of the shards. */
+  held?: boolean;
   /** When the file in use was written, in epoch milliseconds. */
   writtenAt?: number;
   loads?: number;

@@ -35,6 +35,6 @@ export class Predictors {
       return { name, examples, version, ...this.trees.over(spec, spec.forest) };
     }
     if (!this.scorer || !isDeepStrictEqual(spec, this.scorer.spec)) this.scorer = new KeyedScorer(spec, this.decoders);
-    return { name, examples, version, ...this.scorer.over(weights) };
+    return { name, examples, version, weights, ...this.scorer.over(weights) };
   }
 }

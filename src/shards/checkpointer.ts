@@ -1,3 +1,4 @@
+import type { HistoryConfig } from '../config/guard.js';
 import { failure, messageOf } from '../errors.js';
 import type { Log } from '../log.js';
 import type { CheckpointStore } from '../storage/checkpoint-folder.js';
@@ -38,6 +39,8 @@ export class Checkpointer {
   time = 0;
   /** Whether the state has changed since the newest checkpoint. */
   isDirty = false;
+  /** The id of the newest aligned checkpoint since the start. */
+  alignment: string | undefined;
   private lastAttempt = Date.now();
   private queue: Promise<unknown> = Promise.resolve();
   private running = 0;
@@ -74,6 +77,16 @@ export class Checkpointer {
     return result;
   }
 
+  /** Adds the newest aligned checkpoint to the history. Like `write`, it goes within `exclusively`. */
+  async keep(time: number, limits: HistoryConfig): Promise<void> {
+    try {
+      await this.store.keep(time, limits);
+    } catch (error) {
+      this.failures++;
+      this.log.error(`The checkpoint is written, but was not kept for a rollback: ${messageOf(error)}`);
+    }
+  }
+
   /** Saves the state as it is now. Call it within `exclusively`. A failure leaves the earlier checkpoints as they were. */
   async write(state: ShardState, alignment?: string): Promise<void> {
     const snapshot = state.snapshot(alignment);
@@ -82,6 +95,7 @@ export class Checkpointer {
       await this.store.write(snapshot.frames(), alignment !== undefined, state.settings.checkpointsKept);
       this.noteDurable(snapshot.header);
       this.saved++;
+      this.alignment = alignment ?? this.alignment;
     } catch (error) {
       this.isDirty = true;
       this.failures++;

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { HistoryConfig } from '../config/guard.js';
 import { failure, interruption, isInterruption, usageError } from '../errors.js';
 import { shardOf } from '../features/hash.js';
 import { ALL_NAMES, NameList } from '../features/names.js';
@@ -65,7 +66,7 @@ export class Cluster {
     const generations = statuses.filter(({ settings }) => settings).map(({ generation }) => generation);
     if (new Set(generations).size > 1 && !allowMixedGenerations) {
       const remedy =
-        'If "freshet seek" is running, wait; if it was cut short, or a shard holds a backup from before it, run it again';
+        'If "freshet seek" or "freshet rollback" is running, wait; if it was cut short, or a shard holds a backup from before it, run it again';
       throw interruption(`the shards are of different generations (${generations.join(', ')}). ${remedy}`);
     }
     this.generation = Math.max(0, ...generations);
@@ -149,7 +150,7 @@ export class Cluster {
   }
 
   /** Makes all that is applied durable. Returns whether the checkpoints are aligned: of the same rows on every shard. */
-  async checkpoint(): Promise<boolean> {
+  async checkpoint(history?: HistoryConfig): Promise<boolean> {
     const persistent = this.shards.filter((_, index) => this.statuses[index].persistent);
     try {
       if (persistent.length === this.shards.length) {
@@ -158,7 +159,9 @@ export class Cluster {
         const first = await this.shards[0].ask({ fence: { id } });
         const others = await settleAll(this.shards.slice(1).map((shard) => shard.ask({ fence: { id } })));
         const ranges = new Coverage([first, ...others].flatMap(({ applied }) => applied)).toRanges();
+        const time = Date.now();
         await this.each((shard) => shard.call({ align: { id, ranges } }));
+        if (history) await this.each((shard) => shard.call({ keep: { id, time, ...history } }));
         return true;
       }
     } catch (error) {

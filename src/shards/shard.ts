@@ -14,6 +14,7 @@ import type {
   Release,
   Reply,
   Request,
+  Rollback,
   Scan,
   Seek,
   Settings,
@@ -26,6 +27,7 @@ import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
 import { Gathering } from './gathering.js';
+import { keep, listKept, rolledBack } from './history.js';
 import { entrantsOf, isSame, latestReign, revisionOf } from './lineup.js';
 import { SolverHost } from './solver-host.js';
 import { type CheckpointHeader, ShardState } from './state.js';
@@ -151,6 +153,9 @@ export class Shard {
     if (request.fence) return this.raiseFence(request.fence.id);
     if (request.align) return this.align(request.align);
     if (request.seek) return this.seek(request.seek);
+    if (request.keep) return keep(this.persistent(), request.keep).then(() => ({}));
+    if (request.history) return listKept(this.persistent().store).then((kept) => ({ history: { kept } }));
+    if (request.rollback) return this.rollBack(request.rollback);
     if (request.load) return this.load(request.load);
     if (request.download) return this.download(request.download);
     if (request.upload) return this.upload(request.upload);
@@ -310,6 +315,19 @@ export class Shard {
     this.fence?.lift();
     this.touch();
     return this.checkpointer ? this.save() : {};
+  }
+
+  private async rollBack(rollback: Rollback): Promise<Reply> {
+    const checkpointer = this.persistent();
+    await checkpointer.exclusively(async () => {
+      const state = await rolledBack(checkpointer.store, this.configured(), rollback);
+      if (!state) return;
+      this.state = state;
+      this.boot = randomUUID();
+      this.fence?.lift();
+      await checkpointer.write(state, `rollback-${state.generation}`);
+    });
+    return {};
   }
 
   private async pause(isPaused: boolean): Promise<Reply> {

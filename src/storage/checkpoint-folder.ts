@@ -1,14 +1,18 @@
 import { readdirSync } from 'node:fs';
-import { mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { copyFile, link, mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import type { HistoryConfig } from '../config/guard.js';
 import { failure, messageOf, usageError } from '../errors.js';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from './container.js';
+import { keptName, keptTimes, survivors } from './history.js';
 
 /** From this format on, a checkpoint may hold several models. */
 export const LINEUP_FORMAT = 4;
 const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: LINEUP_FORMAT, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
 const UPLOAD = '.upload.tmp';
+const HISTORY = 'history';
+const KEEPING = '.checkpoint-kept.tmp';
 const PAUSED = 'paused';
 export const PART_BYTES = 4 << 20;
 
@@ -20,6 +24,11 @@ export interface CheckpointStore {
   read(name: string): AsyncIterable<Frame>;
   /** Durable when it resolves. It then keeps the newest `keep`, and the newest aligned one. */
   write(frames: Iterable<Frame>, isAligned: boolean, keep: number): Promise<void>;
+  verify(name: string): Promise<void>;
+  /** Adds the newest aligned checkpoint to the history under a time, and drops those that the limits no longer keep. */
+  keep(time: number, limits: HistoryConfig): Promise<void>;
+  /** The history, oldest first: for each time, the name to read it by. */
+  kept(): Map<number, string>;
   /** Takes a damaged checkpoint out of the list. */
   setAside(name: string): Promise<void>;
   readPart(name: string, offset: number): Promise<Uint8Array>;
@@ -96,6 +105,25 @@ export class CheckpointFolder implements CheckpointStore {
     const names = await this.list();
     const newestAligned = names.find(isAlignedName);
     for (const name of names.slice(keep)) if (name !== newestAligned) await rm(join(this.place, name), { force: true });
+  }
+
+  /** The history is a folder of links, so keeping copies nothing, and no other reader of checkpoints sees it. */
+  async keep(time: number, limits: HistoryConfig): Promise<void> {
+    const newest = join(this.place, (await this.list()).find(isAlignedName) as string);
+    const draft = join(this.place, KEEPING);
+    await mkdir(join(this.place, HISTORY), { recursive: true });
+    await rm(draft, { force: true });
+    // Some file systems have no hard links.
+    await link(newest, draft).catch(() => copyFile(newest, draft));
+    await commitFile(draft, join(this.place, HISTORY, keptName(time)));
+    const kept = this.kept();
+    const staying = survivors([...kept.keys()], limits);
+    for (const [one, name] of kept) if (!staying.has(one)) await rm(join(this.place, name), { force: true });
+  }
+
+  kept(): Map<number, string> {
+    const times = keptTimes(namesIn(join(this.place, HISTORY)));
+    return new Map(times.map((time) => [time, join(HISTORY, keptName(time))]));
   }
 
   /** Only the latest damaged file is kept, for a person to look at. */

@@ -9,6 +9,12 @@ import { FreshetError, failure, messageOf } from '../errors.js';
 /** The longest socket path that every Unix accepts. */
 const MAX_SOCKET_PATH = 100;
 
+class FolderInUse extends FreshetError {
+  constructor(folder: string) {
+    super('failed', `${folder} is in use by another Freshet process. Stop that one, or choose another state folder.`);
+  }
+}
+
 async function listen(path: string): Promise<Server> {
   const server = createServer((socket) => socket.destroy()).unref();
   await once(server.listen(path), 'listening');
@@ -27,15 +33,22 @@ async function isHeld(path: string): Promise<boolean> {
   }
 }
 
+/** Whether some process has the folder just now. */
+export async function isLocked(folder: string): Promise<boolean> {
+  const unlock = await lockFolder(folder).catch((error: unknown) => {
+    if (!(error instanceof FolderInUse)) throw error;
+  });
+  await unlock?.();
+  return unlock === undefined;
+}
+
 /**
  * Makes this process the only user of a folder until the result is called. The lock is a listening socket in the folder.
  * The kernel closes it when the process dies, however that happens, and a frozen process still holds it. Each claimant
  * listens before it looks for others, so two can never both succeed.
  */
 export async function lockFolder(folder: string): Promise<() => Promise<void>> {
-  const inUse = failure(
-    `${folder} is in use by another Freshet process. Stop that one, or choose another state folder.`,
-  );
+  const inUse = new FolderInUse(folder);
   let shortcut: string | undefined;
   try {
     await mkdir(folder, { recursive: true });

@@ -18,6 +18,7 @@ function statusOf(view: PipelineView, showsValues: boolean): object {
     cluster: clusterQuality(view),
     champion: championIn(view.shardStatuses()),
     models: view.shardStatuses()[0]?.contest && standingsIn(view.shardStatuses()),
+    guard: view.guard?.status(),
     solver: view.solver,
     refit: view.refit && {
       fits: view.refit.fits,

@@ -4,6 +4,7 @@ import type { Status } from '../rpc/generated/shard.js';
 import { readMeter } from '../rpc/traffic-meter.js';
 import type { Outcome } from '../workers/outcome.js';
 import { championName, defineContest, labelledQualities } from './contest-metrics.js';
+import { guardMetrics } from './guard-view.js';
 import { defineJoinMetrics } from './join-metrics.js';
 import { createRegistry, defineMetric, type Reading, type Series } from './registry.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
@@ -68,6 +69,7 @@ export class Metrics {
     this.defineShards();
     this.defineSolver();
     defineJoinMetrics(registry, view);
+    for (const [name, help, read] of view.guard ? guardMetrics(view.guard) : []) this.define(name, help, [], read);
   }
 
   observe({ pullSeconds, pushSeconds, staleness, concurrency }: Outcome): void {

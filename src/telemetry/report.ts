@@ -4,6 +4,7 @@ import type { Role } from '../features/columns.js';
 import type { Layout, Loss } from '../features/spec.js';
 import type { ModelStanding } from '../shards/lineup.js';
 import type { StrongFeature } from '../storage/strongest.js';
+import type { GuardStatus } from './guard-view.js';
 
 /* What the status page is sent. It is between the page and its own server, so it may change with any release. */
 
@@ -57,6 +58,8 @@ export interface TrainerReport {
   latestRejected: RejectedRecord[];
   curves?: Curves;
   missing: { column: string; share: number }[];
+  isPaused: boolean;
+  guard?: GuardStatus;
   sliceColumn?: string;
   /** A solver's figures, by their names. */
   solver?: [name: string, text: string][];

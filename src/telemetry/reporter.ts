@@ -9,7 +9,7 @@ import { watchedColumns } from '../workers/survey.js';
 import { History } from './history.js';
 import type { ModelReport, Moment, Report, ShardReport, TrainerReport } from './report.js';
 import { describeSolver } from './solver-figures.js';
-import type { PipelineView } from './view.js';
+import { isPaused, type PipelineView } from './view.js';
 
 const STRONGEST = 100;
 /** The figures of fewer examples are noise, which would set the scale of a chart. */
@@ -39,8 +39,11 @@ function describeModel({ spec, examples, version }: NonNullable<ReturnType<Serve
   return { type: spec.type, loss: spec.loss, format: (spec.feed ?? spec.layout).format, examples, version, columns };
 }
 
-function describeTrainer({ totals, data, rejections, solver }: PipelineView): TrainerReport {
+function describeTrainer(view: PipelineView): TrainerReport {
+  const { totals, data, rejections, solver, guard } = view;
   return {
+    isPaused: isPaused(view),
+    guard: guard?.status(),
     examples: totals.examples,
     rejected: totals.rejected,
     latestRejected: rejections?.latest ?? [],

@@ -4,6 +4,7 @@ import type { Status } from '../rpc/generated/shard.js';
 import type { Meter } from '../rpc/traffic-meter.js';
 import type { Source } from '../sources/source.js';
 import type { DataWatch } from './data-watch.js';
+import type { GuardView } from './guard-view.js';
 import type { RejectedRecord } from './report.js';
 import type { RefitView, SolverFigures } from './solver-figures.js';
 import type { Totals } from './totals.js';
@@ -26,6 +27,7 @@ export interface PipelineView {
   readonly data?: DataWatch;
   readonly rejections?: { readonly latest: RejectedRecord[] };
   readonly heldOut?: HeldOutView;
+  readonly guard?: GuardView;
   readonly solver?: SolverFigures;
   readonly refit?: RefitView;
   /** Counts the bytes of links that have filters. */

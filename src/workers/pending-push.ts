@@ -100,7 +100,8 @@ export class PendingPush implements Exchange {
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
       open.ranges.count * batch.lanes >= FULL_RANGES;
-    return Promise.resolve({ ...emptyOutcome('folded', batch.epoch), predictions: outcome.predictions, isFull });
+    const { predictions, scores } = outcome;
+    return Promise.resolve({ ...emptyOutcome('folded', batch.epoch), predictions, scores, isFull });
   }
 
   /** Sends it, and gives the outcomes of its batches once every shard has answered. */

@@ -308,3 +308,73 @@ tests:
             exp_annotations:
               summary: "a: the model file of one is 1h 10m 0s old"
               runbook: docs/runbook.md#freshetservedmodelstale
+
+  - name: a hold by one trainer and a drift, and neither once they are over
+    interval: 1m
+    input_series:
+      - { series: 'freshet_guard_holding{pipeline="a",instance="1"}', values: 0x5 1x10 0x20 }
+      - { series: 'freshet_guard_holding{pipeline="a",instance="2"}', values: 0x37 }
+      - { series: 'freshet_drifts_total{pipeline="a"}', values: 0x5 1x30 }
+      - { series: 'freshet_drifts_total{pipeline="b"}', values: 3x5 0x30 }
+    alert_rule_test:
+      - alertname: FreshetServingHeld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: serving holds on the last good snapshot"
+              runbook: docs/runbook.md#freshetservingheld
+      - { alertname: FreshetServingHeld, eval_time: 20m }
+      - alertname: FreshetLossDrifted
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: the loss has drifted"
+              runbook: docs/runbook.md#freshetlossdrifted
+      - { alertname: FreshetLossDrifted, eval_time: 30m }
+
+  - name: a broken bound without a hold, then lasting failures, and not a hold or one failure
+    interval: 1m
+    input_series:
+      - { series: 'freshet_guard_breached{pipeline="a"}', values: 1x35 0x60 }
+      - { series: 'freshet_guard_holding{pipeline="a"}', values: 0x96 }
+      - { series: 'freshet_guard_failures_total{pipeline="a"}', values: 0x50 1+1x45 }
+      - { series: 'freshet_guard_breached{pipeline="b"}', values: 1x96 }
+      - { series: 'freshet_guard_holding{pipeline="b"}', values: 1x96 }
+      - { series: 'freshet_guard_failures_total{pipeline="b"}', values: 0x5 1x90 }
+    alert_rule_test:
+      - alertname: FreshetGuardUnprotected
+        eval_time: 33m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: the guard has no fresh snapshot to hold on"
+              runbook: docs/runbook.md#freshetguardunprotected
+      - { alertname: FreshetGuardUnprotected, eval_time: 45m }
+      - alertname: FreshetGuardUnprotected
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: the guard has no fresh snapshot to hold on"
+              runbook: docs/runbook.md#freshetguardunprotected
+
+  - name: a long pause, which is no fault of the flow
+    interval: 1m
+    input_series:
+      - { series: 'freshet_paused{pipeline="a"}', values: 1x70 }
+      - { series: 'freshet_consumer_lag_records{pipeline="a",topic="t",partition="0"}', values: 20000+1000x70 }
+      - { series: 'freshet_examples_total{pipeline="a"}', values: 5x70 }
+      - { series: 'freshet_replayed_examples_total{pipeline="a"}', values: 0x70 }
+    alert_rule_test:
+      - { alertname: FreshetLearningPaused, eval_time: 50m }
+      - alertname: FreshetLearningPaused
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: learning has been paused for an hour"
+              runbook: docs/runbook.md#freshetlearningpaused
+      - { alertname: FreshetNoProgress, eval_time: 65m }
+      - { alertname: FreshetLagGrowing, eval_time: 65m }

@@ -1,13 +1,9 @@
 import { expect, test } from 'vitest';
 import { PATIENT, withClient } from '../serving/support.js';
 import { freshet, metricValue, scratch, start, succeed, until } from '../support/cli.js';
+import { command } from './support.js';
 
 const SETTINGS = { name: 'clicks', source: { simulate: { rate: 1000, fields: 3 } }, training: { workers: 1 } };
-
-async function post(url, name, init = {}) {
-  const response = await fetch(`${url}/v1/commands/${name}`, { method: 'POST', ...init });
-  return { status: response.status, ...(await response.json()) };
-}
 
 test('a pause stops learning but not serving, outlasts a kill, and cannot be ordered by a web page', async () => {
   const settings = { ...SETTINGS, state: { dir: 'state', every: '100ms' }, http: { listen: '127.0.0.1:0' } };
@@ -16,10 +12,10 @@ test('a pause stops learning but not serving, outlasts a kill, and cannot be ord
   const url = await first.url();
   await first.ready();
   for (const headers of [{ origin: 'https://example.com' }, { origin: 'null' }, { 'sec-fetch-site': 'cross-site' }])
-    expect((await post(url, 'pause', { headers })).status).toBe(403);
+    expect((await command(url, 'pause', { headers })).status).toBe(403);
   for (const body of ['[', '[]', '{"for":"1h"}', '{"pipeline":1}', '{"pipeline":"views"}'])
-    expect((await post(url, 'pause', { body })).status, body).toBe(400);
-  expect((await post(url, 'constructor')).status).toBe(404);
+    expect((await command(url, 'pause', { body })).status, body).toBe(400);
+  expect((await command(url, 'constructor')).status).toBe(404);
   expect((await first.status()).paused).toBe(false);
 
   expect(await succeed(['pause', pipeline, '--set', `http.listen=${new URL(url).host}`])).toMatch(/is paused/);
@@ -37,9 +33,9 @@ test('a pause stops learning but not serving, outlasts a kill, and cannot be ord
   const second = start(['run', pipeline]);
   await second.logged(/Learning is paused/);
   expect(await second.status()).toMatchObject({ paused: true, examples: 0 });
-  expect(await post(await second.url(), 'resume')).toMatchObject({ status: 200, paused: false });
+  expect(await command(await second.url(), 'resume')).toMatchObject({ status: 200, paused: false });
   await until('learning', async () => (await second.status()).examples > 0);
-  await post(await second.url(), 'pause');
+  await command(await second.url(), 'pause');
   expect((await second.stop()).code).toBe(0);
 });
 
@@ -54,11 +50,11 @@ test('beyond loopback commands need a token, even where predictions do not', asy
     run({ serving: { insecure: true } }),
     run({ serving: { token: 'for-callers' }, admin: { token: 'for-operators' } }),
   ]);
-  expect(await post(bare, 'pause')).toMatchObject({
+  expect(await command(bare, 'pause')).toMatchObject({
     status: 403,
     error: { message: expect.stringMatching(/need a token/) },
   });
-  expect((await post(locked, 'pause')).status).toBe(401);
+  expect((await command(locked, 'pause')).status).toBe(401);
   const refused = await freshet(['pause', locked], { env: { FRESHET_TOKEN: 'for-callers' } });
   expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/401: The token is wrong/) });
   const token = folder('token', 'for-operators\n');

@@ -1,5 +1,5 @@
+import { momentOf } from '../../config/moment.js';
 import { failure, quote, usageError } from '../../errors.js';
-import { parseExactTime } from '../../features/times.js';
 import type { Log } from '../../log.js';
 import { checkName } from '../../pipeline/agreement.js';
 import { openShards } from '../../pipeline/shard-group.js';
@@ -10,9 +10,8 @@ import { type Flags, loadConfig } from '../settings.js';
 
 function parseTarget(text: string): 'start' | 'end' | number {
   if (text === 'start' || text === 'end') return text;
-  if (/^\d{12,13}$/.test(text)) return Number(text);
-  const time = parseExactTime(text, undefined);
-  if (time >= 0) return time;
+  const time = momentOf(text);
+  if (time !== undefined) return time;
   throw usageError(`--to ${quote(text)} is not start, end or a time since 1970. Write a time as 2026-03-01T12:00:00Z.`);
 }
 

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { canHold } from '../../config/guard.js';
 import type { Override } from '../../config/parse.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
@@ -49,9 +50,15 @@ async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[Pipe
   const config = await loadConfig(path, flags, overridesOf(flags));
   const { serving, shards, publish } = config;
   const isSolver = isSolverType(config.model.type);
-  const file = serving.model ?? (shards.addresses && !isSolver ? undefined : publish.file);
+  // A hold is its trainer's doing, and reaches other processes through the file that it publishes.
+  const isGuarded = canHold(config.guard);
+  const file = serving.model ?? (shards.addresses && !isSolver && !isGuarded ? undefined : publish.file);
   if (file) return [config, watchModel(file, config, log)];
   if (isSolver) throw usageError(`A solver's model is served from a file. Set publish.file in ${path}.`);
+  if (isGuarded && shards.addresses)
+    throw usageError(
+      `The guard of ${path} cannot hold a server of live shards. Set publish.file, or add --set guard=null.`,
+    );
   if (!shards.addresses) {
     const remedy = '"freshet run" answers from those itself. For a server apart, set shards.addresses or publish.file';
     throw usageError(`The shards of ${path} are embedded in its trainer. ${remedy}.`);

@@ -12,7 +12,7 @@ import { print, printLines, stopSignal } from '../process.js';
 import { checkOutput, type Flags, loadConfig } from '../settings.js';
 
 /** Through these a trial on files would reach the callers of the service that the pipeline describes. */
-const NOT_LENT = ['publish.file', 'publish.predictions', 'serving.kafka', 'serving.model'];
+const NOT_LENT = ['publish.file', 'publish.predictions', 'serving.kafka', 'serving.model', 'guard'];
 
 function describeValidation({ epochs, bestEpoch, stoppedEarly }: NonNullable<Summary['validation']>): string {
   const last = epochs[epochs.length - 1];

@@ -27,6 +27,9 @@ export interface Request {
   ledger?: Ledger | undefined;
   pause?: Pause | undefined;
   promote?: Reign | undefined;
+  keep?: Keep | undefined;
+  history?: Empty | undefined;
+  rollback?: Rollback | undefined;
 }
 
 export interface Reply {
@@ -41,6 +44,7 @@ export interface Reply {
   packed?: Packed | undefined;
   resend?: Empty | undefined;
   ledger?: Ledger | undefined;
+  history?: History | undefined;
 }
 
 export interface Empty {
@@ -488,6 +492,32 @@ export interface Ledger {
   list?: string | undefined;
 }
 
+export interface Keep {
+  id: string;
+  time: number;
+  latest: number;
+  hourly: number;
+  daily: number;
+}
+
+export interface Kept {
+  time: number;
+  examples: number;
+}
+
+export interface History {
+  kept: Kept[];
+}
+
+export interface Rollback {
+  time: number;
+  generation: number;
+  onlyCheck: boolean;
+  partitions: Partition[];
+  skip: boolean;
+  applied: Range[];
+}
+
 export interface Scan {
   segment: number;
   names?: number | undefined;
@@ -621,6 +651,9 @@ function createBaseRequest(): Request {
     ledger: undefined,
     pause: undefined,
     promote: undefined,
+    keep: undefined,
+    history: undefined,
+    rollback: undefined,
   };
 }
 
@@ -691,6 +724,15 @@ export const Request: MessageFns<Request> = {
     }
     if (message.promote !== undefined) {
       Reign.encode(message.promote, writer.uint32(402).fork()).join();
+    }
+    if (message.keep !== undefined) {
+      Keep.encode(message.keep, writer.uint32(490).fork()).join();
+    }
+    if (message.history !== undefined) {
+      Empty.encode(message.history, writer.uint32(498).fork()).join();
+    }
+    if (message.rollback !== undefined) {
+      Rollback.encode(message.rollback, writer.uint32(506).fork()).join();
     }
     return writer;
   },
@@ -884,6 +926,30 @@ export const Request: MessageFns<Request> = {
             message.promote = Reign.decode(reader, reader.uint32());
             continue;
           }
+          case 61: {
+            if (tag !== 490) {
+              break;
+            }
+
+            message.keep = Keep.decode(reader, reader.uint32());
+            continue;
+          }
+          case 62: {
+            if (tag !== 498) {
+              break;
+            }
+
+            message.history = Empty.decode(reader, reader.uint32());
+            continue;
+          }
+          case 63: {
+            if (tag !== 506) {
+              break;
+            }
+
+            message.rollback = Rollback.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -910,6 +976,7 @@ function createBaseReply(): Reply {
     packed: undefined,
     resend: undefined,
     ledger: undefined,
+    history: undefined,
   };
 }
 
@@ -947,6 +1014,9 @@ export const Reply: MessageFns<Reply> = {
     }
     if (message.ledger !== undefined) {
       Ledger.encode(message.ledger, writer.uint32(562).fork()).join();
+    }
+    if (message.history !== undefined) {
+      History.encode(message.history, writer.uint32(498).fork()).join();
     }
     return writer;
   },
@@ -1050,6 +1120,14 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.ledger = Ledger.decode(reader, reader.uint32());
+            continue;
+          }
+          case 62: {
+            if (tag !== 498) {
+              break;
+            }
+
+            message.history = History.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -4287,6 +4365,300 @@ export const Ledger: MessageFns<Ledger> = {
             }
 
             message.list = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseKeep(): Keep {
+  return { id: "", time: 0, latest: 0, hourly: 0, daily: 0 };
+}
+
+export const Keep: MessageFns<Keep> = {
+  encode(message: Keep, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.time !== 0) {
+      writer.uint32(17).double(message.time);
+    }
+    if (message.latest !== 0) {
+      writer.uint32(24).uint32(message.latest);
+    }
+    if (message.hourly !== 0) {
+      writer.uint32(32).uint32(message.hourly);
+    }
+    if (message.daily !== 0) {
+      writer.uint32(40).uint32(message.daily);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Keep {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeep();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.time = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.latest = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.hourly = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.daily = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseKept(): Kept {
+  return { time: 0, examples: 0 };
+}
+
+export const Kept: MessageFns<Kept> = {
+  encode(message: Kept, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.time !== 0) {
+      writer.uint32(9).double(message.time);
+    }
+    if (message.examples !== 0) {
+      writer.uint32(16).uint64(message.examples);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Kept {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKept();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.time = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.examples = longToNumber(reader.uint64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseHistory(): History {
+  return { kept: [] };
+}
+
+export const History: MessageFns<History> = {
+  encode(message: History, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.kept) {
+      Kept.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): History {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseHistory();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.kept.push(Kept.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRollback(): Rollback {
+  return { time: 0, generation: 0, onlyCheck: false, partitions: [], skip: false, applied: [] };
+}
+
+export const Rollback: MessageFns<Rollback> = {
+  encode(message: Rollback, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.time !== 0) {
+      writer.uint32(9).double(message.time);
+    }
+    if (message.generation !== 0) {
+      writer.uint32(16).uint32(message.generation);
+    }
+    if (message.onlyCheck !== false) {
+      writer.uint32(24).bool(message.onlyCheck);
+    }
+    for (const v of message.partitions) {
+      Partition.encode(v!, writer.uint32(34).fork()).join();
+    }
+    if (message.skip !== false) {
+      writer.uint32(40).bool(message.skip);
+    }
+    for (const v of message.applied) {
+      Range.encode(v!, writer.uint32(50).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Rollback {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRollback();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.time = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.generation = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.onlyCheck = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.partitions.push(Partition.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.skip = reader.bool();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.applied.push(Range.decode(reader, reader.uint32()));
             continue;
           }
         }

@@ -2,9 +2,10 @@ import type { Report } from '../report.js';
 import { HEADLINES } from './charts.js';
 import { element, fill, find } from './dom.js';
 import { compact, count, duration, percent, precise } from './format.js';
+import { guardNotice, guardTiles } from './guard.js';
 
 type Tone = 'good' | 'warn' | 'bad';
-type Tile = [label: string, figure: string, note: string];
+export type Tile = [label: string, figure: string, note: string];
 
 export const rejectedInAll = ({ trainer }: Report): number =>
   Object.values(trainer?.rejected ?? {}).reduce((sum, records) => sum + records, 0);
@@ -20,6 +21,10 @@ function stateOf({ shards, file, trainer, model, isReady, now }: Report): Parame
   const missing = shards.filter(({ isMissing }) => isMissing).map(({ index }) => index);
   if (missing.length > 0)
     return ['Shard missing', 'bad', `Shard ${missing.join(', ')} cannot be used. The log says why.`];
+  const held = guardNotice(trainer?.guard);
+  if (held) return [trainer?.isPaused ? 'Held and paused' : 'Held', 'bad', held];
+  if (trainer?.isPaused)
+    return ['Paused', 'warn', 'Learning is paused, and serving goes on. "freshet resume" ends that.'];
   if (trainer && !isReady) return ['Waiting', 'warn', 'Learning waits for a shard or the broker. The log says which.'];
   if (file?.problem) return [model ? 'Serving an older copy' : 'No model yet', 'warn', file.problem];
   if (!model && !trainer) return ['No model yet', 'warn', 'Predictions start once a trainer has learned something.'];
@@ -70,6 +75,7 @@ function tilesOf(report: Report): Tile[] {
       ['Examples a second', count(now.examplesPerSecond), `${count(trainer.examples)} since the start`],
       lagTile(report),
       ['Rejected', count(rejected), share],
+      ...guardTiles(trainer.guard, now.time),
       ...(trainer.solver ?? []).map(
         ([name, text]): Tile => [name[0].toUpperCase() + name.slice(1), text, 'of the latest fit'],
       ),
