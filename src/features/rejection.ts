@@ -20,3 +20,7 @@ export const malformed = (message: string): Rejection => new Rejection('malforme
 export function tooLarge(what: string, setting: string): Rejection {
   return new Rejection('too_large', `${what}; raise input.limits.${setting} if that is intended`);
 }
+
+/** The share of bad records past which a finite run fails. One in a handful says less than a tenth of thousands, hence two defaults. */
+export const toleratedShare = (records: number, chosen: number | undefined): number =>
+  chosen ?? (records < 100 ? 0.5 : 0.1);

@@ -1,4 +1,5 @@
 import { failure } from '../errors.js';
+import { toleratedShare } from '../features/rejection.js';
 import type { Log } from '../log.js';
 import type { DeadLetters } from '../sources/dead-letters.js';
 import { type BadRecord, describePlace } from '../sources/source.js';
@@ -54,9 +55,9 @@ export class Rejections {
     await this.deadLetters?.write(records);
   }
 
-  /** Fails a finite run with too many bad records. One in a handful says less than a tenth of thousands, hence two defaults. */
+  /** Fails a finite run with too many bad records. */
   judge(rejected: number, records: number, maxShare: number | undefined): void {
-    const limit = maxShare ?? (records < 100 ? 0.5 : 0.1);
+    const limit = toleratedShare(records, maxShare);
     if (rejected <= limit * records) return;
     const remedy = 'Check --format and --label, or raise input.maxRejectedShare';
     throw failure(

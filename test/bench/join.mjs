@@ -1,6 +1,7 @@
 // Five million examples wait for an outcome feed that is silent. Then the outcomes come, and all are learned.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import kafkajs from 'kafkajs';
 import { startBroker, whyNoBroker } from '../support/kafka/broker.mjs';
 import { freshet, megabytes, printTable, statusOf, summaryOf, verdict } from './measure.mjs';
@@ -86,6 +87,18 @@ async function measure(folder, address, producer) {
   );
 }
 
+/** A send that only some partitions took would be repeated to all. */
+async function untilServed(admin, topic) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await admin.fetchTopicOffsets(topic);
+    } catch (error) {
+      if (tries === 100) throw error;
+      await sleep(200);
+    }
+  }
+}
+
 export async function labelJoin(folder) {
   if (whyNoBroker()) throw new Error(`The join benchmark cannot run: ${whyNoBroker()}.`);
   const broker = await startBroker({ jvm: [] });
@@ -98,8 +111,7 @@ export async function labelJoin(folder) {
     await Promise.all([admin.connect(), producer.connect()]);
     const topics = ['shown', 'clicked'].map((topic) => ({ topic, numPartitions: PARTITIONS }));
     await admin.createTopics({ topics, waitForLeaders: false });
-    // This is retried until every partition is served.
-    for (const { topic } of topics) await admin.fetchTopicOffsets(topic);
+    for (const { topic } of topics) await untilServed(admin, topic);
     await measure(folder, broker.address, producer);
   } finally {
     await Promise.all([admin.disconnect(), producer.disconnect()]);

@@ -1,6 +1,7 @@
 import { type JoinWindow, windowOf } from '../../config/outcomes.js';
 import { failure, usageError } from '../../errors.js';
 import { Joined } from '../../features/joined-labels.js';
+import { toleratedShare } from '../../features/rejection.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import type { FileSource } from '../files.js';
 import { describePlace, type Piece, type Reading, type Source, whereabouts } from '../source.js';
@@ -106,7 +107,7 @@ class OutcomePass {
     }
     this.records += piece.spans.count;
     // They are few beside the examples, so the run's own share of bad records would never show it.
-    if (this.reject && counts.rejected > this.records / 2)
+    if (this.reject && counts.rejected > this.records * toleratedShare(this.records, this.parts.maxRejectedShare))
       throw failure(
         `${counts.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
       );
@@ -144,6 +145,7 @@ export class FileJoin implements Source {
   async *read(reading: Reading): AsyncIterable<Piece> {
     const { signal } = reading;
     const resume: Reading['resume'] = async (partitions) => reading.resume([...partitions, ...(await this.known())]);
+    signal.addEventListener('abort', this.parts.cancel);
     let epoch: number | undefined;
     try {
       for await (const piece of this.examples.read({ ...reading, resume })) {

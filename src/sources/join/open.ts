@@ -40,7 +40,10 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
     examples: new Stamps({ ...config.input, key, time }, exampleDecoders),
     outcomes: new Stamps({ ...input, key: settings.input.key ?? key, time: settings.input.time ?? time }, decoders),
   };
-  const parts: JoinParts = { settings, stamps, log };
+  const cancel = (): void => {
+    for (const one of [decoders, exampleDecoders]) one.cancel();
+  };
+  const parts: JoinParts = { settings, stamps, cancel, maxRejectedShare: config.input.maxRejectedShare, log };
   const { files = [], kafka } = settings.source;
   if (!kafka) {
     const outcomes = await FileSource.open(files, { input, epochs: 1, decodedFormat: decoders.format, log });

@@ -10,6 +10,9 @@ export interface JoinParts {
   settings: OutcomesConfig;
   /** The readers of keys and times. */
   stamps: { examples: Stamps; outcomes: Stamps };
+  /** Ends any wait of theirs for a schema registry. */
+  cancel(): void;
+  maxRejectedShare?: number;
   log: Log;
 }
 

@@ -74,6 +74,7 @@ export class Session {
 
   async *pieces(): AsyncIterable<Piece> {
     const { signal } = this.halt;
+    signal.addEventListener('abort', this.parts.cancel);
     this.start(this.readExamples());
     try {
       while (!signal.aborted) {
