@@ -61,6 +61,8 @@ export interface TrainerReport {
   isPaused: boolean;
   guard?: GuardStatus;
   sliceColumn?: string;
+  /** Of a label join on topics: the examples that wait, and the longest silence of the outcomes that they wait for. */
+  waiting?: { examples: number; silentSeconds: number };
   /** A solver's figures, by their names. */
   solver?: [name: string, text: string][];
   slices: (Figures & { value: string })[];

@@ -40,7 +40,9 @@ function describeModel({ spec, examples, version }: NonNullable<ReturnType<Serve
 }
 
 function describeTrainer(view: PipelineView): TrainerReport {
-  const { totals, data, rejections, solver, guard } = view;
+  const { totals, data, rejections, solver, guard, source } = view;
+  const { waiting, stalls = [] } = source?.joinFigures?.() ?? {};
+  const silentSeconds = Math.max(0, ...stalls.map((stall) => stall.silentSeconds));
   return {
     isPaused: isPaused(view),
     guard: guard?.status(),
@@ -50,6 +52,7 @@ function describeTrainer(view: PipelineView): TrainerReport {
     curves: totals.curves(),
     missing: data?.missing() ?? [],
     solver: solver && describeSolver(solver),
+    waiting: waiting && { examples: waiting.examples, silentSeconds },
     sliceColumn: data?.settings.by,
     slices: data?.slices() ?? [],
   };

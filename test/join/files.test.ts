@@ -106,6 +106,18 @@ test('a join learns the model that labelled rows give, and scores rows without a
   expect(await succeed(['predict', folder('joined'), shown])).toBe(await succeed(['predict', folder('plain'), shown]));
 });
 
+test('a challenger with features of its own learns the same labels', async () => {
+  const settings = settingsFor(fixture('outcomes/shown.jsonl'), fixture('outcomes/clicked.jsonl'), { wait: '10m' });
+  const folder = scratch();
+  const challengers = { blind: { input: { ignore: ['ts', 'ad', 'site'] } } };
+  const pipeline = folder('p.yaml', { ...settings, challengers, training: { workers: 1 } });
+  await train([fixture('outcomes/shown.jsonl'), '--pipeline', pipeline, '--state', folder('state')]);
+  await succeed(['export', folder('state'), '--model', 'blind', '--out', folder('blind')]);
+  const rate = sum(offlineJoin(fixtureRecords('shown'), fixtureRecords('clicked'), 600_000)) / 600;
+  const predicted = await succeed(['predict', folder('blind'), '-'], { input: '{"id":"new","ad":"ad0"}\n' });
+  expect(Math.abs(Number(predicted) - rate)).toBeLessThan(0.05);
+});
+
 test('outcomes that lack their key fail a run and a check, and are not taken for heartbeats', async () => {
   const folder = scratch();
   const settings = settingsFor(fixture('outcomes/shown.jsonl'), folder('b.jsonl', '{"shown":"i1","ts":1}\n'));

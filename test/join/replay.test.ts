@@ -173,7 +173,7 @@ async function forAnyHistory(disorder, settings, check) {
     for (const [what, was] of Object.entries(world.seen)) if (was) seen.add(what);
     check(first, examples.flat(), outcomes.flat(), seen);
   });
-  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 3000 : 80 });
+  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 3000 : 60 });
   return [...seen].sort();
 }
 

@@ -64,6 +64,13 @@ function lagTile({ now: { lagRecords, lagSeconds } }: Report): Tile {
   return ['Lag', duration(lagSeconds), lagSeconds === undefined ? 'none reported' : 'the age of events'];
 }
 
+function waitingTiles({ trainer }: Report): Tile[] {
+  if (!trainer?.waiting) return [];
+  const { examples, silentSeconds } = trainer.waiting;
+  const note = silentSeconds < 10 ? 'for their outcomes' : `for outcomes, silent for ${duration(silentSeconds)}`;
+  return [['Waiting', compact(examples), note]];
+}
+
 function tilesOf(report: Report): Tile[] {
   const { trainer, file, model, now, shards } = report;
   const tiles = trainer || shards.length > 0 ? qualityTiles(report) : [];
@@ -74,6 +81,7 @@ function tilesOf(report: Report): Tile[] {
       ...tiles,
       ['Examples a second', count(now.examplesPerSecond), `${count(trainer.examples)} since the start`],
       lagTile(report),
+      ...waitingTiles(report),
       ['Rejected', count(rejected), share],
       ...guardTiles(trainer.guard, now.time),
       ...(trainer.solver ?? []).map(
