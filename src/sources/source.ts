@@ -67,6 +67,8 @@ export interface Reading {
   resume(partitions: Partition[]): Promise<Position[]>;
   /** For damage that no reader can be given. It resolves once the dead letter is durable. */
   reject(bad: BadRecord): Promise<void>;
+  /** While this holds, a topic's partition is not fetched. The others are. */
+  isPaused?(partition: string): boolean;
   /** Where a label join keeps what its labels depend on. */
   releases?: ReleaseStore;
   /** Ends the reading without an error. */

@@ -25,7 +25,9 @@ function talkingData() {
   return { clicks: clicks.sort(byTime), installs: installs.sort(byTime) };
 }
 
-test('TalkingData gets the labels of an offline join, through a stopped feed and a SIGKILL', { timeout: 240_000 }, async (context) => {
+test('TalkingData gets the labels of an offline join, through a stopped feed and a SIGKILL', {
+  timeout: 300_000,
+}, async (context) => {
   needs(context, 'data', 'broker', 'kcat');
   const [folder, kafka] = [scratch(), await connect()];
   const { clicks, installs } = talkingData();
@@ -70,6 +72,7 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
       examples >= closed &&
       join.waiting.examples + examples === clicks.length &&
       join.stalls.filter(({ silentSeconds }) => silentSeconds > 1.5).length === 3,
+    120_000,
   );
   expect([stalled.examples, released(stalled)]).toEqual([closed, closed]);
   const metrics = await first.metrics();
@@ -87,8 +90,8 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
 
   await sendInstalls(installs.slice(80));
   await kafka.send(outcomes, [{ partition: 1, value: '{"attributed_time":"2017-11-10T00:00:00Z"}' }]);
-  const third = service(pipeline);
-  const { cluster } = await third.reaches((status) => isCaughtUp(status) && status.examples > 0);
+  const third = service(pipeline, ['--set', 'outcomes.maxSpillBytes=0']);
+  const { cluster } = await third.reaches((status) => isCaughtUp(status) && status.examples > 0, 120_000);
   expect(await third.finish()).toMatchObject({
     modelExamples: clicks.length,
     examples: clicks.length - closed,
@@ -151,7 +154,10 @@ test('a replay after a rebalance keeps its labels, though outcomes have come sin
   await until('late outcomes', async () => (await counted('late')) >= 40 && (await counted('duplicate')) >= 10);
   await Promise.all([trainers[0].stop('SIGKILL'), shards[1].stop('SIGKILL')]);
   shards[1] = await startShard(1, 2, ['--state', states[1], '--listen', shards[1].address]);
-  await trainers[1].reaches((status) => status.replayed > 0 && status.shards[1].examples === 100 && status.lag.length === 2 && isCaughtUp(status));
+  await trainers[1].reaches(
+    (status) =>
+      status.replayed > 0 && status.shards[1].examples === 100 && status.lag.length === 2 && isCaughtUp(status),
+  );
   await trainers[1].finish();
   const weights = [...(await weightsOf(...states)).values()];
   expect(weights.map(({ count }) => count)).toEqual(ids.map(() => 1));

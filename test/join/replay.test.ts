@@ -11,6 +11,7 @@ import { Clocks } from '../../src/sources/join/clocks.js';
 import { noCounts } from '../../src/sources/join/figures.js';
 import { Lane } from '../../src/sources/join/lane.js';
 import { Matcher, NEVER } from '../../src/sources/join/matcher.js';
+import { OutcomeMemory } from '../../src/sources/join/outcome-memory.js';
 import { OutcomeReader } from '../../src/sources/join/outcome-reader.js';
 import { Placement } from '../../src/sources/join/placement.js';
 import { ReleasedKeys } from '../../src/sources/join/released-keys.js';
@@ -90,6 +91,8 @@ class World {
     lane.dropOutcomes(moment.clock, this.settings.keep);
     this.seen.dropped ||= lane.matcher.horizon > 0;
     const release = lane.propose(moment);
+    // Examples that cannot go must show as waiting for outcomes, or none would be fetched and no alert would fire.
+    expect(lane.starvedAt(moment) !== undefined).toBe(!release && lane.queue.head !== undefined);
     if (!release) return false;
     await this.store.record([release], new Map([['p', Math.min(...shards.map(({ saved }) => saved.applied))]]));
     const spans = new Spans();
@@ -212,6 +215,21 @@ test('examples whose outcomes retention has removed are refused or expire, and n
   await expect(world.start(2)).rejects.toThrow(/retention has removed the outcomes at offsets 0 to 1.*onGap/);
   await world.start(2, 'skip');
   expect((await world.finish())[0]).toEqual([1, Joined.expired, Joined.expired, 1]);
+});
+
+test('outcomes are read ahead only while they have room, and fail the run only if one window has none', async () => {
+  const outcomes = Array.from({ length: 200 }, (_, ts) => [{ id: `k${ts}`, ts }]);
+  const world = new World([[{ id: 'k170', ts: 170 }]], outcomes, { keep: 1000 });
+  await world.start();
+  const memoryFor = (count) => new OutcomeMemory([world], 64 * count);
+  await world.readOutcomes(180);
+  expect(memoryFor(50).hasRoomFor(world)).toBe(false);
+  await world.readExamples(1);
+  expect(memoryFor(50).hasRoomFor(world)).toBe(true);
+  memoryFor(50).enforce();
+  expect(world.lane.matcher.size).toBe(30);
+  expect(() => memoryFor(20).enforce()).toThrow(/do not fit in memory. Raise outcomes.maxOutcomeBytes/);
+  expect((await world.finish())[0]).toEqual([1]);
 });
 
 test('the first release that reaches shard 0 wins', async () => {

@@ -54,28 +54,27 @@ export class Lane {
     return this.recorded.length > 0;
   }
 
-  /** The time of the oldest waiting example. */
-  get headTime(): number | undefined {
+  /** The time of an example in the next record that can go only after more outcomes have been read, if there is one. */
+  starvedAt({ clock, outcomesEnd, future }: Moment): number | undefined {
+    const { replay } = this;
     const block = this.queue.head;
-    return block && block.first < block.used ? block.bytes.view.getFloat64(block.first + Field.time, true) : undefined;
-  }
-
-  /** Whether the next example can go only after more outcomes have been read. */
-  isStarved({ clock, outcomesEnd, future }: Moment): boolean {
-    const replay = this.replay;
-    if (replay) return this.queue.head !== undefined && outcomesEnd < replay.outcomesEnd;
-    const time = this.headTime;
-    return time !== undefined && this.mustWait(time, clock, future);
+    if (!block) return undefined;
+    if (replay) return outcomesEnd < replay.outcomesEnd ? block.earliest : undefined;
+    const { view } = block.bytes;
+    const next = block.first < block.used ? view.getFloat64(block.first + Field.offset, true) : 0;
+    const at = this.firstWaiting(block, clock, future, next + 1);
+    return at === undefined ? undefined : view.getFloat64(at + Field.time, true);
   }
 
   /** The next release, if one is due. It may be taken only once every shard has it. */
   propose(moment: Moment): Release | undefined {
     const block = this.queue.head;
-    if (!block || this.isStarved(moment)) return undefined;
+    if (!block || this.starvedAt(moment) !== undefined) return undefined;
     if (this.replay) return this.replay;
     const { clock, clockOffset, outcomesEnd, future } = moment;
-    const end = Math.min(this.firstWaiting(block, clock, future), this.recorded[0]?.start ?? Infinity);
-    if (end <= this.position) return undefined;
+    const limit = Math.min(block.end, this.recorded[0]?.start ?? Infinity);
+    const waiting = this.firstWaiting(block, clock, future, limit);
+    const end = waiting === undefined ? limit : block.bytes.view.getFloat64(waiting + Field.offset, true);
     const { horizon, firstOffset = outcomesEnd } = this.matcher;
     const outcomes = { outcomesStart: firstOffset, outcomesEnd, horizon, clock, clockOffset };
     return { partition: this.name, start: this.position, end, ...outcomes };
@@ -136,15 +135,19 @@ export class Lane {
     return next?.start <= this.position ? next : undefined;
   }
 
-  private mustWait(time: number, clock: number, future: number): boolean {
-    return time + this.window.wait + this.window.grace >= clock && time <= future;
-  }
-
-  /** The offset of the first record that has a row which must wait. */
-  private firstWaiting({ bytes: { view }, first, used, end }: Block, clock: number, future: number): number {
-    for (let at = first; at < used; at += Field.bytes + view.getInt32(at + Field.length, true))
-      if (this.mustWait(view.getFloat64(at + Field.time, true), clock, future))
-        return view.getFloat64(at + Field.offset, true);
-    return end;
+  /** The place of the first row that must wait, among those before an offset. */
+  private firstWaiting(
+    { bytes: { view }, first, used }: Block,
+    clock: number,
+    future: number,
+    end: number,
+  ): number | undefined {
+    const { wait, grace } = this.window;
+    for (let at = first; at < used; at += Field.bytes + view.getInt32(at + Field.length, true)) {
+      if (view.getFloat64(at + Field.offset, true) >= end) break;
+      const time = view.getFloat64(at + Field.time, true);
+      if (time + wait + grace >= clock && time <= future) return at;
+    }
+    return undefined;
   }
 }

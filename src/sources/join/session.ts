@@ -1,5 +1,5 @@
 import { windowOf } from '../../config/outcomes.js';
-import { failure, interruption, usageError } from '../../errors.js';
+import { interruption, usageError } from '../../errors.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
 import type { Partition } from '../../rpc/generated/shard.js';
@@ -11,7 +11,8 @@ import type { Piece, Reading, Source } from '../source.js';
 import { Clocks } from './clocks.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
 import { Lane } from './lane.js';
-import { Matcher, NEVER } from './matcher.js';
+import { Matcher } from './matcher.js';
+import { OutcomeMemory, type Pair } from './outcome-memory.js';
 import { OutcomeReader } from './outcome-reader.js';
 import { asOutcomes, type JoinParts } from './parts.js';
 import { Placement, type Side } from './placement.js';
@@ -24,7 +25,6 @@ import { WaitingQueue, WaitingRoom } from './waiting-queue.js';
 
 /** Each release is a call to every shard, and a line in its checkpoints. Once the join has caught up, they go this often. */
 const RELEASE_EVERY_MS = 200;
-const ROOM_CHECK_MS = 20;
 const RECOUNT_MS = 10_000;
 /** Producers change, so keys are sampled anew this often. */
 const RESAMPLE_MS = 60_000;
@@ -43,16 +43,11 @@ export interface TopicParts extends JoinParts {
   describe(signal: AbortSignal): Promise<TopicPartition[] | undefined>;
 }
 
-/** A partition that this trainer has of both topics. */
-interface Pair {
-  lane: Lane;
-  reader: OutcomeReader;
-  stall: Stall;
-}
+type Watched = Pair & { stall: Stall };
 
 /** One reading of both topics, from what the shards hold until the next interruption. Each has a loop that feeds the lanes. */
 export class Session {
-  private readonly pairs = new Map<string, Pair>();
+  private readonly pairs = new Map<string, Watched>();
   private readonly room: WaitingRoom;
   private readonly loops: Promise<void>[] = [];
   private readonly halt: AbortController;
@@ -134,18 +129,17 @@ export class Session {
   }
 
   private async readExamples(): Promise<void> {
-    const {
-      examples,
-      stamps: { examples: stamps },
-      settings,
-    } = this.parts;
-    const {
-      room,
-      halt: { signal },
-    } = this;
-    for await (const piece of examples.read({ ...this.reading, signal, resume: (all) => this.resume(all) })) {
+    const { examples, settings } = this.parts;
+    const stamps = this.parts.stamps.examples;
+    const { signal } = this.halt;
+    const reading: Reading = {
+      ...{ ...this.reading, signal },
+      resume: (mine) => this.resume(mine),
+      isPaused: (partition) => this.isCrowded(partition),
+    };
+    for await (const piece of examples.read(reading)) {
       if (signal.aborted) return;
-      const { lane, reader, stall } = this.pairs.get(piece.partition) as Pair;
+      const { lane, reader, stall } = this.pairs.get(piece.partition) as Watched;
       const placement = this.placement as Placement;
       await stamps.read(piece, placement.wants('examples', reader.cursor.partition));
       placement.note('examples', reader.cursor.partition, stamps.keyTexts);
@@ -154,14 +148,17 @@ export class Session {
       if (last >= 0 && stamps.faults[last] === SOUND && stamps.times[last] <= Date.now() + settings.maxFuture)
         stall.newestExample = stamps.times[last];
       await lane.queue.append(piece, stamps);
-      // A backlog is better left in the topic than copied to disk.
-      while (room.isMemoryFull && (this.isReleasing || room.spill.isFull) && this.hasWaiting && !signal.aborted)
-        await sleep(ROOM_CHECK_MS, signal);
     }
   }
 
-  private get hasWaiting(): boolean {
-    return [...this.pairs.values()].some(({ lane }) => lane.queue.rows > 0);
+  /**
+   * A backlog is better left in the topic than copied to disk. A partition with nothing waiting is always read, or one
+   * that is stalled and has taken all the room would hold up the rest.
+   */
+  private isCrowded(partition: string): boolean {
+    const { room } = this;
+    const { lane } = this.pairs.get(partition) as Watched;
+    return room.isMemoryFull && (this.isReleasing || room.spill.isFull) && lane.queue.rows > 0;
   }
 
   /** Sets up the lanes of the partitions that the group has given this trainer, and starts on the outcomes. */
@@ -192,34 +189,15 @@ export class Session {
   }
 
   private async readOutcomes(readers: OutcomeReader[]): Promise<void> {
-    const { topics, outcomeLayout } = this.parts;
+    const { topics, outcomeLayout, settings } = this.parts;
     const cursors = readers.map(({ cursor }) => cursor);
-    for (const pair of this.pairs.values()) pair.reader.cursor.isPaused = () => !this.hasRoom(pair);
+    const memory = new OutcomeMemory([...this.pairs.values()], settings.maxOutcomeBytes);
+    for (const pair of this.pairs.values()) pair.reader.cursor.isPaused = () => !memory.hasRoomFor(pair);
     for await (const share of topics.outcomes.read(cursors, outcomeLayout, this.halt.signal)) {
       await readers[share.cursor.partition].take(share, this.placement as Placement);
       this.refuseMisplaced();
-      this.keepWithinMemory();
+      memory.enforce();
     }
-  }
-
-  /** Outcomes are read ahead into half of the memory. The rest is for the lanes that cannot go on without more. */
-  private hasRoom({ lane, reader }: Pair): boolean {
-    const share = this.parts.settings.maxOutcomeBytes / this.pairs.size / 2;
-    return lane.matcher.bytes < share || lane.isStarved(reader.moment(Date.now()));
-  }
-
-  private keepWithinMemory(): void {
-    const { maxOutcomeBytes } = this.parts.settings;
-    const pairs = [...this.pairs.values()];
-    const held = pairs.reduce((sum, { lane }) => sum + lane.matcher.bytes, 0);
-    if (held <= maxOutcomeBytes) return;
-    const starved = pairs.filter(({ lane, reader }) => lane.isStarved(reader.moment(Date.now())));
-    for (const { lane, reader } of starved) lane.dropOutcomes(reader.moment(Date.now()).clock);
-    const needed = starved.reduce((sum, { lane }) => sum + lane.matcher.bytes, 0);
-    if (needed <= maxOutcomeBytes) return;
-    throw failure(
-      'The outcomes that the waiting examples need do not fit in memory. Raise outcomes.maxOutcomeBytes, add trainers, or shorten outcomes.wait or outcomes.maxFuture.',
-    );
   }
 
   /** Warns of stalls, and notices a change in how the topics are partitioned. */
@@ -247,7 +225,7 @@ export class Session {
     const now = Date.now();
     return [...this.pairs.values()].flatMap(({ lane, reader, stall }) => {
       const moment = reader.moment(now);
-      const figures = stall.observe(lane.isStarved(moment) ? (lane.headTime ?? NEVER) : undefined, moment.clock, now);
+      const figures = stall.observe(lane.starvedAt(moment), moment.clock, now);
       return figures ? [{ partition: reader.cursor.partition, ...figures }] : [];
     });
   }

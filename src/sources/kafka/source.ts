@@ -164,6 +164,7 @@ export class KafkaSource implements Source {
       if (!current) return;
       raiseEnds(owned, current);
     }
+    for (const one of owned) one.isPaused = reading.isPaused?.bind(reading, one.name);
     this.owned = owned;
 
     this.times = new Map(owned.map(({ name }) => [name, new RecordTimes()]));
@@ -188,7 +189,8 @@ export class KafkaSource implements Source {
 
   /** Keeps the lag true while learning is stalled, when nothing is fetched. */
   private async refresh(owned: Owned[]): Promise<void> {
-    if (this.isRefreshing || !this.isConnected || Date.now() - this.fetchedAt < REFRESH_MS / 2) return;
+    const isFresh = Date.now() - this.fetchedAt < REFRESH_MS / 2 && !owned.some((one) => one.isPaused?.());
+    if (this.isRefreshing || !this.isConnected || isFresh) return;
     this.isRefreshing = true;
     raiseEnds(owned, await this.brokers.describe().catch(() => []));
     this.isRefreshing = false;
