@@ -1,6 +1,5 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { readModel } from '../../src/storage/model-file.js';
 import { clicks, countsOf, expectRefusal, inspect, set, trueCounts, WORLD, watch } from '../recovery/support.js';
@@ -9,7 +8,6 @@ import { launchBrowser } from '../support/browser.js';
 import {
   fixture,
   metricValue,
-  ROOT,
   scratch,
   start,
   startShard,
@@ -20,6 +18,7 @@ import {
 } from '../support/cli.js';
 import { readPage } from '../support/docs.js';
 import { needs } from '../support/needs.js';
+import { runShipped } from '../support/shipped.js';
 
 const RECORDS = clicks(1_000_000, 3).trimEnd().split('\n');
 const QUICK = set('training.workers=1', 'training.slowStart=false', 'http.listen=127.0.0.1:0');
@@ -30,14 +29,13 @@ const ask = (server, model?) => server.post('predict', { model, instances: RECOR
 test('the shipped pipeline promotes a better model by itself, shows the contest, and remembers it after SIGKILL', async (context) => {
   needs(context, 'chromium', 'promtool', 'grpcurl');
   const folder = scratch();
-  const flags = set(
-    `state.dir=${folder('state')}`,
-    'state.every=1h',
-    'source.simulate.rate=3000',
-    'promotion.minExamples=3000',
-  );
-  const pipeline = join(ROOT, 'pipelines/challengers.yaml');
-  const trainer = run(pipeline, ...flags, ...set('grpc.listen=127.0.0.1:0', `publish.file=${folder('model')}`));
+  const changes = {
+    ...{ 'state.dir': folder('state'), 'state.every': '1h', 'publish.file': folder('model') },
+    ...{ 'source.simulate.rate': 3000, 'training.slowStart': false, 'promotion.minExamples': 3000 },
+    ...{ 'grpc.listen': '127.0.0.1:0', 'serving.timeout': '60s' },
+  };
+  const launch = () => withClient(watch(runShipped('challengers.yaml', folder, changes)));
+  const trainer = launch();
   await trainer.logged(/crossed is now the champion: its loss differs by -0\.\d+ \(-0\.\d+ to -/);
   await trainer.exceeds('loss_difference_low', 0, 'model="slow"');
   await succeed(['pause', await trainer.url()]);
@@ -69,14 +67,13 @@ test('the shipped pipeline promotes a better model by itself, shows the contest,
 
   const browser = await launchBrowser();
   onTestFinished(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1280, height: 1000 } });
+  const page = await browser.newPage();
   await page.goto(await trainer.url());
   await expect.poll(() => page.innerText('#models'), { timeout: 30_000 }).toMatch(/crossed\s+champion.*slow\s+worse/s);
   expect(await page.getAttribute('#gaps canvas', 'aria-label')).toMatch(/crossed ends at -0\.\d+.*slow ends at 0\.\d+/);
-  if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
 
   await trainer.stop('SIGKILL');
-  const restarted = run(pipeline, ...flags);
+  const restarted = launch();
   await restarted.ready();
   expect((await ask(restarted)).model).toBe('crossed');
 });
