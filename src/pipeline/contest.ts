@@ -27,6 +27,7 @@ export function winnerOf(
 export class Contest {
   private timer: NodeJS.Timeout | undefined;
   private judging: Promise<void> | undefined;
+  private isTainted = false;
 
   constructor(
     private readonly cluster: Cluster,
@@ -36,13 +37,14 @@ export class Contest {
     private readonly onPromoted?: () => Promise<unknown>,
   ) {}
 
-  commands(): Commands {
+  commands(isHeld = (): boolean => false): Commands {
     const run: Commands[string]['run'] = async ({ model }) => {
       if (model === undefined) throw usageError('model: is required. Name the model to promote.');
       const previous = await this.promote(model);
       const message =
         previous === model ? `${model} is the champion already.` : `${model} is the champion, in place of ${previous}.`;
-      return { message, champion: model, previous };
+      const hold = isHeld() ? ' Callers get the guard’s snapshot until it is released.' : '';
+      return { message: message + hold, champion: model, previous };
     };
     return { promote: { fields: ['model'], run } };
   }
@@ -52,12 +54,17 @@ export class Contest {
     if (!this.settings.automatic) return;
     this.timer = setInterval(() => {
       if (this.judging || !isFit()) return;
-      this.judging = this.judge()
+      this.judging = (this.isTainted ? this.compareAnew() : this.judge())
         .catch((error: unknown) => this.log.warn(`A promotion failed: ${messageOf(error)}`))
         .finally(() => {
           this.judging = undefined;
         });
     }, JUDGE_EVERY_MS).unref();
+  }
+
+  /** Hears that the latest examples are suspect. Whichever model a broken feed harms least has not shown itself better. */
+  distrust(): void {
+    this.isTainted = true;
   }
 
   /** A run's part of the summary. The differences are from the champion that it ended with, before it is judged. */
@@ -77,6 +84,16 @@ export class Contest {
     const { cluster, settings } = this;
     const winner = settings.automatic && winnerOf(standingsIn(cluster.statuses), settings);
     if (winner) await this.crown(winner.name, `its loss differs by ${formatDifference(winner.difference)}`);
+  }
+
+  private async compareAnew(): Promise<void> {
+    const { cluster } = this;
+    const { champion, term, renewals = 0 } = cluster.reign;
+    if (standingsIn(cluster.statuses).length > 1) {
+      await cluster.promote({ champion, term: term + 1, renewals: renewals + 1 });
+      this.log.info('The challengers are compared anew, without the examples that alarmed the guard');
+    }
+    this.isTainted = false;
   }
 
   async close(): Promise<void> {
@@ -104,7 +121,7 @@ export class Contest {
     const { reign, statuses } = cluster;
     const champion = statuses[0].contest?.standings.find((standing) => standing.name === name)?.id ?? 0;
     const isNew = champion !== reign.champion;
-    await cluster.promote(isNew ? { champion, term: reign.term + 1 } : reign);
+    await cluster.promote(isNew ? { ...reign, champion, term: reign.term + 1 } : reign);
     const hasWon = cluster.reign.champion === champion;
     if (hasWon && isNew) this.log.info(`${name} is now the champion: ${reason}`);
     await this.onPromoted?.();

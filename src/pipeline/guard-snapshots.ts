@@ -135,7 +135,9 @@ export class Snapshots {
     const edition = await liveEditions(cluster).newest();
     if (!edition) return this.discard();
     const time = Date.now() + Number(Date.now() === memory.snapshot?.time);
-    const snapshot = { time, generation: cluster.statuses[0].generation, examples: edition.model.examples };
+    // The shards' count, since a champion that joined late has learned fewer.
+    const examples = Math.min(...cluster.statuses.map((status) => status.examples));
+    const snapshot = { time, generation: cluster.statuses[0].generation, examples };
     await writeModel(folder.pathOf(snapshot), edition.model);
     candidate.snapshot = snapshot;
   }

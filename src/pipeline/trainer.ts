@@ -105,7 +105,11 @@ export class Trainer implements PipelineView {
     const publisher = await this.startPublishing(shards);
     this.publisher = publisher;
     const contest = this.own(new Contest(cluster, config.promotion, log, () => this.takeUpChampion(publisher)));
-    const services = await this.startServices(shards, publisher, contest.commands());
+    const services = await this.startServices(
+      shards,
+      publisher,
+      contest.commands(() => Boolean(guard?.standIn())),
+    );
     await observer?.started(shards, services?.server.urls);
     const stop = services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
     const { decoders, source } = await reading;
@@ -188,6 +192,7 @@ export class Trainer implements PipelineView {
       .forEach((outcome) => {
         totals.add(outcome);
         guard?.observe(outcome);
+        if (guard?.isAlarmed) contest.distrust();
         if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
         noteNewColumns(outcome.newColumns, totals.newColumns, log);
         services?.observe(outcome);

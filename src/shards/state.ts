@@ -95,7 +95,7 @@ export class ShardState {
   /** Returns whether the reign is news to it. */
   crown(reign: Reign): boolean {
     if (reign.term <= this.reign.term) return false;
-    this.reign = { champion: reign.champion, term: reign.term };
+    this.reign = reign;
     this.compareAnew();
     return true;
   }

@@ -44,7 +44,8 @@ export function defineContest(view: PipelineView, define: Define): void {
   each('model_examples', 'Examples that it has learned', ({ examples }) => examples);
   each('model_keys', 'Its keys, on all shards', ({ keys }) => keys);
   for (const [name, field, help] of DIFFERENCES) each(name, help, ({ difference }) => difference?.[field]);
-  define('promotions_total', 'Times that the champion has changed', [], () =>
-    view.shardStatuses()[0]?.contest ? reignIn(view.shardStatuses()).term : undefined,
-  );
+  define('promotions_total', 'Times that the champion has changed', [], () => {
+    const { term, renewals = 0 } = reignIn(view.shardStatuses());
+    return view.shardStatuses()[0]?.contest && term - renewals;
+  });
 }

@@ -5,17 +5,7 @@ import { readModel } from '../../src/storage/model-file.js';
 import { clicks, countsOf, expectRefusal, inspect, set, trueCounts, WORLD, watch } from '../recovery/support.js';
 import { asTexts, grpcCall, PATIENT, PREDICT, printed, serve, withClient } from '../serving/support.js';
 import { launchBrowser } from '../support/browser.js';
-import {
-  fixture,
-  metricValue,
-  scratch,
-  start,
-  startShard,
-  succeed,
-  train,
-  until,
-  weightsOf,
-} from '../support/cli.js';
+import { fixture, metricValue, scratch, start, startShard, succeed, train, until, weightsOf } from '../support/cli.js';
 import { readPage } from '../support/docs.js';
 import { needs } from '../support/needs.js';
 import { runShipped } from '../support/shipped.js';

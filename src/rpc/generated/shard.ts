@@ -200,6 +200,7 @@ export interface Entrant {
 export interface Reign {
   champion: number;
   term: number;
+  renewals?: number | undefined;
 }
 
 export interface Contest {
@@ -2092,7 +2093,7 @@ export const Entrant: MessageFns<Entrant> = {
 };
 
 function createBaseReign(): Reign {
-  return { champion: 0, term: 0 };
+  return { champion: 0, term: 0, renewals: undefined };
 }
 
 export const Reign: MessageFns<Reign> = {
@@ -2102,6 +2103,9 @@ export const Reign: MessageFns<Reign> = {
     }
     if (message.term !== 0) {
       writer.uint32(16).uint32(message.term);
+    }
+    if (message.renewals !== undefined) {
+      writer.uint32(24).uint32(message.renewals);
     }
     return writer;
   },
@@ -2133,6 +2137,14 @@ export const Reign: MessageFns<Reign> = {
             }
 
             message.term = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.renewals = reader.uint32();
             continue;
           }
         }
