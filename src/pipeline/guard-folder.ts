@@ -1,7 +1,7 @@
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { failure } from '../errors.js';
+import { failure, messageOf } from '../errors.js';
 import { areSums, type Sums } from '../evaluation/sums.js';
 import type { Loss } from '../features/spec.js';
 import { writeAtomically } from '../storage/container.js';
@@ -46,7 +46,9 @@ export class GuardFolder {
   /** Without a place, it lasts as long as the process. */
   static async open(place: string | undefined): Promise<GuardFolder> {
     if (place) return new GuardFolder(place, await lockFolder(place));
-    const temporary = await mkdtemp(join(tmpdir(), 'freshet-guard-'));
+    const temporary = await mkdtemp(join(tmpdir(), 'freshet-guard-')).catch((error: unknown) => {
+      throw failure(`The guard has no folder for its snapshots: ${messageOf(error)}. Set guard.dir.`, error);
+    });
     return new GuardFolder(temporary, () => rm(temporary, { recursive: true, force: true }));
   }
 

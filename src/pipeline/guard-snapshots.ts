@@ -1,6 +1,7 @@
 import type { GuardConfig } from '../config/guard.js';
 import { messageOf } from '../errors.js';
 import { forwardingLog, type Log } from '../log.js';
+import { Predictors } from '../serving/predictors.js';
 import { type Edition, liveEditions } from '../serving/publisher.js';
 import { WatchedFile } from '../serving/watched-file.js';
 import type { Cluster } from '../shards/cluster.js';
@@ -30,6 +31,7 @@ export class Snapshots {
   /** It is kept loaded, since a few batches of a broken feed ruin a model in less time than a file takes to load. */
   good: WatchedFile | undefined;
   failures = 0;
+  private readonly predictors = new Predictors();
   private candidate: Candidate | undefined;
   private working: Promise<void> | undefined;
   private saving: Promise<void> = Promise.resolve();
@@ -121,7 +123,7 @@ export class Snapshots {
 
   private async load(snapshot: Snapshot): Promise<WatchedFile> {
     const silence = forwardingLog(() => {});
-    const file = new WatchedFile(this.parts.folder.pathOf(snapshot), silence);
+    const file = new WatchedFile(this.parts.folder.pathOf(snapshot), silence, this.predictors);
     await file.load();
     return file;
   }

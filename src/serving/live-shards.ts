@@ -60,6 +60,7 @@ export class LiveShards implements ModelSource {
   private readonly shards: Followed[];
   /** In the order of the lineup. */
   private models: Served[] = [];
+  private readonly copies = new WeakMap<Predictor, Predictor>();
   private isClosed = false;
 
   /** It takes the clients over. */
@@ -74,7 +75,7 @@ export class LiveShards implements ModelSource {
 
   current(name?: string): Predictor {
     const standIn = this.options.standIn?.()?.current();
-    if (standIn && (name ?? standIn.name) === standIn.name) return standIn;
+    if (standIn && (name ?? standIn.name) === standIn.name) return this.ownCopyOf(standIn);
     this.insistOnEnough(this.missing());
     const served = name === undefined ? this.champion() : this.models.find(({ entrant }) => entrant.name === name);
     if (!served)
@@ -104,6 +105,14 @@ export class LiveShards implements ModelSource {
     const clients = this.shards.filter(({ problem }) => !problem).map(({ client }) => client);
     const { spec } = this.current();
     return strongestInShards(clients, { model: this.options.name, entrant: this.champion().entrant.id }, spec, most);
+  }
+
+  /** A predictor takes one call at a time, and the library and a server may both answer from one stand-in. */
+  private ownCopyOf(standIn: Predictor): Predictor {
+    const copy =
+      this.copies.get(standIn) ?? new Predictors().over(standIn, standIn.weights as Weights, standIn.version);
+    this.copies.set(standIn, copy);
+    return copy;
   }
 
   private champion(): Served {

@@ -18,7 +18,6 @@ async function stampOf(path: string): Promise<{ identity: string; writtenAt: num
 
 /** A model file, loaded again whenever it changes. The copy in use is replaced only by one that has loaded whole. */
 export class WatchedFile implements ModelSource {
-  private readonly predictors = new Predictors();
   private predictor: Predictor | undefined;
   private readonly known: ModelState = { source: 'file' };
   private tried: string | undefined;
@@ -30,6 +29,7 @@ export class WatchedFile implements ModelSource {
   constructor(
     private readonly path: string,
     private readonly log: Log,
+    private readonly predictors = new Predictors(),
   ) {}
 
   /** Of the model in use. */

@@ -3,18 +3,23 @@ import { expect, test } from 'vitest';
 import { IS_SOAK } from '../support/soak.js';
 
 const GUARD = { maxLossRise: 0.05, maxCalibration: 1.1, maxRateChange: 1.1, snapshotEvery: IS_SOAK ? '5s' : '1h' };
+const BATCH = 2000;
 const WORLD = IS_SOAK ? {} : { fields: 6, cardinality: 1000 };
 
-/** The guard's events and log over a run of the simulator. Each event has the number of examples before it. */
+/** The guard's events and log over a run of the simulator. Each event has the examples up to the end of its batch. */
 async function watch(simulate, guard) {
   const [events, lines] = [[], []];
   const log = Object.fromEntries(['info', 'warn', 'error'].map((level) => [level, (line) => lines.push(line)]));
-  const settings = { source: { simulate: { ...WORLD, ...simulate } }, training: { workers: 1 }, guard };
+  const settings = {
+    source: { simulate: { ...WORLD, ...simulate } },
+    training: { workers: 1, batchSize: BATCH },
+    guard,
+  };
   const pipeline = await createPipeline(settings, { log });
   let learned = 0;
   pipeline.events.subscribe((event) => {
     if (event.type === 'learned') learned = event.examples;
-    else if (event.type !== 'health') events.push({ ...event, learned });
+    else if (event.type !== 'health') events.push({ ...event, learned: learned + BATCH });
   });
   await pipeline.run();
   return { events, log: lines.join('\n') };

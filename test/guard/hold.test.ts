@@ -24,7 +24,7 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
   const published = () => loadModel(folder('model'));
   const guarded = await armed(
     {
-      guard: { ...GUARD, maxLossRise: 0.2, snapshotEvery: '1ms' },
+      guard: { ...GUARD, maxLossRise: 0.2, snapshotEvery: '500ms' },
       state: { dir: folder('state') },
       publish: { file: folder('model'), every: '1h' },
     },

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { createPipeline } from 'freshet';
 import { expect, test } from 'vitest';
 import { clicks, countsOf, trueCounts } from '../recovery/support.js';
 import { freshet, scratch, start, succeed, until, weightsOf } from '../support/cli.js';
@@ -11,10 +12,10 @@ const SETTINGS = { input: { categorical: '*' }, training: { workers: 1 }, http: 
 test('a stopped pipeline goes back to a time, and skips or replays the rest; a damaged checkpoint changes no shard', async () => {
   const folder = scratch();
   const state = { dir: 'state', history: {} };
-  const pipeline = folder('p.yaml', { ...SETTINGS, source: { files: '*.jsonl' }, state });
+  const pipeline = folder('p.yaml', { ...SETTINGS, http: {}, source: { files: '*.jsonl' }, state });
   const learn = async (name, text) => {
     if (name) folder(name, text);
-    return JSON.parse(await succeed(['run', pipeline, '--json'])).examples;
+    return (await (await createPipeline(pipeline)).run()).examples;
   };
   const rollback = async (...flags) => JSON.parse(await succeed(['rollback', pipeline, '--json', ...flags]));
   await learn('a.jsonl', GOOD);
