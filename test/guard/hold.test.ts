@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createPipeline, loadModel } from 'freshet';
 import { expect, test } from 'vitest';
 import { scratch, until } from '../support/cli.js';
+import { IS_SOAK } from '../support/soak.js';
 import { CHUNK, CLEAN, cleanLoss, Fed, flipped } from './support.js';
 
 const GUARD = { windowExamples: 2000, snapshotEvery: '1h' };
@@ -105,7 +106,8 @@ test('a feed that loses its positives lowers the loss, and is caught by its rate
   expect(later.heard('held')).toEqual([]);
 });
 
-test('a damaged snapshot is reported and replaced, and a damaged memory stops the start', async () => {
+test('a damaged snapshot is reported and replaced, and a damaged memory stops the start', async (context) => {
+  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   const folder = scratch();
   const settings = { guard: { ...GUARD, maxCalibration: 1.2, dir: folder('guard') } };
   const fed = await armed(settings);

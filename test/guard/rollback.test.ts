@@ -4,12 +4,14 @@ import { createPipeline } from 'freshet';
 import { expect, test } from 'vitest';
 import { clicks, countsOf, trueCounts } from '../recovery/support.js';
 import { freshet, scratch, start, succeed, until, weightsOf } from '../support/cli.js';
+import { IS_SOAK } from '../support/soak.js';
 import { command } from './support.js';
 
 const [GOOD, BAD, LATER] = [clicks(0, 600), clicks(600, 400), clicks(1000, 200)];
 const SETTINGS = { input: { categorical: '*' }, training: { workers: 1 }, http: { listen: '127.0.0.1:0' }, shards: 2 };
 
-test('a stopped pipeline goes back to a time, and skips or replays the rest; a damaged checkpoint changes no shard', async () => {
+test('a stopped pipeline goes back to a time, and skips or replays the rest; a damaged checkpoint changes no shard', async (context) => {
+  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   const folder = scratch();
   const state = { dir: 'state', history: {} };
   const pipeline = folder('p.yaml', { ...SETTINGS, http: {}, source: { files: '*.jsonl' }, state });
