@@ -1,25 +1,22 @@
-import { availableParallelism, totalmem } from 'node:os';
+import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import type { PipelineConfig } from '../config/schema.js';
 import { quote, usageError } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Records } from '../formats/parser.js';
 import { forwardingLog } from '../log.js';
-import type { Status } from '../rpc/generated/shard.js';
-import { type Meter, readMeter } from '../rpc/traffic-meter.js';
+import { readMeter } from '../rpc/traffic-meter.js';
 import { digestOf, SavedProgress } from '../solvers/saved-progress.js';
 import type { DataSet, Fit, Solver } from '../solvers/solver.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
-import { openDeadLetters, openSource } from '../sources/open.js';
-import type { Source } from '../sources/source.js';
 import { lockFolder } from '../storage/lock.js';
 import { type Model, readModel, writeModel } from '../storage/model-file.js';
 import { showProgress } from '../telemetry/progress.js';
 import { formatSolver, type RefitView, type SolverFigures } from '../telemetry/solver-figures.js';
 import { Totals } from '../telemetry/totals.js';
-import type { PipelineView } from '../telemetry/view.js';
+import { workerCount } from '../workers/pool.js';
 import { columnLines, infer } from './agreement.js';
-import { Credit } from './credit.js';
+import { BaseRun, wantsListeners } from './base-run.js';
 import { Evaluator, testModel } from './evaluator.js';
 import type { FittedModel } from './fitted-model.js';
 import { Intake, identityOf } from './intake.js';
@@ -36,43 +33,26 @@ const SHARE_OF_MEMORY = 0.8;
 const MAX_LINES = 1000;
 
 export const resourcesOf = ({ training, memory }: PipelineConfig): { workers: number; memoryLimit: number } => ({
-  workers: training.workers ?? Math.min(8, availableParallelism()),
+  workers: workerCount(training),
   memoryLimit: memory.max ?? SHARE_OF_MEMORY * Math.min(totalmem(), process.constrainedMemory() || Infinity),
 });
 
 /** One process of a solver. It fits a finite source once, and the window of an endless one again and again. */
-export class SolverRun implements PipelineView {
-  readonly name: string;
-  readonly totals = new Totals();
-  readonly credit: Credit;
-  source: Source | undefined;
-  rejections: Rejections | undefined;
+export class SolverRun extends BaseRun {
   solver: SolverFigures = {};
   refit: RefitView | undefined;
-  meter: Meter | undefined;
-  isReady = false;
   private decoders!: LoadedDecoders;
   private fitted: FittedModel | undefined;
   private validation: DataSet | undefined;
   private seed: Model | undefined;
   private shards: Promise<ShardGroup> | undefined;
-  private readonly closers: (() => unknown)[] = [];
 
   constructor(
-    private readonly config: PipelineConfig,
-    private readonly options: TrainerOptions,
+    config: PipelineConfig,
+    options: TrainerOptions,
     private readonly algorithm: Solver,
   ) {
-    this.name = config.name;
-    this.credit = new Credit(config.training.maxBytesInFlight);
-  }
-
-  shardStatuses(): Status[] {
-    return [];
-  }
-
-  workerActivity(): { active: number; idle: number }[] {
-    return [];
+    super(config, options);
   }
 
   async run(): Promise<Summary> {
@@ -85,11 +65,6 @@ export class SolverRun implements PipelineView {
     }
   }
 
-  private own<Part extends { close(): unknown } | undefined>(part: Part): Part {
-    this.closers.push(() => part?.close());
-    return part;
-  }
-
   private async solve(): Promise<Summary> {
     const { config, options, totals, credit } = this;
     const { log, out } = options;
@@ -100,11 +75,10 @@ export class SolverRun implements PipelineView {
     const decoders = await loadDecoders(config.input, log);
     this.decoders = decoders;
     stop.addEventListener('abort', decoders.cancel);
-    const source = this.own(options.source?.(decoders.format) ?? (await openSource(config, decoders.format, log)));
+    const source = this.own(await this.openSource(decoders));
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
-    const rejections = new Rejections(log, this.own(await openDeadLetters(config, log)), options.observer?.rejected);
-    this.rejections = rejections;
+    const rejections = await this.openRejections();
     this.seed = config.model.from ? await readModel(config.model.from) : undefined;
     this.isReady = true;
 
@@ -137,8 +111,8 @@ export class SolverRun implements PipelineView {
   /** Gives the signal to stop by, which a listener that fails gives too. */
   private async startServing(): Promise<AbortSignal> {
     const { config, options } = this;
-    const { http, admin, grpc, serving, publish, state } = config;
-    const listens = options.isService || http.listen || admin.listen || grpc.listen || serving.kafka;
+    const { publish, state } = config;
+    const listens = wantsListeners(config, options);
     if (!(listens || publish.file || state.dir || options.observer)) return options.stop;
     const fitted = this.own(await (await import('./fitted-model.js')).FittedModel.open(config, options.log));
     this.fitted = fitted;
@@ -186,11 +160,6 @@ export class SolverRun implements PipelineView {
     if (fit) await this.fitted?.adopt(fit.model);
     return fit;
   }
-
-  private readonly setHealth = (isHealthy: boolean): void => {
-    if (this.isReady !== isHealthy) this.options.observer?.health(isHealthy);
-    this.isReady = isHealthy;
-  };
 
   private async followRatings(intake: Intake): Promise<Fit | undefined> {
     const { config, decoders, seed } = this;
