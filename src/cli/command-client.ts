@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
-import { splitAddress } from '../config/address.js';
+import { splitAddress, USUAL_ADDRESS } from '../config/address.js';
 import type { PipelineConfig } from '../config/schema.js';
 import type { Secret } from '../config/values.js';
 import { failure, messageOf, quote, usageError } from '../errors.js';
@@ -11,7 +11,6 @@ import { printable } from '../telemetry/log.js';
 import { printLines } from './process.js';
 import { type Flags, loadConfig } from './settings.js';
 
-const USUAL_ADDRESS = '127.0.0.1:9464';
 /** A rollback reads whole checkpoints before it answers. */
 const TIMEOUT_MS = 600_000;
 const MAX_REPLY_BYTES = 1 << 20;

@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { model, modelName, modelRules } from './model.js';
+import type { Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
 import { isSolverType, solverRules } from './solvers.js';
 import { treeRules } from './trees.js';
-import { crosses, listOf } from './values.js';
+import { crosses, isMapping, listOf, type Settings } from './values.js';
 
 export const MAX_CHALLENGERS = 12;
 
@@ -47,21 +48,16 @@ export const challengerSections = {
     .describe('`promotion` says when one becomes the champion'),
 };
 
-type Section = Record<string, unknown>;
-
-const isSection = (value: unknown): value is Section =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 /** A null takes an inherited setting away. */
 function merged(base: unknown, own: unknown): unknown {
-  if (own === undefined || !isSection(own)) return own === undefined ? base : own;
-  const inherited = isSection(base) ? base : {};
+  if (own === undefined || !isMapping(own)) return own === undefined ? base : own;
+  const inherited = isMapping(base) ? base : {};
   const entries = Object.keys({ ...inherited, ...own }).map((key) => [key, merged(inherited[key], own[key])]);
   return Object.fromEntries(entries.filter(([, value]) => value !== null && value !== undefined));
 }
 
-function inherit(base: Section, own: unknown): unknown {
-  const keepsType = !isSection(own) || own.type === undefined || own.type === base.type;
+function inherit(base: Settings, own: unknown): unknown {
+  const keepsType = !isMapping(own) || own.type === undefined || own.type === base.type;
   const lost = {
     ...{ name: null, from: null },
     ...(base.module !== undefined && { type: null, module: null, options: null }),
@@ -72,9 +68,9 @@ function inherit(base: Section, own: unknown): unknown {
 
 /** Fills each challenger's model in from the pipeline's, before either is checked. */
 export function withInheritance(settings: unknown): unknown {
-  if (!isSection(settings) || !isSection(settings.challengers)) return settings;
-  const base = isSection(settings.model) ? settings.model : {};
-  const filled = (own: unknown): unknown => (isSection(own) ? { ...own, model: inherit(base, own.model) } : own);
+  if (!isMapping(settings) || !isMapping(settings.challengers)) return settings;
+  const base = isMapping(settings.model) ? settings.model : {};
+  const filled = (own: unknown): unknown => (isMapping(own) ? { ...own, model: inherit(base, own.model) } : own);
   const entries = Object.entries(settings.challengers).map(([name, own]) => [name, filled(own ?? {})]);
   return { ...settings, challengers: Object.fromEntries(entries) };
 }
@@ -90,8 +86,6 @@ export const mainName = ({ name, model: main }: PipelineConfig): string => main.
 
 /** The pipeline's own model first. */
 export const modelNames = (config: PipelineConfig): string[] => [mainName(config), ...Object.keys(config.challengers)];
-
-type Rule = [broken: unknown, message: string];
 
 function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig): Rule[] {
   const { type, from } = own.model;

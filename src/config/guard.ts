@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
 import { isSolverType } from './solvers.js';
 import { duration } from './values.js';
@@ -53,8 +54,7 @@ export function historyOf(config: PipelineConfig): HistoryConfig | undefined {
   return config.state.history ?? (config.guard && history.parse({}));
 }
 
-/** Combinations that cannot work, each with its message. */
-export function guardRules({ guard, model, state, shards }: PipelineConfig): [broken: unknown, message: string][] {
+export function guardRules({ guard, model, state, shards }: PipelineConfig): Rule[] {
   return [
     [guard && isSolverType(model.type), `guard: is for models that learn online, and ${model.type} is a solver`],
     [state.history && isSolverType(model.type), 'state.history: is for models that learn online'],

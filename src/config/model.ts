@@ -3,6 +3,7 @@ import { labelIdentity, MAX_CLASSES } from '../features/labels.js';
 import { MAX_NAMES } from '../features/names.js';
 import { FACTOR_TYPES, isFactorType } from '../models/factors.js';
 import { isBinary, LOSSES } from '../models/losses.js';
+import type { Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
 import { commonSolverSettings, darlinSettings, SOLVER_TYPES } from './solvers.js';
 import { leavesSetting, treeSettings } from './trees.js';
@@ -119,7 +120,7 @@ export const model = z
     loss: settings.loss ?? (settings.classes && 'softmax'),
   }));
 
-export function modelRules({ model, input }: PipelineConfig): [broken: unknown, message: string][] {
+export function modelRules({ model, input }: PipelineConfig): Rule[] {
   const { type, loss = 'logistic' } = model;
   const hasFactors = isFactorType(type);
   const noFactors = `a ${type} model has no factors; set model.type to fm, mvm or ffm, or drop it`;

@@ -1,9 +1,9 @@
 import * as z from 'zod';
+import type { Rule } from './rules.js';
 import type { InputConfig, PipelineConfig, readingSettings } from './schema.js';
 import { isSolverType } from './solvers.js';
-import { duration, kafkaConnection, paths, size, topic, word } from './values.js';
+import { duration, KB, kafkaConnection, paths, size, topic, word } from './values.js';
 
-const KB = 1024;
 const HOUR = 3_600_000;
 const LONGEST_WINDOW = 366 * 24 * HOUR;
 
@@ -102,7 +102,7 @@ export function outcomeInput({ limits, dayFirst, missing }: InputConfig, { input
   return { ...input, ...columnKinds, limits, dayFirst, missing, label: input.key ?? key };
 }
 
-export function outcomesRules(config: PipelineConfig): [broken: unknown, message: string][] {
+export function outcomesRules(config: PipelineConfig): Rule[] {
   const { outcomes, source, model, training, input } = config;
   if (!outcomes) return [];
   const { kafka, files } = outcomes.source;

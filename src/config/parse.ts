@@ -7,23 +7,22 @@ import { modelRules } from './model.js';
 import { outcomesRules } from './outcomes.js';
 import { peersRules } from './peers.js';
 import { ratingsRules, withOwnEpochs } from './ratings.js';
+import type { Rule } from './rules.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
 import { solverRules } from './solvers.js';
 import { suggest } from './suggest.js';
 import { trainingRules } from './training.js';
 import { treeRules } from './trees.js';
+import { isMapping, type Settings } from './values.js';
 
-export type Settings = Record<string, unknown>;
+export type { Settings };
 /** A dotted path into the pipeline, and the value to put there. */
 export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
   /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|(state|guard)\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
-
-const isMapping = (value: unknown): value is Settings =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
   const child = (key: string | number, item: unknown): unknown =>
@@ -110,7 +109,7 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
 function contradictions(config: PipelineConfig): string[] {
   const { source, state, input } = config;
   const standardInput = source.files?.includes('-') ?? false;
-  const rules: [broken: unknown, message: string][] = [
+  const rules: Rule[] = [
     ...trainingRules(config),
     [standardInput && state.dir, 'state.dir: standard input cannot be resumed; save it to a file, or drop the state'],
     [

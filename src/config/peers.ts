@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { hasEnd, type Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
 import { address, duration, listOf, secret, tls } from './values.js';
 
@@ -46,9 +47,9 @@ export const peers = z
 export type PeersConfig = z.output<typeof peers>;
 
 export const joinTimeoutOf = ({ peers, source }: PipelineConfig): number =>
-  peers?.joinTimeout ?? (source.files || source.simulate?.examples ? 60_000 : 600_000);
+  peers?.joinTimeout ?? (hasEnd(source) ? 60_000 : 600_000);
 
-export function peersRules({ peers, model, shards, source }: PipelineConfig): [broken: unknown, message: string][] {
+export function peersRules({ peers, model, shards, source }: PipelineConfig): Rule[] {
   if (!peers) return [];
   const { type } = model;
   if (TYPES_WITH_ADDRESSES.includes(type))
@@ -58,11 +59,13 @@ export function peersRules({ peers, model, shards, source }: PipelineConfig): [b
   const areSeveral = (peers.count ?? 1) > 1;
   return [
     [!peers.count || peers.addresses, 'peers: processes of darlin take peers.count, and no peers.addresses'],
-    ...LISTENER_KEYS.map((key): [unknown, string] => [
-      peers[key],
-      `peers.${key}: has no effect, since processes of darlin talk only to shards; drop it`,
-    ]),
+    ...LISTENER_KEYS.map(
+      (key): Rule => [
+        peers[key],
+        `peers.${key}: has no effect, since processes of darlin talk only to shards; drop it`,
+      ],
+    ),
     [areSeveral && !shards.addresses, 'peers.count: the processes meet at shards, so give shards.addresses'],
-    [areSeveral && !source.files && !source.simulate?.examples, 'peers.count: a window is refitted by one process'],
+    [areSeveral && !hasEnd(source), 'peers.count: a window is refitted by one process'],
   ];
 }

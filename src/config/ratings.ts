@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
+import type { Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
 import { solverSections } from './solvers.js';
-import { duration, word } from './values.js';
+import { duration, type Settings, word } from './values.js';
 
 export const DEFAULT_RANK = 100;
 export const DEFAULT_LEARNING_RATE = 0.05;
@@ -40,17 +41,15 @@ export type RatingsConfig = z.output<typeof ratings>;
 
 export const ratingsOf = (config: PipelineConfig): RatingsConfig => config.ratings ?? ratings.parse({});
 
-type Section = Record<string, unknown> | undefined;
-
 /** NOMAD reads its source once and keeps the ratings, so the epochs that `--epochs` sets are its own. */
 export function withOwnEpochs(settings: unknown): unknown {
-  const { model, training, ratings } = (settings ?? {}) as Record<string, Section>;
+  const { model, training, ratings } = (settings ?? {}) as Record<string, Settings | undefined>;
   if (model?.type !== 'nomad' || training?.epochs === undefined) return settings;
   const { epochs, ...others } = training;
   return { ...(settings as object), training: others, ratings: { ...ratings, epochs } };
 }
 
-export function ratingsRules(config: PipelineConfig): [broken: unknown, message: string][] {
+export function ratingsRules(config: PipelineConfig): Rule[] {
   const { model, input, shards, training } = config;
   if (model.type !== 'nomad') return [[config.ratings, 'ratings: is for model.type nomad; set that, or drop it']];
   const { minLearningRate = 0 } = ratingsOf(config);

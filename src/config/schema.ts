@@ -12,8 +12,10 @@ import {
   address,
   crosses,
   duration,
+  KB,
   kafkaConnection,
   listOf,
+  MB,
   paths,
   secret,
   size,
@@ -21,9 +23,6 @@ import {
   topic,
   word,
 } from './values.js';
-
-const KB = 1024;
-const MB = 1024 * KB;
 
 export const FORMATS = [
   'auto',

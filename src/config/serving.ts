@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { Rule } from './rules.js';
 import type { KafkaConfig, KafkaConnection, PipelineConfig } from './schema.js';
 import { address, duration, kafkaConnection, listOf, secret, size, topic, word } from './values.js';
 
@@ -88,8 +89,7 @@ export const servingSections = {
 
 export type ServingConfig = z.output<typeof serving>;
 
-/** Combinations that cannot work, each with its message. */
-export function servingRules({ name, source, serving, publish }: PipelineConfig): [broken: unknown, message: string][] {
+export function servingRules({ name, source, serving, publish }: PipelineConfig): Rule[] {
   const { kafka } = serving;
   const { predictions } = publish;
   const isLearned = (topic: string, brokers: unknown): unknown => !brokers && source.kafka?.topic.includes(topic);

@@ -1,8 +1,7 @@
 import * as z from 'zod';
+import type { Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
-import { duration, listOf, size } from './values.js';
-
-const MB = 1 << 20;
+import { duration, listOf, MB, size } from './values.js';
 
 /** The model types that are fitted to a whole data set, with a data flow of their own. */
 export const SOLVER_TYPES = ['darlin', 'nomad', 'gbdt'] as const;
@@ -110,24 +109,24 @@ export const solverSections = {
     .describe('`refit` fits `darlin` or `gbdt` to a window of an endless source, again and again'),
 };
 
-/** Combinations that cannot work, each with its message. */
-export function solverRules(config: PipelineConfig): [broken: unknown, message: string][] {
+export function solverRules(config: PipelineConfig): Rule[] {
   const { model, shards, training, publish, evaluation, memory } = config;
   const [isSolver, isDarlin] = [isSolverType(model.type), model.type === 'darlin'];
-  const online = (setting: string, isSet: unknown): [unknown, string] => [
+  const online = (setting: string, isSet: unknown): Rule => [
     isSolver && isSet,
     `${setting}: is for online models, and ${model.type} is fitted to all of its data at once`,
   ];
-  const misplaced = (Object.keys(darlinSettings) as (keyof typeof darlinSettings)[]).map((key): [unknown, string] => [
-    !isDarlin && model[key] !== undefined,
-    `model.${key}: is for model.type darlin`,
-  ]);
+  const misplaced = (Object.keys(darlinSettings) as (keyof typeof darlinSettings)[]).map(
+    (key): Rule => [!isDarlin && model[key] !== undefined, `model.${key}: is for model.type darlin`],
+  );
   return [
     ...misplaced,
-    ...Object.entries(TYPES_WITH).map(([key, types]): [unknown, string] => [
-      !types.includes(model.type) && model[key as keyof typeof TYPES_WITH] !== undefined,
-      `model.${key}: is for model.type ${types.join(' and ')}; an online model has model.optimizer.${key}`,
-    ]),
+    ...Object.entries(TYPES_WITH).map(
+      ([key, types]): Rule => [
+        !types.includes(model.type) && model[key as keyof typeof TYPES_WITH] !== undefined,
+        `model.${key}: is for model.type ${types.join(' and ')}; an online model has model.optimizer.${key}`,
+      ],
+    ),
     [isDarlin && (model.l1 ?? 1) < 1e-9, 'model.l1: darlin needs a penalty of at least 1e-9'],
     online('model.leaves', model.leaves),
     online('publish.predictions', publish.predictions),

@@ -1,9 +1,7 @@
 import * as z from 'zod';
+import { hasEnd, type Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
-import { duration, paths, size } from './values.js';
-
-const KB = 1024;
-const MB = 1024 * KB;
+import { duration, KB, MB, paths, size } from './values.js';
 
 const DEFAULT_MAX_AHEAD = 2;
 const DEFAULT_BACKUP_WORKERS = 1;
@@ -103,15 +101,8 @@ export function usesLocalPass({ training, model }: PipelineConfig): boolean {
   return training.localPass ?? (training.consistency !== 'sync' && model.type !== 'module');
 }
 
-export function trainingRules({
-  training,
-  model,
-  source,
-  shards,
-  publish,
-}: PipelineConfig): [broken: unknown, message: string][] {
+export function trainingRules({ training, model, source, shards, publish }: PipelineConfig): Rule[] {
   const { consistency, workers, backupWorkers, partition, validation, epochs } = training;
-  const hasEnd = source.files || source.simulate?.examples;
   const isRereadable = source.files && !source.files.includes('-');
   const needs = (setting: string, mode: string): string =>
     `training.${setting}: has no effect with consistency ${consistency}; set training.consistency to ${mode}, or drop it`;
@@ -132,7 +123,7 @@ export function trainingRules({
       'training.average: models are averaged over a round; set training.consistency to sync or quorum',
     ],
     [
-      training.push === 'epoch' && !hasEnd,
+      training.push === 'epoch' && !hasEnd(source),
       'training.push: an endless source has no epochs; push after a number of batches',
     ],
     [
@@ -144,7 +135,7 @@ export function trainingRules({
       'publish.predictions: needs rows in the order of their source; drop it, or training.partition',
     ],
     [
-      validation && !hasEnd,
+      validation && !hasEnd(source),
       'training.validation: an endless source has no epochs; evaluation.heldOut scores files at an interval',
     ],
     [

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { hasEnd, type Rule } from './rules.js';
 import type { PipelineConfig } from './schema.js';
 import { size } from './values.js';
 
@@ -64,15 +65,17 @@ export const leavesSetting = z
   .optional()
   .describe('A [tree model](trees.md)’s file, whose leaves become features of this online model');
 
-export function treeRules(config: PipelineConfig): [broken: unknown, message: string][] {
+export function treeRules(config: PipelineConfig): Rule[] {
   const { model, input, training, source, peers, shards, memory } = config;
   const isTrees = model.type === 'gbdt';
   const { optimizer } = model;
-  const misplaced = Object.keys(treeSettings).map((key): [unknown, string] => [
-    !isTrees && model[key as keyof typeof treeSettings] !== undefined,
-    `model.${key}: is for model.type gbdt`,
-  ]);
-  const refused: [isSet: unknown, message: string][] = [
+  const misplaced = Object.keys(treeSettings).map(
+    (key): Rule => [
+      !isTrees && model[key as keyof typeof treeSettings] !== undefined,
+      `model.${key}: is for model.type gbdt`,
+    ],
+  );
+  const refused: Rule[] = [
     [model.loss?.toLowerCase().includes('hinge'), 'model.loss: trees take logistic, squared or softmax loss'],
     [model.from, 'model.from: trees start anew; with state, a run that has more model.rounds goes on from the last'],
     [model.normalize, 'model.normalize: trees need no scaling'],
@@ -85,7 +88,7 @@ export function treeRules(config: PipelineConfig): [broken: unknown, message: st
     [training.epochs > 1, 'training.epochs: trees read their data once; set model.rounds'],
     [shards.addresses, 'shards.addresses: trees use no shards; their processes meet at peers.addresses'],
     [memory.admitAfter > 1, 'memory.admitAfter: trees drop the features that are rarer than model.minLeafRows'],
-    [peers && !source.files && !source.simulate?.examples, 'peers: a window of trees is refitted by one process'],
+    [peers && !hasEnd(source), 'peers: a window of trees is refitted by one process'],
   ];
   return [...misplaced, ...(isTrees ? refused : [])];
 }

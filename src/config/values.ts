@@ -3,7 +3,16 @@ import ms from 'ms';
 import * as z from 'zod';
 import { splitAddress } from './address.js';
 
+export const KB = 1024;
+export const MB = 1024 * KB;
+
 const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** A mapping of settings, before it is checked. */
+export type Settings = Record<string, unknown>;
+
+export const isMapping = (value: unknown): value is Settings =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** `30s`, `10m` and the like, as milliseconds. A bare number has no unit, so it is refused. */
 export function duration(most: number = LONGEST_TIMER): z.ZodType<number, string> {

@@ -3,15 +3,13 @@ import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
 import { MAX_BUCKETS, type Pass } from '../kernel/kernel.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
+import { bytesOf } from '../vectors.js';
 import type { Attribution, Prediction } from './batch.js';
 import { LOSSES, predictionOf } from './losses.js';
 import { HEAD_WIDTH, SCORE_WIDTH, type Shape, widthOf } from './wire.js';
 
 /** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
 const GROUPS = 256;
-
-const bytesOf = (floats: Float32Array): Uint8Array =>
-  new Uint8Array(floats.buffer, floats.byteOffset, floats.byteLength);
 
 /** What every model's batch does alike: finding its keys, scaling its values, and holding what is pulled and pushed. */
 export class KeyedBatch {

@@ -1,7 +1,4 @@
-import { type Optimizer, type OptimizerSettings, softThreshold } from './optimizer.js';
-
-/** A rate that is too high makes plain descent diverge; the weights then stay large, but finite. */
-const MAX_WEIGHT = 1e15;
+import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, softThreshold } from './optimizer.js';
 
 /**
  * Proximal gradient descent, at a fixed rate (SGD) or at one that falls with a key's squared gradients (AdaGrad: Duchi,

@@ -1,5 +1,8 @@
 import type { Shape } from '../models/wire.js';
 
+/** A rate that is too high makes plain descent diverge; the weights then stay large, but finite. */
+export const MAX_WEIGHT = 1e15;
+
 /** How the groups that follow a key's first weight are kept and learned. shard.proto describes each setting. */
 export interface VectorSettings extends Shape {
   learningRate: number;

@@ -2,8 +2,8 @@ import { moduleFailure, moduleNamed, type Step } from '../models/user/module.js'
 import { weightPlaces } from '../models/wire.js';
 import { type Change, HEAD_STATE, Scalars } from './groups.js';
 import type { Optimizer, OptimizerSettings } from './optimizer.js';
+import { MAX_WEIGHT } from './optimizer.js';
 
-const MAX_WEIGHT = 1e15;
 /** A float counts exactly up to here. */
 const MAX_UPDATES = 2 ** 24;
 

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { hasEnd } from '../config/rules.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import type { Log } from '../log.js';
@@ -102,7 +103,7 @@ async function embedShards(config: PipelineConfig, log: Log): Promise<ShardGroup
 
 /** A service waits long for a shard to come back; a run that someone is watching does not. */
 export function shardTimeout({ shards, source }: PipelineConfig): number {
-  return shards.timeout ?? (source.files || source.simulate?.examples ? 30_000 : 600_000);
+  return shards.timeout ?? (hasEnd(source) ? 30_000 : 600_000);
 }
 
 export function openShards(config: PipelineConfig, log: Log): Promise<ShardGroup> {

@@ -71,7 +71,7 @@ export class Trainer extends BaseRun {
       // Files are judged once, at their end, so that the comparison covers all of them.
       if (!source.isFinite || source.isLive) outlets.watchContest();
       const endProgress = await showProgress(this, this.options.log, this.options.wantsBar && source.isFinite);
-      await stream.forEach((outcome) => this.observe(outcome, opened)).finally(endProgress);
+      await stream.forEach((outcome) => void this.observe(outcome, opened)).finally(endProgress);
       outlets.services?.server.failed.throwIfAborted();
       return await this.conclude(opened);
     } finally {

@@ -5,7 +5,6 @@ import { failure, messageOf } from '../errors.js';
 import { copyBytes } from '../features/bytes.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Partition, Range } from '../rpc/generated/shard.js';
-import { bytesOf, wordsOf } from '../rpc/link.js';
 import {
   DamagedFile,
   type FileKind,
@@ -15,6 +14,7 @@ import {
   readFrames,
   writeFrames,
 } from '../storage/container.js';
+import { bytesOf, wordsOf } from '../vectors.js';
 import { type Chunk, createChunk } from './record-window.js';
 
 const WINDOW_FILE: FileKind = { magic: 'FRESHETW', version: 1, noun: 'window file' };

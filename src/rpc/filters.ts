@@ -1,8 +1,9 @@
 import { constants, deflateRawSync, inflateRawSync } from 'node:zlib';
 import { HEAD_WIDTH } from '../models/wire.js';
+import { bytesOf, wordsOf } from '../vectors.js';
 import { type Packed, type Parts, type Push, Reply, Request } from './generated/shard.js';
 import { type Allowance, KeyCache } from './key-cache.js';
-import { bytesOf, MAX_MESSAGE_BYTES, wordsOf } from './link.js';
+import { MAX_MESSAGE_BYTES } from './link.js';
 import { countBytes, type Filters, type Meter } from './traffic-meter.js';
 import { decodeVector, encodeVector, type Lane } from './vector-codec.js';
 

@@ -1,5 +1,5 @@
 import { copyBytes } from '../features/bytes.js';
-import { bytesOf } from './link.js';
+import { bytesOf } from '../vectors.js';
 
 /**
  * Reusable shared memory for the vectors of messages. A port passes a view of it to another thread without a copy, so what

@@ -1,4 +1,4 @@
-import { floatsOf } from './link.js';
+import { floatsOf } from '../vectors.js';
 
 /*
  * A vector of rows of 32-bit words, lane by lane and byte by byte, so that like bytes lie together for the compressor:

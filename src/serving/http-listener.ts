@@ -1,11 +1,10 @@
 import Fastify, { type FastifyInstance } from 'fastify';
-import { splitAddress } from '../config/address.js';
+import { splitAddress, USUAL_ADDRESS } from '../config/address.js';
 import { failure, messageOf } from '../errors.js';
 import { checkServerTls, isSameSecret } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
 import { ARRIVAL_MS } from './service.js';
 
-const USUAL_ADDRESS = { host: '127.0.0.1', port: 9464 };
 const SPARE_CONNECTIONS = 4096;
 
 export interface HttpOptions {
@@ -79,12 +78,10 @@ export async function listenHttp(
   });
   await addRoutes(app);
   try {
-    const url = await app
-      .listen((listen && splitAddress(listen)) || USUAL_ADDRESS)
-      .catch((error: NodeJS.ErrnoException) => {
-        if (listen || error.code !== 'EADDRINUSE') throw error;
-        return app.listen({ ...USUAL_ADDRESS, port: 0 });
-      });
+    const url = await app.listen({ ...splitAddress(listen ?? USUAL_ADDRESS) }).catch((error: NodeJS.ErrnoException) => {
+      if (listen || error.code !== 'EADDRINUSE') throw error;
+      return app.listen({ ...splitAddress(USUAL_ADDRESS), port: 0 });
+    });
     return { url, close: () => app.close() };
   } catch (error) {
     throw failure(

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { crc32 } from 'node:zlib';
 import type { Decoders } from '../formats/parser.js';
-import { bytesOf } from '../rpc/link.js';
 import type { Model, ModelHeader } from '../storage/model-file.js';
+import { bytesOf } from '../vectors.js';
 import { KeyedScorer, loadWeights } from './keyed.js';
 import type { Predictor, Weights } from './predictor.js';
 import { RatingsPredictor } from './ratings.js';

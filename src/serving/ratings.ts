@@ -4,9 +4,9 @@ import type { ModelSpec } from '../features/spec.js';
 import { shortFloat } from '../formats/json-text.js';
 import type { Decoders, Records } from '../formats/parser.js';
 import { RatingReader } from '../formats/rating-reader.js';
-import { bytesOf } from '../rpc/link.js';
 import { type Factors, highest } from '../storage/factors.js';
 import type { ModelHeader } from '../storage/model-file.js';
+import { bytesOf } from '../vectors.js';
 import type { Contribution, Explanation, Predictor, Scores } from './predictor.js';
 import type { Choice, Recommendations, Recommender, Similarities } from './recommending.js';
 

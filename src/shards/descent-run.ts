@@ -1,7 +1,7 @@
 import { fingerprintOf, NameList } from '../features/names.js';
 import { type PassStart, PassSums, type Seed, type Solve, type Solved } from '../rpc/generated/shard.js';
-import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
 import { Entry } from '../storage/model-file.js';
+import { bytesOf, floatsOf, wordsOf } from '../vectors.js';
 import { FeatureBlock } from './feature-block.js';
 import { insist } from './validation.js';
 

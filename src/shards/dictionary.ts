@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ALL_NAMES, fingerprintOf, NAMES_A_PIECE, NameList, NameWriter, piecesOf } from '../features/names.js';
 import { HEAD_WIDTH, leadingWeight, SCALE_PLACE } from '../models/wire.js';
-import { bytesOf } from '../rpc/link.js';
+import { bytesOf } from '../vectors.js';
 import type { KeyStore } from './key-store.js';
 
 const SHARE_KEPT_WHEN_FULL = 0.75;

@@ -1,7 +1,7 @@
 import { BIAS_KEY } from '../features/hash.js';
 import { softThreshold } from '../optimizers/optimizer.js';
 import type { BlockCounts, BlockGradients, PassStart, PassSums, Solved } from '../rpc/generated/shard.js';
-import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
+import { bytesOf, floatsOf, wordsOf } from '../vectors.js';
 import { Coordinates } from './coordinates.js';
 import { CountMinSketch } from './sketch.js';
 import { insist } from './validation.js';

@@ -2,8 +2,8 @@ import { HEAD_WIDTH, SCALE_PLACE, type Shape, widthOf } from '../models/wire.js'
 import { type Change, type Groups, MAX_ACCUMULATOR } from '../optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../optimizers/optimizer.js';
 import { createGroups, createOptimizer, plainVector } from '../optimizers/registry.js';
-import { floatsOf } from '../rpc/link.js';
 import { Entry } from '../storage/model-file.js';
+import { floatsOf } from '../vectors.js';
 import { Retention } from './retention.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
 import { compact, RUN_KEYS, type Segment, Table } from './table.js';

@@ -1,12 +1,12 @@
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../models/wire.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
-import { floatsOf } from '../rpc/link.js';
+import { MAX_WEIGHT } from '../optimizers/optimizer.js';
+import { floatsOf } from '../vectors.js';
 import { KeyStore } from './key-store.js';
 import type { Update } from './push-sum.js';
 import { insist } from './validation.js';
 
 const MAX_MOVE = 1e30;
-const MAX_WEIGHT = 1e15;
 
 export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape: Shape | undefined): Update['moves'] {
   if (!bytes?.length) return undefined;

@@ -20,9 +20,10 @@ import type {
   Settings,
   StatusRequest,
 } from '../rpc/generated/shard.js';
-import { bytesOf, NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
+import { NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
 import { type CheckpointStore, isAlignedName, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
+import { bytesOf } from '../vectors.js';
 import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';

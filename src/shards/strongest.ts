@@ -4,8 +4,8 @@ import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
 import { HEAD_WIDTH, leadingWeight, widthOf } from '../models/wire.js';
 import type { Pull, Pulled } from '../rpc/generated/shard.js';
-import { bytesOf, floatsOf } from '../rpc/link.js';
 import { byStrength, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
+import { bytesOf, floatsOf } from '../vectors.js';
 import { type ShardClient, settleAll } from './client.js';
 
 /** The strongest of the features that running shards have names for. */

@@ -1,8 +1,8 @@
 import { grown } from '../features/bytes.js';
 import type { NameList } from '../features/names.js';
 import type { Part, Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
-import { bytesOf, floatsOf } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
+import { bytesOf, floatsOf } from '../vectors.js';
 import type { HeldModel } from './held-model.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import { PushSum, type Update } from './push-sum.js';

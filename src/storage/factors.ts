@@ -1,5 +1,5 @@
 import type { IdList } from '../features/id-table.js';
-import { bytesOf } from '../rpc/link.js';
+import { bytesOf } from '../vectors.js';
 import { type Frame, Frames } from './container.js';
 
 /** The users, or the items, of a ratings model. */

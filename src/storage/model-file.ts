@@ -4,8 +4,8 @@ import { checkEncoding } from '../formats/adapt.js';
 import { formatVersionOf, shapeOf } from '../models/registry.js';
 import { startingPieces } from '../models/user/tensors.js';
 import { HEAD_WIDTH, SCALE_PLACE, weightPlaces, widthOf } from '../models/wire.js';
-import { bytesOf, floatsOf, wordsOf } from '../rpc/link.js';
 import { SEGMENTS } from '../shards/table.js';
+import { bytesOf, floatsOf, wordsOf } from '../vectors.js';
 import { type FileKind, type Frame, Frames, jsonFrame, jsonOf, readFrames, writeFrames } from './container.js';
 import { type Factors, framesWithArrays, withArrays } from './factors.js';
 

@@ -5,7 +5,7 @@ import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
 import { importanceOf } from '../models/trees/describe.js';
 import { leadingWeight, PINNED_SCALE } from '../models/wire.js';
-import { floatsOf } from '../rpc/link.js';
+import { floatsOf } from '../vectors.js';
 import { largestBiases } from './describe-factors.js';
 import { Entry, entryWords, type Model } from './model-file.js';
 

@@ -1,8 +1,8 @@
 import type { Part, Pulled, Push, Pushed, Range } from '../rpc/generated/shard.js';
-import { bytesOf, floatsOf } from '../rpc/link.js';
 import { Outbox } from '../rpc/outbox.js';
 import { type ShardClient, settleAll } from '../shards/client.js';
 import type { Update } from '../shards/push-sum.js';
+import { bytesOf, floatsOf } from '../vectors.js';
 import type { Batch } from './batch.js';
 import { conclude, type Outcome, type Stopwatch } from './outcome.js';
 

@@ -1,9 +1,9 @@
 import { rulesOf } from '../config/barrier-rules.js';
 import { toPortable } from '../errors.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
-import { bytesOf } from '../rpc/link.js';
 import { PushSum, type Update } from '../shards/push-sum.js';
 import { Coverage } from '../shards/ranges.js';
+import { bytesOf } from '../vectors.js';
 import { type Admission, Attendance } from './attendance.js';
 import type { Batch, Folding } from './batch.js';
 import type { Exchange, Fetched, Lesson, ShardSet } from './exchange.js';

@@ -4,7 +4,7 @@ import type { Rows } from '../features/rows.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import { epochToMilliseconds, parseTime } from '../features/times.js';
 import type { Decoders, Records } from '../formats/parser.js';
-import { wordsOf } from '../rpc/link.js';
+import { wordsOf } from '../vectors.js';
 import { CellReader } from './cell-reader.js';
 import { Namer } from './namer.js';
 import { Slicer, sampleRows } from './slicer.js';

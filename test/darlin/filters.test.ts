@@ -1,10 +1,10 @@
+import { bytesOf, floatsOf, wordsOf } from '../../src/vectors.js';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { GrpcLink } from '../../src/rpc/grpc-link.js';
 import { serveGrpc } from '../../src/rpc/grpc-server.js';
 import { KeyCache } from '../../src/rpc/key-cache.js';
-import { bytesOf, floatsOf, wordsOf } from '../../src/rpc/link.js';
 import { createMeter, readMeter } from '../../src/rpc/traffic-meter.js';
 import { decodeVector, encodeVector } from '../../src/rpc/vector-codec.js';
 import { fixture, startShard, train } from '../support/cli.js';

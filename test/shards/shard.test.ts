@@ -1,9 +1,10 @@
+import { bytesOf, floatsOf } from '../../src/vectors.js';
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { GrpcLink } from '../../src/rpc/grpc-link.js';
 import { serveGrpc } from '../../src/rpc/grpc-server.js';
 import { EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME } from '../../src/rpc/grpc-service.js';
-import { bytesOf, floatsOf, MAX_MESSAGE_BYTES, PROTOCOL_VERSION } from '../../src/rpc/link.js';
+import { MAX_MESSAGE_BYTES, PROTOCOL_VERSION } from '../../src/rpc/link.js';
 import { ShardClient } from '../../src/shards/client.js';
 import { position, toRange } from '../../src/shards/ranges.js';
 import { Shard } from '../../src/shards/shard.js';

@@ -1,7 +1,7 @@
+import { floatsOf } from '../../src/vectors.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { mix } from '../../src/features/hash.js';
-import { floatsOf } from '../../src/rpc/link.js';
 import { KeyStore } from '../../src/shards/key-store.js';
 import { SEGMENTS } from '../../src/shards/table.js';
 import { Entry } from '../../src/storage/model-file.js';

@@ -1,9 +1,9 @@
+import { floatsOf, wordsOf } from '../../src/vectors.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Tally } from '../../src/evaluation/tally.js';
 import { hashText } from '../../src/features/hash.js';
 import { ALL_NAMES, NameList, NameWriter } from '../../src/features/names.js';
-import { floatsOf, wordsOf } from '../../src/rpc/link.js';
 import { Dictionary } from '../../src/shards/dictionary.js';
 import { KeyStore } from '../../src/shards/key-store.js';
 import { History } from '../../src/telemetry/history.js';

@@ -1,5 +1,5 @@
+import { bytesOf, floatsOf } from '../../src/vectors.js';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { bytesOf, floatsOf } from '../../src/rpc/link.js';
 import { ShardClient } from '../../src/shards/client.js';
 import { position, toRange } from '../../src/shards/ranges.js';
 import { Shard } from '../../src/shards/shard.js';

@@ -1,10 +1,10 @@
+import { floatsOf } from '../../src/vectors.js';
 import { parsePipeline } from '../../src/config/parse.js';
 import { Agreement } from '../../src/pipeline/agreement.js';
 import { Assignments } from '../../src/pipeline/assignments.js';
 import { Credit } from '../../src/pipeline/credit.js';
 import { learningStream } from '../../src/pipeline/stream.js';
 import { Reply, Request } from '../../src/rpc/generated/shard.js';
-import { floatsOf } from '../../src/rpc/link.js';
 import { ShardClient } from '../../src/shards/client.js';
 import { Cluster } from '../../src/shards/cluster.js';
 import { Shard } from '../../src/shards/shard.js';

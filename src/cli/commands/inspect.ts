@@ -7,7 +7,6 @@ import { shortFloat } from '../../formats/json-text.js';
 import type { Log } from '../../log.js';
 import { PINNED_SCALE } from '../../models/wire.js';
 import { columnLines } from '../../pipeline/agreement.js';
-import { floatsOf } from '../../rpc/link.js';
 import { standingsIn } from '../../shards/lineup.js';
 import { Coverage, END_OF_PARTITION, offsetOf } from '../../shards/ranges.js';
 import { modelOf, readStates } from '../../shards/saved.js';
@@ -18,6 +17,7 @@ import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '.
 import { printable } from '../../telemetry/log.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { standingsTable, summarizeModels } from '../../telemetry/standings.js';
+import { floatsOf } from '../../vectors.js';
 import { inspectTrees } from '../inspect-trees.js';
 import { print, printLines } from '../process.js';
 import { findRatings, inspectRatings } from '../ratings.js';

@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, stat, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { bytesOf, floatsOf, wordsOf } from '../../rpc/link.js';
 import {
   type FileKind,
   type Frame,
@@ -12,6 +11,7 @@ import {
   writeFrames,
 } from '../../storage/container.js';
 import type { RecordCounts } from '../../telemetry/totals.js';
+import { bytesOf, floatsOf, wordsOf } from '../../vectors.js';
 import { type Columns, Matrix } from './matrix.js';
 import type { Plan } from './plan.js';
 

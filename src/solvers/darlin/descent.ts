@@ -1,5 +1,5 @@
 import type { PassStart, PassSums, Solved } from '../../rpc/generated/shard.js';
-import { bytesOf, floatsOf } from '../../rpc/link.js';
+import { bytesOf, floatsOf } from '../../vectors.js';
 import { Backlog, type Party } from './party.js';
 import type { Prepared } from './preprocess.js';
 import { type PassReport, Schedule } from './schedule.js';

@@ -1,8 +1,8 @@
 import { failure } from '../../errors.js';
 import { copyBytes } from '../../features/bytes.js';
 import type { Solved } from '../../rpc/generated/shard.js';
-import { bytesOf, floatsOf } from '../../rpc/link.js';
 import { Coordinates } from '../../shards/coordinates.js';
+import { bytesOf, floatsOf } from '../../vectors.js';
 import { type Columns, Matrix } from './matrix.js';
 import { Backlog, type Party } from './party.js';
 import { keysByBlock, type Plan, planBlocks, takeCensus } from './plan.js';

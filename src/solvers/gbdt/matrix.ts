@@ -1,6 +1,6 @@
 import { copyBytes } from '../../features/bytes.js';
 import type { Allocate } from '../../kernel/arena.js';
-import { bytesOf } from '../../rpc/link.js';
+import { bytesOf } from '../../vectors.js';
 import type { Bins } from './bins.js';
 import { type Piece, translate, widestOf } from './chunks.js';
 import { isDense } from './division.js';

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { failure } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
-import { bytesOf } from '../../rpc/link.js';
+import { bytesOf } from '../../vectors.js';
 import type { Chunk } from './chunks.js';
 
 /** In the order of kernel/assembly/gbdt/gradients.ts. */

@@ -3,7 +3,7 @@ import { copyBytes, grown } from '../../features/bytes.js';
 import { KeyNumbers } from '../../features/key-numbers.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { type Decoders, Parser, type Records } from '../../formats/parser.js';
-import { bytesOf } from '../../rpc/link.js';
+import { bytesOf } from '../../vectors.js';
 import type { Reading } from '../solver.js';
 import type { Chunk } from './chunks.js';
 import { sharedArray } from './shared-arrays.js';

@@ -1,4 +1,5 @@
 import { copyBytes } from '../../features/bytes.js';
+import { bytesOf } from '../../vectors.js';
 import { type Span, sharedArray } from './shared-arrays.js';
 
 /**
@@ -56,7 +57,7 @@ export class Team {
   }
 
   shareDoubles(numbers: Float64Array): Float64Array[] {
-    const messages = this.share([new Uint8Array(numbers.buffer, numbers.byteOffset, numbers.byteLength)]);
+    const messages = this.share([bytesOf(numbers)]);
     return messages.map(({ buffer, byteOffset }) => new Float64Array(buffer, byteOffset, numbers.length));
   }
 
