@@ -2,7 +2,7 @@ import { usageError } from '../errors.js';
 import { describeLayout } from '../formats/detect.js';
 import { importanceOf } from '../models/trees/describe.js';
 import { type Forest, leavesOf, roundsOf } from '../models/trees/forest.js';
-import { columnLines } from '../pipeline/agreement.js';
+import { columnLines } from '../pipeline/agreement/agreement.js';
 import type { Model } from '../storage/model-file.js';
 import { printable } from '../telemetry/log.js';
 import { formatCount } from '../telemetry/progress.js';

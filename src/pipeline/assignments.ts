@@ -9,9 +9,9 @@ import type { LoadedDecoders } from '../sources/decoders.js';
 import type { FileSource } from '../sources/files.js';
 import type { Assignment } from '../workers/learner.js';
 import type { ThreadPool } from '../workers/pool.js';
-import type { Tested } from './held-out.js';
-import { openForScoring } from './scoring.js';
-import { Validation } from './validation.js';
+import type { Tested } from './scoring/held-out.js';
+import { openForScoring } from './scoring/scoring.js';
+import { Validation } from './scoring/validation.js';
 
 interface AssignmentParts {
   config: PipelineConfig;
@@ -43,7 +43,7 @@ export class Assignments {
     const { pool, config, log } = this.parts;
     const { onRejected } = pool;
     const settings = this.settings as Settings;
-    const { scoreHeldOut } = await import('./held-out.js');
+    const { scoreHeldOut } = await import('./scoring/held-out.js');
     await pool.assign(this.describe(settings, false));
     try {
       return await scoreHeldOut(files, specOf(settings), pool, config.input.maxRejectedShare, log);

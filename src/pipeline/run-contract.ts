@@ -11,8 +11,8 @@ import type { SolverFigures } from '../telemetry/solver-figures.js';
 import type { ModelSummary } from '../telemetry/standings.js';
 import type { TotalsSummary } from '../telemetry/totals.js';
 import type { Spent } from '../workers/outcome.js';
+import type { ValidationSummary } from './scoring/validation.js';
 import type { ShardGroup } from './shard-group.js';
-import type { ValidationSummary } from './validation.js';
 
 /* What every kind of run is given, and gives back: an online trainer's, and a solver's. */
 

@@ -14,7 +14,10 @@ export async function createRun(config: PipelineConfig, options: TrainerOptions)
   const { type } = config.model;
   if (!isSolverType(type)) return new Trainer(config, options);
   if (type === 'nomad' && config.peers?.index)
-    return (await import('./assistant-run.js')).assistantRun(config, options);
-  const [{ SolverRun }, { SOLVERS }] = await Promise.all([import('./solver-run.js'), import('../solvers/registry.js')]);
+    return (await import('./solving/assistant-run.js')).assistantRun(config, options);
+  const [{ SolverRun }, { SOLVERS }] = await Promise.all([
+    import('./solving/solver-run.js'),
+    import('../solvers/registry.js'),
+  ]);
   return new SolverRun(config, options, await SOLVERS[type]());
 }

@@ -11,7 +11,7 @@ import { EmbeddedShard } from '../shards/embedded.js';
 import { readSecurity } from '../sources/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
 import { lockFolder } from '../storage/lock.js';
-import type { Guard } from './guard.js';
+import type { Guard } from './guard/guard.js';
 
 /** A pipeline's shards, whether they are threads of this process or other processes. */
 export interface ShardGroup {

@@ -37,7 +37,7 @@ import type { Credit } from './credit.js';
 import type { DealerParts, Job } from './dealer.js';
 import { jobsFor } from './feed.js';
 import { Pace, stepLimitOf } from './pace.js';
-import type { Validation } from './validation.js';
+import type { Validation } from './scoring/validation.js';
 
 const HEARTBEAT_MS = 1000;
 

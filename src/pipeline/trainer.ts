@@ -12,20 +12,20 @@ import { showProgress } from '../telemetry/progress.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
 import type { Outcome } from '../workers/outcome.js';
 import { ThreadPool, workerCount } from '../workers/pool.js';
-import { Agreement } from './agreement.js';
+import { Agreement } from './agreement/agreement.js';
 import { Assignments } from './assignments.js';
 import { BaseRun } from './base-run.js';
 import { noteNewColumns } from './new-columns.js';
 import { OrderedOutput } from './ordered-output.js';
-import { Outlets } from './outlets.js';
+import { Outlets } from './outlets/outlets.js';
 import { isHopeless, type Rejections } from './rejections.js';
 import type { Summary } from './run-contract.js';
-import { openForScoring } from './scoring.js';
+import { openForScoring } from './scoring/scoring.js';
+import type { Validation } from './scoring/validation.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 import type { StreamParts } from './stream.js';
 import { summarize } from './summary.js';
 import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
-import type { Validation } from './validation.js';
 
 /** All that a trainer has open while it learns. */
 interface Opened {
@@ -126,7 +126,7 @@ export class Trainer extends BaseRun {
     const wantsMetrics = outlets.services !== undefined;
     const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
     if (wantsMetrics && config.evaluation.heldOut) {
-      const { HeldOutWatch } = await import('./held-out-watch.js');
+      const { HeldOutWatch } = await import('./scoring/held-out-watch.js');
       const assignment = () => (this.isReady ? assignments.forScoring() : undefined);
       const parts = { settings: config.evaluation.heldOut, input: config.input, decoders, shards, log, assignment };
       this.heldOut = this.own(await HeldOutWatch.start(parts));

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Comparison } from '../../src/evaluation/comparison.js';
-import { Contest, winnerOf } from '../../src/pipeline/contest.js';
+import { Contest, winnerOf } from '../../src/pipeline/outlets/contest.js';
 import { scratch } from '../support/cli.js';
 import { IS_SOAK } from '../support/soak.js';
 import { seededRandom } from '../support/statistics.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../src/config/parse.js';
-import { Contest } from '../../src/pipeline/contest.js';
+import { Contest } from '../../src/pipeline/outlets/contest.js';
 import { scratch } from '../support/cli.js';
 import { learn, QUIET } from '../sync/support.js';
 import { arena, twinColumns } from './support.js';

@@ -1,4 +1,3 @@
-import { bytesOf, floatsOf, wordsOf } from '../../src/vectors.js';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
@@ -7,6 +6,7 @@ import { serveGrpc } from '../../src/rpc/grpc-server.js';
 import { KeyCache } from '../../src/rpc/key-cache.js';
 import { createMeter, readMeter } from '../../src/rpc/traffic-meter.js';
 import { decodeVector, encodeVector } from '../../src/rpc/vector-codec.js';
+import { bytesOf, floatsOf, wordsOf } from '../../src/vectors.js';
 import { fixture, startShard, train } from '../support/cli.js';
 import { seededRandom } from '../support/statistics.js';
 

@@ -1,7 +1,7 @@
 import { cpSync, truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { RecordWindow } from '../../src/pipeline/record-window.js';
-import { WindowFolder } from '../../src/pipeline/window-folder.js';
+import { RecordWindow } from '../../src/pipeline/solving/record-window.js';
+import { WindowFolder } from '../../src/pipeline/solving/window-folder.js';
 import { SavedProgress } from '../../src/solvers/saved-progress.js';
 import { countKeys } from '../../src/storage/model-file.js';
 import { fixture, scratch, start } from '../support/cli.js';

@@ -2,7 +2,7 @@ import { parsePipeline } from '../../src/config/parse.js';
 import { formatKey } from '../../src/features/hash.js';
 import { describeColumns } from '../../src/formats/infer.js';
 import { Parser } from '../../src/formats/parser.js';
-import { infer } from '../../src/pipeline/agreement.js';
+import { infer } from '../../src/pipeline/agreement/agreement.js';
 import { loadDecoders } from '../../src/sources/decoders.js';
 import { FileSource } from '../../src/sources/files.js';
 import { copyRecords } from '../../src/sources/source.js';

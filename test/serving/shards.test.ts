@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parsePipeline } from '../../src/config/parse.js';
 import { forwardingLog } from '../../src/log.js';
-import { settingsFor } from '../../src/pipeline/agreement.js';
+import { settingsFor } from '../../src/pipeline/agreement/agreement.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
 import { liveEditions, Publisher } from '../../src/serving/publisher.js';
 import { ShardClient } from '../../src/shards/client.js';

@@ -1,4 +1,3 @@
-import { bytesOf, floatsOf } from '../../src/vectors.js';
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { GrpcLink } from '../../src/rpc/grpc-link.js';
@@ -9,6 +8,7 @@ import { ShardClient } from '../../src/shards/client.js';
 import { position, toRange } from '../../src/shards/ranges.js';
 import { Shard } from '../../src/shards/shard.js';
 import { CheckpointFolder } from '../../src/storage/checkpoint-folder.js';
+import { bytesOf, floatsOf } from '../../src/vectors.js';
 import { scratch, until } from '../support/cli.js';
 
 const SETTINGS = {

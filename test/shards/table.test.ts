@@ -1,10 +1,10 @@
-import { floatsOf } from '../../src/vectors.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { mix } from '../../src/features/hash.js';
 import { KeyStore } from '../../src/shards/key-store.js';
 import { SEGMENTS } from '../../src/shards/table.js';
 import { Entry } from '../../src/storage/model-file.js';
+import { floatsOf } from '../../src/vectors.js';
 
 /** At this rate a weight is minus the sum of its gradients, exactly. */
 const SUMMING = { type: 'sgd', learningRate: 1, beta: 1, l1: 0, l2: 0, halfLife: 0 };

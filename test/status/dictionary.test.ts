@@ -1,4 +1,3 @@
-import { floatsOf, wordsOf } from '../../src/vectors.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Tally } from '../../src/evaluation/tally.js';
@@ -7,6 +6,7 @@ import { ALL_NAMES, NameList, NameWriter } from '../../src/features/names.js';
 import { Dictionary } from '../../src/shards/dictionary.js';
 import { KeyStore } from '../../src/shards/key-store.js';
 import { History } from '../../src/telemetry/history.js';
+import { floatsOf, wordsOf } from '../../src/vectors.js';
 import { exactAuc, seededRandom } from '../support/statistics.js';
 
 const namesIn = (block) => {

@@ -1,8 +1,8 @@
-import { bytesOf, floatsOf } from '../../src/vectors.js';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { ShardClient } from '../../src/shards/client.js';
 import { position, toRange } from '../../src/shards/ranges.js';
 import { Shard } from '../../src/shards/shard.js';
+import { bytesOf, floatsOf } from '../../src/vectors.js';
 import { Attendance } from '../../src/workers/attendance.js';
 import { linkTo, QUIET } from './support.js';
 

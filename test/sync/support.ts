@@ -1,6 +1,5 @@
-import { floatsOf } from '../../src/vectors.js';
 import { parsePipeline } from '../../src/config/parse.js';
-import { Agreement } from '../../src/pipeline/agreement.js';
+import { Agreement } from '../../src/pipeline/agreement/agreement.js';
 import { Assignments } from '../../src/pipeline/assignments.js';
 import { Credit } from '../../src/pipeline/credit.js';
 import { learningStream } from '../../src/pipeline/stream.js';
@@ -11,6 +10,7 @@ import { Shard } from '../../src/shards/shard.js';
 import { openSource } from '../../src/sources/open.js';
 import { Entry, entryWeights, entryWords } from '../../src/storage/model-file.js';
 import { loadModelModule } from '../../src/storage/model-module.js';
+import { floatsOf } from '../../src/vectors.js';
 import { Learner } from '../../src/workers/learner.js';
 
 export const QUIET = { info() {}, warn() {}, error() {} };

@@ -8,8 +8,15 @@ import { describeLayout } from '../../formats/detect.js';
 import { Parser, type Records } from '../../formats/parser.js';
 import { forwardingLog, type Log } from '../../log.js';
 import { optimizerSettings } from '../../optimizers/registry.js';
-import { checkName, columnLines, infer, type Setting, sampleFor, settingsFor } from '../../pipeline/agreement.js';
-import { lineupFor, mainEntrant } from '../../pipeline/entries.js';
+import {
+  checkName,
+  columnLines,
+  infer,
+  type Setting,
+  sampleFor,
+  settingsFor,
+} from '../../pipeline/agreement/agreement.js';
+import { lineupFor, mainEntrant } from '../../pipeline/agreement/entries.js';
 import { Rejections } from '../../pipeline/rejections.js';
 import { embeddedCount, reachShards } from '../../pipeline/shard-group.js';
 import type { Contest, OptimizerSettings, Partition, Reign, Settings } from '../../rpc/generated/shard.js';

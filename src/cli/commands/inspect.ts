@@ -6,7 +6,7 @@ import { describeLayout } from '../../formats/detect.js';
 import { shortFloat } from '../../formats/json-text.js';
 import type { Log } from '../../log.js';
 import { PINNED_SCALE } from '../../models/wire.js';
-import { columnLines } from '../../pipeline/agreement.js';
+import { columnLines } from '../../pipeline/agreement/agreement.js';
 import { standingsIn } from '../../shards/lineup.js';
 import { Coverage, END_OF_PARTITION, offsetOf } from '../../shards/ranges.js';
 import { modelOf, readStates } from '../../shards/saved.js';

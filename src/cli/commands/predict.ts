@@ -6,7 +6,7 @@ import { spellingSuspicions } from '../../formats/suspicions.js';
 import type { Log } from '../../log.js';
 import { predictionLine } from '../../models/predictions.js';
 import { Rejections } from '../../pipeline/rejections.js';
-import { batchesToScore, openForScoring } from '../../pipeline/scoring.js';
+import { batchesToScore, openForScoring } from '../../pipeline/scoring/scoring.js';
 import type { Prediction, Scores } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
 import { loadDecoders } from '../../sources/decoders.js';

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { isSolverType } from '../../config/solvers.js';
 import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
-import { rollbackCommands } from '../../pipeline/rollback.js';
+import { rollbackCommands } from '../../pipeline/outlets/rollback.js';
 import { openShards } from '../../pipeline/shard-group.js';
 import { foldersOf } from '../../shards/saved.js';
 import { isLocked } from '../../storage/lock.js';

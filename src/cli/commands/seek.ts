@@ -1,7 +1,7 @@
 import { momentOf } from '../../config/moment.js';
 import { failure, quote, usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
-import { checkName } from '../../pipeline/agreement.js';
+import { checkName } from '../../pipeline/agreement/agreement.js';
 import { openShards } from '../../pipeline/shard-group.js';
 import { openSource } from '../../sources/open.js';
 import { printable } from '../../telemetry/log.js';

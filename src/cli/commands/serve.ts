@@ -5,7 +5,7 @@ import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
 import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
-import { followShards, watchModel } from '../../pipeline/served-model.js';
+import { followShards, watchModel } from '../../pipeline/outlets/served-model.js';
 import { reachShards } from '../../pipeline/shard-group.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { Server } from '../../serving/server.js';

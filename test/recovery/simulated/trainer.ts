@@ -1,4 +1,4 @@
-import { Agreement } from '../../../src/pipeline/agreement.js';
+import { Agreement } from '../../../src/pipeline/agreement/agreement.js';
 import { Assignments } from '../../../src/pipeline/assignments.js';
 import { Credit } from '../../../src/pipeline/credit.js';
 import { learningStream } from '../../../src/pipeline/stream.js';

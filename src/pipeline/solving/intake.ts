@@ -1,0 +1,123 @@
+import { statSync } from 'node:fs';
+import { defer, finalize, lastValueFrom, mergeMap } from 'rxjs';
+import type { PipelineConfig } from '../../config/schema.js';
+import { failure } from '../../errors.js';
+import type { ModelSpec } from '../../features/spec.js';
+import { Holdings } from '../../shards/holdings.js';
+import { position } from '../../shards/ranges.js';
+import { digestOf } from '../../solvers/saved-progress.js';
+import type { DataSet, Reading } from '../../solvers/solver.js';
+import type { Source, Reading as SourceReading } from '../../sources/source.js';
+import type { RecordCounts, Totals } from '../../telemetry/totals.js';
+import { linkedAbort } from '../../waiting.js';
+import { type Batch, badRecordOf } from '../../workers/batch.js';
+import { MAX_BATCH_BYTES, minibatches } from '../batcher.js';
+import type { Credit } from '../credit.js';
+import { Pace } from '../pace.js';
+import { isHopeless, type Rejections } from '../rejections.js';
+
+const NO_SCORES = new Float32Array(0);
+
+export interface IntakeParts {
+  config: PipelineConfig;
+  source: Source;
+  credit: Credit;
+  rejections: Rejections;
+  totals: Totals;
+  stop: AbortSignal;
+}
+
+/** Where reading starts, and what it may leave out. */
+export type Start = Pick<SourceReading, 'resume'> & { holdings(): Holdings };
+
+/** A solver's way to the source: batches in, and counts and dead letters out. */
+export class Intake {
+  private readonly spare: ArrayBufferLike[] = [];
+
+  constructor(readonly parts: IntakeParts) {}
+
+  batches(spec: ModelSpec, lanes: number, { resume, holdings }: Start, signal: AbortSignal): AsyncIterable<Batch> {
+    const { config, source, credit, rejections, totals } = this.parts;
+    const reject: SourceReading['reject'] = async (record) => {
+      await rejections.take([record]);
+      totals.rejected[record.reason]++;
+    };
+    return minibatches(source.read({ spec, resume, reject, signal }), {
+      ...{ signal, holdings },
+      pace: new Pace({ batchSize: config.training.batchSize, slowStart: false }, lanes, 0),
+      allocate: (bytes) => {
+        const memory = this.spare.pop();
+        const size = 2 ** Math.ceil(Math.log2(Math.max(bytes, 1 << 16)));
+        return new Uint8Array(memory && memory.byteLength >= bytes ? memory : new SharedArrayBuffer(size));
+      },
+      maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
+      linger: source.isLive ? config.training.linger : undefined,
+    });
+  }
+
+  /** Counts a batch, and takes its memory back. It resolves once the dead letters are durable. */
+  async settle(batch: Batch, { rejected, ...counts }: Reading, scores: Float32Array = NO_SCORES): Promise<void> {
+    const { rejections, totals } = this.parts;
+    if (rejected.length > 0) await rejections.take(rejected.map((one) => badRecordOf(batch, one)));
+    const reasons = rejected.map(({ reason }) => reason);
+    totals.add({ ...counts, scores, fate: 'new', epoch: 0, rejected: reasons, newColumns: [] });
+    this.spare.push(batch.bytes.buffer);
+  }
+
+  /** All of a finite source. */
+  dataSet(identity: string | undefined): DataSet {
+    const { source, totals } = this.parts;
+    return {
+      identity,
+      feed: (spec, lanes, read) => this.feed(spec, lanes, read),
+      recall: (counts) => {
+        totals.recall(counts);
+        this.judge();
+      },
+      progress: () => source.progress?.(),
+    };
+  }
+
+  private async feed(...[spec, lanes, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
+    const { credit, totals, rejections, stop } = this.parts;
+    const nothingHeld = new Holdings([{ applied: [] }]);
+    const start: Start = {
+      resume: async (all) => all.map(({ origin }) => position(origin)),
+      holdings: () => nothingHeld,
+    };
+    const [reading, unlink] = linkedAbort(stop);
+    const take = async (batch: Batch, sequence: number): Promise<void> => {
+      await this.settle(batch, await read(batch, sequence));
+      if (isHopeless(totals)) this.judge();
+    };
+    const taken = defer(() => credit.admit(this.batches(spec, lanes, start, reading.signal), reading.signal)).pipe(
+      mergeMap(({ batch, release }, sequence) => defer(() => take(batch, sequence)).pipe(finalize(release))),
+    );
+    await lastValueFrom(taken, { defaultValue: undefined }).finally(() => {
+      reading.abort();
+      unlink();
+      this.spare.length = 0;
+    });
+    if (stop.aborted) return totals.counts();
+    this.judge();
+    if (totals.examples > 0) return totals.counts();
+    throw failure(`The data holds no labelled example. ${rejections.first ?? 'Check the data and --label'}.`);
+  }
+
+  private judge(): void {
+    const { config, totals, rejections } = this.parts;
+    rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+  }
+}
+
+/** A file's fingerprint reads only parts of it, so the time of its last change counts too. */
+export async function identityOf(
+  { input, source: { files, simulate } }: PipelineConfig,
+  source: Source,
+): Promise<string | undefined> {
+  if (files && source.isLive) return undefined;
+  const partitions = await source.locate('start');
+  const paths = [input.module, input.schema, ...(files ? partitions.map(({ name }) => name) : [])];
+  const times = paths.map((path) => path && statSync(path, { throwIfNoEntry: false })?.mtimeMs);
+  return digestOf(partitions, times, { ...input, deadLetters: undefined, maxRejectedShare: undefined }, simulate);
+}
