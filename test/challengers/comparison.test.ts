@@ -86,7 +86,6 @@ async function isPromoted(file, ignore) {
     model: { names: 0 },
     challengers: { rival: { input: { ignore } } },
     training: { workers: 1, batchSize: 400, slowStart: false },
-    evaluation: { windowExamples: 1 },
   };
   const contest = new Contest(cluster, promotion, QUIET);
   let judged: Promise<unknown> = Promise.resolve();
