@@ -164,7 +164,7 @@ test('a replay after a rebalance keeps its labels, though outcomes have come sin
   expect(weights.filter(({ weight }) => weight > 0)).toHaveLength(30);
 });
 
-test('the shipped pipeline is checked, joins, and answers for examples as they are on the topic', async (context) => {
+test('the shipped pipeline is checked, joins, answers for examples as they are on the topic, and rolls back', async (context) => {
   needs(context, 'broker');
   const [folder, kafka] = [scratch(), await connect()];
   const [examples, clicks] = [fixtureRecords('shown'), fixtureRecords('clicked')];
@@ -173,7 +173,7 @@ test('the shipped pipeline is checked, joins, and answers for examples as they a
     { ad: 'ad0', ts: 5 },
   ];
   const topic = await kafka.topicOf([...bad, ...examples].map(keyed), { partitions: 2 });
-  const outcomes = await kafka.topicOf([...bad, ...clicks].map(keyed), { partitions: 2 });
+  const outcomes = await kafka.createTopic({ partitions: 2 });
   copyFileSync(join(ROOT, 'pipelines/outcomes.yaml'), folder('outcomes.yaml'));
   const settings = {
     'source.kafka.topic': topic,
@@ -185,19 +185,32 @@ test('the shipped pipeline is checked, joins, and answers for examples as they a
     'outcomes.idle': '1s',
     'http.listen': '127.0.0.1:0',
     'training.workers': 1,
+    'state.alignEvery': '1s',
+    'state.history.latest': 200,
   }).flatMap((pair) => ['--set', pair.join('=')]);
+  const running = service(folder('outcomes.yaml'), args);
+  await running.reaches(({ shards }) => shards[0]?.checkpointTime);
+  const url = await running.url();
+  const kept = async () => JSON.parse(await succeed(['rollback', url, '--list', '--json'])).checkpoints[0];
+  const { time } = await until('a checkpoint from before any outcome', kept);
+  await kafka.send(outcomes, [...bad, ...clicks].map(keyed));
   expect(await succeed(['check', folder('outcomes.yaml'), ...args])).toMatch(
     /partitioned alike: \d+ sampled keys are in both/,
   );
-  const running = service(folder('outcomes.yaml'), args);
-  await running.reaches(isCaughtUp);
+  await running.reaches((status) => status.examples === 600 && isCaughtUp(status));
   const body = JSON.stringify({ instances: ['ad0', 'ad5'].map((ad) => ({ ...examples[0], ad })) });
-  const { predictions } = await (await fetch(`${await running.url()}/v1/predict`, { method: 'POST', body })).json();
+  const { predictions } = await (await fetch(`${url}/v1/predict`, { method: 'POST', body })).json();
   expect(predictions[0]).toBeGreaterThan(3 * predictions[1]);
   const positives = sum(offlineJoin(examples, clicks, 600_000));
-  expect(await running.finish()).toMatchObject({
-    ...{ examples: 600, positives, rejected: 4 },
+  expect(await running.status()).toMatchObject({
+    ...{ examples: 600, rejected: { label: 4 } },
     join: { outcomes: { matched: positives, heartbeat: 1, rejected: 2 } },
+  });
+  await succeed(['rollback', url, '--to', time, '--replay']);
+  await running.reaches((status) => status.examples === 1200 && isCaughtUp(status));
+  expect(await running.finish()).toMatchObject({
+    ...{ modelExamples: 600, positives: 2 * positives },
+    join: { outcomes: { matched: 2 * positives } },
   });
   expect(running.stderr).toMatch(/its time is far in the future/);
 });

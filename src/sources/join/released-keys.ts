@@ -7,10 +7,19 @@ const WAYS = 4;
 export class ReleasedKeys {
   /** The low half of a key, with the label in place of its last bit. */
   private readonly slots: Int32Array;
+  /** By partition, the offset after the examples that were added. */
+  readonly ends = new Map<string, number>();
 
   /** `size` is a power of two. */
   constructor(size = 1 << 22) {
     this.slots = new Int32Array(size);
+  }
+
+  /** After a rollback, examples from this offset on are joined anew, and their outcomes must not pass for repeats. */
+  rewind(partition: string, offset: number): void {
+    if (offset >= (this.ends.get(partition) ?? 0)) return;
+    this.slots.fill(0);
+    this.ends.clear();
   }
 
   add(high: number, low: number, label: number): void {

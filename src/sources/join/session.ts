@@ -119,6 +119,7 @@ export class Session {
       if (this.halt.signal.aborted) break;
       const { head } = lane.queue;
       const { bytes, labels, start, end } = lane.take(release, spans);
+      this.parts.released.ends.set(lane.name, end);
       isBehind ||= lane.isReplaying || (lane.queue.head !== head && lane.queue.rows > 0);
       yield {
         ...{ partition: lane.name, provenance: { topic: topics.examples.name, partition }, epoch: 0, layout },
@@ -176,6 +177,7 @@ export class Session {
       const name = partitionName(topics.examples.name, partition.partition);
       const at = mine.findIndex((one) => one.name === name);
       if (at < 0) return new OutcomeReader(partition, undefined, parts);
+      released.rewind(name, Math.max(offsetOf(positions[at]), releases[at].at(-1)?.end ?? 0));
       const matcher = new Matcher(window, counts, released);
       const lane = new Lane(name, offsetOf(positions[at]), releases[at], window, new WaitingQueue(this.room), matcher);
       const reader = new OutcomeReader(partition, lane, parts);
