@@ -63,6 +63,6 @@ test('a server that only reads does not make keys expire while no trainer runs',
     }
     return (await cluster.shards[0].greet()).keysExpired;
   };
-  expect(await expiredAfter(() => live.pull([Int32Array.of(1, 1), Int32Array.of(-1, 1)]))).toBe(0);
+  expect(await expiredAfter(() => live.current().weights.pull([Int32Array.of(1, 1), Int32Array.of(-1, 1)]))).toBe(0);
   expect(await expiredAfter(() => cluster.poll([]))).toBeGreaterThan(0);
 });
