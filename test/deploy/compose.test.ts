@@ -51,7 +51,7 @@ test('Grafana is provisioned with the stack’s Prometheus and the dashboard', a
   expect(inside(grafana.environment.GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH).uid).toBe('freshet');
 });
 
-/** A pipeline with what the stack leaves off: held-out rows, a challenger, and predictions from a published file. */
+/** A pipeline with what the stack leaves off: held-out rows, a challenger, a guard, and predictions from a published file. */
 function startOtherPipeline(address) {
   const settings = {
     name: 'other',
@@ -59,6 +59,7 @@ function startOtherPipeline(address) {
     training: { workers: 1 },
     evaluation: { heldOut: { files: [fixture('clicks.csv')], every: '4s' } },
     challengers: { plain: { model: { bias: false } } },
+    guard: {},
     publish: { file: 'model', every: '2s' },
     serving: { model: 'model' },
     http: { listen: address },
@@ -108,7 +109,8 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   expect(created.code, created.stderr).toBe(0);
   const [producer, server] = ['producer', 'server'].map((name) => container(name).up());
   const trainers = replicasOf('trainer').map((host) => container('trainer', host).up());
-  const processes = [...shards, producer, server, ...trainers, startOtherPipeline(`${addressOf('other')}:9464`)];
+  const other = startOtherPipeline(`${addressOf('other')}:9464`);
+  const processes = [...shards, producer, server, ...trainers, other];
 
   // Docker's name server is what finds the replicas, so they are listed in its place.
   const prometheus = container('prometheus');
@@ -143,9 +145,11 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
     (await query('count by (pipeline) (freshet_serving_ready)')).map(({ labels }) => labels.pipeline).sort(),
   ).toEqual(['clicks', 'other']);
   expect(await query('count(freshet_examples_total{pipeline="clicks"} > 0)')).toMatchObject([{ value: 2 }]);
-  // The rules' own tests make their series up, so the names are checked here.
+  // The rules' own tests make their series up, so the names are checked here. A join's are only declared, without one.
+  const declared = await other.metrics();
   for (const name of new Set(readFileSync(deployed('alerts.yml'), 'utf8').match(/(?<![\w:])freshet_\w+/g)))
-    expect(await query(name), name).not.toEqual([]);
+    if (name.startsWith('freshet_join_')) expect(declared).toContain(`# TYPE ${name} `);
+    else expect(await query(name), name).not.toEqual([]);
 
   const isPending = async (name) => (await query(`ALERTS{alertname="${name}",pipeline="clicks"}`)).length > 0;
   await whileRunning(processes, 'calm', async () => !(await isPending('FreshetShardDown')));

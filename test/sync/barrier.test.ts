@@ -33,7 +33,11 @@ async function settles(promise, milliseconds = 0) {
 
 async function opened() {
   const saved = [];
-  const store = { list: async () => [], write: async (frames, isAligned) => saved.push([[...frames], isAligned]) };
+  const store = {
+    list: async () => [],
+    isPaused: async () => false,
+    write: async (frames, isAligned) => saved.push([[...frames], isAligned]),
+  };
   const shard = await Shard.open(0, 1, store, QUIET);
   onTestFinished(() => shard.close());
   const main = new ShardClient(linkTo(shard), '0');
