@@ -1,4 +1,6 @@
 import { beforeAll, expect, test, vi } from 'vitest';
+// Trainers load it lazily, and a simulated clock would run out while they did.
+import '../../src/pipeline/agreement/entries.js';
 import { Coverage } from '../../src/shards/ranges.js';
 import { IS_SOAK } from '../support/soak.js';
 import { Chance } from './simulated/chance.js';

@@ -82,7 +82,7 @@ test('the page follows a trainer from before its data to its end, behind a token
     ...['Rolling AUC', 'Rolling log loss', 'ROC curve', 'Calibration', 'Throughput', 'Lag', 'Strongest features'],
     ...['Try a prediction', 'Shards', 'Missing values', 'By ad', 'Latest rejected records'],
   ]);
-  const colouredPixels = await page.$$eval('canvas', (canvases) =>
+  const colouredPixels = await page.$$eval('canvas:visible', (canvases) =>
     canvases.map((canvas) => {
       const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
       return data.filter((red, at) => at % 4 === 0 && data[at + 3] > 200 && data[at + 2] - red > 100).length;
