@@ -4,11 +4,12 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { set } from '../recovery/support.js';
-import { PATIENT, serve, withClient } from '../serving/support.js';
+import { serve, withClient } from '../serving/support.js';
 import { launchBrowser } from '../support/browser.js';
-import { freshet, metricValue, ROOT, scratch, start, succeed, until } from '../support/cli.js';
+import { freshet, metricValue, ROOT, scratch, succeed, until } from '../support/cli.js';
 import { readPage } from '../support/docs.js';
 import { needs } from '../support/needs.js';
+import { runShipped, shipped } from '../support/shipped.js';
 import { CHUNK, CLEAN, clicks, command, flipped } from './support.js';
 
 const PIPELINE = join(ROOT, 'pipelines/guarded.yaml');
@@ -25,19 +26,22 @@ async function silentShard() {
 test('the ready pipeline’s hold shows everywhere, reaches a server apart, outlasts a kill, and ends on command', async (context) => {
   needs(context, 'chromium', 'promtool');
   const folder = scratch();
-  const flags = set(
-    ...['source={files: ["-"]}', 'input.categorical=*', 'training.workers=1', 'training.linger=1ms', 'state=null'],
-    ...[`guard.dir=${folder('guard')}`, 'guard.windowExamples=1000', 'guard.acceptAfter=1h'],
-    ...[`publish.file=${folder('model')}`, 'publish.every=1h', 'serving.reloadEvery=50ms', 'http.listen=127.0.0.1:0'],
-  );
-  const run = () => withClient(start(['run', PIPELINE, ...flags, ...PATIENT], { input: null }));
+  const changes = {
+    ...{ source: { files: ['-'] }, 'input.categorical': '*', 'training.linger': '1ms', state: null },
+    ...{ 'guard.dir': folder('guard'), 'guard.windowExamples': 1000, 'guard.acceptAfter': '1h' },
+    ...{ publish: { file: folder('model'), every: '1h' }, serving: { reloadEvery: '50ms', timeout: '60s' } },
+  };
+  const run = () => withClient(runShipped('guarded.yaml', folder, changes, { input: null }));
   const trainer = run();
-  const apart = serve(PIPELINE, ...flags, ...set(await silentShard()));
+  const apart = serve(...shipped('guarded.yaml', folder, changes), ...set(await silentShard()));
   let rows = 0;
   const learn = async (count, spoil?) => {
     for (const row of clicks(rows, count, spoil)) trainer.child.stdin.write(`${JSON.stringify(row)}\n`);
     rows += count;
-    await until('the rows', async () => (await trainer.status()).examples === rows);
+    await until(
+      () => `the rows, with:\n${trainer.stderr}`,
+      async () => (await trainer.status()).examples === rows,
+    );
     return (await trainer.status()).guard;
   };
   await learn(10_000);

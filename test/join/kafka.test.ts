@@ -1,10 +1,10 @@
-import { copyFileSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { freshet, metricValue, ROOT, scratch, startShard, succeed, until, weightsOf } from '../support/cli.js';
+import { freshet, metricValue, scratch, startShard, succeed, until, weightsOf } from '../support/cli.js';
 import { connect, expectRefusal, isCaughtUp, service } from '../support/kafka/topics.js';
 import { dataFile, needs } from '../support/needs.js';
+import { onTopic, runShipped, shipped } from '../support/shipped.js';
 import { fixtureRecords, offlineJoin, sum } from './support.js';
 
 const HOUR = 3_600_000;
@@ -174,27 +174,20 @@ test('the shipped pipeline is checked, joins, answers for examples as they are o
   ];
   const topic = await kafka.topicOf([...bad, ...examples].map(keyed), { partitions: 2 });
   const outcomes = await kafka.createTopic({ partitions: 2 });
-  copyFileSync(join(ROOT, 'pipelines/outcomes.yaml'), folder('outcomes.yaml'));
-  const settings = {
-    'source.kafka.topic': topic,
-    'source.kafka.group': topic,
+  const changes = {
+    ...onTopic(topic),
     'outcomes.source.kafka.topic': outcomes,
-  };
-  const args = Object.entries({
-    ...settings,
     'outcomes.idle': '1s',
-    'http.listen': '127.0.0.1:0',
-    'training.workers': 1,
     'state.alignEvery': '1s',
     'state.history.latest': 200,
-  }).flatMap((pair) => ['--set', pair.join('=')]);
-  const running = service(folder('outcomes.yaml'), args);
+  };
+  const running = runShipped('outcomes.yaml', folder, changes);
   await running.reaches(({ shards }) => shards[0]?.checkpointTime);
   const url = await running.url();
   const kept = async () => JSON.parse(await succeed(['rollback', url, '--list', '--json'])).checkpoints[0];
   const { time } = await until('a checkpoint from before any outcome', kept);
   await kafka.send(outcomes, [...bad, ...clicks].map(keyed));
-  expect(await succeed(['check', folder('outcomes.yaml'), ...args])).toMatch(
+  expect(await succeed(['check', ...shipped('outcomes.yaml', folder, changes)])).toMatch(
     /partitioned alike: \d+ sampled keys are in both/,
   );
   await running.reaches((status) => status.examples === 600 && isCaughtUp(status));

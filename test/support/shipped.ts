@@ -16,9 +16,9 @@ export function shipped(name, folder, changes = {}) {
 }
 
 /** Starts `freshet run` on it. pipelines.test.ts looks for a call of this for every file. */
-export function runShipped(name, folder, changes?) {
+export function runShipped(name, folder, changes?, options?) {
   const [pipeline, ...args] = shipped(name, folder, changes);
-  return service(pipeline, args);
+  return service(pipeline, args, options);
 }
 
 /** Changes that point a shipped pipeline at a test's topic, in a group of the same name. */
