@@ -6,7 +6,7 @@ import { isSolverType, solverRules } from './solvers.js';
 import { treeRules } from './trees.js';
 import { crosses, isMapping, listOf, type Settings } from './values.js';
 
-export const MAX_CHALLENGERS = 12;
+const MAX_CHALLENGERS = 12;
 
 const OWN = 'As in `input`, for this model. Default: the pipeline’s';
 

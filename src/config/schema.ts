@@ -24,18 +24,7 @@ import {
   word,
 } from './values.js';
 
-export const FORMATS = [
-  'auto',
-  'csv',
-  'criteo',
-  'libsvm',
-  'libffm',
-  'vw',
-  'json',
-  'ratings',
-  'avro',
-  'protobuf',
-] as const;
+const FORMATS = ['auto', 'csv', 'criteo', 'libsvm', 'libffm', 'vw', 'json', 'ratings', 'avro', 'protobuf'] as const;
 
 const kafka = z.strictObject({
   ...kafkaConnection,

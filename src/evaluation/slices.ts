@@ -4,7 +4,7 @@ import { type Figures, type SavedTally, Tally } from './tally.js';
 export const MISSING_VALUE = '(missing)';
 export const OTHER_VALUES = '(other)';
 /** Values that one part of a window tells apart. */
-export const MAX_TRACKED_VALUES = 1000;
+const MAX_TRACKED_VALUES = 1000;
 
 export type SavedSlices = [value: string, sums: SavedTally][];
 

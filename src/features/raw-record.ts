@@ -48,7 +48,7 @@ export class RawRecord implements RecordSink {
   offset(): void {}
 }
 
-export function append<Item>(lists: Map<string, Item[]>, name: string, item: Item): void {
+function append<Item>(lists: Map<string, Item[]>, name: string, item: Item): void {
   const list = lists.get(name);
   if (list) list.push(item);
   else lists.set(name, [item]);

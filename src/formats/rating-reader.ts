@@ -12,7 +12,7 @@ import { USUAL_NAMES } from './ratings.js';
 const MAX_RATING = 1e12;
 
 /** The text of one part of a record, from `data[0]` to `length`. */
-export class Field {
+class Field {
   readonly data = Buffer.alloc(MAX_ID_BYTES);
   length = 0;
   /** 2 once the model's own column has given it, 1 for a column of another usual name, and 0 for none. */

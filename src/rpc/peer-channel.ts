@@ -5,7 +5,7 @@ import type { Parcel, Receipt } from './generated/peer.js';
 
 /** A sender waits while the receiver has this much untaken. One message may be longer. */
 export const WINDOW_BYTES = 4 << 20;
-export const MAX_PEER_MESSAGE_BYTES = 1 << 30;
+const MAX_PEER_MESSAGE_BYTES = 1 << 30;
 /** Parcels of a long message keep arriving, so a slow network is not mistaken for silence. */
 const PARCEL_BYTES = 256 << 10;
 /** What a message costs besides its bytes, so that empty ones are bounded too. */

@@ -10,7 +10,7 @@ const MAX_BLOCKS = 1 << 16;
 const MAX_SEEDS = 2 ** 24 - 1;
 const ENTRIES_A_READ = 1 << 18;
 
-export const noSums = (): PassSums => PassSums.decode(new Uint8Array(0));
+const noSums = (): PassSums => PassSums.decode(new Uint8Array(0));
 
 const kindOf = ({ note, count, begin, step, end, names }: Solve): string =>
   [note !== undefined, count?.block, count?.threshold, JSON.stringify(begin), step?.block, !end, !names].join();

@@ -5,7 +5,7 @@ export type Position = bigint;
 
 export const position = (offset: number, row = 0): Position => (BigInt(offset) << 32n) | BigInt(row);
 export const offsetOf = (at: Position): number => Number(at >> 32n);
-export const rowOf = (at: Position): number => Number(at & 0xffffffffn);
+const rowOf = (at: Position): number => Number(at & 0xffffffffn);
 
 /** The last range of a file ends here, which tells a later run that nothing is left to read. */
 export const END_OF_PARTITION: Position = position(Number.MAX_SAFE_INTEGER);

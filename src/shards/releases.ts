@@ -4,7 +4,7 @@ import type { Ledger, Release, Reply } from '../rpc/generated/shard.js';
 import { type ShardClient, settleAll } from './client.js';
 
 /** Of one partition. A caught-up join makes five a second, and they go once every shard has their rows in a checkpoint. */
-export const MAX_RELEASES = 10_000;
+const MAX_RELEASES = 10_000;
 
 const overlap = (a: Release, b: Release): boolean => a.start < b.end && b.start < a.end;
 

@@ -73,7 +73,7 @@ export async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean, 
 }
 
 /** Passes chunks through a Node stream, which may hold on to them. */
-export function through<Item>(chunks: Chunks, transform: NodeJS.ReadWriteStream): AsyncIterable<Item> {
+function through<Item>(chunks: Chunks, transform: NodeJS.ReadWriteStream): AsyncIterable<Item> {
   async function* copies(): Chunks {
     for await (const chunk of chunks) yield Buffer.from(chunk);
   }

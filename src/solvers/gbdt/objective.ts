@@ -8,7 +8,7 @@ import type { Chunk } from './chunks.js';
 export const TREE_LOSSES = ['squared', 'logistic', 'softmax'];
 
 /** Rows and Hessians share 63 bits, so more rows would leave a Hessian too few. */
-export const MAX_ROWS = 2 ** 27 - 1;
+const MAX_ROWS = 2 ** 27 - 1;
 /** A residual is cut off at this many times the widest that it starts at. Only a fit that diverges gets there. */
 const HEADROOM = 16;
 /** The share that a class without rows starts at. */
@@ -39,7 +39,7 @@ export interface Objective {
   curvature: number;
 }
 
-export const classCountOf = ({ loss, classes = [] }: ModelSpec): number => (loss === 'softmax' ? classes.length : 1);
+const classCountOf = ({ loss, classes = [] }: ModelSpec): number => (loss === 'softmax' ? classes.length : 1);
 
 export function summarizeLabels(chunks: Chunk[], spec: ModelSpec): LabelSummary {
   const sums = new Float64Array(classCountOf(spec));

@@ -8,7 +8,7 @@ import type { Reading } from '../solver.js';
 import type { Chunk } from './chunks.js';
 import { sharedArray } from './shared-arrays.js';
 
-export const MAX_KEYS = 1 << 24;
+const MAX_KEYS = 1 << 24;
 
 /** What one reader has met, by its own numbers for keys. */
 export interface Census {

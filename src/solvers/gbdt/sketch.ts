@@ -8,7 +8,7 @@ import { sharedArray, startsOf } from './shared-arrays.js';
  */
 
 /** At least about half of it is in use once it has overflowed, which leaves ranks within 0.5% or so. */
-export const SKETCH_VALUES = 1 << 16;
+const SKETCH_VALUES = 1 << 16;
 
 /** Plain arrays, so that they can pass between threads and processes. */
 export interface Sketches {

@@ -10,7 +10,7 @@ import type { Ending, Message, Task } from './messages.js';
 import { TokenQueue } from './token-queue.js';
 import { pack } from './worker.js';
 
-export const LEAD = 0;
+const LEAD = 0;
 /** Of the tokens in one message to another process. */
 const BATCH_WORDS = 1 << 15;
 const IDLE_MS = 1;
