@@ -16,6 +16,8 @@ import { SEGMENTS } from './table.js';
 
 /* Work on state folders while no shard runs on them. */
 
+const LISTINGS = 10;
+
 export function foldersOf(roots: string[]): CheckpointFolder[] {
   return roots.flatMap((root) => {
     const folders = shardFoldersIn(root);
@@ -78,7 +80,19 @@ export interface Located {
   header: CheckpointHeader;
 }
 
+/** "freshet check" reads the folder of a running shard, which may remove a checkpoint once it has been listed. */
 export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await listedHeaders(folder);
+    } catch (error) {
+      const cause = (error as Error).cause as NodeJS.ErrnoException | undefined;
+      if (cause?.code !== 'ENOENT' || attempt === LISTINGS) throw error;
+    }
+  }
+}
+
+async function listedHeaders(folder: CheckpointFolder): Promise<Located[]> {
   const located: Located[] = [];
   for (const name of await folder.list()) {
     try {
