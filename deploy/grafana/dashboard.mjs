@@ -17,6 +17,7 @@ const p99 = (name, by = '') =>
 /* Every trainer reports the cluster's and the shards' figures, so these take the largest, and never a sum. */
 const cluster = (figure) => `max(${own(`rolling_${figure}`, 'scope="cluster"', 'role!="challenger"')})`;
 const byModel = (selector, legend = '') => ({ [`{{model}}${legend}`]: `max by (model) (${selector})` });
+const byResult = (name) => ({ '{{result}}': `sum by (result) (${rate(own(name))})` });
 const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${expression})` });
 
 const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
@@ -90,6 +91,30 @@ const ROWS = {
       'short',
       { all: `sum(increase(${own('interruptions_total')}[5m]))` },
       'Rebalances and outages in five minutes.',
+    ],
+  ],
+  'Label join': [
+    ['Examples released a second', 'short', byResult('join_examples_total'), 'This row needs outcomes.'],
+    ['Outcomes a second', 'short', byResult('join_outcomes_total'), 'Many late ones call for a longer outcomes.wait.'],
+    [
+      'Wait for outcomes',
+      's',
+      { overdue: `max(${own('join_overdue_seconds')})`, silent: `max(${own('join_silent_seconds')})` },
+      'How far examples are past their window, and how long the outcomes’ time has stood still.',
+    ],
+    ['Waiting examples', 'short', { all: `sum(${own('join_waiting_examples')})` }],
+    [
+      'Room taken by the join',
+      'bytes',
+      {
+        'examples, {{place}}': `sum by (place) (${own('join_waiting_bytes')})`,
+        outcomes: `sum(${own('join_outcome_bytes')})`,
+      },
+    ],
+    [
+      'Outcomes not read yet',
+      'short',
+      { '{{topic}}/{{partition}}': `max by (topic, partition) (${own('join_outcome_lag_records')})` },
     ],
   ],
   Shards: [

@@ -67,11 +67,38 @@ function startOtherPipeline(address) {
   return service(scratch()('pipeline.yaml', settings));
 }
 
+/** A label join whose last examples still wait for their outcomes. */
+async function startJoin(brokers, address) {
+  const send = (topic, ...more) =>
+    succeed([
+      'produce',
+      fixture(`outcomes/${topic}.jsonl`),
+      '--brokers',
+      brokers,
+      '--topic',
+      topic,
+      '--partitions',
+      1,
+      ...more,
+    ]);
+  await send('shown');
+  await send('clicked', '--examples', 50);
+  const settings = {
+    name: 'joined',
+    source: { kafka: { brokers, topic: 'shown' } },
+    outcomes: { source: { kafka: { topic: 'clicked' } }, key: 'id', time: 'ts', wait: '10m' },
+    training: { workers: 1 },
+    http: { listen: address },
+  };
+  return service(scratch()('pipeline.yaml', settings));
+}
+
 /** Each query of the dashboard, as Grafana would send it for a pipeline. */
 const dashboardQueries = (pipeline) =>
   JSON.parse(readFileSync(deployed('grafana/dashboards/freshet.json'), 'utf8'))
     .panels.flatMap(({ targets = [] }) => targets)
     .map(({ expr }) => expr.replaceAll('$__rate_interval', '20s'))
+    .map((expr) => (expr.includes('freshet_join_') ? expr.replaceAll('$pipeline', 'joined') : expr))
     .map((expr) =>
       expr.replaceAll(
         '$pipeline',
@@ -86,7 +113,7 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   const services = await resolvedServices();
   const replicasOf = (name) =>
     Array.from({ length: services[name].deploy?.replicas ?? 1 }, (_, at) => (at ? `${name}-${at}` : name));
-  const { addressOf, machine } = network([...Object.keys(services).flatMap(replicasOf), 'other']);
+  const { addressOf, machine } = network([...Object.keys(services).flatMap(replicasOf), 'other', 'joined']);
   function container(name, host = name) {
     const self = machine(host);
     const { command, environment = {}, volumes = [], healthcheck } = services[name];
@@ -110,13 +137,14 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   const [producer, server] = ['producer', 'server'].map((name) => container(name).up());
   const trainers = replicasOf('trainer').map((host) => container('trainer', host).up());
   const other = startOtherPipeline(`${addressOf('other')}:9464`);
-  const processes = [...shards, producer, server, ...trainers, other];
+  const joined = await startJoin(`${addressOf('kafka')}:9092`, `${addressOf('joined')}:9464`);
+  const processes = [...shards, producer, server, ...trainers, other, joined];
 
   // Docker's name server is what finds the replicas, so they are listed in its place.
   const prometheus = container('prometheus');
   const settings = parse(readFileSync(prometheus.paths[0], 'utf8'));
   settings.scrape_configs = settings.scrape_configs.map(({ dns_sd_configs: [{ names, port }], ...job }) => {
-    const targets = [...names.flatMap(replicasOf), 'other'].map((host) => `${addressOf(host)}:${port}`);
+    const targets = [...names.flatMap(replicasOf), 'other', 'joined'].map((host) => `${addressOf(host)}:${port}`);
     return { ...job, static_configs: [{ targets }] };
   });
   writeFileSync(prometheus.paths[0], JSON.stringify(settings));
@@ -143,13 +171,11 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   );
   expect(
     (await query('count by (pipeline) (freshet_serving_ready)')).map(({ labels }) => labels.pipeline).sort(),
-  ).toEqual(['clicks', 'other']);
+  ).toEqual(['clicks', 'joined', 'other']);
   expect(await query('count(freshet_examples_total{pipeline="clicks"} > 0)')).toMatchObject([{ value: 2 }]);
-  // The rules' own tests make their series up, so the names are checked here. A join's are only declared, without one.
-  const declared = await other.metrics();
+  // The rules' own tests make their series up, so the names are checked here.
   for (const name of new Set(readFileSync(deployed('alerts.yml'), 'utf8').match(/(?<![\w:])freshet_\w+/g)))
-    if (name.startsWith('freshet_join_')) expect(declared).toContain(`# TYPE ${name} `);
-    else expect(await query(name), name).not.toEqual([]);
+    expect(await query(name), name).not.toEqual([]);
 
   const isPending = async (name) => (await query(`ALERTS{alertname="${name}",pipeline="clicks"}`)).length > 0;
   await whileRunning(processes, 'calm', async () => !(await isPending('FreshetShardDown')));
