@@ -145,6 +145,7 @@ export function createProgram(): Command {
     .option('--rate <n>', 'examples a second', number(0.001, 1e9, false))
     .option('--examples <n>', 'stop after this many', number(1, 1e15))
     .option('--per-record <n>', 'examples in each record, as lines', number(1, 2000), 1)
+    .option('--key <column>', 'key each record by this column, and partition as Java does')
     .option('--gzip', 'compress record batches')
     .option('--format <format>', 'of the files; or json (the default), csv or vw for the simulator')
     .option('--fields <n>', 'the simulator’s fields', number(2, 200))

@@ -7,6 +7,9 @@ import { duration, KB, kafkaConnection, paths, size, topic, word } from './value
 const HOUR = 3_600_000;
 const LONGEST_WINDOW = 366 * 24 * HOUR;
 
+/** As the name of a join's key, it stands for the key of the Kafka record. */
+export const RECORD_KEY = '_key';
+
 const source = z
   .strictObject(
     {
@@ -35,10 +38,16 @@ export const outcomesSection = (reading: typeof readingSettings) =>
   z
     .strictObject({
       source: source.describe('Where the outcomes come from: `kafka` or `files`'),
-      key: word.describe('The column that an example and its outcomes share; `tag` is the tag of VW text'),
+      key: word.describe(
+        'The column that an example and its outcomes share; `_key` is the key of a Kafka record, and `tag` the tag of VW text',
+      ),
       time: word
         .optional()
-        .describe('The column of event times, as epoch milliseconds or ISO 8601. Default: Kafka’s timestamp'),
+        .describe('The column of event times, as epoch numbers or ISO 8601. Default: Kafka’s timestamp'),
+      timeUnit: z
+        .enum(['s', 'ms', 'us', 'ns'])
+        .optional()
+        .describe('The unit of times that are numbers, on both sides. Default: told by their size'),
       wait: duration(LONGEST_WINDOW).describe('How long after an example its outcome may happen'),
       early: duration(LONGEST_WINDOW).optional().describe('How long before it. Default: as `wait`'),
       grace: duration(LONGEST_WINDOW)

@@ -108,7 +108,7 @@ export class Catalog {
     const column = new Column(name, identity);
     const inferred = this.inferred.get(foldName(name));
     const chosen = declaredRole(declared, name, fold);
-    if (isNamespace) column.role = chosen === 'ignored' ? 'ignored' : 'category';
+    if (isNamespace) column.role = (chosen ?? inferred?.kind) === 'ignored' ? 'ignored' : 'category';
     else column.role = chosen ?? inferred?.kind ?? 'auto';
     if (inferred?.scaling) {
       column.center = inferred.scaling.center;

@@ -38,8 +38,9 @@ const SPARSE_SHAPES: [Format, RegExp][] = [
 /** A label part, a bar, and then words; bar-separated tables have no space before a bar, or spaces on both sides. */
 function isVw(lines: string[]): boolean {
   const most = (pattern: RegExp): boolean => lines.filter((line) => pattern.test(line)).length > lines.length / 2;
-  // One word that touches the first bar would be a tag, which leaves nothing to learn from.
-  if (!most(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || most(/^[^\s|]+\|/)) return false;
+  // One word that touches the first bar would be a tag, which leaves nothing to learn from. A join's tags start with '.
+  if (!most(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || most(/^(?!'[^\s|']+\|)[^\s|]+\|/))
+    return false;
   const bars = (line: string): number => line.split('|').length - 1;
   const isPaddedTable =
     lines.every((line) => bars(line) === bars(lines[0]) && !/[^\s|]\||\|[^\s|]/.test(line)) &&

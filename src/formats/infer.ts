@@ -94,7 +94,9 @@ export function inferSpec(
   const findLabel = () => (outcomes ? joinedLabel(layout, names) : defaultLabel(layout, names, rows, input.positive));
   const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
   const unmatched = isUnreadable ? [] : unmatchedNames(outcomes ? { ...declared, label: undefined } : declared, names);
-  const joinKey = outcomes && foldName(columnAt(layout, outcomes.key));
+  // As a namespace, a join's time would be as much an id as its key is.
+  const stamps = [outcomes?.key, isSparseFormat(layout.format) && outcomes?.time];
+  const stampNames = stamps.flatMap((name) => (name ? [foldName(columnAt(layout, name))] : []));
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
   const missing = new MissingValues(input.missing);
   const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
@@ -107,7 +109,7 @@ export function inferSpec(
       for (const value of values) if (!missing.has(value)) column.values.push(value);
     });
   const columns = [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
-    if (foldName(name) === joinKey) return { name, kind: 'ignored' };
+    if (stampNames.includes(foldName(name))) return { name, kind: 'ignored' };
     const column = inferColumn(name, values, multiValued);
     return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
   });
@@ -152,7 +154,9 @@ export function inferSpec(
 export function describeColumns({ columns, declared, layout }: ModelSpec): Map<string, string[]> {
   const byRole = new Map<string, string[]>();
   for (const { name, kind } of columns) {
-    const role = declaredRole(declared, name) ?? (isSparseFormat(layout.format) ? 'namespace' : (kind ?? 'by value'));
+    const role =
+      declaredRole(declared, name) ??
+      (isSparseFormat(layout.format) && kind !== 'ignored' ? 'namespace' : (kind ?? 'by value'));
     if (!byRole.has(role)) byRole.set(role, []);
     byRole.get(role)?.push(name || '(unnamed)');
   }

@@ -1,3 +1,4 @@
+import { RECORD_KEY } from '../config/outcomes.js';
 import type { PipelineConfig } from '../config/schema.js';
 import type { Layout } from '../features/spec.js';
 import type { Log } from '../log.js';
@@ -37,7 +38,9 @@ async function openExamples(
   const { KafkaSource } = await import('./kafka/source.js');
   const group = kafka.group ?? `freshet-${config.name}`;
   const keepsTimes = config.outcomes !== undefined && config.outcomes.time === undefined;
-  return KafkaSource.open(kafka, { input, group, isAlone: !config.shards.addresses, decodedFormat, keepsTimes, log });
+  const keepsKeys = config.outcomes?.key === RECORD_KEY;
+  const isAlone = !config.shards.addresses;
+  return KafkaSource.open(kafka, { input, group, isAlone, decodedFormat, keepsKeys, keepsTimes, log });
 }
 
 export async function openDeadLetters(

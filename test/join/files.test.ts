@@ -1,4 +1,6 @@
-import { readFileSync } from 'node:fs';
+import { createWriteStream, readFileSync } from 'node:fs';
+import { finished } from 'node:stream/promises';
+import avro from 'avsc';
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../src/config/parse.js';
 import { Joined } from '../../src/features/joined-labels.js';
@@ -14,8 +16,8 @@ const settingsFor = (examples, outcomes, more = {}, rest = {}) => ({
 });
 
 /** What the source hands on: its labels, its counts, and the outcomes that it rejects. */
-async function joined(settings) {
-  const source = await openSource(parsePipeline(settings, 'a test'), undefined, silent);
+async function joined(settings, log = silent) {
+  const source = await openSource(parsePipeline(settings, 'a test'), undefined, log);
   const [labels, rejected] = [[], []];
   const reading = {
     resume: async (partitions) => partitions.map(() => 0n),
@@ -57,6 +59,62 @@ test('each kind of outcome is handled and counted, across formats, names and way
     rejected: 1,
   });
   expect(result.rejected).toMatchObject([{ at: { line: 11 }, message: expect.stringMatching(/no clear time/) }]);
+});
+
+test.for([
+  ['seconds', '1700000010', '1700000010.001'],
+  ['microseconds', '1700000010000000', '1700000010001000'],
+  ['nanoseconds', '1700000010000000000', '1700000010001000000'],
+  ['digits of a date', '20231114221330', '20231114221331'],
+  ['a zone', '2023-11-15T03:43:30+05:30', '2023-11-14T14:13:30.001-08:00'],
+])('a window ends at the same instant in %s', async ([, inside, outside]) => {
+  const folder = scratch();
+  const examples = folder('a.jsonl', jsonLines(['a', 'b'].map((id) => ({ id, ts: 1.7e12 }))));
+  const { labels } = await joined(settingsFor(examples, folder('b.csv', `id,ts\na,${inside}\nb,${outside}\n`)));
+  expect(labels).toEqual([1, 0]);
+});
+
+test('times that count from zero are doubted until they have a unit', async () => {
+  const [folder, warnings] = [scratch(), []];
+  const files = [folder('a.csv', 'id,ts\na,5\nb,5\n'), folder('b.csv', 'id,ts\na,15\nb,16\n')];
+  const log = { ...silent, warn: (text) => warnings.push(text) };
+  const labelsWith = async (more) =>
+    (await joined(settingsFor(...files, more, { input: { header: true } }), log)).labels;
+  expect([await labelsWith({ timeUnit: 's' }), warnings]).toEqual([[1, 0], []]);
+  expect([await labelsWith({}), warnings]).toEqual([[1, 1], [expect.stringMatching(/Set outcomes.timeUnit/)]]);
+});
+
+test('nested keys match as text, to the last digit, and a record has only one', async () => {
+  const folder = scratch();
+  const ids = ['9007199254740992', '9007199254740993', '17', '"v1"', '"007"', '[1,2]'];
+  const examples = folder('a.jsonl', ids.map((id) => `{"ad":{"id":${id}},"ts":1}\n`).join(''));
+  const outcomes = folder('b.csv', 'ad.id,ts\n9007199254740993,1\n17.0,1\nv1.0,1\n7,1\n1,1\n');
+  const { labels } = await joined(settingsFor(examples, outcomes, { key: 'ad.id' }));
+  expect(labels).toEqual([0, 1, 1, 0, 0, Joined.manyKeys]);
+});
+
+test('VW text joins by its tag or by a namespace, with outcomes in Avro too', async () => {
+  const folder = scratch();
+  const examples = folder('a.vw', "'a|id 007 |ts 5 |f x\n'b|id 7 |ts 5 |f y\n");
+  const fields = [
+    { name: 'id', type: ['null', 'string'] },
+    { name: 'ts', type: { type: 'long', logicalType: 'timestamp-millis' } },
+  ];
+  const encoder = new avro.streams.BlockEncoder({ type: 'record', name: 'Click', fields });
+  const written = finished(encoder.pipe(createWriteStream(folder('b.avro'))));
+  encoder.write({ id: '007', ts: 6 });
+  encoder.end({ id: null, ts: 9 });
+  await written;
+  expect(await joined(settingsFor(examples, folder('b.avro')))).toMatchObject({
+    labels: [1, 0],
+    outcomes: { heartbeat: 1 },
+  });
+  const tagged = folder('b.vw', "'b|ts 6\n");
+  expect((await joined(settingsFor(examples, tagged, { key: 'tag' }))).labels).toEqual([0, 1]);
+  await expect(joined(settingsFor(examples, tagged))).rejects.toThrow(/correct outcomes.key/);
+  const pipeline = folder('p.yaml', settingsFor(examples, folder('b.avro')));
+  // The keys are x, y and the bias.
+  expect(await train([examples, '--pipeline', pipeline, '--workers', 1])).toMatchObject({ positives: 1, keys: 3 });
 });
 
 test('outcomes beyond memory are streamed, in each epoch, and disorder then fails the run', async () => {

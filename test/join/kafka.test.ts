@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
+import avro from 'avsc';
 import { expect, test } from 'vitest';
 import { freshet, metricValue, scratch, startShard, succeed, until, weightsOf } from '../support/cli.js';
 import { connect, expectRefusal, isCaughtUp, service } from '../support/kafka/topics.js';
@@ -45,7 +46,6 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
   const pipeline = folder(
     'pipeline.yaml',
     kafka.pipeline(topic, {
-      kafka: { groupTimeout: '2s' },
       input: { columns: 'id,ip,app,device,os,channel,click_time', categorical: 'ip,app,device,os,channel', id: 'id' },
       outcomes: {
         ...{
@@ -82,9 +82,9 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
   expect(metricValue(metrics, 'freshet_join_overdue_seconds', 'partition="0"')).toBeGreaterThan(24 * 3600);
   await first.finish();
 
-  // All that this one learns is lost with it.
+  // All that this one learns is lost with it. It alone has a short timeout, since a rebalance would upset the others' counts.
   await sendInstalls(installs.slice(40, 80));
-  const second = service(pipeline);
+  const second = service(pipeline, ['--set', 'source.kafka.groupTimeout=2s']);
   await second.reaches(({ examples }) => examples > 2000);
   await second.stop('SIGKILL');
 
@@ -206,6 +206,31 @@ test('the shipped pipeline is checked, joins, answers for examples as they are o
     join: { outcomes: { matched: 2 * positives } },
   });
   expect(running.stderr).toMatch(/its time is far in the future/);
+});
+
+test('produce keys rows as Java does, and the keys of records join them to Avro outcomes that hold only a time', async (context) => {
+  needs(context, 'broker', 'kcat');
+  const [folder, kafka] = [scratch(), await connect()];
+  const [topic, outcomes] = await Promise.all([3, 3].map((partitions) => kafka.createTopic({ partitions })));
+  const ids = Array.from({ length: 60 }, (_, n) => `i${n}`);
+  const file = folder('shown.csv', `ad,id,ts\n${ids.map((id) => `a,${id},1700000000\n`).join('')}`);
+  const produce = (key) => ['produce', file, '--brokers', kafka.address, '--topic', topic, '--key', key];
+  expectRefusal(await freshet(produce('idd')), 2, /has a value for "idd". Correct --key/);
+  await succeed(produce('id'));
+  const schema = { type: 'record', name: 'Click', fields: [{ name: 'ts', type: 'long' }] };
+  const valueAt = (ts) => avro.Type.forSchema(schema).toBuffer({ ts });
+  await kafka.send(outcomes, [
+    ...ids.slice(0, 25).map((key) => ({ key, value: valueAt(1_700_000_001_000) })),
+    ...[0, 1, 2].map((partition) => ({ partition, key: 'heartbeat', value: valueAt(1_700_000_100_000) })),
+  ]);
+  const input = { key: 'id', format: 'avro', schema: folder('click.avsc', JSON.stringify(schema)) };
+  const settings = kafka.pipeline(topic, {
+    input: { columns: 'ad,unused,ts' },
+    outcomes: { source: { kafka: { topic: outcomes } }, key: '_key', time: 'ts', wait: '1m', input },
+  });
+  const running = service(folder('pipeline.yaml', settings));
+  await running.reaches(({ examples }) => examples === 60);
+  expect(await running.finish()).toMatchObject({ positives: 25, join: { outcomes: { matched: 25, heartbeat: 3 } } });
 });
 
 test('topics that are not partitioned alike are refused', async (context) => {

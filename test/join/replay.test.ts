@@ -1,5 +1,6 @@
 // One partition's join, stepped by hand through arrivals, releases, checkpoints and crashes.
 import { tmpdir } from 'node:os';
+import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { windowOf } from '../../src/config/outcomes.js';
@@ -16,6 +17,7 @@ import { OutcomeReader } from '../../src/sources/join/outcome-reader.js';
 import { Placement } from '../../src/sources/join/placement.js';
 import { ReleasedKeys } from '../../src/sources/join/released-keys.js';
 import { Spill } from '../../src/sources/join/spill.js';
+import { Stall } from '../../src/sources/join/stall.js';
 import { Stamps } from '../../src/sources/join/stamps.js';
 import { WaitingQueue, WaitingRoom } from '../../src/sources/join/waiting-queue.js';
 import { IS_SOAK } from '../support/soak.js';
@@ -67,7 +69,7 @@ class World {
       { name: 'o', topic: 'o', partition: 0, low, high: this.outcomes.length },
       this.lane,
       {
-        ...{ settings, onGap, log: silent, clocks: new Clocks(1, 1), stamps: { outcomes: stamps() } },
+        ...{ settings, onGap, log: silent, reject() {}, clocks: new Clocks(1, 1), stamps: { outcomes: stamps() } },
       },
     );
   }
@@ -230,6 +232,35 @@ test('outcomes are read ahead only while they have room, and fail the run only i
   expect(world.lane.matcher.size).toBe(30);
   expect(() => memoryFor(20).enforce()).toThrow(/do not fit in memory. Raise outcomes.maxOutcomeBytes/);
   expect((await world.finish())[0]).toEqual([1]);
+});
+
+test('heartbeats close no window while the outcomes cannot be read', async () => {
+  const misnamed = [1, 2, 3].map((n) => [{ ID_: `k${n}`, ts: 100 + n }]);
+  const world = new World([[{ id: 'k1', ts: 100 }]], [...misnamed, [{ ts: 999 }]], { keep: 0 });
+  await world.start();
+  expect((await world.finish())[0]).toEqual([undefined]);
+  world.outcomes.push([{ id: 'k1', ts: 101 }]);
+  expect((await world.finish())[0]).toEqual([1]);
+});
+
+test('an example from a wrong clock shows as a stall, though the outcomes flow', () => {
+  const warnings = [];
+  const silentAfter = (waiting) => {
+    const stall = new Stall('o/0', windowOf({ wait: WAIT }), { warn: (text) => warnings.push(text) });
+    return [0, 30_000, 61_000].map((now) => stall.observe(waiting, now, now)).at(-1).silentSeconds;
+  };
+  expect([silentAfter(61_000), silentAfter(3_600_000)]).toEqual([0, 61]);
+  expect(warnings).toEqual([expect.stringMatching(/dated 1970-01-01T01:00.*outcomes.maxFuture/)]);
+});
+
+test('a keyed heartbeat in each partition is not taken for another partitioner', () => {
+  const placement = new Placement({ examples: { name: 'a' }, outcomes: { name: 'b' } }, 8);
+  const names = (prefix, count) => Array.from({ length: count }, (_, n) => `${prefix}${n}`);
+  for (const key of names('i', 50)) placement.note('examples', crc32(key) % 8, [key]);
+  for (const [partition, key] of names('tick', 8).entries()) placement.note('outcomes', partition, [key]);
+  expect(placement.problem()).toBeUndefined();
+  placement.note('outcomes', 0, names('j', 8));
+  expect(placement.problem()).toMatch(/not partitioned alike/);
 });
 
 test('the first release that reaches shard 0 wins', async () => {

@@ -1,10 +1,11 @@
 import { open } from 'node:fs/promises';
 import type { Override } from '../../config/parse.js';
 import type { PipelineConfig, SimulationConfig } from '../../config/schema.js';
-import { usageError } from '../../errors.js';
+import { quote, usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { ClickModel, SIMULATED_FORMATS, type SimulatedFormat } from '../../sources/click-model.js';
 import { FileSource } from '../../sources/files.js';
+import { Stamps } from '../../sources/join/stamps.js';
 import { Throttle } from '../../sources/throttle.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { print, printLines, stopSignal } from '../process.js';
@@ -20,6 +21,7 @@ interface ProduceFlags {
   examples?: number;
   fields?: number;
   perRecord: number;
+  key?: string;
   format?: string;
   seed?: string;
   gzip?: boolean;
@@ -29,26 +31,40 @@ interface ProduceFlags {
 const PORTION_ROWS = 2000;
 const NEWLINE = Buffer.from('\n');
 
-async function* simulatedRows(model: ClickModel, examples = Infinity): AsyncIterable<Buffer[]> {
+type Keys = (string | undefined)[];
+
+interface Portion {
+  rows: Buffer[];
+  keys?: Keys;
+}
+
+async function* simulatedRows(model: ClickModel, examples = Infinity): AsyncIterable<Portion> {
   for (let first = 0; first < examples; first += PORTION_ROWS) {
     const count = Math.min(PORTION_ROWS, examples - first);
     const lines = model.lines(first, count);
-    yield Array.from({ length: count }, (_, row) =>
+    const rows = Array.from({ length: count }, (_, row) =>
       lines.subarray(row * model.lineBytes, (row + 1) * model.lineBytes - 1),
     );
+    yield { rows };
   }
 }
 
 /** The records of files as they are written, without titles and headers. */
 async function* fileRows(
   data: string[],
-  { input }: PipelineConfig,
+  config: PipelineConfig,
+  key: string | undefined,
   log: Log,
   signal: AbortSignal,
-): AsyncIterable<Buffer[]> {
+): AsyncIterable<Portion> {
+  // A header is recognised by the name of the label, and a file of outcomes has only its key to be known by.
+  const input = { ...config.input, label: config.input.label ?? key };
+  const stamps = key === undefined ? undefined : new Stamps({ ...input, key, time: undefined }, {});
   const source = await FileSource.open(data, { input, epochs: 1, decodedFormat: undefined, log });
   let columns: string | undefined;
-  for await (const { bytes, spans, layout, provenance } of source.readAll(signal)) {
+  let hasKeys = false;
+  for await (const piece of source.readAll(signal)) {
+    const { bytes, spans, layout, provenance } = piece;
     const names = layout.columns?.join(', ') ?? '';
     if (columns === undefined && layout.format === 'csv')
       log.info(`Records carry no header, so the pipeline needs input.columns: [${names}]`);
@@ -58,14 +74,21 @@ async function* fileRows(
       );
     columns = names;
     const copy = Buffer.from(bytes);
-    yield Array.from({ length: spans.count }, (_, row) => copy.subarray(spans.starts[row], spans.ends[row]));
+    const rows = Array.from({ length: spans.count }, (_, row) => copy.subarray(spans.starts[row], spans.ends[row]));
+    await stamps?.read(piece, rows.length);
+    hasKeys ||= Boolean(stamps?.keyTexts.length);
+    if (key !== undefined && rows.length > 0 && !hasKeys)
+      throw usageError(
+        `No row at the start of ${Object.values(provenance)[0]} has a value for ${quote(key)}. Correct --key.`,
+      );
+    yield { rows, keys: stamps?.keyTexts };
   }
 }
 
 const asLines = (rows: Buffer[]): Buffer => Buffer.concat(rows.flatMap((row) => [row, NEWLINE]));
 
 interface Destination {
-  write(rows: Buffer[]): Promise<void>;
+  write(rows: Buffer[], keys?: Keys): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -98,11 +121,13 @@ async function openTopic(flags: ProduceFlags, log: Log): Promise<Destination> {
     { partitions, gzip, timeout: kafka.timeout, firstTimeout: FIRST_CONTACT_MS },
     log,
   );
-  const write = (rows: Buffer[]): Promise<void> => {
+  const write = (rows: Buffer[], keys?: Keys): Promise<void> => {
     const records = Array.from({ length: Math.ceil(rows.length / perRecord) }, (_, at) =>
       rows.slice(at * perRecord, (at + 1) * perRecord),
     );
-    return writer.send(records.map((record) => ({ value: record.length === 1 ? record[0] : asLines(record) })));
+    return writer.send(
+      records.map((record, at) => ({ key: keys?.[at], value: record.length === 1 ? record[0] : asLines(record) })),
+    );
   };
   return { write, close: () => writer.close() };
 }
@@ -112,12 +137,16 @@ export default async function produce(
   flags: ProduceFlags & { simulate?: boolean },
   log: Log,
 ): Promise<void> {
-  const { out, rate, examples, fields, perRecord, format = 'json' } = flags;
+  const { out, rate, examples, fields, perRecord, key, format = 'json' } = flags;
   if (data.length > 0 === Boolean(flags.simulate)) throw usageError('Give files to send, or --simulate, and not both.');
   if (flags.simulate && !SIMULATED_FORMATS.includes(format as SimulatedFormat))
     throw usageError(`The simulator writes ${SIMULATED_FORMATS.join(', ')}. Set --format to one.`);
   if (out && flags.simulate && out !== '-' && !examples && !rate)
     throw usageError('The simulator is endless. Give --examples to write a file.');
+  if (key !== undefined && (out || flags.simulate || perRecord > 1))
+    throw usageError(
+      '--key is for sending files to a topic, a row to a record. Drop --out, --simulate and --per-record.',
+    );
   if (out !== '-') checkOutput('--out', out, data);
   const own: Flags = {
     format: flags.format,
@@ -136,11 +165,11 @@ export default async function produce(
   const most = examples ?? simulation.examples ?? Infinity;
   let sent = 0;
   try {
-    for await (const rows of model ? simulatedRows(model, most) : fileRows(data, config, log, stop)) {
+    for await (const { rows, keys } of model ? simulatedRows(model, most) : fileRows(data, config, key, log, stop)) {
       for (let first = 0; first < rows.length && sent < most && !stop.aborted; first += portion) {
         const part = rows.slice(first, first + Math.min(portion, most - sent));
         await throttle.take(part.length, stop);
-        await destination.write(part);
+        await destination.write(part, keys?.slice(first, first + part.length));
         sent += part.length;
       }
       if (sent >= most || stop.aborted) break;

@@ -1,7 +1,10 @@
 import { NEVER } from './matcher.js';
 
 /** An outcome cannot have happened later than now, give or take the producer's clock. */
-const CLOCK_SKEW_MS = 60_000;
+export const CLOCK_SKEW_MS = 60_000;
+/** So many unreadable records in a row are no strays: before the first sound outcome, and after it. */
+const UNREADABLE_AT_FIRST = 3;
+const UNREADABLE_LATER = 20;
 
 /** The event time that one partition of the outcomes has reached. */
 class Clock {
@@ -22,6 +25,7 @@ class Clock {
  */
 export class Clocks {
   private readonly clocks: Clock[];
+  private unreadableLeft = UNREADABLE_AT_FIRST;
 
   constructor(
     partitions: number,
@@ -30,7 +34,17 @@ export class Clocks {
     this.clocks = Array.from({ length: partitions }, () => new Clock());
   }
 
+  /** Outcomes that cannot be read are as good as lost, so time stands still until one can, whatever heartbeats say. */
+  get isGarbled(): boolean {
+    return this.unreadableLeft <= 0;
+  }
+
+  noteUnreadable(): void {
+    this.unreadableLeft--;
+  }
+
   timeOf(partition: number): number {
+    if (this.isGarbled) return NEVER;
     const { settled, lent } = this.clocks[partition];
     return Math.max(settled, lent);
   }
@@ -47,6 +61,7 @@ export class Clocks {
    */
   note(partition: number, time: number, offset: number, isHeartbeat: boolean, now: number): void {
     const clock = this.clocks[partition];
+    if (!isHeartbeat) this.unreadableLeft = UNREADABLE_LATER;
     clock.last = time;
     clock.lent = NEVER;
     if (time < clock.settled || (!isHeartbeat && time > now + CLOCK_SKEW_MS)) return;

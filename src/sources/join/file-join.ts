@@ -7,7 +7,7 @@ import type { FileSource } from '../files.js';
 import { describePlace, type Piece, type Reading, type Source, whereabouts } from '../source.js';
 import { type JoinCounts, type JoinFigures, noCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
-import { asNegatives, asOutcomes, badOutcome, doubtAboutUnit, type JoinParts } from './parts.js';
+import { asNegatives, asOutcomes, badOutcome, doubtAboutUnit, type JoinParts, NO_POSITIVE } from './parts.js';
 import { ReleasedKeys } from './released-keys.js';
 import { describeSample, type JoinReport } from './report.js';
 import { DROPPED, SOUND } from './stamps.js';
@@ -163,10 +163,7 @@ export class FileJoin implements Source {
       this.pass = undefined;
     }
     const { positive, negative } = this.counts.examples;
-    if (!signal.aborted && positive === 0 && negative > 0)
-      this.parts.log.warn(
-        'No example has an outcome in its window. Check outcomes.key, outcomes.time and outcomes.wait.',
-      );
+    if (!signal.aborted && positive === 0 && negative > 0) this.parts.log.warn(NO_POSITIVE);
   }
 
   /** Only the first epoch is counted, and has its bad outcomes reported. */

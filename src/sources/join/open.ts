@@ -35,10 +35,13 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
   const decoders = await loadDecoders(input, log).catch(aboutOutcomes);
   // The workers apply the user's filter to the examples.
   const exampleDecoders = { ...(await loadDecoders(config.input, log)), filter: undefined };
-  const { key, time } = settings;
+  const { key, time, timeUnit } = settings;
   const stamps = {
-    examples: new Stamps({ ...config.input, key, time }, exampleDecoders),
-    outcomes: new Stamps({ ...input, key: settings.input.key ?? key, time: settings.input.time ?? time }, decoders),
+    examples: new Stamps({ ...config.input, key, time, timeUnit }, exampleDecoders),
+    outcomes: new Stamps(
+      { ...input, key: settings.input.key ?? key, time: settings.input.time ?? time, timeUnit },
+      decoders,
+    ),
   };
   const cancel = (): void => {
     for (const one of [decoders, exampleDecoders]) one.cancel();

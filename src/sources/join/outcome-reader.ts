@@ -111,7 +111,11 @@ export class OutcomeReader {
     }
     // Nothing waits from here on: a release must never see the clock ahead of `end`.
     for (let row = 0; row < count; row++) {
-      if (!isTimed(row)) continue;
+      if (faults[row] === DROPPED) continue;
+      if (!isTimed(row)) {
+        clocks.noteUnreadable();
+        continue;
+      }
       const [isHeartbeat, isNew] = [faults[row] === Joined.heartbeat, this.isNew(offsets[row])];
       if (this.isBlind) this.seeFrom(Math.min(now, times[row]));
       if (!isHeartbeat) matcher?.add(keys[2 * row], keys[2 * row + 1], times[row], offsets[row], !isNew);

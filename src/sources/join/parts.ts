@@ -2,6 +2,7 @@ import type { OutcomesConfig } from '../../config/outcomes.js';
 import type { Log } from '../../log.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import { type BadRecord, type Piece, type Sample, whereabouts } from '../source.js';
+import { LEAST_EPOCH } from './stamp-values.js';
 import { SOUND, type Stamps } from './stamps.js';
 
 /* What the join of files and the join of topics share. */
@@ -16,13 +17,13 @@ export interface JoinParts {
   log: Log;
 }
 
-/** Epoch milliseconds of these sizes would be in early 1970, or after the year 5000. */
-const isOtherUnit = (time: number): boolean => (time >= 1e9 && time < 1e10) || time >= 1e14;
+export const NO_POSITIVE =
+  'No example has an outcome in its window. Check outcomes.key, outcomes.time and outcomes.wait.';
 
-export function doubtAboutUnit({ times, faults }: Stamps, count: number): string | undefined {
+export function doubtAboutUnit({ times, faults, settings }: Stamps, count: number): string | undefined {
   const time = times[faults.subarray(0, count).indexOf(SOUND)];
-  if (!isOtherUnit(time)) return undefined;
-  return `outcomes.time holds ${time}, which is read as epoch milliseconds and looks like another unit. Write milliseconds or ISO 8601.`;
+  if (settings.timeUnit || !settings.time || !(time < LEAST_EPOCH)) return undefined;
+  return `outcomes.time holds ${time}, which is too small to show its unit, and is read as milliseconds. Set outcomes.timeUnit.`;
 }
 
 export function badOutcome(

@@ -30,6 +30,8 @@ class Sampled {
   readonly partitionOf = new Map<string, number>();
   /** For each partitioner, the keys that it would have put elsewhere. */
   readonly strays = PARTITIONERS.map(() => 0);
+  /** The partitions that hold those keys. One in each may be a heartbeat that was sent there by number. */
+  readonly strayPartitions = PARTITIONERS.map(() => new Set<number>());
   readonly taken: number[] = [];
 
   /** The partitioner that placed them all, or -1. */
@@ -58,15 +60,18 @@ export class Placement {
   }
 
   note(side: Side, partition: number, keys: (string | undefined)[]): void {
-    const { partitionOf, strays, taken } = this.sides[side];
+    const { partitionOf, strays, strayPartitions, taken } = this.sides[side];
     const other = this.sides[side === 'examples' ? 'outcomes' : 'examples'];
     taken[partition] = (taken[partition] ?? 0) + keys.length;
     for (const key of keys) {
       if (key === undefined || key.length > 1000 || partitionOf.has(key)) continue;
       partitionOf.set(key, partition);
       const bytes = Buffer.from(key);
-      for (const [at, [, hash]] of PARTITIONERS.entries())
-        if (hash(bytes) % this.partitions !== partition) strays[at]++;
+      for (const [at, [, hash]] of PARTITIONERS.entries()) {
+        if (hash(bytes) % this.partitions === partition) continue;
+        strays[at]++;
+        strayPartitions[at].add(partition);
+      }
       const there = other.partitionOf.get(key);
       if (there !== undefined) this.shared++;
       if (there === undefined || there === partition) continue;
@@ -85,8 +90,8 @@ export class Placement {
       causes.push(`the key ${quote(key)} is in ${place('examples')}, but in ${place('outcomes')}`);
     }
     const [examples, outcomes] = [sides.examples.partitioner, sides.outcomes.partitioner];
-    const isBrokenBy = ({ strays, partitionOf }: Sampled, partitioner: number): boolean =>
-      partitioner >= 0 && areMany(strays[partitioner], partitionOf.size);
+    const isBrokenBy = ({ strays, strayPartitions, partitionOf }: Sampled, partitioner: number): boolean =>
+      partitioner >= 0 && areMany(strays[partitioner] - strayPartitions[partitioner].size, partitionOf.size);
     if (isBrokenBy(sides.outcomes, examples) || isBrokenBy(sides.examples, outcomes)) {
       const how = (partitioner: number): string =>
         partitioner < 0 ? 'in another way' : `by ${PARTITIONERS[partitioner][0]}`;

@@ -14,7 +14,7 @@ import { Lane } from './lane.js';
 import { Matcher } from './matcher.js';
 import { OutcomeMemory, type Pair } from './outcome-memory.js';
 import { OutcomeReader } from './outcome-reader.js';
-import { asOutcomes, type JoinParts } from './parts.js';
+import { asOutcomes, type JoinParts, NO_POSITIVE } from './parts.js';
 import { Placement, type Side } from './placement.js';
 import type { ReleasedKeys } from './released-keys.js';
 import { Spill } from './spill.js';
@@ -28,6 +28,8 @@ const RELEASE_EVERY_MS = 200;
 const RECOUNT_MS = 10_000;
 /** Producers change, so keys are sampled anew this often. */
 const RESAMPLE_MS = 60_000;
+/** So many negatives and no positive suggest that the keys or the times of the two topics do not fit. */
+const SUSPECT_NEGATIVES = 10_000;
 
 export interface TopicParts extends JoinParts {
   examples: Source;
@@ -98,7 +100,7 @@ export class Session {
 
   /** One release of each lane that has examples due. Returns whether more are due already. */
   private async *release(): AsyncGenerator<Piece, boolean> {
-    const { settings, topics } = this.parts;
+    const { settings, topics, counts, log } = this.parts;
     const pairs = [...this.pairs.values()].filter(({ reader }) => !reader.isBlind);
     for (const { lane } of pairs) await lane.queue.load();
     const due = pairs.flatMap(({ lane, reader }) => {
@@ -118,7 +120,10 @@ export class Session {
     for (const { lane, release, partition } of due) {
       if (this.halt.signal.aborted) break;
       const { head } = lane.queue;
+      const { negative } = counts.examples;
       const { bytes, labels, start, end } = lane.take(release, spans);
+      const isSuspect = counts.examples.positive === 0 && counts.examples.negative >= SUSPECT_NEGATIVES;
+      if (isSuspect && negative < SUSPECT_NEGATIVES) log.warn(NO_POSITIVE);
       this.parts.released.ends.set(lane.name, end);
       isBehind ||= lane.isReplaying || (lane.queue.head !== head && lane.queue.rows > 0);
       yield {

@@ -1,5 +1,6 @@
 import type { JoinWindow } from '../../config/outcomes.js';
 import type { Log } from '../../log.js';
+import { CLOCK_SKEW_MS } from './clocks.js';
 import { NEVER } from './matcher.js';
 import { formatTime } from './report.js';
 
@@ -24,18 +25,25 @@ export class Stall {
     clock: number,
     now: number,
   ): { overdueSeconds: number; silentSeconds: number } | undefined {
-    if (waiting === undefined || clock > this.clock || this.movedAt === undefined) this.movedAt = now;
+    // However the outcomes flow, an example from a wrong clock holds up all that follow it.
+    const isAhead = waiting !== undefined && waiting > now + CLOCK_SKEW_MS;
+    if (waiting === undefined || (clock > this.clock && !isAhead) || this.movedAt === undefined) this.movedAt = now;
     this.clock = clock;
     if (waiting === undefined) return undefined;
     const overdueSeconds = Math.max(0, this.newestExample - waiting - this.window.wait - this.window.grace) / 1000;
     const silentSeconds = (now - this.movedAt) / 1000;
-    if (silentSeconds >= WARN_AFTER_SECONDS && !this.hasWarned) {
-      const reached = clock === NEVER ? 'has no record yet' : `has come no further than ${formatTime(clock)}`;
-      this.log.warn(
-        `Examples wait for outcomes: ${this.name} ${reached}. Check its producer, or have it send heartbeats.`,
-      );
-    }
+    if (silentSeconds >= WARN_AFTER_SECONDS && !this.hasWarned)
+      this.log.warn(isAhead ? this.describeAhead(waiting) : this.describeSilence(clock));
     this.hasWarned = silentSeconds >= WARN_AFTER_SECONDS;
     return { overdueSeconds, silentSeconds };
+  }
+
+  private describeSilence(clock: number): string {
+    const reached = clock === NEVER ? 'is empty or unreadable' : `has come no further than ${formatTime(clock)}`;
+    return `Examples wait for outcomes: ${this.name} ${reached}. Check its producer, or have it send heartbeats.`;
+  }
+
+  private describeAhead(time: number): string {
+    return `The examples for ${this.name} wait behind one that is dated ${formatTime(time)}. Lower outcomes.maxFuture to have it rejected.`;
   }
 }

@@ -1,17 +1,17 @@
+import { type OutcomesConfig, RECORD_KEY } from '../../config/outcomes.js';
 import type { InputConfig } from '../../config/schema.js';
-import { type Bytes, grown } from '../../features/bytes.js';
+import { Bytes, grown } from '../../features/bytes.js';
 import { Column, foldName } from '../../features/columns.js';
 import { hashBytes } from '../../features/hash.js';
 import { Joined, unjoinable } from '../../features/joined-labels.js';
 import { MissingValues } from '../../features/missing.js';
-import { parseNumber } from '../../features/numbers.js';
 import { RawRecord } from '../../features/raw-record.js';
 import { Rejection } from '../../features/rejection.js';
 import type { RecordSink } from '../../features/sink.js';
-import { parseExactTime } from '../../features/times.js';
 import { columnAt } from '../../formats/declarations.js';
 import { type Decoders, RecordReader, type Records } from '../../formats/parser.js';
 import type { Piece } from '../source.js';
+import { endOfKey, readTime, startOfFeature } from './stamp-values.js';
 
 /** A stamp's fault where it has none. The others are those of `Joined`, and `DROPPED`. */
 export const SOUND = 0;
@@ -26,9 +26,10 @@ export interface StampSettings extends Pick<InputConfig, 'limits' | 'missing' | 
   key: string;
   /** Without it, times are Kafka's. */
   time: string | undefined;
+  timeUnit?: OutcomesConfig['timeUnit'];
 }
 
-export type Rows = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times'>;
+export type Rows = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times' | 'keys'>;
 
 /** Reads the key and the time of records, and nothing else. The arrays hold those of the last rows read. */
 export class Stamps implements RecordSink {
@@ -47,9 +48,11 @@ export class Stamps implements RecordSink {
   private row = 0;
   private textsWanted = 0;
   private hasKey = false;
+  private hasOtherKey = false;
+  private readonly otherKey = new Int32Array(2);
 
   constructor(
-    private readonly settings: StampSettings,
+    readonly settings: StampSettings,
     private readonly decoders: Decoders,
   ) {
     this.reader = new RecordReader(this, settings.limits, decoders);
@@ -57,7 +60,7 @@ export class Stamps implements RecordSink {
     this.missing = new MissingValues(settings.missing);
   }
 
-  async read({ layout, bytes, spans, times }: Rows, textsWanted = 0): Promise<void> {
+  async read({ layout, bytes, spans, times, keys }: Rows, textsWanted = 0): Promise<void> {
     const { count, starts, ends, offsets } = spans;
     const records: Records = { layout, bytes, count, starts, ends };
     await this.decoders.prepare?.(records);
@@ -74,9 +77,9 @@ export class Stamps implements RecordSink {
     this.rawReader.open(records);
     for (let row = 0; row < count; row++) {
       this.row = row;
-      this.hasKey = false;
+      this.hasKey = this.hasOtherKey = false;
       this.times[row] = time === undefined ? (times?.get(offsets[row]) ?? Number.NaN) : Number.NaN;
-      this.faults[row] = this.faultOf(row);
+      this.faults[row] = this.faultOf(row, keys?.get(offsets[row]));
     }
   }
 
@@ -85,7 +88,7 @@ export class Stamps implements RecordSink {
     return this.readRaw(row) ?? unjoinable(this.faults[row]);
   }
 
-  private faultOf(row: number): number {
+  private faultOf(row: number, recordKey: Buffer | undefined): number {
     try {
       if (this.reader.read(row) !== 'row') return DROPPED;
     } catch (error) {
@@ -93,8 +96,16 @@ export class Stamps implements RecordSink {
       return Joined.noKey;
     }
     if (!Number.isFinite(this.times[row])) return Joined.noTime;
-    if (this.hasKey) return SOUND;
-    return this.isHeartbeat(row) ? Joined.heartbeat : Joined.noKey;
+    if (this.hasKey) return this.hasOtherKey ? Joined.manyKeys : SOUND;
+    const keyText = recordKey?.toString() ?? '';
+    if (/^heartbeat/i.test(keyText)) return Joined.heartbeat;
+    const others = this.names.key === RECORD_KEY && !this.missing.has(keyText) ? [] : this.otherTexts(row);
+    // A misnamed key must not pass for a heartbeat: it would advance time, and make every label negative.
+    if (others.length > 0)
+      return others.some((text) => text.toLowerCase() === 'heartbeat') ? Joined.heartbeat : Joined.noKey;
+    // Nor must an outcome that has its key in the Kafka record alone.
+    if (recordKey) this.cell(KEY, new Bytes(recordKey), 0, recordKey.length);
+    return this.hasKey ? SOUND : Joined.heartbeat;
   }
 
   private readRaw(row: number): Rejection | undefined {
@@ -108,16 +119,15 @@ export class Stamps implements RecordSink {
     }
   }
 
-  /** Not every record without a key is one: a misnamed key would then advance time, and make every label negative. */
-  private isHeartbeat(row: number): boolean {
+  /** The names and values of all that a row holds besides its time. */
+  private otherTexts(row: number): string[] {
     this.readRaw(row);
     const features = [...this.raw.namespaces].map(([name, list]) => [name, list.map(([text]) => text)] as const);
-    const others = [...this.raw.cells, ...features]
+    return [...this.raw.cells, ...features, ['tag', [this.raw.idText ?? '']] as const]
       .filter(([name]) => this.column(name) !== TIME)
       .flatMap(([name, texts]) =>
         texts.filter((text) => text && !this.missing.has(text)).flatMap((text) => [name, text]),
       );
-    return others.length === 0 || others.some((text) => text.toLowerCase() === 'heartbeat');
   }
 
   column(name: string): Column {
@@ -133,18 +143,24 @@ export class Stamps implements RecordSink {
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     if (column === OTHER || start === end) return;
     const { row } = this;
-    if (column === TIME) {
-      const count = parseNumber(bytes, start, end);
-      this.times[row] = Number.isNaN(count) ? parseExactTime(bytes.text(start, end), this.settings.dayFirst) : count;
-    } else if (!this.hasKey && !this.missing.at(bytes, start, end)) {
-      this.hasKey = true;
-      hashBytes(this.keys, 2 * row, bytes.view, start, end, KEY);
-      if (row < this.textsWanted) this.keyTexts[row] = bytes.text(start, end);
+    if (column === TIME) this.times[row] = readTime(bytes, start, end, this.settings);
+    else if (!this.missing.at(bytes, start, end)) this.takeKey(bytes, start, endOfKey(bytes.data, start, end));
+  }
+
+  private takeKey(bytes: Bytes, start: number, end: number): void {
+    const { row, keys, otherKey } = this;
+    if (this.hasKey) {
+      hashBytes(otherKey, 0, bytes.view, start, end, KEY);
+      this.hasOtherKey ||= otherKey[0] !== keys[2 * row] || otherKey[1] !== keys[2 * row + 1];
+      return;
     }
+    this.hasKey = true;
+    hashBytes(keys, 2 * row, bytes.view, start, end, KEY);
+    if (row < this.textsWanted) this.keyTexts[row] = bytes.text(start, end);
   }
 
   feature(namespace: Column, bytes: Bytes, start: number, end: number): void {
-    this.cell(namespace, bytes, start, end);
+    if (namespace !== OTHER) this.cell(namespace, bytes, startOfFeature(bytes.data, start), end);
   }
 
   /** The tag of VW text. */

@@ -47,10 +47,10 @@ export class Topic {
   async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<Share> {
     const { batchBytes } = this;
     const splitter = new RowSplitter(layout);
-    const [values, times] = [new Spans(), new Map<number, number>()];
+    const [values, times, keys] = [new Spans(), new Map<number, number>(), new Map<number, Buffer>()];
     for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
       function* parts(): Iterable<Part> {
-        for (const found of valuesOf(fetched, from, batchBytes, values, { times })) {
+        for (const found of valuesOf(fetched, from, batchBytes, values, { times, keys })) {
           if ('damage' in found) yield found;
           else
             yield {
@@ -58,6 +58,7 @@ export class Topic {
               bytes: found.bytes.data,
               spans: splitter.split(found.bytes, found.spans),
               times,
+              keys,
               end: found.end,
             };
         }
