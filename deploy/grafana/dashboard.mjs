@@ -72,6 +72,32 @@ const ROWS = {
     ['Examples compared', 'short', byModel(own('compared_examples')), 'Since the last promotion.'],
     ['Keys by model', 'short', byModel(own('model_keys'))],
   ],
+  Guard: [
+    [
+      'Holds and broken bounds',
+      'none',
+      { holding: `sum(${own('guard_holding')})`, 'bound broken': `sum(${own('guard_breached')})` },
+      'Trainers that serve their last good snapshot, and those whose figures are beyond a bound. Needs guard.',
+    ],
+    [
+      'Loss that the guard judges',
+      'none',
+      { '{{instance}}': own('guard_loss'), '{{instance}}, usual': own('guard_usual_loss') },
+      'guard.maxLossRise is measured from the usual level. Needs a bound.',
+    ],
+    [
+      'Age of the good snapshot',
+      's',
+      { '{{instance}}': `time() - ${own('guard_snapshot_timestamp_seconds')}` },
+      'How stale callers’ model is during a hold. Absent while the guard is unarmed.',
+    ],
+    [
+      'Drifts',
+      'short',
+      { '{{instance}}': `increase(${own('drifts_total')}[5m])` },
+      'Lasting rises of the loss that the detector has found in five minutes.',
+    ],
+  ],
   Input: [
     ['Examples a second', 'short', { learned: total('examples_total'), replayed: total('replayed_examples_total') }],
     ['Lag in records', 'short', { '{{topic}}/{{partition}}': LAG }, 'Offsets that not every shard has applied.'],

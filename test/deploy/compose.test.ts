@@ -59,7 +59,7 @@ function startOtherPipeline(address) {
     training: { workers: 1 },
     evaluation: { heldOut: { files: [fixture('clicks.csv')], every: '4s' } },
     challengers: { plain: { model: { bias: false } } },
-    guard: {},
+    guard: { maxLoss: 100, windowExamples: 1000 },
     publish: { file: 'model', every: '2s' },
     serving: { model: 'model' },
     http: { listen: address },
@@ -102,7 +102,7 @@ const dashboardQueries = (pipeline) =>
     .map((expr) =>
       expr.replaceAll(
         '$pipeline',
-        /held_out|model_(age|champion|keys)|difference|compared/.test(expr) ? 'other' : pipeline,
+        /held_out|model_(age|champion|keys)|difference|compared|guard|drifts/.test(expr) ? 'other' : pipeline,
       ),
     );
 
