@@ -48,6 +48,8 @@ function rateBreach(sums: Sums, { maxRateChange, usual }: Bounds, errors: number
 
 /** How these rows break a bound, if they do so by more than chance would. */
 export function breachOf(sums: Sums, bounds: Bounds, errors = STANDARD_ERRORS): string | undefined {
+  // It would pass every comparison below.
+  if (!Number.isFinite(sums.loss)) return 'the rolling loss is not finite';
   return (
     lossBreach(sums, bounds, errors) ?? calibrationBreach(sums, bounds, errors) ?? rateBreach(sums, bounds, errors)
   );

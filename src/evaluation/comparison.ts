@@ -1,5 +1,6 @@
 import type { Loss } from '../features/spec.js';
 import { SCORE_WIDTH } from '../models/wire.js';
+import { lossOf } from './sums.js';
 
 /** A challenger's mean loss less the champion's, over the examples that both have scored. Below 0, it leads. */
 export interface Difference {
@@ -25,14 +26,6 @@ export interface SavedComparison {
 
 /** The bets are the powers of two from 2^15 down, which covers losses in any unit. */
 const BETS = Array.from({ length: 64 }, (_, at) => 2 ** (15 - at));
-
-function lossOf(loss: Loss, score: number, label: number): number {
-  if (loss === 'softmax') return score;
-  if (loss === 'squared') return (score - label) ** 2;
-  const margin = (2 * label - 1) * score;
-  if (loss === 'logistic') return Math.max(0, -margin) + Math.log1p(Math.exp(-Math.abs(margin)));
-  return loss === 'hinge' ? Math.max(0, 1 - margin) : Math.max(0, 1 - margin) ** 2 / 2;
-}
 
 /**
  * An empirical-Bernstein confidence sequence for the mean of paired differences in loss: the intervals of all times hold

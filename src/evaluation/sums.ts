@@ -3,10 +3,12 @@ import { SCORE_WIDTH } from '../models/wire.js';
 
 const SLICES = 20;
 
-function lossOf(loss: Loss, score: number, label: number): number {
+export function lossOf(loss: Loss, score: number, label: number): number {
   if (loss === 'squared') return (score - label) ** 2;
   if (loss === 'softmax') return score;
-  const shortfall = Math.max(0, 1 - (2 * label - 1) * score);
+  const margin = (2 * label - 1) * score;
+  if (loss === 'logistic') return Math.max(0, -margin) + Math.log1p(Math.exp(-Math.abs(margin)));
+  const shortfall = Math.max(0, 1 - margin);
   return loss === 'hinge' ? shortfall : shortfall ** 2 / 2;
 }
 

@@ -172,7 +172,7 @@ export class Trainer extends BaseRun {
     const { config } = this;
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
     await assignments.learn();
-    outlets.guard?.begin(spec.loss, decoders);
+    outlets.begin(spec.loss, decoders);
     if (!outlets.services || this.data) return;
     warnOfUnknownColumns(config, spec, this.options.log);
     this.data = new DataWatch(spec, config.evaluation);

@@ -14,6 +14,9 @@ const plain = (message: unknown): unknown => JSON.parse(JSON.stringify(message ?
 /** A message that was decoded has fields that are there and undefined, and one from a checkpoint has none. */
 export const isSame = (a: unknown, b: unknown): boolean => isDeepStrictEqual(plain(a), plain(b));
 
+export const learnsAlike = (a: Entrant | undefined, b: Entrant): boolean =>
+  a?.spec === b.spec && isSame(a.optimizer, b.optimizer);
+
 /** The pipeline's own model first. Without a lineup it is the only one, and has the pipeline's name. */
 export const entrantsOf = ({ lineup, model, spec, optimizer }: Settings): Entrant[] =>
   lineup?.entrants ?? [{ id: 0, name: model, type: '', spec, optimizer, generation: 0, before: [] }];

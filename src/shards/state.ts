@@ -2,12 +2,12 @@ import { Comparison } from '../evaluation/comparison.js';
 import type { SavedWindow } from '../evaluation/window.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
-import type { Entrant, Partition, Range, Reign, Release, Settings } from '../rpc/generated/shard.js';
+import type { Partition, Range, Reign, Release, Settings } from '../rpc/generated/shard.js';
 import { LINEUP_FORMAT } from '../storage/checkpoint-folder.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
 import { HeldModel, type SavedModel } from './held-model.js';
 import type { KeyStore } from './key-store.js';
-import { entrantsOf, FIRST_REIGN, isSame } from './lineup.js';
+import { entrantsOf, FIRST_REIGN, learnsAlike } from './lineup.js';
 import { Coverage, position, toRange } from './ranges.js';
 import { ReleaseLog } from './releases.js';
 
@@ -39,9 +39,6 @@ export interface StateSnapshot {
   frames(): Iterable<Frame>;
   release(): void;
 }
-
-const learnsAlike = (a: Entrant | undefined, b: Entrant): boolean =>
-  a?.spec === b.spec && isSame(a.optimizer, b.optimizer);
 
 /** All that a configured shard knows, and that its checkpoints hold. One push is for all its models. */
 export class ShardState {

@@ -51,6 +51,11 @@ test('models join, change and leave, and the champion ends as if there had been 
   expect([cold.examples, cold.difference.examples, late.difference.examples, warm]).toEqual([600, 300, 200, undefined]);
   expect(await keys()).toEqual((await learn({ source: { files: files.slice(0, 3) }, training: TRAINING })).keys);
 
+  const weights = await keys('cold');
+  await run(3, { challengers: { clod: changed.cold, late: {} } });
+  expect(await keys('clod')).toEqual(weights);
+  await run(3, { challengers: changed });
+
   await expect(run(3, { challengers: { cold: { model: { type: 'fm' } } } })).rejects.toThrow(
     /challengers.cold: model.type is "fm".*new name/,
   );

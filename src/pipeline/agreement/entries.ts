@@ -10,7 +10,7 @@ import { fixedSettings } from '../../models/spec.js';
 import { optimizerSettings } from '../../optimizers/registry.js';
 import type { Entrant, Lineup, Settings } from '../../rpc/generated/shard.js';
 import { type Cluster, specOf } from '../../shards/cluster.js';
-import { championOf, entrantsOf, isSame, revisionOf } from '../../shards/lineup.js';
+import { championOf, entrantsOf, isSame, learnsAlike, revisionOf } from '../../shards/lineup.js';
 import { slotLayoutOf } from '../../shards/validation.js';
 import { type Setting, sampleFor } from './agreement.js';
 import { readLeaves } from './leaves.js';
@@ -125,8 +125,13 @@ export async function lineupFor(
           optimizer: optimizerSettings(own.model.optimizer, fitted),
         },
       };
-      if (!kept && own.warmStart) checkCopy(entrant, champion);
-      entrants.push(entrant);
+      // Where only the name differs, as after a slip of the keyboard, no weights are dropped.
+      const renamed = kept ? undefined : leavers.find((leaver) => learnsAlike(leaver, entrant));
+      if (renamed) {
+        leavers.splice(leavers.indexOf(renamed), 1);
+        log.info(`The challenger ${renamed.name} is now named ${name}`);
+      } else if (!kept && own.warmStart) checkCopy(entrant, champion);
+      entrants.push(renamed ? { ...renamed, name } : entrant);
     });
   }
   const { confidence, warmUp } = config.promotion;

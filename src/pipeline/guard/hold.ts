@@ -1,6 +1,6 @@
 import type { GuardConfig } from '../../config/guard.js';
 import { type Bounds, breachOf, hasCaughtUp, isFeedSound, isWithin } from '../../evaluation/bounds.js';
-import { addSums, noSums, type Sums, SumsWindow } from '../../evaluation/sums.js';
+import { addSums, areSums, meanLoss, noSums, type Sums, SumsWindow } from '../../evaluation/sums.js';
 import type { Loss } from '../../features/spec.js';
 import type { Decoders } from '../../formats/parser.js';
 import type { Log } from '../../log.js';
@@ -12,6 +12,8 @@ import { Trial } from './trial.js';
 
 /** The usual figures are those of about this many windows before the latest. */
 const USUAL_WINDOWS = 10;
+/** A stretch with so many times the usual loss holds a wild value, which would blunt the bounds for hundreds of windows. */
+const WILD = 100;
 const WITHIN_BOUNDS = 'the figures to come within their bounds';
 
 export interface HoldParts {
@@ -66,7 +68,7 @@ export class Hold {
     const { memory, settings, snapshots } = this.parts;
     const size = USUAL_WINDOWS * settings.windowExamples;
     for (const retired of this.window.add(sums))
-      if (!memory.hold) memory.usual = addSums(memory.usual ?? noSums(), retired, 1 - retired.examples / size);
+      if (this.isUsual(retired)) memory.usual = addSums(memory.usual ?? noSums(), retired, 1 - retired.examples / size);
     snapshots.count(sums.examples);
   }
 
@@ -77,10 +79,11 @@ export class Hold {
     const latest = window.total();
     const breach = latest.examples >= settings.windowExamples / 10 ? breachOf(latest, bounds) : undefined;
     // What the two models scored before the figures came back within their bounds says nothing of them now.
-    if (this.breach && !breach) this.trial?.clear();
+    // But figures that hover at a bound would never leave a whole window for `acceptAfter` to go by.
+    if (this.breach && !breach && !this.isOverdue) this.trial?.clear();
     this.breach = breach;
     if (breach) snapshots.discard();
-    if (memory.hold) this.judgeRecovery(memory.hold.since);
+    if (memory.hold) this.judgeRecovery();
     else if (breach && memory.snapshot) this.hold(breach);
     else if (breach && window.isFull && !this.hasWarned) {
       this.hasWarned = true;
@@ -98,11 +101,22 @@ export class Hold {
     else snapshots.save();
   }
 
-  private judgeRecovery(since: number): void {
+  private get isOverdue(): boolean {
+    const { memory, settings } = this.parts;
+    return memory.hold !== undefined && Date.now() - memory.hold.since >= settings.acceptAfter;
+  }
+
+  /** Without a snapshot no hold can come and end in a new standard, so then any level may become the usual one. */
+  private isUsual(sums: Sums): boolean {
+    const { hold, snapshot, usual } = this.parts.memory;
+    const isWild = snapshot && usual && meanLoss(sums) > WILD * meanLoss(usual);
+    return !hold && !isWild && areSums(sums);
+  }
+
+  private judgeRecovery(): void {
     const { bounds, breach } = this;
-    const { settings, memory } = this.parts;
+    const { memory } = this.parts;
     const comparison = this.trial?.comparison();
-    const isOverdue = comparison && Date.now() - since >= settings.acceptAfter;
     if (breach || (comparison && !isWithin(comparison.live, bounds))) this.awaiting = WITHIN_BOUNDS;
     else if (!comparison) this.awaiting = 'more examples';
     else if (!isFeedSound(comparison.snapshot, bounds, memory.loss as Loss))
@@ -110,8 +124,8 @@ export class Hold {
     else if (!hasCaughtUp(comparison)) this.awaiting = 'the live model to catch up with the snapshot';
     else this.release('it has recovered');
     if (
-      memory.hold &&
-      isOverdue &&
+      comparison &&
+      this.isOverdue &&
       hasCaughtUp(comparison) &&
       isWithin(comparison.live, { ...bounds, usual: undefined })
     )

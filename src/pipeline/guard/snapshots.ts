@@ -1,5 +1,5 @@
 import type { GuardConfig } from '../../config/guard.js';
-import { messageOf } from '../../errors.js';
+import { failure, messageOf } from '../../errors.js';
 import { forwardingLog, type Log } from '../../log.js';
 import { Predictors } from '../../serving/predictors.js';
 import { type Edition, liveEditions } from '../../serving/publisher.js';
@@ -43,13 +43,17 @@ export class Snapshots {
 
   /** Loads the good snapshot from before a restart. Call it before anything is served. */
   async restore(): Promise<void> {
-    const { memory, log } = this.parts;
+    const { memory, folder, log } = this.parts;
     try {
       this.good = memory.snapshot && (await this.load(memory.snapshot));
     } catch (error) {
+      if (memory.hold) {
+        const remedy = `To serve and publish the live model in its place, remove ${folder.place}`;
+        throw failure(`Serving holds on a snapshot that is lost: ${messageOf(error)} ${remedy}.`, error);
+      }
       this.failures++;
-      log.error(`The guard has lost its snapshot, so the live model is served: ${messageOf(error)}`);
-      memory.hold = memory.snapshot = undefined;
+      log.error(`The guard has lost its snapshot, and is unarmed until the next: ${messageOf(error)}`);
+      memory.snapshot = undefined;
       this.save();
     }
   }

@@ -71,7 +71,9 @@ export class Contest {
   async conclude(mayPromote: boolean): Promise<Pick<Summary, 'champion' | 'models'>> {
     const standings = standingsIn(this.cluster.statuses);
     if (standings.length < 2) return {};
-    if (mayPromote) await this.judge();
+    if (mayPromote && !this.isTainted) await this.judge();
+    else if (mayPromote && this.settings.automatic)
+      this.log.warn('No challenger is promoted, since the comparison includes examples that alarmed the guard');
     const champion = championIn(this.cluster.statuses);
     return {
       champion,

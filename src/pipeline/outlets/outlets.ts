@@ -1,5 +1,7 @@
 import { modelNames } from '../../config/challengers.js';
 import type { PipelineConfig } from '../../config/schema.js';
+import type { Loss } from '../../features/spec.js';
+import type { Decoders } from '../../formats/parser.js';
 import type { Publisher } from '../../serving/publisher.js';
 import type { PipelineView } from '../../telemetry/view.js';
 import type { Outcome } from '../../workers/outcome.js';
@@ -27,6 +29,7 @@ export class Outlets {
   private readonly contest: Contest;
   /** The champion's first. */
   private readonly publishers: Publisher[] = [];
+  private generation: number | undefined;
 
   constructor(private readonly parts: OutletParts) {
     const { config, options, shards, own } = parts;
@@ -48,6 +51,14 @@ export class Outlets {
     return server ? AbortSignal.any([options.stop, server.failed]) : options.stop;
   }
 
+  /** Call it whenever learning begins, or begins again. What a rollback has undone must not stay published. */
+  begin(loss: Loss, decoders: Decoders): void {
+    const { generation } = this.parts.shards.cluster;
+    this.guard?.begin(loss, decoders);
+    if (generation !== (this.generation ?? generation)) this.publishNow();
+    this.generation = generation;
+  }
+
   observe(outcome: Outcome): void {
     this.guard?.observe(outcome);
     if (this.guard?.isAlarmed) this.contest.distrust();
@@ -62,7 +73,7 @@ export class Outlets {
   /** Settles who the champion is, and publishes for the last time. */
   async conclude(hasEnd: boolean, stop: AbortSignal): Promise<Pick<Summary, 'champion' | 'models'>> {
     await this.contest.close();
-    const standings = await this.contest.conclude(hasEnd && !this.guard?.isAlarmed);
+    const standings = await this.contest.conclude(hasEnd);
     for (const publisher of this.publishers) await publisher.finish(stop.aborted);
     return standings;
   }
@@ -71,12 +82,13 @@ export class Outlets {
     const { config, options, shards, own } = this.parts;
     if (!config.guard) return;
     const onEvent = (event: GuardEvent): void => {
-      if (event.type !== 'drift') for (const publisher of this.publishers) void publisher.publishNow();
+      if (event.type !== 'drift') this.publishNow();
       options.observer?.guarded(event);
     };
     const { Guard } = await import('../guard/guard.js');
     this.guard = own(await Guard.open({ config, settings: config.guard, shards, log: options.log, onEvent }));
     shards.guard = this.guard;
+    if (this.guard.isAlarmed) this.contest.distrust();
   }
 
   private async startPublishing(): Promise<void> {
@@ -89,6 +101,10 @@ export class Outlets {
     for (const name of everyModel ? modelNames(config) : [])
       this.publishers.push(own(await publishNamed(file, name, every, shards, options.log)));
     this.publishers.unshift(own(await publishModel(file, every, shards, options.log)));
+  }
+
+  private publishNow(): void {
+    for (const publisher of this.publishers) void publisher.publishNow();
   }
 
   private async takeUpChampion(): Promise<void> {
