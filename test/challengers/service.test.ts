@@ -9,6 +9,7 @@ import { fixture, metricValue, scratch, start, startShard, succeed, train, until
 import { readPage } from '../support/docs.js';
 import { needs } from '../support/needs.js';
 import { runShipped } from '../support/shipped.js';
+import { IS_SOAK } from '../support/soak.js';
 
 const RECORDS = clicks(1_000_000, 3).trimEnd().split('\n');
 const QUICK = set('training.workers=1', 'training.slowStart=false', 'http.listen=127.0.0.1:0');
@@ -55,12 +56,19 @@ test('the shipped pipeline promotes a better model by itself, shows the contest,
   expect(names.filter(([, name]) => !readPage('metrics.md').includes(`\`${name}\``))).toEqual([]);
   expect(spawnSync('promtool', ['check', 'metrics'], { input: metrics }).status).toBe(0);
 
-  const browser = await launchBrowser();
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage();
-  await page.goto(await trainer.url());
-  await expect.poll(() => page.innerText('#models'), { timeout: 30_000 }).toMatch(/crossed\s+champion.*slow\s+worse/s);
-  expect(await page.getAttribute('#gaps canvas', 'aria-label')).toMatch(/crossed ends at -0\.\d+.*slow ends at 0\.\d+/);
+  // The guard's test of the page has a challenger too, and spares a second browser.
+  if (IS_SOAK) {
+    const browser = await launchBrowser();
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage();
+    await page.goto(await trainer.url());
+    await expect
+      .poll(() => page.innerText('#models'), { timeout: 30_000 })
+      .toMatch(/crossed\s+champion.*slow\s+worse/s);
+    expect(await page.getAttribute('#gaps canvas', 'aria-label')).toMatch(
+      /crossed ends at -0\.\d+.*slow ends at 0\.\d+/,
+    );
+  }
 
   await trainer.stop('SIGKILL');
   const restarted = launch();
@@ -68,7 +76,7 @@ test('the shipped pipeline promotes a better model by itself, shows the contest,
   expect((await ask(restarted)).model).toBe('crossed');
 });
 
-test('over gRPC each model counts every example once through a killed shard, and a server follows a promotion', async () => {
+test('over gRPC each model counts every example once through a killed shard, and in the soak servers follow a promotion', async () => {
   const folder = scratch();
   const shardAt = (index, ...flags) => startShard(index, 2, ['--state', folder(`shard-${index}`), ...flags]);
   const shards = await Promise.all([0, 1].map((index) => shardAt(index)));
@@ -77,9 +85,9 @@ test('over gRPC each model counts every example once through a killed shard, and
     challengers: { factors: { model: { type: 'fm', rank: 2 } }, crossed: { input: { crosses: [['f1', 'f2']] } } },
     shards: { addresses: shards.map(({ address }) => address), filters: { compress: true } },
     state: { every: '1h' },
-    publish: { file: 'live.model', every: '1h', everyModel: true },
+    publish: IS_SOAK ? { file: 'live.model', every: '1h', everyModel: true } : {},
   });
-  const [trainer, server] = [run(pipeline), serve(pipeline)];
+  const [trainer, server] = [run(pipeline), IS_SOAK && serve(pipeline)];
   await trainer.learned(0);
   expect(await succeed(['promote', 'crossed', await trainer.url()])).toBe(
     'crossed is the champion, in place of default.\n',
@@ -96,12 +104,14 @@ test('over gRPC each model counts every example once through a killed shard, and
 
   const learned = clicks(0, summary.modelExamples);
   const countsIn = async (name) => countsOf(await weightsOf(folder('shard-0'), folder('shard-1'), '--model', name));
-  expect(await countsIn('default')).toEqual(trueCounts(learned));
+  if (IS_SOAK) expect(await countsIn('default')).toEqual(trueCounts(learned));
   expect(await countsIn('factors')).toEqual(trueCounts(learned));
   expect(await countsIn('crossed')).toEqual(
     trueCounts(learned.replace(/"f1":"(\w+)","f2":"(\w+)"/g, '$&,"cross":"$1 $2"')),
   );
 
+  // The guard's test of a server apart asks published files by name too.
+  if (!IS_SOAK) return;
   await until('the promotion', async () => (await ask(server)).model === 'crossed');
   const fromFiles = serve(pipeline, ...set('shards=null'));
   await until(

@@ -2,7 +2,7 @@ import { readdirSync, truncateSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createPipeline, loadModel } from 'freshet';
 import { expect, test } from 'vitest';
-import { scratch, until } from '../support/cli.js';
+import { metricValue, scratch, until } from '../support/cli.js';
 import { IS_SOAK } from '../support/soak.js';
 import { CHUNK, CLEAN, cleanLoss, Fed, flipped } from './support.js';
 
@@ -26,26 +26,28 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
   const guarded = await armed(
     {
       guard: { ...GUARD, maxLossRise: 0.2, snapshotEvery: '500ms' },
+      // The guard holds the champion alone, so its twin is the same model unguarded. The burst harms `inert` least.
+      challengers: { twin: {}, inert: { model: { optimizer: { learningRate: 1e-6 } } } },
+      promotion: { automatic: true, minExamples: 3000 },
       state: { dir: folder('state') },
       publish: { file: folder('model'), every: '1h' },
     },
     15_000,
   );
-  const plain = await new Fed({}).start();
-  await plain.learn(undefined, guarded.rows);
+  const named = (model) => ({ predict: (rows) => guarded.pipeline.predict(rows, undefined, { model }) });
   const before = await cleanLoss(guarded.pipeline);
   expect(guarded.events).toEqual([]);
   const served = { guarded: [], plain: [] };
-  const alongside = (spoil?) => async () => {
-    await plain.learn(spoil);
+  const measure = async () => {
+    if (guarded.rows % (3 * CHUNK) !== 0) return;
     served.guarded.push(await cleanLoss(guarded.pipeline));
-    served.plain.push(await cleanLoss(plain.pipeline));
+    served.plain.push(await cleanLoss(named('twin')));
   };
 
   // The burst lasts until the live model has learned it, and so looks well by its own loss.
   const isFooled = async () =>
     guarded.heard('held').length > 0 && /labels that fit/.test((await guarded.guard()).hold.awaiting);
-  await guarded.learnUntil('fooled', isFooled, flipped, alongside(flipped));
+  await guarded.learnUntil('fooled', isFooled, flipped, measure);
   expect(await guarded.guard()).toMatchObject({
     state: 'holding',
     holds: 1,
@@ -62,11 +64,11 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
   expect(await (await published()).predict(CLEAN)).toEqual(held);
   await guarded.start();
   await guarded.learn(flipped);
-  await alongside(flipped)();
+  expect(await named('default').predict(CLEAN)).toEqual(held);
   expect(await guarded.pipeline.predict(CLEAN)).toEqual(held);
 
   const burstEnd = guarded.rows;
-  await guarded.learnUntil('released', () => guarded.heard('released').length > 0, undefined, alongside());
+  await guarded.learnUntil('released', () => guarded.heard('released').length > 0, undefined, measure);
   const excess = { guarded: mean(served.guarded) / before - 1, plain: mean(served.plain) / before - 1 };
   expect(excess.plain).toBeGreaterThan(0.25);
   expect(excess.guarded).toBeLessThan(0.05);
@@ -78,11 +80,16 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
     'the live model to be published',
     async () => Number.parseInt((await published()).version, 10) > burstEnd,
   );
+  const get = (path) => fetch(`${guarded.url}${path}`);
+  const compared = async () => (await (await get('/v1/status')).json()).models[2].difference.examples;
+  await until('a comparison without the burst', async () => (await compared()) < guarded.rows - burstEnd);
+  expect(metricValue(await (await get('/metrics')).text(), 'freshet_promotions_total')).toBe(0);
   await guarded.stop();
   expect(readdirSync(folder('state/guard')).length).toBeLessThanOrEqual(3);
 });
 
-test('a feed that loses its positives lowers the loss, and is caught by its rate; acceptAfter ends the hold', async () => {
+test('a feed that loses its positives lowers the loss, and is caught by its rate; acceptAfter ends the hold', async (context) => {
+  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   const folder = scratch();
   const settings = { guard: { ...GUARD, maxRateChange: 1.5 }, state: { dir: folder('state') }, training: { push: 2 } };
   const fed = await armed(settings);
@@ -106,22 +113,26 @@ test('a feed that loses its positives lowers the loss, and is caught by its rate
   expect(later.heard('held')).toEqual([]);
 });
 
-test('a damaged snapshot is reported and replaced, and a damaged memory stops the start', async (context) => {
+test('a damaged snapshot is replaced, but stops the start during a hold, as a damaged memory does', async (context) => {
   context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   const folder = scratch();
   const settings = { guard: { ...GUARD, maxCalibration: 1.2, dir: folder('guard') } };
   const fed = await armed(settings);
-  await fed.learnUntil('held', () => fed.heard('held').length > 0, flipped);
-  await fed.stop();
-  for (const name of readdirSync(folder('guard')).filter((one) => one.endsWith('.model')))
-    truncateSync(folder(`guard/${name}`), 100);
+  const stopAndDamage = async () => {
+    await fed.stop();
+    for (const name of readdirSync(folder('guard')).filter((one) => one.endsWith('.model')))
+      truncateSync(folder(`guard/${name}`), 100);
+  };
+  await stopAndDamage();
   await fed.start();
   await fed.learn(undefined, CHUNK);
   expect(await fed.guard()).toMatchObject({ state: 'unarmed', failures: 1 });
   await fed.learnUntil('armed again', async () => (await fed.guard()).state === 'armed', undefined, rest);
-  await fed.stop();
+  await fed.learnUntil('held', () => fed.heard('held').length > 0, flipped);
+  await stopAndDamage();
 
   const start = async (more) => (await createPipeline({ ...settings, source: { simulate: {} }, ...more })).run();
+  await expect(start({})).rejects.toThrow(/holds on a snapshot that is lost/);
   await expect(start({ name: 'other' })).rejects.toThrow(/guard's folder of "default"/);
   writeFileSync(folder('guard/guard.json'), '{"version":1,"hold":');
   await expect(start({})).rejects.toThrow(/guard.json is damaged/);

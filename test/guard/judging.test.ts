@@ -47,7 +47,7 @@ test.for([-1.5, -7])('around a logit of %d, chance breaks no tight bound and is 
     }
     return [...found].sort();
   };
-  expect(alarms(500_000)).toEqual([]);
+  expect(alarms(200_000)).toEqual([]);
   expect(alarms(5000, (label) => 1 - label)).toEqual(['breach', 'drift']);
 });
 

@@ -4,11 +4,12 @@ import { clicks, countsOf, trueCounts } from '../recovery/support.js';
 import { scratch, startShard, succeed, until, weightsOf } from '../support/cli.js';
 import { connect, isCaughtUp, service } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
+import { IS_SOAK } from '../support/soak.js';
 import { command } from './support.js';
 
 const [GOOD, BAD, LATER] = [clicks(0, 600), clicks(600, 400), clicks(1000, 200)];
 
-test('shard processes skip a topic’s bad stretch under a running trainer, though the rollback was cut short once', async (context) => {
+test('shard processes skip a topic’s bad stretch under a running trainer, in the soak through a rollback that is cut short', async (context) => {
   needs(context, 'broker');
   const [kafka, folder] = [await connect(), scratch()];
   const shardAt = (index, more = []) => startShard(index, 2, ['--state', folder(`shard-${index}`), ...more]);
@@ -28,21 +29,22 @@ test('shard processes skip a topic’s bad stretch under a running trainer, thou
   await kafka.send(topic, BAD.trimEnd().split('\n'));
   await keptAt(1000);
 
-  // Shard 1 is put back as if the rollback had never reached it.
+  const rollback = () => succeed(['rollback', pipeline, '--to', time, '--skip']);
   const restart = async (change) => {
     await shards[1].stop();
     change();
     shards[1] = await shardAt(1, ['--listen', shards[1].address]);
   };
-  await restart(() => cpSync(folder('shard-1'), folder('before'), { recursive: true }));
-  const rollback = () => succeed(['rollback', pipeline, '--to', time, '--skip']);
+  if (IS_SOAK) await restart(() => cpSync(folder('shard-1'), folder('before'), { recursive: true }));
   expect(await rollback()).toContain('The 400 learned since are skipped');
-  await restart(() => {
-    rmSync(folder('shard-1'), { recursive: true });
-    cpSync(folder('before'), folder('shard-1'), { recursive: true });
-  });
+  // Shard 1 is put back as if the rollback had never reached it.
+  if (IS_SOAK)
+    await restart(() => {
+      rmSync(folder('shard-1'), { recursive: true });
+      cpSync(folder('before'), folder('shard-1'), { recursive: true });
+    });
   await kafka.send(topic, LATER.trimEnd().split('\n'));
-  await rollback();
+  if (IS_SOAK) await rollback();
   await trainer.reaches(holds(800));
   await trainer.finish();
   expect(countsOf(await weightsOf(folder('shard-0'), folder('shard-1')))).toEqual(trueCounts(GOOD + LATER));

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createPipeline } from 'freshet';
 import { expect, test } from 'vitest';
+import { readModel } from '../../src/storage/model-file.js';
 import { clicks, countsOf, trueCounts } from '../recovery/support.js';
 import { freshet, scratch, start, succeed, until, weightsOf } from '../support/cli.js';
 import { IS_SOAK } from '../support/soak.js';
@@ -40,17 +41,24 @@ test('a stopped pipeline goes back to a time, and skips or replays the rest; a d
   expect(countsOf(await weightsOf(folder('state')))).toEqual(trueCounts(GOOD + BAD + LATER));
 });
 
-test('a running trainer rolls its embedded shards back, stays paused, and then learns each example once', async () => {
+test('a running trainer rolls its models and champion back, publishes that, stays paused, and then learns each example once', async () => {
   const folder = scratch();
   const source = { simulate: { fields: 4, cardinality: 5000, rate: 1000 } };
-  const pipeline = folder('p.yaml', { ...SETTINGS, source, guard: {}, state: { dir: 'state', alignEvery: '1s' } });
+  const pipeline = folder('p.yaml', {
+    ...{ ...SETTINGS, source, guard: {}, state: { dir: 'state', alignEvery: '1s', history: { latest: 1000 } } },
+    ...{ challengers: { factors: { model: { type: 'fm', rank: 2 } } }, publish: { file: 'model', every: '1h' } },
+  });
   const trainer = start(['run', pipeline]);
   const url = await trainer.url();
   const learned = async () => (await trainer.status()).shards.map(({ examples }) => examples);
-  // The first of its day is kept for long, whatever the hour.
-  const first = await until('a kept checkpoint', async () => (await command(url, 'checkpoints')).checkpoints[0]);
+  const isPublished = async (name) => (await readModel(folder('model')).catch(() => ({}))).name === name;
+  const first = await until('a kept checkpoint', async () =>
+    (await command(url, 'checkpoints')).checkpoints?.find(({ examples }) => examples > 0),
+  );
   await until('more examples', async () => (await learned())[0] > first.examples);
   await command(url, 'pause');
+  expect(await command(url, 'promote', { body: '{"model":"factors"}' })).toMatchObject({ champion: 'factors' });
+  await until('the new champion’s file', () => isPublished('factors'));
   for (const [body, message] of [
     [{ to: '1000d', offsets: 'skip' }, /No checkpoint is as old as/],
     [{ to: 'noon', offsets: 'skip' }, /is no time/],
@@ -65,10 +73,13 @@ test('a running trainer rolls its embedded shards back, stays paused, and then l
     'the trainer to follow',
     async () => String(await learned()) === String([first.examples, first.examples]),
   );
+  await until('the old champion’s file', () => isPublished('default'));
+  await until('the old champion', async () => (await (await fetch(`${url}/v1/model`)).json()).model === 'default');
   expect((await trainer.status()).paused).toBe(true);
   await command(url, 'resume');
   await until('learning', async () => (await learned())[0] > first.examples);
   expect((await trainer.stop()).code).toBe(0);
   const counts = countsOf(await weightsOf(folder('state')));
   expect(counts).toEqual(trueCounts(clicks(0, counts.at(-1))));
+  expect(countsOf(await weightsOf(folder('state'), '--model', 'factors'))).toEqual(counts);
 });

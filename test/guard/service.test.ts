@@ -10,6 +10,7 @@ import { freshet, metricValue, ROOT, scratch, succeed, until } from '../support/
 import { readPage } from '../support/docs.js';
 import { needs } from '../support/needs.js';
 import { runShipped, shipped } from '../support/shipped.js';
+import { IS_SOAK } from '../support/soak.js';
 import { CHUNK, CLEAN, clicks, command, flipped } from './support.js';
 
 const PIPELINE = join(ROOT, 'pipelines/guarded.yaml');
@@ -23,13 +24,17 @@ async function silentShard() {
   return `shards=127.0.0.1:${server.address().port}`;
 }
 
-test('the ready pipeline’s hold shows everywhere, reaches a server apart, outlasts a kill, and ends on command', async (context) => {
+test('the ready pipeline’s hold shows everywhere, reaches a server apart, and ends on command, in the soak after a kill', async (context) => {
   needs(context, 'chromium', 'promtool');
   const folder = scratch();
   const changes = {
     ...{ source: { files: ['-'] }, 'input.categorical': '*', 'training.linger': '1ms', state: null },
     ...{ 'guard.dir': folder('guard'), 'guard.windowExamples': 1000, 'guard.acceptAfter': '1h' },
-    ...{ publish: { file: folder('model'), every: '1h' }, serving: { reloadEvery: '50ms', timeout: '60s' } },
+    ...{
+      publish: { file: folder('model'), every: '1h', everyModel: true },
+      serving: { reloadEvery: '50ms', timeout: '60s' },
+    },
+    challengers: { inert: { model: { optimizer: { learningRate: 0.000001 } } } },
   };
   const run = () => withClient(runShipped('guarded.yaml', folder, changes, { input: null }));
   const trainer = run();
@@ -52,6 +57,9 @@ test('the ready pipeline’s hold shows everywhere, reaches a server apart, outl
   expect(await trainer.model()).toMatchObject({ held: true, examples: guard.snapshot.examples });
   await until('the snapshot to reach the server', async () => (await apart.predict(RECORDS)).version === held.version);
   expect(await apart.predict(RECORDS)).toEqual(held);
+  const inert = () => apart.post('predict', { model: 'inert', instances: RECORDS });
+  await until('the challenger’s file', async () => (await inert()).predictions);
+  expect(await inert()).toMatchObject({ model: 'inert', predictions: RECORDS.map(() => expect.closeTo(0.5, 2)) });
 
   const text = await trainer.metrics();
   for (const name of ['holding', 'holds_total', 'breached']) expect(metricValue(text, `freshet_guard_${name}`)).toBe(1);
@@ -65,10 +73,11 @@ test('the ready pipeline’s hold shows everywhere, reaches a server apart, outl
   await expect.poll(() => page.innerText('#state'), { timeout: 60_000 }).toBe('Held');
   expect(await page.innerText('#notice')).toContain(guard.hold.reason);
   expect(await page.innerText('#tiles')).toMatch(/Guard\s+Holding/i);
+  await expect.poll(() => page.innerText('#models'), { timeout: 60_000 }).toMatch(/guarded\s+champion.*inert\s+worse/s);
   await browser.close();
-  await trainer.stop('SIGKILL');
 
-  const again = run();
+  if (IS_SOAK) await trainer.stop('SIGKILL');
+  const again = IS_SOAK ? run() : trainer;
   expect(await again.predict(RECORDS)).toEqual(held);
   expect(await succeed(['release', await again.url()])).toMatch(/released/);
   expect((await again.status()).guard.state).toBe('unarmed');
