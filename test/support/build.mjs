@@ -3,8 +3,10 @@
 import { createHash } from 'node:crypto';
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 
+import { basename } from 'node:path';
 import { build } from 'esbuild';
 import ts from 'typescript';
+import { writeBundle } from './bytecode.mjs';
 import { withConstants } from './constants.mjs';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -38,6 +40,7 @@ const programs = await build({
   define: { 'import.meta.url': 'bundleUrl' },
   banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
 });
+const launcher = await build({ ...COMMON, entryPoints: ['src/launcher.ts'], format: 'cjs' });
 
 const library = await build({
   ...COMMON,
@@ -51,10 +54,13 @@ const library = await build({
   },
 });
 
-mkdirSync('dist', { recursive: true });
+mkdirSync('dist/bundles', { recursive: true });
 writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
-for (const { path, text } of [...programs.outputFiles, ...library.outputFiles]) {
-  writeFileSync(path, withConstants(text), { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+for (const { path, text } of library.outputFiles) writeFileSync(path, withConstants(text));
+for (const { path, text } of programs.outputFiles) {
+  const [shebang = ''] = /^#!.*\n/.exec(text) ?? [];
+  writeFileSync(path, shebang + launcher.outputFiles[0].text, { mode: shebang ? 0o755 : 0o644 });
+  writeBundle(`dist/bundles/${basename(path)}`, withConstants(text.slice(shebang.length)));
 }
 
 await build({

@@ -20,6 +20,8 @@ function describeValidation({ epochs, bestEpoch, stoppedEarly }: NonNullable<Sum
   return `Validation: ${formatFigures(last)} after epoch ${last.epoch}${best}${stoppedEarly ? ', so it stopped early' : ''}`;
 }
 
+const THREADS_START_MS = 1000;
+
 function describeTime(time: NonNullable<Summary['time']>): string {
   const phases = Object.entries(time).map(([phase, seconds]) => `${phase.replace('U', ' u')} ${seconds.toFixed(2)} s`);
   return `Workers' time: ${phases.join(', ')}`;
@@ -61,7 +63,9 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
 /** `train` and `run` differ only in where their settings come from, and in whether they serve metrics unasked. */
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
   // Workers' heaps are small, and V8 counts gRPC's buffers against them: it would collect in full every few batches.
-  setFlagsFromString('--heap-growing-percent=400');
+  // It waits until the threads run, since V8 refuses compiled code under any other flags than it was made with.
+  if (isService || config.shards.addresses)
+    setTimeout(() => setFlagsFromString('--heap-growing-percent=400'), THREADS_START_MS).unref();
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
   const inputs = [...(config.source.files ?? []), ...(test ?? [])];
   checkOutput('--out', out, inputs);
