@@ -14,6 +14,8 @@ import { Predictors } from './predictors.js';
 import { noSuchModel, Refusal } from './refusal.js';
 
 const POLL_MS = 1000;
+/** With no request and nothing learned for a while, the shards are asked less often. A request ends that. */
+const DOZE = { afterMs: 20_000, pollMs: 5000 };
 const RETRY_MS = 100;
 const NO_MODEL = 'it has learned nothing yet';
 
@@ -62,6 +64,7 @@ export class LiveShards implements ModelSource {
   private models: Served[] = [];
   private readonly copies = new WeakMap<Predictor, Predictor>();
   private isClosed = false;
+  private activeAt = performance.now();
 
   /** It takes the clients over. */
   constructor(
@@ -121,6 +124,8 @@ export class LiveShards implements ModelSource {
   }
 
   private async pull(keys: Int32Array[], { id, name }: Entrant): Promise<(Float32Array | undefined)[]> {
+    if (this.isDozing) for (const { wake } of this.shards) wake.abort();
+    this.activeAt = performance.now();
     const pulls = this.shards.map(async (shard, index) => {
       if (shard.problem) return undefined;
       if (keys[index].length === 0) return new Float32Array(0);
@@ -172,11 +177,15 @@ export class LiveShards implements ModelSource {
     throw new Refusal('unavailable', `Shard ${missing[0]} is missing: ${cause}. Try again when it is back.`);
   }
 
+  private get isDozing(): boolean {
+    return performance.now() - this.activeAt > DOZE.afterMs;
+  }
+
   private async follow(shard: Followed, index: number): Promise<void> {
     while (!this.isClosed) {
       shard.wake = new AbortController();
       await this.ask(shard, index);
-      await sleep(shard.problem ? RETRY_MS : POLL_MS, shard.wake.signal);
+      await sleep(shard.problem ? RETRY_MS : this.isDozing ? DOZE.pollMs : POLL_MS, shard.wake.signal);
     }
   }
 
@@ -199,6 +208,7 @@ export class LiveShards implements ModelSource {
     if (status.settings && status.settings.model !== name)
       return `it holds the model ${quote(status.settings.model)}, and not ${quote(name)}; set name to the former`;
     const isFirst = shard.status === undefined;
+    if (status.examples !== shard.status?.examples) this.activeAt = performance.now();
     shard.status = status;
     // The others have not been held to this one's count yet, nor it to theirs.
     if (isFirst && this.shardCount > 1) {

@@ -9,7 +9,8 @@ import { alternate, HEADING, row, runVw, SPEED_ROWS, timesVw, writeClicks } from
 import { bytesMoved, cpuSeconds } from './usage.mjs';
 
 const ROUNDS = rounds(5);
-const IDLE_SECONDS = { settling: 5, measured: 30 };
+/** Settling covers the last checkpoint, and the collections with which V8 gives memory back. */
+const IDLE_SECONDS = { settling: 60, measured: 30 };
 const FASTEST_ROWS_A_MS = 1000;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -22,7 +23,7 @@ async function hasLearnedAll(trainer) {
   return left <= 0;
 }
 
-/** The share of a core that processes use together, with nothing to learn. It spans a checkpoint's interval. */
+/** The share of a core that processes use together, with nothing to learn.  */
 async function idleShare(runs) {
   const used = () => sum(runs.map(({ child }) => cpuSeconds(child.pid)));
   await sleep(1000 * IDLE_SECONDS.settling);

@@ -7,6 +7,8 @@ import type { Fetched } from './protocol.js';
 import { offsetAfter } from './record-batches.js';
 
 const MAX_WAIT_MS = 500;
+/** A record ends the wait at once, but any other request to that broker queues behind it. So it is long only in a silence. */
+const SILENCE = { afterMs: 20_000, waitMs: 2000 };
 /** A reader that has caught up lets records gather for this long. Each fetch costs about a millisecond, here and at the broker. */
 const GATHER_MS = 15;
 const SMALL_ANSWER_BYTES = 1 << 18;
@@ -32,6 +34,7 @@ async function* fetchAll(
   const arrived: { led: Cursor[]; answer?: Fetched[]; error?: unknown }[] = [];
   const arrivals = new Notifier();
   const identifiedAt = new Map<number, number>();
+  let heardAt = performance.now();
   // Fetches go by name, so after a stall the records could be those of a new topic with the old one's name.
   const fetch = async (led: Cursor[], pause: number): Promise<Fetched[]> => {
     const { leader } = led[0];
@@ -39,10 +42,12 @@ async function* fetchAll(
     if (signal.aborted) return [];
     const wanted = led.filter((cursor) => !cursor.isPaused?.());
     if (wanted.length === 0) return sleep(PAUSED_MS, signal).then(() => []);
-    const answer = await brokers.fetch(leader, wanted, MAX_WAIT_MS);
+    const isSilent = wanted.length === led.length && performance.now() - heardAt > SILENCE.afterMs;
+    const answer = await brokers.fetch(leader, wanted, isSilent ? SILENCE.waitMs : MAX_WAIT_MS);
+    if (answer.every(({ batches }) => batches.length === 0)) return answer;
     const now = performance.now();
-    const isFresh = now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS;
-    if (isFresh || answer.every(({ batches }) => batches.length === 0)) return answer;
+    heardAt = now;
+    if (now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS) return answer;
     for (const [topic, identity] of new Map(led.map((cursor) => [cursor.topic, cursor.identity]))) {
       if ((await brokers.identify(topic, leader)) !== identity) throw new Error(`the topic ${topic} was recreated`);
     }
