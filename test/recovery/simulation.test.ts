@@ -113,7 +113,9 @@ test('and for each challenger from its joining on, while trainers with other set
   timeout: 600_000,
 }, async () => {
   const model = { optimizer: { learningRate: 0.01 } };
-  const challengersAt = (time) => (time < 600 ? { early: { model }, leaver: {} } : { early: { model }, late: {} });
+  // With the settings of the one that leaves, the late one would count as that one under a new name.
+  const late = { model: { optimizer: { learningRate: 0.02 } } };
+  const challengersAt = (time) => (time < 600 ? { early: { model }, leaver: {} } : { early: { model }, late });
   const seeds = process.env.SEED ? SEEDS : SEEDS.filter((seed) => seed % 10 === 0);
   let midway = 0;
   for (const seed of seeds) {
