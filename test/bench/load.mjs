@@ -27,22 +27,29 @@ export async function atRate(perSecond, seconds, ask) {
 export function poster(url) {
   const { hostname, port, pathname } = new URL(url);
   const [all, idle, waiting] = [[], [], []];
+  const forget = (socket) => {
+    for (const list of [all, idle]) if (list.includes(socket)) list.splice(list.indexOf(socket), 1);
+  };
   const take = () => {
     if (idle.length > 0) return idle.pop();
     if (all.length === MAX_CONNECTIONS) return new Promise((resolve) => waiting.push(resolve));
-    all.push(connect({ host: hostname, port, noDelay: true }).setEncoding('latin1'));
-    return all.at(-1);
+    const socket = connect({ host: hostname, port, noDelay: true }).setEncoding('latin1');
+    // The server ends a connection that has been idle for long.
+    socket.on('error', () => {}).once('end', () => forget(socket));
+    all.push(socket);
+    return socket;
   };
   async function post(body) {
     const socket = await take();
     socket.write(`POST ${pathname} HTTP/1.1\r\nHost: ${hostname}\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
     return new Promise((resolve, reject) => {
       let text = '';
+      socket.once('close', reject);
       socket.on('data', function receive(chunk) {
         text += chunk;
         const bodyAt = text.indexOf('\r\n\r\n') + 4;
         if (bodyAt < 4 || text.length < bodyAt + Number(/content-length: (\d+)/i.exec(text)[1])) return;
-        socket.off('data', receive);
+        socket.off('data', receive).off('close', reject);
         if (waiting.length > 0) waiting.shift()(socket);
         else idle.push(socket);
         if (text.startsWith('HTTP/1.1 200')) resolve(JSON.parse(text.slice(bodyAt)));
