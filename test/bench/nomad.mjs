@@ -7,7 +7,9 @@ import { freshet, launch, median, megabytes, printTable, progress, rounds, summa
 const RATINGS = Number(process.env.NOMAD_RATINGS ?? 10_000_000);
 /** The shape of MovieLens 10M. */
 const [USERS, ITEMS] = [Math.round(RATINGS / 143), 10_000];
-const [RANK, EPOCHS, PLANTED] = [100, 6, 8];
+/** The rank and the epochs are Freshet's defaults. */
+const [RANK, EPOCHS, PLANTED] = [100, 30, 8];
+const LIBMF_EPOCHS = 6;
 const SURPRISE_EPOCHS = 2;
 const LIBMF_SECONDS = 60;
 const ROUNDS = rounds(3);
@@ -54,7 +56,7 @@ async function surpriseRate(data) {
 
 /** From the end of its first epoch, which moves only 8 of the factors. Undefined if it has not finished in time. */
 async function libmfRate(data, threads, home) {
-  const run = fitPeer('libmf', data, 1 + EPOCHS, threads, home);
+  const run = fitPeer('libmf', data, 1 + LIBMF_EPOCHS, threads, home);
   const ends = [];
   run.child.stdout.on('data', () => {
     const count = run.output.match(/^ +\d+ +[\d.]+ +\S+\n/gm)?.length ?? 0;
@@ -62,7 +64,7 @@ async function libmfRate(data, threads, home) {
   });
   const limit = setTimeout(() => run.child.kill('SIGKILL'), 1000 * LIBMF_SECONDS);
   await run.ended.catch((error) => run.child.killed || Promise.reject(error)).finally(() => clearTimeout(limit));
-  return ends.length > EPOCHS ? (RATINGS * EPOCHS) / (ends[EPOCHS] - ends[0]) : undefined;
+  return ends.length > LIBMF_EPOCHS ? (RATINGS * LIBMF_EPOCHS) / (ends[LIBMF_EPOCHS] - ends[0]) : undefined;
 }
 
 export async function nomad(folder) {
