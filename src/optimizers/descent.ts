@@ -1,3 +1,4 @@
+import { RULES, type Rule } from '../kernel/slab.js';
 import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, softThreshold } from './optimizer.js';
 
 /**
@@ -6,11 +7,15 @@ import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, softThreshold } fro
  */
 export class Descent implements Optimizer {
   readonly width = 2;
+  readonly rule: Rule;
 
   constructor(
     private readonly settings: OptimizerSettings,
     private readonly isAdaptive: boolean,
-  ) {}
+  ) {
+    const { learningRate, beta, l1, l2 } = settings;
+    this.rule = [isAdaptive ? RULES.adagrad : RULES.sgd, learningRate, beta, l1, l2];
+  }
 
   weight(state: Float32Array, at: number): number {
     return state[at];

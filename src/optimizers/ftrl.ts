@@ -1,8 +1,10 @@
+import { RULES, type Rule } from '../kernel/slab.js';
 import { type Optimizer, type OptimizerSettings, softThreshold } from './optimizer.js';
 
 /** FTRL-proximal: McMahan et al., "Ad click prediction: a view from the trenches" (2013). The state is z and n. */
 export class Ftrl implements Optimizer {
   readonly width = 2;
+  readonly rule: Rule;
   private readonly inverseRate: number;
   private readonly base: number;
   private readonly l1: number;
@@ -11,6 +13,7 @@ export class Ftrl implements Optimizer {
     this.inverseRate = 1 / learningRate;
     this.base = beta / learningRate + l2;
     this.l1 = l1;
+    this.rule = [RULES.ftrl, learningRate, beta, l1, l2];
   }
 
   weight(state: Float32Array, at: number): number {

@@ -1,3 +1,4 @@
+import type { Rule } from '../kernel/slab.js';
 import type { Shape } from '../models/wire.js';
 
 /** A rate that is too high makes plain descent diverge; the weights then stay large, but finite. */
@@ -30,6 +31,8 @@ export interface OptimizerSettings {
 /** An update rule. A key's state is `width` floats of `state` from `at`; the second is its sum of squared gradients. */
 export interface Optimizer {
   readonly width: number;
+  /** The same rule for a table's kernel, which applies it to the first weight of many keys at once. */
+  readonly rule: Rule;
   weight(state: Float32Array, at: number): number;
   /** Applies the summed gradient of `count` examples, and stores the accumulator that now includes them. */
   update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void;

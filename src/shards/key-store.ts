@@ -1,14 +1,27 @@
+import { copyBytes } from '../features/bytes.js';
+import type { Slab } from '../kernel/slab.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, widthOf } from '../models/wire.js';
-import { type Change, type Groups, MAX_ACCUMULATOR } from '../optimizers/groups.js';
+import type { Change, Groups } from '../optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../optimizers/optimizer.js';
 import { createGroups, createOptimizer, plainVector } from '../optimizers/registry.js';
 import { Entry } from '../storage/model-file.js';
-import { floatsOf } from '../vectors.js';
+import { bytesOf, floatsOf } from '../vectors.js';
 import { Retention } from './retention.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { compact, RUN_KEYS, type Segment, Table } from './table.js';
+import { compact, Table } from './table.js';
 
-const MISPLACED = new Int32Array(RUN_KEYS + 1);
+/** Fewer keys than this in one slab are not worth a call of its kernel. */
+const SHORT_RUN = 8;
+
+/** Copies `length` words or floats from `from` on to the start of a slab's array. */
+function stage(
+  source: Int32Array | Float32Array,
+  from: number,
+  length: number,
+  target: Int32Array | Float32Array,
+): void {
+  copyBytes(new Uint8Array(source.buffer, source.byteOffset + 4 * from, 4 * length), bytesOf(target), 0);
+}
 
 /** Counts are unsigned. */
 const MAX_COUNT = -1;
@@ -71,46 +84,43 @@ export class KeyStore {
     pulled: Float32Array = new Float32Array((keys.length / 2) * this.width),
     places: Int32Array = new Int32Array(keys.length / 2),
   ): Float32Array {
-    for (let first = 0, end = 0; 2 * first < keys.length; first = end) {
-      const segment = this.table.segmentOf(keys[2 * first]);
-      end = this.table.endOfRun(keys, first);
-      segment.probeAll(keys, first, end, places);
-      for (let key = this.read(segment, keys, first, end, places, pulled); key < end; ) {
-        places[key] = segment.probe(keys[2 * key], keys[2 * key + 1]);
-        key = this.read(segment, keys, key, end, places, pulled);
+    const { table, width, groups } = this;
+    for (let first = 0, count = 0; 2 * first < keys.length; first += count) {
+      const { slab } = table.segmentOf(keys[2 * first]);
+      count = this.runIn(slab, keys, first);
+      if (count < SHORT_RUN) {
+        for (let key = first; key < first + count; key++) this.readHead(keys, key, pulled, places);
+      } else {
+        stage(keys, 2 * first, 2 * count, slab.keys);
+        count = slab.pull(count, table.width, width, this.optimizer.rule);
+        copyBytes(bytesOf(slab.values.subarray(0, count * width)), bytesOf(pulled), 4 * first * width);
+        places.set(slab.places.subarray(0, count), first);
       }
-      for (let key = first; this.groups && key < end; key++)
-        this.groups.read(segment.floats, places[key] + STATE, pulled, key * this.width + HEAD_WIDTH);
+      for (let key = first; groups && key < first + count; key++)
+        groups.read(table.segmentOf(keys[2 * key]).floats, places[key] + STATE, pulled, key * width + HEAD_WIDTH);
     }
     return pulled;
   }
 
-  /** Stops at a key whose place holds another. An empty slot is all zeros, and reads as a key that has learned nothing. */
-  private read(
-    segment: Segment,
-    keys: Int32Array,
-    first: number,
-    end: number,
-    places: Int32Array,
-    pulled: Float32Array,
-  ): number {
-    const { optimizer, width } = this;
-    const { words, floats } = segment;
-    for (let key = first; key < end; key++) {
-      const at = places[key];
-      const low = words[(at + 1) | 0];
-      if (((words[at] ^ keys[key << 1]) | (low ^ keys[(key << 1) | 1])) & ((low | (0 - low)) >> 31)) return key;
-      const to = Math.imul(width, key);
-      const weight = optimizer.weight(floats, (at + STATE) | 0);
-      const accumulator = floats[(at + STATE + 1) | 0];
-      pulled[(to + 2) | 0] = floats[(at + SCALE) | 0];
-      pulled[(to + 1) | 0] = accumulator;
-      pulled[to] = weight;
-    }
-    return end;
+  /** How many keys from `first` on to offer a slab. Unless they are grouped, some may be another's, and it stops at those. */
+  private runIn(slab: Slab, keys: Int32Array, first: number): number {
+    const most = Math.min(keys.length / 2 - first, slab.counts.length, Math.floor(slab.values.length / this.width));
+    let count = 1;
+    while (count < most && this.table.segmentOf(keys[2 * (first + count)]).slab === slab)
+      count += count < SHORT_RUN ? 1 : count;
+    return Math.min(count, most);
   }
 
-  /** `places` may come from any pull, and saves the search if that was for the same keys. It is overwritten. */
+  private readHead(keys: Int32Array, key: number, pulled: Float32Array, places: Int32Array): void {
+    const segment = this.table.segmentOf(keys[2 * key]);
+    const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
+    places[key] = at;
+    pulled[this.width * key] = this.optimizer.weight(segment.floats, at + STATE);
+    pulled[this.width * key + 1] = segment.floats[at + STATE + 1];
+    pulled[this.width * key + SCALE_PLACE] = segment.floats[at + SCALE];
+  }
+
+  /** `places` may come from any pull, and saves the search if that was for the same keys. */
   push(
     keys: Int32Array,
     values: Float32Array,
@@ -118,14 +128,34 @@ export class KeyStore {
     places: Int32Array = new Int32Array(counts.length),
   ): void {
     if (this.groups?.prepare) this.prepare(this.groups, keys, values, counts);
-    for (let first = 0, settled = 0; first < counts.length; first = settled) {
-      const segment = this.table.segmentOf(keys[2 * first]);
-      const end = this.table.endOfRun(keys, first);
-      settled = this.settle(segment, keys, first, end, values, counts, places);
-      for (let key = first; key < settled && segment.undo; key++) if (places[key] >= 0) segment.preserve(places[key]);
-      this.update(segment, first, settled, values, counts, places);
-      if (this.groups) this.updateGroups(this.groups, segment, first, settled, values, counts, places);
-      if (settled < end) this.retention.makeRoom(segment);
+    for (let first = 0; first < counts.length; ) {
+      const { slab } = this.table.segmentOf(keys[2 * first]);
+      const count = this.runIn(slab, keys, first);
+      stage(keys, 2 * first, 2 * count, slab.keys);
+      stage(counts, first, count, slab.counts);
+      stage(values, this.width * first, this.width * count, slab.values);
+      slab.places.set(places.subarray(first, first + count));
+      first += this.learn(slab, count, values, first);
+    }
+  }
+
+  /** Learns the run that a slab holds, which starts at `offset` in the push. Returns how many keys were that slab's to learn. */
+  private learn(slab: Slab, count: number, values: Float32Array, offset: number): number {
+    const { table, width, groups } = this;
+    const [kind, rate, beta, l1, l2] = this.optimizer.rule;
+    const now = Math.floor(this.retention.clock) | 0;
+    for (let first = 0; ; ) {
+      const found = slab.call.confirm(first, count, 4 * table.width);
+      if (found === first) return first;
+      const end = this.settle(slab, found);
+      if (table.hasSnapshot) this.preserve(slab, first, end);
+      slab.call.update(first, end, 4 * width, now, this.settings.halfLife, kind, rate, beta, l1, l2);
+      if (groups) this.updateGroups(groups, slab, first, end, values, offset);
+      first = end;
+      if (end === found) continue;
+      const full = table.segmentOf(slab.keys[2 * end]);
+      this.retention.makeRoom(full);
+      if (full.slab !== slab) return end;
     }
   }
 
@@ -154,77 +184,41 @@ export class KeyStore {
   }
 
   /**
-   * Corrects the places of a run, and gives new keys a slot; one that is too rare for that gets the place -1. It returns
-   * where it had to stop for lack of room.
+   * Gives the new keys of a step a slot; one that is too rare for that gets a count of 0. It returns where it had to stop
+   * for lack of room.
    */
-  private settle(
-    segment: Segment,
-    keys: Int32Array,
-    first: number,
-    end: number,
-    values: Float32Array,
-    counts: Int32Array,
-    places: Int32Array,
-  ): number {
-    const { words, floats } = segment;
-    const misplaced = segment.misplaced(keys, first, end, places, MISPLACED);
-    for (let item = 0; item < misplaced; item++) {
-      const key = MISPLACED[item];
+  private settle(slab: Slab, end: number): number {
+    const { keys, counts, values, absent } = slab;
+    for (let item = 0; absent[item] >= 0; item++) {
+      const key = absent[item];
+      if (counts[key] === 0) continue;
       const high = keys[2 * key];
       const low = keys[2 * key + 1];
-      const at = segment.probe(high, low);
-      if (words[at + 1] === 0) {
-        if (counts[key] > 0 && segment.size >= segment.limit) return key;
-        places[key] = -1;
-        if (counts[key] === 0 || !this.retention.admits(high, low, counts[key], values[this.width * key + SCALE_PLACE]))
-          continue;
-        segment.preserve(at);
-        words[at] = high;
-        words[at + 1] = low;
-        floats[at + SCALE] = values[this.width * key + SCALE_PLACE];
-        this.groups?.start(floats, at + STATE, high, low);
-        segment.size++;
+      const segment = this.table.segmentOf(high);
+      const { words, floats } = segment;
+      // A key before it may have taken the slot that was empty.
+      const at = words[slab.places[key] + 1] === 0 ? slab.places[key] : segment.probe(high, low);
+      slab.point(key, words, at);
+      if (words[at + 1] !== 0) continue;
+      if (segment.size >= segment.limit) return key;
+      const scale = values[this.width * key + SCALE_PLACE];
+      if (!this.retention.admits(high, low, counts[key], scale)) {
+        counts[key] = 0;
+        continue;
       }
-      places[key] = at;
+      segment.preserve(at);
+      words[at] = high;
+      words[at + 1] = low;
+      floats[at + SCALE] = scale;
+      this.groups?.start(floats, at + STATE, high, low);
+      segment.size++;
     }
     return end;
   }
 
-  private update(
-    { words, floats }: Segment,
-    first: number,
-    end: number,
-    values: Float32Array,
-    counts: Int32Array,
-    places: Int32Array,
-  ): void {
-    const { optimizer, width } = this;
-    const now = Math.floor(this.retention.clock) | 0;
-    const { halfLife } = this.settings;
-    for (let key = first; key < end; key++) {
-      const count = counts[key];
-      const at = places[key];
-      if (count === 0 || at < 0) continue;
-      const from = Math.imul(width, key);
-      const largest = values[(from + 2) | 0];
-      const gradient = values[from];
-      const seen = words[(at + COUNT) | 0] >>> 0;
-      const scale = floats[(at + SCALE) | 0];
-      let accumulator = floats[(at + STATE + 1) | 0];
-      if (halfLife > 0) accumulator *= 2 ** (-count / halfLife);
-      accumulator += values[(from + 1) | 0];
-      optimizer.update(
-        floats,
-        (at + STATE) | 0,
-        gradient,
-        accumulator < MAX_ACCUMULATOR ? accumulator : MAX_ACCUMULATOR,
-        count,
-      );
-      // The better known a key is, the less one push may stretch its scale, so that an outlier cannot silence it.
-      if (largest > scale) floats[at + SCALE] = Math.min(largest, scale * (1 + 8 / Math.sqrt(seen + 1)));
-      words[(at + COUNT) | 0] = (seen + count) >>> 0 < seen ? MAX_COUNT : (seen + count) | 0;
-      words[(at + SEEN) | 0] = now;
-    }
+  private preserve({ keys, counts, places }: Slab, first: number, end: number): void {
+    for (let key = first; key < end; key++)
+      if (counts[key] > 0) this.table.segmentOf(keys[2 * key]).preserve(places[key]);
   }
 
   private prepare(groups: Groups, keys: Int32Array, values: Float32Array, counts: Int32Array): void {
@@ -240,21 +234,21 @@ export class KeyStore {
 
   private updateGroups(
     groups: Groups,
-    { words, floats }: Segment,
+    { keys, counts, places }: Slab,
     first: number,
     end: number,
     values: Float32Array,
-    counts: Int32Array,
-    places: Int32Array,
+    offset: number,
   ): void {
     const change: Change = { high: 0, low: 0, index: 0, from: 0, values, count: 0, seen: 0 };
     for (let key = first; key < end; key++) {
+      if (counts[key] === 0) continue;
+      const { words, floats } = this.table.segmentOf(keys[2 * key]);
       const at = places[key];
-      if (counts[key] === 0 || at < 0) continue;
       change.high = words[at];
       change.low = words[at + 1];
-      change.index = key;
-      change.from = key * this.width;
+      change.index = offset + key;
+      change.from = (offset + key) * this.width;
       change.count = counts[key];
       change.seen = words[at + COUNT] >>> 0;
       groups.update(floats, at + STATE, change);

@@ -55,21 +55,18 @@ export class PushSum {
 
   add({ keys, values, counts, moves }: Update): void {
     const { table, width, moveWidth } = this;
-    for (let first = 0, end = 0; first < counts.length; first = end) {
-      const segment = table.segmentOf(keys[2 * first]);
-      end = table.endOfRun(keys, first);
-      if (segment.size + end - first > segment.limit) table.reserve(segment, segment.size + end - first);
+    for (let key = 0; key < counts.length; key++) {
+      const segment = table.segmentOf(keys[2 * key]);
+      if (segment.size >= segment.limit) table.reserve(segment, segment.size + 1);
       const { words, floats } = segment;
-      for (let key = first; key < end; key++) {
-        const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
-        if (words[at + 1] === 0) segment.size++;
-        words[at] = keys[2 * key];
-        words[at + 1] = keys[2 * key + 1];
-        words[at + COUNT] += counts[key];
-        addPush(floats, at + VALUES, values, key * width, width);
-        for (let move = 0; moves && move < moveWidth; move++)
-          floats[at + VALUES + width + move] += moves[key * moveWidth + move];
-      }
+      const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
+      if (words[at + 1] === 0) segment.size++;
+      words[at] = keys[2 * key];
+      words[at + 1] = keys[2 * key + 1];
+      words[at + COUNT] += counts[key];
+      addPush(floats, at + VALUES, values, key * width, width);
+      for (let move = 0; moves && move < moveWidth; move++)
+        floats[at + VALUES + width + move] += moves[key * moveWidth + move];
     }
   }
 

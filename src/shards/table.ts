@@ -1,44 +1,30 @@
+import { failure } from '../errors.js';
+import { Slab } from '../kernel/slab.js';
+import { floatsOf } from '../vectors.js';
+
 export const SEGMENTS = 256;
 
-/** A probe mostly ends within the next slot. */
-const WORDS_AHEAD = 9;
+/** The room for a segment goes up a ladder from here. */
+const LEAST_ROOM = 4096;
+const ROOM_GROWTH = 8;
+const MOST_ROOM = 1 << 30;
+/** Each slab takes address space, and moving to a larger one copies all its segments. So the larger they are, the fewer share one. */
+const segmentsInSlab = (room: number): number => (room <= 32 << 10 ? SEGMENTS : room <= 2 << 20 ? 16 : 1);
+/** Resident bytes that a slab may have to spare before it is worth a smaller one. */
+const SPARE_BYTES = 1 << 20;
 
-/**
- * Keys are worked on in runs that share a segment, by short loops that call nothing. V8 then keeps its checks of the arrays
- * out of the loop, and the processor has many cache misses in flight.
- */
-export const RUN_KEYS = 256;
-const RUN_MASK = RUN_KEYS - 1;
-const WANTED = new Int32Array(RUN_KEYS + 4);
-
-/** Loads the first `count` words of WANTED, and those `ahead` of them. The fewer instructions, the more loads overlap. */
-function prefetch(words: Int32Array, count: number, ahead: number): void {
-  WANTED[count] = WANTED[count + 1] = WANTED[count + 2] = 0;
-  let sum = 0;
-  for (let item = 0; item < count; item += 4) {
-    const a = WANTED[item & RUN_MASK];
-    const b = WANTED[(item & RUN_MASK) + 1];
-    const c = WANTED[(item & RUN_MASK) + 2];
-    const d = WANTED[(item & RUN_MASK) + 3];
-    sum ^= words[a] ^ words[b] ^ words[c] ^ words[d];
-    sum ^= words[(a + ahead) | 0] ^ words[(b + ahead) | 0] ^ words[(c + ahead) | 0] ^ words[(d + ahead) | 0];
-  }
-  // Keeps the compiler from dropping the loads.
-  WANTED[RUN_KEYS + 3] = sum;
-}
-
-/**
- * Small tables double and stay sparse, for speed. Large ones grow by a tenth and fill further, for memory: the holes that
- * outgrown arrays leave in the C allocator's heap stay resident, and add about a quarter to what the table holds.
- */
+/** Small tables double and stay sparse, for speed. Large ones grow by a tenth and fill further, for memory. */
 const SMALL_CAPACITY = 8192;
 const LARGE_GROWTH = 1.1;
 const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.87));
 
+const NO_WORDS = new Int32Array(0);
+const NO_FLOATS = new Float32Array(0);
+
 /** One open-addressed array of slots. A slot starts with its key's high and low halves; a low half of 0 marks it empty. */
 export class Segment {
-  words: Int32Array;
-  floats: Float32Array;
+  words: Int32Array = NO_WORDS;
+  floats: Float32Array = NO_FLOATS;
   size = 0;
   capacity = 0;
   /** The size at which it must grow or shed keys. */
@@ -49,15 +35,17 @@ export class Segment {
   frozen: Int32Array | undefined = undefined;
   private slotsPerHash = 0;
 
-  constructor(readonly width: number) {
-    this.words = new Int32Array(0);
-    this.floats = new Float32Array(0);
+  constructor(
+    readonly index: number,
+    readonly width: number,
+    public slab: Slab,
+  ) {
     this.allocate(2);
   }
 
-  /** The word at which the search for a key starts. */
+  /** The word at which the search for a key starts. With 27 bits of the key, the product is exact. */
   home(low: number): number {
-    return Math.imul(((low >>> 0) * this.slotsPerHash) | 0, this.width);
+    return Math.imul(((low >>> 5) * this.slotsPerHash) | 0, this.width);
   }
 
   /** The word at which a key's slot starts, or at which its empty slot would. */
@@ -69,48 +57,6 @@ export class Segment {
       if (at === words.length) at = 0;
     }
     return at;
-  }
-
-  /** Puts in `places` what `probe` gives for each key of a run, or in rare cases the slot of another key before that. */
-  probeAll(keys: Int32Array, first: number, end: number, places: Int32Array): void {
-    const { words, width } = this;
-    const { length } = words;
-    const last = length - 1 - WORDS_AHEAD;
-    for (let key = first; key < end; key++) {
-      const home = this.home(keys[(key << 1) | 1]);
-      places[key] = home;
-      WANTED[(key - first) & RUN_MASK] = home < last ? home : last;
-    }
-    prefetch(words, end - first, WORDS_AHEAD);
-    for (let key = first; key < end; key++) {
-      const low = keys[(key << 1) | 1];
-      let at = places[key];
-      // One product is 0 for an empty slot and for the key's own alike, which saves a branch that nothing can predict.
-      while (Math.imul(words[(at + 1) | 0], words[(at + 1) | 0] ^ low) !== 0) {
-        at = (at + width) | 0;
-        if (at === length) at = 0;
-      }
-      places[key] = at;
-    }
-  }
-
-  /** Lists the keys of a run whose place, which may be any slot's or none's, does not hold them. Returns how many. */
-  misplaced(keys: Int32Array, first: number, end: number, places: Int32Array, list: Int32Array): number {
-    const { words, width } = this;
-    const last = words.length - width;
-    for (let key = first; key < end; key++) {
-      const at = places[key];
-      WANTED[(key - first) & RUN_MASK] = places[key] = at >= 0 && at < last ? at : last;
-    }
-    prefetch(words, end - first, width - 1);
-    let count = 0;
-    for (let key = first; key < end; key++) {
-      const at = places[key];
-      const difference = (words[at] ^ keys[key << 1]) | (words[(at + 1) | 0] ^ keys[(key << 1) | 1]);
-      list[count] = key;
-      count = (count + ((difference | (0 - difference)) >>> 31)) | 0;
-    }
-    return count;
   }
 
   /** Call before writing to a slot. */
@@ -135,13 +81,21 @@ export class Segment {
     this.undo = undefined;
   }
 
-  /** Replaces the contents by these slots, of which empty ones are passed over. They must not be its own words. */
-  refill(slots: Int32Array, capacity: number): void {
+  /** Empties it, and gives it this capacity, for which its slab must have room. */
+  reset(capacity: number): void {
     this.freeze();
-    if (capacity === this.capacity) this.words.fill(0);
-    else this.allocate(capacity);
+    if (capacity < this.capacity) this.words.fill(0);
+    if (capacity !== this.capacity) this.allocate(capacity);
+    // New pages are written before they are read, or the system would have to map each of them twice.
+    this.words.fill(0);
     this.size = 0;
-    this.addAll(slots);
+  }
+
+  moveTo(slab: Slab): void {
+    const { words } = this;
+    this.slab = slab;
+    this.allocate(this.capacity);
+    if (this.size > 0) this.words.set(words);
   }
 
   /** Adds or overwrites slots, for which there must be room. */
@@ -157,11 +111,11 @@ export class Segment {
   }
 
   private allocate(capacity: number): void {
-    this.words = new Int32Array(capacity * this.width);
-    this.floats = new Float32Array(this.words.buffer);
+    this.words = this.slab.allot(this.index, capacity, this.width);
+    this.floats = floatsOf(this.words);
     this.capacity = capacity;
     this.limit = loadLimit(capacity);
-    this.slotsPerHash = capacity * 2 ** -32;
+    this.slotsPerHash = capacity * 2 ** -27;
   }
 }
 
@@ -180,6 +134,21 @@ export function compact(
   return target.subarray(0, to);
 }
 
+function roomFor(bytes: number): number {
+  if (bytes > MOST_ROOM) throw failure('A shard’s table has outgrown 256 GB. Use more shards, or set memory.max.');
+  let room = LEAST_ROOM;
+  while (room < bytes) room *= ROOM_GROWTH;
+  return room;
+}
+
+function slabsFor(first: number, end: number, room: number): Slab[] {
+  const each = Math.min(end - first, segmentsInSlab(room));
+  return Array.from(
+    { length: (end - first) / each },
+    (_, at) => new Slab(first + at * each, first + (at + 1) * each, room),
+  );
+}
+
 /** The table as it was at one moment, read a segment at a time while writing goes on. */
 export interface TableSnapshot {
   /** Each block is valid until the next is asked for. */
@@ -190,24 +159,21 @@ export interface TableSnapshot {
 /** A hash table of 64-bit keys in segments, so that growth, deletion and snapshots each touch a small part at a time. */
 export class Table {
   readonly segments: Segment[];
+  hasSnapshot = false;
   private scratch = new Int32Array(0);
 
   /** `width` is the words in a slot, the key's two included. */
   constructor(readonly width: number) {
-    this.segments = Array.from({ length: SEGMENTS }, () => new Segment(width));
+    const room = roomFor(2 * 4 * width);
+    const slabs = slabsFor(0, SEGMENTS, room);
+    this.segments = Array.from(
+      { length: SEGMENTS },
+      (_, index) => new Segment(index, width, slabs[Math.floor(index / segmentsInSlab(room))]),
+    );
   }
 
   segmentOf(high: number): Segment {
     return this.segments[high & (SEGMENTS - 1)];
-  }
-
-  /** Where the keys from number `first` on that share its segment end. */
-  endOfRun(keys: Int32Array, first: number): number {
-    const high = keys[2 * first];
-    const most = Math.min(keys.length, 2 * (first + RUN_KEYS));
-    let at = 2 * first + 2;
-    while (at < most && ((keys[at] ^ high) & (SEGMENTS - 1)) === 0) at += 2;
-    return at >> 1;
   }
 
   get size(): number {
@@ -220,7 +186,7 @@ export class Table {
 
   /** Each segment has its own ladder of capacities, so that they do not all grow at the same moment. */
   private capacityFor(segment: Segment, keys: number): number {
-    let capacity = 8 * LARGE_GROWTH ** (this.segments.indexOf(segment) / SEGMENTS);
+    let capacity = 8 * LARGE_GROWTH ** (segment.index / SEGMENTS);
     while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : LARGE_GROWTH;
     return Math.floor(capacity);
   }
@@ -228,7 +194,34 @@ export class Table {
   /** Grows a segment to hold this many keys, or as near to that as `maxCapacity` allows. */
   reserve(segment: Segment, keys: number, maxCapacity = Infinity): void {
     const capacity = Math.min(maxCapacity, this.capacityFor(segment, keys));
-    if (capacity > segment.capacity) segment.refill(segment.words, capacity);
+    if (capacity > segment.capacity) this.refill(segment, this.slotsKept(segment), capacity);
+  }
+
+  /** A segment's slots that pass a test. They are valid until the next call. */
+  private slotsKept({ words, size }: Segment, keep?: (at: number) => boolean): Int32Array {
+    if (this.scratch.length < size * this.width) this.scratch = new Int32Array(2 * size * this.width);
+    return compact(words, this.scratch, this.width, keep);
+  }
+
+  private refill(segment: Segment, slots: Int32Array, capacity: number): void {
+    const bytes = 4 * this.width * capacity;
+    if (bytes > segment.slab.room) this.rehouse(segment.slab, roomFor(bytes));
+    segment.reset(capacity);
+    segment.addAll(slots);
+    const { slab } = segment;
+    let [used, largest] = [0, 0];
+    for (let index = slab.first; index < slab.end; index++) {
+      used += this.segments[index].words.byteLength;
+      largest = Math.max(largest, this.segments[index].words.byteLength);
+    }
+    slab.peak = Math.max(slab.peak, used);
+    if (slab.peak > 2 * used + SPARE_BYTES) this.rehouse(slab, roomFor(largest));
+  }
+
+  /** Moves a slab's segments to new ones with this much room for each, which is the only way to give memory back. */
+  private rehouse({ first, end }: Slab, room: number): void {
+    for (const slab of slabsFor(first, end, room))
+      for (let index = slab.first; index < slab.end; index++) this.segments[index].moveTo(slab);
   }
 
   /** Adds slots that all belong to one segment. Room is made first: filling a growing table in hash order is quadratic. */
@@ -241,12 +234,11 @@ export class Table {
 
   /** Drops the keys of a segment that fail a test, and returns how many. It shrinks to `maxCapacity` or when mostly empty. */
   retain(segment: Segment, keep: (at: number) => boolean, maxCapacity = Infinity): number {
-    if (this.scratch.length < segment.size * this.width) this.scratch = new Int32Array(segment.words.length);
-    const kept = compact(segment.words, this.scratch, this.width, keep);
+    const kept = this.slotsKept(segment, keep);
     const keys = kept.length / this.width;
     const dropped = segment.size - keys;
     const capacity = Math.min(maxCapacity, segment.capacity, this.capacityFor(segment, 2 * keys));
-    if (dropped > 0 || segment.capacity > maxCapacity) segment.refill(kept, capacity);
+    if (dropped > 0 || segment.capacity > maxCapacity) this.refill(segment, kept, capacity);
     return dropped;
   }
 
@@ -258,6 +250,7 @@ export class Table {
   snapshot(): TableSnapshot {
     const { segments, width } = this;
     for (const segment of segments) segment.undo = [];
+    this.hasSnapshot = true;
     return {
       *blocks() {
         let room = new Int32Array(0);
@@ -269,7 +262,8 @@ export class Table {
           yield compact(frozen, frozen, width);
         }
       },
-      release() {
+      release: () => {
+        this.hasSnapshot = false;
         for (const segment of segments) segment.undo = segment.frozen = undefined;
       },
     };

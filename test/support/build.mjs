@@ -79,6 +79,8 @@ const FLAGS = ['-O3', '--runtime', 'stub', '--enable', 'simd', '--noAssert', '--
 const KERNELS = [
   // Pages of 64 KiB, up to `end` in memory.ts.
   { name: 'kernel', folder: 'src/kernel/assembly', flags: ['--initialMemory', '7200'] },
+  // Its memories come from kernel/slab.ts.
+  { name: 'table', folder: 'src/kernel/assembly/table', flags: ['--importMemory'] },
   // A solver's memory comes from kernel/arena.ts.
   { name: 'gbdt', folder: 'src/kernel/assembly/gbdt', flags: ['--importMemory'] },
   { name: 'darlin', folder: 'src/kernel/assembly/darlin', flags: ['--importMemory'] },

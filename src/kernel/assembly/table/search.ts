@@ -1,0 +1,103 @@
+// Finds the slots of a run of keys. In these loops `at` is four times a key's number in the run.
+import { ACCUMULATOR, absent, addresses, directory, keys, LOW, places, STEP_KEYS } from './memory';
+
+function entryOf(at: usize): usize {
+  return (load<u8>(at << 1, keys) as usize) << 3;
+}
+
+/** As `Segment.home`. */
+function homeOf(at: usize, entry: usize, slotBytes: usize): usize {
+  const slot = ((load<u32>(at << 1, keys + LOW) >> 5) as u64) * (load<u32>(entry, directory + 4) as u64);
+  return load<usize>(entry, directory) + ((slot >> 27) as usize) * slotBytes;
+}
+
+function touch(at: usize, ahead: usize): u32 {
+  const address = load<usize>(at, addresses);
+  return load<u32>(address) ^ load<u32>(address + ahead);
+}
+
+/** Each slot misses the cache. The fewer instructions lie between the loads, the more of them the processor waits for at once. */
+function prefetch(start: usize, end: usize, ahead: usize): void {
+  v128.store(end, i32x4.splat(0), addresses);
+  let sum: u32 = 0;
+  for (let at = start; at < end; at += 16) {
+    sum ^= inline.always(touch(at, ahead)) ^ inline.always(touch(at + 4, ahead));
+    sum ^= inline.always(touch(at + 8, ahead)) ^ inline.always(touch(at + 12, ahead));
+  }
+  store<u32>(end, sum, addresses);
+}
+
+/** Whether a slot is the key's own or empty, in one test, since nothing can predict which. */
+function endsSearch(slot: usize, key: u64): bool {
+  const held = load<u64>(slot);
+  return !min<u64>(held, held ^ key);
+}
+
+function probe(at: usize, home: usize, slotBytes: usize): usize {
+  const key = load<u64>(at << 1, keys);
+  const entry = inline.always(entryOf(at));
+  const start = load<usize>(entry, directory);
+  let slot = home;
+  if (!inline.always(endsSearch(slot, key))) {
+    const end = start + load<usize>(entry, directory + 4) * slotBytes;
+    do {
+      slot += slotBytes;
+      if (slot === end) slot = start;
+    } while (!inline.always(endsSearch(slot, key)));
+    store<usize>(at, slot, addresses);
+  }
+  store<usize>(at, (slot - start) >> 2, places);
+  return slot;
+}
+
+/**
+ * Takes a step from key number `first` towards `count`, and finds each key's slot, or the empty one that it would get. It
+ * returns where it ended, which is before any key of another slab.
+ */
+export function find(first: usize, count: usize, slotBytes: usize): usize {
+  const most = min(count, first + STEP_KEYS) << 2;
+  let end = first << 2;
+  for (; end < most; end += 4) {
+    const home = inline.always(homeOf(end, inline.always(entryOf(end)), slotBytes));
+    if (!home) break;
+    store<usize>(end, home, addresses);
+  }
+  // A search mostly ends within the next slot.
+  prefetch(first << 2, end, slotBytes + 7);
+  for (let at = first << 2; at < end; at += 4) inline.always(probe(at, load<usize>(at, addresses), slotBytes));
+  return end >> 2;
+}
+
+/**
+ * Like `find`, but it looks first at the places that it is given, which may be anything. It lists the keys that have no
+ * slot in `absent`, with -1 after the last.
+ */
+export function confirm(first: usize, count: usize, slotBytes: usize): usize {
+  const most = min(count, first + STEP_KEYS) << 2;
+  let end = first << 2;
+  for (; end < most; end += 4) {
+    const entry = inline.always(entryOf(end));
+    const start = load<usize>(entry, directory);
+    if (!start) break;
+    const last = (load<usize>(entry, directory + 4) - 1) * slotBytes;
+    const guess = min<usize>(load<usize>(end, places) << 2, last);
+    store<usize>(end, start + guess, addresses);
+    store<usize>(end, guess >> 2, places);
+  }
+  prefetch(first << 2, end, ACCUMULATOR);
+  let wrong: usize = 0;
+  for (let at = first << 2; at < end; at += 4) {
+    store<usize>(wrong, at, absent);
+    wrong += usize(load<u64>(load<usize>(at, addresses)) !== load<u64>(at << 1, keys)) << 2;
+  }
+  let listed: usize = 0;
+  for (let item: usize = 0; item < wrong; item += 4) {
+    const at = load<usize>(item, absent);
+    const home = inline.always(homeOf(at, inline.always(entryOf(at)), slotBytes));
+    store<usize>(at, home, addresses);
+    store<usize>(listed, at >> 2, absent);
+    listed += usize(load<u64>(inline.always(probe(at, home, slotBytes))) === 0) << 2;
+  }
+  store<i32>(listed, -1, absent);
+  return end >> 2;
+}
