@@ -34,6 +34,17 @@ function binOf(logit: number): number {
   return logit < 0 ? BINS / 2 - 1 - step : BINS / 2 + step;
 }
 
+const STEPS_PER_UNIT = 128;
+const DECAYS = Float64Array.from({ length: 16 * STEPS_PER_UNIT }, (_, step) => Math.exp(-step / STEPS_PER_UNIT));
+
+/** exp(-size) to 15 digits, from a table and a short series. A call of Math.exp would be half the cost of a row. */
+function decay(size: number): number {
+  if (!(size < 16)) return Math.exp(-size);
+  const step = (size * STEPS_PER_UNIT) | 0;
+  const rest = step / STEPS_PER_UNIT - size;
+  return DECAYS[step] * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest / 120)))));
+}
+
 /** The prediction in the middle of a bin. */
 function rateOf(bin: number): number {
   const distance = Math.abs(bin + 0.5 - BINS / 2);
@@ -95,7 +106,7 @@ export class Tally {
       let prediction = margin;
       if (isLogistic) {
         const size = Math.abs(margin);
-        const odds = Math.exp(-size);
+        const odds = decay(size);
         const wrong = ((margin > 0 ? 1 : 0) ^ label) * weight;
         prediction = (margin > 0 ? 1 : odds) / (1 + odds);
         cells[POSITIVES] += label;

@@ -46,7 +46,9 @@ export class Scanner {
   private readonly spellings: Uint8Array;
   private labels = new Set<string>();
   private hasSpellings = false;
+  private noted = 0;
   private count = 0;
+  private base = 0;
   private rest = 0;
   private resting = 0;
   /** Whether a scan of whole records has left the current one, perhaps for its label. */
@@ -80,16 +82,24 @@ export class Scanner {
     if (this.hasSpellings) this.spellings.fill(0);
   }
 
-  /** Takes a copy of some records, and returns false if they are too large for that, which only a huge one makes. */
-  load(bytes: Uint8Array, starts: Int32Array, ends: Int32Array, count: number): boolean {
-    const fits = bytes.length <= this.input.data.length && count <= this.recordStarts.length;
-    this.count = fits ? count : 0;
+  /** Takes note of where some records lie. Their bytes follow through `load`. */
+  open(starts: Int32Array, ends: Int32Array, count: number): void {
+    this.noted = Math.min(count, this.recordStarts.length);
+    this.recordStarts.set(starts.subarray(0, this.noted));
+    this.recordEnds.set(ends.subarray(0, this.noted));
+  }
+
+  /**
+   * Takes a copy of the bytes from `base` on, which hold the records before number `end`. It returns false if they are too
+   * large for that, which only a huge record makes.
+   */
+  load(bytes: Uint8Array, base: number, end: number): boolean {
+    const fits = bytes.length <= this.input.data.length;
+    this.count = fits ? Math.min(end, this.noted) : 0;
+    this.base = base;
     this.rows.kernel.results[ODD_LENGTH] = -1;
-    if (!fits) return false;
-    copyBytes(bytes, this.input.data, 0);
-    this.recordStarts.set(starts.subarray(0, count));
-    this.recordEnds.set(ends.subarray(0, count));
-    return true;
+    if (fits) copyBytes(bytes, this.input.data, 0);
+    return fits;
   }
 
   /** A scan can take only labels that are spelled like one that the encoder has read. */
@@ -135,6 +145,7 @@ export class Scanner {
       cells,
       first,
       this.count,
+      this.base,
       rows.count,
       spec.limits.recordBytes,
       spec.limits.features,

@@ -8,6 +8,7 @@ import { findByte, isSpace, type Reader, trimEnd } from './reader.js';
 
 export const QUOTE = 34;
 
+const QUOTED_OR_PADDED = /["\s\p{Cc}]/u;
 const LOCAL_NUMBER = {
   ',': /^[+-]?(\d+|[1-9]\d{0,2}([. \u00a0\u202f]\d{3})+)(,\d+)?([eE][+-]?\d+)?$/,
   '.': /^[+-]?[1-9]\d{0,2}([, \u00a0\u202f]\d{3})+(\.\d+)?$/,
@@ -35,7 +36,7 @@ export class Cells {
   private readonly doubled: boolean;
   private readonly scratch = new Scratch();
 
-  constructor(delimiter: string) {
+  constructor(private readonly delimiter: string) {
     this.separator = delimiter.charCodeAt(0);
     this.doubled = delimiter.length === 2;
     this.bytes = this.scratch.bytes;
@@ -66,6 +67,8 @@ export class Cells {
   }
 
   texts(record: Bytes, start: number, end: number): string[] {
+    const line = record.text(start, end);
+    if (!QUOTED_OR_PADDED.test(line)) return line.split(this.delimiter);
     const texts: string[] = [];
     for (let at = start; at <= end; ) {
       at = this.next(record, at, end);

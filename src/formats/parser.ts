@@ -43,6 +43,9 @@ export interface Rejected {
   message: string;
 }
 
+/** Records are copied, checked and scanned this much at a time, so that they stay in the core's cache meanwhile. */
+const WINDOW_BYTES = 128 << 10;
+
 /** What became of a record that was not rejected. */
 type Fate = 'row' | 'blank' | 'filtered';
 
@@ -57,6 +60,10 @@ function createReader(layout: Layout, sink: RecordSink, maxDepth: number): Reade
 export class RecordReader {
   private bytes = new Bytes(new Uint8Array(0));
   private records: Records | undefined;
+  /** The records that `bytes` holds, and where it starts among the bytes of all. */
+  private windowFirst = 0;
+  private windowEnd = 0;
+  private base = 0;
   private isPlain = true;
   private layoutKey = '';
   private reader: Reader | undefined;
@@ -72,11 +79,8 @@ export class RecordReader {
 
   open(records: Records): void {
     this.records = records;
-    const { scanner } = this.sink;
-    const { bytes, starts, ends, count } = records;
-    this.bytes = scanner?.load(bytes, starts, ends, count) ? scanner.input : new Bytes(bytes);
-    this.isPlain =
-      !this.decoders.decode && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, records.bytes.length));
+    this.windowEnd = 0;
+    this.sink.scanner?.open(records.starts, records.ends, records.count);
     const layoutKey = JSON.stringify(records.layout);
     if (layoutKey === this.layoutKey) return;
     this.layoutKey = layoutKey;
@@ -88,14 +92,39 @@ export class RecordReader {
   /** Has the sink's scanner read as many whole records as it can, and returns the first that it left. */
   skim(first: number): number {
     const { scanner } = this.sink;
-    return scanner && this.isPlain && this.reader?.opening ? scanner.records(this.reader.opening(), first) : first;
+    const { count } = this.records as Records;
+    let next = first;
+    while (scanner && this.reader?.opening && next < count) {
+      this.bringIn(next);
+      if (this.isPlain) next = scanner.records(this.reader.opening(), next);
+      if (next < this.windowEnd) break;
+    }
+    return next;
+  }
+
+  /** Moves the window, if it does not hold this record. */
+  private bringIn(first: number): void {
+    if (first >= this.windowFirst && first < this.windowEnd) return;
+    const { bytes, starts, ends, count } = this.records as Records;
+    const base = starts[first];
+    let end = first + 1;
+    while (end < count && starts[end] >= ends[end - 1] && ends[end] - base <= WINDOW_BYTES) end++;
+    const { scanner } = this.sink;
+    const window = bytes.subarray(base, ends[end - 1]);
+    this.bytes = scanner?.load(window, base, end) ? scanner.input : new Bytes(window);
+    this.isPlain =
+      !this.decoders.decode && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, window.length));
+    this.windowFirst = first;
+    this.windowEnd = end;
+    this.base = base;
   }
 
   /** Throws a Rejection for a bad record. */
   read(index: number): Fate {
     const records = this.records as Records;
-    let start = records.starts[index];
-    let end = records.ends[index];
+    this.bringIn(index);
+    let start = records.starts[index] - this.base;
+    let end = records.ends[index] - this.base;
     let { bytes } = this;
     if (end - start > this.limits.recordBytes)
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');

@@ -25,6 +25,7 @@ interface Functions {
     cells: number,
     first: number,
     count: number,
+    base: number,
     firstRow: number,
     maxBytes: number,
     maxFeatures: number,

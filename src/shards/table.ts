@@ -194,13 +194,14 @@ export class Table {
   /** Grows a segment to hold this many keys, or as near to that as `maxCapacity` allows. */
   reserve(segment: Segment, keys: number, maxCapacity = Infinity): void {
     const capacity = Math.min(maxCapacity, this.capacityFor(segment, keys));
-    if (capacity > segment.capacity) this.refill(segment, this.slotsKept(segment), capacity);
+    if (capacity > segment.capacity) this.refill(segment, this.copyOf(segment), capacity);
   }
 
-  /** A segment's slots that pass a test. They are valid until the next call. */
-  private slotsKept({ words, size }: Segment, keep?: (at: number) => boolean): Int32Array {
-    if (this.scratch.length < size * this.width) this.scratch = new Int32Array(2 * size * this.width);
-    return compact(words, this.scratch, this.width, keep);
+  /** It is valid until the next. */
+  private copyOf({ words }: Segment): Int32Array {
+    if (this.scratch.length < words.length) this.scratch = new Int32Array(2 * words.length);
+    this.scratch.set(words);
+    return this.scratch.subarray(0, words.length);
   }
 
   private refill(segment: Segment, slots: Int32Array, capacity: number): void {
@@ -234,7 +235,8 @@ export class Table {
 
   /** Drops the keys of a segment that fail a test, and returns how many. It shrinks to `maxCapacity` or when mostly empty. */
   retain(segment: Segment, keep: (at: number) => boolean, maxCapacity = Infinity): number {
-    const kept = this.slotsKept(segment, keep);
+    const copy = this.copyOf(segment);
+    const kept = compact(copy, copy, this.width, keep);
     const keys = kept.length / this.width;
     const dropped = segment.size - keys;
     const capacity = Math.min(maxCapacity, segment.capacity, this.capacityFor(segment, 2 * keys));

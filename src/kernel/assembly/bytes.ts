@@ -56,18 +56,30 @@ export function findEither(start: usize, end: usize, one: v128, other: v128): us
   return stop;
 }
 
+/** Whether a spelling of a missing value has this first byte and length. */
+export function mayBeMissing(start: usize, length: usize): u32 {
+  return (load<u32>((byteAt(start) as usize) << 2, missingLengths) >> (length as u32)) & 1;
+}
+
+/** No word that the encoder respells is this long. */
+export const SHORTEST_ID: usize = 6;
+
+/** For up to 15 bytes. It is 0 for most ids, without a branch: no sign, point or space, and no lone "e" among digits. */
+export function marksOfNumber(start: usize, length: usize): i32 {
+  const bytes = v128.load(start);
+  const inside = (1 << (length as i32)) - 1;
+  const early = i8x16.bitmask(i8x16.lt_s(bytes, v128.load(ZEROS)));
+  const late = i8x16.bitmask(i8x16.gt_s(bytes, v128.load(NINES))) & inside;
+  const es = i8x16.bitmask(i8x16.eq(v128.or(bytes, v128.load(SPACES)), v128.load(ES)));
+  return (early & inside) | (es & late & -i32((late & (late - 1)) === 0));
+}
+
 /** False for all that the encoder might trim, take as missing, or respell as a number or a boolean. */
 export function isPlainCell(start: usize, length: usize): bool {
   const first = byteAt(start);
-  if ((load<u32>((first as usize) << 2, missingLengths) >> (length as u32)) & 1) return false;
-  if (length - 6 < 10) {
-    // Most ids pass here, without a branch on what they hold: no sign, point or space, and no lone "e" among digits.
-    const bytes = v128.load(start);
-    const inside = (1 << (length as i32)) - 1;
-    const early = i8x16.bitmask(i8x16.lt_s(bytes, v128.load(ZEROS)));
-    const late = i8x16.bitmask(i8x16.gt_s(bytes, v128.load(NINES))) & inside;
-    const es = i8x16.bitmask(i8x16.eq(v128.or(bytes, v128.load(SPACES)), v128.load(ES)));
-    if (!((early & inside) | (es & late & -i32((late & (late - 1)) === 0)))) return true;
+  if (inline.always(mayBeMissing(start, length))) return false;
+  if (length - SHORTEST_ID < 16 - SHORTEST_ID) {
+    if (!inline.always(marksOfNumber(start, length))) return true;
   }
   const last = byteAt(start + length - 1);
   // A sign, a point, a quote and a space all come before the digits.

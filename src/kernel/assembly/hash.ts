@@ -3,7 +3,7 @@
 import { fields, keys, tokens, values } from './memory';
 
 /** A token holds fewer bytes than this, and then a word with their count and the whole name's length. */
-const TOKEN_BYTES: usize = 12;
+export const TOKEN_BYTES: usize = 12;
 
 /** Sixteen bytes from `MASKS + 16 - n` have the first n set. */
 const MASKS = memory.data<i64>([-1, -1, 0, 0], 32);
@@ -20,15 +20,25 @@ export function padded(start: usize, length: usize): v128 {
   return v128.and(v128.load(start), v128.load(16 - length, MASKS));
 }
 
+function noteSeed(feature: usize, seed: usize): void {
+  store<u32>(feature << 2, load<u32>(seed, 4), fields);
+  store<u64>(feature << 3, load<u64>(seed), keys);
+}
+
+/** As `note`, for a name of fewer than TOKEN_BYTES. */
+export function noteShort(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
+  inline.always(noteSeed(feature, seed));
+  v128.store(token, inline.always(padded(start, length)), tokens);
+  store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
+}
+
 /** Notes a name as the `token` (a place in `tokens`) of a feature. `seed` is the address of its column's hash. */
 export function note(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
-  const halves = load<u64>(seed);
-  store<u32>(feature << 2, (halves >> 32) as u32, fields);
-  store<u64>(feature << 3, halves, keys);
-  if (length < TOKEN_BYTES) {
-    v128.store(token, inline.always(padded(start, length)), tokens);
-    store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
-  } else inline.always(noteLong(feature, token, start, length));
+  if (length < TOKEN_BYTES) inline.always(noteShort(feature, token, seed, start, length));
+  else {
+    inline.always(noteSeed(feature, seed));
+    inline.always(noteLong(feature, token, start, length));
+  }
 }
 
 /** Takes in the whole words of a long name at once, which leaves a short token. */

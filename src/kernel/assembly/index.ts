@@ -46,5 +46,5 @@ export {
   work,
 } from './memory';
 export { scanRecords } from './records';
-export { scanCells, scanJson, scanVw } from './scan';
+export { scanCells, scanIdCells, scanJson, scanVw } from './scan';
 export { collectClasses, runSoftmax, spreadClasses } from './softmax';

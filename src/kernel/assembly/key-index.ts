@@ -15,72 +15,86 @@ import {
   wireKeys,
 } from './memory';
 
-// A slot is a key, its number, and where its last occurrence ends in `ids`. Number 0 is for a key's repeats in a row.
-const SLOT_BYTES: usize = 16;
-const NUMBER: usize = slots + 8;
-const LAST: usize = slots + 12;
+// A slot holds a key's number, and `distinct` the key. Frequent keys come early, so theirs share few lines of the cache.
+// Number 0 marks an empty slot, and in `ids` a key's repeats in a row. In what follows, `at` is a place in `ids`.
 
-/** The last batch predicts the next, and a table that fits it stays in the cache. */
+/** Features are looked up this many at a time, so that the processor waits for many slots at once. */
+const STRETCH: usize = 64;
+
+/** The last batch predicts the next. */
 let lastSize: usize = 0;
 
-/** Makes a table that is at most a third full with `most` keys, but for the very largest, and returns its mask. */
+/** Makes a table that is at most half full with `most` keys, but for the very largest, and returns its mask. */
 function resize(size: usize, most: usize): usize {
-  const mask = (min<usize>((-1 as usize) >> clz((most * 3) | 255), 2 * MAX_FEATURES - 1) as usize) * SLOT_BYTES;
-  memory.fill(slots, 0, mask + SLOT_BYTES);
+  const mask = (min<usize>((-1 as usize) >> clz((most * 2) | 255), 2 * MAX_FEATURES - 1) as usize) << 2;
+  memory.fill(slots, 0, mask + 4);
   for (let number: usize = 1; number <= size; number++) {
-    const key = load<u64>(number << 3, distinct);
-    let slot = ((key >> 32) as usize) & mask;
-    while (load<u32>(slot, NUMBER)) slot = (slot + SLOT_BYTES) & mask;
-    store<u64>(slot, key, slots);
-    store<usize>(slot, number, NUMBER);
+    let slot = load<usize>(number << 3, distinct + 4) & mask;
+    while (load<u32>(slot, slots)) slot = (slot + 4) & mask;
+    store<usize>(slot, number, slots);
   }
   return mask;
 }
 
-function homeOf(at: usize, mask: usize): u32 {
-  return load<u32>(load<usize>(at << 1, keys + 4) & mask, slots);
+/** Gives a feature the number in its key's first slot, and returns 1 if that is not its key's. */
+function guess(at: usize, mask: usize): u64 {
+  const number = load<usize>(load<usize>(at << 1, keys + 4) & mask, slots);
+  store<usize>(at, number, ids);
+  return u64(load<u64>(number << 3, distinct) !== load<u64>(at << 1, keys));
 }
 
-/** With few instructions for each load, the processor waits for all of a row's slots at once. */
-function prefetch(first: usize, end: usize, mask: usize): void {
-  let sum: u32 = 0;
+/** Returns a bit for each wrong guess. Nothing can predict which they are, so no branch or address depends on it. */
+function guessAll(first: usize, end: usize, mask: usize): u64 {
+  let wrong: u64 = 0;
   for (let at = first; at < end; at += 16) {
-    sum ^= inline.always(homeOf(at, mask)) ^ inline.always(homeOf(at + 4, mask));
-    sum ^= inline.always(homeOf(at + 8, mask)) ^ inline.always(homeOf(at + 12, mask));
+    const two = inline.always(guess(at, mask)) + 2 * inline.always(guess(at + 4, mask));
+    const four = two + 4 * (inline.always(guess(at + 8, mask)) + 2 * inline.always(guess(at + 12, mask)));
+    wrong |= four << (((at - first) >> 2) as u64);
   }
-  store<u32>(results, sum);
+  return wrong & (u64.MAX_VALUE >> ((STRETCH - ((end - first) >> 2)) as u64));
 }
 
-/** `first` and `end` are places in `ids`. Whether a key is new cannot be predicted, so nothing branches on it. */
-function indexRow(first: usize, end: usize, before: usize, mask: usize): usize {
+/** Searches for the keys that were guessed wrong, and numbers those that are new. */
+function correct(first: usize, wrong: u64, before: usize, mask: usize): usize {
   let next = before + 1;
-  for (let at = first; at < end; at += 4) {
+  for (let left = wrong; left; left &= left - 1) {
+    const at = first + ((ctz(left) as usize) << 2);
     const key = load<u64>(at << 1, keys);
     let slot = ((key >> 32) as usize) & mask;
-    let held = load<u64>(slot, slots);
-    if (min<u64>(held, held ^ key)) {
-      do {
-        slot = (slot + SLOT_BYTES) & mask;
-        held = load<u64>(slot, slots);
-      } while (min<u64>(held, held ^ key));
+    let number = load<usize>(slot, slots);
+    while (min<u64>(number as u64, load<u64>(number << 3, distinct) ^ key)) {
+      slot = (slot + 4) & mask;
+      number = load<usize>(slot, slots);
     }
-    const last = load<usize>(slot, LAST);
-    if (last > first) {
-      store<f32>(last - 4, load<f32>(last - 4, values) + load<f32>(at, values), values);
-      store<f32>(at, 0, values);
-      store<u32>(at, 0, ids);
-      continue;
-    }
-    const isNew = usize(held === 0);
-    const number = load<usize>(slot, NUMBER) | (next & (0 - isNew));
+    const isNew = usize(number === 0);
+    number |= next & (0 - isNew);
     store<u64>(next << 3, key, distinct);
     next += isNew;
-    store<u64>(slot, key, slots);
-    store<usize>(slot, number, NUMBER);
-    store<usize>(slot, at + 4, LAST);
+    store<usize>(slot, number, slots);
     store<usize>(at, number, ids);
   }
   return next - 1;
+}
+
+/** `order` holds, for each number, where its last occurrence ends in `ids`. */
+function sumRepeat(at: usize, first: usize): void {
+  const entry = load<usize>(at, ids) << 2;
+  const last = load<usize>(entry, order);
+  store<usize>(entry, at + 4, order);
+  if (last <= first) return;
+  store<usize>(entry, last, order);
+  store<f32>(last - 4, load<f32>(last - 4, values) + load<f32>(at, values), values);
+  store<f32>(at, 0, values);
+  store<u32>(at, 0, ids);
+}
+
+function sumRepeats(rowCount: usize, size: usize): void {
+  memory.fill(order, 0, (size + 1) << 2);
+  for (let row: usize = 0; row < rowCount; row++) {
+    const first = (intAt(starts, row) as usize) << 2;
+    const end = (intAt(starts, row + 1) as usize) << 2;
+    for (let at = first; at < end; at += 4) inline.always(sumRepeat(at, first));
+  }
 }
 
 /**
@@ -91,14 +105,13 @@ export function indexKeys(rowCount: usize): usize {
   const features = intAt(starts, rowCount) as usize;
   let size: usize = 0;
   let mask = resize(0, min(lastSize, features));
-  for (let row: usize = 0; row < rowCount; row++) {
-    const start = intAt(starts, row) as usize;
-    const end = intAt(starts, row + 1) as usize;
-    if ((size + end - start) * 2 > mask / SLOT_BYTES) mask = resize(size, size + end - start);
-    inline.always(prefetch(start << 2, end << 2, mask));
-    size = inline.always(indexRow(start << 2, end << 2, size, mask));
+  for (let start: usize = 0; start < features; start += STRETCH) {
+    const end = min(start + STRETCH, features);
+    if ((size + end - start) * 2 > mask >> 2) mask = resize(size, size + end - start);
+    size = correct(start << 2, guessAll(start << 2, end << 2, mask), size, mask);
   }
   lastSize = size;
+  sumRepeats(rowCount, size);
   store<i32>(results, i32(areAllOne(features)));
   return size;
 }

@@ -35,7 +35,7 @@ export const fields: usize = values + 4 * MAX_FEATURES + GAP;
 export const ids: usize = fields + 4 * MAX_FEATURES + GAP;
 
 export const slots: usize = ids + 4 * MAX_FEATURES + GAP;
-export const distinct: usize = slots + 32 * MAX_FEATURES + GAP;
+export const distinct: usize = slots + 8 * MAX_FEATURES + GAP;
 export const order: usize = distinct + 8 * MAX_FEATURES + GAP;
 export const pairs: usize = order + 4 * MAX_FEATURES + GAP;
 export const sums: usize = pairs + 8 * MAX_FEATURES + GAP;

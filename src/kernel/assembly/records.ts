@@ -50,7 +50,7 @@ function scanJsonRecord(start: usize, end: usize, node: usize, size: usize, limi
 
 /**
  * Adds rows from number `firstRow` on, and returns the first record that it leaves to the host. `node` is a record's first
- * column, or in VW text the namespace that comes before the first.
+ * column, or in VW text the namespace that comes before the first. `input` holds the records' bytes from `base` on.
  */
 export function scanRecords(
   format: i32,
@@ -59,6 +59,7 @@ export function scanRecords(
   cells: usize,
   first: usize,
   count: usize,
+  base: usize,
   firstRow: usize,
   maxBytes: usize,
   maxFeatures: usize,
@@ -67,8 +68,8 @@ export function scanRecords(
 ): usize {
   let record = first;
   for (let row = firstRow; record < count && row < MAX_ROWS; record++, row++) {
-    const start = intAt(recordStarts, record) as usize;
-    const end = intAt(recordEnds, record) as usize;
+    const start = (intAt(recordStarts, record) as usize) - base;
+    const end = (intAt(recordEnds, record) as usize) - base;
     const before = intAt(starts, row) as usize;
     if (end - start - 1 >= maxBytes || before >= MAX_FEATURES / 2) break;
     const limit = before + maxFeatures;

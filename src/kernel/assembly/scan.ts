@@ -1,7 +1,20 @@
 // Each scanner takes a run of plain categories, and stops before the first item that is anything else. The reader that
 // called it deals with that item, so a scanner can only make reading faster, never different.
-import { BACKSLASHES, byteAt, digitBytes, findEither, isPlainCell, nameBytes, QUOTES, SPACE, sameBytes } from './bytes';
-import { finishKeys, note, padded } from './hash';
+import {
+  BACKSLASHES,
+  byteAt,
+  digitBytes,
+  findEither,
+  isPlainCell,
+  marksOfNumber,
+  mayBeMissing,
+  nameBytes,
+  QUOTES,
+  SHORTEST_ID,
+  SPACE,
+  sameBytes,
+} from './bytes';
+import { finishKeys, note, noteShort, padded, TOKEN_BYTES } from './hash';
 import { input, knownLabels, nodes, results, SPELLINGS, spellings } from './memory';
 
 // A node is a column: its hash, the node that came next last time, its role, and the bytes that introduce it.
@@ -103,6 +116,24 @@ export function scanVw(from: usize, to: usize, current: usize, first: usize, lim
   let node = nodeAt(current);
   if (byteAt(at) !== SPACE) return finish(at, first, size, current);
   while (size < limit) {
+    // Hashed ids come one to a namespace, and have one short length. A loop for those alone keeps all it needs in registers.
+    for (let token = (size - first) << 4; size + 1 < limit; token += 16) {
+      const next = nodeAt(load<usize>(node, NEXT));
+      const prefix = load<u8>(next, PREFIX_LENGTH) as usize;
+      if (inline.always(sameBytes(next + PREFIX, at)) < prefix) break;
+      const start = at + prefix;
+      const length = load<u16>(next, USUAL_LENGTH) as usize;
+      if (length - 1 >= TOKEN_BYTES - 1) break;
+      if (inline.always(nameBytes(start)) !== length) break;
+      if (start + length >= end) break;
+      if (byteAt(start + length) !== SPACE) break;
+      if (byteAt(start) === 48) {
+        if (inline.always(digitBytes(start)) >= length) break;
+      }
+      inline.always(noteShort(size++, token, next, start, length));
+      node = next;
+      at = start + length;
+    }
     if (byteAt(at + 1) === BAR) {
       const next = nodeAt(load<usize>(node, NEXT));
       const prefix = load<u8>(next, PREFIX_LENGTH) as usize;
@@ -133,6 +164,47 @@ export function scanVw(from: usize, to: usize, current: usize, first: usize, lim
   return finish(at, first, size, (node - nodes) >> NODE_SHIFT);
 }
 
+function holdsIds(node: usize): bool {
+  return (load<u16>(node, USUAL_LENGTH) as usize) - SHORTEST_ID < TOKEN_BYTES - SHORTEST_ID;
+}
+
+/**
+ * The cells that hold an id of their column's usual length, short of the record's last. The detail is the next column. It is
+ * exported only to stay a function of its own, whose loop then keeps all that it needs in registers.
+ */
+export function scanIdCells(
+  from: usize,
+  end: usize,
+  current: usize,
+  first: usize,
+  held: usize,
+  limit: usize,
+  separator: i8,
+): usize {
+  const separators = i8x16.splat(separator);
+  let at = from;
+  let id = current;
+  let size = held;
+  for (; size + 1 < limit; size++) {
+    const node = nodeAt(id);
+    if (!inline.always(holdsIds(node))) break;
+    if (load<u8>(node, ROLE)) break;
+    const length = load<u16>(node, USUAL_LENGTH) as usize;
+    if (at + length >= end) break;
+    if (ctz(i8x16.bitmask(i8x16.eq(v128.load(at), separators))) !== (length as i32)) break;
+    if (inline.always(mayBeMissing(at, length))) break;
+    if (inline.always(marksOfNumber(at, length))) break;
+    const next = load<usize>(node, NEXT);
+    if (!next) break;
+    inline.always(noteShort(size, (size - first) << 4, node, at, length));
+    at += length + 1;
+    id = next;
+  }
+  store<usize>(SIZE, size);
+  store<usize>(DETAIL, id);
+  return at;
+}
+
 /** Delimited text, from the start of the cell of column `current`. The detail is the number of cells read. */
 export function scanCells(from: usize, to: usize, current: usize, first: usize, limit: usize, separator: i8): usize {
   const end = input + to;
@@ -141,6 +213,12 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
   let size = first;
   let cells: usize = 0;
   for (let id = current; id; cells++) {
+    if (inline.always(holdsIds(nodeAt(id)))) {
+      at = scanIdCells(at, end, id, first, size, limit, separator);
+      id = load<usize>(DETAIL);
+      cells += load<usize>(SIZE) - size;
+      size = load<usize>(SIZE);
+    }
     if (at > end) break;
     if (size >= limit) break;
     const node = nodeAt(id);
