@@ -6,7 +6,7 @@ import type { Cluster } from '../shards/cluster.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import type { FileSource } from '../sources/files.js';
 import type { Source } from '../sources/source.js';
-import { countKeys, writeModel } from '../storage/model-file.js';
+import { writeModel } from '../storage/model-file.js';
 import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
@@ -30,6 +30,7 @@ import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
 /** All that a trainer has open while it learns. */
 interface Opened {
   shards: ShardGroup;
+  workersOpen: Promise<void>;
   outlets: Outlets;
   stop: AbortSignal;
   decoders: LoadedDecoders;
@@ -95,6 +96,8 @@ export class Trainer extends BaseRun {
     reading.catch(() => {});
     const shards = own(await opening);
     const { cluster } = shards;
+    const workersOpen = pool.open(shards.connect, config.input);
+    workersOpen.catch(() => {});
     const outlets = new Outlets({ config, options, shards, pool, view: this, own });
     [this.cluster, this.meter, this.outlets] = [cluster, shards.meter, outlets];
     const stop = await outlets.start();
@@ -113,15 +116,26 @@ export class Trainer extends BaseRun {
     const rejections = await this.openRejections();
     pool.onRejected = (records) =>
       rejections.take(records.map((bad) => ({ ...bad, at: source.trace?.(bad.at) ?? bad.at })));
-    return { shards, outlets, stop, decoders, source, assignments, rejections, testFiles, validation, predictions };
+    return {
+      shards,
+      workersOpen,
+      outlets,
+      stop,
+      decoders,
+      source,
+      assignments,
+      rejections,
+      testFiles,
+      validation,
+      predictions,
+    };
   }
 
   private async streamParts(opened: Opened): Promise<StreamParts> {
     const { config, options, pool, totals, credit } = this;
     const { shards, outlets, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
     const [{ log }, { cluster }, { guard }] = [options, shards, outlets];
-    const workersOpen = pool.open(shards.connect, config.input);
-    workersOpen.catch(() => {});
+
     const agreement = new Agreement({ config, source, decoders, log }, cluster);
     const wantsMetrics = outlets.services !== undefined;
     const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
@@ -142,7 +156,7 @@ export class Trainer extends BaseRun {
         if (predictions && !predictions.isEmpty)
           throw failure('Learning was interrupted, so the predictions would be out of order. Run it again.');
         this.spec = await agreement.reach(signal);
-        await workersOpen;
+        await opened.workersOpen;
         if (this.spec) await this.begin(this.spec, opened);
         return this.spec;
       },
@@ -211,7 +225,7 @@ export class Trainer extends BaseRun {
     if (out && outlets.guard?.standIn()) log.warn(`${out} gets the live model, which the guard is holding back`);
     Object.assign(summary, await outlets.conclude(source.isFinite, stop));
     if (out) Object.assign(summary, await writeModel(out, shards.cluster.model()));
-    else if (source.isFinite) Object.assign(summary, await countKeys(shards.cluster.model()));
+    else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
     if (!testFiles) return summary;
     const { champion, models } = await assignments.score(testFiles);
     summary.test = champion;

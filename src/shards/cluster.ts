@@ -5,7 +5,7 @@ import { shardOf } from '../features/hash.js';
 import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Load, Partition, Reign, Settings, Status } from '../rpc/generated/shard.js';
-import { entryWords, type Model } from '../storage/model-file.js';
+import { countKeys, entryWords, type KeyCounts, type Model } from '../storage/model-file.js';
 import { bytesOf, wordsOf } from '../vectors.js';
 import { type ShardClient, settleAll } from './client.js';
 import { checkIdentity, Holdings } from './holdings.js';
@@ -220,6 +220,16 @@ export class Cluster {
     const names = async (): Promise<Uint8Array> =>
       Buffer.concat((await this.names(entrant)).flatMap((scanned) => scanned.names ?? []));
     return { name: chosen.name, examples, spec: specOf(chosen), blocks: blocks(), names };
+  }
+
+  /** Of the champion. Only the counts travel. */
+  async countKeys(): Promise<KeyCounts> {
+    const { id: entrant } = entrantNamed(this.settings as Settings, this.reign, undefined);
+    const replies = await this.each((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
+    const total = (count: keyof KeyCounts): number =>
+      replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? NaN), 0);
+    // A shard of an earlier release answers with keys instead.
+    return Number.isNaN(total('keys')) ? countKeys(this.model()) : { keys: total('keys'), nonzero: total('nonzero') };
   }
 
   /** From each shard, the names of a model's keys. A shard of a release without names gives none. */

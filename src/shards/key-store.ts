@@ -1,14 +1,14 @@
 import { copyBytes } from '../features/bytes.js';
 import type { Slab } from '../kernel/slab.js';
-import { HEAD_WIDTH, SCALE_PLACE, type Shape, widthOf } from '../models/wire.js';
+import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../models/wire.js';
 import type { Change, Groups } from '../optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../optimizers/optimizer.js';
 import { createGroups, createOptimizer, plainVector } from '../optimizers/registry.js';
-import { Entry } from '../storage/model-file.js';
+import { Entry, type KeyCounts } from '../storage/model-file.js';
 import { bytesOf, floatsOf } from '../vectors.js';
 import { Retention } from './retention.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { compact, Table } from './table.js';
+import { compact, type Segment, Table } from './table.js';
 
 /** Fewer keys than this in one slab are not worth a call of its kernel. */
 const SHORT_RUN = 8;
@@ -253,6 +253,31 @@ export class KeyStore {
       change.seen = words[at + COUNT] >>> 0;
       groups.update(floats, at + STATE, change);
     }
+  }
+
+  count(): KeyCounts {
+    const [pulled, others] = [new Float32Array(this.width), weightPlaces(this.shape).subarray(1)];
+    const hasOthers = (floats: Float32Array, at: number): boolean => {
+      this.groups?.read(floats, at, pulled, HEAD_WIDTH);
+      return others.some((place) => pulled[place] !== 0);
+    };
+    let nonzero = 0;
+    for (const segment of this.table.segments) nonzero += this.nonzeroIn(segment, hasOthers);
+    return { keys: this.table.size, nonzero };
+  }
+
+  /** An empty slot has a weight of 0, so nothing need branch on which are in use. */
+  private nonzeroIn(
+    { words, floats, width }: Segment,
+    hasOthers: (floats: Float32Array, at: number) => boolean,
+  ): number {
+    const { optimizer, groups } = this;
+    let nonzero = 0;
+    for (let at = 0; at < words.length; at += width) {
+      const isWeighted = +(Math.fround(optimizer.weight(floats, at + STATE)) !== 0);
+      nonzero += groups && !isWeighted && words[at + 1] !== 0 ? +hasOthers(floats, at + STATE) : isWeighted;
+    }
+    return nonzero;
   }
 
   /** The slots of one segment, without the empty ones. */

@@ -164,10 +164,11 @@ export class Shard {
     return this.scan(request.scan);
   }
 
-  private async scan({ segment, names, entrant }: Scan): Promise<Reply> {
+  private async scan({ segment, names, count, entrant }: Scan): Promise<Reply> {
     const state = this.configured();
     const model = entrant === undefined ? state.models[0] : state.model(entrant);
     insist(model, 'it holds no such model');
+    if (count) return { scanned: { entries: new Uint8Array(0), examples: 0, ...model.keys.count() } };
     if (!names) return { scanned: { entries: bytesOf(model.keys.entriesOf(segment)), examples: 0 } };
     return { scanned: { entries: new Uint8Array(0), examples: 0, names: await model.strongestNames(names) } };
   }

@@ -522,6 +522,7 @@ export interface Rollback {
 export interface Scan {
   segment: number;
   names?: number | undefined;
+  count?: boolean | undefined;
   entrant?: number | undefined;
 }
 
@@ -529,6 +530,8 @@ export interface Load {
   entries: Uint8Array;
   examples: number;
   names?: Uint8Array | undefined;
+  keys?: number | undefined;
+  nonzero?: number | undefined;
 }
 
 export interface FilePart {
@@ -4687,7 +4690,7 @@ export const Rollback: MessageFns<Rollback> = {
 };
 
 function createBaseScan(): Scan {
-  return { segment: 0, names: undefined, entrant: undefined };
+  return { segment: 0, names: undefined, count: undefined, entrant: undefined };
 }
 
 export const Scan: MessageFns<Scan> = {
@@ -4697,6 +4700,9 @@ export const Scan: MessageFns<Scan> = {
     }
     if (message.names !== undefined) {
       writer.uint32(16).uint32(message.names);
+    }
+    if (message.count !== undefined) {
+      writer.uint32(24).bool(message.count);
     }
     if (message.entrant !== undefined) {
       writer.uint32(400).uint32(message.entrant);
@@ -4733,6 +4739,14 @@ export const Scan: MessageFns<Scan> = {
             message.names = reader.uint32();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.count = reader.bool();
+            continue;
+          }
           case 50: {
             if (tag !== 400) {
               break;
@@ -4755,7 +4769,7 @@ export const Scan: MessageFns<Scan> = {
 };
 
 function createBaseLoad(): Load {
-  return { entries: new Uint8Array(0), examples: 0, names: undefined };
+  return { entries: new Uint8Array(0), examples: 0, names: undefined, keys: undefined, nonzero: undefined };
 }
 
 export const Load: MessageFns<Load> = {
@@ -4768,6 +4782,12 @@ export const Load: MessageFns<Load> = {
     }
     if (message.names !== undefined) {
       writer.uint32(26).bytes(message.names);
+    }
+    if (message.keys !== undefined) {
+      writer.uint32(32).uint64(message.keys);
+    }
+    if (message.nonzero !== undefined) {
+      writer.uint32(40).uint64(message.nonzero);
     }
     return writer;
   },
@@ -4807,6 +4827,22 @@ export const Load: MessageFns<Load> = {
             }
 
             message.names = reader.bytes();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.keys = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.nonzero = longToNumber(reader.uint64());
             continue;
           }
         }
