@@ -1,7 +1,21 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import type { Log } from '../log.js';
 
 const DRAIN_LIMIT_MS = 120_000;
+const THREADS_START_MS = 1000;
+
+/**
+ * Sets V8 for a process whose work goes through gRPC. This waits until the threads run, since V8 refuses compiled code under
+ * any other flags than it was made with.
+ */
+export function tuneForService(): void {
+  // The heaps of workers and shards are small, and V8 counts gRPC's buffers against them: it would collect every few batches.
+  const flags = ['--heap-growing-percent=400'];
+  // Optimising code that runs once a message costs more than it saves. Later versions of V8 have no such flag.
+  if (process.versions.v8.startsWith('11.3.')) flags.push('--interrupt-budget=700000');
+  setTimeout(() => setFlagsFromString(flags.join(' ')), THREADS_START_MS).unref();
+}
 
 /** The first SIGTERM or SIGINT asks for a clean stop. A later one, or a stop that hangs, ends the process at once. */
 export function stopSignal(log: Log): AbortSignal {

@@ -37,6 +37,10 @@ export function tokenIn(authorization = ''): string {
     .replace(/^[^:]*:/, '');
 }
 
+const withoutSchemas = () => (): never => {
+  throw new Error('a route has a schema, and there is no compiler for it');
+};
+
 export async function listenHttp(
   options: HttpOptions,
   addRoutes: (app: FastifyInstance) => unknown,
@@ -50,6 +54,8 @@ export async function listenHttp(
     // A caller that stops reading its answer gives its place back at last.
     connectionTimeout: Math.max(75_000, 2 * options.timeout),
     bodyLimit: 1024,
+    // No route has a schema, and loading the compilers for them would take as long as Fastify itself.
+    schemaController: { compilersFactory: { buildValidator: withoutSchemas, buildSerializer: withoutSchemas } },
     // Node looks for overdue requests only every 30 s by default, and each holds a place meanwhile.
     ...(tls
       ? { https: { ...tls, requestCert: Boolean(tls.ca), connectionsCheckingInterval: 1000 } }

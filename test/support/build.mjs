@@ -8,9 +8,10 @@ import { build } from 'esbuild';
 import ts from 'typescript';
 import { writeBundle } from './bytecode.mjs';
 import { withConstants } from './constants.mjs';
+import { PRECOMPILED, writeLibraries } from './libraries.mjs';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-/** Every run loads these. */
+/** Most runs load these, and little of each. */
 const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein'];
 
 const COMMON = {
@@ -37,10 +38,18 @@ const programs = await build({
     'darlin-thread': 'src/solvers/darlin/thread.ts',
   },
   format: 'cjs',
+  metafile: true,
   define: { 'import.meta.url': 'bundleUrl' },
   banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
 });
-const launcher = await build({ ...COMMON, entryPoints: ['src/launcher.ts'], format: 'cjs' });
+mkdirSync('dist/bundles', { recursive: true });
+const imports = Object.values(programs.metafile.outputs).flatMap((output) => output.imports.map(({ path }) => path));
+const launcher = await build({
+  ...COMMON,
+  entryPoints: ['src/launcher.ts'],
+  format: 'cjs',
+  define: { PRECOMPILED: JSON.stringify(await writeLibraries(imports)) },
+});
 
 const library = await build({
   ...COMMON,
@@ -54,7 +63,6 @@ const library = await build({
   },
 });
 
-mkdirSync('dist/bundles', { recursive: true });
 writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
 for (const { path, text } of library.outputFiles) writeFileSync(path, withConstants(text));
 for (const { path, text } of programs.outputFiles) {
@@ -112,7 +120,7 @@ const licenceOf = (name) => {
 };
 writeFileSync(
   'dist/BUNDLED-LICENSES.txt',
-  [...BUNDLED, 'tslib', 'chart.js', '@kurkle/color'].map(licenceOf).join('\n\n'),
+  [...BUNDLED, ...PRECOMPILED, 'tslib', 'chart.js', '@kurkle/color'].map(licenceOf).join('\n\n'),
 );
 
 // The library's face is fully annotated and imports none of our other types, so it is declared without a type check.

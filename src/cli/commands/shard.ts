@@ -7,7 +7,7 @@ import { serveGrpc } from '../../rpc/grpc-server.js';
 import { hostShard } from '../../shards/host.js';
 import { readSecurity } from '../../sources/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../../storage/checkpoint-folder.js';
-import { stopSignal } from '../process.js';
+import { stopSignal, tuneForService } from '../process.js';
 
 interface ShardFlags {
   index: number;
@@ -38,6 +38,7 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
   if (exposure !== 'guarded')
     log.warn(`Anyone who can reach ${listen} can read and change the model. A token or --tls-ca would keep them out.`);
   const stop = stopSignal(log);
+  tuneForService();
   // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.
   const isRoot = state !== undefined && !holdsCheckpoints(state) && shardFoldersIn(state).length > 0;
   const host = await hostShard(

@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { applyOverride, type Settings } from '../../config/parse.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
@@ -8,7 +7,7 @@ import { createRun } from '../../pipeline/runs.js';
 import { formatCount, formatFigures } from '../../telemetry/progress.js';
 import { formatSolver } from '../../telemetry/solver-figures.js';
 import { standingsTable } from '../../telemetry/standings.js';
-import { print, printLines, stopSignal } from '../process.js';
+import { print, printLines, stopSignal, tuneForService } from '../process.js';
 import { checkOutput, type Flags, loadConfig } from '../settings.js';
 
 /** Through these a trial on files would reach the callers of the service that the pipeline describes. */
@@ -19,8 +18,6 @@ function describeValidation({ epochs, bestEpoch, stoppedEarly }: NonNullable<Sum
   const best = bestEpoch === last.epoch ? '' : `; the best was epoch ${bestEpoch}`;
   return `Validation: ${formatFigures(last)} after epoch ${last.epoch}${best}${stoppedEarly ? ', so it stopped early' : ''}`;
 }
-
-const THREADS_START_MS = 1000;
 
 function describeTime(time: NonNullable<Summary['time']>): string {
   const phases = Object.entries(time).map(([phase, seconds]) => `${phase.replace('U', ' u')} ${seconds.toFixed(2)} s`);
@@ -62,10 +59,7 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
 
 /** `train` and `run` differ only in where their settings come from, and in whether they serve metrics unasked. */
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
-  // Workers' heaps are small, and V8 counts gRPC's buffers against them: it would collect in full every few batches.
-  // It waits until the threads run, since V8 refuses compiled code under any other flags than it was made with.
-  if (isService || config.shards.addresses)
-    setTimeout(() => setFlagsFromString('--heap-growing-percent=400'), THREADS_START_MS).unref();
+  if (isService || config.shards.addresses) tuneForService();
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
   const inputs = [...(config.source.files ?? []), ...(test ?? [])];
   checkOutput('--out', out, inputs);

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
+import murmur2 from 'kafkajs/src/producer/partitioners/default/murmur2.js';
 import { quote } from '../../errors.js';
-import { internal } from '../kafka/client.js';
 
 export type Side = 'examples' | 'outcomes';
 
@@ -10,9 +10,6 @@ const MAX_KEYS = 50_000;
 const KEYS_TO_KNOW = 24;
 const STRAYS = 3;
 const STRAY_SHARE = 0.1;
-
-const murmur2 = (key: Buffer): number =>
-  internal<(key: Buffer) => number>('producer/partitioners/default/murmur2')(key);
 
 /** Each gives a hash that its producers take modulo the number of partitions. */
 const PARTITIONERS: [name: string, hash: (key: Buffer) => number][] = [

@@ -1,38 +1,20 @@
-import { createRequire } from 'node:module';
 import kafkajs, { type Kafka } from 'kafkajs';
+import Connection from 'kafkajs/src/network/connection.js';
+import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
 import type { KafkaConnection } from '../../config/schema.js';
 import { failure, messageOf } from '../../errors.js';
 import { readSecret, readSecurity } from '../secrets.js';
 import { openSocket } from './socket.js';
 
-const internals = new Map<string, unknown>();
-
-/** For the parts of kafkajs that it does not export. package.json pins the version that they were read from. */
-export function internal<Part>(path: string): Part {
-  if (!internals.has(path)) internals.set(path, createRequire(import.meta.url)(`kafkajs/src/${path}`));
-  return internals.get(path) as Part;
-}
-
-interface RequestQueue {
-  pending: unknown[];
-  scheduleCheckPendingRequests(): void;
-}
-
 // kafkajs 2.2.4 re-arms a 1 ms timer for ever on each idle connection. With nothing pending there is nothing to check.
-const queue = internal<{ prototype: RequestQueue }>('network/requestQueue').prototype;
+const queue = RequestQueue.prototype;
 const schedule = queue.scheduleCheckPendingRequests;
 queue.scheduleCheckPendingRequests = function (this: RequestQueue): void {
   if (this.pending.length > 0) schedule.call(this);
 };
 
-interface Connection {
-  chunks: Buffer[];
-  bytesBuffered: number;
-  processData(data: Buffer): void;
-}
-
 // It keeps the empty rest of each answer, and would copy the next one to join the two.
-const connection = internal<{ prototype: Connection }>('network/connection').prototype;
+const connection = Connection.prototype;
 const { processData } = connection;
 connection.processData = function (this: Connection, data: Buffer): void {
   if (this.bytesBuffered === 0) this.chunks = [];

@@ -1,35 +1,14 @@
-import { internal } from './client.js';
+import Decoder from 'kafkajs/src/protocol/decoder.js';
+import Encoder from 'kafkajs/src/protocol/encoder.js';
+import errors from 'kafkajs/src/protocol/error.js';
+import fetchVersion11 from 'kafkajs/src/protocol/requests/fetch/v11/request.js';
 
 /* Two requests that go over kafkajs's connections, but whose answers it cannot give us. */
-
-interface Encoder {
-  writeInt8(value: number): Encoder;
-  writeUVarInt(value: number): Encoder;
-  writeBuffer(value: Buffer): Encoder;
-}
-
-interface Decoder {
-  offset: number;
-  readInt8(): number;
-  readInt16(): number;
-  readInt32(): number;
-  readInt64(): bigint;
-  readUVarInt(): number;
-  readString(): string;
-  readBytes(length?: number): Buffer | null;
-  readArray<Item>(read: () => Item): Item[];
-}
 
 export interface Exchange<Answer> {
   request: object;
   response: { decode(payload: Buffer): Answer; parse(answer: Answer): Answer };
 }
-
-const newEncoder = (): Encoder => new (internal<new () => Encoder>('protocol/encoder'))();
-const decoderOf = (payload: Buffer): Decoder =>
-  new (internal<new (payload: Buffer) => Decoder>('protocol/decoder'))(payload);
-const errorOf = (code: number): Error =>
-  internal<{ createErrorFromCode(code: number): Error }>('protocol/error').createErrorFromCode(code);
 
 export interface Wanted {
   topic: string;
@@ -62,13 +41,13 @@ export function fetchRequest(
       .filter((one) => one.topic === topic)
       .map(({ partition, offset }) => ({ partition, fetchOffset: offset, maxBytes: PARTITION_BYTES })),
   }));
-  const request = internal<(fields: object) => object>('protocol/requests/fetch/v11/request')({
+  const request = fetchVersion11({
     ...{ replicaId: -1, maxWaitTime, minBytes: 1, maxBytes: FETCH_BYTES, topics },
   });
   const decode = (payload: Buffer): { clientSideThrottleTime: number; partitions: Fetched[] } => {
-    const decoder = decoderOf(payload);
+    const decoder = new Decoder(payload);
     const succeed = (code: number): void => {
-      if (code !== 0) throw errorOf(code);
+      if (code !== 0) throw errors.createErrorFromCode(code);
     };
     const readPartition = (topic: string): Fetched => {
       const partition = decoder.readInt32();
@@ -102,7 +81,7 @@ export function topicIdRequest(topic: string): Exchange<{ id: string }> {
   const encode = (): Encoder => {
     const name = Buffer.from(topic);
     // This version's header ends in an empty list of tags, which kafkajs does not write.
-    const encoder = newEncoder().writeUVarInt(0).writeUVarInt(2).writeBuffer(Buffer.alloc(16));
+    const encoder = new Encoder().writeUVarInt(0).writeUVarInt(2).writeBuffer(Buffer.alloc(16));
     // The name, its tags, three false flags (the first forbids creating the topic), and the request's tags.
     return encoder
       .writeUVarInt(name.length + 1)
@@ -110,7 +89,7 @@ export function topicIdRequest(topic: string): Exchange<{ id: string }> {
       .writeBuffer(Buffer.alloc(5));
   };
   const decode = (payload: Buffer): { id: string } => {
-    const decoder = decoderOf(payload);
+    const decoder = new Decoder(payload);
     const skip = (bytes: number): void => {
       decoder.offset += Math.max(0, bytes);
     };
@@ -134,7 +113,7 @@ export function topicIdRequest(topic: string): Exchange<{ id: string }> {
     skip(4); // The controller.
     decoder.readUVarInt(); // One topic.
     const code = decoder.readInt16();
-    if (code !== 0) throw errorOf(code);
+    if (code !== 0) throw errors.createErrorFromCode(code);
     skipString();
     return { id: payload.toString('base64url', decoder.offset, decoder.offset + 16) };
   };

@@ -56,6 +56,12 @@ export class RowSplitter {
   }
 }
 
+/** About how many rows a value of text holds, before its format is known. JSON that spans lines counts as one. */
+export function leastRowsIn(value: Buffer): number {
+  const lines = value.toString('latin1').split(/\n\s*(?=\S)/);
+  return /^\s*(\[|\{(?!.*\}\s*$))/.test(lines[0]) ? 1 : lines.length;
+}
+
 /** The rows of sampled values, in the layout that they and the settings show. */
 export function sampleRecords(
   values: Buffer[],

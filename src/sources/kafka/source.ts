@@ -14,7 +14,7 @@ import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import { Membership } from './membership.js';
 import { valuesOf } from './record-batches.js';
 import { RecordTimes } from './record-times.js';
-import { RowSplitter, sampleRecords } from './rows.js';
+import { leastRowsIn, RowSplitter, sampleRecords } from './rows.js';
 
 /** How long the first records wait for company before the columns are inferred from them. */
 const SAMPLE_WAIT_MS = 1000;
@@ -101,8 +101,8 @@ export class KafkaSource implements Source {
     if (cursors.length > 0 && cursors.every(({ offset, high }) => offset >= high))
       log.info('Waiting for the first records, to see how to read them');
     const values: Buffer[] = [];
-    let [size, offered, due, stretch] = [0, 0, Infinity, 1];
-    const isFull = (): boolean => values.length >= stretch * SAMPLE_RECORDS || size >= stretch * SAMPLE_BYTES;
+    let [rows, size, offered, due, stretch] = [0, 0, 0, Infinity, 1];
+    const isFull = (): boolean => rows >= stretch * SAMPLE_RECORDS || size >= stretch * SAMPLE_BYTES;
     const offer = (): Sample => {
       const sample = {
         read: () => sampleRecords(values, input, spec, decodedFormat),
@@ -120,6 +120,7 @@ export class KafkaSource implements Source {
           const value = found.bytes.data.subarray(found.spans.starts[at], found.spans.ends[at]);
           if (value.length > input.limits.recordBytes) continue;
           values.push(Buffer.from(value));
+          rows += decodedFormat ? 1 : leastRowsIn(value);
           size += value.length;
           due = Math.min(due, Date.now() + SAMPLE_WAIT_MS);
           if (isFull()) yield offer();
