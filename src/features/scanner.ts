@@ -84,6 +84,8 @@ export class Scanner {
 
   /** Takes note of where some records lie. Their bytes follow through `load`. */
   open(starts: Int32Array, ends: Int32Array, count: number): void {
+    // One odd value must not make a column's lengths count as varying for ever.
+    for (let node = 1; node < this.nodes; node++) this.words[NODE_WORDS * node + SHAPE] &= 0xffff;
     this.noted = Math.min(count, this.recordStarts.length);
     this.recordStarts.set(starts.subarray(0, this.noted));
     this.recordEnds.set(ends.subarray(0, this.noted));

@@ -7,8 +7,9 @@ import { createGroups, createOptimizer, plainVector } from '../optimizers/regist
 import { Entry, type KeyCounts } from '../storage/model-file.js';
 import { bytesOf, floatsOf } from '../vectors.js';
 import { Retention } from './retention.js';
+import type { Segment } from './segment.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { compact, type Segment, Table } from './table.js';
+import { compact, Table } from './table.js';
 
 /** Fewer keys than this in one slab are not worth a call of its kernel. */
 const SHORT_RUN = 8;

@@ -1,8 +1,9 @@
 import { BIAS_KEY } from '../features/hash.js';
 import { PINNED_SCALE } from '../models/wire.js';
+import type { Segment } from './segment.js';
 import { CountMinSketch } from './sketch.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { SEGMENTS, type Segment, Table } from './table.js';
+import { SEGMENTS, Table } from './table.js';
 
 const SHARE_KEPT_AT_CAP = 0.875;
 

@@ -172,3 +172,73 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
     expect(whole).toBeGreaterThan(100);
   },
 );
+
+function parsersFor(layout, limits = {}) {
+  const input = { label: 'label', ignore: ['ignored'], categorical: ['*'], missing: ['unknown0'], limits };
+  const { input: config } = parsePipeline({ source: { files: ['-'] }, input }, 'the test');
+  const spec = {
+    type: 'linear',
+    loss: 'logistic',
+    bias: true,
+    columns: [],
+    declared: declare(config, layout),
+    limits: config.limits,
+  };
+  return [new Parser(spec, 'learn'), new Parser(spec, 'learn', {}, [])];
+}
+
+const ID_COLUMNS = ['a', 'b', 'ignored', 'c', 'd', 'e'];
+const ID_LAYOUTS = { vw: { format: 'vw' }, csv: { format: 'csv', delimiter: ',', columns: ['label', ...ID_COLUMNS] } };
+const ID_WRITERS = {
+  vw: (ids) => `1 ${ids.map((id, at) => `|${ID_COLUMNS[at]} ${id}`).join(' ')}`,
+  csv: (ids) => ['1', ...ids].join(),
+};
+
+test.each([
+  ['vw', 100],
+  ['vw', 3],
+  ['csv', 100],
+  ['csv', 3],
+])(
+  '%s values of one length, which have a loop of their own, give the reader’s rows at a limit of %i',
+  (format, features) => {
+    const [fast, plain] = parsersFor(ID_LAYOUTS[format], { features });
+    const id = fc.oneof(
+      { arbitrary: fc.stringMatching(/^[0-9a-f]{8}$/), weight: 12 },
+      fc.stringMatching(/^[0-9e]{8}$/),
+      fc.stringMatching(/^[0-9a :|,".+-]{8}$/),
+      fc.constantFrom('unknown0', '00000007', '123456e1', '12345.00', 'abcdefg ', 'abcdef:2'),
+    );
+    const line = fc
+      .tuple(fc.array(id, { minLength: 6, maxLength: 6 }), fc.nat(600))
+      .map(([ids, cut]) => Buffer.from(ID_WRITERS[format](ids).slice(0, cut)));
+    fc.assert(
+      fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
+        const records = touching(ID_LAYOUTS[format], lines);
+        expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
+      }),
+      { seed: 1, numRuns: 200 },
+    );
+  },
+);
+
+test('a record reads the same wherever it lies in a long batch, and in whatever order the spans come', () => {
+  const layout = ID_LAYOUTS.csv;
+  const [parser] = parsersFor(layout);
+  const keysOf = (records) => {
+    expect(parser.parse(records)).toMatchObject({ next: records.count, rejected: [] });
+    const { keys, starts } = parser.encoder.rows;
+    return Array.from(records.starts, (_, row) => keys.slice(2 * starts[row], 2 * starts[row + 1]).join());
+  };
+  // Some are not ASCII, and one is longer than all that is copied at a time.
+  const lines = Array.from({ length: 600 }, (_, row) => {
+    const first = row % 250 === 249 ? 'e\u0301' : 'x'.repeat(row === 300 ? 200_000 : 1 + ((row * 37) % 2000));
+    return Buffer.from(`1,${first},b${row},,c,d,e`);
+  });
+  const alone = lines.flatMap((line) => keysOf(touching(layout, [line])));
+  const records = touching(layout, lines);
+  expect(keysOf(records)).toEqual(alone);
+  expect(keysOf({ ...records, starts: records.starts.toReversed(), ends: records.ends.toReversed() })).toEqual(
+    alone.toReversed(),
+  );
+});

@@ -23,7 +23,7 @@ if (!installed && !process.argv.includes('--no-install')) {
 
 const inputs = [
   'tsconfig.json',
-  'test/support/build.mjs',
+  ...['build', 'bytecode', 'constants', 'libraries'].map((name) => `test/support/${name}.mjs`),
   ...readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', name)),
 ];
 if (process.argv.includes('--force') || inputs.some((path) => modified(path) > modified(stamp))) {

@@ -58,8 +58,13 @@ export class RowSplitter {
 
 /** About how many rows a value of text holds, before its format is known. JSON that spans lines counts as one. */
 export function leastRowsIn(value: Buffer): number {
-  const lines = value.toString('latin1').split(/\n\s*(?=\S)/);
-  return /^\s*(\[|\{(?!.*\}\s*$))/.test(lines[0]) ? 1 : lines.length;
+  const lines = value
+    .toString('latin1')
+    .split('\n')
+    .map((line) => line.trim())
+    .filter(Boolean);
+  const [first = '['] = lines;
+  return first[0] === '[' || (first[0] === '{' && !first.endsWith('}')) ? 1 : lines.length;
 }
 
 /** The rows of sampled values, in the layout that they and the settings show. */
