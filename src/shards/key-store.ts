@@ -13,6 +13,8 @@ import { compact, Table } from './table.js';
 
 /** Fewer keys than this in one slab are not worth a call of its kernel. */
 const SHORT_RUN = 8;
+/** Fewer words than this are not worth making views for. Keys in no order come to a slab one or two at a time. */
+const SHORT_COPY = 64;
 
 /** Copies `length` words or floats from `from` on to the start of a slab's array. */
 function stage(
@@ -21,7 +23,8 @@ function stage(
   length: number,
   target: Int32Array | Float32Array,
 ): void {
-  copyBytes(new Uint8Array(source.buffer, source.byteOffset + 4 * from, 4 * length), bytesOf(target), 0);
+  if (length < SHORT_COPY) for (let at = 0; at < length; at++) target[at] = source[from + at];
+  else copyBytes(new Uint8Array(source.buffer, source.byteOffset + 4 * from, 4 * length), bytesOf(target), 0);
 }
 
 /** Counts are unsigned. */
@@ -135,7 +138,7 @@ export class KeyStore {
       stage(keys, 2 * first, 2 * count, slab.keys);
       stage(counts, first, count, slab.counts);
       stage(values, this.width * first, this.width * count, slab.values);
-      slab.places.set(places.subarray(first, first + count));
+      stage(places, first, count, slab.places);
       first += this.learn(slab, count, values, first);
     }
   }

@@ -7,6 +7,8 @@ import type { Update } from './push-sum.js';
 import { insist } from './validation.js';
 
 const MAX_MOVE = 1e30;
+/** The stores that `addStarts` works in, which are too costly to make for each batch. */
+const STARTERS = new WeakMap<OptimizerSettings, KeyStore>();
 
 export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape: Shape | undefined): Update['moves'] {
   if (!bytes?.length) return undefined;
@@ -34,7 +36,9 @@ function addStarts(keys: Int32Array, before: Float32Array, after: Float32Array, 
     if (isBlank(before, key * width) && !isBlank(after, key * width)) started.push(key);
   if (started.length === 0) return;
   // A store that takes no gradient for them shows what they are, whatever the model.
-  const store = new KeyStore({ ...optimizer, vector: { ...vector, after: 1 } });
+  const store = STARTERS.get(optimizer) ?? new KeyStore({ ...optimizer, vector: { ...vector, after: 1 } });
+  STARTERS.set(optimizer, store);
+  store.table.clear();
   const [own, nothing] = [new Int32Array(2 * started.length), new Float32Array(width * started.length)];
   for (const [at, key] of started.entries()) {
     own[2 * at] = keys[2 * key];

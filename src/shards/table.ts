@@ -16,6 +16,8 @@ const SPARE_BYTES = 1 << 20;
 /** Small segments double, and large ones grow by a tenth. */
 const LARGE_GROWTH = 1.1;
 
+const NO_SLOTS = new Int32Array(0);
+
 /** Copies the slots that are in use and pass a test to the start of `target`, which may be `source`. */
 export function compact(
   source: Int32Array,
@@ -139,6 +141,14 @@ export class Table {
     const capacity = Math.min(maxCapacity, segment.capacity, this.capacityFor(segment, 2 * keys));
     if (dropped > 0 || segment.capacity > maxCapacity) this.refill(segment, kept, capacity);
     return dropped;
+  }
+
+  /** Drops all keys, and keeps room for as many again. That is far cheaper than a new table, which needs new slabs. */
+  clear(): void {
+    for (const segment of this.segments) {
+      if (segment.size === 0) continue;
+      this.refill(segment, NO_SLOTS, Math.min(segment.capacity, this.capacityFor(segment, 2 * segment.size)));
+    }
   }
 
   static keysWithin(capacity: number): number {

@@ -7,15 +7,20 @@ import type { Update } from '../shards/push-sum.js';
 /** A worker's own copy of the keys that it has met since its last push. It learns by the same code as a shard. */
 export class LocalModel {
   private readonly store: KeyStore;
+  private workers = 1;
 
-  /** It steps as if `workers` workers had the same gradients. */
-  constructor(
-    private readonly optimizer: OptimizerSettings,
-    private readonly workers: number,
-  ) {
+  constructor(private readonly optimizer: OptimizerSettings) {
+    this.store = new KeyStore(optimizer);
+  }
+
+  /** Forgets all keys, and from now on steps as if `workers` workers had the same gradients. */
+  restart(workers: number): void {
+    const { optimizer, store } = this;
     const { vector } = optimizer;
+    this.workers = workers;
+    store.table.clear();
     // Counts are multiplied too, and factors must not start here sooner than on their shard.
-    this.store = new KeyStore({ ...optimizer, vector: vector && { ...vector, after: vector.after * workers } });
+    store.setOptimizer({ ...optimizer, vector: vector && { ...vector, after: vector.after * workers } });
   }
 
   adopt(keys: Int32Array, pulled: Float32Array): void {

@@ -25,7 +25,6 @@ interface Contents {
   attendance: Attendance | undefined;
   /** Fixed by the first batch, since the moves of all are divided by it. */
   workers?: number;
-  locals?: LocalModel[];
 }
 
 /**
@@ -35,17 +34,19 @@ interface Contents {
 export class PendingPush implements Exchange {
   private readonly sums: PushSum[][];
   private readonly hasLocalModel: boolean;
+  private readonly locals: LocalModel[] | undefined;
   private open: Contents | undefined;
   /** Of the batch under way. */
   private weights: Float32Array[][] = [];
 
   constructor(
     private readonly shards: ShardSet,
-    private readonly optimizers: OptimizerSettings[],
+    optimizers: OptimizerSettings[],
     private readonly folding: Folding,
   ) {
     this.hasLocalModel = folding.schedule.batchesPerPush > 1 || folding.schedule.averages;
     this.sums = optimizers.map(({ vector }) => shards.clients.map(() => new PushSum(vector, this.hasLocalModel)));
+    this.locals = this.hasLocalModel ? optimizers.map((optimizer) => new LocalModel(optimizer)) : undefined;
   }
 
   async fetch(keys: Int32Array[][], batch: Batch, watch: Stopwatch): Promise<Fetched> {
@@ -65,12 +66,14 @@ export class PendingPush implements Exchange {
     watch.book('pull');
     // The trainer's other workers count even if they have yet to start.
     const workers = Math.max(batch.lanes, members ?? Math.round(fetched.concurrency));
-    open.workers ??= this.folding.schedule.averages ? 1 : workers;
+    if (open.workers === undefined) {
+      open.workers = this.folding.schedule.averages ? 1 : workers;
+      for (const local of this.locals ?? []) local.restart(open.workers);
+    }
     const concurrency = open.workers;
-    if (this.hasLocalModel) open.locals ??= this.optimizers.map((optimizer) => new LocalModel(optimizer, concurrency));
     this.weights = fetched.weights.map((pulls, model) =>
       pulls.map((pulled, shard) => {
-        const local = open.locals?.[model];
+        const local = this.locals?.[model];
         local?.adopt(wanted[model][shard], pulled);
         return local?.pull(keys[model][shard]) ?? pulled;
       }),
@@ -87,10 +90,10 @@ export class PendingPush implements Exchange {
       for (const [shard, update] of own.entries())
         this.sums[model][shard].add({
           ...update,
-          moves: open.locals?.[model].learn(update, this.weights[model][shard]),
+          moves: this.locals?.[model].learn(update, this.weights[model][shard]),
         });
     }
-    watch.book(open.locals ? 'localUpdates' : 'gradients');
+    watch.book(this.locals ? 'localUpdates' : 'gradients');
     open.lessons.push({ ...lesson, outcome: { ...outcome, predictions: undefined } });
     open.ranges.add(lesson.ranges);
     open.bytes += notes
