@@ -1,11 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { FreshetError, messageOf, quote, usageError } from '../errors.js';
+import { FreshetError, messageOf, quote } from '../errors.js';
 import type { Log } from '../log.js';
 import type {
-  Align,
   Configure,
-  FilePart,
   Ledger,
   Load,
   Partition,
@@ -14,24 +12,22 @@ import type {
   Release,
   Reply,
   Request,
-  Rollback,
   Scan,
   Seek,
   Settings,
   StatusRequest,
 } from '../rpc/generated/shard.js';
-import { NEWEST_ALIGNED, type Responder } from '../rpc/link.js';
+import type { Responder } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
-import { type CheckpointStore, isAlignedName, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
+import type { CheckpointStore } from '../storage/checkpoint-folder.js';
 import { bytesOf } from '../vectors.js';
 import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
-import { Fence } from './fence.js';
 import { Gathering } from './gathering.js';
-import { keep, listKept, rolledBack } from './history.js';
+import { Keeper } from './keeper.js';
 import { entrantsOf, isSame, latestReign, revisionOf } from './lineup.js';
 import { SolverHost } from './solver-host.js';
-import { type CheckpointHeader, ShardState } from './state.js';
+import { ShardState } from './state.js';
 import { statusOf } from './status.js';
 import { SEGMENTS } from './table.js';
 import { type Caller, checkedDelivery, type Delivery, Traffic } from './traffic.js';
@@ -59,7 +55,7 @@ export class Shard {
   private boot = randomUUID();
   /** Absent until a trainer configures the shard, or a checkpoint does. */
   private state: ShardState | undefined;
-  private fence: Fence | undefined;
+  private readonly keeper: Keeper;
   private readonly traffic = new Traffic();
   private readonly barrier = new Barrier();
   private readonly gathering = new Gathering<Arrival>((arrivals) => this.apply(arrivals));
@@ -74,12 +70,21 @@ export class Shard {
     private readonly index: number,
     private readonly count: number,
     private readonly checkpointer: Checkpointer | undefined,
-  ) {}
+  ) {
+    const replace = (state: ShardState): void => {
+      this.state = state;
+      this.boot = randomUUID();
+    };
+    this.keeper = new Keeper(
+      { index, count, replace, hasState: () => !!this.state, configured: (model) => this.configured(model) },
+      checkpointer,
+    );
+  }
 
   /** Resolves once the newest checkpoint, if any, is restored. */
   static async open(index: number, count: number, store: CheckpointStore | undefined, log: Log): Promise<Shard> {
     const shard = new Shard(index, count, store && new Checkpointer(store, log));
-    shard.state = await shard.checkpointer?.restore((header) => shard.checkPlace(header));
+    shard.state = await shard.keeper.restore();
     if (shard.state)
       log.info(
         `Shard ${index} restored ${shard.state.keys.table.size} keys and ${shard.state.examples} examples from ${store?.place}`,
@@ -118,8 +123,8 @@ export class Shard {
   async close(): Promise<void> {
     this.isClosed = true;
     clearInterval(this.ticker);
-    this.fence?.lift();
-    if (this.checkpointer && this.state) await this.save();
+    this.keeper.fence?.lift();
+    if (this.checkpointer && this.state) await this.keeper.save();
   }
 
   private tick(): void {
@@ -131,7 +136,8 @@ export class Shard {
       if (retention.expired > expired) this.touch();
     }
     // The checkpointer logs and counts a failure, and the next interval tries again.
-    if (!this.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs)) this.save().catch(() => {});
+    if (!this.keeper.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs))
+      this.keeper.save().catch(() => {});
   }
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {
@@ -150,16 +156,11 @@ export class Shard {
     if (request.promote) return this.promote(request.promote);
     if (request.claim) return this.claim(request.claim.partitions);
     if (request.ledger) return this.ledger(request.ledger);
-    if (request.checkpoint) return this.save();
     if (request.fence) return this.raiseFence(request.fence.id);
-    if (request.align) return this.align(request.align);
     if (request.seek) return this.seek(request.seek);
-    if (request.keep) return keep(this.persistent(), request.keep).then(() => ({}));
-    if (request.history) return listKept(this.persistent().store).then((kept) => ({ history: { kept } }));
-    if (request.rollback) return this.rollBack(request.rollback);
     if (request.load) return this.load(request.load);
-    if (request.download) return this.download(request.download);
-    if (request.upload) return this.upload(request.upload);
+    const answer = this.keeper.handle(request);
+    if (answer) return answer;
     insist(request.scan && request.scan.segment < SEGMENTS, 'unknown request; upgrade the shard');
     return this.scan(request.scan);
   }
@@ -183,26 +184,10 @@ export class Shard {
     return undefined;
   }
 
-  private checkPlace({ index, count }: CheckpointHeader): void {
-    if (index === this.index && count === this.count) return;
-    const remedy =
-      count === this.count
-        ? 'Give each shard its own folder.'
-        : `Run ${count} shards, or convert the state with "freshet reshard".`;
-    throw usageError(
-      `The checkpoint for ${this.checkpointer?.store.place} is of shard ${index} of ${count}, not ${this.index} of ${this.count}. ${remedy}`,
-    );
-  }
-
   private configured(model?: string): ShardState {
     insist(this.state, 'it holds no model yet');
     insist(model === undefined || model === this.state.settings.model, 'it holds another model');
     return this.state;
-  }
-
-  private persistent(): Checkpointer {
-    insist(this.checkpointer, 'it keeps no state; start it with --state');
-    return this.checkpointer;
   }
 
   private touch(): void {
@@ -218,12 +203,12 @@ export class Shard {
 
   /** Applies pushes together, but for any that a fence holds back for longer than the rest. */
   private async apply(arrivals: Arrival[]): Promise<void> {
-    for (let waiting = arrivals; ; await this.fence?.changed()) {
+    for (let waiting = arrivals; ; await this.keeper.fence?.changed()) {
       for (const arrival of waiting) arrival.result = this.objectionTo(arrival.request);
-      const free = waiting.filter(({ result, push }) => !result && !this.fence?.blocks(push.ranges));
+      const free = waiting.filter(({ result, push }) => !result && !this.keeper.fence?.blocks(push.ranges));
       if (this.traffic.apply(free, this.configured())) {
         this.touch();
-        this.fence?.notify();
+        this.keeper.fence?.notify();
       }
       waiting = waiting.filter(({ result }) => !result);
       if (waiting.length === 0) return;
@@ -268,7 +253,7 @@ export class Shard {
     const state = this.configured();
     if (!state.model(reign.champion)) throw new Refused('STALE', 'its models have changed');
     if (state.crown(reign)) this.touch();
-    if (this.checkpointer) await this.save();
+    if (this.checkpointer) await this.keeper.save();
     return this.status(FULL);
   }
 
@@ -314,22 +299,9 @@ export class Shard {
     insist(generation > state.generation && partitions.length <= MAX_PARTITIONS, 'a seek must raise the generation');
     state.generation = generation;
     for (const partition of partitions) state.place(partition);
-    this.fence?.lift();
+    this.keeper.fence?.lift();
     this.touch();
-    return this.checkpointer ? this.save() : {};
-  }
-
-  private async rollBack(rollback: Rollback): Promise<Reply> {
-    const checkpointer = this.persistent();
-    await checkpointer.exclusively(async () => {
-      const state = await rolledBack(checkpointer.store, this.configured(), rollback);
-      if (!state) return;
-      this.state = state;
-      this.boot = randomUUID();
-      this.fence?.lift();
-      await checkpointer.write(state, `rollback-${state.generation}`);
-    });
-    return {};
+    return this.checkpointer ? this.keeper.save() : {};
   }
 
   private async pause(isPaused: boolean): Promise<Reply> {
@@ -338,62 +310,9 @@ export class Shard {
     return this.status(FULL);
   }
 
-  private async save(): Promise<Reply> {
-    const checkpointer = this.persistent();
-    await checkpointer.exclusively(async () => {
-      if (checkpointer.isDirty) await checkpointer.write(this.configured());
-    });
-    return {};
-  }
-
   private raiseFence(id: string): Reply {
-    this.persistent();
-    if (this.fence?.isUp) throw new Refused('BUSY', 'another aligned checkpoint is under way');
-    this.fence = new Fence(id);
+    this.keeper.raiseFence(id);
     return this.status(FULL);
-  }
-
-  private async align({ id, ranges }: Align): Promise<Reply> {
-    const [state, checkpointer, fence] = [this.configured(), this.persistent(), this.fence];
-    if (fence?.id !== id) throw new Refused('BUSY', 'the fence is another’s');
-    fence.aim(ranges);
-    while (fence.isUp && state.applied.holds(ranges) !== 'all') await fence.changed();
-    await checkpointer.exclusively(() => {
-      const isAligned = fence.isUp && isDeepStrictEqual(state.applied.toRanges(), ranges);
-      // The snapshot is fixed before `write` first waits, so pushes can go on at once.
-      const written = isAligned
-        ? checkpointer.write(state, id)
-        : Promise.reject(new Refused('BUSY', 'it could not catch up in time'));
-      fence.lift();
-      return written;
-    });
-    return {};
-  }
-
-  private async download({ name, offset }: FilePart): Promise<Reply> {
-    const { store } = this.persistent();
-    const chosen = name === NEWEST_ALIGNED ? (await store.list()).find(isAlignedName) : name || (await store.list())[0];
-    insist(chosen && isCheckpointName(chosen), 'it has no such checkpoint');
-    const data = await store.readPart(chosen, offset);
-    return { file: { name: chosen, offset, data, last: data.length < PART_BYTES } };
-  }
-
-  /** The last part replaces the state. Trainers see a new boot id, and replay what the checkpoint lacks. */
-  private async upload({ offset, data, last }: FilePart): Promise<Reply> {
-    const checkpointer = this.persistent();
-    await checkpointer.exclusively(async () => {
-      const name = await checkpointer.store.writePart(offset, data);
-      if (!last) return;
-      const { header, state } = await ShardState.read(checkpointer.store.read(name));
-      this.checkPlace(header);
-      if (this.state) this.configured(header.settings.model);
-      await checkpointer.store.adoptParts();
-      checkpointer.noteDurable(header);
-      this.state = state;
-      this.boot = randomUUID();
-      this.fence?.lift();
-    });
-    return {};
   }
 
   private status(request: StatusRequest): Reply {
