@@ -44,8 +44,6 @@ export const peers = z
   })
   .refine(({ tls }) => !tls || (tls.cert && tls.key), { path: ['tls'], error: 'a peer listens, so give cert and key' });
 
-export type PeersConfig = z.output<typeof peers>;
-
 export const joinTimeoutOf = ({ peers, source }: PipelineConfig): number =>
   peers?.joinTimeout ?? (hasEnd(source) ? 60_000 : 600_000);
 
