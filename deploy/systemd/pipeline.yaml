@@ -10,6 +10,9 @@ input:
   label: click
   deadLetters:
     topic: ${KAFKA_TOPIC}-rejected
+# For commands such as seek, which find the state through this file. systemd sets the variable.
+state:
+  dir: ${STATE_DIRECTORY}
 memory: { max: 1GB }
 http:
   listen: ${FRESHET_LISTEN}
