@@ -3,7 +3,7 @@ import { createReadStream, createWriteStream } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
-import { launch, megabytes, printTable, rounds, verdict } from './measure.mjs';
+import { launch, megabytes, printTable, rounds, verdict, warm } from './measure.mjs';
 import { alternate, ROWS, runFreshet, writeClicks } from './speed.mjs';
 
 const ROUNDS = rounds(3);
@@ -33,7 +33,7 @@ export async function factors(folder) {
   if (peer) {
     const file = await numbered(csv, join(folder, 'clicks.libsvm'));
     const flags = ['-s', 1, '-k', RANK, '-e', 1, '-m', join(folder, 'xlearn.model')];
-    contenders[`xLearn, \`-s 1 -k ${RANK} -e 1\``] = () => launch(peer, [file, ...flags, '--no-bin']).ended;
+    contenders[`xLearn, \`-s 1 -k ${RANK} -e 1\``] = () => launch(peer, [warm(file), ...flags, '--no-bin']).ended;
   } else console.log('xLearn is left out: XLEARN_TRAIN does not name its xlearn_train program');
   const runs = await alternate(Object.values(contenders), ROUNDS);
   printTable(

@@ -2,9 +2,10 @@
 import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { globSync } from 'tinyglobby';
 import { startBroker, whyNoBroker } from '../support/kafka/broker.mjs';
 import { installPeers } from '../support/peers.mjs';
-import { freshet, printTable, rounds, startShard, statusOf, summaryOf, verdict } from './measure.mjs';
+import { freshet, printTable, rounds, startShard, statusOf, summaryOf, verdict, warm } from './measure.mjs';
 import { alternate, HEADING, row, runVw, SPEED_ROWS, timesVw, writeClicks } from './speed.mjs';
 import { bytesMoved, cpuSeconds } from './usage.mjs';
 
@@ -46,6 +47,7 @@ async function runKafka(folder, broker, topic, round, idles) {
     http: { listen: '127.0.0.1:0' },
   };
   writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify(pipeline));
+  for (const log of globSync(`broker/data/${topic}-*/*.log`, { cwd: folder, absolute: true })) warm(log);
   const others = () => ({
     broker: cpuSeconds(broker.pid()),
     shards: sum(shards.map(({ child }) => cpuSeconds(child.pid))),
@@ -83,7 +85,7 @@ export async function kafka(folder) {
   if (whyNoBroker()) throw new Error(`The Kafka benchmark cannot run: ${whyNoBroker()}.`);
   installPeers();
   const vw = await writeClicks(folder, 'vw', SPEED_ROWS);
-  const broker = await startBroker({ jvm: [] });
+  const broker = await startBroker({ jvm: [], folder: join(folder, 'broker') });
   try {
     const fill = (size) =>
       freshet(

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { closeSync, openSync, readFileSync, readSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -17,6 +17,14 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 
 /** Says what is being done. Only the tables go to standard output. */
 export const progress = (text) => console.error(`${process.uptime().toFixed(0).padStart(4)} s  ${text}`);
+
+/** Reads a file into the system's cache, which may have dropped it, so that no contender is timed waiting for the disk. */
+export function warm(file) {
+  const [descriptor, room] = [openSync(file), Buffer.allocUnsafe(1 << 20)];
+  while (readSync(descriptor, room) > 0);
+  closeSync(descriptor);
+  return file;
+}
 
 /** Starts a process, and follows its time and its resident memory (through Linux's /proc). */
 export function launch(command, args) {

@@ -1,7 +1,7 @@
 // The linear model on files beside Vowpal Wabbit and River: whole processes, alternating runs, medians.
 import { join } from 'node:path';
 import { installBenchPeers, installPeers, PYTHON } from '../support/peers.mjs';
-import { CLI, freshet, launch, median, megabytes, printTable, rounds, summaryOf, verdict } from './measure.mjs';
+import { CLI, freshet, launch, median, megabytes, printTable, rounds, summaryOf, verdict, warm } from './measure.mjs';
 
 /** Of the comparisons with Vowpal Wabbit, and of those among our own models. */
 export const SPEED_ROWS = 2_000_000;
@@ -15,7 +15,7 @@ export async function writeClicks(folder, format, rows = ROWS) {
 }
 
 export async function runVw(file, ...flags) {
-  const args = ['-m', 'vowpalwabbit', '-d', file, '--loss_function', 'logistic', '--ftrl', '-b', 24, ...flags];
+  const args = ['-m', 'vowpalwabbit', '-d', warm(file), '--loss_function', 'logistic', '--ftrl', '-b', 24, ...flags];
   const run = await launch(PYTHON, args).ended;
   if (!run.output.includes(`number of examples = ${SPEED_ROWS}`))
     throw new Error(`VW did not read every row:\n${run.output}`);
@@ -29,7 +29,7 @@ async function learned(rows, { ended }) {
   return { ...run, logloss: progressive.logloss };
 }
 
-export const runFreshet = (file, ...flags) => learned(ROWS, freshet('train', file, '--json', ...flags));
+export const runFreshet = (file, ...flags) => learned(ROWS, freshet('train', warm(file), '--json', ...flags));
 
 /** River would need many minutes for the file, so it times its own loop over the first rows. */
 async function runRiver(csv) {
@@ -74,9 +74,12 @@ export async function files(folder) {
   const [vw, csv, json] = await Promise.all(
     ['vw', 'csv', 'json'].map((format) => writeClicks(folder, format, SPEED_ROWS)),
   );
-  const train = (...paths) => learned(SPEED_ROWS * paths.length, freshet('train', ...paths, '--json'));
+  const train = (...paths) => learned(SPEED_ROWS * paths.length, freshet('train', ...paths.map(warm), '--json'));
   const onOneCore = () =>
-    learned(SPEED_ROWS, launch('taskset', ['-c', 0, process.execPath, CLI, 'train', vw, '--workers', 1, '--json']));
+    learned(
+      SPEED_ROWS,
+      launch('taskset', ['-c', 0, process.execPath, CLI, 'train', warm(vw), '--workers', 1, '--json']),
+    );
   const [peer, text, table, objects, pinned] = await alternate(
     [() => runVw(vw), ...[vw, csv, json].map((file) => () => train(file)), onOneCore],
     rounds(5),
