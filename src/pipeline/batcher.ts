@@ -9,6 +9,8 @@ import type { Pace } from './pace.js';
 export const MAX_BATCH_BYTES = 8 << 20;
 const LONGEST_GAP = 64;
 const MAX_RANGES = 1000;
+/** For each record: its offset, its place, its start and its end. */
+const SPAN_BYTES = 24;
 
 export interface BatchingOptions {
   pace: Pace;
@@ -37,6 +39,17 @@ interface Draft {
 function blankGaps({ bytes, starts, ends, count }: Batch, first: number): void {
   for (let record = first + 1; record < count; record++)
     for (let at = ends[record - 1], stop = starts[record]; at < stop; at++) bytes[at] = 10;
+}
+
+/** The arrays share the bytes' memory, so that a batch leaves no garbage. */
+function layOut({ buffer }: Uint8Array, rows: number): Pick<Batch, 'offsets' | 'places' | 'starts' | 'ends' | 'bytes'> {
+  return {
+    offsets: new Float64Array(buffer, 0, rows),
+    places: new Float64Array(buffer, 8 * rows, rows),
+    starts: new Int32Array(buffer, 16 * rows, rows),
+    ends: new Int32Array(buffer, 20 * rows, rows),
+    bytes: new Uint8Array(buffer, SPAN_BYTES * rows),
+  };
 }
 
 /** Cuts pieces into batches. A batch joins only rows that the same shards lack, since a summed gradient cannot be split. */
@@ -73,16 +86,6 @@ class Batcher {
     const { batch, used } = this.draft as Draft;
     this.draft = undefined;
     batch.bytes = batch.bytes.subarray(0, used);
-    // A view would take its whole array along to the worker.
-    if (2 * batch.count < batch.starts.length) {
-      const { starts, ends, offsets, places, count } = batch;
-      Object.assign(batch, {
-        starts: starts.slice(0, count),
-        ends: ends.slice(0, count),
-        offsets: offsets.slice(0, count),
-        places: places.slice(0, count),
-      });
-    }
     if (batch.count > 0) this.bytesPerRow = used / batch.count;
     this.options.pace.sent(batch.count);
     return batch;
@@ -99,13 +102,10 @@ class Batcher {
 
   private open({ layout, epoch, labels }: Piece, holders: string): Draft {
     const { rows, lanes } = this.options.pace.next();
+    const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + LONGEST_GAP)));
     const batch: Batch = {
       ...{ layout, epoch, lanes, count: 0, ranges: [], isReplay: holders.includes('1') },
-      bytes: this.options.allocate(Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + LONGEST_GAP)))),
-      starts: new Int32Array(rows),
-      ends: new Int32Array(rows),
-      offsets: new Float64Array(rows),
-      places: new Float64Array(rows),
+      ...layOut(this.options.allocate(SPAN_BYTES * rows + expected), rows),
       ...(labels && { labels: new Uint8Array(rows) }),
     };
     this.draft = { batch, rows, holders, used: 0, recordBytes: 0, openedAt: Date.now() };

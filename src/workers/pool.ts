@@ -8,6 +8,7 @@ import type { Endpoint } from '../rpc/endpoint.js';
 import { ThreadCalls } from '../rpc/threads.js';
 import type { BadRecord } from '../sources/source.js';
 import type { Batch } from './batch.js';
+import { BatchMemory } from './batch-memory.js';
 import type { Assignment } from './learner.js';
 import type { Outcome } from './outcome.js';
 import type { PoolCalls, WorkerThread } from './thread.js';
@@ -15,7 +16,7 @@ import type { PoolCalls, WorkerThread } from './thread.js';
 /** Where batches go to be learned. */
 export interface Pool {
   readonly size: number;
-  /** Memory for a batch's bytes, of at least this size. `process` takes it over. */
+  /** Memory for a batch, of at least this size. `process` takes it over. */
   allocate(bytes: number): Uint8Array;
   /** Call it while no batch is out. */
   assign(assignment: Assignment): Promise<void>;
@@ -25,8 +26,6 @@ export interface Pool {
   /** Ends the workers' waits for anything but shards. */
   cancel(): void;
 }
-
-const MAX_SPARE_BUFFERS = 32;
 
 export const workerCount = ({ workers }: TrainingConfig): number => workers ?? Math.min(8, availableParallelism());
 
@@ -42,7 +41,7 @@ export class ThreadPool implements Pool {
   /** Takes the progressive predictions that are to be published. Their batch waits for it too. */
   onPredicted: PoolCalls['publish'] = async () => {};
   private readonly members: Member[];
-  private readonly spare: ArrayBufferLike[] = [];
+  private readonly memory = new BatchMemory();
 
   /** The threads start at once, and load while the rest of the pipeline is set up. */
   constructor(
@@ -74,11 +73,8 @@ export class ThreadPool implements Pool {
     );
   }
 
-  /** Shared with the workers, so that a batch is neither copied nor moved on its way to one. */
   allocate(bytes: number): Uint8Array {
-    const memory = this.spare.pop();
-    const size = 2 ** Math.ceil(Math.log2(Math.max(bytes, 1 << 16)));
-    return new Uint8Array(memory && memory.byteLength >= bytes ? memory : new SharedArrayBuffer(size));
+    return this.memory.allocate(bytes);
   }
 
   async assign(assignment: Assignment): Promise<void> {
@@ -90,7 +86,7 @@ export class ThreadPool implements Pool {
     const member = candidates.reduce((best, other) => (other.load < best.load ? other : best));
     member.load++;
     const outcomes = await member.calls.call('process', batch).finally(() => member.load--);
-    if (this.spare.length < MAX_SPARE_BUFFERS) this.spare.push(batch.bytes.buffer);
+    this.memory.recycle(batch);
     return outcomes;
   }
 

@@ -36,7 +36,12 @@ export class Trial {
     if (performance.now() < this.restsUntil || batch.isReplay || batch.epoch > 0) return undefined;
     this.restsUntil = Infinity;
     // The pool uses a batch's memory again as soon as a worker has read it.
-    const copy = { ...batch, bytes: new Uint8Array(batch.bytes) };
+    const copy = {
+      ...batch,
+      bytes: new Uint8Array(batch.bytes),
+      starts: batch.starts.slice(),
+      ends: batch.ends.slice(),
+    };
     return async (outcomes) => {
       const startedAt = performance.now();
       try {

@@ -11,6 +11,7 @@ import type { Source, Reading as SourceReading } from '../../sources/source.js';
 import type { RecordCounts, Totals } from '../../telemetry/totals.js';
 import { linkedAbort } from '../../waiting.js';
 import { type Batch, badRecordOf } from '../../workers/batch.js';
+import { BatchMemory } from '../../workers/batch-memory.js';
 import { MAX_BATCH_BYTES, minibatches } from '../batcher.js';
 import type { Credit } from '../credit.js';
 import { Pace } from '../pace.js';
@@ -32,7 +33,7 @@ export type Start = Pick<SourceReading, 'resume'> & { holdings(): Holdings };
 
 /** A solver's way to the source: batches in, and counts and dead letters out. */
 export class Intake {
-  private readonly spare: ArrayBufferLike[] = [];
+  private readonly memory = new BatchMemory();
 
   constructor(readonly parts: IntakeParts) {}
 
@@ -45,11 +46,7 @@ export class Intake {
     return minibatches(source.read({ spec, resume, reject, signal }), {
       ...{ signal, holdings },
       pace: new Pace({ batchSize: config.training.batchSize, slowStart: false }, lanes, 0),
-      allocate: (bytes) => {
-        const memory = this.spare.pop();
-        const size = 2 ** Math.ceil(Math.log2(Math.max(bytes, 1 << 16)));
-        return new Uint8Array(memory && memory.byteLength >= bytes ? memory : new SharedArrayBuffer(size));
-      },
+      allocate: (bytes) => this.memory.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? config.training.linger : undefined,
     });
@@ -61,7 +58,7 @@ export class Intake {
     if (rejected.length > 0) await rejections.take(rejected.map((one) => badRecordOf(batch, one)));
     const reasons = rejected.map(({ reason }) => reason);
     totals.add({ ...counts, scores, fate: 'new', epoch: 0, rejected: reasons, newColumns: [] });
-    this.spare.push(batch.bytes.buffer);
+    this.memory.recycle(batch);
   }
 
   /** All of a finite source. */
@@ -96,7 +93,7 @@ export class Intake {
     await lastValueFrom(taken, { defaultValue: undefined }).finally(() => {
       reading.abort();
       unlink();
-      this.spare.length = 0;
+      this.memory.clear();
     });
     if (stop.aborted) return totals.counts();
     this.judge();
