@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import type { HistoryConfig } from '../config/guard.js';
 import { failure, interruption, isInterruption, usageError } from '../errors.js';
 import { shardOf } from '../features/hash.js';
@@ -39,6 +40,8 @@ export class Cluster {
   /** The stored settings, from the first shard that has the newest lineup. */
   settings: Settings | undefined;
   generation = 0;
+  /** What the last checkpoint that it added to the history holds. */
+  private lastKept: unknown;
   private readonly origins = new Map<string, number>();
 
   constructor(readonly shards: ShardClient[]) {}
@@ -158,10 +161,19 @@ export class Cluster {
         // Shard 0 goes first, so that two callers cannot each get some of the fences.
         const first = await this.shards[0].ask({ fence: { id } });
         const others = await settleAll(this.shards.slice(1).map((shard) => shard.ask({ fence: { id } })));
-        const ranges = new Coverage([first, ...others].flatMap(({ applied }) => applied)).toRanges();
+        const statuses = [first, ...others];
+        const ranges = new Coverage(statuses.flatMap(({ applied }) => applied)).toRanges();
         const time = Date.now();
         await this.each((shard) => shard.call({ align: { id, ranges } }));
-        if (history) await this.each((shard) => shard.call({ keep: { id, time, ...history } }));
+        // Copies of one state, as during a pause, would push the earlier ones out of the history.
+        const contents = [
+          ranges,
+          reignIn(statuses),
+          statuses.map(({ boot, generation, settings }) => [boot, generation, settings]),
+        ];
+        if (!history || isDeepStrictEqual(contents, this.lastKept)) return true;
+        await this.each((shard) => shard.call({ keep: { id, time, ...history } }));
+        this.lastKept = contents;
         return true;
       }
     } catch (error) {
