@@ -9,6 +9,8 @@ import { utf16Decoder } from '../formats/text-encoding.js';
 import { within } from '../waiting.js';
 
 const CHUNK_BYTES = 1 << 20;
+/** A stream that trickles never pauses, so its head also ends after the time of this many pauses. */
+const MOST_PAUSES = 2;
 
 /** A chunk is valid only until the next is asked for. */
 export type Chunks = AsyncIterable<Uint8Array>;
@@ -35,7 +37,7 @@ export interface Peeked {
   head: Buffer;
   /** Whether the head is all that there is. */
   isWhole: boolean;
-  /** Whether a live stream fell silent before the head was complete. */
+  /** Whether a live stream fell silent, or was too slow, before the head was complete. */
   isPartial: boolean;
   /** The whole stream, the head included. */
   chunks: Chunks;
@@ -43,15 +45,18 @@ export interface Peeked {
   close(): Promise<void>;
 }
 
-/** Reads the start of a stream without consuming it. With `quiet`, a pause that long after a line end is enough. */
+/** Reads the start of a stream without consuming it. With `quiet`, two lines and then a pause that long are enough. */
 export async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean, quiet?: number): Promise<Peeked> {
   const iterator = chunks[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);
   let pending: Promise<IteratorResult<Uint8Array>> | undefined;
   let isWhole = false;
+  let due: number | undefined;
   while (!isEnough(head)) {
     pending = iterator.next();
-    const result = await (quiet && head.indexOf(10) < head.lastIndexOf(10) ? within(quiet, pending) : pending);
+    if (quiet && head.indexOf(10) < head.lastIndexOf(10)) due ??= performance.now() + MOST_PAUSES * quiet;
+    const wait = quiet && due && Math.max(0, Math.min(quiet, due - performance.now()));
+    const result = await (wait === undefined ? pending : within(wait, pending));
     if (!result) break;
     pending = undefined;
     isWhole = result.done === true;
