@@ -17,6 +17,8 @@ const POLL_MS = 1000;
 /** With no request and nothing learned for a while, the shards are asked less often. A request ends that. */
 const DOZE = { afterMs: 20_000, pollMs: 5000 };
 const RETRY_MS = 100;
+/** A process that is starting is too busy to hear an answer in time. */
+const FIRST_ANSWER_MS = 3000;
 const NO_MODEL = 'it has learned nothing yet';
 
 export interface LiveOptions {
@@ -191,7 +193,8 @@ export class LiveShards implements ModelSource {
 
   private async ask(shard: Followed, index: number): Promise<void> {
     const learned = Math.max(0, ...this.shards.map((other) => (other === shard ? 0 : (other.status?.examples ?? 0))));
-    const silence = setTimeout(() => this.judge(shard, 'it does not answer'), this.options.patience);
+    const patience = Math.max(this.options.patience, shard.status ? 0 : FIRST_ANSWER_MS);
+    const silence = setTimeout(() => this.judge(shard, 'it does not answer'), patience);
     try {
       this.judge(shard, this.adopt(shard, index, await shard.client.greet(), learned));
     } catch (error) {

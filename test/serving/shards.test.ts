@@ -50,6 +50,26 @@ test('a model is not published while a shard learns all again, and is once it ha
   await until('the second', () => publisher.published === 2);
 });
 
+test('a first answer that is slow, as at a busy start, is no missing shard; a later one is', async () => {
+  const { shards } = await seeded();
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => vi.useRealTimers());
+  const lines = [];
+  const slow = clientsOf(shards).map(({ link, name }) => {
+    const call = (request) => new Promise((resolve) => setTimeout(() => resolve(link.call(request)), 500));
+    return new ShardClient({ call, close() {} }, name);
+  });
+  const options = { name: 'default', patience: 100, mayDegrade: false };
+  const live = new LiveShards(slow, { ...options, log: forwardingLog(([, line]) => lines.push(line)) });
+  onTestFinished(() => live.close());
+  await vi.advanceTimersByTimeAsync(499);
+  expect(lines).toEqual([]);
+  await vi.advanceTimersByTimeAsync(1);
+  void live.refresh();
+  await vi.advanceTimersByTimeAsync(200);
+  expect(lines).toContain('Predictions lack shard 0: it does not answer');
+});
+
 test('a server that only reads does not make keys expire while no trainer runs', async () => {
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'Date'] });
   onTestFinished(() => vi.useRealTimers());
