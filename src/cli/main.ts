@@ -2,8 +2,10 @@
 
 import { CommanderError } from 'commander';
 import { FreshetError } from '../errors.js';
-import { printable } from '../telemetry/log.js';
+import { createLog, printable } from '../telemetry/log.js';
 import { createProgram } from './program.js';
+
+let logsJson = false;
 
 function exitCodeOf(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
@@ -12,7 +14,8 @@ function exitCodeOf(error: unknown): number {
   const text = isExpected
     ? (error as Error).message
     : `unexpected error; please report it.\n${(error as Error).stack ?? error}`;
-  process.stderr.write(`freshet: ${text.split('\n').map(printable).join('\n')}\n`);
+  if (logsJson) createLog({ logLevel: 'error', logFormat: 'json' }).error(text);
+  else process.stderr.write(`freshet: ${text.split('\n').map(printable).join('\n')}\n`);
   return error instanceof FreshetError && error.code === 'usage' ? 2 : 1;
 }
 
@@ -23,6 +26,9 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
 process.stderr.on('error', () => {});
 
 void createProgram()
+  .hook('preAction', (_, command) => {
+    logsJson = command.opts().logFormat === 'json';
+  })
   .parseAsync()
   .then(() => 0, exitCodeOf)
   // Standard input, or a connection that is slow to close, must not keep a finished command alive.

@@ -185,3 +185,9 @@ test('a padded title above a table without a header does not shift the predictio
     stderr: expect.stringContaining('read as a title'),
   });
 });
+
+test('the error that ends a command is JSON where the log is', async () => {
+  const { code, stderr } = await freshet(['train', scratch()('absent.csv')], { env: { FRESHET_LOG_FORMAT: 'json' } });
+  expect(code).toBe(2);
+  expect(JSON.parse(stderr)).toMatchObject({ level: 'error', msg: expect.stringMatching(/No file matches/) });
+});
