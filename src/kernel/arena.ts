@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { packageFile } from '../built.js';
+import { failure, messageOf } from '../errors.js';
 
 declare const WebAssembly: {
   Module: new (bytes: Uint8Array) => object;
@@ -28,6 +29,17 @@ export function compiled(name: `#${string}`): object {
   return modules.get(name) as object;
 }
 
+/** Runs what makes a WebAssembly memory, and explains the system's refusal. */
+export function reserving<Made>(make: () => Made): Made {
+  try {
+    return make();
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    const remedy = 'Lift any limit on address space (ulimit -v), or run fewer workers, models or embedded shards';
+    throw failure(`The system refused memory (${messageOf(error)}). ${remedy}.`, error);
+  }
+}
+
 /**
  * A solver's WebAssembly module, with a memory that fits the arrays that `layOut` asks for. That is called twice, at first
  * only to measure. The memory never grows, since that would slow every typed array on the thread.
@@ -48,7 +60,7 @@ export function createArena<Functions, Arrays>(
     return new Type(new ArrayBuffer(0), 0, 0);
   });
   if (used > MAX_ARENA_BYTES) throw new RangeError(`${used} bytes do not fit one WebAssembly memory`);
-  const memory = new WebAssembly.Memory({ initial: Math.ceil(used / PAGE_BYTES) });
+  const memory = reserving(() => new WebAssembly.Memory({ initial: Math.ceil(used / PAGE_BYTES) }));
   const { exports } = new WebAssembly.Instance(compiled(name), { env: { memory } });
   used = PAGE_BYTES;
   const arrays = layOut((Type, length) => new Type(memory.buffer, advance(Type.BYTES_PER_ELEMENT * length), length));

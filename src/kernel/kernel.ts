@@ -1,5 +1,4 @@
-import { readFileSync } from 'node:fs';
-import { packageFile } from '../built.js';
+import { compiled, reserving } from './arena.js';
 
 export type Pass = [
   rows: number,
@@ -82,25 +81,21 @@ type Exports = Functions & Record<Region | 'gap', { value: number }> & { memory:
 
 /** Node's type declarations leave WebAssembly to the browser's. */
 declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
   Instance: new (module: object) => { exports: Exports };
 };
 
 export const NODE_BYTES = 64;
 export const MAX_NODES = 8192;
-export const MAX_BUCKETS = 4096;
 /** No row is started past either of these, which bounds a worker's memory whatever crosses make. */
 export const MAX_ROWS = 1 << 17;
 export const MAX_FEATURES = 1 << 20;
 /** The floats of all features of a batch whose keys have more than one weight. */
 export const MAX_WIDE_FLOATS = 1 << 23;
 
-let compiled: object | undefined;
 const prepared: Exports[] = [];
 
 function instantiate(): Exports {
-  compiled ??= new WebAssembly.Module(readFileSync(packageFile('#kernel')));
-  return new WebAssembly.Instance(compiled).exports;
+  return reserving(() => new WebAssembly.Instance(compiled('#kernel')).exports);
 }
 
 /** Makes kernels ahead of their use, for a thread that has nothing to do yet. */

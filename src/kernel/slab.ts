@@ -1,4 +1,4 @@
-import { compiled, PAGE_BYTES } from './arena.js';
+import { compiled, PAGE_BYTES, reserving } from './arena.js';
 
 export const RULES = { ftrl: 0, adagrad: 1, sgd: 2 };
 /** An optimiser as assembly/table/heads.ts takes it. */
@@ -47,9 +47,8 @@ export class Slab {
     readonly room: number,
   ) {
     // A search looks ahead of the last slot, by up to a slot.
-    const memory = new WebAssembly.Memory({
-      initial: Math.ceil((FIRST_SEGMENT + (end - first + 1) * room) / PAGE_BYTES),
-    });
+    const initial = Math.ceil((FIRST_SEGMENT + (end - first + 1) * room) / PAGE_BYTES);
+    const memory = reserving(() => new WebAssembly.Memory({ initial }));
     const { exports } = new WebAssembly.Instance(compiled('#table-kernel'), { env: { memory } });
     const run = exports.RUN_KEYS.value;
     const words = (name: Constant, length: number): Int32Array =>

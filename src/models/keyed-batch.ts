@@ -1,7 +1,7 @@
 import { copyBytes } from '../features/bytes.js';
 import type { Rows } from '../features/rows.js';
 import type { ModelSpec } from '../features/spec.js';
-import { MAX_BUCKETS, type Pass } from '../kernel/kernel.js';
+import type { Pass } from '../kernel/kernel.js';
 import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import { bytesOf } from '../vectors.js';
 import type { Attribution, Prediction } from './batch.js';
@@ -40,12 +40,11 @@ export class KeyedBatch {
 
   begin(shardCount: number): void {
     const { kernel, count } = this.rows;
-    const groups = shardCount * GROUPS <= MAX_BUCKETS ? GROUPS : 1;
     this.size = kernel.call.indexKeys(count);
     this.isBinary = kernel.results[0] === 1;
-    kernel.call.sortKeys(this.size, shardCount, groups);
+    kernel.call.sortKeys(this.size, shardCount, GROUPS);
     const ends = kernel.view(Int32Array, 'buckets');
-    this.bounds = Array.from({ length: shardCount + 1 }, (_, shard) => (shard === 0 ? 0 : ends[shard * groups - 1]));
+    this.bounds = Array.from({ length: shardCount + 1 }, (_, shard) => (shard === 0 ? 0 : ends[shard * GROUPS - 1]));
     this.places = undefined;
   }
 

@@ -1,3 +1,4 @@
+import { shardOf } from '../features/hash.js';
 import { addPush, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../models/wire.js';
 import { Table } from './table.js';
 
@@ -24,8 +25,12 @@ export class PushSum {
   private readonly width: number;
   private readonly moveWidth: number;
   private readonly limits: Float32Array;
+  /** The keys that it holds for each shard. */
+  private readonly sizes: Int32Array;
 
-  constructor(shape: Shape | undefined, hasMoves: boolean) {
+  /** One table serves all shards, since a table for each would take far more memory. */
+  constructor(shape: Shape | undefined, hasMoves: boolean, shardCount = 1) {
+    this.sizes = new Int32Array(shardCount);
     const places = weightPlaces(shape);
     this.width = widthOf(shape);
     this.moveWidth = hasMoves ? places.length : 0;
@@ -35,9 +40,9 @@ export class PushSum {
     this.limits[SCALE_PLACE] = Infinity;
   }
 
-  /** The size of the push that it would give. */
-  get bytes(): number {
-    return 4 * this.table.width * this.table.size;
+  /** The size of the push that it would give a shard. */
+  bytesFor(shard: number): number {
+    return 4 * this.table.width * this.sizes[shard];
   }
 
   /** Those of these keys that it does not hold. */
@@ -54,13 +59,16 @@ export class PushSum {
   }
 
   add({ keys, values, counts, moves }: Update): void {
-    const { table, width, moveWidth } = this;
+    const { table, width, moveWidth, sizes } = this;
     for (let key = 0; key < counts.length; key++) {
       const segment = table.segmentOf(keys[2 * key]);
       if (segment.size >= segment.limit) table.reserve(segment, segment.size + 1);
       const { words, floats } = segment;
       const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
-      if (words[at + 1] === 0) segment.size++;
+      if (words[at + 1] === 0) {
+        segment.size++;
+        sizes[shardOf(keys[2 * key], sizes.length)]++;
+      }
       words[at] = keys[2 * key];
       words[at + 1] = keys[2 * key + 1];
       words[at + COUNT] += counts[key];
@@ -70,29 +78,33 @@ export class PushSum {
     }
   }
 
-  /** Gives the sum, with its keys grouped as a shard likes them, and is empty afterwards. */
-  take(): Update {
-    const { table, width, moveWidth, limits } = this;
-    const { size } = table;
-    const [keys, counts] = [new Int32Array(2 * size), new Int32Array(size)];
-    const [values, moves] = [new Float32Array(width * size), new Float32Array(moveWidth * size)];
-    let key = 0;
+  /** Gives each shard's part of the sum, with its keys grouped as a shard likes them, and is empty afterwards. */
+  take(): Update[] {
+    const { table, width, moveWidth, limits, sizes } = this;
+    const parts = Array.from(sizes, (size) => ({
+      ...{ keys: new Int32Array(2 * size), counts: new Int32Array(size) },
+      ...{ values: new Float32Array(width * size), moves: new Float32Array(moveWidth * size) },
+    }));
+    const filled = new Int32Array(sizes.length);
     for (const segment of table.segments) {
       if (segment.size === 0) continue;
       const { words, floats } = segment;
       for (let at = 0; at < words.length; at += table.width) {
         if (words[at + 1] === 0) continue;
+        const shard = shardOf(words[at], sizes.length);
+        const { keys, counts, values, moves } = parts[shard];
+        const key = filled[shard]++;
         keys[2 * key] = words[at];
         keys[2 * key + 1] = words[at + 1];
         counts[key] = words[at + COUNT];
         for (let place = 0; place < width; place++)
           values[key * width + place] = Math.max(-limits[place], Math.min(limits[place], floats[at + VALUES + place]));
         for (let move = 0; move < moveWidth; move++) moves[key * moveWidth + move] = floats[at + VALUES + width + move];
-        key++;
       }
       words.fill(0);
       segment.size = 0;
     }
-    return { keys, values, counts, moves: moveWidth > 0 ? moves : undefined };
+    sizes.fill(0);
+    return moveWidth > 0 ? parts : parts.map((part) => ({ ...part, moves: undefined }));
   }
 }

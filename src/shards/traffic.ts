@@ -192,7 +192,7 @@ export class Traffic {
       const kind = String([shape?.groups, shape?.size, hasMoves]);
       if (this.sums[at]?.kind !== kind) this.sums[at] = { kind, pushes: new PushSum(shape, hasMoves) };
       for (const { shares } of deliveries) this.sums[at].pushes.add(shares[at]);
-      update = this.sums[at].pushes.take();
+      [update] = this.sums[at].pushes.take();
     }
     const { keys, values, counts, moves } = update;
     if (moves) pushWithMoves(model.keys, { keys, values, counts, moves }, model.optimizer);

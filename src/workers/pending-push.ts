@@ -32,7 +32,7 @@ interface Contents {
  * of them all, so if the worker dies first, they are simply read again.
  */
 export class PendingPush implements Exchange {
-  private readonly sums: PushSum[][];
+  private readonly sums: PushSum[];
   private readonly hasLocalModel: boolean;
   private readonly locals: LocalModel[] | undefined;
   private open: Contents | undefined;
@@ -45,7 +45,7 @@ export class PendingPush implements Exchange {
     private readonly folding: Folding,
   ) {
     this.hasLocalModel = folding.schedule.batchesPerPush > 1 || folding.schedule.averages;
-    this.sums = optimizers.map(({ vector }) => shards.clients.map(() => new PushSum(vector, this.hasLocalModel)));
+    this.sums = optimizers.map(({ vector }) => new PushSum(vector, this.hasLocalModel, shards.clients.length));
     this.locals = this.hasLocalModel ? optimizers.map((optimizer) => new LocalModel(optimizer)) : undefined;
   }
 
@@ -55,8 +55,8 @@ export class PendingPush implements Exchange {
     const members = await open.attendance?.work();
     watch.book('waiting');
     const phase = this.hasLocalModel ? 'localUpdates' : 'pull';
-    const wanted = this.sums.map((sums, model) =>
-      sums.map((sum, shard) => (this.hasLocalModel ? sum.lacking(keys[model][shard]) : keys[model][shard].slice())),
+    const wanted = this.sums.map((sum, model) =>
+      keys[model].map((own) => (this.hasLocalModel ? sum.lacking(own) : own.slice())),
     );
     watch.book(phase);
     const fetched = await this.shards.pull(
@@ -88,7 +88,7 @@ export class PendingPush implements Exchange {
     const watch = new Stopwatch(outcome.spent);
     for (const [model, own] of updates.entries()) {
       for (const [shard, update] of own.entries())
-        this.sums[model][shard].add({
+        this.sums[model].add({
           ...update,
           moves: this.locals?.[model].learn(update, this.weights[model][shard]),
         });
@@ -99,7 +99,7 @@ export class PendingPush implements Exchange {
     open.bytes += notes
       .flatMap(({ names = [] }) => names)
       .reduce((sum, { length }) => sum + length, BATCH_BYTES + notes.length * outcome.scores.byteLength);
-    const bytesFor = (shard: number): number => this.sums.reduce((sum, sums) => sum + sums[shard].bytes, 0);
+    const bytesFor = (shard: number): number => this.sums.reduce((total, sum) => total + sum.bytesFor(shard), 0);
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
       open.ranges.count * batch.lanes >= FULL_RANGES;
@@ -118,7 +118,7 @@ export class PendingPush implements Exchange {
     try {
       if (!last) return [];
       const watch = new Stopwatch(last.spent);
-      const updates = this.sums.map((sums) => sums.map((sum) => sum.take()));
+      const updates = this.sums.map((sum) => sum.take());
       const examples = lessons.reduce((sum, { outcome }) => sum + outcome.examples, 0);
       watch.book('push');
       const admission: Admission = (await attendance?.arrive(examples)) ?? { examples, wasLate: false };

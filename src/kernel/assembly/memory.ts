@@ -6,7 +6,8 @@ export const MAX_ROWS: usize = 1 << 17;
 export const MAX_FEATURES: usize = 1 << 21;
 export const MAX_NODES: usize = 8192;
 export const SPELLINGS: usize = 4096;
-export const MAX_BUCKETS: usize = 4096;
+/** A bucket for each segment of the most shards that a pipeline can have. */
+const MAX_BUCKETS: usize = 256 * 1024;
 /** Loops read and write sixteen bytes at a time, and may start near an end. It also keeps arrays off one cache set. */
 const GAP: usize = 320;
 
