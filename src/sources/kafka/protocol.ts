@@ -28,18 +28,21 @@ export interface Fetched {
 export const FETCH_KEY = 1;
 export const FETCH_VERSION = 11;
 const FETCH_BYTES = 16 << 20;
-const PARTITION_BYTES = 1 << 20;
+/** A fetch costs much the same whatever its size, but a partition must not keep the others waiting for long. */
+const PARTITION_BYTES = { least: 1 << 20, most: 4 << 20 };
 
 /** A fetch of committed records that leaves them as bytes. kafkajs would spend more on each record than learning does. */
 export function fetchRequest(
   wanted: Wanted[],
   maxWaitTime: number,
 ): Exchange<{ clientSideThrottleTime: number; partitions: Fetched[] }> {
+  const share = Math.floor(FETCH_BYTES / wanted.length);
+  const maxBytes = Math.max(PARTITION_BYTES.least, Math.min(PARTITION_BYTES.most, share));
   const topics = [...new Set(wanted.map(({ topic }) => topic))].map((topic) => ({
     topic,
     partitions: wanted
       .filter((one) => one.topic === topic)
-      .map(({ partition, offset }) => ({ partition, fetchOffset: offset, maxBytes: PARTITION_BYTES })),
+      .map(({ partition, offset }) => ({ partition, fetchOffset: offset, maxBytes })),
   }));
   const request = fetchVersion11({
     ...{ replicaId: -1, maxWaitTime, minBytes: 1, maxBytes: FETCH_BYTES, topics },
