@@ -67,29 +67,20 @@ export class WaitingQueue {
     return Math.min(...this.blocks.slice(0, BLOCKS_AHEAD).map(({ earliest }) => earliest));
   }
 
-  async append({ bytes, spans, end }: Piece, { keys, times, faults }: Stamps): Promise<void> {
-    const { count, starts, ends, offsets, places } = spans;
-    let needed = count * Field.bytes;
-    for (let row = 0; row < count; row++) needed += ends[row] - starts[row];
-    const block = this.reserve(needed);
-    const { data, view } = block.bytes;
-    let at = block.used;
-    for (let row = 0; row < count; row++) {
-      const isSound = faults[row] === SOUND;
-      view.setFloat64(at + Field.offset, offsets[row], true);
-      view.setFloat64(at + Field.time, isSound ? times[row] : Number.NaN, true);
-      view.setInt32(at + Field.high, keys[2 * row], true);
-      view.setInt32(at + Field.low, isSound ? keys[2 * row + 1] : faults[row], true);
-      view.setInt32(at + Field.place, places[row], true);
-      view.setInt32(at + Field.length, ends[row] - starts[row], true);
-      data.set(bytes.subarray(starts[row], ends[row]), at + Field.bytes);
-      at += Field.bytes + ends[row] - starts[row];
-      if (isSound && times[row] < block.earliest) block.earliest = times[row];
-    }
-    block.used = at;
-    block.end = offsetOf(end);
-    this.rows += count;
-    if (block.used >= this.room.blockBytes) await this.seal(block);
+  /** A piece is cut into blocks between its records: the oldest block never spills, so it must not be a whole fetch. */
+  async append(piece: Piece, stamps: Stamps): Promise<void> {
+    const { count, starts, ends, offsets } = piece.spans;
+    let first = 0;
+    do {
+      const space = this.room.blockBytes - (this.open?.used ?? 0);
+      let [next, needed] = [first, 0];
+      for (; next < count && (needed < space || offsets[next] === offsets[next - 1]); next++)
+        needed += Field.bytes + ends[next] - starts[next];
+      const block = this.reserve(needed);
+      this.copyRows(block, piece, stamps, first, next);
+      if (block.used >= this.room.blockBytes) await this.seal(block);
+      first = next;
+    } while (first < count);
   }
 
   /** Brings the oldest block into memory. */
@@ -109,6 +100,27 @@ export class WaitingQueue {
     this.blocks.shift();
     this.room.put(block, EMPTY);
     if (this.open === block) this.open = undefined;
+  }
+
+  private copyRows(block: Block, piece: Piece, { keys, times, faults }: Stamps, first: number, next: number): void {
+    const { count, starts, ends, offsets, places } = piece.spans;
+    const { data, view } = block.bytes;
+    let at = block.used;
+    for (let row = first; row < next; row++) {
+      const isSound = faults[row] === SOUND;
+      view.setFloat64(at + Field.offset, offsets[row], true);
+      view.setFloat64(at + Field.time, isSound ? times[row] : Number.NaN, true);
+      view.setInt32(at + Field.high, keys[2 * row], true);
+      view.setInt32(at + Field.low, isSound ? keys[2 * row + 1] : faults[row], true);
+      view.setInt32(at + Field.place, places[row], true);
+      view.setInt32(at + Field.length, ends[row] - starts[row], true);
+      data.set(piece.bytes.subarray(starts[row], ends[row]), at + Field.bytes);
+      at += Field.bytes + ends[row] - starts[row];
+      if (isSound && times[row] < block.earliest) block.earliest = times[row];
+    }
+    block.used = at;
+    block.end = next < count ? offsets[next] : offsetOf(piece.end);
+    this.rows += next - first;
   }
 
   private reserve(needed: number): Block {
