@@ -28,12 +28,15 @@ async function stalled(trainerSizes, settings) {
 
   function watched(trainer) {
     const responder = shards[1].connect();
-    const worker = { trainer, pushes: 0, examplesAtPull: 0, missed: [] };
+    const worker = { trainer, pushes: 0, examplesAtPull: undefined, missed: [] };
     async function respond(request) {
       if (request.pull) {
         if (!workers.includes(worker)) workers.push(worker);
         await until('every worker to begin', () => workers.length === WORKERS);
-        if (worker !== slow()) leads.push(worker.pushes - slow().pushes);
+        if (worker !== slow()) {
+          await until('the slow worker to pull first', () => slow().examplesAtPull !== undefined);
+          leads.push(worker.pushes - slow().pushes);
+        }
         worker.examplesAtPull = await examples();
         const reply = await responder.respond(request);
         if (worker === slow()) await released;
