@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { delimiter } from 'node:path';
 import { startBroker, whyNoBroker } from './kafka/broker.mjs';
 import { TOOLS } from './tools.mjs';
@@ -5,9 +6,8 @@ import { TOOLS } from './tools.mjs';
 /** Puts .cache/tools on the path, and starts the shared broker unless KAFKA_BROKERS names one or no chosen test needs it. */
 export default async function setup(project) {
   process.env.PATH = `${TOOLS}${delimiter}${process.env.PATH}`;
-  const filters = project.vitest.filenamePattern ?? [];
-  const isNeeded =
-    filters.length === 0 || filters.some((filter) => /kafka|deploy/.test(filter) || /^test\/?$/.test(filter));
+  const { testFiles } = await project.globTestFiles(project.vitest.filenamePattern);
+  const isNeeded = testFiles.some((file) => readFileSync(file, 'utf8').includes("'broker'"));
   if (process.env.KAFKA_BROKERS || !isNeeded) return;
   const problem = whyNoBroker();
   if (problem) {
