@@ -1,10 +1,16 @@
-import type { MessagePort, TransferListItem, Worker } from 'node:worker_threads';
+import type { MessagePort, TransferListItem, Worker, WorkerOptions } from 'node:worker_threads';
 import { fromPortable, type PortableError, toPortable } from '../errors.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: the constraint has to admit a function of any one argument.
 type Methods<Api> = { [Name in keyof Api]: (argument: any) => unknown };
 type Message =
   { id: number; method: string; argument: unknown } | { id: number; result?: unknown; error?: PortableError };
+
+/**
+ * For threads that live as long as a stream. Left alone, V8 goes on enlarging their young generation, and the buffers of ever
+ * more finished batches wait for each collection.
+ */
+export const STEADY_MEMORY: WorkerOptions = { resourceLimits: { maxYoungGenerationSizeMb: 12 } };
 
 /** Calls in both directions between a thread and its parent. `Remote` is what the other side offers. */
 export class ThreadCalls<Remote extends Methods<Remote>> {

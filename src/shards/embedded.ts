@@ -3,7 +3,7 @@ import { packageFile } from '../built.js';
 import { messageOf } from '../errors.js';
 import type { Log, LogLine } from '../log.js';
 import type { Endpoint } from '../rpc/endpoint.js';
-import { ThreadCalls } from '../rpc/threads.js';
+import { STEADY_MEMORY, ThreadCalls } from '../rpc/threads.js';
 import type { ShardPlace } from './host.js';
 import type { ShardThread } from './thread.js';
 
@@ -11,7 +11,7 @@ import type { ShardThread } from './thread.js';
 export class EmbeddedShard {
   /** Resolves once it has restored. */
   readonly opened: Promise<void>;
-  private readonly thread = new Worker(packageFile('#shard-thread'));
+  private readonly thread = new Worker(packageFile('#shard-thread'), STEADY_MEMORY);
   private readonly calls: ThreadCalls<ShardThread>;
 
   constructor(place: ShardPlace, log: Log) {

@@ -5,7 +5,7 @@ import type { InputConfig } from '../config/schema.js';
 import type { TrainingConfig } from '../config/training.js';
 import type { Log } from '../log.js';
 import type { Endpoint } from '../rpc/endpoint.js';
-import { ThreadCalls } from '../rpc/threads.js';
+import { STEADY_MEMORY, ThreadCalls } from '../rpc/threads.js';
 import type { BadRecord } from '../sources/source.js';
 import type { Batch } from './batch.js';
 import { BatchMemory } from './batch-memory.js';
@@ -54,7 +54,7 @@ export class ThreadPool implements Pool {
       publish: (messages) => this.onPredicted(messages),
     };
     this.members = Array.from({ length: size }, () => {
-      const thread = new Worker(packageFile('#worker-thread'));
+      const thread = new Worker(packageFile('#worker-thread'), STEADY_MEMORY);
       return { thread, calls: new ThreadCalls<WorkerThread>(thread, offered), load: 0 };
     });
   }
