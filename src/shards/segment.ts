@@ -16,10 +16,11 @@ export class Segment {
   capacity = 0;
   /** The size at which it must grow or shed keys. */
   limit = 0;
-  /** While a snapshot has yet to read this segment: the place and former words of each slot written since. */
-  undo: number[] | undefined = undefined;
-  /** Or else the whole segment as it was, once that is cheaper. */
-  frozen: Int32Array | undefined = undefined;
+  /** While a snapshot has yet to read this segment: the former words and the place of each slot written since. */
+  private undo: Int32Array | undefined = undefined;
+  private undoLength = 0;
+  /** Or else the whole segment as it was, once `undo` is full. */
+  private frozen: Int32Array | undefined = undefined;
   private slotsPerHash = 0;
 
   constructor(
@@ -46,13 +47,36 @@ export class Segment {
     return at;
   }
 
+  /** From now on it keeps what is needed to give its present words to `readSnapshot`. */
+  openSnapshot(): void {
+    this.undo = NO_WORDS;
+    this.undoLength = 0;
+  }
+
+  /** The words as they were when the snapshot was opened, which may be put in `room`. It closes the snapshot. */
+  readSnapshot(room: Int32Array): Int32Array {
+    this.freeze(room);
+    const frozen = this.frozen as Int32Array;
+    this.closeSnapshot();
+    return frozen;
+  }
+
+  closeSnapshot(): void {
+    this.undo = this.frozen = undefined;
+  }
+
   /** Call before writing to a slot. */
   preserve(at: number): void {
-    const { undo } = this;
-    if (!undo) return;
-    for (let word = 0; word < this.width; word++) undo.push(this.words[at + word]);
-    undo.push(at);
-    if (undo.length > this.words.length / 4) this.freeze();
+    if (!this.undo) return;
+    const { words, width } = this;
+    // Segments are written evenly. If their logs were of one size, all would be copied in the same push.
+    if (this.undo === NO_WORDS) this.undo = new Int32Array(Math.floor((words.length * (128 + this.index)) / 1024));
+    const { undo, undoLength } = this;
+    if (undoLength + width < undo.length) {
+      for (let word = 0; word < width; word++) undo[undoLength + word] = words[at + word];
+      undo[undoLength + width] = at;
+      this.undoLength += width + 1;
+    } else this.freeze();
   }
 
   /** Puts what the snapshot is to see into `frozen`, so that the segment is free to change. */
@@ -61,7 +85,7 @@ export class Segment {
     if (!undo) return;
     const frozen = room?.subarray(0, this.words.length) ?? new Int32Array(this.words.length);
     frozen.set(this.words);
-    for (let end = undo.length - 1; end > 0; end -= width + 1) {
+    for (let end = this.undoLength - 1; end > 0; end -= width + 1) {
       for (let word = 0; word < width; word++) frozen[undo[end] + word] = undo[end - width + word];
     }
     this.frozen = frozen;

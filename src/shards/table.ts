@@ -158,22 +158,20 @@ export class Table {
   /** Only one snapshot may be open at a time. */
   snapshot(): TableSnapshot {
     const { segments, width } = this;
-    for (const segment of segments) segment.undo = [];
+    for (const segment of segments) segment.openSnapshot();
     this.hasSnapshot = true;
     return {
       *blocks() {
         let room = new Int32Array(0);
         for (const segment of segments) {
           if (room.length < segment.words.length) room = new Int32Array(Math.ceil(1.3 * segment.words.length));
-          segment.freeze(room);
-          const frozen = segment.frozen as Int32Array;
-          segment.frozen = undefined;
+          const frozen = segment.readSnapshot(room);
           yield compact(frozen, frozen, width);
         }
       },
       release: () => {
         this.hasSnapshot = false;
-        for (const segment of segments) segment.undo = segment.frozen = undefined;
+        for (const segment of segments) segment.closeSnapshot();
       },
     };
   }
