@@ -10,8 +10,8 @@ import { alternate, HEADING, row, runVw, SPEED_ROWS, timesVw, writeClicks } from
 import { bytesMoved, cpuSeconds } from './usage.mjs';
 
 const ROUNDS = rounds(5);
-/** Settling covers the last checkpoint, and the collections with which V8 gives memory back. */
-const IDLE_SECONDS = { settling: 60, measured: 30 };
+/** Settling covers the last checkpoint, and the collections with which V8 gives memory back, which come up to 110 s later. */
+const IDLE_SECONDS = { settling: 120, measured: 30 };
 const FASTEST_ROWS_A_MS = 1000;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
