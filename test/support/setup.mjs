@@ -1,7 +1,7 @@
 // Installs and builds whatever is missing or stale, so that every npm script works on a fresh clone.
 // It runs before any dependency exists, so it uses Node alone.
 import { spawnSync } from 'node:child_process';
-import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 const root = join(import.meta.dirname, '..', '..');
@@ -26,8 +26,12 @@ const inputs = [
   ...['build', 'bytecode', 'constants', 'libraries'].map((name) => `test/support/${name}.mjs`),
   ...readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', name)),
 ];
-if (process.argv.includes('--force') || inputs.some((path) => modified(path) > modified(stamp))) {
+const isStale =
+  inputs.some((path) => modified(path) > modified(stamp)) ||
+  // The build's bytecode serves only the Node that made it.
+  readFileSync(join(root, stamp), 'utf8') !== process.version;
+if (process.argv.includes('--force') || isStale) {
   rmSync(join(root, 'dist'), { recursive: true, force: true });
   run(process.execPath, ['test/support/build.mjs']);
-  writeFileSync(join(root, stamp), '');
+  writeFileSync(join(root, stamp), process.version);
 }
