@@ -9,7 +9,7 @@ import { bytesOf, floatsOf } from '../vectors.js';
 import { Retention } from './retention.js';
 import type { Segment } from './segment.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { compact, Table } from './table.js';
+import { Table } from './table.js';
 
 /** Fewer keys than this in one slab are not worth a call of its kernel. */
 const SHORT_RUN = 8;
@@ -282,12 +282,6 @@ export class KeyStore {
       nonzero += groups && !isWeighted && words[at + 1] !== 0 ? +hasOthers(floats, at + STATE) : isWeighted;
     }
     return nonzero;
-  }
-
-  /** The slots of one segment, without the empty ones. */
-  slotsOf(index: number): Int32Array {
-    const { words, width, size } = this.table.segments[index];
-    return compact(words, new Int32Array(size * width), width);
   }
 
   /** Takes over slots of one segment from a store whose clock read `theirClock`. */

@@ -109,7 +109,7 @@ describe.each(MODELS)('%s', (name, settings) => {
       maxBytes: 0,
     };
     const state = new ShardState(0, 1, 0, stored);
-    for (let segment = 0; segment < SEGMENTS; segment++) state.keys.adopt(resumed.store.slotsOf(segment), 0);
+    for (const slots of resumed.store.table.snapshot().blocks()) state.keys.adopt(slots, 0);
     const { keys: store } = (await ShardState.read(state.snapshot().frames())).state;
     for (let seed = 4; seed <= 6; seed++) {
       const { keys } = resumed.pull(batchAt(seed));
