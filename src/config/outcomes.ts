@@ -1,8 +1,9 @@
 import * as z from 'zod';
+import { kafkaConnection } from './kafka.js';
 import type { Rule } from './rules.js';
 import type { InputConfig, PipelineConfig, readingSettings } from './schema.js';
 import { isSolverType } from './solvers.js';
-import { duration, KB, kafkaConnection, paths, size, topic, word } from './values.js';
+import { duration, KB, paths, size, topic, word } from './values.js';
 
 const HOUR = 3_600_000;
 const LONGEST_WINDOW = 366 * 24 * HOUR;

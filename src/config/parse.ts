@@ -22,7 +22,7 @@ export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
 const PATH_SETTING =
-  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|(state|guard)\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token)\.file)$/;
+  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|(state|guard)\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token|clientSecret)\.file)$/;
 
 function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
   const child = (key: string | number, item: unknown): unknown =>

@@ -1,42 +1,18 @@
 import * as z from 'zod';
 import { challengerSections } from './challengers.js';
 import { guard, history } from './guard.js';
+import { kafka } from './kafka.js';
 import { model } from './model.js';
 import { outcomesSection } from './outcomes.js';
 import { peers } from './peers.js';
 import { ratings } from './ratings.js';
+import { registry } from './registry.js';
 import { servingSections } from './serving.js';
 import { solverSections, wireFilters } from './solvers.js';
 import { training } from './training.js';
-import {
-  address,
-  crosses,
-  duration,
-  KB,
-  kafkaConnection,
-  listOf,
-  MB,
-  paths,
-  secret,
-  size,
-  tls,
-  topic,
-  word,
-} from './values.js';
+import { address, crosses, duration, KB, listOf, MB, paths, secret, size, tls, topic, word } from './values.js';
 
 const FORMATS = ['auto', 'csv', 'criteo', 'libsvm', 'libffm', 'vw', 'json', 'ratings', 'avro', 'protobuf'] as const;
-
-const kafka = z.strictObject({
-  ...kafkaConnection,
-  topic: listOf(topic)
-    .refine((list) => list.length > 0, 'expected at least one topic')
-    .describe('A topic, or several in one format; `run` never creates one'),
-  group: word.optional().describe('The consumer group. Default: `freshet-NAME`'),
-  from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a partition without a position starts'),
-  onGap: z.enum(['fail', 'skip']).default('fail').describe('What to do when retention has removed unread records'),
-  groupTimeout: duration().prefault('15s').describe('The silence after which the group drops a trainer'),
-  timeout: duration().prefault('10m').describe('How long a broker outage is waited out'),
-});
 
 export const simulation = z.strictObject({
   rate: z.number().positive().optional().describe('Examples a second. Default: unlimited'),
@@ -110,18 +86,7 @@ const input = z.strictObject({
     .optional()
     .describe('An [Avro or Protobuf](formats.md#avro-and-protobuf) schema file: `.avsc` or `.proto`'),
   message: z.string().optional().describe('The Protobuf message in that file. Default: the first'),
-  registry: z
-    .strictObject({
-      url: z
-        .url({ protocol: /^https?$/ })
-        .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), 'give credentials as username and password')
-        .describe('Its address, without credentials'),
-      username: word.optional().describe('For basic authentication'),
-      password: secret.optional().describe('That user’s password'),
-      timeout: duration().prefault('1h').describe('How long a registry outage is waited out'),
-    })
-    .optional()
-    .describe('A schema registry, for Confluent’s wire format'),
+  registry: registry.optional().describe('A schema registry, for Confluent’s wire format'),
   module: z
     .string()
     .optional()
@@ -295,7 +260,5 @@ export const pipelineSchema = z.strictObject({
 export type PipelineConfig = z.output<typeof pipelineSchema>;
 export type InputConfig = PipelineConfig['input'];
 export type Limits = InputConfig['limits'];
-export type KafkaConfig = z.output<typeof kafka>;
-export type KafkaConnection = Pick<KafkaConfig, keyof typeof kafkaConnection>;
 export type SimulationConfig = z.output<typeof simulation>;
 export type Format = Exclude<InputConfig['format'], 'auto'>;

@@ -1,7 +1,9 @@
 import * as z from 'zod';
+import type { KafkaConfig, KafkaConnection } from './kafka.js';
+import { kafkaConnection } from './kafka.js';
 import type { Rule } from './rules.js';
-import type { KafkaConfig, KafkaConnection, PipelineConfig } from './schema.js';
-import { address, duration, kafkaConnection, listOf, secret, size, topic, word } from './values.js';
+import type { PipelineConfig } from './schema.js';
+import { address, duration, listOf, secret, size, topic, word } from './values.js';
 
 /** Brokers of their own, or else those of the source. */
 const connection = {

@@ -82,18 +82,3 @@ export type TlsConfig = NonNullable<z.output<typeof tls>>;
 export const topic = word.pipe(
   z.string().regex(/^[\w.-]{1,249}$/, 'expected a topic name: letters, digits, ".", "_" and "-"'),
 );
-
-export const kafkaConnection = {
-  brokers: listOf(address)
-    .refine((list) => list.length > 0, 'expected at least one broker')
-    .describe('`HOST:PORT` of one or more brokers'),
-  tls: tls.describe('`true` turns [TLS](kafka.md#tls-and-sasl) on with the defaults. Default: off'),
-  sasl: z
-    .strictObject({
-      mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']).describe('How the password is proved'),
-      username: word.describe('The user'),
-      password: secret.describe('That user’s password'),
-    })
-    .optional()
-    .describe('Logs in to the brokers. Default: off'),
-};

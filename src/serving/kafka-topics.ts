@@ -1,4 +1,5 @@
-import type { KafkaConfig, PipelineConfig } from '../config/schema.js';
+import type { KafkaConfig } from '../config/kafka.js';
+import type { PipelineConfig } from '../config/schema.js';
 import { connectionFor, type ServingConfig } from '../config/serving.js';
 import { FreshetError } from '../errors.js';
 import type { Log } from '../log.js';

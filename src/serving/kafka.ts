@@ -1,5 +1,6 @@
 import type { Message } from 'kafkajs';
-import type { KafkaConfig, PipelineConfig } from '../config/schema.js';
+import type { KafkaConfig } from '../config/kafka.js';
+import type { PipelineConfig } from '../config/schema.js';
 import { failure, isInterruption, messageOf } from '../errors.js';
 import { Rejection } from '../features/rejection.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
@@ -68,7 +69,8 @@ export class TopicScorer {
     const { input } = this.pipeline;
     const decoders = await loadDecoders(input, log);
     signal.addEventListener('abort', decoders.cancel);
-    const options = { input, group: this.config.group as string, isAlone: false, keepsKeys: true, log };
+    const group = this.config.group as string;
+    const options = { input, group, isAlone: false, resumesFromGroup: true, keepsKeys: true, log };
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
     if (signal.aborted) return this.source.close();
     const patience = new Patience(this.config.timeout);

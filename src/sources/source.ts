@@ -2,6 +2,7 @@ import type { Reason } from '../features/rejection.js';
 import type { Layout, ModelSpec } from '../features/spec.js';
 import type { Spans } from '../formats/framing.js';
 import type { Records } from '../formats/parser.js';
+import type { Problem } from '../health.js';
 import type { Partition } from '../rpc/generated/shard.js';
 import { type Position, position } from '../shards/ranges.js';
 import type { ReleaseStore } from '../shards/releases.js';
@@ -57,8 +58,10 @@ export interface Sample {
   read(): Records;
   /** Whether the source is live, and had no more just yet. */
   isPartial: boolean;
-  /** Whether no larger sample will follow. */
+  /** Whether no other sample will follow. */
   isLast: boolean;
+  /** The records of earlier samples that are not in this one. */
+  passedOver?: number;
 }
 
 export interface Reading {
@@ -86,6 +89,16 @@ export interface Watermarks {
   safe: number;
 }
 
+/** What a topic's consumer group shows of an earlier model of this pipeline, and how far a new one can follow it. */
+export interface EarlierProgress {
+  /** The examples that the earlier model had learned, or 0 if there was none. */
+  examples: number;
+  /** Where each partition ends now. */
+  ends: { partition: string; offset: number }[];
+  /** Whether a new model reads every record that the topic has ever held. */
+  isReplayable: boolean;
+}
+
 export interface Source {
   /** Whether it ends by itself. */
   readonly isFinite: boolean;
@@ -95,7 +108,7 @@ export interface Source {
   readonly needsFeed?: boolean;
   /** False while its broker does not answer. */
   readonly isConnected?: boolean;
-  /** Ever larger samples. Taking them consumes nothing. */
+  /** Ever larger or later samples. Taking them consumes nothing. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
   /** Reads from where the shards say. After an interruption it is called again. */
   read(reading: Reading): AsyncIterable<Piece>;
@@ -107,7 +120,14 @@ export interface Source {
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
   /** The partitions whose watermarks it wants to hear, and what it does with them. */
   followed?(): string[];
-  acknowledge?(watermarks: Map<string, Watermarks>, isLast: boolean): Promise<void>;
+  /** `examples` is the model's count, which `earlierProgress` gives to a later process. */
+  acknowledge?(watermarks: Map<string, Watermarks>, isLast: boolean, examples?: number): Promise<void>;
+  earlierProgress?(signal: AbortSignal): Promise<EarlierProgress | undefined>;
+  /** What keeps it from reading just now. */
+  problems?(): Problem[];
+  /** An operator's order to go on past the records that have stopped it. It says what it did, or nothing if none had. */
+  skip?(): string | undefined;
+  /** It leaves out a partition whose lag is not known. */
   lag?(): { topic: string; partition: number; records: number }[];
   /** Records that retention removed before they were read. */
   readonly skipped?: number;

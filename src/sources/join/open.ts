@@ -1,6 +1,7 @@
 import { tmpdir } from 'node:os';
+import type { KafkaConfig } from '../../config/kafka.js';
 import { type OutcomesConfig, outcomeInput } from '../../config/outcomes.js';
-import type { InputConfig, KafkaConfig, PipelineConfig } from '../../config/schema.js';
+import type { InputConfig, PipelineConfig } from '../../config/schema.js';
 import { connectionFor } from '../../config/serving.js';
 import { FreshetError } from '../../errors.js';
 import type { Layout } from '../../features/spec.js';

@@ -154,9 +154,13 @@ export class TopicJoin implements Source {
     return this.examples.followed();
   }
 
-  acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean): Promise<void> {
+  acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean, examples?: number): Promise<void> {
     for (const [partition, { safe }] of watermarks) this.parts.settled.set(partition, safe);
-    return this.examples.acknowledge(watermarks, isLast);
+    return this.examples.acknowledge(watermarks, isLast, examples);
+  }
+
+  earlierProgress(signal: AbortSignal): ReturnType<KafkaSource['earlierProgress']> {
+    return this.examples.earlierProgress(signal);
   }
 
   lag(): ReturnType<KafkaSource['lag']> {

@@ -1,4 +1,4 @@
-import type { KafkaConfig } from '../../config/schema.js';
+import type { KafkaConfig } from '../../config/kafka.js';
 import type { Rejection } from '../../features/rejection.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';

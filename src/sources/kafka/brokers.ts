@@ -1,9 +1,10 @@
 import kafkajs, { type Admin } from 'kafkajs';
-import type { KafkaConfig } from '../../config/schema.js';
+import type { KafkaConfig } from '../../config/kafka.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { Patience, within } from '../../waiting.js';
 import { createKafka, FIRST_CONTACT_MS, refuseHopeless, rootCause, unreachable } from './client.js';
+import { examplesIn } from './commit-metadata.js';
 import {
   type Exchange,
   FETCH_KEY,
@@ -157,12 +158,15 @@ export class Brokers {
   }
 
   /** The group's committed offsets, by partition name. */
-  async committed(groupId: string): Promise<Map<string, number>> {
+  async committed(groupId: string): Promise<Map<string, { offset: number; examples: number | undefined }>> {
     const topics = await (await this.connect()).admin.fetchOffsets({ groupId, topics: this.config.topic });
     const entries = topics.flatMap(({ topic, partitions }) =>
-      partitions.map(({ partition, offset }) => [partitionName(topic, partition), Number(offset)] as const),
+      partitions.map(({ partition, offset, metadata }) => {
+        const commit = { offset: Number(offset), examples: examplesIn(metadata) };
+        return [partitionName(topic, partition), commit] as const;
+      }),
     );
-    return new Map(entries.filter(([, offset]) => offset >= 0));
+    return new Map(entries.filter(([, { offset }]) => offset >= 0));
   }
 
   /** The topics of a member of the group that does not read the same ones as this process. */

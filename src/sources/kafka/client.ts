@@ -1,7 +1,7 @@
 import kafkajs, { type Kafka } from 'kafkajs';
 import Connection from 'kafkajs/src/network/connection.js';
 import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
-import type { KafkaConnection } from '../../config/schema.js';
+import type { KafkaConnection } from '../../config/kafka.js';
 import { failure, messageOf } from '../../errors.js';
 import { readSecret, readSecurity } from '../secrets.js';
 import { openSocket } from './socket.js';

@@ -1,4 +1,4 @@
-import type { KafkaConfig } from '../../config/schema.js';
+import type { KafkaConfig } from '../../config/kafka.js';
 import { interruption } from '../../errors.js';
 import { Notifier, sleep, unlessAborted } from '../../waiting.js';
 import type { Brokers, TopicPartition } from './brokers.js';

@@ -1,9 +1,10 @@
 import type { Consumer } from 'kafkajs';
-import type { KafkaConfig } from '../../config/schema.js';
+import type { KafkaConfig } from '../../config/kafka.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { Notifier, Patience, unlessAborted, within } from '../../waiting.js';
 import { createKafka, RETRY, refuseHopeless, rootCause } from './client.js';
+import { toCommitMetadata } from './commit-metadata.js';
 import type { Wanted } from './protocol.js';
 
 export interface Assignment {
@@ -43,10 +44,11 @@ export class Membership {
   }
 
   /** Returns whether the broker took the offsets. If not, a later commit replaces them. */
-  async commit(offsets: Wanted[]): Promise<boolean> {
+  async commit(offsets: Wanted[], examples?: number): Promise<boolean> {
     if (!this.current || !this.consumer) return false;
+    const metadata = toCommitMetadata(examples);
     const committed = this.consumer.commitOffsets(
-      offsets.map(({ topic, partition, offset }) => ({ topic, partition, offset: String(offset) })),
+      offsets.map(({ topic, partition, offset }) => ({ topic, partition, offset: String(offset), metadata })),
     );
     return (
       (await within(

@@ -1,5 +1,5 @@
 import kafkajs, { type Message, type Producer } from 'kafkajs';
-import type { KafkaConnection } from '../../config/schema.js';
+import type { KafkaConnection } from '../../config/kafka.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { Patience } from '../../waiting.js';

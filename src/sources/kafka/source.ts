@@ -1,4 +1,5 @@
-import type { InputConfig, KafkaConfig } from '../../config/schema.js';
+import type { KafkaConfig } from '../../config/kafka.js';
+import type { InputConfig } from '../../config/schema.js';
 import { failure, interruption } from '../../errors.js';
 import type { Layout, ModelSpec } from '../../features/spec.js';
 import { describeLayout } from '../../formats/detect.js';
@@ -8,7 +9,7 @@ import type { Log } from '../../log.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import { offsetOf, position } from '../../shards/ranges.js';
 import { linkedAbort } from '../../waiting.js';
-import type { Piece, Reading, Sample, Source, Watermarks } from '../source.js';
+import type { EarlierProgress, Piece, Reading, Sample, Source, Watermarks } from '../source.js';
 import { Brokers, type TopicPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import { Membership } from './membership.js';
@@ -18,8 +19,6 @@ import { leastRowsIn, RowSplitter, sampleRecords } from './rows.js';
 
 /** How long the first records wait for company before the columns are inferred from them. */
 const SAMPLE_WAIT_MS = 1000;
-/** How far past the usual sample the search for one usable record goes. */
-const SAMPLE_STRETCH = 10;
 const REFRESH_MS = 5000;
 
 export interface KafkaOptions {
@@ -27,6 +26,8 @@ export interface KafkaOptions {
   group: string;
   /** Whether the shards are embedded, so that no other member of the group can reach them. */
   isAlone: boolean;
+  /** Whether the group's offsets are the reader's only record of its position. A model's position is in its state. */
+  resumesFromGroup?: boolean;
   decodedFormat: Layout['format'] | undefined;
   /** Whether pieces carry their records' keys, and their timestamps. */
   keepsKeys?: boolean;
@@ -36,7 +37,7 @@ export interface KafkaOptions {
 
 interface Owned extends Cursor {
   applied: number;
-  committed?: number;
+  committed?: { offset: number; examples: number | undefined };
 }
 
 function raiseEnds(owned: Owned[], current: TopicPartition[]): void {
@@ -80,37 +81,65 @@ export class KafkaSource implements Source {
   }
 
   /** Each partition with the offset at which it starts if the shards do not know it. */
-  private survey(signal: AbortSignal): Promise<Cursor[] | undefined> {
+  private survey(signal: AbortSignal, usesCommits = this.options.resumesFromGroup): Promise<Cursor[] | undefined> {
     return this.brokers.patiently(async () => {
       const partitions = await this.brokers.describe();
-      const committed = await this.brokers.committed(this.options.group);
+      const committed = usesCommits ? await this.brokers.committed(this.options.group) : undefined;
       const latest = new Map(this.config.from === 'latest' ? this.atStart.map(({ name, high }) => [name, high]) : []);
       return partitions.map((one) => ({
         ...one,
-        offset: committed.get(one.name) ?? Math.max(one.low, latest.get(one.name) ?? 0),
+        offset: committed?.get(one.name)?.offset ?? Math.max(one.low, latest.get(one.name) ?? 0),
       }));
     }, signal);
   }
 
+  async earlierProgress(signal: AbortSignal): Promise<EarlierProgress | undefined> {
+    const cursors = await this.survey(signal, false);
+    const committed = await this.brokers.patiently(() => this.brokers.committed(this.options.group), signal);
+    if (!cursors || !committed) return undefined;
+    const commits = [...committed.values()];
+    const counts = commits.flatMap(({ examples }) => examples ?? []);
+    // Kafka's own tools commit no count, and then the offsets are the best estimate of one.
+    const offsets = commits.reduce((sum, { offset }) => sum + offset, 0);
+    return {
+      examples: counts.length > 0 ? Math.max(...counts) : offsets,
+      ends: cursors.map(({ name, high }) => ({ partition: name, offset: high })),
+      isReplayable: cursors.every(({ offset }) => offset === 0),
+    };
+  }
+
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     const { input, decodedFormat, log } = this.options;
-    const cursors = (await this.survey(signal)) ?? [];
+    const cursors = (await this.survey(signal, spec !== undefined)) ?? [];
     // Recent records serve as well as coming ones, and are there already.
     for (const cursor of cursors)
       cursor.offset = Math.max(cursor.low, Math.min(cursor.offset, cursor.high - SAMPLE_RECORDS));
     if (cursors.length > 0 && cursors.every(({ offset, high }) => offset >= high))
       log.info('Waiting for the first records, to see how to read them');
-    const values: Buffer[] = [];
-    let [rows, size, offered, due, stretch] = [0, 0, 0, Infinity, 1];
-    const isFull = (): boolean => rows >= stretch * SAMPLE_RECORDS || size >= stretch * SAMPLE_BYTES;
+    let values: Buffer[] = [];
+    let rows = 0;
+    let size = 0;
+    let offered = 0;
+    let passedOver = 0;
+    let due = Infinity;
+    const isFull = (): boolean => rows >= SAMPLE_RECORDS || size >= SAMPLE_BYTES;
     const offer = (): Sample => {
+      const records = values;
       const sample = {
-        read: () => sampleRecords(values, input, spec, decodedFormat),
+        read: () => sampleRecords(records, input, spec, decodedFormat),
         isPartial: !isFull(),
-        isLast: isFull() && stretch === SAMPLE_STRETCH,
+        isLast: false,
+        passedOver,
       };
-      if (isFull()) stretch++;
-      [offered, due] = [values.length, Infinity];
+      // A full sample that is of no use makes way for the next, so that the search looks ahead in bounded memory.
+      if (isFull()) {
+        passedOver += rows;
+        values = [];
+        rows = 0;
+        size = 0;
+      }
+      offered = values.length;
+      due = Infinity;
       return sample;
     };
     for await (const { from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
@@ -270,18 +299,20 @@ export class KafkaSource implements Source {
     return this.owned.map(({ name }) => name);
   }
 
-  /** Commits are only for lag tools and for shards without state, so one that fails is left to the next. */
-  async acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean): Promise<void> {
+  /** No record is lost with a commit that fails, so it is left to the next. */
+  async acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean, examples?: number): Promise<void> {
     for (const one of this.owned) one.applied = watermarks.get(one.name)?.applied ?? one.applied;
     if (this.commits && !isLast) return;
     await this.commits;
     const due = this.owned.flatMap((one) => {
       const offset = watermarks.get(one.name)?.safe;
-      return offset === undefined || offset === one.committed ? [] : [{ one, offset }];
+      const isCommitted = offset === one.committed?.offset && examples === one.committed?.examples;
+      return offset === undefined || isCommitted ? [] : [{ one, offset }];
     });
     if (due.length === 0) return;
-    this.commits = this.membership?.commit(due.map(({ one, offset }) => ({ ...one, offset }))).then((isTaken) => {
-      if (isTaken) for (const { one, offset } of due) one.committed = offset;
+    const offsets = due.map(({ one, offset }) => ({ ...one, offset }));
+    this.commits = this.membership?.commit(offsets, examples).then((isTaken) => {
+      if (isTaken) for (const { one, offset } of due) one.committed = { offset, examples };
       this.commits = undefined;
     });
     await this.commits;

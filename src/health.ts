@@ -1,0 +1,51 @@
+/* The one account of a process's health. `/readyz`, `/v1/status`, the metrics, the alerts and the page all show it. */
+
+/**
+ * Every kind of problem, the most serious first.
+ *
+ * - `error`: the process is not ready. It cannot learn, or cannot answer.
+ * - `warning`: it is ready, but an operator should know.
+ */
+export const PROBLEM_TITLES = {
+  stopping: 'Stopping',
+  starting: 'Starting',
+  shard_unavailable: 'Shard unavailable',
+  broker_unavailable: 'Broker unavailable',
+  registry_unavailable: 'Schema unavailable',
+  group_in_use: 'Consumer group in use',
+  learning_interrupted: 'Learning interrupted',
+  records_rejected: 'Records rejected',
+  outcomes_unmatched: 'Outcomes do not match',
+  partition_unavailable: 'Partition unavailable',
+  checkpoint_failing: 'Checkpoints failing',
+  rebuilding: 'Rebuilding',
+  guard_holding: 'Held by the guard',
+  publishing_failing: 'Publishing failing',
+  model_file_unusable: 'Model file unusable',
+  paused: 'Paused',
+  no_model: 'No model yet',
+} as const;
+
+export type ProblemCode = keyof typeof PROBLEM_TITLES;
+
+export interface Problem {
+  code: ProblemCode;
+  severity: 'error' | 'warning';
+  /** Whole sentences. They may quote column names and values, so they are shown only to callers who may see records. */
+  cause: string;
+  /** What an operator should do, in whole sentences. It quotes nothing from a record. */
+  remedy: string;
+}
+
+export interface Health {
+  /** False while any problem is an error. */
+  ready: boolean;
+  /** Absent in a process that only serves. `idle` means that it could learn, but no example has come lately. */
+  learning?: 'learning' | 'idle' | 'paused' | 'stopped';
+  /** What answers predictions: the live model, a model file, the guard's snapshot, or nothing. */
+  serving: 'live' | 'file' | 'snapshot' | 'none';
+  /** When the model last learned an example, in ISO 8601. It is absent where that is not known. */
+  lastExampleAt?: string;
+  /** Errors first. `since` is in ISO 8601. */
+  problems: (Problem & { since: string })[];
+}
