@@ -1,5 +1,25 @@
 # docs/runbook.md has an entry for each alert. Every trainer reports the cluster's and the shards' figures, hence "max".
 groups:
+  - name: freshet-health
+    rules:
+      # The codes that are left out pass by themselves, or have an alert of their own below.
+      - alert: FreshetError
+        expr: freshet_problem{severity="error", code!~"starting|stopping|learning_interrupted|shard_unavailable"}
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $labels.instance }} is not ready: {{ $labels.code }}"
+          description: "{{ $labels.remedy }}"
+          runbook: docs/runbook.md#fresheterror
+      - alert: FreshetWarning
+        expr: freshet_problem{severity="warning", code!~"paused|guard_holding|no_model|shard_unavailable"}
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: {{ $labels.instance }} needs attention: {{ $labels.code }}"
+          description: "{{ $labels.remedy }}"
+          runbook: docs/runbook.md#freshetwarning
+
   - name: freshet-quality
     rules:
       - record: model:freshet_rolling_auc:max
@@ -157,7 +177,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.pipeline }}: {{ $labels.instance }} is waiting for a shard or the broker"
+          summary: "{{ $labels.pipeline }}: {{ $labels.instance }} has not been ready for 5 minutes"
           runbook: docs/runbook.md#freshettrainernotready
       - alert: FreshetProcessDown
         expr: up{job="freshet"} == 0

@@ -1,11 +1,6 @@
 /* The one account of a process's health. `/readyz`, `/v1/status`, the metrics, the alerts and the page all show it. */
 
-/**
- * Every kind of problem, the most serious first.
- *
- * - `error`: the process is not ready. It cannot learn, or cannot answer.
- * - `warning`: it is ready, but an operator should know.
- */
+/** Every kind of problem, the most serious first. */
 export const PROBLEM_TITLES = {
   stopping: 'Stopping',
   starting: 'Starting',
@@ -30,11 +25,14 @@ export type ProblemCode = keyof typeof PROBLEM_TITLES;
 
 export interface Problem {
   code: ProblemCode;
+  /** With an error the process is not ready, since it cannot learn or cannot answer. With a warning it still is. */
   severity: 'error' | 'warning';
   /** Whole sentences. They may quote column names and values, so they are shown only to callers who may see records. */
   cause: string;
   /** What an operator should do, in whole sentences. It quotes nothing from a record. */
   remedy: string;
+  /** When it began, in ISO 8601, if that was before this process noticed it. */
+  since?: string;
 }
 
 export interface Health {
@@ -48,4 +46,18 @@ export interface Health {
   lastExampleAt?: string;
   /** Errors first. `since` is in ISO 8601. */
   problems: (Problem & { since: string })[];
+}
+
+/** A fragment of an error message, as a sentence. */
+export function asSentence(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, '.');
+}
+
+export function shardUnavailable(name: string, reason: string): Problem {
+  return {
+    code: 'shard_unavailable',
+    severity: 'error',
+    cause: asSentence(`shard ${name} cannot be used: ${reason}`),
+    remedy: 'Check that the shard runs and can be reached. It is used again as soon as it answers.',
+  };
 }

@@ -1,4 +1,5 @@
 import type { PipelineConfig } from '../config/schema.js';
+import type { Problem } from '../health.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Meter } from '../rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
@@ -16,6 +17,22 @@ export type Own = <Part extends { close(): unknown } | undefined>(part: Part) =>
 export const wantsListeners = ({ http, admin, grpc, serving }: PipelineConfig, options: TrainerOptions): boolean =>
   Boolean(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka);
 
+const STARTING: Problem = {
+  code: 'starting',
+  severity: 'error',
+  cause: 'The trainer is opening its source and its state.',
+  remedy: 'Wait for it. If this lasts, its log says what it waits for.',
+};
+
+function interruptedBy(reason: string): Problem {
+  return {
+    code: 'learning_interrupted',
+    severity: 'error',
+    cause: `Learning waits, because ${reason.replace(/\.$/, '')}.`,
+    remedy: 'It goes on by itself once that is over, and no record is lost.',
+  };
+}
+
 /** What an online trainer and a solver's run have in common: their input, their counts, and the parts to close. */
 export abstract class BaseRun implements PipelineView {
   readonly name: string;
@@ -24,7 +41,8 @@ export abstract class BaseRun implements PipelineView {
   source: Source | undefined;
   rejections: Rejections | undefined;
   meter: Meter | undefined;
-  isReady = false;
+  /** Why learning is not under way: it has yet to start, or something has interrupted it. */
+  private standstill: Problem | undefined = STARTING;
   protected readonly closers: (() => unknown)[] = [];
 
   constructor(
@@ -36,6 +54,28 @@ export abstract class BaseRun implements PipelineView {
   }
 
   abstract run(): Promise<Summary>;
+
+  /** Whether learning has started, and nothing has interrupted it. */
+  get isRunning(): boolean {
+    return this.standstill === undefined;
+  }
+
+  problems(): Problem[] {
+    const problems = [...(this.source?.problems?.() ?? []), ...this.ownProblems()];
+    if (this.source?.isConnected === false && !problems.some(({ code }) => code === 'broker_unavailable'))
+      problems.push({
+        code: 'broker_unavailable',
+        severity: 'error',
+        cause: 'No broker answers.',
+        remedy: 'Check it.',
+      });
+    // An interruption is the effect of a fault, and says less than the fault's own report.
+    const isExplained = problems.some(({ severity }) => severity === 'error');
+    return this.standstill && !isExplained ? [this.standstill, ...problems] : problems;
+  }
+
+  /** The problems of the parts that this kind of run has. */
+  protected abstract ownProblems(): Problem[];
 
   shardStatuses(): Status[] {
     return [];
@@ -50,10 +90,16 @@ export abstract class BaseRun implements PipelineView {
     return part;
   };
 
-  protected readonly setHealth = (isHealthy: boolean): void => {
-    if (this.isReady !== isHealthy) this.options.observer?.health(isHealthy);
-    this.isReady = isHealthy;
+  /** Hears why learning is interrupted, or undefined once it goes on. */
+  protected readonly setInterruption = (reason: string | undefined): void => {
+    const isHealthy = reason === undefined;
+    if (this.isRunning !== isHealthy) this.options.observer?.health(isHealthy);
+    this.standstill = isHealthy ? undefined : interruptedBy(reason);
   };
+
+  protected markEnded(): void {
+    this.standstill = interruptedBy('the run is ending');
+  }
 
   protected async openSource({ format }: LoadedDecoders): Promise<Source> {
     const { config, options } = this;

@@ -61,8 +61,8 @@ export interface StreamParts {
   /** Sees each batch's outcomes with its number, and may keep its credit until they have been dealt with. */
   deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
   watch?: DealerParts['watch'];
-  /** Hears when learning is interrupted, and when it can go on. */
-  onHealth?(isHealthy: boolean): void;
+  /** Hears why learning is interrupted, or undefined once it can go on. */
+  onInterruption?(reason: string | undefined): void;
   /** Asks for a clean stop: drain, checkpoint, commit. */
   stop: AbortSignal;
 }
@@ -84,7 +84,7 @@ export function learningStream(parts: StreamParts): Observable<Outcome> {
     // A stop often meets a rebalance, as when trainers are stopped together. One more attempt takes its checkpoint.
     isLastTry = stop.aborted;
     if (isLastTry) return;
-    parts.onHealth?.(false);
+    parts.onInterruption?.(messageOf(error));
     if (
       await patience.wait(stop, () =>
         log.warn(`Learning waits: ${messageOf(error)}. It goes on from what the shards hold.`),
@@ -130,7 +130,7 @@ function attempt(
 
   async function* jobs(): AsyncIterable<Job> {
     await cluster.connect();
-    parts.onHealth?.(true);
+    parts.onInterruption?.(undefined);
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = leastRecords(cluster.statuses);

@@ -1,5 +1,6 @@
 import { failure, usageError } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
+import type { Problem } from '../health.js';
 import { openLink } from '../rpc/endpoint.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Cluster } from '../shards/cluster.js';
@@ -23,6 +24,7 @@ import type { Summary } from './run-contract.js';
 import { openForScoring } from './scoring/scoring.js';
 import type { Validation } from './scoring/validation.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
+import { shardProblems } from './shard-problems.js';
 import type { StreamParts } from './stream.js';
 import { summarize } from './summary.js';
 import { surveyPlan, warnOfUnknownColumns } from './survey-plan.js';
@@ -63,6 +65,10 @@ export class Trainer extends BaseRun {
     return this.pool.activity();
   }
 
+  protected ownProblems(): Problem[] {
+    return [...(this.cluster ? shardProblems(this.cluster) : []), ...(this.outlets?.problems() ?? [])];
+  }
+
   async run(): Promise<Summary> {
     try {
       // Loading RxJS and looking at the data take as long as the threads take to start, so they overlap.
@@ -76,7 +82,7 @@ export class Trainer extends BaseRun {
       outlets.services?.server.failed.throwIfAborted();
       return await this.conclude(opened);
     } finally {
-      this.isReady = false;
+      this.markEnded();
       // Requests that are under way still need the shards.
       await Promise.all([this.outlets?.services?.close(), this.options.observer?.ending()]);
       // By now all is durable or the run has failed, so a part that will not close has nothing to add.
@@ -141,7 +147,7 @@ export class Trainer extends BaseRun {
     const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
     if (wantsMetrics && config.evaluation.heldOut) {
       const { HeldOutWatch } = await import('./scoring/held-out-watch.js');
-      const assignment = () => (this.isReady ? assignments.forScoring() : undefined);
+      const assignment = () => (this.isRunning ? assignments.forScoring() : undefined);
       const parts = { settings: config.evaluation.heldOut, input: config.input, decoders, shards, log, assignment };
       this.heldOut = this.own(await HeldOutWatch.start(parts));
     }
@@ -174,9 +180,9 @@ export class Trainer extends BaseRun {
         predictions &&
         ((outcomes, sequence) =>
           predictions.write(outcomes.map((outcome) => outcome.predictions ?? '').join(''), sequence)),
-      onHealth: (isHealthy) => {
-        if (this.isReady && !isHealthy) totals.interruptions++;
-        this.setHealth(isHealthy);
+      onInterruption: (reason) => {
+        if (this.isRunning && reason !== undefined) totals.interruptions++;
+        this.setInterruption(reason);
       },
     };
   }

@@ -1,5 +1,6 @@
 import { isInterruption, messageOf, quote } from '../errors.js';
 import { checkEncoding } from '../formats/adapt.js';
+import { type Problem, shardUnavailable } from '../health.js';
 import type { Log } from '../log.js';
 import type { Entrant, Pulled, Settings, Status } from '../rpc/generated/shard.js';
 import type { ShardClient } from '../shards/client.js';
@@ -20,6 +21,12 @@ const RETRY_MS = 100;
 /** A process that is starting is too busy to hear an answer in time. */
 const FIRST_ANSWER_MS = 3000;
 const NO_MODEL = 'it has learned nothing yet';
+const NOTHING_LEARNED: Problem = {
+  code: 'no_model',
+  severity: 'error',
+  cause: 'The model has learned no example yet.',
+  remedy: 'Predictions start once a trainer has learned from its source.',
+};
 
 export interface LiveOptions {
   /** The pipeline whose model the shards must hold. */
@@ -97,7 +104,16 @@ export class LiveShards implements ModelSource {
   }
 
   state(): ModelState {
-    return { source: 'shards', missingShards: this.missing(), held: this.options.standIn?.() && true };
+    const held = this.options.standIn?.() && true;
+    return { source: held ? 'snapshot' : 'shards', missingShards: this.missing(), held };
+  }
+
+  problems(): Problem[] {
+    if (this.shards.every(({ problem }) => problem === NO_MODEL)) return [NOTHING_LEARNED];
+    const severity = this.hasEnough(this.missing()) ? 'warning' : 'error';
+    return this.shards.flatMap(({ client, problem }) =>
+      problem ? [{ ...shardUnavailable(client.name, problem), severity }] : [],
+    );
   }
 
   statuses(): (Status | undefined)[] {
@@ -171,8 +187,12 @@ export class LiveShards implements ModelSource {
     return this.shards.flatMap(({ problem }, index) => (problem ? [index] : []));
   }
 
+  private hasEnough(missing: number[]): boolean {
+    return missing.length === 0 || (this.options.mayDegrade && missing.length < this.shardCount);
+  }
+
   private insistOnEnough(missing: number[]): void {
-    if (missing.length === 0 || (this.options.mayDegrade && missing.length < this.shardCount)) return;
+    if (this.hasEnough(missing)) return;
     if (this.shards.every(({ problem }) => problem === NO_MODEL))
       throw new Refusal('unavailable', 'The model has learned nothing yet. Try again once examples have arrived.');
     const cause = (this.shards[missing[0]].problem ?? 'it did not answer in time').replace(/\.$/, '');

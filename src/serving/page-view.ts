@@ -4,7 +4,7 @@ import type { Serving } from './transport.js';
 /** A server's model and figures, for the status page. */
 export function pageViewOf(
   { service, metrics }: Serving,
-  process: Pick<ServerView, 'name' | 'trainer' | 'isReady'>,
+  process: Pick<ServerView, 'name' | 'trainer' | 'health'>,
 ): ServerView {
   const { models } = service;
   return {

@@ -1,5 +1,6 @@
 import type { ModelSpec } from '../features/spec.js';
 import type { Records, Rejected } from '../formats/parser.js';
+import type { Problem } from '../health.js';
 import type { Prediction } from '../models/batch.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { StrongFeature } from '../storage/strongest.js';
@@ -59,6 +60,8 @@ export interface ModelSource {
   /** The champion, or the model of that name if it has one. It throws a Refusal while there is nothing to answer with. */
   current(name?: string): Predictor;
   state(): ModelState;
+  /** Why it cannot answer, or cannot answer from its newest model. */
+  problems?(): Problem[];
   /** Looks for news at once. */
   refresh?(asksAll: boolean): Promise<void>;
   /** These two are for the status page. */
@@ -68,7 +71,8 @@ export interface ModelSource {
 }
 
 export interface ModelState {
-  source: 'shards' | 'file';
+  /** What answers just now: the live shards, a model file, or the guard's snapshot. */
+  source: 'shards' | 'file' | 'snapshot';
   missingShards?: number[];
   /** Whether a guard's snapshot answers in place of the shards. */
   held?: boolean;

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { access, constants, mkdir, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { failure, messageOf, usageError } from '../errors.js';
+import type { Problem } from '../health.js';
 import type { Log } from '../log.js';
 import type { Cluster } from '../shards/cluster.js';
 import { standingsIn } from '../shards/lineup.js';
@@ -57,6 +58,8 @@ export class Publisher {
   failures = 0;
   /** In epoch milliseconds. */
   publishedAt: number | undefined;
+  /** Why the latest attempt failed, until one succeeds. */
+  private problem: string | undefined;
   private written: string | undefined;
   private writing: Promise<void> = Promise.resolve();
   private readonly closing = new AbortController();
@@ -86,6 +89,12 @@ export class Publisher {
       );
     }
     return publisher;
+  }
+
+  problems(): Problem[] {
+    if (!this.problem) return [];
+    const remedy = 'Servers of that file keep its last model. The trainer tries again at each publish.every.';
+    return [{ code: 'publishing_failing', severity: 'warning', cause: this.problem, remedy }];
   }
 
   /** Without waiting for the interval, which then tries again after a failure. */
@@ -120,7 +129,8 @@ export class Publisher {
 
   private report(error: unknown): void {
     this.failures++;
-    this.log.warn(`${this.path} was not published, and stays as it was: ${messageOf(error)}`);
+    this.problem = `${this.path} was not published, and stays as it was: ${messageOf(error)}`;
+    this.log.warn(this.problem);
   }
 
   /** One at a time, so that an older model cannot land after a newer one. */
@@ -129,8 +139,12 @@ export class Publisher {
       const { path } = this;
       const edition = await this.source.newest();
       // An idle model is not written again, so that the age of the file is that of what it knows.
-      if (!edition || (edition.identity === this.written && existsSync(path))) return;
+      if (!edition || (edition.identity === this.written && existsSync(path))) {
+        this.problem = undefined;
+        return;
+      }
       await writeModel(path, edition.model);
+      this.problem = undefined;
       if (this.published++ === 0) this.log.info(`Published ${path}`);
       this.written = edition.identity;
       this.publishedAt = Date.now();

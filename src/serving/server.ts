@@ -2,10 +2,13 @@ import type { FastifyInstance } from 'fastify';
 import { Registry } from 'prom-client';
 import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
+import type { Health } from '../health.js';
 import type { Log } from '../log.js';
 import { exposureOf, isLoopback } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
 import { readSecurity } from '../sources/secrets.js';
+import { describeHealth, HealthMonitor } from '../telemetry/health-monitor.js';
+import { printable } from '../telemetry/log.js';
 import { addStatusPage } from '../telemetry/status-page.js';
 import type { PipelineView } from '../telemetry/view.js';
 import { addCommandRoutes, COMMAND_ROUTE, type Commands } from './commands.js';
@@ -26,11 +29,9 @@ const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.in
 export interface TrainerRoutes {
   view: PipelineView;
   commands: Commands;
-  isReady(): boolean;
   /** Without `showsValues`, these two give nothing that came from a record. */
   metrics(showsValues: boolean): Promise<string>;
-  /** Adds `/v1/status`. */
-  addStatus(app: FastifyInstance, showsValues: boolean): unknown;
+  status(showsValues: boolean): object;
 }
 
 /** Every listener of one process, over one model. */
@@ -40,6 +41,7 @@ export class Server {
   urls: { http?: string; admin?: string; grpc?: string } = {};
   private readonly security: Security;
   private readonly listeners: { close(): unknown }[] = [];
+  private readonly monitor: HealthMonitor;
   private isStopping = false;
   private readonly failing = new AbortController();
   /** Given, with the error as its reason, when a part cannot go on. */
@@ -55,6 +57,13 @@ export class Server {
     const service = new PredictionService(models, serving, log);
     this.serving = { service, metrics: new ServingMetrics(name, service, !trainer), timeout: serving.timeout, log };
     this.security = readSecurity(serving.tls, serving.token, 'serving');
+    this.monitor = new HealthMonitor({
+      name,
+      models,
+      trainer: trainer?.view,
+      isStopping: () => this.isStopping,
+      canAnswer: () => service.isReady,
+    });
   }
 
   /** It takes `models` over, even if it fails. */
@@ -96,6 +105,7 @@ export class Server {
     this.isStopping = true;
     await service.drain(timeout);
     await Promise.allSettled(this.listeners.map(async (listener) => listener.close()));
+    this.monitor.close();
     await service.models.close();
   }
 
@@ -163,18 +173,28 @@ export class Server {
     });
   }
 
-  private addAdminRoutes(app: FastifyInstance, showsValues: boolean): unknown {
-    const { trainer } = this;
+  private addAdminRoutes(app: FastifyInstance, showsValues: boolean): void {
+    const { trainer, monitor, config } = this;
     const { service, metrics } = this.serving;
-    const isReady = (): boolean => !this.isStopping && (trainer ? trainer.isReady() : service.isReady);
+    // The probes need no token, so with one they must give away no more than an unguarded address does.
+    const probeShowsCauses = showsValues && !this.security.token;
     app.get('/healthz', () => 'ok\n');
-    app.get('/readyz', (_, reply) => (isReady() ? 'ready\n' : reply.code(503).send('not ready\n')));
+    app.get<{ Querystring: { only?: string } }>('/readyz', ({ query }, reply) => {
+      const { ready, serving, problems } = monitor.health(probeShowsCauses);
+      const isReady = query.only === 'serving' ? serving !== 'none' : ready;
+      const printed = problems.map((problem) => ({ ...problem, cause: printable(problem.cause) }));
+      return reply.code(isReady ? 200 : 503).send(describeHealth(isReady, printed));
+    });
     app.get('/metrics', async (_, reply) => {
-      const parts = await Promise.all([trainer?.metrics(showsValues) ?? '', metrics.render()]);
+      const parts = await Promise.all([trainer?.metrics(showsValues) ?? '', metrics.render(), monitor.renderMetrics()]);
       return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(parts.join(''));
     });
-    addStatusPage(app, pageViewOf(this.serving, { name: this.config.name, trainer: trainer?.view, isReady }));
-    if (trainer) return trainer.addStatus(app, showsValues);
-    return app.get('/v1/status', () => ({ pipeline: this.config.name, ...describeModel(service) }));
+    app.get('/v1/status', () => {
+      const health = monitor.health(showsValues);
+      const details = trainer ? trainer.status(showsValues) : describeModel(service);
+      return { pipeline: config.name, ...details, ready: health.ready, health };
+    });
+    const health = (): Health => monitor.health();
+    addStatusPage(app, pageViewOf(this.serving, { name: config.name, trainer: trainer?.view, health }));
   }
 }

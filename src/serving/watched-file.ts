@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { failure, messageOf } from '../errors.js';
+import type { Problem } from '../health.js';
 import type { Log } from '../log.js';
 import { readModel } from '../storage/model-file.js';
 import { type StrongFeature, strongestOf } from '../storage/strongest.js';
@@ -21,6 +22,7 @@ export class WatchedFile implements ModelSource {
   private predictor: Predictor | undefined;
   private readonly known: ModelState = { source: 'file' };
   private tried: string | undefined;
+  private exists = false;
   private loads = 0;
   private failedLoads = 0;
   private readonly closing = new AbortController();
@@ -46,6 +48,31 @@ export class WatchedFile implements ModelSource {
     return { ...this.known, loads: this.loads, failedLoads: this.failedLoads };
   }
 
+  problems(): Problem[] {
+    const { predictor, path } = this;
+    const { problem } = this.known;
+    if (problem && (predictor || this.exists)) {
+      const meanwhile = predictor ? ` Version ${predictor.version} stays in use.` : '';
+      return [
+        {
+          code: 'model_file_unusable',
+          severity: predictor ? 'warning' : 'error',
+          cause: problem + meanwhile,
+          remedy: 'Put a whole model file in its place. It is loaded as soon as it changes.',
+        },
+      ];
+    }
+    if (predictor) return [];
+    return [
+      {
+        code: 'no_model',
+        severity: 'error',
+        cause: `There is no model in ${path} yet.`,
+        remedy: 'Predictions start once a trainer has written one.',
+      },
+    ];
+  }
+
   /** Names are not kept in memory, so the file is read again. */
   async strongest(most: number): Promise<StrongFeature[]> {
     return strongestOf(await readModel(this.path), most);
@@ -55,6 +82,7 @@ export class WatchedFile implements ModelSource {
     for (let opening = 0; opening < MAX_OPENINGS; opening++) {
       const { identity, writtenAt } = await stampOf(this.path);
       this.tried = identity;
+      this.exists = writtenAt > 0;
       const model = await readModel(this.path);
       let isOneFile = true;
       const { path } = this;

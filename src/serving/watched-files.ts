@@ -1,4 +1,5 @@
 import { extname } from 'node:path';
+import type { Problem } from '../health.js';
 import type { StrongFeature } from '../storage/strongest.js';
 import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { noSuchModel } from './refusal.js';
@@ -27,6 +28,10 @@ export class WatchedFiles implements ModelSource {
 
   state(): ModelState {
     return this.champion.state();
+  }
+
+  problems(): Problem[] {
+    return this.champion.problems();
   }
 
   strongest(most: number): Promise<StrongFeature[]> {

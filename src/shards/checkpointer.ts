@@ -35,6 +35,8 @@ export class Checkpointer {
   saved = 0;
   failures = 0;
   damaged = 0;
+  /** Why the latest checkpoint could not be written, until one is. */
+  problem: string | undefined;
   /** Epoch milliseconds of the newest checkpoint. */
   time = 0;
   /** Whether the state has changed since the newest checkpoint. */
@@ -95,11 +97,13 @@ export class Checkpointer {
       await this.store.write(snapshot.frames(), alignment !== undefined, state.settings.checkpointsKept);
       this.noteDurable(snapshot.header);
       this.saved++;
+      this.problem = undefined;
       this.alignment = alignment ?? this.alignment;
     } catch (error) {
       this.isDirty = true;
       this.failures++;
-      this.log.error(`The checkpoint failed, and the last good one is kept. ${messageOf(error)}`);
+      this.problem = messageOf(error);
+      this.log.error(`The checkpoint failed, and is tried again at the next interval. ${this.problem}`);
       throw error;
     } finally {
       snapshot.release();

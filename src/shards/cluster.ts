@@ -43,6 +43,8 @@ export class Cluster {
   /** What the last checkpoint that it added to the history holds. */
   private lastKept: unknown;
   private readonly origins = new Map<string, number>();
+  /** When each shard was sent a heartbeat that it has yet to answer, on `performance.now()`'s clock. */
+  private readonly unanswered = new Map<ShardClient, number>();
 
   constructor(readonly shards: ShardClient[]) {}
 
@@ -141,7 +143,10 @@ export class Cluster {
    * offset before which none can be lost.
    */
   async poll(partitions: string[]): Promise<{ applied: number; safe: number }[]> {
-    const statuses = await this.each((shard) => shard.poll({ full: false, watermarksOf: partitions }));
+    const statuses = await this.each((shard) => {
+      this.unanswered.set(shard, performance.now());
+      return shard.poll({ full: false, watermarksOf: partitions }).finally(() => this.unanswered.delete(shard));
+    });
     this.statuses = statuses;
     return partitions.map((name, at) => {
       const safe = statuses.map(({ persistent, watermarks }) =>
@@ -150,6 +155,11 @@ export class Cluster {
       const applied = Math.min(...statuses.map(({ watermarks }) => watermarks[at].applied));
       return { applied, safe: Math.max(this.origins.get(name) ?? 0, Math.min(...safe)) };
     });
+  }
+
+  /** The shards that have left a heartbeat unanswered for this many milliseconds. */
+  silentFor(milliseconds: number): ShardClient[] {
+    return this.shards.filter((shard) => performance.now() - (this.unanswered.get(shard) ?? Infinity) >= milliseconds);
   }
 
   /** Makes all that is applied durable. Returns whether the checkpoints are aligned: of the same rows on every shard. */

@@ -23,6 +23,7 @@ export interface CheckpointHeader {
   clock: number;
   examples: number;
   records: number;
+  learnedAt?: number;
   settings: Settings;
   partitions: Partition[];
   applied: Range[];
@@ -50,6 +51,8 @@ export class ShardState {
   readonly releases = new ReleaseLog();
   examples = 0;
   records = 0;
+  /** When it last learned an example, in epoch milliseconds. */
+  learnedAt: number | undefined;
 
   constructor(
     readonly index: number,
@@ -117,6 +120,7 @@ export class ShardState {
     const header: CheckpointHeader = {
       ...{ index, count, generation, alignment, examples, records, settings },
       time: Date.now(),
+      learnedAt: this.learnedAt,
       clock: models[0].clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
@@ -145,6 +149,7 @@ export class ShardState {
     const state = new ShardState(header.index, header.count, header.generation, header.settings);
     state.examples = header.examples;
     state.records = header.records;
+    state.learnedAt = header.learnedAt;
     state.crown(header.reign ?? FIRST_REIGN);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);

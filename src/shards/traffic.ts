@@ -180,6 +180,7 @@ export class Traffic {
     state.applied.add(push.ranges);
     state.examples += push.examples;
     state.records += push.records;
+    if (push.examples > 0) state.learnedAt = Date.now();
     // Capped, so that one trainer that was frozen does not damp everyone for long.
     this.meanStaleness += 0.1 * (Math.min(staleness, 2 * this.learning.size + 8) - this.meanStaleness);
     delivery.result = { repeat: false, staleness, records: youngest(state) };

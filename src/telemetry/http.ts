@@ -1,12 +1,11 @@
-import type { FastifyInstance } from 'fastify';
 import { championIn, standingsIn } from '../shards/lineup.js';
-import { clusterQuality, isPaused, isReady, type PipelineView } from './view.js';
+import { clusterQuality, isPaused, type PipelineView } from './view.js';
 
-function statusOf(view: PipelineView, showsValues: boolean): object {
+/** A trainer's part of `/v1/status`. */
+export function trainerStatus(view: PipelineView, showsValues: boolean): object {
   const { name, totals, source } = view;
   return {
     pipeline: name,
-    ready: isReady(view),
     paused: isPaused(view),
     examples: totals.examples,
     examplesPerSecond: Math.round(totals.examplesPerSecond()),
@@ -32,8 +31,4 @@ function statusOf(view: PipelineView, showsValues: boolean): object {
       checkpointTime: checkpointTime ? new Date(1000 * checkpointTime).toISOString() : undefined,
     })),
   };
-}
-
-export function addStatusRoutes(app: FastifyInstance, view: PipelineView, showsValues: boolean): void {
-  app.get('/v1/status', () => statusOf(view, showsValues));
 }

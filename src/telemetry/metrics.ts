@@ -8,7 +8,7 @@ import { guardMetrics } from './guard-view.js';
 import { defineJoinMetrics } from './join-metrics.js';
 import { createRegistry, defineMetric, type Reading, type Series } from './registry.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
-import { isPaused, isReady, type PipelineView } from './view.js';
+import { isPaused, type PipelineView } from './view.js';
 
 const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
   ['auc', 'auc', 'Area under the ROC curve'],
@@ -93,7 +93,6 @@ export class Metrics {
   private defineFlow(): void {
     const { view } = this;
     const { totals } = view;
-    this.define('ready', 'Whether the broker and the shards answer', [], () => Number(isReady(view)));
     this.define('paused', 'Whether an operator has paused learning', [], () => Number(isPaused(view)));
     this.define('examples_total', 'Examples that this process has learned', [], () => totals.examples);
     this.define('examples_per_second', 'Its rate over the last five seconds', [], () => totals.examplesPerSecond());

@@ -2,6 +2,7 @@ import type { Curves } from '../evaluation/curves.js';
 import type { Figures } from '../evaluation/tally.js';
 import type { Role } from '../features/columns.js';
 import type { Layout, Loss } from '../features/spec.js';
+import type { Health } from '../health.js';
 import type { ModelStanding } from '../shards/lineup.js';
 import type { StrongFeature } from '../storage/strongest.js';
 import type { GuardStatus } from './guard-view.js';
@@ -71,7 +72,7 @@ export interface TrainerReport {
 export interface Report {
   pipeline: string;
   startedAt: number;
-  isReady: boolean;
+  health: Health;
   /** Absent until there is one to answer from. */
   model?: ModelReport;
   loss?: Loss;

@@ -1,6 +1,7 @@
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
 import type { ModelSpec } from '../features/spec.js';
+import type { Health } from '../health.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { standingsIn } from '../shards/lineup.js';
 import type { StrongFeature } from '../storage/strongest.js';
@@ -25,7 +26,7 @@ export interface ServerView {
   readonly name: string;
   /** Absent where it does not learn. */
   readonly trainer: PipelineView | undefined;
-  isReady(): boolean;
+  health(): Health;
   model(): { spec: ModelSpec; examples: number; version: string } | undefined;
   state(): { source: string; missingShards?: number[]; writtenAt?: number; problem?: string };
   /** The last word from each shard that it answers from. */
@@ -91,7 +92,7 @@ export class Reporter {
     return {
       pipeline: server.name,
       startedAt: this.startedAt,
-      isReady: server.isReady(),
+      health: server.health(),
       model: model && describeModel(model),
       loss: server.trainer?.totals.loss ?? model?.spec.loss,
       file: source === 'file' ? { writtenAt, problem } : undefined,

@@ -36,6 +36,8 @@ export class Totals {
   readonly rejected = Object.fromEntries(REASONS.map((reason) => [reason, 0])) as Record<Reason, number>;
   interruptions = 0;
   latePushes = 0;
+  /** In epoch milliseconds. */
+  lastExampleAt: number | undefined;
   /** By all workers together. */
   readonly spent = nothingSpent();
   readonly newColumns = new Set<string>();
@@ -88,6 +90,7 @@ export class Totals {
     if (fate === 'replayed') this.replayed += examples;
     if (fate !== 'new') return;
     this.mark();
+    if (examples > 0) this.lastExampleAt = Date.now();
     this.examples += examples;
     this.positives += positives;
     // In a later epoch the model has seen the rows, so their scores would flatter it.

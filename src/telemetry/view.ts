@@ -1,5 +1,6 @@
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
+import type { Problem } from '../health.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Meter } from '../rpc/traffic-meter.js';
 import type { Source } from '../sources/source.js';
@@ -21,8 +22,6 @@ export interface PipelineView {
   readonly name: string;
   readonly totals: Totals;
   readonly source: Source | undefined;
-  /** Whether its shards answer, and nothing has interrupted learning. */
-  readonly isReady: boolean;
   readonly credit: { rows: number; bytes: number };
   readonly data?: DataWatch;
   readonly rejections?: { readonly latest: RejectedRecord[] };
@@ -32,12 +31,12 @@ export interface PipelineView {
   readonly refit?: RefitView;
   /** Counts the bytes of links that have filters. */
   readonly meter?: Meter;
+  /** What keeps it from learning, and what else an operator should know. */
+  problems(): Problem[];
   /** The latest word from each shard. */
   shardStatuses(): Status[];
   workerActivity(): { active: number; idle: number }[];
 }
-
-export const isReady = (view: PipelineView): boolean => view.isReady && view.source?.isConnected !== false;
 
 export const isPaused = (view: PipelineView): boolean => view.shardStatuses()[0]?.paused === true;
 

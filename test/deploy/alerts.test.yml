@@ -229,6 +229,37 @@ tests:
               summary: "d: shard 2 cannot be used"
               runbook: docs/runbook.md#freshetsharddown
 
+  - name: problems that last, with their remedies
+    interval: 1m
+    input_series:
+      - series: 'freshet_problem{pipeline="a",instance="one",code="records_rejected",severity="error",remedy="Mend it."}'
+        values: 1x20
+      - series: 'freshet_problem{pipeline="a",instance="two",code="starting",severity="error",remedy="Wait."}'
+        values: 1x20
+      - series: 'freshet_problem{pipeline="b",instance="three",code="rebuilding",severity="warning",remedy="Let it."}'
+        values: 1x20
+      - series: 'freshet_problem{pipeline="b",instance="three",code="paused",severity="warning",remedy="Resume."}'
+        values: 1x20
+    alert_rule_test:
+      - { alertname: FreshetError, eval_time: 1m }
+      - alertname: FreshetError
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { pipeline: a, instance: one, code: records_rejected, severity: critical, remedy: Mend it. }
+            exp_annotations:
+              summary: "a: one is not ready: records_rejected"
+              description: Mend it.
+              runbook: docs/runbook.md#fresheterror
+      - { alertname: FreshetWarning, eval_time: 10m }
+      - alertname: FreshetWarning
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { pipeline: b, instance: three, code: rebuilding, severity: warning, remedy: Let it. }
+            exp_annotations:
+              summary: "b: three needs attention: rebuilding"
+              description: Let it.
+              runbook: docs/runbook.md#freshetwarning
+
   - name: a trainer that waits
     interval: 1m
     input_series:
@@ -241,7 +272,7 @@ tests:
         exp_alerts:
           - exp_labels: { pipeline: a, instance: one, severity: critical }
             exp_annotations:
-              summary: "a: one is waiting for a shard or the broker"
+              summary: "a: one has not been ready for 5 minutes"
               runbook: docs/runbook.md#freshettrainernotready
 
   - name: a process that does not answer, and not another job’s

@@ -38,7 +38,7 @@ test('a disk that takes no more keeps the last good checkpoint, raises a metric,
   await trainer.saved();
   limitFiles(trainer, 2000);
   const failures = await trainer.exceeds('checkpoint_failures_total', 0);
-  await trainer.logged(/ERROR The checkpoint failed, and the last good one is kept.*EFBIG/);
+  await trainer.logged(/ERROR The checkpoint failed, and is tried again.*EFBIG/);
   const kept = checkpointsIn(folder('state/shard-0'));
   const saved = await expectSimulatorCounts(state.dir);
   await trainer.exceeds('checkpoint_failures_total', failures);

@@ -6,6 +6,7 @@ import { DriftDetector } from '../../evaluation/drift.js';
 import { meanLoss, type Sums, sumsOf } from '../../evaluation/sums.js';
 import type { Loss } from '../../features/spec.js';
 import type { Decoders } from '../../formats/parser.js';
+import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
 import { SCORE_WIDTH } from '../../models/wire.js';
 import type { Commands } from '../../serving/commands.js';
@@ -112,6 +113,24 @@ export class Guard implements GuardView {
       return { message: 'Serving is released to the live model.', released: true };
     };
     return { release: { run } };
+  }
+
+  problems(): Problem[] {
+    const { hold, snapshot } = this.hold?.parts.memory ?? {};
+    if (!hold) return [];
+    return [
+      {
+        code: 'guard_holding',
+        severity: 'warning',
+        cause:
+          `Callers get the snapshot of ${snapshot?.examples} examples, and not the live model. ` +
+          `When the hold began, ${hold.reason}. The guard waits for ${this.hold?.awaiting}.`,
+        remedy:
+          'If the feed is broken, run "freshet pause", mend the feed, and run "freshet rollback". ' +
+          'Run "freshet release" only if the change in the data is real, since callers then get the live model as it is.',
+        since: isoOf(hold.since),
+      },
+    ];
   }
 
   status(): GuardStatus {

@@ -2,6 +2,7 @@ import { modelNames } from '../../config/challengers.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import type { Loss } from '../../features/spec.js';
 import type { Decoders } from '../../formats/parser.js';
+import type { Problem } from '../../health.js';
 import type { Publisher } from '../../serving/publisher.js';
 import type { PipelineView } from '../../telemetry/view.js';
 import type { Outcome } from '../../workers/outcome.js';
@@ -65,9 +66,14 @@ export class Outlets {
     this.services?.observe(outcome);
   }
 
+  problems(): Problem[] {
+    return [...(this.guard?.problems() ?? []), ...this.publishers.flatMap((publisher) => publisher.problems())];
+  }
+
   /** Judges the challengers from now on, whenever the model is learning and sound. */
   watchContest(): void {
-    this.contest.watch(() => this.parts.view.isReady && !this.guard?.isAlarmed);
+    const isLearning = (): boolean => this.parts.view.problems().every(({ severity }) => severity !== 'error');
+    this.contest.watch(() => isLearning() && !this.guard?.isAlarmed);
   }
 
   /** Settles who the champion is, and publishes for the last time. */

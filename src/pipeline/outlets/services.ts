@@ -4,9 +4,9 @@ import type { Commands } from '../../serving/commands.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import type { Publisher } from '../../serving/publisher.js';
 import { Server } from '../../serving/server.js';
-import { addStatusRoutes } from '../../telemetry/http.js';
+import { trainerStatus } from '../../telemetry/http.js';
 import { Metrics } from '../../telemetry/metrics.js';
-import { isReady, type PipelineView } from '../../telemetry/view.js';
+import type { PipelineView } from '../../telemetry/view.js';
 import type { Outcome } from '../../workers/outcome.js';
 import type { ShardGroup } from '../shard-group.js';
 import { pauseCommands } from './pause.js';
@@ -38,9 +38,8 @@ export async function startServices(
   const server = await Server.start(config, models, log, {
     view,
     commands: { ...('cluster' in own && commandsOn(own, config, view)), ...commands },
-    isReady: () => isReady(view),
     metrics: (showsValues) => metrics.render(showsValues),
-    addStatus: (app, showsValues) => addStatusRoutes(app, view, showsValues),
+    status: (showsValues) => trainerStatus(view, showsValues),
   });
   if (publisher) server.serving.metrics.watchPublisher(publisher);
   return { server, observe: (outcome) => metrics.observe(outcome), close: () => server.close() };

@@ -17,7 +17,8 @@ export interface Places {
 export interface BookmarkParts {
   intake: Intake;
   log: Log;
-  onHealth(isHealthy: boolean): void;
+  /** Hears why reading is interrupted, or undefined once it goes on. */
+  onInterruption(reason: string | undefined): void;
 }
 
 /** A solver's place in a stream. Each record is taken once, whatever interrupts the reading. */
@@ -44,12 +45,12 @@ export class Bookmark {
 
   /** Hands on one batch at a time, and `take` moves past it. It ends with the signal, or with the source. */
   async follow(spec: ModelSpec, signal: AbortSignal, take: (batch: Batch) => Promise<void>): Promise<void> {
-    const { intake, log, onHealth } = this.parts;
+    const { intake, log, onInterruption } = this.parts;
     // The source itself gives up on a broker that stays away.
     const patience = new Patience(Infinity);
     for (;;) {
       try {
-        onHealth(true);
+        onInterruption(undefined);
         for await (const batch of intake.batches(spec, 1, this.start(), signal)) {
           await take(batch);
           patience.reset();
@@ -61,7 +62,7 @@ export class Bookmark {
         if (!isInterruption(error)) throw error;
         if (signal.aborted) return;
         intake.parts.totals.interruptions++;
-        onHealth(false);
+        onInterruption(messageOf(error));
         await patience.wait(signal, () => log.warn(`Reading waits: ${messageOf(error)}.`));
       }
     }

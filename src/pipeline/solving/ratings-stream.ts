@@ -46,7 +46,8 @@ class RatingsStream {
   private spec: ModelSpec | undefined;
   private reading: Promise<void> | undefined;
   private fit: Fit | undefined;
-  private readonly health = { source: true, peers: true };
+  /** Why reading waits, and why the peers do. */
+  private readonly interruptions: { source?: string; peers?: string } = {};
   /** The passes behind the served model and the last checkpoint, and when the next of each is due. */
   private readonly served = { passes: -1, dueAt: 0 };
   private readonly saved = { passes: -1, dueAt: 0 };
@@ -65,8 +66,8 @@ class RatingsStream {
     else if (start) this.ledger.adopt(start);
     // With other settings the kept ratings stay, and new records are read in the new way.
     if (stored?.settings === this.digest) this.spec = stored.spec;
-    const onHealth = (source: boolean): void => this.setHealth({ source });
-    this.reader = new RatingsIntake({ ...parts, onHealth }, this.ledger, stored ?? { partitions: [], read: [] });
+    const onInterruption = (reason: string | undefined): void => this.setInterruption('source', reason);
+    this.reader = new RatingsIntake({ ...parts, onInterruption }, this.ledger, stored ?? { partitions: [], read: [] });
     [this.halt, this.unlink] = linkedAbort(stop);
     this.saved.dueAt = performance.now() + config.state.every;
   }
@@ -75,7 +76,7 @@ class RatingsStream {
     const { parts, reader, halt } = this;
     const onLoss = (): void => {
       parts.intake.parts.totals.interruptions++;
-      this.setHealth({ peers: false });
+      this.setInterruption('peers', 'a peer is lost');
     };
     const beating = (async () => {
       for (; !halt.signal.aborted; await sleep(HEARTBEAT_MS, halt.signal)) await reader.bookmark.acknowledge(false);
@@ -96,9 +97,10 @@ class RatingsStream {
     return this.fit;
   }
 
-  private setHealth(change: Partial<RatingsStream['health']>): void {
-    Object.assign(this.health, change);
-    this.parts.onHealth(this.health.source && this.health.peers);
+  private setInterruption(part: 'source' | 'peers', reason: string | undefined): void {
+    const { interruptions } = this;
+    interruptions[part] = reason;
+    this.parts.onInterruption(interruptions.source ?? interruptions.peers);
   }
 
   /** After the loss of a peer it is called again: the ledger has every rating, and the rows of the last gathering. */
@@ -114,7 +116,7 @@ class RatingsStream {
       return started;
     };
     let follower = await start();
-    this.setHealth({ peers: true });
+    this.setInterruption('peers', undefined);
     this.reading ??= reader.follow(this.spec, signal);
     this.reading.catch(() => this.halt.abort());
     // What has been read is learned before a stop too, since without state it may never come again.

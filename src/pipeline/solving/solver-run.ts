@@ -4,6 +4,7 @@ import type { PipelineConfig } from '../../config/schema.js';
 import { quote, usageError } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import type { Records } from '../../formats/parser.js';
+import type { Problem } from '../../health.js';
 import { forwardingLog } from '../../log.js';
 import { readMeter } from '../../rpc/traffic-meter.js';
 import { digestOf, SavedProgress } from '../../solvers/saved-progress.js';
@@ -55,11 +56,15 @@ export class SolverRun extends BaseRun {
     super(config, options);
   }
 
+  protected ownProblems(): Problem[] {
+    return this.fitted?.publisher?.problems() ?? [];
+  }
+
   async run(): Promise<Summary> {
     try {
       return await this.solve();
     } finally {
-      this.isReady = false;
+      this.markEnded();
       await this.options.observer?.ending();
       for (const close of this.closers.reverse()) await Promise.allSettled([(async () => close())()]);
     }
@@ -80,7 +85,7 @@ export class SolverRun extends BaseRun {
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
     const rejections = await this.openRejections();
     this.seed = config.model.from ? await readModel(config.model.from) : undefined;
-    this.isReady = true;
+    this.setInterruption(undefined);
 
     const intake = new Intake({ config, source, credit, rejections, totals, stop });
     this.validation = await this.openValidation(intake);
@@ -170,7 +175,7 @@ export class SolverRun extends BaseRun {
       adopt: async (model) => this.fitted?.adopt(model, true),
       report: (figures) => Object.assign(this.solver, figures),
       onLearned: () => observer?.learned(),
-      onHealth: this.setHealth,
+      onInterruption: this.setInterruption,
     });
   }
 
@@ -215,7 +220,7 @@ export class SolverRun extends BaseRun {
           newest = fit;
         },
         onLearned: () => observer?.learned(),
-        onHealth: this.setHealth,
+        onInterruption: this.setInterruption,
       },
       { partitions: [], read: [], ...stored?.header, name: config.name, spec, settings },
       stored?.chunks.splice(0) ?? [],

@@ -274,6 +274,8 @@ export interface Status {
   checkpointTime: number;
   paused?: boolean | undefined;
   contest?: Contest | undefined;
+  learnedAt?: number | undefined;
+  checkpointProblem?: string | undefined;
 }
 
 export interface Configure {
@@ -2707,6 +2709,8 @@ function createBaseStatus(): Status {
     checkpointTime: 0,
     paused: undefined,
     contest: undefined,
+    learnedAt: undefined,
+    checkpointProblem: undefined,
   };
 }
 
@@ -2786,6 +2790,12 @@ export const Status: MessageFns<Status> = {
     }
     if (message.contest !== undefined) {
       Contest.encode(message.contest, writer.uint32(402).fork()).join();
+    }
+    if (message.learnedAt !== undefined) {
+      writer.uint32(193).double(message.learnedAt);
+    }
+    if (message.checkpointProblem !== undefined) {
+      writer.uint32(202).string(message.checkpointProblem);
     }
     return writer;
   },
@@ -3001,6 +3011,22 @@ export const Status: MessageFns<Status> = {
             }
 
             message.contest = Contest.decode(reader, reader.uint32());
+            continue;
+          }
+          case 24: {
+            if (tag !== 193) {
+              break;
+            }
+
+            message.learnedAt = reader.double();
+            continue;
+          }
+          case 25: {
+            if (tag !== 202) {
+              break;
+            }
+
+            message.checkpointProblem = reader.string();
             continue;
           }
         }

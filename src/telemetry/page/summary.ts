@@ -17,7 +17,7 @@ export function showState(state: string, tone: Tone, notice = ''): void {
   fill(find('#notice'), notice);
 }
 
-function stateOf({ shards, file, trainer, model, isReady, now }: Report): Parameters<typeof showState> {
+function stateOf({ shards, file, trainer, model, health, now }: Report): Parameters<typeof showState> {
   const missing = shards.filter(({ isMissing }) => isMissing).map(({ index }) => index);
   if (missing.length > 0)
     return ['Shard missing', 'bad', `Shard ${missing.join(', ')} cannot be used. The log says why.`];
@@ -25,7 +25,8 @@ function stateOf({ shards, file, trainer, model, isReady, now }: Report): Parame
   if (held) return [trainer?.isPaused ? 'Held and paused' : 'Held', 'bad', held];
   if (trainer?.isPaused)
     return ['Paused', 'warn', 'Learning is paused, and serving goes on. "freshet resume" ends that.'];
-  if (trainer && !isReady) return ['Waiting', 'warn', 'Learning waits for a shard or the broker. The log says which.'];
+  if (trainer && !health.ready)
+    return ['Waiting', 'warn', 'Learning waits for a shard or the broker. The log says which.'];
   if (file?.problem) return [model ? 'Serving an older copy' : 'No model yet', 'warn', file.problem];
   if (!model && !trainer) return ['No model yet', 'warn', 'Predictions start once a trainer has learned something.'];
   if (!model && !trainer?.examples)
