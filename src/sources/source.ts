@@ -93,6 +93,8 @@ export interface Watermarks {
 export interface EarlierProgress {
   /** The examples that the earlier model had learned, or 0 if there was none. */
   examples: number;
+  /** Whether that count was worked out from offsets, since the commits carry none. */
+  isEstimate: boolean;
   /** Where each partition ends now. */
   ends: { partition: string; offset: number }[];
   /** Whether a new model reads every record that the topic has ever held. */

@@ -103,6 +103,7 @@ export class KafkaSource implements Source {
     const offsets = commits.reduce((sum, { offset }) => sum + offset, 0);
     return {
       examples: counts.length > 0 ? Math.max(...counts) : offsets,
+      isEstimate: counts.length === 0,
       ends: cursors.map(({ name, high }) => ({ partition: name, offset: high })),
       isReplayable: cursors.every(({ offset }) => offset === 0),
     };
