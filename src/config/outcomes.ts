@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { isBinary } from '../models/losses.js';
 import { kafkaConnection } from './kafka.js';
 import type { Rule } from './rules.js';
 import type { InputConfig, PipelineConfig, readingSettings } from './schema.js';
@@ -136,7 +137,10 @@ export function outcomesRules(config: PipelineConfig): Rule[] {
       'outcomes.source.kafka.topic: must not be a topic that this pipeline writes',
     ],
     [isSolverType(model.type), `outcomes: ${model.type} takes labelled data; use an online model, or join upstream`],
-    [model.loss === 'softmax', 'model.loss: outcomes give two classes, so softmax does not fit; drop it'],
+    [
+      model.loss && !isBinary(model.loss),
+      `model.loss: a join gives the labels yes and no, and reads no amount or class from an outcome, so ${model.loss} does not fit; drop it, or join upstream`,
+    ],
     [training.partition !== 'stream', 'training.partition: a join needs the rows in their order; drop it'],
     [
       kafka && ['criteo', 'ratings'].includes(format),

@@ -6,6 +6,7 @@ import { ENCODING_VERSION } from '../features/hash.js';
 import type { Declarations, ModelSpec } from '../features/spec.js';
 import { fixedSettings, withOptions } from '../models/spec.js';
 import { declare } from './declarations.js';
+import { checkJoinedLoss, withoutJoinColumns } from './joined-spec.js';
 
 export interface Adaptation {
   spec: ModelSpec;
@@ -43,6 +44,7 @@ function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
  */
 export function adaptSpec(stored: ModelSpec, config: PipelineConfig, place: string, isSeed: boolean): Adaptation {
   checkEncoding(stored, place);
+  checkJoinedLoss(stored, config, place);
   const { input, model } = config;
   const kept = stored.declared;
   let declared: Declarations = declare(input, stored.layout, kept.label);
@@ -76,7 +78,7 @@ export function adaptSpec(stored: ModelSpec, config: PipelineConfig, place: stri
   }
   const spec: ModelSpec = {
     ...withOptions(stored, config),
-    declared,
+    declared: withoutJoinColumns({ ...stored, declared }, config),
     bias: model.bias ?? stored.bias,
     limits: input.limits,
   };

@@ -13,8 +13,9 @@ import { LinearBatch } from '../models/linear.js';
 import { withModel } from '../models/spec.js';
 import { leafWarnings } from '../models/trees/leaves.js';
 import { HEAD_WIDTH } from '../models/wire.js';
-import { columnAt, declare, defaultLabel, joinedLabel, unmatchedNames } from './declarations.js';
+import { declare, defaultLabel, joinedLabel, unmatchedNames } from './declarations.js';
 import { inferRatings } from './infer-ratings.js';
+import { checkJoinedLoss, joinColumns, withoutJoinColumns } from './joined-spec.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
 import { type RawRow, suspicions, TRUSTED_VALUES } from './suspicions.js';
 
@@ -94,9 +95,7 @@ export function inferSpec(
   const findLabel = () => (outcomes ? joinedLabel(layout, names) : defaultLabel(layout, names, rows, input.positive));
   const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
   const unmatched = isUnreadable ? [] : unmatchedNames(outcomes ? { ...declared, label: undefined } : declared, names);
-  // As a namespace, a join's time would be as much an id as its key is.
-  const stamps = [outcomes?.key, isSparseFormat(layout.format) && outcomes?.time];
-  const stampNames = stamps.flatMap((name) => (name ? [foldName(columnAt(layout, name))] : []));
+  const stampNames = joinColumns(config, layout).map(foldName);
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
   const missing = new MissingValues(input.missing);
   const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
@@ -125,9 +124,10 @@ export function inferSpec(
     rowNorm: 1,
     layout,
     columns,
-    declared,
+    declared: withoutJoinColumns({ declared, columns, layout }, config),
     limits: input.limits,
   };
+  checkJoinedLoss(spec, config, 'a model of ratings');
   const parser = new Parser(spec, 'learn', decoders);
   const { rejected } = parser.parse(sample);
   const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(

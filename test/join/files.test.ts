@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { parsePipeline } from '../../src/config/parse.js';
 import { Joined } from '../../src/features/joined-labels.js';
 import { openSource } from '../../src/sources/open.js';
-import { fixture, freshet, scratch, succeed, train } from '../support/cli.js';
+import { fixture, freshet, scratch, succeed, train, weightsOf } from '../support/cli.js';
 import { seededRandom } from '../support/statistics.js';
 import { fixtureRecords, jsonLines, offlineJoin, silent, sum } from './support.js';
 
@@ -193,6 +193,41 @@ test.for([
   [{ wiat: '1s' }, {}, /outcomes.wiat: unknown setting.*wait/],
   [{}, { model: { type: 'gbdt' } }, /gbdt takes labelled data/],
   [{}, { training: { partition: 'random' } }, /training.partition: a join needs/],
+  [{}, { model: { loss: 'squared' }, input: { label: 'value' } }, /model.loss: a join gives the labels yes and no/],
 ])('settings that cannot be joined are refused: %j %j', ([more, rest, message]) => {
   expect(() => parsePipeline(settingsFor('a', 'b', more, rest), 'a test')).toThrow(message);
+});
+
+test.for([
+  ['its id', ['--set', 'input.id=id']],
+  ['a category', ['--categorical', 'id']],
+])('the key is no feature, though the seed had it as %s', async ([, seedFlags]) => {
+  const folder = scratch();
+  const labelled = fixtureRecords('shown').map((one, at) => ({ ...one, id: `old${at % 5}`, label: at % 2 }));
+  const seed = await train([folder('old.jsonl', jsonLines(labelled)), ...seedFlags, '--out', folder('seed')]);
+  const settings = settingsFor(fixture('outcomes/shown.jsonl'), fixture('outcomes/clicked.jsonl'), { wait: '10m' });
+  const pipeline = folder('p.yaml', {
+    ...settings,
+    input: { categorical: ['*'], ignore: ['ts'] },
+    model: { from: 'seed' },
+    challengers: { other: { input: { ignore: ['ts', 'site'] } } },
+    state: { dir: 'state' },
+    training: { workers: 1 },
+    http: { listen: '127.0.0.1:0' },
+  });
+  expect(JSON.parse(await succeed(['run', pipeline, '--json']))).toMatchObject({ examples: 600, keys: seed.keys });
+  await succeed(['export', folder('state'), '--model', 'other', '--out', folder('other')]);
+  expect((await weightsOf(folder('other'))).size).toBeLessThan(seed.keys);
+});
+
+test('a seed with squared loss is refused, though the settings name no loss', async () => {
+  const folder = scratch();
+  const amounts = folder('old.jsonl', jsonLines(fixtureRecords('shown').map((one, at) => ({ ...one, label: at }))));
+  await train([amounts, '--loss', 'squared', '--out', folder('seed')]);
+  const settings = settingsFor(fixture('outcomes/shown.jsonl'), fixture('outcomes/clicked.jsonl'));
+  const { code, stderr } = await freshet(['check', folder('p.yaml', { ...settings, model: { from: 'seed' } })]);
+  expect([code, stderr]).toEqual([
+    2,
+    expect.stringMatching(/a join gives the labels yes and no.*seed has squared loss/),
+  ]);
 });

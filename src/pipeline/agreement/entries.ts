@@ -5,6 +5,7 @@ import { FreshetError, quote, usageError } from '../../errors.js';
 import type { Declarations, ModelSpec } from '../../features/spec.js';
 import { declare, unmatchedNames } from '../../formats/declarations.js';
 import { inferSpec } from '../../formats/infer.js';
+import { withoutJoinColumns } from '../../formats/joined-spec.js';
 import type { Records } from '../../formats/parser.js';
 import { fixedSettings } from '../../models/spec.js';
 import { optimizerSettings } from '../../optimizers/registry.js';
@@ -31,7 +32,8 @@ export function mainEntrant(config: PipelineConfig, stored: Settings): Entrant {
 function declaredFor(main: ModelSpec, config: PipelineConfig, own: ChallengerConfig): Declarations {
   const declared = declare(alone(config, own).input, main.layout, main.declared.label);
   const lists = Object.keys(own.input) as (keyof ChallengerConfig['input'])[];
-  return { ...main.declared, ...Object.fromEntries(lists.map((list) => [list, declared[list]])) };
+  const chosen = { ...main.declared, ...Object.fromEntries(lists.map((list) => [list, declared[list]])) };
+  return withoutJoinColumns({ ...main, declared: chosen }, alone(config, own));
 }
 
 /** It keeps the columns that were inferred for the pipeline, so that the same features can share a parse. */

@@ -88,6 +88,22 @@ export class Stamps implements RecordSink {
     return this.readRaw(row) ?? unjoinable(this.faults[row]);
   }
 
+  /** The values of each column but the key and the time, in the first sound rows of the last read. */
+  otherColumns(count: number): Map<string, string[]> {
+    const columns = new Map<string, string[]>();
+    for (let row = 0; row < count; row++) {
+      if (this.faults[row] !== SOUND) continue;
+      this.readRaw(row);
+      for (const [name, [text]] of this.raw.cells) {
+        if (this.column(name) !== OTHER || !text || this.missing.has(text)) continue;
+        const texts = columns.get(name) ?? [];
+        texts.push(text);
+        columns.set(name, texts);
+      }
+    }
+    return columns;
+  }
+
   private faultOf(row: number, recordKey: Buffer | undefined): number {
     try {
       if (this.reader.read(row) !== 'row') return DROPPED;
