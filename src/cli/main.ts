@@ -6,6 +6,8 @@ import { createLog, printable } from '../telemetry/log.js';
 import { createProgram } from './program.js';
 
 let logsJson = false;
+// On Node 20 the AWS SDK would print seven lines about its future releases into the log.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
 
 function exitCodeOf(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;

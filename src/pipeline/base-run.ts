@@ -3,6 +3,7 @@ import type { Problem } from '../health.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Meter } from '../rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
+import { requireRights, toTrain } from '../sources/kafka/needs.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
 import type { Source } from '../sources/source.js';
 import { Totals } from '../telemetry/totals.js';
@@ -103,7 +104,9 @@ export abstract class BaseRun implements PipelineView {
 
   protected async openSource({ format }: LoadedDecoders): Promise<Source> {
     const { config, options } = this;
-    return options.source?.(format) ?? openSource(config, format, options.log);
+    const source = await (options.source?.(format) ?? openSource(config, format, options.log));
+    await requireRights(toTrain(config)).catch((error: unknown) => source.close().then(() => Promise.reject(error)));
+    return source;
   }
 
   protected async openRejections(): Promise<Rejections> {

@@ -4,6 +4,7 @@ import { connectionFor, type ServingConfig } from '../config/serving.js';
 import { FreshetError } from '../errors.js';
 import type { Log } from '../log.js';
 import { Brokers } from '../sources/kafka/brokers.js';
+import { requireRights, toScore } from '../sources/kafka/needs.js';
 
 export type TopicSettings = NonNullable<ServingConfig['kafka']>;
 
@@ -27,6 +28,7 @@ export async function probeRequests(pipeline: PipelineConfig, settings: TopicSet
   const brokers = new Brokers(config, log);
   try {
     const partitions = await brokers.patiently(() => brokers.describe());
+    await requireRights(toScore(config, settings.to));
     return `Scores ${partitions?.length} partitions of ${config.topic.join(', ')} into ${settings.to}, in group ${config.group}`;
   } catch (error) {
     throw inServingTerms(error, settings);

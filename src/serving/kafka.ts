@@ -7,6 +7,7 @@ import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import type { Partition } from '../rpc/generated/shard.js';
 import { offsetOf, position } from '../shards/ranges.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
+import { requireRights, toScore } from '../sources/kafka/needs.js';
 import { TopicWriter } from '../sources/kafka/producer.js';
 import { KafkaSource } from '../sources/kafka/source.js';
 import { type BadRecord, type Piece, whereabouts } from '../sources/source.js';
@@ -44,7 +45,7 @@ export class TopicScorer {
 
   constructor(
     private readonly pipeline: PipelineConfig,
-    settings: TopicSettings,
+    private readonly settings: TopicSettings,
     private readonly serving: Serving,
   ) {
     this.config = requestsOf(pipeline, settings);
@@ -72,6 +73,7 @@ export class TopicScorer {
     const group = this.config.group as string;
     const options = { input, group, isAlone: false, resumesFromGroup: true, keepsKeys: true, log };
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
+    await requireRights(toScore({ ...this.config, group }, this.settings.to));
     if (signal.aborted) return this.source.close();
     const patience = new Patience(this.config.timeout);
     const committer = setInterval(() => void this.commit(false), COMMIT_EVERY_MS);

@@ -1,4 +1,6 @@
 import { readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
 import type { Secret, TlsConfig } from '../config/values.js';
 import { messageOf, usageError } from '../errors.js';
 import type { Security } from '../rpc/link.js';
@@ -8,7 +10,7 @@ export function readSetting(path: string, setting: string): string {
   try {
     return readFileSync(path, 'utf8');
   } catch (error) {
-    throw usageError(`${setting}: cannot read ${path}: ${messageOf(error)}. Check the path.`, error);
+    throw usageError(`${setting}: cannot read ${path}: ${messageOf(error)}. Check the path.`);
   }
 }
 
@@ -28,4 +30,26 @@ export function readSecurity(tls: TlsConfig | undefined, token: Secret | undefin
   if (security.token && !/^[!-~]+$/.test(security.token))
     throw usageError(`${setting}.token may hold only printable ASCII, without spaces.`);
   return security;
+}
+
+/** The name that TLS sends for a host (SNI). RFC 6066 allows neither an address nor a final dot; empty means none. */
+export function serverNameOf(host: string): string {
+  return isIP(host) ? '' : host.replace(/\.$/, '');
+}
+
+export type TlsOptions = Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'checkServerIdentity'>;
+
+/** A client's settings as Node's TLS takes them. Without `serverName` they name no server, so that each host gets its own. */
+export function readTlsOptions(tls: TlsConfig | undefined, setting: string): TlsOptions | undefined {
+  const pem = readSecurity(tls, undefined, setting).tls;
+  if (!pem) return undefined;
+  const { ca, cert, key, serverName } = pem;
+  const options: TlsOptions = { ca, cert, key };
+  if (serverName) {
+    options.servername = serverNameOf(serverName);
+    // An address is not sent, but is still what the certificate must name. Most runs need no TLS, so it loads only here.
+    options.checkServerIdentity = (_host, certificate) =>
+      process.getBuiltinModule('node:tls').checkServerIdentity(serverName, certificate);
+  }
+  return options;
 }

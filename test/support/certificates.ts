@@ -3,8 +3,9 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 /**
- * Makes an authority in a folder, and has it sign a server (localhost and 127.0.0.1) and a client. It returns the paths of
- * their PEM files: { ca, server: { cert, key }, client: { cert, key } }. The keys are PKCS #8, which Kafka reads too.
+ * Makes an authority in a folder, and has it sign a server (localhost, *.kafka.test and 127.0.0.1) and a client. It returns
+ * the paths of their PEM files: { ca, server: { cert, key }, client: { cert, key } }. The keys are PKCS #8, which Kafka
+ * reads too.
  */
 export function makeCertificates(folder) {
   mkdirSync(folder, { recursive: true });
@@ -24,7 +25,7 @@ export function makeCertificates(folder) {
   const byAuthority = '-CA ca.pem -CAkey ca.key -CAcreateserial';
   return {
     ca: sign('ca', '-signkey ca.key', 'basicConstraints=critical,CA:TRUE\nkeyUsage=keyCertSign\n').cert,
-    server: sign('server', byAuthority, 'subjectAltName=DNS:localhost,IP:127.0.0.1\n'),
+    server: sign('server', byAuthority, 'subjectAltName=DNS:localhost,DNS:*.kafka.test,IP:127.0.0.1\n'),
     client: sign('client', byAuthority, 'extendedKeyUsage=clientAuth\n'),
   };
 }

@@ -26,6 +26,7 @@ import { latestReign } from '../../shards/lineup.js';
 import { foldersOf, headersIn } from '../../shards/saved.js';
 import { SOLVERS } from '../../solvers/registry.js';
 import { loadDecoders } from '../../sources/decoders.js';
+import { requireRights, toTrain } from '../../sources/kafka/needs.js';
 import { openSource } from '../../sources/open.js';
 import { shardFoldersIn } from '../../storage/checkpoint-folder.js';
 import { readModel } from '../../storage/model-file.js';
@@ -182,6 +183,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   const decoders = await loadDecoders(config.input, log);
   const source = await openSource(config, decoders.format, log);
   try {
+    await requireRights(toTrain(config));
     const storedPartitions = new Map(stored?.partitions.map((partition) => [partition.name, partition]));
     for (const partition of await source.locate('start'))
       checkIdentity(storedPartitions.get(partition.name), partition);

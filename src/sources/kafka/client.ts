@@ -1,25 +1,13 @@
 import kafkajs, { type Kafka } from 'kafkajs';
-import Connection from 'kafkajs/src/network/connection.js';
-import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
 import type { KafkaConnection } from '../../config/kafka.js';
-import { failure, messageOf } from '../../errors.js';
-import { readSecret, readSecurity } from '../secrets.js';
+import { FreshetError, failure, messageOf } from '../../errors.js';
+import type { Log } from '../../log.js';
+import { readTlsOptions } from '../secrets.js';
+import { TokenUnavailable } from '../tokens.js';
+import { adapt, isDenial } from './adapt.js';
+import { missingRights, rightDenied } from './denials.js';
+import { LoginRefused, loginRemedy, saslOptions } from './sasl.js';
 import { openSocket } from './socket.js';
-
-// kafkajs 2.2.4 re-arms a 1 ms timer for ever on each idle connection. With nothing pending there is nothing to check.
-const queue = RequestQueue.prototype;
-const schedule = queue.scheduleCheckPendingRequests;
-queue.scheduleCheckPendingRequests = function (this: RequestQueue): void {
-  if (this.pending.length > 0) schedule.call(this);
-};
-
-// It keeps the empty rest of each answer, and would copy the next one to join the two.
-const connection = Connection.prototype;
-const { processData } = connection;
-connection.processData = function (this: Connection, data: Buffer): void {
-  if (this.bytesBuffered === 0) this.chunks = [];
-  processData.call(this, data);
-};
 
 /** Every field is set, because kafkajs picks other defaults under NODE_ENV=test. Longer waits are the callers' work. */
 export const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 };
@@ -27,14 +15,13 @@ export const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, fa
 /** A wrong address should show at once, while a broker that was there is worth waiting for. */
 export const FIRST_CONTACT_MS = 10_000;
 
-export function createKafka({ brokers, tls, sasl }: KafkaConnection): Kafka {
-  const pem = readSecurity(tls, undefined, 'source.kafka').tls;
-  return new kafkajs.Kafka({
+/** `log` is told when a token cannot be renewed. */
+export function createKafka({ brokers, tls, sasl }: KafkaConnection, log?: Log): Kafka {
+  const kafka = new kafkajs.Kafka({
     clientId: 'freshet',
     brokers,
-    ssl: pem && { ca: pem.ca, cert: pem.cert, key: pem.key, servername: pem.serverName },
-    sasl:
-      sasl && ({ ...sasl, password: readSecret(sasl.password, 'source.kafka.sasl.password') } as kafkajs.SASLOptions),
+    ssl: readTlsOptions(tls, 'source.kafka'),
+    sasl: sasl && saslOptions(sasl, log),
     connectionTimeout: 5000,
     authenticationTimeout: 10_000,
     requestTimeout: 30_000,
@@ -43,6 +30,7 @@ export function createKafka({ brokers, tls, sasl }: KafkaConnection): Kafka {
     // Its errors reach us as exceptions, and are reported once, with their remedies.
     logLevel: kafkajs.logLevel.NOTHING,
   });
+  return adapt(kafka);
 }
 
 /** The innermost error, since kafkajs wraps them in "number of retries exceeded". */
@@ -58,15 +46,19 @@ const reasonOf = (cause: Error): string => /routines:\w*:([^:\n]+)/.exec(cause.m
 /** kafkajs reports a connection that breaks during a login as a failed login. */
 const BROKEN_CONNECTION = /closed connection|not connected|timed out|timeout$|ECONN|EPIPE|ENOTFOUND|EAI_AGAIN/i;
 
-/** Throws for the errors that no wait will cure. */
-export function refuseHopeless(error: unknown, { brokers }: KafkaConnection): void {
-  if ((error as Error).name === 'FreshetError') throw error;
+/** Throws for the errors that no wait will cure. The connection's `topic` is named if a right on a topic is missing. */
+export function refuseHopeless(error: unknown, connection: KafkaConnection & { topic?: string[] }): void {
+  const { brokers, sasl, topic = [] } = connection;
   const cause = rootCause(error);
-  if (cause.name !== 'KafkaJSProtocolError' && BROKEN_CONNECTION.test(cause.message)) return;
   const text = `${cause.name} ${cause.type} ${cause.message}`;
+  // One that was thrown during a login comes wrapped by kafkajs.
+  const own = [error, cause].find((one) => one instanceof FreshetError);
+  if (own) throw own;
+  if (isDenial(cause)) throw missingRights([rightDenied(cause, topic)], connection, error);
+  if (cause instanceof TokenUnavailable || (cause instanceof LoginRefused && !cause.isFinal)) return;
+  if (cause.name !== 'KafkaJSProtocolError' && BROKEN_CONNECTION.test(cause.message)) return;
   const remedies: [RegExp, string][] = [
-    [/SASL/, 'Check the mechanism, username and password under source.kafka.sasl'],
-    [/AUTHORIZATION_FAILED/, 'Grant this user access to the topic and the group'],
+    [/SASL/, loginRemedy(sasl)],
     [/certificate|altnames|(PEM|DECODER) routines/i, 'Check source.kafka.tls: ca, cert, key and serverName'],
     [/INVALID_SESSION_TIMEOUT/, 'Set source.kafka.groupTimeout within the range that the broker allows'],
     [/INCONSISTENT_GROUP_PROTOCOL/, 'Another kind of consumer uses this group; give Freshet a group of its own'],
@@ -76,5 +68,13 @@ export function refuseHopeless(error: unknown, { brokers }: KafkaConnection): vo
 }
 
 export function unreachable(error: unknown, { brokers }: KafkaConnection): string {
-  return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(rootCause(error))})`;
+  const cause = rootCause(error);
+  if (cause instanceof TokenUnavailable) return `Kafka at ${brokers.join(', ')} needs a token, but ${cause.message}`;
+  return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(cause)})`;
+}
+
+/** The remedy for an outage: the caller's own, unless it is the issuer of tokens that is away. */
+export function outageRemedy(error: unknown, otherwise: string): string {
+  const cause = rootCause(error);
+  return cause instanceof TokenUnavailable ? cause.remedy : otherwise;
 }

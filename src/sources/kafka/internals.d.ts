@@ -1,22 +1,9 @@
 /* The parts of kafkajs that it does not export. package.json pins the version that they were read from. */
 
-declare module 'kafkajs/src/network/requestQueue/index.js' {
-  export default class RequestQueue {
-    pending: unknown[];
-    scheduleCheckPendingRequests(): void;
-  }
-}
-
-declare module 'kafkajs/src/network/connection.js' {
-  export default class Connection {
-    chunks: Buffer[];
-    bytesBuffered: number;
-    processData(data: Buffer): void;
-  }
-}
-
 declare module 'kafkajs/src/protocol/encoder.js' {
   export default class Encoder {
+    writeInt32(value: number): Encoder;
+    writeString(value: string): Encoder;
     writeUVarInt(value: number): Encoder;
     writeBuffer(value: Buffer): Encoder;
   }

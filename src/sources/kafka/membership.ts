@@ -3,7 +3,7 @@ import type { KafkaConfig } from '../../config/kafka.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { Notifier, Patience, unlessAborted, within } from '../../waiting.js';
-import { createKafka, RETRY, refuseHopeless, rootCause } from './client.js';
+import { createKafka, outageRemedy, RETRY, refuseHopeless, rootCause } from './client.js';
 import { toCommitMetadata } from './commit-metadata.js';
 import type { Wanted } from './protocol.js';
 
@@ -88,7 +88,8 @@ export class Membership {
       refuseHopeless(error, this.config);
       const problem = `Cannot take part in the consumer group ${this.groupId} (${rootCause(error).message})`;
       if (!(await patience.wait(signal, () => this.log.warn(`${problem}. Trying again.`)))) {
-        throw failure(`${problem}, and source.kafka.timeout has passed. Check the broker.`, error);
+        const remedy = outageRemedy(error, 'Check the broker');
+        throw failure(`${problem}, and source.kafka.timeout has passed. ${remedy}.`, error);
       }
     }
   }
@@ -96,7 +97,7 @@ export class Membership {
   /** Resolves with the error that ended this consumer. */
   private async participate(onJoin: () => void): Promise<unknown> {
     const { groupTimeout, topic: topics } = this.config;
-    const consumer = createKafka(this.config).consumer({
+    const consumer = createKafka(this.config, this.log).consumer({
       groupId: this.groupId,
       sessionTimeout: groupTimeout,
       rebalanceTimeout: groupTimeout,

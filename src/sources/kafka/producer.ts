@@ -5,7 +5,7 @@ import type { Log } from '../../log.js';
 import { Patience } from '../../waiting.js';
 import type { DeadLetters } from '../dead-letters.js';
 import type { BadRecord } from '../source.js';
-import { createKafka, RETRY, refuseHopeless, rootCause, unreachable } from './client.js';
+import { createKafka, outageRemedy, RETRY, refuseHopeless, rootCause, unreachable } from './client.js';
 
 /** Below the broker's default limit for a batch. */
 const REQUEST_BYTES = 900_000;
@@ -33,7 +33,7 @@ export class TopicWriter {
 
   private async connect(): Promise<Producer> {
     const { topic } = this;
-    const kafka = createKafka(this.connection);
+    const kafka = createKafka(this.connection, this.log);
     const admin = kafka.admin();
     try {
       await admin.connect();
@@ -89,7 +89,7 @@ export class TopicWriter {
         return;
       } catch (error) {
         await this.close();
-        refuseHopeless(error, connection);
+        refuseHopeless(error, { ...connection, topic: [topic] });
         const { name, type, message, retriable } = rootCause(error);
         if (type === 'MESSAGE_TOO_LARGE')
           throw failure(`The topic ${topic} refused a batch as too large. Raise its max.message.bytes.`, error);
@@ -103,8 +103,8 @@ export class TopicWriter {
           void (
             /^(UNKNOWN_TOPIC|NOT_LEADER|LEADER_NOT)/.test(type ?? '') || this.log.warn(`${problem}. Trying again.`)
           );
-        if (!(await patience.wait(undefined, report)))
-          throw failure(`${problem}. Check the brokers’ addresses, and whether they want tls or sasl.`, error);
+        const remedy = outageRemedy(error, 'Check the brokers’ addresses, and whether they want tls or sasl');
+        if (!(await patience.wait(undefined, report))) throw failure(`${problem}. ${remedy}.`, error);
       }
     }
   }

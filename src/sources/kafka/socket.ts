@@ -1,6 +1,7 @@
-import { connect, isIP, type OnReadOpts, type Socket } from 'node:net';
+import { connect, type OnReadOpts, type Socket } from 'node:net';
 import { connect as connectSecurely } from 'node:tls';
 import type { ISocketFactoryArgs } from 'kafkajs';
+import { serverNameOf } from '../secrets.js';
 
 const SIZE_BYTES = 4;
 /** Only fetches are answered with this much. */
@@ -68,7 +69,7 @@ export function openSocket({ host, port, ssl, onConnect }: ISocketFactoryArgs): 
   };
   const options = { host, port, onread };
   const socket: Socket = ssl
-    ? connectSecurely({ ...options, ...(isIP(host) ? {} : { servername: host }), ...ssl }, onConnect)
+    ? connectSecurely({ ...options, servername: serverNameOf(host), ...ssl }, onConnect)
     : connect(options, onConnect);
   return socket.setKeepAlive(true, KEEP_ALIVE_MS);
 }

@@ -1,0 +1,145 @@
+/*
+ * Asks the brokers at the start what this user may do. Otherwise a missing right would show only at its first use, which
+ * for dead letters can be days later. Nothing is read, written, created or joined.
+ */
+import Decoder from 'kafkajs/src/protocol/decoder.js';
+import Encoder from 'kafkajs/src/protocol/encoder.js';
+import errors from 'kafkajs/src/protocol/error.js';
+import type { KafkaConnection } from '../../config/kafka.js';
+import { within } from '../../waiting.js';
+import { createCluster, isDenial } from './adapt.js';
+import { createKafka, FIRST_CONTACT_MS, rootCause } from './client.js';
+import { missingRights, type Right } from './denials.js';
+import type { Need } from './needs.js';
+import type { Exchange } from './protocol.js';
+
+/** The parts of kafkajs's own Broker and Cluster that are used here. */
+interface Broker {
+  versions: Record<number, { maxVersion: number } | undefined>;
+  connectionPool: { send<Answer>(exchange: Exchange<Answer>): Promise<Answer> };
+  findGroupCoordinator(options: object): Promise<{ coordinator: { host: string; port: number } }>;
+  createTopics(options: object): Promise<unknown>;
+}
+
+interface Cluster {
+  connect(): Promise<void>;
+  disconnect(): Promise<void>;
+  brokerPool: { seedBroker: Broker };
+}
+
+/** The first versions that report authorized operations (KIP-430). Both came with Kafka 2.3. */
+const METADATA = { apiName: 'Metadata', apiKey: 3, apiVersion: 8 };
+const DESCRIBE_GROUPS = { apiName: 'DescribeGroups', apiKey: 15, apiVersion: 3 };
+const OPERATION_BITS = { Read: 1 << 3, Write: 1 << 4, Describe: 1 << 8 };
+const UNKNOWN_TOPIC = 3;
+const GROUP_COORDINATOR = 0;
+
+interface Described {
+  errorCode: number;
+  operations: number;
+}
+
+function decodeTopic(payload: Buffer): Described {
+  const decoder = new Decoder(payload);
+  decoder.readInt32(); // The throttle time.
+  decoder.readArray(() => [decoder.readInt32(), decoder.readString(), decoder.readInt32(), decoder.readString()]);
+  decoder.readString(); // The cluster id.
+  decoder.offset += 8; // The controller, and the number of topics.
+  // The answer ends with the operations on its one topic, and then those on the cluster.
+  return { errorCode: decoder.readInt16(), operations: payload.readInt32BE(payload.length - 8) };
+}
+
+/** The error follows the throttle time and the number of groups, and the operations come last. */
+function decodeGroup(payload: Buffer): Described {
+  return { errorCode: payload.readInt16BE(8), operations: payload.readInt32BE(payload.length - 4) };
+}
+
+/** Sends a request about one resource: a list of one name, and then flags. */
+async function describe(
+  broker: Broker,
+  api: typeof METADATA,
+  name: string,
+  flags: number[],
+  decode: (payload: Buffer) => Described,
+): Promise<Described> {
+  if ((broker.versions[api.apiKey]?.maxVersion ?? 0) < api.apiVersion) return { errorCode: 0, operations: 0 };
+  const encode = (): Encoder => new Encoder().writeInt32(1).writeString(name).writeBuffer(Buffer.from(flags));
+  const described = await broker.connectionPool.send({
+    request: { ...api, encode },
+    response: { decode, parse: (answer) => answer },
+  });
+  if (described.errorCode !== 0 && described.errorCode !== UNKNOWN_TOPIC)
+    throw errors.createErrorFromCode(described.errorCode);
+  return described;
+}
+
+/** Whoever gets an answer may Describe. So a broker that leaves that out does not report operations at all. */
+function isWithheld({ operation }: Need, { operations }: Described): boolean {
+  return (operations & OPERATION_BITS.Describe) !== 0 && (operations & OPERATION_BITS[operation]) === 0;
+}
+
+/** False for any other failure. That is left to the right's real use, which waits out an outage and reports it. */
+const isDenied = (error: unknown): boolean => isDenial(rootCause(error));
+
+async function withBroker<Result>(
+  connection: KafkaConnection,
+  use: (broker: Broker) => Promise<Result>,
+): Promise<Result> {
+  const cluster = createCluster<Cluster>(createKafka(connection), { allowAutoTopicCreation: false });
+  try {
+    await cluster.connect();
+    return await use(cluster.brokerPool.seedBroker);
+  } finally {
+    await cluster.disconnect();
+  }
+}
+
+async function missingOnGroup(broker: Broker, need: Need): Promise<Right[]> {
+  const { coordinator } = await broker.findGroupCoordinator({ groupId: need.name, coordinatorType: GROUP_COORDINATOR });
+  const brokers = [`${coordinator.host}:${coordinator.port}`];
+  const described = await withBroker({ ...need.connection, brokers }, (other) =>
+    describe(other, DESCRIBE_GROUPS, need.name, [1], decodeGroup),
+  );
+  return isWithheld(need, described) ? [need] : [];
+}
+
+async function missingOnTopic(broker: Broker, need: Need): Promise<Right[]> {
+  // The flags: do not create it, leave out the operations on the cluster, and give those on the topic.
+  const described = await describe(broker, METADATA, need.name, [0, 0, 1], decodeTopic);
+  const missing: Right[] = isWithheld(need, described) ? [need] : [];
+  if (need.operation === 'Write' && described.errorCode === UNKNOWN_TOPIC) {
+    // A right on the cluster would do as well, so the broker is asked for a dry run.
+    const dryRun = broker.createTopics({ topics: [{ topic: need.name }], validateOnly: true });
+    if (await dryRun.then(() => false, isDenied)) missing.push({ ...need, operation: 'Create' });
+  }
+  return missing;
+}
+
+async function missingOf(needs: Need[]): Promise<Right[]> {
+  const missing: Right[] = [];
+  const asking = withBroker(needs[0].connection, async (broker) => {
+    for (const need of needs) {
+      const found = need.resource === 'group' ? missingOnGroup(broker, need) : missingOnTopic(broker, need);
+      missing.push(...(await found.catch((error: unknown) => (isDenied(error) ? [need] : []))));
+    }
+  });
+  await within(FIRST_CONTACT_MS, Promise.allSettled([asking]));
+  return missing;
+}
+
+const isSameLogin = (a: KafkaConnection, b: KafkaConnection): boolean =>
+  a.brokers === b.brokers && a.tls === b.tls && a.sasl === b.sasl;
+
+/** A message for each login that lacks rights. */
+export async function findMissingRights(needs: Need[]): Promise<string[]> {
+  const logins = needs
+    .map(({ connection }) => connection)
+    .filter((connection, index, all) => all.findIndex((other) => isSameLogin(connection, other)) === index);
+  const problems = await Promise.all(
+    logins.map(async (login) => {
+      const missing = await missingOf(needs.filter(({ connection }) => isSameLogin(connection, login)));
+      return missing.length > 0 ? [missingRights(missing, login).message] : [];
+    }),
+  );
+  return problems.flat();
+}
