@@ -16,6 +16,8 @@ export class Column implements Key {
   dayFirst: boolean | undefined = undefined;
   /** The terms of crosses that it matches, as 3 × cross + term. */
   crossTerms: number[] = [];
+  /** Set while the first records, the user's settings and the examples read since have all failed to name it. */
+  isNew = false;
 
   constructor(
     readonly name: string,
@@ -68,6 +70,12 @@ export function declaredRole(declared: Declarations, name: string, fold = foldNa
   return best?.role;
 }
 
+/** The columns that the user has named in full, and not by a pattern. */
+export function listedColumns(declared: Declarations): string[] {
+  const names = [declared.label, declared.weight, declared.id, ...KIND_LISTS.flatMap(([list]) => declared[list])];
+  return names.filter((name): name is string => name !== undefined && !name.includes('*'));
+}
+
 /** Records keyed by ids would add columns for ever. Past this many the cache starts again, which changes no key. */
 export const MAX_CACHED_COLUMNS = 65_536;
 const MAX_REPORTED_COLUMNS = 100;
@@ -75,12 +83,14 @@ const MAX_REPORTED_COLUMNS = 100;
 /** Finds each column's role once. */
 export class Catalog {
   private readonly inferred: Map<string, InferredColumn>;
+  private readonly listed: Set<string>;
   private readonly cache = new Map<string, Column>();
   private readonly reported = new Set<string>();
   private unreported: string[] = [];
 
   constructor(private readonly spec: ModelSpec) {
     this.inferred = new Map(spec.columns.map((column) => [foldName(column.name), column]));
+    this.listed = new Set(listedColumns(spec.declared).map(foldName));
   }
 
   column(name: string, isNamespace: boolean): Column {
@@ -119,6 +129,11 @@ export class Catalog {
     column.crossTerms = declared.crosses.flatMap((cross, index) =>
       cross.flatMap((pattern, term) => (matches(fold(pattern), identity) ? [3 * index + term] : [])),
     );
+    // A pattern that ignores everything else says nothing of which columns there are.
+    const isMeantToBeIgnored =
+      column.role === 'ignored' &&
+      declared.ignore.some((pattern) => pattern !== '*' && matches(fold(pattern), identity));
+    column.isNew = !inferred && !this.listed.has(foldName(name)) && !isMeantToBeIgnored;
     if (!inferred && !chosen && this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity)) {
       this.reported.add(identity);
       this.unreported.push(name);

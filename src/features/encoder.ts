@@ -4,6 +4,7 @@ import { Catalog, type Column } from './columns.js';
 import { Crosses } from './crosses.js';
 import { BIAS_KEY, finishKey, hashBytes, hashInteger } from './hash.js';
 import { BOOLEAN_WORDS, LabelReader, readWeight } from './labels.js';
+import { LaterColumns } from './later-columns.js';
 import { MissingValues } from './missing.js';
 import { magnitudeBin, magnitudeEdge, NON_FINITE, parseNumber, plainSpelling } from './numbers.js';
 import { malformed, Rejection, tooLarge } from './rejection.js';
@@ -30,13 +31,36 @@ const WORDS = /[\p{L}\p{M}\p{N}]+/gu;
 /** Whether labels and weights are read (`learn`), or passed over (`predict`). */
 export type Purpose = 'learn' | 'predict';
 
+/** A value of a new column, and the features that it gave: those of the rows from `start` up to `end`. */
+export interface NewValue {
+  column: Column;
+  start: number;
+  end: number;
+}
+
+/** A row that has values of new columns. */
+export interface Novelty {
+  row: number;
+  values: NewValue[];
+  /** Whether it has features of other columns too. */
+  hasOthers: boolean;
+}
+
 /** Turns the values of records into rows of hashed keys. A row depends on nothing but its record and the spec. */
 export class Encoder implements RecordSink {
   readonly rows: Rows;
   readonly catalog: Catalog;
   readonly scanner: Scanner | undefined;
 
+  /** When predicting: the rows with new columns. Whoever clears the rows empties it. */
+  novelties: Novelty[] = [];
+  /** When learning: the new columns of the examples so far. */
+  readonly laterColumns = new LaterColumns();
+  /** Set when a column that the scanner could take is new no longer, so that readers should be made again. */
+  hasMoreToScan = false;
+
   readonly labels: LabelReader;
+  private newValues: NewValue[] = [];
   private readonly missing: MissingValues;
   private readonly crosses: Crosses | undefined;
   private readonly scratch = new Scratch();
@@ -70,6 +94,7 @@ export class Encoder implements RecordSink {
     rows.offsets[rows.count] = 0;
     if (rows.ids.size > 0) rows.ids.delete(rows.count);
     this.crosses?.clear();
+    if (this.newValues.length > 0) this.newValues = [];
     rows.limit = rows.size + this.spec.limits.features;
   }
 
@@ -82,6 +107,7 @@ export class Encoder implements RecordSink {
         `no value for the label ${name}; if another column holds it, name that with --label`,
       );
     }
+    if (this.newValues.length > 0) this.noteNewValues();
     this.crosses?.forEach(this.addCross);
     if (this.spec.bias) {
       const at = rows.size++;
@@ -104,15 +130,20 @@ export class Encoder implements RecordSink {
   }
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
+    const first = this.rows.size;
     if (column.role === 'category') {
       const name = this.missing.at(bytes, start, end) ? '' : this.category(column, bytes, start, end);
       this.scanner?.rememberSpelling(bytes, start, end, name);
     } else if (column.role !== 'ignored') this.otherCell(column, bytes, start, end);
+    if (column.isNew && !this.missing.at(bytes, start, end))
+      this.newValues.push({ column, start: first, end: this.rows.size });
   }
 
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
-    if (namespace.role === 'ignored' || value === 0) return;
-    this.addToken(namespace, bytes, start, end, value === 1 ? 1 : bounded(value));
+    if (value === 0) return;
+    const first = this.rows.size;
+    if (namespace.role !== 'ignored') this.addToken(namespace, bytes, start, end, value === 1 ? 1 : bounded(value));
+    if (namespace.isNew) this.newValues.push({ column: namespace, start: first, end: this.rows.size });
   }
 
   label(bytes: Bytes, start: number, end: number): void {
@@ -132,6 +163,22 @@ export class Encoder implements RecordSink {
 
   offset(value: number): void {
     this.rows.offsets[this.rows.count] = bounded(value);
+  }
+
+  /** A record that is rejected never gets here, so its columns stay unknown. */
+  private noteNewValues(): void {
+    const { rows, newValues: values } = this;
+    if (!this.learning) {
+      const newFeatures = values.reduce((sum, { start, end }) => sum + end - start, 0);
+      this.novelties.push({ row: rows.count, values, hasOthers: rows.size - rows.starts[rows.count] > newFeatures });
+      return;
+    }
+    if (Number.isNaN(rows.labels[rows.count])) return;
+    for (const { column } of values) {
+      if (!column.isNew) continue;
+      column.isNew = false;
+      if (this.laterColumns.add(column.name) && column.role !== 'auto') this.hasMoreToScan = true;
+    }
   }
 
   private otherCell(column: Column, bytes: Bytes, start: number, end: number): void {

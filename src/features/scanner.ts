@@ -193,7 +193,9 @@ export class Scanner {
     return this.take(kernel.call.scanJson(from, to, node, size, limit));
   }
 
-  private roleOf({ role, crossTerms }: Column): number | undefined {
+  private roleOf({ role, crossTerms, isNew }: Column): number | undefined {
+    // The encoder has to see the values of a new column, to take note of it.
+    if (isNew) return undefined;
     if (role === 'category') return crossTerms.length === 0 ? CATEGORY : undefined;
     if (role === 'label') return this.readsLabels ? LABEL : PASSED_OVER;
     return role === 'ignored' ? PASSED_OVER : undefined;

@@ -90,6 +90,10 @@ export interface ModelSpec {
   /** Of its Kafka records, which have no header to tell it. */
   feed?: Layout;
   columns: InferredColumn[];
+  /** Columns that were learned although the first records lacked them. They tell which fields of a request are known. */
+  laterColumns?: string[];
+  /** Where a module decodes records that are JSON objects: their top-level keys, which tell a raw request from a decoded one. */
+  rawFields?: string[];
   declared: Declarations;
   limits: Limits;
 }

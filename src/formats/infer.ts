@@ -4,6 +4,7 @@ import { declaredRole, foldName } from '../features/columns.js';
 import { ENCODING_VERSION, TREELESS_ENCODING } from '../features/hash.js';
 import { inferColumn, robustScaling } from '../features/infer-column.js';
 import { inClassOrder, MAX_CLASSES } from '../features/labels.js';
+import { outermostOf, TOP_LEVEL_MAP_KEYS } from '../features/later-columns.js';
 import { MissingValues } from '../features/missing.js';
 import { RawRecord } from '../features/raw-record.js';
 import { Rejection } from '../features/rejection.js';
@@ -57,6 +58,13 @@ export function readRaw(
     }
   }
   return { rows, names: [...names] };
+}
+
+/** The top-level keys of those records that are JSON objects before a module decodes them; undefined if none is. */
+function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
+  const { names } = readRaw({ ...sample, layout: { format: 'json' } }, limits, {});
+  const keys = new Set(names.map((name) => outermostOf(name) || name));
+  return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
 }
 
 /** The mean squared length of the sample's rows as the learner will see them, to three digits. */
@@ -128,6 +136,8 @@ export function inferSpec(
     limits: input.limits,
   };
   checkJoinedLoss(spec, config, 'a model of ratings');
+  const rawFields = layout.format === 'module' && rawFieldsOf(sample, input.limits);
+  if (rawFields) spec.rawFields = rawFields;
   const parser = new Parser(spec, 'learn', decoders);
   const { rejected } = parser.parse(sample);
   const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(

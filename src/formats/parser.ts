@@ -89,6 +89,11 @@ export class RecordReader {
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
   }
 
+  /** Has the next `open` make its reader anew. */
+  forgetLayout(): void {
+    this.layoutKey = '';
+  }
+
   /** Has the sink's scanner read as many whole records as it can, and returns the first that it left. */
   skim(first: number): number {
     const { scanner } = this.sink;
@@ -202,6 +207,9 @@ export class Parser {
     const { labels } = records;
     const needsLabel = records.layout.format !== 'vw' && !labels;
     encoder.rows.clear();
+    encoder.novelties = [];
+    if (encoder.hasMoreToScan) reader.forgetLayout();
+    encoder.hasMoreToScan = false;
     reader.open(records);
     trees?.parser.reader.open(records);
     let record = first;
@@ -238,6 +246,7 @@ export class Parser {
   private readAlone(record: number): Rows {
     const { encoder, reader } = this;
     encoder.rows.clear();
+    encoder.novelties = [];
     encoder.begin();
     reader.read(record);
     encoder.finish(record, false);

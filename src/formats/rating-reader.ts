@@ -40,16 +40,20 @@ export class RatingReader implements RecordSink {
   /** What `input.id` names. */
   readonly tag: Field;
   value = 0;
+  /** When predicting: the record's columns that are none of those, and that the first records lacked. */
+  readonly newColumns = new Set<string>();
+  private readonly firstColumns: Set<string>;
   private readonly rating: Field;
   private readonly fields: Field[];
   private readonly reader: RecordReader;
 
   constructor(
-    { declared, limits }: ModelSpec,
+    { declared, limits, columns }: ModelSpec,
     private readonly purpose: 'learn' | 'predict',
     decoders: Decoders = {},
   ) {
     const [user, item] = declared.categorical;
+    this.firstColumns = new Set(columns.map(({ name }) => foldName(name)));
     this.user = new Field(user, USUAL_NAMES.user);
     this.item = new Field(item, USUAL_NAMES.item);
     this.rating = new Field(declared.label, USUAL_NAMES.rating);
@@ -66,6 +70,7 @@ export class RatingReader implements RecordSink {
     for (let record = 0; record < records.count; record++) {
       try {
         user.standing = item.standing = rating.standing = tag.standing = 0;
+        if (this.newColumns.size > 0) this.newColumns.clear();
         const fate = reader.read(record);
         if (fate === 'filtered') parsed.filtered.push(record);
         if (fate !== 'row') continue;
@@ -84,6 +89,7 @@ export class RatingReader implements RecordSink {
     const own = this.fields.find((field) => field.name !== undefined && foldName(field.name) === foldName(name));
     column.field = own ?? this.fields.find(({ usual }) => usual?.test(name.trim()));
     column.standing = own ? 2 : 1;
+    column.isNew = this.purpose === 'predict' && !column.field && !this.firstColumns.has(foldName(name));
     return column;
   }
 
@@ -93,6 +99,7 @@ export class RatingReader implements RecordSink {
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
     const { field, standing } = column as RatingColumn;
+    if (column.isNew) this.newColumns.add(column.name);
     if (!field || standing < field.standing || start === end) return;
     if (standing === field.standing)
       throw malformed(`column ${quote(column.name)} gives a second value; send one user, item and rating a record`);
@@ -113,6 +120,11 @@ export class RatingReader implements RecordSink {
 
   private check(): void {
     const { user, item, rating } = this;
+    if (user.standing === 0 && item.standing === 0 && this.newColumns.size > 0) {
+      const unknown = [...this.newColumns].slice(0, 5).map(quote).join(', ');
+      const wanted = `${quote(user.name ?? '')} and ${quote(item.name ?? '')}`;
+      throw malformed(`the model knows none of its fields: ${unknown}. Give ${wanted}`);
+    }
     if (user.standing === 0 || item.standing === 0)
       throw malformed(`column ${quote((user.standing ? item : user).name ?? '')} has no id; give a user and an item`);
     if (this.purpose === 'predict') return;

@@ -1,3 +1,4 @@
+import type { InputConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import { PredictionService } from '../serving/service.js';
 import { WatchedFile } from '../serving/watched-file.js';
@@ -5,17 +6,24 @@ import { loadModelModule } from '../storage/model-module.js';
 import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
 import type { Model, ModelOptions } from './types.js';
 
+/** The settings are checked as a pipeline's are. That asks for a source, and this one is never opened. */
+async function decodingOf(input: Record<string, unknown>): Promise<InputConfig> {
+  const { parsePipeline, resolvePaths } = await import('../config/parse.js');
+  return parsePipeline(resolvePaths({ input, source: { simulate: {} } }, '.'), 'the options').input;
+}
+
 export async function openModel(
   path: string,
-  { reloadEvery, module, log = SILENCE }: ModelOptions,
+  { reloadEvery, module, input, log = SILENCE }: ModelOptions,
 ): Promise<Model<unknown>> {
   if (reloadEvery !== undefined && !(reloadEvery >= 1 && reloadEvery < 2 ** 31))
     throw usageError(`reloadEvery is ${reloadEvery}. Give a number of milliseconds, such as 1000.`);
+  const decoding = input && (await decodingOf(input));
   await loadModelModule(module);
   const file = new WatchedFile(path, log);
   await file.load();
   if (reloadEvery) file.watch(reloadEvery);
-  const service = new PredictionService(file, OWN_LIMITS, log);
+  const service = new PredictionService(file, OWN_LIMITS, log, decoding);
   return {
     ...predictingWith(() => service),
     get name() {

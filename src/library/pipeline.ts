@@ -56,8 +56,8 @@ export async function buildPipeline(
           const strict = { ...config, serving: { ...config.serving, onMissingShard: 'fail' as const } };
           if ('cluster' in model) {
             const shards = await followShards(model, strict, log);
-            live = { shards, service: new PredictionService(shards, OWN_LIMITS, log) };
-          } else live = { service: new PredictionService(model, OWN_LIMITS, log) };
+            live = { shards, service: new PredictionService(shards, OWN_LIMITS, log, config.input) };
+          } else live = { service: new PredictionService(model, OWN_LIMITS, log, config.input) };
           if (urls) events.next({ type: 'listening', ...urls });
         },
         learned() {

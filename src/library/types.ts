@@ -3,8 +3,8 @@ import type { Observable } from 'rxjs';
 /* The library's public types. They import nothing of ours, so that their declarations ship alone. */
 
 /**
- * A record as in training: an object, or text (a line of the model's format, or JSON). Give an id beyond 2^53 as a BigInt
- * or as a string.
+ * A record as in training: an object, text (a line of the model's format, or JSON), or the bytes of a Kafka value.
+ * Give an id beyond 2^53 as a BigInt or as a string.
  */
 export type Instance = string | object;
 
@@ -49,18 +49,28 @@ export interface ItemList<Figure extends string> {
   items: ({ item: string } & Record<Figure, number>)[];
 }
 
+export interface PredictOptions {
+  /** Names a pipeline's challenger, in place of its champion. */
+  model?: string;
+  /** Whether `input.module` is to decode the objects and the text, where their looks would not tell. */
+  form?: 'raw' | 'decoded';
+}
+
+/** One result for each instance, in order. */
+export type Answers<Result> = Result[] & {
+  /** Fields of the instances that the model does not know, and that add nothing to the scores. */
+  readonly unknownFields: string[];
+};
+
 export interface Predicting<Result = Prediction> {
-  /**
-   * One prediction for each instance, in order. The fields of `context` are added to each that lacks them.
-   * `model` names a pipeline's challenger, in place of its champion.
-   */
-  predict(instances: readonly Instance[], context?: Instance, options?: { model?: string }): Promise<Result[]>;
+  /** The fields of `context` are added to each instance that lacks them. One with no known field rejects the call. */
+  predict(instances: readonly Instance[], context?: Instance, options?: PredictOptions): Promise<Answers<Result>>;
   /** Each feature's contribution, for up to 100 instances. */
   explain(
     instances: readonly Instance[],
     context?: Instance,
-    options?: { model?: string },
-  ): Promise<Explanation<Result>[]>;
+    options?: PredictOptions,
+  ): Promise<Answers<Explanation<Result>>>;
   /** Of a ratings model: a user's top items, without those that the user has rated unless `includeRated` is set. */
   recommend(user: Id, options?: ListOptions & { includeRated?: boolean }): Promise<ItemList<'prediction'>>;
   /** Of a ratings model: the items whose factors are most like this one's, by their cosine. */
@@ -87,6 +97,8 @@ export interface ModelOptions {
   reloadEvery?: number;
   /** The code of a model of your own. */
   module?: string;
+  /** How raw records are decoded, as under `input` in a pipeline: `module`, or `schema` and `registry`. */
+  input?: Record<string, unknown>;
   log?: Logger;
 }
 

@@ -35,7 +35,8 @@ export interface ModelBatch {
   viewGradients(shard: number): { values: Float32Array; counts: Int32Array };
   /** What users see of a row, after `run`. */
   prediction(row: number): Prediction;
-  /** These two follow a `run` without an optimiser. */
+  /** These three follow a `run` without an optimiser. */
+  isHeld(feature: number): boolean;
   explain(row: number): Attribution;
   /** A user's own figures, as means over the labelled rows. */
   validate?(): Record<string, number> | undefined;

@@ -6,7 +6,7 @@ import type { OptimizerSettings } from '../optimizers/optimizer.js';
 import { bytesOf } from '../vectors.js';
 import type { Attribution, Prediction } from './batch.js';
 import { LOSSES, predictionOf } from './losses.js';
-import { HEAD_WIDTH, SCORE_WIDTH, type Shape, widthOf } from './wire.js';
+import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, type Shape, widthOf } from './wire.js';
 
 /** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
 const GROUPS = 256;
@@ -71,6 +71,11 @@ export class KeyedBatch {
 
   prediction(row: number): Prediction {
     return predictionOf(this.spec, this.scores[SCORE_WIDTH * row]);
+  }
+
+  /** Whether the model has learned this feature's key. */
+  isHeld(feature: number): boolean {
+    return this.pulledAt(feature, SCALE_PLACE) > 0;
   }
 
   /** Gives the kernel each key's first weight, and divides the rows' values by their keys' scales. */

@@ -45,10 +45,16 @@ const CODES: Record<RefusalCode, status> = {
 interface WireRecord {
   text?: string;
   fields?: Record<string, string>;
+  raw?: Buffer;
 }
-type WireRequest = { context?: WireRecord; model?: string } & Partial<Record<Query['noun'], WireRecord[]>>;
+type WireRequest = { context?: WireRecord; model?: string; decoded?: boolean } & Partial<
+  Record<Query['noun'], WireRecord[]>
+>;
 
-function recordOf({ text, fields }: WireRecord, place: string, instance?: number): Buffer {
+function recordOf({ text, fields, raw }: WireRecord, place: string, instance?: number): Buffer {
+  if (raw?.length && (text || fields))
+    throw new Refusal('invalid', `${place}: it has raw bytes beside text or fields. Give one.`, instance);
+  if (raw?.length) return raw;
   if (text && fields) throw new Refusal('invalid', `${place}: it has both text and fields. Give one.`, instance);
   return Buffer.from(text || JSON.stringify(fields ?? {}));
 }
@@ -58,9 +64,14 @@ function queryOf(request: WireRequest): Query {
     throw new Refusal('invalid', 'The request has both instances and candidates. Give one.', undefined, 'candidates');
   const noun = request.candidates ? 'candidates' : 'instances';
   const records = (request[noun] ?? []).map((record, index) => recordOf(record, `${noun}[${index}]`, index));
+  const raws = [...(request[noun] ?? []), request.context].flatMap((record) =>
+    record?.raw?.length ? [record.raw] : [],
+  );
   return {
     noun,
     records,
+    form: request.decoded ? 'decoded' : undefined,
+    binary: raws.length > 0 ? new Set(raws) : undefined,
     model: request.model || undefined,
     context: request.context && recordOf(request.context, 'context'),
   };

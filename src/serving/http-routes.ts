@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { messageOf, quote } from '../errors.js';
-import type { Query } from './instances.js';
+import { isObject, type Query } from './instances.js';
 import { isNull, isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import { describeModel, outcomeOf } from './metrics.js';
 import type { ListMethod } from './recommending.js';
@@ -17,7 +17,9 @@ const STATUSES: Record<RefusalCode, number> = {
   unavailable: 503,
   deadline: 504,
 };
-const FIELDS = ['context', 'instances', 'candidates', 'model'];
+const FIELDS = ['context', 'instances', 'candidates', 'model', 'form'];
+const FORMS = ['raw', 'base64', 'decoded'] as const;
+const BASE64 = /^[\w+/-]*={0,2}$/;
 const SHAPES = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
 
 function recordOf(value: Buffer, place: string, instance?: number): Buffer {
@@ -32,23 +34,50 @@ function nameOf(value: Buffer): string {
   throw new Refusal('invalid', 'model: expected the name of a model, as a string.', undefined, 'model');
 }
 
+function formOf(value: Buffer): (typeof FORMS)[number] {
+  const given = isString(value) ? stringOf(value, 'form') : undefined;
+  const form = FORMS.find((one) => one === given);
+  if (form) return form;
+  throw new Refusal('invalid', `form: expected one of ${FORMS.map(quote).join(', ')}.`, undefined, 'form');
+}
+
+/** Strings become the bytes that they stand for. Objects stay, so a context can be given as decoded. */
+function withBytes(query: Query): Query {
+  const binary = new Set<Buffer>();
+  const convert = (record: Buffer, instance?: number): Buffer => {
+    if (isObject(record)) return record;
+    const text = record.toString('latin1').replace(/\s/g, '');
+    if (!BASE64.test(text) || text.length % 4 === 1) {
+      const place = instance === undefined ? 'context' : `${query.noun}[${instance}]`;
+      throw new Refusal('invalid', `${place}: it is not base64, as "form" says that it is.`, instance);
+    }
+    const bytes = Buffer.from(text, 'base64');
+    binary.add(bytes);
+    return bytes;
+  };
+  return { ...query, records: query.records.map(convert), context: query.context && convert(query.context), binary };
+}
+
 export function queryOf(body: Buffer, maxInstances: number): Query {
   const hasByteOrderMark = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf;
   let context: Buffer | undefined;
   let query: Query | undefined;
   let model: string | undefined;
+  let form: (typeof FORMS)[number] | undefined;
   for (const { name, value } of membersOf(hasByteOrderMark ? body.subarray(3) : body, 'The body')) {
     // Many clients write null for a field that is not set.
     if (FIELDS.includes(name) && isNull(value)) continue;
     if (name === 'context' && !context) context = recordOf(value, name);
     else if (name === 'model' && model === undefined) model = nameOf(value);
+    else if (name === 'form' && form === undefined) form = formOf(value);
     else if ((name === 'instances' || name === 'candidates') && !query) {
       const items = itemsOf(value, name, maxInstances);
       query = { noun: name, records: items.map((item, index) => recordOf(item, `${name}[${index}]`, index)) };
     } else throw new Refusal('invalid', `The field ${quote(name)} has no place here. ${SHAPES}`, undefined, name);
   }
   if (!query) throw new Refusal('invalid', `The body has no instances. ${SHAPES}`, undefined, 'instances');
-  return { ...query, context, model: model || undefined };
+  const whole = { ...query, context, model: model || undefined };
+  return form === 'base64' ? withBytes(whole) : { ...whole, form };
 }
 
 function bodyOf({ headers, body }: FastifyRequest): Buffer {

@@ -16,6 +16,10 @@ export interface Query {
   model?: string;
   /** What the caller calls the records. Candidates are ranked as well. */
   noun: 'instances' | 'candidates';
+  /** Whether the records are as on the topic, or as decoded. Without it, each is taken for what it looks like. */
+  form?: 'raw' | 'decoded';
+  /** Those of the records, or the context, that came as bytes. They are raw whatever they look like. */
+  binary?: Set<Buffer>;
 }
 
 /** A record with its context. The parts are joined only when it is scored, so a waiting one takes no extra room. */
@@ -28,7 +32,7 @@ const JSON_LAYOUT: Layout = { format: 'json' };
 const [OPEN, CLOSE, COMMA, SPACE] = [...'{}, '].map((character) => Buffer.from(character));
 const LF = 10;
 
-function isObject(record: Buffer): boolean {
+export function isObject(record: Buffer): boolean {
   const open = skipSpaces(record, 0, record.length);
   const next = record[skipSpaces(record, open + 1, record.length)];
   return record[open] === OPEN[0] && (next === 34 || next === CLOSE[0]);
@@ -41,7 +45,7 @@ function isSpeltAt(spelling: Buffer, data: Buffer, start: number): boolean {
 }
 
 /** Gives each record the top-level fields of the context that it lacks, and returns the parts of the whole. */
-function objectJoiner(context: Buffer): (record: Buffer, place: string) => Buffer[] {
+export function objectJoiner(context: Buffer): (record: Buffer, place: string) => Buffer[] {
   const members = membersOf(context, 'context').map(({ name, whole }) => ({ name: foldName(name), whole }));
   const names = new Set(members.map(({ name }) => name));
   const opening = (kept: typeof members): Buffer =>

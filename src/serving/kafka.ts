@@ -2,7 +2,6 @@ import type { Message } from 'kafkajs';
 import type { KafkaConfig } from '../config/kafka.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, isInterruption, messageOf } from '../errors.js';
-import { Rejection } from '../features/rejection.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import type { Partition } from '../rpc/generated/shard.js';
 import { offsetOf, position } from '../shards/ranges.js';
@@ -15,9 +14,11 @@ import { Patience, sleep, unlessAborted, within } from '../waiting.js';
 import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
 import type { Prediction } from './predictor.js';
+import { decodeRecord } from './raw-records.js';
 import { Refusal } from './refusal.js';
 import type { Scored } from './service.js';
 import { degradedBy, type Serving } from './transport.js';
+import { MAX_UNKNOWN_NAMED } from './unknown-fields.js';
 
 const COMMIT_EVERY_MS = 1000;
 const RETRY_MS = 100;
@@ -126,13 +127,15 @@ export class TopicScorer {
     const { spans, bytes, provenance, keys } = piece;
     const records = Array.from({ length: Math.min(CHUNK_RECORDS, spans.count - first) }, (_, at) => {
       const record = Buffer.from(bytes.subarray(spans.starts[first + at], spans.ends[first + at]));
-      return decode ? decoded(record, decode) : record;
+      return decode ? decodeRecord(record, decode) : record;
     });
     const scored = await this.score(records.filter((record) => Buffer.isBuffer(record)));
     if (!scored) return undefined;
     const { model, version, results, ids, missingShards } = scored;
     let next = 0;
     return records.map((record, at) => {
+      const unknownFields =
+        record instanceof Refusal ? undefined : scored.unknownFields.get(next)?.slice(0, MAX_UNKNOWN_NAMED);
       const [result, id] = record instanceof Refusal ? [record] : [results[next], ids[next++]];
       const outcome =
         result instanceof Refusal
@@ -144,7 +147,7 @@ export class TopicScorer {
                 result.field,
               ),
             }
-          : { prediction: result, id, model, version, degraded: degradedBy(missingShards) };
+          : { prediction: result, id, model, version, degraded: degradedBy(missingShards), unknownFields };
       const offset = spans.offsets[first + at];
       const value = JSON.stringify({ ...outcome, ...whereabouts(provenance, offset, spans.places[first + at]) });
       return { key: keys?.get(offset), value };
@@ -200,14 +203,4 @@ function framed(spec: ModelSpec, { format }: LoadedDecoders): ModelSpec {
   const layout = spec.feed ?? spec.layout;
   const isText = isSparseFormat(layout.format) || spec.feed?.delimiter;
   return { ...spec, feed: isText ? layout : { format: 'json' } };
-}
-
-function decoded(record: Buffer, decode: (record: Buffer) => string | undefined): Buffer | Refusal {
-  try {
-    const text = decode(record);
-    return text === undefined ? new Refusal('invalid', 'input.module dropped the record.') : Buffer.from(text);
-  } catch (error) {
-    if (error instanceof Rejection) return new Refusal('invalid', `${error.message}.`);
-    throw error;
-  }
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ModelSpec } from '../features/spec.js';
 import { type Decoders, Parser, type Records } from '../formats/parser.js';
 import type { ModelBatch } from '../models/batch.js';
@@ -27,20 +28,24 @@ export class KeyedScorer {
   private readonly names: string[] = [];
 
   constructor(
-    readonly spec: ModelSpec,
+    private readonly spec: ModelSpec,
     private readonly decoders: Decoders = {},
   ) {
     this.plain = this.createBench();
   }
 
-  over(weights: Weights): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
+  reads(spec: ModelSpec): boolean {
+    return isDeepStrictEqual({ ...spec, laterColumns: undefined }, { ...this.spec, laterColumns: undefined });
+  }
+
+  over(spec: ModelSpec, weights: Weights): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
     return {
-      spec: this.spec,
+      spec,
       predict: (records, deadline) =>
-        this.score(this.plain, records, weights, deadline, (model, row) => model.prediction(row)),
+        this.score(this.plain, spec, records, weights, deadline, (model, row) => model.prediction(row)),
       explain: (records, deadline) => {
         this.named ??= this.createBench(this.names);
-        return this.score(this.named, records, weights, deadline, (model, row) => this.explanation(model, row));
+        return this.score(this.named, spec, records, weights, deadline, (model, row) => this.explanation(model, row));
       },
     };
   }
@@ -52,12 +57,14 @@ export class KeyedScorer {
 
   private score<Result>(
     { parser, model }: Bench,
+    spec: ModelSpec,
     records: Records,
     weights: Weights,
     deadline: number | undefined,
     read: (model: ModelBatch, row: number) => Result,
   ): Promise<Scores<Result>> {
-    return scoreInParts(parser, records, deadline, async (missing) => {
+    const reading = { parser, spec, decoders: this.decoders, uses: (feature: number) => model.isHeld(feature) };
+    return scoreInParts(reading, records, deadline, async (missing) => {
       model.begin(weights.shardCount);
       const keys = Array.from({ length: weights.shardCount }, (_, shard) => model.viewKeys(shard).slice());
       const pulled = (await weights.pull(keys)).map((values, shard) => {

@@ -4,7 +4,7 @@ import { type Problem, shardUnavailable } from '../health.js';
 import type { Log } from '../log.js';
 import type { Entrant, Pulled, Settings, Status } from '../rpc/generated/shard.js';
 import type { ShardClient } from '../shards/client.js';
-import { specOf } from '../shards/cluster.js';
+import { servedSpecOf, specOf } from '../shards/cluster.js';
 import { entrantsOf, examplesOf, newestSettings, reignIn } from '../shards/lineup.js';
 import { strongestInShards } from '../shards/strongest.js';
 import type { StrongFeature } from '../storage/strongest.js';
@@ -99,7 +99,10 @@ export class LiveShards implements ModelSource {
     if (examples === 0)
       throw new Refusal('unavailable', `The model ${quote(entrant.name)} has learned nothing yet. Try again later.`);
     const weights: Weights = { shardCount: this.shardCount, pull: (keys) => this.pull(keys, entrant) };
-    served.predictor ??= served.predictors.over({ name: entrant.name, spec: specOf(entrant), examples }, weights);
+    served.predictor ??= served.predictors.over(
+      { name: entrant.name, spec: servedSpecOf(entrant, this.statuses()), examples },
+      weights,
+    );
     return served.predictor;
   }
 

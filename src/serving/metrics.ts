@@ -18,6 +18,7 @@ export class ServingMetrics {
   private readonly registry: Registry;
   private readonly requests: Counter;
   private readonly predictions: Counter;
+  private readonly unknownFields: Counter;
   private readonly durations: Histogram;
 
   /** A process that `isAlone` has no trainer to report on Node itself. */
@@ -33,6 +34,13 @@ export class ServingMetrics {
     this.predictions = new Counter({
       name: 'freshet_serving_predictions_total',
       help: 'Records that were scored for callers',
+      labelNames: ['transport'],
+      registers,
+    });
+    // The fields' names are callers' text, so they are no label. The answers and the log give them.
+    this.unknownFields = new Counter({
+      name: 'freshet_serving_unknown_fields_total',
+      help: 'Fields of answered records that the model does not know',
       labelNames: ['transport'],
       registers,
     });
@@ -68,18 +76,27 @@ export class ServingMetrics {
   open(transport: Transport): void {
     for (const outcome of OUTCOMES) this.requests.inc({ transport, method: 'predict', outcome }, 0);
     this.predictions.inc({ transport }, 0);
+    this.unknownFields.inc({ transport }, 0);
   }
 
   answered(
     transport: Transport,
     method: Method | ListMethod,
     startedAt: number,
-    { results, missingShards }: Pick<Scored<unknown>, 'results' | 'missingShards'>,
+    {
+      results,
+      missingShards,
+      unknownFields,
+    }: Pick<Scored<unknown>, 'results' | 'missingShards'> & Partial<Scored<unknown>>,
   ): void {
     this.requests.inc({ transport, method, outcome: missingShards.length > 0 ? 'degraded' : 'ok' });
     const scored = results.filter((result) => !(result instanceof Refusal)).length;
     this.predictions.inc({ transport }, scored);
     this.scored += scored;
+    if (unknownFields?.size) {
+      const count = [...unknownFields.values()].reduce((sum, names) => sum + names.length, 0);
+      this.unknownFields.inc({ transport }, count);
+    }
     this.durations.observe({ transport, method }, (performance.now() - startedAt) / 1000);
   }
 

@@ -19,6 +19,7 @@ const answer = (results: Record<string, object>, more: Record<string, object> = 
     { ...results, model: typed('string', 'The name of the pipeline that learned it'), version: typed('string') },
     {
       ...more,
+      unknownFields: listOf(typed('string'), 'Fields that the model does not know, and that add nothing to a score'),
       degraded: object({ missingShards: listOf(typed('integer'), 'Shards whose weights were taken as zero') }),
     },
   );
@@ -29,6 +30,10 @@ const request = (noun: string): object => ({
     {
       context: reference('Record'),
       model: { type: 'string', description: 'The model that is to answer; the champion by default' },
+      form: {
+        enum: ['raw', 'base64', 'decoded'],
+        description: 'Records as on the topic, their bytes in base64, or as decoded. By default their looks tell.',
+      },
     },
   ),
   additionalProperties: false,
@@ -114,7 +119,7 @@ const SCHEMAS = {
 };
 
 const ERRORS = {
-  400: 'The request, or one of its records, is bad',
+  400: 'The request, or one of its records, is bad; or the model knows none of a record’s fields',
   401: 'The token is wrong or missing',
   413: 'The body is too large, or has too many records',
   503: 'Too many requests are under way, a shard is missing, or there is no model yet',

@@ -35,8 +35,8 @@ export interface Scores<Result> {
   ids: Map<number, string>;
   rejected: Rejected[];
   filtered: number[];
-  /** Columns that the model did not start with, each reported once. */
-  newColumns: string[];
+  /** By record, for those that have any: the fields that the model does not know. With no other, a record is rejected. */
+  unknownFields: Map<number, string[]>;
   /** The shards whose weights were taken as zero. */
   missingShards: number[];
 }

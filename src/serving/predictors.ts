@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { crc32 } from 'node:zlib';
 import type { Decoders } from '../formats/parser.js';
 import type { Model, ModelHeader } from '../storage/model-file.js';
@@ -34,7 +33,7 @@ export class Predictors {
       if (!this.trees?.reads(spec)) this.trees = new TreeScorer(spec, this.decoders);
       return { name, examples, version, ...this.trees.over(spec, spec.forest) };
     }
-    if (!this.scorer || !isDeepStrictEqual(spec, this.scorer.spec)) this.scorer = new KeyedScorer(spec, this.decoders);
-    return { name, examples, version, weights, ...this.scorer.over(weights) };
+    if (!this.scorer?.reads(spec)) this.scorer = new KeyedScorer(spec, this.decoders);
+    return { name, examples, version, weights, ...this.scorer.over(spec, weights) };
   }
 }

@@ -103,9 +103,11 @@ export class RatingsPredictor implements Predictor, Recommender {
   }
 
   private score<Result>(records: Records, resultOf: (user: number, item: number) => Result): Scores<Result> {
-    const { user, item, tag } = this.reader;
+    const { user, item, tag, newColumns } = this.reader;
     const [results, ids] = [new Array<Result | undefined>(records.count), new Map<number, string>()];
+    const unknownFields = new Map<number, string[]>();
     const parsed = this.reader.read(records, (record) => {
+      if (newColumns.size > 0) unknownFields.set(record, [...newColumns]);
       results[record] = resultOf(
         this.users.find(user.data, 0, user.length),
         this.items.find(item.data, 0, item.length),
@@ -113,7 +115,7 @@ export class RatingsPredictor implements Predictor, Recommender {
       const named = [tag, user, item].find(({ name, standing }) => name === tag.name && standing > 0);
       if (named) ids.set(record, named.text);
     });
-    return { results, ids, ...parsed, newColumns: [], missingShards: [] };
+    return { results, ids, ...parsed, unknownFields, missingShards: [] };
   }
 
   private bias(rows: Float32Array, index: number): number {

@@ -54,7 +54,7 @@ export class Server {
     private readonly trainer?: TrainerRoutes,
   ) {
     const { name, serving } = config;
-    const service = new PredictionService(models, serving, log);
+    const service = new PredictionService(models, serving, log, config.input);
     this.serving = { service, metrics: new ServingMetrics(name, service, !trainer), timeout: serving.timeout, log };
     this.security = readSecurity(serving.tls, serving.token, 'serving');
     this.monitor = new HealthMonitor({

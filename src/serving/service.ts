@@ -1,10 +1,12 @@
+import type { InputConfig } from '../config/schema.js';
 import type { ServingConfig } from '../config/serving.js';
-import { quote } from '../errors.js';
 import type { Log } from '../log.js';
 import { sleep } from '../waiting.js';
 import { type Instance, InstanceReader, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
+import { RawRecords } from './raw-records.js';
 import { lateRefusal, noSuchModel, Refusal } from './refusal.js';
+import { UnknownFieldLog } from './unknown-fields.js';
 
 export const MAX_EXPLAINED = 100;
 /** A request holds a place while it arrives, and so may not take longer than this to. */
@@ -27,6 +29,8 @@ export interface Scored<Result> {
   results: (Result | Refusal)[];
   ids: (string | undefined)[];
   missingShards: number[];
+  /** By record, for those that have any: the fields that the model does not know. */
+  unknownFields: Map<number, string[]>;
 }
 
 export interface Answer<Result> extends Omit<Scored<Result>, 'results'> {
@@ -70,12 +74,19 @@ export class PredictionService {
   private isWorking = false;
   private isDraining = false;
   private readonly readers = new WeakMap<Predictor['spec'], InstanceReader>();
+  private readonly raw: RawRecords;
+  private readonly unknownLog: UnknownFieldLog;
 
+  /** `input` says how raw records are decoded. */
   constructor(
     readonly models: ModelSource,
     readonly limits: ServiceLimits,
-    private readonly log: Log,
-  ) {}
+    log: Log,
+    input?: InputConfig,
+  ) {
+    this.raw = new RawRecords(input, log);
+    this.unknownLog = new UnknownFieldLog(log);
+  }
 
   get isReady(): boolean {
     return !this.isDraining && this.current() !== undefined;
@@ -103,6 +114,7 @@ export class PredictionService {
   async drain(timeout: number): Promise<void> {
     this.isDraining = true;
     for (const end = performance.now() + timeout; this.inFlight > 0 && performance.now() < end; ) await sleep(10);
+    this.raw.close();
   }
 
   /** An answer for every record, or else a Refusal that names the first bad one. */
@@ -116,7 +128,9 @@ export class PredictionService {
       const problem = `with the context in each they have more than ${MAX_EXPANSION * maxBodyBytes} bytes`;
       throw new Refusal('too_large', `${query.noun}: ${problem}. Send fewer, or raise serving.maxBodyBytes.`);
     }
-    const answer = (await this.score(method, query, caller)) as Answer<Results[Name]>;
+    const { spec } = this.models.current(query.model);
+    const decoded = this.raw.mayApply(query, spec) ? await this.raw.decode(query, spec, caller.deadline) : query;
+    const answer = (await this.score(method, decoded, caller)) as Answer<Results[Name]>;
     for (const result of answer.results) if (result instanceof Refusal) throw result;
     if (query.noun === 'candidates' && method === 'predict') {
       const predictions = answer.results as number[];
@@ -132,7 +146,7 @@ export class PredictionService {
     return answer;
   }
 
-  /** Like `answer`, but without limits, and a record that its reader rejects spoils no other. */
+  /** Like `answer`, but without limits or decoding, and a record that its reader rejects spoils no other. */
   score<Name extends Method>(method: Name, query: Query, caller: Caller): Promise<Scored<Results[Name]>> {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<Scored<Results[Name]>>((resolve, reject) => {
@@ -186,7 +200,9 @@ export class PredictionService {
     const { name: model, version } = predictor;
     const missingShards: number[] = [];
     const groups = new Map<object, { instance: Instance; scored: Scored<unknown>; job: Job; index: number }[]>();
-    const answers = jobs.map((): Scored<unknown> => ({ model, version, results: [], ids: [], missingShards }));
+    const answers = jobs.map(
+      (): Scored<unknown> => ({ model, version, results: [], ids: [], missingShards, unknownFields: new Map() }),
+    );
     for (const [at, job] of jobs.entries()) {
       for (const [index, instance] of reader.read(job.query).entries()) {
         answers[at].results.push(instance instanceof Refusal ? instance : undefined);
@@ -203,15 +219,14 @@ export class PredictionService {
       for (const [record, { scored, job, index }] of group.entries()) {
         const problem = problems.get(record) ?? 'it holds no record';
         scored.ids[index] = scores.ids.get(record);
+        const unknown = scores.unknownFields.get(record);
+        if (unknown) scored.unknownFields.set(index, unknown);
         scored.results[index] =
           scores.results[record] ??
-          new Refusal('invalid', `${placeOf(job.query, index)}: ${problem}.`, index, fieldOf(problem));
+          new Refusal('invalid', `${placeOf(job.query, index)}: ${problem}.`, index, unknown?.[0] ?? fieldOf(problem));
       }
       missingShards.push(...scores.missingShards.filter((shard) => !missingShards.includes(shard)));
-      if (scores.newColumns.length > 0)
-        this.log.warn(
-          `A request has the column ${scores.newColumns.map(quote).join(', ')}, which the model did not start with`,
-        );
+      this.unknownLog.note(scores);
     }
     for (const [at, job] of jobs.entries()) job.resolve(answers[at]);
   }

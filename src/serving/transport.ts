@@ -4,6 +4,7 @@ import type { ServingMetrics } from './metrics.js';
 import { answerList, type ListMethod } from './recommending.js';
 import { lateRefusal } from './refusal.js';
 import type { Answer, Caller, Method, PredictionService } from './service.js';
+import { unknownFieldsOf } from './unknown-fields.js';
 
 /** What each transport works with. */
 export interface Serving {
@@ -18,9 +19,11 @@ export const degradedBy = (missingShards: number[]): object | undefined =>
   missingShards.length > 0 ? { missingShards } : undefined;
 
 /** An answer under the names that HTTP and gRPC share. */
-export function replyOf(method: Method, { results, ranking, model, version, missingShards }: Answer<unknown>): object {
+export function replyOf(method: Method, answer: Answer<unknown>): object {
+  const { results, ranking, model, version, missingShards } = answer;
+  const unknownFields = answer.unknownFields.size > 0 ? unknownFieldsOf(answer) : undefined;
   const name = method === 'predict' ? 'predictions' : 'explanations';
-  return { [name]: results, ranking, model, version, degraded: degradedBy(missingShards) };
+  return { [name]: results, ranking, model, version, degraded: degradedBy(missingShards), unknownFields };
 }
 
 /** A user's top items, or an item's most similar ones, for a request in JSON. */

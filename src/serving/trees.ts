@@ -9,11 +9,19 @@ import { nameOf } from '../models/trees/describe.js';
 import type { Forest, TreeFeature } from '../models/trees/forest.js';
 import { shapleyValues } from '../models/trees/shapley.js';
 import { Walker } from '../models/trees/walker.js';
-import { largestFirst, scoreInParts } from './parts.js';
+import { largestFirst, type Reading, scoreInParts } from './parts.js';
 import type { Contribution, Explanation, Prediction, Predictor } from './predictor.js';
 
 /** Nodes that are visited between two looks at the clock. */
 const NODES_TO_A_TURN = 50_000;
+
+function splitsOn({ features }: Forest, { keys, fields }: Rows, at: number): boolean {
+  return features.some((feature) =>
+    'field' in feature
+      ? feature.field === fields[at]
+      : feature.key[0] === keys[2 * at] && feature.key[1] === keys[2 * at + 1],
+  );
+}
 
 /** All that serving knows of trees. Versions that read records alike share it, as its parsers are costly to make. */
 export class TreeScorer {
@@ -26,12 +34,12 @@ export class TreeScorer {
     spec: ModelSpec,
     private readonly decoders: Decoders = {},
   ) {
-    this.reading = { ...spec, forest: undefined };
+    this.reading = { ...spec, forest: undefined, laterColumns: undefined };
     this.plain = new Parser(this.reading, 'predict', decoders);
   }
 
   reads(spec: ModelSpec): boolean {
-    return isDeepStrictEqual({ ...spec, forest: undefined }, this.reading);
+    return isDeepStrictEqual({ ...spec, forest: undefined, laterColumns: undefined }, this.reading);
   }
 
   over(spec: ModelSpec, forest: Forest): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
@@ -62,12 +70,18 @@ export class TreeScorer {
       };
     };
     const rowsToATurn = (nodesToARow: number): number => Math.ceil(NODES_TO_A_TURN / nodesToARow);
+    const readingOf = (parser: Parser): Reading => ({
+      parser,
+      spec,
+      decoders: this.decoders,
+      uses: (feature) => splitsOn(forest, parser.encoder.rows, feature),
+    });
     return {
       spec,
       predict: (records, deadline) => {
         const { rows } = this.plain.encoder;
         return scoreInParts(
-          this.plain,
+          readingOf(this.plain),
           records,
           deadline,
           () => (row) => predict(rows, row),
@@ -77,7 +91,13 @@ export class TreeScorer {
       explain: (records, deadline) => {
         this.named ??= new Parser(this.reading, 'predict', this.decoders, this.names);
         const { rows } = this.named.encoder;
-        return scoreInParts(this.named, records, deadline, () => (row) => explain(rows, row), rowsToATurn(4 * nodes));
+        return scoreInParts(
+          readingOf(this.named),
+          records,
+          deadline,
+          () => (row) => explain(rows, row),
+          rowsToATurn(4 * nodes),
+        );
       },
     };
   }

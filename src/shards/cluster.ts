@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { HistoryConfig } from '../config/guard.js';
 import { failure, interruption, isInterruption, usageError } from '../errors.js';
 import { shardOf } from '../features/hash.js';
+import { withLaterColumns } from '../features/later-columns.js';
 import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Load, Partition, Reign, Settings, Status } from '../rpc/generated/shard.js';
@@ -17,6 +18,12 @@ import { compact, SEGMENTS } from './table.js';
 const SEGMENTS_AT_ONCE = 8;
 
 export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.parse(spec);
+
+/** The spec for whoever predicts, which also lists the columns that these shards have learned since the start. */
+export function servedSpecOf(entrant: Pick<Settings, 'spec'>, statuses: (Status | undefined)[]): ModelSpec {
+  const lists = statuses.map((status) => status?.laterColumns?.names);
+  return withLaterColumns(specOf(entrant), lists);
+}
 
 /** The part of a block of keys that one shard owns. */
 export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
@@ -241,7 +248,7 @@ export class Cluster {
     const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
     const names = async (): Promise<Uint8Array> =>
       Buffer.concat((await this.names(entrant)).flatMap((scanned) => scanned.names ?? []));
-    return { name: chosen.name, examples, spec: specOf(chosen), blocks: blocks(), names };
+    return { name: chosen.name, examples, spec: servedSpecOf(chosen, this.statuses), blocks: blocks(), names };
   }
 
   /** Of the champion. Only the counts travel. */

@@ -1,6 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { failure, quote, usageError } from '../errors.js';
+import { withLaterColumns } from '../features/later-columns.js';
 import { NameList } from '../features/names.js';
 import type { Log } from '../log.js';
 import type { Settings } from '../rpc/generated/shard.js';
@@ -61,6 +62,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
       `Shard ${state.index} was saved before ${quote(entrant.name)} joined. Run a trainer, and stop it with SIGTERM.`,
     );
   });
+  const laterColumns = states.map(({ header }) => header.laterColumns);
   function* blocks(): Iterator<Int32Array> {
     for (let segment = 0; segment < SEGMENTS; segment++)
       yield joinBlocks(shares.map(({ keys }) => keys.entriesOf(segment)));
@@ -68,7 +70,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
   return {
     name: entrant.name,
     examples: Math.min(...shares.map(({ examples }) => examples)),
-    spec: specOf(entrant),
+    spec: withLaterColumns(specOf(entrant), laterColumns),
     blocks: { [Symbol.iterator]: blocks },
     names: async () => Buffer.concat(shares.map((share) => share.heldNames())),
   };

@@ -1,5 +1,6 @@
 import { Comparison } from '../evaluation/comparison.js';
 import type { SavedWindow } from '../evaluation/window.js';
+import { LaterColumns } from '../features/later-columns.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
 import type { Partition, Range, Reign, Release, Settings } from '../rpc/generated/shard.js';
@@ -29,6 +30,7 @@ export interface CheckpointHeader {
   applied: Range[];
   /** Of a label join. */
   releases?: Release[];
+  laterColumns?: string[];
   window?: SavedWindow;
   /** Where there is a lineup, these take the place of `clock` and `window`. */
   models?: SavedModel[];
@@ -49,6 +51,7 @@ export class ShardState {
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
   readonly releases = new ReleaseLog();
+  readonly laterColumns = new LaterColumns();
   examples = 0;
   records = 0;
   /** When it last learned an example, in epoch milliseconds. */
@@ -125,6 +128,7 @@ export class ShardState {
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
       releases: this.releases.save(),
+      laterColumns: this.laterColumns.save(),
       ...(settings.lineup ? { models, reign } : { window: models[0].window }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
@@ -153,6 +157,7 @@ export class ShardState {
     state.crown(header.reign ?? FIRST_REIGN);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
+    state.laterColumns.addAll(header.laterColumns ?? []);
     for (const release of header.releases ?? []) state.releases.put(release);
     for (const [at, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[at] ?? header;

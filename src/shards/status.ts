@@ -36,6 +36,7 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
   }));
   const total = (read: (keys: KeyStore) => number | undefined): number =>
     (state?.models ?? []).reduce((sum, { keys }) => sum + (read(keys) ?? 0), 0);
+  const laterColumns = state?.laterColumns.save();
   const window = state?.champion.window;
   return {
     index,
@@ -53,6 +54,7 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     records: state?.records ?? 0,
     learnedAt: state?.learnedAt,
     quality: window ? JSON.stringify(window.quality()) : '',
+    laterColumns: laterColumns && { names: laterColumns },
     contest: state && contestOf(state),
     keysExpired: total(({ retention }) => retention.expired),
     keysEvicted: total(({ retention }) => retention.evicted),

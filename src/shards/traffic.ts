@@ -178,6 +178,7 @@ export class Traffic {
     const staleness = this.stalenessOf(delivery);
     credit(delivery, state);
     state.applied.add(push.ranges);
+    if (push.laterColumns) state.laterColumns.addAll(push.laterColumns.names);
     state.examples += push.examples;
     state.records += push.records;
     if (push.examples > 0) state.learnedAt = Date.now();

@@ -21,6 +21,8 @@ export interface Reading {
   unlabelled: number;
   filtered: number;
   rejected: Rejected[];
+  /** The columns that this reader has met so far, and that the first records lacked. */
+  laterColumns?: string[];
 }
 
 /** The data of one fit: a finite source, or a stream's window. */

@@ -1,3 +1,4 @@
+import type { LaterColumns } from '../features/later-columns.js';
 import type { Part, Pulled, Push, Pushed, Range } from '../rpc/generated/shard.js';
 import { Outbox } from '../rpc/outbox.js';
 import { type ShardClient, settleAll } from '../shards/client.js';
@@ -50,6 +51,9 @@ export type Share = Pick<Push, 'keys' | 'values' | 'counts' | 'examples' | 'scor
 /** A worker's way to the shards of one pipeline. */
 export class ShardSet {
   private round = 0;
+  private untoldColumns: string[] = [];
+  /** How many of each parser's later columns have been taken up. */
+  private readonly columnsTaken = new Map<LaterColumns, number>();
 
   constructor(
     readonly clients: ShardClient[],
@@ -77,12 +81,19 @@ export class ShardSet {
     };
   }
 
+  /** The next push tells of those that no earlier one has. After an interruption there is a new set, which tells of all. */
+  noteColumns(columns: LaterColumns): void {
+    this.untoldColumns.push(...columns.since(this.columnsTaken.get(columns) ?? 0));
+    this.columnsTaken.set(columns, columns.size);
+  }
+
   /** A push goes to every shard, even one for which it has no key. It holds all models, so that all take it or none. */
   push(common: Pick<Push, 'ranges' | 'records' | 'gather'>, sharesFor: (shard: number) => Share[]): Promise<Pushed>[] {
     const round = ++this.round;
+    const laterColumns = this.untoldColumns.length > 0 ? { names: this.untoldColumns.splice(0) } : undefined;
     return this.clients.map(async (shard, index) => {
       const shares = sharesFor(index).map((share) => (index === 0 ? share : { ...share, scores: NOTHING }));
-      const push = { ...common, ...shares[0], model: this.model, round, others: this.others(shares) };
+      const push = { ...common, ...shares[0], model: this.model, round, laterColumns, others: this.others(shares) };
       return (await shard.call({ push })).pushed as Pushed;
     });
   }

@@ -182,6 +182,7 @@ export class Learner {
     };
     outcome.unlabelled -= parsed.onlyScored.length;
     if (!optimizer) return { answered: Promise.resolve(outcome) };
+    task.shards.noteColumns(bench.encoder.laterColumns);
     const isFirstSight = !batch.isReplay && batch.epoch === 0;
     const notes = bench.works.map(({ rows: own }, model) => ({
       examples: own === rows ? outcome.examples : countLabels(own).examples,

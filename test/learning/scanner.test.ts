@@ -141,7 +141,7 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
       type: 'linear',
       loss: 'logistic',
       bias: true,
-      columns: [],
+      columns: [{ name: 'a' }, { name: 'b' }],
       declared: declare(config, layout),
       limits: config.limits,
     };

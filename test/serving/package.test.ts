@@ -19,7 +19,7 @@ pipeline.events.pipe(filter((event: PipelineEvent) => event.type === 'learned'))
 });
 await pipeline.run({ out: 'own.model' });
 const model = await loadModel('own.model');
-const predictions: number[] = await model.predict([{ f1: '41a847cc' }]);
+const predictions: number[] = await model.predict([{ site: 'news' }]);
 // @ts-expect-error: a number is no record.
 await model.predict([1]).catch(() => {});
 console.log(JSON.stringify({ examples, predictions }));
@@ -56,7 +56,7 @@ test.each(ORIGINS)(
       ...checks,
       folder('consumer.ts', CONSUMER),
     );
-    const { predictions } = await server.predict(['{"f1":"41a847cc"}']);
+    const { predictions } = await server.predict(['{"site":"news"}']);
     expect(JSON.parse(await run(process.execPath, 'consumer.js'))).toEqual({ examples: 300, predictions });
     expect((await server.stop()).code).toBe(0);
   },

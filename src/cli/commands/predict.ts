@@ -1,14 +1,15 @@
 import { type InputConfig, type Limits, pipelineSchema } from '../../config/schema.js';
-import { quote, usageError } from '../../errors.js';
+import { usageError } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { readRaw } from '../../formats/infer.js';
 import { spellingSuspicions } from '../../formats/suspicions.js';
 import type { Log } from '../../log.js';
 import { predictionLine } from '../../models/predictions.js';
-import { Rejections } from '../../pipeline/rejections.js';
+import { isHopeless, Rejections } from '../../pipeline/rejections.js';
 import { batchesToScore, openForScoring } from '../../pipeline/scoring/scoring.js';
 import type { Prediction, Scores } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
+import { UnknownFieldLog } from '../../serving/unknown-fields.js';
 import { loadDecoders } from '../../sources/decoders.js';
 import { openDeadLetters } from '../../sources/open.js';
 import { readModel } from '../../storage/model-file.js';
@@ -60,6 +61,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
   const predictor = await new Predictors(decoders).load({ ...model, spec });
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
+  const unknownLog = new UnknownFieldLog(log);
   let [records, rejected] = [0, 0];
   for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
     await decoders.prepare?.(batch);
@@ -71,8 +73,9 @@ export default async function predict([path, data]: [string, string[]], flags: F
     await print(lines.join(''));
     records += lines.length;
     rejected += scores.rejected.length;
-    const unknown = scores.newColumns;
-    if (unknown.length > 0) log.warn(`The model did not start with the column ${unknown.map(quote).join(', ')}`);
+    unknownLog.note(scores);
+    // Reading on would only print more lines of NaN.
+    if (isHopeless({ records, rejectedInAll: rejected })) rejections.judge(rejected, records, input.maxRejectedShare);
   }
   await deadLetters?.close();
   if (records === 0) log.warn('The data has no rows');

@@ -25,6 +25,7 @@ import { openShards, type ShardGroup, shardTimeout } from '../shard-group.js';
 import { Evaluator, testModel } from './evaluator.js';
 import type { FittedModel } from './fitted-model.js';
 import { Intake, identityOf } from './intake.js';
+import { fitNotingColumns } from './later-columns.js';
 import { Refit } from './refit.js';
 import { WindowFolder } from './window-folder.js';
 
@@ -236,7 +237,7 @@ export class SolverRun extends BaseRun {
     const { log } = options;
     const { dir, every } = config.state;
     let [reports, loggedAt] = [0, 0];
-    return this.algorithm.fit({
+    return fitNotingColumns(this.algorithm, {
       ...{ config, spec, data, previous, log, stop },
       validation: this.validation,
       timeout: shardTimeout(config),

@@ -276,6 +276,7 @@ export interface Status {
   contest?: Contest | undefined;
   learnedAt?: number | undefined;
   checkpointProblem?: string | undefined;
+  laterColumns?: Columns | undefined;
 }
 
 export interface Configure {
@@ -320,6 +321,11 @@ export interface Push {
   moves?: Uint8Array | undefined;
   others?: Parts | undefined;
   keysAsPulled?: boolean | undefined;
+  laterColumns?: Columns | undefined;
+}
+
+export interface Columns {
+  names: string[];
 }
 
 export interface Gather {
@@ -2711,6 +2717,7 @@ function createBaseStatus(): Status {
     contest: undefined,
     learnedAt: undefined,
     checkpointProblem: undefined,
+    laterColumns: undefined,
   };
 }
 
@@ -2796,6 +2803,9 @@ export const Status: MessageFns<Status> = {
     }
     if (message.checkpointProblem !== undefined) {
       writer.uint32(202).string(message.checkpointProblem);
+    }
+    if (message.laterColumns !== undefined) {
+      Columns.encode(message.laterColumns, writer.uint32(682).fork()).join();
     }
     return writer;
   },
@@ -3027,6 +3037,14 @@ export const Status: MessageFns<Status> = {
             }
 
             message.checkpointProblem = reader.string();
+            continue;
+          }
+          case 85: {
+            if (tag !== 682) {
+              break;
+            }
+
+            message.laterColumns = Columns.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -3370,6 +3388,7 @@ function createBasePush(): Push {
     moves: undefined,
     others: undefined,
     keysAsPulled: undefined,
+    laterColumns: undefined,
   };
 }
 
@@ -3416,6 +3435,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.keysAsPulled !== undefined) {
       writer.uint32(160).bool(message.keysAsPulled);
+    }
+    if (message.laterColumns !== undefined) {
+      Columns.encode(message.laterColumns, writer.uint32(682).fork()).join();
     }
     return writer;
   },
@@ -3543,6 +3565,60 @@ export const Push: MessageFns<Push> = {
             }
 
             message.keysAsPulled = reader.bool();
+            continue;
+          }
+          case 85: {
+            if (tag !== 682) {
+              break;
+            }
+
+            message.laterColumns = Columns.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseColumns(): Columns {
+  return { names: [] };
+}
+
+export const Columns: MessageFns<Columns> = {
+  encode(message: Columns, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.names) {
+      writer.uint32(10).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Columns {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseColumns();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.names.push(reader.string());
             continue;
           }
         }

@@ -119,6 +119,7 @@ export class DarlinWorker {
     }
     return {
       ...reading,
+      laterColumns: parser.encoder.laterColumns.save(),
       size: { rows: store.rows, entries: store.entries, valuedEntries: store.valuedEntries, keys: store.size },
     };
   }

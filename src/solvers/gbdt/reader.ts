@@ -73,6 +73,7 @@ export class ChunkReader {
       first = next;
     }
     if (unnamed.length > 0) this.name(records, unnamed);
+    reading.laterColumns = this.parser.encoder.laterColumns.save();
     return { chunks, reading };
   }
 

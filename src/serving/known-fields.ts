@@ -1,0 +1,153 @@
+import { nearestTo } from '../config/suggest.js';
+import { quote } from '../errors.js';
+import { declaredRole, foldName, listedColumns } from '../features/columns.js';
+import { MAP_KEYS, outermostOf, TOP_LEVEL_MAP_KEYS } from '../features/later-columns.js';
+import { RawRecord } from '../features/raw-record.js';
+import { Rejection } from '../features/rejection.js';
+import { isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
+import { type Decoders, RecordReader, type Records } from '../formats/parser.js';
+
+/** A message names no more unknown fields, and no more known ones, than these. */
+const MOST_NAMED = 10;
+const MOST_SUGGESTED = 20;
+/** The nearest name is sought among no more columns than this, since a whole feed may be wrong. */
+const MOST_COMPARED = 100;
+
+function listOf(names: string[], most: number): string {
+  const listed = names.slice(0, most).map(quote).join(', ');
+  return names.length > most ? `${listed} and ${names.length - most} more` : listed;
+}
+
+/** Collects the names in a record, those without a value too. */
+class FieldNames extends RawRecord {
+  readonly names: string[] = [];
+
+  override column(name: string): ReturnType<RawRecord['column']> {
+    this.names.push(name);
+    return super.column(name);
+  }
+}
+
+/** The fields of one record, by their dotted names. */
+export function fieldsOf(records: Records, record: number, spec: ModelSpec, { decode }: Decoders): string[] {
+  const sink = new FieldNames();
+  const reader = new RecordReader(sink, spec.limits, { decode });
+  reader.open(records);
+  try {
+    reader.read(record);
+  } catch (error) {
+    if (!(error instanceof Rejection)) throw error;
+  }
+  return sink.names;
+}
+
+/** Which fields of a request one version of a model knows. For sparse text, the fields are the namespaces. */
+export class KnownFields {
+  /** The columns that give features, by their folded names. The label, the id and ignored columns are not among them. */
+  private readonly features = new Map<string, string>();
+  /** The id and the ignored columns. */
+  private readonly unlearned = new Set<string>();
+  /** Every column that the model has met. */
+  private readonly columns = new Set<string>();
+  /** For each top-level object, how many of the columns that give features are nested in it. */
+  private readonly objects = new Map<string, number>();
+  private readonly isTopLevelMap: boolean;
+  private lastComplaint = { about: '', message: '' };
+
+  constructor(private readonly spec: ModelSpec) {
+    this.addColumnsOf(spec);
+    if (spec.leaves) this.addColumnsOf(spec.leaves);
+    for (const name of this.features.keys()) {
+      const outermost = outermostOf(name);
+      if (outermost) this.objects.set(outermost, (this.objects.get(outermost) ?? 0) + 1);
+    }
+    this.isTopLevelMap = (spec.laterColumns ?? []).filter((name) => !outermostOf(name)).length >= TOP_LEVEL_MAP_KEYS;
+  }
+
+  /** Whether the model has met this column, or it is one more key of a map. */
+  knows(name: string): boolean {
+    const folded = foldName(name);
+    if (this.columns.has(folded)) return true;
+    const outermost = outermostOf(folded);
+    return outermost ? (this.objects.get(outermost) ?? 0) >= MAP_KEYS : this.isTopLevelMap;
+  }
+
+  /**
+   * Whether a record with these fields is of the kind that the model scores. A label does not show that, as any data set has
+   * one. An id or an ignored column does, unless the features are there too, only wrapped in an object.
+   */
+  recognises(fields: string[]): boolean {
+    if (fields.some((name) => this.givesFeatures(name))) return true;
+    return fields.some((name) => this.unlearned.has(foldName(name))) && !fields.some((name) => this.isWrapped(name));
+  }
+
+  /** Whether a top-level key is a column that gives features, or an object that holds some. */
+  hasTopLevel(key: string): boolean {
+    const folded = foldName(key);
+    return this.features.has(folded) || this.objects.has(folded);
+  }
+
+  /** Why a record with only these fields cannot be scored, and what to send. */
+  complaintAbout(unknown: string[]): string {
+    const about = listOf(unknown, MOST_NAMED);
+    if (about !== this.lastComplaint.about) {
+      const noun = isSparseFormat(this.format) ? 'namespaces' : 'fields';
+      const message = `the model knows none of its ${noun}: ${about}. ${this.remedyFor(unknown.slice(0, MOST_NAMED))}`;
+      this.lastComplaint = { about, message };
+    }
+    return this.lastComplaint.message;
+  }
+
+  /** A new key in a known object counts, as that object may be a small map. */
+  private givesFeatures(name: string): boolean {
+    const folded = foldName(name);
+    if (this.features.has(folded)) return true;
+    const outermost = outermostOf(folded);
+    return outermost ? this.objects.has(outermost) : this.isTopLevelMap && !this.columns.has(folded);
+  }
+
+  private isWrapped(name: string): boolean {
+    const outermost = outermostOf(name);
+    return outermost !== '' && this.features.has(foldName(name.slice(outermost.length + 1)));
+  }
+
+  private remedyFor(unknown: string[]): string {
+    const choices = [...this.features.values()];
+    const wrapped = unknown.find((name) => this.isWrapped(name));
+    const compared = choices.slice(0, MOST_COMPARED);
+    const nearest = unknown.map((name) => nearestTo(name, compared)).find((name) => name !== undefined);
+    const sentences: string[] = [];
+    if (wrapped) sentences.push(`Send what is inside ${quote(outermostOf(wrapped))} as the record.`);
+    else if (nearest !== undefined) sentences.push(`Did you mean ${quote(nearest)}?`);
+    if (this.format === 'module') sentences.push('To have input.module decode a record, add "form": "raw".');
+    sentences.push(`It knows ${listOf(choices, MOST_SUGGESTED) || 'no column yet'}`);
+    return sentences.join(' ');
+  }
+
+  private get format(): Layout['format'] {
+    return (this.spec.feed ?? this.spec.layout).format;
+  }
+
+  private addColumnsOf(spec: ModelSpec): void {
+    const inferred = spec.columns.map(({ name, kind }) => ({ name, isIgnored: kind === 'ignored' }));
+    const others = [...listedColumns(spec.declared), ...(spec.laterColumns ?? [])];
+    const fold = isSparseFormat(spec.layout.format) ? String : foldName;
+    for (const { name, isIgnored } of [...inferred, ...others.map((name) => ({ name, isIgnored: false }))]) {
+      const folded = foldName(name);
+      const role = declaredRole(spec.declared, name, fold) ?? (isIgnored ? 'ignored' : 'auto');
+      const givesFeatures = !['ignored', 'label', 'weight', 'id'].includes(role);
+      if (givesFeatures && !this.features.has(folded)) this.features.set(folded, name);
+      if (role === 'id' || role === 'ignored') this.unlearned.add(folded);
+      this.columns.add(folded);
+    }
+  }
+}
+
+const bySpec = new WeakMap<ModelSpec, KnownFields>();
+
+/** It is made when first asked for, which a request with only the usual fields never does. */
+export function knownFieldsOf(spec: ModelSpec): KnownFields {
+  const known = bySpec.get(spec) ?? new KnownFields(spec);
+  bySpec.set(spec, known);
+  return known;
+}
