@@ -110,7 +110,7 @@ export function createProgram(): Command {
     .option('--tls-key <file>', 'its key')
     .option('--tls-ca <file>', 'require client certificates from this authority')
     .option('--token-file <file>', 'require this bearer token')
-    .option('--insecure', 'listen beyond loopback with neither TLS nor a token');
+    .option('--insecure', 'listen beyond loopback with neither a token nor client certificates');
   withPipeline(serve, 'the settings with which a model file is served');
 
   withSettings(
@@ -134,7 +134,7 @@ export function createProgram(): Command {
     .option('--tls-key <file>', 'its key')
     .option('--tls-ca <file>', 'require client certificates from this authority')
     .option('--token-file <file>', 'require this token (or set FRESHET_SHARD_TOKEN)')
-    .option('--insecure', 'listen beyond loopback with neither TLS nor a token');
+    .option('--insecure', 'listen beyond loopback with neither a token nor client certificates');
 
   const produce = define('produce [data...]', 'send files, or simulated clicks, to a topic')
     .option('--simulate', 'send simulated clicks')

@@ -29,7 +29,10 @@ export const peers = z
       .describe('Where it listens, such as `0.0.0.0:7100` in a container. Default: its own address'),
     tls: tls.describe('`cert` and `key` serve both ways, and `ca` makes TLS mutual. Default: off'),
     token: secret.optional().describe('What all of them share'),
-    insecure: z.boolean().default(false).describe('Allows listening beyond loopback with neither TLS nor a token'),
+    insecure: z
+      .boolean()
+      .default(false)
+      .describe('Allows listening beyond loopback with neither a token nor client certificates'),
     timeout: duration()
       .refine((value) => value >= 200, 'expected at least 200ms')
       .prefault('30s')

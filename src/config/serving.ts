@@ -25,7 +25,10 @@ const serving = z.strictObject({
     })
     .optional()
     .describe('[TLS](serving.md#access) for HTTP and gRPC. Default: off'),
-  insecure: z.boolean().default(false).describe('Allows listening beyond loopback with neither TLS nor a token'),
+  insecure: z
+    .boolean()
+    .default(false)
+    .describe('Allows listening beyond loopback with neither a token nor client certificates'),
   timeout: duration().prefault('2s').describe('The longest that a request may take'),
   onMissingShard: z
     .enum(['fail', 'degrade'])

@@ -5,7 +5,7 @@ import { splitAddress } from '../config/address.js';
 import { messageOf, usageError } from '../errors.js';
 import type { Security } from './link.js';
 
-/* Who may call a listener. Shards and prediction servers follow the same rules. */
+/* Who may call a listener. Shards, peers and prediction servers follow the same rules. */
 
 export function isLoopback(address: string): boolean {
   const host = splitAddress(address)?.host ?? '';
@@ -16,12 +16,11 @@ export function isLoopback(address: string): boolean {
 }
 
 /**
- * - `bare`: beyond loopback with neither TLS nor a token, which the user must accept in so many words.
- * - `open`: encrypted, but anyone may call.
+ * Whether anyone who can reach an address could use it. Beyond loopback, only a token or client certificates keep callers
+ * out. TLS alone proves who the listener is, and nothing about them.
  */
-export function exposureOf(address: string, { tls, token }: Security): 'guarded' | 'open' | 'bare' {
-  if (isLoopback(address) || token || tls?.ca) return 'guarded';
-  return tls ? 'open' : 'bare';
+export function isOpenToAll(address: string, { tls, token }: Security): boolean {
+  return !isLoopback(address) && !token && !tls?.ca;
 }
 
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();

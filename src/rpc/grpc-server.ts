@@ -1,4 +1,6 @@
 import type { Http2Server } from 'node:http2';
+import type { Socket } from 'node:net';
+import type { TLSSocket } from 'node:tls';
 import { promisify } from 'node:util';
 import {
   logVerbosity,
@@ -11,6 +13,8 @@ import {
 } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { failure, messageOf } from '../errors.js';
+import type { Log } from '../log.js';
+import { rateLimited } from '../rate-limited.js';
 import { checkServerTls, isSameSecret } from './access.js';
 import { Unpacker } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
@@ -86,14 +90,41 @@ function credentialsOf({ tls }: Security): ServerCredentials {
   return ServerCredentials.createSsl(ca ? Buffer.from(ca) : null, [pair], Boolean(ca));
 }
 
-/** grpc-js has a setting for a client's window, and none for a server's. This reaches the servers that it makes. */
-export function createWideServer(): Server {
+/** Hears of a caller that was turned away. */
+export type OnRefused = (caller: string, reason: string) => void;
+
+export function refusalLog(log: Log | undefined): OnRefused {
+  const warn = rateLimited((line) => log?.warn(line));
+  return (caller, reason) => warn(`Refused a caller at ${caller}: ${reason}`);
+}
+
+/** As grpc-js writes a call's peer. */
+const addressOf = (socket: Socket): string => `${socket.remoteAddress}:${socket.remotePort}`;
+
+function reportFailedHandshakes(http2: Http2Server, onRefused: OnRefused): void {
+  // A socket that has failed no longer knows its peer.
+  const addresses = new WeakMap<Socket, string>();
+  http2.prependListener('connection', (socket: Socket) => addresses.set(socket, addressOf(socket)));
+  http2.on('tlsClientError', (error: NodeJS.ErrnoException, socket: TLSSocket & { _parent: Socket }) => {
+    const cause = String(socket.authorizationError ?? error.code);
+    // A probe that only opens the port and hangs up was not refused.
+    if (cause === 'ECONNRESET') return;
+    onRefused(addresses.get(socket._parent) ?? 'an unknown address', `the TLS handshake failed (${cause})`);
+  });
+}
+
+/**
+ * grpc-js has no setting for a server's window, and does not tell of failed handshakes. This reaches the HTTP/2 servers that
+ * one of its servers makes, and changes no other.
+ */
+export function createWideServer(onRefused: OnRefused): Server {
   const server = new Server(CHANNEL_OPTIONS);
   const inside = server as unknown as { createHttp2Server(credentials: ServerCredentials): Http2Server };
   const create = inside.createHttp2Server?.bind(server);
   inside.createHttp2Server = (credentials) => {
     const http2 = create(credentials);
     http2.updateSettings({ initialWindowSize: WINDOW_BYTES });
+    reportFailedHandshakes(http2, onRefused);
     return http2.on('session', (session) => session.setLocalWindowSize(WINDOW_BYTES));
   };
   return server;
@@ -113,15 +144,16 @@ export async function bindGrpc(server: Server, address: string, security: Securi
   }
 }
 
-/** Serves a shard, with gRPC's standard health service beside it. */
+/** Serves a shard, with gRPC's standard health service beside it. `connect` is given each caller's address. */
 export async function serveGrpc(
   address: string,
   security: Security,
-  connect: () => Responder,
-  keyCacheBytes = KEY_CACHE_BYTES,
+  connect: (caller: string) => Responder,
+  { log, keyCacheBytes = KEY_CACHE_BYTES }: { log?: Log; keyCacheBytes?: number } = {},
 ): Promise<ShardServer> {
   const allowance = { bytes: keyCacheBytes };
-  const server = createWideServer();
+  const onRefused = refusalLog(log);
+  const server = createWideServer(onRefused);
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   let streams = 0;
   server.addService(
@@ -133,10 +165,12 @@ export async function serveGrpc(
             ? { code: status.RESOURCE_EXHAUSTED, details: `more than ${MAX_STREAMS} streams` }
             : objection(call, security.token);
         if (refusal) {
+          onRefused(call.getPeer(), refusal.details);
           call.emit('error', refusal);
           return;
         }
-        const [responder, unpacker] = [connect(), new Unpacker(allowance)];
+        const responder = connect(call.getPeer());
+        const unpacker = new Unpacker(allowance);
         streams++;
         exchange(call, responder, unpacker)
           .catch((error: unknown) => call.emit('error', { code: status.INTERNAL, details: messageOf(error) }))

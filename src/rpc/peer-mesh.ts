@@ -1,11 +1,18 @@
 import { setMaxListeners } from 'node:events';
-import { type Client, type MethodDefinition, type ServerDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
+import {
+  type Client,
+  type MethodDefinition,
+  type Server,
+  type ServerDuplexStream,
+  type ServiceError,
+  status,
+} from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import { Notifier, Patience, unlessAborted, within } from '../waiting.js';
 import { type Greeting, Parcel, Receipt } from './generated/peer.js';
 import { callerMetadata, causeOf, createClient } from './grpc-link.js';
-import { bindGrpc, createWideServer, objection } from './grpc-server.js';
+import { bindGrpc, createWideServer, type OnRefused, objection, refusalLog } from './grpc-server.js';
 import type { Security } from './link.js';
 import { toBuffer } from './message-encoder.js';
 import { PeerChannel } from './peer-channel.js';
@@ -43,7 +50,8 @@ export class PeerMesh implements Peers {
   private readonly failed = new AbortController();
   readonly lost = this.failed.signal;
   private readonly channels = new Map<number, PeerChannel>();
-  private readonly server = createWideServer();
+  private readonly server: Server;
+  private readonly onRefused: OnRefused;
   private readonly clients = new Set<Client>();
   private readonly arrivals = new Notifier();
   private heartbeat: NodeJS.Timeout | undefined;
@@ -53,6 +61,8 @@ export class PeerMesh implements Peers {
   constructor(private readonly options: MeshOptions) {
     this.index = options.index;
     this.count = options.addresses.length;
+    this.onRefused = refusalLog(options.log);
+    this.server = createWideServer(this.onRefused);
     setMaxListeners(0, this.lost);
     for (const [peer, address] of options.addresses.entries()) {
       const name = `Peer ${peer} (${address})`;
@@ -174,7 +184,11 @@ export class PeerMesh implements Peers {
   private answer(call: ServerDuplexStream<Receipt, Parcel>): void {
     const refuse = (code: status, details: string): void => void call.emit('error', { code, details });
     const refusal = objection(call, this.options.security.token);
-    if (refusal) return void refuse(refusal.code, refusal.details);
+    if (refusal) {
+      this.onRefused(call.getPeer(), refusal.details);
+      refuse(refusal.code, refusal.details);
+      return;
+    }
     const unannounced = setTimeout(() => refuse(status.DEADLINE_EXCEEDED, 'no greeting'), this.options.timeout).unref();
     call.once('data', ({ greeting }: Receipt) => {
       clearTimeout(unannounced);

@@ -1,6 +1,7 @@
 import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify';
 import { FreshetError, messageOf, quote, usageError } from '../errors.js';
 import type { Log } from '../log.js';
+import { rateLimited } from '../rate-limited.js';
 import { isSameSecret } from '../rpc/access.js';
 import { tokenIn } from './http-listener.js';
 
@@ -56,6 +57,7 @@ function fieldsOf(body: Buffer | undefined, allowed: string[]): Record<string, s
 /** The route checks its own token, which need not be that of predictions. Commands run one at a time. */
 export function addCommandRoutes(app: FastifyInstance, commands: Commands, access: CommandAccess): void {
   const { pipeline, log } = access;
+  const logRefusal = rateLimited((line) => log.warn(line));
   let running: string | undefined;
   app.post<{ Params: { name: string }; Body: Buffer | undefined }>(COMMAND_ROUTE, {
     onRequest(request, reply, done) {
@@ -63,6 +65,7 @@ export function addCommandRoutes(app: FastifyInstance, commands: Commands, acces
       request.raw.headers['content-type'] = 'application/json';
       const [status, message] = objectionTo(request, access) ?? [];
       if (!status) return done();
+      logRefusal(`Refused a command from ${request.ip}: ${message}`);
       if (status === 401) reply.header('www-authenticate', 'Bearer');
       reply.code(status).send({ error: { code: 'unauthorized', message } });
     },

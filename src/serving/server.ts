@@ -4,7 +4,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import type { Health } from '../health.js';
 import type { Log } from '../log.js';
-import { exposureOf, isLoopback } from '../rpc/access.js';
+import { isLoopback, isOpenToAll } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
 import { readSecurity } from '../sources/secrets.js';
 import { describeHealth, HealthMonitor } from '../telemetry/health-monitor.js';
@@ -23,7 +23,8 @@ import type { Serving } from './transport.js';
 const PROBES = ['/healthz', '/readyz'];
 /** Routes that give away neither records nor weights. */
 const FIGURES = [...PROBES, '/metrics', '/v1/status'];
-const REMEDY = 'Set serving.token or serving.tls, or accept that with serving.insecure';
+const REMEDY =
+  'Set serving.token, require client certificates with serving.tls.ca, or accept that with serving.insecure';
 
 /** What a process that also learns adds to the routes for operators. */
 export interface TrainerRoutes {
@@ -111,10 +112,9 @@ export class Server {
 
   /** What is wrong with serving on this address, if the user has not accepted it. */
   private objection(setting: string, listen: string | undefined, security: Security): string | undefined {
-    const exposure = listen ? exposureOf(listen, security) : 'guarded';
-    if (exposure === 'guarded') return undefined;
+    if (!listen || !isOpenToAll(listen, security)) return undefined;
     const risk = `On ${listen} (${setting}), anyone who can reach it could query the model`;
-    if (exposure === 'bare' && !this.config.serving.insecure) return `${risk}. ${REMEDY}.`;
+    if (!this.config.serving.insecure) return `${risk}. ${REMEDY}.`;
     this.log.warn(`${risk}. serving.token or serving.tls.ca would keep them out.`);
     return undefined;
   }

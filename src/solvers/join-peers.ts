@@ -2,7 +2,7 @@ import { joinTimeoutOf } from '../config/peers.js';
 import type { PipelineConfig } from '../config/schema.js';
 import { failure, usageError } from '../errors.js';
 import type { Log } from '../log.js';
-import { exposureOf } from '../rpc/access.js';
+import { isOpenToAll } from '../rpc/access.js';
 import { ALONE, type Peers } from '../rpc/peers.js';
 import { readSecurity } from '../sources/secrets.js';
 import { unlessAborted } from '../waiting.js';
@@ -22,13 +22,12 @@ export async function joinPeers(
   if (!peers?.addresses || peers.addresses.length === 1) return ALONE;
   const { addresses, index, listen = addresses[index], timeout } = peers;
   const security = readSecurity(peers.tls, peers.token, 'peers');
-  const exposure = exposureOf(listen, security);
-  if (exposure === 'bare' && !peers.insecure)
-    throw usageError(
-      `On ${listen}, anyone who can reach this process could read its data and end the job. Set peers.tls or peers.token, or accept that with peers.insecure.`,
-    );
-  if (exposure !== 'guarded')
-    log.warn(`Anyone who can reach ${listen} can pose as a peer. peers.token or peers.tls.ca would keep them out.`);
+  if (isOpenToAll(listen, security)) {
+    const risk = `On ${listen}, anyone who can reach this process could pose as a peer, read its data and end the job`;
+    const remedy = 'Set peers.token, or require client certificates with peers.tls.ca';
+    if (!peers.insecure) throw usageError(`${risk}. ${remedy}, or accept that with peers.insecure.`);
+    log.warn(`${risk}. ${remedy}.`);
+  }
   const parts = {
     ...{ name, seed, 'peers.addresses': addresses.length, 'peers.timeout': timeout },
     // A path may differ from machine to machine.

@@ -85,7 +85,7 @@ test.each([
     seen.push([step.block, Buffer.from(step.keys).equals(lists[step.block % 3])]);
     return { status: undefined, pushed: { repeat: false, staleness: step.block, records: 0 } };
   };
-  const server = await serveGrpc('127.0.0.1:0', {}, () => ({ respond, close() {} }), room);
+  const server = await serveGrpc('127.0.0.1:0', {}, () => ({ respond, close() {} }), { keyCacheBytes: room });
   const meter = createMeter();
   const link = new GrpcLink(server.address, {}, 60_000, {
     meter,

@@ -245,7 +245,7 @@ test('a token and TLS guard both transports, and admin.listen takes the other ro
   expect(server.stderr).not.toContain('open-sesame');
 });
 
-test('beyond loopback it gives only figures, unless it has TLS or a token or is told to', async () => {
+test('beyond loopback it gives only figures, unless callers must authenticate or it is told to', async () => {
   // The rule knows only the usual spellings of loopback, so this one counts as beyond it, and yet binds nothing else.
   const beyond = '127.1:0';
   const [closed, accepted] = [serve(model, '--admin', beyond), serve(model, '--listen', beyond, '--insecure')];

@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import { splitAddress } from '../../config/address.js';
 import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
-import { exposureOf } from '../../rpc/access.js';
+import { isOpenToAll } from '../../rpc/access.js';
 import { serveGrpc } from '../../rpc/grpc-server.js';
+import { Audit } from '../../shards/audit.js';
 import { hostShard } from '../../shards/host.js';
 import { readSecurity } from '../../sources/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../../storage/checkpoint-folder.js';
@@ -29,14 +30,13 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
   if (!cert !== !key || (ca && !cert)) throw usageError('TLS needs both --tls-cert and --tls-key.');
   const token = tokenFile ? { file: tokenFile } : process.env.FRESHET_SHARD_TOKEN || undefined;
   const security = readSecurity(cert ? { cert, key, ca } : undefined, token, 'the shard');
-  const exposure = exposureOf(listen, security);
-  if (exposure === 'bare' && !flags.insecure) {
+  if (isOpenToAll(listen, security)) {
+    const risk = `On ${listen}, anyone who can reach this shard could read and change the model`;
     const remedy =
-      'Give it TLS (--tls-cert, --tls-key) or a token (--token-file, FRESHET_SHARD_TOKEN), or accept that with --insecure';
-    throw usageError(`On ${listen}, anyone who can reach this shard could read and change the model. ${remedy}.`);
+      'Give it a token (--token-file, FRESHET_SHARD_TOKEN) or require client certificates (--tls-cert, --tls-key and --tls-ca)';
+    if (!flags.insecure) throw usageError(`${risk}. ${remedy}, or accept that with --insecure.`);
+    log.warn(`${risk}. ${remedy}.`);
   }
-  if (exposure !== 'guarded')
-    log.warn(`Anyone who can reach ${listen} can read and change the model. A token or --tls-ca would keep them out.`);
   const stop = stopSignal(log);
   tuneForService();
   // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.
@@ -46,7 +46,8 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
     log,
   );
   try {
-    const server = await serveGrpc(listen, security, () => host.shard.connect());
+    const audit = new Audit(log);
+    const server = await serveGrpc(listen, security, (caller) => audit.watch(host.shard.connect(), caller), { log });
     log.info(
       `Shard ${index} of ${count} listening on ${server.address}${state ? '' : ', without state: it forgets all when it stops'}`,
     );
