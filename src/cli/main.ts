@@ -5,6 +5,9 @@ import { FreshetError } from '../errors.js';
 import { createLog, printable } from '../telemetry/log.js';
 import { createProgram } from './program.js';
 
+// grpc-js would print, in a format of its own, the errors that Freshet reports anyway. It reads this when it is loaded.
+process.env.GRPC_VERBOSITY ??= 'NONE';
+
 let logsJson = false;
 // On Node 20 the AWS SDK would print seven lines about its future releases into the log.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';

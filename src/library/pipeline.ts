@@ -10,6 +10,7 @@ import { Refusal } from '../serving/refusal.js';
 import { PredictionService } from '../serving/service.js';
 import { describePlace } from '../sources/source.js';
 import { loadModelModule } from '../storage/model-module.js';
+import { EventStream, noteFailure } from './event-stream.js';
 import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
 import { checkSource, PluggedSource } from './source.js';
 import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
@@ -81,10 +82,11 @@ export async function buildPipeline(
       events.complete();
       return summary;
     } catch (error) {
+      noteFailure(error);
       events.error(error);
       throw error;
     }
   };
 
-  return { ...predictingWith(service), events: events.asObservable(), run, stop: () => stopping.abort() };
+  return { ...predictingWith(service), events: new EventStream(events), run, stop: () => stopping.abort() };
 }
