@@ -1,17 +1,20 @@
-import { isIP } from 'node:net';
-import { checkServerIdentity } from 'node:tls';
-import { Client, type ClientDuplexStream, credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
-import { splitAddress } from '../config/address.js';
+import { type Client, type ClientDuplexStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../errors.js';
 import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
-import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, WINDOW_BYTES } from './grpc-service.js';
-import { PROTOCOL_VERSION, type Security, type ShardLink } from './link.js';
+import { callerMetadata, causeOf, createClient, probeShard, Sockets } from './grpc-client.js';
+import { EXCHANGE, HEARTBEATS_HEADER } from './grpc-service.js';
+import type { Security, ShardLink } from './link.js';
 import { MessageEncoder } from './message-encoder.js';
 import type { Filters, Meter } from './traffic-meter.js';
+import { Watchdog } from './watchdog.js';
+
+const ECHO: Request = { boot: '', generation: 0, echo: {} };
 
 interface Connection {
   client: Client;
+  sockets: Sockets;
+  watchdog: Watchdog;
   stream: ClientDuplexStream<Request, Reply>;
   waiting: { request: Request; resolve(reply: Reply): void; reject(error: Error): void }[];
   packer: Packer | undefined;
@@ -21,7 +24,7 @@ interface Connection {
   answered: number;
   /** Refusals still to come for requests that have been sent again. */
   superseded: number;
-  /** Runs from each reply to the next, while any is due. */
+  /** Runs from each reply to the next, while any is due. It bounds a call that the shard has taken and never ends. */
   silence: NodeJS.Timeout;
 }
 
@@ -66,19 +69,48 @@ export class GrpcLink implements ShardLink {
   }
 
   private connect(): Connection {
-    const client = createClient(this.address, this.security, 'shards');
+    const { address, security } = this;
+    const sockets = new Sockets();
+    const client = createClient(address, security, 'shards', sockets);
+    const metadata = callerMetadata(security);
+    metadata.set(HEARTBEATS_HEADER, 'on');
     const stream = client.makeBidiStreamRequest(
       EXCHANGE.path,
       new MessageEncoder().request,
       EXCHANGE.responseDeserialize,
-      callerMetadata(this.security),
+      metadata,
     );
     const silence = setTimeout(() => {
       if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
     }, this.timeout).unref();
     const packer = this.filtering && new Packer(this.filtering.filters, this.filtering.meter);
-    const connection: Connection = { client, stream, waiting: [], silence, packer, answered: 0, superseded: 0 };
+    const watchdog = new Watchdog({
+      bytesRead: () => sockets.bytesRead,
+      probe: (signal) => probeShard(address, security, signal),
+      abandon: (cause) => this.drop(connection, interruption(`shard ${address} is unreachable (${cause})`)),
+    });
+    const connection: Connection = {
+      client,
+      sockets,
+      watchdog,
+      stream,
+      waiting: [],
+      silence,
+      packer,
+      answered: 0,
+      superseded: 0,
+    };
+    stream.on('metadata', (headers: Metadata) => {
+      // In the middle of an upgrade a shard may send no heartbeats, and its silence then means nothing.
+      if (headers.get(HEARTBEATS_HEADER).length > 0) watchdog.heard();
+      else watchdog.stop();
+    });
     stream.on('data', (reply: Reply) => {
+      if (!reply.heartbeat || reply.heartbeat.hears) watchdog.heard();
+      if (reply.heartbeat) {
+        if (this.connection === connection && connection.waiting.length === 0) stream.write(ECHO);
+        return;
+      }
       silence.refresh();
       try {
         this.receive(connection, packer?.unpack(reply) ?? reply);
@@ -122,45 +154,10 @@ export class GrpcLink implements ShardLink {
     if (this.connection !== connection) return;
     this.connection = undefined;
     clearTimeout(connection.silence);
+    connection.watchdog.stop();
     for (const { reject } of connection.waiting.splice(0)) reject(error);
     connection.stream.cancel();
     connection.client.close();
+    connection.sockets.destroy();
   }
 }
-
-/** `section` names the settings in errors. */
-export function createClient(address: string, { tls }: Security, section: string): Client {
-  const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
-  const expected = tls?.serverName ?? splitAddress(address)?.host ?? '';
-  // The handshake may not name an IP address. It gets a placeholder, and the certificate is still checked for the address.
-  const announced = isIP(expected) ? 'freshet-shard' : expected;
-  try {
-    const channel = tls
-      ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert), {
-          checkServerIdentity: (_, certificate) => checkServerIdentity(expected, certificate),
-        })
-      : credentials.createInsecure();
-    return new Client(address, channel, {
-      ...CHANNEL_OPTIONS,
-      'grpc.enable_http_proxy': 0,
-      'grpc.enable_retries': 0,
-      'grpc.service_config_disable_resolution': 1,
-      // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
-      'grpc.use_local_subchannel_pool': 1,
-      'grpc-node.flow_control_window': WINDOW_BYTES,
-      ...(tls && { 'grpc.ssl_target_name_override': announced, 'grpc.default_authority': announced }),
-    });
-  } catch (error) {
-    throw usageError(`${section}.tls: ${messageOf(error)}. Give PEM files, and cert and key together.`, error);
-  }
-}
-
-export function callerMetadata({ token }: Security): Metadata {
-  const metadata = new Metadata();
-  metadata.set(PROTOCOL_HEADER, String(PROTOCOL_VERSION));
-  if (token) metadata.set('authorization', `Bearer ${token}`);
-  return metadata;
-}
-
-export const causeOf = ({ details }: ServiceError): string =>
-  details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '').trim();

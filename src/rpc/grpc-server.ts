@@ -2,15 +2,7 @@ import type { Http2Server } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { promisify } from 'node:util';
-import {
-  logVerbosity,
-  type Metadata,
-  Server,
-  ServerCredentials,
-  type ServerDuplexStream,
-  setLogVerbosity,
-  status,
-} from '@grpc/grpc-js';
+import { type Metadata, Server, ServerCredentials, type ServerDuplexStream, status } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import { failure, messageOf } from '../errors.js';
 import type { Log } from '../log.js';
@@ -19,6 +11,7 @@ import { checkServerTls, isSameSecret } from './access.js';
 import { Unpacker } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME, WINDOW_BYTES } from './grpc-service.js';
+import { Heartbeats, type Pulse } from './heartbeats.js';
 import { PROTOCOL_VERSION, type Responder, type Security } from './link.js';
 
 const MAX_STREAMS = 4096;
@@ -64,12 +57,19 @@ async function exchange(
   call: ServerDuplexStream<Request, Reply>,
   responder: Responder,
   unpacker: Unpacker,
+  pulse: Pulse | undefined,
 ): Promise<void> {
   let pulledKeys: Uint8Array | undefined;
   for await (const request of call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>) {
+    if (pulse && request.echo) {
+      pulse.isEchoed = true;
+      continue;
+    }
     if (request.push?.keysAsPulled && pulledKeys) request.push.keys = pulledKeys;
     if (request.push || request.pull?.learning) pulledKeys = request.pull?.keys;
+    if (pulse) pulse.isAnswering = true;
     const reply = await answer(request, responder, unpacker);
+    if (pulse) pulse.isAnswering = false;
     if (call.write(reply) || call.destroyed) continue;
     await new Promise<void>((resolve) => {
       const done = (): void => {
@@ -117,7 +117,7 @@ function reportFailedHandshakes(http2: Http2Server, onRefused: OnRefused): void 
  * grpc-js has no setting for a server's window, and does not tell of failed handshakes. This reaches the HTTP/2 servers that
  * one of its servers makes, and changes no other.
  */
-export function createWideServer(onRefused: OnRefused): Server {
+export function createWideServer(onRefused: OnRefused, onSocket?: (socket: Socket) => void): Server {
   const server = new Server(CHANNEL_OPTIONS);
   const inside = server as unknown as { createHttp2Server(credentials: ServerCredentials): Http2Server };
   const create = inside.createHttp2Server?.bind(server);
@@ -125,6 +125,7 @@ export function createWideServer(onRefused: OnRefused): Server {
     const http2 = create(credentials);
     http2.updateSettings({ initialWindowSize: WINDOW_BYTES });
     reportFailedHandshakes(http2, onRefused);
+    if (onSocket) http2.on('connection', onSocket);
     return http2.on('session', (session) => session.setLocalWindowSize(WINDOW_BYTES));
   };
   return server;
@@ -132,7 +133,6 @@ export function createWideServer(onRefused: OnRefused): Server {
 
 /** Starts a server, and gives its address with the port that was chosen. `setting` names the address in errors. */
 export async function bindGrpc(server: Server, address: string, security: Security, setting: string): Promise<string> {
-  if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const credentials = credentialsOf(security);
   try {
     return address.replace(/\d+$/, String(await promisify(server.bindAsync.bind(server))(address, credentials)));
@@ -153,7 +153,13 @@ export async function serveGrpc(
 ): Promise<ShardServer> {
   const allowance = { bytes: keyCacheBytes };
   const onRefused = refusalLog(log);
-  const server = createWideServer(onRefused);
+  const sockets = new Map<string, Socket>();
+  const server = createWideServer(onRefused, (socket) => {
+    const caller = addressOf(socket);
+    sockets.set(caller, socket);
+    socket.once('close', () => sockets.delete(caller));
+  });
+  const heartbeats = new Heartbeats();
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   let streams = 0;
   server.addService(
@@ -171,16 +177,22 @@ export async function serveGrpc(
         }
         const responder = connect(call.getPeer());
         const unpacker = new Unpacker(allowance);
+        const pulse = heartbeats.start(call, sockets.get(call.getPeer()));
         streams++;
-        exchange(call, responder, unpacker)
+        exchange(call, responder, unpacker, pulse)
           .catch((error: unknown) => call.emit('error', { code: status.INTERNAL, details: messageOf(error) }))
           .finally(() => {
             streams--;
+            pulse?.stop();
             unpacker.close();
             responder.close();
           });
       },
     },
   );
-  return { address: await bindGrpc(server, address, security, '--listen'), close: () => server.forceShutdown() };
+  const close = (): void => {
+    heartbeats.close();
+    server.forceShutdown();
+  };
+  return { address: await bindGrpc(server, address, security, '--listen'), close };
 }

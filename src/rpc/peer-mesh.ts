@@ -11,7 +11,7 @@ import { failure, interruption, messageOf, usageError } from '../errors.js';
 import type { Log } from '../log.js';
 import { Notifier, Patience, unlessAborted, within } from '../waiting.js';
 import { type Greeting, Parcel, Receipt } from './generated/peer.js';
-import { callerMetadata, causeOf, createClient } from './grpc-link.js';
+import { callerMetadata, causeOf, createClient } from './grpc-client.js';
 import { bindGrpc, createWideServer, type OnRefused, objection, refusalLog } from './grpc-server.js';
 import type { Security } from './link.js';
 import { toBuffer } from './message-encoder.js';

@@ -30,6 +30,7 @@ export interface Request {
   keep?: Keep | undefined;
   history?: Empty | undefined;
   rollback?: Rollback | undefined;
+  echo?: Empty | undefined;
 }
 
 export interface Reply {
@@ -45,6 +46,11 @@ export interface Reply {
   resend?: Empty | undefined;
   ledger?: Ledger | undefined;
   history?: History | undefined;
+  heartbeat?: Heartbeat | undefined;
+}
+
+export interface Heartbeat {
+  hears: boolean;
 }
 
 export interface Empty {
@@ -666,6 +672,7 @@ function createBaseRequest(): Request {
     keep: undefined,
     history: undefined,
     rollback: undefined,
+    echo: undefined,
   };
 }
 
@@ -745,6 +752,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.rollback !== undefined) {
       Rollback.encode(message.rollback, writer.uint32(506).fork()).join();
+    }
+    if (message.echo !== undefined) {
+      Empty.encode(message.echo, writer.uint32(642).fork()).join();
     }
     return writer;
   },
@@ -962,6 +972,14 @@ export const Request: MessageFns<Request> = {
             message.rollback = Rollback.decode(reader, reader.uint32());
             continue;
           }
+          case 80: {
+            if (tag !== 642) {
+              break;
+            }
+
+            message.echo = Empty.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -989,6 +1007,7 @@ function createBaseReply(): Reply {
     resend: undefined,
     ledger: undefined,
     history: undefined,
+    heartbeat: undefined,
   };
 }
 
@@ -1029,6 +1048,9 @@ export const Reply: MessageFns<Reply> = {
     }
     if (message.history !== undefined) {
       History.encode(message.history, writer.uint32(498).fork()).join();
+    }
+    if (message.heartbeat !== undefined) {
+      Heartbeat.encode(message.heartbeat, writer.uint32(642).fork()).join();
     }
     return writer;
   },
@@ -1140,6 +1162,60 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.history = History.decode(reader, reader.uint32());
+            continue;
+          }
+          case 80: {
+            if (tag !== 642) {
+              break;
+            }
+
+            message.heartbeat = Heartbeat.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseHeartbeat(): Heartbeat {
+  return { hears: false };
+}
+
+export const Heartbeat: MessageFns<Heartbeat> = {
+  encode(message: Heartbeat, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.hears !== false) {
+      writer.uint32(8).bool(message.hears);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Heartbeat {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseHeartbeat();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.hears = reader.bool();
             continue;
           }
         }
