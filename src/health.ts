@@ -61,3 +61,15 @@ export function shardUnavailable(name: string, reason: string): Problem {
     remedy: 'Check that the shard runs and can be reached. It is used again as soon as it answers.',
   };
 }
+
+/** `progress` says how far the model has come, as in "has learned 10 examples". */
+export function rebuilding(progress: string): Problem {
+  return {
+    code: 'rebuilding',
+    severity: 'error',
+    cause: `The model was lost, and is learning again from its source. It ${progress}.`,
+    remedy:
+      'It is served and published once it has caught up. Restoring a backup of the state is quicker. ' +
+      'To accept the model as it is, run "freshet release".',
+  };
+}

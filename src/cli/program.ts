@@ -92,7 +92,10 @@ export function createProgram(): Command {
     .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
     .option('--epochs <n>', 'passes over the data')
     .option('--seed <n>', 'the seed of all that is random');
-  withPipeline(withLearning(train), 'all settings but the source');
+  withPipeline(withLearning(train), 'its settings, but not its source, state, shards or outputs').option(
+    '--into-pipeline',
+    'learn into the state or the shards of that pipeline',
+  );
 
   withPipeline(
     define('predict <model> <data...>', 'print a prediction for each row')
@@ -156,6 +159,7 @@ export function createProgram(): Command {
   withPipeline(define('export [state-or-address...]', 'make a model file from state folders or live shards'), live)
     .option('--shards <addresses>', 'the addresses of live shards')
     .option(...MODEL_OPTION)
+    .option('--live', 'write the live model even while it is rebuilding, or held by the guard')
     .option('--factors', 'write the ids, biases and factors of a nomad model as CSV, from its file or its state')
     .requiredOption('--out <model>', 'the model file to write');
 
@@ -177,7 +181,9 @@ export function createProgram(): Command {
   toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
   toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
   toTrainer(define('promote <model> [pipeline-or-url]', 'make a challenger the champion of a running pipeline'));
-  toTrainer(define('release [pipeline-or-url]', 'end the guard’s hold, and accept the live model as it is'));
+  toTrainer(
+    define('release [pipeline-or-url]', 'end the guard’s hold or a rebuild, and serve the live model as it is'),
+  );
   toTrainer(
     define('rollback <pipeline-or-url>', 'put all shards back to a kept checkpoint')
       .option('--to <time>', 'the newest checkpoint at or before this time; or 2h for two hours ago')

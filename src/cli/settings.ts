@@ -87,7 +87,7 @@ export async function loadConfig(
   const settings = file ? await readPipelineFile(file) : {};
   adapt?.(settings);
   for (const override of [...base, ...(await overridesOf(flags))]) applyOverride(settings, override);
-  const config = parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags');
+  const config = parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags', file && dirname(file));
   await loadModelModule(config.model.module);
   return config;
 }

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../errors.js';
 import { challengerRules, withInheritance } from './challengers.js';
+import { withDefaultState } from './default-state.js';
 import { guardRules } from './guard.js';
 import { modelRules } from './model.js';
 import { outcomesRules } from './outcomes.js';
@@ -146,11 +147,12 @@ function contradictions(config: PipelineConfig): string[] {
   return rules.filter(([broken]) => broken).map(([, message]) => message);
 }
 
-/** Checks settings and fills in the defaults. `origin` names them in errors. */
-export function parsePipeline(settings: unknown, origin: string): PipelineConfig {
+/** Checks settings and fills in the defaults. `origin` names them in errors, and `home` is their file's folder. */
+export function parsePipeline(settings: unknown, origin: string, home = '.'): PipelineConfig {
   const result = pipelineSchema.safeParse(withInheritance(withOwnEpochs(settings)));
-  const problems = result.success ? contradictions(result.data) : result.error.issues.flatMap(describeIssue);
-  if (result.success && problems.length === 0) return result.data;
+  const config = result.data && withDefaultState(result.data, home);
+  const problems = config ? contradictions(config) : (result.error?.issues ?? []).flatMap(describeIssue);
+  if (config && problems.length === 0) return config;
   // Challengers inherit what is wrong with the pipeline's own model.
   const isEcho = (problem: string): boolean =>
     problems.some((own) => /^challengers\.[^.]+\.(.*)/.exec(problem)?.[1] === own);

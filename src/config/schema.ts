@@ -223,7 +223,9 @@ export const pipelineSchema = z.strictObject({
         .string()
         .min(1)
         .optional()
-        .describe('Checkpoints of embedded shards; a shard process has its own `--state`. Default: off'),
+        .describe(
+          'Checkpoints of embedded shards; a shard process has its own `--state`. Default: on a topic, a folder in `freshet-state` beside the pipeline file; otherwise off',
+        ),
       every: duration().prefault('30s').describe('How often a shard that has changed saves'),
       keep: z.int().min(2).max(1000).default(3).describe('Checkpoints kept, besides the newest aligned one'),
       alignEvery: duration().prefault('1h').describe('The interval of aligned checkpoints'),
@@ -239,10 +241,12 @@ export const pipelineSchema = z.strictObject({
         .describe('Each shard’s count-min sketch, which counts them'),
       expireAfter: duration(1e12)
         .optional()
-        .describe('A key that no example has held for this long is dropped. Default: off'),
+        .describe('A key that no example has held for this long, while examples flowed, is dropped. Default: off'),
       max: size(MB, 2 ** 50)
         .optional()
-        .describe('The cap on each shard’s table, or on [a solver’s data](darlin.md#memory). Default: off'),
+        .describe(
+          'The cap on each shard’s table, or on [a solver’s data](darlin.md#memory). Default: a share of the machine’s or the container’s memory',
+        ),
     })
     .prefault({})
     .describe('`memory` [bounds the model](operations.md#bounded-memory)'),

@@ -5,7 +5,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { usageError } from '../errors.js';
 import { followShards } from '../pipeline/outlets/served-model.js';
 import { createRun, type Run } from '../pipeline/runs.js';
-import type { LiveShards } from '../serving/live-shards.js';
+import type { ModelSource } from '../serving/predictor.js';
 import { Refusal } from '../serving/refusal.js';
 import { PredictionService } from '../serving/service.js';
 import { describePlace } from '../sources/source.js';
@@ -35,12 +35,12 @@ export async function buildPipeline(
   const events = new Subject<PipelineEvent>();
   const stopping = new AbortController();
   let hasRun = false;
-  let live: { shards?: LiveShards; service: PredictionService } | undefined;
+  let live: { shards?: ModelSource; service: PredictionService } | undefined;
 
   async function service(): Promise<PredictionService> {
     if (!live)
       throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
-    await live.shards?.refresh();
+    await live.shards?.refresh?.(false);
     return live.service;
   }
 

@@ -56,6 +56,10 @@ export abstract class BaseRun implements PipelineView {
 
   abstract run(): Promise<Summary>;
 
+  get hasSeed(): boolean {
+    return this.config.model.from !== undefined;
+  }
+
   /** Whether learning has started, and nothing has interrupted it. */
   get isRunning(): boolean {
     return this.standstill === undefined;

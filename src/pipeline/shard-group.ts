@@ -8,10 +8,11 @@ import { createMeter, type Meter } from '../rpc/traffic-meter.js';
 import { ShardClient, settleAll } from '../shards/client.js';
 import { Cluster } from '../shards/cluster.js';
 import { EmbeddedShard } from '../shards/embedded.js';
+import { defaultTableBytes } from '../shards/memory-budget.js';
 import { readSecurity } from '../sources/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../storage/checkpoint-folder.js';
-import { lockFolder } from '../storage/lock.js';
 import type { Guard } from './guard/guard.js';
+import { lockState } from './state-lock.js';
 
 /** A pipeline's shards, whether they are threads of this process or other processes. */
 export interface ShardGroup {
@@ -74,21 +75,28 @@ export function embeddedCount({ shards, state: { dir } }: PipelineConfig): numbe
   return count;
 }
 
-async function embedShards(config: PipelineConfig, log: Log): Promise<ShardGroup> {
+async function embedShards(config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<ShardGroup> {
   const { dir } = config.state;
   const count = embeddedCount(config);
   // The folder of a lone shard process can be taken over as it is; the shard then locks it itself.
   const isOwnFolder = dir !== undefined && existsSync(dir) && holdsCheckpoints(dir);
-  const unlock = dir && !isOwnFolder ? await lockFolder(dir) : undefined;
+  const lock = dir && !isOwnFolder ? await lockState(dir, config, log, stop) : undefined;
+  const memoryBudget = defaultTableBytes() / count;
   const shards = Array.from(
     { length: count },
     (_, index) =>
       new EmbeddedShard(
-        { index, count, module: config.model.module, folder: dir && (isOwnFolder ? dir : shardFolder(dir, index)) },
+        {
+          index,
+          count,
+          memoryBudget,
+          module: config.model.module,
+          folder: dir && (isOwnFolder ? dir : shardFolder(dir, index)),
+        },
         log,
       ),
   );
-  const release = (): Promise<unknown> => settleAll(shards.map((shard) => shard.close())).finally(unlock);
+  const release = (): Promise<unknown> => settleAll(shards.map((shard) => shard.close())).finally(() => lock?.close());
   try {
     await settleAll(shards.map(({ opened }) => opened));
   } catch (error) {
@@ -106,6 +114,7 @@ export function shardTimeout({ shards, source }: PipelineConfig): number {
   return shards.timeout ?? (hasEnd(source) ? 30_000 : 600_000);
 }
 
-export function openShards(config: PipelineConfig, log: Log): Promise<ShardGroup> {
-  return config.shards.addresses ? reachShards(config.shards, shardTimeout(config)) : embedShards(config, log);
+/** With `stop`, as in a service, it waits a while for a state folder that is in use. */
+export function openShards(config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<ShardGroup> {
+  return config.shards.addresses ? reachShards(config.shards, shardTimeout(config)) : embedShards(config, log, stop);
 }

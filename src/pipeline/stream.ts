@@ -24,7 +24,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { failure, fromPortable, isInterruption, messageOf } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
-import type { Settings } from '../rpc/generated/shard.js';
+import type { GuardReport, Settings } from '../rpc/generated/shard.js';
 import type { ShardLink } from '../rpc/link.js';
 import type { Cluster } from '../shards/cluster.js';
 import { leastRecords } from '../shards/lineup.js';
@@ -40,6 +40,13 @@ import { Pace, stepLimitOf } from './pace.js';
 import type { Validation } from './scoring/validation.js';
 
 const HEARTBEAT_MS = 1000;
+
+/** What other parts of a trainer send with its heartbeat, and take from the shards' answers. */
+export interface Heartbeat {
+  guardReport(): GuardReport | undefined;
+  /** Called once the shards have answered. It gives the count of examples to commit with the offsets. */
+  answered(): number;
+}
 
 export interface StreamParts {
   config: PipelineConfig;
@@ -63,6 +70,7 @@ export interface StreamParts {
   watch?: DealerParts['watch'];
   /** Hears why learning is interrupted, or undefined once it can go on. */
   onInterruption?(reason: string | undefined): void;
+  heartbeat?: Heartbeat;
   /** Asks for a clean stop: drain, checkpoint, commit. */
   stop: AbortSignal;
 }
@@ -189,9 +197,12 @@ function attempt(
 }
 
 /** Finds restarted shards, and tells the source how far all of them have come. */
-async function heartbeat({ source, cluster }: StreamParts, isLast = false): Promise<void> {
+async function heartbeat(parts: StreamParts, isLast = false): Promise<void> {
+  const { source, cluster } = parts;
   const partitions = source.followed?.() ?? [];
-  const watermarks = await cluster.poll(partitions);
-  const acknowledged = source.acknowledge?.(new Map(partitions.map((name, at) => [name, watermarks[at]])), isLast);
+  const polled = await cluster.poll(partitions, parts.heartbeat?.guardReport());
+  const watermarks = new Map(partitions.map((name, at) => [name, polled[at]]));
+  const examples = parts.heartbeat?.answered();
+  const acknowledged = source.acknowledge?.(watermarks, isLast, examples);
   if (isLast) await acknowledged;
 }

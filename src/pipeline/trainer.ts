@@ -7,7 +7,6 @@ import type { Cluster } from '../shards/cluster.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import type { FileSource } from '../sources/files.js';
 import type { Source } from '../sources/source.js';
-import { writeModel } from '../storage/model-file.js';
 import { DataWatch } from '../telemetry/data-watch.js';
 import { showProgress } from '../telemetry/progress.js';
 import type { HeldOutView, PipelineView } from '../telemetry/view.js';
@@ -93,7 +92,7 @@ export class Trainer extends BaseRun {
   private async open(): Promise<Opened> {
     const { config, options, pool, own } = this;
     const { log } = options;
-    const opening = openShards(config, log);
+    const opening = openShards(config, log, options.stop);
     const reading = loadDecoders(config.input, log).then(async (decoders) => ({
       decoders,
       source: await this.openSource(decoders),
@@ -142,7 +141,7 @@ export class Trainer extends BaseRun {
     const { shards, outlets, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
     const [{ log }, { cluster }, { guard }] = [options, shards, outlets];
 
-    const agreement = new Agreement({ config, source, decoders, log }, cluster);
+    const agreement = new Agreement({ config, source, decoders, log }, cluster, outlets.rebuild);
     const wantsMetrics = outlets.services !== undefined;
     const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
     if (wantsMetrics && config.evaluation.heldOut) {
@@ -171,6 +170,7 @@ export class Trainer extends BaseRun {
         wantsNames: config.model.names > 0 && (wantsMetrics || Boolean(outlivesRun)),
         learned: () => Math.max(totals.examples, cluster.statuses[0]?.examples ?? 0),
       }),
+      heartbeat: outlets,
       watch: guard && ((batch) => guard.watch(batch)),
       reject: async (record) => {
         await rejections.take([record]);
@@ -215,7 +215,7 @@ export class Trainer extends BaseRun {
   /** Checks what was learned, writes the model, and scores the test files. */
   private async conclude(opened: Opened): Promise<Summary> {
     const { shards, outlets, stop, source, assignments, rejections, testFiles, validation } = opened;
-    const { out, log } = this.options;
+    const { out } = this.options;
     const isCutShort = stop.aborted && source.isFinite && !source.isLive;
     if (source.isFinite && !stop.aborted) this.judge(rejections);
     const summary = summarize(this, this.config.training);
@@ -228,9 +228,8 @@ export class Trainer extends BaseRun {
           : 'Check the data and input.module';
       throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
     }
-    if (out && outlets.guard?.standIn()) log.warn(`${out} gets the live model, which the guard is holding back`);
     Object.assign(summary, await outlets.conclude(source.isFinite, stop));
-    if (out) Object.assign(summary, await writeModel(out, shards.cluster.model()));
+    if (out) Object.assign(summary, await outlets.writeServedModel(out));
     else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
     if (!testFiles) return summary;
     const { champion, models } = await assignments.score(testFiles);

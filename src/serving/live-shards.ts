@@ -1,6 +1,6 @@
 import { isInterruption, messageOf, quote } from '../errors.js';
 import { checkEncoding } from '../formats/adapt.js';
-import { type Problem, shardUnavailable } from '../health.js';
+import { type Problem, rebuilding, shardUnavailable } from '../health.js';
 import type { Log } from '../log.js';
 import type { Entrant, Pulled, Settings, Status } from '../rpc/generated/shard.js';
 import type { ShardClient } from '../shards/client.js';
@@ -21,6 +21,7 @@ const RETRY_MS = 100;
 /** A process that is starting is too busy to hear an answer in time. */
 const FIRST_ANSWER_MS = 3000;
 const NO_MODEL = 'it has learned nothing yet';
+const REBUILDING = 'it is rebuilding';
 const NOTHING_LEARNED: Problem = {
   code: 'no_model',
   severity: 'error',
@@ -35,15 +36,14 @@ export interface LiveOptions {
   patience: number;
   mayDegrade: boolean;
   log: Log;
-  /** What answers in their place just now, if anything. */
-  standIn?(): ModelSource | undefined;
 }
 
 /**
  * Why a shard's weights would give wrong scores, if they would. `learned` is what the others are known to have learned:
  * a shard that lost its state answers as usual while it learns all again.
  */
-export function unfitness({ settings, examples }: Status, learned: number): string | undefined {
+export function unfitness({ settings, examples, rebuildingTo }: Status, learned: number): string | undefined {
+  if (rebuildingTo) return REBUILDING;
   if (examples < learned / 2) return `it has learned only ${examples} of ${learned} examples`;
   return settings && examples > 0 ? undefined : NO_MODEL;
 }
@@ -71,7 +71,6 @@ export class LiveShards implements ModelSource {
   private readonly shards: Followed[];
   /** In the order of the lineup. */
   private models: Served[] = [];
-  private readonly copies = new WeakMap<Predictor, Predictor>();
   private isClosed = false;
   private activeAt = performance.now();
 
@@ -86,8 +85,6 @@ export class LiveShards implements ModelSource {
   }
 
   current(name?: string): Predictor {
-    const standIn = this.options.standIn?.()?.current();
-    if (standIn && (name ?? standIn.name) === standIn.name) return this.ownCopyOf(standIn);
     this.insistOnEnough(this.missing());
     const served = name === undefined ? this.champion() : this.models.find(({ entrant }) => entrant.name === name);
     if (!served)
@@ -107,16 +104,17 @@ export class LiveShards implements ModelSource {
   }
 
   state(): ModelState {
-    const held = this.options.standIn?.() && true;
-    return { source: held ? 'snapshot' : 'shards', missingShards: this.missing(), held };
+    return { source: 'shards', missingShards: this.missing() };
   }
 
   problems(): Problem[] {
     if (this.shards.every(({ problem }) => problem === NO_MODEL)) return [NOTHING_LEARNED];
     const severity = this.hasEnough(this.missing()) ? 'warning' : 'error';
-    return this.shards.flatMap(({ client, problem }) =>
-      problem ? [{ ...shardUnavailable(client.name, problem), severity }] : [],
+    const unavailable = this.shards.flatMap(({ client, problem }) =>
+      problem && problem !== REBUILDING ? shardUnavailable(client.name, problem) : [],
     );
+    const rebuild = this.rebuild();
+    return [...unavailable, ...(rebuild ? [rebuild] : [])].map((problem) => ({ ...problem, severity }));
   }
 
   statuses(): (Status | undefined)[] {
@@ -124,19 +122,9 @@ export class LiveShards implements ModelSource {
   }
 
   strongest(most: number): Promise<StrongFeature[]> {
-    const standIn = this.options.standIn?.();
-    if (standIn?.strongest) return standIn.strongest(most);
     const clients = this.shards.filter(({ problem }) => !problem).map(({ client }) => client);
     const { spec } = this.current();
     return strongestInShards(clients, { model: this.options.name, entrant: this.champion().entrant.id }, spec, most);
-  }
-
-  /** A predictor takes one call at a time, and the library and a server may both answer from one stand-in. */
-  private ownCopyOf(standIn: Predictor): Predictor {
-    const copy =
-      this.copies.get(standIn) ?? new Predictors().over(standIn, standIn.weights as Weights, standIn.version);
-    this.copies.set(standIn, copy);
-    return copy;
   }
 
   private champion(): Served {
@@ -173,7 +161,8 @@ export class LiveShards implements ModelSource {
 
   /** Asks the missing shards at once, for a caller that knows that they have just learned; or all, after a promotion. */
   async refresh(asksAll = false): Promise<void> {
-    const isAsked = ({ problem }: Followed): boolean => problem === NO_MODEL || (asksAll && !problem);
+    const isAsked = ({ problem }: Followed): boolean =>
+      problem === NO_MODEL || problem === REBUILDING || (asksAll && !problem);
     const asked = this.shards.flatMap((shard, index) => (isAsked(shard) ? [this.ask(shard, index)] : []));
     if (asked.length > 0) await within(this.options.patience, Promise.all(asked));
   }
@@ -190,6 +179,13 @@ export class LiveShards implements ModelSource {
     return this.shards.flatMap(({ problem }, index) => (problem ? [index] : []));
   }
 
+  private rebuild(): Problem | undefined {
+    const behind = this.shards.flatMap(({ problem, status }) => (problem === REBUILDING && status ? status : []));
+    if (behind.length === 0) return undefined;
+    const learned = Math.min(...behind.map(({ examples }) => examples));
+    return rebuilding(`has learned ${learned} of the ${behind[0].rebuildingTo} examples that it had`);
+  }
+
   private hasEnough(missing: number[]): boolean {
     return missing.length === 0 || (this.options.mayDegrade && missing.length < this.shardCount);
   }
@@ -198,6 +194,8 @@ export class LiveShards implements ModelSource {
     if (this.hasEnough(missing)) return;
     if (this.shards.every(({ problem }) => problem === NO_MODEL))
       throw new Refusal('unavailable', 'The model has learned nothing yet. Try again once examples have arrived.');
+    const rebuild = this.rebuild();
+    if (rebuild) throw new Refusal('unavailable', `${rebuild.cause} Try again once it has caught up.`);
     const cause = (this.shards[missing[0]].problem ?? 'it did not answer in time').replace(/\.$/, '');
     throw new Refusal('unavailable', `Shard ${missing[0]} is missing: ${cause}. Try again when it is back.`);
   }
@@ -256,7 +254,8 @@ export class LiveShards implements ModelSource {
 
   private judge(shard: Followed, problem: string | undefined): void {
     const { log } = this.options;
-    const isFault = (text: string | undefined): boolean => text !== undefined && text !== NO_MODEL;
+    const isFault = (text: string | undefined): boolean =>
+      text !== undefined && text !== NO_MODEL && text !== REBUILDING;
     if (this.isClosed) return;
     if (isFault(problem) && !isFault(shard.problem))
       log.warn(`Predictions lack shard ${shard.client.name}: ${problem}`);

@@ -1,14 +1,12 @@
-import { existsSync } from 'node:fs';
-import { access, constants, mkdir, stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
-import { failure, messageOf, usageError } from '../errors.js';
+import { failure, messageOf } from '../errors.js';
 import type { Problem } from '../health.js';
 import type { Log } from '../log.js';
 import type { Cluster } from '../shards/cluster.js';
 import { standingsIn } from '../shards/lineup.js';
-import { type Model, writeModel } from '../storage/model-file.js';
+import type { Model, ModelHeader, ShardProgress } from '../storage/model-file.js';
 import { sleep } from '../waiting.js';
 import { unfitness } from './live-shards.js';
+import type { PublishedFile } from './published-file.js';
 
 /** The first model goes out soon, whatever the interval, so that servers need not wait a whole one. */
 const FIRST_TRY_MS = 1000;
@@ -17,12 +15,17 @@ export interface Edition {
   /** It changes when the model does. */
   identity: string;
   model: Model;
+  /** Of the shards that it is read from. */
+  progress?: ShardProgress;
+  isSnapshot?: boolean;
 }
 
 /** Where the model to publish comes from. */
 export interface Editions {
   /** Undefined while there is none. */
   newest(): Promise<Edition | undefined>;
+  /** Whether a file that these shards did not give may be replaced yet. By default it may. */
+  mayReplaceOthers?(): boolean;
   close?(): void;
 }
 
@@ -35,6 +38,7 @@ export function liveEditions(cluster: Cluster, name?: string): Editions {
       const learned = Math.max(0, ...cluster.statuses.map(({ examples }) => examples));
       if (learned === 0) return undefined;
       await cluster.connect();
+      if (cluster.rebuildingTo > 0) return undefined;
       for (const status of cluster.statuses) {
         const problem = unfitness(status, learned);
         if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
@@ -44,7 +48,8 @@ export function liveEditions(cluster: Cluster, name?: string): Editions {
       if (name !== undefined && !standingsIn(cluster.statuses).some((one) => one.name === name && one.examples > 0))
         return undefined;
       const model = cluster.model(name);
-      return { identity: JSON.stringify([model.name, content]), model };
+      const { lineage, generation, examples } = cluster;
+      return { identity: JSON.stringify([model.name, content]), model, progress: { lineage, generation, examples } };
     },
     close() {
       for (const { link } of cluster.shards) link.close();
@@ -65,30 +70,14 @@ export class Publisher {
   private readonly closing = new AbortController();
   private readonly working: Promise<void>;
 
-  private constructor(
+  /** It takes over the source and the file. */
+  constructor(
     private readonly source: Editions,
-    private readonly path: string,
+    private readonly file: PublishedFile,
     every: number,
     private readonly log: Log,
   ) {
     this.working = this.work(every);
-  }
-
-  /** It takes the source over. A path that can never be written is refused now, and not a minute into the run. */
-  static async start(source: Editions, path: string, every: number, log: Log): Promise<Publisher> {
-    const publisher = new Publisher(source, path, every, log);
-    try {
-      await mkdir(dirname(path), { recursive: true });
-      await access(dirname(path), constants.W_OK);
-      if ((await stat(path).catch(() => undefined))?.isDirectory()) throw new Error('it is a folder');
-    } catch (error) {
-      await publisher.close();
-      throw usageError(
-        `publish.file: ${path} cannot be written: ${messageOf(error)}. Name a file in a writable folder.`,
-        error,
-      );
-    }
-    return publisher;
   }
 
   problems(): Problem[] {
@@ -107,7 +96,7 @@ export class Publisher {
     this.closing.abort();
     await this.working;
     await this.publish().catch((error: unknown) => {
-      if (!wasStopped) throw failure(`${this.path} was not published: ${messageOf(error)}`, error);
+      if (!wasStopped) throw failure(`${this.file.path} was not published: ${messageOf(error)}`, error);
       this.report(error);
     });
   }
@@ -116,6 +105,7 @@ export class Publisher {
     this.closing.abort();
     this.source.close?.();
     await this.working;
+    await this.file.close();
   }
 
   private async work(every: number): Promise<void> {
@@ -129,27 +119,35 @@ export class Publisher {
 
   private report(error: unknown): void {
     this.failures++;
-    this.problem = `${this.path} was not published, and stays as it was: ${messageOf(error)}`;
+    this.problem = `${this.file.path} was not published, and stays as it was: ${messageOf(error)}`;
     this.log.warn(this.problem);
   }
 
   /** One at a time, so that an older model cannot land after a newer one. */
   private publish(): Promise<void> {
     const write = async (): Promise<void> => {
-      const { path } = this;
       const edition = await this.source.newest();
-      // An idle model is not written again, so that the age of the file is that of what it knows.
-      if (!edition || (edition.identity === this.written && existsSync(path))) {
-        this.problem = undefined;
-        return;
-      }
-      await writeModel(path, edition.model);
+      if (edition && this.isDue(edition, await this.file.currentHeader())) await this.write(edition);
       this.problem = undefined;
-      if (this.published++ === 0) this.log.info(`Published ${path}`);
-      this.written = edition.identity;
-      this.publishedAt = Date.now();
     };
     this.writing = this.writing.then(write, write);
     return this.writing;
+  }
+
+  private isDue({ identity, progress, isSnapshot }: Edition, current: ModelHeader | undefined): boolean {
+    if (!current) return true;
+    // Another trainer may have published the live model just before it heard of the hold.
+    if (isSnapshot && !current.publication?.isSnapshot) return true;
+    // An idle model is not written again, so that the age of the file is that of what it knows.
+    if (identity === this.written) return false;
+    const isOfTheseShards = this.written !== undefined || current.publication?.progress?.lineage === progress?.lineage;
+    return isOfTheseShards || (this.source.mayReplaceOthers?.() ?? true);
+  }
+
+  private async write({ identity, model, progress, isSnapshot }: Edition): Promise<void> {
+    if (!(await this.file.replace(model, { progress, isSnapshot }))) return;
+    if (this.published++ === 0) this.log.info(`Published ${this.file.path}`);
+    this.written = identity;
+    this.publishedAt = Date.now();
   }
 }

@@ -29,7 +29,7 @@ export class WatchedFile implements ModelSource {
   private watching: Promise<void> | undefined;
 
   constructor(
-    private readonly path: string,
+    readonly path: string,
     private readonly log: Log,
     private readonly predictors = new Predictors(),
   ) {}

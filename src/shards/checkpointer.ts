@@ -25,7 +25,7 @@ export async function readNewest(
   }
   if (damaged.length === 0) return { damaged };
   throw failure(
-    `Every checkpoint in ${store.place} is damaged. Put a backup there, or empty the folder to learn this shard's keys again.`,
+    `Every checkpoint in ${store.place} is damaged. Put a backup there, or empty the folder to learn this shard's keys again from the source.`,
   );
 }
 
@@ -65,6 +65,22 @@ export class Checkpointer {
   noteDurable({ applied, time }: CheckpointHeader): void {
     this.durable = new Coverage(applied);
     this.time = time;
+  }
+
+  /** If someone has deleted the checkpoints, nothing is durable any longer, and the next is due at once. */
+  noticeDeletion(): boolean {
+    if (this.time === 0 || this.running > 0 || !this.store.isEmpty()) return false;
+    this.log.warn(`The checkpoints in ${this.store.place} have been deleted. A new one is being written.`);
+    this.durable = new Coverage();
+    this.time = 0;
+    this.makeDue();
+    return true;
+  }
+
+  /** Has the next checkpoint taken without waiting for the interval. */
+  makeDue(): void {
+    this.isDirty = true;
+    this.lastAttempt = 0;
   }
 
   isDue(interval: number): boolean {

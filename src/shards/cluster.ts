@@ -6,7 +6,7 @@ import { shardOf } from '../features/hash.js';
 import { withLaterColumns } from '../features/later-columns.js';
 import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
-import type { Load, Partition, Reign, Settings, Status } from '../rpc/generated/shard.js';
+import type { GuardReport, Load, Partition, Rebuild, Reign, Settings, Status } from '../rpc/generated/shard.js';
 import { countKeys, entryWords, type KeyCounts, type Model } from '../storage/model-file.js';
 import { bytesOf, wordsOf } from '../vectors.js';
 import { type ShardClient, settleAll } from './client.js';
@@ -57,6 +57,20 @@ export class Cluster {
 
   get isPersistent(): boolean {
     return this.statuses.some(({ persistent }) => persistent);
+  }
+
+  /** The examples that every shard has learned. */
+  get examples(): number {
+    return this.statuses.length > 0 ? Math.min(...this.statuses.map(({ examples }) => examples)) : 0;
+  }
+
+  /** During a rebuild, the examples of the model that was lost; otherwise 0. */
+  get rebuildingTo(): number {
+    return Math.max(0, ...this.statuses.map(({ rebuildingTo }) => rebuildingTo ?? 0));
+  }
+
+  get lineage(): string {
+    return this.statuses.map(({ lineage }) => lineage).join();
   }
 
   get reign(): Reign {
@@ -149,10 +163,10 @@ export class Cluster {
    * The heartbeat. For each partition it returns the offset before which every shard has applied all records, and the
    * offset before which none can be lost.
    */
-  async poll(partitions: string[]): Promise<{ applied: number; safe: number }[]> {
+  async poll(partitions: string[], guard?: GuardReport): Promise<{ applied: number; safe: number }[]> {
     const statuses = await this.each((shard) => {
       this.unanswered.set(shard, performance.now());
-      return shard.poll({ full: false, watermarksOf: partitions }).finally(() => this.unanswered.delete(shard));
+      return shard.poll({ full: false, watermarksOf: partitions, guard }).finally(() => this.unanswered.delete(shard));
     });
     this.statuses = statuses;
     return partitions.map((name, at) => {
@@ -198,6 +212,10 @@ export class Cluster {
     }
     await settleAll(persistent.map((shard) => shard.call({ checkpoint: {} })));
     return false;
+  }
+
+  async rebuild(rebuild: Rebuild): Promise<void> {
+    this.statuses = await this.each((shard) => shard.ask({ rebuild }));
   }
 
   async seek(partitions: Partition[]): Promise<void> {

@@ -31,7 +31,7 @@ export class HeldModel {
   examples = 0;
   records = 0;
   private before = new Coverage();
-  private dropsKeys = false;
+  private hasLimits = false;
 
   /** `configure` must follow. */
   constructor(
@@ -48,10 +48,14 @@ export class HeldModel {
     return this.entrant.optimizer as OptimizerSettings;
   }
 
+  private get dropsKeys(): boolean {
+    return this.hasLimits || this.keys.retention.evicted > 0;
+  }
+
   configure(entrant: Entrant, settings: Settings, shardCount: number): void {
     this.entrant = entrant;
     this.before = new Coverage(entrant.before);
-    this.dropsKeys = settings.expireAfterSeconds > 0 || settings.maxBytes > 0;
+    this.hasLimits = settings.expireAfterSeconds > 0 || settings.maxBytes > 0;
     this.keys.setOptimizer(this.optimizer);
     this.keys.retention.setPolicy(settings);
     this.names.resize(Math.ceil((settings.maxNames ?? 0) / shardCount));

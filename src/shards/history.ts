@@ -51,6 +51,8 @@ export async function rolledBack(
     'its checkpoint of that time is of another shard or pipeline',
   );
   state.generation = generation;
+  // An operator has chosen this checkpoint as the one to serve.
+  state.rebuild = undefined;
   // A partition that came later must keep its origin, or it would start at the group's offset and not be replayed.
   for (const partition of partitions)
     if (skip || state.partitions.get(partition.name)?.identity !== partition.identity) state.place(partition);

@@ -2,6 +2,7 @@ import type { Log } from '../log.js';
 import { CheckpointFolder } from '../storage/checkpoint-folder.js';
 import { lockFolder } from '../storage/lock.js';
 import { loadModelModule } from '../storage/model-module.js';
+import { defaultTableBytes } from './memory-budget.js';
 import { Shard } from './shard.js';
 
 export interface ShardPlace {
@@ -10,22 +11,24 @@ export interface ShardPlace {
   folder: string | undefined;
   /** The file of a user's update rule. */
   module?: string;
+  /** The bytes that its tables may grow to, where `memory.max` is not set. */
+  memoryBudget?: number;
 }
 
 /** Opens a shard on its state folder, which it keeps locked until it is closed. */
 export async function hostShard(
-  { index, count, folder, module }: ShardPlace,
+  { index, count, folder, module, memoryBudget = defaultTableBytes() }: ShardPlace,
   log: Log,
 ): Promise<{ shard: Shard; close(): Promise<void> }> {
   await loadModelModule(module);
-  const unlock = folder ? await lockFolder(folder) : undefined;
+  const lock = folder ? await lockFolder(folder) : undefined;
   try {
-    const store = folder ? new CheckpointFolder(folder) : undefined;
+    const store = folder ? new CheckpointFolder(folder, lock) : undefined;
     await store?.removeLeftovers();
-    const shard = await Shard.open(index, count, store, log);
-    return { shard, close: () => shard.close().finally(unlock) };
+    const shard = await Shard.open(index, count, store, log, memoryBudget);
+    return { shard, close: () => shard.close().finally(() => lock?.close()) };
   } catch (error) {
-    await unlock?.();
+    await lock?.close();
     throw error;
   }
 }

@@ -5,7 +5,10 @@ import { CountMinSketch } from './sketch.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
 import { SEGMENTS, Table } from './table.js';
 
+const LEAST_CAPACITY = 16;
 const SHARE_KEPT_AT_CAP = 0.875;
+/** A longer gap between examples is a silence or a pause, and ages the keys by no more than this. */
+const LONGEST_GAP = { seconds: 60, shareOfLifetime: 0.1 };
 
 export interface MemoryPolicy {
   admitAfter: number;
@@ -18,13 +21,14 @@ export interface MemoryPolicy {
 /** Which keys a table keeps: admission, eviction at the memory cap, and expiry. */
 export class Retention {
   sketch: CountMinSketch | undefined;
-  /** Seconds for which this state has been in service. Time spent stopped does not make a key idle. */
+  /** Seconds for which examples have flowed. Time without them does not make a key idle. */
   clock = 0;
   expired = 0;
   evicted = 0;
   notAdmitted = 0;
   private policy: MemoryPolicy = { admitAfter: 1, sketchBytes: 0, expireAfterSeconds: 0, maxBytes: 0 };
   private maxCapacity = Infinity;
+  private defaultCapacity = Infinity;
   private nextToSweep = 0;
 
   constructor(
@@ -37,8 +41,17 @@ export class Retention {
     if (policy.admitAfter <= 1) this.sketch = undefined;
     else if (this.sketch?.cells.length !== policy.sketchBytes)
       this.sketch = new CountMinSketch(new Uint8Array(policy.sketchBytes));
-    this.maxCapacity = policy.maxBytes > 0 ? Math.floor(policy.maxBytes / (SEGMENTS * 4 * this.table.width)) : Infinity;
+    this.maxCapacity = policy.maxBytes > 0 ? this.capacityWithin(policy.maxBytes) : Infinity;
     for (const segment of this.table.segments) this.trim(segment);
+  }
+
+  /** The cap where the policy has none. It only stops growth, so a larger model that is restored or seeded stays whole. */
+  setDefaultCap(bytes: number): void {
+    this.defaultCapacity = Math.max(LEAST_CAPACITY, this.capacityWithin(bytes));
+  }
+
+  private capacityWithin(bytes: number): number {
+    return Math.floor(bytes / (SEGMENTS * 4 * this.table.width));
   }
 
   admits(high: number, low: number, count: number, scale: number): boolean {
@@ -49,16 +62,17 @@ export class Retention {
   }
 
   makeRoom(segment: Segment): void {
-    this.table.reserve(segment, segment.size + 1, this.maxCapacity);
-    if (segment.size >= segment.limit) this.evict(segment);
+    const cap = this.policy.maxBytes > 0 ? this.maxCapacity : Math.max(this.defaultCapacity, segment.capacity);
+    this.table.reserve(segment, segment.size + 1, cap);
+    if (segment.size >= segment.limit) this.evict(segment, cap);
   }
 
   trim(segment: Segment): void {
-    if (segment.capacity > this.maxCapacity) this.evict(segment);
+    if (segment.capacity > this.maxCapacity) this.evict(segment, this.maxCapacity);
   }
 
   /** Drops a segment's least useful keys: those that add least to predictions, and were needed longest ago. */
-  private evict(segment: Segment): void {
+  private evict(segment: Segment, capacity: number): void {
     const { words, floats, width } = segment;
     const usefulness = (at: number): number => {
       if (floats[at + SCALE] === PINNED_SCALE) return Infinity;
@@ -69,7 +83,7 @@ export class Retention {
     };
     const ranked = new Float32Array(segment.size);
     for (let at = 0, rank = 0; at < words.length; at += width) if (words[at + 1] !== 0) ranked[rank++] = usefulness(at);
-    const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * Table.keysWithin(this.maxCapacity)));
+    const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * Table.keysWithin(capacity)));
     const threshold = excess > 0 ? ranked.sort()[excess - 1] : -1;
     const firstTie = ranked.indexOf(threshold);
     const ties = ranked.lastIndexOf(threshold) - firstTie + 1;
@@ -83,7 +97,13 @@ export class Retention {
       owed -= ties;
       return false;
     };
-    this.evicted += this.table.retain(segment, keep, this.maxCapacity);
+    this.evicted += this.table.retain(segment, keep, capacity);
+  }
+
+  /** Call it once new examples have been learned, with the seconds since the ones before. */
+  advanceAfterGap(seconds: number): void {
+    const lifetime = this.policy.expireAfterSeconds || Infinity;
+    this.advance(Math.min(seconds, LONGEST_GAP.seconds, LONGEST_GAP.shareOfLifetime * lifetime));
   }
 
   /** Moves the clock on, and looks for idle keys in enough segments to cover all within a tenth of their lifetime. */

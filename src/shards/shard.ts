@@ -8,6 +8,7 @@ import type {
   Load,
   Partition,
   Push,
+  Rebuild,
   Reign,
   Release,
   Reply,
@@ -24,13 +25,16 @@ import { bytesOf } from '../vectors.js';
 import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Gathering } from './gathering.js';
+import { GuardHolds } from './guard-holds.js';
 import { Keeper } from './keeper.js';
 import { entrantsOf, isSame, latestReign, revisionOf } from './lineup.js';
+import { finishRebuildIfDone, forgetRebuildEnds, setRebuild } from './rebuild.js';
 import { SolverHost } from './solver-host.js';
 import { ShardState } from './state.js';
 import { statusOf } from './status.js';
 import { SEGMENTS } from './table.js';
 import { type Caller, checkedDelivery, type Delivery, Traffic } from './traffic.js';
+import { Upkeep } from './upkeep.js';
 import {
   checkedEntries,
   checkedNames,
@@ -42,8 +46,6 @@ import {
 } from './validation.js';
 
 const TICK_MS = 250;
-/** Trainers send a heartbeat each second. After this much silence none is running, and keys stop growing idle. */
-const UNATTENDED_MS = 5000;
 const FULL: StatusRequest = { full: true, watermarksOf: [] };
 
 interface Arrival extends Delivery {
@@ -60,8 +62,8 @@ export class Shard {
   private readonly barrier = new Barrier();
   private readonly gathering = new Gathering<Arrival>((arrivals) => this.apply(arrivals));
   private refusedPushes = 0;
+  private readonly guardHolds = new GuardHolds();
   private readonly solvers = new SolverHost();
-  private heardAt = -Infinity;
   private ticker: NodeJS.Timeout | undefined;
   private isClosed = false;
   private isPaused = false;
@@ -70,6 +72,7 @@ export class Shard {
     private readonly index: number,
     private readonly count: number,
     private readonly checkpointer: Checkpointer | undefined,
+    private readonly upkeep: Upkeep,
   ) {
     const replace = (state: ShardState): void => {
       this.state = state;
@@ -82,8 +85,14 @@ export class Shard {
   }
 
   /** Resolves once the newest checkpoint, if any, is restored. */
-  static async open(index: number, count: number, store: CheckpointStore | undefined, log: Log): Promise<Shard> {
-    const shard = new Shard(index, count, store && new Checkpointer(store, log));
+  static async open(
+    index: number,
+    count: number,
+    store: CheckpointStore | undefined,
+    log: Log,
+    memoryBudget = Infinity,
+  ): Promise<Shard> {
+    const shard = new Shard(index, count, store && new Checkpointer(store, log), new Upkeep(memoryBudget, log));
     shard.state = await shard.keeper.restore();
     if (shard.state)
       log.info(
@@ -124,17 +133,20 @@ export class Shard {
     this.isClosed = true;
     clearInterval(this.ticker);
     this.keeper.fence?.lift();
+    this.checkpointer?.noticeDeletion();
     if (this.checkpointer && this.state) await this.keeper.save();
   }
 
   private tick(): void {
     const { state } = this;
     if (!state) return;
-    for (const { retention } of state.models.map(({ keys }) => keys)) {
-      const { expired } = retention;
-      if (Date.now() - this.heardAt < UNATTENDED_MS) retention.advance(TICK_MS / 1000);
-      if (retention.expired > expired) this.touch();
-    }
+    if (this.upkeep.tick(state)) this.touch();
+    // The file that marks a pause was deleted with the checkpoints.
+    if (this.checkpointer?.noticeDeletion() && this.isPaused)
+      this.keeper
+        .save()
+        .then(() => this.pause(this.isPaused))
+        .catch(() => {});
     // The checkpointer logs and counts a failure, and the next interval tries again.
     if (!this.keeper.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs))
       this.keeper.save().catch(() => {});
@@ -142,8 +154,6 @@ export class Shard {
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {
     if (request.solve) return this.solvers.respond(request.solve, caller).then((solved) => ({ solved }));
-    // Prediction servers only greet and read. They must not make keys grow idle while no trainer runs.
-    if (!request.status?.full && request.pull?.learning !== false) this.heardAt = Date.now();
     if (request.status) return this.status(request.status);
     if (request.pause) return this.pause(request.pause.paused);
     const objection = this.objectionTo(request);
@@ -158,6 +168,7 @@ export class Shard {
     if (request.ledger) return this.ledger(request.ledger);
     if (request.fence) return this.raiseFence(request.fence.id);
     if (request.seek) return this.seek(request.seek);
+    if (request.rebuild) return this.rebuild(request.rebuild);
     if (request.load) return this.load(request.load);
     const answer = this.keeper.handle(request);
     if (answer) return answer;
@@ -266,6 +277,8 @@ export class Shard {
     );
     for (const partition of unknown) state.place(partition);
     if (unknown.length > 0) this.touch();
+    // After a crash, `from: latest` would otherwise choose a later start, and skip the records in between.
+    if (unknown.some(({ origin }) => origin > 0)) this.checkpointer?.makeDue();
     return this.status(FULL);
   }
 
@@ -298,10 +311,19 @@ export class Shard {
     const state = this.configured();
     insist(generation > state.generation && partitions.length <= MAX_PARTITIONS, 'a seek must raise the generation');
     state.generation = generation;
+    finishRebuildIfDone(state);
+    forgetRebuildEnds(state);
     for (const partition of partitions) state.place(partition);
     this.keeper.fence?.lift();
     this.touch();
     return this.checkpointer ? this.keeper.save() : {};
+  }
+
+  private rebuild(rebuild: Rebuild): Reply {
+    insist(rebuild.ends.length <= MAX_PARTITIONS, `it tracks at most ${MAX_PARTITIONS} partitions`);
+    setRebuild(this.configured(), rebuild);
+    this.touch();
+    return this.status(FULL);
   }
 
   private async pause(isPaused: boolean): Promise<Reply> {
@@ -317,6 +339,10 @@ export class Shard {
 
   private status(request: StatusRequest): Reply {
     const { index, count, boot, state, checkpointer, refusedPushes, isPaused } = this;
-    return { status: statusOf({ index, count, boot, state, checkpointer, refusedPushes, isPaused }, request) };
+    if (request.guard) this.guardHolds.note(request.guard);
+    if (state && finishRebuildIfDone(state)) this.touch();
+    const holdingGuards = this.guardHolds.list();
+    const standing = { index, count, boot, state, checkpointer, refusedPushes, isPaused, holdingGuards };
+    return { status: statusOf(standing, request) };
   }
 }

@@ -1,9 +1,10 @@
+import { randomUUID } from 'node:crypto';
 import { Comparison } from '../evaluation/comparison.js';
 import type { SavedWindow } from '../evaluation/window.js';
 import { LaterColumns } from '../features/later-columns.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
-import type { Partition, Range, Reign, Release, Settings } from '../rpc/generated/shard.js';
+import type { Partition, Range, Rebuild, Reign, Release, Settings } from '../rpc/generated/shard.js';
 import { LINEUP_FORMAT } from '../storage/checkpoint-folder.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
 import { HeldModel, type SavedModel } from './held-model.js';
@@ -25,6 +26,8 @@ export interface CheckpointHeader {
   examples: number;
   records: number;
   learnedAt?: number;
+  lineage?: string;
+  rebuild?: Rebuild;
   settings: Settings;
   partitions: Partition[];
   applied: Range[];
@@ -56,6 +59,10 @@ export class ShardState {
   records = 0;
   /** When it last learned an example, in epoch milliseconds. */
   learnedAt: number | undefined;
+  /** Tells this state and its checkpoints from one that was learned anew. */
+  lineage: string = randomUUID();
+  /** Set while it is behind a model that was lost. */
+  rebuild: Rebuild | undefined;
 
   constructor(
     readonly index: number,
@@ -124,6 +131,8 @@ export class ShardState {
       ...{ index, count, generation, alignment, examples, records, settings },
       time: Date.now(),
       learnedAt: this.learnedAt,
+      lineage: this.lineage,
+      rebuild: this.rebuild,
       clock: models[0].clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
@@ -154,6 +163,8 @@ export class ShardState {
     state.examples = header.examples;
     state.records = header.records;
     state.learnedAt = header.learnedAt;
+    state.lineage = header.lineage ?? '';
+    state.rebuild = header.rebuild;
     state.crown(header.reign ?? FIRST_REIGN);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);

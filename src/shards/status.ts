@@ -12,6 +12,7 @@ interface Standing {
   checkpointer: Checkpointer | undefined;
   refusedPushes: number;
   isPaused: boolean;
+  holdingGuards: string[];
 }
 
 export function contestOf({ settings: { lineup }, models, reign }: ShardState): Contest | undefined {
@@ -53,6 +54,9 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     examples: state?.examples ?? 0,
     records: state?.records ?? 0,
     learnedAt: state?.learnedAt,
+    lineage: state?.lineage,
+    rebuildingTo: state?.rebuild?.examples,
+    holdingGuards: standing.holdingGuards,
     quality: window ? JSON.stringify(window.quality()) : '',
     laterColumns: laterColumns && { names: laterColumns },
     contest: state && contestOf(state),

@@ -1,3 +1,4 @@
+import { groupOf } from '../config/default-state.js';
 import { RECORD_KEY } from '../config/outcomes.js';
 import type { PipelineConfig } from '../config/schema.js';
 import type { Layout } from '../features/spec.js';
@@ -36,7 +37,7 @@ async function openExamples(
       : new DividedFiles(source, { scheme, seed, workers: workerCount(training) }, training);
   }
   const { KafkaSource } = await import('./kafka/source.js');
-  const group = kafka.group ?? `freshet-${config.name}`;
+  const group = groupOf(config);
   const keepsTimes = config.outcomes !== undefined && config.outcomes.time === undefined;
   const keepsKeys = config.outcomes?.key === RECORD_KEY;
   const isAlone = !config.shards.addresses;

@@ -5,6 +5,7 @@ import type { HistoryConfig } from '../config/guard.js';
 import { failure, messageOf, usageError } from '../errors.js';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from './container.js';
 import { keptName, keptTimes, survivors } from './history.js';
+import type { Lock } from './lock.js';
 
 /** From this format on, a checkpoint may hold several models. */
 export const LINEUP_FORMAT = 4;
@@ -19,6 +20,8 @@ export const PART_BYTES = 4 << 20;
 /** Where one shard keeps its checkpoints. */
 export interface CheckpointStore {
   readonly place: string;
+  /** Whether it holds no checkpoint. */
+  isEmpty(): boolean;
   /** Newest first. */
   list(): Promise<string[]>;
   read(name: string): AsyncIterable<Frame>;
@@ -85,7 +88,14 @@ export async function createStateFolder<Result>(
 }
 
 export class CheckpointFolder implements CheckpointStore {
-  constructor(readonly place: string) {}
+  constructor(
+    readonly place: string,
+    private readonly lock?: Lock,
+  ) {}
+
+  isEmpty(): boolean {
+    return !holdsCheckpoints(this.place);
+  }
 
   async list(): Promise<string[]> {
     return (await readdir(this.place)).filter(isCheckpointName).sort().reverse();
@@ -101,6 +111,7 @@ export class CheckpointFolder implements CheckpointStore {
   }
 
   async write(frames: Iterable<Frame>, isAligned: boolean, keep: number): Promise<void> {
+    await this.lock?.ensure();
     await writeFrames(await this.nextPath(isAligned), CHECKPOINT, frames);
     const names = await this.list();
     const newestAligned = names.find(isAlignedName);

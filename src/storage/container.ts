@@ -51,8 +51,15 @@ export async function commitFile(temporary: string, path: string): Promise<void>
   await folder.sync().finally(() => folder.close());
 }
 
+/** Has the last word on a finished file: it calls `moveIntoPlace`, or else the file is dropped. */
+export type Commit = (moveIntoPlace: () => Promise<void>) => Promise<void>;
+
 /** Writes all of the bytes or leaves the path as it was. */
-export async function writeAtomically(path: string, parts: AsyncIterable<Uint8Array>): Promise<void> {
+export async function writeAtomically(
+  path: string,
+  parts: AsyncIterable<Uint8Array>,
+  commit: Commit = (moveIntoPlace) => moveIntoPlace(),
+): Promise<void> {
   // A rename would put a file in the place of a link, a pipe or a device.
   const target = await realpath(path).catch(() => path);
   const temporary = temporaryName(target);
@@ -65,11 +72,12 @@ export async function writeAtomically(path: string, parts: AsyncIterable<Uint8Ar
     } finally {
       await file.close();
     }
-    await commitFile(temporary, target);
+    await commit(() => commitFile(temporary, target));
   } catch (error) {
-    await rm(temporary, { force: true }).catch(() => {});
     if (error instanceof FreshetError) throw error;
     throw failure(`Cannot write ${path}: ${messageOf(error)}. Check the folder and its free space.`, error);
+  } finally {
+    await rm(temporary, { force: true }).catch(() => {});
   }
 }
 
@@ -115,8 +123,9 @@ export function writeFrames(
   path: string,
   kind: FileKind,
   frames: Iterable<Frame> | AsyncIterable<Frame>,
+  commit?: Commit,
 ): Promise<void> {
-  return writeAtomically(path, encode(kind, frames));
+  return writeAtomically(path, encode(kind, frames), commit);
 }
 
 /** Yields checked frames, the header first. Each payload is valid until the next frame is asked for. */

@@ -1,4 +1,5 @@
-import { open } from 'node:fs/promises';
+import { open, stat } from 'node:fs/promises';
+import { FreshetError } from '../errors.js';
 import type { ModelSpec } from '../features/spec.js';
 import { checkEncoding } from '../formats/adapt.js';
 import { formatVersionOf, shapeOf } from '../models/registry.js';
@@ -6,7 +7,16 @@ import { startingPieces } from '../models/user/tensors.js';
 import { HEAD_WIDTH, SCALE_PLACE, weightPlaces, widthOf } from '../models/wire.js';
 import { SEGMENTS } from '../shards/table.js';
 import { bytesOf, floatsOf, wordsOf } from '../vectors.js';
-import { type FileKind, type Frame, Frames, jsonFrame, jsonOf, readFrames, writeFrames } from './container.js';
+import {
+  type Commit,
+  type FileKind,
+  type Frame,
+  Frames,
+  jsonFrame,
+  jsonOf,
+  readFrames,
+  writeFrames,
+} from './container.js';
 import { type Factors, framesWithArrays, withArrays } from './factors.js';
 
 /** From this format on, a file may hold a ratings model. */
@@ -17,6 +27,22 @@ export interface ModelHeader {
   name: string;
   examples: number;
   spec: ModelSpec;
+  /** Only in a file that a trainer has published. */
+  publication?: Publication;
+}
+
+/** How far some shards had come. The champion's own count will not do, since a promotion may lower that. */
+export interface ShardProgress {
+  lineage: string;
+  generation: number;
+  examples: number;
+}
+
+export interface Publication {
+  pipeline: string;
+  /** Absent for a solver's model and for the guard's snapshot. */
+  progress?: ShardProgress;
+  isSnapshot?: boolean;
 }
 
 /**
@@ -74,7 +100,11 @@ export async function countKeys({ blocks, spec }: Model): Promise<KeyCounts> {
   return counts;
 }
 
-export async function writeModel(path: string, { blocks, names, ...header }: Model): Promise<KeyCounts> {
+export async function writeModel(
+  path: string,
+  { blocks, names, ...header }: Model,
+  commit?: Commit,
+): Promise<KeyCounts> {
   const counts = { keys: 0, nonzero: 0 };
   async function* frames(): AsyncIterable<Frame> {
     yield jsonFrame(header, formatVersionOf(header.spec.loss, shapeOf(header.spec)));
@@ -85,7 +115,7 @@ export async function writeModel(path: string, { blocks, names, ...header }: Mod
     const named = await names?.();
     if (named?.length) yield { kind: Frames.names, payload: named };
   }
-  await writeFrames(path, MODEL_FILE, header.factors ? framesWithArrays(header, RATINGS_FORMAT) : frames());
+  await writeFrames(path, MODEL_FILE, header.factors ? framesWithArrays(header, RATINGS_FORMAT) : frames(), commit);
   return counts;
 }
 
@@ -98,6 +128,18 @@ export async function isModelFile(path: string): Promise<boolean | undefined> {
   } catch {
     return undefined;
   }
+}
+
+/** The header alone, or undefined if there is no readable model file at the path. */
+export async function peekModel(path: string): Promise<ModelHeader | undefined> {
+  // Opening a pipe would wait for a writer.
+  if (!(await stat(path).catch(() => undefined))?.isFile()) return undefined;
+  try {
+    for await (const frame of readFrames(path, MODEL_FILE)) return jsonOf<ModelHeader>(frame);
+  } catch (error) {
+    if (!(error instanceof FreshetError)) throw error;
+  }
+  return undefined;
 }
 
 /** Reads the header and any factors now, and the keys when they are asked for. */

@@ -8,6 +8,7 @@ const CHECK_EVERY_MS = 1000;
 /** A trainer that has learned nothing for this long is idle. */
 const IDLE_AFTER_MS = 5000;
 const CODES = Object.keys(PROBLEM_TITLES) as ProblemCode[];
+const ALLOWS_LEARNING: ProblemCode[] = ['rebuilding', 'checkpoint_failing'];
 const HIDDEN_CAUSE = 'The cause is in the log, and on the status page for those who may see it.';
 
 const STOPPING: Problem = {
@@ -50,7 +51,7 @@ export class HealthMonitor {
     const lastExampleAt = this.lastExampleAt();
     return {
       ready: problems.every(({ severity }) => severity !== 'error'),
-      learning: this.learning(lastExampleAt),
+      learning: this.learning(problems, lastExampleAt),
       serving: this.serving(),
       lastExampleAt: lastExampleAt === undefined ? undefined : new Date(lastExampleAt).toISOString(),
       problems: showsCauses ? problems : problems.map((problem) => ({ ...problem, cause: HIDDEN_CAUSE })),
@@ -70,7 +71,7 @@ export class HealthMonitor {
     const ofTrainer = trainer?.problems() ?? [];
     const ofModels = (models.problems?.() ?? []).map((problem): Problem => {
       // A new trainer is as it should be while it waits for its first records.
-      const isExpected = trainer !== undefined && problem.code === 'no_model';
+      const isExpected = trainer !== undefined && !trainer.hasSeed && problem.code === 'no_model';
       return isExpected ? { ...problem, severity: 'warning' } : problem;
     });
     // Both may report one fault, such as a missing shard, and then the more serious report stands for both.
@@ -94,10 +95,15 @@ export class HealthMonitor {
     return Math.max(trainer?.totals.lastExampleAt ?? 0, ...ofShards) || undefined;
   }
 
-  private learning(lastExampleAt = 0): Health['learning'] {
+  private learning(problems: Problem[], lastExampleAt = 0): Health['learning'] {
     const { trainer } = this.process;
     if (!trainer) return undefined;
-    if (trainer.problems().some(({ severity }) => severity === 'error')) return 'stopped';
+    // Predictions notice a stalled shard sooner than the trainer does. Their other problems do not keep it from learning.
+    const lacksShard = problems.some(({ code }) => code === 'shard_unavailable');
+    const cannotLearn = trainer
+      .problems()
+      .some(({ code, severity }) => severity === 'error' && !ALLOWS_LEARNING.includes(code));
+    if (lacksShard || cannotLearn) return 'stopped';
     if (isPaused(trainer)) return 'paused';
     // A solver reads its files first, and then works on them for a long time.
     const isSolving = trainer.solver !== undefined && trainer.source?.isFinite === true;

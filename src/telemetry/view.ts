@@ -22,6 +22,8 @@ export interface PipelineView {
   readonly name: string;
   readonly totals: Totals;
   readonly source: Source | undefined;
+  /** Whether it starts from a model file, and so should answer before it has learned. */
+  readonly hasSeed: boolean;
   readonly credit: { rows: number; bytes: number };
   readonly data?: DataWatch;
   readonly rejections?: { readonly latest: RejectedRecord[] };

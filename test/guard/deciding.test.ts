@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { guard } from '../../src/config/guard.js';
+import { parsePipeline } from '../../src/config/parse.js';
 import { SumsWindow, sumsOf } from '../../src/evaluation/sums.js';
 import { Hold } from '../../src/pipeline/guard/hold.js';
 import { Contest } from '../../src/pipeline/outlets/contest.js';
 import { guardedEditions } from '../../src/pipeline/outlets/publishing.js';
+import { PublishedFile } from '../../src/serving/published-file.js';
 import { liveEditions, Publisher } from '../../src/serving/publisher.js';
 import { arena, twinColumns } from '../challengers/support.js';
 import { scratch } from '../support/cli.js';
@@ -88,9 +90,19 @@ test('after an alarm no file run promotes, and a live model that was being read 
   expect((await contest().conclude(true)).champion).toBe('rival');
 
   let asked = 0;
-  const holding = { edition: async () => undefined, standIn: () => (++asked > 3 ? {} : undefined) };
+  const holding = {
+    snapshotEdition: async () => undefined,
+    get isHolding() {
+      return ++asked > 3;
+    },
+  };
   const editions = guardedEditions(liveEditions(cluster), holding);
-  const publisher = await Publisher.start(editions, folder('model'), 1000, QUIET);
+  const publisher = new Publisher(
+    editions,
+    await PublishedFile.claim(folder('model'), parsePipeline(settings, '')),
+    1000,
+    QUIET,
+  );
   onTestFinished(() => publisher.close());
   await expect(publisher.finish(false)).rejects.toThrow(/the guard began to hold/);
   expect(existsSync(folder('model'))).toBe(false);

@@ -45,7 +45,7 @@ export class Fed {
     onTestFinished(() => this.stop());
   }
 
-  async start() {
+  async start(runOptions?) {
     const { settings, signals } = this;
     const waiting = [];
     this.waiting = waiting;
@@ -70,7 +70,7 @@ export class Fed {
       },
       error: (error) => signals.emit('error', error),
     });
-    this.running = this.pipeline.run();
+    this.running = this.pipeline.run(runOptions);
     return this;
   }
 

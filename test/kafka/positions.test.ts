@@ -9,7 +9,7 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b);
 const biasCount = async (path) => (await weightsOf(path)).get('0000000000000001').count;
 
 test.for(['with', 'without'])(
-  'SIGTERM drains and commits, and a restart %s state relearns nothing',
+  'SIGTERM drains and commits, and a restart %s state.dir relearns nothing',
   async (kind, context) => {
     needs(context, 'broker');
     const [kafka, folder] = [await connect(), scratch()];
@@ -28,7 +28,9 @@ test.for(['with', 'without'])(
     const second = await learnAll(pipeline, ['--set', 'training.batchSize=2000']);
     expect(second.examples).toBe(20_000 - first.examples);
     expect(await kafka.committed(group, topic)).toEqual(await kafka.ends(topic));
-    if (kind === 'with') expect(await biasCount(folder('state'))).toBe(20_000);
+    const [, state] = /State is kept in (\S+)/.exec(second.log);
+    expect(state).toContain(folder(kind === 'with' ? 'state' : 'freshet-state/default-'));
+    expect(await biasCount(state)).toBe(20_000);
   },
 );
 

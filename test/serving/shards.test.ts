@@ -4,6 +4,7 @@ import { parsePipeline } from '../../src/config/parse.js';
 import { forwardingLog } from '../../src/log.js';
 import { settingsFor } from '../../src/pipeline/agreement/agreement.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
+import { PublishedFile } from '../../src/serving/published-file.js';
 import { liveEditions, Publisher } from '../../src/serving/publisher.js';
 import { ShardClient } from '../../src/shards/client.js';
 import { Cluster } from '../../src/shards/cluster.js';
@@ -33,7 +34,8 @@ async function seeded(settings = {}) {
 test('a model is not published while a shard learns all again, and is once it has caught up', async () => {
   const { shards, cluster, model } = await seeded();
   const path = scratch()('model');
-  const publisher = await Publisher.start(liveEditions(new Cluster(clientsOf(shards))), path, 10, log);
+  const file = await PublishedFile.claim(path, parsePipeline({ source: { simulate: {} } }, ''));
+  const publisher = new Publisher(liveEditions(new Cluster(clientsOf(shards))), file, 10, log);
   onTestFinished(() => publisher.close());
   await until('the first', () => publisher.published === 1);
   const whole = readFileSync(path);

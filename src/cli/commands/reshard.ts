@@ -1,7 +1,7 @@
 import type { Log } from '../../log.js';
 import { foldersOf, reshard } from '../../shards/saved.js';
 import { createStateFolder } from '../../storage/checkpoint-folder.js';
-import { lockFolder } from '../../storage/lock.js';
+import { type Lock, lockFolder } from '../../storage/lock.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { printLines } from '../process.js';
 
@@ -11,12 +11,12 @@ export default async function reshardState(
   log: Log,
 ): Promise<void> {
   const folders = foldersOf(roots);
-  const locks: (() => Promise<void>)[] = [];
+  const locks: Lock[] = [];
   try {
     for (const { place } of folders) locks.push(await lockFolder(place));
     const keys = await createStateFolder(out, (draft) => reshard(folders, shards, draft, log));
     await printLines([`Wrote ${formatCount(keys)} keys from ${folders.length} shards into ${shards}, under ${out}`]);
   } finally {
-    for (const unlock of locks) await unlock();
+    for (const lock of locks) await lock.close();
   }
 }

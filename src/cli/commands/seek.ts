@@ -19,9 +19,7 @@ export default async function seek([pipeline]: [string], flags: Flags, log: Log)
   const to = parseTarget(flags.to as string);
   const config = await loadConfig(pipeline, flags);
   if (!config.state.dir && !config.shards.addresses) {
-    throw usageError(
-      'This pipeline keeps no state, so its positions are the consumer group’s offsets. Reset those, or name another group.',
-    );
+    throw usageError('This pipeline keeps no state, so it has no positions to reset. Set state.dir.');
   }
   const source = await openSource(config, undefined, log);
   const partitions = await source.locate(to).finally(() => source.close());

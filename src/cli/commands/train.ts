@@ -1,4 +1,3 @@
-import { applyOverride, type Settings } from '../../config/parse.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { isSolverType } from '../../config/solvers.js';
 import type { Log } from '../../log.js';
@@ -8,10 +7,8 @@ import { formatCount, formatFigures } from '../../telemetry/progress.js';
 import { formatSolver } from '../../telemetry/solver-figures.js';
 import { standingsTable } from '../../telemetry/standings.js';
 import { print, printLines, stopSignal, tuneForService } from '../process.js';
-import { checkOutput, type Flags, loadConfig } from '../settings.js';
-
-/** Through these a trial on files would reach the callers of the service that the pipeline describes. */
-const NOT_LENT = ['publish.file', 'publish.predictions', 'serving.kafka', 'serving.model', 'guard'];
+import { checkOutput, type Flags } from '../settings.js';
+import { loadTrainingConfig } from '../trial-settings.js';
 
 function describeValidation({ epochs, bestEpoch, stoppedEarly }: NonNullable<Summary['validation']>): string {
   const last = epochs[epochs.length - 1];
@@ -87,20 +84,6 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
   else if (!summary.assisted) await printLines(describe(summary, seconds, out));
 }
 
-function borrow(settings: Settings, log: Log): void {
-  const has = (path: string): unknown =>
-    path.split('.').reduce<unknown>((parent, key) => (parent as Settings | undefined)?.[key], settings);
-  const dropped = NOT_LENT.filter(has);
-  for (const path of dropped) applyOverride(settings, [path, null]);
-  if (dropped.length > 0)
-    log.info(`"train" leaves out the pipeline's ${dropped.join(', ')}. To use one, give it with --set`);
-}
-
 export default async function train([data]: [string[]], flags: Flags, log: Log): Promise<void> {
-  const pipeline = flags.pipeline as string | undefined;
-  const config = await loadConfig(pipeline, flags, [['source', { files: data }]], (settings) => borrow(settings, log));
-  const shared = config.shards.addresses ? 'shards' : !flags.state && config.state.dir && 'state';
-  if (pipeline && shared)
-    log.warn(`These files are learned into the pipeline's own ${shared}. For a trial, add --set ${shared}=null`);
-  await learn(config, flags, log, false);
+  await learn(await loadTrainingConfig(data, flags, log), flags, log, false);
 }

@@ -13,7 +13,8 @@ import { type Cluster, specOf } from '../../shards/cluster.js';
 import { revisionOf } from '../../shards/lineup.js';
 import type { LoadedDecoders } from '../../sources/decoders.js';
 import type { Sample, Source } from '../../sources/source.js';
-import { readModel, startingBlocks } from '../../storage/model-file.js';
+import { type Model, readModel, startingBlocks } from '../../storage/model-file.js';
+import type { RebuildWatch } from '../rebuild.js';
 
 /* How a trainer comes to its model's spec: from the shards, from a seed file, or from the first records. */
 
@@ -165,6 +166,7 @@ export class Agreement {
   constructor(
     private readonly setting: Setting,
     private readonly cluster: Cluster,
+    private readonly rebuild?: RebuildWatch,
   ) {}
 
   /** Call it after `cluster.connect`. It gives undefined if the signal comes while it waits for the first records. */
@@ -179,7 +181,7 @@ export class Agreement {
         `Shard ${empty.join(', ')} has no state, and its keys are learned again from the source. "freshet restore" would be quicker.`,
       );
     }
-    if (revisionOf(cluster.settings) > this.revision) return this.follow(cluster.settings as Settings);
+    if (revisionOf(cluster.settings) > this.revision) return this.follow(cluster.settings as Settings, signal);
     const seed =
       config.model.from && cluster.statuses.some(({ records }) => records === 0)
         ? await readModel(config.model.from)
@@ -201,6 +203,11 @@ export class Agreement {
     const base = seeded && !hasLearned && !readsAlike(own, seeded.spec) ? { ...seeded.spec, feed: undefined } : own;
     const { spec, changes } = adaptSpec(base, config, 'the stored model', false);
     if (isFirst && config.model.leaves) await (await import('./leaves.js')).checkLeaves(spec, config.model.leaves, log);
+    const fittingSeed = seed && readsAlike(spec, seed.spec) ? seed : undefined;
+    if (seed && !fittingSeed) log.warn(`${config.model.from} is not what this state began from, and is not loaded`);
+    // A seed answers callers at once, though what follows may wait long for the first records.
+    const seedsEarly = fittingSeed !== undefined && !stored.lineup;
+    if (seedsEarly && !(await this.install(settingsFor(config, spec), fittingSeed, signal))) return undefined;
     if (source.needsFeed && !fitsSettings(spec.feed, setting)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(setting, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;
@@ -210,15 +217,9 @@ export class Agreement {
       settings.lineup = await entries.lineupFor(setting, cluster, stored, settings, signal);
       if (!settings.lineup) return undefined;
     }
-    await cluster.configure(settings);
+    if (!(await this.install(settings, seedsEarly ? undefined : fittingSeed, signal))) return undefined;
     this.revision = revisionOf(cluster.settings);
-    if (seed && !readsAlike(spec, seed.spec))
-      log.warn(`${config.model.from} is not what this state began from, and is not loaded`);
-    else if (seed) {
-      await cluster.seed(seed);
-      await cluster.connect();
-      log.info(`Seeded from ${config.model.from}, which has learned ${seed.examples} examples`);
-    } else if (spec.module) await cluster.fill(startingBlocks(spec), spec);
+    if (!fittingSeed && spec.module) await cluster.fill(startingBlocks(spec), spec);
     if (isFirst)
       for (const line of [...changes.map((change) => `Changed: ${change}`), `Columns: ${columnLines(spec).join('; ')}`])
         log.info(line);
@@ -226,11 +227,25 @@ export class Agreement {
     return spec;
   }
 
+  /** Gives the shards their settings and any seed. Returns false if the signal came first. */
+  private async install(settings: Settings, seed: Model | undefined, signal: AbortSignal): Promise<boolean> {
+    const { cluster } = this;
+    const { config, source, log } = this.setting;
+    await cluster.configure(settings);
+    // This comes before the seed, which must not be served in place of a better model that was lost.
+    await this.rebuild?.check(source, seed?.examples ?? 0, signal);
+    if (signal.aborted) return false;
+    if (!seed) return true;
+    await cluster.seed(seed);
+    await cluster.connect();
+    log.info(`Seeded from ${config.model.from}, which has learned ${seed.examples} examples`);
+    return true;
+  }
+
   /** A trainer that started later has changed the models. To change them back would drop those that it has added. */
-  private async follow(stored: Settings): Promise<ModelSpec> {
+  private async follow(stored: Settings, signal: AbortSignal): Promise<ModelSpec | undefined> {
     const names = stored.lineup?.entrants.map(({ name }) => name).join(', ');
     this.setting.log.info(`Another trainer has changed the models, and this one follows: ${names}`);
-    await this.cluster.configure(stored);
-    return specOf(stored);
+    return (await this.install(stored, undefined, signal)) ? specOf(stored) : undefined;
   }
 }

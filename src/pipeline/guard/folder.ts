@@ -5,9 +5,10 @@ import { failure, messageOf } from '../../errors.js';
 import { areSums, type Sums } from '../../evaluation/sums.js';
 import type { Loss } from '../../features/spec.js';
 import { writeAtomically } from '../../storage/container.js';
-import { lockFolder } from '../../storage/lock.js';
+import { InUse, lockFolder } from '../../storage/lock.js';
 
 const VERSION = 1;
+const MAX_TRAINERS = 256;
 const MEMORY = 'guard.json';
 const OWN_FILE = /^(snapshot-\d+\.model|\.(snapshot-\d+\.model|guard\.json)\.\w+\.tmp)$/;
 
@@ -20,6 +21,8 @@ export interface Snapshot {
 
 /** What a guard must know after a restart. */
 export interface GuardMemory {
+  /** Tells this guard from those of the other trainers. */
+  id?: string;
   pipeline?: string;
   loss?: Loss;
   usual?: Sums;
@@ -36,6 +39,23 @@ function isSound({ usual, snapshot, hold }: GuardMemory): boolean {
   );
 }
 
+async function recall(place: string): Promise<GuardMemory> {
+  const path = join(place, MEMORY);
+  try {
+    const { version, ...memory } = JSON.parse(await readFile(path, 'utf8'));
+    if (version === VERSION && isSound(memory)) return memory;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return {};
+  }
+  throw failure(`${path} is damaged, or of a newer release. To start without its snapshot and its hold, remove it.`);
+}
+
+/** Whether the guard of one of these state folders was holding when it last saved. */
+export async function hasHoldIn(stateFolders: string[]): Promise<boolean> {
+  const memories = await Promise.all(stateFolders.map((folder) => recall(join(folder, 'guard'))));
+  return memories.some(({ hold }) => hold !== undefined);
+}
+
 /** Snapshots are model files. One becomes the good one when `guard.json` names it, so no crash leaves the two at odds. */
 export class GuardFolder {
   private constructor(
@@ -43,9 +63,24 @@ export class GuardFolder {
     readonly close: () => Promise<void>,
   ) {}
 
-  /** Without a place, it lasts as long as the process. */
-  static async open(place: string | undefined): Promise<GuardFolder> {
-    if (place) return new GuardFolder(place, await lockFolder(place));
+  static async open(place: string): Promise<GuardFolder> {
+    const lock = await lockFolder(place);
+    return new GuardFolder(place, () => lock.close());
+  }
+
+  /** Trainers of shard processes may share a state folder, and then each takes the first guard's folder that is free. */
+  static async openWithin(stateFolder: string): Promise<GuardFolder> {
+    for (let number = 1; ; number++) {
+      try {
+        return await GuardFolder.open(join(stateFolder, number === 1 ? 'guard' : `guard-${number}`));
+      } catch (error) {
+        if (!(error instanceof InUse) || number === MAX_TRAINERS) throw error;
+      }
+    }
+  }
+
+  /** It lasts as long as the process. */
+  static async openTemporary(): Promise<GuardFolder> {
     const temporary = await mkdtemp(join(tmpdir(), 'freshet-guard-')).catch((error: unknown) => {
       throw failure(`The guard has no folder for its snapshots: ${messageOf(error)}. Set guard.dir.`, error);
     });
@@ -57,15 +92,8 @@ export class GuardFolder {
   }
 
   /** It fails rather than forget a hold, and so serve a ruined model. */
-  async recall(): Promise<GuardMemory> {
-    const path = join(this.place, MEMORY);
-    try {
-      const { version, ...memory } = JSON.parse(await readFile(path, 'utf8'));
-      if (version === VERSION && isSound(memory)) return memory;
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return {};
-    }
-    throw failure(`${path} is damaged, or of a newer release. To start without its snapshot and its hold, remove it.`);
+  recall(): Promise<GuardMemory> {
+    return recall(this.place);
   }
 
   save(memory: GuardMemory): Promise<void> {

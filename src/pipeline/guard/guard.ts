@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { randomUUID } from 'node:crypto';
 import { canHold, type GuardConfig } from '../../config/guard.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { messageOf, quote, usageError } from '../../errors.js';
@@ -9,7 +9,7 @@ import type { Decoders } from '../../formats/parser.js';
 import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
 import { SCORE_WIDTH } from '../../models/wire.js';
-import type { Commands } from '../../serving/commands.js';
+import type { GuardReport } from '../../rpc/generated/shard.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import type { Edition } from '../../serving/publisher.js';
 import { Cluster } from '../../shards/cluster.js';
@@ -27,6 +27,13 @@ const STRETCH = 100;
 
 const isoOf = (time: number): string => new Date(time).toISOString();
 const lossIn = (sums: Sums | undefined): number | undefined => (sums?.weight ? meanLoss(sums) : undefined);
+
+const HELD_ELSEWHERE: Problem = {
+  code: 'guard_holding',
+  severity: 'warning',
+  cause: 'Another trainer’s guard holds, so this trainer neither serves nor publishes the model that they share.',
+  remedy: 'Look at the status page of the trainer that holds. This one follows it.',
+};
 
 export interface GuardParts {
   config: PipelineConfig;
@@ -55,17 +62,37 @@ export class Guard implements GuardView {
 
   /** Whether the latest examples are suspect. */
   get isAlarmed(): boolean {
-    return Boolean(this.hold?.served ?? this.hold?.breach);
+    return this.isHolding || this.hold?.breach !== undefined;
   }
 
-  /** What answers in place of the live model, if anything. */
-  standIn(): ModelSource | undefined {
-    return this.hold?.served;
+  /** Whether callers must not get the live model: this guard holds, or that of another trainer of the same shards. */
+  get isHolding(): boolean {
+    return this.hold?.served !== undefined || this.isHeldElsewhere;
   }
 
-  /** What is published in its place. */
-  async edition(): Promise<Edition | undefined> {
-    return this.hold?.served && this.hold.parts.snapshots.edition();
+  private get isHeldElsewhere(): boolean {
+    const holders = this.parts.shards.cluster.statuses[0]?.holdingGuards ?? [];
+    return this.hold !== undefined && holders.some((id) => id !== this.id);
+  }
+
+  /** It outlasts a restart, so that a trainer does not take its own earlier hold for another's. */
+  private get id(): string | undefined {
+    return this.hold?.parts.memory.id;
+  }
+
+  /** What the trainer's heartbeat tells the shards. */
+  report(): GuardReport | undefined {
+    return this.id ? { id: this.id, holding: this.hold?.served !== undefined } : undefined;
+  }
+
+  /** The last good snapshot, to answer from. */
+  snapshot(): ModelSource | undefined {
+    return this.hold?.parts.snapshots.good;
+  }
+
+  /** The same, to publish. */
+  async snapshotEdition(): Promise<Edition | undefined> {
+    return this.hold?.parts.snapshots.edition();
   }
 
   /** Call it whenever learning begins, or begins again. */
@@ -101,23 +128,23 @@ export class Guard implements GuardView {
       );
       this.parts.onEvent({ type: 'drift', ...drift });
     }
-    hold?.judge();
+    // A snapshot of a model that another trainer has found to be harmed would be no good one.
+    if (this.isHeldElsewhere) hold?.parts.snapshots.discard();
+    hold?.judge(!this.isHeldElsewhere);
   }
 
-  commands(): Commands {
-    const run: Commands[string]['run'] = async () => {
-      const { hold } = this;
-      if (!hold?.served) return { message: 'Serving was not held.', released: false };
-      hold.accept('an operator has accepted it');
-      await hold.parts.snapshots.saved();
-      return { message: 'Serving is released to the live model.', released: true };
-    };
-    return { release: { run } };
+  /** Accepts the live model as it is. Returns whether this guard was holding. */
+  async release(): Promise<boolean> {
+    const { hold } = this;
+    if (!hold?.served) return false;
+    hold.accept('an operator has accepted it');
+    await hold.parts.snapshots.saved();
+    return true;
   }
 
   problems(): Problem[] {
     const { hold, snapshot } = this.hold?.parts.memory ?? {};
-    if (!hold) return [];
+    if (!hold) return this.isHeldElsewhere ? [HELD_ELSEWHERE] : [];
     return [
       {
         code: 'guard_holding',
@@ -152,16 +179,20 @@ export class Guard implements GuardView {
     await this.hold?.parts.snapshots.close();
   }
 
+  private openFolder(): Promise<GuardFolder> {
+    const { config, settings } = this.parts;
+    if (settings.dir) return GuardFolder.open(settings.dir);
+    return config.state.dir ? GuardFolder.openWithin(config.state.dir) : GuardFolder.openTemporary();
+  }
+
   private async openHold(): Promise<Hold> {
     const { config, settings, shards, log, onEvent } = this.parts;
-    const place = settings.dir ?? (config.state.dir && join(config.state.dir, 'guard'));
-    if (!place && config.shards.addresses) log.warn('Without guard.dir, a hold ends when this trainer restarts');
-    const folder = await GuardFolder.open(place);
+    const folder = await this.openFolder();
     try {
-      const memory = { pipeline: config.name, ...(await folder.recall()) };
+      const memory = { id: randomUUID(), pipeline: config.name, ...(await folder.recall()) };
       if (memory.pipeline !== config.name)
         throw usageError(
-          `${place} is the guard's folder of ${quote(String(memory.pipeline))}. Set guard.dir to another.`,
+          `${folder.place} is the guard's folder of ${quote(String(memory.pipeline))}. Set guard.dir to another.`,
         );
       const cluster = new Cluster(await openClients(shards.connect));
       const snapshots = new Snapshots({ settings, memory, folder, cluster, log });

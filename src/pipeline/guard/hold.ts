@@ -55,7 +55,7 @@ export class Hold {
     const { memory, snapshots } = this.parts;
     const { snapshot, hold } = memory;
     // A rollback is an operator's word that what was learned since was not good, whatever its figures were.
-    const wasUndone = snapshot && snapshot.generation !== generation && snapshot.examples > examples;
+    const wasUndone = snapshot && snapshot.generation < generation && snapshot.examples > examples;
     if (memory.loss && memory.loss !== loss) this.accept('the model has another loss');
     else if (wasUndone && !hold) this.accept('the shards were rolled back');
     memory.loss = loss;
@@ -73,7 +73,7 @@ export class Hold {
   }
 
   /** Call it after each batch's `add`s. */
-  judge(): void {
+  judge(mayTakeSnapshot = true): void {
     const { window, bounds } = this;
     const { settings, memory, snapshots, log } = this.parts;
     const latest = window.total();
@@ -88,7 +88,7 @@ export class Hold {
     else if (breach && window.isFull && !this.hasWarned) {
       this.hasWarned = true;
       log.warn(`The guard has no good snapshot to hold on, and ${breach}. If that is usual, widen the bound.`);
-    } else if (window.isFull && isWithin(latest, bounds)) snapshots.advance();
+    } else if (mayTakeSnapshot && window.isFull && isWithin(latest, bounds)) snapshots.advance();
   }
 
   /** Takes the live model and its data as they are: nothing from before is a standard any longer. */

@@ -8,6 +8,9 @@ import type { Cluster } from '../../shards/cluster.js';
 import { readModel, writeModel } from '../../storage/model-file.js';
 import type { GuardFolder, GuardMemory, Snapshot } from './folder.js';
 
+/** How soon to ask again when the shards have no model to give, as during a rebuild. */
+const RETRY_MS = 1000;
+
 export interface SnapshotParts {
   settings: GuardConfig;
   memory: GuardMemory;
@@ -61,7 +64,7 @@ export class Snapshots {
   async edition(): Promise<Edition | undefined> {
     const { memory, folder } = this.parts;
     const path = memory.snapshot && folder.pathOf(memory.snapshot);
-    return path ? { identity: path, model: await readModel(path) } : undefined;
+    return path ? { identity: path, model: await readModel(path), isSnapshot: true } : undefined;
   }
 
   count(examples: number): void {
@@ -115,6 +118,8 @@ export class Snapshots {
     this.isClosed = true;
     for (const { link } of this.parts.cluster.shards) link.close();
     await this.working;
+    // If the folder was deleted meanwhile, the next start must still learn of the hold.
+    if (this.parts.memory.hold) this.save();
     await this.saving;
     await this.parts.folder.close();
   }
@@ -139,7 +144,11 @@ export class Snapshots {
     await this.saving;
     await folder.keepOnly(memory.snapshot);
     const edition = await liveEditions(cluster).newest();
-    if (!edition) return this.discard();
+    if (!edition) {
+      this.candidate = undefined;
+      this.dueAt = Date.now() + RETRY_MS;
+      return;
+    }
     const time = Date.now() + Number(Date.now() === memory.snapshot?.time);
     // The shards' count, since a champion that joined late has learned fewer.
     const examples = Math.min(...cluster.statuses.map((status) => status.examples));

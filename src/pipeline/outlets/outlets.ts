@@ -1,16 +1,24 @@
+import { resolve } from 'node:path';
 import { modelNames } from '../../config/challengers.js';
 import type { PipelineConfig } from '../../config/schema.js';
+import { failure } from '../../errors.js';
 import type { Loss } from '../../features/spec.js';
 import type { Decoders } from '../../formats/parser.js';
 import type { Problem } from '../../health.js';
+import type { GuardReport } from '../../rpc/generated/shard.js';
+import type { CommandReply } from '../../serving/commands.js';
+import { ownModelAt } from '../../serving/published-file.js';
 import type { Publisher } from '../../serving/publisher.js';
+import { countKeys, type KeyCounts, readModel, writeModel } from '../../storage/model-file.js';
 import type { PipelineView } from '../../telemetry/view.js';
 import type { Outcome } from '../../workers/outcome.js';
 import type { ThreadPool } from '../../workers/pool.js';
 import { type Own, wantsListeners } from '../base-run.js';
 import type { Guard } from '../guard/guard.js';
+import { RebuildWatch } from '../rebuild.js';
 import type { GuardEvent, Summary, TrainerOptions } from '../run-contract.js';
 import type { ShardGroup } from '../shard-group.js';
+import type { Heartbeat } from '../stream.js';
 import { Contest } from './contest.js';
 import type { Services } from './services.js';
 
@@ -24,27 +32,36 @@ interface OutletParts {
 }
 
 /** How a trainer's model reaches its callers: listeners and published files, and the contest and guard that choose it. */
-export class Outlets {
+export class Outlets implements Heartbeat {
   guard: Guard | undefined;
   services: Services | undefined;
+  readonly rebuild: RebuildWatch;
   private readonly contest: Contest;
   /** The champion's first. */
   private readonly publishers: Publisher[] = [];
   private generation: number | undefined;
+  private wasHolding = false;
+  /** A trainer that has learned nothing may be waiting for its predecessor, whose published file is the better one. */
+  private mayReplaceOthers = false;
 
   constructor(private readonly parts: OutletParts) {
     const { config, options, shards, own } = parts;
+    this.rebuild = new RebuildWatch(config, shards.cluster, options.log);
     this.contest = own(new Contest(shards.cluster, config.promotion, options.log, () => this.takeUpChampion()));
   }
 
   /** Gives the signal to stop by, which a listener that fails gives too. Code that the settings do not need stays unloaded. */
   async start(): Promise<AbortSignal> {
     const { config, options, shards, view } = this.parts;
+    if (config.publish.file && !config.shards.addresses) await this.rebuild.checkRestored();
     await this.startGuard();
     await this.startPublishing();
     if (wantsListeners(config, options)) {
       const { startServices } = await import('./services.js');
-      const commands = this.contest.commands(() => Boolean(this.guard?.standIn()));
+      const commands = {
+        ...this.contest.commands(() => Boolean(this.guard?.isHolding)),
+        release: { run: () => this.release() },
+      };
       this.services = await startServices(config, shards, view, this.publishers[0], options.log, commands);
     }
     const server = this.services?.server;
@@ -55,15 +72,31 @@ export class Outlets {
   /** Call it whenever learning begins, or begins again. What a rollback has undone must not stay published. */
   begin(loss: Loss, decoders: Decoders): void {
     const { generation } = this.parts.shards.cluster;
+    this.rebuild.begin();
     this.guard?.begin(loss, decoders);
     if (generation !== (this.generation ?? generation)) this.publishNow();
     this.generation = generation;
   }
 
   observe(outcome: Outcome): void {
+    if (outcome.examples > 0) this.mayReplaceOthers = true;
+    this.rebuild.observe(outcome);
     this.guard?.observe(outcome);
     if (this.guard?.isAlarmed) this.contest.distrust();
     this.services?.observe(outcome);
+  }
+
+  guardReport(): GuardReport | undefined {
+    return this.guard?.report();
+  }
+
+  answered(): number {
+    const hasRebuilt = this.rebuild.hearShards();
+    // Another trainer's hold shows only in the shards' answers.
+    const isHolding = this.guard?.isHolding ?? false;
+    if (hasRebuilt || isHolding !== this.wasHolding) this.publishNow();
+    this.wasHolding = isHolding;
+    return this.rebuild.examples;
   }
 
   problems(): Problem[] {
@@ -79,9 +112,44 @@ export class Outlets {
   /** Settles who the champion is, and publishes for the last time. */
   async conclude(hasEnd: boolean, stop: AbortSignal): Promise<Pick<Summary, 'champion' | 'models'>> {
     await this.contest.close();
+    // A model that has read all its input is as good as it can get.
+    if (hasEnd && !stop.aborted) {
+      await this.rebuild.accept();
+      this.mayReplaceOthers = true;
+    }
     const standings = await this.contest.conclude(hasEnd);
     for (const publisher of this.publishers) await publisher.finish(stop.aborted);
     return standings;
+  }
+
+  /** Writes the model that callers get, which during a hold or a rebuild is not the live one. Call it after `conclude`. */
+  async writeServedModel(path: string): Promise<KeyCounts | undefined> {
+    const { config, options, shards } = this.parts;
+    const { file } = config.publish;
+    const isLive = !this.guard?.isHolding && shards.cluster.rebuildingTo === 0;
+    const isPublished = file !== undefined && (await ownModelAt(file, config)) !== undefined;
+    if (isPublished && resolve(path) === file) return countKeys(await readModel(file));
+    if (isLive) return writeModel(path, shards.cluster.model());
+    const served = (await this.guard?.snapshotEdition())?.model ?? (isPublished ? await readModel(file) : undefined);
+    const reason = this.guard?.isHolding ? 'the guard is holding back the live one' : 'the live one is rebuilding';
+    if (!served) throw failure(`${path} was not written: there is no good model, and ${reason}. Run it on for longer.`);
+    options.log.info(`${path} gets the served model of ${served.examples} examples, since ${reason}`);
+    return writeModel(path, served);
+  }
+
+  private async release(): Promise<CommandReply> {
+    const wasRebuilding = await this.rebuild.accept();
+    const wasHeld = (await this.guard?.release()) ?? false;
+    if (wasRebuilding) {
+      this.mayReplaceOthers = true;
+      await this.takeUpChampion();
+    }
+    const released = wasRebuilding || wasHeld;
+    const elsewhere = this.guard?.isHolding ? ' Another trainer’s guard still holds: release that one too.' : '';
+    return {
+      message: (released ? 'Serving is released to the live model.' : 'Serving was not held.') + elsewhere,
+      released,
+    };
   }
 
   private async startGuard(): Promise<void> {
@@ -99,14 +167,14 @@ export class Outlets {
 
   private async startPublishing(): Promise<void> {
     const { config, options, shards, pool, own } = this.parts;
-    const { file, every, predictions, everyModel } = config.publish;
+    const { file, predictions, everyModel } = config.publish;
     if (!file && !predictions) return;
-    const { publishModel, publishNamed, publishPredictions } = await import('./publishing.js');
+    const { publishModel, publishPredictions } = await import('./publishing.js');
     own(await publishPredictions(config, pool, options.log));
     if (!file) return;
-    for (const name of everyModel ? modelNames(config) : [])
-      this.publishers.push(own(await publishNamed(file, name, every, shards, options.log)));
-    this.publishers.unshift(own(await publishModel(file, every, shards, options.log)));
+    const parts = { config, shards, log: options.log, mayReplaceOthers: (): boolean => this.mayReplaceOthers };
+    for (const name of [undefined, ...(everyModel ? modelNames(config) : [])])
+      this.publishers.push(own(await publishModel(parts, file, name)));
   }
 
   private publishNow(): void {

@@ -2,6 +2,7 @@ import type { PipelineConfig } from '../../config/schema.js';
 import { connectionFor } from '../../config/serving.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
+import { PublishedFile } from '../../serving/published-file.js';
 import { type Editions, liveEditions, Publisher } from '../../serving/publisher.js';
 import { fileOfModel } from '../../serving/watched-files.js';
 import { Cluster } from '../../shards/cluster.js';
@@ -10,12 +11,12 @@ import type { ThreadPool } from '../../workers/pool.js';
 import type { Guard } from '../guard/guard.js';
 import { openClients, type ShardGroup } from '../shard-group.js';
 
-type Holder = Pick<Guard, 'edition' | 'standIn'>;
+type Holder = Pick<Guard, 'snapshotEdition' | 'isHolding'>;
 
 /** A large model takes longer to read than a broken feed takes to ruin it. */
 async function* untilHeld(blocks: Model['blocks'], guard: Holder): AsyncIterable<Int32Array> {
   for await (const block of blocks) {
-    if (guard.standIn()) throw failure('the guard began to hold while the live model was read. Its snapshot follows.');
+    if (guard.isHolding) throw failure('the guard began to hold while the live model was read. Its snapshot follows.');
     yield block;
   }
 }
@@ -23,33 +24,31 @@ async function* untilHeld(blocks: Model['blocks'], guard: Holder): AsyncIterable
 /** During a hold, the snapshot takes the place of the champion and of the model of its name. */
 export function guardedEditions(live: Editions, guard: Holder, name?: string): Editions {
   const newest: Editions['newest'] = async () => {
-    const held = await guard.edition();
-    if (held) return (name ?? held.model.name) === held.model.name ? held : live.newest();
+    if (guard.isHolding) {
+      const snapshot = await guard.snapshotEdition();
+      return name === undefined || name === snapshot?.model.name ? snapshot : live.newest();
+    }
     const edition = await live.newest();
     return edition && { ...edition, model: { ...edition.model, blocks: untilHeld(edition.model.blocks, guard) } };
   };
   return { ...live, newest };
 }
 
-/** Its scans go over links of their own, so that the trainer's heartbeats do not wait behind them. */
-async function editionsOf({ connect, guard }: ShardGroup, name?: string): Promise<Editions> {
-  const live = liveEditions(new Cluster(await openClients(connect)), name);
-  return guard ? guardedEditions(live, guard, name) : live;
+export interface PublishingParts {
+  config: PipelineConfig;
+  shards: ShardGroup;
+  log: Log;
+  mayReplaceOthers(): boolean;
 }
 
-export async function publishModel(path: string, every: number, shards: ShardGroup, log: Log): Promise<Publisher> {
-  return Publisher.start(await editionsOf(shards), path, every, log);
-}
-
-/** A model's own file, beside the champion's. */
-export async function publishNamed(
-  path: string,
-  name: string,
-  every: number,
-  shards: ShardGroup,
-  log: Log,
-): Promise<Publisher> {
-  return Publisher.start(await editionsOf(shards, name), fileOfModel(path, name), every, log);
+/** Publishes the champion at `path`, or with `name` that model in a file beside it. */
+export async function publishModel(parts: PublishingParts, path: string, name?: string): Promise<Publisher> {
+  const { config, shards, log, mayReplaceOthers } = parts;
+  const file = await PublishedFile.claim(name === undefined ? path : fileOfModel(path, name), config);
+  // Its scans go over links of their own, so that the trainer's heartbeats do not wait behind them.
+  const live = { ...liveEditions(new Cluster(await openClients(shards.connect)), name), mayReplaceOthers };
+  const editions = shards.guard ? guardedEditions(live, shards.guard, name) : live;
+  return new Publisher(editions, file, config.publish.every, log);
 }
 
 /** Has the workers' progressive predictions written to their topic. */

@@ -1,19 +1,29 @@
 import { modelNames } from '../../config/challengers.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import type { Log } from '../../log.js';
+import { WithFallback } from '../../serving/fallback.js';
 import { LiveShards } from '../../serving/live-shards.js';
 import type { ModelSource } from '../../serving/predictor.js';
+import { ownModelAt } from '../../serving/published-file.js';
 import { WatchedFile } from '../../serving/watched-file.js';
 import { fileOfModel, WatchedFiles } from '../../serving/watched-files.js';
 import { openClients, type ShardGroup } from '../shard-group.js';
 
+export function watchFile(path: string, config: PipelineConfig, log: Log): WatchedFile {
+  const watched = new WatchedFile(path, log);
+  watched.watch(config.serving.reloadEvery);
+  return watched;
+}
+
+/** The pipeline's published file, if there is one to fall back on. */
+export async function watchPublished(config: PipelineConfig, log: Log): Promise<WatchedFile | undefined> {
+  const { file } = config.publish;
+  return file && (await ownModelAt(file, config)) ? watchFile(file, config, log) : undefined;
+}
+
 /** A file that is not there yet is waited for, since a trainer may be about to publish it. */
 export function watchModel(path: string, config: PipelineConfig, log: Log): WatchedFile | WatchedFiles {
-  const watch = (file: string): WatchedFile => {
-    const watched = new WatchedFile(file, log);
-    watched.watch(config.serving.reloadEvery);
-    return watched;
-  };
+  const watch = (file: string): WatchedFile => watchFile(file, config, log);
   if (!config.publish.everyModel) return watch(path);
   return new WatchedFiles(
     watch(path),
@@ -22,19 +32,15 @@ export function watchModel(path: string, config: PipelineConfig, log: Log): Watc
 }
 
 /** Predictions have links of their own, so that they never wait behind a checkpoint or a scan. */
-export async function followShards(
-  shards: ShardGroup,
-  { name, serving }: PipelineConfig,
-  log: Log,
-): Promise<LiveShards> {
-  const mayDegrade = serving.onMissingShard === 'degrade';
-  const standIn = (): ModelSource | undefined => shards.guard?.standIn();
-  // A request may have to wait out the round before its own.
-  return new LiveShards(await openClients(shards.connect), {
+export async function followShards(shards: ShardGroup, config: PipelineConfig, log: Log): Promise<ModelSource> {
+  const { name, serving, publish } = config;
+  const live = new LiveShards(await openClients(shards.connect), {
     name,
-    mayDegrade,
+    mayDegrade: serving.onMissingShard === 'degrade',
+    // A request may have to wait out the round before its own.
     patience: serving.timeout / 2,
     log,
-    standIn,
   });
+  if (!shards.guard && !publish.file) return live;
+  return new WithFallback(live, { guard: shards.guard, openFile: () => watchPublished(config, log) });
 }

@@ -21,7 +21,7 @@ export interface Services {
 }
 
 function commandsOn(shards: ShardGroup, config: PipelineConfig, view: PipelineView): Commands {
-  return { ...pauseCommands(shards.cluster, view), ...rollbackCommands(shards, config), ...shards.guard?.commands() };
+  return { ...pauseCommands(shards.cluster, view), ...rollbackCommands(shards, config) };
 }
 
 export async function startServices(

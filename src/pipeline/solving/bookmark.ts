@@ -7,6 +7,7 @@ import { checkIdentity, Holdings } from '../../shards/holdings.js';
 import { Coverage, offsetOf, position, toRange } from '../../shards/ranges.js';
 import { Patience } from '../../waiting.js';
 import { type Batch, rangesOf } from '../../workers/batch.js';
+import type { CatchUp } from './catch-up.js';
 import type { Intake, Start } from './intake.js';
 
 export interface Places {
@@ -16,6 +17,7 @@ export interface Places {
 
 export interface BookmarkParts {
   intake: Intake;
+  catchUp: CatchUp;
   log: Log;
   /** Hears why reading is interrupted, or undefined once it goes on. */
   onInterruption(reason: string | undefined): void;
@@ -23,12 +25,12 @@ export interface BookmarkParts {
 
 /** A solver's place in a stream. Each record is taken once, whatever interrupts the reading. */
 export class Bookmark {
-  /** What a restart need not read again: all that is saved, or without state, all that has left the window. */
+  /** What a restart need not read again, since it is saved. */
   settled: Coverage;
   /** Whether it has moved since this was last cleared. */
   isDirty = false;
+  readonly read: Coverage;
   private readonly partitions: Map<string, Partition>;
-  private readonly read: Coverage;
 
   constructor(
     private readonly parts: BookmarkParts,

@@ -4,36 +4,56 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { PipelineConfig } from '../../config/schema.js';
 import { messageOf } from '../../errors.js';
+import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
+import { WithFallback } from '../../serving/fallback.js';
+import type { ModelSource } from '../../serving/predictor.js';
+import { PublishedFile } from '../../serving/published-file.js';
 import { type Edition, Publisher } from '../../serving/publisher.js';
 import { WatchedFile } from '../../serving/watched-file.js';
+import type { Source } from '../../sources/source.js';
 import { type Model, readModel, writeModel } from '../../storage/model-file.js';
+import { watchFile, watchPublished } from '../outlets/served-model.js';
+import type { CatchUp } from './catch-up.js';
 
 /** A solver's newest model: in a file of its own that predictions are served from, and in `publish.file`. */
 export class FittedModel {
   model: Model | undefined;
   publisher: Publisher | undefined;
-  readonly served: WatchedFile;
-  private readonly path: string;
+  /** It answers from the published file, or else from the seed, until there is a fit. */
+  readonly served: ModelSource;
+  /** Without any, no fallback is worth loading. */
+  hasCallers = false;
+  private readonly file: WatchedFile;
   private editions = 0;
+  /** Set once it is known that the seed would not be served in place of a better model that was lost. */
+  private maySeedAnswer = false;
 
   private constructor(
+    private readonly config: PipelineConfig,
     private readonly folder: string,
-    private readonly isTemporary: boolean,
+    private readonly catchUp: CatchUp,
     private readonly log: Log,
   ) {
-    this.path = join(folder, 'fitted.model');
-    this.served = new WatchedFile(this.path, log);
+    this.file = new WatchedFile(join(folder, 'fitted.model'), log);
+    this.served = new WithFallback(this.file, { openFile: () => this.openFallback() });
   }
 
-  static async open({ state, publish }: PipelineConfig, log: Log): Promise<FittedModel> {
+  static async open(config: PipelineConfig, catchUp: CatchUp, log: Log): Promise<FittedModel> {
+    const { state, publish } = config;
     const folder = state.dir ?? (await mkdtemp(join(tmpdir(), 'freshet-')));
     await mkdir(folder, { recursive: true });
-    const fitted = new FittedModel(folder, !state.dir, log);
+    const fitted = new FittedModel(config, folder, catchUp, log);
     const newest = async (): Promise<Edition | undefined> =>
       fitted.model && { identity: String(fitted.editions), model: fitted.model };
     try {
-      if (publish.file) fitted.publisher = await Publisher.start({ newest }, publish.file, publish.every, log);
+      if (publish.file)
+        fitted.publisher = new Publisher(
+          { newest },
+          await PublishedFile.claim(publish.file, config),
+          publish.every,
+          log,
+        );
     } catch (error) {
       await fitted.close();
       throw error;
@@ -41,12 +61,32 @@ export class FittedModel {
     return fitted;
   }
 
+  /** Call it once the source is open, and before anything is read. */
+  async begin(source: Source, signal: AbortSignal): Promise<void> {
+    if (!source.isFinite && !existsSync(this.file.path)) await this.catchUp.begin(this.config, source, signal);
+    this.maySeedAnswer = !this.catchUp.isPending;
+  }
+
+  problems(): Problem[] {
+    const rebuild = this.catchUp.problem();
+    const hasFallback = this.served.problems?.().every(({ severity }) => severity === 'warning');
+    const own = rebuild ? [{ ...rebuild, severity: hasFallback ? ('warning' as const) : rebuild.severity }] : [];
+    return [...own, ...(this.publisher?.problems() ?? [])];
+  }
+
+  private async openFallback(): Promise<WatchedFile | undefined> {
+    if (!this.hasCallers) return undefined;
+    const { config, log } = this;
+    const seed = this.maySeedAnswer ? config.model.from : undefined;
+    return (await watchPublished(config, log)) ?? (seed ? watchFile(seed, config, log) : undefined);
+  }
+
   /** Takes up the model that an earlier run left in the state folder. The next fit replaces one that is damaged. */
   async restore(): Promise<void> {
-    if (!existsSync(this.path)) return;
+    if (!existsSync(this.file.path)) return;
     try {
-      await this.served.load();
-      const { blocks, names, ...header } = await readModel(this.path);
+      await this.file.load();
+      const { blocks, names, ...header } = await readModel(this.file.path);
       const [held, named]: [Int32Array[], Uint8Array | undefined] = [[], await names?.()];
       for await (const block of blocks) held.push(block.slice());
       this.model = { ...header, blocks: held, names: named && (async () => named) };
@@ -57,15 +97,15 @@ export class FittedModel {
 
   /** One that is soon replaced is published at the usual interval. */
   async adopt(model: Model, isPassing = false): Promise<void> {
-    await writeModel(this.path, model);
-    await this.served.load();
+    await writeModel(this.file.path, model);
+    await this.file.load();
     this.model = model;
     this.editions++;
     if (!isPassing) await this.publisher?.publishNow();
   }
 
   async close(): Promise<void> {
-    await this.publisher?.close();
-    if (this.isTemporary) await rm(this.folder, { recursive: true, force: true });
+    await Promise.all([this.publisher?.close(), this.served.close()]);
+    if (!this.config.state.dir) await rm(this.folder, { recursive: true, force: true });
   }
 }

@@ -2,14 +2,11 @@ import { failure, messageOf } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import type { Decoders } from '../../formats/parser.js';
 import { RatingReader } from '../../formats/rating-reader.js';
-import { Coverage } from '../../shards/ranges.js';
 import { sliceOf } from '../../solvers/nomad/follower.js';
 import type { Ledger } from '../../solvers/nomad/ledger.js';
 import { Notifier, unlessAborted } from '../../waiting.js';
 import type { Batch } from '../../workers/batch.js';
 import { Bookmark, type BookmarkParts, type Places } from './bookmark.js';
-
-const MARKS_A_WINDOW = 16;
 
 /** Reads a stream's ratings into the ledger, a little ahead of the workers. */
 export class RatingsIntake {
@@ -18,7 +15,6 @@ export class RatingsIntake {
   hasEnded = false;
   /** Resolves once the dead letters of all that has been read are durable. */
   settling: Promise<void> = Promise.resolve();
-  private readonly marks: { examples: number; read: Coverage }[] = [];
 
   constructor(
     private readonly parts: BookmarkParts & { decoders: Decoders },
@@ -39,7 +35,6 @@ export class RatingsIntake {
       bookmark.movePast(batch);
       this.settling = intake.settle(batch, reading).catch((error) => Promise.reject(failure(messageOf(error), error)));
       await this.settling;
-      if (!intake.parts.config.state.dir) this.mark();
       change.notify();
       while (ledger.log.waiting > 2 * sliceOf(ledger) && !signal.aborted) await unlessAborted(change.changed(), signal);
     };
@@ -54,14 +49,5 @@ export class RatingsIntake {
     const timer = setTimeout(() => this.change.notify(), milliseconds);
     await this.change.changed();
     clearTimeout(timer);
-  }
-
-  /** Without state, a restart reads the window again from the offsets that were committed. */
-  private mark(): void {
-    const { marks, bookmark } = this;
-    const { examples, log, settings } = this.ledger;
-    if (examples + log.waiting >= (marks.at(-1)?.examples ?? 0) + settings.window / MARKS_A_WINDOW)
-      marks.push({ examples: examples + log.waiting, read: new Coverage(bookmark.places().read) });
-    for (; marks[0]?.examples <= examples - settings.window; marks.shift()) bookmark.settled = marks[0].read;
   }
 }

@@ -91,6 +91,8 @@ class RatingsStream {
       await Promise.allSettled([beating, this.reading]);
     }
     await Promise.all([beating, this.reading]);
+    // A model of all that the source held is as good as it can get.
+    if (!parts.stop.aborted) parts.catchUp.end();
     await this.refresh();
     await this.save();
     await reader.bookmark.acknowledge(true);
@@ -143,10 +145,12 @@ class RatingsStream {
 
   /** Renews the served model and the checkpoint when they are due. The workers wait only while their rows are copied. */
   private async keepUp(follower: Follower): Promise<void> {
-    const { config, log } = this.parts;
+    const { config, log, catchUp } = this.parts;
     const { served, saved } = this;
     const [began, { passes }] = [performance.now(), follower.crew];
-    const isRefreshDue = began >= served.dueAt && passes !== served.passes && this.ledger.examples > 0;
+    // Reading runs at most two slices ahead of the model.
+    const mayAdopt = catchUp.allows(this.reader.bookmark.read, this.ledger.examples);
+    const isRefreshDue = mayAdopt && began >= served.dueAt && passes !== served.passes && this.ledger.examples > 0;
     const isSaveDue =
       config.state.dir && began >= saved.dueAt && (passes !== saved.passes || this.reader.bookmark.isDirty);
     if (!isRefreshDue && !isSaveDue) return;
@@ -159,6 +163,7 @@ class RatingsStream {
 
   private async refresh(): Promise<void> {
     const { ledger, spec, parts } = this;
+    if (parts.catchUp.isPending) return;
     this.served.passes = ledger.passes;
     if (!spec || ledger.examples === 0) return;
     const model = modelOf(parts.config, spec, ledger);

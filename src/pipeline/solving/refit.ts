@@ -86,7 +86,10 @@ export class Refit implements RefitView {
     await settleAll(loops.map((loop) => loop.finally(() => ending.abort()))).finally(unlink);
     await reader.save();
     await reader.acknowledge(true);
-    if (!stop.aborted && this.hasNews()) await this.refit(stop);
+    if (stop.aborted) return;
+    // A model of all that the source held is as good as it can get.
+    this.parts.catchUp.end();
+    if (this.hasNews()) await this.refit(stop);
   }
 
   private hasNews(): boolean {
@@ -98,7 +101,8 @@ export class Refit implements RefitView {
   /** A young window is also fitted each time that it doubles, so that a model of a few rows is not served for long. */
   private isDue(): boolean {
     const { last } = this;
-    if (!this.hasNews()) return false;
+    const { window, bookmark } = this.reader;
+    if (!this.parts.catchUp.allows(bookmark.read, window.count, window.isFull) || !this.hasNews()) return false;
     return (
       !last ||
       Date.now() - last.at >= this.parts.intake.parts.config.refit.every ||

@@ -1,4 +1,3 @@
-import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import type { PipelineConfig } from '../../config/schema.js';
 import { quote, usageError } from '../../errors.js';
@@ -7,10 +6,11 @@ import type { Records } from '../../formats/parser.js';
 import type { Problem } from '../../health.js';
 import { forwardingLog } from '../../log.js';
 import { readMeter } from '../../rpc/traffic-meter.js';
+import type { CommandReply, Commands } from '../../serving/commands.js';
+import { availableMemory } from '../../shards/memory-budget.js';
 import { digestOf, SavedProgress } from '../../solvers/saved-progress.js';
 import type { DataSet, Fit, Solver } from '../../solvers/solver.js';
 import { type LoadedDecoders, loadDecoders } from '../../sources/decoders.js';
-import { lockFolder } from '../../storage/lock.js';
 import { type Model, readModel, writeModel } from '../../storage/model-file.js';
 import { showProgress } from '../../telemetry/progress.js';
 import { formatSolver, type RefitView, type SolverFigures } from '../../telemetry/solver-figures.js';
@@ -22,6 +22,8 @@ import { Rejections } from '../rejections.js';
 import type { Summary, TrainerOptions } from '../run-contract.js';
 import { batchesToScore, openForScoring } from '../scoring/scoring.js';
 import { openShards, type ShardGroup, shardTimeout } from '../shard-group.js';
+import { lockState } from '../state-lock.js';
+import { CatchUp } from './catch-up.js';
 import { Evaluator, testModel } from './evaluator.js';
 import type { FittedModel } from './fitted-model.js';
 import { Intake, identityOf } from './intake.js';
@@ -36,13 +38,14 @@ const MAX_LINES = 1000;
 
 export const resourcesOf = ({ training, memory }: PipelineConfig): { workers: number; memoryLimit: number } => ({
   workers: workerCount(training),
-  memoryLimit: memory.max ?? SHARE_OF_MEMORY * Math.min(totalmem(), process.constrainedMemory() || Infinity),
+  memoryLimit: memory.max ?? SHARE_OF_MEMORY * availableMemory(),
 });
 
 /** One process of a solver. It fits a finite source once, and the window of an endless one again and again. */
 export class SolverRun extends BaseRun {
   solver: SolverFigures = {};
   refit: RefitView | undefined;
+  private readonly catchUp = new CatchUp(this.options.log);
   private decoders!: LoadedDecoders;
   private fitted: FittedModel | undefined;
   private validation: DataSet | undefined;
@@ -58,7 +61,7 @@ export class SolverRun extends BaseRun {
   }
 
   protected ownProblems(): Problem[] {
-    return this.fitted?.publisher?.problems() ?? [];
+    return this.fitted?.problems() ?? [];
   }
 
   async run(): Promise<Summary> {
@@ -76,7 +79,7 @@ export class SolverRun extends BaseRun {
     const { log, out } = options;
     if (options.predictions)
       throw usageError(`--predictions is for online models. Write the model with --out, and use "freshet predict".`);
-    if (config.state.dir) this.closers.push(await lockFolder(config.state.dir));
+    if (config.state.dir) this.own(await lockState(config.state.dir, config, log, options.stop));
     const stop = await this.startServing();
     const decoders = await loadDecoders(config.input, log);
     this.decoders = decoders;
@@ -86,6 +89,7 @@ export class SolverRun extends BaseRun {
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
     const rejections = await this.openRejections();
     this.seed = config.model.from ? await readModel(config.model.from) : undefined;
+    await this.fitted?.begin(source, stop);
     this.setInterruption(undefined);
 
     const intake = new Intake({ config, source, credit, rejections, totals, stop });
@@ -120,8 +124,11 @@ export class SolverRun extends BaseRun {
     const { publish, state } = config;
     const listens = wantsListeners(config, options);
     if (!(listens || publish.file || state.dir || options.observer)) return options.stop;
-    const fitted = this.own(await (await import('./fitted-model.js')).FittedModel.open(config, options.log));
+    const fitted = this.own(
+      await (await import('./fitted-model.js')).FittedModel.open(config, this.catchUp, options.log),
+    );
     this.fitted = fitted;
+    fitted.hasCallers = listens || options.observer !== undefined;
     const services = listens
       ? this.own(
           await (await import('../outlets/services.js')).startServices(
@@ -130,11 +137,20 @@ export class SolverRun extends BaseRun {
             this,
             fitted.publisher,
             options.log,
+            this.commands(),
           ),
         )
       : undefined;
     await options.observer?.started(fitted.served, services?.server.urls);
     return services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
+  }
+
+  private commands(): Commands {
+    const release = async (): Promise<CommandReply> => {
+      const released = this.catchUp.end();
+      return { message: released ? 'The next fit is served and published.' : 'Serving was not held.', released };
+    };
+    return { release: { run: release } };
   }
 
   /** Its records are counted apart, and its bad ones are no dead letters. */
@@ -172,6 +188,7 @@ export class SolverRun extends BaseRun {
     const { log, observer } = this.options;
     return (await import('./ratings-stream.js')).followRatings({
       ...{ config, decoders, seed, intake, log, stop: intake.parts.stop, ...resourcesOf(config) },
+      catchUp: this.catchUp,
       infer: () => this.inferSpec(intake),
       adopt: async (model) => this.fitted?.adopt(model, true),
       report: (figures) => Object.assign(this.solver, figures),
@@ -215,6 +232,7 @@ export class SolverRun extends BaseRun {
     const refit = new Refit(
       {
         ...{ intake, evaluator, folder, log },
+        catchUp: this.catchUp,
         fit: (data, stop) => this.fit(spec, data, stop, newest?.model),
         adopt: async (fit) => {
           await fitted?.adopt(fit.model);

@@ -41,8 +41,12 @@ export class WindowFolder {
 
   constructor(private readonly folder: string) {}
 
+  get isEmpty(): boolean {
+    return !existsSync(join(this.folder, INDEX));
+  }
+
   async load(): Promise<Stored | undefined> {
-    if (!existsSync(join(this.folder, INDEX))) return undefined;
+    if (this.isEmpty) return undefined;
     return this.read().catch((error: unknown) => {
       throw failure(`${messageOf(error)} Or remove ${this.folder}, and the window fills again.`, error);
     });
@@ -72,7 +76,7 @@ export class WindowFolder {
     const chunks = live.map((chunk) => ({ ...chunk }));
     await mkdir(this.folder, { recursive: true });
     for (const { id, bytes, bounds, count } of chunks) {
-      if (this.written.get(id) === count) continue;
+      if (this.written.get(id) === count && existsSync(join(this.folder, chunkName(id)))) continue;
       await writeFrames(join(this.folder, chunkName(id)), WINDOW_FILE, [
         { kind: Frames.keys, payload: bytesOf(bounds.slice(0, count + 1)) },
         { kind: Frames.keys, payload: bytes.subarray(0, bounds[count]) },

@@ -14,9 +14,7 @@ export interface WindowParts extends BookmarkParts {
 /** Reads a stream into its window. Each record is scored first. */
 export class WindowReader {
   readonly window: RecordWindow;
-  private readonly bookmark: Bookmark;
-  /** Without state, what had been read before each chunk of the window began. */
-  private readonly marks = new Map<number, Coverage>();
+  readonly bookmark: Bookmark;
   private saving: Promise<void> = Promise.resolve();
 
   constructor(
@@ -31,13 +29,12 @@ export class WindowReader {
 
   /** Ends with the signal, or with the source. */
   follow(signal: AbortSignal): Promise<void> {
-    const { intake, evaluator, folder, onLearned } = this.parts;
+    const { intake, evaluator, onLearned } = this.parts;
     return this.bookmark.follow(this.header.spec, signal, async (batch) => {
       const { reading, kept, scores } = await evaluator.evaluate(batch);
       // The batch's bytes stay as they are until the next one is asked for.
       await intake.settle(batch, reading, scores);
       this.window.add(batch, kept);
-      if (!folder) this.mark();
       this.bookmark.movePast(batch);
       if (kept.length > 0) onLearned();
     });
@@ -48,7 +45,8 @@ export class WindowReader {
     const { bookmark } = this;
     const { folder } = this.parts;
     const write = async (): Promise<void> => {
-      if (!folder || !bookmark.isDirty) return;
+      // A folder that someone has deleted is written again, even if nothing new was read.
+      if (!folder || !(bookmark.isDirty || folder.isEmpty)) return;
       const header = { ...this.header, ...bookmark.places() };
       bookmark.isDirty = false;
       await folder.save(header, this.window.chunks).catch((error: unknown) => {
@@ -63,14 +61,5 @@ export class WindowReader {
 
   acknowledge(isLast: boolean): Promise<void> {
     return this.bookmark.acknowledge(isLast);
-  }
-
-  private mark(): void {
-    const { marks, bookmark } = this;
-    const { chunks } = this.window;
-    if (chunks.length === 0) return;
-    for (const { id } of chunks) if (!marks.has(id)) marks.set(id, new Coverage(bookmark.places().read));
-    for (const id of marks.keys()) if (id < chunks[0].id) marks.delete(id);
-    bookmark.settled = marks.get(chunks[0].id) as Coverage;
   }
 }

@@ -31,6 +31,7 @@ export interface Request {
   history?: Empty | undefined;
   rollback?: Rollback | undefined;
   echo?: Empty | undefined;
+  rebuild?: Rebuild | undefined;
 }
 
 export interface Reply {
@@ -246,6 +247,12 @@ export interface Part {
 export interface StatusRequest {
   full: boolean;
   watermarksOf: string[];
+  guard?: GuardReport | undefined;
+}
+
+export interface GuardReport {
+  id: string;
+  holding: boolean;
 }
 
 export interface Watermark {
@@ -283,6 +290,9 @@ export interface Status {
   learnedAt?: number | undefined;
   checkpointProblem?: string | undefined;
   laterColumns?: Columns | undefined;
+  rebuildingTo?: number | undefined;
+  lineage?: string | undefined;
+  holdingGuards: string[];
 }
 
 export interface Configure {
@@ -485,6 +495,17 @@ export interface Seek {
   partitions: Partition[];
 }
 
+export interface Rebuild {
+  examples: number;
+  atLeast: number;
+  ends: PartitionEnd[];
+}
+
+export interface PartitionEnd {
+  partition: string;
+  offset: number;
+}
+
 export interface Pause {
   paused: boolean;
 }
@@ -673,6 +694,7 @@ function createBaseRequest(): Request {
     history: undefined,
     rollback: undefined,
     echo: undefined,
+    rebuild: undefined,
   };
 }
 
@@ -755,6 +777,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.echo !== undefined) {
       Empty.encode(message.echo, writer.uint32(642).fork()).join();
+    }
+    if (message.rebuild !== undefined) {
+      Rebuild.encode(message.rebuild, writer.uint32(514).fork()).join();
     }
     return writer;
   },
@@ -978,6 +1003,14 @@ export const Request: MessageFns<Request> = {
             }
 
             message.echo = Empty.decode(reader, reader.uint32());
+            continue;
+          }
+          case 64: {
+            if (tag !== 514) {
+              break;
+            }
+
+            message.rebuild = Rebuild.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -2640,7 +2673,7 @@ export const Part: MessageFns<Part> = {
 };
 
 function createBaseStatusRequest(): StatusRequest {
-  return { full: false, watermarksOf: [] };
+  return { full: false, watermarksOf: [], guard: undefined };
 }
 
 export const StatusRequest: MessageFns<StatusRequest> = {
@@ -2650,6 +2683,9 @@ export const StatusRequest: MessageFns<StatusRequest> = {
     }
     for (const v of message.watermarksOf) {
       writer.uint32(18).string(v!);
+    }
+    if (message.guard !== undefined) {
+      GuardReport.encode(message.guard, writer.uint32(26).fork()).join();
     }
     return writer;
   },
@@ -2681,6 +2717,71 @@ export const StatusRequest: MessageFns<StatusRequest> = {
             }
 
             message.watermarksOf.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.guard = GuardReport.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseGuardReport(): GuardReport {
+  return { id: "", holding: false };
+}
+
+export const GuardReport: MessageFns<GuardReport> = {
+  encode(message: GuardReport, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.holding !== false) {
+      writer.uint32(16).bool(message.holding);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GuardReport {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGuardReport();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.holding = reader.bool();
             continue;
           }
         }
@@ -2794,6 +2895,9 @@ function createBaseStatus(): Status {
     learnedAt: undefined,
     checkpointProblem: undefined,
     laterColumns: undefined,
+    rebuildingTo: undefined,
+    lineage: undefined,
+    holdingGuards: [],
   };
 }
 
@@ -2882,6 +2986,15 @@ export const Status: MessageFns<Status> = {
     }
     if (message.laterColumns !== undefined) {
       Columns.encode(message.laterColumns, writer.uint32(682).fork()).join();
+    }
+    if (message.rebuildingTo !== undefined) {
+      writer.uint32(208).uint64(message.rebuildingTo);
+    }
+    if (message.lineage !== undefined) {
+      writer.uint32(218).string(message.lineage);
+    }
+    for (const v of message.holdingGuards) {
+      writer.uint32(226).string(v!);
     }
     return writer;
   },
@@ -3121,6 +3234,30 @@ export const Status: MessageFns<Status> = {
             }
 
             message.laterColumns = Columns.decode(reader, reader.uint32());
+            continue;
+          }
+          case 26: {
+            if (tag !== 208) {
+              break;
+            }
+
+            message.rebuildingTo = longToNumber(reader.uint64());
+            continue;
+          }
+          case 27: {
+            if (tag !== 218) {
+              break;
+            }
+
+            message.lineage = reader.string();
+            continue;
+          }
+          case 28: {
+            if (tag !== 226) {
+              break;
+            }
+
+            message.holdingGuards.push(reader.string());
             continue;
           }
         }
@@ -4310,6 +4447,131 @@ export const Seek: MessageFns<Seek> = {
             }
 
             message.partitions.push(Partition.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRebuild(): Rebuild {
+  return { examples: 0, atLeast: 0, ends: [] };
+}
+
+export const Rebuild: MessageFns<Rebuild> = {
+  encode(message: Rebuild, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.examples !== 0) {
+      writer.uint32(8).uint64(message.examples);
+    }
+    if (message.atLeast !== 0) {
+      writer.uint32(16).uint64(message.atLeast);
+    }
+    for (const v of message.ends) {
+      PartitionEnd.encode(v!, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Rebuild {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRebuild();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.examples = longToNumber(reader.uint64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.atLeast = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.ends.push(PartitionEnd.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePartitionEnd(): PartitionEnd {
+  return { partition: "", offset: 0 };
+}
+
+export const PartitionEnd: MessageFns<PartitionEnd> = {
+  encode(message: PartitionEnd, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.partition !== "") {
+      writer.uint32(10).string(message.partition);
+    }
+    if (message.offset !== 0) {
+      writer.uint32(16).uint64(message.offset);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PartitionEnd {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePartitionEnd();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.partition = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.offset = longToNumber(reader.uint64());
             continue;
           }
         }

@@ -27,6 +27,7 @@ export class Machine {
     return {
       place: `disk ${this.index}`,
       isPaused: async () => false,
+      isEmpty: () => this.files.length === 0,
       list: async () => this.files.map(({ name }) => name),
       async *read(name) {
         const { frames, isDamaged } = machine.files.find((file) => file.name === name);

@@ -1,0 +1,57 @@
+import type { PipelineConfig } from '../../config/schema.js';
+import { type Problem, rebuilding } from '../../health.js';
+import type { Log } from '../../log.js';
+import type { PartitionEnd } from '../../rpc/generated/shard.js';
+import { ownModelAt } from '../../serving/published-file.js';
+import type { Coverage } from '../../shards/ranges.js';
+import { hasReached } from '../../shards/rebuild.js';
+import type { Source } from '../../sources/source.js';
+
+/**
+ * A solver's rebuild. One that has lost its state reads its topic again, and a fit of the oldest records must not take the
+ * place of the model that was lost. So no model is adopted until it has read to where the topic ended at its start.
+ */
+export class CatchUp {
+  private target: { ends: PartitionEnd[]; atLeast: number } | undefined;
+  private examples = 0;
+
+  constructor(private readonly log: Log) {}
+
+  get isPending(): boolean {
+    return this.target !== undefined;
+  }
+
+  /** For a run on a stream whose state holds no fitted model. */
+  async begin(config: PipelineConfig, source: Source, signal: AbortSignal): Promise<void> {
+    const { file } = config.publish;
+    const published = file ? await ownModelAt(file, config) : undefined;
+    const earlier = await source.earlierProgress?.(signal);
+    if (!published && !earlier?.examples) return;
+    // Of a topic that has lost its start, a window's worth must do.
+    const atLeast = earlier?.isReplayable ? 0 : Math.min(published?.examples ?? 0, config.evaluation.windowExamples);
+    this.target = { ends: earlier?.ends ?? [], atLeast };
+    this.log.warn('An earlier model is lost. The new one is neither served nor published until it has caught up.');
+  }
+
+  /** Whether a model of this many examples, fitted after reading these ranges, may be adopted. */
+  allows(read: Coverage, examples: number, isWindowFull = false): boolean {
+    const { target } = this;
+    this.examples = examples;
+    if (!target) return true;
+    if (!hasReached(read, target.ends) || (examples < target.atLeast && !isWindowFull)) return false;
+    this.end();
+    return true;
+  }
+
+  /** Returns whether there was a rebuild to end. */
+  end(): boolean {
+    if (!this.target) return false;
+    this.target = undefined;
+    this.log.info(`The rebuild is over, at ${this.examples} examples`);
+    return true;
+  }
+
+  problem(): Problem | undefined {
+    return this.target && rebuilding(`has read ${this.examples} examples, and has yet to catch up`);
+  }
+}

@@ -1,0 +1,123 @@
+import type { Problem } from '../health.js';
+import type { Status } from '../rpc/generated/shard.js';
+import type { StrongFeature } from '../storage/strongest.js';
+import type { ModelSource, ModelState, Predictor } from './predictor.js';
+import { Predictors } from './predictors.js';
+import { Refusal } from './refusal.js';
+import type { WatchedFile } from './watched-file.js';
+
+const CHECK_EVERY_MS = 500;
+
+export interface FallbackParts {
+  /** The guard's snapshot, if it has one, and whether that must answer even though the live model could. */
+  guard?: { snapshot(): ModelSource | undefined; readonly isHolding: boolean };
+  /** Opens and watches the file with the last good model, if there is one. */
+  openFile(): Promise<WatchedFile | undefined>;
+}
+
+function predictorOf(source: ModelSource | undefined): Predictor | undefined {
+  try {
+    return source?.current();
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Answers from a pipeline's newest model, and from its last good one whenever the newest cannot or must not answer: while
+ * it is rebuilding, lacks a shard or is held by the guard. The file is kept in memory only for that time.
+ */
+export class WithFallback implements ModelSource {
+  private file: WatchedFile | undefined;
+  private updating: Promise<void> | undefined;
+  private readonly copies = new WeakMap<Predictor, Predictor>();
+  private isClosed = false;
+  private readonly timer = setInterval(() => this.updateFile(), CHECK_EVERY_MS).unref();
+
+  constructor(
+    private readonly newest: ModelSource,
+    private readonly parts: FallbackParts,
+  ) {}
+
+  current(name?: string): Predictor {
+    const fallback = predictorOf(this.fallback());
+    if (fallback && (name ?? fallback.name) === fallback.name) return this.ownCopyOf(fallback);
+    const predictor = this.newest.current(name);
+    if (this.parts.guard?.isHolding && name === undefined)
+      throw new Refusal(
+        'unavailable',
+        'Another trainer’s guard holds the model, and this one has no snapshot. Try that one.',
+      );
+    return predictor;
+  }
+
+  state(): ModelState {
+    const fallback = this.fallback();
+    const state = { ...this.newest.state(), held: this.parts.guard?.isHolding || undefined };
+    if (!fallback) return state;
+    if (fallback !== this.file) return { ...state, source: 'snapshot' };
+    return { ...state, ...fallback.state(), loads: state.loads, failedLoads: state.failedLoads };
+  }
+
+  problems(): Problem[] {
+    const problems = this.newest.problems?.() ?? [];
+    const fallback = this.fallback();
+    if (!fallback) return problems;
+    const place = fallback === this.file ? this.file.path : 'the guard’s snapshot';
+    const meanwhile = `Meanwhile callers get the model of ${fallback.current().examples} examples in ${place}.`;
+    return problems.map((problem) => ({ ...problem, severity: 'warning', cause: `${problem.cause} ${meanwhile}` }));
+  }
+
+  statuses(): (Status | undefined)[] {
+    return this.newest.statuses?.() ?? [];
+  }
+
+  async strongest(most: number): Promise<StrongFeature[]> {
+    return (await (this.fallback() ?? this.newest).strongest?.(most)) ?? [];
+  }
+
+  async refresh(asksAll: boolean): Promise<void> {
+    await this.newest.refresh?.(asksAll);
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    clearInterval(this.timer);
+    await this.updating;
+    await Promise.all([this.newest.close(), this.file?.close()]);
+  }
+
+  /** A predictor takes one call at a time, and the library and a server may both answer from one snapshot. */
+  private ownCopyOf(shared: Predictor): Predictor {
+    if (!shared.weights || shared === predictorOf(this.file)) return shared;
+    const copy = this.copies.get(shared) ?? new Predictors().over(shared, shared.weights, shared.version);
+    this.copies.set(shared, copy);
+    return copy;
+  }
+
+  private get isNeeded(): boolean {
+    return this.parts.guard?.isHolding || predictorOf(this.newest) === undefined;
+  }
+
+  /** What answers in place of the newest model just now. The guard has vetted its snapshot, so that comes first. */
+  private fallback(): ModelSource | undefined {
+    if (!this.isNeeded) return undefined;
+    return this.parts.guard?.snapshot() ?? (predictorOf(this.file) && this.file);
+  }
+
+  private updateFile(): void {
+    const update = async (): Promise<void> => {
+      if (this.isNeeded && !this.parts.guard?.snapshot()) {
+        this.file ??= await this.parts.openFile();
+        return;
+      }
+      const unneeded = this.file;
+      this.file = undefined;
+      await unneeded?.close();
+    };
+    if (this.isClosed) return;
+    this.updating ??= update().finally(() => {
+      this.updating = undefined;
+    });
+  }
+}

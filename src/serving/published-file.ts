@@ -1,0 +1,111 @@
+import { access, constants, mkdir, realpath, stat } from 'node:fs/promises';
+import { basename, dirname } from 'node:path';
+import { modelNames } from '../config/challengers.js';
+import { groupOf } from '../config/default-state.js';
+import type { PipelineConfig } from '../config/schema.js';
+import { messageOf, quote, usageError } from '../errors.js';
+import { InUse, Lock, type LockSpec, shortHash, waitForLock } from '../storage/lock.js';
+import { type Model, type ModelHeader, type Publication, peekModel, writeModel } from '../storage/model-file.js';
+
+/** The lock around a replacement is held only for a look at the header and a rename. */
+const REPLACE_WAIT_MS = 10_000;
+
+/** The header of the file at a path, if that holds a model of this pipeline. */
+export async function ownModelAt(path: string, config: PipelineConfig): Promise<ModelHeader | undefined> {
+  const header = await peekModel(path);
+  if (!header) return undefined;
+  const isOwn = header.publication
+    ? header.publication.pipeline === config.name
+    : [config.name, ...modelNames(config)].includes(header.name);
+  return isOwn ? header : undefined;
+}
+
+/** What the trainers of one pipeline have in common, or undefined where it can have only one. */
+function ownerOf(config: PipelineConfig): string | undefined {
+  const { name, source, shards } = config;
+  if (source.kafka) return JSON.stringify([name, groupOf(config), source.kafka.topic.toSorted()]);
+  return shards.addresses && JSON.stringify([name, shards.addresses]);
+}
+
+/** Some file systems have no sockets. There the header of the file alone keeps other writers out. */
+async function lockIfPossible(spec: LockSpec, milliseconds: number): Promise<Lock | undefined> {
+  try {
+    return await waitForLock(() => Lock.take(spec), { milliseconds });
+  } catch (error) {
+    if (error instanceof InUse) throw error;
+    return undefined;
+  }
+}
+
+/** The file that a pipeline publishes. No other pipeline may write it, and no older model replaces a newer one. */
+export class PublishedFile {
+  private lock: Lock | undefined;
+
+  private constructor(
+    readonly path: string,
+    private readonly pipeline: string,
+    private readonly lockPlace: Pick<LockSpec, 'folder' | 'prefix'>,
+  ) {}
+
+  /** A path that can never be written is refused now, and not a minute into the run. */
+  static async claim(path: string, config: PipelineConfig): Promise<PublishedFile> {
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await access(dirname(path), constants.W_OK);
+      if ((await stat(path).catch(() => undefined))?.isDirectory()) throw new Error('it is a folder');
+    } catch (error) {
+      const remedy = 'Name a file in a writable folder';
+      throw usageError(`publish.file: ${path} cannot be written: ${messageOf(error)}. ${remedy}.`, error);
+    }
+    const target = await realpath(path).catch(() => path);
+    const prefix = `.freshet-${shortHash(basename(target))}-`;
+    const file = new PublishedFile(path, config.name, { folder: dirname(target), prefix });
+    await file.currentHeader();
+    const refusal = `publish.file: another running pipeline publishes ${path}. Give each pipeline a file of its own.`;
+    const spec = { folder: dirname(target), prefix: `${prefix}owner-`, owner: ownerOf(config), refusal };
+    file.lock = await lockIfPossible(spec, 0).catch((error: unknown) => Promise.reject(usageError(refusal, error)));
+    return file;
+  }
+
+  /** Undefined where there is no model file. It refuses one that another pipeline has published. */
+  async currentHeader(): Promise<ModelHeader | undefined> {
+    const header = await peekModel(this.path);
+    const writer = header?.publication?.pipeline ?? this.pipeline;
+    if (writer === this.pipeline) return header;
+    throw usageError(
+      `publish.file: ${this.path} is published by the pipeline ${quote(writer)}, and this one is ${quote(this.pipeline)}. ` +
+        'Give each pipeline a file of its own. If that pipeline is retired, remove the file.',
+    );
+  }
+
+  /** Writes a model, unless the file holds a newer one. Returns whether it did. */
+  async replace(model: Model, origin: Omit<Publication, 'pipeline'>): Promise<boolean> {
+    if (await this.isNewerThan(origin)) return false;
+    let isReplaced = true;
+    const publication = { pipeline: this.pipeline, ...origin };
+    await writeModel(this.path, { ...model, publication }, async (moveIntoPlace) => {
+      // Another trainer may have published while this one was writing.
+      const { folder, prefix } = this.lockPlace;
+      const refusal = 'another trainer has been replacing it for too long. Check whether that one is frozen.';
+      const lock = await lockIfPossible({ folder, prefix: `${prefix}write-`, refusal }, REPLACE_WAIT_MS);
+      try {
+        isReplaced = !(await this.isNewerThan(origin));
+        if (isReplaced) await moveIntoPlace();
+      } finally {
+        await lock?.close();
+      }
+    });
+    return isReplaced;
+  }
+
+  async close(): Promise<void> {
+    await this.lock?.close();
+  }
+
+  private async isNewerThan({ progress }: Pick<Publication, 'progress'>): Promise<boolean> {
+    const published = (await this.currentHeader())?.publication?.progress;
+    if (!progress || published?.lineage !== progress.lineage) return false;
+    // A rollback raises the generation, and its model is the newer one whatever its count.
+    return published.generation === progress.generation && published.examples > progress.examples;
+  }
+}

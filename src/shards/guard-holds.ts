@@ -1,0 +1,20 @@
+import type { GuardReport } from '../rpc/generated/shard.js';
+
+/** Long enough for a trainer to restart and report its hold again. */
+const HOLD_LEASE_MS = 30_000;
+const MAX_GUARDS = 1024;
+
+/** Which trainers' guards hold, so that the other trainers do not serve or publish the model that they share. */
+export class GuardHolds {
+  private readonly expiries = new Map<string, number>();
+
+  note({ id, holding }: GuardReport): void {
+    this.expiries.delete(id);
+    if (holding && this.list().length < MAX_GUARDS) this.expiries.set(id, Date.now() + HOLD_LEASE_MS);
+  }
+
+  list(): string[] {
+    for (const [id, expiry] of this.expiries) if (expiry <= Date.now()) this.expiries.delete(id);
+    return [...this.expiries.keys()];
+  }
+}
