@@ -67,13 +67,6 @@ export abstract class BaseRun implements PipelineView {
 
   problems(): Problem[] {
     const problems = [...(this.source?.problems?.() ?? []), ...this.ownProblems()];
-    if (this.source?.isConnected === false && !problems.some(({ code }) => code === 'broker_unavailable'))
-      problems.push({
-        code: 'broker_unavailable',
-        severity: 'error',
-        cause: 'No broker answers.',
-        remedy: 'Check it.',
-      });
     // An interruption is the effect of a fault, and says less than the fault's own report.
     const isExplained = problems.some(({ severity }) => severity === 'error');
     return this.standstill && !isExplained ? [this.standstill, ...problems] : problems;

@@ -51,9 +51,10 @@ export class TopicScorer {
   ) {
     this.config = requestsOf(pipeline, settings);
     this.writer = new TopicWriter(this.config, settings.to, { timeout: this.config.timeout }, serving.log);
-    serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () =>
-      this.source?.lag().reduce((sum, { records }) => sum + records, 0),
-    );
+    serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () => {
+      const lags = this.source?.lag() ?? [];
+      return lags.length > 0 ? lags.reduce((sum, { records }) => sum + records, 0) : undefined;
+    });
     this.ended = this.run().catch((error: unknown) => {
       throw inServingTerms(error, settings);
     });

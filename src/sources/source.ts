@@ -108,8 +108,6 @@ export interface Source {
   readonly isLive: boolean;
   /** Whether its records have no header, so that the model must remember their layout. */
   readonly needsFeed?: boolean;
-  /** False while its broker does not answer. */
-  readonly isConnected?: boolean;
   /** Ever larger or later samples. Taking them consumes nothing. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
   /** Reads from where the shards say. After an interruption it is called again. */

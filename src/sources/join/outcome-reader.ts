@@ -69,7 +69,12 @@ export class OutcomeReader {
     if (this.isBlind && clocks.timeOf(partition) > NEVER) this.seeFrom(clocks.timeOf(partition));
   }
 
-  private startFor({ origin }: Lane, { name, low, high }: TopicPartition): number {
+  private startFor({ origin }: Lane, { name, low, high, outage }: TopicPartition): number {
+    // Nothing of it is fetched, and its examples wait. The join starts anew once it is back.
+    if (outage) {
+      this.isBlind = true;
+      return 0;
+    }
     if (!origin) {
       const start = this.parts.settings.source.kafka?.from === 'latest' ? high : low;
       this.isBlind = start > 0;

@@ -6,7 +6,8 @@ import type { Partition } from '../../rpc/generated/shard.js';
 import { offsetOf, type Position, position } from '../../shards/ranges.js';
 import type { ReleaseStore } from '../../shards/releases.js';
 import { linkedAbort, sleep } from '../../waiting.js';
-import { partitionName, type TopicPartition } from '../kafka/brokers.js';
+import type { TopicPartition } from '../kafka/brokers.js';
+import { partitionName } from '../kafka/leaders.js';
 import type { Piece, Reading, Source } from '../source.js';
 import { Clocks } from './clocks.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
@@ -245,12 +246,13 @@ export class Session {
     const pairs = [...this.pairs.values()];
     const sum = (part: (lane: Lane) => number): number => pairs.reduce((total, { lane }) => total + part(lane), 0);
     const { memoryBytes, spill } = this.room;
+    const known = pairs.filter(({ reader }) => this.parts.topics.outcomes.isAvailable(reader.cursor.name));
     return {
       heldOutcomes: sum(({ matcher }) => matcher.size),
       outcomeBytes: sum(({ matcher }) => matcher.bytes),
       waiting: { examples: sum(({ queue }) => queue.rows), memoryBytes, diskBytes: spill.bytes },
       stalls: this.stalls(),
-      lag: pairs.map(({ reader: { cursor, end } }) => ({
+      lag: known.map(({ reader: { cursor, end } }) => ({
         ...{ topic: cursor.topic, partition: cursor.partition },
         records: Math.max(0, cursor.high - end),
       })),

@@ -1,5 +1,6 @@
 import { usageError } from '../../errors.js';
 import type { Layout } from '../../features/spec.js';
+import type { Problem } from '../../health.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import type { ReleaseStore } from '../../shards/releases.js';
 import { linkedAbort } from '../../waiting.js';
@@ -38,6 +39,7 @@ export class TopicJoin implements Source {
       ...{ ...given, examples, counts: noCounts(), released: new ReleasedKeys(), settled: new Map() },
       describe: async (signal) => (await this.describe(signal))?.outcomes,
     };
+    given.topics.outcomes.watch();
   }
 
   /** The partitions of both topics. It refuses topics that differ in their number. */
@@ -52,8 +54,8 @@ export class TopicJoin implements Source {
     );
   }
 
-  get isConnected(): boolean {
-    return this.examples.isConnected && this.parts.topics.outcomes.isConnected;
+  problems(): Problem[] {
+    return [...this.examples.problems(), ...this.parts.topics.outcomes.problems()];
   }
 
   get skipped(): number {

@@ -2,6 +2,7 @@ import type { KafkaConfig } from '../../config/kafka.js';
 import type { Rejection } from '../../features/rejection.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
+import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
 import { Brokers, type TopicPartition } from '../kafka/brokers.js';
 import { type Cursor, fetchOrInterrupt } from '../kafka/fetcher.js';
@@ -35,8 +36,17 @@ export class Topic {
     return this.config.topic[0];
   }
 
-  get isConnected(): boolean {
-    return this.brokers.isAnswering;
+  /** Keeps `problems` and `isAvailable` current, until it is closed. */
+  watch(): void {
+    this.brokers.watch.start();
+  }
+
+  problems(): Problem[] {
+    return this.brokers.watch.problems();
+  }
+
+  isAvailable(partition: string): boolean {
+    return this.brokers.watch.available(partition) !== undefined;
   }
 
   /** Its partitions in their order, or undefined if the signal comes first. */

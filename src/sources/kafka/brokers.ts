@@ -1,88 +1,50 @@
-import kafkajs, { type Admin } from 'kafkajs';
+import kafkajs from 'kafkajs';
 import type { KafkaConfig } from '../../config/kafka.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
-import { Patience, within } from '../../waiting.js';
-import { createKafka, FIRST_CONTACT_MS, refuseHopeless, rootCause, unreachable } from './client.js';
+import { Patience, unlessAborted } from '../../waiting.js';
+import { FIRST_CONTACT_MS, outageRemedy, refuseHopeless, rootCause, unreachable } from './client.js';
 import { examplesIn } from './commit-metadata.js';
-import {
-  type Exchange,
-  FETCH_KEY,
-  FETCH_VERSION,
-  type Fetched,
-  fetchRequest,
-  METADATA_KEY,
-  TOPIC_ID_VERSION,
-  topicIdRequest,
-  type Wanted,
-} from './protocol.js';
+import { type Call, Connections, isCoordinatorMoving } from './connections.js';
+import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from './leaders.js';
+import { type Fetched, fetchRequest, METADATA_KEY, TOPIC_ID_VERSION, topicIdRequest, type Wanted } from './protocol.js';
+import { describeOutages, TopicWatch } from './topic-watch.js';
 
-/** The part of kafkajs's own Cluster that is used here. */
-interface Cluster {
-  connect(): Promise<void>;
-  disconnect(): Promise<void>;
-  addMultipleTargetTopics(topics: string[]): Promise<void>;
-  refreshMetadata(): Promise<void>;
-  findTopicPartitionMetadata(topic: string): { partitionId: number; leader: number }[];
-  findBroker(broker: { nodeId: number }): Promise<{
-    versions: Record<number, { maxVersion: number }>;
-    connectionPool: { send<Answer>(exchange: Exchange<Answer>): Promise<Answer> };
-  }>;
-  brokerPool: { metadata: { clusterId: string } };
-}
-
-export interface TopicPartition {
-  /** Its name on the shards. */
-  name: string;
-  topic: string;
-  partition: number;
+export interface TopicPartition extends Leadership {
   identity: string;
-  leader: number;
-  /** The first offset that is kept, and the one after the last that is committed. */
+  /** The first offset that is kept. */
   low: number;
-  high: number;
 }
 
 const MISSING_TOPIC_MS = 3000;
+/** The answer may be large, and the line slow. */
+const FETCH_MS = 30_000;
 
-export const partitionName = (topic: string, partition: number): string => `topic ${topic}, partition ${partition}`;
-
-/** Connections for metadata, offsets and fetches. After any failure they are dropped, and the next call makes new ones. */
+/** What a reader asks of a cluster: its topics' partitions, their offsets, and their records. */
 export class Brokers {
-  private connections: Promise<{ cluster: Cluster; admin: Admin }> | undefined;
+  /** A reader that stays starts it. It ends with `close`. */
+  readonly watch: TopicWatch;
+  private readonly connections: Connections;
+  private readonly leaders: Leaders;
   private hasAnswered = false;
-  /** False from a failure until the next call that succeeds. */
-  isAnswering = false;
 
   constructor(
     private readonly config: KafkaConfig,
     private readonly log: Log,
-  ) {}
+  ) {
+    this.connections = new Connections(config, log);
+    this.leaders = new Leaders(this.connections, config);
+    this.watch = new TopicWatch(config, log);
+  }
 
-  private connect(): Promise<{ cluster: Cluster; admin: Admin }> {
-    this.connections ??= (async () => {
-      const kafka = createKafka(this.config);
-      const create = Object.getOwnPropertySymbols(kafka).find(({ description }) =>
-        description?.endsWith(':createCluster'),
-      ) as symbol;
-      const cluster = (kafka as unknown as Record<symbol, (options: object) => Cluster>)[create]({
-        metadataMaxAge: 60_000,
-        allowAutoTopicCreation: false,
-      });
-      const admin = kafka.admin();
-      await cluster.connect();
-      await admin.connect().catch((error) => cluster.disconnect().then(() => Promise.reject(error)));
-      return { cluster, admin };
-    })();
-    return this.connections;
+  /** Ends the requests that are under way. The next call connects again. */
+  disconnect(): void {
+    this.connections.disconnect();
   }
 
   async close(): Promise<void> {
-    const { connections } = this;
-    this.connections = undefined;
-    this.isAnswering = false;
-    const closed = connections?.then(({ cluster, admin }) => Promise.all([cluster.disconnect(), admin.disconnect()]));
-    await within(2000, Promise.allSettled([closed]));
+    this.watch.close();
+    this.connections.close();
   }
 
   /** Repeats a call through an outage. It gives undefined if the signal comes first. */
@@ -92,75 +54,70 @@ export class Brokers {
     const absence = new Patience(this.hasAnswered ? timeout : MISSING_TOPIC_MS);
     while (!signal?.aborted) {
       try {
-        const result = await call();
-        this.hasAnswered = this.isAnswering = true;
+        const result = await (signal ? unlessAborted(call(), signal) : call());
+        if (signal?.aborted) break;
+        this.hasAnswered = true;
         return result;
       } catch (error) {
-        await this.close();
         refuseHopeless(error, this.config);
         const { type, topic = this.config.topic.join(' or ') } = rootCause(error);
         const isMissing = type === 'UNKNOWN_TOPIC_OR_PARTITION';
         const problem = isMissing
           ? `The topic ${topic} does not exist on ${brokers.join(', ')}`
           : unreachable(error, this.config);
-        if (await (isMissing ? absence : outage).wait(signal, () => this.log.warn(`${problem}. Trying again.`)))
-          continue;
+        // A new cluster makes its topic of offsets when the first group asks, and a coordinator that has moved loads it.
+        const report = (): void => {
+          if (!isCoordinatorMoving(error)) this.log.warn(`${problem}. Trying again.`);
+        };
+        if (await (isMissing ? absence : outage).wait(signal, report)) continue;
         const remedy = isMissing
           ? 'Create it, or correct source.kafka.topic'
-          : 'Check source.kafka.brokers, and whether the broker wants tls or sasl';
+          : outageRemedy(error, 'Check source.kafka.brokers, and whether the broker wants tls or sasl');
         throw failure(`${problem}. ${remedy}.`, error);
       }
     }
     return undefined;
   }
 
-  /** Every partition of the source's topics, as it is now. */
+  /** Every partition of the source's topics, as it is now. One that cannot be read has its `outage`. */
   async describe(): Promise<TopicPartition[]> {
-    const { cluster, admin } = await this.connect();
-    // One at a time, since kafkajs does not say which of several is missing.
-    for (const topic of this.config.topic) {
-      await cluster.addMultipleTargetTopics([topic]).catch((error: unknown) => {
-        throw Object.assign(rootCause(error), { topic });
-      });
-    }
-    await cluster.refreshMetadata();
-    const described: TopicPartition[] = [];
+    const partitions = await this.leaders.find();
+    const starts = await this.leaders.offsetsAt(partitions, EARLIEST);
+    // As when the address that the brokers advertise is wrong.
+    if (partitions.every(({ outage }) => outage?.isLeaderSilent)) throw new Error(partitions[0].outage?.reason);
+    const identities = new Map<string, string>();
     for (const topic of new Set(this.config.topic)) {
-      const partitions = cluster.findTopicPartitionMetadata(topic).toSorted((a, b) => a.partitionId - b.partitionId);
-      const identity = await this.identify(topic, partitions[0].leader);
-      const offsets = new Map((await admin.fetchTopicOffsets(topic)).map((offset) => [offset.partition, offset]));
-      for (const { partitionId: partition, leader } of partitions) {
-        const offset = offsets.get(partition);
-        if (!offset) throw new Error(`partition ${partition} has no leader yet`);
-        described.push({
-          name: partitionName(topic, partition),
-          topic,
-          partition,
-          identity,
-          leader,
-          low: Number(offset.low),
-          high: Number(offset.high),
-        });
-      }
+      const led = partitions.find((one) => one.topic === topic && !one.outage);
+      identities.set(topic, await this.identify(topic, led?.leader ?? NO_LEADER));
     }
-    return described;
+    this.watch.note(partitions);
+    return partitions.map((one) => ({
+      ...one,
+      identity: identities.get(one.topic) as string,
+      low: starts.get(one.name) ?? 0,
+    }));
   }
 
-  /** What tells a topic from another of its name, as one of its leaders sees it. */
+  /** What tells a topic from another of its name, as one of its leaders sees it, or any broker if it has none. */
   async identify(topic: string, leader: number): Promise<string> {
-    const { cluster } = await this.connect();
-    const broker = await cluster.findBroker({ nodeId: leader });
-    if (broker.versions[FETCH_KEY].maxVersion < FETCH_VERSION)
-      throw failure('This broker is older than Kafka 2.3. Upgrade it.');
-    const hasIds = broker.versions[METADATA_KEY].maxVersion >= TOPIC_ID_VERSION;
-    const id = hasIds ? (await broker.connectionPool.send(topicIdRequest(topic))).id : 'unknown';
-    return `topic id ${id} in cluster ${cluster.brokerPool.metadata.clusterId}`;
+    const { connections } = this;
+    const ask: Call<string> = async ({ versions, connectionPool }) => {
+      const hasIds = (versions[METADATA_KEY]?.maxVersion ?? 0) >= TOPIC_ID_VERSION;
+      return hasIds ? (await connectionPool.send(topicIdRequest(topic))).id : 'unknown';
+    };
+    const id = await (leader === NO_LEADER
+      ? connections.callAny(ask)
+      : connections.call(connections.addressOf(leader), ask));
+    return `topic id ${id} in cluster ${this.leaders.clusterId}`;
   }
 
   /** The group's committed offsets, by partition name. */
   async committed(groupId: string): Promise<Map<string, { offset: number; examples: number | undefined }>> {
-    const topics = await (await this.connect()).admin.fetchOffsets({ groupId, topics: this.config.topic });
-    const entries = topics.flatMap(({ topic, partitions }) =>
+    const { topics } = await this.connections.metadata([...new Set(this.config.topic)]);
+    const { responses } = await this.connections.callCoordinator(groupId, (broker) =>
+      broker.offsetFetch({ groupId, topics }),
+    );
+    const entries = responses.flatMap(({ topic, partitions }) =>
       partitions.map(({ partition, offset, metadata }) => {
         const commit = { offset: Number(offset), examples: examplesIn(metadata) };
         return [partitionName(topic, partition), commit] as const;
@@ -171,7 +128,9 @@ export class Brokers {
 
   /** The topics of a member of the group that does not read the same ones as this process. */
   async otherSubscription(groupId: string): Promise<string[] | undefined> {
-    const { groups } = await (await this.connect()).admin.describeGroups([groupId]);
+    const { groups } = await this.connections.callCoordinator(groupId, (broker) =>
+      broker.describeGroups({ groupIds: [groupId] }),
+    );
     const spelt = (topics: string[]): string => [...new Set(topics)].sort().join();
     // A member has no metadata while the group rebalances.
     return groups[0].members
@@ -180,20 +139,18 @@ export class Brokers {
       .find((topics) => topics && spelt(topics) !== spelt(this.config.topic));
   }
 
-  /** The first offset at or after a time, by partition name. */
+  /** The first offset at or after a time, or else the end, by partition name. */
   async offsetsAt(time: number): Promise<Map<string, number>> {
-    const { admin } = await this.connect();
-    const offsets = new Map<string, number>();
-    for (const topic of this.config.topic) {
-      for (const { partition, offset } of await admin.fetchTopicOffsetsByTimestamp(topic, time))
-        offsets.set(partitionName(topic, partition), Number(offset));
-    }
+    const partitions = await this.leaders.find();
+    const offsets = await this.leaders.offsetsAt(partitions, time);
+    const unavailable = partitions.filter(({ outage }) => outage);
+    if (unavailable.length > 0) throw new Error(`it cannot serve ${describeOutages(unavailable)}`);
+    for (const { name, high } of partitions) if (offsets.get(name) === -1) offsets.set(name, high);
     return offsets;
   }
 
   /** Call it after `describe`. */
   async fetch(leader: number, wanted: Wanted[], maxWait: number): Promise<Fetched[]> {
-    const broker = await (await this.connect()).cluster.findBroker({ nodeId: leader });
-    return (await broker.connectionPool.send(fetchRequest(wanted, maxWait))).partitions;
+    return (await this.connections.send(leader, fetchRequest(wanted, maxWait), FETCH_MS)).partitions;
   }
 }

@@ -3,6 +3,7 @@ import { interruption } from '../../errors.js';
 import { Notifier, sleep, unlessAborted } from '../../waiting.js';
 import type { Brokers, TopicPartition } from './brokers.js';
 import { refuseHopeless, rootCause } from './client.js';
+import { byLeader } from './leaders.js';
 import type { Fetched } from './protocol.js';
 import { offsetAfter } from './record-batches.js';
 
@@ -24,7 +25,7 @@ export interface Cursor extends TopicPartition {
 
 /**
  * Fetches from every leader at once, one answer ahead of its reader and no further. It yields each partition's share with
- * the offset that it was fetched from, empty shares too, and fails with the first error.
+ * the offset that it was fetched from, empty shares too. It fails with the first error, or once a partition has a new leader.
  */
 async function* fetchAll(
   brokers: Brokers,
@@ -64,28 +65,43 @@ async function* fetchAll(
       )
       .finally(() => arrivals.notify());
   };
-  for (const leader of new Set(cursors.map((cursor) => cursor.leader)))
-    ask(cursors.filter((cursor) => cursor.leader === leader));
-  while (!signal.aborted) {
-    const next = arrived.shift();
-    if (!next) {
-      await unlessAborted(arrivals.changed(), signal);
-      continue;
-    }
-    if (!next.answer) throw next.error;
-    const shares = next.answer.map((fetched) => {
-      const cursor = next.led.find(
-        ({ topic, partition }) => topic === fetched.topic && partition === fetched.partition,
-      ) as Cursor;
-      const from = cursor.offset;
-      cursor.offset = offsetAfter(fetched, from);
-      cursor.high = fetched.highWatermark;
-      return { cursor, from, fetched };
+  // A leader that has stalled cannot say that it has been replaced, and a partition without one is not asked for.
+  const unsubscribe = brokers.watch.subscribe(() => {
+    const moved = cursors.find(({ name, outage, leaderEpoch }) => {
+      const current = brokers.watch.available(name);
+      return current && (outage || current.leaderEpoch > leaderEpoch);
     });
-    const bytes = next.answer.reduce((sum, { batches }) => sum + batches.length, 0);
-    const hasCaughtUp = next.led.every(({ offset, high }) => offset >= high);
-    ask(next.led, hasCaughtUp && bytes > 0 && bytes < SMALL_ANSWER_BYTES ? GATHER_MS : 0);
-    for (const share of shares) if (!signal.aborted) yield share;
+    if (!moved) return;
+    unsubscribe();
+    const change = moved.outage ? 'can be read again' : 'has a new leader';
+    arrived.push({ led: [], error: interruption(`${moved.name} ${change}`) });
+    arrivals.notify();
+  });
+  for (const led of byLeader(cursors).values()) ask(led);
+  try {
+    while (!signal.aborted) {
+      const next = arrived.shift();
+      if (!next) {
+        await unlessAborted(arrivals.changed(), signal);
+        continue;
+      }
+      if (!next.answer) throw next.error;
+      const shares = next.answer.map((fetched) => {
+        const cursor = next.led.find(
+          ({ topic, partition }) => topic === fetched.topic && partition === fetched.partition,
+        ) as Cursor;
+        const from = cursor.offset;
+        cursor.offset = offsetAfter(fetched, from);
+        cursor.high = fetched.highWatermark;
+        return { cursor, from, fetched };
+      });
+      const bytes = next.answer.reduce((sum, { batches }) => sum + batches.length, 0);
+      const hasCaughtUp = next.led.every(({ offset, high }) => offset >= high);
+      ask(next.led, hasCaughtUp && bytes > 0 && bytes < SMALL_ANSWER_BYTES ? GATHER_MS : 0);
+      for (const share of shares) if (!signal.aborted) yield share;
+    }
+  } finally {
+    unsubscribe();
   }
 }
 
@@ -99,7 +115,7 @@ export async function* fetchOrInterrupt(
   try {
     yield* fetchAll(brokers, cursors, signal);
   } catch (error) {
-    await brokers.close();
+    brokers.disconnect();
     refuseHopeless(error, config);
     throw interruption(`a fetch from Kafka failed (${rootCause(error).message})`, error);
   }

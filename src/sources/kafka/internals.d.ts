@@ -2,9 +2,12 @@
 
 declare module 'kafkajs/src/protocol/encoder.js' {
   export default class Encoder {
+    writeInt8(value: number): Encoder;
     writeInt32(value: number): Encoder;
-    writeString(value: string): Encoder;
+    writeInt64(value: number): Encoder;
     writeUVarInt(value: number): Encoder;
+    writeString(value: string): Encoder;
+    writeArray(values: string[], type: 'string'): Encoder;
     writeBuffer(value: Buffer): Encoder;
   }
 }
@@ -24,7 +27,7 @@ declare module 'kafkajs/src/protocol/decoder.js' {
 }
 
 declare module 'kafkajs/src/protocol/error.js' {
-  const errors: { createErrorFromCode(code: number): Error };
+  const errors: { createErrorFromCode(code: number): Error & { type: string } };
   export default errors;
 }
 

@@ -3,27 +3,64 @@ import Encoder from 'kafkajs/src/protocol/encoder.js';
 import errors from 'kafkajs/src/protocol/error.js';
 import fetchVersion11 from 'kafkajs/src/protocol/requests/fetch/v11/request.js';
 
-/* Two requests that go over kafkajs's connections, but whose answers it cannot give us. */
+/* Requests that go over kafkajs's connections, but whose answers it cannot give us, or gives only if no part has an error. */
 
 export interface Exchange<Answer> {
   request: object;
   response: { decode(payload: Buffer): Answer; parse(answer: Answer): Answer };
 }
 
-export interface Wanted {
+export interface PartitionId {
   topic: string;
   partition: number;
-  offset: number;
 }
 
-export interface Fetched {
-  topic: string;
-  partition: number;
+export interface Wanted extends PartitionId {
+  offset: number;
+  /** That of the leader from which it is wanted. */
+  leaderEpoch?: number;
+}
+
+export interface Fetched extends PartitionId {
   highWatermark: number;
   aborted: { producerId: string; firstOffset: number }[];
   /** Record batches as the broker stores them. The last may be cut off. */
   batches: Buffer;
 }
+
+export const protocolError = (code: number): Error & { type: string } => errors.createErrorFromCode(code);
+
+/** Requests name each topic once, with its partitions. */
+export function byTopic<One extends PartitionId>(all: One[]): { topic: string; partitions: One[] }[] {
+  const topics = new Set(all.map(({ topic }) => topic));
+  return [...topics].map((topic) => ({ topic, partitions: all.filter((one) => one.topic === topic) }));
+}
+
+function writePartitions<One extends PartitionId>(encoder: Encoder, all: One[], write: (one: One) => void): Encoder {
+  const topics = byTopic(all);
+  encoder.writeInt32(topics.length);
+  for (const { topic, partitions } of topics) {
+    encoder.writeString(topic).writeInt32(partitions.length);
+    for (const one of partitions) write(one);
+  }
+  return encoder;
+}
+
+function readPartitions<One>(decoder: Decoder, read: (topic: string) => One): One[] {
+  const topics = decoder.readArray(() => {
+    const topic = decoder.readString();
+    return decoder.readArray(() => read(topic));
+  });
+  return topics.flat();
+}
+
+function exchangeOf<Answer>(request: object, decode: (decoder: Decoder) => Answer): Exchange<Answer> {
+  return { request, response: { decode: (payload) => decode(new Decoder(payload)), parse: (answer) => answer } };
+}
+
+/** The replica id of a client that is no broker. */
+const CONSUMER = -1;
+const READ_COMMITTED = 1;
 
 export const FETCH_KEY = 1;
 export const FETCH_VERSION = 11;
@@ -38,19 +75,19 @@ export function fetchRequest(
 ): Exchange<{ clientSideThrottleTime: number; partitions: Fetched[] }> {
   const share = Math.floor(FETCH_BYTES / wanted.length);
   const maxBytes = Math.max(PARTITION_BYTES.least, Math.min(PARTITION_BYTES.most, share));
-  const topics = [...new Set(wanted.map(({ topic }) => topic))].map((topic) => ({
+  const topics = byTopic(wanted).map(({ topic, partitions }) => ({
     topic,
-    partitions: wanted
-      .filter((one) => one.topic === topic)
-      .map(({ partition, offset }) => ({ partition, fetchOffset: offset, maxBytes })),
+    partitions: partitions.map(({ partition, offset, leaderEpoch }) => ({
+      partition,
+      currentLeaderEpoch: leaderEpoch,
+      fetchOffset: offset,
+      maxBytes,
+    })),
   }));
-  const request = fetchVersion11({
-    ...{ replicaId: -1, maxWaitTime, minBytes: 1, maxBytes: FETCH_BYTES, topics },
-  });
-  const decode = (payload: Buffer): { clientSideThrottleTime: number; partitions: Fetched[] } => {
-    const decoder = new Decoder(payload);
+  const request = fetchVersion11({ replicaId: CONSUMER, maxWaitTime, minBytes: 1, maxBytes: FETCH_BYTES, topics });
+  return exchangeOf(request, (decoder) => {
     const succeed = (code: number): void => {
-      if (code !== 0) throw errors.createErrorFromCode(code);
+      if (code !== 0) throw protocolError(code);
     };
     const readPartition = (topic: string): Fetched => {
       const partition = decoder.readInt32();
@@ -67,16 +104,87 @@ export function fetchRequest(
     const clientSideThrottleTime = decoder.readInt32();
     succeed(decoder.readInt16());
     decoder.offset += 4; // The fetch session.
-    const partitions = decoder.readArray(() => {
-      const topic = decoder.readString();
-      return decoder.readArray(() => readPartition(topic));
-    });
-    return { clientSideThrottleTime, partitions: partitions.flat() };
+    return { clientSideThrottleTime, partitions: readPartitions(decoder, readPartition) };
+  });
+}
+
+export interface Listed extends PartitionId {
+  errorCode: number;
+  offset: number;
+}
+
+/** ListOffsets version 4, the first that names the leader's epoch. */
+export function listOffsetsRequest(
+  partitions: (PartitionId & { leaderEpoch: number })[],
+  time: number,
+): Exchange<Listed[]> {
+  const encode = (): Encoder => {
+    const encoder = new Encoder().writeInt32(CONSUMER).writeInt8(READ_COMMITTED);
+    return writePartitions(encoder, partitions, ({ partition, leaderEpoch }) =>
+      encoder.writeInt32(partition).writeInt32(leaderEpoch).writeInt64(time),
+    );
   };
-  return { request, response: { decode, parse: (answer) => answer } };
+  return exchangeOf({ apiKey: 2, apiVersion: 4, apiName: 'ListOffsets', encode }, (decoder) => {
+    decoder.offset += 4; // The throttle time.
+    return readPartitions(decoder, (topic) => {
+      const partition = decoder.readInt32();
+      const errorCode = decoder.readInt16();
+      decoder.offset += 8; // The record's time.
+      const offset = Number(decoder.readInt64());
+      decoder.offset += 4; // Its epoch.
+      return { topic, partition, errorCode, offset };
+    });
+  });
 }
 
 export const METADATA_KEY = 3;
+
+export interface Metadata {
+  brokers: { id: number; host: string; port: number }[];
+  clusterId: string;
+  controller: number;
+  topics: {
+    topic: string;
+    errorCode: number;
+    /** In their order. One without a leader has -1. */
+    partitions: { partition: number; leader: number; leaderEpoch: number }[];
+  }[];
+}
+
+/** Metadata version 7, the first with leader epochs. It never creates a topic. */
+export function metadataRequest(names: string[]): Exchange<Metadata> {
+  const encode = (): Encoder => new Encoder().writeArray(names, 'string').writeInt8(0);
+  return exchangeOf({ apiKey: METADATA_KEY, apiVersion: 7, apiName: 'Metadata', encode }, (decoder) => {
+    const readBroker = (): Metadata['brokers'][number] => {
+      const broker = { id: decoder.readInt32(), host: decoder.readString(), port: decoder.readInt32() };
+      decoder.readString(); // The rack.
+      return broker;
+    };
+    const readPartition = (): Metadata['topics'][number]['partitions'][number] => {
+      decoder.offset += 2; // The error, which says no more than a missing leader does.
+      const found = { partition: decoder.readInt32(), leader: decoder.readInt32(), leaderEpoch: decoder.readInt32() };
+      // Its replicas: all of them, those in sync, and those offline.
+      for (let list = 0; list < 3; list++) decoder.readArray(() => decoder.readInt32());
+      return found;
+    };
+    const readTopic = (): Metadata['topics'][number] => {
+      const errorCode = decoder.readInt16();
+      const topic = decoder.readString();
+      decoder.offset += 1; // Whether it is internal.
+      return {
+        topic,
+        errorCode,
+        partitions: decoder.readArray(readPartition).sort((a, b) => a.partition - b.partition),
+      };
+    };
+    decoder.offset += 4; // The throttle time.
+    const brokers = decoder.readArray(readBroker);
+    const clusterId = decoder.readString();
+    const controller = decoder.readInt32();
+    return { brokers, clusterId, controller, topics: decoder.readArray(readTopic) };
+  });
+}
+
 export const TOPIC_ID_VERSION = 10;
 
 /** Metadata version 10, the first with topic ids, which tell a recreated topic from the old one. */
@@ -116,7 +224,7 @@ export function topicIdRequest(topic: string): Exchange<{ id: string }> {
     skip(4); // The controller.
     decoder.readUVarInt(); // One topic.
     const code = decoder.readInt16();
-    if (code !== 0) throw errors.createErrorFromCode(code);
+    if (code !== 0) throw protocolError(code);
     skipString();
     return { id: payload.toString('base64url', decoder.offset, decoder.offset + 16) };
   };
