@@ -8,6 +8,7 @@ import { modelRules } from './model.js';
 import { outcomesRules } from './outcomes.js';
 import { peersRules } from './peers.js';
 import { ratingsRules, withOwnEpochs } from './ratings.js';
+import { placeRegistries } from './registry.js';
 import type { Rule } from './rules.js';
 import { type PipelineConfig, pipelineSchema } from './schema.js';
 import { servingRules } from './serving.js';
@@ -152,7 +153,7 @@ export function parsePipeline(settings: unknown, origin: string, home = '.'): Pi
   const result = pipelineSchema.safeParse(withInheritance(withOwnEpochs(settings)));
   const config = result.data && withDefaultState(result.data, home);
   const problems = config ? contradictions(config) : (result.error?.issues ?? []).flatMap(describeIssue);
-  if (config && problems.length === 0) return config;
+  if (config && problems.length === 0) return placeRegistries(config);
   // Challengers inherit what is wrong with the pipeline's own model.
   const isEcho = (problem: string): boolean =>
     problems.some((own) => /^challengers\.[^.]+\.(.*)/.exec(problem)?.[1] === own);

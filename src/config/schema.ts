@@ -86,7 +86,7 @@ const input = z.strictObject({
     .optional()
     .describe('An [Avro or Protobuf](formats.md#avro-and-protobuf) schema file: `.avsc` or `.proto`'),
   message: z.string().optional().describe('The Protobuf message in that file. Default: the first'),
-  registry: registry.optional().describe('A schema registry, for Confluent’s wire format'),
+  registry: registry.optional().describe('A [schema registry](schema-registry.md), for Confluent’s wire format'),
   module: z
     .string()
     .optional()

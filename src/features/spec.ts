@@ -7,6 +7,8 @@ export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
 /** How the records of one file or topic are laid out. */
 export interface Layout {
   format: Format | 'module';
+  /** Under a schema registry each record names its own format. These are the ones that the first records named. */
+  registered?: string[];
   /** The rest applies to delimited text. */
   delimiter?: string;
   columns?: string[];
@@ -65,6 +67,8 @@ export interface ModuleSpec {
  */
 export interface ModelSpec {
   encoding: number;
+  /** Absent in models from before a registry's Protobuf maps were read by key. Those go on reading them as lists. */
+  decoding?: 2;
   type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module' | 'nomad' | 'gbdt';
   loss: Loss;
   /** Under softmax. While they are absent, a reader of labels collects them. */

@@ -158,7 +158,8 @@ export function detect(head: Buffer, expectations: Expectations): Detection {
   return detectTable(text, lineEnd, expectations);
 }
 
-export function describeLayout({ format, delimiter, columns, decimal }: Layout): string {
+export function describeLayout({ format, delimiter, columns, decimal, registered }: Layout): string {
+  if (registered) return `${registered.join(' and ') || 'records'} by the schema registry`;
   if (!isDelimitedFormat(format)) return format;
   return `${format} (${columns?.length} columns, delimiter ${JSON.stringify(delimiter)}${decimal === ',' ? ', decimal commas' : ''})`;
 }

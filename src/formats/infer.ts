@@ -122,6 +122,7 @@ export function inferSpec(
   });
   const spec: ModelSpec = {
     encoding: leaves ? ENCODING_VERSION : TREELESS_ENCODING,
+    decoding: 2,
     ...(leaves && { leaves }),
     type: 'linear',
     loss: model.loss ?? (layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),

@@ -32,8 +32,8 @@ export interface Records {
 export interface Decoders {
   /** Fetches whatever `decode` will need for these records. */
   prepare?(records: Records): Promise<void>;
-  /** A binary record as JSON text, or undefined to drop it. */
-  decode?(record: Buffer): string | undefined;
+  /** A binary record as JSON text, or undefined to drop it. `spec` is that of the model which is to read it. */
+  decode?(record: Buffer, spec?: ModelSpec): string | undefined;
   filter?(record: object): unknown;
 }
 
@@ -75,6 +75,7 @@ export class RecordReader {
     private readonly sink: RecordSink,
     private readonly limits: ModelSpec['limits'],
     private readonly decoders: Decoders,
+    private readonly spec?: ModelSpec,
   ) {}
 
   open(records: Records): void {
@@ -136,7 +137,9 @@ export class RecordReader {
     if (!this.isPlain) {
       const record = bytes.data.subarray(start, end);
       if (this.decoders.decode || needsDecoding(record)) {
-        const text = this.decoders.decode ? this.decoders.decode(record)?.normalize('NFC') : decodeText(record);
+        const text = this.decoders.decode
+          ? this.decoders.decode(record, this.spec)?.normalize('NFC')
+          : decodeText(record);
         if (text === undefined) return 'filtered';
         start = 0;
         end = this.scratch.write(text);
@@ -190,7 +193,7 @@ export class Parser {
     this.capacity = capacityOf(spec);
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
-    this.reader = new RecordReader(this.encoder, spec.limits, decoders);
+    this.reader = new RecordReader(this.encoder, spec.limits, decoders, spec);
     this.trees = spec.leaves?.forest && {
       parser: new Parser(readingOf(spec.leaves, spec), 'predict', {
         decode: decoders.decode?.bind(decoders),

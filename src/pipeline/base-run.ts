@@ -5,6 +5,7 @@ import type { Meter } from '../rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
 import { requireRights, toTrain } from '../sources/kafka/needs.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
+import { registryProblems } from '../sources/schemas/lookup.js';
 import type { Source } from '../sources/source.js';
 import { Totals } from '../telemetry/totals.js';
 import type { PipelineView } from '../telemetry/view.js';
@@ -66,7 +67,7 @@ export abstract class BaseRun implements PipelineView {
   }
 
   problems(): Problem[] {
-    const problems = [...(this.source?.problems?.() ?? []), ...this.ownProblems()];
+    const problems = [...(this.source?.problems?.() ?? []), ...registryProblems(this.config), ...this.ownProblems()];
     // An interruption is the effect of a fault, and says less than the fault's own report.
     const isExplained = problems.some(({ severity }) => severity === 'error');
     return this.standstill && !isExplained ? [this.standstill, ...problems] : problems;

@@ -9,6 +9,7 @@ import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import { requireRights, toScore } from '../sources/kafka/needs.js';
 import { TopicWriter } from '../sources/kafka/producer.js';
 import { KafkaSource } from '../sources/kafka/source.js';
+import { SchemaLookup } from '../sources/schemas/lookup.js';
 import { type BadRecord, type Piece, whereabouts } from '../sources/source.js';
 import { Patience, sleep, unlessAborted, within } from '../waiting.js';
 import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
@@ -70,7 +71,7 @@ export class TopicScorer {
     const { signal } = this.stopping;
     const { log } = this.serving;
     const { input } = this.pipeline;
-    const decoders = await loadDecoders(input, log);
+    const decoders = await loadDecoders(input, log, new SchemaLookup(input, log, this.config.topic));
     signal.addEventListener('abort', decoders.cancel);
     const group = this.config.group as string;
     const options = { input, group, isAlone: false, resumesFromGroup: true, keepsKeys: true, log };
@@ -126,9 +127,10 @@ export class TopicScorer {
 
   private async answer(piece: Piece, first: number, { decode }: LoadedDecoders): Promise<Message[] | undefined> {
     const { spans, bytes, provenance, keys } = piece;
+    const spec = this.serving.service.current()?.spec;
     const records = Array.from({ length: Math.min(CHUNK_RECORDS, spans.count - first) }, (_, at) => {
       const record = Buffer.from(bytes.subarray(spans.starts[first + at], spans.ends[first + at]));
-      return decode ? decodeRecord(record, decode) : record;
+      return decode ? decodeRecord(record, decode, spec) : record;
     });
     const scored = await this.score(records.filter((record) => Buffer.isBuffer(record)));
     if (!scored) return undefined;

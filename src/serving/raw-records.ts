@@ -12,9 +12,13 @@ import { knownFieldsOf } from './known-fields.js';
 import { lateRefusal, Refusal } from './refusal.js';
 
 /** The JSON that training would make of a record, or the reason why there is none. */
-export function decodeRecord(record: Buffer, decode: (record: Buffer) => string | undefined): Buffer | Refusal {
+export function decodeRecord(
+  record: Buffer,
+  decode: NonNullable<LoadedDecoders['decode']>,
+  spec: ModelSpec | undefined,
+): Buffer | Refusal {
   try {
-    const text = decode(record);
+    const text = decode(record, spec);
     return text === undefined ? new Refusal('invalid', 'input.module dropped the record.') : Buffer.from(text);
   } catch (error) {
     if (error instanceof Rejection) return new Refusal('invalid', `${error.message}.`);
@@ -68,7 +72,7 @@ export class RawRecords {
     await this.fetchSchemas(decoders, wanted, deadline);
     const decoded: Query = { ...query, records: [...query.records] };
     for (const raw of wanted) {
-      const result = decodeRecord(raw.bytes, decoders.decode);
+      const result = decodeRecord(raw.bytes, decoders.decode, spec);
       if (result instanceof Refusal) throw refusalOf(query, raw, result.message);
       if (formatOf(spec) === 'module' && !query.context && this.cameToNothing(raw.bytes, result, spec)) {
         const problem = `input.module finds no field of the model in ${quote(raw.bytes.toString('utf8', 0, 100))}`;
@@ -130,7 +134,9 @@ export class RawRecords {
   private async decoders(): Promise<LoadedDecoders | undefined> {
     const { input, log } = this;
     if (!input || !this.canDecode) return undefined;
-    this.loading ??= import('../sources/decoders.js').then(({ loadDecoders }) => loadDecoders(input, log));
+    this.loading ??= import('../sources/decoders.js').then(({ loadRequestDecoders }) =>
+      loadRequestDecoders(input, log),
+    );
     try {
       return await this.loading;
     } catch (error) {
@@ -152,11 +158,6 @@ export class RawRecords {
     );
     const isFetched = await (Number.isFinite(deadline) ? within(deadline - performance.now(), fetching) : fetching);
     if (!isFetched) throw lateRefusal();
-  }
-
-  /** Ends any wait for the registry. */
-  close(): void {
-    this.loading?.then(({ cancel }) => cancel()).catch(() => {});
   }
 }
 

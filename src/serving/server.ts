@@ -6,6 +6,7 @@ import type { Health } from '../health.js';
 import type { Log } from '../log.js';
 import { isLoopback, isOpenToAll } from '../rpc/access.js';
 import type { Security } from '../rpc/link.js';
+import { registryProblems } from '../sources/schemas/lookup.js';
 import { readSecurity } from '../sources/secrets.js';
 import { describeHealth, HealthMonitor } from '../telemetry/health-monitor.js';
 import { printable } from '../telemetry/log.js';
@@ -62,6 +63,7 @@ export class Server {
       name,
       models,
       trainer: trainer?.view,
+      scoringProblems: () => registryProblems(config),
       isStopping: () => this.isStopping,
       canAnswer: () => service.isReady,
     });

@@ -114,7 +114,6 @@ export class PredictionService {
   async drain(timeout: number): Promise<void> {
     this.isDraining = true;
     for (const end = performance.now() + timeout; this.inFlight > 0 && performance.now() < end; ) await sleep(10);
-    this.raw.close();
   }
 
   /** An answer for every record, or else a Refusal that names the first bad one. */

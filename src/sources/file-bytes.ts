@@ -118,7 +118,7 @@ async function* decoded(raw: Chunks, name: string, { isBinary, limits }: Reading
         throw usageError(
           `${name} is an Avro container, which holds its own schema. Leave out input.schema and input.registry.`,
         );
-      yield* (await import('./avro-file.js')).avroFileAsJson(chunks, limits);
+      yield* (await import('./schemas/avro-file.js')).avroFileAsJson(chunks, limits);
     } else if (utf16) {
       for await (const chunk of chunks) yield Buffer.from(utf16.write(Buffer.from(chunk)));
       yield Buffer.from(utf16.end() ?? '');

@@ -293,7 +293,8 @@ export class FileSource implements Source {
 
   /** Says how a file is read, and where that differs from what the model knows. */
   private compare(layout: Layout, spec: ModelSpec, name: string, skip: number): void {
-    const how = describeLayout(layout) + (layout.columns ? (skip > 0 ? `, header in row ${skip}` : ', no header') : '');
+    const shown = this.options.input.registry ? { ...layout, registered: [] } : layout;
+    const how = describeLayout(shown) + (layout.columns ? (skip > 0 ? `, header in row ${skip}` : ', no header') : '');
     this.announce('info', `Reading ${name} as ${how}`, how);
     const mismatch = (problem: string): Error =>
       usageError(`${name} does not fit the model: ${problem}. Check the file, or set --format.`);

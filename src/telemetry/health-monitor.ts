@@ -23,6 +23,8 @@ export interface MonitoredProcess {
   models: ModelSource;
   /** Absent in a process that only serves. */
   trainer: PipelineView | undefined;
+  /** Those of scoring a topic, in a process that only serves. A trainer counts them among its own. */
+  scoringProblems(): Problem[];
   isStopping(): boolean;
   /** Whether a prediction would be answered just now. */
   canAnswer(): boolean;
@@ -68,7 +70,7 @@ export class HealthMonitor {
 
   private problems(): Health['problems'] {
     const { models, trainer, isStopping } = this.process;
-    const ofTrainer = trainer?.problems() ?? [];
+    const ofTrainer = trainer?.problems() ?? this.process.scoringProblems();
     const ofModels = (models.problems?.() ?? []).map((problem): Problem => {
       // A new trainer is as it should be while it waits for its first records.
       const isExpected = trainer !== undefined && !trainer.hasSeed && problem.code === 'no_model';

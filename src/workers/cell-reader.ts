@@ -15,7 +15,7 @@ export class CellReader implements RecordSink {
 
   constructor(name: string, spec: ModelSpec, decoders: Decoders) {
     this.chosen = new Column(name, name);
-    this.reader = new RecordReader(this, spec.limits, decoders);
+    this.reader = new RecordReader(this, spec.limits, decoders, spec);
   }
 
   /** The column's first value in a record, or a namespace's first feature. */

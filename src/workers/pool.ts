@@ -6,6 +6,7 @@ import type { TrainingConfig } from '../config/training.js';
 import type { Log } from '../log.js';
 import type { Endpoint } from '../rpc/endpoint.js';
 import { STEADY_MEMORY, ThreadCalls } from '../rpc/threads.js';
+import { SchemaLookup } from '../sources/schemas/lookup.js';
 import type { BadRecord } from '../sources/source.js';
 import type { Batch } from './batch.js';
 import { BatchMemory } from './batch-memory.js';
@@ -23,7 +24,7 @@ export interface Pool {
   process(batch: Batch): Promise<Outcome[]>;
   /** Has a worker send the push that it has folded its batches into. */
   flush(worker: number): Promise<Outcome[]>;
-  /** Ends the workers' waits for anything but shards. */
+  /** Ends the workers' waits for anything but shards, until the next `assign`. */
   cancel(): void;
 }
 
@@ -42,14 +43,16 @@ export class ThreadPool implements Pool {
   onPredicted: PoolCalls['publish'] = async () => {};
   private readonly members: Member[];
   private readonly memory = new BatchMemory();
+  private schemas: SchemaLookup | undefined;
 
   /** The threads start at once, and load while the rest of the pipeline is set up. */
   constructor(
     readonly size: number,
-    log: Log,
+    private readonly log: Log,
   ) {
     const offered: PoolCalls = {
       log: ([level, message]) => log[level](message),
+      findSchemas: (wanted) => (this.schemas as SchemaLookup).find(wanted),
       reject: (records) => this.onRejected(records),
       publish: (messages) => this.onPredicted(messages),
     };
@@ -61,6 +64,7 @@ export class ThreadPool implements Pool {
 
   /** Gives each worker links of its own. */
   async open(connect: () => Promise<{ name: string; endpoint: Endpoint }[]>, input: InputConfig): Promise<void> {
+    this.schemas = new SchemaLookup(input, this.log);
     await Promise.all(
       this.members.map(async ({ calls }) => {
         const shards = await connect();
@@ -78,6 +82,7 @@ export class ThreadPool implements Pool {
   }
 
   async assign(assignment: Assignment): Promise<void> {
+    this.schemas?.resume();
     await Promise.all(this.members.map(({ calls }) => calls.call('assign', assignment)));
   }
 
@@ -95,7 +100,8 @@ export class ThreadPool implements Pool {
   }
 
   cancel(): void {
-    for (const { calls } of this.members) calls.call('cancel', undefined).catch(() => {});
+    // Batches that are queued behind the waiting ones must not start to wait in their turn.
+    this.schemas?.halt();
   }
 
   /** Milliseconds for which each worker has been busy, and idle. */
@@ -104,6 +110,7 @@ export class ThreadPool implements Pool {
   }
 
   async close(): Promise<void> {
+    this.cancel();
     await Promise.all(this.members.map(({ thread }) => thread.terminate()));
   }
 }

@@ -6,7 +6,8 @@ import { type Endpoint, openLink } from '../rpc/endpoint.js';
 import { ThreadCalls } from '../rpc/threads.js';
 import type { Published } from '../serving/progressive.js';
 import { ShardClient } from '../shards/client.js';
-import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
+import { loadDecoders } from '../sources/decoders.js';
+import type { FindSchemas } from '../sources/schemas/lookup.js';
 import type { BadRecord } from '../sources/source.js';
 import { loadModelModule } from '../storage/model-module.js';
 import type { Batch } from './batch.js';
@@ -15,21 +16,22 @@ import type { Outcome } from './outcome.js';
 
 export interface PoolCalls {
   log(line: LogLine): void;
+  findSchemas: FindSchemas;
   reject(records: BadRecord[]): Promise<void>;
   publish(messages: Published[]): Promise<void>;
 }
 
 let learner: Learner;
-let decoders: LoadedDecoders | undefined;
 
 const offered = {
   async open({ shards, input }: { shards: { name: string; endpoint: Endpoint }[]; input: InputConfig }): Promise<void> {
     const clients = await Promise.all(
       shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
-    decoders = await loadDecoders(
+    const decoders = await loadDecoders(
       input,
       forwardingLog((line) => void pool.call('log', line)),
+      { find: (wanted) => pool.call('findSchemas', wanted) },
     );
     learner = new Learner(
       clients,
@@ -44,7 +46,6 @@ const offered = {
   },
   process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),
   flush: (_: undefined): Promise<Outcome[]> => learner.flush(),
-  cancel: (_: undefined): void => decoders?.cancel(),
 };
 
 export type WorkerThread = typeof offered;

@@ -1,36 +1,26 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import avro from 'avsc';
 import fc from 'fast-check';
-import protobuf from 'protobufjs';
 import { describe, expect, test } from 'vitest';
 import { Rejection } from '../../src/features/rejection.js';
 import { Framer } from '../../src/formats/framing.js';
 import { loadDecoders } from '../../src/sources/decoders.js';
-import { fixture, scratch, start, succeed, until } from '../support/cli.js';
-import { framed, startRegistry } from '../support/registry.js';
-import { configOf, memoryLog, read, recordsOf } from './support.js';
+import { fixture, scratch, succeed } from '../support/cli.js';
+import { framed, prefixed, startRegistry } from '../support/registry.js';
+import { decoderFor } from './schema-support.js';
+import { configOf, memoryLog, read } from './support.js';
 
 /* The fixtures come from fastavro and Google's protobuf: see fixtures/reading/generate.py. */
 const file = (name) => fixture(`reading/${name}`);
 const JSON_LINES = file('impressions.jsonl');
 const SCHEMAS = { avro: file('impression.avsc'), protobuf: file('impression.proto') };
 const textOf = (path) => readFileSync(path, 'utf8');
-const prefixed = (records) => Buffer.concat(records.map((record) => protobuf.Writer.create().bytes(record).finish()));
 
 function messagesOf(format) {
   const framer = new Framer({ kind: 'prefixed' }, 1000);
   framer.push(readFileSync(file(`impressions.${format}.bin`)), true);
   const { starts, ends, count } = framer.spans;
   return Array.from({ length: count }, (_, at) => framer.bytes.data.subarray(starts[at], ends[at]));
-}
-
-/** Gives a function from one record to its data. */
-async function decoderFor(input, log = memoryLog()) {
-  const decoders = await loadDecoders(configOf(input).input, log);
-  return async (record) => {
-    await decoders.prepare?.(recordsOf({ format: decoders.format }, [record]));
-    return JSON.parse(decoders.decode(Buffer.from(record)));
-  };
 }
 
 async function expectRowsOfJson(path, input?) {
@@ -52,7 +42,7 @@ describe.for(['avro', 'protobuf'])('%s', (format) => {
     const id = registry.register('ads-value', textOf(schema), format === 'avro' ? {} : { schemaType: 'PROTOBUF' });
     const records = messagesOf(format).map((message) => framed(id, format === 'avro' ? [] : [0], message));
     await expectRowsOfJson(scratch()('data', prefixed(records)), { registry: { url: registry.url } });
-    expect(registry.requests).toEqual([`/schemas/ids/${id}`]);
+    expect(registry.requests).toMatchObject([{ path: `/schemas/ids/${id}` }]);
   });
 
   test('a model learned from it predicts the same from JSON', async () => {
@@ -211,74 +201,6 @@ describe('Protobuf', () => {
     const decode = await decoderFor({ schema: folder('ads/click.proto', proto(text)), message: 'Click' });
     const record = [10, 6, 10, 4, 8, 7, 16, 1, 18, 10, 10, 8, 10, 1, 107, 18, 3, 26, 1, 118];
     expect(await decode(record)).toEqual({ user: { saw: { 7: true } }, extra: { k: 'v' } });
-  });
-});
-
-describe('the registry', () => {
-  async function setUp(options?) {
-    const registry = await startRegistry(options);
-    const id = registry.register('ads-value', textOf(SCHEMAS.avro));
-    return { registry, url: registry.url, records: messagesOf('avro').map((message) => framed(id, message)) };
-  }
-
-  test('an unknown id and a record without the prefix are bad records', async () => {
-    const { registry, url, records } = await setUp();
-    const data = prefixed([framed(99, [1]), ...records, framed(99, [2]), Buffer.from('{"click":1}')]);
-    const { count, rejected } = await read(scratch()('data', data), { registry: { url } });
-    expect(count).toBe(40);
-    expect(rejected.map(({ message }) => /know schema 99|zero byte/.exec(message)?.[0])).toEqual([
-      'know schema 99',
-      'know schema 99',
-      'zero byte',
-    ]);
-    expect(registry.requests).toHaveLength(2);
-  });
-
-  test('records under a JSON Schema are read as JSON', async () => {
-    const { registry, url } = await setUp();
-    const id = registry.register('json-value', { type: 'object' }, { schemaType: 'JSON' });
-    expect(await (await decoderFor({ registry: { url } }))(framed(id, '{"click":1}'))).toEqual({ click: 1 });
-  });
-
-  test('credentials are sent, and wrong ones fail the run', async () => {
-    const { url, records } = await setUp({ credentials: 'ada:s3cret' });
-    const as = (password) => decoderFor({ registry: { url, username: 'ada', password } });
-    expect(await (await as('s3cret'))(records[0])).toHaveProperty('click');
-    await expect((await as('wrong'))(records[0])).rejects.toMatchObject({
-      code: 'failed',
-      message: expect.stringMatching(/401.*username/),
-    });
-  });
-
-  test.for([500, 404])('answers of %s are waited out, up to the timeout', async (status) => {
-    const { registry, url, records } = await setUp();
-    await registry.goDown(status);
-    const impatient = await decoderFor({ registry: { url, timeout: '50ms' } });
-    await expect(impatient(records[0])).rejects.toMatchObject({
-      code: 'failed',
-      message: expect.stringMatching(/Nothing was skipped/),
-    });
-    const log = memoryLog();
-    const decoded = (await decoderFor({ registry: { url } }, log))(records[0]);
-    await until('the warning', () => log.lines.length > 0);
-    await registry.comeBack();
-    expect(await decoded).toHaveProperty('click');
-  });
-
-  test('an outage in the middle of training pauses it, and rejects nothing', async () => {
-    const { registry, url, records } = await setUp();
-    const newer = registry.register('ads-value', textOf(SCHEMAS.avro));
-    const trainer = start(['train', '-', '--set', `input.registry.url=${url}`, '--workers', 1, '--json'], {
-      input: null,
-    });
-    trainer.child.stdin.write(prefixed(Array(30).fill(records).flat()));
-    await trainer.logged(/Columns:/);
-    await registry.goDown();
-    trainer.child.stdin.end(prefixed(messagesOf('avro').map((message) => framed(newer, message))));
-    await trainer.logged(/registry at \S+ is unavailable/);
-    await registry.comeBack();
-    expect(await trainer.exited).toMatchObject({ code: 0 });
-    expect(JSON.parse(trainer.stdout)).toMatchObject({ examples: 31 * 40, rejected: 0 });
   });
 });
 

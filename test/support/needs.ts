@@ -9,6 +9,7 @@ export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
   'confluent-kafka': 'confluent_kafka',
+  'confluent-serializers': 'fastavro, google.type, httpx2',
   'kubernetes-validate': 'kubernetes_validate',
 };
 

@@ -6,8 +6,13 @@ import { join } from 'node:path';
 const HOME = join(import.meta.dirname, '../../.cache/peers');
 export const PYTHON = join(HOME, 'bin/python');
 
+/** The folder of the .proto files of google.type, as Google publishes them. */
+export const googleTypes = () =>
+  execFileSync(PYTHON, ['-c', 'import google.type as t; print(list(t.__path__)[0])'], { encoding: 'utf8' }).trim();
+
 export function installPeers() {
-  if (spawnSync(PYTHON, ['-c', 'import vowpalwabbit, confluent_kafka, kubernetes_validate']).status === 0) return;
+  const modules = 'vowpalwabbit, confluent_kafka, kubernetes_validate, fastavro, google.type, httpx2';
+  if (spawnSync(PYTHON, ['-c', `import ${modules}`]).status === 0) return;
   if (!existsSync(PYTHON)) execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
   execFileSync(
     PYTHON,
@@ -17,7 +22,7 @@ export function installPeers() {
       'install',
       '--quiet',
       'vowpalwabbit==9.11.9',
-      'confluent-kafka==2.16.1',
+      'confluent-kafka[avro,json,protobuf]==2.16.1',
       'kubernetes-validate==1.37.0',
     ],
     {

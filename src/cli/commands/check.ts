@@ -38,6 +38,7 @@ import { type Flags, loadConfig } from '../settings.js';
 const RECORDS_SHOWN = 3;
 const FEATURES_SHOWN = 60;
 const WAIT_FOR_RECORDS_MS = 4000;
+const WAIT_FOR_SCHEMAS_MS = 1000;
 const WAIT_FOR_JOIN_MS = 60_000;
 
 const say = (...lines: string[]): Promise<void> => printLines(lines.map(printable));
@@ -180,6 +181,9 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   // A solver infers its columns anew, and uses nothing that the shards hold.
   const stored = solver ? undefined : found;
   const known = solver ? undefined : await previewChanges(config, stored);
+  // The verdict on a schema has to come before the wait for records ends.
+  if (config.input.registry)
+    config.input.registry.timeout = Math.min(config.input.registry.timeout, WAIT_FOR_SCHEMAS_MS);
   const decoders = await loadDecoders(config.input, log);
   const source = await openSource(config, decoders.format, log);
   try {

@@ -60,6 +60,7 @@ async function firstUsable<Verdict extends Pick<Inference, 'usable' | 'firstReje
     try {
       const records = sample.read();
       await decoders.prepare?.(records);
+      records.layout = decoders.layoutOf(records);
       const verdict = judge(records, sample);
       // With its format given, a topic can be read on past any number of bad records. A file's are counted as it is read.
       if (verdict.usable > 0 || (sample.isLast && (source.isFinite || config.input.format !== 'auto'))) return verdict;

@@ -50,7 +50,7 @@ async function newSpec(setting: Setting, main: ModelSpec, own: ChallengerConfig,
   const known = unmatchedNames(main.declared, names);
   for (const warning of unmatchedNames(declared, names)) if (!known.includes(warning)) log.warn(warning);
   const scalesAlike = spec.normalize === main.normalize && spec.bias === main.bias;
-  return { ...spec, layout, columns, target: scalesAlike ? main.target : spec.target };
+  return { ...spec, layout, columns, decoding: main.decoding, target: scalesAlike ? main.target : spec.target };
 }
 
 function keptSpec({ config }: Setting, stored: ModelSpec, own: ChallengerConfig): ModelSpec {

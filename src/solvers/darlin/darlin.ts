@@ -3,6 +3,7 @@ import { Worker } from 'node:worker_threads';
 import { packageFile } from '../../built.js';
 import { failure, isInterruption, messageOf, usageError } from '../../errors.js';
 import { ThreadCalls } from '../../rpc/threads.js';
+import { SchemaLookup } from '../../sources/schemas/lookup.js';
 import type { Model } from '../../storage/model-file.js';
 import { linkedAbort } from '../../waiting.js';
 import { digestOf } from '../saved-progress.js';
@@ -20,12 +21,15 @@ const NO_TIMEOUT = 2 ** 31 - 1;
 class Fitting {
   private readonly threads: Worker[];
   private readonly workers: ThreadCalls<DarlinThread>[];
+  private readonly schemas: SchemaLookup;
   private membership!: Membership;
   private passes = 0;
   private saving: Promise<void> | undefined;
 
   constructor(private readonly job: Job) {
+    this.schemas = new SchemaLookup(job.config.input, job.log);
     const offered: ParentCalls = {
+      findSchemas: this.schemas.find,
       log: ([level, message]) => job.log[level](message),
       report: (pass) => this.hear(pass),
     };
@@ -58,6 +62,7 @@ class Fitting {
     } finally {
       ending.abort();
       unlink();
+      this.schemas.cancel();
       membership?.close();
       await Promise.all(this.threads.map((thread) => thread.terminate()));
     }

@@ -6,6 +6,7 @@ import { type Endpoint, openLink } from '../../rpc/endpoint.js';
 import { ThreadCalls } from '../../rpc/threads.js';
 import { ShardClient } from '../../shards/client.js';
 import { loadDecoders } from '../../sources/decoders.js';
+import type { FindSchemas } from '../../sources/schemas/lookup.js';
 import type { RecordCounts } from '../../telemetry/totals.js';
 import { Party } from './party.js';
 import type { PassReport } from './schedule.js';
@@ -13,6 +14,7 @@ import { DarlinWorker, type Task } from './worker.js';
 
 export interface ParentCalls {
   log(line: LogLine): void;
+  findSchemas: FindSchemas;
   report(pass: PassReport): void;
 }
 
@@ -31,7 +33,8 @@ const offered = {
     const clients = await Promise.all(
       shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
-    worker = new DarlinWorker(new Party(clients, runs, party), task, await loadDecoders(input, log), log);
+    const decoders = await loadDecoders(input, log, { find: (wanted) => parent.call('findSchemas', wanted) });
+    worker = new DarlinWorker(new Party(clients, runs, party), task, decoders, log);
   },
   recall: (_: undefined) => worker.recall(),
   read: ({ records, isKept }: { records: Records; isKept: boolean }) => worker.read(records, isKept),

@@ -3,6 +3,7 @@ import { packageFile } from '../../built.js';
 import type { Log } from '../../log.js';
 import { allGather, type Peers } from '../../rpc/peers.js';
 import { ThreadCalls } from '../../rpc/threads.js';
+import type { SchemaLookup } from '../../sources/schemas/lookup.js';
 import type { Problem } from './booster.js';
 import { longestMessage } from './division.js';
 import { relay } from './relay.js';
@@ -20,7 +21,11 @@ export class Crew {
   private readonly threads: Worker[];
   private onRelay = async (): Promise<void> => {};
 
-  constructor(workers: number, log: Log) {
+  constructor(
+    workers: number,
+    log: Log,
+    private readonly schemas: SchemaLookup,
+  ) {
     let fail: (error: unknown) => void;
     this.broken = new Promise((_, reject) => {
       fail = reject;
@@ -28,6 +33,7 @@ export class Crew {
     this.broken.catch(() => {});
     const offered: ParentCalls = {
       log: ([level, message]) => log[level](message),
+      findSchemas: schemas.find,
       relay: () => this.onRelay().catch(fail),
     };
     this.threads = Array.from({ length: workers }, () => new Worker(packageFile('#gbdt-thread')));
@@ -52,6 +58,7 @@ export class Crew {
   }
 
   async close(): Promise<void> {
+    this.schemas.cancel();
     await Promise.all(this.threads.map((thread) => thread.terminate()));
   }
 }

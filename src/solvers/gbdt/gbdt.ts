@@ -1,5 +1,6 @@
 import { failure, isInterruption, messageOf } from '../../errors.js';
 import type { Peers } from '../../rpc/peers.js';
+import { SchemaLookup } from '../../sources/schemas/lookup.js';
 import { unlessAborted } from '../../waiting.js';
 import { joinPeers } from '../join-peers.js';
 import type { Fit, Job, Solver } from '../solver.js';
@@ -36,7 +37,7 @@ export const gbdt: Solver = {
   async fit(job) {
     const { config, workers, log, stop } = job;
     const { patience, minGain } = config.training.validation ?? {};
-    const crew = new Crew(workers, log);
+    const crew = new Crew(workers, log, new SchemaLookup(config.input, log));
     try {
       const peers = await joinPeers(config, { 'training.validation': [patience, minGain] }, log, stop);
       return peers && (await fitWith(job, crew, peers));

@@ -55,10 +55,9 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
   }
   const [{ Topic }, { TopicJoin }] = await Promise.all([import('./topic.js'), import('./topic-join.js')]);
   const own = config.source.kafka as KafkaConfig;
-  const { batchBytes } = input.limits;
   const topics = {
-    examples: new Topic(own, batchBytes, log),
-    outcomes: new Topic({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, batchBytes, log),
+    examples: new Topic(own, config.input, log),
+    outcomes: new Topic({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, input, log),
   };
   const joined = new TopicJoin(examples as KafkaSource, {
     ...{ ...parts, topics, onGap: own.onGap, outcomeLayout: topicLayout(input, decoders.format) },

@@ -1,4 +1,5 @@
 import type { KafkaConfig } from '../../config/kafka.js';
+import type { InputConfig } from '../../config/schema.js';
 import type { Rejection } from '../../features/rejection.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
@@ -8,6 +9,7 @@ import { Brokers, type TopicPartition } from '../kafka/brokers.js';
 import { type Cursor, fetchOrInterrupt } from '../kafka/fetcher.js';
 import { valuesOf } from '../kafka/record-batches.js';
 import { RowSplitter } from '../kafka/rows.js';
+import { headerIdsFor } from '../schemas/header-ids.js';
 import type { Rows } from './stamps.js';
 
 export type Part = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
@@ -26,7 +28,7 @@ export class Topic {
 
   constructor(
     private readonly config: KafkaConfig,
-    private readonly batchBytes: number,
+    private readonly input: InputConfig,
     log: Log,
   ) {
     this.brokers = new Brokers(config, log);
@@ -55,12 +57,13 @@ export class Topic {
   }
 
   async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<Share> {
-    const { batchBytes } = this;
+    const { batchBytes } = this.input.limits;
+    const headerIds = headerIdsFor(this.input);
     const splitter = new RowSplitter(layout);
     const [values, times, keys] = [new Spans(), new Map<number, number>(), new Map<number, Buffer>()];
     for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
       function* parts(): Iterable<Part> {
-        for (const found of valuesOf(fetched, from, batchBytes, values, { times, keys })) {
+        for (const found of valuesOf(fetched, from, batchBytes, values, { times, keys, headerIds })) {
           if ('damage' in found) yield found;
           else
             yield {

@@ -1,9 +1,11 @@
 import type { KafkaConfig } from '../../config/kafka.js';
+import type { InputConfig } from '../../config/schema.js';
 import { failure } from '../../errors.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
 import type { Log } from '../../log.js';
 import { position } from '../../shards/ranges.js';
+import { headerIdsFor } from '../schemas/header-ids.js';
 import type { Piece, Reading } from '../source.js';
 import type { Brokers } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
@@ -12,6 +14,7 @@ import { RecordTimes } from './record-times.js';
 import { RowSplitter } from './rows.js';
 
 export interface PieceOptions {
+  input: InputConfig;
   /** Whether pieces carry their records' keys, and their timestamps. */
   keepsKeys?: boolean;
   keepsTimes?: boolean;
@@ -39,6 +42,7 @@ export class PieceReader {
     const none = new Spans();
     const keys = this.options.keepsKeys ? new Map<number, Buffer>() : undefined;
     const times = this.options.keepsTimes ? new Map<number, number>() : undefined;
+    const headerIds = headerIdsFor(this.options.input);
     const piece = (
       { name, topic, partition }: Cursor,
       start: number,
@@ -59,7 +63,7 @@ export class PieceReader {
     for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
       this.times.get(cursor.name)?.note(fetched);
       let start = from;
-      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values, { keys, times })) {
+      for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values, { keys, times, headerIds })) {
         if ('damage' in found) {
           const { reason, message } = found.damage;
           await reject({

@@ -2,6 +2,7 @@ import { failure, messageOf } from '../../errors.js';
 import { Bytes } from '../../features/bytes.js';
 import { malformed, Rejection } from '../../features/rejection.js';
 import { Spans } from '../../formats/framing.js';
+import type { HeaderIds } from '../schemas/header-ids.js';
 import { decompress } from './codecs.js';
 import type { Fetched } from './protocol.js';
 
@@ -34,6 +35,8 @@ export type Values = { end: number } & (
 interface Extras {
   keys?: Map<number, Buffer>;
   times?: Map<number, number>;
+  /** Puts each schema id that is in a header before its value. */
+  headerIds?: HeaderIds;
 }
 
 interface Batch {
@@ -85,7 +88,7 @@ export function* batchTimes(fetched: Fetched): Iterable<{ offset: number; time: 
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
 function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans, extras: Extras): void {
-  const { keys, times } = extras;
+  const { keys, times, headerIds } = extras;
   const { stop, base } = batch;
   let { at } = batch;
   const varint = (): number => {
@@ -115,7 +118,11 @@ function addValues(data: Buffer, batch: Batch, count: number, from: number, span
     const length = varint();
     if (end > stop || at + length > end || end < at) throw new Error('a record runs past its batch');
     if (offset < least || offset >= batch.end) throw new Error('its offsets are out of order');
-    if (length >= 0 && offset >= from) spans.add(at, at + length, offset, 0);
+    if (length >= 0 && offset >= from) {
+      // Without headers, only their count of one byte follows the value.
+      if (headerIds && at + length + 1 < end) headerIds.note(spans.count, data, at + length, end);
+      spans.add(at, at + length, offset, 0);
+    }
     at = end;
     least = offset + 1;
   }
@@ -160,7 +167,8 @@ export function* valuesOf(
   let [yielded, covered] = [from, from];
   spans.count = 0;
   function* flush(bytes: Bytes): Iterable<Values> {
-    if (covered > yielded) yield { bytes, spans, end: covered };
+    const values = extras.headerIds?.prepend(bytes, spans) ?? bytes;
+    if (covered > yielded) yield { bytes: values, spans, end: covered };
     yielded = covered;
     extras.keys?.clear();
     extras.times?.clear();

@@ -1,13 +1,14 @@
 import type { KafkaConfig } from '../../config/kafka.js';
-import type { InputConfig } from '../../config/schema.js';
 import { failure, interruption } from '../../errors.js';
 import type { Layout, ModelSpec } from '../../features/spec.js';
 import { describeLayout } from '../../formats/detect.js';
+import { Spans } from '../../formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../formats/infer.js';
 import type { Problem } from '../../health.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import { offsetOf } from '../../shards/ranges.js';
 import { linkedAbort } from '../../waiting.js';
+import { headerIdsFor } from '../schemas/header-ids.js';
 import type { EarlierProgress, Piece, Reading, Sample, Source, Watermarks } from '../source.js';
 import { Brokers, type TopicPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
@@ -23,7 +24,6 @@ const SAMPLE_WAIT_MS = 1000;
 const PLACES_LOGGED = 20;
 
 export interface KafkaOptions extends PieceOptions {
-  input: InputConfig;
   group: string;
   /** Whether the shards are embedded, so that no other member of the group can reach them. */
   isAlone: boolean;
@@ -119,6 +119,7 @@ export class KafkaSource implements Source {
       log.info('Waiting for the first records, to see how to read them');
       this.positions.showBacklog(starts);
     }
+    const headerIds = headerIdsFor(input);
     let values: Buffer[] = [];
     let rows = 0;
     let size = 0;
@@ -152,7 +153,7 @@ export class KafkaSource implements Source {
       positions.showBacklog(starts);
     }
     for await (const { from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
-      for (const found of valuesOf(fetched, from, input.limits.batchBytes)) {
+      for (const found of valuesOf(fetched, from, input.limits.batchBytes, new Spans(), { headerIds })) {
         if ('damage' in found) continue;
         for (let at = 0; at < found.spans.count; at++) {
           const value = found.bytes.data.subarray(found.spans.starts[at], found.spans.ends[at]);

@@ -1,17 +1,18 @@
 import { crc32, inflateRawSync } from 'node:zlib';
-import avro from 'avsc';
-import type { Limits } from '../config/schema.js';
-import { toJsonText } from '../formats/json-text.js';
+import type { Limits } from '../../config/schema.js';
+import { toJsonText } from '../../formats/json-text.js';
+import type { Chunks } from '../file-bytes.js';
+import { decompress } from '../kafka/codecs.js';
 import { AvroDecoder } from './avro.js';
-import type { Chunks } from './file-bytes.js';
-import { decompress } from './kafka/codecs.js';
+import { parseAvroSchema } from './avro-schema.js';
+import { AvroCursor } from './avro-values.js';
 
 const MAGIC_BYTES = 4;
 const SYNC_BYTES = 16;
 const CHUNK_LENGTH = 1 << 18;
 const KAFKA_SNAPPY = 2;
 const KAFKA_ZSTD = 4;
-const LONG = avro.Type.forSchema('long');
+const MAX_VARINT_BYTES = 10;
 
 const CODECS: Record<string, (block: Buffer, limit: number) => Buffer> = {
   null: (block) => block,
@@ -24,7 +25,7 @@ const CODECS: Record<string, (block: Buffer, limit: number) => Buffer> = {
   },
 };
 
-/** Takes the parts of a container from a stream. avsc's own reader of containers has no limits, and accepts a cut-off one. */
+/** Takes the parts of a container from a stream. It holds no more than one block at a time. */
 class Cursor {
   private held: Buffer = Buffer.alloc(0);
 
@@ -56,9 +57,11 @@ class Cursor {
   }
 
   async long(): Promise<number> {
-    await this.has(10);
-    const { value, offset } = LONG.decode(this.held);
-    await this.take(offset < 0 ? this.held.length + 1 : offset);
+    const isWhole = (await this.has(MAX_VARINT_BYTES)) || this.held.some((byte) => byte < 128);
+    if (!isWhole) throw new Error('the Avro container is cut off');
+    const cursor = new AvroCursor(this.held, 0);
+    const value = cursor.int();
+    await this.take(cursor.at);
     return value;
   }
 
@@ -87,7 +90,7 @@ export async function* avroFileAsJson(chunks: Chunks, { depth, batchBytes }: Lim
   const { schema, codec } = await readMetadata(cursor);
   if (!Object.hasOwn(CODECS, codec))
     throw new Error(`its Avro codec ${codec} is not one of ${Object.keys(CODECS).join(', ')}`);
-  const decoder = new AvroDecoder(schema, [], depth);
+  const decoder = new AvroDecoder(parseAvroSchema(schema), depth);
   const sync = await cursor.take(SYNC_BYTES);
   while (await cursor.has(1)) {
     const count = await cursor.long();
