@@ -37,6 +37,25 @@ export function tokenIn(authorization = ''): string {
     .replace(/^[^:]*:/, '');
 }
 
+const PAGE_HEADERS = { 'content-type': 'text/html; charset=utf-8', 'content-security-policy': "default-src 'none'" };
+
+/** What a browser shows once its user has given up on the password, or where the address is closed. */
+function refusalPage(closedBecause: string | undefined): string {
+  const title = closedBecause ? 'This address is closed' : 'The token is wrong or missing';
+  const advice = closedBecause
+    ? closedBecause.replaceAll('&', '&amp;').replaceAll('<', '&lt;')
+    : '<a href="">Try again</a>, with any user name, and the token of serving.token as the password.';
+  return `<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>${title} · Freshet</title>
+<h1>${title}</h1>
+<p>${advice}</p>
+</html>
+`;
+}
+
 const withoutSchemas = () => (): never => {
   throw new Error('a route has a schema, and there is no compiler for it');
 };
@@ -70,7 +89,9 @@ export async function listenHttp(
       options.onUnauthorized(url);
       if (token) reply.header('www-authenticate', ['Bearer', 'Basic realm="freshet"']);
       const message = closedBecause ?? 'The token is wrong or missing. Send the header "Authorization: Bearer TOKEN".';
-      reply.code(token ? 401 : 403).send({ error: { code: 'unauthorized', message } });
+      reply.code(token ? 401 : 403);
+      if (headers.accept?.includes('text/html')) reply.headers(PAGE_HEADERS).send(refusalPage(closedBecause));
+      else reply.send({ error: { code: 'unauthorized', message } });
     });
   }
   app.setNotFoundHandler(({ method, url }, reply) => {

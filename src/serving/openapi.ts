@@ -98,12 +98,13 @@ const SCHEMAS = {
   SimilarRequest: listRequest('item'),
   Similarities: listAnswer('similarity'),
   Model: object(
-    { ready: typed('boolean'), source: { enum: ['shards', 'file'] } },
+    { ready: typed('boolean'), source: { enum: ['shards', 'file', 'snapshot'] } },
     {
       ...Object.fromEntries(['model', 'version', 'type', 'loss', 'format'].map((name) => [name, typed('string')])),
       examples: typed('integer'),
       missingShards: listOf(typed('integer')),
       held: typed('boolean', 'Whether a guard’s snapshot answers in place of the shards'),
+      file: typed('string', 'The path of the model file'),
       ageSeconds: typed('number', 'Time since the model file was written'),
       loads: typed('integer'),
       failedLoads: typed('integer'),

@@ -76,6 +76,8 @@ export interface ModelState {
   missingShards?: number[];
   /** Whether a guard's snapshot answers in place of the shards. */
   held?: boolean;
+  /** The path of the model file. */
+  file?: string;
   /** When the file in use was written, in epoch milliseconds. */
   writtenAt?: number;
   loads?: number;

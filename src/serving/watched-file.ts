@@ -45,7 +45,7 @@ export class WatchedFile implements ModelSource {
   }
 
   state(): ModelState {
-    return { ...this.known, loads: this.loads, failedLoads: this.failedLoads };
+    return { ...this.known, file: this.path, loads: this.loads, failedLoads: this.failedLoads };
   }
 
   problems(): Problem[] {

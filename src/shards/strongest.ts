@@ -4,7 +4,7 @@ import type { ModelSpec } from '../features/spec.js';
 import { shapeOf } from '../models/registry.js';
 import { HEAD_WIDTH, leadingWeight, widthOf } from '../models/wire.js';
 import type { Pull, Pulled } from '../rpc/generated/shard.js';
-import { byStrength, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
+import { byStrength, classOf, inUserUnits, isBias, type StrongFeature } from '../storage/strongest.js';
 import { bytesOf, floatsOf } from '../vectors.js';
 import { type ShardClient, settleAll } from './client.js';
 
@@ -27,7 +27,13 @@ export async function strongestInShards(
       const [first, , scale] = floats;
       const weight = leadingWeight(shapeOf(spec), first, floats, HEAD_WIDTH);
       if (weight === 0 || isBias(high, low)) return [];
-      return { key: formatKey(high, low), name: list.nameAt(at), ...inUserUnits(spec, weight, scale) };
+      const sizes = inUserUnits(spec, weight, scale);
+      return {
+        key: formatKey(high, low),
+        name: list.nameAt(at),
+        ...sizes,
+        class: classOf(spec, weight, floats, HEAD_WIDTH),
+      };
     });
   }
   return (await settleAll(shards.map(ask))).flat().sort(byStrength).slice(0, most);

@@ -6,7 +6,12 @@ import { type Factors, highest, type Side } from './factors.js';
 import type { StrongFeature } from './strongest.js';
 
 /** A user or an item as a feature, named like a category: `user=42`. Its weight is its bias. */
-export function featureOf(column: string, side: Side, index: number, rank: number): Required<StrongFeature> {
+export function featureOf(
+  column: string,
+  side: Side,
+  index: number,
+  rank: number,
+): Required<Omit<StrongFeature, 'class'>> {
   const name = `${column}=${idText(side, index)}`;
   const { high, low } = hashText(name);
   const weight = shortFloat(side.rows[index * (rank + 1)]);

@@ -17,6 +17,8 @@ export interface StrongFeature {
   weight: number;
   /** What it adds to a score at its largest usual value, which makes features of any size comparable. */
   effect: number;
+  /** Among several classes, the one for which it is strongest. The weight and the effect are for that one. */
+  class?: string;
   /** Examples learned that held it, where that is known. */
   count?: number;
 }
@@ -30,6 +32,17 @@ export function inUserUnits(
   scale: number,
 ): Pick<StrongFeature, 'weight' | 'effect'> {
   return { weight: (target.scale * weight) / scale, effect: target.scale * weight };
+}
+
+/** The class whose weight `leadingWeight` has given. `from` is where a key's groups start. */
+export function classOf(
+  { classes }: ModelSpec,
+  weight: number,
+  floats: Float32Array,
+  from: number,
+): string | undefined {
+  // The first class has the key's own weight, and each other one a group of a weight and its accumulator.
+  return classes?.find((_, index) => index > 0 && floats[from + 2 * (index - 1)] === weight) ?? classes?.[0];
 }
 
 export const byStrength = (a: StrongFeature, b: StrongFeature): number =>
@@ -64,6 +77,7 @@ export async function strongestOf(model: Model, most: number): Promise<StrongFea
         high,
         low,
         ...sizes,
+        class: classOf(model.spec, weight, numbers, at + Entry.words),
         count: block[at + Entry.count] >>> 0,
       });
     }

@@ -1,5 +1,12 @@
 import type { Reading } from './registry.js';
 
+/** The means are of scores and not of probabilities under hinge loss, and mean nothing for several classes. */
+export interface TrialFigures {
+  loss: number;
+  meanPrediction: number;
+  meanLabel: number;
+}
+
 /** A guard, as `/v1/status` gives it. Times are in ISO 8601. */
 export interface GuardStatus {
   /** `watching` has no bound, and `unarmed` no snapshot yet. */
@@ -7,10 +14,13 @@ export interface GuardStatus {
   /** Over its own window. */
   loss?: number;
   usualLoss?: number;
+  usualMeanLabel?: number;
   /** The bound that is broken now. */
   breach?: string;
   /** `awaiting` says what keeps it from ending. */
   hold?: { since: string; reason: string; awaiting: string };
+  /** During a hold: the served snapshot and the live model on the same recent examples, the last of which came at `time`. */
+  comparison?: { examples: number; time: string; served: TrialFigures; live: TrialFigures };
   snapshot?: { time: string; examples: number };
   lastDrift?: { time: string; rise: number };
   /** Since the process started. */

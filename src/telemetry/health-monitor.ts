@@ -6,7 +6,7 @@ import { isPaused, type PipelineView } from './view.js';
 
 const CHECK_EVERY_MS = 1000;
 /** A trainer that has learned nothing for this long is idle. */
-const IDLE_AFTER_MS = 5000;
+export const IDLE_AFTER_MS = 5000;
 const CODES = Object.keys(PROBLEM_TITLES) as ProblemCode[];
 const ALLOWS_LEARNING: ProblemCode[] = ['rebuilding', 'checkpoint_failing'];
 const HIDDEN_CAUSE = 'The cause is in the log, and on the status page for those who may see it.';

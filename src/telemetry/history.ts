@@ -17,7 +17,9 @@ export class History {
     if (this.added++ % 60 !== 0) return;
     // One second's rate says little about a minute of a bursty stream.
     const minute = this.seconds.slice(-60);
-    const summary = { ...moment };
+    // Nor does a quiet last second mean that the minute had no examples.
+    const measured = minute.findLast(({ logloss, rmse, accuracy }) => (logloss ?? rmse ?? accuracy) !== undefined);
+    const summary = { ...(measured ?? moment), time: moment.time, lagRecords: moment.lagRecords };
     for (const rate of RATES)
       if (moment[rate] !== undefined)
         summary[rate] = minute.reduce((sum, second) => sum + (second[rate] ?? 0), 0) / minute.length;

@@ -1,6 +1,9 @@
 import { createRequire } from 'node:module';
 import type pino from 'pino';
 import { forwardingLog, type Log } from '../log.js';
+import { printable } from './printable.js';
+
+export { printable };
 
 export const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 export const LOG_FORMATS = ['text', 'json'] as const;
@@ -9,10 +12,6 @@ export interface LogOptions {
   logLevel: (typeof LOG_LEVELS)[number];
   logFormat: (typeof LOG_FORMATS)[number];
 }
-
-/** Control characters in a user's text must not start a line or drive the terminal. */
-export const printable = (text: string): string =>
-  text.replace(/\p{Cc}/gu, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
 function writeText(level: string, message: string): void {
   // On a terminal, the line takes the place of the progress bar, which then draws itself below.

@@ -37,7 +37,7 @@ export interface RejectedRecord {
 
 export interface ShardReport {
   index: number;
-  isMissing: boolean;
+  state: 'up' | 'rebuilding' | 'missing';
   keys?: number;
   bytes?: number;
   examples?: number;
@@ -51,6 +51,8 @@ export interface ModelReport {
   examples: number;
   version: string;
   columns: { name: string; role: Role; center: number }[];
+  /** Of a tree model, whose strongest features are whole columns: the names of some categories that it splits on. */
+  splitValues: string[];
 }
 
 export interface TrainerReport {
@@ -59,7 +61,7 @@ export interface TrainerReport {
   latestRejected: RejectedRecord[];
   curves?: Curves;
   missing: { column: string; share: number }[];
-  isPaused: boolean;
+  readsTopic: boolean;
   guard?: GuardStatus;
   sliceColumn?: string;
   /** Of a label join on topics: the examples that wait, and the longest silence of the outcomes that they wait for. */
@@ -76,15 +78,21 @@ export interface Report {
   /** Absent until there is one to answer from. */
   model?: ModelReport;
   loss?: Loss;
-  file?: { writtenAt?: number; problem?: string };
+  /** The path is absent for a solver's own copy of its model. */
+  file?: { path?: string; writtenAt?: number };
   predictions: number;
   rolling?: Figures;
+  /** Set when no example has come lately, so that the rolling figures describe the past. */
+  isStale: boolean;
   /** Where there are challengers. */
   contest?: { models: ModelStanding[]; confidence?: number };
   /** Absent in a process that only serves. */
   trainer?: TrainerReport;
   shards: ShardReport[];
-  strongest: StrongFeature[];
+  /** Absent until those of the model that answers have been found. */
+  strongest?: StrongFeature[];
+  /** When they were found, if the model has changed since. */
+  rankedAt?: number;
   now: Moment;
   /** The moments after the time that the page asked for. */
   history: Moment[];

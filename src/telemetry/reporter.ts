@@ -1,24 +1,21 @@
 import type { Figures } from '../evaluation/tally.js';
 import type { Quality } from '../evaluation/window.js';
-import type { ModelSpec } from '../features/spec.js';
+import type { Loss, ModelSpec } from '../features/spec.js';
 import type { Health } from '../health.js';
 import type { Status } from '../rpc/generated/shard.js';
 import { standingsIn } from '../shards/lineup.js';
 import type { StrongFeature } from '../storage/strongest.js';
-import { within } from '../waiting.js';
 import { watchedColumns } from '../workers/survey.js';
+import { IDLE_AFTER_MS } from './health-monitor.js';
 import { History } from './history.js';
+import { type RankedModel, Ranking } from './ranking.js';
 import type { ModelReport, Moment, Report, ShardReport, TrainerReport } from './report.js';
 import { describeSolver } from './solver-figures.js';
-import { isPaused, type PipelineView } from './view.js';
+import type { PipelineView } from './view.js';
 
-const STRONGEST = 100;
 /** The figures of fewer examples are noise, which would set the scale of a chart. */
 const LEAST_CHARTED = 100;
-/** Ranking holds up a shard or this thread, so it is done at most this often, and this share of the time. */
-const RANK_EVERY_MS = 3000;
-const RANK_SHARE = 0.005;
-const RANK_WAIT_MS = 500;
+const SPLIT_VALUES_SENT = 200;
 const RATE_SECONDS = 5;
 
 /** A process that answers predictions, as the status page sees it. */
@@ -27,8 +24,8 @@ export interface ServerView {
   /** Absent where it does not learn. */
   readonly trainer: PipelineView | undefined;
   health(): Health;
-  model(): { spec: ModelSpec; examples: number; version: string } | undefined;
-  state(): { source: string; missingShards?: number[]; writtenAt?: number; problem?: string };
+  model(): { name: string; spec: ModelSpec; examples: number; version: string } | undefined;
+  state(): { source: string; missingShards?: number[]; writtenAt?: number; file?: string };
   /** The last word from each shard that it answers from. */
   statuses(): (Status | undefined)[];
   predictions(): number;
@@ -37,7 +34,16 @@ export interface ServerView {
 
 function describeModel({ spec, examples, version }: NonNullable<ReturnType<ServerView['model']>>): ModelReport {
   const columns = watchedColumns(spec).map(({ name, role, center }) => ({ name, role, center }));
-  return { type: spec.type, loss: spec.loss, format: (spec.feed ?? spec.layout).format, examples, version, columns };
+  const splitValues = (spec.forest?.features ?? [])
+    .flatMap((feature) => ('categories' in feature ? (feature.categories[0]?.name ?? []) : []))
+    .slice(0, SPLIT_VALUES_SENT);
+  const { format } = spec.feed ?? spec.layout;
+  return { type: spec.type, loss: spec.loss, format, examples, version, columns, splitValues };
+}
+
+function isStale({ learning, lastExampleAt }: Health): boolean {
+  if (learning === 'learning') return false;
+  return lastExampleAt === undefined || Date.now() - Date.parse(lastExampleAt) >= IDLE_AFTER_MS;
 }
 
 function describeTrainer(view: PipelineView): TrainerReport {
@@ -45,7 +51,7 @@ function describeTrainer(view: PipelineView): TrainerReport {
   const { waiting, stalls = [] } = source?.joinFigures?.() ?? {};
   const silentSeconds = Math.max(0, ...stalls.map((stall) => stall.silentSeconds));
   return {
-    isPaused: isPaused(view),
+    readsTopic: source?.lag !== undefined,
     guard: guard?.status(),
     examples: totals.examples,
     rejected: totals.rejected,
@@ -73,10 +79,10 @@ export class Reporter {
   private readonly history = new History();
   private readonly timer = setInterval(() => this.tick(), 1000).unref();
   private readonly served = [{ at: performance.now(), predictions: 0 }];
-  private strongest: StrongFeature[] = [];
-  private rankedVersion: string | undefined;
-  private ranking: Promise<void> | undefined;
-  private rankAfter = 0;
+  private readonly ranking = new Ranking(
+    () => this.rankedModel(),
+    (most) => this.server.strongest(most),
+  );
 
   constructor(private readonly server: ServerView) {}
 
@@ -86,23 +92,27 @@ export class Reporter {
 
   async report(after: number, step: 'second' | 'minute'): Promise<Report> {
     const { server } = this;
-    await within(RANK_WAIT_MS, this.rank());
+    const { strongest, rankedAt } = await this.ranking.report();
+    const health = server.health();
     const model = server.model();
-    const { source, writtenAt, problem } = server.state();
+    const { source, writtenAt, file } = server.state();
+    const isOwnCopy = server.trainer !== undefined && server.trainer.shardStatuses().length === 0;
     return {
       pipeline: server.name,
       startedAt: this.startedAt,
-      health: server.health(),
+      health,
       model: model && describeModel(model),
-      loss: server.trainer?.totals.loss ?? model?.spec.loss,
-      file: source === 'file' ? { writtenAt, problem } : undefined,
+      loss: this.loss(),
+      file: source === 'file' ? { path: isOwnCopy ? undefined : file, writtenAt } : undefined,
       predictions: server.predictions(),
       rolling: this.rolling(),
+      isStale: isStale(health),
       contest: this.contest(),
       trainer: server.trainer && describeTrainer(server.trainer),
       shards: this.shards(),
-      strongest: this.strongest,
-      now: this.now(),
+      strongest,
+      rankedAt,
+      now: this.now(health),
       history: this.history.after(after, step),
     };
   }
@@ -110,7 +120,7 @@ export class Reporter {
   private tick(): void {
     this.served.push({ at: performance.now(), predictions: this.server.predictions() });
     if (this.served.length > RATE_SECONDS) this.served.shift();
-    this.history.add(this.now());
+    this.history.add(this.now(this.server.health()));
   }
 
   private statuses(): (Status | undefined)[] {
@@ -144,19 +154,22 @@ export class Reporter {
     return gaps.length > 0 ? gaps.filter(([, gap]) => Number.isFinite(gap)) : undefined;
   }
 
-  private now(): Moment {
+  /** A figure that is not being measured is absent, so that its line ends. */
+  private now(health: Health): Moment {
     const { trainer } = this.server;
     const [oldest] = this.served;
+    const lags = trainer?.source?.lag?.() ?? [];
+    // In a cluster, the others may be learning while this trainer is not.
+    const hasLearnedLately = Date.now() - (trainer?.totals.lastExampleAt ?? 0) < IDLE_AFTER_MS;
     return {
       time: Date.now(),
-      ...charted(this.rolling(LEAST_CHARTED)),
+      ...(!isStale(health) && { ...charted(this.rolling(LEAST_CHARTED)), gaps: this.gaps() }),
       heldOut: trainer?.heldOut?.figures && charted(trainer.heldOut.figures),
-      gaps: this.gaps(),
       examplesPerSecond: trainer?.totals.examplesPerSecond(),
       predictionsPerSecond:
         (1000 * (this.server.predictions() - oldest.predictions)) / Math.max(1, performance.now() - oldest.at),
-      lagRecords: trainer?.source?.lag?.().reduce((sum, { records }) => sum + records, 0),
-      lagSeconds: trainer?.data?.eventLag(),
+      lagRecords: lags.length > 0 ? lags.reduce((sum, { records }) => sum + records, 0) : undefined,
+      lagSeconds: hasLearnedLately ? trainer?.data?.eventLag() : undefined,
     };
   }
 
@@ -165,9 +178,13 @@ export class Reporter {
     const statuses = this.statuses();
     // Before anything is learned, predictions can use no shard, and none is at fault.
     const hasLearned = statuses.some((status) => status?.examples);
+    const stateOf = (status: Status | undefined, index: number): ShardReport['state'] => {
+      if (status?.rebuildingTo) return 'rebuilding';
+      return !status || (hasLearned && missingShards.includes(index)) ? 'missing' : 'up';
+    };
     return statuses.map((status, index) => ({
       index,
-      isMissing: !status || (hasLearned && missingShards.includes(index)),
+      state: stateOf(status, index),
       keys: status?.keys,
       bytes: status?.bytes,
       examples: status?.examples,
@@ -175,24 +192,19 @@ export class Reporter {
     }));
   }
 
-  private rank(): Promise<void> {
-    const startedAt = performance.now();
-    const version = this.server.model()?.version;
-    if (this.ranking || version === undefined || version === this.rankedVersion || startedAt < this.rankAfter)
-      return Promise.resolve();
-    this.ranking = this.server
-      .strongest(STRONGEST)
-      .then((features) => {
-        this.strongest = features;
-        this.rankedVersion = version;
-      })
-      // The page says that a shard or the file is at fault, and keeps the last list meanwhile.
-      .catch(() => {})
-      .finally(() => {
-        const pause = (performance.now() - startedAt) / RANK_SHARE;
-        this.rankAfter = performance.now() + Math.min(10 * RANK_EVERY_MS, Math.max(RANK_EVERY_MS, pause));
-        this.ranking = undefined;
-      });
-    return this.ranking;
+  private rankedModel(): RankedModel | undefined {
+    const model = this.server.model();
+    if (!model) return undefined;
+    // A hold, a release, a promotion, a rollback and a shard's restart each put another model in the place of the last.
+    const { source } = this.server.state();
+    const stamps = this.server.statuses().map((status) => [status?.boot, status?.generation]);
+    return { line: JSON.stringify([source, model.name, stamps]), version: model.version };
+  }
+
+  /** Shards tell it even while the model cannot answer. */
+  private loss(): Loss | undefined {
+    const { trainer } = this.server;
+    const ofShards = this.server.statuses().find((status) => status?.settings)?.settings?.loss as Loss | undefined;
+    return trainer?.totals.loss ?? this.server.model()?.spec.loss ?? ofShards;
   }
 }

@@ -70,7 +70,7 @@ test('the ready pipeline’s hold shows everywhere, reaches a server apart, and 
   onTestFinished(() => browser.close());
   const page = await browser.newPage();
   await page.goto(await trainer.url());
-  await expect.poll(() => page.innerText('#state'), { timeout: 60_000 }).toBe('Held');
+  await expect.poll(() => page.innerText('#state'), { timeout: 60_000 }).toBe('Held by the guard');
   expect(await page.innerText('#notice')).toContain(guard.hold.reason);
   expect(await page.innerText('#tiles')).toMatch(/Guard\s+Holding/i);
   await expect.poll(() => page.innerText('#models'), { timeout: 60_000 }).toMatch(/guarded\s+champion.*inert\s+worse/s);

@@ -1,37 +1,12 @@
-import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { launchBrowser } from '../support/browser.js';
-import { scratch, start, until } from '../support/cli.js';
+import { expect, test } from 'vitest';
+import { scratch, start, succeed, until } from '../support/cli.js';
 import { needs } from '../support/needs.js';
 import { seededRandom } from '../support/statistics.js';
+import { open, SOON } from './page-support.js';
 
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>';
+const OVERRIDE = '\u202e';
 const TOKEN = 'a-token-for-this-test';
-const SOON = { timeout: 30_000 };
-
-let browser: ReturnType<typeof launchBrowser> | undefined;
-afterAll(async () => (await browser)?.close());
-
-/** Opens a page, and notes each error in its console and each request that leaves its server. */
-async function open(url, options = {}) {
-  browser ??= launchBrowser();
-  const page = await (await browser).newPage(options);
-  onTestFinished(() => page.close());
-  const problems = [];
-  page.on('pageerror', ({ message }) => problems.push(message));
-  page.on('console', (line) => line.type() === 'error' && problems.push(line.text()));
-  page.on('request', (request) => request.url().startsWith(url) || problems.push(request.url()));
-  const response = await page.goto(url);
-  return Object.assign(page, {
-    problems,
-    policy: response.headers()['content-security-policy'],
-    shows: (selector) => expect.poll(() => page.innerText(selector), SOON),
-    cards: () => page.locator('.card:visible h2').allInnerTexts(),
-    async predict(text) {
-      await page.fill('#record', text);
-      await page.click('#try button');
-    },
-  });
-}
 
 test('the page follows a trainer from before its data to its end, behind a token on the admin address', async (context) => {
   needs(context, 'chromium');
@@ -54,9 +29,13 @@ test('the page follows a trainer from before its data to its end, behind a token
     ).json();
   expect([(await fetch(url)).status, (await fetch(`${url}page/report`)).status]).toEqual([401, 401]);
 
+  const refused = await open(url, { httpCredentials: { username: 'any', password: 'wrong' } });
+  expect(await refused.innerText('h1')).toBe('The token is wrong or missing');
+  await refused.close();
+
   const page = await open(url, { httpCredentials: { username: 'any', password: TOKEN } });
   expect(page.policy).toMatch(/^default-src 'none'; script-src 'self';/);
-  await page.shows('#state').toMatch(/^Waiting/);
+  await page.shows('#state').toMatch(/^(Starting|No model yet)$/);
   expect(await page.innerText('body')).not.toMatch(/NaN|undefined/);
 
   const random = seededRandom(1);
@@ -69,7 +48,7 @@ test('the page follows a trainer from before its data to its end, behind a token
       at: Date.now() - 90_000,
     });
   });
-  trainer.child.stdin.write(`${[...rows, `{"click": ${MARKUP}}`].join('\n')}\n`);
+  trainer.child.stdin.write(`${[...rows, `{"click": ${OVERRIDE}${MARKUP}}`].join('\n')}\n`);
   const status = await until('every row', async () => {
     const latest = await ask('v1/status');
     return latest.cluster?.rolling.examples === 3000 && latest;
@@ -92,7 +71,8 @@ test('the page follows a trainer from before its data to its end, behind a token
   expect(await page.locator('#shards .pill').allInnerTexts()).toEqual(['up', 'up']);
   await page.shows('#strongest tbody code >> nth=0').toBe(`ad=${MARKUP}`);
   await page.shows('#rejected tbody').toMatch(/malformed\s+standard input, line 3001: invalid JSON/);
-  await page.shows('#rejected code').toBe(`{"click": ${MARKUP}}`);
+  await page.shows('#rejected code').toBe(`{"click": \\u202e${MARKUP}}`);
+  expect((await page.innerText('body')) + trainer.stderr).not.toContain(OVERRIDE);
   await page.shows('#slices').toContain(MARKUP);
   await page.shows('#missing tbody').toMatch(/^site\s+[45]\d(\.\d)?%$/);
 
@@ -101,12 +81,22 @@ test('the page follows a trainer from before its data to its end, behind a token
   await page.predict(record);
   await page.shows('#answer .figure').toBe(`${Number((100 * predictions[0]).toPrecision(3))}%`);
   await page.shows('#try tbody code >> nth=0').toBe(`ad=${MARKUP}`);
+  const figure = await page.innerText('#answer .figure');
+  await page.predict('{"add": "ad1", "sit": "s1"}');
+  await page.shows('#answer').toMatch(/none of its fields: "add", "sit"\. Did you mean "ad"\?/);
+  await page.predict(`{"instances": [${record}, {"ad": "ad1", "sit\\u202e": "s1"}]}`);
+  await page.shows('#answer .caveat').toMatch(/^The model does not know "sit\\u202e", which adds nothing/);
+  expect(await page.innerText('#answer .figure')).toBe(figure);
+  expect(await page.locator('#try .outcome').count()).toBe(3);
+  await page.fill('#record', '{}');
+  await page.press('#try button', 'Enter');
+  await page.shows('#answer').toMatch(/from 1 feature$/);
+  expect(await page.evaluate(() => document.activeElement.textContent)).toBe('Predict');
   await page.predict('{"ad": ');
   await page.shows('#answer').toMatch(/not valid JSON/);
   expect([await page.title(), await page.locator('main img, b, i').count()]).toEqual(['<i>ads</i> · Freshet', 0]);
-  await page.setViewportSize({ width: 360, height: 700 });
-  await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth), SOON).toBe(360);
-  expect(page.problems).toEqual([]);
+  await page.fitsEveryScreen();
+  expect(page.problems).toEqual([expect.stringMatching(/status of 400/)]);
 
   await trainer.stop('SIGKILL');
   await page.shows('#state').toBe('Disconnected');
@@ -137,6 +127,7 @@ test('a regression shows its RMSE while it learns, and a server of its file show
   const server = start(['serve', folder('model'), '--listen', '127.0.0.1:0']);
   const page = await open(`${await server.url()}/`, { colorScheme: 'dark' });
   await page.shows('#state').toBe('Serving');
+  expect(await page.innerText('#about')).toContain(`serves ${folder('model')}`);
   await page.shows('#strongest tbody code >> nth=0').toBe('home=villa');
   expect(await page.cards()).toEqual(['Throughput', 'Strongest features', 'Try a prediction']);
   await page.click('#try button');
@@ -145,4 +136,53 @@ test('a regression shows its RMSE while it learns, and a server of its file show
   expect(page.problems).toEqual([]);
   await page.predict('|home villa\n|home flat1');
   await page.shows('#answer').toMatch(/instances\[0\]/);
+});
+
+const FRUITS = ['apple', 'lime', 'plum'];
+const COLOURS = ['red', 'green', 'purple'];
+const fruits = (count) =>
+  Array.from({ length: count }, (_, n) => `${JSON.stringify({ fruit: FRUITS[n % 3], colour: COLOURS[n % 3] })}\n`).join(
+    '',
+  );
+
+test('several classes are each named, and have no AUC even before the first example', async (context) => {
+  needs(context, 'chromium');
+  const pipeline = scratch()('pipeline.yaml', {
+    source: { files: '-' },
+    input: { format: 'json', label: 'fruit' },
+    model: { loss: 'softmax', classes: FRUITS },
+    training: { workers: 1 },
+    http: { listen: '127.0.0.1:0' },
+  });
+  const trainer = start(['run', pipeline], { input: null });
+  const page = await open(`${await trainer.url()}/`);
+  await page.shows('#tiles').toContain('Examples a second');
+  expect(await page.innerText('body')).not.toContain('AUC');
+
+  trainer.child.stdin.write(fruits(1200));
+  await page.tile('Rolling accuracy').toMatch(/\d\.\d{3}/);
+  const rowsOf = async (selector) => (await page.locator(selector).allInnerTexts()).map((row) => row.split(/\s+/));
+  await expect
+    .poll(async () => (await rowsOf('#strongest tbody tr')).map((row) => row.slice(0, 2)).sort(), SOON)
+    .toEqual([
+      ['colour=green', 'lime'],
+      ['colour=purple', 'plum'],
+      ['colour=red', 'apple'],
+    ]);
+  await page.predict('{"colour": "green"}');
+  await page.shows('#answer .figure').toMatch(/^lime: /);
+  const classes = await rowsOf('#try table:first-child tbody tr');
+  expect(classes.map(([name]) => name).sort()).toEqual(FRUITS);
+  expect(classes.reduce((sum, [, share]) => sum + Number.parseFloat(share), 0)).toBeCloseTo(100, 0);
+  expect(await page.innerText('body')).not.toMatch(/AUC|NaN|undefined/);
+  await page.fitsEveryScreen();
+});
+
+test('a tree model suggests a record with values that it splits on', async (context) => {
+  needs(context, 'chromium');
+  const folder = scratch();
+  const flags = ['--label', 'fruit', '--loss', 'softmax', '--set', 'model.type=gbdt', '--workers', 1];
+  await succeed(['train', folder('fruits.json', fruits(300)), ...flags, '--out', folder('model')]);
+  const page = await open(`${await start(['serve', folder('model'), '--listen', '127.0.0.1:0']).url()}/`);
+  await expect.poll(() => page.inputValue('#record'), SOON).toMatch(/^{"colour": "(red|green|purple)"}$/);
 });

@@ -57,8 +57,12 @@ function strongestLines(features: StrongFeature[]): string[] {
   return [
     'Strongest features:',
     line('effect', 'examples', 'name'),
-    ...features.map(({ effect, count = 0, name, key }) =>
-      line(`${effect > 0 ? '+' : ''}${Number(effect.toPrecision(4))}`, formatCount(count), name ?? `(key ${key})`),
+    ...features.map(({ effect, count = 0, name, key, class: favoured }) =>
+      line(
+        `${effect > 0 ? '+' : ''}${Number(effect.toPrecision(4))}`,
+        formatCount(count),
+        (name ?? `(key ${key})`) + (favoured === undefined ? '' : `  (class ${favoured})`),
+      ),
     ),
   ];
 }

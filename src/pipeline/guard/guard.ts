@@ -13,7 +13,7 @@ import type { GuardReport } from '../../rpc/generated/shard.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import type { Edition } from '../../serving/publisher.js';
 import { Cluster } from '../../shards/cluster.js';
-import type { GuardStatus, GuardView } from '../../telemetry/guard-view.js';
+import type { GuardStatus, GuardView, TrialFigures } from '../../telemetry/guard-view.js';
 import type { Batch } from '../../workers/batch.js';
 import type { Outcome } from '../../workers/outcome.js';
 import type { GuardEvent } from '../run-contract.js';
@@ -27,6 +27,11 @@ const STRETCH = 100;
 
 const isoOf = (time: number): string => new Date(time).toISOString();
 const lossIn = (sums: Sums | undefined): number | undefined => (sums?.weight ? meanLoss(sums) : undefined);
+const figuresOf = (sums: Sums): TrialFigures => ({
+  loss: meanLoss(sums),
+  meanPrediction: sums.predicted / sums.weight,
+  meanLabel: sums.observed / sums.weight,
+});
 
 const HELD_ELSEWHERE: Problem = {
   code: 'guard_holding',
@@ -151,7 +156,7 @@ export class Guard implements GuardView {
         severity: 'warning',
         cause:
           `Callers get the snapshot of ${snapshot?.examples} examples, and not the live model. ` +
-          `When the hold began, ${hold.reason}. The guard waits for ${this.hold?.awaiting}.`,
+          `The finding at the start of the hold was "${hold.reason}". The guard waits for ${this.hold?.awaiting}.`,
         remedy:
           'If the feed is broken, run "freshet pause", mend the feed, and run "freshet rollback". ' +
           'Run "freshet release" only if the change in the data is real, since callers then get the live model as it is.',
@@ -165,10 +170,18 @@ export class Guard implements GuardView {
     if (!this.hold) return { state: 'watching', drifts, lastDrift, holds: 0, failures: 0 };
     const { parts, window, bounds, breach, awaiting, holds } = this.hold;
     const { snapshot, hold } = parts.memory;
+    const compared = this.hold.trial?.latest();
     return {
       state: hold ? 'holding' : snapshot ? 'armed' : 'unarmed',
       loss: lossIn(window.total()),
       usualLoss: lossIn(bounds.usual),
+      usualMeanLabel: bounds.usual && figuresOf(bounds.usual).meanLabel,
+      comparison: compared && {
+        examples: compared.live.examples,
+        time: isoOf(compared.time),
+        served: figuresOf(compared.snapshot),
+        live: figuresOf(compared.live),
+      },
       hold: hold && { since: isoOf(hold.since), reason: hold.reason, awaiting },
       snapshot: snapshot && { time: isoOf(snapshot.time), examples: snapshot.examples },
       ...{ breach, drifts, lastDrift, holds, failures: parts.snapshots.failures + this.failedTrials },

@@ -18,6 +18,7 @@ export class Trial {
   private readonly parser: Parser;
   private readonly model: ModelBatch;
   private restsUntil = 0;
+  private addedAt = 0;
 
   constructor(
     private readonly spec: ModelSpec,
@@ -57,6 +58,12 @@ export class Trial {
     return this.live.isFull ? { live: this.live.total(), snapshot: this.snapshot.total() } : undefined;
   }
 
+  /** Whatever rows it has so far, and when the last came. */
+  latest(): (Comparison & { time: number }) | undefined {
+    const live = this.live.total();
+    return live.weight > 0 ? { live, snapshot: this.snapshot.total(), time: this.addedAt } : undefined;
+  }
+
   clear(): void {
     this.live.clear();
     this.snapshot.clear();
@@ -74,6 +81,7 @@ export class Trial {
       model.receive(0, values as Float32Array);
       addSums(snapshot, sumsOf(spec.loss, model.run()));
     }
+    this.addedAt = Date.now();
     this.live.add(live);
     // Where negatives are sampled the live model has fewer rows, and the windows must still turn together.
     this.snapshot.add({ ...snapshot, examples: live.examples });

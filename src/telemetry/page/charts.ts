@@ -65,7 +65,8 @@ export function drawCharts(report: Report, history: Moment[]): void {
       ...over('Stream', (moment) => moment[figure], { look: 'area' }),
       ...over('Held out', (moment) => moment.heldOut?.[figure]),
     ];
-    const note = `${hint}. Each example is scored before it is learned`;
+    const whose = report.health.serving === 'snapshot' ? ', by the live model' : '';
+    const note = `${hint}. Each example is scored before it is learned${whose}`;
     draw(at === 0 ? 'first' : 'second', series, { format: plain }, note, `Rolling ${name}`);
   }
   const names = report.contest?.models.map(({ name }) => name) ?? [];

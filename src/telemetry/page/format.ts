@@ -1,3 +1,5 @@
+import type { Loss } from '../../features/spec.js';
+
 const NONE = '–';
 
 function formatter(options: Intl.NumberFormatOptions): (value: number | undefined) => string {
@@ -16,6 +18,14 @@ export const signed = formatter({
 });
 export const percent = formatter({ style: 'percent', maximumSignificantDigits: 3 });
 
+export const counted = (number: number | undefined, noun: string): string =>
+  `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+
+export function lossName(loss: Loss | undefined): string {
+  if (loss === 'squared') return 'squared error';
+  return loss === 'hinge' || loss === 'squaredHinge' ? 'hinge loss' : 'log loss';
+}
+
 export const size = (bytes: number | undefined): string =>
   bytes === undefined ? NONE : bytes < 2 ** 20 ? `${count(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
 
@@ -27,5 +37,14 @@ export function duration(seconds: number | undefined): string {
   return seconds < 172_800 ? `${count(seconds / 3600)} h` : `${count(seconds / 86_400)} days`;
 }
 
+/** The time from then to now, in whole seconds at least. */
+export const age = (then: number, now: number): string => duration(Math.max(1, Math.round((now - then) / 1000)));
+
 export const clock = (time: number, hasSeconds = true): string =>
   new Date(time).toLocaleTimeString('en-GB', { timeStyle: hasSeconds ? 'medium' : 'short' });
+
+/** A time of day, with its date unless that is today's. */
+export function moment(time: number, now: number): string {
+  const day = (at: number): string => new Date(at).toLocaleDateString('en-GB', { dateStyle: 'medium' });
+  return day(time) === day(now) ? clock(time) : `${clock(time)} on ${day(time)}`;
+}

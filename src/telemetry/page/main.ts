@@ -1,10 +1,11 @@
 import type { Moment, Report } from '../report.js';
 import { call } from './api.js';
 import { drawCharts } from './charts.js';
-import { find } from './dom.js';
-import { clock } from './format.js';
+import { find, fitTables } from './dom.js';
+import { drawHold } from './guard.js';
+import { drawDisconnection, drawHealth } from './health.js';
 import { drawModels } from './models.js';
-import { drawSummary, showState } from './summary.js';
+import { drawSummary } from './summary.js';
 import { drawTables } from './tables.js';
 import { drawForm, startForm } from './try.js';
 
@@ -21,22 +22,20 @@ async function refresh(): Promise<void> {
   const since = Math.max(report.startedAt, report.now.time - SPAN_MS[step]);
   const history = [...kept, ...report.history].filter(({ time }) => time >= since);
   shown = { report, history, step };
-  document.body.classList.remove('stale');
+  drawHealth(report);
   drawSummary(report);
+  drawHold(report);
   drawModels(report);
   drawTables(report);
   drawForm(report);
   drawCharts(report, history);
-}
-
-function showFailure({ message }: Error): void {
-  document.body.classList.add('stale');
-  const age = shown ? ` These figures are from ${clock(shown.report.now.time)}.` : '';
-  showState('Disconnected', 'bad', `${message}${age} The page keeps trying.`);
+  fitTables();
 }
 
 startForm();
+addEventListener('resize', fitTables);
 for (;;) {
-  if (!document.hidden) await refresh().catch(showFailure);
+  if (!document.hidden)
+    await refresh().catch(({ message }: Error) => drawDisconnection(message, shown?.report.now.time));
   await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
 }

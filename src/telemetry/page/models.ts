@@ -1,6 +1,6 @@
 import type { Report } from '../report.js';
-import { type Content, code, element, fill, find, showCard, table } from './dom.js';
-import { count, percent, precise, signed } from './format.js';
+import { type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
+import { count, lossName, percent, precise, signed } from './format.js';
 
 type Standing = NonNullable<Report['contest']>['models'][number];
 
@@ -34,16 +34,21 @@ export function drawModels({ contest, loss }: Report): void {
   const { models = [], confidence } = contest ?? {};
   const ends = models.flatMap(({ difference }) => [difference?.low ?? 0, difference?.high ?? 0]);
   const reach = Math.max(Number.MIN_VALUE, ...ends.map(Math.abs));
-  const name = loss === 'squared' ? 'squared error' : loss?.toLowerCase().includes('hinge') ? 'hinge loss' : 'log loss';
-  const hasAuc = models.some(({ rolling }) => rolling?.auc !== undefined);
+  const name = lossName(loss);
+  const headline = models.some(({ rolling }) => rolling?.auc !== undefined) ? 'auc' : 'accuracy';
+  const headlineColumn: TableColumn<Standing> = [
+    headline === 'auc' ? 'Rolling AUC' : 'Rolling accuracy',
+    'number',
+    ({ rolling }) => precise(rolling?.[headline]),
+  ];
   const rows = table<Standing>(
     [
-      ['Model', 'brief', (model) => code(model.name)],
+      ['Model', 'name', (model) => code(model.name)],
       ['', 'brief', verdictOf],
       ['Type', 'brief', ({ type }) => type],
       ['Learned', 'number', ({ examples }) => count(examples)],
       ['Keys', 'number', ({ keys }) => count(keys)],
-      [hasAuc ? 'Rolling AUC' : '', 'number', ({ rolling }) => (hasAuc ? precise(rolling?.auc) : '')],
+      ...(loss === 'squared' ? [] : [headlineColumn]),
       [
         `Rolling ${loss === 'squared' ? 'RMSE' : name}`,
         'number',

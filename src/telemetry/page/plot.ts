@@ -39,6 +39,18 @@ function timeMarks(min: number, max: number, width: number): number[] {
   return marks;
 }
 
+/** A point between two gaps has no line to show it. */
+const isAlone = (points: Series['points'], at: number): boolean =>
+  !Number.isFinite(points[at - 1]?.y) && !Number.isFinite(points[at + 1]?.y);
+
+function describeEnd({ label, points }: Series, format: Format): string {
+  const last = points.findLast(({ y }) => Number.isFinite(y));
+  if (!last) return `${label} has no points`;
+  return last === points.at(-1)
+    ? `${label} ends at ${format(last.y)}`
+    : `${label} stopped at ${format(last.y)}, at ${clock(last.x)}`;
+}
+
 const charts = new Map<string, Chart<'line'>>();
 
 /** Draws into a card's canvas. An x axis without a format is one of time. */
@@ -122,13 +134,11 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
       fill: look === 'area' && 'start',
       borderWidth: look === 'guide' ? 1 : 2,
       borderDash: look === 'guide' ? [4, 4] : DASHES[Math.floor(index / COLORS.length) % DASHES.length],
-      pointRadius: look === 'dots' || points.length === 1 ? 2.5 : 0,
+      pointRadius: points.map((_, at) => (look === 'dots' || isAlone(points, at) ? 2.5 : 0)),
     };
   });
   chart.update();
-  const latest = shown.map(
-    ({ label, points, format = y.format }) => `${label} ends at ${format(points.at(-1)?.y ?? 0)}`,
-  );
+  const latest = shown.map((one) => describeEnd(one, one.format ?? y.format));
   canvas.setAttribute('role', 'img');
   canvas.setAttribute('aria-label', `${shown[0]?.points.length ?? 0} points. ${latest.join('; ')}`);
 }

@@ -1,78 +1,117 @@
-import type { Explanation } from '../../serving/predictor.js';
+import type { Explanation, Prediction } from '../../serving/predictor.js';
 import type { ModelReport, Report } from '../report.js';
 import { call } from './api.js';
-import { element, fill, find } from './dom.js';
-import { percent, plain, signed } from './format.js';
+import { bar, type Content, code, element, fill, find, table } from './dom.js';
+import { clock, counted, percent, plain, signed } from './format.js';
+import { suggestion } from './suggestion.js';
 import { effectsTable } from './tables.js';
 
 const CONTRIBUTIONS_SHOWN = 6;
-const COLUMNS_SUGGESTED = 50;
+
+interface Answer {
+  explanations: Explanation[];
+  unknownFields?: string[];
+  degraded?: object;
+}
 
 const record = find<HTMLTextAreaElement>('#record');
 let model: ModelReport | undefined;
 let isTouched = false;
 
-/** A record to start from: for each column, its strongest value where the names tell one. */
-function suggestion({ format, columns }: ModelReport, names: string[]): string {
-  const strongestIn = (column: string): string | undefined =>
-    column
-      ? names.find((name) => name.startsWith(`${column}=`))?.slice(column.length + 1)
-      : names.find((name) => !name.includes('='));
-  const chosen = columns.slice(0, COLUMNS_SUGGESTED).map((column) => ({ ...column, value: strongestIn(column.name) }));
-  const known = chosen.filter(({ value }) => value !== undefined);
-  if (format === 'vw') return known.map(({ name, value }) => `|${name} ${value}`).join(' ');
-  if (format === 'libffm') return known.map(({ name, value }) => `${name}:${value}:1`).join(' ');
-  if (format === 'libsvm')
-    return names
-      .filter((name) => /^\d+$/.test(name))
-      .slice(0, 5)
-      .map((name) => `${name}:1`)
-      .join(' ');
-  const members = chosen.map(({ name, role, center, value }) => {
-    const usual =
-      role === 'number' ? Number(center.toPrecision(3)) : role === 'time' ? new Date().toISOString() : value;
-    return `${JSON.stringify(name)}: ${JSON.stringify(usual ?? null)}`;
-  });
-  return `{${members.join(', ')}}`;
-}
-
-/** An object is sent as it was typed, since parsing it would round ids beyond 2^53. */
-function bodyOf(text: string): string {
-  if (!text.trimStart().startsWith('{')) return JSON.stringify({ instances: [text] });
+function parse(text: string): unknown {
   try {
-    JSON.parse(text);
+    return JSON.parse(text);
   } catch (error) {
     throw new Error(`This is not valid JSON: ${(error as Error).message}`);
   }
-  return `{"instances": [${text}]}`;
 }
 
-async function predict(): Promise<void> {
-  // An explanation holds its prediction, and the two come from the same weights even while those are learned.
-  const { explanations, degraded } = await call<{ explanations: Explanation[]; degraded?: object }>(
-    'v1/explain',
-    bodyOf(record.value),
+/** A record may have a column of such a name too, and then it is one. */
+function isRequestBody(object: Record<string, unknown>): boolean {
+  const isColumn = (key: string): boolean => Boolean(model?.columns.some(({ name }) => name.split('.')[0] === key));
+  return ['instances', 'candidates'].some((key) => Array.isArray(object[key]) && !isColumn(key));
+}
+
+/** JSON is sent as it was typed, since parsing it would round ids beyond 2^53. */
+function bodyOf(text: string): string {
+  if (/^\s*\[\s*[{"]/.test(text) && parse(text)) return `{"instances": ${text}}`;
+  if (!text.trimStart().startsWith('{')) return JSON.stringify({ instances: [text] });
+  return isRequestBody(parse(text) as Record<string, unknown>) ? text : `{"instances": [${text}]}`;
+}
+
+function figureOf({ prediction, class: likeliest = '' }: Explanation): string {
+  if (typeof prediction === 'object') return `${likeliest}: ${percent(prediction[likeliest])}`;
+  return model?.loss === 'logistic' ? percent(prediction) : plain(prediction);
+}
+
+function classesTable(prediction: Prediction): Content {
+  if (typeof prediction !== 'object') return '';
+  return table(
+    [
+      ['Class', '', ([name]) => code(name)],
+      ['', 'graphic', ([, probability]) => bar(probability, false)],
+      ['Probability', 'number', ([, probability]) => percent(probability)],
+    ],
+    Object.entries(prediction).sort(([, a], [, b]) => b - a),
   );
-  const [{ prediction, baseline, contributions, class: likeliest = '' }] = explanations;
-  const isRate = model?.loss === 'logistic';
-  const figure =
-    typeof prediction === 'object'
-      ? `${likeliest}: ${percent(prediction[likeliest])}`
-      : (isRate ? percent : plain)(prediction);
+}
+
+function recordsTable(explanations: Explanation[]): Content {
+  if (explanations.length < 2) return '';
+  return table(
+    [
+      ['Record', '', ([index]) => String(index)],
+      ['Prediction', 'outcome', ([, explanation]) => figureOf(explanation)],
+    ],
+    [...explanations.entries()],
+  );
+}
+
+function warningsOf({ unknownFields = [], degraded }: Answer): Content[] {
+  const warnings: Content[] = [];
+  if (unknownFields.length > 0) {
+    const names = unknownFields.map((name) => JSON.stringify(name)).join(', ');
+    const verb = unknownFields.length === 1 ? 'adds' : 'add';
+    warnings.push(
+      element('span', 'caveat warn', `The model does not know ${names}, which ${verb} nothing to the score.`),
+    );
+  }
+  if (degraded) warnings.push(element('span', 'caveat bad', 'A shard is missing, and its weights were taken as zero.'));
+  return warnings;
+}
+
+function showAnswer(answer: Answer): void {
+  const { explanations } = answer;
+  const [first] = explanations;
+  const { prediction, baseline, contributions, class: likeliest } = first;
+  const which = explanations.length > 1 ? `for the first of ${explanations.length} records, ` : '';
+  const start = baseline ? ` on a baseline of ${signed(baseline)}` : '';
   fill(
     find('#answer'),
-    element('span', 'figure', figure),
+    element('span', 'figure', figureOf(first)),
     element(
       'span',
       'note',
-      `${contributions.length} features${baseline ? ` on a baseline of ${signed(baseline)}` : ''}; the largest:`,
+      `${which}at ${clock(Date.now())}, from ${counted(contributions.length, 'feature')}${start}`,
     ),
-    degraded ? element('span', 'bad', ' A shard is missing, and its weights were taken as zero.') : '',
+    ...warningsOf(answer),
   );
   const effects = contributions
     .slice(0, CONTRIBUTIONS_SHOWN)
-    .map(({ feature, contribution }): [string, number] => [feature, contribution]);
-  fill(find('#try .rows'), effectsTable('Contribution', effects));
+    .map(({ feature, contribution }) => ({ name: feature, effect: contribution, class: likeliest }));
+  fill(find('#try .rows'), recordsTable(explanations), classesTable(prediction), effectsTable('Contribution', effects));
+}
+
+async function predict(): Promise<void> {
+  try {
+    // An explanation holds its prediction, and the two come from the same weights even while those are learned.
+    const answer = await call<Answer>('v1/explain', bodyOf(record.value));
+    if (answer.explanations.length === 0) throw new Error('The request has no record in it.');
+    showAnswer(answer);
+  } catch (error) {
+    fill(find('#answer'), element('span', 'bad', (error as Error).message));
+    fill(find('#try .rows'));
+  }
 }
 
 export function startForm(): void {
@@ -86,21 +125,19 @@ export function startForm(): void {
   });
   form.addEventListener('submit', async (event) => {
     event.preventDefault();
-    isTouched = button.disabled = true;
-    await predict().catch((error: Error) => {
-      fill(find('#answer'), element('span', 'bad', error.message));
-      fill(find('#try .rows'));
-    });
-    button.disabled = false;
+    if (button.ariaDisabled) return;
+    isTouched = true;
+    // A button that is really disabled loses the focus.
+    button.ariaDisabled = 'true';
+    await predict();
+    button.ariaDisabled = null;
   });
 }
 
 export function drawForm(report: Report): void {
   model = report.model ?? model;
   find('#try').hidden = !model;
-  if (model && !isTouched)
-    record.value = suggestion(
-      model,
-      report.strongest.flatMap(({ name }) => name?.split(' × ') ?? []),
-    );
+  if (!model || isTouched) return;
+  const strongest = (report.strongest ?? []).flatMap(({ name }) => name?.split(' × ') ?? []);
+  record.value = suggestion(model, [...strongest, ...model.splitValues]);
 }
