@@ -19,7 +19,7 @@ const PROBLEMS: Record<number, string> = {
     'the record has no clear time; write an epoch number or ISO 8601, set input.dayFirst, or correct outcomes.time',
   [Joined.future]: 'its time is far in the future; correct the producer’s clock, or raise outcomes.maxFuture',
   [Joined.expired]:
-    'the outcomes of its time are gone, so its label is unknown; raise outcomes.keep, or the retention of their topic',
+    'the outcomes of its time are gone or did not match, so its label is unknown; for the former, raise outcomes.keep or the retention of their topic',
 };
 
 export const unjoinable = (verdict: number): Rejection => new Rejection('label', PROBLEMS[verdict]);

@@ -48,7 +48,8 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? linger : undefined,
     });
-  const reading = { spec, resume, reject: parts.reject, signal, releases: new ReleaseStore(cluster.shards) };
+  const stored = cluster.isPersistent || config.shards.addresses ? () => cluster.partitions() : undefined;
+  const reading = { spec, resume, stored, reject: parts.reject, signal, releases: new ReleaseStore(cluster.shards) };
   const mayIdle = source.isLive && schedule !== undefined && Number.isFinite(schedule.batchesPerPush);
   const feed = new Feed(dealer, parts, signal, halt);
   try {

@@ -39,6 +39,12 @@ export function joinBlocks(blocks: Int32Array[]): Int32Array {
   return blocks.length === 1 ? blocks[0] : wordsOf(Buffer.concat(blocks.map(bytesOf)));
 }
 
+function partitionsIn(statuses: Status[]): Map<string, Partition> {
+  return new Map(
+    statuses.toReversed().flatMap(({ partitions }) => partitions.map((partition) => [partition.name, partition])),
+  );
+}
+
 /** All the shards of one model, as a trainer's main thread or a command sees them. Workers have links of their own. */
 export class Cluster {
   /** The latest word from each shard. */
@@ -135,16 +141,18 @@ export class Cluster {
     this.statuses = await this.each((shard) => shard.ask({ promote: reignIn([first]) }));
   }
 
+  /** Every partition that any shard knows. The lower shard wins a dispute. */
+  async partitions(): Promise<Partition[]> {
+    const statuses = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
+    return [...partitionsIn(statuses).values()];
+  }
+
   /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `holdings`. */
   async claim(proposals: Partition[]): Promise<void> {
-    const known = (statuses: Status[]): Map<string, Partition> =>
-      new Map(
-        statuses.toReversed().flatMap(({ partitions }) => partitions.map((partition) => [partition.name, partition])),
-      );
     const choose = (statuses: Status[]): Partition[] => {
-      const stored = known(statuses);
+      const stored = partitionsIn(statuses);
       for (const proposal of proposals) checkIdentity(stored.get(proposal.name), proposal);
-      return proposals.map((proposal) => stored.get(proposal.name) ?? proposal);
+      return proposals.map((proposal) => ({ ...(stored.get(proposal.name) ?? proposal), content: proposal.content }));
     };
     const before = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
     const partitions = choose([await this.shards[0].ask({ claim: { partitions: choose(before) } })]);

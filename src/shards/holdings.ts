@@ -6,7 +6,7 @@ import { Coverage, type Position } from './ranges.js';
 export function checkIdentity(stored: Partition | undefined, { name, identity }: Partition): void {
   if (!stored || stored.identity === identity) return;
   const remedy =
-    'To keep the weights and read it as new data, run "freshet seek PIPELINE --to start", or give the file a new name';
+    'To keep the weights and read all of it as new data, run "freshet seek PIPELINE --to start", or give a changed file a new name';
   throw usageError(
     `${name} is not the data that was learned from: it was ${stored.identity}, and is now ${identity}. ${remedy}.`,
   );

@@ -276,7 +276,13 @@ export class Shard {
       `it tracks at most ${MAX_PARTITIONS} partitions, or files times epochs`,
     );
     for (const partition of unknown) state.place(partition);
-    if (unknown.length > 0) this.touch();
+    const described = partitions.filter(({ name, identity, content }) => {
+      const stored = state.partitions.get(name) as Partition;
+      return content && identity === stored.identity && JSON.stringify(content) !== JSON.stringify(stored.content);
+    });
+    for (const { name, content } of described)
+      state.partitions.set(name, { ...(state.partitions.get(name) as Partition), content });
+    if (unknown.length + described.length > 0) this.touch();
     // After a crash, `from: latest` would otherwise choose a later start, and skip the records in between.
     if (unknown.some(({ origin }) => origin > 0)) this.checkpointer?.makeDue();
     return this.status(FULL);

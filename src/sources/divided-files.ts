@@ -4,6 +4,7 @@ import { usageError } from '../errors.js';
 import { Spans } from '../formats/framing.js';
 import type { Partition } from '../rpc/generated/shard.js';
 import { END_OF_PARTITION, position } from '../shards/ranges.js';
+import { originAt } from './file-list.js';
 import type { FileSource } from './files.js';
 import { HeldRecords } from './held-records.js';
 import { type Division, isShuffled, shareOut } from './shares.js';
@@ -38,19 +39,30 @@ export class DividedFiles implements Source {
   }
 
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
-    return (await this.locateByEpoch(to)).flat();
+    await this.files.plan();
+    const origin = originAt(to);
+    return this.everyPartition().map((partition) => ({ ...partition, origin }));
   }
 
-  async *shares({ spec, resume, signal }: Reading): AsyncIterable<Shares> {
+  async locateAmong(stored: Partition[]): Promise<Partition[]> {
+    await this.plan(stored);
+    return this.everyPartition();
+  }
+
+  async *shares({ spec, resume, stored, signal }: Reading): AsyncIterable<Shares> {
     const { division, training } = this;
-    for (const [epoch, partitions] of (await this.locateByEpoch('start')).entries()) {
+    await this.plan(await stored?.());
+    for (let epoch = 0; epoch < training.epochs; epoch++) {
       this.epochsRead = epoch;
-      const [resumeAt] = await resume(partitions);
+      const partitions = this.partitionsOf(epoch);
+      const [resumeAt] = await resume([...partitions, ...this.files.aliasPartitions()]);
       if (resumeAt >= END_OF_PARTITION) continue;
       const orderBytes = 8 * (division.scheme === 'overlap' ? division.workers : 1);
       const held =
         this.held ?? (await HeldRecords.load(this.files.readAll(signal, spec), training.maxPartitionBytes, orderBytes));
       if (signal.aborted) return;
+      // The files have been read to their ends now, so the shards can have their digests.
+      if (stored && !this.held) await resume(this.partitionsOf(0));
       this.held = held;
       const orders = shareOut(held.count, division, epoch);
       const sizeOf = (some: Uint32Array[]): number => some.reduce((sum, { length }) => sum + length, 0);
@@ -81,21 +93,33 @@ export class DividedFiles implements Source {
     return this.files.close();
   }
 
+  private async plan(stored: Partition[] | undefined): Promise<void> {
+    await this.files.plan(stored);
+    const grown = this.files.grownFile();
+    if (grown)
+      throw usageError(
+        `${grown} begins with rows that this state knows, and training.partition cannot leave those out. Put the new rows in a file of their own.`,
+      );
+  }
+
+  private everyPartition(): Partition[] {
+    return Array.from({ length: this.training.epochs }, (_, epoch) => this.partitionsOf(epoch)).flat();
+  }
+
   /**
    * They have the files' own names, and the first holds the positions. Under another division those would mean other rows,
    * so it is part of their identity, and a run that changes it is refused.
    */
-  private async locateByEpoch(to: Parameters<Source['locate']>[0]): Promise<Partition[][]> {
+  private partitionsOf(epoch: number): Partition[] {
     const { scheme, workers, seed } = this.division;
-    const all = await this.files.locate(to);
-    const count = all.length / this.training.epochs;
-    const identities = all.slice(0, count).map(({ identity }) => identity);
+    const partitions = this.files.partitionsOf(epoch);
+    const identities = partitions.map(({ identity }) => identity);
     const company =
-      count > 1 ? ` in the set ${createHash('sha256').update(String(identities)).digest('hex').slice(0, 8)}` : '';
+      partitions.length > 1
+        ? ` in the set ${createHash('sha256').update(String(identities)).digest('hex').slice(0, 8)}`
+        : '';
     const how = `${company}, partitioned ${scheme} among ${workers} workers${isShuffled(scheme) ? ` with seed ${seed}` : ''}`;
-    return Array.from({ length: this.training.epochs }, (_, epoch) =>
-      all.slice(epoch * count, (epoch + 1) * count).map((one) => ({ ...one, identity: one.identity + how })),
-    );
+    return partitions.map((one) => ({ ...one, identity: one.identity + how }));
   }
 
   private async *pieces(

@@ -16,15 +16,17 @@ const MOST_PAUSES = 2;
 export type Chunks = AsyncIterable<Uint8Array>;
 
 /** Reads ahead into a second buffer while the first is in use. */
-async function* readRegularFile(path: string): Chunks {
+async function* readRegularFile(path: string, maxBytes = Infinity): Chunks {
   const file = await open(path, 'r');
-  const buffers = [roomForChunk(CHUNK_BYTES), roomForChunk(CHUNK_BYTES)];
-  let pending = file.read(buffers[0], 0, CHUNK_BYTES, null);
+  let left = maxBytes;
+  const buffers = [0, 1].map(() => roomForChunk(Math.min(CHUNK_BYTES, left)));
+  let pending = file.read(buffers[0], 0, Math.min(CHUNK_BYTES, left), null);
   try {
     for (let turn = 1; ; turn ^= 1) {
       const { buffer, bytesRead } = await pending;
       if (bytesRead === 0) return;
-      pending = file.read(buffers[turn], 0, CHUNK_BYTES, null);
+      left -= bytesRead;
+      pending = file.read(buffers[turn], 0, Math.min(CHUNK_BYTES, left), null);
       pending.catch(() => {});
       yield buffer.subarray(0, bytesRead);
     }
@@ -98,8 +100,10 @@ export interface ReadingOptions {
   /** Whether a schema decodes the records, so that they are no text. */
   isBinary: boolean;
   limits: Limits;
+  /** A regular file is read no further than this. */
+  maxBytes?: number;
   /** Hears how many bytes were taken from the disk. */
-  onRead(bytes: number): void;
+  onRead?(bytes: number): void;
 }
 
 async function* decoded(raw: Chunks, name: string, { isBinary, limits }: ReadingOptions): Chunks {
@@ -138,11 +142,11 @@ async function* decoded(raw: Chunks, name: string, { isBinary, limits }: Reading
 export async function* readBytes(path: string, name: string, isRegular: boolean, options: ReadingOptions): Chunks {
   async function* raw(): Chunks {
     for await (const chunk of isRegular
-      ? readRegularFile(path)
+      ? readRegularFile(path, options.maxBytes)
       : path === '-'
         ? process.stdin
         : createReadStream(path)) {
-      options.onRead(chunk.length);
+      options.onRead?.(chunk.length);
       yield chunk;
     }
   }

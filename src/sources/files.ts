@@ -1,35 +1,40 @@
-import { createHash, randomUUID } from 'node:crypto';
-import { statSync } from 'node:fs';
-import { open } from 'node:fs/promises';
-import { isAbsolute, relative, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { InputConfig } from '../config/schema.js';
-import { failure, messageOf, quote, usageError } from '../errors.js';
+import { failure, quote, usageError } from '../errors.js';
 import { declaredRole, foldName } from '../features/columns.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
 import { type Detection, describeLayout, detect } from '../formats/detect.js';
-import { Framer } from '../formats/framing.js';
+import { Framer, type Spans } from '../formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../formats/infer.js';
 import type { Log } from '../log.js';
 import type { Partition } from '../rpc/generated/shard.js';
-import { END_OF_PARTITION, offsetOf, position } from '../shards/ranges.js';
+import { END_OF_PARTITION, position } from '../shards/ranges.js';
 import { unlessAborted } from '../waiting.js';
-import { type Peeked, peek, readBytes } from './file-bytes.js';
+import { type Chunks, type Peeked, peek, type ReadingOptions, readBytes } from './file-bytes.js';
+import { Digest, digestOfAll } from './file-content.js';
+import {
+  type FilePart,
+  inEpoch,
+  type ListedFile,
+  listFiles,
+  originAt,
+  partsAmong,
+  unidentified,
+  wholeFiles,
+} from './file-list.js';
 import { copyRecords, type Piece, type Reading, type Sample, type Source } from './source.js';
 
-interface InputFile {
-  path: string;
-  /** As the user would write it. */
-  name: string;
-  /** Its partition's name in the first epoch. */
-  partition: string;
-  /** Undefined for a pipe, which can be read once only. */
-  size: number | undefined;
+interface InputFile extends ListedFile {
   peeked?: Promise<Peeked>;
   /** How it reads where no model says what to expect. Finding that out is a large part of a short run. */
   unaided?: Detection;
   isConsumed?: boolean;
 }
+
+type Part = FilePart<InputFile>;
+
+/** Each note of a file's digest is a call to every shard, so those of small files are sent together. */
+const NOTE_EVERY_MS = 1000;
 
 export interface FileOptions {
   input: InputConfig;
@@ -37,37 +42,6 @@ export interface FileOptions {
   /** Set where a schema or the user's module decodes the records. */
   decodedFormat: Layout['format'] | undefined;
   log: Log;
-}
-
-async function expand(pattern: string): Promise<string[]> {
-  if (pattern === '-') return [pattern];
-  const stats = statSync(pattern, { throwIfNoEntry: false });
-  if (stats?.isDirectory())
-    throw usageError(`${pattern} is a folder. Name its files, as in "${pattern.replace(/\/$/, '')}/*".`);
-  if (stats) return [pattern];
-  const { glob } = await import('tinyglobby');
-  // Only the usual wildcards are special, so that a folder such as "files (copy)" is taken as it is written.
-  const found = await glob(pattern.replace(/[()]/g, '\\$&'), { absolute: true, expandDirectories: false });
-  if (found.length === 0) throw usageError(`No file matches ${pattern}. Check the path.`);
-  return found.sort(new Intl.Collator('en', { numeric: true }).compare);
-}
-
-/** Tells a file from another under the same name, without reading all of it. */
-async function fingerprint({ path, name, size }: InputFile): Promise<string> {
-  if (size === undefined) return 'a pipe';
-  const hash = createHash('sha256');
-  const file = await open(path, 'r').catch((error) =>
-    Promise.reject(usageError(`Cannot open ${name}: ${messageOf(error)}.`, error)),
-  );
-  try {
-    for (const start of [0, Math.floor(size / 2), Math.max(0, size - 65_536)]) {
-      const { buffer, bytesRead } = await file.read(Buffer.alloc(65_536), 0, 65_536, start);
-      hash.update(buffer.subarray(0, bytesRead));
-    }
-  } finally {
-    await file.close();
-  }
-  return `${size} bytes with fingerprint ${hash.digest('hex').slice(0, 16)}`;
 }
 
 /** Where the head that detection sees ends: after enough whole lines, wherever the chunks ended. */
@@ -86,6 +60,14 @@ function isLastRowTotals({ bytes, spans: { starts, ends, count } }: Framer): boo
   return /^[\s",;|]*((grand )?totals?|sum)[\s":]*[,;|\t]/i.test(start);
 }
 
+/** Leaves the records that start from one offset of their file up to another. */
+function keepBetween(spans: Spans, first: number, end: number): void {
+  while (spans.count > 0 && spans.offsets[spans.count - 1] >= end) spans.count--;
+  let early = 0;
+  while (early < spans.count && spans.offsets[early] < first) early++;
+  spans.dropFirst(early);
+}
+
 /** Files, globs and standard input, each file with a layout of its own. */
 export class FileSource implements Source {
   readonly isFinite = true;
@@ -93,6 +75,11 @@ export class FileSource implements Source {
   expectedRecords: number | undefined;
   private bytesRead = 0;
   private readonly announced = new Set<string>();
+  /** What is read in each epoch, once that has been worked out. */
+  private parts: Part[] | undefined;
+  private aliases: Partition[] = [];
+  /** Partitions whose files have been read to their end, and whose digests the shards lack. */
+  private unnoted: Partition[] = [];
 
   private constructor(
     private readonly files: InputFile[],
@@ -104,32 +91,22 @@ export class FileSource implements Source {
   }
 
   static async open(patterns: string[], options: FileOptions): Promise<FileSource> {
-    const times = new Map<string, number>();
-    const files = (await Promise.all(patterns.map(expand))).flat().map((path): InputFile => {
-      const stats = path === '-' ? undefined : statSync(path);
-      const nearby = isAbsolute(path) ? relative('', path) : path;
-      const name = path === '-' ? 'standard input' : nearby.startsWith('..') ? path : nearby;
-      if (!stats?.isFile()) return { path, name, partition: `pipe ${randomUUID()}`, size: undefined };
-      const time = (times.get(resolve(path)) ?? 0) + 1;
-      times.set(resolve(path), time);
-      return { path, name, partition: resolve(path) + (time > 1 ? ` (listing ${time})` : ''), size: stats.size };
-    });
-    return new FileSource(files, options);
+    return new FileSource(await listFiles(patterns), options);
   }
 
-  private openBytes(file: InputFile): Promise<Peeked> {
-    const isRegular = file.size !== undefined;
-    const { decodedFormat } = this.options;
-    const bytes = (): AsyncIterable<Uint8Array> =>
-      readBytes(file.path, file.name, isRegular, {
-        isBinary: decodedFormat === 'avro' || decodedFormat === 'protobuf',
-        limits: this.options.input.limits,
-        onRead: (count) => {
-          this.bytesRead += count;
-        },
-      });
-    if (isRegular) return peek(bytes(), (head) => endOfHead(head) !== undefined);
-    file.peeked ??= peek(bytes(), (head) => endOfHead(head) !== undefined, 2000);
+  private unpack(
+    { path, name, size }: Pick<InputFile, 'path' | 'name' | 'size'>,
+    more: Partial<ReadingOptions>,
+  ): Chunks {
+    const { decodedFormat, input } = this.options;
+    const isBinary = decodedFormat === 'avro' || decodedFormat === 'protobuf';
+    return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, ...more });
+  }
+
+  private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ReadingOptions> = {}): Promise<Peeked> {
+    const hasHead = (head: Buffer): boolean => endOfHead(head) !== undefined;
+    if (file.size !== undefined) return peek(this.unpack(file, { onRead, maxBytes }), hasHead);
+    file.peeked ??= peek(this.unpack(file, { onRead }), hasHead, 2000);
     return file.peeked;
   }
 
@@ -189,62 +166,132 @@ export class FileSource implements Source {
     return this;
   }
 
-  private async partitionsOf(epoch: number, origin: number): Promise<Partition[]> {
-    const partitions: Partition[] = [];
-    for (const file of this.files) {
-      partitions.push({
-        name: file.partition + (epoch > 0 ? ` (epoch ${epoch + 1})` : ''),
-        identity: await fingerprint(file),
-        origin,
-      });
+  /**
+   * Works out what to read. Given the partitions of a state, it finds the files among them by their content, and leaves
+   * out any that repeats another of this run.
+   */
+  async plan(stored?: Partition[]): Promise<void> {
+    this.unnoted = [];
+    if (!stored) {
+      this.parts = await wholeFiles(this.files);
+      this.aliases = [];
+      return;
     }
-    return partitions;
+    const { parts, aliases } = await partsAmong(this.files, stored, (path, size) =>
+      this.unpack({ path, name: path, size }, { maxBytes: size }),
+    );
+    this.parts = parts;
+    this.aliases = aliases;
+    const read = new Set(parts.map(({ file }) => file));
+    for (const { name } of this.files.filter((file) => !read.has(file)))
+      this.announce('info', `${name} holds the same rows as another of the files, and is skipped`);
+  }
+
+  /** The partitions of the plan's parts, in their order. */
+  partitionsOf(epoch: number): Partition[] {
+    return (this.parts as Part[]).map((part) => inEpoch(part, epoch));
+  }
+
+  /** The partitions of the plan that hold no rows, and only point to others. */
+  aliasPartitions(): Partition[] {
+    return this.aliases;
+  }
+
+  /** The name of a file in the plan that has grown, if there is one. */
+  grownFile(): string | undefined {
+    return this.parts?.find(({ end, partition }) => end !== undefined || partition.content?.original)?.file.name;
+  }
+
+  /** Of each file's unpacked bytes, which it reads whole. */
+  async digests(): Promise<string[]> {
+    const digests: string[] = [];
+    for (const file of this.files) digests.push(await digestOfAll(this.unpack(file, {})));
+    return digests;
+  }
+
+  private everyPartition(): Partition[] {
+    return Array.from({ length: this.options.epochs }, (_, epoch) => this.partitionsOf(epoch)).flat();
   }
 
   async locate(to: 'start' | 'end' | number): Promise<Partition[]> {
-    if (typeof to === 'number') throw usageError('Files have no record times. Seek to start or to end.');
-    const epochs = Array.from({ length: this.options.epochs }, (_, epoch) =>
-      this.partitionsOf(epoch, to === 'end' ? offsetOf(END_OF_PARTITION) : 0),
-    );
-    return (await Promise.all(epochs)).flat();
+    await this.plan();
+    const origin = originAt(to);
+    return this.everyPartition().map((partition) => ({ ...partition, origin }));
   }
 
-  async *read({ spec, resume, signal }: Reading): AsyncIterable<Piece> {
+  async locateAmong(stored: Partition[]): Promise<Partition[]> {
+    await this.plan(stored);
+    return this.everyPartition();
+  }
+
+  async *read(reading: Reading): AsyncIterable<Piece> {
+    await this.plan(await reading.stored?.());
+    yield* this.readPlan(reading);
+  }
+
+  async *readPlan({ spec, resume, signal }: Reading): AsyncIterable<Piece> {
     this.bytesRead = 0;
+    const onRead = (count: number): void => {
+      this.bytesRead += count;
+    };
+    let notedAt = -Infinity;
+    const note = async (): Promise<void> => {
+      await resume(this.unnoted.splice(0));
+      notedAt = performance.now();
+    };
     for (let epoch = 0; epoch < this.options.epochs; epoch++) {
-      const partitions = await this.partitionsOf(epoch, 0);
-      const positions = await resume(partitions);
-      for (const [index, file] of this.files.entries()) {
+      const positions = await resume([...this.partitionsOf(epoch), ...(epoch === 0 ? this.aliases : [])]);
+      for (const [index, part] of (this.parts as Part[]).entries()) {
         if (signal.aborted) return;
-        if (positions[index] < END_OF_PARTITION)
-          yield* this.readFile(file, partitions[index].name, epoch, spec, signal);
-        else {
-          this.bytesRead += file.size ?? 0;
-          if (epoch === 0) this.announce('info', `${file.name} has been learned already, and is skipped`);
+        if (positions[index] >= END_OF_PARTITION) {
+          this.passOver(part, epoch);
+          continue;
+        }
+        for await (const piece of this.readPart(part, epoch, spec, signal, onRead)) {
+          if (this.unnoted.length > 0 && performance.now() - notedAt >= NOTE_EVERY_MS) await note();
+          yield piece;
         }
       }
+      if (this.unnoted.length > 0 && !signal.aborted) await note();
     }
   }
 
-  /** Every record once, with no shards to ask. */
+  private passOver({ file, end }: Part, epoch: number): void {
+    if (end === undefined) this.bytesRead += file.size ?? 0;
+    const what = end === undefined ? file.name : `The start of ${file.name}`;
+    if (epoch === 0) this.announce('info', `${what} has been learned already, and is skipped`);
+  }
+
+  /** The records of each file, or of each part of the plan if there is one, with no shards to ask. */
+  *readEach(signal: AbortSignal, spec?: ModelSpec): Iterable<AsyncIterable<Piece>> {
+    const parts = this.parts ?? this.files.map(unidentified);
+    for (const part of parts) yield this.readPart(part, 0, spec, signal);
+  }
+
+  /** Every record once. */
   async *readAll(signal: AbortSignal, spec?: ModelSpec): AsyncIterable<Piece> {
-    for (const file of this.files) yield* this.readFile(file, file.partition, 0, spec, signal);
+    for (const pieces of this.readEach(signal, spec)) yield* pieces;
   }
 
   /** Always from the start, since the header and the line numbers are there; the batcher drops what the shards hold. */
-  private async *readFile(
-    file: InputFile,
-    partition: string,
+  private async *readPart(
+    part: Part,
     epoch: number,
     spec: ModelSpec | undefined,
     signal: AbortSignal,
+    onRead?: ReadingOptions['onRead'],
   ): AsyncIterable<Piece> {
+    const { file } = part;
+    const { name: partition, origin } = inEpoch(part, epoch);
+    const { content } = part.partition;
+    const digest = content && !content.digest && part.end === undefined ? new Digest() : undefined;
     if (file.isConsumed)
       throw failure(
         `A shard was lost, and ${file.name} cannot be read again. Save it to a file to train with recovery.`,
       );
     file.isConsumed = file.size === undefined;
-    const peeked = await unlessAborted(this.openBytes(file), signal);
+    // A state knows the file at this size. What is added meanwhile is left for the next run.
+    const peeked = await unlessAborted(this.openBytes(file, { onRead, maxBytes: content && file.size }), signal);
     if (!peeked) return;
     const chunks = peeked.chunks[Symbol.asyncIterator]();
     try {
@@ -253,9 +300,10 @@ export class FileSource implements Source {
       if (spec && peeked.head.length > 0) this.compare(layout, spec, file.name, skip - titles);
       const framer = new Framer(framing, (spec ?? this.options.input).limits.recordBytes);
       let endsWithTotals = false;
-      for (let start = 0n; start < END_OF_PARTITION; ) {
+      for (let start = position(origin); start < END_OF_PARTITION; ) {
         const next = await unlessAborted(chunks.next(), signal);
         if (!next) return;
+        if (!next.done) digest?.add(next.value);
         framer.push(next.value ?? new Uint8Array(0), next.done === true);
         if (next.done && framer.isUnfinished)
           throw failure(
@@ -265,18 +313,24 @@ export class FileSource implements Source {
         if (layout.columns && framer.spans.count > 0) endsWithTotals = isLastRowTotals(framer);
         if (next.done && endsWithTotals)
           this.announce('warn', `The last row of ${file.name} looks like totals. If it is no example, remove it`);
-        const end = next.done ? END_OF_PARTITION : position(framer.offset);
-        if (end > start)
-          yield {
-            partition,
-            provenance: { file: file.name },
-            epoch,
-            layout,
-            bytes: framer.bytes.data,
-            spans: framer.spans,
-            start,
-            end,
-          };
+        if (next.done && content && digest) {
+          content.digest = digest.text;
+          this.unnoted.push(part.partition);
+        }
+        keepBetween(framer.spans, origin, part.end ?? Infinity);
+        const isLast = next.done || framer.offset >= (part.end ?? Infinity);
+        const end = isLast ? END_OF_PARTITION : position(framer.offset);
+        if (end <= start) continue;
+        yield {
+          partition,
+          provenance: { file: file.name },
+          epoch,
+          layout,
+          bytes: framer.bytes.data,
+          spans: framer.spans,
+          start,
+          end,
+        };
         start = end;
       }
     } finally {

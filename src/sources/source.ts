@@ -68,6 +68,8 @@ export interface Reading {
   spec: ModelSpec;
   /** Registers partitions with the shards, and returns where to resume each. */
   resume(partitions: Partition[]): Promise<Position[]>;
+  /** The partitions that the shards know. It is absent where they end with this run. */
+  stored?(): Promise<Partition[]>;
   /** For damage that no reader can be given. It resolves once the dead letter is durable. */
   reject(bad: BadRecord): Promise<void>;
   /** While this holds, a topic's partition is not fetched. The others are. */
@@ -118,6 +120,8 @@ export interface Source {
   trace?(at: Whereabouts): Whereabouts;
   /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
+  /** The partitions that reading would claim in a state that has these, where they differ from those of `locate`. */
+  locateAmong?(stored: Partition[]): Promise<Partition[]>;
   /** The partitions whose watermarks it wants to hear, and what it does with them. */
   followed?(): string[];
   /** `examples` is the model's count, which `earlierProgress` gives to a later process. */

@@ -1,4 +1,4 @@
-import { createWriteStream, readFileSync } from 'node:fs';
+import { createWriteStream, existsSync, readFileSync, renameSync } from 'node:fs';
 import { finished } from 'node:stream/promises';
 import avro from 'avsc';
 import { expect, test } from 'vitest';
@@ -16,8 +16,8 @@ const settingsFor = (examples, outcomes, more = {}, rest = {}) => ({
 });
 
 /** What the source hands on: its labels, its counts, and the outcomes that it rejects. */
-async function joined(settings, log = silent) {
-  const source = await openSource(parsePipeline(settings, 'a test'), undefined, log);
+async function joined(settings) {
+  const source = await openSource(parsePipeline(settings, 'a test'), undefined, silent);
   const [labels, rejected] = [[], []];
   const reading = {
     resume: async (partitions) => partitions.map(() => 0n),
@@ -74,14 +74,12 @@ test.for([
   expect(labels).toEqual([1, 0]);
 });
 
-test('times that count from zero are doubted until they have a unit', async () => {
-  const [folder, warnings] = [scratch(), []];
+test('times that count from zero are refused until they have a unit', async () => {
+  const folder = scratch();
   const files = [folder('a.csv', 'id,ts\na,5\nb,5\n'), folder('b.csv', 'id,ts\na,15\nb,16\n')];
-  const log = { ...silent, warn: (text) => warnings.push(text) };
-  const labelsWith = async (more) =>
-    (await joined(settingsFor(...files, more, { input: { header: true } }), log)).labels;
-  expect([await labelsWith({ timeUnit: 's' }), warnings]).toEqual([[1, 0], []]);
-  expect([await labelsWith({}), warnings]).toEqual([[1, 1], [expect.stringMatching(/Set outcomes.timeUnit/)]]);
+  const labelsWith = async (more) => (await joined(settingsFor(...files, more, { input: { header: true } }))).labels;
+  expect(await labelsWith({ timeUnit: 's' })).toEqual([1, 0]);
+  await expect(labelsWith({})).rejects.toThrow(/times such as 5, .*Set outcomes.timeUnit/);
 });
 
 test('nested keys match as text, to the last digit, and a record has only one', async () => {
@@ -89,13 +87,14 @@ test('nested keys match as text, to the last digit, and a record has only one', 
   const ids = ['9007199254740992', '9007199254740993', '17', '"v1"', '"007"', '[1,2]'];
   const examples = folder('a.jsonl', ids.map((id) => `{"ad":{"id":${id}},"ts":1}\n`).join(''));
   const outcomes = folder('b.csv', 'ad.id,ts\n9007199254740993,1\n17.0,1\nv1.0,1\n7,1\n1,1\n');
-  const { labels } = await joined(settingsFor(examples, outcomes, { key: 'ad.id' }));
+  const { labels } = await joined(settingsFor(examples, outcomes, { key: 'ad.id', timeUnit: 'ms' }));
   expect(labels).toEqual([0, 1, 1, 0, 0, Joined.manyKeys]);
 });
 
 test('VW text joins by its tag or by a namespace, with outcomes in Avro too', async () => {
   const folder = scratch();
   const examples = folder('a.vw', "'a|id 007 |ts 5 |f x\n'b|id 7 |ts 5 |f y\n");
+  const inMs = (outcomes, more?) => settingsFor(examples, outcomes, { timeUnit: 'ms', ...more });
   const fields = [
     { name: 'id', type: ['null', 'string'] },
     { name: 'ts', type: { type: 'long', logicalType: 'timestamp-millis' } },
@@ -105,14 +104,14 @@ test('VW text joins by its tag or by a namespace, with outcomes in Avro too', as
   encoder.write({ id: '007', ts: 6 });
   encoder.end({ id: null, ts: 9 });
   await written;
-  expect(await joined(settingsFor(examples, folder('b.avro')))).toMatchObject({
+  expect(await joined(inMs(folder('b.avro')))).toMatchObject({
     labels: [1, 0],
     outcomes: { heartbeat: 1 },
   });
   const tagged = folder('b.vw', "'b|ts 6\n");
-  expect((await joined(settingsFor(examples, tagged, { key: 'tag' }))).labels).toEqual([0, 1]);
-  await expect(joined(settingsFor(examples, tagged))).rejects.toThrow(/correct outcomes.key/);
-  const pipeline = folder('p.yaml', settingsFor(examples, folder('b.avro')));
+  expect((await joined(inMs(tagged, { key: 'tag' }))).labels).toEqual([0, 1]);
+  await expect(joined(inMs(tagged))).rejects.toThrow(/correct outcomes.key/);
+  const pipeline = folder('p.yaml', inMs(folder('b.avro')));
   // The keys are x, y and the bias.
   expect(await train([examples, '--pipeline', pipeline, '--workers', 1])).toMatchObject({ positives: 1, keys: 3 });
 });
@@ -230,4 +229,96 @@ test('a seed with squared loss is refused, though the settings name no loss', as
     2,
     expect.stringMatching(/a join gives the labels yes and no.*seed has squared loss/),
   ]);
+});
+
+const START = Date.UTC(2024, 2, 1);
+const DAY = 86_400_000;
+const shownOn = (day, count) =>
+  Array.from({ length: count }, (_, n) => ({ id: `i${day}-${n}`, ts: START + day * DAY + 100 * n, ad: `ad${n % 7}` }));
+const clicksOn = (examples, every, change = (one) => one) =>
+  examples.filter((_, n) => n % every === every - 1).map(({ id, ts }) => change({ id, ts: ts + 2000 }));
+const upperCase = (one) => ({ ...one, id: one.id.toUpperCase() });
+const pipelineOf = (folder, examples, outcomes, rest?) =>
+  folder(
+    'p.yaml',
+    settingsFor(folder('a.jsonl', jsonLines(examples)), folder('b.jsonl', jsonLines(outcomes)), {}, rest),
+  );
+
+test.for([
+  ['no key matches', upperCase, /keys such as "i0-0".*and the outcomes "I0-4".*outcomes.key/],
+  [
+    'every outcome is late',
+    (one) => ({ ...one, ts: one.ts + 58_000 }),
+    /10s after\. .*median of 1m after.*outcomes.wait/,
+  ],
+])('a join in which %s fails, and leaves no model and nothing learned', async ([, change, message]) => {
+  const [folder, examples] = [scratch(), shownOn(0, 40_000)];
+  const pipeline = pipelineOf(folder, examples, clicksOn(examples, 5, change));
+  const args = [folder('a.jsonl'), '--pipeline', pipeline, '--state', folder('state'), '--out', folder('model')];
+  const [trained, checked] = [await freshet(['train', ...args]), await freshet(['check', pipeline])];
+  expect([trained.code, checked.code, existsSync(folder('model'))]).toEqual([1, 2, false]);
+  for (const { stderr } of [trained, checked]) expect(stderr).toMatch(message);
+  folder('c.jsonl', jsonLines(clicksOn(examples, 5)));
+  const corrected = await train([...args, '--set', `outcomes.source.files=${folder('c.jsonl')}`]);
+  expect(corrected).toMatchObject({ examples: 40_000, modelExamples: 40_000, positives: 8000 });
+});
+
+test('a file whose keys do not match fails the join before any of it is handed on, though other files do match', async () => {
+  const [folder, days] = [scratch(), [shownOn(0, 2000), shownOn(1, 2000)]];
+  const files = days.map((examples, day) => folder(`day-${day}.jsonl`, jsonLines(examples)));
+  const outcomes = folder('b.jsonl', jsonLines([...clicksOn(days[0], 5), ...clicksOn(days[1], 5, upperCase)]));
+  const settings = { ...settingsFor('', outcomes), source: { files } };
+  await expect(joined(settings)).rejects.toThrow(/2000 examples in \S*day-1.jsonl.*"i1-0".*outcomes "I1-/);
+});
+
+test('a rare outcome among unknown keys, a quiet day and a file of negatives are joined', async () => {
+  const [folder, long, quiet] = [scratch(), shownOn(0, 40_000), shownOn(1, 2000)];
+  const strangers = clicksOn(long, 20, upperCase);
+  const run = async (parts, outcomes) => {
+    const files = parts.map((examples, at) => folder(`part-${at}.jsonl`, jsonLines(examples)));
+    return sum(
+      (await joined({ ...settingsFor('', folder('b.jsonl', jsonLines(outcomes))), source: { files } })).labels,
+    );
+  };
+  expect(await run([long], [...strangers, ...clicksOn(long, 39_000)])).toBe(1);
+  expect(await run([long, quiet], [...strangers, ...clicksOn(long, 5)])).toBe(8000);
+  const [even, odd] = [0, 1].map((rest) => long.filter((_, n) => n % 2 === rest));
+  expect(await run([even, odd], [...strangers, ...clicksOn(odd, 20)])).toBe(1000);
+});
+
+test('examples from a pipe that match nothing give no model', async () => {
+  const [folder, examples] = [scratch(), shownOn(0, 500)];
+  const pipeline = pipelineOf(folder, [], clicksOn(examples, 5, upperCase));
+  const args = ['train', '-', '--pipeline', pipeline, '--out', folder('model')];
+  const { code, stderr } = await freshet(args, { input: jsonLines(examples) });
+  expect([code, existsSync(folder('model'))], stderr).toEqual([1, false]);
+  expect(stderr).toMatch(/None of 500 examples in standard input/);
+});
+
+test.for([
+  [{ label: 'value' }, {}, (n) => ({ value: 1.5 + n }), /outcomes hold "1.5" in "value", which the join would ignore/],
+  [{}, {}, (n) => ({ clicked: n % 2 === 0 }), /outcomes hold "false" in "clicked"/],
+  [{ positive: ['buy'] }, {}, (n) => ({ type: n % 2 ? 'view' : 'buy' }), /outcomes hold "view" in "type"/],
+  [{ label: 'value' }, { value: 3 }, () => ({}), /examples hold "3" in "value", which the join would replace/],
+  [{ label: 'bought' }, { bought: 0 }, (n) => ({ bought: 1, y: n }), undefined],
+])('a label that the join would ignore is refused: %j %j', async ([input, inExample, inOutcome, message]) => {
+  const [folder, examples] = [scratch(), shownOn(0, 100)];
+  const files = [
+    folder('a.jsonl', jsonLines(examples.map((one) => ({ ...one, ...inExample })))),
+    folder('b.jsonl', jsonLines(clicksOn(examples, 5).map((one, n) => ({ ...one, ...inOutcome(n) })))),
+  ];
+  const result = joined(settingsFor(...files, {}, { input }));
+  if (message) await expect(result).rejects.toThrow(message);
+  else expect(sum((await result).labels)).toBe(20);
+});
+
+test('joined files that grow or move are learned once', async () => {
+  const [folder, days] = [scratch(), [shownOn(0, 1000), shownOn(1, 500)]];
+  const pipeline = pipelineOf(folder, days[0], clicksOn(days[0], 5));
+  const learn = (name) => train([folder(name), '--pipeline', pipeline, '--state', folder('state'), '--workers', 1]);
+  await learn('a.jsonl');
+  pipelineOf(folder, days.flat(), clicksOn(days.flat(), 5));
+  expect(await learn('a.jsonl')).toMatchObject({ examples: 500, positives: 100, modelExamples: 1500 });
+  renameSync(folder('a.jsonl'), folder('moved.jsonl'));
+  expect(await learn('moved.jsonl')).toMatchObject({ examples: 0, modelExamples: 1500 });
 });

@@ -243,7 +243,7 @@ test('topics that are not partitioned alike are refused', async (context) => {
     folder(
       `${outcomes}.yaml`,
       kafka.pipeline(topic, {
-        outcomes: { source: { kafka: { topic: outcomes } }, key: 'id', time: 'ts', wait: '1m' },
+        outcomes: { source: { kafka: { topic: outcomes } }, key: 'id', time: 'ts', timeUnit: 'ms', wait: '1m' },
       }),
     );
   expectRefusal(await freshet(['check', pipelineFor(fewer)]), 2, /not partitioned alike: they have 3 and 2 partitions/);

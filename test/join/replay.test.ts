@@ -15,6 +15,7 @@ import { Matcher, NEVER } from '../../src/sources/join/matcher.js';
 import { OutcomeMemory } from '../../src/sources/join/outcome-memory.js';
 import { OutcomeReader } from '../../src/sources/join/outcome-reader.js';
 import { Placement } from '../../src/sources/join/placement.js';
+import { Premises } from '../../src/sources/join/premises.js';
 import { ReleasedKeys } from '../../src/sources/join/released-keys.js';
 import { Spill } from '../../src/sources/join/spill.js';
 import { Stall } from '../../src/sources/join/stall.js';
@@ -24,7 +25,7 @@ import { IS_SOAK } from '../support/soak.js';
 import { offlineJoin, silent } from './support.js';
 
 const [WAIT, EARLY] = [20, 5];
-const stamps = () => new Stamps({ key: 'id', time: 'ts', limits: { recordBytes: 1000, depth: 4 } }, {});
+const stamps = () => new Stamps({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
 const placement = new Placement({}, 1);
 
 /** Kafka records from an offset, each a list of rows. */
@@ -70,6 +71,7 @@ class World {
       this.lane,
       {
         ...{ settings, onGap, log: silent, reject() {}, clocks: new Clocks(1, 1), stamps: { outcomes: stamps() } },
+        premises: new Premises({}),
       },
     );
   }

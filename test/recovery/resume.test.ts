@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { freshet, scratch, start, succeed, train, weightsOf } from '../support/cli.js';
@@ -69,7 +69,7 @@ test('a finished run learns only new files, and a changed one is refused until a
   folder('day-2.jsonl', second);
   expect(await run()).toMatchObject({ examples: 1000, modelExamples: 2000 });
 
-  appendFileSync(folder('day-2.jsonl'), third);
+  folder('day-2.jsonl', third + second);
   await expectRefusal(['run', pipeline], 2, /day-2.jsonl is not the data that was learned from.*freshet seek/);
   const before = await weightsOf(folder('state'));
   await succeed(['seek', pipeline, '--to', 'end']);

@@ -189,8 +189,8 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   try {
     await requireRights(toTrain(config));
     const storedPartitions = new Map(stored?.partitions.map((partition) => [partition.name, partition]));
-    for (const partition of await source.locate('start'))
-      checkIdentity(storedPartitions.get(partition.name), partition);
+    const claimed = stored && source.locateAmong ? source.locateAmong(stored.partitions) : source.locate('start');
+    for (const partition of await claimed) checkIdentity(storedPartitions.get(partition.name), partition);
     const problems: string[] = [];
     const setting: Setting = { config, source, decoders, log, onUnusable: (problem) => problems.push(problem) };
     const signal = source.isFinite ? new AbortController().signal : AbortSignal.timeout(WAIT_FOR_RECORDS_MS);

@@ -1,11 +1,9 @@
-import { statSync } from 'node:fs';
 import { defer, finalize, lastValueFrom, mergeMap } from 'rxjs';
 import type { PipelineConfig } from '../../config/schema.js';
 import { failure } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { Holdings } from '../../shards/holdings.js';
 import { position } from '../../shards/ranges.js';
-import { digestOf } from '../../solvers/saved-progress.js';
 import type { DataSet, Reading } from '../../solvers/solver.js';
 import type { Source, Reading as SourceReading } from '../../sources/source.js';
 import type { RecordCounts, Totals } from '../../telemetry/totals.js';
@@ -105,16 +103,4 @@ export class Intake {
     const { config, totals, rejections } = this.parts;
     rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
   }
-}
-
-/** A file's fingerprint reads only parts of it, so the time of its last change counts too. */
-export async function identityOf(
-  { input, source: { files, simulate } }: PipelineConfig,
-  source: Source,
-): Promise<string | undefined> {
-  if (files && source.isLive) return undefined;
-  const partitions = await source.locate('start');
-  const paths = [input.module, input.schema, ...(files ? partitions.map(({ name }) => name) : [])];
-  const times = paths.map((path) => path && statSync(path, { throwIfNoEntry: false })?.mtimeMs);
-  return digestOf(partitions, times, { ...input, deadLetters: undefined, maxRejectedShare: undefined }, simulate);
 }

@@ -143,6 +143,14 @@ export interface Partition {
   name: string;
   identity: string;
   origin: number;
+  content?: FileContent | undefined;
+}
+
+export interface FileContent {
+  head: string;
+  digest: string;
+  stamp: string;
+  original?: Partition | undefined;
 }
 
 export interface OptimizerSettings {
@@ -1447,7 +1455,7 @@ export const Range: MessageFns<Range> = {
 };
 
 function createBasePartition(): Partition {
-  return { name: "", identity: "", origin: 0 };
+  return { name: "", identity: "", origin: 0, content: undefined };
 }
 
 export const Partition: MessageFns<Partition> = {
@@ -1460,6 +1468,9 @@ export const Partition: MessageFns<Partition> = {
     }
     if (message.origin !== 0) {
       writer.uint32(24).uint64(message.origin);
+    }
+    if (message.content !== undefined) {
+      FileContent.encode(message.content, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -1499,6 +1510,93 @@ export const Partition: MessageFns<Partition> = {
             }
 
             message.origin = longToNumber(reader.uint64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.content = FileContent.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseFileContent(): FileContent {
+  return { head: "", digest: "", stamp: "", original: undefined };
+}
+
+export const FileContent: MessageFns<FileContent> = {
+  encode(message: FileContent, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.head !== "") {
+      writer.uint32(10).string(message.head);
+    }
+    if (message.digest !== "") {
+      writer.uint32(18).string(message.digest);
+    }
+    if (message.stamp !== "") {
+      writer.uint32(26).string(message.stamp);
+    }
+    if (message.original !== undefined) {
+      Partition.encode(message.original, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FileContent {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFileContent();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.head = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.digest = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.stamp = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.original = Partition.decode(reader, reader.uint32());
             continue;
           }
         }

@@ -1,125 +1,21 @@
-import { type JoinWindow, windowOf } from '../../config/outcomes.js';
 import { failure, usageError } from '../../errors.js';
 import { Joined } from '../../features/joined-labels.js';
-import { toleratedShare } from '../../features/rejection.js';
 import type { Partition } from '../../rpc/generated/shard.js';
+import { fingerprintIn, fingerprintOf } from '../file-content.js';
 import type { FileSource } from '../files.js';
-import { describePlace, type Piece, type Reading, type Source, whereabouts } from '../source.js';
-import { type JoinCounts, type JoinFigures, noCounts } from './figures.js';
-import { Matcher, NEVER } from './matcher.js';
-import { asNegatives, asOutcomes, badOutcome, doubtAboutUnit, type JoinParts, NO_POSITIVE } from './parts.js';
-import { ReleasedKeys } from './released-keys.js';
+import type { Piece, Reading, Source } from '../source.js';
+import { type JoinFigures, noCounts } from './figures.js';
+import { FileTally, mismatchIn, tryJoin } from './file-trial.js';
+import { OutcomePass } from './outcome-pass.js';
+import { asNegatives, asOutcomes, type JoinParts } from './parts.js';
 import { describeSample, type JoinReport } from './report.js';
-import { DROPPED, SOUND } from './stamps.js';
-
-function disorder({ provenance, spans }: Piece, row: number): Error {
-  const place = describePlace(whereabouts(provenance, spans.offsets[row], spans.places[row]));
-  return failure(
-    `${place} is out of order, and the outcomes are too many to hold at once. Sort both by time, or raise outcomes.maxOutcomeBytes or outcomes.grace.`,
-  );
-}
-
-/**
- * One pass over the outcome files, as far ahead of the examples as memory allows. Where they all fit, the order of neither
- * matters. Otherwise a row that is too far out of order fails the run, so a label never depends on what was held.
- */
-class OutcomePass {
-  readonly matcher: Matcher;
-  private readonly window: JoinWindow;
-  private isEnded = false;
-  private latest = NEVER;
-  /** The end of the latest window that has been closed. */
-  private closedUntil = NEVER;
-  private firstProblem: string | undefined;
-  private records = 0;
-
-  constructor(
-    private readonly pieces: AsyncIterator<Piece>,
-    private readonly parts: JoinParts,
-    counts: JoinCounts,
-    private readonly reject: Reading['reject'] | undefined,
-  ) {
-    this.window = windowOf(parts.settings);
-    this.matcher = new Matcher(this.window, counts, new ReleasedKeys());
-  }
-
-  async labels(piece: Piece): Promise<Uint8Array> {
-    const { matcher, window } = this;
-    const stamps = this.parts.stamps.examples;
-    await stamps.read(piece);
-    const { keys, times, faults } = stamps;
-    const labels = faults.slice(0, piece.spans.count);
-    for (let row = 0; row < labels.length; row++) {
-      if (faults[row] !== SOUND) continue;
-      const time = times[row];
-      while (!this.isEnded && (!this.isFull || this.latest <= time + window.wait + window.grace))
-        await this.readOn(time);
-      if (time - window.early <= matcher.horizon) throw disorder(piece, row);
-      this.closedUntil = Math.max(this.closedUntil, time + window.wait);
-      labels[row] = matcher.label(keys[2 * row], keys[2 * row + 1], time);
-    }
-    return labels;
-  }
-
-  /** Reads the outcomes after the last example's window, which are counted and may show a disorder. */
-  async finish(): Promise<void> {
-    this.matcher.dropUntil(Infinity);
-    while (!this.isEnded) await this.readOn(Infinity);
-  }
-
-  async close(): Promise<void> {
-    await this.pieces.return?.();
-  }
-
-  private get isFull(): boolean {
-    return this.matcher.bytes >= this.parts.settings.maxOutcomeBytes;
-  }
-
-  private async readOn(exampleTime: number): Promise<void> {
-    if (this.isFull) this.matcher.dropUntil(exampleTime - this.window.reach);
-    if (this.isFull)
-      throw failure(
-        `The ${this.matcher.size} outcomes of one window do not fit in memory. Raise outcomes.maxOutcomeBytes, or shorten outcomes.wait.`,
-      );
-    const { value, done } = await this.pieces.next();
-    if (done) this.isEnded = true;
-    else await this.take(value);
-  }
-
-  private async take(piece: Piece): Promise<void> {
-    const { matcher } = this;
-    const counts = matcher.counts.outcomes;
-    const stamps = this.parts.stamps.outcomes;
-    await stamps.read(piece);
-    const { keys, times, faults } = stamps;
-    for (let row = 0; row < piece.spans.count; row++) {
-      if (faults[row] === SOUND) {
-        if (times[row] <= this.closedUntil) throw disorder(piece, row);
-        this.latest = Math.max(this.latest, times[row]);
-        matcher.add(keys[2 * row], keys[2 * row + 1], times[row], 0);
-      } else if (faults[row] === Joined.heartbeat) counts.heartbeat++;
-      else if (faults[row] !== DROPPED && this.reject) {
-        const bad = badOutcome(piece, row, stamps);
-        this.firstProblem ??= `${describePlace(bad.at)}: ${bad.message}`;
-        counts.rejected++;
-        await this.reject(bad);
-      }
-    }
-    this.records += piece.spans.count;
-    // They are few beside the examples, so the run's own share of bad records would never show it.
-    if (this.reject && counts.rejected > this.records * toleratedShare(this.records, this.parts.maxRejectedShare))
-      throw failure(
-        `${counts.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
-      );
-  }
-}
 
 /** Examples in files, labelled by outcomes in other files. No example waits, since the outcomes can be read ahead. */
 export class FileJoin implements Source {
   readonly isFinite = true;
   private counts = noCounts();
   private pass: OutcomePass | undefined;
-  private hasWarned = false;
+  private isTried = false;
 
   constructor(
     private readonly examples: FileSource,
@@ -144,63 +40,101 @@ export class FileJoin implements Source {
 
   async *read(reading: Reading): AsyncIterable<Piece> {
     const { signal } = reading;
-    const resume: Reading['resume'] = async (partitions) => reading.resume([...partitions, ...(await this.known())]);
+    const stored = await reading.stored?.();
+    await this.examples.plan(stored);
+    await reading.resume(await this.outcomePartitions(stored));
     signal.addEventListener('abort', this.parts.cancel);
     let epoch: number | undefined;
+    // The partition whose labels have shown a positive, and for a pipe, all that they have shown.
+    let vouchedFor: string | undefined;
+    const piped = new FileTally();
     try {
-      for await (const piece of this.examples.read({ ...reading, resume })) {
-        if (piece.epoch !== epoch) await this.turnTo(piece.epoch, reading);
+      for await (const piece of this.examples.readPlan(reading)) {
+        const pass = piece.epoch === epoch ? (this.pass as OutcomePass) : await this.turnTo(piece.epoch, reading);
         epoch = piece.epoch;
-        const labels = await (this.pass as OutcomePass).labels(piece);
+        const labels = await pass.labels(piece);
+        if (!signal.aborted) this.checkPremises();
+        if (this.isLive && piped.positives === 0) piped.add(piece, labels, pass, this.parts);
+        if (labels.includes(Joined.positive)) vouchedFor = piece.partition;
+        if (vouchedFor !== piece.partition && labels.includes(Joined.negative)) await this.tryOnce(reading);
         // A stop ends the outcomes early, and then these labels are not to be trusted.
         if (signal.aborted) return;
-        this.warnOfUnit(piece);
         yield { ...piece, labels };
       }
-      if (!signal.aborted) await this.pass?.finish();
+      if (signal.aborted || !this.pass) return;
+      const mismatch = mismatchIn([piped], this.pass, this.parts);
+      if (mismatch) throw failure(mismatch);
+      await this.pass.finish();
     } finally {
       await this.pass?.close();
       this.pass = undefined;
     }
-    const { positive, negative } = this.counts.examples;
-    if (!signal.aborted && positive === 0 && negative > 0) this.parts.log.warn(NO_POSITIVE);
   }
 
   /** Only the first epoch is counted, and has its bad outcomes reported. */
-  private async turnTo(epoch: number, { reject, signal }: Reading): Promise<void> {
+  private async turnTo(epoch: number, { reject, signal }: Reading): Promise<OutcomePass> {
     await this.pass?.finish();
     await this.pass?.close();
     const counts = noCounts();
     if (epoch === 0) this.counts = counts;
-    const pieces = this.outcomes.readAll(signal)[Symbol.asyncIterator]();
-    this.pass = new OutcomePass(pieces, this.parts, counts, epoch === 0 ? reject : undefined);
+    this.pass = new OutcomePass(this.outcomes.readAll(signal), this.parts, counts, epoch === 0 ? reject : undefined);
+    return this.pass;
   }
 
-  private warnOfUnit({ spans }: Piece): void {
-    const doubt = !this.hasWarned && doubtAboutUnit(this.parts.stamps.examples, spans.count);
-    if (doubt) this.parts.log.warn(doubt);
-    this.hasWarned ||= spans.count > 0;
+  private checkPremises(): void {
+    const problem = this.parts.premises.problem();
+    if (problem) throw usageError(problem);
   }
 
-  private async known(): Promise<Partition[]> {
-    return (await this.outcomes.locate('start')).map(asOutcomes);
+  /** No negative of a file is handed on until the join is known to work. A pipe can be judged only at its end. */
+  private async tryOnce({ signal, spec }: Reading): Promise<void> {
+    if (this.isTried || this.isLive) return;
+    const mismatch = await tryJoin({ examples: this.examples, outcomes: this.outcomes }, this.parts, signal, spec);
+    if (mismatch) throw failure(mismatch);
+    this.isTried = !signal.aborted;
+  }
+
+  /** A file of outcomes that has only grown keeps the identity that the state has for it. */
+  private async outcomePartitions(stored: Partition[] = []): Promise<Partition[]> {
+    const identities = new Map(stored.map(({ name, identity }) => [name, identity]));
+    const partitions: Partition[] = [];
+    for (const file of await this.outcomes.locate('start')) {
+      const partition = asOutcomes(file);
+      const before = fingerprintIn(identities.get(partition.name) ?? '');
+      const isLonger = before && before.size < (fingerprintIn(file.identity)?.size ?? 0);
+      if (isLonger && (await fingerprintOf(file.name, before.size)) === before.fingerprint)
+        partition.identity = before.fingerprint;
+      partitions.push(partition);
+    }
+    return partitions;
   }
 
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
-    return [...(await this.examples.locate(to)), ...(await this.known())];
+    return [...(await this.examples.locate(to)), ...(await this.outcomePartitions())];
+  }
+
+  async locateAmong(stored: Partition[]): Promise<Partition[]> {
+    return [...(await this.examples.locateAmong(stored)), ...(await this.outcomePartitions(stored))];
   }
 
   async inspectJoin(signal: AbortSignal): Promise<JoinReport> {
     const report: JoinReport = { lines: [], warnings: [], problems: [] };
+    const { stamps, premises } = this.parts;
+    const files = { examples: this.examples, outcomes: this.outcomes };
     for (const side of ['examples', 'outcomes'] as const) {
-      const stamps = this.parts.stamps[side];
-      for await (const piece of this[side].readAll(signal)) {
+      for await (const piece of files[side].readAll(signal)) {
         if (piece.spans.count === 0) continue;
-        await stamps.read(piece, 1);
-        describeSample(side, stamps, piece.spans.count, report);
+        await stamps[side].read(piece, 1);
+        premises.note(side, stamps[side], piece);
+        describeSample(side, stamps[side], piece.spans.count, report);
         break;
       }
     }
+    const canTry = report.problems.length === 0 && !this.isLive;
+    const problem = premises.problem() ?? (canTry ? await tryJoin(files, this.parts, signal) : undefined);
+    if (problem) report.problems.push(problem);
+    else if (signal.aborted)
+      report.warnings.push('the files are too large to try the join here. A run tries it before it learns.');
     return report;
   }
 

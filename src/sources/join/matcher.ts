@@ -10,6 +10,8 @@ export const NEVER = Number.MIN_SAFE_INTEGER;
 export class Matcher {
   /** Outcomes up to this time are gone. */
   horizon = NEVER;
+  /** The outcomes that it has let go of, and that no example had met. */
+  droppedUnclaimed = 0;
   private readonly table = new OutcomeTable();
 
   constructor(
@@ -35,7 +37,8 @@ export class Matcher {
     const { outcomes } = this.counts;
     const label = isReread ? undefined : this.released.labelOf(high, low);
     if (label !== undefined) outcomes[label === 1 ? 'duplicate' : 'late']++;
-    const standing = isReread ? Standing.reread : label === undefined ? Standing.open : Standing.counted;
+    let standing: number = isReread ? Standing.reread : Standing.open;
+    if (label !== undefined) standing = label === 1 ? Standing.claimed : Standing.late;
     // It is held even so, for a later example with the same key.
     if (time > this.horizon) this.table.add(high, low, time, offset, standing);
     else if (standing === Standing.open) outcomes.unmatched++;
@@ -61,17 +64,44 @@ export class Matcher {
     return label;
   }
 
+  /** From an example to the outcome with its key that is nearest to its window, or NaN. It counts nothing. */
+  delayOf(high: number, low: number, time: number): number {
+    const { table } = this;
+    let nearest = Number.NaN;
+    for (let at = table.find(high, low); at >= 0; at = table.find(high, low, at)) {
+      const delay = table.times[at] - time;
+      if (this.isInWindow(delay)) return delay;
+      if (!(Math.abs(nearest) <= Math.abs(delay))) nearest = delay;
+    }
+    return nearest;
+  }
+
+  isInWindow(delay: number): boolean {
+    return delay >= -this.window.early && delay <= this.window.wait;
+  }
+
+  /** Among the outcomes that it holds and that have labelled no example. `isWanted` gets the low half of the key. */
+  countUnclaimed(isWanted: (key: number, time: number) => boolean): number {
+    const { table } = this;
+    let count = 0;
+    for (let at = 0; at < table.size; at++)
+      if (table.standings[at] !== Standing.claimed && isWanted(table.lowAt(at), table.times[at])) count++;
+    return count;
+  }
+
   /** Lets go of the outcomes up to a time. Those that no example has claimed are counted as unmatched. */
   dropUntil(time: number): void {
     if (time <= this.horizon) return;
     this.horizon = time;
-    this.counts.outcomes.unmatched += this.table.dropUntil(time);
+    const unmatched = this.table.dropUntil(time);
+    this.counts.outcomes.unmatched += unmatched;
+    this.droppedUnclaimed += unmatched;
   }
 
   private count(at: number, result: OutcomeResult): void {
     const { standings } = this.table;
-    if (standings[at] === Standing.counted) return;
-    standings[at] = Standing.counted;
-    this.counts.outcomes[result]++;
+    if (standings[at] === Standing.claimed) return;
+    if (standings[at] !== Standing.late) this.counts.outcomes[result]++;
+    standings[at] = result === 'late' ? Standing.late : Standing.claimed;
   }
 }

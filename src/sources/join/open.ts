@@ -12,6 +12,7 @@ import type { KafkaSource } from '../kafka/source.js';
 import type { Source } from '../source.js';
 import { FileJoin } from './file-join.js';
 import type { JoinParts } from './parts.js';
+import { Premises } from './premises.js';
 import { Stamps } from './stamps.js';
 
 /** The readers name the settings of the examples in their remedies. */
@@ -47,7 +48,8 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
   const cancel = (): void => {
     for (const one of [decoders, exampleDecoders]) one.cancel();
   };
-  const parts: JoinParts = { settings, stamps, cancel, maxRejectedShare: config.input.maxRejectedShare, log };
+  const { maxRejectedShare } = config.input;
+  const parts: JoinParts = { settings, stamps, premises: new Premises(config.input), cancel, maxRejectedShare, log };
   const { files = [], kafka } = settings.source;
   if (!kafka) {
     const outcomes = await FileSource.open(files, { input, epochs: 1, decodedFormat: decoders.format, log });

@@ -6,7 +6,7 @@ import type { Reading } from '../source.js';
 import type { Clocks } from './clocks.js';
 import type { Lane, Moment } from './lane.js';
 import { NEVER } from './matcher.js';
-import { badOutcome, type JoinParts } from './parts.js';
+import { badOutcome, type JoinParts, refuseFalsePremises } from './parts.js';
 import type { Placement } from './placement.js';
 import { formatTime } from './report.js';
 import { DROPPED, type Rows, SOUND } from './stamps.js';
@@ -105,6 +105,7 @@ export class OutcomeReader {
     const matcher = this.lane?.matcher;
     await stamps.read(rows, placement.wants('outcomes', partition));
     placement.note('outcomes', partition, stamps.keyTexts);
+    refuseFalsePremises(this.parts, 'outcomes', rows);
     const { keys, times, faults } = stamps;
     const now = Date.now();
     const isTimed = (row: number): boolean => faults[row] === SOUND || faults[row] === Joined.heartbeat;

@@ -3,8 +3,11 @@ export const OUTCOME_BYTES = 64;
 const LEAST_ROOM = 256;
 const NONE = -1;
 
-/** Whether an outcome is in the counts. One that is read again after a restart may be, in another process's. */
-export const Standing = { open: 0, counted: 1, reread: 2 } as const;
+/**
+ * Whether an outcome is in the counts, as one that an example has claimed or as a late one. One that is read again after
+ * a restart may be, in another process's.
+ */
+export const Standing = { open: 0, claimed: 1, reread: 2, late: 3 } as const;
 
 /** Outcomes in the order in which they came, chained by key. */
 export class OutcomeTable {
@@ -37,6 +40,11 @@ export class OutcomeTable {
     let at = after === NONE ? buckets[high & (buckets.length - 1)] : links[3 * after + 2];
     while (at !== NONE && (links[3 * at] !== high || links[3 * at + 1] !== low)) at = links[3 * at + 2];
     return at;
+  }
+
+  /** The low half of an outcome's key. */
+  lowAt(at: number): number {
+    return this.links[3 * at + 1];
   }
 
   /** Drops the outcomes up to a time, and returns how many of them were open. */

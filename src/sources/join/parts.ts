@@ -1,9 +1,11 @@
 import type { OutcomesConfig } from '../../config/outcomes.js';
+import { usageError } from '../../errors.js';
 import type { Log } from '../../log.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import { type BadRecord, type Piece, type Sample, whereabouts } from '../source.js';
-import { LEAST_EPOCH } from './stamp-values.js';
-import { SOUND, type Stamps } from './stamps.js';
+import type { Side } from './placement.js';
+import type { Premises } from './premises.js';
+import type { Rows, Stamps } from './stamps.js';
 
 /* What the join of files and the join of topics share. */
 
@@ -11,19 +13,20 @@ export interface JoinParts {
   settings: OutcomesConfig;
   /** The readers of keys and times. */
   stamps: { examples: Stamps; outcomes: Stamps };
+  premises: Premises;
   /** Ends any wait of theirs for a schema registry. */
   cancel(): void;
   maxRejectedShare?: number;
   log: Log;
 }
 
-export const NO_POSITIVE =
-  'No example has an outcome in its window. Check outcomes.key, outcomes.time and outcomes.wait.';
+/** On topics one stray record must not decide it. */
+export const ROWS_TO_JUDGE = 20;
 
-export function doubtAboutUnit({ times, faults, settings }: Stamps, count: number): string | undefined {
-  const time = times[faults.subarray(0, count).indexOf(SOUND)];
-  if (settings.timeUnit || !settings.time || !(time < LEAST_EPOCH)) return undefined;
-  return `outcomes.time holds ${time}, which is too small to show its unit, and is read as milliseconds. Set outcomes.timeUnit.`;
+/** For the rows of a topic that have just been read. */
+export function refuseFalsePremises({ premises, stamps }: JoinParts, side: Side, rows: Rows): void {
+  const problem = premises.note(side, stamps[side], rows) && premises.problem(ROWS_TO_JUDGE);
+  if (problem) throw usageError(problem);
 }
 
 export function badOutcome(

@@ -1,6 +1,5 @@
 import { quote } from '../../errors.js';
 import { Joined } from '../../features/joined-labels.js';
-import { doubtAboutUnit } from './parts.js';
 import { DROPPED, SOUND, type Stamps } from './stamps.js';
 
 /** What "freshet check" says of a join. A problem fails it. */
@@ -16,12 +15,7 @@ export const formatTime = (time: number): string =>
   Math.abs(time) <= MAX_DATE ? new Date(time).toISOString() : String(time);
 
 /** Reports on the rows that `stamps` has just read. */
-export function describeSample(
-  side: string,
-  stamps: Stamps,
-  count: number,
-  { lines, warnings, problems }: JoinReport,
-): void {
+export function describeSample(side: string, stamps: Stamps, count: number, { lines, problems }: JoinReport): void {
   const rows = Array.from({ length: count }, (_, row) => row).filter((row) => stamps.faults[row] !== DROPPED);
   const sound = rows.filter((row) => stamps.faults[row] === SOUND);
   const bad = rows.filter((row) => stamps.faults[row] !== SOUND && stamps.faults[row] !== Joined.heartbeat);
@@ -32,8 +26,6 @@ export function describeSample(
   lines.push(
     `  ${side}: of ${rows.length} records, ${sound.length} have a key and a time, ${heartbeats} are heartbeats and ${bad.length} are bad${first}`,
   );
-  const doubt = doubtAboutUnit(stamps, count);
-  if (doubt) warnings.push(doubt);
   if (bad.length === 0) return;
   const { message } = stamps.rejectionOf(bad[0]);
   if (bad.length > sound.length) problems.push(`Most of the ${side} cannot be joined: ${message}.`);

@@ -2,7 +2,8 @@ import { windowOf } from '../../config/outcomes.js';
 import { interruption, usageError } from '../../errors.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
-import type { Partition } from '../../rpc/generated/shard.js';
+import type { Problem } from '../../health.js';
+import type { Partition, Release } from '../../rpc/generated/shard.js';
 import { offsetOf, type Position, position } from '../../shards/ranges.js';
 import type { ReleaseStore } from '../../shards/releases.js';
 import { linkedAbort, sleep } from '../../waiting.js';
@@ -12,10 +13,11 @@ import type { Piece, Reading, Source } from '../source.js';
 import { Clocks } from './clocks.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
 import { Lane } from './lane.js';
+import { MatchWatch } from './match-watch.js';
 import { Matcher } from './matcher.js';
 import { OutcomeMemory, type Pair } from './outcome-memory.js';
 import { OutcomeReader } from './outcome-reader.js';
-import { asOutcomes, type JoinParts, NO_POSITIVE } from './parts.js';
+import { asOutcomes, type JoinParts, refuseFalsePremises } from './parts.js';
 import { Placement, type Side } from './placement.js';
 import type { ReleasedKeys } from './released-keys.js';
 import { Spill } from './spill.js';
@@ -29,8 +31,6 @@ const RELEASE_EVERY_MS = 200;
 const RECOUNT_MS = 10_000;
 /** Producers change, so keys are sampled anew this often. */
 const RESAMPLE_MS = 60_000;
-/** So many negatives and no positive suggest that the keys or the times of the two topics do not fit. */
-const SUSPECT_NEGATIVES = 10_000;
 
 export interface TopicParts extends JoinParts {
   examples: Source;
@@ -46,7 +46,7 @@ export interface TopicParts extends JoinParts {
   describe(signal: AbortSignal): Promise<TopicPartition[] | undefined>;
 }
 
-type Watched = Pair & { stall: Stall };
+type Watched = Pair & { stall: Stall; matches: MatchWatch };
 
 /** One reading of both topics, from what the shards hold until the next interruption. Each has a loop that feeds the lanes. */
 export class Session {
@@ -101,15 +101,18 @@ export class Session {
 
   /** One release of each lane that has examples due. Returns whether more are due already. */
   private async *release(): AsyncGenerator<Piece, boolean> {
-    const { settings, topics, counts, log } = this.parts;
+    const { settings, topics } = this.parts;
     const pairs = [...this.pairs.values()].filter(({ reader }) => !reader.isBlind);
     for (const { lane } of pairs) await lane.queue.load();
-    const due = pairs.flatMap(({ lane, reader }) => {
+    const due: (Watched & { release: Release; partition: number })[] = [];
+    for (const pair of pairs) {
+      const { lane, reader, matches } = pair;
       const moment = reader.moment(Date.now());
       lane.tidy(moment.clock, settings.keep);
-      const release = lane.propose(moment);
-      return release ? [{ lane, release, partition: reader.cursor.partition }] : [];
-    });
+      const proposed = lane.propose(moment);
+      const release = proposed && (await matches.admit(proposed));
+      if (release) due.push({ ...pair, release, partition: reader.cursor.partition });
+    }
     if (due.length === 0) return false;
     this.isReleasing = true;
     await this.store.record(
@@ -118,15 +121,13 @@ export class Session {
     );
     const [layout, spans] = [this.reading.spec.feed as Layout, new Spans()];
     let isBehind = false;
-    for (const { lane, release, partition } of due) {
+    for (const { lane, matches, release, partition } of due) {
       if (this.halt.signal.aborted) break;
       const { head } = lane.queue;
-      const { negative } = counts.examples;
       const { bytes, labels, start, end } = lane.take(release, spans);
-      const isSuspect = counts.examples.positive === 0 && counts.examples.negative >= SUSPECT_NEGATIVES;
-      if (isSuspect && negative < SUSPECT_NEGATIVES) log.warn(NO_POSITIVE);
+      matches.note(labels);
       this.parts.released.ends.set(lane.name, end);
-      isBehind ||= lane.isReplaying || (lane.queue.head !== head && lane.queue.rows > 0);
+      isBehind ||= lane.isReplaying || matches.wasCut || (lane.queue.head !== head && lane.queue.rows > 0);
       yield {
         ...{ partition: lane.name, provenance: { topic: topics.examples.name, partition }, epoch: 0, layout },
         ...{ bytes, spans, labels, start: position(start), end: position(end) },
@@ -151,6 +152,7 @@ export class Session {
       await stamps.read(piece, placement.wants('examples', reader.cursor.partition));
       placement.note('examples', reader.cursor.partition, stamps.keyTexts);
       this.refuseMisplaced();
+      refuseFalsePremises(this.parts, 'examples', piece);
       const last = piece.spans.count - 1;
       if (last >= 0 && stamps.faults[last] === SOUND && stamps.times[last] <= Date.now() + settings.maxFuture)
         stall.newestExample = stamps.times[last];
@@ -187,7 +189,8 @@ export class Session {
       const matcher = new Matcher(window, counts, released);
       const lane = new Lane(name, offsetOf(positions[at]), releases[at], window, new WaitingQueue(this.room), matcher);
       const reader = new OutcomeReader(partition, lane, parts);
-      this.pairs.set(name, { lane, reader, stall: new Stall(partition.name, window, log) });
+      const stall = new Stall(partition.name, window, log);
+      this.pairs.set(name, { lane, reader, stall, matches: new MatchWatch(lane, window, this.parts) });
       return reader;
     });
     this.resample(readers.length);
@@ -208,13 +211,17 @@ export class Session {
     }
   }
 
-  /** Warns of stalls, and notices a change in how the topics are partitioned. */
+  /** Warns of stalls and of outcomes that do not match, and notices a change in how the topics are partitioned. */
   private async watch(partitions: number): Promise<void> {
     const { signal } = this.halt;
+    let wasStopped = false;
     for (let waited = 0; !signal.aborted; ) {
       await sleep(1000, signal);
       waited += 1000;
       this.stalls();
+      const [problem] = this.problems();
+      if (problem && !wasStopped) this.parts.log.warn(`Learning has stopped. ${problem.cause} ${problem.remedy}`);
+      wasStopped = problem !== undefined;
       if (waited % RESAMPLE_MS === 0) this.resample(partitions);
       if (waited % RECOUNT_MS === 0) await this.parts.describe(signal);
     }
@@ -236,6 +243,17 @@ export class Session {
       const figures = stall.observe(lane.starvedAt(moment), moment.clock, now);
       return figures ? [{ partition: reader.cursor.partition, ...figures }] : [];
     });
+  }
+
+  /** The partitions nearly always stop for one cause, so the first speaks for all. */
+  problems(): Problem[] {
+    return [...this.pairs.values()].flatMap(({ matches }) => matches.problem ?? []).slice(0, 1);
+  }
+
+  /** Returns the partitions whose held examples are now passed over. */
+  skip(): string[] {
+    if (this.problems().length === 0) return [];
+    return [...this.pairs].filter(([, { matches }]) => matches.skip()).map(([name]) => name);
   }
 
   timeOf(partition: string): number | undefined {

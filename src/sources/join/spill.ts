@@ -20,7 +20,7 @@ export interface Spilled {
 }
 
 /**
- * Room on disk for blocks that are written once and read once. The files have no name once they are open, so the system
+ * Room on disk for blocks that are written once and soon read. The files have no name once they are open, so the system
  * frees them however the process ends. Nothing here outlives a reading: the topic has it all.
  */
 export class Spill {
@@ -59,7 +59,12 @@ export class Spill {
 
   /** Reads a block, and gives up its room. */
   async take(spilled: Spilled): Promise<Buffer> {
-    const { segment, at, length } = spilled;
+    const data = await this.read(spilled);
+    await this.free(spilled);
+    return data;
+  }
+
+  async read({ segment, at, length }: Spilled): Promise<Buffer> {
     const data = Buffer.allocUnsafeSlow(length);
     try {
       const { bytesRead } = await segment.file.read(data, 0, length, at);
@@ -67,7 +72,6 @@ export class Spill {
     } catch (error) {
       throw this.trouble('read', error);
     }
-    await this.free(spilled);
     return data;
   }
 

@@ -18,6 +18,8 @@ export const SOUND = 0;
 /** A blank record, or one that the user's module dropped. */
 export const DROPPED = 255;
 
+const SAMPLES_A_READ = 16;
+
 const KEY = new Column('key', 'key');
 const TIME = new Column('time', 'time');
 const OTHER = new Column('', '');
@@ -27,6 +29,11 @@ export interface StampSettings extends Pick<InputConfig, 'limits' | 'missing' | 
   /** Without it, times are Kafka's. */
   time: string | undefined;
   timeUnit?: OutcomesConfig['timeUnit'];
+}
+
+export interface KeySample {
+  key: string;
+  time: number;
 }
 
 export type Rows = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times' | 'keys'>;
@@ -40,6 +47,8 @@ export class Stamps implements RecordSink {
   faults = new Uint8Array(1024);
   /** The keys of the first rows as they are written, as many as were asked for. */
   keyTexts: (string | undefined)[] = [];
+  /** A few keys with their times, from all over the last rows that had any. They are for messages. */
+  samples: KeySample[] = [];
   private readonly reader: RecordReader;
   private readonly raw = new RawRecord();
   private readonly rawReader: RecordReader;
@@ -47,6 +56,8 @@ export class Stamps implements RecordSink {
   private names = { key: '', time: '' as string | undefined };
   private row = 0;
   private textsWanted = 0;
+  private isSampled = false;
+  private keyText = '';
   private hasKey = false;
   private hasOtherKey = false;
   private readonly otherKey = new Int32Array(2);
@@ -75,12 +86,17 @@ export class Stamps implements RecordSink {
     this.textsWanted = textsWanted;
     this.reader.open(records);
     this.rawReader.open(records);
+    const samples: KeySample[] = [];
+    const stride = Math.ceil(count / SAMPLES_A_READ);
     for (let row = 0; row < count; row++) {
       this.row = row;
+      this.isSampled = row >= stride * samples.length;
       this.hasKey = this.hasOtherKey = false;
       this.times[row] = time === undefined ? (times?.get(offsets[row]) ?? Number.NaN) : Number.NaN;
       this.faults[row] = this.faultOf(row, keys?.get(offsets[row]));
+      if (this.isSampled && this.faults[row] === SOUND) samples.push({ key: this.keyText, time: this.times[row] });
     }
+    if (samples.length > 0) this.samples = samples;
   }
 
   /** Why a row of the last read cannot be joined. */
@@ -88,20 +104,12 @@ export class Stamps implements RecordSink {
     return this.readRaw(row) ?? unjoinable(this.faults[row]);
   }
 
-  /** The values of each column but the key and the time, in the first sound rows of the last read. */
-  otherColumns(count: number): Map<string, string[]> {
-    const columns = new Map<string, string[]>();
-    for (let row = 0; row < count; row++) {
-      if (this.faults[row] !== SOUND) continue;
-      this.readRaw(row);
-      for (const [name, [text]] of this.raw.cells) {
-        if (this.column(name) !== OTHER || !text || this.missing.has(text)) continue;
-        const texts = columns.get(name) ?? [];
-        texts.push(text);
-        columns.set(name, texts);
-      }
-    }
-    return columns;
+  /** The first value of each column but the key and the time, in a row of the last read. */
+  otherCells(row: number): [column: string, text: string][] {
+    this.readRaw(row);
+    return [...this.raw.cells]
+      .map(([column, [text]]): [string, string] => [column, text])
+      .filter(([column, text]) => this.column(column) === OTHER && text !== '' && !this.missing.has(text));
   }
 
   private faultOf(row: number, recordKey: Buffer | undefined): number {
@@ -172,6 +180,7 @@ export class Stamps implements RecordSink {
     }
     this.hasKey = true;
     hashBytes(keys, 2 * row, bytes.view, start, end, KEY);
+    if (this.isSampled) this.keyText = bytes.text(start, end);
     if (row < this.textsWanted) this.keyTexts[row] = bytes.text(start, end);
   }
 

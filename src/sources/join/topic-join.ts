@@ -8,7 +8,7 @@ import type { TopicPartition } from '../kafka/brokers.js';
 import type { KafkaSource } from '../kafka/source.js';
 import type { Piece, Reading, Source, Watermarks } from '../source.js';
 import { type JoinFigures, noCounts } from './figures.js';
-import { asNegatives, asOutcomes } from './parts.js';
+import { asNegatives, asOutcomes, ROWS_TO_JUDGE } from './parts.js';
 import { Placement, type Side } from './placement.js';
 import { ReleasedKeys } from './released-keys.js';
 import { describeSample, type JoinReport } from './report.js';
@@ -55,7 +55,7 @@ export class TopicJoin implements Source {
   }
 
   problems(): Problem[] {
-    return [...this.examples.problems(), ...this.parts.topics.outcomes.problems()];
+    return [...this.examples.problems(), ...this.parts.topics.outcomes.problems(), ...(this.session?.problems() ?? [])];
   }
 
   get skipped(): number {
@@ -70,7 +70,8 @@ export class TopicJoin implements Source {
     const { signal, spec } = reading;
     if (!this.isInspected) {
       const { report, misplaced } = await this.inspect(spec.feed, signal);
-      if (misplaced) throw usageError(misplaced);
+      const refusal = misplaced ?? this.parts.premises.problem(ROWS_TO_JUDGE);
+      if (refusal) throw usageError(refusal);
       for (const line of report.warnings.concat(report.problems)) this.parts.log.warn(line);
       this.isInspected = true;
     }
@@ -87,6 +88,8 @@ export class TopicJoin implements Source {
     const { report, misplaced, shared } = await this.inspect(layout, signal);
     const agreement =
       shared > 0 ? `${shared} sampled keys are in both, in the same partitions` : 'no sampled key is misplaced';
+    const falsePremise = this.parts.premises.problem();
+    if (falsePremise) report.problems.push(falsePremise);
     if (misplaced) report.problems.push(misplaced);
     else report.lines.push(`  the topics are partitioned alike: ${agreement}`);
     return report;
@@ -133,6 +136,7 @@ export class TopicJoin implements Source {
           const wanted = placement.wants(side, cursor.partition);
           if ('damage' in part || part.spans.count === 0 || (isSeen && wanted <= 0)) continue;
           await stamps.read(part, Math.max(1, wanted));
+          this.parts.premises.note(side, stamps, part);
           placement.note(side, cursor.partition, stamps.keyTexts);
           if (!isSeen) describeSample(side, stamps, part.spans.count, report);
           isSeen = true;
@@ -163,6 +167,12 @@ export class TopicJoin implements Source {
 
   earlierProgress(signal: AbortSignal): ReturnType<KafkaSource['earlierProgress']> {
     return this.examples.earlierProgress(signal);
+  }
+
+  skip(): string | undefined {
+    const partitions = this.session?.skip() ?? [];
+    if (partitions.length === 0) return undefined;
+    return `The examples that wait in ${partitions.join(', ')} for outcomes that match are rejected, and learning goes on after them.`;
   }
 
   lag(): ReturnType<KafkaSource['lag']> {

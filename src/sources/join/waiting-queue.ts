@@ -91,6 +91,12 @@ export class WaitingQueue {
     block.spilled = undefined;
   }
 
+  /** Every block, oldest first, with a copy of its bytes if it is on disk. Nothing may be taken meanwhile. */
+  async *all(): AsyncIterable<Block> {
+    for (const block of this.blocks.slice())
+      yield block.spilled ? { ...block, bytes: new Bytes(await this.room.spill.read(block.spilled)) } : block;
+  }
+
   /** Moves past some rows of the head, and past the head itself if that was all of it. */
   advance(first: number, rows: number, offset: number): void {
     const [block] = this.blocks;

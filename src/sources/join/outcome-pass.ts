@@ -1,0 +1,128 @@
+import { type JoinWindow, windowOf } from '../../config/outcomes.js';
+import { failure } from '../../errors.js';
+import { Joined } from '../../features/joined-labels.js';
+import { toleratedShare } from '../../features/rejection.js';
+import { describePlace, type Piece, type Reading, whereabouts } from '../source.js';
+import type { JoinCounts } from './figures.js';
+import { Matcher, NEVER } from './matcher.js';
+import { badOutcome, type JoinParts } from './parts.js';
+import { ReleasedKeys } from './released-keys.js';
+import { DROPPED, type KeySample, SOUND } from './stamps.js';
+
+const MAX_SAMPLES = 10_000;
+
+function disorder({ provenance, spans }: Piece, row: number): Error {
+  const place = describePlace(whereabouts(provenance, spans.offsets[row], spans.places[row]));
+  return failure(
+    `${place} is out of order, and the outcomes are too many to hold at once. Sort both by time, or raise outcomes.maxOutcomeBytes or outcomes.grace.`,
+  );
+}
+
+/**
+ * One pass over the outcome files, as far ahead of the examples as memory allows. Where they all fit, the order of neither
+ * matters. Otherwise a row that is too far out of order fails the run, so a label never depends on what was held.
+ */
+export class OutcomePass {
+  readonly matcher: Matcher;
+  /** The outcomes that had a key and a time, and a few of those keys from all over. */
+  soundRecords = 0;
+  readonly samples: KeySample[] = [];
+  private readonly pieces: AsyncIterator<Piece>;
+  private readonly window: JoinWindow;
+  private isEnded = false;
+  private latest = NEVER;
+  /** The end of the latest window that has been closed. */
+  private closedUntil = NEVER;
+  private firstProblem: string | undefined;
+  private records = 0;
+
+  constructor(
+    pieces: AsyncIterable<Piece>,
+    private readonly parts: JoinParts,
+    counts: JoinCounts,
+    private readonly reject: Reading['reject'] | undefined,
+  ) {
+    this.pieces = pieces[Symbol.asyncIterator]();
+    this.window = windowOf(parts.settings);
+    this.matcher = new Matcher(this.window, counts, new ReleasedKeys());
+  }
+
+  async labels(piece: Piece): Promise<Uint8Array> {
+    const { matcher, window } = this;
+    const stamps = this.parts.stamps.examples;
+    await stamps.read(piece);
+    this.parts.premises.note('examples', stamps, piece);
+    const { keys, times, faults } = stamps;
+    const labels = faults.slice(0, piece.spans.count);
+    for (let row = 0; row < labels.length; row++) {
+      if (faults[row] !== SOUND) continue;
+      const time = times[row];
+      while (!this.isEnded && (!this.isFull || this.latest <= time + window.wait + window.grace))
+        await this.readOn(time);
+      if (time - window.early <= matcher.horizon) throw disorder(piece, row);
+      this.closedUntil = Math.max(this.closedUntil, time + window.wait);
+      labels[row] = matcher.label(keys[2 * row], keys[2 * row + 1], time);
+    }
+    return labels;
+  }
+
+  /** The outcomes of some time that have labelled no example. Those that were let go of are no longer dated. */
+  unclaimedIn(isWanted: (time: number) => boolean): number {
+    return this.matcher.droppedUnclaimed + this.matcher.countUnclaimed((_key, time) => isWanted(time));
+  }
+
+  /** Reads the outcomes after the last example's window, which are counted and may show a disorder. */
+  async finish(): Promise<void> {
+    this.matcher.dropUntil(Infinity);
+    while (!this.isEnded) await this.readOn(Infinity);
+  }
+
+  async close(): Promise<void> {
+    await this.pieces.return?.();
+  }
+
+  private get isFull(): boolean {
+    return this.matcher.bytes >= this.parts.settings.maxOutcomeBytes;
+  }
+
+  private async readOn(exampleTime: number): Promise<void> {
+    if (this.isFull) this.matcher.dropUntil(exampleTime - this.window.reach);
+    if (this.isFull)
+      throw failure(
+        `The ${this.matcher.size} outcomes of one window do not fit in memory. Raise outcomes.maxOutcomeBytes, or shorten outcomes.wait.`,
+      );
+    const { value, done } = await this.pieces.next();
+    if (done) this.isEnded = true;
+    else await this.take(value);
+  }
+
+  private async take(piece: Piece): Promise<void> {
+    const { matcher } = this;
+    const counts = matcher.counts.outcomes;
+    const stamps = this.parts.stamps.outcomes;
+    await stamps.read(piece);
+    this.parts.premises.note('outcomes', stamps, piece);
+    if (this.samples.length < MAX_SAMPLES) this.samples.push(...stamps.samples);
+    const { keys, times, faults } = stamps;
+    for (let row = 0; row < piece.spans.count; row++) {
+      if (faults[row] === SOUND) {
+        if (times[row] <= this.closedUntil) throw disorder(piece, row);
+        this.soundRecords++;
+        this.latest = Math.max(this.latest, times[row]);
+        matcher.add(keys[2 * row], keys[2 * row + 1], times[row], 0);
+      } else if (faults[row] === Joined.heartbeat) counts.heartbeat++;
+      else if (faults[row] !== DROPPED && this.reject) {
+        const bad = badOutcome(piece, row, stamps);
+        this.firstProblem ??= `${describePlace(bad.at)}: ${bad.message}`;
+        counts.rejected++;
+        await this.reject(bad);
+      }
+    }
+    this.records += piece.spans.count;
+    // They are few beside the examples, so the run's own share of bad records would never show it.
+    if (this.reject && counts.rejected > this.records * toleratedShare(this.records, this.parts.maxRejectedShare))
+      throw failure(
+        `${counts.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
+      );
+  }
+}
