@@ -104,6 +104,7 @@ export abstract class BaseRun implements PipelineView {
     const { config, options } = this;
     const source = await (options.source?.(format) ?? openSource(config, format, options.log));
     await requireRights(toTrain(config)).catch((error: unknown) => source.close().then(() => Promise.reject(error)));
+    source.start?.();
     return source;
   }
 

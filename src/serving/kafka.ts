@@ -51,7 +51,7 @@ export class TopicScorer {
     private readonly serving: Serving,
   ) {
     this.config = requestsOf(pipeline, settings);
-    this.writer = new TopicWriter(this.config, settings.to, { timeout: this.config.timeout }, serving.log);
+    this.writer = new TopicWriter(this.config, settings.to, { timeout: this.config.timeout, shorten }, serving.log);
     serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () => {
       const lags = this.source?.lag() ?? [];
       return lags.length > 0 ? lags.reduce((sum, { records }) => sum + records, 0) : undefined;
@@ -198,6 +198,15 @@ export class TopicScorer {
     const offsets = [...this.answered].map(([name, { offset }]) => [name, { applied: offset, safe: offset }] as const);
     await this.source?.acknowledge(new Map(offsets), isLast);
   }
+}
+
+/** An answer that its topic cannot hold becomes an error with the record's position, and then loses its key. */
+function shorten({ key, value }: Message): Message | undefined {
+  const { topic, partition, offset, row } = JSON.parse(value as string);
+  const error = new Refusal('too_large', 'The answer is over the max.message.bytes of its topic.');
+  const refusal = JSON.stringify({ error, topic, partition, offset, row });
+  if (value !== refusal) return { key, value: refusal };
+  return key ? { value } : undefined;
 }
 
 /** The spec, with the layout by which a value that holds several records is divided. */

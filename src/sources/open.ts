@@ -41,7 +41,16 @@ async function openExamples(
   const keepsTimes = config.outcomes !== undefined && config.outcomes.time === undefined;
   const keepsKeys = config.outcomes?.key === RECORD_KEY;
   const isAlone = !config.shards.addresses;
-  return KafkaSource.open(kafka, { input, group, isAlone, decodedFormat, keepsKeys, keepsTimes, log });
+  return KafkaSource.open(kafka, {
+    input,
+    group,
+    isAlone,
+    pipeline: config.name,
+    decodedFormat,
+    keepsKeys,
+    keepsTimes,
+    log,
+  });
 }
 
 export async function openDeadLetters(
@@ -50,6 +59,6 @@ export async function openDeadLetters(
 ): Promise<DeadLetters | undefined> {
   if (deadLetters?.file) return new DeadLetterFile(deadLetters.file, deadLetters.maxBytes);
   if (!deadLetters?.topic || !kafka) return undefined;
-  const { deadLetterTopic, TopicWriter } = await import('./kafka/producer.js');
-  return deadLetterTopic(new TopicWriter(kafka, deadLetters.topic, { timeout: kafka.timeout }, log));
+  const { deadLetterTopic } = await import('./kafka/dead-letter-topic.js');
+  return deadLetterTopic(kafka, deadLetters.topic, log);
 }

@@ -110,6 +110,8 @@ export interface Source {
   readonly isLive: boolean;
   /** Whether its records have no header, so that the model must remember their layout. */
   readonly needsFeed?: boolean;
+  /** Called by a run that will learn from it, and not by a command that only looks at it. */
+  start?(): void;
   /** Ever larger or later samples. Taking them consumes nothing. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
   /** Reads from where the shards say. After an interruption it is called again. */

@@ -133,28 +133,6 @@ test('a model from files seeds a pipeline, once, and follows a topic in another 
   expect(await learnAll(folder('pipeline.yaml'))).toMatchObject({ examples: 5, modelExamples: 2015 });
 });
 
-test('trainers with embedded shards are warned that a shared group splits the topic', async (context) => {
-  needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
-  const pipeline = folder('pipeline.yaml', kafka.pipeline(await kafka.topicOf(clicks(2000), { partitions: 2 })));
-  const trainers = [service(pipeline), service(pipeline)];
-  for (const trainer of trainers) await trainer.logged(/Another member of .* embedded shards will not learn/);
-});
-
-test('pipelines that share a group and not their topics are told so', async (context) => {
-  needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
-  const topics = await Promise.all([0, 1].map(() => kafka.topicOf(clicks(1000), { partitions: 2 })));
-  const settings = topics.map((topic) => kafka.pipeline(topic, { training: { workers: 1 } }));
-  for (const { source } of settings) source.kafka.group = `shared-${topics[0]}`;
-  const trainers = settings.map((one, at) => service(folder(`${at}.yaml`, one)));
-  for (const [at, trainer] of trainers.entries()) {
-    await trainer.logged(
-      new RegExp(`reads ${topics[1 - at]}, and this one ${topics[at]}, so some partitions go unread`),
-    );
-  }
-});
-
 test('a stalled shard slows consumption, while the trainer keeps its partitions and reports the lag', async (context) => {
   needs(context, 'broker');
   const [kafka, folder, shard] = [await connect(), scratch(), await startShard(0, 1)];

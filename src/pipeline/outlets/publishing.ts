@@ -67,7 +67,8 @@ export async function publishPredictions(
   const writer = new TopicWriter(
     connection,
     predictions.topic,
-    { timeout: connection.timeout, firstTimeout: FIRST_CONTACT_MS },
+    // A prediction that the topic cannot hold is left out, and its example is learned all the same.
+    { timeout: connection.timeout, firstTimeout: FIRST_CONTACT_MS, shorten: () => undefined },
     log,
   );
   pool.onPredicted = (messages) => writer.send(messages);

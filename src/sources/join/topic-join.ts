@@ -58,6 +58,10 @@ export class TopicJoin implements Source {
     return [...this.examples.problems(), ...this.parts.topics.outcomes.problems(), ...(this.session?.problems() ?? [])];
   }
 
+  start(): void {
+    this.examples.start();
+  }
+
   get skipped(): number {
     return this.examples.skipped;
   }

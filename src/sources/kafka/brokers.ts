@@ -1,4 +1,3 @@
-import kafkajs from 'kafkajs';
 import type { KafkaConfig } from '../../config/kafka.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
@@ -124,19 +123,6 @@ export class Brokers {
       }),
     );
     return new Map(entries.filter(([, { offset }]) => offset >= 0));
-  }
-
-  /** The topics of a member of the group that does not read the same ones as this process. */
-  async otherSubscription(groupId: string): Promise<string[] | undefined> {
-    const { groups } = await this.connections.callCoordinator(groupId, (broker) =>
-      broker.describeGroups({ groupIds: [groupId] }),
-    );
-    const spelt = (topics: string[]): string => [...new Set(topics)].sort().join();
-    // A member has no metadata while the group rebalances.
-    return groups[0].members
-      .filter(({ memberMetadata }) => memberMetadata.length > 0)
-      .map(({ memberMetadata }) => kafkajs.AssignerProtocol.MemberMetadata.decode(memberMetadata)?.topics)
-      .find((topics) => topics && spelt(topics) !== spelt(this.config.topic));
   }
 
   /** The first offset at or after a time, or else the end, by partition name. */

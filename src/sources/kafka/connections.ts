@@ -23,6 +23,11 @@ export interface KafkaBroker {
     coordinatorType: number;
   }): Promise<{ coordinator: { host: string; port: number } }>;
   describeGroups(request: { groupIds: string[] }): Promise<GroupDescriptions>;
+  syncGroup(request: object): Promise<{ memberAssignment: Buffer }>;
+  heartbeat(request: object): Promise<unknown>;
+  leaveGroup(request: object): Promise<unknown>;
+  offsetCommit(request: object): Promise<unknown>;
+  createTopics(request: object): Promise<unknown>;
   offsetFetch(request: { groupId: string; topics: object[] }): Promise<{
     responses: { topic: string; partitions: { partition: number; offset: string; metadata: string | null }[] }[];
   }>;
@@ -105,7 +110,8 @@ export class Connections {
     try {
       return await orTimeOut(call(broker), address, deadline);
     } catch (error) {
-      if ((error as Error).name !== 'KafkaJSProtocolError') this.drop(address, link);
+      // An error with a type is the broker's own answer.
+      if (rootCause(error).type === undefined) this.drop(address, link);
       throw error;
     }
   }

@@ -35,6 +35,14 @@ declare module 'kafkajs/src/protocol/requests/fetch/v11/request.js' {
   export default function fetchVersion11(fields: object): object;
 }
 
+declare module 'kafkajs/src/protocol/requests/joinGroup/v4/request.js' {
+  export default function joinGroupVersion4(fields: object): object;
+}
+
+declare module 'kafkajs/src/protocol/requests/produce/v7/request.js' {
+  export default function produceVersion7(fields: object): object;
+}
+
 declare module 'kafkajs/src/producer/partitioners/default/murmur2.js' {
-  export default function murmur2(key: Buffer): number;
+  export default function murmur2(key: Buffer | string): number;
 }

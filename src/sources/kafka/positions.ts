@@ -1,4 +1,5 @@
 import type { Watermarks } from '../source.js';
+import { toCommitMetadata } from './commit-metadata.js';
 import type { Cursor } from './fetcher.js';
 import type { Membership } from './membership.js';
 import type { TopicWatch } from './topic-watch.js';
@@ -67,8 +68,13 @@ export class Positions {
       return offset === undefined || isCommitted ? [] : [{ one, offset }];
     });
     if (due.length === 0) return;
-    const offsets = due.map(({ one, offset }) => ({ ...one.cursor, offset }));
-    this.commits = membership?.commit(offsets, examples).then((isTaken) => {
+    const commits = due.map(({ one: { cursor }, offset }) => ({
+      topic: cursor.topic,
+      partition: cursor.partition,
+      offset,
+      metadata: toCommitMetadata(examples),
+    }));
+    this.commits = membership?.commit(commits).then((isTaken) => {
       if (isTaken) for (const { one, offset } of due) one.committed = { offset, examples };
       this.commits = undefined;
     });

@@ -1,12 +1,17 @@
+import type { Message } from 'kafkajs';
 import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
 import errors from 'kafkajs/src/protocol/error.js';
 import fetchVersion11 from 'kafkajs/src/protocol/requests/fetch/v11/request.js';
+import joinGroupVersion4 from 'kafkajs/src/protocol/requests/joinGroup/v4/request.js';
+import produceVersion7 from 'kafkajs/src/protocol/requests/produce/v7/request.js';
 
 /* Requests that go over kafkajs's connections, but whose answers it cannot give us, or gives only if no part has an error. */
 
 export interface Exchange<Answer> {
   request: object;
+  /** kafkajs's own limit, where the request may take longer than its 30 s. */
+  requestTimeout?: number;
   response: { decode(payload: Buffer): Answer; parse(answer: Answer): Answer };
 }
 
@@ -61,6 +66,7 @@ function exchangeOf<Answer>(request: object, decode: (decoder: Decoder) => Answe
 /** The replica id of a client that is no broker. */
 const CONSUMER = -1;
 const READ_COMMITTED = 1;
+const ALL_REPLICAS = -1;
 
 export const FETCH_KEY = 1;
 export const FETCH_VERSION = 11;
@@ -135,6 +141,62 @@ export function listOffsetsRequest(
       return { topic, partition, errorCode, offset };
     });
   });
+}
+
+/** Waits for every replica in sync, and gives each partition's error code. */
+export function produceRequest(
+  topic: string,
+  partitions: { partition: number; messages: Message[] }[],
+  compression: number,
+  timeout: number,
+): Exchange<{ clientSideThrottleTime: number; errorCodes: Map<number, number> }> {
+  const request = produceVersion7({ acks: ALL_REPLICAS, timeout, compression, topicData: [{ topic, partitions }] });
+  return exchangeOf(request, (decoder) => {
+    const codes = readPartitions(decoder, (): [number, number] => {
+      const partition = decoder.readInt32();
+      const errorCode = decoder.readInt16();
+      decoder.offset += 24; // The first offset, the time, and the log's start.
+      return [partition, errorCode];
+    });
+    return { errorCodes: new Map(codes), clientSideThrottleTime: decoder.readInt32() };
+  });
+}
+
+export interface Joined {
+  errorCode: number;
+  generationId: number;
+  leaderId: string;
+  memberId: string;
+  /** Only the group's leader is given them. */
+  members: { memberId: string }[];
+}
+
+/** kafkajs hides the id that a new member is given, which one that is then refused must give back. */
+export function joinGroupRequest(
+  groupId: string,
+  memberId: string,
+  timeout: number,
+  groupProtocols: { name: string; metadata: Buffer }[],
+): Exchange<Joined> {
+  const request = joinGroupVersion4({
+    groupId,
+    memberId,
+    sessionTimeout: timeout,
+    rebalanceTimeout: timeout,
+    protocolType: 'consumer',
+    groupProtocols,
+  });
+  const exchange = exchangeOf(request, (decoder) => {
+    decoder.offset += 4; // The throttle time.
+    const errorCode = decoder.readInt16();
+    const generationId = decoder.readInt32();
+    decoder.readString(); // The protocol that was chosen.
+    const leaderId = decoder.readString();
+    const ownId = decoder.readString();
+    const members = decoder.readArray(() => ({ memberId: decoder.readString(), metadata: decoder.readBytes() }));
+    return { errorCode, generationId, leaderId, memberId: ownId, members };
+  });
+  return { ...exchange, requestTimeout: 2 * timeout };
 }
 
 export const METADATA_KEY = 3;

@@ -12,6 +12,7 @@ import { headerIdsFor } from '../schemas/header-ids.js';
 import type { EarlierProgress, Piece, Reading, Sample, Source, Watermarks } from '../source.js';
 import { Brokers, type TopicPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
+import type { GroupTerms } from './group-protocol.js';
 import { Membership } from './membership.js';
 import { type PieceOptions, PieceReader } from './pieces.js';
 import { type Lag, Positions } from './positions.js';
@@ -23,10 +24,7 @@ import { describeOutages } from './topic-watch.js';
 const SAMPLE_WAIT_MS = 1000;
 const PLACES_LOGGED = 20;
 
-export interface KafkaOptions extends PieceOptions {
-  group: string;
-  /** Whether the shards are embedded, so that no other member of the group can reach them. */
-  isAlone: boolean;
+export interface KafkaOptions extends PieceOptions, GroupTerms {
   /** Whether the group's offsets are the reader's only record of its position. A model's position is in its state. */
   resumesFromGroup?: boolean;
   decodedFormat: Layout['format'] | undefined;
@@ -69,7 +67,22 @@ export class KafkaSource implements Source {
   }
 
   problems(): Problem[] {
-    return this.brokers.watch.problems();
+    const problems = this.brokers.watch.problems();
+    const ofGroup = this.membership?.problem();
+    return ofGroup && !problems.some(({ code }) => code === ofGroup.code) ? [...problems, ofGroup] : problems;
+  }
+
+  /**
+   * A trainer that needs the group to itself joins at once, so that a second is refused even while the topic is empty.
+   * Any other joins when it can read, since it would hold partitions that the rest could be learning.
+   */
+  start(): void {
+    if (this.options.isAlone) this.joinGroup();
+  }
+
+  private joinGroup(): Membership {
+    this.membership ??= new Membership(this.config, this.options, this.brokers.watch, this.options.log);
+    return this.membership;
   }
 
   /** A partition that could not be read at the start is taken as it is when it first can. */
@@ -110,6 +123,7 @@ export class KafkaSource implements Source {
 
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     const { input, decodedFormat, log } = this.options;
+    await this.membership?.assignment(signal);
     const cursors = (await this.survey(signal, spec !== undefined)) ?? [];
     const starts = new Map(cursors.map((cursor) => [cursor, cursor.offset]));
     // Recent records serve as well as coming ones, and are there already.
@@ -169,29 +183,13 @@ export class KafkaSource implements Source {
     }
   }
 
-  /** Says so if the partitions that went to other members will not be learned into this model. */
-  private async warnOfCompany(): Promise<void> {
-    const { log, group, isAlone } = this.options;
-    const others = await this.brokers.otherSubscription(group).catch(() => undefined);
-    if (others) {
-      const cause = `Another member of ${group} reads ${others.join(', ')}, and this one ${this.config.topic.join(', ')}`;
-      log.warn(`${cause}, so some partitions go unread. Give each pipeline its own name, or its own group.`);
-    } else if (isAlone) {
-      const remedy = 'Give the trainers the same shards.addresses, or each its own source.kafka.group';
-      log.warn(
-        `Another member of ${group} reads part of the topic, which these embedded shards will not learn. ${remedy}.`,
-      );
-    }
-  }
-
   async *read(reading: Reading): AsyncIterable<Piece> {
-    const { log, group } = this.options;
-    this.membership ??= new Membership(this.config, group, log);
-    const assignment = await this.membership.assignment(reading.signal);
+    const assignment = await this.joinGroup().assignment(reading.signal);
     const surveyed = assignment && (await this.survey(reading.signal));
     if (!assignment || !surveyed) return;
     const assigned = surveyed.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));
-    if (assigned.length < surveyed.length) await this.warnOfCompany();
+    if (assigned.length < Object.values(assignment.partitions).flat().length)
+      throw interruption('the group has assigned a partition that this broker does not know yet');
     const cursors = await this.resume(assigned, reading);
     if (!cursors) return;
     this.positions.track(cursors);

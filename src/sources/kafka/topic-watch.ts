@@ -9,7 +9,7 @@ import { Leaders, type Leadership } from './leaders.js';
 
 const LOOK_EVERY_MS = 1000;
 /** A broker that is silent for this long is reported. Reading waits longer before it gives up on a request. */
-const SILENT_MS = 3000;
+export const SILENT_MS = 3000;
 const PARTITIONS_NAMED = 5;
 
 export const BROKER_REMEDY =
@@ -51,6 +51,10 @@ export class TopicWatch {
   note(partitions: Leadership[]): void {
     this.partitions = new Map(partitions.map((one) => [one.name, one]));
     this.failure = undefined;
+  }
+
+  get partitionCount(): number {
+    return this.partitions.size;
   }
 
   /** A partition as it is now, unless it cannot be read. */
