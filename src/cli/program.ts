@@ -22,6 +22,7 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   promote: () => import('./commands/promote.js'),
   resume: () => import('./commands/resume.js'),
   release: () => import('./commands/release.js'),
+  skip: () => import('./commands/skip.js'),
   rollback: () => import('./commands/rollback.js'),
   schema: () => import('./commands/schema.js'),
 };
@@ -180,6 +181,7 @@ export function createProgram(): Command {
 
   toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
   toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
+  toTrainer(define('skip [pipeline-or-url]', 'go on past the bad records that have stopped learning'));
   toTrainer(define('promote <model> [pipeline-or-url]', 'make a challenger the champion of a running pipeline'));
   toTrainer(
     define('release [pipeline-or-url]', 'end the guard’s hold or a rebuild, and serve the live model as it is'),

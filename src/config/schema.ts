@@ -107,7 +107,9 @@ const input = z.strictObject({
     .min(0)
     .max(1)
     .optional()
-    .describe('The share of bad records that fails a finite run. Default: 0.1; 0.5 under 100 records'),
+    .describe(
+      'The share of bad records that fails a finite run. Above 0.9, also the share that [stops learning](health.md#a-broken-feed) from a topic. Default: 0.1; 0.5 under 100 records',
+    ),
   limits: z
     .strictObject({
       recordBytes: size(64, 64 * MB)

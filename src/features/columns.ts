@@ -60,6 +60,7 @@ export function declaredRole(declared: Declarations, name: string, fold = foldNa
     const chosen = declared[role];
     if (chosen !== undefined && fold(chosen) === folded) return role;
   }
+  if (declared.formerLabels?.some((former) => fold(former) === folded)) return 'label';
   let best: { role: Role; letters: number } | undefined;
   for (const [list, role] of KIND_LISTS) {
     for (const pattern of declared[list]) {
@@ -72,7 +73,13 @@ export function declaredRole(declared: Declarations, name: string, fold = foldNa
 
 /** The columns that the user has named in full, and not by a pattern. */
 export function listedColumns(declared: Declarations): string[] {
-  const names = [declared.label, declared.weight, declared.id, ...KIND_LISTS.flatMap(([list]) => declared[list])];
+  const names = [
+    declared.label,
+    ...(declared.formerLabels ?? []),
+    declared.weight,
+    declared.id,
+    ...KIND_LISTS.flatMap(([list]) => declared[list]),
+  ];
   return names.filter((name): name is string => name !== undefined && !name.includes('*'));
 }
 

@@ -35,6 +35,8 @@ export interface InferredColumn {
 /** The user's choices about columns, with positions already turned into names. */
 export interface Declarations {
   label?: string;
+  /** What the label was called before it was renamed. Older records still have it there, and it is never a feature. */
+  formerLabels?: string[];
   positive?: string[];
   negative?: string[];
   weight?: string;

@@ -3,7 +3,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import { quote, usageError } from '../errors.js';
 import { declaredRole, foldName, KIND_LISTS } from '../features/columns.js';
 import { ENCODING_VERSION } from '../features/hash.js';
-import type { Declarations, ModelSpec } from '../features/spec.js';
+import { type Declarations, isSparseFormat, type ModelSpec } from '../features/spec.js';
 import { fixedSettings, withOptions } from '../models/spec.js';
 import { declare } from './declarations.js';
 import { checkJoinedLoss, withoutJoinColumns } from './joined-spec.js';
@@ -23,6 +23,9 @@ export function checkEncoding({ encoding }: ModelSpec, place: string): void {
 
 function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
   const changes: string[] = [];
+  const { label, formerLabels } = after.declared;
+  if (label && label !== before.declared.label && formerLabels?.includes(before.declared.label ?? ''))
+    changes.push(`the label is now named ${quote(label)}; records that have its former name are still learned`);
   for (const { name, kind } of before.columns) {
     const [was, is] = [before, after].map(({ declared }) => declaredRole(declared, name) ?? kind ?? 'read by value');
     if (was !== is) changes.push(`column ${quote(name)} was ${was} and is now ${is}; other columns keep their weights`);
@@ -36,6 +39,18 @@ function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
     if (!current.includes(cross)) changes.push(`cross ${cross} is no longer used; the other weights are kept`);
   if (before.bias !== after.bias) changes.push(`the bias is now ${after.bias ? 'on' : 'off'}; all weights are kept`);
   return changes;
+}
+
+/** A label that the model has never seen as a column is the old one under a new name. Any other is another target. */
+function isLabelRenamed({ declared, columns, layout }: ModelSpec, label: string | undefined): boolean {
+  if (!declared.label || !label || isSparseFormat(layout.format)) return false;
+  const isLabel = (name: string): boolean => foldName(name) === foldName(label);
+  if (isLabel(declared.label)) return false;
+  return Boolean(declared.formerLabels?.some(isLabel)) || !columns.some(({ name }) => isLabel(name));
+}
+
+function namesAfterRenaming({ label, formerLabels = [] }: Declarations, renamed: string): string[] {
+  return [...formerLabels, label as string].filter((name) => foldName(name) !== foldName(renamed));
 }
 
 /**
@@ -62,9 +77,13 @@ export function adaptSpec(stored: ModelSpec, config: PipelineConfig, place: stri
     declared = { ...kept, label, positive, negative, weight, id, missing, dayFirst };
   }
   if (!input.positive) Object.assign(declared, { positive: kept.positive, negative: kept.negative });
+  const isRenamed = !isSeed && isLabelRenamed(stored, declared.label);
+  const formerLabels = isRenamed ? namesAfterRenaming(kept, declared.label as string) : kept.formerLabels;
+  if (formerLabels) declared.formerLabels = formerLabels;
+  const label = isRenamed ? kept.label : declared.label;
   const fixed = fixedSettings(stored, config);
   const labels: typeof fixed = [
-    ['input.label', kept.label && foldName(kept.label), kept.label && declared.label && foldName(declared.label)],
+    ['input.label', kept.label && foldName(kept.label), kept.label && label && foldName(label)],
     ['input.positive', kept.positive, declared.positive],
   ];
   for (const [setting, was, is] of isSeed ? fixed : [...fixed, ...labels]) {

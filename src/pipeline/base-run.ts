@@ -2,6 +2,7 @@ import type { PipelineConfig } from '../config/schema.js';
 import type { Problem } from '../health.js';
 import type { Status } from '../rpc/generated/shard.js';
 import type { Meter } from '../rpc/traffic-meter.js';
+import type { CommandReply, Commands } from '../serving/commands.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
 import { requireRights, toTrain } from '../sources/kafka/needs.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
@@ -10,7 +11,10 @@ import type { Source } from '../sources/source.js';
 import { Totals } from '../telemetry/totals.js';
 import type { PipelineView } from '../telemetry/view.js';
 import { Credit } from './credit.js';
-import { Rejections } from './rejections.js';
+import { CircuitBreaker, type Screen } from './rejections/circuit-breaker.js';
+import { type RejectedCount, recordsRejected } from './rejections/problem.js';
+import { recordCheck } from './rejections/record-check.js';
+import { Rejections } from './rejections/rejections.js';
 import type { Summary, TrainerOptions } from './run-contract.js';
 
 /** Has a part closed when the run ends, and gives it back. */
@@ -18,6 +22,9 @@ export type Own = <Part extends { close(): unknown } | undefined>(part: Part) =>
 
 export const wantsListeners = ({ http, admin, grpc, serving }: PipelineConfig, options: TrainerOptions): boolean =>
   Boolean(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka);
+
+/** This many bad records in a row are shown as a problem, even where they do not stop learning. */
+const NOTABLE_RUN = 20;
 
 const STARTING: Problem = {
   code: 'starting',
@@ -45,6 +52,9 @@ export abstract class BaseRun implements PipelineView {
   meter: Meter | undefined;
   /** Why learning is not under way: it has yet to start, or something has interrupted it. */
   private standstill: Problem | undefined = STARTING;
+  private breaker: CircuitBreaker | undefined;
+  /** The first records of a topic, while none of them is of any use. */
+  private unusable: RejectedCount | undefined;
   protected readonly closers: (() => unknown)[] = [];
 
   constructor(
@@ -67,10 +77,24 @@ export abstract class BaseRun implements PipelineView {
   }
 
   problems(): Problem[] {
-    const problems = [...(this.source?.problems?.() ?? []), ...registryProblems(this.config), ...this.ownProblems()];
+    const problems = [
+      ...(this.source?.problems?.() ?? []),
+      ...registryProblems(this.config),
+      ...this.rejectionProblems(),
+      ...this.ownProblems(),
+    ];
     // An interruption is the effect of a fault, and says less than the fault's own report.
     const isExplained = problems.some(({ severity }) => severity === 'error');
     return this.standstill && !isExplained ? [this.standstill, ...problems] : problems;
+  }
+
+  private rejectionProblems(): Problem[] {
+    const stopped = this.breaker?.problem() ?? (this.unusable && recordsRejected(this.unusable, 'unread'));
+    if (stopped) return [stopped];
+    const rejected = this.totals.rejectedSinceExample;
+    const latest = this.rejections?.latest.at(-1);
+    if (!latest || rejected < NOTABLE_RUN) return [];
+    return [recordsRejected({ rejected, records: rejected, reason: `${latest.place}: ${latest.message}` }, 'skipped')];
   }
 
   /** The problems of the parts that this kind of run has. */
@@ -95,6 +119,30 @@ export abstract class BaseRun implements PipelineView {
     if (this.isRunning !== isHealthy) this.options.observer?.health(isHealthy);
     this.standstill = isHealthy ? undefined : interruptedBy(reason);
   };
+
+  protected readonly noteUnusable = (count: RejectedCount | undefined): void => {
+    this.unusable = count;
+  };
+
+  /** Puts a circuit breaker on a topic. Other streams cannot be read again, so nothing is gained by stopping for them. */
+  protected screenFor(source: Source, decoders: LoadedDecoders): Screen {
+    if (!this.config.source.kafka) return (reading) => source.read(reading);
+    const breaker = new CircuitBreaker(source, this.config.input.maxRejectedShare, this.options.log);
+    this.breaker = breaker;
+    return (reading) => breaker.read(reading, recordCheck(reading.spec, decoders));
+  }
+
+  /** The commands that every kind of run takes. */
+  protected commands(): Commands {
+    const skip = async (): Promise<CommandReply> => {
+      const done = [this.breaker?.skip(), this.source?.skip?.()].filter((message) => message !== undefined);
+      const idle = this.unusable
+        ? 'There is no model yet to skip for. Records that cannot be read are passed over once usable ones follow.'
+        : 'Learning had not stopped, so nothing is skipped.';
+      return { message: done.join(' ') || idle, skipped: done.length > 0 };
+    };
+    return { skip: { run: skip } };
+  }
 
   protected markEnded(): void {
     this.standstill = interruptedBy('the run is ending');

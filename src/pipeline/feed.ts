@@ -55,7 +55,7 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
   try {
     yield* source.shares
       ? feed.shares(source.shares(reading), batchesOf)
-      : feed.stream(batchesOf(source.read(reading)), mayIdle ? 2 * linger : undefined);
+      : feed.stream(batchesOf(parts.screen?.(reading) ?? source.read(reading)), mayIdle ? 2 * linger : undefined);
   } catch (error) {
     fail(error);
   }

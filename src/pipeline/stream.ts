@@ -37,6 +37,7 @@ import type { Credit } from './credit.js';
 import type { DealerParts, Job } from './dealer.js';
 import { jobsFor } from './feed.js';
 import { Pace, stepLimitOf } from './pace.js';
+import type { Screen } from './rejections/circuit-breaker.js';
 import type { Validation } from './scoring/validation.js';
 
 const HEARTBEAT_MS = 1000;
@@ -71,6 +72,7 @@ export interface StreamParts {
   /** Hears why learning is interrupted, or undefined once it can go on. */
   onInterruption?(reason: string | undefined): void;
   heartbeat?: Heartbeat;
+  screen?: Screen;
   /** Asks for a clean stop: drain, checkpoint, commit. */
   stop: AbortSignal;
 }

@@ -18,7 +18,7 @@ import { BaseRun } from './base-run.js';
 import { noteNewColumns } from './new-columns.js';
 import { OrderedOutput } from './ordered-output.js';
 import { Outlets } from './outlets/outlets.js';
-import { isHopeless, type Rejections } from './rejections.js';
+import { isHopeless, type Rejections } from './rejections/rejections.js';
 import type { Summary } from './run-contract.js';
 import { openForScoring } from './scoring/scoring.js';
 import type { Validation } from './scoring/validation.js';
@@ -105,7 +105,7 @@ export class Trainer extends BaseRun {
     workersOpen.catch(() => {});
     const outlets = new Outlets({ config, options, shards, pool, view: this, own });
     [this.cluster, this.meter, this.outlets] = [cluster, shards.meter, outlets];
-    const stop = await outlets.start();
+    const stop = await outlets.start(this.commands());
     const { decoders, source } = await reading;
     stop.addEventListener('abort', decoders.cancel);
     this.source = source;
@@ -141,7 +141,11 @@ export class Trainer extends BaseRun {
     const { shards, outlets, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
     const [{ log }, { cluster }, { guard }] = [options, shards, outlets];
 
-    const agreement = new Agreement({ config, source, decoders, log }, cluster, outlets.rebuild);
+    const agreement = new Agreement(
+      { config, source, decoders, log, onRejected: this.noteUnusable },
+      cluster,
+      outlets.rebuild,
+    );
     const wantsMetrics = outlets.services !== undefined;
     const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
     if (wantsMetrics && config.evaluation.heldOut) {
@@ -171,6 +175,7 @@ export class Trainer extends BaseRun {
         learned: () => Math.max(totals.examples, cluster.statuses[0]?.examples ?? 0),
       }),
       heartbeat: outlets,
+      screen: this.screenFor(source, decoders),
       watch: guard && ((batch) => guard.watch(batch)),
       reject: async (record) => {
         await rejections.take([record]);

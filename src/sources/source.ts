@@ -60,8 +60,8 @@ export interface Sample {
   isPartial: boolean;
   /** Whether no other sample will follow. */
   isLast: boolean;
-  /** The records of earlier samples that are not in this one. */
-  passedOver?: number;
+  /** Of a topic: the records in this sample, and those that the search has left behind. */
+  seen?: number;
 }
 
 export interface Reading {

@@ -36,6 +36,8 @@ export class Totals {
   readonly rejected = Object.fromEntries(REASONS.map((reason) => [reason, 0])) as Record<Reason, number>;
   interruptions = 0;
   latePushes = 0;
+  /** The bad records of the batches since the last that held an example. */
+  rejectedSinceExample = 0;
   /** In epoch milliseconds. */
   lastExampleAt: number | undefined;
   /** By all workers together. */
@@ -91,6 +93,7 @@ export class Totals {
     if (fate !== 'new') return;
     this.mark();
     if (examples > 0) this.lastExampleAt = Date.now();
+    this.rejectedSinceExample = examples > 0 ? 0 : this.rejectedSinceExample + rejected.length;
     this.examples += examples;
     this.positives += positives;
     // In a later epoch the model has seen the rows, so their scores would flatter it.

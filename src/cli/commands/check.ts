@@ -17,7 +17,7 @@ import {
   settingsFor,
 } from '../../pipeline/agreement/agreement.js';
 import { lineupFor, mainEntrant } from '../../pipeline/agreement/entries.js';
-import { Rejections } from '../../pipeline/rejections.js';
+import { Rejections } from '../../pipeline/rejections/rejections.js';
 import { embeddedCount, reachShards } from '../../pipeline/shard-group.js';
 import type { Contest, OptimizerSettings, Partition, Reign, Settings } from '../../rpc/generated/shard.js';
 import { specOf } from '../../shards/cluster.js';

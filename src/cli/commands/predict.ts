@@ -5,7 +5,7 @@ import { readRaw } from '../../formats/infer.js';
 import { spellingSuspicions } from '../../formats/suspicions.js';
 import type { Log } from '../../log.js';
 import { predictionLine } from '../../models/predictions.js';
-import { isHopeless, Rejections } from '../../pipeline/rejections.js';
+import { isHopeless, Rejections } from '../../pipeline/rejections/rejections.js';
 import { batchesToScore, openForScoring } from '../../pipeline/scoring/scoring.js';
 import type { Prediction, Scores } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';

@@ -15,8 +15,11 @@ import type { LoadedDecoders } from '../../sources/decoders.js';
 import type { Sample, Source } from '../../sources/source.js';
 import { type Model, readModel, startingBlocks } from '../../storage/model-file.js';
 import type { RebuildWatch } from '../rebuild.js';
+import type { RejectedCount } from '../rejections/problem.js';
 
 /* How a trainer comes to its model's spec: from the shards, from a seed file, or from the first records. */
+
+const COLUMNS_NAMED = 30;
 
 export interface Setting {
   config: PipelineConfig;
@@ -25,6 +28,8 @@ export interface Setting {
   log: Log;
   /** Hears why a sample was of no use, in place of the log. */
   onUnusable?(problem: string): void;
+  /** Hears how many records have been of no use so far, and undefined once the search is over. */
+  onRejected?(count: RejectedCount | undefined): void;
 }
 
 export function settingsFor({ name, model, evaluation, memory, state }: PipelineConfig, spec: ModelSpec): Settings {
@@ -48,33 +53,45 @@ export function settingsFor({ name, model, evaluation, memory, state }: Pipeline
  * Offers samples to `judge` until one has a usable row, so that bad records at the start of a topic decide nothing.
  * It gives undefined if the signal comes first.
  */
-async function firstUsable<Verdict extends Pick<Inference, 'usable' | 'firstRejected'>>(
-  { config, source, decoders, log, onUnusable }: Setting,
+async function firstUsable<Verdict extends Pick<Inference, 'usable' | 'firstRejected'> & { spec?: ModelSpec }>(
+  { config, source, decoders, log, onUnusable, onRejected }: Setting,
   spec: ModelSpec | undefined,
   signal: AbortSignal,
   judge: (records: Records, sample: Sample) => Verdict,
 ): Promise<Verdict | undefined> {
-  let lastProblem = '';
-  for await (const sample of source.samples(spec, signal)) {
-    let problem: string;
-    try {
-      const records = sample.read();
-      await decoders.prepare?.(records);
-      records.layout = decoders.layoutOf(records);
-      const verdict = judge(records, sample);
-      // With its format given, a topic can be read on past any number of bad records. A file's are counted as it is read.
-      if (verdict.usable > 0 || (sample.isLast && (source.isFinite || config.input.format !== 'auto'))) return verdict;
-      problem = `None of the first ${records.count} records, read as ${describeLayout(records.layout)}, is an example: ${verdict.firstRejected?.message ?? 'none has a label'}.`;
-      if (sample.isLast) throw failure(`${problem} Set input.format to read on regardless.`);
-    } catch (error) {
-      if (sample.isLast || !(error instanceof FreshetError) || error.code !== 'usage') throw error;
-      problem = error.message;
+  let lastReason = '';
+  try {
+    for await (const sample of source.samples(spec, signal)) {
+      let reason: string;
+      let problem: string;
+      try {
+        const records = sample.read();
+        await decoders.prepare?.(records);
+        records.layout = decoders.layoutOf(records);
+        const verdict = judge(records, sample);
+        // With its format given, a stream can be read on past any number of bad records. A file's are counted as it is read.
+        const readsOn = sample.isLast && (source.isFinite || config.input.format !== 'auto');
+        if (verdict.usable > 0 || readsOn) return verdict;
+        const layout = describeLayout(records.layout);
+        const message = verdict.firstRejected?.message ?? 'none has a label';
+        const columns = verdict.spec?.columns.slice(0, COLUMNS_NAMED).map(({ name }) => quote(name)) ?? [];
+        reason = `read as ${layout}, ${message}${columns.length > 0 ? `. They have the columns ${columns.join(', ')}` : ''}`;
+        problem = `None of the first ${records.count} records, read as ${layout}, is an example: ${message}.`;
+        if (sample.isLast) throw failure(`${problem} Set input.format to read on regardless.`);
+      } catch (error) {
+        if (sample.isLast || !(error instanceof FreshetError) || error.code !== 'usage') throw error;
+        reason = error.message;
+        problem = error.message;
+      }
+      if (sample.seen) onRejected?.({ rejected: sample.seen, records: sample.seen, reason });
+      if (onUnusable) onUnusable(problem);
+      else if (reason !== lastReason) log.warn(`${problem} Waiting for more records.`);
+      lastReason = reason;
     }
-    if (onUnusable) onUnusable(problem);
-    else if (problem !== lastProblem) log.warn(`${problem} Waiting for more records.`);
-    lastProblem = problem;
+    return undefined;
+  } finally {
+    onRejected?.(undefined);
   }
-  return undefined;
 }
 
 export async function infer(

@@ -6,7 +6,7 @@ import type { Loss } from '../../features/spec.js';
 import type { Decoders } from '../../formats/parser.js';
 import type { Problem } from '../../health.js';
 import type { GuardReport } from '../../rpc/generated/shard.js';
-import type { CommandReply } from '../../serving/commands.js';
+import type { CommandReply, Commands } from '../../serving/commands.js';
 import { ownModelAt } from '../../serving/published-file.js';
 import type { Publisher } from '../../serving/publisher.js';
 import { countKeys, type KeyCounts, readModel, writeModel } from '../../storage/model-file.js';
@@ -51,7 +51,7 @@ export class Outlets implements Heartbeat {
   }
 
   /** Gives the signal to stop by, which a listener that fails gives too. Code that the settings do not need stays unloaded. */
-  async start(): Promise<AbortSignal> {
+  async start(runCommands: Commands): Promise<AbortSignal> {
     const { config, options, shards, view } = this.parts;
     if (config.publish.file && !config.shards.addresses) await this.rebuild.checkRestored();
     await this.startGuard();
@@ -59,6 +59,7 @@ export class Outlets implements Heartbeat {
     if (wantsListeners(config, options)) {
       const { startServices } = await import('./services.js');
       const commands = {
+        ...runCommands,
         ...this.contest.commands(() => Boolean(this.guard?.isHolding)),
         release: { run: () => this.release() },
       };

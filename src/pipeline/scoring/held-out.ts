@@ -6,7 +6,7 @@ import type { Log } from '../../log.js';
 import type { FileSource } from '../../sources/files.js';
 import type { ThreadPool } from '../../workers/pool.js';
 import { Credit } from '../credit.js';
-import { Rejections } from '../rejections.js';
+import { Rejections } from '../rejections/rejections.js';
 import { batchesToScore } from './scoring.js';
 
 export interface Tested {

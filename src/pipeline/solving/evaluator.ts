@@ -11,7 +11,7 @@ import type { Reading } from '../../solvers/solver.js';
 import type { FileSource } from '../../sources/files.js';
 import type { Model } from '../../storage/model-file.js';
 import { badRecordOf } from '../../workers/batch.js';
-import { Rejections } from '../rejections.js';
+import { Rejections } from '../rejections/rejections.js';
 import { batchesToScore } from '../scoring/scoring.js';
 
 /** A prediction has eight digits, so one that reads as certain is at least this close to it. */

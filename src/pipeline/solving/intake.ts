@@ -13,7 +13,8 @@ import { BatchMemory } from '../../workers/batch-memory.js';
 import { MAX_BATCH_BYTES, minibatches } from '../batcher.js';
 import type { Credit } from '../credit.js';
 import { Pace } from '../pace.js';
-import { isHopeless, type Rejections } from '../rejections.js';
+import type { Screen } from '../rejections/circuit-breaker.js';
+import { isHopeless, type Rejections } from '../rejections/rejections.js';
 
 const NO_SCORES = new Float32Array(0);
 
@@ -24,6 +25,7 @@ export interface IntakeParts {
   rejections: Rejections;
   totals: Totals;
   stop: AbortSignal;
+  screen?: Screen;
 }
 
 /** Where reading starts, and what it may leave out. */
@@ -36,12 +38,13 @@ export class Intake {
   constructor(readonly parts: IntakeParts) {}
 
   batches(spec: ModelSpec, lanes: number, { resume, holdings }: Start, signal: AbortSignal): AsyncIterable<Batch> {
-    const { config, source, credit, rejections, totals } = this.parts;
+    const { config, source, credit, rejections, totals, screen } = this.parts;
     const reject: SourceReading['reject'] = async (record) => {
       await rejections.take([record]);
       totals.rejected[record.reason]++;
     };
-    return minibatches(source.read({ spec, resume, reject, signal }), {
+    const reading = { spec, resume, reject, signal };
+    return minibatches(screen?.(reading) ?? source.read(reading), {
       ...{ signal, holdings },
       pace: new Pace({ batchSize: config.training.batchSize, slowStart: false }, lanes, 0),
       allocate: (bytes) => this.memory.allocate(bytes),

@@ -18,7 +18,7 @@ import { Totals } from '../../telemetry/totals.js';
 import { workerCount } from '../../workers/pool.js';
 import { columnLines, infer } from '../agreement/agreement.js';
 import { BaseRun, wantsListeners } from '../base-run.js';
-import { Rejections } from '../rejections.js';
+import { Rejections } from '../rejections/rejections.js';
 import type { Summary, TrainerOptions } from '../run-contract.js';
 import { batchesToScore, openForScoring } from '../scoring/scoring.js';
 import { openShards, type ShardGroup, shardTimeout } from '../shard-group.js';
@@ -93,7 +93,15 @@ export class SolverRun extends BaseRun {
     await this.fitted?.begin(source, stop);
     this.setInterruption(undefined);
 
-    const intake = new Intake({ config, source, credit, rejections, totals, stop });
+    const intake = new Intake({
+      config,
+      source,
+      credit,
+      rejections,
+      totals,
+      stop,
+      screen: this.screenFor(source, decoders),
+    });
     this.validation = await this.openValidation(intake);
     const endProgress = await showProgress(this, log, false);
     // A program's own source may never end.
@@ -146,12 +154,12 @@ export class SolverRun extends BaseRun {
     return services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
   }
 
-  private commands(): Commands {
+  protected override commands(): Commands {
     const release = async (): Promise<CommandReply> => {
       const released = this.catchUp.end();
       return { message: released ? 'The next fit is served and published.' : 'Serving was not held.', released };
     };
-    return { release: { run: release } };
+    return { ...super.commands(), release: { run: release } };
   }
 
   /** Its records are counted apart, and its bad ones are no dead letters. */
@@ -160,14 +168,23 @@ export class SolverRun extends BaseRun {
     const files = config.training.validation?.files;
     if (!files) return undefined;
     const source = this.own(await openForScoring(files, config.input, this.decoders, options.log));
-    const intake = new Intake({ ...parts, source, totals: new Totals(), rejections: new Rejections(options.log) });
+    const intake = new Intake({
+      ...parts,
+      source,
+      totals: new Totals(),
+      rejections: new Rejections(options.log),
+      screen: undefined,
+    });
     return intake.dataSet(await identityOf({ ...config, source: { files } }, source));
   }
 
   private async inferSpec({ parts: { source, stop } }: Intake): Promise<ModelSpec | undefined> {
     const { log } = this.options;
     const config = this.algorithm.inferenceConfig?.(this.config) ?? this.config;
-    const inference = await infer({ config, source, log, decoders: this.decoders }, stop);
+    const inference = await infer(
+      { config, source, log, decoders: this.decoders, onRejected: this.noteUnusable },
+      stop,
+    );
     for (const warning of inference?.warnings ?? []) log.warn(warning);
     if (inference) log.info(`Columns: ${columnLines(inference.spec).join('; ')}`);
     return inference?.spec;

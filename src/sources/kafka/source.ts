@@ -147,7 +147,7 @@ export class KafkaSource implements Source {
         read: () => sampleRecords(records, input, spec, decodedFormat),
         isPartial: !isFull(),
         isLast: false,
-        passedOver,
+        seen: passedOver + rows,
       };
       // A full sample that is of no use makes way for the next, so that the search looks ahead in bounded memory.
       if (isFull()) {

@@ -1,10 +1,10 @@
-import { failure } from '../errors.js';
-import { toleratedShare } from '../features/rejection.js';
-import type { Log } from '../log.js';
-import type { DeadLetters } from '../sources/dead-letters.js';
-import { type BadRecord, describePlace } from '../sources/source.js';
-import { printable } from '../telemetry/log.js';
-import type { RejectedRecord } from '../telemetry/report.js';
+import { failure } from '../../errors.js';
+import { toleratedShare } from '../../features/rejection.js';
+import type { Log } from '../../log.js';
+import type { DeadLetters } from '../../sources/dead-letters.js';
+import { type BadRecord, describePlace } from '../../sources/source.js';
+import { printable } from '../../telemetry/log.js';
+import type { RejectedRecord } from '../../telemetry/report.js';
 
 const LATEST_KEPT = 10;
 const HOPELESS_RECORDS = 2000;
