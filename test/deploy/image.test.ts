@@ -1,9 +1,9 @@
 import { cpSync, mkdirSync, readFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
+import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
-import { fixture, ROOT, scratch, succeed } from '../support/cli.js';
-import { IS_SOAK } from '../support/soak.js';
-import { deployed, layOutImage, stages } from './machines.js';
+import { fixture, ROOT, scratch, start, succeed } from '../support/cli.js';
+import { deployed, layOutImage, predict, stages } from './machines.js';
 
 const [build, image] = stages();
 const sourcesOf = (text) => text.split(' ').slice(0, -1);
@@ -15,28 +15,39 @@ test('the build is sent just what it copies, and the image runs as a numbered us
   expect(Object.fromEntries(image).USER).toMatch(/^[1-9]\d*:[1-9]\d*$/);
 });
 
-/** It installs every dependency again, so it is left to `npm run soak`. */
-async function buildAndTrain() {
+test('the Dockerfile’s steps, on just the files that it copies, give a Freshet that learns and serves', {
+  timeout: 600_000,
+}, async () => {
   const folder = scratch();
   const cwd = folder('build');
   mkdirSync(cwd);
   for (const [name, text] of build) {
-    if (name === 'RUN') await succeed(['-ec', text], { program: 'sh', cwd });
+    if (name === 'RUN')
+      await succeed(['-ec', text], { program: 'sh', cwd, env: { npm_config_prefer_offline: 'true' } });
     if (name !== 'COPY') continue;
     const target = text.split(' ').at(-1);
-    for (const source of sourcesOf(text))
+    const sources = sourcesOf(text).flatMap((source) =>
+      source.includes('*') ? globSync(source, { cwd: ROOT }) : source,
+    );
+    for (const source of sources)
       cpSync(join(ROOT, source), join(cwd, target, target.endsWith('/') ? basename(source) : ''), { recursive: true });
   }
   const { entrypoint, env } = layOutImage(folder('image'), cwd);
-  const [program, ...args] = [
-    ...entrypoint,
-    'train',
-    fixture('clicks.csv'),
-    '--set',
-    'http.listen=127.0.0.1:0',
-    '--json',
-  ];
-  expect(JSON.parse(await succeed(args, { program, env }))).toMatchObject({ examples: 2000 });
-}
+  const [program, ...first] = entrypoint;
+  const run = (...args) => start([...first, ...args], { program, env, cwd: folder('.') });
 
-if (IS_SOAK) test('the Dockerfile’s steps, as plain commands, give a Freshet that trains', buildAndTrain, 600_000);
+  const shard = run('shard', '--index=0', '--of=1', '--listen=127.0.0.1:0');
+  const [, address] = await shard.logged(/listening on ([\d.:]+)/);
+  const trained = await run('train', fixture('clicks.csv'), '--shards', address, '--out=model', '--json').exited;
+  expect(trained.code, trained.stderr).toBe(0);
+  expect(JSON.parse(trained.stdout)).toMatchObject({ examples: 2000 });
+  const url = await run('serve', 'model', '--listen=127.0.0.1:0', '--grpc=127.0.0.1:0').url();
+  expect((await predict(new URL(url).host, [{ f1: '41a847cc' }])).status).toBe(200);
+  expect(await (await fetch(url)).text()).toContain('<html');
+
+  // Some are loaded only for a broker, a codec or a format.
+  const home = dirname(dirname(first[0]));
+  const { dependencies } = JSON.parse(readFileSync(join(home, 'package.json'), 'utf8'));
+  const imports = Object.keys(dependencies).map((name) => `import '${name}';`);
+  await succeed(['--input-type=module', '--eval', imports.join('')], { program, cwd: home });
+});
