@@ -186,10 +186,30 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer Prometheus"
           runbook: docs/runbook.md#freshetprocessdown
+      # Each restart resets the "for" of the alerts above, so the three below look back over a window.
+      # A process that ends before it is scraped shows no start time, and is known only by "up".
+      - alert: FreshetCrashLooping
+        expr: |
+          max by (instance) (
+            changes(process_start_time_seconds{job="freshet"}[30m]) >= 3
+            or (avg_over_time(up{job="freshet"}[30m]) < 0.5 and up{job="freshet"})
+          )
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} keeps exiting, or does not come back"
+          runbook: docs/runbook.md#freshetcrashlooping
+      - alert: FreshetShardFlapping
+        expr: max by (pipeline, shard) (resets(freshet_shard_up[30m])) >= 3
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }}: shard {{ $labels.shard }} was lost {{ $value }} times in half an hour"
+          runbook: docs/runbook.md#freshetshardflapping
       # Discovery forgets a container that has gone, so "up" cannot show this.
+      - record: pipeline:freshet_trainers:present
+        expr: group by (pipeline) (freshet_ready) or 0 * group by (pipeline) (last_over_time(freshet_ready[1d]))
       - alert: FreshetNoTrainer
-        expr: max by (pipeline) (last_over_time(freshet_ready[1d])) unless max by (pipeline) (freshet_ready)
-        for: 5m
+        expr: avg_over_time(pipeline:freshet_trainers:present[10m]) < 0.5
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.pipeline }}: no trainer is running"

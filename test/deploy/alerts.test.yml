@@ -290,6 +290,68 @@ tests:
               summary: "one does not answer Prometheus"
               runbook: docs/runbook.md#freshetprocessdown
 
+  - name: crash loops, whether or not a scrape finds the process, and not a restart or a replaced pod
+    interval: 1m
+    input_series:
+      - series: 'process_start_time_seconds{job="freshet",instance="quick"}'
+        values: 0x2 180x2 360x2 540x2 720x2 900x2 1080x2 1260x2 1440x2 1620x2
+      - { series: 'up{job="freshet",instance="quick"}', values: 1x30 }
+      - series: 'up{job="freshet",instance="glimpsed"}'
+        values: 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1 0x3 1
+      - { series: 'up{job="freshet",instance="never"}', values: 0x30 }
+      - { series: 'process_start_time_seconds{job="freshet",instance="once"}', values: 0x5 420x24 }
+      - { series: 'up{job="freshet",instance="once"}', values: 1x5 0 1x23 }
+      - { series: 'up{job="freshet",instance="replaced"}', values: 0x2 stale }
+      - { series: 'up{job="freshet",instance="slow"}', values: 0x2 1x27 }
+      - { series: 'up{job="node",instance="other"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: FreshetCrashLooping, eval_time: 8m }
+      - alertname: FreshetCrashLooping
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { instance: quick, severity: critical }
+            exp_annotations:
+              summary: "quick keeps exiting, or does not come back"
+              runbook: docs/runbook.md#freshetcrashlooping
+          - exp_labels: { instance: glimpsed, severity: critical }
+            exp_annotations:
+              summary: "glimpsed keeps exiting, or does not come back"
+              runbook: docs/runbook.md#freshetcrashlooping
+          - exp_labels: { instance: never, severity: critical }
+            exp_annotations:
+              summary: "never keeps exiting, or does not come back"
+              runbook: docs/runbook.md#freshetcrashlooping
+
+  - name: a shard that is lost again and again, and not one that restarted once
+    interval: 1m
+    input_series:
+      - { series: 'freshet_shard_up{pipeline="a",shard="0"}', values: 1x3 0 1x3 0 1x3 0 1x5 }
+      - { series: 'freshet_shard_up{pipeline="a",shard="1"}', values: 1x3 0 1x15 }
+    alert_rule_test:
+      - { alertname: FreshetShardFlapping, eval_time: 12m }
+      - alertname: FreshetShardFlapping
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { pipeline: a, shard: "0", severity: critical }
+            exp_annotations:
+              summary: "a: shard 0 was lost 3 times in half an hour"
+              runbook: docs/runbook.md#freshetshardflapping
+
+  - name: a trainer that shows up now and then, each time as another pod
+    interval: 1m
+    input_series:
+      - { series: 'freshet_ready{pipeline="a",instance="one"}', values: 1 stale }
+      - { series: 'freshet_ready{pipeline="a",instance="two"}', values: _x4 0 stale }
+      - { series: 'freshet_ready{pipeline="a",instance="three"}', values: _x8 0 stale }
+    alert_rule_test:
+      - alertname: FreshetNoTrainer
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: critical }
+            exp_annotations:
+              summary: "a: no trainer is running"
+              runbook: docs/runbook.md#freshetnotrainer
+
   - name: the last trainer has gone, and not one that was replaced
     interval: 1m
     input_series:
