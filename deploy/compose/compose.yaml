@@ -90,6 +90,8 @@ services:
     <<: *pipeline
     command: run /etc/freshet/pipeline.yaml
     deploy: { replicas: 2 }
+    # A label join spills to /tmp. Each trainer gets a volume of its own.
+    volumes: [./pipeline.yaml:/etc/freshet/pipeline.yaml:ro, /tmp]
     # The status page. Each trainer takes one port of the range.
     ports: [127.0.0.1:9464-9471:9464]
     # Compose stops in the reverse order, so the last checkpoints are aligned.

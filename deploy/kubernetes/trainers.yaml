@@ -1,17 +1,43 @@
+# Generated from deploy/chart by "npm run manifests". Change it with a patch in kustomization.yaml.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: freshet-trainer
+  labels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
+---
+# For Prometheus and operators, who must reach the pods that are not ready too.
+apiVersion: v1
+kind: Service
+metadata:
+  name: freshet-trainer
+  labels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
+  ports:
+    - { name: admin, port: 9464, targetPort: admin }
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: freshet-trainer
+  labels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
 spec:
   # At most as many as the topic has partitions.
   replicas: 2
   # Shards take their settings from the trainer that connected last, so old and new ones must not run together.
   strategy: { type: Recreate }
   selector:
-    matchLabels: { app.kubernetes.io/component: trainer }
+    matchLabels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
   template:
     metadata:
-      labels: { app.kubernetes.io/component: trainer }
+      labels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
     spec:
       # A clean stop may take two minutes.
       terminationGracePeriodSeconds: 130
@@ -21,17 +47,29 @@ spec:
         runAsNonRoot: true
         runAsUser: 1000
         runAsGroup: 1000
+        fsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: { app.kubernetes.io/component: trainer }
+            matchLabels: { app.kubernetes.io/name: freshet, app.kubernetes.io/component: trainer }
       containers:
         - name: trainer
-          image: freshet
           args: [run, /etc/freshet/pipeline.yaml]
+          image: freshet:0.1.0
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: "2"
+              memory: 1Gi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
           envFrom:
             - configMapRef: { name: freshet-addresses }
           env:
@@ -48,7 +86,7 @@ spec:
           startupProbe:
             httpGet: { path: /healthz, port: admin }
             periodSeconds: 2
-            failureThreshold: 150
+            failureThreshold: 300
           # A restart would not bring back a shard or the broker, so only readiness depends on them.
           livenessProbe:
             httpGet: { path: /healthz, port: admin }
@@ -58,37 +96,11 @@ spec:
             httpGet: { path: /readyz, port: admin }
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            requests: { cpu: "2", memory: 1Gi }
-            limits: { memory: 1Gi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: pipeline, mountPath: /etc/freshet, readOnly: true }
+            - { name: scratch, mountPath: /tmp }
       volumes:
         - name: pipeline
           configMap: { name: freshet-pipeline }
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: freshet-trainer
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels: { app.kubernetes.io/component: trainer }
----
-# For Prometheus, which must see the pods that are not ready too.
-apiVersion: v1
-kind: Service
-metadata:
-  name: freshet-trainer
-spec:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector: { app.kubernetes.io/component: trainer }
-  ports:
-    - { name: admin, port: 9464, targetPort: admin }
+        - name: scratch
+          emptyDir: {}

@@ -77,7 +77,8 @@ export function network(hosts) {
       /** Runs the image with these arguments and variables. `outside` has variables that are already right. */
       run(args, env = {}, outside = {}) {
         const [program, ...first] = image.entrypoint;
-        const variables = { ...image.env, ...self.translateAll(env), ...outside };
+        // The root file system is read-only, so there is a temporary folder only if one is mounted.
+        const variables = { ...image.env, TMPDIR: join(folder(host), 'tmp'), ...self.translateAll(env), ...outside };
         return start([...first, ...args.map(self.translate)], { program, env: variables });
       },
     };

@@ -1,5 +1,6 @@
 import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import ms from 'ms';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { buildDashboard } from '../../deploy/grafana/dashboard.mjs';
@@ -8,6 +9,7 @@ import { readPage } from '../support/docs.js';
 import { needs } from '../support/needs.js';
 import { deployed } from './machines.js';
 
+const PLACES = ['.', 'compose', 'kubernetes'];
 const CASES = join(import.meta.dirname, 'alerts.test.yml');
 const read = (path) => parse(readFileSync(path, 'utf8'));
 const alerts = read(deployed('alerts.yml')).groups.flatMap(({ rules }) => rules.filter(({ alert }) => alert));
@@ -28,7 +30,7 @@ test('the runbook has an entry for each alert, and no other', () => {
     expect(annotations.runbook).toBe(`docs/runbook.md#${alert.toLowerCase()}`);
 });
 
-test.for(['.', 'compose', 'kubernetes'])('the scrape configuration in deploy/%s is valid', async (place, context) => {
+test.for(PLACES)('the scrape configuration in deploy/%s is valid', async (place, context) => {
   needs(context, 'promtool');
   const folder = scratch();
   copyFileSync(deployed('alerts.yml'), folder('alerts.yml'));
@@ -36,6 +38,13 @@ test.for(['.', 'compose', 'kubernetes'])('the scrape configuration in deploy/%s 
   expect(await succeed(['check', 'config', folder('prometheus.yml')], { program: 'promtool' })).toMatch(
     /\d+ rules found/,
   );
+});
+
+test('Grafana takes its rates over at least four scrapes, wherever Freshet is deployed', () => {
+  const [{ jsonData }] = read(deployed('grafana/provisioning/datasources/prometheus.yaml')).datasources;
+  const intervals = PLACES.map((place) => read(deployed(place, 'prometheus.yml')).global.scrape_interval);
+  intervals.push(read(deployed('chart/values.yaml')).monitoring.interval);
+  expect(ms(jsonData.timeInterval)).toBeGreaterThanOrEqual(Math.max(...intervals.map((interval) => ms(interval))));
 });
 
 test('the committed dashboard is what its source gives', () => {

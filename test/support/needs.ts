@@ -10,7 +10,6 @@ const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
   'confluent-kafka': 'confluent_kafka',
   'confluent-serializers': 'fastavro, google.type, httpx2',
-  'kubernetes-validate': 'kubernetes_validate',
 };
 
 function whyMissing(part) {
@@ -29,7 +28,7 @@ export const vwPython = () => PYTHON;
 
 /**
  * Skips a test, saying why, unless it has these parts: 'data', 'broker' (the shared one), 'own broker', 'vw',
- * 'confluent-kafka', 'kubernetes-validate', or the name of a program. In CI a missing part fails the test.
+ * 'confluent-kafka', or the name of a program. In CI a missing part fails the test.
  */
 export function needs(context, ...parts) {
   const problem = parts.map(whyMissing).find(Boolean);

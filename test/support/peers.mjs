@@ -11,20 +11,12 @@ export const googleTypes = () =>
   execFileSync(PYTHON, ['-c', 'import google.type as t; print(list(t.__path__)[0])'], { encoding: 'utf8' }).trim();
 
 export function installPeers() {
-  const modules = 'vowpalwabbit, confluent_kafka, kubernetes_validate, fastavro, google.type, httpx2';
+  const modules = 'vowpalwabbit, confluent_kafka, fastavro, google.type, httpx2';
   if (spawnSync(PYTHON, ['-c', `import ${modules}`]).status === 0) return;
   if (!existsSync(PYTHON)) execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
   execFileSync(
     PYTHON,
-    [
-      '-m',
-      'pip',
-      'install',
-      '--quiet',
-      'vowpalwabbit==9.11.9',
-      'confluent-kafka[avro,json,protobuf]==2.16.1',
-      'kubernetes-validate==1.37.0',
-    ],
+    ['-m', 'pip', 'install', '--quiet', 'vowpalwabbit==9.11.9', 'confluent-kafka[avro,json,protobuf]==2.16.1'],
     {
       stdio: 'inherit',
     },

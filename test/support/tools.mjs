@@ -5,11 +5,22 @@ import { join } from 'node:path';
 
 const HOME = join(import.meta.dirname, '../../.cache/tools');
 export const TOOLS = join(HOME, 'bin');
-const PACKAGES = { grpcurl: 'grpcurl', kubectl: 'kubernetes-client', 'docker-compose': 'docker-compose' };
+/** The package of each program. */
+const PACKAGES = {
+  grpcurl: 'grpcurl',
+  'docker-compose': 'docker-compose',
+  kubectl: 'kubernetes-client',
+  helm: 'kubernetes-helm',
+  'kube-apiserver': 'kubernetes-server',
+  etcd: 'etcd',
+};
 
 function installTools() {
-  if (Object.keys(PACKAGES).every((program) => existsSync(join(TOOLS, program)))) return;
-  const args = ['create', '--yes', '--quiet', '--prefix', HOME, '--channel', 'conda-forge', ...Object.values(PACKAGES)];
+  const missing = Object.keys(PACKAGES).filter((program) => !existsSync(join(TOOLS, program)));
+  if (missing.length === 0) return;
+  const action = existsSync(join(HOME, 'conda-meta')) ? 'install' : 'create';
+  const packages = missing.map((program) => PACKAGES[program]);
+  const args = [action, '--yes', '--quiet', '--prefix', HOME, '--channel', 'conda-forge', ...packages];
   execFileSync('micromamba', args, { stdio: 'inherit' });
 }
 

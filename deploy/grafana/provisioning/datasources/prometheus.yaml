@@ -6,4 +6,5 @@ datasources:
     access: proxy
     url: $PROMETHEUS_URL
     isDefault: true
-    jsonData: { timeInterval: 5s }
+    # Rates are taken over four times this, so it must be no shorter than the scrape interval.
+    jsonData: { timeInterval: 15s }
