@@ -73,3 +73,12 @@ export function rebuilding(progress: string): Problem {
       'To accept the model as it is, run "freshet release".',
   };
 }
+
+export function checkpointFailing(writer: string, reason: string): Problem {
+  return {
+    code: 'checkpoint_failing',
+    severity: 'error',
+    cause: `${writer} could not write its latest checkpoint. ${reason}`,
+    remedy: 'Mend its state folder or free some space before it stops. It tries again at each state.every.',
+  };
+}

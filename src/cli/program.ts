@@ -160,7 +160,7 @@ export function createProgram(): Command {
   withPipeline(define('export [state-or-address...]', 'make a model file from state folders or live shards'), live)
     .option('--shards <addresses>', 'the addresses of live shards')
     .option(...MODEL_OPTION)
-    .option('--live', 'write the live model even while it is rebuilding, or held by the guard')
+    .option('--live', 'write the live model even while it is rebuilding, uneven, or held by the guard')
     .option('--factors', 'write the ids, biases and factors of a nomad model as CSV, from its file or its state')
     .requiredOption('--out <model>', 'the model file to write');
 

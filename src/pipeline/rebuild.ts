@@ -2,11 +2,9 @@ import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
 import { ownModelAt } from '../serving/published-file.js';
 import type { Cluster } from '../shards/cluster.js';
+import { SHARE_THAT_WILL_DO } from '../shards/rebuild.js';
 import type { EarlierProgress, Source } from '../sources/source.js';
 import type { Outcome } from '../workers/outcome.js';
-
-/** A model that has lost less than a tenth of its examples, as after an ordinary crash, is as good as it was. */
-const SHARE_THAT_WILL_DO = 0.9;
 
 /**
  * Notices that the shards hold less than an earlier model of this pipeline did, and marks them as rebuilding. Three
@@ -101,8 +99,8 @@ export class RebuildWatch {
   /** The examples that a model needs once it has read all that its source holds. */
   private leastFor(examples: number, source: Source, earlier: EarlierProgress | undefined): number {
     if (earlier?.isReplayable) return 0;
-    // Files and the simulator give the same rows again. Of a topic that has lost its start, a window's worth must do.
-    return source.isFinite || !source.isLive ? examples : Math.min(examples, this.config.evaluation.windowExamples);
+    // Files and the simulator give the same rows again. Of a stream whose start is gone, a window's worth must do.
+    return source.isLive ? Math.min(examples, this.config.evaluation.windowExamples) : examples;
   }
 
   private async publishedExamples(hasEmptyShard: boolean): Promise<number> {

@@ -1,4 +1,4 @@
-import { type Problem, shardUnavailable } from '../health.js';
+import { checkpointFailing, type Problem, shardUnavailable } from '../health.js';
 import type { Cluster } from '../shards/cluster.js';
 
 /** A shard answers a heartbeat at once, even while it saves, so this much silence means that it has stalled. */
@@ -19,13 +19,7 @@ export function shardProblems(cluster: Cluster): Problem[] {
     if (!shard.isUp) problems.push(shardUnavailable(shard.name, 'it cannot be reached'));
     else if (stalled.includes(shard)) problems.push(shardUnavailable(shard.name, 'it does not answer'));
     const reason = cluster.statuses[index]?.checkpointProblem;
-    if (reason)
-      problems.push({
-        code: 'checkpoint_failing',
-        severity: 'error',
-        cause: `Shard ${shard.name} could not write its latest checkpoint. ${reason}`,
-        remedy: 'Mend its state folder or free some space before it stops. It tries again at each state.every.',
-      });
+    if (reason) problems.push(checkpointFailing(`Shard ${shard.name}`, reason));
   }
   if (cluster.statuses[0]?.paused) problems.push(PAUSED);
   return problems;

@@ -78,6 +78,8 @@ export class WithFallback implements ModelSource {
 
   async refresh(asksAll: boolean): Promise<void> {
     await this.newest.refresh?.(asksAll);
+    this.updateFile();
+    await this.updating;
   }
 
   async close(): Promise<void> {

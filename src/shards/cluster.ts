@@ -6,7 +6,16 @@ import { shardOf } from '../features/hash.js';
 import { withLaterColumns } from '../features/later-columns.js';
 import { ALL_NAMES, NameList } from '../features/names.js';
 import type { ModelSpec } from '../features/spec.js';
-import type { GuardReport, Load, Partition, Rebuild, Reign, Settings, Status } from '../rpc/generated/shard.js';
+import type {
+  Entrant,
+  GuardReport,
+  Load,
+  Partition,
+  Rebuild,
+  Reign,
+  Settings,
+  Status,
+} from '../rpc/generated/shard.js';
 import { countKeys, entryWords, type KeyCounts, type Model } from '../storage/model-file.js';
 import { bytesOf, wordsOf } from '../vectors.js';
 import { type ShardClient, settleAll } from './client.js';
@@ -133,6 +142,14 @@ export class Cluster {
       lineup.joining.includes(entrant.id) ? { ...entrant, generation: this.generation, before } : entrant,
     );
     await this.configure({ ...settings, lineup: { ...lineup, entrants, joining: [], revision: lineup.revision + 1 } });
+  }
+
+  /** The removed challengers whose weights every shard still has, the newest first. */
+  async removedModels(): Promise<Entrant[]> {
+    const [first, ...others] = await this.each(async (shard, index) =>
+      this.statuses[index].settings ? ((await shard.call({ removed: {} })).removed?.entrants ?? []) : [],
+    );
+    return first.filter(({ id }) => others.every((list) => list.some((other) => other.id === id)));
   }
 
   /** Durable when it resolves. Of two promotions for one term, that which reaches shard 0 first goes to all. */

@@ -3,6 +3,7 @@ import { CheckpointFolder } from '../storage/checkpoint-folder.js';
 import { lockFolder } from '../storage/lock.js';
 import { loadModelModule } from '../storage/model-module.js';
 import { defaultTableBytes } from './memory-budget.js';
+import { RemovedModels } from './removed-models.js';
 import { Shard } from './shard.js';
 
 export interface ShardPlace {
@@ -25,7 +26,8 @@ export async function hostShard(
   try {
     const store = folder ? new CheckpointFolder(folder, lock) : undefined;
     await store?.removeLeftovers();
-    const shard = await Shard.open(index, count, store, log, memoryBudget);
+    const removed = folder ? new RemovedModels(folder) : undefined;
+    const shard = await Shard.open(index, count, store, log, { memoryBudget, removed });
     return { shard, close: () => shard.close().finally(() => lock?.close()) };
   } catch (error) {
     await lock?.close();

@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { usageError } from '../errors.js';
-import type { Align, FilePart, Reply, Request, Rollback } from '../rpc/generated/shard.js';
+import type { Align, Entrant, FilePart, Reply, Request, Rollback } from '../rpc/generated/shard.js';
 import { NEWEST_ALIGNED } from '../rpc/link.js';
 import { isAlignedName, isCheckpointName, PART_BYTES } from '../storage/checkpoint-folder.js';
 import type { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
+import type { HeldModel } from './held-model.js';
 import { keep, listKept, rolledBack } from './history.js';
+import type { RemovedModels } from './removed-models.js';
 import { type CheckpointHeader, ShardState } from './state.js';
 import { insist, Refused } from './validation.js';
 
@@ -28,6 +30,7 @@ export class Keeper {
   constructor(
     private readonly owner: Owner,
     private readonly checkpointer: Checkpointer | undefined,
+    private readonly removed: RemovedModels | undefined,
   ) {}
 
   /** Gives undefined for a request that is not its own. */
@@ -37,6 +40,7 @@ export class Keeper {
     if (request.keep) return keep(this.persistent(), request.keep).then(() => ({}));
     if (request.history) return listKept(this.persistent().store).then((kept) => ({ history: { kept } }));
     if (request.rollback) return this.rollBack(request.rollback);
+    if (request.removed) return this.listRemoved();
     if (request.download) return this.download(request.download);
     return request.upload && this.upload(request.upload);
   }
@@ -51,6 +55,29 @@ export class Keeper {
       if (checkpointer.isDirty) await checkpointer.write(this.owner.configured());
     });
     return {};
+  }
+
+  /** Before a change of the lineup, it saves the models that leave. It gives those that come back. */
+  async exchangeModels(state: ShardState, entrants: Entrant[]): Promise<HeldModel[]> {
+    const { checkpointer, removed } = this;
+    if (!checkpointer || !removed) return [];
+    return checkpointer.exclusively(async () => {
+      const leaving = state.models.filter((model) => !entrants.some(({ id }) => id === model.entrant.id));
+      const returning: HeldModel[] = [];
+      for (const entrant of entrants.filter(({ id, returned }) => returned && !state.model(id))) {
+        const model = await removed.load(entrant);
+        if (model) returning.push(model);
+      }
+      for (const model of leaving) await removed.save(state, model);
+      return returning;
+    });
+  }
+
+  private async listRemoved(): Promise<Reply> {
+    const { generation } = this.owner.configured();
+    // A rollback since may have undone what such a model had learned.
+    const current = ((await this.removed?.list()) ?? []).filter(({ header }) => header.generation === generation);
+    return { removed: { entrants: current.map(({ entrant }) => entrant) } };
   }
 
   raiseFence(id: string): void {
@@ -73,6 +100,7 @@ export class Keeper {
       fence.lift();
       return written;
     });
+    await checkpointer.exclusively(async () => this.removed?.prune());
     return {};
   }
 

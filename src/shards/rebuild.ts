@@ -5,6 +5,9 @@ import type { ShardState } from './state.js';
 
 /* A shard's part in a rebuild. The mark is in its checkpoints and its status, so restarts and other processes see it. */
 
+/** A model that has lost less than a tenth of its examples, as after an ordinary crash, is as good as it was. */
+export const SHARE_THAT_WILL_DO = 0.9;
+
 export function hasReached(applied: Coverage, ends: PartitionEnd[]): boolean {
   return ends.every(({ partition, offset }) => offsetOf(applied.of(partition).watermark) >= offset);
 }

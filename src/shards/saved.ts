@@ -139,9 +139,12 @@ async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Locat
 export async function reshard(folders: CheckpointFolder[], count: number, target: string, log: Log): Promise<number> {
   const sources = await findAligned(folders, log);
   const { header } = sources[0];
+  // The cap is for each shard, so fewer shards need a larger one to hold the same keys.
+  const maxBytes = Math.ceil(header.settings.maxBytes * Math.max(1, sources.length / count));
+  const settings = { ...header.settings, maxBytes };
   let keys = 0;
   for (let index = 0; index < count; index++) {
-    const state = ShardState.fromHeader({ ...header, index, count, generation: header.generation + 1 });
+    const state = ShardState.fromHeader({ ...header, index, count, settings, generation: header.generation + 1 });
     state.crown(latestReign(sources.map((source) => source.header.reign)));
     for (const source of sources) {
       const overlaps =

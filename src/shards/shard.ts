@@ -26,9 +26,11 @@ import { Barrier } from './barrier.js';
 import { Checkpointer } from './checkpointer.js';
 import { Gathering } from './gathering.js';
 import { GuardHolds } from './guard-holds.js';
+import type { HeldModel } from './held-model.js';
 import { Keeper } from './keeper.js';
 import { entrantsOf, isSame, latestReign, revisionOf } from './lineup.js';
 import { finishRebuildIfDone, forgetRebuildEnds, setRebuild } from './rebuild.js';
+import type { RemovedModels } from './removed-models.js';
 import { SolverHost } from './solver-host.js';
 import { ShardState } from './state.js';
 import { statusOf } from './status.js';
@@ -73,6 +75,7 @@ export class Shard {
     private readonly count: number,
     private readonly checkpointer: Checkpointer | undefined,
     private readonly upkeep: Upkeep,
+    removed: RemovedModels | undefined,
   ) {
     const replace = (state: ShardState): void => {
       this.state = state;
@@ -81,6 +84,7 @@ export class Shard {
     this.keeper = new Keeper(
       { index, count, replace, hasState: () => !!this.state, configured: (model) => this.configured(model) },
       checkpointer,
+      removed,
     );
   }
 
@@ -90,9 +94,15 @@ export class Shard {
     count: number,
     store: CheckpointStore | undefined,
     log: Log,
-    memoryBudget = Infinity,
+    { memoryBudget = Infinity, removed }: { memoryBudget?: number; removed?: RemovedModels } = {},
   ): Promise<Shard> {
-    const shard = new Shard(index, count, store && new Checkpointer(store, log), new Upkeep(memoryBudget, log));
+    const shard = new Shard(
+      index,
+      count,
+      store && new Checkpointer(store, log),
+      new Upkeep(memoryBudget, log),
+      removed,
+    );
     shard.state = await shard.keeper.restore();
     if (shard.state)
       log.info(
@@ -226,7 +236,9 @@ export class Shard {
     }
   }
 
-  private configure({ settings, onlyIfAbsent, generation, reign }: Configure): Reply {
+  /** `returning` is given once the models that leave are saved, and those that come back are loaded. */
+  private configure(request: Configure, returning?: HeldModel[]): Reply | Promise<Reply> {
+    const { settings, onlyIfAbsent, generation, reign } = request;
     checkSettings(settings);
     const { state } = this;
     if (state && state.settings.model !== settings.model) {
@@ -240,7 +252,10 @@ export class Shard {
     if (state && (onlyIfAbsent || isDeepStrictEqual(state.settings, settings))) return this.status(FULL);
     insist(!state || state.settings.loss === settings.loss, 'its model has another loss');
     if (state) this.checkSuccessor(state, settings);
-    if (state) state.configure(settings);
+    // Other requests go on meanwhile, so all is checked again afterwards.
+    if (state?.settings.lineup && !returning)
+      return this.keeper.exchangeModels(state, entrantsOf(settings)).then((back) => this.configure(request, back));
+    if (state) state.configure(settings, returning);
     else this.state = new ShardState(this.index, this.count, generation, settings);
     this.state?.crown(latestReign([reign]));
     this.touch();

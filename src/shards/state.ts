@@ -4,7 +4,7 @@ import type { SavedWindow } from '../evaluation/window.js';
 import { LaterColumns } from '../features/later-columns.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
-import type { Partition, Range, Rebuild, Reign, Release, Settings } from '../rpc/generated/shard.js';
+import type { Lineup, Partition, Range, Rebuild, Reign, Release, Settings } from '../rpc/generated/shard.js';
 import { LINEUP_FORMAT } from '../storage/checkpoint-folder.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
 import { HeldModel, type SavedModel } from './held-model.js';
@@ -87,9 +87,10 @@ export class ShardState {
   }
 
   /** A model that the lineup still has keeps its weights, and its comparison unless either side learns otherwise now. */
-  configure(settings: Settings): void {
+  configure(settings: Settings, returning: HeldModel[] = []): void {
     this.settings = settings;
-    const changed = new Set<HeldModel>();
+    this.models.push(...returning.filter(({ entrant }) => !this.model(entrant.id)));
+    const changed = new Set<HeldModel>(returning);
     this.models = entrantsOf(settings).map((entrant) => {
       const held = this.model(entrant.id);
       const model = held ?? new HeldModel(entrant, settings, this.index === 0);
@@ -155,6 +156,16 @@ export class ShardState {
       for (const snapshot of snapshots) snapshot.release();
     };
     return { header, frames, release };
+  }
+
+  /** One model, as the checkpoint of a state that holds no other. */
+  snapshotOf(model: HeldModel): StateSnapshot {
+    const { entrant, examples, records } = model;
+    const lineup = { ...(this.settings.lineup as Lineup), entrants: [entrant], joining: [] };
+    const settings = { ...this.settings, spec: entrant.spec, optimizer: entrant.optimizer, lineup };
+    const alone = new ShardState(this.index, this.count, this.generation, settings);
+    Object.assign(alone, { models: [model], reign: { champion: entrant.id, term: 1 }, examples, records });
+    return alone.snapshot();
   }
 
   /** A state with all that a header holds, and no keys yet. */

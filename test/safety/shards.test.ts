@@ -1,8 +1,9 @@
 // What shards do unasked: expire keys, cap their tables, and stall.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { metricValue, scratch, start, startShard, succeed, train, until } from '../support/cli.js';
-import { clicks, service } from '../support/kafka/topics.js';
+import { freshet, metricValue, scratch, start, startShard, succeed, train, until, weightsOf } from '../support/cli.js';
+import { clicks, connect, expectRefusal, service } from '../support/kafka/topics.js';
+import { needs } from '../support/needs.js';
 import { ask, healthy, problemOf, readiness } from './support.js';
 
 test('keys do not age through a silence, and do while other examples flow', async () => {
@@ -87,4 +88,43 @@ test('a stalled shard makes its trainer and its server unready, with the same ac
     status: 200,
     text: expect.stringMatching(/^ready\nPaused: .*resume/),
   });
+});
+
+test('a challenger that is mistyped along with another edit comes back with its weights, and can be exported meanwhile', async () => {
+  const folder = scratch();
+  const days = [];
+  const run = (challengers) => {
+    days.push(folder(`day-${days.length}.jsonl`, clicks(100 + days.length).join('\n')));
+    return train([
+      ...days,
+      '--state',
+      folder('state'),
+      '--shards',
+      2,
+      '--set',
+      `challengers=${JSON.stringify(challengers)}`,
+    ]);
+  };
+  const rate = (learningRate) => ({ model: { optimizer: { learningRate } } });
+  const biasCount = async (...source) => (await weightsOf(...source)).get('0000000000000001').count;
+  await run({ slow: rate(0.01) });
+  const before = await weightsOf(folder('state'), '--model', 'slow');
+  await run({ slwo: rate(0.02) });
+  await succeed(['export', folder('state'), '--model', 'slow', '--out', folder('slow.model')]);
+  expect(await weightsOf(folder('slow.model'))).toEqual(before);
+
+  await run({ slow: rate(0.02) });
+  // It has the first day and the third, and not the one that it was away for.
+  expect(await biasCount(folder('state'), '--model', 'slow')).toBe(100 + 102);
+  expect(await biasCount(folder('state'))).toBe(100 + 101 + 102);
+});
+
+test('softmax on a topic is refused until its classes are listed', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const settings = kafka.pipeline(await kafka.topicOf(clicks(2000)), {
+    model: { loss: 'softmax' },
+    input: { label: 'site' },
+  });
+  expectRefusal(await freshet(['run', scratch()('pipeline.yaml', settings)]), 2, /needs model.classes.*"site6"/);
 });

@@ -119,7 +119,7 @@ async function previewLineup(
   const reign = latestReign([stored?.reign, stored?.contest?.reign]);
   const lineup = await lineupFor(
     { ...setting, log },
-    { reign, generation: 0 },
+    { reign, generation: 0, isPersistent: Boolean(stored?.settings), removedModels: async () => [] },
     stored?.settings ?? settings,
     settings,
     signal,

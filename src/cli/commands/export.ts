@@ -3,7 +3,10 @@ import { splitAddress } from '../../config/address.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { hasHoldIn } from '../../pipeline/guard/folder.js';
-import { modelOf, readStates } from '../../shards/saved.js';
+import { SHARE_THAT_WILL_DO } from '../../shards/rebuild.js';
+import { RemovedModels } from '../../shards/removed-models.js';
+import { foldersOf, modelOf, readStates } from '../../shards/saved.js';
+import type { RestoredState } from '../../shards/state.js';
 import { type KeyCounts, writeModel } from '../../storage/model-file.js';
 import { formatCount } from '../../telemetry/progress.js';
 import { withLiveShards } from '../live-shards.js';
@@ -20,6 +23,31 @@ function refuseUnserved(isRebuilding: boolean, isHeld: boolean): void {
   );
 }
 
+/** Shards that were saved a moment apart still make one model. One that lacks much of what the others have does not. */
+function refuseUneven(states: RestoredState[]): void {
+  const counts = states.map(({ header }) => header.examples);
+  const [least, most] = [Math.min(...counts), Math.max(...counts)];
+  if (least >= SHARE_THAT_WILL_DO * most) return;
+  throw failure(
+    `One shard was saved at ${least} examples and another at ${most}. Run a trainer and stop it with SIGTERM, or add --live to export them regardless.`,
+  );
+}
+
+/** The newest checkpoints, or if those no longer have the model of this name, what the shards have kept of it. */
+async function statesWith(name: string | undefined, roots: string[], log: Log): Promise<RestoredState[]> {
+  const newest = await readStates(roots, log, true);
+  if (name === undefined || newest.some(({ state }) => state.models.some(({ entrant }) => entrant.name === name)))
+    return newest;
+  const places: string[] = [];
+  for (const { place } of foldersOf(roots)) {
+    const removed = (await new RemovedModels(place).list()).find(({ entrant }) => entrant.name === name);
+    if (!removed) return newest;
+    places.push(removed.folder.place);
+  }
+  log.info(`${name} has been removed, and is exported as it was then`);
+  return readStates(places, log, true);
+}
+
 export default async function exportModel([sources]: [string[]], flags: Flags, log: Log): Promise<void> {
   const { out, model: name } = flags as { out: string; model?: string };
   checkOutput('--out', out);
@@ -34,11 +62,10 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
       return writeModel(out, cluster.model(name));
     });
   } else {
-    const states = await readStates(sources, log, true);
+    const states = await statesWith(name, sources, log);
     const isRebuilding = states.some(({ header }) => header.rebuild && header.examples < header.rebuild.examples);
     if (!flags.live) refuseUnserved(isRebuilding, await hasHoldIn(sources));
-    if (new Set(states.map(({ header }) => header.examples)).size > 1)
-      log.warn('The shards were saved at different moments, so some have learned more than others');
+    if (!flags.live) refuseUneven(states);
     counts = await writeModel(out, modelOf(states, name));
   }
   await printLines([`Wrote ${out}: ${formatCount(counts.keys)} keys`]);

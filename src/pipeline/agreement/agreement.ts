@@ -112,6 +112,11 @@ export async function infer(
     const classes = await (await import('./classes.js')).classesIn(files, inference.spec, config, decoders, signal);
     if (signal.aborted) return undefined;
     inference = judge(inference.records, false, classes);
+  } else if (config.source.kafka) {
+    const seen = inference.spec.classes.slice(0, COLUMNS_NAMED).map(quote).join(', ');
+    throw usageError(
+      `Softmax on a topic needs model.classes, since a class that comes later could never be learned. The first records have ${seen}.`,
+    );
   } else
     inference.warnings.push(
       'the classes are those of the first records, and others will be rejected. Set model.classes.',

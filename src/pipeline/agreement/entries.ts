@@ -12,6 +12,7 @@ import { optimizerSettings } from '../../optimizers/registry.js';
 import type { Entrant, Lineup, Settings } from '../../rpc/generated/shard.js';
 import { type Cluster, specOf } from '../../shards/cluster.js';
 import { championOf, entrantsOf, isSame, learnsAlike, revisionOf } from '../../shards/lineup.js';
+import { REMOVED_KEPT_DAYS } from '../../shards/removed-models.js';
 import { slotLayoutOf } from '../../shards/validation.js';
 import { type Setting, sampleFor } from './agreement.js';
 import { readLeaves } from './leaves.js';
@@ -65,6 +66,17 @@ function keptSpec({ config }: Setting, stored: ModelSpec, own: ChallengerConfig)
   return { ...stored, bias: own.model.bias ?? stored.bias };
 }
 
+/** One that is listed again with another type or rank starts anew. */
+function canReturn(setting: Setting, removed: Entrant, own: ChallengerConfig): boolean {
+  try {
+    keptSpec(setting, specOf(removed), own);
+    return true;
+  } catch (error) {
+    if (error instanceof FreshetError) return false;
+    throw error;
+  }
+}
+
 /** A warm start copies slots and scaled weights as they are. */
 function checkCopy(entrant: Entrant, champion: Entrant): void {
   const meaningOf = (one: Entrant): unknown => {
@@ -92,12 +104,13 @@ async function withinChallenger<Result>(name: string, work: () => Promise<Result
  */
 export async function lineupFor(
   setting: Setting,
-  { reign, generation }: Pick<Cluster, 'reign' | 'generation'>,
+  shards: Pick<Cluster, 'reign' | 'generation' | 'isPersistent' | 'removedModels'>,
   stored: Settings,
   settings: Settings,
   signal: AbortSignal,
 ): Promise<Lineup | undefined> {
   const { config, log } = setting;
+  const { reign, generation } = shards;
   const main = specOf(settings);
   const [held, champion] = [entrantsOf(stored), championOf(stored, reign)];
   const { spec, optimizer } = settings;
@@ -113,7 +126,11 @@ export async function lineupFor(
   let nextId = stored.lineup?.nextId ?? 1;
   let sample: Records | undefined;
   for (const [name, own] of Object.entries(config.challengers)) {
-    const kept = others.find((entrant) => entrant.name === name);
+    let kept = others.find((entrant) => entrant.name === name);
+    if (!kept && stored.lineup) {
+      const removed = (await shards.removedModels()).find((entrant) => entrant.name === name);
+      if (removed && canReturn(setting, removed, own)) kept = { ...removed, copyOf: undefined, returned: true };
+    }
     if (!kept) sample ??= (await sampleFor(setting, main, signal))?.records;
     if (!kept && !sample) return undefined;
     await withinChallenger(name, async () => {
@@ -144,8 +161,13 @@ export async function lineupFor(
   ];
   const lineup: Lineup = { revision: revisionOf(stored), entrants, nextId, joining, confidence, warmUp };
   if (isSame(lineup, stored.lineup)) return stored.lineup;
-  for (const { name } of leavers) log.warn(`The model ${name} leaves, and its weights are dropped`);
-  for (const { name, copyOf } of joiners)
-    log.info(`The challenger ${name} joins${copyOf === undefined ? '' : `, as a copy of ${champion.name}`}`);
+  const fate = shards.isPersistent
+    ? `are kept for ${REMOVED_KEPT_DAYS} days, in case it is listed again`
+    : 'are dropped';
+  for (const { name } of leavers) log.warn(`The model ${name} leaves, and its weights ${fate}`);
+  for (const { name, copyOf, returned } of joiners) {
+    if (returned) log.info(`The challenger ${name} is back, with the weights that it had`);
+    else log.info(`The challenger ${name} joins${copyOf === undefined ? '' : `, as a copy of ${champion.name}`}`);
+  }
   return { ...lineup, revision: lineup.revision + 1 };
 }

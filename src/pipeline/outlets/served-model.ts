@@ -7,7 +7,10 @@ import type { ModelSource } from '../../serving/predictor.js';
 import { ownModelAt } from '../../serving/published-file.js';
 import { WatchedFile } from '../../serving/watched-file.js';
 import { fileOfModel, WatchedFiles } from '../../serving/watched-files.js';
+import { within } from '../../waiting.js';
 import { openClients, type ShardGroup } from '../shard-group.js';
+
+const FIRST_LOOK_MS = 1000;
 
 export function watchFile(path: string, config: PipelineConfig, log: Log): WatchedFile {
   const watched = new WatchedFile(path, log);
@@ -42,5 +45,11 @@ export async function followShards(shards: ShardGroup, config: PipelineConfig, l
     log,
   });
   if (!shards.guard && !publish.file) return live;
-  return new WithFallback(live, { guard: shards.guard, openFile: () => watchPublished(config, log) });
+  const models = new WithFallback(live, { guard: shards.guard, openFile: () => watchPublished(config, log) });
+  // A process that has lost its state should answer its very first request from the file.
+  await within(
+    FIRST_LOOK_MS,
+    live.refresh().then(() => models.refresh(false)),
+  );
+  return models;
 }

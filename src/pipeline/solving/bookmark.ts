@@ -19,6 +19,8 @@ export interface BookmarkParts {
   intake: Intake;
   catchUp: CatchUp;
   log: Log;
+  /** Hears why the state could not be saved, or undefined once it has been. */
+  onSaved(problem: string | undefined): void;
   /** Hears why reading is interrupted, or undefined once it goes on. */
   onInterruption(reason: string | undefined): void;
 }

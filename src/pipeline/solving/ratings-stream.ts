@@ -145,7 +145,7 @@ class RatingsStream {
 
   /** Renews the served model and the checkpoint when they are due. The workers wait only while their rows are copied. */
   private async keepUp(follower: Follower): Promise<void> {
-    const { config, log, catchUp } = this.parts;
+    const { config, log, catchUp, onSaved } = this.parts;
     const { served, saved } = this;
     const [began, { passes }] = [performance.now(), follower.crew];
     // Reading runs at most two slices ahead of the model.
@@ -158,7 +158,11 @@ class RatingsStream {
     await follower.runOrRest();
     await this.refresh().catch((error) => log.warn(`The served model was not renewed: ${messageOf(error)}`));
     served.dueAt = began + Math.max(this.settings.refreshEvery, (performance.now() - began) / REFRESH_SHARE);
-    if (isSaveDue) await this.save().catch((error) => log.warn(`No checkpoint was written: ${messageOf(error)}`));
+    if (!isSaveDue) return;
+    await this.save().then(
+      () => onSaved(undefined),
+      (error: unknown) => onSaved(messageOf(error)),
+    );
   }
 
   private async refresh(): Promise<void> {

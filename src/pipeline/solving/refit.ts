@@ -69,7 +69,7 @@ export class Refit implements RefitView {
 
   async run(stop: AbortSignal): Promise<void> {
     const { reader } = this;
-    const { intake, log } = this.parts;
+    const { intake, onSaved } = this.parts;
     const [ending, unlink] = linkedAbort(stop);
     const { signal } = ending;
     const repeat = async (every: number, step: () => Promise<void>): Promise<void> => {
@@ -80,7 +80,10 @@ export class Refit implements RefitView {
       repeat(LOOK_EVERY_MS, async () => (this.isDue() ? this.refit(signal) : undefined)),
       repeat(HEARTBEAT_MS, () => reader.acknowledge(false)),
       repeat(intake.parts.config.state.every, () =>
-        reader.save().catch((error: unknown) => log.warn(`The window was not saved: ${messageOf(error)}`)),
+        reader.save().then(
+          () => onSaved(undefined),
+          (error: unknown) => onSaved(messageOf(error)),
+        ),
       ),
     ];
     await settleAll(loops.map((loop) => loop.finally(() => ending.abort()))).finally(unlink);

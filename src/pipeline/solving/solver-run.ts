@@ -3,7 +3,7 @@ import type { PipelineConfig } from '../../config/schema.js';
 import { quote, usageError } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import type { Records } from '../../formats/parser.js';
-import type { Problem } from '../../health.js';
+import { checkpointFailing, type Problem } from '../../health.js';
 import { forwardingLog } from '../../log.js';
 import { readMeter } from '../../rpc/traffic-meter.js';
 import type { CommandReply, Commands } from '../../serving/commands.js';
@@ -47,6 +47,7 @@ export class SolverRun extends BaseRun {
   solver: SolverFigures = {};
   refit: RefitView | undefined;
   private readonly catchUp = new CatchUp(this.options.log);
+  private saveProblem: string | undefined;
   private decoders!: LoadedDecoders;
   private fitted: FittedModel | undefined;
   private validation: DataSet | undefined;
@@ -62,8 +63,14 @@ export class SolverRun extends BaseRun {
   }
 
   protected ownProblems(): Problem[] {
-    return this.fitted?.problems() ?? [];
+    const saving = this.saveProblem ? [checkpointFailing('The solver', this.saveProblem)] : [];
+    return [...saving, ...(this.fitted?.problems() ?? [])];
   }
+
+  private readonly noteSave = (problem: string | undefined): void => {
+    this.saveProblem = problem;
+    if (problem) this.options.log.error(`The checkpoint failed, and is tried again at the next interval. ${problem}`);
+  };
 
   async run(): Promise<Summary> {
     try {
@@ -207,6 +214,7 @@ export class SolverRun extends BaseRun {
     return (await import('./ratings-stream.js')).followRatings({
       ...{ config, decoders, seed, intake, log, stop: intake.parts.stop, ...resourcesOf(config) },
       catchUp: this.catchUp,
+      onSaved: this.noteSave,
       infer: () => this.inferSpec(intake),
       adopt: async (model) => this.fitted?.adopt(model, true),
       report: (figures) => Object.assign(this.solver, figures),
@@ -251,6 +259,7 @@ export class SolverRun extends BaseRun {
       {
         ...{ intake, evaluator, folder, log },
         catchUp: this.catchUp,
+        onSaved: this.noteSave,
         fit: (data, stop) => this.fit(spec, data, stop, newest?.model),
         adopt: async (fit) => {
           await fitted?.adopt(fit.model);

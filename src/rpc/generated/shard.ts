@@ -32,6 +32,7 @@ export interface Request {
   rollback?: Rollback | undefined;
   echo?: Empty | undefined;
   rebuild?: Rebuild | undefined;
+  removed?: Empty | undefined;
 }
 
 export interface Reply {
@@ -47,6 +48,7 @@ export interface Reply {
   resend?: Empty | undefined;
   ledger?: Ledger | undefined;
   history?: History | undefined;
+  removed?: Removed | undefined;
   heartbeat?: Heartbeat | undefined;
 }
 
@@ -210,6 +212,11 @@ export interface Entrant {
   copyOf?: number | undefined;
   generation: number;
   before: Range[];
+  returned?: boolean | undefined;
+}
+
+export interface Removed {
+  entrants: Entrant[];
 }
 
 export interface Reign {
@@ -703,6 +710,7 @@ function createBaseRequest(): Request {
     rollback: undefined,
     echo: undefined,
     rebuild: undefined,
+    removed: undefined,
   };
 }
 
@@ -788,6 +796,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.rebuild !== undefined) {
       Rebuild.encode(message.rebuild, writer.uint32(514).fork()).join();
+    }
+    if (message.removed !== undefined) {
+      Empty.encode(message.removed, writer.uint32(522).fork()).join();
     }
     return writer;
   },
@@ -1021,6 +1032,14 @@ export const Request: MessageFns<Request> = {
             message.rebuild = Rebuild.decode(reader, reader.uint32());
             continue;
           }
+          case 65: {
+            if (tag !== 522) {
+              break;
+            }
+
+            message.removed = Empty.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1048,6 +1067,7 @@ function createBaseReply(): Reply {
     resend: undefined,
     ledger: undefined,
     history: undefined,
+    removed: undefined,
     heartbeat: undefined,
   };
 }
@@ -1089,6 +1109,9 @@ export const Reply: MessageFns<Reply> = {
     }
     if (message.history !== undefined) {
       History.encode(message.history, writer.uint32(498).fork()).join();
+    }
+    if (message.removed !== undefined) {
+      Removed.encode(message.removed, writer.uint32(522).fork()).join();
     }
     if (message.heartbeat !== undefined) {
       Heartbeat.encode(message.heartbeat, writer.uint32(642).fork()).join();
@@ -1203,6 +1226,14 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.history = History.decode(reader, reader.uint32());
+            continue;
+          }
+          case 65: {
+            if (tag !== 522) {
+              break;
+            }
+
+            message.removed = Removed.decode(reader, reader.uint32());
             continue;
           }
           case 80: {
@@ -2188,7 +2219,17 @@ export const Lineup: MessageFns<Lineup> = {
 };
 
 function createBaseEntrant(): Entrant {
-  return { id: 0, name: "", type: "", spec: "", optimizer: undefined, copyOf: undefined, generation: 0, before: [] };
+  return {
+    id: 0,
+    name: "",
+    type: "",
+    spec: "",
+    optimizer: undefined,
+    copyOf: undefined,
+    generation: 0,
+    before: [],
+    returned: undefined,
+  };
 }
 
 export const Entrant: MessageFns<Entrant> = {
@@ -2216,6 +2257,9 @@ export const Entrant: MessageFns<Entrant> = {
     }
     for (const v of message.before) {
       Range.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.returned !== undefined) {
+      writer.uint32(72).bool(message.returned);
     }
     return writer;
   },
@@ -2295,6 +2339,60 @@ export const Entrant: MessageFns<Entrant> = {
             }
 
             message.before.push(Range.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.returned = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseRemoved(): Removed {
+  return { entrants: [] };
+}
+
+export const Removed: MessageFns<Removed> = {
+  encode(message: Removed, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.entrants) {
+      Entrant.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Removed {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRemoved();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.entrants.push(Entrant.decode(reader, reader.uint32()));
             continue;
           }
         }
