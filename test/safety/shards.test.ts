@@ -94,7 +94,7 @@ test('a challenger that is mistyped along with another edit comes back with its 
   const folder = scratch();
   const days = [];
   const run = (challengers) => {
-    days.push(folder(`day-${days.length}.jsonl`, clicks(100 + days.length).join('\n')));
+    days.push(folder(`day-${days.length}.jsonl`, clicks(100 + days.length, 1000 * days.length).join('\n')));
     return train([
       ...days,
       '--state',

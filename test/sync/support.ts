@@ -60,7 +60,10 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
     return worker;
   });
   const source = await openSource(config, undefined, QUIET);
-  const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
+  const agreement = new Agreement(
+    { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
+    cluster,
+  );
   const outcomes = [];
   const credit = new Credit(config.training.maxBytesInFlight);
   try {

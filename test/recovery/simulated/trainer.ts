@@ -40,7 +40,10 @@ export class TrainerProcess {
       cancel() {},
       assign: (assignment) => learners.map((learner) => learner.assign(assignment)),
     };
-    const agreement = new Agreement({ config, source, decoders: {}, log: QUIET }, cluster);
+    const agreement = new Agreement(
+      { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
+      cluster,
+    );
     const prepare = async (signal) => {
       const spec = await agreement.reach(signal);
       await new Assignments({ config, cluster, pool }).learn();
