@@ -36,8 +36,8 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
     enrol: (roster) => keeper.call({ roster }),
     onCaughtUp: async () => startsAligned && cluster.checkpoint(),
   });
-  const resume: Reading['resume'] = async (partitions) => {
-    await cluster.claim(partitions);
+  const resume: Reading['resume'] = async (partitions, compare) => {
+    await cluster.claim(partitions, compare);
     return partitions.map(({ name }) => cluster.holdings.resumeAt(name));
   };
   const batchesOf = (pieces: AsyncIterable<Piece>): AsyncIterable<Batch> =>

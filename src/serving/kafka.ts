@@ -4,13 +4,14 @@ import type { PipelineConfig } from '../config/schema.js';
 import { failure, isInterruption, messageOf } from '../errors.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import type { Partition } from '../rpc/generated/shard.js';
-import { offsetOf, position } from '../shards/ranges.js';
+import { type CompareLogs, hasNewerLeader } from '../shards/elections.js';
+import { offsetOf, type Position, position } from '../shards/ranges.js';
 import { type LoadedDecoders, loadDecoders } from '../sources/decoders.js';
 import { requireRights, toScore } from '../sources/kafka/needs.js';
 import { TopicWriter } from '../sources/kafka/producer.js';
 import { KafkaSource } from '../sources/kafka/source.js';
 import { SchemaLookup } from '../sources/schemas/lookup.js';
-import { type BadRecord, type Piece, whereabouts } from '../sources/source.js';
+import { type BadRecord, type Piece, type Reading, whereabouts } from '../sources/source.js';
 import { Patience, sleep, unlessAborted, within } from '../waiting.js';
 import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
@@ -38,8 +39,8 @@ export class TopicScorer {
   private readonly writer: TopicWriter;
   private readonly stopping = new AbortController();
   private source: KafkaSource | undefined;
-  /** By partition: its identity, and the offset before which every record is answered. */
-  private readonly answered = new Map<string, { identity: string; offset: number }>();
+  /** By partition: the log that was read, and the offset before which every record is answered. */
+  private readonly answered = new Map<string, { partition: Partition; offset: number }>();
   private unsent: { messages: Message[]; ends: Map<string, number> } = { messages: [], ends: new Map() };
   private sending: Promise<void> | undefined;
   /** Settles once it has stopped, and fails if it cannot go on. */
@@ -102,13 +103,8 @@ export class TopicScorer {
     const { signal } = this.stopping;
     const spec = this.serving.service.current()?.spec;
     if (!spec) return sleep(RETRY_MS, signal);
-    const resume = async (partitions: Partition[]): Promise<bigint[]> =>
-      partitions.map(({ name, identity, origin }) => {
-        const known = this.answered.get(name);
-        const offset = Math.max(origin, known?.identity === identity ? known.offset : 0);
-        this.answered.set(name, { identity, offset });
-        return position(offset);
-      });
+    const resume: Reading['resume'] = (partitions, compare) =>
+      Promise.all(partitions.map((partition) => this.resume(partition, compare as CompareLogs)));
     const reject = async ({ at, message }: BadRecord): Promise<void> =>
       void this.unsent.messages.push({ value: JSON.stringify({ error: new Refusal('invalid', message), ...at }) });
     for await (const piece of source.read({ spec: framed(spec, decoders), resume, reject, signal })) {
@@ -123,6 +119,17 @@ export class TopicScorer {
       await this.send();
       onProgress();
     }
+  }
+
+  /** The group's offset, unless this process has answered more of the same log. */
+  private async resume(partition: Partition, compare: CompareLogs): Promise<Position> {
+    const known = this.answered.get(partition.name);
+    let answered = known?.partition.identity === partition.identity ? known.offset : 0;
+    if (known && answered > partition.origin && hasNewerLeader(partition, known.partition))
+      answered = Math.min(answered, (await compare(known.partition, answered)).sharedEnd);
+    const offset = Math.max(partition.origin, answered);
+    this.answered.set(partition.name, { partition, offset });
+    return position(offset);
   }
 
   private async answer(piece: Piece, first: number, { decode }: LoadedDecoders): Promise<Message[] | undefined> {

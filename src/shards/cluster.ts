@@ -19,6 +19,7 @@ import type {
 import { countKeys, entryWords, type KeyCounts, type Model } from '../storage/model-file.js';
 import { bytesOf, wordsOf } from '../vectors.js';
 import { type ShardClient, settleAll } from './client.js';
+import { type CompareLogs, electionsSince } from './elections.js';
 import { checkIdentity, Holdings } from './holdings.js';
 import { entrantNamed, entrantsOf, examplesOf, newestSettings, reignIn } from './lineup.js';
 import { Coverage } from './ranges.js';
@@ -165,7 +166,7 @@ export class Cluster {
   }
 
   /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `holdings`. */
-  async claim(proposals: Partition[]): Promise<void> {
+  async claim(proposals: Partition[], compare?: CompareLogs): Promise<void> {
     const choose = (statuses: Status[]): Partition[] => {
       const stored = partitionsIn(statuses);
       for (const proposal of proposals) checkIdentity(stored.get(proposal.name), proposal);
@@ -173,7 +174,13 @@ export class Cluster {
     };
     const before = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
     const partitions = choose([await this.shards[0].ask({ claim: { partitions: choose(before) } })]);
-    this.statuses = await this.each((shard) => shard.ask({ claim: { partitions } }));
+    this.statuses = await this.each(async (shard) => {
+      const status = await shard.ask({ claim: { partitions } });
+      if (!compare) return status;
+      // Each shard is asked for itself, since one that came back from a checkpoint may know an older leader.
+      const elections = await electionsSince(status.partitions, new Coverage(status.applied), proposals, compare);
+      return elections.length > 0 ? shard.ask({ claim: { partitions: [], elections: { elections } } }) : status;
+    });
     const joined = (this.settings ? entrantsOf(this.settings) : []).filter(
       ({ before, generation }) => before.length > 0 && generation === this.generation,
     );
@@ -181,7 +188,7 @@ export class Cluster {
       this.statuses,
       joined.map(({ before }) => before),
     );
-    for (const { name, origin } of partitions) this.origins.set(name, origin);
+    for (const { name, origin } of choose(this.statuses)) this.origins.set(name, origin);
   }
 
   /**

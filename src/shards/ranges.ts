@@ -60,6 +60,12 @@ export class RangeSet {
     return this.has(start) ? 'all' : 'none';
   }
 
+  /** Removes every position from this one on. */
+  cutFrom(at: Position): void {
+    this.bounds.length = this.rank(at - 1n);
+    if (this.bounds.length % 2 === 1) this.bounds.push(at);
+  }
+
   add(start: Position, end: Position): void {
     if (start >= end) return;
     const first = this.rank(start - 1n);

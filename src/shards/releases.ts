@@ -53,6 +53,24 @@ export class ReleaseLog {
     );
   }
 
+  /** The examples' log was cut back. The first release stays, even if empty, to say where the outcomes start. */
+  cutExamples(partition: string, offset: number): void {
+    const kept = this.of(partition).filter(({ start }, at) => start < offset || at === 0);
+    const cut = kept.map((one) => ({ ...one, start: Math.min(one.start, offset), end: Math.min(one.end, offset) }));
+    if (cut.length > 0) this.partitions.set(partition, cut);
+  }
+
+  /** The log of a partition's outcomes was cut back, so those from this offset on are new to every release. */
+  cutOutcomes(partition: string, offset: number): void {
+    const cut = this.of(partition).map((one) => ({
+      ...one,
+      outcomesStart: Math.min(one.outcomesStart, offset),
+      outcomesEnd: Math.min(one.outcomesEnd, offset),
+      clockOffset: Math.min(one.clockOffset, offset),
+    }));
+    if (cut.length > 0) this.partitions.set(partition, cut);
+  }
+
   forget(partition: string): void {
     this.partitions.delete(partition);
   }

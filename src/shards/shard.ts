@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf, quote } from '../errors.js';
 import type { Log } from '../log.js';
 import type {
+  Claim,
   Configure,
   Ledger,
   Load,
@@ -174,7 +175,7 @@ export class Shard {
     if (request.roster) return this.barrier.enrol(request.roster, caller);
     if (request.configure) return this.configure(request.configure);
     if (request.promote) return this.promote(request.promote);
-    if (request.claim) return this.claim(request.claim.partitions);
+    if (request.claim) return this.claim(request.claim);
     if (request.ledger) return this.ledger(request.ledger);
     if (request.fence) return this.raiseFence(request.fence.id);
     if (request.seek) return this.seek(request.seek);
@@ -283,7 +284,7 @@ export class Shard {
     return this.status(FULL);
   }
 
-  private claim(partitions: Partition[]): Reply {
+  private claim({ partitions, elections }: Claim): Reply {
     const state = this.configured();
     const unknown = partitions.filter(({ name }) => !state.partitions.has(name));
     insist(
@@ -297,7 +298,10 @@ export class Shard {
     });
     for (const { name, content } of described)
       state.partitions.set(name, { ...(state.partitions.get(name) as Partition), content });
-    if (unknown.length + described.length > 0) this.touch();
+    const followed = (elections?.elections ?? []).filter((election) => state.follow(election));
+    if (unknown.length + described.length + followed.length > 0) this.touch();
+    // The last checkpoint may hold offsets that now belong to other records.
+    if (followed.length > 0) this.checkpointer?.makeDue();
     // After a crash, `from: latest` would otherwise choose a later start, and skip the records in between.
     if (unknown.some(({ origin }) => origin > 0)) this.checkpointer?.makeDue();
     return this.status(FULL);

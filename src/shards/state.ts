@@ -4,9 +4,10 @@ import type { SavedWindow } from '../evaluation/window.js';
 import { LaterColumns } from '../features/later-columns.js';
 import type { Loss } from '../features/spec.js';
 import { formatVersionOf } from '../models/registry.js';
-import type { Lineup, Partition, Range, Rebuild, Reign, Release, Settings } from '../rpc/generated/shard.js';
+import type { Election, Lineup, Partition, Range, Rebuild, Reign, Release, Settings } from '../rpc/generated/shard.js';
 import { LINEUP_FORMAT } from '../storage/checkpoint-folder.js';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../storage/container.js';
+import { followElection } from './elections.js';
 import { HeldModel, type SavedModel } from './held-model.js';
 import type { KeyStore } from './key-store.js';
 import { entrantsOf, FIRST_REIGN, learnsAlike } from './lineup.js';
@@ -122,6 +123,15 @@ export class ShardState {
     this.applied.forget(partition.name);
     this.releases.forget(partition.name);
     this.applied.add([toRange(partition.name, 0n, position(partition.origin))]);
+  }
+
+  /** Returns whether the election was news. */
+  follow(election: Election): boolean {
+    if (!followElection(this.partitions, this.applied, election)) return false;
+    const { partition, sharedEnd, outcomesOf } = election;
+    if (outcomesOf) this.releases.cutOutcomes(outcomesOf, sharedEnd);
+    else this.releases.cutExamples((partition as Partition).name, sharedEnd);
+    return true;
   }
 
   /** Fixes this moment's state, to be written out while learning goes on. */

@@ -1,6 +1,7 @@
 import { groupOf } from '../config/default-state.js';
 import { RECORD_KEY } from '../config/outcomes.js';
 import type { PipelineConfig } from '../config/schema.js';
+import { isSolverType } from '../config/solvers.js';
 import type { Layout } from '../features/spec.js';
 import type { Log } from '../log.js';
 import { workerCount } from '../workers/pool.js';
@@ -40,7 +41,7 @@ async function openExamples(
   const group = groupOf(config);
   const keepsTimes = config.outcomes !== undefined && config.outcomes.time === undefined;
   const keepsKeys = config.outcomes?.key === RECORD_KEY;
-  const isAlone = !config.shards.addresses;
+  const isAlone = !config.shards.addresses || isSolverType(config.model.type);
   return KafkaSource.open(kafka, {
     input,
     group,

@@ -4,6 +4,7 @@ import type { Spans } from '../formats/framing.js';
 import type { Records } from '../formats/parser.js';
 import type { Problem } from '../health.js';
 import type { Partition } from '../rpc/generated/shard.js';
+import type { CompareLogs } from '../shards/elections.js';
 import { type Position, position } from '../shards/ranges.js';
 import type { ReleaseStore } from '../shards/releases.js';
 import type { JoinFigures } from './join/figures.js';
@@ -66,8 +67,8 @@ export interface Sample {
 
 export interface Reading {
   spec: ModelSpec;
-  /** Registers partitions with the shards, and returns where to resume each. */
-  resume(partitions: Partition[]): Promise<Position[]>;
+  /** Registers partitions with the shards, and returns where to resume each. A topic says how to compare its leaders' logs. */
+  resume(partitions: Partition[], compare?: CompareLogs): Promise<Position[]>;
   /** The partitions that the shards know. It is absent where they end with this run. */
   stored?(): Promise<Partition[]>;
   /** For damage that no reader can be given. It resolves once the dead letter is durable. */

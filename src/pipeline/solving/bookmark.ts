@@ -3,6 +3,7 @@ import { isInterruption, messageOf } from '../../errors.js';
 import type { ModelSpec } from '../../features/spec.js';
 import type { Log } from '../../log.js';
 import type { Partition, Range } from '../../rpc/generated/shard.js';
+import { electionsSince, followElection } from '../../shards/elections.js';
 import { checkIdentity, Holdings } from '../../shards/holdings.js';
 import { Coverage, offsetOf, position, toRange } from '../../shards/ranges.js';
 import { Patience } from '../../waiting.js';
@@ -91,8 +92,11 @@ export class Bookmark {
     let holdings = new Holdings([]);
     return {
       holdings: () => holdings,
-      resume: async (offered) => {
+      resume: async (offered, compare) => {
         for (const partition of offered) this.claim(partition);
+        const elections = compare ? await electionsSince(this.partitions.values(), this.read, offered, compare) : [];
+        for (const election of elections) followElection(this.partitions, this.read, election);
+        this.isDirty ||= elections.length > 0;
         holdings = new Holdings([{ applied: this.read.toRanges() }]);
         return offered.map(({ name }) => holdings.resumeAt(name));
       },

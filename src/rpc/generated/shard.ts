@@ -146,6 +146,8 @@ export interface Partition {
   identity: string;
   origin: number;
   content?: FileContent | undefined;
+  leaderEpoch?: number | undefined;
+  epochStart?: number | undefined;
 }
 
 export interface FileContent {
@@ -319,6 +321,17 @@ export interface Configure {
 
 export interface Claim {
   partitions: Partition[];
+  elections?: Elections | undefined;
+}
+
+export interface Elections {
+  elections: Election[];
+}
+
+export interface Election {
+  partition: Partition | undefined;
+  sharedEnd: number;
+  outcomesOf?: string | undefined;
 }
 
 export interface Pull {
@@ -1486,7 +1499,7 @@ export const Range: MessageFns<Range> = {
 };
 
 function createBasePartition(): Partition {
-  return { name: "", identity: "", origin: 0, content: undefined };
+  return { name: "", identity: "", origin: 0, content: undefined, leaderEpoch: undefined, epochStart: undefined };
 }
 
 export const Partition: MessageFns<Partition> = {
@@ -1502,6 +1515,12 @@ export const Partition: MessageFns<Partition> = {
     }
     if (message.content !== undefined) {
       FileContent.encode(message.content, writer.uint32(34).fork()).join();
+    }
+    if (message.leaderEpoch !== undefined) {
+      writer.uint32(40).uint32(message.leaderEpoch);
+    }
+    if (message.epochStart !== undefined) {
+      writer.uint32(48).uint64(message.epochStart);
     }
     return writer;
   },
@@ -1549,6 +1568,22 @@ export const Partition: MessageFns<Partition> = {
             }
 
             message.content = FileContent.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.leaderEpoch = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.epochStart = longToNumber(reader.uint64());
             continue;
           }
         }
@@ -3549,13 +3584,16 @@ export const Configure: MessageFns<Configure> = {
 };
 
 function createBaseClaim(): Claim {
-  return { partitions: [] };
+  return { partitions: [], elections: undefined };
 }
 
 export const Claim: MessageFns<Claim> = {
   encode(message: Claim, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.partitions) {
       Partition.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.elections !== undefined) {
+      Elections.encode(message.elections, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -3579,6 +3617,128 @@ export const Claim: MessageFns<Claim> = {
             }
 
             message.partitions.push(Partition.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.elections = Elections.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseElections(): Elections {
+  return { elections: [] };
+}
+
+export const Elections: MessageFns<Elections> = {
+  encode(message: Elections, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.elections) {
+      Election.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Elections {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseElections();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.elections.push(Election.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseElection(): Election {
+  return { partition: undefined, sharedEnd: 0, outcomesOf: undefined };
+}
+
+export const Election: MessageFns<Election> = {
+  encode(message: Election, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.partition !== undefined) {
+      Partition.encode(message.partition, writer.uint32(10).fork()).join();
+    }
+    if (message.sharedEnd !== 0) {
+      writer.uint32(16).uint64(message.sharedEnd);
+    }
+    if (message.outcomesOf !== undefined) {
+      writer.uint32(26).string(message.outcomesOf);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Election {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseElection();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.partition = Partition.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sharedEnd = longToNumber(reader.uint64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.outcomesOf = reader.string();
             continue;
           }
         }

@@ -54,9 +54,9 @@ export async function* asNegatives(samples: AsyncIterable<Sample>): AsyncIterabl
   }
 }
 
-/** Outcomes are known to the shards only so that other data under their name is refused. */
-export const asOutcomes = ({ name, identity }: Omit<Partition, 'origin'>): Partition => ({
-  name: `outcomes in ${name}`,
-  identity,
+/** Outcomes are known to the shards only so that other data under their name is refused, and a cut log is noticed. */
+export const asOutcomes = (partition: Partition): Partition => ({
+  ...partition,
+  name: `outcomes in ${partition.name}`,
   origin: 0,
 });

@@ -4,10 +4,11 @@ import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
 import type { Problem } from '../../health.js';
 import type { Partition, Release } from '../../rpc/generated/shard.js';
+import type { CompareLogs } from '../../shards/elections.js';
 import { offsetOf, type Position, position } from '../../shards/ranges.js';
 import type { ReleaseStore } from '../../shards/releases.js';
 import { linkedAbort, sleep } from '../../waiting.js';
-import type { TopicPartition } from '../kafka/brokers.js';
+import { type TopicPartition, toPartition } from '../kafka/brokers.js';
 import { partitionName } from '../kafka/leaders.js';
 import type { Piece, Reading, Source } from '../source.js';
 import { Clocks } from './clocks.js';
@@ -142,7 +143,7 @@ export class Session {
     const { signal } = this.halt;
     const reading: Reading = {
       ...{ ...this.reading, signal },
-      resume: (mine) => this.resume(mine),
+      resume: (mine, compare) => this.resume(mine, compare as CompareLogs),
       isPaused: (partition) => this.isCrowded(partition),
     };
     for await (const piece of examples.read(reading)) {
@@ -171,14 +172,16 @@ export class Session {
   }
 
   /** Sets up the lanes of the partitions that the group has given this trainer, and starts on the outcomes. */
-  private async resume(mine: Partition[]): Promise<Position[]> {
+  private async resume(mine: Partition[], compareExamples: CompareLogs): Promise<Position[]> {
     const { settings, topics, counts, released, log } = this.parts;
     const outcomes = await this.parts.describe(this.halt.signal);
     if (!outcomes) throw interruption('the reading was stopped');
-    const positions = await this.reading.resume([...mine, ...outcomes.map(asOutcomes)]);
+    const positions = await this.claim(mine, outcomes, compareExamples);
     const releases = await Promise.all(mine.map(({ name }) => this.store.list(name)));
     // Another trainer may have released by outcomes that came after the first look.
     const current = (await this.parts.describe(this.halt.signal)) ?? outcomes;
+    if (outcomes.some((one, at) => one.leader !== current[at].leader || one.leaderEpoch !== current[at].leaderEpoch))
+      throw interruption(`a partition of ${topics.outcomes.name} has a new leader`);
     const window = windowOf(settings);
     const parts = { ...this.parts, clocks: new Clocks(outcomes.length, settings.idle), reject: this.reading.reject };
     const readers = current.slice(0, outcomes.length).map((partition) => {
@@ -197,6 +200,20 @@ export class Session {
     if (mine.length > 0) this.start(this.readOutcomes(readers));
     this.start(this.watch(readers.length));
     return positions;
+  }
+
+  /** Registers the partitions of both topics. The shards hold positions in the outcomes only as part of releases. */
+  private claim(mine: Partition[], outcomes: TopicPartition[], compareExamples: CompareLogs): Promise<Position[]> {
+    const { topics } = this.parts;
+    const claimed = outcomes.map((one) => asOutcomes(toPartition(one, 0)));
+    const compareOutcomes = topics.outcomes.comparing(outcomes);
+    return this.reading.resume([...mine, ...claimed], async (stored, heldEnd) => {
+      const at = claimed.findIndex(({ name }) => name === stored.name);
+      if (at < 0) return compareExamples(stored, heldEnd);
+      const outcomesOf = partitionName(topics.examples.name, outcomes[at].partition);
+      const used = (await this.store.list(outcomesOf)).at(-1)?.outcomesEnd ?? 0;
+      return { ...(await compareOutcomes({ ...stored, name: outcomes[at].name }, used)), outcomesOf };
+    });
   }
 
   private async readOutcomes(readers: OutcomeReader[]): Promise<void> {

@@ -4,7 +4,7 @@ import type { Problem } from '../../health.js';
 import type { Partition } from '../../rpc/generated/shard.js';
 import type { ReleaseStore } from '../../shards/releases.js';
 import { linkedAbort } from '../../waiting.js';
-import type { TopicPartition } from '../kafka/brokers.js';
+import { type TopicPartition, toPartition } from '../kafka/brokers.js';
 import type { KafkaSource } from '../kafka/source.js';
 import type { Piece, Reading, Source, Watermarks } from '../source.js';
 import { type JoinFigures, noCounts } from './figures.js';
@@ -157,7 +157,7 @@ export class TopicJoin implements Source {
 
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
     const outcomes = (await this.parts.topics.outcomes.describe()) ?? [];
-    return [...(await this.examples.locate(to)), ...outcomes.map(asOutcomes)];
+    return [...(await this.examples.locate(to)), ...outcomes.map((one) => asOutcomes(toPartition(one, 0)))];
   }
 
   followed(): string[] {

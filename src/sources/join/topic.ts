@@ -5,6 +5,7 @@ import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
 import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
+import type { CompareLogs } from '../../shards/elections.js';
 import { Brokers, type TopicPartition } from '../kafka/brokers.js';
 import { type Cursor, fetchOrInterrupt } from '../kafka/fetcher.js';
 import { valuesOf } from '../kafka/record-batches.js';
@@ -54,6 +55,10 @@ export class Topic {
   /** Its partitions in their order, or undefined if the signal comes first. */
   describe(signal?: AbortSignal): Promise<TopicPartition[] | undefined> {
     return this.brokers.patiently(() => this.brokers.describe(), signal);
+  }
+
+  comparing(partitions: TopicPartition[]): CompareLogs {
+    return this.brokers.comparing(partitions);
   }
 
   async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<Share> {

@@ -24,17 +24,11 @@ interface Connection {
   disconnect(): Promise<unknown>;
 }
 
-interface Broker {
-  findGroupCoordinator(options: { groupId: string }): Promise<unknown>;
-}
-
 interface Cluster {
-  brokerPool: { createBroker(options: object): Broker };
   connectionPoolBuilder: { build(destination?: object): Promise<{ pool: Connection[] }> };
-  findGroupCoordinatorMetadata(options: { groupId: string }): Promise<unknown>;
 }
 
-/** A broker's error for a missing right. It names neither the request nor the group, so they are added here. */
+/** A broker's error for a missing right. It names neither the request nor the group, so they are added to it. */
 export interface Denial extends Error {
   type: string;
   apiName?: string;
@@ -89,23 +83,16 @@ function renewSessions(connection: Connection): void {
   };
 }
 
+function nameDenials(connection: Connection): void {
+  const send = connection.send.bind(connection);
+  connection.send = (exchange) =>
+    send(exchange).catch((error: Error & { errors?: Error[] }) => {
+      for (const denial of (error.errors ?? [error]).filter(isDenial)) denial.apiName ??= exchange.request.apiName;
+      throw error;
+    });
+}
+
 function adaptCluster(cluster: Cluster): void {
-  let group: string | undefined;
-  let coordinatorDenial: Denial | undefined;
-
-  const nameDenials = (connection: Connection): void => {
-    const send = connection.send.bind(connection);
-    connection.send = (exchange) =>
-      send(exchange).catch((error: Error & { errors?: Error[] }) => {
-        for (const denial of (error.errors ?? [error]).filter(isDenial)) {
-          denial.apiName ??= exchange.request.apiName;
-          denial.group ??= group;
-          if (denial.apiName === 'GroupCoordinator') coordinatorDenial = denial;
-        }
-        throw error;
-      });
-  };
-
   const builder = cluster.connectionPoolBuilder;
   const { build } = builder;
   builder.build = async (destination) => {
@@ -117,27 +104,6 @@ function adaptCluster(cluster: Cluster): void {
       nameDenials(connection);
     }
     return connections;
-  };
-
-  // Every request about a group follows the search for its coordinator.
-  const { createBroker } = cluster.brokerPool;
-  cluster.brokerPool.createBroker = (options) => {
-    const broker = createBroker(options);
-    const ask = broker.findGroupCoordinator.bind(broker);
-    broker.findGroupCoordinator = (search) => {
-      group = search.groupId;
-      return ask(search);
-    };
-    return broker;
-  };
-
-  // kafkajs swallows every error of this search, so a group that is out of bounds would look like an outage.
-  const findCoordinator = cluster.findGroupCoordinatorMetadata.bind(cluster);
-  cluster.findGroupCoordinatorMetadata = (options) => {
-    coordinatorDenial = undefined;
-    return findCoordinator(options).catch((error: unknown) => {
-      throw coordinatorDenial ?? error;
-    });
   };
 }
 

@@ -1,18 +1,39 @@
 import type { KafkaConfig } from '../../config/kafka.js';
-import { failure } from '../../errors.js';
+import { failure, interruption } from '../../errors.js';
 import type { Log } from '../../log.js';
+import type { Partition } from '../../rpc/generated/shard.js';
+import type { CompareLogs } from '../../shards/elections.js';
 import { Patience, unlessAborted } from '../../waiting.js';
 import { FIRST_CONTACT_MS, outageRemedy, refuseHopeless, rootCause, unreachable } from './client.js';
-import { examplesIn } from './commit-metadata.js';
+import { type CommitNotes, notesIn } from './commit-metadata.js';
 import { type Call, Connections, isCoordinatorMoving } from './connections.js';
 import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from './leaders.js';
-import { type Fetched, fetchRequest, METADATA_KEY, TOPIC_ID_VERSION, topicIdRequest, type Wanted } from './protocol.js';
+import {
+  epochEndRequest,
+  type Fetched,
+  fetchRequest,
+  METADATA_KEY,
+  protocolError,
+  TOPIC_ID_VERSION,
+  topicIdRequest,
+  type Wanted,
+} from './protocol.js';
 import { describeOutages, TopicWatch } from './topic-watch.js';
 
 export interface TopicPartition extends Leadership {
   identity: string;
   /** The first offset that is kept. */
   low: number;
+  /** The offset at which its leader's epoch began, where that is known. */
+  epochStart?: number;
+}
+
+/** A partition as the shards are to know it. */
+export function toPartition(
+  { name, identity, leaderEpoch, epochStart, outage }: TopicPartition,
+  origin: number,
+): Partition {
+  return outage || leaderEpoch < 0 ? { name, identity, origin } : { name, identity, origin, leaderEpoch, epochStart };
 }
 
 const MISSING_TOPIC_MS = 3000;
@@ -29,7 +50,7 @@ export class Brokers {
 
   constructor(
     private readonly config: KafkaConfig,
-    private readonly log: Log,
+    readonly log: Log,
   ) {
     this.connections = new Connections(config, log);
     this.leaders = new Leaders(this.connections, config);
@@ -82,6 +103,7 @@ export class Brokers {
   async describe(): Promise<TopicPartition[]> {
     const partitions = await this.leaders.find();
     const starts = await this.leaders.offsetsAt(partitions, EARLIEST);
+    const epochStarts = await this.leaders.epochStarts(partitions);
     // As when the address that the brokers advertise is wrong.
     if (partitions.every(({ outage }) => outage?.isLeaderSilent)) throw new Error(partitions[0].outage?.reason);
     const identities = new Map<string, string>();
@@ -90,11 +112,55 @@ export class Brokers {
       identities.set(topic, await this.identify(topic, led?.leader ?? NO_LEADER));
     }
     this.watch.note(partitions);
-    return partitions.map((one) => ({
-      ...one,
-      identity: identities.get(one.topic) as string,
-      low: starts.get(one.name) ?? 0,
-    }));
+    return partitions.map((one) => {
+      const epochStart = epochStarts.get(one.name) ?? -1;
+      return {
+        ...one,
+        identity: identities.get(one.topic) as string,
+        low: one.outage ? 0 : (starts.get(one.name) as number),
+        epochStart: epochStart < 0 ? undefined : epochStart,
+      };
+    });
+  }
+
+  /**
+   * The offset before which a partition's log is the same as under an earlier leader. If a reader had come further, an
+   * unclean election has dropped what it read, and those offsets go to other records.
+   */
+  async sharedEnd(current: TopicPartition, earlier: Pick<Partition, 'leaderEpoch' | 'epochStart'>): Promise<number> {
+    const { leaderEpoch, epochStart = Infinity } = earlier;
+    if (leaderEpoch === undefined) return Number.MAX_SAFE_INTEGER;
+    try {
+      const request = epochEndRequest([current], () => leaderEpoch);
+      const [found] = await this.connections.send(current.leader, request);
+      if (found.errorCode !== 0) throw protocolError(found.errorCode);
+      if (found.offset < 0) return Number.MAX_SAFE_INTEGER;
+      // A leader that has nothing of that epoch may have more of the one before it than the earlier leader had.
+      return found.leaderEpoch < leaderEpoch ? Math.min(found.offset, epochStart) : found.offset;
+    } catch (error) {
+      refuseHopeless(error, this.config);
+      throw interruption(`the new leader of ${current.name} does not answer (${rootCause(error).message})`, error);
+    }
+  }
+
+  /** For one resumption. Each shard asks, but a log that was cut is looked up and reported once. */
+  comparing(partitions: TopicPartition[]): CompareLogs {
+    const byName = new Map(partitions.map((one) => [one.name, one]));
+    const found = new Map<string, Promise<number>>();
+    const reported = new Set<string>();
+    return async (stored, heldEnd) => {
+      const { name, leaderEpoch } = stored;
+      const key = `${name} ${leaderEpoch}`;
+      if (!found.has(key)) found.set(key, this.sharedEnd(byName.get(name) as TopicPartition, stored));
+      const sharedEnd = (await found.get(key)) as number;
+      if (heldEnd > sharedEnd && !reported.has(name)) {
+        reported.add(name);
+        this.log.warn(
+          `Kafka has lost offsets ${sharedEnd} to ${heldEnd - 1} of ${name} after they were read, as it does in an unclean leader election. Reading goes back to offset ${sharedEnd}, for the records that take their place.`,
+        );
+      }
+      return { sharedEnd };
+    };
   }
 
   /** What tells a topic from another of its name, as one of its leaders sees it, or any broker if it has none. */
@@ -111,14 +177,14 @@ export class Brokers {
   }
 
   /** The group's committed offsets, by partition name. */
-  async committed(groupId: string): Promise<Map<string, { offset: number; examples: number | undefined }>> {
+  async committed(groupId: string): Promise<Map<string, CommitNotes & { offset: number }>> {
     const { topics } = await this.connections.metadata([...new Set(this.config.topic)]);
     const { responses } = await this.connections.callCoordinator(groupId, (broker) =>
       broker.offsetFetch({ groupId, topics }),
     );
     const entries = responses.flatMap(({ topic, partitions }) =>
       partitions.map(({ partition, offset, metadata }) => {
-        const commit = { offset: Number(offset), examples: examplesIn(metadata) };
+        const commit = { offset: Number(offset), ...notesIn(metadata) };
         return [partitionName(topic, partition), commit] as const;
       }),
     );

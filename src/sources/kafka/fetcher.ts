@@ -1,10 +1,12 @@
 import type { KafkaConfig } from '../../config/kafka.js';
 import { interruption } from '../../errors.js';
+import type { Log } from '../../log.js';
 import { Notifier, sleep, unlessAborted } from '../../waiting.js';
+import { BatchCheck, damagedLog } from './batch-check.js';
 import type { Brokers, TopicPartition } from './brokers.js';
 import { refuseHopeless, rootCause } from './client.js';
 import { byLeader } from './leaders.js';
-import type { Fetched } from './protocol.js';
+import type { Fetched, PartitionId } from './protocol.js';
 import { offsetAfter } from './record-batches.js';
 
 const MAX_WAIT_MS = 500;
@@ -21,17 +23,46 @@ export interface Cursor extends TopicPartition {
   offset: number;
   /** While this holds, the partition is left out of fetches. */
   isPaused?(): boolean;
+  /** The fetcher gives it one. */
+  check?: BatchCheck;
+}
+
+/** One partition's part of an answer, with the offset that it was fetched from. */
+interface Share {
+  cursor: Cursor;
+  from: number;
+  fetched: Fetched;
+}
+
+/** Moves each cursor past its batches that pass their checks. A partition whose batches are all held back has no share. */
+function advance(led: Cursor[], answer: Fetched[], log: Log): Share[] {
+  const leading = answer.find(({ batches }) => batches.length > 0);
+  return answer.flatMap((arrived) => {
+    const cursor = led.find(
+      ({ topic, partition }) => topic === arrived.topic && partition === arrived.partition,
+    ) as Cursor;
+    const check = cursor.check as BatchCheck;
+    const from = cursor.offset;
+    const wasSound = check.damagedSince === undefined;
+    const fetched = check.pass(arrived, from, arrived === leading);
+    cursor.offset = offsetAfter(fetched, from);
+    cursor.high = fetched.highWatermark;
+    if (wasSound && check.damagedSince !== undefined)
+      log.warn(`A batch of ${cursor.name} arrived damaged at offset ${cursor.offset}. It is fetched again.`);
+    return fetched.batches.length === 0 && arrived.batches.length > 0 ? [] : [{ cursor, from, fetched }];
+  });
 }
 
 /**
- * Fetches from every leader at once, one answer ahead of its reader and no further. It yields each partition's share with
- * the offset that it was fetched from, empty shares too. It fails with the first error, or once a partition has a new leader.
+ * Fetches from every leader at once, one answer ahead of its reader and no further. It yields each partition's share,
+ * empty ones too. It fails with the first error, or once a partition has a new leader.
  */
 async function* fetchAll(
   brokers: Brokers,
+  config: KafkaConfig,
   cursors: Cursor[],
   signal: AbortSignal,
-): AsyncIterable<{ cursor: Cursor; from: number; fetched: Fetched }> {
+): AsyncIterable<Share> {
   const arrived: { led: Cursor[]; answer?: Fetched[]; error?: unknown }[] = [];
   const arrivals = new Notifier();
   const identifiedAt = new Map<number, number>();
@@ -41,7 +72,7 @@ async function* fetchAll(
     const { leader } = led[0];
     if (pause > 0) await sleep(pause, signal);
     if (signal.aborted) return [];
-    const wanted = led.filter((cursor) => !cursor.isPaused?.());
+    const wanted = led.filter((cursor) => !cursor.isPaused?.() && !cursor.check?.isResting);
     if (wanted.length === 0) return sleep(PAUSED_MS, signal).then(() => []);
     const isSilent = wanted.length === led.length && performance.now() - heardAt > SILENCE.afterMs;
     const answer = await brokers.fetch(leader, wanted, isSilent ? SILENCE.waitMs : MAX_WAIT_MS);
@@ -77,6 +108,7 @@ async function* fetchAll(
     arrived.push({ led: [], error: interruption(`${moved.name} ${change}`) });
     arrivals.notify();
   });
+  for (const cursor of cursors) cursor.check = new BatchCheck(config.timeout);
   for (const led of byLeader(cursors).values()) ask(led);
   try {
     while (!signal.aborted) {
@@ -86,15 +118,7 @@ async function* fetchAll(
         continue;
       }
       if (!next.answer) throw next.error;
-      const shares = next.answer.map((fetched) => {
-        const cursor = next.led.find(
-          ({ topic, partition }) => topic === fetched.topic && partition === fetched.partition,
-        ) as Cursor;
-        const from = cursor.offset;
-        cursor.offset = offsetAfter(fetched, from);
-        cursor.high = fetched.highWatermark;
-        return { cursor, from, fetched };
-      });
+      const shares = advance(next.led, next.answer, brokers.log);
       const bytes = next.answer.reduce((sum, { batches }) => sum + batches.length, 0);
       const hasCaughtUp = next.led.every(({ offset, high }) => offset >= high);
       ask(next.led, hasCaughtUp && bytes > 0 && bytes < SMALL_ANSWER_BYTES ? GATHER_MS : 0);
@@ -113,10 +137,14 @@ export async function* fetchOrInterrupt(
   signal: AbortSignal,
 ): ReturnType<typeof fetchAll> {
   try {
-    yield* fetchAll(brokers, cursors, signal);
+    yield* fetchAll(brokers, config, cursors, signal);
   } catch (error) {
     brokers.disconnect();
     refuseHopeless(error, config);
+    const { type, topic, partition } = rootCause(error) as Error & { type?: string } & Partial<PartitionId>;
+    const damaged =
+      type === 'CORRUPT_MESSAGE' && cursors.find((one) => one.topic === topic && one.partition === partition);
+    if (damaged) throw damagedLog(damaged.topic, damaged.partition, damaged.offset);
     throw interruption(`a fetch from Kafka failed (${rootCause(error).message})`, error);
   }
 }

@@ -1,7 +1,14 @@
 import type { KafkaConfig } from '../../config/kafka.js';
 import { refuseHopeless, rootCause } from './client.js';
 import type { Connections } from './connections.js';
-import { type Listed, listOffsetsRequest, type PartitionId, protocolError } from './protocol.js';
+import {
+  type Exchange,
+  epochEndRequest,
+  type Listed,
+  listOffsetsRequest,
+  type PartitionId,
+  protocolError,
+} from './protocol.js';
 
 export const NO_LEADER = -1;
 /** In place of a time, these ask for the two ends of a log. */
@@ -69,16 +76,27 @@ export class Leaders {
     return found;
   }
 
-  /**
-   * The first offset at or after a time, or -1, by partition name. A partition whose leader does not give one is left
-   * out, and marked as unavailable.
-   */
-  async offsetsAt(partitions: Leadership[], time: number): Promise<Map<string, number>> {
+  /** The first offset at or after a time, or -1, by partition name. */
+  offsetsAt(partitions: Leadership[], time: number): Promise<Map<string, number>> {
+    return this.askForOffsets(partitions, (led) => listOffsetsRequest(led, time));
+  }
+
+  /** Where each present leader's epoch began, which is where the one before it ended. A first epoch is left out. */
+  epochStarts(partitions: Leadership[]): Promise<Map<string, number>> {
+    const elected = partitions.filter(({ leaderEpoch }) => leaderEpoch > 0);
+    return this.askForOffsets(elected, (led) => epochEndRequest(led, ({ leaderEpoch }) => leaderEpoch - 1));
+  }
+
+  /** A partition whose leader does not give one is left out, and marked as unavailable. */
+  private async askForOffsets(
+    partitions: Leadership[],
+    requestFor: (led: Leadership[]) => Exchange<Listed[]>,
+  ): Promise<Map<string, number>> {
     const offsets = new Map<string, number>();
     const ask = async ([leader, led]: [number, Leadership[]]): Promise<void> => {
       let answers: Listed[];
       try {
-        answers = await this.connections.send(leader, listOffsetsRequest(led, time), this.deadline);
+        answers = await this.connections.send(leader, requestFor(led), this.deadline);
       } catch (error) {
         refuseHopeless(error, this.config);
         const reason = `its leader, broker ${leader}, is unreachable: ${rootCause(error).message}`;

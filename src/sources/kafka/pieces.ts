@@ -3,6 +3,7 @@ import type { InputConfig } from '../../config/schema.js';
 import { failure } from '../../errors.js';
 import type { Layout } from '../../features/spec.js';
 import { Spans } from '../../formats/framing.js';
+import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
 import { position } from '../../shards/ranges.js';
 import { headerIdsFor } from '../schemas/header-ids.js';
@@ -12,6 +13,7 @@ import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import { valuesOf } from './record-batches.js';
 import { RecordTimes } from './record-times.js';
 import { RowSplitter } from './rows.js';
+import { SILENT_MS } from './topic-watch.js';
 
 export interface PieceOptions {
   input: InputConfig;
@@ -26,6 +28,7 @@ export class PieceReader {
   /** Offsets that retention removed before they were read. */
   skipped = 0;
   rowsPerRecord = 1;
+  private cursors: Cursor[] = [];
   private times = new Map<string, RecordTimes>();
 
   constructor(
@@ -35,6 +38,7 @@ export class PieceReader {
   ) {}
 
   async *read(cursors: Cursor[], { spec, reject, signal }: Reading): AsyncIterable<Piece> {
+    this.cursors = cursors;
     this.times = new Map(cursors.map(({ name }) => [name, new RecordTimes()]));
     const layout = spec.feed as Layout;
     const splitter = new RowSplitter(layout);
@@ -81,6 +85,21 @@ export class PieceReader {
         start = found.end;
       }
     }
+  }
+
+  problems(): Problem[] {
+    const now = performance.now();
+    const stopped = this.cursors.filter(({ check }) => now - (check?.damagedSince ?? now) >= SILENT_MS);
+    if (stopped.length === 0) return [];
+    const [{ name, offset }] = stopped;
+    return [
+      {
+        code: 'partition_unavailable',
+        severity: stopped.length < this.cursors.length ? 'warning' : 'error',
+        cause: `The batch at offset ${offset} of ${name} keeps arriving damaged, and is fetched again.`,
+        remedy: 'Check the broker’s disk, and the network and any proxy before the broker.',
+      },
+    ];
   }
 
   timeAt(partition: string, offset: number): number | undefined {

@@ -1,4 +1,5 @@
 import type { Watermarks } from '../source.js';
+import { toPartition } from './brokers.js';
 import { toCommitMetadata } from './commit-metadata.js';
 import type { Cursor } from './fetcher.js';
 import type { Membership } from './membership.js';
@@ -23,7 +24,10 @@ export class Positions {
   private isReading = false;
   private commits: Promise<void> | undefined;
 
-  constructor(private readonly watch: TopicWatch) {}
+  constructor(
+    private readonly watch: TopicWatch,
+    private readonly resumesFromGroup = false,
+  ) {}
 
   /** Follows these partitions in place of any others, from where their cursors now stand. */
   track(cursors: Cursor[]): void {
@@ -72,7 +76,7 @@ export class Positions {
       topic: cursor.topic,
       partition: cursor.partition,
       offset,
-      metadata: toCommitMetadata(examples),
+      metadata: toCommitMetadata(this.resumesFromGroup ? toPartition(cursor, offset) : { examples }),
     }));
     this.commits = membership?.commit(commits).then((isTaken) => {
       if (isTaken) for (const { one, offset } of due) one.committed = { offset, examples };

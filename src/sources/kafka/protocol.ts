@@ -31,6 +31,8 @@ export interface Fetched extends PartitionId {
   aborted: { producerId: string; firstOffset: number }[];
   /** Record batches as the broker stores them. The last may be cut off. */
   batches: Buffer;
+  /** Batches that are corrupt on the broker, by their place in `batches`, with the offset that follows each. */
+  corrupt?: Map<number, number>;
 }
 
 export const protocolError = (code: number): Error & { type: string } => errors.createErrorFromCode(code);
@@ -92,12 +94,12 @@ export function fetchRequest(
   }));
   const request = fetchVersion11({ replicaId: CONSUMER, maxWaitTime, minBytes: 1, maxBytes: FETCH_BYTES, topics });
   return exchangeOf(request, (decoder) => {
-    const succeed = (code: number): void => {
-      if (code !== 0) throw protocolError(code);
+    const succeed = (code: number, place?: PartitionId): void => {
+      if (code !== 0) throw Object.assign(protocolError(code), place);
     };
     const readPartition = (topic: string): Fetched => {
       const partition = decoder.readInt32();
-      succeed(decoder.readInt16());
+      succeed(decoder.readInt16(), { topic, partition });
       const highWatermark = Number(decoder.readInt64());
       decoder.offset += 16; // The last stable offset, and the log's start.
       const aborted = decoder.readArray(() => ({
@@ -117,6 +119,7 @@ export function fetchRequest(
 export interface Listed extends PartitionId {
   errorCode: number;
   offset: number;
+  leaderEpoch: number;
 }
 
 /** ListOffsets version 4, the first that names the leader's epoch. */
@@ -137,8 +140,32 @@ export function listOffsetsRequest(
       const errorCode = decoder.readInt16();
       decoder.offset += 8; // The record's time.
       const offset = Number(decoder.readInt64());
-      decoder.offset += 4; // Its epoch.
-      return { topic, partition, errorCode, offset };
+      return { topic, partition, errorCode, offset, leaderEpoch: decoder.readInt32() };
+    });
+  });
+}
+
+/**
+ * OffsetForLeaderEpoch version 3. It gives the latest epoch in the leader's log that is no later than the one asked for,
+ * and the offset at which that ends, or -1 for both if the leader cannot tell.
+ */
+export function epochEndRequest(
+  partitions: (PartitionId & { leaderEpoch: number })[],
+  epochOf: (partition: { leaderEpoch: number }) => number,
+): Exchange<Listed[]> {
+  const encode = (): Encoder => {
+    const encoder = new Encoder().writeInt32(CONSUMER);
+    return writePartitions(encoder, partitions, (one) =>
+      encoder.writeInt32(one.partition).writeInt32(one.leaderEpoch).writeInt32(epochOf(one)),
+    );
+  };
+  return exchangeOf({ apiKey: 23, apiVersion: 3, apiName: 'OffsetForLeaderEpoch', encode }, (decoder) => {
+    decoder.offset += 4; // The throttle time.
+    return readPartitions(decoder, (topic) => {
+      const errorCode = decoder.readInt16();
+      const partition = decoder.readInt32();
+      const leaderEpoch = decoder.readInt32();
+      return { topic, partition, errorCode, leaderEpoch, offset: Number(decoder.readInt64()) };
     });
   });
 }

@@ -7,15 +7,17 @@ import { decompress } from './codecs.js';
 import type { Fetched } from './protocol.js';
 
 /** Places in the header of a record batch, in Kafka's message format 2. */
-const LENGTH = 8;
-const MAGIC = 16;
-const ATTRIBUTES = 21;
-const LAST_OFFSET_DELTA = 23;
+export const LENGTH = 8;
+export const MAGIC = 16;
+/** The checksum covers all that follows it. */
+export const CRC = 17;
+export const ATTRIBUTES = 21;
+export const LAST_OFFSET_DELTA = 23;
 const FIRST_TIMESTAMP = 27;
 const MAX_TIMESTAMP = 35;
 const PRODUCER_ID = 43;
 const RECORD_COUNT = 57;
-const RECORDS = 61;
+export const RECORDS = 61;
 
 /** That of the tenth byte, which is the last of a 64-bit number. */
 const MAX_VARINT_SCALE = 128 ** 9;
@@ -54,7 +56,7 @@ interface Batch {
 const timeAt = (batches: Buffer, at: number): number =>
   batches.readInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
 
-function* wholeBatches({ topic, partition, batches }: Fetched): Iterable<Batch> {
+function* wholeBatches({ topic, partition, batches, corrupt }: Fetched): Iterable<Batch> {
   const place = `topic ${topic}, partition ${partition}`;
   for (let at = 0; at + MAGIC < batches.length; ) {
     if (batches[at + MAGIC] < 2)
@@ -62,7 +64,8 @@ function* wholeBatches({ topic, partition, batches }: Fetched): Iterable<Batch> 
     const stop = at + 12 + batches.readInt32BE(at + LENGTH);
     if (stop > batches.length) return;
     const base = batches.readUInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
-    const end = stop < at + RECORDS ? base : base + batches.readInt32BE(at + LAST_OFFSET_DELTA) + 1;
+    const offsets = stop < at + RECORDS ? 0 : batches.readInt32BE(at + LAST_OFFSET_DELTA) + 1;
+    const end = corrupt?.get(at) ?? base + offsets;
     // Without a sound header, there is no telling where the next batch starts or which offsets would be skipped.
     if (batches[at + MAGIC] > 2 || end <= base || !Number.isSafeInteger(end))
       throw failure(`${place} holds a damaged record batch. Repair the broker's log, or pass it with "freshet seek".`);
@@ -82,8 +85,9 @@ export function offsetAfter(fetched: Fetched, from: number): number {
 
 /** Each batch's first offset, and the newest timestamp in it. */
 export function* batchTimes(fetched: Fetched): Iterable<{ offset: number; time: number }> {
-  const { batches } = fetched;
-  for (const { at, base } of wholeBatches(fetched)) yield { offset: base, time: timeAt(batches, at + MAX_TIMESTAMP) };
+  const { batches, corrupt } = fetched;
+  for (const { at, base } of wholeBatches(fetched))
+    if (!corrupt?.has(at)) yield { offset: base, time: timeAt(batches, at + MAX_TIMESTAMP) };
 }
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
@@ -176,6 +180,18 @@ export function* valuesOf(
   }
   for (const batch of wholeBatches(fetched)) {
     const { at, stop, base, end } = batch;
+    if (fetched.corrupt?.has(at) && end > covered) {
+      // If it was the marker that ends an aborted transaction, its producer's later records must not be hidden.
+      aborts.hides(batches, at, end);
+      yield* flush(plain);
+      const damage = malformed(
+        `offsets ${covered} to ${end - 1} are skipped: their batch fails its CRC-32C in every fetch; check the broker's disk`,
+      );
+      yield { damage, offset: base, batch: batches.subarray(at, stop), end };
+      yielded = end;
+      covered = end;
+      continue;
+    }
     const count = batches.readInt32BE(at + RECORD_COUNT);
     const isSkipped = aborts.hides(batches, at, end) || end <= covered || count === 0;
     const codec = isSkipped ? 0 : batches.readInt16BE(at + ATTRIBUTES) & CODEC_BITS;

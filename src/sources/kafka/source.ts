@@ -6,11 +6,12 @@ import { Spans } from '../../formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../formats/infer.js';
 import type { Problem } from '../../health.js';
 import type { Partition } from '../../rpc/generated/shard.js';
+import { hasNewerLeader } from '../../shards/elections.js';
 import { offsetOf } from '../../shards/ranges.js';
 import { linkedAbort } from '../../waiting.js';
 import { headerIdsFor } from '../schemas/header-ids.js';
 import type { EarlierProgress, Piece, Reading, Sample, Source, Watermarks } from '../source.js';
-import { Brokers, type TopicPartition } from './brokers.js';
+import { Brokers, type TopicPartition, toPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import type { GroupTerms } from './group-protocol.js';
 import { Membership } from './membership.js';
@@ -47,7 +48,7 @@ export class KafkaSource implements Source {
     private atStart: TopicPartition[],
   ) {
     this.pieces = new PieceReader(brokers, config, options);
-    this.positions = new Positions(brokers.watch);
+    this.positions = new Positions(brokers.watch, options.resumesFromGroup);
     brokers.watch.start();
   }
 
@@ -67,7 +68,7 @@ export class KafkaSource implements Source {
   }
 
   problems(): Problem[] {
-    const problems = this.brokers.watch.problems();
+    const problems = [...this.brokers.watch.problems(), ...this.pieces.problems()];
     const ofGroup = this.membership?.problem();
     return ofGroup && !problems.some(({ code }) => code === ofGroup.code) ? [...problems, ofGroup] : problems;
   }
@@ -96,13 +97,29 @@ export class KafkaSource implements Source {
   private survey(signal: AbortSignal, usesCommits = this.options.resumesFromGroup): Promise<Cursor[] | undefined> {
     return this.brokers.patiently(async () => {
       const partitions = await this.describe();
-      const committed = usesCommits ? await this.brokers.committed(this.options.group) : undefined;
+      const committed = usesCommits ? await this.committedOffsets(partitions) : undefined;
       const latest = new Map(this.config.from === 'latest' ? this.atStart.map(({ name, high }) => [name, high]) : []);
       return partitions.map((one) => ({
         ...one,
-        offset: committed?.get(one.name)?.offset ?? Math.max(one.low, latest.get(one.name) ?? 0),
+        offset: committed?.get(one.name) ?? Math.max(one.low, latest.get(one.name) ?? 0),
       }));
     }, signal);
+  }
+
+  /** The group's offsets by partition name, cut back where a new leader has lost what came before them. */
+  private async committedOffsets(partitions: TopicPartition[]): Promise<Map<string, number>> {
+    const commits = await this.brokers.committed(this.options.group);
+    const compare = this.brokers.comparing(partitions);
+    const offsets = new Map<string, number>();
+    for (const current of partitions) {
+      const commit = commits.get(current.name);
+      if (!commit) continue;
+      const { offset, leaderEpoch, epochStart } = commit;
+      const stored = { ...toPartition(current, offset), leaderEpoch, epochStart };
+      const isElected = !current.outage && hasNewerLeader(current, stored);
+      offsets.set(current.name, isElected ? Math.min(offset, (await compare(stored, offset)).sharedEnd) : offset);
+    }
+    return offsets;
   }
 
   async earlierProgress(signal: AbortSignal): Promise<EarlierProgress | undefined> {
@@ -207,7 +224,8 @@ export class KafkaSource implements Source {
   private async resume(assigned: Cursor[], reading: Reading): Promise<Cursor[] | undefined> {
     const readable = assigned.filter(({ outage }) => !outage);
     const resumed = await reading.resume(
-      readable.map(({ name, identity, offset }) => ({ name, identity, origin: offset })),
+      readable.map((cursor) => toPartition(cursor, cursor.offset)),
+      this.brokers.comparing(readable),
     );
     for (const [at, cursor] of readable.entries()) {
       cursor.offset = offsetOf(resumed[at]);
@@ -244,11 +262,7 @@ export class KafkaSource implements Source {
     if (unavailable.length > 0)
       throw failure(`Kafka cannot serve ${describeOutages(unavailable)}. Try again once every partition has a leader.`);
     const offsets = typeof to === 'number' ? await this.brokers.patiently(() => this.brokers.offsetsAt(to)) : undefined;
-    return this.atStart.map(({ name, identity, low, high }) => ({
-      name,
-      identity,
-      origin: offsets?.get(name) ?? (to === 'start' ? low : high),
-    }));
+    return this.atStart.map((one) => toPartition(one, offsets?.get(one.name) ?? (to === 'start' ? one.low : one.high)));
   }
 
   followed(): string[] {

@@ -59,7 +59,7 @@ export async function freePort() {
 /**
  * Starts a broker. `listeners` maps more listener names to protocols, as { SECURE: 'SASL_SSL' }, and their addresses
  * come back in `addresses`. `properties` and `formatArguments` add to its settings and to those of its storage.
- * With `joins`, another broker, it is the second of that one's cluster, and has no controller of its own.
+ * With `joins`, another broker, it is in that one's cluster under its own `id`, and has no controller of its own.
  */
 export async function startBroker({
   port,
@@ -69,6 +69,7 @@ export async function startBroker({
   formatArguments = [],
   jvm = QUICK_JVM,
   joins,
+  id = 1,
 } = {}) {
   await fetchJars();
   const home = folder ?? mkdtempSync(join(tmpdir(), 'freshet-kafka-'));
@@ -82,7 +83,7 @@ export async function startBroker({
     .map(([name, address]) => `${name}://${address}`)
     .join();
   const settings = {
-    'node.id': joins ? 2 : 1,
+    'node.id': id,
     'process.roles': joins ? 'broker' : 'broker,controller',
     listeners: urls,
     'advertised.listeners': urls,
