@@ -173,9 +173,6 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
     (await query('count by (pipeline) (freshet_serving_ready)')).map(({ labels }) => labels.pipeline).sort(),
   ).toEqual(['clicks', 'joined', 'other']);
   expect(await query('count(freshet_examples_total{pipeline="clicks"} > 0)')).toMatchObject([{ value: 2 }]);
-  // The rules' own tests make their series up, so the names are checked here.
-  for (const name of new Set(readFileSync(deployed('alerts.yml'), 'utf8').match(/(?<![\w:])freshet_\w+/g)))
-    expect(await query(name), name).not.toEqual([]);
 
   const isPending = async (name) => (await query(`ALERTS{alertname="${name}",pipeline="clicks"}`)).length > 0;
   await whileRunning(processes, 'calm', async () => !(await isPending('FreshetShardDown')));
@@ -185,6 +182,13 @@ test('the stack’s commands learn and serve, fill every panel, and raise an ale
   const down = () => query('min by (shard) (freshet_shard_up{pipeline="clicks"}) == 0');
   await whileRunning(others, 'a trainer to miss it', async () => (await down()).length > 0);
   expect(await down()).toMatchObject([{ labels: { shard: '1' } }]);
+  // The rules' own tests make their series up, so the names are checked here, now that there is a problem to report too.
+  for (const name of new Set(readFileSync(deployed('alerts.yml'), 'utf8').match(/(?<![\w:])(freshet|process)_\w+/g)))
+    await whileRunning(
+      others,
+      name,
+      async () => (await query(`last_over_time(${name}{job="freshet"}[10m])`)).length > 0,
+    );
   await stopCleanly([producer, server, ...trainers]);
   await stopCleanly([shards[0]]);
 });
