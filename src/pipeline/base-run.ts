@@ -6,7 +6,7 @@ import type { CommandReply, Commands } from '../serving/commands.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
 import { requireRights, toTrain } from '../sources/kafka/needs.js';
 import { openDeadLetters, openSource } from '../sources/open.js';
-import { registryProblems } from '../sources/schemas/lookup.js';
+import { registryProblems, skipSchemas } from '../sources/schemas/lookup.js';
 import type { Source } from '../sources/source.js';
 import { Totals } from '../telemetry/totals.js';
 import type { PipelineView } from '../telemetry/view.js';
@@ -129,13 +129,19 @@ export abstract class BaseRun implements PipelineView {
     if (!this.config.source.kafka) return (reading) => source.read(reading);
     const breaker = new CircuitBreaker(source, this.config.input.maxRejectedShare, this.options.log);
     this.breaker = breaker;
-    return (reading) => breaker.read(reading, recordCheck(reading.spec, decoders));
+    return (reading) => {
+      // The check of a piece may be waiting for a schema when the reading ends.
+      reading.signal.addEventListener('abort', decoders.cancel);
+      return breaker.read(reading, recordCheck(reading.spec, decoders));
+    };
   }
 
   /** The commands that every kind of run takes. */
   protected commands(): Commands {
     const skip = async (): Promise<CommandReply> => {
-      const done = [this.breaker?.skip(), this.source?.skip?.()].filter((message) => message !== undefined);
+      const done = [this.breaker?.skip(), this.source?.skip?.(), skipSchemas(this.config)].filter(
+        (message) => message !== undefined,
+      );
       const idle = this.unusable
         ? 'There is no model yet to skip for. Records that cannot be read are passed over once usable ones follow.'
         : 'Learning had not stopped, so nothing is skipped.';

@@ -107,7 +107,7 @@ export class Trainer extends BaseRun {
     [this.cluster, this.meter, this.outlets] = [cluster, shards.meter, outlets];
     const stop = await outlets.start(this.commands());
     const { decoders, source } = await reading;
-    stop.addEventListener('abort', decoders.cancel);
+    stop.addEventListener('abort', decoders.halt);
     this.source = source;
 
     const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log));

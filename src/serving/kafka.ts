@@ -73,7 +73,7 @@ export class TopicScorer {
     const { log } = this.serving;
     const { input } = this.pipeline;
     const decoders = await loadDecoders(input, log, new SchemaLookup(input, log, this.config.topic));
-    signal.addEventListener('abort', decoders.cancel);
+    signal.addEventListener('abort', decoders.halt);
     const group = this.config.group as string;
     const options = { input, group, isAlone: false, resumesFromGroup: true, keepsKeys: true, log };
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });

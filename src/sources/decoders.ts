@@ -6,7 +6,7 @@ import type { Layout, ModelSpec } from '../features/spec.js';
 import { toJsonText } from '../formats/json-text.js';
 import type { Decoders, Records } from '../formats/parser.js';
 import type { Log } from '../log.js';
-import { compileFile, type Decode } from './schemas/compile.js';
+import { compileFile, type Decode, schemaFormatOf } from './schemas/compile.js';
 import { type FindSchemas, SchemaLookup } from './schemas/lookup.js';
 import { RegistryDecoder } from './schemas/registry-decoder.js';
 
@@ -17,12 +17,15 @@ export interface LoadedDecoders extends Decoders {
   layoutOf(records: Records): Layout;
   /** Ends any wait for the registry. */
   cancel(): void;
+  /** The same for good, when the run stops. */
+  halt(): void;
 }
 
 /** Where registered schemas come from. A worker thread asks its parent, which also ends the waits. */
 export interface Schemas {
   find: FindSchemas;
   cancel?(): void;
+  halt?(): void;
 }
 
 interface UserModule {
@@ -64,7 +67,7 @@ export async function loadDecoders(
 ): Promise<LoadedDecoders> {
   const module = input.module ? await loadModule(input.module) : {};
   const registry = input.registry && new RegistryDecoder(input, schemas.find);
-  const schemaFormat = input.format === 'protobuf' || input.schema?.endsWith('.proto') ? 'protobuf' : 'avro';
+  const schemaFormat = schemaFormatOf(input);
   let decode: Decode | undefined;
   if (module.decode) {
     if (registry || input.schema)
@@ -96,6 +99,7 @@ export async function loadDecoders(
     prepare: registry?.prepare.bind(registry),
     layoutOf: (records) => (registry ? { ...records.layout, registered: registry.formatsOf(records) } : records.layout),
     cancel: () => schemas.cancel?.(),
+    halt: () => schemas.halt?.(),
   };
 }
 

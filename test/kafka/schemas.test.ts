@@ -88,7 +88,7 @@ test('records of an unusable schema wait, across a restart too, and are all lear
   const checked = await freshet(['check', pipeline]);
   expect(checked).toMatchObject({ code: 1, stderr: expect.stringMatching(/version 1 of shared.*Restore/) });
   expect(await first.finish()).toMatchObject({ rejected: 0 });
-  expect(await kafka.committed(settings.source.kafka.group, topic)).toEqual([100]);
+  expect(await kafka.committed(settings.source.kafka.group, topic), first.stderr).toEqual([100]);
 
   const second = service(pipeline);
   await second.reaches(isHeld);
@@ -97,6 +97,22 @@ test('records of an unusable schema wait, across a restart too, and are all lear
   expect(await second.finish()).toMatchObject({ modelExamples: 1100, rejected: 0 });
   expect(JSON.stringify([held, metrics, first.stderr, second.stderr, checked.stderr])).not.toMatch(/s3cret/);
   expect((await freshet(['-r', 's3cret', folder('state')], { program: 'grep' })).code).toBe(1);
+});
+
+test('records of an id that the registry lacks wait among good ones, until an operator skips them', async (context) => {
+  needs(context, 'broker');
+  const [kafka, folder, registry] = [await connect(), scratch(), await startRegistry()];
+  const id = registry.register('impressions-value', FIRST);
+  const records = encode(FIRST, clicks(200)).map((bytes, at) => framed(at % 10 === 3 ? id + 1 : id, bytes));
+  const topic = await kafka.topicOf(records);
+  const trainer = service(
+    folder('pipeline.yaml', kafka.pipeline(topic, { input: { registry: { url: registry.url } } })),
+  );
+  await trainer.logged(/does not know schema 2\. Reading waits.*freshet skip/);
+  expect(await trainer.status()).toMatchObject({ ready: false, examples: 0 });
+  expect(await succeed(['skip', await trainer.url()])).toMatch(/schema 2 are rejected/);
+  await trainer.reaches((status) => status.ready && status.examples === 180 && isCaughtUp(status));
+  expect(await trainer.finish()).toMatchObject({ examples: 180, rejected: 20 });
 });
 
 test('ids in headers are read beside ids in values, for examples, outcomes and scoring', async (context) => {

@@ -91,7 +91,7 @@ export class SolverRun extends BaseRun {
     const stop = await this.startServing();
     const decoders = await loadDecoders(config.input, log);
     this.decoders = decoders;
-    stop.addEventListener('abort', decoders.cancel);
+    stop.addEventListener('abort', decoders.halt);
     const source = this.own(await this.openSource(decoders));
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));

@@ -10,6 +10,10 @@ import type { RegisteredSchema } from './registry-client.js';
 /** Turns a record into plain data. `spec` is that of the model which is to read the data. */
 export type Decode = (record: Buffer, spec?: ModelSpec) => unknown;
 
+/** The format of `input.schema`. */
+export const schemaFormatOf = ({ format, schema = '' }: InputConfig): 'avro' | 'protobuf' =>
+  format === 'protobuf' || /\.proto$/i.test(schema) ? 'protobuf' : 'avro';
+
 /** The decoder for the file that `input.schema` names. */
 export async function compileFile(path: string, format: 'avro' | 'protobuf', input: InputConfig): Promise<Decode> {
   const text = readSetting(path, 'input.schema');
@@ -26,8 +30,8 @@ export class SchemaCompiler {
   private readonly readerSchema: string | undefined;
 
   constructor(private readonly input: InputConfig) {
-    const { schema, format } = input;
-    const isAvro = schema && format !== 'protobuf' && !schema.endsWith('.proto');
+    const { schema } = input;
+    const isAvro = schema && schemaFormatOf(input) === 'avro';
     this.readerSchema = isAvro ? readSetting(schema, 'input.schema') : undefined;
   }
 

@@ -35,6 +35,7 @@ export class SchemaLookup {
 
   /** Ends the calls that wait just now, with an interruption. */
   cancel(): void {
+    if (this.waiting.signal.aborted) return;
     this.halt();
     this.resume();
   }

@@ -102,7 +102,8 @@ export function protobufFileDecoder(
   const { root, messages } = readProtobufSchema(path, text);
   // The file's own messages come first, since Google's have such common names as Type and Date.
   const own = messages.find(({ name }) => message === undefined || name === message);
-  const type = own ?? root.lookupType(message ?? 'any message');
+  if (!own && message === undefined) throw new Error('it defines no message');
+  const type = own ?? root.lookupType(message as string);
   return (record, spec) => decodeAs(type, record, maxDepth, spec);
 }
 

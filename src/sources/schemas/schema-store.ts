@@ -248,7 +248,9 @@ export class SchemaStore {
   private remedyFor({ fault, topics }: Entry): string {
     const { setting } = this.config;
     const { kind } = fault as SchemaFault;
-    const skip = topics.length > 0 ? ' To reject its records and go on, run "freshet skip".' : '';
+    // A process that only scores a topic takes no commands.
+    const wayPast = topics === this.config.topics ? 'run "freshet skip"' : 'move the group’s offsets past them';
+    const skip = topics.length > 0 ? ` To go on without its records, ${wayPast}.` : '';
     const readerSchema = setting.replace(/registry$/, 'schema');
     const subjects = topics.length > 0 ? `the subject ${topics[0]}-value` : 'the schema’s subject';
     const remedies = {
