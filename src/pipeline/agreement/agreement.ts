@@ -257,7 +257,9 @@ export class Agreement {
     await cluster.configure(settings);
     // This comes before the seed, which must not be served in place of a better model that was lost.
     await this.rebuild?.check(source, seed?.examples ?? 0, signal);
-    if (signal.aborted) return false;
+    // A stop that met an interruption makes one more attempt, and needs the spec for its last checkpoint.
+    const isUnderWay = this.spec !== undefined && cluster.statuses.every(({ records }) => records > 0);
+    if (signal.aborted && !isUnderWay) return false;
     if (!seed) return true;
     await cluster.seed(seed);
     await cluster.connect();
