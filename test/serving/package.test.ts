@@ -42,7 +42,8 @@ test.each(ORIGINS)(
     const packed = async () =>
       (await run('npm', 'pack', ROOT, '--ignore-scripts', '--silent')).trim().split('\n').at(-1);
     const from = origin === 'npm pack' ? await packed() : `git+${pathToFileURL(ROOT)}`;
-    await run('npm', 'install', from, '--prefer-offline', '--no-audit', '--no-fund');
+    // With --engine-strict, a dependency that does not support this Node is an error, where a user would see a warning.
+    await run('npm', 'install', from, '--engine-strict', '--prefer-offline', '--no-audit', '--no-fund');
 
     const bin = folder('node_modules/.bin/freshet');
     await run(bin, 'train', 'clicks.csv', '--workers', '1', '--out', 'clicks.model');
