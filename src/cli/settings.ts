@@ -50,7 +50,7 @@ async function readPipelineFile(path: string): Promise<Settings> {
 }
 
 /** A number, a boolean, null, or a YAML list, mapping or quoted string; anything else is text as it stands. */
-async function readValue(text: string): Promise<unknown> {
+async function readValue(text: string, path: string): Promise<unknown> {
   if (/^-?(0|[1-9]\d*)?\.?\d+(e[+-]?\d+)?$/i.test(text) && !/^-?0\d/.test(text)) return Number(text);
   if (!/^([[{"']|(true|false|null)$)/.test(text) || /^\[[\da-f:.]+\]:\d/i.test(text)) return text;
   const { parse } = await import('yaml');
@@ -58,7 +58,8 @@ async function readValue(text: string): Promise<unknown> {
     // To YAML a leading star is an alias, and here it is always a wildcard.
     return parse(text.replace(/([[,]\s*)(\*[^,\]\s]*)/g, '$1"$2"'), { logLevel: 'error' });
   } catch (error) {
-    throw usageError(`${quote(text)} is not valid YAML: ${messageOf(error).split('\n')[0]}`, error);
+    // The value is not quoted, since it may hold a secret.
+    throw usageError(`The value for ${quote(path)} is not valid YAML: ${messageOf(error).split('\n')[0]}`);
   }
 }
 
@@ -66,13 +67,14 @@ async function overridesOf(flags: Flags): Promise<Override[]> {
   const overrides: Override[] = [];
   for (const [flag, path, isText] of SHORTHANDS) {
     const value = flags[flag];
-    if (typeof value === 'string') overrides.push([path, isText ? value : await readValue(value)]);
+    if (typeof value === 'string') overrides.push([path, isText ? value : await readValue(value, path)]);
   }
   for (const assignment of (flags.set ?? []) as string[]) {
     const equals = assignment.indexOf('=');
     if (equals < 1)
       throw usageError(`--set ${quote(assignment)} has no value. Write it as path=value, as in training.workers=4.`);
-    overrides.push([assignment.slice(0, equals), await readValue(assignment.slice(equals + 1))]);
+    const path = assignment.slice(0, equals);
+    overrides.push([path, await readValue(assignment.slice(equals + 1), path)]);
   }
   return overrides;
 }

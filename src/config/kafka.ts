@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { address, duration, listOf, type Secret, secret, tls, topic, word } from './values.js';
+import { address, duration, listOf, type Secret, secret, type TlsConfig, tls, topic, word } from './values.js';
 
 const URL_ERROR = 'expected an https or http URL, without a user or a password in it';
 const tokenUrl = z
@@ -92,7 +92,14 @@ export const kafkaConnection = {
   brokers: listOf(address)
     .refine((list) => list.length > 0, 'expected at least one broker')
     .describe('`HOST:PORT` of one or more brokers'),
-  tls: tls.describe('`true` turns [TLS](kafka-security.md#tls) on with the defaults. Default: off'),
+  // Unlike elsewhere, `false` is kept, since it differs from leaving the setting out.
+  tls: tls
+    .unwrap()
+    .in.transform((value): TlsConfig | false => (value === true ? {} : value))
+    .optional()
+    .describe(
+      '[TLS](kafka-security.md#tls); `true` takes the defaults. Default: on for a `plain` password or a token beyond loopback',
+    ),
   sasl: saslSettings.transform(checkSasl).optional().describe('Logs in to the brokers. Default: off'),
 };
 

@@ -2,6 +2,7 @@ import kafkajs, { type Kafka } from 'kafkajs';
 import type { KafkaConnection } from '../../config/kafka.js';
 import { FreshetError, failure, messageOf } from '../../errors.js';
 import type { Log } from '../../log.js';
+import { isLoopback } from '../../rpc/access.js';
 import { readTlsOptions } from '../secrets.js';
 import { TokenUnavailable } from '../tokens.js';
 import { adapt, isDenial } from './adapt.js';
@@ -10,13 +11,21 @@ import { LoginRefused, loginRemedy, saslOptions } from './sasl.js';
 import { openSocket } from './socket.js';
 
 /** Every field is set, because kafkajs picks other defaults under NODE_ENV=test. Longer waits are the callers' work. */
-export const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 };
+const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 };
 
 /** A wrong address should show at once, while a broker that was there is worth waiting for. */
 export const FIRST_CONTACT_MS = 10_000;
 
+/** Every mechanism but SCRAM sends what would let an eavesdropper log in, so it takes `tls: false` to send that bare. */
+function isTlsImplied({ brokers, tls, sasl }: KafkaConnection): boolean {
+  const sendsSecret = sasl !== undefined && !sasl.mechanism.startsWith('scram');
+  return tls === undefined && sendsSecret && !brokers.every(isLoopback);
+}
+
 /** `log` is told when a token cannot be renewed. */
-export function createKafka({ brokers, tls, sasl }: KafkaConnection, log?: Log): Kafka {
+export function createKafka(connection: KafkaConnection, log?: Log): Kafka {
+  const { brokers, sasl } = connection;
+  const tls = isTlsImplied(connection) ? {} : connection.tls || undefined;
   const kafka = new kafkajs.Kafka({
     clientId: 'freshet',
     brokers,
@@ -67,10 +76,12 @@ export function refuseHopeless(error: unknown, connection: KafkaConnection & { t
   if (remedy) throw failure(`Kafka at ${brokers.join(', ')} refused: ${reasonOf(cause)}. ${remedy}.`, error);
 }
 
-export function unreachable(error: unknown, { brokers }: KafkaConnection): string {
+export function unreachable(error: unknown, connection: KafkaConnection): string {
+  const { brokers } = connection;
   const cause = rootCause(error);
   if (cause instanceof TokenUnavailable) return `Kafka at ${brokers.join(', ')} needs a token, but ${cause.message}`;
-  return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(cause)})`;
+  const hint = isTlsImplied(connection) ? '; this sasl mechanism turns TLS on, unless tls is false' : '';
+  return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(cause)}${hint})`;
 }
 
 /** The remedy for an outage: the caller's own, unless it is the issuer of tokens that is away. */
