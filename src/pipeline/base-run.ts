@@ -157,7 +157,10 @@ export abstract class BaseRun implements PipelineView {
   protected async openSource({ format }: LoadedDecoders): Promise<Source> {
     const { config, options } = this;
     const source = await (options.source?.(format) ?? openSource(config, format, options.log));
-    await requireRights(toTrain(config)).catch((error: unknown) => source.close().then(() => Promise.reject(error)));
+    await requireRights(toTrain(config), options.log).catch(async (error: unknown) => {
+      await source.close();
+      throw error;
+    });
     source.start?.();
     return source;
   }

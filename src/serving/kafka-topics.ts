@@ -28,7 +28,7 @@ export async function probeRequests(pipeline: PipelineConfig, settings: TopicSet
   const brokers = new Brokers(config, log);
   try {
     const partitions = await brokers.patiently(() => brokers.describe());
-    await requireRights(toScore(config, settings.to));
+    await requireRights(toScore(config, settings.to), log);
     return `Scores ${partitions?.length} partitions of ${config.topic.join(', ')} into ${settings.to}, in group ${config.group}`;
   } catch (error) {
     throw inServingTerms(error, settings);

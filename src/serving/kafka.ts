@@ -77,7 +77,7 @@ export class TopicScorer {
     const group = this.config.group as string;
     const options = { input, group, isAlone: false, resumesFromGroup: true, keepsKeys: true, log };
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
-    await requireRights(toScore({ ...this.config, group }, this.settings.to));
+    await requireRights(toScore({ ...this.config, group }, this.settings.to), log);
     if (signal.aborted) return this.source.close();
     const patience = new Patience(this.config.timeout);
     const committer = setInterval(() => void this.commit(false), COMMIT_EVERY_MS);

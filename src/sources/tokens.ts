@@ -51,8 +51,8 @@ export class TokenCache {
     if (!old || now >= old.expiresAt) return this.renew();
     if (now < old.renewAt) return old;
     const renewed = this.renew().catch((error: unknown) => this.warn(error, old, log));
-    const token = await within(Math.min(RENEWAL_WAIT_MS, (old.expiresAt - now) / 4), renewed);
-    return token ?? old;
+    const token = await within(RENEWAL_WAIT_MS, renewed);
+    return token ?? (Date.now() < old.expiresAt ? old : this.renew());
   }
 
   /** Forgets a token that a server has refused. */

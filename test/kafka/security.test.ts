@@ -5,16 +5,18 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createConnection, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { createServer as createTlsServer } from 'node:tls';
 import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { makeCertificates } from '../support/certificates.js';
-import { freshet, scratch, succeed } from '../support/cli.js';
-import { startBroker } from '../support/kafka/broker.mjs';
+import { freshet, ROOT, scratch, succeed } from '../support/cli.js';
+import { freePort, startBroker } from '../support/kafka/broker.mjs';
 import { clicks, connect, expectRefusal, isCaughtUp, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 
 const PASSWORD = 'correct-horse-battery';
 const MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'];
 const home = mkdtempSync(join(tmpdir(), 'freshet-security-'));
+const ingressPort = await freePort();
 let certificates: ReturnType<typeof makeCertificates>;
 let starting: ReturnType<typeof startBroker> | undefined;
 
@@ -26,7 +28,8 @@ function startSecureBroker() {
     [`listener.name.${scope}.sasl.jaas.config`]: `org.apache.kafka.common.security.${module} required ${options};`,
   });
   return startBroker({
-    listeners: { SECURE: 'SASL_SSL', MUTUAL: 'SSL', OPEN: 'SASL_PLAINTEXT' },
+    listeners: { SECURE: 'SASL_SSL', MUTUAL: 'SSL', OPEN: 'SASL_PLAINTEXT', ROUTED: 'PLAINTEXT' },
+    advertised: { ROUTED: `broker-1.kafka.test:${ingressPort}` },
     properties: {
       ...{ 'ssl.keystore.type': 'PEM', 'ssl.keystore.location': join(home, 'keystore.pem') },
       ...{ 'ssl.truststore.type': 'PEM', 'ssl.truststore.location': ca },
@@ -137,4 +140,69 @@ test('a connection that breaks during the login is tried again', async ({ pipeli
 test('a listener that wants TLS or SASL, reached without, gives a hint', async ({ pipelineFor }) => {
   const results = ['MUTUAL', 'OPEN'].map((listener) => freshet(['check', pipelineFor(listener, { timeout: '1s' })]));
   for (const result of await Promise.all(results)) expectRefusal(result, 1, /whether the broker wants tls or sasl/);
+});
+
+/** Ends TLS, as an ingress does, and forwards only the connections that send a name that it has a route for. */
+async function startIngress(routes) {
+  const [host, port] = (await starting).addresses.ROUTED.split(':');
+  const { cert, key } = certificates.server;
+  const names = new Set();
+  const ingress = createTlsServer({ cert: readFileSync(cert), key: readFileSync(key) }, (client) => {
+    client.on('error', () => {});
+    const name = client.servername || 'no name';
+    names.add(name);
+    if (!routes.includes(name)) return client.destroy();
+    const broker = createConnection(Number(port), host).on('error', () => client.destroy());
+    client.on('close', () => broker.destroy());
+    client.pipe(broker).pipe(client);
+  });
+  await once(ingress.listen(ingressPort, '127.0.0.1'), 'listening');
+  onTestFinished(() => void ingress.close());
+  return names;
+}
+
+const env = { NODE_OPTIONS: `--require "${join(ROOT, 'test/support/kafka/test-names.cjs')}"` };
+
+test('behind a proxy that routes by name, each connection sends its own broker’s', async (context) => {
+  const { kafka, pipelineFor, deadLetters } = context;
+  const routes = ['bootstrap.kafka.test', 'broker-1.kafka.test'];
+  const names = await startIngress(routes);
+  const connection = { brokers: `bootstrap.kafka.test:${ingressPort}`, tls: { ca: certificates.ca } };
+  const trainer = service(pipelineFor('ROUTED', connection), [], { env });
+  await trainer.reaches(isCaughtUp);
+  expect(await trainer.finish()).toMatchObject({ examples: 100, rejected: 1 });
+  expect(await kafka.ends(deadLetters)).toEqual([1]);
+  expect([...names]).toEqual(routes);
+});
+
+test.for([
+  ['127.0.0.1', undefined, ['no name', 'broker-1.kafka.test']],
+  ['127.0.0.1', 'shared.kafka.test', ['shared.kafka.test']],
+  ['absent-from-the-certificate.test', '127.0.0.1', ['no name']],
+])('from %s with the serverName %s, TLS sends %j', async ([host, serverName, expected], { pipelineFor }) => {
+  const names = await startIngress(expected);
+  const pipeline = pipelineFor('ROUTED', {
+    brokers: `${host}:${ingressPort}`,
+    tls: { ca: certificates.ca, serverName },
+  });
+  const { stdout, stderr } = await freshet(['check', pipeline], { env });
+  expect(stdout, stderr).toContain('Record 1');
+  expect(stderr).not.toContain('DeprecationWarning');
+  expect([...names]).toEqual(expected);
+});
+
+test('beyond loopback, a plain password goes over TLS unless tls is false', async ({ pipelineFor }) => {
+  const { addresses } = await starting;
+  const check = (listener, connection?) => {
+    const brokers = addresses[listener].replace('127.0.0.1', 'broker.kafka.test');
+    const pipeline = pipelineFor(listener, { brokers, sasl: withSasl('plain', PASSWORD).sasl, ...connection });
+    return freshet(['check', pipeline], { env: { ...env, NODE_EXTRA_CA_CERTS: certificates.ca } });
+  };
+  const [secure, bare, allowed] = await Promise.all([
+    check('SECURE'),
+    check('OPEN', { timeout: '1s' }),
+    check('OPEN', { tls: false }),
+  ]);
+  for (const { stdout, stderr } of [secure, allowed]) expect(stdout, stderr).toContain('Record 1');
+  expectRefusal(bare, 1, /turns TLS on, unless tls is false/);
 });

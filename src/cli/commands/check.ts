@@ -187,7 +187,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   const decoders = await loadDecoders(config.input, log);
   const source = await openSource(config, decoders.format, log);
   try {
-    await requireRights(toTrain(config));
+    await requireRights(toTrain(config), log);
     const storedPartitions = new Map(stored?.partitions.map((partition) => [partition.name, partition]));
     const claimed = stored && source.locateAmong ? source.locateAmong(stored.partitions) : source.locate('start');
     for (const partition of await claimed) checkIdentity(storedPartitions.get(partition.name), partition);

@@ -3,6 +3,7 @@ import type { KafkaConfig, KafkaConnection } from '../../config/kafka.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { connectionFor } from '../../config/serving.js';
 import { failure } from '../../errors.js';
+import type { Log } from '../../log.js';
 import type { Right } from './denials.js';
 
 /** A right on a cluster. Write also means Create, if the topic is missing. */
@@ -42,9 +43,9 @@ export function toScore(requests: KafkaConfig & { group: string }, answers: stri
 }
 
 /** Throws an error that names every right that the brokers withhold. kafkajs loads only if there is one to ask about. */
-export async function requireRights(needs: Need[]): Promise<void> {
+export async function requireRights(needs: Need[], log: Log): Promise<void> {
   if (needs.length === 0) return;
   const { findMissingRights } = await import('./rights.js');
-  const problems = await findMissingRights(needs);
+  const problems = await findMissingRights(needs, log);
   if (problems.length > 0) throw failure(problems.join(' '));
 }

@@ -4,35 +4,21 @@
  */
 import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
-import errors from 'kafkajs/src/protocol/error.js';
 import type { KafkaConnection } from '../../config/kafka.js';
+import type { Log } from '../../log.js';
 import { within } from '../../waiting.js';
-import { createCluster, isDenial } from './adapt.js';
-import { createKafka, FIRST_CONTACT_MS, rootCause } from './client.js';
+import { isDenial } from './adapt.js';
+import { FIRST_CONTACT_MS, rootCause } from './client.js';
+import { Connections, type KafkaBroker } from './connections.js';
 import { missingRights, type Right } from './denials.js';
 import type { Need } from './needs.js';
-import type { Exchange } from './protocol.js';
-
-/** The parts of kafkajs's own Broker and Cluster that are used here. */
-interface Broker {
-  versions: Record<number, { maxVersion: number } | undefined>;
-  connectionPool: { send<Answer>(exchange: Exchange<Answer>): Promise<Answer> };
-  findGroupCoordinator(options: object): Promise<{ coordinator: { host: string; port: number } }>;
-  createTopics(options: object): Promise<unknown>;
-}
-
-interface Cluster {
-  connect(): Promise<void>;
-  disconnect(): Promise<void>;
-  brokerPool: { seedBroker: Broker };
-}
+import { protocolError } from './protocol.js';
 
 /** The first versions that report authorized operations (KIP-430). Both came with Kafka 2.3. */
 const METADATA = { apiName: 'Metadata', apiKey: 3, apiVersion: 8 };
 const DESCRIBE_GROUPS = { apiName: 'DescribeGroups', apiKey: 15, apiVersion: 3 };
 const OPERATION_BITS = { Read: 1 << 3, Write: 1 << 4, Describe: 1 << 8 };
 const UNKNOWN_TOPIC = 3;
-const GROUP_COORDINATOR = 0;
 
 interface Described {
   errorCode: number;
@@ -56,7 +42,7 @@ function decodeGroup(payload: Buffer): Described {
 
 /** Sends a request about one resource: a list of one name, and then flags. */
 async function describe(
-  broker: Broker,
+  broker: KafkaBroker,
   api: typeof METADATA,
   name: string,
   flags: number[],
@@ -68,8 +54,7 @@ async function describe(
     request: { ...api, encode },
     response: { decode, parse: (answer) => answer },
   });
-  if (described.errorCode !== 0 && described.errorCode !== UNKNOWN_TOPIC)
-    throw errors.createErrorFromCode(described.errorCode);
+  if (described.errorCode !== 0 && described.errorCode !== UNKNOWN_TOPIC) throw protocolError(described.errorCode);
   return described;
 }
 
@@ -81,63 +66,53 @@ function isWithheld({ operation }: Need, { operations }: Described): boolean {
 /** False for any other failure. That is left to the right's real use, which waits out an outage and reports it. */
 const isDenied = (error: unknown): boolean => isDenial(rootCause(error));
 
-async function withBroker<Result>(
-  connection: KafkaConnection,
-  use: (broker: Broker) => Promise<Result>,
-): Promise<Result> {
-  const cluster = createCluster<Cluster>(createKafka(connection), { allowAutoTopicCreation: false });
-  try {
-    await cluster.connect();
-    return await use(cluster.brokerPool.seedBroker);
-  } finally {
-    await cluster.disconnect();
-  }
-}
-
-async function missingOnGroup(broker: Broker, need: Need): Promise<Right[]> {
-  const { coordinator } = await broker.findGroupCoordinator({ groupId: need.name, coordinatorType: GROUP_COORDINATOR });
-  const brokers = [`${coordinator.host}:${coordinator.port}`];
-  const described = await withBroker({ ...need.connection, brokers }, (other) =>
-    describe(other, DESCRIBE_GROUPS, need.name, [1], decodeGroup),
+async function missingOnGroup(connections: Connections, need: Need): Promise<Right[]> {
+  // The flag asks for the operations.
+  const described = await connections.callCoordinator(need.name, (broker) =>
+    describe(broker, DESCRIBE_GROUPS, need.name, [1], decodeGroup),
   );
   return isWithheld(need, described) ? [need] : [];
 }
 
-async function missingOnTopic(broker: Broker, need: Need): Promise<Right[]> {
+async function missingOnTopic(connections: Connections, need: Need): Promise<Right[]> {
   // The flags: do not create it, leave out the operations on the cluster, and give those on the topic.
-  const described = await describe(broker, METADATA, need.name, [0, 0, 1], decodeTopic);
+  const described = await connections.callAny((broker) =>
+    describe(broker, METADATA, need.name, [0, 0, 1], decodeTopic),
+  );
   const missing: Right[] = isWithheld(need, described) ? [need] : [];
   if (need.operation === 'Write' && described.errorCode === UNKNOWN_TOPIC) {
     // A right on the cluster would do as well, so the broker is asked for a dry run.
-    const dryRun = broker.createTopics({ topics: [{ topic: need.name }], validateOnly: true });
+    const request = { topics: [{ topic: need.name }], validateOnly: true };
+    const dryRun = connections.callAny((broker) => broker.createTopics(request));
     if (await dryRun.then(() => false, isDenied)) missing.push({ ...need, operation: 'Create' });
   }
   return missing;
 }
 
-async function missingOf(needs: Need[]): Promise<Right[]> {
-  const missing: Right[] = [];
-  const asking = withBroker(needs[0].connection, async (broker) => {
-    for (const need of needs) {
-      const found = need.resource === 'group' ? missingOnGroup(broker, need) : missingOnTopic(broker, need);
-      missing.push(...(await found.catch((error: unknown) => (isDenied(error) ? [need] : []))));
-    }
-  });
-  await within(FIRST_CONTACT_MS, Promise.allSettled([asking]));
-  return missing;
+async function missingOf(login: KafkaConnection, needs: Need[], log: Log): Promise<Right[]> {
+  const connections = new Connections(login, log);
+  const ask = async (need: Need): Promise<Right[]> => {
+    const found = need.resource === 'group' ? missingOnGroup(connections, need) : missingOnTopic(connections, need);
+    const missing = await within(FIRST_CONTACT_MS, found).catch((error: unknown) => (isDenied(error) ? [need] : []));
+    return missing ?? [];
+  };
+  const missing = await Promise.all(needs.map(ask));
+  connections.close();
+  return missing.flat();
 }
 
 const isSameLogin = (a: KafkaConnection, b: KafkaConnection): boolean =>
   a.brokers === b.brokers && a.tls === b.tls && a.sasl === b.sasl;
 
 /** A message for each login that lacks rights. */
-export async function findMissingRights(needs: Need[]): Promise<string[]> {
+export async function findMissingRights(needs: Need[], log: Log): Promise<string[]> {
   const logins = needs
     .map(({ connection }) => connection)
     .filter((connection, index, all) => all.findIndex((other) => isSameLogin(connection, other)) === index);
   const problems = await Promise.all(
     logins.map(async (login) => {
-      const missing = await missingOf(needs.filter(({ connection }) => isSameLogin(connection, login)));
+      const own = needs.filter(({ connection }) => isSameLogin(connection, login));
+      const missing = await missingOf(login, own, log);
       return missing.length > 0 ? [missingRights(missing, login).message] : [];
     }),
   );

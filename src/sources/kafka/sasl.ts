@@ -76,7 +76,7 @@ async function logInWithToken(
   // A broker may quote the token, or on later lines the request that an AWS token signs.
   const shown = reason.replaceAll(token.value, '[token]').split('\n')[0].slice(0, MAX_REASON_LENGTH);
   // An older token may have been revoked, or have expired by the broker's clock.
-  const isNew = token.receivedAt >= startedAt;
+  const isNew = token.receivedAt >= startedAt && Date.now() < token.renewAt;
   throw new LoginRefused(`SASL ${login.mechanism} authentication failed: ${shown}`, isNew);
 }
 

@@ -3,7 +3,7 @@ import { get as httpGet, type IncomingMessage } from 'node:http';
 import { get as httpsGet, type RequestOptions } from 'node:https';
 import type { RegistryConfig } from '../../config/registry.js';
 import { FreshetError, messageOf } from '../../errors.js';
-import { readSecret, readSecurity } from '../secrets.js';
+import { readSecret, readSecurity, readTlsOptions } from '../secrets.js';
 import type { SchemaKey } from './wire-format.js';
 
 export interface RegisteredSchema {
@@ -180,7 +180,7 @@ export class RegistryClient {
   /** Files are read for each request, which is seldom, so that a renewed token or certificate counts at once. */
   private credentials(): RequestOptions {
     const { username, password, token, tls, cluster, identityPool } = this.config;
-    const security = readSecurity(tls, token, this.setting);
+    const security = readSecurity(undefined, token, this.setting);
     const headers: Record<string, string> = {};
     if (security.token) headers.authorization = `Bearer ${security.token}`;
     if (username) {
@@ -189,7 +189,6 @@ export class RegistryClient {
     }
     if (cluster) headers['target-sr-cluster'] = cluster;
     if (identityPool) headers['confluent-identity-pool-id'] = identityPool;
-    const { serverName, ...pem } = security.tls ?? {};
-    return { headers, ...pem, ...(serverName && { servername: serverName }) };
+    return { headers, ...readTlsOptions(tls, this.setting) };
   }
 }

@@ -59,12 +59,14 @@ export async function freePort() {
 /**
  * Starts a broker. `listeners` maps more listener names to protocols, as { SECURE: 'SASL_SSL' }, and their addresses
  * come back in `addresses`. `properties` and `formatArguments` add to its settings and to those of its storage.
+ * `advertised` maps listener names to the addresses of proxies in front of them.
  * With `joins`, another broker, it is in that one's cluster under its own `id`, and has no controller of its own.
  */
 export async function startBroker({
   port,
   folder,
   listeners = {},
+  advertised = {},
   properties = {},
   formatArguments = [],
   jvm = QUICK_JVM,
@@ -78,15 +80,16 @@ export async function startBroker({
   const addresses = {};
   for (const name of Object.keys(protocols))
     addresses[name] = `127.0.0.1:${(name === 'PLAINTEXT' && port) || (await freePort())}`;
-  const urls = Object.entries(addresses)
-    .filter(([name]) => !joins || name !== 'CONTROLLER')
-    .map(([name, address]) => `${name}://${address}`)
-    .join();
+  const urlsOf = (byName) =>
+    Object.entries(byName)
+      .filter(([name]) => !joins || name !== 'CONTROLLER')
+      .map(([name, address]) => `${name}://${address}`)
+      .join();
   const settings = {
     'node.id': id,
     'process.roles': joins ? 'broker' : 'broker,controller',
-    listeners: urls,
-    'advertised.listeners': urls,
+    listeners: urlsOf(addresses),
+    'advertised.listeners': urlsOf({ ...addresses, ...advertised }),
     'controller.listener.names': 'CONTROLLER',
     'controller.quorum.voters': `1@${(joins?.addresses ?? addresses).CONTROLLER}`,
     'listener.security.protocol.map': Object.entries(protocols)
