@@ -123,7 +123,9 @@ test('every kind of connection outlives its tokens, and none of them or the secr
     },
     90_000,
   );
-  const status = await trainer.reaches(({ examples }) => examples === 100 + rounds);
+  const status = await trainer.reaches(
+    ({ examples, rejected }) => examples === 100 + rounds && rejected.malformed === rounds,
+  );
   await until('every answer', async () => (await kafka.ends(answers))[0] >= rounds);
   const shown = [JSON.stringify(status), await trainer.metrics(), await (await fetch(await trainer.url())).text()];
   expect(producer.code, producer.stderr).toBeUndefined();
