@@ -32,7 +32,7 @@ export class Slices {
     others.merge(this.tallyOf(OTHER_VALUES));
     return [...ranked, [OTHER_VALUES, others] as const]
       .filter(([, tally]) => tally.examples > 0)
-      .map(([value, tally]) => ({ ...tally.figures(), value, examples: Math.round(tally.examples) }));
+      .map(([value, tally]) => ({ ...tally.figures(), value }));
   }
 
   private tallyOf(value: string): Tally {

@@ -188,10 +188,9 @@ export class Tally {
     return { ...curvesOf(bins), ...(this.loss !== 'logistic' && { calibration: [] }) };
   }
 
-  /** With `times`, as if each example had been added that often. */
-  save(times = 1): SavedTally {
+  save(): SavedTally {
     const saved: SavedTally = [];
-    for (let at = 0; at < this.cells.length; at++) if (this.cells[at] !== 0) saved.push(at, times * this.cells[at]);
+    for (let at = 0; at < this.cells.length; at++) if (this.cells[at] !== 0) saved.push(at, this.cells[at]);
     return saved;
   }
 

@@ -5,7 +5,7 @@ import { declaredRole, foldName, KIND_LISTS } from '../features/columns.js';
 import { ENCODING_VERSION } from '../features/hash.js';
 import { type Declarations, isSparseFormat, type ModelSpec } from '../features/spec.js';
 import { fixedSettings, withOptions } from '../models/spec.js';
-import { declare } from './declarations.js';
+import { declare, refusalOfNames } from './declarations.js';
 import { checkJoinedLoss, withoutJoinColumns } from './joined-spec.js';
 
 export interface Adaptation {
@@ -81,6 +81,9 @@ export function adaptSpec(stored: ModelSpec, config: PipelineConfig, place: stri
   const formerLabels = isRenamed ? namesAfterRenaming(kept, declared.label as string) : kept.formerLabels;
   if (formerLabels) declared.formerLabels = formerLabels;
   const label = isRenamed ? kept.label : declared.label;
+  const names = [...stored.columns.map(({ name }) => name), ...(stored.laterColumns ?? []), ...(input.columns ?? [])];
+  const misspelt = refusalOfNames(declared, names, { accepted: kept });
+  if (misspelt) throw usageError(misspelt);
   const fixed = fixedSettings(stored, config);
   const labels: typeof fixed = [
     ['input.label', kept.label && foldName(kept.label), kept.label && label && foldName(label)],

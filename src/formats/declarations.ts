@@ -1,7 +1,7 @@
 import type { InputConfig } from '../config/schema.js';
-import { suggest } from '../config/suggest.js';
+import { nearestTo, suggest } from '../config/suggest.js';
 import { quote, usageError } from '../errors.js';
-import { foldName, KIND_LISTS, matches } from '../features/columns.js';
+import { foldName, KIND_LISTS, listedColumns, matches } from '../features/columns.js';
 import { labelIdentity } from '../features/labels.js';
 import { type Declarations, isDelimitedFormat, isSparseFormat, type Layout } from '../features/spec.js';
 import { LABEL_NAMES } from './detect.js';
@@ -68,8 +68,12 @@ export function declare(input: InputConfig, layout: Layout, label: string | unde
   };
 }
 
-/** A sentence for each name that the user gave and that fits no column. */
-export function unmatchedNames(declared: Declarations, names: string[]): string[] {
+interface Unmatched {
+  setting: string;
+  pattern: string;
+}
+
+function unmatched(declared: Declarations, names: string[]): Unmatched[] {
   const chosen: [setting: string, patterns: (string | undefined)[]][] = [
     ['label', [declared.label]],
     ['weight', [declared.weight]],
@@ -82,6 +86,49 @@ export function unmatchedNames(declared: Declarations, names: string[]): string[
     patterns
       .filter((pattern) => pattern !== undefined)
       .filter((pattern) => !folded.some((name) => matches(foldName(pattern), name)))
-      .map((pattern) => `input.${setting}: the data has no column ${quote(pattern)}. ${suggest(pattern, names)}`),
+      .map((pattern) => ({ setting, pattern })),
   );
+}
+
+const noColumn = ({ setting, pattern }: Unmatched): string =>
+  `input.${setting}: the data has no column ${quote(pattern)}.`;
+
+/** A sentence for each name that the user gave and that fits no column. */
+export function unmatchedNames(declared: Declarations, names: string[]): string[] {
+  return unmatched(declared, names).map((one) => `${noColumn(one)} ${suggest(one.pattern, names)}`);
+}
+
+/** The text that another was probably meant to be. Texts that differ only in their digits are of a series. */
+export function meantBy(written: string, choices: string[]): string | undefined {
+  const lettersOf = (text: string): string => foldName(text).replace(/\d+/g, '');
+  const others = choices.filter((choice) => lettersOf(choice) !== lettersOf(written));
+  const nested = others.find((choice) => foldName(choice).endsWith(`.${foldName(written)}`));
+  // Any two short names are a letter apart.
+  return nested ?? (written.length > 2 ? nearestTo(written, others) : undefined);
+}
+
+/**
+ * Why a run must not start with names that fit no column: a misspelt `ignore` leaks, and a misspelt weight or cross gives
+ * another model. Records may gain a column later, so a name is refused only if it is nearly that of an undeclared column,
+ * or if `areFinal`. Names that `accepted` has as well are not judged again.
+ */
+export function refusalOfNames(
+  declared: Declarations,
+  names: string[],
+  { areFinal = false, accepted }: { areFinal?: boolean; accepted?: Declarations },
+): string | undefined {
+  const known = new Set(accepted && unmatched(accepted, names).map(noColumn));
+  const listed = new Set(listedColumns(declared).map(foldName));
+  const undeclared = names.filter((name) => !listed.has(foldName(name)));
+  for (const one of unmatched(declared, names)) {
+    const { setting, pattern } = one;
+    if (setting === 'label' || pattern.includes('*') || known.has(noColumn(one))) continue;
+    const meant = meantBy(pattern, setting === 'crosses' ? names : undeclared);
+    // With no column that it could mean, a name to leave out does no harm.
+    if (meant === undefined && (!areFinal || setting === 'ignore' || setting === 'id')) continue;
+    const hint = meant === undefined ? suggest(pattern, names) : `Did you mean ${quote(meant)}?`;
+    const takesPatterns = setting !== 'weight' && setting !== 'id';
+    return `${noColumn(one)} ${hint}${takesPatterns ? ` If it comes later, write ${quote(`${pattern}*`)}.` : ''}`;
+  }
+  return undefined;
 }

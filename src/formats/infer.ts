@@ -12,13 +12,13 @@ import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec 
 import { scoreWith } from '../models/batch.js';
 import { LinearBatch } from '../models/linear.js';
 import { withModel } from '../models/spec.js';
-import { leafWarnings } from '../models/trees/leaves.js';
+import { leafWarnings, refusalOfLeaves } from '../models/trees/leaves.js';
 import { HEAD_WIDTH } from '../models/wire.js';
-import { declare, defaultLabel, joinedLabel, unmatchedNames } from './declarations.js';
+import { declare, defaultLabel, joinedLabel, refusalOfNames, unmatchedNames } from './declarations.js';
 import { inferRatings } from './infer-ratings.js';
 import { checkJoinedLoss, joinColumns, withoutJoinColumns } from './joined-spec.js';
 import { type Decoders, Parser, RecordReader, type Records, type Rejected } from './parser.js';
-import { type RawRow, suspicions, TRUSTED_VALUES } from './suspicions.js';
+import { type RawRow, refusalOfLabels, suspicions, TRUSTED_VALUES } from './suspicions.js';
 
 /** Inference reads this many records, or as many as fit in this many bytes. */
 export const SAMPLE_RECORDS = 1000;
@@ -31,6 +31,8 @@ export interface Inference {
   usable: number;
   firstRejected: Rejected | undefined;
   warnings: string[];
+  /** Why a new model must not start on these records with these settings. */
+  refusal?: string;
 }
 
 /** The first records as names and text. */
@@ -152,12 +154,18 @@ export function inferSpec(
   }
   spec.rowNorm = rowNorm(spec, parser);
   const warnings = [...unmatched, ...suspicions(spec, rows, labels), ...leafWarnings(spec)];
+  // The first records of a file stand for it better than those of a topic, which may be a handful.
+  const areFinal = config.source.files !== undefined && !isPartial && !isSparseFormat(layout.format);
+  const refusal = isUnreadable
+    ? undefined
+    : (refusalOfNames(declared, names, { areFinal }) ?? refusalOfLabels(spec, rows, labels) ?? refusalOfLeaves(spec));
   if (spec.loss === 'softmax') spec.classes ??= sortedClasses(allClasses ?? parser.encoder.labels.found);
   return {
     spec: withModel(spec, config, parser.encoder.rows),
     usable: labels.length,
     firstRejected: rejected[0],
     warnings,
+    refusal,
   };
 }
 

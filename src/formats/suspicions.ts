@@ -3,13 +3,18 @@ import { declaredRole } from '../features/columns.js';
 import { plainSpelling, toNumber } from '../features/numbers.js';
 import { isSparseFormat, type ModelSpec } from '../features/spec.js';
 import { isBinary } from '../models/losses.js';
+import { meantBy } from './declarations.js';
 
 export type RawRow = Map<string, string[]>;
 
 /** Fewer values than this say little about a column: digits, for one, may yet turn out to be codes. */
 export const TRUSTED_VALUES = 20;
 const MAX_COLUMNS = 1000;
+/** A label that is rarer than this is a stray, which must not stop a run. */
+const STRAY_SHARE = 0.01;
 const AMOUNT_WITH_UNIT = /^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+( ?[%\p{Sc}]| \p{L}{1,6})$/u;
+
+const valuesIn = (rows: RawRow[], name: string): string[] => rows.map((row) => row.get(name)?.join() ?? '');
 
 function copiesLabel(values: string[], labels: string[]): boolean {
   const classes = new Set(labels).size;
@@ -70,18 +75,44 @@ function doubtsAboutLabels({ declared, loss }: ModelSpec, written: string[], rea
     : [];
 }
 
+const labelsIn = (spec: ModelSpec, rows: RawRow[]): string[] =>
+  valuesIn(rows, spec.columns.find(({ name }) => declaredRole(spec.declared, name) === 'label')?.name ?? '');
+
+/** Why the labels cannot be learned as they would be read, where that is all but certain. */
+export function refusalOfLabels(spec: ModelSpec, rows: RawRow[], read: number[]): string | undefined {
+  const { positive, negative = [] } = spec.declared;
+  if (isSparseFormat(spec.layout.format) || !isBinary(spec.loss)) return undefined;
+  const written = labelsIn(spec, rows);
+  if (!positive) {
+    const isCommon = (label: number): boolean =>
+      written.filter((text) => toNumber(text) === label).length > STRAY_SHARE * written.length;
+    return isCommon(0) && isCommon(-1)
+      ? 'The labels include both 0 and -1, so one may mean "unknown" or a third class. Set input.positive to [1] to make both negative, and input.negative as well to reject one; or use --loss softmax.'
+      : undefined;
+  }
+  // A lone value is the negative one, however much it looks like the positive, as "unpaid" does like "paid".
+  const distinct = [...new Set(written)].filter((text) => text !== '');
+  if (read.includes(1) || distinct.length < 2) return undefined;
+  const candidates = distinct.filter((text) => !negative.includes(text));
+  for (const value of positive) {
+    const meant = meantBy(value, candidates);
+    if (meant !== undefined)
+      return `input.positive: none of the first ${read.length} labels is ${quote(value)}. Did you mean ${quote(meant)}? If not, list the negative labels in input.negative.`;
+  }
+  return undefined;
+}
+
 /** Warnings of what would make the model useless, or too good to be true. `read` holds the labels as they are learned. */
 export function suspicions(spec: ModelSpec, rows: RawRow[], read: number[]): string[] {
   if (isSparseFormat(spec.layout.format)) return [];
-  const valuesOf = (name: string): string[] => rows.map((row) => row.get(name)?.join() ?? '');
-  const labels = valuesOf(spec.columns.find(({ name }) => declaredRole(spec.declared, name) === 'label')?.name ?? '');
+  const labels = labelsIn(spec, rows);
   const columns = rows.length < TRUSTED_VALUES ? [] : spec.columns.slice(0, MAX_COLUMNS);
   return doubtsAboutLabels(spec, labels, read).concat(
     columns.flatMap(({ name, kind }) => {
       const declared = declaredRole(spec.declared, name);
       const role = declared ?? kind;
       if (role !== 'category' && role !== 'number' && role !== 'time') return [];
-      const doubt = doubtAbout(role, declared !== undefined, valuesOf(name), labels);
+      const doubt = doubtAbout(role, declared !== undefined, valuesIn(rows, name), labels);
       return doubt ? [`column ${quote(name)} ${doubt}`] : [];
     }),
   );

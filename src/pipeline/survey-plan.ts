@@ -21,7 +21,7 @@ const LEAST_SHARE = 1 / 16;
 const RECORDS_PER_READING = 128;
 /** and each shard looks at this many of its strongest keys for each. */
 const KEYS_PER_READING = 16;
-/** Metrics of larger input come from one batch in this long, so that their cost does not grow with the rate. */
+/** Missing rates and event times of larger input come from one batch in this long, so that their cost does not grow with the rate. */
 const WATCH_EVERY_MS = 40;
 
 export interface SurveyParts {
@@ -52,9 +52,9 @@ function namesOrder(parts: SurveyParts, batch: Batch, size: number): SurveyOrder
 }
 
 function watchOrder({ config, source }: SurveyParts, { ranges }: Batch, weight: number): SurveyOrder['watch'] {
-  const { by, time } = config.evaluation;
+  const { time } = config.evaluation;
   const times = ranges.flatMap(({ partition, start }) => source.timeAt?.(partition, offsetOf(start)) ?? []);
-  return { weight, by, time, eventTime: times.length > 0 ? Math.min(...times) : undefined };
+  return { weight, time, eventTime: times.length > 0 ? Math.min(...times) : undefined };
 }
 
 /** Says what a worker is to find out about each batch. Without a reader for names or metrics, that is nothing. */
@@ -67,10 +67,13 @@ export function surveyPlan(parts: SurveyParts): ((batch: Batch) => SurveyOrder |
     const names = parts.wantsNames ? namesOrder(parts, batch, size) : undefined;
     if (!parts.wantsMetrics || batch.epoch > 0 || batch.isReplay) return names && { names };
     unwatched += batch.count;
-    if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS) return names && { names };
+    // A sample would miss most of a rare label's positives, so segments take every batch.
+    const { by } = parts.config.evaluation;
+    if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS)
+      return names || by !== undefined ? { names, by } : undefined;
     const watch = watchOrder(parts, batch, unwatched / batch.count);
     [watchedAt, unwatched] = [performance.now(), 0];
-    return { names, watch };
+    return { names, by, watch };
   };
 }
 

@@ -23,6 +23,7 @@ import {
   wholeFiles,
 } from './file-list.js';
 import { copyRecords, type Piece, type Reading, type Sample, type Source } from './source.js';
+import { endsWithTotals, withoutTotals } from './totals-row.js';
 
 interface InputFile extends ListedFile {
   peeked?: Promise<Peeked>;
@@ -53,11 +54,6 @@ function endOfHead(head: Buffer): number | undefined {
     at = next;
   }
   return at;
-}
-
-function isLastRowTotals({ bytes, spans: { starts, ends, count } }: Framer): boolean {
-  const start = bytes.text(starts[count - 1], Math.min(ends[count - 1], starts[count - 1] + 40));
-  return /^[\s",;|]*((grand )?totals?|sum)[\s":]*[,;|\t]/i.test(start);
 }
 
 /** Leaves the records that start from one offset of their file up to another. */
@@ -135,6 +131,7 @@ export class FileSource implements Source {
       const framer = new Framer(framing, this.options.input.limits.recordBytes);
       const end = framing.kind === 'lines' ? endOfHead(peeked.head) : Math.min(SAMPLE_BYTES, peeked.head.length);
       framer.push(peeked.head.subarray(0, end), peeked.isWhole && (end ?? peeked.head.length) === peeked.head.length);
+      if (layout.columns && endsWithTotals({ bytes: framer.bytes.data, spans: framer.spans })) framer.spans.count--;
       const { count } = framer.spans;
       if (count <= skip && peeked.isWhole) continue;
       const records = copyRecords(
@@ -273,8 +270,15 @@ export class FileSource implements Source {
     for (const pieces of this.readEach(signal, spec)) yield* pieces;
   }
 
+  private readPart(...request: Parameters<FileSource['readRecords']>): AsyncIterable<Piece> {
+    const [{ file }] = request;
+    return withoutTotals(this.readRecords(...request), () =>
+      this.announce('warn', `The last row of ${file.name} looks like totals, and is skipped`),
+    );
+  }
+
   /** Always from the start, since the header and the line numbers are there; the batcher drops what the shards hold. */
-  private async *readPart(
+  private async *readRecords(
     part: Part,
     epoch: number,
     spec: ModelSpec | undefined,
@@ -299,7 +303,6 @@ export class FileSource implements Source {
       if (titles > 0) this.announce('warn', `${file.name}: the first ${titles} rows read as a title, and are skipped`);
       if (spec && peeked.head.length > 0) this.compare(layout, spec, file.name, skip - titles);
       const framer = new Framer(framing, (spec ?? this.options.input).limits.recordBytes);
-      let endsWithTotals = false;
       for (let start = position(origin); start < END_OF_PARTITION; ) {
         const next = await unlessAborted(chunks.next(), signal);
         if (!next) return;
@@ -310,9 +313,6 @@ export class FileSource implements Source {
             `${file.name} ends inside ${framing.kind === 'json' ? 'its JSON array' : 'a record'}, so it is cut off or damaged. Copy it again.`,
           );
         skip -= framer.spans.dropFirst(skip);
-        if (layout.columns && framer.spans.count > 0) endsWithTotals = isLastRowTotals(framer);
-        if (next.done && endsWithTotals)
-          this.announce('warn', `The last row of ${file.name} looks like totals. If it is no example, remove it`);
         if (next.done && content && digest) {
           content.digest = digest.text;
           this.unnoted.push(part.partition);

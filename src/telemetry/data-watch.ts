@@ -10,6 +10,8 @@ const LAG_MS = 5000;
 
 interface Part {
   rows: number;
+  /** The rows that `missing` is of. */
+  watchedRows: number;
   missing: Float64Array;
   slices: Slices;
 }
@@ -37,18 +39,24 @@ export class DataWatch {
     if ((parts.at(-1)?.rows ?? Infinity) >= windowExamples / PARTS) {
       let held = parts.reduce((sum, part) => sum + part.rows, rows);
       while (parts.length > 0 && held > windowExamples) held -= (parts.shift() as Part).rows;
-      parts.push({ rows: 0, missing: new Float64Array(missing.length), slices: new Slices(this.spec.loss) });
+      parts.push({
+        rows: 0,
+        watchedRows: 0,
+        missing: new Float64Array(this.columns.length),
+        slices: new Slices(this.spec.loss),
+      });
     }
     const part = parts[parts.length - 1];
     part.rows += rows;
-    for (let column = 0; column < missing.length; column++) part.missing[column] += missing[column];
+    part.watchedRows += missing?.rows ?? 0;
+    for (const [column, count] of missing?.counts.entries() ?? []) part.missing[column] += count;
     if (slices) part.slices.add(slices);
     if (eventTime !== undefined) this.noteTime(eventTime);
   }
 
   missing(): { column: string; share: number }[] {
     const total = (read: (part: Part) => number): number => this.parts.reduce((sum, part) => sum + read(part), 0);
-    const rows = total((part) => part.rows);
+    const rows = total((part) => part.watchedRows);
     if (rows === 0) return [];
     return this.columns.map((column, at) => ({ column, share: Math.min(1, total((part) => part.missing[at]) / rows) }));
   }

@@ -7,15 +7,16 @@ import type { Decoders, Records } from '../formats/parser.js';
 import { wordsOf } from '../vectors.js';
 import { CellReader } from './cell-reader.js';
 import { Namer } from './namer.js';
-import { Slicer, sampleRows } from './slicer.js';
+import { Slicer } from './slicer.js';
 
 /** What a worker is to find out about a batch, besides learning it. */
 export interface SurveyOrder {
   /** Each shard is asked which of its `keys` strongest lack a name, and up to `records` are read again for it. */
   names?: { keys: number; records: number };
-  /** The columns to slice by and to take event times from, and the source's own time for the batch. */
+  /** The column to slice by. With one, every batch that is learned for the first time has an order. */
+  by?: string;
+  /** The column to take event times from, and the source's own time for the batch. */
   watch?: {
-    by?: string;
     time?: string;
     eventTime?: number;
     /** The rows that each of its rows stands for, since not every batch is watched. */
@@ -24,9 +25,10 @@ export interface SurveyOrder {
 }
 
 export interface Findings {
+  /** How far these findings move the window. */
   rows: number;
-  /** For each of `watchedColumns`, the rows without a value. It is an estimate, for a large batch. */
-  missing: Float32Array;
+  /** For each of `watchedColumns`, an estimate of the rows without a value among the `rows` that the batch stands for. */
+  missing?: { rows: number; counts: Float32Array };
   slices?: SavedSlices;
   /** Epoch milliseconds. */
   eventTime?: number;
@@ -36,6 +38,14 @@ const MAX_WATCHED_COLUMNS = 500;
 const ROWS_FOR_MISSING = 64;
 const ROWS_FOR_TIME = 3;
 const TIME_EVERY_MS = 100;
+
+/** Calls `visit` with one random row from each of at most `most` equal stretches. Returns the rows that each stands for. */
+function sampleRows(count: number, most: number, visit: (row: number) => void): number {
+  const stretch = Math.max(1, count / most);
+  if (stretch === 1) for (let row = 0; row < count; row++) visit(row);
+  else for (let at = 0; at < most; at++) visit(Math.floor((at + Math.random()) * stretch));
+  return stretch;
+}
 
 const columnIn = (spec: ModelSpec, name: string, catalog = new Catalog(spec)): Column =>
   catalog.column(name, isSparseFormat((spec.feed ?? spec.layout).format));
@@ -80,15 +90,20 @@ export class Survey {
   }
 
   findings(order: SurveyOrder | undefined, records: Records, rows: Rows, scores: Float32Array): Findings | undefined {
-    if (!order?.watch || rows.count === 0) return undefined;
-    const { by, time, eventTime, weight } = order.watch;
-    if (by !== undefined) this.slicer ??= new Slicer(columnIn(this.spec, by), this.spec, this.decoders);
-    return {
-      rows: weight * rows.count,
-      missing: this.countMissing(rows, weight),
-      slices: this.slicer?.sum(records, rows, scores, weight),
-      eventTime: time === undefined ? eventTime : this.readTime(time, records, rows),
-    };
+    const { by, watch } = order ?? {};
+    if (rows.count === 0 || (!watch && by === undefined)) return undefined;
+    const findings: Findings = { rows: rows.count };
+    if (watch) {
+      const { time, eventTime, weight } = watch;
+      findings.missing = { rows: weight * rows.count, counts: this.countMissing(rows, weight) };
+      findings.eventTime = time === undefined ? eventTime : this.readTime(time, records, rows);
+      if (by === undefined) findings.rows *= weight;
+    }
+    if (by !== undefined) {
+      this.slicer ??= new Slicer(columnIn(this.spec, by), this.spec, this.decoders);
+      findings.slices = this.slicer.sum(records, rows, scores);
+    }
+    return findings;
   }
 
   private countMissing({ count, starts, fields }: Rows, weight: number): Float32Array {

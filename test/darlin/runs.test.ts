@@ -73,6 +73,14 @@ test('data that would not fit is refused before its end, with its size; and so i
   expectRefusal(alike, 1, /No example is negative/);
 });
 
+test('two processes that read the same file are refused', async () => {
+  const file = scratch()('rows.libsvm', asLibsvm(sparseRows(100)));
+  const { address } = await startShard(0, 1);
+  const args = ['train', file, '--model', 'darlin', '--workers', 1, '--shards', address];
+  const both = [0, 1].map((index) => start([...args, ...sets({ 'peers.count': 2, 'peers.index': index })]));
+  expectRefusal(await Promise.race(both.map(({ exited }) => exited)), 2, /Two processes read the same files/);
+});
+
 test('two processes solve their joined data; a lost process or shard ends the others, and a rerun resumes', async () => {
   const folder = scratch();
   const rows = sparseRows(3000);

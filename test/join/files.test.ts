@@ -271,7 +271,7 @@ test('a file whose keys do not match fails the join before any of it is handed o
   await expect(joined(settings)).rejects.toThrow(/2000 examples in \S*day-1.jsonl.*"i1-0".*outcomes "I1-/);
 });
 
-test('a rare outcome among unknown keys, a quiet day and a file of negatives are joined', async () => {
+test('a rare outcome among unknown keys, a file of negatives, and a quiet day that a heartbeat covers are joined', async () => {
   const [folder, long, quiet] = [scratch(), shownOn(0, 40_000), shownOn(1, 2000)];
   const strangers = clicksOn(long, 20, upperCase);
   const run = async (parts, outcomes) => {
@@ -281,7 +281,11 @@ test('a rare outcome among unknown keys, a quiet day and a file of negatives are
     );
   };
   expect(await run([long], [...strangers, ...clicksOn(long, 39_000)])).toBe(1);
-  expect(await run([long, quiet], [...strangers, ...clicksOn(long, 5)])).toBe(8000);
+  const untilThen = [...strangers, ...clicksOn(long, 5)];
+  await expect(run([long, quiet], untilThen)).rejects.toThrow(
+    /outcomes end at 2024-03-01T01:06.*2000 examples come later/,
+  );
+  expect(await run([long, quiet], [...untilThen, { ts: START + 2 * DAY }])).toBe(8000);
   const [even, odd] = [0, 1].map((rest) => long.filter((_, n) => n % 2 === rest));
   expect(await run([even, odd], [...strangers, ...clicksOn(odd, 20)])).toBe(1000);
 });

@@ -4,7 +4,7 @@ import { parsePipeline } from '../../src/config/parse.js';
 import { Joined } from '../../src/features/joined-labels.js';
 import { ReleaseLog, ReleaseStore } from '../../src/shards/releases.js';
 import { openSource } from '../../src/sources/open.js';
-import { scratch, until } from '../support/cli.js';
+import { scratch, succeed, until } from '../support/cli.js';
 import { connect, service } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 import { silent } from './support.js';
@@ -19,6 +19,7 @@ const shown = (first, count) =>
 const clicksOn = (examples, every, change = (one) => one) =>
   examples.filter((_, n) => n % every === every - 1).map(({ id, ts }) => change({ id, ts: ts + 2000 }));
 const upperCase = (one) => ({ ...one, id: one.id.toUpperCase() });
+const isUnmatched = ({ health }) => health.problems.some(({ code }) => code === 'outcomes_unmatched');
 const byTime = (a, b) => a.ts - b.ts;
 
 async function topics(more = {}) {
@@ -98,20 +99,18 @@ test('keys that stop matching stop the join, which goes on past those examples o
   expect(replay.labels.join('')).toBe(join.labels.join(''));
 });
 
-test('an order to skip rejects the held examples, and later ones are joined', async (context) => {
+test('one "freshet skip" rejects the held examples, and later ones are learned', async (context) => {
   needs(context, 'broker');
   const { settings, send } = await topics();
   const [bad, good] = [shown(0, 3000), shown(3200, 1000)];
   await send(bad, clicksOn(bad, 5, upperCase));
-  const join = await follow(settings);
-  expect(join.source.skip()).toBeUndefined();
-  await join.problem();
-  expect(join.labels).toEqual([]);
-  expect(join.source.skip()).toMatch(/are rejected, and learning goes on/);
-  await join.released(3000);
+  const running = service(scratch()('p.yaml', { ...settings, state: { dir: 'state' } }));
+  expect(await running.reaches(isUnmatched)).toMatchObject({ examples: 0 });
+  expect(await succeed(['skip', await running.url()])).toMatch(/are rejected, and learning goes on/);
+  await running.reaches(({ rejected }) => rejected.label === 3000);
   await send(good, clicksOn(good, 5));
-  await join.released(4000);
-  expect([Joined.expired, Joined.positive, Joined.negative].map(join.count)).toEqual([3000, 200, 800]);
+  await running.reaches(({ examples, health }) => examples === 1000 && health.ready);
+  expect(await running.finish()).toMatchObject({ positives: 200 });
 });
 
 test('a rare outcome, a quiet spell and outcomes for unknown keys stop nothing', async (context) => {
@@ -137,9 +136,7 @@ test('a service whose outcomes are all late learns and commits nothing, until th
   await send(examples, [...clicksOn(examples, 5, (one) => ({ ...one, ts: one.ts + 58_000 })), { ts: START + 1e6 }]);
   const pipeline = folder('p.yaml', { ...settings, state: { dir: 'state' } });
   const first = service(pipeline);
-  const { health } = await first.reaches(({ health }) =>
-    health.problems.some(({ code }) => code === 'outcomes_unmatched'),
-  );
+  const { health } = await first.reaches(isUnmatched);
   expect(health).toMatchObject({ ready: false, learning: 'stopped' });
   await first.logged(/median of 1m after.*Raise outcomes.wait/);
   expect(await first.finish()).toMatchObject({ examples: 0 });

@@ -73,10 +73,11 @@ describe('predictions', () => {
     expect(remedied).toMatch(/^0\.\d+\tq\n$/);
   });
 
-  test('come with a warning for a category in two spellings, and for a row of totals', async () => {
+  test('come with a warning for a category in two spellings, and with no line for a row of totals', async () => {
     const { model } = await trained();
     const input = 'id,device,visits\na,phone,1\nb,Phone,2\nTotal,,3\n';
-    const { stderr } = await freshet(['predict', model, '-'], { input });
+    const { stdout, stderr } = await freshet(['predict', model, '-'], { input });
+    expect(linesOf(stdout)).toHaveLength(2);
     expect(stderr).toMatch(/"device" holds both "phone" and "Phone"/);
     expect(stderr).toMatch(/last row of standard input looks like totals/);
   });
@@ -286,4 +287,37 @@ describe('files', () => {
       stderr: expect.stringMatching(/No file matches/),
     });
   });
+});
+
+test('a misspelt column is refused when it is added to the settings of a stored model', async () => {
+  const folder = scratch();
+  const args = [folder('a.jsonl', toJsonLines(impressions(100))), '--state', folder('state'), ...ONE];
+  await train(args);
+  const { code, stderr } = await freshet(['train', ...args, '--ignore', 'membr']);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/no column "membr". Did you mean "member"/)]);
+});
+
+test('softmax on a stream needs its classes, unless the first records are all of it', async () => {
+  const learn = (count) =>
+    freshet(['train', '-', '--label', 'device', '--loss', 'softmax', ...ONE], { input: toCsv(impressions(count)) });
+  expect((await learn(200)).code).toBe(0);
+  expect(await learn(3000)).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/needs model.classes.*first records have "desktop", "phone", "tablet"/),
+  });
+});
+
+test('trees that split on the label cannot lend their leaves', async () => {
+  const folder = scratch();
+  const data = folder('a.csv', toCsv(impressions(500)));
+  await train([data, '--model', 'gbdt', '--set', 'model.rounds=3', '--out', folder('trees'), ...ONE]);
+  const { code, stderr } = await freshet([
+    'train',
+    data,
+    '--label',
+    'member',
+    '--set',
+    `model.leaves=${folder('trees')}`,
+  ]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/the trees split on member, which is the label here/)]);
 });

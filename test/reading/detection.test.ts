@@ -325,10 +325,41 @@ test.for([
     {},
     /"os" holds both/,
   ],
-  ['a positive value that never comes', census, { label: 4, positive: '>50' }, /none of the first 200 labels.*">50K"/],
-  ['three classes', 'y,x\n1,a\n0,b\n-1,c\n', {}, /both 0 and -1/],
+  ['a positive value that never comes', census, { label: 4, positive: 'rich' }, /none of the first 200 labels.*">50K"/],
 ])('%s gets a warning', async ([, text, input, message]) => {
   expect((await readText(text, input)).warnings).toEqual([expect.stringMatching(message)]);
+});
+
+const visits = lines(50, (row) => JSON.stringify({ y: row % 2, dwell_ms: row, f1: 'a', user: { os: 'mac' } }));
+
+test.for([
+  ['a misspelt positive value', census, { label: 4, positive: '>50' }, /is ">50". Did you mean ">50K"/],
+  ['three classes', 'y,x\n1,a\n0,b\n-1,c\n', {}, /both 0 and -1.*input.positive/],
+  ['a misspelt column to ignore', visits, { ignore: ['dwel_ms'] }, /no column "dwel_ms". Did you mean "dwell_ms"/],
+  ['a nested column without its path', visits, { ignore: ['os'] }, /Did you mean "user.os"/],
+  ['a weight that no record has', visits, { weight: 'importance' }, /input.weight: the data has no column/],
+  ['a cross of a column that no record has', visits, { crosses: [['f1', 'site']] }, /write "site\*"/],
+  ['a misspelt namespace', '1 |user a |advert b\n', { crosses: [['user', 'advrt']] }, /Did you mean "advert"/],
+])('%s is refused', async ([, text, input, message]) => {
+  await expect(readText(text, input)).rejects.toThrow(message);
+});
+
+test('a column that may come later can be ignored, or declared with a wildcard', async () => {
+  const { count } = await readText(visits, { ignore: ['f2', 'secret', 'dwel_ms*'], numeric: ['price*'] });
+  expect(count).toBe(50);
+});
+
+test('a last row of totals is no record, wherever the chunks end, but a category of that name is', async () => {
+  const table = (count) =>
+    `shop,y,price\n${lines(count, (row) => `s${row % 10},${row % 2},${100 + (row % 900)}`)}`.trimEnd();
+  const countOf = async (text) => (await readText(text, {})).count;
+  expect(await countOf(`${table(30)}\nTotal,1,999999\n`)).toBe(30);
+  expect(await countOf(`${table(30)}\n"Grand total",1,999999`)).toBe(30);
+  expect(await countOf(`${table(30)}\nTotal,1,150\ns1,0,120\nTotal,1,130\n`)).toBe(33);
+  // The first megabyte ends in the row after this one.
+  const start = `${table(116_505)}\nTotal,1,100\n`;
+  expect(2 ** 20 - start.length).toSatisfy((left) => left >= 0 && left < 9);
+  expect(await countOf(`${start}s1,0,120\n`)).toBe(116_507);
 });
 
 test.for([

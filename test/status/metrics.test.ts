@@ -129,10 +129,10 @@ test('sampled figures follow the window, an ignored column can be sliced by, and
     evaluation: { by: 'site', time: 'att', windowExamples: 8000 },
   });
   const text = await trainer.metrics();
-  // From 2,300 and 1,150 random rows, so these bounds are six standard errors wide.
+  // From 2,300 random rows, so this bound is six standard errors wide.
   expect(Math.abs(metricValue(text, 'freshet_column_missing_ratio', '"age"') - 0.4)).toBeLessThan(0.06);
   const examples = metricValue(text, 'freshet_slice_examples');
-  expect(Math.abs(metricValue(text, 'freshet_slice_examples', '"s3"') / examples - 0.2)).toBeLessThan(0.07);
+  expect(metricValue(text, 'freshet_slice_examples', '"s3"') / examples).toBeCloseTo(0.2, 3);
   expect(Math.abs(examples - 8000)).toBeLessThan(1100);
   expect(text).not.toMatch(/value="old"|^freshet_event_time_lag_seconds/m);
   expect(trainer.stderr).toContain('evaluation.time: the first records had no column "att". Did you mean "at"?');
@@ -157,4 +157,40 @@ test('an unguarded address shows no value from the data, and a trial leaves the 
   expect((await trainer.exited).code, trainer.stderr).toBe(0);
   expect(trainer.stderr).toContain("leaves out the pipeline's publish.file, serving.kafka");
   expect(existsSync(folder('production.model'))).toBe(false);
+});
+
+test.for([
+  ['a category', { label: 'click', weight: 'w' }, {}],
+  [
+    'an ignored column, with negatives sampled',
+    { label: 'click', weight: 'w', ignore: ['site'] },
+    { keepNegatives: 0.5 },
+  ],
+])('segments by %s count every example of a rare label', async ([, input, model]) => {
+  const [folder, random] = [scratch(), seededRandom(5)];
+  const rows = Array.from({ length: 130_000 }, (_, at) => ({
+    click: Number(random() < 0.002),
+    site: `s${Math.floor(60 * random() ** 2)}`,
+    w: 1 + (at % 3),
+  }));
+  const evaluation = { by: 'site', maxValues: 100, windowExamples: 1e6 };
+  const settings = { source: { files: '-' }, http: { listen: '127.0.0.1:0' }, training: { workers: 1 } };
+  const pipeline = folder('pipeline.yaml', { ...settings, input, model, evaluation });
+  const trainer = start(['train', '-', '--pipeline', pipeline, '--predictions', folder('scores')], { input: null });
+  trainer.child.stdin.write(jsonLines(rows));
+  const text = await until('every row', async () => {
+    const scraped = await trainer.metrics();
+    const total = (name) => metricValue(scraped, `freshet_${name}_total`);
+    return total('examples') + total('filtered_records') === rows.length && scraped;
+  });
+  trainer.child.stdin.end();
+  expect((await trainer.exited).code, trainer.stderr).toBe(0);
+  expect(metricValue(text, 'freshet_slice_examples')).toBe(metricValue(text, 'freshet_examples_total'));
+  const scores = readFileSync(folder('scores'), 'utf8').split('\n').map(Number.parseFloat);
+  for (const site of ['s0', 's1', 's2']) {
+    const total = (part) => rows.reduce((sum, row, at) => sum + (row.site === site ? row.w * part(row, at) : 0), 0);
+    const ratio = metricValue(text, 'freshet_slice_calibration_ratio', `"${site}"`) * total(({ click }) => click);
+    // The kept negatives stand for the others, to within the noise of that draw.
+    expect(ratio / total((_, at) => scores[at])).toBeCloseTo(1, model.keepNegatives ? 1 : 4);
+  }
 });

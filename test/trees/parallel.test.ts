@@ -79,6 +79,14 @@ test('peers that own features refuse to go on with different data', async () => 
   expect(peers.map(({ code }) => code)).toContain(2);
 });
 
+test('peers that divide the rows refuse to count the same ones twice', async () => {
+  const folder = scratch();
+  const files = [0, 1].map((at) => folder(`${at}.jsonl`, jsonLines(ROWS.slice(0, 200))));
+  const peers = await startPeers(folder, files, {});
+  for (const peer of peers) expect((await peer.exited).stderr).toMatch(/Two peers hold the same rows/);
+  expect(peers.map(({ code }) => code)).toContain(2);
+});
+
 test('early stopping keeps the best round, by a loss over the rows of all workers', async () => {
   const folder = scratch();
   const held = mixedRows(301, 2);

@@ -28,21 +28,29 @@ export function readingOf(trees: ModelSpec, { declared, limits }: ModelSpec): Mo
   return { ...trees, limits, declared: { ...trees.declared, missing, dayFirst } };
 }
 
-/** The ways in which some data is not what the trees were fitted to. */
-export function leafWarnings({ leaves, columns, declared }: ModelSpec): string[] {
+function columnsAskedBy(leaves: ModelSpec | undefined): string[] {
   const names = (leaves?.forest?.features ?? []).map(({ name = '' }) => name);
-  const asked = (leaves?.columns ?? [])
+  return (leaves?.columns ?? [])
     .map(({ name }) => name)
     .filter((column) => column && names.some((name) => name === column || name.startsWith(`${column}=`)));
+}
+
+/** Trees that split on the label would give it away. */
+export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
+  const leaked = columnsAskedBy(leaves).find((column) => foldName(column) === foldName(declared.label ?? ''));
+  return (
+    leaked &&
+    `model.leaves: the trees split on ${leaked}, which is the label here. Fit them again with it in input.ignore.`
+  );
+}
+
+/** The ways in which some data is not what the trees were fitted to. */
+export function leafWarnings({ leaves, columns }: ModelSpec): string[] {
   const present = new Set(columns.map(({ name }) => foldName(name)));
-  const absent = asked.filter((column) => !present.has(foldName(column)));
-  const leaked = asked.filter((column) => foldName(column) === foldName(declared.label ?? ''));
-  return [
-    ...leaked.map((column) => `the trees of model.leaves split on ${column}, which is the label here`),
-    ...(absent.length > 0
-      ? [`the trees of model.leaves split on ${absent.join(', ')}, which the first records lack`]
-      : []),
-  ];
+  const absent = columnsAskedBy(leaves).filter((column) => !present.has(foldName(column)));
+  return absent.length > 0
+    ? [`the trees of model.leaves split on ${absent.join(', ')}, which the first records lack`]
+    : [];
 }
 
 /** Gives a row one feature for each tree: the leaf that it reaches. */

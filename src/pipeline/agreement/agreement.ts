@@ -4,7 +4,7 @@ import { FreshetError, failure, quote, usageError } from '../../errors.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../../features/spec.js';
 import { adaptSpec } from '../../formats/adapt.js';
 import { describeLayout } from '../../formats/detect.js';
-import { describeColumns, type Inference, inferSpec } from '../../formats/infer.js';
+import { describeColumns, type Inference, inferSpec, SAMPLE_BYTES, SAMPLE_RECORDS } from '../../formats/infer.js';
 import { Parser, type Records } from '../../formats/parser.js';
 import type { Log } from '../../log.js';
 import { optimizerSettings } from '../../optimizers/registry.js';
@@ -102,8 +102,10 @@ export async function infer(
   const leaves = config.model.leaves ? await (await import('./leaves.js')).readLeaves(config.model.leaves) : undefined;
   const judge = (records: Records, isPartial: boolean, classes?: string[]) => {
     const inference = inferSpec(records, config, decoders, isPartial, classes, leaves);
+    if (inference.refusal) throw usageError(inference.refusal);
     if (source.needsFeed) inference.spec.feed = records.layout;
-    return { ...inference, records };
+    const isAll = !isPartial && records.count < SAMPLE_RECORDS && records.bytes.length < SAMPLE_BYTES / 2;
+    return { ...inference, records, isAll };
   };
   let inference = await firstUsable(setting, undefined, signal, (records, { isPartial }) => judge(records, isPartial));
   if (!inference?.spec.classes || config.model.classes) return inference;
@@ -112,15 +114,12 @@ export async function infer(
     const classes = await (await import('./classes.js')).classesIn(files, inference.spec, config, decoders, signal);
     if (signal.aborted) return undefined;
     inference = judge(inference.records, false, classes);
-  } else if (config.source.kafka) {
+  } else if (!config.source.simulate && !(files?.length === 1 && inference.isAll)) {
     const seen = inference.spec.classes.slice(0, COLUMNS_NAMED).map(quote).join(', ');
     throw usageError(
-      `Softmax on a topic needs model.classes, since a class that comes later could never be learned. The first records have ${seen}.`,
+      `Softmax on a stream needs model.classes, since a class that comes later could never be learned. The first records have ${seen}.`,
     );
-  } else
-    inference.warnings.push(
-      'the classes are those of the first records, and others will be rejected. Set model.classes.',
-    );
+  }
   const { length } = inference.spec.classes as string[];
   if (length < 2)
     throw usageError(`Softmax needs two classes or more, and the labels show ${length}. List them in model.classes.`);

@@ -3,11 +3,12 @@ import { alone, type ChallengerConfig, mainName, modelNames } from '../../config
 import type { PipelineConfig } from '../../config/schema.js';
 import { FreshetError, quote, usageError } from '../../errors.js';
 import type { Declarations, ModelSpec } from '../../features/spec.js';
-import { declare, unmatchedNames } from '../../formats/declarations.js';
+import { declare, refusalOfNames, unmatchedNames } from '../../formats/declarations.js';
 import { inferSpec } from '../../formats/infer.js';
 import { withoutJoinColumns } from '../../formats/joined-spec.js';
 import type { Records } from '../../formats/parser.js';
 import { fixedSettings } from '../../models/spec.js';
+import { refusalOfLeaves } from '../../models/trees/leaves.js';
 import { optimizerSettings } from '../../optimizers/registry.js';
 import type { Entrant, Lineup, Settings } from '../../rpc/generated/shard.js';
 import { type Cluster, specOf } from '../../shards/cluster.js';
@@ -48,6 +49,8 @@ async function newSpec(setting: Setting, main: ModelSpec, own: ChallengerConfig,
   const input = { ...single.input, ...declared };
   const { spec } = inferSpec(sample, { ...single, input, model }, decoders, false, classes, leaves);
   const names = spec.columns.map(({ name }) => name);
+  const refusal = refusalOfNames(declared, names, { accepted: main.declared }) ?? refusalOfLeaves(spec);
+  if (refusal) throw usageError(refusal);
   const known = unmatchedNames(main.declared, names);
   for (const warning of unmatchedNames(declared, names)) if (!known.includes(warning)) log.warn(warning);
   const scalesAlike = spec.normalize === main.normalize && spec.bias === main.bias;

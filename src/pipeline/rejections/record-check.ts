@@ -1,3 +1,4 @@
+import { Joined } from '../../features/joined-labels.js';
 import type { ModelSpec } from '../../features/spec.js';
 import { type Decoders, type Parsed, Parser, type Records } from '../../formats/parser.js';
 import { RatingReader } from '../../formats/rating-reader.js';
@@ -32,7 +33,10 @@ export function recordCheck(spec: ModelSpec, decoders: Decoders): RecordCheck {
       count: spans.count - first,
       starts: spans.starts.subarray(first, spans.count),
       ends: spans.ends.subarray(first, spans.count),
-      labels: labels?.subarray(first, spans.count),
+      // The shards have stored that these labels are unknown, so holding the records back could not save them.
+      labels: labels
+        ?.subarray(first, spans.count)
+        .map((label) => (label === Joined.expired ? Joined.heartbeat : label)),
     };
     await decoders.prepare?.(records);
     return read(records);

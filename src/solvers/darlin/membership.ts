@@ -109,6 +109,9 @@ export class Membership {
       if (differing)
         throw usageError(`Process ${index} has another ${differing} than this one. Give all the same model and input.`);
     }
+    const identities = notes.flatMap(({ identity }) => identity ?? []);
+    if (new Set(identities).size < identities.length)
+      throw usageError('Two processes read the same files, whose rows would count twice. Give each its own.');
     return new Membership(
       shards,
       answers.map(({ run }) => run),

@@ -24,7 +24,9 @@ export interface LabelSummary {
   lowest: number;
   highest: number;
   hasOffsets: boolean;
+  /** Of the labels, and of the features' values. */
   checksum: number;
+  valuesChecksum: number;
 }
 
 export interface Objective {
@@ -45,7 +47,8 @@ export function summarizeLabels(chunks: Chunk[], spec: ModelSpec): LabelSummary 
   const sums = new Float64Array(classCountOf(spec));
   const isByClass = spec.loss === 'softmax';
   let [rows, weight, lowest, highest, checksum] = [0, 0, Infinity, -Infinity, 0];
-  for (const { labels, weights, offsets } of chunks) {
+  let valuesChecksum = 0;
+  for (const { labels, weights, offsets, values } of chunks) {
     for (let row = 0; row < labels.length; row++) {
       const share = weights ? weights[row] : 1;
       const residual = labels[row] - (offsets ? offsets[row] : 0);
@@ -56,6 +59,7 @@ export function summarizeLabels(chunks: Chunk[], spec: ModelSpec): LabelSummary 
       if (residual > highest) highest = residual;
     }
     rows += labels.length;
+    if (values?.length) valuesChecksum = crc32(bytesOf(values), valuesChecksum);
     if (labels.length > 0) checksum = crc32(bytesOf(labels), checksum);
   }
   return {
@@ -65,6 +69,7 @@ export function summarizeLabels(chunks: Chunk[], spec: ModelSpec): LabelSummary 
     lowest,
     highest,
     checksum,
+    valuesChecksum,
     hasOffsets: chunks.some((chunk) => chunk.offsets),
   };
 }

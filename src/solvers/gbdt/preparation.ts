@@ -9,14 +9,30 @@ import type { Problem } from './booster.js';
 import { bytesIn, type Chunk, rowsIn } from './chunks.js';
 import type { Crew } from './crew.js';
 import { chooseParallelism } from './division.js';
-import { objectiveOf } from './objective.js';
+import { type LabelSummary, objectiveOf } from './objective.js';
 import { type Glossary, leastCategoryRows } from './plan.js';
+import type { Census } from './reader.js';
 import { gatherCopies } from './relay.js';
 import { treeSettingsOf } from './settings.js';
 import { partOf } from './shared-arrays.js';
 
 /** For sketches and mailboxes, and large enough that the allocator maps it afresh. */
 const LEAST_BALLAST = 40 << 20;
+
+/** Peers that divide the rows among them would count any that they share twice. Both lists are by peer. */
+function refuseSameRows(summaries: LabelSummary[], censuses: Census[][]): void {
+  const marks = summaries.flatMap(({ rows, checksum, valuesChecksum }, peer) => {
+    // A sum does not depend on which of a peer's readers met a key.
+    let keySum = 0;
+    for (const { keys, counts } of censuses[peer])
+      for (let at = 0; at < counts.length; at++) keySum = (keySum + Math.imul(keys[2 * at + 1], counts[at])) | 0;
+    return rows > 0 ? [String([rows, checksum, valuesChecksum, keySum])] : [];
+  });
+  if (new Set(marks).size < marks.length)
+    throw usageError(
+      'Two peers hold the same rows, which would count twice. Give each its own, or set model.parallel to feature.',
+    );
+}
 
 export interface Prepared {
   spec: ModelSpec;
@@ -62,7 +78,7 @@ async function readAll(job: Job, crew: Crew, spec: ModelSpec): Promise<[Chunk[],
 
 /** From records to bins. It gives undefined if it was stopped while it read. */
 export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepared | undefined> {
-  const { config, workers, log } = job;
+  const { config, workers } = job;
   const { parallel = 'auto', bias = true } = config.model;
   const settings = treeSettingsOf(config);
   const [first] = crew.hands;
@@ -84,13 +100,10 @@ export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepa
   const objective = objectiveOf(spec.loss, summaries, bias);
   const rowsBefore = (end: number): number => summaries.slice(0, end).reduce((sum, { rows }) => sum + rows, 0);
   const [allRows, firstRow, ownRows] = [rowsBefore(summaries.length), rowsBefore(place), rowsIn(training)];
-  if (new Set(summaries.map(({ checksum }) => checksum)).size < summaries.length)
-    log.warn(
-      'Two peers seem to hold the same rows, which count twice. Give each its own, or set model.parallel to feature.',
-    );
 
   const censuses = await crew.all((hand) => hand.call('census', undefined));
   const allCensuses = await fromAll(censuses);
+  if (sharesRows) refuseSameRows(summaries, allCensuses);
   const { plan, glossary } = await first.call('plan', allCensuses.flat());
   const firstReader = allCensuses.slice(0, place).flat().length;
   plan.routes = plan.routes.slice(firstReader, firstReader + workers);

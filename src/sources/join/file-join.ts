@@ -59,6 +59,8 @@ export class FileJoin implements Source {
         if (vouchedFor !== piece.partition && labels.includes(Joined.negative)) await this.tryOnce(reading);
         // A stop ends the outcomes early, and then these labels are not to be trusted.
         if (signal.aborted) return;
+        const cutShort = pass.cutShort();
+        if (cutShort) throw failure(cutShort);
         yield { ...piece, labels };
       }
       if (signal.aborted || !this.pass) return;

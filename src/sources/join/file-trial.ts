@@ -103,7 +103,7 @@ export async function tryJoin(
         }
       }
       if (signal.aborted || !tallies.some(isBlank)) return undefined;
-      if (isThorough || sumOf(tallies, 'positives') === 0) return mismatchIn(tallies, pass, parts);
+      if (isThorough || sumOf(tallies, 'positives') === 0) return mismatchIn(tallies, pass, parts) ?? pass.cutShort();
     } finally {
       await pass.close();
     }

@@ -4,15 +4,21 @@ import { Joined } from '../../features/joined-labels.js';
 import type { Problem } from '../../health.js';
 import type { Release } from '../../rpc/generated/shard.js';
 import type { Lane } from './lane.js';
-import { describeMismatch, explainsMissing, LEAST_MISSING, LEAST_UNCLAIMED, MAX_DELAYS } from './mismatch.js';
+import {
+  describeMismatch,
+  explainsMissing,
+  LEAST_MISSING,
+  LEAST_UNCLAIMED,
+  MAX_DELAYS,
+  POSITIVES_TO_KNOW,
+} from './mismatch.js';
 import type { JoinParts } from './parts.js';
 import { formatTime } from './report.js';
 import { type Block, Field } from './waiting-queue.js';
 
 /** A shorter run of negatives is never doubted. */
 const LEAST_RUN = 100;
-/** The positives that it takes to know their rate, and the most that the rate is averaged over. */
-const POSITIVES_TO_KNOW = 10;
+/** The most positives that their rate is averaged over. */
 const POSITIVES_REMEMBERED = 1000;
 /** A stray match does not end a mismatch. This many close together do. */
 const POSITIVES_TO_RECOVER = 3;

@@ -7,6 +7,8 @@ import type { Side } from './placement.js';
 export const LEAST_UNCLAIMED = 100;
 /** A stretch without a positive example is no chance where it should have had this many. */
 export const LEAST_MISSING = 30;
+/** The positives that it takes to know their rate. */
+export const POSITIVES_TO_KNOW = 10;
 /** Where keys stop matching, the positives that go missing turn up as outcomes without an example: at least this share. */
 const SHARE_TURNING_UP = 0.25;
 const KEYS_SHOWN = 3;

@@ -5,8 +5,10 @@ import { toleratedShare } from '../../features/rejection.js';
 import { describePlace, type Piece, type Reading, whereabouts } from '../source.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
+import { LEAST_MISSING, POSITIVES_TO_KNOW } from './mismatch.js';
 import { badOutcome, type JoinParts } from './parts.js';
 import { ReleasedKeys } from './released-keys.js';
+import { formatTime } from './report.js';
 import { DROPPED, type KeySample, SOUND } from './stamps.js';
 
 const MAX_SAMPLES = 10_000;
@@ -31,6 +33,9 @@ export class OutcomePass {
   private readonly window: JoinWindow;
   private isEnded = false;
   private latest = NEVER;
+  private latestHeartbeat = NEVER;
+  /** The examples from after the last outcome or heartbeat of all. */
+  private pastTheEnd = 0;
   /** The end of the latest window that has been closed. */
   private closedUntil = NEVER;
   private firstProblem: string | undefined;
@@ -62,8 +67,18 @@ export class OutcomePass {
       if (time - window.early <= matcher.horizon) throw disorder(piece, row);
       this.closedUntil = Math.max(this.closedUntil, time + window.wait);
       labels[row] = matcher.label(keys[2 * row], keys[2 * row + 1], time);
+      if (this.isEnded && time > this.latest && time > this.latestHeartbeat) this.pastTheEnd++;
     }
     return labels;
+  }
+
+  /** Why the labels so far are false, if the examples go on long after the outcomes have ended, as when a file is missing. */
+  cutShort(): string | undefined {
+    const { positive, negative } = this.matcher.counts.examples;
+    const missing = (this.pastTheEnd * positive) / (positive + negative - this.pastTheEnd);
+    if (positive < POSITIVES_TO_KNOW || missing < LEAST_MISSING) return undefined;
+    const end = formatTime(Math.max(this.latest, this.latestHeartbeat));
+    return `The outcomes end at ${end}, and at least ${this.pastTheEnd} examples come later, so their labels are unknown. Add the outcomes of that time, or leave those examples out. If none happened, add a heartbeat with a later time.`;
   }
 
   /** The outcomes of some time that have labelled no example. Those that were let go of are no longer dated. */
@@ -110,8 +125,10 @@ export class OutcomePass {
         this.soundRecords++;
         this.latest = Math.max(this.latest, times[row]);
         matcher.add(keys[2 * row], keys[2 * row + 1], times[row], 0);
-      } else if (faults[row] === Joined.heartbeat) counts.heartbeat++;
-      else if (faults[row] !== DROPPED && this.reject) {
+      } else if (faults[row] === Joined.heartbeat) {
+        counts.heartbeat++;
+        this.latestHeartbeat = Math.max(this.latestHeartbeat, times[row]);
+      } else if (faults[row] !== DROPPED && this.reject) {
         const bad = badOutcome(piece, row, stamps);
         this.firstProblem ??= `${describePlace(bad.at)}: ${bad.message}`;
         counts.rejected++;
