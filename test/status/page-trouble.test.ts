@@ -156,3 +156,24 @@ test('features that were ranked before the latest examples come with their age',
     return /log odds, as of \d+ s ago/.test(await page.innerText('#strongest .note'));
   });
 });
+
+test('a feed that is rejected from its start, or from some point on, shows the count, the reason and the remedy', async (context) => {
+  needs(context, 'chromium', 'broker');
+  const [kafka, folder] = [await connect(), scratch()];
+  const renamed = clicks(3500).map((record) => record.replace('"click"', '"clicked_ad"'));
+  const [neverGood, onceGood] = await Promise.all([kafka.topicOf(renamed), kafka.topicOf(clicks(1200))]);
+  const [fresh, broken] = [neverGood, onceGood].map((topic) =>
+    service(folder(`${topic}.yaml`, kafka.pipeline(topic, { name: topic, input: { label: 'click' } }))),
+  );
+  await broken.reaches(({ examples }) => examples === 1200);
+  await kafka.send(onceGood, renamed);
+
+  for (const trainer of [fresh, broken]) {
+    const page = await open(`${await trainer.url()}/`);
+    await page.agreesOn('records_rejected');
+    await page.shows('.cause >> nth=0').toMatch(/^All of the last \d{3,} records are rejected.*the label "click"/);
+    await page.tile('Rejected').toMatch(/Nearly all\s+of the latest records/);
+    expect(await page.innerText('.remedy')).toContain('freshet check');
+    await page.close();
+  }
+});

@@ -16,6 +16,10 @@ export interface Tile {
 export const rejectedInAll = ({ trainer }: Report): number =>
   Object.values(trainer?.rejected ?? {}).reduce((sum, records) => sum + records, 0);
 
+/** Records at which learning stops are not used up, and so are in no count but that of the notice. */
+export const isRejectingNow = ({ health }: Report): boolean =>
+  health.problems.some(({ code }) => code === 'records_rejected');
+
 /** What a rolling figure is of: `usual`, unless it is old or is not of the model that callers get. */
 function scopeOf({ rolling, health, shards, isStale, now }: Report, usual: string): string {
   if (!rolling) return 'no examples yet';
@@ -65,9 +69,8 @@ function waitingTiles({ trainer }: Report): Tile[] {
 function rejectedTile(report: Report): Tile {
   const rejected = rejectedInAll(report);
   const share = rejected > 0 ? percent(rejected / (rejected + (report.trainer?.examples ?? 0))) : 'none';
-  const isStopped = report.health.problems.some(({ code }) => code === 'records_rejected');
-  const note = isStopped ? 'so far; see the notice' : `${share} since this start`;
-  return { label: 'Rejected', figure: count(rejected), note };
+  if (isRejectingNow(report)) return { label: 'Rejected', figure: 'Nearly all', note: 'of the latest records' };
+  return { label: 'Rejected', figure: count(rejected), note: `${share} since this start` };
 }
 
 function trainerTiles(report: Report, trainer: NonNullable<Report['trainer']>): Tile[] {

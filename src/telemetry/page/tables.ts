@@ -2,7 +2,7 @@ import type { Loss } from '../../features/spec.js';
 import type { Report, TrainerReport } from '../report.js';
 import { bar, type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
 import { age, count, counted, lossName, moment, percent, precise, signed, size } from './format.js';
-import { rejectedInAll } from './summary.js';
+import { isRejectingNow, rejectedInAll } from './summary.js';
 
 const FEATURES_SHOWN = 12;
 const COLUMNS_SHOWN = 8;
@@ -146,7 +146,8 @@ function drawRejected(report: Report): void {
   );
   const note =
     rejectedInAll(report) > 0 ? reasons.map(([reason, records]) => `${count(records)} ${reason}`).join(', ') : 'None';
-  show('rejected', trainer && `${note} since this start`, rows);
+  const waiting = isRejectingNow(report) ? '. The notice above tells of the latest, which may still be waiting' : '';
+  show('rejected', trainer && `${note} skipped since this start${waiting}`, rows);
 }
 
 export function drawTables(report: Report): void {
