@@ -16,7 +16,7 @@ import { Patience, sleep, unlessAborted, within } from '../waiting.js';
 import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
 import type { Prediction } from './predictor.js';
-import { decodeRecord } from './raw-records.js';
+import { decodeForScoring, decodeRecord } from './raw-records.js';
 import { Refusal } from './refusal.js';
 import type { Scored } from './service.js';
 import { degradedBy, type Serving } from './transport.js';
@@ -132,9 +132,10 @@ export class TopicScorer {
     return position(offset);
   }
 
-  private async answer(piece: Piece, first: number, { decode }: LoadedDecoders): Promise<Message[] | undefined> {
+  private async answer(piece: Piece, first: number, decoders: LoadedDecoders): Promise<Message[] | undefined> {
     const { spans, bytes, provenance, keys } = piece;
     const spec = this.serving.service.current()?.spec;
+    const decode = decodeForScoring(decoders, spec);
     const records = Array.from({ length: Math.min(CHUNK_RECORDS, spans.count - first) }, (_, at) => {
       const record = Buffer.from(bytes.subarray(spans.starts[first + at], spans.ends[first + at]));
       return decode ? decodeRecord(record, decode, spec) : record;

@@ -1,7 +1,7 @@
 import type { InputConfig } from '../config/schema.js';
 import { messageOf, quote } from '../errors.js';
 import { outermostOf } from '../features/later-columns.js';
-import { Rejection } from '../features/rejection.js';
+import { malformed, Rejection } from '../features/rejection.js';
 import { isDelimitedFormat, isSparseFormat, type ModelSpec } from '../features/spec.js';
 import type { Log } from '../log.js';
 import type { LoadedDecoders } from '../sources/decoders.js';
@@ -27,6 +27,32 @@ export function decodeRecord(
 }
 
 const formatOf = (spec: ModelSpec): string => (spec.feed ?? spec.layout).format;
+
+/**
+ * A module that is given the wrong thing often returns a record with nothing in it, which would be scored as an empty one.
+ * That is right only where the raw record has the usual keys and no other.
+ */
+function cameToNothing(raw: Buffer, decoded: Buffer, spec: ModelSpec): boolean {
+  if (!isObject(decoded)) return false;
+  const known = knownFieldsOf(spec);
+  const filled = membersOf(decoded, 'record').filter(({ value }) => !isNull(value));
+  if (filled.some(({ name }) => known.hasTopLevel(name) || !known.knows(name))) return false;
+  return !isObject(raw) || keysOf(raw).some((key) => !spec.rawFields?.includes(key));
+}
+
+/** How whole records are decoded for scoring. In training, a missing label would have shown that one is of the wrong kind. */
+export function decodeForScoring(
+  { decode, format }: LoadedDecoders,
+  spec: ModelSpec | undefined,
+): LoadedDecoders['decode'] {
+  if (!decode || !spec || format !== 'module') return decode;
+  return (record) => {
+    const text = decode(record, spec);
+    if (text === undefined || !cameToNothing(record, Buffer.from(text), spec)) return text;
+    const excerpt = quote(record.toString('utf8', 0, 100));
+    throw malformed(`input.module finds no field of the model in ${excerpt}; send a record as it is in training`);
+  };
+}
 
 /** A record to decode, which is the context if it has no index. */
 interface Raw {
@@ -71,13 +97,11 @@ export class RawRecords {
     }
     await this.fetchSchemas(decoders, wanted, deadline);
     const decoded: Query = { ...query, records: [...query.records] };
+    // Beside a context, a record may well have nothing of its own.
+    const decode = (query.context ? undefined : decodeForScoring(decoders, spec)) ?? decoders.decode;
     for (const raw of wanted) {
-      const result = decodeRecord(raw.bytes, decoders.decode, spec);
+      const result = decodeRecord(raw.bytes, decode, spec);
       if (result instanceof Refusal) throw refusalOf(query, raw, result.message);
-      if (formatOf(spec) === 'module' && !query.context && this.cameToNothing(raw.bytes, result, spec)) {
-        const problem = `input.module finds no field of the model in ${quote(raw.bytes.toString('utf8', 0, 100))}`;
-        throw refusalOf(query, raw, `${problem}. Send a record as it is on the topic.`);
-      }
       if (raw.index === undefined) decoded.context = result;
       else decoded.records[raw.index] = result;
     }
@@ -116,18 +140,6 @@ export class RawRecords {
     if (onlyRaw !== onlyDecoded) return onlyRaw > onlyDecoded;
     // Keys that both forms have tell nothing, and then the record is taken to be as it is on the topic.
     return onlyDecoded === 0 && keys.some((key) => rawFields.includes(key));
-  }
-
-  /**
-   * A module that is given the wrong thing often returns a record with nothing in it, which would be scored as an empty one.
-   * That is right only where the raw record has the usual keys and no other.
-   */
-  private cameToNothing(raw: Buffer, decoded: Buffer, spec: ModelSpec): boolean {
-    if (!isObject(decoded)) return false;
-    const known = knownFieldsOf(spec);
-    const filled = membersOf(decoded, 'record').filter(({ value }) => !isNull(value));
-    if (filled.some(({ name }) => known.hasTopLevel(name) || !known.knows(name))) return false;
-    return !isObject(raw) || keysOf(raw).some((key) => !spec.rawFields?.includes(key));
   }
 
   /** They are loaded at the first raw record, so a server that gets none needs neither the files nor the registry's secret. */

@@ -211,6 +211,8 @@ test('a raw record is decoded by `serve`, which runs only the module that it was
 
   const refusalOf = async (body, target = server) => (await target.post('predict', body)).error?.message;
   expect(await refusalOf({ instances: ['no tilde'] })).toMatch(/finds no field of the model in "no tilde"/);
+  const wrongFile = await freshet(['predict', model, '-', ...flags], { input: 'no tilde\n'.repeat(3) });
+  expect(wrongFile).toMatchObject({ code: 1, stderr: expect.stringContaining('finds no field of the model') });
   expect(await refusalOf({ instances: [JUNK] })).toMatch(/none of its fields: "foo"/);
   expect(await refusalOf({ instances: ['1~u1'], form: 'base64' })).toMatch(/not base64/);
   expect(await refusalOf({ instances: raws }, bare)).toMatch(/nothing here decodes one\. Set input\.module/);

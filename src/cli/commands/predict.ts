@@ -9,6 +9,7 @@ import { isHopeless, Rejections } from '../../pipeline/rejections/rejections.js'
 import { batchesToScore, openForScoring } from '../../pipeline/scoring/scoring.js';
 import type { Prediction, Scores } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
+import { decodeForScoring } from '../../serving/raw-records.js';
 import { UnknownFieldLog } from '../../serving/unknown-fields.js';
 import { loadDecoders } from '../../sources/decoders.js';
 import { openDeadLetters } from '../../sources/open.js';
@@ -58,7 +59,8 @@ export default async function predict([path, data]: [string, string[]], flags: F
   }
   const decoders = await loadDecoders(input, log);
   const source = await openForScoring(data, input, decoders, log);
-  const predictor = await new Predictors(decoders).load({ ...model, spec });
+  const decode = decodeForScoring(decoders, spec);
+  const predictor = await new Predictors({ ...decoders, decode }).load({ ...model, spec });
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
   const unknownLog = new UnknownFieldLog(log);

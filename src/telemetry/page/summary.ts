@@ -81,7 +81,7 @@ function trainerTiles(report: Report, trainer: NonNullable<Report['trainer']>): 
     {
       label: 'Examples a second',
       figure: count(report.now.examplesPerSecond),
-      note: `${count(trainer.examples)} since this start`,
+      note: `${count(trainer.examples)} since the start`,
     },
     lagTile(report),
     ...waitingTiles(report),
@@ -106,7 +106,7 @@ function examplesTile({ model, shards }: Report): Tile {
 
 function serverTiles(report: Report): Tile[] {
   const { file, now, predictions } = report;
-  const note = `${count(predictions)} since this start`;
+  const note = `${count(predictions)} since the start`;
   const tiles = [
     { label: 'Predictions a second', figure: count(now.predictionsPerSecond), note },
     examplesTile(report),
