@@ -25,7 +25,9 @@ async function expectStale(page, lastExampleAt, freshTile) {
   expect(await colourOf(page, 'Rolling AUC')).not.toBe(await colourOf(page, freshTile));
 }
 
-test('silence, a pause, a broker outage, a stopped trainer and a lost shard each show as what they are', async (context) => {
+test('silence, a pause, a broker outage, a stopped trainer and a lost shard each show as what they are', {
+  timeout: 300_000,
+}, async (context) => {
   needs(context, 'chromium', 'broker');
   const kafka = await connect();
   const [proxy, topic, ...shards] = await Promise.all([
