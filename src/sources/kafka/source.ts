@@ -130,11 +130,15 @@ export class KafkaSource implements Source {
     const counts = commits.flatMap(({ examples }) => examples ?? []);
     // Kafka's own tools commit no count, and then the offsets are the best estimate of one.
     const offsets = commits.reduce((sum, { offset }) => sum + offset, 0);
+    const outageEnds = new Map(
+      cursors.filter(({ outage }) => outage).map(({ name }) => [name, committed.get(name)?.offset]),
+    );
     return {
       examples: counts.length > 0 ? Math.max(...counts) : offsets,
       isEstimate: counts.length === 0,
-      ends: cursors.map(({ name, high }) => ({ partition: name, offset: high })),
-      isReplayable: cursors.every(({ offset }) => offset === 0),
+      // A partition without a leader shows neither of its ends, but the earlier model had read it up to its commit.
+      ends: cursors.map(({ name, high }) => ({ partition: name, offset: Math.max(high, outageEnds.get(name) ?? 0) })),
+      isReplayable: cursors.every(({ offset, outage }) => offset === 0 && !outage),
     };
   }
 
