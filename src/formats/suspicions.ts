@@ -10,7 +10,7 @@ export type RawRow = Map<string, string[]>;
 /** Fewer values than this say little about a column: digits, for one, may yet turn out to be codes. */
 export const TRUSTED_VALUES = 20;
 const MAX_COLUMNS = 1000;
-/** A label that is rarer than this is a stray, which must not stop a run. */
+/** A label that comes once, or is rarer than this, is a stray, which must not stop a run. */
 const STRAY_SHARE = 0.01;
 const AMOUNT_WITH_UNIT = /^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+( ?[%\p{Sc}]| \p{L}{1,6})$/u;
 
@@ -85,7 +85,7 @@ export function refusalOfLabels(spec: ModelSpec, rows: RawRow[], read: number[])
   const written = labelsIn(spec, rows);
   if (!positive) {
     const isCommon = (label: number): boolean =>
-      written.filter((text) => toNumber(text) === label).length > STRAY_SHARE * written.length;
+      written.filter((text) => toNumber(text) === label).length > Math.max(1, STRAY_SHARE * written.length);
     return isCommon(0) && isCommon(-1)
       ? 'The labels include both 0 and -1, so one may mean "unknown" or a third class. Set input.positive to [1] to make both negative, and input.negative as well to reject one; or use --loss softmax.'
       : undefined;

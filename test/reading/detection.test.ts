@@ -334,7 +334,7 @@ const visits = lines(50, (row) => JSON.stringify({ y: row % 2, dwell_ms: row, f1
 
 test.for([
   ['a misspelt positive value', census, { label: 4, positive: '>50' }, /is ">50". Did you mean ">50K"/],
-  ['three classes', 'y,x\n1,a\n0,b\n-1,c\n', {}, /both 0 and -1.*input.positive/],
+  ['three classes', `y,x\n${'1,a\n0,b\n-1,c\n'.repeat(2)}`, {}, /both 0 and -1.*input.positive/],
   ['a misspelt column to ignore', visits, { ignore: ['dwel_ms'] }, /no column "dwel_ms". Did you mean "dwell_ms"/],
   ['a nested column without its path', visits, { ignore: ['os'] }, /Did you mean "user.os"/],
   ['a weight that no record has', visits, { weight: 'importance' }, /input.weight: the data has no column/],
