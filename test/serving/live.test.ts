@@ -27,7 +27,7 @@ test('live shards answer as their published file does; without one, the answer i
     http: { listen: '127.0.0.1:0' },
   });
   const records = impressions(20, { labelled: false });
-  const strict = serve(pipeline, '--grpc', '127.0.0.1:0');
+  const strict = serve(pipeline, '--grpc', '127.0.0.1:0', '--set', 'publish.file=null');
   const lenient = serve(pipeline, '--set', 'serving.onMissingShard=degrade', '--set', 'serving.timeout=2s');
   const trainer = withClient(start(['run', pipeline, ...PATIENT], { input: null }));
   expect(await strict.predict(records)).toMatchObject({
