@@ -8,6 +8,9 @@ import { type Flags, loadConfig } from './settings.js';
 /** Through these a run on files would reach the callers and the topics of the pipeline's service. */
 const OUTPUTS = ['publish.file', 'publish.predictions', 'serving.kafka', 'serving.model', 'guard'];
 
+/** A trial must neither answer on the ports of a service on a topic, nor keep the service from them. */
+const LISTENERS = ['http.listen', 'admin.listen', 'grpc.listen'];
+
 function isSet(settings: Settings, path: string): boolean {
   return Boolean(path.split('.').reduce<unknown>((parent, key) => (parent as Settings | undefined)?.[key], settings));
 }
@@ -22,8 +25,9 @@ function pathsToModel({ shards, peers }: Settings, flags: Flags): string[] {
 
 function leaveOutService(settings: Settings, flags: Flags, log: Log): void {
   const deadLetters = isSet(settings, 'input.deadLetters.topic') ? ['input.deadLetters'] : [];
+  const listeners = isSet(settings, 'source.kafka') ? LISTENERS : [];
   const toModel = flags.intoPipeline ? [] : pathsToModel(settings, flags);
-  const dropped = [...OUTPUTS, ...deadLetters, ...toModel].filter((path) => isSet(settings, path));
+  const dropped = [...OUTPUTS, ...listeners, ...deadLetters, ...toModel].filter((path) => isSet(settings, path));
   for (const path of dropped) applyOverride(settings, [path, null]);
   if (dropped.length === 0) return;
   const toLearn = dropped.some((path) => toModel.includes(path))

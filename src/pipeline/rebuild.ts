@@ -2,13 +2,13 @@ import type { PipelineConfig } from '../config/schema.js';
 import type { Log } from '../log.js';
 import { ownModelAt } from '../serving/published-file.js';
 import type { Cluster } from '../shards/cluster.js';
-import { SHARE_THAT_WILL_DO } from '../shards/rebuild.js';
+import { progressOf, SHARE_THAT_WILL_DO } from '../shards/rebuild.js';
 import type { EarlierProgress, Source } from '../sources/source.js';
 import type { Outcome } from '../workers/outcome.js';
 
 /**
- * Notices that the shards hold less than an earlier model of this pipeline did, and marks them as rebuilding. Three
- * witnesses outlast a lost state: this trainer's own memory, the published file, and the consumer group's commits.
+ * Notices that the shards hold less than an earlier model of this pipeline did, and marks them as rebuilding. The earlier
+ * count of examples survives in three places: this trainer's own memory, the published file, and the consumer group's commits.
  */
 export class RebuildWatch {
   /** The most that the shards were last known to have learned. */
@@ -27,7 +27,7 @@ export class RebuildWatch {
 
   /** The count to remember for this pipeline. A rebuild must not erase the memory of what it is to reach. */
   get examples(): number {
-    return Math.max(this.cluster.examples, this.cluster.rebuildingTo);
+    return Math.max(this.cluster.progress, this.cluster.rebuildingTo);
   }
 
   /** Compares restored shards with the published file before anything is served, which cannot wait for a broker. */
@@ -36,7 +36,7 @@ export class RebuildWatch {
     await cluster.connect(true);
     if (cluster.statuses.some(({ settings }) => !settings) || cluster.rebuildingTo > 0) return;
     const examples = await this.publishedExamples(false);
-    if (cluster.examples < SHARE_THAT_WILL_DO * examples)
+    if (cluster.progress < SHARE_THAT_WILL_DO * examples)
       await cluster.rebuild({ examples, atLeast: examples, ends: [] });
   }
 
@@ -45,7 +45,7 @@ export class RebuildWatch {
     const { cluster, witnessed } = this;
     const boots = cluster.statuses.map(({ boot }) => boot).join();
     if (boots === this.checkedBoots) return;
-    const counts = cluster.statuses.map(({ records, examples }) => (records > 0 ? examples : seedExamples));
+    const counts = cluster.statuses.map((status) => (status.records > 0 ? progressOf(status) : seedExamples));
     const hasEmptyShard = cluster.statuses.some(({ records }) => records === 0);
     const earlier = await source.earlierProgress?.(signal);
     if (signal.aborted) return;
@@ -58,15 +58,17 @@ export class RebuildWatch {
       await this.publishedExamples(hasEmptyShard),
       trustsCommits ? (earlier?.examples ?? 0) : 0,
     );
-    if (cluster.rebuildingTo > 0 || Math.min(...counts) < SHARE_THAT_WILL_DO * examples) {
-      await cluster.rebuild({ examples, atLeast: this.leastFor(examples, source, earlier), ends: earlier?.ends ?? [] });
+    const least = Math.min(...counts);
+    if (cluster.rebuildingTo > 0 || least < SHARE_THAT_WILL_DO * examples) {
+      const atLeast = Math.min(examples, this.requiredAtEnd(least, source, earlier));
+      await cluster.rebuild({ examples, atLeast, ends: earlier?.ends ?? [] });
     }
     this.checkedBoots = boots;
   }
 
   /** Call it whenever learning begins, or begins again. */
   begin(): void {
-    this.counted = this.cluster.examples;
+    this.counted = this.cluster.progress;
     this.hearShards();
   }
 
@@ -81,11 +83,12 @@ export class RebuildWatch {
     this.announced = cluster.rebuildingTo;
     if (this.announced > 0 && announced === 0)
       log.warn(
-        `The model has ${cluster.examples} examples, and an earlier one had ${this.announced}. ` +
+        `The model has ${cluster.progress} examples, and an earlier one had ${this.announced}. ` +
           'It is rebuilding, and is neither served nor published until it has caught up.',
       );
     const hasEnded = this.announced === 0 && announced > 0;
-    if (hasEnded) log.info(`The rebuild is over, at ${cluster.examples} examples`);
+    if (hasEnded)
+      log.info(`The rebuild is over, at ${Math.min(...cluster.statuses.map(({ examples }) => examples))} examples`);
     return hasEnded;
   }
 
@@ -96,11 +99,19 @@ export class RebuildWatch {
     return true;
   }
 
-  /** The examples that a model needs once it has read all that its source holds. */
-  private leastFor(examples: number, source: Source, earlier: EarlierProgress | undefined): number {
-    if (earlier?.isReplayable) return 0;
-    // Files and the simulator give the same rows again. Of a stream whose start is gone, a window's worth must do.
-    return source.isLive ? Math.min(examples, this.config.evaluation.windowExamples) : examples;
+  /** Call it once a finite source has ended. That completes a rebuild, unless it is one that waits for a topic. */
+  async reachEnd(): Promise<void> {
+    const examples = this.cluster.rebuildingTo;
+    if (examples > 0) await this.cluster.rebuild({ examples, atLeast: 0, ends: [] });
+  }
+
+  /** The examples that a model which has `current` now must have once it has read all that its source holds. */
+  private requiredAtEnd(current: number, source: Source, earlier: EarlierProgress | undefined): number {
+    // After a seek, the shards may start later than an empty model would.
+    const startsLater = this.cluster.statuses.some(({ partitions }) => partitions.some(({ origin }) => origin > 0));
+    if (earlier?.isReplayable && !startsLater) return 0;
+    // Files and the simulator give the same rows again. A stream that cannot must give an evaluation window of new ones.
+    return source.isLive ? current + this.config.evaluation.windowExamples : Infinity;
   }
 
   private async publishedExamples(hasEmptyShard: boolean): Promise<number> {

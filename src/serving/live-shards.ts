@@ -6,6 +6,7 @@ import type { Entrant, Pulled, Settings, Status } from '../rpc/generated/shard.j
 import type { ShardClient } from '../shards/client.js';
 import { servedSpecOf, specOf } from '../shards/cluster.js';
 import { entrantsOf, examplesOf, newestSettings, reignIn } from '../shards/lineup.js';
+import { progressOf } from '../shards/rebuild.js';
 import { strongestInShards } from '../shards/strongest.js';
 import type { StrongFeature } from '../storage/strongest.js';
 import { bytesOf, floatsOf } from '../vectors.js';
@@ -42,9 +43,10 @@ export interface LiveOptions {
  * Why a shard's weights would give wrong scores, if they would. `learned` is what the others are known to have learned:
  * a shard that lost its state answers as usual while it learns all again.
  */
-export function unfitness({ settings, examples, rebuildingTo }: Status, learned: number): string | undefined {
+export function unfitness(status: Status, learned: number): string | undefined {
+  const { settings, examples, rebuildingTo } = status;
   if (rebuildingTo) return REBUILDING;
-  if (examples < learned / 2) return `it has learned only ${examples} of ${learned} examples`;
+  if (progressOf(status) < learned / 2) return `it has learned only ${examples} of ${learned} examples`;
   return settings && examples > 0 ? undefined : NO_MODEL;
 }
 
@@ -182,7 +184,7 @@ export class LiveShards implements ModelSource {
   private rebuild(): Problem | undefined {
     const behind = this.shards.flatMap(({ problem, status }) => (problem === REBUILDING && status ? status : []));
     if (behind.length === 0) return undefined;
-    const learned = Math.min(...behind.map(({ examples }) => examples));
+    const learned = Math.min(...behind.map(progressOf));
     return rebuilding(`has learned ${learned} of the ${behind[0].rebuildingTo} examples that it had`);
   }
 
@@ -213,7 +215,10 @@ export class LiveShards implements ModelSource {
   }
 
   private async ask(shard: Followed, index: number): Promise<void> {
-    const learned = Math.max(0, ...this.shards.map((other) => (other === shard ? 0 : (other.status?.examples ?? 0))));
+    const learned = Math.max(
+      0,
+      ...this.shards.map((other) => (other === shard || !other.status ? 0 : progressOf(other.status))),
+    );
     const patience = Math.max(this.options.patience, shard.status ? 0 : FIRST_ANSWER_MS);
     const silence = setTimeout(() => this.judge(shard, 'it does not answer'), patience);
     try {

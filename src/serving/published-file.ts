@@ -10,12 +10,22 @@ import { type Model, type ModelHeader, type Publication, peekModel, writeModel }
 /** The lock around a replacement is held only for a look at the header and a rename. */
 const REPLACE_WAIT_MS = 10_000;
 
+type Writer = Pick<Publication, 'pipeline' | 'source'>;
+
+function writerOf(config: PipelineConfig): Writer {
+  const isUnnamed = config.name === 'default' && config.source.kafka;
+  return { pipeline: config.name, source: isUnnamed ? shortHash(ownerOf(config) as string) : undefined };
+}
+
+const isSameWriter = (a: Writer, b: Writer): boolean =>
+  a.pipeline === b.pipeline && (!a.source || !b.source || a.source === b.source);
+
 /** The header of the file at a path, if that holds a model of this pipeline. */
 export async function ownModelAt(path: string, config: PipelineConfig): Promise<ModelHeader | undefined> {
   const header = await peekModel(path);
   if (!header) return undefined;
   const isOwn = header.publication
-    ? header.publication.pipeline === config.name
+    ? isSameWriter(header.publication, writerOf(config))
     : [config.name, ...modelNames(config)].includes(header.name);
   return isOwn ? header : undefined;
 }
@@ -43,7 +53,7 @@ export class PublishedFile {
 
   private constructor(
     readonly path: string,
-    private readonly pipeline: string,
+    private readonly writer: Writer,
     private readonly lockPlace: Pick<LockSpec, 'folder' | 'prefix'>,
   ) {}
 
@@ -59,7 +69,7 @@ export class PublishedFile {
     }
     const target = await realpath(path).catch(() => path);
     const prefix = `.freshet-${shortHash(basename(target))}-`;
-    const file = new PublishedFile(path, config.name, { folder: dirname(target), prefix });
+    const file = new PublishedFile(path, writerOf(config), { folder: dirname(target), prefix });
     await file.currentHeader();
     const refusal = `publish.file: another running pipeline publishes ${path}. Give each pipeline a file of its own.`;
     const spec = { folder: dirname(target), prefix: `${prefix}owner-`, owner: ownerOf(config), refusal };
@@ -70,19 +80,24 @@ export class PublishedFile {
   /** Undefined where there is no model file. It refuses one that another pipeline has published. */
   async currentHeader(): Promise<ModelHeader | undefined> {
     const header = await peekModel(this.path);
-    const writer = header?.publication?.pipeline ?? this.pipeline;
-    if (writer === this.pipeline) return header;
+    const other = header?.publication;
+    if (!other || isSameWriter(other, this.writer)) return header;
+    const { pipeline } = this.writer;
+    const owner =
+      other.pipeline === pipeline
+        ? 'another pipeline without a name, which has another group or other topics'
+        : `the pipeline ${quote(other.pipeline)}, and this one is ${quote(pipeline)}`;
     throw usageError(
-      `publish.file: ${this.path} is published by the pipeline ${quote(writer)}, and this one is ${quote(this.pipeline)}. ` +
+      `publish.file: ${this.path} is published by ${owner}. ` +
         'Give each pipeline a file of its own. If that pipeline is retired, remove the file.',
     );
   }
 
   /** Writes a model, unless the file holds a newer one. Returns whether it did. */
-  async replace(model: Model, origin: Omit<Publication, 'pipeline'>): Promise<boolean> {
+  async replace(model: Model, origin: Omit<Publication, keyof Writer>): Promise<boolean> {
     if (await this.isNewerThan(origin)) return false;
     let isReplaced = true;
-    const publication = { pipeline: this.pipeline, ...origin };
+    const publication = { ...this.writer, ...origin };
     await writeModel(this.path, { ...model, publication }, async (moveIntoPlace) => {
       // Another trainer may have published while this one was writing.
       const { folder, prefix } = this.lockPlace;

@@ -3,6 +3,7 @@ import type { Problem } from '../health.js';
 import type { Log } from '../log.js';
 import type { Cluster } from '../shards/cluster.js';
 import { standingsIn } from '../shards/lineup.js';
+import { progressOf } from '../shards/rebuild.js';
 import type { Model, ModelHeader, ShardProgress } from '../storage/model-file.js';
 import { sleep } from '../waiting.js';
 import { unfitness } from './live-shards.js';
@@ -24,7 +25,7 @@ export interface Edition {
 export interface Editions {
   /** Undefined while there is none. */
   newest(): Promise<Edition | undefined>;
-  /** Whether a file that these shards did not give may be replaced yet. By default it may. */
+  /** Whether a file that was published from another state may be replaced yet. By default it may. */
   mayReplaceOthers?(): boolean;
   close?(): void;
 }
@@ -33,9 +34,9 @@ export interface Editions {
 export function liveEditions(cluster: Cluster, name?: string): Editions {
   return {
     async newest() {
-      // Shards answer at slightly different moments, so each is held to what the others had learned before it was asked.
+      // Shards answer at slightly different moments, so each one's second count is compared with the highest first count.
       await cluster.connect();
-      const learned = Math.max(0, ...cluster.statuses.map(({ examples }) => examples));
+      const learned = Math.max(0, ...cluster.statuses.map(progressOf));
       if (learned === 0) return undefined;
       await cluster.connect();
       if (cluster.rebuildingTo > 0) return undefined;
@@ -48,7 +49,7 @@ export function liveEditions(cluster: Cluster, name?: string): Editions {
       if (name !== undefined && !standingsIn(cluster.statuses).some((one) => one.name === name && one.examples > 0))
         return undefined;
       const model = cluster.model(name);
-      const { lineage, generation, examples } = cluster;
+      const { lineage, generation, progress: examples } = cluster;
       return { identity: JSON.stringify([model.name, content]), model, progress: { lineage, generation, examples } };
     },
     close() {

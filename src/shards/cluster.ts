@@ -23,6 +23,7 @@ import { type CompareLogs, electionsSince } from './elections.js';
 import { checkIdentity, Holdings } from './holdings.js';
 import { entrantNamed, entrantsOf, examplesOf, newestSettings, reignIn } from './lineup.js';
 import { Coverage } from './ranges.js';
+import { progressOf } from './rebuild.js';
 import { compact, SEGMENTS } from './table.js';
 
 const SEGMENTS_AT_ONCE = 8;
@@ -75,9 +76,9 @@ export class Cluster {
     return this.statuses.some(({ persistent }) => persistent);
   }
 
-  /** The examples that every shard has learned. */
-  get examples(): number {
-    return this.statuses.length > 0 ? Math.min(...this.statuses.map(({ examples }) => examples)) : 0;
+  /** How far every shard has come, in examples. */
+  get progress(): number {
+    return this.statuses.length > 0 ? Math.min(...this.statuses.map(progressOf)) : 0;
   }
 
   /** During a rebuild, the examples of the model that was lost; otherwise 0. */

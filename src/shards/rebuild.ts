@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { PartitionEnd, Rebuild } from '../rpc/generated/shard.js';
 import { type Coverage, offsetOf } from './ranges.js';
 import type { ShardState } from './state.js';
@@ -8,20 +7,28 @@ import type { ShardState } from './state.js';
 /** A model that has lost less than a tenth of its examples, as after an ordinary crash, is as good as it was. */
 export const SHARE_THAT_WILL_DO = 0.9;
 
+/**
+ * How far a shard has come, in examples. Those that a rebuild could not learn again count too, or the shard would for ever
+ * look behind the other shards and the published file.
+ */
+export const progressOf = ({ examples, shortfall = 0 }: { examples: number; shortfall?: number }): number =>
+  examples + shortfall;
+
 export function hasReached(applied: Coverage, ends: PartitionEnd[]): boolean {
   return ends.every(({ partition, offset }) => offsetOf(applied.of(partition).watermark) >= offset);
 }
 
 function finish(state: ShardState): void {
-  // Having fewer examples than the model that it replaces must not make it look like an older copy of that one.
-  if (state.rebuild && state.examples < state.rebuild.examples) state.lineage = randomUUID();
+  if (state.rebuild && progressOf(state) < state.rebuild.examples)
+    state.shortfall = state.rebuild.examples - state.examples;
   state.rebuild = undefined;
 }
 
 /** Returns whether a rebuild has ended. */
 export function finishRebuildIfDone(state: ShardState): boolean {
-  const { rebuild, examples, applied } = state;
+  const { rebuild, applied } = state;
   if (!rebuild) return false;
+  const examples = progressOf(state);
   const hasReadAll = examples >= rebuild.atLeast && hasReached(applied, rebuild.ends);
   if (examples < rebuild.examples && !hasReadAll) return false;
   finish(state);
@@ -31,7 +38,7 @@ export function finishRebuildIfDone(state: ShardState): boolean {
 export function setRebuild(state: ShardState, rebuild: Rebuild): void {
   const current = state.rebuild;
   if (rebuild.examples === 0) finish(state);
-  // A busy topic's ends would otherwise move away at each rebalance or restart.
+  // The first target offsets are kept, or on a busy topic each restart would raise them.
   else if (current?.ends.length) state.rebuild = { ...current, examples: Math.max(current.examples, rebuild.examples) };
   else state.rebuild = rebuild;
   finishRebuildIfDone(state);
@@ -41,5 +48,9 @@ export function setRebuild(state: ShardState, rebuild: Rebuild): void {
 export function forgetRebuildEnds(state: ShardState): void {
   if (!state.rebuild) return;
   const { examples } = state.rebuild;
-  state.rebuild = { examples, atLeast: Math.min(examples, state.settings.windowExamples), ends: [] };
+  state.rebuild = {
+    examples,
+    atLeast: Math.min(examples, progressOf(state) + state.settings.windowExamples),
+    ends: [],
+  };
 }

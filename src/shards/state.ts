@@ -29,6 +29,7 @@ export interface CheckpointHeader {
   learnedAt?: number;
   lineage?: string;
   rebuild?: Rebuild;
+  shortfall?: number;
   settings: Settings;
   partitions: Partition[];
   applied: Range[];
@@ -64,6 +65,8 @@ export class ShardState {
   lineage: string = randomUUID();
   /** Set while it is behind a model that was lost. */
   rebuild: Rebuild | undefined;
+  /** The examples that rebuilds could not learn again. */
+  shortfall: number | undefined;
 
   constructor(
     readonly index: number,
@@ -144,6 +147,7 @@ export class ShardState {
       learnedAt: this.learnedAt,
       lineage: this.lineage,
       rebuild: this.rebuild,
+      shortfall: this.shortfall,
       clock: models[0].clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
@@ -186,6 +190,7 @@ export class ShardState {
     state.learnedAt = header.learnedAt;
     state.lineage = header.lineage ?? '';
     state.rebuild = header.rebuild;
+    state.shortfall = header.shortfall;
     state.crown(header.reign ?? FIRST_REIGN);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);

@@ -56,6 +56,7 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     learnedAt: state?.learnedAt,
     lineage: state?.lineage,
     rebuildingTo: state?.rebuild?.examples,
+    shortfall: state?.shortfall,
     holdingGuards: standing.holdingGuards,
     quality: window ? JSON.stringify(window.quality()) : '',
     laterColumns: laterColumns && { names: laterColumns },

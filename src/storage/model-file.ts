@@ -40,6 +40,8 @@ export interface ShardProgress {
 
 export interface Publication {
   pipeline: string;
+  /** Of a pipeline on a topic that has no name: a hash of its group and topics, to tell it from others like it. */
+  source?: string;
   /** Absent for a solver's model and for the guard's snapshot. */
   progress?: ShardProgress;
   isSnapshot?: boolean;

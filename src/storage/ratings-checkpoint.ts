@@ -33,7 +33,7 @@ export interface RatingsCheckpoint extends ModelHeader {
 
 const folderIn = (state: string): CheckpointFolder => new CheckpointFolder(join(state, 'ratings'));
 
-const holdsRatings = (state: string): boolean => holdsCheckpoints(folderIn(state).place);
+export const holdsRatings = (state: string): boolean => holdsCheckpoints(folderIn(state).place);
 
 export async function writeRatings(state: string, checkpoint: RatingsCheckpoint, keep: number): Promise<void> {
   const folder = folderIn(state);

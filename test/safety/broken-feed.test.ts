@@ -99,7 +99,7 @@ test('a solver’s window is not fed a broken feed either', async (context) => {
   expect(await kafka.committed(settings.source.kafka.group, topic)).toEqual([3000]);
 });
 
-/** The offsets that come through a breaker, from pieces of these sizes. Each record is one byte, and "!" is bad. */
+/** The offsets that come through a breaker, from pieces of these sizes. Each record is one byte, "!" is bad and "-" is filtered. */
 async function passedOffsets(text, sizes) {
   async function* read() {
     for (let start = 0, at = 0; start < text.length; at++) {
@@ -117,7 +117,9 @@ async function passedOffsets(text, sizes) {
     }
   }
   const check = async ({ bytes, spans }, first) => ({
-    filtered: [],
+    filtered: [...spans.starts.subarray(first, spans.count)].flatMap((start, record) =>
+      bytes[start] === 45 ? record : [],
+    ),
     rejected: [...spans.starts.subarray(first, spans.count)].flatMap((start, record) =>
       bytes[start] === 33 ? [{ record, message: 'bad' }] : [],
     ),
@@ -147,4 +149,9 @@ test('however records are cut into pieces, all before a final flood come through
     expect(await passedOffsets(before + '!'.repeat(250), cuts)).toEqual([...Array(before.length).keys()]);
   });
   await fc.assert(property, { seed: 16, numRuns: 100 });
+});
+
+test('a filter that drops most records does not hide a flood among the rest', async () => {
+  const before = '.'.repeat(100);
+  expect(await passedOffsets(before + `!${'-'.repeat(9)}`.repeat(300), [100])).toHaveLength(before.length);
 });

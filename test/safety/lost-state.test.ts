@@ -137,7 +137,9 @@ test.for([
     const first = service(pipeline, ['--set', 'refit.every=100ms'].slice(0, more.refit ? 2 : 0));
     await until('a whole model', async () => (await examplesIn(folder('model'))) === 2000);
     await first.finish();
-    remove(folder('freshet-state'));
+    // A damaged window's message says to remove just that.
+    const state = join(folder('freshet-state'), readdirSync(folder('freshet-state'))[0]);
+    remove(more.refit ? join(state, 'window') : state);
     await kafka.admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: '1900' }] });
 
     const second = service(pipeline);
@@ -195,4 +197,30 @@ test('from: latest keeps its start through a crash before the first interval of 
   await first.stop('SIGKILL');
   await kafka.send(topic, clicks(30));
   expect((await learnAll(pipeline)).modelExamples).toBe(30);
+});
+
+test('neither a seed, a seek nor a file that is learned ends a rebuild early, and a shard that stays short is accepted', async (context) => {
+  needs(context, 'broker');
+  const [kafka, folder] = [await connect(), scratch()];
+  await train([folder('history.jsonl', clicks(300).join('\n')), '--out', folder('seed')]);
+  const topic = await kafka.topicOf(clicks(3000));
+  const more = { model: { from: 'seed' }, state: { dir: 'state' }, shards: 2, evaluation: { windowExamples: 200 } };
+  const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, more));
+  await learnAll(pipeline);
+  await succeed(['seek', pipeline, '--to', 'end']);
+  remove(folder('state/shard-1'));
+
+  const first = service(pipeline);
+  await first.reaches(isCaughtUp);
+  await problemOf(first, 'rebuilding', ({ cause }) => cause.includes('300 of the 3300'));
+  await first.finish();
+  await train([folder('few.jsonl', clicks(10, 7).join('\n')), '--pipeline', pipeline, '--into-pipeline']);
+
+  const second = service(pipeline);
+  await problemOf(second, 'rebuilding', ({ cause }) => cause.includes('310 of the 3310'));
+  await kafka.send(topic, clicks(200));
+  await healthy(second);
+  expect((await ask(second)).status).toBe(200);
+  await second.finish();
+  expect((await learnAll(pipeline)).log).not.toMatch(/rebuilding/);
 });

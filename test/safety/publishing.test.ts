@@ -30,6 +30,17 @@ test('a second pipeline is refused the file that another publishes, whatever its
   expect(readFileSync(folder('model'))).toEqual(before);
 });
 
+test('pipelines without a name are told apart by their topics', async () => {
+  const path = scratch()('model');
+  const claim = (topic) =>
+    PublishedFile.claim(path, parsePipeline({ source: { kafka: { brokers: '127.0.0.1:1', topic } } }, ''));
+  const first = await claim('clicks');
+  await first.replace(await readModel(fixture('formats/v1/clicks.model')), {});
+  await first.close();
+  await expect(claim('payments')).rejects.toThrow(/another pipeline without a name/);
+  await (await claim('clicks')).close();
+});
+
 test('of two trainers’ models the newer stays published, even if the older is finished later', async () => {
   const path = scratch()('model');
   const config = parsePipeline({ source: { simulate: {} }, shards: ['127.0.0.1:1'] }, '');
@@ -56,7 +67,12 @@ test.for(['state', 'shards'])(
     const folder = scratch();
     const place = kind === 'state' ? { state: { dir: 'state' } } : { shards: [(await startShard(0, 1)).address] };
     const source = { kafka: { brokers: '127.0.0.1:1', topic: 'unused' } };
-    const pipeline = folder('service.yaml', { source, input: { deadLetters: { topic: 'dead' } }, ...place });
+    const pipeline = folder('service.yaml', {
+      source,
+      grpc: { listen: (await startShard(0, 1)).address },
+      input: { deadLetters: { topic: 'dead' } },
+      ...place,
+    });
     const learn = (name, count, ...flags) =>
       train([folder(name, clicks(count).join('\n')), '--pipeline', pipeline, ...flags]);
     expect((await learn('history.jsonl', 300, '--into-pipeline')).modelExamples).toBe(300);

@@ -3,7 +3,7 @@ import { splitAddress } from '../../config/address.js';
 import { failure } from '../../errors.js';
 import type { Log } from '../../log.js';
 import { hasHoldIn } from '../../pipeline/guard/folder.js';
-import { SHARE_THAT_WILL_DO } from '../../shards/rebuild.js';
+import { progressOf, SHARE_THAT_WILL_DO } from '../../shards/rebuild.js';
 import { RemovedModels } from '../../shards/removed-models.js';
 import { foldersOf, modelOf, readStates } from '../../shards/saved.js';
 import type { RestoredState } from '../../shards/state.js';
@@ -25,7 +25,7 @@ function refuseUnserved(isRebuilding: boolean, isHeld: boolean): void {
 
 /** Shards that were saved a moment apart still make one model. One that lacks much of what the others have does not. */
 function refuseUneven(states: RestoredState[]): void {
-  const counts = states.map(({ header }) => header.examples);
+  const counts = states.map(({ header }) => progressOf(header));
   const [least, most] = [Math.min(...counts), Math.max(...counts)];
   if (least >= SHARE_THAT_WILL_DO * most) return;
   throw failure(
@@ -63,7 +63,7 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
     });
   } else {
     const states = await statesWith(name, sources, log);
-    const isRebuilding = states.some(({ header }) => header.rebuild && header.examples < header.rebuild.examples);
+    const isRebuilding = states.some(({ header }) => header.rebuild && progressOf(header) < header.rebuild.examples);
     if (!flags.live) refuseUnserved(isRebuilding, await hasHoldIn(sources));
     if (!flags.live) refuseUneven(states);
     counts = await writeModel(out, modelOf(states, name));

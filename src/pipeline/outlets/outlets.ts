@@ -53,9 +53,9 @@ export class Outlets implements Heartbeat {
   /** Gives the signal to stop by, which a listener that fails gives too. Code that the settings do not need stays unloaded. */
   async start(runCommands: Commands): Promise<AbortSignal> {
     const { config, options, shards, view } = this.parts;
-    if (config.publish.file && !config.shards.addresses) await this.rebuild.checkRestored();
     await this.startGuard();
     await this.startPublishing();
+    if (config.publish.file && !config.shards.addresses) await this.rebuild.checkRestored();
     if (wantsListeners(config, options)) {
       const { startServices } = await import('./services.js');
       const commands = {
@@ -115,7 +115,7 @@ export class Outlets implements Heartbeat {
     await this.contest.close();
     // A model that has read all its input is as good as it can get.
     if (hasEnd && !stop.aborted) {
-      await this.rebuild.accept();
+      await this.rebuild.reachEnd();
       this.mayReplaceOthers = true;
     }
     const standings = await this.contest.conclude(hasEnd);

@@ -147,8 +147,13 @@ export class CircuitBreaker {
   /** The first record of the bad run that a piece ends in, or its count if it ends well. It reads as few as it can. */
   private async startOfBadRun(piece: Piece, check: RecordCheck): Promise<number> {
     const { count } = piece.spans;
-    const probed = Math.min(count, PROBED_RECORDS);
-    const probe = await check(piece, count - probed);
+    let probed = Math.min(count, PROBED_RECORDS);
+    let probe = await check(piece, count - probed);
+    // Records that the user's filter drops say nothing of the feed.
+    while (probe.filtered.length === probed && probed < count) {
+      probed = Math.min(count, 4 * probed);
+      probe = await check(piece, count - probed);
+    }
     if (probe.rejected.length === 0) {
       if (probe.filtered.length < probed) this.noteGood(piece);
       return count;
@@ -163,7 +168,7 @@ export class CircuitBreaker {
     }
   }
 
-  /** Runs a cumulative sum over some records. `clearAt` follows the last record that left it at 0. */
+  /** Each bad record adds 1, and each good one takes off `goodWeight`. `clearAt` is the index after the last 0. */
   private weigh(verdicts: Verdicts, count: number, before: number): { suspicion: number; clearAt?: number } {
     const bad = new Set(verdicts.rejected.map(({ record }) => record));
     const dropped = new Set(verdicts.filtered);

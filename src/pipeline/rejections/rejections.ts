@@ -1,6 +1,7 @@
 import { failure } from '../../errors.js';
 import { toleratedShare } from '../../features/rejection.js';
 import type { Log } from '../../log.js';
+import { rateLimited } from '../../rate-limited.js';
 import type { DeadLetters } from '../../sources/dead-letters.js';
 import { type BadRecord, describePlace } from '../../sources/source.js';
 import { printable } from '../../telemetry/log.js';
@@ -9,7 +10,6 @@ import type { RejectedRecord } from '../../telemetry/report.js';
 const LATEST_KEPT = 10;
 const HOPELESS_RECORDS = 2000;
 const EXCERPT_BYTES = 300;
-const LINES_AT_ONCE = 10;
 const LINE_EVERY_MS = 2000;
 
 /** Where bad records go: all to the dead letters, and as many to the log as a person can read. */
@@ -18,9 +18,7 @@ export class Rejections {
   first: string | undefined;
   /** For the status page, oldest first. */
   latest: RejectedRecord[] = [];
-  private allowance = LINES_AT_ONCE;
-  private refilledAt = Date.now();
-  private unlogged = 0;
+  private readonly logSkipped = rateLimited((line) => this.log.warn(line), LINE_EVERY_MS);
 
   constructor(
     private readonly log: Log,
@@ -30,19 +28,9 @@ export class Rejections {
 
   async take(records: BadRecord[]): Promise<void> {
     const now = Date.now();
-    this.allowance = Math.min(LINES_AT_ONCE, this.allowance + (now - this.refilledAt) / LINE_EVERY_MS);
-    this.refilledAt = now;
     for (const { at, reason, message } of records) {
       this.first ??= `${describePlace(at)}: ${message}`;
-      if (this.allowance < 1) {
-        this.unlogged++;
-        continue;
-      }
-      this.log.warn(
-        `Skipped ${describePlace(at)} (${reason}): ${message}${this.unlogged > 0 ? ` (and ${this.unlogged} more records since the last line)` : ''}`,
-      );
-      this.allowance--;
-      this.unlogged = 0;
+      this.logSkipped(`Skipped ${describePlace(at)} (${reason}): ${message}`);
     }
     if (this.onEach) records.forEach(this.onEach);
     const newest = records.slice(-LATEST_KEPT).map(({ at, reason, message, bytes }) => ({

@@ -2,10 +2,10 @@ import type { PipelineConfig } from '../../config/schema.js';
 import { type Problem, rebuilding } from '../../health.js';
 import type { Log } from '../../log.js';
 import type { PartitionEnd } from '../../rpc/generated/shard.js';
-import { ownModelAt } from '../../serving/published-file.js';
 import type { Coverage } from '../../shards/ranges.js';
 import { hasReached } from '../../shards/rebuild.js';
 import type { Source } from '../../sources/source.js';
+import type { ModelHeader } from '../../storage/model-file.js';
 
 /**
  * A solver's rebuild. One that has lost its state reads its topic again, and a fit of the oldest records must not take the
@@ -21,14 +21,18 @@ export class CatchUp {
     return this.target !== undefined;
   }
 
-  /** For a run on a stream whose state holds no fitted model. */
-  async begin(config: PipelineConfig, source: Source, signal: AbortSignal): Promise<void> {
-    const { file } = config.publish;
-    const published = file ? await ownModelAt(file, config) : undefined;
+  /** For a run on a stream that has lost its records or its fit. `lastGood` is the newest model that is left, if any. */
+  async begin(
+    config: PipelineConfig,
+    source: Source,
+    lastGood: ModelHeader | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     const earlier = await source.earlierProgress?.(signal);
-    if (!published && !earlier?.examples) return;
-    // Of a topic that has lost its start, a window's worth must do.
-    const atLeast = earlier?.isReplayable ? 0 : Math.min(published?.examples ?? 0, config.evaluation.windowExamples);
+    const examples = lastGood?.examples ?? earlier?.examples;
+    if (!examples) return;
+    // A stream that cannot be read from its start must give an evaluation window of examples.
+    const atLeast = earlier?.isReplayable ? 0 : Math.min(examples, config.evaluation.windowExamples);
     this.target = { ends: earlier?.ends ?? [], atLeast };
     this.log.warn('An earlier model is lost. The new one is neither served nor published until it has caught up.');
   }

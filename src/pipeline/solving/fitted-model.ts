@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, rm } from 'node:fs/promises';
+import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { PipelineConfig } from '../../config/schema.js';
@@ -8,13 +8,15 @@ import type { Problem } from '../../health.js';
 import type { Log } from '../../log.js';
 import { WithFallback } from '../../serving/fallback.js';
 import type { ModelSource } from '../../serving/predictor.js';
-import { PublishedFile } from '../../serving/published-file.js';
+import { ownModelAt, PublishedFile } from '../../serving/published-file.js';
 import { type Edition, Publisher } from '../../serving/publisher.js';
 import { WatchedFile } from '../../serving/watched-file.js';
 import type { Source } from '../../sources/source.js';
-import { type Model, readModel, writeModel } from '../../storage/model-file.js';
+import { type Model, peekModel, readModel, writeModel } from '../../storage/model-file.js';
+import { holdsRatings } from '../../storage/ratings-checkpoint.js';
 import { watchFile, watchPublished } from '../outlets/served-model.js';
 import type { CatchUp } from './catch-up.js';
+import { WindowFolder } from './window-folder.js';
 
 /** A solver's newest model: in a file of its own that predictions are served from, and in `publish.file`. */
 export class FittedModel {
@@ -22,7 +24,7 @@ export class FittedModel {
   publisher: Publisher | undefined;
   /** It answers from the published file, or else from the seed, until there is a fit. */
   readonly served: ModelSource;
-  /** Without any, no fallback is worth loading. */
+  /** Whether anything asks for predictions. If not, no fallback file is loaded. */
   hasCallers = false;
   private readonly file: WatchedFile;
   private editions = 0;
@@ -63,7 +65,14 @@ export class FittedModel {
 
   /** Call it once the source is open, and before anything is read. */
   async begin(source: Source, signal: AbortSignal): Promise<void> {
-    if (!source.isFinite && !existsSync(this.file.path)) await this.catchUp.begin(this.config, source, signal);
+    const { config, folder, file } = this;
+    const hasRecords = !new WindowFolder(join(folder, 'window')).isEmpty || holdsRatings(folder);
+    if (!source.isFinite && !(hasRecords && existsSync(file.path))) {
+      // The fit is set aside, so that a restart in mid-rebuild does not take the state for a whole one.
+      if (existsSync(file.path)) await rename(file.path, this.lastGoodPath);
+      const published = config.publish.file ? await ownModelAt(config.publish.file, config) : undefined;
+      await this.catchUp.begin(config, source, (await peekModel(this.lastGoodPath)) ?? published, signal);
+    }
     this.maySeedAnswer = !this.catchUp.isPending;
   }
 
@@ -74,9 +83,14 @@ export class FittedModel {
     return [...own, ...(this.publisher?.problems() ?? [])];
   }
 
+  private get lastGoodPath(): string {
+    return join(this.folder, 'last-good.model');
+  }
+
   private async openFallback(): Promise<WatchedFile | undefined> {
     if (!this.hasCallers) return undefined;
     const { config, log } = this;
+    if (existsSync(this.lastGoodPath)) return watchFile(this.lastGoodPath, config, log);
     const seed = this.maySeedAnswer ? config.model.from : undefined;
     return (await watchPublished(config, log)) ?? (seed ? watchFile(seed, config, log) : undefined);
   }
@@ -95,12 +109,13 @@ export class FittedModel {
     }
   }
 
-  /** One that is soon replaced is published at the usual interval. */
+  /** Serves the model, and publishes it now or, with `isPassing`, at the next `publish.every`. */
   async adopt(model: Model, isPassing = false): Promise<void> {
     await writeModel(this.file.path, model);
     await this.file.load();
     this.model = model;
     this.editions++;
+    await rm(this.lastGoodPath, { force: true });
     if (!isPassing) await this.publisher?.publishNow();
   }
 

@@ -310,6 +310,7 @@ export interface Status {
   rebuildingTo?: number | undefined;
   lineage?: string | undefined;
   holdingGuards: string[];
+  shortfall?: number | undefined;
 }
 
 export interface Configure {
@@ -3129,6 +3130,7 @@ function createBaseStatus(): Status {
     rebuildingTo: undefined,
     lineage: undefined,
     holdingGuards: [],
+    shortfall: undefined,
   };
 }
 
@@ -3226,6 +3228,9 @@ export const Status: MessageFns<Status> = {
     }
     for (const v of message.holdingGuards) {
       writer.uint32(226).string(v!);
+    }
+    if (message.shortfall !== undefined) {
+      writer.uint32(232).uint64(message.shortfall);
     }
     return writer;
   },
@@ -3489,6 +3494,14 @@ export const Status: MessageFns<Status> = {
             }
 
             message.holdingGuards.push(reader.string());
+            continue;
+          }
+          case 29: {
+            if (tag !== 232) {
+              break;
+            }
+
+            message.shortfall = longToNumber(reader.uint64());
             continue;
           }
         }
