@@ -49,6 +49,7 @@ import {
 } from './validation.js';
 
 const TICK_MS = 250;
+const TICKS_A_FOLDER_CHECK = 8;
 const FULL: StatusRequest = { full: true, watermarksOf: [] };
 
 interface Arrival extends Delivery {
@@ -68,6 +69,7 @@ export class Shard {
   private readonly guardHolds = new GuardHolds();
   private readonly solvers = new SolverHost();
   private ticker: NodeJS.Timeout | undefined;
+  private ticks = 0;
   private isClosed = false;
   private isPaused = false;
 
@@ -152,15 +154,17 @@ export class Shard {
     const { state } = this;
     if (!state) return;
     if (this.upkeep.tick(state)) this.touch();
-    // The file that marks a pause was deleted with the checkpoints.
-    if (this.checkpointer?.noticeDeletion() && this.isPaused)
-      this.keeper
-        .save()
-        .then(() => this.pause(this.isPaused))
-        .catch(() => {});
+    if (this.ticks++ % TICKS_A_FOLDER_CHECK === 0) this.mendFolder().catch(() => {});
     // The checkpointer logs and counts a failure, and the next interval tries again.
     if (!this.keeper.fence?.isUp && this.checkpointer?.isDue(state.settings.checkpointEveryMs))
       this.keeper.save().catch(() => {});
+  }
+
+  /** Writes again what someone has deleted from the state folder. */
+  private async mendFolder(): Promise<void> {
+    if (!this.checkpointer?.noticeDeletion()) return;
+    await this.keeper.save();
+    await this.checkpointer.store.setPaused(this.isPaused);
   }
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {

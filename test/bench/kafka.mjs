@@ -1,7 +1,8 @@
 // The linear model through a broker and two shard processes: its speed, what each part costs, and its cost when idle.
-import { statSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { crc32c } from '@node-rs/crc32';
 import { globSync } from 'tinyglobby';
 import { startBroker, whyNoBroker } from '../support/kafka/broker.mjs';
 import { installPeers } from '../support/peers.mjs';
@@ -13,6 +14,8 @@ const ROUNDS = rounds(5);
 /** Settling covers the last checkpoint, and the collections with which V8 gives memory back, which come up to 110 s later. */
 const IDLE_SECONDS = { settling: 120, measured: 30 };
 const FASTEST_ROWS_A_MS = 1000;
+/** Places in the header of a record batch. */
+const BATCH = { length: 8, afterLength: 12, crc: 17, afterCrc: 21 };
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -33,6 +36,28 @@ async function idleShare(runs) {
   return (used() - before) / IDLE_SECONDS.measured;
 }
 
+const logsOf = (folder, topic) => globSync(`broker/data/${topic}-*/*.log`, { cwd: folder, absolute: true });
+
+/**
+ * The seconds that the checksums of a topic's batches take, one batch at a time as the trainer checks them. Runs with and
+ * without the check differ by less than two equal runs do, so the check is timed alone.
+ */
+function checksumSeconds(folder, topic) {
+  let milliseconds = 0;
+  for (const path of logsOf(folder, topic)) {
+    const log = readFileSync(path);
+    const startedAt = performance.now();
+    for (let at = 0; at < log.length; ) {
+      const end = at + BATCH.afterLength + log.readInt32BE(at + BATCH.length);
+      if (crc32c(log.subarray(at + BATCH.afterCrc, end)) !== log.readUInt32BE(at + BATCH.crc))
+        throw new Error(`${path} has a damaged batch`);
+      at = end;
+    }
+    milliseconds += performance.now() - startedAt;
+  }
+  return milliseconds / 1000;
+}
+
 /** From the trainer's start until it has learned the whole topic. The broker and the shards are running already. */
 async function runKafka(folder, broker, topic, round, idles) {
   const name = `${topic}-${round}`;
@@ -47,7 +72,7 @@ async function runKafka(folder, broker, topic, round, idles) {
     http: { listen: '127.0.0.1:0' },
   };
   writeFileSync(join(folder, 'pipeline.yaml'), JSON.stringify(pipeline));
-  for (const log of globSync(`broker/data/${topic}-*/*.log`, { cwd: folder, absolute: true })) warm(log);
+  for (const log of logsOf(folder, topic)) warm(log);
   const others = () => ({
     broker: cpuSeconds(broker.pid()),
     shards: sum(shards.map(({ child }) => cpuSeconds(child.pid))),
@@ -63,7 +88,13 @@ async function runKafka(folder, broker, topic, round, idles) {
   const idle = idles && (await idleShare([trainer, ...shards]));
   const ends = [await trainer.stop(), ...(await Promise.all(shards.map((shard) => shard.stop())))];
   const peakBytes = sum(ends.map((end) => end.peakBytes));
+  used.checksums = checksumSeconds(folder, topic);
   return { seconds, used, idle, peakBytes, logloss: summaryOf(ends[0]).progressive.logloss };
+}
+
+function checksumShare({ checksums, broker, main, workers, shards }) {
+  const share = checksums / (broker + main + workers + shards);
+  return verdict(`${(100 * share).toFixed(1)}%, under 3%`, share < 0.03);
 }
 
 function printCosts(runs, fileBytes) {
@@ -73,6 +104,8 @@ function printCosts(runs, fileBytes) {
     [
       ['the broker, µs', ...perRow('broker', 1e6, 2)],
       ['the trainer’s main thread, µs', ...perRow('main', 1e6, 2)],
+      ['of that, checksums, µs', ...perRow('checksums', 1e6, 3)],
+      ['checksums’ share of all processor time', ...runs.map(({ used }) => checksumShare(used))],
       ['its workers and V8’s threads, µs', ...perRow('workers', 1e6, 2)],
       ['both shards, µs', ...perRow('shards', 1e6, 2)],
       ['bytes of text from the broker', ...runs.map(() => Math.round(fileBytes / SPEED_ROWS))],

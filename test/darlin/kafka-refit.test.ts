@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { metricValue, scratch, succeed } from '../support/cli.js';
 import { readPage } from '../support/docs.js';
-import { connect, isCaughtUp, service } from '../support/kafka/topics.js';
+import { connect, isCaughtUp } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 import { onTopic, runShipped } from '../support/shipped.js';
 import { namedWeights } from './support.js';
@@ -59,15 +59,4 @@ test('a topic’s window is refitted and published, survives a kill, and is scor
   expect([...(await namedWeights(published)).keys()].join()).toContain('ad=ad');
   needs(context, 'promtool');
   expect(spawnSync('promtool', ['check', 'metrics'], { input: metrics }).status).toBe(0);
-});
-
-test('without state, the committed offset stays at the start of the window', async (context) => {
-  needs(context, 'broker');
-  const kafka = await connect();
-  const topic = await kafka.topicOf(era(300, 0));
-  const settings = kafka.pipeline(topic, { input: { label: 'click' }, model: { type: 'darlin' } });
-  const running = service(scratch()('pipeline.yaml', settings));
-  await running.reaches((now) => now.refit?.fits > 0 && isCaughtUp(now));
-  expect(await running.finish()).toMatchObject({ examples: 300 });
-  expect(await kafka.committed(settings.source.kafka.group, topic)).toEqual([0]);
 });

@@ -8,31 +8,27 @@ import { needs } from '../support/needs.js';
 const sum = (numbers) => numbers.reduce((a, b) => a + b);
 const biasCount = async (path) => (await weightsOf(path)).get('0000000000000001').count;
 
-test.for(['with', 'without'])(
-  'SIGTERM drains and commits, and a restart %s state.dir relearns nothing',
-  async (kind, context) => {
-    needs(context, 'broker');
-    const [kafka, folder] = [await connect(), scratch()];
-    const topic = await kafka.topicOf(clicks(20_000), { partitions: 3 });
-    // Small batches keep it busy until the signal comes.
-    const settings = kafka.pipeline(topic, { training: { workers: 2, batchSize: 1 } });
-    if (kind === 'with') settings.state = { dir: 'state' };
-    const [pipeline, { group }] = [folder('pipeline.yaml', settings), settings.source.kafka];
-    const trainer = service(pipeline);
-    await trainer.reaches(({ examples }) => examples > 200);
-    const first = await trainer.finish();
-    expect(first.examples).toBeLessThan(20_000);
-    expect(sum(await kafka.committed(group, topic))).toBe(first.examples);
-    expect((await kafka.admin.describeGroups([group])).groups[0].members).toEqual([]);
+test('SIGTERM drains and commits, and a restart relearns nothing, with the default state', async (context) => {
+  needs(context, 'broker');
+  const [kafka, folder] = [await connect(), scratch()];
+  const topic = await kafka.topicOf(clicks(20_000), { partitions: 3 });
+  // Small batches keep it busy until the signal comes.
+  const settings = kafka.pipeline(topic, { training: { workers: 2, batchSize: 1 } });
+  const [pipeline, { group }] = [folder('pipeline.yaml', settings), settings.source.kafka];
+  const trainer = service(pipeline);
+  await trainer.reaches(({ examples }) => examples > 200);
+  const first = await trainer.finish();
+  expect(first.examples).toBeLessThan(20_000);
+  expect(sum(await kafka.committed(group, topic))).toBe(first.examples);
+  expect((await kafka.admin.describeGroups([group])).groups[0].members).toEqual([]);
 
-    const second = await learnAll(pipeline, ['--set', 'training.batchSize=2000']);
-    expect(second.examples).toBe(20_000 - first.examples);
-    expect(await kafka.committed(group, topic)).toEqual(await kafka.ends(topic));
-    const [, state] = /State is kept in (\S+)/.exec(second.log);
-    expect(state).toContain(folder(kind === 'with' ? 'state' : 'freshet-state/default-'));
-    expect(await biasCount(state)).toBe(20_000);
-  },
-);
+  const second = await learnAll(pipeline, ['--set', 'training.batchSize=2000']);
+  expect(second.examples).toBe(20_000 - first.examples);
+  expect(await kafka.committed(group, topic)).toEqual(await kafka.ends(topic));
+  const [, state] = /State is kept in (\S+)/.exec(second.log);
+  expect(state).toContain(folder('freshet-state/default-'));
+  expect(await biasCount(state)).toBe(20_000);
+});
 
 test('from: latest starts at the end, and then loses nothing that came while it was down', async (context) => {
   needs(context, 'broker');

@@ -10,7 +10,7 @@ import { freeAddresses } from '../support/ports.js';
 import { ask, examplesIn, healthy, keepAsking, problemOf, readiness } from './support.js';
 
 /** Small batches make a rebuild last long enough for many requests. */
-const SLOWLY = ['--set', 'training.batchSize=5'];
+const SLOWLY = ['--set', 'training.batchSize=20'];
 const remove = (path) => rmSync(path, { recursive: true });
 
 test('the README’s pipeline comes through a restart without its state, with no answer from a worse model', async (context) => {
@@ -106,7 +106,7 @@ test('a server of a shard that is emptied under its trainer answers only once th
   const pipeline = folder('pipeline.yaml', {
     source: { simulate: { fields: 3, cardinality: 20 } },
     shards: [address],
-    training: { workers: 1, batchSize: 20 },
+    training: { workers: 1, batchSize: 100 },
     http: { listen: '127.0.0.1:0' },
   });
   const trainer = service(pipeline);
@@ -184,7 +184,7 @@ test('a seed answers as soon as the trainer is ready, though the topic is empty'
   await until('readiness', async () => (await readiness(trainer)).status === 200);
   expect(await ask(trainer)).toMatchObject({ status: 200, examples: 2000 });
   await kafka.send(topic, clicks(10));
-  expect((await trainer.reaches(isCaughtUp)).models.map(({ examples }) => examples)).toEqual([2010, 10]);
+  await trainer.reaches(({ models }) => String(models?.map(({ examples }) => examples)) === '2010,10');
 });
 
 test('from: latest keeps its start through a crash before the first interval of checkpoints', async (context) => {

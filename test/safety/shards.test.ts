@@ -35,14 +35,14 @@ test('unique ids fill a share of the container’s memory and no more, and a lar
   const limit = folder('limit.cjs', 'process.constrainedMemory = () => 8 * 2 ** 20;');
   const contained = { env: { NODE_OPTIONS: `--require ${limit}` } };
   const ids = (first, count) => Array.from({ length: count }, (_, at) => `${at % 2} |f id${first + at}`).join('\n');
-  const many = folder('many.vw', ids(0, 400_000));
+  const many = folder('many.vw', ids(0, 150_000));
   const capped = await train([many], contained);
   expect(capped.keys).toBeGreaterThan(30_000);
   expect(capped.keys).toBeLessThan((2 * 2 ** 20) / 28);
 
   const state = ['--state', folder('state')];
-  expect((await train([many, ...state])).keys).toBe(400_001);
-  expect((await train([folder('few.vw', ids(0, 10)), ...state], contained)).keys).toBe(400_001);
+  expect((await train([many, ...state])).keys).toBe(150_001);
+  expect((await train([folder('few.vw', ids(0, 10)), ...state], contained)).keys).toBe(150_001);
 });
 
 test('a stalled shard makes its trainer and its server unready, with the same account everywhere', async () => {

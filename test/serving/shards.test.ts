@@ -71,20 +71,3 @@ test('a first answer that is slow, as at a busy start, is no missing shard; a la
   await vi.advanceTimersByTimeAsync(200);
   expect(lines).toContain('Predictions lack shard 0: it does not answer');
 });
-
-test('a server that only reads does not make keys expire while no trainer runs', async () => {
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'Date'] });
-  onTestFinished(() => vi.useRealTimers());
-  const { shards, cluster } = await seeded({ memory: { expireAfter: '10s' } });
-  const live = new LiveShards(clientsOf(shards), { name: 'default', patience: 1000, mayDegrade: false, log });
-  onTestFinished(() => live.close());
-  const expiredAfter = async (eachSecond) => {
-    for (let second = 0; second < 20; second++) {
-      await vi.advanceTimersByTimeAsync(1000);
-      await eachSecond();
-    }
-    return (await cluster.shards[0].greet()).keysExpired;
-  };
-  expect(await expiredAfter(() => live.current().weights.pull([Int32Array.of(1, 1), Int32Array.of(-1, 1)]))).toBe(0);
-  expect(await expiredAfter(() => cluster.poll([]))).toBeGreaterThan(0);
-});

@@ -143,15 +143,20 @@ test('a download finds the aligned checkpoint behind newer ones', async () => {
   await expect(download('notes.txt')).rejects.toThrow(/no such checkpoint/);
 });
 
-test('keys grow idle only while a trainer is attached', async () => {
+test('keys grow idle only while examples flow, and not for heartbeats or predictions', async () => {
   vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'Date'] });
   onTestFinished(() => vi.useRealTimers());
-  const { client } = await served({ settings: { expireAfterSeconds: 20 } });
-  vi.advanceTimersByTime(600_000);
-  expect((await client.greet()).keys).toBe(2);
-  for (let second = 0; second < 25; second++) {
-    vi.advanceTimersByTime(1000);
-    await client.poll({ full: false, watermarksOf: [] });
-  }
-  expect(await client.greet()).toMatchObject({ keys: 0, keysExpired: 2 });
+  const { client, pull } = await served({ settings: { expireAfterSeconds: 20 } });
+  const keysAfter = async (eachSecond) => {
+    for (let second = 0; second < 25; second++) {
+      await eachSecond(second);
+      vi.advanceTimersByTime(1000);
+    }
+    return (await client.greet()).keys;
+  };
+  expect(await keysAfter(() => Promise.all([pull(), client.poll({ full: false, watermarksOf: [] })]))).toBe(2);
+  const otherKey = { keys: words(9, 10), values: floats(1, 1, 1), counts: words(1) };
+  expect(await keysAfter((second) => client.call({ push: { ...pushOf(10 + second, 11 + second), ...otherKey } }))).toBe(
+    1,
+  );
 });

@@ -34,6 +34,7 @@ async function settles(promise, milliseconds = 0) {
 async function opened() {
   const saved = [];
   const store = {
+    isEmpty: () => saved.length === 0,
     list: async () => [],
     isPaused: async () => false,
     write: async (frames, isAligned) => saved.push([[...frames], isAligned]),
