@@ -1,4 +1,5 @@
 /* The least rights that each use of Kafka needs, as docs/kafka-security.md lists them. */
+import { groupOf } from '../../config/default-state.js';
 import type { KafkaConfig, KafkaConnection } from '../../config/kafka.js';
 import type { PipelineConfig } from '../../config/schema.js';
 import { connectionFor } from '../../config/serving.js';
@@ -30,7 +31,7 @@ export function toTrain(config: PipelineConfig): Need[] {
   const outcomes = config.outcomes?.source.kafka;
   const { predictions } = config.publish;
   const needs: Need[] = [];
-  if (kafka) needs.push(...toConsume(kafka, kafka.topic, kafka.group ?? `freshet-${config.name}`));
+  if (kafka) needs.push(...toConsume(kafka, kafka.topic, groupOf(config)));
   if (kafka && deadLetters) needs.push(...toWrite(kafka, deadLetters));
   if (outcomes) needs.push(...toRead(connectionFor(outcomes, config), [outcomes.topic]));
   if (predictions) needs.push(...toWrite(connectionFor(predictions, config), predictions.topic));

@@ -8,6 +8,8 @@ import { Connections } from './connections.js';
 import { Leaders, type Leadership } from './leaders.js';
 
 const LOOK_EVERY_MS = 1000;
+/** A topic that has not grown for a while is looked at less often, since the looks are much of an idle trainer's work. */
+const QUIET = { afterMs: 20_000, everyMs: 3000 };
 /** A broker that is silent for this long is reported. Reading waits longer before it gives up on a request. */
 export const SILENT_MS = 3000;
 const PARTITIONS_NAMED = 5;
@@ -35,6 +37,7 @@ export class TopicWatch {
   /** What the last look found, by partition name. It is empty if that failed. */
   private partitions = new Map<string, Leadership>();
   private failure: Problem | undefined;
+  private changedAt = performance.now();
 
   constructor(
     private readonly config: KafkaConfig,
@@ -49,6 +52,8 @@ export class TopicWatch {
 
   /** Takes in what a reader has just found. */
   note(partitions: Leadership[]): void {
+    if (partitions.some(({ name, high, outage }) => outage || high !== this.partitions.get(name)?.high))
+      this.changedAt = performance.now();
     this.partitions = new Map(partitions.map((one) => [one.name, one]));
     this.failure = undefined;
   }
@@ -93,7 +98,8 @@ export class TopicWatch {
     const { signal } = this.closing;
     const leaders = new Leaders(this.connections, this.config, SILENT_MS);
     for (;;) {
-      await sleep(LOOK_EVERY_MS, signal);
+      const isQuiet = !this.failure && performance.now() - this.changedAt > QUIET.afterMs;
+      await sleep(isQuiet ? QUIET.everyMs : LOOK_EVERY_MS, signal);
       if (signal.aborted) return;
       try {
         this.note(await leaders.find());
