@@ -83,7 +83,7 @@ export class Trainer extends BaseRun {
     } finally {
       this.markEnded();
       // Requests that are under way still need the shards.
-      await Promise.all([this.outlets?.services?.close(), this.options.observer?.ending()]);
+      await Promise.allSettled([this.outlets?.services?.close(), this.options.observer?.ending()]);
       // By now all is durable or the run has failed, so a part that will not close has nothing to add.
       await Promise.allSettled(this.closers.map(async (close) => close()));
     }

@@ -99,11 +99,14 @@ const KERNELS = [
     flags: ['--importMemory', '--sharedMemory', '--maximumMemory', '65536', '--enable', 'threads'],
   },
 ];
-// Compiling them takes most of a build, so each result is kept for as long as its sources stay the same.
+const compilerVersion = JSON.parse(readFileSync('node_modules/assemblyscript/package.json', 'utf8')).version;
+// Compiling them takes most of a build, so each result is kept for as long as its sources and the compiler stay the same.
 for (const { name, folder, flags } of KERNELS) {
   const files = readdirSync(folder).filter((file) => file.endsWith('.ts'));
   const compiled = `node_modules/.cache/${name}-${createHash('sha256')
-    .update([...FLAGS, ...flags, ...files.map((file) => readFileSync(`${folder}/${file}`, 'utf8'))].join())
+    .update(
+      [compilerVersion, ...FLAGS, ...flags, ...files.map((file) => readFileSync(`${folder}/${file}`, 'utf8'))].join(),
+    )
     .digest('hex')}.wasm`;
   if (!existsSync(compiled)) {
     const { default: asc } = await import('assemblyscript/asc');

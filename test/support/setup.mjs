@@ -23,6 +23,8 @@ if (!installed && !process.argv.includes('--no-install')) {
 
 const inputs = [
   'tsconfig.json',
+  // Some dependencies are bundled.
+  'package-lock.json',
   ...['build', 'bytecode', 'constants', 'libraries'].map((name) => `test/support/${name}.mjs`),
   ...readdirSync(join(root, 'src'), { recursive: true }).map((name) => join('src', name)),
 ];

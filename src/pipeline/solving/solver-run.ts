@@ -77,7 +77,7 @@ export class SolverRun extends BaseRun {
       return await this.solve();
     } finally {
       this.markEnded();
-      await this.options.observer?.ending();
+      await Promise.allSettled([this.options.observer?.ending()]);
       for (const close of this.closers.reverse()) await Promise.allSettled([(async () => close())()]);
     }
   }
