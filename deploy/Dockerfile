@@ -6,7 +6,6 @@ WORKDIR /build
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
-COPY test/support/*.mjs test/support/
 COPY src src
 # Packing builds it, and leaves just what the npm package holds.
 RUN tar -xzf "$(npm pack --silent)"

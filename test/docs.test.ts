@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { undescribed, withReference } from '../src/build/reference.mjs';
 import { ROOT } from './support/cli.js';
 import { readPage } from './support/docs.js';
-import { undescribed, withReference } from './support/reference.mjs';
 
 // cli/commands.test.ts checks that this file is current.
 const schema = JSON.parse(readFileSync(join(ROOT, 'pipelines/pipeline.schema.json'), 'utf8'));

@@ -1,8 +1,8 @@
 import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify';
-import { FreshetError, messageOf, quote, usageError } from '../errors.js';
-import type { Log } from '../log.js';
-import { rateLimited } from '../rate-limited.js';
-import { isSameSecret } from '../rpc/access.js';
+import { isSameSecret } from '../base/access.js';
+import { FreshetError, messageOf, quote, usageError } from '../base/errors.js';
+import type { Log } from '../base/log.js';
+import { rateLimited } from '../base/rate-limited.js';
 import { tokenIn } from './http-listener.js';
 
 /** `message` is for the operator, and the rest for scripts. */

@@ -1,6 +1,6 @@
-import type { Problem } from '../health.js';
-import type { Status } from '../rpc/generated/shard.js';
-import type { StrongFeature } from '../storage/strongest.js';
+import type { Problem } from '../base/health.js';
+import type { StrongFeature } from '../learning/strongest.js';
+import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { Predictors } from './predictors.js';
 import { Refusal } from './refusal.js';

@@ -11,12 +11,12 @@ import {
 } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import { protoPath as HEALTH_PROTO, HealthImplementation } from 'grpc-health-check';
-import { packageFile } from '../built.js';
-import { messageOf } from '../errors.js';
-import { bindGrpc, hasToken } from '../rpc/grpc-server.js';
-import { CHANNEL_OPTIONS } from '../rpc/grpc-service.js';
-import type { Security } from '../rpc/link.js';
-import { within } from '../waiting.js';
+import { messageOf } from '../base/errors.js';
+import { builtFile } from '../base/package-files.js';
+import { within } from '../base/waiting.js';
+import { bindGrpc, hasToken } from '../parameter-server/rpc/grpc-server.js';
+import { CHANNEL_OPTIONS } from '../parameter-server/rpc/grpc-service.js';
+import type { Security } from '../parameter-server/rpc/link.js';
 import { reflectionOf } from './grpc-reflection.js';
 import type { Query } from './instances.js';
 import { outcomeOf } from './metrics.js';
@@ -169,7 +169,7 @@ export async function listenGrpc(
   serving: Serving,
 ): Promise<{ address: string; close(): Promise<void> }> {
   const { service } = serving;
-  const definition = loadSync([packageFile('#predictor-proto'), HEALTH_PROTO]);
+  const definition = loadSync([builtFile('predictor.proto'), HEALTH_PROTO]);
   const server = new Server({
     ...CHANNEL_OPTIONS,
     'grpc.max_receive_message_length': service.limits.maxBodyBytes,

@@ -1,8 +1,8 @@
 import Fastify, { type FastifyInstance } from 'fastify';
-import { splitAddress, USUAL_ADDRESS } from '../config/address.js';
-import { failure, messageOf } from '../errors.js';
-import { checkServerTls, isSameSecret } from '../rpc/access.js';
-import type { Security } from '../rpc/link.js';
+import { checkServerTls, isSameSecret } from '../base/access.js';
+import { splitAddress, USUAL_ADDRESS } from '../base/address.js';
+import { failure, messageOf } from '../base/errors.js';
+import type { Security } from '../parameter-server/rpc/link.js';
 import { ARRIVAL_MS } from './service.js';
 
 const SPARE_CONNECTIONS = 4096;

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { messageOf, quote } from '../errors.js';
+import { messageOf, quote } from '../base/errors.js';
 import { isObject, type Query } from './instances.js';
 import { isNull, isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import { describeModel, outcomeOf } from './metrics.js';

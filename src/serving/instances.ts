@@ -1,9 +1,9 @@
-import { Bytes } from '../features/bytes.js';
-import { foldName } from '../features/columns.js';
-import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
-import { Cells } from '../formats/delimited.js';
-import type { Records } from '../formats/parser.js';
-import { skipSpaces, trimEnd } from '../formats/reader.js';
+import { Bytes } from '../base/bytes.js';
+import { foldName } from '../records/features/columns.js';
+import { Cells } from '../records/formats/delimited.js';
+import { skipSpaces, trimEnd } from '../records/formats/reader.js';
+import type { Records } from '../records/parser.js';
+import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../records/spec.js';
 import { eachMember, membersOf, stringOf } from './json-spans.js';
 import { Refusal } from './refusal.js';
 

@@ -1,5 +1,5 @@
-import { quote } from '../errors.js';
-import { isSpace, skipSpaces } from '../formats/reader.js';
+import { quote } from '../base/errors.js';
+import { isSpace, skipSpaces } from '../records/formats/reader.js';
 import { Refusal } from './refusal.js';
 
 /* Divides JSON into its parts without parsing them, so that records reach the model's reader with every digit. */

@@ -1,10 +1,10 @@
-import type { KafkaConfig } from '../config/kafka.js';
-import type { PipelineConfig } from '../config/schema.js';
-import { connectionFor, type ServingConfig } from '../config/serving.js';
-import { FreshetError } from '../errors.js';
-import type { Log } from '../log.js';
-import { Brokers } from '../sources/kafka/brokers.js';
-import { requireRights, toScore } from '../sources/kafka/needs.js';
+import { FreshetError } from '../base/errors.js';
+import type { Log } from '../base/log.js';
+import { Brokers } from '../kafka/consumer/brokers.js';
+import { requireRights, toScore } from '../kafka/rights/needs.js';
+import type { KafkaConfig } from '../kafka/settings.js';
+import type { PipelineConfig } from '../training/settings/pipeline.js';
+import { connectionFor, type ServingConfig } from './settings.js';
 
 export type TopicSettings = NonNullable<ServingConfig['kafka']>;
 

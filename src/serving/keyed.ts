@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ModelSpec } from '../features/spec.js';
-import { type Decoders, Parser, type Records } from '../formats/parser.js';
-import type { ModelBatch } from '../models/batch.js';
-import { createBatch, shapeOf } from '../models/registry.js';
-import { KeyStore } from '../shards/key-store.js';
-import type { Model } from '../storage/model-file.js';
+import type { ModelBatch } from '../learning/model-batch.js';
+import type { Model } from '../learning/model-file.js';
+import { createBatch, shapeOf } from '../learning/model-type.js';
+import { KeyStore } from '../parameter-server/table/key-store.js';
+import { type Decoders, Parser, type Records } from '../records/parser.js';
+import type { ModelSpec } from '../records/spec.js';
 import { largestFirst, scoreInParts, sumOf, wholeContribution } from './parts.js';
 import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
 

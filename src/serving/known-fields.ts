@@ -1,11 +1,11 @@
-import { nearestTo } from '../config/suggest.js';
-import { quote } from '../errors.js';
-import { declaredRole, foldName, listedColumns } from '../features/columns.js';
-import { MAP_KEYS, outermostOf, TOP_LEVEL_MAP_KEYS } from '../features/later-columns.js';
-import { RawRecord } from '../features/raw-record.js';
-import { Rejection } from '../features/rejection.js';
-import { isSparseFormat, type Layout, type ModelSpec } from '../features/spec.js';
-import { type Decoders, RecordReader, type Records } from '../formats/parser.js';
+import { quote } from '../base/errors.js';
+import { nearestTo } from '../base/suggest.js';
+import { declaredRole, foldName, listedColumns } from '../records/features/columns.js';
+import { MAP_KEYS, outermostOf, TOP_LEVEL_MAP_KEYS } from '../records/features/later-columns.js';
+import { RawRecord } from '../records/features/raw-record.js';
+import { type Decoders, RecordReader, type Records } from '../records/parser.js';
+import { Rejection } from '../records/rejection.js';
+import { isSparseFormat, type Layout, type ModelSpec } from '../records/spec.js';
 
 /** A message names no more unknown fields, and no more known ones, than these. */
 const MOST_NAMED = 10;

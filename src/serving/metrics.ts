@@ -1,6 +1,6 @@
 import { Counter, exponentialBuckets, Histogram, type Registry } from 'prom-client';
-import { createRegistry, defineMetric } from '../telemetry/registry.js';
-import type { Publisher } from './publisher.js';
+import { createRegistry, defineMetric } from '../base/metrics.js';
+import type { Publisher } from '../extensions/publishing/publisher.js';
 import type { ListMethod } from './recommending.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
 import type { Method, PredictionService, Scored } from './service.js';

@@ -1,4 +1,4 @@
-import { packageVersion } from '../built.js';
+import { packageVersion } from '../base/package-files.js';
 import { TIMEOUT_HEADER } from './http-routes.js';
 import { MAX_CHOSEN } from './recommending.js';
 import { REFUSAL_CODES } from './refusal.js';

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Novelty } from '../features/encoder.js';
-import type { ModelSpec } from '../features/spec.js';
-import type { Decoders, Parser, Records } from '../formats/parser.js';
+import type { Novelty } from '../records/features/encoder.js';
+import type { Decoders, Parser, Records } from '../records/parser.js';
+import type { ModelSpec } from '../records/spec.js';
 import { fieldsOf, knownFieldsOf } from './known-fields.js';
 import type { Contribution, Scores } from './predictor.js';
 import { lateRefusal } from './refusal.js';

@@ -1,9 +1,9 @@
-import type { ModelSpec } from '../features/spec.js';
-import type { Records, Rejected } from '../formats/parser.js';
-import type { Problem } from '../health.js';
-import type { Prediction } from '../models/batch.js';
-import type { Status } from '../rpc/generated/shard.js';
-import type { StrongFeature } from '../storage/strongest.js';
+import type { Problem } from '../base/health.js';
+import type { Prediction } from '../learning/model-batch.js';
+import type { StrongFeature } from '../learning/strongest.js';
+import type { Status } from '../parameter-server/rpc/generated/shard.js';
+import type { Records, Rejected } from '../records/parser.js';
+import type { ModelSpec } from '../records/spec.js';
 import type { Recommender } from './recommending.js';
 
 /* The seam between transports and models. Nothing above it knows what kind of model answers. */

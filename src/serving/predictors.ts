@@ -1,11 +1,11 @@
 import { crc32 } from 'node:zlib';
-import type { Decoders } from '../formats/parser.js';
-import type { Model, ModelHeader } from '../storage/model-file.js';
-import { bytesOf } from '../vectors.js';
+import { bytesOf } from '../base/vectors.js';
+import type { Model, ModelHeader } from '../learning/model-file.js';
+import { TreeScorer } from '../models/gbdt/predictor.js';
+import { RatingsPredictor } from '../models/nomad/predictor.js';
+import type { Decoders } from '../records/parser.js';
 import { KeyedScorer, loadWeights } from './keyed.js';
 import type { Predictor, Weights } from './predictor.js';
-import { RatingsPredictor } from './ratings.js';
-import { TreeScorer } from './trees.js';
 
 /** Makes the predictors for successive versions of one model. This is where a model's type chooses its code. */
 export class Predictors {

@@ -1,11 +1,11 @@
 import { access, constants, mkdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
-import { modelNames } from '../config/challengers.js';
-import { groupOf } from '../config/default-state.js';
-import type { PipelineConfig } from '../config/schema.js';
-import { messageOf, quote, usageError } from '../errors.js';
-import { InUse, Lock, type LockSpec, shortHash, waitForLock } from '../storage/lock.js';
-import { type Model, type ModelHeader, type Publication, peekModel, writeModel } from '../storage/model-file.js';
+import { messageOf, quote, usageError } from '../base/errors.js';
+import { InUse, Lock, type LockSpec, shortHash, waitForLock } from '../base/lock.js';
+import { modelNames } from '../extensions/challengers/settings.js';
+import { type Model, type ModelHeader, type Publication, peekModel, writeModel } from '../learning/model-file.js';
+import { groupOf } from '../training/settings/default-state.js';
+import type { PipelineConfig } from '../training/settings/pipeline.js';
 
 /** The lock around a replacement is held only for a look at the header and a rename. */
 const REPLACE_WAIT_MS = 10_000;

@@ -1,11 +1,11 @@
-import type { InputConfig } from '../config/schema.js';
-import { messageOf, quote } from '../errors.js';
-import { outermostOf } from '../features/later-columns.js';
-import { malformed, Rejection } from '../features/rejection.js';
-import { isDelimitedFormat, isSparseFormat, type ModelSpec } from '../features/spec.js';
-import type { Log } from '../log.js';
-import type { LoadedDecoders } from '../sources/decoders.js';
-import { within } from '../waiting.js';
+import { messageOf, quote } from '../base/errors.js';
+import type { Log } from '../base/log.js';
+import { within } from '../base/waiting.js';
+import type { LoadedDecoders } from '../records/decoders.js';
+import { outermostOf } from '../records/features/later-columns.js';
+import { malformed, Rejection } from '../records/rejection.js';
+import { isDelimitedFormat, isSparseFormat, type ModelSpec } from '../records/spec.js';
+import type { InputConfig } from '../training/settings/pipeline.js';
 import { isObject, objectJoiner, type Query } from './instances.js';
 import { isNull, membersOf } from './json-spans.js';
 import { knownFieldsOf } from './known-fields.js';
@@ -146,7 +146,7 @@ export class RawRecords {
   private async decoders(): Promise<LoadedDecoders | undefined> {
     const { input, log } = this;
     if (!input || !this.canDecode) return undefined;
-    this.loading ??= import('../sources/decoders.js').then(({ loadRequestDecoders }) =>
+    this.loading ??= import('../records/decoders.js').then(({ loadRequestDecoders }) =>
       loadRequestDecoders(input, log),
     );
     try {

@@ -1,4 +1,4 @@
-import { quote } from '../errors.js';
+import { quote } from '../base/errors.js';
 import { isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import type { Predictor } from './predictor.js';
 import { Refusal } from './refusal.js';

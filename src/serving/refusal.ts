@@ -1,4 +1,4 @@
-import { unknownModel } from '../shards/lineup.js';
+import { unknownModel } from '../parameter-server/model-set.js';
 
 export const REFUSAL_CODES = ['invalid', 'too_large', 'overloaded', 'unavailable', 'deadline'] as const;
 export type RefusalCode = (typeof REFUSAL_CODES)[number];

@@ -1,11 +1,11 @@
-import type { InputConfig } from '../config/schema.js';
-import type { ServingConfig } from '../config/serving.js';
-import type { Log } from '../log.js';
-import { sleep } from '../waiting.js';
+import type { Log } from '../base/log.js';
+import { sleep } from '../base/waiting.js';
+import type { InputConfig } from '../training/settings/pipeline.js';
 import { type Instance, InstanceReader, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
 import { RawRecords } from './raw-records.js';
 import { lateRefusal, noSuchModel, Refusal } from './refusal.js';
+import type { ServingConfig } from './settings.js';
 import { UnknownFieldLog } from './unknown-fields.js';
 
 export const MAX_EXPLAINED = 100;

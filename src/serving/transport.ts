@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Log } from '../log.js';
+import type { Log } from '../base/log.js';
 import type { ServingMetrics } from './metrics.js';
 import { answerList, type ListMethod } from './recommending.js';
 import { lateRefusal } from './refusal.js';

@@ -1,5 +1,5 @@
-import { quote } from '../errors.js';
-import type { Log } from '../log.js';
+import { quote } from '../base/errors.js';
+import type { Log } from '../base/log.js';
 import type { Scores } from './predictor.js';
 
 /** An answer lists no more unknown fields than this, and the log names no more in all. */

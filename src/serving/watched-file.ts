@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
-import { failure, messageOf } from '../errors.js';
-import type { Problem } from '../health.js';
-import type { Log } from '../log.js';
-import { readModel } from '../storage/model-file.js';
-import { type StrongFeature, strongestOf } from '../storage/strongest.js';
-import { sleep } from '../waiting.js';
+import { failure, messageOf } from '../base/errors.js';
+import type { Problem } from '../base/health.js';
+import type { Log } from '../base/log.js';
+import { sleep } from '../base/waiting.js';
+import { readModel } from '../learning/model-file.js';
+import { type StrongFeature, strongestOf } from '../learning/strongest.js';
 import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { Predictors } from './predictors.js';
 import { Refusal } from './refusal.js';

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { credentials, makeGenericClientConstructor } from '@grpc/grpc-js';
 import { service as healthService } from 'grpc-health-check';
 import { parseAllDocuments } from 'yaml';
-import { splitAddress } from '../../src/config/address.js';
+import { splitAddress } from '../../src/base/address.js';
 import { freshet, scratch } from '../support/cli.js';
 import { deployed, network } from './machines.js';
 

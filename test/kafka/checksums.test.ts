@@ -1,9 +1,9 @@
 // Batches that are damaged on their way from the broker, or on its disk.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { BatchCheck } from '../../src/sources/kafka/batch-check.js';
-import { Brokers } from '../../src/sources/kafka/brokers.js';
-import { offsetAfter, valuesOf } from '../../src/sources/kafka/record-batches.js';
+import { BatchCheck } from '../../src/kafka/consumer/batch-check.js';
+import { Brokers } from '../../src/kafka/consumer/brokers.js';
+import { offsetAfter, valuesOf } from '../../src/kafka/consumer/record-batches.js';
 import { scratch } from '../support/cli.js';
 import { startProxy } from '../support/kafka/proxy.js';
 import { clicks, connect, isCaughtUp, learnAll, service, uniqueName } from '../support/kafka/topics.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Brokers } from '../../src/sources/kafka/brokers.js';
-import { offsetAfter, valuesOf } from '../../src/sources/kafka/record-batches.js';
+import { Brokers } from '../../src/kafka/consumer/brokers.js';
+import { offsetAfter, valuesOf } from '../../src/kafka/consumer/record-batches.js';
 import { ROOT, scratch, succeed, train, weightsOf } from '../support/cli.js';
 import { JARS, QUICK_JVM } from '../support/kafka/broker.mjs';
 import { connect, learnAll, pipeTo, uniqueName } from '../support/kafka/topics.js';

@@ -1,6 +1,6 @@
 // Who may share a consumer group.
 import { expect, onTestFinished, test } from 'vitest';
-import { createKafka } from '../../src/sources/kafka/client.js';
+import { createKafka } from '../../src/kafka/client/client.js';
 import { scratch, startShard, until } from '../support/cli.js';
 import { clicks, connect, expectRefusal, isCaughtUp, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';

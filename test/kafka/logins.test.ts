@@ -2,10 +2,10 @@
 
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
-import { parsePipeline } from '../../src/config/parse.js';
-import { missingRights } from '../../src/sources/kafka/denials.js';
-import { oauthTokens } from '../../src/sources/oauth.js';
-import { TokenCache, TokenUnavailable } from '../../src/sources/tokens.js';
+import { parsePipeline } from '../../src/app/settings/parse.js';
+import { oauthTokens } from '../../src/kafka/auth/oauth.js';
+import { TokenCache, TokenUnavailable } from '../../src/kafka/auth/tokens.js';
+import { missingRights } from '../../src/kafka/rights/denials.js';
 import { freshet } from '../support/cli.js';
 import { readPage } from '../support/docs.js';
 import { CLIENT, makeIssuer, serveHttp } from '../support/kafka/logins.js';

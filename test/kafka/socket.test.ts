@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Answers } from '../../src/sources/kafka/socket.js';
+import { Answers } from '../../src/kafka/client/socket.js';
 
 const framed = (length, fill) => {
   const answer = Buffer.alloc(4 + length, fill);

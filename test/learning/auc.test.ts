@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Tally } from '../../src/evaluation/tally.js';
-import { RollingWindow } from '../../src/evaluation/window.js';
+import { Tally } from '../../src/learning/evaluation/tally.js';
+import { RollingWindow } from '../../src/learning/evaluation/window.js';
 import { exactAuc, seededRandom } from '../support/statistics.js';
 
 function simulate(count, base, spread, round = (logit) => logit) {

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { weightPlaces } from '../../src/models/wire.js';
+import { weightPlaces } from '../../src/learning/key-layout.js';
+import { readModel, writeModel } from '../../src/learning/model-file.js';
+import { ShardState } from '../../src/parameter-server/shard/state.js';
+import { SEGMENTS } from '../../src/parameter-server/table/table.js';
 import { Predictors } from '../../src/serving/predictors.js';
-import { ShardState } from '../../src/shards/state.js';
-import { SEGMENTS } from '../../src/shards/table.js';
-import { readModel, writeModel } from '../../src/storage/model-file.js';
 import { scratch } from '../support/cli.js';
 import { linesFor, MODELS, modelInProcess, randomFrom, recordsOf } from './support.js';
 

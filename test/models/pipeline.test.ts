@@ -1,9 +1,9 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { clicks, set } from '../recovery/support.js';
 import { asTexts, grpcCall, PREDICT, serve } from '../serving/support.js';
 import { fixture, freshet, scratch, startShard, succeed, train } from '../support/cli.js';
 import { needs } from '../support/needs.js';
+import { clicks, set } from '../training/recovery/support.js';
 import { linesFor, PERCEPTRON } from './support.js';
 
 const textOf = (lines) => `${lines.join('\n')}\n`;

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { parsePipeline } from '../../src/config/parse.js';
-import { Tally } from '../../src/evaluation/tally.js';
-import { classScore } from '../../src/models/classes.js';
-import { capacityOf } from '../../src/models/registry.js';
+import { parsePipeline } from '../../src/app/settings/parse.js';
+import { classScore } from '../../src/learning/classes.js';
+import { Tally } from '../../src/learning/evaluation/tally.js';
+import { capacityOf } from '../../src/learning/model-type.js';
 import { scratch } from '../support/cli.js';
 import { linesFor, modelInProcess, PERCEPTRON, randomFrom, recordsOf } from './support.js';
 

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
-import { parsePipeline } from '../../src/config/parse.js';
-import { mix } from '../../src/features/hash.js';
-import { inferSpec } from '../../src/formats/infer.js';
-import { Parser } from '../../src/formats/parser.js';
-import { createBatch } from '../../src/models/registry.js';
-import { optimizerSettings } from '../../src/optimizers/registry.js';
-import { KeyStore } from '../../src/shards/key-store.js';
-import { startingBlocks } from '../../src/storage/model-file.js';
-import { loadModelModule } from '../../src/storage/model-module.js';
+import { parsePipeline } from '../../src/app/settings/parse.js';
+import { startingBlocks } from '../../src/learning/model-file.js';
+import { createBatch } from '../../src/learning/model-type.js';
+import { optimizerSettings } from '../../src/learning/optimizers/optimizer-type.js';
+import { loadModelModule } from '../../src/models/module/load.js';
+import { KeyStore } from '../../src/parameter-server/table/key-store.js';
+import { mix } from '../../src/records/features/hash.js';
+import { inferSpec } from '../../src/records/inference/infer.js';
+import { Parser } from '../../src/records/parser.js';
 
 export const PERCEPTRON = join(import.meta.dirname, '../../pipelines/perceptron.mjs');
 

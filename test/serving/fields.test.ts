@@ -1,8 +1,8 @@
 import avro from 'avsc';
 import { createPipeline, loadModel } from 'freshet';
 import { expect, test } from 'vitest';
-import { LaterColumns } from '../../src/features/later-columns.js';
-import { readModel, writeModel } from '../../src/storage/model-file.js';
+import { readModel, writeModel } from '../../src/learning/model-file.js';
+import { LaterColumns } from '../../src/records/features/later-columns.js';
 import { freshet, metricValue, scratch, succeed, until } from '../support/cli.js';
 import { connect, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';

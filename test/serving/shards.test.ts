@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { parsePipeline } from '../../src/config/parse.js';
-import { forwardingLog } from '../../src/log.js';
-import { settingsFor } from '../../src/pipeline/agreement/agreement.js';
+import { parsePipeline } from '../../src/app/settings/parse.js';
+import { forwardingLog } from '../../src/base/log.js';
+import { liveEditions, Publisher } from '../../src/extensions/publishing/publisher.js';
+import { readModel } from '../../src/learning/model-file.js';
+import { Cluster } from '../../src/parameter-server/client/cluster.js';
+import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
+import { Shard } from '../../src/parameter-server/shard/shard.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
 import { PublishedFile } from '../../src/serving/published-file.js';
-import { liveEditions, Publisher } from '../../src/serving/publisher.js';
-import { ShardClient } from '../../src/shards/client.js';
-import { Cluster } from '../../src/shards/cluster.js';
-import { Shard } from '../../src/shards/shard.js';
-import { readModel } from '../../src/storage/model-file.js';
+import { settingsFor } from '../../src/training/negotiation/spec-negotiator.js';
 import { fixture, scratch, until } from '../support/cli.js';
 
 const log = forwardingLog(() => {});

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { promisify } from 'node:util';
 import kafkajs from 'kafkajs';
 import { expect, onTestFinished } from 'vitest';
-import { createKafka } from '../../../src/sources/kafka/client.js';
+import { createKafka } from '../../../src/kafka/client/client.js';
 import { start, until } from '../cli.js';
 
 export const uniqueName = (stem) => `${stem}-${randomBytes(4).toString('hex')}`;

@@ -1,0 +1,82 @@
+import { once } from 'node:events';
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { splitAddress, USUAL_ADDRESS } from '../../base/address.js';
+import { failure, messageOf, quote, usageError } from '../../base/errors.js';
+import { printable } from '../../base/log-output.js';
+import { readSecurity } from '../../base/secrets.js';
+import type { Secret } from '../../base/settings/values.js';
+import type { CommandReply } from '../../serving/commands.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { printLines } from './process.js';
+import { type Flags, loadConfig } from './settings.js';
+
+/** A rollback reads whole checkpoints before it answers. */
+const TIMEOUT_MS = 600_000;
+const MAX_REPLY_BYTES = 1 << 20;
+
+interface Trainer {
+  url: string;
+  token?: Secret;
+  pipeline?: string;
+}
+
+export const isUrl = (target: string): boolean => /^https?:\/\//i.test(target);
+
+function trainerOf({ name, http, admin, serving }: PipelineConfig): Trainer {
+  const listen = admin.listen ?? http.listen ?? USUAL_ADDRESS;
+  if (splitAddress(listen)?.port === 0)
+    throw usageError('The pipeline listens on any free port. Give the URL from its log in place of the file.');
+  const address = listen.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:');
+  const scheme = serving.tls && (admin.tls || !admin.listen) ? 'https' : 'http';
+  return { url: `${scheme}://${address}`, token: admin.token ?? serving.token, pipeline: name };
+}
+
+async function replyIn(response: IncomingMessage): Promise<{ message?: unknown; error?: { message?: unknown } }> {
+  let text = '';
+  for await (const part of response.setEncoding('utf8')) {
+    text += part;
+    if (text.length > MAX_REPLY_BYTES) return {};
+  }
+  try {
+    return JSON.parse(text) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+export const printReply = (reply: CommandReply, { json }: Flags): Promise<void> =>
+  printLines(json ? [JSON.stringify(reply)] : reply.message.split('\n').map(printable));
+
+/** Has a running trainer carry out a command, and prints its answer. `target` is its URL or its pipeline file. */
+export async function sendCommand(
+  name: string,
+  target = `http://${USUAL_ADDRESS}`,
+  flags: Flags,
+  fields: Record<string, string | undefined> = {},
+): Promise<void> {
+  const trainer: Trainer = isUrl(target) ? { url: target } : trainerOf(await loadConfig(target, flags));
+  const { tokenFile, tlsCa: ca, tlsCert: cert, tlsKey: key } = flags as Record<string, string | undefined>;
+  const secret = tokenFile ? { file: tokenFile } : (trainer.token ?? (process.env.FRESHET_TOKEN || undefined));
+  const { tls, token } = readSecurity({ ca, cert, key }, secret, 'admin');
+  if (!URL.canParse(trainer.url)) throw usageError(`${quote(trainer.url)} is no URL. Write it as http://HOST:PORT.`);
+  const url = new URL(`${trainer.url.replace(/\/+$/, '')}/v1/commands/${name}`);
+  let response: IncomingMessage;
+  let reply: Awaited<ReturnType<typeof replyIn>>;
+  try {
+    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
+      ...{ ...tls, method: 'POST', agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) },
+      headers: { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) },
+    });
+    [response] = await once(request.end(JSON.stringify({ pipeline: trainer.pipeline, ...fields })), 'response');
+    reply = await replyIn(response);
+  } catch (error) {
+    const remedy = `Check that the pipeline runs there${url.protocol === 'https:' ? ', and that --tls-ca fits it' : ''}`;
+    throw failure(`No answer from ${url.origin}: ${messageOf(error)}. ${remedy}.`, error);
+  }
+  const { statusCode = 0 } = response;
+  if (statusCode === 200 && typeof reply.message === 'string') return printReply(reply as CommandReply, flags);
+  const problem = reply.error?.message ?? 'That is not Freshet’s answer. Give the address of the status page.';
+  const isWrongCall = [400, 401, 403, 404].includes(statusCode);
+  throw (isWrongCall ? usageError : failure)(`${url.origin} answered ${statusCode}: ${problem}`);
+}

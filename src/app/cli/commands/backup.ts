@@ -1,0 +1,43 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { writeAtomically } from '../../../base/container.js';
+import { failure, usageError } from '../../../base/errors.js';
+import type { Log } from '../../../base/log.js';
+import { CheckpointFolder, createStateFolder, shardFolder } from '../../../parameter-server/checkpoints/folder.js';
+import { type ShardClient, settleAll } from '../../../parameter-server/client/shard-client.js';
+import type { FilePart } from '../../../parameter-server/rpc/generated/shard.js';
+import { NEWEST_ALIGNED } from '../../../parameter-server/rpc/link.js';
+import { withLiveShards } from '../live-shards.js';
+import { printLines } from '../process.js';
+import type { Flags } from '../settings.js';
+
+async function download(shard: ShardClient, folder: string, isAligned: boolean): Promise<void> {
+  const part = async (name: string, offset: number): Promise<FilePart> =>
+    (await shard.call({ download: { name, offset, data: new Uint8Array(0), last: false } })).file as FilePart;
+  const first = await part(isAligned ? NEWEST_ALIGNED : '', 0);
+  async function* parts(): AsyncIterable<Uint8Array> {
+    let current = first;
+    for (; !current.last; current = await part(first.name, current.offset + current.data.length)) yield current.data;
+    yield current.data;
+  }
+  if (!/^[\w-]+\.bin$/.test(first.name)) throw failure(`Shard ${shard.name} sent no checkpoint. Check its address.`);
+  await mkdir(folder);
+  await writeAtomically(join(folder, first.name), parts());
+  await new CheckpointFolder(folder).verify(first.name);
+}
+
+export default async function backup([addresses]: [string[]], flags: Flags, log: Log): Promise<void> {
+  const out = flags.out as string;
+  await withLiveShards(addresses, flags, (cluster) =>
+    createStateFolder(out, async (draft) => {
+      await cluster.connect();
+      const forgetful = cluster.shards.find((_, index) => !cluster.statuses[index].persistent);
+      if (forgetful)
+        throw usageError(`Shard ${forgetful.name} keeps no state. Start it with --state, or use "freshet export".`);
+      const isAligned = await cluster.checkpoint();
+      if (!isAligned) log.warn('The checkpoints could not be aligned. They restore as well, but cannot be resharded.');
+      await settleAll(cluster.shards.map((shard, index) => download(shard, shardFolder(draft, index), isAligned)));
+    }),
+  );
+  await printLines([`Wrote ${out}`]);
+}

@@ -1,0 +1,135 @@
+import { statSync } from 'node:fs';
+import { quote, usageError } from '../../../base/errors.js';
+import type { Log } from '../../../base/log.js';
+import { printable } from '../../../base/log-output.js';
+import { floatsOf } from '../../../base/vectors.js';
+import { PINNED_SCALE } from '../../../learning/key-layout.js';
+import { countKeys, Entry, entryWeights, entryWords, type Model, readModel } from '../../../learning/model-file.js';
+import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '../../../learning/strongest.js';
+import { inspectTrees } from '../../../models/gbdt/inspect.js';
+import { findRatings, inspectRatings } from '../../../models/nomad/inspect.js';
+import { modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
+import { standingsIn } from '../../../parameter-server/model-set.js';
+import type { RestoredState } from '../../../parameter-server/shard/state.js';
+import { contestOf } from '../../../parameter-server/shard/status.js';
+import { formatKey } from '../../../records/features/hash.js';
+import { describeLayout } from '../../../records/formats/detect.js';
+import { shortFloat } from '../../../records/formats/json-text.js';
+import type { ModelSpec } from '../../../records/spec.js';
+import { Coverage, END_OF_PARTITION, offsetOf } from '../../../records/stream/ranges.js';
+import { formatCount } from '../../../training/monitoring/progress.js';
+import { standingsTable, summarizeModels } from '../../../training/monitoring/standings.js';
+import { columnLines } from '../../../training/negotiation/spec-negotiator.js';
+import { print, printLines } from '../process.js';
+import type { Flags } from '../settings.js';
+
+/** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
+async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
+  const { blocks, spec } = model;
+  const nameOf = await namesOf(model);
+  const [words, places] = [entryWords(spec), entryWeights(spec)];
+  for await (const block of blocks) {
+    const numbers = floatsOf(block);
+    const lines: string[] = [];
+    for (let at = 0; at < block.length; at += words) {
+      const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
+      const scale = numbers[at + Entry.scale] === PINNED_SCALE ? 1 : numbers[at + Entry.scale];
+      const { weight } = inUserUnits(spec, numbers[at + Entry.weight], scale);
+      const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));
+      const others = wantsAll
+        ? `\t${Array.from(places, (place) => shortFloat(Math.fround(numbers[at + place] / scale))).join(' ')}`
+        : '';
+      lines.push(
+        `${formatKey(high, low)}\t${shown}\t${block[at + Entry.count] >>> 0}\t${printable(nameOf(high, low) ?? '')}${others}\n`,
+      );
+    }
+    await print(lines.sort().join(''));
+  }
+}
+
+const describeType = ({ type, rank, module }: ModelSpec): string =>
+  module ? `a model of the module ${module.name}` : rank ? `an ${type} model of rank ${rank}` : `a ${type} model`;
+
+function strongestLines(features: StrongFeature[]): string[] {
+  if (features.length === 0) return [];
+  const line = (effect: string, count: string, name: string): string =>
+    `  ${effect.padStart(10)} ${count.padStart(13)}  ${name}`;
+  return [
+    'Strongest features:',
+    line('effect', 'examples', 'name'),
+    ...features.map(({ effect, count = 0, name, key, class: favoured }) =>
+      line(
+        `${effect > 0 ? '+' : ''}${Number(effect.toPrecision(4))}`,
+        formatCount(count),
+        (name ?? `(key ${key})`) + (favoured === undefined ? '' : `  (class ${favoured})`),
+      ),
+    ),
+  ];
+}
+
+function describeShard({
+  header,
+  state,
+}: RestoredState): object & { line: string; positions: Record<string, number | 'end'> } {
+  const { index, count, generation, examples, time, alignment } = header;
+  const applied = new Coverage(header.applied);
+  const positionOf = (name: string): number | 'end' =>
+    applied.of(name).watermark >= END_OF_PARTITION ? 'end' : offsetOf(applied.of(name).watermark);
+  const facts = {
+    index,
+    count,
+    generation,
+    examples,
+    keys: state.keys.table.size,
+    time: new Date(time).toISOString(),
+    aligned: alignment !== undefined,
+  };
+  return {
+    ...facts,
+    positions: Object.fromEntries(header.partitions.map(({ name }) => [name, positionOf(name)])),
+    line: `Shard ${index} of ${count}: ${formatCount(facts.keys)} keys, ${formatCount(examples)} examples, saved ${facts.time}${facts.aligned ? ', aligned' : ''}`,
+  };
+}
+
+export default async function inspect([paths]: [string[]], flags: Flags, log: Log): Promise<void> {
+  const ratings = await findRatings(paths, log);
+  if (ratings) return inspectRatings(ratings, flags);
+  const isState = statSync(paths[0], { throwIfNoEntry: false })?.isDirectory();
+  if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
+  const states = isState ? await readStates(paths, log, false) : [];
+  const model = isState ? modelOf(states, flags.model as string | undefined) : await readModel(paths[0]);
+  if (flags.model !== undefined && flags.model !== model.name)
+    throw usageError(`${paths[0]} holds only the model ${quote(model.name)}. Drop --model, or give the state folders.`);
+  if (isState && states.length !== states[0].header.count)
+    log.warn(`These are ${states.length} of ${states[0].header.count} shards, and so not the whole model`);
+  if (model.spec.forest) return inspectTrees(model, model.spec.forest, flags);
+  if (flags.weights || flags.vectors) return printWeights(model, flags.vectors === true);
+  const { name, examples, spec } = model;
+  const { keys, nonzero } = await countKeys(model);
+  const strongest = await strongestOf(model, Number(flags.top));
+  const shards = states.map(describeShard);
+  const standings = standingsIn(states.map(({ state }) => ({ contest: contestOf(state) })));
+  const models = standings.length > 1 ? summarizeModels(standings) : undefined;
+  if (flags.json) {
+    const { type, loss, rank, classes, module, columns, declared } = spec;
+    return print(
+      `${JSON.stringify({ name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared, strongest, models, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
+    );
+  }
+  const lines = [
+    `${models ? 'Model' : 'Pipeline'} ${name}: ${describeType(spec)} with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
+    `${formatCount(examples)} examples, ${formatCount(keys)} keys, ${formatCount(nonzero)} not zero`,
+    ...[...columnLines(spec), ...spec.declared.crosses.map((cross) => `cross: ${cross.join(' × ')}`)].map(
+      (line) => `  ${line}`,
+    ),
+    ...(models ? standingsTable(models) : []),
+    ...shards.flatMap(({ line, positions }) => [
+      line,
+      ...Object.entries(positions)
+        .slice(0, 20)
+        .map(([partition, at]) => `  ${partition}: learned up to ${at === 'end' ? 'its end' : `offset ${at}`}`),
+    ]),
+    ...strongestLines(strongest),
+  ];
+  await printLines(lines.map(printable));
+}

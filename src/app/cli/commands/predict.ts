@@ -1,0 +1,86 @@
+import { usageError } from '../../../base/errors.js';
+import type { Log } from '../../../base/log.js';
+import { readModel } from '../../../learning/model-file.js';
+import { predictionLine } from '../../../learning/predictions.js';
+import { loadDecoders } from '../../../records/decoders.js';
+import { readRaw } from '../../../records/inference/infer.js';
+import { spellingSuspicions } from '../../../records/inference/suspicions.js';
+import type { ModelSpec } from '../../../records/spec.js';
+import { badRecordOf } from '../../../records/stream/batch.js';
+import type { Prediction, Scores } from '../../../serving/predictor.js';
+import { Predictors } from '../../../serving/predictors.js';
+import { decodeForScoring } from '../../../serving/raw-records.js';
+import { UnknownFieldLog } from '../../../serving/unknown-fields.js';
+import { openDeadLetters } from '../../../training/open-source.js';
+import { isHopeless, Rejections } from '../../../training/rejections/rejections.js';
+import { batchesToScore, openForScoring } from '../../../training/scoring/scoring.js';
+import { type InputConfig, type Limits, pipelineSchema } from '../../../training/settings/pipeline.js';
+import { print } from '../process.js';
+import { type Flags, loadConfig } from '../settings.js';
+
+/** The settings that only say how to read are the caller's, since a rejected record's message may ask for them. */
+function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
+  const { id = spec.declared.id, dayFirst = spec.declared.dayFirst, missing = spec.declared.missing } = input;
+  const usual = pipelineSchema.shape.input.parse({}).limits;
+  const given = Object.entries(input.limits).filter(([name, value]) => value !== usual[name as keyof Limits]);
+  return {
+    ...spec,
+    declared: { ...spec.declared, id, dayFirst, missing },
+    limits: { ...spec.limits, ...Object.fromEntries(given) },
+  };
+}
+
+/** A line for each record, but for those that hold nothing, such as comments. */
+function linesOf({ results, ids, rejected, filtered }: Scores<Prediction>): string[] {
+  const without = new Set([...rejected.map(({ record }) => record), ...filtered]);
+  const lines: string[] = [];
+  for (const [record, prediction] of results.entries())
+    if (prediction !== undefined || without.has(record)) lines.push(predictionLine(prediction, ids.get(record)));
+  return lines;
+}
+
+export default async function predict([path, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
+  // A pipeline file lends its way of reading; its dead letters belong to training.
+  const config = await loadConfig(flags.pipeline as string | undefined, flags, [
+    ['source', { files: data }],
+    ['input.deadLetters', null],
+    ['state', null],
+    ['training', null],
+    ['serving', null],
+    ['publish', null],
+  ]);
+  const { input } = config;
+  const model = await readModel(path);
+  const spec = specForReading(model.spec, input);
+  if (spec.layout.format === 'module' && !input.module && input.format === 'auto') {
+    throw usageError(
+      `${path} was learned through a decode module. Name it with --pipeline or --set input.module=FILE, or give --format.`,
+    );
+  }
+  const decoders = await loadDecoders(input, log);
+  const source = await openForScoring(data, input, decoders, log);
+  const decode = decodeForScoring(decoders, spec);
+  const predictor = await new Predictors({ ...decoders, decode }).load({ ...model, spec });
+  const deadLetters = await openDeadLetters(config, log);
+  const rejections = new Rejections(log, deadLetters);
+  const unknownLog = new UnknownFieldLog(log);
+  let [records, rejected] = [0, 0];
+  for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
+    await decoders.prepare?.(batch);
+    if (records === 0)
+      for (const warning of spellingSuspicions(spec, readRaw(batch, spec.limits, decoders).rows)) log.warn(warning);
+    const scores = await predictor.predict(batch);
+    if (scores.rejected.length > 0) await rejections.take(scores.rejected.map((one) => badRecordOf(batch, one)));
+    const lines = linesOf(scores);
+    await print(lines.join(''));
+    records += lines.length;
+    rejected += scores.rejected.length;
+    unknownLog.note(scores);
+    // Reading on would only print more lines of NaN.
+    if (isHopeless({ records, rejectedInAll: rejected })) rejections.judge(rejected, records, input.maxRejectedShare);
+  }
+  await deadLetters?.close();
+  if (records === 0) log.warn('The data has no rows');
+  if (rejected > 0) log.warn(`${rejected} of ${records} records were rejected, and their lines read NaN`);
+  rejections.judge(rejected, records, input.maxRejectedShare);
+}

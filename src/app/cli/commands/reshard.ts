@@ -1,0 +1,22 @@
+import { type Lock, lockFolder } from '../../../base/lock.js';
+import type { Log } from '../../../base/log.js';
+import { createStateFolder } from '../../../parameter-server/checkpoints/folder.js';
+import { foldersOf, reshard } from '../../../parameter-server/checkpoints/saved.js';
+import { formatCount } from '../../../training/monitoring/progress.js';
+import { printLines } from '../process.js';
+
+export default async function reshardState(
+  [roots]: [string[]],
+  { shards, out }: { shards: number; out: string },
+  log: Log,
+): Promise<void> {
+  const folders = foldersOf(roots);
+  const locks: Lock[] = [];
+  try {
+    for (const { place } of folders) locks.push(await lockFolder(place));
+    const keys = await createStateFolder(out, (draft) => reshard(folders, shards, draft, log));
+    await printLines([`Wrote ${formatCount(keys)} keys from ${folders.length} shards into ${shards}, under ${out}`]);
+  } finally {
+    for (const lock of locks) await lock.close();
+  }
+}

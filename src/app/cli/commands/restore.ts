@@ -1,0 +1,48 @@
+import { usageError } from '../../../base/errors.js';
+import type { Log } from '../../../base/log.js';
+import { PART_BYTES } from '../../../parameter-server/checkpoints/folder.js';
+import { foldersOf, headersIn, type Located } from '../../../parameter-server/checkpoints/saved.js';
+import type { ShardClient } from '../../../parameter-server/client/shard-client.js';
+import { withLiveShards } from '../live-shards.js';
+import { printLines } from '../process.js';
+import type { Flags } from '../settings.js';
+
+async function checkpointFor(shard: ShardClient, saved: Located[], root: string): Promise<Located> {
+  const { index, count, settings } = await shard.greet();
+  const found = saved.find(({ header }) => header.index === index && header.count === count);
+  if (!found)
+    throw usageError(
+      `${root} has no whole checkpoint of shard ${index} of ${count}, which ${shard.name} is. Use another backup, or "freshet reshard".`,
+    );
+  if (settings && settings.model !== found.header.settings.model)
+    throw usageError(
+      `${root} is of another pipeline than shard ${shard.name} holds. Check the folder and the address.`,
+    );
+  await found.folder.verify(found.name);
+  return found;
+}
+
+async function upload(shard: ShardClient, { folder, name }: Located): Promise<void> {
+  for (let [offset, last] = [0, false]; !last; offset += PART_BYTES) {
+    const data = await folder.readPart(name, offset);
+    last = data.length < PART_BYTES;
+    // A trainer may give an empty shard its generation at any moment.
+    await shard.greet();
+    await shard.call({ upload: { name: '', offset, data, last } });
+  }
+}
+
+/** Each shard that is named gets the checkpoint with its own index, so one can be restored without the others. */
+export default async function restore([root, addresses]: [string, string[]], flags: Flags, _log: Log): Promise<void> {
+  const saved = (await Promise.all(foldersOf([root]).map(headersIn))).flatMap((list) => list.slice(0, 1));
+  await withLiveShards(addresses, flags, async ({ shards }) => {
+    // All is checked first, so that a backup that does not fit changes no shard.
+    const chosen: Located[] = [];
+    for (const shard of shards) chosen.push(await checkpointFor(shard, saved, root));
+    for (const [at, shard] of shards.entries()) {
+      await upload(shard, chosen[at]);
+      const { index, time } = chosen[at].header;
+      await printLines([`Restored shard ${index} at ${shard.name} to ${new Date(time).toISOString()}`]);
+    }
+  });
+}

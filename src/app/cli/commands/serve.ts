@@ -1,0 +1,81 @@
+import { once } from 'node:events';
+import { usageError } from '../../../base/errors.js';
+import type { Log } from '../../../base/log.js';
+import { canHold } from '../../../extensions/guard/settings.js';
+import { isModelFile, readModel } from '../../../learning/model-file.js';
+import type { ModelSource } from '../../../serving/predictor.js';
+import { Server } from '../../../serving/server.js';
+import { WatchedFile } from '../../../serving/watched-file.js';
+import { followShards, watchModel } from '../../../training/served-model.js';
+import type { PipelineConfig } from '../../../training/settings/pipeline.js';
+import { isSolverType } from '../../../training/settings/solvers.js';
+import { reachShards } from '../../../training/shard-group.js';
+import type { Override } from '../../settings/parse.js';
+import { stopSignal } from '../process.js';
+import { type Flags, loadConfig } from '../settings.js';
+
+/** A link that has been silent this long is made anew. */
+const LINK_TIMEOUT_MS = 10_000;
+
+function overridesOf({ listen, grpc, admin, tlsCert, tlsKey, tlsCa, tokenFile, insecure }: Flags): Override[] {
+  const given: Override[] = [
+    ['http.listen', listen],
+    ['grpc.listen', grpc],
+    ['admin.listen', admin],
+    ['serving.tls.cert', tlsCert],
+    ['serving.tls.key', tlsKey],
+    ['serving.tls.ca', tlsCa],
+    ['serving.token', tokenFile && { file: tokenFile }],
+    ['serving.insecure', insecure],
+  ];
+  return given.filter(([, value]) => value !== undefined);
+}
+
+async function fromFile(path: string, flags: Flags, log: Log): Promise<[PipelineConfig, ModelSource]> {
+  const pipeline = flags.pipeline as string | undefined;
+  const { name } = await readModel(path);
+  const base: Override[] = [
+    ['name', name],
+    ['source', { simulate: {} }],
+  ];
+  const config = await loadConfig(pipeline, flags, [...(pipeline ? [] : base), ...overridesOf(flags)]);
+  const file = new WatchedFile(path, log);
+  await file.load();
+  file.watch(config.serving.reloadEvery);
+  return [config, file];
+}
+
+async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[PipelineConfig, ModelSource]> {
+  if (flags.pipeline) throw usageError(`--pipeline goes with a model file, and ${path} is not one. Drop one of them.`);
+  const config = await loadConfig(path, flags, overridesOf(flags));
+  const { serving, shards, publish } = config;
+  const isSolver = isSolverType(config.model.type);
+  // A hold is its trainer's doing, and reaches other processes through the file that it publishes.
+  const isGuarded = canHold(config.guard);
+  const file = serving.model ?? (shards.addresses && !isSolver && !isGuarded ? undefined : publish.file);
+  if (file) return [config, watchModel(file, config, log)];
+  if (isSolver) throw usageError(`A solver's model is served from a file. Set publish.file in ${path}.`);
+  if (isGuarded && shards.addresses)
+    throw usageError(
+      `The guard of ${path} cannot hold a server of live shards. Set publish.file, or add --set guard=null.`,
+    );
+  if (!shards.addresses) {
+    const remedy = '"freshet run" answers from those itself. For a server apart, set shards.addresses or publish.file';
+    throw usageError(`The shards of ${path} are embedded in its trainer. ${remedy}.`);
+  }
+  return [config, await followShards(await reachShards(shards, LINK_TIMEOUT_MS), config, log)];
+}
+
+export default async function serve([path]: [string], flags: Flags, log: Log): Promise<void> {
+  const stop = stopSignal(log);
+  const isModel = (await isModelFile(path)) ?? !/\.(ya?ml|json)$/i.test(path);
+  const [config, models] = await (isModel ? fromFile : fromPipeline)(path, flags, log);
+  const server = await Server.start(config, models, log);
+  try {
+    const ended = AbortSignal.any([stop, server.failed]);
+    if (!ended.aborted) await once(ended, 'abort');
+    server.failed.throwIfAborted();
+  } finally {
+    await server.close();
+  }
+}

@@ -1,0 +1,30 @@
+import { failure, isInterruption, messageOf, usageError } from '../../base/errors.js';
+import type { Cluster } from '../../parameter-server/client/cluster.js';
+import { reachShards, type ShardGroup } from '../../training/shard-group.js';
+import type { Override } from '../settings/parse.js';
+import { type Flags, loadConfig } from './settings.js';
+
+const COMMAND_TIMEOUT_MS = 120_000;
+
+/** Runs a command's work on shard processes. Their addresses, TLS and token come from arguments, --pipeline and --set. */
+export async function withLiveShards<Result>(
+  addresses: string[],
+  flags: Flags,
+  work: (cluster: Cluster, shards: ShardGroup) => Promise<Result>,
+): Promise<Result> {
+  const pipeline = flags.pipeline as string | undefined;
+  const base: Override[] = pipeline ? [] : [['source', { simulate: {} }]];
+  if (addresses.length > 0) base.push(['shards.addresses', addresses.join()]);
+  const { shards } = await loadConfig(pipeline, flags, base);
+  if (!shards.addresses)
+    throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
+  const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);
+  try {
+    return await work(group.cluster, group);
+  } catch (error) {
+    if (!isInterruption(error)) throw error;
+    throw failure(`Giving up: ${messageOf(error)}. Check that the shards run and that shards.tls fits them.`, error);
+  } finally {
+    await group.close();
+  }
+}

@@ -1,0 +1,109 @@
+import { accessSync, constants, readFileSync, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { messageOf, quote, usageError } from '../../base/errors.js';
+import { loadModelModule } from '../../models/module/load.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import {
+  applyOverride,
+  expandEnvironment,
+  type Override,
+  parsePipeline,
+  resolvePaths,
+  type Settings,
+} from '../settings/parse.js';
+
+export type Flags = Record<string, string | string[] | boolean | undefined>;
+
+/** Flags that stand for a setting, and whether YAML reads their value. */
+const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
+  ['format', 'input.format', true],
+  ['label', 'input.label', true],
+  ['ignore', 'input.ignore', true],
+  ['categorical', 'input.categorical', true],
+  ['numeric', 'input.numeric', true],
+  ['model', 'model.type', true],
+  ['module', 'model.module', true],
+  ['loss', 'model.loss', true],
+  ['workers', 'training.workers', false],
+  ['shards', 'shards', false],
+  ['epochs', 'training.epochs', false],
+  ['seed', 'seed', false],
+  ['state', 'state.dir', true],
+];
+
+async function readPipelineFile(path: string): Promise<Settings> {
+  const { parse } = await import('yaml');
+  let settings: unknown;
+  try {
+    settings = parse(readFileSync(path, 'utf8').replace(/^\ufeff/, ''), { logLevel: 'error' });
+  } catch (error) {
+    // The first line has the place and the cause. The rest quotes the file, which may hold a secret.
+    throw usageError(
+      `Cannot read the pipeline file ${path}: ${messageOf(error).split('\n')[0].replace(/:$/, '')}.`,
+      error,
+    );
+  }
+  if (typeof settings !== 'object' || settings === null || Array.isArray(settings)) {
+    throw usageError(`${path} is not a pipeline file. It is YAML with a "source:" section; see docs/pipeline.md.`);
+  }
+  return resolvePaths(expandEnvironment(settings, process.env), dirname(resolve(path))) as Settings;
+}
+
+/** A number, a boolean, null, or a YAML list, mapping or quoted string; anything else is text as it stands. */
+async function readValue(text: string, path: string): Promise<unknown> {
+  if (/^-?(0|[1-9]\d*)?\.?\d+(e[+-]?\d+)?$/i.test(text) && !/^-?0\d/.test(text)) return Number(text);
+  if (!/^([[{"']|(true|false|null)$)/.test(text) || /^\[[\da-f:.]+\]:\d/i.test(text)) return text;
+  const { parse } = await import('yaml');
+  try {
+    // To YAML a leading star is an alias, and here it is always a wildcard.
+    return parse(text.replace(/([[,]\s*)(\*[^,\]\s]*)/g, '$1"$2"'), { logLevel: 'error' });
+  } catch (error) {
+    // The value is not quoted, since it may hold a secret.
+    throw usageError(`The value for ${quote(path)} is not valid YAML: ${messageOf(error).split('\n')[0]}`);
+  }
+}
+
+async function overridesOf(flags: Flags): Promise<Override[]> {
+  const overrides: Override[] = [];
+  for (const [flag, path, isText] of SHORTHANDS) {
+    const value = flags[flag];
+    if (typeof value === 'string') overrides.push([path, isText ? value : await readValue(value, path)]);
+  }
+  for (const assignment of (flags.set ?? []) as string[]) {
+    const equals = assignment.indexOf('=');
+    if (equals < 1)
+      throw usageError(`--set ${quote(assignment)} has no value. Write it as path=value, as in training.workers=4.`);
+    const path = assignment.slice(0, equals);
+    overrides.push([path, await readValue(assignment.slice(equals + 1), path)]);
+  }
+  return overrides;
+}
+
+/** A pipeline's settings: its file's if any, as `adapt` leaves them, then `base`, then flags. It loads the model's module. */
+export async function loadConfig(
+  file: string | undefined,
+  flags: Flags,
+  base: Override[] = [],
+  adapt?: (settings: Settings) => void,
+): Promise<PipelineConfig> {
+  const settings = file ? await readPipelineFile(file) : {};
+  adapt?.(settings);
+  for (const override of [...base, ...(await overridesOf(flags))]) applyOverride(settings, override);
+  const config = parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags', file && dirname(file));
+  await loadModelModule(config.model.module);
+  return config;
+}
+
+/** Refuses an output that cannot be written, or that is one of the inputs, before any work is spent. */
+export function checkOutput(flag: string, path: string | undefined, inputs: string[] = []): void {
+  if (path === undefined) return;
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (stats?.isDirectory()) throw usageError(`${flag} ${path} is a folder. Name a file.`);
+  if (inputs.some((input) => resolve(input) === resolve(path)))
+    throw usageError(`${flag} ${path} would overwrite the input. Name another file.`);
+  try {
+    accessSync(stats && !stats.isFile() ? path : dirname(resolve(path)), constants.W_OK);
+  } catch (error) {
+    throw usageError(`${flag} ${path} cannot be written: ${messageOf(error)}. Create its folder first.`, error);
+  }
+}

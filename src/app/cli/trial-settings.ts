@@ -1,0 +1,52 @@
+import { usageError } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { isMapping } from '../../base/settings/values.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { applyOverride, type Override, type Settings } from '../settings/parse.js';
+import { type Flags, loadConfig } from './settings.js';
+
+/** Through these a run on files would reach the callers and the topics of the pipeline's service. */
+const OUTPUTS = ['publish.file', 'publish.predictions', 'serving.kafka', 'serving.model', 'guard'];
+
+/** A trial must neither answer on the ports of a service on a topic, nor keep the service from them. */
+const LISTENERS = ['http.listen', 'admin.listen', 'grpc.listen'];
+
+function isSet(settings: Settings, path: string): boolean {
+  return Boolean(path.split('.').reduce<unknown>((parent, key) => (parent as Settings | undefined)?.[key], settings));
+}
+
+/** The settings through which a run on files would change the service's own model. */
+function pathsToModel({ shards, peers }: Settings, flags: Flags): string[] {
+  const paths = flags.state ? [] : ['state.dir', 'state.history'];
+  // The processes of a solver meet at the shards, and leave the online model there alone.
+  if (peers || typeof shards === 'number') return paths;
+  return [...paths, isMapping(shards) ? 'shards.addresses' : 'shards'];
+}
+
+function leaveOutService(settings: Settings, flags: Flags, log: Log): void {
+  const deadLetters = isSet(settings, 'input.deadLetters.topic') ? ['input.deadLetters'] : [];
+  const listeners = isSet(settings, 'source.kafka') ? LISTENERS : [];
+  const toModel = flags.intoPipeline ? [] : pathsToModel(settings, flags);
+  const dropped = [...OUTPUTS, ...listeners, ...deadLetters, ...toModel].filter((path) => isSet(settings, path));
+  for (const path of dropped) applyOverride(settings, [path, null]);
+  if (dropped.length === 0) return;
+  const toLearn = dropped.some((path) => toModel.includes(path))
+    ? '. To learn into its model, add --into-pipeline'
+    : '';
+  log.info(`"train" leaves out the pipeline's ${dropped.join(', ')}${toLearn}`);
+}
+
+/** The settings of `train`. With a service's pipeline it is a trial that touches nothing of that service, unless told to. */
+export async function loadTrainingConfig(files: string[], flags: Flags, log: Log): Promise<PipelineConfig> {
+  const pipeline = flags.pipeline as string | undefined;
+  const overrides: Override[] = [['source', { files }]];
+  if (flags.intoPipeline) {
+    if (!pipeline) throw usageError('--into-pipeline needs --pipeline, which names the model to learn into.');
+    // The default state folder depends on the source that the files are about to replace.
+    const { state, shards } = await loadConfig(pipeline, flags);
+    if (!state.dir && !shards.addresses)
+      throw usageError(`--into-pipeline: ${pipeline} keeps no model to learn into. Set state.dir in it.`);
+    if (state.dir) overrides.push(['state.dir', state.dir]);
+  }
+  return loadConfig(pipeline, flags, overrides, (settings) => leaveOutService(settings, flags, log));
+}

@@ -1,0 +1,40 @@
+import { usageError } from '../../base/errors.js';
+import { loadModelModule } from '../../models/module/load.js';
+import { PredictionService } from '../../serving/service.js';
+import { WatchedFile } from '../../serving/watched-file.js';
+import type { InputConfig } from '../../training/settings/pipeline.js';
+import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
+import type { Model, ModelOptions } from './types.js';
+
+/** The settings are checked as a pipeline's are. That asks for a source, and this one is never opened. */
+async function decodingOf(input: Record<string, unknown>): Promise<InputConfig> {
+  const { parsePipeline, resolvePaths } = await import('../settings/parse.js');
+  return parsePipeline(resolvePaths({ input, source: { simulate: {} } }, '.'), 'the options').input;
+}
+
+export async function openModel(
+  path: string,
+  { reloadEvery, module, input, log = SILENCE }: ModelOptions,
+): Promise<Model<unknown>> {
+  if (reloadEvery !== undefined && !(reloadEvery >= 1 && reloadEvery < 2 ** 31))
+    throw usageError(`reloadEvery is ${reloadEvery}. Give a number of milliseconds, such as 1000.`);
+  const decoding = input && (await decodingOf(input));
+  await loadModelModule(module);
+  const file = new WatchedFile(path, log);
+  await file.load();
+  if (reloadEvery) file.watch(reloadEvery);
+  const service = new PredictionService(file, OWN_LIMITS, log, decoding);
+  return {
+    ...predictingWith(() => service),
+    get name() {
+      return file.current().name;
+    },
+    get version() {
+      return file.current().version;
+    },
+    get ageSeconds() {
+      return Math.max(0, Date.now() - (file.state().writtenAt as number)) / 1000;
+    },
+    close: () => file.close(),
+  };
+}

@@ -1,0 +1,92 @@
+import { Subject } from 'rxjs';
+import { usageError } from '../../base/errors.js';
+import { loadModelModule } from '../../models/module/load.js';
+import { describePlace } from '../../records/stream/source.js';
+import type { ModelSource } from '../../serving/predictor.js';
+import { Refusal } from '../../serving/refusal.js';
+import { PredictionService } from '../../serving/service.js';
+import { createRun, type Run } from '../../training/runs.js';
+import { followShards } from '../../training/served-model.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { checkOutput, loadConfig } from '../cli/settings.js';
+import { type Override, parsePipeline, resolvePaths } from '../settings/parse.js';
+import { EventStream, noteFailure } from './event-stream.js';
+import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
+import { checkSource, PluggedSource } from './source.js';
+import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
+
+function configOf(
+  settings: string | Record<string, unknown>,
+  hasOwnSource: boolean,
+): Promise<PipelineConfig> | PipelineConfig {
+  // The schema asks for a source. This one is never opened.
+  const overrides: Override[] = hasOwnSource ? [['source', { simulate: {} }]] : [];
+  if (typeof settings === 'string') return loadConfig(settings, {}, overrides);
+  return parsePipeline(resolvePaths({ ...settings, ...Object.fromEntries(overrides) }, '.'), 'the settings');
+}
+
+export async function buildPipeline(
+  settings: string | Record<string, unknown>,
+  { source, log = SILENCE }: PipelineOptions,
+): Promise<Pipeline<unknown>> {
+  if (source !== undefined) checkSource(source);
+  const config = await configOf(settings, source !== undefined);
+  await loadModelModule(config.model.module);
+  const events = new Subject<PipelineEvent>();
+  const stopping = new AbortController();
+  let hasRun = false;
+  let live: { shards?: ModelSource; service: PredictionService } | undefined;
+
+  async function service(): Promise<PredictionService> {
+    if (!live)
+      throw new Refusal('unavailable', 'The pipeline is not running. To predict after a run, load its model file.');
+    await live.shards?.refresh?.(false);
+    return live.service;
+  }
+
+  const run: Pipeline['run'] = async ({ out, test } = {}) => {
+    if (hasRun) throw usageError('This pipeline has been run. Create another to run again.');
+    checkOutput('out', out, [...(config.source.files ?? []), ...(test ?? [])]);
+    hasRun = true;
+    const running: Run = await createRun(config, {
+      ...{ out, test, log, isService: false, wantsBar: false, stop: stopping.signal },
+      source: source && ((format) => new PluggedSource(source, config.input, format)),
+      observer: {
+        async started(model, urls) {
+          // A bare number could not say that it is degraded.
+          const strict = { ...config, serving: { ...config.serving, onMissingShard: 'fail' as const } };
+          if ('cluster' in model) {
+            const shards = await followShards(model, strict, log);
+            live = { shards, service: new PredictionService(shards, OWN_LIMITS, log, config.input) };
+          } else live = { service: new PredictionService(model, OWN_LIMITS, log, config.input) };
+          if (urls) events.next({ type: 'listening', ...urls });
+        },
+        learned() {
+          const { totals } = running;
+          if (events.observed)
+            events.next({ type: 'learned', examples: totals.examples, rolling: totals.quality()?.rolling });
+        },
+        rejected: ({ at, reason, message, bytes }) =>
+          events.next({ type: 'rejected', place: describePlace(at), reason, message, record: bytes }),
+        health: (isHealthy) => events.next({ type: 'health', isHealthy }),
+        guarded: (event) => events.next(event),
+        async ending() {
+          const ended = live;
+          live = undefined;
+          await ended?.shards?.close();
+        },
+      },
+    });
+    try {
+      const summary = await running.run();
+      events.complete();
+      return summary;
+    } catch (error) {
+      noteFailure(error);
+      events.error(error);
+      throw error;
+    }
+  };
+
+  return { ...predictingWith(service), events: new EventStream(events), run, stop: () => stopping.abort() };
+}

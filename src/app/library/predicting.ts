@@ -1,0 +1,71 @@
+import { messageOf } from '../../base/errors.js';
+import { forwardingLog } from '../../base/log.js';
+import { toJsonText } from '../../records/formats/json-text.js';
+import type { Query } from '../../serving/instances.js';
+import { answerList, type ListMethod } from '../../serving/recommending.js';
+import { Refusal } from '../../serving/refusal.js';
+import type { Method, PredictionService, ServiceLimits } from '../../serving/service.js';
+import { unknownFieldsOf } from '../../serving/unknown-fields.js';
+import type { Answers, Explanation, Instance, Predicting, PredictOptions } from './types.js';
+
+export const SILENCE = forwardingLog(() => {});
+/** Past any depth that a model accepts, so that its own limit is the one reported. It also ends a cycle. */
+const MAX_DEPTH = 257;
+/** The caller's own process needs no guard against the caller, only against a call that could not be held at all. */
+export const OWN_LIMITS: ServiceLimits = { maxInstances: 1_000_000, maxBodyBytes: 64 << 20, maxConcurrent: Infinity };
+
+export const bytesOfRecord = (record: Instance | Uint8Array): Buffer =>
+  Buffer.from(record instanceof Uint8Array || typeof record === 'string' ? record : toJsonText(record, MAX_DEPTH));
+
+function queryOf(
+  instances: readonly Instance[],
+  context: Instance | undefined,
+  { model, form }: PredictOptions = {},
+): Query {
+  if (!Array.isArray(instances)) throw new Refusal('invalid', 'instances: expected an array of records.');
+  const binary = new Set<Buffer>();
+  const encode = (record: Instance, instance?: number): Buffer => {
+    try {
+      if (record instanceof Uint8Array) {
+        const bytes = bytesOfRecord(record);
+        binary.add(bytes);
+        return bytes;
+      }
+      if (typeof record === 'string' || (typeof record === 'object' && record && !Array.isArray(record)))
+        return bytesOfRecord(record);
+      throw new Error('expected an object, a string or bytes');
+    } catch (error) {
+      const place = instance === undefined ? 'context' : `instances[${instance}]`;
+      throw new Refusal('invalid', `${place}: ${messageOf(error)}.`, instance);
+    }
+  };
+  const query: Query = {
+    model,
+    form,
+    noun: 'instances',
+    records: Array.from(instances, encode),
+    context: context === undefined ? undefined : encode(context),
+  };
+  return binary.size > 0 ? { ...query, binary } : query;
+}
+
+/** The library's transport: plain calls. */
+export function predictingWith(service: () => Promise<PredictionService> | PredictionService): Predicting<unknown> {
+  const caller = { deadline: Infinity };
+  const list = async <Name extends ListMethod>(method: Name, request: object) =>
+    answerList((await service()).models.current(), method, bytesOfRecord(request), OWN_LIMITS.maxInstances);
+  const ask = async <Result>(method: Method, query: Query): Promise<Answers<Result>> => {
+    const answer = await (await service()).answer(method, query, caller);
+    // It is not enumerable, so that the results still compare and print as a plain array.
+    return Object.defineProperty(answer.results, 'unknownFields', {
+      value: unknownFieldsOf(answer),
+    }) as Answers<Result>;
+  };
+  return {
+    recommend: (user, options) => list('recommend', { ...options, user }),
+    similar: (item, options) => list('similar', { ...options, item }),
+    predict: async (instances, context, options) => ask('predict', queryOf(instances, context, options)),
+    explain: async (instances, context, options) =>
+      ask<Explanation<unknown>>('explain', queryOf(instances, context, options)),
+  };
+}

@@ -1,0 +1,105 @@
+import { randomUUID } from 'node:crypto';
+import { failure, usageError } from '../../base/errors.js';
+import { within } from '../../base/waiting.js';
+import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
+import { Spans } from '../../records/formats/framing.js';
+import { SAMPLE_RECORDS } from '../../records/inference/infer.js';
+import type { Layout, ModelSpec } from '../../records/spec.js';
+import { offsetOf, position } from '../../records/stream/ranges.js';
+import { sampleRecords } from '../../records/stream/row-splitter.js';
+import type { Piece, Reading, Sample, Source } from '../../records/stream/source.js';
+import type { InputConfig } from '../../training/settings/pipeline.js';
+import { RecordQueue } from './record-queue.js';
+import type { RecordStream, ReplayableSource } from './types.js';
+
+/** How long the first records wait for company before the columns are inferred from them. */
+const SAMPLE_WAIT_MS = 1000;
+
+const isStream = (source: object): source is RecordStream =>
+  Symbol.iterator in source || Symbol.asyncIterator in source || 'subscribe' in source;
+
+export function checkSource(source: RecordStream | ReplayableSource): void {
+  const isObject = typeof source === 'object' && source !== null;
+  if (isObject && (isStream(source) || (typeof source.read === 'function' && source.name))) return;
+  throw usageError('source: expected an iterable, an Observable, or { name, read(offset, signal) }.');
+}
+
+/** A user's records as a source. A record's offset is its number. */
+export class PluggedSource implements Source {
+  readonly isFinite = true;
+  readonly isLive = true;
+  readonly needsFeed = true;
+  private readonly partition: Partition;
+  private queue: RecordQueue | undefined;
+
+  constructor(
+    private readonly source: RecordStream | ReplayableSource,
+    private readonly input: InputConfig,
+    private readonly decodedFormat: Layout['format'] | undefined,
+  ) {
+    // A plain stream is new data in each run, and must not be taken for a repeat of the last.
+    this.partition = {
+      name: isStream(source) ? `stream ${randomUUID()}` : source.name,
+      identity: 'plugged in',
+      origin: 0,
+    };
+  }
+
+  private queueAt(offset: number): RecordQueue {
+    const { source } = this;
+    if (this.queue?.first === offset) return this.queue;
+    if (this.queue && isStream(source))
+      throw failure('Learning was interrupted, and the source cannot go back. Give one with a name and read(offset).');
+    this.queue?.close();
+    this.queue = new RecordQueue(offset, (signal) => (isStream(source) ? source : source.read(offset, signal)));
+    return this.queue;
+  }
+
+  async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
+    const queue = this.queueAt(0);
+    const isEnough = (): boolean => queue.held.length >= SAMPLE_RECORDS || queue.isFull;
+    await queue.wait(() => queue.held.length > 0, signal);
+    if (queue.held.length === 0 && signal.aborted) return;
+    if (queue.held.length === 0) throw failure('The source ended without a record. Give it some.');
+    await within(
+      SAMPLE_WAIT_MS,
+      queue.wait(isEnough, signal).catch(() => {}),
+    );
+    const values = queue.held.slice(0, SAMPLE_RECORDS);
+    const read = () => sampleRecords(values, this.input, spec, this.decodedFormat);
+    yield { read, isPartial: !isEnough() && !queue.isEnded, isLast: true };
+  }
+
+  async *read({ spec, resume, signal }: Reading): AsyncIterable<Piece> {
+    const queue = this.queueAt(offsetOf((await resume([this.partition]))[0]));
+    const { name } = this.partition;
+    const provenance = { file: isStream(this.source) ? 'the source' : name };
+    const spans = new Spans();
+    for (let isLast = false; !isLast; ) {
+      await queue.wait(() => queue.held.length > 0, signal);
+      // What has been taken from the stream is learned before a stop, since it may never come again.
+      isLast = signal.aborted;
+      const { first } = queue;
+      const records = queue.take();
+      if (records.length === 0) return;
+      spans.count = 0;
+      let at = 0;
+      for (const [index, { length }] of records.entries()) {
+        spans.add(at, at + length, first + index, first + index + 1);
+        at += length;
+      }
+      yield {
+        ...{ partition: name, provenance, epoch: 0, layout: spec.feed as Layout, bytes: Buffer.concat(records), spans },
+        ...{ start: position(first), end: position(queue.first) },
+      };
+    }
+  }
+
+  async locate(): Promise<Partition[]> {
+    return [this.partition];
+  }
+
+  async close(): Promise<void> {
+    this.queue?.close();
+  }
+}

@@ -1,0 +1,166 @@
+import { resolve } from 'node:path';
+import * as z from 'zod';
+import { quote, usageError } from '../../base/errors.js';
+import type { Rule } from '../../base/settings/rules.js';
+import { isMapping, type Settings } from '../../base/settings/values.js';
+import { suggest } from '../../base/suggest.js';
+import { challengerRules, withInheritance } from '../../extensions/challengers/settings.js';
+import { guardRules } from '../../extensions/guard/settings.js';
+import { outcomesRules } from '../../extensions/label-join/settings.js';
+import { modelRules } from '../../learning/settings.js';
+import { treeRules } from '../../models/gbdt/settings.js';
+import { ratingsRules, withOwnEpochs } from '../../models/nomad/settings.js';
+import { placeRegistries } from '../../records/schemas/registry-settings.js';
+import { servingRules } from '../../serving/settings.js';
+import { withDefaultState } from '../../training/settings/default-state.js';
+import { peersRules } from '../../training/settings/peers.js';
+import { type PipelineConfig, pipelineSchema } from '../../training/settings/pipeline.js';
+import { solverRules } from '../../training/settings/solvers.js';
+import { trainingRules } from '../../training/settings/training.js';
+
+export type { Settings };
+/** A dotted path into the pipeline, and the value to put there. */
+export type Override = [path: string, value: unknown];
+
+/** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
+const PATH_SETTING =
+  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|(state|guard)\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token|clientSecret)\.file)$/;
+
+function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
+  const child = (key: string | number, item: unknown): unknown =>
+    mapStrings(item, path ? `${path}.${key}` : String(key), change);
+  if (typeof value === 'string') return change(value, path);
+  if (Array.isArray(value)) return value.map((item, index) => child(index, item));
+  if (!isMapping(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, child(key, item)]));
+}
+
+/** Replaces `${NAME}` and `${NAME:-default}` in values that are already parsed, so a variable can never add YAML. */
+export function expandEnvironment(settings: unknown, environment: NodeJS.ProcessEnv): unknown {
+  return mapStrings(settings, '', (text, path) => {
+    const expanded = text.replace(/\$\{(\w+)(?::-([^}]*))?\}/g, (_, name: string, fallback?: string) => {
+      const value = fallback === undefined ? environment[name] : environment[name] || fallback;
+      if (value !== undefined) return value;
+      throw usageError(`${path}: the environment variable ${name} is not set. Set it, or write \${${name}:-DEFAULT}.`);
+    });
+    if (expanded === text) return text;
+    if (expanded === 'true' || expanded === 'false') return expanded === 'true';
+    return Number.isFinite(Number(expanded)) && String(Number(expanded)) === expanded ? Number(expanded) : expanded;
+  });
+}
+
+export function resolvePaths(settings: unknown, folder: string): unknown {
+  return mapStrings(settings, '', (text, path) =>
+    PATH_SETTING.test(path) && text !== '-' && text !== '' ? resolve(folder, text) : text,
+  );
+}
+
+export function applyOverride(settings: Settings, [path, value]: Override): void {
+  const keys = path.split('.');
+  if (keys.some((key) => key === '' || key in Object.prototype)) throw usageError(`${quote(path)} is not a setting.`);
+  const last = keys.pop() as string;
+  let parent = settings;
+  for (const key of keys) {
+    const child = parent[key];
+    if (!isMapping(child)) {
+      const isShorthand = key === 'shards' && child != null && last !== 'count' && last !== 'addresses';
+      parent[key] = isShorthand ? { [typeof child === 'number' ? 'count' : 'addresses']: child } : {};
+    }
+    parent = parent[key] as Settings;
+  }
+  if (value === null) delete parent[last];
+  else parent[last] = value;
+}
+
+/** The schema that editors use. It also admits the shorthands that the parser expands before checking. */
+export function jsonSchema(): z.core.JSONSchema.BaseSchema {
+  return z.toJSONSchema(pipelineSchema, {
+    io: 'input',
+    unrepresentable: 'any',
+    override: ({ zodSchema, jsonSchema: node }) => {
+      const { def } = zodSchema._zod;
+      if (def.type !== 'pipe' || def.in._zod.def.type !== 'transform') return;
+      if (node.type === 'array') node.type = ['array', 'string', 'number', 'boolean'] as never;
+      else if (node.properties?.addresses) node.type = ['object', 'array', 'string', 'integer'] as never;
+    },
+  });
+}
+
+function keysAt(path: PropertyKey[]): string[] {
+  let node: z.core.JSONSchema._JSONSchema | undefined = jsonSchema();
+  const propertiesOf = (): Record<string, z.core.JSONSchema._JSONSchema> =>
+    (typeof node === 'object' && (node.properties ?? node.anyOf?.find((option) => option.properties)?.properties)) ||
+    {};
+  for (const key of path)
+    node = propertiesOf()[String(key)] ?? (typeof node === 'object' ? node.additionalProperties : undefined);
+  return Object.keys(propertiesOf());
+}
+
+function describeIssue(issue: z.core.$ZodIssue): string[] {
+  const place = issue.path.join('.');
+  if (issue.code === 'unrecognized_keys') {
+    const prefix = place ? `${place}.` : '';
+    return issue.keys.map((key) => `${prefix}${key}: unknown setting. ${suggest(key, keysAt(issue.path))}`);
+  }
+  const message = issue.message
+    .replace(/^Invalid (input|option): /, '')
+    .replace(/, received undefined$/, ', but it is missing');
+  return [`${place || 'the pipeline'}: ${message}`];
+}
+
+function contradictions(config: PipelineConfig): string[] {
+  const { source, state, input } = config;
+  const standardInput = source.files?.includes('-') ?? false;
+  const rules: Rule[] = [
+    ...trainingRules(config),
+    [standardInput && state.dir, 'state.dir: standard input cannot be resumed; save it to a file, or drop the state'],
+    [
+      input.deadLetters?.topic && !source.kafka,
+      'input.deadLetters.topic: needs a Kafka source; use input.deadLetters.file',
+    ],
+    [
+      source.kafka?.topic.includes(input.deadLetters?.topic ?? ''),
+      'input.deadLetters.topic: must not be a source topic',
+    ],
+    ...servingRules(config),
+    ...outcomesRules(config),
+    ...guardRules(config),
+    ...peersRules(config),
+    ...ratingsRules(config),
+    ...solverRules(config),
+    ...treeRules(config),
+    [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
+    ...modelRules(config),
+    ...challengerRules(config),
+    [
+      (input.schema || input.registry) && !['auto', 'avro', 'protobuf'].includes(input.format),
+      'input.format: input.schema and input.registry are for avro and protobuf',
+    ],
+    [
+      input.format === 'protobuf' && !input.schema && !input.registry,
+      'input.format: protobuf needs input.schema or input.registry',
+    ],
+    [
+      input.format === 'avro' && source.kafka && !input.schema && !input.registry,
+      'input.format: avro on Kafka needs input.schema or input.registry',
+    ],
+  ];
+  return rules.filter(([broken]) => broken).map(([, message]) => message);
+}
+
+/** Checks settings and fills in the defaults. `origin` names them in errors, and `home` is their file's folder. */
+export function parsePipeline(settings: unknown, origin: string, home = '.'): PipelineConfig {
+  const result = pipelineSchema.safeParse(withInheritance(withOwnEpochs(settings)));
+  const config = result.data && withDefaultState(result.data, home);
+  const problems = config ? contradictions(config) : (result.error?.issues ?? []).flatMap(describeIssue);
+  if (config && problems.length === 0) return placeRegistries(config);
+  // Challengers inherit what is wrong with the pipeline's own model.
+  const isEcho = (problem: string): boolean =>
+    problems.some((own) => /^challengers\.[^.]+\.(.*)/.exec(problem)?.[1] === own);
+  throw usageError(
+    `Invalid settings in ${origin}:\n${problems
+      .filter((problem) => !isEcho(problem))
+      .map((problem) => `  ${problem}`)
+      .join('\n')}`,
+  );
+}

@@ -1,0 +1,1 @@
+import '../../parameter-server/shard/thread.js';

@@ -1,0 +1,1 @@
+import '../../training/workers/thread.js';

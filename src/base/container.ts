@@ -1,0 +1,180 @@
+import { randomBytes } from 'node:crypto';
+import { type FileHandle, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { crc32 } from 'node:zlib';
+import { FreshetError, failure, messageOf, usageError } from './errors.js';
+
+/*
+ * Model files and checkpoints share one layout, little-endian:
+ *   8 bytes of magic, a uint32 format version and a uint32 CRC-32 of those 12 bytes;
+ *   frames, each a uint32 kind, a uint32 length, a uint32 CRC-32 of those 8 bytes and the payload, then the payload;
+ *   a last frame of kind 0, without which the file was cut off.
+ * Every release passes over frames of a kind that it does not know, so one that changes no prediction needs no new version.
+ */
+
+export interface FileKind {
+  magic: string;
+  version: number;
+  noun: string;
+}
+
+export const Frames = { end: 0, header: 1, keys: 2, sketch: 3, names: 4, nextModel: 5, array: 8 } as const;
+
+export interface Frame {
+  kind: number;
+  payload: Uint8Array;
+  /** On a file's first frame: the oldest format that can hold the file, where that is not the newest. */
+  version?: number;
+}
+
+export const jsonFrame = (value: unknown, version?: number): Frame => ({
+  ...(version && { version }),
+  kind: Frames.header,
+  payload: Buffer.from(JSON.stringify(value)),
+});
+export const jsonOf = <Value>({ payload }: Frame): Value => JSON.parse(new TextDecoder().decode(payload));
+
+export class DamagedFile extends FreshetError {
+  constructor(path: string, problem: string) {
+    super('failed', `${path} is damaged: ${problem}. Use a backup of it.`);
+  }
+}
+
+export const temporaryName = (path: string): string =>
+  join(dirname(path), `.${basename(path)}.${randomBytes(4).toString('hex')}.tmp`);
+
+/** Moves a synced file into place, and makes the move itself survive a power cut. */
+export async function commitFile(temporary: string, path: string): Promise<void> {
+  await rename(temporary, path);
+  if (process.platform === 'win32') return;
+  const folder = await open(dirname(path), 'r');
+  await folder.sync().finally(() => folder.close());
+}
+
+/** Has the last word on a finished file: it calls `moveIntoPlace`, or else the file is dropped. */
+export type Commit = (moveIntoPlace: () => Promise<void>) => Promise<void>;
+
+/** Writes all of the bytes or leaves the path as it was. */
+export async function writeAtomically(
+  path: string,
+  parts: AsyncIterable<Uint8Array>,
+  commit: Commit = (moveIntoPlace) => moveIntoPlace(),
+): Promise<void> {
+  // A rename would put a file in the place of a link, a pipe or a device.
+  const target = await realpath(path).catch(() => path);
+  const temporary = temporaryName(target);
+  try {
+    if ((await stat(path).catch(() => undefined))?.isFile() === false) return await writeFile(path, parts);
+    const file = await open(temporary, 'wx');
+    try {
+      for await (const part of parts) await file.writeFile(part);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await commit(() => commitFile(temporary, target));
+  } catch (error) {
+    if (error instanceof FreshetError) throw error;
+    throw failure(`Cannot write ${path}: ${messageOf(error)}. Check the folder and its free space.`, error);
+  } finally {
+    await rm(temporary, { force: true }).catch(() => {});
+  }
+}
+
+async function* encode(kind: FileKind, frames: Iterable<Frame> | AsyncIterable<Frame>): AsyncIterable<Uint8Array> {
+  const start = Buffer.alloc(16);
+  const stamp = (version: number): void => {
+    start.write(kind.magic, 'latin1');
+    start.writeUInt32LE(version, 8);
+    start.writeUInt32LE(crc32(start.subarray(0, 12)), 12);
+  };
+  stamp(kind.version);
+  const headOf = ({ kind: frameKind, payload }: Frame): Buffer => {
+    const head = Buffer.alloc(12);
+    head.writeUInt32LE(frameKind, 0);
+    head.writeUInt32LE(payload.length, 4);
+    head.writeUInt32LE(checksum(head, payload), 8);
+    return head;
+  };
+  // Small frames are written together, since each write is a trip to another thread.
+  let pending: Uint8Array[] = [start];
+  let size = 0;
+  for await (const frame of frames) {
+    if (frame.version) stamp(frame.version);
+    pending.push(headOf(frame));
+    size += frame.payload.length;
+    if (size < 1 << 18) pending.push(new Uint8Array(frame.payload));
+    else {
+      yield Buffer.concat(pending);
+      yield frame.payload;
+      [pending, size] = [[], 0];
+    }
+  }
+  yield Buffer.concat([...pending, headOf({ kind: Frames.end, payload: new Uint8Array(0) })]);
+}
+
+function checksum(head: Buffer, payload: Uint8Array): number {
+  const ofHead = crc32(head.subarray(0, 8));
+  return payload.length > 0 ? crc32(payload, ofHead) : ofHead;
+}
+
+/** A frame's payload may be reused once the next frame is asked for. */
+export function writeFrames(
+  path: string,
+  kind: FileKind,
+  frames: Iterable<Frame> | AsyncIterable<Frame>,
+  commit?: Commit,
+): Promise<void> {
+  return writeAtomically(path, encode(kind, frames), commit);
+}
+
+/** Yields checked frames, the header first. Each payload is valid until the next frame is asked for. */
+export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<Frame> {
+  let file: FileHandle;
+  try {
+    file = await open(path, 'r');
+  } catch (error) {
+    throw usageError(`Cannot open the ${kind.noun} ${path}: ${messageOf(error)}. Check the path.`, error);
+  }
+  try {
+    const stats = await file.stat();
+    if (stats.isDirectory())
+      throw usageError(`${path} is a folder, not a ${kind.noun}. "freshet export" makes a model file from state.`);
+    let position = 0;
+    const take = async (length: number, room: () => Buffer): Promise<Buffer> => {
+      if (position + length > stats.size) throw new DamagedFile(path, 'it is cut off');
+      const bytes = room().subarray(0, length);
+      for (let filled = 0; filled < length; ) {
+        const { bytesRead } = await file.read(bytes, filled, length - filled, position + filled);
+        if (bytesRead === 0) throw new DamagedFile(path, 'it is cut off');
+        filled += bytesRead;
+      }
+      position += length;
+      return bytes;
+    };
+    const start = await take(Math.min(16, stats.size), () => Buffer.alloc(16));
+    if (start.length < 16 || start.toString('latin1', 0, 8) !== kind.magic)
+      throw new DamagedFile(path, `it does not start as a Freshet ${kind.noun} does`);
+    if (start.readUInt32LE(12) !== crc32(start.subarray(0, 12)))
+      throw new DamagedFile(path, 'its first checksum is wrong');
+    const version = start.readUInt32LE(8);
+    if (version > kind.version)
+      throw failure(`${path} has format ${version}, and this release reads up to ${kind.version}. Upgrade Freshet.`);
+    let buffer = Buffer.alloc(0);
+    for (;;) {
+      const head = await take(12, () => Buffer.alloc(12));
+      const length = head.readUInt32LE(4);
+      const payload = await take(length, () => {
+        if (buffer.length < length) buffer = Buffer.allocUnsafeSlow(Math.ceil(length * 1.1));
+        return buffer;
+      });
+      if (head.readUInt32LE(8) !== checksum(head, payload))
+        throw new DamagedFile(path, `the checksum before byte ${position} is wrong`);
+      if (head.readUInt32LE(0) === Frames.end) break;
+      yield { kind: head.readUInt32LE(0), payload };
+    }
+    if (position < stats.size) throw new DamagedFile(path, 'it goes on past its end');
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,84 @@
+// Bundles the TypeScript, because loading hundreds of small modules takes longer than learning from a small file.
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
+import { build } from 'esbuild';
+import { globSync } from 'tinyglobby';
+import { withConstants } from './constants.mjs';
+
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+/** Most runs load these libraries but use little of each. All others are loaded as installed. */
+const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein'];
+/** Libraries that reach a bundle through RxJS or through browser code. */
+const BUNDLED_INDIRECTLY = ['tslib', 'chart.js', '@kurkle/color'];
+
+async function bundleForNode(options) {
+  const { outputFiles } = await build({
+    write: false,
+    outdir: 'dist',
+    bundle: true,
+    platform: 'neutral',
+    target: 'node20',
+    conditions: ['es2015'],
+    mainFields: ['module', 'main'],
+    external: ['node:*', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
+    logLevel: 'warning',
+    ...options,
+  });
+  for (const { path, text } of outputFiles) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, withConstants(text), { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+  }
+}
+
+/** Writes one CommonJS file for the CLI and one for each kind of thread, since Node loads ES modules more slowly. */
+export function bundlePrograms() {
+  const coreThreads = globSync('src/app/threads/*.ts').map((path) => [`threads/${basename(path, '.ts')}`, path]);
+  const componentThreads = globSync('src/{models,connectors,extensions}/*/thread.ts').map((path) => [
+    `threads/${basename(dirname(path))}`,
+    path,
+  ]);
+  return bundleForNode({
+    entryPoints: Object.fromEntries([['freshet', 'src/app/cli/main.ts'], ...coreThreads, ...componentThreads]),
+    format: 'cjs',
+    define: { 'import.meta.url': 'bundleUrl' },
+    banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
+  });
+}
+
+export function bundleLibrary() {
+  return bundleForNode({
+    entryPoints: ['src/app/index.ts'],
+    outExtension: { '.js': '.mjs' },
+    splitting: true,
+    format: 'esm',
+    // Bundled CommonJS libraries load Node's own modules with require().
+    banner: {
+      js: "import { createRequire as requireFor } from 'node:module'; const require = requireFor(import.meta.url);",
+    },
+  });
+}
+
+/** Bundles each extension's browser/ folder into dist/browser/EXTENSION/. */
+export async function bundleBrowserCode() {
+  for (const folder of globSync('src/extensions/*/browser/main.ts').map(dirname)) {
+    await build({
+      entryPoints: globSync(`${folder}/{main.ts,*.css,*.html,*.svg}`),
+      outdir: `dist/browser/${basename(dirname(folder))}`,
+      loader: { '.html': 'copy', '.svg': 'copy' },
+      bundle: true,
+      minify: true,
+      format: 'esm',
+      target: 'es2022',
+      logLevel: 'warning',
+    });
+  }
+}
+
+function licenceOf(library) {
+  const file = readdirSync(`node_modules/${library}`).find((entry) => /^licen[sc]e/i.test(entry));
+  return `${library}\n\n${readFileSync(`node_modules/${library}/${file}`, 'utf8')}`;
+}
+
+export function writeLicences() {
+  writeFileSync('dist/BUNDLED-LICENSES.txt', [...BUNDLED, ...BUNDLED_INDIRECTLY].map(licenceOf).join('\n\n'));
+}

@@ -1,7 +1,0 @@
-import type { Log } from '../../log.js';
-import { type Flags, loadConfig } from '../settings.js';
-import { learn } from './train.js';
-
-export default async function run([pipeline]: [string], flags: Flags, log: Log): Promise<void> {
-  await learn(await loadConfig(pipeline, flags), flags, log, true);
-}

@@ -1,0 +1,142 @@
+import { createHash } from 'node:crypto';
+import { usageError } from '../../base/errors.js';
+import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
+import { Spans } from '../../records/formats/framing.js';
+import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
+import type { Piece, Reading, Shares, Source, Whereabouts } from '../../records/stream/source.js';
+import type { TrainingConfig } from '../../training/settings/training.js';
+import { originAt } from './file-list.js';
+import { HeldRecords } from './held-records.js';
+import { type Division, isShuffled, shareOut } from './shares.js';
+import type { FileSource } from './source.js';
+
+const PIECE_BYTES = 1 << 18;
+
+/**
+ * Files whose rows are divided among the workers. An epoch is one partition: the workers' shares, end to end, and a row's
+ * position is its place there. So ranges stay few however rows are shuffled, and a replay finds the same rows.
+ */
+export class DividedFiles implements Source {
+  readonly isFinite = true;
+  readonly isLive = false;
+  private held: HeldRecords | undefined;
+  private epochsRead = 0;
+
+  constructor(
+    private readonly files: FileSource,
+    private readonly division: Division,
+    private readonly training: Pick<TrainingConfig, 'epochs' | 'maxPartitionBytes'>,
+  ) {
+    if (files.isLive) throw usageError('training.partition divides files, and not a pipe. Save it to a file.');
+  }
+
+  get expectedRecords(): number | undefined {
+    return this.files.expectedRecords;
+  }
+
+  samples(...request: Parameters<Source['samples']>): ReturnType<Source['samples']> {
+    return this.files.samples(...request);
+  }
+
+  async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
+    await this.files.plan();
+    const origin = originAt(to);
+    return this.everyPartition().map((partition) => ({ ...partition, origin }));
+  }
+
+  async locateAmong(stored: Partition[]): Promise<Partition[]> {
+    await this.plan(stored);
+    return this.everyPartition();
+  }
+
+  async *shares({ spec, resume, stored, signal }: Reading): AsyncIterable<Shares> {
+    const { division, training } = this;
+    await this.plan(await stored?.());
+    for (let epoch = 0; epoch < training.epochs; epoch++) {
+      this.epochsRead = epoch;
+      const partitions = this.partitionsOf(epoch);
+      const [resumeAt] = await resume([...partitions, ...this.files.aliasPartitions()]);
+      if (resumeAt >= END_OF_PARTITION) continue;
+      const orderBytes = 8 * (division.scheme === 'overlap' ? division.workers : 1);
+      const held =
+        this.held ?? (await HeldRecords.load(this.files.readAll(signal, spec), training.maxPartitionBytes, orderBytes));
+      if (signal.aborted) return;
+      // The files have been read to their ends now, so the shards can have their digests.
+      if (stored && !this.held) await resume(this.partitionsOf(0));
+      this.held = held;
+      const orders = shareOut(held.count, division, epoch);
+      const sizeOf = (some: Uint32Array[]): number => some.reduce((sum, { length }) => sum + length, 0);
+      const shares = orders.map((order, worker) =>
+        this.pieces(held, isShuffled(division.scheme) ? held.groupByLayout(order) : order, signal, {
+          ...{ partition: partitions[0].name, first: sizeOf(orders.slice(0, worker)), total: sizeOf(orders) },
+          // Rows that are read again are not reported again, and overlapping workers read them again within an epoch.
+          epoch: division.scheme === 'overlap' ? epoch * division.workers + worker : epoch,
+        }),
+      );
+      yield { epoch, shares };
+    }
+  }
+
+  async *read(reading: Reading): AsyncIterable<Piece> {
+    for await (const { shares } of this.shares(reading)) for (const share of shares) yield* share;
+  }
+
+  trace(at: Whereabouts): Whereabouts {
+    return this.held?.whereIs(at.line as number) ?? at;
+  }
+
+  progress(): number {
+    return Math.min(1, this.epochsRead / this.training.epochs);
+  }
+
+  close(): Promise<void> {
+    return this.files.close();
+  }
+
+  private async plan(stored: Partition[] | undefined): Promise<void> {
+    await this.files.plan(stored);
+    const grown = this.files.grownFile();
+    if (grown)
+      throw usageError(
+        `${grown} begins with rows that this state knows, and training.partition cannot leave those out. Put the new rows in a file of their own.`,
+      );
+  }
+
+  private everyPartition(): Partition[] {
+    return Array.from({ length: this.training.epochs }, (_, epoch) => this.partitionsOf(epoch)).flat();
+  }
+
+  /**
+   * They have the files' own names, and the first holds the positions. Under another division those would mean other rows,
+   * so it is part of their identity, and a run that changes it is refused.
+   */
+  private partitionsOf(epoch: number): Partition[] {
+    const { scheme, workers, seed } = this.division;
+    const partitions = this.files.partitionsOf(epoch);
+    const identities = partitions.map(({ identity }) => identity);
+    const company =
+      partitions.length > 1
+        ? ` in the set ${createHash('sha256').update(String(identities)).digest('hex').slice(0, 8)}`
+        : '';
+    const how = `${company}, partitioned ${scheme} among ${workers} workers${isShuffled(scheme) ? ` with seed ${seed}` : ''}`;
+    return partitions.map((one) => ({ ...one, identity: one.identity + how }));
+  }
+
+  private async *pieces(
+    held: HeldRecords,
+    order: Uint32Array,
+    signal: AbortSignal,
+    { partition, epoch, first, total }: { partition: string; epoch: number; first: number; total: number },
+  ): AsyncIterable<Piece> {
+    const [room, spans] = [new Uint8Array(PIECE_BYTES), new Spans()];
+    for (let done = 0; done < order.length && !signal.aborted; done += spans.count) {
+      const records = held.copy(order.subarray(done), first + done, room, spans);
+      const end = first + done + spans.count;
+      this.epochsRead += spans.count / total;
+      yield {
+        ...{ ...records, spans, partition, epoch, provenance: { file: partition } },
+        ...{ start: position(first + done), end: end === total ? END_OF_PARTITION : position(end) },
+      };
+    }
+  }
+}

@@ -1,0 +1,161 @@
+import { createReadStream } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { FreshetError, failure, messageOf, usageError } from '../../base/errors.js';
+import { within } from '../../base/waiting.js';
+import { roomForChunk } from '../../records/formats/framing.js';
+import { utf16Decoder } from '../../records/formats/text-encoding.js';
+import type { Limits } from '../../training/settings/pipeline.js';
+
+const CHUNK_BYTES = 1 << 20;
+/** A stream that trickles never pauses, so its head also ends after the time of this many pauses. */
+const MOST_PAUSES = 2;
+
+/** A chunk is valid only until the next is asked for. */
+export type Chunks = AsyncIterable<Uint8Array>;
+
+/** Reads ahead into a second buffer while the first is in use. */
+async function* readRegularFile(path: string, maxBytes = Infinity): Chunks {
+  const file = await open(path, 'r');
+  let left = maxBytes;
+  const buffers = [0, 1].map(() => roomForChunk(Math.min(CHUNK_BYTES, left)));
+  let pending = file.read(buffers[0], 0, Math.min(CHUNK_BYTES, left), null);
+  try {
+    for (let turn = 1; ; turn ^= 1) {
+      const { buffer, bytesRead } = await pending;
+      if (bytesRead === 0) return;
+      left -= bytesRead;
+      pending = file.read(buffers[turn], 0, Math.min(CHUNK_BYTES, left), null);
+      pending.catch(() => {});
+      yield buffer.subarray(0, bytesRead);
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+export interface Peeked {
+  head: Buffer;
+  /** Whether the head is all that there is. */
+  isWhole: boolean;
+  /** Whether a live stream fell silent, or was too slow, before the head was complete. */
+  isPartial: boolean;
+  /** The whole stream, the head included. */
+  chunks: Chunks;
+  /** Lets go of the stream without reading it. */
+  close(): Promise<void>;
+}
+
+/** Reads the start of a stream without consuming it. With `quiet`, two lines and then a pause that long are enough. */
+export async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean, quiet?: number): Promise<Peeked> {
+  const iterator = chunks[Symbol.asyncIterator]();
+  let head = Buffer.alloc(0);
+  let pending: Promise<IteratorResult<Uint8Array>> | undefined;
+  let isWhole = false;
+  let due: number | undefined;
+  while (!isEnough(head)) {
+    pending = iterator.next();
+    if (quiet && head.indexOf(10) < head.lastIndexOf(10)) due ??= performance.now() + MOST_PAUSES * quiet;
+    const wait = quiet && due && Math.max(0, Math.min(quiet, due - performance.now()));
+    const result = await (wait === undefined ? pending : within(wait, pending));
+    if (!result) break;
+    pending = undefined;
+    isWhole = result.done === true;
+    if (isWhole) break;
+    head = Buffer.concat([head, result.value]);
+  }
+  const close = async (): Promise<void> => void (await iterator.return?.());
+  async function* rest(): Chunks {
+    try {
+      if (head.length > 0) yield head;
+      if (isWhole) return;
+      for (let result = await (pending ?? iterator.next()); !result.done; result = await iterator.next())
+        yield result.value;
+    } finally {
+      await close();
+    }
+  }
+  return { head, isWhole, isPartial: pending !== undefined, chunks: rest(), close };
+}
+
+/** Passes chunks through a Node stream, which may hold on to them. */
+function through<Item>(chunks: Chunks, transform: NodeJS.ReadWriteStream): AsyncIterable<Item> {
+  async function* copies(): Chunks {
+    for await (const chunk of chunks) yield Buffer.from(chunk);
+  }
+  return pipeline(Readable.from(copies(), { objectMode: false }), transform, () => {}) as AsyncIterable<Item>;
+}
+
+const UNREADABLE: [signature: string, kind: string, remedy: string][] = [
+  ['PK\x03\x04', 'a zip archive or a spreadsheet', 'Unpack it, or save it as CSV'],
+  ['PAR1', 'a Parquet file', 'Export it as CSV or JSON Lines'],
+  ['\x28\xb5\x2f\xfd', 'compressed with zstd', 'Pipe it in: zstd -dc FILE | freshet train -'],
+  ['\xfd7zXZ', 'compressed with xz', 'Pipe it in: xz -dc FILE | freshet train -'],
+  ['BZh91AY', 'compressed with bzip2', 'Pipe it in: bzip2 -dc FILE | freshet train -'],
+  ['FRESHET', 'a model file or a checkpoint', 'Give the data after the model'],
+];
+
+export interface ReadingOptions {
+  /** Whether a schema decodes the records, so that they are no text. */
+  isBinary: boolean;
+  limits: Limits;
+  /** A regular file is read no further than this. */
+  maxBytes?: number;
+  /** Hears how many bytes were taken from the disk. */
+  onRead?(bytes: number): void;
+}
+
+async function* decoded(raw: Chunks, name: string, { isBinary, limits }: ReadingOptions): Chunks {
+  const hasSignature = (head: Buffer): boolean => head.length >= 8 || head.includes(10);
+  let peeked = await peek(raw, hasSignature);
+  if (peeked.head[0] === 0x1f && peeked.head[1] === 0x8b)
+    peeked = await peek(through(peeked.chunks, createGunzip({ chunkSize: CHUNK_BYTES / 4 })), hasSignature);
+  const { head, chunks } = peeked;
+  const start = head.toString('latin1', 0, 8);
+  try {
+    const unreadable = UNREADABLE.find(([signature]) => start.startsWith(signature));
+    if (unreadable) throw usageError(`${name} is ${unreadable[1]}, which cannot be read as data. ${unreadable[2]}.`);
+    const utf16 = isBinary ? undefined : utf16Decoder(head);
+    if (start.startsWith('Obj\x01')) {
+      if (isBinary)
+        throw usageError(
+          `${name} is an Avro container, which holds its own schema. Leave out input.schema and input.registry.`,
+        );
+      yield* (await import('../../records/schemas/avro-file.js')).avroFileAsJson(chunks, limits);
+    } else if (utf16) {
+      for await (const chunk of chunks) yield Buffer.from(utf16.write(Buffer.from(chunk)));
+      yield Buffer.from(utf16.end() ?? '');
+    } else {
+      let skip = !isBinary && start.startsWith('\xef\xbb\xbf') ? 3 : 0;
+      for await (const chunk of chunks) {
+        yield chunk.subarray(skip);
+        skip = 0;
+      }
+    }
+  } finally {
+    await peeked.close();
+  }
+}
+
+/** A file's bytes, unpacked and in UTF-8. */
+export async function* readBytes(path: string, name: string, isRegular: boolean, options: ReadingOptions): Chunks {
+  async function* raw(): Chunks {
+    for await (const chunk of isRegular
+      ? readRegularFile(path, options.maxBytes)
+      : path === '-'
+        ? process.stdin
+        : createReadStream(path)) {
+      options.onRead?.(chunk.length);
+      yield chunk;
+    }
+  }
+  try {
+    yield* decoded(raw(), name, options);
+  } catch (error) {
+    if (error instanceof FreshetError) throw error;
+    const isGzip = (error as NodeJS.ErrnoException).code?.startsWith('Z_');
+    const problem = isGzip ? 'is a gzip file that is cut off or damaged' : 'cannot be read';
+    throw failure(`${name} ${problem}: ${messageOf(error)}. Check the file, or copy it again.`, error);
+  }
+}

@@ -1,0 +1,96 @@
+import { sigmoid } from '../../learning/losses.js';
+import { mix } from '../../records/features/hash.js';
+import type { SimulationConfig } from '../../training/settings/pipeline.js';
+
+export const SIMULATED_FORMATS = ['json', 'csv', 'vw'] as const;
+export type SimulatedFormat = (typeof SIMULATED_FORMATS)[number];
+
+const HEX = Buffer.from('0123456789abcdef');
+const PLACEHOLDER = '########';
+const BASE_LOGIT = -1.6;
+/** The standard deviation of the sum of all fields' own effects on the logit. */
+const SIGNAL = 1.3;
+
+const uniform = (hash: number): number => (hash >>> 0) * 2 ** -32;
+/** The sum of a hash's four bytes is near enough to normal. */
+const normal = (hash: number): number =>
+  ((hash & 255) + ((hash >> 8) & 255) + ((hash >> 16) & 255) + (hash >>> 24) - 510) / 147.8;
+
+/**
+ * Simulated ad impressions. Each field's values follow Zipf's law, over between a handful and `cardinality` values. The
+ * logit sums an effect for each value, and a product of hidden factors for each of the first pairs of fields. An example
+ * depends only on the seed and its number, so any stretch can be made again.
+ */
+export class ClickModel {
+  readonly header: string;
+  /** The most bytes that an example takes, with its line end. */
+  readonly lineBytes: number;
+  private readonly template: Buffer;
+  private readonly valueStarts: number[] = [];
+  private readonly labelAt: number;
+  private readonly logCardinalities: Float64Array;
+  private readonly pairs: number;
+
+  constructor(
+    private readonly config: SimulationConfig,
+    private readonly seed: number,
+    private readonly format: SimulatedFormat,
+  ) {
+    const names = Array.from({ length: config.fields }, (_, field) => `f${field + 1}`);
+    const lines = {
+      json: `{"click":@,${names.map((name) => `"${name}":"${PLACEHOLDER}"`).join(',')}}`,
+      csv: `@,${names.map(() => PLACEHOLDER).join(',')}`,
+      vw: `@@ ${names.map((name) => `|${name} ${PLACEHOLDER}`).join(' ')}`,
+    };
+    this.header = format === 'csv' ? `click,${names.join(',')}\n` : '';
+    this.template = Buffer.from(`${lines[format]}\n`);
+    this.lineBytes = this.template.length;
+    this.labelAt = this.template.indexOf('@');
+    for (let at = this.template.indexOf('#'); at >= 0; at = this.template.indexOf('#', at + 8))
+      this.valueStarts.push(at);
+    const [narrowest, widest] = [Math.log(Math.min(8, config.cardinality) + 1), Math.log(config.cardinality + 1)];
+    this.logCardinalities = Float64Array.from(
+      names,
+      (_, field) => narrowest + (widest - narrowest) * (field / (names.length - 1)) ** 2,
+    );
+    this.pairs = Math.min(4, config.fields >> 1);
+  }
+
+  /** Writes example number `example` as a line at `start`, and returns its true probability of a click. */
+  write(example: number, target: Buffer, start: number): number {
+    const { fields, interactions, driftEvery, uniqueIds } = this.config;
+    const stream = mix(mix(this.seed ^ Math.floor(example / 2 ** 32)) + mix(example | 0));
+    const period = driftEvery ? Math.floor(example / driftEvery) : 0;
+    target.set(this.template, start);
+    let [main, paired, previous] = [0, 0, 0];
+    for (let field = 0; field < fields; field++) {
+      const isId = uniqueIds && field === fields - 1;
+      const rank = isId
+        ? example
+        : Math.exp(uniform(mix(stream + Math.imul(field + 1, 0x9e3779b1))) * this.logCardinalities[field]);
+      const value = mix((rank | 0) + mix(field + 1));
+      const identity = value ^ mix(this.seed + field);
+      main += isId ? 0 : normal(mix(identity + Math.imul(Math.floor((period + (field % 3)) / 3), 0x27d4eb2f)));
+      if (field < 2 * this.pairs && field % 2 === 1) {
+        paired +=
+          normal(mix(identity + 1)) * normal(mix(previous + 1)) + normal(mix(identity + 2)) * normal(mix(previous + 2));
+      }
+      previous = identity;
+      for (let digit = 0, at = start + this.valueStarts[field]; digit < 8; digit++)
+        target[at++] = HEX[(value >>> (4 * digit)) & 15];
+    }
+    const probability = sigmoid(
+      BASE_LOGIT + (SIGNAL * main) / Math.sqrt(fields) + (interactions * paired) / Math.sqrt(this.pairs),
+    );
+    const isClick = uniform(mix(stream)) < probability;
+    target.write(this.format === 'vw' ? (isClick ? '+1' : '-1') : isClick ? '1' : '0', start + this.labelAt, 'latin1');
+    return probability;
+  }
+
+  /** The lines of `count` examples from number `first` on. */
+  lines(first: number, count: number): Buffer {
+    const bytes = Buffer.allocUnsafe(count * this.lineBytes);
+    for (let row = 0; row < count; row++) this.write(first + row, bytes, row * this.lineBytes);
+    return bytes;
+  }
+}

@@ -1,0 +1,51 @@
+import type { Reading } from '../../base/metrics.js';
+import type { Difference } from '../../learning/evaluation/comparison.js';
+import type { Quality } from '../../learning/evaluation/window.js';
+import { championIn, type ModelStanding, reignIn, standingsIn } from '../../parameter-server/model-set.js';
+import { clusterQuality, type PipelineView } from '../../training/monitoring/view.js';
+
+type Define = (name: string, help: string, labelNames: string[], read: Reading) => void;
+
+const DIFFERENCES: [name: string, field: keyof Difference, help: string][] = [
+  ['loss_difference', 'mean', 'A challenger’s mean loss less the champion’s, on the same examples'],
+  ['loss_difference_low', 'low', 'The low end of its interval, which holds at all times together'],
+  ['loss_difference_high', 'high', 'The high end; below 0, the lead is significant'],
+  ['compared_examples', 'examples', 'The examples that it is of'],
+  ['unpaired_examples', 'unpaired', 'Examples left out of it, which only one of the two could read'],
+];
+
+/** What a figure that is of one model alone is labelled with. */
+export const championName = (view: PipelineView): string => championIn(view.shardStatuses()) ?? view.name;
+
+/** Each model's quality with its labels. `role` is there only beside challengers, so other series stay as they were. */
+export function labelledQualities(view: PipelineView): [labels: Record<string, string>, quality?: Partial<Quality>][] {
+  const standings = standingsIn(view.shardStatuses());
+  const roleOf = (isChampion: boolean): object =>
+    standings.length > 1 ? { role: isChampion ? 'champion' : 'challenger' } : {};
+  const champion = { model: championName(view), ...roleOf(true) };
+  return [
+    [{ ...champion, scope: 'process' }, view.totals.quality()],
+    [{ ...champion, scope: 'cluster' }, clusterQuality(view)],
+    ...standings
+      .filter((standing) => !standing.champion)
+      .map((standing): [Record<string, string>, ModelStanding] => [
+        { model: standing.name, ...roleOf(false), scope: 'cluster' },
+        standing,
+      ]),
+  ];
+}
+
+export function defineContest(view: PipelineView, define: Define): void {
+  const each = (name: string, help: string, read: (standing: ModelStanding) => number | undefined): void =>
+    define(name, help, ['model'], () =>
+      standingsIn(view.shardStatuses()).map((standing) => [{ model: standing.name }, read(standing)]),
+    );
+  each('model_champion', 'Whether the model is the champion', ({ champion }) => Number(champion));
+  each('model_examples', 'Examples that it has learned', ({ examples }) => examples);
+  each('model_keys', 'Its keys, on all shards', ({ keys }) => keys);
+  for (const [name, field, help] of DIFFERENCES) each(name, help, ({ difference }) => difference?.[field]);
+  define('promotions_total', 'Times that the champion has changed', [], () => {
+    const { term, renewals = 0 } = reignIn(view.shardStatuses());
+    return view.shardStatuses()[0]?.contest && term - renewals;
+  });
+}

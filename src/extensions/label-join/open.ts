@@ -1,0 +1,86 @@
+import { tmpdir } from 'node:os';
+import { FreshetError } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { FileSource } from '../../connectors/files/source.js';
+import type { KafkaSource } from '../../kafka/consumer/source.js';
+import type { KafkaConfig } from '../../kafka/settings.js';
+import { loadDecoders } from '../../records/decoders.js';
+import type { Layout } from '../../records/spec.js';
+import type { Source } from '../../records/stream/source.js';
+import { connectionFor } from '../../serving/settings.js';
+import type { InputConfig, PipelineConfig } from '../../training/settings/pipeline.js';
+import { FileJoin } from './file-join.js';
+import type { JoinParts } from './parts.js';
+import { Premises } from './premises.js';
+import { type OutcomesConfig, outcomeInput } from './settings.js';
+import { Stamps } from './stamps.js';
+
+/** The readers name the settings of the examples in their remedies. */
+function aboutOutcomes(error: unknown): never {
+  if (!(error instanceof FreshetError)) throw error;
+  throw new FreshetError(
+    error.code,
+    error.message.replace(/(?<![\w./])(source\.kafka|input)\./g, 'outcomes.$1.'),
+    error,
+  );
+}
+
+/** It comes from the settings alone, since whichever records a trainer met first must not decide it. */
+function topicLayout({ format, columns, delimiter = ',' }: InputConfig, decoded: Layout['format'] | undefined): Layout {
+  if (decoded) return { format: decoded };
+  if (columns) return { format: 'csv', columns, delimiter: delimiter === 'tab' ? '\t' : delimiter };
+  return { format: format === 'auto' ? 'json' : format };
+}
+
+async function join(examples: Source, config: PipelineConfig, settings: OutcomesConfig, log: Log): Promise<Source> {
+  const input = outcomeInput(config.input, settings);
+  const decoders = await loadDecoders(input, log).catch(aboutOutcomes);
+  // The workers apply the user's filter to the examples.
+  const exampleDecoders = { ...(await loadDecoders(config.input, log)), filter: undefined };
+  const { key, time, timeUnit } = settings;
+  const stamps = {
+    examples: new Stamps({ ...config.input, key, time, timeUnit }, exampleDecoders),
+    outcomes: new Stamps(
+      { ...input, key: settings.input.key ?? key, time: settings.input.time ?? time, timeUnit },
+      decoders,
+    ),
+  };
+  const cancel = (): void => {
+    for (const one of [decoders, exampleDecoders]) one.cancel();
+  };
+  const { maxRejectedShare } = config.input;
+  const parts: JoinParts = { settings, stamps, premises: new Premises(config.input), cancel, maxRejectedShare, log };
+  const { files = [], kafka } = settings.source;
+  if (!kafka) {
+    const outcomes = await FileSource.open(files, { input, epochs: 1, decodedFormat: decoders.format, log });
+    return new FileJoin(examples as FileSource, outcomes, parts);
+  }
+  const [{ Topic }, { TopicJoin }] = await Promise.all([import('./topic.js'), import('./topic-join.js')]);
+  const own = config.source.kafka as KafkaConfig;
+  const topics = {
+    examples: new Topic(own, config.input, log),
+    outcomes: new Topic({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, input, log),
+  };
+  const joined = new TopicJoin(examples as KafkaSource, {
+    ...{ ...parts, topics, onGap: own.onGap, outcomeLayout: topicLayout(input, decoders.format) },
+    spillDir: settings.spillDir ?? config.state.dir ?? tmpdir(),
+  });
+  try {
+    await topics.outcomes.describe().catch(aboutOutcomes);
+    await joined.describe();
+  } catch (error) {
+    await joined.close();
+    throw error;
+  }
+  return joined;
+}
+
+/** A source whose pieces carry the labels that `outcomes` gives them. It takes over the closing of `examples`. */
+export async function joinOutcomes(examples: Source, config: PipelineConfig, log: Log): Promise<Source> {
+  try {
+    return await join(examples, config, config.outcomes as OutcomesConfig, log);
+  } catch (error) {
+    await examples.close();
+    throw error;
+  }
+}

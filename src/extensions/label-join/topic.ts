@@ -1,0 +1,91 @@
+import type { Problem } from '../../base/health.js';
+import type { Log } from '../../base/log.js';
+import { Brokers, type TopicPartition } from '../../kafka/consumer/brokers.js';
+import { type Cursor, fetchOrInterrupt } from '../../kafka/consumer/fetcher.js';
+import { valuesOf } from '../../kafka/consumer/record-batches.js';
+import type { KafkaConfig } from '../../kafka/settings.js';
+import { Spans } from '../../records/formats/framing.js';
+import type { Rejection } from '../../records/rejection.js';
+import { headerIdsFor } from '../../records/schemas/header-ids.js';
+import type { Layout } from '../../records/spec.js';
+import type { CompareLogs } from '../../records/stream/elections.js';
+import { RowSplitter } from '../../records/stream/row-splitter.js';
+import type { InputConfig } from '../../training/settings/pipeline.js';
+import type { Rows } from './stamps.js';
+
+export type Part = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
+
+/** One partition's share of a fetch. Each part is valid until the next is asked for. */
+export interface Share {
+  cursor: Cursor;
+  /** Whether it has no record, and the partition none left. */
+  isIdle: boolean;
+  parts: Iterable<Part>;
+}
+
+/** A topic that is read from chosen offsets, outside any consumer group. */
+export class Topic {
+  private readonly brokers: Brokers;
+
+  constructor(
+    private readonly config: KafkaConfig,
+    private readonly input: InputConfig,
+    log: Log,
+  ) {
+    this.brokers = new Brokers(config, log);
+  }
+
+  get name(): string {
+    return this.config.topic[0];
+  }
+
+  /** Keeps `problems` and `isAvailable` current, until it is closed. */
+  watch(): void {
+    this.brokers.watch.start();
+  }
+
+  problems(): Problem[] {
+    return this.brokers.watch.problems();
+  }
+
+  isAvailable(partition: string): boolean {
+    return this.brokers.watch.available(partition) !== undefined;
+  }
+
+  /** Its partitions in their order, or undefined if the signal comes first. */
+  describe(signal?: AbortSignal): Promise<TopicPartition[] | undefined> {
+    return this.brokers.patiently(() => this.brokers.describe(), signal);
+  }
+
+  comparing(partitions: TopicPartition[]): CompareLogs {
+    return this.brokers.comparing(partitions);
+  }
+
+  async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<Share> {
+    const { batchBytes } = this.input.limits;
+    const headerIds = headerIdsFor(this.input);
+    const splitter = new RowSplitter(layout);
+    const [values, times, keys] = [new Spans(), new Map<number, number>(), new Map<number, Buffer>()];
+    for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
+      function* parts(): Iterable<Part> {
+        for (const found of valuesOf(fetched, from, batchBytes, values, { times, keys, headerIds })) {
+          if ('damage' in found) yield found;
+          else
+            yield {
+              layout,
+              bytes: found.bytes.data,
+              spans: splitter.split(found.bytes, found.spans),
+              times,
+              keys,
+              end: found.end,
+            };
+        }
+      }
+      yield { cursor, isIdle: cursor.offset === from && from >= cursor.high, parts: parts() };
+    }
+  }
+
+  close(): Promise<void> {
+    return this.brokers.close();
+  }
+}

@@ -1,0 +1,154 @@
+import { failure, messageOf } from '../../base/errors.js';
+import type { Problem } from '../../base/health.js';
+import type { Log } from '../../base/log.js';
+import { sleep } from '../../base/waiting.js';
+import type { Model, ModelHeader, ShardProgress } from '../../learning/model-file.js';
+import type { Cluster } from '../../parameter-server/client/cluster.js';
+import { standingsIn } from '../../parameter-server/model-set.js';
+import { progressOf } from '../../parameter-server/shard/rebuild.js';
+import { unfitness } from '../../serving/live-shards.js';
+import type { PublishedFile } from '../../serving/published-file.js';
+
+/** The first model goes out soon, whatever the interval, so that servers need not wait a whole one. */
+const FIRST_TRY_MS = 1000;
+
+export interface Edition {
+  /** It changes when the model does. */
+  identity: string;
+  model: Model;
+  /** Of the shards that it is read from. */
+  progress?: ShardProgress;
+  isSnapshot?: boolean;
+}
+
+/** Where the model to publish comes from. */
+export interface Editions {
+  /** Undefined while there is none. */
+  newest(): Promise<Edition | undefined>;
+  /** Whether a file that was published from another state may be replaced yet. By default it may. */
+  mayReplaceOthers?(): boolean;
+  close?(): void;
+}
+
+/** A model in the shards, by default the champion. It takes over the cluster's links. */
+export function liveEditions(cluster: Cluster, name?: string): Editions {
+  return {
+    async newest() {
+      // Shards answer at slightly different moments, so each one's second count is compared with the highest first count.
+      await cluster.connect();
+      const learned = Math.max(0, ...cluster.statuses.map(progressOf));
+      if (learned === 0) return undefined;
+      await cluster.connect();
+      if (cluster.rebuildingTo > 0) return undefined;
+      for (const status of cluster.statuses) {
+        const problem = unfitness(status, learned);
+        if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
+      }
+      const content = cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]);
+      // A challenger that has yet to join, or has left under another trainer's settings, has nothing to publish.
+      if (name !== undefined && !standingsIn(cluster.statuses).some((one) => one.name === name && one.examples > 0))
+        return undefined;
+      const model = cluster.model(name);
+      const { lineage, generation, progress: examples } = cluster;
+      return { identity: JSON.stringify([model.name, content]), model, progress: { lineage, generation, examples } };
+    },
+    close() {
+      for (const { link } of cluster.shards) link.close();
+    },
+  };
+}
+
+/** Writes the live model to a file at an interval. A failure leaves the last good copy in place. */
+export class Publisher {
+  published = 0;
+  failures = 0;
+  /** In epoch milliseconds. */
+  publishedAt: number | undefined;
+  /** Why the latest attempt failed, until one succeeds. */
+  private problem: string | undefined;
+  private written: string | undefined;
+  private writing: Promise<void> = Promise.resolve();
+  private readonly closing = new AbortController();
+  private readonly working: Promise<void>;
+
+  /** It takes over the source and the file. */
+  constructor(
+    private readonly source: Editions,
+    private readonly file: PublishedFile,
+    every: number,
+    private readonly log: Log,
+  ) {
+    this.working = this.work(every);
+  }
+
+  problems(): Problem[] {
+    if (!this.problem) return [];
+    const remedy = 'Servers of that file keep its last model. The trainer tries again at each publish.every.';
+    return [{ code: 'publishing_failing', severity: 'warning', cause: this.problem, remedy }];
+  }
+
+  /** Without waiting for the interval, which then tries again after a failure. */
+  publishNow(): Promise<void> {
+    return this.publish().catch((error: unknown) => this.report(error));
+  }
+
+  /** Publishes what was learned since the last time. A run that was stopped goes on stopping if that fails. */
+  async finish(wasStopped: boolean): Promise<void> {
+    this.closing.abort();
+    await this.working;
+    await this.publish().catch((error: unknown) => {
+      if (!wasStopped) throw failure(`${this.file.path} was not published: ${messageOf(error)}`, error);
+      this.report(error);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.closing.abort();
+    this.source.close?.();
+    await this.working;
+    await this.file.close();
+  }
+
+  private async work(every: number): Promise<void> {
+    const { signal } = this.closing;
+    for (;;) {
+      await sleep(this.published + this.failures > 0 ? every : Math.min(every, FIRST_TRY_MS), signal);
+      if (signal.aborted) return;
+      await this.publish().catch((error: unknown) => signal.aborted || this.report(error));
+    }
+  }
+
+  private report(error: unknown): void {
+    this.failures++;
+    this.problem = `${this.file.path} was not published, and stays as it was: ${messageOf(error)}`;
+    this.log.warn(this.problem);
+  }
+
+  /** One at a time, so that an older model cannot land after a newer one. */
+  private publish(): Promise<void> {
+    const write = async (): Promise<void> => {
+      const edition = await this.source.newest();
+      if (edition && this.isDue(edition, await this.file.currentHeader())) await this.write(edition);
+      this.problem = undefined;
+    };
+    this.writing = this.writing.then(write, write);
+    return this.writing;
+  }
+
+  private isDue({ identity, progress, isSnapshot }: Edition, current: ModelHeader | undefined): boolean {
+    if (!current) return true;
+    // Another trainer may have published the live model just before it heard of the hold.
+    if (isSnapshot && !current.publication?.isSnapshot) return true;
+    // An idle model is not written again, so that the age of the file is that of what it knows.
+    if (identity === this.written) return false;
+    const isOfTheseShards = this.written !== undefined || current.publication?.progress?.lineage === progress?.lineage;
+    return isOfTheseShards || (this.source.mayReplaceOthers?.() ?? true);
+  }
+
+  private async write({ identity, model, progress, isSnapshot }: Edition): Promise<void> {
+    if (!(await this.file.replace(model, { progress, isSnapshot }))) return;
+    if (this.published++ === 0) this.log.info(`Published ${this.file.path}`);
+    this.written = identity;
+    this.publishedAt = Date.now();
+  }
+}

@@ -1,0 +1,155 @@
+import type { Loss } from '../../../records/spec.js';
+import type { Report, TrainerReport } from '../report.js';
+import { bar, type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
+import { age, count, counted, lossName, moment, percent, precise, signed, size } from './format.js';
+import { isRejectingNow, rejectedInAll } from './summary.js';
+
+const FEATURES_SHOWN = 12;
+const COLUMNS_SHOWN = 8;
+const SHARD_TONES = { up: 'good', rebuilding: 'warn', missing: 'bad' };
+const SCORE_NAMES: Record<Loss, string> = {
+  logistic: 'the log odds',
+  squared: 'the predicted value',
+  hinge: 'the score',
+  squaredHinge: 'the score',
+  softmax: 'the score of the class that it moves most',
+};
+
+function show(id: string, note: string | false | undefined, rows: Content, title?: string): void {
+  showCard(id, note, title);
+  fill(find(`#${id} .rows`), rows);
+}
+
+interface Effect {
+  name: string;
+  effect: number;
+  class?: string;
+}
+
+/** Features and what each adds to a score, the largest first. Among several classes, each score is that of one. */
+export function effectsTable(heading: string, effects: Effect[]): Content {
+  const largest = Math.max(Number.MIN_VALUE, ...effects.map(({ effect }) => Math.abs(effect)));
+  const columns: TableColumn<Effect>[] = [['Feature', '', ({ name }) => code(name)]];
+  if (effects.some((one) => one.class !== undefined)) columns.push(['Class', '', (one) => code(one.class ?? '')]);
+  columns.push(
+    ['', 'graphic', ({ effect }) => bar(effect / largest, true)],
+    [heading, 'number', ({ effect }) => signed(effect)],
+  );
+  return table(columns, effects);
+}
+
+const gainsTable = (features: Effect[]): Content =>
+  table(
+    [
+      ['Feature', '', ({ name }) => code(name)],
+      ['', 'graphic', ({ effect }) => bar(effect / features[0].effect, false)],
+      ['Gain', 'number', ({ effect }) => percent(effect)],
+    ],
+    features,
+  );
+
+function strongestNote({ strongest, rankedAt, model, loss, health, now }: Report): string {
+  if (!strongest) return 'They are being ranked';
+  if (strongest.length === 0)
+    return model?.type === 'gbdt'
+      ? 'The trees have no split'
+      : 'No feature has a name yet. With model.names at 0, none is kept.';
+  const meaning =
+    model?.type === 'gbdt'
+      ? 'Each one’s share of the gain of all splits'
+      : `What each adds to ${SCORE_NAMES[model?.loss ?? loss ?? 'logistic']}`;
+  const whose = health.serving === 'snapshot' ? ', in the served snapshot' : '';
+  return `${meaning}${whose}${rankedAt ? `, as of ${age(rankedAt, now.time)} ago` : ''}`;
+}
+
+function drawStrongest(report: Report): void {
+  const { strongest = [], model } = report;
+  const effects = strongest
+    .slice(0, FEATURES_SHOWN)
+    .map((feature): Effect => ({ ...feature, name: feature.name ?? `(key ${feature.key})` }));
+  const rows = model?.type === 'gbdt' ? gainsTable(effects) : effectsTable('Effect', effects);
+  show('strongest', (model !== undefined || effects.length > 0) && strongestNote(report), rows);
+}
+
+function drawShards({ shards, now }: Report): void {
+  const keys = shards.reduce((sum, shard) => sum + (shard.keys ?? 0), 0);
+  const rows = table(
+    [
+      ['Shard', 'brief', ({ index }) => String(index)],
+      ['State', 'brief', ({ state }) => element('span', `pill ${SHARD_TONES[state]}`, state)],
+      ['Keys', 'number', (shard) => count(shard.keys)],
+      ['Memory', 'number', ({ bytes }) => size(bytes)],
+      ['Examples', 'number', ({ examples }) => count(examples)],
+      [
+        'Checkpoint',
+        'number',
+        ({ checkpointTime }) => (checkpointTime ? `${age(checkpointTime, now.time)} ago` : 'none'),
+      ],
+    ],
+    shards,
+  );
+  const caveat = shards.some(({ state }) => state === 'missing')
+    ? '. A missing shard has the figures that it last gave'
+    : '';
+  show('shards', shards.length > 0 && `${counted(keys, 'key')} in all${caveat}`, rows);
+}
+
+function drawMissing({ trainer }: Report): void {
+  const { missing = [] } = trainer ?? {};
+  const gaps = missing.filter(({ share }) => share > 0).sort((a, b) => b.share - a.share);
+  const rows = table(
+    [
+      ['Column', '', ({ column }) => code(column)],
+      ['', 'graphic', ({ share }) => bar(share, false)],
+      ['Rows', 'number', ({ share }) => percent(share)],
+    ],
+    gaps.slice(0, COLUMNS_SHOWN),
+  );
+  show(
+    'missing',
+    missing.length > 0 &&
+      `${gaps.length > 0 ? `${gaps.length} of ${counted(missing.length, 'column')}` : 'No column'} had gaps in a sample of the latest rows`,
+    rows,
+  );
+}
+
+function drawSlices({ trainer, loss }: Report): void {
+  const { slices = [], sliceColumn } = trainer ?? {};
+  const columns: TableColumn<TrainerReport['slices'][number]>[] = [
+    ['Value', 'name', ({ value }) => code(value)],
+    ['Examples', 'number', ({ examples }) => count(examples)],
+  ];
+  if (loss === 'squared') columns.push(['RMSE', 'number', ({ rmse }) => precise(rmse)]);
+  else columns.push([`Mean ${lossName(loss)}`, 'number', ({ logloss, hinge }) => precise(logloss ?? hinge)]);
+  if (loss === 'logistic' || loss === 'squared')
+    columns.push(['Predicted ÷ observed', 'number', ({ calibration }) => precise(calibration)]);
+  else columns.push(['Accuracy', 'number', ({ accuracy }) => precise(accuracy)]);
+  const rows = table(columns, slices);
+  show(
+    'slices',
+    slices.length > 0 && 'Its commonest values among this trainer’s latest examples',
+    rows,
+    `By ${sliceColumn}`,
+  );
+}
+
+function drawRejected(report: Report): void {
+  const { trainer } = report;
+  const reasons = Object.entries(trainer?.rejected ?? {}).filter(([, records]) => records > 0);
+  const rows = table(
+    [
+      ['Time', 'brief', ({ time }) => moment(time, report.now.time)],
+      ['Reason', 'brief', ({ reason }) => element('span', 'pill warn', reason)],
+      ['Record', 'prose', ({ place, message, excerpt }) => element('div', '', `${place}: ${message}`, code(excerpt))],
+    ],
+    trainer?.latestRejected.toReversed() ?? [],
+  );
+  const note =
+    rejectedInAll(report) > 0 ? reasons.map(([reason, records]) => `${count(records)} ${reason}`).join(', ') : 'None';
+  const waiting = isRejectingNow(report) ? '. The notice above tells of the latest, which may still be waiting' : '';
+  show('rejected', trainer && `${note} skipped since this start${waiting}`, rows);
+}
+
+export function drawTables(report: Report): void {
+  for (const draw of [drawStrongest, drawShards, drawMissing, drawSlices, drawRejected]) draw(report);
+}

@@ -1,0 +1,95 @@
+import { FreshetError, messageOf } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { within } from '../../base/waiting.js';
+
+/** The longest that a request for a token may take. */
+export const TOKEN_TIMEOUT_MS = 10_000;
+/** How long a login waits for a new token while the old one would still do. */
+const RENEWAL_WAIT_MS = 2000;
+/** After a failure, callers share its error for this long, so that an outage is not met with a flood of requests. */
+const RETRY_AFTER_MS = 500;
+
+/** What an issuer hands out. Its lifetime is in milliseconds, from the time of the request. */
+export interface Grant {
+  value: string;
+  lifetime: number;
+}
+
+/** Its times are in epoch milliseconds, since a token also ages while the machine is suspended. */
+export interface Token {
+  value: string;
+  receivedAt: number;
+  renewAt: number;
+  expiresAt: number;
+}
+
+/** No token can be had now, but one may be later. An issuer's refusal is a FreshetError. Neither holds a secret. */
+export class TokenUnavailable extends Error {
+  override name = 'TokenUnavailable';
+
+  constructor(
+    problem: string,
+    readonly remedy: string,
+  ) {
+    super(problem);
+  }
+}
+
+/** Shares one bearer token among its users, and replaces it once half of its life has passed. It keeps no timer. */
+export class TokenCache {
+  private token: Token | undefined;
+  private renewal: Promise<Token> | undefined;
+  private failedAt: number | undefined;
+  private hasWarned = false;
+
+  constructor(private readonly issue: () => Promise<Grant>) {}
+
+  /** A token that has not expired. While the issuer fails, that is the old one, and `log` is told so once. */
+  async get(log?: Log): Promise<Token> {
+    const old = this.token;
+    const now = Date.now();
+    if (!old || now >= old.expiresAt) return this.renew();
+    if (now < old.renewAt) return old;
+    const renewed = this.renew().catch((error: unknown) => this.warn(error, old, log));
+    const token = await within(RENEWAL_WAIT_MS, renewed);
+    return token ?? (Date.now() < old.expiresAt ? old : this.renew());
+  }
+
+  /** Forgets a token that a server has refused. */
+  discard(token: Token): void {
+    if (this.token === token) this.token = undefined;
+  }
+
+  private renew(): Promise<Token> {
+    if (this.failedAt !== undefined && performance.now() - this.failedAt >= RETRY_AFTER_MS) {
+      this.failedAt = undefined;
+      this.renewal = undefined;
+    }
+    this.renewal ??= this.request().then(
+      (token) => {
+        this.token = token;
+        this.renewal = undefined;
+        this.hasWarned = false;
+        return token;
+      },
+      (error: unknown) => {
+        this.failedAt = performance.now();
+        throw error;
+      },
+    );
+    return this.renewal;
+  }
+
+  private async request(): Promise<Token> {
+    const askedAt = Date.now();
+    const { value, lifetime } = await this.issue();
+    return { value, receivedAt: Date.now(), renewAt: askedAt + lifetime / 2, expiresAt: askedAt + lifetime };
+  }
+
+  private warn(error: unknown, { expiresAt }: Token, log: Log | undefined): undefined {
+    if (this.hasWarned || !log) return;
+    this.hasWarned = true;
+    const reason = error instanceof FreshetError ? error.message : `Cannot renew the token: ${messageOf(error)}.`;
+    log.warn(`${reason} The present token serves until ${new Date(expiresAt).toISOString()}.`);
+  }
+}

@@ -1,0 +1,51 @@
+// What factor models and softmax share: keys with groups of floats after their head (models/wire.ts). The heads go
+// through the linear model's arrays and code. A key's groups get a home in `work`, padded to whole vectors.
+import {
+  floatAt,
+  labels,
+  offsets,
+  scores,
+  setFloat,
+  weights,
+  wideValues,
+  wireValues,
+} from '../../records/assembly/memory';
+
+export function copyHeadsIn(size: usize, width: usize): void {
+  for (let place: usize = 0; place < size; place++)
+    v128.store(place * 12, v128.load((place * width) << 2, wideValues), wireValues);
+}
+
+export function copyHeadOut(place: usize, wire: usize): void {
+  store<u64>(wire, load<u64>(place * 12, wireValues));
+  store<u32>(wire, load<u32>(place * 12, wireValues + 8), 8);
+}
+
+export function padded(floats: usize): usize {
+  return ((floats + 3) >> 2) << 4;
+}
+
+/** It may write up to a vector past the end. Short runs are slow through `memory.fill`, which leaves WebAssembly. */
+export function clear(at: usize, bytes: usize): void {
+  for (const end = at + bytes; at < end; at += 16) v128.store(at, f32x4.splat(0));
+}
+
+export function sumOfLanes(vector: v128): f32 {
+  const halves = f32x4.add(vector, v128.shuffle<f32>(vector, vector, 2, 3, 0, 1));
+  return f32x4.extract_lane(halves, 0) + f32x4.extract_lane(halves, 1);
+}
+
+/** Within a bound, and 0 for what an overflow has made NaN. */
+export function tamed(vector: v128, bound: v128): v128 {
+  return f32x4.pmax(f32x4.pmin(v128.and(vector, f32x4.eq(vector, vector)), bound), f32x4.neg(bound));
+}
+
+export function finite(value: f64): f64 {
+  return isNaN(value) ? 0 : max<f64>(-1e30, min<f64>(1e30, value));
+}
+
+export function setScore(row: usize, margin: f64): void {
+  setFloat(scores, 3 * row, finite(margin + (floatAt(offsets, row) as f64)) as f32);
+  setFloat(scores, 3 * row + 1, load<f64>(row << 3, labels) as f32);
+  setFloat(scores, 3 * row + 2, floatAt(weights, row));
+}

@@ -1,0 +1,232 @@
+// One batch of a sparse linear model, on a local copy of the weights that it touches.
+import {
+  floatAt,
+  ids,
+  intAt,
+  labels,
+  offsets,
+  order,
+  pairs,
+  scales,
+  scores,
+  setFloat,
+  starts,
+  sums,
+  values,
+  weights,
+  wireCounts,
+  wireValues,
+} from '../../records/assembly/memory';
+
+// A key's pair is its weight as pulled and its local weight, side by side so that one vector makes both scores.
+const LOCAL: usize = pairs + 4;
+// Its sums are the accumulator that damps it, its gradients, their squares, and its rows.
+const GRADIENT: usize = sums + 4;
+const SQUARES: usize = sums + 8;
+const COUNT: usize = sums + 12;
+
+/** A value counts as at most this many times its key's scale, which is about the largest value seen before. */
+const HEADROOM: f32 = 4;
+const LOGISTIC: u32 = 0;
+const SQUARED: u32 = 1;
+const HINGE: u32 = 2;
+
+const MAX_GRADIENT: f32 = 1e15;
+/** The largest error that is learned from, in units of the labels' scale, so that one wild label cannot freeze a key. */
+const MAX_SCALED_ERROR: f64 = 100;
+
+function clamp<Float>(value: Float, bound: Float): Float {
+  if (abs<Float>(value) > bound) return copysign<Float>(bound, value);
+  return value;
+}
+
+/** Takes the pulled weight and accumulator of each key. Returns whether any scale is other than 1. */
+export function scatter(size: usize): bool {
+  let otherScales: u32 = 0;
+  store<u64>(pairs, 0);
+  v128.store(sums, f32x4.splat(0));
+  for (let place: usize = 0; place < size; place++) {
+    const number = load<usize>(place << 2, order);
+    const wire = place * 12;
+    v128.store64_lane(number << 3, v128.load32_splat(wire, wireValues), 0, pairs);
+    v128.store(number << 4, v128.load32_zero(wire, wireValues + 4), sums);
+    const scale = load<u32>(wire, wireValues + 8);
+    otherScales |= min<u32>(scale, scale ^ reinterpret<u32>(1 as f32));
+  }
+  return otherScales !== 0;
+}
+
+/**
+ * Divides each value by its key's scale, after Ross, Mineiro and Langford, "Normalized online learning" (2013), so that
+ * one rate serves features of any size. A new key's scale is its largest value here.
+ * `scales` holds two floats a key: the stored scale, and the largest value in this batch.
+ */
+export function normalize(size: usize, features: usize): void {
+  setFloat(scales, 0, 1);
+  for (let place: usize = 0; place < size; place++) {
+    const number = intAt(order, place);
+    setFloat(scales, 2 * number, floatAt(wireValues, 3 * place + 2));
+    setFloat(scales, 2 * number + 1, 1e-30);
+  }
+  for (let feature: usize = 0; feature < features; feature++) {
+    const largest = 2 * intAt(ids, feature) + 1;
+    const magnitude = abs(floatAt(values, feature));
+    if (magnitude > floatAt(scales, largest)) setFloat(scales, largest, magnitude);
+  }
+  for (let feature: usize = 0; feature < features; feature++) {
+    const number = intAt(ids, feature);
+    const stored = floatAt(scales, 2 * number);
+    const value = floatAt(values, feature) / select<f32>(stored, floatAt(scales, 2 * number + 1), stored > 0);
+    setFloat(values, feature, inline.always(clamp<f32>(value, HEADROOM)));
+  }
+}
+
+// In what follows, `at`, `first` and `end` are places in `ids` and `values`.
+
+function pairAt(at: usize): v128 {
+  return f64x2.promote_low_f32x4(v128.load64_zero(load<usize>(at, ids) << 3, pairs));
+}
+
+export function dot(first: usize, end: usize, isBinary: bool): v128 {
+  let total = f64x2.splat(0);
+  let at = first;
+  if (isBinary) {
+    for (; at + 16 <= end; at += 16) {
+      const two = f64x2.add(inline.always(pairAt(at)), inline.always(pairAt(at + 4)));
+      total = f64x2.add(
+        total,
+        f64x2.add(two, f64x2.add(inline.always(pairAt(at + 8)), inline.always(pairAt(at + 12)))),
+      );
+    }
+  }
+  for (; at < end; at += 4) {
+    const value = f64x2.promote_low_f32x4(v128.load32_splat(at, values));
+    total = f64x2.add(total, f64x2.mul(inline.always(pairAt(at)), value));
+  }
+  return total;
+}
+
+/** `pair` is the place of a key in `pairs`. */
+function addTo(pair: usize, increment: v128): v128 {
+  const total = f32x4.add(v128.load(pair << 1, sums), increment);
+  v128.store(pair << 1, total, sums);
+  return total;
+}
+
+function lower(pair: usize, by: f32): void {
+  store<f32>(pair, load<f32>(pair, LOCAL) - by, LOCAL);
+}
+
+function incrementFor(gradient: f32, concurrency: f32): v128 {
+  const square = gradient * gradient;
+  return f32x4(concurrency * square, gradient, square, 1);
+}
+
+/** Where every value is 1, a row's keys share one gradient, and four of them share a root and a division. */
+function learnFours(first: usize, end: usize, gradient: f32, step: f32, beta: f32, concurrency: f32): usize {
+  const increment = inline.always(incrementFor(gradient, concurrency));
+  const move = f32x4.splat(step * gradient);
+  const betas = f32x4.splat(beta);
+  let at = first;
+  for (; at + 16 <= end; at += 16) {
+    const a = load<usize>(at, ids) << 3;
+    const b = load<usize>(at, ids + 4) << 3;
+    const c = load<usize>(at, ids + 8) << 3;
+    const d = load<usize>(at, ids + 12) << 3;
+    const ab = v128.shuffle<f32>(inline.always(addTo(a, increment)), inline.always(addTo(b, increment)), 0, 4, 1, 5);
+    const cd = v128.shuffle<f32>(inline.always(addTo(c, increment)), inline.always(addTo(d, increment)), 0, 4, 1, 5);
+    const moves = f32x4.div(move, f32x4.add(betas, f32x4.sqrt(v128.shuffle<f64>(ab, cd, 0, 2))));
+    inline.always(lower(a, f32x4.extract_lane(moves, 0)));
+    inline.always(lower(b, f32x4.extract_lane(moves, 1)));
+    inline.always(lower(c, f32x4.extract_lane(moves, 2)));
+    inline.always(lower(d, f32x4.extract_lane(moves, 3)));
+  }
+  return at;
+}
+
+/** The derivative of a row's weighted loss by its score. Under the hinges, that is for labels of ±1. */
+export function errorOf(row: usize, score: f64, loss: u32, isNormalized: bool, center: f64, scale: f64): f32 {
+  const label = load<f64>(row << 3, labels);
+  const offset = floatAt(offsets, row) as f64;
+  let slope: f64;
+  if (loss === LOGISTIC) slope = 1 / (1 + Math.exp(-score - offset)) - label;
+  else if (loss === SQUARED) slope = score - (label - offset - center) / scale;
+  else {
+    const sign = 2 * label - 1;
+    const shortfall = max<f64>(0, 1 - sign * (score + offset));
+    slope = -sign * (loss === HINGE ? f64(shortfall > 0) : shortfall);
+  }
+  if (isNormalized) slope = inline.always(clamp<f64>(slope, MAX_SCALED_ERROR));
+  return inline.always(clamp<f64>(slope * (floatAt(weights, row) as f64), MAX_GRADIENT)) as f32;
+}
+
+export function learnWeights(
+  first: usize,
+  end: usize,
+  error: f32,
+  isBinary: bool,
+  isNormalized: bool,
+  step: f32,
+  beta: f32,
+  concurrency: f32,
+): void {
+  let at = first;
+  if (isBinary && beta > 0) at = inline.always(learnFours(first, end, error, step, beta, concurrency));
+  for (; at < end; at += 4) {
+    const pair = load<usize>(at, ids) << 3;
+    let gradient = error * load<f32>(at, values);
+    if (!isNormalized) gradient = inline.always(clamp<f32>(gradient, MAX_GRADIENT));
+    const total = inline.always(addTo(pair, inline.always(incrementFor(gradient, concurrency))));
+    const damping: f32 = beta > 0 ? beta + sqrt(f32x4.extract_lane(total, 0)) : 1;
+    inline.always(lower(pair, (step * gradient) / damping));
+  }
+}
+
+/**
+ * Scores every row with the weights as pulled. With a `rate` it also learns, by a damped pass: each row moves the local
+ * weights as if all `concurrency` batches in flight made the same move, so that together they do not overshoot.
+ * A `beta` of 0 stands for a fixed rate, and a `concurrency` of 0 gives plain gradients.
+ */
+export function run(
+  rowCount: usize,
+  isBinary: bool,
+  loss: u32,
+  isNormalized: bool,
+  center: f64,
+  scale: f64,
+  rate: f32,
+  beta: f32,
+  concurrency: f32,
+): void {
+  const step = concurrency * rate;
+  for (let row: usize = 0; row < rowCount; row++) {
+    const first = (intAt(starts, row) as usize) << 2;
+    const end = (intAt(starts, row + 1) as usize) << 2;
+    const label = load<f64>(row << 3, labels);
+    const offset = floatAt(offsets, row) as f64;
+    const both = inline.always(dot(first, end, isBinary));
+    const local = f64x2.extract_lane(both, 1);
+    const margin = center + scale * f64x2.extract_lane(both, 0) + offset;
+    setFloat(scores, 3 * row, inline.always(clamp<f64>(margin, 1e30)) as f32);
+    setFloat(scores, 3 * row + 1, label as f32);
+    setFloat(scores, 3 * row + 2, floatAt(weights, row));
+    if (rate === 0 || isNaN(label)) continue;
+
+    const error = inline.always(errorOf(row, local, loss, isNormalized, center, scale));
+    inline.always(learnWeights(first, end, error, isBinary, isNormalized, step, beta, concurrency));
+  }
+}
+
+/** Lays out what to push: each key's gradient, squared gradients and largest value, and its count. */
+export function gather(size: usize, wasNormalized: bool): void {
+  for (let place: usize = 0; place < size; place++) {
+    const number = load<usize>(place << 2, order);
+    const wire = place * 12;
+    const squares = load<f32>(number << 4, SQUARES);
+    store<f32>(wire, inline.always(clamp<f32>(load<f32>(number << 4, GRADIENT), MAX_GRADIENT)), wireValues);
+    store<f32>(wire, squares > 1e30 ? 1e30 : squares, wireValues + 4);
+    if (wasNormalized) store<f32>(wire, load<f32>(number << 3, scales + 4), wireValues + 8);
+    else store<f32>(wire, 1, wireValues + 8);
+    store<i32>(place << 2, load<f32>(number << 4, COUNT) as i32, wireCounts);
+  }
+}

@@ -1,0 +1,2 @@
+export { copyHeadsIn } from './groups';
+export { gather, normalize, run, scatter } from './linear';

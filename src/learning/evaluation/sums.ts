@@ -1,0 +1,125 @@
+import type { Loss } from '../../records/spec.js';
+import { SCORE_WIDTH } from '../key-layout.js';
+
+const SLICES = 20;
+
+export function lossOf(loss: Loss, score: number, label: number): number {
+  if (loss === 'squared') return (score - label) ** 2;
+  if (loss === 'softmax') return score;
+  const margin = (2 * label - 1) * score;
+  if (loss === 'logistic') return Math.max(0, -margin) + Math.log1p(Math.exp(-Math.abs(margin)));
+  const shortfall = Math.max(0, 1 - margin);
+  return loss === 'hinge' ? shortfall : shortfall ** 2 / 2;
+}
+
+const NOTHING = {
+  examples: 0,
+  weight: 0,
+  /** Each of these is times the row's weight. */
+  loss: 0,
+  predicted: 0,
+  observed: 0,
+  predictedSquared: 0,
+  observedSquared: 0,
+  product: 0,
+  /** These are times its square, for standard errors. */
+  squares: 0,
+  lossOnce: 0,
+  lossSquared: 0,
+  errorSquared: 0,
+  binomial: 0,
+};
+
+/** Sums over some scored rows. Unlike a Tally they are tiny, and tell how far each figure can be trusted. */
+export type Sums = typeof NOTHING;
+const FIELDS = Object.keys(NOTHING) as (keyof Sums)[];
+
+export const noSums = (): Sums => ({ ...NOTHING });
+export const areSums = (value: unknown): value is Sums =>
+  FIELDS.every((field) => Number.isFinite((value as Sums | undefined)?.[field]));
+
+/** With `kept`, that share of what `sums` held stays. */
+export function addSums(sums: Sums, more: Sums, kept = 1): Sums {
+  for (const field of FIELDS) sums[field] = kept * sums[field] + more[field];
+  return sums;
+}
+
+/** Of the rows from `first` up to `end` of a list of scores, but for those without a label. */
+export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): Sums {
+  const sums = noSums();
+  for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
+    const score = scores[at];
+    const label = scores[at + 1];
+    const weight = scores[at + 2];
+    if (Number.isNaN(label)) continue;
+    const square = weight * weight;
+    let prediction = score;
+    let loss: number;
+    if (kind === 'logistic') {
+      const odds = Math.exp(-Math.abs(score));
+      prediction = (score > 0 ? 1 : odds) / (1 + odds);
+      loss = Math.log(1 + odds) + Math.max(score, 0) - label * score;
+      sums.binomial += square * prediction * (1 - prediction);
+    } else loss = lossOf(kind, score, label);
+    sums.examples++;
+    sums.weight += weight;
+    sums.loss += weight * loss;
+    sums.predicted += weight * prediction;
+    sums.observed += weight * label;
+    sums.predictedSquared += weight * prediction * prediction;
+    sums.observedSquared += weight * label * label;
+    sums.product += weight * prediction * label;
+    sums.squares += square;
+    sums.lossOnce += square * loss;
+    sums.lossSquared += square * loss * loss;
+    sums.errorSquared += square * (prediction - label) * (prediction - label);
+  }
+  return sums;
+}
+
+export const meanLoss = ({ loss, weight }: Sums): number => loss / weight;
+
+/** The variance of that mean. */
+export function lossVariance(sums: Sums): number {
+  const mean = meanLoss(sums);
+  return Math.max(0, sums.lossSquared - 2 * mean * sums.lossOnce + mean * mean * sums.squares) / sums.weight ** 2;
+}
+
+export const labelVariance = ({ weight, observed, observedSquared }: Sums): number =>
+  Math.max(0, observedSquared / weight - (observed / weight) ** 2);
+
+/** The latest `size` examples or a little more, as a ring of slices. */
+export class SumsWindow {
+  /** Oldest first. */
+  private slices = [noSums()];
+  private examples = 0;
+
+  constructor(private readonly size: number) {}
+
+  get isFull(): boolean {
+    return this.examples >= this.size;
+  }
+
+  /** Returns what has left the window. */
+  add(sums: Sums): Sums[] {
+    const { slices, size } = this;
+    if (slices[slices.length - 1].examples >= size / SLICES) slices.push(noSums());
+    addSums(slices[slices.length - 1], sums);
+    this.examples += sums.examples;
+    const retired: Sums[] = [];
+    while (this.examples - slices[0].examples >= size) {
+      this.examples -= slices[0].examples;
+      retired.push(slices.shift() as Sums);
+    }
+    return retired;
+  }
+
+  total(): Sums {
+    return this.slices.reduce((total, slice) => addSums(total, slice), noSums());
+  }
+
+  clear(): void {
+    this.slices = [noSums()];
+    this.examples = 0;
+  }
+}

@@ -1,0 +1,44 @@
+import type { PassStart } from '../../../parameter-server/rpc/generated/shard.js';
+
+/** A trust region's radius, as the most by which it may move a margin. */
+const [FIRST_RADIUS, LEAST_RADIUS, MAX_RADIUS] = [1, 0.1, 5];
+
+/** DARLIN's state for some features. A shard has the original, and each worker keeps its own part in step by the same calls. */
+export class Coordinates {
+  /** The weights at the end of the pass before. */
+  readonly earlier: Float32Array;
+  /** In units of weight. */
+  readonly radii: Float32Array;
+  /** 0 where the KKT filter has set a feature aside. */
+  readonly active: Uint8Array;
+
+  constructor(
+    readonly weights: Float32Array,
+    /** Each feature's largest value. Absent where all are 1. */
+    readonly scales: Float32Array | undefined,
+  ) {
+    this.earlier = weights.slice();
+    this.radii = scales?.map((scale) => FIRST_RADIUS / scale) ?? new Float32Array(weights.length).fill(FIRST_RADIUS);
+    this.active = new Uint8Array(weights.length).fill(1);
+  }
+
+  beginPass({ momentum, reactivates }: PassStart): void {
+    const { weights, earlier } = this;
+    if (reactivates) this.active.fill(1);
+    for (let at = 0; at < weights.length; at++) {
+      const weight = weights[at];
+      weights[at] = weight + momentum * (weight - earlier[at]);
+      earlier[at] = weight;
+    }
+  }
+
+  /** Returns the step. */
+  move(at: number, weight: number): number {
+    const step = weight - this.weights[at];
+    const unit = this.scales ? 1 / this.scales[at] : 1;
+    const radius = 2 * Math.abs(step) + LEAST_RADIUS * unit;
+    this.weights[at] = weight;
+    this.radii[at] = radius < MAX_RADIUS * unit ? radius : MAX_RADIUS * unit;
+    return step;
+  }
+}

@@ -1,0 +1,133 @@
+import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
+import { Entry } from '../../../learning/model-file.js';
+import {
+  type PassStart,
+  PassSums,
+  type Seed,
+  type Solve,
+  type Solved,
+} from '../../../parameter-server/rpc/generated/shard.js';
+import { insist } from '../../../parameter-server/shard/validation.js';
+import { fingerprintOf, NameList } from '../../../records/features/names.js';
+import { FeatureBlock } from './feature-block.js';
+
+const MAX_BLOCKS = 1 << 16;
+/** A Map holds 2²⁴ at most. A weight past that starts at zero, which costs only time. */
+const MAX_SEEDS = 2 ** 24 - 1;
+const ENTRIES_A_READ = 1 << 18;
+
+const noSums = (): PassSums => PassSums.decode(new Uint8Array(0));
+
+const kindOf = ({ note, count, begin, step, end, names }: Solve): string =>
+  [note !== undefined, count?.block, count?.threshold, JSON.stringify(begin), step?.block, !end, !names].join();
+
+/** A shard's side of one run of DARLIN: its blocks, and its answer to each call that all workers make together. */
+export class DescentRun {
+  private readonly blocks: FeatureBlock[] = [];
+  private readonly seeds = new Map<number, number>();
+  private seededPass = -1;
+  private pass: PassStart | undefined;
+  private sums = noSums();
+  private names: Uint8Array = new Uint8Array(0);
+
+  /** Of several processes' weights, those of the latest pass are the start. */
+  seed({ pass, entries }: Seed): void {
+    const { seeds } = this;
+    if (pass < this.seededPass) return;
+    if (pass > this.seededPass) seeds.clear();
+    this.seededPass = pass;
+    const words = wordsOf(entries);
+    const numbers = floatsOf(words);
+    for (let at = 0; at + Entry.words <= words.length && seeds.size < MAX_SEEDS; at += Entry.words) {
+      const weight = numbers[at + Entry.weight] / (numbers[at + Entry.scale] || 1);
+      if (weight !== 0 && Number.isFinite(weight)) seeds.set(fingerprintOf(words[at], words[at + 1]), weight);
+    }
+  }
+
+  /** Takes one request from each worker, in their order, and gives an answer for each. */
+  answer(requests: Solve[]): Partial<Solved>[] {
+    const [first] = requests;
+    insist(
+      requests.every((request) => kindOf(request) === kindOf(first)),
+      'the workers are out of step; run one release, with the same model settings, in every process',
+    );
+    const all = <Part>(read: (request: Solve) => Part | undefined): Part[] => requests.map(read) as Part[];
+    const toAll = (answer: Partial<Solved>): Partial<Solved>[] => requests.map(() => answer);
+    if (first.note !== undefined) return toAll({ notes: all(({ note }) => note) });
+    if (first.count) {
+      const { seeds } = this;
+      insist(
+        first.count.block < MAX_BLOCKS && first.count.threshold < 255,
+        'a block’s number or threshold is too large',
+      );
+      const firstWeight = (high: number, low: number): number => seeds.get(fingerprintOf(high, low)) ?? 0;
+      const { block, answers } = FeatureBlock.count(
+        all(({ count }) => count),
+        seeds.size > 0 ? firstWeight : undefined,
+      );
+      this.blocks[first.count.block] = block;
+      return answers;
+    }
+    if (first.begin) {
+      this.pass = first.begin;
+      this.sums = noSums();
+      this.seeds.clear();
+      for (const block of this.blocks) block?.state.beginPass(first.begin);
+      return toAll({});
+    }
+    if (first.step) {
+      const block = this.blocks[first.step.block];
+      insist(block && this.pass, 'a step came before its block or its pass');
+      return block.step(
+        all(({ step }) => step),
+        this.pass,
+        this.sums,
+      );
+    }
+    if (first.end) {
+      const sums = { ...this.sums, loss: all(({ end }) => end?.loss).reduce((sum, loss) => sum + loss) };
+      for (const block of this.blocks) block?.addTo(sums);
+      return toAll({ sums });
+    }
+    insist(first.names, 'unknown request; upgrade the shard');
+    const list = new NameList(Buffer.concat(all(({ names }) => names)));
+    const seen = new Set<number>();
+    this.names = list.filter(
+      (at) => seen.size < seen.add(fingerprintOf(list.keys[2 * at], list.keys[2 * at + 1])).size,
+    );
+    return toAll({});
+  }
+
+  /** The weights that are not zero, as a model file holds them, from one block on. The names come with the last. */
+  read(firstBlock: number): Partial<Solved> {
+    const parts: Uint8Array[] = [];
+    let [next, total] = [firstBlock, 0];
+    for (; next < this.blocks.length && total < ENTRIES_A_READ; next++) {
+      if (!this.blocks[next]) continue;
+      const { keys, counts, curvatures, state } = this.blocks[next];
+      const { weights } = state;
+      const entries = new Int32Array(Entry.words * weights.length);
+      const numbers = floatsOf(entries);
+      let to = 0;
+      for (let at = 0; at < weights.length; at++) {
+        if (weights[at] === 0) continue;
+        entries[to + Entry.high] = keys[2 * at];
+        entries[to + Entry.low] = keys[2 * at + 1];
+        entries[to + Entry.count] = counts[at];
+        numbers[to + Entry.scale] = 1;
+        numbers[to + Entry.weight] = weights[at];
+        // At the optimum, curvature is what the squared gradients of one online pass would have summed to.
+        numbers[to + Entry.accumulator] = Math.min(curvatures[at], 1e30);
+        to += Entry.words;
+      }
+      parts.push(bytesOf(entries.subarray(0, to)));
+      total += to / Entry.words;
+    }
+    const isLast = next >= this.blocks.length;
+    return {
+      entries: Buffer.concat(parts),
+      nextBlock: isLast ? undefined : next,
+      names: isLast ? this.names : undefined,
+    };
+  }
+}

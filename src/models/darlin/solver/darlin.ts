@@ -1,0 +1,211 @@
+import { join } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { failure, isInterruption, messageOf, usageError } from '../../../base/errors.js';
+import { builtFile } from '../../../base/package-files.js';
+import { linkedAbort } from '../../../base/waiting.js';
+import type { Model } from '../../../learning/model-file.js';
+import { SchemaLookup } from '../../../records/schemas/lookup.js';
+import { ThreadCalls } from '../../../runtime/threads.js';
+import { digestOf } from '../../../training/solvers/saved-progress.js';
+import type { Fit, Job, Solver } from '../../../training/solvers/solver.js';
+import type { DarlinThread, ParentCalls } from '../thread.js';
+import { CACHE_LAYOUT, cachePath, pruneCache } from './cache.js';
+import { Membership } from './membership.js';
+import { MemoryGuard } from './memory.js';
+import type { PassReport } from './schedule.js';
+
+/** A worker may wait as long as its slowest peer takes to read. The main thread's heartbeat finds a shard that hangs. */
+const NO_TIMEOUT = 2 ** 31 - 1;
+
+/** The main thread's part in one fit: it starts the workers, deals them the records, and takes the model from the shards. */
+class Fitting {
+  private readonly threads: Worker[];
+  private readonly workers: ThreadCalls<DarlinThread>[];
+  private readonly schemas: SchemaLookup;
+  private membership!: Membership;
+  private passes = 0;
+  private saving: Promise<void> | undefined;
+
+  constructor(private readonly job: Job) {
+    this.schemas = new SchemaLookup(job.config.input, job.log);
+    const offered: ParentCalls = {
+      findSchemas: this.schemas.find,
+      log: ([level, message]) => job.log[level](message),
+      report: (pass) => this.hear(pass),
+    };
+    this.threads = Array.from({ length: job.workers }, () => new Worker(builtFile('threads/darlin.js')));
+    this.workers = this.threads.map((thread) => new ThreadCalls(thread, offered));
+  }
+
+  async run(): Promise<Fit | undefined> {
+    const { job } = this;
+    const [ending, unlink] = linkedAbort(job.stop);
+    let membership: Membership | undefined;
+    try {
+      membership = await Membership.join(job);
+      if (!membership) return undefined;
+      this.membership = membership;
+      const fit = await Promise.race([this.solve(), membership.watch(ending.signal)]);
+      ending.abort();
+      await this.saving;
+      if (fit) await membership.leave();
+      else if (this.passes > 0) await this.save();
+      return fit;
+    } catch (error) {
+      await this.saving;
+      if (!isInterruption(error)) throw error;
+      const resumes = job.saved ? 'resumes from the last saved pass' : 'starts again; with --state it would resume';
+      throw failure(
+        `The fit has lost a peer: ${messageOf(error)}. Once all are back, the same command ${resumes}.`,
+        error,
+      );
+    } finally {
+      ending.abort();
+      unlink();
+      this.schemas.cancel();
+      membership?.close();
+      await Promise.all(this.threads.map((thread) => thread.terminate()));
+    }
+  }
+
+  /** All that the optimum depends on. */
+  private get problem(): string {
+    const { notes } = this.membership;
+    const [{ spec, settings }] = notes;
+    return digestOf(
+      spec,
+      notes.map(({ identity }) => identity),
+      settings.l1,
+      settings.tailThreshold,
+    );
+  }
+
+  private async solve(): Promise<Fit | undefined> {
+    const { job, workers, membership } = this;
+    const { log, data } = job;
+    const saved = await job.saved?.load(this.problem);
+    const start = saved?.model ?? job.previous;
+    if (start && start.spec.type !== 'linear')
+      throw usageError('model.from: darlin can start only from a linear model.');
+    if (saved) log.info(`Resuming after pass ${saved.step}`);
+    if (start) await membership.seed(start, saved?.step ?? 0);
+    const cache = await this.open();
+    const [recalled] = await Promise.all(workers.map((worker) => worker.call('recall', undefined)));
+    if (recalled) {
+      log.info(`Using the preprocessed data in ${cache}`);
+      data.recall(recalled);
+    } else if (!(await this.read())) return undefined;
+    if (cache) await pruneCache(cache);
+
+    const savedPasses = saved?.step ?? 0;
+    const [{ isConverged, examples, ...figures }] = await Promise.all(
+      workers.map((worker, index) => worker.call('solve', { savedPasses, reports: index === 0 })),
+    );
+    if (!isConverged)
+      log.warn(
+        `The optimum was not reached in ${figures.passes} passes: the violation is ${figures.violation.toExponential(1)}. Raise model.maxPasses or model.l1.`,
+      );
+    const model = await this.model(examples);
+    await this.saving;
+    await this.save(model);
+    return { model, figures };
+  }
+
+  /** Gives each worker its links and its task, and returns the folder of the cache. */
+  private async open(): Promise<string | undefined> {
+    const { config, connectShards, wantsNames } = this.job;
+    const { notes, runs } = this.membership;
+    const [{ spec, settings }] = notes;
+    const { dir } = config.state;
+    const cache = notes.every(({ identity }) => identity)
+      ? (config.solver.cache ?? (dir && join(dir, 'cache')))
+      : undefined;
+    const maxNames = wantsNames || cache ? config.model.names : 0;
+    const digest = digestOf(
+      [CACHE_LAYOUT, spec, notes.map(({ identity, workers }) => [identity, workers])],
+      [settings.tailThreshold, settings.blockRatio, settings.priority, maxNames],
+    );
+    const firstParty = notes.slice(0, config.peers?.index ?? 0).reduce((sum, { workers }) => sum + workers, 0);
+    await Promise.all(
+      this.workers.map(async (worker, index) => {
+        const party = firstParty + index;
+        const ends = await connectShards();
+        const shards = ends.map(({ name, endpoint }) => ({
+          name,
+          endpoint: 'port' in endpoint ? endpoint : { ...endpoint, timeout: NO_TIMEOUT },
+        }));
+        await worker.call(
+          'open',
+          {
+            shards,
+            runs,
+            party,
+            spec,
+            settings,
+            maxNames,
+            input: config.input,
+            cachePath: cache && cachePath(cache, digest, party),
+          },
+          ends.flatMap(({ endpoint }) => ('port' in endpoint ? [endpoint.port] : [])),
+        );
+      }),
+    );
+    return cache;
+  }
+
+  /** Returns false if it was stopped. */
+  private async read(): Promise<boolean> {
+    const { workers } = this;
+    const { data, memoryLimit, stop } = this.job;
+    const guard = new MemoryGuard(memoryLimit, data.progress);
+    const counts = await data.feed(this.membership.notes[0].spec, workers.length, async (batch, sequence) => {
+      const { layout, bytes, count, starts, ends } = batch;
+      const index = sequence % workers.length;
+      const records = { layout, bytes, count, starts, ends };
+      const { size, ...reading } = await workers[index].call('read', { records, isKept: guard.fits });
+      guard.hear(index, size);
+      return reading;
+    });
+    if (stop.aborted) return false;
+    guard.judge(true);
+    await Promise.all(workers.map((worker) => worker.call('prepare', counts)));
+    return true;
+  }
+
+  private hear(pass: PassReport): void {
+    this.passes = pass.passes;
+    this.job.report(pass);
+    if (this.saving || !this.job.saved?.isDue) return;
+    this.saving = this.save().finally(() => {
+      this.saving = undefined;
+    });
+  }
+
+  private async model(examples: number): Promise<Model> {
+    const { membership, job } = this;
+    return {
+      name: job.config.name,
+      examples,
+      spec: membership.notes[0].spec,
+      ...(await membership.read(job.config.model.names)),
+    };
+  }
+
+  /** The workers go on meanwhile. Any weights are a sound start, so these need not be of one moment. */
+  private async save(model?: Model): Promise<void> {
+    await this.job.saved
+      ?.save(this.problem, this.passes, async () => model ?? this.model(0))
+      .catch(
+        (error: unknown) => isInterruption(error) || this.job.log.warn(`The pass was not saved: ${messageOf(error)}`),
+      );
+  }
+}
+
+export const darlin: Solver = {
+  // The result is an ordinary linear model, of values as they are.
+  inferenceConfig: (config) => ({
+    ...config,
+    model: { ...config.model, type: 'linear', loss: 'logistic', normalize: false },
+  }),
+  fit: (job) => new Fitting(job).run(),
+};

@@ -1,0 +1,129 @@
+import { bytesOf, floatsOf } from '../../../base/vectors.js';
+import type { PassStart, PassSums, Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import { Backlog, type Party } from './party.js';
+import type { Prepared } from './preprocess.js';
+import { type PassReport, Schedule } from './schedule.js';
+import type { Settings } from './settings.js';
+
+const PRIORITY_SWEEPS = 5;
+const MAX_FLOAT = 3e38;
+
+export interface Outcome extends PassReport {
+  isConverged: boolean;
+}
+
+/** A worker's side of delayed block proximal descent: Li et al., "Scaling distributed machine learning with the parameter server" (2014). */
+export class Descent {
+  private readonly backlog = new Backlog();
+
+  constructor(
+    private readonly party: Party,
+    private readonly prepared: Prepared,
+    private readonly settings: Settings,
+  ) {}
+
+  async run(passesBefore: number, report: (pass: PassReport) => void): Promise<Outcome> {
+    const { settings } = this;
+    const { plan } = this.prepared;
+    const schedule = new Schedule(settings, plan, passesBefore);
+    this.restate();
+    const priority = plan.blocks.flatMap(({ isPriority }, block) => (isPriority ? [block] : []));
+    for (let sweep = 0; sweep < PRIORITY_SWEEPS && priority.length > 0 && passesBefore === 0; sweep++)
+      await this.sweep({ ...schedule.next, rate: 1 }, priority, 0);
+    for (;;) {
+      await this.sweep(schedule.next, schedule.order(), settings.maxDelay);
+      const pass = schedule.hear(await this.sum());
+      report(pass);
+      if (!schedule.isOver) continue;
+      this.restate();
+      const { loss, norm } = await this.sum();
+      return { ...pass, objective: loss + settings.l1 * norm, isConverged: schedule.isConverged };
+    }
+  }
+
+  private restate(): void {
+    this.prepared.matrix.setWeights(this.prepared.shares.map(({ state }) => state.weights));
+  }
+
+  /** A block starts once all but the last `delay` before it have been applied. */
+  private async sweep(begin: PassStart, order: number[], delay: number): Promise<void> {
+    const { matrix, shares } = this.prepared;
+    const begun = this.party.callAll(() => ({ begin }));
+    await this.backlog.add(
+      begun.then(() => () => {}),
+      1,
+    );
+    for (const { state } of shares) state.beginPass(begin);
+    if (begin.reactivates) matrix.widen();
+    matrix.extrapolate(begin.momentum);
+    for (const block of order) {
+      if (shares[block].parts.length === 0) continue;
+      await this.backlog.add(
+        this.push(block).then((answers) => () => this.apply(block, answers)),
+        delay,
+      );
+    }
+    await this.backlog.drain();
+  }
+
+  private push(block: number): Promise<Solved[]> {
+    const { matrix, shares } = this.prepared;
+    const { state, parts } = shares[block];
+    const { active, radii } = state;
+    const { reaches, sums } = matrix;
+    if (matrix.blocks[block].values) reaches.set(radii);
+    else for (let at = 0; at < active.length; at++) if (active[at]) reaches[at] = Math.exp(Math.min(60, radii[at]));
+    matrix.gradients(block);
+    return Promise.all(
+      parts.map(({ shard, start, end, keys }) => {
+        let count = 0;
+        for (let at = start; at < end; at++) count += active[at];
+        const [gradients, curvatures] = [new Float32Array(count), new Float32Array(count)];
+        for (let at = start, to = 0; to < count; at++) {
+          gradients[to] = -sums[2 * at];
+          curvatures[to] = sums[2 * at + 1] < MAX_FLOAT ? sums[2 * at + 1] : MAX_FLOAT;
+          to += active[at];
+        }
+        return this.party.call(shard, {
+          step: { block, keys, gradients: bytesOf(gradients), curvatures: bytesOf(curvatures) },
+        });
+      }),
+    );
+  }
+
+  private apply(block: number, answers: Solved[]): void {
+    const { matrix, shares } = this.prepared;
+    const { state, parts } = shares[block];
+    const { active } = state;
+    const { steps } = matrix;
+    const { counts } = matrix.columns[block];
+    let [activeEntries, hasMoved] = [0, false];
+    steps.fill(0, 0, active.length);
+    for (const [part, { start, end }] of parts.entries()) {
+      const weights = floatsOf(answers[part].weights);
+      const flags = answers[part].flags as Uint8Array;
+      for (let at = start, from = 0; at < end; at++) {
+        if (active[at] === 0) continue;
+        steps[at] = state.move(at, weights[from]);
+        hasMoved ||= steps[at] !== 0;
+        active[at] = (flags[from >> 3] >> (from & 7)) & 1;
+        activeEntries += active[at] * counts[at];
+        from++;
+      }
+    }
+    if (hasMoved) matrix.addSteps(block);
+    matrix.narrow(block, active, activeEntries);
+  }
+
+  /** Each shard has summed the workers' losses, and its own features. */
+  private async sum(): Promise<PassSums> {
+    const end = { loss: this.prepared.matrix.loss() };
+    const parts = (await this.party.callAll(() => ({ end }))).map(({ sums }) => sums as PassSums);
+    const total = (figure: keyof PassSums): number => parts.reduce((sum, part) => sum + part[figure], 0);
+    return {
+      ...{ loss: parts[0].loss, worstAtZero: Math.max(...parts.map(({ worstAtZero }) => worstAtZero)) },
+      ...{ norm: total('norm'), violations: total('violations') },
+      ...{ nonzero: total('nonzero'), active: total('active'), keys: total('keys') },
+    };
+  }
+}

@@ -1,0 +1,158 @@
+import { isDeepStrictEqual } from 'node:util';
+import { failure, isInterruption, messageOf, usageError } from '../../../base/errors.js';
+import { bytesOf, wordsOf } from '../../../base/vectors.js';
+import { Patience, sleep } from '../../../base/waiting.js';
+import { Entry, type Model } from '../../../learning/model-file.js';
+import { Cluster, ownedBy } from '../../../parameter-server/client/cluster.js';
+import { ShardClient, settleAll } from '../../../parameter-server/client/shard-client.js';
+import { openLink } from '../../../parameter-server/rpc/endpoint.js';
+import type { Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import { SEGMENTS } from '../../../parameter-server/table/table.js';
+import { NameList } from '../../../records/features/names.js';
+import type { ModelSpec } from '../../../records/spec.js';
+import { joinTimeoutOf } from '../../../training/settings/peers.js';
+import type { Job } from '../../../training/solvers/solver.js';
+import { Party } from './party.js';
+import { type Settings, settingsOf } from './settings.js';
+
+const HEARTBEAT_MS = 250;
+
+/** What a process tells the others when it joins. */
+export interface Note {
+  workers: number;
+  identity: string | undefined;
+  spec: ModelSpec;
+  settings: Settings;
+}
+
+/** Groups entries by the segment of a table that they belong to, as model files have them. */
+function bySegment(parts: Int32Array[]): Int32Array[] {
+  const sizes = new Int32Array(SEGMENTS);
+  for (const part of parts)
+    for (let at = 0; at < part.length; at += Entry.words) sizes[part[at] & (SEGMENTS - 1)] += Entry.words;
+  const blocks = Array.from(sizes, (size) => new Int32Array(size));
+  sizes.fill(0);
+  for (const part of parts) {
+    for (let at = 0; at < part.length; at += Entry.words) {
+      const segment = part[at] & (SEGMENTS - 1);
+      for (let word = 0; word < Entry.words; word++) blocks[segment][sizes[segment]++] = part[at + word];
+    }
+  }
+  return blocks;
+}
+
+/** A process's place in a run, on every shard. Its main thread holds it, and so keeps it while its workers are busy. */
+export class Membership {
+  private readonly party: Party;
+
+  private constructor(
+    shards: ShardClient[],
+    readonly runs: string[],
+    /** From every process, in their order. */
+    readonly notes: Note[],
+  ) {
+    this.party = new Party(shards, runs);
+  }
+
+  /** Waits for the shards and for the other processes. It gives undefined if it is stopped first. */
+  static async join(job: Job): Promise<Membership | undefined> {
+    const { config, spec, data, workers, log, stop, timeout } = job;
+    const { index: process = 0, count: processes = 1, timeout: lease = timeout } = config.peers ?? {};
+    const own: Note = { workers, identity: data.identity, spec, settings: settingsOf(config, spec) };
+    const join = {
+      model: config.name,
+      process,
+      processes,
+      workers,
+      leaseMs: Math.ceil(lease),
+      note: JSON.stringify(own),
+    };
+    const shards = await Promise.all(
+      (await job.connectShards()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
+    );
+    const [limit, setting] = config.peers ? [joinTimeoutOf(config), 'peers.joinTimeout'] : [timeout, 'shards.timeout'];
+    const patience = new Patience(limit);
+    try {
+      while (!stop.aborted) {
+        let problem: string;
+        try {
+          await new Cluster(shards).connect(true);
+          const answers = await settleAll(
+            shards.map(async (shard) => (await shard.call({ solve: { run: '', party: 0, join } })).solved as Solved),
+          );
+          const absent = answers.map(({ notes }) => notes.indexOf('')).find((index) => index >= 0);
+          if (absent === undefined) return Membership.agree(shards, answers, process);
+          problem = `process ${absent} of ${processes} has not joined`;
+        } catch (error) {
+          if (!isInterruption(error)) throw error;
+          problem = messageOf(error);
+        }
+        if (!(await patience.wait(stop, () => log.info(`Waiting: ${problem}`))))
+          throw failure(`Giving up: ${problem}. Start every shard and process, or raise ${setting}.`);
+      }
+    } catch (error) {
+      for (const { link } of shards) link.close();
+      throw error;
+    }
+    for (const { link } of shards) link.close();
+    return undefined;
+  }
+
+  private static agree(shards: ShardClient[], answers: Solved[], process: number): Membership {
+    const notes: Note[] = answers[0].notes.map((note) => JSON.parse(note));
+    const choicesOf = ({ settings, spec }: Note): Record<string, unknown> => ({ ...settings, ...spec.declared });
+    for (const [index, note] of notes.entries()) {
+      const [ours, theirs] = [choicesOf(notes[process]), choicesOf(note)];
+      const differing = Object.keys({ ...ours, ...theirs }).find(
+        (name) => !isDeepStrictEqual(ours[name], theirs[name]),
+      );
+      if (differing)
+        throw usageError(`Process ${index} has another ${differing} than this one. Give all the same model and input.`);
+    }
+    const identities = notes.flatMap(({ identity }) => identity ?? []);
+    if (new Set(identities).size < identities.length)
+      throw usageError('Two processes read the same files, whose rows would count twice. Give each its own.');
+    return new Membership(
+      shards,
+      answers.map(({ run }) => run),
+      notes,
+    );
+  }
+
+  /** Fails as soon as a shard or another process is lost. */
+  async watch(signal: AbortSignal): Promise<undefined> {
+    for (; !signal.aborted; await sleep(HEARTBEAT_MS, signal)) await this.party.callAll(() => ({}));
+    return undefined;
+  }
+
+  async seed({ blocks }: Model, pass: number): Promise<void> {
+    const { length } = this.party.shards;
+    for await (const block of blocks) {
+      if (block.length > 0)
+        await this.party.callAll((shard) => ({
+          seed: { pass, entries: bytesOf(ownedBy(shard, length, block, Entry.words)) },
+        }));
+    }
+  }
+
+  /** The weights as they are now. */
+  async read(maxNames: number): Promise<Pick<Model, 'blocks' | 'names'>> {
+    const answers: Solved[] = [];
+    for (const shard of this.party.shards.keys()) {
+      for (let read: number | undefined = 0; read !== undefined; read = answers.at(-1)?.nextBlock)
+        answers.push(await this.party.call(shard, { read }));
+    }
+    const named = new NameList(Buffer.concat(answers.flatMap((answer) => answer.names ?? [])));
+    const names = named.bytes.subarray(0, named.starts[Math.min(named.count, maxNames)]);
+    return { blocks: bySegment(answers.map(({ entries }) => wordsOf(entries))), names: async () => names };
+  }
+
+  /** Tells the shards that it is done, so that the others may still read the model after it has gone. */
+  async leave(): Promise<void> {
+    await this.party.callAll(() => ({ leave: {} })).catch(() => {});
+  }
+
+  close(): void {
+    for (const { link } of this.party.shards) link.close();
+  }
+}

@@ -1,0 +1,55 @@
+import type { ShardClient } from '../../../parameter-server/client/shard-client.js';
+import type { Solve, Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import { shardOf } from '../../../records/features/hash.js';
+
+export type Call = Omit<Solve, 'run' | 'party'>;
+
+/** One caller's links to the shards, within one run. A worker's calls are answered once every worker has made them. */
+export class Party {
+  constructor(
+    readonly shards: ShardClient[],
+    /** The run's id on each shard. */
+    private readonly runs: string[],
+    private readonly party = 0,
+  ) {}
+
+  async call(shard: number, call: Call): Promise<Solved> {
+    return (await this.shards[shard].call({ solve: { run: this.runs[shard], party: this.party, ...call } }))
+      .solved as Solved;
+  }
+
+  callAll(callOf: (shard: number) => Call): Promise<Solved[]> {
+    return Promise.all(this.shards.map((_, shard) => this.call(shard, callOf(shard))));
+  }
+
+  /** Every worker's note, in their order. */
+  async exchange<Note>(note: Note): Promise<Note[]> {
+    return (await this.call(0, { note: JSON.stringify(note) })).notes.map((text) => JSON.parse(text));
+  }
+
+  /** Where each shard's part of some ordered keys starts, and where the last ends. */
+  boundsOf(keys: Int32Array): number[] {
+    const { length } = this.shards;
+    const bounds = [0];
+    for (let at = 0; 2 * at < keys.length; at++) while (shardOf(keys[2 * at], length) >= bounds.length) bounds.push(at);
+    while (bounds.length <= length) bounds.push(keys.length / 2);
+    return bounds;
+  }
+}
+
+/** Keeps up to `delay` calls unanswered, and takes their answers in order. */
+export class Backlog {
+  private readonly pending: Promise<() => void>[] = [];
+
+  /** `answered` gives what is to be done with the answer when its turn comes. */
+  async add(answered: Promise<() => void>, delay: number): Promise<void> {
+    // It may fail before its turn.
+    answered.catch(() => {});
+    this.pending.push(answered);
+    await this.drain(delay);
+  }
+
+  async drain(delay = 0): Promise<void> {
+    while (this.pending.length > delay) (await (this.pending.shift() as Promise<() => void>))();
+  }
+}

@@ -1,0 +1,125 @@
+import { copyBytes } from '../../../base/bytes.js';
+import { failure } from '../../../base/errors.js';
+import { bytesOf, floatsOf } from '../../../base/vectors.js';
+import type { Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import { Coordinates } from '../shard/coordinates.js';
+import { type Columns, Matrix } from './matrix.js';
+import { Backlog, type Party } from './party.js';
+import { keysByBlock, type Plan, planBlocks, takeCensus } from './plan.js';
+import type { RowStore } from './row-store.js';
+import type { Settings } from './settings.js';
+
+/** Blocks whose counts may be on their way at once. */
+const BLOCKS_IN_FLIGHT = 8;
+
+/** What a worker and the shards have agreed on about one block. */
+export interface Share {
+  state: Coordinates;
+  /** The shards that hold any of the block's keys, each with this worker's columns there. */
+  parts: { shard: number; start: number; end: number; keys: Uint8Array }[];
+}
+
+export interface Prepared {
+  plan: Plan;
+  matrix: Matrix;
+  shares: Share[];
+}
+
+function pick<Vector extends Int32Array | Float32Array>(from: Vector, chosen: Int32Array, width = 1): Vector {
+  const picked = new (from.constructor as new (length: number) => Vector)(width * chosen.length);
+  for (let at = 0; at < chosen.length; at++)
+    for (let word = 0; word < width; word++) picked[width * at + word] = from[width * chosen[at] + word];
+  return picked;
+}
+
+/** The columns that the shards have kept, and their state. */
+function takeAnswers(
+  party: Party,
+  { keys }: Columns,
+  bounds: number[],
+  answers: Solved[],
+): Share & { kept: Int32Array } {
+  const all = new Int32Array(keys.length / 2);
+  let size = 0;
+  for (const [shard, { flags }] of answers.entries())
+    for (let at = bounds[shard]; at < bounds[shard + 1]; at++)
+      if (!flags || flags[at - bounds[shard]]) all[size++] = at;
+  const kept = all.subarray(0, size);
+  const keptKeys = pick(keys, kept, 2);
+  // They go with every step, and an embedded shard reads them here.
+  const shared = new Uint8Array(new SharedArrayBuffer(keptKeys.byteLength));
+  copyBytes(bytesOf(keptKeys), shared, 0);
+  const starts = party.boundsOf(keptKeys);
+  const weights = new Float32Array(size);
+  const scales = answers.some((answer) => answer.scales.length > 0) ? new Float32Array(size).fill(1) : undefined;
+  const parts = answers.flatMap((answer, shard) => {
+    const [start, end] = starts.slice(shard);
+    weights.set(floatsOf(answer.weights), start);
+    scales?.set(floatsOf(answer.scales), start);
+    return answer.keys > 0 ? [{ shard, start, end, keys: shared.subarray(8 * start, 8 * end) }] : [];
+  });
+  return { kept, parts, state: new Coordinates(weights, scales) };
+}
+
+/** Pushes each block's counts, and pulls back which keys are in more rows than the threshold, with their first weights. */
+export async function pushCounts(
+  party: Party,
+  blocks: Columns[],
+  threshold: number,
+): Promise<(Share & { kept: Int32Array })[]> {
+  const shares: (Share & { kept: Int32Array })[] = [];
+  const backlog = new Backlog();
+  for (const [block, columns] of blocks.entries()) {
+    const bounds = party.boundsOf(columns.keys);
+    const partOf = (vector: Int32Array | Float32Array | undefined, shard: number, width = 1): Uint8Array =>
+      bytesOf(vector?.slice(width * bounds[shard], width * bounds[shard + 1]) ?? new Int32Array(0));
+    const answered = party.callAll((shard) => ({
+      count: {
+        ...{ block, threshold, keys: partOf(columns.keys, shard, 2) },
+        ...{ counts: partOf(columns.counts, shard), largest: partOf(columns.largest, shard) },
+      },
+    }));
+    await backlog.add(
+      answered.then((answers) => () => void shares.push(takeAnswers(party, columns, bounds, answers))),
+      BLOCKS_IN_FLIGHT,
+    );
+  }
+  await backlog.drain();
+  return shares;
+}
+
+function columnsOf(store: RowStore, numbers: Int32Array): Columns {
+  const counts = new Int32Array(numbers.length);
+  const largest = new Float32Array(numbers.length);
+  const { tallies, largest: known } = store;
+  for (let at = 0; at < numbers.length; at++) {
+    counts[at] = tallies[2 * numbers[at]];
+    if (numbers[at] < known.length) largest[at] = known[numbers[at]];
+  }
+  return {
+    keys: pick(store.keys, numbers, 2),
+    counts,
+    largest: largest.some((value) => value > 0) ? largest : undefined,
+  };
+}
+
+/** From a worker's rows to its blocks of columns, in step with the other workers. It empties the store. */
+export async function preprocess(party: Party, store: RowStore, settings: Settings): Promise<Prepared> {
+  const censuses = await party.exchange(takeCensus(store));
+  const absent = [0, 1].find((label) => censuses.every(({ classWeights }) => classWeights[label] === 0));
+  if (absent !== undefined && settings.hasBias)
+    throw failure(
+      `No example is ${absent ? 'positive' : 'negative'}, so the bias has no optimum. Check --label and input.positive.`,
+    );
+  const { plan, slicing } = planBlocks(censuses, settings.blockRatio, settings.priority);
+  const numbers = keysByBlock(store, slicing, plan.blocks.length);
+  const counted = numbers.map((list) => columnsOf(store, list));
+  const shares = await pushCounts(party, counted, settings.tailThreshold);
+  const kept = numbers.map((list, block) => pick(list, shares[block].kept));
+  const columns = kept.map((list, block) =>
+    list.length < numbers[block].length ? columnsOf(store, list) : counted[block],
+  );
+  const matrix = new Matrix(store.rows, columns, store.size);
+  matrix.fill(store, kept);
+  return { plan, matrix, shares };
+}

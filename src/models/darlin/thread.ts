@@ -1,0 +1,48 @@
+import { type MessagePort, parentPort } from 'node:worker_threads';
+import { forwardingLog, type LogLine } from '../../base/log.js';
+import { ShardClient } from '../../parameter-server/client/shard-client.js';
+import { type Endpoint, openLink } from '../../parameter-server/rpc/endpoint.js';
+import { loadDecoders } from '../../records/decoders.js';
+import type { Records } from '../../records/parser.js';
+import type { FindSchemas } from '../../records/schemas/lookup.js';
+import { ThreadCalls } from '../../runtime/threads.js';
+import type { RecordCounts } from '../../training/monitoring/totals.js';
+import type { InputConfig } from '../../training/settings/pipeline.js';
+import { Party } from './solver/party.js';
+import type { PassReport } from './solver/schedule.js';
+import { DarlinWorker, type Task } from './solver/worker.js';
+
+export interface ParentCalls {
+  log(line: LogLine): void;
+  findSchemas: FindSchemas;
+  report(pass: PassReport): void;
+}
+
+interface Opening extends Task {
+  shards: { name: string; endpoint: Endpoint }[];
+  runs: string[];
+  party: number;
+  input: InputConfig;
+}
+
+let worker: DarlinWorker;
+
+const offered = {
+  async open({ shards, runs, party, input, ...task }: Opening): Promise<void> {
+    const log = forwardingLog((line) => void parent.call('log', line));
+    const clients = await Promise.all(
+      shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
+    );
+    const decoders = await loadDecoders(input, log, { find: (wanted) => parent.call('findSchemas', wanted) });
+    worker = new DarlinWorker(new Party(clients, runs, party), task, decoders, log);
+  },
+  recall: (_: undefined) => worker.recall(),
+  read: ({ records, isKept }: { records: Records; isKept: boolean }) => worker.read(records, isKept),
+  prepare: (counts: RecordCounts) => worker.prepare(counts),
+  solve: ({ savedPasses, reports }: { savedPasses: number; reports: boolean }) =>
+    worker.solve(savedPasses, (pass) => void (reports && parent.call('report', pass))),
+};
+
+export type DarlinThread = typeof offered;
+
+const parent: ThreadCalls<ParentCalls> = new ThreadCalls(parentPort as MessagePort, offered);

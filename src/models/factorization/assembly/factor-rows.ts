@@ -1,0 +1,190 @@
+// The factors of a batch's keys: their homes, the list of those in a row, and one step of learning.
+import { clear, copyHeadOut, padded, sumOfLanes, tamed } from '../../../learning/assembly/groups';
+import {
+  actives,
+  fieldSlots,
+  fields,
+  homes,
+  ids,
+  MAX_FIELD_SLOTS,
+  order,
+  presentFields,
+  values,
+  wideValues,
+  wireCounts,
+  work,
+} from '../../../records/assembly/memory';
+
+// A group's home is its factors as pulled, its local factors and its gradients, each `span` bytes, and then the
+// accumulator that damps it, its squared gradients and its accumulator as pulled. A key whose factors still wait has no home.
+export let span: usize = 0;
+export let groupBytes: usize = 0;
+let groups: usize = 0;
+let rank: usize = 0;
+let penalty: f32 = 0;
+
+export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, l2: f32): void {
+  penalty = l2;
+  groups = groupCount;
+  rank = groupSize;
+  const bytes = padded(groupSize);
+  span = bytes;
+  groupBytes = 3 * bytes + 16;
+  const wireGroup = (groupSize + 1) << 2;
+  const lastLanes = i32x4.lt_s(i32x4(0, 1, 2, 3), i32x4.splat((((groupSize - 1) & 3) + 1) as i32));
+  let home = work;
+  store<usize>(homes, 0);
+  for (let place: usize = 0; place < size; place++) {
+    let wire = wideValues + place * (12 + groupCount * wireGroup) + 12;
+    const isAwake = load<f32>(wire + wireGroup - 4) > 0;
+    store<usize>(load<usize>(place << 2, order) << 2, isAwake ? home : 0, homes);
+    if (!isAwake) continue;
+    for (let group: usize = 0; group < groupCount; group++, wire += wireGroup, home += 3 * bytes + 16) {
+      for (let at: usize = 0; at < bytes; at += 16) {
+        let factors = v128.load(wire + at);
+        if (at + 16 === bytes) factors = v128.and(factors, lastLanes);
+        v128.store(home + at, factors);
+        v128.store(home + bytes + at, factors);
+        v128.store(home + 2 * bytes + at, f32x4.splat(0));
+      }
+      v128.store(home + 3 * bytes, v128.load32_zero(wire + wireGroup - 4));
+      store<f32>(home + 3 * bytes, load<f32>(wire + wireGroup - 4), 8);
+    }
+  }
+}
+
+/**
+ * Replaces a group's gradient by the one with which the shard's single step ends where the local pass did. The rate
+ * of young factors falls quickly, so one step on their summed gradients would end elsewhere.
+ */
+function aimAtLocal(home: usize, count: f32, rate: f32, beta: f32, concurrency: f32): void {
+  const bytes = span;
+  const sums = home + 3 * bytes;
+  const step = beta > 0 ? rate / (beta + sqrt(load<f32>(sums, 8) + load<f32>(sums, 4))) : rate;
+  const shrinking = penalty * count;
+  const byMove = f32x4.splat((1 / step + shrinking) / concurrency);
+  for (let at = home; at < home + bytes; at += 16) {
+    const pulled = v128.load(at);
+    const moved = f32x4.mul(f32x4.sub(pulled, v128.load(at + bytes)), byMove);
+    v128.store(at + 2 * bytes, f32x4.sub(moved, f32x4.mul(pulled, f32x4.splat(shrinking))));
+  }
+}
+
+/** Call it after the linear model's `gather`. What a store spills past a group is overwritten by the next. */
+export function collectFactors(size: usize, rate: f32, beta: f32, concurrency: f32): void {
+  const bytes = span;
+  const wireGroup = (rank + 1) << 2;
+  const bound = f32x4.splat(1e15);
+  for (let place: usize = 0, wire = wideValues; place < size; place++) {
+    inline.always(copyHeadOut(place, wire));
+    wire += 12;
+    let home = load<usize>(load<usize>(place << 2, order) << 2, homes);
+    if (!home) {
+      inline.always(clear(wire, groups * wireGroup));
+      wire += groups * wireGroup;
+      continue;
+    }
+    for (let group: usize = 0; group < groups; group++, wire += wireGroup, home += groupBytes) {
+      if (concurrency > 0) aimAtLocal(home, load<i32>(place << 2, wireCounts) as f32, rate, beta, concurrency);
+      for (let at: usize = 0; at < bytes; at += 16)
+        v128.store(wire + at, inline.always(tamed(v128.load(home + 2 * bytes + at), bound)));
+      const squares = load<f32>(home + 3 * bytes, 4);
+      store<f32>(wire + wireGroup - 4, squares < 1e30 ? squares : 1e30);
+    }
+  }
+}
+
+// An item of `actives` is a home, a value, a field's number, and the feature's place in `ids`.
+export const VALUE: usize = 4;
+export const FIELD: usize = 8;
+export const FEATURE: usize = 12;
+
+/** Lists a row's features that have factors, and returns where the list ends. */
+export function listActives(first: usize, end: usize): usize {
+  let item = actives;
+  for (let at = first; at < end; at += 4) {
+    const home = load<usize>(load<usize>(at, ids) << 2, homes);
+    store<usize>(item, home);
+    store<u32>(item, load<u32>(at, values), VALUE);
+    store<usize>(item, at, FEATURE);
+    item += usize(home !== 0) << 4;
+  }
+  return item;
+}
+
+/** The host fills `fieldSlots` with pairs of a column's hash and its number. Number 0 is for all other columns. */
+function numberOf(hash: u32): usize {
+  let slot = (hash as usize) & (MAX_FIELD_SLOTS - 1);
+  while (load<u32>(slot << 3, fieldSlots + 4) && load<u32>(slot << 3, fieldSlots) !== hash)
+    slot = (slot + 1) & (MAX_FIELD_SLOTS - 1);
+  return load<usize>(slot << 3, fieldSlots + 4);
+}
+
+/** After the list of a row's fields comes, for each field's number, its place in that list. */
+const PLACES: usize = presentFields + 2 * MAX_FIELD_SLOTS;
+
+/** Lists the fields of the active features, gives each item its field's place in that list, and returns how many. */
+export function listFields(end: usize): usize {
+  let count: usize = 0;
+  for (let item = actives; item < end; item += 16) {
+    const number = inline.always(numberOf(load<u32>(load<usize>(item, FEATURE), fields)));
+    let place = load<usize>(number << 2, PLACES);
+    if (place >= count || load<usize>(place << 2, presentFields) !== number) {
+      place = count++;
+      store<usize>(place << 2, number, presentFields);
+      store<usize>(number << 2, place, PLACES);
+    }
+    store<usize>(item, place, FIELD);
+  }
+  return count;
+}
+
+/**
+ * Learns the gradient `by` × the vector at `source` − `own` × the group's own local factors, damped as a weight is.
+ * A `beta` of 0 stands for a fixed rate.
+ */
+export function learnGroup(
+  home: usize,
+  source: usize,
+  by: f32,
+  own: f32,
+  step: f32,
+  beta: f32,
+  concurrency: f32,
+): void {
+  const bytes = span;
+  const local = home + bytes;
+  const bys = f32x4.splat(by);
+  const owns = f32x4.splat(own);
+  let squares = f32x4.splat(0);
+  for (let at: usize = 0; at < bytes; at += 16) {
+    const gradient = f32x4.sub(f32x4.mul(bys, v128.load(source + at)), f32x4.mul(owns, v128.load(local + at)));
+    v128.store(local + bytes + at, f32x4.add(v128.load(local + bytes + at), gradient));
+    squares = f32x4.add(squares, f32x4.mul(gradient, gradient));
+  }
+  const square = inline.always(sumOfLanes(squares)) / (rank as f32);
+  const sums = local + 2 * bytes;
+  const accumulator = load<f32>(sums) + concurrency * square;
+  store<f32>(sums, accumulator);
+  store<f32>(sums, load<f32>(sums, 4) + square, 4);
+  if (step === 0) return;
+  const rate = beta > 0 ? step / (beta + sqrt(accumulator)) : step;
+  const moves = f32x4.splat(rate * by);
+  const kept = f32x4.splat(rate * own + max<f32>(0, 1 - rate * penalty));
+  for (let at: usize = 0; at < bytes; at += 16)
+    v128.store(local + at, f32x4.sub(f32x4.mul(kept, v128.load(local + at)), f32x4.mul(moves, v128.load(source + at))));
+}
+
+/** The same gradient's product with the factors themselves. */
+export function slopeAlong(home: usize, source: usize, by: f32, own: f32): f32 {
+  let total = f32x4.splat(0);
+  for (let at: usize = 0; at < span; at += 16) {
+    const factors = v128.load(home + at);
+    const gradient = f32x4.sub(
+      f32x4.mul(f32x4.splat(by), v128.load(source + at)),
+      f32x4.mul(f32x4.splat(own), factors),
+    );
+    total = f32x4.add(total, f32x4.mul(gradient, factors));
+  }
+  return inline.always(sumOfLanes(total));
+}

@@ -1,0 +1,2 @@
+export { collectFactors, spreadFactors } from './factor-rows';
+export { findShares, runFactors } from './factors';

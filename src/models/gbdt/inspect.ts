@@ -1,0 +1,44 @@
+import { print, printLines } from '../../app/cli/process.js';
+import type { Flags } from '../../app/cli/settings.js';
+import { usageError } from '../../base/errors.js';
+import { printable } from '../../base/log-output.js';
+import type { Model } from '../../learning/model-file.js';
+import { describeLayout } from '../../records/formats/detect.js';
+import { formatCount } from '../../training/monitoring/progress.js';
+import { columnLines } from '../../training/negotiation/spec-negotiator.js';
+import { importanceOf } from './forest/describe.js';
+import { type Forest, leavesOf, roundsOf } from './forest/forest.js';
+
+/** `inspect` for a tree model: its size, and the importance of its features. */
+export async function inspectTrees({ name, examples, spec }: Model, forest: Forest, flags: Flags): Promise<void> {
+  const importance = importanceOf(forest);
+  if (flags.vectors)
+    throw usageError('Trees have no vectors. --weights gives the gain and the splits of each feature.');
+  if (flags.weights)
+    return print(
+      importance.map((one) => `${one.key}\t${one.gain}\t${one.splits}\t${printable(one.name ?? '')}\n`).join(''),
+    );
+  const { type, loss, classes, columns, declared } = spec;
+  const size = { rounds: roundsOf(forest), trees: forest.trees.length, leaves: leavesOf(forest) };
+  if (flags.json) {
+    const facts = { name, type, loss, classes, examples, ...size, columns, declared, importance };
+    return print(`${JSON.stringify({ ...facts, validation: forest.validation })}\n`);
+  }
+  const line = (...cells: string[]): string =>
+    `${cells
+      .slice(0, 4)
+      .map((cell) => cell.padStart(12))
+      .join('')}  ${cells[4]}`;
+  const short = (value: number): string => String(Number(value.toPrecision(4)));
+  const shown = importance.slice(0, Number(flags.top));
+  const lines = [
+    `Pipeline ${name}: boosted trees with ${loss} loss, fitted to ${describeLayout(spec.layout)}`,
+    `${formatCount(examples)} examples, ${formatCount(size.trees)} trees, ${formatCount(size.leaves)} leaves, ${formatCount(importance.length)} features`,
+    ...columnLines(spec).map((columnLine) => `  ${columnLine}`),
+    ...(shown.length > 0 ? ['Most important features:', line('share', 'gain', 'mean gain', 'splits', 'name')] : []),
+    ...shown.map(({ share, gain, meanGain, splits, key, name: feature = `(key ${key})` }) =>
+      line(`${(100 * share).toFixed(1)}%`, short(gain), short(meanGain), formatCount(splits), feature),
+    ),
+  ];
+  await printLines(lines.map(printable));
+}

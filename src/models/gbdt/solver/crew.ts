@@ -1,0 +1,64 @@
+import { Worker } from 'node:worker_threads';
+import type { Log } from '../../../base/log.js';
+import { builtFile } from '../../../base/package-files.js';
+import type { SchemaLookup } from '../../../records/schemas/lookup.js';
+import { allGather, type Peers } from '../../../runtime/peers/peers.js';
+import { ThreadCalls } from '../../../runtime/threads.js';
+import type { ParentCalls, TreeThread } from '../thread.js';
+import type { Problem } from './booster.js';
+import { longestMessage } from './division.js';
+import { relay } from './relay.js';
+import type { Span } from './shared-arrays.js';
+import { createMailroom } from './team.js';
+
+export type Hand = ThreadCalls<TreeThread>;
+
+/** This process's threads, and their link to those of its peers. */
+export class Crew {
+  readonly hands: Hand[];
+  /** Rejects if an exchange with the peers fails, which leaves the threads waiting. */
+  readonly broken: Promise<never>;
+  private readonly threads: Worker[];
+  private onRelay = async (): Promise<void> => {};
+
+  constructor(
+    workers: number,
+    log: Log,
+    private readonly schemas: SchemaLookup,
+  ) {
+    let fail: (error: unknown) => void;
+    this.broken = new Promise((_, reject) => {
+      fail = reject;
+    });
+    this.broken.catch(() => {});
+    const offered: ParentCalls = {
+      log: ([level, message]) => log[level](message),
+      findSchemas: schemas.find,
+      relay: () => this.onRelay().catch(fail),
+    };
+    this.threads = Array.from({ length: workers }, () => new Worker(builtFile('threads/gbdt.js')));
+    this.hands = this.threads.map((thread) => new ThreadCalls(thread, offered));
+  }
+
+  all<Result>(ask: (hand: Hand, index: number) => Promise<Result>): Promise<Result[]> {
+    return Promise.all(this.hands.map(ask));
+  }
+
+  /** Makes one team of the threads of all processes, and has each take its part of the problem. */
+  async load(problem: Problem, peers: Peers, rows: number): Promise<void> {
+    let workers = 0;
+    const spans = (await allGather(peers, this.hands.length)).map((count): Span => {
+      workers += count;
+      return { from: workers - count, to: workers };
+    });
+    const bytes = longestMessage(problem.bins, rows, problem.parallelism, problem.settings.maxLeaves);
+    const room = createMailroom(workers, spans[peers.index], bytes);
+    this.onRelay = () => relay(peers, room, spans);
+    await this.all((hand) => hand.call('load', { problem, room }));
+  }
+
+  async close(): Promise<void> {
+    this.schemas.cancel();
+    await Promise.all(this.threads.map((thread) => thread.terminate()));
+  }
+}

@@ -1,0 +1,47 @@
+import type { PipelineConfig } from '../../../training/settings/pipeline.js';
+import { MAX_DEPTH, MAX_LEAVES } from '../settings.js';
+
+/** All that shapes a tree, with every default filled in. */
+export interface TreeSettings {
+  seed: number;
+  learningRate: number;
+  growth: 'level' | 'leaf';
+  depth: number;
+  maxLeaves: number;
+  bins: number;
+  l1: number;
+  l2: number;
+  minGain: number;
+  minLeafRows: number;
+  minLeafHessian: number;
+  maxLeafValue: number;
+  rowSample: number;
+  featureSample: number;
+  categorySmoothing: number;
+  /** It changes the time that a tree takes, and never the tree. */
+  histogramBytes: number;
+}
+
+export const DEFAULT_ROUNDS = 100;
+
+export function treeSettingsOf({ seed, model }: Pick<PipelineConfig, 'seed' | 'model'>): TreeSettings {
+  const { growth = 'level', depth = growth === 'level' ? 6 : MAX_DEPTH } = model;
+  return {
+    seed,
+    growth,
+    depth,
+    learningRate: model.learningRate ?? 0.1,
+    maxLeaves: Math.min(2 ** depth, model.maxLeaves ?? (growth === 'level' ? MAX_LEAVES : 31)),
+    bins: model.bins ?? 255,
+    l1: model.l1 ?? 0,
+    l2: model.l2 ?? 1,
+    minGain: model.minGain ?? 0,
+    minLeafRows: model.minLeafRows ?? 20,
+    minLeafHessian: model.minLeafHessian ?? 1e-3,
+    maxLeafValue: model.maxLeafValue ?? Infinity,
+    rowSample: model.rowSample ?? 1,
+    featureSample: model.featureSample ?? 1,
+    categorySmoothing: model.categorySmoothing ?? 10,
+    histogramBytes: model.histogramBytes ?? 256 << 20,
+  };
+}

@@ -1,0 +1,1 @@
+export { collectClasses, runSoftmax, spreadClasses } from './softmax';

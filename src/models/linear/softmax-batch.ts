@@ -1,0 +1,56 @@
+import { classScore, likeliest, probabilitiesOf } from '../../learning/classes.js';
+import { SCORE_WIDTH, type Shape, weightPlaces } from '../../learning/key-layout.js';
+import { betaOf, KeyedBatch } from '../../learning/keyed-batch.js';
+import type { Attribution, ModelBatch, Prediction } from '../../learning/model-batch.js';
+import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import type { Rows } from '../../records/features/rows.js';
+import type { ModelSpec } from '../../records/spec.js';
+
+export const softmaxShape = ({ classes = [] }: ModelSpec): Shape => ({
+  groups: Math.max(1, classes.length - 1),
+  size: 1,
+});
+
+/** A batch of a linear model with a weight for each key and class. The arithmetic is in kernel/assembly/softmax.ts. */
+export class SoftmaxBatch extends KeyedBatch implements ModelBatch {
+  private readonly classes: string[];
+  private readonly logits: Float32Array;
+
+  constructor(spec: ModelSpec, rows: Rows) {
+    super(spec, rows, softmaxShape(spec));
+    this.classes = spec.classes as string[];
+    this.logits = rows.kernel.view(Float32Array, 'logits');
+  }
+
+  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true): Float32Array {
+    const { kernel, count, labels, weights } = this.rows;
+    const { length } = this.classes;
+    this.takeHeads();
+    kernel.call.spreadClasses(this.size, length);
+    kernel.call.runSoftmax(count, length, optimizer?.learningRate ?? 0, betaOf(optimizer), localPass ? concurrency : 0);
+    if (optimizer) {
+      this.gatherHeads();
+      kernel.call.collectClasses(this.size, length);
+    }
+    const scores = new Float32Array(SCORE_WIDTH * count);
+    for (let row = 0; row < count; row++)
+      scores.set(classScore(this.logitsOf(row), labels[row], weights[row]), SCORE_WIDTH * row);
+    return scores;
+  }
+
+  override prediction(row: number): Prediction {
+    return probabilitiesOf(this.classes, this.logitsOf(row));
+  }
+
+  explain(row: number): Attribution {
+    const logits = this.logitsOf(row);
+    const top = likeliest(logits);
+    const float = weightPlaces(softmaxShape(this.spec))[top];
+    const { contributions } = this.attribution(row, (at) => this.rows.values[at] * this.pulledAt(at, float));
+    return { class: this.classes[top], margin: logits[top], baseline: 0, contributions };
+  }
+
+  private logitsOf(row: number): Float32Array {
+    return this.logits.subarray(row * this.classes.length, (row + 1) * this.classes.length);
+  }
+}

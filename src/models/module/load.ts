@@ -1,0 +1,18 @@
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { messageOf, placeOf, usageError } from '../../base/errors.js';
+import { registerModule } from './module.js';
+
+/** Runs a user's code in this thread. The path must come from the operator: never from a peer, nor from a stored file. */
+export async function loadModelModule(given: string | undefined): Promise<void> {
+  if (given === undefined) return;
+  const path = resolve(given);
+  let loaded: { default?: object };
+  try {
+    loaded = await import(pathToFileURL(path).href);
+  } catch (error) {
+    const remedy = error instanceof SyntaxError ? '"node --check" on the file shows the line' : 'Check the file';
+    throw usageError(`model.module: ${path} does not load${placeOf(error)}: ${messageOf(error)}. ${remedy}.`, error);
+  }
+  registerModule(path, { ...loaded.default, ...loaded });
+}

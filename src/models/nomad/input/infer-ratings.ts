@@ -1,0 +1,67 @@
+import { quote, usageError } from '../../../base/errors.js';
+import { suggest } from '../../../base/suggest.js';
+import { foldName } from '../../../records/features/columns.js';
+import { TREELESS_ENCODING } from '../../../records/features/hash.js';
+import { LOOSE_NAMES, USUAL_NAMES } from '../../../records/formats/ratings.js';
+import { declare } from '../../../records/inference/declarations.js';
+import type { Inference } from '../../../records/inference/infer.js';
+import type { Decoders, Records } from '../../../records/parser.js';
+import { isSparseFormat, type Layout, type ModelSpec } from '../../../records/spec.js';
+import type { PipelineConfig } from '../../../training/settings/pipeline.js';
+import { ratingsOf } from '../settings.js';
+import { RatingReader } from './rating-reader.js';
+
+const PARTS = ['user', 'item', 'rating'] as const;
+const SETTINGS = ['ratings.user', 'ratings.item', 'input.label'];
+
+/** The columns of the user, the item and the rating: as given, or by their names, or in a short table by their order. */
+function chooseColumns(given: (string | undefined)[], names: string[], layout: Layout): string[] {
+  const chosen = given.map((name, part) => {
+    if (name === undefined) return undefined;
+    const found = names.find((one) => foldName(one) === foldName(name)) ?? layout.columns?.[Number(name) - 1];
+    // The reader of that format has renamed the columns.
+    if (!found && layout.format === 'ratings' && LOOSE_NAMES[part].test(name)) return PARTS[part];
+    if (found) return found;
+    throw usageError(`${SETTINGS[part]}: the data has no column ${quote(name)}. ${suggest(name, names)}`);
+  });
+  const free = (): string[] => names.filter((name) => !chosen.includes(name));
+  for (const [part, name] of PARTS.entries()) chosen[part] ??= free().find((one) => USUAL_NAMES[name].test(one));
+  for (const part of PARTS.keys()) {
+    const alike = free().filter((name) => LOOSE_NAMES[part].test(name));
+    if (alike.length === 1) chosen[part] ??= alike[0];
+  }
+  const isShortTable = layout.columns && names.length <= 4;
+  for (const [part, name] of PARTS.entries()) {
+    chosen[part] ??= isShortTable ? free().find((one) => !/time|date/i.test(one)) : undefined;
+    if (!chosen[part])
+      throw usageError(`No column is clearly the ${name}. Set ${SETTINGS[part]}. ${suggest(name, names)}`);
+  }
+  if (new Set(chosen).size < 3) throw usageError(`${SETTINGS.join(', ')} must name three different columns.`);
+  return chosen as string[];
+}
+
+/** The spec of a ratings model. Its two categorical columns are the user and the item. */
+export function inferRatings(sample: Records, names: string[], config: PipelineConfig, decoders: Decoders): Inference {
+  const { input, model } = config;
+  const { layout } = sample;
+  if (isSparseFormat(layout.format))
+    throw usageError(
+      `nomad reads a user, an item and a rating, and this is ${layout.format} text. Give a table or JSON.`,
+    );
+  const settings = ratingsOf(config);
+  const given = [settings.user, settings.item, input.label];
+  const [user, item, label] =
+    names.length > 0 ? chooseColumns(given, names, layout) : PARTS.map((name, part) => given[part] ?? name);
+  const spec: ModelSpec = {
+    ...{ encoding: TREELESS_ENCODING, type: 'nomad', loss: 'squared', layout, limits: input.limits },
+    ...{ bias: model.bias ?? true, normalize: model.normalize ?? true, target: { center: 0, scale: 1 }, rowNorm: 1 },
+    columns: names.map((name) => ({ name })),
+    declared: {
+      ...declare(input, layout, label),
+      ...{ label, categorical: [user, item], ignore: ['*'], numeric: [], text: [], time: [] },
+    },
+  };
+  let usable = 0;
+  const { rejected } = new RatingReader(spec, 'learn', decoders).read(sample, () => usable++);
+  return { spec, usable, firstRejected: rejected[0], warnings: [] };
+}

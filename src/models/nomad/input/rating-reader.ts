@@ -1,0 +1,139 @@
+import type { Bytes } from '../../../base/bytes.js';
+import { quote } from '../../../base/errors.js';
+import { Column, foldName } from '../../../records/features/columns.js';
+import { NON_FINITE, parseNumber } from '../../../records/features/numbers.js';
+import type { RecordSink } from '../../../records/features/sink.js';
+import { USUAL_NAMES } from '../../../records/formats/ratings.js';
+import { type Decoders, type Parsed, RecordReader, type Records } from '../../../records/parser.js';
+import { malformed, Rejection } from '../../../records/rejection.js';
+import type { ModelSpec } from '../../../records/spec.js';
+import { MAX_ID_BYTES } from '../id-table.js';
+
+const MAX_RATING = 1e12;
+
+/** The text of one part of a record, from `data[0]` to `length`. */
+class Field {
+  readonly data = Buffer.alloc(MAX_ID_BYTES);
+  length = 0;
+  /** 2 once the model's own column has given it, 1 for a column of another usual name, and 0 for none. */
+  standing = 0;
+
+  constructor(
+    readonly name: string | undefined,
+    readonly usual?: RegExp,
+  ) {}
+
+  get text(): string {
+    return this.data.toString('utf8', 0, this.length);
+  }
+}
+
+class RatingColumn extends Column {
+  field: Field | undefined = undefined;
+  standing = 0;
+}
+
+/** Reads a user, an item and a rating from each record, in any format that names its values. */
+export class RatingReader implements RecordSink {
+  readonly user: Field;
+  readonly item: Field;
+  /** What `input.id` names. */
+  readonly tag: Field;
+  value = 0;
+  /** When predicting: the record's columns that are none of those, and that the first records lacked. */
+  readonly newColumns = new Set<string>();
+  private readonly firstColumns: Set<string>;
+  private readonly rating: Field;
+  private readonly fields: Field[];
+  private readonly reader: RecordReader;
+
+  constructor(
+    { declared, limits, columns }: ModelSpec,
+    private readonly purpose: 'learn' | 'predict',
+    decoders: Decoders = {},
+  ) {
+    const [user, item] = declared.categorical;
+    this.firstColumns = new Set(columns.map(({ name }) => foldName(name)));
+    this.user = new Field(user, USUAL_NAMES.user);
+    this.item = new Field(item, USUAL_NAMES.item);
+    this.rating = new Field(declared.label, USUAL_NAMES.rating);
+    this.tag = new Field(declared.id);
+    this.fields = [this.user, this.item, ...(purpose === 'learn' ? [this.rating] : [this.tag])];
+    this.reader = new RecordReader(this, limits, decoders);
+  }
+
+  /** Calls `take` for each good record, while the fields hold its parts. */
+  read(records: Records, take: (record: number) => void): Omit<Parsed, 'next'> {
+    const { reader, user, item, rating, tag } = this;
+    const parsed: Omit<Parsed, 'next'> = { rejected: [], filtered: [] };
+    reader.open(records);
+    for (let record = 0; record < records.count; record++) {
+      try {
+        user.standing = item.standing = rating.standing = tag.standing = 0;
+        if (this.newColumns.size > 0) this.newColumns.clear();
+        const fate = reader.read(record);
+        if (fate === 'filtered') parsed.filtered.push(record);
+        if (fate !== 'row') continue;
+        this.check();
+        take(record);
+      } catch (error) {
+        if (!(error instanceof Rejection)) throw error;
+        parsed.rejected.push({ record, reason: error.reason, message: error.message });
+      }
+    }
+    return parsed;
+  }
+
+  column(name: string): Column {
+    const column = new RatingColumn(name, name);
+    const own = this.fields.find((field) => field.name !== undefined && foldName(field.name) === foldName(name));
+    column.field = own ?? this.fields.find(({ usual }) => usual?.test(name.trim()));
+    column.standing = own ? 2 : 1;
+    column.isNew = this.purpose === 'predict' && !column.field && !this.firstColumns.has(foldName(name));
+    return column;
+  }
+
+  namespace(name: string): Column {
+    return this.column(name);
+  }
+
+  cell(column: Column, bytes: Bytes, start: number, end: number): void {
+    const { field, standing } = column as RatingColumn;
+    if (column.isNew) this.newColumns.add(column.name);
+    if (!field || standing < field.standing || start === end) return;
+    if (standing === field.standing)
+      throw malformed(`column ${quote(column.name)} gives a second value; send one user, item and rating a record`);
+    if (end - start > MAX_ID_BYTES)
+      throw new Rejection('too_large', `column ${quote(column.name)} has more than ${MAX_ID_BYTES} bytes; shorten it`);
+    field.standing = standing;
+    field.length = end - start;
+    const { data } = bytes;
+    for (let at = start; at < end; at++) field.data[at - start] = data[at];
+    if (field === this.rating) this.value = parseNumber(bytes, start, end);
+  }
+
+  feature(): void {}
+  label(): void {}
+  weight(): void {}
+  id(): void {}
+  offset(): void {}
+
+  private check(): void {
+    const { user, item, rating } = this;
+    if (user.standing === 0 && item.standing === 0 && this.newColumns.size > 0) {
+      const unknown = [...this.newColumns].slice(0, 5).map(quote).join(', ');
+      const wanted = `${quote(user.name ?? '')} and ${quote(item.name ?? '')}`;
+      throw malformed(`the model knows none of its fields: ${unknown}. Give ${wanted}`);
+    }
+    if (user.standing === 0 || item.standing === 0)
+      throw malformed(`column ${quote((user.standing ? item : user).name ?? '')} has no id; give a user and an item`);
+    if (this.purpose === 'predict') return;
+    if (rating.standing === 0)
+      throw new Rejection('label', `column ${quote(rating.name ?? '')} has no rating; give one`);
+    if (Math.abs(this.value) <= MAX_RATING) return;
+    throw new Rejection(
+      NON_FINITE.test(rating.text) ? 'non_finite' : 'label',
+      `the rating ${quote(rating.text)} is not a number within ±${MAX_RATING.toExponential()}; check the label column`,
+    );
+  }
+}

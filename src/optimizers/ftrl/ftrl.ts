@@ -1,0 +1,34 @@
+import { type Optimizer, type OptimizerSettings, softThreshold } from '../../learning/optimizers/optimizer.js';
+import { RULES, type Rule } from '../../parameter-server/table/slab.js';
+
+/** FTRL-proximal: McMahan et al., "Ad click prediction: a view from the trenches" (2013). The state is z and n. */
+export class Ftrl implements Optimizer {
+  readonly width = 2;
+  readonly rule: Rule;
+  private readonly inverseRate: number;
+  private readonly base: number;
+  private readonly l1: number;
+
+  constructor({ learningRate, beta, l1, l2 }: OptimizerSettings) {
+    this.inverseRate = 1 / learningRate;
+    this.base = beta / learningRate + l2;
+    this.l1 = l1;
+    this.rule = [RULES.ftrl, learningRate, beta, l1, l2];
+  }
+
+  weight(state: Float32Array, at: number): number {
+    return softThreshold(-state[at], this.l1) / (this.base + Math.sqrt(state[at + 1]) * this.inverseRate);
+  }
+
+  update(state: Float32Array, at: number, gradient: number, accumulator: number): void {
+    const root = Math.sqrt(state[at + 1]);
+    const weight = softThreshold(-state[at], this.l1) / (this.base + root * this.inverseRate);
+    state[at + 1] = accumulator;
+    state[at] += gradient - (Math.sqrt(state[at + 1]) - root) * this.inverseRate * weight;
+  }
+
+  seed(state: Float32Array, at: number, weight: number, accumulator: number): void {
+    state[at] = -weight * (this.base + Math.sqrt(accumulator) * this.inverseRate) - Math.sign(weight) * this.l1;
+    state[at + 1] = accumulator;
+  }
+}

@@ -1,0 +1,48 @@
+import type { Gather } from '../rpc/generated/shard.js';
+import { insist } from '../shard/validation.js';
+
+/** A round's workers all push at the same moment. One whose push takes longer than this has probably died. */
+export const GATHERING_MS = 2000;
+const MAX_OPEN = 64;
+const MAX_REMEMBERED = 64;
+
+interface Open<Part> {
+  parts: Part[];
+  close(): void;
+  applied: Promise<void>;
+}
+
+/** Collects the pushes of a round, so that a shard applies them as one. Each still names its own rows. */
+export class Gathering<Part> {
+  private readonly open = new Map<string, Open<Part>>();
+  /** A push whose round has gone without it does not wait again. */
+  private readonly closed: string[] = [];
+
+  constructor(private readonly apply: (parts: Part[]) => Promise<void>) {}
+
+  /** Resolves once the part has been applied, with all those of its round that came in time. */
+  join(part: Part, gather: Gather | undefined): Promise<void> {
+    if (!gather || gather.size <= 1 || this.closed.includes(gather.id)) return this.apply([part]);
+    const round = this.open.get(gather.id) ?? this.begin(gather.id);
+    if (round.parts.push(part) >= gather.size) round.close();
+    return round.applied;
+  }
+
+  private begin(id: string): Open<Part> {
+    insist(this.open.size < MAX_OPEN, `it gathers at most ${MAX_OPEN} rounds at once`);
+    const parts: Part[] = [];
+    let close = (): void => {};
+    const applied = new Promise<void>((resolve) => {
+      const timer = setTimeout(() => close(), GATHERING_MS);
+      close = () => {
+        clearTimeout(timer);
+        this.open.delete(id);
+        if (this.closed.push(id) > MAX_REMEMBERED) this.closed.shift();
+        resolve(this.apply(parts));
+      };
+    });
+    const round = { parts, close, applied };
+    this.open.set(id, round);
+    return round;
+  }
+}

@@ -1,0 +1,190 @@
+import { readdirSync } from 'node:fs';
+import { copyFile, link, mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from '../../base/container.js';
+import { failure, messageOf, usageError } from '../../base/errors.js';
+import type { Lock } from '../../base/lock.js';
+import type { HistoryConfig } from '../../extensions/guard/settings.js';
+import { keptName, keptTimes, survivors } from './history-policy.js';
+
+/** From this format on, a checkpoint may hold several models. */
+export const LINEUP_FORMAT = 4;
+const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: LINEUP_FORMAT, noun: 'checkpoint' };
+const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
+const UPLOAD = '.upload.tmp';
+const HISTORY = 'history';
+const KEEPING = '.checkpoint-kept.tmp';
+const PAUSED = 'paused';
+export const PART_BYTES = 4 << 20;
+
+/** Where one shard keeps its checkpoints. */
+export interface CheckpointStore {
+  readonly place: string;
+  /** Whether it holds no checkpoint. */
+  isEmpty(): boolean;
+  /** Newest first. */
+  list(): Promise<string[]>;
+  read(name: string): AsyncIterable<Frame>;
+  /** Durable when it resolves. It then keeps the newest `keep`, and the newest aligned one. */
+  write(frames: Iterable<Frame>, isAligned: boolean, keep: number): Promise<void>;
+  verify(name: string): Promise<void>;
+  /** Adds the newest aligned checkpoint to the history under a time, and drops those that the limits no longer keep. */
+  keep(time: number, limits: HistoryConfig): Promise<void>;
+  /** The history, oldest first: for each time, the name to read it by. */
+  kept(): Map<number, string>;
+  /** Takes a damaged checkpoint out of the list. */
+  setAside(name: string): Promise<void>;
+  readPart(name: string, offset: number): Promise<Uint8Array>;
+  /** Collects a checkpoint that arrives in parts, and returns the name to read it by. */
+  writePart(offset: number, data: Uint8Array): Promise<string>;
+  /** Makes the collected checkpoint the newest. */
+  adoptParts(): Promise<void>;
+  /** A pause is kept beside the checkpoints, so that going back to one does not end it. */
+  isPaused(): Promise<boolean>;
+  setPaused(isPaused: boolean): Promise<void>;
+}
+
+export const isCheckpointName = (name: string): boolean => CHECKPOINT_NAME.test(name);
+export const isAlignedName = (name: string): boolean => name.includes('-aligned');
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+export const holdsCheckpoints = (folder: string): boolean => namesIn(folder).some(isCheckpointName);
+export const shardFolder = (root: string, index: number): string => join(root, `shard-${index}`);
+
+/** The folders with checkpoints that a state folder stands for: itself, or its `shard-N` folders. */
+export function shardFoldersIn(root: string): string[] {
+  if (holdsCheckpoints(root)) return [root];
+  return namesIn(root)
+    .filter((name) => /^shard-\d+$/.test(name))
+    .map((name) => join(root, name))
+    .filter(holdsCheckpoints);
+}
+
+/** Fills a new state folder under another name and then moves it into place, so that it is never seen half made. */
+export async function createStateFolder<Result>(
+  path: string,
+  fill: (draft: string) => Promise<Result>,
+): Promise<Result> {
+  if (namesIn(path).length > 0) throw usageError(`${path} is not empty. Name a new folder.`);
+  const draft = temporaryName(resolve(path));
+  try {
+    await mkdir(draft, { recursive: true });
+    const result = await fill(draft);
+    await commitFile(draft, resolve(path));
+    return result;
+  } catch (error) {
+    await rm(draft, { recursive: true, force: true }).catch(() => {});
+    throw (error as NodeJS.ErrnoException).syscall
+      ? failure(`Cannot write ${path}: ${messageOf(error)}. Check its folder.`, error)
+      : error;
+  }
+}
+
+export class CheckpointFolder implements CheckpointStore {
+  constructor(
+    readonly place: string,
+    private readonly lock?: Lock,
+  ) {}
+
+  isEmpty(): boolean {
+    return !holdsCheckpoints(this.place);
+  }
+
+  async list(): Promise<string[]> {
+    return (await readdir(this.place)).filter(isCheckpointName).sort().reverse();
+  }
+
+  read(name: string): AsyncIterable<Frame> {
+    return readFrames(join(this.place, name), CHECKPOINT);
+  }
+
+  /** Reading it through checks every checksum. */
+  async verify(name: string): Promise<void> {
+    for await (const _ of this.read(name));
+  }
+
+  async write(frames: Iterable<Frame>, isAligned: boolean, keep: number): Promise<void> {
+    await this.lock?.ensure();
+    await writeFrames(await this.nextPath(isAligned), CHECKPOINT, frames);
+    const names = await this.list();
+    const newestAligned = names.find(isAlignedName);
+    for (const name of names.slice(keep)) if (name !== newestAligned) await rm(join(this.place, name), { force: true });
+  }
+
+  /** The history is a folder of links, so keeping copies nothing, and no other reader of checkpoints sees it. */
+  async keep(time: number, limits: HistoryConfig): Promise<void> {
+    const newest = join(this.place, (await this.list()).find(isAlignedName) as string);
+    const draft = join(this.place, KEEPING);
+    await mkdir(join(this.place, HISTORY), { recursive: true });
+    await rm(draft, { force: true });
+    // Some file systems have no hard links.
+    await link(newest, draft).catch(() => copyFile(newest, draft));
+    await commitFile(draft, join(this.place, HISTORY, keptName(time)));
+    const kept = this.kept();
+    const staying = survivors([...kept.keys()], limits);
+    for (const [one, name] of kept) if (!staying.has(one)) await rm(join(this.place, name), { force: true });
+  }
+
+  kept(): Map<number, string> {
+    const times = keptTimes(namesIn(join(this.place, HISTORY)));
+    return new Map(times.map((time) => [time, join(HISTORY, keptName(time))]));
+  }
+
+  /** Only the latest damaged file is kept, for a person to look at. */
+  setAside(name: string): Promise<void> {
+    return rename(join(this.place, name), join(this.place, 'checkpoint.damaged'));
+  }
+
+  /** Removes what a process that was killed while writing left behind. The caller holds the folder's lock. */
+  async removeLeftovers(): Promise<void> {
+    const leftovers = (await readdir(this.place)).filter(
+      (name) => name === UPLOAD || /^\.checkpoint-.*\.tmp$/.test(name),
+    );
+    for (const name of leftovers) await rm(join(this.place, name), { force: true });
+  }
+
+  async readPart(name: string, offset: number): Promise<Uint8Array> {
+    const file = await open(join(this.place, name), 'r');
+    const { buffer, bytesRead } = await file
+      .read(Buffer.alloc(PART_BYTES), 0, PART_BYTES, offset)
+      .finally(() => file.close());
+    return buffer.subarray(0, bytesRead);
+  }
+
+  async writePart(offset: number, data: Uint8Array): Promise<string> {
+    const file = await open(join(this.place, UPLOAD), offset === 0 ? 'w' : 'a');
+    try {
+      await file.writeFile(data);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    return UPLOAD;
+  }
+
+  async adoptParts(): Promise<void> {
+    await commitFile(join(this.place, UPLOAD), await this.nextPath(false));
+  }
+
+  async isPaused(): Promise<boolean> {
+    return namesIn(this.place).includes(PAUSED);
+  }
+
+  setPaused(isPaused: boolean): Promise<void> {
+    const path = join(this.place, PAUSED);
+    return isPaused ? writeFile(path, '', { flush: true }) : rm(path, { force: true });
+  }
+
+  private async nextPath(isAligned: boolean): Promise<string> {
+    const [newest = ''] = await this.list();
+    const sequence = Number(CHECKPOINT_NAME.exec(newest)?.[1] ?? 0) + 1;
+    return join(this.place, `checkpoint-${String(sequence).padStart(10, '0')}${isAligned ? '-aligned' : ''}.bin`);
+  }
+}

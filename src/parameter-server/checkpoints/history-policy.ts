@@ -1,0 +1,22 @@
+import type { HistoryConfig } from '../../extensions/guard/settings.js';
+
+const HOUR_MS = 3_600_000;
+const NAME = /^(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3}Z)\.bin$/;
+
+/** A kept checkpoint is named by its trainer's time, so that every shard calls it the same and drops the same ones. */
+export const keptName = (time: number): string => `${new Date(time).toISOString().replaceAll(':', '-')}.bin`;
+
+/** Oldest first. */
+export function keptTimes(names: string[]): number[] {
+  const times = names.map((name) => Date.parse(NAME.exec(name)?.slice(1).join(':') ?? ''));
+  return times.filter(Number.isFinite).sort((a, b) => a - b);
+}
+
+/** Those of these times, oldest first, that stay. Only hours and days that have one count, so a rest loses none. */
+export function survivors(times: number[], { latest, hourly, daily }: HistoryConfig): Set<number> {
+  const firstOfEach = (period: number, count: number): number[] => {
+    const firsts = times.filter((time, at) => Math.floor(time / period) !== Math.floor(times[at - 1] / period));
+    return firsts.slice(Math.max(0, firsts.length - count));
+  };
+  return new Set([...firstOfEach(1, latest), ...firstOfEach(HOUR_MS, hourly), ...firstOfEach(24 * HOUR_MS, daily)]);
+}

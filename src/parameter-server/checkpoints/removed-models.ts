@@ -1,0 +1,71 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { entrantsOf } from '../model-set.js';
+import type { Entrant } from '../rpc/generated/shard.js';
+import type { HeldModel } from '../shard/held-model.js';
+import { type CheckpointHeader, ShardState } from '../shard/state.js';
+import { CheckpointFolder } from './folder.js';
+import { headersIn } from './saved.js';
+
+export const REMOVED_KEPT_DAYS = 7;
+const KEPT_MS = REMOVED_KEPT_DAYS * 24 * 3_600_000;
+const MAX_KEPT = 12;
+
+interface Removed {
+  folder: CheckpointFolder;
+  name: string;
+  header: CheckpointHeader;
+  entrant: Entrant;
+}
+
+/**
+ * The challengers that were taken off a pipeline's list, which may have been a slip. A shard keeps each for a while as an
+ * ordinary checkpoint of that model alone, in `removed/ID` of its folder.
+ */
+export class RemovedModels {
+  private readonly root: string;
+
+  constructor(shardFolder: string) {
+    this.root = join(shardFolder, 'removed');
+  }
+
+  /** The newest first. */
+  async list(): Promise<Removed[]> {
+    const found: Removed[] = [];
+    for (const folder of this.folders()) {
+      const [newest] = await headersIn(folder);
+      if (newest) found.push({ ...newest, entrant: entrantsOf(newest.header.settings)[0] });
+    }
+    return found.sort((a, b) => b.header.time - a.header.time);
+  }
+
+  async save(state: ShardState, model: HeldModel): Promise<void> {
+    const folder = new CheckpointFolder(join(this.root, String(model.entrant.id)));
+    const snapshot = state.snapshotOf(model);
+    try {
+      await mkdir(folder.place, { recursive: true });
+      await folder.write(snapshot.frames(), false, 1);
+    } finally {
+      snapshot.release();
+    }
+    await this.prune();
+  }
+
+  async load({ id, name }: Entrant): Promise<HeldModel | undefined> {
+    const removed = (await this.list()).find(({ entrant }) => entrant.id === id && entrant.name === name);
+    return removed && (await ShardState.read(removed.folder.read(removed.name))).state.models[0];
+  }
+
+  async prune(): Promise<void> {
+    for (const [rank, { folder, header }] of (await this.list()).entries())
+      if (rank >= MAX_KEPT || Date.now() - header.time > KEPT_MS)
+        await rm(folder.place, { recursive: true, force: true });
+  }
+
+  private folders(): CheckpointFolder[] {
+    if (!existsSync(this.root)) return [];
+    const ids = readdirSync(this.root).filter((name) => /^\d+$/.test(name));
+    return ids.map((id) => new CheckpointFolder(join(this.root, id)));
+  }
+}

@@ -1,0 +1,321 @@
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { failure, interruption, isInterruption, usageError } from '../../base/errors.js';
+import { bytesOf, wordsOf } from '../../base/vectors.js';
+import type { HistoryConfig } from '../../extensions/guard/settings.js';
+import { countKeys, entryWords, type KeyCounts, type Model } from '../../learning/model-file.js';
+import { shardOf } from '../../records/features/hash.js';
+import { withLaterColumns } from '../../records/features/later-columns.js';
+import { ALL_NAMES, NameList } from '../../records/features/names.js';
+import type { ModelSpec } from '../../records/spec.js';
+import { checkIdentity, Holdings } from '../../records/stream/applied-ranges.js';
+import { type CompareLogs, electionsSince } from '../../records/stream/elections.js';
+import { Coverage } from '../../records/stream/ranges.js';
+import { entrantNamed, entrantsOf, examplesOf, newestSettings, reignIn } from '../model-set.js';
+import type {
+  Entrant,
+  GuardReport,
+  Load,
+  Partition,
+  Rebuild,
+  Reign,
+  Settings,
+  Status,
+} from '../rpc/generated/shard.js';
+import { progressOf } from '../shard/rebuild.js';
+import { compact, SEGMENTS } from '../table/table.js';
+import { type ShardClient, settleAll } from './shard-client.js';
+
+const SEGMENTS_AT_ONCE = 8;
+
+export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.parse(spec);
+
+/** The spec for whoever predicts, which also lists the columns that these shards have learned since the start. */
+export function servedSpecOf(entrant: Pick<Settings, 'spec'>, statuses: (Status | undefined)[]): ModelSpec {
+  const lists = statuses.map((status) => status?.laterColumns?.names);
+  return withLaterColumns(specOf(entrant), lists);
+}
+
+/** The part of a block of keys that one shard owns. */
+export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
+  return compact(block, new Int32Array(block.length), width, (at) => shardOf(block[at], count) === index).slice();
+}
+
+export function namesOwnedBy(index: number, count: number, names: NameList): Uint8Array {
+  return names.filter((at) => shardOf(names.keys[2 * at], count) === index);
+}
+
+/** Joins one segment's entries from every shard. */
+export function joinBlocks(blocks: Int32Array[]): Int32Array {
+  return blocks.length === 1 ? blocks[0] : wordsOf(Buffer.concat(blocks.map(bytesOf)));
+}
+
+function partitionsIn(statuses: Status[]): Map<string, Partition> {
+  return new Map(
+    statuses.toReversed().flatMap(({ partitions }) => partitions.map((partition) => [partition.name, partition])),
+  );
+}
+
+/** All the shards of one model, as a trainer's main thread or a command sees them. Workers have links of their own. */
+export class Cluster {
+  /** The latest word from each shard. */
+  statuses: Status[] = [];
+  holdings = new Holdings([]);
+  /** The stored settings, from the first shard that has the newest lineup. */
+  settings: Settings | undefined;
+  generation = 0;
+  /** What the last checkpoint that it added to the history holds. */
+  private lastKept: unknown;
+  private readonly origins = new Map<string, number>();
+  /** When each shard was sent a heartbeat that it has yet to answer, on `performance.now()`'s clock. */
+  private readonly unanswered = new Map<ShardClient, number>();
+
+  constructor(readonly shards: ShardClient[]) {}
+
+  get isPersistent(): boolean {
+    return this.statuses.some(({ persistent }) => persistent);
+  }
+
+  /** How far every shard has come, in examples. */
+  get progress(): number {
+    return this.statuses.length > 0 ? Math.min(...this.statuses.map(progressOf)) : 0;
+  }
+
+  /** During a rebuild, the examples of the model that was lost; otherwise 0. */
+  get rebuildingTo(): number {
+    return Math.max(0, ...this.statuses.map(({ rebuildingTo }) => rebuildingTo ?? 0));
+  }
+
+  get lineage(): string {
+    return this.statuses.map(({ lineage }) => lineage).join();
+  }
+
+  get reign(): Reign {
+    return reignIn(this.statuses);
+  }
+
+  private each<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
+    return settleAll(this.shards.map(call));
+  }
+
+  /** Asks every shard where it stands, and checks that they belong together. */
+  async connect(allowMixedGenerations = false): Promise<void> {
+    const statuses = await this.each((shard) => shard.greet());
+    for (const [index, status] of statuses.entries()) {
+      if (status.index === index && status.count === statuses.length) continue;
+      const place = `${this.shards[index].name} is shard ${status.index} of ${status.count}, but is listed as ${index} of ${statuses.length}`;
+      throw usageError(`${place}. List every shard once, in the order of their indices.`);
+    }
+    const generations = statuses.filter(({ settings }) => settings).map(({ generation }) => generation);
+    if (new Set(generations).size > 1 && !allowMixedGenerations) {
+      const remedy =
+        'If "freshet seek" or "freshet rollback" is running, wait; if it was cut short, or a shard holds a backup from before it, run it again';
+      throw interruption(`the shards are of different generations (${generations.join(', ')}). ${remedy}`);
+    }
+    this.generation = Math.max(0, ...generations);
+    this.settings = newestSettings(statuses.map(({ settings }) => settings));
+    this.statuses = statuses;
+  }
+
+  private async configureShard(shard: ShardClient, settings: Settings, onlyIfAbsent: boolean): Promise<Status> {
+    const reign = settings.lineup && this.reign;
+    const status = await shard.ask({ configure: { settings, onlyIfAbsent, generation: this.generation, reign } });
+    shard.stamp = { boot: status.boot, generation: status.generation };
+    return status;
+  }
+
+  /** Offers the first settings. Of several trainers, the one that reaches shard 0 first wins, and all get its answer. */
+  async propose(settings: Settings): Promise<Settings> {
+    return (await this.configureShard(this.shards[0], settings, true)).settings as Settings;
+  }
+
+  async configure(settings: Settings): Promise<void> {
+    const { lineup } = settings;
+    // Shard 0 decides between trainers that change the lineup at once.
+    if (lineup) await this.configureShard(this.shards[0], settings, false);
+    this.statuses = await this.each((shard) => this.configureShard(shard, settings, false));
+    this.settings = settings;
+    const unaware = lineup && this.shards.find((_, index) => !this.statuses[index].contest);
+    if (unaware) throw usageError(`Shard ${unaware.name} is of a release without challengers. Upgrade it first.`);
+    if (!lineup?.joining.length) return;
+    // No shard takes a push meanwhile, so these are exactly the rows from before the join.
+    const before = new Coverage(this.statuses.flatMap(({ applied }) => applied)).toRanges();
+    const entrants = lineup.entrants.map((entrant) =>
+      lineup.joining.includes(entrant.id) ? { ...entrant, generation: this.generation, before } : entrant,
+    );
+    await this.configure({ ...settings, lineup: { ...lineup, entrants, joining: [], revision: lineup.revision + 1 } });
+  }
+
+  /** The removed challengers whose weights every shard still has, the newest first. */
+  async removedModels(): Promise<Entrant[]> {
+    const [first, ...others] = await this.each(async (shard, index) =>
+      this.statuses[index].settings ? ((await shard.call({ removed: {} })).removed?.entrants ?? []) : [],
+    );
+    return first.filter(({ id }) => others.every((list) => list.some((other) => other.id === id)));
+  }
+
+  /** Durable when it resolves. Of two promotions for one term, that which reaches shard 0 first goes to all. */
+  async promote(reign: Reign): Promise<void> {
+    const first = await this.shards[0].ask({ promote: reign });
+    this.statuses = await this.each((shard) => shard.ask({ promote: reignIn([first]) }));
+  }
+
+  /** Every partition that any shard knows. The lower shard wins a dispute. */
+  async partitions(): Promise<Partition[]> {
+    const statuses = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
+    return [...partitionsIn(statuses).values()];
+  }
+
+  /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `holdings`. */
+  async claim(proposals: Partition[], compare?: CompareLogs): Promise<void> {
+    const choose = (statuses: Status[]): Partition[] => {
+      const stored = partitionsIn(statuses);
+      for (const proposal of proposals) checkIdentity(stored.get(proposal.name), proposal);
+      return proposals.map((proposal) => ({ ...(stored.get(proposal.name) ?? proposal), content: proposal.content }));
+    };
+    const before = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
+    const partitions = choose([await this.shards[0].ask({ claim: { partitions: choose(before) } })]);
+    this.statuses = await this.each(async (shard) => {
+      const status = await shard.ask({ claim: { partitions } });
+      if (!compare) return status;
+      // Each shard is asked for itself, since one that came back from a checkpoint may know an older leader.
+      const elections = await electionsSince(status.partitions, new Coverage(status.applied), proposals, compare);
+      return elections.length > 0 ? shard.ask({ claim: { partitions: [], elections: { elections } } }) : status;
+    });
+    const joined = (this.settings ? entrantsOf(this.settings) : []).filter(
+      ({ before, generation }) => before.length > 0 && generation === this.generation,
+    );
+    this.holdings = new Holdings(
+      this.statuses,
+      joined.map(({ before }) => before),
+    );
+    for (const { name, origin } of choose(this.statuses)) this.origins.set(name, origin);
+  }
+
+  /**
+   * The heartbeat. For each partition it returns the offset before which every shard has applied all records, and the
+   * offset before which none can be lost.
+   */
+  async poll(partitions: string[], guard?: GuardReport): Promise<{ applied: number; safe: number }[]> {
+    const statuses = await this.each((shard) => {
+      this.unanswered.set(shard, performance.now());
+      return shard.poll({ full: false, watermarksOf: partitions, guard }).finally(() => this.unanswered.delete(shard));
+    });
+    this.statuses = statuses;
+    return partitions.map((name, at) => {
+      const safe = statuses.map(({ persistent, watermarks }) =>
+        persistent ? watermarks[at].durable : watermarks[at].applied,
+      );
+      const applied = Math.min(...statuses.map(({ watermarks }) => watermarks[at].applied));
+      return { applied, safe: Math.max(this.origins.get(name) ?? 0, Math.min(...safe)) };
+    });
+  }
+
+  /** The shards that have left a heartbeat unanswered for this many milliseconds. */
+  silentFor(milliseconds: number): ShardClient[] {
+    return this.shards.filter((shard) => performance.now() - (this.unanswered.get(shard) ?? Infinity) >= milliseconds);
+  }
+
+  /** Makes all that is applied durable. Returns whether the checkpoints are aligned: of the same rows on every shard. */
+  async checkpoint(history?: HistoryConfig): Promise<boolean> {
+    const persistent = this.shards.filter((_, index) => this.statuses[index].persistent);
+    try {
+      if (persistent.length === this.shards.length) {
+        const id = randomUUID();
+        // Shard 0 goes first, so that two callers cannot each get some of the fences.
+        const first = await this.shards[0].ask({ fence: { id } });
+        const others = await settleAll(this.shards.slice(1).map((shard) => shard.ask({ fence: { id } })));
+        const statuses = [first, ...others];
+        const ranges = new Coverage(statuses.flatMap(({ applied }) => applied)).toRanges();
+        const time = Date.now();
+        await this.each((shard) => shard.call({ align: { id, ranges } }));
+        // Copies of one state, as during a pause, would push the earlier ones out of the history.
+        const contents = [
+          ranges,
+          reignIn(statuses),
+          statuses.map(({ boot, generation, settings }) => [boot, generation, settings]),
+        ];
+        if (!history || isDeepStrictEqual(contents, this.lastKept)) return true;
+        await this.each((shard) => shard.call({ keep: { id, time, ...history } }));
+        this.lastKept = contents;
+        return true;
+      }
+    } catch (error) {
+      if (!isInterruption(error)) throw error;
+    }
+    await settleAll(persistent.map((shard) => shard.call({ checkpoint: {} })));
+    return false;
+  }
+
+  async rebuild(rebuild: Rebuild): Promise<void> {
+    this.statuses = await this.each((shard) => shard.ask({ rebuild }));
+  }
+
+  async seek(partitions: Partition[]): Promise<void> {
+    await this.each((shard) => shard.call({ seek: { generation: this.generation + 1, partitions } }));
+  }
+
+  /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
+  async seed({ blocks, examples, names, spec }: Model): Promise<void> {
+    await this.fill(blocks, spec);
+    const list = new NameList((await names?.()) ?? new Uint8Array(0));
+    await this.load((index, count) => ({
+      entries: new Uint8Array(0),
+      examples: Math.max(1, examples),
+      names: namesOwnedBy(index, count, list),
+    }));
+  }
+
+  /** Sets keys in the shards that have learned nothing. */
+  async fill(blocks: Model['blocks'], spec: ModelSpec): Promise<void> {
+    for await (const block of blocks)
+      await this.load((index, count) => ({
+        entries: bytesOf(ownedBy(index, count, block, entryWords(spec))),
+        examples: 0,
+      }));
+  }
+
+  private async load(partFor: (index: number, count: number) => Load): Promise<void> {
+    await this.each(async (shard, index) => {
+      if (this.statuses[index].records === 0) await shard.call({ load: partFor(index, this.shards.length) });
+    });
+  }
+
+  /** A live model, by default the champion. While learning goes on, each segment is read at its own moment. */
+  model(name?: string): Model {
+    if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
+    const chosen = entrantNamed(this.settings, this.reign, name);
+    const entrant = chosen.id;
+    const scan = (segment: number): Promise<Int32Array[]> =>
+      this.each(async (shard) =>
+        wordsOf((await shard.call({ scan: { segment, entrant } })).scanned?.entries as Uint8Array),
+      );
+    async function* blocks(): AsyncIterable<Int32Array> {
+      for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
+        const scans = Array.from({ length: SEGMENTS_AT_ONCE }, (_, at) => scan(first + at));
+        for (const parts of await settleAll(scans)) yield joinBlocks(parts);
+      }
+    }
+    const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
+    const names = async (): Promise<Uint8Array> =>
+      Buffer.concat((await this.names(entrant)).flatMap((scanned) => scanned.names ?? []));
+    return { name: chosen.name, examples, spec: servedSpecOf(chosen, this.statuses), blocks: blocks(), names };
+  }
+
+  /** Of the champion. Only the counts travel. */
+  async countKeys(): Promise<KeyCounts> {
+    const { id: entrant } = entrantNamed(this.settings as Settings, this.reign, undefined);
+    const replies = await this.each((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
+    const total = (count: keyof KeyCounts): number =>
+      replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? NaN), 0);
+    // A shard of an earlier release answers with keys instead.
+    return Number.isNaN(total('keys')) ? countKeys(this.model()) : { keys: total('keys'), nonzero: total('nonzero') };
+  }
+
+  /** From each shard, the names of a model's keys. A shard of a release without names gives none. */
+  private names(entrant: number): Promise<Load[]> {
+    return this.each(
+      async (shard) => (await shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } })).scanned as Load,
+    );
+  }
+}

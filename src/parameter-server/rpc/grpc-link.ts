@@ -1,0 +1,163 @@
+import { type Client, type ClientDuplexStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
+import { MessageEncoder } from '../../runtime/grpc/message-encoder.js';
+import { Packer } from './filters.js';
+import type { Reply, Request } from './generated/shard.js';
+import { callerMetadata, causeOf, createClient, probeShard, Sockets } from './grpc-client.js';
+import { EXCHANGE, HEARTBEATS_HEADER } from './grpc-service.js';
+import type { Security, ShardLink } from './link.js';
+import type { Filters, Meter } from './traffic-meter.js';
+import { Watchdog } from './watchdog.js';
+
+const ECHO: Request = { boot: '', generation: 0, echo: {} };
+
+interface Connection {
+  client: Client;
+  sockets: Sockets;
+  watchdog: Watchdog;
+  stream: ClientDuplexStream<Request, Reply>;
+  waiting: { request: Request; resolve(reply: Reply): void; reject(error: Error): void }[];
+  packer: Packer | undefined;
+  /** Those of the last pull for learning, until a push has left them out. */
+  pulledKeys?: Uint8Array;
+  /** The number of the first request that waits. */
+  answered: number;
+  /** Refusals still to come for requests that have been sent again. */
+  superseded: number;
+  /** Runs from each reply to the next, while any is due. It bounds a call that the shard has taken and never ends. */
+  silence: NodeJS.Timeout;
+}
+
+/** A push need not repeat the keys that the same stream has just pulled. */
+function withoutPulledKeys(request: Request, connection: Connection): Request {
+  const { pull, push } = request;
+  const { pulledKeys } = connection;
+  if (pull?.learning) connection.pulledKeys = pull.keys;
+  if (!push) return request;
+  connection.pulledKeys = undefined;
+  return push.keys === pulledKeys
+    ? { ...request, push: { ...push, keys: new Uint8Array(0), keysAsPulled: true } }
+    : request;
+}
+
+/** The link to a shard process: one long stream, opened again by the first call after it breaks. */
+export class GrpcLink implements ShardLink {
+  private connection: Connection | undefined;
+
+  constructor(
+    private readonly address: string,
+    private readonly security: Security,
+    private readonly timeout: number,
+    private readonly filtering?: { filters: Filters; meter: Meter },
+  ) {}
+
+  async call(request: Request): Promise<Reply> {
+    this.connection ??= this.connect();
+    const { connection } = this;
+    const { stream, waiting, silence, packer, answered } = connection;
+    return new Promise((resolve, reject) => {
+      const message =
+        packer?.pack(request, (answered + waiting.length) >>> 0) ?? withoutPulledKeys(request, connection);
+      if (waiting.push({ request, resolve, reject }) === 1) silence.refresh();
+      // The caller's credit bounds what is written before it is answered.
+      stream.write(message);
+    });
+  }
+
+  close(): void {
+    if (this.connection) this.drop(this.connection, interruption(`the link to shard ${this.address} was closed`));
+  }
+
+  private connect(): Connection {
+    const { address, security } = this;
+    const sockets = new Sockets();
+    const client = createClient(address, security, 'shards', sockets);
+    const metadata = callerMetadata(security);
+    metadata.set(HEARTBEATS_HEADER, 'on');
+    const stream = client.makeBidiStreamRequest(
+      EXCHANGE.path,
+      new MessageEncoder().request,
+      EXCHANGE.responseDeserialize,
+      metadata,
+    );
+    const silence = setTimeout(() => {
+      if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
+    }, this.timeout).unref();
+    const packer = this.filtering && new Packer(this.filtering.filters, this.filtering.meter);
+    const watchdog = new Watchdog({
+      bytesRead: () => sockets.bytesRead,
+      probe: (signal) => probeShard(address, security, signal),
+      abandon: (cause) => this.drop(connection, interruption(`shard ${address} is unreachable (${cause})`)),
+    });
+    const connection: Connection = {
+      client,
+      sockets,
+      watchdog,
+      stream,
+      waiting: [],
+      silence,
+      packer,
+      answered: 0,
+      superseded: 0,
+    };
+    stream.on('metadata', (headers: Metadata) => {
+      // In the middle of an upgrade a shard may send no heartbeats, and its silence then means nothing.
+      if (headers.get(HEARTBEATS_HEADER).length > 0) watchdog.heard();
+      else watchdog.stop();
+    });
+    stream.on('data', (reply: Reply) => {
+      if (!reply.heartbeat || reply.heartbeat.hears) watchdog.heard();
+      if (reply.heartbeat) {
+        if (this.connection === connection && connection.waiting.length === 0) stream.write(ECHO);
+        return;
+      }
+      silence.refresh();
+      try {
+        this.receive(connection, packer?.unpack(reply) ?? reply);
+      } catch (error) {
+        this.drop(connection, failure(`Shard ${this.address} sent what cannot be read: ${messageOf(error)}.`, error));
+      }
+    });
+    stream.on('error', (error: ServiceError) => this.drop(connection, this.explain(error)));
+    stream.on('end', () => this.drop(connection, interruption(`shard ${this.address} closed its stream`)));
+    return connection;
+  }
+
+  /** A shard that lacks a request's keys refuses it and all behind it, so they are sent again in their order. */
+  private receive(connection: Connection, reply: Reply): void {
+    const { stream, waiting, packer, answered } = connection;
+    if (!reply.resend || !packer) {
+      connection.answered++;
+      waiting.shift()?.resolve(reply);
+    } else if (connection.superseded > 0) connection.superseded--;
+    else {
+      connection.superseded = waiting.length - 1;
+      for (const [index, { request }] of waiting.entries())
+        stream.write(packer.pack(request, (answered + index) >>> 0, true));
+    }
+  }
+
+  private explain(error: ServiceError): Error {
+    const shard = `Shard ${this.address}`;
+    if (error.code === status.UNAUTHENTICATED)
+      return usageError(`${shard} refused the token. Set shards.token to the shard's own.`);
+    if (error.code === status.FAILED_PRECONDITION) return failure(`${shard}: ${error.details}`);
+    // The same message would be too large the next time.
+    if (error.code === status.RESOURCE_EXHAUSTED && /larger than max/.test(error.details))
+      return failure(`${shard} refused a message: ${error.details}. Lower training.batchSize, or use more shards.`);
+    if (error.code === status.UNIMPLEMENTED)
+      return usageError(`${this.address} is not a Freshet shard. Check the address.`);
+    return interruption(`shard ${this.address} is unreachable (${causeOf(error)})`, error);
+  }
+
+  private drop(connection: Connection, error: Error): void {
+    if (this.connection !== connection) return;
+    this.connection = undefined;
+    clearTimeout(connection.silence);
+    connection.watchdog.stop();
+    for (const { reject } of connection.waiting.splice(0)) reject(error);
+    connection.stream.cancel();
+    connection.client.close();
+    connection.sockets.destroy();
+  }
+}

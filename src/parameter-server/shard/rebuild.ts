@@ -1,0 +1,56 @@
+import { type Coverage, offsetOf } from '../../records/stream/ranges.js';
+import type { PartitionEnd, Rebuild } from '../rpc/generated/shard.js';
+import type { ShardState } from './state.js';
+
+/* A shard's part in a rebuild. The mark is in its checkpoints and its status, so restarts and other processes see it. */
+
+/** A model that has lost less than a tenth of its examples, as after an ordinary crash, is as good as it was. */
+export const SHARE_THAT_WILL_DO = 0.9;
+
+/**
+ * How far a shard has come, in examples. Those that a rebuild could not learn again count too, or the shard would for ever
+ * look behind the other shards and the published file.
+ */
+export const progressOf = ({ examples, shortfall = 0 }: { examples: number; shortfall?: number }): number =>
+  examples + shortfall;
+
+export function hasReached(applied: Coverage, ends: PartitionEnd[]): boolean {
+  return ends.every(({ partition, offset }) => offsetOf(applied.of(partition).watermark) >= offset);
+}
+
+function finish(state: ShardState): void {
+  if (state.rebuild && progressOf(state) < state.rebuild.examples)
+    state.shortfall = state.rebuild.examples - state.examples;
+  state.rebuild = undefined;
+}
+
+/** Returns whether a rebuild has ended. */
+export function finishRebuildIfDone(state: ShardState): boolean {
+  const { rebuild, applied } = state;
+  if (!rebuild) return false;
+  const examples = progressOf(state);
+  const hasReadAll = examples >= rebuild.atLeast && hasReached(applied, rebuild.ends);
+  if (examples < rebuild.examples && !hasReadAll) return false;
+  finish(state);
+  return true;
+}
+
+export function setRebuild(state: ShardState, rebuild: Rebuild): void {
+  const current = state.rebuild;
+  if (rebuild.examples === 0) finish(state);
+  // The first target offsets are kept, or on a busy topic each restart would raise them.
+  else if (current?.ends.length) state.rebuild = { ...current, examples: Math.max(current.examples, rebuild.examples) };
+  else state.rebuild = rebuild;
+  finishRebuildIfDone(state);
+}
+
+/** After a seek, reaching the end of the source no longer means having learned it. */
+export function forgetRebuildEnds(state: ShardState): void {
+  if (!state.rebuild) return;
+  const { examples } = state.rebuild;
+  state.rebuild = {
+    examples,
+    atLeast: Math.min(examples, progressOf(state) + state.settings.windowExamples),
+    ends: [],
+  };
+}

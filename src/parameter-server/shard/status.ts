@@ -1,0 +1,76 @@
+import { offsetOf } from '../../records/stream/ranges.js';
+import type { Checkpointer } from '../checkpoints/checkpointer.js';
+import type { Contest, Status, StatusRequest } from '../rpc/generated/shard.js';
+import type { KeyStore } from '../table/key-store.js';
+import type { ShardState } from './state.js';
+
+interface Standing {
+  index: number;
+  count: number;
+  boot: string;
+  state: ShardState | undefined;
+  checkpointer: Checkpointer | undefined;
+  refusedPushes: number;
+  isPaused: boolean;
+  holdingGuards: string[];
+}
+
+export function contestOf({ settings: { lineup }, models, reign }: ShardState): Contest | undefined {
+  if (!lineup) return undefined;
+  // The more challengers there are, the likelier that one seems to lead by chance.
+  const risk = (1 - lineup.confidence) / (models.length - 1);
+  const standings = models.map(({ entrant: { id, name, type }, keys, examples, records, window, comparison }) => ({
+    ...{ id, name, type, examples, records, keys: keys.table.size },
+    quality: window ? JSON.stringify(window.quality()) : '',
+    difference: comparison ? JSON.stringify(comparison.difference(risk)) : '',
+  }));
+  return { reign, standings };
+}
+
+/** What a shard says of itself. */
+export function statusOf(standing: Standing, { full, watermarksOf }: StatusRequest): Status {
+  const { index, count, boot, state, checkpointer, refusedPushes } = standing;
+  const watermarks = watermarksOf.map((partition) => ({
+    partition,
+    applied: offsetOf(state?.applied.of(partition).watermark ?? 0n),
+    durable: offsetOf(checkpointer?.durable.of(partition).watermark ?? 0n),
+  }));
+  const total = (read: (keys: KeyStore) => number | undefined): number =>
+    (state?.models ?? []).reduce((sum, { keys }) => sum + (read(keys) ?? 0), 0);
+  const laterColumns = state?.laterColumns.save();
+  const window = state?.champion.window;
+  return {
+    index,
+    count,
+    boot,
+    watermarks,
+    generation: state?.generation ?? 0,
+    persistent: checkpointer !== undefined,
+    settings: full ? state?.settings : undefined,
+    partitions: full && state ? [...state.partitions.values()] : [],
+    applied: full && state ? state.applied.toRanges() : [],
+    keys: total(({ table }) => table.size),
+    bytes: total(({ table, retention }) => table.bytes + (retention.sketch?.cells.length ?? 0)),
+    examples: state?.examples ?? 0,
+    records: state?.records ?? 0,
+    learnedAt: state?.learnedAt,
+    lineage: state?.lineage,
+    rebuildingTo: state?.rebuild?.examples,
+    shortfall: state?.shortfall,
+    holdingGuards: standing.holdingGuards,
+    quality: window ? JSON.stringify(window.quality()) : '',
+    laterColumns: laterColumns && { names: laterColumns },
+    contest: state && contestOf(state),
+    keysExpired: total(({ retention }) => retention.expired),
+    keysEvicted: total(({ retention }) => retention.evicted),
+    keysNotAdmitted: total(({ retention }) => retention.notAdmitted),
+    sketchAgings: total(({ retention }) => retention.sketch?.agings),
+    checkpoints: checkpointer?.saved ?? 0,
+    checkpointFailures: checkpointer?.failures ?? 0,
+    checkpointProblem: checkpointer?.problem,
+    checkpointsDamaged: checkpointer?.damaged ?? 0,
+    paused: standing.isPaused || undefined,
+    pushesRefused: refusedPushes,
+    checkpointTime: (checkpointer?.time ?? 0) / 1000,
+  };
+}

@@ -1,0 +1,266 @@
+import { quote } from '../../base/errors.js';
+import { floatsOf, wordsOf } from '../../base/vectors.js';
+import { SCORE_WIDTH, type Shape } from '../../learning/key-layout.js';
+import { LOSSES } from '../../learning/losses.js';
+import { Entry } from '../../learning/model-file.js';
+import { MAX_FACTORS } from '../../learning/model-spec.js';
+import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
+import { OPTIMIZER_TYPES } from '../../learning/optimizers/optimizer-type.js';
+import { hasRule, MAX_STATE_SIZE } from '../../models/module/module.js';
+import { shardOf } from '../../records/features/hash.js';
+import { MAX_NAMES, NameList } from '../../records/features/names.js';
+import type { Loss } from '../../records/spec.js';
+import { endOf, startOf } from '../../records/stream/ranges.js';
+import type { Lineup, Part, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
+import type { KeyStore } from '../table/key-store.js';
+import { SEGMENTS } from '../table/table.js';
+import type { ShardState } from './state.js';
+
+const MAX_ENTRANTS = 64;
+const NOTHING = new Uint8Array(0);
+export const MAX_PARTITIONS = 100_000;
+/** Separate ranges above a partition's watermark. There are about as many as batches in flight. */
+const MAX_RANGES = 10_000;
+const MAX_MAGNITUDE = 2e30;
+
+/** Thrown before a request has changed anything. */
+export class Refused extends Error {
+  constructor(
+    readonly code: Refusal_Code,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function insist(condition: unknown, problem: string): asserts condition {
+  if (!condition) throw new Refused('INVALID', problem);
+}
+
+const within = (value: number, least: number, most: number): boolean => value >= least && value <= most;
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function checkVector({
+  groups,
+  size,
+  learningRate,
+  l2,
+  spread,
+  after,
+  rule,
+  ruleState,
+  ruleOptions,
+}: VectorSettings): void {
+  insist(size >= 1 && groups * size <= MAX_FACTORS && ruleState <= MAX_STATE_SIZE, 'a key would have too many weights');
+  insist(
+    within(learningRate, 0, 1000) && within(l2, 0, 1e9) && within(spread, 0, 1000),
+    'a setting of factors is out of range',
+  );
+  if (!rule) return;
+  insist(size === 1 && after === 0 && isJson(ruleOptions), 'the settings of the update rule are malformed');
+  if (!hasRule(rule, ruleState))
+    throw new Refused(
+      'INCOMPATIBLE',
+      `it lacks the update rule of the module ${quote(rule)}. Start it with --module and that file`,
+    );
+}
+
+/** A shard's slots keep the layout that they were made with. */
+export const slotLayoutOf = ({ optimizer }: Pick<Settings, 'optimizer'>): unknown => {
+  const { groups, size, rule, ruleState } = optimizer?.vector ?? {};
+  return [groups, size, rule, ruleState];
+};
+
+function checkOptimizer(optimizer: Settings['optimizer']): void {
+  insist(optimizer, 'the settings name no optimiser');
+  const { type, learningRate, beta, l1, l2, halfLife } = optimizer;
+  insist(OPTIMIZER_TYPES.includes(type), 'unknown optimiser or loss; upgrade the shard');
+  const rates =
+    within(learningRate, 1e-12, 1000) &&
+    within(beta, 1e-9, 1e9) &&
+    within(l1, 0, 1e9) &&
+    within(l2, 0, 1e9) &&
+    halfLife >= 0;
+  insist(rates, 'an optimiser setting is out of range');
+  if (optimizer.vector) checkVector(optimizer.vector);
+}
+
+function checkLineup({ entrants, confidence }: Lineup): void {
+  const ids = new Set(entrants.map(({ id }) => id));
+  insist(
+    within(entrants.length, 1, MAX_ENTRANTS) && ids.size === entrants.length && confidence > 0 && confidence < 1,
+    'the lineup is malformed',
+  );
+  for (const entrant of entrants) {
+    checkOptimizer(entrant.optimizer);
+    const original = entrants.find(({ id }) => id === entrant.copyOf) ?? entrant;
+    insist(String(slotLayoutOf(original)) === String(slotLayoutOf(entrant)), 'a copy has another shape');
+  }
+}
+
+export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
+  insist(settings, 'the settings name no optimiser');
+  checkOptimizer(settings.optimizer);
+  insist(LOSSES.includes(settings.loss as Loss), 'unknown optimiser or loss; upgrade the shard');
+  if (settings.lineup) checkLineup(settings.lineup);
+  insist(
+    settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
+    'the window and the checkpoints kept must be at least 1',
+  );
+  insist((settings.maxNames ?? 0) <= MAX_NAMES, `it keeps at most ${MAX_NAMES} names`);
+  const memory =
+    settings.admitAfter <= 255 && within(settings.sketchBytes, 1024, 2 ** 30) && settings.expireAfterSeconds >= 0;
+  insist(memory && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20), 'a memory setting is out of range');
+}
+
+function checkOwnership(words: Int32Array, stride: number, { index, count }: ShardState): void {
+  // A shard owns one range, so its lowest and highest keys decide. Flipping the top bit orders them as unsigned.
+  let lowest = 0x7fffffff;
+  let highest = -0x80000000;
+  let isOwn = true;
+  for (let at = 0; at < words.length; at += stride) {
+    const high = words[at] ^ 0x80000000;
+    if (high < lowest) lowest = high;
+    if (high > highest) highest = high;
+    if (words[at + 1] === 0) isOwn = false;
+  }
+  isOwn &&= words.length === 0 || [lowest, highest].every((high) => shardOf(high ^ 0x80000000, count) === index);
+  insist(isOwn, `a key is not in the range of shard ${index} of ${count}`);
+}
+
+export function checkedKeys(bytes: Uint8Array, state: ShardState): Int32Array {
+  insist(bytes.length % 8 === 0, 'keys take 8 bytes each');
+  const keys = wordsOf(bytes);
+  checkOwnership(keys, 2, state);
+  return keys;
+}
+
+export function checkedNames(bytes: Uint8Array | undefined, state: ShardState): NameList | undefined {
+  if (!bytes?.length) return undefined;
+  const names = new NameList(bytes);
+  insist(names.isWhole, 'a name is cut off');
+  checkOwnership(names.keys, 2, state);
+  return names;
+}
+
+export function checkRanges(ranges: Range[], { partitions, applied }: ShardState): void {
+  insist(within(ranges.length, 1, MAX_PARTITIONS), 'a push must name its ranges');
+  const ends = new Map<string, bigint>();
+  for (const range of ranges) {
+    insist(partitions.has(range.partition), 'a range is of a partition that was never claimed');
+    insist(
+      startOf(range) < endOf(range) && startOf(range) >= (ends.get(range.partition) ?? 0n),
+      'ranges must ascend and not be empty',
+    );
+    const held = applied.of(range.partition);
+    insist(
+      held.bounds.length < 2 * MAX_RANGES || startOf(range) <= held.watermark,
+      'too many gaps in the partition; fill the first',
+    );
+    ends.set(range.partition, endOf(range));
+  }
+}
+
+export interface CheckedPush {
+  keys: Int32Array;
+  values: Float32Array;
+  counts: Int32Array;
+  scores: Float32Array;
+}
+
+const bitsOf = (value: number): number => new Int32Array(Float32Array.of(value).buffer)[0];
+
+const MOST_GRADIENT = bitsOf(2e15);
+const MOST_SQUARES = bitsOf(MAX_MAGNITUDE);
+const LEAST_SCALE = bitsOf(1e-31);
+const MOST_SCALE = bitsOf(1e38);
+
+/** Floats that are not negative order as their bits do, and NaN comes after them all. A difference below 0 is a breach. */
+function areSound(bits: Int32Array, counts: Int32Array, examples: number, width: number): boolean {
+  const rows = Math.min(examples, 0x7fffffff) | 0;
+  let signs = 0;
+  for (let key = 0, at = 0; key < counts.length; key++, at = (at + width) | 0) {
+    const square = bits[(at + 1) | 0];
+    const scale = bits[(at + 2) | 0];
+    signs |=
+      (MOST_GRADIENT - (bits[at] & 0x7fffffff)) |
+      square |
+      (MOST_SQUARES - square) |
+      scale |
+      (scale - LEAST_SCALE) |
+      (MOST_SCALE - scale);
+    signs |= counts[key] | (rows - counts[key]);
+  }
+  return signs >= 0;
+}
+
+function areScores(scores: Float32Array, isZeroOrOne: boolean): boolean {
+  for (let at = 0; at < scores.length; at += SCORE_WIDTH) {
+    const label = scores[at + 1];
+    const isLabel = Number.isNaN(label) || (isZeroOrOne ? label * (label - 1) === 0 : Math.abs(label) <= MAX_MAGNITUDE);
+    if (!(isLabel && Math.abs(scores[at]) <= MAX_MAGNITUDE && within(scores[at + 2], 0, MAX_MAGNITUDE))) return false;
+  }
+  return true;
+}
+
+/** Whether the groups at the end of each `stride` floats are within these bounds. */
+function areGroupsSound(
+  bits: Int32Array,
+  stride: number,
+  shape: Shape | undefined,
+  most: number,
+  mostSquares: number,
+): boolean {
+  if (!shape) return true;
+  const { groups, size } = shape;
+  const [limit, squares] = [bitsOf(most), bitsOf(mostSquares)];
+  let signs = 0;
+  for (let end = stride; end <= bits.length; end += stride) {
+    for (let at = end - groups * (size + 1); at < end; at++) {
+      for (const last = (at + size) | 0; at < last; at++) signs |= limit - (bits[at] & 0x7fffffff);
+      signs |= bits[at] | (squares - bits[at]);
+    }
+  }
+  return signs >= 0;
+}
+
+/** One model's share of a push, whose keys are checked already. */
+export function checkedShare(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPush {
+  const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
+  const size = keys.length / 2;
+  insist(
+    push.values.length === 4 * width * size && push.counts.length === 4 * size,
+    'keys, values and counts differ in number',
+  );
+  insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
+  const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
+  const isSound =
+    areSound(wordsOf(push.values), counts, part.examples ?? 0, width) &&
+    areGroupsSound(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
+    areScores(scores, state.settings.loss !== 'squared');
+  insist(isSound, 'a value is not finite or out of range');
+  return { keys, values, counts, scores };
+}
+
+export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array {
+  const { entryWords, shape } = state.keys;
+  insist(bytes.length % (4 * entryWords) === 0, `entries take ${4 * entryWords} bytes each`);
+  const entries = wordsOf(bytes);
+  const numbers = floatsOf(entries);
+  checkOwnership(entries, entryWords, state);
+  insist(areGroupsSound(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
+  for (let at = 0; at < entries.length; at += entryWords) {
+    const isInRange = Math.abs(numbers[at + Entry.weight]) <= 1e20 && within(numbers[at + Entry.accumulator], 0, 2e36);
+    insist(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');
+    insist((entries[at] ^ entries[0]) % SEGMENTS === 0, 'entries must be of one segment');
+  }
+  return entries;
+}

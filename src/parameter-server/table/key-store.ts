@@ -1,0 +1,331 @@
+import { copyBytes } from '../../base/bytes.js';
+import { bytesOf, floatsOf } from '../../base/vectors.js';
+import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
+import { Entry, type KeyCounts } from '../../learning/model-file.js';
+import type { Change, Groups } from '../../learning/optimizers/groups.js';
+import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import { createGroups, createOptimizer, plainVector } from '../../learning/optimizers/optimizer-type.js';
+import { Retention } from './retention.js';
+import type { Segment } from './segment.js';
+import type { Slab } from './slab.js';
+import { COUNT, SCALE, SEEN, STATE } from './slot.js';
+import { Table } from './table.js';
+
+/** Fewer keys than this in one slab are not worth a call of its kernel. */
+const SHORT_RUN = 8;
+/** Fewer words than this are not worth making views for. Keys in no order come to a slab one or two at a time. */
+const SHORT_COPY = 64;
+
+/** Copies `length` words or floats from `from` on to the start of a slab's array. */
+function stage(
+  source: Int32Array | Float32Array,
+  from: number,
+  length: number,
+  target: Int32Array | Float32Array,
+): void {
+  if (length < SHORT_COPY) for (let at = 0; at < length; at++) target[at] = source[from + at];
+  else copyBytes(new Uint8Array(source.buffer, source.byteOffset + 4 * from, 4 * length), bytesOf(target), 0);
+}
+
+/** Counts are unsigned. */
+const MAX_COUNT = -1;
+
+/** The weights of one shard, or of a loaded model: what is kept for each key, and how pulls and pushes reach it. */
+export class KeyStore {
+  readonly table: Table;
+  /** Floats for each key in a pull and in a push. */
+  readonly width: number;
+  readonly retention: Retention;
+  readonly shape: Shape | undefined;
+  private optimizer: Optimizer;
+  private groups: Groups | undefined;
+
+  constructor(private settings: OptimizerSettings) {
+    this.optimizer = createOptimizer(settings);
+    this.width = widthOf(settings.vector);
+    this.shape = settings.vector;
+    this.groups = createGroups(settings, this.optimizer);
+    this.table = new Table(STATE + this.optimizer.width + (this.groups?.width ?? 0));
+    this.retention = new Retention(this.table, (state, at) => this.optimizer.weight(state, at));
+  }
+
+  get entryWords(): number {
+    return Entry.words + this.width - HEAD_WIDTH;
+  }
+
+  /** A store that gives back exactly the weights that are loaded into it. */
+  static forScoring(shape?: Shape): KeyStore {
+    const vector = shape && plainVector(shape);
+    return new KeyStore({ type: 'sgd', learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
+  }
+
+  /** Restates every key for the new settings, so that no weight changes until it is next pushed. */
+  setOptimizer(settings: OptimizerSettings): void {
+    const isSame = (['type', 'learningRate', 'beta', 'l1', 'l2'] as const).every(
+      (name) => settings[name] === this.settings[name],
+    );
+    const [before, after] = [this.optimizer, createOptimizer(settings)];
+    this.settings = settings;
+    this.optimizer = after;
+    const [groups, floatsOfKey] = [this.groups, new Float32Array(this.width)];
+    this.groups = createGroups(settings, after);
+    if (isSame) return;
+    for (const segment of this.table.segments) {
+      segment.freeze();
+      const { words, floats, width } = segment;
+      for (let at = 0; at < words.length; at += width) {
+        if (words[at + 1] === 0) continue;
+        after.seed(floats, at + STATE, before.weight(floats, at + STATE), floats[at + STATE + 1]);
+        groups?.read(floats, at + STATE, floatsOfKey, 0);
+        this.groups?.write(floats, at + STATE, floatsOfKey, 0);
+      }
+    }
+  }
+
+  /** Keys that come grouped by segment are found fastest. It leaves in `places` a guess at where each one's slot is. */
+  pull(
+    keys: Int32Array,
+    pulled: Float32Array = new Float32Array((keys.length / 2) * this.width),
+    places: Int32Array = new Int32Array(keys.length / 2),
+  ): Float32Array {
+    const { table, width, groups } = this;
+    for (let first = 0, count = 0; 2 * first < keys.length; first += count) {
+      const { slab } = table.segmentOf(keys[2 * first]);
+      count = this.runIn(slab, keys, first);
+      if (count < SHORT_RUN) {
+        for (let key = first; key < first + count; key++) this.readHead(keys, key, pulled, places);
+      } else {
+        stage(keys, 2 * first, 2 * count, slab.keys);
+        count = slab.pull(count, table.width, width, this.optimizer.rule);
+        copyBytes(bytesOf(slab.values.subarray(0, count * width)), bytesOf(pulled), 4 * first * width);
+        places.set(slab.places.subarray(0, count), first);
+      }
+      for (let key = first; groups && key < first + count; key++)
+        groups.read(table.segmentOf(keys[2 * key]).floats, places[key] + STATE, pulled, key * width + HEAD_WIDTH);
+    }
+    return pulled;
+  }
+
+  /** How many keys from `first` on to offer a slab. Unless they are grouped, some may be another's, and it stops at those. */
+  private runIn(slab: Slab, keys: Int32Array, first: number): number {
+    const most = Math.min(keys.length / 2 - first, slab.counts.length, Math.floor(slab.values.length / this.width));
+    let count = 1;
+    while (count < most && this.table.segmentOf(keys[2 * (first + count)]).slab === slab)
+      count += count < SHORT_RUN ? 1 : count;
+    return Math.min(count, most);
+  }
+
+  private readHead(keys: Int32Array, key: number, pulled: Float32Array, places: Int32Array): void {
+    const segment = this.table.segmentOf(keys[2 * key]);
+    const at = segment.probe(keys[2 * key], keys[2 * key + 1]);
+    places[key] = at;
+    pulled[this.width * key] = this.optimizer.weight(segment.floats, at + STATE);
+    pulled[this.width * key + 1] = segment.floats[at + STATE + 1];
+    pulled[this.width * key + SCALE_PLACE] = segment.floats[at + SCALE];
+  }
+
+  /** `places` may come from any pull, and saves the search if that was for the same keys. */
+  push(
+    keys: Int32Array,
+    values: Float32Array,
+    counts: Int32Array,
+    places: Int32Array = new Int32Array(counts.length),
+  ): void {
+    if (this.groups?.prepare) this.prepare(this.groups, keys, values, counts);
+    for (let first = 0; first < counts.length; ) {
+      const { slab } = this.table.segmentOf(keys[2 * first]);
+      const count = this.runIn(slab, keys, first);
+      stage(keys, 2 * first, 2 * count, slab.keys);
+      stage(counts, first, count, slab.counts);
+      stage(values, this.width * first, this.width * count, slab.values);
+      stage(places, first, count, slab.places);
+      first += this.learn(slab, count, values, first);
+    }
+  }
+
+  /** Learns the run that a slab holds, which starts at `offset` in the push. Returns how many keys were that slab's to learn. */
+  private learn(slab: Slab, count: number, values: Float32Array, offset: number): number {
+    const { table, width, groups } = this;
+    const [kind, rate, beta, l1, l2] = this.optimizer.rule;
+    const now = Math.floor(this.retention.clock) | 0;
+    for (let first = 0; ; ) {
+      const found = slab.call.confirm(first, count, 4 * table.width);
+      if (found === first) return first;
+      const end = this.settle(slab, found);
+      if (table.hasSnapshot) this.preserve(slab, first, end);
+      slab.call.update(first, end, 4 * width, now, this.settings.halfLife, kind, rate, beta, l1, l2);
+      if (groups) this.updateGroups(groups, slab, first, end, values, offset);
+      first = end;
+      if (end === found) continue;
+      const full = table.segmentOf(slab.keys[2 * end]);
+      this.retention.makeRoom(full);
+      if (full.slab !== slab) return end;
+    }
+  }
+
+  /** Makes keys give these floats when pulled. Those with a scale of 0 are passed over; `counts` adds to the keys' own. */
+  set(keys: Int32Array, pulled: Float32Array, counts?: Int32Array): void {
+    for (let key = 0, from = 0; 2 * key < keys.length; key++, from += this.width) {
+      if (!(pulled[from + SCALE_PLACE] > 0)) continue;
+      const [high, low] = [keys[2 * key], keys[2 * key + 1]];
+      const segment = this.table.segmentOf(high);
+      if (segment.words[segment.probe(high, low) + 1] === 0) {
+        if (counts && !this.retention.admits(high, low, counts[key], pulled[from + SCALE_PLACE])) continue;
+        if (segment.size >= segment.limit) this.retention.makeRoom(segment);
+        segment.size++;
+      }
+      const { words, floats } = segment;
+      const at = segment.probe(high, low);
+      segment.preserve(at);
+      words[at] = high;
+      words[at + 1] = low;
+      words[at + COUNT] = Math.min(MAX_COUNT >>> 0, (words[at + COUNT] >>> 0) + (counts?.[key] ?? 0));
+      words[at + SEEN] = this.retention.clock;
+      floats[at + SCALE] = pulled[from + SCALE_PLACE];
+      this.optimizer.seed(floats, at + STATE, pulled[from], pulled[from + 1]);
+      this.groups?.write(floats, at + STATE, pulled, from + HEAD_WIDTH);
+    }
+  }
+
+  /**
+   * Gives the new keys of a step a slot; one that is too rare for that gets a count of 0. It returns where it had to stop
+   * for lack of room.
+   */
+  private settle(slab: Slab, end: number): number {
+    const { keys, counts, values, absent } = slab;
+    for (let item = 0; absent[item] >= 0; item++) {
+      const key = absent[item];
+      if (counts[key] === 0) continue;
+      const high = keys[2 * key];
+      const low = keys[2 * key + 1];
+      const segment = this.table.segmentOf(high);
+      const { words, floats } = segment;
+      // A key before it may have taken the slot that was empty.
+      const at = words[slab.places[key] + 1] === 0 ? slab.places[key] : segment.probe(high, low);
+      slab.point(key, words, at);
+      if (words[at + 1] !== 0) continue;
+      if (segment.size >= segment.limit) return key;
+      const scale = values[this.width * key + SCALE_PLACE];
+      if (!this.retention.admits(high, low, counts[key], scale)) {
+        counts[key] = 0;
+        continue;
+      }
+      segment.preserve(at);
+      words[at] = high;
+      words[at + 1] = low;
+      floats[at + SCALE] = scale;
+      this.groups?.start(floats, at + STATE, high, low);
+      segment.size++;
+    }
+    return end;
+  }
+
+  private preserve({ keys, counts, places }: Slab, first: number, end: number): void {
+    for (let key = first; key < end; key++)
+      if (counts[key] > 0) this.table.segmentOf(keys[2 * key]).preserve(places[key]);
+  }
+
+  private prepare(groups: Groups, keys: Int32Array, values: Float32Array, counts: Int32Array): void {
+    for (let index = 0; index < counts.length; index++) {
+      if (counts[index] === 0) continue;
+      const [high, low] = [keys[2 * index], keys[2 * index + 1]];
+      const segment = this.table.segmentOf(high);
+      const at = segment.probe(high, low);
+      const change = { high, low, index, values, from: index * this.width, count: counts[index], seen: 0 };
+      groups.prepare?.(segment.words[at + 1] === 0 ? undefined : segment.floats, at + STATE, change);
+    }
+  }
+
+  private updateGroups(
+    groups: Groups,
+    { keys, counts, places }: Slab,
+    first: number,
+    end: number,
+    values: Float32Array,
+    offset: number,
+  ): void {
+    const change: Change = { high: 0, low: 0, index: 0, from: 0, values, count: 0, seen: 0 };
+    for (let key = first; key < end; key++) {
+      if (counts[key] === 0) continue;
+      const { words, floats } = this.table.segmentOf(keys[2 * key]);
+      const at = places[key];
+      change.high = words[at];
+      change.low = words[at + 1];
+      change.index = offset + key;
+      change.from = (offset + key) * this.width;
+      change.count = counts[key];
+      change.seen = words[at + COUNT] >>> 0;
+      groups.update(floats, at + STATE, change);
+    }
+  }
+
+  count(): KeyCounts {
+    const [pulled, others] = [new Float32Array(this.width), weightPlaces(this.shape).subarray(1)];
+    const hasOthers = (floats: Float32Array, at: number): boolean => {
+      this.groups?.read(floats, at, pulled, HEAD_WIDTH);
+      return others.some((place) => pulled[place] !== 0);
+    };
+    let nonzero = 0;
+    for (const segment of this.table.segments) nonzero += this.nonzeroIn(segment, hasOthers);
+    return { keys: this.table.size, nonzero };
+  }
+
+  /** An empty slot has a weight of 0, so nothing need branch on which are in use. */
+  private nonzeroIn(
+    { words, floats, width }: Segment,
+    hasOthers: (floats: Float32Array, at: number) => boolean,
+  ): number {
+    const { optimizer, groups } = this;
+    let nonzero = 0;
+    for (let at = 0; at < words.length; at += width) {
+      const isWeighted = +(Math.fround(optimizer.weight(floats, at + STATE)) !== 0);
+      nonzero += groups && !isWeighted && words[at + 1] !== 0 ? +hasOthers(floats, at + STATE) : isWeighted;
+    }
+    return nonzero;
+  }
+
+  /** Takes over slots of one segment from a store whose clock read `theirClock`. */
+  adopt(slots: Int32Array, theirClock: number): void {
+    const shift = Math.floor(this.retention.clock) - Math.floor(theirClock);
+    for (let at = 0; at < slots.length; at += this.table.width) slots[at + SEEN] += shift;
+    this.table.addBlock(slots);
+  }
+
+  /** One segment's keys as a model file holds them. */
+  entriesOf(index: number): Int32Array {
+    const { words, floats, width, size } = this.table.segments[index];
+    const entries = new Int32Array(size * this.entryWords);
+    const numbers = floatsOf(entries);
+    for (let at = 0, to = 0; at < words.length; at += width) {
+      if (words[at + 1] === 0) continue;
+      entries[to + Entry.high] = words[at];
+      entries[to + Entry.low] = words[at + 1];
+      entries[to + Entry.count] = words[at + COUNT];
+      numbers[to + Entry.scale] = floats[at + SCALE];
+      numbers[to + Entry.weight] = this.optimizer.weight(floats, at + STATE);
+      numbers[to + Entry.accumulator] = floats[at + STATE + 1];
+      this.groups?.read(floats, at + STATE, numbers, to + Entry.words);
+      to += this.entryWords;
+    }
+    return entries;
+  }
+
+  /** Sets keys of one segment from a model file's entries. */
+  load(entries: Int32Array): void {
+    const { width } = this.table;
+    const numbers = floatsOf(entries);
+    const slots = new Int32Array((entries.length / this.entryWords) * width);
+    const floats = floatsOf(slots);
+    for (let from = 0, at = 0; from < entries.length; from += this.entryWords, at += width) {
+      slots[at] = entries[from + Entry.high];
+      slots[at + 1] = entries[from + Entry.low];
+      slots[at + COUNT] = entries[from + Entry.count];
+      slots[at + SEEN] = this.retention.clock;
+      floats[at + SCALE] = numbers[from + Entry.scale];
+      this.optimizer.seed(floats, at + STATE, numbers[from + Entry.weight], numbers[from + Entry.accumulator]);
+      this.groups?.write(floats, at + STATE, numbers, from + Entry.words);
+    }
+    this.table.addBlock(slots);
+    if (slots.length > 0) this.retention.trim(this.table.segmentOf(slots[0]));
+  }
+}

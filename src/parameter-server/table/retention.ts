@@ -1,0 +1,124 @@
+import { PINNED_SCALE } from '../../learning/key-layout.js';
+import { BIAS_KEY } from '../../records/features/hash.js';
+import type { Segment } from './segment.js';
+import { CountMinSketch } from './sketch.js';
+import { COUNT, SCALE, SEEN, STATE } from './slot.js';
+import { SEGMENTS, Table } from './table.js';
+
+const LEAST_CAPACITY = 16;
+const SHARE_KEPT_AT_CAP = 0.875;
+/** A longer gap between examples is a silence or a pause, and ages the keys by no more than this. */
+const LONGEST_GAP = { seconds: 60, shareOfLifetime: 0.1 };
+
+export interface MemoryPolicy {
+  admitAfter: number;
+  sketchBytes: number;
+  /** 0 turns each of these two off. */
+  expireAfterSeconds: number;
+  maxBytes: number;
+}
+
+/** Which keys a table keeps: admission, eviction at the memory cap, and expiry. */
+export class Retention {
+  sketch: CountMinSketch | undefined;
+  /** Seconds for which examples have flowed. Time without them does not make a key idle. */
+  clock = 0;
+  expired = 0;
+  evicted = 0;
+  notAdmitted = 0;
+  private policy: MemoryPolicy = { admitAfter: 1, sketchBytes: 0, expireAfterSeconds: 0, maxBytes: 0 };
+  private maxCapacity = Infinity;
+  private defaultCapacity = Infinity;
+  private nextToSweep = 0;
+
+  constructor(
+    private readonly table: Table,
+    private readonly weightOf: (state: Float32Array, at: number) => number,
+  ) {}
+
+  setPolicy(policy: MemoryPolicy): void {
+    this.policy = policy;
+    if (policy.admitAfter <= 1) this.sketch = undefined;
+    else if (this.sketch?.cells.length !== policy.sketchBytes)
+      this.sketch = new CountMinSketch(new Uint8Array(policy.sketchBytes));
+    this.maxCapacity = policy.maxBytes > 0 ? this.capacityWithin(policy.maxBytes) : Infinity;
+    for (const segment of this.table.segments) this.trim(segment);
+  }
+
+  /** The cap where the policy has none. It only stops growth, so a larger model that is restored or seeded stays whole. */
+  setDefaultCap(bytes: number): void {
+    this.defaultCapacity = Math.max(LEAST_CAPACITY, this.capacityWithin(bytes));
+  }
+
+  private capacityWithin(bytes: number): number {
+    return Math.floor(bytes / (SEGMENTS * 4 * this.table.width));
+  }
+
+  admits(high: number, low: number, count: number, scale: number): boolean {
+    if (!this.sketch || scale === PINNED_SCALE || this.sketch.add(high, low, count) >= this.policy.admitAfter)
+      return true;
+    this.notAdmitted++;
+    return false;
+  }
+
+  makeRoom(segment: Segment): void {
+    const cap = this.policy.maxBytes > 0 ? this.maxCapacity : Math.max(this.defaultCapacity, segment.capacity);
+    this.table.reserve(segment, segment.size + 1, cap);
+    if (segment.size >= segment.limit) this.evict(segment, cap);
+  }
+
+  trim(segment: Segment): void {
+    if (segment.capacity > this.maxCapacity) this.evict(segment, this.maxCapacity);
+  }
+
+  /** Drops a segment's least useful keys: those that add least to predictions, and were needed longest ago. */
+  private evict(segment: Segment, capacity: number): void {
+    const { words, floats, width } = segment;
+    const usefulness = (at: number): number => {
+      if (floats[at + SCALE] === PINNED_SCALE) return Infinity;
+      const idleHours = Math.max(0, this.clock - words[at + SEEN]) / 3600;
+      return Math.fround(
+        ((Math.abs(this.weightOf(floats, at + STATE)) + 1e-4) * (words[at + COUNT] >>> 0)) / (1 + idleHours),
+      );
+    };
+    const ranked = new Float32Array(segment.size);
+    for (let at = 0, rank = 0; at < words.length; at += width) if (words[at + 1] !== 0) ranked[rank++] = usefulness(at);
+    const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * Table.keysWithin(capacity)));
+    const threshold = excess > 0 ? ranked.sort()[excess - 1] : -1;
+    const firstTie = ranked.indexOf(threshold);
+    const ties = ranked.lastIndexOf(threshold) - firstTie + 1;
+    // Ties are dropped evenly along the segment. Dropping the first would crowd the rest together, and slow every probe.
+    let owed = 0;
+    const keep = (at: number): boolean => {
+      const value = usefulness(at);
+      if (value !== threshold) return value > threshold;
+      owed += excess - firstTie;
+      if (owed < ties) return true;
+      owed -= ties;
+      return false;
+    };
+    this.evicted += this.table.retain(segment, keep, capacity);
+  }
+
+  /** Call it once new examples have been learned, with the seconds since the ones before. */
+  advanceAfterGap(seconds: number): void {
+    const lifetime = this.policy.expireAfterSeconds || Infinity;
+    this.advance(Math.min(seconds, LONGEST_GAP.seconds, LONGEST_GAP.shareOfLifetime * lifetime));
+  }
+
+  /** Moves the clock on, and looks for idle keys in enough segments to cover all within a tenth of their lifetime. */
+  advance(seconds: number): void {
+    this.clock += seconds;
+    const { expireAfterSeconds } = this.policy;
+    if (expireAfterSeconds === 0) return;
+    const oldest = Math.floor(this.clock - expireAfterSeconds);
+    const due = Math.min(SEGMENTS, Math.ceil((10 * SEGMENTS * seconds) / expireAfterSeconds));
+    for (let swept = 0; swept < due; swept++) {
+      const segment = this.table.segments[this.nextToSweep++ % SEGMENTS];
+      const { words, floats } = segment;
+      const isLasting = (at: number): boolean =>
+        (words[at] === BIAS_KEY.high && words[at + 1] === BIAS_KEY.low) || floats[at + SCALE] === PINNED_SCALE;
+      this.expired += this.table.retain(segment, (at) => words[at + SEEN] >= oldest || isLasting(at));
+    }
+  }
+}

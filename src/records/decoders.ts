@@ -1,0 +1,109 @@
+import { pathToFileURL } from 'node:url';
+import { messageOf, placeOf, usageError } from '../base/errors.js';
+import type { Log } from '../base/log.js';
+import type { InputConfig } from '../training/settings/pipeline.js';
+import { toJsonText } from './formats/json-text.js';
+import type { Decoders, Records } from './parser.js';
+import { malformed, Rejection } from './rejection.js';
+import { compileFile, type Decode, schemaFormatOf } from './schemas/compile.js';
+import { type FindSchemas, SchemaLookup } from './schemas/lookup.js';
+import { RegistryDecoder } from './schemas/registry-decoder.js';
+import type { Layout, ModelSpec } from './spec.js';
+
+export interface LoadedDecoders extends Decoders {
+  /** Set where records are decoded, and so are not text to detect. */
+  format: Layout['format'] | undefined;
+  /** The layout of records that have been prepared, with the formats that their registered schemas are in. */
+  layoutOf(records: Records): Layout;
+  /** Ends any wait for the registry. */
+  cancel(): void;
+  /** The same for good, when the run stops. */
+  halt(): void;
+}
+
+/** Where registered schemas come from. A worker thread asks its parent, which also ends the waits. */
+export interface Schemas {
+  find: FindSchemas;
+  cancel?(): void;
+  halt?(): void;
+}
+
+interface UserModule {
+  decode?(record: Buffer): unknown;
+  filter?(record: object): unknown;
+}
+
+async function loadModule(path: string): Promise<UserModule> {
+  let loaded: UserModule & { default?: UserModule };
+  try {
+    loaded = await import(pathToFileURL(path).href);
+  } catch (error) {
+    throw usageError(`input.module: ${path} does not load: ${messageOf(error)}. It must be JavaScript.`, error);
+  }
+  const guarded = <Argument>(name: keyof UserModule): ((argument: Argument) => unknown) | undefined => {
+    const call = (loaded[name] ?? loaded.default?.[name]) as ((argument: Argument) => unknown) | undefined;
+    if (typeof call !== 'function') return undefined;
+    if (call.constructor.name === 'AsyncFunction')
+      throw usageError(`input.module: ${name} in ${path} is async. Make it a plain function.`);
+    return (argument) => {
+      try {
+        return call(argument);
+      } catch (error) {
+        throw malformed(`${name} in input.module threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
+      }
+    };
+  };
+  const module = { decode: guarded<Buffer>('decode'), filter: guarded<object>('filter') };
+  if (!module.decode && !module.filter)
+    throw usageError(`input.module: ${path} exports neither decode nor filter. Export one as a function.`);
+  return module;
+}
+
+/** Sets up the decoding that the settings ask for. Each thread that reads records does this for itself. */
+export async function loadDecoders(
+  input: InputConfig,
+  log: Log,
+  schemas: Schemas = new SchemaLookup(input, log),
+): Promise<LoadedDecoders> {
+  const module = input.module ? await loadModule(input.module) : {};
+  const registry = input.registry && new RegistryDecoder(input, schemas.find);
+  const schemaFormat = schemaFormatOf(input);
+  let decode: Decode | undefined;
+  if (module.decode) {
+    if (registry || input.schema)
+      throw usageError('input.module exports decode, so input.schema and input.registry would be unused. Drop one.');
+    decode = module.decode;
+  } else if (registry) decode = (record, spec) => registry.decode(record, spec);
+  if (input.schema) {
+    // Also beside a registry, where a broken reader schema would otherwise show as every record being bad.
+    const fromSchema = await compileFile(input.schema, schemaFormat, input);
+    decode ??= fromSchema;
+  }
+  const format = decode && (module.decode ? 'module' : schemaFormat);
+  const toText = (record: Buffer, spec?: ModelSpec): string | undefined => {
+    try {
+      const decoded = decode?.(record, spec);
+      return decoded === null || decoded === undefined ? undefined : toJsonText(decoded, input.limits.depth);
+    } catch (error) {
+      throw error instanceof Rejection
+        ? error
+        : malformed(
+            `the record does not fit its schema: ${messageOf(error).slice(0, 200)}; check the producer's schema`,
+          );
+    }
+  };
+  return {
+    format,
+    decode: decode && toText,
+    filter: module.filter,
+    prepare: registry?.prepare.bind(registry),
+    layoutOf: (records) => (registry ? { ...records.layout, registered: registry.formatsOf(records) } : records.layout),
+    cancel: () => schemas.cancel?.(),
+    halt: () => schemas.halt?.(),
+  };
+}
+
+/** For the records of requests. They do not wait for a schema, so no caller can hold up the process or its readiness. */
+export async function loadRequestDecoders(input: InputConfig, log: Log): Promise<LoadedDecoders> {
+  return loadDecoders(input, log, { find: new SchemaLookup(input, log).findNow });
+}

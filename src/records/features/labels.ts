@@ -1,0 +1,101 @@
+import type { Bytes } from '../../base/bytes.js';
+import { quote } from '../../base/errors.js';
+import { Rejection } from '../rejection.js';
+import type { Declarations, Loss } from '../spec.js';
+import { NON_FINITE, parseNumber, plainSpelling } from './numbers.js';
+
+export const BOOLEAN_WORDS = new Map([
+  ['true', 1],
+  ['yes', 1],
+  ['y', 1],
+  ['false', 0],
+  ['no', 0],
+  ['n', 0],
+]);
+
+export const MAX_CLASSES = 1000;
+const MAX_CLASS_LENGTH = 200;
+const MAX_LABEL = 1e30;
+const MAX_WEIGHT = 1e9;
+
+export const labelIdentity = (text: string): string => plainSpelling(text) ?? text.toLowerCase();
+
+/** Each class once, in the order that people expect. */
+export const inClassOrder = (names: string[]): string[] =>
+  [...new Map(names.map((name) => [labelIdentity(name), name])).values()].sort(
+    new Intl.Collator('en', { numeric: true }).compare,
+  );
+
+function badNumber(reason: 'label' | 'weight', text: string, problem: string): Rejection {
+  const nonFinite = NON_FINITE.test(text);
+  return new Rejection(
+    nonFinite ? 'non_finite' : reason,
+    `the ${reason} ${quote(text)} ${nonFinite ? 'is not finite' : problem}`,
+  );
+}
+
+export class LabelReader {
+  /** Under softmax without classes, the labels read so far. It stops at one more than a model can have. */
+  readonly found: string[] = [];
+  private readonly indices: Map<string, number>;
+  private readonly positive: Set<string> | undefined;
+  private readonly negative: Set<string> | undefined;
+
+  constructor(
+    private readonly loss: Loss,
+    { positive, negative }: Pick<Declarations, 'positive' | 'negative'>,
+    private readonly classes?: string[],
+  ) {
+    this.indices = new Map(classes?.map((name, index) => [labelIdentity(name), index]));
+    this.positive = positive && new Set(positive.map(labelIdentity));
+    this.negative = negative && new Set(negative.map(labelIdentity));
+  }
+
+  /** The number itself for squared loss, the index of its class for softmax, and else 0 or 1. */
+  read(bytes: Bytes, start: number, end: number): number {
+    if (this.positive) return this.readListed(this.positive, bytes.text(start, end));
+    if (this.loss === 'softmax') return this.readClass(bytes.text(start, end));
+    const number = parseNumber(bytes, start, end);
+    if (this.loss === 'squared') {
+      if (Math.abs(number) <= MAX_LABEL) return number;
+      throw badNumber('label', bytes.text(start, end), `is not a number within ±${MAX_LABEL}; check the label column`);
+    }
+    if (number === 1) return 1;
+    if (number === 0 || number === -1) return 0;
+    const text = bytes.text(start, end);
+    const word = BOOLEAN_WORDS.get(text.toLowerCase());
+    if (word !== undefined) return word;
+    const remedy =
+      'name the label column (--label), set input.positive, or use --loss squared for amounts and --loss softmax for classes';
+    throw badNumber('label', text, `is not 0/1, -1/+1, true/false or yes/no; ${remedy}`);
+  }
+
+  private readClass(text: string): number {
+    const identity = labelIdentity(text);
+    const known = this.indices.get(identity);
+    if (known !== undefined) return known;
+    if (this.classes)
+      throw badNumber('label', text, 'is not a class of the model; list all in model.classes of a new one');
+    if (NON_FINITE.test(text) || text.length > MAX_CLASS_LENGTH)
+      throw badNumber('label', text, 'is too long for a class; check the label column');
+    if (this.found.length <= MAX_CLASSES) this.indices.set(identity, this.found.push(plainSpelling(text) ?? text) - 1);
+    return this.found.length - 1;
+  }
+
+  private readListed(positive: Set<string>, text: string): number {
+    const identity = labelIdentity(text);
+    if (positive.has(identity)) return 1;
+    if (this.negative ? this.negative.has(identity) : !NON_FINITE.test(text)) return 0;
+    throw badNumber('label', text, 'is in neither input.positive nor input.negative; add it to one');
+  }
+}
+
+export function readWeight(bytes: Bytes, start: number, end: number): number {
+  const weight = parseNumber(bytes, start, end);
+  if (weight >= 0 && weight <= MAX_WEIGHT) return weight;
+  throw badNumber(
+    'weight',
+    bytes.text(start, end),
+    `is not a number from 0 to ${MAX_WEIGHT}; correct it at the source`,
+  );
+}

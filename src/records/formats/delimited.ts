@@ -1,0 +1,172 @@
+import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
+import type { Column } from '../features/columns.js';
+import type { Opening } from '../features/scanner.js';
+import type { RecordSink } from '../features/sink.js';
+import { malformed } from '../rejection.js';
+import type { Layout } from '../spec.js';
+import { findByte, isSpace, type Reader, trimEnd } from './reader.js';
+
+export const QUOTE = 34;
+
+const QUOTED_OR_PADDED = /["\s\p{Cc}]/u;
+const LOCAL_NUMBER = {
+  ',': /^[+-]?(\d+|[1-9]\d{0,2}([. \u00a0\u202f]\d{3})+)(,\d+)?([eE][+-]?\d+)?$/,
+  '.': /^[+-]?[1-9]\d{0,2}([, \u00a0\u202f]\d{3})+(\.\d+)?$/,
+};
+
+/** A number written with this decimal mark and perhaps with marks for thousands, as a plain one. */
+export function plainNumber(text: string, decimal: '.' | ','): string | undefined {
+  if (!LOCAL_NUMBER[decimal].test(text)) return undefined;
+  return decimal === ',' ? text.replace(/[.\s]/g, '').replace(',', '.') : text.replace(/[,\s]/g, '');
+}
+
+/** The quote that closes the one at `open`, passing over doubled ones; `end` if there is none. */
+export function closingQuote(bytes: Bytes, open: number, end: number): number {
+  let at = findByte(bytes, QUOTE, open + 1, end);
+  while (at + 1 < end && bytes.data[at + 1] === QUOTE) at = findByte(bytes, QUOTE, at + 2, end);
+  return at;
+}
+
+/** Walks the cells of one record of delimited text. After `next`, the cell is `bytes` from `start` to `end`. */
+export class Cells {
+  bytes: Bytes;
+  start = 0;
+  end = 0;
+  private readonly separator: number;
+  private readonly doubled: boolean;
+  private readonly scratch = new Scratch();
+
+  constructor(private readonly delimiter: string) {
+    this.separator = delimiter.charCodeAt(0);
+    this.doubled = delimiter.length === 2;
+    this.bytes = this.scratch.bytes;
+  }
+
+  /** Reads the cell at `from` and returns where the next starts, which is past `end` after the last. */
+  next(record: Bytes, from: number, end: number): number {
+    const { data } = record;
+    const start = this.skipPadding(data, from, end);
+    if (start < end && data[start] === QUOTE) {
+      const after = this.readQuoted(record, start, end);
+      if (after >= 0) return after;
+    }
+    let stop = findByte(record, this.separator, start, end);
+    if (this.doubled)
+      while (stop < end && !this.isDelimiter(data, stop, end)) stop = findByte(record, this.separator, stop + 1, end);
+    this.bytes = record;
+    this.start = start;
+    this.end = trimEnd(data, start, stop);
+    return stop + (this.doubled && stop < end ? 2 : 1);
+  }
+
+  /** Puts other text in the place of the current cell. */
+  replace(text: string): void {
+    this.end = this.scratch.write(text);
+    this.bytes = this.scratch.bytes;
+    this.start = 0;
+  }
+
+  texts(record: Bytes, start: number, end: number): string[] {
+    const line = record.text(start, end);
+    if (!QUOTED_OR_PADDED.test(line)) return line.split(this.delimiter);
+    const texts: string[] = [];
+    for (let at = start; at <= end; ) {
+      at = this.next(record, at, end);
+      texts.push(this.bytes.text(this.start, this.end));
+    }
+    return texts;
+  }
+
+  private isDelimiter(data: Uint8Array, at: number, end: number): boolean {
+    return data[at] === this.separator && (!this.doubled || (at + 1 < end && data[at + 1] === this.separator));
+  }
+
+  private skipPadding(data: Uint8Array, start: number, end: number): number {
+    let at = start;
+    while (at < end && isSpace(data[at]) && data[at] !== this.separator) at++;
+    return at;
+  }
+
+  /** Returns -1 where the quotes cover only the start of the cell, as in `"Hi" she said`, and are just text. */
+  private readQuoted(record: Bytes, open: number, end: number): number {
+    const { data } = record;
+    const close = closingQuote(record, open, end);
+    // Tab-separated text is often written with no quoting at all.
+    if (close === end && this.separator === 9) return -1;
+    if (close === end) throw malformed('a quote opens a cell and never closes; close it, and double the quotes inside');
+    const stop = this.skipPadding(data, close + 1, end);
+    if (stop < end && !this.isDelimiter(data, stop, end)) return -1;
+    let start = open + 1;
+    let isPlain = true;
+    for (let at = start; at < close; at++) if (data[at] === QUOTE || data[at] === 13) isPlain = false;
+    if (isPlain) {
+      while (start < close && isSpace(data[start])) start++;
+      this.bytes = record;
+      this.start = start;
+      this.end = trimEnd(data, start, close);
+    } else this.replace(record.text(start, close).replaceAll('""', '"').replace(/\r\n?/g, '\n').trim());
+    return stop + (this.doubled && stop < end ? 2 : 1);
+  }
+}
+
+export class DelimitedReader implements Reader {
+  private readonly cells: Cells;
+  private readonly columns: Column[];
+  private readonly decimal: Layout['decimal'];
+  /** Each column's number in the sink's scanner, or 0. */
+  private readonly nodes: number[];
+  private readonly separator: number;
+
+  constructor(
+    private readonly sink: RecordSink,
+    { delimiter = ',', columns = [], decimal }: Layout,
+  ) {
+    this.cells = new Cells(delimiter);
+    this.columns = columns.map((name) => sink.column(name));
+    this.decimal = decimal;
+    this.separator = delimiter.charCodeAt(0);
+    const scanner = decimal || delimiter.length > 1 ? undefined : sink.scanner;
+    this.nodes = this.columns.map((column) => scanner?.node(column) ?? 0);
+    for (const [index, node] of this.nodes.entries()) scanner?.link(node, this.nodes[index + 1] ?? 0);
+  }
+
+  opening(): Opening {
+    return { format: 'cells', node: this.nodes[0] ?? 0, separator: this.separator, cells: this.nodes.length };
+  }
+
+  read(record: Bytes, start: number, end: number): boolean {
+    const { cells, columns, sink } = this;
+    let count = 0;
+    let filled = 0;
+    const scanner = sink.scanner?.input === record ? sink.scanner : undefined;
+    for (let at = start; at <= end; count++) {
+      if (scanner && count < columns.length && this.nodes[count] !== 0) {
+        const from = at;
+        at = scanner.cells(at, end, this.nodes[count], this.separator);
+        count += scanner.detail;
+        if (at - from > scanner.detail) filled = count;
+        if (at > end) break;
+      }
+      at = cells.next(record, at, end);
+      if (cells.start === cells.end) continue;
+      filled = count + 1;
+      if (count >= columns.length) continue;
+      if (this.decimal) this.delocalize(this.decimal);
+      sink.cell(columns[count], cells.bytes, cells.start, cells.end);
+    }
+    if (filled === 0) return false;
+    if (count < columns.length || filled > columns.length) {
+      throw malformed(
+        `the row has ${count} cells, not ${columns.length}; quote cells that hold the delimiter, or check --format`,
+      );
+    }
+    return true;
+  }
+
+  private delocalize(decimal: '.' | ','): void {
+    const { bytes, start, end } = this.cells;
+    if (end - start > 40 || !isDigit(bytes.data[end - 1]) || bytes.data[start] > 57) return;
+    const plain = plainNumber(bytes.text(start, end), decimal);
+    if (plain !== undefined) this.cells.replace(plain);
+  }
+}

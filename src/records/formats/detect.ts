@@ -1,0 +1,165 @@
+import { quote, usageError } from '../../base/errors.js';
+import type { Format, InputConfig } from '../../training/settings/pipeline.js';
+import { foldName } from '../features/columns.js';
+import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
+import { countTitles, findDecimal, findHeader, namesFromHeader, splitTable, type Table } from './dialect.js';
+import { type Framing, jsonFraming } from './framing.js';
+import { looksLikeRatings, ratingColumns } from './ratings.js';
+import { decodeText } from './text-encoding.js';
+
+export const LABEL_NAMES = ['label', 'click', 'clicked', 'is_click', 'target', 'class', 'y'];
+
+const series = (prefix: string, count: number): string[] =>
+  Array.from({ length: count }, (_, index) => prefix + (index + 1));
+const CRITEO_COLUMNS = ['label', ...series('I', 13), ...series('C', 26)];
+
+export interface Detection {
+  layout: Layout;
+  framing: Framing;
+  /** Records at the start that are not data: titles and the header. */
+  skip: number;
+  /** How many of those are titles with no header below them. */
+  titles?: number;
+}
+
+export interface Expectations {
+  input: InputConfig;
+  /** The model that the data must fit, if there is one already. */
+  spec?: ModelSpec;
+  /** Names the data in errors. */
+  place: string;
+}
+
+const SPARSE_SHAPES: [Format, RegExp][] = [
+  ['libffm', /^\s*([^\s:,;]+\s+)?(qid:\S+\s+)?([^\s:,;|]+:[^\s:,;|]+:[^\s:,;|]+(\s+|$))+$/],
+  ['libsvm', /^\s*([^\s:,;]+\s+)?(qid:\S+\s+)?(\d+:[^\s:,;|]+(\s+|$))+$/],
+];
+
+/** A label part, a bar, and then words; bar-separated tables have no space before a bar, or spaces on both sides. */
+function isVw(lines: string[]): boolean {
+  const most = (pattern: RegExp): boolean => lines.filter((line) => pattern.test(line)).length > lines.length / 2;
+  // One word that touches the first bar would be a tag, which leaves nothing to learn from. A join's tags start with '.
+  if (!most(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || most(/^(?!'[^\s|']+\|)[^\s|]+\|/))
+    return false;
+  const bars = (line: string): number => line.split('|').length - 1;
+  const isPaddedTable =
+    lines.every((line) => bars(line) === bars(lines[0]) && !/[^\s|]\||\|[^\s|]/.test(line)) &&
+    (bars(lines[0]) > 1 || /^\s*[a-z]/i.test(lines[0]));
+  return !isPaddedTable || most(/\s[a-z]\w*:-?[\d.]+(\s|$)/i);
+}
+
+function guessFormat(text: string, learned: Layout['format'] | undefined): Format | undefined {
+  const lines = text
+    .split(/[\r\n]+/, 100)
+    .map((line) => line.slice(0, 2000))
+    .filter((line) => /\S/.test(line) && !/^\s*(#|\/\/|```)/.test(line));
+  if (lines.length === 0) return 'libsvm';
+  const most = (test: (line: string) => boolean): boolean => lines.filter(test).length >= lines.length / 2;
+  if (/^\s*(\[\s*)*(\{\s*["}]|\]\s*$)/.test(lines.slice(0, 3).join('')) || most((line) => /^\s*\{/.test(line)))
+    return 'json';
+  if (learned === 'vw' ? most((line) => line.includes('|')) : isVw(lines)) return 'vw';
+  const featured = lines
+    .map((line) => line.replace(/#.*/, '').replace(line.length < 2000 ? '' : /\s\S*$/, ''))
+    .filter((line) => /\S\s+\S|:/.test(line));
+  if (featured.length === 0 && (learned === 'libsvm' || learned === 'libffm') && most((line) => !/[,;|]/.test(line)))
+    return learned;
+  // A clock time has the shape of field:index:value, but in a table it comes beside cells of other shapes.
+  return SPARSE_SHAPES.find(
+    ([, shape]) => featured.filter((line) => shape.test(line)).length > featured.length / 2,
+  )?.[0];
+}
+
+function isCriteo({ delimiter, rows, width }: Table): boolean {
+  const fits = (row: string[]): boolean =>
+    row.slice(-26).every((cell) => /^([\da-f]{8})?$/.test(cell)) &&
+    row.slice(0, -26).every((cell) => /^(-?\d+)?$/.test(cell));
+  return (
+    delimiter === '\t' &&
+    (width === 40 || width === 39) &&
+    rows.slice(0, 50).filter(fits).length > Math.min(50, rows.length) / 2
+  );
+}
+
+/** Without a header, cells take the names that are expected, with or without the label; or else their positions. */
+function headerlessColumns(
+  width: number,
+  expected: string[] | undefined,
+  label: string | undefined,
+  place: string,
+): string[] {
+  if (!expected) return series('', width);
+  const unlabelled = expected.filter((name) => foldName(name) !== foldName(label ?? ''));
+  if (width === expected.length) return expected;
+  if (width === unlabelled.length) return unlabelled;
+  if (expected.every((name, index) => name === String(index + 1)) && width > expected.length) return series('', width);
+  throw usageError(
+    `${place}: its rows have ${width} cells and no header, but ${expected.length} columns are expected. Add a header, or correct input.columns.`,
+  );
+}
+
+function detectTable(text: string, lineEnd: number, { input, spec, place }: Expectations): Detection {
+  const table = splitTable(Buffer.from(text), lineEnd, input.format === 'criteo' ? 'tab' : input.delimiter);
+  const { delimiter, rows, width } = table;
+  if (width === 1 && !spec && !input.columns && rows.some(([cell]) => /\S\s+\S/.test(cell))) {
+    throw usageError(
+      `${place}: its format is not clear from lines such as ${quote(rows[0][0])}. Give --format, or separate the cells by commas, semicolons, tabs, bars or single spaces.`,
+    );
+  }
+  const label = spec?.declared.label ?? input.label;
+  const expected = input.columns ?? spec?.layout.columns ?? spec?.columns.map(({ name }) => name);
+  const known = [...(expected ?? []), ...input.ignore, ...input.categorical, ...input.numeric];
+  const headerAt = findHeader(table, input.header, known, label ? [label] : LABEL_NAMES);
+  const titles = headerAt < 0 && input.header !== false ? countTitles(table) : 0;
+  const body = rows.slice(titles + headerAt + 1);
+  const header = headerAt < 0 ? undefined : namesFromHeader(rows[headerAt], body, width);
+  let format = input.format === 'auto' ? 'csv' : input.format;
+  if (input.format === 'auto' && !input.columns) {
+    const isRatings = spec ? spec.layout.format === 'ratings' : looksLikeRatings(header, body, delimiter, input.label);
+    if (isRatings) format = 'ratings';
+    else if (!header && isCriteo(table) && (!spec || spec.layout.format === 'criteo')) format = 'criteo';
+  }
+  const hasSpareCell =
+    !header && width > 2 && body.every((row) => !row[width - 1]) && (!expected || expected.length === width - 1);
+  let columns: string[];
+  if (format === 'ratings') columns = ratingColumns(header, header?.length ?? width, place);
+  else if (format === 'criteo') columns = width === 39 ? CRITEO_COLUMNS.slice(1) : CRITEO_COLUMNS;
+  else if (header)
+    columns =
+      input.columns?.length === header.length && !header.some((name) => input.columns?.includes(name))
+        ? input.columns
+        : header;
+  else columns = headerlessColumns(hasSpareCell ? width - 1 : width, expected, label, place);
+  const learned = spec?.layout.delimiter === delimiter ? spec.layout.decimal : undefined;
+  const decimal = input.decimal ?? findDecimal(body, delimiter, learned, place);
+  return {
+    layout: { format, delimiter, columns, decimal },
+    framing: { kind: 'lines', delimiter, lineEnd },
+    skip: titles + headerAt + 1,
+    titles,
+  };
+}
+
+/** Works out how text is laid out from its first bytes, within what the user has declared. */
+export function detect(head: Buffer, expectations: Expectations): Detection {
+  const { input, spec } = expectations;
+  const text = decodeText(head);
+  const lineEnd =
+    text.split('\r', 50).length > 2 * text.split('\n', 50).length || (!text.includes('\n') && text.includes('\r'))
+      ? 13
+      : 10;
+  const format =
+    input.format === 'auto'
+      ? input.columns || input.delimiter
+        ? undefined
+        : guessFormat(text, spec?.layout.format)
+      : input.format;
+  if (format === 'json') return { layout: { format }, framing: jsonFraming(text, lineEnd), skip: 0 };
+  if (format && isSparseFormat(format)) return { layout: { format }, framing: { kind: 'lines', lineEnd }, skip: 0 };
+  return detectTable(text, lineEnd, expectations);
+}
+
+export function describeLayout({ format, delimiter, columns, decimal, registered }: Layout): string {
+  if (registered) return `${registered.join(' and ') || 'records'} by the schema registry`;
+  if (!isDelimitedFormat(format)) return format;
+  return `${format} (${columns?.length} columns, delimiter ${JSON.stringify(delimiter)}${decimal === ',' ? ', decimal commas' : ''})`;
+}

@@ -1,0 +1,261 @@
+import { Bytes, grown } from '../../base/bytes.js';
+import { closingQuote, QUOTE } from './delimited.js';
+import { JsonScanner } from './json-scanner.js';
+import { isSpace, skipSpaces } from './reader.js';
+
+/** How a stream of bytes divides into records. */
+export type Framing =
+  | { kind: 'lines'; delimiter?: string; lineEnd?: number }
+  /** JSON objects that may span lines, alone or in one array. */
+  | { kind: 'json' }
+  /** Each record follows its length as a varint, as Protobuf's `writeDelimitedTo` writes them. */
+  | { kind: 'prefixed' };
+
+/** Spans of records within some bytes. The arrays are reused. */
+export class Spans {
+  count = 0;
+  starts = new Int32Array(1024);
+  ends = new Int32Array(1024);
+  /** Where each record came from: a byte offset and a line in a file; an offset and a row within it on Kafka. */
+  offsets = new Float64Array(1024);
+  places = new Float64Array(1024);
+
+  add(start: number, end: number, offset: number, place: number): void {
+    if (this.count === this.starts.length) {
+      this.starts = grown(this.starts, 0);
+      this.ends = grown(this.ends, 0);
+      this.offsets = grown(this.offsets, 0);
+      this.places = grown(this.places, 0);
+    }
+    const at = this.count++;
+    this.starts[at] = start;
+    this.ends[at] = end;
+    this.offsets[at] = offset;
+    this.places[at] = place;
+  }
+
+  /** Drops up to `most` records from the front, and returns how many. */
+  dropFirst(most: number): number {
+    const dropped = Math.min(most, this.count);
+    if (dropped > 0)
+      for (const array of [this.starts, this.ends, this.offsets, this.places]) array.copyWithin(0, dropped, this.count);
+    this.count -= dropped;
+    return dropped;
+  }
+}
+
+const HEADROOM_BYTES = 1 << 16;
+const ROOMY = new WeakSet<ArrayBufferLike>();
+
+/** Room to read a chunk into, in front of which a framer may write the start of a record that the last chunk cut off. */
+export function roomForChunk(bytes: number): Buffer {
+  const buffer = Buffer.allocUnsafeSlow(HEADROOM_BYTES + bytes);
+  ROOMY.add(buffer.buffer);
+  return buffer.subarray(HEADROOM_BYTES);
+}
+
+const TAB = 9;
+const LF = 10;
+const NEEDS_MORE = -1;
+
+/**
+ * Cuts a stream into records, the same ones wherever its chunks end. Blank lines are dropped. A record longer than
+ * `maxBytes` is cut off just past that length, for the parser to refuse, and the rest of it is never held.
+ */
+export class Framer {
+  /** Both are valid until the next `push`, and for as long as the chunk is. */
+  bytes = new Bytes(new Uint8Array(0));
+  readonly spans = new Spans();
+  /** The offset in the stream of the first byte that no record covers yet. */
+  offset = 0;
+  line = 1;
+
+  private buffer = Buffer.allocUnsafeSlow(0);
+  private rest: Uint8Array = new Uint8Array(0);
+  /** What is left of an oversized record: a count of bytes, or Infinity for "to where the scanner stops". */
+  private discarding = 0;
+  private readonly json = new JsonScanner();
+
+  constructor(
+    private readonly framing: Framing,
+    private readonly maxBytes: number,
+  ) {}
+
+  /** Takes the next chunk, and leaves the records that it completes in `spans`. */
+  push(chunk: Uint8Array, isLast: boolean): void {
+    const kept = this.rest.length;
+    const joined = this.join(chunk);
+    this.bytes = new Bytes(joined);
+    this.spans.count = 0;
+    let used: number;
+    if (this.framing.kind === 'lines') used = this.cutLines(this.framing, isLast);
+    else used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed();
+    this.offset += used;
+    // The chunk is not ours to keep.
+    this.rest = joined.buffer === this.buffer.buffer ? joined.subarray(used) : new Uint8Array(joined.subarray(used));
+  }
+
+  /** The rest of the last chunk and then this one, without a copy of it where that can be helped. */
+  private join(chunk: Uint8Array): Uint8Array {
+    const { rest } = this;
+    const length = rest.length + chunk.length;
+    if (rest.length === 0) return chunk;
+    if (ROOMY.has(chunk.buffer) && rest.length <= chunk.byteOffset) {
+      const joined = new Uint8Array(chunk.buffer, chunk.byteOffset - rest.length, length);
+      joined.set(rest);
+      return joined;
+    }
+    if (length > this.buffer.length) this.buffer = Buffer.allocUnsafeSlow(Math.ceil(1.25 * length));
+    this.buffer.set(rest);
+    this.buffer.set(chunk, rest.length);
+    return this.buffer.subarray(0, length);
+  }
+
+  private emit(start: number, end: number): void {
+    this.spans.add(start, Math.min(end, start + this.maxBytes + 1), this.offset + start, this.line);
+  }
+
+  private cutLines({ delimiter, lineEnd = LF }: Framing & { kind: 'lines' }, isLast: boolean): number {
+    const { data } = this.bytes;
+    const { length } = data;
+    const find = (byte: number, from: number): number => {
+      const found = data.indexOf(byte, from);
+      return found < 0 ? length : found;
+    };
+    let nextQuote = delimiter ? find(QUOTE, 0) : length;
+    let at = 0;
+    while (at < length) {
+      let stop = find(lineEnd, at);
+      const isWhole = stop < length || isLast;
+      let lines = 1;
+      if (this.discarding > 0) this.discarding = isWhole ? 0 : Infinity;
+      else if (stop - at > this.maxBytes) {
+        this.emit(at, stop);
+        this.discarding = isWhole ? 0 : Infinity;
+      } else if (!isWhole) break;
+      else {
+        if (nextQuote < at) nextQuote = find(QUOTE, at);
+        if (delimiter && nextQuote < stop) {
+          let quotedStop = this.endOfQuotedRecord(at, stop, delimiter.charCodeAt(0), lineEnd, isLast);
+          if (quotedStop === NEEDS_MORE) break;
+          if (quotedStop > stop && delimiter === '\t' && this.areWholeRows(at, quotedStop, lineEnd)) quotedStop = stop;
+          for (; stop < quotedStop; stop = find(lineEnd, stop + 1)) lines++;
+        }
+        if (skipSpaces(data, at, stop) < stop) this.emit(at, data[stop - 1] === 13 ? stop - 1 : stop);
+      }
+      if (isWhole) this.line += lines;
+      at = stop + 1;
+    }
+    return Math.min(at, length);
+  }
+
+  /**
+   * Where a record ends whose quoted cells may hold line ends. A quote that does not close a cell properly leaves its
+   * line to stand alone, so that one stray quote cannot swallow the rows after it.
+   */
+  private endOfQuotedRecord(
+    start: number,
+    firstStop: number,
+    separator: number,
+    lineEnd: number,
+    isLast: boolean,
+  ): number {
+    const { data } = this.bytes;
+    const horizon = Math.min(data.length, start + this.maxBytes + 1);
+    const isCutShort = horizon < start + this.maxBytes + 1;
+    const skipPadding = (from: number): number => {
+      let at = from;
+      while (at < horizon && isSpace(data[at]) && data[at] !== separator && data[at] !== lineEnd) at++;
+      return at;
+    };
+    for (let at = start; ; at++) {
+      at = skipPadding(at);
+      if (at < horizon && data[at] === QUOTE) {
+        const close = closingQuote(this.bytes, at, horizon);
+        if (close === horizon) return isCutShort && !isLast ? NEEDS_MORE : firstStop;
+        const after = skipPadding(close + 1);
+        if (after === horizon || data[after] === separator || data[after] === lineEnd) at = after;
+        else if (close > firstStop) return firstStop;
+      }
+      while (at < horizon && data[at] !== separator && data[at] !== lineEnd) at++;
+      if (at === horizon) return isCutShort ? (isLast ? at : NEEDS_MORE) : firstStop;
+      if (data[at] === lineEnd) return at;
+    }
+  }
+
+  /**
+   * Tab-separated text is often written with no quoting at all. Where each line has as many tabs as the first, two quotes
+   * in its cells only happen to pair up.
+   */
+  private areWholeRows(start: number, end: number, lineEnd: number): boolean {
+    const tabs = [0];
+    for (const byte of this.bytes.data.subarray(start, end)) {
+      if (byte === lineEnd) tabs.push(0);
+      else if (byte === TAB) tabs[tabs.length - 1]++;
+    }
+    return tabs[0] > 0 && tabs.every((count) => count === tabs[0]) && this.bytes.data[start] !== QUOTE;
+  }
+
+  /** The first `scanned` bytes are the start of a record that the scanner has already been through. */
+  private cutJson(scanned: number, isLast: boolean): number {
+    const { data } = this.bytes;
+    const { json } = this;
+    let start = 0;
+    for (let at = scanned; at < data.length || (isLast && json.inRecord); ) {
+      if (!json.inRecord) {
+        start = at = json.skipToRecord(data, at);
+        this.line = json.line;
+        if (at === data.length) break;
+      }
+      at = json.scanRecord(data, at);
+      if (isLast) json.inRecord &&= at < data.length;
+      const isDecided = !json.inRecord || at - start > this.maxBytes;
+      if (isDecided && this.discarding === 0) this.emit(start, at);
+      if (isDecided || this.discarding > 0) {
+        this.discarding = json.inRecord ? Infinity : 0;
+        start = at;
+      }
+    }
+    return start;
+  }
+
+  /** After the last chunk: whether the stream ended inside a JSON array or a prefixed record, as a cut-off file does. */
+  get isUnfinished(): boolean {
+    return this.framing.kind === 'prefixed' ? this.rest.length > 0 || this.discarding > 0 : this.json.inArray;
+  }
+
+  private cutPrefixed(): number {
+    const { data } = this.bytes;
+    let at = 0;
+    while (at < data.length) {
+      if (this.discarding > 0) {
+        const skipped = Math.min(this.discarding, data.length - at);
+        this.discarding -= skipped;
+        at += skipped;
+        continue;
+      }
+      let start = at;
+      let length = 0;
+      let byte = 128;
+      for (let scale = 1; byte >= 128 && start < data.length && start < at + 5; scale *= 128) {
+        byte = data[start++];
+        length += (byte & 127) * scale;
+      }
+      const wanted = byte >= 128 && start < at + 5 ? Infinity : Math.min(length, this.maxBytes + 1);
+      if (start + wanted > data.length) break;
+      this.spans.add(start, start + wanted, this.offset + at, this.line++);
+      this.discarding = length - wanted;
+      at = start + wanted;
+    }
+    return at;
+  }
+}
+
+/** JSON is read a line at a time when its lines are whole objects, which is faster and contains damage to one line. */
+export function jsonFraming(text: string, lineEnd?: number): Framing {
+  const lines = text.split(/[\r\n]+/, 20);
+  const isLines =
+    !/^\s*\[\s*[{\]]/.test(text) &&
+    lines.some((line) => /^\{.*\},?\s*$/s.test(line) && line.lastIndexOf('{') < line.lastIndexOf('}'));
+  return isLines ? { kind: 'lines', lineEnd } : { kind: 'json' };
+}

@@ -1,0 +1,49 @@
+import { Rejection, tooLarge } from '../rejection.js';
+
+/** A value that is JSON already. */
+export class JsonText {
+  constructor(readonly text: string) {}
+}
+
+/** Whether `JSON.stringify`, which is several times faster, writes this object as it must be written. */
+function isFlat(object: object): boolean {
+  if (Object.getPrototypeOf(object) !== Object.prototype) return false;
+  for (const key in object) {
+    const item = (object as Record<string, unknown>)[key];
+    if (typeof item !== 'string' && typeof item !== 'boolean' && item !== null && !Number.isFinite(item)) return false;
+  }
+  return true;
+}
+
+/**
+ * Writes a decoded record as the JSON that a producer of JSON would have sent, so that one reader serves them all. Unlike
+ * `JSON.stringify`, it keeps BigInts exact and does not turn NaN into null.
+ */
+export function toJsonText(value: unknown, maxDepth: number, depth = 0): string {
+  if (value === null || value === undefined) return 'null';
+  if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+  if (typeof value === 'string' || value instanceof Date) return JSON.stringify(value);
+  if (typeof value !== 'object')
+    throw new Rejection('malformed', `a decoded record holds a ${typeof value}; return plain data`);
+  if (value instanceof JsonText) return value.text;
+  if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
+  if (depth >= maxDepth) throw tooLarge(`the record is nested more than ${maxDepth} deep`, 'depth');
+  if (isFlat(value)) return JSON.stringify(value);
+  const write = (item: unknown): string => toJsonText(item, maxDepth, depth + 1);
+  if (Array.isArray(value) || value instanceof Set || ArrayBuffer.isView(value))
+    return `[${Array.from(value as unknown[], write).join(',')}]`;
+  const entries = value instanceof Map ? [...value] : Object.entries(value);
+  return `{${entries.map(([key, item]) => `${JSON.stringify(String(key))}:${write(item)}`).join(',')}}`;
+}
+
+/** ISO 8601, which marks a column as a time whatever its name; null past the range of a Date. */
+export const isoTime = (milliseconds: number): string | null => new Date(milliseconds).toJSON();
+
+/** The shortest decimal that gives the same 32-bit float: 0.1, and not 0.10000000149. */
+export function shortFloat(value: number): number {
+  for (let digits = 6; digits <= 9; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return short;
+  }
+  return value;
+}

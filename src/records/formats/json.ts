@@ -1,0 +1,221 @@
+import { type Bytes, Scratch } from '../../base/bytes.js';
+import { quote } from '../../base/errors.js';
+import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
+import { NON_FINITE, parseNumber } from '../features/numbers.js';
+import type { Opening } from '../features/scanner.js';
+import type { RecordSink } from '../features/sink.js';
+import { malformed, Rejection, tooLarge } from '../rejection.js';
+import { firstFlagged, isSpace, type Reader, Spelling, skipSpaces, trimEnd } from './reader.js';
+
+const QUOTE = 34;
+const COMMA = 44;
+const COLON = 58;
+const OPEN_ARRAY = 91;
+const BACKSLASH = 92;
+const CLOSE_ARRAY = 93;
+const OPEN_OBJECT = 123;
+const CLOSE_OBJECT = 125;
+const MAX_NAME_LENGTH = 1024;
+
+/** A key of an object. It remembers which key came next, as producers mostly keep one order. */
+class Path {
+  /** Made at the first value, so that a key which only holds objects is no column. */
+  column: Column | undefined = undefined;
+  children: Map<string, Path> | undefined = undefined;
+  first: Path | undefined = undefined;
+  next: Path | undefined = undefined;
+  /** Its number in the sink's scanner, or 0. */
+  node = 0;
+
+  constructor(
+    readonly name: string,
+    /** The key as it was written, with its quotes and colon. */
+    readonly spelling: Spelling | undefined,
+  ) {}
+}
+
+/** The first quote or backslash, or `end`. */
+function findStringStop(bytes: Bytes, start: number, end: number): number {
+  const { data, view } = bytes;
+  let at = start;
+  for (; at + 4 <= end; at += 4) {
+    const word = view.getInt32(at, true);
+    const flags =
+      (((word ^ 0x22222222) - 0x01010101) | 0 | (((word ^ 0x5c5c5c5c) - 0x01010101) | 0)) & ~word & 0x80808080;
+    if (flags !== 0) return at + firstFlagged(flags);
+  }
+  while (at < end && data[at] !== QUOTE && data[at] !== BACKSLASH) at++;
+  return at;
+}
+
+/** Reads one JSON object without building it. Numbers reach the sink as their digits, so long ids stay exact. */
+export class JsonReader implements Reader {
+  private root = new Path('', undefined);
+  private paths = 0;
+  private byNode: Path[] = [];
+  private recordStart = 0;
+  private readonly scratch = new Scratch();
+
+  constructor(
+    private readonly sink: RecordSink,
+    private readonly maxDepth: number,
+  ) {}
+
+  opening(): Opening {
+    return { format: 'json', node: this.root.first?.node ?? 0, separator: 0, cells: 0 };
+  }
+
+  read(bytes: Bytes, start: number, end: number): boolean {
+    const { data } = bytes;
+    if (this.paths > MAX_CACHED_COLUMNS) {
+      this.root = new Path('', undefined);
+      this.paths = 0;
+      this.byNode = [];
+      this.sink.scanner?.reset();
+    }
+    this.recordStart = start;
+    let at = skipSpaces(data, start, end);
+    if (at === end || data[at] !== OPEN_OBJECT) throw this.expected('an object', bytes, at, end);
+    at = skipSpaces(data, this.object(this.root, bytes, at, end, 1), end);
+    if (at < end && data[at] === COMMA) at = skipSpaces(data, at + 1, end);
+    if (at < end) throw this.expected('the end of the record', bytes, at, end);
+    return true;
+  }
+
+  private object(parent: Path, bytes: Bytes, open: number, end: number, depth: number): number {
+    const { data, view } = bytes;
+    let at = skipSpaces(data, open + 1, end);
+    let previous: Path | undefined;
+    const scanner = this.sink.scanner?.input === bytes ? this.sink.scanner : undefined;
+    while (at >= end || data[at] !== CLOSE_OBJECT) {
+      let path = previous ? previous.next : parent.first;
+      if (scanner && path && path.node !== 0) {
+        at = skipSpaces(data, scanner.json(at, end, path.node), end);
+        if (scanner.detail !== 0) {
+          if (at < end && data[at] === CLOSE_OBJECT) break;
+          previous = this.byNode[scanner.detail];
+          path = previous.next;
+        }
+      }
+      if (!path?.spelling || at + path.spelling.length > end || !path.spelling.isAt(view, at)) {
+        path = this.key(parent, bytes, at, end);
+        if (previous) previous.next = path;
+        else parent.first = path;
+      }
+      const before = previous;
+      previous = path;
+      at = skipSpaces(data, at + (path.spelling as Spelling).length, end);
+      at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_OBJECT);
+      if (before) this.sink.scanner?.link(before.node, path.node);
+    }
+    return at + 1;
+  }
+
+  private array(path: Path, bytes: Bytes, open: number, end: number, depth: number): number {
+    let at = skipSpaces(bytes.data, open + 1, end);
+    while (at >= end || bytes.data[at] !== CLOSE_ARRAY) {
+      at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_ARRAY);
+    }
+    return at + 1;
+  }
+
+  /** Moves to the next item, or to the closing bracket. */
+  private afterItem(bytes: Bytes, from: number, end: number, closer: number): number {
+    const { data } = bytes;
+    const at = skipSpaces(data, from, end);
+    if (at < end && data[at] === COMMA) return skipSpaces(data, at + 1, end);
+    if (at < end && data[at] === closer) return at;
+    throw this.expected(`"," or "${String.fromCharCode(closer)}"`, bytes, at, end);
+  }
+
+  private value(path: Path, bytes: Bytes, start: number, end: number, depth: number): number {
+    const { data } = bytes;
+    if (start >= end || data[start] !== QUOTE) return this.otherValue(path, bytes, start, end, depth);
+    path.column ??= this.columnOf(path);
+    const stop = findStringStop(bytes, start + 1, end);
+    if (stop === end || data[stop] !== QUOTE) return this.escapedValue(path.column, bytes, start, end);
+    const first = skipSpaces(data, start + 1, stop);
+    this.sink.cell(path.column, bytes, first, trimEnd(data, first, stop));
+    return stop + 1;
+  }
+
+  private columnOf(path: Path): Column {
+    const column = this.sink.column(path.name);
+    path.node = this.sink.scanner?.node(column, path.spelling?.bytes) ?? 0;
+    this.byNode[path.node] = path;
+    return column;
+  }
+
+  private escapedValue(column: Column, bytes: Bytes, start: number, end: number): number {
+    const stop = this.endOfString(bytes, start, end);
+    const length = this.scratch.write(this.unescape(bytes, start, stop).trim());
+    this.sink.cell(column, this.scratch.bytes, 0, length);
+    return stop;
+  }
+
+  private otherValue(path: Path, bytes: Bytes, start: number, end: number, depth: number): number {
+    const { data } = bytes;
+    if (start < end && (data[start] === OPEN_OBJECT || data[start] === OPEN_ARRAY)) {
+      if (depth >= this.maxDepth) throw tooLarge(`the record is nested more than ${this.maxDepth} deep`, 'depth');
+      if (data[start] === OPEN_ARRAY) return this.array(path, bytes, start, end, depth + 1);
+      return this.object(path, bytes, start, end, depth + 1);
+    }
+    let stop = start;
+    while (stop < end && data[stop] !== COMMA && (data[stop] | 32) !== CLOSE_OBJECT && !isSpace(data[stop])) stop++;
+    if (stop === start) throw this.expected('a value', bytes, start, end);
+    path.column ??= this.columnOf(path);
+    if (Number.isNaN(parseNumber(bytes, start, stop))) {
+      const text = bytes.text(start, stop);
+      if (text === 'null') return stop;
+      if (NON_FINITE.test(text)) {
+        if (path.column.role === 'ignored') return stop;
+        throw new Rejection('non_finite', `${quote(path.name)} is ${text}, which is not finite; send null instead`);
+      }
+      if (text !== 'true' && text !== 'false') throw this.expected('a value', bytes, start, end);
+    }
+    this.sink.cell(path.column, bytes, start, stop);
+    return stop;
+  }
+
+  private key(parent: Path, bytes: Bytes, start: number, end: number): Path {
+    if (start >= end || bytes.data[start] !== QUOTE) throw this.expected('a key in double quotes', bytes, start, end);
+    const stop = this.endOfString(bytes, start, end);
+    const colon = skipSpaces(bytes.data, stop, end);
+    if (colon === end || bytes.data[colon] !== COLON) throw this.expected('":"', bytes, colon, end);
+    if (parent.name.length + colon - start > MAX_NAME_LENGTH) {
+      throw new Rejection('too_large', `a key's dotted name is longer than ${MAX_NAME_LENGTH} bytes; shorten it`);
+    }
+    const written = bytes.text(start, colon);
+    parent.children ??= new Map();
+    let path = parent.children.get(written);
+    if (!path) {
+      const key = this.unescape(bytes, start, stop);
+      path = new Path(parent === this.root ? key : `${parent.name}.${key}`, new Spelling(bytes, start, colon + 1));
+      parent.children.set(written, path);
+      this.paths++;
+    }
+    return path;
+  }
+
+  private endOfString(bytes: Bytes, open: number, end: number): number {
+    let at = findStringStop(bytes, open + 1, end);
+    while (at < end && bytes.data[at] === BACKSLASH) at = findStringStop(bytes, at + 2, end);
+    if (at >= end) throw this.expected('a closing quote', bytes, end, end);
+    return at + 1;
+  }
+
+  private unescape(bytes: Bytes, start: number, stop: number): string {
+    try {
+      return (JSON.parse(bytes.text(start, stop)) as string).normalize('NFC');
+    } catch {
+      throw this.expected('a string with valid escapes', bytes, start, stop);
+    }
+  }
+
+  private expected(what: string, bytes: Bytes, at: number, end: number): Rejection {
+    const found = at < end ? quote(bytes.text(at, Math.min(end, at + 20))) : 'the end of the record';
+    return malformed(
+      `invalid JSON: expected ${what} at byte ${at - this.recordStart + 1}, found ${found}; send one whole object a record`,
+    );
+  }
+}

@@ -1,0 +1,113 @@
+import { type Bytes, isDigit } from '../../base/bytes.js';
+import { quote } from '../../base/errors.js';
+import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
+import { NON_FINITE, parseNumber } from '../features/numbers.js';
+import type { RecordSink } from '../features/sink.js';
+import { malformed, Rejection } from '../rejection.js';
+import { firstFlagged, isSpace, Spelling } from './reader.js';
+
+export const COLON = 58;
+export const BAR = 124;
+
+const ENDS_NAME = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number(isSpace(byte) || byte === COLON || byte === BAR),
+);
+
+/** Where a name ends: at a space, a colon or a bar. It tests four bytes at a time. */
+export function endOfName(bytes: Bytes, start: number, end: number): number {
+  const { data, view } = bytes;
+  let at = start;
+  while (at + 4 <= end) {
+    const word = view.getInt32(at, true);
+    const colons = word ^ 0x3a3a3a3a;
+    const bars = word ^ 0x7c7c7c7c;
+    const flags =
+      ((word - 0x21212121) | 0 | ((colons - 0x01010101) | 0) | ((bars - 0x01010101) | 0)) & ~word & 0x80808080;
+    if (flags === 0) at += 4;
+    else {
+      at += firstFlagged(flags);
+      if (ENDS_NAME[data[at]] === 1) return at;
+      at++;
+    }
+  }
+  while (at < end && ENDS_NAME[data[at]] === 0) at++;
+  return at;
+}
+
+/** Where the digits of a number start once its leading zeros are gone; `start` for any other name. */
+export function withoutLeadingZeros(data: Uint8Array, start: number, end: number): number {
+  if (data[start] !== 48) return start;
+  for (let at = start; at < end; at++) if (!isDigit(data[at])) return start;
+  let at = start;
+  while (at < end - 1 && data[at] === 48) at++;
+  return at;
+}
+
+export function readValue(bytes: Bytes, start: number, end: number): number {
+  if (end - start === 1 && bytes.data[start] === 49) return 1;
+  const value = parseNumber(bytes, start, end);
+  if (Number.isFinite(value)) return value;
+  const text = bytes.text(start, end);
+  if (!Number.isNaN(value) || NON_FINITE.test(text)) {
+    throw new Rejection('non_finite', `the value ${quote(text)} is not finite; leave the feature out instead`);
+  }
+  throw malformed(`the value ${quote(text)} is not a number; write features as name:number`);
+}
+
+const [BEFORE_NAMESPACE, AFTER_NAMESPACE] = [Buffer.from(' |'), Buffer.from(' ')];
+
+interface Namespace {
+  spelling: Spelling;
+  column: Column;
+  /** Its number in the sink's scanner, or 0. */
+  node: number;
+  next: Namespace | undefined;
+}
+
+/** Finds namespaces by their bytes. Records mostly repeat one order, so it first tries what followed last time. */
+export class Namespaces {
+  private readonly byName = new Map<string, Namespace>();
+  private readonly byNode: Namespace[] = [];
+  private last: Namespace | undefined;
+
+  constructor(private readonly sink: RecordSink) {}
+
+  at(bytes: Bytes, start: number, end: number): Namespace {
+    let found = this.last?.next;
+    if (!found || found.spelling.length !== end - start || !found.spelling.isAt(bytes.view, start)) {
+      found = this.lookUp(bytes, start, end);
+    }
+    this.last = found;
+    return found;
+  }
+
+  get lastNode(): number {
+    return this.last?.node ?? 0;
+  }
+
+  /** The namespace in which a scan has stopped. */
+  resumeAt(node: number): Namespace {
+    this.last = this.byNode[node];
+    return this.last;
+  }
+
+  private lookUp(bytes: Bytes, start: number, end: number): Namespace {
+    const name = bytes.text(start, end);
+    let found = this.byName.get(name);
+    if (!found) {
+      if (this.byName.size >= MAX_CACHED_COLUMNS) this.byName.clear();
+      const column = this.sink.namespace(name);
+      const scanner = column.role === 'category' ? this.sink.scanner : undefined;
+      const node =
+        scanner?.node(column, Buffer.concat([BEFORE_NAMESPACE, bytes.data.subarray(start, end), AFTER_NAMESPACE])) ?? 0;
+      found = { spelling: new Spelling(bytes, start, end), column, node, next: undefined };
+      this.byNode[node] = found;
+      this.byName.set(name, found);
+    }
+    if (this.last) {
+      this.last.next = found;
+      this.sink.scanner?.link(this.last.node, found.node);
+    }
+    return found;
+  }
+}

@@ -1,0 +1,109 @@
+import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
+import type { Column } from '../features/columns.js';
+import { NON_FINITE } from '../features/numbers.js';
+import type { Opening } from '../features/scanner.js';
+import type { RecordSink } from '../features/sink.js';
+import { malformed } from '../rejection.js';
+import { findByte, isSpace, type Reader, skipSpaces } from './reader.js';
+import { BAR, COLON, endOfName, Namespaces, readValue, withoutLeadingZeros } from './sparse-text.js';
+
+const APOSTROPHE = 39;
+
+function endOfWord(data: Uint8Array, start: number, end: number): number {
+  let at = start;
+  while (at < end && !isSpace(data[at]) && data[at] !== BAR) at++;
+  return at;
+}
+
+/** Vowpal Wabbit's text for simple labels: `label importance initial 'tag|namespace:weight name:value ...`. */
+export class VwReader implements Reader {
+  private readonly namespaces: Namespaces;
+  private readonly scratch = new Scratch();
+
+  constructor(private readonly sink: RecordSink) {
+    this.namespaces = new Namespaces(sink);
+  }
+
+  opening(): Opening {
+    return { format: 'vw', node: this.namespaces.lastNode, separator: 0, cells: 0 };
+  }
+
+  read(bytes: Bytes, start: number, end: number): boolean {
+    const { data } = bytes;
+    const { sink } = this;
+    let at = findByte(bytes, BAR, start, end);
+    if (at === end) throw malformed('no "|" before the features; VW text reads "label |namespace feature ..."');
+    this.readLabels(bytes, start, at);
+    const scanner = sink.scanner?.input === bytes ? sink.scanner : undefined;
+    while (at < end) {
+      let stop = endOfName(bytes, ++at, end);
+      let namespace = this.namespaces.at(bytes, at, stop);
+      let weight = 1;
+      if (stop < end && data[stop] === COLON) {
+        at = stop + 1;
+        stop = endOfWord(data, at, end);
+        weight = readValue(bytes, at, stop);
+      }
+      for (let unnamed = 0, isPlain = true; ; ) {
+        if (scanner && isPlain && weight === 1 && unnamed === 0 && namespace.node !== 0) {
+          stop = scanner.vw(stop, end, namespace.node);
+          namespace = this.namespaces.resumeAt(scanner.detail);
+        }
+        at = skipSpaces(data, stop, end);
+        if (at === end || data[at] === BAR) break;
+        const { column } = namespace;
+        stop = endOfName(bytes, at, end);
+        isPlain = stop === end || data[stop] !== COLON;
+        if (isPlain) sink.feature(column, bytes, withoutLeadingZeros(data, at, stop), stop, weight);
+        else stop = this.readValued(column, bytes, at, stop, end, weight, stop === at ? unnamed++ : -1);
+      }
+    }
+    return true;
+  }
+
+  /** Reads `name:value` and returns where it ends. A feature without a name is known by its `ordinal`. */
+  private readValued(
+    namespace: Column,
+    bytes: Bytes,
+    start: number,
+    colon: number,
+    end: number,
+    weight: number,
+    ordinal: number,
+  ): number {
+    const { data } = bytes;
+    const stop = endOfWord(data, colon + 1, end);
+    const first = data[colon + 1];
+    const isText = stop > colon + 1 && !isDigit(first) && first !== 45 && first !== 43 && first !== 46;
+    if (isText && !NON_FINITE.test(bytes.text(colon + 1, stop))) {
+      // VW takes `name:text` as one feature with the value 1.
+      this.sink.feature(namespace, bytes, start, stop, weight);
+      return stop;
+    }
+    const value = weight * readValue(bytes, colon + 1, stop);
+    if (ordinal < 0) this.sink.feature(namespace, bytes, withoutLeadingZeros(data, start, colon), colon, value);
+    else {
+      const length = this.scratch.write(String(ordinal));
+      this.sink.feature(namespace, this.scratch.bytes, 0, length, value);
+    }
+    return stop;
+  }
+
+  private readLabels(bytes: Bytes, start: number, bar: number): void {
+    const { data } = bytes;
+    let word = 0;
+    for (let at = skipSpaces(data, start, bar); at < bar; word++) {
+      const stop = endOfWord(data, at, bar);
+      const next = skipSpaces(data, stop, bar);
+      // The last word is the tag if it touches the bar or starts with an apostrophe.
+      if (next === bar && (stop === bar || data[at] === APOSTROPHE))
+        this.sink.id(bytes, data[at] === APOSTROPHE ? at + 1 : at, stop);
+      else if (word === 0) this.sink.label(bytes, at, stop);
+      else if (word === 1) this.sink.weight(bytes, at, stop);
+      else if (word === 2) this.sink.offset(readValue(bytes, at, stop));
+      else
+        throw malformed('too many words before the first "|"; write label, importance, initial prediction and \'tag');
+      at = next;
+    }
+  }
+}

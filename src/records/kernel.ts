@@ -1,0 +1,133 @@
+import { compiled, reserving } from '../runtime/wasm-memory.js';
+
+export type Pass = [
+  rows: number,
+  isBinary: number,
+  loss: number,
+  isNormalized: number,
+  center: number,
+  scale: number,
+  rate: number,
+  beta: number,
+  concurrency: number,
+];
+
+/** The functions of assembly/, where each is described. Booleans cross as 0 and 1. */
+interface Functions {
+  scanVw(from: number, to: number, node: number, size: number, limit: number): number;
+  scanCells(from: number, to: number, node: number, size: number, limit: number, separator: number): number;
+  scanJson(from: number, to: number, node: number, size: number, limit: number): number;
+  scanRecords(
+    format: number,
+    node: number,
+    separator: number,
+    cells: number,
+    first: number,
+    count: number,
+    base: number,
+    firstRow: number,
+    maxBytes: number,
+    maxFeatures: number,
+    hasBias: number,
+    needsLabel: number,
+  ): number;
+  indexKeys(rows: number): number;
+  sortKeys(keys: number, shards: number, segments: number): void;
+  scatter(keys: number): number;
+  normalize(keys: number, features: number): void;
+  run(...pass: Pass): void;
+  gather(keys: number, wasNormalized: number): void;
+  copyHeadsIn(keys: number, width: number): void;
+  spreadFactors(keys: number, groups: number, rank: number, l2: number): void;
+  runFactors(kind: number, ...pass: [...Pass, factorRate: number, factorBeta: number]): void;
+  collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
+  findShares(kind: number, row: number, reach: number): void;
+  spreadClasses(keys: number, classes: number): void;
+  runSoftmax(rows: number, classes: number, rate: number, beta: number, concurrency: number): void;
+  collectClasses(keys: number, classes: number): void;
+}
+
+/** The arrays of assembly/memory.ts that the host reads or writes. */
+type Region =
+  | 'results'
+  | 'missingLengths'
+  | 'knownLabels'
+  | 'spellings'
+  | 'buckets'
+  | 'nodes'
+  | 'input'
+  | 'recordStarts'
+  | 'recordEnds'
+  | 'starts'
+  | 'records'
+  | 'labels'
+  | 'weights'
+  | 'offsets'
+  | 'scores'
+  | 'keys'
+  | 'values'
+  | 'fields'
+  | 'ids'
+  | 'wireKeys'
+  | 'wireValues'
+  | 'wireCounts'
+  | 'order'
+  | 'fieldSlots'
+  | 'shares'
+  | 'logits'
+  | 'wideValues';
+
+type Exports = Functions & Record<Region | 'gap', { value: number }> & { memory: { buffer: ArrayBuffer } };
+
+/** Node's type declarations leave WebAssembly to the browser's. */
+declare const WebAssembly: {
+  Instance: new (module: object) => { exports: Exports };
+};
+
+export const NODE_BYTES = 64;
+export const MAX_NODES = 8192;
+/** No row is started past either of these, which bounds a worker's memory whatever crosses make. */
+export const MAX_ROWS = 1 << 17;
+export const MAX_FEATURES = 1 << 20;
+/** The floats of all features of a batch whose keys have more than one weight. */
+export const MAX_WIDE_FLOATS = 1 << 23;
+
+const prepared: Exports[] = [];
+
+function instantiate(): Exports {
+  return reserving(() => new WebAssembly.Instance(compiled('online')).exports);
+}
+
+/** Makes kernels ahead of their use, for a thread that has nothing to do yet. */
+export function prepareKernels(count: number): void {
+  while (prepared.length < count) prepared.push(instantiate());
+}
+
+/**
+ * The hot loops in WebAssembly, with the memory that they and their host share. It is sized for the largest batch and
+ * never grows, so views of it stay valid; the system gives it pages only as they are touched.
+ */
+export class Kernel {
+  readonly call: Functions;
+  /** Where a function leaves what does not fit in its return value. */
+  readonly results: Int32Array;
+  private readonly exports: Exports;
+  private readonly addresses: number[];
+
+  constructor() {
+    const exports = prepared.pop() ?? instantiate();
+    this.call = this.exports = exports;
+    this.addresses = Object.values(exports).flatMap((item) => ('value' in item ? item.value : []));
+    this.results = this.view(Int32Array, 'results');
+  }
+
+  view<View>(
+    Type: { new (buffer: ArrayBuffer, start: number, length: number): View; BYTES_PER_ELEMENT: number },
+    region: Region,
+  ): View {
+    const { exports } = this;
+    const start = exports[region].value;
+    const end = Math.min(...this.addresses.filter((address) => address > start)) - exports.gap.value;
+    return new Type(exports.memory.buffer, start, (end - start) / Type.BYTES_PER_ELEMENT);
+  }
+}

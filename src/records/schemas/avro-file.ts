@@ -1,0 +1,113 @@
+import { crc32, inflateRawSync } from 'node:zlib';
+import type { Chunks } from '../../connectors/files/file-bytes.js';
+import type { Limits } from '../../training/settings/pipeline.js';
+import { decompress } from '../formats/decompress.js';
+import { toJsonText } from '../formats/json-text.js';
+import { AvroDecoder } from './avro.js';
+import { parseAvroSchema } from './avro-schema.js';
+import { AvroCursor } from './avro-values.js';
+
+const MAGIC_BYTES = 4;
+const SYNC_BYTES = 16;
+const CHUNK_LENGTH = 1 << 18;
+const KAFKA_SNAPPY = 2;
+const KAFKA_ZSTD = 4;
+const MAX_VARINT_BYTES = 10;
+
+const CODECS: Record<string, (block: Buffer, limit: number) => Buffer> = {
+  null: (block) => block,
+  deflate: (block, limit) => inflateRawSync(block, { maxOutputLength: limit }),
+  zstandard: (block, limit) => decompress(KAFKA_ZSTD, block, limit),
+  snappy: (block, limit) => {
+    const unpacked = decompress(KAFKA_SNAPPY, block.subarray(0, -4), limit);
+    if (crc32(unpacked) !== block.readUInt32BE(block.length - 4)) throw new Error('an Avro block fails its checksum');
+    return unpacked;
+  },
+};
+
+/** Takes the parts of a container from a stream. It holds no more than one block at a time. */
+class Cursor {
+  private held: Buffer = Buffer.alloc(0);
+
+  constructor(
+    private readonly chunks: AsyncIterator<Uint8Array>,
+    private readonly limit: number,
+  ) {}
+
+  async has(count: number): Promise<boolean> {
+    const parts = [this.held];
+    let { length } = this.held;
+    while (length < count) {
+      const { value, done } = await this.chunks.next();
+      if (done) break;
+      parts.push(Buffer.from(value));
+      length += value.length;
+    }
+    if (parts.length > 1) this.held = Buffer.concat(parts);
+    return length >= count;
+  }
+
+  async take(count: number): Promise<Buffer> {
+    if (count < 0 || count > this.limit)
+      throw new Error(`an Avro block claims ${count} bytes, and input.limits.batchBytes is ${this.limit}`);
+    if (!(await this.has(count))) throw new Error('the Avro container is cut off');
+    const taken = this.held.subarray(0, count);
+    this.held = this.held.subarray(count);
+    return taken;
+  }
+
+  async long(): Promise<number> {
+    const isWhole = (await this.has(MAX_VARINT_BYTES)) || this.held.some((byte) => byte < 128);
+    if (!isWhole) throw new Error('the Avro container is cut off');
+    const cursor = new AvroCursor(this.held, 0);
+    const value = cursor.int();
+    await this.take(cursor.at);
+    return value;
+  }
+
+  async bytes(): Promise<Buffer> {
+    return this.take(await this.long());
+  }
+}
+
+async function readMetadata(cursor: Cursor): Promise<{ schema: string; codec: string }> {
+  const metadata = { schema: '', codec: 'null' };
+  for (let count = await cursor.long(); count !== 0; count = await cursor.long()) {
+    if (count < 0) await cursor.long();
+    for (let left = Math.abs(count); left > 0; left--) {
+      const [key, value] = [String(await cursor.bytes()), String(await cursor.bytes())];
+      if (key === 'avro.schema') metadata.schema = value;
+      if (key === 'avro.codec') metadata.codec = value;
+    }
+  }
+  return metadata;
+}
+
+/** The records of an Avro container file as JSON Lines. */
+export async function* avroFileAsJson(chunks: Chunks, { depth, batchBytes }: Limits): Chunks {
+  const cursor = new Cursor(chunks[Symbol.asyncIterator](), batchBytes);
+  await cursor.take(MAGIC_BYTES);
+  const { schema, codec } = await readMetadata(cursor);
+  if (!Object.hasOwn(CODECS, codec))
+    throw new Error(`its Avro codec ${codec} is not one of ${Object.keys(CODECS).join(', ')}`);
+  const decoder = new AvroDecoder(parseAvroSchema(schema), depth);
+  const sync = await cursor.take(SYNC_BYTES);
+  while (await cursor.has(1)) {
+    const count = await cursor.long();
+    const packed = await cursor.bytes();
+    if (!sync.equals(await cursor.take(SYNC_BYTES))) throw new Error('an Avro block is damaged');
+    const block = CODECS[codec](packed, batchBytes);
+    let lines = '';
+    let at = 0;
+    for (let record = 0; record < count; record++) {
+      const { value, offset } = decoder.next(block, at);
+      if (offset === at) throw new Error('its Avro records are empty');
+      at = offset;
+      lines += `${toJsonText(value, depth)}\n`;
+      if (lines.length < CHUNK_LENGTH && record < count - 1) continue;
+      yield Buffer.from(lines);
+      lines = '';
+    }
+    if (at !== block.length) throw new Error('an Avro block is damaged');
+  }
+}

@@ -1,0 +1,126 @@
+import protobuf from 'protobufjs';
+import { isoTime, shortFloat } from '../formats/json-text.js';
+import { tooLarge } from '../rejection.js';
+import type { ModelSpec } from '../spec.js';
+import { decimalOf } from './avro-values.js';
+import { registeredText } from './protobuf-descriptor.js';
+import { messagesIn, parseProtobufSchema, readProtobufSchema } from './protobuf-schema.js';
+
+export type MessageDecoder = (record: Buffer, spec?: ModelSpec) => unknown;
+
+type Message = Record<string, unknown>;
+
+/**
+ * Whether a model learned a registry's maps as lists of `key` and `value`, and Confluent's decimals as bytes. Its weights
+ * belong to those features, so it has to go on seeing them.
+ */
+function learnedLiterally(spec: ModelSpec | undefined): boolean {
+  if (!spec || spec.decoding !== undefined) return false;
+  return [spec.layout, spec.feed].some((layout) => layout?.format === 'avro' || layout?.format === 'protobuf');
+}
+
+/** protobufjs keys a map of 64-bit integers by their eight bytes. */
+function mapKey({ keyType }: protobuf.MapField, key: string): string {
+  if (!keyType.includes('64') || key.length !== 8) return key;
+  return String(protobuf.util.longFromHash(key, keyType === 'uint64' || keyType === 'fixed64'));
+}
+
+/** Turns decoded messages into plain data. */
+class Converter {
+  constructor(private readonly isLiteral: boolean) {}
+
+  /** A proto3 scalar that is not on the wire is its zero, as a label of 0 is; an optional one is missing. */
+  message(type: protobuf.Type, message: Message, depthLeft: number): unknown {
+    if (depthLeft < 0) throw tooLarge('the record is nested too deep', 'depth');
+    const { fullName } = type;
+    if (fullName === '.google.protobuf.Timestamp')
+      return isoTime(Number(String(message.seconds)) * 1000 + (message.nanos as number) / 1e6);
+    if (fullName === '.google.protobuf.Struct') return this.entries(type.fields.fields, message.fields, depthLeft);
+    if (/^\.google\.protobuf\.\w+Value$/.test(fullName) && type.fields.value)
+      return this.value(type.fields.value, message.value, depthLeft);
+    if (fullName === '.confluent.type.Decimal' && !this.isLiteral) {
+      const unscaled = Buffer.from(message.value as Uint8Array);
+      return unscaled.length === 0 ? 0 : (decimalOf(unscaled, message.scale as number) ?? unscaled);
+    }
+    const values = new Map<string, unknown>();
+    for (const field of type.fieldsArray) {
+      const { name, resolvedType } = field;
+      const isMap = field.map || (field.repeated && !this.isLiteral && resolvedType?.getOption('map_entry'));
+      const canBeAbsent = field.hasPresence || resolvedType instanceof protobuf.Type;
+      if (isMap) values.set(name, this.entries(field, message[name], depthLeft));
+      else if (field.repeated) values.set(name, this.list(field, message[name] as unknown[], depthLeft));
+      else if (Object.hasOwn(message, name) || !canBeAbsent)
+        values.set(name, this.value(field, message[name], depthLeft));
+    }
+    if (fullName === '.google.protobuf.Value' && values.has('null_value')) return null;
+    const isOneValue = fullName === '.google.protobuf.Value' || fullName === '.google.protobuf.ListValue';
+    return isOneValue ? [...values.values()][0] : values;
+  }
+
+  private list(field: protobuf.Field, items: unknown[], depthLeft: number): unknown[] {
+    return items.map((item) => this.value(field, item, depthLeft));
+  }
+
+  /** A map is declared as `map<K, V>`, or as a list of entries, which is how compilers and registries write it. */
+  private entries(field: protobuf.Field, decoded: unknown, depthLeft: number): Map<string, unknown> {
+    const entries = new Map<string, unknown>();
+    if (field instanceof protobuf.MapField) {
+      for (const [key, item] of Object.entries(decoded as object))
+        entries.set(mapKey(field, key), this.value(field, item, depthLeft));
+      return entries;
+    }
+    const { 1: keyField, 2: valueField } = (field.resolvedType as protobuf.Type).fieldsById;
+    for (const entry of decoded as Message[])
+      entries.set(String(entry[keyField.name]), this.value(valueField, entry[valueField.name], depthLeft));
+    return entries;
+  }
+
+  private value(field: protobuf.FieldBase, value: unknown, depthLeft: number): unknown {
+    const { resolvedType } = field;
+    if (resolvedType instanceof protobuf.Enum) return resolvedType.valuesById[value as number] ?? value;
+    // The value of a map's entry may be left out, and is then an empty message.
+    if (resolvedType) return this.message(resolvedType, (value ?? resolvedType.create()) as Message, depthLeft - 1);
+    if (field.type.includes('64')) return BigInt(String(value));
+    if (field.type === 'bytes') return Buffer.from(value as Uint8Array);
+    return field.type === 'float' ? shortFloat(value as number) : value;
+  }
+}
+
+/** The reader that protobufjs picks for a Buffer takes a cut-off string as a shorter one; its general reader does not. */
+function decodeAs(type: protobuf.Type, bytes: Buffer, maxDepth: number, spec: ModelSpec | undefined): unknown {
+  const message = type.decode(new protobuf.Reader(bytes)) as unknown as Message;
+  return new Converter(learnedLiterally(spec)).message(type, message, maxDepth);
+}
+
+/** One message of a .proto file. */
+export function protobufFileDecoder(
+  path: string,
+  text: string,
+  message: string | undefined,
+  maxDepth: number,
+): MessageDecoder {
+  const { root, messages } = readProtobufSchema(path, text);
+  // The file's own messages come first, since Google's have such common names as Type and Date.
+  const own = messages.find(({ name }) => message === undefined || name === message);
+  if (!own && message === undefined) throw new Error('it defines no message');
+  const type = own ?? root.lookupType(message as string);
+  return (record, spec) => decodeAs(type, record, maxDepth, spec);
+}
+
+/** A registered schema. Each record starts with the indexes of its message in the schema, as zigzag varints. */
+export function protobufRegistryDecoder(text: string, references: string[], maxDepth: number): MessageDecoder {
+  const { messages } = parseProtobufSchema(registeredText(text), references.map(registeredText));
+  return (record, spec) => {
+    const reader = protobuf.Reader.create(record);
+    const count = reader.sint32();
+    if (count < 0 || count > maxDepth) throw new Error('its message indexes are invalid');
+    // A count of 0 is short for the first message.
+    const indexes = count === 0 ? [0] : Array.from({ length: count }, () => reader.sint32());
+    let type: protobuf.Type | undefined;
+    for (const index of indexes) {
+      type = (type ? messagesIn(type) : messages)[index];
+      if (!type) throw new Error(`the schema has no message ${index}`);
+    }
+    return decodeAs(type as protobuf.Type, record.subarray(reader.pos), maxDepth, spec);
+  };
+}

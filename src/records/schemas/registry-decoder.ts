@@ -1,0 +1,82 @@
+import { crc32 } from 'node:zlib';
+import type { InputConfig } from '../../training/settings/pipeline.js';
+import type { Records } from '../parser.js';
+import { malformed } from '../rejection.js';
+import type { ModelSpec } from '../spec.js';
+import { type Decode, SchemaCompiler } from './compile.js';
+import type { FindSchemas } from './lookup.js';
+import { MANY_RECORDS, MAX_SCHEMAS, type Wanted } from './schema-store.js';
+import { prefixLength, type SchemaKey, schemaKeyAt } from './wire-format.js';
+
+const FORMAT_NAMES: Record<string, string> = { AVRO: 'avro', PROTOBUF: 'protobuf', JSON: 'json' };
+
+const bufferOf = ({ bytes }: Records): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** Decodes records in Confluent's wire format, each by the schema that it names. Each thread has its own. */
+export class RegistryDecoder {
+  private readonly compiler: SchemaCompiler;
+  private readonly known = new Map<SchemaKey, { decode: Decode; type: string }>();
+  /** These are asked for again with each batch that names them, so a schema counts as soon as it is there. */
+  private readonly rejections = new Map<SchemaKey, string>();
+
+  constructor(
+    input: InputConfig,
+    private readonly find: FindSchemas,
+  ) {
+    this.compiler = new SchemaCompiler(input);
+  }
+
+  async prepare(records: Records): Promise<void> {
+    if (this.known.size > MAX_SCHEMAS) this.known.clear();
+    const wanted = this.wantedBy(records);
+    if (wanted.length === 0) return;
+    const verdicts = await this.find(wanted);
+    if (this.rejections.size > MAX_SCHEMAS) this.rejections.clear();
+    for (const [at, verdict] of verdicts.entries()) {
+      const { key } = wanted[at];
+      if ('rejection' in verdict) this.rejections.set(key, verdict.rejection);
+      else this.known.set(key, { decode: await this.compiler.compile(verdict.schema), type: verdict.schema.type });
+    }
+  }
+
+  private wantedBy(records: Records): Wanted[] {
+    const { count, starts, ends } = records;
+    const bytes = bufferOf(records);
+    const wanted = new Map<SchemaKey, number[]>();
+    for (let record = 0; record < count; record++) {
+      const key = schemaKeyAt(bytes, starts[record], ends[record]);
+      if (key === undefined || this.known.has(key)) continue;
+      const fingerprints = wanted.get(key) ?? [];
+      wanted.set(key, fingerprints);
+      if (fingerprints.length === MANY_RECORDS) continue;
+      let fingerprint = crc32(bytes.subarray(starts[record], ends[record]));
+      // Equal records in one batch are still several records.
+      while (fingerprints.includes(fingerprint)) fingerprint++;
+      fingerprints.push(fingerprint);
+    }
+    return [...wanted].map(([key, fingerprints]) => ({ key, fingerprints }));
+  }
+
+  /** The formats of the schemas that these records name, once they are prepared. */
+  formatsOf(records: Records): string[] {
+    const bytes = bufferOf(records);
+    const formats = new Set<string>();
+    for (let record = 0; record < records.count; record++) {
+      const key = schemaKeyAt(bytes, records.starts[record], records.ends[record]);
+      const schema = key === undefined ? undefined : this.known.get(key);
+      if (schema) formats.add(FORMAT_NAMES[schema.type]);
+    }
+    return [...formats].sort();
+  }
+
+  decode(record: Buffer, spec?: ModelSpec): unknown {
+    const key = schemaKeyAt(record, 0, record.length);
+    if (key === undefined)
+      throw malformed(
+        'the record does not start with a zero byte and a schema id, and has none in a header; without a registry, use input.schema alone',
+      );
+    const schema = this.known.get(key);
+    if (!schema) throw malformed(this.rejections.get(key) ?? `the registry does not know schema ${key}`);
+    return schema.decode(record.subarray(prefixLength(key)), spec);
+  }
+}

@@ -1,0 +1,43 @@
+import * as z from 'zod';
+import { duration, secret, tls, word } from '../../base/settings/values.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+
+const identifier = word.pipe(z.string().regex(/^[\w.-]+$/, 'expected letters, digits, ".", "_" and "-"'));
+
+export const registry = z
+  .strictObject({
+    url: z
+      .url({ protocol: /^https?$/ })
+      .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), 'give credentials as username and password')
+      .refine((url) => !/[?#]/.test(url), 'expected an address without a query')
+      .describe('Its address, without credentials'),
+    username: word.optional().describe('For basic authentication'),
+    password: secret.optional().describe('That user’s password'),
+    token: secret.optional().describe('A bearer token, in place of a user. Its file is read again for each request'),
+    cluster: identifier.optional().describe('With a token on Confluent Cloud: the registry’s id, as `lsrc-abc123`'),
+    identityPool: identifier.optional().describe('With a token on Confluent Cloud: the identity pool’s id'),
+    tls: tls.describe('For an `https` address: a private authority, or a client certificate'),
+    timeout: duration().prefault('1h').describe('How long a schema is waited for'),
+  })
+  .refine(({ token, username }) => !(token && username), 'give a token or a username, not both')
+  .refine(({ tls, url }) => !tls || /^https:/i.test(url), 'tls needs a url that starts with https')
+  .transform((settings) => ({
+    ...settings,
+    /** Where these settings are in the pipeline, for messages. */
+    setting: 'input.registry',
+    /** The topics that its records come from. They name the subjects. */
+    topics: [] as string[],
+  }));
+
+export type RegistryConfig = z.output<typeof registry>;
+
+/** Tells each registry's settings where they are, and which topics they serve. */
+export function placeRegistries(config: PipelineConfig): PipelineConfig {
+  const { input, source, outcomes } = config;
+  if (input.registry) input.registry.topics = source.kafka?.topic ?? [];
+  if (outcomes?.input.registry) {
+    outcomes.input.registry.setting = 'outcomes.input.registry';
+    outcomes.input.registry.topics = outcomes.source.kafka ? [outcomes.source.kafka.topic] : [];
+  }
+  return config;
+}

@@ -1,0 +1,88 @@
+import { Bytes } from '../../base/bytes.js';
+import type { InputConfig } from '../../training/settings/pipeline.js';
+import { detect } from '../formats/detect.js';
+import { Framer, jsonFraming, Spans } from '../formats/framing.js';
+import { skipSpaces, trimEnd } from '../formats/reader.js';
+import type { Records } from '../parser.js';
+import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
+import { copyRecords } from './source.js';
+
+const LF = 10;
+const OPEN_ARRAY = 91;
+
+/** Splits Kafka values into rows: one example a record, or many as lines or as a JSON array. */
+export class RowSplitter {
+  readonly rows = new Spans();
+  private readonly isText: boolean;
+  private readonly lines: Framer;
+
+  constructor(private readonly layout: Layout) {
+    const { format, delimiter } = layout;
+    this.isText = format === 'json' || isSparseFormat(format) || isDelimitedFormat(format);
+    // Values are whole in memory already, so none is cut off: one that is too large reaches the dead letters whole.
+    this.lines = new Framer({ kind: 'lines', delimiter }, 2 ** 31);
+  }
+
+  split(bytes: Bytes, values: Spans): Spans {
+    if (!this.isText) return values;
+    const { rows } = this;
+    const { data } = bytes;
+    const isJson = this.layout.format === 'json';
+    rows.count = 0;
+    let lineEnd = -1;
+    for (let value = 0; value < values.count; value++) {
+      const start = values.starts[value];
+      const end = values.ends[value];
+      const first = skipSpaces(data, start, end);
+      if (first === end) continue;
+      const isArray = isJson && data[first] === OPEN_ARRAY;
+      // One search serves all the values up to the line end that it finds.
+      if (lineEnd < start) lineEnd = data.indexOf(LF, start) >>> 0;
+      if (!isArray && lineEnd >= end) {
+        rows.add(start, end, values.offsets[value], 0);
+        continue;
+      }
+      const isLines =
+        !isJson || jsonFraming(bytes.text(first, Math.min(trimEnd(data, first, end), first + 65_536))).kind === 'lines';
+      const framer = isLines ? this.lines : new Framer({ kind: 'json' }, 2 ** 31);
+      framer.push(data.subarray(start, end), true);
+      const { starts, ends, count } = framer.spans;
+      if (framer.isUnfinished) rows.add(start, end, values.offsets[value], 0);
+      else
+        for (let row = 0; row < count; row++)
+          rows.add(start + starts[row], start + ends[row], values.offsets[value], row);
+    }
+    return rows;
+  }
+}
+
+/** About how many rows a value of text holds, before its format is known. JSON that spans lines counts as one. */
+export function leastRowsIn(value: Buffer): number {
+  const lines = value
+    .toString('latin1')
+    .split('\n')
+    .map((line) => line.trim())
+    .filter(Boolean);
+  const [first = '['] = lines;
+  return first[0] === '[' || (first[0] === '{' && !first.endsWith('}')) ? 1 : lines.length;
+}
+
+/** The rows of sampled values, in the layout that they and the settings show. */
+export function sampleRecords(
+  values: Buffer[],
+  input: InputConfig,
+  spec: ModelSpec | undefined,
+  decoded: Layout['format'] | undefined,
+): Records {
+  const joined = Buffer.concat(values.flatMap((value) => [value, Buffer.of(LF)]));
+  const layout = decoded
+    ? { format: decoded }
+    : detect(joined, { input: { ...input, header: false }, spec, place: 'The topic' }).layout;
+  const spans = new Spans();
+  let start = 0;
+  for (const { length } of values) {
+    spans.add(start, start + length, 0, 0);
+    start += length + 1;
+  }
+  return copyRecords({ layout, bytes: joined, spans: new RowSplitter(layout).split(new Bytes(joined), spans) });
+}

@@ -1,0 +1,127 @@
+import * as z from 'zod';
+import type { Rule } from '../base/settings/rules.js';
+import { address, duration, listOf, secret, size, topic, word } from '../base/settings/values.js';
+import type { KafkaConfig, KafkaConnection } from '../kafka/settings.js';
+import { kafkaConnection } from '../kafka/settings.js';
+import type { PipelineConfig } from '../training/settings/pipeline.js';
+
+/** Brokers of their own, or else those of the source. */
+const connection = {
+  ...kafkaConnection,
+  brokers: kafkaConnection.brokers
+    .optional()
+    .describe('Brokers of its own. Default: those of `source.kafka`, with their `tls` and `sasl`'),
+};
+
+const serving = z.strictObject({
+  model: z.string().min(1).optional().describe('A model file to answer from. Default: the shards'),
+  reloadEvery: duration().prefault('1s').describe('How often that file is checked for a change'),
+  token: secret.optional().describe('The bearer token that callers must send'),
+  tls: z
+    .strictObject({
+      cert: z.string().describe('PEM file of the server’s certificate'),
+      key: z.string().describe('PEM file of its key'),
+      ca: z.string().optional().describe('PEM file of the authority that must have signed each caller’s certificate'),
+    })
+    .optional()
+    .describe('[TLS](serving.md#access) for HTTP and gRPC. Default: off'),
+  insecure: z
+    .boolean()
+    .default(false)
+    .describe('Allows listening beyond loopback with neither a token nor client certificates'),
+  timeout: duration().prefault('2s').describe('The longest that a request may take'),
+  onMissingShard: z
+    .enum(['fail', 'degrade'])
+    .default('fail')
+    .describe('`degrade` takes a [missing shard](serving.md#live-shards)’s weights as zero, and says so'),
+  maxBodyBytes: size(1024, 64 << 20)
+    .prefault('4MB')
+    .describe('The size of a request'),
+  maxInstances: z.int().min(1).max(1_000_000).default(10_000).describe('Instances or candidates in a request'),
+  maxConcurrent: z.int().min(1).max(10_000).default(512).describe('Requests under way; more are refused at once'),
+  kafka: z
+    .strictObject({
+      ...connection,
+      topic: listOf(topic)
+        .refine((list) => list.length > 0, 'expected at least one topic')
+        .describe('The topics to score'),
+      to: topic.describe('The topic that gets their predictions'),
+      group: word.optional().describe('The consumer group. Default: `freshet-NAME-serving`'),
+      from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a group without a position starts'),
+    })
+    .refine((value) => !value.topic.includes(value.to), { path: ['to'], error: 'must not be a topic that is read' })
+    .optional()
+    .describe('[Scores one topic into another](serving.md#kafka)'),
+});
+
+/** The sections of a pipeline that are about answering callers. */
+export const servingSections = {
+  admin: z
+    .strictObject({
+      listen: address
+        .optional()
+        .describe('Moves the status page, metrics and probes to this `HOST:PORT`. Default: off'),
+      tls: z.boolean().default(true).describe('`false` keeps that address plain where `serving.tls` is set'),
+      token: secret.optional().describe('The bearer token for [commands](guard.md#commands). Default: `serving.token`'),
+    })
+    .prefault({})
+    .describe('`admin` and `grpc` add listeners'),
+  grpc: z
+    .strictObject({ listen: address.optional().describe('`HOST:PORT`. Default: off') })
+    .prefault({})
+    .describe('Predictions over [gRPC](serving.md#grpc) have the same limits and access as over HTTP'),
+  serving: serving.prefault({}).describe('`serving` says how [predictions](serving.md) are answered'),
+  publish: z
+    .strictObject({
+      file: z
+        .string()
+        .min(1)
+        .optional()
+        .describe('The live model is [written here](serving.md#published-files), atomically. Default: off'),
+      every: duration().prefault('1m').describe('How often'),
+      everyModel: z
+        .boolean()
+        .default(false)
+        .describe('Each model also gets [a file of its own](challengers.md#serving)'),
+      predictions: z
+        .strictObject({ ...connection, topic: topic.describe('The topic that gets them') })
+        .optional()
+        .describe('Each example’s prediction from before it was learned. Default: off'),
+    })
+    .prefault({})
+    .describe('`publish` says what a trainer writes for others'),
+};
+
+export type ServingConfig = z.output<typeof serving>;
+
+export function servingRules({ name, source, serving, publish }: PipelineConfig): Rule[] {
+  const { kafka } = serving;
+  const { predictions } = publish;
+  const isLearned = (topic: string, brokers: unknown): unknown => !brokers && source.kafka?.topic.includes(topic);
+  return [
+    [kafka && !kafka.brokers && !source.kafka, 'serving.kafka.brokers: is required where the source is not Kafka'],
+    [kafka && isLearned(kafka.to, kafka.brokers), 'serving.kafka.to: must not be a source topic'],
+    [
+      kafka?.group && source.kafka && kafka.group === (source.kafka.group ?? `freshet-${name}`),
+      'serving.kafka.group: must not be the trainers’ group',
+    ],
+    [
+      predictions && !predictions.brokers && !source.kafka,
+      'publish.predictions.brokers: is required where the source is not Kafka',
+    ],
+    [
+      predictions && isLearned(predictions.topic, predictions.brokers),
+      'publish.predictions.topic: must not be a source topic',
+    ],
+  ];
+}
+
+/** How to reach the brokers that a section names, or else those of the source. */
+export function connectionFor(
+  { brokers, tls, sasl }: Partial<KafkaConnection>,
+  { source: { kafka } }: PipelineConfig,
+): KafkaConnection & Pick<KafkaConfig, 'timeout' | 'groupTimeout'> {
+  const waits = { timeout: kafka?.timeout ?? 600_000, groupTimeout: kafka?.groupTimeout ?? 15_000 };
+  if (brokers || !kafka) return { brokers: brokers ?? [], tls, sasl, ...waits };
+  return { brokers: kafka.brokers, tls: tls ?? kafka.tls, sasl: sasl ?? kafka.sasl, ...waits };
+}

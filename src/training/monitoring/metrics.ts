@@ -1,0 +1,246 @@
+import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
+import { createRegistry, defineMetric, type Reading, type Series } from '../../base/metrics.js';
+import { championName, defineContest, labelledQualities } from '../../extensions/challengers/metrics.js';
+import { guardMetrics } from '../../extensions/guard/metrics.js';
+import { defineJoinMetrics } from '../../extensions/label-join/metrics.js';
+import type { Figures } from '../../learning/evaluation/tally.js';
+import type { Status } from '../../parameter-server/rpc/generated/shard.js';
+import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
+import type { Outcome } from '../workers/batch-result.js';
+import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
+import { isPaused, type PipelineView } from './view.js';
+
+const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
+  ['auc', 'auc', 'Area under the ROC curve'],
+  ['logloss', 'logloss', 'Mean log loss'],
+  ['normalized_entropy', 'normalizedEntropy', 'Log loss over that of the observed rate'],
+  ['calibration_ratio', 'calibration', 'Predicted over observed rate'],
+  ['rmse', 'rmse', 'Root mean squared error'],
+  ['accuracy_ratio', 'accuracy', 'The share of examples whose likeliest class was right'],
+  ['hinge_loss', 'hinge', 'Mean hinge loss'],
+  ['examples', 'examples', 'The count'],
+];
+
+const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
+  ['shard_keys', 'keys', 'Keys that the shard holds'],
+  ['shard_bytes', 'bytes', 'Bytes of its table and sketch'],
+  ['shard_examples', 'examples', 'Examples in its state, from all trainers'],
+  ['shard_keys_expired_total', 'keysExpired', 'Keys dropped for being idle'],
+  ['shard_keys_evicted_total', 'keysEvicted', 'Keys dropped at the memory cap'],
+  ['shard_keys_not_admitted_total', 'keysNotAdmitted', 'Times that a key was too rare to get a weight'],
+  ['shard_sketch_agings_total', 'sketchAgings', 'Times that the admission sketch was halved'],
+  ['shard_pushes_refused_total', 'pushesRefused', 'Pushes that it refused'],
+  ['checkpoints_total', 'checkpoints', 'Checkpoints that it wrote'],
+  ['checkpoint_failures_total', 'checkpointFailures', 'Checkpoints that it could not write'],
+  ['checkpoints_damaged_total', 'checkpointsDamaged', 'Damaged checkpoints that it passed over when it started'],
+];
+
+/** A trainer's metrics. Most are read from the view when they are scraped. */
+export class Metrics {
+  private readonly registry: Registry;
+  private readonly pulls: Histogram;
+  private readonly pushes: Histogram;
+  private readonly staleness: Histogram;
+  private qualities: ReturnType<typeof labelledQualities> = [];
+  private slices: (Figures & { value: string })[] = [];
+  private concurrency: number | undefined;
+
+  constructor(
+    private readonly view: PipelineView,
+    private readonly shards: readonly { isUp: boolean }[] = [],
+  ) {
+    const registry = createRegistry(view.name, true);
+    this.registry = registry;
+    const histogram = (name: string, help: string, buckets: number[]): Histogram =>
+      new Histogram({ name: `freshet_${name}`, help, buckets, registers: [registry] });
+    const latencies = exponentialBuckets(0.00025, 2, 16);
+    this.pulls = histogram('pull_duration_seconds', 'Time until every shard has answered a pull', latencies);
+    this.pushes = histogram('push_duration_seconds', 'Time until every shard has acknowledged a push', latencies);
+    this.staleness = histogram(
+      'staleness_pushes',
+      'Other pushes applied between a batch’s pull and its push',
+      [0, 1, 2, 4, 8, 16, 32, 64],
+    );
+    this.defineFlow();
+    this.defineQuality();
+    defineContest(view, this.define.bind(this));
+    this.defineData();
+    this.defineHeldOut();
+    this.defineShards();
+    this.defineSolver();
+    defineJoinMetrics(registry, view);
+    for (const [name, help, read] of view.guard ? guardMetrics(view.guard) : []) this.define(name, help, [], read);
+  }
+
+  observe({ pullSeconds, pushSeconds, staleness, concurrency }: Outcome): void {
+    if (pullSeconds !== undefined) this.pulls.observe(pullSeconds);
+    if (pushSeconds !== undefined) this.pushes.observe(pushSeconds);
+    if (staleness !== undefined) this.staleness.observe(staleness);
+    this.concurrency = concurrency ?? this.concurrency;
+  }
+
+  /** The labels of slices are values from the data, which not every reader may see. */
+  render(showsValues: boolean): Promise<string> {
+    this.qualities = labelledQualities(this.view);
+    this.slices = (showsValues && this.view.data?.slices()) || [];
+    return this.registry.metrics();
+  }
+
+  private define(name: string, help: string, labelNames: string[], read: Reading): void {
+    defineMetric(this.registry, name, help, labelNames, read);
+  }
+
+  private defineFlow(): void {
+    const { view } = this;
+    const { totals } = view;
+    this.define('paused', 'Whether an operator has paused learning', [], () => Number(isPaused(view)));
+    this.define('examples_total', 'Examples that this process has learned', [], () => totals.examples);
+    this.define('examples_per_second', 'Its rate over the last five seconds', [], () => totals.examplesPerSecond());
+    this.define(
+      'replayed_examples_total',
+      'Examples sent again for a shard that lacked them',
+      [],
+      () => totals.replayed,
+    );
+    this.define('rejected_records_total', 'Bad records', ['reason'], () =>
+      Object.entries(totals.rejected).map(([reason, count]) => [{ reason }, count]),
+    );
+    this.define('filtered_records_total', 'Records that the user’s module dropped', [], () => totals.filtered);
+    this.define(
+      'unlabelled_records_total',
+      'VW lines without a label, scored but not learned',
+      [],
+      () => totals.unlabelled,
+    );
+    this.define(
+      'skipped_offsets_total',
+      'Offsets that retention removed before they were read',
+      [],
+      () => view.source?.skipped ?? 0,
+    );
+    this.define(
+      'interruptions_total',
+      'Times that learning had to ask the shards where to go on',
+      [],
+      () => totals.interruptions,
+    );
+    this.define('late_pushes_total', 'Pushes that missed their round and were sent again', [], () => totals.latePushes);
+    this.define('worker_phase_seconds_total', 'Time of all workers, by what they did', ['phase'], () =>
+      Object.entries(totals.spent).map(([phase, seconds]) => [{ phase }, seconds]),
+    );
+    this.define(
+      'new_columns',
+      'Columns seen that were neither inferred nor declared, up to 100',
+      [],
+      () => totals.newColumns.size,
+    );
+    this.define('rows_in_flight', 'Rows admitted and not yet acknowledged', [], () => view.credit.rows);
+    this.define('in_flight_bytes', 'Their bytes', [], () => view.credit.bytes);
+    this.define('concurrent_batches', 'Batches between pull and push across the cluster', [], () => this.concurrency);
+    this.define('consumer_lag_records', 'Offsets that not every shard has applied', ['topic', 'partition'], () =>
+      (view.source?.lag?.() ?? []).map(({ records, ...labels }) => [labels, records]),
+    );
+    this.define('worker_busy_seconds_total', 'Time that a worker thread has been busy', ['worker'], () =>
+      view.workerActivity().map(({ active }, worker) => [{ worker }, Math.max(0, active) / 1000]),
+    );
+    let before = view.workerActivity();
+    this.define('worker_utilization_ratio', 'Its busy share of the time since the last scrape', ['worker'], () => {
+      const [earlier, now] = [before, view.workerActivity()];
+      before = now;
+      return now.map(({ active, idle }, worker) => {
+        const busy = active - (earlier[worker]?.active ?? 0);
+        return [{ worker }, Math.max(0, Math.min(1, busy / (busy + idle - (earlier[worker]?.idle ?? 0))))];
+      });
+    });
+  }
+
+  private defineQuality(): void {
+    for (const span of ['rolling', 'cumulative'] as const) {
+      for (const [name, figure, help] of FIGURES) {
+        const over = span === 'rolling' ? 'the latest examples' : 'all examples';
+        this.define(
+          `${span}_${name}`,
+          `${help}, for ${over}, each scored before it was learned`,
+          ['model', 'scope', 'role'],
+          () => this.qualities.map(([labels, quality]) => [labels, quality?.[span]?.[figure]]),
+        );
+      }
+    }
+  }
+
+  private defineData(): void {
+    const { view } = this;
+    this.define('column_missing_ratio', 'Share of the latest rows without a value in the column', ['column'], () =>
+      view.data?.missing().map(({ column, share }) => [{ column }, share]),
+    );
+    this.define('event_time_lag_seconds', 'How old the latest events were when they were learned', [], () =>
+      view.data?.eventLag(),
+    );
+    this.define('event_timestamp_seconds', 'The time of the newest event learned', [], () => view.data?.newestEvent);
+    for (const [name, figure, help] of FIGURES) {
+      if (figure === 'auc' || figure === 'normalizedEntropy') continue;
+      this.define(
+        `slice_${name}`,
+        `${help}, for the latest examples with this value`,
+        ['model', 'column', 'value'],
+        () =>
+          this.slices.map(({ value, ...figures }) => [
+            { model: championName(view), column: view.data?.settings.by ?? '', value },
+            figures[figure],
+          ]),
+      );
+    }
+  }
+
+  private defineHeldOut(): void {
+    const { view } = this;
+    const define = (name: string, help: string, read: () => number | undefined): void =>
+      this.define(`held_out_${name}`, help, ['model'], () => [[{ model: championName(view) }, read()]]);
+    for (const [name, figure, help] of FIGURES)
+      define(name, `${help}, for the held-out files`, () => view.heldOut?.figures?.[figure]);
+    define('timestamp_seconds', 'When the held-out files were last scored', () => view.heldOut?.time);
+    define('failures_total', 'Times that they could not be scored', () => view.heldOut?.failures);
+  }
+
+  private defineSolver(): void {
+    const { view } = this;
+    if (!view.solver) return;
+    for (const [figure, [name, , help]] of Object.entries(SOLVER_FIGURES))
+      this.define(name, help, ['model'], () => [[{ model: view.name }, view.solver?.[figure as keyof SolverFigures]]]);
+    this.define('refits_total', 'Fits of the window that gave a model', [], () => view.refit?.fits);
+    this.define('refit_failures_total', 'Those that did not', [], () => view.refit?.failures);
+    this.define('refit_duration_seconds', 'How long the last good one took', [], () => view.refit?.seconds);
+    this.define('refit_window_examples', 'Examples in the window', [], () => view.refit?.windowExamples);
+    this.define('refit_window_bytes', 'The bytes of their records', [], () => view.refit?.windowBytes);
+  }
+
+  private defineShards(): void {
+    this.define(
+      'wire_bytes_total',
+      'Bytes of messages, before and after the wire filters',
+      ['direction', 'stage'],
+      () =>
+        Object.entries(readMeter(this.view.meter) ?? {}).flatMap(([direction, stages]) =>
+          Object.entries(stages).map(([stage, bytes]): Series[0] => [{ direction, stage }, bytes]),
+        ),
+    );
+    this.define('shard_up', 'Whether the trainer’s last call reached the shard', ['shard'], () =>
+      this.shards.map(({ isUp }, shard) => [{ shard }, Number(isUp)]),
+    );
+    const each = (read: (status: Status) => unknown) => (): Series =>
+      this.view.shardStatuses().map((status) => [{ shard: status.index }, read(status) as number]);
+    for (const [name, field, help] of SHARD_FIGURES)
+      this.define(
+        name,
+        help,
+        ['shard'],
+        each((status) => status[field]),
+      );
+    this.define(
+      'checkpoint_timestamp_seconds',
+      'When its newest checkpoint was taken',
+      ['shard'],
+      each((status) => status.checkpointTime || undefined),
+    );
+  }
+}

@@ -1,0 +1,65 @@
+import type { Difference } from '../../learning/evaluation/comparison.js';
+import type { Figures } from '../../learning/evaluation/tally.js';
+import type { ModelStanding } from '../../parameter-server/model-set.js';
+import { formatCount } from './progress.js';
+
+/** One model's line in the summary of a run. */
+export interface ModelSummary extends Omit<ModelStanding, 'rolling' | 'cumulative'> {
+  progressive?: Figures;
+  test?: Figures;
+}
+
+export const summarizeModels = (standings: ModelStanding[]): ModelSummary[] =>
+  standings.map(({ rolling: _, cumulative, ...rest }) => ({ ...rest, progressive: cumulative }));
+
+const signed = (value: number): string => `${value > 0 ? '+' : ''}${Number(value.toPrecision(3))}`;
+
+export function formatDifference({ mean, low, high }: Partial<Difference> = {}): string {
+  if (mean === undefined) return '';
+  return low === undefined || high === undefined ? signed(mean) : `${signed(mean)} (${signed(low)} to ${signed(high)})`;
+}
+
+function verdictOf({ difference }: ModelSummary): string {
+  const { low = -Infinity, high = Infinity, unpaired = 0 } = difference ?? {};
+  const verdict = high < 0 ? 'better' : low > 0 ? 'worse' : 'undecided';
+  return difference?.examples ? `${verdict}${unpaired > 0 ? `; ${formatCount(unpaired)} examples unpaired` : ''}` : '';
+}
+
+type Column = [heading: string, cell: (model: ModelSummary) => string | undefined];
+
+const FIGURES = { 'log loss': 'logloss', 'hinge loss': 'hinge', AUC: 'auc' } as const;
+
+function figureColumns(prefix: string, figuresOf: (model: ModelSummary) => Figures | undefined): Column[] {
+  const rmse = ({ rmse: value, logloss }: Partial<Figures> = {}): string | undefined =>
+    logloss === undefined ? value?.toPrecision(5) : undefined;
+  return [
+    ...Object.entries(FIGURES).map(
+      ([heading, figure]): Column => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toFixed(4)],
+    ),
+    [`${prefix}RMSE`, (model) => rmse(figuresOf(model))],
+  ];
+}
+
+/** A table, without the columns that no model has a figure for. */
+export function standingsTable(models: ModelSummary[]): string[] {
+  const all: Column[] = [
+    ['model', ({ name }) => name],
+    ['type', ({ type }) => type],
+    ['examples', ({ examples }) => formatCount(examples)],
+    ['keys', ({ keys }) => formatCount(keys)],
+    ...figureColumns('', ({ progressive }) => progressive),
+    ...figureColumns('test ', ({ test }) => test),
+    ['difference (interval)', ({ difference }) => formatDifference(difference)],
+    ['verdict', (model) => [verdictOf(model), model.champion && 'champion'].filter(Boolean).join(', and now ')],
+  ];
+  const columns = all
+    .map(([heading, cell]) => [heading, ...models.map((model) => cell(model) ?? '')])
+    .filter((cells) => cells.slice(1).some(Boolean));
+  const widths = columns.map((cells) => Math.max(...cells.map(({ length }) => length)));
+  return columns[0].map((_, line) =>
+    columns
+      .map((cells, at) => cells[line].padEnd(widths[at]))
+      .join('  ')
+      .trimEnd(),
+  );
+}

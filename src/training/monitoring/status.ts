@@ -1,0 +1,34 @@
+import { championIn, standingsIn } from '../../parameter-server/model-set.js';
+import { clusterQuality, isPaused, type PipelineView } from './view.js';
+
+/** A trainer's part of `/v1/status`. */
+export function trainerStatus(view: PipelineView, showsValues: boolean): object {
+  const { name, totals, source } = view;
+  return {
+    pipeline: name,
+    paused: isPaused(view),
+    examples: totals.examples,
+    examplesPerSecond: Math.round(totals.examplesPerSecond()),
+    replayed: totals.replayed,
+    rejected: totals.rejected,
+    // The keys of a JSON map are values too.
+    newColumns: showsValues ? [...totals.newColumns] : undefined,
+    process: totals.quality(),
+    cluster: clusterQuality(view),
+    champion: championIn(view.shardStatuses()),
+    models: view.shardStatuses()[0]?.contest && standingsIn(view.shardStatuses()),
+    guard: view.guard?.status(),
+    solver: view.solver,
+    refit: view.refit && {
+      fits: view.refit.fits,
+      failures: view.refit.failures,
+      windowExamples: view.refit.windowExamples,
+    },
+    lag: source?.lag?.(),
+    join: source?.joinFigures?.(),
+    shards: view.shardStatuses().map(({ index, keys, bytes, examples, checkpointTime }) => ({
+      ...{ index, keys, bytes, examples },
+      checkpointTime: checkpointTime ? new Date(1000 * checkpointTime).toISOString() : undefined,
+    })),
+  };
+}

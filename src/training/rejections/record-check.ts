@@ -1,0 +1,44 @@
+import { RatingReader } from '../../models/nomad/input/rating-reader.js';
+import { type Decoders, type Parsed, Parser, type Records } from '../../records/parser.js';
+import { Joined } from '../../records/source-labels.js';
+import type { ModelSpec } from '../../records/spec.js';
+import type { Piece } from '../../records/stream/source.js';
+
+/** Which of some records a worker would reject or drop. Indices count from the first of them. */
+export type Verdicts = Omit<Parsed, 'next'>;
+
+/** Reads a piece's records from `first` on as learning would, and learns nothing. */
+export type RecordCheck = (piece: Piece, first: number) => Promise<Verdicts>;
+
+function readerFor(spec: ModelSpec, decoders: Decoders): (records: Records) => Verdicts {
+  if (spec.type === 'nomad') {
+    const reader = new RatingReader(spec, 'learn', decoders);
+    return (records) => reader.read(records, () => {});
+  }
+  const parser = new Parser(spec, 'learn', decoders);
+  return (records) => {
+    const parts: Parsed[] = [];
+    for (let next = 0; next < records.count; next = parts[parts.length - 1].next)
+      parts.push(parser.parse(records, next));
+    return { rejected: parts.flatMap(({ rejected }) => rejected), filtered: parts.flatMap(({ filtered }) => filtered) };
+  };
+}
+
+export function recordCheck(spec: ModelSpec, decoders: Decoders): RecordCheck {
+  const read = readerFor(spec, decoders);
+  return async ({ layout, bytes, spans, labels }, first) => {
+    const records: Records = {
+      layout,
+      bytes,
+      count: spans.count - first,
+      starts: spans.starts.subarray(first, spans.count),
+      ends: spans.ends.subarray(first, spans.count),
+      // The shards have stored that these labels are unknown, so holding the records back could not save them.
+      labels: labels
+        ?.subarray(first, spans.count)
+        .map((label) => (label === Joined.expired ? Joined.heartbeat : label)),
+    };
+    await decoders.prepare?.(records);
+    return read(records);
+  };
+}

@@ -1,0 +1,59 @@
+import { failure } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { printable } from '../../base/log-output.js';
+import { rateLimited } from '../../base/rate-limited.js';
+import type { RejectedRecord } from '../../extensions/status-page/report.js';
+import { toleratedShare } from '../../records/rejection.js';
+import type { DeadLetters } from '../../records/stream/dead-letters.js';
+import { type BadRecord, describePlace } from '../../records/stream/source.js';
+
+const LATEST_KEPT = 10;
+const HOPELESS_RECORDS = 2000;
+const EXCERPT_BYTES = 300;
+const LINE_EVERY_MS = 2000;
+
+/** Where bad records go: all to the dead letters, and as many to the log as a person can read. */
+export class Rejections {
+  /** The first, for the message that fails a run. */
+  first: string | undefined;
+  /** For the status page, oldest first. */
+  latest: RejectedRecord[] = [];
+  private readonly logSkipped = rateLimited((line) => this.log.warn(line), LINE_EVERY_MS);
+
+  constructor(
+    private readonly log: Log,
+    private readonly deadLetters?: DeadLetters,
+    private readonly onEach?: (record: BadRecord) => void,
+  ) {}
+
+  async take(records: BadRecord[]): Promise<void> {
+    const now = Date.now();
+    for (const { at, reason, message } of records) {
+      this.first ??= `${describePlace(at)}: ${message}`;
+      this.logSkipped(`Skipped ${describePlace(at)} (${reason}): ${message}`);
+    }
+    if (this.onEach) records.forEach(this.onEach);
+    const newest = records.slice(-LATEST_KEPT).map(({ at, reason, message, bytes }) => ({
+      ...{ time: now, place: describePlace(at), reason, message: printable(message) },
+      excerpt:
+        printable(Buffer.from(bytes.subarray(0, EXCERPT_BYTES)).toString().replaceAll('\t', ' ⇥ ')) +
+        (bytes.length > EXCERPT_BYTES ? '…' : ''),
+    }));
+    this.latest = [...this.latest, ...newest].slice(-LATEST_KEPT);
+    await this.deadLetters?.write(records);
+  }
+
+  /** Fails a finite run with too many bad records. */
+  judge(rejected: number, records: number, maxShare: number | undefined): void {
+    const limit = toleratedShare(records, maxShare);
+    if (rejected <= limit * records) return;
+    const remedy = 'Check --format and --label, or raise input.maxRejectedShare';
+    throw failure(
+      `${rejected} of ${records} records were rejected, which is more than ${limit * 100}%. The first: ${this.first}. ${remedy}.`,
+    );
+  }
+}
+
+/** A finite run whose first records are all bad is not read to its end. */
+export const isHopeless = ({ records, rejectedInAll }: { records: number; rejectedInAll: number }): boolean =>
+  records >= HOPELESS_RECORDS && rejectedInAll === records;

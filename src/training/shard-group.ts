@@ -1,0 +1,120 @@
+import { existsSync } from 'node:fs';
+import { usageError } from '../base/errors.js';
+import type { Log } from '../base/log.js';
+import { readSecurity } from '../base/secrets.js';
+import { hasEnd } from '../base/settings/rules.js';
+import type { Guard } from '../extensions/guard/guard.js';
+import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../parameter-server/checkpoints/folder.js';
+import { Cluster } from '../parameter-server/client/cluster.js';
+import { EmbeddedShard } from '../parameter-server/client/embedded-shard.js';
+import { ShardClient, settleAll } from '../parameter-server/client/shard-client.js';
+import { type Endpoint, openLink } from '../parameter-server/rpc/endpoint.js';
+import { createMeter, type Meter } from '../parameter-server/rpc/traffic-meter.js';
+import { defaultTableBytes } from '../parameter-server/table/memory-budget.js';
+import type { PipelineConfig } from './settings/pipeline.js';
+import { lockState } from './state-lock.js';
+
+/** A pipeline's shards, whether they are threads of this process or other processes. */
+export interface ShardGroup {
+  cluster: Cluster;
+  /** Where its links have filters. */
+  meter?: Meter;
+  /** It may have a snapshot served and published in place of what they hold. */
+  guard?: Guard;
+  /** The ends of a new link to each shard. */
+  connect(): Promise<{ name: string; endpoint: Endpoint }[]>;
+  close(): Promise<void>;
+}
+
+export async function openClients(connect: ShardGroup['connect']): Promise<ShardClient[]> {
+  return Promise.all(
+    (await connect()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
+  );
+}
+
+async function groupOf(connect: ShardGroup['connect'], release: () => Promise<unknown>): Promise<ShardGroup> {
+  const clients = await openClients(connect);
+  const close = async (): Promise<void> => {
+    for (const { link } of clients) link.close();
+    await release();
+  };
+  return { cluster: new Cluster(clients), connect, close };
+}
+
+export async function reachShards(
+  { addresses = [], tls, token, filters }: PipelineConfig['shards'],
+  timeout: number,
+): Promise<ShardGroup> {
+  const security = readSecurity(tls, token, 'shards');
+  const filtering = filters ? { filters, meter: createMeter() } : undefined;
+  const group = await groupOf(
+    async () => addresses.map((address) => ({ name: address, endpoint: { address, security, timeout, filtering } })),
+    async () => {},
+  );
+  return { ...group, meter: filtering?.meter };
+}
+
+/** The state decides how many shards there are, unless the settings do. */
+export function embeddedCount({ shards, state: { dir } }: PipelineConfig): number {
+  const stored = dir ? shardFoldersIn(dir) : [];
+  const count =
+    shards.count ??
+    Math.max(1, ...stored.map((folder) => Number(/shard-(\d+)$/.exec(folder.slice(dir?.length))?.[1] ?? 0) + 1));
+  const extra =
+    dir &&
+    stored.find(
+      (folder) =>
+        !Array.from({ length: count }, (_, index) =>
+          count === 1 && folder === dir ? dir : shardFolder(dir, index),
+        ).includes(folder),
+    );
+  if (extra)
+    throw usageError(
+      `${dir} holds the state of another number of shards than ${count}. Set shards as it was, or convert the state with "freshet reshard".`,
+    );
+  return count;
+}
+
+async function embedShards(config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<ShardGroup> {
+  const { dir } = config.state;
+  const count = embeddedCount(config);
+  // The folder of a lone shard process can be taken over as it is; the shard then locks it itself.
+  const isOwnFolder = dir !== undefined && existsSync(dir) && holdsCheckpoints(dir);
+  const lock = dir && !isOwnFolder ? await lockState(dir, config, log, stop) : undefined;
+  const memoryBudget = defaultTableBytes() / count;
+  const shards = Array.from(
+    { length: count },
+    (_, index) =>
+      new EmbeddedShard(
+        {
+          index,
+          count,
+          memoryBudget,
+          module: config.model.module,
+          folder: dir && (isOwnFolder ? dir : shardFolder(dir, index)),
+        },
+        log,
+      ),
+  );
+  const release = (): Promise<unknown> => settleAll(shards.map((shard) => shard.close())).finally(() => lock?.close());
+  try {
+    await settleAll(shards.map(({ opened }) => opened));
+  } catch (error) {
+    await release().catch(() => {});
+    throw error;
+  }
+  return groupOf(
+    () => Promise.all(shards.map(async (shard, index) => ({ name: String(index), endpoint: await shard.endpoint() }))),
+    release,
+  );
+}
+
+/** A service waits long for a shard to come back; a run that someone is watching does not. */
+export function shardTimeout({ shards, source }: PipelineConfig): number {
+  return shards.timeout ?? (hasEnd(source) ? 30_000 : 600_000);
+}
+
+/** With `stop`, as in a service, it waits a while for a state folder that is in use. */
+export function openShards(config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<ShardGroup> {
+  return config.shards.addresses ? reachShards(config.shards, shardTimeout(config)) : embedShards(config, log, stop);
+}

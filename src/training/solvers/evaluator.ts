@@ -1,0 +1,116 @@
+import { failure } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import type { FileSource } from '../../connectors/files/source.js';
+import { classScore } from '../../learning/classes.js';
+import { type Figures, Tally } from '../../learning/evaluation/tally.js';
+import type { Model } from '../../learning/model-file.js';
+import { RatingReader } from '../../models/nomad/input/rating-reader.js';
+import { type Decoders, Parser, type Records } from '../../records/parser.js';
+import type { ModelSpec } from '../../records/spec.js';
+import { badRecordOf } from '../../records/stream/batch.js';
+import type { Predictor } from '../../serving/predictor.js';
+import { Predictors } from '../../serving/predictors.js';
+import { Rejections } from '../rejections/rejections.js';
+import { batchesToScore } from '../scoring/scoring.js';
+import type { Reading } from './solver.js';
+
+/** A prediction has eight digits, so one that reads as certain is at least this close to it. */
+const [LEAST, MOST] = [1e-300, 1 - 5e-9];
+
+export interface Evaluation {
+  reading: Reading;
+  /** The records that are examples. */
+  kept: number[];
+  /** Margin, label and weight of each. It is empty while there is no model. */
+  scores: Float32Array;
+}
+
+function logitOf(probability: number): number {
+  const bounded = Math.max(LEAST, Math.min(MOST, probability));
+  return Math.log(bounded / (1 - bounded));
+}
+
+/** Checks records as training does, and scores them as serving does, whatever the kind of model. */
+export class Evaluator {
+  private readonly parser: Parser;
+  private readonly predictors: Predictors;
+  private predictor: Predictor | undefined;
+
+  constructor(
+    private readonly spec: ModelSpec,
+    private readonly decoders: Decoders,
+  ) {
+    this.parser = new Parser(spec, 'learn', decoders);
+    this.predictors = new Predictors(decoders);
+  }
+
+  async use(model: Model): Promise<void> {
+    this.predictor = await this.predictors.load(model);
+  }
+
+  /** It takes one call at a time. */
+  async evaluate(records: Records): Promise<Evaluation> {
+    await this.decoders.prepare?.(records);
+    const predictions = (await this.predictor?.predict(records))?.results;
+    if (this.spec.type === 'nomad') return this.evaluateRatings(records, predictions as number[]);
+    const { rows } = this.parser.encoder;
+    const reading: Reading = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
+    const [kept, scores]: number[][] = [[], []];
+    for (let first = 0; first < records.count; ) {
+      const { next, rejected, filtered } = this.parser.parse(records, first);
+      reading.rejected = reading.rejected.concat(rejected);
+      reading.filtered += filtered.length;
+      for (let row = 0; row < rows.count; row++) {
+        const label = rows.labels[row];
+        if (Number.isNaN(label)) {
+          reading.unlabelled++;
+          continue;
+        }
+        kept.push(rows.records[row]);
+        if (label === 1) reading.positives++;
+        const prediction = predictions?.[rows.records[row]];
+        if (typeof prediction === 'object') {
+          const logits = this.spec.classes?.map((name) => Math.log(Math.max(LEAST, prediction[name]))) ?? [];
+          scores.push(...classScore(logits, label, rows.weights[row]));
+        }
+        if (typeof prediction !== 'number') continue;
+        scores.push(this.spec.loss === 'logistic' ? logitOf(prediction) : prediction, label, rows.weights[row]);
+      }
+      first = next;
+    }
+    reading.examples = kept.length;
+    return { reading, kept, scores: Float32Array.from(scores) };
+  }
+
+  private evaluateRatings(records: Records, predictions: number[]): Evaluation {
+    const reader = new RatingReader(this.spec, 'learn', this.decoders);
+    const [kept, scores]: number[][] = [[], []];
+    const { rejected, filtered } = reader.read(records, (record) => {
+      kept.push(record);
+      scores.push(predictions[record], reader.value, 1);
+    });
+    const reading = { examples: kept.length, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
+    return { reading, kept, scores: Float32Array.from(scores) };
+  }
+}
+
+export async function testModel(
+  model: Model,
+  source: FileSource,
+  { decoders, log, maxRejectedShare }: { decoders: Decoders; log: Log; maxRejectedShare: number | undefined },
+): Promise<Figures & { rejected: number }> {
+  const evaluator = new Evaluator(model.spec, decoders);
+  await evaluator.use(model);
+  const [tally, rejections] = [new Tally(model.spec.loss), new Rejections(log)];
+  let rejected = 0;
+  for await (const batch of batchesToScore(source, model.spec, 1, new AbortController().signal)) {
+    const { reading, scores } = await evaluator.evaluate(batch);
+    tally.add(scores);
+    rejected += reading.rejected.length;
+    await rejections.take(reading.rejected.map((one) => badRecordOf(batch, one)));
+  }
+  rejections.judge(rejected, rejected + tally.examples, maxRejectedShare);
+  if (tally.examples === 0)
+    throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
+  return { ...tally.figures(), rejected };
+}

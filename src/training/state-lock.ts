@@ -1,0 +1,28 @@
+import { InUse, type Lock, lockFolder, waitForLock } from '../base/lock.js';
+import type { Log } from '../base/log.js';
+import type { PipelineConfig } from './settings/pipeline.js';
+
+/**
+ * Locks a pipeline's state folder. In a rolling update the old trainer is still running when the new one starts, so a
+ * service on a topic waits for the folder as long as its group would wait for a member. It gives `stop` for that.
+ */
+export async function lockState(folder: string, config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<Lock> {
+  const { kafka } = config.source;
+  if (!kafka || !stop) return lockFolder(folder);
+  const onWait = (): void => log.info(`Waiting for another trainer to let go of ${folder}`);
+  try {
+    const lock = await waitForLock(() => lockFolder(folder), {
+      milliseconds: kafka.groupTimeout,
+      signal: stop,
+      onWait,
+    });
+    log.info(`State is kept in ${folder}`);
+    return lock;
+  } catch (error) {
+    if (!(error instanceof InUse)) throw error;
+    throw new InUse(
+      `${folder} is in use by another trainer. Embedded shards belong to one trainer, so stop that one, or give both ` +
+        'the same shard processes in shards.addresses.',
+    );
+  }
+}

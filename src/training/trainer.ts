@@ -1,0 +1,245 @@
+import { failure, usageError } from '../base/errors.js';
+import type { Problem } from '../base/health.js';
+import type { FileSource } from '../connectors/files/source.js';
+import type { Cluster } from '../parameter-server/client/cluster.js';
+import { openLink } from '../parameter-server/rpc/endpoint.js';
+import type { Status } from '../parameter-server/rpc/generated/shard.js';
+import { type LoadedDecoders, loadDecoders } from '../records/decoders.js';
+import type { ModelSpec } from '../records/spec.js';
+import type { Source } from '../records/stream/source.js';
+import { Assignments } from './assignments.js';
+import { BaseRun } from './base-run.js';
+import { DataWatch } from './monitoring/data-watch.js';
+import { showProgress } from './monitoring/progress.js';
+import type { HeldOutView, PipelineView } from './monitoring/view.js';
+import { Agreement } from './negotiation/spec-negotiator.js';
+import { noteNewColumns } from './new-columns.js';
+import { Outlets } from './outlets.js';
+import { OrderedOutput } from './pipeline/ordered-output.js';
+import type { StreamParts } from './pipeline/pipeline.js';
+import { surveyPlan, warnOfUnknownColumns } from './profile-plan.js';
+import { isHopeless, type Rejections } from './rejections/rejections.js';
+import type { Summary } from './run-contract.js';
+import { openForScoring } from './scoring/scoring.js';
+import type { Validation } from './scoring/validation.js';
+import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
+import { shardProblems } from './shard-problems.js';
+import { summarize } from './summary.js';
+import type { Outcome } from './workers/batch-result.js';
+import { ThreadPool, workerCount } from './workers/pool.js';
+
+/** All that a trainer has open while it learns. */
+interface Opened {
+  shards: ShardGroup;
+  workersOpen: Promise<void>;
+  outlets: Outlets;
+  stop: AbortSignal;
+  decoders: LoadedDecoders;
+  source: Source;
+  assignments: Assignments;
+  rejections: Rejections;
+  testFiles: FileSource | undefined;
+  validation: Validation | undefined;
+  predictions: OrderedOutput | undefined;
+}
+
+/** One trainer process: it opens the parts, runs the stream over them, and concludes. */
+export class Trainer extends BaseRun {
+  data: DataWatch | undefined;
+  heldOut: HeldOutView | undefined;
+  private readonly pool = this.own(new ThreadPool(workerCount(this.config.training), this.options.log));
+  private cluster: Cluster | undefined;
+  private outlets: Outlets | undefined;
+  private spec: ModelSpec | undefined;
+
+  get guard(): PipelineView['guard'] {
+    return this.outlets?.guard;
+  }
+
+  override shardStatuses(): Status[] {
+    return this.cluster?.statuses ?? [];
+  }
+
+  override workerActivity(): { active: number; idle: number }[] {
+    return this.pool.activity();
+  }
+
+  protected ownProblems(): Problem[] {
+    return [...(this.cluster ? shardProblems(this.cluster) : []), ...(this.outlets?.problems() ?? [])];
+  }
+
+  async run(): Promise<Summary> {
+    try {
+      // Loading RxJS and looking at the data take as long as the threads take to start, so they overlap.
+      const [opened, { learningStream }] = await Promise.all([this.open(), import('./pipeline/pipeline.js')]);
+      const { source, outlets } = opened;
+      const stream = learningStream(await this.streamParts(opened));
+      // Files are judged once, at their end, so that the comparison covers all of them.
+      if (!source.isFinite || source.isLive) outlets.watchContest();
+      const endProgress = await showProgress(this, this.options.log, this.options.wantsBar && source.isFinite);
+      await stream.forEach((outcome) => void this.observe(outcome, opened)).finally(endProgress);
+      outlets.services?.server.failed.throwIfAborted();
+      return await this.conclude(opened);
+    } finally {
+      this.markEnded();
+      // Requests that are under way still need the shards.
+      await Promise.allSettled([this.outlets?.services?.close(), this.options.observer?.ending()]);
+      // By now all is durable or the run has failed, so a part that will not close has nothing to add.
+      await Promise.allSettled(this.closers.map(async (close) => close()));
+    }
+  }
+
+  private async open(): Promise<Opened> {
+    const { config, options, pool, own } = this;
+    const { log } = options;
+    const opening = openShards(config, log, options.stop);
+    const reading = loadDecoders(config.input, log).then(async (decoders) => ({
+      decoders,
+      source: await this.openSource(decoders),
+    }));
+    this.closers.push(async () => (await reading).source.close());
+    reading.catch(() => {});
+    const shards = own(await opening);
+    const { cluster } = shards;
+    const workersOpen = pool.open(shards.connect, config.input);
+    workersOpen.catch(() => {});
+    const outlets = new Outlets({ config, options, shards, pool, view: this, own });
+    [this.cluster, this.meter, this.outlets] = [cluster, shards.meter, outlets];
+    const stop = await outlets.start(this.commands());
+    const { decoders, source } = await reading;
+    stop.addEventListener('abort', decoders.halt);
+    this.source = source;
+
+    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log));
+    const assignments = new Assignments({ config, pool, cluster, log, wantsPredictions: Boolean(options.predictions) });
+    const validation = await assignments.openValidation(decoders);
+    if (options.predictions && source.shares)
+      throw usageError(
+        '--predictions keeps the order of the input, and training.partition does not. Drop one of them.',
+      );
+    const predictions = own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
+    const rejections = await this.openRejections();
+    pool.onRejected = (records) =>
+      rejections.take(records.map((bad) => ({ ...bad, at: source.trace?.(bad.at) ?? bad.at })));
+    return {
+      shards,
+      workersOpen,
+      outlets,
+      stop,
+      decoders,
+      source,
+      assignments,
+      rejections,
+      testFiles,
+      validation,
+      predictions,
+    };
+  }
+
+  private async streamParts(opened: Opened): Promise<StreamParts> {
+    const { config, options, pool, totals, credit } = this;
+    const { shards, outlets, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
+    const [{ log }, { cluster }, { guard }] = [options, shards, outlets];
+
+    const agreement = new Agreement(
+      { config, source, decoders, log, onRejected: this.noteUnusable },
+      cluster,
+      outlets.rebuild,
+    );
+    const wantsMetrics = outlets.services !== undefined;
+    const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
+    if (wantsMetrics && config.evaluation.heldOut) {
+      const { HeldOutWatch } = await import('./scoring/held-out-watch.js');
+      const assignment = () => (this.isRunning ? assignments.forScoring() : undefined);
+      const parts = { settings: config.evaluation.heldOut, input: config.input, decoders, shards, log, assignment };
+      this.heldOut = this.own(await HeldOutWatch.start(parts));
+    }
+    return {
+      ...{ config, source, cluster, pool, credit, log, stop, validation },
+      rosterLink:
+        config.training.consistency === 'async'
+          ? undefined
+          : this.own(await openLink((await shards.connect())[0].endpoint)),
+      shardTimeout: shardTimeout(config),
+      prepare: async (signal) => {
+        if (predictions && !predictions.isEmpty)
+          throw failure('Learning was interrupted, so the predictions would be out of order. Run it again.');
+        this.spec = await agreement.reach(signal);
+        await opened.workersOpen;
+        if (this.spec) await this.begin(this.spec, opened);
+        return this.spec;
+      },
+      survey: surveyPlan({
+        ...{ config, source, wantsMetrics, shardCount: cluster.shards.length },
+        wantsNames: config.model.names > 0 && (wantsMetrics || Boolean(outlivesRun)),
+        learned: () => Math.max(totals.examples, cluster.statuses[0]?.examples ?? 0),
+      }),
+      heartbeat: outlets,
+      screen: this.screenFor(source, decoders),
+      watch: guard && ((batch) => guard.watch(batch)),
+      reject: async (record) => {
+        await rejections.take([record]);
+        totals.rejected[record.reason]++;
+      },
+      deliver:
+        predictions &&
+        ((outcomes, sequence) =>
+          predictions.write(outcomes.map((outcome) => outcome.predictions ?? '').join(''), sequence)),
+      onInterruption: (reason) => {
+        if (this.isRunning && reason !== undefined) totals.interruptions++;
+        this.setInterruption(reason);
+      },
+    };
+  }
+
+  /** Runs once the spec is agreed, and again after each interruption. */
+  private async begin(spec: ModelSpec, { assignments, outlets, decoders }: Opened): Promise<void> {
+    const { config } = this;
+    this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
+    await assignments.learn();
+    outlets.begin(spec.loss, decoders);
+    if (!outlets.services || this.data) return;
+    warnOfUnknownColumns(config, spec, this.options.log);
+    this.data = new DataWatch(spec, config.evaluation);
+  }
+
+  private observe(outcome: Outcome, { outlets, source, rejections }: Opened): void {
+    const { totals, options } = this;
+    totals.add(outcome);
+    outlets.observe(outcome);
+    if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
+    noteNewColumns(outcome.newColumns, totals.newColumns, options.log);
+    if (outcome.fate === 'new' && outcome.examples > 0) options.observer?.learned();
+    if (source.isFinite && isHopeless(totals)) this.judge(rejections);
+  }
+
+  private judge(rejections: Rejections): void {
+    rejections.judge(this.totals.rejectedInAll, this.totals.records, this.config.input.maxRejectedShare);
+  }
+
+  /** Checks what was learned, writes the model, and scores the test files. */
+  private async conclude(opened: Opened): Promise<Summary> {
+    const { shards, outlets, stop, source, assignments, rejections, testFiles, validation } = opened;
+    const { out } = this.options;
+    const isCutShort = stop.aborted && source.isFinite && !source.isLive;
+    if (source.isFinite && !stop.aborted) this.judge(rejections);
+    const summary = summarize(this, this.config.training);
+    Object.assign(summary, { stopped: isCutShort || undefined, validation: validation?.summary() });
+    if (!this.spec || isCutShort) return summary;
+    if (source.isFinite && summary.modelExamples === 0 && !stop.aborted) {
+      const hint =
+        this.totals.unlabelled > 0
+          ? 'In VW text a space must follow the label, as in "1 |f a"'
+          : 'Check the data and input.module';
+      throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
+    }
+    Object.assign(summary, await outlets.conclude(source.isFinite, stop));
+    if (out) Object.assign(summary, await outlets.writeServedModel(out));
+    else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
+    if (!testFiles) return summary;
+    const { champion, models } = await assignments.score(testFiles);
+    summary.test = champion;
+    for (const [at, model] of summary.models?.entries() ?? []) model.test = models[at];
+    return summary;
+  }
+}

@@ -1,0 +1,148 @@
+import { wordsOf } from '../../base/vectors.js';
+import type { SavedSlices } from '../../learning/evaluation/slices.js';
+import { Catalog, type Column } from '../../records/features/columns.js';
+import type { Rows } from '../../records/features/rows.js';
+import { epochToMilliseconds, parseTime } from '../../records/features/times.js';
+import type { Decoders, Records } from '../../records/parser.js';
+import { isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import { CellReader } from './cell-reader.js';
+import { Namer } from './namer.js';
+import { Slicer } from './slicer.js';
+
+/** What a worker is to find out about a batch, besides learning it. */
+export interface SurveyOrder {
+  /** Each shard is asked which of its `keys` strongest lack a name, and up to `records` are read again for it. */
+  names?: { keys: number; records: number };
+  /** The column to slice by. With one, every batch that is learned for the first time has an order. */
+  by?: string;
+  /** The column to take event times from, and the source's own time for the batch. */
+  watch?: {
+    time?: string;
+    eventTime?: number;
+    /** The rows that each of its rows stands for, since not every batch is watched. */
+    weight: number;
+  };
+}
+
+export interface Findings {
+  /** How far these findings move the window. */
+  rows: number;
+  /** For each of `watchedColumns`, an estimate of the rows without a value among the `rows` that the batch stands for. */
+  missing?: { rows: number; counts: Float32Array };
+  slices?: SavedSlices;
+  /** Epoch milliseconds. */
+  eventTime?: number;
+}
+
+const MAX_WATCHED_COLUMNS = 500;
+const ROWS_FOR_MISSING = 64;
+const ROWS_FOR_TIME = 3;
+const TIME_EVERY_MS = 100;
+
+/** Calls `visit` with one random row from each of at most `most` equal stretches. Returns the rows that each stands for. */
+function sampleRows(count: number, most: number, visit: (row: number) => void): number {
+  const stretch = Math.max(1, count / most);
+  if (stretch === 1) for (let row = 0; row < count; row++) visit(row);
+  else for (let at = 0; at < most; at++) visit(Math.floor((at + Math.random()) * stretch));
+  return stretch;
+}
+
+const columnIn = (spec: ModelSpec, name: string, catalog = new Catalog(spec)): Column =>
+  catalog.column(name, isSparseFormat((spec.feed ?? spec.layout).format));
+
+/** The columns that the model started with and takes features from. */
+export function watchedColumns(spec: ModelSpec): Column[] {
+  const catalog = new Catalog(spec);
+  return spec.columns
+    .map(({ name }) => columnIn(spec, name, catalog))
+    .filter(({ role }) => !['ignored', 'label', 'weight', 'id'].includes(role))
+    .slice(0, MAX_WATCHED_COLUMNS);
+}
+
+/** A worker's side of names and of the metrics about data. It only reads, so it cannot change what is learned. */
+export class Survey {
+  private readonly decoders: Decoders;
+  private namer: Namer | undefined;
+  private slicer: Slicer | undefined;
+  private times: CellReader | undefined;
+  private timedAt = -Infinity;
+  private columns: { fields: Int32Array; indices: Map<number, number> } | undefined;
+
+  constructor(
+    private readonly spec: ModelSpec,
+    decoders: Decoders,
+  ) {
+    // Only records that became rows are read again, and the user's filter has passed those already.
+    this.decoders = { decode: decoders.decode?.bind(decoders) };
+  }
+
+  /** For each shard, the names that it asked for in its answer to the pull. */
+  names(
+    order: SurveyOrder | undefined,
+    records: Records,
+    rows: Rows,
+    unnamed: (Uint8Array | undefined)[],
+  ): Uint8Array[] | undefined {
+    if (!order?.names || !unnamed.some((keys) => keys?.length)) return undefined;
+    this.namer ??= new Namer(this.spec, this.decoders);
+    const lists = unnamed.map((keys) => wordsOf(keys ?? new Uint8Array(0)));
+    return this.namer.name(records, rows, lists, order.names.records);
+  }
+
+  findings(order: SurveyOrder | undefined, records: Records, rows: Rows, scores: Float32Array): Findings | undefined {
+    const { by, watch } = order ?? {};
+    if (rows.count === 0 || (!watch && by === undefined)) return undefined;
+    const findings: Findings = { rows: rows.count };
+    if (watch) {
+      const { time, eventTime, weight } = watch;
+      findings.missing = { rows: weight * rows.count, counts: this.countMissing(rows, weight) };
+      findings.eventTime = time === undefined ? eventTime : this.readTime(time, records, rows);
+      if (by === undefined) findings.rows *= weight;
+    }
+    if (by !== undefined) {
+      this.slicer ??= new Slicer(columnIn(this.spec, by), this.spec, this.decoders);
+      findings.slices = this.slicer.sum(records, rows, scores);
+    }
+    return findings;
+  }
+
+  private countMissing({ count, starts, fields }: Rows, weight: number): Float32Array {
+    if (!this.columns) {
+      const lows = watchedColumns(this.spec).map(({ low }) => low);
+      this.columns = { fields: Int32Array.from(lows), indices: new Map(lows.map((low, index) => [low, index])) };
+    }
+    const { fields: expected, indices } = this.columns;
+    const present = new Float32Array(expected.length);
+    const lastSeen = new Int32Array(expected.length).fill(-1);
+    let visits = 0;
+    const stretch = sampleRows(count, ROWS_FOR_MISSING, (row) => {
+      for (let at = starts[row], next = 0; at < starts[row + 1]; at++) {
+        const field = fields[at];
+        // Most records keep the order of their columns, which spares the look-up.
+        const column = next < expected.length && expected[next] === field ? next : indices.get(field);
+        if (column === undefined || lastSeen[column] === visits) continue;
+        lastSeen[column] = visits;
+        present[column]++;
+        next = column + 1;
+      }
+      visits++;
+    });
+    return present.map((rows) => (visits - rows) * stretch * weight);
+  }
+
+  /** The median of a few rows, so that one record with a wild time decides nothing. */
+  private readTime(name: string, records: Records, rows: Rows): number | undefined {
+    if (performance.now() - this.timedAt < TIME_EVERY_MS) return undefined;
+    this.timedAt = performance.now();
+    this.times ??= new CellReader(name, this.spec, this.decoders);
+    const { dayFirst } = columnIn(this.spec, name);
+    const found: number[] = [];
+    sampleRows(rows.count, ROWS_FOR_TIME, (row) => {
+      const text = this.times?.read(records, rows.records[row]);
+      if (!text) return;
+      const time = Number.isNaN(Number(text)) ? parseTime(text, dayFirst) : epochToMilliseconds(Number(text));
+      if (Number.isFinite(time)) found.push(time);
+    });
+    return found.sort((a, b) => a - b)[found.length >> 1];
+  }
+}

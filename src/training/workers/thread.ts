@@ -1,0 +1,56 @@
+import { type MessagePort, parentPort } from 'node:worker_threads';
+import { forwardingLog, type LogLine } from '../../base/log.js';
+import { loadModelModule } from '../../models/module/load.js';
+import { ShardClient } from '../../parameter-server/client/shard-client.js';
+import { type Endpoint, openLink } from '../../parameter-server/rpc/endpoint.js';
+import { loadDecoders } from '../../records/decoders.js';
+import { prepareKernels } from '../../records/kernel.js';
+import type { FindSchemas } from '../../records/schemas/lookup.js';
+import type { Batch } from '../../records/stream/batch.js';
+import type { BadRecord } from '../../records/stream/source.js';
+import { ThreadCalls } from '../../runtime/threads.js';
+import type { InputConfig } from '../settings/pipeline.js';
+import type { Outcome } from './batch-result.js';
+import { type Assignment, Learner } from './learner.js';
+import type { Published } from './progressive.js';
+
+export interface PoolCalls {
+  log(line: LogLine): void;
+  findSchemas: FindSchemas;
+  reject(records: BadRecord[]): Promise<void>;
+  publish(messages: Published[]): Promise<void>;
+}
+
+let learner: Learner;
+
+const offered = {
+  async open({ shards, input }: { shards: { name: string; endpoint: Endpoint }[]; input: InputConfig }): Promise<void> {
+    const clients = await Promise.all(
+      shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
+    );
+    const decoders = await loadDecoders(
+      input,
+      forwardingLog((line) => void pool.call('log', line)),
+      { find: (wanted) => pool.call('findSchemas', wanted) },
+    );
+    learner = new Learner(
+      clients,
+      decoders,
+      (records) => pool.call('reject', records),
+      (messages) => pool.call('publish', messages),
+    );
+  },
+  async assign(assignment: Assignment): Promise<void> {
+    if (assignment.module) await loadModelModule(assignment.module);
+    learner.assign(assignment);
+  },
+  process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),
+  flush: (_: undefined): Promise<Outcome[]> => learner.flush(),
+};
+
+export type WorkerThread = typeof offered;
+
+const pool: ThreadCalls<PoolCalls> = new ThreadCalls(parentPort as MessagePort, offered);
+
+// One for each of a learner's benches, while the main thread looks at the data.
+prepareKernels(2);

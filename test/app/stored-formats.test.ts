@@ -1,0 +1,45 @@
+import { cpSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { fixture, scratch, succeed, train, weightsOf } from '../support/cli.js';
+import { inspect, set } from '../training/recovery/support.js';
+
+/* These files were written by format version 1 and encoding version 1. Every later release must read them as they are. */
+const sample = (name) => fixture(`formats/v1/${name}`);
+const numbers = (text) => text.trimEnd().split('\n').map(Number);
+const EXPECTED = numbers(readFileSync(sample('predictions.txt'), 'utf8'));
+const expectRecorded = (text) => expect(numbers(text)).toEqual(EXPECTED.map((value) => expect.closeTo(value, 5)));
+/** In one batch, each row is scored before any is learned. */
+const scoringFirst = (folder) => [
+  sample('test.csv'),
+  '--workers',
+  1,
+  '--predictions',
+  folder('scored'),
+  ...set('training.slowStart=false'),
+];
+
+test('a version 1 model file predicts as it did, and seeds a pipeline', async () => {
+  const folder = scratch();
+  expectRecorded(await succeed(['predict', sample('clicks.model'), sample('test.csv')]));
+  const summary = await train([...scoringFirst(folder), ...set(`model.from=${sample('clicks.model')}`)]);
+  expect(summary.modelExamples).toBe(300 + EXPECTED.length);
+  expectRecorded(readFileSync(folder('scored'), 'utf8'));
+});
+
+test('version 1 checkpoints export, reshard and resume', async () => {
+  const folder = scratch();
+  cpSync(sample('state'), folder('state'), { recursive: true });
+  const { shards } = await inspect(folder('state'));
+  expect(shards.map(({ positions }) => Object.values(positions))).toEqual([['end'], ['end']]);
+  await succeed(['reshard', folder('state'), '--shards', 3, '--out', folder('three')]);
+  await succeed(['export', folder('three'), '--out', folder('model')]);
+  expect(await weightsOf(folder('model'))).toEqual(await weightsOf(sample('clicks.model')));
+  const summary = await train([
+    ...scoringFirst(folder),
+    '--state',
+    folder('state'),
+    ...set('input.text=query', 'input.crosses=[[site,ad]]'),
+  ]);
+  expect(summary.modelExamples).toBe(300 + EXPECTED.length);
+  expectRecorded(readFileSync(folder('scored'), 'utf8'));
+});

@@ -1,0 +1,147 @@
+// Topics whose keys or times do not fit must not be learned as negatives.
+import { expect, onTestFinished, test } from 'vitest';
+import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { ReleaseLog, ReleaseStore } from '../../../src/extensions/label-join/commits.js';
+import { Joined } from '../../../src/records/source-labels.js';
+import { openSource } from '../../../src/training/open-source.js';
+import { scratch, succeed, until } from '../../support/cli.js';
+import { connect, service } from '../../support/kafka/topics.js';
+import { needs } from '../../support/needs.js';
+import { silent } from './support.js';
+
+const START = Date.UTC(2024, 2, 1);
+const shown = (first, count) =>
+  Array.from({ length: count }, (_, at) => ({
+    id: `i${first + at}`,
+    ts: START + 100 * (first + at),
+    ad: `ad${at % 7}`,
+  }));
+const clicksOn = (examples, every, change = (one) => one) =>
+  examples.filter((_, n) => n % every === every - 1).map(({ id, ts }) => change({ id, ts: ts + 2000 }));
+const upperCase = (one) => ({ ...one, id: one.id.toUpperCase() });
+const isUnmatched = ({ health }) => health.problems.some(({ code }) => code === 'outcomes_unmatched');
+const byTime = (a, b) => a.ts - b.ts;
+
+async function topics(more = {}) {
+  const kafka = await connect();
+  const [topic, clicked] = await Promise.all([kafka.createTopic(), kafka.createTopic()]);
+  const outcomes = { source: { kafka: { topic: clicked } }, key: 'id', time: 'ts', wait: '10s', ...more };
+  const texts = (records) => records.map((one) => JSON.stringify(one));
+  return {
+    kafka,
+    topic,
+    settings: kafka.pipeline(topic, { outcomes }),
+    /** A heartbeat closes the windows of all that it sends. */
+    async send(examples, clicks) {
+      await kafka.send(topic, texts(examples));
+      await kafka.send(clicked, texts([...clicks.toSorted(byTime), { ts: examples.at(-1).ts + 10_001 }]));
+    },
+  };
+}
+
+/** Reads the join from the start, as for a shard that has only `log`. `labels` grows as examples are released. */
+async function follow(settings, log = new ReleaseLog()) {
+  const config = parsePipeline(settings, 'a test');
+  const source = await openSource(config, undefined, silent);
+  const [labels, halt] = [[], new AbortController()];
+  const reading = {
+    spec: { feed: { format: 'json' }, limits: config.input.limits },
+    resume: async (partitions) => partitions.map(() => 0n),
+    releases: new ReleaseStore([{ call: async ({ ledger }) => ({ ledger: { releases: log.answer(ledger) } }) }]),
+    reject: async () => {},
+    signal: halt.signal,
+  };
+  const ended = (async () => {
+    for await (const piece of source.read(reading)) for (const label of piece.labels) labels.push(label);
+  })();
+  const close = async () => {
+    halt.abort();
+    await ended;
+    await source.close();
+  };
+  onTestFinished(close);
+  return {
+    source,
+    labels,
+    log,
+    close,
+    count: (label) => labels.filter((one) => one === label).length,
+    released: (count) =>
+      until(
+        () => `${count} examples, after ${labels.length}`,
+        () => labels.length >= count,
+      ),
+    problem: () => until('a problem', () => source.problems()[0]),
+  };
+}
+
+test('keys that stop matching stop the join, which goes on past those examples once they match again', async (context) => {
+  needs(context, 'broker');
+  // So little memory that the end of the mismatch has to be found on disk.
+  const { settings, send } = await topics({ maxWaitingBytes: '64KB' });
+  const [before, during, after] = [shown(0, 2000), shown(2000, 6000), shown(8200, 2000)];
+  await send([...before, ...during], [...clicksOn(before, 5), ...clicksOn(during, 5, upperCase)]);
+  const join = await follow(settings);
+  expect(await join.problem()).toMatchObject({
+    code: 'outcomes_unmatched',
+    severity: 'error',
+    cause: expect.stringMatching(/examples have keys such as "i\d+".*the outcomes "I\d+"/),
+  });
+  expect(join.labels.length).toBeLessThan(2150);
+  await send(after, clicksOn(after, 5));
+  await join.released(10_000);
+  expect(join.source.problems()).toEqual([]);
+  expect(join.count(Joined.positive)).toBe(800);
+  expect(join.count(Joined.expired)).toBeGreaterThan(5850);
+  await join.close();
+  const replay = await follow(settings, join.log);
+  await replay.released(10_000);
+  expect(replay.labels.join('')).toBe(join.labels.join(''));
+});
+
+test('one "freshet skip" rejects the held examples, and later ones are learned', async (context) => {
+  needs(context, 'broker');
+  const { settings, send } = await topics();
+  const [bad, good] = [shown(0, 3000), shown(3200, 1000)];
+  await send(bad, clicksOn(bad, 5, upperCase));
+  const running = service(scratch()('p.yaml', { ...settings, state: { dir: 'state' } }));
+  expect(await running.reaches(isUnmatched)).toMatchObject({ examples: 0 });
+  expect(await succeed(['skip', await running.url()])).toMatch(/are rejected, and learning goes on/);
+  await running.reaches(({ rejected }) => rejected.label === 3000);
+  await send(good, clicksOn(good, 5));
+  await running.reaches(({ examples, health }) => examples === 1000 && health.ready);
+  expect(await running.finish()).toMatchObject({ positives: 200 });
+});
+
+test('a rare outcome, a quiet spell and outcomes for unknown keys stop nothing', async (context) => {
+  needs(context, 'broker');
+  const { settings, send } = await topics();
+  const [rare, busy, quiet, mixed] = [shown(0, 9000), shown(9000, 2000), shown(11_000, 5000), shown(16_000, 4000)];
+  await send(
+    [...rare, ...busy, ...quiet, ...mixed],
+    [
+      ...[...clicksOn(rare, 1500), ...clicksOn(rare, 10, upperCase), ...clicksOn(busy, 5)],
+      ...[...clicksOn(quiet, 40, upperCase), ...clicksOn(mixed, 20), ...clicksOn(mixed, 2, upperCase)],
+    ],
+  );
+  const join = await follow(settings);
+  await join.released(20_000);
+  expect([Joined.expired, Joined.positive].map(join.count)).toEqual([0, 6 + 400 + 200]);
+});
+
+test('a service whose outcomes are all late learns and commits nothing, until the window fits', async (context) => {
+  needs(context, 'broker');
+  const [folder, { kafka, topic, settings, send }] = [scratch(), await topics()];
+  const examples = shown(0, 3000);
+  await send(examples, [...clicksOn(examples, 5, (one) => ({ ...one, ts: one.ts + 58_000 })), { ts: START + 1e6 }]);
+  const pipeline = folder('p.yaml', { ...settings, state: { dir: 'state' } });
+  const first = service(pipeline);
+  const { health } = await first.reaches(isUnmatched);
+  expect(health).toMatchObject({ ready: false, learning: 'stopped' });
+  await first.logged(/median of 1m after.*Raise outcomes.wait/);
+  expect(await first.finish()).toMatchObject({ examples: 0 });
+  expect((await kafka.committed(settings.source.kafka.group, topic))[0]).toBeLessThanOrEqual(0);
+  const second = service(pipeline, ['--set', 'outcomes.wait=2m']);
+  await second.reaches(({ examples }) => examples === 3000);
+  expect(await second.finish()).toMatchObject({ positives: 600 });
+});

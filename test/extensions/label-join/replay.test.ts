@@ -1,0 +1,306 @@
+// One partition's join, stepped by hand through arrivals, releases, checkpoints and crashes.
+import { tmpdir } from 'node:os';
+import { crc32 } from 'node:zlib';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Clocks } from '../../../src/extensions/label-join/clocks.js';
+import { ReleaseLog, ReleaseStore } from '../../../src/extensions/label-join/commits.js';
+import { noCounts } from '../../../src/extensions/label-join/figures.js';
+import { Lane } from '../../../src/extensions/label-join/lane.js';
+import { Matcher, NEVER } from '../../../src/extensions/label-join/matcher.js';
+import { OutcomeMemory } from '../../../src/extensions/label-join/outcome-memory.js';
+import { OutcomeReader } from '../../../src/extensions/label-join/outcome-reader.js';
+import { Placement } from '../../../src/extensions/label-join/placement.js';
+import { Premises } from '../../../src/extensions/label-join/premises.js';
+import { ReleasedKeys } from '../../../src/extensions/label-join/released-keys.js';
+import { windowOf } from '../../../src/extensions/label-join/settings.js';
+import { Spill } from '../../../src/extensions/label-join/spill.js';
+import { Stall } from '../../../src/extensions/label-join/stall.js';
+import { Stamps } from '../../../src/extensions/label-join/stamps.js';
+import { WaitingQueue, WaitingRoom } from '../../../src/extensions/label-join/waiting-queue.js';
+import { Spans } from '../../../src/records/formats/framing.js';
+import { Joined } from '../../../src/records/source-labels.js';
+import { position } from '../../../src/records/stream/ranges.js';
+import { IS_SOAK } from '../../support/soak.js';
+import { offlineJoin, silent } from './support.js';
+
+const [WAIT, EARLY] = [20, 5];
+const stamps = () => new Stamps({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
+const placement = new Placement({}, 1);
+
+/** Kafka records from an offset, each a list of rows. */
+function rowsOf(log, from, count) {
+  const [spans, end] = [new Spans(), Math.min(log.length, from + count)];
+  let text = '';
+  for (let offset = from; offset < end; offset++) {
+    for (const [place, row] of log[offset].entries()) {
+      const start = text.length;
+      text += JSON.stringify(row);
+      spans.add(start, text.length, offset, place);
+    }
+  }
+  return { layout: { format: 'json' }, bytes: Buffer.from(text), spans, end };
+}
+
+class World {
+  /** Each shard has applied the examples before `applied`, with these labels by "offset/row". */
+  shards = [0, 1].map(() => ({ log: new ReleaseLog(), applied: 0, labels: new Map(), saved: { applied: 0 } }));
+  store = new ReleaseStore(
+    this.shards.map((shard) => ({ call: async ({ ledger }) => ({ ledger: { releases: shard.log.answer(ledger) } }) })),
+  );
+  seen = { spilled: false, replayed: false, dropped: false };
+
+  constructor(examples, outcomes, settings) {
+    Object.assign(this, {
+      examples,
+      outcomes,
+      settings: { wait: WAIT, early: EARLY, maxFuture: 1, source: {}, ...settings },
+    });
+  }
+
+  async start(low = 0, onGap = 'fail') {
+    await this.room?.spill.close();
+    const { settings } = this;
+    const window = windowOf(settings);
+    this.room = new WaitingRoom(600, new Spill(tmpdir(), 1 << 20));
+    this.read = Math.min(...this.shards.map(({ applied }) => applied));
+    const matcher = new Matcher(window, noCounts(), new ReleasedKeys(64));
+    this.lane = new Lane('p', this.read, await this.store.list('p'), window, new WaitingQueue(this.room), matcher);
+    this.reader = new OutcomeReader(
+      { name: 'o', topic: 'o', partition: 0, low, high: this.outcomes.length },
+      this.lane,
+      {
+        ...{ settings, onGap, log: silent, reject() {}, clocks: new Clocks(1, 1), stamps: { outcomes: stamps() } },
+        premises: new Premises({}),
+      },
+    );
+  }
+
+  async readExamples(count) {
+    const [rows, reader] = [rowsOf(this.examples, this.read, count), stamps()];
+    if (rows.end === this.read) return;
+    await reader.read(rows);
+    await this.lane.queue.append({ ...rows, end: position(rows.end) }, reader);
+    this.read = rows.end;
+    this.seen.spilled ||= this.room.spill.bytes > 0;
+  }
+
+  readOutcomes = (count) => this.reader.take({ parts: [rowsOf(this.outcomes, this.reader.end, count)] }, placement);
+
+  /** `reach` says which shards the push gets to. */
+  async release(reach = 3) {
+    const { lane, shards } = this;
+    await lane.queue.load();
+    const moment = this.reader.moment(Date.now());
+    lane.dropOutcomes(moment.clock, this.settings.keep);
+    this.seen.dropped ||= lane.matcher.horizon > 0;
+    const release = lane.propose(moment);
+    // Examples that cannot go must show as waiting for outcomes, or none would be fetched and no alert would fire.
+    expect(lane.starvedAt(moment) !== undefined).toBe(!release && lane.queue.head !== undefined);
+    if (!release) return false;
+    await this.store.record([release], new Map([['p', Math.min(...shards.map(({ saved }) => saved.applied))]]));
+    const spans = new Spans();
+    const { bytes, labels, start, end } = lane.take(release, spans);
+    for (const [row, label] of labels.entries()) {
+      const [offset, place] = [spans.offsets[row], spans.places[row]];
+      expect(bytes.toString('utf8', spans.starts[row], spans.ends[row])).toBe(
+        JSON.stringify(this.examples[offset][place]),
+      );
+      for (const [index, shard] of shards.entries()) {
+        const held = shard.labels.get(`${offset}/${place}`);
+        if (offset < shard.applied) expect(label, 'a replayed label').toBe(held);
+        else if ((reach >> index) & 1) shard.labels.set(`${offset}/${place}`, label);
+        this.seen.replayed ||= offset < shard.applied;
+      }
+    }
+    for (const [index, shard] of shards.entries()) {
+      expect(start).toBeLessThanOrEqual(shard.applied);
+      if ((reach >> index) & 1) shard.applied = Math.max(shard.applied, end);
+    }
+    if (reach !== 3) await this.start();
+    return true;
+  }
+
+  checkpoint(index) {
+    const shard = this.shards[index % 2];
+    shard.saved = JSON.parse(JSON.stringify({ applied: shard.applied, releases: shard.log.save() }));
+  }
+
+  async killShard(index) {
+    const shard = this.shards[index % 2];
+    Object.assign(shard, { applied: shard.saved.applied, log: new ReleaseLog(shard.saved.releases) });
+    await this.start();
+  }
+
+  killTrainer = () => this.start();
+  dieInPush = (reach) => this.release(reach % 3);
+  push = () => this.release();
+
+  /** Reads all, and gives each shard's labels. */
+  async finish() {
+    await this.readExamples(Infinity);
+    await this.readOutcomes(Infinity);
+    while (await this.release());
+    await this.room.spill.close();
+    const places = this.examples.flatMap((rows, offset) => rows.map((_, row) => `${offset}/${row}`));
+    return this.shards.map(({ labels }) => places.map((place) => labels.get(place)));
+  }
+}
+
+/** Records of up to three rows. Times rise, and each is set back by up to `disorder`. */
+const logOf = (disorder) =>
+  fc
+    .array(fc.array(fc.tuple(fc.nat(24), fc.nat(6), fc.nat(disorder)), { maxLength: 3 }), {
+      minLength: 20,
+      maxLength: 60,
+    })
+    .map((records) => {
+      let time = 1000;
+      const rowOf = ([key, step, back]) => {
+        time += step;
+        return { id: `k${key}`, ts: time - back };
+      };
+      return records.map((rows) => rows.map(rowOf));
+    });
+
+const often = ['readExamples', 'readOutcomes', 'push'].flatMap((step) => Array(6).fill(step));
+const steps = fc.array(
+  fc.tuple(fc.constantFrom(...often, 'checkpoint', 'checkpoint', 'killShard', 'killTrainer', 'dieInPush'), fc.nat(9)),
+  { minLength: 40, maxLength: 120 },
+);
+
+async function forAnyHistory(disorder, settings, check) {
+  const seen = new Set();
+  const property = fc.asyncProperty(logOf(disorder), logOf(disorder), steps, async (examples, outcomes, history) => {
+    const world = new World(examples, [...outcomes, [{ ts: 1e6 }]], settings);
+    await world.start();
+    for (const [step, argument] of history) await world[step](argument);
+    const [first, second] = await world.finish();
+    expect(second).toEqual(first);
+    for (const [what, was] of Object.entries(world.seen)) if (was) seen.add(what);
+    check(first, examples.flat(), outcomes.flat(), seen);
+  });
+  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 3000 : 60 });
+  return [...seen].sort();
+}
+
+test('with disorder within the grace, the labels are those of an offline join, whatever dies', async () => {
+  const seen = await forAnyHistory(10, { grace: 10, keep: 0 }, (labels, examples, outcomes) =>
+    expect(labels).toEqual(offlineJoin(examples, outcomes, WAIT, EARLY)),
+  );
+  expect(seen).toEqual(['dropped', 'replayed', 'spilled']);
+});
+
+test('with any disorder, shards agree, and an outcome is missed only if its window had been closed before it', async () => {
+  const seen = await forAnyHistory(80, { keep: 0 }, (labels, examples, outcomes, seen) => {
+    const ideal = offlineJoin(examples, outcomes, WAIT, EARLY);
+    for (const [row, example] of examples.entries()) {
+      if (labels[row] === Joined.expired) seen.add('expired');
+      else if (labels[row] !== ideal[row]) {
+        const closed = outcomes.findIndex(({ ts }) => ts > example.ts + WAIT);
+        expect(closed).toBeGreaterThanOrEqual(0);
+        expect([labels[row], ...offlineJoin([example], outcomes.slice(0, closed), WAIT, EARLY)]).toEqual([0, 0]);
+        seen.add('missed');
+      }
+    }
+  });
+  expect(seen).toEqual(['dropped', 'expired', 'missed', 'replayed', 'spilled']);
+});
+
+test('examples whose outcomes retention has removed are refused or expire, and never turn negative', async () => {
+  const examples = [100, 200, 300, 400].map((ts) => [{ id: `k${ts}`, ts }]);
+  const world = new World(examples, [...examples.map(([{ id, ts }]) => [{ id, ts: ts + 1 }]), [{ ts: 999 }]], {
+    keep: 0,
+  });
+  await world.start();
+  await world.readExamples(1);
+  await world.readOutcomes(2);
+  await world.push();
+  await expect(world.start(2)).rejects.toThrow(/retention has removed the outcomes at offsets 0 to 1.*onGap/);
+  await world.start(2, 'skip');
+  expect((await world.finish())[0]).toEqual([1, Joined.expired, Joined.expired, 1]);
+});
+
+test('outcomes are read ahead only while they have room, and fail the run only if one window has none', async () => {
+  const outcomes = Array.from({ length: 200 }, (_, ts) => [{ id: `k${ts}`, ts }]);
+  const world = new World([[{ id: 'k170', ts: 170 }]], outcomes, { keep: 1000 });
+  await world.start();
+  const memoryFor = (count) => new OutcomeMemory([world], 64 * count);
+  await world.readOutcomes(180);
+  expect(memoryFor(50).hasRoomFor(world)).toBe(false);
+  await world.readExamples(1);
+  expect(memoryFor(50).hasRoomFor(world)).toBe(true);
+  memoryFor(50).enforce();
+  expect(world.lane.matcher.size).toBe(30);
+  expect(() => memoryFor(20).enforce()).toThrow(/do not fit in memory. Raise outcomes.maxOutcomeBytes/);
+  expect((await world.finish())[0]).toEqual([1]);
+});
+
+test('heartbeats close no window while the outcomes cannot be read', async () => {
+  const misnamed = [1, 2, 3].map((n) => [{ ID_: `k${n}`, ts: 100 + n }]);
+  const world = new World([[{ id: 'k1', ts: 100 }]], [...misnamed, [{ ts: 999 }]], { keep: 0 });
+  await world.start();
+  expect((await world.finish())[0]).toEqual([undefined]);
+  world.outcomes.push([{ id: 'k1', ts: 101 }]);
+  expect((await world.finish())[0]).toEqual([1]);
+});
+
+test('an example from a wrong clock shows as a stall, though the outcomes flow', () => {
+  const warnings = [];
+  const silentAfter = (waiting) => {
+    const stall = new Stall('o/0', windowOf({ wait: WAIT }), { warn: (text) => warnings.push(text) });
+    return [0, 30_000, 61_000].map((now) => stall.observe(waiting, now, now)).at(-1).silentSeconds;
+  };
+  expect([silentAfter(61_000), silentAfter(3_600_000)]).toEqual([0, 61]);
+  expect(warnings).toEqual([expect.stringMatching(/dated 1970-01-01T01:00.*outcomes.maxFuture/)]);
+});
+
+test('a keyed heartbeat in each partition is not taken for another partitioner', () => {
+  const placement = new Placement({ examples: { name: 'a' }, outcomes: { name: 'b' } }, 8);
+  const names = (prefix, count) => Array.from({ length: count }, (_, n) => `${prefix}${n}`);
+  for (const key of names('i', 50)) placement.note('examples', crc32(key) % 8, [key]);
+  for (const [partition, key] of names('tick', 8).entries()) placement.note('outcomes', partition, [key]);
+  expect(placement.problem()).toBeUndefined();
+  placement.note('outcomes', 0, names('j', 8));
+  expect(placement.problem()).toMatch(/not partitioned alike/);
+});
+
+test('the first release that reaches shard 0 wins', async () => {
+  const { store } = new World([], [], {});
+  const release = (start, end, outcomesEnd) => ({ partition: 'p', start, end, outcomesEnd });
+  await store.record([release(0, 10, 3)], new Map());
+  await expect(store.record([release(0, 12, 4)], new Map())).rejects.toMatchObject({ code: 'interrupted' });
+  await store.record([release(10, 12, 4)], new Map());
+  expect(await store.list('p')).toEqual([release(0, 10, 3), release(10, 12, 4)]);
+  await store.record([release(12, 20, 4)], new Map([['p', 11]]));
+  expect(await store.list('p')).toEqual([release(10, 12, 4), release(12, 20, 4)]);
+});
+
+test('a partition is passed over only when it stays at its end after another has advanced', () => {
+  const clocks = new Clocks(2, 5000);
+  const idleAt = (...seconds) => seconds.map((second) => clocks.fetched(1, true, 1000 * second));
+  idleAt(0, 10, 20, 30);
+  expect(clocks.timeOf(1)).toBe(NEVER);
+  clocks.note(0, 700, 0, false, 30_000);
+  idleAt(31, 35);
+  clocks.fetched(1, false, 35_500);
+  idleAt(36, 37, 41);
+  clocks.note(0, 900, 1, false, 41_000);
+  expect(clocks.timeOf(1)).toBe(NEVER);
+  idleAt(42);
+  expect(clocks.timeOf(1)).toBe(700);
+});
+
+test('an outcome from the future moves time only while it is the last word of an idle partition', () => {
+  const clocks = new Clocks(1, 5000);
+  clocks.note(0, 3_600_000, 0, false, 0);
+  clocks.note(0, 10, 1, false, 0);
+  for (const now of [0, 6000, 7000]) clocks.fetched(0, true, now);
+  expect(clocks.timeOf(0)).toBe(10);
+  clocks.note(0, 3_600_000, 2, false, 8000);
+  expect(clocks.timeOf(0)).toBe(10);
+  for (const now of [8000, 14_000, 15_000]) clocks.fetched(0, true, now);
+  expect(clocks.timeOf(0)).toBe(3_600_000);
+  clocks.note(0, 20, 3, false, 16_000);
+  expect(clocks.timeOf(0)).toBe(20);
+});

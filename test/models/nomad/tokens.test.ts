@@ -1,0 +1,193 @@
+import fc from 'fast-check';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { IdTable, idText } from '../../../src/models/nomad/id-table.js';
+import { Columns } from '../../../src/models/nomad/solver/columns.js';
+import { NoiseGauge } from '../../../src/models/nomad/solver/gauges.js';
+import { createMemory, Heap } from '../../../src/models/nomad/solver/heap.js';
+import { Row, Token, tokenWords } from '../../../src/models/nomad/solver/layout.js';
+import { Owners } from '../../../src/models/nomad/solver/owners.js';
+import { Share } from '../../../src/models/nomad/solver/share.js';
+import { Sweep } from '../../../src/models/nomad/solver/sweep.js';
+import { chance, ledgerOf, planted, startCrew, taskFor } from './support.js';
+
+const RATINGS = planted({ users: 60, items: 80 });
+const rowsOf = (roster, rank) =>
+  Array.from({ length: roster.size }, (_, index) => {
+    const row = roster.row(index);
+    return { bias: row[Row.bias], factors: [...row.subarray(Row.factors, Row.factors + rank)] };
+  });
+
+/** The updates as docs/nomad.md writes them, in doubles, one after another. */
+function replay({ log, users, items }, [left, right], owners, traces, task) {
+  const values = [...log.values.subarray(0, log.end)];
+  const mean = values.reduce((a, b) => a + b) / values.length;
+  const scale = Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / values.length);
+  const [updates, hops, next] = [values.map(() => 0), right.map(() => 0), traces.map(() => 0)];
+  const [perUser, perItem] = [values.length / left.length, values.length / right.length];
+  const l2 = 0.6 * task.noise * (1 / Math.sqrt(perUser) + 1 / Math.sqrt(perItem));
+  const update = (at) => {
+    const [user, item] = [left[log.users[at]], right[log.items[at]]];
+    const step = Math.max(task.minLearningRate, task.learningRate / (1 + task.decay * (updates[at]++) ** task.power));
+    const dot = user.factors.reduce((sum, w, k) => sum + w * item.factors[k], 0);
+    const error = Math.max(-4, Math.min(4, user.bias + item.bias + dot - (values[at] - mean) / scale));
+    const [ofUser, ofItem] = [users.counts[log.users[at]], items.counts[log.items[at]]];
+    const moved = (own, other, share) =>
+      own.factors.map((w, k) => w - step * (error * other.factors[k] + l2 * Math.sqrt(share) * w));
+    [user.factors, item.factors] = [moved(user, item, perUser / ofUser), moved(item, user, perItem / ofItem)];
+    for (const [row, n] of [
+      [user, ofUser],
+      [item, ofItem],
+    ])
+      row.bias -= ((step / task.learningRate) * (error + (task.biasL2 * row.bias) / n)) / (n + task.biasL2);
+  };
+  const byUser = [...values.keys()].sort((a, b) => log.users[a] - log.users[b]);
+  // A visit may be replayed once its worker's earlier ones and its token's earlier ones have been.
+  const isReady = (trace, worker) =>
+    next[worker] < trace.length && hops[trace[next[worker]]] === trace[next[worker] + 1];
+  for (let worker = traces.findIndex(isReady); worker >= 0; worker = traces.findIndex(isReady)) {
+    const item = traces[worker][next[worker]];
+    for (const at of byUser) if (log.items[at] === item && owners[log.users[at]] === worker) update(at);
+    hops[item]++;
+    next[worker] += 2;
+  }
+  return hops;
+}
+
+// In the second, each worker's users fill several chunks, so that its visits are made in sweeps.
+test.for([
+  { rank: 22, epochs: 8, ratings: RATINGS },
+  { rank: 402, epochs: 3, ratings: planted({ users: 600, items: 48, share: 0.2 }) },
+])(
+  'three threads in two sites at rank $rank, replayed serially from their log, give the same factors',
+  async ({ rank, epochs, ratings }) => {
+    const ledger = ledgerOf(ratings, rank);
+    const rows = () => [rowsOf(ledger.users, rank), rowsOf(ledger.items, rank)];
+    const [start, replayed, task] = [rows(), rows(), taskFor(ledger, epochs)];
+    const crew = await startCrew(ledger, task, [2, 1]);
+    await crew.run();
+    await crew.reach(epochs);
+    const { workers: owners } = crew.dealer.owners;
+    const holdings = (await crew.gather()).sort((a, b) => owners[a.users[0]] - owners[b.users[0]]);
+    const traces = holdings.map(({ trace }) => trace);
+    expect(new Set(replay(ledger, replayed, owners, traces, task))).toEqual(new Set([3 * epochs]));
+    const numbers = (sides) => sides.flat().map(({ bias, factors }) => factors.concat(bias));
+    const distance = (a, b) => a.reduce((most, value, at) => Math.max(most, Math.abs(value - b[at])), 0);
+    const learned = numbers(rows());
+    const farthest = (sides) => Math.max(...numbers(sides).map((row, at) => distance(row, learned[at])));
+    expect(farthest(replayed)).toBeLessThan(1e-4);
+    expect(farthest(start)).toBeGreaterThan(0.5);
+    // An epoch is a pass over the ratings, and each counts once in its figure.
+    for (let epoch = 1; epoch <= epochs; epoch++)
+      expect(crew.epochs.reduce((sum, one) => sum + (one.epoch === epoch ? one.trained : 0), 0)).toBe(ratings.length);
+    expect(Math.abs(crew.updates / ratings.length / epochs - 1)).toBeLessThan(0.1);
+  },
+);
+
+test.for([0.01, 0.2])('sweeps over a share of %f of the cells match single visits to the bit', async (share) => {
+  const ratings = planted({ users: 900, items: 40, share });
+  const fit = async () => {
+    const ledger = ledgerOf(ratings, 402);
+    const task = taskFor(ledger, 3);
+    // Held-out ratings join their columns in the second epoch. A sweep reads the noise less often, so it is held still.
+    const noise = vi.spyOn(NoiseGauge.prototype, 'noise', 'get').mockReturnValue(0.5);
+    const crew = await startCrew(ledger, { ...task, epochs: { ...task.epochs, release: 2 } }, [1], { speeds: [1] });
+    await crew.run();
+    await crew.reach(3);
+    await crew.gather();
+    noise.mockRestore();
+    const { users, items } = ledger;
+    const rows = [users, items].flatMap((side) =>
+      Array.from({ length: side.size }, (_, at) => Buffer.copyBytesFrom(side.row(at))),
+    );
+    return { rows: Buffer.concat(rows), errors: crew.epochs.map(({ train }) => train) };
+  };
+  const sweeps = vi.spyOn(Sweep.prototype, 'learn');
+  onTestFinished(() => vi.restoreAllMocks());
+  const swept = await fit();
+  expect(sweeps).toHaveBeenCalled();
+  vi.spyOn(Share.prototype, 'sweeps', 'get').mockReturnValue(false);
+  const single = await fit();
+  expect(swept.rows.equals(single.rows)).toBe(true);
+  expect(swept.errors).toEqual(single.errors.map((sum) => expect.closeTo(sum, 2)));
+});
+
+test.for([1, 2, 3, 4])('every halt finds each token once, however deliveries are shuffled (seed %i)', async (seed) => {
+  const [ledger, random, epochs] = [ledgerOf(RATINGS, 4), chance(seed), 12];
+  const speeds = Array.from({ length: 5 }, () => 0.1 + 0.9 * random());
+  const crew = await startCrew(ledger, taskFor(ledger, epochs), [2, 1, 2], { random, speeds });
+  const width = tokenWords(4);
+  const spreads = [];
+  for (const epoch of [1, 3, 4, 7, epochs]) {
+    await crew.run();
+    await crew.reach(epoch);
+    const holdings = await crew.gather();
+    const field = (place) => holdings.flatMap(({ tokens }) => [...tokens].filter((_, at) => at % width === place));
+    expect(field(Token.item).sort((a, b) => a - b)).toEqual([...Array(80).keys()]);
+    // A stale copy in the place of a token would have fewer hops than the workers have seen.
+    expect(field(Token.hops).reduce((a, b) => a + b)).toBe(crew.visits.reduce((a, b) => a + b));
+    spreads.push(new Set(field(Token.hops)).size);
+  }
+  expect(Math.max(...spreads)).toBeGreaterThan(1);
+  expect(crew.visits.reduce((a, b) => a + b)).toBe(80 * 5 * epochs);
+});
+
+test.for([[[2]], [[4]], [[2, 2]]])(
+  'a slowed worker of %j receives fewer tokens, and is not starved',
+  async ([workers]) => {
+    const count = workers.reduce((a, b) => a + b);
+    const ledger = ledgerOf(planted({ users: 20, items: 600 }), 4);
+    const speeds = [0.02, ...Array(count - 1).fill(1)];
+    const crew = await startCrew(ledger, taskFor(ledger, 16), workers, { speeds });
+    await crew.run();
+    await crew.reach(16);
+    const [slow, ...others] = crew.visits;
+    expect(slow).toBeLessThan(0.7 * Math.min(...others));
+    expect(slow).toBeGreaterThanOrEqual((600 * 16) / 2);
+  },
+);
+
+test('users are divided by their ratings, and a new one goes to the lightest worker', () => {
+  expect([...new Owners(2, Int32Array.of(1, 1, 1, 1, 4, 8)).loads]).toEqual([8, 8]);
+  const property = fc.property(
+    fc.array(fc.integer({ min: 1, max: 500 }), { minLength: 1 }),
+    fc.integer({ min: 1, max: 5 }),
+    (counts, workers) => {
+      const divided = new Owners(workers, Int32Array.from(counts));
+      const loads = Array(workers).fill(0);
+      for (const [user, count] of counts.entries()) loads[divided.workers[user]] += count;
+      expect(Math.max(...loads) - Math.min(...loads)).toBeLessThanOrEqual(Math.max(...counts));
+      divided.note(counts.length);
+      expect(loads[divided.workers[counts.length]]).toBe(Math.min(...loads));
+    },
+  );
+  fc.assert(property, { seed: 8 });
+});
+
+test('ids are numbered as a Map would, and columns behave as lists', () => {
+  const texts = fc.array(fc.oneof(fc.string({ unit: 'grapheme' }), fc.nat(300).map(String)), {
+    size: 'large',
+    maxLength: 600,
+  });
+  const numbering = fc.property(texts, (ids) => {
+    const [table, known] = [new IdTable(), [...new Set(ids)]];
+    const numbers = ids.map((id) => table.add(Buffer.from(`..${id}`), 2, 2 + Buffer.byteLength(id)));
+    expect(numbers).toEqual(ids.map((id) => known.indexOf(id)));
+    expect(known.map((_, index) => idText(IdTable.of(table.list()), index))).toEqual(known);
+  });
+  fc.assert(numbering, { seed: 8, numRuns: 15 });
+  const heap = new Heap(createMemory(16 << 20));
+  const listing = fc.property(fc.array(fc.tuple(fc.nat(3), fc.nat(40)), { size: 'large' }), (steps) => {
+    const [columns, lists] = [new Columns(heap), [[], [], [], []]];
+    columns.reserve(1, 3);
+    for (const [item, user] of steps) {
+      const entry = columns.find(item, user);
+      if (entry) columns.remove(item, entry);
+      else columns.append(item, Int32Array.of(user, 0, 0, 0), 0);
+      lists[item] = lists[item].includes(user) ? lists[item].filter((one) => one !== user) : [...lists[item], user];
+    }
+    const usersOf = (item) =>
+      [...heap.words.subarray(columns.first(item), columns.end(item))].filter((_, at) => at % 4 === 0);
+    expect([0, 1, 2, 3].map(usersOf)).toEqual(lists);
+  });
+  fc.assert(listing, { seed: 8, numRuns: 40 });
+});

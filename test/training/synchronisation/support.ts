@@ -1,0 +1,116 @@
+import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { floatsOf } from '../../../src/base/vectors.js';
+import { Entry, entryWeights, entryWords } from '../../../src/learning/model-file.js';
+import { loadModelModule } from '../../../src/models/module/load.js';
+import { Cluster } from '../../../src/parameter-server/client/cluster.js';
+import { ShardClient } from '../../../src/parameter-server/client/shard-client.js';
+import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shard.js';
+import { Shard } from '../../../src/parameter-server/shard/shard.js';
+import { Credit } from '../../../src/records/stream/credit.js';
+import { Assignments } from '../../../src/training/assignments.js';
+import { Agreement } from '../../../src/training/negotiation/spec-negotiator.js';
+import { openSource } from '../../../src/training/open-source.js';
+import { learningStream } from '../../../src/training/pipeline/pipeline.js';
+import { Learner } from '../../../src/training/workers/learner.js';
+
+export const QUIET = { info() {}, warn() {}, error() {} };
+
+export const openShards = (count) =>
+  Promise.all(Array.from({ length: count }, (_, index) => Shard.open(index, count, undefined, QUIET)));
+
+/** A link within this thread, which keeps order and carries messages in their wire format. */
+export function linkTo(shard) {
+  const responder = shard.connect();
+  let previous: Promise<unknown> = Promise.resolve();
+  return {
+    call(request) {
+      const sent = Request.decode(Request.encode(request).finish());
+      const reply = previous.then(async () => {
+        return Reply.decode(Reply.encode(await responder.respond(sent)).finish());
+      });
+      previous = reply.catch(() => {});
+      return reply;
+    },
+    close: () => responder.close(),
+  };
+}
+
+/** Parsers are costly to make, so runs share their workers, and only change the shards that those talk to. */
+const workers = [];
+
+/**
+ * Runs the production stream to its end with shards and workers on this thread. It gives each
+ * key's weights and count, and the outcomes.
+ */
+export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
+  const config = parsePipeline(settings, 'the test');
+  await loadModelModule(config.model.module);
+  const shards = given ?? (await openShards(config.shards.count ?? 1));
+  const links = [];
+  const connect = () =>
+    shards.map((shard, index) => {
+      links.push(linkTo(shard));
+      return new ShardClient(links.at(-1), String(index));
+    });
+  const cluster = new Cluster(connect());
+  const team = Array.from({ length: config.training.workers }, () => {
+    const clients = [];
+    const worker = workers.pop() ?? { clients, learner: new Learner(clients, {}, async () => {}) };
+    worker.clients.splice(0, Infinity, ...connect());
+    return worker;
+  });
+  const source = await openSource(config, undefined, QUIET);
+  const agreement = new Agreement(
+    { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
+    cluster,
+  );
+  const outcomes = [];
+  const credit = new Credit(config.training.maxBytesInFlight);
+  try {
+    await learningStream({
+      ...{ config, source, cluster, credit, log: QUIET, shardTimeout: 10_000 },
+      stop: stop ?? new AbortController().signal,
+      pool: {
+        size: team.length,
+        allocate: (bytes) => new Uint8Array(bytes),
+        process: (batch) => team[batch.lane ?? 0].learner.process(batch),
+        flush: (worker) => team[worker].learner.flush(),
+        cancel() {},
+      },
+      async prepare(signal) {
+        const spec = await agreement.reach(signal);
+        const assign = (assignment) => team.map(({ learner }) => learner.assign(assignment));
+        await new Assignments({ config, cluster, pool: { assign } }).learn();
+        return spec;
+      },
+    }).forEach((outcome) => {
+      outcomes.push(outcome);
+      onOutcome?.(outcome);
+    });
+    return { keys: stop?.aborted ? [] : await keysOf(cluster), outcomes, credit };
+  } finally {
+    workers.push(...team);
+    for (const link of links) link.close();
+    if (!given) for (const shard of shards) await shard.close();
+  }
+}
+
+/** In the order of the keys. */
+export async function keysOf(cluster, name?) {
+  const keys = [];
+  const { blocks, spec } = cluster.model(name);
+  const [words, places] = [entryWords(spec), [...entryWeights(spec)]];
+  for await (const block of blocks) {
+    for (let at = 0; at < block.length; at += words) {
+      const weights = places.map((place) => floatsOf(block)[at + place]);
+      keys.push({ key: `${block[at + Entry.high]} ${block[at + Entry.low]}`, weights, count: block[at + Entry.count] });
+    }
+  }
+  return keys.sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+
+/** The largest difference between two lists of numbers. */
+export const distance = (a, b) =>
+  a.length === b.length ? Math.max(...a.map((value, at) => Math.abs(value - b[at]))) : Infinity;
+
+export const weightsIn = ({ keys }) => keys.flatMap(({ weights }) => weights);
