@@ -23,7 +23,8 @@ const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${express
 const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
 /** Each trainer has its own share of a value's examples, so their figures are weighted by it. */
 function byValue(figure) {
-  const [figures, examples] = [own(`slice_${figure}`), own('slice_examples')];
+  const figures = own(`slice_${figure}`);
+  const examples = own('slice_examples');
   const sum = (expression) => `sum by (column, value) (${expression})`;
   return { '{{column}} = {{value}}': `${sum(`${figures} * ${examples}`)} / ${sum(`${examples} and ${figures}`)}` };
 }

@@ -107,7 +107,8 @@ async function* encode(kind: FileKind, frames: Iterable<Frame> | AsyncIterable<F
     else {
       yield Buffer.concat(pending);
       yield frame.payload;
-      [pending, size] = [[], 0];
+      pending = [];
+      size = 0;
     }
   }
   yield Buffer.concat([...pending, headOf({ kind: Frames.end, payload: new Uint8Array(0) })]);

@@ -3,7 +3,7 @@ import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 type Labels = Record<string, string | number>;
 /** A value that is undefined or not finite is left out. */
 export type Series = [labels: Labels, value: number | undefined][];
-export type Reading = () => Series | number | undefined;
+export type MetricReader = () => Series | number | undefined;
 
 /** Only one registry of a process may report on Node itself. */
 export function createRegistry(pipeline: string, reportsOnNode: boolean): Registry {
@@ -22,7 +22,7 @@ export function defineMetric(
   name: string,
   help: string,
   labelNames: string[],
-  read: Reading,
+  read: MetricReader,
 ): void {
   const Kind = name.endsWith('_total') ? Counter : Gauge;
   const collect = (): void => {

@@ -26,7 +26,7 @@ export function within<Value>(milliseconds: number, promise: Promise<Value>): Pr
 }
 
 /** Paces the retries of one outage, and says when it has lasted too long. */
-export class Patience {
+export class Backoff {
   private since: number | undefined;
   private tries = 0;
   private lastReport = 0;

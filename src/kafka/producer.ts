@@ -2,8 +2,8 @@ import kafkajs, { type Message } from 'kafkajs';
 import murmur2 from 'kafkajs/src/producer/partitioners/default/murmur2.js';
 import { failure } from '../base/errors.js';
 import type { Log } from '../base/log.js';
-import { Patience } from '../base/waiting.js';
-import { outageRemedy, refuseHopeless, rootCause, unreachable } from './client/client.js';
+import { Backoff } from '../base/waiting.js';
+import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/client.js';
 import { Connections } from './client/connections.js';
 import { byLeader, NO_LEADER } from './client/leaders.js';
 import { type Metadata, produceRequest, protocolError } from './client/protocol.js';
@@ -94,8 +94,8 @@ export class TopicWriter {
 
   private async sendPatiently(messages: Message[]): Promise<void> {
     const { timeout, firstTimeout = timeout } = this.options;
-    const outage = new Patience(timeout);
-    const firstContact = new Patience(Math.min(timeout, firstTimeout));
+    const outage = new Backoff(timeout);
+    const firstContact = new Backoff(Math.min(timeout, firstTimeout));
     const startedAt = Date.now();
     for (let unsent = messages; unsent.length > 0; ) {
       const attempt = unsent.slice(0, this.fitting(unsent, 0));
@@ -208,7 +208,7 @@ export class TopicWriter {
   /** Throws for an error that no wait will cure. */
   private explain(error: unknown): { problem: string; remedy: string; isRoutine: boolean } {
     const { topic, connection } = this;
-    refuseHopeless(error, { ...connection, topic: [topic] });
+    throwIfFatal(error, { ...connection, topic: [topic] });
     const { type, message, retriable } = rootCause(error);
     if (type === undefined) {
       const remedy = outageRemedy(error, 'Check the brokers’ addresses, and whether they want tls or sasl');

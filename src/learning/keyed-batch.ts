@@ -110,7 +110,8 @@ export class KeyedBatch {
   protected placesOfFeatures(): Int32Array {
     if (this.places) return this.places;
     const { kernel, size: features } = this.rows;
-    const [order, byNumber] = [kernel.view(Int32Array, 'order'), new Int32Array(this.size + 1).fill(-1)];
+    const order = kernel.view(Int32Array, 'order');
+    const byNumber = new Int32Array(this.size + 1).fill(-1);
     for (let place = 0; place < this.size; place++) byNumber[order[place]] = place;
     this.places = kernel.view(Int32Array, 'ids').slice(0, features);
     for (let feature = 0; feature < features; feature++) this.places[feature] = byNumber[this.places[feature]];

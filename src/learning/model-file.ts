@@ -71,10 +71,12 @@ export const entryWeights = (spec: ModelSpec): Int32Array =>
 /** The dense tensors of a user's model, before it has learned. */
 export function startingBlocks(spec: ModelSpec): Int32Array[] {
   const { keys, pulled } = startingPieces(spec);
-  const [words, width] = [entryWords(spec), widthOf(shapeOf(spec))];
+  const words = entryWords(spec);
+  const width = widthOf(shapeOf(spec));
   const bySegment = new Map<number, Int32Array[]>();
   for (let piece = 0; 2 * piece < keys.length; piece++) {
-    const [entry, floats] = [new Int32Array(words), pulled.subarray(width * piece, width * (piece + 1))];
+    const entry = new Int32Array(words);
+    const floats = pulled.subarray(width * piece, width * (piece + 1));
     entry.set(keys.subarray(2 * piece, 2 * piece + 2));
     floatsOf(entry).set([floats[SCALE_PLACE], floats[0], 0, ...floats.subarray(HEAD_WIDTH)], Entry.scale);
     const segment = entry[Entry.high] & (SEGMENTS - 1);
@@ -89,7 +91,9 @@ export interface KeyCounts {
 }
 
 function addCounts(counts: KeyCounts, block: Int32Array, spec: ModelSpec): void {
-  const [numbers, words, places] = [floatsOf(block), entryWords(spec), entryWeights(spec)];
+  const numbers = floatsOf(block);
+  const words = entryWords(spec);
+  const places = entryWeights(spec);
   const hasOthers = (at: number): boolean => places.some((place) => numbers[at + place] !== 0);
   counts.keys += block.length / words;
   for (let at = 0; at < numbers.length; at += words)

@@ -63,13 +63,15 @@ export async function strongestOf(model: Model, most: number): Promise<StrongFea
   if (model.factors) return largestBiases(model.spec, model.factors, most);
   let found: (StrongFeature & Key)[] = [];
   let least = Number.MIN_VALUE;
-  const [words, shape] = [entryWords(model.spec), shapeOf(model.spec)];
+  const words = entryWords(model.spec);
+  const shape = shapeOf(model.spec);
   for await (const block of model.blocks) {
     const numbers = floatsOf(block);
     for (let at = 0; at < block.length; at += words) {
       const weight = leadingWeight(shape, numbers[at + Entry.weight], numbers, at + Entry.words);
       if (Math.abs(model.spec.target.scale * weight) < least || numbers[at + Entry.scale] === PINNED_SCALE) continue;
-      const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
+      const high = block[at + Entry.high];
+      const low = block[at + Entry.low];
       if (isBias(high, low)) continue;
       const sizes = inUserUnits(model.spec, weight, numbers[at + Entry.scale]);
       found.push({

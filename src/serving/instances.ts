@@ -152,7 +152,8 @@ export class InstanceReader {
 /** Lays instances of one layout end to end. */
 export function recordsOf(instances: Instance[]): Records {
   const { length: count } = instances;
-  const [starts, ends] = [new Int32Array(count), new Int32Array(count)];
+  const starts = new Int32Array(count);
+  const ends = new Int32Array(count);
   let size = 0;
   for (const { parts } of instances) for (const { length } of parts) size += length;
   const bytes = Buffer.allocUnsafe(size);

@@ -1,6 +1,6 @@
 import type { Message } from 'kafkajs';
 import { failure, isInterruption, messageOf } from '../base/errors.js';
-import { Patience, sleep, unlessAborted, within } from '../base/waiting.js';
+import { Backoff, sleep, unlessAborted, within } from '../base/waiting.js';
 import { KafkaSource } from '../kafka/consumer/source.js';
 import { TopicWriter } from '../kafka/producer.js';
 import { requireRights, toScore } from '../kafka/rights/needs.js';
@@ -11,7 +11,7 @@ import { SchemaLookup } from '../records/schemas/lookup.js';
 import { isSparseFormat, type ModelSpec } from '../records/spec.js';
 import { type CompareLogs, hasNewerLeader } from '../records/stream/elections.js';
 import { offsetOf, type Position, position } from '../records/stream/ranges.js';
-import { type BadRecord, type Piece, type Reading, whereabouts } from '../records/stream/source.js';
+import { type BadRecord, locationOf, type Piece, type ReadOptions } from '../records/stream/source.js';
 import type { PipelineConfig } from '../training/settings/pipeline.js';
 import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
@@ -79,7 +79,7 @@ export class TopicScorer {
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
     await requireRights(toScore({ ...this.config, group }, this.settings.to), log);
     if (signal.aborted) return this.source.close();
-    const patience = new Patience(this.config.timeout);
+    const patience = new Backoff(this.config.timeout);
     const committer = setInterval(() => void this.commit(false), COMMIT_EVERY_MS);
     try {
       while (!signal.aborted) {
@@ -103,7 +103,7 @@ export class TopicScorer {
     const { signal } = this.stopping;
     const spec = this.serving.service.current()?.spec;
     if (!spec) return sleep(RETRY_MS, signal);
-    const resume: Reading['resume'] = (partitions, compare) =>
+    const resume: ReadOptions['resume'] = (partitions, compare) =>
       Promise.all(partitions.map((partition) => this.resume(partition, compare as CompareLogs)));
     const reject = async ({ at, message }: BadRecord): Promise<void> =>
       void this.unsent.messages.push({ value: JSON.stringify({ error: new Refusal('invalid', message), ...at }) });
@@ -160,7 +160,7 @@ export class TopicScorer {
             }
           : { prediction: result, id, model, version, degraded: degradedBy(missingShards), unknownFields };
       const offset = spans.offsets[first + at];
-      const value = JSON.stringify({ ...outcome, ...whereabouts(provenance, offset, spans.places[first + at]) });
+      const value = JSON.stringify({ ...outcome, ...locationOf(provenance, offset, spans.places[first + at]) });
       return { key: keys?.get(offset), value };
     });
   }

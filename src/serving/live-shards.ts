@@ -7,8 +7,8 @@ import type { StrongFeature } from '../learning/strongest.js';
 import { servedSpecOf, specOf } from '../parameter-server/client/cluster.js';
 import type { ShardClient } from '../parameter-server/client/shard-client.js';
 import { strongestInShards } from '../parameter-server/client/strongest.js';
-import { entrantsOf, examplesOf, newestSettings, reignIn } from '../parameter-server/model-set.js';
-import type { Entrant, Pulled, Settings, Status } from '../parameter-server/rpc/generated/shard.js';
+import { championStateIn, examplesOf, modelEntriesOf, newestSettings } from '../parameter-server/model-set.js';
+import type { ModelEntry, Pulled, Settings, Status } from '../parameter-server/rpc/generated/shard.js';
 import { progressOf } from '../parameter-server/shard/rebuild.js';
 import { checkEncoding } from '../records/inference/adapt.js';
 import type { ModelSource, ModelState, Predictor, Weights } from './predictor.js';
@@ -63,7 +63,7 @@ interface Served {
   predictors: Predictors;
   /** It is made when it is first asked for, since its parser is costly. */
   predictor?: Predictor;
-  entrant: Entrant;
+  entrant: ModelEntry;
   examples: number;
 }
 
@@ -130,11 +130,11 @@ export class LiveShards implements ModelSource {
   }
 
   private champion(): Served {
-    const { champion } = reignIn(this.statuses());
+    const { champion } = championStateIn(this.statuses());
     return this.models.find(({ entrant }) => entrant.id === champion) ?? this.models[0];
   }
 
-  private async pull(keys: Int32Array[], { id, name }: Entrant): Promise<(Float32Array | undefined)[]> {
+  private async pull(keys: Int32Array[], { id, name }: ModelEntry): Promise<(Float32Array | undefined)[]> {
     if (this.isDozing) for (const { wake } of this.shards) wake.abort();
     this.activeAt = performance.now();
     const pulls = this.shards.map(async (shard, index) => {
@@ -247,7 +247,7 @@ export class LiveShards implements ModelSource {
     const problem = unfitness(status, learned);
     if (problem) return problem;
     const statuses = [status, ...this.statuses().flatMap((other) => other ?? [])];
-    const entrants = entrantsOf(newestSettings(statuses.map(({ settings }) => settings)) as Settings);
+    const entrants = modelEntriesOf(newestSettings(statuses.map(({ settings }) => settings)) as Settings);
     for (const entrant of entrants) checkEncoding(specOf(entrant), 'its model');
     this.models = entrants.map((entrant) => ({
       entrant,

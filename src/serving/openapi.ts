@@ -135,7 +135,9 @@ function scoring(operationId: string, summary: string, schema: string, body = 'R
   const timeout = { name: TIMEOUT_HEADER, in: 'header', schema: typed('number'), description: 'The caller’s deadline' };
   return {
     post: {
-      ...{ operationId, summary, parameters: [timeout] },
+      operationId,
+      summary,
+      parameters: [timeout],
       requestBody: { required: true, content: json(body) },
       responses: {
         200: { description: 'The answer', content: json(schema) },

@@ -62,7 +62,8 @@ export async function scoreInParts<Result>(
   const { rows } = parser.encoder;
   const unknownFields = new Map<number, string[]>();
   const results = new Array<Result | undefined>(records.count);
-  const [ids, missing] = [new Map<number, string>(), new Set<number>()];
+  const ids = new Map<number, string>();
+  const missing = new Set<number>();
   let { rejected, filtered }: Pick<Scores<Result>, 'rejected' | 'filtered'> = { rejected: [], filtered: [] };
   const pause = async (): Promise<void> => {
     await nextTurn();

@@ -135,7 +135,10 @@ export class Server {
     const open = closedBecause ? FIGURES : setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES;
     const listener = await listenHttp(
       {
-        ...{ listen, setting, security, closedBecause },
+        listen,
+        setting,
+        security,
+        closedBecause,
         openRoutes: [...open, COMMAND_ROUTE],
         maxConcurrent: this.config.serving.maxConcurrent,
         timeout: this.serving.timeout,
@@ -170,7 +173,9 @@ export class Server {
   private addCommands(app: FastifyInstance, listen: string | undefined): void {
     const { config, log } = this;
     addCommandRoutes(app, this.trainer?.commands ?? {}, {
-      ...{ pipeline: config.name, isLoopback: !listen || isLoopback(listen), log },
+      pipeline: config.name,
+      isLoopback: !listen || isLoopback(listen),
+      log,
       token: readSecurity(undefined, config.admin.token, 'admin').token ?? this.security.token,
     });
   }

@@ -2,7 +2,7 @@ import type { Log } from '../base/log.js';
 import type { FileSource } from '../connectors/files/source.js';
 import type { OptimizerSettings } from '../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../parameter-server/client/cluster.js';
-import { entrantsOf } from '../parameter-server/model-set.js';
+import { modelEntriesOf } from '../parameter-server/model-set.js';
 import type { Settings } from '../parameter-server/rpc/generated/shard.js';
 import type { LoadedDecoders } from '../records/decoders.js';
 import type { Tested } from './scoring/held-out.js';
@@ -64,7 +64,7 @@ export class Assignments {
   private describe(settings: Settings, isLearning: boolean): Assignment {
     const { config, cluster, wantsPredictions } = this.parts;
     const { name, model, seed, publish } = config;
-    const entrants = entrantsOf(settings);
+    const entrants = modelEntriesOf(settings);
     const [own, ...others] = entrants.map((entrant) => {
       const spec = specOf(entrant);
       const optimizer = isLearning ? (entrant.optimizer as OptimizerSettings) : undefined;

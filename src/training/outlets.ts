@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { failure } from '../base/errors.js';
 import type { Problem } from '../base/health.js';
-import { Contest } from '../extensions/challengers/promotion-controller.js';
+import { PromotionController } from '../extensions/challengers/promotion-controller.js';
 import { modelNames } from '../extensions/challengers/settings.js';
 import type { Guard } from '../extensions/guard/guard.js';
 import type { Publisher } from '../extensions/publishing/publisher.js';
@@ -19,7 +19,7 @@ import type { GuardEvent, Summary, TrainerOptions } from './run-contract.js';
 import type { Services } from './services.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import type { ShardGroup } from './shard-group.js';
-import type { Outcome } from './workers/batch-result.js';
+import type { BatchResult } from './workers/batch-result.js';
 import type { ThreadPool } from './workers/pool.js';
 
 interface OutletParts {
@@ -36,7 +36,7 @@ export class Outlets implements Heartbeat {
   guard: Guard | undefined;
   services: Services | undefined;
   readonly rebuild: RebuildWatch;
-  private readonly contest: Contest;
+  private readonly contest: PromotionController;
   /** The champion's first. */
   private readonly publishers: Publisher[] = [];
   private generation: number | undefined;
@@ -47,7 +47,9 @@ export class Outlets implements Heartbeat {
   constructor(private readonly parts: OutletParts) {
     const { config, options, shards, own } = parts;
     this.rebuild = new RebuildWatch(config, shards.cluster, options.log);
-    this.contest = own(new Contest(shards.cluster, config.promotion, options.log, () => this.takeUpChampion()));
+    this.contest = own(
+      new PromotionController(shards.cluster, config.promotion, options.log, () => this.takeUpChampion()),
+    );
   }
 
   /** Gives the signal to stop by, which a listener that fails gives too. Code that the settings do not need stays unloaded. */
@@ -79,7 +81,7 @@ export class Outlets implements Heartbeat {
     this.generation = generation;
   }
 
-  observe(outcome: Outcome): void {
+  observe(outcome: BatchResult): void {
     if (outcome.examples > 0) this.mayReplaceOthers = true;
     this.rebuild.observe(outcome);
     this.guard?.observe(outcome);

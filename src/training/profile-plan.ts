@@ -60,7 +60,8 @@ function watchOrder({ config, source }: SurveyParts, { ranges }: Batch, weight: 
 /** Says what a worker is to find out about each batch. Without a reader for names or metrics, that is nothing. */
 export function surveyPlan(parts: SurveyParts): ((batch: Batch) => SurveyOrder | undefined) | undefined {
   if (!parts.wantsNames && !parts.wantsMetrics) return undefined;
-  let [watchedAt, unwatched] = [-Infinity, 0];
+  let watchedAt = -Infinity;
+  let unwatched = 0;
   return (batch) => {
     if (batch.count === 0) return undefined;
     const size = inputSize(parts, batch);
@@ -72,7 +73,8 @@ export function surveyPlan(parts: SurveyParts): ((batch: Batch) => SurveyOrder |
     if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS)
       return names || by !== undefined ? { names, by } : undefined;
     const watch = watchOrder(parts, batch, unwatched / batch.count);
-    [watchedAt, unwatched] = [performance.now(), 0];
+    watchedAt = performance.now();
+    unwatched = 0;
     return { names, by, watch };
   };
 }

@@ -4,7 +4,7 @@ import { progressOf, SHARE_THAT_WILL_DO } from '../parameter-server/shard/rebuil
 import type { EarlierProgress, Source } from '../records/stream/source.js';
 import { ownModelAt } from '../serving/published-file.js';
 import type { PipelineConfig } from './settings/pipeline.js';
-import type { Outcome } from './workers/batch-result.js';
+import type { BatchResult } from './workers/batch-result.js';
 
 /**
  * Notices that the shards hold less than an earlier model of this pipeline did, and marks them as rebuilding. The earlier
@@ -72,7 +72,7 @@ export class RebuildWatch {
     this.hearShards();
   }
 
-  observe({ fate, examples }: Outcome): void {
+  observe({ status: fate, examples }: BatchResult): void {
     if (fate === 'new') this.counted += examples;
   }
 

@@ -11,12 +11,12 @@ import type { PipelineView } from './monitoring/view.js';
 import { followShards, watchModel } from './served-model.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import type { ShardGroup } from './shard-group.js';
-import type { Outcome } from './workers/batch-result.js';
+import type { BatchResult } from './workers/batch-result.js';
 
 /** What a trainer offers while it learns: predictions, metrics, probes and its status. */
 export interface Services {
   server: Server;
-  observe(outcome: Outcome): void;
+  observe(outcome: BatchResult): void;
   close(): Promise<void>;
 }
 

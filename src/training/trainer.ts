@@ -12,7 +12,7 @@ import { BaseRun } from './base-run.js';
 import { DataWatch } from './monitoring/data-watch.js';
 import { showProgress } from './monitoring/progress.js';
 import type { HeldOutView, PipelineView } from './monitoring/view.js';
-import { Agreement } from './negotiation/spec-negotiator.js';
+import { SpecNegotiator } from './negotiation/spec-negotiator.js';
 import { noteNewColumns } from './new-columns.js';
 import { Outlets } from './outlets.js';
 import { OrderedOutput } from './pipeline/ordered-output.js';
@@ -25,7 +25,7 @@ import type { Validation } from './scoring/validation.js';
 import { openShards, type ShardGroup, shardTimeout } from './shard-group.js';
 import { shardProblems } from './shard-problems.js';
 import { summarize } from './summary.js';
-import type { Outcome } from './workers/batch-result.js';
+import type { BatchResult } from './workers/batch-result.js';
 import { ThreadPool, workerCount } from './workers/pool.js';
 
 /** All that a trainer has open while it learns. */
@@ -104,7 +104,9 @@ export class Trainer extends BaseRun {
     const workersOpen = pool.open(shards.connect, config.input);
     workersOpen.catch(() => {});
     const outlets = new Outlets({ config, options, shards, pool, view: this, own });
-    [this.cluster, this.meter, this.outlets] = [cluster, shards.meter, outlets];
+    this.cluster = cluster;
+    this.meter = shards.meter;
+    this.outlets = outlets;
     const stop = await outlets.start(this.commands());
     const { decoders, source } = await reading;
     stop.addEventListener('abort', decoders.halt);
@@ -139,9 +141,11 @@ export class Trainer extends BaseRun {
   private async streamParts(opened: Opened): Promise<StreamParts> {
     const { config, options, pool, totals, credit } = this;
     const { shards, outlets, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
-    const [{ log }, { cluster }, { guard }] = [options, shards, outlets];
+    const { log } = options;
+    const { cluster } = shards;
+    const { guard } = outlets;
 
-    const agreement = new Agreement(
+    const agreement = new SpecNegotiator(
       { config, source, decoders, log, onRejected: this.noteUnusable },
       cluster,
       outlets.rebuild,
@@ -155,7 +159,14 @@ export class Trainer extends BaseRun {
       this.heldOut = this.own(await HeldOutWatch.start(parts));
     }
     return {
-      ...{ config, source, cluster, pool, credit, log, stop, validation },
+      config,
+      source,
+      cluster,
+      pool,
+      credit,
+      log,
+      stop,
+      validation,
       rosterLink:
         config.training.consistency === 'async'
           ? undefined
@@ -170,7 +181,10 @@ export class Trainer extends BaseRun {
         return this.spec;
       },
       survey: surveyPlan({
-        ...{ config, source, wantsMetrics, shardCount: cluster.shards.length },
+        config,
+        source,
+        wantsMetrics,
+        shardCount: cluster.shards.length,
         wantsNames: config.model.names > 0 && (wantsMetrics || Boolean(outlivesRun)),
         learned: () => Math.max(totals.examples, cluster.statuses[0]?.examples ?? 0),
       }),
@@ -203,13 +217,13 @@ export class Trainer extends BaseRun {
     this.data = new DataWatch(spec, config.evaluation);
   }
 
-  private observe(outcome: Outcome, { outlets, source, rejections }: Opened): void {
+  private observe(outcome: BatchResult, { outlets, source, rejections }: Opened): void {
     const { totals, options } = this;
     totals.add(outcome);
     outlets.observe(outcome);
-    if (outcome.findings && outcome.fate === 'new') this.data?.add(outcome.findings);
+    if (outcome.findings && outcome.status === 'new') this.data?.add(outcome.findings);
     noteNewColumns(outcome.newColumns, totals.newColumns, options.log);
-    if (outcome.fate === 'new' && outcome.examples > 0) options.observer?.learned();
+    if (outcome.status === 'new' && outcome.examples > 0) options.observer?.learned();
     if (source.isFinite && isHopeless(totals)) this.judge(rejections);
   }
 

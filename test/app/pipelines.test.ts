@@ -13,7 +13,8 @@ test('every file in pipelines/ is run by a test', () => {
 });
 
 test('the shipped perceptron learns from its simulator, and ends by itself', async () => {
-  const [folder, changes] = [scratch(), { 'source.simulate.examples': 12_000 }];
+  const folder = scratch();
+  const changes = { 'source.simulate.examples': 12_000 };
   folder('perceptron.mjs', readFileSync(join(ROOT, 'pipelines/perceptron.mjs')));
   const { code, stdout, stderr } = await runShipped('perceptron.yaml', folder, changes).exited;
   expect(code, stderr).toBe(0);

@@ -18,14 +18,19 @@ const ROWS = Number(process.env.DARLIN_ROWS ?? 1_000_000);
 const ROUNDS = rounds(1);
 const NEAR = 1.001;
 const DARLIN = ['--model', 'darlin', '--set', 'model.l1=1', '--set', 'model.bias=false', '--json'];
-const [FIELDS, DIGITS] = [39, 8];
+const FIELDS = 39;
+const DIGITS = 8;
 const [COMMA, SPACE, COLON, NEWLINE, ZERO, ONE] = Buffer.from(', :\n01');
 
 /** Gives each value of each column an index. It works on bytes, since strings made this take longer than the fits. */
 function toLibsvm(csv, libsvm) {
-  const [text, file, out] = [readFileSync(csv), openSync(libsvm, 'w'), Buffer.alloc(1 << 20)];
-  const [indices, row] = [Array.from({ length: FIELDS }, () => new Map()), new Int32Array(FIELDS)];
-  let [size, used] = [0, 0];
+  const text = readFileSync(csv);
+  const file = openSync(libsvm, 'w');
+  const out = Buffer.alloc(1 << 20);
+  const indices = Array.from({ length: FIELDS }, () => new Map());
+  const row = new Int32Array(FIELDS);
+  let size = 0;
+  let used = 0;
   for (let at = text.indexOf('\n') + 1; at < text.length; at++) {
     used += out.write(text[at++] === ONE ? '+1' : '-1', used);
     for (let field = 0; field < FIELDS; field++) {
@@ -107,7 +112,8 @@ async function filters(csv) {
   const shards = await Promise.all([0, 1].map((index) => startShard(index, 2)));
   const over = ['--shards', shards.map(({ address }) => address).join(), '--workers', 2];
   const fit = (setting) => runDarlin(csv, ...over, '--set', `shards.filters=${setting}`);
-  const [plain, filtered] = [await fit('{keyCache: false}'), await fit('true')];
+  const plain = await fit('{keyCache: false}');
+  const filtered = await fit('true');
   await Promise.all(shards.map((shard) => shard.stop()));
   const optimum = Math.min(plain.objective, filtered.objective);
   const total = ({ wire }) => wire.sent.after + wire.received.after;
@@ -130,7 +136,8 @@ async function filters(csv) {
 }
 
 export async function darlin(folder) {
-  const [csv, libsvm] = [join(folder, 'clicks.csv'), join(folder, 'clicks.libsvm')];
+  const csv = join(folder, 'clicks.csv');
+  const libsvm = join(folder, 'clicks.libsvm');
   await freshet('produce', '--simulate', '--fields', FIELDS, '--examples', ROWS, '--format', 'csv', '--out', csv).ended;
   progress('converting the rows to LIBSVM text');
   toLibsvm(csv, libsvm);

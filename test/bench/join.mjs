@@ -59,7 +59,8 @@ async function measure(folder, address, producer) {
   const run = freshet('run', join(folder, 'join.yaml'), '--json');
   const reach = (check) => run.until(async () => check(await statusOf(run)), 250);
   const waiting = await reach(({ join }) => join?.waiting?.examples === EXAMPLES && join.waiting);
-  const [waitedAt, waitingPeak] = [run.seconds(), run.peakBytes];
+  const waitedAt = run.seconds();
+  const waitingPeak = run.peakBytes;
   const clicks = await produceClicks(producer);
   await reach(({ examples }) => examples === EXAMPLES);
   const learning = run.seconds() - waitedAt;
@@ -103,10 +104,8 @@ export async function labelJoin(folder) {
   if (whyNoBroker()) throw new Error(`The join benchmark cannot run: ${whyNoBroker()}.`);
   const broker = await startBroker({ jvm: [] });
   const kafka = new kafkajs.Kafka({ brokers: [broker.address], logLevel: kafkajs.logLevel.NOTHING });
-  const [admin, producer] = [
-    kafka.admin(),
-    kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner }),
-  ];
+  const admin = kafka.admin();
+  const producer = kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
   try {
     await Promise.all([admin.connect(), producer.connect()]);
     const topics = ['shown', 'clicked'].map((topic) => ({ topic, numPartitions: PARTITIONS }));

@@ -6,7 +6,8 @@ const MAX_CONNECTIONS = 256;
 
 /** Calls `ask(n)` at an even rate. Each time runs from when the call was due, in milliseconds. */
 export async function atRate(perSecond, seconds, ask) {
-  const [times, calls] = [[], []];
+  const times = [];
+  const calls = [];
   let failures = 0;
   const start = performance.now();
   for (let n = 0; n < perSecond * seconds; n++) {
@@ -26,7 +27,9 @@ export async function atRate(perSecond, seconds, ask) {
 /** Posts over kept connections. It is a bare client because Node's own would take a good part of one of the two cores. */
 export function poster(url) {
   const { hostname, port, pathname } = new URL(url);
-  const [all, idle, waiting] = [[], [], []];
+  const all = [];
+  const idle = [];
+  const waiting = [];
   const forget = (socket) => {
     for (const list of [all, idle]) if (list.includes(socket)) list.splice(list.indexOf(socket), 1);
   };

@@ -20,7 +20,8 @@ export const progress = (text) => console.error(`${process.uptime().toFixed(0).p
 
 /** Reads a file into the system's cache, which may have dropped it, so that no contender is timed waiting for the disk. */
 export function warm(file) {
-  const [descriptor, room] = [openSync(file), Buffer.allocUnsafe(1 << 20)];
+  const descriptor = openSync(file);
+  const room = Buffer.allocUnsafe(1 << 20);
   while (readSync(descriptor, room) > 0);
   closeSync(descriptor);
   return file;

@@ -33,7 +33,8 @@ const newestCheckpoint = (state) =>
 
 /** The longest that the stream of progressive predictions pauses, while the shard writes one checkpoint after another. */
 async function longestStall(folder, data, shard, state) {
-  const [pipe, again] = [join(folder, 'predictions'), join(folder, 'again.vw')];
+  const pipe = join(folder, 'predictions');
+  const again = join(folder, 'again.vw');
   execFileSync('mkfifo', [pipe]);
   execFileSync('ln', [data, again]);
   const before = newestCheckpoint(state);
@@ -48,7 +49,9 @@ async function longestStall(folder, data, shard, state) {
     'training.batchSize=500',
   ];
   const trainer = freshet('train', again, again, again, again, ...flags);
-  let [longest, last, during] = [0, undefined, 0];
+  let longest = 0;
+  let last = undefined;
+  let during = 0;
   for await (const _ of createReadStream(pipe)) {
     const now = performance.now();
     longest = Math.max(longest, now - (last ?? now));
@@ -61,7 +64,8 @@ async function longestStall(folder, data, shard, state) {
 }
 
 async function largeModel(folder) {
-  const [data, state] = [join(folder, 'distinct.vw'), join(folder, 'large')];
+  const data = join(folder, 'distinct.vw');
+  const state = join(folder, 'large');
   progress(`generating ${KEYS.toLocaleString('en')} keys`);
   writeDistinctKeys(data);
   let shard = await startShard(0, 1, '--state', state);

@@ -6,9 +6,12 @@ import { freshet, launch, median, megabytes, printTable, progress, rounds, summa
 
 const RATINGS = Number(process.env.NOMAD_RATINGS ?? 10_000_000);
 /** The shape of MovieLens 10M. */
-const [USERS, ITEMS] = [Math.round(RATINGS / 143), 10_000];
+const USERS = Math.round(RATINGS / 143);
+const ITEMS = 10_000;
 /** The rank and the epochs are Freshet's defaults. */
-const [RANK, EPOCHS, PLANTED] = [100, 30, 8];
+const RANK = 100;
+const EPOCHS = 30;
+const PLANTED = 8;
 const LIBMF_EPOCHS = 6;
 const SURPRISE_EPOCHS = 2;
 const LIBMF_SECONDS = 60;
@@ -23,11 +26,13 @@ function generate(path) {
   };
   const normal = () => Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
   const vector = () => Float32Array.from({ length: PLANTED }, normal);
-  const [items, file] = [Array.from({ length: ITEMS }, vector), openSync(path, 'w')];
+  const items = Array.from({ length: ITEMS }, vector);
+  const file = openSync(path, 'w');
   const lastRater = new Int32Array(ITEMS).fill(-1);
   for (let user = 0, left = RATINGS; left > 0; user++) {
     const count = Math.min(left, 20 + Math.floor(-(RATINGS / USERS - 20) * Math.log(1 - random())));
-    const [taste, rated] = [vector(), []];
+    const taste = vector();
+    const rated = [];
     while (rated.length < count) {
       const item = Math.floor(ITEMS * random() ** 3);
       if (lastRater[item] !== user) rated.push(item);

@@ -105,7 +105,8 @@ export async function serving(folder) {
   if (whyNoBroker()) throw new Error(`The serving benchmark cannot run: ${whyNoBroker()}.`);
   const records = await impressions(folder);
   const broker = await startBroker({ jvm: [] });
-  const [pipeline, model] = [join(folder, 'pipeline.json'), join(folder, 'published.model')];
+  const pipeline = join(folder, 'pipeline.json');
+  const model = join(folder, 'published.model');
   const settings = {
     source: { kafka: { brokers: broker.address, topic: TOPIC } },
     input: {
@@ -138,7 +139,8 @@ export async function serving(folder) {
   /** Runs a measurement, and says what the trainer did meanwhile. */
   async function during(work) {
     const read = () => Promise.all(['examples_total', 'checkpoints_total'].map((name) => metric(url, name)));
-    const [before, startedAt] = [await read(), performance.now()];
+    const before = await read();
+    const startedAt = performance.now();
     const result = await work();
     const [examples, checkpoints] = (await read()).map((value, at) => value - before[at]);
     return { result, rate: Math.round((1000 * examples) / (performance.now() - startedAt)), checkpoints };

@@ -54,7 +54,8 @@ export async function alternate(contenders, times) {
 export const HEADING = ['path', 'seconds (range)', 'rows a second', 'times VW', 'log loss', 'peak memory', 'target'];
 
 export function row(name, { seconds, range, logloss, peakBytes, rows = SPEED_ROWS }, peer, ...targets) {
-  const [rate, peerRate] = [rows / seconds, SPEED_ROWS / peer.seconds];
+  const rate = rows / seconds;
+  const peerRate = SPEED_ROWS / peer.seconds;
   return [
     name,
     seconds.toFixed(2) + (range ? ` (${range})` : ''),

@@ -8,7 +8,9 @@ import { freshet, launch, median, megabytes, printTable, rounds, summaryOf, verd
 const SCALE = Number(process.env.BENCH_SCALE ?? 1);
 const RUNS = rounds(1);
 const PEER = join(import.meta.dirname, 'trees.py');
-const [NUMBERS, WORDS, WORDS_A_ROW] = [28, 10_000, 50];
+const NUMBERS = 28;
+const WORDS = 10_000;
+const WORDS_A_ROW = 50;
 /** A test AUC this close to LightGBM's counts as the same. */
 const AUC_SLACK = 0.002;
 
@@ -83,7 +85,8 @@ export async function trees(folder) {
     const peer = figuresOf('LightGBM');
     for (const name of Object.keys(programs)) {
       const { seconds, bytes, auc } = figuresOf(name);
-      const [time, memory] = [seconds / peer.seconds, bytes / peer.bytes];
+      const time = seconds / peer.seconds;
+      const memory = bytes / peer.bytes;
       const targets = () => [
         verdict('time', time <= 2),
         verdict('memory', memory <= 2),

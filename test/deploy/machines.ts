@@ -29,7 +29,8 @@ export function layOutImage(root, built) {
   const last = stages().at(-1);
   for (const [, text] of last.filter(([name]) => name === 'COPY')) {
     const [, from, to] = text.split(' ');
-    const [source, target] = [from.replace(/^\/build/, built), join(root, to)];
+    const source = from.replace(/^\/build/, built);
+    const target = join(root, to);
     mkdirSync(dirname(target), { recursive: true });
     if (from.endsWith('node_modules')) symlinkSync(source, target);
     else cpSync(source, target, { recursive: true });

@@ -21,7 +21,8 @@ test('systemd has no objection to the unit', async (context) => {
 
 test('the unit’s command learns, serves, and saves its state on SIGTERM', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   mkdirSync(folder('bin'));
   symlinkSync(`${ROOT}/dist/freshet.js`, folder('bin/freshet'));
   const env = {
@@ -30,7 +31,8 @@ test('the unit’s command learns, serves, and saves its state on SIGTERM', asyn
         .split(' ')
         .map((pair) => pair.split('=')),
     ),
-    ...{ PATH: `${folder('bin')}${delimiter}${process.env.PATH}`, STATE_DIRECTORY: folder(setting('StateDirectory')) },
+    PATH: `${folder('bin')}${delimiter}${process.env.PATH}`,
+    STATE_DIRECTORY: folder(setting('StateDirectory')),
   };
   const overrides = {
     KAFKA_BROKERS: kafka.address,

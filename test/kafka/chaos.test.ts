@@ -43,7 +43,8 @@ async function heldOutLoss(model, file, lines) {
 
 test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + FAULTS * 20_000 }, async (context) => {
   needs(context, 'own broker', 'kcat');
-  const [folder, random] = [scratch(), seeded(SEED)];
+  const folder = scratch();
+  const random = seeded(SEED);
   const rows = (FAULTS + 1) * ROWS_A_FAULT;
   const simulation = ['--simulate', '--format', 'vw', '--seed', SEED, '--examples', rows + HELD_OUT];
   await succeed(['produce', ...simulation, '--out', folder('all.vw')]);

@@ -55,7 +55,9 @@ const simulated = (rows) => succeed(['produce', '--simulate', '--examples', rows
 
 test.for(Object.keys(PRODUCERS))('every codec is read, as %s writes it', async (producer, context) => {
   needs(context, 'broker', 'own broker', 'kcat', 'javac');
-  const [kafka, folder, lines] = [await connect(), scratch(), await simulated(ROWS)];
+  const kafka = await connect();
+  const folder = scratch();
+  const lines = await simulated(ROWS);
   const topics = await fill(kafka, producer, lines);
   for (const [codec, topic] of topics.entries()) {
     // A producer leaves a batch as it is where packing would not shrink it, so only the largest is sure to be packed.
@@ -74,7 +76,8 @@ test.for(Object.keys(PRODUCERS))('every codec is read, as %s writes it', async (
 
 test('a batch that unpacks past input.limits.batchBytes is skipped whole, in every codec', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topics = await fill(kafka, 'librdkafka', `1 |f ${'a'.repeat(900_000)}\n`);
   const packed = topics.slice(1);
   for (const topic of packed) await kafka.send(topic, ['1 |f a', '-1 |f b']);
@@ -141,7 +144,9 @@ test('nor do arbitrary bytes, alone or behind a codec’s magic number', () => {
     checkDecoding(Buffer.from(body));
     const batch = Buffer.concat([Buffer.alloc(HEADER_BYTES), Buffer.from(magic, 'hex'), body]);
     batch.writeInt32BE(batch.length - 12, 8);
-    [batch[16], batch[22], batch[26]] = [2, codec, 100];
+    batch[16] = 2;
+    batch[22] = codec;
+    batch[26] = 100;
     batch.writeInt32BE(count, 57);
     checkDecoding(batch);
   });

@@ -10,7 +10,9 @@ const readings = (trainer) => trainer.stderr.match(/Reading .* from offset/g).le
 
 /** Starts trainers in one group, each with a state folder of its own. */
 async function sharedGroup(records) {
-  const [kafka, folder, group] = [await connect(), scratch(), uniqueName('group')];
+  const kafka = await connect();
+  const folder = scratch();
+  const group = uniqueName('group');
   const topic = await kafka.topicOf(records, { partitions: 2 });
   const run = (name, { kafka: more, ...settings } = {}) => {
     const all = { kafka: { group, groupTimeout: '4s', ...more }, state: { dir: name }, ...settings };

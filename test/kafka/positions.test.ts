@@ -10,11 +10,13 @@ const biasCount = async (path) => (await weightsOf(path)).get('0000000000000001'
 
 test('SIGTERM drains and commits, and a restart relearns nothing, with the default state', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(20_000), { partitions: 3 });
   // Small batches keep it busy until the signal comes.
   const settings = kafka.pipeline(topic, { training: { workers: 2, batchSize: 1 } });
-  const [pipeline, { group }] = [folder('pipeline.yaml', settings), settings.source.kafka];
+  const pipeline = folder('pipeline.yaml', settings);
+  const { group } = settings.source.kafka;
   const trainer = service(pipeline);
   await trainer.reaches(({ examples }) => examples > 200);
   const first = await trainer.finish();
@@ -32,7 +34,8 @@ test('SIGTERM drains and commits, and a restart relearns nothing, with the defau
 
 test('from: latest starts at the end, and then loses nothing that came while it was down', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(500), { partitions: 2 });
   const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, { kafka: { from: 'latest' } }));
   expect((await learnAll(pipeline)).examples).toBe(0);
@@ -42,7 +45,8 @@ test('from: latest starts at the end, and then loses nothing that came while it 
 
 test('offsets that retention has removed stop learning, unless onGap says skip', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(100));
   const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, { state: { dir: 'state' } }));
   await learnAll(pipeline);
@@ -59,7 +63,8 @@ test('offsets that retention has removed stop learning, unless onGap says skip',
 
 test('a recreated topic is refused, and seek goes on with the weights', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(100));
   const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, { state: { dir: 'state' } }));
   await learnAll(pipeline);
@@ -88,7 +93,8 @@ test('a recreated topic is refused, and seek goes on with the weights', async (c
 
 test('a topic that is recreated under a running trainer is not taken for the old one', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(100));
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic)));
   await trainer.reaches(isCaughtUp);
@@ -104,7 +110,8 @@ test('a topic that is recreated under a running trainer is not taken for the old
 
 test('partitions that are added are read from their start, even with from: latest', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(100));
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic, { kafka: { from: 'latest' } })));
   await trainer.reaches(isCaughtUp);
@@ -116,7 +123,8 @@ test('partitions that are added are read from their start, even with from: lates
 
 test('a model from files seeds a pipeline, once, and follows a topic in another format', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const history = ['click,ad,site', ...clicks(2000).map((row) => Object.values(JSON.parse(row)).join())].join('\n');
   await train([folder('history.csv', history), '--out', folder('history.model')]);
   const topic = await kafka.topicOf(clicks(10));
@@ -131,7 +139,9 @@ test('a model from files seeds a pipeline, once, and follows a topic in another 
 
 test('a stalled shard slows consumption, while the trainer keeps its partitions and reports the lag', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder, shard] = [await connect(), scratch(), await startShard(0, 1)];
+  const kafka = await connect();
+  const folder = scratch();
+  const shard = await startShard(0, 1);
   const topic = await kafka.topicOf(clicks(1000));
   const training = { workers: 1, maxBytesInFlight: '64KB' };
   const settings = kafka.pipeline(topic, { training, shards: [shard.address], kafka: { groupTimeout: '2s' } });
@@ -152,7 +162,9 @@ test('a stalled shard slows consumption, while the trainer keeps its partitions 
 
 test('a running trainer follows a seek on its shard process', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder, shard] = [await connect(), scratch(), await startShard(0, 1)];
+  const kafka = await connect();
+  const folder = scratch();
+  const shard = await startShard(0, 1);
   const pipeline = folder(
     'pipeline.yaml',
     kafka.pipeline(await kafka.topicOf(clicks(100)), { shards: [shard.address] }),

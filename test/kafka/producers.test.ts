@@ -9,7 +9,8 @@ const INTERPRETERS = { js: [process.execPath, '--input-type=module'], python: [P
 
 test('the documented producers in Node, Python and kcat feed one model', async (context) => {
   needs(context, 'broker', 'kcat', 'confluent-kafka');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic();
   for (const [language, [program, ...args]] of Object.entries(INTERPRETERS)) {
     const code = snippet('kafka.md', 'Your own producers', language)
@@ -35,7 +36,8 @@ const headerOf = ({ headers }, name) => headers.find((_, at) => at % 2 === 1 && 
 
 test('dead letters over their topic’s limit are split into smaller batches, and one that is too large is cut', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const bad = Array.from({ length: 100 }, (_, n) => JSON.stringify({ click: 'maybe', ad: `${n}`.repeat(50) }));
   const large = JSON.stringify({ click: 'maybe', ad: 'x'.repeat(50_000) });
   const topic = await kafka.topicOf([...clicks(2000), ...bad.slice(0, 50), large, ...bad.slice(50), ...clicks(2000)]);
@@ -57,14 +59,16 @@ test('dead letters over their topic’s limit are split into smaller batches, an
 
 test('each request gets one answer where answers are over their topic’s limit', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const identified = (id) => JSON.stringify({ id, ad: 'ad1', site: 'site1' });
   const history = clicks(200).map((row, id) => JSON.stringify({ ...JSON.parse(row), id }));
   await train([folder('history.jsonl', history.join('\n')), '--set', 'input.id=id', '--out', folder('model')]);
   const requests = Array.from({ length: 300 }, (_, n) => ({ key: `key${n}`, value: identified(`id${n}`) }));
   requests[100].value = identified('i'.repeat(10_000));
   requests[200].key = 'k'.repeat(10_000);
-  const [topic, to] = [await kafka.topicOf(requests), await kafka.createTopic(SMALL_TOPIC)];
+  const topic = await kafka.topicOf(requests);
+  const to = await kafka.createTopic(SMALL_TOPIC);
   const scoring = { brokers: kafka.address, topic, to, group: topic, from: 'earliest' };
   const settings = kafka.pipeline(topic, { publish: { file: 'model' }, serving: { kafka: scoring } });
   const server = start(['serve', folder('pipeline.yaml', settings)]);
@@ -83,7 +87,8 @@ test('each request gets one answer where answers are over their topic’s limit'
 
 test('produce fits its batches to the topic, and names the limit when one row is over it', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic(SMALL_TOPIC);
   const rows = [...clicks(1000), JSON.stringify({ click: 1, ad: 'x'.repeat(10_000) })];
   const file = folder('rows.jsonl', rows.join('\n'));

@@ -7,7 +7,8 @@ import { onTopic, runShipped } from '../support/shipped.js';
 
 test('JSON counts the same as one a record, as lines, as an array and pretty-printed', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const rows = clicks(70);
   const objects = rows.map((row) => JSON.parse(row));
   const shapes = [
@@ -29,7 +30,8 @@ test('JSON counts the same as one a record, as lines, as an array and pretty-pri
 
 test('CSV takes its names from input.columns, and a quoted cell may hold a line end', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const rows = Array.from({ length: 200 }, (_, n) => `"ad;\n${n % 4}";${n % 4 ? 'no' : 'yes'};user${n}`);
   const topic = await kafka.topicOf([...rows.slice(0, 100), rows.slice(100).join('\n')]);
   const input = { columns: ['ad', 'bought', 'user'], label: 'bought', ignore: ['user'], categorical: ['ad'] };
@@ -39,7 +41,8 @@ test('CSV takes its names from input.columns, and a quoted cell may hold a line 
 
 test('a compacted topic is read across its gaps, and tombstones are passed over', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const settings = { 'cleanup.policy': 'compact', 'segment.ms': 100, 'min.cleanable.dirty.ratio': 0 };
   const topic = await kafka.createTopic({ settings });
   const keyed = (count) => clicks(count).map((value, n) => ({ key: `key${n}`, value }));
@@ -59,7 +62,8 @@ test('a compacted topic is read across its gaps, and tombstones are passed over'
 
 test('aborted transactions are never learned, and an open one waits for its commit', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic();
   const [one, other] = [0, 1].map(() =>
     kafka.producerWith({ transactionalId: uniqueName('producer'), retry: { retries: 12, maxRetryTime: 1000 } }),
@@ -73,7 +77,8 @@ test('aborted transactions are never learned, and an open one waits for its comm
   // The counts are powers of two, so their sum tells which were learned.
   await (await begin(one, 1)).abort();
   await (await begin(one, 2)).commit();
-  const [aborted, committed] = [await begin(one, 4), await begin(other, 8)];
+  const aborted = await begin(one, 4);
+  const committed = await begin(other, 8);
   await kafka.send(topic, clicks(16));
   await aborted.abort();
   await committed.commit();
@@ -89,8 +94,10 @@ test('aborted transactions are never learned, and an open one waits for its comm
 
 test('bad records go whole to the dead-letter topic, with their position and reason', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
-  const [cut, wrong] = ['{"click":1,"ad":"é', '{"click":"maybe","ad":"ad1"}'];
+  const kafka = await connect();
+  const folder = scratch();
+  const cut = '{"click":1,"ad":"é';
+  const wrong = '{"click":"maybe","ad":"ad1"}';
   const huge = JSON.stringify({ click: 1, ad: 'x'.repeat(2_000_000) });
   const topic = await kafka.createTopic({ settings: { 'max.message.bytes': 4_000_000 } });
   await kafka.send(topic, [...clicks(100), cut, [...clicks(2), wrong, ...clicks(2)].join('\n'), huge, ...clicks(10)]);
@@ -121,7 +128,8 @@ test('bad records go whole to the dead-letter topic, with their position and rea
 
 test('bad records at the start of a topic decide nothing', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(['hello', 'test, test', '{"click":', Buffer.of(0xff, 0xfe, 0, 1)]);
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic)));
   await trainer.logged(/Waiting for more records/);

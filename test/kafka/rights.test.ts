@@ -156,7 +156,8 @@ test('check names every missing right at once, and the topic that it may not see
 });
 
 test('produce needs Write, and Create for a new topic', async ({ kafka, userWith }) => {
-  const [topic, absent] = [await kafka.createTopic(), uniqueName('absent')];
+  const topic = await kafka.createTopic();
+  const absent = uniqueName('absent');
   const produce = async (to, ...operations) => {
     const rights = operations.map((operation) => `${operation} on the topic ${to}`);
     const { pipeline } = await userWith(rights, kafka.pipeline(to));

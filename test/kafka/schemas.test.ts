@@ -17,9 +17,12 @@ const SECOND = { ...FIRST, fields: [field('site'), ...FIRST.fields] };
 
 test('Avro is read through a registry, whose outage pauses consumption and rejects nothing', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder, registry] = [await connect(), scratch(), await startRegistry()];
+  const kafka = await connect();
+  const folder = scratch();
+  const registry = await startRegistry();
   const encoded = (schema) => {
-    const [id, type] = [registry.register('impressions-value', schema), avro.Type.forSchema(schema)];
+    const id = registry.register('impressions-value', schema);
+    const type = avro.Type.forSchema(schema);
     return clicks(140).map((row) => framed(id, type.toBuffer(JSON.parse(row))));
   };
   const topic = await kafka.topicOf(encoded(FIRST));
@@ -48,7 +51,8 @@ test('Avro is read through a registry, whose outage pauses consumption and rejec
 
 test('Protobuf is read by a schema file, with its zero labels and line-end bytes', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   // The first field's tag is the byte of a line end, and a zero is not written at all.
   const schema = 'syntax = "proto3"; message Impression { string ad = 1; int32 click = 2; string site = 3; }';
   const type = protobuf.parse(schema).root.lookupType('Impression');
@@ -65,7 +69,8 @@ const encode = (schema, rows) => rows.map((row) => avro.Type.forSchema(schema).t
 
 test('records of an unusable schema wait, across a restart too, and are all learned once it is mended', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const registry = await startRegistry({ authorization: 'Bearer s3cret-token' });
   const good = registry.register('impressions-value', FIRST);
   const references = [{ name: 'Impression', subject: 'shared', version: 1 }];
@@ -101,7 +106,9 @@ test('records of an unusable schema wait, across a restart too, and are all lear
 
 test('records of an id that the registry lacks wait among good ones, until an operator skips them', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder, registry] = [await connect(), scratch(), await startRegistry()];
+  const kafka = await connect();
+  const folder = scratch();
+  const registry = await startRegistry();
   const id = registry.register('impressions-value', FIRST);
   const records = encode(FIRST, clicks(200)).map((bytes, at) => framed(at % 10 === 3 ? id + 1 : id, bytes));
   const topic = await kafka.topicOf(records);
@@ -117,7 +124,9 @@ test('records of an id that the registry lacks wait among good ones, until an op
 
 test('ids in headers are read beside ids in values, for examples, outcomes and scoring', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder, registry] = [await connect(), scratch(), await startRegistry()];
+  const kafka = await connect();
+  const folder = scratch();
+  const registry = await startRegistry();
   const text = 'syntax = "proto3"; message Unused {} message Seen { string id = 1; string ad = 2; }';
   const id = registry.register('seen-value', text, { schemaType: 'PROTOBUF' });
   const type = protobuf.parse(text).root.lookupType('Seen');
@@ -136,7 +145,8 @@ test('ids in headers are read beside ids in values, for examples, outcomes and s
   const began = Date.now() - 60_000;
   const topic = await kafka.topicOf(seen.map(at(began)));
   const clicked = await kafka.topicOf([...seen.slice(0, 12).map(at(began + 100)), at(began + 30_000)(seen[0])]);
-  const [asked, answers] = [await kafka.createTopic(), await kafka.createTopic()];
+  const asked = await kafka.createTopic();
+  const answers = await kafka.createTopic();
   const input = { registry: { url: registry.url } };
   const outcomes = { source: { kafka: { topic: clicked } }, input, key: 'id', wait: '1s' };
   const serving = { kafka: { topic: asked, to: answers, from: 'earliest' } };
@@ -187,7 +197,9 @@ test.for([
   'Confluent’s serializers, with ids %s, give the features of the same records in JSON',
   async ([, place, open], context) => {
     needs(context, 'broker', 'own broker', 'confluent-serializers');
-    const [kafka, folder, { url }] = [await connect(), scratch(), await open()];
+    const kafka = await connect();
+    const folder = scratch();
+    const { url } = await open();
     const lines = ORDERS.map((order) => `${JSON.stringify(order)}\n`).join('');
     const topics = {
       avro: await kafka.createTopic(),

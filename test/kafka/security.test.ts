@@ -31,8 +31,10 @@ function startSecureBroker() {
     listeners: { SECURE: 'SASL_SSL', MUTUAL: 'SSL', OPEN: 'SASL_PLAINTEXT', ROUTED: 'PLAINTEXT' },
     advertised: { ROUTED: `broker-1.kafka.test:${ingressPort}` },
     properties: {
-      ...{ 'ssl.keystore.type': 'PEM', 'ssl.keystore.location': join(home, 'keystore.pem') },
-      ...{ 'ssl.truststore.type': 'PEM', 'ssl.truststore.location': ca },
+      'ssl.keystore.type': 'PEM',
+      'ssl.keystore.location': join(home, 'keystore.pem'),
+      'ssl.truststore.type': 'PEM',
+      'ssl.truststore.location': ca,
       'listener.name.mutual.ssl.client.auth': 'required',
       'sasl.enabled.mechanisms': MECHANISMS.join().toUpperCase(),
       'listener.name.open.sasl.enabled.mechanisms': 'PLAIN',
@@ -52,7 +54,8 @@ beforeEach(async (context) => {
   needs(context, 'own broker', 'openssl');
   starting ??= startSecureBroker();
   const { address, addresses } = await starting;
-  const [kafka, folder] = [await connect(address), scratch()];
+  const kafka = await connect(address);
+  const folder = scratch();
   const topic = await kafka.topicOf([...clicks(100), '{"click":']);
   const input = { deadLetters: { topic: uniqueName('dead') } };
   const pipelineFor = (listener, connection) =>

@@ -98,7 +98,8 @@ describe.each(MODELS)('%s', (name, settings) => {
   });
 
   test('goes on from a checkpoint exactly as if it had not stopped', async () => {
-    const [unbroken, resumed] = [await trained(6), await trained(3)];
+    const unbroken = await trained(6);
+    const resumed = await trained(3);
     const { spec, optimizer } = resumed;
     const stored = {
       spec: JSON.stringify(spec),

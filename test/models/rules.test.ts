@@ -97,7 +97,8 @@ test('a batch too wide for one pull is read in parts, and no row is lost', async
   const { spec, parser } = await modelInProcess({ type: 'ffm', rank: 256 }, SAMPLE);
   const lines = linesFor('logistic', 2500);
   lines[1500] = 'bad';
-  const [records, seen] = [recordsOf(lines), []];
+  const records = recordsOf(lines);
+  const seen = [];
   let parts = 0;
   for (let first = 0; first < records.count; parts++) {
     const { next, rejected } = parser.parse(records, first);

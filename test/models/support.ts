@@ -12,7 +12,8 @@ import { Parser } from '../../src/records/parser.js';
 export const PERCEPTRON = join(import.meta.dirname, '../../pipelines/perceptron.mjs');
 
 export function recordsOf(lines, layout = { format: 'libffm' }) {
-  const [starts, ends] = [new Int32Array(lines.length), new Int32Array(lines.length)];
+  const starts = new Int32Array(lines.length);
+  const ends = new Int32Array(lines.length);
   for (let at = 0, end = -1; at < lines.length; at++) {
     starts[at] = end + 1;
     end = ends[at] = end + 1 + Buffer.byteLength(lines[at]);
@@ -65,7 +66,9 @@ export function linesFor(loss, count, seed = 1) {
   const random = randomFrom(seed << 16);
   const pick = (most) => Math.floor(most * random());
   return Array.from({ length: count }, () => {
-    const [a, b, c] = [pick(3), pick(3), pick(5)];
+    const a = pick(3);
+    const b = pick(3);
+    const c = pick(5);
     const kind = random() < 0.3 ? (a + b) % 3 : a;
     const label = { softmax: ['red', 'green', 'blue'][kind], squared: 10 + 3 * kind }[loss] ?? Number(kind === 0);
     return `${label} 0:${a}:1 1:${b}:1 2:${c}:${(0.5 + random()).toFixed(2)} 3:${pick(2)}:1 3:${2 + pick(2)}:-0.5`;

@@ -7,7 +7,10 @@ const sigmoid = (x) => 1 / (1 + Math.exp(-x));
 const soft = (x, by) => Math.sign(x) * Math.max(Math.abs(x) - by, 0);
 const numbersIn = (text) => text.trim().split('\n').map(Number);
 const settings = (values) => Object.entries(values).flatMap(([path, value]) => ['--set', `${path}=${value}`]);
-const [rate, beta, l1, l2] = [0.3, 0.7, 0.02, 0.1];
+const rate = 0.3;
+const beta = 0.7;
+const l1 = 0.02;
+const l2 = 0.1;
 
 /** The textbook rules, for one coordinate and one example. */
 const RULES = {
@@ -114,7 +117,8 @@ test('with default settings, regression finds the coefficients of features and l
   const folder = scratch();
   const random = seededRandom(5);
   const line = () => {
-    const [small, large] = [0.001 * (random() - 0.5), 5000 * (random() - 0.5)];
+    const small = 0.001 * (random() - 0.5);
+    const large = 5000 * (random() - 0.5);
     return `${200_000 + 4e7 * small - 7 * large} 1:${small} 2:${large}\n`;
   };
   await train([

@@ -1,14 +1,22 @@
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { bytesOf, floatsOf } from '../../src/base/vectors.js';
-import { Attendance } from '../../src/parameter-server/barrier/client.js';
+import { BarrierClient } from '../../src/parameter-server/barrier/client.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
 import { position, toRange } from '../../src/records/stream/ranges.js';
 import { linkTo, QUIET } from '../training/synchronisation/support.js';
 
 const SETTINGS = {
-  ...{ model: 'm', spec: '{}', loss: 'squared', windowExamples: 1, admitAfter: 1, sketchBytes: 1024 },
-  ...{ expireAfterSeconds: 0, maxBytes: 0, checkpointEveryMs: 3_600_000, checkpointsKept: 2 },
+  model: 'm',
+  spec: '{}',
+  loss: 'squared',
+  windowExamples: 1,
+  admitAfter: 1,
+  sketchBytes: 1024,
+  expireAfterSeconds: 0,
+  maxBytes: 0,
+  checkpointEveryMs: 3_600_000,
+  checkpointsKept: 2,
   optimizer: { type: 'adagrad', learningRate: 1, beta: 1, l1: 0, l2: 0, halfLife: 0 },
 };
 const KEYS = bytesOf(Int32Array.of(5, 6));
@@ -47,15 +55,25 @@ async function opened() {
   await main.call({ claim: { partitions: [{ name: 'p', identity: 'p', origin: 0 }] } });
   const connect = () => Object.assign(new ShardClient(linkTo(shard), '0'), { stamp: main.stamp });
   return {
-    ...{ main, connect, saved },
-    attend: (worker, rules = SYNC, client = connect()) => new Attendance(client, { team: 't', worker, rules }),
+    main,
+    connect,
+    saved,
+    attend: (worker, rules = SYNC, client = connect()) => new BarrierClient(client, { team: 't', worker, rules }),
     weight: async () =>
       floatsOf((await main.call({ pull: { model: 'm', keys: KEYS, learning: false } })).pulled.values)[0],
     push: (row, gradient, more) =>
       connect().call({
         push: {
-          ...{ model: 'm', round: 1, ranges: [range(row)], examples: 1, records: 1, scores: floats() },
-          ...{ keys: KEYS, values: floats(gradient, gradient ** 2, 1), counts: bytesOf(Int32Array.of(1)), ...more },
+          model: 'm',
+          round: 1,
+          ranges: [range(row)],
+          examples: 1,
+          records: 1,
+          scores: floats(),
+          keys: KEYS,
+          values: floats(gradient, gradient ** 2, 1),
+          counts: bytesOf(Int32Array.of(1)),
+          ...more,
         },
       }),
   };
@@ -64,7 +82,8 @@ async function opened() {
 test('a round waits for a worker that has work, until it is idle or its trainer is gone', async () => {
   for (const ending of ['idle', 'gone']) {
     const { connect, attend } = await opened();
-    const [trainer, worker] = [connect(), attend(0)];
+    const trainer = connect();
+    const worker = attend(0);
     await trainer.call({ roster: { team: 't', workers: [0, 1], rules: SYNC } });
     expect(await worker.work()).toBe(2);
     const arrival = worker.arrive(7);
@@ -77,7 +96,8 @@ test('a round waits for a worker that has work, until it is idle or its trainer 
 
 test('each batch renews a lease, so a long round is waited for and a silent worker is not', async () => {
   const { attend } = await opened();
-  const [quick, slow] = [attend(0), attend(1)];
+  const quick = attend(0);
+  const slow = attend(1);
   await Promise.all([quick.work(), slow.work()]);
   const arrival = quick.arrive(1);
   for (let batch = 0; batch < 5; batch++) {

@@ -25,7 +25,8 @@ const expectShutOut = (folder, shard, tls) =>
 test('a shard with TLS takes only callers that use it and trust it', async (context) => {
   needs(context, 'openssl');
   const folder = scratch();
-  const [{ ca, server, client }, strangers] = [makeCertificates(folder('ours')), makeCertificates(folder('theirs'))];
+  const { ca, server, client } = makeCertificates(folder('ours'));
+  const strangers = makeCertificates(folder('theirs'));
   const shard = await startShard(0, 1, ['--tls-cert', server.cert, '--tls-key', server.key]);
   for (const tls of [false, { ca: strangers.ca }, { ca, serverName: 'another.test' }, { ca, serverName: '127.0.0.2' }])
     await expectShutOut(folder, shard, tls);
@@ -39,7 +40,8 @@ test('a shard with TLS takes only callers that use it and trust it', async (cont
 test('a shard with mutual TLS takes only callers that its authority has signed', async (context) => {
   needs(context, 'openssl');
   const folder = scratch();
-  const [{ ca, server, client }, strangers] = [makeCertificates(folder('ours')), makeCertificates(folder('theirs'))];
+  const { ca, server, client } = makeCertificates(folder('ours'));
+  const strangers = makeCertificates(folder('theirs'));
   const shard = await startShard(0, 1, ['--tls-cert', server.cert, '--tls-key', server.key, '--tls-ca', ca]);
   for (const tls of [{ ca }, { ca, ...strangers.client }]) await expectShutOut(folder, shard, tls);
   await shard.logged(/(Refused a caller at 127\.0\.0\.1:\d+: the TLS handshake failed.*){2}/s);

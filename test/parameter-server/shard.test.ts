@@ -12,8 +12,16 @@ import { position, toRange } from '../../src/records/stream/ranges.js';
 import { scratch, until } from '../support/cli.js';
 
 const SETTINGS = {
-  ...{ model: 'm', spec: '{}', loss: 'logistic', windowExamples: 100, admitAfter: 1, sketchBytes: 1024 },
-  ...{ expireAfterSeconds: 0, maxBytes: 0, checkpointEveryMs: 3_600_000, checkpointsKept: 2 },
+  model: 'm',
+  spec: '{}',
+  loss: 'logistic',
+  windowExamples: 100,
+  admitAfter: 1,
+  sketchBytes: 1024,
+  expireAfterSeconds: 0,
+  maxBytes: 0,
+  checkpointEveryMs: 3_600_000,
+  checkpointsKept: 2,
   optimizer: { type: 'sgd', learningRate: 1, beta: 1, l1: 0, l2: 0, halfLife: 0 },
 };
 const words = (...values) => bytesOf(Int32Array.from(values));
@@ -21,8 +29,15 @@ const floats = (...values) => bytesOf(Float32Array.from(values));
 const range = (start, end, partition = 'p') => toRange(partition, position(start), position(end));
 const KEYS = words(5, 6, 7, 8);
 const pushOf = (start, end) => ({
-  ...{ model: 'm', round: 1, ranges: [range(start, end)], examples: 1, records: 1 },
-  ...{ keys: KEYS, values: floats(1, 1, 1, 2, 4, 1), counts: words(1, 1), scores: floats(0, 1, 1) },
+  model: 'm',
+  round: 1,
+  ranges: [range(start, end)],
+  examples: 1,
+  records: 1,
+  keys: KEYS,
+  values: floats(1, 1, 1, 2, 4, 1),
+  counts: words(1, 1),
+  scores: floats(0, 1, 1),
 });
 
 /** Shard 0 of 2, which has taken one push, behind gRPC on loopback. */
@@ -108,7 +123,8 @@ test('another protocol version is refused by name, and the health service answer
     code: status.FAILED_PRECONDITION,
     details: expect.stringMatching(`protocol ${PROTOCOL_VERSION}, and the caller 99. Run one release`),
   });
-  const [serving, named] = [Buffer.from([8, 1]), Buffer.from([10, SERVICE_NAME.length, ...Buffer.from(SERVICE_NAME)])];
+  const serving = Buffer.from([8, 1]);
+  const named = Buffer.from([10, SERVICE_NAME.length, ...Buffer.from(SERVICE_NAME)]);
   for (const request of [Buffer.alloc(0), named])
     expect(await rawCall(address, '/grpc.health.v1.Health/Check', request)).toEqual(serving);
 });

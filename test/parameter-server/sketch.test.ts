@@ -21,7 +21,8 @@ test('until it ages, the sketch never counts too few', () => {
 
 test('after an endless stream of new keys, under 1% of them pass for seen, and a frequent one is still known', () => {
   const sketch = new CountMinSketch(new Uint8Array(1 << 14));
-  let [mistaken, frequent] = [0, 0];
+  let mistaken = 0;
+  let frequent = 0;
   for (let id = 1; id <= 500_000; id++) {
     if (add(sketch, id, 1) > 1 && id > 400_000) mistaken++;
     if (id % 100 === 0) frequent = add(sketch, 0, 1);

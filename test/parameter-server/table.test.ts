@@ -41,7 +41,8 @@ const step = fc.oneof(
 
 test('a store holds what a Map does, and its snapshot what the Map held then', () => {
   const property = fc.property(fc.array(step), fc.array(step), (before, during) => {
-    const [store, restored] = [new KeyStore(SUMMING), new KeyStore(SUMMING)];
+    const store = new KeyStore(SUMMING);
+    const restored = new KeyStore(SUMMING);
     const naive = new Map();
     const listed = () => new Map([...naive].map(([id, [weight, count]]) => [id, `${weight} after ${count}`]));
     let blocks: Iterator<Int32Array> | undefined;
@@ -88,14 +89,20 @@ test('the kernel moves and reads a weight to the same bits as its optimiser does
   const orNone = fc.oneof(fc.constant(0), positive);
   const settings = fc.record({
     type: fc.constantFrom('ftrl', 'adagrad', 'sgd'),
-    ...{ learningRate: positive, beta: positive, l1: orNone, l2: orNone, halfLife: fc.constantFrom(0, 1) },
+    learningRate: positive,
+    beta: positive,
+    l1: orNone,
+    l2: orNone,
+    halfLife: fc.constantFrom(0, 1),
   });
   const gradient = fc.oneof(fc.float({ min: -5, max: 5, noNaN: true }), fc.constantFrom(-(2 ** 40), 2 ** 40));
   const pushes = fc.array(fc.tuple(gradient, positive, fc.integer({ min: 1, max: 9 })), { minLength: 1 });
   // Enough keys that a pull goes through the kernel too.
   const keys = Int32Array.from(Array.from({ length: 20 }, (_, id) => keyOf(3 * id)).flat());
   const property = fc.property(settings, pushes, (chosen, list) => {
-    const [store, optimizer, state] = [new KeyStore(chosen), createOptimizer(chosen), new Float32Array(2)];
+    const store = new KeyStore(chosen);
+    const optimizer = createOptimizer(chosen);
+    const state = new Float32Array(2);
     for (const [sum, squares, count] of list) {
       store.push(keys, Float32Array.from(Array(20).fill([sum, squares, 1]).flat()), new Int32Array(20).fill(count));
       optimizer.update(state, 0, sum, state[1] * (chosen.halfLife ? 2 ** -count : 1) + squares, count);
@@ -111,12 +118,14 @@ test.each([
   ['grouped by segment', (ids) => ids.toSorted((a, b) => (a % 3) - (b % 3))],
   ['in no order', (ids) => ids],
 ])('segments that move to larger memory and back keep their keys, pushed %s', (_, order) => {
-  const [store, restored] = [new KeyStore(SUMMING), new KeyStore(SUMMING)];
+  const store = new KeyStore(SUMMING);
+  const restored = new KeyStore(SUMMING);
   const idsUpTo = (end) => order(Array.from({ length: end }, (_, id) => id));
   const weights = (from, ids) => from.pull(Int32Array.from(ids.flatMap(keyOf))).filter((_, at) => at % 3 === 0);
   const roomOf = (index) => store.table.segments[index].slab.room;
   push(store, idsUpTo(3000), 1);
-  const [snapshot, firstRoom] = [store.table.snapshot(), roomOf(0)];
+  const snapshot = store.table.snapshot();
+  const firstRoom = roomOf(0);
   const all = idsUpTo(120_000);
   push(store, all, 2);
   expect(roomOf(0)).toBeGreaterThan(firstRoom);
@@ -136,7 +145,8 @@ test('a push finds its keys whatever places it is told to look in first', () => 
   const property = fc.property(fc.int32Array({ minLength: 300, maxLength: 300 }), place, (wild, near) => {
     const store = new KeyStore(SUMMING);
     push(store, ids.slice(100), 1);
-    const [keys, values] = [Int32Array.from(ids.flatMap(keyOf)), Float32Array.from(ids.flatMap(() => [2, 1, 1]))];
+    const keys = Int32Array.from(ids.flatMap(keyOf));
+    const values = Float32Array.from(ids.flatMap(() => [2, 1, 1]));
     store.push(
       keys,
       values,

@@ -13,8 +13,15 @@ import { ROOT, until } from '../support/cli.js';
 
 const bytes = (length, seed) => Uint8Array.from({ length }, (_, at) => at * seed + (at >> 8));
 const pushOf = (keys, size, model = 'm') => ({
-  ...{ model, round: 1, ranges: [], examples: 1, records: 1, keys },
-  ...{ values: bytes(12 * size, 3), counts: bytes(4 * size, 5), scores: bytes(12, 7) },
+  model,
+  round: 1,
+  ranges: [],
+  examples: 1,
+  records: 1,
+  keys,
+  values: bytes(12 * size, 3),
+  counts: bytes(4 * size, 5),
+  scores: bytes(12, 7),
 });
 
 test('large pulls and pushes are what another Protobuf reader takes them for, and arrive aligned', () => {
@@ -29,7 +36,8 @@ test('large pulls and pushes are what another Protobuf reader takes them for, an
     for (const vector of vectorsOf(Type.decode(framed.subarray(5)))) expect(vector.byteOffset % 4).toBe(0);
   };
   const agrees = (boot, model, size) => {
-    const [stamp, keys] = [{ boot, generation: size }, bytes(8 * size, 1)];
+    const stamp = { boot, generation: size };
+    const keys = bytes(8 * size, 1);
     const pull = { ...stamp, pull: { model, keys, learning: true } };
     check('Request', Request, pull, encoder.request(pull), (got) => [got.pull.keys]);
     const push = { ...stamp, push: pushOf(keys, size, model) };
@@ -55,7 +63,8 @@ test('a push goes without the keys that its stream has just pulled, and the shar
   const { requests, address } = await recorded();
   const link = new GrpcLink(address, {}, 60_000);
   onTestFinished(() => link.close());
-  const [ours, others] = [bytes(8 * 3000, 1), bytes(8 * 3000, 2)];
+  const ours = bytes(8 * 3000, 1);
+  const others = bytes(8 * 3000, 2);
   const pull = (keys, learning) => link.call({ boot: '', generation: 0, pull: { model: 'm', keys, learning } });
   const push = (keys) => link.call({ boot: '', generation: 0, push: pushOf(keys, 3000) });
   await Promise.all([pull(ours, true), pull(others, false), push(ours), push(ours), pull(others, true), push(ours)]);

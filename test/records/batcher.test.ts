@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Spans } from '../../src/records/formats/framing.js';
-import { Holdings } from '../../src/records/stream/applied-ranges.js';
+import { AppliedRanges } from '../../src/records/stream/applied-ranges.js';
 import { rangesOf } from '../../src/records/stream/batch.js';
 import { minibatches } from '../../src/records/stream/batcher.js';
 import { position, toRange } from '../../src/records/stream/ranges.js';
@@ -20,14 +20,16 @@ async function* pieces(records, cuts) {
       spans.add(text.length, text.length + records[offset].length, offset, 0);
       text += records[offset] + ['\n', '\r\n', '\n\n\n\n'][offset % 3];
     }
-    const [start, end, bytes] = [position(bounds[at - 1]), position(bounds[at]), Buffer.from(text)];
+    const start = position(bounds[at - 1]);
+    const end = position(bounds[at]);
+    const bytes = Buffer.from(text);
     yield { partition: 'p', provenance: { file: 'p' }, epoch: 0, layout: LAYOUT, bytes, spans, start, end };
   }
 }
 
 async function batchesOf({ records, held, rows, maxBytes }, cuts) {
   const rangeOf = ([start, length]) => toRange('p', position(start), position(start + length));
-  const holdings = new Holdings(held.map((spans) => ({ applied: spans.map(rangeOf) })));
+  const holdings = new AppliedRanges(held.map((spans) => ({ applied: spans.map(rangeOf) })));
   const batches = [];
   for await (const batch of minibatches(pieces(records, cuts), {
     pace: { next: () => ({ rows, lanes: 1 }), sent() {} },

@@ -159,7 +159,8 @@ test.for([
       fc.array(fc.uint8Array()),
     ),
     (values) => {
-      const [together, alone] = [parse(values), values.map((value) => parse([value]))];
+      const together = parse(values);
+      const alone = values.map((value) => parse([value]));
       expect(together).toEqual({
         rows: alone.flatMap(({ rows }) => rows),
         reasons: alone.flatMap(({ reasons }) => reasons),

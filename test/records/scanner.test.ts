@@ -96,7 +96,8 @@ test.each(Object.keys(WRITERS))('the %s scanner gives exactly the rows that the 
     declared: declare(config.input, layout),
     limits: config.input.limits,
   };
-  const [fast, plain] = [new Parser(spec, 'learn'), new Parser(spec, 'learn', {}, [])];
+  const fast = new Parser(spec, 'learn');
+  const plain = new Parser(spec, 'learn', {}, []);
   let scanned = 0;
   const { scanner, rows } = fast.encoder;
   const method = format === 'csv' ? 'cells' : format;
@@ -145,7 +146,8 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
       declared: declare(config, layout),
       limits: config.limits,
     };
-    const [fast, plain] = [new Parser(spec, purpose), new Parser(spec, purpose, {}, [])];
+    const fast = new Parser(spec, purpose);
+    const plain = new Parser(spec, purpose, {}, []);
     const { scanner } = fast.encoder;
     const skim = scanner.records.bind(scanner);
     let whole = 0;

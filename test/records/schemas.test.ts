@@ -24,7 +24,8 @@ function messagesOf(format) {
 }
 
 async function expectRowsOfJson(path, input?) {
-  const [result, json] = [await read(path, input), await read(JSON_LINES)];
+  const result = await read(path, input);
+  const json = await read(JSON_LINES);
   expect(result.rejected).toEqual([]);
   expect(result.roles).toEqual(json.roles);
   expect(result.rows).toHaveLength(40);

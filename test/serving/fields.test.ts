@@ -197,7 +197,8 @@ async function learnThrough(name) {
 test('a raw record is decoded by `serve`, which runs only the module that it was given', async (context) => {
   needs(context, 'grpcurl');
   const { model, flags, expected, raws } = await learnThrough('lines');
-  const [server, bare] = [serve(model, ...flags, '--grpc', '127.0.0.1:0'), serve(model)];
+  const server = serve(model, ...flags, '--grpc', '127.0.0.1:0');
+  const bare = serve(model);
   const encoded = raws.map((raw) => Buffer.from(raw).toString('base64'));
   const bodies = [
     { instances: raws },
@@ -239,7 +240,8 @@ test('an object is taken as raw or as decoded by its keys', async () => {
 
 test('a trainer decodes raw Avro, knows a column that came late, and tells of unknown fields on a topic', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const optional = (name) => ({ name, type: ['null', 'string'], default: null });
   const fields = [{ name: 'click', type: 'int' }, optional('site'), optional('device')];
   const schema = { type: 'record', name: 'Click', fields };

@@ -10,7 +10,8 @@ import { INPUT, impressions, LONG_IDS, PATIENT, serve, withClient } from './supp
 
 test('a topic is scored under its keys, by a trainer and then by a server, and progressive predictions are published', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const [learned, asked] = await Promise.all([kafka.topicOf(impressions(200)), kafka.createTopic({ partitions: 2 })]);
   const [to, progressive, group] = ['scores', 'progressive', 'scorers'].map(uniqueName);
   const settings = kafka.pipeline(learned, {
@@ -60,8 +61,13 @@ test('a topic is scored under its keys, by a trainer and then by a server, and p
   const lines = readFileSync(folder('lines'), 'utf8').trimEnd().split('\n');
   expect(before).toEqual(
     lines.map((line, offset) => ({
-      ...{ key: `${learned}/0/${offset}`, prediction: Number(line), label: 1 - (offset % 2) },
-      ...{ topic: learned, partition: 0, offset, row: 0 },
+      key: `${learned}/0/${offset}`,
+      prediction: Number(line),
+      label: 1 - (offset % 2),
+      topic: learned,
+      partition: 0,
+      offset,
+      row: 0,
     })),
   );
   expect(before).toHaveLength(200);

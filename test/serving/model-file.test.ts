@@ -215,7 +215,8 @@ test('a token and TLS guard both transports, and admin.listen takes the other ro
     ...[model, '--grpc', '127.0.0.1:0', '--admin', '127.0.0.1:0', '--set', 'admin.tls=false'],
     ...['--tls-cert', cert, '--tls-key', key, '--tls-ca', ca, '--token-file', folder('token', 'open-sesame\n')],
   );
-  const [url, admin] = [await server.address(), await server.url()];
+  const url = await server.address();
+  const admin = await server.url();
   const identity = { cert: readFileSync(client.cert), key: readFileSync(client.key) };
   const statusOf = (route, authorization = '', options = identity) =>
     new Promise((resolve) =>
@@ -248,7 +249,8 @@ test('a token and TLS guard both transports, and admin.listen takes the other ro
 test('beyond loopback it gives only figures, unless callers must authenticate or it is told to', async () => {
   // The rule knows only the usual spellings of loopback, so this one counts as beyond it, and yet binds nothing else.
   const beyond = '127.1:0';
-  const [closed, accepted] = [serve(model, '--admin', beyond), serve(model, '--listen', beyond, '--insecure')];
+  const closed = serve(model, '--admin', beyond);
+  const accepted = serve(model, '--listen', beyond, '--insecure');
   const refusals = [
     freshet(['serve', model, '--listen', beyond]),
     freshet(['serve', model, '--listen', '127.0.0.1:0', '--grpc', beyond]),

@@ -24,7 +24,8 @@ const clientsOf = (shards) =>
 async function seeded(settings = {}) {
   const shards = await Promise.all([0, 1].map(open));
   onTestFinished(() => Promise.all(shards.map((shard) => shard.close())));
-  const [cluster, model] = [new Cluster(clientsOf(shards)), await readModel(fixture('formats/v1/clicks.model'))];
+  const cluster = new Cluster(clientsOf(shards));
+  const model = await readModel(fixture('formats/v1/clicks.model'));
   await cluster.connect();
   await cluster.configure(settingsFor(parsePipeline({ source: { simulate: {} }, ...settings }, ''), model.spec));
   await cluster.seed(model);

@@ -10,7 +10,8 @@ export function seededRandom(seed) {
 /** By ranks, with ties sharing theirs (Mann and Whitney). */
 export function exactAuc(scores, labels) {
   const order = Uint32Array.from(scores, (_, row) => row).sort((a, b) => scores[a] - scores[b]);
-  let [positives, rankSum] = [0, 0];
+  let positives = 0;
+  let rankSum = 0;
   for (let first = 0, end = 0; first < order.length; first = end) {
     while (end < order.length && scores[order[end]] === scores[order[first]]) end++;
     for (let at = first; at < end; at++) {

@@ -65,7 +65,10 @@ export async function sendCommand(
   let reply: Awaited<ReturnType<typeof replyIn>>;
   try {
     const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
-      ...{ ...tls, method: 'POST', agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) },
+      ...tls,
+      method: 'POST',
+      agent: false,
+      signal: AbortSignal.timeout(TIMEOUT_MS),
       headers: { 'content-type': 'application/json', ...(token && { authorization: `Bearer ${token}` }) },
     });
     [response] = await once(request.end(JSON.stringify({ pipeline: trainer.pipeline, ...fields })), 'response');

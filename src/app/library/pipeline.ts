@@ -49,7 +49,12 @@ export async function buildPipeline(
     checkOutput('out', out, [...(config.source.files ?? []), ...(test ?? [])]);
     hasRun = true;
     const running: Run = await createRun(config, {
-      ...{ out, test, log, isService: false, wantsBar: false, stop: stopping.signal },
+      out,
+      test,
+      log,
+      isService: false,
+      wantsBar: false,
+      stop: stopping.signal,
       source: source && ((format) => new PluggedSource(source, config.input, format)),
       observer: {
         async started(model, urls) {

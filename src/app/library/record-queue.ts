@@ -53,7 +53,8 @@ export class RecordQueue {
   take(): Buffer[] {
     const taken = this.held;
     this.first += taken.length;
-    [this.held, this.bytes] = [[], 0];
+    this.held = [];
+    this.bytes = 0;
     this.changes.notify();
     return taken;
   }

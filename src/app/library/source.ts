@@ -7,7 +7,7 @@ import { SAMPLE_RECORDS } from '../../records/inference/infer.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import { offsetOf, position } from '../../records/stream/ranges.js';
 import { sampleRecords } from '../../records/stream/row-splitter.js';
-import type { Piece, Reading, Sample, Source } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, Sample, Source } from '../../records/stream/source.js';
 import type { InputConfig } from '../../training/settings/pipeline.js';
 import { RecordQueue } from './record-queue.js';
 import type { RecordStream, ReplayableSource } from './types.js';
@@ -70,7 +70,7 @@ export class PluggedSource implements Source {
     yield { read, isPartial: !isEnough() && !queue.isEnded, isLast: true };
   }
 
-  async *read({ spec, resume, signal }: Reading): AsyncIterable<Piece> {
+  async *read({ spec, resume, signal }: ReadOptions): AsyncIterable<Piece> {
     const queue = this.queueAt(offsetOf((await resume([this.partition]))[0]));
     const { name } = this.partition;
     const provenance = { file: isStream(this.source) ? 'the source' : name };
@@ -89,8 +89,14 @@ export class PluggedSource implements Source {
         at += length;
       }
       yield {
-        ...{ partition: name, provenance, epoch: 0, layout: spec.feed as Layout, bytes: Buffer.concat(records), spans },
-        ...{ start: position(first), end: position(queue.first) },
+        partition: name,
+        provenance,
+        epoch: 0,
+        layout: spec.feed as Layout,
+        bytes: Buffer.concat(records),
+        spans,
+        start: position(first),
+        end: position(queue.first),
       };
     }
   }

@@ -3,7 +3,7 @@ import { usageError } from '../../base/errors.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
-import type { Piece, Reading, Shares, Source, Whereabouts } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, RecordLocation, Shares, Source } from '../../records/stream/source.js';
 import type { TrainingConfig } from '../../training/settings/training.js';
 import { originAt } from './file-list.js';
 import { HeldRecords } from './held-records.js';
@@ -49,7 +49,7 @@ export class DividedFiles implements Source {
     return this.everyPartition();
   }
 
-  async *shares({ spec, resume, stored, signal }: Reading): AsyncIterable<Shares> {
+  async *shares({ spec, resume, stored, signal }: ReadOptions): AsyncIterable<Shares> {
     const { division, training } = this;
     await this.plan(await stored?.());
     for (let epoch = 0; epoch < training.epochs; epoch++) {
@@ -68,7 +68,9 @@ export class DividedFiles implements Source {
       const sizeOf = (some: Uint32Array[]): number => some.reduce((sum, { length }) => sum + length, 0);
       const shares = orders.map((order, worker) =>
         this.pieces(held, isShuffled(division.scheme) ? held.groupByLayout(order) : order, signal, {
-          ...{ partition: partitions[0].name, first: sizeOf(orders.slice(0, worker)), total: sizeOf(orders) },
+          partition: partitions[0].name,
+          first: sizeOf(orders.slice(0, worker)),
+          total: sizeOf(orders),
           // Rows that are read again are not reported again, and overlapping workers read them again within an epoch.
           epoch: division.scheme === 'overlap' ? epoch * division.workers + worker : epoch,
         }),
@@ -77,11 +79,11 @@ export class DividedFiles implements Source {
     }
   }
 
-  async *read(reading: Reading): AsyncIterable<Piece> {
+  async *read(reading: ReadOptions): AsyncIterable<Piece> {
     for await (const { shares } of this.shares(reading)) for (const share of shares) yield* share;
   }
 
-  trace(at: Whereabouts): Whereabouts {
+  trace(at: RecordLocation): RecordLocation {
     return this.held?.whereIs(at.line as number) ?? at;
   }
 
@@ -128,14 +130,20 @@ export class DividedFiles implements Source {
     signal: AbortSignal,
     { partition, epoch, first, total }: { partition: string; epoch: number; first: number; total: number },
   ): AsyncIterable<Piece> {
-    const [room, spans] = [new Uint8Array(PIECE_BYTES), new Spans()];
+    const room = new Uint8Array(PIECE_BYTES);
+    const spans = new Spans();
     for (let done = 0; done < order.length && !signal.aborted; done += spans.count) {
       const records = held.copy(order.subarray(done), first + done, room, spans);
       const end = first + done + spans.count;
       this.epochsRead += spans.count / total;
       yield {
-        ...{ ...records, spans, partition, epoch, provenance: { file: partition } },
-        ...{ start: position(first + done), end: end === total ? END_OF_PARTITION : position(end) },
+        ...records,
+        spans,
+        partition,
+        epoch,
+        provenance: { file: partition },
+        start: position(first + done),
+        end: end === total ? END_OF_PARTITION : position(end),
       };
     }
   }

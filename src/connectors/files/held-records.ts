@@ -2,7 +2,7 @@ import { copyBytes, grown } from '../../base/bytes.js';
 import { usageError } from '../../base/errors.js';
 import { Spans } from '../../records/formats/framing.js';
 import type { Layout } from '../../records/spec.js';
-import { type Piece, type Provenance, type Whereabouts, whereabouts } from '../../records/stream/source.js';
+import { locationOf, type Piece, type Provenance, type RecordLocation } from '../../records/stream/source.js';
 
 /** What a record takes besides its bytes, with the slack of arrays that double. */
 const INDEX_BYTES = 48;
@@ -40,9 +40,9 @@ export class HeldRecords {
     return this.spans.count;
   }
 
-  whereIs(record: number): Whereabouts {
+  whereIs(record: number): RecordLocation {
     const { offsets, places } = this.spans;
-    return whereabouts(this.chunks[this.chunkOf[record]].provenance, offsets[record], places[record]);
+    return locationOf(this.chunks[this.chunkOf[record]].provenance, offsets[record], places[record]);
   }
 
   /** A batch has one layout, so a shuffle of files that differ in theirs would cut batches of a row or two. */

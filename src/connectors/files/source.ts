@@ -9,7 +9,7 @@ import { Framer, type Spans } from '../../records/formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/inference/infer.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../../records/spec.js';
 import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
-import { copyRecords, type Piece, type Reading, type Sample, type Source } from '../../records/stream/source.js';
+import { copyRecords, type Piece, type ReadOptions, type Sample, type Source } from '../../records/stream/source.js';
 import type { InputConfig } from '../../training/settings/pipeline.js';
 import { type Chunks, type Peeked, peek, type ReadingOptions, readBytes } from './file-bytes.js';
 import { Digest, digestOfAll } from './file-content.js';
@@ -221,12 +221,12 @@ export class FileSource implements Source {
     return this.everyPartition();
   }
 
-  async *read(reading: Reading): AsyncIterable<Piece> {
+  async *read(reading: ReadOptions): AsyncIterable<Piece> {
     await this.plan(await reading.stored?.());
     yield* this.readPlan(reading);
   }
 
-  async *readPlan({ spec, resume, signal }: Reading): AsyncIterable<Piece> {
+  async *readPlan({ spec, resume, signal }: ReadOptions): AsyncIterable<Piece> {
     this.bytesRead = 0;
     const onRead = (count: number): void => {
       this.bytesRead += count;

@@ -48,7 +48,8 @@ export class ClickModel {
     this.labelAt = this.template.indexOf('@');
     for (let at = this.template.indexOf('#'); at >= 0; at = this.template.indexOf('#', at + 8))
       this.valueStarts.push(at);
-    const [narrowest, widest] = [Math.log(Math.min(8, config.cardinality) + 1), Math.log(config.cardinality + 1)];
+    const narrowest = Math.log(Math.min(8, config.cardinality) + 1);
+    const widest = Math.log(config.cardinality + 1);
     this.logCardinalities = Float64Array.from(
       names,
       (_, field) => narrowest + (widest - narrowest) * (field / (names.length - 1)) ** 2,
@@ -62,7 +63,9 @@ export class ClickModel {
     const stream = mix(mix(this.seed ^ Math.floor(example / 2 ** 32)) + mix(example | 0));
     const period = driftEvery ? Math.floor(example / driftEvery) : 0;
     target.set(this.template, start);
-    let [main, paired, previous] = [0, 0, 0];
+    let main = 0;
+    let paired = 0;
+    let previous = 0;
     for (let field = 0; field < fields; field++) {
       const isId = uniqueIds && field === fields - 1;
       const rank = isId

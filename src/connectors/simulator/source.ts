@@ -4,7 +4,7 @@ import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import { SAMPLE_RECORDS } from '../../records/inference/infer.js';
 import { offsetOf, position } from '../../records/stream/ranges.js';
-import { copyRecords, type Piece, type Reading, type Sample, type Source } from '../../records/stream/source.js';
+import { copyRecords, type Piece, type ReadOptions, type Sample, type Source } from '../../records/stream/source.js';
 import type { SimulationConfig } from '../../training/settings/pipeline.js';
 import { ClickModel } from './click-model.js';
 
@@ -53,7 +53,7 @@ export class SimulatorSource implements Source {
     yield { read: () => copyRecords(this.piece(0, SAMPLE_RECORDS)), isPartial: false, isLast: true };
   }
 
-  async *read({ resume, signal }: Reading): AsyncIterable<Piece> {
+  async *read({ resume, signal }: ReadOptions): AsyncIterable<Piece> {
     const { rate, examples = Infinity } = this.config;
     const throttle = new Throttle(rate);
     this.next = offsetOf((await resume([this.partition]))[0]);

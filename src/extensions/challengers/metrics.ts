@@ -1,10 +1,10 @@
-import type { Reading } from '../../base/metrics.js';
+import type { MetricReader } from '../../base/metrics.js';
 import type { Difference } from '../../learning/evaluation/comparison.js';
 import type { Quality } from '../../learning/evaluation/window.js';
-import { championIn, type ModelStanding, reignIn, standingsIn } from '../../parameter-server/model-set.js';
+import { championIn, championStateIn, type ModelStanding, standingsIn } from '../../parameter-server/model-set.js';
 import { clusterQuality, type PipelineView } from '../../training/monitoring/view.js';
 
-type Define = (name: string, help: string, labelNames: string[], read: Reading) => void;
+type Define = (name: string, help: string, labelNames: string[], read: MetricReader) => void;
 
 const DIFFERENCES: [name: string, field: keyof Difference, help: string][] = [
   ['loss_difference', 'mean', 'A challenger’s mean loss less the champion’s, on the same examples'],
@@ -45,7 +45,7 @@ export function defineContest(view: PipelineView, define: Define): void {
   each('model_keys', 'Its keys, on all shards', ({ keys }) => keys);
   for (const [name, field, help] of DIFFERENCES) each(name, help, ({ difference }) => difference?.[field]);
   define('promotions_total', 'Times that the champion has changed', [], () => {
-    const { term, renewals = 0 } = reignIn(view.shardStatuses());
+    const { term, renewals = 0 } = championStateIn(view.shardStatuses());
     return view.shardStatuses()[0]?.contest && term - renewals;
   });
 }

@@ -24,7 +24,7 @@ export function winnerOf(
 }
 
 /** Promotes challengers: when an operator says so, and when a lead is significant. */
-export class Contest {
+export class PromotionController {
   private timer: NodeJS.Timeout | undefined;
   private judging: Promise<void> | undefined;
   private isTainted = false;

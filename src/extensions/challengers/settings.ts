@@ -59,7 +59,8 @@ function merged(base: unknown, own: unknown): unknown {
 function inherit(base: Settings, own: unknown): unknown {
   const keepsType = !isMapping(own) || own.type === undefined || own.type === base.type;
   const lost = {
-    ...{ name: null, from: null },
+    name: null,
+    from: null,
     ...(base.module !== undefined && { type: null, module: null, options: null }),
     ...(!keepsType && { rank: null, optimizer: { factors: null } }),
   };

@@ -14,7 +14,8 @@ export type Bounds = Pick<GuardConfig, 'maxLoss' | 'maxLossRise' | 'maxCalibrati
 
 const brief = (value: number): string => String(Number(value.toPrecision(3)));
 function lossBreach(sums: Sums, { maxLoss, maxLossRise, usual }: Bounds, errors: number): string | undefined {
-  const [loss, variance] = [meanLoss(sums), lossVariance(sums)];
+  const loss = meanLoss(sums);
+  const variance = lossVariance(sums);
   if (maxLoss !== undefined && loss - errors * Math.sqrt(variance) > maxLoss)
     return `the rolling loss is ${brief(loss)}, above guard.maxLoss`;
   if (maxLossRise === undefined || !usual) return undefined;
@@ -38,7 +39,8 @@ function calibrationBreach(sums: Sums, { maxCalibration }: Bounds, errors: numbe
 /** A live model can follow a wrong rate within a fraction of a window, and then its calibration shows nothing. */
 function rateBreach(sums: Sums, { maxRateChange, usual }: Bounds, errors: number): string | undefined {
   if (maxRateChange === undefined || !usual || usual.observed <= 0) return undefined;
-  const [rate, usualRate] = [sums.observed / sums.weight, usual.observed / usual.weight];
+  const rate = sums.observed / sums.weight;
+  const usualRate = usual.observed / usual.weight;
   const spread = Math.max(labelVariance(sums), labelVariance(usual));
   const margin = errors * Math.sqrt(spread * (sums.squares / sums.weight ** 2 + usual.squares / usual.weight ** 2));
   return rate + margin < usualRate / maxRateChange || rate - margin > usualRate * maxRateChange

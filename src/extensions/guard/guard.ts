@@ -13,7 +13,7 @@ import type { ModelSource } from '../../serving/predictor.js';
 import type { GuardEvent } from '../../training/run-contract.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { openClients, type ShardGroup } from '../../training/shard-group.js';
-import type { Outcome } from '../../training/workers/batch-result.js';
+import type { BatchResult } from '../../training/workers/batch-result.js';
 import type { Edition } from '../publishing/publisher.js';
 import { DriftDetector } from './drift.js';
 import { GuardFolder } from './folder.js';
@@ -108,7 +108,7 @@ export class Guard implements GuardView {
   }
 
   /** During a hold, it has the snapshot score some of the batches too. */
-  watch(batch: Batch): ((outcomes: Outcome[]) => Promise<void>) | undefined {
+  watch(batch: Batch): ((outcomes: BatchResult[]) => Promise<void>) | undefined {
     const compare = this.hold?.trial?.take(batch);
     const report = (error: unknown): void => {
       if (this.failedTrials++ === 0) this.parts.log.warn(`The guard cannot score its snapshot: ${messageOf(error)}`);
@@ -116,7 +116,7 @@ export class Guard implements GuardView {
     return compare && ((outcomes) => compare(outcomes).catch(report));
   }
 
-  observe({ fate, epoch, scores }: Outcome): void {
+  observe({ status: fate, epoch, scores }: BatchResult): void {
     if (fate !== 'new' || epoch > 0) return;
     const { hold } = this;
     const rows = scores.length / SCORE_WIDTH;
@@ -184,7 +184,11 @@ export class Guard implements GuardView {
       },
       hold: hold && { since: isoOf(hold.since), reason: hold.reason, awaiting },
       snapshot: snapshot && { time: isoOf(snapshot.time), examples: snapshot.examples },
-      ...{ breach, drifts, lastDrift, holds, failures: parts.snapshots.failures + this.failedTrials },
+      breach,
+      drifts,
+      lastDrift,
+      holds,
+      failures: parts.snapshots.failures + this.failedTrials,
     };
   }
 

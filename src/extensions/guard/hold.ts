@@ -7,7 +7,7 @@ import type { ModelSource, Weights } from '../../serving/predictor.js';
 import { type Bounds, breachOf, hasCaughtUp, isFeedSound, isWithin } from './bounds.js';
 import type { GuardMemory } from './folder.js';
 import type { GuardConfig } from './settings.js';
-import { Trial } from './shadow-evaluation.js';
+import { ShadowEvaluation } from './shadow-evaluation.js';
 import type { Snapshots } from './snapshots.js';
 
 /** The usual figures are those of about this many windows before the latest. */
@@ -27,7 +27,7 @@ export interface HoldParts {
 /** Decides when serving holds on the last good snapshot, and when it is released. Both take effect at once. */
 export class Hold {
   readonly window: SumsWindow;
-  trial: Trial | undefined;
+  trial: ShadowEvaluation | undefined;
   breach: string | undefined;
   awaiting = 'more examples';
   holds = 0;
@@ -155,6 +155,7 @@ export class Hold {
     const predictor = this.served?.current();
     const { windowExamples } = this.parts.settings;
     this.trial?.clear();
-    this.trial ??= predictor && new Trial(predictor.spec, predictor.weights as Weights, this.decoders, windowExamples);
+    this.trial ??=
+      predictor && new ShadowEvaluation(predictor.spec, predictor.weights as Weights, this.decoders, windowExamples);
   }
 }

@@ -1,4 +1,4 @@
-import type { Reading } from '../../base/metrics.js';
+import type { MetricReader } from '../../base/metrics.js';
 
 /** The means are of scores and not of probabilities under hinge loss, and mean nothing for several classes. */
 export interface TrialFigures {
@@ -33,7 +33,7 @@ export interface GuardView {
   status(): GuardStatus;
 }
 
-export function guardMetrics(guard: GuardView): [name: string, help: string, read: Reading][] {
+export function guardMetrics(guard: GuardView): [name: string, help: string, read: MetricReader][] {
   const metrics: [string, string, (status: GuardStatus) => number | undefined][] = [
     ['drifts_total', 'Lasting rises of the loss that the detector has found', ({ drifts }) => drifts],
     ['guard_loss', 'The mean loss in the guard’s window', ({ loss }) => loss],

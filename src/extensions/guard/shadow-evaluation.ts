@@ -5,14 +5,14 @@ import { type Decoders, Parser } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import type { Weights } from '../../serving/predictor.js';
-import type { Outcome } from '../../training/workers/batch-result.js';
+import type { BatchResult } from '../../training/workers/batch-result.js';
 import type { Comparison } from './bounds.js';
 
 /** It runs on the thread that serves, so at a high rate it passes over most batches. */
 const SHARE_OF_TIME = 0.2;
 
 /** Scores a snapshot on batches that the live model is learning, so that the two can be compared on the same rows. */
-export class Trial {
+export class ShadowEvaluation {
   private readonly live: SumsWindow;
   private readonly snapshot: SumsWindow;
   private readonly parser: Parser;
@@ -33,7 +33,7 @@ export class Trial {
   }
 
   /** If it takes the batch, it returns the call that must be given the batch's outcomes. It takes one at a time. */
-  take(batch: Batch): ((outcomes: Outcome[]) => Promise<void>) | undefined {
+  take(batch: Batch): ((outcomes: BatchResult[]) => Promise<void>) | undefined {
     if (performance.now() < this.restsUntil || batch.isReplay || batch.epoch > 0) return undefined;
     this.restsUntil = Infinity;
     // The pool uses a batch's memory again as soon as a worker has read it.
@@ -69,9 +69,10 @@ export class Trial {
     this.snapshot.clear();
   }
 
-  private async add(batch: Batch, outcomes: Outcome[]): Promise<void> {
+  private async add(batch: Batch, outcomes: BatchResult[]): Promise<void> {
     const { parser, model, spec } = this;
-    const [live, snapshot] = [noSums(), noSums()];
+    const live = noSums();
+    const snapshot = noSums();
     for (const { scores } of outcomes) addSums(live, sumsOf(spec.loss, scores));
     await this.decoders.prepare?.(batch);
     for (let first = 0; first < batch.count; ) {

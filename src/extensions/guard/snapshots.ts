@@ -163,7 +163,9 @@ export class Snapshots {
     const loaded = await this.load(snapshot);
     if (this.candidate !== candidate) return;
     if (!memory.snapshot) log.info(`The guard is armed, with a snapshot of ${snapshot.examples} examples`);
-    [memory.snapshot, this.good, this.candidate] = [snapshot, loaded, undefined];
+    memory.snapshot = snapshot;
+    this.good = loaded;
+    this.candidate = undefined;
     this.save();
     await this.saving;
     await folder.keepOnly(snapshot);

@@ -1,31 +1,31 @@
 import { isDeepStrictEqual } from 'node:util';
 import { interruption } from '../../base/errors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
-import type { Ledger, Release, Reply } from '../../parameter-server/rpc/generated/shard.js';
+import type { JoinCommit, Ledger, Reply } from '../../parameter-server/rpc/generated/shard.js';
 
 /** Of one partition. A caught-up join makes five a second, and they go once every shard has their rows in a checkpoint. */
 const MAX_RELEASES = 10_000;
 
-const overlap = (a: Release, b: Release): boolean => a.start < b.end && b.start < a.end;
+const overlap = (a: JoinCommit, b: JoinCommit): boolean => a.start < b.end && b.start < a.end;
 
 /** A label join's releases, as one shard keeps them: for each partition in order, and apart from each other. */
 export class ReleaseLog {
-  private readonly partitions = new Map<string, Release[]>();
+  private readonly partitions = new Map<string, JoinCommit[]>();
 
-  constructor(releases: Release[] = []) {
+  constructor(releases: JoinCommit[] = []) {
     for (const release of releases) this.put(release);
   }
 
-  of(partition: string): Release[] {
+  of(partition: string): JoinCommit[] {
     return this.partitions.get(partition) ?? [];
   }
 
-  save(): Release[] | undefined {
+  save(): JoinCommit[] | undefined {
     return this.partitions.size > 0 ? [...this.partitions.values()].flat() : undefined;
   }
 
   /** The stored releases that cover some of the same examples in another way. */
-  rivalsOf(release: Release): Release[] {
+  rivalsOf(release: JoinCommit): JoinCommit[] {
     const [first, end] = this.placeOf(release);
     return this.of(release.partition)
       .slice(first, end)
@@ -33,7 +33,7 @@ export class ReleaseLog {
   }
 
   /** It takes the place of any rival. */
-  put(release: Release): void {
+  put(release: JoinCommit): void {
     const list = this.of(release.partition);
     const [first, end] = this.placeOf(release);
     list.splice(first, end - first, release);
@@ -76,7 +76,7 @@ export class ReleaseLog {
   }
 
   /** Stores all of a request's releases, or none. It answers with their rivals, or with the partition asked for. */
-  answer({ releases, overrules, settled, list }: Ledger): Release[] {
+  answer({ releases, overrules, settled, list }: Ledger): JoinCommit[] {
     if (list !== undefined) return [...this.of(list)];
     const rivals = overrules ? [] : releases.flatMap((release) => this.rivalsOf(release));
     if (rivals.length > 0) return rivals;
@@ -86,7 +86,7 @@ export class ReleaseLog {
   }
 
   /** The stretch of the list that a release overlaps. New ones belong at its end, so the search starts there. */
-  private placeOf(release: Release): [first: number, end: number] {
+  private placeOf(release: JoinCommit): [first: number, end: number] {
     const list = this.of(release.partition);
     const end = list.findLastIndex(({ start }) => start < release.end) + 1;
     let first = end;
@@ -100,7 +100,7 @@ export class ReleaseStore {
   constructor(private readonly shards: Pick<ShardClient, 'call'>[]) {}
 
   /** What any shard knows, since each may have come back from a checkpoint of its own. The lower shard wins a dispute. */
-  async list(partition: string): Promise<Release[]> {
+  async list(partition: string): Promise<JoinCommit[]> {
     const ledger = { releases: [], overrules: false, settled: [], list: partition };
     const replies = await settleAll(this.shards.map((shard) => shard.call({ ledger })));
     return new ReleaseLog(replies.toReversed().flatMap(releasesIn)).of(partition);
@@ -110,7 +110,7 @@ export class ReleaseStore {
    * Stores releases on every shard, which must come before any push of their rows. The first proposal to shard 0 wins.
    * `settled` has, for each partition, the offset before which no shard can lose a row.
    */
-  async record(releases: Release[], settled: ReadonlyMap<string, number>): Promise<void> {
+  async record(releases: JoinCommit[], settled: ReadonlyMap<string, number>): Promise<void> {
     const marks = releases.map(({ partition }) => ({ partition, applied: 0, durable: settled.get(partition) ?? 0 }));
     const ledger = { releases, overrules: false, settled: marks };
     const [first, ...others] = this.shards;
@@ -120,4 +120,4 @@ export class ReleaseStore {
   }
 }
 
-const releasesIn = ({ ledger }: Reply): Release[] => ledger?.releases ?? [];
+const releasesIn = ({ ledger }: Reply): JoinCommit[] => ledger?.releases ?? [];

@@ -3,7 +3,7 @@ import { fingerprintIn, fingerprintOf } from '../../connectors/files/file-conten
 import type { FileSource } from '../../connectors/files/source.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Joined } from '../../records/source-labels.js';
-import type { Piece, Reading, Source } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import { FileTally, mismatchIn, tryJoin } from './file-trial.js';
 import { OutcomePass } from './outcome-pass.js';
@@ -38,7 +38,7 @@ export class FileJoin implements Source {
     return asNegatives(this.examples.samples(...request));
   }
 
-  async *read(reading: Reading): AsyncIterable<Piece> {
+  async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const { signal } = reading;
     const stored = await reading.stored?.();
     await this.examples.plan(stored);
@@ -74,7 +74,7 @@ export class FileJoin implements Source {
   }
 
   /** Only the first epoch is counted, and has its bad outcomes reported. */
-  private async turnTo(epoch: number, { reject, signal }: Reading): Promise<OutcomePass> {
+  private async turnTo(epoch: number, { reject, signal }: ReadOptions): Promise<OutcomePass> {
     await this.pass?.finish();
     await this.pass?.close();
     const counts = noCounts();
@@ -89,7 +89,7 @@ export class FileJoin implements Source {
   }
 
   /** No negative of a file is handed on until the join is known to work. A pipe can be judged only at its end. */
-  private async tryOnce({ signal, spec }: Reading): Promise<void> {
+  private async tryOnce({ signal, spec }: ReadOptions): Promise<void> {
     if (this.isTried || this.isLive) return;
     const mismatch = await tryJoin({ examples: this.examples, outcomes: this.outcomes }, this.parts, signal, spec);
     if (mismatch) throw failure(mismatch);

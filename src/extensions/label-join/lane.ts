@@ -1,4 +1,4 @@
-import type { Release } from '../../parameter-server/rpc/generated/shard.js';
+import type { JoinCommit } from '../../parameter-server/rpc/generated/shard.js';
 import type { Spans } from '../../records/formats/framing.js';
 import { Joined } from '../../records/source-labels.js';
 import { type Matcher, NEVER } from './matcher.js';
@@ -31,16 +31,16 @@ export class Lane {
   /** The time of the example that was released last. */
   releasedTime: number | undefined;
   /** The newest release at or before the start, which says where the outcomes are to be read from. */
-  readonly origin: Release | undefined;
+  readonly origin: JoinCommit | undefined;
   /** Releases that the shards hold of examples that are still to come. */
-  private readonly recorded: Release[];
+  private readonly recorded: JoinCommit[];
   private releasedSinceDrop = 0;
 
   constructor(
     readonly name: string,
     /** The offset of the next example to release. */
     private position: number,
-    releases: Release[],
+    releases: JoinCommit[],
     private readonly window: JoinWindow,
     readonly queue: WaitingQueue,
     readonly matcher: Matcher,
@@ -67,7 +67,7 @@ export class Lane {
   }
 
   /** The next release, if one is due. It may be taken only once every shard has it. */
-  propose(moment: Moment): Release | undefined {
+  propose(moment: Moment): JoinCommit | undefined {
     const block = this.queue.head;
     if (!block || this.starvedAt(moment) !== undefined) return undefined;
     if (this.replay) return this.replay;
@@ -81,10 +81,11 @@ export class Lane {
   }
 
   /** Labels as much of a release as the oldest block holds. `spans` gets its rows. */
-  take(release: Release, spans: Spans): Released {
+  take(release: JoinCommit, spans: Spans): Released {
     const block = this.queue.head as Block;
     const { data, view } = block.bytes;
-    const [start, end] = [this.position, Math.min(release.end, block.end)];
+    const start = this.position;
+    const end = Math.min(release.end, block.end);
     const horizon = Math.max(release.horizon, this.matcher.horizon);
     const labels: number[] = [];
     let at = block.first;
@@ -130,7 +131,7 @@ export class Lane {
     this.releasedSinceDrop = 0;
   }
 
-  private get replay(): Release | undefined {
+  private get replay(): JoinCommit | undefined {
     const [next] = this.recorded;
     return next?.start <= this.position ? next : undefined;
   }

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Problem } from '../../base/health.js';
-import type { Release } from '../../parameter-server/rpc/generated/shard.js';
+import type { JoinCommit } from '../../parameter-server/rpc/generated/shard.js';
 import { Joined } from '../../records/source-labels.js';
 import type { Lane } from './lane.js';
 import {
@@ -90,7 +90,7 @@ export class MatchWatch {
   ) {}
 
   /** As much of a proposed release as may go now. */
-  async admit(release: Release): Promise<Release | undefined> {
+  async admit(release: JoinCommit): Promise<JoinCommit | undefined> {
     this.wasCut = false;
     if (this.lane.isReplaying) return release;
     let end = Math.max(this.clearedUntil, this.startOfLongRun(release));
@@ -166,7 +166,7 @@ export class MatchWatch {
   }
 
   /** The offset at which the release has a run of negatives that is too long, or else its end. */
-  private startOfLongRun(release: Release): number {
+  private startOfLongRun(release: JoinCommit): number {
     const { longestRun } = this;
     this.firstTime = Math.min(this.firstTime, (this.lane.queue.head as Block).earliest);
     let { length } = this.run;
@@ -182,7 +182,7 @@ export class MatchWatch {
   }
 
   /** Decides on the long run at the head of the queue, and returns the offset up to which examples may go. */
-  private async judge(release: Release): Promise<number> {
+  private async judge(release: JoinCommit): Promise<number> {
     const { matcher } = this.lane;
     const dropped = matcher.droppedUnclaimed - this.run.dropped;
     if (matcher.size + dropped < LEAST_UNCLAIMED) return release.end;

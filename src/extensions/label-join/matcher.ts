@@ -48,7 +48,8 @@ export class Matcher {
   label(high: number, low: number, time: number, end = Infinity, horizon = NEVER): number {
     const { table } = this;
     const { times, offsets } = table;
-    const [opens, closes] = [time - this.window.early, time + this.window.wait];
+    const opens = time - this.window.early;
+    const closes = time + this.window.wait;
     const newest = table.find(high, low);
     let first = -1;
     for (let at = newest; at >= 0; at = table.find(high, low, at)) {

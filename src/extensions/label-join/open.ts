@@ -62,7 +62,10 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
     outcomes: new Topic({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, input, log),
   };
   const joined = new TopicJoin(examples as KafkaSource, {
-    ...{ ...parts, topics, onGap: own.onGap, outcomeLayout: topicLayout(input, decoders.format) },
+    ...parts,
+    topics,
+    onGap: own.onGap,
+    outcomeLayout: topicLayout(input, decoders.format),
     spillDir: settings.spillDir ?? config.state.dir ?? tmpdir(),
   });
   try {

@@ -1,7 +1,7 @@
 import { failure } from '../../base/errors.js';
 import { toleratedShare } from '../../records/rejection.js';
 import { Joined } from '../../records/source-labels.js';
-import { describePlace, type Piece, type Reading, whereabouts } from '../../records/stream/source.js';
+import { describePlace, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
 import { LEAST_MISSING, POSITIVES_TO_KNOW } from './mismatch.js';
@@ -14,7 +14,7 @@ import { DROPPED, type KeySample, SOUND } from './stamps.js';
 const MAX_SAMPLES = 10_000;
 
 function disorder({ provenance, spans }: Piece, row: number): Error {
-  const place = describePlace(whereabouts(provenance, spans.offsets[row], spans.places[row]));
+  const place = describePlace(locationOf(provenance, spans.offsets[row], spans.places[row]));
   return failure(
     `${place} is out of order, and the outcomes are too many to hold at once. Sort both by time, or raise outcomes.maxOutcomeBytes or outcomes.grace.`,
   );
@@ -45,7 +45,7 @@ export class OutcomePass {
     pieces: AsyncIterable<Piece>,
     private readonly parts: JoinParts,
     counts: JoinCounts,
-    private readonly reject: Reading['reject'] | undefined,
+    private readonly reject: ReadOptions['reject'] | undefined,
   ) {
     this.pieces = pieces[Symbol.asyncIterator]();
     this.window = windowOf(parts.settings);

@@ -2,7 +2,7 @@ import { failure } from '../../base/errors.js';
 import type { TopicPartition } from '../../kafka/consumer/brokers.js';
 import type { Cursor } from '../../kafka/consumer/fetcher.js';
 import { Joined } from '../../records/source-labels.js';
-import type { Reading } from '../../records/stream/source.js';
+import type { ReadOptions } from '../../records/stream/source.js';
 import type { Clocks } from './clocks.js';
 import type { Lane, Moment } from './lane.js';
 import { NEVER } from './matcher.js';
@@ -18,7 +18,7 @@ const TAIL_OFFSETS = 256;
 export interface ReaderParts extends JoinParts {
   clocks: Clocks;
   onGap: 'fail' | 'skip';
-  reject: Reading['reject'];
+  reject: ReadOptions['reject'];
 }
 
 /** Follows one partition of the outcomes: into its clock, and into its lane if this trainer has the examples. */
@@ -122,7 +122,8 @@ export class OutcomeReader {
         clocks.noteUnreadable();
         continue;
       }
-      const [isHeartbeat, isNew] = [faults[row] === Joined.heartbeat, this.isNew(offsets[row])];
+      const isHeartbeat = faults[row] === Joined.heartbeat;
+      const isNew = this.isNew(offsets[row]);
       if (this.isBlind) this.seeFrom(Math.min(now, times[row]));
       if (!isHeartbeat) matcher?.add(keys[2 * row], keys[2 * row + 1], times[row], offsets[row], !isNew);
       else if (matcher && isNew) matcher.counts.outcomes.heartbeat++;

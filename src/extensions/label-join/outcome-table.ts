@@ -50,7 +50,8 @@ export class OutcomeTable {
   /** Drops the outcomes up to a time, and returns how many of them were open. */
   dropUntil(time: number): number {
     const { times, offsets, standings, links, size } = this;
-    let [kept, open] = [0, 0];
+    let kept = 0;
+    let open = 0;
     for (let at = 0; at < size; at++) {
       if (times[at] <= time) {
         if (standings[at] === Standing.open) open++;

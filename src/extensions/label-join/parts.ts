@@ -1,7 +1,7 @@
 import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
-import { type BadRecord, type Piece, type Sample, whereabouts } from '../../records/stream/source.js';
+import { type BadRecord, locationOf, type Piece, type Sample } from '../../records/stream/source.js';
 import type { Side } from './placement.js';
 import type { Premises } from './premises.js';
 import type { OutcomesConfig } from './settings.js';
@@ -36,7 +36,7 @@ export function badOutcome(
 ): BadRecord {
   const { reason, message } = stamps.rejectionOf(row);
   return {
-    at: whereabouts(provenance, spans.offsets[row], spans.places[row]),
+    at: locationOf(provenance, spans.offsets[row], spans.places[row]),
     reason,
     message,
     bytes: new Uint8Array(bytes.subarray(spans.starts[row], spans.ends[row])),

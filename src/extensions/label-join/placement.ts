@@ -86,7 +86,8 @@ export class Placement {
       const place = (side: Side): string => `partition ${sides[side].partitionOf.get(key)} of ${topics[side]}`;
       causes.push(`the key ${quote(key)} is in ${place('examples')}, but in ${place('outcomes')}`);
     }
-    const [examples, outcomes] = [sides.examples.partitioner, sides.outcomes.partitioner];
+    const examples = sides.examples.partitioner;
+    const outcomes = sides.outcomes.partitioner;
     const isBrokenBy = ({ strays, strayPartitions, partitionOf }: Sampled, partitioner: number): boolean =>
       partitioner >= 0 && areMany(strays[partitioner] - strayPartitions[partitioner].size, partitionOf.size);
     if (isBrokenBy(sides.outcomes, examples) || isBrokenBy(sides.examples, outcomes)) {

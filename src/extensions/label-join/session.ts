@@ -3,12 +3,12 @@ import type { Problem } from '../../base/health.js';
 import { linkedAbort, sleep } from '../../base/waiting.js';
 import { partitionName } from '../../kafka/client/leaders.js';
 import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.js';
-import type { Partition, Release } from '../../parameter-server/rpc/generated/shard.js';
+import type { JoinCommit, Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import type { Layout } from '../../records/spec.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { offsetOf, type Position, position } from '../../records/stream/ranges.js';
-import type { Piece, Reading, Source } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import { Clocks } from './clocks.js';
 import type { ReleaseStore } from './commits.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
@@ -63,7 +63,7 @@ export class Session {
 
   constructor(
     private readonly parts: TopicParts,
-    private readonly reading: Reading,
+    private readonly reading: ReadOptions,
     private readonly store: ReleaseStore,
   ) {
     const { maxWaitingBytes, maxSpillBytes } = parts.settings;
@@ -105,7 +105,7 @@ export class Session {
     const { settings, topics } = this.parts;
     const pairs = [...this.pairs.values()].filter(({ reader }) => !reader.isBlind);
     for (const { lane } of pairs) await lane.queue.load();
-    const due: (Watched & { release: Release; partition: number })[] = [];
+    const due: (Watched & { release: JoinCommit; partition: number })[] = [];
     for (const pair of pairs) {
       const { lane, reader, matches } = pair;
       const moment = reader.moment(Date.now());
@@ -120,7 +120,8 @@ export class Session {
       due.map(({ release }) => release),
       this.parts.settled,
     );
-    const [layout, spans] = [this.reading.spec.feed as Layout, new Spans()];
+    const layout = this.reading.spec.feed as Layout;
+    const spans = new Spans();
     let isBehind = false;
     for (const { lane, matches, release, partition } of due) {
       if (this.halt.signal.aborted) break;
@@ -130,8 +131,15 @@ export class Session {
       this.parts.released.ends.set(lane.name, end);
       isBehind ||= lane.isReplaying || matches.wasCut || (lane.queue.head !== head && lane.queue.rows > 0);
       yield {
-        ...{ partition: lane.name, provenance: { topic: topics.examples.name, partition }, epoch: 0, layout },
-        ...{ bytes, spans, labels, start: position(start), end: position(end) },
+        partition: lane.name,
+        provenance: { topic: topics.examples.name, partition },
+        epoch: 0,
+        layout,
+        bytes,
+        spans,
+        labels,
+        start: position(start),
+        end: position(end),
       };
     }
     return isBehind;
@@ -141,8 +149,9 @@ export class Session {
     const { examples, settings } = this.parts;
     const stamps = this.parts.stamps.examples;
     const { signal } = this.halt;
-    const reading: Reading = {
-      ...{ ...this.reading, signal },
+    const reading: ReadOptions = {
+      ...this.reading,
+      signal,
       resume: (mine, compare) => this.resume(mine, compare as CompareLogs),
       isPaused: (partition) => this.isCrowded(partition),
     };
@@ -288,7 +297,8 @@ export class Session {
       waiting: { examples: sum(({ queue }) => queue.rows), memoryBytes, diskBytes: spill.bytes },
       stalls: this.stalls(),
       lag: known.map(({ reader: { cursor, end } }) => ({
-        ...{ topic: cursor.topic, partition: cursor.partition },
+        topic: cursor.topic,
+        partition: cursor.partition,
         records: Math.max(0, cursor.high - end),
       })),
     };

@@ -5,7 +5,7 @@ import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.j
 import type { KafkaSource } from '../../kafka/consumer/source.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { Layout } from '../../records/spec.js';
-import type { Piece, Reading, Source, Watermarks } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, Source, Watermarks } from '../../records/stream/source.js';
 import type { ReleaseStore } from './commits.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import { asNegatives, asOutcomes, ROWS_TO_JUDGE } from './parts.js';
@@ -36,7 +36,11 @@ export class TopicJoin implements Source {
     given: Given,
   ) {
     this.parts = {
-      ...{ ...given, examples, counts: noCounts(), released: new ReleasedKeys(), settled: new Map() },
+      ...given,
+      examples,
+      counts: noCounts(),
+      released: new ReleasedKeys(),
+      settled: new Map(),
       describe: async (signal) => (await this.describe(signal))?.outcomes,
     };
     given.topics.outcomes.watch();
@@ -70,7 +74,7 @@ export class TopicJoin implements Source {
     return asNegatives(this.examples.samples(...request));
   }
 
-  async *read(reading: Reading): AsyncIterable<Piece> {
+  async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const { signal, spec } = reading;
     if (!this.isInspected) {
       const { report, misplaced } = await this.inspect(spec.feed, signal);

@@ -65,7 +65,9 @@ export class Topic {
     const { batchBytes } = this.input.limits;
     const headerIds = headerIdsFor(this.input);
     const splitter = new RowSplitter(layout);
-    const [values, times, keys] = [new Spans(), new Map<number, number>(), new Map<number, Buffer>()];
+    const values = new Spans();
+    const times = new Map<number, number>();
+    const keys = new Map<number, Buffer>();
     for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
       function* parts(): Iterable<Part> {
         for (const found of valuesOf(fetched, from, batchBytes, values, { times, keys, headerIds })) {

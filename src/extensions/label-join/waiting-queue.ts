@@ -73,7 +73,8 @@ export class WaitingQueue {
     let first = 0;
     do {
       const space = this.room.blockBytes - (this.open?.used ?? 0);
-      let [next, needed] = [first, 0];
+      let next = first;
+      let needed = 0;
       for (; next < count && (needed < space || offsets[next] === offsets[next - 1]); next++)
         needed += Field.bytes + ends[next] - starts[next];
       const block = this.reserve(needed);

@@ -56,7 +56,7 @@ const reasonOf = (cause: Error): string => /routines:\w*:([^:\n]+)/.exec(cause.m
 const BROKEN_CONNECTION = /closed connection|not connected|timed out|timeout$|ECONN|EPIPE|ENOTFOUND|EAI_AGAIN/i;
 
 /** Throws for the errors that no wait will cure. The connection's `topic` is named if a right on a topic is missing. */
-export function refuseHopeless(error: unknown, connection: KafkaConnection & { topic?: string[] }): void {
+export function throwIfFatal(error: unknown, connection: KafkaConnection & { topic?: string[] }): void {
   const { brokers, sasl, topic = [] } = connection;
   const cause = rootCause(error);
   const text = `${cause.name} ${cause.type} ${cause.message}`;

@@ -6,7 +6,7 @@ import type { Log } from '../../base/log.js';
 import { within } from '../../base/waiting.js';
 import type { KafkaConnection } from '../settings.js';
 import { createCluster } from './adapt.js';
-import { createKafka, refuseHopeless, rootCause } from './client.js';
+import { createKafka, rootCause, throwIfFatal } from './client.js';
 import { type Exchange, FETCH_KEY, FETCH_VERSION, type Metadata, metadataRequest } from './protocol.js';
 
 /** kafkajs's own broker. It has one connection for fetches, and one for every other request. */
@@ -156,7 +156,7 @@ export class Connections {
             (error: unknown) => {
               waiting--;
               if (isSettled) return;
-              refuseHopeless(error, this.config);
+              throwIfFatal(error, this.config);
               askNext();
               if (waiting === 0) throw error;
             },

@@ -1,5 +1,5 @@
 import type { KafkaConfig } from '../settings.js';
-import { refuseHopeless, rootCause } from './client.js';
+import { rootCause, throwIfFatal } from './client.js';
 import type { Connections } from './connections.js';
 import {
   type Exchange,
@@ -98,7 +98,7 @@ export class Leaders {
       try {
         answers = await this.connections.send(leader, requestFor(led), this.deadline);
       } catch (error) {
-        refuseHopeless(error, this.config);
+        throwIfFatal(error, this.config);
         const reason = `its leader, broker ${leader}, is unreachable: ${rootCause(error).message}`;
         for (const one of led) markUnavailable(one, reason, true);
         return;
@@ -111,7 +111,7 @@ export class Leaders {
           continue;
         }
         const error = Object.assign(protocolError(errorCode), { topic });
-        refuseHopeless(error, this.config);
+        throwIfFatal(error, this.config);
         markUnavailable(one, `its leader, broker ${leader}, answers ${error.type}`);
       }
     };

@@ -34,7 +34,8 @@ export class Answers {
       if (length > SIZE_BYTES) return undefined;
     }
     const { answer } = this;
-    [this.answer, this.filled] = [this.size, 0];
+    this.answer = this.size;
+    this.filled = 0;
     return answer;
   }
 

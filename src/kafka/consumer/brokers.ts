@@ -1,9 +1,9 @@
 import { failure, interruption } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Patience, unlessAborted } from '../../base/waiting.js';
+import { Backoff, unlessAborted } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
-import { FIRST_CONTACT_MS, outageRemedy, refuseHopeless, rootCause, unreachable } from '../client/client.js';
+import { FIRST_CONTACT_MS, outageRemedy, rootCause, throwIfFatal, unreachable } from '../client/client.js';
 import { type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
 import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from '../client/leaders.js';
 import {
@@ -70,8 +70,8 @@ export class Brokers {
   /** Repeats a call through an outage. It gives undefined if the signal comes first. */
   async patiently<Result>(call: () => Promise<Result>, signal?: AbortSignal): Promise<Result | undefined> {
     const { timeout, brokers } = this.config;
-    const outage = new Patience(this.hasAnswered ? timeout : Math.min(timeout, FIRST_CONTACT_MS));
-    const absence = new Patience(this.hasAnswered ? timeout : MISSING_TOPIC_MS);
+    const outage = new Backoff(this.hasAnswered ? timeout : Math.min(timeout, FIRST_CONTACT_MS));
+    const absence = new Backoff(this.hasAnswered ? timeout : MISSING_TOPIC_MS);
     while (!signal?.aborted) {
       try {
         const result = await (signal ? unlessAborted(call(), signal) : call());
@@ -79,7 +79,7 @@ export class Brokers {
         this.hasAnswered = true;
         return result;
       } catch (error) {
-        refuseHopeless(error, this.config);
+        throwIfFatal(error, this.config);
         const { type, topic = this.config.topic.join(' or ') } = rootCause(error);
         const isMissing = type === 'UNKNOWN_TOPIC_OR_PARTITION';
         const problem = isMissing
@@ -138,7 +138,7 @@ export class Brokers {
       // A leader that has nothing of that epoch may have more of the one before it than the earlier leader had.
       return found.leaderEpoch < leaderEpoch ? Math.min(found.offset, epochStart) : found.offset;
     } catch (error) {
-      refuseHopeless(error, this.config);
+      throwIfFatal(error, this.config);
       throw interruption(`the new leader of ${current.name} does not answer (${rootCause(error).message})`, error);
     }
   }

@@ -1,7 +1,7 @@
 import { interruption } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { Notifier, sleep, unlessAborted } from '../../base/waiting.js';
-import { refuseHopeless, rootCause } from '../client/client.js';
+import { rootCause, throwIfFatal } from '../client/client.js';
 import { byLeader } from '../client/leaders.js';
 import type { Fetched, PartitionId } from '../client/protocol.js';
 import type { KafkaConfig } from '../settings.js';
@@ -140,7 +140,7 @@ export async function* fetchOrInterrupt(
     yield* fetchAll(brokers, config, cursors, signal);
   } catch (error) {
     brokers.disconnect();
-    refuseHopeless(error, config);
+    throwIfFatal(error, config);
     const { type, topic, partition } = rootCause(error) as Error & { type?: string } & Partial<PartitionId>;
     const damaged =
       type === 'CORRUPT_MESSAGE' && cursors.find((one) => one.topic === topic && one.partition === partition);

@@ -1,8 +1,8 @@
 import { failure } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { Notifier, Patience, sleep, unlessAborted, within } from '../../base/waiting.js';
-import { outageRemedy, refuseHopeless, rootCause } from '../client/client.js';
+import { Backoff, Notifier, sleep, unlessAborted, within } from '../../base/waiting.js';
+import { outageRemedy, rootCause, throwIfFatal } from '../client/client.js';
 import { ANSWER_MS, type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
 import { byTopic, type Joined, joinGroupRequest, type PartitionId, protocolError } from '../client/protocol.js';
 import type { KafkaConfig } from '../settings.js';
@@ -115,7 +115,7 @@ export class Membership {
 
   private async participate(): Promise<void> {
     const { signal } = this.closing;
-    const patience = new Patience(this.config.timeout);
+    const patience = new Backoff(this.config.timeout);
     while (!signal.aborted) {
       try {
         await (this.current ? this.beat() : this.join());
@@ -172,7 +172,7 @@ export class Membership {
       await this.ask((broker) => broker.leaveGroup({ groupId: this.terms.group, memberId })).catch(() => {});
   }
 
-  private async recover(error: unknown, patience: Patience): Promise<void> {
+  private async recover(error: unknown, patience: Backoff): Promise<void> {
     const { type, message } = rootCause(error);
     switch (type) {
       case 'UNKNOWN_MEMBER_ID':
@@ -187,7 +187,7 @@ export class Membership {
         patience.reset();
         return this.awaitOthers();
     }
-    refuseHopeless(error, this.config);
+    throwIfFatal(error, this.config);
     // The partitions stay this member's through a change of coordinator, for as long as the group would wait for it.
     if (Date.now() - this.heardAt >= this.config.groupTimeout) this.change();
     this.refusal = undefined;

@@ -6,7 +6,7 @@ import { headerIdsFor } from '../../records/schemas/header-ids.js';
 import type { Layout } from '../../records/spec.js';
 import { position } from '../../records/stream/ranges.js';
 import { RowSplitter } from '../../records/stream/row-splitter.js';
-import type { Piece, Reading } from '../../records/stream/source.js';
+import type { Piece, ReadOptions } from '../../records/stream/source.js';
 import type { InputConfig } from '../../training/settings/pipeline.js';
 import type { KafkaConfig } from '../settings.js';
 import type { Brokers } from './brokers.js';
@@ -37,7 +37,7 @@ export class PieceReader {
     private readonly options: PieceOptions,
   ) {}
 
-  async *read(cursors: Cursor[], { spec, reject, signal }: Reading): AsyncIterable<Piece> {
+  async *read(cursors: Cursor[], { spec, reject, signal }: ReadOptions): AsyncIterable<Piece> {
     this.cursors = cursors;
     this.times = new Map(cursors.map(({ name }) => [name, new RecordTimes()]));
     const layout = spec.feed as Layout;
@@ -54,8 +54,16 @@ export class PieceReader {
       bytes: Uint8Array = new Uint8Array(0),
       spans = none,
     ): Piece => ({
-      ...{ partition: name, provenance: { topic, partition }, epoch: 0, layout, bytes, spans, keys, times },
-      ...{ start: position(start), end: position(end) },
+      partition: name,
+      provenance: { topic, partition },
+      epoch: 0,
+      layout,
+      bytes,
+      spans,
+      keys,
+      times,
+      start: position(start),
+      end: position(end),
     });
     for (const cursor of cursors.filter(({ outage }) => !outage)) {
       this.checkOffset(cursor);

@@ -168,7 +168,8 @@ export function* valuesOf(
   const { batches } = fetched;
   const plain = new Bytes(batches);
   const aborts = new Aborts(fetched.aborted);
-  let [yielded, covered] = [from, from];
+  let yielded = from;
+  let covered = from;
   spans.count = 0;
   function* flush(bytes: Bytes): Iterable<Values> {
     const values = extras.headerIds?.prepend(bytes, spans) ?? bytes;

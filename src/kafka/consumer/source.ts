@@ -10,7 +10,7 @@ import type { Layout, ModelSpec } from '../../records/spec.js';
 import { hasNewerLeader } from '../../records/stream/elections.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import { leastRowsIn, sampleRecords } from '../../records/stream/row-splitter.js';
-import type { EarlierProgress, Piece, Reading, Sample, Source, Watermarks } from '../../records/stream/source.js';
+import type { EarlierProgress, Piece, ReadOptions, Sample, Source, Watermarks } from '../../records/stream/source.js';
 import type { KafkaConfig } from '../settings.js';
 import { Brokers, type TopicPartition, toPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
@@ -204,7 +204,7 @@ export class KafkaSource implements Source {
     }
   }
 
-  async *read(reading: Reading): AsyncIterable<Piece> {
+  async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const assignment = await this.joinGroup().assignment(reading.signal);
     const surveyed = assignment && (await this.survey(reading.signal));
     if (!assignment || !surveyed) return;
@@ -225,7 +225,7 @@ export class KafkaSource implements Source {
   }
 
   /** Cursors at the reader's own positions. One whose partition cannot be read has none, and only awaits its return. */
-  private async resume(assigned: Cursor[], reading: Reading): Promise<Cursor[] | undefined> {
+  private async resume(assigned: Cursor[], reading: ReadOptions): Promise<Cursor[] | undefined> {
     const readable = assigned.filter(({ outage }) => !outage);
     const resumed = await reading.resume(
       readable.map((cursor) => toPartition(cursor, cursor.offset)),

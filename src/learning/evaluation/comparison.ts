@@ -82,7 +82,8 @@ export class Comparison {
       const curvature = stake < 1e-4 ? 0.5 + stake : -(Math.log1p(-stake) + stake) / stake ** 2;
       return surprise / bet + bet * curvature * squares;
     });
-    const [mean, radius] = [sum / weight, Math.min(...radii) / weight];
+    const mean = sum / weight;
+    const radius = Math.min(...radii) / weight;
     return { examples, unpaired, mean, ...(Number.isFinite(radius) && { low: mean - radius, high: mean + radius }) };
   }
 

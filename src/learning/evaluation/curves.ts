@@ -27,7 +27,9 @@ export function curvesOf(bins: Bin[]): Curves {
 
 function rocOf(bins: Bin[], negatives: number, positives: number): Curves['roc'] {
   const points: Curves['roc'] = [[0, 0]];
-  let [across, up, drawn] = [0, 0, 0];
+  let across = 0;
+  let up = 0;
+  let drawn = 0;
   for (const bin of bins.slice(0, -1)) {
     across += bin.negatives / negatives;
     up += bin.positives / positives;

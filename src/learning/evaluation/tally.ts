@@ -162,7 +162,9 @@ export class Tally {
     if (this.loss === 'squared') return figures;
     figures[this.loss === 'logistic' || this.loss === 'softmax' ? 'logloss' : 'hinge'] = cells[LOSS] / weight;
     figures.accuracy = cells[CORRECT] / weight;
-    let [negatives, positives, ordered] = [0, 0, 0];
+    let negatives = 0;
+    let positives = 0;
+    let ordered = 0;
     for (let at = FIRST_BIN; at < cells.length; at += 2) {
       ordered += cells[at + 1] * (negatives + cells[at] / 2);
       negatives += cells[at];

@@ -8,7 +8,7 @@ import type { Shape } from '../key-layout.js';
 import { shapeOf } from '../model-type.js';
 import { type Groups, Scalars } from './groups.js';
 import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizer.js';
-import { Descent } from './proximal-descent.js';
+import { ProximalDescent } from './proximal-descent.js';
 
 type OptimizerConfig = PipelineConfig['model']['optimizer'];
 
@@ -16,7 +16,7 @@ export const OPTIMIZER_TYPES = ['ftrl', 'adagrad', 'sgd'];
 
 export function createOptimizer(settings: OptimizerSettings): Optimizer {
   const { type, vector } = settings;
-  return type === 'ftrl' && !vector?.rule ? new Ftrl(settings) : new Descent(settings, type === 'adagrad');
+  return type === 'ftrl' && !vector?.rule ? new Ftrl(settings) : new ProximalDescent(settings, type === 'adagrad');
 }
 
 export function createGroups(settings: OptimizerSettings, optimizer: Optimizer): Groups | undefined {
@@ -28,8 +28,15 @@ export function createGroups(settings: OptimizerSettings, optimizer: Optimizer):
 
 /** For weights that start at 0 and learn as the first does. */
 export const plainVector = (shape: Shape, seed = 0): VectorSettings => ({
-  ...{ ...shape, seed, learningRate: 0, l2: 0, spread: 0, after: 0 },
-  ...{ rule: '', ruleState: 0, ruleOptions: '' },
+  ...shape,
+  seed,
+  learningRate: 0,
+  l2: 0,
+  spread: 0,
+  after: 0,
+  rule: '',
+  ruleState: 0,
+  ruleOptions: '',
 });
 
 function vectorSettings(

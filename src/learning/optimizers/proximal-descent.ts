@@ -5,7 +5,7 @@ import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, softThreshold } fro
  * Proximal gradient descent, at a fixed rate (SGD) or at one that falls with a key's squared gradients (AdaGrad: Duchi,
  * Hazan and Singer, 2011). The state is the weight and that sum. Penalties apply once for each example with the key.
  */
-export class Descent implements Optimizer {
+export class ProximalDescent implements Optimizer {
   readonly width = 2;
   readonly rule: Rule;
 

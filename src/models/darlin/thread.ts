@@ -8,7 +8,7 @@ import type { FindSchemas } from '../../records/schemas/lookup.js';
 import { ThreadCalls } from '../../runtime/threads.js';
 import type { RecordCounts } from '../../training/monitoring/totals.js';
 import type { InputConfig } from '../../training/settings/pipeline.js';
-import { Party } from './solver/party.js';
+import { ShardSession } from './solver/party.js';
 import type { PassReport } from './solver/schedule.js';
 import { DarlinWorker, type Task } from './solver/worker.js';
 
@@ -34,7 +34,7 @@ const offered = {
       shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
     const decoders = await loadDecoders(input, log, { find: (wanted) => parent.call('findSchemas', wanted) });
-    worker = new DarlinWorker(new Party(clients, runs, party), task, decoders, log);
+    worker = new DarlinWorker(new ShardSession(clients, runs, party), task, decoders, log);
   },
   recall: (_: undefined) => worker.recall(),
   read: ({ records, isKept }: { records: Records; isKept: boolean }) => worker.read(records, isKept),

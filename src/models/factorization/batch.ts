@@ -46,7 +46,8 @@ export class FactorBatch extends KeyedBatch implements ModelBatch {
     const { kernel, count } = this.rows;
     const { groups, size } = factorShape(this.spec);
     const { learningRate = 0, l2 = 0 } = optimizer?.vector ?? {};
-    const [beta, among] = [optimizer ? factorBetaOf(optimizer) : 0, localPass ? concurrency : 0];
+    const beta = optimizer ? factorBetaOf(optimizer) : 0;
+    const among = localPass ? concurrency : 0;
     this.takeHeads();
     kernel.call.spreadFactors(this.size, groups, size, l2);
     kernel.call.runFactors(this.kind, ...this.passOf(optimizer, among), learningRate, beta);

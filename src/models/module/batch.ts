@@ -69,7 +69,8 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
   }
 
   override viewGradients(shard: number): { values: Float32Array; counts: Int32Array } {
-    const [own, pieces] = [super.viewGradients(shard), this.pieces[shard]];
+    const own = super.viewGradients(shard);
+    const pieces = this.pieces[shard];
     const values = joined(own.values, this.width * pieces.length);
     for (const [at, piece] of pieces.entries())
       this.dense.write(piece, PINNED_SCALE, values, own.values.length + this.width * at);
@@ -102,7 +103,8 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
   explain(row: number): Attribution {
     const { keys, values, ...rest } = this.examples[row];
     const top = likeliest(this.outputs[row]);
-    const [output, places] = [this.outputs[row][top], this.placesOfFeatures()];
+    const output = this.outputs[row][top];
+    const places = this.placesOfFeatures();
     const attribution = this.attribution(row, (feature) => {
       if (feature >= this.rows.starts[row] + MAX_LEFT_OUT || places[feature] < 0) return 0;
       const isKept = (_: number, at: number): boolean => keys[at] !== places[feature];
@@ -132,7 +134,8 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
         `A row has an initial prediction, which the module ${quote(this.module.name)} cannot take. Remove it.`,
       );
     const { center, scale } = this.spec.target;
-    const [label, weight] = [(labels[row] - center) / scale, weights[row]];
+    const label = (labels[row] - center) / scale;
+    const weight = weights[row];
     const keys = this.placesOfFeatures().subarray(starts[row], starts[row + 1]);
     const all = values.subarray(starts[row], starts[row + 1]);
     if (!keys.includes(-1)) return { keys, values: all, label, weight };

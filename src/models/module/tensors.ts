@@ -81,7 +81,8 @@ export function startingPieces(spec: ModelSpec): { keys: Int32Array; pulled: Flo
     if (!view.every((value) => Math.abs(value) <= 1e15))
       throw moduleFailure(module, `start of ${quote(name)} gave a value that is not finite`);
   }
-  const [places, width] = [weightPlaces(userShape(spec)), widthOf(userShape(spec))];
+  const places = weightPlaces(userShape(spec));
+  const width = widthOf(userShape(spec));
   const pulled = new Float32Array((keys.length / 2) * width);
   for (let piece = 0; 2 * piece < keys.length; piece++) {
     pulled[width * piece + SCALE_PLACE] = PINNED_SCALE;

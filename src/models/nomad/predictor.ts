@@ -39,8 +39,12 @@ export class RatingsPredictor implements Predictor, Recommender {
     const { users, items, rank, mean } = factors;
     const checksum = [users.rows, items.rows].reduce((sum, rows) => crc32(bytesOf(rows), sum), crc32(String(mean)));
     this.version = `${examples}-${checksum.toString(16).padStart(8, '0')}`;
-    [this.name, this.examples, this.spec, this.width] = [name, examples, spec, rank + 1];
-    [this.users, this.items] = [IdTable.of(users), IdTable.of(items)];
+    this.name = name;
+    this.examples = examples;
+    this.spec = spec;
+    this.width = rank + 1;
+    this.users = IdTable.of(users);
+    this.items = IdTable.of(items);
     this.reader = new RatingReader(spec, 'predict', decoders);
   }
 
@@ -104,7 +108,8 @@ export class RatingsPredictor implements Predictor, Recommender {
 
   private score<Result>(records: Records, resultOf: (user: number, item: number) => Result): Scores<Result> {
     const { user, item, tag, newColumns } = this.reader;
-    const [results, ids] = [new Array<Result | undefined>(records.count), new Map<number, string>()];
+    const results = new Array<Result | undefined>(records.count);
+    const ids = new Map<number, string>();
     const unknownFields = new Map<number, string[]>();
     const parsed = this.reader.read(records, (record) => {
       if (newColumns.size > 0) unknownFields.set(record, [...newColumns]);

@@ -1,6 +1,6 @@
 import { Notifier } from '../../base/waiting.js';
 import type { Reply, Roster, Step, Stepped } from '../rpc/generated/shard.js';
-import { type Seat, Seats } from './members.js';
+import { BarrierMembers, type Seat } from './members.js';
 import { GATHERING_MS } from './push-aggregator.js';
 
 /** A wait is answered after this long at most, and asked again. That renews the lease, and keeps the link from timing out. */
@@ -15,7 +15,7 @@ const isBounded = ({ rules }: Seat): boolean => rules.consistency === 'bounded';
  * decides when a push is sent, never whether rows count, so all of it can be lost in a restart.
  */
 export class Barrier {
-  private readonly seats = new Seats();
+  private readonly seats = new BarrierMembers();
   private readonly changes = new Notifier();
   /** The open round. */
   private round = 1;

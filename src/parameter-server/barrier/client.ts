@@ -10,7 +10,7 @@ export interface Admission {
 }
 
 /** One worker's steps through one round of the barrier. */
-export class Attendance {
+export class BarrierClient {
   private entered: Stepped | undefined;
 
   constructor(

@@ -1,5 +1,5 @@
 import type { Roster, Rules } from '../rpc/generated/shard.js';
-import { insist } from '../shard/validation.js';
+import { assertRequest } from '../shard/validation.js';
 
 const MAX_SEATS = 10_000;
 const MAX_TEAM_LENGTH = 100;
@@ -23,7 +23,7 @@ export interface Seat {
  * Who a barrier waits for: a worker that has work, whose link is open, and that has been heard within its lease. So one that
  * is idle, finished or dead holds nobody up.
  */
-export class Seats {
+export class BarrierMembers {
   private readonly seats = new Map<string, Seat>();
 
   members(): Seat[] {
@@ -39,13 +39,13 @@ export class Seats {
   }
 
   of(team: string, worker: number, rules: Rules | undefined): Seat {
-    insist(rules && rules.leaseMs > 0 && rules.leaseMs <= MAX_LEASE_MS, 'a barrier needs rules with a lease');
-    insist(['sync', 'bounded', 'quorum'].includes(rules.consistency), 'unknown consistency; upgrade the shard');
+    assertRequest(rules && rules.leaseMs > 0 && rules.leaseMs <= MAX_LEASE_MS, 'a barrier needs rules with a lease');
+    assertRequest(['sync', 'bounded', 'quorum'].includes(rules.consistency), 'unknown consistency; upgrade the shard');
     const name = `${worker} ${team}`;
     let seat = this.seats.get(name);
     if (!seat) {
-      insist(team.length <= MAX_TEAM_LENGTH, `a team's name has at most ${MAX_TEAM_LENGTH} characters`);
-      insist(this.seats.size < MAX_SEATS, `a barrier takes at most ${MAX_SEATS} workers`);
+      assertRequest(team.length <= MAX_TEAM_LENGTH, `a team's name has at most ${MAX_TEAM_LENGTH} characters`);
+      assertRequest(this.seats.size < MAX_SEATS, `a barrier takes at most ${MAX_SEATS} workers`);
       seat = { team, worker, rules, heardAt: -Infinity, clock: 0 };
       this.seats.set(name, seat);
     }

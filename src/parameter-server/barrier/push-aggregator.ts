@@ -1,5 +1,5 @@
 import type { Gather } from '../rpc/generated/shard.js';
-import { insist } from '../shard/validation.js';
+import { assertRequest } from '../shard/validation.js';
 
 /** A round's workers all push at the same moment. One whose push takes longer than this has probably died. */
 export const GATHERING_MS = 2000;
@@ -13,7 +13,7 @@ interface Open<Part> {
 }
 
 /** Collects the pushes of a round, so that a shard applies them as one. Each still names its own rows. */
-export class Gathering<Part> {
+export class PushAggregator<Part> {
   private readonly open = new Map<string, Open<Part>>();
   /** A push whose round has gone without it does not wait again. */
   private readonly closed: string[] = [];
@@ -29,7 +29,7 @@ export class Gathering<Part> {
   }
 
   private begin(id: string): Open<Part> {
-    insist(this.open.size < MAX_OPEN, `it gathers at most ${MAX_OPEN} rounds at once`);
+    assertRequest(this.open.size < MAX_OPEN, `it gathers at most ${MAX_OPEN} rounds at once`);
     const parts: Part[] = [];
     let close = (): void => {};
     const applied = new Promise<void>((resolve) => {

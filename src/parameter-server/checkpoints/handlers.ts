@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { usageError } from '../../base/errors.js';
-import type { Align, Entrant, FilePart, Reply, Request, Rollback } from '../rpc/generated/shard.js';
+import type { Align, FilePart, ModelEntry, Reply, Request, Rollback } from '../rpc/generated/shard.js';
 import { NEWEST_ALIGNED } from '../rpc/link.js';
 import type { HeldModel } from '../shard/held-model.js';
 import { type CheckpointHeader, ShardState } from '../shard/state.js';
-import { insist, Refused } from '../shard/validation.js';
+import { assertRequest, Refused } from '../shard/validation.js';
 import type { Checkpointer } from './checkpointer.js';
 import { Fence } from './fence.js';
 import { isAlignedName, isCheckpointName, PART_BYTES } from './folder.js';
@@ -23,7 +23,7 @@ interface Owner {
 }
 
 /** Answers a shard's requests about checkpoints: to take one, to copy one out or in, and to go back to one. */
-export class Keeper {
+export class CheckpointHandlers {
   /** Of the latest aligned checkpoint. While it is up, it holds pushes back. */
   fence: Fence | undefined;
 
@@ -58,7 +58,7 @@ export class Keeper {
   }
 
   /** Before a change of the lineup, it saves the models that leave. It gives those that come back. */
-  async exchangeModels(state: ShardState, entrants: Entrant[]): Promise<HeldModel[]> {
+  async exchangeModels(state: ShardState, entrants: ModelEntry[]): Promise<HeldModel[]> {
     const { checkpointer, removed } = this;
     if (!checkpointer || !removed) return [];
     return checkpointer.exclusively(async () => {
@@ -87,7 +87,9 @@ export class Keeper {
   }
 
   private async align({ id, ranges }: Align): Promise<Reply> {
-    const [state, checkpointer, fence] = [this.owner.configured(), this.persistent(), this.fence];
+    const state = this.owner.configured();
+    const checkpointer = this.persistent();
+    const fence = this.fence;
     if (fence?.id !== id) throw new Refused('BUSY', 'the fence is another’s');
     fence.aim(ranges);
     while (fence.isUp && state.applied.holds(ranges) !== 'all') await fence.changed();
@@ -107,7 +109,7 @@ export class Keeper {
   private async download({ name, offset }: FilePart): Promise<Reply> {
     const { store } = this.persistent();
     const chosen = name === NEWEST_ALIGNED ? (await store.list()).find(isAlignedName) : name || (await store.list())[0];
-    insist(chosen && isCheckpointName(chosen), 'it has no such checkpoint');
+    assertRequest(chosen && isCheckpointName(chosen), 'it has no such checkpoint');
     const data = await store.readPart(chosen, offset);
     return { file: { name: chosen, offset, data, last: data.length < PART_BYTES } };
   }
@@ -152,7 +154,7 @@ export class Keeper {
   }
 
   private persistent(): Checkpointer {
-    insist(this.checkpointer, 'it keeps no state; start it with --state');
+    assertRequest(this.checkpointer, 'it keeps no state; start it with --state');
     return this.checkpointer;
   }
 

@@ -1,7 +1,7 @@
 import { DamagedFile, jsonOf } from '../../base/container.js';
 import type { Keep, Kept, Rollback } from '../rpc/generated/shard.js';
 import { type CheckpointHeader, ShardState } from '../shard/state.js';
-import { insist, MAX_PARTITIONS, Refused } from '../shard/validation.js';
+import { assertRequest, MAX_PARTITIONS, Refused } from '../shard/validation.js';
 import type { Checkpointer } from './checkpointer.js';
 import type { CheckpointStore } from './folder.js';
 
@@ -10,7 +10,7 @@ import type { CheckpointStore } from './folder.js';
 const LAST_TIME = Date.UTC(9999, 0);
 
 export function keep(checkpointer: Checkpointer, { id, time, ...limits }: Keep): Promise<void> {
-  insist(time > 0 && time < LAST_TIME, 'the time of the checkpoint is out of range');
+  assertRequest(time > 0 && time < LAST_TIME, 'the time of the checkpoint is out of range');
   return checkpointer.exclusively(async () => {
     if (checkpointer.alignment !== id) throw new Refused('BUSY', 'another aligned checkpoint has been taken since');
     await checkpointer.keep(time, limits);
@@ -39,14 +39,14 @@ export async function rolledBack(
   { time, generation, onlyCheck, skip, partitions, applied }: Rollback,
 ): Promise<ShardState | undefined> {
   const name = store.kept().get(time);
-  insist(name, 'it keeps no checkpoint of that time');
-  insist(
+  assertRequest(name, 'it keeps no checkpoint of that time');
+  assertRequest(
     generation > current.generation && partitions.length <= MAX_PARTITIONS,
     'a rollback must raise the generation',
   );
   if (onlyCheck) return void (await store.verify(name));
   const { state } = await ShardState.read(store.read(name));
-  insist(
+  assertRequest(
     state.index === current.index && state.count === current.count && state.settings.model === current.settings.model,
     'its checkpoint of that time is of another shard or pipeline',
   );

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { entrantsOf } from '../model-set.js';
-import type { Entrant } from '../rpc/generated/shard.js';
+import { modelEntriesOf } from '../model-set.js';
+import type { ModelEntry } from '../rpc/generated/shard.js';
 import type { HeldModel } from '../shard/held-model.js';
 import { type CheckpointHeader, ShardState } from '../shard/state.js';
 import { CheckpointFolder } from './folder.js';
@@ -16,7 +16,7 @@ interface Removed {
   folder: CheckpointFolder;
   name: string;
   header: CheckpointHeader;
-  entrant: Entrant;
+  entrant: ModelEntry;
 }
 
 /**
@@ -35,7 +35,7 @@ export class RemovedModels {
     const found: Removed[] = [];
     for (const folder of this.folders()) {
       const [newest] = await headersIn(folder);
-      if (newest) found.push({ ...newest, entrant: entrantsOf(newest.header.settings)[0] });
+      if (newest) found.push({ ...newest, entrant: modelEntriesOf(newest.header.settings)[0] });
     }
     return found.sort((a, b) => b.header.time - a.header.time);
   }
@@ -52,7 +52,7 @@ export class RemovedModels {
     await this.prune();
   }
 
-  async load({ id, name }: Entrant): Promise<HeldModel | undefined> {
+  async load({ id, name }: ModelEntry): Promise<HeldModel | undefined> {
     const removed = (await this.list()).find(({ entrant }) => entrant.id === id && entrant.name === name);
     return removed && (await ShardState.read(removed.folder.read(removed.name))).state.models[0];
   }

@@ -8,7 +8,7 @@ import type { Model } from '../../learning/model-file.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
 import { NameList } from '../../records/features/names.js';
 import { joinBlocks, namesOwnedBy, ownedBy, specOf } from '../client/cluster.js';
-import { entrantNamed, latestReign, newestSettings, revisionOf } from '../model-set.js';
+import { latestChampion, modelEntryNamed, newestSettings, revisionOf } from '../model-set.js';
 import type { Settings } from '../rpc/generated/shard.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
 import { SEGMENTS } from '../table/table.js';
@@ -54,7 +54,7 @@ export async function readStates(roots: string[], log: Log, needsAll: boolean): 
 /** The model of that name, or without one the champion. */
 export function modelOf(states: RestoredState[], name?: string): Model {
   const settings = newestSettings(states.map(({ header }) => header.settings)) as Settings;
-  const entrant = entrantNamed(settings, latestReign(states.map(({ header }) => header.reign)), name);
+  const entrant = modelEntryNamed(settings, latestChampion(states.map(({ header }) => header.reign)), name);
   const shares = states.map(({ state }) => {
     const share = state.model(entrant.id);
     if (share) return share;
@@ -145,7 +145,7 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
   let keys = 0;
   for (let index = 0; index < count; index++) {
     const state = ShardState.fromHeader({ ...header, index, count, settings, generation: header.generation + 1 });
-    state.crown(latestReign(sources.map((source) => source.header.reign)));
+    state.crown(latestChampion(sources.map((source) => source.header.reign)));
     for (const source of sources) {
       const overlaps =
         source.header.index / sources.length < (index + 1) / count &&
@@ -153,7 +153,8 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
       if (!overlaps) continue;
       let at = 0;
       for await (const { kind, payload } of source.folder.read(source.name)) {
-        const [{ keys: store, names }, { clock }] = [state.models[at], source.header.models?.[at] ?? source.header];
+        const { keys: store, names } = state.models[at];
+        const { clock } = source.header.models?.[at] ?? source.header;
         if (kind === Frames.nextModel) at++;
         else if (kind === Frames.keys) store.adopt(ownedBy(index, count, wordsOf(payload), store.table.width), clock);
         else if (kind === Frames.names) names.add(new NameList(namesOwnedBy(index, count, new NameList(payload))));

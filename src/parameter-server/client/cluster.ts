@@ -8,17 +8,17 @@ import { shardOf } from '../../records/features/hash.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
 import { ALL_NAMES, NameList } from '../../records/features/names.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { checkIdentity, Holdings } from '../../records/stream/applied-ranges.js';
+import { AppliedRanges, checkIdentity } from '../../records/stream/applied-ranges.js';
 import { type CompareLogs, electionsSince } from '../../records/stream/elections.js';
 import { Coverage } from '../../records/stream/ranges.js';
-import { entrantNamed, entrantsOf, examplesOf, newestSettings, reignIn } from '../model-set.js';
+import { championStateIn, examplesOf, modelEntriesOf, modelEntryNamed, newestSettings } from '../model-set.js';
 import type {
-  Entrant,
+  ChampionState,
   GuardReport,
   Load,
+  ModelEntry,
   Partition,
   Rebuild,
-  Reign,
   Settings,
   Status,
 } from '../rpc/generated/shard.js';
@@ -60,7 +60,7 @@ function partitionsIn(statuses: Status[]): Map<string, Partition> {
 export class Cluster {
   /** The latest word from each shard. */
   statuses: Status[] = [];
-  holdings = new Holdings([]);
+  holdings = new AppliedRanges([]);
   /** The stored settings, from the first shard that has the newest lineup. */
   settings: Settings | undefined;
   generation = 0;
@@ -90,8 +90,8 @@ export class Cluster {
     return this.statuses.map(({ lineage }) => lineage).join();
   }
 
-  get reign(): Reign {
-    return reignIn(this.statuses);
+  get reign(): ChampionState {
+    return championStateIn(this.statuses);
   }
 
   private each<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
@@ -147,7 +147,7 @@ export class Cluster {
   }
 
   /** The removed challengers whose weights every shard still has, the newest first. */
-  async removedModels(): Promise<Entrant[]> {
+  async removedModels(): Promise<ModelEntry[]> {
     const [first, ...others] = await this.each(async (shard, index) =>
       this.statuses[index].settings ? ((await shard.call({ removed: {} })).removed?.entrants ?? []) : [],
     );
@@ -155,9 +155,9 @@ export class Cluster {
   }
 
   /** Durable when it resolves. Of two promotions for one term, that which reaches shard 0 first goes to all. */
-  async promote(reign: Reign): Promise<void> {
+  async promote(reign: ChampionState): Promise<void> {
     const first = await this.shards[0].ask({ promote: reign });
-    this.statuses = await this.each((shard) => shard.ask({ promote: reignIn([first]) }));
+    this.statuses = await this.each((shard) => shard.ask({ promote: championStateIn([first]) }));
   }
 
   /** Every partition that any shard knows. The lower shard wins a dispute. */
@@ -182,10 +182,10 @@ export class Cluster {
       const elections = await electionsSince(status.partitions, new Coverage(status.applied), proposals, compare);
       return elections.length > 0 ? shard.ask({ claim: { partitions: [], elections: { elections } } }) : status;
     });
-    const joined = (this.settings ? entrantsOf(this.settings) : []).filter(
+    const joined = (this.settings ? modelEntriesOf(this.settings) : []).filter(
       ({ before, generation }) => before.length > 0 && generation === this.generation,
     );
-    this.holdings = new Holdings(
+    this.holdings = new AppliedRanges(
       this.statuses,
       joined.map(({ before }) => before),
     );
@@ -232,7 +232,7 @@ export class Cluster {
         // Copies of one state, as during a pause, would push the earlier ones out of the history.
         const contents = [
           ranges,
-          reignIn(statuses),
+          championStateIn(statuses),
           statuses.map(({ boot, generation, settings }) => [boot, generation, settings]),
         ];
         if (!history || isDeepStrictEqual(contents, this.lastKept)) return true;
@@ -284,7 +284,7 @@ export class Cluster {
   /** A live model, by default the champion. While learning goes on, each segment is read at its own moment. */
   model(name?: string): Model {
     if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
-    const chosen = entrantNamed(this.settings, this.reign, name);
+    const chosen = modelEntryNamed(this.settings, this.reign, name);
     const entrant = chosen.id;
     const scan = (segment: number): Promise<Int32Array[]> =>
       this.each(async (shard) =>
@@ -304,7 +304,7 @@ export class Cluster {
 
   /** Of the champion. Only the counts travel. */
   async countKeys(): Promise<KeyCounts> {
-    const { id: entrant } = entrantNamed(this.settings as Settings, this.reign, undefined);
+    const { id: entrant } = modelEntryNamed(this.settings as Settings, this.reign, undefined);
     const replies = await this.each((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
     const total = (count: keyof KeyCounts): number =>
       replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? NaN), 0);

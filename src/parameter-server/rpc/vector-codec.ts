@@ -54,7 +54,8 @@ function codeSigned(words: Int32Array, width: number, random: () => number): Cod
 
 /** Between two powers of two a float's bits count evenly, so rounding them is rounding the value. */
 function codeMagnitudes(words: Int32Array, width: number, random: () => number): Coded | undefined {
-  let [least, most] = [LARGEST_FLOAT_BITS, 0];
+  let least = LARGEST_FLOAT_BITS;
+  let most = 0;
   for (let at = 0; at < words.length; at++) {
     const bits = words[at];
     if (bits < 0 || bits >= 0x7f000000) return undefined;
@@ -64,7 +65,8 @@ function codeMagnitudes(words: Int32Array, width: number, random: () => number):
   let shift = 0;
   while ((most >> shift) - (least >> shift) > 2 ** (8 * width) - 3) shift++;
   if (shift > MANTISSA_BITS) return undefined;
-  const [base, step] = [(least >> shift) - 1, 2 ** shift];
+  const base = (least >> shift) - 1;
+  const step = 2 ** shift;
   const codes = new Int32Array(words.length);
   for (let at = 0; at < words.length; at++)
     if (words[at] !== 0) codes[at] = ((words[at] + Math.floor(random() * step)) >> shift) - base;
@@ -109,7 +111,8 @@ export function decodeVector(encoded: Uint8Array): Int32Array {
     const kind = LANES[index];
     if (!kind || width < 1 || width > 4) throw new RangeError('a filtered vector is of an unknown kind');
     const parameters = takeWords(parameterCount(kind, rows));
-    const [planes, units] = [take(width * rows), floatsOf(parameters)];
+    const planes = take(width * rows);
+    const units = floatsOf(parameters);
     for (let row = 0, at = lane; row < rows; row++, at += lanes) {
       let code = planes[row];
       for (let plane = 1; plane < width; plane++) code |= planes[plane * rows + row] << (8 * plane);

@@ -6,7 +6,7 @@ import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { ALL_NAMES, NameList } from '../../records/features/names.js';
 import type { Loss } from '../../records/spec.js';
 import { Coverage } from '../../records/stream/ranges.js';
-import type { Entrant, Range, Settings } from '../rpc/generated/shard.js';
+import type { ModelEntry, Range, Settings } from '../rpc/generated/shard.js';
 import { Dictionary } from '../table/dictionary.js';
 import { KeyStore } from '../table/key-store.js';
 import { CountMinSketch } from '../table/sketch.js';
@@ -35,7 +35,7 @@ export class HeldModel {
 
   /** `configure` must follow. */
   constructor(
-    public entrant: Entrant,
+    public entrant: ModelEntry,
     { loss, windowExamples }: Settings,
     isKeeper: boolean,
   ) {
@@ -52,7 +52,7 @@ export class HeldModel {
     return this.hasLimits || this.keys.retention.evicted > 0;
   }
 
-  configure(entrant: Entrant, settings: Settings, shardCount: number): void {
+  configure(entrant: ModelEntry, settings: Settings, shardCount: number): void {
     this.entrant = entrant;
     this.before = new Coverage(entrant.before);
     this.hasLimits = settings.expireAfterSeconds > 0 || settings.maxBytes > 0;

@@ -4,7 +4,7 @@ import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { MAX_WEIGHT } from '../../learning/optimizers/optimizer.js';
 import { KeyStore } from '../table/key-store.js';
 import type { Update } from '../table/push-sum.js';
-import { insist } from './validation.js';
+import { assertRequest } from './validation.js';
 
 const MAX_MOVE = 1e30;
 /** The stores that `addStarts` works in, which are too costly to make for each batch. */
@@ -12,9 +12,9 @@ const STARTERS = new WeakMap<OptimizerSettings, KeyStore>();
 
 export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape: Shape | undefined): Update['moves'] {
   if (!bytes?.length) return undefined;
-  insist(bytes.length === 4 * keys * weightPlaces(shape).length, 'keys and moves differ in number');
+  assertRequest(bytes.length === 4 * keys * weightPlaces(shape).length, 'keys and moves differ in number');
   const moves = floatsOf(bytes);
-  insist(
+  assertRequest(
     moves.every((move) => Math.abs(move) <= MAX_MOVE),
     'a move is not finite or out of range',
   );
@@ -39,14 +39,16 @@ function addStarts(keys: Int32Array, before: Float32Array, after: Float32Array, 
   const store = STARTERS.get(optimizer) ?? new KeyStore({ ...optimizer, vector: { ...vector, after: 1 } });
   STARTERS.set(optimizer, store);
   store.table.clear();
-  const [own, nothing] = [new Int32Array(2 * started.length), new Float32Array(width * started.length)];
+  const own = new Int32Array(2 * started.length);
+  const nothing = new Float32Array(width * started.length);
   for (const [at, key] of started.entries()) {
     own[2 * at] = keys[2 * key];
     own[2 * at + 1] = keys[2 * key + 1];
     nothing[at * width + SCALE_PLACE] = 1;
   }
   store.push(own, nothing, new Int32Array(started.length).fill(1));
-  const [starts, places] = [store.pull(own), weightPlaces(vector)];
+  const starts = store.pull(own);
+  const places = weightPlaces(vector);
   for (const [at, key] of started.entries())
     for (const place of places) before[key * width + place] += starts[at * width + place];
 }
@@ -59,7 +61,8 @@ export function movesBetween(
   optimizer: OptimizerSettings,
 ): Float32Array {
   addStarts(keys, before, after, optimizer);
-  const [width, places] = [widthOf(optimizer.vector), weightPlaces(optimizer.vector)];
+  const width = widthOf(optimizer.vector);
+  const places = weightPlaces(optimizer.vector);
   const moves = new Float32Array((keys.length / 2) * places.length);
   for (let at = 0, to = 0; at < before.length; at += width)
     for (let weight = 0; weight < places.length; weight++)

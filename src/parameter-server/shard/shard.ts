@@ -5,22 +5,22 @@ import type { Log } from '../../base/log.js';
 import { bytesOf } from '../../base/vectors.js';
 import { SolverHost } from '../../models/darlin/shard/solver-host.js';
 import { Barrier } from '../barrier/barrier.js';
-import { Gathering } from '../barrier/push-aggregator.js';
+import { PushAggregator } from '../barrier/push-aggregator.js';
 import { Checkpointer } from '../checkpoints/checkpointer.js';
 import type { CheckpointStore } from '../checkpoints/folder.js';
-import { Keeper } from '../checkpoints/handlers.js';
+import { CheckpointHandlers } from '../checkpoints/handlers.js';
 import type { RemovedModels } from '../checkpoints/removed-models.js';
-import { entrantsOf, isSame, latestReign, revisionOf } from '../model-set.js';
+import { isSame, latestChampion, modelEntriesOf, revisionOf } from '../model-set.js';
 import type {
+  ChampionState,
   Claim,
   Configure,
+  JoinCommit,
   Ledger,
   Load,
   Partition,
   Push,
   Rebuild,
-  Reign,
-  Release,
   Reply,
   Request,
   Scan,
@@ -39,10 +39,10 @@ import { statusOf } from './status.js';
 import { type Caller, checkedDelivery, type Delivery, Traffic } from './traffic.js';
 import { Upkeep } from './upkeep.js';
 import {
+  assertRequest,
   checkedEntries,
   checkedNames,
   checkSettings,
-  insist,
   MAX_PARTITIONS,
   Refused,
   slotLayoutOf,
@@ -61,10 +61,10 @@ export class Shard {
   private boot = randomUUID();
   /** Absent until a trainer configures the shard, or a checkpoint does. */
   private state: ShardState | undefined;
-  private readonly keeper: Keeper;
+  private readonly keeper: CheckpointHandlers;
   private readonly traffic = new Traffic();
   private readonly barrier = new Barrier();
-  private readonly gathering = new Gathering<Arrival>((arrivals) => this.apply(arrivals));
+  private readonly gathering = new PushAggregator<Arrival>((arrivals) => this.apply(arrivals));
   private refusedPushes = 0;
   private readonly guardHolds = new GuardHolds();
   private readonly solvers = new SolverHost();
@@ -84,7 +84,7 @@ export class Shard {
       this.state = state;
       this.boot = randomUUID();
     };
-    this.keeper = new Keeper(
+    this.keeper = new CheckpointHandlers(
       { index, count, replace, hasState: () => !!this.state, configured: (model) => this.configured(model) },
       checkpointer,
       removed,
@@ -187,14 +187,14 @@ export class Shard {
     if (request.load) return this.load(request.load);
     const answer = this.keeper.handle(request);
     if (answer) return answer;
-    insist(request.scan && request.scan.segment < SEGMENTS, 'unknown request; upgrade the shard');
+    assertRequest(request.scan && request.scan.segment < SEGMENTS, 'unknown request; upgrade the shard');
     return this.scan(request.scan);
   }
 
   private async scan({ segment, names, count, entrant }: Scan): Promise<Reply> {
     const state = this.configured();
     const model = entrant === undefined ? state.models[0] : state.model(entrant);
-    insist(model, 'it holds no such model');
+    assertRequest(model, 'it holds no such model');
     if (count) return { scanned: { entries: new Uint8Array(0), examples: 0, ...model.keys.count() } };
     if (!names) return { scanned: { entries: bytesOf(model.keys.entriesOf(segment)), examples: 0 } };
     return { scanned: { entries: new Uint8Array(0), examples: 0, names: await model.strongestNames(names) } };
@@ -211,8 +211,8 @@ export class Shard {
   }
 
   private configured(model?: string): ShardState {
-    insist(this.state, 'it holds no model yet');
-    insist(model === undefined || model === this.state.settings.model, 'it holds another model');
+    assertRequest(this.state, 'it holds no model yet');
+    assertRequest(model === undefined || model === this.state.settings.model, 'it holds another model');
     return this.state;
   }
 
@@ -255,32 +255,32 @@ export class Shard {
     }
     if (reign && state?.crown(reign)) this.touch();
     if (state && (onlyIfAbsent || isDeepStrictEqual(state.settings, settings))) return this.status(FULL);
-    insist(!state || state.settings.loss === settings.loss, 'its model has another loss');
+    assertRequest(!state || state.settings.loss === settings.loss, 'its model has another loss');
     if (state) this.checkSuccessor(state, settings);
     // Other requests go on meanwhile, so all is checked again afterwards.
     if (state?.settings.lineup && !returning)
-      return this.keeper.exchangeModels(state, entrantsOf(settings)).then((back) => this.configure(request, back));
+      return this.keeper.exchangeModels(state, modelEntriesOf(settings)).then((back) => this.configure(request, back));
     if (state) state.configure(settings, returning);
     else this.state = new ShardState(this.index, this.count, generation, settings);
-    this.state?.crown(latestReign([reign]));
+    this.state?.crown(latestChampion([reign]));
     this.touch();
     return this.status(FULL);
   }
 
   /** Of trainers that change the lineup at once, the first to reach shard 0 wins. None can drop the champion. */
   private checkSuccessor(state: ShardState, settings: Settings): void {
-    const entrants = entrantsOf(settings);
+    const entrants = modelEntriesOf(settings);
     const gain = revisionOf(settings) - revisionOf(state.settings);
     const isRival = gain === 0 && !isSame(settings.lineup, state.settings.lineup);
     if (gain < 0 || (this.index === 0 && isRival) || !entrants.some(({ id }) => id === state.reign.champion))
       throw new Refused('STALE', 'its models have changed');
     for (const entrant of entrants) {
       const held = state.model(entrant.id)?.entrant ?? entrant;
-      insist(isDeepStrictEqual(slotLayoutOf(held), slotLayoutOf(entrant)), 'its keys have another shape');
+      assertRequest(isDeepStrictEqual(slotLayoutOf(held), slotLayoutOf(entrant)), 'its keys have another shape');
     }
   }
 
-  private async promote(reign: Reign): Promise<Reply> {
+  private async promote(reign: ChampionState): Promise<Reply> {
     const state = this.configured();
     if (!state.model(reign.champion)) throw new Refused('STALE', 'its models have changed');
     if (state.crown(reign)) this.touch();
@@ -291,7 +291,7 @@ export class Shard {
   private claim({ partitions, elections }: Claim): Reply {
     const state = this.configured();
     const unknown = partitions.filter(({ name }) => !state.partitions.has(name));
-    insist(
+    assertRequest(
       state.partitions.size + unknown.length <= MAX_PARTITIONS,
       `it tracks at most ${MAX_PARTITIONS} partitions, or files times epochs`,
     );
@@ -314,8 +314,8 @@ export class Shard {
   /** A release matters only once rows of it are pushed, and that push makes the state due for a checkpoint. */
   private ledger(ledger: Ledger): Reply {
     const state = this.configured();
-    const isSound = ({ partition, start, end }: Release): boolean => state.partitions.has(partition) && start < end;
-    insist(ledger.releases.every(isSound), 'a release must have examples of a known partition');
+    const isSound = ({ partition, start, end }: JoinCommit): boolean => state.partitions.has(partition) && start < end;
+    assertRequest(ledger.releases.every(isSound), 'a release must have examples of a known partition');
     return { ledger: { releases: state.releases.answer(ledger), overrules: false, settled: [] } };
   }
 
@@ -338,7 +338,10 @@ export class Shard {
 
   private async seek({ generation, partitions }: Seek): Promise<Reply> {
     const state = this.configured();
-    insist(generation > state.generation && partitions.length <= MAX_PARTITIONS, 'a seek must raise the generation');
+    assertRequest(
+      generation > state.generation && partitions.length <= MAX_PARTITIONS,
+      'a seek must raise the generation',
+    );
     state.generation = generation;
     finishRebuildIfDone(state);
     forgetRebuildEnds(state);
@@ -349,7 +352,7 @@ export class Shard {
   }
 
   private rebuild(rebuild: Rebuild): Reply {
-    insist(rebuild.ends.length <= MAX_PARTITIONS, `it tracks at most ${MAX_PARTITIONS} partitions`);
+    assertRequest(rebuild.ends.length <= MAX_PARTITIONS, `it tracks at most ${MAX_PARTITIONS} partitions`);
     setRebuild(this.configured(), rebuild);
     this.touch();
     return this.status(FULL);

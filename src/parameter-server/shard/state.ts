@@ -9,8 +9,17 @@ import type { Loss } from '../../records/spec.js';
 import { followElection } from '../../records/stream/elections.js';
 import { Coverage, position, toRange } from '../../records/stream/ranges.js';
 import { LINEUP_FORMAT } from '../checkpoints/folder.js';
-import { entrantsOf, FIRST_REIGN, learnsAlike } from '../model-set.js';
-import type { Election, Lineup, Partition, Range, Rebuild, Reign, Release, Settings } from '../rpc/generated/shard.js';
+import { FIRST_CHAMPION, learnsAlike, modelEntriesOf } from '../model-set.js';
+import type {
+  ChampionState,
+  Election,
+  JoinCommit,
+  ModelSet,
+  Partition,
+  Range,
+  Rebuild,
+  Settings,
+} from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
 import { HeldModel, type SavedModel } from './held-model.js';
 
@@ -34,12 +43,12 @@ export interface CheckpointHeader {
   partitions: Partition[];
   applied: Range[];
   /** Of a label join. */
-  releases?: Release[];
+  releases?: JoinCommit[];
   laterColumns?: string[];
   window?: SavedWindow;
   /** Where there is a lineup, these take the place of `clock` and `window`. */
   models?: SavedModel[];
-  reign?: Reign;
+  reign?: ChampionState;
 }
 
 export interface StateSnapshot {
@@ -52,7 +61,7 @@ export interface StateSnapshot {
 export class ShardState {
   /** In the order of the lineup. */
   models: HeldModel[] = [];
-  reign = FIRST_REIGN;
+  reign = FIRST_CHAMPION;
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
   readonly releases = new ReleaseLog();
@@ -95,7 +104,7 @@ export class ShardState {
     this.settings = settings;
     this.models.push(...returning.filter(({ entrant }) => !this.model(entrant.id)));
     const changed = new Set<HeldModel>(returning);
-    this.models = entrantsOf(settings).map((entrant) => {
+    this.models = modelEntriesOf(settings).map((entrant) => {
       const held = this.model(entrant.id);
       const model = held ?? new HeldModel(entrant, settings, this.index === 0);
       if (!learnsAlike(held?.entrant, entrant)) changed.add(model);
@@ -108,7 +117,7 @@ export class ShardState {
   }
 
   /** Returns whether the reign is news to it. */
-  crown(reign: Reign): boolean {
+  crown(reign: ChampionState): boolean {
     if (reign.term <= this.reign.term) return false;
     this.reign = reign;
     this.compareAnew();
@@ -142,7 +151,13 @@ export class ShardState {
     const { index, count, generation, examples, records, settings, reign } = this;
     const models = this.models.map((model) => model.save());
     const header: CheckpointHeader = {
-      ...{ index, count, generation, alignment, examples, records, settings },
+      index,
+      count,
+      generation,
+      alignment,
+      examples,
+      records,
+      settings,
       time: Date.now(),
       learnedAt: this.learnedAt,
       lineage: this.lineage,
@@ -175,7 +190,7 @@ export class ShardState {
   /** One model, as the checkpoint of a state that holds no other. */
   snapshotOf(model: HeldModel): StateSnapshot {
     const { entrant, examples, records } = model;
-    const lineup = { ...(this.settings.lineup as Lineup), entrants: [entrant], joining: [] };
+    const lineup = { ...(this.settings.lineup as ModelSet), entrants: [entrant], joining: [] };
     const settings = { ...this.settings, spec: entrant.spec, optimizer: entrant.optimizer, lineup };
     const alone = new ShardState(this.index, this.count, this.generation, settings);
     Object.assign(alone, { models: [model], reign: { champion: entrant.id, term: 1 }, examples, records });
@@ -191,7 +206,7 @@ export class ShardState {
     state.lineage = header.lineage ?? '';
     state.rebuild = header.rebuild;
     state.shortfall = header.shortfall;
-    state.crown(header.reign ?? FIRST_REIGN);
+    state.crown(header.reign ?? FIRST_CHAMPION);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
     state.laterColumns.addAll(header.laterColumns ?? []);

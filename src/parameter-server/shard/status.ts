@@ -20,7 +20,12 @@ export function contestOf({ settings: { lineup }, models, reign }: ShardState): 
   // The more challengers there are, the likelier that one seems to lead by chance.
   const risk = (1 - lineup.confidence) / (models.length - 1);
   const standings = models.map(({ entrant: { id, name, type }, keys, examples, records, window, comparison }) => ({
-    ...{ id, name, type, examples, records, keys: keys.table.size },
+    id,
+    name,
+    type,
+    examples,
+    records,
+    keys: keys.table.size,
     quality: window ? JSON.stringify(window.quality()) : '',
     difference: comparison ? JSON.stringify(comparison.difference(risk)) : '',
   }));

@@ -8,7 +8,7 @@ import { PushSum, type Update } from '../table/push-sum.js';
 import type { HeldModel } from './held-model.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import type { ShardState } from './state.js';
-import { checkedKeys, checkedNames, checkedShare, checkRanges, insist, Refused } from './validation.js';
+import { assertRequest, checkedKeys, checkedNames, checkedShare, checkRanges, Refused } from './validation.js';
 
 /** One link's batch between its pull and its push. */
 export interface Caller {
@@ -42,11 +42,11 @@ function placesFor({ places }: Caller, model: number, keys: number): Int32Array 
 
 /** Each model's keys in a pull or a push. */
 function keysIn({ keys, others }: Pull | Push, state: ShardState): Int32Array[] {
-  insist(!others || others.parts.length === state.models.length - 1, 'it holds another number of models');
+  assertRequest(!others || others.parts.length === state.models.length - 1, 'it holds another number of models');
   const all = [checkedKeys(keys, state)];
   for (const part of others?.parts ?? []) {
     const own = part.keysOf === undefined ? checkedKeys(part.keys ?? new Uint8Array(0), state) : all[part.keysOf];
-    insist(own, 'a model can share only the keys of one before it');
+    assertRequest(own, 'a model can share only the keys of one before it');
     all.push(own);
   }
   return all;
@@ -58,7 +58,7 @@ export function checkedDelivery(push: Push, caller: Caller, state: ShardState): 
     const part: Part = push.others?.parts[at - 1] ?? push;
     const store = state.models[at].keys;
     const checked = checkedShare(part, keys, store, state);
-    insist(checked.scores.byteLength === push.scores.length, 'the models’ scores differ in number');
+    assertRequest(checked.scores.byteLength === push.scores.length, 'the models’ scores differ in number');
     const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
     return { ...checked, moves, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
   });
@@ -114,8 +114,9 @@ export class Traffic {
     const outbox = learning ? caller.outbox : undefined;
     outbox?.clear();
     const [first, ...parts] = keysIn(pull, state).map((keys, at) => {
-      const [model, size] = [models[at], keys.length / 2];
-      insist(model, 'it holds no such model');
+      const model = models[at];
+      const size = keys.length / 2;
+      assertRequest(model, 'it holds no such model');
       const room = outbox && floatsOf(outbox.allocate(4 * model.keys.width * size));
       const pulled = model.keys.pull(keys, room, placesFor(caller, at, size));
       return { values: bytesOf(pulled), unnamed: names ? model.names.unnamed(keys, pulled, names) : undefined };
@@ -190,7 +191,8 @@ export class Traffic {
   private learn(deliveries: Delivery[], at: number, model: HeldModel): void {
     let update: Update = deliveries[0].shares[at];
     if (deliveries.length > 1) {
-      const [{ shape }, hasMoves] = [model.keys, update.moves !== undefined];
+      const { shape } = model.keys;
+      const hasMoves = update.moves !== undefined;
       const kind = String([shape?.groups, shape?.size, hasMoves]);
       if (this.sums[at]?.kind !== kind) this.sums[at] = { kind, pushes: new PushSum(shape, hasMoves) };
       for (const { shares } of deliveries) this.sums[at].pushes.add(shares[at]);

@@ -11,7 +11,7 @@ import { shardOf } from '../../records/features/hash.js';
 import { MAX_NAMES, NameList } from '../../records/features/names.js';
 import type { Loss } from '../../records/spec.js';
 import { endOf, startOf } from '../../records/stream/ranges.js';
-import type { Lineup, Part, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
+import type { ModelSet, Part, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
 import { SEGMENTS } from '../table/table.js';
 import type { ShardState } from './state.js';
@@ -33,7 +33,7 @@ export class Refused extends Error {
   }
 }
 
-export function insist(condition: unknown, problem: string): asserts condition {
+export function assertRequest(condition: unknown, problem: string): asserts condition {
   if (!condition) throw new Refused('INVALID', problem);
 }
 
@@ -59,13 +59,16 @@ function checkVector({
   ruleState,
   ruleOptions,
 }: VectorSettings): void {
-  insist(size >= 1 && groups * size <= MAX_FACTORS && ruleState <= MAX_STATE_SIZE, 'a key would have too many weights');
-  insist(
+  assertRequest(
+    size >= 1 && groups * size <= MAX_FACTORS && ruleState <= MAX_STATE_SIZE,
+    'a key would have too many weights',
+  );
+  assertRequest(
     within(learningRate, 0, 1000) && within(l2, 0, 1e9) && within(spread, 0, 1000),
     'a setting of factors is out of range',
   );
   if (!rule) return;
-  insist(size === 1 && after === 0 && isJson(ruleOptions), 'the settings of the update rule are malformed');
+  assertRequest(size === 1 && after === 0 && isJson(ruleOptions), 'the settings of the update rule are malformed');
   if (!hasRule(rule, ruleState))
     throw new Refused(
       'INCOMPATIBLE',
@@ -80,45 +83,48 @@ export const slotLayoutOf = ({ optimizer }: Pick<Settings, 'optimizer'>): unknow
 };
 
 function checkOptimizer(optimizer: Settings['optimizer']): void {
-  insist(optimizer, 'the settings name no optimiser');
+  assertRequest(optimizer, 'the settings name no optimiser');
   const { type, learningRate, beta, l1, l2, halfLife } = optimizer;
-  insist(OPTIMIZER_TYPES.includes(type), 'unknown optimiser or loss; upgrade the shard');
+  assertRequest(OPTIMIZER_TYPES.includes(type), 'unknown optimiser or loss; upgrade the shard');
   const rates =
     within(learningRate, 1e-12, 1000) &&
     within(beta, 1e-9, 1e9) &&
     within(l1, 0, 1e9) &&
     within(l2, 0, 1e9) &&
     halfLife >= 0;
-  insist(rates, 'an optimiser setting is out of range');
+  assertRequest(rates, 'an optimiser setting is out of range');
   if (optimizer.vector) checkVector(optimizer.vector);
 }
 
-function checkLineup({ entrants, confidence }: Lineup): void {
+function checkLineup({ entrants, confidence }: ModelSet): void {
   const ids = new Set(entrants.map(({ id }) => id));
-  insist(
+  assertRequest(
     within(entrants.length, 1, MAX_ENTRANTS) && ids.size === entrants.length && confidence > 0 && confidence < 1,
     'the lineup is malformed',
   );
   for (const entrant of entrants) {
     checkOptimizer(entrant.optimizer);
     const original = entrants.find(({ id }) => id === entrant.copyOf) ?? entrant;
-    insist(String(slotLayoutOf(original)) === String(slotLayoutOf(entrant)), 'a copy has another shape');
+    assertRequest(String(slotLayoutOf(original)) === String(slotLayoutOf(entrant)), 'a copy has another shape');
   }
 }
 
 export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
-  insist(settings, 'the settings name no optimiser');
+  assertRequest(settings, 'the settings name no optimiser');
   checkOptimizer(settings.optimizer);
-  insist(LOSSES.includes(settings.loss as Loss), 'unknown optimiser or loss; upgrade the shard');
+  assertRequest(LOSSES.includes(settings.loss as Loss), 'unknown optimiser or loss; upgrade the shard');
   if (settings.lineup) checkLineup(settings.lineup);
-  insist(
+  assertRequest(
     settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
     'the window and the checkpoints kept must be at least 1',
   );
-  insist((settings.maxNames ?? 0) <= MAX_NAMES, `it keeps at most ${MAX_NAMES} names`);
+  assertRequest((settings.maxNames ?? 0) <= MAX_NAMES, `it keeps at most ${MAX_NAMES} names`);
   const memory =
     settings.admitAfter <= 255 && within(settings.sketchBytes, 1024, 2 ** 30) && settings.expireAfterSeconds >= 0;
-  insist(memory && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20), 'a memory setting is out of range');
+  assertRequest(
+    memory && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20),
+    'a memory setting is out of range',
+  );
 }
 
 function checkOwnership(words: Int32Array, stride: number, { index, count }: ShardState): void {
@@ -133,11 +139,11 @@ function checkOwnership(words: Int32Array, stride: number, { index, count }: Sha
     if (words[at + 1] === 0) isOwn = false;
   }
   isOwn &&= words.length === 0 || [lowest, highest].every((high) => shardOf(high ^ 0x80000000, count) === index);
-  insist(isOwn, `a key is not in the range of shard ${index} of ${count}`);
+  assertRequest(isOwn, `a key is not in the range of shard ${index} of ${count}`);
 }
 
 export function checkedKeys(bytes: Uint8Array, state: ShardState): Int32Array {
-  insist(bytes.length % 8 === 0, 'keys take 8 bytes each');
+  assertRequest(bytes.length % 8 === 0, 'keys take 8 bytes each');
   const keys = wordsOf(bytes);
   checkOwnership(keys, 2, state);
   return keys;
@@ -146,22 +152,22 @@ export function checkedKeys(bytes: Uint8Array, state: ShardState): Int32Array {
 export function checkedNames(bytes: Uint8Array | undefined, state: ShardState): NameList | undefined {
   if (!bytes?.length) return undefined;
   const names = new NameList(bytes);
-  insist(names.isWhole, 'a name is cut off');
+  assertRequest(names.isWhole, 'a name is cut off');
   checkOwnership(names.keys, 2, state);
   return names;
 }
 
 export function checkRanges(ranges: Range[], { partitions, applied }: ShardState): void {
-  insist(within(ranges.length, 1, MAX_PARTITIONS), 'a push must name its ranges');
+  assertRequest(within(ranges.length, 1, MAX_PARTITIONS), 'a push must name its ranges');
   const ends = new Map<string, bigint>();
   for (const range of ranges) {
-    insist(partitions.has(range.partition), 'a range is of a partition that was never claimed');
-    insist(
+    assertRequest(partitions.has(range.partition), 'a range is of a partition that was never claimed');
+    assertRequest(
       startOf(range) < endOf(range) && startOf(range) >= (ends.get(range.partition) ?? 0n),
       'ranges must ascend and not be empty',
     );
     const held = applied.of(range.partition);
-    insist(
+    assertRequest(
       held.bounds.length < 2 * MAX_RANGES || startOf(range) <= held.watermark,
       'too many gaps in the partition; fill the first',
     );
@@ -221,7 +227,8 @@ function areGroupsSound(
 ): boolean {
   if (!shape) return true;
   const { groups, size } = shape;
-  const [limit, squares] = [bitsOf(most), bitsOf(mostSquares)];
+  const limit = bitsOf(most);
+  const squares = bitsOf(mostSquares);
   let signs = 0;
   for (let end = stride; end <= bits.length; end += stride) {
     for (let at = end - groups * (size + 1); at < end; at++) {
@@ -236,31 +243,33 @@ function areGroupsSound(
 export function checkedShare(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPush {
   const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
   const size = keys.length / 2;
-  insist(
+  assertRequest(
     push.values.length === 4 * width * size && push.counts.length === 4 * size,
     'keys, values and counts differ in number',
   );
-  insist(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
-  const [values, counts, scores] = [floatsOf(push.values), wordsOf(push.counts), floatsOf(push.scores)];
+  assertRequest(push.scores.length % (4 * SCORE_WIDTH) === 0, 'scores take 12 bytes each');
+  const values = floatsOf(push.values);
+  const counts = wordsOf(push.counts);
+  const scores = floatsOf(push.scores);
   const isSound =
     areSound(wordsOf(push.values), counts, part.examples ?? 0, width) &&
     areGroupsSound(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
     areScores(scores, state.settings.loss !== 'squared');
-  insist(isSound, 'a value is not finite or out of range');
+  assertRequest(isSound, 'a value is not finite or out of range');
   return { keys, values, counts, scores };
 }
 
 export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array {
   const { entryWords, shape } = state.keys;
-  insist(bytes.length % (4 * entryWords) === 0, `entries take ${4 * entryWords} bytes each`);
+  assertRequest(bytes.length % (4 * entryWords) === 0, `entries take ${4 * entryWords} bytes each`);
   const entries = wordsOf(bytes);
   const numbers = floatsOf(entries);
   checkOwnership(entries, entryWords, state);
-  insist(areGroupsSound(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
+  assertRequest(areGroupsSound(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
   for (let at = 0; at < entries.length; at += entryWords) {
     const isInRange = Math.abs(numbers[at + Entry.weight]) <= 1e20 && within(numbers[at + Entry.accumulator], 0, 2e36);
-    insist(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');
-    insist((entries[at] ^ entries[0]) % SEGMENTS === 0, 'entries must be of one segment');
+    assertRequest(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');
+    assertRequest((entries[at] ^ entries[0]) % SEGMENTS === 0, 'entries must be of one segment');
   }
   return entries;
 }

@@ -64,10 +64,12 @@ export class KeyStore {
     const isSame = (['type', 'learningRate', 'beta', 'l1', 'l2'] as const).every(
       (name) => settings[name] === this.settings[name],
     );
-    const [before, after] = [this.optimizer, createOptimizer(settings)];
+    const before = this.optimizer;
+    const after = createOptimizer(settings);
     this.settings = settings;
     this.optimizer = after;
-    const [groups, floatsOfKey] = [this.groups, new Float32Array(this.width)];
+    const groups = this.groups;
+    const floatsOfKey = new Float32Array(this.width);
     this.groups = createGroups(settings, after);
     if (isSame) return;
     for (const segment of this.table.segments) {
@@ -167,7 +169,8 @@ export class KeyStore {
   set(keys: Int32Array, pulled: Float32Array, counts?: Int32Array): void {
     for (let key = 0, from = 0; 2 * key < keys.length; key++, from += this.width) {
       if (!(pulled[from + SCALE_PLACE] > 0)) continue;
-      const [high, low] = [keys[2 * key], keys[2 * key + 1]];
+      const high = keys[2 * key];
+      const low = keys[2 * key + 1];
       const segment = this.table.segmentOf(high);
       if (segment.words[segment.probe(high, low) + 1] === 0) {
         if (counts && !this.retention.admits(high, low, counts[key], pulled[from + SCALE_PLACE])) continue;
@@ -228,7 +231,8 @@ export class KeyStore {
   private prepare(groups: Groups, keys: Int32Array, values: Float32Array, counts: Int32Array): void {
     for (let index = 0; index < counts.length; index++) {
       if (counts[index] === 0) continue;
-      const [high, low] = [keys[2 * index], keys[2 * index + 1]];
+      const high = keys[2 * index];
+      const low = keys[2 * index + 1];
       const segment = this.table.segmentOf(high);
       const at = segment.probe(high, low);
       const change = { high, low, index, values, from: index * this.width, count: counts[index], seen: 0 };
@@ -260,7 +264,8 @@ export class KeyStore {
   }
 
   count(): KeyCounts {
-    const [pulled, others] = [new Float32Array(this.width), weightPlaces(this.shape).subarray(1)];
+    const pulled = new Float32Array(this.width);
+    const others = weightPlaces(this.shape).subarray(1);
     const hasOthers = (floats: Float32Array, at: number): boolean => {
       this.groups?.read(floats, at, pulled, HEAD_WIDTH);
       return others.some((place) => pulled[place] !== 0);

@@ -82,8 +82,10 @@ export class PushSum {
   take(): Update[] {
     const { table, width, moveWidth, limits, sizes } = this;
     const parts = Array.from(sizes, (size) => ({
-      ...{ keys: new Int32Array(2 * size), counts: new Int32Array(size) },
-      ...{ values: new Float32Array(width * size), moves: new Float32Array(moveWidth * size) },
+      keys: new Int32Array(2 * size),
+      counts: new Int32Array(size),
+      values: new Float32Array(width * size),
+      moves: new Float32Array(moveWidth * size),
     }));
     const filled = new Int32Array(sizes.length);
     for (const segment of table.segments) {

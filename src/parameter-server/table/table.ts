@@ -109,7 +109,8 @@ export class Table {
     segment.reset(capacity);
     segment.addAll(slots);
     const { slab } = segment;
-    let [used, largest] = [0, 0];
+    let used = 0;
+    let largest = 0;
     for (let index = slab.first; index < slab.end; index++) {
       used += this.segments[index].words.byteLength;
       largest = Math.max(largest, this.segments[index].words.byteLength);

@@ -23,7 +23,9 @@ export class Crosses {
    */
   forEach(emit: (first: number, second: number, third: number) => void): void {
     for (let cross = 0; cross < this.arities.length; cross++) {
-      const [a, b, c] = [this.members[3 * cross], this.members[3 * cross + 1], this.members[3 * cross + 2]];
+      const a = this.members[3 * cross];
+      const b = this.members[3 * cross + 1];
+      const c = this.members[3 * cross + 2];
       if (this.arities[cross] === 2) pairs(a, b, emit);
       else triples(a, b, c, emit);
     }

@@ -6,12 +6,20 @@ import type { MissingValues } from './missing.js';
 import type { Rows } from './rows.js';
 
 /** The words of a node, as kernel/assembly/scan.ts reads them. Its prefix follows. */
-const [HIGH, LOW, NEXT, SHAPE, PREFIX] = [0, 1, 2, 3, 4];
-const [CATEGORY, LABEL, PASSED_OVER] = [0, 1, 2];
+const HIGH = 0;
+const LOW = 1;
+const NEXT = 2;
+const SHAPE = 3;
+const PREFIX = 4;
+const CATEGORY = 0;
+const LABEL = 1;
+const PASSED_OVER = 2;
 const NODE_WORDS = NODE_BYTES / 4;
 
 /** The results that tell of a cell which a scan could not take. */
-const [ODD_START, ODD_LENGTH, ODD_PLACE] = [3, 4, 5];
+const ODD_START = 3;
+const ODD_LENGTH = 4;
+const ODD_PLACE = 5;
 const LONGEST_SPELLING = 111;
 const KNOWN_LABELS = 8;
 const SIMPLE_LABEL = /^[\w+.-]+$/;

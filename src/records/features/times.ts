@@ -31,7 +31,8 @@ export function parseTime(text: string, dayFirst: boolean | undefined): number {
   if (match) return toEpoch(match[3], MONTHS.indexOf(match[1].toLowerCase()) + 1, Number(match[2]), match);
   match = YEAR_LAST.exec(text);
   if (!match) return Number.NaN;
-  const [first, second] = [Number(match[1]), Number(match[2])];
+  const first = Number(match[1]);
+  const second = Number(match[2]);
   const order =
     dayFirst ?? (text.slice(1, 3).includes('.') || first > 12 || first === second || (second > 12 ? false : undefined));
   if (order === undefined) return Number.NaN;

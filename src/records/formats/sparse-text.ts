@@ -54,7 +54,8 @@ export function readValue(bytes: Bytes, start: number, end: number): number {
   throw malformed(`the value ${quote(text)} is not a number; write features as name:number`);
 }
 
-const [BEFORE_NAMESPACE, AFTER_NAMESPACE] = [Buffer.from(' |'), Buffer.from(' ')];
+const BEFORE_NAMESPACE = Buffer.from(' |');
+const AFTER_NAMESPACE = Buffer.from(' ');
 
 interface Namespace {
   spelling: Spelling;

@@ -13,7 +13,8 @@ const TIME_NAME = /(^|[\s_.-])(ts|time|timestamp|date|datetime|at)$|timestamp/i;
 export function robustScaling(numbers: number[]): Scaling {
   const sorted = Float64Array.from(numbers).sort();
   const cut = sorted.length < 5 ? 0 : Math.ceil(sorted.length * 0.01);
-  const [low, high] = [sorted[cut], sorted[sorted.length - 1 - cut]];
+  const low = sorted[cut];
+  const high = sorted[sorted.length - 1 - cut];
   const tamed = sorted.map((value) => Math.max(low, -1e30, Math.min(high, 1e30, value)));
   const center = tamed.reduce((sum, value) => sum + value, 0) / tamed.length;
   const deviation = Math.sqrt(tamed.reduce((sum, value) => sum + (value - center) ** 2, 0) / tamed.length);

@@ -75,7 +75,8 @@ async function readMetadata(cursor: Cursor): Promise<{ schema: string; codec: st
   for (let count = await cursor.long(); count !== 0; count = await cursor.long()) {
     if (count < 0) await cursor.long();
     for (let left = Math.abs(count); left > 0; left--) {
-      const [key, value] = [String(await cursor.bytes()), String(await cursor.bytes())];
+      const key = String(await cursor.bytes());
+      const value = String(await cursor.bytes());
       if (key === 'avro.schema') metadata.schema = value;
       if (key === 'avro.codec') metadata.codec = value;
     }

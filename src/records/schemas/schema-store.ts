@@ -1,7 +1,7 @@
 import { failure, interruption, messageOf } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { Patience, sleep, unlessAborted } from '../../base/waiting.js';
+import { Backoff, sleep, unlessAborted } from '../../base/waiting.js';
 import type { InputConfig } from '../../training/settings/pipeline.js';
 import { SchemaCompiler } from './compile.js';
 import { type RegisteredSchema, RegistryClient, SchemaFault } from './registry-client.js';
@@ -77,7 +77,7 @@ export class SchemaStore {
   /** A verdict on each schema, for records from these topics, or from files if there are none. */
   async resolve(wanted: Wanted[], topics: string[], signal: AbortSignal): Promise<Verdict[]> {
     const entries = wanted.map((one) => this.entryFor(one, topics));
-    const patience = new Patience(this.config.timeout);
+    const patience = new Backoff(this.config.timeout);
     const call = Symbol();
     try {
       for (let open = entries; ; ) {
@@ -202,7 +202,7 @@ export class SchemaStore {
   }
 
   /** Waits before the next try. It fails at once where waiting is of no use, and otherwise at the timeout. */
-  private async holdFor(entry: Entry, patience: Patience, signal: AbortSignal): Promise<void> {
+  private async holdFor(entry: Entry, patience: Backoff, signal: AbortSignal): Promise<void> {
     const { password, token, setting } = this.config;
     const { kind } = entry.fault as SchemaFault;
     const cause = this.causeOf(entry);

@@ -21,7 +21,7 @@ export interface Stretch {
 }
 
 /** Which shard held which rows, when the trainer last asked. */
-export class Holdings {
+export class AppliedRanges {
   private readonly shards: Coverage[];
   private readonly joins: Coverage[];
 

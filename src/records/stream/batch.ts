@@ -3,7 +3,7 @@ import type { Schedule } from '../../training/settings/training.js';
 import type { SurveyOrder } from '../../training/workers/data-profile.js';
 import type { Records, Rejected } from '../parser.js';
 import { type Position, toRange } from './ranges.js';
-import { type BadRecord, type Provenance, positionOf, whereabouts } from './source.js';
+import { type BadRecord, locationOf, type Provenance, positionOf } from './source.js';
 
 /** The records of a batch that come from one range of one partition. */
 export interface BatchRange {
@@ -58,5 +58,5 @@ export function rangesOf(batch: Batch, first: number, end: number): Range[] {
 export function badRecordOf(batch: Batch, { record, reason, message }: Rejected): BadRecord {
   const { provenance } = batch.ranges.findLast(({ firstRecord }) => firstRecord <= record) as BatchRange;
   const bytes = new Uint8Array(batch.bytes.subarray(batch.starts[record], batch.ends[record]));
-  return { at: whereabouts(provenance, batch.offsets[record], batch.places[record]), reason, message, bytes };
+  return { at: locationOf(provenance, batch.offsets[record], batch.places[record]), reason, message, bytes };
 }

@@ -1,7 +1,7 @@
 import { copyBytes } from '../../base/bytes.js';
 import { within } from '../../base/waiting.js';
-import type { Pace } from '../../training/pipeline/batch-size-schedule.js';
-import type { Holdings } from './applied-ranges.js';
+import type { BatchSizeSchedule } from '../../training/pipeline/batch-size-schedule.js';
+import type { AppliedRanges } from './applied-ranges.js';
 import type { Batch } from './batch.js';
 import type { Position } from './ranges.js';
 import { type Piece, positionOf } from './source.js';
@@ -13,9 +13,9 @@ const MAX_RANGES = 1000;
 const SPAN_BYTES = 24;
 
 export interface BatchingOptions {
-  pace: Pace;
+  pace: BatchSizeSchedule;
   /** What the shards hold of the partitions being read. */
-  holdings(): Holdings;
+  holdings(): AppliedRanges;
   allocate(bytes: number): Uint8Array;
   maxBytes: number;
   /** Milliseconds after which a batch goes though it is not full; undefined for a source that never keeps us waiting. */
@@ -69,14 +69,18 @@ class Batcher {
       const stretchEnd = until < piece.end ? until : piece.end;
       let last = spans.count;
       if (stretchEnd < piece.end) for (last = record; at(last) < stretchEnd; ) last++;
-      if (!holders.includes('0')) [record, start] = [last, stretchEnd];
+      if (!holders.includes('0')) {
+        record = last;
+        start = stretchEnd;
+      }
       while (start < stretchEnd) {
         if (this.draft && !this.accepts(this.draft, piece, holders)) yield this.finish();
         const draft = this.draft ?? this.open(piece, holders);
         const end = this.fitting(draft, piece, record, last);
         const rangeEnd = end < last ? at(end) : stretchEnd;
         this.append(draft, piece, record, end, start, rangeEnd);
-        [record, start] = [end, rangeEnd];
+        record = end;
+        start = rangeEnd;
         if (draft.batch.count === draft.rows || draft.recordBytes >= this.options.maxBytes) yield this.finish();
       }
     }
@@ -104,7 +108,12 @@ class Batcher {
     const { rows, lanes } = this.options.pace.next();
     const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + LONGEST_GAP)));
     const batch: Batch = {
-      ...{ layout, epoch, lanes, count: 0, ranges: [], isReplay: holders.includes('1') },
+      layout,
+      epoch,
+      lanes,
+      count: 0,
+      ranges: [],
+      isReplay: holders.includes('1'),
       ...layOut(this.options.allocate(SPAN_BYTES * rows + expected), rows),
       ...(labels && { labels: new Uint8Array(rows) }),
     };

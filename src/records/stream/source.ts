@@ -36,18 +36,18 @@ export interface Piece {
 export const positionOf = (provenance: Provenance, offset: number, place: number): Position =>
   position(offset, 'topic' in provenance ? place : 0);
 
-export type Whereabouts = Provenance & { offset: number; line?: number; row?: number };
+export type RecordLocation = Provenance & { offset: number; line?: number; row?: number };
 
-export const whereabouts = (provenance: Provenance, offset: number, place: number): Whereabouts =>
+export const locationOf = (provenance: Provenance, offset: number, place: number): RecordLocation =>
   'topic' in provenance ? { ...provenance, offset, row: place } : { ...provenance, offset, line: place };
 
-export function describePlace(at: Whereabouts): string {
+export function describePlace(at: RecordLocation): string {
   if ('file' in at) return `${at.file}, line ${at.line}`;
   return `topic ${at.topic}, partition ${at.partition}, offset ${at.offset}${at.row ? `, row ${at.row + 1}` : ''}`;
 }
 
 export interface BadRecord {
-  at: Whereabouts;
+  at: RecordLocation;
   reason: Reason;
   message: string;
   bytes: Uint8Array;
@@ -65,7 +65,7 @@ export interface Sample {
   seen?: number;
 }
 
-export interface Reading {
+export interface ReadOptions {
   spec: ModelSpec;
   /** Registers partitions with the shards, and returns where to resume each. A topic says how to compare its leaders' logs. */
   resume(partitions: Partition[], compare?: CompareLogs): Promise<Position[]>;
@@ -116,11 +116,11 @@ export interface Source {
   /** Ever larger or later samples. Taking them consumes nothing. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
   /** Reads from where the shards say. After an interruption it is called again. */
-  read(reading: Reading): AsyncIterable<Piece>;
+  read(reading: ReadOptions): AsyncIterable<Piece>;
   /** Takes the place of `read` where the source divides its rows among the workers. */
-  shares?(reading: Reading): AsyncIterable<Shares>;
+  shares?(reading: ReadOptions): AsyncIterable<Shares>;
   /** Where a record really came from, if its pieces cannot say. */
-  trace?(at: Whereabouts): Whereabouts;
+  trace?(at: RecordLocation): RecordLocation;
   /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
   /** The partitions that reading would claim in a state that has these, where they differ from those of `locate`. */

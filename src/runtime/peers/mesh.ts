@@ -9,7 +9,7 @@ import {
 } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Notifier, Patience, unlessAborted, within } from '../../base/waiting.js';
+import { Backoff, Notifier, unlessAborted, within } from '../../base/waiting.js';
 import { callerMetadata, causeOf, createClient } from '../../parameter-server/rpc/grpc-client.js';
 import {
   bindGrpc,
@@ -138,7 +138,7 @@ export class PeerMesh implements Peers {
 
   private async reach(peer: number, channel: PeerChannel): Promise<void> {
     const { joinTimeout, log } = this.options;
-    for (const patience = new Patience(joinTimeout); ; ) {
+    for (const patience = new Backoff(joinTimeout); ; ) {
       this.lost.throwIfAborted();
       const error = await this.call(peer, channel);
       if (!error) return;

@@ -52,7 +52,10 @@ async function rollBack(cluster: Cluster, config: PipelineConfig, to: number, sk
     const { statuses } = cluster;
     const partitions = new Map(statuses.flatMap((status) => status.partitions.map((one) => [one.name, one])));
     return {
-      ...{ time: chosen.time, onlyCheck, skip, partitions: [...partitions.values()] },
+      time: chosen.time,
+      onlyCheck,
+      skip,
+      partitions: [...partitions.values()],
       generation: Math.max(...statuses.map(({ generation }) => generation)) + 1,
       applied: skip ? new Coverage(statuses.flatMap(({ applied }) => applied)).toRanges() : [],
     };
@@ -70,7 +73,9 @@ async function rollBack(cluster: Cluster, config: PipelineConfig, to: number, sk
   const fate = skip ? 'are skipped' : 'will be read again';
   return {
     message: `Rolled back to ${time}, at ${chosen.examples} examples. The ${undone} learned since ${fate}.`,
-    ...{ time, examples: chosen.examples, undone },
+    time,
+    examples: chosen.examples,
+    undone,
   };
 }
 

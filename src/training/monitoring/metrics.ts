@@ -1,12 +1,12 @@
 import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
-import { createRegistry, defineMetric, type Reading, type Series } from '../../base/metrics.js';
+import { createRegistry, defineMetric, type MetricReader, type Series } from '../../base/metrics.js';
 import { championName, defineContest, labelledQualities } from '../../extensions/challengers/metrics.js';
 import { guardMetrics } from '../../extensions/guard/metrics.js';
 import { defineJoinMetrics } from '../../extensions/label-join/metrics.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
-import type { Outcome } from '../workers/batch-result.js';
+import type { BatchResult } from '../workers/batch-result.js';
 import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
 import { isPaused, type PipelineView } from './view.js';
 
@@ -72,7 +72,7 @@ export class Metrics {
     for (const [name, help, read] of view.guard ? guardMetrics(view.guard) : []) this.define(name, help, [], read);
   }
 
-  observe({ pullSeconds, pushSeconds, staleness, concurrency }: Outcome): void {
+  observe({ pullSeconds, pushSeconds, staleness, concurrency }: BatchResult): void {
     if (pullSeconds !== undefined) this.pulls.observe(pullSeconds);
     if (pushSeconds !== undefined) this.pushes.observe(pushSeconds);
     if (staleness !== undefined) this.staleness.observe(staleness);
@@ -86,7 +86,7 @@ export class Metrics {
     return this.registry.metrics();
   }
 
-  private define(name: string, help: string, labelNames: string[], read: Reading): void {
+  private define(name: string, help: string, labelNames: string[], read: MetricReader): void {
     defineMetric(this.registry, name, help, labelNames, read);
   }
 
@@ -145,7 +145,8 @@ export class Metrics {
     );
     let before = view.workerActivity();
     this.define('worker_utilization_ratio', 'Its busy share of the time since the last scrape', ['worker'], () => {
-      const [earlier, now] = [before, view.workerActivity()];
+      const earlier = before;
+      const now = view.workerActivity();
       before = now;
       return now.map(({ active, idle }, worker) => {
         const busy = active - (earlier[worker]?.active ?? 0);

@@ -52,7 +52,8 @@ export async function showProgress(view: PipelineView, log: Log, wantsBar: boole
       bar.stop();
     };
   }
-  let [seconds, shown] = [0, 0];
+  let seconds = 0;
+  let shown = 0;
   const timer = setInterval(() => {
     seconds++;
     const isDue = seconds <= 10 || seconds % (seconds <= 60 ? 5 : 30) === 0;

@@ -27,7 +27,10 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
     lag: source?.lag?.(),
     join: source?.joinFigures?.(),
     shards: view.shardStatuses().map(({ index, keys, bytes, examples, checkpointTime }) => ({
-      ...{ index, keys, bytes, examples },
+      index,
+      keys,
+      bytes,
+      examples,
       checkpointTime: checkpointTime ? new Date(1000 * checkpointTime).toISOString() : undefined,
     })),
   };

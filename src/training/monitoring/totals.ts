@@ -4,7 +4,7 @@ import { type Quality, RollingWindow } from '../../learning/evaluation/window.js
 import { isBinary } from '../../learning/losses.js';
 import { REASONS, type Reason } from '../../records/rejection.js';
 import type { Loss } from '../../records/spec.js';
-import { nothingSpent, type Outcome, PHASES } from '../workers/batch-result.js';
+import { type BatchResult, nothingSpent, PHASES } from '../workers/batch-result.js';
 
 const RATE_SECONDS = 5;
 
@@ -86,7 +86,18 @@ export class Totals {
     this.window ??= new RollingWindow(loss, size);
   }
 
-  add({ fate, epoch, examples, positives, unlabelled, filtered, rejected, scores, spent, wasLate }: Outcome): void {
+  add({
+    status: fate,
+    epoch,
+    examples,
+    positives,
+    unlabelled,
+    filtered,
+    rejected,
+    scores,
+    spent,
+    wasLate,
+  }: BatchResult): void {
     for (const phase of PHASES) this.spent[phase] += spent?.[phase] ?? 0;
     if (wasLate) this.latePushes++;
     if (fate === 'replayed') this.replayed += examples;

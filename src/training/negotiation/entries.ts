@@ -8,8 +8,8 @@ import { refusalOfLeaves } from '../../models/gbdt/forest/leaves.js';
 import { readLeaves } from '../../models/gbdt/leaves-file.js';
 import { REMOVED_KEPT_DAYS } from '../../parameter-server/checkpoints/removed-models.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
-import { championOf, entrantsOf, isSame, learnsAlike, revisionOf } from '../../parameter-server/model-set.js';
-import type { Entrant, Lineup, Settings } from '../../parameter-server/rpc/generated/shard.js';
+import { championOf, isSame, learnsAlike, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
+import type { ModelEntry, ModelSet, Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { slotLayoutOf } from '../../parameter-server/shard/validation.js';
 import { declare, refusalOfNames, unmatchedNames } from '../../records/inference/declarations.js';
 import { inferSpec } from '../../records/inference/infer.js';
@@ -21,8 +21,8 @@ import { type Setting, sampleFor } from './spec-negotiator.js';
 /* From the models that a pipeline's settings name, and those that its shards hold, to the lineup that they are to hold. */
 
 /** The stored model that `input` and `model` describe. One whose name the settings no longer have is being renamed. */
-export function mainEntrant(config: PipelineConfig, stored: Settings): Entrant {
-  const entrants = entrantsOf(stored);
+export function mainEntrant(config: PipelineConfig, stored: Settings): ModelEntry {
+  const entrants = modelEntriesOf(stored);
   const named = entrants.find(({ name }) => name === mainName(config));
   if (named || !stored.lineup || !modelNames(config).includes(entrants[0].name)) return named ?? entrants[0];
   throw usageError(
@@ -70,7 +70,7 @@ function keptSpec({ config }: Setting, stored: ModelSpec, own: ChallengerConfig)
 }
 
 /** One that is listed again with another type or rank starts anew. */
-function canReturn(setting: Setting, removed: Entrant, own: ChallengerConfig): boolean {
+function canReturn(setting: Setting, removed: ModelEntry, own: ChallengerConfig): boolean {
   try {
     keptSpec(setting, specOf(removed), own);
     return true;
@@ -81,8 +81,8 @@ function canReturn(setting: Setting, removed: Entrant, own: ChallengerConfig): b
 }
 
 /** A warm start copies slots and scaled weights as they are. */
-function checkCopy(entrant: Entrant, champion: Entrant): void {
-  const meaningOf = (one: Entrant): unknown => {
+function checkCopy(entrant: ModelEntry, champion: ModelEntry): void {
+  const meaningOf = (one: ModelEntry): unknown => {
     const { type, normalize, target, fields } = specOf(one);
     return [slotLayoutOf(one), type, normalize, target, fields];
   };
@@ -111,13 +111,14 @@ export async function lineupFor(
   stored: Settings,
   settings: Settings,
   signal: AbortSignal,
-): Promise<Lineup | undefined> {
+): Promise<ModelSet | undefined> {
   const { config, log } = setting;
   const { reign, generation } = shards;
   const main = specOf(settings);
-  const [held, champion] = [entrantsOf(stored), championOf(stored, reign)];
+  const held = modelEntriesOf(stored);
+  const champion = championOf(stored, reign);
   const { spec, optimizer } = settings;
-  const entrants: Entrant[] = [
+  const entrants: ModelEntry[] = [
     { ...mainEntrant(config, stored), name: mainName(config), type: main.type, spec, optimizer },
   ];
   const others = held.filter(({ id }) => id !== entrants[0].id);
@@ -139,13 +140,11 @@ export async function lineupFor(
     await withinChallenger(name, async () => {
       const base = kept ? keptSpec(setting, specOf(kept), own) : await newSpec(setting, main, own, sample as Records);
       const fitted = { ...base, declared: declaredFor(main, config, own), limits: main.limits, feed: main.feed };
-      const entrant: Entrant = {
+      const entrant: ModelEntry = {
         ...(kept ?? { id: nextId++, name, generation, before: [], copyOf: own.warmStart ? champion.id : undefined }),
-        ...{
-          type: fitted.type,
-          spec: JSON.stringify(fitted),
-          optimizer: optimizerSettings(own.model.optimizer, fitted),
-        },
+        type: fitted.type,
+        spec: JSON.stringify(fitted),
+        optimizer: optimizerSettings(own.model.optimizer, fitted),
       };
       // Where only the name differs, as after a slip of the keyboard, no weights are dropped.
       const renamed = kept ? undefined : leavers.find((leaver) => learnsAlike(leaver, entrant));
@@ -162,7 +161,7 @@ export async function lineupFor(
     ...(stored.lineup?.joining ?? []),
     ...joiners.flatMap(({ id, copyOf }) => (copyOf === undefined ? id : [])),
   ];
-  const lineup: Lineup = { revision: revisionOf(stored), entrants, nextId, joining, confidence, warmUp };
+  const lineup: ModelSet = { revision: revisionOf(stored), entrants, nextId, joining, confidence, warmUp };
   if (isSame(lineup, stored.lineup)) return stored.lineup;
   const fate = shards.isPersistent
     ? `are kept for ${REMOVED_KEPT_DAYS} days, in case it is listed again`

@@ -188,7 +188,7 @@ export function checkName(stored: Settings, { name }: PipelineConfig): void {
 }
 
 /** Brings a trainer and the shards to one spec, at its start and after each interruption. */
-export class Agreement {
+export class SpecNegotiator {
   private spec: ModelSpec | undefined;
   /** Of the lineup that its own settings last gave. */
   private revision = Infinity;

@@ -1,10 +1,10 @@
 import { specOf } from '../../parameter-server/client/cluster.js';
-import { entrantsOf } from '../../parameter-server/model-set.js';
-import type { Entrant, OptimizerSettings, Settings } from '../../parameter-server/rpc/generated/shard.js';
+import { modelEntriesOf } from '../../parameter-server/model-set.js';
+import type { ModelEntry, OptimizerSettings, Settings } from '../../parameter-server/rpc/generated/shard.js';
 import type { Source } from '../../records/stream/source.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { type TrainingConfig, usesLocalPass } from '../settings/training.js';
-import type { Outcome } from '../workers/batch-result.js';
+import type { BatchResult } from '../workers/batch-result.js';
 
 /** Rows between their pull and their push stay under this share of the rows learned. */
 const SHARE_IN_FLIGHT = 0.02;
@@ -24,7 +24,7 @@ const NO_LIMIT: StepLimit = () => Infinity;
  * Plain gradients all correct the same error, so too many in one step overshoot, and the model swings ever wider. A step
  * takes no more than would correct it if the rows were all alike. A user's model has rates and curvature of its own.
  */
-function limitFor(config: PipelineConfig, entrant: Entrant): StepLimit {
+function limitFor(config: PipelineConfig, entrant: ModelEntry): StepLimit {
   if (usesLocalPass({ ...config, model: { ...config.model, type: 'linear' } })) return NO_LIMIT;
   const spec = specOf(entrant);
   if (spec.type === 'module') return NO_LIMIT;
@@ -36,7 +36,7 @@ function limitFor(config: PipelineConfig, entrant: Entrant): StepLimit {
 
 /** That of whichever model takes the least. */
 export function stepLimitOf(config: PipelineConfig, settings: Settings): StepLimit {
-  const limits = entrantsOf(settings).map((entrant) => limitFor(config, entrant));
+  const limits = modelEntriesOf(settings).map((entrant) => limitFor(config, entrant));
   return (learned) => Math.min(...limits.map((limit) => limit(learned)));
 }
 
@@ -50,7 +50,7 @@ export interface Stride {
  * Slow start. A young model changes fast, so weights go stale fast; batches grow with what has been learned. With one
  * worker and one trainer, a batch's size depends only on the records before it, which makes such a run reproducible.
  */
-export class Pace {
+export class BatchSizeSchedule {
   private concurrency = 1;
 
   constructor(
@@ -82,7 +82,7 @@ export class Pace {
   }
 
   /** Other trainers learn too, and have batches of their own in flight. */
-  heard({ clusterRecords = 0, concurrency = 1 }: Outcome): void {
+  heard({ clusterRecords = 0, concurrency = 1 }: BatchResult): void {
     this.learned = Math.max(this.learned, clusterRecords);
     this.concurrency = Math.round(concurrency);
   }

@@ -3,7 +3,7 @@ import type { Reply, Roster } from '../../parameter-server/rpc/generated/shard.j
 import type { Batch, Folding } from '../../records/stream/batch.js';
 import type { Credit } from '../../records/stream/credit.js';
 import { rulesOf } from '../settings/barrier-rules.js';
-import type { Outcome } from '../workers/batch-result.js';
+import type { BatchResult } from '../workers/batch-result.js';
 import type { Pool } from '../workers/pool.js';
 
 export interface DealerParts {
@@ -13,9 +13,9 @@ export interface DealerParts {
   folding: Folding | undefined;
   enrol(roster: Roster): Promise<Reply>;
   survey?(batch: Batch): Batch['survey'];
-  deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
+  deliver?(outcomes: BatchResult[], sequence: number): Promise<void>;
   /** Sees a batch before a worker does. What it returns gets the outcomes, and may keep the credit meanwhile. */
-  watch?(batch: Batch): ((outcomes: Outcome[]) => Promise<void>) | undefined;
+  watch?(batch: Batch): ((outcomes: BatchResult[]) => Promise<void>) | undefined;
   /** Runs between the last batch of a replay and the first new one, while no batch is out. */
   onCaughtUp(): Promise<unknown>;
 
@@ -26,7 +26,7 @@ export interface DealerParts {
 
 /** A batch to learn, or a pending push to send. Whoever is given one runs it at once, and ends it when it has settled. */
 export interface Job {
-  run(): Promise<Outcome[]>;
+  run(): Promise<BatchResult[]>;
   end(): void;
 }
 
@@ -46,7 +46,7 @@ interface Lane {
  * Makes jobs of batches as credit allows, says when each worker pushes, and tells the barrier which of them have work.
  * Under `sync` it deals a whole round before any of it is pushed, so rounds depend on the data alone and not on timing.
  */
-export class Dealer {
+export class BatchDispatcher {
   private readonly lanes: Lane[];
   private readonly changes = new Notifier();
   private readonly isSync: boolean;
@@ -145,8 +145,8 @@ export class Dealer {
     const sequence = this.sequence++;
     const lane = batch.lane === undefined ? undefined : this.lanes[batch.lane];
     if (lane) lane.lastSequence = sequence;
-    const learned = async (): Promise<Outcome[]> => {
-      let outcomes: Outcome[] = [];
+    const learned = async (): Promise<BatchResult[]> => {
+      let outcomes: BatchResult[] = [];
       const watcher = watch?.(batch);
       try {
         batch.survey = survey?.(batch);
@@ -162,7 +162,7 @@ export class Dealer {
     return this.job(learned, release);
   }
 
-  private call(worker: number, answer: Promise<Outcome[]>): Promise<Outcome[]> {
+  private call(worker: number, answer: Promise<BatchResult[]>): Promise<BatchResult[]> {
     const change = (by: number): void => {
       this.lanes[worker].load += by;
       if (!this.isSync && !this.isReplaying) void this.enrol(this.busy());

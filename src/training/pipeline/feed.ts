@@ -5,17 +5,17 @@ import { ShardClient } from '../../parameter-server/client/shard-client.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
-import type { Piece, Reading, Shares } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, Shares } from '../../records/stream/source.js';
 import { scheduleOf } from '../settings/training.js';
-import type { Pace } from './batch-size-schedule.js';
-import { Dealer, type DealerParts, type Job } from './dispatcher.js';
+import type { BatchSizeSchedule } from './batch-size-schedule.js';
+import { BatchDispatcher, type DealerParts, type Job } from './dispatcher.js';
 import type { StreamParts } from './pipeline.js';
 
 const PAUSE_CHECK_MS = 50;
 
 interface Attempt extends Pick<DealerParts, 'fail' | 'halt'> {
   spec: ModelSpec;
-  pace: Pace;
+  pace: BatchSizeSchedule;
   team: string;
   /** Ends the reading. */
   signal: AbortSignal;
@@ -30,19 +30,26 @@ export async function* jobsFor(parts: StreamParts, attempt: Attempt): AsyncItera
   const [first] = cluster.shards;
   const keeper = Object.assign(new ShardClient(parts.rosterLink ?? first.link, first.name), { stamp: first.stamp });
   const startsAligned = (average || isShuffled(partition)) && source.isFinite && cluster.isPersistent;
-  const dealer = new Dealer({
-    ...{ pool, credit, fail, halt, survey: parts.survey, deliver: parts.deliver, watch: parts.watch },
+  const dealer = new BatchDispatcher({
+    pool,
+    credit,
+    fail,
+    halt,
+    survey: parts.survey,
+    deliver: parts.deliver,
+    watch: parts.watch,
     folding: schedule && { team, schedule },
     enrol: (roster) => keeper.call({ roster }),
     onCaughtUp: async () => startsAligned && cluster.checkpoint(),
   });
-  const resume: Reading['resume'] = async (partitions, compare) => {
+  const resume: ReadOptions['resume'] = async (partitions, compare) => {
     await cluster.claim(partitions, compare);
     return partitions.map(({ name }) => cluster.holdings.resumeAt(name));
   };
   const batchesOf = (pieces: AsyncIterable<Piece>): AsyncIterable<Batch> =>
     minibatches(pieces, {
-      ...{ pace, signal },
+      pace,
+      signal,
       holdings: () => cluster.holdings,
       allocate: (bytes) => pool.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
@@ -67,7 +74,7 @@ class Feed {
   private epoch: number | undefined;
 
   constructor(
-    private readonly dealer: Dealer,
+    private readonly dealer: BatchDispatcher,
     private readonly parts: Pick<StreamParts, 'validation' | 'cluster' | 'log'>,
     /** Ends the reading, and then what was read is not a whole epoch. */
     private readonly signal: AbortSignal,

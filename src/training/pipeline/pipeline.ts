@@ -21,7 +21,7 @@ import {
 } from 'rxjs';
 import { failure, fromPortable, isInterruption, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { linkedAbort, Patience } from '../../base/waiting.js';
+import { Backoff, linkedAbort } from '../../base/waiting.js';
 import { historyOf } from '../../extensions/guard/settings.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
 import { leastRecords } from '../../parameter-server/model-set.js';
@@ -34,9 +34,9 @@ import type { BadRecord, Source } from '../../records/stream/source.js';
 import type { Screen } from '../rejections/circuit-breaker.js';
 import type { Validation } from '../scoring/validation.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
-import type { Outcome } from '../workers/batch-result.js';
+import type { BatchResult } from '../workers/batch-result.js';
 import type { Pool } from '../workers/pool.js';
-import { Pace, stepLimitOf } from './batch-size-schedule.js';
+import { BatchSizeSchedule, stepLimitOf } from './batch-size-schedule.js';
 import type { DealerParts, Job } from './dispatcher.js';
 import { jobsFor } from './feed.js';
 
@@ -67,7 +67,7 @@ export interface StreamParts {
   /** Says what a worker is to find out about a batch, besides learning it. */
   survey?(batch: Batch): Batch['survey'];
   /** Sees each batch's outcomes with its number, and may keep its credit until they have been dealt with. */
-  deliver?(outcomes: Outcome[], sequence: number): Promise<void>;
+  deliver?(outcomes: BatchResult[], sequence: number): Promise<void>;
   watch?: DealerParts['watch'];
   /** Hears why learning is interrupted, or undefined once it can go on. */
   onInterruption?(reason: string | undefined): void;
@@ -82,9 +82,9 @@ export interface StreamParts {
  * durable. Whatever interrupts it (a rebalance, a lost shard, a refused push), the remedy is the same: let the batches in
  * flight settle, ask the shards what they hold, and read on from there.
  */
-export function learningStream(parts: StreamParts): Observable<Outcome> {
+export function learningStream(parts: StreamParts): Observable<BatchResult> {
   const { log, stop } = parts;
-  const patience = new Patience(parts.shardTimeout);
+  const patience = new Backoff(parts.shardTimeout);
   const team = randomUUID();
   // It outlasts an attempt, or frequent rebalances would put every aligned checkpoint off.
   const aligned = { at: Date.now() };
@@ -123,13 +123,13 @@ function attempt(
   team: string,
   aligned: { at: number },
   onProgress: () => void,
-): Observable<Outcome> {
+): Observable<BatchResult> {
   const { config, source, cluster, pool, stop } = parts;
   const failed = new AbortController();
   const [reading, unlink] = linkedAbort(stop, failed.signal);
   reading.signal.addEventListener('abort', () => pool.cancel());
   let problem: unknown;
-  let pace: Pace | undefined;
+  let pace: BatchSizeSchedule | undefined;
 
   /** Stops the source but not the batches in flight, whose credit and counts must come back. */
   const fail = (error: unknown): Observable<never> => {
@@ -144,7 +144,13 @@ function attempt(
     const spec = await parts.prepare(reading.signal);
     if (!spec) return;
     const learned = leastRecords(cluster.statuses);
-    pace = new Pace(config.training, pool.size, learned, source, stepLimitOf(config, cluster.settings as Settings));
+    pace = new BatchSizeSchedule(
+      config.training,
+      pool.size,
+      learned,
+      source,
+      stepLimitOf(config, cluster.settings as Settings),
+    );
     yield* jobsFor(parts, { spec, pace, team, fail, signal: reading.signal, halt: failed.signal });
   }
 
@@ -152,7 +158,7 @@ function attempt(
     catchError(fail),
     mergeMap(({ run, end }) => defer(run).pipe(catchError(fail), finalize(end))),
     mergeMap((outcomes) => outcomes),
-    filter(({ fate }) => fate !== 'folded'),
+    filter(({ status: fate }) => fate !== 'folded'),
     tap((outcome) => {
       if (outcome.error) return void fail(fromPortable(outcome.error));
       pace?.heard(outcome);

@@ -3,7 +3,7 @@ import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import { linkedAbort, within } from '../../base/waiting.js';
 import type { Position } from '../../records/stream/ranges.js';
-import { describePlace, type Piece, type Reading, type Source, whereabouts } from '../../records/stream/source.js';
+import { describePlace, locationOf, type Piece, type ReadOptions, type Source } from '../../records/stream/source.js';
 import { HeldRun, slicePiece } from './held-run.js';
 import { FLOOD_RECORDS, recordsRejected } from './problem.js';
 import type { RecordCheck, Verdicts } from './record-check.js';
@@ -26,7 +26,7 @@ const TIME_MARGIN_MS = 100;
 const MAX_JOINED_PIECES = 5000;
 
 /** Reads a source's pieces, less any that it holds back. */
-export type Screen = (reading: Reading) => AsyncIterable<Piece>;
+export type Screen = (reading: ReadOptions) => AsyncIterable<Piece>;
 
 /**
  * Keeps a broken feed from using up its records. A run of nearly all bad records is held back from the workers, so it is
@@ -72,7 +72,7 @@ export class CircuitBreaker {
   }
 
   /** The source's pieces, less those that are held. */
-  async *read(reading: Reading, check: RecordCheck): AsyncIterable<Piece> {
+  async *read(reading: ReadOptions, check: RecordCheck): AsyncIterable<Piece> {
     if (this.goodWeight === Infinity) return yield* this.source.read(reading);
     const [ending, unlink] = linkedAbort(reading.signal);
     const pieces = this.source.read({ ...reading, signal: ending.signal })[Symbol.asyncIterator]();
@@ -191,7 +191,7 @@ export class CircuitBreaker {
     run.add(piece, this.total(({ bytes }) => bytes) < MAX_HELD_BYTES);
     const latest = verdicts.rejected.at(-1);
     if (!latest) return;
-    const place = whereabouts(provenance, spans.offsets[latest.record], spans.places[latest.record]);
+    const place = locationOf(provenance, spans.offsets[latest.record], spans.places[latest.record]);
     this.latestReason = `${describePlace(place)}: ${latest.message}`;
     this.lastBadAt = performance.now();
   }

@@ -34,7 +34,10 @@ export class Rejections {
     }
     if (this.onEach) records.forEach(this.onEach);
     const newest = records.slice(-LATEST_KEPT).map(({ at, reason, message, bytes }) => ({
-      ...{ time: now, place: describePlace(at), reason, message: printable(message) },
+      time: now,
+      place: describePlace(at),
+      reason,
+      message: printable(message),
       excerpt:
         printable(Buffer.from(bytes.subarray(0, EXCERPT_BYTES)).toString().replaceAll('\t', ' ⇥ ')) +
         (bytes.length > EXCERPT_BYTES ? '…' : ''),

@@ -2,10 +2,10 @@ import type { Log } from '../../base/log.js';
 import { FileSource } from '../../connectors/files/source.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { Holdings } from '../../records/stream/applied-ranges.js';
+import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
-import { Pace } from '../pipeline/batch-size-schedule.js';
+import { BatchSizeSchedule } from '../pipeline/batch-size-schedule.js';
 import type { InputConfig } from '../settings/pipeline.js';
 
 const SCORING_ROWS = 2000;
@@ -26,10 +26,10 @@ export function batchesToScore(
   lanes: number,
   signal: AbortSignal,
 ): AsyncIterable<Batch> {
-  const nothingHeld = new Holdings([{ applied: [] }]);
+  const nothingHeld = new AppliedRanges([{ applied: [] }]);
   return minibatches(source.readAll(signal, spec), {
     signal,
-    pace: new Pace({ batchSize: SCORING_ROWS, slowStart: false }, lanes, 0),
+    pace: new BatchSizeSchedule({ batchSize: SCORING_ROWS, slowStart: false }, lanes, 0),
     holdings: () => nothingHeld,
     allocate: (bytes) => new Uint8Array(bytes),
     maxBytes: MAX_BATCH_BYTES,

@@ -41,7 +41,8 @@ export class Validation {
   async run(): Promise<void> {
     const { patience = Infinity, minGain = 0 } = this.training.validation ?? {};
     const figures = await this.score();
-    const [epoch, loss] = [this.current + 1, lossOf(figures)];
+    const epoch = this.current + 1;
+    const loss = lossOf(figures);
     this.epochs.push({ epoch, ...figures });
     this.log.info(`Validation after epoch ${epoch}: ${formatFigures(figures)}`);
     if (!this.best || loss < this.best.loss - minGain) this.best = { epoch, loss };

@@ -140,8 +140,14 @@ const input = z.strictObject({
 
 /** The settings that say how bytes become records, which outcomes have too. */
 export const readingSettings = input.pick({
-  ...{ format: true, columns: true, header: true, delimiter: true },
-  ...{ schema: true, message: true, registry: true, module: true },
+  format: true,
+  columns: true,
+  header: true,
+  delimiter: true,
+  schema: true,
+  message: true,
+  registry: true,
+  module: true,
 });
 
 const evaluation = z.strictObject({

@@ -111,7 +111,8 @@ export const solverSections = {
 
 export function solverRules(config: PipelineConfig): Rule[] {
   const { model, shards, training, publish, evaluation, memory } = config;
-  const [isSolver, isDarlin] = [isSolverType(model.type), model.type === 'darlin'];
+  const isSolver = isSolverType(model.type);
+  const isDarlin = model.type === 'darlin';
   const online = (setting: string, isSet: unknown): Rule => [
     isSolver && isSet,
     `${setting}: is for online models, and ${model.type} is fitted to all of its data at once`,

@@ -12,13 +12,14 @@ import type { Predictor } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
 import { Rejections } from '../rejections/rejections.js';
 import { batchesToScore } from '../scoring/scoring.js';
-import type { Reading } from './solver.js';
+import type { ReadCounts } from './solver.js';
 
 /** A prediction has eight digits, so one that reads as certain is at least this close to it. */
-const [LEAST, MOST] = [1e-300, 1 - 5e-9];
+const LEAST = 1e-300;
+const MOST = 1 - 5e-9;
 
 export interface Evaluation {
-  reading: Reading;
+  reading: ReadCounts;
   /** The records that are examples. */
   kept: number[];
   /** Margin, label and weight of each. It is empty while there is no model. */
@@ -54,7 +55,7 @@ export class Evaluator {
     const predictions = (await this.predictor?.predict(records))?.results;
     if (this.spec.type === 'nomad') return this.evaluateRatings(records, predictions as number[]);
     const { rows } = this.parser.encoder;
-    const reading: Reading = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
+    const reading: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
     const [kept, scores]: number[][] = [[], []];
     for (let first = 0; first < records.count; ) {
       const { next, rejected, filtered } = this.parser.parse(records, first);
@@ -101,7 +102,8 @@ export async function testModel(
 ): Promise<Figures & { rejected: number }> {
   const evaluator = new Evaluator(model.spec, decoders);
   await evaluator.use(model);
-  const [tally, rejections] = [new Tally(model.spec.loss), new Rejections(log)];
+  const tally = new Tally(model.spec.loss);
+  const rejections = new Rejections(log);
   let rejected = 0;
   for await (const batch of batchesToScore(source, model.spec, 1, new AbortController().signal)) {
     const { reading, scores } = await evaluator.evaluate(batch);

@@ -101,7 +101,8 @@ export class FittedModel {
     try {
       await this.file.load();
       const { blocks, names, ...header } = await readModel(this.file.path);
-      const [held, named]: [Int32Array[], Uint8Array | undefined] = [[], await names?.()];
+      const held: Int32Array[] = [];
+      const named: Uint8Array | undefined = await names?.();
       for await (const block of blocks) held.push(block.slice());
       this.model = { ...header, blocks: held, names: named && (async () => named) };
     } catch (error) {

@@ -29,7 +29,10 @@ export async function joinPeers(
     log.warn(`${risk}. ${remedy}.`);
   }
   const parts = {
-    ...{ name, seed, 'peers.addresses': addresses.length, 'peers.timeout': timeout },
+    name,
+    seed,
+    'peers.addresses': addresses.length,
+    'peers.timeout': timeout,
     // A path may differ from machine to machine.
     ...Object.fromEntries(Object.entries({ ...model, from: !model.from }).map(([key, part]) => [`model.${key}`, part])),
     ...job,
@@ -37,7 +40,12 @@ export async function joinPeers(
   if (stop.aborted) return undefined;
   const { PeerMesh } = await import('../../runtime/peers/mesh.js');
   const mesh = new PeerMesh({
-    ...{ addresses, index, listen, security, timeout, log },
+    addresses,
+    index,
+    listen,
+    security,
+    timeout,
+    log,
     joinTimeout: joinTimeoutOf(config),
     job: Object.fromEntries(Object.entries(parts).map(([key, part]) => [key, digestOf(part)])),
   });

@@ -1,8 +1,8 @@
 import { LaterColumns, withLaterColumns } from '../../records/features/later-columns.js';
-import type { DataSet, Fit, Job, Solver } from './solver.js';
+import type { DataSet, Fit, Solver, SolverJob } from './solver.js';
 
 /** Fits a model whose spec lists the columns that its data had, and that the first records lacked. */
-export async function fitNotingColumns(solver: Solver, job: Job): Promise<Fit | undefined> {
+export async function fitNotingColumns(solver: Solver, job: SolverJob): Promise<Fit | undefined> {
   const columns = new LaterColumns();
   const data: DataSet = {
     ...job.data,

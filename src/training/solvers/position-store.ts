@@ -1,15 +1,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isInterruption, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Patience } from '../../base/waiting.js';
+import { Backoff } from '../../base/waiting.js';
 import type { Partition, Range } from '../../parameter-server/rpc/generated/shard.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { checkIdentity, Holdings } from '../../records/stream/applied-ranges.js';
+import { AppliedRanges, checkIdentity } from '../../records/stream/applied-ranges.js';
 import { type Batch, rangesOf } from '../../records/stream/batch.js';
 import { electionsSince, followElection } from '../../records/stream/elections.js';
 import { Coverage, offsetOf, position, toRange } from '../../records/stream/ranges.js';
 import type { CatchUp } from './catch-up.js';
-import type { Intake, Start } from './solver-input.js';
+import type { SolverInput, Start } from './solver-input.js';
 
 export interface Places {
   partitions: Partition[];
@@ -17,7 +17,7 @@ export interface Places {
 }
 
 export interface BookmarkParts {
-  intake: Intake;
+  intake: SolverInput;
   catchUp: CatchUp;
   log: Log;
   /** Hears why the state could not be saved, or undefined once it has been. */
@@ -52,7 +52,7 @@ export class Bookmark {
   async follow(spec: ModelSpec, signal: AbortSignal, take: (batch: Batch) => Promise<void>): Promise<void> {
     const { intake, log, onInterruption } = this.parts;
     // The source itself gives up on a broker that stays away.
-    const patience = new Patience(Infinity);
+    const patience = new Backoff(Infinity);
     for (;;) {
       try {
         onInterruption(undefined);
@@ -89,7 +89,7 @@ export class Bookmark {
   }
 
   private start(): Start {
-    let holdings = new Holdings([]);
+    let holdings = new AppliedRanges([]);
     return {
       holdings: () => holdings,
       resume: async (offered, compare) => {
@@ -97,7 +97,7 @@ export class Bookmark {
         const elections = compare ? await electionsSince(this.partitions.values(), this.read, offered, compare) : [];
         for (const election of elections) followElection(this.partitions, this.read, election);
         this.isDirty ||= elections.length > 0;
-        holdings = new Holdings([{ applied: this.read.toRanges() }]);
+        holdings = new AppliedRanges([{ applied: this.read.toRanges() }]);
         return offered.map(({ name }) => holdings.resumeAt(name));
       },
     };

@@ -2,19 +2,19 @@ import { defer, finalize, lastValueFrom, mergeMap } from 'rxjs';
 import { failure } from '../../base/errors.js';
 import { linkedAbort } from '../../base/waiting.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { Holdings } from '../../records/stream/applied-ranges.js';
+import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import { type Batch, badRecordOf } from '../../records/stream/batch.js';
 import { BatchMemory } from '../../records/stream/batch-memory.js';
 import { MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
 import type { Credit } from '../../records/stream/credit.js';
 import { position } from '../../records/stream/ranges.js';
-import type { Source, Reading as SourceReading } from '../../records/stream/source.js';
+import type { Source, ReadOptions as SourceReading } from '../../records/stream/source.js';
 import type { RecordCounts, Totals } from '../monitoring/totals.js';
-import { Pace } from '../pipeline/batch-size-schedule.js';
+import { BatchSizeSchedule } from '../pipeline/batch-size-schedule.js';
 import type { Screen } from '../rejections/circuit-breaker.js';
 import { isHopeless, type Rejections } from '../rejections/rejections.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
-import type { DataSet, Reading } from './solver.js';
+import type { DataSet, ReadCounts } from './solver.js';
 
 const NO_SCORES = new Float32Array(0);
 
@@ -29,10 +29,10 @@ export interface IntakeParts {
 }
 
 /** Where reading starts, and what it may leave out. */
-export type Start = Pick<SourceReading, 'resume'> & { holdings(): Holdings };
+export type Start = Pick<SourceReading, 'resume'> & { holdings(): AppliedRanges };
 
 /** A solver's way to the source: batches in, and counts and dead letters out. */
-export class Intake {
+export class SolverInput {
   private readonly memory = new BatchMemory();
 
   constructor(readonly parts: IntakeParts) {}
@@ -45,8 +45,9 @@ export class Intake {
     };
     const reading = { spec, resume, reject, signal };
     return minibatches(screen?.(reading) ?? source.read(reading), {
-      ...{ signal, holdings },
-      pace: new Pace({ batchSize: config.training.batchSize, slowStart: false }, lanes, 0),
+      signal,
+      holdings,
+      pace: new BatchSizeSchedule({ batchSize: config.training.batchSize, slowStart: false }, lanes, 0),
       allocate: (bytes) => this.memory.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? config.training.linger : undefined,
@@ -54,11 +55,11 @@ export class Intake {
   }
 
   /** Counts a batch, and takes its memory back. It resolves once the dead letters are durable. */
-  async settle(batch: Batch, { rejected, ...counts }: Reading, scores: Float32Array = NO_SCORES): Promise<void> {
+  async settle(batch: Batch, { rejected, ...counts }: ReadCounts, scores: Float32Array = NO_SCORES): Promise<void> {
     const { rejections, totals } = this.parts;
     if (rejected.length > 0) await rejections.take(rejected.map((one) => badRecordOf(batch, one)));
     const reasons = rejected.map(({ reason }) => reason);
-    totals.add({ ...counts, scores, fate: 'new', epoch: 0, rejected: reasons, newColumns: [] });
+    totals.add({ ...counts, scores, status: 'new', epoch: 0, rejected: reasons, newColumns: [] });
     this.memory.recycle(batch);
   }
 
@@ -78,7 +79,7 @@ export class Intake {
 
   private async feed(...[spec, lanes, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
     const { credit, totals, rejections, stop } = this.parts;
-    const nothingHeld = new Holdings([{ applied: [] }]);
+    const nothingHeld = new AppliedRanges([{ applied: [] }]);
     const start: Start = {
       resume: async (all) => all.map(({ origin }) => position(origin)),
       holdings: () => nothingHeld,

@@ -29,7 +29,7 @@ import { fitNotingColumns } from './later-columns.js';
 import { Refit } from './refit.js';
 import { digestOf, SavedProgress } from './saved-progress.js';
 import type { DataSet, Fit, Solver } from './solver.js';
-import { Intake } from './solver-input.js';
+import { SolverInput } from './solver-input.js';
 import { WindowFolder } from './window-folder.js';
 
 /** Without `memory.max`, a fit may take this share of the machine's or the container's memory. */
@@ -100,7 +100,7 @@ export class SolverRun extends BaseRun {
     await this.fitted?.begin(source, stop);
     this.setInterruption(undefined);
 
-    const intake = new Intake({
+    const intake = new SolverInput({
       config,
       source,
       credit,
@@ -170,12 +170,12 @@ export class SolverRun extends BaseRun {
   }
 
   /** Its records are counted apart, and its bad ones are no dead letters. */
-  private async openValidation({ parts }: Intake): Promise<DataSet | undefined> {
+  private async openValidation({ parts }: SolverInput): Promise<DataSet | undefined> {
     const { config, options } = this;
     const files = config.training.validation?.files;
     if (!files) return undefined;
     const source = this.own(await openForScoring(files, config.input, this.decoders, options.log));
-    const intake = new Intake({
+    const intake = new SolverInput({
       ...parts,
       source,
       totals: new Totals(),
@@ -185,7 +185,7 @@ export class SolverRun extends BaseRun {
     return intake.dataSet(await identityOf({ ...config, source: { files } }, source));
   }
 
-  private async inferSpec({ parts: { source, stop } }: Intake): Promise<ModelSpec | undefined> {
+  private async inferSpec({ parts: { source, stop } }: SolverInput): Promise<ModelSpec | undefined> {
     const { log } = this.options;
     const config = this.algorithm.inferenceConfig?.(this.config) ?? this.config;
     const inference = await infer(
@@ -197,7 +197,7 @@ export class SolverRun extends BaseRun {
     return inference?.spec;
   }
 
-  private async fitOnce(intake: Intake): Promise<Fit | undefined> {
+  private async fitOnce(intake: SolverInput): Promise<Fit | undefined> {
     const { source, stop } = intake.parts;
     const spec = await this.inferSpec(intake);
     if (!spec) return undefined;
@@ -208,11 +208,17 @@ export class SolverRun extends BaseRun {
     return fit;
   }
 
-  private async followRatings(intake: Intake): Promise<Fit | undefined> {
+  private async followRatings(intake: SolverInput): Promise<Fit | undefined> {
     const { config, decoders, seed } = this;
     const { log, observer } = this.options;
     return (await import('../../models/nomad/stream/ratings-stream.js')).followRatings({
-      ...{ config, decoders, seed, intake, log, stop: intake.parts.stop, ...resourcesOf(config) },
+      config,
+      decoders,
+      seed,
+      intake,
+      log,
+      stop: intake.parts.stop,
+      ...resourcesOf(config),
       catchUp: this.catchUp,
       onSaved: this.noteSave,
       infer: () => this.inferSpec(intake),
@@ -237,7 +243,7 @@ export class SolverRun extends BaseRun {
     if (source && !source.isLive) yield* batchesToScore(source, spec, 1, stop);
   }
 
-  private async refitWindow(intake: Intake): Promise<Fit | undefined> {
+  private async refitWindow(intake: SolverInput): Promise<Fit | undefined> {
     const { config, fitted } = this;
     const { log, observer } = this.options;
     const folder = config.state.dir ? new WindowFolder(join(config.state.dir, 'window')) : undefined;
@@ -257,7 +263,10 @@ export class SolverRun extends BaseRun {
     if (newest) await evaluator.use(newest.model);
     const refit = new Refit(
       {
-        ...{ intake, evaluator, folder, log },
+        intake,
+        evaluator,
+        folder,
+        log,
         catchUp: this.catchUp,
         onSaved: this.noteSave,
         fit: (data, stop) => this.fit(spec, data, stop, newest?.model),
@@ -281,9 +290,15 @@ export class SolverRun extends BaseRun {
     const { config, options } = this;
     const { log } = options;
     const { dir, every } = config.state;
-    let [reports, loggedAt] = [0, 0];
+    let reports = 0;
+    let loggedAt = 0;
     return fitNotingColumns(this.algorithm, {
-      ...{ config, spec, data, previous, log, stop },
+      config,
+      spec,
+      data,
+      previous,
+      log,
+      stop,
       validation: this.validation,
       timeout: shardTimeout(config),
       ...resourcesOf(config),

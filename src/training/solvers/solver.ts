@@ -15,7 +15,7 @@ import type { SavedProgress } from './saved-progress.js';
  */
 
 /** What a solver made of some records. */
-export interface Reading {
+export interface ReadCounts {
   examples: number;
   positives: number;
   unlabelled: number;
@@ -36,7 +36,7 @@ export interface DataSet {
   feed(
     spec: ModelSpec,
     lanes: number,
-    read: (records: Records, sequence: number) => Promise<Reading>,
+    read: (records: Records, sequence: number) => Promise<ReadCounts>,
   ): Promise<RecordCounts>;
   /** Takes the place of `feed` for a solver that has kept what an earlier one gave it. */
   recall(counts: RecordCounts): void;
@@ -44,7 +44,7 @@ export interface DataSet {
   progress(): number | undefined;
 }
 
-export interface Job {
+export interface SolverJob {
   config: PipelineConfig;
   /** Inferred from this process's first records. */
   spec: ModelSpec;
@@ -83,5 +83,5 @@ export interface Solver {
   /** The settings under which the columns are inferred, where they differ from the pipeline's. */
   inferenceConfig?(config: PipelineConfig): PipelineConfig;
   /** Gives undefined if it was stopped first. It leaves no thread or link behind. */
-  fit(job: Job): Promise<Fit | undefined>;
+  fit(job: SolverJob): Promise<Fit | undefined>;
 }

@@ -25,14 +25,14 @@ export class Stopwatch {
 }
 
 /** What came of a batch, or of one part of a very wide one. */
-export interface Outcome {
+export interface BatchResult {
   /**
    * - `new`: a shard took the rows, and none had them before.
    * - `replayed`: some shard had them.
    * - `lost`: no shard is known to have them; they will be read again.
    * - `folded`: they are in a push that is yet to be sent, and get another outcome then.
    */
-  fate: 'new' | 'replayed' | 'lost' | 'folded';
+  status: 'new' | 'replayed' | 'lost' | 'folded';
   epoch: number;
   examples: number;
   positives: number;
@@ -62,13 +62,14 @@ export interface Outcome {
   error?: PortableError;
 }
 
-export function emptyOutcome(fate: Outcome['fate'], epoch: number): Outcome {
+export function emptyResult(fate: BatchResult['status'], epoch: number): BatchResult {
   const counts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0 };
-  return { fate, epoch, ...counts, rejected: [], scores: new Float32Array(0), newColumns: [] };
+  return { status: fate, epoch, ...counts, rejected: [], scores: new Float32Array(0), newColumns: [] };
 }
 
-export function countLabels({ labels, count }: Rows): Pick<Outcome, 'examples' | 'positives' | 'unlabelled'> {
-  let [unlabelled, positives] = [0, 0];
+export function countLabels({ labels, count }: Rows): Pick<BatchResult, 'examples' | 'positives' | 'unlabelled'> {
+  let unlabelled = 0;
+  let positives = 0;
   for (let row = 0; row < count; row++) {
     if (Number.isNaN(labels[row])) unlabelled++;
     else if (labels[row] === 1) positives++;
@@ -77,14 +78,18 @@ export function countLabels({ labels, count }: Rows): Pick<Outcome, 'examples' |
 }
 
 /** Completes an outcome with every shard's answer to its push. */
-export async function conclude(outcome: Outcome, pushes: Promise<Pushed>[], isReplay: boolean): Promise<Outcome> {
+export async function conclude(
+  outcome: BatchResult,
+  pushes: Promise<Pushed>[],
+  isReplay: boolean,
+): Promise<BatchResult> {
   const watch = new Stopwatch(outcome.spent);
   const results = await Promise.allSettled(pushes);
   watch.book('push');
   const answers = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
   const failed = results.find((result) => result.status === 'rejected');
-  if (answers.length === 0) outcome.fate = 'lost';
-  else if (isReplay || answers.some(({ repeat }) => repeat)) outcome.fate = 'replayed';
+  if (answers.length === 0) outcome.status = 'lost';
+  else if (isReplay || answers.some(({ repeat }) => repeat)) outcome.status = 'replayed';
   if (failed) return { ...outcome, error: toPortable(failed.reason) };
   return {
     ...outcome,

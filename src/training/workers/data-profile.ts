@@ -60,7 +60,7 @@ export function watchedColumns(spec: ModelSpec): Column[] {
 }
 
 /** A worker's side of names and of the metrics about data. It only reads, so it cannot change what is learned. */
-export class Survey {
+export class DataProfile {
   private readonly decoders: Decoders;
   private namer: Namer | undefined;
   private slicer: Slicer | undefined;

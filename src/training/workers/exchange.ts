@@ -5,7 +5,7 @@ import { Outbox } from '../../parameter-server/rpc/outbox.js';
 import type { Update } from '../../parameter-server/table/push-sum.js';
 import type { LaterColumns } from '../../records/features/later-columns.js';
 import type { Batch } from '../../records/stream/batch.js';
-import { conclude, type Outcome, type Stopwatch } from './batch-result.js';
+import { type BatchResult, conclude, type Stopwatch } from './batch-result.js';
 
 const NOTHING = new Uint8Array(0);
 
@@ -20,7 +20,7 @@ export interface Notes {
 
 /** What goes into a push besides its gradients. */
 export interface Lesson {
-  outcome: Outcome;
+  outcome: BatchResult;
   ranges: Range[];
   records: number;
   /** By model. */
@@ -42,7 +42,7 @@ export interface Exchange {
   /** The weights are valid until the next. */
   fetch(keys: Int32Array[][], batch: Batch, watch: Stopwatch): Promise<Fetched>;
   /** It has finished with the updates when it returns, though the outcome may take longer. */
-  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<Outcome>;
+  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<BatchResult>;
 }
 
 /** One model's share of a push to one shard. */
@@ -127,14 +127,18 @@ export class DirectExchange implements Exchange {
     return fetched;
   }
 
-  send(updates: Update[][], batch: Batch, { outcome, ranges, records, notes }: Lesson): Promise<Outcome> {
+  send(updates: Update[][], batch: Batch, { outcome, ranges, records, notes }: Lesson): Promise<BatchResult> {
     const [outbox] = this.outboxes;
     const pushes = this.shards.push({ ranges, records }, (shard) =>
       notes.map(({ examples, scores, names }, model) => {
         const { values, counts } = updates[model][shard];
         return {
-          ...{ examples, scores: bytesOf(scores), names: names?.[shard] },
-          ...{ keys: this.keys[model][shard], values: outbox.copy(values), counts: outbox.copy(counts) },
+          examples,
+          scores: bytesOf(scores),
+          names: names?.[shard],
+          keys: this.keys[model][shard],
+          values: outbox.copy(values),
+          counts: outbox.copy(counts),
         };
       }),
     );

@@ -7,13 +7,13 @@ import type { Decoders } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { type Batch, badRecordOf, rangesOf } from '../../records/stream/batch.js';
 import type { BadRecord } from '../../records/stream/source.js';
-import { countLabels, emptyOutcome, type Outcome, Stopwatch } from './batch-result.js';
-import { Survey } from './data-profile.js';
+import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
+import { DataProfile } from './data-profile.js';
 import { DirectExchange, type Exchange, type Fetched, ShardSet } from './exchange.js';
 import type { Sampling } from './negatives.js';
 import { PendingPush } from './pending-push.js';
 import { type Published, progressiveMessages } from './progressive.js';
-import { Bench, type Sampled } from './workspace.js';
+import { BatchWorkspace, type Sampled } from './workspace.js';
 
 /** How one model reads and learns. */
 export interface Method {
@@ -57,9 +57,14 @@ function exchangeFor({ folding }: Batch, task: Task): Exchange {
 }
 
 /** Runs each model on the rows. The champion goes last, so that its predictions are still there to be read. */
-function runAll(bench: Bench, methods: Method[], fetched: Fetched): { scores: Float32Array[]; updates: Update[][] } {
+function runAll(
+  bench: BatchWorkspace,
+  methods: Method[],
+  fetched: Fetched,
+): { scores: Float32Array[]; updates: Update[][] } {
   const { weights, champion, concurrency } = fetched;
-  const [scores, updates]: [Float32Array[], Update[][]] = [[], []];
+  const scores: Float32Array[] = [];
+  const updates: Update[][] = [];
   for (const model of [...[...methods.keys()].filter((other) => other !== champion), champion]) {
     const { optimizer, localPass } = methods[model];
     const work = bench.turnTo(model, weights[model]);
@@ -78,10 +83,10 @@ function runAll(bench: Bench, methods: Method[], fetched: Fetched): { scores: Fl
  */
 export class Learner {
   private task: Task | undefined;
-  private benches: Bench[] = [];
+  private benches: BatchWorkspace[] = [];
   private lastPushSent: Promise<unknown> = Promise.resolve();
   /** By model. */
-  private surveys: Survey[] = [];
+  private surveys: DataProfile[] = [];
 
   constructor(
     private readonly shards: ShardClient[],
@@ -102,12 +107,12 @@ export class Learner {
     const shards = new ShardSet(this.shards, model, optimizer !== undefined, lineup);
     this.task = { ...assignment, methods, shards, direct: new DirectExchange(shards) };
     if (isSame) return;
-    this.surveys = specs.map((spec) => new Survey(spec, this.decoders));
-    this.benches = [0, 1].map(() => new Bench(specs, this.decoders));
+    this.surveys = specs.map((spec) => new DataProfile(spec, this.decoders));
+    this.benches = [0, 1].map(() => new BatchWorkspace(specs, this.decoders));
   }
 
   /** Resolves when every shard has answered, or the batch is folded. A failure comes back inside the outcomes. */
-  async process(batch: Batch): Promise<Outcome[]> {
+  async process(batch: Batch): Promise<BatchResult[]> {
     const [bench] = this.benches.reverse();
     const sent = this.work(batch, bench, bench.free, this.lastPushSent);
     this.lastPushSent = bench.free = sent.catch(() => {});
@@ -115,7 +120,7 @@ export class Learner {
   }
 
   /** Sends the pending push, once the batches before this call are folded into it. */
-  flush(): Promise<Outcome[]> {
+  flush(): Promise<BatchResult[]> {
     const outcomes = this.lastPushSent.then(() => this.task?.pending?.flush() ?? []);
     this.lastPushSent = outcomes.catch(() => {});
     return outcomes;
@@ -123,12 +128,12 @@ export class Learner {
 
   private async work(
     batch: Batch,
-    bench: Bench,
+    bench: BatchWorkspace,
     benchFree: Promise<unknown>,
     turn: Promise<unknown>,
-  ): Promise<Promise<Outcome>[]> {
+  ): Promise<Promise<BatchResult>[]> {
     const task = this.task as Task;
-    const outcomes: Promise<Outcome>[] = [];
+    const outcomes: Promise<BatchResult>[] = [];
     const scoresAll = Boolean(task.wantsPredictions || task.publishes) && batch.epoch === 0;
     try {
       await benchFree;
@@ -147,7 +152,7 @@ export class Learner {
       }
     } catch (error) {
       await turn;
-      outcomes.push(Promise.resolve({ ...emptyOutcome('lost', batch.epoch), error: toPortable(error) }));
+      outcomes.push(Promise.resolve({ ...emptyResult('lost', batch.epoch), error: toPortable(error) }));
     }
     return outcomes;
   }
@@ -158,9 +163,9 @@ export class Learner {
     batch: Batch,
     first: number,
     parsed: Sampled,
-    bench: Bench,
+    bench: BatchWorkspace,
     watch: Stopwatch,
-  ): Promise<{ answered: Promise<Outcome> }> {
+  ): Promise<{ answered: Promise<BatchResult> }> {
     const { optimizer, methods, wantsPredictions, publishes } = task;
     const { rows, catalog } = bench.encoder;
     const { spent } = watch;
@@ -168,10 +173,17 @@ export class Learner {
     const fetched = await exchange.fetch(bench.keys, batch, watch);
     const { concurrency, champion } = fetched;
     const { scores: allScores, updates } = runAll(bench, methods, fetched);
-    const [work, scores] = [bench.works[champion], allScores[champion]];
+    const work = bench.works[champion];
+    const scores = allScores[champion];
     watch.book('gradients');
-    const outcome: Outcome = {
-      ...{ fate: 'new', epoch: batch.epoch, scores, spent, pullSeconds: spent.pull, concurrency, ...countLabels(rows) },
+    const outcome: BatchResult = {
+      status: 'new',
+      epoch: batch.epoch,
+      scores,
+      spent,
+      pullSeconds: spent.pull,
+      concurrency,
+      ...countLabels(rows),
       filtered: parsed.filtered.length + parsed.leftOut,
       allScores: optimizer || methods.length === 1 ? undefined : allScores,
       custom: optimizer ? undefined : work.validate?.(),

@@ -37,7 +37,8 @@ export class LocalModel {
     const { width } = store;
     if (workers === 1) store.push(keys, values, counts);
     else {
-      const [allValues, allCounts] = [values.slice(), counts.slice()];
+      const allValues = values.slice();
+      const allCounts = counts.slice();
       for (let at = 0; at < values.length; at++) allValues[at] *= workers;
       for (let at = SCALE_PLACE; at < values.length; at += width) allValues[at] = values[at];
       for (let key = 0; key < counts.length; key++) allCounts[key] *= workers;

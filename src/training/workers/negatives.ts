@@ -35,7 +35,8 @@ export function sampleNegatives(batch: Batch, { count, labels, weights, records 
 /** Takes out some rows, given in ascending order, so that their keys are not even pulled. */
 export function removeRows(rows: Rows, unwanted: number[]): void {
   const { starts, keys, values, fields, ids } = rows;
-  let [kept, next] = [0, 0];
+  let kept = 0;
+  let next = 0;
   rows.ids = new Map();
   for (let row = 0, start = 0, size = 0; row < rows.count; row++) {
     const end = starts[row + 1];

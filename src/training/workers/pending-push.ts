@@ -1,12 +1,12 @@
 import { toPortable } from '../../base/errors.js';
 import { bytesOf } from '../../base/vectors.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
-import { type Admission, Attendance } from '../../parameter-server/barrier/client.js';
+import { type Admission, BarrierClient } from '../../parameter-server/barrier/client.js';
 import { PushSum, type Update } from '../../parameter-server/table/push-sum.js';
 import type { Batch, Folding } from '../../records/stream/batch.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import { rulesOf } from '../settings/barrier-rules.js';
-import { conclude, emptyOutcome, type Outcome, Stopwatch } from './batch-result.js';
+import { type BatchResult, conclude, emptyResult, Stopwatch } from './batch-result.js';
 import type { Exchange, Fetched, Lesson, ShardSet } from './exchange.js';
 import { LocalModel } from './local-model.js';
 
@@ -22,7 +22,7 @@ interface Contents {
   lessons: Lesson[];
   ranges: Coverage;
   bytes: number;
-  attendance: Attendance | undefined;
+  attendance: BarrierClient | undefined;
   /** Fixed by the first batch, since the moves of all are divided by it. */
   workers?: number;
 }
@@ -82,7 +82,7 @@ export class PendingPush implements Exchange {
     return { ...fetched, weights: this.weights, concurrency };
   }
 
-  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<Outcome> {
+  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<BatchResult> {
     const open = this.open as Contents;
     const { outcome, notes } = lesson;
     const watch = new Stopwatch(outcome.spent);
@@ -104,11 +104,11 @@ export class PendingPush implements Exchange {
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
       open.ranges.count * batch.lanes >= FULL_RANGES;
     const { predictions, scores } = outcome;
-    return Promise.resolve({ ...emptyOutcome('folded', batch.epoch), predictions, scores, isFull });
+    return Promise.resolve({ ...emptyResult('folded', batch.epoch), predictions, scores, isFull });
   }
 
   /** Sends it, and gives the outcomes of its batches once every shard has answered. */
-  async flush(): Promise<Outcome[]> {
+  async flush(): Promise<BatchResult[]> {
     const { open } = this;
     if (!open) return [];
     this.open = undefined;
@@ -134,7 +134,10 @@ export class PendingPush implements Exchange {
         updates.map((own, model) => {
           const { keys, values, counts, moves } = own[shard];
           return {
-            ...{ ...totals[model], keys: bytesOf(keys), values: bytesOf(values), counts: bytesOf(counts) },
+            ...totals[model],
+            keys: bytesOf(keys),
+            values: bytesOf(values),
+            counts: bytesOf(counts),
             moves: moves && bytesOf(moves.map((move) => share * move)),
             names: joined(notes[model].flatMap(({ names }) => names?.[shard] ?? [])),
           };
@@ -142,9 +145,9 @@ export class PendingPush implements Exchange {
       );
       watch.book('push');
       const concluded = await conclude({ ...last, wasLate: admission.wasLate }, pushes, false);
-      return [...outcomes.map((outcome) => ({ ...outcome, fate: concluded.fate })), concluded];
+      return [...outcomes.map((outcome) => ({ ...outcome, fate: concluded.status })), concluded];
     } catch (error) {
-      return [{ ...emptyOutcome('lost', last?.epoch ?? 0), error: toPortable(error) }];
+      return [{ ...emptyResult('lost', last?.epoch ?? 0), error: toPortable(error) }];
     } finally {
       await attendance?.leave();
     }
@@ -154,8 +157,10 @@ export class PendingPush implements Exchange {
     const { team, schedule } = this.folding;
     const rules = rulesOf(schedule);
     return {
-      ...{ lessons: [], ranges: new Coverage(), bytes: 0 },
-      attendance: rules && new Attendance(this.shards.clients[0], { team, worker, rules }),
+      lessons: [],
+      ranges: new Coverage(),
+      bytes: 0,
+      attendance: rules && new BarrierClient(this.shards.clients[0], { team, worker, rules }),
     };
   }
 }

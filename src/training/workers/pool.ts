@@ -10,7 +10,7 @@ import type { BadRecord } from '../../records/stream/source.js';
 import { STEADY_MEMORY, ThreadCalls } from '../../runtime/threads.js';
 import type { InputConfig } from '../settings/pipeline.js';
 import type { TrainingConfig } from '../settings/training.js';
-import type { Outcome } from './batch-result.js';
+import type { BatchResult } from './batch-result.js';
 import type { Assignment } from './learner.js';
 import type { PoolCalls, WorkerThread } from './thread.js';
 
@@ -21,9 +21,9 @@ export interface Pool {
   allocate(bytes: number): Uint8Array;
   /** Call it while no batch is out. */
   assign(assignment: Assignment): Promise<void>;
-  process(batch: Batch): Promise<Outcome[]>;
+  process(batch: Batch): Promise<BatchResult[]>;
   /** Has a worker send the push that it has folded its batches into. */
-  flush(worker: number): Promise<Outcome[]>;
+  flush(worker: number): Promise<BatchResult[]>;
   /** Ends the workers' waits for anything but shards, until the next `assign`. */
   cancel(): void;
 }
@@ -86,7 +86,7 @@ export class ThreadPool implements Pool {
     await Promise.all(this.members.map(({ calls }) => calls.call('assign', assignment)));
   }
 
-  async process(batch: Batch): Promise<Outcome[]> {
+  async process(batch: Batch): Promise<BatchResult[]> {
     const candidates = batch.lane === undefined ? this.members.slice(0, batch.lanes) : [this.members[batch.lane]];
     const member = candidates.reduce((best, other) => (other.load < best.load ? other : best));
     member.load++;
@@ -95,7 +95,7 @@ export class ThreadPool implements Pool {
     return outcomes;
   }
 
-  flush(worker: number): Promise<Outcome[]> {
+  flush(worker: number): Promise<BatchResult[]> {
     return this.members[worker].calls.call('flush', undefined);
   }
 

@@ -1,6 +1,6 @@
 import type { ModelBatch } from '../../learning/model-batch.js';
 import type { Batch } from '../../records/stream/batch.js';
-import { whereabouts } from '../../records/stream/source.js';
+import { locationOf } from '../../records/stream/source.js';
 
 export interface Published {
   key: string;
@@ -14,7 +14,7 @@ export function progressiveMessages(batch: Batch, model: ModelBatch): Published[
   return Array.from({ length: rows.count }, (_, row) => {
     const record = rows.records[row];
     while (batch.ranges[range + 1]?.firstRecord <= record) range++;
-    const at = whereabouts(batch.ranges[range].provenance, batch.offsets[record], batch.places[record]);
+    const at = locationOf(batch.ranges[range].provenance, batch.offsets[record], batch.places[record]);
     const id = rows.ids.get(row);
     const label = Number.isNaN(rows.labels[row]) ? undefined : rows.labels[row];
     return {

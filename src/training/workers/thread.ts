@@ -10,7 +10,7 @@ import type { Batch } from '../../records/stream/batch.js';
 import type { BadRecord } from '../../records/stream/source.js';
 import { ThreadCalls } from '../../runtime/threads.js';
 import type { InputConfig } from '../settings/pipeline.js';
-import type { Outcome } from './batch-result.js';
+import type { BatchResult } from './batch-result.js';
 import { type Assignment, Learner } from './learner.js';
 import type { Published } from './progressive.js';
 
@@ -44,8 +44,8 @@ const offered = {
     if (assignment.module) await loadModelModule(assignment.module);
     learner.assign(assignment);
   },
-  process: (batch: Batch): Promise<Outcome[]> => learner.process(batch),
-  flush: (_: undefined): Promise<Outcome[]> => learner.flush(),
+  process: (batch: Batch): Promise<BatchResult[]> => learner.process(batch),
+  flush: (_: undefined): Promise<BatchResult[]> => learner.flush(),
 };
 
 export type WorkerThread = typeof offered;

@@ -50,7 +50,10 @@ function conform(rows: Rows, main: Rows): void {
   const unwanted: number[] = [];
   pair(rows, main, (row, mainRow) => {
     if (mainRow < 0) unwanted.push(row);
-    else [rows.labels[row], rows.weights[row]] = [main.labels[mainRow], main.weights[mainRow]];
+    else {
+      rows.labels[row] = main.labels[mainRow];
+      rows.weights[row] = main.weights[mainRow];
+    }
   });
   if (unwanted.length > 0) removeRows(rows, unwanted);
 }
@@ -59,7 +62,7 @@ function conform(rows: Rows, main: Rows): void {
  * The room to work on one batch, for every model. The first is the pipeline's own, and its reading alone decides which
  * records are examples. Models with the same features share a parse, and the search for its distinct keys.
  */
-export class Bench {
+export class BatchWorkspace {
   /** By model. */
   readonly works: ModelBatch[];
   /** Resolves when its last batch has left it. */
@@ -112,7 +115,8 @@ export class Bench {
 
   /** Gives a model its weights, and its rows as they were parsed. It ends the turn of any that shares them. */
   turnTo(model: number, weights: Float32Array[]): ModelBatch {
-    const [work, { works, values }] = [this.works[model], this.readingOf[model]];
+    const work = this.works[model];
+    const { works, values } = this.readingOf[model];
     if (works.length > 1) work.rows.values.set(values.subarray(0, work.rows.size));
     for (const [shard, pulled] of weights.entries()) work.receive(shard, pulled);
     return work;
@@ -120,7 +124,8 @@ export class Bench {
 
   /** A model's scores, one for each row of the first model. Where it has no such row, the label is NaN. */
   aligned(model: number, scores: Float32Array): Float32Array {
-    const [{ rows }, main] = [this.works[model], this.encoder.rows];
+    const { rows } = this.works[model];
+    const main = this.encoder.rows;
     if (rows.count === main.count) return scores;
     const spread = new Float32Array(SCORE_WIDTH * main.count);
     for (let at = 1; at < spread.length; at += SCORE_WIDTH) spread[at] = Number.NaN;

@@ -58,8 +58,11 @@ class State {
 test('whatever is done to files between runs, each row is learned once', async () => {
   const step = fc.tuple(fc.constantFrom('new', 'grow', 'move', 'copy', 'link', 'pack', 'rotate', 'run'), fc.nat(9));
   const property = fc.asyncProperty(fc.array(step, { minLength: 6, maxLength: 14 }), async (steps) => {
-    const [folder, state, learned] = [scratch(), new State(), []];
-    let [written, names] = [0, 0];
+    const folder = scratch();
+    const state = new State();
+    const learned = [];
+    let written = 0;
+    let names = 0;
     const fresh = (count) => {
       written += count;
       return rows(written - count, count);
@@ -101,7 +104,9 @@ test('whatever is done to files between runs, each row is learned once', async (
 });
 
 test('files that begin alike, or differ in one row that no sample holds, are other data', async () => {
-  const [folder, state, long] = [scratch(), new State(), rows(0, 80_000)];
+  const folder = scratch();
+  const state = new State();
+  const long = rows(0, 80_000);
   expect(await state.learn([folder('a', long)])).toHaveLength(80_000);
   rmSync(folder('a'));
   expect(await state.learn([folder('b', long.replace('r1020000', 'x1020000'))])).toHaveLength(80_000);
@@ -114,7 +119,9 @@ test.for([
   ['packed', (text) => ['b.gz', gzipSync(text)], 0],
   ['grown', (text) => ['a', text + rows(80_000, 10)], 10],
 ])('a file that was learned in part goes on where it was when it has %s', async ([, change, added]) => {
-  const [folder, state, long] = [scratch(), new State(), rows(0, 80_000)];
+  const folder = scratch();
+  const state = new State();
+  const long = rows(0, 80_000);
   const first = await state.learn([folder('a', long)], { pieces: 1 });
   expect(first.length).toBeLessThan(80_000);
   rmSync(folder('a'));
@@ -123,8 +130,10 @@ test.for([
 });
 
 test('a path that is given twice is learned twice, in each epoch, and no more after it has moved', async () => {
-  const [folder, state] = [scratch(), new State()];
-  const [a, b] = [folder('a', rows(0, 10)), folder('b')];
+  const folder = scratch();
+  const state = new State();
+  const a = folder('a', rows(0, 10));
+  const b = folder('b');
   expect(await state.learn([a, a], { epochs: 2 })).toHaveLength(40);
   renameSync(a, b);
   expect(await state.learn([b, b], { epochs: 2 })).toHaveLength(0);
@@ -133,7 +142,8 @@ test('a path that is given twice is learned twice, in each epoch, and no more af
 });
 
 test('an edited file is refused, and so is an unpacked one that cannot be compared', async () => {
-  const [folder, state] = [scratch(), new State()];
+  const folder = scratch();
+  const state = new State();
   await state.learn([folder('a', rows(0, 10))]);
   await state.learn([folder('a', rows(0, 20))]);
   await expect(state.learn([folder('a', rows(0, 10) + rows(11, 20))])).rejects.toThrow(
@@ -147,7 +157,9 @@ test('an edited file is refused, and so is an unpacked one that cannot be compar
 });
 
 test('a run that is killed goes on from the packed file under another name, and then learns only what is added', async () => {
-  const [folder, data, more] = [scratch(), clicks(0, 20_000), clicks(20_000, 500)];
+  const folder = scratch();
+  const data = clicks(0, 20_000);
+  const more = clicks(20_000, 500);
   const args = ['--workers', 2, '--shards', 2, '--state', folder('state'), ...set('state.every=100ms')];
   const slowly = set('http.listen=127.0.0.1:0', 'training.batchSize=1');
   const trainer = watch(start(['train', folder('a.jsonl', data), ...args, ...slowly]));
@@ -186,7 +198,8 @@ test('divided files are known after a move, and refused under another division',
 });
 
 test('a solver goes on from its saved rounds after its file is packed, and not after it is edited', async () => {
-  const [folder, text] = [scratch(), clicks(0, 2000)];
+  const folder = scratch();
+  const text = clicks(0, 2000);
   const fit = (file, rounds) =>
     freshet([
       'train',

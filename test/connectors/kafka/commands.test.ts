@@ -7,8 +7,10 @@ import { needs } from '../../support/needs.js';
 
 test('check shows the first records, and neither joins the group nor commits', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
-  const [full, empty] = [await kafka.topicOf(clicks(50)), await kafka.createTopic()];
+  const kafka = await connect();
+  const folder = scratch();
+  const full = await kafka.topicOf(clicks(50));
+  const empty = await kafka.createTopic();
   const settings = kafka.pipeline(full);
   const pipelines = [folder('full.yaml', settings), folder('empty.yaml', kafka.pipeline(empty))];
   const [shown, nothing] = await Promise.all(pipelines.map((pipeline) => succeed(['check', pipeline])));
@@ -22,7 +24,9 @@ test('check shows the first records, and neither joins the group nor commits', a
 
 test('produce creates the topic, and sends a file’s rows without its header', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder, topic] = [await connect(), scratch(), uniqueName('topic')];
+  const kafka = await connect();
+  const folder = scratch();
+  const topic = uniqueName('topic');
   const rows = Array.from({ length: 5000 }, (_, n) => `${n % 2},"ad, ${n % 10}",user${n}`);
   const file = folder('rows.csv', `click,ad,user\n${rows.join('\n')}\n`);
   const { code, stdout, stderr } = await freshet([
@@ -44,7 +48,8 @@ test('produce creates the topic, and sends a file’s rows without its header', 
 
 test('produce sends simulated clicks to a pipeline’s topic, packed, at the rate asked for', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic({ settings: { 'message.timestamp.type': 'LogAppendTime' } });
   const pipeline = folder('pipeline.yaml', kafka.pipeline(topic));
   await succeed([
@@ -69,7 +74,9 @@ test('produce sends simulated clicks to a pipeline’s topic, packed, at the rat
 
 test('a missing topic is named, and is not created', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder, missing] = [await connect(), scratch(), uniqueName('missing')];
+  const kafka = await connect();
+  const folder = scratch();
+  const missing = uniqueName('missing');
   const pipeline = folder('pipeline.yaml', kafka.pipeline([await kafka.createTopic(), missing]));
   for (const result of await Promise.all(['run', 'check'].map((command) => freshet([command, pipeline]))))
     expectRefusal(result, 1, new RegExp(`The topic ${missing} does not exist on .*Create it`));

@@ -29,7 +29,8 @@ const METRICS = [
 ];
 
 async function learnThroughEveryPart(lines, rows, input) {
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic({ partitions: 4 });
   await kafka.kcat(['-P', '-t', topic, '-X', 'sticky.partitioning.linger.ms=0'], lines);
   const ends = await kafka.ends(topic);
@@ -76,7 +77,8 @@ test('so do simulated clicks', async (context) => {
 
 test('a figure is absent until it is defined', async (context) => {
   needs(context, 'broker', 'promtool');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic();
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic)));
   await trainer.logged(/Waiting for the first records/);
@@ -98,7 +100,8 @@ test('a figure is absent until it is defined', async (context) => {
 
 test('regression has an RMSE and no AUC', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(Array.from({ length: 300 }, (_, n) => `${10 * (n % 3)} |f size${n % 3}`));
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic, { model: { loss: 'squared' } })));
   await trainer.reaches(isCaughtUp);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Contest, winnerOf } from '../../../src/extensions/challengers/promotion-controller.js';
+import { PromotionController, winnerOf } from '../../../src/extensions/challengers/promotion-controller.js';
 import { Comparison } from '../../../src/learning/evaluation/comparison.js';
 import { scratch } from '../../support/cli.js';
 import { IS_SOAK } from '../../support/soak.js';
@@ -39,7 +39,10 @@ test.each([
   // Until the first click, the lower prediction leads on every single example.
   ['rare clicks', 0.002, 0.0005, 0.004],
 ])('with %s the interval holds at every look, where a plain one does not', (_, rate, ours, theirs) => {
-  const [RUNS, LOOKS, ROWS, RISK] = [200, 100, 20, 0.1];
+  const RUNS = 200;
+  const LOOKS = 100;
+  const ROWS = 20;
+  const RISK = 0.1;
   const gapOn = (label) => (label ? Math.log(theirs / ours) : Math.log((1 - theirs) / (1 - ours)));
   const truth = rate * gapOn(1) + (1 - rate) * gapOn(0);
   const random = seededRandom(1);
@@ -87,7 +90,7 @@ async function isPromoted(file, ignore) {
     challengers: { rival: { input: { ignore } } },
     training: { workers: 1, batchSize: 400, slowStart: false },
   };
-  const contest = new Contest(cluster, promotion, QUIET);
+  const contest = new PromotionController(cluster, promotion, QUIET);
   let judged: Promise<unknown> = Promise.resolve();
   const seen = new Set();
   const judge = async () => {

@@ -5,17 +5,23 @@ import { needs } from '../../support/needs.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { clicks, countsOf, trueCounts } from '../../training/recovery/support.js';
 
-const [SAVED, LOST, LATER] = [clicks(0, 3000), clicks(3000, 3000), clicks(6000, 2000)];
+const SAVED = clicks(0, 3000);
+const LOST = clicks(3000, 3000);
+const LATER = clicks(6000, 2000);
 
 test('on a topic each model counts every example once through SIGKILL, and one that joins takes the rest', async (context) => {
   context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(SAVED.trimEnd().split('\n'), { partitions: 3 });
   const challengers = { factors: { model: { type: 'fm', rank: 2 } }, crossed: { input: { crosses: [['f1', 'f2']] } } };
   const settings = kafka.pipeline(topic, {
-    ...{ input: { categorical: '*' }, training: { workers: 2, batchSize: 200 }, challengers },
-    ...{ shards: 2, state: { dir: 'state', every: '1h' } },
+    input: { categorical: '*' },
+    training: { workers: 2, batchSize: 200 },
+    challengers,
+    shards: 2,
+    state: { dir: 'state', every: '1h' },
   });
   const holds = (count) => (status) => isCaughtUp(status) && status.shards.every(({ examples }) => examples === count);
   const first = service(folder('p.yaml', settings));

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { Contest } from '../../../src/extensions/challengers/promotion-controller.js';
+import { PromotionController } from '../../../src/extensions/challengers/promotion-controller.js';
 import { scratch } from '../../support/cli.js';
 import { learn, QUIET } from '../../training/synchronisation/support.js';
 import { arena, twinColumns } from './support.js';
@@ -62,7 +62,7 @@ test('models join, change and leave, and the champion ends as if there had been 
   await expect(run(3, { challengers: { wide: { warmStart: true, model: { type: 'fm' } } } })).rejects.toThrow(
     /challengers.wide: warmStart: .* another type/,
   );
-  const { promote } = new Contest(cluster, {}, QUIET).commands();
+  const { promote } = new PromotionController(cluster, {}, QUIET).commands();
   await expect(promote.run({ model: 'cool' })).rejects.toThrow(/no model "cool"/);
   expect(await promote.run({ model: 'cold' })).toMatchObject({ champion: 'cold', previous: 'default' });
   await expect(run(3, {})).rejects.toThrow(/"cold" is the champion, and the settings no longer name it/);

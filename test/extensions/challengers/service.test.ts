@@ -40,9 +40,14 @@ test('the shipped pipeline promotes a better model by itself, shows the contest,
   needs(context, 'chromium', 'promtool', 'grpcurl');
   const folder = scratch();
   const changes = {
-    ...{ 'state.dir': folder('state'), 'state.every': '1h', 'publish.file': folder('model') },
-    ...{ 'source.simulate.rate': 3000, 'training.slowStart': false, 'promotion.minExamples': 3000 },
-    ...{ 'grpc.listen': '127.0.0.1:0', 'serving.timeout': '60s' },
+    'state.dir': folder('state'),
+    'state.every': '1h',
+    'publish.file': folder('model'),
+    'source.simulate.rate': 3000,
+    'training.slowStart': false,
+    'promotion.minExamples': 3000,
+    'grpc.listen': '127.0.0.1:0',
+    'serving.timeout': '60s',
   };
   const launch = () => withClient(watch(runShipped('challengers.yaml', folder, changes)));
   const trainer = launch();
@@ -106,7 +111,8 @@ test('over gRPC each model counts every example once through a killed shard, and
     state: { every: '1h' },
     publish: IS_SOAK ? { file: 'live.model', every: '1h', everyModel: true } : {},
   });
-  const [trainer, server] = [run(pipeline), IS_SOAK && serve(pipeline)];
+  const trainer = run(pipeline);
+  const server = IS_SOAK && serve(pipeline);
   await trainer.learned(0);
   expect(await succeed(['promote', 'crossed', await trainer.url()])).toBe(
     'crossed is the champion, in place of default.\n',
@@ -148,7 +154,8 @@ test('over gRPC each model counts every example once through a killed shard, and
 
 test('on files one pass compares settings, and the winner is written', async () => {
   const folder = scratch();
-  const [data, heldOut] = [folder('train.jsonl', clicks(0, 3000)), folder('test.jsonl', clicks(3000, 500))];
+  const data = folder('train.jsonl', clicks(0, 3000));
+  const heldOut = folder('test.jsonl', clicks(3000, 500));
   const flags = [
     ...[data, '--test', heldOut, '--workers', 1],
     ...set('training.slowStart=false', 'training.batchSize=200', 'model.optimizer.learningRate=0.001'),

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { Contest } from '../../../src/extensions/challengers/promotion-controller.js';
+import { PromotionController } from '../../../src/extensions/challengers/promotion-controller.js';
 import { Hold } from '../../../src/extensions/guard/hold.js';
 import { guard } from '../../../src/extensions/guard/settings.js';
 import { liveEditions, Publisher } from '../../../src/extensions/publishing/publisher.js';
@@ -25,8 +25,11 @@ function armedHold(settings) {
   const snapshots = Object.fromEntries(['count', 'discard', 'advance', 'save', 'forget'].map((one) => [one, () => {}]));
   const changes = [];
   const hold = new Hold({
-    ...{ settings: guard.parse({ windowExamples: 1000, maxLossRise: 0.2, ...settings }), memory, snapshots },
-    ...{ log: QUIET, onChange: (_, reason) => changes.push(reason) },
+    settings: guard.parse({ windowExamples: 1000, maxLossRise: 0.2, ...settings }),
+    memory,
+    snapshots,
+    log: QUIET,
+    onChange: (_, reason) => changes.push(reason),
   });
   const feed = (loss, times = 1) => {
     for (let time = 0; time < times; time++) {
@@ -83,7 +86,7 @@ test('after an alarm no file run promotes, and a live model that was being read 
   };
   await learn(settings, { shards });
   await standings();
-  const contest = () => new Contest(cluster, { automatic: true, minGain: 0, minExamples: 1 }, QUIET);
+  const contest = () => new PromotionController(cluster, { automatic: true, minGain: 0, minExamples: 1 }, QUIET);
   const alarmed = contest();
   alarmed.distrust();
   expect((await alarmed.conclude(true)).champion).toBe('default');

@@ -8,7 +8,8 @@ const WORLD = IS_SOAK ? {} : { fields: 6, cardinality: 1000 };
 
 /** The guard's events and log over a run of the simulator. Each event has the examples up to the end of its batch. */
 async function watch(simulate, guard) {
-  const [events, lines] = [[], []];
+  const events = [];
+  const lines = [];
   const log = Object.fromEntries(['info', 'warn', 'error'].map((level) => [level, (line) => lines.push(line)]));
   const settings = {
     source: { simulate: { ...WORLD, ...simulate } },

@@ -35,7 +35,8 @@ test('the guard’s loss is the one that the metrics report, and its variance is
 
 test.for([-1.5, -7])('around a logit of %d, chance breaks no tight bound and is no drift; a flip is both', (logit) => {
   const random = seededRandom(3);
-  const [window, detector] = [new SumsWindow(10_000), new DriftDetector('logistic', 15)];
+  const window = new SumsWindow(10_000);
+  const detector = new DriftDetector('logistic', 15);
   const bounds = { maxLossRise: 0.05, maxCalibration: 1.1, maxRateChange: 1.1, usual: scored(random, 100_000, logit) };
   const alarms = (rows, spoil?) => {
     const found = new Set();
@@ -74,9 +75,11 @@ test('balanced labels that are flipped, shuffled or constant do not pass for dri
 
 test('a window keeps its latest examples and hands on the rest', () => {
   const property = fc.property(fc.array(fc.integer({ min: 0, max: 3000 }), { maxLength: 60 }), (counts) => {
-    const [window, retired] = [new SumsWindow(1000), noSums()];
+    const window = new SumsWindow(1000);
+    const retired = noSums();
     for (const examples of counts) for (const left of window.add({ ...noSums(), examples })) addSums(retired, left);
-    const [all, held] = [counts.reduce((sum, count) => sum + count, 0), window.total().examples];
+    const all = counts.reduce((sum, count) => sum + count, 0);
+    const held = window.total().examples;
     expect(held + retired.examples).toBe(all);
     expect(held).toBeGreaterThanOrEqual(Math.min(all, 1000));
     expect(held).toBeLessThan(1050 + Math.max(0, ...counts));

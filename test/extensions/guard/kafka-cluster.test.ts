@@ -10,7 +10,8 @@ import { CHUNK, cleanLoss, clicks, command, flipped } from './support.js';
 test('flipped labels in one partition hold both trainers of a cluster, until they roll back together', async (context) => {
   context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const shards = await Promise.all([0, 1].map((index) => startShard(index, 2, ['--state', folder(`shard-${index}`)])));
   const topic = await kafka.createTopic({ partitions: 2 });
   const settings = kafka.pipeline(topic, {
@@ -23,7 +24,8 @@ test('flipped labels in one partition hold both trainers of a cluster, until the
   const trainers = ['a', 'b'].map((name) =>
     withClient(service(pipeline, [...PATIENT, ...set(`guard.dir=${folder(name)}`)])),
   );
-  let [sent, skipped] = [0, 0];
+  let sent = 0;
+  let skipped = 0;
   const learn = async (spoil?, count = CHUNK) => {
     const rows = [clicks(sent, count, spoil), clicks(sent + count, count)];
     await kafka.send(

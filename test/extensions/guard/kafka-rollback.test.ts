@@ -7,11 +7,14 @@ import { IS_SOAK } from '../../support/soak.js';
 import { clicks, countsOf, trueCounts } from '../../training/recovery/support.js';
 import { command } from './support.js';
 
-const [GOOD, BAD, LATER] = [clicks(0, 600), clicks(600, 400), clicks(1000, 200)];
+const GOOD = clicks(0, 600);
+const BAD = clicks(600, 400);
+const LATER = clicks(1000, 200);
 
 test('shard processes skip a topic’s bad stretch under a running trainer, in the soak through a rollback that is cut short', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const shardAt = (index, more = []) => startShard(index, 2, ['--state', folder(`shard-${index}`), ...more]);
   const shards = await Promise.all([shardAt(0), shardAt(1)]);
   const topic = await kafka.topicOf(GOOD.trimEnd().split('\n'), { partitions: 2 });

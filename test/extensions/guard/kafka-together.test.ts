@@ -13,7 +13,8 @@ test('lost clicks in a label join hold the champion, and a rollback gives every 
   context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   needs(context, 'broker');
   const kafka = await connect();
-  const [shown, clicked] = [await kafka.createTopic(), await kafka.createTopic()];
+  const shown = await kafka.createTopic();
+  const clicked = await kafka.createTopic();
   const settings = kafka.pipeline(shown, {
     input: { ignore: ['ts'], categorical: 'f*' },
     outcomes: { source: { kafka: { topic: clicked } }, key: 'id', time: 'ts', wait: '2s', grace: '1ms' },

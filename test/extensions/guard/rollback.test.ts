@@ -8,7 +8,9 @@ import { IS_SOAK } from '../../support/soak.js';
 import { clicks, countsOf, trueCounts } from '../../training/recovery/support.js';
 import { command } from './support.js';
 
-const [GOOD, BAD, LATER] = [clicks(0, 600), clicks(600, 400), clicks(1000, 200)];
+const GOOD = clicks(0, 600);
+const BAD = clicks(600, 400);
+const LATER = clicks(1000, 200);
 const SETTINGS = { input: { categorical: '*' }, training: { workers: 1 }, http: { listen: '127.0.0.1:0' }, shards: 2 };
 
 test('a stopped pipeline goes back to a time, and skips or replays the rest; a damaged checkpoint changes no shard', async (context) => {
@@ -22,7 +24,8 @@ test('a stopped pipeline goes back to a time, and skips or replays the rest; a d
   };
   const rollback = async (...flags) => JSON.parse(await succeed(['rollback', pipeline, '--json', ...flags]));
   await learn('a.jsonl', GOOD);
-  const [good, between] = [await weightsOf(folder('state')), new Date().toISOString()];
+  const good = await weightsOf(folder('state'));
+  const between = new Date().toISOString();
   await learn('b.jsonl', BAD);
 
   const history = folder('state/shard-1/history');
@@ -45,8 +48,12 @@ test('a running trainer rolls its models and champion back, publishes that, stay
   const folder = scratch();
   const source = { simulate: { fields: 4, cardinality: 5000, rate: 1000 } };
   const pipeline = folder('p.yaml', {
-    ...{ ...SETTINGS, source, guard: {}, state: { dir: 'state', alignEvery: '1s', history: { latest: 1000 } } },
-    ...{ challengers: { factors: { model: { type: 'fm', rank: 2 } } }, publish: { file: 'model', every: '1h' } },
+    ...SETTINGS,
+    source,
+    guard: {},
+    state: { dir: 'state', alignEvery: '1s', history: { latest: 1000 } },
+    challengers: { factors: { model: { type: 'fm', rank: 2 } } },
+    publish: { file: 'model', every: '1h' },
   });
   const trainer = start(['run', pipeline]);
   const url = await trainer.url();

@@ -28,12 +28,15 @@ test('the ready pipeline’s hold shows everywhere, reaches a server apart, and 
   needs(context, 'chromium', 'promtool');
   const folder = scratch();
   const changes = {
-    ...{ source: { files: ['-'] }, 'input.categorical': '*', 'training.linger': '1ms', state: null },
-    ...{ 'guard.dir': folder('guard'), 'guard.windowExamples': 1000, 'guard.acceptAfter': '1h' },
-    ...{
-      publish: { file: folder('model'), every: '1h', everyModel: true },
-      serving: { reloadEvery: '50ms', timeout: '60s' },
-    },
+    source: { files: ['-'] },
+    'input.categorical': '*',
+    'training.linger': '1ms',
+    state: null,
+    'guard.dir': folder('guard'),
+    'guard.windowExamples': 1000,
+    'guard.acceptAfter': '1h',
+    publish: { file: folder('model'), every: '1h', everyModel: true },
+    serving: { reloadEvery: '50ms', timeout: '60s' },
     challengers: { inert: { model: { optimizer: { learningRate: 0.000001 } } } },
   };
   const run = () => withClient(runShipped('guarded.yaml', folder, changes, { input: null }));

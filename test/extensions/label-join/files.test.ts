@@ -18,7 +18,8 @@ const settingsFor = (examples, outcomes, more = {}, rest = {}) => ({
 /** What the source hands on: its labels, its counts, and the outcomes that it rejects. */
 async function joined(settings) {
   const source = await openSource(parsePipeline(settings, 'a test'), undefined, silent);
-  const [labels, rejected] = [[], []];
+  const labels = [];
+  const rejected = [];
   const reading = {
     resume: async (partitions) => partitions.map(() => 0n),
     reject: async (bad) => void rejected.push(bad),
@@ -117,13 +118,15 @@ test('VW text joins by its tag or by a namespace, with outcomes in Avro too', as
 });
 
 test('outcomes beyond memory are streamed, in each epoch, and disorder then fails the run', async () => {
-  const [folder, random] = [scratch(), seededRandom(1)];
+  const folder = scratch();
+  const random = seededRandom(1);
   const examples = Array.from({ length: 30_000 }, (_, n) => ({ id: n, ts: 1.7e12 + 100 * n }));
   // The padding makes several pieces of them.
   const outcomes = examples
     .map(({ id, ts }) => ({ id, ts: ts + Math.round(20_000 * random()), pad: '.'.repeat(80) }))
     .sort((a, b) => a.ts - b.ts);
-  const [a, b] = [folder('a.jsonl', jsonLines(examples)), folder('b.jsonl', jsonLines(outcomes))];
+  const a = folder('a.jsonl', jsonLines(examples));
+  const b = folder('b.jsonl', jsonLines(outcomes));
   const small = { maxOutcomeBytes: '64KB' };
   const expected = offlineJoin(examples, outcomes, 10_000);
   const twice = await joined(settingsFor(a, b, small, { training: { epochs: 2 } }));
@@ -140,7 +143,8 @@ test('outcomes beyond memory are streamed, in each epoch, and disorder then fail
 
 test('a join learns the model that labelled rows give, and scores rows without a label alike', async () => {
   const folder = scratch();
-  const [examples, shown] = [fixtureRecords('shown'), fixture('outcomes/shown.jsonl')];
+  const examples = fixtureRecords('shown');
+  const shown = fixture('outcomes/shown.jsonl');
   const labels = offlineJoin(examples, fixtureRecords('clicked'), 600_000);
   const labelled = folder('labelled.jsonl', jsonLines(examples.map((one, at) => ({ ...one, label: labels[at] }))));
   const pipeline = folder('p.yaml', settingsFor(shown, fixture('outcomes/clicked.jsonl'), { wait: '10m' }));
@@ -252,10 +256,12 @@ test.for([
     /10s after\. .*median of 1m after.*outcomes.wait/,
   ],
 ])('a join in which %s fails, and leaves no model and nothing learned', async ([, change, message]) => {
-  const [folder, examples] = [scratch(), shownOn(0, 40_000)];
+  const folder = scratch();
+  const examples = shownOn(0, 40_000);
   const pipeline = pipelineOf(folder, examples, clicksOn(examples, 5, change));
   const args = [folder('a.jsonl'), '--pipeline', pipeline, '--state', folder('state'), '--out', folder('model')];
-  const [trained, checked] = [await freshet(['train', ...args]), await freshet(['check', pipeline])];
+  const trained = await freshet(['train', ...args]);
+  const checked = await freshet(['check', pipeline]);
   expect([trained.code, checked.code, existsSync(folder('model'))]).toEqual([1, 2, false]);
   for (const { stderr } of [trained, checked]) expect(stderr).toMatch(message);
   folder('c.jsonl', jsonLines(clicksOn(examples, 5)));
@@ -264,7 +270,8 @@ test.for([
 });
 
 test('a file whose keys do not match fails the join before any of it is handed on, though other files do match', async () => {
-  const [folder, days] = [scratch(), [shownOn(0, 2000), shownOn(1, 2000)]];
+  const folder = scratch();
+  const days = [shownOn(0, 2000), shownOn(1, 2000)];
   const files = days.map((examples, day) => folder(`day-${day}.jsonl`, jsonLines(examples)));
   const outcomes = folder('b.jsonl', jsonLines([...clicksOn(days[0], 5), ...clicksOn(days[1], 5, upperCase)]));
   const settings = { ...settingsFor('', outcomes), source: { files } };
@@ -272,7 +279,9 @@ test('a file whose keys do not match fails the join before any of it is handed o
 });
 
 test('a rare outcome among unknown keys, a file of negatives, and a quiet day that a heartbeat covers are joined', async () => {
-  const [folder, long, quiet] = [scratch(), shownOn(0, 40_000), shownOn(1, 2000)];
+  const folder = scratch();
+  const long = shownOn(0, 40_000);
+  const quiet = shownOn(1, 2000);
   const strangers = clicksOn(long, 20, upperCase);
   const run = async (parts, outcomes) => {
     const files = parts.map((examples, at) => folder(`part-${at}.jsonl`, jsonLines(examples)));
@@ -291,7 +300,8 @@ test('a rare outcome among unknown keys, a file of negatives, and a quiet day th
 });
 
 test('examples from a pipe that match nothing give no model', async () => {
-  const [folder, examples] = [scratch(), shownOn(0, 500)];
+  const folder = scratch();
+  const examples = shownOn(0, 500);
   const pipeline = pipelineOf(folder, [], clicksOn(examples, 5, upperCase));
   const args = ['train', '-', '--pipeline', pipeline, '--out', folder('model')];
   const { code, stderr } = await freshet(args, { input: jsonLines(examples) });
@@ -306,7 +316,8 @@ test.for([
   [{ label: 'value' }, { value: 3 }, () => ({}), /examples hold "3" in "value", which the join would replace/],
   [{ label: 'bought' }, { bought: 0 }, (n) => ({ bought: 1, y: n }), undefined],
 ])('a label that the join would ignore is refused: %j %j', async ([input, inExample, inOutcome, message]) => {
-  const [folder, examples] = [scratch(), shownOn(0, 100)];
+  const folder = scratch();
+  const examples = shownOn(0, 100);
   const files = [
     folder('a.jsonl', jsonLines(examples.map((one) => ({ ...one, ...inExample })))),
     folder('b.jsonl', jsonLines(clicksOn(examples, 5).map((one, n) => ({ ...one, ...inOutcome(n) })))),
@@ -317,7 +328,8 @@ test.for([
 });
 
 test('joined files that grow or move are learned once', async () => {
-  const [folder, days] = [scratch(), [shownOn(0, 1000), shownOn(1, 500)]];
+  const folder = scratch();
+  const days = [shownOn(0, 1000), shownOn(1, 500)];
   const pipeline = pipelineOf(folder, days[0], clicksOn(days[0], 5));
   const learn = (name) => train([folder(name), '--pipeline', pipeline, '--state', folder('state'), '--workers', 1]);
   await learn('a.jsonl');

@@ -30,7 +30,8 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
   timeout: 300_000,
 }, async (context) => {
   needs(context, 'data', 'broker', 'kcat');
-  const [folder, kafka] = [scratch(), await connect()];
+  const folder = scratch();
+  const kafka = await connect();
   const { clicks, installs } = talkingData();
   const labels = offlineJoin(clicks, installs, HOUR);
   // Some installs take longer than the window.
@@ -48,13 +49,13 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
     kafka.pipeline(topic, {
       input: { columns: 'id,ip,app,device,os,channel,click_time', categorical: 'ip,app,device,os,channel', id: 'id' },
       outcomes: {
-        ...{
-          source: { kafka: { topic: outcomes } },
-          key: 'id',
-          time: 'click_time',
-          input: { time: 'attributed_time' },
-        },
-        ...{ wait: '1h', idle: '1s', maxWaitingBytes: '1MB' },
+        source: { kafka: { topic: outcomes } },
+        key: 'id',
+        time: 'click_time',
+        input: { time: 'attributed_time' },
+        wait: '1h',
+        idle: '1s',
+        maxWaitingBytes: '1MB',
       },
       shards: 2,
       state: { dir: 'state', every: '1h' },
@@ -117,7 +118,8 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
 
 test('a replay after a rebalance keeps its labels, though outcomes have come since', async (context) => {
   needs(context, 'broker');
-  const [folder, kafka] = [scratch(), await connect()];
+  const folder = scratch();
+  const kafka = await connect();
   const [topic, outcomes] = await Promise.all([2, 2].map((partitions) => kafka.createTopic({ partitions })));
   const states = [folder('shard-0'), folder('shard-1')];
   const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));
@@ -166,8 +168,10 @@ test('a replay after a rebalance keeps its labels, though outcomes have come sin
 
 test('the shipped pipeline is checked, joins, answers for examples as they are on the topic, and rolls back', async (context) => {
   needs(context, 'broker');
-  const [folder, kafka] = [scratch(), await connect()];
-  const [examples, clicks] = [fixtureRecords('shown'), fixtureRecords('clicked')];
+  const folder = scratch();
+  const kafka = await connect();
+  const examples = fixtureRecords('shown');
+  const clicks = fixtureRecords('clicked');
   const bad = [
     { id: 'wild', ts: Date.now() + HOUR, ad: 'ad0' },
     { ad: 'ad0', ts: 5 },
@@ -196,13 +200,15 @@ test('the shipped pipeline is checked, joins, answers for examples as they are o
   expect(predictions[0]).toBeGreaterThan(3 * predictions[1]);
   const positives = sum(offlineJoin(examples, clicks, 600_000));
   expect(await running.status()).toMatchObject({
-    ...{ examples: 600, rejected: { label: 4 } },
+    examples: 600,
+    rejected: { label: 4 },
     join: { outcomes: { matched: positives, heartbeat: 1, rejected: 2 } },
   });
   await succeed(['rollback', url, '--to', time, '--replay']);
   await running.reaches((status) => status.examples === 1200 && isCaughtUp(status));
   expect(await running.finish()).toMatchObject({
-    ...{ modelExamples: 600, positives: 2 * positives },
+    modelExamples: 600,
+    positives: 2 * positives,
     join: { outcomes: { matched: 2 * positives } },
   });
   expect(running.stderr).toMatch(/its time is far in the future/);
@@ -210,7 +216,8 @@ test('the shipped pipeline is checked, joins, answers for examples as they are o
 
 test('produce keys rows as Java does, and the keys of records join them to Avro outcomes that hold only a time', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [folder, kafka] = [scratch(), await connect()];
+  const folder = scratch();
+  const kafka = await connect();
   const [topic, outcomes] = await Promise.all([3, 3].map((partitions) => kafka.createTopic({ partitions })));
   const ids = Array.from({ length: 60 }, (_, n) => `i${n}`);
   const file = folder('shown.csv', `ad,id,ts\n${ids.map((id) => `a,${id},1700000000\n`).join('')}`);
@@ -235,7 +242,8 @@ test('produce keys rows as Java does, and the keys of records join them to Avro 
 
 test('topics that are not partitioned alike are refused', async (context) => {
   needs(context, 'broker', 'kcat');
-  const [folder, kafka] = [scratch(), await connect()];
+  const folder = scratch();
+  const kafka = await connect();
   const records = (first) => Array.from({ length: 100 }, (_, n) => ({ id: `i${first + n}`, ts: n, ad: 'a' }));
   const topic = await kafka.topicOf(records(0).map(keyed), { partitions: 3 });
   const [fewer, other] = await Promise.all([2, 3].map((partitions) => kafka.createTopic({ partitions })));

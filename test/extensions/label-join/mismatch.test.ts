@@ -43,7 +43,8 @@ async function topics(more = {}) {
 async function follow(settings, log = new ReleaseLog()) {
   const config = parsePipeline(settings, 'a test');
   const source = await openSource(config, undefined, silent);
-  const [labels, halt] = [[], new AbortController()];
+  const labels = [];
+  const halt = new AbortController();
   const reading = {
     spec: { feed: { format: 'json' }, limits: config.input.limits },
     resume: async (partitions) => partitions.map(() => 0n),
@@ -79,7 +80,9 @@ test('keys that stop matching stop the join, which goes on past those examples o
   needs(context, 'broker');
   // So little memory that the end of the mismatch has to be found on disk.
   const { settings, send } = await topics({ maxWaitingBytes: '64KB' });
-  const [before, during, after] = [shown(0, 2000), shown(2000, 6000), shown(8200, 2000)];
+  const before = shown(0, 2000);
+  const during = shown(2000, 6000);
+  const after = shown(8200, 2000);
   await send([...before, ...during], [...clicksOn(before, 5), ...clicksOn(during, 5, upperCase)]);
   const join = await follow(settings);
   expect(await join.problem()).toMatchObject({
@@ -102,7 +105,8 @@ test('keys that stop matching stop the join, which goes on past those examples o
 test('one "freshet skip" rejects the held examples, and later ones are learned', async (context) => {
   needs(context, 'broker');
   const { settings, send } = await topics();
-  const [bad, good] = [shown(0, 3000), shown(3200, 1000)];
+  const bad = shown(0, 3000);
+  const good = shown(3200, 1000);
   await send(bad, clicksOn(bad, 5, upperCase));
   const running = service(scratch()('p.yaml', { ...settings, state: { dir: 'state' } }));
   expect(await running.reaches(isUnmatched)).toMatchObject({ examples: 0 });
@@ -116,7 +120,10 @@ test('one "freshet skip" rejects the held examples, and later ones are learned',
 test('a rare outcome, a quiet spell and outcomes for unknown keys stop nothing', async (context) => {
   needs(context, 'broker');
   const { settings, send } = await topics();
-  const [rare, busy, quiet, mixed] = [shown(0, 9000), shown(9000, 2000), shown(11_000, 5000), shown(16_000, 4000)];
+  const rare = shown(0, 9000);
+  const busy = shown(9000, 2000);
+  const quiet = shown(11_000, 5000);
+  const mixed = shown(16_000, 4000);
   await send(
     [...rare, ...busy, ...quiet, ...mixed],
     [
@@ -131,7 +138,8 @@ test('a rare outcome, a quiet spell and outcomes for unknown keys stop nothing',
 
 test('a service whose outcomes are all late learns and commits nothing, until the window fits', async (context) => {
   needs(context, 'broker');
-  const [folder, { kafka, topic, settings, send }] = [scratch(), await topics()];
+  const folder = scratch();
+  const { kafka, topic, settings, send } = await topics();
   const examples = shown(0, 3000);
   await send(examples, [...clicksOn(examples, 5, (one) => ({ ...one, ts: one.ts + 58_000 })), { ts: START + 1e6 }]);
   const pipeline = folder('p.yaml', { ...settings, state: { dir: 'state' } });

@@ -24,13 +24,15 @@ import { position } from '../../../src/records/stream/ranges.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { offlineJoin, silent } from './support.js';
 
-const [WAIT, EARLY] = [20, 5];
+const WAIT = 20;
+const EARLY = 5;
 const stamps = () => new Stamps({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
 const placement = new Placement({}, 1);
 
 /** Kafka records from an offset, each a list of rows. */
 function rowsOf(log, from, count) {
-  const [spans, end] = [new Spans(), Math.min(log.length, from + count)];
+  const spans = new Spans();
+  const end = Math.min(log.length, from + count);
   let text = '';
   for (let offset = from; offset < end; offset++) {
     for (const [place, row] of log[offset].entries()) {
@@ -70,14 +72,20 @@ class World {
       { name: 'o', topic: 'o', partition: 0, low, high: this.outcomes.length },
       this.lane,
       {
-        ...{ settings, onGap, log: silent, reject() {}, clocks: new Clocks(1, 1), stamps: { outcomes: stamps() } },
+        settings,
+        onGap,
+        log: silent,
+        reject() {},
+        clocks: new Clocks(1, 1),
+        stamps: { outcomes: stamps() },
         premises: new Premises({}),
       },
     );
   }
 
   async readExamples(count) {
-    const [rows, reader] = [rowsOf(this.examples, this.read, count), stamps()];
+    const rows = rowsOf(this.examples, this.read, count);
+    const reader = stamps();
     if (rows.end === this.read) return;
     await reader.read(rows);
     await this.lane.queue.append({ ...rows, end: position(rows.end) }, reader);
@@ -102,7 +110,8 @@ class World {
     const spans = new Spans();
     const { bytes, labels, start, end } = lane.take(release, spans);
     for (const [row, label] of labels.entries()) {
-      const [offset, place] = [spans.offsets[row], spans.places[row]];
+      const offset = spans.offsets[row];
+      const place = spans.places[row];
       expect(bytes.toString('utf8', spans.starts[row], spans.ends[row])).toBe(
         JSON.stringify(this.examples[offset][place]),
       );

@@ -44,7 +44,8 @@ test('pipelines without a name are told apart by their topics', async () => {
 test('of two trainers’ models the newer stays published, even if the older is finished later', async () => {
   const path = scratch()('model');
   const config = parsePipeline({ source: { simulate: {} }, shards: ['127.0.0.1:1'] }, '');
-  const [slow, quick] = [await PublishedFile.claim(path, config), await PublishedFile.claim(path, config)];
+  const slow = await PublishedFile.claim(path, config);
+  const quick = await PublishedFile.claim(path, config);
   onTestFinished(() => Promise.all([slow.close(), quick.close()]));
   const model = await readModel(fixture('formats/v1/clicks.model'));
   const publish = (file, examples, { generation = 0, blocks = model.blocks } = {}) =>

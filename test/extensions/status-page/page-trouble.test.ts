@@ -42,8 +42,10 @@ test('silence, a pause, a broker outage, a stopped trainer and a lost shard each
     shards: { addresses: shards.map(({ address }) => address) },
   });
   const pipeline = scratch()('pipeline.yaml', settings);
-  const [trainer, server] = [service(pipeline), serve(pipeline)];
-  const [page, apart] = [await open(`${await trainer.url()}/`), await open(`${await server.url()}/`)];
+  const trainer = service(pipeline);
+  const server = serve(pipeline);
+  const page = await open(`${await trainer.url()}/`);
+  const apart = await open(`${await server.url()}/`);
   await apart.agreesOn('no_model');
 
   let sent = 0;
@@ -161,7 +163,8 @@ test('features that were ranked before the latest examples come with their age',
 
 test('a feed that is rejected from its start, or from some point on, shows the count, the reason and the remedy', async (context) => {
   needs(context, 'chromium', 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const renamed = clicks(3500).map((record) => record.replace('"click"', '"clicked_ad"'));
   const [neverGood, onceGood] = await Promise.all([kafka.topicOf(renamed), kafka.topicOf(clicks(1200))]);
   const [fresh, broken] = [neverGood, onceGood].map((topic) =>

@@ -20,7 +20,8 @@ async function predict(running, ad) {
 
 test('a topic’s window is refitted and published, survives a kill, and is scored before it is fitted', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf([...era(600, 0), 'not JSON'], { partitions: 1 });
   const changes = {
     ...onTopic(topic),

@@ -84,7 +84,8 @@ test('it stops only after a pass over every feature, and shuffles the blocks ane
 });
 
 test('a worker is never more than the delay ahead of its answers', async () => {
-  const [backlog, events] = [new Backlog(), []];
+  const backlog = new Backlog();
+  const events = [];
   for (let block = 0; block < 5; block++) {
     events.push(`start ${block}`);
     await backlog.add(
@@ -127,8 +128,10 @@ test('a window holds the latest records that fit, a snapshot stays as it was, an
     fc.integer({ min: 1, max: 200 }),
     async (all, most, bytes) => {
       const path = folder(String(trial++));
-      const [window, store] = [new RecordWindow(most, bytes), new WindowFolder(path)];
-      const [expected, snapshots] = [[], []];
+      const window = new RecordWindow(most, bytes);
+      const store = new WindowFolder(path);
+      const expected = [];
+      const snapshots = [];
       for (const [at, texts] of all.entries()) {
         window.add({ ...recordsOf(texts), layout: { format: at % 3 ? 'vw' : 'json' } }, [...texts.keys()]);
         expected.push(...texts);

@@ -21,7 +21,8 @@ const aucOf = (forest, rows) =>
 
 test('the shipped pipelines refit trees on a window, judge them on unseen rows, and learn from their leaves', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic();
   const own = () => ({ ...onTopic(topic, uniqueName('group')), 'evaluation.windowExamples': 1000 });
   const send = (rows) =>
@@ -29,12 +30,18 @@ test('the shipped pipelines refit trees on a window, judge them on unseen rows, 
       topic,
       rows.map((row) => JSON.stringify(row)),
     );
-  const [noise, pattern] = [rowsOf(() => random() < 0.5), rowsOf(({ a, b }) => a > 0.4 !== b > 0.6)];
+  const noise = rowsOf(() => random() < 0.5);
+  const pattern = rowsOf(({ a, b }) => a > 0.4 !== b > 0.6);
   await send(noise);
   const trees = runShipped('trees.yaml', folder, {
     ...own(),
-    ...{ 'refit.every': '300ms', 'refit.windowExamples': 1000, 'refit.minExamples': 1000 },
-    ...{ 'model.rounds': 15, 'model.depth': 8, 'model.minLeafRows': 2, 'model.learningRate': 0.5 },
+    'refit.every': '300ms',
+    'refit.windowExamples': 1000,
+    'refit.minExamples': 1000,
+    'model.rounds': 15,
+    'model.depth': 8,
+    'model.minLeafRows': 2,
+    'model.learningRate': 0.5,
   });
   // Every read must find a whole file, and the trees come to know their window by heart.
   const publishedFor = async (rows) => {

@@ -147,7 +147,8 @@ test('a value that most rows hold takes one bin, and the rest share the others e
 
 test('keys are numbered as a Map numbers them', () => {
   const agrees = (keys) => {
-    const [numbers, known] = [new KeyNumbers(), new Map()];
+    const numbers = new KeyNumbers();
+    const known = new Map();
     for (const key of keys) {
       expect(numbers.find(...key)).toBe(known.get(String(key)) ?? -1);
       if (!known.has(String(key))) known.set(String(key), known.size);

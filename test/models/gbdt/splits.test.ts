@@ -16,7 +16,8 @@ function derivatives(loss, scores, label, chosen) {
 
 /** The value that minimises a leaf's objective, and twice what it saves. */
 function bestLeaf(rows, { l1, l2, maxLeafValue = Infinity }) {
-  const [g, h] = [sum(rows, (row) => row.g), sum(rows, (row) => row.h) + l2];
+  const g = sum(rows, (row) => row.g);
+  const h = sum(rows, (row) => row.h) + l2;
   const value = -Math.sign(g) * Math.min(maxLeafValue, Math.max(0, Math.abs(g) - l1) / h);
   return { value, quality: -2 * (g * value + (h * value * value) / 2 + l1 * Math.abs(value)) };
 }
@@ -45,8 +46,16 @@ function smallCase(seed) {
   // Under a least size of leaves, the best subset of categories need not be a run of their ranking.
   const hasCategory = seed % 2 === 0;
   const model = {
-    ...{ loss, rounds: 2, depth: 3, learningRate: 0.5, categorySmoothing: 0, growth: pick('level', 'leaf') },
-    ...{ l1: pick(0, 0, 0.4), l2: pick(0, 0.1, 3), maxLeafValue: pick(undefined, 0.6), minGain: pick(0, 0.3) },
+    loss,
+    rounds: 2,
+    depth: 3,
+    learningRate: 0.5,
+    categorySmoothing: 0,
+    growth: pick('level', 'leaf'),
+    l1: pick(0, 0, 0.4),
+    l2: pick(0, 0.1, 3),
+    maxLeafValue: pick(undefined, 0.6),
+    minGain: pick(0, 0.3),
     minLeafRows: hasCategory ? 1 : pick(1, 2, 4),
     minLeafHessian: hasCategory ? 0 : pick(0, 1.234),
     histogramBytes: pick(1024, 1 << 20),
@@ -70,7 +79,9 @@ test('every split and leaf equals a brute-force search, under each loss and pena
     for (const [index, tree] of forest.trees.entries()) {
       const chosen = index % forest.base.length;
       const check = (at, held, depth) => {
-        const [node, best, place] = [tree[at], bruteForce(held, model), `seed ${seed}, tree ${index}, node ${at}`];
+        const node = tree[at];
+        const best = bruteForce(held, model);
+        const place = `seed ${seed}, tree ${index}, node ${at}`;
         expect(node.rows, place).toBe(held.length);
         if (node.feature === undefined) {
           expect(node.value, place).toBeCloseTo(model.learningRate * bestLeaf(held, model).value, 6);

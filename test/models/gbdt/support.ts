@@ -32,7 +32,8 @@ export async function fitInline(rows, model, input = {}) {
     { source: { files: ['none'] }, input: { label: 'y', ...input }, model: { type: 'gbdt', ...model } },
     'a test',
   );
-  const [records, settings] = [recordsOf(rows), treeSettingsOf(config)];
+  const records = recordsOf(rows);
+  const settings = treeSettingsOf(config);
   const { spec } = inferSpec(records, config, {}, false);
   const worker = createWorker({ spec, settings, index: 0, nameAt: 1 }, {}, () => {});
   const { chunks } = await worker.read({ records, isLearned: true });
@@ -71,7 +72,9 @@ export function mixedRows(count, seed = 1) {
   const random = seededRandom(seed);
   const pick = (choices) => Math.floor(random() * choices);
   return Array.from({ length: count }, () => {
-    const [a, b, colour] = [pick(1000) / 8 + 0.5, random() < 0.2 ? undefined : pick(50) / 4 - 5, pick(9)];
+    const a = pick(1000) / 8 + 0.5;
+    const b = random() < 0.2 ? undefined : pick(50) / 4 - 5;
+    const colour = pick(9);
     const tags = Array.from({ length: 3 }, () => `t${pick(40)}`);
     const logit = (a > 60 === (b ?? 9) > 2 ? 1.5 : -1.5) + (colour % 3) - 1 + (tags.includes('t7') ? 2 : 0);
     const y = Number(random() < 1 / (1 + Math.exp(-logit)));

@@ -73,7 +73,8 @@ test('the unit of the ratings changes nothing, one worker is reproducible, and t
 });
 
 test('a fit goes on when a killed peer returns, and resumes from its state when the lead is killed', async () => {
-  const [folder, peer] = [scratch(), await peerSettings()];
+  const folder = scratch();
+  const peer = await peerSettings();
   // Each epoch crosses between the processes, so two need about a minute for these, and are stopped long before.
   const fit = [
     ...split(folder, planted({ users: 100, items: 80, share: 0.5 })),
@@ -82,7 +83,8 @@ test('a fit goes on when a killed peer returns, and resumes from its state when 
   const launch = (index) => start(['train', ...fit, ...peer(index)]);
   const savedEpochs = () =>
     readdirSync(folder('state')).map((name) => Number(/^progress-\w+-(\d+)\.model$/.exec(name)?.[1] ?? 0));
-  let [lead, other] = [launch(0), launch(1)];
+  let lead = launch(0);
+  let other = launch(1);
   await until('a saved fit', () => Math.max(...savedEpochs()) >= 30);
   await other.stop('SIGKILL');
   await lead.logged(/Peer 1 \(127.0.0.1:\d+\) is lost.* Learning waits/);

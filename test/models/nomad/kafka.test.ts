@@ -11,7 +11,8 @@ import { planted } from './support.js';
 
 test('two processes learn a topic, and a SIGKILL of either loses no rating', async (context) => {
   needs(context, 'broker', 'promtool');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.createTopic({ partitions: 3 });
   const ratings = planted({ users: 100, items: 60, share: 0.8 }).slice(0, 4500);
   // Every user's ratings are spread over all partitions.
@@ -35,7 +36,8 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
   const saved = () => readRatings(folder('state/ratings'), console);
 
   await send(0, 1500);
-  let [lead, other] = [run({ 'state.every': '200ms' }), assist()];
+  let lead = run({ 'state.every': '200ms' });
+  let other = assist();
   await until(
     () => `a checkpoint:\n${lead.stderr}${other.stderr}`,
     async () => (await saved())?.examples === 1500,

@@ -99,11 +99,13 @@ test('peers of different jobs both refuse, and name the difference', async () =>
 test('peers follow the rules of shards for TLS, tokens and loopback', async (context) => {
   needs(context, 'openssl');
   const folder = scratch();
-  const [ours, theirs] = [makeCertificates(folder('ours')), makeCertificates(folder('theirs'))];
+  const ours = makeCertificates(folder('ours'));
+  const theirs = makeCertificates(folder('theirs'));
   const guarded = { tls: { ca: ours.ca, ...ours.server }, token: 'sesame' };
   const both = await joinAll(2, guarded);
   expect((await Promise.all(both.map((peers) => allGather(peers, peers.index))))[0]).toEqual([0, 1]);
-  const [addresses, stop] = [await freeAddresses(2), new AbortController()];
+  const addresses = await freeAddresses(2);
+  const stop = new AbortController();
   // It calls an address where nothing listens, so that only its listener is tried.
   const host = join([addresses[0], ...(await freeAddresses(1))], 0, guarded, {}, stop.signal);
   await expect(join(addresses, 1, { ...guarded, token: 'barley' })).rejects.toThrow(/refused the token/);

@@ -3,7 +3,7 @@ import { onTestFinished } from 'vitest';
 import { Notifier } from '../../../src/base/waiting.js';
 import { Crew } from '../../../src/models/nomad/solver/crew.js';
 import { startThread } from '../../../src/models/nomad/solver/hands.js';
-import { Ledger } from '../../../src/models/nomad/solver/ledger.js';
+import { RatingStore } from '../../../src/models/nomad/solver/ledger.js';
 import { Site } from '../../../src/models/nomad/solver/site.js';
 import { NomadWorker } from '../../../src/models/nomad/solver/worker.js';
 
@@ -21,7 +21,8 @@ export function planted({ users, items, rank = 3, share = 0.3, noise = 0.1, seed
   const random = chance(seed);
   const normal = () => Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
   const vectors = (count) => Array.from({ length: count }, () => Array.from({ length: rank }, normal));
-  const [left, right] = [vectors(users), vectors(items)];
+  const left = vectors(users);
+  const right = vectors(items);
   const cell = (w, h) =>
     3 + w.reduce((sum, factor, at) => sum + factor * h[at], 0) / Math.sqrt(rank) + noise * normal();
   return left
@@ -41,7 +42,14 @@ export const set = (...settings) => settings.flatMap((setting) => ['--set', sett
 const MEMORY = 64 << 20;
 
 export function ledgerOf(ratings, rank) {
-  const ledger = new Ledger({ rank, seed: 1, hasBias: true, normalizes: true, window: Infinity, memoryLimit: MEMORY });
+  const ledger = new RatingStore({
+    rank,
+    seed: 1,
+    hasBias: true,
+    normalizes: true,
+    window: Infinity,
+    memoryLimit: MEMORY,
+  });
   const number = (roster, id) => roster.add(Buffer.from(id), 0, Buffer.byteLength(id));
   for (const [user, item, value] of ratings)
     ledger.log.add(number(ledger.users, user), number(ledger.items, item), value);
@@ -50,8 +58,17 @@ export function ledgerOf(ratings, rank) {
 }
 
 export const taskFor = (ledger, epochs) => ({
-  ...{ rank: ledger.settings.rank, seed: 1, learningRate: 0.05, decay: 0.1, power: 1.5, minLearningRate: 0.02 },
-  ...{ l2: undefined, biasL2: 2, hasBias: true, noise: 0.5, isTraced: true },
+  rank: ledger.settings.rank,
+  seed: 1,
+  learningRate: 0.05,
+  decay: 0.1,
+  power: 1.5,
+  minLearningRate: 0.02,
+  l2: undefined,
+  biasL2: 2,
+  hasBias: true,
+  noise: 0.5,
+  isTraced: true,
   epochs: { done: 0, release: 0, all: epochs, tokens: ledger.items.size },
 });
 
@@ -60,13 +77,13 @@ export const taskFor = (ledger, epochs) => ({
  * which link delivers next. With `speeds` it also chooses which worker takes a step; without, workers are threads.
  */
 export async function startCrew(ledger, task, workers, { random = chance(1), speeds = undefined } = {}) {
-  const [links, change, steppers] = [
-    workers.map(() => workers.map(() => ({ sent: [], arrived: [] }))),
-    new Notifier(),
-    [],
-  ];
+  const links = workers.map(() => workers.map(() => ({ sent: [], arrived: [] })));
+  const change = new Notifier();
+  const steppers = [];
   const peersOf = (index) => ({
-    ...{ index, count: workers.length, close: async () => {} },
+    index,
+    count: workers.length,
+    close: async () => {},
     send: async (to, message) => void links[index][to].sent.push(message),
     async receive(from) {
       while (links[from][index].arrived.length === 0) await change.changed();

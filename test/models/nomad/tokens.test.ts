@@ -22,18 +22,24 @@ function replay({ log, users, items }, [left, right], owners, traces, task) {
   const values = [...log.values.subarray(0, log.end)];
   const mean = values.reduce((a, b) => a + b) / values.length;
   const scale = Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / values.length);
-  const [updates, hops, next] = [values.map(() => 0), right.map(() => 0), traces.map(() => 0)];
-  const [perUser, perItem] = [values.length / left.length, values.length / right.length];
+  const updates = values.map(() => 0);
+  const hops = right.map(() => 0);
+  const next = traces.map(() => 0);
+  const perUser = values.length / left.length;
+  const perItem = values.length / right.length;
   const l2 = 0.6 * task.noise * (1 / Math.sqrt(perUser) + 1 / Math.sqrt(perItem));
   const update = (at) => {
-    const [user, item] = [left[log.users[at]], right[log.items[at]]];
+    const user = left[log.users[at]];
+    const item = right[log.items[at]];
     const step = Math.max(task.minLearningRate, task.learningRate / (1 + task.decay * (updates[at]++) ** task.power));
     const dot = user.factors.reduce((sum, w, k) => sum + w * item.factors[k], 0);
     const error = Math.max(-4, Math.min(4, user.bias + item.bias + dot - (values[at] - mean) / scale));
-    const [ofUser, ofItem] = [users.counts[log.users[at]], items.counts[log.items[at]]];
+    const ofUser = users.counts[log.users[at]];
+    const ofItem = items.counts[log.items[at]];
     const moved = (own, other, share) =>
       own.factors.map((w, k) => w - step * (error * other.factors[k] + l2 * Math.sqrt(share) * w));
-    [user.factors, item.factors] = [moved(user, item, perUser / ofUser), moved(item, user, perItem / ofItem)];
+    user.factors = moved(user, item, perUser / ofUser);
+    item.factors = moved(item, user, perItem / ofItem);
     for (const [row, n] of [
       [user, ofUser],
       [item, ofItem],
@@ -62,7 +68,9 @@ test.for([
   async ({ rank, epochs, ratings }) => {
     const ledger = ledgerOf(ratings, rank);
     const rows = () => [rowsOf(ledger.users, rank), rowsOf(ledger.items, rank)];
-    const [start, replayed, task] = [rows(), rows(), taskFor(ledger, epochs)];
+    const start = rows();
+    const replayed = rows();
+    const task = taskFor(ledger, epochs);
     const crew = await startCrew(ledger, task, [2, 1]);
     await crew.run();
     await crew.reach(epochs);
@@ -112,7 +120,9 @@ test.for([0.01, 0.2])('sweeps over a share of %f of the cells match single visit
 });
 
 test.for([1, 2, 3, 4])('every halt finds each token once, however deliveries are shuffled (seed %i)', async (seed) => {
-  const [ledger, random, epochs] = [ledgerOf(RATINGS, 4), chance(seed), 12];
+  const ledger = ledgerOf(RATINGS, 4);
+  const random = chance(seed);
+  const epochs = 12;
   const speeds = Array.from({ length: 5 }, () => 0.1 + 0.9 * random());
   const crew = await startCrew(ledger, taskFor(ledger, epochs), [2, 1, 2], { random, speeds });
   const width = tokenWords(4);
@@ -169,7 +179,8 @@ test('ids are numbered as a Map would, and columns behave as lists', () => {
     maxLength: 600,
   });
   const numbering = fc.property(texts, (ids) => {
-    const [table, known] = [new IdTable(), [...new Set(ids)]];
+    const table = new IdTable();
+    const known = [...new Set(ids)];
     const numbers = ids.map((id) => table.add(Buffer.from(`..${id}`), 2, 2 + Buffer.byteLength(id)));
     expect(numbers).toEqual(ids.map((id) => known.indexOf(id)));
     expect(known.map((_, index) => idText(IdTable.of(table.list()), index))).toEqual(known);
@@ -177,7 +188,8 @@ test('ids are numbered as a Map would, and columns behave as lists', () => {
   fc.assert(numbering, { seed: 8, numRuns: 15 });
   const heap = new Heap(createMemory(16 << 20));
   const listing = fc.property(fc.array(fc.tuple(fc.nat(3), fc.nat(40)), { size: 'large' }), (steps) => {
-    const [columns, lists] = [new Columns(heap), [[], [], [], []]];
+    const columns = new Columns(heap);
+    const lists = [[], [], [], []];
     columns.reserve(1, 3);
     for (const [item, user] of steps) {
       const entry = columns.find(item, user);

@@ -127,7 +127,8 @@ test('predict, serve and the library all answer what the exported factors say', 
   ).toEqual([users.get('007').bias, 1]);
 
   needs(context, 'grpcurl');
-  const [address, calls] = [await server.grpcAddress(), 'freshet.v1.Predictor'];
+  const address = await server.grpcAddress();
+  const calls = 'freshet.v1.Predictor';
   const overGrpc = async (call, request) => ({
     status: 200,
     ...(await grpcCall(address, `${calls}/${call}`, request)),
@@ -176,7 +177,8 @@ test.for([
 });
 
 test('the stored samples of a ratings model and of its checkpoint predict as they did', async () => {
-  const [folder, sample] = [scratch(), (name) => fixture(`formats/ratings/${name}`)];
+  const folder = scratch();
+  const sample = (name) => fixture(`formats/ratings/${name}`);
   const recorded = numbers(readFileSync(sample('predictions.txt'), 'utf8')).map((value) => expect.closeTo(value, 5));
   cpSync(sample('state'), folder('state'), { recursive: true });
   await succeed(['export', folder('state'), '--out', folder('model')]);

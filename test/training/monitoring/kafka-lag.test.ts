@@ -7,7 +7,8 @@ import { needs } from '../../support/needs.js';
 test('without a time column, event lag goes by Kafka’s timestamps', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
-  const [older, newer] = [Date.now() - 7_200_000, Date.now() - 600_000];
+  const older = Date.now() - 7_200_000;
+  const newer = Date.now() - 600_000;
   const stamped = (timestamp) => clicks(300).map((value) => ({ value, timestamp: String(timestamp) }));
   const topic = await kafka.topicOf(stamped(older));
   await kafka.send(topic, stamped(newer));
@@ -27,7 +28,9 @@ const brokerProblem = ({ health }) => health.problems.find(({ code }) => code ==
 
 test('a broker that stalls or goes away is reported, and the lag is absent, whatever a trainer is doing', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder, shard] = [await connect(), scratch(), await startShard(0, 1)];
+  const kafka = await connect();
+  const folder = scratch();
+  const shard = await startShard(0, 1);
   const proxy = await startProxy(kafka.address.split(',')[0]);
   const topic = await kafka.topicOf(clicks(100));
   const run = (name, settings) =>

@@ -53,7 +53,8 @@ async function learning(folder, rows, settings, flags = []) {
 
 test('missing rates, slices, event lag and the held-out score match those worked from the rows', async (context) => {
   const folder = scratch();
-  const [rows, held] = [rowsOf(2500, 1), rowsOf(500, 2)];
+  const rows = rowsOf(2500, 1);
+  const held = rowsOf(500, 2);
   const heldFile = folder('held.jsonl', jsonLines(held));
   const settings = {
     input: { label: 'click', ignore: ['at'] },
@@ -167,7 +168,8 @@ test.for([
     { keepNegatives: 0.5 },
   ],
 ])('segments by %s count every example of a rare label', async ([, input, model]) => {
-  const [folder, random] = [scratch(), seededRandom(5)];
+  const folder = scratch();
+  const random = seededRandom(5);
   const rows = Array.from({ length: 130_000 }, (_, at) => ({
     click: Number(random() < 0.002),
     site: `s${Math.floor(60 * random() ** 2)}`,

@@ -80,7 +80,9 @@ test('a change that cannot fit the state is refused with the way on, and harms n
 
 test('a model file seeds a pipeline once', async () => {
   const folder = scratch();
-  const [history, live, later] = [clicks(0, 3000), clicks(3000, 500), clicks(3500, 500)];
+  const history = clicks(0, 3000);
+  const live = clicks(3000, 500);
+  const later = clicks(3500, 500);
   await train([
     folder('history.jsonl', history),
     '--workers',

@@ -86,11 +86,15 @@ test('a stalled shard stops consumption, and memory stays flat', async () => {
     const [examples, inFlight, memory] = names.map((name) => metricValue(text, name));
     return { examples, inFlight, memory };
   };
-  let [first, since] = [await sample(), Date.now()];
+  let first = await sample();
+  let since = Date.now();
   // Unchecked, the simulator makes tens of megabytes in the two seconds that the samples span.
   const last = await until('consumption to stop', async () => {
     const now = await sample();
-    if (now.examples !== first.examples) [first, since] = [now, Date.now()];
+    if (now.examples !== first.examples) {
+      first = now;
+      since = Date.now();
+    }
     return Date.now() - since > 2000 && now;
   });
   expect(last.inFlight).toBeGreaterThan(0);

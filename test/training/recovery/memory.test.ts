@@ -13,7 +13,8 @@ test('admission keeps out keys that are seen once, however long the stream', asy
   const { examples, keys } = await trainer.finish();
   // A sketch that did not age would be full by now, and would admit every id.
   expect(keys).toBeLessThan(0.01 * examples);
-  const [counts, truth] = [countsOf(await weightsOf(folder('state'))), trueCounts(clicks(0, examples, EVER_NEW))];
+  const counts = countsOf(await weightsOf(folder('state')));
+  const truth = trueCounts(clicks(0, examples, EVER_NEW));
   for (let rank = 1; rank <= 20; rank++) {
     expect(counts.at(-rank)).toBeLessThanOrEqual(truth.at(-rank));
     expect(counts.at(-rank)).toBeGreaterThan(truth.at(-rank) - 10);
@@ -47,6 +48,7 @@ test('decaying accumulators follow drift better', async () => {
   const data = folder('drift.jsonl', clicks(0, 300_000, { fields: 6, cardinality: 50, driftEvery: 30_000 }));
   const loss = async (...args) =>
     (await train([data, '--workers', 1, ...set('training.batchSize=200'), ...args])).progressive.logloss;
-  const [steady, decaying] = [await loss(), await loss(...set('model.optimizer.halfLife=1000'))];
+  const steady = await loss();
+  const decaying = await loss(...set('model.optimizer.halfLife=1000'));
   expect(decaying).toBeLessThan(0.998 * steady);
 });

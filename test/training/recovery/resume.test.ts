@@ -105,7 +105,8 @@ test('the rolling window and the inferred columns survive a restart', async () =
 
 test('a batch too wide to learn at once is learned in parts, each row once', async () => {
   const folder = scratch();
-  const [rows, words] = [200, 120];
+  const rows = 200;
+  const words = 120;
   const text = (prefix) => Array.from({ length: words }, (_, word) => `${prefix}${word}`).join(' ');
   const line = (row) =>
     row % 50 === 49 ? '{"click":' : JSON.stringify({ click: row % 2, a: text('a'), b: text('b') });

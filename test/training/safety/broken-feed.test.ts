@@ -16,7 +16,8 @@ const junk = (count, bytes = 10) => Array.from({ length: count }, () => '#'.repe
 
 test('a renamed label stops learning with nothing used up, and all is learned once the settings fit', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf([...clicks(3000), ...renamed(5000)], { partitions: 3 });
   const settings = kafka.pipeline(topic, { input: { label: 'click' }, state: { dir: 'state' } });
   const pipeline = folder('pipeline.yaml', settings);
@@ -43,7 +44,8 @@ test('a renamed label stops learning with nothing used up, and all is learned on
 
 test('strays and junk before good records pass by themselves, and a flood passes on command', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(1000), { partitions: 2 });
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic)));
   const send = (partition, records) =>
@@ -80,7 +82,8 @@ test('strays and junk before good records pass by themselves, and a flood passes
 
 test('a new topic whose label has another name gives the count, the reason and the remedy', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(renamed(3500));
   const trainer = service(folder('pipeline.yaml', kafka.pipeline(topic, { input: { label: 'click' } })));
   const problem = await problemOf(trainer, 'records_rejected', ({ cause }) => cause.includes('3500'));
@@ -90,7 +93,8 @@ test('a new topic whose label has another name gives the count, the reason and t
 
 test('a solver’s window is not fed a broken feed either', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf([...clicks(3000), ...renamed(1000)]);
   const settings = kafka.pipeline(topic, { model: { type: 'gbdt', rounds: 2 }, input: { label: 'click' } });
   const trainer = service(folder('pipeline.yaml', settings));

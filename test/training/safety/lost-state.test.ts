@@ -15,7 +15,8 @@ const remove = (path) => rmSync(path, { recursive: true });
 
 test('the README’s pipeline comes through a restart without its state, with no answer from a worse model', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const settings = parse(/^```yaml\n(.*?)^```$/ms.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'))[1]);
   const topic = await kafka.createTopic({ partitions: 2 });
   Object.assign(settings.source.kafka, { brokers: kafka.address, topic, group: `group-${topic}` });
@@ -51,7 +52,8 @@ test('the README’s pipeline comes through a restart without its state, with no
 
 test('with only the group to remember it, a lost model gives no answer until it has caught up', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const pipeline = folder('pipeline.yaml', kafka.pipeline(await kafka.topicOf(clicks(10_000))));
   await learnAll(pipeline);
   remove(folder('freshet-state'));
@@ -64,7 +66,8 @@ test('with only the group to remember it, a lost model gives no answer until it 
 
 test('a rebuild that the topic cannot complete outlasts a restart, until an operator accepts it', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(5000));
   const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, { publish: { file: 'model', every: '50ms' } }));
   await learnAll(pipeline);
@@ -128,7 +131,8 @@ test.for([
   'a %s model that has lost its state leaves the published one alone until it has caught up',
   async ([, more], context) => {
     needs(context, 'broker');
-    const [kafka, folder] = [await connect(), scratch()];
+    const kafka = await connect();
+    const folder = scratch();
     const topic = await kafka.topicOf(clicks(2000));
     const pipeline = folder(
       'pipeline.yaml',
@@ -176,7 +180,8 @@ test('a state folder that is deleted under a running trainer is made again, lock
 
 test('a seed answers as soon as the trainer is ready, though the topic is empty', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   await train([folder('history.jsonl', clicks(2000).join('\n')), '--out', folder('seed')]);
   const challengers = { slow: { model: { optimizer: { learningRate: 0.01 } } } };
   const topic = await kafka.createTopic();
@@ -189,7 +194,8 @@ test('a seed answers as soon as the trainer is ready, though the topic is empty'
 
 test('from: latest keeps its start through a crash before the first interval of checkpoints', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   const topic = await kafka.topicOf(clicks(100));
   const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, { kafka: { from: 'latest', groupTimeout: '2s' } }));
   const first = service(pipeline);
@@ -201,7 +207,8 @@ test('from: latest keeps its start through a crash before the first interval of 
 
 test('neither a seed, a seek nor a file that is learned ends a rebuild early, and a shard that stays short is accepted', async (context) => {
   needs(context, 'broker');
-  const [kafka, folder] = [await connect(), scratch()];
+  const kafka = await connect();
+  const folder = scratch();
   await train([folder('history.jsonl', clicks(300).join('\n')), '--out', folder('seed')]);
   const topic = await kafka.topicOf(clicks(3000));
   const more = { model: { from: 'seed' }, state: { dir: 'state' }, shards: 2, evaluation: { windowExamples: 200 } };

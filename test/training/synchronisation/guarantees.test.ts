@@ -5,7 +5,9 @@ import { scratch, start, until } from '../../support/cli.js';
 import { clicks, set } from '../recovery/support.js';
 import { openShards } from './support.js';
 
-const [BATCH, ROUNDS, WORKERS] = [5, 8, 3];
+const BATCH = 5;
+const ROUNDS = 8;
+const WORKERS = 3;
 const ROWS = BATCH * ROUNDS;
 const WORLD = { fields: 3, cardinality: 20 };
 
@@ -67,7 +69,10 @@ async function stalled(trainerSizes, settings) {
   const report = () => trainers.map(({ stderr }) => stderr).join('\n');
   await until(report, () => workers.length === WORKERS);
   return {
-    ...{ workers, leads, trainers, release },
+    workers,
+    leads,
+    trainers,
+    release,
     /** Waits for the fast workers to have learned so many batches each, and checks that they get no further. */
     async expectProgress(batches) {
       const expected = (WORKERS - 1) * batches * BATCH;

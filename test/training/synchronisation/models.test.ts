@@ -21,7 +21,8 @@ const MODES = [
 /** The label is whether two columns agree. Neither says anything alone, so only factors or a hidden layer can learn it. */
 function agreements() {
   const rows = Array.from({ length: ROWS }, (_, row) => {
-    const [a, b] = [row % 2, (row >> 1) % 2];
+    const a = row % 2;
+    const b = (row >> 1) % 2;
     return `${JSON.stringify({ click: Number(a === b), a: `v${a}`, b: `v${b}` })}\n`;
   });
   return scratch()('agreements.jsonl', rows.join(''));

@@ -90,7 +90,9 @@ test('no row is dropped or learned twice, for any rows, workers and mode, though
     const lines = Array.from({ length: rows }, (_, row) => `${row % 2} ${row + 1}:1\n`);
     const files = [lines.slice(0, 7), lines.slice(7)].map((part, at) => folder(`${at}.svm`, part.join('')));
     const settings = {
-      ...{ source: { files }, input: { format: 'libsvm' }, model: { bias: false } },
+      source: { files },
+      input: { format: 'libsvm' },
+      model: { bias: false },
       training: { ...training, ...mode },
     };
     const stopping = new AbortController();

@@ -29,7 +29,8 @@ test.each([
 test('validation follows each epoch, is never learned, and stops a run that overfits', async () => {
   const folder = scratch();
   const world = { fields: 8, cardinality: 2000 };
-  const [data, held] = [folder('data.jsonl', clicks(0, 400, world)), folder('held.jsonl', clicks(400, 300, world))];
+  const data = folder('data.jsonl', clicks(0, 400, world));
+  const held = folder('held.jsonl', clicks(400, 300, world));
   const common = [data, '--workers', 2, '--test', held, ...set('training.consistency=sync', 'training.push=3')];
   const validating = set(`training.validation.files=${held}`, 'training.validation.patience=2');
   const [stopped, once] = await Promise.all([train([...common, '--epochs', 50, ...validating]), train(common)]);

@@ -8,7 +8,7 @@ import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shar
 import { Shard } from '../../../src/parameter-server/shard/shard.js';
 import { Credit } from '../../../src/records/stream/credit.js';
 import { Assignments } from '../../../src/training/assignments.js';
-import { Agreement } from '../../../src/training/negotiation/spec-negotiator.js';
+import { SpecNegotiator } from '../../../src/training/negotiation/spec-negotiator.js';
 import { openSource } from '../../../src/training/open-source.js';
 import { learningStream } from '../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../src/training/workers/learner.js';
@@ -60,7 +60,7 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
     return worker;
   });
   const source = await openSource(config, undefined, QUIET);
-  const agreement = new Agreement(
+  const agreement = new SpecNegotiator(
     { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
     cluster,
   );
@@ -68,7 +68,12 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
   const credit = new Credit(config.training.maxBytesInFlight);
   try {
     await learningStream({
-      ...{ config, source, cluster, credit, log: QUIET, shardTimeout: 10_000 },
+      config,
+      source,
+      cluster,
+      credit,
+      log: QUIET,
+      shardTimeout: 10_000,
       stop: stop ?? new AbortController().signal,
       pool: {
         size: team.length,
@@ -99,7 +104,8 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
 export async function keysOf(cluster, name?) {
   const keys = [];
   const { blocks, spec } = cluster.model(name);
-  const [words, places] = [entryWords(spec), [...entryWeights(spec)]];
+  const words = entryWords(spec);
+  const places = [...entryWeights(spec)];
   for await (const block of blocks) {
     for (let at = 0; at < block.length; at += words) {
       const weights = places.map((place) => floatsOf(block)[at + place]);

@@ -8,12 +8,12 @@ import { optimizerSettings } from '../../../learning/optimizers/optimizer-type.j
 import { shardFoldersIn } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, headersIn } from '../../../parameter-server/checkpoints/saved.js';
 import { specOf } from '../../../parameter-server/client/cluster.js';
-import { latestReign } from '../../../parameter-server/model-set.js';
+import { latestChampion } from '../../../parameter-server/model-set.js';
 import type {
+  ChampionState,
   Contest,
   OptimizerSettings,
   Partition,
-  Reign,
   Settings,
 } from '../../../parameter-server/rpc/generated/shard.js';
 import { loadDecoders } from '../../../records/decoders.js';
@@ -54,7 +54,7 @@ interface Stored {
   partitions: Partition[];
   examples: number;
   /** A checkpoint has the first, and a shard's status the second. */
-  reign?: Reign;
+  reign?: ChampionState;
   contest?: Contest;
 }
 
@@ -122,7 +122,7 @@ async function previewLineup(
   const changes: string[] = [];
   const log = forwardingLog(([, message]) => void changes.push(`  ${message}`));
   const settings = settingsFor(config, spec);
-  const reign = latestReign([stored?.reign, stored?.contest?.reign]);
+  const reign = latestChampion([stored?.reign, stored?.contest?.reign]);
   const lineup = await lineupFor(
     { ...setting, log },
     { reign, generation: 0, isPersistent: Boolean(stored?.settings), removedModels: async () => [] },
@@ -152,7 +152,8 @@ async function showRecords(
   for (const name of catalog.takeNewColumns())
     await say(`  new column ${quote(name)}: read by value, and starts from zero`);
   for (let row = 0; row < Math.min(RECORDS_SHOWN, rows.count); row++) {
-    const [start, end] = [rows.starts[row], rows.starts[row + 1]];
+    const start = rows.starts[row];
+    const end = rows.starts[row + 1];
     const shown = names.slice(start, Math.min(end, start + FEATURES_SHOWN));
     const features = shown.map(
       (name, at) =>

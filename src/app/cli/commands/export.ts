@@ -26,7 +26,8 @@ function refuseUnserved(isRebuilding: boolean, isHeld: boolean): void {
 /** Shards that were saved a moment apart still make one model. One that lacks much of what the others have does not. */
 function refuseUneven(states: RestoredState[]): void {
   const counts = states.map(({ header }) => progressOf(header));
-  const [least, most] = [Math.min(...counts), Math.max(...counts)];
+  const least = Math.min(...counts);
+  const most = Math.max(...counts);
   if (least >= SHARE_THAT_WILL_DO * most) return;
   throw failure(
     `One shard was saved at ${least} examples and another at ${most}. Run a trainer and stop it with SIGTERM, or add --live to export them regardless.`,

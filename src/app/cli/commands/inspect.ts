@@ -27,12 +27,14 @@ import type { Flags } from '../settings.js';
 async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
   const { blocks, spec } = model;
   const nameOf = await namesOf(model);
-  const [words, places] = [entryWords(spec), entryWeights(spec)];
+  const words = entryWords(spec);
+  const places = entryWeights(spec);
   for await (const block of blocks) {
     const numbers = floatsOf(block);
     const lines: string[] = [];
     for (let at = 0; at < block.length; at += words) {
-      const [high, low] = [block[at + Entry.high], block[at + Entry.low]];
+      const high = block[at + Entry.high];
+      const low = block[at + Entry.low];
       const scale = numbers[at + Entry.scale] === PINNED_SCALE ? 1 : numbers[at + Entry.scale];
       const { weight } = inUserUnits(spec, numbers[at + Entry.weight], scale);
       const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));

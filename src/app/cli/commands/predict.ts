@@ -64,7 +64,8 @@ export default async function predict([path, data]: [string, string[]], flags: F
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
   const unknownLog = new UnknownFieldLog(log);
-  let [records, rejected] = [0, 0];
+  let records = 0;
+  let rejected = 0;
   for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
     await decoders.prepare?.(batch);
     if (records === 0)

@@ -61,7 +61,10 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
   Chart.defaults.color = color('muted');
   Chart.defaults.font = { ...Chart.defaults.font, family: style.fontFamily, size: 11 };
   const scaleOf = ({ format, title, min, max, reach }: Axis) => ({
-    ...{ type: 'linear' as const, min, max, suggestedMax: reach },
+    type: 'linear' as const,
+    min,
+    max,
+    suggestedMax: reach,
     title: { display: title !== undefined, text: title, padding: 0, color: color('muted') },
     grid: { color: color('line'), drawTicks: false },
     border: { display: false },
@@ -122,14 +125,12 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
   chart.data.datasets = series.map(({ label, points, look, format }, index) => {
     const line = color(look === 'guide' ? 'muted' : COLORS[index % COLORS.length]);
     return {
-      ...{
-        label,
-        data: points,
-        yAxisID: format ? 'right' : 'y',
-        clip: 4,
-        borderColor: line,
-        pointBackgroundColor: line,
-      },
+      label,
+      data: points,
+      yAxisID: format ? 'right' : 'y',
+      clip: 4,
+      borderColor: line,
+      pointBackgroundColor: line,
       backgroundColor: `${line}1c`,
       fill: look === 'area' && 'start',
       borderWidth: look === 'guide' ? 1 : 2,

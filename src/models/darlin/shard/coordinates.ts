@@ -1,7 +1,9 @@
 import type { PassStart } from '../../../parameter-server/rpc/generated/shard.js';
 
 /** A trust region's radius, as the most by which it may move a margin. */
-const [FIRST_RADIUS, LEAST_RADIUS, MAX_RADIUS] = [1, 0.1, 5];
+const FIRST_RADIUS = 1;
+const LEAST_RADIUS = 0.1;
+const MAX_RADIUS = 5;
 
 /** DARLIN's state for some features. A shard has the original, and each worker keeps its own part in step by the same calls. */
 export class Coordinates {

@@ -7,7 +7,7 @@ import {
   type Solve,
   type Solved,
 } from '../../../parameter-server/rpc/generated/shard.js';
-import { insist } from '../../../parameter-server/shard/validation.js';
+import { assertRequest } from '../../../parameter-server/shard/validation.js';
 import { fingerprintOf, NameList } from '../../../records/features/names.js';
 import { FeatureBlock } from './feature-block.js';
 
@@ -47,7 +47,7 @@ export class DescentRun {
   /** Takes one request from each worker, in their order, and gives an answer for each. */
   answer(requests: Solve[]): Partial<Solved>[] {
     const [first] = requests;
-    insist(
+    assertRequest(
       requests.every((request) => kindOf(request) === kindOf(first)),
       'the workers are out of step; run one release, with the same model settings, in every process',
     );
@@ -56,7 +56,7 @@ export class DescentRun {
     if (first.note !== undefined) return toAll({ notes: all(({ note }) => note) });
     if (first.count) {
       const { seeds } = this;
-      insist(
+      assertRequest(
         first.count.block < MAX_BLOCKS && first.count.threshold < 255,
         'a block’s number or threshold is too large',
       );
@@ -77,7 +77,7 @@ export class DescentRun {
     }
     if (first.step) {
       const block = this.blocks[first.step.block];
-      insist(block && this.pass, 'a step came before its block or its pass');
+      assertRequest(block && this.pass, 'a step came before its block or its pass');
       return block.step(
         all(({ step }) => step),
         this.pass,
@@ -89,7 +89,7 @@ export class DescentRun {
       for (const block of this.blocks) block?.addTo(sums);
       return toAll({ sums });
     }
-    insist(first.names, 'unknown request; upgrade the shard');
+    assertRequest(first.names, 'unknown request; upgrade the shard');
     const list = new NameList(Buffer.concat(all(({ names }) => names)));
     const seen = new Set<number>();
     this.names = list.filter(
@@ -101,7 +101,8 @@ export class DescentRun {
   /** The weights that are not zero, as a model file holds them, from one block on. The names come with the last. */
   read(firstBlock: number): Partial<Solved> {
     const parts: Uint8Array[] = [];
-    let [next, total] = [firstBlock, 0];
+    let next = firstBlock;
+    let total = 0;
     for (; next < this.blocks.length && total < ENTRIES_A_READ; next++) {
       if (!this.blocks[next]) continue;
       const { keys, counts, curvatures, state } = this.blocks[next];

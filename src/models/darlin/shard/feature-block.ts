@@ -7,7 +7,7 @@ import type {
   PassSums,
   Solved,
 } from '../../../parameter-server/rpc/generated/shard.js';
-import { insist } from '../../../parameter-server/shard/validation.js';
+import { assertRequest } from '../../../parameter-server/shard/validation.js';
 import { CountMinSketch } from '../../../parameter-server/table/sketch.js';
 import { BIAS_KEY } from '../../../records/features/hash.js';
 import { Coordinates } from './coordinates.js';
@@ -19,7 +19,9 @@ const LEAST_CURVATURE = 1e-10;
 /** The union of two lists of keys that are in order. */
 function union(a: Int32Array, b: Int32Array): Int32Array {
   const all = new Int32Array(a.length + b.length);
-  let [inA, inB, size] = [0, 0, 0];
+  let inA = 0;
+  let inB = 0;
+  let size = 0;
   for (; inA < a.length && inB < b.length; size += 2) {
     const order = (a[inA] >>> 0) - (b[inB] >>> 0) || (a[inA + 1] >>> 0) - (b[inB + 1] >>> 0);
     all[size] = order <= 0 ? a[inA] : b[inB];
@@ -42,7 +44,7 @@ function placesOf(some: Int32Array, all: Int32Array): Int32Array {
     const difference = (all[2 * at] ^ some[2 * found]) | (all[2 * at + 1] ^ some[2 * found + 1]);
     found += ((difference | -difference) >> 31) + 1;
   }
-  insist(found === places.length, 'a block’s keys are unknown, or out of order');
+  assertRequest(found === places.length, 'a block’s keys are unknown, or out of order');
   return places;
 }
 
@@ -91,19 +93,21 @@ export class FeatureBlock {
     const lists = sent.map(({ keys, counts, largest }) => {
       const fits =
         keys.length % 8 === 0 && keys.length === 2 * counts.length && [0, counts.length].includes(largest.length);
-      insist(fits, 'a block’s counts do not fit its keys');
+      assertRequest(fits, 'a block’s counts do not fit its keys');
       return { keys: wordsOf(keys), counts: wordsOf(counts), largest: floatsOf(largest) };
     });
     const flags = tailFilter(lists, sent[0].threshold);
     const kept = lists.map((list, party) => {
       const flag = flags[party];
       if (!flag.includes(0)) return list;
-      const [counts, largest] = [list.counts.filter((_, at) => flag[at]), list.largest.filter((_, at) => flag[at])];
+      const counts = list.counts.filter((_, at) => flag[at]);
+      const largest = list.largest.filter((_, at) => flag[at]);
       return { keys: list.keys.filter((_, at) => flag[at >> 1]), counts, largest };
     });
     const keys = kept.reduce((all: Int32Array, list) => union(all, list.keys), new Int32Array(0));
     const size = keys.length / 2;
-    const [counts, weights] = [new Uint32Array(size), new Float32Array(size)];
+    const counts = new Uint32Array(size);
+    const weights = new Float32Array(size);
     const largest = kept.some((list) => list.largest.length > 0) ? new Float32Array(size) : undefined;
     const places = kept.map((list) => placesOf(list.keys, keys));
     for (const [party, list] of kept.entries()) {
@@ -130,14 +134,15 @@ export class FeatureBlock {
     const { active, weights } = this.state;
     const totals = new Float64Array(2 * active.length);
     const places = sent.map((one) => {
-      const [gradients, curvatures] = [floatsOf(one.gradients), floatsOf(one.curvatures)];
+      const gradients = floatsOf(one.gradients);
+      const curvatures = floatsOf(one.curvatures);
       const all = placesOf(wordsOf(one.keys), this.keys);
       let count = 0;
       for (let at = 0; at < all.length; at++) {
         all[count] = all[at];
         count += active[all[at]];
       }
-      insist(
+      assertRequest(
         count === gradients.length && count === curvatures.length,
         'a block’s gradients do not fit its active keys',
       );
@@ -149,7 +154,8 @@ export class FeatureBlock {
     });
     this.descend(totals, pass, sums);
     return places.map((ofParty) => {
-      const [moved, flags] = [new Float32Array(ofParty.length), new Uint8Array((ofParty.length + 7) >> 3)];
+      const moved = new Float32Array(ofParty.length);
+      const flags = new Uint8Array((ofParty.length + 7) >> 3);
       for (let at = 0; at < ofParty.length; at++) {
         moved[at] = weights[ofParty[at]];
         flags[at >> 3] |= active[ofParty[at]] << (at & 7);
@@ -161,7 +167,8 @@ export class FeatureBlock {
   private descend(totals: Float64Array, { l1, rate, slack }: PassStart, sums: PassSums): void {
     const { state, curvatures, bias } = this;
     const { active, weights, earlier, radii } = state;
-    let [violations, worstAtZero] = [0, sums.worstAtZero];
+    let violations = 0;
+    let worstAtZero = sums.worstAtZero;
     for (let at = 0; at < active.length; at++) {
       if (active[at] === 0) continue;
       const weight = weights[at];
@@ -191,7 +198,9 @@ export class FeatureBlock {
 
   addTo(sums: PassSums): void {
     const { weights, active } = this.state;
-    let [norm, nonzero, inPlay] = [0, 0, 0];
+    let norm = 0;
+    let nonzero = 0;
+    let inPlay = 0;
     for (let at = 0; at < weights.length; at++) {
       norm += Math.abs(weights[at]);
       nonzero += Number(weights[at] !== 0);

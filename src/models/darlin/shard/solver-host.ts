@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { quote } from '../../../base/errors.js';
 import { type Join, type Solve, Solved } from '../../../parameter-server/rpc/generated/shard.js';
-import { insist, Refused } from '../../../parameter-server/shard/validation.js';
+import { assertRequest, Refused } from '../../../parameter-server/shard/validation.js';
 import { DescentRun } from './descent-run.js';
 
 const MAX_PROCESSES = 256;
@@ -77,12 +77,17 @@ export class SolverHost {
   /** A process asks again until the answer has a note from each. */
   private join(join: Join, link: object): Partial<Solved> {
     const { model, process, processes, workers } = join;
-    insist(
+    assertRequest(
       process < processes && processes <= MAX_PROCESSES && workers >= 1 && workers <= MAX_WORKERS,
       'no such process',
     );
     this.session ??= {
-      ...{ model, processes, id: randomUUID(), members: new Map(), arrivals: new Map(), run: new DescentRun() },
+      model,
+      processes,
+      id: randomUUID(),
+      members: new Map(),
+      arrivals: new Map(),
+      run: new DescentRun(),
       timer: setInterval(() => this.expire(), LOOK_EVERY_MS).unref(),
     };
     const { session } = this;
@@ -101,7 +106,7 @@ export class SolverHost {
 
   private meet({ members, arrivals, run }: Session, request: Solve): Promise<Partial<Solved>> {
     const parties = [...members.values()].reduce((sum, { join }) => sum + join.workers, 0);
-    insist(this.isComplete() && request.party < parties && !arrivals.has(request.party), 'no such worker');
+    assertRequest(this.isComplete() && request.party < parties && !arrivals.has(request.party), 'no such worker');
     return new Promise((resolve, reject) => {
       arrivals.set(request.party, { request, resolve, reject });
       if (arrivals.size < parties) return;

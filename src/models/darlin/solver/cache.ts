@@ -74,7 +74,9 @@ export async function readCache(path: string): Promise<Cached | undefined> {
     const names = await copyOfNext();
     const columns: Columns[] = [];
     for (const _ of plan.blocks) {
-      const [keys, rows, largest] = [await copyOfNext(), await copyOfNext(), await copyOfNext()];
+      const keys = await copyOfNext();
+      const rows = await copyOfNext();
+      const largest = await copyOfNext();
       columns.push({
         keys: wordsOf(keys),
         counts: wordsOf(rows),
@@ -94,7 +96,8 @@ export async function readCache(path: string): Promise<Cached | undefined> {
 export async function pruneCache(folder: string): Promise<void> {
   const files: { path: string; digest: string; time: number }[] = [];
   for (const name of await readdir(folder).catch(() => [])) {
-    const [path, digest] = [join(folder, name), FILE_NAME.exec(name)?.[1]];
+    const path = join(folder, name);
+    const digest = FILE_NAME.exec(name)?.[1];
     if (digest) files.push({ path, digest, time: (await stat(path).catch(() => undefined))?.mtimeMs ?? 0 });
   }
   const kept = [...new Set(files.sort((a, b) => b.time - a.time).map(({ digest }) => digest))].slice(0, PROBLEMS_KEPT);

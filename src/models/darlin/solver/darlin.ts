@@ -7,7 +7,7 @@ import type { Model } from '../../../learning/model-file.js';
 import { SchemaLookup } from '../../../records/schemas/lookup.js';
 import { ThreadCalls } from '../../../runtime/threads.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
-import type { Fit, Job, Solver } from '../../../training/solvers/solver.js';
+import type { Fit, Solver, SolverJob } from '../../../training/solvers/solver.js';
 import type { DarlinThread, ParentCalls } from '../thread.js';
 import { CACHE_LAYOUT, cachePath, pruneCache } from './cache.js';
 import { Membership } from './membership.js';
@@ -26,7 +26,7 @@ class Fitting {
   private passes = 0;
   private saving: Promise<void> | undefined;
 
-  constructor(private readonly job: Job) {
+  constructor(private readonly job: SolverJob) {
     this.schemas = new SchemaLookup(job.config.input, job.log);
     const offered: ParentCalls = {
       findSchemas: this.schemas.find,

@@ -1,6 +1,6 @@
 import { bytesOf, floatsOf } from '../../../base/vectors.js';
 import type { PassStart, PassSums, Solved } from '../../../parameter-server/rpc/generated/shard.js';
-import { Backlog, type Party } from './party.js';
+import { Backlog, type ShardSession } from './party.js';
 import type { Prepared } from './preprocess.js';
 import { type PassReport, Schedule } from './schedule.js';
 import type { Settings } from './settings.js';
@@ -17,7 +17,7 @@ export class Descent {
   private readonly backlog = new Backlog();
 
   constructor(
-    private readonly party: Party,
+    private readonly party: ShardSession,
     private readonly prepared: Prepared,
     private readonly settings: Settings,
   ) {}
@@ -78,7 +78,8 @@ export class Descent {
       parts.map(({ shard, start, end, keys }) => {
         let count = 0;
         for (let at = start; at < end; at++) count += active[at];
-        const [gradients, curvatures] = [new Float32Array(count), new Float32Array(count)];
+        const gradients = new Float32Array(count);
+        const curvatures = new Float32Array(count);
         for (let at = start, to = 0; to < count; at++) {
           gradients[to] = -sums[2 * at];
           curvatures[to] = sums[2 * at + 1] < MAX_FLOAT ? sums[2 * at + 1] : MAX_FLOAT;
@@ -97,7 +98,8 @@ export class Descent {
     const { active } = state;
     const { steps } = matrix;
     const { counts } = matrix.columns[block];
-    let [activeEntries, hasMoved] = [0, false];
+    let activeEntries = 0;
+    let hasMoved = false;
     steps.fill(0, 0, active.length);
     for (const [part, { start, end }] of parts.entries()) {
       const weights = floatsOf(answers[part].weights);
@@ -121,9 +123,13 @@ export class Descent {
     const parts = (await this.party.callAll(() => ({ end }))).map(({ sums }) => sums as PassSums);
     const total = (figure: keyof PassSums): number => parts.reduce((sum, part) => sum + part[figure], 0);
     return {
-      ...{ loss: parts[0].loss, worstAtZero: Math.max(...parts.map(({ worstAtZero }) => worstAtZero)) },
-      ...{ norm: total('norm'), violations: total('violations') },
-      ...{ nonzero: total('nonzero'), active: total('active'), keys: total('keys') },
+      loss: parts[0].loss,
+      worstAtZero: Math.max(...parts.map(({ worstAtZero }) => worstAtZero)),
+      norm: total('norm'),
+      violations: total('violations'),
+      nonzero: total('nonzero'),
+      active: total('active'),
+      keys: total('keys'),
     };
   }
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { failure, isInterruption, messageOf, usageError } from '../../../base/errors.js';
 import { bytesOf, wordsOf } from '../../../base/vectors.js';
-import { Patience, sleep } from '../../../base/waiting.js';
+import { Backoff, sleep } from '../../../base/waiting.js';
 import { Entry, type Model } from '../../../learning/model-file.js';
 import { Cluster, ownedBy } from '../../../parameter-server/client/cluster.js';
 import { ShardClient, settleAll } from '../../../parameter-server/client/shard-client.js';
@@ -11,8 +11,8 @@ import { SEGMENTS } from '../../../parameter-server/table/table.js';
 import { NameList } from '../../../records/features/names.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { joinTimeoutOf } from '../../../training/settings/peers.js';
-import type { Job } from '../../../training/solvers/solver.js';
-import { Party } from './party.js';
+import type { SolverJob } from '../../../training/solvers/solver.js';
+import { ShardSession } from './party.js';
 import { type Settings, settingsOf } from './settings.js';
 
 const HEARTBEAT_MS = 250;
@@ -43,7 +43,7 @@ function bySegment(parts: Int32Array[]): Int32Array[] {
 
 /** A process's place in a run, on every shard. Its main thread holds it, and so keeps it while its workers are busy. */
 export class Membership {
-  private readonly party: Party;
+  private readonly party: ShardSession;
 
   private constructor(
     shards: ShardClient[],
@@ -51,11 +51,11 @@ export class Membership {
     /** From every process, in their order. */
     readonly notes: Note[],
   ) {
-    this.party = new Party(shards, runs);
+    this.party = new ShardSession(shards, runs);
   }
 
   /** Waits for the shards and for the other processes. It gives undefined if it is stopped first. */
-  static async join(job: Job): Promise<Membership | undefined> {
+  static async join(job: SolverJob): Promise<Membership | undefined> {
     const { config, spec, data, workers, log, stop, timeout } = job;
     const { index: process = 0, count: processes = 1, timeout: lease = timeout } = config.peers ?? {};
     const own: Note = { workers, identity: data.identity, spec, settings: settingsOf(config, spec) };
@@ -71,7 +71,7 @@ export class Membership {
       (await job.connectShards()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
     const [limit, setting] = config.peers ? [joinTimeoutOf(config), 'peers.joinTimeout'] : [timeout, 'shards.timeout'];
-    const patience = new Patience(limit);
+    const patience = new Backoff(limit);
     try {
       while (!stop.aborted) {
         let problem: string;
@@ -102,7 +102,8 @@ export class Membership {
     const notes: Note[] = answers[0].notes.map((note) => JSON.parse(note));
     const choicesOf = ({ settings, spec }: Note): Record<string, unknown> => ({ ...settings, ...spec.declared });
     for (const [index, note] of notes.entries()) {
-      const [ours, theirs] = [choicesOf(notes[process]), choicesOf(note)];
+      const ours = choicesOf(notes[process]);
+      const theirs = choicesOf(note);
       const differing = Object.keys({ ...ours, ...theirs }).find(
         (name) => !isDeepStrictEqual(ours[name], theirs[name]),
       );

@@ -5,7 +5,7 @@ import { shardOf } from '../../../records/features/hash.js';
 export type Call = Omit<Solve, 'run' | 'party'>;
 
 /** One caller's links to the shards, within one run. A worker's calls are answered once every worker has made them. */
-export class Party {
+export class ShardSession {
   constructor(
     readonly shards: ShardClient[],
     /** The run's id on each shard. */

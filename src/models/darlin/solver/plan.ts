@@ -93,9 +93,14 @@ export function keysByBlock({ size, keys, groups }: RowStore, slicing: Slicing, 
     for (let at = rank; at > 0 && words[2 * at + 1] === words[2 * at - 1] && lowOf(at) < lowOf(at - 1); at--)
       [words[2 * at], words[2 * at - 2]] = [words[2 * at - 2], words[2 * at]];
   }
-  const [firsts, slices] = [new Int32Array(GROUPS), new Int32Array(GROUPS)];
-  for (const [group, cut] of slicing) [firsts[group], slices[group]] = [cut.first, cut.slices];
-  const [blockOf, counts] = [new Int32Array(size), new Int32Array(blockCount)];
+  const firsts = new Int32Array(GROUPS);
+  const slices = new Int32Array(GROUPS);
+  for (const [group, cut] of slicing) {
+    firsts[group] = cut.first;
+    slices[group] = cut.slices;
+  }
+  const blockOf = new Int32Array(size);
+  const counts = new Int32Array(blockCount);
   for (let key = 0; key < size; key++) {
     // The high half chooses the shard, so slices by the low half each have a part on every shard.
     blockOf[key] = firsts[groups[key]] + Math.floor((keys[2 * key + 1] >>> 0) * slices[groups[key]] * 2 ** -32);

@@ -4,7 +4,7 @@ import { bytesOf, floatsOf } from '../../../base/vectors.js';
 import type { Solved } from '../../../parameter-server/rpc/generated/shard.js';
 import { Coordinates } from '../shard/coordinates.js';
 import { type Columns, Matrix } from './matrix.js';
-import { Backlog, type Party } from './party.js';
+import { Backlog, type ShardSession } from './party.js';
 import { keysByBlock, type Plan, planBlocks, takeCensus } from './plan.js';
 import type { RowStore } from './row-store.js';
 import type { Settings } from './settings.js';
@@ -34,7 +34,7 @@ function pick<Vector extends Int32Array | Float32Array>(from: Vector, chosen: In
 
 /** The columns that the shards have kept, and their state. */
 function takeAnswers(
-  party: Party,
+  party: ShardSession,
   { keys }: Columns,
   bounds: number[],
   answers: Solved[],
@@ -63,7 +63,7 @@ function takeAnswers(
 
 /** Pushes each block's counts, and pulls back which keys are in more rows than the threshold, with their first weights. */
 export async function pushCounts(
-  party: Party,
+  party: ShardSession,
   blocks: Columns[],
   threshold: number,
 ): Promise<(Share & { kept: Int32Array })[]> {
@@ -75,8 +75,11 @@ export async function pushCounts(
       bytesOf(vector?.slice(width * bounds[shard], width * bounds[shard + 1]) ?? new Int32Array(0));
     const answered = party.callAll((shard) => ({
       count: {
-        ...{ block, threshold, keys: partOf(columns.keys, shard, 2) },
-        ...{ counts: partOf(columns.counts, shard), largest: partOf(columns.largest, shard) },
+        block,
+        threshold,
+        keys: partOf(columns.keys, shard, 2),
+        counts: partOf(columns.counts, shard),
+        largest: partOf(columns.largest, shard),
       },
     }));
     await backlog.add(
@@ -104,7 +107,7 @@ function columnsOf(store: RowStore, numbers: Int32Array): Columns {
 }
 
 /** From a worker's rows to its blocks of columns, in step with the other workers. It empties the store. */
-export async function preprocess(party: Party, store: RowStore, settings: Settings): Promise<Prepared> {
+export async function preprocess(party: ShardSession, store: RowStore, settings: Settings): Promise<Prepared> {
   const censuses = await party.exchange(takeCensus(store));
   const absent = [0, 1].find((label) => censuses.every(({ classWeights }) => classWeights[label] === 0));
   if (absent !== undefined && settings.hasBias)

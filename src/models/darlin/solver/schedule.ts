@@ -11,7 +11,8 @@ const RECHECK_FACTOR = 10;
 const MAX_MOMENTUM = 0.95;
 const PASSES_REMEMBERED = 5;
 /** What remains is about the last pass's gain times the passes so far, so a run that is still short may gain more. */
-const [SHORT_RUN, LONG_RUN] = [25, 100];
+const SHORT_RUN = 25;
+const LONG_RUN = 100;
 /** A smaller rise of the objective is rounding. */
 const NOISE = 1e-7;
 

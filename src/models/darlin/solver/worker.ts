@@ -5,12 +5,12 @@ import { fingerprintOf, NameList } from '../../../records/features/names.js';
 import { type Decoders, Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { RecordCounts } from '../../../training/monitoring/totals.js';
-import type { Reading } from '../../../training/solvers/solver.js';
+import type { ReadCounts } from '../../../training/solvers/solver.js';
 import { Namer } from '../../../training/workers/namer.js';
 import { readCache, writeCache } from './cache.js';
 import { Descent, type Outcome } from './descent.js';
 import type { Size } from './memory.js';
-import type { Party } from './party.js';
+import type { ShardSession } from './party.js';
 import { type Prepared, preprocess, pushCounts } from './preprocess.js';
 import { RowStore } from './row-store.js';
 import type { PassReport } from './schedule.js';
@@ -38,7 +38,7 @@ export class DarlinWorker {
   private turn: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly party: Party,
+    private readonly party: ShardSession,
     private readonly task: Task,
     private readonly decoders: Decoders,
     private readonly log: Log,
@@ -59,7 +59,7 @@ export class DarlinWorker {
   }
 
   /** Batches are taken in the order of the calls, so that a run can be repeated exactly. */
-  read(records: Records, isKept: boolean): Promise<Reading & { size: Size }> {
+  read(records: Records, isKept: boolean): Promise<ReadCounts & { size: Size }> {
     const read = this.turn.then(() => this.decoders.prepare?.(records)).then(() => this.parse(records, isKept));
     this.turn = read;
     return read;
@@ -94,13 +94,14 @@ export class DarlinWorker {
     return { ...outcome, examples: prepared.plan.examples };
   }
 
-  private parse(records: Records, isKept: boolean): Reading & { size: Size } {
+  private parse(records: Records, isKept: boolean): ReadCounts & { size: Size } {
     const { parser, store, task } = this;
     const { rows } = parser.encoder;
-    const reading: Reading = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
+    const reading: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
     for (let first = 0; first < records.count; ) {
       const { next, rejected, filtered } = parser.parse(records, first);
-      const [known, entries] = [store.size, store.entries];
+      const known = store.size;
+      const entries = store.entries;
       store.add(rows, isKept);
       const named = Math.min(store.size, task.maxNames);
       if (isKept && named > known && this.namedEntries < NAMED_ENTRIES) {

@@ -2,7 +2,11 @@ import { KeyNumbers } from '../../../records/features/key-numbers.js';
 import type { Rows } from '../../../records/features/rows.js';
 import type { Forest } from './forest.js';
 
-const [FEATURE, LEFT, MISSING_SIDE, LIST, NODE_WORDS] = [0, 1, 2, 3, 4];
+const FEATURE = 0;
+const LEFT = 1;
+const MISSING_SIDE = 2;
+const LIST = 3;
+const NODE_WORDS = 4;
 const NONE = -1;
 
 /** Takes one row at a time down a forest's trees. */

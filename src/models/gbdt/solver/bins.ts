@@ -30,7 +30,8 @@ export function edgesOf(sorted: Float32Array, most: number): number[] {
     }
   }
   const isHeavy = (at: number): boolean => values.length <= most || counts[at] * most >= sorted.length;
-  let [lightLeft, binsLeft] = [0, most];
+  let lightLeft = 0;
+  let binsLeft = most;
   for (let at = 0; at < values.length; at++) {
     if (isHeavy(at)) binsLeft--;
     else lightLeft += counts[at];

@@ -13,7 +13,7 @@ import type { Plan } from './plan.js';
 import type { TreeSettings } from './settings.js';
 import { partOf, type Span } from './shared-arrays.js';
 import { type BinSplit, leafValue, sumsAt } from './splits.js';
-import type { Team } from './team.js';
+import type { Collective } from './team.js';
 
 /** What all workers of a process start from. */
 export interface Problem {
@@ -68,7 +68,7 @@ export class Booster {
   /** `local` are the team's workers in this process. */
   constructor(
     problem: Problem,
-    private readonly team: Team,
+    private readonly team: Collective,
     local: Span,
   ) {
     const { settings, objective, plan, bins, parallelism, training, validation, allRows } = problem;
@@ -84,12 +84,13 @@ export class Booster {
     const { l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing } = settings;
     memory.call.setUnits(objective.gradientUnit, objective.hessianUnit, objective.countBits);
     memory.call.setRules(l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing);
-    [this.memory, this.settings, this.objective, this.sharesRows] = [memory, settings, objective, sharesRows];
-    [this.learned, this.firstRow, this.featureCount] = [
-      own.to - own.from,
-      problem.firstRow + own.from,
-      plan.counts.length,
-    ];
+    this.memory = memory;
+    this.settings = settings;
+    this.objective = objective;
+    this.sharesRows = sharesRows;
+    this.learned = own.to - own.from;
+    this.firstRow = problem.firstRow + own.from;
+    this.featureCount = plan.counts.length;
     this.indexer = new NodeIndexer(memory);
     const matrix = new Matrix(shape, memory);
     this.grower = new Grower({ memory, matrix, indexer: this.indexer, team, owners, sharesRows }, settings);

@@ -3,7 +3,7 @@ import type { Model } from '../../../learning/model-file.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
 import type { SolverFigures } from '../../../training/monitoring/solver-figures.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
-import type { Fit, Job } from '../../../training/solvers/solver.js';
+import type { Fit, SolverJob } from '../../../training/solvers/solver.js';
 import { type Forest, leavesOf, roundsOf } from '../forest/forest.js';
 import { ForestBuilder } from './builder.js';
 import { rowsIn } from './chunks.js';
@@ -38,7 +38,7 @@ export class Boosting {
   private readonly digest: string;
 
   constructor(
-    private readonly job: Job,
+    private readonly job: SolverJob,
     private readonly crew: Crew,
     private readonly peers: Peers,
     private readonly prepared: Prepared,

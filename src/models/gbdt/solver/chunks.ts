@@ -37,7 +37,8 @@ export function piecesOf(chunks: Chunk[], { from, to }: Span): Piece[] {
 /** Writes what `table` says of the key of each value of a piece, from the start of `target`. Returns how many they are. */
 export function translate({ chunk, from, to }: Piece, table: Int32Array, target: Int32Array): number {
   const { starts, keys } = chunk;
-  const [first, count] = [starts[from], starts[to] - starts[from]];
+  const first = starts[from];
+  const count = starts[to] - starts[from];
   if (!chunk.isUniform) for (let at = 0; at < count; at++) target[at] = table[keys[first + at]];
   else if (count > 0) {
     for (let at = 0; at < keys.length; at++) target[at] = table[keys[at]];

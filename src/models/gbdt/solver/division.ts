@@ -35,7 +35,9 @@ export function ownersOf(
     const stored = isDense(plan, feature, rows) ? rows : 2 * plan.counts[feature];
     return CELL_COST * (starts[feature + 1] - starts[feature]) + (parallelism === 'feature' ? stored : 0);
   };
-  let [total, done, next] = [0, 0, 0];
+  let total = 0;
+  let done = 0;
+  let next = 0;
   for (let feature = 0; feature < length; feature++) total += costOf(feature);
   return Array.from({ length: workers }, (_, worker) => {
     const from = next;

@@ -3,12 +3,12 @@ import { unlessAborted } from '../../../base/waiting.js';
 import { SchemaLookup } from '../../../records/schemas/lookup.js';
 import type { Peers } from '../../../runtime/peers/peers.js';
 import { joinPeers } from '../../../training/solvers/join-peers.js';
-import type { Fit, Job, Solver } from '../../../training/solvers/solver.js';
+import type { Fit, Solver, SolverJob } from '../../../training/solvers/solver.js';
 import { Boosting } from './boosting.js';
 import { Crew } from './crew.js';
 import { prepare } from './preparation.js';
 
-async function fitWith(job: Job, crew: Crew, peers: Peers): Promise<Fit | undefined> {
+async function fitWith(job: SolverJob, crew: Crew, peers: Peers): Promise<Fit | undefined> {
   let boosting: Boosting | undefined;
   const fitting = (async () => {
     const prepared = await prepare(job, crew, peers);

@@ -88,7 +88,8 @@ export class Grower {
     });
     const unread = sharesRows ? [] : team.share(own);
     return nodes.map((node, at) => {
-      const [holder, place] = [holderOf(node), places[at]];
+      const holder = holderOf(node);
+      const place = places[at];
       if (holder !== team.rank) {
         copyBytes(unread[holder].subarray(0, place.length), place, 0);
         unread[holder] = unread[holder].subarray(place.length);

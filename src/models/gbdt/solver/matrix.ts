@@ -66,7 +66,8 @@ export class MatrixShape {
 
 export const matrixArrays = (allocate: Allocate, shape: MatrixShape) => {
   const { rows, features, width, cells } = shape;
-  const [entries, widest] = [shape.columnStarts[features], widestOf(shape.pieces)];
+  const entries = shape.columnStarts[features];
+  const widest = widestOf(shape.pieces);
   return {
     cellStarts: allocate(Int32Array, features + 1),
     isCategory: allocate(Uint8Array, features),
@@ -127,7 +128,8 @@ export class Matrix {
   withColumn(feature: number, use: (column: number) => void): void {
     const { call, denseColumns, spreadColumn, columnRows, columnBins } = this.memory;
     const { columnOf, columnStarts, rows } = this.shape;
-    const [start, end] = [columnStarts[feature], columnStarts[feature + 1]];
+    const start = columnStarts[feature];
+    const end = columnStarts[feature + 1];
     const spread = (mask: number): void =>
       call.spreadColumn(
         spreadColumn.byteOffset,

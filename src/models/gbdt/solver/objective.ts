@@ -46,7 +46,11 @@ const classCountOf = ({ loss, classes = [] }: ModelSpec): number => (loss === 's
 export function summarizeLabels(chunks: Chunk[], spec: ModelSpec): LabelSummary {
   const sums = new Float64Array(classCountOf(spec));
   const isByClass = spec.loss === 'softmax';
-  let [rows, weight, lowest, highest, checksum] = [0, 0, Infinity, -Infinity, 0];
+  let rows = 0;
+  let weight = 0;
+  let lowest = Infinity;
+  let highest = -Infinity;
+  let checksum = 0;
   let valuesChecksum = 0;
   for (const { labels, weights, offsets, values } of chunks) {
     for (let row = 0; row < labels.length; row++) {
@@ -79,7 +83,8 @@ const powerOfTwoAbove = (value: number): number => 2 ** Math.ceil(Math.log2(valu
 /** Scores start at the mean label, unless `hasBias` is off or the rows bring starting scores of their own. */
 export function objectiveOf(loss: string, parts: LabelSummary[], hasBias: boolean): Objective {
   const total = (of: (part: LabelSummary) => number): number => parts.reduce((sum, part) => sum + of(part), 0);
-  const [rows, weight] = [total((part) => part.rows), total((part) => part.weight)];
+  const rows = total((part) => part.rows);
+  const weight = total((part) => part.weight);
   if (rows > MAX_ROWS)
     throw failure(`Trees take at most ${MAX_ROWS} rows, and the data has ${rows}. Train on a sample.`);
   if (weight === 0) throw failure('Every example has a weight of 0, so there is nothing to fit. Check input.weight.');
@@ -98,7 +103,11 @@ export function objectiveOf(loss: string, parts: LabelSummary[], hasBias: boolea
   // Sums stay below 2^53, which a double holds exactly, with a bit to spare for rounding up.
   const hessianBits = Math.min(52, 62 - countBits);
   return {
-    ...{ loss, base, countBits, reach, curvature },
+    loss,
+    base,
+    countBits,
+    reach,
+    curvature,
     gradientUnit: powerOfTwoAbove(weight * reach) / 2 ** 52,
     hessianUnit: powerOfTwoAbove(weight * (loss === 'squared' ? 1 : curvature / 4)) / 2 ** hessianBits,
   };

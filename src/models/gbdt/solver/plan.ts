@@ -36,8 +36,10 @@ function merge(censuses: Census[]): Census & { numbering: Int32Array[] } {
   const numbering = censuses.map(({ keys, counts }) =>
     counts.map((_, at) => numbers.add(keys[2 * at], keys[2 * at + 1])),
   );
-  const [counts, fields] = [new Int32Array(numbers.size), new Int32Array(numbers.size)];
-  const [hasValues, names] = [new Uint8Array(numbers.size), new Map<number, string>()];
+  const counts = new Int32Array(numbers.size);
+  const fields = new Int32Array(numbers.size);
+  const hasValues = new Uint8Array(numbers.size);
+  const names = new Map<number, string>();
   for (const [index, census] of censuses.entries()) {
     numbering[index].forEach((key, at) => {
       counts[key] += census.counts[at];
@@ -58,7 +60,8 @@ function merge(censuses: Census[]): Census & { numbering: Int32Array[] } {
 export function planFeatures(censuses: Census[], settings: TreeSettings): { plan: Plan; glossary: Glossary } {
   const { keys, counts, fields, hasValues, names, lists, numbering } = merge(censuses);
   const byKey = (a: number, b: number): number => keys[2 * a] - keys[2 * b] || keys[2 * a + 1] - keys[2 * b + 1];
-  const [features, byField] = [[] as { members: number[]; isCategory: boolean }[], new Map<number, number[]>()];
+  const features = [] as { members: number[]; isCategory: boolean }[];
+  const byField = new Map<number, number[]>();
   const addAlone = (key: number): void => {
     if (counts[key] >= settings.minLeafRows) features.push({ members: [key], isCategory: false });
   };

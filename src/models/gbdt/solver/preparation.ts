@@ -4,7 +4,7 @@ import { bytesOf } from '../../../base/vectors.js';
 import { inClassOrder } from '../../../records/features/labels.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
-import type { DataSet, Job } from '../../../training/solvers/solver.js';
+import type { DataSet, SolverJob } from '../../../training/solvers/solver.js';
 import type { Problem } from './booster.js';
 import { bytesIn, type Chunk, rowsIn } from './chunks.js';
 import type { Crew } from './crew.js';
@@ -57,7 +57,7 @@ function commonSpec(specs: ModelSpec[]): ModelSpec {
 }
 
 /** The training rows and the validation rows in the order of their data, and the bytes that they take. */
-async function readAll(job: Job, crew: Crew, spec: ModelSpec): Promise<[Chunk[], Chunk[], number]> {
+async function readAll(job: SolverJob, crew: Crew, spec: ModelSpec): Promise<[Chunk[], Chunk[], number]> {
   let bytes = 0;
   const read = async (data: DataSet | undefined, isLearned: boolean): Promise<Chunk[]> => {
     const batches: Chunk[][] = [];
@@ -77,7 +77,7 @@ async function readAll(job: Job, crew: Crew, spec: ModelSpec): Promise<[Chunk[],
 }
 
 /** From records to bins. It gives undefined if it was stopped while it read. */
-export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepared | undefined> {
+export async function prepare(job: SolverJob, crew: Crew, peers: Peers): Promise<Prepared | undefined> {
   const { config, workers } = job;
   const { parallel = 'auto', bias = true } = config.model;
   const settings = treeSettingsOf(config);
@@ -99,7 +99,9 @@ export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepa
   const summaries = await fromAll(await first.call('summarize', training));
   const objective = objectiveOf(spec.loss, summaries, bias);
   const rowsBefore = (end: number): number => summaries.slice(0, end).reduce((sum, { rows }) => sum + rows, 0);
-  const [allRows, firstRow, ownRows] = [rowsBefore(summaries.length), rowsBefore(place), rowsIn(training)];
+  const allRows = rowsBefore(summaries.length);
+  const firstRow = rowsBefore(place);
+  const ownRows = rowsIn(training);
 
   const censuses = await crew.all((hand) => hand.call('census', undefined));
   const allCensuses = await fromAll(censuses);
@@ -121,7 +123,14 @@ export async function prepare(job: Job, crew: Crew, peers: Peers): Promise<Prepa
   }
   const chosen = sharesRows ? 'data' : chooseParallelism(bins, allRows, settings);
   const problem: Problem = {
-    ...{ settings, objective, plan, bins, training, validation, allRows, firstRow },
+    settings,
+    objective,
+    plan,
+    bins,
+    training,
+    validation,
+    allRows,
+    firstRow,
     parallelism: parallel === 'auto' ? chosen : parallel,
     memoryLimit: (job.memoryLimit - bytes) / workers,
   };

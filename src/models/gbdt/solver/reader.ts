@@ -4,7 +4,7 @@ import { bytesOf } from '../../../base/vectors.js';
 import { KeyNumbers } from '../../../records/features/key-numbers.js';
 import { type Decoders, Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import type { Reading } from '../../../training/solvers/solver.js';
+import type { ReadCounts } from '../../../training/solvers/solver.js';
 import type { Chunk } from './chunks.js';
 import { sharedArray } from './shared-arrays.js';
 
@@ -58,9 +58,10 @@ export class ChunkReader {
   }
 
   /** Rows that are not `learned` are not counted. */
-  read(records: Records, isLearned: boolean): { chunks: Chunk[]; reading: Reading } {
-    const reading: Reading = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
-    const [chunks, unnamed]: [Chunk[], number[]] = [[], []];
+  read(records: Records, isLearned: boolean): { chunks: Chunk[]; reading: ReadCounts } {
+    const reading: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
+    const chunks: Chunk[] = [];
+    const unnamed: number[] = [];
     for (let first = 0; first < records.count; ) {
       const { next, rejected, filtered } = this.parser.parse(records, first);
       const chunk = this.takeRows(isLearned, unnamed);

@@ -6,7 +6,7 @@ import type { Matrix } from './matrix.js';
 import type { Memory } from './memory.js';
 import type { Span } from './shared-arrays.js';
 import { type BinSplit, bestOf, FEATURE, PROPOSAL_DOUBLES, type Sums } from './splits.js';
-import type { Team } from './team.js';
+import type { Collective } from './team.js';
 
 export interface Node {
   range: Range;
@@ -27,7 +27,7 @@ export interface SearchParts {
   memory: Memory;
   matrix: Matrix;
   indexer: NodeIndexer;
-  team: Team;
+  team: Collective;
   /** The features that each worker searches. */
   owners: Span[];
   /** Whether each worker has only some of the rows, so that histograms must be merged. */
@@ -130,7 +130,8 @@ export class SplitSearch {
 
   private subtract({ built, sibling }: Family, wave: Map<Node, Histogram>, fresh: Histogram[]): void {
     const { call, cellStarts } = this.parts.memory;
-    const [child, parent] = [wave.get(built) as Histogram, sibling && wave.get(sibling)];
+    const child = wave.get(built) as Histogram;
+    const parent = sibling && wave.get(sibling);
     if (!parent || fresh.includes(parent)) return;
     const { cells, features, live } = parent;
     call.subtractFeatures(cells.byteOffset, child.cells.byteOffset, cellStarts.byteOffset, features.byteOffset, live);

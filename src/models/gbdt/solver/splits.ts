@@ -20,7 +20,12 @@ export interface BinSplit {
 
 /** The layout of kernel/assembly/gbdt/splits.ts. */
 export const PROPOSAL_DOUBLES = 11;
-export const [GAIN, FEATURE, BIN, MISSING_LEFT, SUMS, CATEGORIES] = [0, 1, 2, 3, 4, 7];
+export const GAIN = 0;
+export const FEATURE = 1;
+export const BIN = 2;
+export const MISSING_LEFT = 3;
+export const SUMS = 4;
+export const CATEGORIES = 7;
 
 export const sumsAt = (doubles: Float64Array, at: number): Sums => ({
   gradient: doubles[at],

@@ -13,7 +13,8 @@ export interface Mailroom {
   local: Span;
 }
 
-const [ARRIVED, TURN] = [0, 16];
+const ARRIVED = 0;
+const TURN = 16;
 /** A colleague is often only microseconds behind, and waking from sleep takes longer. */
 const SPINS = 4000;
 
@@ -35,7 +36,7 @@ export function endTurn({ control }: Mailroom): void {
 }
 
 /** One worker's part in exchanges that all workers make in the same order. What it gets is valid until the next one. */
-export class Team {
+export class Collective {
   readonly size: number;
 
   /** `relay` asks the main thread to swap boxes with other processes, and then to end the turn. */
@@ -50,7 +51,8 @@ export class Team {
   /** Sends one message to all, and gives every worker's, its own included. */
   share(parts: Uint8Array[]): Uint8Array[] {
     const box = currentBoxes(this.room)[this.rank];
-    const [header, start] = [headerOf(box, this.size), 8 * this.size];
+    const header = headerOf(box, this.size);
+    const start = 8 * this.size;
     const end = write(parts, box, start);
     for (let to = 0; to < this.size; to++) header.set([start, end], 2 * to);
     return this.collect();
@@ -82,7 +84,8 @@ export class Team {
   private collect(): Uint8Array[] {
     const { room, rank, size } = this;
     const { control, local } = room;
-    const [turn, boxes] = [Atomics.load(control, TURN), currentBoxes(room)];
+    const turn = Atomics.load(control, TURN);
+    const boxes = currentBoxes(room);
     if (Atomics.add(control, ARRIVED, 1) === local.to - local.from - 1) {
       if (local.to - local.from === size) endTurn(room);
       else this.relay();

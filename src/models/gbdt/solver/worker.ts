@@ -9,7 +9,7 @@ import { type Census, ChunkReader } from './reader.js';
 import type { TreeSettings } from './settings.js';
 import type { Span } from './shared-arrays.js';
 import { addValue, createSketches, heightOf, type Sketches } from './sketch.js';
-import { type Mailroom, Team } from './team.js';
+import { Collective, type Mailroom } from './team.js';
 
 export interface Opening {
   spec: ModelSpec;
@@ -61,7 +61,7 @@ export const createWorker = ({ spec, settings, index, nameAt }: Opening, decoder
     sketch: (task: SketchTask) => sketch(task, settings.seed),
     cut: ({ plan, sketches }: { plan: Plan; sketches: Sketches[] }) => cutBins(plan, sketches, settings),
     load({ problem, room }: { problem: Problem; room: Mailroom }): void {
-      booster = new Booster(problem, new Team(room, room.local.from + index, relay), room.local);
+      booster = new Booster(problem, new Collective(room, room.local.from + index, relay), room.local);
     },
     /** All workers grow the same trees, so only the first sends them. */
     round({ round, measuresTraining }: { round: number; measuresTraining: boolean }) {

@@ -53,12 +53,24 @@ export function inferRatings(sample: Records, names: string[], config: PipelineC
   const [user, item, label] =
     names.length > 0 ? chooseColumns(given, names, layout) : PARTS.map((name, part) => given[part] ?? name);
   const spec: ModelSpec = {
-    ...{ encoding: TREELESS_ENCODING, type: 'nomad', loss: 'squared', layout, limits: input.limits },
-    ...{ bias: model.bias ?? true, normalize: model.normalize ?? true, target: { center: 0, scale: 1 }, rowNorm: 1 },
+    encoding: TREELESS_ENCODING,
+    type: 'nomad',
+    loss: 'squared',
+    layout,
+    limits: input.limits,
+    bias: model.bias ?? true,
+    normalize: model.normalize ?? true,
+    target: { center: 0, scale: 1 },
+    rowNorm: 1,
     columns: names.map((name) => ({ name })),
     declared: {
       ...declare(input, layout, label),
-      ...{ label, categorical: [user, item], ignore: ['*'], numeric: [], text: [], time: [] },
+      label,
+      categorical: [user, item],
+      ignore: ['*'],
+      numeric: [],
+      text: [],
+      time: [],
     },
   };
   let usable = 0;

@@ -2,7 +2,11 @@ import { grown } from '../../../base/bytes.js';
 import type { Heap } from './heap.js';
 import { Entry } from './layout.js';
 
-const [BASE, FIRST, END, LIMIT, WIDTH] = [0, 1, 2, 3, 4];
+const BASE = 0;
+const FIRST = 1;
+const END = 2;
+const LIMIT = 3;
+const WIDTH = 4;
 
 /** One worker's ratings by item, each item's together and oldest first until sorted. Only ratings that exist take room. */
 export class Columns {
@@ -59,7 +63,8 @@ export class Columns {
   /** Puts an item's entries in the order of their users' rows. */
   sort(item: number): void {
     const { words } = this.heap;
-    const [first, end] = [this.first(item), this.end(item)];
+    const first = this.first(item);
+    const end = this.end(item);
     let entry = first + Entry.words;
     while (entry < end && words[entry - Entry.words + Entry.user] < words[entry + Entry.user]) entry += Entry.words;
     if (entry >= end) return;
@@ -85,7 +90,8 @@ export class Columns {
   private move(item: number, block: number, length: number): void {
     const at = WIDTH * item;
     if (at >= this.places.length) this.places = grown(this.places, at + WIDTH);
-    const [first, end] = [this.first(item), this.end(item)];
+    const first = this.first(item);
+    const end = this.end(item);
     this.heap.words.copyWithin(block, first, end);
     this.release(item);
     this.places.set([block, block, block + end - first, block + length], at);

@@ -1,13 +1,13 @@
-import { Dealer } from './dealer.js';
+import { RatingPartitioner } from './dealer.js';
 import { rowWords, Token, tokenWords } from './layout.js';
-import type { Ledger } from './ledger.js';
+import type { RatingStore } from './ledger.js';
 import type { Holding, Message, Report, Task } from './messages.js';
 import type { RatingLog } from './rating-log.js';
 import type { Site } from './site.js';
 
 /** The workers of every process, as the lead commands them. It takes one call at a time. */
 export class Crew {
-  readonly dealer: Dealer;
+  readonly dealer: RatingPartitioner;
   /** Tokens that each worker has had. */
   readonly visits: number[];
   updates = 0;
@@ -20,11 +20,11 @@ export class Crew {
 
   constructor(
     readonly site: Site,
-    private readonly ledger: Ledger,
+    private readonly ledger: RatingStore,
     private readonly task: Task,
     private readonly onReport: (report: Report) => void,
   ) {
-    this.dealer = new Dealer(site, ledger, task);
+    this.dealer = new RatingPartitioner(site, ledger, task);
     this.visits = site.homes.map(() => 0);
     this.noises = site.homes.map(() => task.noise);
     this.passes = ledger.passes;
@@ -53,7 +53,8 @@ export class Crew {
   /** Halts, and copies every row into the ledger. */
   async gather(): Promise<Holding[]> {
     const { ledger, dealer } = this;
-    const [width, tokenWidth] = [rowWords(this.task.rank), tokenWords(this.task.rank)];
+    const width = rowWords(this.task.rank);
+    const tokenWidth = tokenWords(this.task.rank);
     await this.halt(true);
     const holdings = this.holdings.splice(0);
     const copies = new Int32Array(dealer.tokens);

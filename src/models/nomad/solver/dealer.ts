@@ -1,5 +1,5 @@
 import { Delivery, Entry, Row, rowWords, STRANGER, Token, tokenWords } from './layout.js';
-import type { Ledger } from './ledger.js';
+import type { RatingStore } from './ledger.js';
 import type { Order, Purpose, Task } from './messages.js';
 import { Owners } from './owners.js';
 import { draw, shuffled } from './random.js';
@@ -16,7 +16,7 @@ const probeShare = (ratingsAWorker: number): number =>
   Math.min(0.1, Math.max(100, Math.min(1500, ratingsAWorker / 50)) / ratingsAWorker);
 
 /** Hands the ledger's users, ratings and items to the workers. Ratings go to the owner of their user. */
-export class Dealer {
+export class RatingPartitioner {
   owners!: Owners;
   /** The items that have a token. */
   tokens = 0;
@@ -25,7 +25,7 @@ export class Dealer {
 
   constructor(
     private readonly site: Site,
-    private readonly ledger: Ledger,
+    private readonly ledger: RatingStore,
     private readonly task: Task,
   ) {
     this.workers = site.homes.length;
@@ -36,7 +36,9 @@ export class Dealer {
     const { ledger, workers } = this;
     const { epochs, seed, l2 } = this.task;
     const { log, passes } = ledger;
-    const [users, items, { kept, dropped, first }] = [ledger.users.size, ledger.items.size, log];
+    const users = ledger.users.size;
+    const items = ledger.items.size;
+    const { kept, dropped, first } = log;
     // A stream's reader goes on adding to the log meanwhile, and may move it.
     const view = { ...log } as RatingLog;
     const { isLatest, userCounts, itemCounts } = log.latest(users, items);
@@ -145,7 +147,8 @@ export class Dealer {
   private async dealTokens(end: number, counts?: Int32Array): Promise<void> {
     const { workers, ledger } = this;
     const { rank, seed, epochs } = this.task;
-    const [width, hops] = [tokenWords(rank), (epochs?.done ?? 0) * workers];
+    const width = tokenWords(rank);
+    const hops = (epochs?.done ?? 0) * workers;
     const items = shuffled(this.tokens, end, seed);
     this.tokens = end;
     for (let from = 0; from < items.length; from += ROWS) {

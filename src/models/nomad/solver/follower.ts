@@ -2,15 +2,16 @@ import { SCORE_WIDTH } from '../../../learning/key-layout.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { ratingsOf } from '../settings.js';
 import { Crew } from './crew.js';
-import type { Ledger } from './ledger.js';
+import type { RatingStore } from './ledger.js';
 import { taskOf } from './settings.js';
 import type { Site } from './site.js';
 
 /** Ratings are predicted in slices of this share of those kept, so that each finds the model nearly up to date. */
 const SLICE_SHARE = 0.02;
-const [LEAST_SLICE, MOST_SLICE] = [100, 100_000];
+const LEAST_SLICE = 100;
+const MOST_SLICE = 100_000;
 
-export const sliceOf = ({ log: { kept } }: Ledger): number =>
+export const sliceOf = ({ log: { kept } }: RatingStore): number =>
   Math.min(MOST_SLICE, Math.max(Math.min(1 + (kept >> 1), LEAST_SLICE), Math.floor(SLICE_SHARE * kept)));
 
 /** Takes a stream's waiting ratings to the workers. A rating is predicted when its item's token next meets its user. */
@@ -23,7 +24,7 @@ export class Follower {
 
   constructor(
     site: Site,
-    private readonly ledger: Ledger,
+    private readonly ledger: RatingStore,
     config: PipelineConfig,
   ) {
     this.epochs = ratingsOf(config).epochs;

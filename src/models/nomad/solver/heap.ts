@@ -59,7 +59,8 @@ export class Heap {
           `The ratings and factors of one process do not fit in ${Math.round(this.words.byteLength / 2 ** 20)} MB. Add peers, lower model.rank or ratings.window, or raise memory.max up to 4GB.`,
         );
       if (words > CHUNK_WORDS / 4) return start;
-      [this.next, this.end] = [start, start + CHUNK_WORDS];
+      this.next = start;
+      this.end = start + CHUNK_WORDS;
     }
     this.next += words;
     return this.next - words;

@@ -1,13 +1,13 @@
 import { failure } from '../../../base/errors.js';
 import type { Records } from '../../../records/parser.js';
-import type { Reading } from '../../../training/solvers/solver.js';
+import type { ReadCounts } from '../../../training/solvers/solver.js';
 import type { Factors } from '../factors.js';
 import type { RatingReader } from '../input/rating-reader.js';
 import type { KeptRatings, RatingsCheckpoint } from '../stream/checkpoint.js';
 import { rowWords } from './layout.js';
 import type { Outline } from './messages.js';
 import { RatingLog } from './rating-log.js';
-import { Roster } from './roster.js';
+import { FactorTable } from './roster.js';
 
 /** What the lead needs for each rating, with the room to sort and to save them. */
 const BYTES_A_RATING = 32;
@@ -25,9 +25,9 @@ export interface LedgerSettings {
 }
 
 /** All that the lead keeps: ids, ratings, and the rows as last gathered. Workers can be started anew from it alone. */
-export class Ledger {
-  readonly users: Roster;
-  readonly items: Roster;
+export class RatingStore {
+  readonly users: FactorTable;
+  readonly items: FactorTable;
   readonly log: RatingLog;
   /** Ratings that have ever been accepted. */
   examples = 0;
@@ -40,13 +40,13 @@ export class Ledger {
   private origin: number | undefined;
 
   constructor(readonly settings: LedgerSettings) {
-    this.users = new Roster(settings.rank, 2 * settings.seed);
-    this.items = new Roster(settings.rank, 2 * settings.seed + 1);
+    this.users = new FactorTable(settings.rank, 2 * settings.seed);
+    this.items = new FactorTable(settings.rank, 2 * settings.seed + 1);
     this.log = new RatingLog(Number.isFinite(settings.window));
   }
 
   /** Adds the ratings of some records to those that wait. */
-  read(reader: RatingReader, records: Records): Reading {
+  read(reader: RatingReader, records: Records): ReadCounts {
     const { users, items, log, settings } = this;
     const { user, item } = reader;
     let examples = 0;
@@ -153,7 +153,8 @@ export class Ledger {
   /** Ids are numbered anew, so the workers must start again. */
   forgetIdle(keep: number): void {
     const { log } = this;
-    [log.users, log.items] = [log.users.slice(), log.items.slice()];
+    log.users = log.users.slice();
+    log.items = log.items.slice();
     this.users.forget(keep, log.users.subarray(log.first, log.end));
     this.items.forget(keep, log.items.subarray(log.first, log.end));
   }

@@ -1,11 +1,11 @@
 import { type LoadedDecoders, loadDecoders } from '../../../records/decoders.js';
 import type { SolverFigures } from '../../../training/monitoring/solver-figures.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
-import type { Fit, Job, Solver } from '../../../training/solvers/solver.js';
+import type { Fit, Solver, SolverJob } from '../../../training/solvers/solver.js';
 import { RatingReader } from '../input/rating-reader.js';
 import { ratingsOf } from '../settings.js';
 import { Crew } from './crew.js';
-import type { Ledger } from './ledger.js';
+import type { RatingStore } from './ledger.js';
 import type { Ending, EpochSums } from './messages.js';
 import { RatingLog } from './rating-log.js';
 import { lead } from './sessions.js';
@@ -22,7 +22,7 @@ const RELEASE = 0.6;
 
 class Completion {
   fit: Fit | undefined;
-  private readonly ledger: Ledger;
+  private readonly ledger: RatingStore;
   private readonly epochs: number;
   private readonly problem: string;
   private test: RatingLog | undefined;
@@ -31,7 +31,7 @@ class Completion {
   private gathered = 0;
   private figures: SolverFigures = {};
 
-  constructor(private readonly job: Job) {
+  constructor(private readonly job: SolverJob) {
     const { config, previous, memoryLimit, data, spec } = job;
     const start = previous && factorsToStartFrom(config, previous, 'model.from');
     this.ledger = createLedger(config, Infinity, memoryLimit, start);
@@ -121,7 +121,8 @@ class Completion {
     let gatheredAt = startedAt;
     const gather = async (): Promise<void> => {
       await crew.gather();
-      [this.gathered, gatheredAt] = [done, performance.now()];
+      this.gathered = done;
+      gatheredAt = performance.now();
     };
     const isDue = (): boolean =>
       saved ? saved.isDue : config.peers !== undefined && performance.now() - gatheredAt > config.state.every;

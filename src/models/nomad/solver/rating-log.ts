@@ -50,8 +50,10 @@ export class RatingLog {
     // Each user's places together, the newest first. They are then overwritten by the items that count.
     const order = new Int32Array(end - first);
     for (let at = end - 1; at >= first; at--) order[ends[this.users[at]]++] = at;
-    const [isLatest, lastUser] = [new Uint8Array(end - first), new Int32Array(items).fill(-1)];
-    const [userCounts, itemCounts] = [new Int32Array(users), new Int32Array(items)];
+    const isLatest = new Uint8Array(end - first);
+    const lastUser = new Int32Array(items).fill(-1);
+    const userCounts = new Int32Array(users);
+    const itemCounts = new Int32Array(items);
     let kept = 0;
     for (let user = 0, from = 0; user < users; ends[user++] = kept)
       for (; from < ends[user]; from++) {

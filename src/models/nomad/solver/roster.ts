@@ -8,7 +8,7 @@ import { draw } from './random.js';
 const FIRST_LENGTH = 0.1;
 
 /** The users or the items that the lead knows, each with its row as it was last gathered from the workers. */
-export class Roster {
+export class FactorTable {
   ids = new IdTable();
   /** Of kept ratings. */
   counts = new Int32Array(64);
@@ -59,7 +59,8 @@ export class Roster {
   toSide(scale: number, counts: Int32Array): Side {
     const { size, rank, width } = this;
     if (size > 0) this.row(size - 1);
-    const [rows, root] = [new Float32Array(size * (rank + 1)), Math.sqrt(scale)];
+    const rows = new Float32Array(size * (rank + 1));
+    const root = Math.sqrt(scale);
     for (let index = 0, to = 0; index < size; index++) {
       rows[to++] = scale * this.rows[index * width + Row.bias];
       for (let at = index * width + Row.factors, end = at + rank; at < end; ) rows[to++] = root * this.rows[at++];

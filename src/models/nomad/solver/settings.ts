@@ -4,7 +4,7 @@ import type { ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import type { Factors } from '../factors.js';
 import { DEFAULT_LEARNING_RATE, DEFAULT_RANK, ratingsOf } from '../settings.js';
-import { Ledger } from './ledger.js';
+import { RatingStore } from './ledger.js';
 import type { Outline, Task } from './messages.js';
 
 /** The share of the learning rate that a stream's old ratings keep, so that the model can follow a change. */
@@ -27,16 +27,21 @@ export function factorsToStartFrom(
   return factors;
 }
 
-export function createLedger(config: PipelineConfig, window: number, memoryLimit: number, start?: Factors): Ledger {
+export function createLedger(
+  config: PipelineConfig,
+  window: number,
+  memoryLimit: number,
+  start?: Factors,
+): RatingStore {
   const { rank = start?.rank ?? DEFAULT_RANK, bias: hasBias = true, normalize: normalizes = true } = config.model;
-  return new Ledger({ rank, seed: config.seed, hasBias, normalizes, window, memoryLimit });
+  return new RatingStore({ rank, seed: config.seed, hasBias, normalizes, window, memoryLimit });
 }
 
 /** Where rows have few ratings, an epoch gives each few steps, so those must be longer. */
 const rateFor = ({ perUser, perItem }: Outline): number =>
   DEFAULT_LEARNING_RATE * Math.max(1, Math.min(4, 30 / Math.sqrt(perUser * perItem)));
 
-export function taskOf(config: PipelineConfig, ledger: Ledger, epochs?: Task['epochs']): Task {
+export function taskOf(config: PipelineConfig, ledger: RatingStore, epochs?: Task['epochs']): Task {
   const { settings, noise } = ledger;
   const { learningRate = epochs ? rateFor(ledger.outline()) : DEFAULT_LEARNING_RATE, l2 } = config.model;
   const { decay, power, biasL2, minLearningRate = epochs ? 0 : STREAM_FLOOR * learningRate } = ratingsOf(config);
@@ -44,7 +49,7 @@ export function taskOf(config: PipelineConfig, ledger: Ledger, epochs?: Task['ep
   return { rank, seed, hasBias, learningRate, l2, decay, power, biasL2, minLearningRate, noise, epochs };
 }
 
-export function modelOf({ name }: PipelineConfig, spec: ModelSpec, ledger: Ledger): Model & { factors: Factors } {
+export function modelOf({ name }: PipelineConfig, spec: ModelSpec, ledger: RatingStore): Model & { factors: Factors } {
   const factors = ledger.toFactors();
   return { name, examples: ledger.examples, spec: { ...spec, rank: factors.rank }, blocks: [], factors };
 }

@@ -77,7 +77,8 @@ export class Share {
     if (this.epochs?.isFirst(item)) kept.sort(item);
     if (this.epochs) this.probe(item, row, epoch);
     else this.renew(item, row, penalty);
-    const [first, end] = [kept.first(item), kept.end(item)];
+    const first = kept.first(item);
+    const end = kept.end(item);
     this.updates += (end - first) / Entry.words;
     if (first < end && this.sweeps) {
       this.sweep.add(first, end, row);
@@ -104,7 +105,8 @@ export class Share {
 
   private probe(item: number, row: number, epoch: number): void {
     const { kept, probe } = this.columns;
-    const [first, end] = [probe.first(item), probe.end(item)];
+    const first = probe.first(item);
+    const end = probe.end(item);
     if (first === end) return;
     if (epoch < (this.task.epochs?.release ?? 0))
       return void this.noise.setProbes(item, (end - first) / Entry.words, this.kernel.score(first, end, row));
@@ -125,10 +127,12 @@ export class Share {
     if (Math.abs(floats[row + Row.factors]) < FADED)
       for (let factor = 0; factor < this.task.rank; factor++)
         floats[row + Row.factors + factor] += (draw(item, factor) - 0.5) / 1000;
-    const [first, end] = [fresh.first(item), fresh.end(item)];
+    const first = fresh.first(item);
+    const end = fresh.end(item);
     for (let waiting = first; waiting < end; waiting += Entry.words) {
       const user = words[waiting + Entry.user];
-      const [prediction, rating] = [mean + scale * kernel.predict(user, row), floats[waiting + Entry.value]];
+      const prediction = mean + scale * kernel.predict(user, row);
+      const rating = floats[waiting + Entry.value];
       this.scores.push(prediction, rating, 1);
       this.noise.addFresh(Math.min(16, ((prediction - rating) / scale) ** 2));
       const older = kept.find(item, user);

@@ -6,7 +6,7 @@ import type { Batch } from '../../../records/stream/batch.js';
 import { Bookmark, type BookmarkParts, type Places } from '../../../training/solvers/position-store.js';
 import { RatingReader } from '../input/rating-reader.js';
 import { sliceOf } from '../solver/follower.js';
-import type { Ledger } from '../solver/ledger.js';
+import type { RatingStore } from '../solver/ledger.js';
 
 /** Reads a stream's ratings into the ledger, a little ahead of the workers. */
 export class RatingsIntake {
@@ -18,7 +18,7 @@ export class RatingsIntake {
 
   constructor(
     private readonly parts: BookmarkParts & { decoders: Decoders },
-    private readonly ledger: Ledger,
+    private readonly ledger: RatingStore,
     places: Places,
   ) {
     this.bookmark = new Bookmark(parts, places);

@@ -11,7 +11,7 @@ import { digestOf } from '../../../training/solvers/saved-progress.js';
 import type { Fit } from '../../../training/solvers/solver.js';
 import { type RatingsConfig, ratingsOf } from '../settings.js';
 import { Follower } from '../solver/follower.js';
-import type { Ledger } from '../solver/ledger.js';
+import type { RatingStore } from '../solver/ledger.js';
 import type { Ending } from '../solver/messages.js';
 import { type Attendance, lead } from '../solver/sessions.js';
 import { createLedger, factorsToStartFrom, modelOf, sizeOf } from '../solver/settings.js';
@@ -39,7 +39,7 @@ export interface StreamParts extends Attendance, BookmarkParts {
 class RatingsStream {
   private readonly settings: RatingsConfig;
   private readonly digest: string;
-  private readonly ledger: Ledger;
+  private readonly ledger: RatingStore;
   private readonly reader: RatingsIntake;
   private readonly halt: AbortController;
   private readonly unlink: () => void;
@@ -147,7 +147,8 @@ class RatingsStream {
   private async keepUp(follower: Follower): Promise<void> {
     const { config, log, catchUp, onSaved } = this.parts;
     const { served, saved } = this;
-    const [began, { passes }] = [performance.now(), follower.crew];
+    const began = performance.now();
+    const { passes } = follower.crew;
     // Reading runs at most two slices ahead of the model.
     const mayAdopt = catchUp.allows(this.reader.bookmark.read, this.ledger.examples);
     const isRefreshDue = mayAdopt && began >= served.dueAt && passes !== served.passes && this.ledger.examples > 0;

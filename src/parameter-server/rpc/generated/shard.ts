@@ -26,7 +26,7 @@ export interface Request {
   packed?: Packed | undefined;
   ledger?: Ledger | undefined;
   pause?: Pause | undefined;
-  promote?: Reign | undefined;
+  promote?: ChampionState | undefined;
   keep?: Keep | undefined;
   history?: Empty | undefined;
   rollback?: Rollback | undefined;
@@ -193,19 +193,19 @@ export interface Settings {
   checkpointEveryMs: number;
   checkpointsKept: number;
   maxNames?: number | undefined;
-  lineup?: Lineup | undefined;
+  lineup?: ModelSet | undefined;
 }
 
-export interface Lineup {
+export interface ModelSet {
   revision: number;
-  entrants: Entrant[];
+  entrants: ModelEntry[];
   nextId: number;
   joining: number[];
   confidence: number;
   warmUp: number;
 }
 
-export interface Entrant {
+export interface ModelEntry {
   id: number;
   name: string;
   type: string;
@@ -218,17 +218,17 @@ export interface Entrant {
 }
 
 export interface Removed {
-  entrants: Entrant[];
+  entrants: ModelEntry[];
 }
 
-export interface Reign {
+export interface ChampionState {
   champion: number;
   term: number;
   renewals?: number | undefined;
 }
 
 export interface Contest {
-  reign: Reign | undefined;
+  reign: ChampionState | undefined;
   standings: Standing[];
 }
 
@@ -317,7 +317,7 @@ export interface Configure {
   settings: Settings | undefined;
   onlyIfAbsent: boolean;
   generation: number;
-  reign?: Reign | undefined;
+  reign?: ChampionState | undefined;
 }
 
 export interface Claim {
@@ -539,7 +539,7 @@ export interface Pause {
   paused: boolean;
 }
 
-export interface Release {
+export interface JoinCommit {
   partition: string;
   start: number;
   end: number;
@@ -551,7 +551,7 @@ export interface Release {
 }
 
 export interface Ledger {
-  releases: Release[];
+  releases: JoinCommit[];
   overrules: boolean;
   settled: Watermark[];
   list?: string | undefined;
@@ -794,7 +794,7 @@ export const Request: MessageFns<Request> = {
       Pause.encode(message.pause, writer.uint32(482).fork()).join();
     }
     if (message.promote !== undefined) {
-      Reign.encode(message.promote, writer.uint32(402).fork()).join();
+      ChampionState.encode(message.promote, writer.uint32(402).fork()).join();
     }
     if (message.keep !== undefined) {
       Keep.encode(message.keep, writer.uint32(490).fork()).join();
@@ -1003,7 +1003,7 @@ export const Request: MessageFns<Request> = {
               break;
             }
 
-            message.promote = Reign.decode(reader, reader.uint32());
+            message.promote = ChampionState.decode(reader, reader.uint32());
             continue;
           }
           case 61: {
@@ -2004,7 +2004,7 @@ export const Settings: MessageFns<Settings> = {
       writer.uint32(96).uint32(message.maxNames);
     }
     if (message.lineup !== undefined) {
-      Lineup.encode(message.lineup, writer.uint32(402).fork()).join();
+      ModelSet.encode(message.lineup, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -2123,7 +2123,7 @@ export const Settings: MessageFns<Settings> = {
               break;
             }
 
-            message.lineup = Lineup.decode(reader, reader.uint32());
+            message.lineup = ModelSet.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -2139,17 +2139,17 @@ export const Settings: MessageFns<Settings> = {
   },
 };
 
-function createBaseLineup(): Lineup {
+function createBaseModelSet(): ModelSet {
   return { revision: 0, entrants: [], nextId: 0, joining: [], confidence: 0, warmUp: 0 };
 }
 
-export const Lineup: MessageFns<Lineup> = {
-  encode(message: Lineup, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const ModelSet: MessageFns<ModelSet> = {
+  encode(message: ModelSet, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.revision !== 0) {
       writer.uint32(8).uint32(message.revision);
     }
     for (const v of message.entrants) {
-      Entrant.encode(v!, writer.uint32(18).fork()).join();
+      ModelEntry.encode(v!, writer.uint32(18).fork()).join();
     }
     if (message.nextId !== 0) {
       writer.uint32(24).uint32(message.nextId);
@@ -2170,7 +2170,7 @@ export const Lineup: MessageFns<Lineup> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): Lineup {
+  decode(input: BinaryReader | Uint8Array, length?: number): ModelSet {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -2179,7 +2179,7 @@ export const Lineup: MessageFns<Lineup> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseLineup();
+      const message = createBaseModelSet();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -2196,7 +2196,7 @@ export const Lineup: MessageFns<Lineup> = {
               break;
             }
 
-            message.entrants.push(Entrant.decode(reader, reader.uint32()));
+            message.entrants.push(ModelEntry.decode(reader, reader.uint32()));
             continue;
           }
           case 3: {
@@ -2254,7 +2254,7 @@ export const Lineup: MessageFns<Lineup> = {
   },
 };
 
-function createBaseEntrant(): Entrant {
+function createBaseModelEntry(): ModelEntry {
   return {
     id: 0,
     name: "",
@@ -2268,8 +2268,8 @@ function createBaseEntrant(): Entrant {
   };
 }
 
-export const Entrant: MessageFns<Entrant> = {
-  encode(message: Entrant, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const ModelEntry: MessageFns<ModelEntry> = {
+  encode(message: ModelEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.id !== 0) {
       writer.uint32(8).uint32(message.id);
     }
@@ -2300,7 +2300,7 @@ export const Entrant: MessageFns<Entrant> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): Entrant {
+  decode(input: BinaryReader | Uint8Array, length?: number): ModelEntry {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -2309,7 +2309,7 @@ export const Entrant: MessageFns<Entrant> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseEntrant();
+      const message = createBaseModelEntry();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -2405,7 +2405,7 @@ function createBaseRemoved(): Removed {
 export const Removed: MessageFns<Removed> = {
   encode(message: Removed, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.entrants) {
-      Entrant.encode(v!, writer.uint32(10).fork()).join();
+      ModelEntry.encode(v!, writer.uint32(10).fork()).join();
     }
     return writer;
   },
@@ -2428,7 +2428,7 @@ export const Removed: MessageFns<Removed> = {
               break;
             }
 
-            message.entrants.push(Entrant.decode(reader, reader.uint32()));
+            message.entrants.push(ModelEntry.decode(reader, reader.uint32()));
             continue;
           }
         }
@@ -2444,12 +2444,12 @@ export const Removed: MessageFns<Removed> = {
   },
 };
 
-function createBaseReign(): Reign {
+function createBaseChampionState(): ChampionState {
   return { champion: 0, term: 0, renewals: undefined };
 }
 
-export const Reign: MessageFns<Reign> = {
-  encode(message: Reign, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const ChampionState: MessageFns<ChampionState> = {
+  encode(message: ChampionState, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.champion !== 0) {
       writer.uint32(8).uint32(message.champion);
     }
@@ -2462,7 +2462,7 @@ export const Reign: MessageFns<Reign> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): Reign {
+  decode(input: BinaryReader | Uint8Array, length?: number): ChampionState {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -2471,7 +2471,7 @@ export const Reign: MessageFns<Reign> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseReign();
+      const message = createBaseChampionState();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -2519,7 +2519,7 @@ function createBaseContest(): Contest {
 export const Contest: MessageFns<Contest> = {
   encode(message: Contest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.reign !== undefined) {
-      Reign.encode(message.reign, writer.uint32(10).fork()).join();
+      ChampionState.encode(message.reign, writer.uint32(10).fork()).join();
     }
     for (const v of message.standings) {
       Standing.encode(v!, writer.uint32(18).fork()).join();
@@ -2545,7 +2545,7 @@ export const Contest: MessageFns<Contest> = {
               break;
             }
 
-            message.reign = Reign.decode(reader, reader.uint32());
+            message.reign = ChampionState.decode(reader, reader.uint32());
             continue;
           }
           case 2: {
@@ -3533,7 +3533,7 @@ export const Configure: MessageFns<Configure> = {
       writer.uint32(24).uint32(message.generation);
     }
     if (message.reign !== undefined) {
-      Reign.encode(message.reign, writer.uint32(402).fork()).join();
+      ChampionState.encode(message.reign, writer.uint32(402).fork()).join();
     }
     return writer;
   },
@@ -3580,7 +3580,7 @@ export const Configure: MessageFns<Configure> = {
               break;
             }
 
-            message.reign = Reign.decode(reader, reader.uint32());
+            message.reign = ChampionState.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -5002,12 +5002,12 @@ export const Pause: MessageFns<Pause> = {
   },
 };
 
-function createBaseRelease(): Release {
+function createBaseJoinCommit(): JoinCommit {
   return { partition: "", start: 0, end: 0, outcomesStart: 0, outcomesEnd: 0, horizon: 0, clock: 0, clockOffset: 0 };
 }
 
-export const Release: MessageFns<Release> = {
-  encode(message: Release, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const JoinCommit: MessageFns<JoinCommit> = {
+  encode(message: JoinCommit, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.partition !== "") {
       writer.uint32(10).string(message.partition);
     }
@@ -5035,7 +5035,7 @@ export const Release: MessageFns<Release> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): Release {
+  decode(input: BinaryReader | Uint8Array, length?: number): JoinCommit {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -5044,7 +5044,7 @@ export const Release: MessageFns<Release> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseRelease();
+      const message = createBaseJoinCommit();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -5132,7 +5132,7 @@ function createBaseLedger(): Ledger {
 export const Ledger: MessageFns<Ledger> = {
   encode(message: Ledger, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.releases) {
-      Release.encode(v!, writer.uint32(10).fork()).join();
+      JoinCommit.encode(v!, writer.uint32(10).fork()).join();
     }
     if (message.overrules !== false) {
       writer.uint32(16).bool(message.overrules);
@@ -5164,7 +5164,7 @@ export const Ledger: MessageFns<Ledger> = {
               break;
             }
 
-            message.releases.push(Release.decode(reader, reader.uint32()));
+            message.releases.push(JoinCommit.decode(reader, reader.uint32()));
             continue;
           }
           case 2: {

@@ -3,7 +3,7 @@ import { Cluster } from '../../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../../src/parameter-server/client/shard-client.js';
 import { Credit } from '../../../../src/records/stream/credit.js';
 import { Assignments } from '../../../../src/training/assignments.js';
-import { Agreement } from '../../../../src/training/negotiation/spec-negotiator.js';
+import { SpecNegotiator } from '../../../../src/training/negotiation/spec-negotiator.js';
 import { learningStream } from '../../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../../src/training/workers/learner.js';
 import { QUIET } from './machine.js';
@@ -40,7 +40,7 @@ export class TrainerProcess {
       cancel() {},
       assign: (assignment) => learners.map((learner) => learner.assign(assignment)),
     };
-    const agreement = new Agreement(
+    const agreement = new SpecNegotiator(
       { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
       cluster,
     );
@@ -55,7 +55,7 @@ export class TrainerProcess {
       rosterLink: clients()[0].link,
       stop: this.stopping.signal,
     }).subscribe({
-      next: ({ fate }) => fate === 'replayed' && chance.note('replayed batch'),
+      next: ({ status: fate }) => fate === 'replayed' && chance.note('replayed batch'),
       error: (error) => this.end(error),
       complete: () => this.end(),
     });

@@ -105,7 +105,11 @@ export class World {
     const config = { ...this.config, challengers };
     this.trainers.push(
       new TrainerProcess({
-        ...{ config, topic, machines, chance, faultRate },
+        config,
+        topic,
+        machines,
+        chance,
+        faultRate,
         onAcknowledged: (name, marks) => this.check(() => this.checkCommit(name, marks)),
         onDeadLetter: ({ at }) => this.deadLetters.add(`${at.partition}/${at.offset}/${at.row}`),
       }),
@@ -177,7 +181,8 @@ export class World {
   private checkSaved({ index, applied, examples, alignment }) {
     let held = 0;
     for (const { partition, startOffset, startRow, endOffset, endRow } of applied) {
-      const [start, end] = [position(startOffset, startRow), position(endOffset, endRow)];
+      const start = position(startOffset, startRow);
+      const end = position(endOffset, endRow);
       const { rows } = this.topic.find(({ name }) => name === partition);
       held += rows.filter(({ at, features }) => features && at >= start && at < end).length;
       const place = `${index} ${partition}`;
