@@ -1,9 +1,9 @@
 import { createHash, timingSafeEqual, X509Certificate } from 'node:crypto';
 import { BlockList, isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
-import type { Security } from '../parameter-server/rpc/link.js';
 import { splitAddress } from './address.js';
 import { messageOf, usageError } from './errors.js';
+import type { Security } from './secrets.js';
 
 /* Who may call a listener. Shards, peers and prediction servers follow the same rules. */
 

@@ -23,12 +23,9 @@ export const Frames = { end: 0, header: 1, keys: 2, sketch: 3, names: 4, nextMod
 export interface Frame {
   kind: number;
   payload: Uint8Array;
-  /** On a file's first frame: the oldest format that can hold the file, where that is not the newest. */
-  version?: number;
 }
 
-export const jsonFrame = (value: unknown, version?: number): Frame => ({
-  ...(version && { version }),
+export const jsonFrame = (value: unknown): Frame => ({
   kind: Frames.header,
   payload: Buffer.from(JSON.stringify(value)),
 });
@@ -83,12 +80,9 @@ export async function writeAtomically(
 
 async function* encode(kind: FileKind, frames: Iterable<Frame> | AsyncIterable<Frame>): AsyncIterable<Uint8Array> {
   const start = Buffer.alloc(16);
-  const stamp = (version: number): void => {
-    start.write(kind.magic, 'latin1');
-    start.writeUInt32LE(version, 8);
-    start.writeUInt32LE(crc32(start.subarray(0, 12)), 12);
-  };
-  stamp(kind.version);
+  start.write(kind.magic, 'latin1');
+  start.writeUInt32LE(kind.version, 8);
+  start.writeUInt32LE(crc32(start.subarray(0, 12)), 12);
   const headOf = ({ kind: frameKind, payload }: Frame): Buffer => {
     const head = Buffer.alloc(12);
     head.writeUInt32LE(frameKind, 0);
@@ -100,7 +94,6 @@ async function* encode(kind: FileKind, frames: Iterable<Frame> | AsyncIterable<F
   let pending: Uint8Array[] = [start];
   let size = 0;
   for await (const frame of frames) {
-    if (frame.version) stamp(frame.version);
     pending.push(headOf(frame));
     size += frame.payload.length;
     if (size < 1 << 18) pending.push(new Uint8Array(frame.payload));

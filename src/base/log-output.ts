@@ -1,9 +1,8 @@
 import { createRequire } from 'node:module';
 import type pino from 'pino';
-import { forwardingLog, type Log } from './log.js';
+import type { LogLine } from './log.js';
+import { forwardingLog, type Log, withFields } from './log.js';
 import { printable } from './printable.js';
-
-export { printable };
 
 export const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 export const LOG_FORMATS = ['text', 'json'] as const;
@@ -13,25 +12,25 @@ export interface LogOptions {
   logFormat: (typeof LOG_FORMATS)[number];
 }
 
-function writeText(level: string, message: string): void {
-  // On a terminal, the line takes the place of the progress bar, which then draws itself below.
-  const start = process.stderr.isTTY ? '\r\x1b[K' : '';
-  process.stderr.write(
-    `${start}${new Date().toISOString().slice(11, 19)} ${level.toUpperCase().padEnd(5)} ${printable(message)}\n`,
-  );
+function writeText([level, message, fields]: LogLine): void {
+  // On a terminal, the line replaces the progress bar, which then draws itself again below.
+  const clearLine = process.stderr.isTTY ? '\r\x1b[K' : '';
+  const text = printable(withFields(message, fields));
+  process.stderr.write(`${clearLine}${new Date().toISOString()} ${level.toUpperCase().padEnd(5)} ${text}\n`);
 }
 
 export function createLog({ logLevel, logFormat }: LogOptions): Log {
   if (logFormat === 'text') {
-    return forwardingLog(([level, message]) => {
-      if (LOG_LEVELS.indexOf(level) >= LOG_LEVELS.indexOf(logLevel)) writeText(level, message);
+    return forwardingLog((line) => {
+      if (LOG_LEVELS.indexOf(line[0]) >= LOG_LEVELS.indexOf(logLevel)) writeText(line);
     });
   }
-  // Loaded only here, as it would add a tenth to the time of a small run.
-  const create: typeof pino = createRequire(import.meta.url)('pino');
+  // pino is loaded only here, because it would add a tenth to the time of a small run.
+  const createPino: typeof pino = createRequire(import.meta.url)('pino');
   const formatters = { level: (level: string) => ({ level }) };
-  return create(
-    { level: logLevel, base: undefined, timestamp: create.stdTimeFunctions.isoTime, formatters },
+  const logger = createPino(
+    { level: logLevel, base: undefined, timestamp: createPino.stdTimeFunctions.isoTime, formatters },
     process.stderr,
   );
+  return forwardingLog(([level, message, fields]) => logger[level]({ ...fields }, message));
 }

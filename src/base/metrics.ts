@@ -41,3 +41,5 @@ export function defineMetric(
     collect,
   });
 }
+
+export type DefineMetric = (name: string, help: string, labelNames: string[], read: MetricReader) => void;

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
-import type { Security } from '../parameter-server/rpc/link.js';
 import { messageOf, usageError } from './errors.js';
 import type { Secret, TlsConfig } from './settings/values.js';
 
@@ -52,4 +51,10 @@ export function readTlsOptions(tls: TlsConfig | undefined, setting: string): Tls
       process.getBuiltinModule('node:tls').checkServerIdentity(serverName, certificate);
   }
   return options;
+}
+
+/** PEM text and a token, read from wherever the settings point. */
+export interface Security {
+  tls?: { ca?: string; cert?: string; key?: string; serverName?: string };
+  token?: string;
 }

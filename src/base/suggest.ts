@@ -14,3 +14,8 @@ export function suggest(name: string, choices: readonly string[]): string {
   if (nearest !== undefined) return `Did you mean ${quote(nearest)}?`;
   return `Choose from ${choices.slice(0, 30).map(quote).join(', ')}${choices.length > 30 ? ', ...' : '.'}`;
 }
+
+/** Writes choices as in "a, b or c". */
+export function listWithOr(choices: string[]): string {
+  return choices.length > 1 ? `${choices.slice(0, -1).join(', ')} or ${choices.at(-1)}` : choices.join('');
+}

@@ -25,33 +25,6 @@ export function within<Value>(milliseconds: number, promise: Promise<Value>): Pr
   });
 }
 
-/** Paces the retries of one outage, and says when it has lasted too long. */
-export class Backoff {
-  private since: number | undefined;
-  private tries = 0;
-  private lastReport = 0;
-
-  constructor(readonly timeout: number) {}
-
-  reset(): void {
-    this.since = undefined;
-    this.tries = 0;
-  }
-
-  /** Waits before the next try, or returns false if there is to be none. `report` is called at first, then now and then. */
-  async wait(signal: AbortSignal | undefined, report: () => void): Promise<boolean> {
-    const now = Date.now();
-    this.since ??= now;
-    if (now - this.since >= this.timeout) return false;
-    if (this.tries === 0 || now - this.lastReport >= 10_000) {
-      this.lastReport = now;
-      report();
-    }
-    await sleep(Math.min(1000, 25 * 2 ** this.tries++), signal);
-    return true;
-  }
-}
-
 /** Wakes whoever waits for some state to change. */
 export class Notifier {
   private waiting: (() => void)[] = [];

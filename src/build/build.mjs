@@ -1,7 +1,7 @@
 // Builds dist/. It finds threads, kernels and browser code by their file names, so a new component needs no change here.
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import ts from 'typescript';
-import { bundleBrowserCode, bundleLibrary, bundlePrograms, writeLicences } from './bundles.mjs';
+import { bundleBrowserCode, bundleCli, bundleLibrary, bundleThreads, writeLicences } from './bundles.mjs';
 import { buildKernels } from './kernels.mjs';
 
 /** Marks the programs as CommonJS, and lets base/package-files.ts find built files from inside a bundle. */
@@ -21,7 +21,7 @@ function writeDeclarations() {
   }
 }
 
-await Promise.all([bundlePrograms(), bundleLibrary(), bundleBrowserCode()]);
+await Promise.all([bundleCli(), bundleThreads(), bundleLibrary(), bundleBrowserCode()]);
 await buildKernels();
 writeManifest();
 writeDeclarations();

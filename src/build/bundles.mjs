@@ -30,18 +30,41 @@ async function bundleForNode(options) {
   }
 }
 
-/** Writes one CommonJS file for the CLI and one for each kind of thread, since Node loads ES modules more slowly. */
-export function bundlePrograms() {
-  const coreThreads = globSync('src/app/threads/*.ts').map((path) => [`threads/${basename(path, '.ts')}`, path]);
-  const componentThreads = globSync('src/{models,connectors,extensions}/*/thread.ts').map((path) => [
-    `threads/${basename(dirname(path))}`,
-    path,
-  ]);
+/** Node loads one CommonJS file faster than it loads ES modules. */
+const COMMON_JS = {
+  format: 'cjs',
+  define: { 'import.meta.url': 'bundleUrl' },
+  banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
+};
+
+export function bundleCli() {
+  return bundleForNode({ ...COMMON_JS, entryPoints: { freshet: 'src/app/cli/main.ts' } });
+}
+
+/**
+ * Only the main thread uses a component's settings, and the code that its index.ts imports on demand. Leaving both out
+ * of a thread's bundle saves that thread from parsing most of the program.
+ */
+const withoutMainThreadCode = {
+  name: 'without-main-thread-code',
+  setup(plugin) {
+    plugin.onResolve({ filter: /^\./ }, ({ importer, path, kind }) => {
+      const isForMainThread = kind === 'dynamic-import' || path === './settings.js';
+      if (basename(importer) !== 'index.ts' || !isForMainThread) return undefined;
+      return { path: 'main-thread-code', namespace: 'omitted' };
+    });
+    plugin.onLoad({ filter: /./, namespace: 'omitted' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
+/** Bundles each thread.ts as dist/threads/FOLDER.js. A thread registers the components before its own code runs. */
+export function bundleThreads() {
+  const entries = globSync('src/**/thread.ts').map((path) => [`threads/${basename(dirname(path))}`, path]);
   return bundleForNode({
-    entryPoints: Object.fromEntries([['freshet', 'src/app/cli/main.ts'], ...coreThreads, ...componentThreads]),
-    format: 'cjs',
-    define: { 'import.meta.url': 'bundleUrl' },
-    banner: { js: "'use strict'; const bundleUrl = require('node:url').pathToFileURL(__filename).href;" },
+    ...COMMON_JS,
+    entryPoints: Object.fromEntries(entries),
+    inject: ['src/app/components.ts'],
+    plugins: [withoutMainThreadCode],
   });
 }
 

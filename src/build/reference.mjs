@@ -2,28 +2,19 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 
-/** Sections that share a table, in the page's order. Any other gets its own, at the end. */
+/** The core's sections, in the page's order. Those in one list share a table. Each component's section follows. */
 const GROUPS = [
   ['source'],
   ['input'],
-  ['outcomes'],
   ['model'],
   ['solver', 'refit'],
-  ['ratings'],
   ['peers'],
-  ['challengers', 'promotion'],
-  ['guard'],
   ['training'],
   ['shards', 'state', 'memory'],
   ['evaluation'],
   ['http', 'admin', 'grpc'],
-  ['serving', 'publish'],
+  ['serving'],
 ];
-/** A description that starts with one of these model types puts its setting in that type's table. */
-const SOLVERS = {
-  darlin: 'For `model.type: darlin`; see [DARLIN](darlin.md).',
-  gbdt: 'For `model.type: gbdt`; see [boosted trees](trees.md).',
-};
 
 const code = (text) => `\`${text}\``;
 const listed = (items) => new Intl.ListFormat('en-GB').format(items);
@@ -110,17 +101,21 @@ function table(rows) {
 
 function section(names, schema, earlier) {
   const rows = names.flatMap((name) => rowsOf(name, schema.properties[name], false, earlier));
-  const solverOf = ({ meaning }) => Object.keys(SOLVERS).find((type) => meaning.startsWith(`${type}: `));
-  const solverTables = Object.entries(SOLVERS).flatMap(([type, introduction]) => {
-    const own = rows.filter((row) => solverOf(row) === type);
+  // A description that starts with a model type puts its setting in a table for that type.
+  const modelTypes = schema.properties.model.properties.type.enum;
+  const typeOf = ({ meaning }) => modelTypes.find((type) => meaning.startsWith(`${type}: `));
+  const typeTables = modelTypes.flatMap((type) => {
+    const own = rows.filter((row) => typeOf(row) === type);
     const plain = own.map((row) => ({ ...row, meaning: row.meaning.slice(`${type}: `.length) }));
-    return own.length > 0 ? [`#### ${code(type)}`, introduction, table(plain)] : [];
+    return own.length > 0
+      ? [`#### ${code(type)}`, `These are for ${code(`model.type: ${type}`)} only.`, table(plain)]
+      : [];
   });
   return [
     `### ${listed(names.map(code))}`,
     names.map((name) => `${schema.properties[name].description}.`).join('\n'),
-    table(rows.filter((row) => !names.includes(row.path) && !solverOf(row))),
-    ...solverTables,
+    table(rows.filter((row) => !names.includes(row.path) && !typeOf(row))),
+    ...typeTables,
   ];
 }
 

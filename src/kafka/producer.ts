@@ -2,7 +2,7 @@ import kafkajs, { type Message } from 'kafkajs';
 import murmur2 from 'kafkajs/src/producer/partitioners/default/murmur2.js';
 import { failure } from '../base/errors.js';
 import type { Log } from '../base/log.js';
-import { Backoff } from '../base/waiting.js';
+import { Backoff } from '../base/retry.js';
 import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/client.js';
 import { Connections } from './client/connections.js';
 import { byLeader, NO_LEADER } from './client/leaders.js';

@@ -127,3 +127,11 @@ export const kafka = z.strictObject({
 
 export type KafkaConfig = z.output<typeof kafka>;
 export type KafkaConnection = Pick<KafkaConfig, keyof typeof kafkaConnection>;
+
+/** For a section that uses the brokers of the source unless it names its own. */
+export const optionalConnection = {
+  ...kafkaConnection,
+  brokers: kafkaConnection.brokers
+    .optional()
+    .describe('Brokers of its own. Default: those of `source.kafka`, with their `tls` and `sasl`'),
+};

@@ -1,3 +1,5 @@
+import { MAX_FEATURES, MAX_WIDE_FLOATS } from '../records/kernel.js';
+
 /*
  * What travels for one key, whatever the model: a head of three floats, then `groups` groups of `size` floats and one more.
  *
@@ -49,3 +51,18 @@ export function addPush(sum: Float32Array, to: number, push: Float32Array, from:
   for (let place = 0; place < width; place++) sum[to + place] += push[from + place];
   sum[to + SCALE_PLACE] = largest;
 }
+
+/** A shard's table, and a model file, group keys into this many segments by the low bits of their high half. */
+export const SEGMENTS = 256;
+/** The most factors that one key may have, over all fields. */
+export const MAX_FACTORS = 4096;
+
+/** The most features, and the most rows, that one pull can be for. The kernel pads each group to whole vectors. */
+export function capacityFor(shape: Shape | undefined): number {
+  if (!shape) return Infinity;
+  const padded = HEAD_WIDTH + shape.groups * (4 * Math.ceil(shape.size / 4) + 2);
+  return Math.min(MAX_FEATURES, Math.floor(MAX_WIDE_FLOATS / padded)) - 2;
+}
+
+/** The most floats that a user's update rule may keep for each weight. */
+export const MAX_STATE_SIZE = 8;

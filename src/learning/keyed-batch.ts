@@ -7,6 +7,7 @@ import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, type Shape, widthOf } from './key
 import { LOSSES, predictionOf } from './losses.js';
 import type { Attribution, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
+import { isAdaptive } from './optimizers/optimizer-type.js';
 
 /** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
 const GROUPS = 256;
@@ -139,4 +140,4 @@ export class KeyedBatch {
 
 /** The kernel takes 0 for a fixed rate. */
 export const betaOf = (optimizer: OptimizerSettings | undefined): number =>
-  optimizer && optimizer.type !== 'sgd' ? optimizer.beta : 0;
+  optimizer && isAdaptive(optimizer.type) ? optimizer.beta : 0;

@@ -9,56 +9,17 @@ import {
   readFrames,
   writeFrames,
 } from '../base/container.js';
-import { FreshetError } from '../base/errors.js';
+import { framesWithArrays, withArrays } from '../base/container-arrays.js';
+import { FreshetError, usageError } from '../base/errors.js';
 import { bytesOf, floatsOf, wordsOf } from '../base/vectors.js';
-import { startingPieces } from '../models/module/tensors.js';
-import { type Factors, framesWithArrays, withArrays } from '../models/nomad/factors.js';
-import { SEGMENTS } from '../parameter-server/table/table.js';
-import { checkEncoding } from '../records/inference/adapt.js';
+import { ENCODING_VERSION } from '../records/features/hash.js';
+import { supports } from '../records/model-input.js';
 import type { ModelSpec } from '../records/spec.js';
-import { HEAD_WIDTH, SCALE_PLACE, weightPlaces, widthOf } from './key-layout.js';
-import { formatVersionOf, shapeOf } from './model-type.js';
+import { HEAD_WIDTH, weightPlaces, widthOf } from './key-layout.js';
+import type { Model, ModelHeader } from './model.js';
+import { shapeOf } from './model-type.js';
 
-/** From this format on, a file may hold a ratings model. */
-export const RATINGS_FORMAT = 3;
-const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: RATINGS_FORMAT, noun: 'model file' };
-
-export interface ModelHeader {
-  name: string;
-  examples: number;
-  spec: ModelSpec;
-  /** Only in a file that a trainer has published. */
-  publication?: Publication;
-}
-
-/** How far some shards had come. The champion's own count will not do, since a promotion may lower that. */
-export interface ShardProgress {
-  lineage: string;
-  generation: number;
-  examples: number;
-}
-
-export interface Publication {
-  pipeline: string;
-  /** Of a pipeline on a topic that has no name: a hash of its group and topics, to tell it from others like it. */
-  source?: string;
-  /** Absent for a solver's model and for the guard's snapshot. */
-  progress?: ShardProgress;
-  isSnapshot?: boolean;
-}
-
-/**
- * A model, wherever it is kept. Each block holds the keys of one table segment, six words to a key: its high and low
- * halves, its count, and then scale, weight and accumulator as floats. In format 2 its groups follow, as in
- * models/wire.ts. A block is valid until the next is asked for.
- */
-export interface Model extends ModelHeader {
-  blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
-  /** The names that it has for its keys, as a block of features/names.ts. */
-  names?(): Promise<Uint8Array>;
-  /** A ratings model has these, and no keys. */
-  factors?: Factors;
-}
+const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 3, noun: 'model file' };
 
 export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
 
@@ -67,23 +28,6 @@ export const entryWords = (spec: ModelSpec): number => Entry.words + widthOf(sha
 /** The places of an entry's weights. */
 export const entryWeights = (spec: ModelSpec): Int32Array =>
   weightPlaces(shapeOf(spec)).map((place) => (place === 0 ? Entry.weight : Entry.words + place - HEAD_WIDTH));
-
-/** The dense tensors of a user's model, before it has learned. */
-export function startingBlocks(spec: ModelSpec): Int32Array[] {
-  const { keys, pulled } = startingPieces(spec);
-  const words = entryWords(spec);
-  const width = widthOf(shapeOf(spec));
-  const bySegment = new Map<number, Int32Array[]>();
-  for (let piece = 0; 2 * piece < keys.length; piece++) {
-    const entry = new Int32Array(words);
-    const floats = pulled.subarray(width * piece, width * (piece + 1));
-    entry.set(keys.subarray(2 * piece, 2 * piece + 2));
-    floatsOf(entry).set([floats[SCALE_PLACE], floats[0], 0, ...floats.subarray(HEAD_WIDTH)], Entry.scale);
-    const segment = entry[Entry.high] & (SEGMENTS - 1);
-    if (!bySegment.get(segment)?.push(entry)) bySegment.set(segment, [entry]);
-  }
-  return [...bySegment.values()].map((entries) => wordsOf(Buffer.concat(entries.map(bytesOf))));
-}
 
 export interface KeyCounts {
   keys: number;
@@ -113,7 +57,7 @@ export async function writeModel(
 ): Promise<KeyCounts> {
   const counts = { keys: 0, nonzero: 0 };
   async function* frames(): AsyncIterable<Frame> {
-    yield jsonFrame(header, formatVersionOf(header.spec.loss, shapeOf(header.spec)));
+    yield jsonFrame(header);
     for await (const block of blocks) {
       addCounts(counts, block, header.spec);
       if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
@@ -121,7 +65,12 @@ export async function writeModel(
     const named = await names?.();
     if (named?.length) yield { kind: Frames.names, payload: named };
   }
-  await writeFrames(path, MODEL_FILE, header.factors ? framesWithArrays(header, RATINGS_FORMAT) : frames(), commit);
+  await writeFrames(
+    path,
+    MODEL_FILE,
+    supports(header.spec.type, 'arraysInHeader') ? framesWithArrays(header) : frames(),
+    commit,
+  );
   return counts;
 }
 
@@ -148,18 +97,18 @@ export async function peekModel(path: string): Promise<ModelHeader | undefined> 
   return undefined;
 }
 
-/** Reads the header and any factors now, and the keys when they are asked for. */
+/** Reads the header and any arrays in it now, and the keys when they are asked for. */
 export async function readModel(path: string): Promise<Model> {
-  let header: Omit<Model, 'blocks'> | undefined;
+  let header: ModelHeader | undefined;
   const frames = readFrames(path, MODEL_FILE);
   for await (const frame of frames) {
     header = jsonOf<ModelHeader>(frame);
-    if (header.factors) header = await withArrays<ModelHeader>(frame, frames);
+    checkEncoding(header.spec, path);
+    if (supports(header.spec.type, 'arraysInHeader'))
+      return { ...(await withArrays<ModelHeader>(frame, frames)), publication: undefined, blocks: [] };
     break;
   }
   const { name, examples, spec } = header as ModelHeader;
-  checkEncoding(spec, path);
-  if (header?.factors) return { name, examples, spec, factors: header.factors, blocks: [] };
   async function* blocks(): AsyncIterator<Int32Array> {
     for await (const { kind, payload } of readFrames(path, MODEL_FILE))
       if (kind === Frames.keys) yield wordsOf(payload);
@@ -169,4 +118,11 @@ export async function readModel(path: string): Promise<Model> {
     return new Uint8Array(0);
   }
   return { name, examples, spec, names, blocks: { [Symbol.asyncIterator]: blocks } };
+}
+
+export function checkEncoding({ encoding }: ModelSpec, place: string): void {
+  if (encoding <= ENCODING_VERSION) return;
+  throw usageError(
+    `${place} uses feature encoding ${encoding}, and this release knows up to ${ENCODING_VERSION}. Upgrade Freshet.`,
+  );
 }

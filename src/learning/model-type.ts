@@ -1,51 +1,106 @@
-import { FactorBatch, factorShape } from '../models/factorization/batch.js';
-import { LinearBatch } from '../models/linear/batch.js';
-import { SoftmaxBatch, softmaxShape } from '../models/linear/softmax-batch.js';
-import { UserBatch } from '../models/module/batch.js';
-import { userShape } from '../models/module/tensors.js';
+import { componentNamed, componentsOf } from '../base/components.js';
 import type { Rows } from '../records/features/rows.js';
-import { MAX_FEATURES, MAX_WIDE_FLOATS } from '../records/kernel.js';
+import type { ModelInput } from '../records/model-input.js';
+import type { Decoders, Parsed, Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
-import { HEAD_WIDTH, type Shape } from './key-layout.js';
+import type { Shape } from './key-layout.js';
+import { capacityFor } from './key-layout.js';
+import type { Model, StrongFeature } from './model.js';
 import type { ModelBatch } from './model-batch.js';
+import type { Groups } from './optimizers/groups.js';
+import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizers/optimizer.js';
+import type { LearningConfig, ModelSettings } from './settings.js';
 
-/** A type of model whose weights are keyed rows in the shards. */
-interface Family {
-  /** What a key holds besides its first weight. */
+/** The hooks of a model that learns online. Its weights are rows in the shards, one for each key. */
+export interface KeyedModel {
+  /** Returns what a key holds besides its first weight. */
   shape(spec: ModelSpec): Shape | undefined;
   batch(spec: ModelSpec, rows: Rows): ModelBatch;
+  /** Returns the settings in which its further weights differ from a first weight. `rate` is that of first weights. */
+  vectorSettings?(spec: ModelSpec, optimizer: ModelSettings['optimizer'], rate: number): Partial<VectorSettings>;
+  /** Returns the keys that exist before anything is learned, as blocks of a model file. */
+  startingBlocks?(spec: ModelSpec): Int32Array[];
 }
 
-const linear: Family = {
-  shape: (spec) => (spec.loss === 'softmax' ? softmaxShape(spec) : undefined),
-  batch: (spec, rows) => (spec.loss === 'softmax' ? new SoftmaxBatch(spec, rows) : new LinearBatch(spec, rows)),
-};
-const factors: Family = { shape: factorShape, batch: (spec, rows) => new FactorBatch(spec, rows) };
+/** A setting that stored weights depend on. */
+export type FixedSetting = [setting: string, stored: unknown, configured: unknown];
 
-const FAMILIES: Record<Exclude<ModelSpec['type'], 'gbdt' | 'nomad'>, Family> = {
-  linear,
-  fm: factors,
-  mvm: factors,
-  ffm: factors,
-  module: { shape: userShape, batch: (spec, rows) => new UserBatch(spec, rows) },
-};
+export interface Inference {
+  spec: ModelSpec;
+  /** The labelled rows that the spec reads from the sample. */
+  usable: number;
+  firstRejected: Rejected | undefined;
+  warnings: string[];
+  /** Why a new model must not start on these records with these settings. */
+  refusal?: string;
+}
 
-export const shapeOf = (spec: ModelSpec): Shape | undefined =>
-  spec.type === 'gbdt' || spec.type === 'nomad' ? undefined : FAMILIES[spec.type].shape(spec);
+/** Reads labelled examples for a model type that does not use rows of hashed features. */
+export type ExampleReader = (
+  records: Records,
+  onExample: (record: number, label: number) => void,
+) => Omit<Parsed, 'next'>;
+
+/** Lets a model type run code that the user supplies. */
+export interface UserCode {
+  /** Loads the file on this thread. The path must come from the operator, never from a peer or a stored file. */
+  load(path: string): Promise<void>;
+  /** Whether the loaded code has the update rule that these settings name. */
+  hasRule(vector: VectorSettings): boolean;
+  createRule(settings: OptimizerSettings, optimizer: Optimizer): Groups;
+}
+
+/** The hooks of a model type that learning calls. training/model-type.ts has the whole interface. */
+export interface ModelDefinition extends ModelInput {
+  /** Absent for a solver, which is fitted to a whole data set. */
+  readonly keyed?: KeyedModel;
+  /** Adds its own fields to the spec that was inferred from the first rows. */
+  completeSpec?(spec: ModelSpec, config: LearningConfig, rows: Rows): ModelSpec;
+  /** These two replace inference and parsing. `names` are the sample's columns. */
+  inferSpec?(sample: Records, names: string[], config: LearningConfig, decoders: Decoders): Inference;
+  exampleReader?(spec: ModelSpec, decoders: Decoders): ExampleReader;
+  fixedSettings?(stored: ModelSpec, model: ModelSettings): FixedSetting[];
+  /** Applies the settings that may change between runs to a stored spec. */
+  updateSpec?(stored: ModelSpec, model: ModelSettings): ModelSpec;
+  /** Ranks the features of a model that has no keyed weights. */
+  strongest?(model: Model, most: number): StrongFeature[];
+  /** Names the model in a sentence, as in "a model of rank 8". */
+  describe?(spec: ModelSpec): string;
+  readonly userCode?: UserCode;
+}
+
+export function modelDefinitionOf(type: string): ModelDefinition {
+  return componentNamed<ModelDefinition>('model', type);
+}
+
+/** The first model type in the component list has one weight for each key. Columns are inferred as for that type. */
+export function defaultModelType(): string {
+  return componentsOf('model')[0].name;
+}
+
+export function isSolverType(type: string): boolean {
+  return modelDefinitionOf(type).keyed === undefined;
+}
+
+export function shapeOf(spec: ModelSpec): Shape | undefined {
+  return modelDefinitionOf(spec.type).keyed?.shape(spec);
+}
 
 export function createBatch(spec: ModelSpec, rows: Rows): ModelBatch {
-  if (spec.type === 'gbdt' || spec.type === 'nomad') throw new TypeError(`${spec.type} has no keyed weights`);
-  return FAMILIES[spec.type].batch(spec, rows);
+  const { keyed } = modelDefinitionOf(spec.type);
+  if (!keyed) throw new TypeError(`${spec.type} has no keyed weights`);
+  return keyed.batch(spec, rows);
 }
 
-/** The most features, and the most rows, that one pull can be for. The kernel pads each group to whole vectors. */
+export function userCode(): UserCode | undefined {
+  return componentsOf<ModelDefinition>('model').find((type) => type.userCode)?.userCode;
+}
+
+/** Loads the file that `model.module` or `--module` names, if any. */
+export async function loadUserCode(path: string | undefined): Promise<void> {
+  if (path !== undefined) await userCode()?.load(path);
+}
+
 export function capacityOf(spec: ModelSpec): number {
-  const shape = shapeOf(spec);
-  if (!shape) return Infinity;
-  const padded = HEAD_WIDTH + shape.groups * (4 * Math.ceil(shape.size / 4) + 2);
-  return Math.min(MAX_FEATURES, Math.floor(MAX_WIDE_FLOATS / padded)) - 2;
+  return capacityFor(shapeOf(spec));
 }
-
-/** The format version of the files that hold such a model. Format 1 knows one weight a key, and two losses. */
-export const formatVersionOf = (loss: string, shape: Shape | undefined): number =>
-  !shape && (loss === 'logistic' || loss === 'squared') ? 1 : 2;

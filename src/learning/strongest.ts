@@ -1,27 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { floatsOf } from '../base/vectors.js';
-import { importanceOf } from '../models/gbdt/forest/describe.js';
-import { largestBiases } from '../models/nomad/describe-factors.js';
 import { BIAS_KEY, formatKey, type Key } from '../records/features/hash.js';
 import { NameList, piecesOf } from '../records/features/names.js';
 import type { ModelSpec } from '../records/spec.js';
 import { leadingWeight, PINNED_SCALE } from './key-layout.js';
-import { Entry, entryWords, type Model } from './model-file.js';
-import { shapeOf } from './model-type.js';
-
-export interface StrongFeature {
-  key: string;
-  /** Absent where the dictionary has none. */
-  name?: string;
-  /** For the feature's value as the user writes it. */
-  weight: number;
-  /** What it adds to a score at its largest usual value, which makes features of any size comparable. */
-  effect: number;
-  /** Among several classes, the one for which it is strongest. The weight and the effect are for that one. */
-  class?: string;
-  /** Examples learned that held it, where that is known. */
-  count?: number;
-}
+import type { Model, StrongFeature } from './model.js';
+import { Entry, entryWords } from './model-file.js';
+import { modelDefinitionOf, shapeOf } from './model-type.js';
 
 export const isBias = (high: number, low: number): boolean => high === BIAS_KEY.high && low === BIAS_KEY.low;
 
@@ -54,13 +39,10 @@ export async function namesOf(model: Model): Promise<(high: number, low: number)
   return (high, low) => (isBias(high, low) ? '(bias)' : lookup(high, low));
 }
 
-/** The features with the largest effects, the largest first. The bias is no feature. In trees, it is the share of the gain. */
+/** The features with the largest effects, the largest first. The bias is no feature. */
 export async function strongestOf(model: Model, most: number): Promise<StrongFeature[]> {
-  if (model.spec.forest)
-    return importanceOf(model.spec.forest)
-      .slice(0, most)
-      .map(({ key, name, gain, share }) => ({ key, name, weight: gain, effect: share }));
-  if (model.factors) return largestBiases(model.spec, model.factors, most);
+  const { strongest } = modelDefinitionOf(model.spec.type);
+  if (strongest) return strongest(model, most);
   let found: (StrongFeature & Key)[] = [];
   let least = Number.MIN_VALUE;
   const words = entryWords(model.spec);

@@ -1,13 +1,13 @@
 import { pathToFileURL } from 'node:url';
 import { messageOf, placeOf, usageError } from '../base/errors.js';
 import type { Log } from '../base/log.js';
-import type { InputConfig } from '../training/settings/pipeline.js';
 import { toJsonText } from './formats/json-text.js';
 import type { Decoders, Records } from './parser.js';
 import { malformed, Rejection } from './rejection.js';
 import { compileFile, type Decode, schemaFormatOf } from './schemas/compile.js';
 import { type FindSchemas, SchemaLookup } from './schemas/lookup.js';
 import { RegistryDecoder } from './schemas/registry-decoder.js';
+import type { InputConfig } from './settings.js';
 import type { Layout, ModelSpec } from './spec.js';
 
 export interface LoadedDecoders extends Decoders {

@@ -1,9 +1,8 @@
 import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
-import { capacityOf } from '../learning/model-type.js';
-import { Leaves, readingOf } from '../models/gbdt/forest/leaves.js';
 import { Encoder, type Purpose } from './features/encoder.js';
+import { USUAL_TOKENS } from './features/missing.js';
 import { RawRecord } from './features/raw-record.js';
 import type { Rows } from './features/rows.js';
 import type { RecordSink } from './features/sink.js';
@@ -13,6 +12,8 @@ import { LibsvmReader } from './formats/libsvm.js';
 import type { Reader } from './formats/reader.js';
 import { decodeText, needsDecoding } from './formats/text-encoding.js';
 import { VwReader } from './formats/vw.js';
+import type { LeafEncoder } from './model-input.js';
+import { leafFeaturesOf, modelInputOf } from './model-input.js';
 import { malformed, type Reason, Rejection, tooLarge } from './rejection.js';
 import { Joined, unjoinable } from './source-labels.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from './spec.js';
@@ -186,19 +187,19 @@ export class Parser {
   private readonly reader: RecordReader;
   private readonly capacity: number;
   /** Where a tree model's leaves are features, each record is also read as those trees read it. */
-  private readonly trees: { parser: Parser; leaves: Leaves } | undefined;
+  private readonly trees: { parser: Parser; leaves: LeafEncoder } | undefined;
 
   /** With `names`, it also names each feature there, and so goes without the fast path. */
   constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}, names?: string[]) {
-    this.capacity = capacityOf(spec);
+    this.capacity = modelInputOf(spec.type).rowCapacity?.(spec) ?? Infinity;
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
     this.reader = new RecordReader(this.encoder, spec.limits, decoders, spec);
-    this.trees = spec.leaves?.forest && {
+    this.trees = spec.leaves && {
       parser: new Parser(readingOf(spec.leaves, spec), 'predict', {
         decode: decoders.decode?.bind(decoders),
       }),
-      leaves: new Leaves(spec.leaves.forest, names),
+      leaves: leafFeaturesOf(spec.leaves).createEncoder(spec.leaves, names),
     };
   }
 
@@ -273,4 +274,11 @@ export class Parser {
       filtered: filtered.filter((record) => record < next),
     };
   }
+}
+
+/** The trees' own way of reading, with the settings that a rejected record's message asks the pipeline for. */
+function readingOf(trees: ModelSpec, { declared, limits }: ModelSpec): ModelSpec {
+  const { missing: own, dayFirst = declared.dayFirst } = trees.declared;
+  const missing = declared.missing ? [...(own ?? USUAL_TOKENS), ...declared.missing] : own;
+  return { ...trees, limits, declared: { ...trees.declared, missing, dayFirst } };
 }

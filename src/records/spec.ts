@@ -1,5 +1,4 @@
-import type { Forest } from '../models/gbdt/forest/forest.js';
-import type { Format, Limits } from '../training/settings/pipeline.js';
+import type { Format, Limits } from './settings.js';
 
 export type Loss = 'logistic' | 'squared' | 'hinge' | 'squaredHinge' | 'softmax';
 export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
@@ -51,18 +50,6 @@ export interface Declarations {
   dayFirst?: boolean;
 }
 
-/** A user's model, without its code. */
-export interface ModuleSpec {
-  name: string;
-  options: Record<string, unknown>;
-  /** The weights of each sparse key, and the deviation of their starting values. */
-  size: number;
-  spread: number;
-  dense: { name: string; length: number }[];
-  /** Set if it has an update rule: the floats that the rule keeps for each weight. */
-  stateSize?: number;
-}
-
 /**
  * All that is needed to turn a record into a row and a score into a prediction. It is inferred once, agreed through
  * the shards, and stored in checkpoints and model files, so its fields are part of those formats.
@@ -71,18 +58,16 @@ export interface ModelSpec {
   encoding: number;
   /** Absent in models from before a registry's Protobuf maps were read by key. Those go on reading them as lists. */
   decoding?: 2;
-  type: 'linear' | 'fm' | 'mvm' | 'ffm' | 'module' | 'nomad' | 'gbdt';
+  /** The name of a model type. Each type declares the further fields that it stores here, by module augmentation. */
+  type: string;
   loss: Loss;
   /** Under softmax. While they are absent, a reader of labels collects them. */
   classes?: string[];
   rank?: number;
-  /** The hashes of the fields that mvm and ffm tell apart. All others count as one more. */
+  /** The hashes of the fields that the model tells apart. All other fields count as one more. */
   fields?: number[];
   /** Of starting values. */
   seed?: number;
-  module?: ModuleSpec;
-  /** Of a tree model, once it is fitted. */
-  forest?: Forest;
   /** A tree model whose leaves are features of this one. */
   leaves?: ModelSpec;
   bias: boolean;

@@ -2,7 +2,7 @@ import type { MessagePort, TransferListItem, Worker, WorkerOptions } from 'node:
 import { fromPortable, type PortableError, toPortable } from '../base/errors.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: the constraint has to admit a function of any one argument.
-type Methods<Api> = { [Name in keyof Api]: (argument: any) => unknown };
+export type Methods<Api> = { [Name in keyof Api]: (argument: any) => unknown };
 type Message =
   { id: number; method: string; argument: unknown } | { id: number; result?: unknown; error?: PortableError };
 

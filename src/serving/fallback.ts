@@ -1,5 +1,5 @@
 import type { Problem } from '../base/health.js';
-import type { StrongFeature } from '../learning/strongest.js';
+import type { StrongFeature } from '../learning/model.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { Predictors } from './predictors.js';
@@ -8,9 +8,15 @@ import type { WatchedFile } from './watched-file.js';
 
 const CHECK_EVERY_MS = 500;
 
+export interface SnapshotHolder {
+  /** The last good copy of the live model, if there is one. */
+  snapshot(): ModelSource | undefined;
+  /** Whether the snapshot must answer even though the live model could. */
+  readonly isHolding: boolean;
+}
+
 export interface FallbackParts {
-  /** The guard's snapshot, if it has one, and whether that must answer even though the live model could. */
-  guard?: { snapshot(): ModelSource | undefined; readonly isHolding: boolean };
+  hold?: SnapshotHolder;
   /** Opens and watches the file with the last good model, if there is one. */
   openFile(): Promise<WatchedFile | undefined>;
 }
@@ -43,7 +49,7 @@ export class WithFallback implements ModelSource {
     const fallback = predictorOf(this.fallback());
     if (fallback && (name ?? fallback.name) === fallback.name) return this.ownCopyOf(fallback);
     const predictor = this.newest.current(name);
-    if (this.parts.guard?.isHolding && name === undefined)
+    if (this.parts.hold?.isHolding && name === undefined)
       throw new Refusal(
         'unavailable',
         'Another trainer’s guard holds the model, and this one has no snapshot. Try that one.',
@@ -53,7 +59,7 @@ export class WithFallback implements ModelSource {
 
   state(): ModelState {
     const fallback = this.fallback();
-    const state = { ...this.newest.state(), held: this.parts.guard?.isHolding || undefined };
+    const state = { ...this.newest.state(), held: this.parts.hold?.isHolding || undefined };
     if (!fallback) return state;
     if (fallback !== this.file) return { ...state, source: 'snapshot' };
     return { ...state, ...fallback.state(), loads: state.loads, failedLoads: state.failedLoads };
@@ -98,18 +104,18 @@ export class WithFallback implements ModelSource {
   }
 
   private get isNeeded(): boolean {
-    return this.parts.guard?.isHolding || predictorOf(this.newest) === undefined;
+    return this.parts.hold?.isHolding || predictorOf(this.newest) === undefined;
   }
 
   /** What answers in place of the newest model just now. The guard has vetted its snapshot, so that comes first. */
   private fallback(): ModelSource | undefined {
     if (!this.isNeeded) return undefined;
-    return this.parts.guard?.snapshot() ?? (predictorOf(this.file) && this.file);
+    return this.parts.hold?.snapshot() ?? (predictorOf(this.file) && this.file);
   }
 
   private updateFile(): void {
     const update = async (): Promise<void> => {
-      if (this.isNeeded && !this.parts.guard?.snapshot()) {
+      if (this.isNeeded && !this.parts.hold?.snapshot()) {
         this.file ??= await this.parts.openFile();
         return;
       }

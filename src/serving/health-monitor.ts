@@ -1,7 +1,7 @@
 import type { Registry } from 'prom-client';
 import { type Health, PROBLEM_TITLES, type Problem, type ProblemCode } from '../base/health.js';
 import { createRegistry, defineMetric } from '../base/metrics.js';
-import { isPaused, type PipelineView } from '../training/monitoring/view.js';
+import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { ModelSource } from './predictor.js';
 
 const CHECK_EVERY_MS = 1000;
@@ -18,11 +18,24 @@ const STOPPING: Problem = {
   remedy: 'Send requests to another process.',
 };
 
+/** What health needs to know of a process that also learns. */
+export interface MonitoredTrainer {
+  /** Whether it starts from a model file, and so should answer before it has learned. */
+  readonly hasSeed: boolean;
+  /** Whether it is a solver of finite data, which keeps working long after it has read the last example. */
+  readonly isSolving?: boolean;
+  readonly totals: { readonly lastExampleAt: number | undefined };
+  /** What keeps it from learning, and what else an operator should know. */
+  problems(): Problem[];
+  /** The latest status of each shard. */
+  shardStatuses(): Status[];
+}
+
 export interface MonitoredProcess {
   name: string;
   models: ModelSource;
   /** Absent in a process that only serves. */
-  trainer: PipelineView | undefined;
+  trainer: MonitoredTrainer | undefined;
   /** Those of scoring a topic, in a process that only serves. A trainer counts them among its own. */
   scoringProblems(): Problem[];
   isStopping(): boolean;
@@ -106,10 +119,8 @@ export class HealthMonitor {
       .problems()
       .some(({ code, severity }) => severity === 'error' && !ALLOWS_LEARNING.includes(code));
     if (lacksShard || cannotLearn) return 'stopped';
-    if (isPaused(trainer)) return 'paused';
-    // A solver reads its files first, and then works on them for a long time.
-    const isSolving = trainer.solver !== undefined && trainer.source?.isFinite === true;
-    return isSolving || Date.now() - lastExampleAt < IDLE_AFTER_MS ? 'learning' : 'idle';
+    if (trainer.shardStatuses()[0]?.paused) return 'paused';
+    return trainer.isSolving || Date.now() - lastExampleAt < IDLE_AFTER_MS ? 'learning' : 'idle';
   }
 
   private serving(): Health['serving'] {

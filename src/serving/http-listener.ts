@@ -2,7 +2,7 @@ import Fastify, { type FastifyInstance } from 'fastify';
 import { checkServerTls, isSameSecret } from '../base/access.js';
 import { splitAddress, USUAL_ADDRESS } from '../base/address.js';
 import { failure, messageOf } from '../base/errors.js';
-import type { Security } from '../parameter-server/rpc/link.js';
+import type { Security } from '../base/secrets.js';
 import { ARRIVAL_MS } from './service.js';
 
 const SPARE_CONNECTIONS = 4096;

@@ -1,15 +1,16 @@
 import { FreshetError } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { Brokers } from '../kafka/consumer/brokers.js';
-import { requireRights, toScore } from '../kafka/rights/needs.js';
+import { connectionFor } from '../kafka/pipeline.js';
+import { toScore } from '../kafka/rights/needs.js';
+import { requireRights } from '../kafka/rights/require.js';
 import type { KafkaConfig } from '../kafka/settings.js';
-import type { PipelineConfig } from '../training/settings/pipeline.js';
-import { connectionFor, type ServingConfig } from './settings.js';
+import type { ServerConfig, ServingConfig } from './settings.js';
 
 export type TopicSettings = NonNullable<ServingConfig['kafka']>;
 
 /** How the records to score are read. */
-export function requestsOf(pipeline: PipelineConfig, settings: TopicSettings): KafkaConfig & { group: string } {
+export function requestsOf(pipeline: ServerConfig, settings: TopicSettings): KafkaConfig & { group: string } {
   const { topic, from, group = `freshet-${pipeline.name}-serving` } = settings;
   return { ...connectionFor(settings, pipeline), topic, from, group, onGap: 'skip' };
 }
@@ -23,7 +24,7 @@ export function inServingTerms(error: unknown, { brokers }: TopicSettings): unkn
 }
 
 /** Reaches the topics to score, without joining the group or writing, and says what it found. */
-export async function probeRequests(pipeline: PipelineConfig, settings: TopicSettings, log: Log): Promise<string> {
+export async function probeRequests(pipeline: ServerConfig, settings: TopicSettings, log: Log): Promise<string> {
   const config = requestsOf(pipeline, settings);
   const brokers = new Brokers(config, log);
   try {

@@ -1,24 +1,27 @@
 import type { Message } from 'kafkajs';
-import { failure, isInterruption, messageOf } from '../base/errors.js';
-import { Backoff, sleep, unlessAborted, within } from '../base/waiting.js';
+import { from, ignoreElements, lastValueFrom } from 'rxjs';
+import { isInterruption } from '../base/errors.js';
+import { sleep, unlessAborted, within } from '../base/waiting.js';
 import { KafkaSource } from '../kafka/consumer/source.js';
 import { TopicWriter } from '../kafka/producer.js';
-import { requireRights, toScore } from '../kafka/rights/needs.js';
+import { toScore } from '../kafka/rights/needs.js';
+import { requireRights } from '../kafka/rights/require.js';
 import type { KafkaConfig } from '../kafka/settings.js';
 import type { Partition } from '../parameter-server/rpc/generated/shard.js';
 import { type LoadedDecoders, loadDecoders } from '../records/decoders.js';
 import { SchemaLookup } from '../records/schemas/lookup.js';
 import { isSparseFormat, type ModelSpec } from '../records/spec.js';
 import { type CompareLogs, hasNewerLeader } from '../records/stream/elections.js';
+import { follow } from '../records/stream/follow.js';
 import { offsetOf, type Position, position } from '../records/stream/ranges.js';
 import { type BadRecord, locationOf, type Piece, type ReadOptions } from '../records/stream/source.js';
-import type { PipelineConfig } from '../training/settings/pipeline.js';
 import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
 import type { Prediction } from './predictor.js';
 import { decodeForScoring, decodeRecord } from './raw-records.js';
 import { Refusal } from './refusal.js';
 import type { Scored } from './service.js';
+import type { ServerConfig } from './settings.js';
 import { degradedBy, type Serving } from './transport.js';
 import { MAX_UNKNOWN_NAMED } from './unknown-fields.js';
 
@@ -47,7 +50,7 @@ export class TopicScorer {
   readonly ended: Promise<void>;
 
   constructor(
-    private readonly pipeline: PipelineConfig,
+    private readonly pipeline: ServerConfig,
     private readonly settings: TopicSettings,
     private readonly serving: Serving,
   ) {
@@ -79,24 +82,35 @@ export class TopicScorer {
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
     await requireRights(toScore({ ...this.config, group }, this.settings.to), log);
     if (signal.aborted) return this.source.close();
-    const patience = new Backoff(this.config.timeout);
-    const committer = setInterval(() => void this.commit(false), COMMIT_EVERY_MS);
-    try {
+    const { source } = this;
+    const attempt = async (onProgress: () => void): Promise<void> => {
       while (!signal.aborted) {
         try {
-          await this.read(this.source, decoders, () => patience.reset());
+          await this.read(source, decoders, onProgress);
         } catch (error) {
-          if (!isInterruption(error)) throw error;
-          const problem = messageOf(error);
-          if (!(await patience.wait(signal, () => log.warn(`Scoring from Kafka waits: ${problem}.`))))
-            throw failure(`Giving up on scoring from Kafka: ${problem}. Check the brokers.`, error);
+          // What is already answered is committed first, so that the partitions' next owner does not answer it again.
+          if (isInterruption(error)) await this.commitAnswered();
+          throw error;
         }
-        await this.sending;
-        await this.commit(true);
+        await this.commitAnswered();
       }
-    } finally {
-      clearInterval(committer);
-    }
+    };
+    const attempts = follow((onProgress) => from(attempt(onProgress)).pipe(ignoreElements()), {
+      activity: 'Scoring from Kafka',
+      timeout: this.config.timeout,
+      remedy: 'Check the brokers.',
+      stop: signal,
+      log,
+    });
+    const committer = setInterval(() => void this.commit(false), COMMIT_EVERY_MS);
+    await lastValueFrom(attempts, { defaultValue: undefined }).finally(() => clearInterval(committer));
+    // A failed send stops the scorer, and this reports it.
+    await this.sending;
+  }
+
+  private async commitAnswered(): Promise<void> {
+    await this.sending;
+    await this.commit(true);
   }
 
   private async read(source: KafkaSource, decoders: LoadedDecoders, onProgress: () => void): Promise<void> {

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Model } from '../learning/model.js';
 import type { ModelBatch } from '../learning/model-batch.js';
-import type { Model } from '../learning/model-file.js';
 import { createBatch, shapeOf } from '../learning/model-type.js';
 import { KeyStore } from '../parameter-server/table/key-store.js';
+import { supports } from '../records/model-input.js';
 import { type Decoders, Parser, type Records } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
 import { largestFirst, scoreInParts, sumOf, wholeContribution } from './parts.js';
@@ -86,7 +87,10 @@ export class KeyedScorer {
       return { feature: this.names[starts[row] + at], value, weight: value && contribution / value, contribution };
     });
     const unexplained = totals.margin - totals.baseline - sumOf(all);
-    if (this.spec.type !== 'linear' && Math.abs(unexplained) > ROUNDING * Math.max(1, Math.abs(totals.margin)))
+    if (
+      !supports(this.spec.type, 'additive') &&
+      Math.abs(unexplained) > ROUNDING * Math.max(1, Math.abs(totals.margin))
+    )
       all.push(wholeContribution('(jointly)', unexplained));
     return { prediction: model.prediction(row), ...totals, contributions: largestFirst(all) };
   }

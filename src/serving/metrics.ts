@@ -1,6 +1,5 @@
 import { Counter, exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import { createRegistry, defineMetric } from '../base/metrics.js';
-import type { Publisher } from '../extensions/publishing/publisher.js';
 import type { ListMethod } from './recommending.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
 import type { Method, PredictionService, Scored } from './service.js';
@@ -102,16 +101,6 @@ export class ServingMetrics {
 
   refused(transport: Transport, method: Method | ListMethod, outcome: Outcome): void {
     this.requests.inc({ transport, method, outcome });
-  }
-
-  watchPublisher(publisher: Publisher): void {
-    this.watch('publishes_total', 'Times that the model file was published', () => publisher.published);
-    this.watch('publish_failures_total', 'Times that it could not be', () => publisher.failures);
-    this.watch(
-      'publish_timestamp_seconds',
-      'When it last was',
-      () => publisher.publishedAt && publisher.publishedAt / 1000,
-    );
   }
 
   watch(name: string, help: string, read: () => number | undefined): void {

@@ -1,6 +1,6 @@
 import type { Problem } from '../base/health.js';
+import type { StrongFeature } from '../learning/model.js';
 import type { Prediction } from '../learning/model-batch.js';
-import type { StrongFeature } from '../learning/strongest.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';

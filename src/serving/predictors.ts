@@ -1,39 +1,56 @@
 import { crc32 } from 'node:zlib';
+import { componentNamed } from '../base/components.js';
 import { bytesOf } from '../base/vectors.js';
-import type { Model, ModelHeader } from '../learning/model-file.js';
-import { TreeScorer } from '../models/gbdt/predictor.js';
-import { RatingsPredictor } from '../models/nomad/predictor.js';
+import type { Model, ModelHeader } from '../learning/model.js';
+import type { ModelDefinition } from '../learning/model-type.js';
 import type { Decoders } from '../records/parser.js';
 import { KeyedScorer, loadWeights } from './keyed.js';
 import type { Predictor, Weights } from './predictor.js';
 
-/** Makes the predictors for successive versions of one model. This is where a model's type chooses its code. */
+/** Builds the predictors for successive versions of one model that has no keyed weights. */
+export type PredictorFactory = (model: Model) => Predictor;
+
+/** The hook of a model type that serving calls. A model with keyed weights needs none. */
+export interface ServedModelType extends ModelDefinition {
+  loadPredictors?(decoders: Decoders | undefined): Promise<PredictorFactory>;
+}
+
+/** Builds the predictors for successive versions of one model, and reuses their parsers. */
 export class Predictors {
   private scorer: KeyedScorer | undefined;
-  private trees: TreeScorer | undefined;
+  private readonly factories = new Map<string, PredictorFactory | undefined>();
 
   constructor(private readonly decoders?: Decoders) {}
 
-  /** Its version is the same wherever the same weights are loaded. */
-  async load({ blocks, ...header }: Model): Promise<Predictor> {
-    if (header.factors) return new RatingsPredictor(header, header.factors, this.decoders);
+  /** The predictor's version is the same wherever the same weights are loaded. */
+  async load(model: Model): Promise<Predictor> {
+    const { blocks, ...header } = model;
+    const factory = await this.factoryFor(header.spec.type);
+    if (factory) return factory(model);
     let checksum = crc32(JSON.stringify(header.spec));
-    async function* summed(): AsyncIterable<Int32Array> {
+    async function* checksummed(): AsyncIterable<Int32Array> {
       for await (const block of blocks) {
         if (block.length > 0) checksum = crc32(bytesOf(block), checksum);
         yield block;
       }
     }
-    const weights = await loadWeights(summed(), header.spec);
-    return this.over(header, weights, `${header.examples}-${checksum.toString(16).padStart(8, '0')}`);
+    const weights = await loadWeights(checksummed(), header.spec);
+    return this.over(header, weights, versionOf(header.examples, checksum));
   }
 
+  /** Returns a predictor that reads keyed weights from a table or from live shards. */
   over({ name, examples, spec }: ModelHeader, weights: Weights, version = String(examples)): Predictor {
-    if (spec.forest) {
-      if (!this.trees?.reads(spec)) this.trees = new TreeScorer(spec, this.decoders);
-      return { name, examples, version, ...this.trees.over(spec, spec.forest) };
-    }
     if (!this.scorer?.reads(spec)) this.scorer = new KeyedScorer(spec, this.decoders);
     return { name, examples, version, weights, ...this.scorer.over(spec, weights) };
   }
+
+  private async factoryFor(type: string): Promise<PredictorFactory | undefined> {
+    if (!this.factories.has(type))
+      this.factories.set(type, await componentNamed<ServedModelType>('model', type).loadPredictors?.(this.decoders));
+    return this.factories.get(type);
+  }
+}
+
+export function versionOf(examples: number, checksum: number): string {
+  return `${examples}-${checksum.toString(16).padStart(8, '0')}`;
 }

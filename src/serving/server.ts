@@ -1,24 +1,23 @@
 import type { FastifyInstance } from 'fastify';
 import { Registry } from 'prom-client';
 import { isLoopback, isOpenToAll } from '../base/access.js';
+import { componentsOf } from '../base/components.js';
 import { usageError } from '../base/errors.js';
-import type { Health } from '../base/health.js';
 import type { Log } from '../base/log.js';
-import { printable } from '../base/log-output.js';
+import { printable } from '../base/printable.js';
+import type { Security } from '../base/secrets.js';
 import { readSecurity } from '../base/secrets.js';
-import { pageViewOf } from '../extensions/status-page/page-view.js';
-import { addStatusPage } from '../extensions/status-page/routes.js';
-import type { Security } from '../parameter-server/rpc/link.js';
 import { registryProblems } from '../records/schemas/lookup.js';
-import type { PipelineView } from '../training/monitoring/view.js';
-import type { PipelineConfig } from '../training/settings/pipeline.js';
 import { addCommandRoutes, COMMAND_ROUTE, type Commands } from './commands.js';
+import type { MonitoredTrainer } from './health-monitor.js';
 import { describeHealth, HealthMonitor } from './health-monitor.js';
 import { listenHttp } from './http-listener.js';
 import { addPredictionRoutes } from './http-routes.js';
 import { describeModel, ServingMetrics } from './metrics.js';
 import type { ModelSource } from './predictor.js';
 import { PredictionService } from './service.js';
+import type { ServingExtension } from './serving-extension.js';
+import type { ServerConfig } from './settings.js';
 import type { Serving } from './transport.js';
 
 const PROBES = ['/healthz', '/readyz'];
@@ -29,7 +28,7 @@ const REMEDY =
 
 /** What a process that also learns adds to the routes for operators. */
 export interface TrainerRoutes {
-  view: PipelineView;
+  view: MonitoredTrainer;
   commands: Commands;
   /** Without `showsValues`, these two give nothing that came from a record. */
   metrics(showsValues: boolean): Promise<string>;
@@ -50,7 +49,7 @@ export class Server {
   readonly failed = this.failing.signal;
 
   private constructor(
-    private readonly config: PipelineConfig,
+    private readonly config: ServerConfig,
     models: ModelSource,
     private readonly log: Log,
     private readonly trainer?: TrainerRoutes,
@@ -63,14 +62,14 @@ export class Server {
       name,
       models,
       trainer: trainer?.view,
-      scoringProblems: () => registryProblems(config),
+      scoringProblems: () => registryProblems([config.input]),
       isStopping: () => this.isStopping,
       canAnswer: () => service.isReady,
     });
   }
 
   /** It takes `models` over, even if it fails. */
-  static async start(config: PipelineConfig, models: ModelSource, log: Log, trainer?: TrainerRoutes): Promise<Server> {
+  static async start(config: ServerConfig, models: ModelSource, log: Log, trainer?: TrainerRoutes): Promise<Server> {
     let server: Server | undefined;
     try {
       server = new Server(config, models, log, trainer);
@@ -180,7 +179,7 @@ export class Server {
     });
   }
 
-  private addAdminRoutes(app: FastifyInstance, showsValues: boolean): void {
+  private async addAdminRoutes(app: FastifyInstance, showsValues: boolean): Promise<void> {
     const { trainer, monitor, config } = this;
     const { service, metrics } = this.serving;
     // The probes need no token, so with one they must give away no more than an unguarded address does.
@@ -201,7 +200,12 @@ export class Server {
       const details = trainer ? trainer.status(showsValues) : describeModel(service);
       return { pipeline: config.name, ...details, ready: health.ready, health };
     });
-    const health = (): Health => monitor.health();
-    addStatusPage(app, pageViewOf(this.serving, { name: config.name, trainer: trainer?.view, health }));
+    const context = {
+      name: config.name,
+      serving: this.serving,
+      trainer: trainer?.view,
+      health: () => monitor.health(),
+    };
+    for (const extension of componentsOf<ServingExtension>('extension')) await extension.addAdminRoutes?.(app, context);
   }
 }

@@ -1,6 +1,6 @@
 import type { Log } from '../base/log.js';
 import { sleep } from '../base/waiting.js';
-import type { InputConfig } from '../training/settings/pipeline.js';
+import type { InputConfig } from '../records/settings.js';
 import { type Instance, InstanceReader, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
 import { RawRecords } from './raw-records.js';

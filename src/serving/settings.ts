@@ -1,17 +1,10 @@
 import * as z from 'zod';
 import type { Rule } from '../base/settings/rules.js';
 import { address, duration, listOf, secret, size, topic, word } from '../base/settings/values.js';
-import type { KafkaConfig, KafkaConnection } from '../kafka/settings.js';
-import { kafkaConnection } from '../kafka/settings.js';
-import type { PipelineConfig } from '../training/settings/pipeline.js';
-
-/** Brokers of their own, or else those of the source. */
-const connection = {
-  ...kafkaConnection,
-  brokers: kafkaConnection.brokers
-    .optional()
-    .describe('Brokers of its own. Default: those of `source.kafka`, with their `tls` and `sasl`'),
-};
+import type { KafkaPipeline } from '../kafka/pipeline.js';
+import { consumerGroupOf } from '../kafka/pipeline.js';
+import { optionalConnection } from '../kafka/settings.js';
+import type { InputConfig } from '../records/settings.js';
 
 const serving = z.strictObject({
   model: z.string().min(1).optional().describe('A model file to answer from. Default: the shards'),
@@ -41,7 +34,7 @@ const serving = z.strictObject({
   maxConcurrent: z.int().min(1).max(10_000).default(512).describe('Requests under way; more are refused at once'),
   kafka: z
     .strictObject({
-      ...connection,
+      ...optionalConnection,
       topic: listOf(topic)
         .refine((list) => list.length > 0, 'expected at least one topic')
         .describe('The topics to score'),
@@ -56,6 +49,10 @@ const serving = z.strictObject({
 
 /** The sections of a pipeline that are about answering callers. */
 export const servingSections = {
+  http: z
+    .strictObject({ listen: address.optional().describe('`HOST:PORT`. Default: `127.0.0.1:9464`; off for `train`') })
+    .prefault({})
+    .describe('`http` is for the [status page and metrics](metrics.md), and for predictions'),
   admin: z
     .strictObject({
       listen: address
@@ -71,57 +68,22 @@ export const servingSections = {
     .prefault({})
     .describe('Predictions over [gRPC](serving.md#grpc) have the same limits and access as over HTTP'),
   serving: serving.prefault({}).describe('`serving` says how [predictions](serving.md) are answered'),
-  publish: z
-    .strictObject({
-      file: z
-        .string()
-        .min(1)
-        .optional()
-        .describe('The live model is [written here](serving.md#published-files), atomically. Default: off'),
-      every: duration().prefault('1m').describe('How often'),
-      everyModel: z
-        .boolean()
-        .default(false)
-        .describe('Each model also gets [a file of its own](challengers.md#serving)'),
-      predictions: z
-        .strictObject({ ...connection, topic: topic.describe('The topic that gets them') })
-        .optional()
-        .describe('Each example’s prediction from before it was learned. Default: off'),
-    })
-    .prefault({})
-    .describe('`publish` says what a trainer writes for others'),
 };
 
 export type ServingConfig = z.output<typeof serving>;
 
-export function servingRules({ name, source, serving, publish }: PipelineConfig): Rule[] {
-  const { kafka } = serving;
-  const { predictions } = publish;
-  const isLearned = (topic: string, brokers: unknown): unknown => !brokers && source.kafka?.topic.includes(topic);
-  return [
-    [kafka && !kafka.brokers && !source.kafka, 'serving.kafka.brokers: is required where the source is not Kafka'],
-    [kafka && isLearned(kafka.to, kafka.brokers), 'serving.kafka.to: must not be a source topic'],
-    [
-      kafka?.group && source.kafka && kafka.group === (source.kafka.group ?? `freshet-${name}`),
-      'serving.kafka.group: must not be the trainers’ group',
-    ],
-    [
-      predictions && !predictions.brokers && !source.kafka,
-      'publish.predictions.brokers: is required where the source is not Kafka',
-    ],
-    [
-      predictions && isLearned(predictions.topic, predictions.brokers),
-      'publish.predictions.topic: must not be a source topic',
-    ],
-  ];
+/** The part of a pipeline's settings that a server reads. */
+export interface ServerConfig extends KafkaPipeline, z.output<z.ZodObject<typeof servingSections>> {
+  input: InputConfig;
 }
 
-/** How to reach the brokers that a section names, or else those of the source. */
-export function connectionFor(
-  { brokers, tls, sasl }: Partial<KafkaConnection>,
-  { source: { kafka } }: PipelineConfig,
-): KafkaConnection & Pick<KafkaConfig, 'timeout' | 'groupTimeout'> {
-  const waits = { timeout: kafka?.timeout ?? 600_000, groupTimeout: kafka?.groupTimeout ?? 15_000 };
-  if (brokers || !kafka) return { brokers: brokers ?? [], tls, sasl, ...waits };
-  return { brokers: kafka.brokers, tls: tls ?? kafka.tls, sasl: sasl ?? kafka.sasl, ...waits };
+export function servingRules(config: ServerConfig): Rule[] {
+  const { kafka } = config.serving;
+  const source = config.source.kafka;
+  if (!kafka) return [];
+  return [
+    [!kafka.brokers && !source, 'serving.kafka.brokers: is required where the source is not Kafka'],
+    [!kafka.brokers && source?.topic.includes(kafka.to), 'serving.kafka.to: must not be a source topic'],
+    [source && kafka.group === consumerGroupOf(config), 'serving.kafka.group: must not be the trainers’ group'],
+  ];
 }

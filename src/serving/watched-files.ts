@@ -1,6 +1,6 @@
 import { extname } from 'node:path';
 import type { Problem } from '../base/health.js';
-import type { StrongFeature } from '../learning/strongest.js';
+import type { StrongFeature } from '../learning/model.js';
 import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { noSuchModel } from './refusal.js';
 import type { WatchedFile } from './watched-file.js';

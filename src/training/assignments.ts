@@ -1,15 +1,15 @@
 import type { Log } from '../base/log.js';
-import type { FileSource } from '../connectors/files/source.js';
 import type { OptimizerSettings } from '../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../parameter-server/client/cluster.js';
 import { modelEntriesOf } from '../parameter-server/model-set.js';
 import type { Settings } from '../parameter-server/rpc/generated/shard.js';
 import type { LoadedDecoders } from '../records/decoders.js';
+import type { FileSet } from '../records/stream/file-set.js';
 import type { Tested } from './scoring/held-out.js';
 import { openForScoring } from './scoring/scoring.js';
 import { Validation } from './scoring/validation.js';
 import type { PipelineConfig } from './settings/pipeline.js';
-import { usesLocalPass } from './settings/training.js';
+import { usesLocalPass } from './settings/schedule.js';
 import type { Assignment } from './workers/learner.js';
 import type { ThreadPool } from './workers/pool.js';
 
@@ -39,7 +39,7 @@ export class Assignments {
   }
 
   /** Has the workers score some files, and then go back to learning. Call it while no batch is out. */
-  async score(files: FileSource): Promise<Tested> {
+  async score(files: FileSet): Promise<Tested> {
     const { pool, config, log } = this.parts;
     const { onRejected } = pool;
     const settings = this.settings as Settings;
@@ -62,13 +62,13 @@ export class Assignments {
   }
 
   private describe(settings: Settings, isLearning: boolean): Assignment {
-    const { config, cluster, wantsPredictions } = this.parts;
-    const { name, model, seed, publish } = config;
+    const { config, cluster, pool, wantsPredictions } = this.parts;
+    const { name, model, seed } = config;
     const entrants = modelEntriesOf(settings);
     const [own, ...others] = entrants.map((entrant) => {
       const spec = specOf(entrant);
       const optimizer = isLearning ? (entrant.optimizer as OptimizerSettings) : undefined;
-      return { spec, optimizer, localPass: usesLocalPass({ ...config, model: { ...model, type: spec.type } }) };
+      return { spec, optimizer, localPass: usesLocalPass(config.training, spec.type) };
     });
     return {
       ...own,
@@ -77,7 +77,7 @@ export class Assignments {
       module: model.module,
       sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
       stamps: cluster.shards.map(({ stamp }) => stamp),
-      publishes: publish.predictions !== undefined,
+      publishes: pool.onPredicted !== undefined,
       wantsPredictions: isLearning && wantsPredictions,
     };
   }

@@ -1,24 +1,30 @@
+import { Subject } from 'rxjs';
+import { CleanupScope } from '../base/cleanup.js';
 import type { Problem } from '../base/health.js';
-import { requireRights, toTrain } from '../kafka/rights/needs.js';
+import { requireRights } from '../kafka/rights/require.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { Meter } from '../parameter-server/rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../records/decoders.js';
 import { registryProblems, skipSchemas } from '../records/schemas/lookup.js';
+import type { InputConfig } from '../records/settings.js';
 import { Credit } from '../records/stream/credit.js';
 import type { Source } from '../records/stream/source.js';
 import type { CommandReply, Commands } from '../serving/commands.js';
+import type { ModelSource } from '../serving/predictor.js';
+import type { Server } from '../serving/server.js';
+import { enabledExtensions } from './extension.js';
 import { Totals } from './monitoring/totals.js';
 import type { PipelineView } from './monitoring/view.js';
-import { openDeadLetters, openSource } from './open-source.js';
+import { kafkaRightsOf, openDeadLetters, openSource } from './open-source.js';
 import { CircuitBreaker, type Screen } from './rejections/circuit-breaker.js';
 import { type RejectedCount, recordsRejected } from './rejections/problem.js';
 import { recordCheck } from './rejections/record-check.js';
 import { Rejections } from './rejections/rejections.js';
+import type { RunContext, RunEnd, RunEvent, RunningExtension } from './run-context.js';
 import type { Summary, TrainerOptions } from './run-contract.js';
 import type { PipelineConfig } from './settings/pipeline.js';
-
-/** Has a part closed when the run ends, and gives it back. */
-export type Own = <Part extends { close(): unknown } | undefined>(part: Part) => Part;
+import type { ShardGroup } from './shard-group.js';
+import type { BatchResult } from './workers/batch-result.js';
 
 export const wantsListeners = ({ http, admin, grpc, serving }: PipelineConfig, options: TrainerOptions): boolean =>
   Boolean(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka);
@@ -42,7 +48,7 @@ function interruptedBy(reason: string): Problem {
   };
 }
 
-/** What an online trainer and a solver's run have in common: their input, their counts, and the parts to close. */
+/** What an online trainer and a solver's run have in common: their input, their counts, their extensions and their listeners. */
 export abstract class BaseRun implements PipelineView {
   readonly name: string;
   readonly totals = new Totals();
@@ -55,7 +61,11 @@ export abstract class BaseRun implements PipelineView {
   private breaker: CircuitBreaker | undefined;
   /** The first records of a topic, while none of them is of any use. */
   private unusable: RejectedCount | undefined;
-  protected readonly closers: (() => unknown)[] = [];
+  protected readonly scope = new CleanupScope();
+  readonly extensions: RunningExtension[] = [];
+  protected readonly results$ = new Subject<BatchResult>();
+  protected readonly events$ = new Subject<RunEvent>();
+  protected server: Server | undefined;
 
   constructor(
     protected readonly config: PipelineConfig,
@@ -65,7 +75,65 @@ export abstract class BaseRun implements PipelineView {
     this.credit = new Credit(config.training.maxBytesInFlight);
   }
 
-  abstract run(): Promise<Summary>;
+  async run(): Promise<Summary> {
+    try {
+      return await this.learn();
+    } finally {
+      this.standstill = interruptedBy('the run is ending');
+      // Requests that are under way still need the model, so its callers are closed first.
+      await Promise.allSettled([this.server?.close(), this.options.observer?.ending()]);
+      await this.scope.close();
+    }
+  }
+
+  protected abstract learn(): Promise<Summary>;
+
+  protected async startExtensions(model: Pick<RunContext, 'shards' | 'latestFit'>): Promise<RunContext> {
+    const { config, options, results$, events$ } = this;
+    const context: RunContext = {
+      ...model,
+      config,
+      log: options.log,
+      view: this,
+      results$,
+      events$,
+      emit: (event) => events$.next(event),
+      switchServedModel: () => this.switchServedModel(),
+      onClose: (cleanup) => this.scope.onClose(cleanup),
+    };
+    events$.subscribe((event) => event.type === 'notice' && options.observer?.notice(event.notice));
+    for (const extension of enabledExtensions(config))
+      if (extension.start) this.extensions.push(await extension.start(context));
+    return context;
+  }
+
+  /** Opens any listeners, and returns the signal to stop by. A listener that fails aborts that signal too. */
+  protected async startServing(context: RunContext, model: ShardGroup | ModelSource): Promise<AbortSignal> {
+    const { config, options } = this;
+    if (wantsListeners(config, options)) {
+      const { startServer } = await import('./services.js');
+      const commands = Object.assign(this.commands(), ...this.extensions.map((extension) => extension.commands));
+      this.server = await startServer(context, model, commands);
+    }
+    await options.observer?.started(model, this.server?.urls);
+    return this.server ? AbortSignal.any([options.stop, this.server.failed]) : options.stop;
+  }
+
+  protected async switchServedModel(): Promise<void> {
+    this.events$.next({ type: 'servedModelChanged' });
+    await this.server?.serving.service.models.refresh?.(true);
+  }
+
+  protected async concludeExtensions(end: RunEnd): Promise<Partial<Summary>> {
+    const summary: Partial<Summary> = {};
+    for (const extension of this.extensions) Object.assign(summary, await extension.conclude?.(end));
+    return summary;
+  }
+
+  private get inputs(): Pick<InputConfig, 'registry'>[] {
+    const { config } = this;
+    return [config.input, ...enabledExtensions(config).flatMap((extension) => extension.inputs?.(config) ?? [])];
+  }
 
   get hasSeed(): boolean {
     return this.config.model.from !== undefined;
@@ -79,9 +147,10 @@ export abstract class BaseRun implements PipelineView {
   problems(): Problem[] {
     const problems = [
       ...(this.source?.problems?.() ?? []),
-      ...registryProblems(this.config),
+      ...registryProblems(this.inputs),
       ...this.rejectionProblems(),
       ...this.ownProblems(),
+      ...this.extensions.flatMap((extension) => extension.problems?.() ?? []),
     ];
     // An interruption is the effect of a fault, and says less than the fault's own report.
     const isExplained = problems.some(({ severity }) => severity === 'error');
@@ -107,11 +176,6 @@ export abstract class BaseRun implements PipelineView {
   workerActivity(): { active: number; idle: number }[] {
     return [];
   }
-
-  protected readonly own: Own = (part) => {
-    this.closers.push(() => part?.close());
-    return part;
-  };
 
   /** Hears why learning is interrupted, or undefined once it goes on. */
   protected readonly setInterruption = (reason: string | undefined): void => {
@@ -139,7 +203,7 @@ export abstract class BaseRun implements PipelineView {
   /** The commands that every kind of run takes. */
   protected commands(): Commands {
     const skip = async (): Promise<CommandReply> => {
-      const done = [this.breaker?.skip(), this.source?.skip?.(), skipSchemas(this.config)].filter(
+      const done = [this.breaker?.skip(), this.source?.skip?.(), skipSchemas(this.inputs)].filter(
         (message) => message !== undefined,
       );
       const idle = this.unusable
@@ -147,17 +211,16 @@ export abstract class BaseRun implements PipelineView {
         : 'Learning had not stopped, so nothing is skipped.';
       return { message: done.join(' ') || idle, skipped: done.length > 0 };
     };
-    return { skip: { run: skip } };
+    return { skip: { run: skip }, release: { run: () => this.release() } };
   }
 
-  protected markEnded(): void {
-    this.standstill = interruptedBy('the run is ending');
-  }
+  /** Ends a hold or a rebuild, so that the model is served as it is. */
+  protected abstract release(): Promise<CommandReply>;
 
   protected async openSource({ format }: LoadedDecoders): Promise<Source> {
     const { config, options } = this;
     const source = await (options.source?.(format) ?? openSource(config, format, options.log));
-    await requireRights(toTrain(config), options.log).catch(async (error: unknown) => {
+    await requireRights(kafkaRightsOf(config), options.log).catch(async (error: unknown) => {
       await source.close();
       throw error;
     });
@@ -167,7 +230,7 @@ export abstract class BaseRun implements PipelineView {
 
   protected async openRejections(): Promise<Rejections> {
     const { log, observer } = this.options;
-    this.rejections = new Rejections(log, this.own(await openDeadLetters(this.config, log)), observer?.rejected);
+    this.rejections = new Rejections(log, this.scope.own(await openDeadLetters(this.config, log)), observer?.rejected);
     return this.rejections;
   }
 }

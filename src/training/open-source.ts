@@ -1,67 +1,35 @@
 import type { Log } from '../base/log.js';
-import { DividedFiles } from '../connectors/files/divided-files.js';
-import { FileSource } from '../connectors/files/source.js';
-import { SimulatorSource } from '../connectors/simulator/source.js';
-import { RECORD_KEY } from '../extensions/label-join/settings.js';
+import type { Need } from '../kafka/rights/needs.js';
 import type { Layout } from '../records/spec.js';
-import { DeadLetterFile, type DeadLetters } from '../records/stream/dead-letters.js';
+import type { DeadLetters } from '../records/stream/dead-letters.js';
+import { DeadLetterFile } from '../records/stream/dead-letters.js';
 import type { Source } from '../records/stream/source.js';
-import { groupOf } from './settings/default-state.js';
+import { connectorOf } from './connector.js';
+import type { OpenSource } from './extension.js';
+import { enabledExtensions } from './extension.js';
 import type { PipelineConfig } from './settings/pipeline.js';
-import { isSolverType } from './settings/solvers.js';
-import { workerCount } from './workers/pool.js';
 
-export async function openSource(
+/** Opens the pipeline's source, wrapped by each extension that changes its records. */
+export function openSource(
   config: PipelineConfig,
   decodedFormat: Layout['format'] | undefined,
   log: Log,
 ): Promise<Source> {
-  const examples = await openExamples(config, decodedFormat, log);
-  return config.outcomes
-    ? (await import('../extensions/label-join/open.js')).joinOutcomes(examples, config, log)
-    : examples;
-}
-
-/** Kafka's modules load only for a Kafka source. */
-async function openExamples(
-  config: PipelineConfig,
-  decodedFormat: Layout['format'] | undefined,
-  log: Log,
-): Promise<Source> {
-  const { kafka, files, simulate } = config.source;
-  const { input } = config;
-  if (simulate) return new SimulatorSource(simulate, simulate.seed ?? config.seed);
-  if (!kafka) {
-    const { training, seed } = config;
-    const { epochs, partition: scheme } = training;
-    const source = await (await FileSource.open(files ?? [], { input, epochs, decodedFormat, log })).estimate();
-    return scheme === 'stream'
-      ? source
-      : new DividedFiles(source, { scheme, seed, workers: workerCount(training) }, training);
+  let open: OpenSource = (context) => connectorOf(config).open(context);
+  for (const { wrapSource } of enabledExtensions(config)) {
+    const openInner = open;
+    if (wrapSource) open = (context) => wrapSource(openInner, context);
   }
-  const { KafkaSource } = await import('../kafka/consumer/source.js');
-  const group = groupOf(config);
-  const keepsTimes = config.outcomes !== undefined && config.outcomes.time === undefined;
-  const keepsKeys = config.outcomes?.key === RECORD_KEY;
-  const isAlone = !config.shards.addresses || isSolverType(config.model.type);
-  return KafkaSource.open(kafka, {
-    input,
-    group,
-    isAlone,
-    pipeline: config.name,
-    decodedFormat,
-    keepsKeys,
-    keepsTimes,
-    log,
-  });
+  return open({ config, decodedFormat, log });
 }
 
-export async function openDeadLetters(
-  { input: { deadLetters }, source: { kafka } }: PipelineConfig,
-  log: Log,
-): Promise<DeadLetters | undefined> {
+export async function openDeadLetters(config: PipelineConfig, log: Log): Promise<DeadLetters | undefined> {
+  const { deadLetters } = config.input;
   if (deadLetters?.file) return new DeadLetterFile(deadLetters.file, deadLetters.maxBytes);
-  if (!deadLetters?.topic || !kafka) return undefined;
-  const { deadLetterTopic } = await import('../kafka/dead-letter-topic.js');
-  return deadLetterTopic(kafka, deadLetters.topic, log);
+  return deadLetters?.topic ? connectorOf(config).openDeadLetterTopic?.(config, deadLetters.topic, log) : undefined;
+}
+
+/** Returns the least rights on Kafka that training with these settings needs. */
+export function kafkaRightsOf(config: PipelineConfig): Need[] {
+  return [connectorOf(config), ...enabledExtensions(config)].flatMap((user) => user.kafkaRights?.(config) ?? []);
 }

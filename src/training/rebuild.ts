@@ -2,7 +2,7 @@ import type { Log } from '../base/log.js';
 import type { Cluster } from '../parameter-server/client/cluster.js';
 import { progressOf, SHARE_THAT_WILL_DO } from '../parameter-server/shard/rebuild.js';
 import type { EarlierProgress, Source } from '../records/stream/source.js';
-import { ownModelAt } from '../serving/published-file.js';
+import { publishedHeaderOf } from './published-model.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import type { BatchResult } from './workers/batch-result.js';
 
@@ -115,8 +115,7 @@ export class RebuildWatch {
   }
 
   private async publishedExamples(hasEmptyShard: boolean): Promise<number> {
-    const { file } = this.config.publish;
-    const header = file ? await ownModelAt(file, this.config) : undefined;
+    const header = await publishedHeaderOf(this.config);
     const progress = header?.publication?.progress;
     if (progress) return progress.generation >= this.cluster.generation ? progress.examples : 0;
     // Without the shards' progress, the file cannot show whether a rollback has come since.

@@ -1,6 +1,4 @@
 import type { Log } from '../base/log.js';
-import type { Drift } from '../extensions/guard/drift.js';
-import type { JoinCounts } from '../extensions/label-join/figures.js';
 import type { Figures } from '../learning/evaluation/tally.js';
 import type { WireBytes } from '../parameter-server/rpc/traffic-meter.js';
 import type { Layout } from '../records/spec.js';
@@ -9,7 +7,7 @@ import type { ModelSource } from '../serving/predictor.js';
 import type { Server } from '../serving/server.js';
 import type { SolverFigures } from './monitoring/solver-figures.js';
 import type { ModelSummary } from './monitoring/standings.js';
-import type { TotalsSummary } from './monitoring/totals.js';
+import type { Totals, TotalsSummary } from './monitoring/totals.js';
 import type { ValidationSummary } from './scoring/validation.js';
 import type { ShardGroup } from './shard-group.js';
 import type { Spent } from './workers/batch-result.js';
@@ -31,8 +29,6 @@ export interface TrainerOptions {
   observer?: Observer;
 }
 
-export type GuardEvent = ({ type: 'drift' } & Drift) | { type: 'held' | 'released'; reason: string };
-
 /** What a program that embeds a trainer hears of it. */
 export interface Observer {
   /** The shards, or a solver's model, can be used from `started` until `ending`. */
@@ -41,17 +37,18 @@ export interface Observer {
   learned(): void;
   rejected(record: BadRecord): void;
   health(isHealthy: boolean): void;
-  guarded(event: GuardEvent): void;
+  /** An extension's own event. */
+  notice(event: { type: string }): void;
 }
 
+/** An extension adds its own fields to this type by module augmentation. */
 export interface Summary extends TotalsSummary, SolverFigures {
   /** All that the model has learned, in earlier runs and from other trainers too. */
   modelExamples?: number;
-  /** Where there are challengers. */
+  /** Set if the shards hold several models. */
   champion?: string;
   models?: ModelSummary[];
   wire?: WireBytes;
-  join?: JoinCounts;
   test?: Figures;
   validation?: ValidationSummary;
   /** Pushes that missed their round, and were sent again. */
@@ -62,4 +59,9 @@ export interface Summary extends TotalsSummary, SolverFigures {
   assisted?: true;
   /** Set if a finite source was left before its end. */
   stopped?: true;
+}
+
+export interface Run {
+  readonly totals: Totals;
+  run(): Promise<Summary>;
 }

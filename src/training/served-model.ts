@@ -1,12 +1,12 @@
 import type { Log } from '../base/log.js';
 import { within } from '../base/waiting.js';
-import { modelNames } from '../extensions/challengers/settings.js';
 import { WithFallback } from '../serving/fallback.js';
 import { LiveShards } from '../serving/live-shards.js';
 import type { ModelSource } from '../serving/predictor.js';
-import { ownModelAt } from '../serving/published-file.js';
 import { WatchedFile } from '../serving/watched-file.js';
 import { fileOfModel, WatchedFiles } from '../serving/watched-files.js';
+import { modelNames, publishedFilesOf } from './extension.js';
+import { ownModelAt } from './published-model.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import { openClients, type ShardGroup } from './shard-group.js';
 
@@ -20,14 +20,14 @@ export function watchFile(path: string, config: PipelineConfig, log: Log): Watch
 
 /** The pipeline's published file, if there is one to fall back on. */
 export async function watchPublished(config: PipelineConfig, log: Log): Promise<WatchedFile | undefined> {
-  const { file } = config.publish;
-  return file && (await ownModelAt(file, config)) ? watchFile(file, config, log) : undefined;
+  const { path } = publishedFilesOf(config);
+  return path && (await ownModelAt(path, config)) ? watchFile(path, config, log) : undefined;
 }
 
 /** A file that is not there yet is waited for, since a trainer may be about to publish it. */
 export function watchModel(path: string, config: PipelineConfig, log: Log): WatchedFile | WatchedFiles {
   const watch = (file: string): WatchedFile => watchFile(file, config, log);
-  if (!config.publish.everyModel) return watch(path);
+  if (!publishedFilesOf(config).everyModel) return watch(path);
   return new WatchedFiles(
     watch(path),
     new Map(modelNames(config).map((name) => [name, watch(fileOfModel(path, name))])),
@@ -36,7 +36,7 @@ export function watchModel(path: string, config: PipelineConfig, log: Log): Watc
 
 /** Predictions have links of their own, so that they never wait behind a checkpoint or a scan. */
 export async function followShards(shards: ShardGroup, config: PipelineConfig, log: Log): Promise<ModelSource> {
-  const { name, serving, publish } = config;
+  const { name, serving } = config;
   const live = new LiveShards(await openClients(shards.connect), {
     name,
     mayDegrade: serving.onMissingShard === 'degrade',
@@ -44,8 +44,8 @@ export async function followShards(shards: ShardGroup, config: PipelineConfig, l
     patience: serving.timeout / 2,
     log,
   });
-  if (!shards.guard && !publish.file) return live;
-  const models = new WithFallback(live, { guard: shards.guard, openFile: () => watchPublished(config, log) });
+  if (!shards.hold && !publishedFilesOf(config).path) return live;
+  const models = new WithFallback(live, { hold: shards.hold, openFile: () => watchPublished(config, log) });
   // A process that has lost its state should answer its very first request from the file.
   await within(
     FIRST_LOOK_MS,

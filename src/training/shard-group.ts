@@ -2,8 +2,6 @@ import { existsSync } from 'node:fs';
 import { usageError } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { readSecurity } from '../base/secrets.js';
-import { hasEnd } from '../base/settings/rules.js';
-import type { Guard } from '../extensions/guard/guard.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../parameter-server/checkpoints/folder.js';
 import { Cluster } from '../parameter-server/client/cluster.js';
 import { EmbeddedShard } from '../parameter-server/client/embedded-shard.js';
@@ -11,6 +9,8 @@ import { ShardClient, settleAll } from '../parameter-server/client/shard-client.
 import { type Endpoint, openLink } from '../parameter-server/rpc/endpoint.js';
 import { createMeter, type Meter } from '../parameter-server/rpc/traffic-meter.js';
 import { defaultTableBytes } from '../parameter-server/table/memory-budget.js';
+import { sourceTraits } from './connector.js';
+import type { ServingHold } from './serving-hold.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import { lockState } from './state-lock.js';
 
@@ -19,8 +19,8 @@ export interface ShardGroup {
   cluster: Cluster;
   /** Where its links have filters. */
   meter?: Meter;
-  /** It may have a snapshot served and published in place of what they hold. */
-  guard?: Guard;
+  /** Set if an extension may keep the live model from callers. */
+  hold?: ServingHold;
   /** The ends of a new link to each shard. */
   connect(): Promise<{ name: string; endpoint: Endpoint }[]>;
   close(): Promise<void>;
@@ -110,8 +110,8 @@ async function embedShards(config: PipelineConfig, log: Log, stop?: AbortSignal)
 }
 
 /** A service waits long for a shard to come back; a run that someone is watching does not. */
-export function shardTimeout({ shards, source }: PipelineConfig): number {
-  return shards.timeout ?? (hasEnd(source) ? 30_000 : 600_000);
+export function shardTimeout(config: PipelineConfig): number {
+  return config.shards.timeout ?? (sourceTraits(config).hasEnd ? 30_000 : 600_000);
 }
 
 /** With `stop`, as in a service, it waits a while for a state folder that is in use. */

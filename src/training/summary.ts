@@ -6,9 +6,8 @@ import type { Spent } from './workers/batch-result.js';
 
 /** An online trainer's counts and figures, as they stand. */
 export function summarize(view: PipelineView, { partition }: TrainingConfig): Summary {
-  const { totals, source, meter } = view;
+  const { totals, meter } = view;
   const statuses = view.shardStatuses();
-  const join = source?.joinFigures?.();
   return {
     ...totals.summary(),
     modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
@@ -20,6 +19,5 @@ export function summarize(view: PipelineView, { partition }: TrainingConfig): Su
       Object.entries(totals.spent).map(([phase, seconds]) => [phase, Number(seconds.toFixed(3))]),
     ) as Spent,
     wire: readMeter(meter),
-    join: join && { examples: join.examples, outcomes: join.outcomes },
   };
 }

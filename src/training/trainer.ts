@@ -1,22 +1,25 @@
 import { failure, usageError } from '../base/errors.js';
 import type { Problem } from '../base/health.js';
-import type { FileSource } from '../connectors/files/source.js';
 import type { Cluster } from '../parameter-server/client/cluster.js';
 import { openLink } from '../parameter-server/rpc/endpoint.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import { type LoadedDecoders, loadDecoders } from '../records/decoders.js';
 import type { ModelSpec } from '../records/spec.js';
+import type { FileSet } from '../records/stream/file-set.js';
 import type { Source } from '../records/stream/source.js';
+import type { CommandReply } from '../serving/commands.js';
 import { Assignments } from './assignments.js';
 import { BaseRun } from './base-run.js';
+import { publishedFilesOf } from './extension.js';
+import { LiveModel } from './live-model.js';
 import { DataWatch } from './monitoring/data-watch.js';
 import { showProgress } from './monitoring/progress.js';
-import type { HeldOutView, PipelineView } from './monitoring/view.js';
+import type { HeldOutView } from './monitoring/view.js';
 import { SpecNegotiator } from './negotiation/spec-negotiator.js';
 import { noteNewColumns } from './new-columns.js';
-import { Outlets } from './outlets.js';
 import { OrderedOutput } from './pipeline/ordered-output.js';
-import type { StreamParts } from './pipeline/pipeline.js';
+import { trainingPipeline } from './pipeline/pipeline.js';
+import type { PipelineSetup } from './pipeline/setup.js';
 import { surveyPlan, warnOfUnknownColumns } from './profile-plan.js';
 import { isHopeless, type Rejections } from './rejections/rejections.js';
 import type { Summary } from './run-contract.js';
@@ -32,13 +35,13 @@ import { ThreadPool, workerCount } from './workers/pool.js';
 interface Opened {
   shards: ShardGroup;
   workersOpen: Promise<void>;
-  outlets: Outlets;
+  live: LiveModel;
   stop: AbortSignal;
   decoders: LoadedDecoders;
   source: Source;
   assignments: Assignments;
   rejections: Rejections;
-  testFiles: FileSource | undefined;
+  testFiles: FileSet | undefined;
   validation: Validation | undefined;
   predictions: OrderedOutput | undefined;
 }
@@ -47,14 +50,10 @@ interface Opened {
 export class Trainer extends BaseRun {
   data: DataWatch | undefined;
   heldOut: HeldOutView | undefined;
-  private readonly pool = this.own(new ThreadPool(workerCount(this.config.training), this.options.log));
+  private readonly pool = this.scope.own(new ThreadPool(workerCount(this.config.training), this.options.log));
   private cluster: Cluster | undefined;
-  private outlets: Outlets | undefined;
+  private live: LiveModel | undefined;
   private spec: ModelSpec | undefined;
-
-  get guard(): PipelineView['guard'] {
-    return this.outlets?.guard;
-  }
 
   override shardStatuses(): Status[] {
     return this.cluster?.statuses ?? [];
@@ -65,49 +64,46 @@ export class Trainer extends BaseRun {
   }
 
   protected ownProblems(): Problem[] {
-    return [...(this.cluster ? shardProblems(this.cluster) : []), ...(this.outlets?.problems() ?? [])];
+    return this.cluster ? shardProblems(this.cluster) : [];
   }
 
-  async run(): Promise<Summary> {
-    try {
-      // Loading RxJS and looking at the data take as long as the threads take to start, so they overlap.
-      const [opened, { learningStream }] = await Promise.all([this.open(), import('./pipeline/pipeline.js')]);
-      const { source, outlets } = opened;
-      const stream = learningStream(await this.streamParts(opened));
-      // Files are judged once, at their end, so that the comparison covers all of them.
-      if (!source.isFinite || source.isLive) outlets.watchContest();
-      const endProgress = await showProgress(this, this.options.log, this.options.wantsBar && source.isFinite);
-      await stream.forEach((outcome) => void this.observe(outcome, opened)).finally(endProgress);
-      outlets.services?.server.failed.throwIfAborted();
-      return await this.conclude(opened);
-    } finally {
-      this.markEnded();
-      // Requests that are under way still need the shards.
-      await Promise.allSettled([this.outlets?.services?.close(), this.options.observer?.ending()]);
-      // By now all is durable or the run has failed, so a part that will not close has nothing to add.
-      await Promise.allSettled(this.closers.map(async (close) => close()));
-    }
+  protected async learn(): Promise<Summary> {
+    const { log, wantsBar } = this.options;
+    const opened = await this.open();
+    const results = trainingPipeline(await this.pipelineSetup(opened));
+    const endProgress = await showProgress(this, log, wantsBar && opened.source.isFinite);
+    await results.forEach((result) => void this.observe(result, opened)).finally(endProgress);
+    this.server?.failed.throwIfAborted();
+    return this.conclude(opened);
+  }
+
+  protected release(): Promise<CommandReply> {
+    // Commands arrive only through listeners, which open after the shards.
+    return (this.live as LiveModel).release();
   }
 
   private async open(): Promise<Opened> {
-    const { config, options, pool, own } = this;
+    const { config, options, pool, scope } = this;
     const { log } = options;
     const opening = openShards(config, log, options.stop);
     const reading = loadDecoders(config.input, log).then(async (decoders) => ({
       decoders,
       source: await this.openSource(decoders),
     }));
-    this.closers.push(async () => (await reading).source.close());
+    scope.onClose(async () => (await reading).source.close());
     reading.catch(() => {});
-    const shards = own(await opening);
+    const shards = scope.own(await opening);
     const { cluster } = shards;
     const workersOpen = pool.open(shards.connect, config.input);
     workersOpen.catch(() => {});
-    const outlets = new Outlets({ config, options, shards, pool, view: this, own });
     this.cluster = cluster;
     this.meter = shards.meter;
-    this.outlets = outlets;
-    const stop = await outlets.start(this.commands());
+    const context = await this.startExtensions({ shards });
+    pool.onPredicted = this.extensions.find((extension) => extension.takePredictions)?.takePredictions;
+    const live = new LiveModel(context, shards);
+    this.live = live;
+    if (publishedFilesOf(config).path && !config.shards.addresses) await live.rebuild.checkRestored();
+    const stop = await this.startServing(context, shards);
     const { decoders, source } = await reading;
     stop.addEventListener('abort', decoders.halt);
     this.source = source;
@@ -119,14 +115,14 @@ export class Trainer extends BaseRun {
       throw usageError(
         '--predictions keeps the order of the input, and training.partition does not. Drop one of them.',
       );
-    const predictions = own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
+    const predictions = scope.own(options.predictions ? await OrderedOutput.open(options.predictions) : undefined);
     const rejections = await this.openRejections();
     pool.onRejected = (records) =>
       rejections.take(records.map((bad) => ({ ...bad, at: source.trace?.(bad.at) ?? bad.at })));
     return {
       shards,
       workersOpen,
-      outlets,
+      live,
       stop,
       decoders,
       source,
@@ -138,25 +134,24 @@ export class Trainer extends BaseRun {
     };
   }
 
-  private async streamParts(opened: Opened): Promise<StreamParts> {
+  private async pipelineSetup(opened: Opened): Promise<PipelineSetup> {
     const { config, options, pool, totals, credit } = this;
-    const { shards, outlets, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
+    const { shards, live, stop, decoders, source, assignments, rejections, validation, predictions } = opened;
     const { log } = options;
     const { cluster } = shards;
-    const { guard } = outlets;
 
     const agreement = new SpecNegotiator(
       { config, source, decoders, log, onRejected: this.noteUnusable },
       cluster,
-      outlets.rebuild,
+      live.rebuild,
     );
-    const wantsMetrics = outlets.services !== undefined;
-    const outlivesRun = options.out || config.publish.file || config.state.dir || config.shards.addresses;
+    const wantsMetrics = this.server !== undefined;
+    const outlivesRun = options.out || publishedFilesOf(config).path || config.state.dir || config.shards.addresses;
     if (wantsMetrics && config.evaluation.heldOut) {
       const { HeldOutWatch } = await import('./scoring/held-out-watch.js');
       const assignment = () => (this.isRunning ? assignments.forScoring() : undefined);
       const parts = { settings: config.evaluation.heldOut, input: config.input, decoders, shards, log, assignment };
-      this.heldOut = this.own(await HeldOutWatch.start(parts));
+      this.heldOut = this.scope.own(await HeldOutWatch.start(parts));
     }
     return {
       config,
@@ -170,7 +165,7 @@ export class Trainer extends BaseRun {
       rosterLink:
         config.training.consistency === 'async'
           ? undefined
-          : this.own(await openLink((await shards.connect())[0].endpoint)),
+          : this.scope.own(await openLink((await shards.connect())[0].endpoint)),
       shardTimeout: shardTimeout(config),
       prepare: async (signal) => {
         if (predictions && !predictions.isEmpty)
@@ -188,9 +183,9 @@ export class Trainer extends BaseRun {
         wantsNames: config.model.names > 0 && (wantsMetrics || Boolean(outlivesRun)),
         learned: () => Math.max(totals.examples, cluster.statuses[0]?.examples ?? 0),
       }),
-      heartbeat: outlets,
+      heartbeat: live,
       screen: this.screenFor(source, decoders),
-      watch: guard && ((batch) => guard.watch(batch)),
+      watch: (batch) => this.extensions.flatMap((extension) => extension.watchBatch?.(batch) ?? []),
       reject: async (record) => {
         await rejections.take([record]);
         totals.rejected[record.reason]++;
@@ -207,20 +202,20 @@ export class Trainer extends BaseRun {
   }
 
   /** Runs once the spec is agreed, and again after each interruption. */
-  private async begin(spec: ModelSpec, { assignments, outlets, decoders }: Opened): Promise<void> {
+  private async begin(spec: ModelSpec, { assignments, live, decoders }: Opened): Promise<void> {
     const { config } = this;
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
     await assignments.learn();
-    outlets.begin(spec.loss, decoders);
-    if (!outlets.services || this.data) return;
+    live.begin(spec.loss, decoders);
+    if (!this.server || this.data) return;
     warnOfUnknownColumns(config, spec, this.options.log);
     this.data = new DataWatch(spec, config.evaluation);
   }
 
-  private observe(outcome: BatchResult, { outlets, source, rejections }: Opened): void {
+  private observe(outcome: BatchResult, { source, rejections }: Opened): void {
     const { totals, options } = this;
     totals.add(outcome);
-    outlets.observe(outcome);
+    this.results$.next(outcome);
     if (outcome.findings && outcome.status === 'new') this.data?.add(outcome.findings);
     noteNewColumns(outcome.newColumns, totals.newColumns, options.log);
     if (outcome.status === 'new' && outcome.examples > 0) options.observer?.learned();
@@ -233,12 +228,13 @@ export class Trainer extends BaseRun {
 
   /** Checks what was learned, writes the model, and scores the test files. */
   private async conclude(opened: Opened): Promise<Summary> {
-    const { shards, outlets, stop, source, assignments, rejections, testFiles, validation } = opened;
+    const { shards, live, stop, source, assignments, rejections, testFiles, validation } = opened;
     const { out } = this.options;
     const isCutShort = stop.aborted && source.isFinite && !source.isLive;
     if (source.isFinite && !stop.aborted) this.judge(rejections);
     const summary = summarize(this, this.config.training);
     Object.assign(summary, { stopped: isCutShort || undefined, validation: validation?.summary() });
+    for (const extension of this.extensions) Object.assign(summary, extension.summary?.());
     if (!this.spec || isCutShort) return summary;
     if (source.isFinite && summary.modelExamples === 0 && !stop.aborted) {
       const hint =
@@ -247,8 +243,12 @@ export class Trainer extends BaseRun {
           : 'Check the data and input.module';
       throw failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
     }
-    Object.assign(summary, await outlets.conclude(source.isFinite, stop));
-    if (out) Object.assign(summary, await outlets.writeServedModel(out));
+    if (source.isFinite && !stop.aborted) await live.reachEnd();
+    Object.assign(
+      summary,
+      await this.concludeExtensions({ hasSourceEnded: source.isFinite, wasStopped: stop.aborted }),
+    );
+    if (out) Object.assign(summary, await live.writeServedModel(out));
     else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
     if (!testFiles) return summary;
     const { champion, models } = await assignments.score(testFiles);

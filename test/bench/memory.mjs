@@ -50,7 +50,7 @@ async function longestStall(folder, data, shard, state) {
   ];
   const trainer = freshet('train', again, again, again, again, ...flags);
   let longest = 0;
-  let last = undefined;
+  let last;
   let during = 0;
   for await (const _ of createReadStream(pipe)) {
     const now = performance.now();

@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { weightPlaces } from '../../src/learning/key-layout.js';
+import { SEGMENTS, weightPlaces } from '../../src/learning/key-layout.js';
 import { readModel, writeModel } from '../../src/learning/model-file.js';
 import { ShardState } from '../../src/parameter-server/shard/state.js';
-import { SEGMENTS } from '../../src/parameter-server/table/table.js';
 import { Predictors } from '../../src/serving/predictors.js';
 import { scratch } from '../support/cli.js';
 import { linesFor, MODELS, modelInProcess, randomFrom, recordsOf } from './support.js';

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { parsePipeline } from '../../src/app/settings/parse.js';
-import { startingBlocks } from '../../src/learning/model-file.js';
+import { inferSpec } from '../../src/learning/inference/infer.js';
 import { createBatch } from '../../src/learning/model-type.js';
-import { optimizerSettings } from '../../src/learning/optimizers/optimizer-type.js';
+import { optimizerSettings } from '../../src/learning/optimizers/create.js';
 import { loadModelModule } from '../../src/models/module/load.js';
+import { startingBlocks } from '../../src/models/module/starting-blocks.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';
-import { inferSpec } from '../../src/records/inference/infer.js';
 import { Parser } from '../../src/records/parser.js';
 
 export const PERCEPTRON = join(import.meta.dirname, '../../pipelines/perceptron.mjs');

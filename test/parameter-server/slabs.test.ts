@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { plainVector } from '../../src/learning/optimizers/optimizer-type.js';
+import { plainVector } from '../../src/learning/optimizers/create.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';
 import { LocalModel } from '../../src/training/workers/local-model.js';

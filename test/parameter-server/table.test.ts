@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { floatsOf } from '../../src/base/vectors.js';
+import { SEGMENTS } from '../../src/learning/key-layout.js';
 import { countKeys, Entry } from '../../src/learning/model-file.js';
-import { createOptimizer } from '../../src/learning/optimizers/optimizer-type.js';
+import { createOptimizer } from '../../src/learning/optimizers/create.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
-import { SEGMENTS } from '../../src/parameter-server/table/table.js';
 import { mix } from '../../src/records/features/hash.js';
 
 /** At this rate a weight is minus the sum of its gradients, exactly. */

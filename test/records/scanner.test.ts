@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../src/app/settings/parse.js';
-import { declare } from '../../src/records/inference/declarations.js';
+import { declare } from '../../src/learning/inference/declarations.js';
 import { Parser } from '../../src/records/parser.js';
 
 // The WebAssembly scanners must change nothing. A parser that names its features goes without them, and is the reference.

@@ -1,8 +1,8 @@
 import { parsePipeline } from '../../src/app/settings/parse.js';
 import { FileSource } from '../../src/connectors/files/source.js';
+import { describeColumns } from '../../src/learning/inference/infer.js';
 import { loadDecoders } from '../../src/records/decoders.js';
 import { formatKey } from '../../src/records/features/hash.js';
-import { describeColumns } from '../../src/records/inference/infer.js';
 import { Parser } from '../../src/records/parser.js';
 import { copyRecords } from '../../src/records/stream/source.js';
 import { infer } from '../../src/training/negotiation/spec-negotiator.js';

@@ -2,13 +2,14 @@ import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parsePipeline } from '../../src/app/settings/parse.js';
 import { forwardingLog } from '../../src/base/log.js';
-import { liveEditions, Publisher } from '../../src/extensions/publishing/publisher.js';
+import { PublishedFile } from '../../src/extensions/publishing/published-file.js';
+import { Publisher } from '../../src/extensions/publishing/publisher.js';
 import { readModel } from '../../src/learning/model-file.js';
 import { Cluster } from '../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
+import { liveEditions } from '../../src/serving/editions.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
-import { PublishedFile } from '../../src/serving/published-file.js';
 import { settingsFor } from '../../src/training/negotiation/spec-negotiator.js';
 import { fixture, scratch, until } from '../support/cli.js';
 

@@ -3,13 +3,14 @@ import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { splitAddress, USUAL_ADDRESS } from '../../base/address.js';
 import { failure, messageOf, quote, usageError } from '../../base/errors.js';
-import { printable } from '../../base/log-output.js';
+import { printable } from '../../base/printable.js';
+import type { Flags } from '../../base/process.js';
+import { printLines } from '../../base/process.js';
 import { readSecurity } from '../../base/secrets.js';
 import type { Secret } from '../../base/settings/values.js';
 import type { CommandReply } from '../../serving/commands.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { printLines } from './process.js';
-import { type Flags, loadConfig } from './settings.js';
+import { loadConfig } from './settings.js';
 
 /** A rollback reads whole checkpoints before it answers. */
 const TIMEOUT_MS = 600_000;

@@ -1,8 +1,9 @@
 import { failure, isInterruption, messageOf, usageError } from '../../base/errors.js';
+import type { Flags } from '../../base/process.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
 import { reachShards, type ShardGroup } from '../../training/shard-group.js';
 import type { Override } from '../settings/parse.js';
-import { type Flags, loadConfig } from './settings.js';
+import { loadConfig } from './settings.js';
 
 const COMMAND_TIMEOUT_MS = 120_000;
 

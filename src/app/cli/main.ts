@@ -1,8 +1,10 @@
 #!/usr/bin/env node
 
+import '../components.js';
 import { CommanderError } from 'commander';
 import { FreshetError } from '../../base/errors.js';
-import { createLog, printable } from '../../base/log-output.js';
+import { createLog } from '../../base/log-output.js';
+import { printable } from '../../base/printable.js';
 import { createProgram } from './program.js';
 
 // grpc-js would print, in a format of its own, the errors that Freshet reports anyway. It reads this when it is loaded.

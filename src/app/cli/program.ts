@@ -1,7 +1,11 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { componentsOf } from '../../base/components.js';
 import type { Log } from '../../base/log.js';
 import { createLog, LOG_FORMATS, LOG_LEVELS } from '../../base/log-output.js';
 import { packageVersion } from '../../base/package-files.js';
+import type { Flags } from '../../base/process.js';
+import { listWithOr } from '../../base/suggest.js';
+import { allExtensions } from '../../training/extension.js';
 
 /** A command's code loads only when it is called. */
 const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never, log: Log): Promise<void> }>> = {
@@ -19,7 +23,6 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   backup: () => import('./commands/backup.js'),
   restore: () => import('./commands/restore.js'),
   pause: () => import('./commands/pause.js'),
-  promote: () => import('./commands/promote.js'),
   resume: () => import('./commands/resume.js'),
   release: () => import('./commands/release.js'),
   skip: () => import('./commands/skip.js'),
@@ -88,7 +91,7 @@ export function createProgram(): Command {
     .option('--ignore <columns>', 'columns to leave out, by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
     .option('--numeric <columns>', "columns whose values are amounts; '*' for all")
-    .option('--model <type>', 'linear (the default), fm, mvm, ffm, nomad, darlin or gbdt')
+    .option('--model <type>', `${listWithOr(componentsOf('model').map(({ name }) => name))}; the first is the default`)
     .option(...MODULE_OPTION)
     .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
     .option('--epochs <n>', 'passes over the data')
@@ -182,7 +185,13 @@ export function createProgram(): Command {
   toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
   toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
   toTrainer(define('skip [pipeline-or-url]', 'go on past the bad records that have stopped learning'));
-  toTrainer(define('promote <model> [pipeline-or-url]', 'make a challenger the champion of a running pipeline'));
+  for (const { name, argument, description } of allExtensions().flatMap(({ remoteCommands = [] }) => remoteCommands)) {
+    const command = program.command(`${name} <${argument}> [pipeline-or-url]`).description(description);
+    toTrainer(command).action(async (value: string, target: string | undefined, flags: Flags) => {
+      const { sendCommand } = await import('./command-client.js');
+      await sendCommand(name, target, flags, { [argument]: value });
+    });
+  }
   toTrainer(
     define('release [pipeline-or-url]', 'end the guard’s hold or a rebuild, and serve the live model as it is'),
   );

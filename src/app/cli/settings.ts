@@ -1,7 +1,8 @@
-import { accessSync, constants, readFileSync, statSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { messageOf, quote, usageError } from '../../base/errors.js';
-import { loadModelModule } from '../../models/module/load.js';
+import type { Flags } from '../../base/process.js';
+import { loadUserCode } from '../../learning/model-type.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import {
   applyOverride,
@@ -11,8 +12,6 @@ import {
   resolvePaths,
   type Settings,
 } from '../settings/parse.js';
-
-export type Flags = Record<string, string | string[] | boolean | undefined>;
 
 /** Flags that stand for a setting, and whether YAML reads their value. */
 const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
@@ -90,20 +89,6 @@ export async function loadConfig(
   adapt?.(settings);
   for (const override of [...base, ...(await overridesOf(flags))]) applyOverride(settings, override);
   const config = parsePipeline(resolvePaths(settings, '.'), file ?? 'the flags', file && dirname(file));
-  await loadModelModule(config.model.module);
+  await loadUserCode(config.model.module);
   return config;
-}
-
-/** Refuses an output that cannot be written, or that is one of the inputs, before any work is spent. */
-export function checkOutput(flag: string, path: string | undefined, inputs: string[] = []): void {
-  if (path === undefined) return;
-  const stats = statSync(path, { throwIfNoEntry: false });
-  if (stats?.isDirectory()) throw usageError(`${flag} ${path} is a folder. Name a file.`);
-  if (inputs.some((input) => resolve(input) === resolve(path)))
-    throw usageError(`${flag} ${path} would overwrite the input. Name another file.`);
-  try {
-    accessSync(stats && !stats.isFile() ? path : dirname(resolve(path)), constants.W_OK);
-  } catch (error) {
-    throw usageError(`${flag} ${path} cannot be written: ${messageOf(error)}. Create its folder first.`, error);
-  }
 }

@@ -1,12 +1,14 @@
 import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
+import type { Flags } from '../../base/process.js';
 import { isMapping } from '../../base/settings/values.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { applyOverride, type Override, type Settings } from '../settings/parse.js';
-import { type Flags, loadConfig } from './settings.js';
+import { componentSettings } from '../settings/schema.js';
+import { loadConfig } from './settings.js';
 
 /** Through these a run on files would reach the callers and the topics of the pipeline's service. */
-const OUTPUTS = ['publish.file', 'publish.predictions', 'serving.kafka', 'serving.model', 'guard'];
+const OUTPUTS = [...componentSettings.flatMap(({ serviceOnly = [] }) => serviceOnly), 'serving.kafka', 'serving.model'];
 
 /** A trial must neither answer on the ports of a service on a topic, nor keep the service from them. */
 const LISTENERS = ['http.listen', 'admin.listen', 'grpc.listen'];

@@ -1,9 +1,11 @@
+import { plainLog, SILENT_LOG } from '../../base/log.js';
+import { loadUserCode } from '../../learning/model-type.js';
+import '../components.js';
 import { usageError } from '../../base/errors.js';
-import { loadModelModule } from '../../models/module/load.js';
+import type { InputConfig } from '../../records/settings.js';
 import { PredictionService } from '../../serving/service.js';
 import { WatchedFile } from '../../serving/watched-file.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
-import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
+import { OWN_LIMITS, predictingWith } from './predicting.js';
 import type { Model, ModelOptions } from './types.js';
 
 /** The settings are checked as a pipeline's are. That asks for a source, and this one is never opened. */
@@ -14,12 +16,13 @@ async function decodingOf(input: Record<string, unknown>): Promise<InputConfig> 
 
 export async function openModel(
   path: string,
-  { reloadEvery, module, input, log = SILENCE }: ModelOptions,
+  { reloadEvery, module, input, log: logger = SILENT_LOG }: ModelOptions,
 ): Promise<Model<unknown>> {
+  const log = plainLog(logger);
   if (reloadEvery !== undefined && !(reloadEvery >= 1 && reloadEvery < 2 ** 31))
     throw usageError(`reloadEvery is ${reloadEvery}. Give a number of milliseconds, such as 1000.`);
   const decoding = input && (await decodingOf(input));
-  await loadModelModule(module);
+  await loadUserCode(module);
   const file = new WatchedFile(path, log);
   await file.load();
   if (reloadEvery) file.watch(reloadEvery);

@@ -1,17 +1,22 @@
+import { plainLog, SILENT_LOG } from '../../base/log.js';
+import { loadUserCode } from '../../learning/model-type.js';
+import { sourceTraits } from '../../training/connector.js';
+import '../components.js';
 import { Subject } from 'rxjs';
 import { usageError } from '../../base/errors.js';
-import { loadModelModule } from '../../models/module/load.js';
+import { checkOutput } from '../../base/process.js';
 import { describePlace } from '../../records/stream/source.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { Refusal } from '../../serving/refusal.js';
 import { PredictionService } from '../../serving/service.js';
-import { createRun, type Run } from '../../training/runs.js';
+import type { Run } from '../../training/run-contract.js';
+import { createRun } from '../../training/runs.js';
 import { followShards } from '../../training/served-model.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { checkOutput, loadConfig } from '../cli/settings.js';
+import { loadConfig } from '../cli/settings.js';
 import { type Override, parsePipeline, resolvePaths } from '../settings/parse.js';
 import { EventStream, noteFailure } from './event-stream.js';
-import { OWN_LIMITS, predictingWith, SILENCE } from './predicting.js';
+import { OWN_LIMITS, predictingWith } from './predicting.js';
 import { checkSource, PluggedSource } from './source.js';
 import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
 
@@ -27,11 +32,12 @@ function configOf(
 
 export async function buildPipeline(
   settings: string | Record<string, unknown>,
-  { source, log = SILENCE }: PipelineOptions,
+  { source, log: logger = SILENT_LOG }: PipelineOptions,
 ): Promise<Pipeline<unknown>> {
+  const log = plainLog(logger);
   if (source !== undefined) checkSource(source);
   const config = await configOf(settings, source !== undefined);
-  await loadModelModule(config.model.module);
+  await loadUserCode(config.model.module);
   const events = new Subject<PipelineEvent>();
   const stopping = new AbortController();
   let hasRun = false;
@@ -46,7 +52,7 @@ export async function buildPipeline(
 
   const run: Pipeline['run'] = async ({ out, test } = {}) => {
     if (hasRun) throw usageError('This pipeline has been run. Create another to run again.');
-    checkOutput('out', out, [...(config.source.files ?? []), ...(test ?? [])]);
+    checkOutput('out', out, [...(sourceTraits(config).paths ?? []), ...(test ?? [])]);
     hasRun = true;
     const running: Run = await createRun(config, {
       out,
@@ -74,7 +80,7 @@ export async function buildPipeline(
         rejected: ({ at, reason, message, bytes }) =>
           events.next({ type: 'rejected', place: describePlace(at), reason, message, record: bytes }),
         health: (isHealthy) => events.next({ type: 'health', isHealthy }),
-        guarded: (event) => events.next(event),
+        notice: (event) => events.next(event as PipelineEvent),
         async ending() {
           const ended = live;
           live = undefined;

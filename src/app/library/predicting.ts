@@ -1,5 +1,4 @@
 import { messageOf } from '../../base/errors.js';
-import { forwardingLog } from '../../base/log.js';
 import { toJsonText } from '../../records/formats/json-text.js';
 import type { Query } from '../../serving/instances.js';
 import { answerList, type ListMethod } from '../../serving/recommending.js';
@@ -8,7 +7,6 @@ import type { Method, PredictionService, ServiceLimits } from '../../serving/ser
 import { unknownFieldsOf } from '../../serving/unknown-fields.js';
 import type { Answers, Explanation, Instance, Predicting, PredictOptions } from './types.js';
 
-export const SILENCE = forwardingLog(() => {});
 /** Past any depth that a model accepts, so that its own limit is the one reported. It also ends a cycle. */
 const MAX_DEPTH = 257;
 /** The caller's own process needs no guard against the caller, only against a call that could not be held at all. */

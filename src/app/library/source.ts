@@ -3,12 +3,12 @@ import { failure, usageError } from '../../base/errors.js';
 import { within } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
-import { SAMPLE_RECORDS } from '../../records/inference/infer.js';
+import { SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
+import type { InputConfig } from '../../records/settings.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import { offsetOf, position } from '../../records/stream/ranges.js';
 import { sampleRecords } from '../../records/stream/row-splitter.js';
 import type { Piece, ReadOptions, Sample, Source } from '../../records/stream/source.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import { RecordQueue } from './record-queue.js';
 import type { RecordStream, ReplayableSource } from './types.js';
 

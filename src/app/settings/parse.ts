@@ -1,30 +1,23 @@
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../../base/errors.js';
-import type { Rule } from '../../base/settings/rules.js';
 import { isMapping, type Settings } from '../../base/settings/values.js';
 import { suggest } from '../../base/suggest.js';
-import { challengerRules, withInheritance } from '../../extensions/challengers/settings.js';
-import { guardRules } from '../../extensions/guard/settings.js';
-import { outcomesRules } from '../../extensions/label-join/settings.js';
-import { modelRules } from '../../learning/settings.js';
-import { treeRules } from '../../models/gbdt/settings.js';
-import { ratingsRules, withOwnEpochs } from '../../models/nomad/settings.js';
-import { placeRegistries } from '../../records/schemas/registry-settings.js';
-import { servingRules } from '../../serving/settings.js';
 import { withDefaultState } from '../../training/settings/default-state.js';
-import { peersRules } from '../../training/settings/peers.js';
-import { type PipelineConfig, pipelineSchema } from '../../training/settings/pipeline.js';
-import { solverRules } from '../../training/settings/solvers.js';
-import { trainingRules } from '../../training/settings/training.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { componentSettings, pipelineSchema, prepareSettings, rulesFor } from './schema.js';
 
 export type { Settings };
 /** A dotted path into the pipeline, and the value to put there. */
 export type Override = [path: string, value: unknown];
 
 /** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
-const PATH_SETTING =
-  /^(outcomes\.(spillDir|input\.(schema|module))|(source|outcomes\.source|evaluation\.heldOut|training\.validation)\.files(\.\d+)?|input\.(schema|module|deadLetters\.file)|(challengers\.[^.]+\.)?model\.(from|module|leaves)|serving\.model|publish\.file|(state|guard)\.dir|solver\.cache|.*\.tls\.(ca|cert|key)|.*\.(password|token|clientSecret)\.file)$/;
+const PATH_SETTINGS = [
+  /^(evaluation\.heldOut|training\.validation)\.files(\.\d+)?$/,
+  /^(input\.(schema|module|deadLetters\.file)|model\.(from|leaves)|serving\.model|state\.dir|solver\.cache)$/,
+  /\.(tls\.(ca|cert|key)|(password|token|clientSecret)\.file)$/,
+  ...componentSettings.flatMap(({ paths }) => paths ?? []),
+];
 
 function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
   const child = (key: string | number, item: unknown): unknown =>
@@ -51,7 +44,7 @@ export function expandEnvironment(settings: unknown, environment: NodeJS.Process
 
 export function resolvePaths(settings: unknown, folder: string): unknown {
   return mapStrings(settings, '', (text, path) =>
-    PATH_SETTING.test(path) && text !== '-' && text !== '' ? resolve(folder, text) : text,
+    PATH_SETTINGS.some((pattern) => pattern.test(path)) && text !== '-' && text !== '' ? resolve(folder, text) : text,
   );
 }
 
@@ -109,54 +102,21 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
 }
 
 function contradictions(config: PipelineConfig): string[] {
-  const { source, state, input } = config;
-  const standardInput = source.files?.includes('-') ?? false;
-  const rules: Rule[] = [
-    ...trainingRules(config),
-    [standardInput && state.dir, 'state.dir: standard input cannot be resumed; save it to a file, or drop the state'],
-    [
-      input.deadLetters?.topic && !source.kafka,
-      'input.deadLetters.topic: needs a Kafka source; use input.deadLetters.file',
-    ],
-    [
-      source.kafka?.topic.includes(input.deadLetters?.topic ?? ''),
-      'input.deadLetters.topic: must not be a source topic',
-    ],
-    ...servingRules(config),
-    ...outcomesRules(config),
-    ...guardRules(config),
-    ...peersRules(config),
-    ...ratingsRules(config),
-    ...solverRules(config),
-    ...treeRules(config),
-    [input.negative && !input.positive, 'input.negative: needs input.positive as well'],
-    ...modelRules(config),
-    ...challengerRules(config),
-    [
-      (input.schema || input.registry) && !['auto', 'avro', 'protobuf'].includes(input.format),
-      'input.format: input.schema and input.registry are for avro and protobuf',
-    ],
-    [
-      input.format === 'protobuf' && !input.schema && !input.registry,
-      'input.format: protobuf needs input.schema or input.registry',
-    ],
-    [
-      input.format === 'avro' && source.kafka && !input.schema && !input.registry,
-      'input.format: avro on Kafka needs input.schema or input.registry',
-    ],
-  ];
-  return rules.filter(([broken]) => broken).map(([, message]) => message);
+  return rulesFor(config).flatMap(([isBroken, message]) => (isBroken ? message : []));
 }
 
 /** Checks settings and fills in the defaults. `origin` names them in errors, and `home` is their file's folder. */
 export function parsePipeline(settings: unknown, origin: string, home = '.'): PipelineConfig {
-  const result = pipelineSchema.safeParse(withInheritance(withOwnEpochs(settings)));
+  const result = pipelineSchema.safeParse(isMapping(settings) ? prepareSettings(settings) : settings);
   const config = result.data && withDefaultState(result.data, home);
   const problems = config ? contradictions(config) : (result.error?.issues ?? []).flatMap(describeIssue);
-  if (config && problems.length === 0) return placeRegistries(config);
-  // Challengers inherit what is wrong with the pipeline's own model.
+  if (config && problems.length === 0) {
+    for (const { complete } of componentSettings) complete?.(config);
+    return config;
+  }
+  // A section that inherits from `model` repeats whatever is wrong there.
   const isEcho = (problem: string): boolean =>
-    problems.some((own) => /^challengers\.[^.]+\.(.*)/.exec(problem)?.[1] === own);
+    problems.some((own) => own.startsWith('model') && problem.endsWith(`.${own}`));
   throw usageError(
     `Invalid settings in ${origin}:\n${problems
       .filter((problem) => !isEcho(problem))

@@ -4,10 +4,11 @@ import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
 import type { Piece, ReadOptions, RecordLocation, Shares, Source } from '../../records/stream/source.js';
+import { isShuffled } from '../../training/settings/schedule.js';
 import type { TrainingConfig } from '../../training/settings/training.js';
 import { originAt } from './file-list.js';
 import { HeldRecords } from './held-records.js';
-import { type Division, isShuffled, shareOut } from './shares.js';
+import { type Division, shareOut } from './shares.js';
 import type { FileSource } from './source.js';
 
 const PIECE_BYTES = 1 << 18;

@@ -6,7 +6,7 @@ import { FreshetError, failure, messageOf, usageError } from '../../base/errors.
 import { within } from '../../base/waiting.js';
 import { roomForChunk } from '../../records/formats/framing.js';
 import { utf16Decoder } from '../../records/formats/text-encoding.js';
-import type { Limits } from '../../training/settings/pipeline.js';
+import type { Limits } from '../../records/settings.js';
 
 const CHUNK_BYTES = 1 << 20;
 /** A stream that trickles never pauses, so its head also ends after the time of this many pauses. */

@@ -7,8 +7,6 @@ export interface Division {
   seed: number;
 }
 
-export const isShuffled = (scheme: TrainingConfig['partition']): boolean => scheme === 'random' || scheme === 'overlap';
-
 function inOrder(rows: number): Uint32Array {
   const order = new Uint32Array(rows);
   for (let row = 0; row < rows; row++) order[row] = row;

@@ -6,13 +6,13 @@ import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
 import { type Detection, describeLayout, detect } from '../../records/formats/detect.js';
 import { Framer, type Spans } from '../../records/formats/framing.js';
-import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/inference/infer.js';
+import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../../records/spec.js';
+import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
 import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
-import { copyRecords, type Piece, type ReadOptions, type Sample, type Source } from '../../records/stream/source.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
+import { copyRecords, type Piece, type ReadOptions, type Sample } from '../../records/stream/source.js';
 import { type Chunks, type Peeked, peek, type ReadingOptions, readBytes } from './file-bytes.js';
-import { Digest, digestOfAll } from './file-content.js';
+import { Digest, digestOfAll, fingerprintIn, fingerprintOf } from './file-content.js';
 import {
   type FilePart,
   inEpoch,
@@ -37,14 +37,6 @@ type Part = FilePart<InputFile>;
 /** Each note of a file's digest is a call to every shard, so those of small files are sent together. */
 const NOTE_EVERY_MS = 1000;
 
-export interface FileOptions {
-  input: InputConfig;
-  epochs: number;
-  /** Set where a schema or the user's module decodes the records. */
-  decodedFormat: Layout['format'] | undefined;
-  log: Log;
-}
-
 /** Where the head that detection sees ends: after enough whole lines, wherever the chunks ended. */
 function endOfHead(head: Buffer): number | undefined {
   let at = 0;
@@ -65,7 +57,7 @@ function keepBetween(spans: Spans, first: number, end: number): void {
 }
 
 /** Files, globs and standard input, each file with a layout of its own. */
-export class FileSource implements Source {
+export class FileSource implements FileSet {
   readonly isFinite = true;
   readonly isLive: boolean;
   expectedRecords: number | undefined;
@@ -208,6 +200,12 @@ export class FileSource implements Source {
 
   private everyPartition(): Partition[] {
     return Array.from({ length: this.options.epochs }, (_, epoch) => this.partitionsOf(epoch)).flat();
+  }
+
+  async identityBeforeGrowth(file: Partition, earlierIdentity: string): Promise<string | undefined> {
+    const before = fingerprintIn(earlierIdentity);
+    if (!before || before.size >= (fingerprintIn(file.identity)?.size ?? 0)) return undefined;
+    return (await fingerprintOf(file.name, before.size)) === before.fingerprint ? before.fingerprint : undefined;
   }
 
   async locate(to: 'start' | 'end' | number): Promise<Partition[]> {

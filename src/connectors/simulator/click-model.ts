@@ -1,6 +1,6 @@
 import { sigmoid } from '../../learning/losses.js';
 import { mix } from '../../records/features/hash.js';
-import type { SimulationConfig } from '../../training/settings/pipeline.js';
+import type { SimulationConfig } from './settings.js';
 
 export const SIMULATED_FORMATS = ['json', 'csv', 'vw'] as const;
 export type SimulatedFormat = (typeof SIMULATED_FORMATS)[number];

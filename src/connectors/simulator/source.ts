@@ -2,11 +2,11 @@ import { usageError } from '../../base/errors.js';
 import { Throttle } from '../../base/throttle.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
-import { SAMPLE_RECORDS } from '../../records/inference/infer.js';
+import { SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import { offsetOf, position } from '../../records/stream/ranges.js';
 import { copyRecords, type Piece, type ReadOptions, type Sample, type Source } from '../../records/stream/source.js';
-import type { SimulationConfig } from '../../training/settings/pipeline.js';
 import { ClickModel } from './click-model.js';
+import type { SimulationConfig } from './settings.js';
 
 const PIECE_ROWS = 1000;
 

@@ -1,10 +1,7 @@
-import type { MetricReader } from '../../base/metrics.js';
+import type { DefineMetric } from '../../base/metrics.js';
 import type { Difference } from '../../learning/evaluation/comparison.js';
-import type { Quality } from '../../learning/evaluation/window.js';
-import { championIn, championStateIn, type ModelStanding, standingsIn } from '../../parameter-server/model-set.js';
-import { clusterQuality, type PipelineView } from '../../training/monitoring/view.js';
-
-type Define = (name: string, help: string, labelNames: string[], read: MetricReader) => void;
+import { championStateIn, type ModelStanding, standingsIn } from '../../parameter-server/model-set.js';
+import type { PipelineView } from '../../training/monitoring/view.js';
 
 const DIFFERENCES: [name: string, field: keyof Difference, help: string][] = [
   ['loss_difference', 'mean', 'A challenger’s mean loss less the champion’s, on the same examples'],
@@ -14,28 +11,7 @@ const DIFFERENCES: [name: string, field: keyof Difference, help: string][] = [
   ['unpaired_examples', 'unpaired', 'Examples left out of it, which only one of the two could read'],
 ];
 
-/** What a figure that is of one model alone is labelled with. */
-export const championName = (view: PipelineView): string => championIn(view.shardStatuses()) ?? view.name;
-
-/** Each model's quality with its labels. `role` is there only beside challengers, so other series stay as they were. */
-export function labelledQualities(view: PipelineView): [labels: Record<string, string>, quality?: Partial<Quality>][] {
-  const standings = standingsIn(view.shardStatuses());
-  const roleOf = (isChampion: boolean): object =>
-    standings.length > 1 ? { role: isChampion ? 'champion' : 'challenger' } : {};
-  const champion = { model: championName(view), ...roleOf(true) };
-  return [
-    [{ ...champion, scope: 'process' }, view.totals.quality()],
-    [{ ...champion, scope: 'cluster' }, clusterQuality(view)],
-    ...standings
-      .filter((standing) => !standing.champion)
-      .map((standing): [Record<string, string>, ModelStanding] => [
-        { model: standing.name, ...roleOf(false), scope: 'cluster' },
-        standing,
-      ]),
-  ];
-}
-
-export function defineContest(view: PipelineView, define: Define): void {
+export function defineContest(view: PipelineView, define: DefineMetric): void {
   const each = (name: string, help: string, read: (standing: ModelStanding) => number | undefined): void =>
     define(name, help, ['model'], () =>
       standingsIn(view.shardStatuses()).map((standing) => [{ model: standing.name }, read(standing)]),

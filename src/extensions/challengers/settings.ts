@@ -1,10 +1,14 @@
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { crosses, isMapping, listOf, type Settings } from '../../base/settings/values.js';
-import { model, modelName, modelRules } from '../../learning/settings.js';
-import { treeRules } from '../../models/gbdt/settings.js';
+import { listWithOr } from '../../base/suggest.js';
+import { onlineOnly } from '../../learning/model-rules.js';
+import { isSolverType } from '../../learning/model-type.js';
+import { modelName } from '../../learning/settings.js';
+import { supports, typesSupporting } from '../../records/model-input.js';
+import { mainName } from '../../training/extension.js';
+import type { ComponentSettings, ModelSection } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { isSolverType, solverRules } from '../../training/settings/solvers.js';
 
 const MAX_CHALLENGERS = 12;
 
@@ -20,17 +24,20 @@ const features = z.strictObject({
   crosses: crosses.optional().describe(OWN),
 });
 
-const challenger = z.strictObject({
-  input: features.prefault({}).describe('A list here replaces the pipeline’s'),
-  model: model.prefault({}).describe('What differs from the pipeline’s model; `null` takes an inherited setting away'),
-  warmStart: z.boolean().default(false).describe('It joins with a copy of the champion’s weights'),
-});
+const challenger = (model: ModelSection) =>
+  z.strictObject({
+    input: features.prefault({}).describe('A list here replaces the pipeline’s'),
+    model: model.schema
+      .prefault({})
+      .describe('What differs from the pipeline’s model; `null` takes an inherited setting away'),
+    warmStart: z.boolean().default(false).describe('It joins with a copy of the champion’s weights'),
+  });
 
-export type ChallengerConfig = z.output<typeof challenger>;
+export type ChallengerConfig = z.output<ReturnType<typeof challenger>>;
 
-export const challengerSections = {
+const sections = (model: ModelSection) => ({
   challengers: z
-    .record(z.string(), challenger)
+    .record(z.string(), challenger(model))
     .default({})
     .describe(
       'Up to 12 [challengers](challengers.md) learn from the same examples. A name has up to 40 letters, ' +
@@ -46,7 +53,11 @@ export const challengerSections = {
     })
     .prefault({})
     .describe('`promotion` says when one becomes the champion'),
-};
+});
+
+declare module '../../training/settings/pipeline.js' {
+  interface PipelineConfig extends z.output<z.ZodObject<ReturnType<typeof sections>>> {}
+}
 
 /** A null takes an inherited setting away. */
 function merged(base: unknown, own: unknown): unknown {
@@ -56,22 +67,24 @@ function merged(base: unknown, own: unknown): unknown {
   return Object.fromEntries(entries.filter(([, value]) => value !== null && value !== undefined));
 }
 
-function inherit(base: Settings, own: unknown): unknown {
-  const keepsType = !isMapping(own) || own.type === undefined || own.type === base.type;
-  const lost = {
-    name: null,
-    from: null,
-    ...(base.module !== undefined && { type: null, module: null, options: null }),
-    ...(!keepsType && { rank: null, optimizer: { factors: null } }),
-  };
-  return merged(merged(base, lost), own ?? {});
+/** A challenger inherits neither the name and seed of the pipeline's model, nor keys that belong to another type. */
+function inherit(base: Settings, own: unknown, { typeKeys }: ModelSection): unknown {
+  const isInheritableType = typesSupporting('modelSet').includes(base.type as string);
+  const keepsType = isInheritableType && (!isMapping(own) || (own.type ?? base.type) === base.type);
+  const dropped: Settings = { name: null, from: null };
+  if (!isInheritableType) dropped.type = null;
+  if (!keepsType) {
+    for (const key of typeKeys) dropped[key] = null;
+    dropped.optimizer = { factors: null };
+  }
+  return merged(merged(base, dropped), own ?? {});
 }
 
-/** Fills each challenger's model in from the pipeline's, before either is checked. */
-export function withInheritance(settings: unknown): unknown {
-  if (!isMapping(settings) || !isMapping(settings.challengers)) return settings;
+/** Fills each challenger's model in from the pipeline's, before either is validated. */
+function withInheritance(settings: Settings, model: ModelSection): Settings {
+  if (!isMapping(settings.challengers)) return settings;
   const base = isMapping(settings.model) ? settings.model : {};
-  const filled = (own: unknown): unknown => (isMapping(own) ? { ...own, model: inherit(base, own.model) } : own);
+  const filled = (own: unknown): unknown => (isMapping(own) ? { ...own, model: inherit(base, own.model, model) } : own);
   const entries = Object.entries(settings.challengers).map(([name, own]) => [name, filled(own ?? {})]);
   return { ...settings, challengers: Object.fromEntries(entries) };
 }
@@ -83,14 +96,9 @@ export const alone = (config: PipelineConfig, { input, model: own }: ChallengerC
   model: own,
 });
 
-export const mainName = ({ name, model: main }: PipelineConfig): string => main.name ?? name;
-
-/** The pipeline's own model first. */
-export const modelNames = (config: PipelineConfig): string[] => [mainName(config), ...Object.keys(config.challengers)];
-
-function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig): Rule[] {
+function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig, model: ModelSection): Rule[] {
   const { type, from } = own.model;
-  const isAllowed = type !== 'module' && !isSolverType(type);
+  const isAllowed = supports(type, 'modelSet');
   const common = (['loss', 'classes', 'keepNegatives', 'names'] as const).map(
     (key): Rule => [
       String(own.model[key]) !== String(config.model[key]),
@@ -99,11 +107,11 @@ function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig): 
   );
   const single = alone(config, own);
   const rules: Rule[] = [
-    [!isAllowed, 'model.type: a challenger is linear, fm, mvm or ffm'],
+    [!isAllowed, `model.type: a challenger is ${listWithOr(typesSupporting('modelSet'))}`],
     [own.model.name, 'model.name: a challenger’s name is its key; drop this'],
     [from, 'model.from: seeds only the pipeline’s own model; warmStart copies the champion'],
     ...common,
-    ...(isAllowed ? [...modelRules(single), ...solverRules(single), ...treeRules(single)] : []),
+    ...(isAllowed ? model.rules(single) : []),
   ];
   return [
     [
@@ -115,18 +123,18 @@ function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig): 
   ];
 }
 
-export function challengerRules(config: PipelineConfig): Rule[] {
+function rules(config: PipelineConfig, model: ModelSection): Rule[] {
   const entries = Object.entries(config.challengers);
-  const { type, name } = config.model;
-  if (isSolverType(type))
-    return [
-      [
-        entries.length > 0 || name || config.publish.everyModel,
-        `challengers, model.name and publish.everyModel: are for online models, and ${type} is not one`,
-      ],
-    ];
+  if (isSolverType(config.model.type)) return [onlineOnly(config.model, 'challengers', entries.length > 0)];
   return [
     [entries.length > MAX_CHALLENGERS, `challengers: expected at most ${MAX_CHALLENGERS}`],
-    ...entries.flatMap(([key, own]) => rulesFor(config, key, own)),
+    ...entries.flatMap(([name, own]) => rulesFor(config, name, own, model)),
   ];
 }
+
+export const settings: ComponentSettings = {
+  sections,
+  paths: /^challengers\.[^.]+\.model\.(from|leaves)$/,
+  prepare: withInheritance,
+  rules,
+};

@@ -9,17 +9,19 @@ import type { GuardReport } from '../../parameter-server/rpc/generated/shard.js'
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
+import type { Edition } from '../../serving/editions.js';
 import type { ModelSource } from '../../serving/predictor.js';
-import type { GuardEvent } from '../../training/run-contract.js';
+import type { ServingHold } from '../../training/serving-hold.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { openClients, type ShardGroup } from '../../training/shard-group.js';
 import type { BatchResult } from '../../training/workers/batch-result.js';
-import type { Edition } from '../publishing/publisher.js';
+import { canHold } from './can-hold.js';
+import type { Drift } from './drift.js';
 import { DriftDetector } from './drift.js';
 import { GuardFolder } from './folder.js';
 import { Hold } from './hold.js';
 import type { GuardStatus, GuardView, TrialFigures } from './metrics.js';
-import { canHold, type GuardConfig } from './settings.js';
+import type { GuardConfig } from './settings.js';
 import { Snapshots } from './snapshots.js';
 
 /** Scores are summed this many rows at a time, so that no figure depends on the size of batches. */
@@ -40,6 +42,8 @@ const HELD_ELSEWHERE: Problem = {
   remedy: 'Look at the status page of the trainer that holds. This one follows it.',
 };
 
+export type GuardEvent = ({ type: 'drift' } & Drift) | { type: 'held' | 'released'; reason: string };
+
 export interface GuardParts {
   config: PipelineConfig;
   settings: GuardConfig;
@@ -49,7 +53,7 @@ export interface GuardParts {
 }
 
 /** Watches the scores of one trainer: for drift, and for whether the live model is fit to be served. */
-export class Guard implements GuardView {
+export class Guard implements GuardView, ServingHold {
   private detector: DriftDetector | undefined;
   private hold: Hold | undefined;
   private failedTrials = 0;

@@ -1,19 +1,12 @@
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { duration } from '../../base/settings/values.js';
+import { isSolverType } from '../../learning/model-type.js';
+import { historySettings } from '../../parameter-server/checkpoints/history-settings.js';
+import { sourceTraits } from '../../training/connector.js';
+import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { isSolverType } from '../../training/settings/solvers.js';
-
-const kept = (usual: number, what: string): z.ZodDefault<z.ZodInt> =>
-  z.int().min(0).max(1000).default(usual).describe(what);
-
-export const history = z
-  .strictObject({
-    latest: kept(3, 'The latest aligned checkpoints'),
-    hourly: kept(24, 'The first of each of this many hours'),
-    daily: kept(7, 'The first of each of this many days, in UTC'),
-  })
-  .describe('The checkpoints that are kept for a [rollback](guard.md#rolling-back). Default: off; on with `guard`');
+import { canHold } from './can-hold.js';
 
 const factor = (what: string): z.ZodOptional<z.ZodNumber> =>
   z.number().gt(1).optional().describe(`The greatest factor, either way, between ${what}. Default: off`);
@@ -45,20 +38,16 @@ export const guard = z
   .describe('The [guard](guard.md). `{}` only watches for drift, and any of the four bounds also lets it hold serving');
 
 export type GuardConfig = z.output<typeof guard>;
-export type HistoryConfig = z.output<typeof history>;
 
-export const canHold = (settings: GuardConfig | undefined): boolean =>
-  (settings?.maxLoss ?? settings?.maxLossRise ?? settings?.maxCalibration ?? settings?.maxRateChange) !== undefined;
-
-export function historyOf(config: PipelineConfig): HistoryConfig | undefined {
-  return config.state.history ?? (config.guard && history.parse({}));
+declare module '../../training/settings/pipeline.js' {
+  interface PipelineConfig {
+    guard?: GuardConfig;
+  }
 }
 
-export function guardRules({ guard, model, state, shards }: PipelineConfig): Rule[] {
+function rules({ guard, model }: PipelineConfig): Rule[] {
   return [
     [guard && isSolverType(model.type), `guard: is for models that learn online, and ${model.type} is a solver`],
-    [state.history && isSolverType(model.type), 'state.history: is for models that learn online'],
-    [state.history && !state.dir && !shards.addresses, 'state.history: needs state.dir, or shard processes with state'],
     [
       guard?.maxCalibration && !['logistic', 'squared'].includes(model.loss ?? 'logistic'),
       'guard.maxCalibration: needs the logistic or the squared loss',
@@ -66,3 +55,16 @@ export function guardRules({ guard, model, state, shards }: PipelineConfig): Rul
     [guard?.maxRateChange && model.loss === 'softmax', 'guard.maxRateChange: classes have no mean; drop it'],
   ];
 }
+
+export const settings: ComponentSettings = {
+  sections: () => ({ guard: guard.optional() }),
+  paths: /^guard\.dir$/,
+  serviceOnly: ['guard'],
+  rules,
+  // Shard processes outlast their trainer, and so must its hold.
+  needsState: (config) => canHold(config.guard) && !config.guard?.dir && !sourceTraits(config).hasEnd,
+  complete(config) {
+    // The remedy for a broken feed is a rollback, which needs old checkpoints.
+    if (config.guard) config.state.history ??= historySettings.parse({});
+  },
+};

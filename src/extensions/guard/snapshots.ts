@@ -2,9 +2,10 @@ import { failure, messageOf } from '../../base/errors.js';
 import { forwardingLog, type Log } from '../../base/log.js';
 import { readModel, writeModel } from '../../learning/model-file.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
+import type { Edition } from '../../serving/editions.js';
+import { liveEditions } from '../../serving/editions.js';
 import { Predictors } from '../../serving/predictors.js';
 import { WatchedFile } from '../../serving/watched-file.js';
-import { type Edition, liveEditions } from '../publishing/publisher.js';
 import type { GuardFolder, GuardMemory, Snapshot } from './folder.js';
 import type { GuardConfig } from './settings.js';
 

@@ -1,25 +1,25 @@
 import { failure, usageError } from '../../base/errors.js';
-import { fingerprintIn, fingerprintOf } from '../../connectors/files/file-content.js';
-import type { FileSource } from '../../connectors/files/source.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Joined } from '../../records/source-labels.js';
+import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import { FileTally, mismatchIn, tryJoin } from './file-trial.js';
+import type { JoinedSource } from './joined-source.js';
 import { OutcomePass } from './outcome-pass.js';
 import { asNegatives, asOutcomes, type JoinParts } from './parts.js';
 import { describeSample, type JoinReport } from './report.js';
 
 /** Examples in files, labelled by outcomes in other files. No example waits, since the outcomes can be read ahead. */
-export class FileJoin implements Source {
+export class FileJoin implements JoinedSource {
   readonly isFinite = true;
   private counts = noCounts();
   private pass: OutcomePass | undefined;
   private isTried = false;
 
   constructor(
-    private readonly examples: FileSource,
-    private readonly outcomes: FileSource,
+    private readonly examples: FileSet,
+    private readonly outcomes: FileSet,
     private readonly parts: JoinParts,
   ) {
     if (outcomes.isLive)
@@ -102,10 +102,8 @@ export class FileJoin implements Source {
     const partitions: Partition[] = [];
     for (const file of await this.outcomes.locate('start')) {
       const partition = asOutcomes(file);
-      const before = fingerprintIn(identities.get(partition.name) ?? '');
-      const isLonger = before && before.size < (fingerprintIn(file.identity)?.size ?? 0);
-      if (isLonger && (await fingerprintOf(file.name, before.size)) === before.fingerprint)
-        partition.identity = before.fingerprint;
+      const earlier = await this.outcomes.identityBeforeGrowth(file, identities.get(partition.name) ?? '');
+      if (earlier) partition.identity = earlier;
       partitions.push(partition);
     }
     return partitions;

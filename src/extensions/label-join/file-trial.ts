@@ -1,13 +1,13 @@
-import type { FileSource } from '../../connectors/files/source.js';
 import { Joined } from '../../records/source-labels.js';
 import type { ModelSpec } from '../../records/spec.js';
+import { SOUND } from '../../records/stamps/stamps.js';
+import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece } from '../../records/stream/source.js';
 import { noCounts } from './figures.js';
 import { describeMismatch, explainsMissing, LEAST_MISSING, MAX_DELAYS } from './mismatch.js';
 import { OutcomePass } from './outcome-pass.js';
 import type { JoinParts } from './parts.js';
 import { windowOf } from './settings.js';
-import { SOUND } from './stamps.js';
 
 /** What the labels of one file, or of the rows that it has gained, have shown. */
 export class FileTally {
@@ -84,7 +84,7 @@ export function mismatchIn(tallies: FileTally[], pass: OutcomePass, { settings }
 
 /** Joins the files without handing anything on, and says what `mismatchIn` does. It says nothing once it is stopped. */
 export async function tryJoin(
-  files: Record<'examples' | 'outcomes', FileSource>,
+  files: Record<'examples' | 'outcomes', FileSet>,
   parts: JoinParts,
   signal: AbortSignal,
   spec?: ModelSpec,

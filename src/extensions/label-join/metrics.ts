@@ -1,6 +1,4 @@
-import type { Registry } from 'prom-client';
-import { defineMetric, type Series } from '../../base/metrics.js';
-import type { PipelineView } from '../../training/monitoring/view.js';
+import type { DefineMetric, Series } from '../../base/metrics.js';
 import type { JoinFigures } from './figures.js';
 
 const byResult = (counts: Record<string, number>): Series =>
@@ -9,16 +7,15 @@ const byResult = (counts: Record<string, number>): Series =>
 const byPartition = ({ stalls = [] }: JoinFigures, figure: 'overdueSeconds' | 'silentSeconds'): Series =>
   stalls.map((stall) => [{ partition: stall.partition }, stall[figure]]);
 
-/** They have no series in a pipeline without outcomes. */
-export function defineJoinMetrics(registry: Registry, view: PipelineView): void {
+export function defineJoinMetrics(currentFigures: () => JoinFigures | undefined, defineMetric: DefineMetric): void {
   const define = (
     name: string,
     help: string,
     labelNames: string[],
     read: (figures: JoinFigures) => Series | number | undefined,
   ): void =>
-    defineMetric(registry, `join_${name}`, help, labelNames, () => {
-      const figures = view.source?.joinFigures?.();
+    defineMetric(`join_${name}`, help, labelNames, () => {
+      const figures = currentFigures();
       return figures && read(figures);
     });
   define('examples_total', 'Examples whose window has ended', ['result'], ({ examples }) => byResult(examples));

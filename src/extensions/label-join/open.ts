@@ -1,19 +1,21 @@
 import { tmpdir } from 'node:os';
 import { FreshetError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { FileSource } from '../../connectors/files/source.js';
 import type { KafkaSource } from '../../kafka/consumer/source.js';
+import { connectionFor } from '../../kafka/pipeline.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import { loadDecoders } from '../../records/decoders.js';
+import type { InputConfig } from '../../records/settings.js';
 import type { Layout } from '../../records/spec.js';
+import { Stamps } from '../../records/stamps/stamps.js';
+import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
-import { connectionFor } from '../../serving/settings.js';
-import type { InputConfig, PipelineConfig } from '../../training/settings/pipeline.js';
+import { openFiles } from '../../training/connector.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { FileJoin } from './file-join.js';
 import type { JoinParts } from './parts.js';
 import { Premises } from './premises.js';
 import { type OutcomesConfig, outcomeInput } from './settings.js';
-import { Stamps } from './stamps.js';
 
 /** The readers name the settings of the examples in their remedies. */
 function aboutOutcomes(error: unknown): never {
@@ -52,8 +54,8 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
   const parts: JoinParts = { settings, stamps, premises: new Premises(config.input), cancel, maxRejectedShare, log };
   const { files = [], kafka } = settings.source;
   if (!kafka) {
-    const outcomes = await FileSource.open(files, { input, epochs: 1, decodedFormat: decoders.format, log });
-    return new FileJoin(examples as FileSource, outcomes, parts);
+    const outcomes = await openFiles(files, { input, epochs: 1, decodedFormat: decoders.format, log });
+    return new FileJoin(examples as FileSet, outcomes, parts);
   }
   const [{ Topic }, { TopicJoin }] = await Promise.all([import('./topic.js'), import('./topic-join.js')]);
   const own = config.source.kafka as KafkaConfig;

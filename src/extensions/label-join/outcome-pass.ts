@@ -1,6 +1,7 @@
 import { failure } from '../../base/errors.js';
 import { toleratedShare } from '../../records/rejection.js';
 import { Joined } from '../../records/source-labels.js';
+import { DROPPED, type KeySample, SOUND } from '../../records/stamps/stamps.js';
 import { describePlace, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
@@ -9,7 +10,6 @@ import { badOutcome, type JoinParts } from './parts.js';
 import { ReleasedKeys } from './released-keys.js';
 import { formatTime } from './report.js';
 import { type JoinWindow, windowOf } from './settings.js';
-import { DROPPED, type KeySample, SOUND } from './stamps.js';
 
 const MAX_SAMPLES = 10_000;
 

@@ -2,6 +2,7 @@ import { failure } from '../../base/errors.js';
 import type { TopicPartition } from '../../kafka/consumer/brokers.js';
 import type { Cursor } from '../../kafka/consumer/fetcher.js';
 import { Joined } from '../../records/source-labels.js';
+import { DROPPED, type Rows, SOUND } from '../../records/stamps/stamps.js';
 import type { ReadOptions } from '../../records/stream/source.js';
 import type { Clocks } from './clocks.js';
 import type { Lane, Moment } from './lane.js';
@@ -9,7 +10,6 @@ import { NEVER } from './matcher.js';
 import { badOutcome, type JoinParts, refuseFalsePremises } from './parts.js';
 import type { Placement } from './placement.js';
 import { formatTime } from './report.js';
-import { DROPPED, type Rows, SOUND } from './stamps.js';
 import type { Share } from './topic.js';
 
 /** Of another trainer's partition only the time matters, and this many offsets from its end tell it. */

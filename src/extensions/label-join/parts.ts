@@ -1,11 +1,11 @@
 import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
+import type { Rows, Stamps } from '../../records/stamps/stamps.js';
 import { type BadRecord, locationOf, type Piece, type Sample } from '../../records/stream/source.js';
 import type { Side } from './placement.js';
 import type { Premises } from './premises.js';
 import type { OutcomesConfig } from './settings.js';
-import type { Rows, Stamps } from './stamps.js';
 
 /* What the join of files and the join of topics share. */
 

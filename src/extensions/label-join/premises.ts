@@ -1,12 +1,11 @@
 import { quote } from '../../base/errors.js';
-import { foldName } from '../../records/features/columns.js';
+import { columnAt, foldName } from '../../records/features/columns.js';
 import { BOOLEAN_WORDS, labelIdentity } from '../../records/features/labels.js';
 import { LABEL_NAMES } from '../../records/formats/detect.js';
-import { columnAt } from '../../records/inference/declarations.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
+import type { InputConfig } from '../../records/settings.js';
+import { type Rows, SOUND, type Stamps } from '../../records/stamps/stamps.js';
+import { LEAST_EPOCH } from '../../records/stamps/values.js';
 import type { Side } from './placement.js';
-import { LEAST_EPOCH } from './stamp-values.js';
-import { type Rows, SOUND, type Stamps } from './stamps.js';
 
 const ROWS_LOOKED_AT = 1000;
 const MAX_COLUMNS = 200;

@@ -1,6 +1,6 @@
 import { quote } from '../../base/errors.js';
 import { Joined } from '../../records/source-labels.js';
-import { DROPPED, SOUND, type Stamps } from './stamps.js';
+import { DROPPED, SOUND, type Stamps } from '../../records/stamps/stamps.js';
 
 /** What "freshet check" says of a join. A problem fails it. */
 export interface JoinReport {

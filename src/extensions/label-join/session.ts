@@ -6,6 +6,7 @@ import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.j
 import type { JoinCommit, Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import type { Layout } from '../../records/spec.js';
+import { SOUND } from '../../records/stamps/stamps.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { offsetOf, type Position, position } from '../../records/stream/ranges.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
@@ -23,7 +24,6 @@ import type { ReleasedKeys } from './released-keys.js';
 import { windowOf } from './settings.js';
 import { Spill } from './spill.js';
 import { Stall } from './stall.js';
-import { SOUND } from './stamps.js';
 import type { Topic } from './topic.js';
 import { WaitingQueue, WaitingRoom } from './waiting-queue.js';
 

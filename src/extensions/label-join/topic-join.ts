@@ -6,8 +6,9 @@ import type { KafkaSource } from '../../kafka/consumer/source.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { Layout } from '../../records/spec.js';
 import type { Piece, ReadOptions, Source, Watermarks } from '../../records/stream/source.js';
-import type { ReleaseStore } from './commits.js';
+import { ReleaseStore } from './commits.js';
 import { type JoinFigures, noCounts } from './figures.js';
+import type { JoinedSource } from './joined-source.js';
 import { asNegatives, asOutcomes, ROWS_TO_JUDGE } from './parts.js';
 import { Placement, type Side } from './placement.js';
 import { ReleasedKeys } from './released-keys.js';
@@ -23,7 +24,7 @@ type Given = Omit<TopicParts, 'examples' | 'counts' | 'released' | 'settled' | '
  * Examples on one topic, labelled by outcomes on another. Only the examples are read in the consumer group: whoever gets
  * their partition p reads partition p of the outcomes too.
  */
-export class TopicJoin implements Source {
+export class TopicJoin implements JoinedSource {
   readonly isFinite = false;
   readonly isLive = true;
   readonly needsFeed = true;
@@ -84,7 +85,7 @@ export class TopicJoin implements Source {
       this.isInspected = true;
     }
     this.parts.settled.clear();
-    this.session = new Session(this.parts, reading, reading.releases as ReleaseStore);
+    this.session = new Session(this.parts, reading, new ReleaseStore(reading.shards ?? []));
     try {
       yield* this.session.pieces();
     } finally {

@@ -7,11 +7,11 @@ import type { KafkaConfig } from '../../kafka/settings.js';
 import { Spans } from '../../records/formats/framing.js';
 import type { Rejection } from '../../records/rejection.js';
 import { headerIdsFor } from '../../records/schemas/header-ids.js';
+import type { InputConfig } from '../../records/settings.js';
 import type { Layout } from '../../records/spec.js';
+import type { Rows } from '../../records/stamps/stamps.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { RowSplitter } from '../../records/stream/row-splitter.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
-import type { Rows } from './stamps.js';
 
 export type Part = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
 

@@ -1,8 +1,8 @@
 import { Bytes } from '../../base/bytes.js';
+import { SOUND, type Stamps } from '../../records/stamps/stamps.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import type { Piece } from '../../records/stream/source.js';
 import type { Spill, Spilled } from './spill.js';
-import { SOUND, type Stamps } from './stamps.js';
 
 /** Places in the header that goes before each row's bytes. The time of a row with a fault is NaN, and LOW holds the fault. */
 export const Field = { offset: 0, time: 8, high: 16, low: 20, place: 24, length: 28, bytes: 32 } as const;

@@ -1,5 +1,5 @@
 import { within } from '../../base/waiting.js';
-import type { StrongFeature } from '../../learning/strongest.js';
+import type { StrongFeature } from '../../learning/model.js';
 import type { Report } from './report.js';
 
 const STRONGEST = 100;

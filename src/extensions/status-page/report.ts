@@ -1,10 +1,11 @@
 import type { Health } from '../../base/health.js';
 import type { Curves } from '../../learning/evaluation/curves.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
-import type { StrongFeature } from '../../learning/strongest.js';
+import type { StrongFeature } from '../../learning/model.js';
 import type { ModelStanding } from '../../parameter-server/model-set.js';
 import type { Role } from '../../records/features/columns.js';
 import type { Layout, Loss } from '../../records/spec.js';
+import type { RejectedRecord } from '../../training/monitoring/view.js';
 import type { GuardStatus } from '../guard/metrics.js';
 
 /* What the status page is sent. It is between the page and its own server, so it may change with any release. */
@@ -25,14 +26,6 @@ export interface Moment {
   predictionsPerSecond?: number;
   lagRecords?: number;
   lagSeconds?: number;
-}
-
-export interface RejectedRecord {
-  time: number;
-  place: string;
-  reason: string;
-  message: string;
-  excerpt: string;
 }
 
 export interface ShardReport {

@@ -1,7 +1,7 @@
 import type { Health } from '../../base/health.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
-import type { StrongFeature } from '../../learning/strongest.js';
+import type { StrongFeature } from '../../learning/model.js';
 import { standingsIn } from '../../parameter-server/model-set.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
@@ -9,6 +9,8 @@ import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
 import { describeSolver } from '../../training/monitoring/solver-figures.js';
 import type { PipelineView } from '../../training/monitoring/view.js';
 import { watchedColumns } from '../../training/workers/data-profile.js';
+import type { GuardStatus } from '../guard/metrics.js';
+import type { JoinFigures } from '../label-join/figures.js';
 import { History } from './history.js';
 import { type RankedModel, Ranking } from './ranking.js';
 import type { ModelReport, Moment, Report, ShardReport, TrainerReport } from './report.js';
@@ -47,12 +49,16 @@ function isStale({ learning, lastExampleAt }: Health): boolean {
 }
 
 function describeTrainer(view: PipelineView): TrainerReport {
-  const { totals, data, rejections, solver, guard, source } = view;
-  const { waiting, stalls = [] } = source?.joinFigures?.() ?? {};
+  const { totals, data, rejections, solver, source } = view;
+  const { guard, join }: { guard?: GuardStatus; join?: JoinFigures } = Object.assign(
+    {},
+    ...view.extensions.map((extension) => extension.status?.()),
+  );
+  const { waiting, stalls = [] } = join ?? {};
   const silentSeconds = Math.max(0, ...stalls.map((stall) => stall.silentSeconds));
   return {
     readsTopic: source?.lag !== undefined,
-    guard: guard?.status(),
+    guard,
     examples: totals.examples,
     rejected: totals.rejected,
     latestRejected: rejections?.latest ?? [],

@@ -1,8 +1,9 @@
 import { failure, interruption } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Backoff, unlessAborted } from '../../base/waiting.js';
-import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
+import { Backoff } from '../../base/retry.js';
+import { unlessAborted } from '../../base/waiting.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
+import type { Partition } from '../../records/stream/partition.js';
 import { FIRST_CONTACT_MS, outageRemedy, rootCause, throwIfFatal, unreachable } from '../client/client.js';
 import { type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
 import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from '../client/leaders.js';

@@ -1,7 +1,8 @@
 import { failure } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { Backoff, Notifier, sleep, unlessAborted, within } from '../../base/waiting.js';
+import { Backoff } from '../../base/retry.js';
+import { Notifier, sleep, unlessAborted, within } from '../../base/waiting.js';
 import { outageRemedy, rootCause, throwIfFatal } from '../client/client.js';
 import { ANSWER_MS, type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
 import { byTopic, type Joined, joinGroupRequest, type PartitionId, protocolError } from '../client/protocol.js';

@@ -1,13 +1,13 @@
 import { failure, interruption } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import { linkedAbort } from '../../base/waiting.js';
-import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { Spans } from '../../records/formats/framing.js';
-import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/inference/infer.js';
+import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import { headerIdsFor } from '../../records/schemas/header-ids.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import { hasNewerLeader } from '../../records/stream/elections.js';
+import type { Partition } from '../../records/stream/partition.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import { leastRowsIn, sampleRecords } from '../../records/stream/row-splitter.js';
 import type { EarlierProgress, Piece, ReadOptions, Sample, Source, Watermarks } from '../../records/stream/source.js';

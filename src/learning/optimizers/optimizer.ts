@@ -1,4 +1,3 @@
-import type { Rule } from '../../parameter-server/table/slab.js';
 import type { Shape } from '../key-layout.js';
 
 /** A rate that is too high makes plain descent diverge; the weights then stay large, but finite. */
@@ -32,7 +31,7 @@ export interface OptimizerSettings {
 export interface Optimizer {
   readonly width: number;
   /** The same rule for a table's kernel, which applies it to the first weight of many keys at once. */
-  readonly rule: Rule;
+  readonly rule: KernelRule;
   weight(state: Float32Array, at: number): number;
   /** Applies the summed gradient of `count` examples, and stores the accumulator that now includes them. */
   update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void;
@@ -45,3 +44,7 @@ export function softThreshold(value: number, by: number): number {
   if (by === 0) return value + 0;
   return value > by ? value - by : value < -by ? value + by : 0;
 }
+
+export const RULES = { ftrl: 0, adagrad: 1, sgd: 2 };
+/** An optimiser as assembly/table/heads.ts takes it. */
+export type KernelRule = [kind: number, learningRate: number, beta: number, l1: number, l2: number];

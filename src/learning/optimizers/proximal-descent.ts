@@ -1,5 +1,5 @@
-import { RULES, type Rule } from '../../parameter-server/table/slab.js';
-import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, softThreshold } from './optimizer.js';
+import type { KernelRule } from './optimizer.js';
+import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, RULES, softThreshold } from './optimizer.js';
 
 /**
  * Proximal gradient descent, at a fixed rate (SGD) or at one that falls with a key's squared gradients (AdaGrad: Duchi,
@@ -7,7 +7,7 @@ import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, softThreshold } fro
  */
 export class ProximalDescent implements Optimizer {
   readonly width = 2;
-  readonly rule: Rule;
+  readonly rule: KernelRule;
 
   constructor(
     private readonly settings: OptimizerSettings,

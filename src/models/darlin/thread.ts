@@ -5,9 +5,9 @@ import { type Endpoint, openLink } from '../../parameter-server/rpc/endpoint.js'
 import { loadDecoders } from '../../records/decoders.js';
 import type { Records } from '../../records/parser.js';
 import type { FindSchemas } from '../../records/schemas/lookup.js';
+import type { InputConfig } from '../../records/settings.js';
 import { ThreadCalls } from '../../runtime/threads.js';
 import type { RecordCounts } from '../../training/monitoring/totals.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import { ShardSession } from './solver/party.js';
 import type { PassReport } from './solver/schedule.js';
 import { DarlinWorker, type Task } from './solver/worker.js';

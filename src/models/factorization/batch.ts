@@ -1,16 +1,14 @@
 import { SCORE_WIDTH, type Shape } from '../../learning/key-layout.js';
 import { KeyedBatch } from '../../learning/keyed-batch.js';
 import type { Attribution, ModelBatch } from '../../learning/model-batch.js';
+import { factorBetaOf } from '../../learning/optimizers/factor-groups.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { factorBetaOf } from './factor-updates.js';
 
 /** In the order of kernel/assembly/factors.ts. */
 export const FACTOR_TYPES = ['fm', 'mvm', 'ffm'] as const;
 export type FactorType = (typeof FACTOR_TYPES)[number];
-
-export const isFactorType = (type: string): type is FactorType => FACTOR_TYPES.includes(type as FactorType);
 
 /** Gauss and Legendre's four points from 0 to 1, with their weights: exact for interactions of up to eight features. */
 const QUADRATURE = [

@@ -1,8 +1,8 @@
-import { print, printLines } from '../../app/cli/process.js';
-import type { Flags } from '../../app/cli/settings.js';
 import { usageError } from '../../base/errors.js';
-import { printable } from '../../base/log-output.js';
-import type { Model } from '../../learning/model-file.js';
+import { printable } from '../../base/printable.js';
+import type { Flags } from '../../base/process.js';
+import { print, printLines } from '../../base/process.js';
+import type { Model } from '../../learning/model.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { formatCount } from '../../training/monitoring/progress.js';
 import { columnLines } from '../../training/negotiation/spec-negotiator.js';
@@ -10,7 +10,8 @@ import { importanceOf } from './forest/describe.js';
 import { type Forest, leavesOf, roundsOf } from './forest/forest.js';
 
 /** `inspect` for a tree model: its size, and the importance of its features. */
-export async function inspectTrees({ name, examples, spec }: Model, forest: Forest, flags: Flags): Promise<void> {
+export async function inspectTrees({ name, examples, spec }: Model, flags: Flags): Promise<void> {
+  const forest = spec.forest as Forest;
   const importance = importanceOf(forest);
   if (flags.vectors)
     throw usageError('Trees have no vectors. --weights gives the gain and the splits of each feature.');

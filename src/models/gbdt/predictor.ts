@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { crc32 } from 'node:zlib';
 import { likeliest, probabilitiesOf } from '../../learning/classes.js';
 import { predictionOf } from '../../learning/losses.js';
 import type { Rows } from '../../records/features/rows.js';
@@ -7,6 +8,8 @@ import { type Decoders, Parser } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { largestFirst, type Reading, scoreInParts } from '../../serving/parts.js';
 import type { Contribution, Explanation, Prediction, Predictor } from '../../serving/predictor.js';
+import type { PredictorFactory } from '../../serving/predictors.js';
+import { versionOf } from '../../serving/predictors.js';
 import { nameOf } from './forest/describe.js';
 import type { Forest, TreeFeature } from './forest/forest.js';
 import { shapleyValues } from './forest/shapley.js';
@@ -110,4 +113,13 @@ export class TreeScorer {
     }
     return Number.isNaN(value) ? [`${nameOf(feature)} (missing)`, 0] : [nameOf(feature), shortFloat(value)];
   }
+}
+
+export function treePredictors(decoders: Decoders | undefined): PredictorFactory {
+  let scorer: TreeScorer | undefined;
+  return ({ name, examples, spec }) => {
+    if (!scorer?.reads(spec)) scorer = new TreeScorer(spec, decoders);
+    const version = versionOf(examples, crc32(JSON.stringify(spec)));
+    return { name, examples, version, ...scorer.over(spec, spec.forest as Forest) };
+  };
 }

@@ -2,8 +2,8 @@ import { type MessagePort, parentPort } from 'node:worker_threads';
 import { forwardingLog, type LogLine } from '../../base/log.js';
 import { loadDecoders } from '../../records/decoders.js';
 import type { FindSchemas } from '../../records/schemas/lookup.js';
+import type { InputConfig } from '../../records/settings.js';
 import { ThreadCalls } from '../../runtime/threads.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import { createWorker, type Opening, type TreeWorker } from './solver/worker.js';
 
 export interface ParentCalls {

@@ -6,8 +6,9 @@ import type { Attribution, ModelBatch, Prediction } from '../../learning/model-b
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { shardOf } from '../../records/features/hash.js';
 import type { Rows } from '../../records/features/rows.js';
-import type { ModelSpec, ModuleSpec } from '../../records/spec.js';
+import type { ModelSpec } from '../../records/spec.js';
 import { Block } from './block.js';
+import type { ModuleSpec } from './module.js';
 import { moduleFailure, moduleNamed, type Row, type Task, type Tensors, type UserModule } from './module.js';
 import { denseKeys, denseViews, taskOf, userShape } from './tensors.js';
 

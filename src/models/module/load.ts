@@ -4,8 +4,7 @@ import { messageOf, placeOf, usageError } from '../../base/errors.js';
 import { registerModule } from './module.js';
 
 /** Runs a user's code in this thread. The path must come from the operator: never from a peer, nor from a stored file. */
-export async function loadModelModule(given: string | undefined): Promise<void> {
-  if (given === undefined) return;
+export async function loadModelModule(given: string): Promise<void> {
   const path = resolve(given);
   let loaded: { default?: object };
   try {

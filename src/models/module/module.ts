@@ -1,4 +1,5 @@
 import { FreshetError, failure, messageOf, placeOf, quote, usageError } from '../../base/errors.js';
+import { MAX_STATE_SIZE } from '../../learning/key-layout.js';
 import type { Loss } from '../../records/spec.js';
 
 /* What a user's model module exports, and is given. docs/models.md is its manual. */
@@ -49,7 +50,6 @@ export interface UserModule {
   path: string;
 }
 
-export const MAX_STATE_SIZE = 8;
 const REQUIRED = ['tensors', 'predict', 'gradient'] as const;
 
 /** Those that this thread's operator has named. A stored or received model only ever picks one of them, by its name. */
@@ -107,4 +107,22 @@ export function guarded<Arguments extends unknown[], Result>(
       throw moduleFailure(module, `${part} threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
     }
   };
+}
+
+/** A user's model, without its code. */
+export interface ModuleSpec {
+  name: string;
+  options: Record<string, unknown>;
+  /** The weights of each sparse key, and the deviation of their starting values. */
+  size: number;
+  spread: number;
+  dense: { name: string; length: number }[];
+  /** Set if it has an update rule: the floats that the rule keeps for each weight. */
+  stateSize?: number;
+}
+
+declare module '../../records/spec.js' {
+  interface ModelSpec {
+    module?: ModuleSpec;
+  }
 }

@@ -2,7 +2,8 @@ import { quote } from '../../base/errors.js';
 import { PINNED_SCALE, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
 import { startingValue } from '../../learning/optimizers/groups.js';
 import { hashInteger, hashText } from '../../records/features/hash.js';
-import type { ModelSpec, ModuleSpec } from '../../records/spec.js';
+import type { ModelSpec } from '../../records/spec.js';
+import type { ModuleSpec } from './module.js';
 import { guarded, moduleFailure, moduleNamed, type Task, type UserModule } from './module.js';
 
 /* A dense tensor is cut into pieces as long as a sparse key's weights, and each piece is a key like any other. */

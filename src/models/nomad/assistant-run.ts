@@ -1,6 +1,5 @@
 import { Totals } from '../../training/monitoring/totals.js';
-import type { TrainerOptions } from '../../training/run-contract.js';
-import type { Run } from '../../training/runs.js';
+import type { Run, TrainerOptions } from '../../training/run-contract.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { resourcesOf } from '../../training/solvers/solver-run.js';
 import { assist } from './solver/sessions.js';

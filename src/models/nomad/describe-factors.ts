@@ -1,4 +1,4 @@
-import type { StrongFeature } from '../../learning/strongest.js';
+import type { StrongFeature } from '../../learning/model.js';
 import { formatKey, hashText } from '../../records/features/hash.js';
 import { shortFloat } from '../../records/formats/json-text.js';
 import type { ModelSpec } from '../../records/spec.js';

@@ -1,11 +1,12 @@
 import { statSync } from 'node:fs';
-import { print, printLines } from '../../app/cli/process.js';
-import { checkOutput, type Flags } from '../../app/cli/settings.js';
 import { writeAtomically } from '../../base/container.js';
 import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { printable } from '../../base/log-output.js';
-import { isModelFile, type Model, readModel, writeModel } from '../../learning/model-file.js';
+import { printable } from '../../base/printable.js';
+import type { Flags } from '../../base/process.js';
+import { checkOutput, print, printLines } from '../../base/process.js';
+import type { Model } from '../../learning/model.js';
+import { isModelFile, readModel, writeModel } from '../../learning/model-file.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { shortFloat } from '../../records/formats/json-text.js';
 import { Coverage, offsetOf } from '../../records/stream/ranges.js';

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import { bytesOf } from '../../base/vectors.js';
-import type { ModelHeader } from '../../learning/model-file.js';
+import type { ModelHeader } from '../../learning/model.js';
 import { shortFloat } from '../../records/formats/json-text.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';

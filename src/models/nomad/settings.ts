@@ -2,7 +2,10 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { duration, type Settings, word } from '../../base/settings/values.js';
+import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
+import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { peerAddressesRule } from '../../training/settings/rules.js';
 import { solverSections } from '../../training/settings/solvers.js';
 
 export const DEFAULT_RANK = 100;
@@ -42,19 +45,25 @@ export type RatingsConfig = z.output<typeof ratings>;
 export const ratingsOf = (config: PipelineConfig): RatingsConfig => config.ratings ?? ratings.parse({});
 
 /** NOMAD reads its source once and keeps the ratings, so the epochs that `--epochs` sets are its own. */
-export function withOwnEpochs(settings: unknown): unknown {
-  const { model, training, ratings } = (settings ?? {}) as Record<string, Settings | undefined>;
+function withOwnEpochs(settings: Settings): Settings {
+  const { model, training, ratings } = settings as Record<string, Settings | undefined>;
   if (model?.type !== 'nomad' || training?.epochs === undefined) return settings;
   const { epochs, ...others } = training;
-  return { ...(settings as object), training: others, ratings: { ...ratings, epochs } };
+  return { ...settings, training: others, ratings: { ...ratings, epochs } };
 }
 
-export function ratingsRules(config: PipelineConfig): Rule[] {
+declare module '../../training/settings/pipeline.js' {
+  interface PipelineConfig {
+    ratings?: RatingsConfig;
+  }
+}
+
+function rules(config: PipelineConfig): Rule[] {
   const { model, input, shards, training } = config;
-  if (model.type !== 'nomad') return [[config.ratings, 'ratings: is for model.type nomad; set that, or drop it']];
   const { minLearningRate = 0 } = ratingsOf(config);
   const { optimizer, learningRate = DEFAULT_LEARNING_RATE, l2 = 0 } = model;
   return [
+    peerAddressesRule(config),
     [(model.loss ?? 'squared') !== 'squared', 'model.loss: nomad has squared loss; drop it'],
     [
       optimizer.learningRate ||
@@ -62,7 +71,7 @@ export function ratingsRules(config: PipelineConfig): Rule[] {
         optimizer.l2 ||
         optimizer.halfLife ||
         optimizer.factors ||
-        optimizer.type !== 'ftrl',
+        optimizer.type !== optimizerTypeNames()[0],
       'model.optimizer: is for online models; nomad has model.learningRate and model.l2',
     ],
     [minLearningRate > learningRate, 'ratings.minLearningRate: must not be above model.learningRate'],
@@ -79,3 +88,17 @@ export function ratingsRules(config: PipelineConfig): Rule[] {
     ],
   ];
 }
+
+export const settings: ComponentSettings = {
+  sections: () => ({
+    ratings: ratings
+      .optional()
+      .describe(
+        'For `model.type: nomad`; see [ratings](nomad.md). `input.label` is the rating. Rates and penalties ' +
+          'are for ratings scaled to a deviation of 1',
+      ),
+  }),
+  sharedModelKeys: { l2: 'from the noise', learningRate: '0.05, and up to 0.2 on sparse files,', rank: '100' },
+  prepare: withOwnEpochs,
+  rules,
+};

@@ -1,10 +1,10 @@
-import { type Optimizer, type OptimizerSettings, softThreshold } from '../../learning/optimizers/optimizer.js';
-import { RULES, type Rule } from '../../parameter-server/table/slab.js';
+import type { KernelRule } from '../../learning/optimizers/optimizer.js';
+import { type Optimizer, type OptimizerSettings, RULES, softThreshold } from '../../learning/optimizers/optimizer.js';
 
 /** FTRL-proximal: McMahan et al., "Ad click prediction: a view from the trenches" (2013). The state is z and n. */
 export class Ftrl implements Optimizer {
   readonly width = 2;
-  readonly rule: Rule;
+  readonly rule: KernelRule;
   private readonly inverseRate: number;
   private readonly base: number;
   private readonly l1: number;

@@ -1,10 +1,10 @@
 import { DamagedFile } from '../../base/container.js';
 import { failure, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import type { HistoryConfig } from '../../extensions/guard/settings.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
 import type { CheckpointStore } from './folder.js';
+import type { HistoryConfig } from './history-settings.js';
 
 /** Reads the newest checkpoint that is whole. `damaged` lists the newer ones that were not. */
 export async function readNewest(

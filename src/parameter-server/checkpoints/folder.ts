@@ -4,12 +4,10 @@ import { join, resolve } from 'node:path';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from '../../base/container.js';
 import { failure, messageOf, usageError } from '../../base/errors.js';
 import type { Lock } from '../../base/lock.js';
-import type { HistoryConfig } from '../../extensions/guard/settings.js';
 import { keptName, keptTimes, survivors } from './history-policy.js';
+import type { HistoryConfig } from './history-settings.js';
 
-/** From this format on, a checkpoint may hold several models. */
-export const LINEUP_FORMAT = 4;
-const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: LINEUP_FORMAT, noun: 'checkpoint' };
+const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 4, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
 const UPLOAD = '.upload.tmp';
 const HISTORY = 'history';

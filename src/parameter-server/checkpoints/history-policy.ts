@@ -1,4 +1,4 @@
-import type { HistoryConfig } from '../../extensions/guard/settings.js';
+import type { HistoryConfig } from './history-settings.js';
 
 const HOUR_MS = 3_600_000;
 const NAME = /^(\d{4}-\d\d-\d\dT\d\d)-(\d\d)-(\d\d\.\d{3}Z)\.bin$/;

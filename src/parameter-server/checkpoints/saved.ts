@@ -4,14 +4,14 @@ import { DamagedFile, Frames, jsonOf } from '../../base/container.js';
 import { failure, quote, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { wordsOf } from '../../base/vectors.js';
-import type { Model } from '../../learning/model-file.js';
+import { SEGMENTS } from '../../learning/key-layout.js';
+import type { Model } from '../../learning/model.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
 import { NameList } from '../../records/features/names.js';
 import { joinBlocks, namesOwnedBy, ownedBy, specOf } from '../client/cluster.js';
 import { latestChampion, modelEntryNamed, newestSettings, revisionOf } from '../model-set.js';
 import type { Settings } from '../rpc/generated/shard.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
-import { SEGMENTS } from '../table/table.js';
 import { readNewest } from './checkpointer.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from './folder.js';
 

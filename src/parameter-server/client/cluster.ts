@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { failure, interruption, isInterruption, usageError } from '../../base/errors.js';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
-import type { HistoryConfig } from '../../extensions/guard/settings.js';
-import { countKeys, entryWords, type KeyCounts, type Model } from '../../learning/model-file.js';
+import { SEGMENTS } from '../../learning/key-layout.js';
+import type { Model } from '../../learning/model.js';
+import { countKeys, entryWords, type KeyCounts } from '../../learning/model-file.js';
 import { shardOf } from '../../records/features/hash.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
 import { ALL_NAMES, NameList } from '../../records/features/names.js';
@@ -11,6 +12,7 @@ import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges, checkIdentity } from '../../records/stream/applied-ranges.js';
 import { type CompareLogs, electionsSince } from '../../records/stream/elections.js';
 import { Coverage } from '../../records/stream/ranges.js';
+import type { HistoryConfig } from '../checkpoints/history-settings.js';
 import { championStateIn, examplesOf, modelEntriesOf, modelEntryNamed, newestSettings } from '../model-set.js';
 import type {
   ChampionState,
@@ -23,7 +25,7 @@ import type {
   Status,
 } from '../rpc/generated/shard.js';
 import { progressOf } from '../shard/rebuild.js';
-import { compact, SEGMENTS } from '../table/table.js';
+import { compact } from '../table/table.js';
 import { type ShardClient, settleAll } from './shard-client.js';
 
 const SEGMENTS_AT_ONCE = 8;

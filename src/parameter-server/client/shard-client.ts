@@ -62,3 +62,10 @@ export async function settleAll<Value>(promises: Promise<Value>[]): Promise<Valu
   await Promise.allSettled(promises);
   return Promise.all(promises);
 }
+
+declare module '../../records/stream/source.js' {
+  interface ReadOptions {
+    /** For a source that keeps state of its own on the shards. Only an online model's trainer gives it. */
+    shards?: ShardClient[];
+  }
+}

@@ -1,7 +1,8 @@
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, leadingWeight, widthOf } from '../../learning/key-layout.js';
+import type { StrongFeature } from '../../learning/model.js';
 import { shapeOf } from '../../learning/model-type.js';
-import { byStrength, classOf, inUserUnits, isBias, type StrongFeature } from '../../learning/strongest.js';
+import { byStrength, classOf, inUserUnits, isBias } from '../../learning/strongest.js';
 import { formatKey } from '../../records/features/hash.js';
 import { NameList } from '../../records/features/names.js';
 import type { ModelSpec } from '../../records/spec.js';

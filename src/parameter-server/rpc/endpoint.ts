@@ -1,5 +1,6 @@
 import type { MessagePort } from 'node:worker_threads';
-import type { Security, ShardLink } from './link.js';
+import type { Security } from '../../base/secrets.js';
+import type { ShardLink } from './link.js';
 import { PortLink } from './port.js';
 import type { Filters, Meter } from './traffic-meter.js';
 

@@ -3,9 +3,10 @@ import { checkServerIdentity } from 'node:tls';
 import { type ChannelCredentials, Client, credentials, Metadata, type ServiceError } from '@grpc/grpc-js';
 import { splitAddress } from '../../base/address.js';
 import { messageOf, usageError } from '../../base/errors.js';
+import type { Security } from '../../base/secrets.js';
 import { unlessAborted } from '../../base/waiting.js';
 import { CHANNEL_OPTIONS, PROTOCOL_HEADER, WINDOW_BYTES } from './grpc-service.js';
-import { PROTOCOL_VERSION, type Security } from './link.js';
+import { PROTOCOL_VERSION } from './link.js';
 
 const HEALTH_CHECK = '/grpc.health.v1.Health/Check';
 const PROBE_MS = 3000;

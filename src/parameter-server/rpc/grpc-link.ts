@@ -1,11 +1,12 @@
 import { type Client, type ClientDuplexStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
+import type { Security } from '../../base/secrets.js';
 import { MessageEncoder } from '../../runtime/grpc/message-encoder.js';
 import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { callerMetadata, causeOf, createClient, probeShard, Sockets } from './grpc-client.js';
 import { EXCHANGE, HEARTBEATS_HEADER } from './grpc-service.js';
-import type { Security, ShardLink } from './link.js';
+import type { ShardLink } from './link.js';
 import type { Filters, Meter } from './traffic-meter.js';
 import { Watchdog } from './watchdog.js';
 

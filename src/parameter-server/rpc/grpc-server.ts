@@ -8,11 +8,12 @@ import { checkServerTls, isSameSecret } from '../../base/access.js';
 import { failure, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { rateLimited } from '../../base/rate-limited.js';
+import type { Security } from '../../base/secrets.js';
 import { Unpacker } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME, WINDOW_BYTES } from './grpc-service.js';
 import { Heartbeats, type Pulse } from './heartbeats.js';
-import { PROTOCOL_VERSION, type Responder, type Security } from './link.js';
+import { PROTOCOL_VERSION, type Responder } from './link.js';
 
 const MAX_STREAMS = 4096;
 /** For the key caches of all streams together. */

@@ -24,9 +24,3 @@ export interface Responder {
   respond(request: Request): Reply | Promise<Reply>;
   close(): void;
 }
-
-/** PEM text and a token, read from wherever the settings point. */
-export interface Security {
-  tls?: { ca?: string; cert?: string; key?: string; serverName?: string };
-  token?: string;
-}

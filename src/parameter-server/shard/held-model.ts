@@ -2,6 +2,7 @@ import { type Frame, Frames } from '../../base/container.js';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
 import type { Comparison, SavedComparison } from '../../learning/evaluation/comparison.js';
 import { RollingWindow, type SavedWindow } from '../../learning/evaluation/window.js';
+import { SEGMENTS } from '../../learning/key-layout.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { ALL_NAMES, NameList } from '../../records/features/names.js';
 import type { Loss } from '../../records/spec.js';
@@ -10,7 +11,6 @@ import type { ModelEntry, Range, Settings } from '../rpc/generated/shard.js';
 import { Dictionary } from '../table/dictionary.js';
 import { KeyStore } from '../table/key-store.js';
 import { CountMinSketch } from '../table/sketch.js';
-import { SEGMENTS } from '../table/table.js';
 
 /** A model's part of a checkpoint's header. */
 export interface SavedModel {

@@ -1,6 +1,6 @@
 import { lockFolder } from '../../base/lock.js';
 import type { Log } from '../../base/log.js';
-import { loadModelModule } from '../../models/module/load.js';
+import { loadUserCode } from '../../learning/model-type.js';
 import { CheckpointFolder } from '../checkpoints/folder.js';
 import { RemovedModels } from '../checkpoints/removed-models.js';
 import { defaultTableBytes } from '../table/memory-budget.js';
@@ -21,7 +21,7 @@ export async function hostShard(
   { index, count, folder, module, memoryBudget = defaultTableBytes() }: ShardPlace,
   log: Log,
 ): Promise<{ shard: Shard; close(): Promise<void> }> {
-  await loadModelModule(module);
+  await loadUserCode(module);
   const lock = folder ? await lockFolder(folder) : undefined;
   try {
     const store = folder ? new CheckpointFolder(folder, lock) : undefined;

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf, quote } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { bytesOf } from '../../base/vectors.js';
+import { SEGMENTS } from '../../learning/key-layout.js';
 import { SolverHost } from '../../models/darlin/shard/solver-host.js';
 import { Barrier } from '../barrier/barrier.js';
 import { PushAggregator } from '../barrier/push-aggregator.js';
@@ -30,9 +31,9 @@ import type {
 } from '../rpc/generated/shard.js';
 import type { Responder } from '../rpc/link.js';
 import type { Outbox } from '../rpc/outbox.js';
-import { SEGMENTS } from '../table/table.js';
 import { GuardHolds } from './guard-holds.js';
 import type { HeldModel } from './held-model.js';
+import { PauseSwitch } from './pause-switch.js';
 import { finishRebuildIfDone, forgetRebuildEnds, setRebuild } from './rebuild.js';
 import { ShardState } from './state.js';
 import { statusOf } from './status.js';
@@ -71,7 +72,7 @@ export class Shard {
   private ticker: NodeJS.Timeout | undefined;
   private ticks = 0;
   private isClosed = false;
-  private isPaused = false;
+  private readonly pauseSwitch: PauseSwitch;
 
   private constructor(
     private readonly index: number,
@@ -80,6 +81,7 @@ export class Shard {
     private readonly upkeep: Upkeep,
     removed: RemovedModels | undefined,
   ) {
+    this.pauseSwitch = new PauseSwitch(checkpointer?.store);
     const replace = (state: ShardState): void => {
       this.state = state;
       this.boot = randomUUID();
@@ -111,7 +113,7 @@ export class Shard {
       log.info(
         `Shard ${index} restored ${shard.state.keys.table.size} keys and ${shard.state.examples} examples from ${store?.place}`,
       );
-    shard.isPaused = (await store?.isPaused()) ?? false;
+    await shard.pauseSwitch.restore();
     shard.ticker = setInterval(() => shard.tick(), TICK_MS).unref();
     return shard;
   }
@@ -162,9 +164,9 @@ export class Shard {
 
   /** Writes again what someone has deleted from the state folder. */
   private async mendFolder(): Promise<void> {
-    if (!this.checkpointer?.noticeDeletion()) return;
-    await this.keeper.save();
-    await this.checkpointer.store.setPaused(this.isPaused);
+    if (this.checkpointer?.noticeDeletion()) await this.keeper.save();
+    // A regular checkpoint may have recreated the folder before its deletion was noticed.
+    await this.pauseSwitch.saveIfMissing();
   }
 
   private handle(request: Request, caller: Caller): Reply | Promise<Reply> {
@@ -359,8 +361,7 @@ export class Shard {
   }
 
   private async pause(isPaused: boolean): Promise<Reply> {
-    await this.checkpointer?.store.setPaused(isPaused);
-    this.isPaused = isPaused;
+    await this.pauseSwitch.set(isPaused);
     return this.status(FULL);
   }
 
@@ -370,7 +371,8 @@ export class Shard {
   }
 
   private status(request: StatusRequest): Reply {
-    const { index, count, boot, state, checkpointer, refusedPushes, isPaused } = this;
+    const { index, count, boot, state, checkpointer, refusedPushes } = this;
+    const { isPaused } = this.pauseSwitch;
     if (request.guard) this.guardHolds.note(request.guard);
     if (state && finishRebuildIfDone(state)) this.touch();
     const holdingGuards = this.guardHolds.list();

@@ -3,12 +3,10 @@ import { type Frame, Frames, jsonFrame, jsonOf } from '../../base/container.js';
 import { ReleaseLog } from '../../extensions/label-join/commits.js';
 import { Comparison } from '../../learning/evaluation/comparison.js';
 import type { SavedWindow } from '../../learning/evaluation/window.js';
-import { formatVersionOf } from '../../learning/model-type.js';
 import { LaterColumns } from '../../records/features/later-columns.js';
 import type { Loss } from '../../records/spec.js';
 import { followElection } from '../../records/stream/elections.js';
 import { Coverage, position, toRange } from '../../records/stream/ranges.js';
-import { LINEUP_FORMAT } from '../checkpoints/folder.js';
 import { FIRST_CHAMPION, learnsAlike, modelEntriesOf } from '../model-set.js';
 import type {
   ChampionState,
@@ -172,10 +170,7 @@ export class ShardState {
     };
     const snapshots = this.models.map((model) => model.snapshot());
     function* frames(): Iterable<Frame> {
-      yield jsonFrame(
-        header,
-        settings.lineup ? LINEUP_FORMAT : formatVersionOf(settings.loss, settings.optimizer?.vector),
-      );
+      yield jsonFrame(header);
       for (const [at, snapshot] of snapshots.entries()) {
         if (at > 0) yield { kind: Frames.nextModel, payload: new Uint8Array(0) };
         yield* snapshot.frames();

@@ -1,19 +1,17 @@
 import { quote } from '../../base/errors.js';
 import { floatsOf, wordsOf } from '../../base/vectors.js';
-import { SCORE_WIDTH, type Shape } from '../../learning/key-layout.js';
+import { MAX_FACTORS, MAX_STATE_SIZE, SCORE_WIDTH, SEGMENTS, type Shape } from '../../learning/key-layout.js';
 import { LOSSES } from '../../learning/losses.js';
 import { Entry } from '../../learning/model-file.js';
-import { MAX_FACTORS } from '../../learning/model-spec.js';
+import { userCode } from '../../learning/model-type.js';
 import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
-import { OPTIMIZER_TYPES } from '../../learning/optimizers/optimizer-type.js';
-import { hasRule, MAX_STATE_SIZE } from '../../models/module/module.js';
+import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
 import { shardOf } from '../../records/features/hash.js';
 import { MAX_NAMES, NameList } from '../../records/features/names.js';
 import type { Loss } from '../../records/spec.js';
 import { endOf, startOf } from '../../records/stream/ranges.js';
 import type { ModelSet, Part, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
-import { SEGMENTS } from '../table/table.js';
 import type { ShardState } from './state.js';
 
 const MAX_ENTRANTS = 64;
@@ -48,17 +46,8 @@ function isJson(text: string): boolean {
   }
 }
 
-function checkVector({
-  groups,
-  size,
-  learningRate,
-  l2,
-  spread,
-  after,
-  rule,
-  ruleState,
-  ruleOptions,
-}: VectorSettings): void {
+function checkVector(vector: VectorSettings): void {
+  const { groups, size, learningRate, l2, spread, after, rule, ruleState, ruleOptions } = vector;
   assertRequest(
     size >= 1 && groups * size <= MAX_FACTORS && ruleState <= MAX_STATE_SIZE,
     'a key would have too many weights',
@@ -69,7 +58,7 @@ function checkVector({
   );
   if (!rule) return;
   assertRequest(size === 1 && after === 0 && isJson(ruleOptions), 'the settings of the update rule are malformed');
-  if (!hasRule(rule, ruleState))
+  if (!userCode()?.hasRule(vector))
     throw new Refused(
       'INCOMPATIBLE',
       `it lacks the update rule of the module ${quote(rule)}. Start it with --module and that file`,
@@ -85,7 +74,7 @@ export const slotLayoutOf = ({ optimizer }: Pick<Settings, 'optimizer'>): unknow
 function checkOptimizer(optimizer: Settings['optimizer']): void {
   assertRequest(optimizer, 'the settings name no optimiser');
   const { type, learningRate, beta, l1, l2, halfLife } = optimizer;
-  assertRequest(OPTIMIZER_TYPES.includes(type), 'unknown optimiser or loss; upgrade the shard');
+  assertRequest(optimizerTypeNames().includes(type), 'unknown optimiser or loss; upgrade the shard');
   const rates =
     within(learningRate, 1e-12, 1000) &&
     within(beta, 1e-9, 1e9) &&

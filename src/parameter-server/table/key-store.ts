@@ -2,9 +2,10 @@ import { copyBytes } from '../../base/bytes.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
 import { Entry, type KeyCounts } from '../../learning/model-file.js';
+import { createGroups, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
 import type { Change, Groups } from '../../learning/optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
-import { createGroups, createOptimizer, plainVector } from '../../learning/optimizers/optimizer-type.js';
+import { NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
 import { Retention } from './retention.js';
 import type { Segment } from './segment.js';
 import type { Slab } from './slab.js';
@@ -56,7 +57,7 @@ export class KeyStore {
   /** A store that gives back exactly the weights that are loaded into it. */
   static forScoring(shape?: Shape): KeyStore {
     const vector = shape && plainVector(shape);
-    return new KeyStore({ type: 'sgd', learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
+    return new KeyStore({ type: NO_OPTIMIZER, learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
   }
 
   /** Restates every key for the new settings, so that no weight changes until it is next pushed. */

@@ -1,9 +1,9 @@
-import { PINNED_SCALE } from '../../learning/key-layout.js';
+import { PINNED_SCALE, SEGMENTS } from '../../learning/key-layout.js';
 import { BIAS_KEY } from '../../records/features/hash.js';
 import type { Segment } from './segment.js';
 import { CountMinSketch } from './sketch.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { SEGMENTS, Table } from './table.js';
+import { Table } from './table.js';
 
 const LEAST_CAPACITY = 16;
 const SHARE_KEPT_AT_CAP = 0.875;

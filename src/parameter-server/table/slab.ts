@@ -1,15 +1,12 @@
+import type { KernelRule } from '../../learning/optimizers/optimizer.js';
 import { compiled, PAGE_BYTES, reserving } from '../../runtime/wasm-memory.js';
-
-export const RULES = { ftrl: 0, adagrad: 1, sgd: 2 };
-/** An optimiser as assembly/table/heads.ts takes it. */
-export type Rule = [kind: number, learningRate: number, beta: number, l1: number, l2: number];
 
 /** The functions of assembly/table/, where each is described. */
 interface Functions {
   find(first: number, count: number, slotBytes: number): number;
   confirm(first: number, count: number, slotBytes: number): number;
-  read(first: number, end: number, valueBytes: number, ...rule: Rule): void;
-  update(first: number, end: number, valueBytes: number, now: number, halfLife: number, ...rule: Rule): void;
+  read(first: number, end: number, valueBytes: number, ...rule: KernelRule): void;
+  update(first: number, end: number, valueBytes: number, now: number, halfLife: number, ...rule: KernelRule): void;
 }
 
 type Constant = 'directory' | 'keys' | 'counts' | 'places' | 'addresses' | 'absent' | 'values' | 'RUN_KEYS';
@@ -65,7 +62,7 @@ export class Slab {
   }
 
   /** Fills in the values of the run's first `count` keys, or of those before one of another slab. Returns how many. */
-  pull(count: number, slotWords: number, width: number, [kind, rate, beta, l1, l2]: Rule): number {
+  pull(count: number, slotWords: number, width: number, [kind, rate, beta, l1, l2]: KernelRule): number {
     for (let first = 0; ; ) {
       const end = this.call.find(first, count, 4 * slotWords);
       if (end === first) return end;

@@ -1,8 +1,7 @@
 import { failure } from '../../base/errors.js';
+import { SEGMENTS } from '../../learning/key-layout.js';
 import { loadLimit, Segment, SMALL_CAPACITY } from './segment.js';
 import { Slab } from './slab.js';
-
-export const SEGMENTS = 256;
 
 /** The room for a segment goes up a ladder from here. */
 const LEAST_ROOM = 4096;

@@ -1,4 +1,4 @@
-import type { ColumnKind, Declarations, InferredColumn, ModelSpec } from '../spec.js';
+import type { ColumnKind, Declarations, InferredColumn, Layout, ModelSpec } from '../spec.js';
 import { hashText, type Key } from './hash.js';
 
 /** What a reader's values are for. `auto` goes by each value alone, for a column that inference never saw. */
@@ -148,3 +148,7 @@ export class Catalog {
     return column;
   }
 }
+
+/** A column's name, where the user gave that or its position. */
+export const columnAt = ({ columns = [] }: Layout, chosen: string): string =>
+  (/^\d+$/.test(chosen) && !columns.includes(chosen) && columns[Number(chosen) - 1]) || chosen;

@@ -1,5 +1,6 @@
 import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { supports } from '../model-input.js';
 import { malformed, Rejection, tooLarge } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
 import { Catalog, type Column } from './columns.js';
@@ -76,7 +77,7 @@ export class Encoder implements RecordSink {
   ) {
     this.rows = new Rows();
     this.learning = purpose === 'learn';
-    this.isRaw = spec.type === 'gbdt';
+    this.isRaw = supports(spec.type, 'rawValues');
     this.catalog = new Catalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared, spec.classes);
     this.missing = new MissingValues(spec.declared.missing);

@@ -1,6 +1,6 @@
 import { quote, usageError } from '../../base/errors.js';
-import type { Format, InputConfig } from '../../training/settings/pipeline.js';
 import { foldName } from '../features/columns.js';
+import type { Format, InputConfig } from '../settings.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
 import { countTitles, findDecimal, findHeader, namesFromHeader, splitTable, type Table } from './dialect.js';
 import { type Framing, jsonFraming } from './framing.js';

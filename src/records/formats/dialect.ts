@@ -1,10 +1,10 @@
 import { quote, usageError } from '../../base/errors.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import { foldName } from '../features/columns.js';
 import { BOOLEAN_WORDS } from '../features/labels.js';
 import { MissingValues } from '../features/missing.js';
 import { NON_FINITE, toNumber } from '../features/numbers.js';
 import { parseTime } from '../features/times.js';
+import type { InputConfig } from '../settings.js';
 import type { Layout } from '../spec.js';
 import { Cells, plainNumber } from './delimited.js';
 import { Framer } from './framing.js';

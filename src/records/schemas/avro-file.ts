@@ -1,8 +1,7 @@
 import { crc32, inflateRawSync } from 'node:zlib';
-import type { Chunks } from '../../connectors/files/file-bytes.js';
-import type { Limits } from '../../training/settings/pipeline.js';
 import { decompress } from '../formats/decompress.js';
 import { toJsonText } from '../formats/json-text.js';
+import type { Limits } from '../settings.js';
 import { AvroDecoder } from './avro.js';
 import { parseAvroSchema } from './avro-schema.js';
 import { AvroCursor } from './avro-values.js';
@@ -85,7 +84,10 @@ async function readMetadata(cursor: Cursor): Promise<{ schema: string; codec: st
 }
 
 /** The records of an Avro container file as JSON Lines. */
-export async function* avroFileAsJson(chunks: Chunks, { depth, batchBytes }: Limits): Chunks {
+export async function* avroFileAsJson(
+  chunks: AsyncIterable<Uint8Array>,
+  { depth, batchBytes }: Limits,
+): AsyncIterable<Uint8Array> {
   const cursor = new Cursor(chunks[Symbol.asyncIterator](), batchBytes);
   await cursor.take(MAGIC_BYTES);
   const { schema, codec } = await readMetadata(cursor);

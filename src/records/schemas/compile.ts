@@ -1,7 +1,7 @@
 import { messageOf, usageError } from '../../base/errors.js';
 import { readSetting } from '../../base/secrets.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import { JsonText } from '../formats/json-text.js';
+import type { InputConfig } from '../settings.js';
 import type { ModelSpec } from '../spec.js';
 import { AvroDecoder } from './avro.js';
 import { parseAvroSchema } from './avro-schema.js';

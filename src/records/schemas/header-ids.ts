@@ -1,6 +1,6 @@
 import { Bytes } from '../../base/bytes.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import type { Spans } from '../formats/framing.js';
+import type { InputConfig } from '../settings.js';
 import { schemaKeyAt } from './wire-format.js';
 
 const HEADER_KEY = Buffer.from('__value_schema_id');

@@ -1,6 +1,6 @@
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import type { InputConfig, PipelineConfig } from '../../training/settings/pipeline.js';
+import type { InputConfig } from '../settings.js';
 import type { RegistryConfig } from './registry-settings.js';
 import { SchemaStore, type Verdict, type Wanted } from './schema-store.js';
 
@@ -50,16 +50,17 @@ export class SchemaLookup {
   }
 }
 
-function storesOf({ input, outcomes }: PipelineConfig): SchemaStore[] {
-  return [input.registry, outcomes?.input.registry].flatMap((registry) => (registry && stores.get(registry)) ?? []);
+function storesOf(inputs: Pick<InputConfig, 'registry'>[]): SchemaStore[] {
+  return inputs.flatMap(({ registry }) => (registry && stores.get(registry)) ?? []);
 }
 
-/** What any part of a pipeline waits for at its registries. */
-export const registryProblems = (config: PipelineConfig): Problem[] =>
-  storesOf(config).flatMap((store) => store.problems());
+/** Reports the schemas that the readers of these inputs are waiting for. */
+export function registryProblems(inputs: Pick<InputConfig, 'registry'>[]): Problem[] {
+  return storesOf(inputs).flatMap((store) => store.problems());
+}
 
 /** An operator's order to reject the records that wait for a schema. It says what it did, or nothing if none wait. */
-export function skipSchemas(config: PipelineConfig): string | undefined {
-  const done = storesOf(config).flatMap((store) => store.skip() ?? []);
+export function skipSchemas(inputs: Pick<InputConfig, 'registry'>[]): string | undefined {
+  const done = storesOf(inputs).flatMap((store) => store.skip() ?? []);
   return done.length > 0 ? done.join(' ') : undefined;
 }

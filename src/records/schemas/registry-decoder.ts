@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import type { Records } from '../parser.js';
 import { malformed } from '../rejection.js';
+import type { InputConfig } from '../settings.js';
 import type { ModelSpec } from '../spec.js';
 import { type Decode, SchemaCompiler } from './compile.js';
 import type { FindSchemas } from './lookup.js';

@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import { duration, secret, tls, word } from '../../base/settings/values.js';
-import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
 const identifier = word.pipe(z.string().regex(/^[\w.-]+$/, 'expected letters, digits, ".", "_" and "-"'));
 
@@ -30,14 +29,3 @@ export const registry = z
   }));
 
 export type RegistryConfig = z.output<typeof registry>;
-
-/** Tells each registry's settings where they are, and which topics they serve. */
-export function placeRegistries(config: PipelineConfig): PipelineConfig {
-  const { input, source, outcomes } = config;
-  if (input.registry) input.registry.topics = source.kafka?.topic ?? [];
-  if (outcomes?.input.registry) {
-    outcomes.input.registry.setting = 'outcomes.input.registry';
-    outcomes.input.registry.topics = outcomes.source.kafka ? [outcomes.source.kafka.topic] : [];
-  }
-  return config;
-}

@@ -1,8 +1,9 @@
 import { failure, interruption, messageOf } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { Backoff, sleep, unlessAborted } from '../../base/waiting.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
+import { Backoff } from '../../base/retry.js';
+import { sleep, unlessAborted } from '../../base/waiting.js';
+import type { InputConfig } from '../settings.js';
 import { SchemaCompiler } from './compile.js';
 import { type RegisteredSchema, RegistryClient, SchemaFault } from './registry-client.js';
 import type { RegistryConfig } from './registry-settings.js';

@@ -1,5 +1,5 @@
 import { usageError } from '../../base/errors.js';
-import type { Partition, Range, Status } from '../../parameter-server/rpc/generated/shard.js';
+import type { Partition, Range } from './partition.js';
 import { Coverage, type Position } from './ranges.js';
 
 /** Other data under a known name would be mistaken for a repeat, and dropped. */
@@ -26,7 +26,7 @@ export class AppliedRanges {
   private readonly joins: Coverage[];
 
   /** `joins` are the rows from before each model joined, which no batch may mix with later ones. */
-  constructor(statuses: Pick<Status, 'applied'>[], joins: Range[][] = []) {
+  constructor(statuses: { applied: Range[] }[], joins: Range[][] = []) {
     this.joins = joins.map((ranges) => new Coverage(ranges));
     this.shards = statuses.map(({ applied }) => new Coverage(applied));
   }

@@ -1,7 +1,5 @@
-import type { Range } from '../../parameter-server/rpc/generated/shard.js';
-import type { Schedule } from '../../training/settings/training.js';
-import type { SurveyOrder } from '../../training/workers/data-profile.js';
 import type { Records, Rejected } from '../parser.js';
+import type { Range } from './partition.js';
 import { type Position, toRange } from './ranges.js';
 import { type BadRecord, locationOf, type Provenance, positionOf } from './source.js';
 
@@ -15,13 +13,6 @@ export interface BatchRange {
   firstRecord: number;
 }
 
-/** Has a worker fold batches into one push, which it sends when it is told to. */
-export interface Folding {
-  /** The trainer's name at the barrier. */
-  team: string;
-  schedule: Schedule;
-}
-
 /** A minibatch: bytes that no thread has parsed yet, and where they came from. */
 export interface Batch extends Records {
   offsets: Float64Array;
@@ -32,12 +23,8 @@ export interface Batch extends Records {
   isReplay: boolean;
   /** How many workers may have batches while this one is out. */
   lanes: number;
-  /** The worker that is to have it. Without one, it goes to the least busy. */
-  lane?: number;
-  folding?: Folding;
   /** Whether it was cut short because the source had no more just then. */
   hasLingered?: boolean;
-  survey?: SurveyOrder;
 }
 
 /** The ranges that the records from `first` up to `end` account for. Those of consecutive parts tile the batch's. */

@@ -1,6 +1,5 @@
 import { copyBytes } from '../../base/bytes.js';
 import { within } from '../../base/waiting.js';
-import type { BatchSizeSchedule } from '../../training/pipeline/batch-size-schedule.js';
 import type { AppliedRanges } from './applied-ranges.js';
 import type { Batch } from './batch.js';
 import type { Position } from './ranges.js';
@@ -12,8 +11,19 @@ const MAX_RANGES = 1000;
 /** For each record: its offset, its place, its start and its end. */
 const SPAN_BYTES = 24;
 
+/** Decides the size of each batch. */
+export interface BatchSizer {
+  /** Returns the rows of the next batch, and the number of workers that may be busy while it is out. */
+  next(): { rows: number; lanes: number };
+  sent(records: number): void;
+}
+
+export function fixedBatchSize(rows: number, lanes: number): BatchSizer {
+  return { next: () => ({ rows, lanes }), sent() {} };
+}
+
 export interface BatchingOptions {
-  pace: BatchSizeSchedule;
+  pace: BatchSizer;
   /** What the shards hold of the partitions being read. */
   holdings(): AppliedRanges;
   allocate(bytes: number): Uint8Array;

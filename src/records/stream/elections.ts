@@ -2,7 +2,7 @@
  * After an unclean election, Kafka gives offsets that were learned to new records. So positions are kept with the epoch of
  * the leader whose log they refer to, and are cut back to where that log parts from the new leader's (KIP-320).
  */
-import type { Election, Partition } from '../../parameter-server/rpc/generated/shard.js';
+import type { Election, Partition } from './partition.js';
 import { type Coverage, offsetOf, position } from './ranges.js';
 
 /** Finds how far the log that `stored` refers to agrees with the present one. `heldEnd` is where what was learned ends. */

@@ -1,4 +1,4 @@
-import type { Range } from '../../parameter-server/rpc/generated/shard.js';
+import type { Range } from './partition.js';
 
 /** An offset and a row within its record, packed so that positions compare as numbers. */
 export type Position = bigint;

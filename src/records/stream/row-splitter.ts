@@ -1,9 +1,9 @@
 import { Bytes } from '../../base/bytes.js';
-import type { InputConfig } from '../../training/settings/pipeline.js';
 import { detect } from '../formats/detect.js';
 import { Framer, jsonFraming, Spans } from '../formats/framing.js';
 import { skipSpaces, trimEnd } from '../formats/reader.js';
 import type { Records } from '../parser.js';
+import type { InputConfig } from '../settings.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
 import { copyRecords } from './source.js';
 

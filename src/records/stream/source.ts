@@ -1,13 +1,10 @@
 import type { Problem } from '../../base/health.js';
-import type { ReleaseStore } from '../../extensions/label-join/commits.js';
-import type { JoinFigures } from '../../extensions/label-join/figures.js';
-import type { JoinReport } from '../../extensions/label-join/report.js';
-import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { Spans } from '../formats/framing.js';
 import type { Records } from '../parser.js';
 import type { Reason } from '../rejection.js';
 import type { Layout, ModelSpec } from '../spec.js';
 import type { CompareLogs } from './elections.js';
+import type { Partition } from './partition.js';
 import { type Position, position } from './ranges.js';
 
 /** Says where records come from, in messages and dead letters. */
@@ -75,8 +72,6 @@ export interface ReadOptions {
   reject(bad: BadRecord): Promise<void>;
   /** While this holds, a topic's partition is not fetched. The others are. */
   isPaused?(partition: string): boolean;
-  /** Where a label join keeps what its labels depend on. */
-  releases?: ReleaseStore;
   /** Ends the reading without an error. */
   signal: AbortSignal;
 }
@@ -146,9 +141,6 @@ export interface Source {
   timeAt?(partition: string, offset: number): number | undefined;
   /** The share that has been read, where that is known. */
   progress?(): number | undefined;
-  /** Where it joins outcomes to its examples: how that goes, and what a sample shows of examples in this layout. */
-  joinFigures?(): JoinFigures;
-  inspectJoin?(signal: AbortSignal, layout: Layout | undefined): Promise<JoinReport>;
   close(): Promise<void>;
 }
 

@@ -9,7 +9,9 @@ import {
 } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Backoff, Notifier, unlessAborted, within } from '../../base/waiting.js';
+import { Backoff } from '../../base/retry.js';
+import type { Security } from '../../base/secrets.js';
+import { Notifier, unlessAborted, within } from '../../base/waiting.js';
 import { callerMetadata, causeOf, createClient } from '../../parameter-server/rpc/grpc-client.js';
 import {
   bindGrpc,
@@ -18,7 +20,6 @@ import {
   objection,
   refusalLog,
 } from '../../parameter-server/rpc/grpc-server.js';
-import type { Security } from '../../parameter-server/rpc/link.js';
 import { toBuffer } from '../grpc/message-encoder.js';
 import { PeerChannel } from './channel.js';
 import { type Greeting, Parcel, Receipt } from './generated/peer.js';

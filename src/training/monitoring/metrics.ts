@@ -1,13 +1,11 @@
 import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import { createRegistry, defineMetric, type MetricReader, type Series } from '../../base/metrics.js';
-import { championName, defineContest, labelledQualities } from '../../extensions/challengers/metrics.js';
-import { guardMetrics } from '../../extensions/guard/metrics.js';
-import { defineJoinMetrics } from '../../extensions/label-join/metrics.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { BatchResult } from '../workers/batch-result.js';
-import { SOLVER_FIGURES, type SolverFigures } from './solver-figures.js';
+import { championName, labelledQualities } from './model-labels.js';
+import { figureDefinitions } from './solver-figures.js';
 import { isPaused, type PipelineView } from './view.js';
 
 const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
@@ -63,13 +61,11 @@ export class Metrics {
     );
     this.defineFlow();
     this.defineQuality();
-    defineContest(view, this.define.bind(this));
     this.defineData();
     this.defineHeldOut();
     this.defineShards();
     this.defineSolver();
-    defineJoinMetrics(registry, view);
-    for (const [name, help, read] of view.guard ? guardMetrics(view.guard) : []) this.define(name, help, [], read);
+    for (const extension of view.extensions) extension.defineMetrics?.(this.define.bind(this));
   }
 
   observe({ pullSeconds, pushSeconds, staleness, concurrency }: BatchResult): void {
@@ -206,8 +202,8 @@ export class Metrics {
   private defineSolver(): void {
     const { view } = this;
     if (!view.solver) return;
-    for (const [figure, [name, , help]] of Object.entries(SOLVER_FIGURES))
-      this.define(name, help, ['model'], () => [[{ model: view.name }, view.solver?.[figure as keyof SolverFigures]]]);
+    for (const [figure, { metric, help }] of figureDefinitions())
+      this.define(metric, help, ['model'], () => [[{ model: view.name }, view.solver?.[figure]]]);
     this.define('refits_total', 'Fits of the window that gave a model', [], () => view.refit?.fits);
     this.define('refit_failures_total', 'Those that did not', [], () => view.refit?.failures);
     this.define('refit_duration_seconds', 'How long the last good one took', [], () => view.refit?.seconds);

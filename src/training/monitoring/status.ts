@@ -17,7 +17,7 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
     cluster: clusterQuality(view),
     champion: championIn(view.shardStatuses()),
     models: view.shardStatuses()[0]?.contest && standingsIn(view.shardStatuses()),
-    guard: view.guard?.status(),
+    ...Object.assign({}, ...view.extensions.map((extension) => extension.status?.())),
     solver: view.solver,
     refit: view.refit && {
       fits: view.refit.fits,
@@ -25,7 +25,6 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
       windowExamples: view.refit.windowExamples,
     },
     lag: source?.lag?.(),
-    join: source?.joinFigures?.(),
     shards: view.shardStatuses().map(({ index, keys, bytes, examples, checkpointTime }) => ({
       index,
       keys,

@@ -1,11 +1,9 @@
-import type { Problem } from '../../base/health.js';
-import type { GuardView } from '../../extensions/guard/metrics.js';
-import type { RejectedRecord } from '../../extensions/status-page/report.js';
+import type { DefineMetric } from '../../base/metrics.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
-import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import type { Meter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { Source } from '../../records/stream/source.js';
+import type { MonitoredTrainer } from '../../serving/health-monitor.js';
 import type { DataWatch } from './data-watch.js';
 import type { RefitView, SolverFigures } from './solver-figures.js';
 import type { Totals } from './totals.js';
@@ -17,26 +15,34 @@ export interface HeldOutView {
   readonly failures: number;
 }
 
+/** What a started extension adds to `/metrics` and to `/v1/status`. */
+export interface ExtensionView {
+  defineMetrics?(define: DefineMetric): void;
+  status?(): object;
+}
+
+export interface RejectedRecord {
+  time: number;
+  place: string;
+  reason: string;
+  message: string;
+  excerpt: string;
+}
+
 /** A running pipeline, as metrics, the status route and the progress display see it. */
-export interface PipelineView {
+export interface PipelineView extends MonitoredTrainer {
   readonly name: string;
   readonly totals: Totals;
   readonly source: Source | undefined;
-  /** Whether it starts from a model file, and so should answer before it has learned. */
-  readonly hasSeed: boolean;
   readonly credit: { rows: number; bytes: number };
   readonly data?: DataWatch;
   readonly rejections?: { readonly latest: RejectedRecord[] };
   readonly heldOut?: HeldOutView;
-  readonly guard?: GuardView;
+  readonly extensions: ExtensionView[];
   readonly solver?: SolverFigures;
   readonly refit?: RefitView;
   /** Counts the bytes of links that have filters. */
   readonly meter?: Meter;
-  /** What keeps it from learning, and what else an operator should know. */
-  problems(): Problem[];
-  /** The latest word from each shard. */
-  shardStatuses(): Status[];
   workerActivity(): { active: number; idle: number }[];
 }
 

@@ -1,4 +1,5 @@
 import { forwardingLog } from '../../base/log.js';
+import { defaultModelType } from '../../learning/model-type.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import { MAX_CLASSES } from '../../records/features/labels.js';
 import { Parser } from '../../records/parser.js';
@@ -21,7 +22,7 @@ export async function classesIn(
     decoders,
     forwardingLog(() => {}),
   );
-  const parser = new Parser({ ...spec, type: 'linear', classes: undefined }, 'learn', decoders);
+  const parser = new Parser({ ...spec, type: defaultModelType(), classes: undefined }, 'learn', decoders);
   const { labels } = parser.encoder;
   for await (const batch of batchesToScore(source, spec, 1, signal)) {
     await decoders.prepare?.(batch);

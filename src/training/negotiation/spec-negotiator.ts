@@ -1,42 +1,31 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, failure, quote, usageError } from '../../base/errors.js';
-import type { Log } from '../../base/log.js';
-import { type Model, readModel, startingBlocks } from '../../learning/model-file.js';
-import { optimizerSettings } from '../../learning/optimizers/optimizer-type.js';
+import { adaptSpec } from '../../learning/inference/adapt.js';
+import { describeColumns, inferSpec } from '../../learning/inference/infer.js';
+import { checkLeaves, readLeaves } from '../../learning/inference/leaves.js';
+import type { Model } from '../../learning/model.js';
+import { readModel } from '../../learning/model-file.js';
+import type { Inference } from '../../learning/model-type.js';
+import { modelDefinitionOf } from '../../learning/model-type.js';
+import { optimizerSettings } from '../../learning/optimizers/create.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { revisionOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
-import type { LoadedDecoders } from '../../records/decoders.js';
 import { describeLayout } from '../../records/formats/detect.js';
-import { adaptSpec } from '../../records/inference/adapt.js';
-import {
-  describeColumns,
-  type Inference,
-  inferSpec,
-  SAMPLE_BYTES,
-  SAMPLE_RECORDS,
-} from '../../records/inference/infer.js';
+import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
+import { leafFeaturesOf } from '../../records/model-input.js';
 import { Parser, type Records } from '../../records/parser.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../../records/spec.js';
-import type { Sample, Source } from '../../records/stream/source.js';
+import type { Sample } from '../../records/stream/source.js';
+import { sourceTraits } from '../connector.js';
+import { loadModelSetPlanner, modelNames } from '../extension.js';
 import type { RebuildWatch } from '../rebuild.js';
-import type { RejectedCount } from '../rejections/problem.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
+import type { Setting } from './setting.js';
 
 /* How a trainer comes to its model's spec: from the shards, from a seed file, or from the first records. */
 
 const COLUMNS_NAMED = 30;
-
-export interface Setting {
-  config: PipelineConfig;
-  source: Source;
-  decoders: LoadedDecoders;
-  log: Log;
-  /** Hears why a sample was of no use, in place of the log. */
-  onUnusable?(problem: string): void;
-  /** Hears how many records have been of no use so far, and undefined once the search is over. */
-  onRejected?(count: RejectedCount | undefined): void;
-}
 
 export function settingsFor({ name, model, evaluation, memory, state }: PipelineConfig, spec: ModelSpec): Settings {
   return {
@@ -105,11 +94,15 @@ export async function infer(
   signal: AbortSignal,
 ): Promise<(Inference & { records: Records }) | undefined> {
   const { config, source, decoders } = setting;
-  const leaves = config.model.leaves
-    ? await (await import('../../models/gbdt/leaves-file.js')).readLeaves(config.model.leaves)
-    : undefined;
-  const judge = (records: Records, isPartial: boolean, classes?: string[]) => {
-    const inference = inferSpec(records, config, decoders, isPartial, classes, leaves);
+  const leaves = config.model.leaves ? await readLeaves(config.model.leaves) : undefined;
+  const { paths: files, generatedFrom } = sourceTraits(config);
+  const judge = (records: Records, isPartial: boolean, allClasses?: string[]) => {
+    const inference = inferSpec(records, config, decoders, {
+      isPartial,
+      isOfFiles: files !== undefined,
+      allClasses,
+      leaves,
+    });
     if (inference.refusal) throw usageError(inference.refusal);
     if (source.needsFeed) inference.spec.feed = records.layout;
     const isAll = !isPartial && records.count < SAMPLE_RECORDS && records.bytes.length < SAMPLE_BYTES / 2;
@@ -117,12 +110,11 @@ export async function infer(
   };
   let inference = await firstUsable(setting, undefined, signal, (records, { isPartial }) => judge(records, isPartial));
   if (!inference?.spec.classes || config.model.classes) return inference;
-  const { files } = config.source;
   if (files && source.isFinite && !source.isLive) {
     const classes = await (await import('./classes.js')).classesIn(files, inference.spec, config, decoders, signal);
     if (signal.aborted) return undefined;
     inference = judge(inference.records, false, classes);
-  } else if (!config.source.simulate && !(files?.length === 1 && inference.isAll)) {
+  } else if (!generatedFrom && !(files?.length === 1 && inference.isAll)) {
     const seen = inference.spec.classes.slice(0, COLUMNS_NAMED).map(quote).join(', ');
     throw usageError(
       `Softmax on a stream needs model.classes, since a class that comes later could never be learned. The first records have ${seen}.`,
@@ -170,8 +162,7 @@ export function columnLines(spec: ModelSpec): string[] {
         .join(', ')}${more}`;
     },
   );
-  const trees = spec.leaves?.forest?.trees.length;
-  return trees ? [...lines, `leaves: of ${trees} trees`] : lines;
+  return spec.leaves ? [...lines, `leaves: ${leafFeaturesOf(spec.leaves).describe(spec.leaves)}`] : lines;
 }
 
 /** Whether two specs were inferred alike, so that a weight means the same under both. */
@@ -226,14 +217,13 @@ export class SpecNegotiator {
       stored = await cluster.propose(settingsFor(config, proposal));
     }
     checkName(stored, config);
-    const hasLineup = stored.lineup || config.model.name || Object.keys(config.challengers).length > 0;
-    const entries = hasLineup ? await import('./entries.js') : undefined;
-    const own = specOf(entries?.mainEntrant(config, stored) ?? stored);
+    const hasLineup = stored.lineup || config.model.name || modelNames(config).length > 1;
+    const entries = hasLineup ? await loadModelSetPlanner() : undefined;
+    const own = specOf(entries?.mainEntry(config, stored) ?? stored);
     // A seed's weights mean nothing under other inferred columns. Where nothing is learned yet, its columns take over.
     const base = seeded && !hasLearned && !readsAlike(own, seeded.spec) ? { ...seeded.spec, feed: undefined } : own;
     const { spec, changes } = adaptSpec(base, config, 'the stored model', false);
-    if (isFirst && config.model.leaves)
-      await (await import('../../models/gbdt/leaves-file.js')).checkLeaves(spec, config.model.leaves, log);
+    if (isFirst && config.model.leaves) await checkLeaves(spec, config.model.leaves, log);
     const fittingSeed = seed && readsAlike(spec, seed.spec) ? seed : undefined;
     if (seed && !fittingSeed) log.warn(`${config.model.from} is not what this state began from, and is not loaded`);
     // A seed answers callers at once, though what follows may wait long for the first records.
@@ -245,12 +235,13 @@ export class SpecNegotiator {
     }
     const settings = settingsFor(config, spec);
     if (entries) {
-      settings.lineup = await entries.lineupFor(setting, cluster, stored, settings, signal);
+      settings.lineup = await entries.plan(setting, cluster, stored, settings, signal);
       if (!settings.lineup) return undefined;
     }
     if (!(await this.install(settings, seedsEarly ? undefined : fittingSeed, signal))) return undefined;
     this.revision = revisionOf(cluster.settings);
-    if (!fittingSeed && spec.module) await cluster.fill(startingBlocks(spec), spec);
+    const startingBlocks = fittingSeed ? undefined : modelDefinitionOf(spec.type).keyed?.startingBlocks?.(spec);
+    if (startingBlocks) await cluster.fill(startingBlocks, spec);
     if (isFirst)
       for (const line of [...changes.map((change) => `Changed: ${change}`), `Columns: ${columnLines(spec).join('; ')}`])
         log.info(line);

@@ -1,9 +1,12 @@
+import { isAdaptive } from '../../learning/optimizers/optimizer-type.js';
 import { specOf } from '../../parameter-server/client/cluster.js';
 import { modelEntriesOf } from '../../parameter-server/model-set.js';
 import type { ModelEntry, OptimizerSettings, Settings } from '../../parameter-server/rpc/generated/shard.js';
+import { supports } from '../../records/model-input.js';
 import type { Source } from '../../records/stream/source.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
-import { type TrainingConfig, usesLocalPass } from '../settings/training.js';
+import { usesLocalPass } from '../settings/schedule.js';
+import type { TrainingConfig } from '../settings/training.js';
 import type { BatchResult } from '../workers/batch-result.js';
 
 /** Rows between their pull and their push stay under this share of the rows learned. */
@@ -25,12 +28,11 @@ const NO_LIMIT: StepLimit = () => Infinity;
  * takes no more than would correct it if the rows were all alike. A user's model has rates and curvature of its own.
  */
 function limitFor(config: PipelineConfig, entrant: ModelEntry): StepLimit {
-  if (usesLocalPass({ ...config, model: { ...config.model, type: 'linear' } })) return NO_LIMIT;
   const spec = specOf(entrant);
-  if (spec.type === 'module') return NO_LIMIT;
+  if (supports(spec.type, 'ownGradients') || usesLocalPass(config.training, spec.type)) return NO_LIMIT;
   const { type, learningRate } = entrant.optimizer as OptimizerSettings;
   const reachOfRow = learningRate * spec.rowNorm;
-  if (type === 'sgd') return () => (spec.loss === 'logistic' || spec.loss === 'softmax' ? 4 : 1) / reachOfRow;
+  if (!isAdaptive(type)) return () => (spec.loss === 'logistic' || spec.loss === 'softmax' ? 4 : 1) / reachOfRow;
   return (learned) => (ADAPTIVE_ROWS * Math.sqrt(learned + 1)) / reachOfRow;
 }
 

@@ -1,9 +1,9 @@
 import { Notifier } from '../../base/waiting.js';
 import type { Reply, Roster } from '../../parameter-server/rpc/generated/shard.js';
-import type { Batch, Folding } from '../../records/stream/batch.js';
 import type { Credit } from '../../records/stream/credit.js';
-import { rulesOf } from '../settings/barrier-rules.js';
+import { rulesOf } from '../settings/schedule.js';
 import type { BatchResult } from '../workers/batch-result.js';
+import type { DispatchedBatch, Folding } from '../workers/dispatched-batch.js';
 import type { Pool } from '../workers/pool.js';
 
 export interface DealerParts {
@@ -12,10 +12,10 @@ export interface DealerParts {
   /** Undefined where each batch is pushed as soon as it is learned. */
   folding: Folding | undefined;
   enrol(roster: Roster): Promise<Reply>;
-  survey?(batch: Batch): Batch['survey'];
+  survey?(batch: DispatchedBatch): DispatchedBatch['survey'];
   deliver?(outcomes: BatchResult[], sequence: number): Promise<void>;
   /** Sees a batch before a worker does. What it returns gets the outcomes, and may keep the credit meanwhile. */
-  watch?(batch: Batch): ((outcomes: BatchResult[]) => Promise<void>) | undefined;
+  watch?(batch: DispatchedBatch): ((outcomes: BatchResult[]) => Promise<void>)[];
   /** Runs between the last batch of a replay and the first new one, while no batch is out. */
   onCaughtUp(): Promise<unknown>;
 
@@ -76,7 +76,7 @@ export class BatchDispatcher {
   }
 
   /** `workers` are those that may get later batches. */
-  async *deal(batch: Batch, workers: number[]): AsyncIterable<Job> {
+  async *deal(batch: DispatchedBatch, workers: number[]): AsyncIterable<Job> {
     const { credit, folding, halt } = this.parts;
     if ((folding || batch.lane !== undefined) && batch.isReplay !== this.isReplaying) {
       yield* this.drain();
@@ -132,7 +132,7 @@ export class BatchDispatcher {
     await this.enrol([]);
   }
 
-  private hasRoomFor(batch: Batch): boolean {
+  private hasRoomFor(batch: DispatchedBatch): boolean {
     if (this.isSync) return this.pushes === 0 && this.parts.credit.fits(batch);
     // Workers that wait at the barrier may hold all the credit, while the one that they wait for needs another batch.
     const isStarving = ({ load, folded }: Lane): boolean => load === 0 && folded > 0;
@@ -140,14 +140,14 @@ export class BatchDispatcher {
     return this.parts.credit.fits(batch) || (hasBarrier && this.lanes.some(isStarving));
   }
 
-  private learn(batch: Batch, release: () => void): Job {
+  private learn(batch: DispatchedBatch, release: () => void): Job {
     const { pool, survey, deliver, watch } = this.parts;
     const sequence = this.sequence++;
     const lane = batch.lane === undefined ? undefined : this.lanes[batch.lane];
     if (lane) lane.lastSequence = sequence;
     const learned = async (): Promise<BatchResult[]> => {
       let outcomes: BatchResult[] = [];
-      const watcher = watch?.(batch);
+      const watchers = watch?.(batch) ?? [];
       try {
         batch.survey = survey?.(batch);
         outcomes = await (batch.lane === undefined ? pool.process(batch) : this.call(batch.lane, pool.process(batch)));
@@ -155,7 +155,7 @@ export class BatchDispatcher {
         if (lane && sequence >= lane.firstSequence) lane.isFull ||= outcomes.some(({ isFull }) => isFull);
         return outcomes;
       } finally {
-        if (watcher) await watcher(outcomes);
+        for (const watcher of watchers) await watcher(outcomes);
         await deliver?.(outcomes, sequence);
       }
     };

@@ -1,4 +1,4 @@
-import { RatingReader } from '../../models/nomad/input/rating-reader.js';
+import { modelDefinitionOf } from '../../learning/model-type.js';
 import { type Decoders, type Parsed, Parser, type Records } from '../../records/parser.js';
 import { Joined } from '../../records/source-labels.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -11,10 +11,8 @@ export type Verdicts = Omit<Parsed, 'next'>;
 export type RecordCheck = (piece: Piece, first: number) => Promise<Verdicts>;
 
 function readerFor(spec: ModelSpec, decoders: Decoders): (records: Records) => Verdicts {
-  if (spec.type === 'nomad') {
-    const reader = new RatingReader(spec, 'learn', decoders);
-    return (records) => reader.read(records, () => {});
-  }
+  const readExamples = modelDefinitionOf(spec.type).exampleReader?.(spec, decoders);
+  if (readExamples) return (records) => readExamples(records, () => {});
   const parser = new Parser(spec, 'learn', decoders);
   return (records) => {
     const parts: Parsed[] = [];

@@ -1,11 +1,11 @@
 import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { printable } from '../../base/log-output.js';
+import { printable } from '../../base/printable.js';
 import { rateLimited } from '../../base/rate-limited.js';
-import type { RejectedRecord } from '../../extensions/status-page/report.js';
 import { toleratedShare } from '../../records/rejection.js';
 import type { DeadLetters } from '../../records/stream/dead-letters.js';
 import { type BadRecord, describePlace } from '../../records/stream/source.js';
+import type { RejectedRecord } from '../monitoring/view.js';
 
 const LATEST_KEPT = 10;
 const HOPELESS_RECORDS = 2000;

@@ -1,10 +1,10 @@
 import { defer, finalize, mergeMap } from 'rxjs';
 import { failure, fromPortable } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import type { FileSource } from '../../connectors/files/source.js';
 import { type Figures, Tally } from '../../learning/evaluation/tally.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { Credit } from '../../records/stream/credit.js';
+import type { FileSet } from '../../records/stream/file-set.js';
 import { Rejections } from '../rejections/rejections.js';
 import type { ThreadPool } from '../workers/pool.js';
 import { batchesToScore } from './scoring.js';
@@ -17,7 +17,7 @@ export interface Tested {
 
 /** Scores held-out files on workers that have been told not to learn. */
 export async function scoreHeldOut(
-  source: FileSource,
+  source: FileSet,
   spec: ModelSpec,
   pool: ThreadPool,
   maxRejectedShare: number | undefined,

@@ -1,12 +1,12 @@
 import type { Log } from '../../base/log.js';
-import { FileSource } from '../../connectors/files/source.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
+import type { InputConfig } from '../../records/settings.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import type { Batch } from '../../records/stream/batch.js';
-import { MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
-import { BatchSizeSchedule } from '../pipeline/batch-size-schedule.js';
-import type { InputConfig } from '../settings/pipeline.js';
+import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
+import type { FileSet } from '../../records/stream/file-set.js';
+import { openFiles } from '../connector.js';
 
 const SCORING_ROWS = 2000;
 
@@ -15,13 +15,13 @@ export function openForScoring(
   input: InputConfig,
   { format }: LoadedDecoders,
   log: Log,
-): Promise<FileSource> {
-  return FileSource.open(patterns, { input, epochs: 1, decodedFormat: format, log });
+): Promise<FileSet> {
+  return openFiles(patterns, { input, epochs: 1, decodedFormat: format, log });
 }
 
 /** Every record of some files, in batches, for a model that only scores them. */
 export function batchesToScore(
-  source: FileSource,
+  source: FileSet,
   spec: ModelSpec,
   lanes: number,
   signal: AbortSignal,
@@ -29,7 +29,7 @@ export function batchesToScore(
   const nothingHeld = new AppliedRanges([{ applied: [] }]);
   return minibatches(source.readAll(signal, spec), {
     signal,
-    pace: new BatchSizeSchedule({ batchSize: SCORING_ROWS, slowStart: false }, lanes, 0),
+    pace: fixedBatchSize(SCORING_ROWS, lanes),
     holdings: () => nothingHeld,
     allocate: (bytes) => new Uint8Array(bytes),
     maxBytes: MAX_BATCH_BYTES,

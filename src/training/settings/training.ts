@@ -1,11 +1,5 @@
 import * as z from 'zod';
-import { hasEnd, type Rule } from '../../base/settings/rules.js';
 import { duration, KB, MB, paths, size } from '../../base/settings/values.js';
-import type { PipelineConfig } from './pipeline.js';
-
-const DEFAULT_MAX_AHEAD = 2;
-const DEFAULT_BACKUP_WORKERS = 1;
-const DEFAULT_LEASE_MS = 10_000;
 
 const validation = z.strictObject({
   files: paths
@@ -71,76 +65,3 @@ export const training = z.strictObject({
 });
 
 export type TrainingConfig = z.output<typeof training>;
-
-/** How workers keep in step, with every default filled in. */
-export interface Schedule {
-  consistency: TrainingConfig['consistency'];
-  /** The rounds that a worker may be ahead, or the workers that a round may close without. */
-  slack: number;
-  leaseMs: number;
-  /** Infinity for an epoch. */
-  batchesPerPush: number;
-  averages: boolean;
-}
-
-/** Undefined where each batch is simply pushed as soon as it is learned. */
-export function scheduleOf(settings: TrainingConfig): Schedule | undefined {
-  const { consistency, push, maxAhead = DEFAULT_MAX_AHEAD, backupWorkers = DEFAULT_BACKUP_WORKERS } = settings;
-  const batchesPerPush = push === 'batch' ? 1 : push === 'epoch' ? Infinity : push;
-  if (consistency === 'async' && batchesPerPush === 1) return undefined;
-  return {
-    consistency,
-    batchesPerPush,
-    slack: { async: 0, sync: 0, bounded: maxAhead, quorum: backupWorkers }[consistency],
-    leaseMs: Math.ceil(settings.lease ?? DEFAULT_LEASE_MS),
-    averages: settings.average,
-  };
-}
-
-export function usesLocalPass({ training, model }: PipelineConfig): boolean {
-  return training.localPass ?? (training.consistency !== 'sync' && model.type !== 'module');
-}
-
-export function trainingRules({ training, model, source, shards, publish }: PipelineConfig): Rule[] {
-  const { consistency, workers, backupWorkers, partition, validation, epochs } = training;
-  const isRereadable = source.files && !source.files.includes('-');
-  const needs = (setting: string, mode: string): string =>
-    `training.${setting}: has no effect with consistency ${consistency}; set training.consistency to ${mode}, or drop it`;
-  return [
-    [epochs > 1 && !isRereadable, 'training.epochs: only files can be read more than once'],
-    [training.maxAhead !== undefined && consistency !== 'bounded', needs('maxAhead', 'bounded')],
-    [backupWorkers !== undefined && consistency !== 'quorum', needs('backupWorkers', 'quorum')],
-    [training.lease !== undefined && consistency === 'async', needs('lease', 'sync, bounded or quorum')],
-    [
-      // Shard processes may have other trainers, whose workers count too.
-      consistency === 'quorum' &&
-        !shards.addresses &&
-        (backupWorkers ?? DEFAULT_BACKUP_WORKERS) >= (workers ?? Infinity),
-      'training.backupWorkers: a round needs at least one worker; lower it, or raise training.workers',
-    ],
-    [
-      training.average && consistency !== 'sync' && consistency !== 'quorum',
-      'training.average: models are averaged over a round; set training.consistency to sync or quorum',
-    ],
-    [
-      training.push === 'epoch' && !hasEnd(source),
-      'training.push: an endless source has no epochs; push after a number of batches',
-    ],
-    [
-      partition !== 'stream' && !isRereadable,
-      `training.partition: ${partition} divides files, and not a stream or standard input; drop it, or read files`,
-    ],
-    [
-      partition !== 'stream' && publish.predictions,
-      'publish.predictions: needs rows in the order of their source; drop it, or training.partition',
-    ],
-    [
-      validation && !hasEnd(source),
-      'training.validation: an endless source has no epochs; evaluation.heldOut scores files at an interval',
-    ],
-    [
-      (validation?.patience ?? 0) >= epochs && model.type !== 'gbdt',
-      'training.validation.patience: could never stop the run; lower it, or raise training.epochs',
-    ],
-  ];
-}

@@ -1,6 +1,6 @@
 import { type Problem, rebuilding } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import type { ModelHeader } from '../../learning/model-file.js';
+import type { ModelHeader } from '../../learning/model.js';
 import type { PartitionEnd } from '../../parameter-server/rpc/generated/shard.js';
 import { hasReached } from '../../parameter-server/shard/rebuild.js';
 import type { Coverage } from '../../records/stream/ranges.js';

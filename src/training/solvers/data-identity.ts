@@ -3,8 +3,9 @@ import { mkdir, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { writeAtomically } from '../../base/container.js';
-import { FileSource } from '../../connectors/files/source.js';
+import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
+import type { SourceTraits } from '../connector.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { digestOf } from './saved-progress.js';
 
@@ -31,9 +32,13 @@ async function readSightings(path: string): Promise<Sighting[]> {
  * What a solver's saved progress and cache know its data by. Files keep the identity under which their content was first
  * met, so a fit goes on after they are moved, copied or packed. They are read for that only when a path or a time is new.
  */
-export async function identityOf(config: PipelineConfig, source: Source): Promise<string | undefined> {
+export async function identityOf(
+  config: PipelineConfig,
+  source: Source | FileSet,
+  traits: SourceTraits,
+): Promise<string | undefined> {
   const { input, state, solver } = config;
-  const { files, simulate } = config.source;
+  const { paths: files, generatedFrom } = traits;
   if (files && source.isLive) return undefined;
   const partitions = await source.locate('start');
   // A file's fingerprint reads only parts of it, so the time of its last change counts too.
@@ -41,9 +46,9 @@ export async function identityOf(config: PipelineConfig, source: Source): Promis
   const readerTimes = [input.module, input.schema].map(timeOf);
   const fileTimes = files ? partitions.map(({ name }) => timeOf(name)) : [];
   const reading = { ...input, deadLetters: undefined, maxRejectedShare: undefined };
-  const listing = digestOf(partitions, [...readerTimes, ...fileTimes], reading, simulate);
+  const listing = digestOf(partitions, [...readerTimes, ...fileTimes], reading, generatedFrom);
   const folder = state.dir ?? solver.cache;
-  if (!folder || !(source instanceof FileSource)) return listing;
+  if (!folder || !('digests' in source)) return listing;
 
   const path = join(folder, 'data-sets.json');
   const sightings = await readSightings(path);

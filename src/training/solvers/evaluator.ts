@@ -1,18 +1,19 @@
 import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import type { FileSource } from '../../connectors/files/source.js';
 import { classScore } from '../../learning/classes.js';
 import { type Figures, Tally } from '../../learning/evaluation/tally.js';
-import type { Model } from '../../learning/model-file.js';
-import { RatingReader } from '../../models/nomad/input/rating-reader.js';
+import type { Model } from '../../learning/model.js';
+import type { ExampleReader } from '../../learning/model-type.js';
+import { modelDefinitionOf } from '../../learning/model-type.js';
 import { type Decoders, Parser, type Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { badRecordOf } from '../../records/stream/batch.js';
+import type { FileSet } from '../../records/stream/file-set.js';
 import type { Predictor } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
 import { Rejections } from '../rejections/rejections.js';
 import { batchesToScore } from '../scoring/scoring.js';
-import type { ReadCounts } from './solver.js';
+import type { ReadCounts } from './data-set.js';
 
 /** A prediction has eight digits, so one that reads as certain is at least this close to it. */
 const LEAST = 1e-300;
@@ -53,10 +54,12 @@ export class Evaluator {
   async evaluate(records: Records): Promise<Evaluation> {
     await this.decoders.prepare?.(records);
     const predictions = (await this.predictor?.predict(records))?.results;
-    if (this.spec.type === 'nomad') return this.evaluateRatings(records, predictions as number[]);
+    const readExamples = modelDefinitionOf(this.spec.type).exampleReader?.(this.spec, this.decoders);
+    if (readExamples) return this.evaluateWith(readExamples, records, predictions as number[]);
     const { rows } = this.parser.encoder;
     const reading: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
-    const [kept, scores]: number[][] = [[], []];
+    const kept: number[] = [];
+    const scores: number[] = [];
     for (let first = 0; first < records.count; ) {
       const { next, rejected, filtered } = this.parser.parse(records, first);
       reading.rejected = reading.rejected.concat(rejected);
@@ -83,12 +86,12 @@ export class Evaluator {
     return { reading, kept, scores: Float32Array.from(scores) };
   }
 
-  private evaluateRatings(records: Records, predictions: number[]): Evaluation {
-    const reader = new RatingReader(this.spec, 'learn', this.decoders);
-    const [kept, scores]: number[][] = [[], []];
-    const { rejected, filtered } = reader.read(records, (record) => {
+  private evaluateWith(readExamples: ExampleReader, records: Records, predictions: number[]): Evaluation {
+    const kept: number[] = [];
+    const scores: number[] = [];
+    const { rejected, filtered } = readExamples(records, (record, label) => {
       kept.push(record);
-      scores.push(predictions[record], reader.value, 1);
+      scores.push(predictions[record], label, 1);
     });
     const reading = { examples: kept.length, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
     return { reading, kept, scores: Float32Array.from(scores) };
@@ -97,7 +100,7 @@ export class Evaluator {
 
 export async function testModel(
   model: Model,
-  source: FileSource,
+  source: FileSet,
   { decoders, log, maxRejectedShare }: { decoders: Decoders; log: Log; maxRejectedShare: number | undefined },
 ): Promise<Figures & { rejected: number }> {
   const evaluator = new Evaluator(model.spec, decoders);

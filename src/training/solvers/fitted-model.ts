@@ -5,23 +5,23 @@ import { join } from 'node:path';
 import { messageOf } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { type Edition, Publisher } from '../../extensions/publishing/publisher.js';
-import { type Model, peekModel, readModel, writeModel } from '../../learning/model-file.js';
-import { holdsRatings } from '../../models/nomad/stream/checkpoint.js';
+import type { Model } from '../../learning/model.js';
+import { peekModel, readModel, writeModel } from '../../learning/model-file.js';
 import type { Source } from '../../records/stream/source.js';
+import type { Edition } from '../../serving/editions.js';
 import { WithFallback } from '../../serving/fallback.js';
 import type { ModelSource } from '../../serving/predictor.js';
-import { ownModelAt, PublishedFile } from '../../serving/published-file.js';
 import { WatchedFile } from '../../serving/watched-file.js';
+import { publishedHeaderOf } from '../published-model.js';
 import { watchFile, watchPublished } from '../served-model.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { CatchUp } from './catch-up.js';
+import type { Solver } from './solver.js';
 import { WindowFolder } from './window-folder.js';
 
-/** A solver's newest model: in a file of its own that predictions are served from, and in `publish.file`. */
+/** A solver's newest model, kept in a file of its own that predictions are served from. */
 export class FittedModel {
   model: Model | undefined;
-  publisher: Publisher | undefined;
   /** It answers from the published file, or else from the seed, until there is a fit. */
   readonly served: ModelSource;
   /** Whether anything asks for predictions. If not, no fallback file is loaded. */
@@ -42,35 +42,23 @@ export class FittedModel {
   }
 
   static async open(config: PipelineConfig, catchUp: CatchUp, log: Log): Promise<FittedModel> {
-    const { state, publish } = config;
-    const folder = state.dir ?? (await mkdtemp(join(tmpdir(), 'freshet-')));
+    const folder = config.state.dir ?? (await mkdtemp(join(tmpdir(), 'freshet-')));
     await mkdir(folder, { recursive: true });
-    const fitted = new FittedModel(config, folder, catchUp, log);
-    const newest = async (): Promise<Edition | undefined> =>
-      fitted.model && { identity: String(fitted.editions), model: fitted.model };
-    try {
-      if (publish.file)
-        fitted.publisher = new Publisher(
-          { newest },
-          await PublishedFile.claim(publish.file, config),
-          publish.every,
-          log,
-        );
-    } catch (error) {
-      await fitted.close();
-      throw error;
-    }
-    return fitted;
+    return new FittedModel(config, folder, catchUp, log);
+  }
+
+  edition(): Edition | undefined {
+    return this.model && { identity: String(this.editions), model: this.model };
   }
 
   /** Call it once the source is open, and before anything is read. */
-  async begin(source: Source, signal: AbortSignal): Promise<void> {
+  async begin(source: Source, signal: AbortSignal, solver: Solver): Promise<void> {
     const { config, folder, file } = this;
-    const hasRecords = !new WindowFolder(join(folder, 'window')).isEmpty || holdsRatings(folder);
+    const hasRecords = !new WindowFolder(join(folder, 'window')).isEmpty || solver.stream?.hasState(folder);
     if (!source.isFinite && !(hasRecords && existsSync(file.path))) {
       // The fit is set aside, so that a restart in mid-rebuild does not take the state for a whole one.
       if (existsSync(file.path)) await rename(file.path, this.lastGoodPath);
-      const published = config.publish.file ? await ownModelAt(config.publish.file, config) : undefined;
+      const published = await publishedHeaderOf(config);
       await this.catchUp.begin(config, source, (await peekModel(this.lastGoodPath)) ?? published, signal);
     }
     this.maySeedAnswer = !this.catchUp.isPending;
@@ -79,8 +67,7 @@ export class FittedModel {
   problems(): Problem[] {
     const rebuild = this.catchUp.problem();
     const hasFallback = this.served.problems?.().every(({ severity }) => severity === 'warning');
-    const own = rebuild ? [{ ...rebuild, severity: hasFallback ? ('warning' as const) : rebuild.severity }] : [];
-    return [...own, ...(this.publisher?.problems() ?? [])];
+    return rebuild ? [{ ...rebuild, severity: hasFallback ? ('warning' as const) : rebuild.severity }] : [];
   }
 
   private get lastGoodPath(): string {
@@ -110,18 +97,16 @@ export class FittedModel {
     }
   }
 
-  /** Serves the model, and publishes it now or, with `isPassing`, at the next `publish.every`. */
-  async adopt(model: Model, isPassing = false): Promise<void> {
+  async adopt(model: Model): Promise<void> {
     await writeModel(this.file.path, model);
     await this.file.load();
     this.model = model;
     this.editions++;
     await rm(this.lastGoodPath, { force: true });
-    if (!isPassing) await this.publisher?.publishNow();
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.publisher?.close(), this.served.close()]);
+    await this.served.close();
     if (!this.config.state.dir) await rm(this.folder, { recursive: true, force: true });
   }
 }

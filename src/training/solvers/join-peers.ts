@@ -4,7 +4,7 @@ import type { Log } from '../../base/log.js';
 import { readSecurity } from '../../base/secrets.js';
 import { unlessAborted } from '../../base/waiting.js';
 import { ALONE, type Peers } from '../../runtime/peers/peers.js';
-import { joinTimeoutOf } from '../settings/peers.js';
+import { sourceTraits } from '../connector.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { digestOf } from './saved-progress.js';
 
@@ -61,4 +61,8 @@ export async function joinPeers(
   }
   await mesh.close(failure('It was stopped.'));
   return undefined;
+}
+
+export function joinTimeoutOf(config: PipelineConfig): number {
+  return config.peers?.joinTimeout ?? (sourceTraits(config).hasEnd ? 60_000 : 600_000);
 }

@@ -1,5 +1,6 @@
 import { LaterColumns, withLaterColumns } from '../../records/features/later-columns.js';
-import type { DataSet, Fit, Solver, SolverJob } from './solver.js';
+import type { DataSet } from './data-set.js';
+import type { Fit, Solver, SolverJob } from './solver.js';
 
 /** Fits a model whose spec lists the columns that its data had, and that the first records lacked. */
 export async function fitNotingColumns(solver: Solver, job: SolverJob): Promise<Fit | undefined> {

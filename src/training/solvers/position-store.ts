@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { isInterruption, messageOf } from '../../base/errors.js';
+import { from, ignoreElements, lastValueFrom } from 'rxjs';
 import type { Log } from '../../base/log.js';
-import { Backoff } from '../../base/waiting.js';
 import type { Partition, Range } from '../../parameter-server/rpc/generated/shard.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges, checkIdentity } from '../../records/stream/applied-ranges.js';
 import { type Batch, rangesOf } from '../../records/stream/batch.js';
 import { electionsSince, followElection } from '../../records/stream/elections.js';
+import { follow } from '../../records/stream/follow.js';
 import { Coverage, offsetOf, position, toRange } from '../../records/stream/ranges.js';
 import type { CatchUp } from './catch-up.js';
 import type { SolverInput, Start } from './solver-input.js';
@@ -51,26 +51,28 @@ export class Bookmark {
   /** Hands on one batch at a time, and `take` moves past it. It ends with the signal, or with the source. */
   async follow(spec: ModelSpec, signal: AbortSignal, take: (batch: Batch) => Promise<void>): Promise<void> {
     const { intake, log, onInterruption } = this.parts;
-    // The source itself gives up on a broker that stays away.
-    const patience = new Backoff(Infinity);
-    for (;;) {
-      try {
-        onInterruption(undefined);
-        for await (const batch of intake.batches(spec, 1, this.start(), signal)) {
-          await take(batch);
-          patience.reset();
-          // A source that is never waited for would leave no turn to predictions.
-          await nextTurn();
-        }
-        return;
-      } catch (error) {
-        if (!isInterruption(error)) throw error;
-        if (signal.aborted) return;
-        intake.parts.totals.interruptions++;
-        onInterruption(messageOf(error));
-        await patience.wait(signal, () => log.warn(`Reading waits: ${messageOf(error)}.`));
+    const attempt = async (onProgress: () => void): Promise<void> => {
+      if (signal.aborted) return;
+      onInterruption(undefined);
+      for await (const batch of intake.batches(spec, 1, this.start(), signal)) {
+        await take(batch);
+        onProgress();
+        // A source that always has records ready would otherwise starve predictions.
+        await nextTurn();
       }
-    }
+    };
+    const attempts = follow((onProgress) => from(attempt(onProgress)).pipe(ignoreElements()), {
+      activity: 'Reading',
+      // The source itself gives up on a broker that stays away.
+      timeout: Infinity,
+      stop: signal,
+      log,
+      onInterruption(reason) {
+        intake.parts.totals.interruptions++;
+        onInterruption(reason);
+      },
+    });
+    await lastValueFrom(attempts, { defaultValue: undefined });
   }
 
   movePast(batch: Batch): void {

@@ -5,8 +5,9 @@ import type { Records } from '../../records/parser.js';
 import { formatCount } from '../monitoring/progress.js';
 import { formatSolver, type RefitView } from '../monitoring/solver-figures.js';
 import { Totals } from '../monitoring/totals.js';
+import type { DataSet } from './data-set.js';
 import type { Chunk } from './record-window.js';
-import type { DataSet, Fit } from './solver.js';
+import type { Fit } from './solver.js';
 import type { WindowHeader } from './window-folder.js';
 import { type WindowParts, WindowReader } from './window-reader.js';
 

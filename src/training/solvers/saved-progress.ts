@@ -3,7 +3,8 @@ import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { countKeys, type Model, readModel, writeModel } from '../../learning/model-file.js';
+import type { Model } from '../../learning/model.js';
+import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
 
 /** Saving takes at most about this share of the time, unless the interval asks for more. */
 const SHARE_OF_TIME = 0.05;

@@ -5,16 +5,15 @@ import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import { type Batch, badRecordOf } from '../../records/stream/batch.js';
 import { BatchMemory } from '../../records/stream/batch-memory.js';
-import { MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
+import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
 import type { Credit } from '../../records/stream/credit.js';
 import { position } from '../../records/stream/ranges.js';
 import type { Source, ReadOptions as SourceReading } from '../../records/stream/source.js';
 import type { RecordCounts, Totals } from '../monitoring/totals.js';
-import { BatchSizeSchedule } from '../pipeline/batch-size-schedule.js';
 import type { Screen } from '../rejections/circuit-breaker.js';
 import { isHopeless, type Rejections } from '../rejections/rejections.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
-import type { DataSet, ReadCounts } from './solver.js';
+import type { DataSet, ReadCounts } from './data-set.js';
 
 const NO_SCORES = new Float32Array(0);
 
@@ -47,7 +46,7 @@ export class SolverInput {
     return minibatches(screen?.(reading) ?? source.read(reading), {
       signal,
       holdings,
-      pace: new BatchSizeSchedule({ batchSize: config.training.batchSize, slowStart: false }, lanes, 0),
+      pace: fixedBatchSize(config.training.batchSize, lanes),
       allocate: (bytes) => this.memory.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? config.training.linger : undefined,

@@ -2,14 +2,17 @@ import { join } from 'node:path';
 import { quote, usageError } from '../../base/errors.js';
 import { checkpointFailing, type Problem } from '../../base/health.js';
 import { forwardingLog } from '../../base/log.js';
-import { type Model, readModel, writeModel } from '../../learning/model-file.js';
+import type { Model } from '../../learning/model.js';
+import { readModel, writeModel } from '../../learning/model-file.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import { availableMemory } from '../../parameter-server/table/memory-budget.js';
 import { type LoadedDecoders, loadDecoders } from '../../records/decoders.js';
 import type { Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
-import type { CommandReply, Commands } from '../../serving/commands.js';
+import type { CommandReply } from '../../serving/commands.js';
 import { BaseRun, wantsListeners } from '../base-run.js';
+import { sourceTraits } from '../connector.js';
+import { publishedFilesOf } from '../extension.js';
 import { showProgress } from '../monitoring/progress.js';
 import { formatSolver, type RefitView, type SolverFigures } from '../monitoring/solver-figures.js';
 import { Totals } from '../monitoring/totals.js';
@@ -23,12 +26,13 @@ import { lockState } from '../state-lock.js';
 import { workerCount } from '../workers/pool.js';
 import { CatchUp } from './catch-up.js';
 import { identityOf } from './data-identity.js';
+import type { DataSet } from './data-set.js';
 import { Evaluator, testModel } from './evaluator.js';
-import type { FittedModel } from './fitted-model.js';
+import { FittedModel } from './fitted-model.js';
 import { fitNotingColumns } from './later-columns.js';
 import { Refit } from './refit.js';
 import { digestOf, SavedProgress } from './saved-progress.js';
-import type { DataSet, Fit, Solver } from './solver.js';
+import type { Fit, Solver } from './solver.js';
 import { SolverInput } from './solver-input.js';
 import { WindowFolder } from './window-folder.js';
 
@@ -62,6 +66,10 @@ export class SolverRun extends BaseRun {
     super(config, options);
   }
 
+  get isSolving(): boolean {
+    return this.source?.isFinite === true;
+  }
+
   protected ownProblems(): Problem[] {
     const saving = this.saveProblem ? [checkpointFailing('The solver', this.saveProblem)] : [];
     return [...saving, ...(this.fitted?.problems() ?? [])];
@@ -72,32 +80,22 @@ export class SolverRun extends BaseRun {
     if (problem) this.options.log.error(`The checkpoint failed, and is tried again at the next interval. ${problem}`);
   };
 
-  async run(): Promise<Summary> {
-    try {
-      return await this.solve();
-    } finally {
-      this.markEnded();
-      await Promise.allSettled([this.options.observer?.ending()]);
-      for (const close of this.closers.reverse()) await Promise.allSettled([(async () => close())()]);
-    }
-  }
-
-  private async solve(): Promise<Summary> {
+  protected async learn(): Promise<Summary> {
     const { config, options, totals, credit } = this;
     const { log, out } = options;
     if (options.predictions)
       throw usageError(`--predictions is for online models. Write the model with --out, and use "freshet predict".`);
-    if (config.state.dir) this.own(await lockState(config.state.dir, config, log, options.stop));
-    const stop = await this.startServing();
+    if (config.state.dir) this.scope.own(await lockState(config.state.dir, config, log, options.stop));
+    const stop = await this.openOutputs();
     const decoders = await loadDecoders(config.input, log);
     this.decoders = decoders;
     stop.addEventListener('abort', decoders.halt);
-    const source = this.own(await this.openSource(decoders));
+    const source = this.scope.own(await this.openSource(decoders));
     this.source = source;
     const heldOut = options.test && (await openForScoring(options.test, config.input, decoders, log));
     const rejections = await this.openRejections();
     this.seed = config.model.from ? await readModel(config.model.from) : undefined;
-    await this.fitted?.begin(source, stop);
+    await this.fitted?.begin(source, stop, this.algorithm);
     this.setInterruption(undefined);
 
     const intake = new SolverInput({
@@ -112,9 +110,9 @@ export class SolverRun extends BaseRun {
     this.validation = await this.openValidation(intake);
     const endProgress = await showProgress(this, log, false);
     // A program's own source may never end.
-    const isFollowed = config.model.type === 'nomad' && (!source.isFinite || options.source);
+    const isFollowed = this.algorithm.stream && (!source.isFinite || options.source);
     const fit = await (isFollowed
-      ? this.followRatings(intake)
+      ? this.followStream(intake)
       : source.isFinite
         ? this.fitOnce(intake)
         : this.refitWindow(intake)
@@ -127,46 +125,34 @@ export class SolverRun extends BaseRun {
       wire: readMeter(this.meter),
     };
     if (!fit) return { ...summary, stopped: source.isFinite || undefined };
-    await this.fitted?.publisher?.finish(stop.aborted);
+    await this.concludeExtensions({ hasSourceEnded: source.isFinite, wasStopped: stop.aborted });
     if (out) await writeModel(out, fit.model);
     const { maxRejectedShare } = config.input;
     if (heldOut) summary.test = await testModel(fit.model, heldOut, { decoders, log, maxRejectedShare });
     return summary;
   }
 
-  /** Gives the signal to stop by, which a listener that fails gives too. */
-  private async startServing(): Promise<AbortSignal> {
+  /** Prepares to keep, serve and publish each fit, and returns the signal to stop by. */
+  private async openOutputs(): Promise<AbortSignal> {
     const { config, options } = this;
-    const { publish, state } = config;
-    const listens = wantsListeners(config, options);
-    if (!(listens || publish.file || state.dir || options.observer)) return options.stop;
-    const fitted = this.own(
-      await (await import('./fitted-model.js')).FittedModel.open(config, this.catchUp, options.log),
-    );
-    this.fitted = fitted;
-    fitted.hasCallers = listens || options.observer !== undefined;
-    const services = listens
-      ? this.own(
-          await (await import('../services.js')).startServices(
-            config,
-            fitted.served,
-            this,
-            fitted.publisher,
-            options.log,
-            this.commands(),
-          ),
-        )
-      : undefined;
-    await options.observer?.started(fitted.served, services?.server.urls);
-    return services ? AbortSignal.any([options.stop, services.server.failed]) : options.stop;
+    const hasCallers = wantsListeners(config, options) || options.observer !== undefined;
+    if (hasCallers || publishedFilesOf(config).path || config.state.dir) {
+      this.fitted = this.scope.own(await FittedModel.open(config, this.catchUp, options.log));
+      this.fitted.hasCallers = hasCallers;
+    }
+    const context = await this.startExtensions({ latestFit: () => this.fitted?.edition() });
+    return this.fitted ? this.startServing(context, this.fitted.served) : options.stop;
   }
 
-  protected override commands(): Commands {
-    const release = async (): Promise<CommandReply> => {
-      const released = this.catchUp.end();
-      return { message: released ? 'The next fit is served and published.' : 'Serving was not held.', released };
-    };
-    return { ...super.commands(), release: { run: release } };
+  protected async release(): Promise<CommandReply> {
+    const released = this.catchUp.end();
+    return { message: released ? 'The next fit is served and published.' : 'Serving was not held.', released };
+  }
+
+  /** Serves a finished fit, and has it published at once. */
+  private async adopt(model: Model): Promise<void> {
+    await this.fitted?.adopt(model);
+    this.events$.next({ type: 'servedModelChanged' });
   }
 
   /** Its records are counted apart, and its bad ones are no dead letters. */
@@ -174,7 +160,7 @@ export class SolverRun extends BaseRun {
     const { config, options } = this;
     const files = config.training.validation?.files;
     if (!files) return undefined;
-    const source = this.own(await openForScoring(files, config.input, this.decoders, options.log));
+    const source = this.scope.own(await openForScoring(files, config.input, this.decoders, options.log));
     const intake = new SolverInput({
       ...parts,
       source,
@@ -182,7 +168,7 @@ export class SolverRun extends BaseRun {
       rejections: new Rejections(options.log),
       screen: undefined,
     });
-    return intake.dataSet(await identityOf({ ...config, source: { files } }, source));
+    return intake.dataSet(await identityOf(config, source, { hasEnd: true, paths: files }));
   }
 
   private async inferSpec({ parts: { source, stop } }: SolverInput): Promise<ModelSpec | undefined> {
@@ -202,16 +188,16 @@ export class SolverRun extends BaseRun {
     const spec = await this.inferSpec(intake);
     if (!spec) return undefined;
     this.totals.startWindow(spec.loss, this.config.evaluation.windowExamples);
-    const identity = this.options.source ? undefined : await identityOf(this.config, source);
+    const identity = this.options.source ? undefined : await identityOf(this.config, source, sourceTraits(this.config));
     const fit = await this.fit(spec, intake.dataSet(identity), stop);
-    if (fit) await this.fitted?.adopt(fit.model);
+    if (fit) await this.adopt(fit.model);
     return fit;
   }
 
-  private async followRatings(intake: SolverInput): Promise<Fit | undefined> {
+  private async followStream(intake: SolverInput): Promise<Fit | undefined> {
     const { config, decoders, seed } = this;
     const { log, observer } = this.options;
-    return (await import('../../models/nomad/stream/ratings-stream.js')).followRatings({
+    return this.algorithm.stream?.follow({
       config,
       decoders,
       seed,
@@ -222,7 +208,7 @@ export class SolverRun extends BaseRun {
       catchUp: this.catchUp,
       onSaved: this.noteSave,
       infer: () => this.inferSpec(intake),
-      adopt: async (model) => this.fitted?.adopt(model, true),
+      adopt: async (model) => this.fitted?.adopt(model),
       report: (figures) => Object.assign(this.solver, figures),
       onLearned: () => observer?.learned(),
       onInterruption: this.setInterruption,
@@ -271,7 +257,7 @@ export class SolverRun extends BaseRun {
         onSaved: this.noteSave,
         fit: (data, stop) => this.fit(spec, data, stop, newest?.model),
         adopt: async (fit) => {
-          await fitted?.adopt(fit.model);
+          await this.adopt(fit.model);
           newest = fit;
         },
         onLearned: () => observer?.learned(),
@@ -312,7 +298,7 @@ export class SolverRun extends BaseRun {
           filters: config.shards.filters ?? { keyCache: true, compress: false, fixedPoint: 0 },
         };
         this.shards ??= openShards({ ...config, shards, state: { ...config.state, dir: undefined } }, log).then(
-          (group) => this.own(group),
+          (group) => this.scope.own(group),
         );
         const group = await this.shards;
         this.meter = group.meter;

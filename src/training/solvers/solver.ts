@@ -1,11 +1,13 @@
 import type { Log } from '../../base/log.js';
-import type { Model } from '../../learning/model-file.js';
+import type { Model } from '../../learning/model.js';
 import type { Endpoint } from '../../parameter-server/rpc/endpoint.js';
-import type { Records, Rejected } from '../../records/parser.js';
+import type { Decoders, Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { SolverFigures } from '../monitoring/solver-figures.js';
-import type { RecordCounts } from '../monitoring/totals.js';
+import type { Run, TrainerOptions } from '../run-contract.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
+import type { DataSet } from './data-set.js';
+import type { BookmarkParts } from './position-store.js';
 import type { SavedProgress } from './saved-progress.js';
 
 /*
@@ -13,36 +15,6 @@ import type { SavedProgress } from './saved-progress.js';
  * serves metrics, scores held-out files, writes and publishes the model, and refits a stream's window. A solver turns
  * records into a model, on threads of its own: the main thread may be answering predictions meanwhile.
  */
-
-/** What a solver made of some records. */
-export interface ReadCounts {
-  examples: number;
-  positives: number;
-  unlabelled: number;
-  filtered: number;
-  rejected: Rejected[];
-  /** The columns that this reader has met so far, and that the first records lacked. */
-  laterColumns?: string[];
-}
-
-/** The data of one fit: a finite source, or a stream's window. */
-export interface DataSet {
-  /** The same for the same records read in the same way. Undefined where that cannot be known, as for a pipe. */
-  readonly identity: string | undefined;
-  /**
-   * Hands every record to `read`, in numbered batches, with a few for each lane under way. Their bytes are shared memory,
-   * which is valid until `read` resolves. It fails if too many are bad or none is an example, and ends early on a stop.
-   */
-  feed(
-    spec: ModelSpec,
-    lanes: number,
-    read: (records: Records, sequence: number) => Promise<ReadCounts>,
-  ): Promise<RecordCounts>;
-  /** Takes the place of `feed` for a solver that has kept what an earlier one gave it. */
-  recall(counts: RecordCounts): void;
-  /** The share that has been read, where that is known. */
-  progress(): number | undefined;
-}
 
 export interface SolverJob {
   config: PipelineConfig;
@@ -79,9 +51,28 @@ export interface Fit {
   figures: SolverFigures;
 }
 
+/** What a solver is given to learn from an endless source by itself. */
+export interface StreamJob extends Pick<SolverJob, 'config' | 'workers' | 'memoryLimit' | 'stop'>, BookmarkParts {
+  decoders: Decoders;
+  /** What `model.from` names. */
+  seed: Model | undefined;
+  infer(): Promise<ModelSpec | undefined>;
+  /** Makes a model the one that is served. */
+  adopt(model: Model): Promise<void>;
+  report(figures: SolverFigures): void;
+  onLearned(): void;
+}
+
 export interface Solver {
   /** The settings under which the columns are inferred, where they differ from the pipeline's. */
   inferenceConfig?(config: PipelineConfig): PipelineConfig;
   /** Gives undefined if it was stopped first. It leaves no thread or link behind. */
   fit(job: SolverJob): Promise<Fit | undefined>;
+  /** Set if it learns from a stream as records arrive. Otherwise a window of the stream is refitted at an interval. */
+  stream?: {
+    follow(job: StreamJob): Promise<Fit | undefined>;
+    hasState(folder: string): boolean;
+  };
+  /** Returns the run of a process that only lends its workers to another, if these settings make it one. */
+  assist?(config: PipelineConfig, options: TrainerOptions): Run | undefined;
 }

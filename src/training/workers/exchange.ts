@@ -4,8 +4,8 @@ import type { Part, Pulled, Push, Pushed, Range } from '../../parameter-server/r
 import { Outbox } from '../../parameter-server/rpc/outbox.js';
 import type { Update } from '../../parameter-server/table/push-sum.js';
 import type { LaterColumns } from '../../records/features/later-columns.js';
-import type { Batch } from '../../records/stream/batch.js';
 import { type BatchResult, conclude, type Stopwatch } from './batch-result.js';
+import type { DispatchedBatch } from './dispatched-batch.js';
 
 const NOTHING = new Uint8Array(0);
 
@@ -40,9 +40,9 @@ export interface Fetched {
 /** How a worker gets the weights for a batch, and what it does with the gradients. */
 export interface Exchange {
   /** The weights are valid until the next. */
-  fetch(keys: Int32Array[][], batch: Batch, watch: Stopwatch): Promise<Fetched>;
+  fetch(keys: Int32Array[][], batch: DispatchedBatch, watch: Stopwatch): Promise<Fetched>;
   /** It has finished with the updates when it returns, though the outcome may take longer. */
-  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<BatchResult>;
+  send(updates: Update[][], batch: DispatchedBatch, lesson: Lesson): Promise<BatchResult>;
 }
 
 /** One model's share of a push to one shard. */
@@ -62,7 +62,7 @@ export class ShardSet {
     private readonly lineup?: { revision: number; ids: number[] },
   ) {}
 
-  async pull(keys: Uint8Array[][], batch: Batch): Promise<Fetched> {
+  async pull(keys: Uint8Array[][], batch: DispatchedBatch): Promise<Fetched> {
     const pull = { model: this.model, learning: this.isLearning, names: batch.survey?.names?.keys };
     const replies = await settleAll(
       this.clients.map((shard, at) =>
@@ -117,7 +117,7 @@ export class DirectExchange implements Exchange {
 
   constructor(private readonly shards: ShardSet) {}
 
-  async fetch(keys: Int32Array[][], batch: Batch, watch: Stopwatch): Promise<Fetched> {
+  async fetch(keys: Int32Array[][], batch: DispatchedBatch, watch: Stopwatch): Promise<Fetched> {
     const [outbox] = this.outboxes.reverse();
     outbox.clear();
     this.keys = [];
@@ -127,7 +127,7 @@ export class DirectExchange implements Exchange {
     return fetched;
   }
 
-  send(updates: Update[][], batch: Batch, { outcome, ranges, records, notes }: Lesson): Promise<BatchResult> {
+  send(updates: Update[][], batch: DispatchedBatch, { outcome, ranges, records, notes }: Lesson): Promise<BatchResult> {
     const [outbox] = this.outboxes;
     const pushes = this.shards.push({ ranges, records }, (shard) =>
       notes.map(({ examples, scores, names }, model) => {

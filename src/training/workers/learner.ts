@@ -5,10 +5,11 @@ import type { ShardClient, Stamp } from '../../parameter-server/client/shard-cli
 import type { Update } from '../../parameter-server/table/push-sum.js';
 import type { Decoders } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { type Batch, badRecordOf, rangesOf } from '../../records/stream/batch.js';
+import { badRecordOf, rangesOf } from '../../records/stream/batch.js';
 import type { BadRecord } from '../../records/stream/source.js';
 import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
 import { DataProfile } from './data-profile.js';
+import type { DispatchedBatch } from './dispatched-batch.js';
 import { DirectExchange, type Exchange, type Fetched, ShardSet } from './exchange.js';
 import type { Sampling } from './negatives.js';
 import { PendingPush } from './pending-push.js';
@@ -46,7 +47,7 @@ interface Task extends Assignment {
   pending?: PendingPush;
 }
 
-function exchangeFor({ folding }: Batch, task: Task): Exchange {
+function exchangeFor({ folding }: DispatchedBatch, task: Task): Exchange {
   if (!folding || !task.optimizer) return task.direct;
   task.pending ??= new PendingPush(
     task.shards,
@@ -112,7 +113,7 @@ export class Learner {
   }
 
   /** Resolves when every shard has answered, or the batch is folded. A failure comes back inside the outcomes. */
-  async process(batch: Batch): Promise<BatchResult[]> {
+  async process(batch: DispatchedBatch): Promise<BatchResult[]> {
     const [bench] = this.benches.reverse();
     const sent = this.work(batch, bench, bench.free, this.lastPushSent);
     this.lastPushSent = bench.free = sent.catch(() => {});
@@ -127,7 +128,7 @@ export class Learner {
   }
 
   private async work(
-    batch: Batch,
+    batch: DispatchedBatch,
     bench: BatchWorkspace,
     benchFree: Promise<unknown>,
     turn: Promise<unknown>,
@@ -160,7 +161,7 @@ export class Learner {
   /** Resolves once the gradients are sent or folded, which frees the bench. */
   private async learn(
     task: Task,
-    batch: Batch,
+    batch: DispatchedBatch,
     first: number,
     parsed: Sampled,
     bench: BatchWorkspace,

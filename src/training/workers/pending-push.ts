@@ -3,10 +3,10 @@ import { bytesOf } from '../../base/vectors.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Admission, BarrierClient } from '../../parameter-server/barrier/client.js';
 import { PushSum, type Update } from '../../parameter-server/table/push-sum.js';
-import type { Batch, Folding } from '../../records/stream/batch.js';
 import { Coverage } from '../../records/stream/ranges.js';
-import { rulesOf } from '../settings/barrier-rules.js';
+import { rulesOf } from '../settings/schedule.js';
 import { type BatchResult, conclude, emptyResult, Stopwatch } from './batch-result.js';
+import type { DispatchedBatch, Folding } from './dispatched-batch.js';
 import type { Exchange, Fetched, Lesson, ShardSet } from './exchange.js';
 import { LocalModel } from './local-model.js';
 
@@ -49,7 +49,7 @@ export class PendingPush implements Exchange {
     this.locals = this.hasLocalModel ? optimizers.map((optimizer) => new LocalModel(optimizer)) : undefined;
   }
 
-  async fetch(keys: Int32Array[][], batch: Batch, watch: Stopwatch): Promise<Fetched> {
+  async fetch(keys: Int32Array[][], batch: DispatchedBatch, watch: Stopwatch): Promise<Fetched> {
     this.open ??= this.begin(batch.lane ?? 0);
     const { open } = this;
     const members = await open.attendance?.work();
@@ -82,7 +82,7 @@ export class PendingPush implements Exchange {
     return { ...fetched, weights: this.weights, concurrency };
   }
 
-  send(updates: Update[][], batch: Batch, lesson: Lesson): Promise<BatchResult> {
+  send(updates: Update[][], batch: DispatchedBatch, lesson: Lesson): Promise<BatchResult> {
     const open = this.open as Contents;
     const { outcome, notes } = lesson;
     const watch = new Stopwatch(outcome.spent);

@@ -1,16 +1,16 @@
 import { availableParallelism } from 'node:os';
-import { Worker } from 'node:worker_threads';
 import type { Log } from '../../base/log.js';
-import { builtFile } from '../../base/package-files.js';
+import { writeLine } from '../../base/log.js';
 import type { Endpoint } from '../../parameter-server/rpc/endpoint.js';
 import { SchemaLookup } from '../../records/schemas/lookup.js';
-import type { Batch } from '../../records/stream/batch.js';
+import type { InputConfig } from '../../records/settings.js';
 import { BatchMemory } from '../../records/stream/batch-memory.js';
 import type { BadRecord } from '../../records/stream/source.js';
-import { STEADY_MEMORY, ThreadCalls } from '../../runtime/threads.js';
-import type { InputConfig } from '../settings/pipeline.js';
+import { STEADY_MEMORY, type ThreadCalls } from '../../runtime/threads.js';
+import { WorkerGroup } from '../../runtime/worker-group.js';
 import type { TrainingConfig } from '../settings/training.js';
 import type { BatchResult } from './batch-result.js';
+import type { DispatchedBatch } from './dispatched-batch.js';
 import type { Assignment } from './learner.js';
 import type { PoolCalls, WorkerThread } from './thread.js';
 
@@ -21,7 +21,7 @@ export interface Pool {
   allocate(bytes: number): Uint8Array;
   /** Call it while no batch is out. */
   assign(assignment: Assignment): Promise<void>;
-  process(batch: Batch): Promise<BatchResult[]>;
+  process(batch: DispatchedBatch): Promise<BatchResult[]>;
   /** Has a worker send the push that it has folded its batches into. */
   flush(worker: number): Promise<BatchResult[]>;
   /** Ends the workers' waits for anything but shards, until the next `assign`. */
@@ -31,7 +31,6 @@ export interface Pool {
 export const workerCount = ({ workers }: TrainingConfig): number => workers ?? Math.min(8, availableParallelism());
 
 interface Member {
-  thread: Worker;
   calls: ThreadCalls<WorkerThread>;
   load: number;
 }
@@ -40,7 +39,8 @@ export class ThreadPool implements Pool {
   /** Takes the bad records that workers find. Their batch waits for it. */
   onRejected: (records: BadRecord[]) => Promise<void> = async () => {};
   /** Takes the progressive predictions that are to be published. Their batch waits for it too. */
-  onPredicted: PoolCalls['publish'] = async () => {};
+  onPredicted: PoolCalls['publish'] | undefined;
+  private readonly group: WorkerGroup<WorkerThread>;
   private readonly members: Member[];
   private readonly memory = new BatchMemory();
   private schemas: SchemaLookup | undefined;
@@ -51,15 +51,13 @@ export class ThreadPool implements Pool {
     private readonly log: Log,
   ) {
     const offered: PoolCalls = {
-      log: ([level, message]) => log[level](message),
+      log: (line) => writeLine(log, line),
       findSchemas: (wanted) => (this.schemas as SchemaLookup).find(wanted),
       reject: (records) => this.onRejected(records),
-      publish: (messages) => this.onPredicted(messages),
+      publish: async (messages) => this.onPredicted?.(messages),
     };
-    this.members = Array.from({ length: size }, () => {
-      const thread = new Worker(builtFile('threads/worker.js'), STEADY_MEMORY);
-      return { thread, calls: new ThreadCalls<WorkerThread>(thread, offered), load: 0 };
-    });
+    this.group = new WorkerGroup('workers', size, offered, STEADY_MEMORY);
+    this.members = this.group.workers.map((calls) => ({ calls, load: 0 }));
   }
 
   /** Gives each worker links of its own. */
@@ -86,7 +84,7 @@ export class ThreadPool implements Pool {
     await Promise.all(this.members.map(({ calls }) => calls.call('assign', assignment)));
   }
 
-  async process(batch: Batch): Promise<BatchResult[]> {
+  async process(batch: DispatchedBatch): Promise<BatchResult[]> {
     const candidates = batch.lane === undefined ? this.members.slice(0, batch.lanes) : [this.members[batch.lane]];
     const member = candidates.reduce((best, other) => (other.load < best.load ? other : best));
     member.load++;
@@ -106,11 +104,11 @@ export class ThreadPool implements Pool {
 
   /** Milliseconds for which each worker has been busy, and idle. */
   activity(): { active: number; idle: number }[] {
-    return this.members.map(({ thread }) => thread.performance.eventLoopUtilization());
+    return this.group.activity();
   }
 
   async close(): Promise<void> {
     this.cancel();
-    await Promise.all(this.members.map(({ thread }) => thread.terminate()));
+    await this.group.close();
   }
 }

@@ -2,6 +2,7 @@ import { grown } from '../../base/bytes.js';
 import { MISSING_VALUE, OTHER_VALUES, type SavedSlices } from '../../learning/evaluation/slices.js';
 import { Tally } from '../../learning/evaluation/tally.js';
 import { SCORE_WIDTH } from '../../learning/key-layout.js';
+import { defaultModelType } from '../../learning/model-type.js';
 import type { Column } from '../../records/features/columns.js';
 import { MissingValues } from '../../records/features/missing.js';
 import type { Rows } from '../../records/features/rows.js';
@@ -35,7 +36,19 @@ function specOfOnly({ name }: Column, spec: ModelSpec): ModelSpec {
   }));
   const { missing } = spec.declared;
   const declared = { ignore: ['*'], categorical: [name], numeric: [], text: [], time: [], crosses: [], missing };
-  return { encoding, type: 'linear', loss, bias: false, normalize, target, rowNorm, layout, columns, declared, limits };
+  return {
+    encoding,
+    type: defaultModelType(),
+    loss,
+    bias: false,
+    normalize,
+    target,
+    rowNorm,
+    layout,
+    columns,
+    declared,
+    limits,
+  };
 }
 
 /** Sums the scores of every row of a batch by the value of one column. */

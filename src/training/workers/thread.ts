@@ -1,16 +1,16 @@
 import { type MessagePort, parentPort } from 'node:worker_threads';
 import { forwardingLog, type LogLine } from '../../base/log.js';
-import { loadModelModule } from '../../models/module/load.js';
+import { loadUserCode } from '../../learning/model-type.js';
 import { ShardClient } from '../../parameter-server/client/shard-client.js';
 import { type Endpoint, openLink } from '../../parameter-server/rpc/endpoint.js';
 import { loadDecoders } from '../../records/decoders.js';
 import { prepareKernels } from '../../records/kernel.js';
 import type { FindSchemas } from '../../records/schemas/lookup.js';
-import type { Batch } from '../../records/stream/batch.js';
+import type { InputConfig } from '../../records/settings.js';
 import type { BadRecord } from '../../records/stream/source.js';
 import { ThreadCalls } from '../../runtime/threads.js';
-import type { InputConfig } from '../settings/pipeline.js';
 import type { BatchResult } from './batch-result.js';
+import type { DispatchedBatch } from './dispatched-batch.js';
 import { type Assignment, Learner } from './learner.js';
 import type { Published } from './progressive.js';
 
@@ -41,10 +41,10 @@ const offered = {
     );
   },
   async assign(assignment: Assignment): Promise<void> {
-    if (assignment.module) await loadModelModule(assignment.module);
+    if (assignment.module) await loadUserCode(assignment.module);
     learner.assign(assignment);
   },
-  process: (batch: Batch): Promise<BatchResult[]> => learner.process(batch),
+  process: (batch: DispatchedBatch): Promise<BatchResult[]> => learner.process(batch),
   flush: (_: undefined): Promise<BatchResult[]> => learner.flush(),
 };
 

@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { createPipeline } from 'freshet';
 import { onTestFinished } from 'vitest';
 import { ClickModel } from '../../../src/connectors/simulator/click-model.js';
-import { simulation } from '../../../src/training/settings/pipeline.js';
+import { simulation } from '../../../src/connectors/simulator/settings.js';
 
 const world = new ClickModel(simulation.parse({ fields: 6, cardinality: 200 }), 7, 'json');
 export const CHUNK = 500;

@@ -1,7 +1,7 @@
 // Topics whose keys or times do not fit must not be learned as negatives.
 import { expect, onTestFinished, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { ReleaseLog, ReleaseStore } from '../../../src/extensions/label-join/commits.js';
+import { ReleaseLog } from '../../../src/extensions/label-join/commits.js';
 import { Joined } from '../../../src/records/source-labels.js';
 import { openSource } from '../../../src/training/open-source.js';
 import { scratch, succeed, until } from '../../support/cli.js';
@@ -48,7 +48,7 @@ async function follow(settings, log = new ReleaseLog()) {
   const reading = {
     spec: { feed: { format: 'json' }, limits: config.input.limits },
     resume: async (partitions) => partitions.map(() => 0n),
-    releases: new ReleaseStore([{ call: async ({ ledger }) => ({ ledger: { releases: log.answer(ledger) } }) }]),
+    shards: [{ call: async ({ ledger }) => ({ ledger: { releases: log.answer(ledger) } }) }],
     reject: async () => {},
     signal: halt.signal,
   };

@@ -16,10 +16,10 @@ import { ReleasedKeys } from '../../../src/extensions/label-join/released-keys.j
 import { windowOf } from '../../../src/extensions/label-join/settings.js';
 import { Spill } from '../../../src/extensions/label-join/spill.js';
 import { Stall } from '../../../src/extensions/label-join/stall.js';
-import { Stamps } from '../../../src/extensions/label-join/stamps.js';
 import { WaitingQueue, WaitingRoom } from '../../../src/extensions/label-join/waiting-queue.js';
 import { Spans } from '../../../src/records/formats/framing.js';
 import { Joined } from '../../../src/records/source-labels.js';
+import { Stamps } from '../../../src/records/stamps/stamps.js';
 import { position } from '../../../src/records/stream/ranges.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { offlineJoin, silent } from './support.js';

@@ -2,8 +2,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { PublishedFile } from '../../../src/extensions/publishing/published-file.js';
 import { readModel } from '../../../src/learning/model-file.js';
-import { PublishedFile } from '../../../src/serving/published-file.js';
 import { fixture, freshet, scratch, startShard, succeed, train, until, weightsOf } from '../../support/cli.js';
 import { clicks, expectRefusal, service } from '../../support/kafka/topics.js';
 import { ask, examplesIn, problemOf } from '../../training/safety/support.js';

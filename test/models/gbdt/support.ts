@@ -1,4 +1,5 @@
 import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { inferSpec } from '../../../src/learning/inference/infer.js';
 import { readModel } from '../../../src/learning/model-file.js';
 import { ForestBuilder } from '../../../src/models/gbdt/solver/builder.js';
 import { longestMessage } from '../../../src/models/gbdt/solver/division.js';
@@ -6,7 +7,6 @@ import { objectiveOf } from '../../../src/models/gbdt/solver/objective.js';
 import { treeSettingsOf } from '../../../src/models/gbdt/solver/settings.js';
 import { createMailroom } from '../../../src/models/gbdt/solver/team.js';
 import { createWorker } from '../../../src/models/gbdt/solver/worker.js';
-import { inferSpec } from '../../../src/records/inference/infer.js';
 import { createRun } from '../../../src/training/runs.js';
 import { scratch } from '../../support/cli.js';
 import { seededRandom } from '../../support/statistics.js';

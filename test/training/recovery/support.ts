@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { ClickModel } from '../../../src/connectors/simulator/click-model.js';
-import { simulation } from '../../../src/training/settings/pipeline.js';
+import { simulation } from '../../../src/connectors/simulator/settings.js';
 import { freshet, metricValue, start, succeed, until, weightsOf } from '../../support/cli.js';
 
 export const WORLD = { fields: 4, cardinality: 5000 };

@@ -10,7 +10,7 @@ import { Credit } from '../../../src/records/stream/credit.js';
 import { Assignments } from '../../../src/training/assignments.js';
 import { SpecNegotiator } from '../../../src/training/negotiation/spec-negotiator.js';
 import { openSource } from '../../../src/training/open-source.js';
-import { learningStream } from '../../../src/training/pipeline/pipeline.js';
+import { trainingPipeline } from '../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../src/training/workers/learner.js';
 
 export const QUIET = { info() {}, warn() {}, error() {} };
@@ -67,7 +67,7 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
   const outcomes = [];
   const credit = new Credit(config.training.maxBytesInFlight);
   try {
-    await learningStream({
+    await trainingPipeline({
       config,
       source,
       cluster,

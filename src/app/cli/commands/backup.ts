@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { writeAtomically } from '../../../base/container.js';
 import { failure, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
+import type { Flags } from '../../../base/process.js';
+import { printLines } from '../../../base/process.js';
 import { CheckpointFolder, createStateFolder, shardFolder } from '../../../parameter-server/checkpoints/folder.js';
 import { type ShardClient, settleAll } from '../../../parameter-server/client/shard-client.js';
 import type { FilePart } from '../../../parameter-server/rpc/generated/shard.js';
 import { NEWEST_ALIGNED } from '../../../parameter-server/rpc/link.js';
 import { withLiveShards } from '../live-shards.js';
-import { printLines } from '../process.js';
-import type { Flags } from '../settings.js';
 
 async function download(shard: ShardClient, folder: string, isAligned: boolean): Promise<void> {
   const part = async (name: string, offset: number): Promise<FilePart> =>

@@ -1,10 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { failure, quote, usageError } from '../../../base/errors.js';
 import { forwardingLog, type Log } from '../../../base/log.js';
-import { printable } from '../../../base/log-output.js';
-import { requireRights, toTrain } from '../../../kafka/rights/needs.js';
+import { printable } from '../../../base/printable.js';
+import type { Flags } from '../../../base/process.js';
+import { printLines } from '../../../base/process.js';
+import { requireRights } from '../../../kafka/rights/require.js';
+import { adaptSpec } from '../../../learning/inference/adapt.js';
 import { readModel } from '../../../learning/model-file.js';
-import { optimizerSettings } from '../../../learning/optimizers/optimizer-type.js';
+import { isSolverType } from '../../../learning/model-type.js';
+import { optimizerSettings } from '../../../learning/optimizers/create.js';
 import { shardFoldersIn } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, headersIn } from '../../../parameter-server/checkpoints/saved.js';
 import { specOf } from '../../../parameter-server/client/cluster.js';
@@ -18,34 +22,31 @@ import type {
 } from '../../../parameter-server/rpc/generated/shard.js';
 import { loadDecoders } from '../../../records/decoders.js';
 import { describeLayout } from '../../../records/formats/detect.js';
-import { adaptSpec } from '../../../records/inference/adapt.js';
+import { supports } from '../../../records/model-input.js';
 import { Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { checkIdentity } from '../../../records/stream/applied-ranges.js';
+import { enabledExtensions, loadModelSetPlanner, modelNames } from '../../../training/extension.js';
+import { modelTypeOf } from '../../../training/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
-import { lineupFor, mainEntrant } from '../../../training/negotiation/entries.js';
+import type { Setting } from '../../../training/negotiation/setting.js';
 import {
   checkName,
   columnLines,
   infer,
-  type Setting,
   sampleFor,
   settingsFor,
 } from '../../../training/negotiation/spec-negotiator.js';
-import { openSource } from '../../../training/open-source.js';
+import { kafkaRightsOf, openSource } from '../../../training/open-source.js';
 import { Rejections } from '../../../training/rejections/rejections.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
-import { isSolverType } from '../../../training/settings/solvers.js';
 import { embeddedCount, reachShards } from '../../../training/shard-group.js';
-import { SOLVERS } from '../../../training/solvers/registry.js';
-import { printLines } from '../process.js';
-import { type Flags, loadConfig } from '../settings.js';
+import { loadConfig } from '../settings.js';
 
 const RECORDS_SHOWN = 3;
 const FEATURES_SHOWN = 60;
 const WAIT_FOR_RECORDS_MS = 4000;
 const WAIT_FOR_SCHEMAS_MS = 1000;
-const WAIT_FOR_JOIN_MS = 60_000;
 
 const say = (...lines: string[]): Promise<void> => printLines(lines.map(printable));
 
@@ -72,7 +73,7 @@ async function findStored(config: PipelineConfig): Promise<Stored | undefined> {
     );
     return cluster.statuses.find(({ settings }) => settings);
   }
-  if (model.type === 'nomad' || model.type === 'gbdt') {
+  if (isSolverType(model.type) && !supports(model.type, 'solvesOnShards')) {
     await say(`State: ${state.dir ? `in ${state.dir}` : 'none'}`);
     return undefined;
   }
@@ -88,7 +89,8 @@ async function findStored(config: PipelineConfig): Promise<Stored | undefined> {
 /** What the settings would do to the weights that are there already. */
 async function previewChanges(config: PipelineConfig, stored: Stored | undefined): Promise<ModelSpec | undefined> {
   const seed = !stored && config.model.from ? await readModel(config.model.from) : undefined;
-  const own = stored?.settings && mainEntrant(config, stored.settings);
+  const own =
+    stored?.settings && ((await loadModelSetPlanner())?.mainEntry(config, stored.settings) ?? stored.settings);
   const before = own ? specOf(own) : seed?.spec;
   if (!before) return undefined;
   if (stored?.settings) checkName(stored.settings, config);
@@ -118,12 +120,12 @@ async function previewLineup(
   signal: AbortSignal,
 ): Promise<void> {
   const { config } = setting;
-  if (!stored?.settings?.lineup && Object.keys(config.challengers).length === 0) return;
+  if (!stored?.settings?.lineup && modelNames(config).length === 1) return;
   const changes: string[] = [];
   const log = forwardingLog(([, message]) => void changes.push(`  ${message}`));
   const settings = settingsFor(config, spec);
   const reign = latestChampion([stored?.reign, stored?.contest?.reign]);
-  const lineup = await lineupFor(
+  const lineup = await (await loadModelSetPlanner())?.plan(
     { ...setting, log },
     { reign, generation: 0, isPersistent: Boolean(stored?.settings), removedModels: async () => [] },
     stored?.settings ?? settings,
@@ -178,8 +180,7 @@ async function showRecords(
 
 export default async function check([pipeline]: [string], flags: Flags, log: Log): Promise<void> {
   const given = await loadConfig(pipeline, flags);
-  const { type } = given.model;
-  const solver = isSolverType(type) ? await SOLVERS[type]() : undefined;
+  const solver = await modelTypeOf(given.model.type).loadSolver?.();
   const config = solver?.inferenceConfig?.(given) ?? given;
   await say(`${pipeline}: the settings are valid`);
   if (config.serving.kafka)
@@ -196,7 +197,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   const decoders = await loadDecoders(config.input, log);
   const source = await openSource(config, decoders.format, log);
   try {
-    await requireRights(toTrain(config), log);
+    await requireRights(kafkaRightsOf(config), log);
     const storedPartitions = new Map(stored?.partitions.map((partition) => [partition.name, partition]));
     const claimed = stored && source.locateAmong ? source.locateAmong(stored.partitions) : source.locate('start');
     for (const partition of await claimed) checkIdentity(storedPartitions.get(partition.name), partition);
@@ -211,9 +212,11 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     if (records) await showRecords(records, known ?? (inference?.spec as ModelSpec), setting);
     else await say('The topic has no records yet, so there is nothing to show');
     if (records) await previewLineup(setting, known ?? (inference?.spec as ModelSpec), stored, signal);
-    const join = await source.inspectJoin?.(AbortSignal.timeout(WAIT_FOR_JOIN_MS), records?.layout);
-    if (join) await say('Label join:', ...join.lines, ...join.warnings.map((warning) => `Warning: ${warning}`));
-    if (join?.problems.length) throw usageError(join.problems.join(' '));
+    for (const extension of enabledExtensions(config)) {
+      const report = await extension.check?.(source, records?.layout);
+      if (report) await say(...report.lines);
+      if (report?.problems.length) throw usageError(report.problems.join(' '));
+    }
   } finally {
     await source.close();
   }

@@ -2,17 +2,17 @@ import { existsSync } from 'node:fs';
 import { splitAddress } from '../../../base/address.js';
 import { failure } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { hasHoldIn } from '../../../extensions/guard/folder.js';
+import type { Flags } from '../../../base/process.js';
+import { checkOutput, printLines } from '../../../base/process.js';
 import { type KeyCounts, writeModel } from '../../../learning/model-file.js';
-import { exportRatings } from '../../../models/nomad/inspect.js';
 import { RemovedModels } from '../../../parameter-server/checkpoints/removed-models.js';
 import { foldersOf, modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
 import { progressOf, SHARE_THAT_WILL_DO } from '../../../parameter-server/shard/rebuild.js';
 import type { RestoredState } from '../../../parameter-server/shard/state.js';
+import { allExtensions } from '../../../training/extension.js';
+import { loadAllModelTools } from '../../../training/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { withLiveShards } from '../live-shards.js';
-import { printLines } from '../process.js';
-import { checkOutput, type Flags } from '../settings.js';
 
 /** The live model is then not what callers get, and a file of it would likely be served next. */
 function refuseUnserved(isRebuilding: boolean, isHeld: boolean): void {
@@ -52,7 +52,7 @@ async function statesWith(name: string | undefined, roots: string[], log: Log): 
 export default async function exportModel([sources]: [string[]], flags: Flags, log: Log): Promise<void> {
   const { out, model: name } = flags as { out: string; model?: string };
   checkOutput('--out', out);
-  if (await exportRatings(sources, out, flags, log)) return;
+  for (const tools of await loadAllModelTools()) if (await tools.export?.(sources, out, flags, log)) return;
   const isLive =
     sources.length === 0 || sources.every((source) => !existsSync(source) && source.split(',').every(splitAddress));
   let counts: KeyCounts;
@@ -65,7 +65,8 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
   } else {
     const states = await statesWith(name, sources, log);
     const isRebuilding = states.some(({ header }) => header.rebuild && progressOf(header) < header.rebuild.examples);
-    if (!flags.live) refuseUnserved(isRebuilding, await hasHoldIn(sources));
+    const holds = await Promise.all(allExtensions().map((extension) => extension.isHoldingIn?.(sources)));
+    if (!flags.live) refuseUnserved(isRebuilding, holds.includes(true));
     if (!flags.live) refuseUneven(states);
     counts = await writeModel(out, modelOf(states, name));
   }

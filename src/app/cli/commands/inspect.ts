@@ -1,13 +1,14 @@
 import { statSync } from 'node:fs';
 import { quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { printable } from '../../../base/log-output.js';
+import { printable } from '../../../base/printable.js';
+import type { Flags } from '../../../base/process.js';
+import { print, printLines } from '../../../base/process.js';
 import { floatsOf } from '../../../base/vectors.js';
 import { PINNED_SCALE } from '../../../learning/key-layout.js';
-import { countKeys, Entry, entryWeights, entryWords, type Model, readModel } from '../../../learning/model-file.js';
-import { inUserUnits, isBias, namesOf, type StrongFeature, strongestOf } from '../../../learning/strongest.js';
-import { inspectTrees } from '../../../models/gbdt/inspect.js';
-import { findRatings, inspectRatings } from '../../../models/nomad/inspect.js';
+import type { Model, StrongFeature } from '../../../learning/model.js';
+import { countKeys, Entry, entryWeights, entryWords, readModel } from '../../../learning/model-file.js';
+import { inUserUnits, isBias, namesOf, strongestOf } from '../../../learning/strongest.js';
 import { modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
 import { standingsIn } from '../../../parameter-server/model-set.js';
 import type { RestoredState } from '../../../parameter-server/shard/state.js';
@@ -17,11 +18,10 @@ import { describeLayout } from '../../../records/formats/detect.js';
 import { shortFloat } from '../../../records/formats/json-text.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { Coverage, END_OF_PARTITION, offsetOf } from '../../../records/stream/ranges.js';
+import { loadAllModelTools, modelTypeOf } from '../../../training/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { standingsTable, summarizeModels } from '../../../training/monitoring/standings.js';
 import { columnLines } from '../../../training/negotiation/spec-negotiator.js';
-import { print, printLines } from '../process.js';
-import type { Flags } from '../settings.js';
 
 /** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
 async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
@@ -49,8 +49,7 @@ async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
   }
 }
 
-const describeType = ({ type, rank, module }: ModelSpec): string =>
-  module ? `a model of the module ${module.name}` : rank ? `an ${type} model of rank ${rank}` : `a ${type} model`;
+const describeType = (spec: ModelSpec): string => modelTypeOf(spec.type).describe?.(spec) ?? `a ${spec.type} model`;
 
 function strongestLines(features: StrongFeature[]): string[] {
   if (features.length === 0) return [];
@@ -94,8 +93,10 @@ function describeShard({
 }
 
 export default async function inspect([paths]: [string[]], flags: Flags, log: Log): Promise<void> {
-  const ratings = await findRatings(paths, log);
-  if (ratings) return inspectRatings(ratings, flags);
+  for (const tools of await loadAllModelTools()) {
+    const found = await tools.find?.(paths, log);
+    if (found) return tools.inspect(found, flags);
+  }
   const isState = statSync(paths[0], { throwIfNoEntry: false })?.isDirectory();
   if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
   const states = isState ? await readStates(paths, log, false) : [];
@@ -104,7 +105,8 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
     throw usageError(`${paths[0]} holds only the model ${quote(model.name)}. Drop --model, or give the state folders.`);
   if (isState && states.length !== states[0].header.count)
     log.warn(`These are ${states.length} of ${states[0].header.count} shards, and so not the whole model`);
-  if (model.spec.forest) return inspectTrees(model, model.spec.forest, flags);
+  const tools = await modelTypeOf(model.spec.type).loadTools?.();
+  if (tools) return tools.inspect(model, flags);
   if (flags.weights || flags.vectors) return printWeights(model, flags.vectors === true);
   const { name, examples, spec } = model;
   const { keys, nonzero } = await countKeys(model);

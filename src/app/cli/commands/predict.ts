@@ -1,10 +1,14 @@
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
+import type { Flags } from '../../../base/process.js';
+import { print } from '../../../base/process.js';
+import { readRaw } from '../../../learning/inference/infer.js';
+import { spellingSuspicions } from '../../../learning/inference/suspicions.js';
 import { readModel } from '../../../learning/model-file.js';
 import { predictionLine } from '../../../learning/predictions.js';
 import { loadDecoders } from '../../../records/decoders.js';
-import { readRaw } from '../../../records/inference/infer.js';
-import { spellingSuspicions } from '../../../records/inference/suspicions.js';
+import type { InputConfig, Limits } from '../../../records/settings.js';
+import { inputSettings } from '../../../records/settings.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { badRecordOf } from '../../../records/stream/batch.js';
 import type { Prediction, Scores } from '../../../serving/predictor.js';
@@ -14,14 +18,12 @@ import { UnknownFieldLog } from '../../../serving/unknown-fields.js';
 import { openDeadLetters } from '../../../training/open-source.js';
 import { isHopeless, Rejections } from '../../../training/rejections/rejections.js';
 import { batchesToScore, openForScoring } from '../../../training/scoring/scoring.js';
-import { type InputConfig, type Limits, pipelineSchema } from '../../../training/settings/pipeline.js';
-import { print } from '../process.js';
-import { type Flags, loadConfig } from '../settings.js';
+import { loadConfig } from '../settings.js';
 
 /** The settings that only say how to read are the caller's, since a rejected record's message may ask for them. */
 function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
   const { id = spec.declared.id, dayFirst = spec.declared.dayFirst, missing = spec.declared.missing } = input;
-  const usual = pipelineSchema.shape.input.parse({}).limits;
+  const usual = inputSettings.parse({}).limits;
   const given = Object.entries(input.limits).filter(([name, value]) => value !== usual[name as keyof Limits]);
   return {
     ...spec,

@@ -1,15 +1,16 @@
 import { open } from 'node:fs/promises';
 import { quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
+import type { Flags } from '../../../base/process.js';
+import { checkOutput, print, printLines, stopSignal } from '../../../base/process.js';
 import { Throttle } from '../../../base/throttle.js';
-import { FileSource } from '../../../connectors/files/source.js';
-import { ClickModel, SIMULATED_FORMATS, type SimulatedFormat } from '../../../connectors/simulator/click-model.js';
-import { Stamps } from '../../../extensions/label-join/stamps.js';
+import { Stamps } from '../../../records/stamps/stamps.js';
+import type { LineGenerator } from '../../../training/connector.js';
+import { connectorOf, openFiles } from '../../../training/connector.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
-import type { PipelineConfig, SimulationConfig } from '../../../training/settings/pipeline.js';
+import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import type { Override } from '../../settings/parse.js';
-import { print, printLines, stopSignal } from '../process.js';
-import { checkOutput, type Flags, loadConfig } from '../settings.js';
+import { loadConfig } from '../settings.js';
 
 interface ProduceFlags {
   pipeline?: string;
@@ -38,7 +39,7 @@ interface Portion {
   keys?: Keys;
 }
 
-async function* simulatedRows(model: ClickModel, examples = Infinity): AsyncIterable<Portion> {
+async function* simulatedRows(model: LineGenerator, examples = Infinity): AsyncIterable<Portion> {
   for (let first = 0; first < examples; first += PORTION_ROWS) {
     const count = Math.min(PORTION_ROWS, examples - first);
     const lines = model.lines(first, count);
@@ -60,7 +61,7 @@ async function* fileRows(
   // A header is recognised by the name of the label, and a file of outcomes has only its key to be known by.
   const input = { ...config.input, label: config.input.label ?? key };
   const stamps = key === undefined ? undefined : new Stamps({ ...input, key, time: undefined }, {});
-  const source = await FileSource.open(data, { input, epochs: 1, decodedFormat: undefined, log });
+  const source = await openFiles(data, { input, epochs: 1, decodedFormat: undefined, log });
   let columns: string | undefined;
   let hasKeys = false;
   for await (const piece of source.readAll(signal)) {
@@ -139,8 +140,6 @@ export default async function produce(
 ): Promise<void> {
   const { out, rate, examples, fields, perRecord, key, format = 'json' } = flags;
   if (data.length > 0 === Boolean(flags.simulate)) throw usageError('Give files to send, or --simulate, and not both.');
-  if (flags.simulate && !SIMULATED_FORMATS.includes(format as SimulatedFormat))
-    throw usageError(`The simulator writes ${SIMULATED_FORMATS.join(', ')}. Set --format to one.`);
   if (out && flags.simulate && out !== '-' && !examples && !rate)
     throw usageError('The simulator is endless. Give --examples to write a file.');
   if (key !== undefined && (out || flags.simulate || perRecord > 1))
@@ -154,15 +153,12 @@ export default async function produce(
     set: flags.set?.filter((one) => !one.startsWith('source.kafka')),
   };
   const config = await loadConfig(undefined, own, [['source.simulate', { fields }]]);
-  const simulation = config.source.simulate as SimulationConfig;
-  const model = flags.simulate
-    ? new ClickModel(simulation, simulation.seed ?? config.seed, format as SimulatedFormat)
-    : undefined;
+  const model = flags.simulate ? await connectorOf(config).generate?.(config, format) : undefined;
   const stop = stopSignal(log);
   const destination = out ? await openFile(out, model?.header ?? '') : await openTopic(flags, log);
-  const throttle = new Throttle(rate ?? simulation.rate);
+  const throttle = new Throttle(rate ?? model?.rate);
   const portion = perRecord * Math.ceil(throttle.portion(PORTION_ROWS) / perRecord);
-  const most = examples ?? simulation.examples ?? Infinity;
+  const most = examples ?? model?.examples ?? Infinity;
   let sent = 0;
   try {
     for await (const { rows, keys } of model ? simulatedRows(model, most) : fileRows(data, config, key, log, stop)) {

@@ -1,9 +1,9 @@
 import { type Lock, lockFolder } from '../../../base/lock.js';
 import type { Log } from '../../../base/log.js';
+import { printLines } from '../../../base/process.js';
 import { createStateFolder } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, reshard } from '../../../parameter-server/checkpoints/saved.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
-import { printLines } from '../process.js';
 
 export default async function reshardState(
   [roots]: [string[]],

@@ -1,11 +1,11 @@
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
+import type { Flags } from '../../../base/process.js';
+import { printLines } from '../../../base/process.js';
 import { PART_BYTES } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, headersIn, type Located } from '../../../parameter-server/checkpoints/saved.js';
 import type { ShardClient } from '../../../parameter-server/client/shard-client.js';
 import { withLiveShards } from '../live-shards.js';
-import { printLines } from '../process.js';
-import type { Flags } from '../settings.js';
 
 async function checkpointFor(shard: ShardClient, saved: Located[], root: string): Promise<Located> {
   const { index, count, settings } = await shard.greet();

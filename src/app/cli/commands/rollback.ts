@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { usageError } from '../../../base/errors.js';
 import { isLocked } from '../../../base/lock.js';
 import type { Log } from '../../../base/log.js';
+import type { Flags } from '../../../base/process.js';
+import { isSolverType } from '../../../learning/model-type.js';
 import { foldersOf } from '../../../parameter-server/checkpoints/saved.js';
 import { rollbackCommands } from '../../../training/commands/rollback.js';
-import { isSolverType } from '../../../training/settings/solvers.js';
 import { openShards } from '../../../training/shard-group.js';
 import { isUrl, printReply, sendCommand } from '../command-client.js';
 import { withLiveShards } from '../live-shards.js';
-import { type Flags, loadConfig } from '../settings.js';
+import { loadConfig } from '../settings.js';
 
 function orderOf({ list, to, skip, replay }: Flags): [name: string, fields: Record<string, string>] {
   if (list && !to && !skip && !replay) return ['checkpoints', {}];

@@ -1,5 +1,6 @@
 import type { Log } from '../../../base/log.js';
-import { type Flags, loadConfig } from '../settings.js';
+import type { Flags } from '../../../base/process.js';
+import { loadConfig } from '../settings.js';
 import { learn } from './train.js';
 
 export default async function run([pipeline]: [string], flags: Flags, log: Log): Promise<void> {

@@ -1,12 +1,13 @@
 import { failure, quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { printable } from '../../../base/log-output.js';
+import { printable } from '../../../base/printable.js';
+import type { Flags } from '../../../base/process.js';
+import { printLines } from '../../../base/process.js';
 import { momentOf } from '../../../records/features/moment.js';
 import { checkName } from '../../../training/negotiation/spec-negotiator.js';
 import { openSource } from '../../../training/open-source.js';
 import { openShards } from '../../../training/shard-group.js';
-import { printLines } from '../process.js';
-import { type Flags, loadConfig } from '../settings.js';
+import { loadConfig } from '../settings.js';
 
 function parseTarget(text: string): 'start' | 'end' | number {
   if (text === 'start' || text === 'end') return text;

@@ -1,18 +1,19 @@
 import { once } from 'node:events';
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { canHold } from '../../../extensions/guard/settings.js';
+import type { Flags } from '../../../base/process.js';
+import { stopSignal } from '../../../base/process.js';
 import { isModelFile, readModel } from '../../../learning/model-file.js';
+import { isSolverType } from '../../../learning/model-type.js';
 import type { ModelSource } from '../../../serving/predictor.js';
 import { Server } from '../../../serving/server.js';
 import { WatchedFile } from '../../../serving/watched-file.js';
+import { allExtensions, publishedFilesOf } from '../../../training/extension.js';
 import { followShards, watchModel } from '../../../training/served-model.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
-import { isSolverType } from '../../../training/settings/solvers.js';
 import { reachShards } from '../../../training/shard-group.js';
 import type { Override } from '../../settings/parse.js';
-import { stopSignal } from '../process.js';
-import { type Flags, loadConfig } from '../settings.js';
+import { loadConfig } from '../settings.js';
 
 /** A link that has been silent this long is made anew. */
 const LINK_TIMEOUT_MS = 10_000;
@@ -48,11 +49,12 @@ async function fromFile(path: string, flags: Flags, log: Log): Promise<[Pipeline
 async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[PipelineConfig, ModelSource]> {
   if (flags.pipeline) throw usageError(`--pipeline goes with a model file, and ${path} is not one. Drop one of them.`);
   const config = await loadConfig(path, flags, overridesOf(flags));
-  const { serving, shards, publish } = config;
+  const { serving, shards } = config;
   const isSolver = isSolverType(config.model.type);
   // A hold is its trainer's doing, and reaches other processes through the file that it publishes.
-  const isGuarded = canHold(config.guard);
-  const file = serving.model ?? (shards.addresses && !isSolver && !isGuarded ? undefined : publish.file);
+  const isGuarded = allExtensions().some((extension) => extension.canHold?.(config));
+  const file =
+    serving.model ?? (shards.addresses && !isSolver && !isGuarded ? undefined : publishedFilesOf(config).path);
   if (file) return [config, watchModel(file, config, log)];
   if (isSolver) throw usageError(`A solver's model is served from a file. Set publish.file in ${path}.`);
   if (isGuarded && shards.addresses)

@@ -3,12 +3,12 @@ import { isOpenToAll } from '../../../base/access.js';
 import { splitAddress } from '../../../base/address.js';
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
+import { stopSignal, tuneForService } from '../../../base/process.js';
 import { readSecurity } from '../../../base/secrets.js';
 import { holdsCheckpoints, shardFolder, shardFoldersIn } from '../../../parameter-server/checkpoints/folder.js';
 import { serveGrpc } from '../../../parameter-server/rpc/grpc-server.js';
 import { Audit } from '../../../parameter-server/shard/audit.js';
 import { hostShard } from '../../../parameter-server/shard/host.js';
-import { stopSignal, tuneForService } from '../process.js';
 
 interface ShardFlags {
   index: number;

@@ -1,13 +1,15 @@
 import type { Log } from '../../../base/log.js';
+import type { Flags } from '../../../base/process.js';
+import { checkOutput, print, printLines, stopSignal, tuneForService } from '../../../base/process.js';
+import { isSolverType } from '../../../learning/model-type.js';
+import { sourceTraits } from '../../../training/connector.js';
+import { allExtensions } from '../../../training/extension.js';
 import { formatCount, formatFigures } from '../../../training/monitoring/progress.js';
-import { formatSolver } from '../../../training/monitoring/solver-figures.js';
+import { describeSolver, formatSolver } from '../../../training/monitoring/solver-figures.js';
 import { standingsTable } from '../../../training/monitoring/standings.js';
 import type { Summary } from '../../../training/run-contract.js';
 import { createRun } from '../../../training/runs.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
-import { isSolverType } from '../../../training/settings/solvers.js';
-import { print, printLines, stopSignal, tuneForService } from '../process.js';
-import { checkOutput, type Flags } from '../settings.js';
 import { loadTrainingConfig } from '../trial-settings.js';
 
 function describeValidation({ epochs, bestEpoch, stoppedEarly }: NonNullable<Summary['validation']>): string {
@@ -21,36 +23,33 @@ function describeTime(time: NonNullable<Summary['time']>): string {
   return `Workers' time: ${phases.join(', ')}`;
 }
 
-function describeJoin({ examples, outcomes }: NonNullable<Summary['join']>): string {
-  const list = (counts: Record<string, number>): string =>
-    Object.entries(counts)
-      .flatMap(([result, count]) => (count > 0 ? [`${formatCount(count)} ${result}`] : []))
-      .join(', ') || 'none';
-  return `Joined examples: ${list(examples)}; outcomes: ${list(outcomes)}`;
-}
-
-function describe(summary: Summary, seconds: number, out: string | undefined): (string | undefined)[] {
+function describe(
+  summary: Summary,
+  seconds: number,
+  out: string | undefined,
+  isSolver: boolean,
+): (string | undefined)[] {
   const { examples, rejected, rejectedBy = {}, unlabelled, filtered, keys = 0, nonzero, progressive, test } = summary;
   const size = `${formatCount(keys)} keys${nonzero === undefined ? '' : `, ${formatCount(nonzero)} not zero`}`;
+  // An online run counts its weights, and a solver reports its figures, only once there is a model.
+  const hasModel = describeSolver({ ...summary, keys: undefined }).length > 0;
   const reasons = Object.entries(rejectedBy).map(([reason, count]) => `${count} ${reason}`);
   return [
-    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${summary.rounds || summary.users ? formatSolver(summary) : size}`,
+    `Learned ${formatCount(examples)} examples in ${seconds.toFixed(1)} s: ${summary.keys === undefined && hasModel ? formatSolver(summary) : size}`,
     rejected > 0 ? `Rejected ${formatCount(rejected)} records: ${reasons.join(', ')}` : undefined,
     unlabelled ? `Scored ${formatCount(unlabelled)} lines without a label` : undefined,
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
-    summary.join && describeJoin(summary.join),
-    summary.objective === undefined
-      ? undefined
-      : `Solved: ${formatSolver({ passes: summary.passes, objective: summary.objective })}`,
+    ...allExtensions().flatMap((extension) => extension.describeSummary?.(summary) ?? []),
+    isSolver && summary.keys !== undefined
+      ? `Solved: ${formatSolver({ ...summary, keys: undefined, nonzero: undefined })}`
+      : undefined,
     progressive && `Progressive: ${formatFigures(progressive)}`,
     summary.validation && describeValidation(summary.validation),
     test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
     ...(summary.models ? standingsTable(summary.models) : []),
     summary.latePushes ? `Sent ${formatCount(summary.latePushes)} late pushes again` : undefined,
     summary.time && describeTime(summary.time),
-    out && (nonzero ?? summary.rounds ?? summary.users) !== undefined
-      ? `Wrote ${out}${summary.champion ? `, the model ${summary.champion}` : ''}`
-      : undefined,
+    out && hasModel ? `Wrote ${out}${summary.champion ? `, the model ${summary.champion}` : ''}` : undefined,
   ];
 }
 
@@ -58,7 +57,7 @@ function describe(summary: Summary, seconds: number, out: string | undefined): (
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
   if (isService || config.shards.addresses) tuneForService();
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
-  const inputs = [...(config.source.files ?? []), ...(test ?? [])];
+  const inputs = [...(sourceTraits(config).paths ?? []), ...(test ?? [])];
   checkOutput('--out', out, inputs);
   checkOutput('--predictions', predictions, inputs);
   const wantsBar = flags.logFormat === 'text' && flags.logLevel === 'info';
@@ -81,7 +80,7 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
   }
   const seconds = process.uptime();
   if (flags.json) await print(`${JSON.stringify({ ...summary, seconds: Number(seconds.toFixed(3)) })}\n`);
-  else if (!summary.assisted) await printLines(describe(summary, seconds, out));
+  else if (!summary.assisted) await printLines(describe(summary, seconds, out, isSolverType(config.model.type)));
 }
 
 export default async function train([data]: [string[]], flags: Flags, log: Log): Promise<void> {

@@ -3,7 +3,7 @@ import { Worker } from 'node:worker_threads';
 import { failure, isInterruption, messageOf, usageError } from '../../../base/errors.js';
 import { builtFile } from '../../../base/package-files.js';
 import { linkedAbort } from '../../../base/waiting.js';
-import type { Model } from '../../../learning/model-file.js';
+import type { Model } from '../../../learning/model.js';
 import { SchemaLookup } from '../../../records/schemas/lookup.js';
 import { ThreadCalls } from '../../../runtime/threads.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';

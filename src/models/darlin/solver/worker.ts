@@ -5,7 +5,7 @@ import { fingerprintOf, NameList } from '../../../records/features/names.js';
 import { type Decoders, Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { RecordCounts } from '../../../training/monitoring/totals.js';
-import type { ReadCounts } from '../../../training/solvers/solver.js';
+import type { ReadCounts } from '../../../training/solvers/data-set.js';
 import { Namer } from '../../../training/workers/namer.js';
 import { readCache, writeCache } from './cache.js';
 import { Descent, type Outcome } from './descent.js';

@@ -44,3 +44,10 @@ export const ANY_VALUE = 3e38;
 export const roundsOf = ({ trees, base }: Forest): number => trees.length / base.length;
 
 export const leavesOf = ({ trees }: Forest): number => trees.reduce((sum, tree) => sum + (tree.length + 1) / 2, 0);
+
+declare module '../../../records/spec.js' {
+  interface ModelSpec {
+    /** Set once the model is fitted. */
+    forest?: Forest;
+  }
+}

@@ -1,11 +1,12 @@
-import { foldName } from '../../../records/features/columns.js';
+import { usageError } from '../../../base/errors.js';
 import { hashInteger, hashText } from '../../../records/features/hash.js';
-import { USUAL_TOKENS } from '../../../records/features/missing.js';
 import type { Rows } from '../../../records/features/rows.js';
+import type { LeafEncoder, LeafFeatures } from '../../../records/model-input.js';
 import { tooLarge } from '../../../records/rejection.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { pathsOf } from './describe.js';
 import type { Forest, Tree } from './forest.js';
+import { leavesOf } from './forest.js';
 import { Walker } from './walker.js';
 
 /* A tree model's leaves as features of another model (He et al., "Practical Lessons from Predicting Clicks on Ads", 2014). */
@@ -13,19 +14,18 @@ import { Walker } from './walker.js';
 /** No column can have this name, so no other key is made from it. It is part of the keys. */
 const LEAF_SEED = hashText('\0leaves');
 
+/** The trees go with the spec to every shard, worker and checkpoint. */
+const MAX_LEAVES = 50_000;
+
 /** A tree model's spec, without what only its own scores and explanations need. */
-export function forLeaves(spec: ModelSpec): ModelSpec {
+function compact(spec: ModelSpec, path: string): ModelSpec {
+  const count = leavesOf(spec.forest as Forest);
+  if (count > MAX_LEAVES)
+    throw usageError(`model.leaves: ${path} has ${count} leaves, over ${MAX_LEAVES}. Fit fewer or smaller trees.`);
   const { base, features, trees } = spec.forest as Forest;
   const bare = (tree: Tree): Tree =>
     tree.map(({ rows: _, value: __, ...node }) => (node.feature === undefined ? {} : { ...node, gain: undefined }));
   return JSON.parse(JSON.stringify({ ...spec, feed: undefined, forest: { base, features, trees: trees.map(bare) } }));
-}
-
-/** The trees' own way of reading, with the settings that a rejected record's message asks the pipeline for. */
-export function readingOf(trees: ModelSpec, { declared, limits }: ModelSpec): ModelSpec {
-  const { missing: own, dayFirst = declared.dayFirst } = trees.declared;
-  const missing = declared.missing ? [...(own ?? USUAL_TOKENS), ...declared.missing] : own;
-  return { ...trees, limits, declared: { ...trees.declared, missing, dayFirst } };
 }
 
 function columnsAskedBy(leaves: ModelSpec | undefined): string[] {
@@ -35,26 +35,8 @@ function columnsAskedBy(leaves: ModelSpec | undefined): string[] {
     .filter((column) => column && names.some((name) => name === column || name.startsWith(`${column}=`)));
 }
 
-/** Trees that split on the label would give it away. */
-export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
-  const leaked = columnsAskedBy(leaves).find((column) => foldName(column) === foldName(declared.label ?? ''));
-  return (
-    leaked &&
-    `model.leaves: the trees split on ${leaked}, which is the label here. Fit them again with it in input.ignore.`
-  );
-}
-
-/** The ways in which some data is not what the trees were fitted to. */
-export function leafWarnings({ leaves, columns }: ModelSpec): string[] {
-  const present = new Set(columns.map(({ name }) => foldName(name)));
-  const absent = columnsAskedBy(leaves).filter((column) => !present.has(foldName(column)));
-  return absent.length > 0
-    ? [`the trees of model.leaves split on ${absent.join(', ')}, which the first records lack`]
-    : [];
-}
-
 /** Gives a row one feature for each tree: the leaf that it reaches. */
-export class Leaves {
+class Leaves implements LeafEncoder {
   private readonly walker: Walker;
   private readonly paths: string[][] = [];
 
@@ -85,3 +67,10 @@ export class Leaves {
     }
   }
 }
+
+export const leafFeatures: LeafFeatures = {
+  compact,
+  columnsUsed: columnsAskedBy,
+  describe: ({ forest }) => `of ${forest?.trees.length} trees`,
+  createEncoder: ({ forest }, names) => new Leaves(forest as Forest, names),
+};

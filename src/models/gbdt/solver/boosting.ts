@@ -1,5 +1,5 @@
 import { messageOf } from '../../../base/errors.js';
-import type { Model } from '../../../learning/model-file.js';
+import type { Model } from '../../../learning/model.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
 import type { SolverFigures } from '../../../training/monitoring/solver-figures.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';

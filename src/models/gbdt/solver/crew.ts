@@ -1,5 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import type { Log } from '../../../base/log.js';
+import { writeLine } from '../../../base/log.js';
 import { builtFile } from '../../../base/package-files.js';
 import type { SchemaLookup } from '../../../records/schemas/lookup.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
@@ -32,7 +33,7 @@ export class Crew {
     });
     this.broken.catch(() => {});
     const offered: ParentCalls = {
-      log: ([level, message]) => log[level](message),
+      log: (line) => writeLine(log, line),
       findSchemas: schemas.find,
       relay: () => this.onRelay().catch(fail),
     };

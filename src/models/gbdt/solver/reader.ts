@@ -4,7 +4,7 @@ import { bytesOf } from '../../../base/vectors.js';
 import { KeyNumbers } from '../../../records/features/key-numbers.js';
 import { type Decoders, Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import type { ReadCounts } from '../../../training/solvers/solver.js';
+import type { ReadCounts } from '../../../training/solvers/data-set.js';
 import type { Chunk } from './chunks.js';
 import { sharedArray } from './shared-arrays.js';
 

@@ -1,14 +1,13 @@
 import { quote, usageError } from '../../../base/errors.js';
 import { suggest } from '../../../base/suggest.js';
+import { declare } from '../../../learning/inference/declarations.js';
+import type { Inference } from '../../../learning/model-type.js';
 import { foldName } from '../../../records/features/columns.js';
 import { TREELESS_ENCODING } from '../../../records/features/hash.js';
 import { LOOSE_NAMES, USUAL_NAMES } from '../../../records/formats/ratings.js';
-import { declare } from '../../../records/inference/declarations.js';
-import type { Inference } from '../../../records/inference/infer.js';
 import type { Decoders, Records } from '../../../records/parser.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
-import { ratingsOf } from '../settings.js';
 import { RatingReader } from './rating-reader.js';
 
 const PARTS = ['user', 'item', 'rating'] as const;
@@ -48,8 +47,8 @@ export function inferRatings(sample: Records, names: string[], config: PipelineC
     throw usageError(
       `nomad reads a user, an item and a rating, and this is ${layout.format} text. Give a table or JSON.`,
     );
-  const settings = ratingsOf(config);
-  const given = [settings.user, settings.item, input.label];
+  const settings = config.ratings;
+  const given = [settings?.user, settings?.item, input.label];
   const [user, item, label] =
     names.length > 0 ? chooseColumns(given, names, layout) : PARTS.map((name, part) => given[part] ?? name);
   const spec: ModelSpec = {

@@ -1,6 +1,6 @@
 import { failure } from '../../../base/errors.js';
 import type { Records } from '../../../records/parser.js';
-import type { ReadCounts } from '../../../training/solvers/solver.js';
+import type { ReadCounts } from '../../../training/solvers/data-set.js';
 import type { Factors } from '../factors.js';
 import type { RatingReader } from '../input/rating-reader.js';
 import type { KeptRatings, RatingsCheckpoint } from '../stream/checkpoint.js';

@@ -1,5 +1,5 @@
 import { usageError } from '../../../base/errors.js';
-import type { Model } from '../../../learning/model-file.js';
+import type { Model } from '../../../learning/model.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import type { Factors } from '../factors.js';

@@ -1,13 +1,14 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DamagedFile } from '../../../base/container.js';
+import { framesWithArrays, withArrays } from '../../../base/container-arrays.js';
 import { failure } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { type ModelHeader, RATINGS_FORMAT } from '../../../learning/model-file.js';
+import type { ModelHeader } from '../../../learning/model.js';
+import { checkEncoding } from '../../../learning/model-file.js';
 import { CheckpointFolder, holdsCheckpoints } from '../../../parameter-server/checkpoints/folder.js';
 import type { Partition, Range } from '../../../parameter-server/rpc/generated/shard.js';
-import { checkEncoding } from '../../../records/inference/adapt.js';
-import { type Factors, framesWithArrays, withArrays } from '../factors.js';
+import type { Factors } from '../factors.js';
 
 /** The ratings that a stream's model keeps, oldest first. Users and items are numbers into its factors. */
 export interface KeptRatings {
@@ -39,7 +40,7 @@ export async function writeRatings(state: string, checkpoint: RatingsCheckpoint,
   const folder = folderIn(state);
   await mkdir(folder.place, { recursive: true });
   await folder.removeLeftovers();
-  await folder.write(framesWithArrays(checkpoint, RATINGS_FORMAT), false, keep);
+  await folder.write(framesWithArrays(checkpoint), false, keep);
 }
 
 /** The newest that is whole. */

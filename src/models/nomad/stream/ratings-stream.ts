@@ -1,19 +1,15 @@
 import { messageOf, quote, usageError } from '../../../base/errors.js';
 import { linkedAbort, sleep } from '../../../base/waiting.js';
-import type { Model } from '../../../learning/model-file.js';
-import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { Coverage } from '../../../records/stream/ranges.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
-import type { SolverFigures } from '../../../training/monitoring/solver-figures.js';
-import type { BookmarkParts } from '../../../training/solvers/position-store.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
-import type { Fit } from '../../../training/solvers/solver.js';
+import type { Fit, StreamJob } from '../../../training/solvers/solver.js';
 import { type RatingsConfig, ratingsOf } from '../settings.js';
 import { Follower } from '../solver/follower.js';
 import type { RatingStore } from '../solver/ledger.js';
 import type { Ending } from '../solver/messages.js';
-import { type Attendance, lead } from '../solver/sessions.js';
+import { lead } from '../solver/sessions.js';
 import { createLedger, factorsToStartFrom, modelOf, sizeOf } from '../solver/settings.js';
 import type { Site } from '../solver/site.js';
 import { type RatingsCheckpoint, readRatings, writeRatings } from './checkpoint.js';
@@ -23,17 +19,6 @@ const LOOK_EVERY_MS = 50;
 const HEARTBEAT_MS = 1000;
 /** Renewing the served model takes at most about this share of the time. */
 const REFRESH_SHARE = 0.1;
-
-export interface StreamParts extends Attendance, BookmarkParts {
-  decoders: Decoders;
-  /** What `model.from` names. */
-  seed: Model | undefined;
-  infer(): Promise<ModelSpec | undefined>;
-  /** Makes a model the one that is served. */
-  adopt(model: Model): Promise<void>;
-  report(figures: SolverFigures): void;
-  onLearned(): void;
-}
 
 /** Peer 0 of NOMAD on an endless source: it reads, hands ratings to their owners, and saves and serves what they learn. */
 class RatingsStream {
@@ -53,7 +38,7 @@ class RatingsStream {
   private readonly saved = { passes: -1, dueAt: 0 };
 
   constructor(
-    private readonly parts: StreamParts,
+    private readonly parts: StreamJob,
     stored: RatingsCheckpoint | undefined,
   ) {
     const { config, seed, memoryLimit, stop } = parts;
@@ -194,7 +179,7 @@ class RatingsStream {
   }
 }
 
-export async function followRatings(parts: StreamParts): Promise<Fit | undefined> {
+export async function followRatings(parts: StreamJob): Promise<Fit | undefined> {
   const { config, log, intake } = parts;
   const stored = config.state.dir ? await readRatings(config.state.dir, log) : undefined;
   if (stored && stored.name !== config.name)

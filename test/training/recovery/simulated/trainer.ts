@@ -4,7 +4,7 @@ import { ShardClient } from '../../../../src/parameter-server/client/shard-clien
 import { Credit } from '../../../../src/records/stream/credit.js';
 import { Assignments } from '../../../../src/training/assignments.js';
 import { SpecNegotiator } from '../../../../src/training/negotiation/spec-negotiator.js';
-import { learningStream } from '../../../../src/training/pipeline/pipeline.js';
+import { trainingPipeline } from '../../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../../src/training/workers/learner.js';
 import { QUIET } from './machine.js';
 import { FaultyLink } from './network.js';
@@ -50,7 +50,7 @@ export class TrainerProcess {
       return spec;
     };
     const parts = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };
-    this.subscription = learningStream({
+    this.subscription = trainingPipeline({
       ...parts,
       rosterLink: clients()[0].link,
       stop: this.stopping.signal,

@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { vi } from 'vitest';
+import { pipelineSchema } from '../../../../src/app/settings/schema.js';
 import { sleep } from '../../../../src/base/waiting.js';
 import { Entry } from '../../../../src/learning/model-file.js';
 import { readNewest } from '../../../../src/parameter-server/checkpoints/checkpointer.js';
 import { modelOf } from '../../../../src/parameter-server/checkpoints/saved.js';
 import { formatKey } from '../../../../src/records/features/hash.js';
 import { position } from '../../../../src/records/stream/ranges.js';
-import { pipelineSchema } from '../../../../src/training/settings/pipeline.js';
 import { Machine, QUIET } from './machine.js';
 import { TrainerProcess } from './trainer.js';
 

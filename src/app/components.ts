@@ -1,0 +1,43 @@
+import { registerComponents } from '../base/components.js';
+import { files } from '../connectors/files/index.js';
+import { kafkaTopics } from '../connectors/kafka/index.js';
+import { simulator } from '../connectors/simulator/index.js';
+import { challengers } from '../extensions/challengers/index.js';
+import { guard } from '../extensions/guard/index.js';
+import { labelJoin } from '../extensions/label-join/index.js';
+import { publishing } from '../extensions/publishing/index.js';
+import { statusPage } from '../extensions/status-page/index.js';
+import { darlin } from '../models/darlin/index.js';
+import { factorizationMachines } from '../models/factorization/index.js';
+import { gbdt } from '../models/gbdt/index.js';
+import { linear } from '../models/linear/index.js';
+import { userModule } from '../models/module/index.js';
+import { nomad } from '../models/nomad/index.js';
+import { adagrad } from '../optimizers/adagrad/index.js';
+import { ftrl } from '../optimizers/ftrl/index.js';
+import { sgd } from '../optimizers/sgd/index.js';
+
+/** Every component. The first model type and the first optimiser are the defaults. */
+registerComponents([
+  linear,
+  ...factorizationMachines,
+  userModule,
+  darlin,
+  nomad,
+  gbdt,
+
+  ftrl,
+  adagrad,
+  sgd,
+
+  kafkaTopics,
+  files,
+  simulator,
+
+  // Extensions start, and conclude, in this order. One that can hold serving comes before those that respect a hold.
+  labelJoin,
+  guard,
+  challengers,
+  publishing,
+  statusPage,
+]);

@@ -1,1 +1,0 @@
-import '../../parameter-server/shard/thread.js';

@@ -1,1 +1,0 @@
-import '../../training/workers/thread.js';

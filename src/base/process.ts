@@ -1,0 +1,69 @@
+import { once } from 'node:events';
+import { accessSync, constants, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
+import { messageOf, usageError } from './errors.js';
+import type { Log } from './log.js';
+
+const DRAIN_LIMIT_MS = 120_000;
+const THREADS_START_MS = 1000;
+
+/**
+ * Sets V8 for a process whose work goes through gRPC. This waits until the threads run, since V8 refuses compiled code under
+ * any other flags than it was made with.
+ */
+export function tuneForService(): void {
+  // The heaps of workers and shards are small, and V8 counts gRPC's buffers against them: it would collect every few batches.
+  const flags = ['--heap-growing-percent=400'];
+  // Optimising code that runs once a message costs more than it saves. Later versions of V8 have no such flag.
+  if (process.versions.v8.startsWith('11.3.')) flags.push('--interrupt-budget=700000');
+  setTimeout(() => setFlagsFromString(flags.join(' ')), THREADS_START_MS).unref();
+}
+
+/** The first SIGTERM or SIGINT asks for a clean stop. A later one, or a stop that hangs, ends the process at once. */
+export function stopSignal(log: Log): AbortSignal {
+  const controller = new AbortController();
+  let askedAt = 0;
+  const giveUp = (): never => {
+    log.error('Exiting before the stop was complete. The next start reads again what is not in a checkpoint.');
+    process.exit(1);
+  };
+  const onSignal = (name: string): void => {
+    // npm passes on the signal that the terminal has already sent to the whole group.
+    if (controller.signal.aborted) {
+      if (Date.now() - askedAt > 1000) giveUp();
+      return;
+    }
+    askedAt = Date.now();
+    log.info(`Stopping on ${name}`);
+    setTimeout(giveUp, DRAIN_LIMIT_MS).unref();
+    controller.abort();
+  };
+  process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+  return controller.signal;
+}
+
+/** Writes a result, and waits while its reader is behind. */
+export async function print(text: string | Uint8Array): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
+}
+
+export const printLines = (lines: (string | false | undefined)[]): Promise<void> =>
+  print(`${lines.filter((line) => typeof line === 'string').join('\n')}\n`);
+
+/** The parsed flags of a command. */
+export type Flags = Record<string, string | string[] | boolean | undefined>;
+
+/** Refuses an output that cannot be written, or that is one of the inputs, before any work is spent. */
+export function checkOutput(flag: string, path: string | undefined, inputs: string[] = []): void {
+  if (path === undefined) return;
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (stats?.isDirectory()) throw usageError(`${flag} ${path} is a folder. Name a file.`);
+  if (inputs.some((input) => resolve(input) === resolve(path)))
+    throw usageError(`${flag} ${path} would overwrite the input. Name another file.`);
+  try {
+    accessSync(stats && !stats.isFile() ? path : dirname(resolve(path)), constants.W_OK);
+  } catch (error) {
+    throw usageError(`${flag} ${path} cannot be written: ${messageOf(error)}. Create its folder first.`, error);
+  }
+}

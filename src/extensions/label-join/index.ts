@@ -1,0 +1,69 @@
+import { connectionFor } from '../../kafka/pipeline.js';
+import { toRead } from '../../kafka/rights/needs.js';
+import { RECORD_KEY } from '../../records/stamps/values.js';
+import type { Extension } from '../../training/extension.js';
+import { formatCount } from '../../training/monitoring/progress.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import type { JoinCounts, JoinFigures } from './figures.js';
+import type { JoinedSource } from './joined-source.js';
+import { joinedLabels } from './joined-spec.js';
+import type { OutcomesConfig } from './settings.js';
+import { settings } from './settings.js';
+
+declare module '../../training/run-contract.js' {
+  interface Summary {
+    join?: JoinCounts;
+  }
+}
+
+const CHECK_TIMEOUT_MS = 60_000;
+
+function describeJoin({ examples, outcomes }: JoinCounts): string {
+  const list = (counts: Record<string, number>): string =>
+    Object.entries(counts)
+      .flatMap(([result, count]) => (count > 0 ? [`${formatCount(count)} ${result}`] : []))
+      .join(', ') || 'none';
+  return `Joined examples: ${list(examples)}; outcomes: ${list(outcomes)}`;
+}
+
+/** Labels each example by whether an outcome with its key arrives within a window. */
+export const labelJoin: Extension = {
+  kind: 'extension',
+  name: 'label-join',
+  settings,
+  isEnabled: ({ outcomes }) => outcomes !== undefined,
+  externalLabels: ({ outcomes }: PipelineConfig) => outcomes && joinedLabels(outcomes),
+  inputs: ({ outcomes }) => (outcomes ? [outcomes.input] : []),
+  kafkaRights(config) {
+    const kafka = config.outcomes?.source.kafka;
+    return kafka ? toRead(connectionFor(kafka, config), [kafka.topic]) : [];
+  },
+  async wrapSource(open, context) {
+    const { config, log } = context;
+    const { key, time } = config.outcomes as OutcomesConfig;
+    const { joinOutcomes } = await import('./open.js');
+    const examples = await open({ ...context, keepsKeys: key === RECORD_KEY, keepsTimes: time === undefined });
+    return joinOutcomes(examples, config, log);
+  },
+  async start({ view }) {
+    const { defineJoinMetrics } = await import('./metrics.js');
+    // The source opens later, and a program that embeds the pipeline may supply one that joins nothing.
+    const figures = (): JoinFigures | undefined => (view.source as Partial<JoinedSource> | undefined)?.joinFigures?.();
+    return {
+      defineMetrics: (define) => defineJoinMetrics(figures, define),
+      status: () => ({ join: figures() }),
+      summary() {
+        const counts = figures();
+        return { join: counts && { examples: counts.examples, outcomes: counts.outcomes } };
+      },
+    };
+  },
+  async check(source, layout) {
+    const { lines, warnings, problems } = await (source as JoinedSource).inspectJoin(
+      AbortSignal.timeout(CHECK_TIMEOUT_MS),
+      layout,
+    );
+    return { lines: ['Label join:', ...lines, ...warnings.map((warning) => `Warning: ${warning}`)], problems };
+  },
+  describeSummary: ({ join }) => (join ? [describeJoin(join)] : []),
+};

@@ -1,0 +1,14 @@
+import type { Extension } from '../../training/extension.js';
+import type { PipelineView } from '../../training/monitoring/view.js';
+
+/** The page at `/`, with charts, the model's strongest features and a form for trying a prediction. */
+export const statusPage: Extension = {
+  kind: 'extension',
+  name: 'status-page',
+  isEnabled: () => true,
+  async addAdminRoutes(app, { name, serving, trainer, health }) {
+    const { addStatusPage } = await import('./routes.js');
+    const { pageViewOf } = await import('./page-view.js');
+    addStatusPage(app, pageViewOf(serving, { name, trainer: trainer as PipelineView | undefined, health }));
+  },
+};

@@ -1,0 +1,11 @@
+import { failure } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import type { Need } from './needs.js';
+
+/** Throws an error that names every right that the brokers withhold. kafkajs loads only if there is one to ask about. */
+export async function requireRights(needs: Need[], log: Log): Promise<void> {
+  if (needs.length === 0) return;
+  const { findMissingRights } = await import('./find-missing.js');
+  const problems = await findMissingRights(needs, log);
+  if (problems.length > 0) throw failure(problems.join(' '));
+}

@@ -1,0 +1,102 @@
+import { isDeepStrictEqual } from 'node:util';
+import { quote, usageError } from '../../base/errors.js';
+import { declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
+import { type Declarations, isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import { checkEncoding } from '../model-file.js';
+import { modelDefinitionOf } from '../model-type.js';
+import type { LearningConfig } from '../settings.js';
+import { declare, refusalOfNames } from './declarations.js';
+import { externalLabelsOf, withReservedIgnored } from './external-labels.js';
+import { fixedSettings } from './fixed-settings.js';
+
+export interface Adaptation {
+  spec: ModelSpec;
+  /** What the settings change, and what that does to the weights. */
+  changes: string[];
+}
+
+function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
+  const changes: string[] = [];
+  const { label, formerLabels } = after.declared;
+  if (label && label !== before.declared.label && formerLabels?.includes(before.declared.label ?? ''))
+    changes.push(`the label is now named ${quote(label)}; records that have its former name are still learned`);
+  for (const { name, kind } of before.columns) {
+    const [was, is] = [before, after].map(({ declared }) => declaredRole(declared, name) ?? kind ?? 'read by value');
+    if (was !== is) changes.push(`column ${quote(name)} was ${was} and is now ${is}; other columns keep their weights`);
+  }
+  const [old, current] = [before, after].map(({ declared }) =>
+    declared.crosses.map((cross) => [...cross].sort().join(' × ')),
+  );
+  for (const cross of current)
+    if (!old.includes(cross)) changes.push(`cross ${cross} is new and starts from zero; all weights are kept`);
+  for (const cross of old)
+    if (!current.includes(cross)) changes.push(`cross ${cross} is no longer used; the other weights are kept`);
+  if (before.bias !== after.bias) changes.push(`the bias is now ${after.bias ? 'on' : 'off'}; all weights are kept`);
+  return changes;
+}
+
+/** A label that the model has never seen as a column is the old one under a new name. Any other is another target. */
+function isLabelRenamed({ declared, columns, layout }: ModelSpec, label: string | undefined): boolean {
+  if (!declared.label || !label || isSparseFormat(layout.format)) return false;
+  const isLabel = (name: string): boolean => foldName(name) === foldName(label);
+  if (isLabel(declared.label)) return false;
+  return Boolean(declared.formerLabels?.some(isLabel)) || !columns.some(({ name }) => isLabel(name));
+}
+
+function namesAfterRenaming({ label, formerLabels = [] }: Declarations, renamed: string): string[] {
+  return [...formerLabels, label as string].filter((name) => foldName(name) !== foldName(renamed));
+}
+
+/**
+ * Fits a stored spec to today's settings. What was inferred stays as it is, since the weights depend on it. A model file
+ * that only seeds a pipeline (`isSeed`) may come from data whose label is named or written otherwise.
+ */
+export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: string, isSeed: boolean): Adaptation {
+  checkEncoding(stored, place);
+  externalLabelsOf(config)?.checkSpec(stored, place);
+  const { input, model } = config;
+  const kept = stored.declared;
+  let declared: Declarations = declare(input, stored.layout, kept.label);
+  const saysNothing = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
+  if (model.from && saysNothing) {
+    const {
+      label,
+      positive,
+      negative,
+      weight = kept.weight,
+      id = kept.id,
+      missing = kept.missing,
+      dayFirst = kept.dayFirst,
+    } = declared;
+    declared = { ...kept, label, positive, negative, weight, id, missing, dayFirst };
+  }
+  if (!input.positive) Object.assign(declared, { positive: kept.positive, negative: kept.negative });
+  const isRenamed = !isSeed && isLabelRenamed(stored, declared.label);
+  const formerLabels = isRenamed ? namesAfterRenaming(kept, declared.label as string) : kept.formerLabels;
+  if (formerLabels) declared.formerLabels = formerLabels;
+  const label = isRenamed ? kept.label : declared.label;
+  const names = [...stored.columns.map(({ name }) => name), ...(stored.laterColumns ?? []), ...(input.columns ?? [])];
+  const misspelt = refusalOfNames(declared, names, { accepted: kept });
+  if (misspelt) throw usageError(misspelt);
+  const fixed = fixedSettings(stored, config);
+  const labels: typeof fixed = [
+    ['input.label', kept.label && foldName(kept.label), kept.label && label && foldName(label)],
+    ['input.positive', kept.positive, declared.positive],
+  ];
+  for (const [setting, was, is] of isSeed ? fixed : [...fixed, ...labels]) {
+    if (isDeepStrictEqual(was, is)) continue;
+    const wayOn = setting.startsWith('input')
+      ? 'or keep the weights: "freshet export" them, and start a new state folder with model.from'
+      : 'or start a new model, in an empty state folder and without model.from';
+    throw usageError(
+      `${setting} is ${JSON.stringify(is)}, but ${place} was learned with ${JSON.stringify(was) ?? 'none'}. Set it back, ${wayOn}.`,
+    );
+  }
+  const spec: ModelSpec = {
+    ...(modelDefinitionOf(stored.type).updateSpec?.(stored, model) ?? stored),
+    declared: withReservedIgnored({ ...stored, declared }, config),
+    bias: model.bias ?? stored.bias,
+    limits: input.limits,
+  };
+  return { spec, changes: changesBetween(stored, spec) };
+}

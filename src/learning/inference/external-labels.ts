@@ -1,0 +1,45 @@
+import type { Component } from '../../base/components.js';
+import { componentsOf } from '../../base/components.js';
+import { columnAt, declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
+import type { Declarations, Layout, ModelSpec } from '../../records/spec.js';
+import type { LearningConfig } from '../settings.js';
+
+/** The hooks of an extension whose source supplies the labels, so that the records have none. */
+export interface ExternalLabels {
+  /** Returns the columns that only serve to find a label. They are not features unless the settings name them. */
+  reservedColumns(layout: Layout): string[];
+  /** Throws if the model cannot learn from such labels. `place` names the model in the message. */
+  checkSpec(spec: ModelSpec, place: string): void;
+}
+
+export interface LabelExtension extends Component {
+  readonly kind: 'extension';
+  externalLabels?(config: LearningConfig): ExternalLabels | undefined;
+}
+
+export function externalLabelsOf(config: LearningConfig): ExternalLabels | undefined {
+  return componentsOf<LabelExtension>('extension').flatMap((extension) => extension.externalLabels?.(config) ?? [])[0];
+}
+
+export function reservedColumns(config: LearningConfig, layout: Layout): string[] {
+  return externalLabelsOf(config)?.reservedColumns(layout) ?? [];
+}
+
+/** The spec's declarations, with the reserved columns ignored. Only today's settings can make one a feature, by its name. */
+export function withReservedIgnored(
+  { declared, columns, layout, feed }: Pick<ModelSpec, 'declared' | 'columns' | 'layout' | 'feed'>,
+  config: LearningConfig,
+): Declarations {
+  const { input } = config;
+  const read: Layout = input.columns ? { format: 'csv', columns: input.columns } : (feed ?? layout);
+  const chosen = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? [] : input[list]));
+  const named = new Set(chosen.map((name) => foldName(columnAt(read, name))));
+  const ignore = [...declared.ignore];
+  for (const name of reservedColumns(config, read)) {
+    const stored = columns.find((column) => foldName(column.name) === foldName(name));
+    const role = declaredRole(declared, name) ?? stored?.kind;
+    if (role === 'ignored' || role === 'id' || named.has(foldName(name))) continue;
+    ignore.push(stored?.name ?? name);
+  }
+  return { ...declared, ignore };
+}

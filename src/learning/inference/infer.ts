@@ -1,0 +1,183 @@
+import { usageError } from '../../base/errors.js';
+import { declaredRole, foldName } from '../../records/features/columns.js';
+import { ENCODING_VERSION, TREELESS_ENCODING } from '../../records/features/hash.js';
+import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
+import { outermostOf, TOP_LEVEL_MAP_KEYS } from '../../records/features/later-columns.js';
+import { MissingValues } from '../../records/features/missing.js';
+import { RawRecord } from '../../records/features/raw-record.js';
+import { type Decoders, Parser, RecordReader, type Records } from '../../records/parser.js';
+import { Rejection } from '../../records/rejection.js';
+import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import { HEAD_WIDTH } from '../key-layout.js';
+import { scoreWith } from '../model-batch.js';
+import type { Inference } from '../model-type.js';
+import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
+import type { LearningConfig } from '../settings.js';
+import { declare, defaultLabel, joinedLabel, refusalOfNames, unmatchedNames } from './declarations.js';
+import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
+import { inferColumn, robustScaling } from './infer-column.js';
+import { leafWarnings, refusalOfLeaves } from './leaves.js';
+import { type RawRow, refusalOfLabels, suspicions, TRUSTED_VALUES } from './suspicions.js';
+
+const MAX_INFERRED_COLUMNS = 20_000;
+
+/** The first records as names and text. */
+export function readRaw(
+  sample: Records,
+  limits: ModelSpec['limits'],
+  decoders: Decoders,
+): { rows: RawRow[]; names: string[] } {
+  const raw = new RawRecord();
+  const reader = new RecordReader(raw, limits, decoders);
+  const names = new Set(sample.layout.columns);
+  const rows: RawRow[] = [];
+  reader.open(sample);
+  // Sparse formats have only the names of their namespaces to offer, and a few records show those.
+  const count = isSparseFormat(sample.layout.format) ? Math.min(sample.count, 100) : sample.count;
+  for (let record = 0; record < count; record++) {
+    try {
+      raw.begin();
+      if (reader.read(record) !== 'row') continue;
+      rows.push(raw.cells);
+      for (const name of [...raw.cells.keys(), ...raw.namespaces.keys()])
+        if (names.size < MAX_INFERRED_COLUMNS) names.add(name);
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+    }
+  }
+  return { rows, names: [...names] };
+}
+
+/** The top-level keys of those records that are JSON objects before a module decodes them; undefined if none is. */
+function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
+  const { names } = readRaw({ ...sample, layout: { format: 'json' } }, limits, {});
+  const keys = new Set(names.map((name) => outermostOf(name) || name));
+  return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
+}
+
+/** The mean squared length of the sample's rows as the learner will see them, to three digits. */
+function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
+  if (rows.count === 0) return 20;
+  if (!spec.normalize) return Math.max(1, rows.size / rows.count);
+  scoreWith(
+    createBatch({ ...spec, loss: 'logistic' }, rows),
+    (keys) => new Float32Array((keys.length / 2) * HEAD_WIDTH),
+  );
+  let sum = 0;
+  for (let feature = 0; feature < rows.size; feature++) sum += rows.values[feature] ** 2;
+  return Math.max(1, Number((sum / rows.count).toPrecision(3)));
+}
+
+function sortedClasses(found: string[]): string[] {
+  if (found.length > MAX_CLASSES)
+    throw usageError(`The label has over ${MAX_CLASSES} values. Check --label, or use --loss squared for amounts.`);
+  return inClassOrder(found);
+}
+
+export interface InferenceOptions {
+  /** Whether the source is live, and had no more records just yet. */
+  isPartial?: boolean;
+  isOfFiles?: boolean;
+  /** The labels of the whole source, if they are known. */
+  allClasses?: string[];
+  /** The spec of `model.leaves`. */
+  leaves?: ModelSpec;
+}
+
+/** Builds a model's spec from the first records. */
+export function inferSpec(
+  sample: Records,
+  config: LearningConfig,
+  decoders: Decoders,
+  { isPartial = false, isOfFiles = false, allClasses, leaves }: InferenceOptions,
+): Inference {
+  const { input, model } = config;
+  const modelType = modelDefinitionOf(model.type);
+  const externalLabels = externalLabelsOf(config);
+  const { layout } = sample;
+  const { rows, names } = readRaw(sample, input.limits, decoders);
+  if (modelType.inferSpec) return modelType.inferSpec(sample, names, config, decoders);
+  const isUnreadable = rows.length === 0 && !layout.columns;
+  const findLabel = () =>
+    externalLabels ? joinedLabel(layout, names) : defaultLabel(layout, names, rows, input.positive);
+  const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
+  const unmatched = isUnreadable
+    ? []
+    : unmatchedNames(externalLabels ? { ...declared, label: undefined } : declared, names);
+  const stampNames = reservedColumns(config, layout).map(foldName);
+  if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
+  const missing = new MissingValues(input.missing);
+  const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
+  const bySpelling = new Map(names.map((name) => [name, byName.get(foldName(name))]));
+  for (const row of rows)
+    row.forEach((values, name) => {
+      const column = bySpelling.get(name) ?? byName.get(foldName(name));
+      if (!column) return;
+      column.multiValued ||= values.length > 1;
+      for (const value of values) if (!missing.has(value)) column.values.push(value);
+    });
+  const columns = [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
+    if (stampNames.includes(foldName(name))) return { name, kind: 'ignored' };
+    const column = inferColumn(name, values, multiValued);
+    return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
+  });
+  const spec: ModelSpec = {
+    encoding: leaves ? ENCODING_VERSION : TREELESS_ENCODING,
+    decoding: 2,
+    ...(leaves && { leaves }),
+    type: defaultModelType(),
+    loss: model.loss ?? (layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),
+    ...(model.classes && { classes: model.classes }),
+    bias: model.bias ?? true,
+    normalize: model.normalize ?? true,
+    target: { center: 0, scale: 1 },
+    rowNorm: 1,
+    layout,
+    columns,
+    declared: withReservedIgnored({ declared, columns, layout }, config),
+    limits: input.limits,
+  };
+  externalLabels?.checkSpec(spec, 'a model of ratings');
+  const rawFields = layout.format === 'module' && rawFieldsOf(sample, input.limits);
+  if (rawFields) spec.rawFields = rawFields;
+  const parser = new Parser(spec, 'learn', decoders);
+  const { rejected } = parser.parse(sample);
+  const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(
+    (label) => !Number.isNaN(label),
+  );
+  if (spec.loss === 'squared' && spec.normalize && labels.length > 0) {
+    const { center, scale } = robustScaling(labels);
+    spec.target = spec.bias
+      ? { center, scale: scale || Math.abs(center) || 1 }
+      : { center: 0, scale: Math.hypot(center, scale) || 1 };
+  }
+  spec.rowNorm = rowNorm(spec, parser);
+  const warnings = [...unmatched, ...suspicions(spec, rows, labels), ...leafWarnings(spec)];
+  // The first records of a file stand for it better than those of a topic, which may be a handful.
+  const areFinal = isOfFiles && !isPartial && !isSparseFormat(layout.format);
+  const refusal = isUnreadable
+    ? undefined
+    : (refusalOfNames(declared, names, { areFinal }) ?? refusalOfLabels(spec, rows, labels) ?? refusalOfLeaves(spec));
+  if (spec.loss === 'softmax') spec.classes ??= sortedClasses(allClasses ?? parser.encoder.labels.found);
+  const typed = { ...spec, type: model.type };
+  return {
+    spec: modelType.completeSpec?.(typed, config, parser.encoder.rows) ?? typed,
+    usable: labels.length,
+    firstRejected: rejected[0],
+    warnings,
+    refusal,
+  };
+}
+
+/** Lists a spec's columns by role, for logs and summaries. */
+export function describeColumns({ columns, declared, layout }: ModelSpec): Map<string, string[]> {
+  const byRole = new Map<string, string[]>();
+  for (const { name, kind } of columns) {
+    const role =
+      declaredRole(declared, name) ??
+      (isSparseFormat(layout.format) && kind !== 'ignored' ? 'namespace' : (kind ?? 'by value'));
+    if (!byRole.has(role)) byRole.set(role, []);
+    byRole.get(role)?.push(name || '(unnamed)');
+  }
+  return byRole;
+}

@@ -1,0 +1,49 @@
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf, usageError } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { foldName } from '../../records/features/columns.js';
+import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
+import type { ModelSpec } from '../../records/spec.js';
+import { readModel } from '../model-file.js';
+
+/** The trees of `model.leaves`, as they become part of a new model's spec. */
+export async function readLeaves(path: string): Promise<ModelSpec> {
+  const { spec } = await readModel(path);
+  const { leafFeatures } = modelInputOf(spec.type);
+  if (!leafFeatures)
+    throw usageError(`model.leaves: ${path} holds no trees. Give the file of a tree model; see docs/trees.md.`);
+  return leafFeatures.compact(spec, path);
+}
+
+/** A model keeps the trees that it started with, since its weights mean nothing under others. */
+export async function checkLeaves({ leaves }: ModelSpec, path: string, log: Log): Promise<void> {
+  const remedy = 'Other trees need a new model, in an empty state folder and without model.from';
+  if (!leaves) throw usageError(`model.leaves: the model was learned without trees. ${remedy}.`);
+  const problem = await readLeaves(path).then(
+    (offered) => (isDeepStrictEqual(offered, leaves) ? undefined : `${path} has changed.`),
+    messageOf,
+  );
+  if (problem) log.warn(`${problem} The model goes on with the trees that it holds. ${remedy}.`);
+}
+
+function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
+  return leaves ? leafFeaturesOf(leaves).columnsUsed(leaves) : [];
+}
+
+/** Trees that split on the label would give it away. */
+export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
+  const leaked = columnsUsedBy(leaves).find((column) => foldName(column) === foldName(declared.label ?? ''));
+  return (
+    leaked &&
+    `model.leaves: the trees split on ${leaked}, which is the label here. Fit them again with it in input.ignore.`
+  );
+}
+
+/** The ways in which some data is not what the trees were fitted to. */
+export function leafWarnings({ leaves, columns }: ModelSpec): string[] {
+  const present = new Set(columns.map(({ name }) => foldName(name)));
+  const absent = columnsUsedBy(leaves).filter((column) => !present.has(foldName(column)));
+  return absent.length > 0
+    ? [`the trees of model.leaves split on ${absent.join(', ')}, which the first records lack`]
+    : [];
+}

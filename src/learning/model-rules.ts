@@ -1,0 +1,34 @@
+import type { Rule } from '../base/settings/rules.js';
+import { supports } from '../records/model-input.js';
+import { isBinary } from './losses.js';
+import { isSolverType } from './model-type.js';
+import type { LearningConfig, ModelSettings } from './settings.js';
+
+/** Refuses a setting that a solver cannot honour. */
+export function onlineOnly({ type }: ModelSettings, setting: string, isSet: unknown): Rule {
+  return [
+    isSet && isSolverType(type),
+    `${setting}: is for online models, and ${type} is fitted to all of its data at once`,
+  ];
+}
+
+export function modelRules({ model, input }: LearningConfig): Rule[] {
+  const { type, loss = 'logistic' } = model;
+  return [
+    [
+      model.optimizer.factors && !supports(type, 'factors'),
+      `model.optimizer.factors: a ${type} model has no factors that learn online; change model.type, or drop it`,
+    ],
+    [model.classes && loss !== 'softmax', `model.classes: ${loss} loss has none; use softmax, or drop them`],
+    [
+      model.keepNegatives && !isBinary(loss),
+      `model.keepNegatives: ${loss} loss has no negative examples; drop one of them`,
+    ],
+    [
+      input.positive && !isBinary(loss),
+      `input.positive: ${loss} loss takes ${loss === 'squared' ? 'numbers' : 'classes'} as labels; drop one of them`,
+    ],
+    onlineOnly(model, 'model.leaves', model.leaves),
+    onlineOnly(model, 'model.keepNegatives', model.keepNegatives),
+  ];
+}

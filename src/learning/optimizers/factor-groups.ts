@@ -1,0 +1,92 @@
+import { BIAS_KEY } from '../../records/features/hash.js';
+import { HEAD_WIDTH } from '../key-layout.js';
+import { type Change, decayOf, type Groups, HEAD_STATE, MAX_ACCUMULATOR, startingValue } from './groups.js';
+import type { OptimizerSettings, VectorSettings } from './optimizer.js';
+import { isAdaptive, NO_OPTIMIZER } from './optimizer-type.js';
+
+/** An accumulator of 0 marks factors that still wait. */
+const LEAST_ACCUMULATOR = 1e-30;
+/** A rate that is too high makes factors diverge; their products then stay finite. */
+const MAX_FACTOR = 1e4;
+
+/** A factor's gradient is a weight's times other factors, so its beta is smaller too. 0 stands for a fixed rate. */
+export const factorBetaOf = ({ type, beta }: OptimizerSettings): number =>
+  type !== NO_OPTIMIZER && isAdaptive(type) ? 0.1 * beta : 0;
+
+function copy(source: Float32Array, from: number, target: Float32Array, to: number, length: number): void {
+  for (let at = 0; at < length; at++) target[(to + at) | 0] = source[(from + at) | 0];
+}
+
+/** Returns the sum of the new factors' squares. */
+function descend(
+  state: Float32Array,
+  at: number,
+  values: Float32Array,
+  from: number,
+  size: number,
+  rate: number,
+  kept: number,
+): number {
+  let length = 0;
+  for (let factor = 0; factor < size; factor++) {
+    const value = (state[(at + factor) | 0] - rate * values[(from + factor) | 0]) * kept;
+    state[(at + factor) | 0] = value;
+    length += value * value;
+  }
+  return length;
+}
+
+/**
+ * Factors learn by proximal descent, with one AdaGrad accumulator for each group. The penalty applies once for each
+ * example with the key. The bias has none.
+ */
+export class Factors implements Groups {
+  readonly width: number;
+  private readonly vector: VectorSettings;
+  private readonly beta: number;
+  private readonly halfLife: number;
+
+  constructor(settings: OptimizerSettings) {
+    this.vector = settings.vector as VectorSettings;
+    this.width = this.vector.groups * (this.vector.size + 1);
+    this.beta = factorBetaOf(settings);
+    this.halfLife = settings.halfLife;
+  }
+
+  read(state: Float32Array, at: number, pulled: Float32Array, to: number): void {
+    copy(state, at + HEAD_STATE, pulled, to, this.width);
+  }
+
+  write(state: Float32Array, at: number, pulled: Float32Array, from: number): void {
+    copy(pulled, from, state, at + HEAD_STATE, this.width);
+  }
+
+  start(): void {}
+
+  update(state: Float32Array, head: number, change: Change): void {
+    const { size, learningRate, l2, after } = this.vector;
+    const { values, count } = change;
+    const first = head + HEAD_STATE;
+    if (state[first + size] === 0) {
+      if (change.seen < after || (change.high === BIAS_KEY.high && change.low === BIAS_KEY.low)) return;
+      this.wake(state, first, change);
+    }
+    const decay = decayOf(this.halfLife, count);
+    for (let at = first, from = change.from + HEAD_WIDTH; at < first + this.width; at += size + 1, from += size + 1) {
+      const squares = values[from + size];
+      if (squares === 0) continue;
+      const accumulator = Math.min(MAX_ACCUMULATOR, decay * state[at + size] + squares + LEAST_ACCUMULATOR);
+      const rate = this.beta > 0 ? learningRate / (this.beta + Math.sqrt(accumulator)) : learningRate;
+      state[at + size] = accumulator;
+      const length = descend(state, at, values, from, size, rate, 1 / (1 + rate * l2 * count));
+      if (length <= MAX_FACTOR ** 2) continue;
+      for (let factor = at; factor < at + size; factor++) state[factor] *= MAX_FACTOR / Math.sqrt(length);
+    }
+  }
+
+  private wake(state: Float32Array, first: number, { high, low }: Change): void {
+    const { size, spread, seed } = this.vector;
+    for (let at = 0; at < this.width; at++) state[first + at] = spread * startingValue(high, low, seed, at);
+    for (let at = size; at < this.width; at += size + 1) state[first + at] = LEAST_ACCUMULATOR;
+  }
+}

@@ -1,0 +1,29 @@
+import type { ModelType } from '../../training/model-type.js';
+import { settings } from './settings.js';
+
+const figures = {
+  passes: { metric: 'solver_passes', label: 'pass', help: 'Passes of the current or last fit' },
+  objective: { metric: 'solver_objective', label: 'objective', help: 'What the solver minimises, after its last pass' },
+  nonzero: { metric: 'solver_nonzero_weights', label: 'non-zeros', help: 'Weights that are not zero' },
+  active: { metric: 'solver_active_features', label: 'active', help: 'Features that the KKT filter lets through' },
+  keys: { metric: 'solver_features', label: 'keys', help: 'Features that the tail filter has kept' },
+  violation: {
+    metric: 'solver_kkt_violation_ratio',
+    label: 'violation',
+    help: 'The relative KKT violation of the last pass',
+  },
+};
+
+declare module '../../training/monitoring/solver-figures.js' {
+  interface SolverFigures extends Partial<Record<keyof typeof figures, number>> {}
+}
+
+/** DARLIN: block coordinate descent for L1-regularised logistic regression (Li et al., 2014). It fits a linear model. */
+export const darlin: ModelType = {
+  kind: 'model',
+  name: 'darlin',
+  settings,
+  supports: ['solvesOnShards'],
+  figures,
+  loadSolver: async () => (await import('./solver/darlin.js')).darlin,
+};

@@ -1,0 +1,50 @@
+import { ENCODING_VERSION } from '../../records/features/hash.js';
+import type { ModelType } from '../../training/model-type.js';
+import { importanceOf } from './forest/describe.js';
+import type { Forest } from './forest/forest.js';
+import { leafFeatures } from './forest/leaves.js';
+import { settings } from './settings.js';
+
+const figures = {
+  rounds: { metric: 'solver_rounds', label: 'round', help: 'Rounds of trees in the current or last fit' },
+  leaves: { metric: 'solver_leaves', label: 'leaves', help: 'The leaves of all those trees' },
+  trainingLoss: {
+    metric: 'solver_training_loss',
+    label: 'training loss',
+    help: 'Their log loss or RMSE on the training rows',
+  },
+  validationLoss: {
+    metric: 'solver_validation_loss',
+    label: 'validation loss',
+    help: 'The same on the validation files',
+  },
+};
+
+declare module '../../training/monitoring/solver-figures.js' {
+  interface SolverFigures extends Partial<Record<keyof typeof figures, number>> {}
+}
+
+/** Gradient-boosted decision trees, built from histograms. */
+export const gbdt: ModelType = {
+  kind: 'model',
+  name: 'gbdt',
+  settings,
+  supports: ['rawValues'],
+  figures,
+  leafFeatures,
+  completeSpec: (spec) => ({
+    ...spec,
+    encoding: ENCODING_VERSION,
+    bias: false,
+    normalize: false,
+    target: { center: 0, scale: 1 },
+  }),
+  // A feature's effect is its share of the gain of all splits.
+  strongest: ({ spec }, most) =>
+    importanceOf(spec.forest as Forest)
+      .slice(0, most)
+      .map(({ key, name, gain, share }) => ({ key, name, weight: gain, effect: share })),
+  loadSolver: async () => (await import('./solver/gbdt.js')).gbdt,
+  loadPredictors: async (decoders) => (await import('./predictor.js')).treePredictors(decoders),
+  loadTools: async () => ({ inspect: (await import('./inspect.js')).inspectTrees }),
+};

@@ -1,0 +1,22 @@
+import type { Shape } from '../../learning/key-layout.js';
+import { capacityFor } from '../../learning/key-layout.js';
+import type { ModelSpec } from '../../records/spec.js';
+import type { ModelType } from '../../training/model-type.js';
+import { LinearBatch } from './batch.js';
+import { SoftmaxBatch, softmaxShape } from './softmax-batch.js';
+
+/** Under softmax a key has one weight for each class. Under every other loss it has one in all. */
+function shape(spec: ModelSpec): Shape | undefined {
+  return spec.loss === 'softmax' ? softmaxShape(spec) : undefined;
+}
+
+export const linear: ModelType = {
+  kind: 'model',
+  name: 'linear',
+  supports: ['modelSet', 'additive'],
+  rowCapacity: (spec) => capacityFor(shape(spec)),
+  keyed: {
+    shape,
+    batch: (spec, rows) => (spec.loss === 'softmax' ? new SoftmaxBatch(spec, rows) : new LinearBatch(spec, rows)),
+  },
+};

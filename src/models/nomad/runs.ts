@@ -1,0 +1,12 @@
+import type { Solver } from '../../training/solvers/solver.js';
+import { assistantRun } from './assistant-run.js';
+import { nomad } from './solver/nomad.js';
+import { holdsRatings } from './stream/checkpoint.js';
+import { followRatings } from './stream/ratings-stream.js';
+
+/** NOMAD fits files as other solvers do, but it learns from a stream rating by rating. */
+export const solver: Solver = {
+  ...nomad,
+  stream: { follow: followRatings, hasState: holdsRatings },
+  assist: (config, options) => (config.peers?.index ? assistantRun(config, options) : undefined),
+};

@@ -1,0 +1,44 @@
+import { type Bytes, isDigit } from '../../base/bytes.js';
+import { parseNumber } from '../features/numbers.js';
+import { epochToMilliseconds, parseExactTime } from '../features/times.js';
+
+/* The two sides of a join come from different programs, which write one key or one time in different ways. */
+
+const ZERO = 48;
+const POINT = 46;
+const UNIT_MS = { s: 1000, ms: 1, us: 1e-3, ns: 1e-6 };
+
+/** Smaller numbers are before September 2001 in every unit, so their size does not tell it. */
+export const LEAST_EPOCH = 1e9;
+
+/** Epoch milliseconds, or NaN. */
+export function readTime(
+  bytes: Bytes,
+  start: number,
+  end: number,
+  { dayFirst, timeUnit }: { dayFirst?: boolean; timeUnit?: TimeUnit },
+): number {
+  const count = parseNumber(bytes, start, end);
+  if (Number.isNaN(count)) return parseExactTime(bytes.text(start, end), dayFirst);
+  if (timeUnit) return Math.round(count * UNIT_MS[timeUnit]);
+  return Math.round(count < LEAST_EPOCH ? count : epochToMilliseconds(count));
+}
+
+/** Leaves off the ".0" that a data frame gives to whole numbers in a column with gaps. */
+export function endOfKey(data: Uint8Array, start: number, end: number): number {
+  const point = end - 2;
+  if (point <= start || data[point] !== POINT || data[point + 1] !== ZERO) return end;
+  return data.subarray(start, point).every(isDigit) ? point : end;
+}
+
+/** Takes back the leading zeros that the reader of VW text leaves off, since other formats keep theirs. */
+export function startOfFeature(data: Uint8Array, start: number): number {
+  let at = start;
+  while (data[at - 1] === ZERO) at--;
+  return at;
+}
+
+/** As the name of a key column, this stands for the key of the Kafka record. */
+export const RECORD_KEY = '_key';
+
+export type TimeUnit = 's' | 'ms' | 'us' | 'ns';

@@ -1,0 +1,30 @@
+import type { Log } from '../../base/log.js';
+import type { InputConfig } from '../settings.js';
+import type { Layout, ModelSpec } from '../spec.js';
+import type { Partition } from './partition.js';
+import type { Piece, ReadOptions, Source } from './source.js';
+
+export interface FileOptions {
+  input: InputConfig;
+  epochs: number;
+  /** Set if a schema or the user's module decodes the records. */
+  decodedFormat: Layout['format'] | undefined;
+  log: Log;
+}
+
+/** A source of files. Besides being learned from, it can be read whole, as held-out data is. */
+export interface FileSet extends Source {
+  /** Reads every record once, whatever has been learned. */
+  readAll(signal: AbortSignal, spec?: ModelSpec): AsyncIterable<Piece>;
+  /** The same, with one iterable for each file. */
+  readEach(signal: AbortSignal, spec?: ModelSpec): Iterable<AsyncIterable<Piece>>;
+  /** `read` is these two steps: matching the files to the stored partitions, and reading what is left of them. */
+  plan(stored?: Partition[]): Promise<void>;
+  readPlan(options: ReadOptions): AsyncIterable<Piece>;
+  locateAmong(stored: Partition[]): Promise<Partition[]>;
+  progress(): number | undefined;
+  /** Returns a digest of each file's content. */
+  digests(): Promise<string[]>;
+  /** Whether a file has only been appended to since it had an earlier identity. If so, it returns that identity. */
+  identityBeforeGrowth(file: Partition, earlierIdentity: string): Promise<string | undefined>;
+}

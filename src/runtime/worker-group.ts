@@ -1,0 +1,30 @@
+import { Worker, type WorkerOptions } from 'node:worker_threads';
+import { builtFile } from '../base/package-files.js';
+import type { Methods } from './threads.js';
+import { ThreadCalls } from './threads.js';
+
+/** Some threads that run the same program, and end together. `Api` is what each of them offers to its parent. */
+export class WorkerGroup<Api extends Methods<Api>> {
+  readonly workers: ThreadCalls<Api>[];
+  private readonly threads: Worker[];
+  private readonly failure = new AbortController();
+  /** Aborts, with the error as its reason, when a thread crashes. */
+  readonly failed = this.failure.signal;
+
+  /** `program` is the name of a folder that has a thread.ts. `offered` holds the methods that the threads may call. */
+  constructor(program: string, size: number, offered: object, options?: WorkerOptions) {
+    this.threads = Array.from({ length: size }, () => new Worker(builtFile(`threads/${program}.js`), options));
+    this.workers = this.threads.map((thread) => new ThreadCalls<Api>(thread, offered));
+    for (const thread of this.threads) thread.on('error', (error) => this.failure.abort(error));
+  }
+
+  /** Returns the milliseconds for which each thread has been busy, and idle. */
+  activity(): { active: number; idle: number }[] {
+    return this.threads.map((thread) => thread.performance.eventLoopUtilization());
+  }
+
+  /** Ends the threads. Calls that are still under way are rejected. */
+  async close(): Promise<void> {
+    await Promise.all(this.threads.map((thread) => thread.terminate()));
+  }
+}

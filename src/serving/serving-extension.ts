@@ -1,0 +1,21 @@
+import type { FastifyInstance } from 'fastify';
+import type { Component } from '../base/components.js';
+import type { Health } from '../base/health.js';
+import type { MonitoredTrainer } from './health-monitor.js';
+import type { Serving } from './transport.js';
+
+/** What an extension may use of a process that answers predictions. */
+export interface ServingContext {
+  readonly name: string;
+  readonly serving: Serving;
+  /** Absent in a process that only serves. */
+  readonly trainer: MonitoredTrainer | undefined;
+  health(): Health;
+}
+
+/** The hook of an extension that a server calls. */
+export interface ServingExtension extends Component {
+  readonly kind: 'extension';
+  /** Adds routes to the address that has the metrics and the probes. */
+  addAdminRoutes?(app: FastifyInstance, server: ServingContext): Promise<void>;
+}

@@ -1,0 +1,87 @@
+import { resolve } from 'node:path';
+import { failure } from '../base/errors.js';
+import type { KeyCounts } from '../learning/model-file.js';
+import { countKeys, readModel, writeModel } from '../learning/model-file.js';
+import type { GuardReport } from '../parameter-server/rpc/generated/shard.js';
+import type { Decoders } from '../records/parser.js';
+import type { Loss } from '../records/spec.js';
+import type { CommandReply } from '../serving/commands.js';
+import { publishedFilesOf } from './extension.js';
+import type { Heartbeat } from './pipeline/setup.js';
+import { publishedHeaderOf } from './published-model.js';
+import { RebuildWatch } from './rebuild.js';
+import type { RunContext } from './run-context.js';
+import type { ShardGroup } from './shard-group.js';
+
+/** Tracks whether an online model may reach its callers, which it may not during a rebuild or a hold. */
+export class LiveModel implements Heartbeat {
+  readonly rebuild: RebuildWatch;
+  private generation: number | undefined;
+  private wasHolding = false;
+
+  constructor(
+    private readonly run: RunContext,
+    private readonly shards: ShardGroup,
+  ) {
+    this.rebuild = new RebuildWatch(run.config, shards.cluster, run.log);
+    run.results$.subscribe((result) => this.rebuild.observe(result));
+  }
+
+  /** Call it whenever learning begins, or resumes. */
+  begin(loss: Loss, decoders: Decoders): void {
+    const { generation } = this.shards.cluster;
+    this.rebuild.begin();
+    this.run.emit({ type: 'learningStarted', loss, decoders });
+    // A new generation means a rollback, and what that has undone must not stay published.
+    if (generation !== (this.generation ?? generation)) this.run.emit({ type: 'servedModelChanged' });
+    this.generation = generation;
+  }
+
+  guardReport(): GuardReport | undefined {
+    return this.shards.hold?.report();
+  }
+
+  answered(): number {
+    const hasRebuilt = this.rebuild.hearShards();
+    // Another trainer's hold shows only in the shards' answers.
+    const isHolding = this.shards.hold?.isHolding ?? false;
+    if (hasRebuilt || isHolding !== this.wasHolding) this.run.emit({ type: 'servedModelChanged' });
+    this.wasHolding = isHolding;
+    return this.rebuild.examples;
+  }
+
+  /** Call it once a finite source has been read to its end. The model is then as good as it can get. */
+  async reachEnd(): Promise<void> {
+    await this.rebuild.reachEnd();
+    this.run.emit({ type: 'modelAccepted' });
+  }
+
+  async release(): Promise<CommandReply> {
+    const { hold } = this.shards;
+    const wasRebuilding = await this.rebuild.accept();
+    const wasHeld = (await hold?.release()) ?? false;
+    if (wasRebuilding) {
+      this.run.emit({ type: 'modelAccepted' });
+      await this.run.switchServedModel();
+    }
+    const released = wasRebuilding || wasHeld;
+    const outcome = released ? 'Serving is released to the live model.' : 'Serving was not held.';
+    const elsewhere = hold?.isHolding ? ' Another trainer still holds: release that one too.' : '';
+    return { message: outcome + elsewhere, released };
+  }
+
+  /** Writes the model that callers get, which during a hold or a rebuild is not the live one. */
+  async writeServedModel(path: string): Promise<KeyCounts> {
+    const { config, log } = this.run;
+    const { cluster, hold } = this.shards;
+    const published = (await publishedHeaderOf(config)) && publishedFilesOf(config).path;
+    if (resolve(path) === published) return countKeys(await readModel(published));
+    if (!hold?.isHolding && cluster.rebuildingTo === 0) return writeModel(path, cluster.model());
+    const served = (await hold?.snapshotEdition())?.model ?? (published ? await readModel(published) : undefined);
+    const reason = hold?.isHolding ? 'the live one is held back' : 'the live one is rebuilding';
+    if (!served)
+      throw failure(`${path} was not written: there is no good model, and ${reason}. Let it learn for longer.`);
+    log.info(`${path} gets the served model of ${served.examples} examples, since ${reason}`);
+    return writeModel(path, served);
+  }
+}

@@ -1,0 +1,86 @@
+import {
+  concat,
+  connect,
+  defer,
+  exhaustMap,
+  ignoreElements,
+  interval,
+  last,
+  type MonoTypeOperatorFunction,
+  merge,
+  takeUntil,
+} from 'rxjs';
+import { messageOf } from '../../base/errors.js';
+import type { Attempt } from './attempt.js';
+import type { PipelineSetup } from './setup.js';
+
+const HEARTBEAT_MS = 1000;
+
+/** Says when the next aligned checkpoint is due. Between those, each shard saves by itself. */
+export class CheckpointSchedule {
+  private lastAt = Date.now();
+
+  constructor(private readonly interval: number) {}
+
+  /** Returns true once for each interval. */
+  takeTurn(): boolean {
+    if (Date.now() - this.lastAt < this.interval) return false;
+    this.lastAt = Date.now();
+    return true;
+  }
+}
+
+/** Polls the shards, which finds any that has restarted, and tells the source how far all of them have come. */
+async function sendHeartbeat({ source, cluster, heartbeat }: PipelineSetup, isLast: boolean): Promise<void> {
+  const partitions = source.followed?.() ?? [];
+  const polled = await cluster.poll(partitions, heartbeat?.guardReport());
+  const watermarks = new Map(partitions.map((name, index) => [name, polled[index]]));
+  const examples = heartbeat?.answered();
+  const acknowledged = source.acknowledge?.(watermarks, isLast, examples);
+  if (isLast) await acknowledged;
+}
+
+/**
+ * Passes results through. Meanwhile it sends heartbeats and takes aligned checkpoints. After the last result it throws
+ * the attempt's error, if there was one, or else takes a final checkpoint.
+ */
+export function checkpointEvery<Result>(
+  schedule: CheckpointSchedule,
+  { setup, control }: Attempt,
+  onProgress: () => void,
+): MonoTypeOperatorFunction<Result> {
+  const { config, cluster, log } = setup;
+
+  async function tick(): Promise<void> {
+    if (cluster.isPersistent && schedule.takeTurn()) {
+      // A shard logs and counts a checkpoint that it cannot write, and learning continues.
+      await cluster
+        .checkpoint(config.state.history)
+        .catch((error: unknown) => log.warn(`No aligned checkpoint was taken: ${messageOf(error)}`));
+    }
+    await sendHeartbeat(setup, false);
+    onProgress();
+  }
+
+  let lastTick: Promise<unknown> = Promise.resolve();
+  const ticks = interval(HEARTBEAT_MS).pipe(
+    exhaustMap(() => {
+      lastTick = tick().catch(control.fail);
+      return lastTick;
+    }),
+    ignoreElements(),
+  );
+
+  const finalCheckpoint = defer(async () => {
+    // A tick that outlived its attempt would hold the fences, or replace newer statuses with its stale ones.
+    await lastTick;
+    control.throwIfFailed();
+    if (cluster.isPersistent) await cluster.checkpoint(config.state.history);
+    await sendHeartbeat(setup, true);
+  }).pipe(ignoreElements());
+
+  return connect((results) => {
+    const resultsEnded = results.pipe(last(null, null));
+    return concat(merge(results, ticks.pipe(takeUntil(resultsEnded))), finalCheckpoint);
+  });
+}

@@ -1,0 +1,36 @@
+import {
+  catchError,
+  concatMap,
+  defer,
+  filter,
+  finalize,
+  mergeAll,
+  mergeMap,
+  type OperatorFunction,
+  pipe,
+  tap,
+} from 'rxjs';
+import { fromPortable } from '../../base/errors.js';
+import type { BatchResult } from '../workers/batch-result.js';
+import type { Attempt } from './attempt.js';
+import type { PendingStep } from './batches.js';
+import type { BatchDispatcher, Job } from './dispatcher.js';
+import type { Step } from './steps.js';
+
+function jobsFor(dispatcher: BatchDispatcher, step: Step): AsyncIterable<Job> {
+  return step.kind === 'batch' ? dispatcher.deal(step.batch, step.workers) : dispatcher[step.kind]();
+}
+
+/** Hands batches to the workers in order, as credit allows, and emits their results in the order that they finish. */
+export function dispatch({ dispatcher, batchSizes, control }: Attempt): OperatorFunction<PendingStep, BatchResult> {
+  return pipe(
+    concatMap(({ step, done }) =>
+      defer(() => jobsFor(dispatcher, step)).pipe(catchError(control.fail), finalize(done)),
+    ),
+    mergeMap(({ run, end }) => defer(run).pipe(catchError(control.fail), finalize(end))),
+    mergeAll(),
+    // A batch that was folded into a pending push is reported once that push is sent.
+    filter(({ status }) => status !== 'folded'),
+    tap((result) => (result.error ? control.fail(fromPortable(result.error)) : batchSizes.heard(result))),
+  );
+}

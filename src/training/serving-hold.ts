@@ -1,0 +1,14 @@
+import type { GuardReport } from '../parameter-server/rpc/generated/shard.js';
+import type { Edition } from '../serving/editions.js';
+import type { SnapshotHolder } from '../serving/fallback.js';
+
+/** Lets an extension keep the live model from callers, and serve and publish a snapshot in its place. */
+export interface ServingHold extends SnapshotHolder {
+  /** Whether the latest examples are suspect, which they can be before a hold begins. */
+  readonly isAlarmed: boolean;
+  snapshotEdition(): Promise<Edition | undefined>;
+  /** Goes to the shards with each heartbeat, so that other trainers hold too. */
+  report(): GuardReport | undefined;
+  /** Accepts the live model as it is. Returns whether this trainer was holding. */
+  release(): Promise<boolean>;
+}

@@ -1,0 +1,44 @@
+import type * as z from 'zod';
+import type { Component } from '../../base/components.js';
+import type { Rule } from '../../base/settings/rules.js';
+import type { Settings } from '../../base/settings/values.js';
+import type { modelSection, SharedModelKey } from '../../learning/settings.js';
+import type { PipelineConfig } from './pipeline.js';
+
+/** The assembled `model` section, for a component that embeds further models in its own section. */
+export interface ModelSection {
+  schema: ReturnType<typeof modelSection>;
+  /** The keys that only some model types take. */
+  typeKeys: string[];
+  /** Checks `config.model` as the pipeline's own model is checked. */
+  rules(config: PipelineConfig): Rule[];
+}
+
+/** What a component adds to the pipeline file. Descriptions in its schemas become the settings' reference. */
+export interface ComponentSettings {
+  /** Top-level sections. A model type's sections are refused under any other type. */
+  sections?(model: ModelSection): z.ZodRawShape;
+  /** A connector's section, `source.NAME`. */
+  source?: z.ZodType;
+  /** A model type's own keys in `model`. They are refused under any other type. */
+  modelKeys?: z.ZodRawShape;
+  /** The shared keys of `model` that a model type takes, each with a description of its default. */
+  sharedModelKeys?: Partial<Record<SharedModelKey, string>>;
+  /** Matches the settings that hold file paths, which are relative to the pipeline file. */
+  paths?: RegExp;
+  /** Settings that reach a running service's callers. `freshet train --pipeline` leaves them out. */
+  serviceOnly?: string[];
+  /** Rewrites the raw settings before they are validated. */
+  prepare?(settings: Settings, model: ModelSection): Settings;
+  /** Model types and connectors are asked only if the pipeline uses them. Extensions are always asked. */
+  rules?(config: PipelineConfig, model: ModelSection): Rule[];
+  /** Whether the trainer needs a state folder even though shard processes hold the model. */
+  needsState?(config: PipelineConfig): boolean;
+  /** Fills in values that depend on other sections, once all rules have passed. */
+  complete?(config: PipelineConfig): void;
+}
+
+export interface ConfigurableComponent extends Component {
+  /** Only the main thread has this. The build leaves settings out of the threads' bundles. */
+  readonly settings?: ComponentSettings;
+}
