@@ -1,5 +1,4 @@
 import kafkajs, { type Message } from 'kafkajs';
-import murmur2 from 'kafkajs/src/producer/partitioners/default/murmur2.js';
 import { failure } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { Backoff } from '../base/retry.js';
@@ -7,6 +6,7 @@ import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/cli
 import { Connections } from './client/connections.js';
 import { byLeader, NO_LEADER } from './client/leaders.js';
 import { type Metadata, produceRequest, protocolError } from './client/protocol.js';
+import { javaKeyHash } from './partitioner.js';
 import type { KafkaConnection } from './settings.js';
 
 /** Below the broker's default limit for a batch. */
@@ -157,7 +157,7 @@ export class TopicWriter {
     const open = led.length > 0 ? led : batches;
     for (const message of messages) {
       const { key } = message;
-      const own = key === undefined || key === null ? undefined : batches[(murmur2(key) & 0x7fffffff) % batches.length];
+      const own = key === undefined || key === null ? undefined : batches[javaKeyHash(key) % batches.length];
       const stays = own && (own.leader !== NO_LEADER || !this.options.mayMove);
       (stays ? own : open[this.turn++ % open.length]).messages.push(message);
     }

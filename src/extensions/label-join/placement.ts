@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
-import murmur2 from 'kafkajs/src/producer/partitioners/default/murmur2.js';
 import { quote } from '../../base/errors.js';
+import { javaKeyHash } from '../../kafka/partitioner.js';
 
 export type Side = 'examples' | 'outcomes';
 
@@ -13,7 +13,7 @@ const STRAY_SHARE = 0.1;
 
 /** Each gives a hash that its producers take modulo the number of partitions. */
 const PARTITIONERS: [name: string, hash: (key: Buffer) => number][] = [
-  ['murmur2, as Java and kafkajs do', (key) => murmur2(key) & 0x7fffffff],
+  ['murmur2, as Java and kafkajs do', javaKeyHash],
   ['CRC-32, as librdkafka does by default', (key) => crc32(key)],
 ];
 

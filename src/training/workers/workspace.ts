@@ -4,6 +4,7 @@ import type { ModelBatch } from '../../learning/model-batch.js';
 import { capacityOf, createBatch } from '../../learning/model-type.js';
 import { MAX_MESSAGE_BYTES } from '../../parameter-server/rpc/link.js';
 import type { Rows } from '../../records/features/rows.js';
+import { supports } from '../../records/model-input.js';
 import { type Decoders, type Parsed, Parser } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
@@ -32,9 +33,18 @@ interface Reading {
 
 /** Equal for specs under which records give the same rows, and whose models can work on them in turn. */
 function readingKey(spec: ModelSpec): string {
-  const { encoding, bias, columns, declared, leaves, fields, module, limits } = spec;
+  const { encoding, bias, columns, declared, leaves, fields, limits } = spec;
   const features = Math.min(limits.features, capacityOf(spec) - 1);
-  return JSON.stringify([encoding, bias, columns, declared, leaves, fields, module, features]);
+  return JSON.stringify([
+    encoding,
+    bias,
+    columns,
+    declared,
+    leaves,
+    fields,
+    supports(spec.type, 'ownGradients'),
+    features,
+  ]);
 }
 
 /** Calls `visit` with each row, and the row of `main` that came from the same record, or -1. */
