@@ -16,7 +16,6 @@ export default defineConfig({
   test: {
     root: join(import.meta.dirname, '..'),
     include: ['test/**/*.test.ts'],
-    setupFiles: ['src/app/components.ts'],
     globalSetup: ['test/support/global-setup.ts'],
     // One more than the two cores of CI, since tests also wait for brokers and timers.
     maxWorkers: 3,

@@ -222,3 +222,5 @@ export class TopicWriter {
     return { problem: `Cannot write to ${topic}: ${message}`, remedy, isRoutine: true };
   }
 }
+
+export type { Message };

@@ -1,8 +1,8 @@
-import type { Message } from 'kafkajs';
 import { from, ignoreElements, lastValueFrom } from 'rxjs';
 import { isInterruption } from '../base/errors.js';
 import { sleep, unlessAborted, within } from '../base/waiting.js';
 import { KafkaSource } from '../kafka/consumer/source.js';
+import type { Message } from '../kafka/producer.js';
 import { TopicWriter } from '../kafka/producer.js';
 import { toScore } from '../kafka/rights/needs.js';
 import { requireRights } from '../kafka/rights/require.js';

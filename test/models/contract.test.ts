@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import '../../src/app/components.js';
 import { SEGMENTS, weightPlaces } from '../../src/learning/key-layout.js';
 import { readModel, writeModel } from '../../src/learning/model-file.js';
 import { ShardState } from '../../src/parameter-server/shard/state.js';
@@ -81,7 +82,7 @@ describe.each(MODELS)('%s', (name, settings) => {
     const { spec, store, batch, score } = await trained();
     const path = scratch()('model');
     await writeModel(path, { name, examples: 240, spec, blocks: entriesOf(store) });
-    expect(readFileSync(path).readUInt32LE(8)).toBe(name === 'linear' ? 1 : 2);
+    expect(readFileSync(path).readUInt32LE(8)).toBe(3);
     const predictor = await new Predictors().load(await readModel(path));
     const records = batchAt(99, 10);
     score(records);

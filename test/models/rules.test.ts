@@ -130,13 +130,13 @@ test('the figures of softmax and of the hinges match those worked by hand', () =
 });
 
 test.each([
-  [{ rank: 4 }, 'model.rank: a linear model has no factors'],
+  [{ rank: 4 }, 'model.rank: is for model.type fm, mvm, ffm or nomad, and this model is linear'],
   [{ optimizer: { factors: { l2: 1 } } }, 'model.optimizer.factors: a linear'],
   [{ type: 'fm', loss: 'softmax' }, 'fm has one output'],
   [{ loss: 'hinge', classes: ['a', 'b'] }, 'model.classes: hinge loss has none'],
   [{ classes: ['1', '1.0'] }, 'listed twice'],
   [{ type: 'module' }, 'model.module: is required'],
-  [{ type: 'fm', module: 'a.mjs' }, 'takes none'],
+  [{ type: 'fm', module: 'a.mjs' }, 'model.module: is for model.type module'],
   [{ options: { a: 1 } }, 'model.options'],
   [{ loss: 'squared', keepNegatives: 0.5 }, 'no negative examples'],
 ])('%j is refused', (model, message) => {

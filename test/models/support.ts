@@ -1,9 +1,8 @@
 import { join } from 'node:path';
 import { parsePipeline } from '../../src/app/settings/parse.js';
 import { inferSpec } from '../../src/learning/inference/infer.js';
-import { createBatch } from '../../src/learning/model-type.js';
+import { createBatch, loadUserCode } from '../../src/learning/model-type.js';
 import { optimizerSettings } from '../../src/learning/optimizers/create.js';
-import { loadModelModule } from '../../src/models/module/load.js';
 import { startingBlocks } from '../../src/models/module/starting-blocks.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';
@@ -24,7 +23,7 @@ export function recordsOf(lines, layout = { format: 'libffm' }) {
 /** One worker and one shard in this thread, with a spec inferred from `sample`. */
 export async function modelInProcess(model, sample, input = {}) {
   const config = parsePipeline({ source: { simulate: {} }, model, input }, 'the test');
-  await loadModelModule(config.model.module);
+  await loadUserCode(config.model.module);
   const { spec } = inferSpec(sample, config, {}, false);
   const optimizer = optimizerSettings(config.model.optimizer, spec);
   const store = new KeyStore(optimizer);

@@ -1,4 +1,5 @@
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import '../../src/app/components.js';
 import { bytesOf, floatsOf } from '../../src/base/vectors.js';
 import { BarrierClient } from '../../src/parameter-server/barrier/client.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import '../../src/app/components.js';
 import { floatsOf, wordsOf } from '../../src/base/vectors.js';
 import { History } from '../../src/extensions/status-page/history.js';
 import { Tally } from '../../src/learning/evaluation/tally.js';

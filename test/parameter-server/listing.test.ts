@@ -1,6 +1,7 @@
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import '../../src/app/components.js';
 import { CheckpointFolder } from '../../src/parameter-server/checkpoints/folder.js';
 import { headersIn } from '../../src/parameter-server/checkpoints/saved.js';
 import { fixture, scratch, train } from '../support/cli.js';

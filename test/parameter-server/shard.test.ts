@@ -1,5 +1,6 @@
 import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import '../../src/app/components.js';
 import { bytesOf, floatsOf } from '../../src/base/vectors.js';
 import { CheckpointFolder } from '../../src/parameter-server/checkpoints/folder.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';

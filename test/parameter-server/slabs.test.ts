@@ -1,4 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import '../../src/app/components.js';
 import { plainVector } from '../../src/learning/optimizers/create.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import '../../src/app/components.js';
 import { floatsOf } from '../../src/base/vectors.js';
 import { SEGMENTS } from '../../src/learning/key-layout.js';
 import { countKeys, Entry } from '../../src/learning/model-file.js';

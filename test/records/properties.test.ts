@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import '../../src/app/components.js';
 import { Bytes } from '../../src/base/bytes.js';
 import { FreshetError } from '../../src/base/errors.js';
 import { inferSpec } from '../../src/learning/inference/infer.js';

@@ -1,6 +1,7 @@
 import avro from 'avsc';
 import { createPipeline, loadModel } from 'freshet';
 import { expect, test } from 'vitest';
+import '../../src/app/components.js';
 import { readModel, writeModel } from '../../src/learning/model-file.js';
 import { LaterColumns } from '../../src/records/features/later-columns.js';
 import { freshet, metricValue, scratch, succeed, until } from '../support/cli.js';

@@ -1,3 +1,4 @@
+import '../components.js';
 import * as z from 'zod';
 import type { Component } from '../../base/components.js';
 import { componentNamed, componentsOf } from '../../base/components.js';

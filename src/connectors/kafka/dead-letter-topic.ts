@@ -1,5 +1,5 @@
-import type { Message } from 'kafkajs';
 import type { Log } from '../../base/log.js';
+import type { Message } from '../../kafka/producer.js';
 import { BATCH_BYTES, TopicWriter } from '../../kafka/producer.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import type { DeadLetters } from '../../records/stream/dead-letters.js';

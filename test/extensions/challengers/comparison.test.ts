@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { PromotionController, winnerOf } from '../../../src/extensions/challengers/promotion-controller.js';
 import { Comparison } from '../../../src/learning/evaluation/comparison.js';
 import { scratch } from '../../support/cli.js';

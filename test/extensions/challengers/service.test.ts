@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import '../../../src/app/components.js';
 import { readModel } from '../../../src/learning/model-file.js';
 import { asTexts, grpcCall, PATIENT, PREDICT, printed, serve, withClient } from '../../serving/support.js';
 import { launchBrowser } from '../../support/browser.js';

@@ -1,4 +1,5 @@
 import { onTestFinished } from 'vitest';
+import '../../../src/app/components.js';
 import { Cluster } from '../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../src/parameter-server/client/shard-client.js';
 import { standingsIn } from '../../../src/parameter-server/model-set.js';

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createPipeline } from 'freshet';
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { readModel } from '../../../src/learning/model-file.js';
 import { freshet, scratch, start, succeed, until, weightsOf } from '../../support/cli.js';
 import { IS_SOAK } from '../../support/soak.js';

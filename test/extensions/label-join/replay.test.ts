@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { Clocks } from '../../../src/extensions/label-join/clocks.js';
 import { ReleaseLog, ReleaseStore } from '../../../src/extensions/label-join/commits.js';
 import { noCounts } from '../../../src/extensions/label-join/figures.js';

@@ -1,5 +1,6 @@
 import { cpSync, truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { countKeys } from '../../../src/learning/model-file.js';
 import { RecordWindow } from '../../../src/training/solvers/record-window.js';
 import { SavedProgress } from '../../../src/training/solvers/saved-progress.js';

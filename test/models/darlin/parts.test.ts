@@ -149,7 +149,7 @@ test('a window holds the latest records that fit, a snapshot stays as it was, an
 
 test.each([
   [{ model: { type: 'darlin', tailThreshold: 255 } }, /tailThreshold: the sketch counts up to 255/],
-  [{ model: { l1: 1 } }, /model.l1: is for model.type darlin.*; an online model has model.optimizer.l1/],
+  [{ model: { l1: 1 } }, /model.l1: is for model.type darlin.* An online model has model.optimizer.l1/],
   [{ model: { type: 'darlin', loss: 'squared' } }, /darlin solves logistic regression/],
   [{ model: { type: 'darlin' }, peers: { count: 2, index: 0 } }, /peers.count: .* give shards.addresses/],
   [{ model: { type: 'darlin' }, peers: { count: 2, index: 2 } }, /peers.index: counts from 0/],

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { readModel } from '../../../src/learning/model-file.js';
 import { metricValue, scratch, until } from '../../support/cli.js';
 import { connect, uniqueName } from '../../support/kafka/topics.js';

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { edgesOf } from '../../../src/models/gbdt/solver/bins.js';
 import { sampleFeatures } from '../../../src/models/gbdt/solver/booster.js';
 import { indexerArrays, NodeIndexer } from '../../../src/models/gbdt/solver/indexer.js';
@@ -11,7 +12,7 @@ import { seededRandom } from '../../support/statistics.js';
 const upTo = (count) => Array.from({ length: count }, (_, at) => at);
 
 function createIndexer(rows) {
-  const memory = createArena('#gbdt-kernel', (allocate) => ({
+  const memory = createArena('gbdt', (allocate) => ({
     ...indexerArrays(allocate, rows),
     sides: allocate(Uint8Array, rows),
   }));

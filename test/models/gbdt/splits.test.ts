@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { importanceOf } from '../../../src/models/gbdt/forest/describe.js';
 import { Predictors } from '../../../src/serving/predictors.js';
 import { seededRandom } from '../../support/statistics.js';

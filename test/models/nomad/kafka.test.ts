@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { idText } from '../../../src/models/nomad/id-table.js';
 import { readRatings } from '../../../src/models/nomad/stream/checkpoint.js';
 import { withClient } from '../../serving/support.js';

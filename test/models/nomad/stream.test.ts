@@ -1,6 +1,7 @@
 import { readdirSync, truncateSync } from 'node:fs';
 import { createPipeline, loadModel } from 'freshet';
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { readModel } from '../../../src/learning/model-file.js';
 import { scratch } from '../../support/cli.js';
 import { planted } from './support.js';

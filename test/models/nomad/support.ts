@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
+import '../../../src/app/components.js';
 import { Notifier } from '../../../src/base/waiting.js';
 import { Crew } from '../../../src/models/nomad/solver/crew.js';
 import { startThread } from '../../../src/models/nomad/solver/hands.js';

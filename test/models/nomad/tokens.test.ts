@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import '../../../src/app/components.js';
 import { IdTable, idText } from '../../../src/models/nomad/id-table.js';
 import { Columns } from '../../../src/models/nomad/solver/columns.js';
 import { NoiseGauge } from '../../../src/models/nomad/solver/gauges.js';
@@ -38,8 +39,9 @@ function replay({ log, users, items }, [left, right], owners, traces, task) {
     const ofItem = items.counts[log.items[at]];
     const moved = (own, other, share) =>
       own.factors.map((w, k) => w - step * (error * other.factors[k] + l2 * Math.sqrt(share) * w));
-    user.factors = moved(user, item, perUser / ofUser);
+    const userFactors = moved(user, item, perUser / ofUser);
     item.factors = moved(item, user, perItem / ofItem);
+    user.factors = userFactors;
     for (const [row, n] of [
       [user, ofUser],
       [item, ofItem],

@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import '../../../src/app/components.js';
 import { CheckpointFolder } from '../../../src/parameter-server/checkpoints/folder.js';
 import { headersIn } from '../../../src/parameter-server/checkpoints/saved.js';
 import { ShardState } from '../../../src/parameter-server/shard/state.js';

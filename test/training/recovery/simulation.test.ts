@@ -1,5 +1,6 @@
 import { beforeAll, expect, test, vi } from 'vitest';
 // Trainers load it lazily, and a simulated clock would run out while they did.
+import '../../../src/app/components.js';
 import '../../../src/extensions/challengers/model-set.js';
 import { Coverage } from '../../../src/records/stream/ranges.js';
 import { IS_SOAK } from '../../support/soak.js';

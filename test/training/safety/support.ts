@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
+import '../../../src/app/components.js';
 import { peekModel } from '../../../src/learning/model-file.js';
 import { until } from '../../support/cli.js';
 

@@ -1,7 +1,7 @@
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { floatsOf } from '../../../src/base/vectors.js';
 import { Entry, entryWeights, entryWords } from '../../../src/learning/model-file.js';
-import { loadModelModule } from '../../../src/models/module/load.js';
+import { loadUserCode } from '../../../src/learning/model-type.js';
 import { Cluster } from '../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../src/parameter-server/client/shard-client.js';
 import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shard.js';
@@ -44,7 +44,7 @@ const workers = [];
  */
 export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
   const config = parsePipeline(settings, 'the test');
-  await loadModelModule(config.model.module);
+  await loadUserCode(config.model.module);
   const shards = given ?? (await openShards(config.shards.count ?? 1));
   const links = [];
   const connect = () =>

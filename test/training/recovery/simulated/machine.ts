@@ -1,3 +1,4 @@
+import '../../../../src/app/components.js';
 import { DamagedFile, jsonOf } from '../../../../src/base/container.js';
 import { failure } from '../../../../src/base/errors.js';
 import { sleep } from '../../../../src/base/waiting.js';

@@ -1,3 +1,4 @@
+import '../../../../src/app/components.js';
 import { sleep } from '../../../../src/base/waiting.js';
 import { Cluster } from '../../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../../src/parameter-server/client/shard-client.js';

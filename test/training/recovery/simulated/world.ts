@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { vi } from 'vitest';
+import '../../../../src/app/components.js';
 import { pipelineSchema } from '../../../../src/app/settings/schema.js';
 import { sleep } from '../../../../src/base/waiting.js';
 import { Entry } from '../../../../src/learning/model-file.js';
