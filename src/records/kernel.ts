@@ -13,7 +13,7 @@ export type Pass = [
 ];
 
 /** The functions of assembly/, where each is described. Booleans cross as 0 and 1. */
-interface Functions {
+export interface KernelFunctions {
   scanVw(from: number, to: number, node: number, size: number, limit: number): number;
   scanCells(from: number, to: number, node: number, size: number, limit: number, separator: number): number;
   scanJson(from: number, to: number, node: number, size: number, limit: number): number;
@@ -77,7 +77,7 @@ type Region =
   | 'logits'
   | 'wideValues';
 
-type Exports = Functions & Record<Region | 'gap', { value: number }> & { memory: { buffer: ArrayBuffer } };
+type Exports = KernelFunctions & Record<Region | 'gap', { value: number }> & { memory: { buffer: ArrayBuffer } };
 
 /** Node's type declarations leave WebAssembly to the browser's. */
 declare const WebAssembly: {
@@ -108,7 +108,7 @@ export function prepareKernels(count: number): void {
  * never grows, so views of it stay valid; the system gives it pages only as they are touched.
  */
 export class Kernel {
-  readonly call: Functions;
+  readonly call: KernelFunctions;
   /** Where a function leaves what does not fit in its return value. */
   readonly results: Int32Array;
   private readonly exports: Exports;
