@@ -3,6 +3,7 @@ import type { ShardGroup } from '../../training/shard-group.js';
 import type { GuardEvent } from './guard.js';
 import { Guard } from './guard.js';
 import { guardMetrics } from './metrics.js';
+import { guardPanel } from './panel.js';
 import type { GuardConfig } from './settings.js';
 
 export async function startGuard(run: RunContext): Promise<RunningExtension> {
@@ -24,6 +25,7 @@ export async function startGuard(run: RunContext): Promise<RunningExtension> {
     problems: () => guard.problems(),
     watchBatch: (batch) => guard.watch(batch),
     status: () => ({ guard: guard.status() }),
+    panel: (loss) => guardPanel(guard.status(), loss),
     defineMetrics(define) {
       for (const [name, help, read] of guardMetrics(guard)) define(name, help, [], read);
     },

@@ -5,8 +5,8 @@ import type { StrongFeature } from '../../learning/model.js';
 import type { ModelStanding } from '../../parameter-server/model-set.js';
 import type { Role } from '../../records/features/columns.js';
 import type { Layout, Loss } from '../../records/spec.js';
+import type { Panel } from '../../training/monitoring/panel.js';
 import type { RejectedRecord } from '../../training/monitoring/view.js';
-import type { GuardStatus } from '../guard/metrics.js';
 
 /* What the status page is sent. It is between the page and its own server, so it may change with any release. */
 
@@ -44,8 +44,10 @@ export interface ModelReport {
   examples: number;
   version: string;
   columns: { name: string; role: Role; center: number }[];
-  /** Of a tree model, whose strongest features are whole columns: the names of some categories that it splits on. */
-  splitValues: string[];
+  /** Whether the strongest features are whole columns ranked by the gain of their splits, and not weights. */
+  isRankedByGain: boolean;
+  /** Features as `column=value`, for the suggested record. */
+  sampleFeatures: string[];
 }
 
 export interface TrainerReport {
@@ -55,10 +57,9 @@ export interface TrainerReport {
   curves?: Curves;
   missing: { column: string; share: number }[];
   readsTopic: boolean;
-  guard?: GuardStatus;
   sliceColumn?: string;
-  /** Of a label join on topics: the examples that wait, and the longest silence of the outcomes that they wait for. */
-  waiting?: { examples: number; silentSeconds: number };
+  /** What the running extensions show. */
+  panels: Panel[];
   /** A solver's figures, by their names. */
   solver?: [name: string, text: string][];
   slices: (Figures & { value: string })[];

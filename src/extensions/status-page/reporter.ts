@@ -1,23 +1,24 @@
+import { componentNamed } from '../../base/components.js';
 import type { Health } from '../../base/health.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
 import type { StrongFeature } from '../../learning/model.js';
 import { standingsIn } from '../../parameter-server/model-set.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
+import { supports } from '../../records/model-input.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
+import type { DisplayedModelType } from '../../training/monitoring/panel.js';
 import { describeSolver } from '../../training/monitoring/solver-figures.js';
 import type { PipelineView } from '../../training/monitoring/view.js';
 import { watchedColumns } from '../../training/workers/data-profile.js';
-import type { GuardStatus } from '../guard/metrics.js';
-import type { JoinFigures } from '../label-join/figures.js';
 import { History } from './history.js';
 import { type RankedModel, Ranking } from './ranking.js';
 import type { ModelReport, Moment, Report, ShardReport, TrainerReport } from './report.js';
 
 /** The figures of fewer examples are noise, which would set the scale of a chart. */
 const LEAST_CHARTED = 100;
-const SPLIT_VALUES_SENT = 200;
+const MAX_SAMPLE_FEATURES = 200;
 const RATE_SECONDS = 5;
 
 /** A process that answers predictions, as the status page sees it. */
@@ -36,11 +37,18 @@ export interface ServerView {
 
 function describeModel({ spec, examples, version }: NonNullable<ReturnType<ServerView['model']>>): ModelReport {
   const columns = watchedColumns(spec).map(({ name, role, center }) => ({ name, role, center }));
-  const splitValues = (spec.forest?.features ?? [])
-    .flatMap((feature) => ('categories' in feature ? (feature.categories[0]?.name ?? []) : []))
-    .slice(0, SPLIT_VALUES_SENT);
-  const { format } = spec.feed ?? spec.layout;
-  return { type: spec.type, loss: spec.loss, format, examples, version, columns, splitValues };
+  const { type, loss } = spec;
+  const features = componentNamed<DisplayedModelType>('model', type).sampleFeatures?.(spec) ?? [];
+  return {
+    type,
+    loss,
+    format: (spec.feed ?? spec.layout).format,
+    examples,
+    version,
+    columns,
+    isRankedByGain: supports(type, 'rawValues'),
+    sampleFeatures: features.slice(0, MAX_SAMPLE_FEATURES),
+  };
 }
 
 function isStale({ learning, lastExampleAt }: Health): boolean {
@@ -48,24 +56,17 @@ function isStale({ learning, lastExampleAt }: Health): boolean {
   return lastExampleAt === undefined || Date.now() - Date.parse(lastExampleAt) >= IDLE_AFTER_MS;
 }
 
-function describeTrainer(view: PipelineView): TrainerReport {
+function describeTrainer(view: PipelineView, loss: Loss | undefined): TrainerReport {
   const { totals, data, rejections, solver, source } = view;
-  const { guard, join }: { guard?: GuardStatus; join?: JoinFigures } = Object.assign(
-    {},
-    ...view.extensions.map((extension) => extension.status?.()),
-  );
-  const { waiting, stalls = [] } = join ?? {};
-  const silentSeconds = Math.max(0, ...stalls.map((stall) => stall.silentSeconds));
   return {
     readsTopic: source?.lag !== undefined,
-    guard,
     examples: totals.examples,
     rejected: totals.rejected,
     latestRejected: rejections?.latest ?? [],
     curves: totals.curves(),
     missing: data?.missing() ?? [],
     solver: solver && describeSolver(solver),
-    waiting: waiting && { examples: waiting.examples, silentSeconds },
+    panels: view.extensions.flatMap((extension) => extension.panel?.(loss) ?? []),
     sliceColumn: data?.settings.by,
     slices: data?.slices() ?? [],
   };
@@ -114,7 +115,7 @@ export class Reporter {
       rolling: this.rolling(),
       isStale: isStale(health),
       contest: this.contest(),
-      trainer: server.trainer && describeTrainer(server.trainer),
+      trainer: server.trainer && describeTrainer(server.trainer, this.loss()),
       shards: this.shards(),
       strongest,
       rankedAt,

@@ -2,9 +2,11 @@ import type { DefineMetric } from '../../base/metrics.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
 import type { Meter } from '../../parameter-server/rpc/traffic-meter.js';
+import type { Loss } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
 import type { MonitoredTrainer } from '../../serving/health-monitor.js';
 import type { DataWatch } from './data-watch.js';
+import type { Panel } from './panel.js';
 import type { RefitView, SolverFigures } from './solver-figures.js';
 import type { Totals } from './totals.js';
 
@@ -15,10 +17,11 @@ export interface HeldOutView {
   readonly failures: number;
 }
 
-/** What a started extension adds to `/metrics` and to `/v1/status`. */
+/** What a started extension adds to `/metrics`, to `/v1/status` and to the status page. */
 export interface ExtensionView {
   defineMetrics?(define: DefineMetric): void;
   status?(): object;
+  panel?(loss: Loss | undefined): Panel | undefined;
 }
 
 export interface RejectedRecord {
@@ -41,14 +44,14 @@ export interface PipelineView extends MonitoredTrainer {
   readonly extensions: ExtensionView[];
   readonly solver?: SolverFigures;
   readonly refit?: RefitView;
-  /** Counts the bytes of links that have filters. */
+  /** Counts the bytes on shard connections that have filters. */
   readonly meter?: Meter;
   workerActivity(): { active: number; idle: number }[];
 }
 
 export const isPaused = (view: PipelineView): boolean => view.shardStatuses()[0]?.paused === true;
 
-/** The figures of all trainers together, which shard 0 keeps. A solver's window has one trainer. */
+/** Returns the quality over all trainers, which shard 0 keeps. A solver has one trainer, and keeps its own. */
 export function clusterQuality(view: PipelineView): Quality | undefined {
   if (view.solver) return view.totals.quality();
   const quality = view.shardStatuses()[0]?.quality;

@@ -1,5 +1,3 @@
-import type { Loss } from '../../../records/spec.js';
-
 const NONE = '–';
 
 function formatter(options: Intl.NumberFormatOptions): (value: number | undefined) => string {
@@ -20,11 +18,6 @@ export const percent = formatter({ style: 'percent', maximumSignificantDigits: 3
 
 export const counted = (number: number | undefined, noun: string): string =>
   `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
-
-export function lossName(loss: Loss | undefined): string {
-  if (loss === 'squared') return 'squared error';
-  return loss === 'hinge' || loss === 'squaredHinge' ? 'hinge loss' : 'log loss';
-}
 
 export const size = (bytes: number | undefined): string =>
   bytes === undefined ? NONE : bytes < 2 ** 20 ? `${count(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;

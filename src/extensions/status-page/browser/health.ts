@@ -27,7 +27,7 @@ const STATES: Record<NonNullable<Health['learning']> | 'serving', [state: string
 const ANSWERS: Record<Health['serving'], string> = {
   live: 'Predictions come from the live model.',
   file: 'Predictions come from the model file.',
-  snapshot: 'Predictions come from the guard’s snapshot.',
+  snapshot: 'Predictions come from the last good snapshot.',
   none: 'Predictions are refused.',
 };
 

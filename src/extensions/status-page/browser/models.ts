@@ -1,6 +1,7 @@
+import { lossName } from '../../../training/monitoring/panel.js';
 import type { Report } from '../report.js';
 import { type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
-import { count, lossName, percent, precise, signed } from './format.js';
+import { count, percent, precise, signed } from './format.js';
 
 type Standing = NonNullable<Report['contest']>['models'][number];
 

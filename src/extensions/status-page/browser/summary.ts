@@ -3,9 +3,9 @@ import type { Report } from '../report.js';
 import { HEADLINES } from './charts.js';
 import { element, fill, find } from './dom.js';
 import { age, compact, count, counted, duration, moment, percent, precise } from './format.js';
-import { guardTiles } from './guard.js';
+import { panelTiles } from './panels.js';
 
-export interface Tile {
+interface Tile {
   label: string;
   figure: string;
   note: string;
@@ -58,13 +58,6 @@ function lagTile({ trainer, now: { lagRecords, lagSeconds } }: Report): Tile {
   return { label, figure: compact(lagRecords), note: `${lagRecords === 1 ? 'record' : 'records'}${events}` };
 }
 
-function waitingTiles({ trainer }: Report): Tile[] {
-  if (!trainer?.waiting) return [];
-  const { examples, silentSeconds } = trainer.waiting;
-  const note = silentSeconds < 10 ? 'for their outcomes' : `for outcomes, silent for ${duration(silentSeconds)}`;
-  return [{ label: 'Waiting', figure: compact(examples), note }];
-}
-
 /** The count starts anew with the process, while the rolling figures beside it do not. */
 function rejectedTile(report: Report): Tile {
   const rejected = rejectedInAll(report);
@@ -84,9 +77,9 @@ function trainerTiles(report: Report, trainer: NonNullable<Report['trainer']>): 
       note: `${count(trainer.examples)} since the start`,
     },
     lagTile(report),
-    ...waitingTiles(report),
+    ...panelTiles(report, 'source'),
     rejectedTile(report),
-    ...guardTiles(report),
+    ...panelTiles(report, 'model'),
     ...solverTiles,
   ];
 }

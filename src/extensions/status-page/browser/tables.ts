@@ -1,7 +1,8 @@
 import type { Loss } from '../../../records/spec.js';
+import { lossName } from '../../../training/monitoring/panel.js';
 import type { Report, TrainerReport } from '../report.js';
 import { bar, type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
-import { age, count, counted, lossName, moment, percent, precise, signed, size } from './format.js';
+import { age, count, counted, moment, percent, precise, signed, size } from './format.js';
 import { isRejectingNow, rejectedInAll } from './summary.js';
 
 const FEATURES_SHOWN = 12;
@@ -51,13 +52,12 @@ const gainsTable = (features: Effect[]): Content =>
 function strongestNote({ strongest, rankedAt, model, loss, health, now }: Report): string {
   if (!strongest) return 'They are being ranked';
   if (strongest.length === 0)
-    return model?.type === 'gbdt'
+    return model?.isRankedByGain
       ? 'The trees have no split'
       : 'No feature has a name yet. With model.names at 0, none is kept.';
-  const meaning =
-    model?.type === 'gbdt'
-      ? 'Each one’s share of the gain of all splits'
-      : `What each adds to ${SCORE_NAMES[model?.loss ?? loss ?? 'logistic']}`;
+  const meaning = model?.isRankedByGain
+    ? 'Each one’s share of the gain of all splits'
+    : `What each adds to ${SCORE_NAMES[model?.loss ?? loss ?? 'logistic']}`;
   const whose = health.serving === 'snapshot' ? ', in the served snapshot' : '';
   return `${meaning}${whose}${rankedAt ? `, as of ${age(rankedAt, now.time)} ago` : ''}`;
 }
@@ -67,7 +67,7 @@ function drawStrongest(report: Report): void {
   const effects = strongest
     .slice(0, FEATURES_SHOWN)
     .map((feature): Effect => ({ ...feature, name: feature.name ?? `(key ${feature.key})` }));
-  const rows = model?.type === 'gbdt' ? gainsTable(effects) : effectsTable('Effect', effects);
+  const rows = model?.isRankedByGain ? gainsTable(effects) : effectsTable('Effect', effects);
   show('strongest', (model !== undefined || effects.length > 0) && strongestNote(report), rows);
 }
 

@@ -139,5 +139,5 @@ export function drawForm(report: Report): void {
   find('#try').hidden = !model;
   if (!model || isTouched) return;
   const strongest = (report.strongest ?? []).flatMap(({ name }) => name?.split(' × ') ?? []);
-  record.value = suggestion(model, [...strongest, ...model.splitValues]);
+  record.value = suggestion(model, [...strongest, ...model.sampleFeatures]);
 }

@@ -1,0 +1,55 @@
+import type { PanelCard, PanelText, PanelTile } from '../../../training/monitoring/panel.js';
+import type { Report } from '../report.js';
+import { element, fill, find, showCard, type TableColumn, table } from './dom.js';
+import { age, compact, count, counted, duration, moment, percent, precise } from './format.js';
+
+/* Draws the tiles and cards that extensions supply. */
+
+const FORMATS = { count, compact, precise, percent, duration };
+
+function formatText(text: PanelText, now: number): string {
+  if (typeof text === 'string') return text;
+  if (Array.isArray(text)) return text.map((part) => formatText(part, now)).join('');
+  const { format, value, noun } = text;
+  if (format === 'age') return value === undefined ? count(value) : age(value, now);
+  if (format === 'time') return value === undefined ? count(value) : moment(value, now);
+  return noun ? counted(value, noun) : FORMATS[format](value);
+}
+
+export function panelTiles(
+  { trainer, now }: Report,
+  about: PanelTile['about'],
+): Record<'label' | 'figure' | 'note', string>[] {
+  return (trainer?.panels ?? [])
+    .flatMap(({ tiles }) => tiles.filter((tile) => tile.about === about))
+    .map(({ label, figure, note }) => ({
+      label,
+      figure: formatText(figure, now.time),
+      note: formatText(note, now.time),
+    }));
+}
+
+function drawCard({ id, title, note, headings, rows, conclusion }: PanelCard, now: number): void {
+  if (!document.getElementById(id)) {
+    const card = element('section', 'card', element('h2', ''), element('p', 'note'), element('div', 'rows'));
+    card.id = id;
+    find('#cards').append(card);
+  }
+  const columns = headings.map(
+    (heading, index): TableColumn<PanelText[]> => [
+      heading,
+      index === 0 ? 'name' : 'number',
+      (row) => formatText(row[index], now),
+    ],
+  );
+  showCard(id, formatText(note, now), title);
+  fill(find(`#${id} .rows`), table(columns, rows), element('p', 'verdict', formatText(conclusion, now)));
+}
+
+export function drawPanelCards({ trainer, now }: Report): void {
+  const cards = trainer?.panels.flatMap(({ card }) => card ?? []) ?? [];
+  for (const shown of document.querySelectorAll('#cards .card')) {
+    if (!cards.some(({ id }) => id === shown.id)) shown.remove();
+  }
+  for (const card of cards) drawCard(card, now.time);
+}
