@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Log } from '../base/log.js';
+import { answerList } from './list-requests.js';
 import type { ServingMetrics } from './metrics.js';
-import { answerList, type ListMethod } from './recommending.js';
+import type { ListMethod } from './recommending.js';
 import { lateRefusal } from './refusal.js';
 import type { Answer, Caller, Method, PredictionService } from './service.js';
 import { unknownFieldsOf } from './unknown-fields.js';

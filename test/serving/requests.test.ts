@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { queryOf } from '../../src/serving/http-routes.js';
+import { queryOf } from '../../src/serving/http-request.js';
 import { InstanceReader, recordsOf } from '../../src/serving/instances.js';
 import { Refusal } from '../../src/serving/refusal.js';
 

@@ -1,7 +1,8 @@
 import { messageOf } from '../../base/errors.js';
 import { toJsonText } from '../../records/formats/json-text.js';
 import type { Query } from '../../serving/instances.js';
-import { answerList, type ListMethod } from '../../serving/recommending.js';
+import { answerList } from '../../serving/list-requests.js';
+import type { ListMethod } from '../../serving/recommending.js';
 import { Refusal } from '../../serving/refusal.js';
 import type { Method, PredictionService, ServiceLimits } from '../../serving/service.js';
 import { unknownFieldsOf } from '../../serving/unknown-fields.js';
