@@ -145,7 +145,7 @@ export class PendingPush implements Exchange {
       );
       watch.book('push');
       const concluded = await conclude({ ...last, wasLate: admission.wasLate }, pushes, false);
-      return [...outcomes.map((outcome) => ({ ...outcome, fate: concluded.status })), concluded];
+      return [...outcomes.map((outcome) => ({ ...outcome, status: concluded.status })), concluded];
     } catch (error) {
       return [{ ...emptyResult('lost', last?.epoch ?? 0), error: toPortable(error) }];
     } finally {

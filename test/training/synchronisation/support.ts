@@ -42,7 +42,7 @@ const workers = [];
  * Runs the production stream to its end with shards and workers on this thread. It gives each
  * key's weights and count, and the outcomes.
  */
-export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
+export async function learn(settings, { shards: given, stop, onOutcome, shardTimeout = 10_000 } = {}) {
   const config = parsePipeline(settings, 'the test');
   await loadUserCode(config.model.module);
   const shards = given ?? (await openShards(config.shards.count ?? 1));
@@ -73,7 +73,7 @@ export async function learn(settings, { shards: given, stop, onOutcome } = {}) {
       cluster,
       credit,
       log: QUIET,
-      shardTimeout: 10_000,
+      shardTimeout,
       stop: stop ?? new AbortController().signal,
       pool: {
         size: team.length,
