@@ -29,7 +29,11 @@ export class AttemptControl {
   private readonly unlink: () => void;
   private error: unknown;
 
-  constructor(stop: AbortSignal) {
+  constructor(
+    stop: AbortSignal,
+    /** Reports a batch or a heartbeat that succeeded, which shows that any outage is over. */
+    readonly onProgress: () => void,
+  ) {
     const [reading, unlink] = linkedAbort(stop, this.failed);
     this.readingEnded = reading.signal;
     this.unlink = unlink;
@@ -105,9 +109,10 @@ async function startAttempt(
 export function runAttempt<Result>(
   setup: PipelineSetup,
   trainerId: string,
+  onProgress: () => void,
   learn: (attempt: Attempt) => Observable<Result>,
 ): Observable<Result> {
-  const control = new AttemptControl(setup.stop);
+  const control = new AttemptControl(setup.stop, onProgress);
   return defer(() => startAttempt(setup, trainerId, control)).pipe(
     mergeMap((attempt) => (attempt ? learn(attempt) : EMPTY)),
     tap({ error: () => control.abandon(), unsubscribe: () => control.abandon() }),

@@ -47,7 +47,6 @@ async function sendHeartbeat({ source, cluster, heartbeat }: PipelineSetup, isLa
 export function checkpointEvery<Result>(
   schedule: CheckpointSchedule,
   { setup, control }: Attempt,
-  onProgress: () => void,
 ): MonoTypeOperatorFunction<Result> {
   const { config, cluster, log } = setup;
 
@@ -59,7 +58,7 @@ export function checkpointEvery<Result>(
         .catch((error: unknown) => log.warn(`No aligned checkpoint was taken: ${messageOf(error)}`));
     }
     await sendHeartbeat(setup, false);
-    onProgress();
+    control.onProgress();
   }
 
   let lastTick: Promise<unknown> = Promise.resolve();

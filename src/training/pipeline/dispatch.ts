@@ -31,6 +31,13 @@ export function dispatch({ dispatcher, batchSizes, control }: Attempt): Operator
     mergeAll(),
     // A batch that was folded into a pending push is reported once that push is sent.
     filter(({ status }) => status !== 'folded'),
-    tap((result) => (result.error ? control.fail(fromPortable(result.error)) : batchSizes.heard(result))),
+    tap((result) => {
+      if (result.error) {
+        control.fail(fromPortable(result.error));
+        return;
+      }
+      batchSizes.heard(result);
+      control.onProgress();
+    }),
   );
 }

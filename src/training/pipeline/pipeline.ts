@@ -22,10 +22,10 @@ export function trainingPipeline(setup: PipelineSetup): Observable<BatchResult> 
   // The schedule outlasts an attempt, or frequent rebalances would postpone every aligned checkpoint.
   const schedule = new CheckpointSchedule(config.state.alignEvery);
 
-  const learn = (attempt: Attempt, onProgress: () => void): Observable<BatchResult> =>
-    batches(attempt).pipe(dispatch(attempt), checkpointEvery(schedule, attempt, onProgress));
+  const learn = (attempt: Attempt): Observable<BatchResult> =>
+    batches(attempt).pipe(dispatch(attempt), checkpointEvery(schedule, attempt));
 
-  return follow((onProgress) => runAttempt(setup, trainerId, (attempt) => learn(attempt, onProgress)), {
+  return follow((onProgress) => runAttempt(setup, trainerId, onProgress, learn), {
     activity: 'Learning',
     timeout: shardTimeout,
     remedy: 'Check that the shards run and that shards.tls fits them, or raise shards.timeout.',
