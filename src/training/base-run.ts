@@ -24,6 +24,7 @@ import type { RunContext, RunEnd, RunEvent, RunningExtension } from './run-conte
 import type { Summary, TrainerOptions } from './run-contract.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import type { ShardGroup } from './shard-group.js';
+import { supervised } from './supervised.js';
 import type { BatchResult } from './workers/batch-result.js';
 
 export const wantsListeners = ({ http, admin, grpc, serving }: PipelineConfig, options: TrainerOptions): boolean =>
@@ -66,6 +67,8 @@ export abstract class BaseRun implements PipelineView {
   protected readonly results$ = new Subject<BatchResult>();
   protected readonly events$ = new Subject<RunEvent>();
   protected server: Server | undefined;
+  /** Aborts, with the error as its reason, when a subscriber of `results$` or `events$` throws. */
+  private readonly failure = new AbortController();
 
   constructor(
     protected readonly config: PipelineConfig,
@@ -77,7 +80,10 @@ export abstract class BaseRun implements PipelineView {
 
   async run(): Promise<Summary> {
     try {
-      return await this.learn();
+      const summary = await this.learn();
+      // Concluding emits events too.
+      this.failure.signal.throwIfAborted();
+      return summary;
     } finally {
       this.standstill = interruptedBy('the run is ending');
       // Requests that are under way still need the model, so its callers are closed first.
@@ -90,24 +96,25 @@ export abstract class BaseRun implements PipelineView {
 
   protected async startExtensions(model: Pick<RunContext, 'shards' | 'latestFit'>): Promise<RunContext> {
     const { config, options, results$, events$ } = this;
+    const fail = (error: unknown): void => this.failure.abort(error);
     const context: RunContext = {
       ...model,
       config,
       log: options.log,
       view: this,
-      results$,
-      events$,
+      results$: supervised(results$, fail),
+      events$: supervised(events$, fail),
       emit: (event) => events$.next(event),
       switchServedModel: () => this.switchServedModel(),
       onClose: (cleanup) => this.scope.onClose(cleanup),
     };
-    events$.subscribe((event) => event.type === 'notice' && options.observer?.notice(event.notice));
+    context.events$.subscribe((event) => event.type === 'notice' && options.observer?.notice(event.notice));
     for (const extension of enabledExtensions(config))
       if (extension.start) this.extensions.push(await extension.start(context));
     return context;
   }
 
-  /** Opens any listeners, and returns the signal to stop by. A listener that fails aborts that signal too. */
+  /** Opens any listeners, and returns the signal to stop by. A failed listener or subscriber aborts that signal too. */
   protected async startServing(context: RunContext, model: ShardGroup | ModelSource): Promise<AbortSignal> {
     const { config, options } = this;
     if (wantsListeners(config, options)) {
@@ -116,7 +123,13 @@ export abstract class BaseRun implements PipelineView {
       this.server = await startServer(context, model, commands);
     }
     await options.observer?.started(model, this.server?.urls);
-    return this.server ? AbortSignal.any([options.stop, this.server.failed]) : options.stop;
+    return AbortSignal.any([options.stop, this.failure.signal, ...(this.server ? [this.server.failed] : [])]);
+  }
+
+  /** A failed listener or subscriber first stops the run cleanly, with a last checkpoint. This then throws its error. */
+  protected throwIfFailed(): void {
+    this.server?.failed.throwIfAborted();
+    this.failure.signal.throwIfAborted();
   }
 
   protected async switchServedModel(): Promise<void> {

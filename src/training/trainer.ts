@@ -73,7 +73,7 @@ export class Trainer extends BaseRun {
     const results = trainingPipeline(await this.pipelineSetup(opened));
     const endProgress = await showProgress(this, log, wantsBar && opened.source.isFinite);
     await results.forEach((result) => void this.observe(result, opened)).finally(endProgress);
-    this.server?.failed.throwIfAborted();
+    this.throwIfFailed();
     return this.conclude(opened);
   }
 
@@ -119,6 +119,8 @@ export class Trainer extends BaseRun {
     const rejections = await this.openRejections();
     pool.onRejected = (records) =>
       rejections.take(records.map((bad) => ({ ...bad, at: source.trace?.(bad.at) ?? bad.at })));
+    // Busy workers use all that was opened after them, so they must end first.
+    scope.own(pool);
     return {
       shards,
       workersOpen,

@@ -117,7 +117,7 @@ export class SolverRun extends BaseRun {
         ? this.fitOnce(intake)
         : this.refitWindow(intake)
     ).finally(endProgress);
-    if (stop.aborted && !options.stop.aborted) throw stop.reason;
+    this.throwIfFailed();
     const summary: Summary = {
       ...totals.summary(),
       ...fit?.figures,
