@@ -1,9 +1,23 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type MessagePort, parentPort } from 'node:worker_threads';
-import { toPortable } from '../../base/errors.js';
+import { type PortableError, toPortable } from '../../base/errors.js';
 import { ThreadCalls } from '../../runtime/threads.js';
-import type { ParentCalls, WorkerCalls } from './solver/hands.js';
-import { NomadWorker } from './solver/worker.js';
+import type { Holding, Order, Report } from './solver/messages.js';
+import { NomadWorker, type Opening } from './solver/worker.js';
+
+export interface WorkerCalls {
+  open(opening: Opening): void;
+  obey(order: Order): void;
+  run(_: undefined): void;
+  /** Resolves once the worker has stopped and has reported all its work. */
+  halt(_: undefined): Promise<void>;
+  holding(_: undefined): Holding;
+}
+
+export interface ParentCalls {
+  report(report: Report): Promise<void>;
+  fail(error: PortableError): void;
+}
 
 /** Orders and reports get their turn this often. */
 const SLICE_MS = 2;

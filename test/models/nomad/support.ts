@@ -3,7 +3,6 @@ import { onTestFinished } from 'vitest';
 import '../../../src/app/components.js';
 import { Notifier } from '../../../src/base/waiting.js';
 import { Crew } from '../../../src/models/nomad/solver/crew.js';
-import { startThread } from '../../../src/models/nomad/solver/hands.js';
 import { RatingStore } from '../../../src/models/nomad/solver/ledger.js';
 import { Site } from '../../../src/models/nomad/solver/site.js';
 import { NomadWorker } from '../../../src/models/nomad/solver/worker.js';
@@ -105,11 +104,16 @@ export async function startCrew(ledger, task, workers, { random = chance(1), spe
       holding: () => stepper.worker.holding(),
     };
     steppers.push(stepper);
-    return { calls: { call: async (name, argument) => calls[name](argument) }, close: async () => {} };
+    return { call: async (name, argument) => calls[name](argument) };
   }
-  const startWorker = speeds ? startStepper : startThread;
+  const startSteppers = (count, parent) => ({
+    workers: Array.from({ length: count }, () => startStepper(parent)),
+    failed: new AbortController().signal,
+    close: async () => {},
+  });
+  const startWorkers = speeds && startSteppers;
   const sites = workers.map(
-    (_, index) => new Site({ peers: peersOf(index), workers, memoryLimit: MEMORY, startWorker }),
+    (_, index) => new Site({ peers: peersOf(index), workers, memoryLimit: MEMORY, startWorkers }),
   );
   let isOver = false;
   const world = (async () => {

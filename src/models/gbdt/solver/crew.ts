@@ -1,10 +1,9 @@
-import { Worker } from 'node:worker_threads';
 import type { Log } from '../../../base/log.js';
 import { writeLine } from '../../../base/log.js';
-import { builtFile } from '../../../base/package-files.js';
 import type { SchemaLookup } from '../../../records/schemas/lookup.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
-import { ThreadCalls } from '../../../runtime/threads.js';
+import type { ThreadCalls } from '../../../runtime/threads.js';
+import { WorkerGroup } from '../../../runtime/worker-group.js';
 import type { ParentCalls, TreeThread } from '../thread.js';
 import type { Problem } from './booster.js';
 import { longestMessage } from './division.js';
@@ -19,7 +18,7 @@ export class Crew {
   readonly hands: Hand[];
   /** Rejects if an exchange with the peers fails, which leaves the threads waiting. */
   readonly broken: Promise<never>;
-  private readonly threads: Worker[];
+  private readonly group: WorkerGroup<TreeThread>;
   private onRelay = async (): Promise<void> => {};
 
   constructor(
@@ -37,8 +36,8 @@ export class Crew {
       findSchemas: schemas.find,
       relay: () => this.onRelay().catch(fail),
     };
-    this.threads = Array.from({ length: workers }, () => new Worker(builtFile('threads/gbdt.js')));
-    this.hands = this.threads.map((thread) => new ThreadCalls(thread, offered));
+    this.group = new WorkerGroup('gbdt', workers, offered);
+    this.hands = this.group.workers;
   }
 
   all<Result>(ask: (hand: Hand, index: number) => Promise<Result>): Promise<Result[]> {
@@ -60,6 +59,6 @@ export class Crew {
 
   async close(): Promise<void> {
     this.schemas.cancel();
-    await Promise.all(this.threads.map((thread) => thread.terminate()));
+    await this.group.close();
   }
 }

@@ -1,17 +1,16 @@
 import { basename } from 'node:path';
 import { failure, isInterruption, messageOf } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { sleep, unlessAborted } from '../../../base/waiting.js';
+import { retry } from '../../../base/retry.js';
+import { unlessAborted } from '../../../base/waiting.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { joinPeers } from '../../../training/solvers/join-peers.js';
-import { startThread } from './hands.js';
 import type { Ending } from './messages.js';
 import { Site } from './site.js';
 
 /** Rises when a message changes in a way that another release would misread. */
 const PROTOCOL = 1;
-const PAUSE_MS = 100;
 
 export interface Attendance {
   config: PipelineConfig;
@@ -30,24 +29,31 @@ async function attend(
   const { files, kafka } = config.source;
   // Only the lead reads, so another's data would be passed over if it were not the same.
   const job = { release: PROTOCOL, source: kafka?.topic ?? files?.map((path) => basename(path)) };
-  for (; !stop.aborted; await sleep(PAUSE_MS, stop)) {
-    let [peers, site]: [Peers?, Site?] = [];
+  const isPeerLoss = (error: unknown): boolean => isInterruption(error) && config.peers !== undefined;
+  const runSession = async (): Promise<void> => {
+    let peers: Peers | undefined;
+    let site: Site | undefined;
     let problem: unknown = failure('it was stopped');
     try {
       peers = await joinPeers(config, job, log, stop);
       const counts = peers && (await unlessAborted(allGather(peers, workers), stop));
       if (!peers || !counts) return;
-      site = new Site({ peers, workers: counts, memoryLimit, startWorker: startThread });
-      return await work(site);
+      site = new Site({ peers, workers: counts, memoryLimit });
+      await work(site);
     } catch (error) {
       problem = error;
-      if (!isInterruption(error) || !config.peers) throw error;
-      log.warn(`${messageOf(error).replace(/\.$/, '')}. Learning waits until the peers have joined again.`);
-      onLoss?.();
+      if (isPeerLoss(error)) {
+        log.warn(`${messageOf(error).replace(/\.$/, '')}. Learning waits until the peers have joined again.`);
+        onLoss?.();
+      }
+      throw error;
     } finally {
       await (site ?? peers)?.close(problem);
     }
-  }
+  };
+  if (stop.aborted) return;
+  // Each loss is a separate outage, which the session logs itself. `joinPeers` limits the wait for a peer's return.
+  await retry(runSession, { timeout: Infinity, signal: stop, isRetryable: isPeerLoss, report: () => {} });
 }
 
 /** As peer 0. `work` gives what the others are told at the end, or undefined if they are to wait for this one's return. */

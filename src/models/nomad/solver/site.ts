@@ -3,7 +3,9 @@ import { grown } from '../../../base/bytes.js';
 import { fromPortable } from '../../../base/errors.js';
 import { Notifier, sleep, unlessAborted } from '../../../base/waiting.js';
 import type { Peers } from '../../../runtime/peers/peers.js';
-import type { Hand, ParentCalls } from './hands.js';
+import type { ThreadCalls } from '../../../runtime/threads.js';
+import { WorkerGroup } from '../../../runtime/worker-group.js';
+import type { ParentCalls, WorkerCalls } from '../thread.js';
 import { createMemory, Heap } from './heap.js';
 import { Token, tokenWords } from './layout.js';
 import type { Ending, Message, Task } from './messages.js';
@@ -20,7 +22,8 @@ export interface SiteOptions {
   /** How many workers each process has. */
   workers: number[];
   memoryLimit: number;
-  startWorker(parent: ParentCalls): Hand;
+  /** Lets a test step the workers itself, instead of running them as threads. */
+  startWorkers?(count: number, parent: ParentCalls): WorkerGroup<WorkerCalls>;
 }
 
 /** One process's part of a run: its workers, the memory that they share, and the tokens that come and go. */
@@ -32,7 +35,7 @@ export class Site {
   ending: Ending | undefined;
   private readonly over = new AbortController();
   private readonly change = new Notifier();
-  private readonly hands: Hand[];
+  private readonly group: WorkerGroup<WorkerCalls>;
   private readonly firstLocal: number;
   private heap!: Heap;
   private width = 0;
@@ -44,14 +47,16 @@ export class Site {
   private markers = 0;
 
   constructor(private readonly options: SiteOptions) {
-    const { peers, workers, startWorker } = options;
+    const { peers, workers, startWorkers } = options;
     this.homes = workers.flatMap((count, peer) => Array(count).fill(peer));
     this.firstLocal = this.homes.indexOf(peers.index);
     const parent: ParentCalls = {
       report: (report) => this.send(LEAD, { kind: 'report', report }).catch(this.fail),
       fail: (error) => this.fail(fromPortable(error)),
     };
-    this.hands = Array.from({ length: workers[peers.index] }, () => startWorker(parent));
+    const count = workers[peers.index];
+    this.group = startWorkers?.(count, parent) ?? new WorkerGroup('nomad', count, parent);
+    this.group.failed.addEventListener('abort', () => this.fail(this.group.failed.reason));
     for (const peer of this.others()) this.listen(peer).catch(this.fail);
   }
 
@@ -93,7 +98,7 @@ export class Site {
     this.fail(error ?? new Error('The run is over'));
     const farewell = serialize({ kind: 'end', ending });
     if (ending) await Promise.allSettled(this.others().map((peer) => peers.send(peer, farewell)));
-    await Promise.allSettled([...this.hands.map((hand) => hand.close()), peers.close(ending ? undefined : error)]);
+    await Promise.allSettled([this.group.close(), peers.close(ending ? undefined : error)]);
   }
 
   private readonly fail = (error: unknown): void => {
@@ -118,7 +123,7 @@ export class Site {
     if (message.kind === 'tokens') return this.receive(message.tokens);
     if (message.kind === 'start') await this.start(message.task);
     else if (message.kind === 'order')
-      await this.hands[message.worker - this.firstLocal].calls.call('obey', message.order);
+      await this.group.workers[message.worker - this.firstLocal].call('obey', message.order);
     else if (message.kind === 'ping') await this.send(LEAD, { kind: 'done' });
     else if (message.kind === 'run') await this.run();
     // Markers come by the same way as this, so it is not waited for.
@@ -130,15 +135,18 @@ export class Site {
   }
 
   private async start(task: Task): Promise<void> {
-    const { hands, firstLocal } = this;
+    const { firstLocal } = this;
+    const threads = this.group.workers;
     const memory = createMemory(this.options.memoryLimit);
     this.heap = new Heap(memory);
     this.width = tokenWords(task.rank);
     this.places = new Int32Array(0);
-    this.queues = Array.from({ length: hands.length + 1 }, (_, index) => new TokenQueue(this.heap.words, index));
-    const seat = { workers: this.homes.length, firstLocal, locals: hands.length };
+    this.queues = Array.from({ length: threads.length + 1 }, (_, index) => new TokenQueue(this.heap.words, index));
+    const shared = { workers: this.homes.length, firstLocal, locals: threads.length };
     await Promise.all(
-      hands.map(({ calls }, at) => calls.call('open', { memory, task, seat: { ...seat, worker: firstLocal + at } })),
+      threads.map((thread, index) =>
+        thread.call('open', { memory, task, seat: { ...shared, worker: firstLocal + index } }),
+      ),
     );
   }
 
@@ -162,12 +170,12 @@ export class Site {
       while (this.isRunning) if (!(await this.postOutgoing())) await sleep(IDLE_MS);
     };
     if (this.options.peers.count > 1) this.posting = post().catch(this.fail);
-    await Promise.all(this.hands.map(({ calls }) => calls.call('run', undefined)));
+    await Promise.all(this.group.workers.map((thread) => thread.call('run', undefined)));
   }
 
   /** Sends one batch, and gives false if none was waiting. */
   private async postOutgoing(): Promise<boolean> {
-    const outgoing = this.queues[this.hands.length];
+    const outgoing = this.queues[this.group.workers.length];
     outgoing.gather();
     const count = Math.min(outgoing.length, Math.ceil(BATCH_WORDS / this.width));
     await this.post(
@@ -181,16 +189,16 @@ export class Site {
   private async halt(wantsHoldings: boolean): Promise<void> {
     const others = this.others();
     this.isRunning = false;
-    await Promise.all([this.posting, ...this.hands.map(({ calls }) => calls.call('halt', undefined))]);
+    await Promise.all([this.posting, ...this.group.workers.map((thread) => thread.call('halt', undefined))]);
     while (await this.postOutgoing());
     await Promise.all(others.map((peer) => this.send(peer, { kind: 'marker' })));
     await this.until(() => this.markers >= others.length);
     this.markers -= others.length;
-    const surrender = async ({ calls }: Hand): Promise<void> => {
-      const holding = await calls.call('holding', undefined);
+    const surrender = async (thread: ThreadCalls<WorkerCalls>): Promise<void> => {
+      const holding = await thread.call('holding', undefined);
       await this.send(LEAD, { kind: 'holding', holding });
     };
-    if (wantsHoldings) await Promise.all(this.hands.map(surrender));
+    if (wantsHoldings) await Promise.all(this.group.workers.map(surrender));
     await this.send(LEAD, { kind: 'done' });
   }
 }
