@@ -1,10 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import '../../src/app/components.js';
+import { registerComponents } from '../../src/base/components.js';
 import { floatsOf } from '../../src/base/vectors.js';
 import { SEGMENTS } from '../../src/learning/key-layout.js';
 import { countKeys, Entry } from '../../src/learning/model-file.js';
 import { createOptimizer } from '../../src/learning/optimizers/create.js';
+import { optimizerTypeNames } from '../../src/learning/optimizers/optimizer-type.js';
+import { ProximalDescent } from '../../src/learning/optimizers/proximal-descent.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';
 
@@ -13,6 +16,22 @@ const SUMMING = { type: 'sgd', learningRate: 1, beta: 1, l1: 0, l2: 0, halfLife:
 /** Few segments, so that they grow; and keys that share a low half, so that probes collide. */
 const keyOf = (id) => [(id << 8) | [0, 1, 255][id % 3], mix(id >> 2) || 1];
 const idOf = (high) => high >> 8;
+
+/** SGD without a WebAssembly rule, as a new optimiser might start out. */
+class PlainSgd extends ProximalDescent {
+  rateAt() {
+    return this.settings.learningRate;
+  }
+}
+registerComponents([
+  {
+    kind: 'optimizer',
+    name: 'plain',
+    isAdaptive: false,
+    defaultRate: () => 1,
+    create: (settings) => new PlainSgd(settings),
+  },
+]);
 
 function push(store, ids, gradient) {
   const values = Float32Array.from(ids.flatMap(() => [gradient, 1, 1]));
@@ -40,37 +59,40 @@ const step = fc.oneof(
   fc.record({ blocksToRead: fc.constantFrom(1, 2, 200) }),
 );
 
-test('a store holds what a Map does, and its snapshot what the Map held then', () => {
-  const property = fc.property(fc.array(step), fc.array(step), (before, during) => {
-    const store = new KeyStore(SUMMING);
-    const restored = new KeyStore(SUMMING);
-    const naive = new Map();
-    const listed = () => new Map([...naive].map(([id, [weight, count]]) => [id, `${weight} after ${count}`]));
-    let blocks: Iterator<Int32Array> | undefined;
-    const take = ({ first = 0, count = 0, gradient, dropEvery, blocksToRead = 0 }) => {
-      const ids = Array.from({ length: count }, (_, at) => first + at);
-      push(store, ids, gradient);
-      for (const id of ids) naive.set(id, [(naive.get(id)?.[0] ?? 0) - gradient, (naive.get(id)?.[1] ?? 0) + 1]);
-      for (const segment of dropEvery ? store.table.segments : [])
-        store.table.retain(segment, (at) => idOf(segment.words[at]) % dropEvery !== 0);
-      for (const id of naive.keys()) if (id % dropEvery === 0) naive.delete(id);
-      for (let read = 0; read < blocksToRead; read++) restored.table.addBlock(blocks?.next().value ?? []);
-    };
-    before.forEach(take);
-    const then = listed();
-    blocks = store.table.snapshot().blocks()[Symbol.iterator]();
-    [...during, { blocksToRead: SEGMENTS }].forEach(take);
-    const sorted = (map) => [...map].sort(([a], [b]) => a - b).join();
-    expect(sorted(contentsOf(restored))).toBe(sorted(then));
-    expect(sorted(contentsOf(store))).toBe(sorted(listed()));
+test.each(['sgd', 'plain'])(
+  'a store with %s holds what a Map does, and its snapshot what the Map held then',
+  (type) => {
+    const property = fc.property(fc.array(step), fc.array(step), (before, during) => {
+      const store = new KeyStore({ ...SUMMING, type });
+      const restored = new KeyStore(SUMMING);
+      const naive = new Map();
+      const listed = () => new Map([...naive].map(([id, [weight, count]]) => [id, `${weight} after ${count}`]));
+      let blocks: Iterator<Int32Array> | undefined;
+      const take = ({ first = 0, count = 0, gradient, dropEvery, blocksToRead = 0 }) => {
+        const ids = Array.from({ length: count }, (_, at) => first + at);
+        push(store, ids, gradient);
+        for (const id of ids) naive.set(id, [(naive.get(id)?.[0] ?? 0) - gradient, (naive.get(id)?.[1] ?? 0) + 1]);
+        for (const segment of dropEvery ? store.table.segments : [])
+          store.table.retain(segment, (at) => idOf(segment.words[at]) % dropEvery !== 0);
+        for (const id of naive.keys()) if (id % dropEvery === 0) naive.delete(id);
+        for (let read = 0; read < blocksToRead; read++) restored.table.addBlock(blocks?.next().value ?? []);
+      };
+      before.forEach(take);
+      const then = listed();
+      blocks = store.table.snapshot().blocks()[Symbol.iterator]();
+      [...during, { blocksToRead: SEGMENTS }].forEach(take);
+      const sorted = (map) => [...map].sort(([a], [b]) => a - b).join();
+      expect(sorted(contentsOf(restored))).toBe(sorted(then));
+      expect(sorted(contentsOf(store))).toBe(sorted(listed()));
 
-    const ids = Array.from({ length: 1000 }, (_, id) => id);
-    const pulled = store.pull(Int32Array.from(ids.flatMap(keyOf)));
-    expect(ids.map((id) => pulled[3 * id]).join()).toBe(ids.map((id) => naive.get(id)?.[0] ?? 0).join());
-    expect(store.table.size).toBe(naive.size);
-  });
-  fc.assert(property, { seed: 1, numRuns: 150 });
-});
+      const ids = Array.from({ length: 1000 }, (_, id) => id);
+      const pulled = store.pull(Int32Array.from(ids.flatMap(keyOf)));
+      expect(ids.map((id) => pulled[3 * id]).join()).toBe(ids.map((id) => naive.get(id)?.[0] ?? 0).join());
+      expect(store.table.size).toBe(naive.size);
+    });
+    fc.assert(property, { seed: 1, numRuns: 150 });
+  },
+);
 
 test('a cap that is lowered drops the least useful keys first', () => {
   const store = new KeyStore(SUMMING);
@@ -85,35 +107,60 @@ test('a cap that is lowered drops the least useful keys first', () => {
   expect(useful.map((id) => contents.get(id))).toEqual(useful.map(() => '-2 after 2'));
 });
 
-test('the kernel moves and reads a weight to the same bits as its optimiser does', () => {
-  const positive = fc.float({ min: Math.fround(0.01), max: 10, noNaN: true });
-  const orNone = fc.oneof(fc.constant(0), positive);
-  const settings = fc.record({
-    type: fc.constantFrom('ftrl', 'adagrad', 'sgd'),
-    learningRate: positive,
-    beta: positive,
-    l1: orNone,
-    l2: orNone,
-    halfLife: fc.constantFrom(0, 1),
-  });
-  const gradient = fc.oneof(fc.float({ min: -5, max: 5, noNaN: true }), fc.constantFrom(-(2 ** 40), 2 ** 40));
-  const pushes = fc.array(fc.tuple(gradient, positive, fc.integer({ min: 1, max: 9 })), { minLength: 1 });
-  // Enough keys that a pull goes through the kernel too.
-  const keys = Int32Array.from(Array.from({ length: 20 }, (_, id) => keyOf(3 * id)).flat());
-  const property = fc.property(settings, pushes, (chosen, list) => {
-    const store = new KeyStore(chosen);
-    const optimizer = createOptimizer(chosen);
-    const state = new Float32Array(2);
-    for (const [sum, squares, count] of list) {
-      store.push(keys, Float32Array.from(Array(20).fill([sum, squares, 1]).flat()), new Int32Array(20).fill(count));
-      optimizer.update(state, 0, sum, state[1] * (chosen.halfLife ? 2 ** -count : 1) + squares, count);
-      const expected = [Math.fround(optimizer.weight(state, 0)), state[1], 1];
-      expect([...store.pull(keys)]).toEqual(Array(20).fill(expected).flat());
-      expect([...store.pull(keys.subarray(0, 2))]).toEqual(expected);
+test('an optimiser without a WebAssembly rule leaves the same slots as its twin that has one', () => {
+  const settings = { ...SUMMING, learningRate: 0.3, l1: 0.01, l2: 0.1, halfLife: 1 };
+  expect(createOptimizer(settings).kernel).toBeDefined();
+  expect(createOptimizer({ ...settings, type: 'plain' }).kernel).toBeUndefined();
+  const [withKernel, plain] = ['sgd', 'plain'].map((type) => {
+    const store = new KeyStore({ ...settings, type });
+    const ids = Array.from({ length: 5000 }, (_, id) => id);
+    const keys = Int32Array.from(ids.flatMap(keyOf));
+    for (let round = 1; round <= 3; round++) {
+      const values = Float32Array.from(ids.flatMap((id) => [Math.sin(id * round), 1 + id, round]));
+      store.retention.advance(10);
+      store.push(
+        keys,
+        values,
+        Int32Array.from(ids, (id) => (id + round) % 4),
+      );
     }
+    return [store.pull(keys).join(), ...store.table.segments.map(({ words }) => words.join())];
   });
-  fc.assert(property, { seed: 1, numRuns: 200 });
+  expect(plain).toEqual(withKernel);
 });
+
+test.each(optimizerTypeNames())(
+  'the table updates and reads a weight to the same bits as %s does in TypeScript',
+  (type) => {
+    const positive = fc.float({ min: Math.fround(0.01), max: 10, noNaN: true });
+    const orNone = fc.oneof(fc.constant(0), positive);
+    const settings = fc.record({
+      type: fc.constant(type),
+      learningRate: positive,
+      beta: positive,
+      l1: orNone,
+      l2: orNone,
+      halfLife: fc.constantFrom(0, 1),
+    });
+    const gradient = fc.oneof(fc.float({ min: -5, max: 5, noNaN: true }), fc.constantFrom(-(2 ** 40), 2 ** 40));
+    const pushes = fc.array(fc.tuple(gradient, positive, fc.integer({ min: 1, max: 9 })), { minLength: 1 });
+    // Enough keys that a pull goes through the kernel too.
+    const keys = Int32Array.from(Array.from({ length: 20 }, (_, id) => keyOf(3 * id)).flat());
+    const property = fc.property(settings, pushes, (chosen, list) => {
+      const store = new KeyStore(chosen);
+      const optimizer = createOptimizer(chosen);
+      const state = new Float32Array(2);
+      for (const [sum, squares, count] of list) {
+        store.push(keys, Float32Array.from(Array(20).fill([sum, squares, 1]).flat()), new Int32Array(20).fill(count));
+        optimizer.update(state, 0, sum, state[1] * (chosen.halfLife ? 2 ** -count : 1) + squares, count);
+        const expected = [Math.fround(optimizer.weight(state, 0)), state[1], 1];
+        expect([...store.pull(keys)]).toEqual(Array(20).fill(expected).flat());
+        expect([...store.pull(keys.subarray(0, 2))]).toEqual(expected);
+      }
+    });
+    fc.assert(property, { seed: 1, numRuns: 200 });
+  },
+);
 
 test.each([
   ['grouped by segment', (ids) => ids.toSorted((a, b) => (a % 3) - (b % 3))],

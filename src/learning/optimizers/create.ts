@@ -7,11 +7,10 @@ import type { Groups } from './groups.js';
 import { Scalars } from './groups.js';
 import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizer.js';
 import { NO_OPTIMIZER, optimizerTypeOf } from './optimizer-type.js';
-import { ProximalDescent } from './proximal-descent.js';
+import { StoredWeights } from './stored-weights.js';
 
 export function createOptimizer(settings: OptimizerSettings): Optimizer {
-  // A user's update rule needs to find each weight stored as it is, too.
-  if (settings.type === NO_OPTIMIZER || settings.vector?.rule) return new ProximalDescent(settings, false);
+  if (settings.type === NO_OPTIMIZER || settings.vector?.rule) return new StoredWeights();
   return optimizerTypeOf(settings.type).create(settings);
 }
 

@@ -1,7 +1,7 @@
 import { BIAS_KEY } from '../../records/features/hash.js';
 import { HEAD_WIDTH } from '../key-layout.js';
-import { type Change, decayOf, type Groups, HEAD_STATE, MAX_ACCUMULATOR, startingValue } from './groups.js';
-import type { OptimizerSettings, VectorSettings } from './optimizer.js';
+import { type Change, decayOf, type Groups, MAX_ACCUMULATOR, startingValue } from './groups.js';
+import { type OptimizerSettings, STATE_WIDTH, type VectorSettings } from './optimizer.js';
 import { isAdaptive, NO_OPTIMIZER } from './optimizer-type.js';
 
 /** An accumulator of 0 marks factors that still wait. */
@@ -54,11 +54,11 @@ export class Factors implements Groups {
   }
 
   read(state: Float32Array, at: number, pulled: Float32Array, to: number): void {
-    copy(state, at + HEAD_STATE, pulled, to, this.width);
+    copy(state, at + STATE_WIDTH, pulled, to, this.width);
   }
 
   write(state: Float32Array, at: number, pulled: Float32Array, from: number): void {
-    copy(pulled, from, state, at + HEAD_STATE, this.width);
+    copy(pulled, from, state, at + STATE_WIDTH, this.width);
   }
 
   start(): void {}
@@ -66,7 +66,7 @@ export class Factors implements Groups {
   update(state: Float32Array, head: number, change: Change): void {
     const { size, learningRate, l2, after } = this.vector;
     const { values, count } = change;
-    const first = head + HEAD_STATE;
+    const first = head + STATE_WIDTH;
     if (state[first + size] === 0) {
       if (change.seen < after || (change.high === BIAS_KEY.high && change.low === BIAS_KEY.low)) return;
       this.wake(state, first, change);

@@ -1,9 +1,7 @@
 import { mix } from '../../records/features/hash.js';
 import { HEAD_WIDTH } from '../key-layout.js';
-import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizer.js';
+import { type Optimizer, type OptimizerSettings, STATE_WIDTH, type VectorSettings } from './optimizer.js';
 
-/** The state of a key's first weight, which its groups follow. */
-export const HEAD_STATE = 2;
 export const MAX_ACCUMULATOR = 1e36;
 
 /** One key's part of a push. A store fills one such object for key after key. */
@@ -59,14 +57,14 @@ export class Scalars implements Groups {
 
   read(state: Float32Array, at: number, pulled: Float32Array, to: number): void {
     for (let float = 0; float < 2 * this.vector.groups; float += 2) {
-      pulled[to + float] = this.optimizer.weight(state, at + HEAD_STATE + float);
-      pulled[to + float + 1] = state[at + HEAD_STATE + float + 1];
+      pulled[to + float] = this.optimizer.weight(state, at + STATE_WIDTH + float);
+      pulled[to + float + 1] = state[at + STATE_WIDTH + float + 1];
     }
   }
 
   write(state: Float32Array, at: number, pulled: Float32Array, from: number): void {
     for (let float = 0; float < 2 * this.vector.groups; float += 2)
-      this.optimizer.seed(state, at + HEAD_STATE + float, pulled[from + float], pulled[from + float + 1]);
+      this.optimizer.seed(state, at + STATE_WIDTH + float, pulled[from + float], pulled[from + float + 1]);
   }
 
   /** FTRL's state is set so that it gives the starting value, which its first push would otherwise erase. */
@@ -79,7 +77,7 @@ export class Scalars implements Groups {
   update(state: Float32Array, at: number, { values, from, count }: Change): void {
     const decay = decayOf(this.settings.halfLife, count);
     for (let float = 0; float < 2 * this.vector.groups; float += 2) {
-      const own = at + HEAD_STATE + float;
+      const own = at + STATE_WIDTH + float;
       const accumulator = Math.min(MAX_ACCUMULATOR, decay * state[own + 1] + values[from + HEAD_WIDTH + float + 1]);
       this.optimizer.update(state, own, values[from + HEAD_WIDTH + float], accumulator, count);
     }

@@ -27,11 +27,25 @@ export interface OptimizerSettings {
   vector?: VectorSettings;
 }
 
-/** An update rule. A key's state is `width` floats of `state` from `at`; the second is its sum of squared gradients. */
+/** A weight's state is two floats: one that the optimiser defines, and the accumulator of its squared gradients. */
+export const STATE_WIDTH = 2;
+
+/**
+ * Names the WebAssembly version of an update rule, which the table applies to many keys in one call. An optimiser
+ * exports the functions from its own assembly/table.kernel.ts. See parameter-server/table/assembly/heads.ts.
+ */
+export interface KernelRule {
+  read: string;
+  update: string;
+  /** Up to eight numbers, which the functions read with `parameter(index)`. */
+  parameters: number[];
+}
+
+/** An update rule. `at` is the index in `state` at which a weight's state starts. */
 export interface Optimizer {
-  readonly width: number;
-  /** The same rule for a table's kernel, which applies it to the first weight of many keys at once. */
-  readonly rule: KernelRule;
+  /** An optional fast path. Without it, the table calls the methods below for each key. */
+  readonly kernel?: KernelRule;
+  /** Must return 0 for a state of zeros, which is how the table reads a key that it does not hold. */
   weight(state: Float32Array, at: number): number;
   /** Applies the summed gradient of `count` examples, and stores the accumulator that now includes them. */
   update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void;
@@ -44,7 +58,3 @@ export function softThreshold(value: number, by: number): number {
   if (by === 0) return value + 0;
   return value > by ? value - by : value < -by ? value + by : 0;
 }
-
-export const RULES = { ftrl: 0, adagrad: 1, sgd: 2 };
-/** An optimiser as assembly/table/heads.ts takes it. */
-export type KernelRule = [kind: number, learningRate: number, beta: number, l1: number, l2: number];

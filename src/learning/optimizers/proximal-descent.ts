@@ -1,35 +1,23 @@
-import type { KernelRule } from './optimizer.js';
-import { MAX_WEIGHT, type Optimizer, type OptimizerSettings, RULES, softThreshold } from './optimizer.js';
+import { type KernelRule, MAX_WEIGHT, type OptimizerSettings, softThreshold } from './optimizer.js';
+import { StoredWeights } from './stored-weights.js';
 
-/**
- * Proximal gradient descent, at a fixed rate (SGD) or at one that falls with a key's squared gradients (AdaGrad: Duchi,
- * Hazan and Singer, 2011). The state is the weight and that sum. Penalties apply once for each example with the key.
- */
-export class ProximalDescent implements Optimizer {
-  readonly width = 2;
-  readonly rule: KernelRule;
-
+/** A base for optimisers that take proximal gradient steps. Penalties apply once for each example that has the key. */
+export abstract class ProximalDescent extends StoredWeights {
+  /** A subclass passes `kernel` if it has a WebAssembly rule. */
   constructor(
-    private readonly settings: OptimizerSettings,
-    private readonly isAdaptive: boolean,
+    protected readonly settings: OptimizerSettings,
+    override readonly kernel?: KernelRule,
   ) {
-    const { learningRate, beta, l1, l2 } = settings;
-    this.rule = [isAdaptive ? RULES.adagrad : RULES.sgd, learningRate, beta, l1, l2];
+    super();
   }
 
-  weight(state: Float32Array, at: number): number {
-    return state[at];
-  }
+  /** Returns the step size for a key whose squared gradients sum to `accumulator`. */
+  protected abstract rateAt(accumulator: number): number;
 
-  update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void {
-    const { learningRate, beta, l1, l2 } = this.settings;
-    const rate = this.isAdaptive ? learningRate / (beta + Math.sqrt(accumulator)) : learningRate;
+  override update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void {
+    const { l1, l2 } = this.settings;
+    const rate = this.rateAt(accumulator);
     const weight = softThreshold(state[at] - rate * gradient, rate * l1 * count) / (1 + rate * l2 * count);
     this.seed(state, at, Math.max(-MAX_WEIGHT, Math.min(MAX_WEIGHT, weight)), accumulator);
-  }
-
-  seed(state: Float32Array, at: number, weight: number, accumulator: number): void {
-    state[at] = weight;
-    state[at + 1] = accumulator;
   }
 }

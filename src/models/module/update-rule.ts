@@ -1,7 +1,7 @@
 import { weightPlaces } from '../../learning/key-layout.js';
-import { type Change, HEAD_STATE, Scalars } from '../../learning/optimizers/groups.js';
+import { type Change, Scalars } from '../../learning/optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
-import { MAX_WEIGHT } from '../../learning/optimizers/optimizer.js';
+import { MAX_WEIGHT, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
 import { moduleFailure, moduleNamed, type Step } from './module.js';
 
 /** A float counts exactly up to here. */
@@ -64,7 +64,7 @@ export class UserRule extends Scalars {
   }
 
   private stageFor(index: number): Float32Array {
-    const length = HEAD_STATE + this.width;
+    const length = STATE_WIDTH + this.width;
     if (this.staged.length < (index + 1) * length) {
       const larger = new Float32Array(2 * (index + 1) * length);
       larger.set(this.staged);

@@ -1,10 +1,9 @@
 import type { KernelRule } from '../../learning/optimizers/optimizer.js';
-import { type Optimizer, type OptimizerSettings, RULES, softThreshold } from '../../learning/optimizers/optimizer.js';
+import { type Optimizer, type OptimizerSettings, softThreshold } from '../../learning/optimizers/optimizer.js';
 
 /** FTRL-proximal: McMahan et al., "Ad click prediction: a view from the trenches" (2013). The state is z and n. */
 export class Ftrl implements Optimizer {
-  readonly width = 2;
-  readonly rule: KernelRule;
+  readonly kernel: KernelRule;
   private readonly inverseRate: number;
   private readonly base: number;
   private readonly l1: number;
@@ -13,7 +12,7 @@ export class Ftrl implements Optimizer {
     this.inverseRate = 1 / learningRate;
     this.base = beta / learningRate + l2;
     this.l1 = l1;
-    this.rule = [RULES.ftrl, learningRate, beta, l1, l2];
+    this.kernel = { read: 'readFtrl', update: 'updateFtrl', parameters: [this.inverseRate, this.base, l1] };
   }
 
   weight(state: Float32Array, at: number): number {

@@ -3,8 +3,8 @@ import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
 import { Entry, type KeyCounts } from '../../learning/model-file.js';
 import { createGroups, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
-import type { Change, Groups } from '../../learning/optimizers/groups.js';
-import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import { type Change, decayOf, type Groups, MAX_ACCUMULATOR } from '../../learning/optimizers/groups.js';
+import { type Optimizer, type OptimizerSettings, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
 import { NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
 import { Retention } from './retention.js';
 import type { Segment } from './segment.js';
@@ -46,7 +46,7 @@ export class KeyStore {
     this.width = widthOf(settings.vector);
     this.shape = settings.vector;
     this.groups = createGroups(settings, this.optimizer);
-    this.table = new Table(STATE + this.optimizer.width + (this.groups?.width ?? 0));
+    this.table = new Table(STATE + STATE_WIDTH + (this.groups?.width ?? 0));
     this.retention = new Retention(this.table, (state, at) => this.optimizer.weight(state, at));
   }
 
@@ -92,14 +92,15 @@ export class KeyStore {
     places: Int32Array = new Int32Array(keys.length / 2),
   ): Float32Array {
     const { table, width, groups } = this;
+    const { kernel } = this.optimizer;
     for (let first = 0, count = 0; 2 * first < keys.length; first += count) {
       const { slab } = table.segmentOf(keys[2 * first]);
       count = this.runIn(slab, keys, first);
-      if (count < SHORT_RUN) {
+      if (!kernel || count < SHORT_RUN) {
         for (let key = first; key < first + count; key++) this.readHead(keys, key, pulled, places);
       } else {
         stage(keys, 2 * first, 2 * count, slab.keys);
-        count = slab.pull(count, table.width, width, this.optimizer.rule);
+        count = slab.pull(count, table.width, width, kernel);
         copyBytes(bytesOf(slab.values.subarray(0, count * width)), bytesOf(pulled), 4 * first * width);
         places.set(slab.places.subarray(0, count), first);
       }
@@ -149,14 +150,15 @@ export class KeyStore {
   /** Learns the run that a slab holds, which starts at `offset` in the push. Returns how many keys were that slab's to learn. */
   private learn(slab: Slab, count: number, values: Float32Array, offset: number): number {
     const { table, width, groups } = this;
-    const [kind, rate, beta, l1, l2] = this.optimizer.rule;
+    const { kernel } = this.optimizer;
     const now = Math.floor(this.retention.clock) | 0;
     for (let first = 0; ; ) {
       const found = slab.call.confirm(first, count, 4 * table.width);
       if (found === first) return first;
       const end = this.settle(slab, found);
       if (table.hasSnapshot) this.preserve(slab, first, end);
-      slab.call.update(first, end, 4 * width, now, this.settings.halfLife, kind, rate, beta, l1, l2);
+      if (kernel) slab.bind(kernel).update(first, end, 4 * width, now, this.settings.halfLife);
+      else this.updateHeads(slab, first, end, now);
       if (groups) this.updateGroups(groups, slab, first, end, values, offset);
       first = end;
       if (end === found) continue;
@@ -239,6 +241,20 @@ export class KeyStore {
       const change = { high, low, index, values, from: index * this.width, count: counts[index], seen: 0 };
       groups.prepare?.(segment.words[at + 1] === 0 ? undefined : segment.floats, at + STATE, change);
     }
+  }
+
+  /** Updates the first weights of the staged keys, for an optimiser that has no WebAssembly rule. */
+  private updateHeads(slab: Slab, first: number, end: number, now: number): void {
+    const { keys, counts, places, values } = slab;
+    for (let key = first; key < end; key++) {
+      if (counts[key] === 0) continue;
+      const { floats } = this.table.segmentOf(keys[2 * key]);
+      const state = places[key] + STATE;
+      const from = key * this.width;
+      const accumulator = decayOf(this.settings.halfLife, counts[key]) * floats[state + 1] + values[from + 1];
+      this.optimizer.update(floats, state, values[from], Math.min(MAX_ACCUMULATOR, accumulator), counts[key]);
+    }
+    slab.call.updateStatistics(first, end, 4 * this.width, now);
   }
 
   private updateGroups(

@@ -1,30 +1,35 @@
 import type { KernelRule } from '../../learning/optimizers/optimizer.js';
 import { compiled, PAGE_BYTES, reserving } from '../../runtime/wasm-memory.js';
 
-/** The functions of assembly/table/, where each is described. */
-interface Functions {
+type ReadFunction = (first: number, end: number, valueBytes: number) => void;
+type UpdateFunction = (first: number, end: number, valueBytes: number, now: number, halfLife: number) => void;
+
+/** The table's own functions in assembly/, where each is described. Optimisers add theirs to the same module. */
+interface TableFunctions {
   find(first: number, count: number, slotBytes: number): number;
   confirm(first: number, count: number, slotBytes: number): number;
-  read(first: number, end: number, valueBytes: number, ...rule: KernelRule): void;
-  update(first: number, end: number, valueBytes: number, now: number, halfLife: number, ...rule: KernelRule): void;
+  updateStatistics(first: number, end: number, valueBytes: number, now: number): void;
 }
 
-type Constant = 'directory' | 'keys' | 'counts' | 'places' | 'addresses' | 'absent' | 'values' | 'RUN_KEYS';
+/** The arrays of assembly/memory.ts. */
+type TableArray = 'directory' | 'parameters' | 'keys' | 'counts' | 'places' | 'addresses' | 'absent' | 'values';
+type TableExports = TableFunctions & Record<TableArray | 'RUN_KEYS', { value: number }>;
 
 declare const WebAssembly: {
   Memory: new (pages: { initial: number }) => { buffer: ArrayBuffer };
-  Instance: new (module: object, imports: object) => { exports: Functions & Record<Constant, { value: number }> };
+  Instance: new (module: object, imports: object) => { exports: TableExports };
 };
 
 const FIRST_SEGMENT = 256 << 10;
 const DIRECTORY_WORDS = 2 * 256;
+const MAX_PARAMETERS = 8;
 
 /**
  * One WebAssembly memory with equal room for some segments of a table, and the loops that search them. A segment grows in
  * its place, and the system gives it pages only as they are touched.
  */
 export class Slab {
-  readonly call: Functions;
+  readonly call: TableFunctions;
   /** One run of keys, and what goes with each. */
   readonly keys: Int32Array;
   readonly counts: Int32Array;
@@ -36,6 +41,8 @@ export class Slab {
   private readonly memory: ArrayBuffer;
   private readonly directory: Int32Array;
   private readonly addresses: Int32Array;
+  private readonly parameters: Float64Array;
+  private bound: { rule: KernelRule; read: ReadFunction; update: UpdateFunction } | undefined;
 
   /** It has the segments from number `first` up to `end`, with `room` bytes for each. */
   constructor(
@@ -48,11 +55,12 @@ export class Slab {
     const memory = reserving(() => new WebAssembly.Memory({ initial }));
     const { exports } = new WebAssembly.Instance(compiled('table'), { env: { memory } });
     const run = exports.RUN_KEYS.value;
-    const words = (name: Constant, length: number): Int32Array =>
+    const words = (name: TableArray, length: number): Int32Array =>
       new Int32Array(memory.buffer, exports[name].value, length);
     this.call = exports;
     this.memory = memory.buffer;
     this.directory = words('directory', DIRECTORY_WORDS);
+    this.parameters = new Float64Array(memory.buffer, exports.parameters.value, MAX_PARAMETERS);
     this.keys = words('keys', 2 * run);
     this.counts = words('counts', run);
     this.places = words('places', run);
@@ -61,12 +69,24 @@ export class Slab {
     this.values = new Float32Array(memory.buffer, exports.values.value, (FIRST_SEGMENT - exports.values.value) / 4);
   }
 
+  /** Returns a rule's functions, after copying its parameters to where they read them. */
+  bind(rule: KernelRule): { read: ReadFunction; update: UpdateFunction } {
+    if (this.bound?.rule === rule) return this.bound;
+    const read = Reflect.get(this.call, rule.read);
+    const update = Reflect.get(this.call, rule.update);
+    if (!read || !update) throw new TypeError(`A table.kernel.ts must export ${rule.read} and ${rule.update}`);
+    this.parameters.set(rule.parameters);
+    this.bound = { rule, read, update };
+    return this.bound;
+  }
+
   /** Fills in the values of the run's first `count` keys, or of those before one of another slab. Returns how many. */
-  pull(count: number, slotWords: number, width: number, [kind, rate, beta, l1, l2]: KernelRule): number {
+  pull(count: number, slotWords: number, width: number, rule: KernelRule): number {
+    const { read } = this.bind(rule);
     for (let first = 0; ; ) {
       const end = this.call.find(first, count, 4 * slotWords);
       if (end === first) return end;
-      this.call.read(first, end, 4 * width, kind, rate, beta, l1, l2);
+      read(first, end, 4 * width);
       first = end;
     }
   }

@@ -1,62 +1,40 @@
-// Reads and moves the first weight of each key whose slot has been found. The rules are those of optimizers/ftrl.ts and
-// optimizers/descent.ts, operation for operation, and a test holds them to the same bits.
+// Reads and updates the first weight of each key whose slot has been found. In these loops `at` is four times a key's
+// index in the run.
+//
+// The loops are generic in a `Rule`: an optimiser's class with no fields and these two methods, which are inlined.
+//
+//   weight(state: f32, accumulator: f32): f32
+//   nextState(state: f64, gradient: f64, oldAccumulator: f64, newAccumulator: f64, count: f64): f64
+//
+// A rule must match its TypeScript `Optimizer` operation for operation. A test checks that both give the same bits.
 import { ACCUMULATOR, addresses, COUNT, counts, SCALE, SEEN, STATE, values } from './memory';
 
-const FTRL: u32 = 0;
-const ADAGRAD: u32 = 1;
-const MAX_WEIGHT: f64 = 1e15;
 const MAX_ACCUMULATOR: f64 = 1e36;
 
-function softThreshold(value: f64, by: f64): f64 {
-  if (by === 0) return value + 0;
-  if (value > by) return value - by;
-  return value < -by ? value + by : 0;
-}
-
-function ftrlWeight(z: f64, root: f64, inverseRate: f64, base: f64, l1: f64): f64 {
-  return inline.always(softThreshold(-z, l1)) / (base + root * inverseRate);
-}
-
-/** Puts each key's weight, accumulator and scale in `values`. An empty slot reads as a key that has learned nothing. */
-export function read(
-  first: usize,
-  end: usize,
-  valueBytes: usize,
-  rule: u32,
-  rate: f64,
-  beta: f64,
-  l1: f64,
-  l2: f64,
-): void {
-  const inverseRate = 1 / rate;
-  const base = beta / rate + l2;
+/** Writes each key's weight, accumulator and scale to `values`. An empty slot reads as a key that has learned nothing. */
+export function readHeads<Rule>(first: usize, end: usize, valueBytes: usize): void {
   for (let at = first << 2, to = values + first * valueBytes; at < end << 2; at += 4, to += valueBytes) {
     const slot = load<usize>(at, addresses);
     const accumulator = load<f32>(slot, ACCUMULATOR);
-    let weight = load<f32>(slot, STATE);
-    if (rule === FTRL)
-      weight = inline.always(ftrlWeight(weight as f64, sqrt(accumulator as f64), inverseRate, base, l1)) as f32;
-    store<f32>(to, weight);
+    store<f32>(to, inline.always(changetype<Rule>(0).weight(load<f32>(slot, STATE), accumulator)));
     store<f32>(to, accumulator, 4);
     store<u32>(to, load<u32>(slot, SCALE), 8);
   }
 }
 
-/** Applies each key's summed gradient, squares and largest value. A key with a count of 0 is passed over. */
-export function update(
-  first: usize,
-  end: usize,
-  valueBytes: usize,
-  now: i32,
-  halfLife: f64,
-  rule: u32,
-  rate: f64,
-  beta: f64,
-  l1: f64,
-  l2: f64,
-): void {
-  const inverseRate = 1 / rate;
-  const base = beta / rate + l2;
+/** Updates a key's scale, its count of examples and the time at which it was last seen. */
+function recordPush(slot: usize, largest: f32, rows: u32, now: i32): void {
+  const seen = load<u32>(slot, COUNT);
+  const scale = load<f32>(slot, SCALE);
+  // The more often a key has been seen, the less one push may raise its scale, so that an outlier cannot mute the key.
+  if (largest > scale)
+    store<f32>(slot, min(largest as f64, (scale as f64) * (1 + 8 / sqrt((seen as f64) + 1))) as f32, SCALE);
+  store<u32>(slot, select<u32>(u32.MAX_VALUE, seen + rows, seen + rows < seen), COUNT);
+  store<i32>(slot, now, SEEN);
+}
+
+/** Applies each key's summed gradient, squared gradients and largest value. A key with a count of 0 is skipped. */
+export function updateHeads<Rule>(first: usize, end: usize, valueBytes: usize, now: i32, halfLife: f64): void {
   for (let at = first << 2, from = values + first * valueBytes; at < end << 2; at += 4, from += valueBytes) {
     const rows = load<u32>(at, counts);
     if (!rows) continue;
@@ -68,27 +46,17 @@ export function update(
     if (halfLife > 0) accumulator *= 2 ** (-(rows as f64) / halfLife);
     accumulator += load<f32>(from, 4) as f64;
     if (accumulator > MAX_ACCUMULATOR) accumulator = MAX_ACCUMULATOR;
-    const stored = accumulator as f32;
-    store<f32>(slot, stored, ACCUMULATOR);
-    if (rule === FTRL) {
-      const roots = f64x2.sqrt(f64x2(before, stored as f64));
-      const root = f64x2.extract_lane(roots, 0);
-      const weight = inline.always(ftrlWeight(state, root, inverseRate, base, l1));
-      const change = gradient - (f64x2.extract_lane(roots, 1) - root) * inverseRate * weight;
-      store<f32>(slot, (state + change) as f32, STATE);
-    } else {
-      const step = rule === ADAGRAD ? rate / (beta + sqrt(accumulator)) : rate;
-      const shrunk = inline.always(softThreshold(state - step * gradient, step * l1 * (rows as f64)));
-      const weight = shrunk / (1 + step * l2 * (rows as f64));
-      store<f32>(slot, max(-MAX_WEIGHT, min(MAX_WEIGHT, weight)) as f32, STATE);
-    }
-    const seen = load<u32>(slot, COUNT);
-    const largest = load<f32>(from, 8);
-    const scale = load<f32>(slot, SCALE);
-    // The better known a key is, the less one push may stretch its scale, so that an outlier cannot silence it.
-    if (largest > scale)
-      store<f32>(slot, min(largest as f64, (scale as f64) * (1 + 8 / sqrt((seen as f64) + 1))) as f32, SCALE);
-    store<u32>(slot, select<u32>(u32.MAX_VALUE, seen + rows, seen + rows < seen), COUNT);
-    store<i32>(slot, now, SEEN);
+    store<f32>(slot, accumulator as f32, ACCUMULATOR);
+    const next = inline.always(changetype<Rule>(0).nextState(state, gradient, before, accumulator, rows as f64));
+    store<f32>(slot, next as f32, STATE);
+    inline.always(recordPush(slot, load<f32>(from, 8), rows, now));
+  }
+}
+
+/** Like `updateHeads`, but leaves the optimiser's state to a rule that runs in JavaScript. */
+export function updateStatistics(first: usize, end: usize, valueBytes: usize, now: i32): void {
+  for (let at = first << 2, from = values + first * valueBytes; at < end << 2; at += 4, from += valueBytes) {
+    const rows = load<u32>(at, counts);
+    if (rows) inline.always(recordPush(load<usize>(at, addresses), load<f32>(from, 8), rows, now));
   }
 }

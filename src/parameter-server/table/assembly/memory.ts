@@ -7,7 +7,9 @@ export const STEP_KEYS: usize = 256;
 // The module's own constants lie before the first array.
 /** For each segment, its address and its capacity; or zeros, if another slab has it. */
 export const directory: usize = 16384;
-export const keys: usize = directory + 8 * 256;
+/** The parameters of the optimiser's rule, as eight doubles. */
+export const parameters: usize = directory + 8 * 256;
+export const keys: usize = parameters + 8 * 8;
 export const counts: usize = keys + 8 * RUN_KEYS + 64;
 /** The word of its segment at which a key's slot starts, as the host counts; and the same as an address. */
 export const places: usize = counts + 4 * RUN_KEYS + 64;
