@@ -1,13 +1,36 @@
 import { copyBytes } from '../base/bytes.js';
 import { bytesOf } from '../base/vectors.js';
 import type { Rows } from '../records/features/rows.js';
-import type { Pass } from '../records/kernel.js';
 import type { ModelSpec } from '../records/spec.js';
 import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, type Shape, widthOf } from './key-layout.js';
 import { LOSSES, predictionOf } from './losses.js';
 import type { Attribution, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
 import { isAdaptive } from './optimizers/optimizer-type.js';
+
+/** The arguments of a kernel's pass over the rows of a batch. Booleans are passed as 0 and 1. */
+export type PassArguments = [
+  rows: number,
+  isBinary: number,
+  loss: number,
+  isNormalized: number,
+  center: number,
+  scale: number,
+  rate: number,
+  beta: number,
+  concurrency: number,
+];
+
+declare module '../records/kernel.js' {
+  /** These functions are described in assembly/. */
+  interface KernelFunctions {
+    copyHeadsIn(keys: number, width: number): void;
+    scatter(keys: number): number;
+    normalize(keys: number, features: number): void;
+    run(...pass: PassArguments): void;
+    gather(keys: number, wasNormalized: number): void;
+  }
+}
 
 /** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
 const GROUPS = 256;
@@ -92,7 +115,7 @@ export class KeyedBatch {
     this.rows.kernel.call.gather(this.size, Number(this.isScaled));
   }
 
-  protected passOf(optimizer: OptimizerSettings | undefined, concurrency: number): Pass {
+  protected passOf(optimizer: OptimizerSettings | undefined, concurrency: number): PassArguments {
     const { loss, normalize, target } = this.spec;
     return [
       this.rows.count,

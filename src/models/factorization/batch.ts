@@ -1,10 +1,20 @@
 import { SCORE_WIDTH, type Shape } from '../../learning/key-layout.js';
-import { KeyedBatch } from '../../learning/keyed-batch.js';
+import { KeyedBatch, type PassArguments } from '../../learning/keyed-batch.js';
 import type { Attribution, ModelBatch } from '../../learning/model-batch.js';
 import { factorBetaOf } from '../../learning/optimizers/factor-groups.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
+
+declare module '../../records/kernel.js' {
+  /** These functions are described in assembly/. */
+  interface KernelFunctions {
+    spreadFactors(keys: number, groups: number, rank: number, l2: number): void;
+    runFactors(kind: number, ...pass: [...PassArguments, factorRate: number, factorBeta: number]): void;
+    collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
+    findShares(kind: number, row: number, reach: number): void;
+  }
+}
 
 /** In the order of kernel/assembly/factors.ts. */
 export const FACTOR_TYPES = ['fm', 'mvm', 'ffm'] as const;

@@ -6,6 +6,15 @@ import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
 
+declare module '../../records/kernel.js' {
+  /** These functions are described in assembly/softmax.ts. */
+  interface KernelFunctions {
+    spreadClasses(keys: number, classes: number): void;
+    runSoftmax(rows: number, classes: number, rate: number, beta: number, concurrency: number): void;
+    collectClasses(keys: number, classes: number): void;
+  }
+}
+
 export const softmaxShape = ({ classes = [] }: ModelSpec): Shape => ({
   groups: Math.max(1, classes.length - 1),
   size: 1,
