@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import '../../src/app/components.js';
+import { parsePipeline } from '../../src/app/settings/parse.js';
+import { componentsOf } from '../../src/base/components.js';
 import { SEGMENTS, weightPlaces } from '../../src/learning/key-layout.js';
 import { readModel, writeModel } from '../../src/learning/model-file.js';
 import { ShardState } from '../../src/parameter-server/shard/state.js';
@@ -23,6 +25,14 @@ function lossOf({ loss, target }, scores) {
   for (let at = 0; at < scores.length; at += 3) sum += LOSS_OF[loss](scores[at], scores[at + 1], target.scale);
   return sum;
 }
+
+test('every online model type has a case in MODELS, in support.ts', () => {
+  const online = componentsOf('model')
+    .filter(({ keyed }) => keyed)
+    .map(({ name }) => name);
+  const covered = MODELS.map(([, model]) => parsePipeline({ source: { simulate: {} }, model }, 'the test').model.type);
+  expect(new Set(covered)).toEqual(new Set(online));
+});
 
 describe.each(MODELS)('%s', (name, settings) => {
   const batchAt = (seed, count = 40) => recordsOf(linesFor(settings.loss, count, seed));
