@@ -6,8 +6,11 @@ const GUARD = { maxLossRise: 0.05, maxCalibration: 1.1, maxRateChange: 1.1, snap
 const BATCH = 2000;
 const WORLD = IS_SOAK ? {} : { fields: 6, cardinality: 1000 };
 
-/** The guard's events and log over a run of the simulator. Each event has the examples up to the end of its batch. */
-async function watch(simulate, guard) {
+/**
+ * Returns the guard's events and the log of a simulator run. Each event has the examples up to the end of its batch.
+ * The run stops early once `isDone` returns true.
+ */
+async function watch(simulate, guard, isDone?) {
   const events = [];
   const lines = [];
   const log = Object.fromEntries(['info', 'warn', 'error'].map((level) => [level, (line) => lines.push(line)]));
@@ -21,14 +24,17 @@ async function watch(simulate, guard) {
   pipeline.events.subscribe((event) => {
     if (event.type === 'learned') learned = event.examples;
     else if (event.type !== 'health') events.push({ ...event, learned: learned + BATCH });
+    if (isDone?.(learned, lines)) pipeline.stop();
   });
   await pipeline.run();
   return { events, log: lines.join('\n') };
 }
 
-test('a steady stream shows no drift, and is never held, under tight bounds', { timeout: 600_000 }, async (context) => {
-  context.skip(!IS_SOAK, 'A short run could end before the guard is armed, so it runs in the soak');
-  const { events, log } = await watch({ examples: 5_000_000 }, GUARD);
+test('a steady stream shows no drift, and is never held, under tight bounds', { timeout: 600_000 }, async () => {
+  const minExamples = IS_SOAK ? 5_000_000 : 60_000;
+  // On a busy machine the snapshot takes longer to write, so a fixed number of examples could end before it is approved.
+  const isDone = (learned, lines) => learned >= minExamples && lines.some((line) => /The guard is armed/.test(line));
+  const { events, log } = await watch({ examples: 10_000_000 }, GUARD, isDone);
   expect(log).toMatch(/The guard is armed/);
   expect(events).toEqual([]);
 });

@@ -7,6 +7,7 @@ import { IS_SOAK } from '../../support/soak.js';
 import { CHUNK, CLEAN, cleanLoss, Fed, flipped } from './support.js';
 
 const GUARD = { windowExamples: 2000, snapshotEvery: '1h' };
+const WINDOW = IS_SOAK ? 2000 : 1000;
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
 /** It only spares rows, which would otherwise go by while a snapshot is written. */
@@ -14,7 +15,7 @@ const rest = () => sleep(100);
 
 async function armed(settings, least = 0) {
   const fed = await new Fed({ http: { listen: '127.0.0.1:0' }, ...settings }).start();
-  await fed.learn(undefined, least + 4000);
+  await fed.learn(undefined, least + 2 * settings.guard.windowExamples);
   const isArmed = async () => (await fed.guard()).snapshot?.examples > least;
   await fed.learnUntil('armed', isArmed, undefined, rest);
   return fed;
@@ -88,15 +89,15 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
   expect(readdirSync(folder('state/guard')).length).toBeLessThanOrEqual(3);
 });
 
-test('a feed that loses its positives lowers the loss, and is caught by its rate; acceptAfter ends the hold', async (context) => {
-  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
+test('a feed that loses its positives lowers the loss, and is caught by its rate; acceptAfter ends the hold', async () => {
   const folder = scratch();
-  const settings = { guard: { ...GUARD, maxRateChange: 1.5 }, state: { dir: folder('state') }, training: { push: 2 } };
+  const guard = { ...GUARD, windowExamples: WINDOW, maxRateChange: 1.5 };
+  const settings = { guard, state: { dir: folder('state') }, training: { push: 2 } };
   const fed = await armed(settings);
   let positives = 0;
   const thinned = (label) => Number(label === 1 && positives++ % 4 === 0);
   const start = fed.rows;
-  await fed.learnUntil('used to the new rate', () => fed.rows > start + 10_000, thinned);
+  await fed.learnUntil('used to the new rate', () => fed.rows > start + 5 * WINDOW, thinned);
   expect(fed.heard('released')).toEqual([]);
   expect(fed.heard('held')).toMatchObject([{ reason: expect.stringMatching(/maxRateChange/) }]);
   const rate = mean(CLEAN.map(({ click }) => click));
@@ -109,14 +110,14 @@ test('a feed that loses its positives lowers the loss, and is caught by its rate
   await later.learnUntil('accepted', () => later.heard('released').length > 0, thinned);
   expect(later.heard('released')[0].reason).toMatch(/acceptAfter/);
   expect(mean(await later.pipeline.predict(CLEAN)) / rate).toBeLessThan(0.45);
+  if (!IS_SOAK) return;
   await later.learnUntil('armed again', async () => (await later.guard()).state === 'armed', thinned, rest);
   expect(later.heard('held')).toEqual([]);
 });
 
-test('a damaged snapshot is replaced, but stops the start during a hold, as a damaged memory does', async (context) => {
-  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
+test('a damaged snapshot is replaced, but stops the start during a hold, as a damaged guard.json does', async () => {
   const folder = scratch();
-  const settings = { guard: { ...GUARD, maxCalibration: 1.2, dir: folder('guard') } };
+  const settings = { guard: { ...GUARD, windowExamples: WINDOW, maxCalibration: 1.2, dir: folder('guard') } };
   const fed = await armed(settings);
   const stopAndDamage = async () => {
     await fed.stop();

@@ -5,20 +5,24 @@ import { connect, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { set } from '../../training/recovery/support.js';
-import { CHUNK, cleanLoss, clicks, command, flipped } from './support.js';
+import { cleanLoss, clicks, command, flipped } from './support.js';
+
+const SHARDS = IS_SOAK ? [0, 1] : [0];
+const WINDOW = IS_SOAK ? 2000 : 1000;
 
 test('flipped labels in one partition hold both trainers of a cluster, until they roll back together', async (context) => {
-  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();
-  const shards = await Promise.all([0, 1].map((index) => startShard(index, 2, ['--state', folder(`shard-${index}`)])));
+  const shards = await Promise.all(
+    SHARDS.map((index) => startShard(index, SHARDS.length, ['--state', folder(`shard-${index}`)])),
+  );
   const topic = await kafka.createTopic({ partitions: 2 });
   const settings = kafka.pipeline(topic, {
     input: { categorical: '*' },
     shards: shards.map(({ address }) => address),
-    state: { alignEvery: '2s', history: { latest: 1000 } },
-    guard: { maxLossRise: 0.2, windowExamples: 2000, snapshotEvery: '1s' },
+    state: { alignEvery: IS_SOAK ? '2s' : '1s', history: { latest: 1000 } },
+    guard: { maxLossRise: 0.2, windowExamples: WINDOW, snapshotEvery: '1s' },
   });
   const pipeline = folder('p.yaml', settings);
   const trainers = ['a', 'b'].map((name) =>
@@ -26,7 +30,7 @@ test('flipped labels in one partition hold both trainers of a cluster, until the
   );
   let sent = 0;
   let skipped = 0;
-  const learn = async (spoil?, count = CHUNK) => {
+  const learn = async (spoil?, count = WINDOW) => {
     const rows = [clicks(sent, count, spoil), clicks(sent + count, count)];
     await kafka.send(
       topic,
@@ -37,14 +41,14 @@ test('flipped labels in one partition hold both trainers of a cluster, until the
     return (await Promise.all(trainers.map((trainer) => trainer.reaches(isDone)))).map(({ guard }) => guard.state);
   };
   const allAre = (state, spoil?) =>
-    until(`both to be ${state}`, async () => (await learn(spoil, 2000)).every((one) => one === state), 120_000);
+    until(`both to be ${state}`, async () => (await learn(spoil)).every((one) => one === state), 120_000);
   const served = () =>
     Promise.all(
       trainers.map((trainer) =>
         cleanLoss({ predict: async (instances) => (await trainer.post('predict', { instances })).predictions }),
       ),
     );
-  await learn(undefined, 10_000);
+  await learn(undefined, 5 * WINDOW);
   await allAre('armed');
   const url = await trainers[0].url();
   const good = await until('a checkpoint', async () =>
@@ -53,7 +57,7 @@ test('flipped labels in one partition hold both trainers of a cluster, until the
   const [before] = await served();
 
   await allAre('holding', flipped);
-  await learn(flipped, 2000);
+  await learn(flipped);
   for (const loss of await served()) expect(loss).toBeLessThan(1.05 * before);
   const body = JSON.stringify({ to: good.time, offsets: 'skip' });
   skipped = sent - good.examples;

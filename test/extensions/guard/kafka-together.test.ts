@@ -7,10 +7,9 @@ import { IS_SOAK } from '../../support/soak.js';
 import { clicks, command } from './support.js';
 
 const START = Date.UTC(2024, 0, 1);
-const STEP = 3000;
+const STEP = IS_SOAK ? 3000 : 1500;
 
 test('lost clicks in a label join hold the champion, and a rollback gives every model the right labels', async (context) => {
-  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
   needs(context, 'broker');
   const kafka = await connect();
   const shown = await kafka.createTopic();
@@ -20,9 +19,9 @@ test('lost clicks in a label join hold the champion, and a rollback gives every 
     outcomes: { source: { kafka: { topic: clicked } }, key: 'id', time: 'ts', wait: '2s', grace: '1ms' },
     model: { name: 'plain' },
     challengers: { crossed: { input: { crosses: [['f1', 'f2']] } } },
-    guard: { maxRateChange: 1.5, windowExamples: 2000 },
+    guard: { maxRateChange: 1.5, windowExamples: IS_SOAK ? 2000 : 1000 },
     state: { dir: 'state', alignEvery: '1s', history: { latest: 1000 } },
-    shards: 2,
+    shards: IS_SOAK ? 2 : 1,
   });
   const trainer = withClient(service(scratch()('p.yaml', settings), PATIENT));
   const url = await trainer.url();
@@ -53,11 +52,13 @@ test('lost clicks in a label join hold the champion, and a rollback gives every 
     return { time, counts: { ...expected } };
   };
   while ((await learn()).state !== 'armed');
-  const good = await kept();
-  await learn();
-  await succeed(['rollback', url, '--to', good.time, '--replay']);
-  await learn();
-  await until('an armed guard', async () => (await learn()).state === 'armed');
+  if (IS_SOAK) {
+    const good = await kept();
+    await learn();
+    await succeed(['rollback', url, '--to', good.time, '--replay']);
+    await learn();
+    await until('an armed guard', async () => (await learn()).state === 'armed');
+  }
 
   const last = await kept();
   expect((await learn(true)).hold.reason).toMatch(/maxRateChange/);
@@ -66,7 +67,8 @@ test('lost clicks in a label join hold the champion, and a rollback gives every 
   expect(held).toMatchObject({ model: 'plain', version: expect.stringMatching(/-/) });
   expect(await ask('plain')).toEqual(held);
   expect(await ask('crossed')).toMatchObject({ model: 'crossed', version: expect.stringMatching(/^\d+$/) });
-  await succeed(['rollback', url, '--to', last.time, '--skip']);
+  const body = JSON.stringify({ to: last.time, offsets: 'skip' });
+  expect(await command(url, 'rollback', { body })).toMatchObject({ status: 200 });
   Object.assign(expected, last.counts);
   await until('a release', async () => !(await learn()).hold);
   await trainer.finish();

@@ -14,8 +14,7 @@ const BAD = clicks(600, 400);
 const LATER = clicks(1000, 200);
 const SETTINGS = { input: { categorical: '*' }, training: { workers: 1 }, http: { listen: '127.0.0.1:0' }, shards: 2 };
 
-test('a stopped pipeline goes back to a time, and skips or replays the rest; a damaged checkpoint changes no shard', async (context) => {
-  context.skip(!IS_SOAK, 'It is slow, so it runs in the soak');
+test('a stopped pipeline goes back to a time, and skips the rest, which the soak then replays; a damaged checkpoint changes no shard', async () => {
   const folder = scratch();
   const state = { dir: 'state', history: {} };
   const pipeline = folder('p.yaml', { ...SETTINGS, http: {}, source: { files: '*.jsonl' }, state });
@@ -25,7 +24,7 @@ test('a stopped pipeline goes back to a time, and skips or replays the rest; a d
   };
   const rollback = async (...flags) => JSON.parse(await succeed(['rollback', pipeline, '--json', ...flags]));
   await learn('a.jsonl', GOOD);
-  const good = await weightsOf(folder('state'));
+  const good = IS_SOAK && (await weightsOf(folder('state')));
   const between = new Date().toISOString();
   await learn('b.jsonl', BAD);
 
@@ -38,8 +37,9 @@ test('a stopped pipeline goes back to a time, and skips or replays the rest; a d
   writeFileSync(oldest, bytes);
 
   expect(await rollback('--to', between, '--skip')).toMatchObject({ examples: 600, undone: 400 });
-  expect(await weightsOf(folder('state'))).toEqual(good);
+  if (IS_SOAK) expect(await weightsOf(folder('state'))).toEqual(good);
   expect(await learn('c.jsonl', LATER)).toBe(200);
+  if (!IS_SOAK) return;
   expect(await rollback('--to', between, '--replay')).toMatchObject({ examples: 600, undone: 200 });
   expect(await learn()).toBe(600);
   expect(countsOf(await weightsOf(folder('state')))).toEqual(trueCounts(GOOD + BAD + LATER));
