@@ -3,7 +3,7 @@ import type { Model, ShardProgress } from '../learning/model.js';
 import type { Cluster } from '../parameter-server/client/cluster.js';
 import { standingsIn } from '../parameter-server/model-set.js';
 import { progressOf } from '../parameter-server/shard/rebuild.js';
-import { unfitness } from './live-shards.js';
+import { whyUnusable } from './shard-monitor.js';
 
 /** One version of a model, to be written to a file. */
 export interface Edition {
@@ -35,7 +35,7 @@ export function liveEditions(cluster: Cluster, name?: string): Editions {
       await cluster.connect();
       if (cluster.rebuildingTo > 0) return undefined;
       for (const status of cluster.statuses) {
-        const problem = unfitness(status, learned);
+        const problem = whyUnusable(status, learned);
         if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
       }
       const content = cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]);

@@ -24,7 +24,7 @@ export function inServingTerms(error: unknown, { brokers }: TopicSettings): unkn
 }
 
 /** Reaches the topics to score, without joining the group or writing, and says what it found. */
-export async function probeRequests(pipeline: ServerConfig, settings: TopicSettings, log: Log): Promise<string> {
+export async function probeTopics(pipeline: ServerConfig, settings: TopicSettings, log: Log): Promise<string> {
   const config = requestsOf(pipeline, settings);
   const brokers = new Brokers(config, log);
   try {

@@ -91,7 +91,8 @@ export class Server {
       : urls.http;
     if (grpc.listen) urls.grpc = await this.listenGrpc(grpc.listen);
     if (serving.kafka) {
-      const scorer = new (await import('./kafka.js')).TopicScorer(this.config, serving.kafka, this.serving);
+      const { TopicScorer } = await import('./topic-scorer.js');
+      const scorer = new TopicScorer(this.config, serving.kafka, this.serving);
       scorer.ended.catch((error: unknown) => this.failing.abort(error));
       this.serving.metrics.open('kafka');
       this.listeners.push(scorer);
@@ -106,6 +107,7 @@ export class Server {
     const { service, timeout } = this.serving;
     this.isStopping = true;
     await service.drain(timeout);
+    // The listeners close in parallel, since gRPC and Kafka may each wait for their peers.
     await Promise.allSettled(this.listeners.map(async (listener) => listener.close()));
     this.monitor.close();
     await service.models.close();

@@ -71,5 +71,5 @@ test('a first answer that is slow, as at a busy start, is no missing shard; a la
   await vi.advanceTimersByTimeAsync(1);
   void live.refresh();
   await vi.advanceTimersByTimeAsync(200);
-  expect(lines).toContain('Predictions lack shard 0: it does not answer');
+  expect(lines).toContain('Predictions cannot use shard 0: it does not answer');
 });

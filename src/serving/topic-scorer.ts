@@ -1,5 +1,6 @@
 import { from, ignoreElements, lastValueFrom } from 'rxjs';
 import { isInterruption } from '../base/errors.js';
+import { retry } from '../base/retry.js';
 import { sleep, unlessAborted, within } from '../base/waiting.js';
 import { KafkaSource } from '../kafka/consumer/source.js';
 import type { Message } from '../kafka/producer.js';
@@ -179,23 +180,26 @@ export class TopicScorer {
     });
   }
 
-  /** Nobody waits for these, so they wait for a missing shard. Gives undefined if a stop comes first. */
+  /** No caller is waiting, so a missing model or shard is waited for. Returns undefined if the scorer stops first. */
   private async score(records: Buffer[]): Promise<Scored<Prediction> | undefined> {
     const { service, metrics } = this.serving;
     const { signal } = this.stopping;
-    for (let tries = 0; !signal.aborted; tries++) {
+    if (signal.aborted) return undefined;
+    let hasFailed = false;
+    const attempt = async (): Promise<Scored<Prediction>> => {
       const startedAt = performance.now();
       try {
         const scored = await service.score('predict', { noun: 'instances', records }, { deadline: Infinity });
         metrics.answered('kafka', 'predict', startedAt, scored);
         return scored;
       } catch (error) {
-        if (tries === 0) metrics.refused('kafka', 'predict', outcomeOf(error));
-        if (!(error instanceof Refusal)) throw error;
-        await sleep(RETRY_MS, signal);
+        if (!hasFailed) metrics.refused('kafka', 'predict', outcomeOf(error));
+        hasFailed = true;
+        throw error;
       }
-    }
-    return undefined;
+    };
+    // The model source logs the cause of a refusal itself.
+    return retry(attempt, { timeout: Infinity, signal, isRetryable: (error) => error instanceof Refusal, report() {} });
   }
 
   /** Starts sending what has gathered, and waits only while too much has. After a failure, `sending` stays and fails. */
