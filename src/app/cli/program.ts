@@ -3,9 +3,8 @@ import { componentsOf } from '../../base/components.js';
 import type { Log } from '../../base/log.js';
 import { createLog, LOG_FORMATS, LOG_LEVELS } from '../../base/log-output.js';
 import { packageVersion } from '../../base/package-files.js';
-import type { Flags } from '../../base/process.js';
 import { listWithOr } from '../../base/suggest.js';
-import { allExtensions } from '../../training/extension.js';
+import { allExtensions, type RemoteCommand } from '../../training/extension.js';
 
 /** A command's code loads only when it is called. */
 const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never, log: Log): Promise<void> }>> = {
@@ -22,13 +21,19 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   seek: () => import('./commands/seek.js'),
   backup: () => import('./commands/backup.js'),
   restore: () => import('./commands/restore.js'),
-  pause: () => import('./commands/pause.js'),
-  resume: () => import('./commands/resume.js'),
-  release: () => import('./commands/release.js'),
-  skip: () => import('./commands/skip.js'),
   rollback: () => import('./commands/rollback.js'),
   schema: () => import('./commands/schema.js'),
 };
+
+/** The argument of a remote command, if it has one, comes before the trainer's pipeline file or URL. */
+type TrainerCommand = Omit<RemoteCommand, 'argument'> & { argument?: string };
+
+const TRAINER_COMMANDS: TrainerCommand[] = [
+  { name: 'pause', description: 'pause a running pipeline’s learning, while serving continues' },
+  { name: 'resume', description: 'resume a paused pipeline’s learning' },
+  { name: 'skip', description: 'continue past the bad records that have stopped learning' },
+  { name: 'release', description: 'end a hold or a rebuild, and serve the live model as it is' },
+];
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
@@ -56,6 +61,16 @@ const toTrainer = (command: Command): Command =>
     .option('--tls-cert <file>', 'show this client certificate')
     .option('--tls-key <file>', 'its key')
     .option('--json', 'print the answer as one line of JSON');
+
+function addTrainerCommand(program: Command, { name, argument, description }: TrainerCommand): void {
+  const command = program.command(name).description(description);
+  if (argument) command.argument(`<${argument}>`);
+  toTrainer(command.argument('[pipeline-or-url]')).action(async () => {
+    const { sendCommand } = await import('./command-client.js');
+    const values = command.processedArgs;
+    await sendCommand(name, values.at(-1), command.opts(), argument ? { [argument]: values[0] } : {});
+  });
+}
 
 function withLearning(command: Command): Command {
   return command
@@ -182,19 +197,8 @@ export function createProgram(): Command {
   ).requiredOption('--out <dir>', 'a new folder');
   withPipeline(define('restore <backup> [address...]', 'put live shards back to a backup'), live);
 
-  toTrainer(define('pause [pipeline-or-url]', 'stop a running pipeline’s learning, while serving goes on'));
-  toTrainer(define('resume [pipeline-or-url]', 'let it learn again'));
-  toTrainer(define('skip [pipeline-or-url]', 'go on past the bad records that have stopped learning'));
-  for (const { name, argument, description } of allExtensions().flatMap(({ remoteCommands = [] }) => remoteCommands)) {
-    const command = program.command(`${name} <${argument}> [pipeline-or-url]`).description(description);
-    toTrainer(command).action(async (value: string, target: string | undefined, flags: Flags) => {
-      const { sendCommand } = await import('./command-client.js');
-      await sendCommand(name, target, flags, { [argument]: value });
-    });
-  }
-  toTrainer(
-    define('release [pipeline-or-url]', 'end the guard’s hold or a rebuild, and serve the live model as it is'),
-  );
+  const extensionCommands = allExtensions().flatMap(({ remoteCommands = [] }) => remoteCommands);
+  for (const command of [...TRAINER_COMMANDS, ...extensionCommands]) addTrainerCommand(program, command);
   toTrainer(
     define('rollback <pipeline-or-url>', 'put all shards back to a kept checkpoint')
       .option('--to <time>', 'the newest checkpoint at or before this time; or 2h for two hours ago')

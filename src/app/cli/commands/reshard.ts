@@ -1,4 +1,5 @@
-import { type Lock, lockFolder } from '../../../base/lock.js';
+import { CleanupScope } from '../../../base/cleanup.js';
+import { lockFolder } from '../../../base/lock.js';
 import type { Log } from '../../../base/log.js';
 import { printLines } from '../../../base/process.js';
 import { createStateFolder } from '../../../parameter-server/checkpoints/folder.js';
@@ -11,12 +12,12 @@ export default async function reshardState(
   log: Log,
 ): Promise<void> {
   const folders = foldersOf(roots);
-  const locks: Lock[] = [];
+  const locks = new CleanupScope();
   try {
-    for (const { place } of folders) locks.push(await lockFolder(place));
+    for (const { place } of folders) locks.own(await lockFolder(place));
     const keys = await createStateFolder(out, (draft) => reshard(folders, shards, draft, log));
     await printLines([`Wrote ${formatCount(keys)} keys from ${folders.length} shards into ${shards}, under ${out}`]);
   } finally {
-    for (const lock of locks) await lock.close();
+    await locks.close();
   }
 }

@@ -1,6 +1,0 @@
-import type { Flags } from '../../../base/process.js';
-import { sendCommand } from '../command-client.js';
-
-export default function resume([target]: [string | undefined], flags: Flags): Promise<void> {
-  return sendCommand('resume', target, flags);
-}

@@ -1,0 +1,7 @@
+import { printable } from '../../base/printable.js';
+import { printLines } from '../../base/process.js';
+
+/** Prints lines that may quote records, with control characters escaped. */
+export const printReport = (...lines: string[]): Promise<void> => printLines(lines.map(printable));
+
+export const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
