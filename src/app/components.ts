@@ -41,3 +41,8 @@ registerComponents([
   publishing,
   statusPage,
 ]);
+
+/** The schema requires a source. A command that reads no records passes this one, which is never opened. */
+export function placeholderSource(): Record<string, object> {
+  return { [simulator.name]: {} };
+}

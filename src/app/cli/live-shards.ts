@@ -2,8 +2,9 @@ import { failure, isInterruption, messageOf, usageError } from '../../base/error
 import type { Flags } from '../../base/process.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
 import { reachShards, type ShardGroup } from '../../training/shard-group.js';
+import { placeholderSource } from '../components.js';
+import { loadConfig } from '../settings/load.js';
 import type { Override } from '../settings/parse.js';
-import { loadConfig } from './settings.js';
 
 const COMMAND_TIMEOUT_MS = 120_000;
 
@@ -14,9 +15,9 @@ export async function withLiveShards<Result>(
   work: (cluster: Cluster, shards: ShardGroup) => Promise<Result>,
 ): Promise<Result> {
   const pipeline = flags.pipeline as string | undefined;
-  const base: Override[] = pipeline ? [] : [['source', { simulate: {} }]];
-  if (addresses.length > 0) base.push(['shards.addresses', addresses.join()]);
-  const { shards } = await loadConfig(pipeline, flags, base);
+  const overrides: Override[] = pipeline ? [] : [['source', placeholderSource()]];
+  if (addresses.length > 0) overrides.push(['shards.addresses', addresses.join()]);
+  const { shards } = await loadConfig(pipeline, flags, overrides);
   if (!shards.addresses)
     throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
   const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);
@@ -24,7 +25,10 @@ export async function withLiveShards<Result>(
     return await work(group.cluster, group);
   } catch (error) {
     if (!isInterruption(error)) throw error;
-    throw failure(`Giving up: ${messageOf(error)}. Check that the shards run and that shards.tls fits them.`, error);
+    throw failure(
+      `Giving up: ${messageOf(error)}. Check that the shards run and that shards.tls matches their TLS settings.`,
+      error,
+    );
   } finally {
     await group.close();
   }

@@ -37,40 +37,52 @@ const TRAINER_COMMANDS: TrainerCommand[] = [
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-const number =
+const numberBetween =
   (least: number, most: number, isWhole = true) =>
   (text: string): number => {
     const value = Number(text);
     if (text !== '' && value >= least && value <= most && (!isWhole || Number.isInteger(value))) return value;
-    throw new InvalidArgumentError(`Give a ${isWhole ? 'whole ' : ''}number from ${least} to ${most}.`);
+    const kind = isWhole ? 'a whole number' : 'a number';
+    throw new InvalidArgumentError(`Give ${kind} from ${least} to ${most}.`);
   };
 
 const withSettings = (command: Command): Command =>
   command.option('--set <path=value>', 'override a pipeline setting (repeatable)', repeated);
 const withPipeline = (command: Command, purpose: string): Command =>
   withSettings(command).option('--pipeline <file>', `a pipeline file, for ${purpose}`);
-const MODULE_OPTION = ['--module <file>', 'the code of a model of your own'] as const;
-const MODEL_OPTION = ['--model <name>', 'which of the shards’ models (default: the champion)'] as const;
+const MODULE_OPTION = ['--module <file>', 'the JavaScript module of a model of your own'] as const;
+const MODEL_OPTION = [
+  '--model <name>',
+  'the model to use, if the shards hold several (default: the champion)',
+] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
 
-/** For the commands that a running trainer carries out. */
-const toTrainer = (command: Command): Command =>
+/** Adds the options of a command that is sent to a running trainer. */
+const withTrainerAccess = (command: Command): Command =>
   withSettings(command)
-    .option('--token-file <file>', 'the token (or set FRESHET_TOKEN); a pipeline file gives its own')
-    .option('--tls-ca <file>', 'trust this authority')
-    .option('--tls-cert <file>', 'show this client certificate')
-    .option('--tls-key <file>', 'its key')
+    .option('--token-file <file>', 'the bearer token (default: the pipeline file’s token, or FRESHET_TOKEN)')
+    .option('--tls-ca <file>', 'trust this certificate authority')
+    .option('--tls-cert <file>', 'present this client certificate')
+    .option('--tls-key <file>', 'the private key of that certificate')
     .option('--json', 'print the answer as one line of JSON');
 
 function addTrainerCommand(program: Command, { name, argument, description }: TrainerCommand): void {
   const command = program.command(name).description(description);
   if (argument) command.argument(`<${argument}>`);
-  toTrainer(command.argument('[pipeline-or-url]')).action(async () => {
+  withTrainerAccess(command.argument('[pipeline-or-url]')).action(async () => {
     const { sendCommand } = await import('./command-client.js');
     const values = command.processedArgs;
     await sendCommand(name, values.at(-1), command.opts(), argument ? { [argument]: values[0] } : {});
   });
 }
+
+const withListenerSecurity = (command: Command, tokenHelp: string): Command =>
+  command
+    .option('--tls-cert <file>', 'serve TLS with this PEM certificate')
+    .option('--tls-key <file>', 'the private key of that certificate')
+    .option('--tls-ca <file>', 'require client certificates from this authority')
+    .option('--token-file <file>', tokenHelp)
+    .option('--insecure', 'listen beyond loopback with neither a token nor client certificates');
 
 function withLearning(command: Command): Command {
   return command
@@ -83,7 +95,7 @@ function withLearning(command: Command): Command {
     .option('--json', 'print the summary as one line of JSON');
 }
 
-/** Every command and flag. */
+/** Declares every command and flag of the CLI. */
 export function createProgram(): Command {
   const version = packageVersion();
   const program = new Command('freshet')
@@ -100,17 +112,17 @@ export function createProgram(): Command {
 
   withSettings(withLearning(define('run <pipeline>', 'run a pipeline as a service')));
 
-  const train = define('train <data...>', 'learn from files, globs or standard input (-), to their end')
+  const train = define('train <data...>', 'learn from files, globs or standard input (-), and then exit')
     .option('--format <format>', FORMAT_HELP)
     .option('--label <column>', 'the label, by name or by position from 1')
-    .option('--ignore <columns>', 'columns to leave out, by commas')
+    .option('--ignore <columns>', 'columns to leave out, separated by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
-    .option('--numeric <columns>', "columns whose values are amounts; '*' for all")
+    .option('--numeric <columns>', "columns whose values are numbers; '*' for all")
     .option('--model <type>', `${listWithOr(componentsOf('model').map(({ name }) => name))}; the first is the default`)
     .option(...MODULE_OPTION)
     .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
     .option('--epochs <n>', 'passes over the data')
-    .option('--seed <n>', 'the seed of all that is random');
+    .option('--seed <n>', 'the random seed');
   withPipeline(withLearning(train), 'its settings, but not its source, state, shards or outputs').option(
     '--into-pipeline',
     'learn into the state or the shards of that pipeline',
@@ -127,12 +139,8 @@ export function createProgram(): Command {
     .option('--listen <host:port>', 'the address for HTTP (default: 127.0.0.1:9464)')
     .option(...MODULE_OPTION)
     .option('--grpc <host:port>', 'also serve gRPC here')
-    .option('--admin <host:port>', 'move metrics and probes here')
-    .option('--tls-cert <file>', 'serve TLS with this PEM certificate')
-    .option('--tls-key <file>', 'its key')
-    .option('--tls-ca <file>', 'require client certificates from this authority')
-    .option('--token-file <file>', 'require this bearer token')
-    .option('--insecure', 'listen beyond loopback with neither a token nor client certificates');
+    .option('--admin <host:port>', 'serve metrics and probes on this separate address');
+  withListenerSecurity(serve, 'require this bearer token');
   withPipeline(serve, 'the settings with which a model file is served');
 
   withSettings(
@@ -142,35 +150,31 @@ export function createProgram(): Command {
   define('inspect <model-or-state...>', 'summarise a model file or state folders')
     .option(...MODEL_OPTION)
     .option('--weights', 'print key, weight, count and name, one key a line')
-    .option('--vectors', 'the same, and after them all of a key’s weights: its factors, or one for each class')
-    .option('--top <n>', 'how many of the strongest features to list', number(1, 100_000), 20)
+    .option('--vectors', 'like --weights, and add each key’s factors or its weight for each class')
+    .option('--top <n>', 'how many of the strongest features to list', numberBetween(1, 100_000), 20)
     .option('--json', 'print the summary as one line of JSON');
 
-  define('shard', 'run one parameter-server shard')
-    .requiredOption('--index <i>', 'which shard this is, from 0', number(0, 1023))
-    .requiredOption('--of <n>', 'how many shards there are', number(1, 1024))
+  const shard = define('shard', 'run one parameter-server shard')
+    .requiredOption('--index <i>', 'which shard this is, from 0', numberBetween(0, 1023))
+    .requiredOption('--of <n>', 'how many shards there are', numberBetween(1, 1024))
     .option('--listen <host:port>', 'the address for gRPC', '127.0.0.1:7001')
-    .option('--module <file>', 'the code of a model of your own, if it has an update rule')
-    .option('--state <dir>', 'keep checkpoints here, and resume from them')
-    .option('--tls-cert <file>', 'serve TLS with this PEM certificate')
-    .option('--tls-key <file>', 'its key')
-    .option('--tls-ca <file>', 'require client certificates from this authority')
-    .option('--token-file <file>', 'require this token (or set FRESHET_SHARD_TOKEN)')
-    .option('--insecure', 'listen beyond loopback with neither a token nor client certificates');
+    .option('--module <file>', 'the JavaScript module of a model of your own, if it has an update rule')
+    .option('--state <dir>', 'keep checkpoints here, and resume from them');
+  withListenerSecurity(shard, 'require this token (or set FRESHET_SHARD_TOKEN)');
 
   const produce = define('produce [data...]', 'send files, or simulated clicks, to a topic')
     .option('--simulate', 'send simulated clicks')
     .option('--brokers <addresses>', 'the brokers (default: 127.0.0.1:9092)')
     .option('--topic <topic>', 'the topic, which is created if it is missing')
-    .option('--partitions <n>', 'the partitions of a topic that is created', number(1, 10_000))
-    .option('--out <file>', 'write to a file, or to - for standard output, and not to a topic')
-    .option('--rate <n>', 'examples a second', number(0.001, 1e9, false))
-    .option('--examples <n>', 'stop after this many', number(1, 1e15))
-    .option('--per-record <n>', 'examples in each record, as lines', number(1, 2000), 1)
+    .option('--partitions <n>', 'the number of partitions, if the topic is created', numberBetween(1, 10_000))
+    .option('--out <file>', 'write to a file, or to - for standard output, instead of a topic')
+    .option('--rate <n>', 'examples to send each second', numberBetween(0.001, 1e9, false))
+    .option('--examples <n>', 'stop after this many examples', numberBetween(1, 1e15))
+    .option('--per-record <n>', 'examples in each record, as lines', numberBetween(1, 2000), 1)
     .option('--key <column>', 'key each record by this column, and partition as Java does')
     .option('--gzip', 'compress record batches')
-    .option('--format <format>', 'of the files; or json (the default), csv or vw for the simulator')
-    .option('--fields <n>', 'the simulator’s fields', number(2, 200))
+    .option('--format <format>', 'the format of the files; with --simulate, json (the default), csv or vw')
+    .option('--fields <n>', 'the number of fields to simulate', numberBetween(2, 200))
     .option('--seed <n>', 'the simulator’s seed');
   withPipeline(produce, 'its brokers, topic and credentials');
 
@@ -178,12 +182,12 @@ export function createProgram(): Command {
   withPipeline(define('export [state-or-address...]', 'make a model file from state folders or live shards'), live)
     .option('--shards <addresses>', 'the addresses of live shards')
     .option(...MODEL_OPTION)
-    .option('--live', 'write the live model even while it is rebuilding, uneven, or held by the guard')
-    .option('--factors', 'write the ids, biases and factors of a nomad model as CSV, from its file or its state')
+    .option('--live', 'write the live model even while it is rebuilding or held, or its shards are uneven')
+    .option('--factors', 'write the ids, biases and factors of a ratings model as CSV, from its file or its state')
     .requiredOption('--out <model>', 'the model file to write');
 
-  define('reshard <state...>', 'turn the state of N shards into that of M')
-    .requiredOption('--shards <m>', 'the new number of shards', number(1, 1024))
+  define('reshard <state...>', 'convert state folders to another number of shards')
+    .requiredOption('--shards <m>', 'the new number of shards', numberBetween(1, 1024))
     .requiredOption('--out <dir>', 'a new folder, which gets one folder for each shard');
 
   withSettings(define('seek <pipeline>', 'reset a pipeline’s positions, and keep its weights')).requiredOption(
@@ -195,15 +199,15 @@ export function createProgram(): Command {
     define('backup [address...]', 'copy a checkpoint of each live shard into a folder'),
     live,
   ).requiredOption('--out <dir>', 'a new folder');
-  withPipeline(define('restore <backup> [address...]', 'put live shards back to a backup'), live);
+  withPipeline(define('restore <backup> [address...]', 'restore live shards from a backup'), live);
 
   const extensionCommands = allExtensions().flatMap(({ remoteCommands = [] }) => remoteCommands);
   for (const command of [...TRAINER_COMMANDS, ...extensionCommands]) addTrainerCommand(program, command);
-  toTrainer(
-    define('rollback <pipeline-or-url>', 'put all shards back to a kept checkpoint')
+  withTrainerAccess(
+    define('rollback <pipeline-or-url>', 'roll all shards back to an earlier checkpoint')
       .option('--to <time>', 'the newest checkpoint at or before this time; or 2h for two hours ago')
-      .option('--skip', 'leave out the records that were learned since')
-      .option('--replay', 'learn them again')
+      .option('--skip', 'skip the records that were learned after that checkpoint')
+      .option('--replay', 'learn the records after that checkpoint again')
       .option('--list', 'print the checkpoints that are kept'),
   );
 
@@ -211,13 +215,13 @@ export function createProgram(): Command {
 
   for (const command of program.commands) {
     command.addOption(
-      new Option('--log-level <level>', 'the least that is logged')
+      new Option('--log-level <level>', 'the lowest level to log')
         .choices(LOG_LEVELS)
         .default('info')
         .env('FRESHET_LOG_LEVEL'),
     );
     command.addOption(
-      new Option('--log-format <format>', 'of log lines')
+      new Option('--log-format <format>', 'the format of log lines')
         .choices(LOG_FORMATS)
         .default('text')
         .env('FRESHET_LOG_FORMAT'),

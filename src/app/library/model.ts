@@ -1,17 +1,17 @@
+import { usageError } from '../../base/errors.js';
 import { plainLog, SILENT_LOG } from '../../base/log.js';
 import { loadUserCode } from '../../learning/model-type.js';
-import '../components.js';
-import { usageError } from '../../base/errors.js';
 import type { InputConfig } from '../../records/settings.js';
 import { PredictionService } from '../../serving/service.js';
 import { WatchedFile } from '../../serving/watched-file.js';
-import { OWN_LIMITS, predictingWith } from './predicting.js';
+import { placeholderSource } from '../components.js';
+import { LIBRARY_LIMITS, predictingWith } from './predicting.js';
 import type { Model, ModelOptions } from './types.js';
 
-/** The settings are checked as a pipeline's are. That asks for a source, and this one is never opened. */
-async function decodingOf(input: Record<string, unknown>): Promise<InputConfig> {
+/** Validates the `input` option as the `input` section of a pipeline. */
+async function parseInput(input: Record<string, unknown>): Promise<InputConfig> {
   const { parsePipeline, resolvePaths } = await import('../settings/parse.js');
-  return parsePipeline(resolvePaths({ input, source: { simulate: {} } }, '.'), 'the options').input;
+  return parsePipeline(resolvePaths({ input, source: placeholderSource() }, '.'), 'the options').input;
 }
 
 export async function openModel(
@@ -21,12 +21,12 @@ export async function openModel(
   const log = plainLog(logger);
   if (reloadEvery !== undefined && !(reloadEvery >= 1 && reloadEvery < 2 ** 31))
     throw usageError(`reloadEvery is ${reloadEvery}. Give a number of milliseconds, such as 1000.`);
-  const decoding = input && (await decodingOf(input));
+  const inputConfig = input && (await parseInput(input));
   await loadUserCode(module);
   const file = new WatchedFile(path, log);
   await file.load();
   if (reloadEvery) file.watch(reloadEvery);
-  const service = new PredictionService(file, OWN_LIMITS, log, decoding);
+  const service = new PredictionService(file, LIBRARY_LIMITS, log, inputConfig);
   return {
     ...predictingWith(() => service),
     get name() {

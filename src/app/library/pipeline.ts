@@ -1,31 +1,30 @@
-import { plainLog, SILENT_LOG } from '../../base/log.js';
-import { loadUserCode } from '../../learning/model-type.js';
-import { sourceTraits } from '../../training/connector.js';
-import '../components.js';
 import { Subject } from 'rxjs';
 import { usageError } from '../../base/errors.js';
+import { plainLog, SILENT_LOG } from '../../base/log.js';
 import { checkOutput } from '../../base/process.js';
+import { loadUserCode } from '../../learning/model-type.js';
 import { describePlace } from '../../records/stream/source.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { Refusal } from '../../serving/refusal.js';
 import { PredictionService } from '../../serving/service.js';
+import { sourceTraits } from '../../training/connector.js';
 import type { Run } from '../../training/run-contract.js';
 import { createRun } from '../../training/runs.js';
 import { followShards } from '../../training/served-model.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { loadConfig } from '../cli/settings.js';
+import { placeholderSource } from '../components.js';
+import { loadConfig } from '../settings/load.js';
 import { type Override, parsePipeline, resolvePaths } from '../settings/parse.js';
-import { EventStream, noteFailure } from './event-stream.js';
-import { OWN_LIMITS, predictingWith } from './predicting.js';
-import { checkSource, PluggedSource } from './source.js';
+import { EventStream, markAsReported } from './event-stream.js';
+import { LIBRARY_LIMITS, predictingWith } from './predicting.js';
+import { checkSource, UserSource } from './source.js';
 import type { Pipeline, PipelineEvent, PipelineOptions } from './types.js';
 
 function configOf(
   settings: string | Record<string, unknown>,
   hasOwnSource: boolean,
 ): Promise<PipelineConfig> | PipelineConfig {
-  // The schema asks for a source. This one is never opened.
-  const overrides: Override[] = hasOwnSource ? [['source', { simulate: {} }]] : [];
+  const overrides: Override[] = hasOwnSource ? [['source', placeholderSource()]] : [];
   if (typeof settings === 'string') return loadConfig(settings, {}, overrides);
   return parsePipeline(resolvePaths({ ...settings, ...Object.fromEntries(overrides) }, '.'), 'the settings');
 }
@@ -61,15 +60,15 @@ export async function buildPipeline(
       isService: false,
       wantsBar: false,
       stop: stopping.signal,
-      source: source && ((format) => new PluggedSource(source, config.input, format)),
+      source: source && ((format) => new UserSource(source, config.input, format)),
       observer: {
         async started(model, urls) {
-          // A bare number could not say that it is degraded.
+          // The library returns plain numbers, which cannot be marked as degraded.
           const strict = { ...config, serving: { ...config.serving, onMissingShard: 'fail' as const } };
           if ('cluster' in model) {
             const shards = await followShards(model, strict, log);
-            live = { shards, service: new PredictionService(shards, OWN_LIMITS, log, config.input) };
-          } else live = { service: new PredictionService(model, OWN_LIMITS, log, config.input) };
+            live = { shards, service: new PredictionService(shards, LIBRARY_LIMITS, log, config.input) };
+          } else live = { service: new PredictionService(model, LIBRARY_LIMITS, log, config.input) };
           if (urls) events.next({ type: 'listening', ...urls });
         },
         learned() {
@@ -93,7 +92,7 @@ export async function buildPipeline(
       events.complete();
       return summary;
     } catch (error) {
-      noteFailure(error);
+      markAsReported(error);
       events.error(error);
       throw error;
     }

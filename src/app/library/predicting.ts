@@ -8,10 +8,14 @@ import type { Method, PredictionService, ServiceLimits } from '../../serving/ser
 import { unknownFieldsOf } from '../../serving/unknown-fields.js';
 import type { Answers, Explanation, Instance, Predicting, PredictOptions } from './types.js';
 
-/** Past any depth that a model accepts, so that its own limit is the one reported. It also ends a cycle. */
+/** This exceeds any depth that a model accepts, so the model's own limit is the one reported. It also ends a cycle. */
 const MAX_DEPTH = 257;
-/** The caller's own process needs no guard against the caller, only against a call that could not be held at all. */
-export const OWN_LIMITS: ServiceLimits = { maxInstances: 1_000_000, maxBodyBytes: 64 << 20, maxConcurrent: Infinity };
+/** The caller owns the process, so these limits only refuse a call that could not fit in memory. */
+export const LIBRARY_LIMITS: ServiceLimits = {
+  maxInstances: 1_000_000,
+  maxBodyBytes: 64 << 20,
+  maxConcurrent: Infinity,
+};
 
 export const bytesOfRecord = (record: Instance | Uint8Array): Buffer =>
   Buffer.from(record instanceof Uint8Array || typeof record === 'string' ? record : toJsonText(record, MAX_DEPTH));
@@ -48,14 +52,14 @@ function queryOf(
   return binary.size > 0 ? { ...query, binary } : query;
 }
 
-/** The library's transport: plain calls. */
+/** The library's counterpart of the HTTP and gRPC transports. */
 export function predictingWith(service: () => Promise<PredictionService> | PredictionService): Predicting<unknown> {
   const caller = { deadline: Infinity };
   const list = async <Name extends ListMethod>(method: Name, request: object) =>
-    answerList((await service()).models.current(), method, bytesOfRecord(request), OWN_LIMITS.maxInstances);
+    answerList((await service()).models.current(), method, bytesOfRecord(request), LIBRARY_LIMITS.maxInstances);
   const ask = async <Result>(method: Method, query: Query): Promise<Answers<Result>> => {
     const answer = await (await service()).answer(method, query, caller);
-    // It is not enumerable, so that the results still compare and print as a plain array.
+    // The property is not enumerable, so that the results still compare and print as a plain array.
     return Object.defineProperty(answer.results, 'unknownFields', {
       value: unknownFieldsOf(answer),
     }) as Answers<Result>;

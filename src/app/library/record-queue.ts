@@ -4,35 +4,33 @@ import { Notifier, unlessAborted } from '../../base/waiting.js';
 import { bytesOfRecord } from './predicting.js';
 import type { Instance, RecordStream } from './types.js';
 
-/** An iterable is not asked for more while this much waits. */
-const HELD = { records: 10_000, bytes: 16 << 20 };
-/** An Observable cannot be made to wait, so it may run this many times further ahead before that is an error. */
-const PUSH_SLACK = 10;
+/** An iterable is not asked for more records while this many are queued. */
+const CAPACITY = { records: 10_000, bytes: 16 << 20 };
+/** An Observable cannot be made to wait, so it may exceed the capacity by this factor before the source fails. */
+const OBSERVABLE_SLACK = 10;
 
-/** The records of a user's stream that have arrived and are not yet taken. */
+/** Buffers the records of a user's stream, and applies backpressure where the stream allows it. */
 export class RecordQueue {
-  held: Buffer[] = [];
+  records: Buffer[] = [];
   isEnded = false;
   private bytes = 0;
   private error: Error | undefined;
   private readonly changes = new Notifier();
   private readonly closing = new AbortController();
 
-  /** `first` is the number of the first record that is held. */
+  /** `first` is the offset of the first queued record. */
   constructor(
     public first: number,
     open: (signal: AbortSignal) => RecordStream,
   ) {
-    const follow = async (): Promise<void> => {
+    const consume = async (): Promise<void> => {
       const stream = open(this.closing.signal);
       await (isObservable(stream) ? this.subscribe(stream as Observable<Instance>) : this.iterate(stream));
     };
-    follow()
+    consume()
       .catch((error: unknown) => {
-        this.error = failure(
-          `The source failed after ${this.first + this.held.length} records: ${messageOf(error)}`,
-          error,
-        );
+        const count = this.first + this.records.length;
+        this.error = failure(`The source failed after ${count} records: ${messageOf(error)}`, error);
       })
       .finally(() => {
         this.isEnded = true;
@@ -41,19 +39,19 @@ export class RecordQueue {
   }
 
   get isFull(): boolean {
-    return this.held.length >= HELD.records || this.bytes >= HELD.bytes;
+    return this.records.length >= CAPACITY.records || this.bytes >= CAPACITY.bytes;
   }
 
-  /** Waits for `isEnough`, the end or the signal. A failure of the stream comes after the records that came before it. */
+  /** Waits for `isEnough`, the end or the signal. A stream's error is thrown only once its earlier records are taken. */
   async wait(isEnough: () => boolean, signal: AbortSignal): Promise<void> {
     while (!isEnough() && !this.isEnded && !signal.aborted) await unlessAborted(this.changes.changed(), signal);
-    if (this.error && this.held.length === 0) throw this.error;
+    if (this.error && this.records.length === 0) throw this.error;
   }
 
   take(): Buffer[] {
-    const taken = this.held;
+    const taken = this.records;
     this.first += taken.length;
-    this.held = [];
+    this.records = [];
     this.bytes = 0;
     this.changes.notify();
     return taken;
@@ -66,7 +64,7 @@ export class RecordQueue {
 
   private add(record: Instance | Uint8Array): void {
     const bytes = bytesOfRecord(record);
-    this.held.push(bytes);
+    this.records.push(bytes);
     this.bytes += bytes.length;
     this.changes.notify();
   }
@@ -82,7 +80,7 @@ export class RecordQueue {
 
   private subscribe(stream: Observable<Instance>): Promise<void> {
     return stream.pipe(takeUntil(fromEvent(this.closing.signal, 'abort'))).forEach((record) => {
-      if (this.held.length >= PUSH_SLACK * HELD.records || this.bytes >= PUSH_SLACK * HELD.bytes)
+      if (this.records.length >= OBSERVABLE_SLACK * CAPACITY.records || this.bytes >= OBSERVABLE_SLACK * CAPACITY.bytes)
         throw new Error(
           'the Observable emits faster than its records are learned. Use an AsyncIterable, which can wait.',
         );

@@ -12,7 +12,7 @@ import type { Piece, ReadOptions, Sample, Source } from '../../records/stream/so
 import { RecordQueue } from './record-queue.js';
 import type { RecordStream, ReplayableSource } from './types.js';
 
-/** How long the first records wait for company before the columns are inferred from them. */
+/** After the first record, this is how long to wait for more before inferring the columns. */
 const SAMPLE_WAIT_MS = 1000;
 
 const isStream = (source: object): source is RecordStream =>
@@ -24,8 +24,8 @@ export function checkSource(source: RecordStream | ReplayableSource): void {
   throw usageError('source: expected an iterable, an Observable, or { name, read(offset, signal) }.');
 }
 
-/** A user's records as a source. A record's offset is its number. */
-export class PluggedSource implements Source {
+/** Adapts the records that a library user supplies to a Source. A record's offset is its index in the stream. */
+export class UserSource implements Source {
   readonly isFinite = true;
   readonly isLive = true;
   readonly needsFeed = true;
@@ -37,7 +37,7 @@ export class PluggedSource implements Source {
     private readonly input: InputConfig,
     private readonly decodedFormat: Layout['format'] | undefined,
   ) {
-    // A plain stream is new data in each run, and must not be taken for a repeat of the last.
+    // A plain stream has new data in each run, so it gets a new name. The identity is stored in checkpoints.
     this.partition = {
       name: isStream(source) ? `stream ${randomUUID()}` : source.name,
       identity: 'plugged in',
@@ -57,15 +57,15 @@ export class PluggedSource implements Source {
 
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     const queue = this.queueAt(0);
-    const isEnough = (): boolean => queue.held.length >= SAMPLE_RECORDS || queue.isFull;
-    await queue.wait(() => queue.held.length > 0, signal);
-    if (queue.held.length === 0 && signal.aborted) return;
-    if (queue.held.length === 0) throw failure('The source ended without a record. Give it some.');
+    const isEnough = (): boolean => queue.records.length >= SAMPLE_RECORDS || queue.isFull;
+    await queue.wait(() => queue.records.length > 0, signal);
+    if (queue.records.length === 0 && signal.aborted) return;
+    if (queue.records.length === 0) throw failure('The source ended without a record. Give it some.');
     await within(
       SAMPLE_WAIT_MS,
       queue.wait(isEnough, signal).catch(() => {}),
     );
-    const values = queue.held.slice(0, SAMPLE_RECORDS);
+    const values = queue.records.slice(0, SAMPLE_RECORDS);
     const read = () => sampleRecords(values, this.input, spec, this.decodedFormat);
     yield { read, isPartial: !isEnough() && !queue.isEnded, isLast: true };
   }
@@ -76,17 +76,17 @@ export class PluggedSource implements Source {
     const provenance = { file: isStream(this.source) ? 'the source' : name };
     const spans = new Spans();
     for (let isLast = false; !isLast; ) {
-      await queue.wait(() => queue.held.length > 0, signal);
-      // What has been taken from the stream is learned before a stop, since it may never come again.
+      await queue.wait(() => queue.records.length > 0, signal);
+      // Records already taken from the stream are learned before a stop, since they cannot be read again.
       isLast = signal.aborted;
       const { first } = queue;
       const records = queue.take();
       if (records.length === 0) return;
       spans.count = 0;
-      let at = 0;
+      let start = 0;
       for (const [index, { length }] of records.entries()) {
-        spans.add(at, at + length, first + index, first + index + 1);
-        at += length;
+        spans.add(start, start + length, first + index, first + index + 1);
+        start += length;
       }
       yield {
         partition: name,

@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
 
-/* The library's public types. They import nothing of ours, so that their declarations ship alone. */
+/* The library's public types. This file imports nothing from Freshet, so that its declarations can ship alone. */
 
 /**
  * A record as in training: an object, text (a line of the model's format, or JSON), or the bytes of a Kafka value.
@@ -16,7 +16,7 @@ export type ClassProbabilities = Record<string, number>;
 
 export interface Explanation<Result = Prediction> {
   prediction: Result;
-  /** Under softmax, the likeliest class, which the rest is about. */
+  /** Under softmax, the likeliest class, which the other fields explain. */
   class?: string;
   /** The baseline plus all contributions: a logit, or the value itself. */
   margin: number;
@@ -25,7 +25,7 @@ export interface Explanation<Result = Prediction> {
   contributions: { feature: string; value: number; weight: number; contribution: number }[];
 }
 
-/** What a call rejects with when it gets no answer. */
+/** The error with which a call rejects when it cannot be answered. */
 export interface PredictionError extends Error {
   code: 'invalid' | 'too_large' | 'overloaded' | 'unavailable' | 'deadline';
   /** The index of the record at fault. */
@@ -43,16 +43,16 @@ export interface ListOptions {
   minRatings?: number;
 }
 
-/** The best first. `known` says whether the model has seen the user or the item that was asked about. */
+/** `items` has the best first. `known` says whether the model has seen the user or the item that was asked about. */
 export interface ItemList<Figure extends string> {
   known: boolean;
   items: ({ item: string } & Record<Figure, number>)[];
 }
 
 export interface PredictOptions {
-  /** Names a pipeline's challenger, in place of its champion. */
+  /** The name of the pipeline's model that should answer. The default is the champion. */
   model?: string;
-  /** Whether `input.module` is to decode the objects and the text, where their looks would not tell. */
+  /** Whether objects and text are `raw`, for `input.module` to decode, or already `decoded`. Detected by default. */
   form?: 'raw' | 'decoded';
 }
 
@@ -63,17 +63,17 @@ export type Answers<Result> = Result[] & {
 };
 
 export interface Predicting<Result = Prediction> {
-  /** The fields of `context` are added to each instance that lacks them. One with no known field rejects the call. */
+  /** The fields of `context` are added to each instance that lacks them. An instance with no known field fails the call. */
   predict(instances: readonly Instance[], context?: Instance, options?: PredictOptions): Promise<Answers<Result>>;
-  /** Each feature's contribution, for up to 100 instances. */
+  /** Returns each feature's contribution, for up to 100 instances. */
   explain(
     instances: readonly Instance[],
     context?: Instance,
     options?: PredictOptions,
   ): Promise<Answers<Explanation<Result>>>;
-  /** Of a ratings model: a user's top items, without those that the user has rated unless `includeRated` is set. */
+  /** Returns a user's top items, from a ratings model. Items that the user has rated are left out unless `includeRated` is set. */
   recommend(user: Id, options?: ListOptions & { includeRated?: boolean }): Promise<ItemList<'prediction'>>;
-  /** Of a ratings model: the items whose factors are most like this one's, by their cosine. */
+  /** Returns the items whose factors have the highest cosine similarity to this item's, from a ratings model. */
   similar(item: Id, options?: ListOptions): Promise<ItemList<'similarity'>>;
 }
 
@@ -93,9 +93,9 @@ export interface Logger {
 }
 
 export interface ModelOptions {
-  /** Milliseconds between checks for a new file. By default it is loaded once. */
+  /** Milliseconds between checks for a new file. By default the file is loaded once. */
   reloadEvery?: number;
-  /** The code of a model of your own. */
+  /** The path of the JavaScript module, for a model of your own. */
   module?: string;
   /** How raw records are decoded, as under `input` in a pipeline: `module`, or `schema` and `registry`. */
   input?: Record<string, unknown>;
@@ -106,21 +106,21 @@ export interface ModelOptions {
 export type RecordStream =
   Iterable<Instance | Uint8Array> | AsyncIterable<Instance | Uint8Array> | Observable<Instance | Uint8Array>;
 
-/** A source that can go back, so that each record counts once across restarts. */
+/** A source that can be read again from any offset, so that each record counts once across restarts. */
 export interface ReplayableSource {
-  /** The state keeps its position under this name. */
+  /** The state stores the source's position under this name. */
   name: string;
-  /** The records from number `offset` on, counted from 0, and the same ones each time. */
+  /** Returns the records from `offset` on, counting from 0. An offset must always mean the same record. */
   read(offset: number, signal: AbortSignal): RecordStream;
 }
 
 export interface PipelineOptions {
-  /** Takes the place of the settings' own source. */
+  /** Replaces the `source` section of the settings. */
   source?: RecordStream | ReplayableSource;
   log?: Logger;
 }
 
-/** A figure that is undefined, such as the AUC of one class, is absent. */
+/** Measures of quality. One that cannot be computed, such as the AUC when all labels are equal, is absent. */
 export interface Figures {
   examples: number;
   auc?: number;
@@ -130,14 +130,14 @@ export interface Figures {
 }
 
 export type PipelineEvent =
-  /** The settings name an address, and these are the ones that were bound. */
+  /** The pipeline listens on these addresses. It does so only if the settings name one. */
   | { type: 'listening'; http?: string; admin?: string; grpc?: string }
-  /** A batch is in the shards. `examples` counts this run so far. */
+  /** A batch has been learned. `examples` is the total for this run. */
   | { type: 'learned'; examples: number; rolling?: Figures }
   | { type: 'rejected'; place: string; reason: string; message: string; record: Uint8Array }
-  /** Learning waits for a shard or a broker, or can go on. */
+  /** Learning has begun to wait for a shard or a broker, or has resumed. */
   | { type: 'health'; isHealthy: boolean }
-  /** With `guard`: beside that of a constant, the mean loss has risen by this much in the last `examples`. */
+  /** With `guard`: the mean loss over the last `examples` rose by `rise`, relative to a constant baseline. */
   | { type: 'drift'; rise: number; examples: number }
   /** With a bound in `guard`: predictions now come from the last good snapshot, or from the live model again. */
   | { type: 'held' | 'released'; reason: string };
@@ -148,7 +148,7 @@ export interface Summary {
   keys?: number;
   progressive?: Figures;
   test?: Figures;
-  /** Where there are challengers. A difference is a model's mean loss less the champion's, with its interval. */
+  /** Set if there are challengers. `difference` is a model's mean loss minus the champion's, with its interval. */
   champion?: string;
   models?: {
     name: string;
@@ -159,7 +159,7 @@ export interface Summary {
 }
 
 export interface Pipeline<Result = Prediction> extends Predicting<Result> {
-  /** Subscribe before `run`. It completes when the run has ended, and fails with it. */
+  /** Subscribe before calling `run`. The stream completes when the run ends, and fails if the run fails. */
   readonly events: Observable<PipelineEvent>;
   /** Learns until the source ends or `stop` is called. `out` and `test` are as on the command line. */
   run(options?: { out?: string; test?: string[] }): Promise<Summary>;

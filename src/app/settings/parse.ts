@@ -11,7 +11,7 @@ export type { Settings };
 /** A dotted path into the pipeline, and the value to put there. */
 export type Override = [path: string, value: unknown];
 
-/** Settings that hold paths: relative to the pipeline file there, and to the working folder in overrides. */
+/** Settings that hold paths. In a pipeline file they are relative to that file, and in overrides to the working folder. */
 const PATH_SETTINGS = [
   /^(evaluation\.heldOut|training\.validation)\.files(\.\d+)?$/,
   /^(input\.(schema|module|deadLetters\.file)|model\.(from|leaves)|serving\.model|state\.dir|solver\.cache)$/,
@@ -56,8 +56,10 @@ export function applyOverride(settings: Settings, [path, value]: Override): void
   for (const key of keys) {
     const child = parent[key];
     if (!isMapping(child)) {
+      // `shards: 2` and `shards: [ADDRESSES]` are expanded, so that overriding another key keeps their value.
       const isShorthand = key === 'shards' && child != null && last !== 'count' && last !== 'addresses';
-      parent[key] = isShorthand ? { [typeof child === 'number' ? 'count' : 'addresses']: child } : {};
+      const longName = typeof child === 'number' ? 'count' : 'addresses';
+      parent[key] = isShorthand ? { [longName]: child } : {};
     }
     parent = parent[key] as Settings;
   }
@@ -65,7 +67,7 @@ export function applyOverride(settings: Settings, [path, value]: Override): void
   else parent[last] = value;
 }
 
-/** The schema that editors use. It also admits the shorthands that the parser expands before checking. */
+/** Returns the schema that editors use. It also accepts the shorthands that the parser expands before checking. */
 export function jsonSchema(): z.core.JSONSchema.BaseSchema {
   return z.toJSONSchema(pipelineSchema, {
     io: 'input',
@@ -79,14 +81,19 @@ export function jsonSchema(): z.core.JSONSchema.BaseSchema {
   });
 }
 
+type SchemaNode = z.core.JSONSchema._JSONSchema | undefined;
+
+function propertiesOf(node: SchemaNode): Record<string, SchemaNode> {
+  if (typeof node !== 'object') return {};
+  return node.properties ?? node.anyOf?.find((option) => option.properties)?.properties ?? {};
+}
+
+/** Returns the names of the settings in the section at this path. */
 function keysAt(path: PropertyKey[]): string[] {
-  let node: z.core.JSONSchema._JSONSchema | undefined = jsonSchema();
-  const propertiesOf = (): Record<string, z.core.JSONSchema._JSONSchema> =>
-    (typeof node === 'object' && (node.properties ?? node.anyOf?.find((option) => option.properties)?.properties)) ||
-    {};
+  let node: SchemaNode = jsonSchema();
   for (const key of path)
-    node = propertiesOf()[String(key)] ?? (typeof node === 'object' ? node.additionalProperties : undefined);
-  return Object.keys(propertiesOf());
+    node = propertiesOf(node)[String(key)] ?? (typeof node === 'object' ? node.additionalProperties : undefined);
+  return Object.keys(propertiesOf(node));
 }
 
 function describeIssue(issue: z.core.$ZodIssue): string[] {
@@ -101,26 +108,22 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
   return [`${place || 'the pipeline'}: ${message}`];
 }
 
-function contradictions(config: PipelineConfig): string[] {
+function brokenRules(config: PipelineConfig): string[] {
   return rulesFor(config).flatMap(([isBroken, message]) => (isBroken ? message : []));
 }
 
-/** Checks settings and fills in the defaults. `origin` names them in errors, and `home` is their file's folder. */
+/** Checks settings and fills in the defaults. `origin` names the settings in errors, and `home` is their file's folder. */
 export function parsePipeline(settings: unknown, origin: string, home = '.'): PipelineConfig {
   const result = pipelineSchema.safeParse(isMapping(settings) ? prepareSettings(settings) : settings);
   const config = result.data && withDefaultState(result.data, home);
-  const problems = config ? contradictions(config) : (result.error?.issues ?? []).flatMap(describeIssue);
+  const problems = config ? brokenRules(config) : (result.error?.issues ?? []).flatMap(describeIssue);
   if (config && problems.length === 0) {
     for (const { complete } of componentSettings) complete?.(config);
     return config;
   }
   // A section that inherits from `model` repeats whatever is wrong there.
-  const isEcho = (problem: string): boolean =>
+  const isInherited = (problem: string): boolean =>
     problems.some((own) => own.startsWith('model') && problem.endsWith(`.${own}`));
-  throw usageError(
-    `Invalid settings in ${origin}:\n${problems
-      .filter((problem) => !isEcho(problem))
-      .map((problem) => `  ${problem}`)
-      .join('\n')}`,
-  );
+  const lines = problems.filter((problem) => !isInherited(problem)).map((problem) => `  ${problem}`);
+  throw usageError([`Invalid settings in ${origin}:`, ...lines].join('\n'));
 }

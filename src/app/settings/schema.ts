@@ -29,6 +29,9 @@ export const componentSettings: ComponentSettings[] = [
   ...new Set(componentsOf<ConfigurableComponent>().flatMap(({ settings }) => settings ?? [])),
 ];
 
+/** The paths of the settings through which a pipeline affects callers or other systems. One-off commands drop them. */
+export const serviceOnlySettings = componentSettings.flatMap(({ serviceOnly = [] }) => serviceOnly);
+
 /** The reference lists a key under the model type that its description starts with. */
 function describedKeysOf({ name, settings }: ConfigurableComponent): [string, z.ZodType][] {
   const keys = Object.entries(settings?.modelKeys ?? {}) as [string, z.ZodType][];
@@ -42,20 +45,18 @@ function defaultsOf(key: SharedModelKey): string {
     .join('; ');
 }
 
-/** Refuses a setting that only other model types take. */
+/** Returns the rule against a setting that only other model types accept. */
 function wrongTypeRule(setting: string, value: unknown, owners: Component[], type: string): Rule {
-  const isWrong = value !== undefined && !namesOf(owners).includes(type);
-  return [
-    isWrong,
-    `${setting}: is for model.type ${listWithOr(namesOf(owners))}, and this model is ${type}; change the type, or drop it`,
-  ];
+  const names = namesOf(owners);
+  const message = `${setting}: is for model.type ${listWithOr(names)}, and this model is ${type}; change the type, or drop it`;
+  return [value !== undefined && !names.includes(type), message];
 }
 
 function modelKeyRule({ model }: PipelineConfig, key: string): Rule {
   const owners = models.filter(({ settings }) => key in { ...settings?.modelKeys, ...settings?.sharedModelKeys });
   const [isWrong, message] = wrongTypeRule(`model.${key}`, Reflect.get(model, key), owners, model.type);
-  const hasOnlineTwin = key in model.optimizer || key === 'learningRate';
-  return [isWrong, hasOnlineTwin ? `${message}. An online model has model.optimizer.${key}` : message];
+  const hasOnlineEquivalent = key in model.optimizer || key === 'learningRate';
+  return [isWrong, hasOnlineEquivalent ? `${message}. An online model has model.optimizer.${key}` : message];
 }
 
 const typeKeys = Object.fromEntries(models.flatMap(describedKeysOf));

@@ -36,15 +36,15 @@ export async function previewRecords(records: Records, spec: ModelSpec, context:
   const parser = new Parser(spec, 'learn', decoders, names);
   const { rejected, next: parsed } = parser.parse(records);
   const { encoder } = parser;
-  await printReport(`Format: ${describeLayout(records.layout)}; ${spec.loss} loss`, ...indented(columnLines(spec)));
+  await printReport(`Format: ${describeLayout(records.layout)}; ${spec.loss} loss`, indented(columnLines(spec)));
   for (const name of encoder.catalog.takeNewColumns())
     await printReport(`  new column ${quote(name)}: read by value, and starts from zero`);
   for (let row = 0; row < Math.min(RECORDS_SHOWN, encoder.rows.count); row++)
-    await printReport(...describeRow(encoder, row, names, Boolean(records.labels)));
+    await printReport(describeRow(encoder, row, names, Boolean(records.labels)));
   const shown = rejected.slice(0, REJECTIONS_SHOWN);
   await printReport(
     `${rejected.length} of the first ${parsed} records are bad`,
-    ...shown.map(({ record, reason, message }) => `  record ${record + 1} (${reason}): ${message}`),
+    shown.map(({ record, reason, message }) => `  record ${record + 1} (${reason}): ${message}`),
   );
   const rejections = new Rejections(log);
   rejections.first = rejected[0]?.message;

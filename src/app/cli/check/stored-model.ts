@@ -90,7 +90,7 @@ export async function previewChanges(
   if (stored) changes.push(...optimizerChanges(mainEntry?.optimizer, optimizer));
   const examples = formatCount(stored?.examples ?? seed?.examples ?? 0);
   const ending = changes.length > 0 ? ':' : '. All its weights are kept.';
-  await printReport(`Continues from ${origin}, which has learned ${examples} examples${ending}`, ...indented(changes));
+  await printReport(`Continues from ${origin}, which has learned ${examples} examples${ending}`, indented(changes));
   return spec;
 }
 
@@ -119,5 +119,5 @@ export async function previewModelSet(
   const names = modelSet?.entrants.map(({ id, name, type }) =>
     id === championState.champion ? `${name} (${type}, the champion)` : `${name} (${type})`,
   );
-  if (names) await printReport(`Models: ${names.join(', ')}`, ...indented(changes));
+  if (names) await printReport(`Models: ${names.join(', ')}`, indented(changes));
 }

@@ -12,13 +12,16 @@ import { NEWEST_ALIGNED } from '../../../parameter-server/rpc/link.js';
 import { withLiveShards } from '../live-shards.js';
 
 async function download(shard: ShardClient, folder: string, isAligned: boolean): Promise<void> {
-  const part = async (name: string, offset: number): Promise<FilePart> =>
+  const fetchPart = async (name: string, offset: number): Promise<FilePart> =>
     (await shard.call({ download: { name, offset, data: new Uint8Array(0), last: false } })).file as FilePart;
-  const first = await part(isAligned ? NEWEST_ALIGNED : '', 0);
+  const first = await fetchPart(isAligned ? NEWEST_ALIGNED : '', 0);
   async function* parts(): AsyncIterable<Uint8Array> {
-    let current = first;
-    for (; !current.last; current = await part(first.name, current.offset + current.data.length)) yield current.data;
-    yield current.data;
+    let part = first;
+    yield part.data;
+    while (!part.last) {
+      part = await fetchPart(first.name, part.offset + part.data.length);
+      yield part.data;
+    }
   }
   if (!/^[\w-]+\.bin$/.test(first.name)) throw failure(`Shard ${shard.name} sent no checkpoint. Check its address.`);
   await mkdir(folder);
@@ -31,11 +34,11 @@ export default async function backup([addresses]: [string[]], flags: Flags, log:
   await withLiveShards(addresses, flags, (cluster) =>
     createStateFolder(out, async (draft) => {
       await cluster.connect();
-      const forgetful = cluster.shards.find((_, index) => !cluster.statuses[index].persistent);
-      if (forgetful)
-        throw usageError(`Shard ${forgetful.name} keeps no state. Start it with --state, or use "freshet export".`);
+      const stateless = cluster.shards.find((_, index) => !cluster.statuses[index].persistent);
+      if (stateless)
+        throw usageError(`Shard ${stateless.name} keeps no state. Start it with --state, or use "freshet export".`);
       const isAligned = await cluster.checkpoint();
-      if (!isAligned) log.warn('The checkpoints could not be aligned. They restore as well, but cannot be resharded.');
+      if (!isAligned) log.warn('The checkpoints could not be aligned. They can be restored, but cannot be resharded.');
       await settleAll(cluster.shards.map((shard, index) => download(shard, shardFolder(draft, index), isAligned)));
     }),
   );

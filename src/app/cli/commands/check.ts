@@ -10,10 +10,10 @@ import { modelTypeOf } from '../../../training/model-type.js';
 import type { Setting } from '../../../training/negotiation/setting.js';
 import { infer, sampleFor } from '../../../training/negotiation/spec-negotiator.js';
 import { kafkaRightsOf, openSource } from '../../../training/open-source.js';
+import { loadConfig } from '../../settings/load.js';
 import { previewRecords } from '../check/records.js';
 import { findStoredModel, previewChanges, previewModelSet, type StoredModel } from '../check/stored-model.js';
 import { printReport } from '../output.js';
-import { loadConfig } from '../settings.js';
 
 const WAIT_FOR_RECORDS_MS = 4000;
 /** A missing schema must be reported before the wait for records ends. */
@@ -61,7 +61,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     } else await printReport('The topic has no records yet, so there is nothing to show');
     for (const extension of enabledExtensions(config)) {
       const report = await extension.check?.(source, records?.layout);
-      if (report) await printReport(...report.lines);
+      if (report) await printReport(report.lines);
       if (report?.problems.length) throw usageError(report.problems.join(' '));
     }
   } finally {

@@ -14,8 +14,8 @@ import { loadAllModelTools } from '../../../training/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { withLiveShards } from '../live-shards.js';
 
-/** The live model is then not what callers get, and a file of it would likely be served next. */
-function refuseUnserved(isRebuilding: boolean, isHeld: boolean): void {
+/** During a rebuild or a hold, callers do not get the live model. An exported file would probably be served to them. */
+function assertServed(isRebuilding: boolean, isHeld: boolean): void {
   if (!isRebuilding && !isHeld) return;
   const reason = isRebuilding ? 'is rebuilding, and has not caught up' : 'is held back by the guard';
   throw failure(
@@ -23,8 +23,8 @@ function refuseUnserved(isRebuilding: boolean, isHeld: boolean): void {
   );
 }
 
-/** Shards that were saved a moment apart still make one model. One that lacks much of what the others have does not. */
-function refuseUneven(states: RestoredState[]): void {
+/** Shards that were saved a moment apart still form one model, but not if one is far behind the others. */
+function assertEvenProgress(states: RestoredState[]): void {
   const counts = states.map(({ header }) => progressOf(header));
   const least = Math.min(...counts);
   const most = Math.max(...counts);
@@ -34,18 +34,18 @@ function refuseUneven(states: RestoredState[]): void {
   );
 }
 
-/** The newest checkpoints, or if those no longer have the model of this name, what the shards have kept of it. */
-async function statesWith(name: string | undefined, roots: string[], log: Log): Promise<RestoredState[]> {
+/** Reads the newest checkpoints. If the named model has been removed, it reads the copy that the shards kept. */
+async function readStatesOf(name: string | undefined, roots: string[], log: Log): Promise<RestoredState[]> {
   const newest = await readStates(roots, log, true);
-  if (name === undefined || newest.some(({ state }) => state.models.some(({ entrant }) => entrant.name === name)))
-    return newest;
+  const hasModel = ({ state }: RestoredState): boolean => state.models.some(({ entrant }) => entrant.name === name);
+  if (name === undefined || newest.some(hasModel)) return newest;
   const places: string[] = [];
   for (const { place } of foldersOf(roots)) {
     const removed = (await new RemovedModels(place).list()).find(({ entrant }) => entrant.name === name);
     if (!removed) return newest;
     places.push(removed.folder.place);
   }
-  log.info(`${name} has been removed, and is exported as it was then`);
+  log.info('The model has been removed, and is exported as it was at that time', { model: name });
   return readStates(places, log, true);
 }
 
@@ -59,15 +59,17 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
   if (isLive) {
     counts = await withLiveShards(sources, flags, async (cluster) => {
       await cluster.connect();
-      if (!flags.live) refuseUnserved(cluster.rebuildingTo > 0, cluster.statuses[0].holdingGuards.length > 0);
+      if (!flags.live) assertServed(cluster.rebuildingTo > 0, cluster.statuses[0].holdingGuards.length > 0);
       return writeModel(out, cluster.model(name));
     });
   } else {
-    const states = await statesWith(name, sources, log);
+    const states = await readStatesOf(name, sources, log);
     const isRebuilding = states.some(({ header }) => header.rebuild && progressOf(header) < header.rebuild.examples);
     const holds = await Promise.all(allExtensions().map((extension) => extension.isHoldingIn?.(sources)));
-    if (!flags.live) refuseUnserved(isRebuilding, holds.includes(true));
-    if (!flags.live) refuseUneven(states);
+    if (!flags.live) {
+      assertServed(isRebuilding, holds.includes(true));
+      assertEvenProgress(states);
+    }
     counts = await writeModel(out, modelOf(states, name));
   }
   await printLines([`Wrote ${out}: ${formatCount(counts.keys)} keys`]);

@@ -3,7 +3,7 @@ import { quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { printable } from '../../../base/printable.js';
 import type { Flags } from '../../../base/process.js';
-import { print, printLines } from '../../../base/process.js';
+import { print } from '../../../base/process.js';
 import { floatsOf } from '../../../base/vectors.js';
 import { PINNED_SCALE } from '../../../learning/key-layout.js';
 import type { Model, StrongFeature } from '../../../learning/model.js';
@@ -22,9 +22,12 @@ import { loadAllModelTools, modelTypeOf } from '../../../training/model-type.js'
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { standingsTable, summarizeModels } from '../../../training/monitoring/standings.js';
 import { columnLines } from '../../../training/negotiation/spec-negotiator.js';
+import { indented, printReport } from '../output.js';
 
-/** Weights are given for values and labels as the user writes them, and in an order that depends on the keys alone. */
-async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
+const PARTITIONS_SHOWN = 20;
+
+/** Prints the weights in the units of the user's values and labels. Their order depends only on the keys. */
+async function printWeights(model: Model, printsVectors: boolean): Promise<void> {
   const { blocks, spec } = model;
   const nameOf = await namesOf(model);
   const words = entryWords(spec);
@@ -38,12 +41,11 @@ async function printWeights(model: Model, wantsAll: boolean): Promise<void> {
       const scale = numbers[at + Entry.scale] === PINNED_SCALE ? 1 : numbers[at + Entry.scale];
       const { weight } = inUserUnits(spec, numbers[at + Entry.weight], scale);
       const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));
-      const others = wantsAll
-        ? `\t${Array.from(places, (place) => shortFloat(Math.fround(numbers[at + place] / scale))).join(' ')}`
-        : '';
-      lines.push(
-        `${formatKey(high, low)}\t${shown}\t${block[at + Entry.count] >>> 0}\t${printable(nameOf(high, low) ?? '')}${others}\n`,
-      );
+      const name = printable(nameOf(high, low) ?? '');
+      const cells = [formatKey(high, low), shown, block[at + Entry.count] >>> 0, name];
+      if (printsVectors)
+        cells.push(Array.from(places, (place) => shortFloat(Math.fround(numbers[at + place] / scale))).join(' '));
+      lines.push(`${cells.join('\t')}\n`);
     }
     await print(lines.sort().join(''));
   }
@@ -55,28 +57,21 @@ function strongestLines(features: StrongFeature[]): string[] {
   if (features.length === 0) return [];
   const line = (effect: string, count: string, name: string): string =>
     `  ${effect.padStart(10)} ${count.padStart(13)}  ${name}`;
-  return [
-    'Strongest features:',
-    line('effect', 'examples', 'name'),
-    ...features.map(({ effect, count = 0, name, key, class: favoured }) =>
-      line(
-        `${effect > 0 ? '+' : ''}${Number(effect.toPrecision(4))}`,
-        formatCount(count),
-        (name ?? `(key ${key})`) + (favoured === undefined ? '' : `  (class ${favoured})`),
-      ),
-    ),
-  ];
+  const rows = features.map(({ effect, count = 0, name, key, class: favoured }) => {
+    const sign = effect > 0 ? '+' : '';
+    const suffix = favoured === undefined ? '' : `  (class ${favoured})`;
+    return line(sign + Number(effect.toPrecision(4)), formatCount(count), (name ?? `(key ${key})`) + suffix);
+  });
+  return ['Strongest features:', line('effect', 'examples', 'name'), ...rows];
 }
 
-function describeShard({
-  header,
-  state,
-}: RestoredState): object & { line: string; positions: Record<string, number | 'end'> } {
+/** Returns the facts about one shard's checkpoint, as --json prints them. */
+function describeShard({ header, state }: RestoredState) {
   const { index, count, generation, examples, time, alignment } = header;
   const applied = new Coverage(header.applied);
   const positionOf = (name: string): number | 'end' =>
     applied.of(name).watermark >= END_OF_PARTITION ? 'end' : offsetOf(applied.of(name).watermark);
-  const facts = {
+  return {
     index,
     count,
     generation,
@@ -84,12 +79,20 @@ function describeShard({
     keys: state.keys.table.size,
     time: new Date(time).toISOString(),
     aligned: alignment !== undefined,
-  };
-  return {
-    ...facts,
     positions: Object.fromEntries(header.partitions.map(({ name }) => [name, positionOf(name)])),
-    line: `Shard ${index} of ${count}: ${formatCount(facts.keys)} keys, ${formatCount(examples)} examples, saved ${facts.time}${facts.aligned ? ', aligned' : ''}`,
   };
+}
+
+function shardLines(shard: ReturnType<typeof describeShard>): string[] {
+  const { index, count, keys, examples, time, aligned, positions } = shard;
+  const saved = aligned ? `saved ${time}, aligned` : `saved ${time}`;
+  const partitions = Object.entries(positions).map(([partition, offset]) =>
+    offset === 'end' ? `${partition}: learned up to its end` : `${partition}: learned up to offset ${offset}`,
+  );
+  return [
+    `Shard ${index} of ${count}: ${formatCount(keys)} keys, ${formatCount(examples)} examples, ${saved}`,
+    ...indented(partitions.slice(0, PARTITIONS_SHOWN)),
+  ];
 }
 
 export default async function inspect([paths]: [string[]], flags: Flags, log: Log): Promise<void> {
@@ -116,24 +119,18 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const models = standings.length > 1 ? summarizeModels(standings) : undefined;
   if (flags.json) {
     const { type, loss, rank, classes, module, columns, declared } = spec;
-    return print(
-      `${JSON.stringify({ name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared, strongest, models, shards: isState ? shards.map(({ line: _, ...rest }) => rest) : undefined })}\n`,
-    );
+    const facts = { name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared };
+    const report = { ...facts, strongest, models, shards: isState ? shards : undefined };
+    return print(`${JSON.stringify(report)}\n`);
   }
-  const lines = [
-    `${models ? 'Model' : 'Pipeline'} ${name}: ${describeType(spec)} with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
+  const noun = models ? 'Model' : 'Pipeline';
+  const crosses = spec.declared.crosses.map((cross) => `cross: ${cross.join(' × ')}`);
+  await printReport(
+    `${noun} ${name}: ${describeType(spec)} with ${spec.loss} loss, first learned from ${describeLayout(spec.layout)}`,
     `${formatCount(examples)} examples, ${formatCount(keys)} keys, ${formatCount(nonzero)} not zero`,
-    ...[...columnLines(spec), ...spec.declared.crosses.map((cross) => `cross: ${cross.join(' × ')}`)].map(
-      (line) => `  ${line}`,
-    ),
-    ...(models ? standingsTable(models) : []),
-    ...shards.flatMap(({ line, positions }) => [
-      line,
-      ...Object.entries(positions)
-        .slice(0, 20)
-        .map(([partition, at]) => `  ${partition}: learned up to ${at === 'end' ? 'its end' : `offset ${at}`}`),
-    ]),
-    ...strongestLines(strongest),
-  ];
-  await printLines(lines.map(printable));
+    indented([...columnLines(spec), ...crosses]),
+    models ? standingsTable(models) : [],
+    shards.flatMap(shardLines),
+    strongestLines(strongest),
+  );
 }

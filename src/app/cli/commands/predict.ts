@@ -18,13 +18,15 @@ import { UnknownFieldLog } from '../../../serving/unknown-fields.js';
 import { openDeadLetters } from '../../../training/open-source.js';
 import { isHopeless, Rejections } from '../../../training/rejections/rejections.js';
 import { batchesToScore, openForScoring } from '../../../training/scoring/scoring.js';
-import { loadConfig } from '../settings.js';
+import { loadConfig } from '../../settings/load.js';
+import type { Override } from '../../settings/parse.js';
+import { serviceOnlySettings } from '../../settings/schema.js';
 
-/** The settings that only say how to read are the caller's, since a rejected record's message may ask for them. */
+/** The user may override the settings that affect only reading, since a rejected record's message may advise that. */
 function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
   const { id = spec.declared.id, dayFirst = spec.declared.dayFirst, missing = spec.declared.missing } = input;
-  const usual = inputSettings.parse({}).limits;
-  const given = Object.entries(input.limits).filter(([name, value]) => value !== usual[name as keyof Limits]);
+  const defaults = inputSettings.parse({}).limits;
+  const given = Object.entries(input.limits).filter(([name, value]) => value !== defaults[name as keyof Limits]);
   return {
     ...spec,
     declared: { ...spec.declared, id, dayFirst, missing },
@@ -32,24 +34,24 @@ function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
   };
 }
 
-/** A line for each record, but for those that hold nothing, such as comments. */
+/** Returns a line for each record, except blank lines and comments. */
 function linesOf({ results, ids, rejected, filtered }: Scores<Prediction>): string[] {
-  const without = new Set([...rejected.map(({ record }) => record), ...filtered]);
+  const unscored = new Set([...rejected.map(({ record }) => record), ...filtered]);
   const lines: string[] = [];
   for (const [record, prediction] of results.entries())
-    if (prediction !== undefined || without.has(record)) lines.push(predictionLine(prediction, ids.get(record)));
+    if (prediction !== undefined || unscored.has(record)) lines.push(predictionLine(prediction, ids.get(record)));
   return lines;
 }
 
 export default async function predict([path, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
-  // A pipeline file lends its way of reading; its dead letters belong to training.
+  // A pipeline file supplies only the settings for reading. Its dead letters and outputs belong to training.
   const config = await loadConfig(flags.pipeline as string | undefined, flags, [
     ['source', { files: data }],
     ['input.deadLetters', null],
     ['state', null],
     ['training', null],
     ['serving', null],
-    ['publish', null],
+    ...serviceOnlySettings.map((setting): Override => [setting, null]),
   ]);
   const { input } = config;
   const model = await readModel(path);
@@ -73,13 +75,13 @@ export default async function predict([path, data]: [string, string[]], flags: F
     if (records === 0)
       for (const warning of spellingSuspicions(spec, readRaw(batch, spec.limits, decoders).rows)) log.warn(warning);
     const scores = await predictor.predict(batch);
-    if (scores.rejected.length > 0) await rejections.take(scores.rejected.map((one) => badRecordOf(batch, one)));
+    if (scores.rejected.length > 0) await rejections.take(scores.rejected.map((record) => badRecordOf(batch, record)));
     const lines = linesOf(scores);
     await print(lines.join(''));
     records += lines.length;
     rejected += scores.rejected.length;
     unknownLog.note(scores);
-    // Reading on would only print more lines of NaN.
+    // Reading further would only print more lines of NaN.
     if (isHopeless({ records, rejectedInAll: rejected })) rejections.judge(rejected, records, input.maxRejectedShare);
   }
   await deadLetters?.close();

@@ -4,9 +4,9 @@ import { checkOutput, printLines, stopSignal } from '../../../base/process.js';
 import { Throttle } from '../../../base/throttle.js';
 import { connectorOf } from '../../../training/connector.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
+import { loadConfig } from '../../settings/load.js';
 import { isTopicSetting, openFile, openTopic, type TopicFlags } from '../produce/destinations.js';
 import { CHUNK_ROWS, fileRows, generatedRows } from '../produce/rows.js';
-import { loadConfig } from '../settings.js';
 
 interface ProduceFlags extends TopicFlags {
   simulate?: boolean;

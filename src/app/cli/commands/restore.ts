@@ -1,5 +1,4 @@
 import { usageError } from '../../../base/errors.js';
-import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { printLines } from '../../../base/process.js';
 import { PART_BYTES } from '../../../parameter-server/checkpoints/folder.js';
@@ -16,32 +15,34 @@ async function checkpointFor(shard: ShardClient, saved: Located[], root: string)
     );
   if (settings && settings.model !== found.header.settings.model)
     throw usageError(
-      `${root} is of another pipeline than shard ${shard.name} holds. Check the folder and the address.`,
+      `${root} is a backup of another pipeline than the one that shard ${shard.name} holds. Check the folder and the address.`,
     );
   await found.folder.verify(found.name);
   return found;
 }
 
 async function upload(shard: ShardClient, { folder, name }: Located): Promise<void> {
-  for (let [offset, last] = [0, false]; !last; offset += PART_BYTES) {
+  for (let offset = 0; ; offset += PART_BYTES) {
     const data = await folder.readPart(name, offset);
-    last = data.length < PART_BYTES;
-    // A trainer may give an empty shard its generation at any moment.
+    const last = data.length < PART_BYTES;
+    // A trainer may give an empty shard its generation at any moment, so the client asks for it before each part.
     await shard.greet();
     await shard.call({ upload: { name: '', offset, data, last } });
+    if (last) return;
   }
 }
 
 /** Each shard that is named gets the checkpoint with its own index, so one can be restored without the others. */
-export default async function restore([root, addresses]: [string, string[]], flags: Flags, _log: Log): Promise<void> {
+export default async function restore([root, addresses]: [string, string[]], flags: Flags): Promise<void> {
   const saved = (await Promise.all(foldersOf([root]).map(headersIn))).flatMap((list) => list.slice(0, 1));
   await withLiveShards(addresses, flags, async ({ shards }) => {
-    // All is checked first, so that a backup that does not fit changes no shard.
+    // Every checkpoint is verified first, so that a backup that does not fit changes no shard.
     const chosen: Located[] = [];
     for (const shard of shards) chosen.push(await checkpointFor(shard, saved, root));
-    for (const [at, shard] of shards.entries()) {
-      await upload(shard, chosen[at]);
-      const { index, time } = chosen[at].header;
+    for (const [position, shard] of shards.entries()) {
+      const checkpoint = chosen[position];
+      await upload(shard, checkpoint);
+      const { index, time } = checkpoint.header;
       await printLines([`Restored shard ${index} at ${shard.name} to ${new Date(time).toISOString()}`]);
     }
   });

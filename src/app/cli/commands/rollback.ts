@@ -7,19 +7,19 @@ import { isSolverType } from '../../../learning/model-type.js';
 import { foldersOf } from '../../../parameter-server/checkpoints/saved.js';
 import { rollbackCommands } from '../../../training/commands/rollback.js';
 import { openShards } from '../../../training/shard-group.js';
+import { loadConfig } from '../../settings/load.js';
 import { isUrl, printReply, sendCommand } from '../command-client.js';
 import { withLiveShards } from '../live-shards.js';
-import { loadConfig } from '../settings.js';
 
-function orderOf({ list, to, skip, replay }: Flags): [name: string, fields: Record<string, string>] {
+function commandOf({ list, to, skip, replay }: Flags): [name: string, fields: Record<string, string>] {
   if (list && !to && !skip && !replay) return ['checkpoints', {}];
   if (!list && to && skip !== replay) return ['rollback', { to: to as string, offsets: skip ? 'skip' : 'replay' }];
   throw usageError('Give --to TIME with one of --skip and --replay, or --list alone to see the times.');
 }
 
-/** Shard processes are told directly. Embedded shards are opened here, unless their trainer runs and can be asked. */
+/** Shard processes are called directly. For embedded shards it asks their trainer, or opens them if none is running. */
 export default async function rollback([target]: [string], flags: Flags, log: Log): Promise<void> {
-  const [name, fields] = orderOf(flags);
+  const [name, fields] = commandOf(flags);
   if (isUrl(target)) return sendCommand(name, target, flags, fields);
   const config = await loadConfig(target, flags);
   const { dir } = config.state;
@@ -32,7 +32,7 @@ export default async function rollback([target]: [string], flags: Flags, log: Lo
   }
   if (!dir) throw usageError('This pipeline keeps no state, so there is nothing to go back to. Set state.dir.');
   if (existsSync(dir) && (await isLocked(dir))) return sendCommand(name, target, flags, fields);
-  // It refuses a folder without checkpoints, which opening the shards would create.
+  // This throws for a folder without checkpoints. Opening the shards would create an empty state there.
   foldersOf([dir]);
   const shards = await openShards(config, log);
   await printReply(await rollbackCommands(shards, config)[name].run(fields).finally(shards.close), flags);

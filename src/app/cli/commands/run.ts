@@ -1,6 +1,6 @@
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
-import { loadConfig } from '../settings.js';
+import { loadConfig } from '../../settings/load.js';
 import { learn } from './train.js';
 
 export default async function run([pipeline]: [string], flags: Flags, log: Log): Promise<void> {

@@ -1,13 +1,12 @@
 import { failure, quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { printable } from '../../../base/printable.js';
 import type { Flags } from '../../../base/process.js';
-import { printLines } from '../../../base/process.js';
 import { momentOf } from '../../../records/features/moment.js';
 import { checkName } from '../../../training/negotiation/spec-negotiator.js';
 import { openSource } from '../../../training/open-source.js';
 import { openShards } from '../../../training/shard-group.js';
-import { loadConfig } from '../settings.js';
+import { loadConfig } from '../../settings/load.js';
+import { printReport } from '../output.js';
 
 function parseTarget(text: string): 'start' | 'end' | number {
   if (text === 'start' || text === 'end') return text;
@@ -35,5 +34,5 @@ export default async function seek([pipeline]: [string], flags: Flags, log: Log)
     await close();
   }
   const place = (origin: number): string => (origin === Number.MAX_SAFE_INTEGER ? 'its end' : `offset ${origin}`);
-  await printLines(partitions.map(({ name, origin }) => printable(`${name}: learning goes on from ${place(origin)}`)));
+  await printReport(partitions.map(({ name, origin }) => `${name}: learning continues from ${place(origin)}`));
 }

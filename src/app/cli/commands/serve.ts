@@ -12,11 +12,12 @@ import { allExtensions, publishedFilesOf } from '../../../training/extension.js'
 import { followShards, watchModel } from '../../../training/served-model.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { reachShards } from '../../../training/shard-group.js';
+import { placeholderSource } from '../../components.js';
+import { loadConfig } from '../../settings/load.js';
 import type { Override } from '../../settings/parse.js';
-import { loadConfig } from '../settings.js';
 
-/** A link that has been silent this long is made anew. */
-const LINK_TIMEOUT_MS = 10_000;
+/** A connection to a shard that has been silent this long is reopened. */
+const CONNECTION_TIMEOUT_MS = 10_000;
 
 function overridesOf({ listen, grpc, admin, tlsCert, tlsKey, tlsCa, tokenFile, insecure }: Flags): Override[] {
   const given: Override[] = [
@@ -35,11 +36,11 @@ function overridesOf({ listen, grpc, admin, tlsCert, tlsKey, tlsCa, tokenFile, i
 async function fromFile(path: string, flags: Flags, log: Log): Promise<[PipelineConfig, ModelSource]> {
   const pipeline = flags.pipeline as string | undefined;
   const { name } = await readModel(path);
-  const base: Override[] = [
+  const defaults: Override[] = [
     ['name', name],
-    ['source', { simulate: {} }],
+    ['source', placeholderSource()],
   ];
-  const config = await loadConfig(pipeline, flags, [...(pipeline ? [] : base), ...overridesOf(flags)]);
+  const config = await loadConfig(pipeline, flags, [...(pipeline ? [] : defaults), ...overridesOf(flags)]);
   const file = new WatchedFile(path, log);
   await file.load();
   file.watch(config.serving.reloadEvery);
@@ -51,21 +52,22 @@ async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[Pipe
   const config = await loadConfig(path, flags, overridesOf(flags));
   const { serving, shards } = config;
   const isSolver = isSolverType(config.model.type);
-  // A hold is its trainer's doing, and reaches other processes through the file that it publishes.
-  const isGuarded = allExtensions().some((extension) => extension.canHold?.(config));
-  const file =
-    serving.model ?? (shards.addresses && !isSolver && !isGuarded ? undefined : publishedFilesOf(config).path);
+  // A trainer sets a hold, and other processes see it only through the file that the trainer publishes.
+  const canBeHeld = allExtensions().some((extension) => extension.canHold?.(config));
+  const canServeLive = shards.addresses && !isSolver && !canBeHeld;
+  const file = serving.model ?? (canServeLive ? undefined : publishedFilesOf(config).path);
   if (file) return [config, watchModel(file, config, log)];
   if (isSolver) throw usageError(`A solver's model is served from a file. Set publish.file in ${path}.`);
-  if (isGuarded && shards.addresses)
+  if (canBeHeld && shards.addresses)
     throw usageError(
       `The guard of ${path} cannot hold a server of live shards. Set publish.file, or add --set guard=null.`,
     );
   if (!shards.addresses) {
-    const remedy = '"freshet run" answers from those itself. For a server apart, set shards.addresses or publish.file';
+    const remedy =
+      '"freshet run" answers predictions itself. For a separate server, set shards.addresses or publish.file';
     throw usageError(`The shards of ${path} are embedded in its trainer. ${remedy}.`);
   }
-  return [config, await followShards(await reachShards(shards, LINK_TIMEOUT_MS), config, log)];
+  return [config, await followShards(await reachShards(shards, CONNECTION_TIMEOUT_MS), config, log)];
 }
 
 export default async function serve([path]: [string], flags: Flags, log: Log): Promise<void> {

@@ -41,16 +41,13 @@ export default async function shard(_: [], flags: ShardFlags, log: Log): Promise
   tuneForService();
   // A folder from an embedded run, "reshard" or "backup" has a folder inside for each shard.
   const isRoot = state !== undefined && !holdsCheckpoints(state) && shardFoldersIn(state).length > 0;
-  const host = await hostShard(
-    { index, count, module: flags.module, folder: isRoot ? shardFolder(state, index) : state },
-    log,
-  );
+  const folder = isRoot ? shardFolder(state, index) : state;
+  const host = await hostShard({ index, count, module: flags.module, folder }, log);
   try {
     const audit = new Audit(log);
     const server = await serveGrpc(listen, security, (caller) => audit.watch(host.shard.connect(), caller), { log });
-    log.info(
-      `Shard ${index} of ${count} listening on ${server.address}${state ? '' : ', without state: it forgets all when it stops'}`,
-    );
+    const note = state ? '' : ', without state: its weights are lost when it stops';
+    log.info(`Shard ${index} of ${count} listening on ${server.address}${note}`);
     if (!stop.aborted) await once(stop, 'abort');
     server.close();
   } finally {

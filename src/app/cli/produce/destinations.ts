@@ -2,8 +2,8 @@ import { open } from 'node:fs/promises';
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { print } from '../../../base/process.js';
+import { loadConfig } from '../../settings/load.js';
 import type { Override } from '../../settings/parse.js';
-import { loadConfig } from '../settings.js';
 import type { RowChunk } from './rows.js';
 
 /** Where `freshet produce` sends its rows. */

@@ -3,42 +3,41 @@ import type { Log } from '../../base/log.js';
 import type { Flags } from '../../base/process.js';
 import { isMapping } from '../../base/settings/values.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { loadConfig } from '../settings/load.js';
 import { applyOverride, type Override, type Settings } from '../settings/parse.js';
-import { componentSettings } from '../settings/schema.js';
-import { loadConfig } from './settings.js';
+import { serviceOnlySettings } from '../settings/schema.js';
 
-/** Through these a run on files would reach the callers and the topics of the pipeline's service. */
-const OUTPUTS = [...componentSettings.flatMap(({ serviceOnly = [] }) => serviceOnly), 'serving.kafka', 'serving.model'];
+/** Through these settings, a run on files would reach the callers and the topics of the pipeline's service. */
+const OUTPUTS = [...serviceOnlySettings, 'serving.kafka', 'serving.model'];
 
-/** A trial must neither answer on the ports of a service on a topic, nor keep the service from them. */
+/** A run on files must not take the ports of a service that reads a topic. */
 const LISTENERS = ['http.listen', 'admin.listen', 'grpc.listen'];
 
 function isSet(settings: Settings, path: string): boolean {
   return Boolean(path.split('.').reduce<unknown>((parent, key) => (parent as Settings | undefined)?.[key], settings));
 }
 
-/** The settings through which a run on files would change the service's own model. */
+/** Returns the settings through which a run on files would change the service's own model. */
 function pathsToModel({ shards, peers }: Settings, flags: Flags): string[] {
   const paths = flags.state ? [] : ['state.dir', 'state.history'];
-  // The processes of a solver meet at the shards, and leave the online model there alone.
+  // A solver's processes coordinate through the shards, and do not touch the online model there.
   if (peers || typeof shards === 'number') return paths;
   return [...paths, isMapping(shards) ? 'shards.addresses' : 'shards'];
 }
 
-function leaveOutService(settings: Settings, flags: Flags, log: Log): void {
+function dropServiceSettings(settings: Settings, flags: Flags, log: Log): void {
   const deadLetters = isSet(settings, 'input.deadLetters.topic') ? ['input.deadLetters'] : [];
   const listeners = isSet(settings, 'source.kafka') ? LISTENERS : [];
-  const toModel = flags.intoPipeline ? [] : pathsToModel(settings, flags);
-  const dropped = [...OUTPUTS, ...listeners, ...deadLetters, ...toModel].filter((path) => isSet(settings, path));
+  const modelPaths = flags.intoPipeline ? [] : pathsToModel(settings, flags);
+  const dropped = [...OUTPUTS, ...listeners, ...deadLetters, ...modelPaths].filter((path) => isSet(settings, path));
   for (const path of dropped) applyOverride(settings, [path, null]);
   if (dropped.length === 0) return;
-  const toLearn = dropped.some((path) => toModel.includes(path))
-    ? '. To learn into its model, add --into-pipeline'
-    : '';
-  log.info(`"train" leaves out the pipeline's ${dropped.join(', ')}${toLearn}`);
+  const dropsModel = dropped.some((path) => modelPaths.includes(path));
+  const hint = dropsModel ? '. To learn into its model, add --into-pipeline' : '';
+  log.info(`"train" leaves out the pipeline's ${dropped.join(', ')}${hint}`);
 }
 
-/** The settings of `train`. With a service's pipeline it is a trial that touches nothing of that service, unless told to. */
+/** Loads the settings of `train`. Given a service's pipeline, it leaves that service alone unless --into-pipeline is set. */
 export async function loadTrainingConfig(files: string[], flags: Flags, log: Log): Promise<PipelineConfig> {
   const pipeline = flags.pipeline as string | undefined;
   const overrides: Override[] = [['source', { files }]];
@@ -50,5 +49,5 @@ export async function loadTrainingConfig(files: string[], flags: Flags, log: Log
       throw usageError(`--into-pipeline: ${pipeline} keeps no model to learn into. Set state.dir in it.`);
     if (state.dir) overrides.push(['state.dir', state.dir]);
   }
-  return loadConfig(pipeline, flags, overrides, (settings) => leaveOutService(settings, flags, log));
+  return loadConfig(pipeline, flags, overrides, (settings) => dropServiceSettings(settings, flags, log));
 }

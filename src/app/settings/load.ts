@@ -11,9 +11,9 @@ import {
   parsePipeline,
   resolvePaths,
   type Settings,
-} from '../settings/parse.js';
+} from './parse.js';
 
-/** Flags that stand for a setting, and whether YAML reads their value. */
+/** Flags that stand for a setting. Unless `isText` is set, the value may also be a number or YAML. */
 const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
   ['format', 'input.format', true],
   ['label', 'input.label', true],
@@ -37,10 +37,8 @@ async function readPipelineFile(path: string): Promise<Settings> {
     settings = parse(readFileSync(path, 'utf8').replace(/^\ufeff/, ''), { logLevel: 'error' });
   } catch (error) {
     // The first line has the place and the cause. The rest quotes the file, which may hold a secret.
-    throw usageError(
-      `Cannot read the pipeline file ${path}: ${messageOf(error).split('\n')[0].replace(/:$/, '')}.`,
-      error,
-    );
+    const cause = messageOf(error).split('\n')[0].replace(/:$/, '');
+    throw usageError(`Cannot read the pipeline file ${path}: ${cause}.`, error);
   }
   if (typeof settings !== 'object' || settings === null || Array.isArray(settings)) {
     throw usageError(`${path} is not a pipeline file. It is YAML with a "source:" section; see docs/pipeline.md.`);
@@ -48,7 +46,7 @@ async function readPipelineFile(path: string): Promise<Settings> {
   return resolvePaths(expandEnvironment(settings, process.env), dirname(resolve(path))) as Settings;
 }
 
-/** A number, a boolean, null, or a YAML list, mapping or quoted string; anything else is text as it stands. */
+/** Parses a number, a boolean, null, or a YAML list, mapping or quoted string. Anything else is kept as text. */
 async function readValue(text: string, path: string): Promise<unknown> {
   if (/^-?(0|[1-9]\d*)?\.?\d+(e[+-]?\d+)?$/i.test(text) && !/^-?0\d/.test(text)) return Number(text);
   if (!/^([[{"']|(true|false|null)$)/.test(text) || /^\[[\da-f:.]+\]:\d/i.test(text)) return text;
@@ -57,7 +55,7 @@ async function readValue(text: string, path: string): Promise<unknown> {
     // To YAML a leading star is an alias, and here it is always a wildcard.
     return parse(text.replace(/([[,]\s*)(\*[^,\]\s]*)/g, '$1"$2"'), { logLevel: 'error' });
   } catch (error) {
-    // The value is not quoted, since it may hold a secret.
+    // The message leaves out the value, since it may hold a secret.
     throw usageError(`The value for ${quote(path)} is not valid YAML: ${messageOf(error).split('\n')[0]}`);
   }
 }
@@ -78,7 +76,10 @@ async function overridesOf(flags: Flags): Promise<Override[]> {
   return overrides;
 }
 
-/** A pipeline's settings: its file's if any, as `adapt` leaves them, then `base`, then flags. It loads the model's module. */
+/**
+ * Loads a pipeline's settings, and the user's model code. The file is read first, and then `adapt` edits its settings,
+ * `base` overrides those, and the flags override everything.
+ */
 export async function loadConfig(
   file: string | undefined,
   flags: Flags,
