@@ -7,24 +7,24 @@ import { whyUnusable } from './shard-monitor.js';
 
 /** One version of a model, to be written to a file. */
 export interface Edition {
-  /** It changes when the model does. */
+  /** Changes whenever the model does. */
   identity: string;
   model: Model;
-  /** Of the shards that it is read from. */
+  /** The progress of the shards that the model is read from. */
   progress?: ShardProgress;
   isSnapshot?: boolean;
 }
 
 /** Where the model to publish comes from. */
 export interface Editions {
-  /** Undefined while there is none. */
+  /** Returns undefined while there is no model to publish. */
   newest(): Promise<Edition | undefined>;
   /** Whether a file that was published from another state may be replaced yet. By default it may. */
   mayReplaceOthers?(): boolean;
   close?(): void;
 }
 
-/** A model in the shards, by default the champion. It takes over the cluster's links. */
+/** Reads a model from the shards, by default the champion. Takes ownership of the cluster's connections. */
 export function liveEditions(cluster: Cluster, name?: string): Editions {
   return {
     async newest() {
@@ -39,9 +39,10 @@ export function liveEditions(cluster: Cluster, name?: string): Editions {
         if (problem) throw failure(`Shard ${status.index} is not fit to publish from: ${problem}. Let it catch up.`);
       }
       const content = cluster.statuses.map(({ boot, examples, keys, settings }) => [boot, examples, keys, settings]);
-      // A model that has yet to join, or has left under another trainer's settings, has nothing to publish.
-      if (name !== undefined && !standingsIn(cluster.statuses).some((one) => one.name === name && one.examples > 0))
-        return undefined;
+      // The named model may not be in the model set yet, or another trainer's settings may have removed it.
+      const hasLearned = (): boolean =>
+        standingsIn(cluster.statuses).some((standing) => standing.name === name && standing.examples > 0);
+      if (name !== undefined && !hasLearned()) return undefined;
       const model = cluster.model(name);
       const { lineage, generation, progress: examples } = cluster;
       return { identity: JSON.stringify([model.name, content]), model, progress: { lineage, generation, examples } };

@@ -15,7 +15,7 @@ export interface SnapshotHolder {
   readonly isHolding: boolean;
 }
 
-export interface FallbackParts {
+export interface FallbackOptions {
   hold?: SnapshotHolder;
   /** Opens and watches the file with the last good model, if there is one. */
   openFile(): Promise<WatchedFile | undefined>;
@@ -30,8 +30,8 @@ function predictorOf(source: ModelSource | undefined): Predictor | undefined {
 }
 
 /**
- * Answers from a pipeline's newest model, and from its last good one whenever the newest cannot or must not answer: while
- * it is rebuilding, lacks a shard or is held by the guard. The file is kept in memory only for that time.
+ * Answers from a pipeline's newest model, but from its last good one during a rebuild, a hold or the loss of a shard.
+ * The fallback file is in memory only while it is needed.
  */
 export class WithFallback implements ModelSource {
   private file: WatchedFile | undefined;
@@ -42,24 +42,24 @@ export class WithFallback implements ModelSource {
 
   constructor(
     private readonly newest: ModelSource,
-    private readonly parts: FallbackParts,
+    private readonly options: FallbackOptions,
   ) {}
 
   current(name?: string): Predictor {
     const fallback = predictorOf(this.fallback());
     if (fallback && (name ?? fallback.name) === fallback.name) return this.ownCopyOf(fallback);
     const predictor = this.newest.current(name);
-    if (this.parts.hold?.isHolding && name === undefined)
+    if (this.options.hold?.isHolding && name === undefined)
       throw new Refusal(
         'unavailable',
-        'Another trainer’s guard holds the model, and this one has no snapshot. Try that one.',
+        'Another trainer has put the model on hold, and this one has no snapshot. Send the request to that trainer.',
       );
     return predictor;
   }
 
   state(): ModelState {
     const fallback = this.fallback();
-    const state = { ...this.newest.state(), held: this.parts.hold?.isHolding || undefined };
+    const state = { ...this.newest.state(), held: this.options.hold?.isHolding || undefined };
     if (!fallback) return state;
     if (fallback !== this.file) return { ...state, source: 'snapshot' };
     return { ...state, ...fallback.state(), loads: state.loads, failedLoads: state.failedLoads };
@@ -69,7 +69,7 @@ export class WithFallback implements ModelSource {
     const problems = this.newest.problems?.() ?? [];
     const fallback = this.fallback();
     if (!fallback) return problems;
-    const place = fallback === this.file ? this.file.path : 'the guard’s snapshot';
+    const place = fallback === this.file ? this.file.path : 'the snapshot';
     const meanwhile = `Meanwhile callers get the model of ${fallback.current().examples} examples in ${place}.`;
     return problems.map((problem) => ({ ...problem, severity: 'warning', cause: `${problem.cause} ${meanwhile}` }));
   }
@@ -78,8 +78,8 @@ export class WithFallback implements ModelSource {
     return this.newest.statuses?.() ?? [];
   }
 
-  async strongest(most: number): Promise<StrongFeature[]> {
-    return (await (this.fallback() ?? this.newest).strongest?.(most)) ?? [];
+  async strongest(limit: number): Promise<StrongFeature[]> {
+    return (await (this.fallback() ?? this.newest).strongest?.(limit)) ?? [];
   }
 
   async refresh(asksAll: boolean): Promise<void> {
@@ -104,19 +104,19 @@ export class WithFallback implements ModelSource {
   }
 
   private get isNeeded(): boolean {
-    return this.parts.hold?.isHolding || predictorOf(this.newest) === undefined;
+    return this.options.hold?.isHolding || predictorOf(this.newest) === undefined;
   }
 
-  /** What answers in place of the newest model just now. The guard has vetted its snapshot, so that comes first. */
+  /** Returns what answers in place of the newest model. A snapshot has passed its checks, so it is preferred to the file. */
   private fallback(): ModelSource | undefined {
     if (!this.isNeeded) return undefined;
-    return this.parts.hold?.snapshot() ?? (predictorOf(this.file) && this.file);
+    return this.options.hold?.snapshot() ?? (predictorOf(this.file) && this.file);
   }
 
   private updateFile(): void {
     const update = async (): Promise<void> => {
-      if (this.isNeeded && !this.parts.hold?.snapshot()) {
-        this.file ??= await this.parts.openFile();
+      if (this.isNeeded && !this.options.hold?.snapshot()) {
+        this.file ??= await this.options.openFile();
         return;
       }
       const unneeded = this.file;

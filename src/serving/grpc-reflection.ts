@@ -8,7 +8,7 @@ interface Message {
   nestedType: (Message & { options?: { mapEntry?: boolean } })[];
 }
 
-/** protobufjs names the entries of a map `fields` "Fields". The standard says "FieldsEntry", and grpcurl insists on it. */
+/** protobufjs names the entries of a map `fields` "Fields". The standard says "FieldsEntry", and grpcurl requires that name. */
 function nameMapEntries(message: Message): void {
   for (const nested of message.nestedType) {
     nameMapEntries(nested);
@@ -18,7 +18,7 @@ function nameMapEntries(message: Message): void {
   }
 }
 
-function repaired(bytes: Buffer): Uint8Array {
+function withStandardMapEntries(bytes: Buffer): Uint8Array {
   const file = descriptor.FileDescriptorProto.decode(bytes);
   for (const message of (file as unknown as { messageType: Message[] }).messageType) nameMapEntries(message);
   return descriptor.FileDescriptorProto.encode(file).finish();
@@ -26,6 +26,6 @@ function repaired(bytes: Buffer): Uint8Array {
 
 export function reflectionOf(definition: PackageDefinition): ReflectionService {
   const files = Object.values(definition).flatMap((part) => (part.fileDescriptorProtos ?? []) as Buffer[]);
-  const all = { fileDescriptorProtos: [...new Set(files)].map(repaired) };
+  const all = { fileDescriptorProtos: [...new Set(files)].map(withStandardMapEntries) };
   return new ReflectionService({ all } as unknown as PackageDefinition);
 }

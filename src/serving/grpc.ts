@@ -24,7 +24,7 @@ import type { Explanation, Prediction } from './predictor.js';
 import type { ListMethod } from './recommending.js';
 import { Refusal, type RefusalCode } from './refusal.js';
 import { ARRIVAL_MS, type Method } from './service.js';
-import { listFor, replyOf, type Serving } from './transport.js';
+import { API_METHODS, answerRequest, type Serving } from './transport.js';
 
 const SERVICE = 'freshet.v1.Predictor';
 const METHODS: Record<string, Method | ListMethod> = {
@@ -77,11 +77,11 @@ function queryOf(request: WireRequest): Query {
   };
 }
 
-/** The fields are named as in JSON. Some clients send a count of 0 where others leave it out. */
+/** Converts a request to the JSON body that HTTP takes. Some clients send a count of 0 where others leave it out. */
 const listBodyOf = (request: object): Buffer =>
   Buffer.from(JSON.stringify(request, (_, value) => (value === 0 ? undefined : value)));
 
-/** Protobuf has no field that is a number or a map, so the probabilities of classes have one of their own. */
+/** A Protobuf field cannot be either a number or a map, so class probabilities go in a separate field. */
 function withClasses(reply: { predictions?: Prediction[]; explanations?: Explanation[] }): object {
   const { predictions, explanations } = reply;
   if (typeof predictions?.[0] === 'object')
@@ -101,8 +101,8 @@ function statusOf(error: unknown): StatusObject {
   return { code: CODES[error.code], details: error.message, metadata };
 }
 
-/** Checks the token and takes a place before a call's message is read. Probes need neither. */
-function gate({ service, metrics }: Serving, token: string | undefined): ServerInterceptor {
+/** Checks the token and takes a concurrency slot before a call's message is read. Health checks need neither. */
+function admissionInterceptor({ service, metrics }: Serving, token: string | undefined): ServerInterceptor {
   return ({ path }, call) => {
     const method = METHODS[path];
     let release: (() => void) | undefined;
@@ -111,24 +111,27 @@ function gate({ service, metrics }: Serving, token: string | undefined): ServerI
       if (!path.startsWith('/grpc.health.') && !hasToken(metadata, token)) {
         if (method) metrics.refused('grpc', method, 'unauthorized');
         const details = 'The token is wrong or missing. Send the metadata "authorization: Bearer TOKEN".';
-        return void call.sendStatus({ code: status.UNAUTHENTICATED, details });
+        call.sendStatus({ code: status.UNAUTHENTICATED, details });
+        return;
       }
-      if (!method) return void next(metadata);
-      try {
-        release = service.admit();
-      } catch (error) {
-        metrics.refused('grpc', method, outcomeOf(error));
-        return void call.sendStatus(statusOf(error));
+      if (method) {
+        try {
+          release = service.admit();
+        } catch (error) {
+          metrics.refused('grpc', method, outcomeOf(error));
+          call.sendStatus(statusOf(error));
+          return;
+        }
+        const late = { code: status.DEADLINE_EXCEEDED, details: 'The request did not arrive in time.' };
+        overdue = setTimeout(() => call.sendStatus(late), ARRIVAL_MS);
       }
-      const late = { code: status.DEADLINE_EXCEEDED, details: 'The request did not arrive in time.' };
-      overdue = setTimeout(() => call.sendStatus(late), ARRIVAL_MS);
       next(metadata);
     };
     const onReceiveHalfClose = (next: () => void): void => {
       clearTimeout(overdue);
       next();
     };
-    // This comes at the end of every call, however it ended.
+    // grpc-js calls this at the end of every call, however it ended.
     const onCancel = (): void => {
       clearTimeout(overdue);
       release?.();
@@ -140,20 +143,21 @@ function gate({ service, metrics }: Serving, token: string | undefined): ServerI
   };
 }
 
-function handlerOf(method: Method | ListMethod, { service, metrics, timeout, log }: Serving) {
+function handlerOf(method: Method | ListMethod, serving: Serving) {
+  const { metrics, timeout, log } = serving;
   return async (call: ServerUnaryCall<WireRequest, object>, respond: sendUnaryData<object>): Promise<void> => {
     const arrivedAt = performance.now();
-    const deadline = arrivedAt + Math.min(timeout, Number(call.getDeadline()) - Date.now());
-    const caller = { deadline, hasLeft: () => call.cancelled };
     try {
-      if (method === 'recommend' || method === 'similar') {
-        const list = await listFor(service, method, listBodyOf(call.request), caller);
-        metrics.answered('grpc', method, arrivedAt, { results: [list], missingShards: [] });
-        return respond(null, list);
-      }
-      const answer = await service.answer(method, queryOf(call.request), caller);
-      metrics.answered('grpc', method, arrivedAt, answer);
-      respond(null, withClasses(replyOf(method, answer)));
+      const reply = await answerRequest(serving, {
+        transport: 'grpc',
+        method,
+        arrivedAt,
+        deadline: arrivedAt + Math.min(timeout, Number(call.getDeadline()) - Date.now()),
+        hasLeft: () => call.cancelled,
+        readQuery: () => queryOf(call.request),
+        readJson: () => listBodyOf(call.request),
+      });
+      respond(null, withClasses(reply));
     } catch (error) {
       metrics.refused('grpc', method, outcomeOf(error));
       if (!(error instanceof Refusal)) log.error(`A request failed: ${(error as Error).stack}`);
@@ -173,29 +177,25 @@ export async function listenGrpc(
   const server = new Server({
     ...CHANNEL_OPTIONS,
     'grpc.max_receive_message_length': service.limits.maxBodyBytes,
-    interceptors: [gate(serving, security.token)],
+    interceptors: [admissionInterceptor(serving, security.token)],
   });
-  server.addService(definition[SERVICE] as ServiceDefinition, {
-    predict: handlerOf('predict', serving),
-    explain: handlerOf('explain', serving),
-    recommend: handlerOf('recommend', serving),
-    similar: handlerOf('similar', serving),
-  });
+  const handlers = Object.fromEntries(API_METHODS.map((method) => [method, handlerOf(method, serving)]));
+  server.addService(definition[SERVICE] as ServiceDefinition, handlers);
   reflectionOf(definition).addToServer(server);
   const health = new HealthImplementation();
   health.addToServer(server);
   let wasReady: boolean | undefined;
-  const report = (isReady = service.isReady): void => {
+  const reportHealth = (isReady = service.isReady): void => {
     if (isReady !== wasReady)
       for (const name of ['', SERVICE]) health.setStatus(name, isReady ? 'SERVING' : 'NOT_SERVING');
     wasReady = isReady;
   };
-  report();
+  reportHealth();
   const address = await bindGrpc(server, listen, security, 'grpc.listen');
-  const reporter = setInterval(report, HEALTH_EVERY_MS);
+  const healthTimer = setInterval(reportHealth, HEALTH_EVERY_MS);
   const close = async (): Promise<void> => {
-    clearInterval(reporter);
-    report(false);
+    clearInterval(healthTimer);
+    reportHealth(false);
     // A health watch never ends by itself.
     await within(500, new Promise((resolve) => server.tryShutdown(resolve)));
     server.forceShutdown();

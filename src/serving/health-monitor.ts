@@ -8,8 +8,9 @@ const CHECK_EVERY_MS = 1000;
 /** A trainer that has learned nothing for this long is idle. */
 export const IDLE_AFTER_MS = 5000;
 const CODES = Object.keys(PROBLEM_TITLES) as ProblemCode[];
+/** Errors under which a trainer still learns. */
 const ALLOWS_LEARNING: ProblemCode[] = ['rebuilding', 'checkpoint_failing'];
-const HIDDEN_CAUSE = 'The cause is in the log, and on the status page for those who may see it.';
+const HIDDEN_CAUSE = 'The cause is in the log, and on the status page for authorised users.';
 
 const STOPPING: Problem = {
   code: 'stopping',
@@ -25,7 +26,7 @@ export interface MonitoredTrainer {
   /** Whether it is a solver of finite data, which keeps working long after it has read the last example. */
   readonly isSolving?: boolean;
   readonly totals: { readonly lastExampleAt: number | undefined };
-  /** What keeps it from learning, and what else an operator should know. */
+  /** Returns what keeps the trainer from learning, and what else an operator should know. */
   problems(): Problem[];
   /** The latest status of each shard. */
   shardStatuses(): Status[];
@@ -36,7 +37,7 @@ export interface MonitoredProcess {
   models: ModelSource;
   /** Absent in a process that only serves. */
   trainer: MonitoredTrainer | undefined;
-  /** Those of scoring a topic, in a process that only serves. A trainer counts them among its own. */
+  /** Returns the problems of scoring a topic, in a process that only serves. A trainer's own problems include them. */
   scoringProblems(): Problem[];
   isStopping(): boolean;
   /** Whether a prediction would be answered just now. */
@@ -48,11 +49,11 @@ function bySeriousness(a: Problem, b: Problem): number {
   return CODES.indexOf(a.code) - CODES.indexOf(b.code);
 }
 
-/** Gathers the problems of a process's parts into the one account that probes, metrics and the page all show. */
+/** Merges the problems of a process's parts into one report, which the probes, the metrics and `/v1/status` all show. */
 export class HealthMonitor {
   private readonly registry: Registry;
   private noticedAt = new Map<ProblemCode, string>();
-  /** The start of a problem must be known even if nobody asked at the time. */
+  /** Polling records when a problem began, even if nobody asked for the health at that time. */
   private readonly timer = setInterval(() => this.problems(), CHECK_EVERY_MS).unref();
 
   constructor(private readonly process: MonitoredProcess) {
@@ -83,42 +84,44 @@ export class HealthMonitor {
 
   private problems(): Health['problems'] {
     const { models, trainer, isStopping } = this.process;
-    const ofTrainer = trainer?.problems() ?? this.process.scoringProblems();
-    const ofModels = (models.problems?.() ?? []).map((problem): Problem => {
-      // A new trainer is as it should be while it waits for its first records.
+    const trainerProblems = trainer?.problems() ?? this.process.scoringProblems();
+    const modelProblems = (models.problems?.() ?? []).map((problem): Problem => {
+      // A new trainer is expected to have no model while it waits for its first records.
       const isExpected = trainer !== undefined && !trainer.hasSeed && problem.code === 'no_model';
       return isExpected ? { ...problem, severity: 'warning' } : problem;
     });
-    // Both may report one fault, such as a missing shard, and then the more serious report stands for both.
-    const isOutranked = (problem: Problem, others: Problem[], winsTies: boolean): boolean =>
-      others.some((other) => other.code === problem.code && bySeriousness(other, problem) < (winsTies ? 0 : 1));
+    // Both may report one fault, such as a missing shard. The more serious report is kept, or on a tie the trainer's.
+    const isAnyError = (reports: Problem[], code: ProblemCode): boolean =>
+      reports.some((other) => other.code === code && other.severity === 'error');
+    const trainerWins = ({ code, severity }: Problem): boolean =>
+      severity === 'error' ? isAnyError(trainerProblems, code) : trainerProblems.some((other) => other.code === code);
     const problems = [
       ...(isStopping() ? [STOPPING] : []),
-      ...ofTrainer.filter((problem) => !isOutranked(problem, ofModels, true)),
-      ...ofModels.filter((problem) => !isOutranked(problem, ofTrainer, false)),
+      ...trainerProblems.filter(({ code, severity }) => severity === 'error' || !isAnyError(modelProblems, code)),
+      ...modelProblems.filter((problem) => !trainerWins(problem)),
     ].sort(bySeriousness);
     const now = new Date().toISOString();
     this.noticedAt = new Map(problems.map(({ code }) => [code, this.noticedAt.get(code) ?? now]));
     return problems.map((problem) => ({ ...problem, since: problem.since ?? this.noticedAt.get(problem.code) ?? now }));
   }
 
-  /** In epoch milliseconds. The shards know it for all trainers, and across restarts. */
+  /** In epoch milliseconds. The shards track this time for all trainers, and across restarts. */
   private lastExampleAt(): number | undefined {
     const { models, trainer } = this.process;
     const statuses = [...(trainer?.shardStatuses() ?? []), ...(models.statuses?.() ?? [])];
-    const ofShards = statuses.map((status) => status?.learnedAt ?? 0);
-    return Math.max(trainer?.totals.lastExampleAt ?? 0, ...ofShards) || undefined;
+    const shardTimes = statuses.map((status) => status?.learnedAt ?? 0);
+    return Math.max(trainer?.totals.lastExampleAt ?? 0, ...shardTimes) || undefined;
   }
 
   private learning(problems: Problem[], lastExampleAt = 0): Health['learning'] {
     const { trainer } = this.process;
     if (!trainer) return undefined;
-    // Predictions notice a stalled shard sooner than the trainer does. Their other problems do not keep it from learning.
-    const lacksShard = problems.some(({ code }) => code === 'shard_unavailable');
+    // Predictions notice a stalled shard sooner than the trainer does. Serving's other problems do not stop learning.
+    const isMissingShard = problems.some(({ code }) => code === 'shard_unavailable');
     const cannotLearn = trainer
       .problems()
       .some(({ code, severity }) => severity === 'error' && !ALLOWS_LEARNING.includes(code));
-    if (lacksShard || cannotLearn) return 'stopped';
+    if (isMissingShard || cannotLearn) return 'stopped';
     if (trainer.shardStatuses()[0]?.paused) return 'paused';
     return trainer.isSolving || Date.now() - lastExampleAt < IDLE_AFTER_MS ? 'learning' : 'idle';
   }
@@ -133,15 +136,21 @@ export class HealthMonitor {
     const { registry } = this;
     // Alerts tell trainers from servers by this metric.
     if (this.process.trainer)
-      defineMetric(registry, 'ready', 'Whether the trainer has no problem that is an error', [], () =>
+      defineMetric(registry, 'ready', 'Whether the trainer is free of problems of error severity', [], () =>
         Number(this.health().ready),
       );
-    defineMetric(registry, 'problem', 'A problem that the process has now', ['code', 'severity', 'remedy'], () => {
-      const labelSets = this.problems().map(({ code, severity, remedy }) => ({ code, severity, remedy }));
-      // Two shards may have the same problem, which is then one series.
-      const distinct = new Map(labelSets.map((labels) => [JSON.stringify(labels), labels]));
-      return [...distinct.values()].map((labels) => [labels, 1]);
-    });
+    defineMetric(
+      registry,
+      'problem',
+      'One series for each current problem of the process',
+      ['code', 'severity', 'remedy'],
+      () => {
+        const labelSets = this.problems().map(({ code, severity, remedy }) => ({ code, severity, remedy }));
+        // Two shards may have the same problem, which is then one series.
+        const distinct = new Map(labelSets.map((labels) => [JSON.stringify(labels), labels]));
+        return [...distinct.values()].map((labels) => [labels, 1]);
+      },
+    );
     defineMetric(registry, 'last_example_timestamp_seconds', 'When the model last learned an example', [], () => {
       const time = this.lastExampleAt();
       return time && time / 1000;
@@ -149,7 +158,7 @@ export class HealthMonitor {
   }
 }
 
-/** The body of `/readyz`: the verdict, and then a line for each problem. */
+/** Returns the body of `/readyz`: whether the process is ready, and then a line for each problem. */
 export function describeHealth(isReady: boolean, problems: Problem[]): string {
   const lines = problems.map(({ code, cause, remedy }) => `${PROBLEM_TITLES[code]}: ${cause} ${remedy}`);
   return `${[isReady ? 'ready' : 'not ready', ...lines].join('\n')}\n`;

@@ -8,9 +8,9 @@ import { ARRIVAL_MS } from './service.js';
 const SPARE_CONNECTIONS = 4096;
 
 export interface HttpOptions {
-  /** With no address it takes the usual port, or any if that is in use. */
+  /** Without an address, the listener takes the default port, or any free port if that one is in use. */
   listen: string | undefined;
-  /** Names the address in errors. */
+  /** The name of the address's setting, for errors. */
   setting: string;
   security: Security;
   /** The routes that need no token. */
@@ -28,7 +28,7 @@ export interface HttpListener {
   close(): Promise<void>;
 }
 
-/** A browser cannot be told to send a bearer token, but it asks its user for a password. */
+/** Extracts a bearer token, or the password of basic authentication, which is how a browser can send the token. */
 export function tokenIn(authorization = ''): string {
   const [, scheme, credentials = ''] = /^(bearer|basic) +(\S+)$/i.exec(authorization) ?? [];
   if (scheme?.toLowerCase() !== 'basic') return credentials;
@@ -39,7 +39,7 @@ export function tokenIn(authorization = ''): string {
 
 const PAGE_HEADERS = { 'content-type': 'text/html; charset=utf-8', 'content-security-policy': "default-src 'none'" };
 
-/** What a browser shows once its user has given up on the password, or where the address is closed. */
+/** The page that a browser shows if its user cancels the password prompt, or if the address is closed. */
 function refusalPage(closedBecause: string | undefined): string {
   const title = closedBecause ? 'This address is closed' : 'The token is wrong or missing';
   const advice = closedBecause
@@ -70,12 +70,12 @@ export async function listenHttp(
   const app = Fastify({
     forceCloseConnections: true,
     requestTimeout: ARRIVAL_MS,
-    // A caller that stops reading its answer gives its place back at last.
+    // A caller that stops reading its answer must not hold its concurrency slot for ever.
     connectionTimeout: Math.max(75_000, 2 * options.timeout),
     bodyLimit: 1024,
     // No route has a schema, and loading the compilers for them would take as long as Fastify itself.
     schemaController: { compilersFactory: { buildValidator: withoutSchemas, buildSerializer: withoutSchemas } },
-    // Node looks for overdue requests only every 30 s by default, and each holds a place meanwhile.
+    // Node looks for overdue requests only every 30 s by default, and each holds a slot meanwhile.
     ...(tls
       ? { https: { ...tls, requestCert: Boolean(tls.ca), connectionsCheckingInterval: 1000 } }
       : { http: { connectionsCheckingInterval: 1000 } }),

@@ -7,12 +7,13 @@ import { Refusal } from './refusal.js';
 export const TIMEOUT_HEADER = 'freshet-timeout-ms';
 const FIELDS = ['context', 'instances', 'candidates', 'model', 'form'];
 const FORMS = ['raw', 'base64', 'decoded'] as const;
+const OPEN_BRACE = 123;
 const BASE64 = /^[\w+/-]*={0,2}$/;
-const SHAPES = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
+const USAGE = 'Send {"instances": [...]}, or {"context": {...}, "candidates": [...]}.';
 
 function recordOf(value: Buffer, place: string, instance?: number): Buffer {
   if (isString(value)) return Buffer.from(stringOf(value, place));
-  if (value[0] === 123) return value;
+  if (value[0] === OPEN_BRACE) return value;
   const problem = `expected an object or a string, found ${quote(value.toString('utf8', 0, 20))}`;
   throw new Refusal('invalid', `${place}: ${problem}.`, instance, instance === undefined ? place : undefined);
 }
@@ -24,13 +25,13 @@ function nameOf(value: Buffer): string {
 
 function formOf(value: Buffer): (typeof FORMS)[number] {
   const given = isString(value) ? stringOf(value, 'form') : undefined;
-  const form = FORMS.find((one) => one === given);
+  const form = FORMS.find((known) => known === given);
   if (form) return form;
   throw new Refusal('invalid', `form: expected one of ${FORMS.map(quote).join(', ')}.`, undefined, 'form');
 }
 
-/** Strings become the bytes that they stand for. Objects stay, so a context can be given as decoded. */
-function withBytes(query: Query): Query {
+/** Decodes the strings of a query from base64. Objects are left alone, so that a context can be given already decoded. */
+function decodeBase64(query: Query): Query {
   const binary = new Set<Buffer>();
   const convert = (record: Buffer, instance?: number): Buffer => {
     if (isObject(record)) return record;
@@ -46,6 +47,7 @@ function withBytes(query: Query): Query {
   return { ...query, records: query.records.map(convert), context: query.context && convert(query.context), binary };
 }
 
+/** Splits the JSON body of a predict or explain request into its records, without parsing them. */
 export function queryOf(body: Buffer, maxInstances: number): Query {
   const hasByteOrderMark = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf;
   let context: Buffer | undefined;
@@ -61,11 +63,11 @@ export function queryOf(body: Buffer, maxInstances: number): Query {
     else if ((name === 'instances' || name === 'candidates') && !query) {
       const items = itemsOf(value, name, maxInstances);
       query = { noun: name, records: items.map((item, index) => recordOf(item, `${name}[${index}]`, index)) };
-    } else throw new Refusal('invalid', `The field ${quote(name)} has no place here. ${SHAPES}`, undefined, name);
+    } else throw new Refusal('invalid', `The field ${quote(name)} is not expected here. ${USAGE}`, undefined, name);
   }
-  if (!query) throw new Refusal('invalid', `The body has no instances. ${SHAPES}`, undefined, 'instances');
+  if (!query) throw new Refusal('invalid', `The body has no instances. ${USAGE}`, undefined, 'instances');
   const whole = { ...query, context, model: model || undefined };
-  return form === 'base64' ? withBytes(whole) : { ...whole, form };
+  return form === 'base64' ? decodeBase64(whole) : { ...whole, form };
 }
 
 export function bodyOf({ headers, body }: FastifyRequest): Buffer {
@@ -73,16 +75,16 @@ export function bodyOf({ headers, body }: FastifyRequest): Buffer {
   if (/^(gzip|deflate|br|zstd)$/i.test(encoding))
     throw new Refusal(
       'invalid',
-      `The body is compressed with ${encoding}. Send it as it is.`,
+      `The body is compressed with ${encoding}. Send it uncompressed.`,
       undefined,
       'content-encoding',
     );
   return (body as Buffer | undefined) ?? Buffer.alloc(0);
 }
 
-export function timeoutOf({ headers }: FastifyRequest, most: number): number {
-  const given = Number(headers[TIMEOUT_HEADER] ?? most);
-  if (given > 0) return Math.min(given, most);
+export function timeoutOf({ headers }: FastifyRequest, maxTimeout: number): number {
+  const given = Number(headers[TIMEOUT_HEADER] ?? maxTimeout);
+  if (given > 0) return Math.min(given, maxTimeout);
   throw new Refusal(
     'invalid',
     `${TIMEOUT_HEADER}: expected a number of milliseconds above 0.`,

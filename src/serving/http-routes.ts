@@ -6,7 +6,7 @@ import { describeModel, outcomeOf } from './metrics.js';
 import type { ListMethod } from './recommending.js';
 import { Refusal, type RefusalCode } from './refusal.js';
 import type { Method } from './service.js';
-import { listFor, replyOf, type Serving } from './transport.js';
+import { API_METHODS, answerRequest, type Serving } from './transport.js';
 
 const STATUSES: Record<RefusalCode, number> = {
   invalid: 400,
@@ -16,19 +16,29 @@ const STATUSES: Record<RefusalCode, number> = {
   deadline: 504,
 };
 
-const unanswered = new WeakMap<Socket, Set<() => void>>();
+/** For each connection, the functions that release the slots of its unanswered requests. */
+const pendingReleases = new WeakMap<Socket, Set<() => void>>();
 
-/** Calls `release` once. An answer that is queued behind another on its connection hears nothing when that breaks. */
-function untilAnswered({ socket }: FastifyRequest, { raw }: FastifyReply, release: () => void): void {
-  if (socket.destroyed) return void release();
-  const owed = unanswered.get(socket) ?? new Set();
-  const settle = (one: () => void): unknown => owed.delete(one) && one();
-  if (!unanswered.has(socket)) socket.once('close', () => owed.forEach(settle));
-  unanswered.set(socket, owed.add(release));
-  raw.once('close', () => settle(release));
+/**
+ * Calls `release` exactly once, when the reply ends or its connection closes. Both are watched because a pipelined reply
+ * that is queued behind another gets no event when the connection breaks.
+ */
+function releaseWhenDone({ socket }: FastifyRequest, { raw }: FastifyReply, release: () => void): void {
+  if (socket.destroyed) {
+    release();
+    return;
+  }
+  const pending = pendingReleases.get(socket) ?? new Set();
+  const releaseOnce = (callback: () => void): void => {
+    if (pending.delete(callback)) callback();
+  };
+  if (!pendingReleases.has(socket)) socket.once('close', () => pending.forEach(releaseOnce));
+  pendingReleases.set(socket, pending.add(release));
+  raw.once('close', () => releaseOnce(release));
 }
 
-export function addPredictionRoutes(app: FastifyInstance, { service, metrics, timeout, log }: Serving): void {
+export function addPredictionRoutes(app: FastifyInstance, serving: Serving): void {
+  const { service, metrics, timeout, log } = serving;
   const { maxBodyBytes, maxInstances } = service.limits;
   app.decorateRequest('arrivedAt', 0);
 
@@ -42,14 +52,14 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
     return (error.statusCode ?? 500) < 500 ? new Refusal('invalid', `${error.message}.`) : undefined;
   }
 
-  const route = (method: Method | ListMethod): void =>
-    void app.post(`/v1/${method}`, {
+  function addRoute(method: Method | ListMethod): void {
+    app.post(`/v1/${method}`, {
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {
         request.setDecorator('arrivedAt', performance.now());
-        // Fastify would refuse a type that is misspelt.
+        // Fastify would refuse a malformed content type.
         request.raw.headers['content-type'] = 'application/json';
-        untilAnswered(request, reply, service.admit());
+        releaseWhenDone(request, reply, service.admit());
         done();
       },
       errorHandler(error, _, reply) {
@@ -62,27 +72,25 @@ export function addPredictionRoutes(app: FastifyInstance, { service, metrics, ti
       },
       async handler(request, reply) {
         const arrivedAt = request.getDecorator<number>('arrivedAt');
-        const caller = { deadline: arrivedAt + timeoutOf(request, timeout), hasLeft: () => reply.raw.destroyed };
+        const deadline = arrivedAt + timeoutOf(request, timeout);
         const body = bodyOf(request);
-        if (method === 'recommend' || method === 'similar') {
-          const list = await listFor(service, method, body, caller);
-          metrics.answered('http', method, arrivedAt, { results: [list], missingShards: [] });
-          return list;
-        }
-        const query = queryOf(body, maxInstances);
-        const answer = await service.answer(method, query, caller);
-        metrics.answered('http', method, arrivedAt, answer);
-        return replyOf(method, answer);
+        return answerRequest(serving, {
+          transport: 'http',
+          method,
+          arrivedAt,
+          deadline,
+          hasLeft: () => reply.raw.destroyed,
+          readQuery: () => queryOf(body, maxInstances),
+          readJson: () => body,
+        });
       },
     });
+  }
 
   // Whatever type a body claims, it is kept as bytes: parsing it would round ids beyond 2^53.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_, body, done) => done(null, body));
-  route('predict');
-  route('explain');
-  route('recommend');
-  route('similar');
+  for (const method of API_METHODS) addRoute(method);
   app.get('/v1/model', () => describeModel(service));
   app.get('/openapi.json', async () => (await import('./openapi.js')).openApiDocument());
 }

@@ -7,35 +7,41 @@ import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '
 import { eachMember, membersOf, stringOf } from './json-spans.js';
 import { Refusal } from './refusal.js';
 
-/** What a caller asks, whatever brought it. Each record is a JSON object, or a line of the model's text format. */
+/** A request to score records, from any transport. Each record is a JSON object, or a line of the model's text format. */
 export interface Query {
   records: Buffer[];
-  /** Its fields are added to each record that lacks them. */
+  /** The context's fields are added to each record that does not have them. */
   context?: Buffer;
-  /** The name of the model that is to answer; the champion by default. */
+  /** The name of the model that should answer; the champion by default. */
   model?: string;
-  /** What the caller calls the records. Candidates are ranked as well. */
+  /** The request's field that held the records, for messages. Candidates are ranked as well. */
   noun: 'instances' | 'candidates';
-  /** Whether the records are as on the topic, or as decoded. Without it, each is taken for what it looks like. */
+  /** Whether the records are as on the topic, or as decoded. By default this is detected for each record. */
   form?: 'raw' | 'decoded';
-  /** Those of the records, or the context, that came as bytes. They are raw whatever they look like. */
+  /** The records, and the context, that arrived as bytes. These are always treated as raw. */
   binary?: Set<Buffer>;
 }
 
-/** A record with its context. The parts are joined only when it is scored, so a waiting one takes no extra room. */
-export interface Instance {
+/** A record with its context. The parts are joined only when it is scored, so a queued request takes no extra memory. */
+export interface PreparedInstance {
   layout: Layout;
   parts: Buffer[];
 }
 
 const JSON_LAYOUT: Layout = { format: 'json' };
-const [OPEN, CLOSE, COMMA, SPACE] = [...'{}, '].map((character) => Buffer.from(character));
+const OPEN = Buffer.from('{');
+const CLOSE = Buffer.from('}');
+const COMMA = Buffer.from(',');
+const SPACE = Buffer.from(' ');
 const LF = 10;
+const CR = 13;
+const QUOTE = 34;
+const BAR = 124;
 
 export function isObject(record: Buffer): boolean {
   const open = skipSpaces(record, 0, record.length);
   const next = record[skipSpaces(record, open + 1, record.length)];
-  return record[open] === OPEN[0] && (next === 34 || next === CLOSE[0]);
+  return record[open] === OPEN[0] && (next === QUOTE || next === CLOSE[0]);
 }
 
 function isSpeltAt(spelling: Buffer, data: Buffer, start: number): boolean {
@@ -44,13 +50,13 @@ function isSpeltAt(spelling: Buffer, data: Buffer, start: number): boolean {
   return at === spelling.length;
 }
 
-/** Gives each record the top-level fields of the context that it lacks, and returns the parts of the whole. */
+/** Returns a function that adds the context's missing top-level fields to a record, as buffers to concatenate. */
 export function objectJoiner(context: Buffer): (record: Buffer, place: string) => Buffer[] {
   const members = membersOf(context, 'context').map(({ name, whole }) => ({ name: foldName(name), whole }));
   const names = new Set(members.map(({ name }) => name));
   const opening = (kept: typeof members): Buffer =>
     Buffer.concat([OPEN, ...kept.flatMap(({ whole }) => [whole, COMMA])]);
-  const usual = opening(members);
+  const wholeContext = opening(members);
   // Candidates mostly have the same keys in the same order, so a key is decoded only where it differs from the last one's.
   const keys: { spelling: Buffer; name: string; replaces: boolean }[] = [];
   return (record, place) => {
@@ -62,17 +68,18 @@ export function objectJoiner(context: Buffer): (record: Buffer, place: string) =
         const name = foldName(stringOf(spelling, place));
         keys[count] = { spelling, name, replaces: names.has(name) };
       }
-      if (keys[count++].replaces) replaces = true;
+      if (keys[count].replaces) replaces = true;
+      count++;
     });
     if (count === 0) return [context];
     const own = replaces ? new Set(keys.slice(0, count).map(({ name }) => name)) : undefined;
-    const shared = own ? opening(members.filter(({ name }) => !own.has(name))) : usual;
+    const shared = own ? opening(members.filter(({ name }) => !own.has(name))) : wholeContext;
     return [shared, record.subarray(skipSpaces(record, 0, record.length) + 1)];
   };
 }
 
-/** The result, or the Refusal that was thrown: of one instance, or else of the context. */
-function attempt<Value>(work: () => Value, instance?: number): Value | Refusal {
+/** Returns the result, or the Refusal that was thrown. The Refusal names the instance, or the context if there is none. */
+function orRefusal<Value>(work: () => Value, instance?: number): Value | Refusal {
   try {
     return work();
   } catch (error) {
@@ -81,7 +88,7 @@ function attempt<Value>(work: () => Value, instance?: number): Value | Refusal {
   }
 }
 
-/** Finds how one model reads each record that a caller sends. */
+/** Chooses the layout in which a model reads each record of a query, and attaches the context. */
 export class InstanceReader {
   private readonly takesObjects: boolean;
   private readonly text: Layout | undefined;
@@ -97,13 +104,13 @@ export class InstanceReader {
     this.textWithoutLabel = this.text && columns && { ...this.text, columns };
   }
 
-  /** An instance for each record, or the reason why it cannot be one. */
-  read({ records, context, noun }: Query): (Instance | Refusal)[] {
-    const join = context && attempt(() => this.joiner(context));
+  /** Returns an instance for each record, or the Refusal of that record. */
+  read({ records, context, noun }: Query): (PreparedInstance | Refusal)[] {
+    const join = context && orRefusal(() => this.joiner(context));
     return records.map((record, index) => {
       if (join instanceof Refusal) return join;
       const place = `${noun}[${index}]`;
-      return attempt(() => join?.(record, place) ?? { layout: this.layoutOf(record, place), parts: [record] }, index);
+      return orRefusal(() => join?.(record, place) ?? { layout: this.layoutOf(record, place), parts: [record] }, index);
     });
   }
 
@@ -116,15 +123,15 @@ export class InstanceReader {
     }
     const end = trimEnd(record, 0, record.length);
     if (end === 0) throw refuse('the record is empty');
-    const cells = this.cellsOf(record);
+    const cells = this.countCells(record);
     // Only a quoted cell may hold a line end.
-    if (record.subarray(0, end).includes(LF) && !(cells && record.includes(34)))
+    if (record.subarray(0, end).includes(LF) && !(cells && record.includes(QUOTE)))
       throw refuse('it has several lines; send one record in each string');
     return textWithoutLabel && cells === textWithoutLabel.columns?.length ? textWithoutLabel : text;
   }
 
-  /** How many cells a row of a table has. One that cannot be split is left to its reader, which says why. */
-  private cellsOf(record: Buffer): number | undefined {
+  /** Counts the cells of a table's row. A row that cannot be split is left for the parser to reject with the reason. */
+  private countCells(record: Buffer): number | undefined {
     try {
       return this.cells?.texts(new Bytes(record), 0, record.length).length;
     } catch {
@@ -132,16 +139,20 @@ export class InstanceReader {
     }
   }
 
-  private joiner(context: Buffer): (record: Buffer, place: string) => Instance {
+  private joiner(context: Buffer): (record: Buffer, place: string) => PreparedInstance {
     const layout = this.layoutOf(context, 'context');
     if (isDelimitedFormat(layout.format))
       throw new Refusal('invalid', 'context: rows of a table cannot be joined; send objects.');
     if (isSparseFormat(layout.format)) {
       const shared = context.subarray(0, trimEnd(context, 0, context.length));
       return (record, place) => {
-        const startsWell = layout.format !== 'vw' || record[skipSpaces(record, 0, record.length)] === 124;
-        if (this.layoutOf(record, place) === layout && startsWell) return { layout, parts: [shared, SPACE, record] };
-        throw new Refusal('invalid', `${place}: it must go on where the context ends; in VW text, start it with "|".`);
+        const startsWithNamespace = layout.format !== 'vw' || record[skipSpaces(record, 0, record.length)] === BAR;
+        if (this.layoutOf(record, place) === layout && startsWithNamespace)
+          return { layout, parts: [shared, SPACE, record] };
+        throw new Refusal(
+          'invalid',
+          `${place}: it must continue where the context ends; in VW text, start it with "|".`,
+        );
       };
     }
     const join = objectJoiner(context);
@@ -149,8 +160,8 @@ export class InstanceReader {
   }
 }
 
-/** Lays instances of one layout end to end. */
-export function recordsOf(instances: Instance[]): Records {
+/** Concatenates instances of one layout into a batch for the parser. */
+export function recordsOf(instances: PreparedInstance[]): Records {
   const { length: count } = instances;
   const starts = new Int32Array(count);
   const ends = new Int32Array(count);
@@ -163,9 +174,10 @@ export function recordsOf(instances: Instance[]): Records {
       bytes.set(part, at);
       at += part.length;
     }
-    // A line may come with its line end, which readers are never given.
-    ends[index] = at - (bytes[at - 1] === LF ? (bytes[at - 2] === 13 ? 2 : 1) : 0);
-    if (ends[index] < starts[index]) ends[index] = starts[index];
+    // A line may arrive with its line ending, which the parser does not expect.
+    let end = at;
+    if (bytes[end - 1] === LF) end -= bytes[end - 2] === CR ? 2 : 1;
+    ends[index] = Math.max(end, starts[index]);
   }
   return { layout: instances[0].layout, bytes, count, starts, ends };
 }

@@ -2,7 +2,7 @@ import { quote } from '../base/errors.js';
 import { isSpace, skipSpaces } from '../records/formats/reader.js';
 import { Refusal } from './refusal.js';
 
-/* Divides JSON into its parts without parsing them, so that records reach the model's reader with every digit. */
+/* Splits JSON into its parts without parsing them, so that records reach the model's reader with every digit. */
 
 const QUOTE = 34;
 const COMMA = 44;
@@ -14,10 +14,10 @@ const OBJECT = 123;
 const opens = (byte: number): boolean => (byte | 32) === OBJECT;
 const closes = (byte: number): boolean => (byte | 32) === 125;
 
-export interface Member {
+export interface JsonMember {
   name: string;
   value: Buffer;
-  /** From its name to the end of its value. */
+  /** The bytes from the start of the name to the end of the value. */
   whole: Buffer;
 }
 
@@ -45,17 +45,18 @@ function endOfValue(data: Buffer, start: number, place: string): number {
   return at;
 }
 
-/** Calls `take` at each item between a pair of brackets. It returns where that item ends. */
-function walk(data: Buffer, opener: number, place: string, take: (start: number) => number): void {
+/** Calls `visit` with the start of each item of a list or an object. `visit` returns where that item ends. */
+function walk(data: Buffer, opener: number, place: string, visit: (start: number) => number): void {
   const { length } = data;
+  // In ASCII, each closing bracket comes two after its opening one.
   const closer = opener + 2;
   let at = skipSpaces(data, 0, length);
   if (data[at] !== opener)
     throw expected(opener === LIST ? 'a list' : 'an object', data, at, place, 'See /openapi.json for the shape');
   at = skipSpaces(data, at + 1, length);
   if (data[at] !== closer) {
-    at = skipSpaces(data, take(at), length);
-    while (data[at] === COMMA) at = skipSpaces(data, take(skipSpaces(data, at + 1, length)), length);
+    at = skipSpaces(data, visit(at), length);
+    while (data[at] === COMMA) at = skipSpaces(data, visit(skipSpaces(data, at + 1, length)), length);
     if (data[at] !== closer) throw expected(`"," or "${String.fromCharCode(closer)}"`, data, at, place);
   }
   at = skipSpaces(data, at + 1, length);
@@ -73,22 +74,22 @@ export function stringOf(value: Buffer, place: string): string {
   }
 }
 
-/** The items of a list. It stops at one more than `most`. */
-export function itemsOf(list: Buffer, place: string, most: number): Buffer[] {
+/** Returns the items of a list, but at most `limit` + 1 of them, which is enough to show that there are too many. */
+export function itemsOf(list: Buffer, place: string, limit: number): Buffer[] {
   const items: Buffer[] = [];
   walk(list, LIST, place, (start) => {
     const end = endOfValue(list, start, place);
-    if (items.length <= most) items.push(list.subarray(start, end));
+    if (items.length <= limit) items.push(list.subarray(start, end));
     return end;
   });
   return items;
 }
 
-/** Tells `take` where each member's name and value lie. */
+/** Calls `visit` with the positions of each member's name and value. */
 export function eachMember(
   object: Buffer,
   place: string,
-  take: (start: number, nameEnd: number, valueStart: number, end: number) => void,
+  visit: (start: number, nameEnd: number, valueStart: number, end: number) => void,
 ): void {
   walk(object, OBJECT, place, (start) => {
     if (object[start] !== QUOTE) throw expected('a key in double quotes', object, start, place);
@@ -97,13 +98,13 @@ export function eachMember(
     if (object[colon] !== COLON) throw expected('":"', object, colon, place);
     const valueStart = skipSpaces(object, colon + 1, object.length);
     const end = endOfValue(object, valueStart, place);
-    take(start, nameEnd, valueStart, end);
+    visit(start, nameEnd, valueStart, end);
     return end;
   });
 }
 
-export function membersOf(object: Buffer, place: string): Member[] {
-  const members: Member[] = [];
+export function membersOf(object: Buffer, place: string): JsonMember[] {
+  const members: JsonMember[] = [];
   eachMember(object, place, (start, nameEnd, valueStart, end) => {
     members.push({
       name: stringOf(object.subarray(start, nameEnd), place),

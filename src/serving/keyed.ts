@@ -6,12 +6,13 @@ import { KeyStore } from '../parameter-server/table/key-store.js';
 import { supports } from '../records/model-input.js';
 import { type Decoders, Parser, type Records } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
-import { largestFirst, scoreInParts, sumOf, wholeContribution } from './parts.js';
+import { largestFirst, lumpedContribution, scoreInParts, sumOf } from './parts.js';
 import type { Contribution, Explanation, Predictor, Scores, Weights } from './predictor.js';
 
+/** The relative part of a margin that rounding may leave unexplained. */
 const ROUNDING = 1e-5;
 
-interface Bench {
+interface ScoringWorkspace {
   parser: Parser;
   model: ModelBatch;
 }
@@ -22,20 +23,24 @@ export async function loadWeights(blocks: Model['blocks'], spec: ModelSpec): Pro
   return { shardCount: 1, pull: async ([keys]) => [store.pull(keys)] };
 }
 
-/** All that serving knows of models with keyed weights. The versions of one share it, as its parsers are costly to make. */
+/**
+ * Scores records with keyed weights: it parses them, pulls the weights of their keys, and runs the model. The versions of
+ * one model share a scorer, because parsers are costly to create.
+ */
 export class KeyedScorer {
-  private readonly plain: Bench;
-  private named: Bench | undefined;
+  private readonly predicting: ScoringWorkspace;
+  /** Its parser also records feature names in `names`, which only explanations need. */
+  private explaining: ScoringWorkspace | undefined;
   private readonly names: string[] = [];
 
   constructor(
     private readonly spec: ModelSpec,
     private readonly decoders: Decoders = {},
   ) {
-    this.plain = this.createBench();
+    this.predicting = this.createWorkspace();
   }
 
-  reads(spec: ModelSpec): boolean {
+  isCompatibleWith(spec: ModelSpec): boolean {
     return isDeepStrictEqual({ ...spec, laterColumns: undefined }, { ...this.spec, laterColumns: undefined });
   }
 
@@ -43,29 +48,31 @@ export class KeyedScorer {
     return {
       spec,
       predict: (records, deadline) =>
-        this.score(this.plain, spec, records, weights, deadline, (model, row) => model.prediction(row)),
+        this.score(this.predicting, spec, records, weights, deadline, (model, row) => model.prediction(row)),
       explain: (records, deadline) => {
-        this.named ??= this.createBench(this.names);
-        return this.score(this.named, spec, records, weights, deadline, (model, row) => this.explanation(model, row));
+        this.explaining ??= this.createWorkspace(this.names);
+        return this.score(this.explaining, spec, records, weights, deadline, (model, row) =>
+          this.explanation(model, row),
+        );
       },
     };
   }
 
-  private createBench(names?: string[]): Bench {
+  private createWorkspace(names?: string[]): ScoringWorkspace {
     const parser = new Parser(this.spec, 'predict', this.decoders, names);
     return { parser, model: createBatch(this.spec, parser.encoder.rows) };
   }
 
   private score<Result>(
-    { parser, model }: Bench,
+    { parser, model }: ScoringWorkspace,
     spec: ModelSpec,
     records: Records,
     weights: Weights,
     deadline: number | undefined,
     read: (model: ModelBatch, row: number) => Result,
   ): Promise<Scores<Result>> {
-    const reading = { parser, spec, decoders: this.decoders, uses: (feature: number) => model.isHeld(feature) };
-    return scoreInParts(reading, records, deadline, async (missing) => {
+    const context = { parser, spec, decoders: this.decoders, uses: (feature: number) => model.isHeld(feature) };
+    return scoreInParts(context, records, deadline, async (missing) => {
       model.begin(weights.shardCount);
       const keys = Array.from({ length: weights.shardCount }, (_, shard) => model.viewKeys(shard).slice());
       const pulled = (await weights.pull(keys)).map((values, shard) => {
@@ -81,17 +88,15 @@ export class KeyedScorer {
   private explanation(model: ModelBatch, row: number): Explanation {
     const { starts, values } = model.rows;
     const { contributions, ...totals } = model.explain(row);
-    const all = Array.from(contributions, (contribution, at): Contribution => {
+    const all = Array.from(contributions, (contribution, index): Contribution => {
       // Scoring has left each value divided by its key's scale.
-      const value = values[starts[row] + at];
-      return { feature: this.names[starts[row] + at], value, weight: value && contribution / value, contribution };
+      const value = values[starts[row] + index];
+      return { feature: this.names[starts[row] + index], value, weight: value && contribution / value, contribution };
     });
     const unexplained = totals.margin - totals.baseline - sumOf(all);
-    if (
-      !supports(this.spec.type, 'additive') &&
-      Math.abs(unexplained) > ROUNDING * Math.max(1, Math.abs(totals.margin))
-    )
-      all.push(wholeContribution('(jointly)', unexplained));
+    const tolerance = ROUNDING * Math.max(1, Math.abs(totals.margin));
+    if (!supports(this.spec.type, 'additive') && Math.abs(unexplained) > tolerance)
+      all.push(lumpedContribution('(jointly)', unexplained));
     return { prediction: model.prediction(row), ...totals, contributions: largestFirst(all) };
   }
 }

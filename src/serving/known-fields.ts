@@ -7,18 +7,18 @@ import { type Decoders, RecordReader, type Records } from '../records/parser.js'
 import { Rejection } from '../records/rejection.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../records/spec.js';
 
-/** A message names no more unknown fields, and no more known ones, than these. */
-const MOST_NAMED = 10;
-const MOST_SUGGESTED = 20;
-/** The nearest name is sought among no more columns than this, since a whole feed may be wrong. */
-const MOST_COMPARED = 100;
+/** The numbers of unknown and of known fields that a message lists at most. */
+const MAX_UNKNOWN_LISTED = 10;
+const MAX_KNOWN_LISTED = 20;
+/** The search for a similar name is bounded, since every record of a topic may be wrong. */
+const MAX_COMPARED = 100;
 
 function listOf(names: string[], most: number): string {
   const listed = names.slice(0, most).map(quote).join(', ');
   return names.length > most ? `${listed} and ${names.length - most} more` : listed;
 }
 
-/** Collects the names in a record, those without a value too. */
+/** Collects the field names in a record, including fields without a value. */
 class FieldNames extends RawRecord {
   readonly names: string[] = [];
 
@@ -28,7 +28,7 @@ class FieldNames extends RawRecord {
   }
 }
 
-/** The fields of one record, by their dotted names. */
+/** Returns the dotted names of one record's fields. */
 export function fieldsOf(records: Records, record: number, spec: ModelSpec, { decode }: Decoders): string[] {
   const sink = new FieldNames();
   const reader = new RecordReader(sink, spec.limits, { decode });
@@ -47,12 +47,12 @@ export class KnownFields {
   private readonly features = new Map<string, string>();
   /** The id and the ignored columns. */
   private readonly unlearned = new Set<string>();
-  /** Every column that the model has met. */
+  /** Every column that the model has seen. */
   private readonly columns = new Set<string>();
   /** For each top-level object, how many of the columns that give features are nested in it. */
   private readonly objects = new Map<string, number>();
   private readonly isTopLevelMap: boolean;
-  private lastComplaint = { about: '', message: '' };
+  private lastRejection = { listed: '', message: '' };
 
   constructor(private readonly spec: ModelSpec) {
     this.addColumnsOf(spec);
@@ -64,7 +64,7 @@ export class KnownFields {
     this.isTopLevelMap = (spec.laterColumns ?? []).filter((name) => !outermostOf(name)).length >= TOP_LEVEL_MAP_KEYS;
   }
 
-  /** Whether the model has met this column, or it is one more key of a map. */
+  /** Whether the model has seen this column, or the column is a new key of an object that acts as a map. */
   knows(name: string): boolean {
     const folded = foldName(name);
     if (this.columns.has(folded)) return true;
@@ -73,11 +73,11 @@ export class KnownFields {
   }
 
   /**
-   * Whether a record with these fields is of the kind that the model scores. A label does not show that, as any data set has
-   * one. An id or an ignored column does, unless the features are there too, only wrapped in an object.
+   * Whether a record with these fields is of the kind that the model scores. A label is no evidence, as any data set has
+   * one. An id or an ignored column is evidence, unless the record also has the features wrapped in an extra object.
    */
   recognises(fields: string[]): boolean {
-    if (fields.some((name) => this.givesFeatures(name))) return true;
+    if (fields.some((name) => this.yieldsFeatures(name))) return true;
     return fields.some((name) => this.unlearned.has(foldName(name))) && !fields.some((name) => this.isWrapped(name));
   }
 
@@ -87,19 +87,19 @@ export class KnownFields {
     return this.features.has(folded) || this.objects.has(folded);
   }
 
-  /** Why a record with only these fields cannot be scored, and what to send. */
-  complaintAbout(unknown: string[]): string {
-    const about = listOf(unknown, MOST_NAMED);
-    if (about !== this.lastComplaint.about) {
+  /** Explains why a record with only these fields cannot be scored. The last message is cached, as records repeat. */
+  rejectionMessage(unknown: string[]): string {
+    const listed = listOf(unknown, MAX_UNKNOWN_LISTED);
+    if (listed !== this.lastRejection.listed) {
       const noun = isSparseFormat(this.format) ? 'namespaces' : 'fields';
-      const message = `the model knows none of its ${noun}: ${about}. ${this.remedyFor(unknown.slice(0, MOST_NAMED))}`;
-      this.lastComplaint = { about, message };
+      const message = `the model knows none of its ${noun}: ${listed}. ${this.remedyFor(unknown.slice(0, MAX_UNKNOWN_LISTED))}`;
+      this.lastRejection = { listed, message };
     }
-    return this.lastComplaint.message;
+    return this.lastRejection.message;
   }
 
   /** A new key in a known object counts, as that object may be a small map. */
-  private givesFeatures(name: string): boolean {
+  private yieldsFeatures(name: string): boolean {
     const folded = foldName(name);
     if (this.features.has(folded)) return true;
     const outermost = outermostOf(folded);
@@ -114,13 +114,13 @@ export class KnownFields {
   private remedyFor(unknown: string[]): string {
     const choices = [...this.features.values()];
     const wrapped = unknown.find((name) => this.isWrapped(name));
-    const compared = choices.slice(0, MOST_COMPARED);
+    const compared = choices.slice(0, MAX_COMPARED);
     const nearest = unknown.map((name) => nearestTo(name, compared)).find((name) => name !== undefined);
     const sentences: string[] = [];
     if (wrapped) sentences.push(`Send what is inside ${quote(outermostOf(wrapped))} as the record.`);
     else if (nearest !== undefined) sentences.push(`Did you mean ${quote(nearest)}?`);
     if (this.format === 'module') sentences.push('To have input.module decode a record, add "form": "raw".');
-    sentences.push(`It knows ${listOf(choices, MOST_SUGGESTED) || 'no column yet'}`);
+    sentences.push(`It knows ${listOf(choices, MAX_KNOWN_LISTED) || 'no column yet'}`);
     return sentences.join(' ');
   }
 
@@ -135,8 +135,8 @@ export class KnownFields {
     for (const { name, isIgnored } of [...inferred, ...others.map((name) => ({ name, isIgnored: false }))]) {
       const folded = foldName(name);
       const role = declaredRole(spec.declared, name, fold) ?? (isIgnored ? 'ignored' : 'auto');
-      const givesFeatures = !['ignored', 'label', 'weight', 'id'].includes(role);
-      if (givesFeatures && !this.features.has(folded)) this.features.set(folded, name);
+      const yieldsFeatures = !['ignored', 'label', 'weight', 'id'].includes(role);
+      if (yieldsFeatures && !this.features.has(folded)) this.features.set(folded, name);
       if (role === 'id' || role === 'ignored') this.unlearned.add(folded);
       this.columns.add(folded);
     }
@@ -145,7 +145,7 @@ export class KnownFields {
 
 const bySpec = new WeakMap<ModelSpec, KnownFields>();
 
-/** It is made when first asked for, which a request with only the usual fields never does. */
+/** Builds the index on first use. Requests with only the usual fields never need it. */
 export function knownFieldsOf(spec: ModelSpec): KnownFields {
   const known = bySpec.get(spec) ?? new KnownFields(spec);
   bySpec.set(spec, known);

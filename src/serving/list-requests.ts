@@ -12,7 +12,7 @@ const SUBJECTS = { recommend: 'user', similar: 'item' } as const;
 const invalid = (field: string, problem: string): Refusal =>
   new Refusal('invalid', `${field}: ${problem}.`, undefined, field);
 
-/** A number is taken as it is written, so that ids beyond 2^53 stay whole. */
+/** A number is kept as it is written, so that an id beyond 2^53 loses no digit. */
 function idOf(value: Buffer, field: string): string {
   const id = isString(value) ? stringOf(value, field).trim() : /^-?\d[\d.eE+-]*$/.exec(value.toString())?.[0];
   if (id) return id;
@@ -35,22 +35,23 @@ export function answerList<Name extends ListMethod>(
   if (!recommender)
     throw new Refusal('invalid', `A ${spec.type} model has no items of its own. Rank candidates with /v1/predict.`);
   const subject = SUBJECTS[method];
-  const shape = `Send {"${subject}": ID}, with count, exclude${method === 'recommend' ? ', includeRated' : ''} or minRatings if you wish`;
-  const choice: Choice = { count: DEFAULT_LIST_LENGTH, exclude: [], minRatings: 0, includeRated: false };
+  const options = method === 'recommend' ? 'count, exclude, includeRated' : 'count, exclude';
+  const usage = `Send {"${subject}": ID}, and optionally ${options} or minRatings`;
+  const selection: Choice = { count: DEFAULT_LIST_LENGTH, exclude: [], minRatings: 0, includeRated: false };
   let id: string | undefined;
   for (const { name, value } of membersOf(body, 'The body')) {
     if (name === subject) id = idOf(value, name);
-    else if (name === 'count') choice.count = wholeNumber(value, name, 1, MAX_LIST_LENGTH);
-    else if (name === 'minRatings') choice.minRatings = wholeNumber(value, name, 0, 2 ** 31);
+    else if (name === 'count') selection.count = wholeNumber(value, name, 1, MAX_LIST_LENGTH);
+    else if (name === 'minRatings') selection.minRatings = wholeNumber(value, name, 0, 2 ** 31);
     else if (name === 'exclude') {
-      choice.exclude = itemsOf(value, name, maxExcluded).map((item) => idOf(item, name));
-      if (choice.exclude.length > maxExcluded)
+      selection.exclude = itemsOf(value, name, maxExcluded).map((item) => idOf(item, name));
+      if (selection.exclude.length > maxExcluded)
         throw new Refusal('too_large', `exclude: there are more than ${maxExcluded}. Send fewer.`, undefined, name);
     } else if (name === 'includeRated' && method === 'recommend') {
       if (!/^(true|false)$/.test(value.toString())) throw invalid(name, 'expected true or false');
-      choice.includeRated = value.toString() === 'true';
-    } else throw new Refusal('invalid', `The field ${quote(name)} has no place here. ${shape}.`, undefined, name);
+      selection.includeRated = value.toString() === 'true';
+    } else throw new Refusal('invalid', `The field ${quote(name)} is not expected here. ${usage}.`, undefined, name);
   }
-  if (id === undefined) throw new Refusal('invalid', `The body has no ${subject}. ${shape}.`, undefined, subject);
-  return { ...(recommender[method](id, choice) as ReturnType<Recommender[Name]>), model, version };
+  if (id === undefined) throw new Refusal('invalid', `The body has no ${subject}. ${usage}.`, undefined, subject);
+  return { ...(recommender[method](id, selection) as ReturnType<Recommender[Name]>), model, version };
 }

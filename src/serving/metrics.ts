@@ -6,11 +6,13 @@ import type { Method, PredictionService, Scored } from './service.js';
 
 export type Transport = 'http' | 'grpc' | 'kafka';
 const OUTCOMES = ['ok', 'degraded', ...REFUSAL_CODES, 'unauthorized', 'error'] as const;
-export type Outcome = (typeof OUTCOMES)[number];
+export type RequestOutcome = (typeof OUTCOMES)[number];
 
-export const outcomeOf = (error: unknown): Outcome => (error instanceof Refusal ? error.code : 'error');
+type CountedAnswer = Pick<Scored<unknown>, 'results' | 'missingShards'> & Partial<Scored<unknown>>;
 
-/** What callers were answered, and from which model. */
+export const outcomeOf = (error: unknown): RequestOutcome => (error instanceof Refusal ? error.code : 'error');
+
+/** The metrics of requests, and of the model that answers them. */
 export class ServingMetrics {
   /** Records scored for callers, over all transports. */
   scored = 0;
@@ -20,13 +22,13 @@ export class ServingMetrics {
   private readonly unknownFields: Counter;
   private readonly durations: Histogram;
 
-  /** A process that `isAlone` has no trainer to report on Node itself. */
-  constructor(pipeline: string, service: PredictionService, isAlone: boolean) {
-    this.registry = createRegistry(pipeline, isAlone);
+  /** `includesProcessMetrics` adds Node's own metrics, for a process that has no trainer to report them. */
+  constructor(pipeline: string, service: PredictionService, includesProcessMetrics: boolean) {
+    this.registry = createRegistry(pipeline, includesProcessMetrics);
     const registers = [this.registry];
     this.requests = new Counter({
       name: 'freshet_serving_requests_total',
-      help: 'Requests, or batches of Kafka records, by how they ended',
+      help: 'Prediction requests, or batches of Kafka records, by outcome',
       labelNames: ['transport', 'method', 'outcome'],
       registers,
     });
@@ -36,7 +38,7 @@ export class ServingMetrics {
       labelNames: ['transport'],
       registers,
     });
-    // The fields' names are callers' text, so they are no label. The answers and the log give them.
+    // Callers choose the field names, so a label for them would have no bound. Answers and the log name the fields.
     this.unknownFields = new Counter({
       name: 'freshet_serving_unknown_fields_total',
       help: 'Fields of answered records that the model does not know',
@@ -82,11 +84,7 @@ export class ServingMetrics {
     transport: Transport,
     method: Method | ListMethod,
     startedAt: number,
-    {
-      results,
-      missingShards,
-      unknownFields,
-    }: Pick<Scored<unknown>, 'results' | 'missingShards'> & Partial<Scored<unknown>>,
+    { results, missingShards, unknownFields }: CountedAnswer,
   ): void {
     this.requests.inc({ transport, method, outcome: missingShards.length > 0 ? 'degraded' : 'ok' });
     const scored = results.filter((result) => !(result instanceof Refusal)).length;
@@ -99,7 +97,7 @@ export class ServingMetrics {
     this.durations.observe({ transport, method }, (performance.now() - startedAt) / 1000);
   }
 
-  refused(transport: Transport, method: Method | ListMethod, outcome: Outcome): void {
+  refused(transport: Transport, method: Method | ListMethod, outcome: RequestOutcome): void {
     this.requests.inc({ transport, method, outcome });
   }
 
@@ -112,7 +110,7 @@ export class ServingMetrics {
   }
 }
 
-/** What `/v1/model` answers. */
+/** Returns the body of `/v1/model`. */
 export function describeModel(service: PredictionService): Record<string, unknown> & { ageSeconds?: number } {
   const { writtenAt, ...state } = service.models.state();
   const predictor = service.current();

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Novelty } from '../records/features/encoder.js';
-import type { Decoders, Parser, Records } from '../records/parser.js';
+import type { Decoders, Parser, Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
 import { fieldsOf, knownFieldsOf } from './known-fields.js';
 import type { Contribution, Scores } from './predictor.js';
@@ -8,23 +8,23 @@ import { lateRefusal } from './refusal.js';
 
 /* What the scorers of all models share. */
 
-/** An explanation sums the smaller contributions past this many. */
+/** An explanation lists this many contributions, and sums the smaller ones into one. */
 const MAX_CONTRIBUTIONS = 1000;
 
-/** How one version of a model reads records. */
+/** What scoring needs from one version of a model. */
 export interface Reading {
   parser: Parser;
   spec: ModelSpec;
   decoders: Decoders;
-  /** Whether the model makes use of this feature of the parser's rows, once they are scored. */
+  /** Whether the model uses the feature at this index of the parser's rows. Valid once the rows are scored. */
   uses(feature: number): boolean;
 }
 
 /**
- * The fields of a row that the model does not know. A spec's list of later columns is bounded, and older files have none,
- * so a column is also known if the model has learned one of the features that it gives here.
+ * Returns the fields of a row that the model does not know. `spec.laterColumns` is bounded, and absent from older files,
+ * so a column also counts as known if the model has learned one of its features in this row.
  */
-function unknownIn({ values }: Novelty, { spec, uses }: Reading): string[] {
+function unknownFieldsIn({ values }: Novelty, { spec, uses }: Reading): string[] {
   const known = knownFieldsOf(spec);
   const unknown = new Set<string>();
   const used = new Set<string>();
@@ -36,35 +36,36 @@ function unknownIn({ values }: Novelty, { spec, uses }: Reading): string[] {
   return [...unknown].filter((name) => !used.has(name));
 }
 
-function hasKnownField(novelty: Novelty, unknown: string[], records: Records, reading: Reading): boolean {
-  const { parser, spec, decoders } = reading;
-  // Leaves are features of every row, whatever it holds.
+function hasKnownField(novelty: Novelty, unknown: string[], records: Records, context: Reading): boolean {
+  const { parser, spec, decoders } = context;
+  // With `model.leaves` every row has features, so having some proves nothing.
   if (novelty.hasOthers && !spec.leaves) return true;
   const unknownNames = new Set(unknown);
   if (novelty.values.some(({ column, start, end }) => end > start && !unknownNames.has(column.name))) return true;
-  // A known field may be there without a value, which only a second reading shows.
+  // A known field may be there without a value, which only a second parse shows.
   const fields = fieldsOf(records, parser.encoder.rows.records[novelty.row], spec, decoders);
   return knownFieldsOf(spec).recognises(fields);
 }
 
 /**
- * Parses as many records as fit, has `scorePart` score them, and reads each row's result with what that gives. Other
- * work gets a turn between parts, and after each `rowsToATurn` rows.
+ * Scores records in parts that fit the parser's buffers. `scorePart` scores the parsed rows, and returns a function that
+ * reads one row's result. Other work on the thread gets a turn between parts, and after every `rowsPerTurn` rows.
  */
 export async function scoreInParts<Result>(
-  reading: Reading,
+  context: Reading,
   records: Records,
   deadline: number | undefined,
   scorePart: (missingShards: Set<number>) => Promise<(row: number) => Result> | ((row: number) => Result),
-  rowsToATurn = Infinity,
+  rowsPerTurn = Infinity,
 ): Promise<Scores<Result>> {
-  const { parser, spec } = reading;
+  const { parser, spec } = context;
   const { rows } = parser.encoder;
   const unknownFields = new Map<number, string[]>();
   const results = new Array<Result | undefined>(records.count);
   const ids = new Map<number, string>();
   const missing = new Set<number>();
-  let { rejected, filtered }: Pick<Scores<Result>, 'rejected' | 'filtered'> = { rejected: [], filtered: [] };
+  let rejected: Rejected[] = [];
+  let filtered: number[] = [];
   const pause = async (): Promise<void> => {
     await nextTurn();
     if (performance.now() > (deadline ?? Infinity)) throw lateRefusal();
@@ -74,7 +75,7 @@ export async function scoreInParts<Result>(
     const parsed = parser.parse(records, first);
     const read = await scorePart(missing);
     for (let row = 0, sincePause = 0; row < rows.count; row++) {
-      if (sincePause++ === rowsToATurn) {
+      if (sincePause++ === rowsPerTurn) {
         await pause();
         sincePause = 1;
       }
@@ -84,13 +85,13 @@ export async function scoreInParts<Result>(
     rejected = rejected.concat(parsed.rejected);
     for (const novelty of parser.encoder.novelties) {
       // Rows that did not fit are read again with the next part.
-      const unknown = novelty.row < rows.count ? unknownIn(novelty, reading) : [];
+      const unknown = novelty.row < rows.count ? unknownFieldsIn(novelty, context) : [];
       if (unknown.length === 0) continue;
       const record = rows.records[novelty.row];
       unknownFields.set(record, unknown);
-      if (hasKnownField(novelty, unknown, records, reading)) continue;
+      if (hasKnownField(novelty, unknown, records, context)) continue;
       results[record] = undefined;
-      rejected.push({ record, reason: 'malformed', message: knownFieldsOf(spec).complaintAbout(unknown) });
+      rejected.push({ record, reason: 'malformed', message: knownFieldsOf(spec).rejectionMessage(unknown) });
     }
     filtered = filtered.concat(parsed.filtered);
     first = parsed.next;
@@ -98,7 +99,8 @@ export async function scoreInParts<Result>(
   return { results, ids, rejected, filtered, unknownFields, missingShards: [...missing] };
 }
 
-export const wholeContribution = (feature: string, sum: number): Contribution => ({
+/** Stands for a part of the margin that belongs to no single feature. */
+export const lumpedContribution = (feature: string, sum: number): Contribution => ({
   feature,
   value: 1,
   weight: sum,
@@ -111,5 +113,5 @@ export const sumOf = (list: Contribution[]): number =>
 export function largestFirst(all: Contribution[]): Contribution[] {
   all.sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
   const rest = all.splice(MAX_CONTRIBUTIONS);
-  return rest.length > 0 ? [...all, wholeContribution(`(${rest.length} others)`, sumOf(rest))] : all;
+  return rest.length > 0 ? [...all, lumpedContribution(`(${rest.length} others)`, sumOf(rest))] : all;
 }

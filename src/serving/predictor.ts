@@ -6,7 +6,7 @@ import type { Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
 import type { Recommender } from './recommending.js';
 
-/* The seam between transports and models. Nothing above it knows what kind of model answers. */
+/* The interface between transports and models. A transport never knows what type of model answers. */
 
 export type { Prediction };
 
@@ -20,7 +20,7 @@ export interface Contribution {
 
 export interface Explanation {
   prediction: Prediction;
-  /** Under softmax, the likeliest class, which the rest is about. */
+  /** Under softmax, the likeliest class, which the other fields explain. */
   class?: string;
   /** The sum of `baseline` and all contributions: a logit, or the value itself. */
   margin: number;
@@ -30,12 +30,12 @@ export interface Explanation {
 }
 
 export interface Scores<Result> {
-  /** By record. One that is rejected, filtered or blank has none. */
+  /** Indexed by record. A rejected, filtered or blank record has no result. */
   results: (Result | undefined)[];
   ids: Map<number, string>;
   rejected: Rejected[];
   filtered: number[];
-  /** By record, for those that have any: the fields that the model does not know. With no other, a record is rejected. */
+  /** The fields that the model does not know, by record. A record that has only such fields is rejected. */
   unknownFields: Map<number, string[]>;
   /** The shards whose weights were taken as zero. */
   missingShards: number[];
@@ -47,9 +47,9 @@ export interface Predictor {
   readonly version: string;
   readonly examples: number;
   readonly spec: ModelSpec;
-  /** Of a model with keyed weights. */
+  /** Set for a model with keyed weights. */
   readonly weights?: Weights;
-  /** Of a ratings model. */
+  /** Set for a ratings model. */
   readonly recommender?: Recommender;
   predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;
   explain(records: Records, deadline?: number): Promise<Scores<Explanation>>;
@@ -57,24 +57,24 @@ export interface Predictor {
 
 /** Where the newest version of a model comes from: live shards, or a file that may be replaced. */
 export interface ModelSource {
-  /** The champion, or the model of that name if it has one. It throws a Refusal while there is nothing to answer with. */
+  /** Returns the named model, or by default the champion. Throws a Refusal while there is no model to answer with. */
   current(name?: string): Predictor;
   state(): ModelState;
-  /** Why it cannot answer, or cannot answer from its newest model. */
+  /** Returns the reasons why the source cannot answer, or cannot answer from its newest model. */
   problems?(): Problem[];
-  /** Looks for news at once. */
+  /** Polls the shards that are catching up at once. `asksAll` polls every shard, as after a change of champion. */
   refresh?(asksAll: boolean): Promise<void>;
-  /** These two are for the status page. */
+  /** Returns the latest status of each shard, for monitoring. */
   statuses?(): (Status | undefined)[];
-  strongest?(most: number): Promise<StrongFeature[]>;
+  strongest?(limit: number): Promise<StrongFeature[]>;
   close(): Promise<void>;
 }
 
 export interface ModelState {
-  /** What answers just now: the live shards, a model file, or the guard's snapshot. */
+  /** What answers just now: the live shards, a model file, or a snapshot. */
   source: 'shards' | 'file' | 'snapshot';
   missingShards?: number[];
-  /** Whether a guard's snapshot answers in place of the shards. */
+  /** Whether a hold makes a snapshot answer in place of the shards. */
   held?: boolean;
   /** The path of the model file. */
   file?: string;
@@ -89,6 +89,6 @@ export interface ModelState {
 /** Weights by key, in this process or in shards. */
 export interface Weights {
   readonly shardCount: number;
-  /** What each shard holds for its keys, or undefined from one that is missing. */
+  /** Takes the keys for each shard, and returns each shard's weights, or undefined for a missing shard. */
   pull(keys: Int32Array[]): Promise<(Float32Array | undefined)[]>;
 }

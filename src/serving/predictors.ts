@@ -40,7 +40,7 @@ export class Predictors {
 
   /** Returns a predictor that reads keyed weights from a table or from live shards. */
   over({ name, examples, spec }: ModelHeader, weights: Weights, version = String(examples)): Predictor {
-    if (!this.scorer?.reads(spec)) this.scorer = new KeyedScorer(spec, this.decoders);
+    if (!this.scorer?.isCompatibleWith(spec)) this.scorer = new KeyedScorer(spec, this.decoders);
     return { name, examples, version, weights, ...this.scorer.over(spec, weights) };
   }
 

@@ -11,7 +11,7 @@ import { isNull, membersOf } from './json-spans.js';
 import { knownFieldsOf } from './known-fields.js';
 import { lateRefusal, Refusal } from './refusal.js';
 
-/** The JSON that training would make of a record, or the reason why there is none. */
+/** Decodes a raw record to the JSON that training would see, or returns the Refusal of that record. */
 export function decodeRecord(
   record: Buffer,
   decode: NonNullable<LoadedDecoders['decode']>,
@@ -29,10 +29,10 @@ export function decodeRecord(
 const formatOf = (spec: ModelSpec): string => (spec.feed ?? spec.layout).format;
 
 /**
- * A module that is given the wrong thing often returns a record with nothing in it, which would be scored as an empty one.
- * That is right only where the raw record has the usual keys and no other.
+ * Given a record of the wrong kind, `input.module` often returns one with no values, which would be scored as an empty
+ * record. An empty result is accepted only if the raw record has no keys other than those seen in training.
  */
-function cameToNothing(raw: Buffer, decoded: Buffer, spec: ModelSpec): boolean {
+function decodedToNothing(raw: Buffer, decoded: Buffer, spec: ModelSpec): boolean {
   if (!isObject(decoded)) return false;
   const known = knownFieldsOf(spec);
   const filled = membersOf(decoded, 'record').filter(({ value }) => !isNull(value));
@@ -40,7 +40,7 @@ function cameToNothing(raw: Buffer, decoded: Buffer, spec: ModelSpec): boolean {
   return !isObject(raw) || keysOf(raw).some((key) => !spec.rawFields?.includes(key));
 }
 
-/** How whole records are decoded for scoring. In training, a missing label would have shown that one is of the wrong kind. */
+/** Returns a decoder that also rejects records of the wrong kind. Training notices those by their missing label. */
 export function decodeForScoring(
   { decode, format }: LoadedDecoders,
   spec: ModelSpec | undefined,
@@ -48,23 +48,23 @@ export function decodeForScoring(
   if (!decode || !spec || format !== 'module') return decode;
   return (record) => {
     const text = decode(record, spec);
-    if (text === undefined || !cameToNothing(record, Buffer.from(text), spec)) return text;
+    if (text === undefined || !decodedToNothing(record, Buffer.from(text), spec)) return text;
     const excerpt = quote(record.toString('utf8', 0, 100));
     throw malformed(`input.module finds no field of the model in ${excerpt}; send a record as it is in training`);
   };
 }
 
-/** A record to decode, which is the context if it has no index. */
-interface Raw {
+/** A record to decode. The context has no index. */
+interface RawInstance {
   bytes: Buffer;
   index?: number;
 }
 
 /**
- * Decodes those records of a request that are as they were on the topic. It goes by this process's `input` settings alone:
- * a model file names no code, and none is run on its word.
+ * Decodes the raw records of a request, which are in the form that they have on the topic. Only this process's `input`
+ * settings choose the decoder, so a model file can never cause code to run.
  */
-export class RawRecords {
+export class RawRecordDecoder {
   private readonly canDecode: boolean;
   private loading: Promise<LoadedDecoders> | undefined;
 
@@ -75,21 +75,21 @@ export class RawRecords {
     this.canDecode = Boolean(input?.module || input?.schema || input?.registry);
   }
 
-  /** False for the usual request, which then costs nothing here. */
+  /** Returns false for an ordinary request, which can then skip `decode`. */
   mayApply({ form, binary }: Query, spec: ModelSpec): boolean {
     return binary !== undefined || form === 'raw' || (form === undefined && formatOf(spec) === 'module');
   }
 
-  /** The same query, with JSON in the place of each raw record. */
+  /** Returns the query with each raw record replaced by its JSON. */
   async decode(given: Query, spec: ModelSpec, deadline: number): Promise<Query> {
     const query = this.withRawObjectsJoined(given, spec);
-    const raws: Raw[] = query.records.map((bytes, index) => ({ bytes, index }));
+    const raws: RawInstance[] = query.records.map((bytes, index) => ({ bytes, index }));
     if (query.context) raws.push({ bytes: query.context });
     const wanted = raws.filter(({ bytes }) => this.isRaw(bytes, query, spec));
     if (wanted.length === 0) return given;
     const decoders = await this.decoders();
     if (!decoders?.decode) {
-      // A model that reads text has no other form than the raw one.
+      // For a model that reads text, raw records need no decoding.
       if (!['module', 'avro', 'protobuf'].includes(formatOf(spec))) return given;
       const setting = formatOf(spec) === 'module' ? 'input.module' : 'input.schema or input.registry';
       const problem = `it is a raw record, and nothing here decodes one. Set ${setting} as in training`;
@@ -97,7 +97,7 @@ export class RawRecords {
     }
     await this.fetchSchemas(decoders, wanted, deadline);
     const decoded: Query = { ...query, records: [...query.records] };
-    // Beside a context, a record may well have nothing of its own.
+    // With a context, a record may legitimately have no values of its own.
     const decode = (query.context ? undefined : decodeForScoring(decoders, spec)) ?? decoders.decode;
     for (const raw of wanted) {
       const result = decodeRecord(raw.bytes, decode, spec);
@@ -108,7 +108,7 @@ export class RawRecords {
     return decoded;
   }
 
-  /** Where a raw record is JSON, a context and a candidate are two parts of one, and the module needs the whole. */
+  /** If raw records are JSON, the context and a candidate are two parts of one record, and `input.module` needs both. */
   private withRawObjectsJoined(query: Query, spec: ModelSpec): Query {
     const { context, records, noun, form, binary } = query;
     if (!context || binary || !(spec.rawFields || form === 'raw') || ![context, ...records].every(isObject))
@@ -123,11 +123,11 @@ export class RawRecords {
     if (form !== undefined) return form === 'raw';
     if (formatOf(spec) !== 'module') return false;
     if (isObject(record)) return this.isRawObject(record, spec);
-    // A model that began on a table or on sparse text takes its lines too, where no module is at hand.
+    // Without a decoder, a model that was first learned from a table or from sparse text still accepts such lines.
     return this.canDecode || !(isDelimitedFormat(spec.layout.format) || isSparseFormat(spec.layout.format));
   }
 
-  /** An object goes by its keys: those that only raw records have, against those that only decoded ones have. */
+  /** Compares the number of keys that only raw records have with the number that only decoded records have. */
   private isRawObject(record: Buffer, spec: ModelSpec): boolean {
     const { rawFields } = spec;
     if (!rawFields) return false;
@@ -138,11 +138,11 @@ export class RawRecords {
     ).length;
     const onlyDecoded = keys.filter((key) => !rawFields.includes(key) && known.hasTopLevel(key)).length;
     if (onlyRaw !== onlyDecoded) return onlyRaw > onlyDecoded;
-    // Keys that both forms have tell nothing, and then the record is taken to be as it is on the topic.
+    // If the record has only keys that both forms share, it is assumed to be raw.
     return onlyDecoded === 0 && keys.some((key) => rawFields.includes(key));
   }
 
-  /** They are loaded at the first raw record, so a server that gets none needs neither the files nor the registry's secret. */
+  /** Loads the decoders on first use, so a server that gets no raw record needs neither their files nor registry secrets. */
   private async decoders(): Promise<LoadedDecoders | undefined> {
     const { input, log } = this;
     if (!input || !this.canDecode) return undefined;
@@ -156,16 +156,19 @@ export class RawRecords {
     }
   }
 
-  private async fetchSchemas({ prepare }: LoadedDecoders, raws: Raw[], deadline: number): Promise<void> {
+  private async fetchSchemas({ prepare }: LoadedDecoders, raws: RawInstance[], deadline: number): Promise<void> {
     if (!prepare) return;
     const bytes = Buffer.concat(raws.map((raw) => raw.bytes));
-    let end = 0;
-    const ends = Int32Array.from(raws, (raw) => (end += raw.bytes.length));
-    const starts = ends.map((at, index) => at - raws[index].bytes.length);
+    const starts = new Int32Array(raws.length);
+    const ends = new Int32Array(raws.length);
+    for (const [index, raw] of raws.entries()) {
+      starts[index] = ends[index - 1] ?? 0;
+      ends[index] = starts[index] + raw.bytes.length;
+    }
     const fetching = prepare({ layout: { format: 'avro' }, bytes, count: raws.length, starts, ends }).then(
       () => true,
       (error: unknown) => {
-        throw new Refusal('unavailable', `The record's schema cannot be had: ${messageOf(error)}`);
+        throw new Refusal('unavailable', `The record's schema cannot be fetched: ${messageOf(error)}`);
       },
     );
     const isFetched = await (Number.isFinite(deadline) ? within(deadline - performance.now(), fetching) : fetching);
@@ -173,7 +176,7 @@ export class RawRecords {
   }
 }
 
-/** An object that is not valid JSON has none, and is left to the model's reader, which says what is wrong with it. */
+/** Returns an object's top-level keys. Invalid JSON has none, and is left for the parser to reject with the reason. */
 function keysOf(record: Buffer): string[] {
   try {
     return membersOf(record, 'record').map(({ name }) => outermostOf(name) || name);
@@ -183,7 +186,7 @@ function keysOf(record: Buffer): string[] {
   }
 }
 
-function refusalOf({ noun }: Query, { index }: Raw, problem: string): Refusal {
+function refusalOf({ noun }: Query, { index }: RawInstance, problem: string): Refusal {
   if (index === undefined) return new Refusal('invalid', `context: ${problem}`, undefined, 'context');
   return new Refusal('invalid', `${noun}[${index}]: ${problem}`, index);
 }

@@ -1,4 +1,4 @@
-/** Which items may be in an answer. */
+/** Which items an answer may list, and how many. */
 export interface Choice {
   count: number;
   exclude: string[];

@@ -5,12 +5,10 @@ import { componentsOf } from '../base/components.js';
 import { usageError } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { printable } from '../base/printable.js';
-import type { Security } from '../base/secrets.js';
-import { readSecurity } from '../base/secrets.js';
+import { readSecurity, type Security } from '../base/secrets.js';
 import { registryProblems } from '../records/schemas/lookup.js';
 import { addCommandRoutes, COMMAND_ROUTE, type Commands } from './commands.js';
-import type { MonitoredTrainer } from './health-monitor.js';
-import { describeHealth, HealthMonitor } from './health-monitor.js';
+import { describeHealth, HealthMonitor, type MonitoredTrainer } from './health-monitor.js';
 import { listenHttp } from './http-listener.js';
 import { addPredictionRoutes } from './http-routes.js';
 import { describeModel, ServingMetrics } from './metrics.js';
@@ -18,11 +16,11 @@ import type { ModelSource } from './predictor.js';
 import { PredictionService } from './service.js';
 import type { ServingExtension } from './serving-extension.js';
 import type { ServerConfig } from './settings.js';
-import type { Serving } from './transport.js';
+import { API_METHODS, type Serving } from './transport.js';
 
 const PROBES = ['/healthz', '/readyz'];
-/** Routes that give away neither records nor weights. */
-const FIGURES = [...PROBES, '/metrics', '/v1/status'];
+/** Routes that reveal neither records nor weights. */
+const MONITORING_ROUTES = [...PROBES, '/metrics', '/v1/status'];
 const REMEDY =
   'Set serving.token, require client certificates with serving.tls.ca, or accept that with serving.insecure';
 
@@ -30,22 +28,22 @@ const REMEDY =
 export interface TrainerRoutes {
   view: MonitoredTrainer;
   commands: Commands;
-  /** Without `showsValues`, these two give nothing that came from a record. */
+  /** Without `showsValues`, the metrics and the status contain nothing that came from a record. */
   metrics(showsValues: boolean): Promise<string>;
   status(showsValues: boolean): object;
 }
 
-/** Every listener of one process, over one model. */
+/** Runs all the listeners of one process: HTTP, the admin address, gRPC and the topic scorer. */
 export class Server {
   readonly serving: Serving;
-  /** Where predictions are served, and where the status page and metrics are. */
+  /** Where predictions are served, and where the metrics and probes are. */
   urls: { http?: string; admin?: string; grpc?: string } = {};
   private readonly security: Security;
   private readonly listeners: { close(): unknown }[] = [];
   private readonly monitor: HealthMonitor;
   private isStopping = false;
   private readonly failing = new AbortController();
-  /** Given, with the error as its reason, when a part cannot go on. */
+  /** Aborts, with the error as its reason, when a listener cannot continue. */
   readonly failed = this.failing.signal;
 
   private constructor(
@@ -68,7 +66,7 @@ export class Server {
     });
   }
 
-  /** It takes `models` over, even if it fails. */
+  /** Takes ownership of `models`, and closes them if the start fails. */
   static async start(config: ServerConfig, models: ModelSource, log: Log, trainer?: TrainerRoutes): Promise<Server> {
     let server: Server | undefined;
     try {
@@ -113,8 +111,8 @@ export class Server {
     await service.models.close();
   }
 
-  /** What is wrong with serving on this address, if the user has not accepted it. */
-  private objection(setting: string, listen: string | undefined, security: Security): string | undefined {
+  /** Returns an error message if anyone could query the model on this address, unless the user has accepted that. */
+  private exposureError(setting: string, listen: string | undefined, security: Security): string | undefined {
     if (!listen || !isOpenToAll(listen, security)) return undefined;
     const risk = `On ${listen} (${setting}), anyone who can reach it could query the model`;
     if (!this.config.serving.insecure) return `${risk}. ${REMEDY}.`;
@@ -128,12 +126,13 @@ export class Server {
     security: Security,
     isAdmin: boolean,
   ): Promise<string> {
-    const closedBecause = this.objection(setting, listen, security);
-    // An address that is there for Prometheus may be bare, and then has nothing else.
+    const closedBecause = this.exposureError(setting, listen, security);
+    // An address that Prometheus scrapes may be unprotected, and then serves only the monitoring routes.
     const isForMetrics = setting === 'admin.listen' || (isAdmin && this.trainer !== undefined);
     if (closedBecause && !isForMetrics) throw usageError(closedBecause);
     if (closedBecause) this.log.warn(`${closedBecause} Until then it serves only metrics, status and probes.`);
-    const open = closedBecause ? FIGURES : setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES;
+    const alwaysOpen = setting === 'admin.listen' ? [...PROBES, '/metrics'] : PROBES;
+    const open = closedBecause ? MONITORING_ROUTES : alwaysOpen;
     const listener = await listenHttp(
       {
         listen,
@@ -144,14 +143,12 @@ export class Server {
         maxConcurrent: this.config.serving.maxConcurrent,
         timeout: this.serving.timeout,
         onUnauthorized: (route) => {
-          const method = (['predict', 'explain', 'recommend', 'similar'] as const).find(
-            (one) => route === `/v1/${one}`,
-          );
+          const method = API_METHODS.find((name) => route === `/v1/${name}`);
           if (method) this.serving.metrics.refused('http', method, 'unauthorized');
         },
       },
       (app) => {
-        // The status page has a form that calls these, so they are on its address too.
+        // The admin address has these routes too, since a page that is served there may call them.
         addPredictionRoutes(app, this.serving);
         if (isAdmin) this.addCommands(app, listen);
         return isAdmin && this.addAdminRoutes(app, !closedBecause);
@@ -162,9 +159,10 @@ export class Server {
   }
 
   private async listenGrpc(listen: string): Promise<string> {
-    const objection = this.objection('grpc.listen', listen, this.security);
-    if (objection) throw usageError(objection);
-    const listener = await (await import('./grpc.js')).listenGrpc(listen, this.security, this.serving);
+    const error = this.exposureError('grpc.listen', listen, this.security);
+    if (error) throw usageError(error);
+    const { listenGrpc } = await import('./grpc.js');
+    const listener = await listenGrpc(listen, this.security, this.serving);
     this.listeners.push(listener);
     this.serving.metrics.open('grpc');
     this.log.info(`gRPC predictions on ${listener.address}`);
@@ -184,7 +182,7 @@ export class Server {
   private async addAdminRoutes(app: FastifyInstance, showsValues: boolean): Promise<void> {
     const { trainer, monitor, config } = this;
     const { service, metrics } = this.serving;
-    // The probes need no token, so with one they must give away no more than an unguarded address does.
+    // The probes need no token, so if a token is set they must reveal no more than an unprotected address does.
     const probeShowsCauses = showsValues && !this.security.token;
     app.get('/healthz', () => 'ok\n');
     app.get<{ Querystring: { only?: string } }>('/readyz', ({ query }, reply) => {

@@ -1,15 +1,16 @@
 import type { Log } from '../base/log.js';
 import { sleep } from '../base/waiting.js';
 import type { InputConfig } from '../records/settings.js';
-import { type Instance, InstanceReader, type Query, recordsOf } from './instances.js';
+import type { Layout } from '../records/spec.js';
+import { InstanceReader, type PreparedInstance, type Query, recordsOf } from './instances.js';
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
-import { RawRecords } from './raw-records.js';
+import { RawRecordDecoder } from './raw-records.js';
 import { lateRefusal, noSuchModel, Refusal } from './refusal.js';
 import type { ServingConfig } from './settings.js';
 import { UnknownFieldLog } from './unknown-fields.js';
 
 export const MAX_EXPLAINED = 100;
-/** A request holds a place while it arrives, and so may not take longer than this to. */
+/** A request holds a concurrency slot while its body arrives, so its arrival may take no longer than this. */
 export const ARRIVAL_MS = 10_000;
 /** With its context written out for each candidate, a request may be this many times the largest body. */
 const MAX_EXPANSION = 8;
@@ -22,59 +23,68 @@ interface Results {
 }
 export type Method = keyof Results;
 
-/** What came of each record of a query. */
+/** The result, or the Refusal, for each record of a query. */
 export interface Scored<Result> {
   model: string;
   version: string;
   results: (Result | Refusal)[];
   ids: (string | undefined)[];
   missingShards: number[];
-  /** By record, for those that have any: the fields that the model does not know. */
+  /** The fields that the model does not know, by record. */
   unknownFields: Map<number, string[]>;
 }
 
 export interface Answer<Result> extends Omit<Scored<Result>, 'results'> {
   results: Result[];
-  /** Of candidates: their indices, the highest prediction first. */
+  /** The indices of the candidates, the highest prediction first. */
   ranking?: number[];
 }
 
 export interface Caller {
   /** On `performance.now()`'s clock. */
   deadline: number;
+  /** Whether the caller has disconnected or cancelled. */
   hasLeft?(): boolean;
 }
 
-interface Job extends Caller {
+interface QueuedRequest extends Caller {
   method: Method;
   query: Query;
   resolve(scored: Scored<unknown>): void;
   reject(error: unknown): void;
 }
 
+/** One record of a round, with the place where its result belongs. */
+interface RoundEntry {
+  instance: PreparedInstance;
+  query: Query;
+  index: number;
+  scored: Scored<unknown>;
+}
+
 export type ServiceLimits = Pick<ServingConfig, 'maxInstances' | 'maxBodyBytes' | 'maxConcurrent'>;
 
-const bytesOf = ({ records, context }: Query): number =>
+const expandedSize = ({ records, context }: Query): number =>
   records.reduce((sum, { length }) => sum + length + (context?.length ?? 0), 0);
 
-/** Readers start a message with the column at fault, where there is one. */
+/** Extracts the column at fault, with which the parser starts its message if there is one. */
 function fieldOf(message: string): string | undefined {
   const quoted = /^(?:column )?("(?:[^"\\]|\\.)*")/.exec(message)?.[1];
   return quoted && JSON.parse(quoted);
 }
 
 /**
- * What every transport calls. Requests that arrive while a round is under way are scored together in the next, so the
- * busier it is, the fewer trips to the shards each one costs.
+ * Applies the limits and deadlines for every transport, and scores requests in rounds. Requests that arrive during one
+ * round are scored together in the next, so under load each request costs fewer round trips to the shards.
  */
 export class PredictionService {
   /** Requests that have been admitted and not yet answered. */
   inFlight = 0;
-  private readonly waiting = new Set<Job>();
+  private readonly waiting = new Set<QueuedRequest>();
   private isWorking = false;
   private isDraining = false;
   private readonly readers = new WeakMap<Predictor['spec'], InstanceReader>();
-  private readonly raw: RawRecords;
+  private readonly raw: RawRecordDecoder;
   private readonly unknownLog: UnknownFieldLog;
 
   /** `input` says how raw records are decoded. */
@@ -84,7 +94,7 @@ export class PredictionService {
     log: Log,
     input?: InputConfig,
   ) {
-    this.raw = new RawRecords(input, log);
+    this.raw = new RawRecordDecoder(input, log);
     this.unknownLog = new UnknownFieldLog(log);
   }
 
@@ -100,30 +110,33 @@ export class PredictionService {
     }
   }
 
-  /** Takes a place for a request, before its body is read. The result gives the place back. */
+  /** Takes a concurrency slot for a request, before its body is read. Returns the function that releases the slot. */
   admit(): () => void {
     const { maxConcurrent } = this.limits;
     if (this.isDraining) throw new Refusal('unavailable', 'This server is stopping. Try another.');
     if (this.inFlight >= maxConcurrent)
       throw new Refusal('overloaded', `${maxConcurrent} requests are under way. Try again, or add servers.`);
     this.inFlight++;
-    return () => void this.inFlight--;
+    return () => {
+      this.inFlight--;
+    };
   }
 
-  /** Admits no more, and waits at most this many milliseconds for the requests under way. */
+  /** Stops admitting requests, and waits at most this many milliseconds for the requests under way. */
   async drain(timeout: number): Promise<void> {
     this.isDraining = true;
-    for (const end = performance.now() + timeout; this.inFlight > 0 && performance.now() < end; ) await sleep(10);
+    const deadline = performance.now() + timeout;
+    while (this.inFlight > 0 && performance.now() < deadline) await sleep(10);
   }
 
-  /** An answer for every record, or else a Refusal that names the first bad one. */
+  /** Returns a result for every record, or throws a Refusal that names the first bad record. */
   async answer<Name extends Method>(method: Name, query: Query, caller: Caller): Promise<Answer<Results[Name]>> {
     const { maxInstances, maxBodyBytes } = this.limits;
-    const most = method === 'explain' ? Math.min(MAX_EXPLAINED, maxInstances) : maxInstances;
-    const remedy = most === maxInstances ? 'Send fewer, or raise serving.maxInstances' : 'Send fewer';
-    if (query.records.length > most)
-      throw new Refusal('too_large', `${query.noun}: there are more than ${most}. ${remedy}.`, undefined, query.noun);
-    if (bytesOf(query) > MAX_EXPANSION * maxBodyBytes) {
+    const limit = method === 'explain' ? Math.min(MAX_EXPLAINED, maxInstances) : maxInstances;
+    const remedy = limit === maxInstances ? 'Send fewer, or raise serving.maxInstances' : 'Send fewer';
+    if (query.records.length > limit)
+      throw new Refusal('too_large', `${query.noun}: there are more than ${limit}. ${remedy}.`, undefined, query.noun);
+    if (expandedSize(query) > MAX_EXPANSION * maxBodyBytes) {
       const problem = `with the context in each they have more than ${MAX_EXPANSION * maxBodyBytes} bytes`;
       throw new Refusal('too_large', `${query.noun}: ${problem}. Send fewer, or raise serving.maxBodyBytes.`);
     }
@@ -145,11 +158,18 @@ export class PredictionService {
     return answer;
   }
 
-  /** Like `answer`, but without limits or decoding, and a record that its reader rejects spoils no other. */
+  /** Like `answer`, but without limits or decoding, and a rejected record does not fail the others. */
   score<Name extends Method>(method: Name, query: Query, caller: Caller): Promise<Scored<Results[Name]>> {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<Scored<Results[Name]>>((resolve, reject) => {
-      const job = { deadline: caller.deadline, hasLeft: caller.hasLeft, method, query, resolve, reject } as Job;
+      const job = {
+        deadline: caller.deadline,
+        hasLeft: caller.hasLeft,
+        method,
+        query,
+        resolve,
+        reject,
+      } as QueuedRequest;
       const expire = (): void => {
         this.waiting.delete(job);
         reject(lateRefusal());
@@ -167,7 +187,7 @@ export class PredictionService {
     setImmediate(async () => {
       const jobs = this.takeJobs();
       try {
-        if (jobs.length > 0) await this.round(jobs);
+        if (jobs.length > 0) await this.scoreRound(jobs);
       } catch (error) {
         for (const job of jobs) job.reject(error);
       }
@@ -176,12 +196,13 @@ export class PredictionService {
     });
   }
 
-  private takeJobs(): Job[] {
-    const jobs: Job[] = [];
+  /** Dequeues the requests for the next round, which all have the same model and method. */
+  private takeJobs(): QueuedRequest[] {
+    const jobs: QueuedRequest[] = [];
     let bytes = 0;
     for (const job of this.waiting) {
       if (jobs.length > 0 && job.query.model !== jobs[0].query.model) continue;
-      bytes += bytesOf(job.query);
+      bytes += expandedSize(job.query);
       if (jobs.length > 0 && (bytes > ROUND_BYTES || job.method !== jobs[0].method)) break;
       this.waiting.delete(job);
       if (job.deadline <= performance.now() || job.hasLeft?.()) job.reject(lateRefusal());
@@ -190,7 +211,7 @@ export class PredictionService {
     return jobs;
   }
 
-  private async round(jobs: Job[]): Promise<void> {
+  private async scoreRound(jobs: QueuedRequest[]): Promise<void> {
     const wanted = jobs[0].query.model;
     const predictor = this.models.current(wanted);
     if (wanted !== undefined && wanted !== predictor.name) throw noSuchModel(wanted, [predictor.name]);
@@ -198,38 +219,46 @@ export class PredictionService {
     this.readers.set(predictor.spec, reader);
     const { name: model, version } = predictor;
     const missingShards: number[] = [];
-    const groups = new Map<object, { instance: Instance; scored: Scored<unknown>; job: Job; index: number }[]>();
+    // The parser reads one layout at a time.
+    const groups = new Map<Layout, RoundEntry[]>();
     const answers = jobs.map(
       (): Scored<unknown> => ({ model, version, results: [], ids: [], missingShards, unknownFields: new Map() }),
     );
-    for (const [at, job] of jobs.entries()) {
-      for (const [index, instance] of reader.read(job.query).entries()) {
-        answers[at].results.push(instance instanceof Refusal ? instance : undefined);
+    for (const [jobIndex, { query }] of jobs.entries()) {
+      const scored = answers[jobIndex];
+      for (const [index, instance] of reader.read(query).entries()) {
+        scored.results.push(instance instanceof Refusal ? instance : undefined);
         if (instance instanceof Refusal) continue;
         if (!groups.has(instance.layout)) groups.set(instance.layout, []);
-        groups.get(instance.layout)?.push({ instance, scored: answers[at], job, index });
+        groups.get(instance.layout)?.push({ instance, query, index, scored });
       }
     }
     const deadline = Math.max(...jobs.map((job) => job.deadline));
     for (const group of groups.values()) {
       const records = recordsOf(group.map(({ instance }) => instance));
       const scores: Scores<unknown> = await predictor[jobs[0].method](records, deadline);
-      const problems = new Map(scores.rejected.map(({ record, message }) => [record, message]));
-      for (const [record, { scored, job, index }] of group.entries()) {
-        const problem = problems.get(record) ?? 'it holds no record';
-        scored.ids[index] = scores.ids.get(record);
-        const unknown = scores.unknownFields.get(record);
-        if (unknown) scored.unknownFields.set(index, unknown);
-        scored.results[index] =
-          scores.results[record] ??
-          new Refusal('invalid', `${placeOf(job.query, index)}: ${problem}.`, index, unknown?.[0] ?? fieldOf(problem));
-      }
+      distributeScores(scores, group);
       missingShards.push(...scores.missingShards.filter((shard) => !missingShards.includes(shard)));
       this.unknownLog.note(scores);
     }
-    for (const [at, job] of jobs.entries()) job.resolve(answers[at]);
+    for (const [jobIndex, job] of jobs.entries()) job.resolve(answers[jobIndex]);
   }
 }
 
-const placeOf = ({ noun, context }: Query, index: number): string =>
-  `${noun}[${index}]${context ? ' with the context' : ''}`;
+/** Copies each record's result, or its Refusal, into the answer of the request that the record came from. */
+function distributeScores(scores: Scores<unknown>, entries: RoundEntry[]): void {
+  const problems = new Map(scores.rejected.map(({ record, message }) => [record, message]));
+  for (const [record, { query, index, scored }] of entries.entries()) {
+    const problem = problems.get(record) ?? 'it holds no record';
+    scored.ids[index] = scores.ids.get(record);
+    const unknown = scores.unknownFields.get(record);
+    if (unknown) scored.unknownFields.set(index, unknown);
+    scored.results[index] =
+      scores.results[record] ??
+      new Refusal('invalid', `${placeOf(query, index)}: ${problem}.`, index, unknown?.[0] ?? fieldOf(problem));
+  }
+}
+
+function placeOf({ noun, context }: Query, index: number): string {
+  return context ? `${noun}[${index}] with the context` : `${noun}[${index}]`;
+}

@@ -8,12 +8,12 @@ import type { InputConfig } from '../records/settings.js';
 
 const serving = z.strictObject({
   model: z.string().min(1).optional().describe('A model file to answer from. Default: the shards'),
-  reloadEvery: duration().prefault('1s').describe('How often that file is checked for a change'),
+  reloadEvery: duration().prefault('1s').describe('How often the served model file is checked for a change'),
   token: secret.optional().describe('The bearer token that callers must send'),
   tls: z
     .strictObject({
       cert: z.string().describe('PEM file of the server’s certificate'),
-      key: z.string().describe('PEM file of its key'),
+      key: z.string().describe('PEM file of the server’s private key'),
       ca: z.string().optional().describe('PEM file of the authority that must have signed each caller’s certificate'),
     })
     .optional()
@@ -26,19 +26,29 @@ const serving = z.strictObject({
   onMissingShard: z
     .enum(['fail', 'degrade'])
     .default('fail')
-    .describe('`degrade` takes a [missing shard](serving.md#live-shards)’s weights as zero, and says so'),
+    .describe('`degrade` takes a [missing shard](serving.md#live-shards)’s weights as zero, and marks the answer'),
   maxBodyBytes: size(1024, 64 << 20)
     .prefault('4MB')
-    .describe('The size of a request'),
-  maxInstances: z.int().min(1).max(1_000_000).default(10_000).describe('Instances or candidates in a request'),
-  maxConcurrent: z.int().min(1).max(10_000).default(512).describe('Requests under way; more are refused at once'),
+    .describe('The maximum size of a request'),
+  maxInstances: z
+    .int()
+    .min(1)
+    .max(1_000_000)
+    .default(10_000)
+    .describe('The maximum number of instances or candidates in a request'),
+  maxConcurrent: z
+    .int()
+    .min(1)
+    .max(10_000)
+    .default(512)
+    .describe('The maximum number of requests under way; more are refused at once'),
   kafka: z
     .strictObject({
       ...optionalConnection,
       topic: listOf(topic)
         .refine((list) => list.length > 0, 'expected at least one topic')
         .describe('The topics to score'),
-      to: topic.describe('The topic that gets their predictions'),
+      to: topic.describe('The topic that receives the predictions'),
       group: word.optional().describe('The consumer group. Default: `freshet-NAME-serving`'),
       from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a group without a position starts'),
     })
@@ -58,7 +68,7 @@ export const servingSections = {
       listen: address
         .optional()
         .describe('Moves the status page, metrics and probes to this `HOST:PORT`. Default: off'),
-      tls: z.boolean().default(true).describe('`false` keeps that address plain where `serving.tls` is set'),
+      tls: z.boolean().default(true).describe('`false` serves `admin.listen` without TLS even if `serving.tls` is set'),
       token: secret.optional().describe('The bearer token for [commands](guard.md#commands). Default: `serving.token`'),
     })
     .prefault({})

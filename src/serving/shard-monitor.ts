@@ -117,9 +117,9 @@ export class ShardMonitor {
   setProblem(shard: MonitoredShard, problem: string | undefined): void {
     if (this.isClosed) return;
     const { log } = this.options;
-    const { name } = shard.client;
-    if (isFault(problem) && !isFault(shard.problem)) log.warn(`Predictions cannot use shard ${name}: ${problem}`);
-    if (!problem && isFault(shard.problem)) log.info(`Predictions can use shard ${name} again`);
+    const fields = { shard: shard.client.name, cause: problem };
+    if (isFault(problem) && !isFault(shard.problem)) log.warn('Predictions cannot use a shard', fields);
+    if (!problem && isFault(shard.problem)) log.info('Predictions can use a shard again', fields);
     shard.problem = problem;
   }
 

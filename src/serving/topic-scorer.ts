@@ -16,7 +16,7 @@ import { type CompareLogs, hasNewerLeader } from '../records/stream/elections.js
 import { follow } from '../records/stream/follow.js';
 import { offsetOf, type Position, position } from '../records/stream/ranges.js';
 import { type BadRecord, locationOf, type Piece, type ReadOptions } from '../records/stream/source.js';
-import { inServingTerms, requestsOf, type TopicSettings } from './kafka-topics.js';
+import { consumerConfigOf, type TopicSettings, withServingSettingNames } from './kafka-topics.js';
 import { outcomeOf } from './metrics.js';
 import type { Prediction } from './predictor.js';
 import { decodeForScoring, decodeRecord } from './raw-records.js';
@@ -31,12 +31,12 @@ const RETRY_MS = 100;
 const STOP_WITHIN_MS = 10_000;
 /** Records scored at a time. HTTP and gRPC callers wait behind no more than these. */
 const CHUNK_RECORDS = 500;
-/** Predictions that may gather while earlier ones are being sent. */
+/** The number of predictions that may queue up while earlier ones are being sent. */
 const MAX_UNSENT = 10_000;
 
 /**
  * Scores the records of a topic, and writes each prediction to another under its record's key. An offset is committed
- * once the broker has all that came before it, so each record is answered at least once.
+ * once the broker has the answers to all earlier records, so each record is answered at least once.
  */
 export class TopicScorer {
   private readonly config: KafkaConfig;
@@ -47,7 +47,7 @@ export class TopicScorer {
   private readonly answered = new Map<string, { partition: Partition; offset: number }>();
   private unsent: { messages: Message[]; ends: Map<string, number> } = { messages: [], ends: new Map() };
   private sending: Promise<void> | undefined;
-  /** Settles once it has stopped, and fails if it cannot go on. */
+  /** Resolves when the scorer has stopped, and rejects if it cannot continue. */
   readonly ended: Promise<void>;
 
   constructor(
@@ -55,14 +55,14 @@ export class TopicScorer {
     private readonly settings: TopicSettings,
     private readonly serving: Serving,
   ) {
-    this.config = requestsOf(pipeline, settings);
+    this.config = consumerConfigOf(pipeline, settings);
     this.writer = new TopicWriter(this.config, settings.to, { timeout: this.config.timeout, shorten }, serving.log);
     serving.metrics.watch('serving_lag_records', 'Offsets of serving.kafka.topic that are not yet answered', () => {
       const lags = this.source?.lag() ?? [];
       return lags.length > 0 ? lags.reduce((sum, { records }) => sum + records, 0) : undefined;
     });
     this.ended = this.run().catch((error: unknown) => {
-      throw inServingTerms(error, settings);
+      throw withServingSettingNames(error, settings);
     });
   }
 
@@ -120,9 +120,10 @@ export class TopicScorer {
     if (!spec) return sleep(RETRY_MS, signal);
     const resume: ReadOptions['resume'] = (partitions, compare) =>
       Promise.all(partitions.map((partition) => this.resume(partition, compare as CompareLogs)));
-    const reject = async ({ at, message }: BadRecord): Promise<void> =>
-      void this.unsent.messages.push({ value: JSON.stringify({ error: new Refusal('invalid', message), ...at }) });
-    for await (const piece of source.read({ spec: framed(spec, decoders), resume, reject, signal })) {
+    const reject = async ({ at, message }: BadRecord): Promise<void> => {
+      this.unsent.messages.push({ value: JSON.stringify({ error: new Refusal('invalid', message), ...at }) });
+    };
+    for await (const piece of source.read({ spec: withMessageLayout(spec, decoders), resume, reject, signal })) {
       await decoders.prepare?.({ ...piece.spans, layout: piece.layout, bytes: piece.bytes });
       for (let first = 0; first < piece.spans.count; first += CHUNK_RECORDS) {
         const messages = await this.answer(piece, first, decoders);
@@ -136,7 +137,7 @@ export class TopicScorer {
     }
   }
 
-  /** The group's offset, unless this process has answered more of the same log. */
+  /** Returns the group's offset, unless this process has answered more of the same log. */
   private async resume(partition: Partition, compare: CompareLogs): Promise<Position> {
     const known = this.answered.get(partition.name);
     let answered = known?.partition.identity === partition.identity ? known.offset : 0;
@@ -151,31 +152,18 @@ export class TopicScorer {
     const { spans, bytes, provenance, keys } = piece;
     const spec = this.serving.service.current()?.spec;
     const decode = decodeForScoring(decoders, spec);
-    const records = Array.from({ length: Math.min(CHUNK_RECORDS, spans.count - first) }, (_, at) => {
-      const record = Buffer.from(bytes.subarray(spans.starts[first + at], spans.ends[first + at]));
+    const records = Array.from({ length: Math.min(CHUNK_RECORDS, spans.count - first) }, (_, index) => {
+      const record = Buffer.from(bytes.subarray(spans.starts[first + index], spans.ends[first + index]));
       return decode ? decodeRecord(record, decode, spec) : record;
     });
     const scored = await this.score(records.filter((record) => Buffer.isBuffer(record)));
     if (!scored) return undefined;
-    const { model, version, results, ids, missingShards } = scored;
-    let next = 0;
-    return records.map((record, at) => {
-      const unknownFields =
-        record instanceof Refusal ? undefined : scored.unknownFields.get(next)?.slice(0, MAX_UNKNOWN_NAMED);
-      const [result, id] = record instanceof Refusal ? [record] : [results[next], ids[next++]];
-      const outcome =
-        result instanceof Refusal
-          ? {
-              error: new Refusal(
-                result.code,
-                result.message.replace(/^instances\[\d+\]: /, ''),
-                undefined,
-                result.field,
-              ),
-            }
-          : { prediction: result, id, model, version, degraded: degradedBy(missingShards), unknownFields };
-      const offset = spans.offsets[first + at];
-      const value = JSON.stringify({ ...outcome, ...locationOf(provenance, offset, spans.places[first + at]) });
+    // Records that could not be decoded were not scored, so the results have their own index.
+    let scoredCount = 0;
+    return records.map((record, index) => {
+      const reply = record instanceof Refusal ? errorReply(record) : replyFor(scored, scoredCount++);
+      const offset = spans.offsets[first + index];
+      const value = JSON.stringify({ ...reply, ...locationOf(provenance, offset, spans.places[first + index]) });
       return { key: keys?.get(offset), value };
     });
   }
@@ -202,14 +190,17 @@ export class TopicScorer {
     return retry(attempt, { timeout: Infinity, signal, isRetryable: (error) => error instanceof Refusal, report() {} });
   }
 
-  /** Starts sending what has gathered, and waits only while too much has. After a failure, `sending` stays and fails. */
+  /** Starts sending the queued predictions, and waits only if too many are queued. After a failure, `sending` stays rejected. */
   private async send(): Promise<void> {
     const flush = async (): Promise<void> => {
       do {
         const { messages, ends } = this.unsent;
         this.unsent = { messages: [], ends: new Map() };
         await this.writer.send(messages);
-        for (const [name, offset] of ends) Object.assign(this.answered.get(name) ?? {}, { offset });
+        for (const [name, offset] of ends) {
+          const progress = this.answered.get(name);
+          if (progress) progress.offset = offset;
+        }
       } while (this.unsent.messages.length + this.unsent.ends.size > 0);
       this.sending = undefined;
     };
@@ -226,7 +217,20 @@ export class TopicScorer {
   }
 }
 
-/** An answer that its topic cannot hold becomes an error with the record's position, and then loses its key. */
+/** The record's position identifies it on a topic, so its index in the internal request is removed. */
+function errorReply({ code, message, field }: Refusal): object {
+  return { error: new Refusal(code, message.replace(/^instances\[\d+\]: /, ''), undefined, field) };
+}
+
+function replyFor(scored: Scored<Prediction>, index: number): object {
+  const { model, version, results, ids, missingShards } = scored;
+  const prediction = results[index];
+  if (prediction instanceof Refusal) return errorReply(prediction);
+  const unknownFields = scored.unknownFields.get(index)?.slice(0, MAX_UNKNOWN_NAMED);
+  return { prediction, id: ids[index], model, version, degraded: degradedBy(missingShards), unknownFields };
+}
+
+/** Replaces an answer that is too large for its topic by an error. If that is still too large, the key is dropped. */
 function shorten({ key, value }: Message): Message | undefined {
   const { topic, partition, offset, row } = JSON.parse(value as string);
   const error = new Refusal('too_large', 'The answer is over the max.message.bytes of its topic.');
@@ -235,8 +239,8 @@ function shorten({ key, value }: Message): Message | undefined {
   return key ? { value } : undefined;
 }
 
-/** The spec, with the layout by which a value that holds several records is divided. */
-function framed(spec: ModelSpec, { format }: LoadedDecoders): ModelSpec {
+/** Returns the spec with `feed` set: that stored field is the layout by which a Kafka value is split into records. */
+function withMessageLayout(spec: ModelSpec, { format }: LoadedDecoders): ModelSpec {
   if (format) return { ...spec, feed: { format } };
   const layout = spec.feed ?? spec.layout;
   const isText = isSparseFormat(layout.format) || spec.feed?.delimiter;

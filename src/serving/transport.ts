@@ -1,13 +1,16 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Log } from '../base/log.js';
+import type { Query } from './instances.js';
 import { answerList } from './list-requests.js';
-import type { ServingMetrics } from './metrics.js';
+import type { ServingMetrics, Transport } from './metrics.js';
 import type { ListMethod } from './recommending.js';
 import { lateRefusal } from './refusal.js';
-import type { Answer, Caller, Method, PredictionService } from './service.js';
+import type { Caller, Method, PredictionService } from './service.js';
 import { unknownFieldsOf } from './unknown-fields.js';
 
-/** What each transport works with. */
+export const API_METHODS = ['predict', 'explain', 'recommend', 'similar'] as const;
+
+/** What HTTP, gRPC and Kafka share to answer requests. */
 export interface Serving {
   service: PredictionService;
   metrics: ServingMetrics;
@@ -16,26 +19,34 @@ export interface Serving {
   log: Log;
 }
 
+/** An HTTP or gRPC request. Only the reader that its method needs is called. */
+export interface IncomingRequest extends Caller {
+  transport: Transport;
+  method: Method | ListMethod;
+  arrivedAt: number;
+  readQuery(): Query;
+  readJson(): Buffer;
+}
+
 export const degradedBy = (missingShards: number[]): object | undefined =>
   missingShards.length > 0 ? { missingShards } : undefined;
 
-/** An answer under the names that HTTP and gRPC share. */
-export function replyOf(method: Method, answer: Answer<unknown>): object {
+/** Answers a request and counts it. The reply has the field names that HTTP and gRPC share. */
+export async function answerRequest({ service, metrics }: Serving, request: IncomingRequest): Promise<object> {
+  const { transport, method, arrivedAt } = request;
+  if (method === 'recommend' || method === 'similar') {
+    const body = request.readJson();
+    // A request that waits behind others for the thread may miss its deadline before it starts.
+    await nextTurn();
+    if (performance.now() >= request.deadline || request.hasLeft?.()) throw lateRefusal();
+    const list = answerList(service.models.current(), method, body, service.limits.maxInstances);
+    metrics.answered(transport, method, arrivedAt, { results: [list], missingShards: [] });
+    return list;
+  }
+  const answer = await service.answer(method, request.readQuery(), request);
+  metrics.answered(transport, method, arrivedAt, answer);
   const { results, ranking, model, version, missingShards } = answer;
   const unknownFields = answer.unknownFields.size > 0 ? unknownFieldsOf(answer) : undefined;
   const name = method === 'predict' ? 'predictions' : 'explanations';
   return { [name]: results, ranking, model, version, degraded: degradedBy(missingShards), unknownFields };
-}
-
-/** A user's top items, or an item's most similar ones, for a request in JSON. */
-export async function listFor(
-  service: PredictionService,
-  method: ListMethod,
-  body: Buffer,
-  caller: Caller,
-): Promise<object> {
-  // Requests that wait behind others for the thread may be late by now.
-  await nextTurn();
-  if (performance.now() >= caller.deadline || caller.hasLeft?.()) throw lateRefusal();
-  return answerList(service.models.current(), method, body, service.limits.maxInstances);
 }

@@ -2,10 +2,10 @@ import { quote } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import type { Scores } from './predictor.js';
 
-/** An answer lists no more unknown fields than this, and the log names no more in all. */
+/** The maximum number of unknown fields that one answer lists, and that the log names in total. */
 export const MAX_UNKNOWN_NAMED = 100;
 
-/** The fields that an answer lists: those of all its records, each once. */
+/** Returns the distinct unknown fields of all the records of an answer. */
 export function unknownFieldsOf({ unknownFields }: Pick<Scores<unknown>, 'unknownFields'>): string[] {
   if (unknownFields.size === 0) return [];
   return [...new Set([...unknownFields.values()].flat())].slice(0, MAX_UNKNOWN_NAMED);

@@ -10,19 +10,22 @@ import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { Predictors } from './predictors.js';
 import { Refusal } from './refusal.js';
 
-const MAX_OPENINGS = 5;
+const MAX_LOAD_ATTEMPTS = 5;
 
-/** What tells one file at a path from the next. Links are followed, since a volume may be updated by moving one. */
+/** Identifies the file that is at a path. Symbolic links are followed, since a volume may be updated by swapping one. */
 async function stampOf(path: string): Promise<{ identity: string; writtenAt: number }> {
   const stats = await stat(path).catch(() => undefined);
   return { identity: [stats?.ino, stats?.size, stats?.mtimeMs, stats?.ctimeMs].join(), writtenAt: stats?.mtimeMs ?? 0 };
 }
 
-/** A model file, loaded again whenever it changes. The copy in use is replaced only by one that has loaded whole. */
+/** A model file, loaded again whenever it changes. The copy in use is replaced only by one that has loaded completely. */
 export class WatchedFile implements ModelSource {
   private predictor: Predictor | undefined;
-  private readonly known: ModelState = { source: 'file' };
-  private tried: string | undefined;
+  /** When the file in use was written, in epoch milliseconds. */
+  private writtenAt: number | undefined;
+  /** Why the last load failed, if it did. */
+  private problem: string | undefined;
+  private lastTriedIdentity: string | undefined;
   private exists = false;
   private loads = 0;
   private failedLoads = 0;
@@ -35,7 +38,7 @@ export class WatchedFile implements ModelSource {
     private readonly predictors = new Predictors(),
   ) {}
 
-  /** Of the model in use. */
+  /** The name of the model in use. */
   get name(): string | undefined {
     return this.predictor?.name;
   }
@@ -46,12 +49,12 @@ export class WatchedFile implements ModelSource {
   }
 
   state(): ModelState {
-    return { ...this.known, file: this.path, loads: this.loads, failedLoads: this.failedLoads };
+    const { writtenAt, problem, path, loads, failedLoads } = this;
+    return { source: 'file', writtenAt, problem, file: path, loads, failedLoads };
   }
 
   problems(): Problem[] {
-    const { predictor, path } = this;
-    const { problem } = this.known;
+    const { predictor, path, problem } = this;
     if (problem && (predictor || this.exists)) {
       const meanwhile = predictor ? ` Version ${predictor.version} stays in use.` : '';
       return [
@@ -74,35 +77,36 @@ export class WatchedFile implements ModelSource {
     ];
   }
 
-  /** Names are not kept in memory, so the file is read again. */
-  async strongest(most: number): Promise<StrongFeature[]> {
-    return strongestOf(await readModel(this.path), most);
+  /** Feature names are not kept in memory, so the file is read again. */
+  async strongest(limit: number): Promise<StrongFeature[]> {
+    return strongestOf(await readModel(this.path), limit);
   }
 
   async load(): Promise<void> {
-    for (let opening = 0; opening < MAX_OPENINGS; opening++) {
+    for (let attempt = 0; attempt < MAX_LOAD_ATTEMPTS; attempt++) {
       const { identity, writtenAt } = await stampOf(this.path);
-      this.tried = identity;
+      this.lastTriedIdentity = identity;
       this.exists = writtenAt > 0;
       const model = await readModel(this.path);
-      let isOneFile = true;
+      let isSameFile = true;
       const { path } = this;
-      // The header and the keys are read through two openings, and the file may be replaced between them.
+      // The file is opened once for the header and again for the keys, and may be replaced in between.
       async function* blocks(): AsyncIterable<Int32Array> {
         let isFirst = true;
         for await (const block of model.blocks) {
-          if (isFirst) isOneFile = (await stampOf(path)).identity === identity;
-          if (!isOneFile) return;
+          if (isFirst) isSameFile = (await stampOf(path)).identity === identity;
+          if (!isSameFile) return;
           isFirst = false;
           yield block;
         }
       }
       const predictor = await this.predictors.load({ ...model, blocks: blocks() });
-      if (!isOneFile) continue;
-      if (this.loads === 0 || this.known.problem) this.log.info(`Serving ${path}, version ${predictor.version}`);
+      if (!isSameFile) continue;
+      if (this.loads === 0 || this.problem) this.log.info('Serving a model file', { path, version: predictor.version });
       this.predictor = predictor;
       this.loads++;
-      Object.assign(this.known, { writtenAt, problem: undefined });
+      this.writtenAt = writtenAt;
+      this.problem = undefined;
       return;
     }
     throw failure(`${this.path} changed each time that it was opened. Write it elsewhere, and rename it into place.`);
@@ -110,19 +114,21 @@ export class WatchedFile implements ModelSource {
 
   watch(every: number): void {
     const { signal } = this.closing;
-    const follow = async (): Promise<void> => {
-      for (; !signal.aborted; await sleep(every, signal)) {
-        if ((await stampOf(this.path)).identity !== this.tried) await this.load().catch((error) => this.report(error));
+    const poll = async (): Promise<void> => {
+      while (!signal.aborted) {
+        const { identity } = await stampOf(this.path);
+        if (identity !== this.lastTriedIdentity) await this.load().catch((error) => this.reportFailure(error));
+        await sleep(every, signal);
       }
     };
-    this.watching = follow();
+    this.watching = poll();
   }
 
-  private report(error: unknown): void {
+  private reportFailure(error: unknown): void {
     this.failedLoads++;
-    this.known.problem = messageOf(error);
+    this.problem = messageOf(error);
     const meanwhile = this.predictor ? `Version ${this.predictor.version} stays in use` : 'Waiting for it';
-    this.log.warn(`${this.known.problem} ${meanwhile}.`);
+    this.log.warn(`${this.problem} ${meanwhile}.`);
   }
 
   async close(): Promise<void> {

@@ -5,7 +5,7 @@ import type { ModelSource, ModelState, Predictor } from './predictor.js';
 import { noSuchModel } from './refusal.js';
 import type { WatchedFile } from './watched-file.js';
 
-/** Where a model is published under its own name: `clicks.model` has `clicks.NAME.model` beside it. */
+/** Returns the path at which a model is published under its own name: `clicks.model` has `clicks.NAME.model` beside it. */
 export function fileOfModel(path: string, name: string): string {
   const extension = extname(path);
   return `${path.slice(0, path.length - extension.length)}.${encodeURIComponent(name)}${extension}`;
@@ -18,7 +18,7 @@ export class WatchedFiles implements ModelSource {
     private readonly named: Map<string, WatchedFile>,
   ) {}
 
-  /** The champion's file answers for its name too, since a guard may be holding it. */
+  /** A request that names the champion gets the champion's file too, because only that file respects a hold. */
   current(name?: string): Predictor {
     if (name === undefined || name === this.champion.name) return this.champion.current();
     const file = this.named.get(name);
@@ -34,8 +34,8 @@ export class WatchedFiles implements ModelSource {
     return this.champion.problems();
   }
 
-  strongest(most: number): Promise<StrongFeature[]> {
-    return this.champion.strongest(most);
+  strongest(limit: number): Promise<StrongFeature[]> {
+    return this.champion.strongest(limit);
   }
 
   async close(): Promise<void> {

@@ -221,7 +221,7 @@ test('a raw record is decoded by `serve`, which runs only the module that it was
   expect((await bare.post('predict', bodies[2])).predictions).toEqual(expected);
 });
 
-test('an object is taken as raw or as decoded by its keys', async () => {
+test('an object’s keys decide whether it is raw or decoded', async () => {
   const { model: path, input, expected, raws } = await learnThrough('envelopes');
   const model = await loadModel(path, { input });
   const objects = raws.map((raw) => JSON.parse(raw));
@@ -239,7 +239,7 @@ test('an object is taken as raw or as decoded by its keys', async () => {
   expect(await other.predict([{ user: 'u0' }, { user: 'u1' }], undefined, { form: 'decoded' })).toEqual(alike.expected);
 });
 
-test('a trainer decodes raw Avro, knows a column that came late, and tells of unknown fields on a topic', async (context) => {
+test('a trainer decodes raw Avro, knows a column that came late, and reports unknown fields on a topic', async (context) => {
   needs(context, 'broker', 'kcat');
   const kafka = await connect();
   const folder = scratch();

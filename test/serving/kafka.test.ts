@@ -72,7 +72,7 @@ test('a topic is scored under its keys, by a trainer and then by a server, and p
   );
   expect(before).toHaveLength(200);
 
-  // The server goes on from the group's offsets, with no shard, and decodes as a trainer would.
+  // The server resumes from the group's offsets, with no shard, and decodes as a trainer would.
   const schema = { type: 'record', name: 'Request', fields: [{ name: 'user', type: 'string' }] };
   await kafka.send(asked, [{ key: 'avro', value: avro.Type.forSchema(schema).toBuffer({ user: LONG_IDS[0] }) }]);
   const server = serve(pipeline, '--set', `input.schema=${folder('request.avsc', schema)}`);

@@ -15,7 +15,7 @@ import {
   withClient,
 } from './support.js';
 
-test('live shards answer as their published file does; without one, the answer is an error or says that it is degraded', async (context) => {
+test('live shards answer as their published file does; with a shard missing, the answer is an error or says that it is degraded', async (context) => {
   const folder = scratch();
   const shards = await Promise.all([0, 1].map((index) => startShard(index, 2)));
   const pipeline = folder('p.yaml', {
@@ -66,7 +66,7 @@ test('live shards answer as their published file does; without one, the answer i
   expect(await firstWhole(lenient)).toEqual(whole);
   await lenient.stop();
 
-  // It comes back without its state, and answers every pull with zeros.
+  // The shard comes back without its state, and answers every pull with zeros.
   await trainer.stop('SIGKILL');
   await shards[1].stop('SIGKILL');
   expect(await strict.predict(records)).toMatchObject({

@@ -101,7 +101,7 @@ test('HTTP, gRPC, the library and predict give one number for one record, as the
   expect((await server.stop()).code).toBe(0);
 });
 
-test('bad requests name the instance and the field, and spoil no other; overload gets a 503', async (context) => {
+test('bad requests name the instance and the field, and do not affect other requests; overload gets a 503', async (context) => {
   const limits = ['maxInstances=50', 'maxBodyBytes=2KB', 'maxConcurrent=20'].flatMap((one) => [
     '--set',
     `serving.${one}`,
@@ -116,7 +116,7 @@ test('bad requests name the instance and the field, and spoil no other; overload
     [{ context: { price: 1 }, candidates: [{}, { price: 'x' }] }, 400, /^candidates\[1\]/, 1, 'price'],
     [{ context: 'text', candidates: [{}] }, 400, /^context: expected an object/, undefined, 'context'],
     [{ instances: {} }, 400, /^instances: expected a list/],
-    [{ site: 'a' }, 400, /"site" has no place here/, undefined, 'site'],
+    [{ site: 'a' }, 400, /"site" is not expected here/, undefined, 'site'],
     ['{"instances":[{}', 400, /expected a closing bracket/],
     ['', 400, /expected an object/],
     [{ instances: many(51) }, 413, /more than 50.*serving\.maxInstances/, undefined, 'instances'],
@@ -140,22 +140,22 @@ test('bad requests name the instance and the field, and spoil no other; overload
   const inFlight = async () => metricValue(await server.metrics(), 'freshet_serving_requests_in_flight');
   const head = (length) => `POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: ${length}\r\n\r\n`;
   // A caller sends several requests at once, and hangs up.
-  const hasty = connect(port, '127.0.0.1');
-  hasty.write(`${head(18)}{"instances":[{}]}`.repeat(5) + head(9), () => hasty.destroy());
-  await once(hasty, 'close');
+  const impatient = connect(port, '127.0.0.1');
+  impatient.write(`${head(18)}{"instances":[{}]}`.repeat(5) + head(9), () => impatient.destroy());
+  await once(impatient, 'close');
   await server.predict([]);
-  await until('its places to be given back', async () => (await inFlight()) === 0, 20_000);
+  await until('its slots to be released', async () => (await inFlight()) === 0, 20_000);
 
-  // Callers that have yet to send their bodies take every place.
+  // Callers that have yet to send their bodies take every slot.
   const slow = Array.from({ length: 20 }, () => connect(port, '127.0.0.1'));
   for (const socket of slow) socket.write(head(9));
-  await until('every place to be taken', async () => (await inFlight()) === 20);
+  await until('every slot to be taken', async () => (await inFlight()) === 20);
   expect(await server.predict(['{}'])).toMatchObject({ status: 503, error: { code: 'overloaded' } });
   needs(context, 'grpcurl');
   const address = await server.grpcAddress();
   expect((await grpcurl(address, PREDICT, {})).stderr).toMatch(/Unavailable.*20 requests are under way/s);
   for (const socket of slow) socket.destroy();
-  await until('the places to be given back', async () => (await inFlight()) === 0);
+  await until('the slots to be released', async () => (await inFlight()) === 0);
   expect((await grpcurl(address, PREDICT, { instances: asTexts(['x'.repeat(3000)]) })).stderr).toMatch(
     /ResourceExhausted/,
   );
@@ -164,7 +164,7 @@ test('bad requests name the instance and the field, and spoil no other; overload
   expect(await inFlight()).toBe(0);
 });
 
-test('a model file is awaited, replaced whole while callers ask, and kept when the next is damaged', async () => {
+test('a model file is awaited, replaced atomically under load, and kept when its replacement is damaged', async () => {
   const folder = scratch();
   const path = folder('served');
   const server = serve(
@@ -246,7 +246,7 @@ test('a token and TLS guard both transports, and admin.listen takes the other ro
   expect(server.stderr).not.toContain('open-sesame');
 });
 
-test('beyond loopback it gives only figures, unless callers must authenticate or it is told to', async () => {
+test('beyond loopback only monitoring routes are served, unless callers must authenticate or --insecure is set', async () => {
   // The rule knows only the usual spellings of loopback, so this one counts as beyond it, and yet binds nothing else.
   const beyond = '127.1:0';
   const closed = serve(model, '--admin', beyond);

@@ -11,7 +11,7 @@ const object = fc.dictionary(fc.constantFrom('a', 'b', 'c"', '}', '\\', 'é'), f
 const indent = fc.constantFrom(0, 1, '\t');
 const plain = (value) => JSON.parse(JSON.stringify(value));
 
-test('a body is divided as JSON.parse divides it, and a context is joined as a spread would join it', () => {
+test('a body is split as JSON.parse would split it, and a context is joined as a spread would join it', () => {
   const reader = new InstanceReader({ layout: { format: 'json' }, declared: {} });
   const property = fc.property(object, fc.array(object, { minLength: 1 }), indent, (context, candidates, space) => {
     const query = queryOf(Buffer.from(JSON.stringify({ candidates, context }, null, space)), 100);

@@ -33,7 +33,7 @@ async function seeded(settings = {}) {
   return { shards, cluster, model };
 }
 
-test('a model is not published while a shard learns all again, and is once it has caught up', async () => {
+test('a model is not published until a shard that lost its state has caught up', async () => {
   const { shards, cluster, model } = await seeded();
   const path = scratch()('model');
   const file = await PublishedFile.claim(path, parsePipeline({ source: { simulate: {} } }, ''));
@@ -54,7 +54,7 @@ test('a model is not published while a shard learns all again, and is once it ha
   await until('the second', () => publisher.published === 2);
 });
 
-test('a first answer that is slow, as at a busy start, is no missing shard; a later one is', async () => {
+test('a slow reply marks a shard as missing, unless it is the first reply', async () => {
   const { shards } = await seeded();
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
   onTestFinished(() => vi.useRealTimers());
@@ -64,12 +64,12 @@ test('a first answer that is slow, as at a busy start, is no missing shard; a la
     return new ShardClient({ call, close() {} }, name);
   });
   const options = { name: 'default', patience: 100, mayDegrade: false };
-  const live = new LiveShards(slow, { ...options, log: forwardingLog(([, line]) => lines.push(line)) });
+  const live = new LiveShards(slow, { ...options, log: forwardingLog((line) => lines.push(line)) });
   onTestFinished(() => live.close());
   await vi.advanceTimersByTimeAsync(499);
   expect(lines).toEqual([]);
   await vi.advanceTimersByTimeAsync(1);
   void live.refresh();
   await vi.advanceTimersByTimeAsync(200);
-  expect(lines).toContain('Predictions cannot use shard 0: it does not answer');
+  expect(lines).toContainEqual(['warn', 'Predictions cannot use a shard', { shard: '0', cause: 'it does not answer' }]);
 });

@@ -26,7 +26,7 @@ const numbersIn = (text) => text.trim().split('\n').map(Number);
 const logLoss = (predictions) =>
   predictions.reduce((sum, p, row) => sum - Math.log(labels[row] ? p : 1 - p), 0) / predictions.length;
 
-test('train, predict and inspect agree with each other and with figures worked from the predictions', async () => {
+test('train, predict and inspect agree with each other and with figures computed from the predictions', async () => {
   const folder = scratch();
   const summary = await train([
     CLICKS,
@@ -133,7 +133,7 @@ test.each([
   expect(result.stderr).not.toMatch(/^\s+at /m);
 });
 
-test('a pipeline file reads the environment, takes paths from its own folder, and yields to --set', async () => {
+test('a pipeline file reads the environment, takes paths from its own folder, and is overridden by --set', async () => {
   const folder = scratch();
   folder('data.csv', readFileSync(CLICKS));
   const variable = (text) => `$\{${text}}`;

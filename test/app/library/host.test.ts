@@ -37,7 +37,7 @@ test('the documented subscriber does not end a host that catches the failure of 
   expect([code, stderr]).toEqual([1, expect.stringContaining('a fault of the host')]);
 });
 
-test('a host still hears from grpc-js after a pipeline has served gRPC, and the command line stays tidy', async () => {
+test('a host still receives the logs of grpc-js after a pipeline has served gRPC, and the command line stays tidy', async () => {
   const taken = await takenAddress();
   const { stdout, stderr } = await host(`
     import grpc from '@grpc/grpc-js';

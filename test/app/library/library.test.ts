@@ -7,7 +7,7 @@ import { fixture, scratch, weightsOf } from '../../support/cli.js';
 
 const training = { workers: 1 };
 
-test('a source that can go back is resumed where the state ends, and its pipeline predicts while it runs', async () => {
+test('a replayable source is resumed where the state ends, and its pipeline predicts while it runs', async () => {
   const folder = scratch();
   const settings = { input: INPUT, training, serving: { timeout: '60s' }, state: { dir: folder('state') } };
   const offsets = [];
@@ -90,7 +90,7 @@ test('failures reach both the promise and the events', async () => {
   await ended;
 });
 
-test('an Observable that runs too far ahead is an error, and not a queue without end', async () => {
+test('an Observable that runs too far ahead is an error, and not an unbounded queue', async () => {
   const { RecordQueue } = await import('../../../src/app/library/record-queue.js');
   const queue = new RecordQueue(0, () => range(0, 1e9).pipe(map(() => '{}')));
   const { signal } = new AbortController();
