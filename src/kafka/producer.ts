@@ -1,10 +1,10 @@
 import kafkajs, { type Message } from 'kafkajs';
 import { failure } from '../base/errors.js';
 import type { Log } from '../base/log.js';
-import { Backoff } from '../base/retry.js';
 import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/client.js';
 import { Connections } from './client/connections.js';
 import { byLeader, NO_LEADER } from './client/leaders.js';
+import { KafkaOutage, retryOutages } from './client/outages.js';
 import { type Metadata, produceRequest, protocolError } from './client/protocol.js';
 import { javaKeyHash } from './partitioner.js';
 import type { KafkaConnection } from './settings.js';
@@ -73,7 +73,7 @@ export class TopicWriter {
   async send(messages: Message[]): Promise<void> {
     for (let first = 0; first < messages.length; ) {
       const count = this.fitting(messages, first);
-      await this.sendPatiently(messages.slice(first, first + count));
+      await this.sendWithRetries(messages.slice(first, first + count));
       first += count;
     }
   }
@@ -92,25 +92,22 @@ export class TopicWriter {
     return end - first;
   }
 
-  private async sendPatiently(messages: Message[]): Promise<void> {
+  private async sendWithRetries(messages: Message[]): Promise<void> {
     const { timeout, firstTimeout = timeout } = this.options;
-    const outage = new Backoff(timeout);
-    const firstContact = new Backoff(Math.min(timeout, firstTimeout));
     const startedAt = Date.now();
-    for (let unsent = messages; unsent.length > 0; ) {
-      const attempt = unsent.slice(0, this.fitting(unsent, 0));
-      const { again, error } = await this.attempt(attempt);
-      unsent = again.concat(unsent.slice(attempt.length));
-      if (error === undefined) continue;
-      this.known = undefined;
-      this.connections.doubtMetadata();
-      const { problem, remedy, isRoutine } = this.explain(error);
-      const report = (): void => {
-        if (!isRoutine || Date.now() - startedAt >= QUIET_MS) this.log.warn(`${problem}. Trying again.`);
-      };
-      const patience = this.hasAnswered || isRoutine ? outage : firstContact;
-      if (!(await patience.wait(undefined, report))) throw failure(`${problem}. ${remedy}.`, error);
-    }
+    let unsent = messages;
+    const sendRemaining = async (): Promise<void> => {
+      while (unsent.length > 0) {
+        const count = this.fitting(unsent, 0);
+        const { again, error } = await this.attempt(unsent.slice(0, count));
+        unsent = again.concat(unsent.slice(count));
+        if (error === undefined) continue;
+        this.known = undefined;
+        this.connections.doubtMetadata();
+        throw this.toOutage(error, startedAt);
+      }
+    };
+    await retryOutages(sendRemaining, { unreachable: Math.min(timeout, firstTimeout), unavailable: timeout }, this.log);
   }
 
   /** Sends each record once. It gives those that must go again, and the error if a wait is due. */
@@ -205,21 +202,25 @@ export class TopicWriter {
     throw error;
   }
 
-  /** Throws for an error that no wait will cure. */
-  private explain(error: unknown): { problem: string; remedy: string; isRoutine: boolean } {
+  /** Describes a failed write that is worth retrying. Any other error is thrown. */
+  private toOutage(cause: unknown, startedAt: number): KafkaOutage {
     const { topic, connection } = this;
-    throwIfFatal(error, { ...connection, topic: [topic] });
-    const { type, message, retriable } = rootCause(error);
+    throwIfFatal(cause, { ...connection, topic: [topic] });
+    const { type, message, retriable } = rootCause(cause);
     if (type === undefined) {
-      const remedy = outageRemedy(error, 'Check the brokers’ addresses, and whether they want tls or sasl');
-      return { problem: `Cannot write to ${topic}: ${unreachable(error, connection)}`, remedy, isRoutine: false };
+      const problem = `Cannot write to ${topic}: ${unreachable(cause, connection)}`;
+      const remedy = outageRemedy(cause, 'Check the brokers’ addresses, and whether they want tls or sasl');
+      // Once a broker has responded, the address is known to be right, so the full timeout applies.
+      const kind = this.hasAnswered ? 'unavailable' : 'unreachable';
+      return new KafkaOutage(problem, { kind, remedy, isQuiet: false, cause });
     }
     if (retriable === false) {
       const remedy = type === 'INVALID_RECORD' ? 'Use a topic that is not compacted' : 'Check the topic’s settings';
-      throw failure(`Kafka refused a write to ${topic}: ${message}. ${remedy}.`, error);
+      throw failure(`Kafka refused a write to ${topic}: ${message}. ${remedy}.`, cause);
     }
     const remedy = 'Check that the topic’s partitions have leaders, and enough replicas in sync';
-    return { problem: `Cannot write to ${topic}: ${message}`, remedy, isRoutine: true };
+    const isQuiet = Date.now() - startedAt < QUIET_MS;
+    return new KafkaOutage(`Cannot write to ${topic}: ${message}`, { kind: 'unavailable', remedy, isQuiet, cause });
   }
 }
 

@@ -1,12 +1,12 @@
-import { failure, interruption } from '../../base/errors.js';
+import { interruption } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Backoff } from '../../base/retry.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import type { Partition } from '../../records/stream/partition.js';
 import { FIRST_CONTACT_MS, outageRemedy, rootCause, throwIfFatal, unreachable } from '../client/client.js';
 import { type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
 import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from '../client/leaders.js';
+import { KafkaOutage, retryOutages } from '../client/outages.js';
 import {
   epochEndRequest,
   type Fetched,
@@ -68,36 +68,39 @@ export class Brokers {
     this.connections.close();
   }
 
-  /** Repeats a call through an outage. It gives undefined if the signal comes first. */
+  /** Repeats a call until an outage is over. Returns undefined if the signal aborts first. */
   async patiently<Result>(call: () => Promise<Result>, signal?: AbortSignal): Promise<Result | undefined> {
-    const { timeout, brokers } = this.config;
-    const outage = new Backoff(this.hasAnswered ? timeout : Math.min(timeout, FIRST_CONTACT_MS));
-    const absence = new Backoff(this.hasAnswered ? timeout : MISSING_TOPIC_MS);
-    while (!signal?.aborted) {
+    if (signal?.aborted) return undefined;
+    const { timeout } = this.config;
+    // Before the first response, a failure probably means a wrong setting, which should be reported soon.
+    const timeouts = this.hasAnswered
+      ? { unreachable: timeout, unavailable: timeout }
+      : { unreachable: Math.min(timeout, FIRST_CONTACT_MS), unavailable: MISSING_TOPIC_MS };
+    const attempt = async (): Promise<Result | undefined> => {
       try {
-        const result = await (signal ? unlessAborted(call(), signal) : call());
-        if (signal?.aborted) break;
-        this.hasAnswered = true;
-        return result;
+        return await (signal ? unlessAborted(call(), signal) : call());
       } catch (error) {
         throwIfFatal(error, this.config);
-        const { type, topic = this.config.topic.join(' or ') } = rootCause(error);
-        const isMissing = type === 'UNKNOWN_TOPIC_OR_PARTITION';
-        const problem = isMissing
-          ? `The topic ${topic} does not exist on ${brokers.join(', ')}`
-          : unreachable(error, this.config);
-        // A new cluster makes its topic of offsets when the first group asks, and a coordinator that has moved loads it.
-        const report = (): void => {
-          if (!isCoordinatorMoving(error)) this.log.warn(`${problem}. Trying again.`);
-        };
-        if (await (isMissing ? absence : outage).wait(signal, report)) continue;
-        const remedy = isMissing
-          ? 'Create it, or correct source.kafka.topic'
-          : outageRemedy(error, 'Check source.kafka.brokers, and whether the broker wants tls or sasl');
-        throw failure(`${problem}. ${remedy}.`, error);
+        throw this.toOutage(error);
       }
+    };
+    const result = await retryOutages(attempt, timeouts, this.log, signal);
+    if (signal?.aborted) return undefined;
+    this.hasAnswered = true;
+    return result;
+  }
+
+  private toOutage(cause: unknown): KafkaOutage {
+    const { config } = this;
+    const { type, topic = config.topic.join(' or ') } = rootCause(cause);
+    if (type === 'UNKNOWN_TOPIC_OR_PARTITION') {
+      const problem = `The topic ${topic} does not exist on ${config.brokers.join(', ')}`;
+      const remedy = 'Create it, or correct source.kafka.topic';
+      return new KafkaOutage(problem, { kind: 'unavailable', remedy, isQuiet: false, cause });
     }
-    return undefined;
+    const remedy = outageRemedy(cause, 'Check source.kafka.brokers, and whether the broker wants tls or sasl');
+    const isQuiet = isCoordinatorMoving(cause);
+    return new KafkaOutage(unreachable(cause, config), { kind: 'unreachable', remedy, isQuiet, cause });
   }
 
   /** Every partition of the source's topics, as it is now. One that cannot be read has its `outage`. */

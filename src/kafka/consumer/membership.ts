@@ -1,7 +1,7 @@
 import { failure } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { Backoff } from '../../base/retry.js';
+import { type RetryPolicy, retry } from '../../base/retry.js';
 import { Notifier, sleep, unlessAborted, within } from '../../base/waiting.js';
 import { outageRemedy, rootCause, throwIfFatal } from '../client/client.js';
 import { ANSWER_MS, type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
@@ -15,6 +15,8 @@ const REFUSED_RETRY_MS = 500;
 /** A member that was killed is dropped after the group's timeout. This much more is allowed for the coordinator. */
 const REFUSED_MARGIN_MS = 5000;
 const LEAVE_MS = 3000;
+/** With these errors the coordinator tells a member to join again. They are no outage, so there is no backoff. */
+const REJOIN_ERRORS = ['UNKNOWN_MEMBER_ID', 'MEMBER_ID_REQUIRED', 'REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION'];
 
 export interface Assignment {
   partitions: Record<string, number[]>;
@@ -116,18 +118,48 @@ export class Membership {
 
   private async participate(): Promise<void> {
     const { signal } = this.closing;
-    const patience = new Backoff(this.config.timeout);
+    const policy: RetryPolicy = {
+      timeout: this.config.timeout,
+      signal,
+      isRetryable: (error) => {
+        throwIfFatal(error, this.config);
+        this.recordOutage(error);
+        return true;
+      },
+      report: (error) => {
+        if (!isCoordinatorMoving(error)) this.log.warn(`${this.outage?.cause}. Trying again.`);
+      },
+      giveUp: (error) => {
+        const remedy = outageRemedy(error, 'Check the broker');
+        return failure(`${this.outage?.cause}, and source.kafka.timeout has passed. ${remedy}.`, error);
+      },
+    };
+    while (!signal.aborted) {
+      const status = await retry(() => this.joinOrHeartbeat(), policy);
+      this.outage = undefined;
+      if (status === 'refused') await this.awaitOthers();
+      else if (this.current) await sleep(Math.min(1000, this.config.groupTimeout / 4), signal);
+    }
+  }
+
+  /** Sends a heartbeat if this member has an assignment, and otherwise joins. Returns undefined once it is closed. */
+  private async joinOrHeartbeat(): Promise<'member' | 'refused' | undefined> {
+    const { signal } = this.closing;
     while (!signal.aborted) {
       try {
         await (this.current ? this.beat() : this.join());
         this.heardAt = Date.now();
-        this.outage = undefined;
-        patience.reset();
-        if (this.current) await sleep(Math.min(1000, this.config.groupTimeout / 4), signal);
+        return 'member';
       } catch (error) {
-        if (!signal.aborted) await this.recover(error, patience);
+        if (signal.aborted) break;
+        const { type = '' } = rootCause(error);
+        if (type === 'INCONSISTENT_GROUP_PROTOCOL') return 'refused';
+        if (!REJOIN_ERRORS.includes(type)) throw error;
+        if (type === 'UNKNOWN_MEMBER_ID') this.memberId = '';
+        this.change();
       }
     }
+    return undefined;
   }
 
   private async join(): Promise<void> {
@@ -173,32 +205,12 @@ export class Membership {
       await this.ask((broker) => broker.leaveGroup({ groupId: this.terms.group, memberId })).catch(() => {});
   }
 
-  private async recover(error: unknown, patience: Backoff): Promise<void> {
-    const { type, message } = rootCause(error);
-    switch (type) {
-      case 'UNKNOWN_MEMBER_ID':
-        this.memberId = '';
-        return this.change();
-      case 'MEMBER_ID_REQUIRED':
-      case 'REBALANCE_IN_PROGRESS':
-      case 'ILLEGAL_GENERATION':
-        return this.change();
-      case 'INCONSISTENT_GROUP_PROTOCOL':
-        this.outage = undefined;
-        patience.reset();
-        return this.awaitOthers();
-    }
-    throwIfFatal(error, this.config);
-    // The partitions stay this member's through a change of coordinator, for as long as the group would wait for it.
+  private recordOutage(error: unknown): void {
+    // The assignment survives a change of coordinator, until the session timeout would have expelled this member.
     if (Date.now() - this.heardAt >= this.config.groupTimeout) this.change();
     this.refusal = undefined;
-    const cause = `Cannot take part in the consumer group ${this.terms.group} (${message})`;
+    const cause = `Cannot take part in the consumer group ${this.terms.group} (${rootCause(error).message})`;
     this.outage = { cause, since: this.outage?.since ?? Date.now() };
-    const report = (): void => {
-      if (!isCoordinatorMoving(error)) this.log.warn(`${cause}. Trying again.`);
-    };
-    if (await patience.wait(this.closing.signal, report)) return;
-    throw failure(`${cause}, and source.kafka.timeout has passed. ${outageRemedy(error, 'Check the broker')}.`, error);
   }
 
   /** The group has refused this member. Those in it may have been killed, or be about to stop, so they get time to go. */
