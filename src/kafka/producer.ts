@@ -1,12 +1,14 @@
 import kafkajs, { type Message } from 'kafkajs';
 import { failure } from '../base/errors.js';
 import type { Log } from '../base/log.js';
-import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/client.js';
 import { Connections } from './client/connections.js';
+import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/errors.js';
 import { byLeader, NO_LEADER } from './client/leaders.js';
 import { KafkaOutage, retryOutages } from './client/outages.js';
-import { type Metadata, produceRequest, protocolError } from './client/protocol.js';
 import { javaKeyHash } from './partitioner.js';
+import { protocolError } from './protocol/exchange.js';
+import type { Metadata } from './protocol/metadata.js';
+import { produceRequest } from './protocol/produce.js';
 import type { KafkaConnection } from './settings.js';
 
 /** Below the broker's default limit for a batch. */

@@ -1,13 +1,10 @@
 import kafkajs, { type Kafka } from 'kafkajs';
 import { isLoopback } from '../../base/access.js';
-import { FreshetError, failure, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { readTlsOptions } from '../../base/secrets.js';
-import { LoginRefused, loginRemedy, saslOptions } from '../auth/sasl.js';
-import { TokenUnavailable } from '../auth/tokens.js';
-import { missingRights, rightDenied } from '../rights/denials.js';
+import { saslOptions } from '../auth/sasl.js';
 import type { KafkaConnection } from '../settings.js';
-import { adapt, isDenial } from './adapt.js';
+import { adapt } from './adapt.js';
 import { openSocket } from './socket.js';
 
 /** Every field is set, because kafkajs picks other defaults under NODE_ENV=test. Longer waits are the callers' work. */
@@ -17,7 +14,7 @@ const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0
 export const FIRST_CONTACT_MS = 10_000;
 
 /** Every mechanism but SCRAM sends what would let an eavesdropper log in, so it takes `tls: false` to send that bare. */
-function isTlsImplied({ brokers, tls, sasl }: KafkaConnection): boolean {
+export function isTlsImplied({ brokers, tls, sasl }: KafkaConnection): boolean {
   const sendsSecret = sasl !== undefined && !sasl.mechanism.startsWith('scram');
   return tls === undefined && sendsSecret && !brokers.every(isLoopback);
 }
@@ -40,52 +37,4 @@ export function createKafka(connection: KafkaConnection, log?: Log): Kafka {
     logLevel: kafkajs.logLevel.NOTHING,
   });
   return adapt(kafka);
-}
-
-/** The innermost error, since kafkajs wraps them in "number of retries exceeded". */
-export function rootCause(error: unknown): Error & { type?: string; topic?: string; retriable?: boolean } {
-  let cause = error as Error & { errors?: Error[] };
-  while ((cause.cause ?? cause.errors?.[0]) instanceof Error) cause = (cause.cause ?? cause.errors?.[0]) as Error;
-  return cause;
-}
-
-/** OpenSSL wraps its reason in addresses and file names. */
-const reasonOf = (cause: Error): string => /routines:\w*:([^:\n]+)/.exec(cause.message)?.[1] ?? messageOf(cause);
-
-/** kafkajs reports a connection that breaks during a login as a failed login. */
-const BROKEN_CONNECTION = /closed connection|not connected|timed out|timeout$|ECONN|EPIPE|ENOTFOUND|EAI_AGAIN/i;
-
-/** Throws for the errors that no wait will cure. The connection's `topic` is named if a right on a topic is missing. */
-export function throwIfFatal(error: unknown, connection: KafkaConnection & { topic?: string[] }): void {
-  const { brokers, sasl, topic = [] } = connection;
-  const cause = rootCause(error);
-  const text = `${cause.name} ${cause.type} ${cause.message}`;
-  // One that was thrown during a login comes wrapped by kafkajs.
-  const own = [error, cause].find((one) => one instanceof FreshetError);
-  if (own) throw own;
-  if (isDenial(cause)) throw missingRights([rightDenied(cause, topic)], connection, error);
-  if (cause instanceof TokenUnavailable || (cause instanceof LoginRefused && !cause.isFinal)) return;
-  if (cause.name !== 'KafkaJSProtocolError' && BROKEN_CONNECTION.test(cause.message)) return;
-  const remedies: [RegExp, string][] = [
-    [/SASL/, loginRemedy(sasl)],
-    [/certificate|altnames|(PEM|DECODER) routines/i, 'Check source.kafka.tls: ca, cert, key and serverName'],
-    [/INVALID_SESSION_TIMEOUT/, 'Set source.kafka.groupTimeout within the range that the broker allows'],
-    [/INCONSISTENT_GROUP_PROTOCOL/, 'Another kind of consumer uses this group; give Freshet a group of its own'],
-  ];
-  const remedy = remedies.find(([pattern]) => pattern.test(text))?.[1];
-  if (remedy) throw failure(`Kafka at ${brokers.join(', ')} refused: ${reasonOf(cause)}. ${remedy}.`, error);
-}
-
-export function unreachable(error: unknown, connection: KafkaConnection): string {
-  const { brokers } = connection;
-  const cause = rootCause(error);
-  if (cause instanceof TokenUnavailable) return `Kafka at ${brokers.join(', ')} needs a token, but ${cause.message}`;
-  const hint = isTlsImplied(connection) ? '; this sasl mechanism turns TLS on, unless tls is false' : '';
-  return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(cause)}${hint})`;
-}
-
-/** The remedy for an outage: the caller's own, unless it is the issuer of tokens that is away. */
-export function outageRemedy(error: unknown, otherwise: string): string {
-  const cause = rootCause(error);
-  return cause instanceof TokenUnavailable ? cause.remedy : otherwise;
 }

@@ -4,10 +4,14 @@ import { splitAddress } from '../../base/address.js';
 import { failure, interruption } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { within } from '../../base/waiting.js';
+import type { KafkaExchange } from '../protocol/exchange.js';
+import { FETCH_KEY, FETCH_VERSION } from '../protocol/fetch.js';
+import type { Metadata } from '../protocol/metadata.js';
+import { metadataRequest } from '../protocol/metadata.js';
 import type { KafkaConnection } from '../settings.js';
 import { createCluster } from './adapt.js';
-import { createKafka, rootCause, throwIfFatal } from './client.js';
-import { type Exchange, FETCH_KEY, FETCH_VERSION, type Metadata, metadataRequest } from './protocol.js';
+import { createKafka } from './client.js';
+import { rootCause, throwIfFatal } from './errors.js';
 
 /** kafkajs's own broker. It has one connection for fetches, and one for every other request. */
 export interface KafkaBroker {
@@ -15,7 +19,7 @@ export interface KafkaBroker {
   connectionPool: {
     pool: { socket?: Socket }[];
     getConnection(): Promise<unknown>;
-    send<Answer>(exchange: Exchange<Answer>): Promise<Answer>;
+    send<Answer>(exchange: KafkaExchange<Answer>): Promise<Answer>;
   };
   connect(): Promise<void>;
   findGroupCoordinator(request: {
@@ -117,7 +121,7 @@ export class Connections {
   }
 
   /** Sends a request to a broker that the latest metadata names. */
-  async send<Answer>(brokerId: number, exchange: Exchange<Answer>, deadline?: number): Promise<Answer> {
+  async send<Answer>(brokerId: number, exchange: KafkaExchange<Answer>, deadline?: number): Promise<Answer> {
     return this.call(this.addressOf(brokerId), (broker) => broker.connectionPool.send(exchange), deadline);
   }
 

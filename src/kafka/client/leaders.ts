@@ -1,14 +1,10 @@
+import type { KafkaExchange, PartitionId } from '../protocol/exchange.js';
+import { protocolError } from '../protocol/exchange.js';
+import type { PartitionOffset } from '../protocol/offsets.js';
+import { epochEndRequest, listOffsetsRequest } from '../protocol/offsets.js';
 import type { KafkaConfig } from '../settings.js';
-import { rootCause, throwIfFatal } from './client.js';
 import type { Connections } from './connections.js';
-import {
-  type Exchange,
-  epochEndRequest,
-  type Listed,
-  listOffsetsRequest,
-  type PartitionId,
-  protocolError,
-} from './protocol.js';
+import { rootCause, throwIfFatal } from './errors.js';
 
 export const NO_LEADER = -1;
 /** In place of a time, these ask for the two ends of a log. */
@@ -90,11 +86,11 @@ export class Leaders {
   /** A partition whose leader does not give one is left out, and marked as unavailable. */
   private async askForOffsets(
     partitions: Leadership[],
-    requestFor: (led: Leadership[]) => Exchange<Listed[]>,
+    requestFor: (led: Leadership[]) => KafkaExchange<PartitionOffset[]>,
   ): Promise<Map<string, number>> {
     const offsets = new Map<string, number>();
     const ask = async ([leader, led]: [number, Leadership[]]): Promise<void> => {
-      let answers: Listed[];
+      let answers: PartitionOffset[];
       try {
         answers = await this.connections.send(leader, requestFor(led), this.deadline);
       } catch (error) {

@@ -1,7 +1,7 @@
 import { crc32c } from '@node-rs/crc32';
 import { failure } from '../../base/errors.js';
 import { partitionName } from '../client/leaders.js';
-import type { Fetched } from '../client/protocol.js';
+import type { FetchedPartition } from '../protocol/fetch.js';
 import { ATTRIBUTES, CRC, LAST_OFFSET_DELTA, LENGTH, MAGIC, RECORDS } from './record-batches.js';
 
 /** A batch's length counts from here. */
@@ -30,7 +30,7 @@ const baseAt = (batches: Buffer, at: number): number =>
   batches.readUInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
 
 /** `isLeading` says that these are the first bytes of an answer, where a broker never cuts a batch off. */
-function doubtsIn({ batches, highWatermark }: Fetched, from: number, isLeading: boolean): Doubt[] {
+function doubtsIn({ batches, highWatermark }: FetchedPartition, from: number, isLeading: boolean): Doubt[] {
   const doubts: Doubt[] = [];
   let expected = from;
   for (let at = 0; at < batches.length; ) {
@@ -72,7 +72,7 @@ export class BatchCheck {
   }
 
   /** The part of a fetch that can be read. A batch that is corrupt on the broker is in it, and marked as such. */
-  pass(fetched: Fetched, from: number, isLeading: boolean): Fetched {
+  pass(fetched: FetchedPartition, from: number, isLeading: boolean): FetchedPartition {
     if (fetched.batches.length === 0) return fetched;
     const now = performance.now();
     const doubts = doubtsIn(fetched, from, isLeading);
@@ -99,7 +99,7 @@ export class BatchCheck {
     return { ...fetched, corrupt };
   }
 
-  private noteDamage({ topic, partition }: Fetched, from: number, hasAdvanced: boolean, now: number): void {
+  private noteDamage({ topic, partition }: FetchedPartition, from: number, hasAdvanced: boolean, now: number): void {
     if (hasAdvanced || this.damagedSince === undefined) this.damagedSince = now;
     this.refetchAt = now + REFETCH_MS;
     if (now - this.damagedSince < Math.max(this.timeout, 2 * LASTING.milliseconds)) return;
@@ -115,7 +115,7 @@ export function damagedLog(topic: string, partition: number, from: number): Erro
   );
 }
 
-function unreadable({ topic, partition, batches }: Fetched, from: number): Error {
+function unreadable({ topic, partition, batches }: FetchedPartition, from: number): Error {
   if (!(batches[MAGIC] < 2)) return damagedLog(topic, partition, from);
   const place = partitionName(topic, partition);
   return failure(`${place} holds records in a format from before Kafka 0.11. Copy them to a new topic.`);

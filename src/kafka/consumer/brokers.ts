@@ -3,20 +3,16 @@ import type { Log } from '../../base/log.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import type { Partition } from '../../records/stream/partition.js';
-import { FIRST_CONTACT_MS, outageRemedy, rootCause, throwIfFatal, unreachable } from '../client/client.js';
+import { FIRST_CONTACT_MS } from '../client/client.js';
 import { type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
+import { outageRemedy, rootCause, throwIfFatal, unreachable } from '../client/errors.js';
 import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from '../client/leaders.js';
 import { KafkaOutage, retryOutages } from '../client/outages.js';
-import {
-  epochEndRequest,
-  type Fetched,
-  fetchRequest,
-  METADATA_KEY,
-  protocolError,
-  TOPIC_ID_VERSION,
-  topicIdRequest,
-  type Wanted,
-} from '../client/protocol.js';
+import { protocolError } from '../protocol/exchange.js';
+import type { FetchedPartition, FetchPosition } from '../protocol/fetch.js';
+import { fetchRequest } from '../protocol/fetch.js';
+import { METADATA_KEY, TOPIC_ID_VERSION, topicIdRequest } from '../protocol/metadata.js';
+import { epochEndRequest } from '../protocol/offsets.js';
 import type { KafkaConfig } from '../settings.js';
 import { type CommitNotes, notesIn } from './commit-metadata.js';
 import { describeOutages, TopicWatch } from './topic-watch.js';
@@ -206,7 +202,7 @@ export class Brokers {
   }
 
   /** Call it after `describe`. */
-  async fetch(leader: number, wanted: Wanted[], maxWait: number): Promise<Fetched[]> {
+  async fetch(leader: number, wanted: FetchPosition[], maxWait: number): Promise<FetchedPartition[]> {
     return (await this.connections.send(leader, fetchRequest(wanted, maxWait), FETCH_MS)).partitions;
   }
 }

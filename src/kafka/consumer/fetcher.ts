@@ -1,9 +1,10 @@
 import { interruption } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { Notifier, sleep, unlessAborted } from '../../base/waiting.js';
-import { rootCause, throwIfFatal } from '../client/client.js';
+import { rootCause, throwIfFatal } from '../client/errors.js';
 import { byLeader } from '../client/leaders.js';
-import type { Fetched, PartitionId } from '../client/protocol.js';
+import type { PartitionId } from '../protocol/exchange.js';
+import type { FetchedPartition } from '../protocol/fetch.js';
 import type { KafkaConfig } from '../settings.js';
 import { BatchCheck, damagedLog } from './batch-check.js';
 import type { Brokers, TopicPartition } from './brokers.js';
@@ -31,11 +32,11 @@ export interface Cursor extends TopicPartition {
 interface Share {
   cursor: Cursor;
   from: number;
-  fetched: Fetched;
+  fetched: FetchedPartition;
 }
 
 /** Moves each cursor past its batches that pass their checks. A partition whose batches are all held back has no share. */
-function advance(led: Cursor[], answer: Fetched[], log: Log): Share[] {
+function advance(led: Cursor[], answer: FetchedPartition[], log: Log): Share[] {
   const leading = answer.find(({ batches }) => batches.length > 0);
   return answer.flatMap((arrived) => {
     const cursor = led.find(
@@ -63,12 +64,12 @@ async function* fetchAll(
   cursors: Cursor[],
   signal: AbortSignal,
 ): AsyncIterable<Share> {
-  const arrived: { led: Cursor[]; answer?: Fetched[]; error?: unknown }[] = [];
+  const arrived: { led: Cursor[]; answer?: FetchedPartition[]; error?: unknown }[] = [];
   const arrivals = new Notifier();
   const identifiedAt = new Map<number, number>();
   let heardAt = performance.now();
   // Fetches go by name, so after a stall the records could be those of a new topic with the old one's name.
-  const fetch = async (led: Cursor[], pause: number): Promise<Fetched[]> => {
+  const fetch = async (led: Cursor[], pause: number): Promise<FetchedPartition[]> => {
     const { leader } = led[0];
     if (pause > 0) await sleep(pause, signal);
     if (signal.aborted) return [];

@@ -4,7 +4,7 @@
  */
 import { createHash, randomUUID } from 'node:crypto';
 import kafkajs, { type GroupDescription } from 'kafkajs';
-import type { Metadata } from '../client/protocol.js';
+import type { Metadata } from '../protocol/metadata.js';
 
 const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
 

@@ -3,9 +3,12 @@ import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import { type RetryPolicy, retry } from '../../base/retry.js';
 import { Notifier, sleep, unlessAborted, within } from '../../base/waiting.js';
-import { outageRemedy, rootCause, throwIfFatal } from '../client/client.js';
 import { ANSWER_MS, type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
-import { byTopic, type Joined, joinGroupRequest, type PartitionId, protocolError } from '../client/protocol.js';
+import { outageRemedy, rootCause, throwIfFatal } from '../client/errors.js';
+import type { PartitionId } from '../protocol/exchange.js';
+import { byTopic, protocolError } from '../protocol/exchange.js';
+import type { JoinGroupResponse } from '../protocol/join-group.js';
+import { joinGroupRequest } from '../protocol/join-group.js';
 import type { KafkaConfig } from '../settings.js';
 import { assignInTurn, type Conflict, GroupProtocol, type GroupTerms, partitionsIn } from './group-protocol.js';
 import { BROKER_REMEDY, SILENT_MS, type TopicWatch } from './topic-watch.js';
@@ -166,7 +169,7 @@ export class Membership {
     const { group } = this.terms;
     const { groupTimeout } = this.config;
     const deadline = groupTimeout + ANSWER_MS;
-    const request: Call<Joined> = async ({ connectionPool }) => {
+    const request: Call<JoinGroupResponse> = async ({ connectionPool }) => {
       const offers = this.protocol.offers();
       const joined = await connectionPool.send(joinGroupRequest(group, this.memberId, groupTimeout, offers));
       if (joined.errorCode === 0) return joined;

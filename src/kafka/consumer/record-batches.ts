@@ -4,7 +4,7 @@ import { decompress } from '../../records/formats/decompress.js';
 import { Spans } from '../../records/formats/framing.js';
 import { malformed, Rejection } from '../../records/rejection.js';
 import type { HeaderIds } from '../../records/schemas/header-ids.js';
-import type { Fetched } from '../client/protocol.js';
+import type { FetchedPartition } from '../protocol/fetch.js';
 
 /** Places in the header of a record batch, in Kafka's message format 2. */
 export const LENGTH = 8;
@@ -56,7 +56,7 @@ interface Batch {
 const timeAt = (batches: Buffer, at: number): number =>
   batches.readInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
 
-function* wholeBatches({ topic, partition, batches, corrupt }: Fetched): Iterable<Batch> {
+function* wholeBatches({ topic, partition, batches, corrupt }: FetchedPartition): Iterable<Batch> {
   const place = `topic ${topic}, partition ${partition}`;
   for (let at = 0; at + MAGIC < batches.length; ) {
     if (batches[at + MAGIC] < 2)
@@ -77,14 +77,14 @@ function* wholeBatches({ topic, partition, batches, corrupt }: Fetched): Iterabl
 }
 
 /** The offset to fetch next. A batch's header covers its whole range, even where compaction has emptied it. */
-export function offsetAfter(fetched: Fetched, from: number): number {
+export function offsetAfter(fetched: FetchedPartition, from: number): number {
   let next = from;
   for (const { end } of wholeBatches(fetched)) next = Math.max(next, end);
   return next;
 }
 
 /** Each batch's first offset, and the newest timestamp in it. */
-export function* batchTimes(fetched: Fetched): Iterable<{ offset: number; time: number }> {
+export function* batchTimes(fetched: FetchedPartition): Iterable<{ offset: number; time: number }> {
   const { batches, corrupt } = fetched;
   for (const { at, base } of wholeBatches(fetched))
     if (!corrupt?.has(at)) yield { offset: base, time: timeAt(batches, at + MAX_TIMESTAMP) };
@@ -135,10 +135,10 @@ function addValues(data: Buffer, batch: Batch, count: number, from: number, span
 
 /** Follows which producers are inside an aborted transaction, as the Java consumer does. */
 class Aborts {
-  private readonly ahead: Fetched['aborted'];
+  private readonly ahead: FetchedPartition['aborted'];
   private readonly producers = new Set<string>();
 
-  constructor(aborted: Fetched['aborted']) {
+  constructor(aborted: FetchedPartition['aborted']) {
     this.ahead = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   }
 
@@ -159,7 +159,7 @@ class Aborts {
  * next is asked for. Their ends cover markers, aborted records and compacted gaps too.
  */
 export function* valuesOf(
-  fetched: Fetched,
+  fetched: FetchedPartition,
   from: number,
   limit: number,
   spans = new Spans(),

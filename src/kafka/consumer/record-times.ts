@@ -1,4 +1,4 @@
-import type { Fetched } from '../client/protocol.js';
+import type { FetchedPartition } from '../protocol/fetch.js';
 import { batchTimes } from './record-batches.js';
 
 const MAX_MARKS = 4096;
@@ -9,7 +9,7 @@ export class RecordTimes {
   /** Each holds from its offset up to the next one's. */
   private readonly marks: { offset: number; time: number }[] = [];
 
-  note(fetched: Fetched): void {
+  note(fetched: FetchedPartition): void {
     const { marks } = this;
     for (const mark of batchTimes(fetched)) {
       const last = marks.at(-1);

@@ -3,13 +3,12 @@ import type { Problem } from '../../base/health.js';
 import { linkedAbort } from '../../base/waiting.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { Spans } from '../../records/formats/framing.js';
-import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
+import { SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import { headerIdsFor } from '../../records/schemas/header-ids.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import { hasNewerLeader } from '../../records/stream/elections.js';
 import type { Partition } from '../../records/stream/partition.js';
 import { offsetOf } from '../../records/stream/ranges.js';
-import { leastRowsIn, sampleRecords } from '../../records/stream/row-splitter.js';
 import type { EarlierProgress, Piece, ReadOptions, Sample, Source, Watermarks } from '../../records/stream/source.js';
 import type { KafkaConfig } from '../settings.js';
 import { Brokers, type TopicPartition, toPartition } from './brokers.js';
@@ -19,10 +18,9 @@ import { Membership } from './membership.js';
 import { type PieceOptions, PieceReader } from './pieces.js';
 import { type Lag, Positions } from './positions.js';
 import { valuesOf } from './record-batches.js';
+import { SampleBuffer } from './sample-buffer.js';
 import { describeOutages } from './topic-watch.js';
 
-/** How long the first records wait for company before the columns are inferred from them. */
-const SAMPLE_WAIT_MS = 1000;
 const PLACES_LOGGED = 20;
 
 export interface KafkaOptions extends PieceOptions, GroupTerms {
@@ -155,52 +153,23 @@ export class KafkaSource implements Source {
       this.positions.showBacklog(starts);
     }
     const headerIds = headerIdsFor(input);
-    let values: Buffer[] = [];
-    let rows = 0;
-    let size = 0;
-    let offered = 0;
-    let passedOver = 0;
-    let due = Infinity;
-    const isFull = (): boolean => rows >= SAMPLE_RECORDS || size >= SAMPLE_BYTES;
-    const offer = (): Sample => {
-      const records = values;
-      const sample = {
-        read: () => sampleRecords(records, input, spec, decodedFormat),
-        isPartial: !isFull(),
-        isLast: false,
-        seen: passedOver + rows,
-      };
-      // A full sample that is of no use makes way for the next, so that the search looks ahead in bounded memory.
-      if (isFull()) {
-        passedOver += rows;
-        values = [];
-        rows = 0;
-        size = 0;
-      }
-      offered = values.length;
-      due = Infinity;
-      return sample;
-    };
+    const buffer = new SampleBuffer(input, spec, decodedFormat);
     const { positions } = this;
-    function* offerAndWait(): Iterable<Sample> {
-      yield offer();
-      // The sample was of no use, so every record from the start is waiting.
+    function* offerSample(): Iterable<Sample> {
+      yield buffer.take();
+      // The caller has asked for another sample, so learning has not begun, and every record counts as lag.
       positions.showBacklog(starts);
     }
     for await (const { from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
       for (const found of valuesOf(fetched, from, input.limits.batchBytes, new Spans(), { headerIds })) {
         if ('damage' in found) continue;
-        for (let at = 0; at < found.spans.count; at++) {
-          const value = found.bytes.data.subarray(found.spans.starts[at], found.spans.ends[at]);
-          if (value.length > input.limits.recordBytes) continue;
-          values.push(Buffer.from(value));
-          rows += decodedFormat ? 1 : leastRowsIn(value);
-          size += value.length;
-          due = Math.min(due, Date.now() + SAMPLE_WAIT_MS);
-          if (isFull()) yield* offerAndWait();
+        const { bytes, spans } = found;
+        for (let record = 0; record < spans.count; record++) {
+          buffer.add(bytes.data.subarray(spans.starts[record], spans.ends[record]));
+          if (buffer.isFull) yield* offerSample();
         }
       }
-      if (values.length > offered && Date.now() >= due) yield* offerAndWait();
+      if (buffer.isDue) yield* offerSample();
     }
   }
 

@@ -2,8 +2,8 @@ import { FreshetError } from '../../base/errors.js';
 import { asSentence, type Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
-import { outageRemedy, rootCause, unreachable } from '../client/client.js';
 import { Connections } from '../client/connections.js';
+import { outageRemedy, rootCause, unreachable } from '../client/errors.js';
 import { Leaders, type Leadership } from '../client/leaders.js';
 import type { KafkaConfig } from '../settings.js';
 

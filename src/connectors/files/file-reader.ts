@@ -1,0 +1,206 @@
+import { isDeepStrictEqual } from 'node:util';
+import { failure, quote, usageError } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
+import { unlessAborted } from '../../base/waiting.js';
+import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
+import { declaredRole, foldName } from '../../records/features/columns.js';
+import { type Detection, describeLayout, detect } from '../../records/formats/detect.js';
+import { Framer, type Spans } from '../../records/formats/framing.js';
+import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
+import { isSparseFormat, type Layout, type ModelSpec } from '../../records/spec.js';
+import type { FileOptions } from '../../records/stream/file-set.js';
+import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
+import { copyRecords, type Piece, type Sample } from '../../records/stream/source.js';
+import { type Chunks, type Peeked, peek, type ReadingOptions, readBytes } from './file-bytes.js';
+import { Digest } from './file-content.js';
+import { type FilePart, inEpoch, type ListedFile } from './file-list.js';
+import { endsWithTotals, withoutTotals } from './totals-row.js';
+
+export interface InputFile extends ListedFile {
+  peeked?: Promise<Peeked>;
+  /** How it reads where no model says what to expect. Finding that out is a large part of a short run. */
+  unaided?: Detection;
+  isConsumed?: boolean;
+}
+
+export type Part = FilePart<InputFile>;
+
+interface PartOptions {
+  epoch: number;
+  spec: ModelSpec | undefined;
+  signal: AbortSignal;
+  onRead?: ReadingOptions['onRead'];
+}
+
+const MAX_LOGGED = 100;
+/** A pause of this length in a pipe ends the head that detection sees. */
+const PIPE_PAUSE_MS = 2000;
+
+/** Where the head that detection sees ends: after enough whole lines, wherever the chunks ended. */
+function endOfHead(head: Buffer): number | undefined {
+  let at = 0;
+  for (let lines = 0; lines < SAMPLE_RECORDS + 100; lines++) {
+    const next = head.indexOf(10, at) + 1;
+    if (next === 0 || next > SAMPLE_BYTES) return head.length >= SAMPLE_BYTES ? at || SAMPLE_BYTES : undefined;
+    at = next;
+  }
+  return at;
+}
+
+/** Leaves the records that start from one offset of their file up to another. */
+function keepBetween(spans: Spans, first: number, end: number): void {
+  while (spans.count > 0 && spans.offsets[spans.count - 1] >= end) spans.count--;
+  let early = 0;
+  while (early < spans.count && spans.offsets[early] < first) early++;
+  spans.dropFirst(early);
+}
+
+/** Reads one file at a time: detects its layout, checks that layout against the model, and frames its records. */
+export class FileReader {
+  private readonly logged = new Set<string>();
+
+  /** `onDigest` receives the partition of a file that has been read to its end, with the file's digest filled in. */
+  constructor(
+    private readonly options: FileOptions,
+    private readonly onDigest: (partition: Partition) => void,
+  ) {}
+
+  unpack({ path, name, size }: Pick<InputFile, 'path' | 'name' | 'size'>, more: Partial<ReadingOptions>): Chunks {
+    const { decodedFormat, input } = this.options;
+    const isBinary = decodedFormat === 'avro' || decodedFormat === 'protobuf';
+    return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, ...more });
+  }
+
+  private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ReadingOptions> = {}): Promise<Peeked> {
+    const hasHead = (head: Buffer): boolean => endOfHead(head) !== undefined;
+    if (file.size !== undefined) return peek(this.unpack(file, { onRead, maxBytes }), hasHead);
+    file.peeked ??= peek(this.unpack(file, { onRead }), hasHead, PIPE_PAUSE_MS);
+    return file.peeked;
+  }
+
+  private detect({ head, isPartial }: Peeked, file: InputFile, spec: ModelSpec | undefined): Detection {
+    const { input, decodedFormat: format } = this.options;
+    if (format) return { layout: { format }, framing: { kind: format === 'module' ? 'lines' : 'prefixed' }, skip: 0 };
+    if (file.unaided && (!spec || isDeepStrictEqual(spec.layout, JSON.parse(JSON.stringify(file.unaided.layout)))))
+      return file.unaided;
+    const end = isPartial ? head.lastIndexOf(10) + 1 : endOfHead(head);
+    // An Avro container file has been turned into JSON by now.
+    const detection = detect(head.subarray(0, end), {
+      input: input.format === 'avro' ? { ...input, format: 'json' } : input,
+      spec,
+      place: file.name,
+    });
+    if (!spec) file.unaided = detection;
+    return detection;
+  }
+
+  /** Returns a file's first records, or undefined if the signal aborts first. */
+  async sample(
+    file: InputFile,
+    spec: ModelSpec | undefined,
+    signal: AbortSignal,
+  ): Promise<Sample | 'empty' | undefined> {
+    const peeked = await unlessAborted(this.openBytes(file), signal);
+    if (!peeked) return undefined;
+    if (file.size !== undefined) await peeked.close();
+    const { layout, framing, skip } = this.detect(peeked, file, spec);
+    const framer = new Framer(framing, this.options.input.limits.recordBytes);
+    const end = framing.kind === 'lines' ? endOfHead(peeked.head) : Math.min(SAMPLE_BYTES, peeked.head.length);
+    framer.push(peeked.head.subarray(0, end), peeked.isWhole && (end ?? peeked.head.length) === peeked.head.length);
+    const rows = { layout, bytes: framer.bytes.data, spans: framer.spans };
+    if (layout.columns && endsWithTotals(rows)) framer.spans.count--;
+    const { count } = framer.spans;
+    if (count <= skip && peeked.isWhole) return 'empty';
+    const records = copyRecords(rows, Math.min(skip, count), Math.min(count, skip + SAMPLE_RECORDS));
+    return { read: () => records, isPartial: peeked.isPartial, isLast: true };
+  }
+
+  read(part: Part, options: PartOptions): AsyncIterable<Piece> {
+    return withoutTotals(this.readRecords(part, options), () =>
+      this.logOnce('warn', `The last row of ${part.file.name} looks like totals, and is skipped`),
+    );
+  }
+
+  /** Starts at the first byte, for the header and the line numbers. The batcher drops rows that are already learned. */
+  private async *readRecords(part: Part, { epoch, spec, signal, onRead }: PartOptions): AsyncIterable<Piece> {
+    const { file } = part;
+    const { name: partition, origin } = inEpoch(part, epoch);
+    const { content } = part.partition;
+    const digest = content && !content.digest && part.end === undefined ? new Digest() : undefined;
+    if (file.isConsumed)
+      throw failure(
+        `A shard was lost, and ${file.name} cannot be read again. Save it to a file to train with recovery.`,
+      );
+    file.isConsumed = file.size === undefined;
+    // The state records the file at this size, so rows that are appended meanwhile are left for the next run.
+    const peeked = await unlessAborted(this.openBytes(file, { onRead, maxBytes: content && file.size }), signal);
+    if (!peeked) return;
+    const chunks = peeked.chunks[Symbol.asyncIterator]();
+    try {
+      let { layout, framing, skip, titles = 0 } = this.detect(peeked, file, spec);
+      if (titles > 0) this.logOnce('warn', `${file.name}: the first ${titles} rows read as a title, and are skipped`);
+      if (spec && peeked.head.length > 0) {
+        this.logLayout(layout, file.name, skip - titles);
+        this.checkLayout(layout, spec, file.name);
+      }
+      const framer = new Framer(framing, (spec ?? this.options.input).limits.recordBytes);
+      for (let start = position(origin); start < END_OF_PARTITION; ) {
+        const next = await unlessAborted(chunks.next(), signal);
+        if (!next) return;
+        if (!next.done) digest?.add(next.value);
+        framer.push(next.value ?? new Uint8Array(0), next.done === true);
+        if (next.done && framer.isUnfinished) {
+          const unfinished = framing.kind === 'json' ? 'its JSON array' : 'a record';
+          throw failure(`${file.name} ends inside ${unfinished}, so it is cut off or damaged. Copy it again.`);
+        }
+        skip -= framer.spans.dropFirst(skip);
+        if (next.done && content && digest) {
+          content.digest = digest.text;
+          this.onDigest(part.partition);
+        }
+        keepBetween(framer.spans, origin, part.end ?? Infinity);
+        const isLast = next.done || framer.offset >= (part.end ?? Infinity);
+        const end = isLast ? END_OF_PARTITION : position(framer.offset);
+        if (end <= start) continue;
+        const { bytes, spans } = framer;
+        yield { partition, provenance: { file: file.name }, epoch, layout, bytes: bytes.data, spans, start, end };
+        start = end;
+      }
+    } finally {
+      // A pipe may be waiting for input that never comes, and closing it would wait too.
+      if (file.size !== undefined) await peeked.close();
+    }
+  }
+
+  /** Logs one line for each key, because epochs, replays and similar files would repeat it. */
+  logOnce(level: keyof Log, message: string, key = message): void {
+    if (this.logged.has(key) || this.logged.size >= MAX_LOGGED) return;
+    this.logged.add(key);
+    this.options.log[level](message);
+  }
+
+  private logLayout(layout: Layout, name: string, headerRow: number): void {
+    let description = describeLayout(this.options.input.registry ? { ...layout, registered: [] } : layout);
+    if (layout.columns) description += headerRow > 0 ? `, header in row ${headerRow}` : ', no header';
+    this.logOnce('info', `Reading ${name} as ${description}`, description);
+  }
+
+  /** Refuses a file that has nothing in common with the model, and warns if only some columns are missing. */
+  private checkLayout(layout: Layout, spec: ModelSpec, name: string): void {
+    const mismatch = (problem: string): Error =>
+      usageError(`${name} does not fit the model: ${problem}. Check the file, or set --format.`);
+    if (this.options.input.format === 'auto' && isSparseFormat(layout.format) !== isSparseFormat(spec.layout.format))
+      throw mismatch(`it reads as ${layout.format}, and the model was learned from ${spec.layout.format}`);
+    if (!layout.columns || isSparseFormat(spec.layout.format)) return;
+    const present = new Set(layout.columns.map(foldName));
+    const features = spec.columns.filter(
+      ({ name: column, kind }) =>
+        !['label', 'weight', 'id', 'ignored', undefined].includes(declaredRole(spec.declared, column) ?? kind),
+    );
+    const absent = features.filter((column) => !present.has(foldName(column.name))).map((column) => quote(column.name));
+    if (absent.length === 0) return;
+    const listed = absent.slice(0, 10).join(', ');
+    if (absent.length === features.length) throw mismatch(`it has none of the columns ${listed}`);
+    this.logOnce('warn', `${name} lacks the column ${listed}, which counts as missing in each row`, absent.join());
+  }
+}
