@@ -1,6 +1,5 @@
 // Who may share a consumer group.
-import { expect, onTestFinished, test } from 'vitest';
-import { createKafka } from '../../src/kafka/client/client.js';
+import { expect, test } from 'vitest';
 import { scratch, startShard, until } from '../support/cli.js';
 import { clicks, connect, expectRefusal, isCaughtUp, service, uniqueName } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
@@ -18,11 +17,10 @@ async function sharedGroup(records) {
     const all = { kafka: { group, groupTimeout: '4s', ...more }, state: { dir: name }, ...settings };
     return service(folder(`${name}.yaml`, kafka.pipeline(topic, all)));
   };
-  const describe = async () => (await kafka.admin.describeGroups([group])).groups[0];
-  return { kafka, topic, group, run, describe };
+  return { kafka, topic, run };
 }
 
-test('beside a trainer with embedded shards any other is refused, and that one is not disturbed', async (context) => {
+test('a trainer with embedded shards keeps its group undisturbed, and any other trainer is refused', async (context) => {
   needs(context, 'broker');
   const [{ kafka, topic, run }, shard] = await Promise.all([sharedGroup(clicks(2000)), startShard(0, 1)]);
   const first = run('first', { kafka: { groupTimeout: '15s' } });
@@ -68,10 +66,10 @@ test('trainers on shard processes share a group, but not with other topics, pipe
   needs(context, 'broker');
   const { kafka, topic, run } = await sharedGroup(clicks(1000));
   const [shard, ...otherShards] = await Promise.all([0, 1, 2].map(() => startShard(0, 1)));
-  const team = ['a', 'b'].map((name) => run(name, { shards: [shard.address], kafka: { groupTimeout: '15s' } }));
+  const trainers = ['a', 'b'].map((name) => run(name, { shards: [shard.address], kafka: { groupTimeout: '15s' } }));
   const ownsOne = (status) => status.lag?.length === 1 && isCaughtUp(status);
-  for (const trainer of [...team, ...team]) await trainer.reaches(ownsOne);
-  const before = team.map(readings);
+  for (const trainer of [...trainers, ...trainers]) await trainer.reaches(ownsOne);
+  const before = trainers.map(readings);
 
   const otherTopic = await kafka.topicOf(clicks(1000));
   const refusals = new Map([
@@ -83,27 +81,5 @@ test('trainers on shard processes share a group, but not with other topics, pipe
     ],
   ]);
   for (const [trainer, pattern] of refusals) expectRefusal(await trainer.exited, 1, pattern);
-  expect(team.map(readings)).toEqual(before);
-});
-
-test('a trainer on shard processes joins members that use kafkajs’s own protocol, as Freshet 0.1 does', async (context) => {
-  needs(context, 'broker');
-  const [{ kafka, topic, group, run, describe }, shard] = await Promise.all([
-    sharedGroup(clicks(1000)),
-    startShard(0, 1),
-  ]);
-  const consumer = createKafka({ brokers: kafka.address.split(',') }).consumer({
-    groupId: group,
-    heartbeatInterval: 200,
-    maxWaitTimeInMs: 200,
-    retry: { retries: 20 },
-  });
-  onTestFinished(() => consumer.disconnect());
-  await consumer.subscribe({ topics: [topic] });
-  await consumer.run({ autoCommit: false, eachBatch: async () => {} });
-  await until('the first member', async () => (await describe()).state === 'Stable');
-  const trainer = run('new', { shards: [shard.address] });
-  await trainer.reaches(({ lag }) => lag?.length === 1);
-  await consumer.disconnect();
-  await trainer.reaches((status) => status.examples === 1000 && isCaughtUp(status));
+  expect(trainers.map(readings)).toEqual(before);
 });

@@ -11,8 +11,6 @@ const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
 const CLIENT_ID = 'freshet';
 const ALONE = 'freshet-alone-';
 const SHARED = 'freshet-shared-';
-/** That of Freshet 0.1, whose trainers are still in the group during a rolling upgrade. */
-const ROUND_ROBIN = 'RoundRobinAssigner';
 
 export interface GroupTerms {
   group: string;
@@ -47,14 +45,6 @@ export class GroupProtocol {
   offers(): { name: string; metadata: Buffer }[] {
     const metadata = MemberMetadata.encode({ version: 0, topics: this.topics, userData: Buffer.alloc(0) });
     return this.names.map((name) => ({ name, metadata }));
-  }
-
-  /** Also offers the protocol of a group that has refused it, if those members read as it does. Says whether it did. */
-  adopt({ protocol, members }: GroupDescription): boolean {
-    if (this.terms.isAlone || protocol !== ROUND_ROBIN || this.names.includes(protocol)) return false;
-    const isAlike = members.every((member) => member.clientId === CLIENT_ID && !this.otherTopicsOf(member));
-    if (isAlike) this.names.push(protocol);
-    return isAlike;
   }
 
   /** A group that is rebalancing shows neither its protocol nor its members' topics. */

@@ -224,7 +224,6 @@ export class Membership {
       () => undefined,
     );
     const description = described?.groups[0];
-    if (description && this.protocol.adopt(description)) return;
     const conflict = this.protocol.conflictWith(description);
     const wait = this.config.groupTimeout + REFUSED_MARGIN_MS;
     const since = this.refusal?.since ?? Date.now();
