@@ -2,7 +2,7 @@ import kafkajs, { type Message } from 'kafkajs';
 import { failure } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { Connections } from './client/connections.js';
-import { outageRemedy, rootCause, throwIfFatal, unreachable } from './client/errors.js';
+import { describeUnreachable, outageRemedy, rootCause, throwIfFatal } from './client/errors.js';
 import { byLeader, NO_LEADER } from './client/leaders.js';
 import { KafkaOutage, retryOutages } from './client/outages.js';
 import { javaKeyHash } from './partitioner.js';
@@ -11,36 +11,37 @@ import type { Metadata } from './protocol/metadata.js';
 import { produceRequest } from './protocol/produce.js';
 import type { KafkaConnection } from './settings.js';
 
-/** Below the broker's default limit for a batch. */
+/** This size is below the broker's default `message.max.bytes`. */
 export const BATCH_BYTES = 900_000;
-/** About what a record and each of its headers take besides their text. */
+/** The approximate bytes that a record, and each of its headers, add to the payload. */
 const RECORD_OVERHEAD = 20;
 const HEADER_OVERHEAD = 4;
-/** The broker gets less time for its replicas than it gets for its answer, so that it can say what went wrong. */
-const REPLICATION_MS = 20_000;
-const ANSWER_MS = 25_000;
-/** This is how soon a new partition is written to. */
+/** Replication times out before the request does, so that the broker can report what went wrong. */
+const REPLICATION_TIMEOUT_MS = 20_000;
+const PRODUCE_TIMEOUT_MS = 25_000;
+/** Metadata is refreshed at this age, which is how a new partition is discovered. */
 const METADATA_AGE_MS = 60_000;
-/** A topic that was just created, or an election, takes a moment. So a wait is logged only once it has lasted this long. */
+/** Creating a topic or electing a leader takes a moment, so a shorter outage than this is not logged. */
 const QUIET_MS = 2000;
 const WARN_EVERY_MS = 60_000;
 const TOO_LARGE = ['MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE'];
 
-export interface WriterOptions {
-  /** Of a topic that has to be created; the broker's default otherwise. */
+export interface TopicWriterOptions {
+  /** The partition count, if the topic has to be created. By default the broker chooses. */
   partitions?: number;
   gzip?: boolean;
-  /** Milliseconds for which an outage is waited out, and a shorter wait for a broker that has never answered. */
+  /** Milliseconds for which an outage is retried. */
   timeout: number;
+  /** A shorter timeout, which applies until a broker has responded. */
   firstTimeout?: number;
-  /** Whether a record with a key may go to another partition while its own has no leader. */
-  mayMove?: boolean;
-  /** What to write in place of a record that is too large for the topic, if anything. Without it, the send fails. */
+  /** Whether a keyed record may go to another partition while its own partition has no leader. */
+  mayRepartition?: boolean;
+  /** Returns a replacement for a record that is too large, or undefined to drop it. By default the send fails. */
   shorten?(message: Message): Message | undefined;
 }
 
-type Partition = Metadata['topics'][number]['partitions'][number];
-type Batch = Partition & { messages: Message[] };
+type PartitionMetadata = Metadata['topics'][number]['partitions'][number];
+type ProduceBatch = PartitionMetadata & { messages: Message[] };
 
 function sizeOf({ key, value, headers = {} }: Message): number {
   let size = RECORD_OVERHEAD + Buffer.byteLength(key ?? '') + Buffer.byteLength(value ?? '');
@@ -50,31 +51,31 @@ function sizeOf({ key, value, headers = {} }: Message): number {
 }
 
 /**
- * Writes to one topic, at least once, and creates the topic if it is missing. Each partition's answer is taken by itself,
- * so what one has stored is not sent again because another has refused.
+ * Writes to one topic, at least once, and creates the topic if it is missing. Only the records of partitions that
+ * failed are sent again.
  */
 export class TopicWriter {
   private readonly connections: Connections;
-  private known: { partitions: Promise<Partition[]>; at: number } | undefined;
-  /** It halves whenever the topic refuses a batch of several records as too large. */
+  private metadata: { partitions: Promise<PartitionMetadata[]>; fetchedAt: number } | undefined;
+  /** This limit halves whenever the topic refuses a batch of several records as too large. */
   private batchBytes = BATCH_BYTES;
-  private turn = Math.floor(Math.random() * 2 ** 16);
-  private hasAnswered = false;
+  private nextPartition = Math.floor(Math.random() * 2 ** 16);
+  private hasResponded = false;
   private warnedAt = -Infinity;
 
   constructor(
     private readonly connection: KafkaConnection,
     private readonly topic: string,
-    private readonly options: WriterOptions,
+    private readonly options: TopicWriterOptions,
     private readonly log: Log,
   ) {
     this.connections = new Connections({ ...connection, topic: [topic] }, log);
   }
 
-  /** Resolves once the broker has them all. */
+  /** Resolves once every in-sync replica has the records. */
   async send(messages: Message[]): Promise<void> {
     for (let first = 0; first < messages.length; ) {
-      const count = this.fitting(messages, first);
+      const count = this.countFitting(messages, first);
       await this.sendWithRetries(messages.slice(first, first + count));
       first += count;
     }
@@ -84,8 +85,8 @@ export class TopicWriter {
     this.connections.close();
   }
 
-  /** How many records fit into a batch. One always does. */
-  private fitting(messages: Message[], first: number): number {
+  /** Counts the records that fit into one batch, which is always at least one. */
+  private countFitting(messages: Message[], first: number): number {
     let end = first + 1;
     for (let size = sizeOf(messages[first]); end < messages.length; end++) {
       size += sizeOf(messages[end]);
@@ -100,46 +101,46 @@ export class TopicWriter {
     let unsent = messages;
     const sendRemaining = async (): Promise<void> => {
       while (unsent.length > 0) {
-        const count = this.fitting(unsent, 0);
-        const { again, error } = await this.attempt(unsent.slice(0, count));
-        unsent = again.concat(unsent.slice(count));
+        const count = this.countFitting(unsent, 0);
+        const { failed, error } = await this.sendOnce(unsent.slice(0, count));
+        unsent = failed.concat(unsent.slice(count));
         if (error === undefined) continue;
-        this.known = undefined;
-        this.connections.doubtMetadata();
+        this.metadata = undefined;
+        this.connections.forgetPreferredBroker();
         throw this.toOutage(error, startedAt);
       }
     };
     await retryOutages(sendRemaining, { unreachable: Math.min(timeout, firstTimeout), unavailable: timeout }, this.log);
   }
 
-  /** Sends each record once. It gives those that must go again, and the error if a wait is due. */
-  private async attempt(messages: Message[]): Promise<{ again: Message[]; error?: unknown }> {
-    let batches: Batch[];
+  /** Returns the records that must be sent again, with an error if the caller should back off first. */
+  private async sendOnce(messages: Message[]): Promise<{ failed: Message[]; error?: unknown }> {
+    let batches: ProduceBatch[];
     try {
-      batches = this.divide(messages, await this.partitions());
+      batches = this.groupByPartition(messages, await this.partitions());
     } catch (error) {
-      return { again: messages, error };
+      return { failed: messages, error };
     }
-    const errors = new Map<Batch, unknown>();
+    const errors = new Map<ProduceBatch, unknown>();
     for (const batch of batches.filter(({ leader }) => leader === NO_LEADER))
       errors.set(batch, Object.assign(new Error(`partition ${batch.partition} has no leader`), { type: 'NO_LEADER' }));
-    await Promise.all([...byLeader(batches)].map(([leader, led]) => this.produce(leader, led, errors)));
-    let again: Message[] = [];
+    await Promise.all([...byLeader(batches)].map(([leader, group]) => this.produce(leader, group, errors)));
+    let failed: Message[] = [];
     let firstError: unknown;
     for (const [batch, error] of errors) {
       const isTooLarge = TOO_LARGE.includes(rootCause(error).type ?? '');
-      again = again.concat(isTooLarge ? this.makeSmaller(batch.messages) : batch.messages);
+      failed = failed.concat(isTooLarge ? this.shrink(batch.messages) : batch.messages);
       if (!isTooLarge) firstError ??= error;
     }
-    return { again, error: firstError };
+    return { failed, error: firstError };
   }
 
-  private async produce(leader: number, batches: Batch[], errors: Map<Batch, unknown>): Promise<void> {
+  private async produce(leader: number, batches: ProduceBatch[], errors: Map<ProduceBatch, unknown>): Promise<void> {
     const { GZIP, None } = kafkajs.CompressionTypes;
-    const request = produceRequest(this.topic, batches, this.options.gzip ? GZIP : None, REPLICATION_MS);
+    const request = produceRequest(this.topic, batches, this.options.gzip ? GZIP : None, REPLICATION_TIMEOUT_MS);
     try {
-      const { errorCodes } = await this.connections.send(leader, request, ANSWER_MS);
-      this.hasAnswered = true;
+      const { errorCodes } = await this.connections.send(leader, request, PRODUCE_TIMEOUT_MS);
+      this.hasResponded = true;
       for (const batch of batches) {
         const code = errorCodes.get(batch.partition) ?? -1;
         if (code !== 0) errors.set(batch, Object.assign(protocolError(code), { apiName: 'Produce' }));
@@ -149,21 +150,25 @@ export class TopicWriter {
     }
   }
 
-  /** A key picks the partition as it does in Java. Records without one take turns among the partitions with a leader. */
-  private divide(messages: Message[], partitions: Partition[]): Batch[] {
-    const batches = partitions.map((partition): Batch => ({ ...partition, messages: [] }));
-    const led = batches.filter(({ leader }) => leader !== NO_LEADER);
-    const open = led.length > 0 ? led : batches;
+  /**
+   * A key selects the partition as in the Java client. Records without a key go round-robin to partitions with a
+   * leader.
+   */
+  private groupByPartition(messages: Message[], partitions: PartitionMetadata[]): ProduceBatch[] {
+    const batches = partitions.map((partition): ProduceBatch => ({ ...partition, messages: [] }));
+    const withLeader = batches.filter(({ leader }) => leader !== NO_LEADER);
+    const candidates = withLeader.length > 0 ? withLeader : batches;
     for (const message of messages) {
       const { key } = message;
-      const own = key === undefined || key === null ? undefined : batches[javaKeyHash(key) % batches.length];
-      const stays = own && (own.leader !== NO_LEADER || !this.options.mayMove);
-      (stays ? own : open[this.turn++ % open.length]).messages.push(message);
+      const keyed = key === undefined || key === null ? undefined : batches[javaKeyHash(key) % batches.length];
+      const usesKey = keyed && (keyed.leader !== NO_LEADER || !this.options.mayRepartition);
+      const batch = usesKey ? keyed : candidates[this.nextPartition++ % candidates.length];
+      batch.messages.push(message);
     }
     return batches.filter((batch) => batch.messages.length > 0);
   }
 
-  private makeSmaller(messages: Message[]): Message[] {
+  private shrink(messages: Message[]): Message[] {
     const { topic, options } = this;
     const size = messages.reduce((sum, message) => sum + sizeOf(message), 0);
     if (messages.length > 1) {
@@ -175,18 +180,19 @@ export class TopicWriter {
     const shorter = options.shorten(messages[0]);
     if (Date.now() - this.warnedAt >= WARN_EVERY_MS) {
       this.warnedAt = Date.now();
-      this.log.warn(`${problem}, so it is ${shorter ? 'shortened' : 'left out'}. Raise its max.message.bytes.`);
+      const result = shorter ? 'shortened' : 'left out';
+      this.log.warn(`${problem}, so it is ${result}. Raise its max.message.bytes.`);
     }
     return shorter ? [shorter] : [];
   }
 
-  private partitions(): Promise<Partition[]> {
-    if (!this.known || Date.now() - this.known.at > METADATA_AGE_MS)
-      this.known = { partitions: this.findPartitions(), at: Date.now() };
-    return this.known.partitions;
+  private partitions(): Promise<PartitionMetadata[]> {
+    if (!this.metadata || Date.now() - this.metadata.fetchedAt > METADATA_AGE_MS)
+      this.metadata = { partitions: this.findPartitions(), fetchedAt: Date.now() };
+    return this.metadata.partitions;
   }
 
-  private async findPartitions(): Promise<Partition[]> {
+  private async findPartitions(): Promise<PartitionMetadata[]> {
     const { topic, connections } = this;
     const { topics, controller } = await connections.metadata([topic]);
     const [{ errorCode, partitions }] = topics;
@@ -196,11 +202,11 @@ export class TopicWriter {
     const request = { topics: [{ topic, numPartitions: this.options.partitions }] };
     try {
       await connections.call(connections.addressOf(controller), (broker) => broker.createTopics(request));
-      this.log.info(`Created the topic ${topic}`);
-    } catch (refusal) {
-      if (rootCause(refusal).type !== 'TOPIC_ALREADY_EXISTS') throw refusal;
+      this.log.info('Created the topic', { topic });
+    } catch (creationError) {
+      if (rootCause(creationError).type !== 'TOPIC_ALREADY_EXISTS') throw creationError;
     }
-    // The next try finds it.
+    // The caller retries, and then finds the new topic in the metadata.
     throw error;
   }
 
@@ -210,10 +216,10 @@ export class TopicWriter {
     throwIfFatal(cause, { ...connection, topic: [topic] });
     const { type, message, retriable } = rootCause(cause);
     if (type === undefined) {
-      const problem = `Cannot write to ${topic}: ${unreachable(cause, connection)}`;
+      const problem = `Cannot write to ${topic}: ${describeUnreachable(cause, connection)}`;
       const remedy = outageRemedy(cause, 'Check the brokers’ addresses, and whether they want tls or sasl');
       // Once a broker has responded, the address is known to be right, so the full timeout applies.
-      const kind = this.hasAnswered ? 'unavailable' : 'unreachable';
+      const kind = this.hasResponded ? 'unavailable' : 'unreachable';
       return new KafkaOutage(problem, { kind, remedy, isQuiet: false, cause });
     }
     if (retriable === false) {

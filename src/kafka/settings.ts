@@ -29,24 +29,24 @@ const saslSettings = z.strictObject({
     .enum(['plain', 'scram-sha-256', 'scram-sha-512', 'oauthbearer', 'aws-msk-iam'])
     .describe('How Freshet [logs in](kafka-security.md)'),
   username: word.optional().describe('The user, for `plain` and `scram-sha-*`'),
-  password: secret.optional().describe('That user’s password'),
+  password: secret.optional().describe('The SASL user’s password'),
   tokenUrl: tokenUrl.optional().describe('The token endpoint, for `oauthbearer`'),
-  clientId: word.optional().describe('The OAuth client'),
-  clientSecret: secret.optional().describe('That client’s secret'),
+  clientId: word.optional().describe('The OAuth client’s id'),
+  clientSecret: secret.optional().describe('The OAuth client’s secret'),
   clientAuthentication: z
     .enum(['basic', 'post'])
     .optional()
-    .describe('Whether the secret goes in a header or in the form. Default: `basic`'),
-  scope: listOf().optional().describe('The scopes to ask for'),
-  audience: word.optional().describe('The audience to ask for'),
-  extensions: extensions.optional().describe('SASL extensions that go to the broker with the token'),
-  tls: tls.describe('TLS with an `https` token endpoint. Default: Node’s own authorities'),
+    .describe('Whether the client secret is sent in a header or in the request body. Default: `basic`'),
+  scope: listOf().optional().describe('The OAuth scopes to request'),
+  audience: word.optional().describe('The OAuth audience to request'),
+  extensions: extensions.optional().describe('SASL extensions that are sent to the broker with the token'),
+  tls: tls.describe('TLS settings for an `https` token endpoint. Default: Node’s certificate authorities'),
   region: word
     .pipe(z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'expected an AWS region, such as eu-west-1'))
     .optional()
     .describe('The cluster’s region, for `aws-msk-iam`'),
   profile: word.optional().describe('The AWS profile to sign with. Default: the credentials that the AWS SDK finds'),
-  roleArn: word.optional().describe('A role to assume with those credentials'),
+  roleArn: word.optional().describe('An IAM role to assume before signing'),
 });
 type SaslSettings = z.output<typeof saslSettings>;
 type SaslKey = keyof SaslSettings;
@@ -89,9 +89,9 @@ function checkSasl(settings: SaslSettings, context: z.RefinementCtx): Sasl {
   const { required, optional } = keysOf(mechanism);
   const refuse = (key: SaslKey, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
   for (const key of saslSettings.keyof().options) {
-    const isGiven = settings[key] !== undefined;
-    if (!isGiven && required.includes(key)) refuse(key, `${mechanism} needs it, but it is missing`);
-    if (isGiven && !['mechanism', ...required, ...optional].includes(key))
+    const isSet = settings[key] !== undefined;
+    if (!isSet && required.includes(key)) refuse(key, `${mechanism} needs it, but it is missing`);
+    if (isSet && !['mechanism', ...required, ...optional].includes(key))
       refuse(key, `${mechanism} does not use it; remove it`);
   }
   if (settings.tls && /^http:/i.test(settings.tokenUrl ?? '')) refuse('tls', 'needs a tokenUrl that starts with https');
@@ -102,36 +102,41 @@ export const kafkaConnection = {
   brokers: listOf(address)
     .refine((list) => list.length > 0, 'expected at least one broker')
     .describe('`HOST:PORT` of one or more brokers'),
-  // Unlike elsewhere, `false` is kept, since it differs from leaving the setting out.
+  // Unlike in other `tls` settings, `false` is kept, because leaving the setting out can turn TLS on.
   tls: tls
     .unwrap()
     .in.transform((value): TlsConfig | false => (value === true ? {} : value))
     .optional()
     .describe(
-      '[TLS](kafka-security.md#tls); `true` takes the defaults. Default: on for a `plain` password or a token beyond loopback',
+      '[TLS](kafka-security.md#tls); `true` takes the defaults. Default: on for a `plain` password or a token, unless every broker is on loopback',
     ),
-  sasl: saslSettings.transform(checkSasl).optional().describe('Logs in to the brokers. Default: off'),
+  sasl: saslSettings.transform(checkSasl).optional().describe('SASL authentication with the brokers. Default: off'),
 };
 
 export const kafka = z.strictObject({
   ...kafkaConnection,
   topic: listOf(topic)
     .refine((list) => list.length > 0, 'expected at least one topic')
-    .describe('A topic, or several in one format; `run` never creates one'),
+    .describe('The topic to read, or several topics in one format. `run` never creates a source topic'),
   group: word.optional().describe('The consumer group. Default: `freshet-NAME`'),
-  from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a partition without a position starts'),
+  from: z
+    .enum(['earliest', 'latest'])
+    .default('earliest')
+    .describe('Where reading starts in a partition that has no stored position'),
   onGap: z.enum(['fail', 'skip']).default('fail').describe('What to do when retention has removed unread records'),
-  groupTimeout: duration().prefault('15s').describe('The silence after which the group drops a trainer'),
-  timeout: duration().prefault('10m').describe('How long a broker outage is waited out'),
+  groupTimeout: duration()
+    .prefault('15s')
+    .describe('The session timeout: how long the consumer group keeps a trainer that sends no heartbeat'),
+  timeout: duration().prefault('10m').describe('How long to keep retrying during a broker outage'),
 });
 
 export type KafkaConfig = z.output<typeof kafka>;
 export type KafkaConnection = Pick<KafkaConfig, keyof typeof kafkaConnection>;
 
-/** For a section that uses the brokers of the source unless it names its own. */
+/** The connection settings of a section that uses the source's brokers by default. */
 export const optionalConnection = {
   ...kafkaConnection,
   brokers: kafkaConnection.brokers
     .optional()
-    .describe('Brokers of its own. Default: those of `source.kafka`, with their `tls` and `sasl`'),
+    .describe('The brokers for this section. Default: the brokers of `source.kafka`, with their `tls` and `sasl`'),
 };

@@ -37,10 +37,10 @@ test('a batch that is damaged in transit is fetched again, and never learned', a
   await trainer.reaches((status) => status.examples === 4011 && isCaughtUp(status));
   expect(await trainer.finish()).toMatchObject({ positives: 1000 + 1 + 5 + 1000 + 1, rejected: 0 });
   expect(damaged).toBe(4);
-  expect(trainer.stderr).toMatch(/partition 0 arrived damaged at offset 4010. It is fetched again/);
+  expect(trainer.stderr).toMatch(/arrived damaged, and is fetched again .*partition 0" offset=4010/);
 });
 
-test('a batch that is damaged alike in every fetch is one bad record, and the rest is learned', async (context) => {
+test('a batch that is damaged identically in every fetch is one bad record, and the rest is learned', async (context) => {
   needs(context, 'broker', 'kcat');
   const { kafka, proxy, pipeline } = await proxiedTopic();
   proxy.alter = (answer) => {
@@ -75,7 +75,7 @@ test('whichever byte of a fetch changes, every record is read once, as it was wr
     const read = [];
     let from = 0;
     for (let fetch = 0; fetch < 2 && from < records.length; fetch++) {
-      const fetched = check.pass(fetch === 0 ? { ...fetches.get(0), batches } : fetches.get(from), from, true);
+      const fetched = check.verify(fetch === 0 ? { ...fetches.get(0), batches } : fetches.get(from), from, true);
       for (const { bytes, spans } of valuesOf(fetched, from, 1 << 20)) {
         for (let one = 0; one < spans.count; one++)
           read.push([spans.offsets[one], bytes.text(spans.starts[one], spans.ends[one])]);

@@ -60,7 +60,7 @@ test.for(Object.keys(PRODUCERS))('every codec is read, as %s writes it', async (
   const lines = await simulated(ROWS);
   const topics = await fill(kafka, producer, lines);
   for (const [codec, topic] of topics.entries()) {
-    // A producer leaves a batch as it is where packing would not shrink it, so only the largest is sure to be packed.
+    // A producer leaves a batch as it is if compression would not shrink it, so only the largest is sure to be compressed.
     const [largest] = (await storedBatches(kafka, topic)).sort((a, b) => b.length - a.length);
     expect(CODECS[largest[22] & 7]).toBe(CODECS[codec]);
     const isXerial = largest.includes('\x82SNAPPY\0', HEADER_BYTES, 'latin1');
@@ -74,20 +74,22 @@ test.for(Object.keys(PRODUCERS))('every codec is read, as %s writes it', async (
   expect([...fromFile].filter(([key, { count }]) => fromKafka.get(key)?.count !== CODECS.length * count)).toEqual([]);
 });
 
-test('a batch that unpacks past input.limits.batchBytes is skipped whole, in every codec', async (context) => {
+test('a batch that decompresses past input.limits.batchBytes is skipped whole, in every codec', async (context) => {
   needs(context, 'broker', 'kcat');
   const kafka = await connect();
   const folder = scratch();
   const topics = await fill(kafka, 'librdkafka', `1 |f ${'a'.repeat(900_000)}\n`);
-  const packed = topics.slice(1);
-  for (const topic of packed) await kafka.send(topic, ['1 |f a', '-1 |f b']);
+  const compressed = topics.slice(1);
+  for (const topic of compressed) await kafka.send(topic, ['1 |f a', '-1 |f b']);
   const input = { limits: { batchBytes: '64KB' }, deadLetters: { topic: uniqueName('dead') } };
-  const summary = await learnAll(folder('pipeline.yaml', kafka.pipeline(packed, { input })));
+  const summary = await learnAll(folder('pipeline.yaml', kafka.pipeline(compressed, { input })));
   expect(summary).toMatchObject({ examples: 8, rejectedBy: { too_large: 4 } });
-  for (const topic of packed)
+  for (const topic of compressed)
     expect(summary.log).toMatch(new RegExp(`${topic}, partition 0, offset 0 .*65536 bytes.*batchBytes`));
   const sizes = await kafka.kcat(['-C', '-t', input.deadLetters.topic, '-e', '-q', '-f', '%S\n']);
-  const stored = await Promise.all(packed.map(async (topic) => String((await storedBatches(kafka, topic))[0].length)));
+  const stored = await Promise.all(
+    compressed.map(async (topic) => String((await storedBatches(kafka, topic))[0].length)),
+  );
   expect(sizes.trimEnd().split('\n').sort()).toEqual(stored.sort());
 });
 
@@ -129,7 +131,7 @@ test('damaged batches never crash or hang the decoder, or yield a record out of 
   fc.assert(damaged, { seed: 1, numRuns: Number(process.env.FUZZ_RUNS ?? 5000) });
 });
 
-test('nor do arbitrary bytes, alone or behind a codec’s magic number', () => {
+test('arbitrary bytes never crash or hang the decoder, alone or behind a codec’s magic number', () => {
   const MAGICS = [
     ['', 0],
     ['1f8b08', 1],

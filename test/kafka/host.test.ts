@@ -4,7 +4,7 @@ import { ROOT, scratch, succeed } from '../support/cli.js';
 import { connect } from '../support/kafka/topics.js';
 import { needs } from '../support/needs.js';
 
-test('the library corrects its own Kafka connections, and leaves its host’s kafkajs as it was', async (context) => {
+test('the library patches its own Kafka connections, and leaves its host’s kafkajs as it was', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const topic = await kafka.createTopic();

@@ -1,4 +1,4 @@
-// Elections and partitions without a leader, on three brokers. `npm run soak` goes on with many more faults.
+// Elections and partitions without a leader, on three brokers. `npm run soak` adds many more faults.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { scratch, startShard, until, weightsOf } from '../support/cli.js';
@@ -54,7 +54,7 @@ async function startCluster() {
   };
 }
 
-test('nothing is skipped or held up by a clean election, a partition without a leader, or an unclean election', {
+test('nothing is skipped or blocked by a clean election, a partition without a leader, or an unclean election', {
   timeout: IS_SOAK ? 1_200_000 : 400_000,
 }, async (context) => {
   needs(context, 'own broker', 'kcat');
@@ -141,7 +141,9 @@ test('nothing is skipped or held up by a clean election, a partition without a l
   const again = service(restarted);
   for (const trainer of [live, again]) {
     await trainer.reaches((now) => hasLearned(6000)(now) && now.ready && !problemOf(now, 'partition_unavailable'));
-    expect(trainer.stderr).toMatch(/lost offsets 1000 to 1999 of topic clicks, partition 1 .* back to offset 1000/);
+    expect(trainer.stderr).toMatch(
+      /lost offsets .* rewinds .*"topic clicks, partition 1" firstOffset=1000 lastOffset=1999/,
+    );
   }
   await late.reaches(hasLearned(5000));
   expect(late.stderr).not.toMatch(LOSS);

@@ -57,7 +57,7 @@ test('under AWS IAM, a missing right is given as the action of a policy', () => 
   expect(message).toMatch(/Write on the topic t\. Allow kafka-cluster:AlterGroup, kafka-cluster:WriteData in its IAM/);
 });
 
-/** A token from an endpoint that always answers so. */
+/** A token from an endpoint that always sends this response. */
 async function tokenFrom(status, body, headers = {}) {
   const tokenUrl = await serveHttp((_request, _form, response) =>
     response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body)),
@@ -118,7 +118,9 @@ test('a token is shared, renewed at half of its life, and kept while its issuer 
   issue.mockClear().mockRejectedValue(new TokenUnavailable('it is away', 'Wait'));
   for (const time of [100_000, 100_001, 149_000]) expect(await valueAt(time)).toBe('token 2');
   expect(issue).toHaveBeenCalledTimes(2);
-  expect(log.warn.mock.calls).toEqual([[expect.stringMatching(/it is away.* until 1970-01-01T00:02:30/)]]);
+  expect(log.warn.mock.calls).toEqual([
+    [expect.stringMatching(/it is away.* until it expires/), { expires: '1970-01-01T00:02:30.000Z' }],
+  ]);
   await expect(valueAt(150_000)).rejects.toThrow('it is away');
 
   issue.mockImplementation(succeed);

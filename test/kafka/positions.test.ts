@@ -1,4 +1,4 @@
-// Where reading starts, and where it goes on.
+// Where reading starts, and where it resumes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { freshet, metricValue, scratch, startShard, succeed, train, until, weightsOf } from '../support/cli.js';
@@ -61,7 +61,7 @@ test('offsets that retention has removed stop learning, unless onGap says skip',
   expect(trainer.stderr).toMatch(/offsets 100 to 139.*skipped/);
 });
 
-test('a recreated topic is refused, and seek goes on with the weights', async (context) => {
+test('a recreated topic is refused, and seek continues with the same weights', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();
@@ -91,7 +91,7 @@ test('a recreated topic is refused, and seek goes on with the weights', async (c
   expect(await biasCount(folder('state'))).toBe(280);
 });
 
-test('a topic that is recreated under a running trainer is not taken for the old one', async (context) => {
+test('a topic that is recreated under a running trainer is not mistaken for the old one', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();

@@ -5,7 +5,7 @@ import { clicks, connect, isCaughtUp, learnAll, service, uniqueName } from '../s
 import { needs } from '../support/needs.js';
 import { onTopic, runShipped } from '../support/shipped.js';
 
-test('JSON counts the same as one a record, as lines, as an array and pretty-printed', async (context) => {
+test('JSON gives the same counts as one object per record, as lines, as an array and pretty-printed', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();
@@ -39,7 +39,7 @@ test('CSV takes its names from input.columns, and a quoted cell may hold a line 
   expect(summary).toMatchObject({ examples: 200, positives: 50, rejected: 0, keys: 5 });
 });
 
-test('a compacted topic is read across its gaps, and tombstones are passed over', async (context) => {
+test('a compacted topic is read across its gaps, and tombstones are skipped', async (context) => {
   needs(context, 'broker', 'kcat');
   const kafka = await connect();
   const folder = scratch();
@@ -109,10 +109,10 @@ test('bad records go whole to the dead-letter topic, with their position and rea
   expect(await trainer.finish()).toMatchObject({ examples: 114, rejectedBy: { malformed: 1, label: 1, too_large: 1 } });
   expect(trainer.stderr).toContain(`topic ${topic}, partition 0, offset 101, row 3 (label)`);
 
-  const letters = await kafka.read(dead);
-  const from = (offset) => letters.filter(({ key }) => key === `${topic}/0/${offset}`);
+  const deadLetters = await kafka.read(dead);
+  const from = (offset) => deadLetters.filter(({ key }) => key === `${topic}/0/${offset}`);
   const header = ({ headers }, name) => headers[headers.indexOf(`freshet.${name}`) + 1];
-  expect(letters).toHaveLength(5);
+  expect(deadLetters).toHaveLength(5);
   expect([from(100)[0].payload, header(from(100)[0], 'reason')]).toEqual([cut, 'malformed']);
   expect(from(101)[0].payload).toBe(wrong);
   const fields = ['reason', 'topic', 'partition', 'offset', 'row'].map((name) => header(from(101)[0], name));
@@ -126,7 +126,7 @@ test('bad records go whole to the dead-letter topic, with their position and rea
   ).toBe(true);
 });
 
-test('bad records at the start of a topic decide nothing', async (context) => {
+test('bad records at the start of a topic do not affect format detection', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();

@@ -1,4 +1,4 @@
-// The least rights of docs/kafka-security.md, on a broker of its own with ACLs on.
+// The minimum rights of docs/kafka-security.md, on a broker of its own with ACLs on.
 
 import kafkajs from 'kafkajs';
 import { afterAll, beforeEach, expect, test } from 'vitest';
@@ -126,7 +126,10 @@ test('the documented rights are enough for a whole pipeline, and Describe is for
   expectRefusal(refused, 1, lacks(describes[0]));
 });
 
-test('without any one of them, the pipeline stops at its start and names that right', async ({ kafka, userWith }) => {
+test('without any one of the documented rights, the pipeline stops at start-up and names that right', async ({
+  kafka,
+  userWith,
+}) => {
   const { settings, rights } = await everyUse(kafka);
   const refuses = async (right, index) => {
     // With Describe left, the broker answers every question until the right itself is used.
@@ -176,7 +179,7 @@ test('produce needs Write, and Create for a new topic', async ({ kafka, userWith
   expectRefusal(early, 1, new RegExp(`lacks Create on the topic ${absent}\\. .*create the topic yourself`));
 });
 
-test('a right that is taken away in mid-run ends the run, and is named', async ({ kafka, userWith }) => {
+test('a right that is revoked during a run ends the run, and is named', async ({ kafka, userWith }) => {
   const loses = async (index) => {
     const [topic, dead] = await Promise.all([kafka.topicOf([...clicks(20), '{"click":']), kafka.createTopic()]);
     const group = uniqueName('group');

@@ -67,7 +67,7 @@ test('Protobuf is read by a schema file, with its zero labels and line-end bytes
 
 const encode = (schema, rows) => rows.map((row) => avro.Type.forSchema(schema).toBuffer(JSON.parse(row)));
 
-test('records of an unusable schema wait, across a restart too, and are all learned once it is mended', async (context) => {
+test('records of an unusable schema wait, across a restart too, and are all learned once it is fixed', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();

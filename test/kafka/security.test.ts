@@ -166,7 +166,7 @@ async function startIngress(routes) {
 
 const env = { NODE_OPTIONS: `--require "${join(ROOT, 'test/support/kafka/test-names.cjs')}"` };
 
-test('behind a proxy that routes by name, each connection sends its own broker’s', async (context) => {
+test('behind a proxy that routes by name, each connection sends the name of its own broker', async (context) => {
   const { kafka, pipelineFor, deadLetters } = context;
   const routes = ['bootstrap.kafka.test', 'broker-1.kafka.test'];
   const names = await startIngress(routes);

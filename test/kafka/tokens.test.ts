@@ -145,7 +145,7 @@ test('every kind of connection outlives its tokens, and none of them or the secr
   expectNoSecret([...shown, ...output, ...stored], [CLIENT.clientSecret, basic, ...signatures]);
 });
 
-test('an outage of the token endpoint is waited out, and a new secret and a new principal are taken up', async (context) => {
+test('an outage of the token endpoint is retried, and a new secret and a new principal are picked up', async (context) => {
   const { kafka, folder, topic, pipelineFor, watchLogins } = context;
   const endpoint = await startTokenEndpoint(issuer, { seconds: 10 });
   // Sessions are shorter than tokens here, as on a broker with a low connections.max.reauth.ms.
@@ -157,7 +157,7 @@ test('an outage of the token endpoint is waited out, and a new secret and a new 
   await trainer.reaches(({ examples }) => examples === 100);
 
   endpoint.isDown = true;
-  await trainer.logged(/Cannot renew the token: the token endpoint .* \(HTTP 503\)\. The present token serves until/);
+  await trainer.logged(/Cannot renew the token: the token endpoint .* \(HTTP 503\)\. The current token is used until/);
   await trainer.reaches(({ ready, health }) => !ready && /token endpoint/.test(JSON.stringify(health.problems)));
   await kafka.send(topic, [...clicks(50), '{"click":']);
 
@@ -182,7 +182,7 @@ test('an outage of the token endpoint is waited out, and a new secret and a new 
   expect(await kafka.ends(dead)).toEqual([1]);
 });
 
-test('scope, audience and a private authority serve the endpoint, and extensions go to the broker', async (context) => {
+test('scope, audience and a private certificate authority apply to the endpoint, and extensions go to the broker', async (context) => {
   const { folder, pipelineFor, watchLogins } = context;
   const { server } = makeCertificates(folder('certificates'));
   const endpoint = await startTokenEndpoint(issuer, { certificate: server });

@@ -7,25 +7,26 @@ import type { Piece, ReadOptions, RecordLocation, Shares, Source } from '../../r
 import { isShuffled } from '../../training/settings/schedule.js';
 import type { TrainingConfig } from '../../training/settings/training.js';
 import { originAt } from './file-list.js';
-import { HeldRecords } from './held-records.js';
-import { type Division, shareOut } from './shares.js';
+import { InMemoryRecords } from './in-memory-records.js';
+import { type RowDivision, shareOut } from './shares.js';
 import type { FileSource } from './source.js';
 
 const PIECE_BYTES = 1 << 18;
 
 /**
- * Files whose rows are divided among the workers. An epoch is one partition: the workers' shares, end to end, and a row's
- * position is its place there. So ranges stay few however rows are shuffled, and a replay finds the same rows.
+ * Divides the rows of files among the workers. Each epoch is one partition, made of the workers' shares end to end, and
+ * a row's position is its index there. Applied ranges therefore stay few under any shuffle, and a replay finds the same
+ * rows.
  */
 export class DividedFiles implements Source {
   readonly isFinite = true;
   readonly isLive = false;
-  private held: HeldRecords | undefined;
+  private inMemory: InMemoryRecords | undefined;
   private epochsRead = 0;
 
   constructor(
     private readonly files: FileSource,
-    private readonly division: Division,
+    private readonly division: RowDivision,
     private readonly training: Pick<TrainingConfig, 'epochs' | 'maxPartitionBytes'>,
   ) {
     if (files.isLive) throw usageError('training.partition divides files, and not a pipe. Save it to a file.');
@@ -59,20 +60,22 @@ export class DividedFiles implements Source {
       const [resumeAt] = await resume([...partitions, ...this.files.aliasPartitions()]);
       if (resumeAt >= END_OF_PARTITION) continue;
       const orderBytes = 8 * (division.scheme === 'overlap' ? division.workers : 1);
-      const held =
-        this.held ?? (await HeldRecords.load(this.files.readAll(signal, spec), training.maxPartitionBytes, orderBytes));
+      const inMemory =
+        this.inMemory ??
+        (await InMemoryRecords.load(this.files.readAll(signal, spec), training.maxPartitionBytes, orderBytes));
       if (signal.aborted) return;
-      // The files have been read to their ends now, so the shards can have their digests.
-      if (stored && !this.held) await resume(this.partitionsOf(0));
-      this.held = held;
-      const orders = shareOut(held.count, division, epoch);
-      const sizeOf = (some: Uint32Array[]): number => some.reduce((sum, { length }) => sum + length, 0);
+      // Loading has read the files to their ends, so the shards can store their digests.
+      if (stored && !this.inMemory) await resume(this.partitionsOf(0));
+      this.inMemory = inMemory;
+      const orders = shareOut(inMemory.count, division, epoch);
+      const sizeOf = (lists: Uint32Array[]): number => lists.reduce((sum, { length }) => sum + length, 0);
       const shares = orders.map((order, worker) =>
-        this.pieces(held, isShuffled(division.scheme) ? held.groupByLayout(order) : order, signal, {
+        this.pieces(inMemory, isShuffled(division.scheme) ? inMemory.groupByLayout(order) : order, signal, {
           partition: partitions[0].name,
           first: sizeOf(orders.slice(0, worker)),
           total: sizeOf(orders),
-          // Rows that are read again are not reported again, and overlapping workers read them again within an epoch.
+          // Bad rows are reported only in epoch 0. With `overlap` every worker reads every row, so each counts as an
+          // epoch.
           epoch: division.scheme === 'overlap' ? epoch * division.workers + worker : epoch,
         }),
       );
@@ -85,7 +88,7 @@ export class DividedFiles implements Source {
   }
 
   trace(at: RecordLocation): RecordLocation {
-    return this.held?.whereIs(at.line as number) ?? at;
+    return this.inMemory?.locationOf(at.line as number) ?? at;
   }
 
   progress(): number {
@@ -101,7 +104,7 @@ export class DividedFiles implements Source {
     const grown = this.files.grownFile();
     if (grown)
       throw usageError(
-        `${grown} begins with rows that this state knows, and training.partition cannot leave those out. Put the new rows in a file of their own.`,
+        `${grown} begins with rows that the state has already recorded, and training.partition cannot leave those out. Put the new rows in a file of their own.`,
       );
   }
 
@@ -110,31 +113,30 @@ export class DividedFiles implements Source {
   }
 
   /**
-   * They have the files' own names, and the first holds the positions. Under another division those would mean other rows,
-   * so it is part of their identity, and a run that changes it is refused.
+   * The partitions are named after the files, and the first holds the positions. Under another division those positions
+   * would mean other rows, so the division is part of the stored identity, and a run that changes it is refused.
    */
   private partitionsOf(epoch: number): Partition[] {
     const { scheme, workers, seed } = this.division;
     const partitions = this.files.partitionsOf(epoch);
     const identities = partitions.map(({ identity }) => identity);
-    const company =
-      partitions.length > 1
-        ? ` in the set ${createHash('sha256').update(String(identities)).digest('hex').slice(0, 8)}`
-        : '';
-    const how = `${company}, partitioned ${scheme} among ${workers} workers${isShuffled(scheme) ? ` with seed ${seed}` : ''}`;
-    return partitions.map((one) => ({ ...one, identity: one.identity + how }));
+    const setDigest = createHash('sha256').update(String(identities)).digest('hex').slice(0, 8);
+    const inSet = partitions.length > 1 ? ` in the set ${setDigest}` : '';
+    const withSeed = isShuffled(scheme) ? ` with seed ${seed}` : '';
+    const suffix = `${inSet}, partitioned ${scheme} among ${workers} workers${withSeed}`;
+    return partitions.map((partition) => ({ ...partition, identity: partition.identity + suffix }));
   }
 
   private async *pieces(
-    held: HeldRecords,
+    inMemory: InMemoryRecords,
     order: Uint32Array,
     signal: AbortSignal,
     { partition, epoch, first, total }: { partition: string; epoch: number; first: number; total: number },
   ): AsyncIterable<Piece> {
-    const room = new Uint8Array(PIECE_BYTES);
+    const buffer = new Uint8Array(PIECE_BYTES);
     const spans = new Spans();
     for (let done = 0; done < order.length && !signal.aborted; done += spans.count) {
-      const records = held.copy(order.subarray(done), first + done, room, spans);
+      const records = inMemory.copy(order.subarray(done), first + done, buffer, spans);
       const end = first + done + spans.count;
       this.epochsRead += spans.count / total;
       yield {

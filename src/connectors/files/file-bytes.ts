@@ -9,24 +9,24 @@ import { utf16Decoder } from '../../records/formats/text-encoding.js';
 import type { Limits } from '../../records/settings.js';
 
 const CHUNK_BYTES = 1 << 20;
-/** A stream that trickles never pauses, so its head also ends after the time of this many pauses. */
-const MOST_PAUSES = 2;
+/** A slow but steady stream never pauses, so its head also ends after the duration of this many pauses. */
+const MAX_PAUSES = 2;
 
-/** A chunk is valid only until the next is asked for. */
-export type Chunks = AsyncIterable<Uint8Array>;
+/** A chunk is valid only until the next one is requested. */
+export type ByteChunks = AsyncIterable<Uint8Array>;
 
 /** Reads ahead into a second buffer while the first is in use. */
-async function* readRegularFile(path: string, maxBytes = Infinity): Chunks {
+async function* readRegularFile(path: string, maxBytes = Infinity): ByteChunks {
   const file = await open(path, 'r');
-  let left = maxBytes;
-  const buffers = [0, 1].map(() => roomForChunk(Math.min(CHUNK_BYTES, left)));
-  let pending = file.read(buffers[0], 0, Math.min(CHUNK_BYTES, left), null);
+  let remaining = maxBytes;
+  const buffers = [0, 1].map(() => roomForChunk(Math.min(CHUNK_BYTES, remaining)));
+  let pending = file.read(buffers[0], 0, Math.min(CHUNK_BYTES, remaining), null);
   try {
     for (let turn = 1; ; turn ^= 1) {
       const { buffer, bytesRead } = await pending;
       if (bytesRead === 0) return;
-      left -= bytesRead;
-      pending = file.read(buffers[turn], 0, Math.min(CHUNK_BYTES, left), null);
+      remaining -= bytesRead;
+      pending = file.read(buffers[turn], 0, Math.min(CHUNK_BYTES, remaining), null);
       pending.catch(() => {});
       yield buffer.subarray(0, bytesRead);
     }
@@ -35,29 +35,33 @@ async function* readRegularFile(path: string, maxBytes = Infinity): Chunks {
   }
 }
 
-export interface Peeked {
+export interface PeekedStream {
   head: Buffer;
-  /** Whether the head is all that there is. */
+  /** Whether the head is the whole stream. */
   isWhole: boolean;
-  /** Whether a live stream fell silent, or was too slow, before the head was complete. */
+  /** Whether a live stream paused, or was too slow, before the head was complete. */
   isPartial: boolean;
   /** The whole stream, the head included. */
-  chunks: Chunks;
-  /** Lets go of the stream without reading it. */
+  chunks: ByteChunks;
+  /** Closes the stream without reading the rest. */
   close(): Promise<void>;
 }
 
-/** Reads the start of a stream without consuming it. With `quiet`, two lines and then a pause that long are enough. */
-export async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean, quiet?: number): Promise<Peeked> {
+/** Reads the start of a stream without consuming it. With `pauseMs`, two lines followed by such a pause are enough. */
+export async function peek(
+  chunks: ByteChunks,
+  isEnough: (head: Buffer) => boolean,
+  pauseMs?: number,
+): Promise<PeekedStream> {
   const iterator = chunks[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);
   let pending: Promise<IteratorResult<Uint8Array>> | undefined;
   let isWhole = false;
-  let due: number | undefined;
+  let deadline: number | undefined;
   while (!isEnough(head)) {
     pending = iterator.next();
-    if (quiet && head.indexOf(10) < head.lastIndexOf(10)) due ??= performance.now() + MOST_PAUSES * quiet;
-    const wait = quiet && due && Math.max(0, Math.min(quiet, due - performance.now()));
+    if (pauseMs && head.indexOf(10) < head.lastIndexOf(10)) deadline ??= performance.now() + MAX_PAUSES * pauseMs;
+    const wait = pauseMs && deadline && Math.max(0, Math.min(pauseMs, deadline - performance.now()));
     const result = await (wait === undefined ? pending : within(wait, pending));
     if (!result) break;
     pending = undefined;
@@ -65,8 +69,10 @@ export async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean, 
     if (isWhole) break;
     head = Buffer.concat([head, result.value]);
   }
-  const close = async (): Promise<void> => void (await iterator.return?.());
-  async function* rest(): Chunks {
+  const close = async (): Promise<void> => {
+    await iterator.return?.();
+  };
+  async function* rest(): ByteChunks {
     try {
       if (head.length > 0) yield head;
       if (isWhole) return;
@@ -79,9 +85,9 @@ export async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean, 
   return { head, isWhole, isPartial: pending !== undefined, chunks: rest(), close };
 }
 
-/** Passes chunks through a Node stream, which may hold on to them. */
-function through<Item>(chunks: Chunks, transform: NodeJS.ReadWriteStream): AsyncIterable<Item> {
-  async function* copies(): Chunks {
+/** Copies each chunk, because a Node stream may keep a chunk after its buffer has been reused. */
+function pipeThrough<Item>(chunks: ByteChunks, transform: NodeJS.ReadWriteStream): AsyncIterable<Item> {
+  async function* copies(): ByteChunks {
     for await (const chunk of chunks) yield Buffer.from(chunk);
   }
   return pipeline(Readable.from(copies(), { objectMode: false }), transform, () => {}) as AsyncIterable<Item>;
@@ -96,26 +102,29 @@ const UNREADABLE: [signature: string, kind: string, remedy: string][] = [
   ['FRESHET', 'a model file or a checkpoint', 'Give the data after the model'],
 ];
 
-export interface ReadingOptions {
-  /** Whether a schema decodes the records, so that they are no text. */
+export interface ByteOptions {
+  /** Whether a schema decodes the records, so that they are not text. */
   isBinary: boolean;
   limits: Limits;
   /** A regular file is read no further than this. */
   maxBytes?: number;
-  /** Hears how many bytes were taken from the disk. */
+  /** Receives the number of bytes in each read from the disk. */
   onRead?(bytes: number): void;
 }
 
-async function* decoded(raw: Chunks, name: string, { isBinary, limits }: ReadingOptions): Chunks {
+async function* decoded(raw: ByteChunks, name: string, { isBinary, limits }: ByteOptions): ByteChunks {
   const hasSignature = (head: Buffer): boolean => head.length >= 8 || head.includes(10);
   let peeked = await peek(raw, hasSignature);
   if (peeked.head[0] === 0x1f && peeked.head[1] === 0x8b)
-    peeked = await peek(through(peeked.chunks, createGunzip({ chunkSize: CHUNK_BYTES / 4 })), hasSignature);
+    peeked = await peek(pipeThrough(peeked.chunks, createGunzip({ chunkSize: CHUNK_BYTES / 4 })), hasSignature);
   const { head, chunks } = peeked;
   const start = head.toString('latin1', 0, 8);
   try {
     const unreadable = UNREADABLE.find(([signature]) => start.startsWith(signature));
-    if (unreadable) throw usageError(`${name} is ${unreadable[1]}, which cannot be read as data. ${unreadable[2]}.`);
+    if (unreadable) {
+      const [, kind, remedy] = unreadable;
+      throw usageError(`${name} is ${kind}, which cannot be read as data. ${remedy}.`);
+    }
     const utf16 = isBinary ? undefined : utf16Decoder(head);
     if (start.startsWith('Obj\x01')) {
       if (isBinary)
@@ -138,14 +147,12 @@ async function* decoded(raw: Chunks, name: string, { isBinary, limits }: Reading
   }
 }
 
-/** A file's bytes, unpacked and in UTF-8. */
-export async function* readBytes(path: string, name: string, isRegular: boolean, options: ReadingOptions): Chunks {
-  async function* raw(): Chunks {
-    for await (const chunk of isRegular
-      ? readRegularFile(path, options.maxBytes)
-      : path === '-'
-        ? process.stdin
-        : createReadStream(path)) {
+const openPipe = (path: string): ByteChunks => (path === '-' ? process.stdin : createReadStream(path));
+
+/** Yields a file's bytes, decompressed, with UTF-16 converted to UTF-8. */
+export async function* readBytes(path: string, name: string, isRegular: boolean, options: ByteOptions): ByteChunks {
+  async function* raw(): ByteChunks {
+    for await (const chunk of isRegular ? readRegularFile(path, options.maxBytes) : openPipe(path)) {
       options.onRead?.(chunk.length);
       yield chunk;
     }

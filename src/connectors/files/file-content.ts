@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
 import { messageOf, usageError } from '../../base/errors.js';
-import type { Chunks } from './file-bytes.js';
+import type { ByteChunks } from './file-bytes.js';
 
-/* Ways to tell what a file holds, from the cheapest to the one that reads all of it. */
+/* Ways to identify a file's content. A fingerprint hashes three samples, and a digest covers every byte. */
 
 const SAMPLE_BYTES = 1 << 16;
 const FINGERPRINT = /^(\d+) bytes with fingerprint [\da-f]{16}/;
@@ -30,14 +30,14 @@ async function readAt(path: string, starts: number[], length: (start: number) =>
   }
 }
 
-/** Of the first `size` bytes as they are on disk, from three samples. */
+/** Returns the fingerprint of a file's first `size` bytes, as they are on disk. */
 export async function fingerprintOf(path: string, size: number): Promise<string> {
   const samples = await readAt(path, sampleStarts(size), (start) => Math.min(SAMPLE_BYTES, size - start));
   return fingerprintOfSamples(size, samples);
 }
 
-/** The fingerprint that the first `size` bytes of a stream would have as a file. */
-export async function fingerprintOfStream(chunks: Chunks, size: number): Promise<string> {
+/** Returns the fingerprint that a file with the stream's first `size` bytes would have. */
+export async function fingerprintOfStream(chunks: ByteChunks, size: number): Promise<string> {
   const samples = sampleStarts(size).map((start) => ({ start, parts: [] as Buffer[] }));
   let offset = 0;
   for await (const chunk of chunks) {
@@ -55,21 +55,21 @@ export async function fingerprintOfStream(chunks: Chunks, size: number): Promise
   );
 }
 
-/** The fingerprint at the start of a partition's identity, if that is a file's. */
+/** Returns the fingerprint at the start of a partition's identity, if the partition is a file. */
 export function fingerprintIn(identity: string): { fingerprint: string; size: number } | undefined {
   const match = FINGERPRINT.exec(identity);
   return match ? { fingerprint: match[0], size: Number(match[1]) } : undefined;
 }
 
-/** The unpacked size that a gzip file states at its end, modulo 2³². It is undefined for any other file. */
+/** Returns the uncompressed size in a gzip file's trailer, modulo 2³², or undefined for any other file. */
 export async function gzipSizeOf(path: string, size: number): Promise<number | undefined> {
   if (size < 8) return undefined;
   const [start, end] = await readAt(path, [0, size - 4], () => 4);
   return start[0] === 0x1f && start[1] === 0x8b && end.length === 4 ? end.readUInt32LE() : undefined;
 }
 
-/** The length and the CRC-32 of the bytes that it has been given. */
-export class Digest {
+/** Accumulates the length and the CRC-32 of a stream. */
+export class ContentDigest {
   length = 0;
   private checksum = 0;
 
@@ -86,19 +86,19 @@ export class Digest {
 
 export const lengthIn = (digest: string): number => Number.parseInt(digest, 10);
 
-export async function digestOfAll(chunks: Chunks): Promise<string> {
-  const digest = new Digest();
+export async function digestOfAll(chunks: ByteChunks): Promise<string> {
+  const digest = new ContentDigest();
   for await (const chunk of chunks) digest.add(chunk);
   return digest.text;
 }
 
-/** The digests of a stream's first bytes, shortest first, for each length that it has. It reads no further than that. */
-export async function digestsOfStarts(
-  chunks: Chunks,
+/** Returns the digest of each prefix length that the stream reaches, shortest first. It reads no further than needed. */
+export async function prefixDigests(
+  chunks: ByteChunks,
   lengths: number[],
 ): Promise<{ digests: string[]; hasMore: boolean }> {
   const wanted = [...new Set(lengths)].sort((a, b) => a - b);
-  const digest = new Digest();
+  const digest = new ContentDigest();
   const digests: string[] = [];
   let hasMore = false;
   for await (let chunk of chunks) {
@@ -119,9 +119,9 @@ export async function digestsOfStarts(
 const HEAD_LENGTHS = Array.from({ length: Math.log2(SAMPLE_BYTES) + 1 }, (_, power) => 2 ** power);
 
 /**
- * The digests of the first 1, 2, 4... bytes, up to 64 kB. A file is filed under its last, which any file that begins
- * with all of it has among its own.
+ * Returns the digests of the first 1, 2, 4... bytes, up to 64 kB. A file is indexed by its last such digest, its
+ * "head". Any file that begins with that whole file has the same digest in its own list.
  */
-export async function headsOf(chunks: Chunks): Promise<string[]> {
-  return (await digestsOfStarts(chunks, HEAD_LENGTHS)).digests;
+export async function headsOf(chunks: ByteChunks): Promise<string[]> {
+  return (await prefixDigests(chunks, HEAD_LENGTHS)).digests;
 }

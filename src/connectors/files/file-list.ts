@@ -5,24 +5,24 @@ import { usageError } from '../../base/errors.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { END_OF_PARTITION, offsetOf } from '../../records/stream/ranges.js';
 import { fingerprintOf } from './file-content.js';
-import { type FileOnDisk, recognize, type Section, stampOf, type Unpack } from './known-files.js';
+import { type Decompress, type FileOnDisk, type FileSection, recognize, stampOf } from './known-files.js';
 
-/* From the paths that a user gives to the partitions that are read. */
+/* Turns the paths that a user gives into the partitions to read. */
 
 export interface ListedFile {
   path: string;
-  /** As the user would write it. */
+  /** The name to show in messages. */
   name: string;
-  /** Its absolute path, or a name that no other pipe has. */
-  place: string;
-  /** From 1. A path that is given again is read again, under positions of its own. */
+  /** The file's absolute path, or a unique name for a pipe. */
+  key: string;
+  /** Counts from 1. A path that is listed again is read again, with its own positions. */
   listing: number;
-  /** Both are undefined for a pipe, which can be read once only. */
+  /** The size and the stamp are undefined for a pipe, which can be read only once. */
   size: number | undefined;
   stamp?: string;
 }
 
-export interface FilePart<File extends ListedFile> extends Section {
+export interface FilePart<File extends ListedFile> extends FileSection {
   file: File;
 }
 
@@ -39,56 +39,61 @@ async function expand(pattern: string): Promise<string[]> {
   return found.sort(new Intl.Collator('en', { numeric: true }).compare);
 }
 
+function displayName(path: string): string {
+  if (path === '-') return 'standard input';
+  const relativePath = isAbsolute(path) ? relative('', path) : path;
+  return relativePath.startsWith('..') ? path : relativePath;
+}
+
 export async function listFiles(patterns: string[]): Promise<ListedFile[]> {
   const listings = new Map<string, number>();
   return (await Promise.all(patterns.map(expand))).flat().map((path): ListedFile => {
     const stats = path === '-' ? undefined : statSync(path);
-    const nearby = isAbsolute(path) ? relative('', path) : path;
-    const name = path === '-' ? 'standard input' : nearby.startsWith('..') ? path : nearby;
-    if (!stats?.isFile()) return { path, name, place: `pipe ${randomUUID()}`, listing: 1, size: undefined };
-    const place = resolve(path);
-    const listing = (listings.get(place) ?? 0) + 1;
-    listings.set(place, listing);
-    return { path, name, place, listing, size: stats.size, stamp: stampOf(stats) };
+    const name = displayName(path);
+    if (!stats?.isFile()) return { path, name, key: `pipe ${randomUUID()}`, listing: 1, size: undefined };
+    const key = resolve(path);
+    const listing = (listings.get(key) ?? 0) + 1;
+    listings.set(key, listing);
+    return { path, name, key, listing, size: stats.size, stamp: stampOf(stats) };
   });
 }
 
-/** A whole file, for a reading that no shard hears of. */
-export function unidentified<File extends ListedFile>(file: File): FilePart<File> {
-  return { file, partition: { name: file.place, identity: 'a pipe', origin: 0 } };
+/** Returns a whole file as one part without a fingerprint, for a pipe or for a read that stores no positions. */
+export function anonymousPart<File extends ListedFile>(file: File): FilePart<File> {
+  return { file, partition: { name: file.key, identity: 'a pipe', origin: 0 } };
 }
 
-/** Each file as one part, under its own name. */
+/** Returns each file as one part, named by its path. */
 export async function wholeFiles<File extends ListedFile>(files: File[]): Promise<FilePart<File>[]> {
-  const parts = files.map(unidentified);
+  const parts = files.map(anonymousPart);
   for (const { file, partition } of parts)
     if (file.size !== undefined) partition.identity = await fingerprintOf(file.path, file.size);
   return parts;
 }
 
-/** The parts of the files as a state has them. Where several paths hold the same part, the first is read. */
-export async function partsAmong<File extends ListedFile>(
+/** Splits the files into the parts that the state records. If several paths contain one part, the first path is read. */
+export async function matchParts<File extends ListedFile>(
   files: File[],
   stored: Partition[],
-  unpack: Unpack,
+  decompress: Decompress,
 ): Promise<{ parts: FilePart<File>[]; aliases: Partition[] }> {
-  const onDisk = files.flatMap(({ place, size, stamp = '' }): FileOnDisk[] =>
-    size === undefined ? [] : [{ path: place, size, stamp }],
+  const onDisk = files.flatMap(({ key, size, stamp = '' }): FileOnDisk[] =>
+    size === undefined ? [] : [{ path: key, size, stamp }],
   );
-  const { sections, aliases } = await recognize(onDisk, stored, unpack);
+  const { sections, aliases } = await recognize(onDisk, stored, decompress);
   const parts = new Map<string, FilePart<File>>();
   for (const file of files) {
-    for (const section of sections.get(file.place) ?? [unidentified(file)]) {
+    for (const section of sections.get(file.key) ?? [anonymousPart(file)]) {
       const part = { ...section, file };
-      const { name } = inEpoch(part, 0);
+      const { name } = partitionInEpoch(part, 0);
       if (!parts.has(name)) parts.set(name, part);
     }
   }
   return { parts: [...parts.values()], aliases };
 }
 
-/** Each listing and each epoch has positions of its own. Only the first describes the file. */
-export function inEpoch({ file: { listing }, partition }: FilePart<ListedFile>, epoch: number): Partition {
+/** Each listing and each epoch has its own positions. Only the first partition stores the file's content. */
+export function partitionInEpoch({ file: { listing }, partition }: FilePart<ListedFile>, epoch: number): Partition {
   const suffix = (listing > 1 ? ` (listing ${listing})` : '') + (epoch > 0 ? ` (epoch ${epoch + 1})` : '');
   if (suffix === '') return partition;
   const { name, identity, origin, content } = partition;

@@ -11,43 +11,46 @@ import { isSparseFormat, type Layout, type ModelSpec } from '../../records/spec.
 import type { FileOptions } from '../../records/stream/file-set.js';
 import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
 import { copyRecords, type Piece, type Sample } from '../../records/stream/source.js';
-import { type Chunks, type Peeked, peek, type ReadingOptions, readBytes } from './file-bytes.js';
-import { Digest } from './file-content.js';
-import { type FilePart, inEpoch, type ListedFile } from './file-list.js';
+import { type ByteChunks, type ByteOptions, type PeekedStream, peek, readBytes } from './file-bytes.js';
+import { ContentDigest } from './file-content.js';
+import { type FilePart, type ListedFile, partitionInEpoch } from './file-list.js';
 import { endsWithTotals, withoutTotals } from './totals-row.js';
 
 export interface InputFile extends ListedFile {
-  peeked?: Promise<Peeked>;
-  /** How it reads where no model says what to expect. Finding that out is a large part of a short run. */
-  unaided?: Detection;
+  peeked?: Promise<PeekedStream>;
+  /** The layout as detected without a model. It is cached, because detection is a large part of a short run. */
+  detection?: Detection;
   isConsumed?: boolean;
 }
 
-export type Part = FilePart<InputFile>;
+export type InputPart = FilePart<InputFile>;
 
 interface PartOptions {
   epoch: number;
   spec: ModelSpec | undefined;
   signal: AbortSignal;
-  onRead?: ReadingOptions['onRead'];
+  onRead?: ByteOptions['onRead'];
 }
 
 const MAX_LOGGED = 100;
 /** A pause of this length in a pipe ends the head that detection sees. */
 const PIPE_PAUSE_MS = 2000;
 
-/** Where the head that detection sees ends: after enough whole lines, wherever the chunks ended. */
+/**
+ * Returns the length of the head that detection sees, which does not depend on chunk boundaries. It is undefined if
+ * more bytes are needed.
+ */
 function endOfHead(head: Buffer): number | undefined {
-  let at = 0;
+  let end = 0;
   for (let lines = 0; lines < SAMPLE_RECORDS + 100; lines++) {
-    const next = head.indexOf(10, at) + 1;
-    if (next === 0 || next > SAMPLE_BYTES) return head.length >= SAMPLE_BYTES ? at || SAMPLE_BYTES : undefined;
-    at = next;
+    const next = head.indexOf(10, end) + 1;
+    if (next === 0 || next > SAMPLE_BYTES) return head.length >= SAMPLE_BYTES ? end || SAMPLE_BYTES : undefined;
+    end = next;
   }
-  return at;
+  return end;
 }
 
-/** Leaves the records that start from one offset of their file up to another. */
+/** Keeps only the records whose file offsets are from `first` up to `end`. */
 function keepBetween(spans: Spans, first: number, end: number): void {
   while (spans.count > 0 && spans.offsets[spans.count - 1] >= end) spans.count--;
   let early = 0;
@@ -65,32 +68,32 @@ export class FileReader {
     private readonly onDigest: (partition: Partition) => void,
   ) {}
 
-  unpack({ path, name, size }: Pick<InputFile, 'path' | 'name' | 'size'>, more: Partial<ReadingOptions>): Chunks {
+  decompress({ path, name, size }: Pick<InputFile, 'path' | 'name' | 'size'>, more: Partial<ByteOptions>): ByteChunks {
     const { decodedFormat, input } = this.options;
     const isBinary = decodedFormat === 'avro' || decodedFormat === 'protobuf';
     return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, ...more });
   }
 
-  private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ReadingOptions> = {}): Promise<Peeked> {
+  private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ByteOptions> = {}): Promise<PeekedStream> {
     const hasHead = (head: Buffer): boolean => endOfHead(head) !== undefined;
-    if (file.size !== undefined) return peek(this.unpack(file, { onRead, maxBytes }), hasHead);
-    file.peeked ??= peek(this.unpack(file, { onRead }), hasHead, PIPE_PAUSE_MS);
+    if (file.size !== undefined) return peek(this.decompress(file, { onRead, maxBytes }), hasHead);
+    file.peeked ??= peek(this.decompress(file, { onRead }), hasHead, PIPE_PAUSE_MS);
     return file.peeked;
   }
 
-  private detect({ head, isPartial }: Peeked, file: InputFile, spec: ModelSpec | undefined): Detection {
+  private detect({ head, isPartial }: PeekedStream, file: InputFile, spec: ModelSpec | undefined): Detection {
     const { input, decodedFormat: format } = this.options;
     if (format) return { layout: { format }, framing: { kind: format === 'module' ? 'lines' : 'prefixed' }, skip: 0 };
-    if (file.unaided && (!spec || isDeepStrictEqual(spec.layout, JSON.parse(JSON.stringify(file.unaided.layout)))))
-      return file.unaided;
+    if (file.detection && (!spec || isDeepStrictEqual(spec.layout, JSON.parse(JSON.stringify(file.detection.layout)))))
+      return file.detection;
     const end = isPartial ? head.lastIndexOf(10) + 1 : endOfHead(head);
-    // An Avro container file has been turned into JSON by now.
+    // `readBytes` has already converted an Avro container file to JSON.
     const detection = detect(head.subarray(0, end), {
       input: input.format === 'avro' ? { ...input, format: 'json' } : input,
       spec,
       place: file.name,
     });
-    if (!spec) file.unaided = detection;
+    if (!spec) file.detection = detection;
     return detection;
   }
 
@@ -115,18 +118,18 @@ export class FileReader {
     return { read: () => records, isPartial: peeked.isPartial, isLast: true };
   }
 
-  read(part: Part, options: PartOptions): AsyncIterable<Piece> {
+  read(part: InputPart, options: PartOptions): AsyncIterable<Piece> {
     return withoutTotals(this.readRecords(part, options), () =>
       this.logOnce('warn', `The last row of ${part.file.name} looks like totals, and is skipped`),
     );
   }
 
   /** Starts at the first byte, for the header and the line numbers. The batcher drops rows that are already learned. */
-  private async *readRecords(part: Part, { epoch, spec, signal, onRead }: PartOptions): AsyncIterable<Piece> {
+  private async *readRecords(part: InputPart, { epoch, spec, signal, onRead }: PartOptions): AsyncIterable<Piece> {
     const { file } = part;
-    const { name: partition, origin } = inEpoch(part, epoch);
+    const { name: partition, origin } = partitionInEpoch(part, epoch);
     const { content } = part.partition;
-    const digest = content && !content.digest && part.end === undefined ? new Digest() : undefined;
+    const digest = content && !content.digest && part.end === undefined ? new ContentDigest() : undefined;
     if (file.isConsumed)
       throw failure(
         `A shard was lost, and ${file.name} cannot be read again. Save it to a file to train with recovery.`,

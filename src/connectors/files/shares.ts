@@ -1,7 +1,7 @@
 import { mix } from '../../records/features/hash.js';
 import type { TrainingConfig } from '../../training/settings/training.js';
 
-export interface Division {
+export interface RowDivision {
   scheme: Exclude<TrainingConfig['partition'], 'stream'>;
   workers: number;
   seed: number;
@@ -13,7 +13,7 @@ function inOrder(rows: number): Uint32Array {
   return order;
 }
 
-/** Checkpoints name rows by their place in this order, so it must never change. */
+/** Checkpoints identify rows by their index in this order, so the shuffle must never change. */
 function shuffled(rows: number, seed: number, epoch: number, worker: number): Uint32Array {
   const order = inOrder(rows);
   let state = mix(mix(mix(seed) + epoch) + worker);
@@ -27,14 +27,14 @@ function shuffled(rows: number, seed: number, epoch: number, worker: number): Ui
   return order;
 }
 
-/** The numbers of each worker's rows in an epoch, in the order that it learns them. Sizes differ by one at most. */
-export function shareOut(rows: number, { scheme, workers, seed }: Division, epoch: number): Uint32Array[] {
-  const each = <Value>(make: (worker: number) => Value): Value[] =>
-    Array.from({ length: workers }, (_, at) => make(at));
-  if (scheme === 'overlap') return each((worker) => shuffled(rows, seed, epoch, worker));
+/** Returns each worker's row numbers for an epoch, in learning order. The shares differ in size by at most one row. */
+export function shareOut(rows: number, { scheme, workers, seed }: RowDivision, epoch: number): Uint32Array[] {
+  const forEachWorker = <Value>(make: (worker: number) => Value): Value[] =>
+    Array.from({ length: workers }, (_, worker) => make(worker));
+  if (scheme === 'overlap') return forEachWorker((worker) => shuffled(rows, seed, epoch, worker));
   const startOf = (worker: number): number => worker * Math.floor(rows / workers) + Math.min(worker, rows % workers);
   const order = scheme === 'random' ? shuffled(rows, seed, epoch, 0) : inOrder(rows);
-  return each((worker) => {
+  return forEachWorker((worker) => {
     const share = order.subarray(startOf(worker), startOf(worker + 1));
     return scheme === 'round-robin' ? share.map((_, turn) => turn * workers + worker) : share;
   });

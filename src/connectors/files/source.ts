@@ -5,30 +5,30 @@ import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
 import { END_OF_PARTITION } from '../../records/stream/ranges.js';
 import type { Piece, ReadOptions, Sample } from '../../records/stream/source.js';
 import { digestOfAll, fingerprintIn, fingerprintOf } from './file-content.js';
-import { inEpoch, listFiles, originAt, partsAmong, unidentified, wholeFiles } from './file-list.js';
-import { FileReader, type InputFile, type Part } from './file-reader.js';
+import { anonymousPart, listFiles, matchParts, originAt, partitionInEpoch, wholeFiles } from './file-list.js';
+import { FileReader, type InputFile, type InputPart } from './file-reader.js';
 
-/** Each note of a file's digest is a call to every shard, so those of small files are sent together. */
-const NOTE_EVERY_MS = 1000;
+/** Sending digests takes a call to every shard, so the digests of small files are batched. */
+const SEND_DIGESTS_EVERY_MS = 1000;
 
-/** Files, globs and standard input, each file with a layout of its own. */
+/** Reads files, globs and standard input. It plans which parts to read, and `FileReader` reads each part. */
 export class FileSource implements FileSet {
   readonly isFinite = true;
   readonly isLive: boolean;
   expectedRecords: number | undefined;
   private bytesRead = 0;
   private readonly reader: FileReader;
-  /** What is read in each epoch, once that has been worked out. */
-  private parts: Part[] | undefined;
+  /** The parts to read in each epoch, once `plan` has run. */
+  private parts: InputPart[] | undefined;
   private aliases: Partition[] = [];
-  /** Partitions whose files have been read to their end, and whose digests the shards lack. */
-  private unnoted: Partition[] = [];
+  /** Partitions whose files have been read to the end, and whose digests the shards are missing. */
+  private unsentDigests: Partition[] = [];
 
   private constructor(
     private readonly files: InputFile[],
     private readonly options: FileOptions,
   ) {
-    this.reader = new FileReader(options, (partition) => this.unnoted.push(partition));
+    this.reader = new FileReader(options, (partition) => this.unsentDigests.push(partition));
     this.isLive = files.some(({ size }) => size === undefined);
     if (this.isLive && options.epochs > 1)
       throw usageError('A pipe cannot be read more than once. Save it to a file, or use one epoch.');
@@ -49,10 +49,10 @@ export class FileSource implements FileSet {
     throw failure(`${name} has no rows. Check the export that made it.`);
   }
 
-  /** Sets `expectedRecords` from the first ones. Whatever is wrong with them is reported when they are read. */
+  /** Estimates `expectedRecords` from the first records. Errors are ignored here, because reading reports them later. */
   async estimate(): Promise<this> {
     if (this.isLive) return this;
-    // Text usually packs to about a quarter.
+    // gzip usually compresses text to about a quarter of its size.
     const bytes = this.files.reduce((sum, { path, size = 0 }) => sum + size * (path.endsWith('.gz') ? 4 : 1), 0);
     try {
       for await (const sample of this.samples(undefined, new AbortController().signal)) {
@@ -66,18 +66,18 @@ export class FileSource implements FileSet {
   }
 
   /**
-   * Works out what to read. Given the partitions of a state, it finds the files among them by their content, and leaves
-   * out any that repeats another of this run.
+   * Decides what to read. Given a state's partitions, it matches the files to them by content, and leaves out any file
+   * that duplicates another in this run.
    */
   async plan(stored?: Partition[]): Promise<void> {
-    this.unnoted = [];
+    this.unsentDigests = [];
     if (!stored) {
       this.parts = await wholeFiles(this.files);
       this.aliases = [];
       return;
     }
-    const { parts, aliases } = await partsAmong(this.files, stored, (path, size) =>
-      this.reader.unpack({ path, name: path, size }, { maxBytes: size }),
+    const { parts, aliases } = await matchParts(this.files, stored, (path, size) =>
+      this.reader.decompress({ path, name: path, size }, { maxBytes: size }),
     );
     this.parts = parts;
     this.aliases = aliases;
@@ -86,25 +86,25 @@ export class FileSource implements FileSet {
       this.reader.logOnce('info', `${name} holds the same rows as another of the files, and is skipped`);
   }
 
-  /** The partitions of the plan's parts, in their order. */
+  /** Returns the partition of each planned part, in order. */
   partitionsOf(epoch: number): Partition[] {
-    return (this.parts as Part[]).map((part) => inEpoch(part, epoch));
+    return (this.parts as InputPart[]).map((part) => partitionInEpoch(part, epoch));
   }
 
-  /** The partitions of the plan that hold no rows, and only point to others. */
+  /** Returns the planned partitions that have no rows of their own, and only point to other partitions. */
   aliasPartitions(): Partition[] {
     return this.aliases;
   }
 
-  /** The name of a file in the plan that has grown, if there is one. */
+  /** Returns the name of a planned file that has grown since the state recorded it, if there is one. */
   grownFile(): string | undefined {
     return this.parts?.find(({ end, partition }) => end !== undefined || partition.content?.original)?.file.name;
   }
 
-  /** Of each file's unpacked bytes, which it reads whole. */
+  /** Reads each file whole, and returns a digest of its decompressed bytes. */
   async digests(): Promise<string[]> {
     const digests: string[] = [];
-    for (const file of this.files) digests.push(await digestOfAll(this.reader.unpack(file, {})));
+    for (const file of this.files) digests.push(await digestOfAll(this.reader.decompress(file, {})));
     return digests;
   }
 
@@ -139,51 +139,48 @@ export class FileSource implements FileSet {
     const onRead = (count: number): void => {
       this.bytesRead += count;
     };
-    let notedAt = -Infinity;
-    const note = async (): Promise<void> => {
-      await resume(this.unnoted.splice(0));
-      notedAt = performance.now();
+    let sentAt = -Infinity;
+    const sendDigests = async (): Promise<void> => {
+      await resume(this.unsentDigests.splice(0));
+      sentAt = performance.now();
     };
     for (let epoch = 0; epoch < this.options.epochs; epoch++) {
       const positions = await resume([...this.partitionsOf(epoch), ...(epoch === 0 ? this.aliases : [])]);
-      for (const [index, part] of (this.parts as Part[]).entries()) {
+      for (const [index, part] of (this.parts as InputPart[]).entries()) {
         if (signal.aborted) return;
         if (positions[index] >= END_OF_PARTITION) {
-          this.passOver(part, epoch);
+          this.skipLearned(part, epoch);
           continue;
         }
         for await (const piece of this.reader.read(part, { epoch, spec, signal, onRead })) {
-          if (this.unnoted.length > 0 && performance.now() - notedAt >= NOTE_EVERY_MS) await note();
+          if (this.unsentDigests.length > 0 && performance.now() - sentAt >= SEND_DIGESTS_EVERY_MS) await sendDigests();
           yield piece;
         }
       }
-      if (this.unnoted.length > 0 && !signal.aborted) await note();
+      if (this.unsentDigests.length > 0 && !signal.aborted) await sendDigests();
     }
   }
 
-  private passOver({ file, end }: Part, epoch: number): void {
+  private skipLearned({ file, end }: InputPart, epoch: number): void {
     if (end === undefined) this.bytesRead += file.size ?? 0;
-    const what = end === undefined ? file.name : `The start of ${file.name}`;
-    if (epoch === 0) this.reader.logOnce('info', `${what} has been learned already, and is skipped`);
+    const subject = end === undefined ? file.name : `The start of ${file.name}`;
+    if (epoch === 0) this.reader.logOnce('info', `${subject} has been learned already, and is skipped`);
   }
 
-  /** The records of each file, or of each part of the plan if there is one, with no shards to ask. */
+  /** Yields the records of each file, or of each planned part, regardless of stored positions. */
   *readEach(signal: AbortSignal, spec?: ModelSpec): Iterable<AsyncIterable<Piece>> {
-    const parts = this.parts ?? this.files.map(unidentified);
+    const parts = this.parts ?? this.files.map(anonymousPart);
     for (const part of parts) yield this.reader.read(part, { epoch: 0, spec, signal });
   }
 
-  /** Every record once. */
   async *readAll(signal: AbortSignal, spec?: ModelSpec): AsyncIterable<Piece> {
     for (const pieces of this.readEach(signal, spec)) yield* pieces;
   }
 
   progress(): number | undefined {
     if (this.isLive) return undefined;
-    return Math.min(
-      1,
-      this.bytesRead / (this.options.epochs * this.files.reduce((sum, { size = 0 }) => sum + size, 0) || 1),
-    );
+    const totalBytes = this.options.epochs * this.files.reduce((sum, { size = 0 }) => sum + size, 0);
+    return Math.min(1, this.bytesRead / (totalBytes || 1));
   }
 
   async close(): Promise<void> {}

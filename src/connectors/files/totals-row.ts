@@ -11,7 +11,7 @@ function totalsWordOf({ bytes, spans: { starts, ends } }: Rows, row: number): st
   return TOTALS.exec(Buffer.from(start).toString())?.[1];
 }
 
-/** Whether the last row starts as a spreadsheet's totals do. A word that other rows start with too is a category. */
+/** Whether the last row starts like a spreadsheet's totals. If other rows start with the same word, it is a category. */
 export function endsWithTotals(rows: Rows): boolean {
   const last = rows.spans.count - 1;
   const word = last < 0 ? undefined : totalsWordOf(rows, last);
@@ -20,7 +20,7 @@ export function endsWithTotals(rows: Rows): boolean {
   return true;
 }
 
-/** Takes the last row out of a piece, as a piece of its own that outlasts it. */
+/** Moves a piece's last row into a new piece with its own memory. */
 function takeLastRow(piece: Piece): Piece {
   const { starts, ends, offsets, places } = piece.spans;
   const last = --piece.spans.count;
@@ -30,20 +30,20 @@ function takeLastRow(piece: Piece): Piece {
   return { ...piece, bytes, spans, start: position(offsets[last]) };
 }
 
-/** A table's pieces, less a last row of totals. Such a row is held back until it is known whether another follows. */
+/** Drops a table's last row if it holds totals. A candidate row is withheld until it is known whether another follows. */
 export async function* withoutTotals(pieces: AsyncIterable<Piece>, onDropped: () => void): AsyncIterable<Piece> {
-  let held: Piece | undefined;
+  let candidate: Piece | undefined;
   for await (const piece of pieces) {
-    if (held && piece.spans.count === 0) held.end = piece.end;
+    if (candidate && piece.spans.count === 0) candidate.end = piece.end;
     else {
-      if (held) yield held;
-      held = piece.layout.columns && endsWithTotals(piece) ? takeLastRow(piece) : undefined;
-      const end = held?.start ?? piece.end;
+      if (candidate) yield candidate;
+      candidate = piece.layout.columns && endsWithTotals(piece) ? takeLastRow(piece) : undefined;
+      const end = candidate?.start ?? piece.end;
       if (end > piece.start) yield { ...piece, end };
     }
-    if (held?.end !== END_OF_PARTITION) continue;
+    if (candidate?.end !== END_OF_PARTITION) continue;
     onDropped();
-    held.spans.count = 0;
-    yield held;
+    candidate.spans.count = 0;
+    yield candidate;
   }
 }

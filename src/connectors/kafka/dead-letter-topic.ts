@@ -5,7 +5,10 @@ import type { KafkaConfig } from '../../kafka/settings.js';
 import type { DeadLetters } from '../../records/stream/dead-letters.js';
 import type { BadRecord } from '../../records/stream/source.js';
 
-/** Each bad record keeps its value, and gets its reason and position as headers. One too large for a batch goes in parts. */
+/**
+ * A dead letter keeps the record's value, with the reason and position in headers. A value larger than a batch is
+ * split.
+ */
 function toMessages({ at, reason, message, bytes }: BadRecord): Message[] {
   const parts = Math.max(1, Math.ceil(bytes.length / BATCH_BYTES));
   return Array.from({ length: parts }, (_, part) => {
@@ -18,7 +21,7 @@ function toMessages({ at, reason, message, bytes }: BadRecord): Message[] {
   });
 }
 
-/** The first half of a letter's value, with its whole size in a header. With no value left, the cause goes too. */
+/** Halves a dead letter's value, and puts the original size in a header. Once the value is empty, it drops the cause. */
 function shorten(letter: Message): Message | undefined {
   const value = letter.value as Buffer;
   const { 'freshet.message': cause, ...otherHeaders } = letter.headers ?? {};
@@ -28,6 +31,6 @@ function shorten(letter: Message): Message | undefined {
 }
 
 export function deadLetterTopic(kafka: KafkaConfig, topic: string, log: Log): DeadLetters {
-  const writer = new TopicWriter(kafka, topic, { timeout: kafka.timeout, mayMove: true, shorten }, log);
+  const writer = new TopicWriter(kafka, topic, { timeout: kafka.timeout, mayRepartition: true, shorten }, log);
   return { write: (records) => writer.send(records.flatMap(toMessages)), close: () => writer.close() };
 }

@@ -6,7 +6,7 @@ import type { Connector } from '../../training/connector.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { settings } from './settings.js';
 
-const topicsOf = ({ source }: PipelineConfig): KafkaConfig => source.kafka as KafkaConfig;
+const kafkaConfigOf = ({ source }: PipelineConfig): KafkaConfig => source.kafka as KafkaConfig;
 
 /** The consumer itself is in kafka/, because serving reads topics too. */
 export const kafkaTopics: Connector = {
@@ -16,7 +16,7 @@ export const kafkaTopics: Connector = {
   traits: () => ({ hasEnd: false }),
   async open({ config, ...options }) {
     const { KafkaSource } = await import('../../kafka/consumer/source.js');
-    return KafkaSource.open(topicsOf(config), {
+    return KafkaSource.open(kafkaConfigOf(config), {
       ...options,
       input: config.input,
       pipeline: config.name,
@@ -27,10 +27,10 @@ export const kafkaTopics: Connector = {
   },
   async openDeadLetterTopic(config, topic, log) {
     const { deadLetterTopic } = await import('./dead-letter-topic.js');
-    return deadLetterTopic(topicsOf(config), topic, log);
+    return deadLetterTopic(kafkaConfigOf(config), topic, log);
   },
   kafkaRights(config) {
-    const kafka = topicsOf(config);
+    const kafka = kafkaConfigOf(config);
     const deadLetters = config.input.deadLetters?.topic;
     return [
       ...toConsume(kafka, kafka.topic, consumerGroupOf(config)),

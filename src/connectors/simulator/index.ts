@@ -21,6 +21,7 @@ export const simulator: Connector = {
     const format = SIMULATED_FORMATS.find((known) => known === wantedFormat);
     if (!format) throw usageError(`The simulator writes ${SIMULATED_FORMATS.join(', ')}. Set --format to one.`);
     const { rate, examples } = simulationOf(config);
-    return Object.assign(new ClickModel(simulationOf(config), seedOf(config), format), { rate, examples });
+    const model = new ClickModel(simulationOf(config), seedOf(config), format);
+    return { header: model.header, lineBytes: model.lineBytes, lines: model.lines.bind(model), rate, examples };
   },
 };

@@ -2,23 +2,35 @@ import * as z from 'zod';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 
 export const simulation = z.strictObject({
-  rate: z.number().positive().optional().describe('Examples a second. Default: unlimited'),
-  examples: z.int().positive().optional().describe('It ends after this many. Default: endless'),
+  rate: z.number().positive().optional().describe('Examples generated per second. Default: unlimited'),
+  examples: z.int().positive().optional().describe('The number of examples to generate. Default: endless'),
   fields: z.int().min(2).max(200).default(12).describe('Categorical fields in an example'),
-  cardinality: z.int().min(2).max(1e9).default(1_000_000).describe('Values of the last field; the first has 8'),
-  interactions: z.number().min(0).max(10).default(0.5).describe('The strength of the effects of pairs'),
+  cardinality: z
+    .int()
+    .min(2)
+    .max(1e9)
+    .default(1_000_000)
+    .describe('Distinct values of the last field. The first field has 8'),
+  interactions: z
+    .number()
+    .min(0)
+    .max(10)
+    .default(0.5)
+    .describe('The strength of the interactions between pairs of fields'),
   driftEvery: z
     .int()
     .positive()
     .optional()
-    .describe('A third of the fields get new effects after every this many examples. Default: off'),
-  uniqueIds: z.boolean().default(false).describe('Makes the last field new in every example'),
+    .describe(
+      'The number of examples between drifts. Each drift gives a third of the fields new effects. Default: off',
+    ),
+  uniqueIds: z.boolean().default(false).describe('Gives the last field a new value in every example'),
   seed: z
     .int()
     .min(0)
     .max(0xffffffff)
     .optional()
-    .describe('Seeds the effects and the examples. Default: the pipeline’s'),
+    .describe('Seeds the effects and the examples. Default: the pipeline’s `seed`'),
 });
 
 export type SimulationConfig = z.output<typeof simulation>;
@@ -34,7 +46,7 @@ export const settings: ComponentSettings = {
     .preprocess((value) => (value === null ? {} : value), simulation)
     .optional()
     .describe(
-      'Makes ad impressions with the label `click` and the fields `f1`, `f2` and so on, whose values follow ' +
-        'Zipf’s law. Each value has an effect on the logit, and so have the pairs `f1` × `f2` up to `f7` × `f8`',
+      'Generates ad impressions with the label `click` and the fields `f1`, `f2` and so on, whose values follow ' +
+        'Zipf’s law. Each value has an effect on the logit, and so do the pairs `f1` × `f2` up to `f7` × `f8`',
     ),
 };

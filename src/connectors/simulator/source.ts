@@ -9,6 +9,7 @@ import { ClickModel } from './click-model.js';
 import type { SimulationConfig } from './settings.js';
 
 const PIECE_ROWS = 1000;
+const LAYOUT = { format: 'json' } as const;
 
 /** The click simulator as a source of JSON records. An example's offset is its number. */
 export class SimulatorSource implements Source {
@@ -26,8 +27,8 @@ export class SimulatorSource implements Source {
     this.isFinite = config.examples !== undefined;
     this.isLive = config.rate !== undefined;
     this.model = new ClickModel(config, seed, 'json');
-    const { rate: _rate, examples: _examples, ...world } = config;
-    this.partition = { name: 'the simulator', identity: JSON.stringify({ ...world, seed }), origin: 0 };
+    const { rate: _rate, examples: _examples, ...generatorSettings } = config;
+    this.partition = { name: 'the simulator', identity: JSON.stringify({ ...generatorSettings, seed }), origin: 0 };
   }
 
   private piece(first: number, count: number): Piece {
@@ -81,5 +82,3 @@ export class SimulatorSource implements Source {
 
   async close(): Promise<void> {}
 }
-
-const LAYOUT = { format: 'json' } as const;

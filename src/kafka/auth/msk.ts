@@ -1,23 +1,24 @@
 import { failure, messageOf } from '../../base/errors.js';
 import { within } from '../../base/waiting.js';
 import type { MskLogin } from '../settings.js';
-import { type Grant, TOKEN_TIMEOUT_MS, TokenCache, TokenUnavailable } from './tokens.js';
+import { type IssuedToken, TOKEN_TIMEOUT_MS, TokenCache, TokenUnavailable } from './tokens.js';
 
-async function sign({ region, profile, roleArn }: MskLogin, setting: string): Promise<Grant> {
+async function sign({ region, profile, roleArn }: MskLogin, setting: string): Promise<IssuedToken> {
   const providers = await import('@aws-sdk/credential-providers');
   const signer = await import('aws-msk-iam-sasl-signer-js');
-  // The session's name is part of the principal, which may not change on a connection. The SDK's default has the time in it.
+  // The session name is part of the principal, which must not change on a connection. The SDK's default name contains
+  // the time.
   const roleSessionName = process.env.AWS_ROLE_SESSION_NAME || 'freshet';
   const clientConfig = { region };
-  // The providers are made anew each time, since they would keep credentials until shortly before those expire.
-  const own = providers.fromNodeProviderChain({ profile, roleSessionName, clientConfig });
+  // The providers are created for each token, because they would cache credentials until shortly before expiry.
+  const defaultProvider = providers.fromNodeProviderChain({ profile, roleSessionName, clientConfig });
   const provide = roleArn
     ? providers.fromTemporaryCredentials({
-        masterCredentials: own,
+        masterCredentials: defaultProvider,
         params: { RoleArn: roleArn, RoleSessionName: roleSessionName },
         clientConfig,
       })
-    : own;
+    : defaultProvider;
 
   const remedy = `Check the AWS credentials of this process, and profile and roleArn under ${setting}`;
   const found = await within(TOKEN_TIMEOUT_MS, provide()).catch((error: unknown) => {
@@ -28,7 +29,7 @@ async function sign({ region, profile, roleArn }: MskLogin, setting: string): Pr
   });
   if (!found) throw new TokenUnavailable(`no AWS credentials came in ${TOKEN_TIMEOUT_MS / 1000} s`, remedy);
 
-  // Told of an expiry within its 15 minutes, the signer would write X-Amz-Expires with a fraction, where SigV4 has an integer.
+  // Given credentials that expire within 15 minutes, the signer writes a fractional X-Amz-Expires, which SigV4 forbids.
   const { expiration, ...credentials } = found;
   const { token, expiryTime } = await signer.generateAuthTokenFromCredentialsProvider({
     region,
@@ -37,7 +38,7 @@ async function sign({ region, profile, roleArn }: MskLogin, setting: string): Pr
   return { value: token, lifetime: Math.min(expiryTime, expiration?.getTime() ?? Infinity) - Date.now() };
 }
 
-/** Tokens for Amazon MSK: requests to connect, signed with the credentials that the AWS SDK finds. */
+/** Returns a cache of Amazon MSK tokens. A token is a connect request, signed with the process's AWS credentials. */
 export function mskTokens(login: MskLogin, setting: string): TokenCache {
   return new TokenCache(() => sign(login, setting));
 }

@@ -6,14 +6,17 @@ import * as z from 'zod';
 import { failure, messageOf } from '../../base/errors.js';
 import { readSecret, readTlsOptions, type TlsOptions } from '../../base/secrets.js';
 import type { OAuthClient } from '../settings.js';
-import { type Grant, TOKEN_TIMEOUT_MS, TokenCache, TokenUnavailable } from './tokens.js';
+import { type IssuedToken, TOKEN_TIMEOUT_MS, TokenCache, TokenUnavailable } from './tokens.js';
 
-const MAX_ANSWER_BYTES = 1 << 20;
-/** For a token that does not say how long it lasts. */
+const MAX_RESPONSE_BYTES = 1 << 20;
+/** The lifetime that is assumed for a token that states none. */
 const DEFAULT_LIFETIME_MS = 60_000;
 
-/** By error code of RFC 6749, the settings to check. Nothing else of a refusal is shown, since it may quote the secret. */
-const SUSPECTS = {
+/**
+ * The settings to check for each error code of RFC 6749. The rest of an error response may quote the secret, so it is
+ * never shown.
+ */
+const SETTINGS_TO_CHECK = {
   invalid_client: 'clientId, clientSecret and clientAuthentication',
   unauthorized_client: 'clientId, whose client must be allowed the client credentials grant,',
   unsupported_grant_type: 'tokenUrl',
@@ -23,10 +26,10 @@ const SUSPECTS = {
   invalid_grant: 'clientId, clientSecret, scope and audience',
   invalid_request: 'tokenUrl, scope and audience',
 };
-const refusal = z.object({ error: z.enum(Object.keys(SUSPECTS) as (keyof typeof SUSPECTS)[]) });
+const errorResponse = z.object({ error: z.enum(Object.keys(SETTINGS_TO_CHECK) as (keyof typeof SETTINGS_TO_CHECK)[]) });
 
-/** Only these are read. The library's reader would refuse an id token beside them, since it does not know the issuer. */
-const tokenAnswer = z.object({
+/** The library's own parser is not used, because it rejects an id token from an issuer that it does not know. */
+const tokenResponse = z.object({
   access_token: z.string().regex(/^[!-~]+$/),
   expires_in: z.coerce.number().positive().optional().catch(undefined),
 });
@@ -40,14 +43,17 @@ function parseJson(text: string): unknown {
   }
 }
 
-function lifetimeOf(answer: z.output<typeof tokenAnswer>): number {
-  if (answer.expires_in) return 1000 * answer.expires_in;
-  const [, payload = ''] = answer.access_token.split('.');
+function lifetimeOf(granted: z.output<typeof tokenResponse>): number {
+  if (granted.expires_in) return 1000 * granted.expires_in;
+  const [, payload = ''] = granted.access_token.split('.');
   const claims = jwtClaims.safeParse(parseJson(Buffer.from(payload, 'base64url').toString()));
   return claims.success ? 1000 * claims.data.exp - Date.now() : DEFAULT_LIFETIME_MS;
 }
 
-/** Node's `fetch` takes no private authority. A redirect is not followed, so the secret goes to one address alone. */
+/**
+ * Node's `fetch` accepts no private certificate authority. Redirects are not followed, so the secret goes to only one
+ * address.
+ */
 async function post(
   url: string,
   { headers, body }: CustomFetchOptions<'POST', URLSearchParams>,
@@ -57,26 +63,26 @@ async function post(
   const signal = AbortSignal.timeout(TOKEN_TIMEOUT_MS);
   const request = send(url, { ...tls, method: 'POST', headers, signal, agent: false });
   const [response] = (await once(request.end(body.toString()), 'response')) as [IncomingMessage];
-  // From here on, a failure reaches the loop below.
+  // A later failure is thrown by the loop that reads the response.
   request.on('error', () => {});
   const parts: Buffer[] = [];
   let size = 0;
   for await (const part of response as AsyncIterable<Buffer>) {
     size += part.length;
-    if (size > MAX_ANSWER_BYTES) throw new Error(`its answer is longer than ${MAX_ANSWER_BYTES} bytes`);
+    if (size > MAX_RESPONSE_BYTES) throw new Error(`its answer is longer than ${MAX_RESPONSE_BYTES} bytes`);
     parts.push(part);
   }
   return new Response(size > 0 ? Buffer.concat(parts) : null, { status: response.statusCode });
 }
 
-/** The library's own also escapes `-`, `_` and `.`, which servers that skip the unescaping then refuse. */
+/** The library's version also escapes `-`, `_` and `.`, which fails on servers that do not unescape credentials. */
 function basicAuthentication(clientId: string, secret: string): string {
   return `Basic ${btoa(`${encodeURIComponent(clientId)}:${encodeURIComponent(secret)}`)}`;
 }
 
-async function requestToken(client: OAuthClient, setting: string): Promise<Grant> {
+async function requestToken(client: OAuthClient, setting: string): Promise<IssuedToken> {
   const { tokenUrl, clientId, scope, audience } = client;
-  // Both are read for each request, so that they can be rotated under a running process.
+  // The secret and the certificates are read for each request, so that they can be rotated without a restart.
   const secret = readSecret(client.clientSecret, `${setting}.clientSecret`);
   const tls = readTlsOptions(client.tls, setting);
   const { origin, pathname } = new URL(tokenUrl);
@@ -111,18 +117,18 @@ async function requestToken(client: OAuthClient, setting: string): Promise<Grant
   const { status } = response;
   const body = parseJson(await response.text());
   if (status === 400 || status === 401 || status === 403) {
-    const code = refusal.safeParse(body).data?.error;
-    const answer = code ? `HTTP ${status}, ${code}` : `HTTP ${status}`;
-    const suspects = SUSPECTS[code ?? 'access_denied'];
-    throw failure(`The ${endpoint} refused the client (${answer}). Check ${suspects} under ${setting}.`);
+    const code = errorResponse.safeParse(body).data?.error;
+    const reason = code ? `HTTP ${status}, ${code}` : `HTTP ${status}`;
+    const settings = SETTINGS_TO_CHECK[code ?? 'access_denied'];
+    throw failure(`The ${endpoint} refused the client (${reason}). Check ${settings} under ${setting}.`);
   }
   if (!response.ok) throw unavailable(`HTTP ${status}`);
-  const answer = tokenAnswer.safeParse(body).data;
-  if (!answer) throw unavailable('its answer holds no access token');
-  return { value: answer.access_token, lifetime: lifetimeOf(answer) };
+  const granted = tokenResponse.safeParse(body).data;
+  if (!granted) throw unavailable('its answer holds no access token');
+  return { value: granted.access_token, lifetime: lifetimeOf(granted) };
 }
 
-/** Tokens by OAuth 2's client credentials grant. `setting` is the path of the client's settings, for messages. */
+/** Returns a cache of tokens from OAuth 2's client credentials grant. `setting` names the settings in messages. */
 export function oauthTokens(client: OAuthClient, setting: string): TokenCache {
   return new TokenCache(() => requestToken(client, setting));
 }

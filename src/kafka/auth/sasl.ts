@@ -33,7 +33,7 @@ export class LoginRefused extends Error {
   }
 }
 
-/** The client's message of RFC 7628, with its size in front. */
+/** Builds the initial client response of RFC 7628, prefixed with its size. */
 function initialResponse(token: string, extensions: Record<string, string>): Buffer {
   const pairs = Object.entries(extensions).map(([name, value]) => `${name}=${value}`);
   const message = Buffer.from(['n,,', `auth=Bearer ${token}`, ...pairs, '', ''].join(SEPARATOR));
@@ -42,8 +42,8 @@ function initialResponse(token: string, extensions: Record<string, string>): Buf
   return Buffer.concat([size, message]);
 }
 
-/** Gives the broker's reason if it refuses. kafkajs's own OAUTHBEARER takes a refusal for a success. */
-async function present(
+/** Returns the broker's reason if it refuses the token. kafkajs's own OAUTHBEARER mistakes a refusal for success. */
+async function sendToken(
   message: Buffer,
   exchange: AuthenticationProviderArgs['saslAuthenticate'],
 ): Promise<string | undefined> {
@@ -70,17 +70,18 @@ async function logInWithToken(
   const startedAt = Date.now();
   const token = await tokens.get(log);
   const extensions = login.mechanism === 'oauthbearer' ? login.extensions : undefined;
-  const reason = await present(initialResponse(token.value, extensions ?? {}), saslAuthenticate);
+  const reason = await sendToken(initialResponse(token.value, extensions ?? {}), saslAuthenticate);
   if (reason === undefined) return;
   tokens.discard(token);
-  // A broker may quote the token, or on later lines the request that an AWS token signs.
+  // The reason may quote the token, and its later lines may quote the signed AWS request.
   const shown = reason.replaceAll(token.value, '[token]').split('\n')[0].slice(0, MAX_REASON_LENGTH);
-  // An older token may have been revoked, or have expired by the broker's clock.
+  // A cached token may have been revoked, or may have expired by the broker's clock. Only a new token's refusal is
+  // final.
   const isNew = token.receivedAt >= startedAt && Date.now() < token.renewAt;
   throw new LoginRefused(`SASL ${login.mechanism} authentication failed: ${shown}`, isNew);
 }
 
-/** The settings as kafkajs takes them. To a broker, `aws-msk-iam` is OAUTHBEARER too. */
+/** Converts the settings for kafkajs. On the wire, `aws-msk-iam` is OAUTHBEARER too. */
 export function saslOptions(sasl: Sasl, log?: Log): KafkajsConfig['sasl'] {
   if (sasl.mechanism === 'oauthbearer' || sasl.mechanism === 'aws-msk-iam') {
     return {

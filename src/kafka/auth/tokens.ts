@@ -4,18 +4,18 @@ import { within } from '../../base/waiting.js';
 
 /** The longest that a request for a token may take. */
 export const TOKEN_TIMEOUT_MS = 10_000;
-/** How long a login waits for a new token while the old one would still do. */
+/** How long a login waits for a new token while the old one is still valid. */
 const RENEWAL_WAIT_MS = 2000;
-/** After a failure, callers share its error for this long, so that an outage is not met with a flood of requests. */
+/** After a failure, callers receive the same error for this long, so that they do not flood the issuer. */
 const RETRY_AFTER_MS = 500;
 
-/** What an issuer hands out. Its lifetime is in milliseconds, from the time of the request. */
-export interface Grant {
+/** The lifetime is in milliseconds, counted from the time of the request. */
+export interface IssuedToken {
   value: string;
   lifetime: number;
 }
 
-/** Its times are in epoch milliseconds, since a token also ages while the machine is suspended. */
+/** The times are epoch milliseconds, because a token also ages while the machine is suspended. */
 export interface Token {
   value: string;
   receivedAt: number;
@@ -23,7 +23,7 @@ export interface Token {
   expiresAt: number;
 }
 
-/** No token can be had now, but one may be later. An issuer's refusal is a FreshetError. Neither holds a secret. */
+/** The issuer is unavailable, so a retry may succeed. A refusal is a FreshetError instead. Neither contains a secret. */
 export class TokenUnavailable extends Error {
   override name = 'TokenUnavailable';
 
@@ -35,16 +35,18 @@ export class TokenUnavailable extends Error {
   }
 }
 
-/** Shares one bearer token among its users, and replaces it once half of its life has passed. It keeps no timer. */
+/**
+ * Shares one bearer token among connections. The first use after half of its lifetime renews it, so no timer is needed.
+ */
 export class TokenCache {
   private token: Token | undefined;
   private renewal: Promise<Token> | undefined;
   private failedAt: number | undefined;
   private hasWarned = false;
 
-  constructor(private readonly issue: () => Promise<Grant>) {}
+  constructor(private readonly issue: () => Promise<IssuedToken>) {}
 
-  /** A token that has not expired. While the issuer fails, that is the old one, and `log` is told so once. */
+  /** Returns a valid token. While renewal fails, it returns the old token and logs one warning. */
   async get(log?: Log): Promise<Token> {
     const old = this.token;
     const now = Date.now();
@@ -81,15 +83,15 @@ export class TokenCache {
   }
 
   private async request(): Promise<Token> {
-    const askedAt = Date.now();
+    const requestedAt = Date.now();
     const { value, lifetime } = await this.issue();
-    return { value, receivedAt: Date.now(), renewAt: askedAt + lifetime / 2, expiresAt: askedAt + lifetime };
+    return { value, receivedAt: Date.now(), renewAt: requestedAt + lifetime / 2, expiresAt: requestedAt + lifetime };
   }
 
   private warn(error: unknown, { expiresAt }: Token, log: Log | undefined): undefined {
     if (this.hasWarned || !log) return;
     this.hasWarned = true;
     const reason = error instanceof FreshetError ? error.message : `Cannot renew the token: ${messageOf(error)}.`;
-    log.warn(`${reason} The present token serves until ${new Date(expiresAt).toISOString()}.`);
+    log.warn(`${reason} The current token is used until it expires.`, { expires: new Date(expiresAt).toISOString() });
   }
 }

@@ -4,22 +4,22 @@ import type { Log } from '../../base/log.js';
 import { readTlsOptions } from '../../base/secrets.js';
 import { saslOptions } from '../auth/sasl.js';
 import type { KafkaConnection } from '../settings.js';
-import { adapt } from './adapt.js';
+import { patchClient } from './patches.js';
 import { openSocket } from './socket.js';
 
-/** Every field is set, because kafkajs picks other defaults under NODE_ENV=test. Longer waits are the callers' work. */
+/** Every field is set, because kafkajs has other defaults under NODE_ENV=test. Callers retry longer outages. */
 const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 };
 
-/** A wrong address should show at once, while a broker that was there is worth waiting for. */
+/** The timeout until a broker first responds. It is short, so that a wrong address is reported soon. */
 export const FIRST_CONTACT_MS = 10_000;
 
-/** Every mechanism but SCRAM sends what would let an eavesdropper log in, so it takes `tls: false` to send that bare. */
+/** Every mechanism except SCRAM sends a reusable secret, so TLS is on unless the user sets `tls: false`. */
 export function isTlsImplied({ brokers, tls, sasl }: KafkaConnection): boolean {
   const sendsSecret = sasl !== undefined && !sasl.mechanism.startsWith('scram');
   return tls === undefined && sendsSecret && !brokers.every(isLoopback);
 }
 
-/** `log` is told when a token cannot be renewed. */
+/** `log` receives a warning when a token cannot be renewed. */
 export function createKafka(connection: KafkaConnection, log?: Log): Kafka {
   const { brokers, sasl } = connection;
   const tls = isTlsImplied(connection) ? {} : connection.tls || undefined;
@@ -33,8 +33,8 @@ export function createKafka(connection: KafkaConnection, log?: Log): Kafka {
     requestTimeout: 30_000,
     retry: RETRY,
     socketFactory: openSocket,
-    // Its errors reach us as exceptions, and are reported once, with their remedies.
+    // kafkajs also throws its errors, and Freshet reports each one once, with a remedy.
     logLevel: kafkajs.logLevel.NOTHING,
   });
-  return adapt(kafka);
+  return patchClient(kafka);
 }

@@ -9,17 +9,17 @@ import { FETCH_KEY, FETCH_VERSION } from '../protocol/fetch.js';
 import type { Metadata } from '../protocol/metadata.js';
 import { metadataRequest } from '../protocol/metadata.js';
 import type { KafkaConnection } from '../settings.js';
-import { createCluster } from './adapt.js';
 import { createKafka } from './client.js';
 import { rootCause, throwIfFatal } from './errors.js';
+import { createCluster } from './patches.js';
 
-/** kafkajs's own broker. It has one connection for fetches, and one for every other request. */
+/** kafkajs's internal Broker. It has one connection for fetches, and one for all other requests. */
 export interface KafkaBroker {
   versions: Record<number, { maxVersion: number } | undefined>;
   connectionPool: {
     pool: { socket?: Socket }[];
     getConnection(): Promise<unknown>;
-    send<Answer>(exchange: KafkaExchange<Answer>): Promise<Answer>;
+    send<Result>(exchange: KafkaExchange<Result>): Promise<Result>;
   };
   connect(): Promise<void>;
   findGroupCoordinator(request: {
@@ -37,46 +37,46 @@ export interface KafkaBroker {
   }>;
 }
 
-/** The part of kafkajs's own Cluster that makes brokers. */
-interface Cluster {
+/** The members of kafkajs's internal Cluster that create brokers. */
+interface BrokerFactory {
   rootLogger: object;
   connectionPoolBuilder: { build(address: { host: string; port: number }): Promise<object> };
   brokerPool: { createBroker(options: { connectionPool: object; logger: object }): KafkaBroker };
 }
 
-interface Link {
+interface BrokerConnection {
   broker: Promise<KafkaBroker>;
-  /** Resolves once it is connected and logged in. */
+  /** Resolves once the broker is connected and authenticated. */
   ready: Promise<KafkaBroker>;
 }
 
-export type Call<Answer> = (broker: KafkaBroker) => Promise<Answer>;
+export type BrokerCall<Result> = (broker: KafkaBroker) => Promise<Result>;
 
-/** How long a broker may take over a request that it can answer from memory. */
-export const ANSWER_MS = 10_000;
-const CONNECT_MS = 15_000;
-/** A timer can come due while this process is held up, with the answer waiting unread. */
-const LAST_CHANCE_MS = 250;
-/** A question that any broker can answer goes to one more each time that this passes, up to a few. */
-const ASK_ANOTHER_MS = 500;
-const MOST_ASKED = 5;
+/** The timeout of a request that a broker can serve from memory. */
+export const RESPONSE_TIMEOUT_MS = 10_000;
+const CONNECT_TIMEOUT_MS = 15_000;
+/** A timer can fire after this process has stalled, while the response is waiting unread in the socket. */
+const GRACE_MS = 250;
+/** A request that any broker can serve is also sent to another broker after each such interval. */
+const HEDGE_AFTER_MS = 500;
+const MAX_HEDGED_BROKERS = 5;
 const GROUP_COORDINATOR = 0;
 
-/** Such an error is routine, and soon passes. */
+/** These errors soon pass. A new cluster creates its offsets topic on first use, and a new coordinator must load it. */
 export function isCoordinatorMoving(error: unknown): boolean {
   const moving = ['GROUP_COORDINATOR_NOT_AVAILABLE', 'GROUP_LOAD_IN_PROGRESS', 'NOT_COORDINATOR_FOR_GROUP'];
   return moving.includes(rootCause(error).type ?? '');
 }
 
-async function orTimeOut<Value>(promise: Promise<Value>, address: string, deadline: number): Promise<Value> {
+async function withTimeout<Value>(promise: Promise<Value>, address: string, timeout: number): Promise<Value> {
   const boxed = promise.then((value) => ({ value }));
-  const answer = (await within(deadline, boxed)) ?? (await within(LAST_CHANCE_MS, boxed));
-  if (!answer) throw new Error(`${address} gave no answer within ${Math.round(deadline / 1000)} s`);
-  return answer.value;
+  const response = (await within(timeout, boxed)) ?? (await within(GRACE_MS, boxed));
+  if (!response) throw new Error(`${address} gave no answer within ${Math.round(timeout / 1000)} s`);
+  return response.value;
 }
 
-/** kafkajs would wait for the requests under way, which a stalled broker never answers. */
-function hangUp({ connectionPool }: KafkaBroker): void {
+/** kafkajs's `disconnect` would wait for the requests in flight, to which a stalled broker never responds. */
+function destroySockets({ connectionPool }: KafkaBroker): void {
   for (const { socket } of connectionPool.pool) socket?.destroy(new Error('closed connection'));
 }
 
@@ -87,15 +87,15 @@ function shuffled<Item>(items: Iterable<Item>): Item[] {
 }
 
 /**
- * Connections to the brokers of one cluster. kafkajs connects and logs in, but its own routing is not used: that fails
- * as a whole when one partition has no leader, and waits on one stalled broker while others would answer.
+ * Connections to the brokers of one cluster. kafkajs connects and authenticates, but does not route requests. Its
+ * routing fails entirely when one partition has no leader, and waits for a stalled broker while others could respond.
  */
 export class Connections {
-  private cluster: Cluster | undefined;
-  private readonly links = new Map<string, Link>();
+  private cluster: BrokerFactory | undefined;
+  private readonly byAddress = new Map<string, BrokerConnection>();
   /** Each broker's address by its id, from the latest metadata. */
   private addresses = new Map<number, string>();
-  /** The broker that last answered a question for any. */
+  /** The broker that last responded to `callAny`, and is tried first next time. */
   private preferred: string | undefined;
   private readonly coordinators = new Map<string, string>();
   private isClosed = false;
@@ -105,24 +105,24 @@ export class Connections {
     private readonly log: Log,
   ) {}
 
-  /** Asks the broker at an address. A connection that breaks or stays silent is dropped, and the next call makes another. */
-  async call<Answer>(address: string, call: Call<Answer>, deadline = ANSWER_MS): Promise<Answer> {
+  /** Calls the broker at an address. A connection that breaks or times out is dropped, and the next call reconnects. */
+  async call<Result>(address: string, call: BrokerCall<Result>, timeout = RESPONSE_TIMEOUT_MS): Promise<Result> {
     if (this.isClosed) throw interruption('the connections to Kafka are closed');
-    const link = this.linkTo(address);
-    // A login that is slower than this deadline goes on, so that a later call can use it.
-    const broker = await orTimeOut(link.ready, address, deadline);
+    const connection = this.connectionTo(address);
+    // A login that outlasts this timeout continues, so that a later call can use the connection.
+    const broker = await withTimeout(connection.ready, address, timeout);
     try {
-      return await orTimeOut(call(broker), address, deadline);
+      return await withTimeout(call(broker), address, timeout);
     } catch (error) {
-      // An error with a type is the broker's own answer.
-      if (rootCause(error).type === undefined) this.drop(address, link);
+      // An error with a type came from the broker, so the connection still works.
+      if (rootCause(error).type === undefined) this.drop(address, connection);
       throw error;
     }
   }
 
   /** Sends a request to a broker that the latest metadata names. */
-  async send<Answer>(brokerId: number, exchange: KafkaExchange<Answer>, deadline?: number): Promise<Answer> {
-    return this.call(this.addressOf(brokerId), (broker) => broker.connectionPool.send(exchange), deadline);
+  async send<Result>(brokerId: number, exchange: KafkaExchange<Result>, timeout?: number): Promise<Result> {
+    return this.call(this.addressOf(brokerId), (broker) => broker.connectionPool.send(exchange), timeout);
   }
 
   addressOf(brokerId: number): string {
@@ -131,38 +131,38 @@ export class Connections {
     return address;
   }
 
-  /** The first answer of any broker. */
-  callAny<Answer>(call: Call<Answer>, deadline?: number): Promise<Answer> {
+  /** Returns the first response from any broker. */
+  callAny<Result>(call: BrokerCall<Result>, timeout?: number): Promise<Result> {
     const { preferred } = this;
     const known = shuffled([...this.addresses.values(), ...this.config.brokers]);
-    const candidates = [...new Set(preferred ? [preferred, ...known] : known)].slice(0, MOST_ASKED);
+    const candidates = [...new Set(preferred ? [preferred, ...known] : known)].slice(0, MAX_HEDGED_BROKERS);
     return new Promise((resolve, reject) => {
       let timer: NodeJS.Timeout | undefined;
-      let waiting = 0;
+      let pending = 0;
       let isSettled = false;
       const settle = (): void => {
         isSettled = true;
         clearTimeout(timer);
       };
-      const askNext = (): void => {
+      const callNext = (): void => {
         clearTimeout(timer);
         const address = candidates.shift();
         if (!address) return;
-        waiting++;
-        timer = setTimeout(askNext, ASK_ANOTHER_MS);
-        this.call(address, call, deadline)
+        pending++;
+        timer = setTimeout(callNext, HEDGE_AFTER_MS);
+        this.call(address, call, timeout)
           .then(
-            (answer) => {
+            (response) => {
               if (!isSettled) this.preferred = address;
               settle();
-              resolve(answer);
+              resolve(response);
             },
             (error: unknown) => {
-              waiting--;
+              pending--;
               if (isSettled) return;
               throwIfFatal(error, this.config);
-              askNext();
-              if (waiting === 0) throw error;
+              callNext();
+              if (pending === 0) throw error;
             },
           )
           .catch((error: unknown) => {
@@ -170,29 +170,29 @@ export class Connections {
             reject(error);
           });
       };
-      askNext();
+      callNext();
     });
   }
 
-  /** A topic or a partition with an error is in the answer too. */
-  async metadata(topics: string[], deadline?: number): Promise<Metadata> {
-    const metadata = await this.callAny((broker) => broker.connectionPool.send(metadataRequest(topics)), deadline);
+  /** Topics and partitions with errors are included in the result. */
+  async metadata(topics: string[], timeout?: number): Promise<Metadata> {
+    const metadata = await this.callAny((broker) => broker.connectionPool.send(metadataRequest(topics)), timeout);
     this.addresses = new Map(metadata.brokers.map(({ id, host, port }) => [id, addressFrom(host, port)]));
     return metadata;
   }
 
-  /** A broker that is cut off from the rest of its cluster gives stale metadata, so another is asked next time. */
-  doubtMetadata(): void {
+  /** A broker that is cut off from its cluster returns stale metadata, so the next call starts with a random broker. */
+  forgetPreferredBroker(): void {
     this.preferred = undefined;
   }
 
-  /** Asks a consumer group's coordinator. After any failure, that is looked for anew. */
-  async callCoordinator<Answer>(groupId: string, call: Call<Answer>, deadline?: number): Promise<Answer> {
+  /** Calls a consumer group's coordinator. After any failure, the next call looks the coordinator up again. */
+  async callCoordinator<Result>(groupId: string, call: BrokerCall<Result>, timeout?: number): Promise<Result> {
     // A broker that refuses access to a group does not name it.
     const nameGroup = (error: Error): never => {
       throw Object.assign(error, { group: groupId });
     };
-    const find: Call<string> = async (broker) => {
+    const find: BrokerCall<string> = async (broker) => {
       const search = broker.findGroupCoordinator({ groupId, coordinatorType: GROUP_COORDINATOR });
       const { coordinator } = await search.catch(nameGroup);
       return addressFrom(coordinator.host, coordinator.port);
@@ -200,16 +200,16 @@ export class Connections {
     const address = this.coordinators.get(groupId) ?? (await this.callAny(find));
     this.coordinators.set(groupId, address);
     try {
-      return await this.call(address, (broker) => call(broker).catch(nameGroup), deadline);
+      return await this.call(address, (broker) => call(broker).catch(nameGroup), timeout);
     } catch (error) {
       this.coordinators.delete(groupId);
       throw error;
     }
   }
 
-  /** Requests under way fail. A later one connects again. */
+  /** Fails the requests in flight. A later request reconnects. */
   disconnect(): void {
-    for (const [address, link] of this.links) this.drop(address, link);
+    for (const [address, connection] of this.byAddress) this.drop(address, connection);
   }
 
   close(): void {
@@ -217,44 +217,44 @@ export class Connections {
     this.disconnect();
   }
 
-  private linkTo(address: string): Link {
-    let link = this.links.get(address);
-    if (!link) {
+  private connectionTo(address: string): BrokerConnection {
+    let connection = this.byAddress.get(address);
+    if (!connection) {
       const broker = this.createBroker(address);
-      link = { broker, ready: broker.then((created) => this.connect(created, address)) };
-      this.links.set(address, link);
+      connection = { broker, ready: broker.then((created) => this.connect(created, address)) };
+      this.byAddress.set(address, connection);
     } else {
-      // A broker closes idle connections. Callers take turns here, or each would open its own in that one's place.
-      link.ready = link.ready.then(async (broker) => {
+      // Brokers close idle connections. Callers reconnect one at a time, or each would open its own replacement.
+      connection.ready = connection.ready.then(async (broker) => {
         await broker.connectionPool.getConnection();
         return broker;
       });
     }
-    const current = link;
-    link.ready.catch(() => this.drop(address, current));
-    return link;
+    const current = connection;
+    connection.ready.catch(() => this.drop(address, current));
+    return connection;
   }
 
   private async createBroker(address: string): Promise<KafkaBroker> {
-    this.cluster ??= createCluster<Cluster>(createKafka(this.config, this.log), {});
+    this.cluster ??= createCluster<BrokerFactory>(createKafka(this.config, this.log), {});
     const { connectionPoolBuilder, brokerPool, rootLogger } = this.cluster;
     const connectionPool = await connectionPoolBuilder.build(splitAddress(address) as { host: string; port: number });
     return brokerPool.createBroker({ connectionPool, logger: rootLogger });
   }
 
   private async connect(broker: KafkaBroker, address: string): Promise<KafkaBroker> {
-    await orTimeOut(broker.connect(), address, CONNECT_MS);
+    await withTimeout(broker.connect(), address, CONNECT_TIMEOUT_MS);
     if ((broker.versions[FETCH_KEY]?.maxVersion ?? 0) < FETCH_VERSION)
       throw failure(`The broker ${address} is older than Kafka 2.3. Upgrade it.`);
     return broker;
   }
 
-  private drop(address: string, link: Link): void {
-    if (this.links.get(address) === link) this.links.delete(address);
+  private drop(address: string, connection: BrokerConnection): void {
+    if (this.byAddress.get(address) === connection) this.byAddress.delete(address);
     // The next connection reads the password and the certificates again, in case they were renewed.
     this.cluster = undefined;
-    // One that is still connecting may open its socket after the first of these.
-    for (const stage of [link.broker, link.ready]) stage.then(hangUp, () => {});
+    // A broker that is still connecting may open its socket after the first of these stages.
+    for (const stage of [connection.broker, connection.ready]) stage.then(destroySockets, () => {});
   }
 }
 

@@ -1,13 +1,12 @@
 import { FreshetError, failure, messageOf } from '../../base/errors.js';
 import { LoginRefused, loginRemedy } from '../auth/sasl.js';
 import { TokenUnavailable } from '../auth/tokens.js';
-import { missingRights, rightDenied } from '../rights/denials.js';
+import { deniedRight, missingRights } from '../rights/denials.js';
 import type { KafkaConnection } from '../settings.js';
-import { isDenial } from './adapt.js';
-
 import { isTlsImplied } from './client.js';
+import { isAuthorizationError } from './patches.js';
 
-/** The innermost error, since kafkajs wraps them in "number of retries exceeded". */
+/** Returns the innermost cause, because kafkajs wraps errors in "number of retries exceeded". */
 export function rootCause(error: unknown): Error & { type?: string; topic?: string; retriable?: boolean } {
   let cause = error as Error & { errors?: Error[] };
   while ((cause.cause ?? cause.errors?.[0]) instanceof Error) cause = (cause.cause ?? cause.errors?.[0]) as Error;
@@ -20,15 +19,15 @@ const reasonOf = (cause: Error): string => /routines:\w*:([^:\n]+)/.exec(cause.m
 /** kafkajs reports a connection that breaks during a login as a failed login. */
 const BROKEN_CONNECTION = /closed connection|not connected|timed out|timeout$|ECONN|EPIPE|ENOTFOUND|EAI_AGAIN/i;
 
-/** Throws for the errors that no wait will cure. The connection's `topic` is named if a right on a topic is missing. */
+/** Throws if retrying cannot fix the error. The connection's `topic` is named if a right on a topic is missing. */
 export function throwIfFatal(error: unknown, connection: KafkaConnection & { topic?: string[] }): void {
   const { brokers, sasl, topic = [] } = connection;
   const cause = rootCause(error);
   const text = `${cause.name} ${cause.type} ${cause.message}`;
-  // One that was thrown during a login comes wrapped by kafkajs.
-  const own = [error, cause].find((one) => one instanceof FreshetError);
-  if (own) throw own;
-  if (isDenial(cause)) throw missingRights([rightDenied(cause, topic)], connection, error);
+  // kafkajs wraps an error that Freshet throws during a login.
+  const freshetError = [error, cause].find((candidate) => candidate instanceof FreshetError);
+  if (freshetError) throw freshetError;
+  if (isAuthorizationError(cause)) throw missingRights([deniedRight(cause, topic)], connection, error);
   if (cause instanceof TokenUnavailable || (cause instanceof LoginRefused && !cause.isFinal)) return;
   if (cause.name !== 'KafkaJSProtocolError' && BROKEN_CONNECTION.test(cause.message)) return;
   const remedies: [RegExp, string][] = [
@@ -41,7 +40,7 @@ export function throwIfFatal(error: unknown, connection: KafkaConnection & { top
   if (remedy) throw failure(`Kafka at ${brokers.join(', ')} refused: ${reasonOf(cause)}. ${remedy}.`, error);
 }
 
-export function unreachable(error: unknown, connection: KafkaConnection): string {
+export function describeUnreachable(error: unknown, connection: KafkaConnection): string {
   const { brokers } = connection;
   const cause = rootCause(error);
   if (cause instanceof TokenUnavailable) return `Kafka at ${brokers.join(', ')} needs a token, but ${cause.message}`;
@@ -49,8 +48,8 @@ export function unreachable(error: unknown, connection: KafkaConnection): string
   return `Kafka at ${brokers.join(', ')} is unreachable (${reasonOf(cause)}${hint})`;
 }
 
-/** The remedy for an outage: the caller's own, unless it is the issuer of tokens that is away. */
-export function outageRemedy(error: unknown, otherwise: string): string {
+/** Returns the caller's remedy, unless the cause of the outage is the token issuer. */
+export function outageRemedy(error: unknown, defaultRemedy: string): string {
   const cause = rootCause(error);
-  return cause instanceof TokenUnavailable ? cause.remedy : otherwise;
+  return cause instanceof TokenUnavailable ? cause.remedy : defaultRemedy;
 }

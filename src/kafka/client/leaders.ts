@@ -7,112 +7,113 @@ import type { Connections } from './connections.js';
 import { rootCause, throwIfFatal } from './errors.js';
 
 export const NO_LEADER = -1;
-/** In place of a time, these ask for the two ends of a log. */
+/** In place of a timestamp, these values request the two ends of a log. */
 export const LATEST = -1;
 export const EARLIEST = -2;
 
 export const partitionName = (topic: string, partition: number): string => `topic ${topic}, partition ${partition}`;
 
 /** A partition, and the broker that serves it. */
-export interface Leadership extends PartitionId {
-  /** Its name on the shards. */
+export interface PartitionLeader extends PartitionId {
+  /** The name under which the shards store this partition's position. */
   name: string;
   leader: number;
-  /** Kafka raises this at every election. Where a request names an older one, the broker refuses it. */
+  /** Kafka increments the leader epoch at every election, and refuses a request that names an older one. */
   leaderEpoch: number;
-  /** The offset after the last that is committed. */
+  /** The end of the log: the last stable offset after a lookup, or the high watermark after a fetch. */
   high: number;
-  /** Why it cannot be read just now. While it cannot, it has `NO_LEADER`, and its offsets are 0. */
-  outage?: { reason: string; isLeaderSilent: boolean };
+  /** Set while the partition cannot be read. Its leader is then `NO_LEADER`, and its offsets are 0. */
+  outage?: { reason: string; isLeaderUnreachable: boolean };
 }
 
-export function byLeader<Led extends { leader: number }>(partitions: Led[]): Map<number, Led[]> {
-  const groups = new Map<number, Led[]>();
-  for (const one of partitions) {
-    if (one.leader === NO_LEADER) continue;
-    const group = groups.get(one.leader) ?? [];
-    group.push(one);
-    groups.set(one.leader, group);
+export function byLeader<Item extends { leader: number }>(partitions: Item[]): Map<number, Item[]> {
+  const groups = new Map<number, Item[]>();
+  for (const entry of partitions) {
+    if (entry.leader === NO_LEADER) continue;
+    const group = groups.get(entry.leader) ?? [];
+    group.push(entry);
+    groups.set(entry.leader, group);
   }
   return groups;
 }
 
-function markUnavailable(one: Leadership, reason: string, isLeaderSilent = false): void {
-  Object.assign(one, { leader: NO_LEADER, high: 0, outage: { reason, isLeaderSilent } });
+function markUnavailable(entry: PartitionLeader, reason: string, isLeaderUnreachable = false): void {
+  entry.leader = NO_LEADER;
+  entry.high = 0;
+  entry.outage = { reason, isLeaderUnreachable };
 }
 
-/** Asks a cluster who leads each partition of some topics. A partition in trouble does not hide the others. */
-export class Leaders {
+/** Looks up the leader and the offsets of each partition. An unavailable partition does not fail the others. */
+export class LeaderLookup {
   clusterId = '';
 
   constructor(
     private readonly connections: Connections,
     private readonly config: KafkaConfig,
-    private readonly deadline?: number,
+    private readonly timeout?: number,
   ) {}
 
-  /** Every partition in its order. It fails if no broker answers, or if a topic is missing or forbidden. */
-  async find(): Promise<Leadership[]> {
+  /** Returns every partition, in order. It fails if no broker responds, or if a topic is missing or forbidden. */
+  async find(): Promise<PartitionLeader[]> {
     const names = [...new Set(this.config.topic)];
-    const { clusterId, topics } = await this.connections.metadata(names, this.deadline);
+    const { clusterId, topics } = await this.connections.metadata(names, this.timeout);
     this.clusterId = clusterId;
-    const found: Leadership[] = [];
-    for (const { topic, errorCode, partitions } of topics.toSorted(
-      (a, b) => names.indexOf(a.topic) - names.indexOf(b.topic),
-    )) {
+    const found: PartitionLeader[] = [];
+    topics.sort((a, b) => names.indexOf(a.topic) - names.indexOf(b.topic));
+    for (const { topic, errorCode, partitions } of topics) {
       if (errorCode !== 0) throw Object.assign(protocolError(errorCode), { topic });
       for (const { partition, leader, leaderEpoch } of partitions) {
-        const one = { name: partitionName(topic, partition), topic, partition, leader, leaderEpoch, high: 0 };
-        if (leader === NO_LEADER) markUnavailable(one, 'it has no leader');
-        found.push(one);
+        const entry = { name: partitionName(topic, partition), topic, partition, leader, leaderEpoch, high: 0 };
+        if (leader === NO_LEADER) markUnavailable(entry, 'it has no leader');
+        found.push(entry);
       }
     }
     const ends = await this.offsetsAt(found, LATEST);
-    for (const one of found) one.high = ends.get(one.name) ?? 0;
+    for (const entry of found) entry.high = ends.get(entry.name) ?? 0;
     return found;
   }
 
-  /** The first offset at or after a time, or -1, by partition name. */
-  offsetsAt(partitions: Leadership[], time: number): Promise<Map<string, number>> {
-    return this.askForOffsets(partitions, (led) => listOffsetsRequest(led, time));
+  /** Returns the first offset at or after a time, or -1 if there is none, by partition name. */
+  offsetsAt(partitions: PartitionLeader[], time: number): Promise<Map<string, number>> {
+    return this.requestOffsets(partitions, (group) => listOffsetsRequest(group, time));
   }
 
-  /** Where each present leader's epoch began, which is where the one before it ended. A first epoch is left out. */
-  epochStarts(partitions: Leadership[]): Promise<Map<string, number>> {
+  /** Returns the offset at which each current leader epoch began. Partitions in their first epoch are left out. */
+  epochStarts(partitions: PartitionLeader[]): Promise<Map<string, number>> {
     const elected = partitions.filter(({ leaderEpoch }) => leaderEpoch > 0);
-    return this.askForOffsets(elected, (led) => epochEndRequest(led, ({ leaderEpoch }) => leaderEpoch - 1));
+    return this.requestOffsets(elected, (group) => epochEndRequest(group, ({ leaderEpoch }) => leaderEpoch - 1));
   }
 
-  /** A partition whose leader does not give one is left out, and marked as unavailable. */
-  private async askForOffsets(
-    partitions: Leadership[],
-    requestFor: (led: Leadership[]) => KafkaExchange<PartitionOffset[]>,
+  /** A partition whose leader returns no offset is left out, and marked as unavailable. */
+  private async requestOffsets(
+    partitions: PartitionLeader[],
+    requestFor: (group: PartitionLeader[]) => KafkaExchange<PartitionOffset[]>,
   ): Promise<Map<string, number>> {
     const offsets = new Map<string, number>();
-    const ask = async ([leader, led]: [number, Leadership[]]): Promise<void> => {
-      let answers: PartitionOffset[];
+    const request = async ([leader, group]: [number, PartitionLeader[]]): Promise<void> => {
+      let responses: PartitionOffset[];
       try {
-        answers = await this.connections.send(leader, requestFor(led), this.deadline);
+        responses = await this.connections.send(leader, requestFor(group), this.timeout);
       } catch (error) {
         throwIfFatal(error, this.config);
         const reason = `its leader, broker ${leader}, is unreachable: ${rootCause(error).message}`;
-        for (const one of led) markUnavailable(one, reason, true);
+        for (const entry of group) markUnavailable(entry, reason, true);
         return;
       }
-      const byName = new Map(led.map((one) => [one.name, one]));
-      for (const { topic, partition, errorCode, offset } of answers) {
-        const one = byName.get(partitionName(topic, partition)) as Leadership;
+      const byName = new Map(group.map((entry) => [entry.name, entry]));
+      for (const { topic, partition, errorCode, offset } of responses) {
+        const entry = byName.get(partitionName(topic, partition)) as PartitionLeader;
         if (errorCode === 0) {
-          offsets.set(one.name, offset);
+          offsets.set(entry.name, offset);
           continue;
         }
         const error = Object.assign(protocolError(errorCode), { topic });
         throwIfFatal(error, this.config);
-        markUnavailable(one, `its leader, broker ${leader}, answers ${error.type}`);
+        markUnavailable(entry, `its leader, broker ${leader}, answers ${error.type}`);
       }
     };
-    await Promise.all([...byLeader(partitions)].map(ask));
-    if (partitions.some(({ outage }) => outage)) this.connections.doubtMetadata();
+    await Promise.all([...byLeader(partitions)].map(request));
+    if (partitions.some(({ outage }) => outage)) this.connections.forgetPreferredBroker();
     return offsets;
   }
 }

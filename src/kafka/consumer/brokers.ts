@@ -4,9 +4,9 @@ import { unlessAborted } from '../../base/waiting.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import type { Partition } from '../../records/stream/partition.js';
 import { FIRST_CONTACT_MS } from '../client/client.js';
-import { type Call, Connections, isCoordinatorMoving } from '../client/connections.js';
-import { outageRemedy, rootCause, throwIfFatal, unreachable } from '../client/errors.js';
-import { EARLIEST, Leaders, type Leadership, NO_LEADER, partitionName } from '../client/leaders.js';
+import { type BrokerCall, Connections, isCoordinatorMoving } from '../client/connections.js';
+import { describeUnreachable, outageRemedy, rootCause, throwIfFatal } from '../client/errors.js';
+import { EARLIEST, LeaderLookup, NO_LEADER, type PartitionLeader, partitionName } from '../client/leaders.js';
 import { KafkaOutage, retryOutages } from '../client/outages.js';
 import { protocolError } from '../protocol/exchange.js';
 import type { FetchedPartition, FetchPosition } from '../protocol/fetch.js';
@@ -14,18 +14,18 @@ import { fetchRequest } from '../protocol/fetch.js';
 import { METADATA_KEY, TOPIC_ID_VERSION, topicIdRequest } from '../protocol/metadata.js';
 import { epochEndRequest } from '../protocol/offsets.js';
 import type { KafkaConfig } from '../settings.js';
-import { type CommitNotes, notesIn } from './commit-metadata.js';
+import { type CommitMetadata, parseCommitMetadata } from './commit-metadata.js';
 import { describeOutages, TopicWatch } from './topic-watch.js';
 
-export interface TopicPartition extends Leadership {
+export interface TopicPartition extends PartitionLeader {
   identity: string;
-  /** The first offset that is kept. */
+  /** The log start offset: the first offset that retention has kept. */
   low: number;
-  /** The offset at which its leader's epoch began, where that is known. */
+  /** The offset at which the current leader epoch began, if it is known. */
   epochStart?: number;
 }
 
-/** A partition as the shards are to know it. */
+/** Converts a partition to the form that the shards store. `origin` is its start if they have no position for it. */
 export function toPartition(
   { name, identity, leaderEpoch, epochStart, outage }: TopicPartition,
   origin: number,
@@ -33,28 +33,28 @@ export function toPartition(
   return outage || leaderEpoch < 0 ? { name, identity, origin } : { name, identity, origin, leaderEpoch, epochStart };
 }
 
-const MISSING_TOPIC_MS = 3000;
-/** The answer may be large, and the line slow. */
-const FETCH_MS = 30_000;
+const MISSING_TOPIC_TIMEOUT_MS = 3000;
+/** The response may be large, and the network slow. */
+const FETCH_TIMEOUT_MS = 30_000;
 
-/** What a reader asks of a cluster: its topics' partitions, their offsets, and their records. */
+/** A consumer's requests to a cluster, for the partitions, offsets and records of its topics. */
 export class Brokers {
-  /** A reader that stays starts it. It ends with `close`. */
+  /** A long-running consumer starts the watch, and `close` stops it. */
   readonly watch: TopicWatch;
   private readonly connections: Connections;
-  private readonly leaders: Leaders;
-  private hasAnswered = false;
+  private readonly leaders: LeaderLookup;
+  private hasResponded = false;
 
   constructor(
     private readonly config: KafkaConfig,
     readonly log: Log,
   ) {
     this.connections = new Connections(config, log);
-    this.leaders = new Leaders(this.connections, config);
+    this.leaders = new LeaderLookup(this.connections, config);
     this.watch = new TopicWatch(config, log);
   }
 
-  /** Ends the requests that are under way. The next call connects again. */
+  /** Fails the requests in flight. The next call reconnects. */
   disconnect(): void {
     this.connections.disconnect();
   }
@@ -69,9 +69,9 @@ export class Brokers {
     if (signal?.aborted) return undefined;
     const { timeout } = this.config;
     // Before the first response, a failure probably means a wrong setting, which should be reported soon.
-    const timeouts = this.hasAnswered
+    const timeouts = this.hasResponded
       ? { unreachable: timeout, unavailable: timeout }
-      : { unreachable: Math.min(timeout, FIRST_CONTACT_MS), unavailable: MISSING_TOPIC_MS };
+      : { unreachable: Math.min(timeout, FIRST_CONTACT_MS), unavailable: MISSING_TOPIC_TIMEOUT_MS };
     const attempt = async (): Promise<Result | undefined> => {
       try {
         return await (signal ? unlessAborted(call(), signal) : call());
@@ -82,7 +82,7 @@ export class Brokers {
     };
     const result = await retryOutages(attempt, timeouts, this.log, signal);
     if (signal?.aborted) return undefined;
-    this.hasAnswered = true;
+    this.hasResponded = true;
     return result;
   }
 
@@ -96,38 +96,41 @@ export class Brokers {
     }
     const remedy = outageRemedy(cause, 'Check source.kafka.brokers, and whether the broker wants tls or sasl');
     const isQuiet = isCoordinatorMoving(cause);
-    return new KafkaOutage(unreachable(cause, config), { kind: 'unreachable', remedy, isQuiet, cause });
+    return new KafkaOutage(describeUnreachable(cause, config), { kind: 'unreachable', remedy, isQuiet, cause });
   }
 
-  /** Every partition of the source's topics, as it is now. One that cannot be read has its `outage`. */
+  /** Returns the current state of every partition. A partition that cannot be read has an `outage`. */
   async describe(): Promise<TopicPartition[]> {
     const partitions = await this.leaders.find();
     const starts = await this.leaders.offsetsAt(partitions, EARLIEST);
     const epochStarts = await this.leaders.epochStarts(partitions);
-    // As when the address that the brokers advertise is wrong.
-    if (partitions.every(({ outage }) => outage?.isLeaderSilent)) throw new Error(partitions[0].outage?.reason);
+    // This happens when the brokers advertise a wrong address.
+    if (partitions.every(({ outage }) => outage?.isLeaderUnreachable)) throw new Error(partitions[0].outage?.reason);
     const identities = new Map<string, string>();
     for (const topic of new Set(this.config.topic)) {
-      const led = partitions.find((one) => one.topic === topic && !one.outage);
-      identities.set(topic, await this.identify(topic, led?.leader ?? NO_LEADER));
+      const available = partitions.find((partition) => partition.topic === topic && !partition.outage);
+      identities.set(topic, await this.identify(topic, available?.leader ?? NO_LEADER));
     }
-    this.watch.note(partitions);
-    return partitions.map((one) => {
-      const epochStart = epochStarts.get(one.name) ?? -1;
+    this.watch.update(partitions);
+    return partitions.map((partition) => {
+      const epochStart = epochStarts.get(partition.name) ?? -1;
       return {
-        ...one,
-        identity: identities.get(one.topic) as string,
-        low: one.outage ? 0 : (starts.get(one.name) as number),
+        ...partition,
+        identity: identities.get(partition.topic) as string,
+        low: partition.outage ? 0 : (starts.get(partition.name) as number),
         epochStart: epochStart < 0 ? undefined : epochStart,
       };
     });
   }
 
   /**
-   * The offset before which a partition's log is the same as under an earlier leader. If a reader had come further, an
-   * unclean election has dropped what it read, and those offsets go to other records.
+   * Returns the offset at which the current leader's log diverges from an earlier leader's. If the consumer had read
+   * further, an unclean election has truncated those records, and their offsets will be reused.
    */
-  async sharedEnd(current: TopicPartition, earlier: Pick<Partition, 'leaderEpoch' | 'epochStart'>): Promise<number> {
+  private async divergenceOffset(
+    current: TopicPartition,
+    earlier: Pick<Partition, 'leaderEpoch' | 'epochStart'>,
+  ): Promise<number> {
     const { leaderEpoch, epochStart = Infinity } = earlier;
     if (leaderEpoch === undefined) return Number.MAX_SAFE_INTEGER;
     try {
@@ -135,7 +138,7 @@ export class Brokers {
       const [found] = await this.connections.send(current.leader, request);
       if (found.errorCode !== 0) throw protocolError(found.errorCode);
       if (found.offset < 0) return Number.MAX_SAFE_INTEGER;
-      // A leader that has nothing of that epoch may have more of the one before it than the earlier leader had.
+      // A leader with no records of that epoch may have more records of the previous epoch than the earlier leader had.
       return found.leaderEpoch < leaderEpoch ? Math.min(found.offset, epochStart) : found.offset;
     } catch (error) {
       throwIfFatal(error, this.config);
@@ -143,55 +146,56 @@ export class Brokers {
     }
   }
 
-  /** For one resumption. Each shard asks, but a log that was cut is looked up and reported once. */
+  /** Returns a comparer for one resumption. Every shard calls it, but each truncation is looked up and logged once. */
   comparing(partitions: TopicPartition[]): CompareLogs {
-    const byName = new Map(partitions.map((one) => [one.name, one]));
+    const byName = new Map(partitions.map((partition) => [partition.name, partition]));
     const found = new Map<string, Promise<number>>();
     const reported = new Set<string>();
-    return async (stored, heldEnd) => {
+    return async (stored, readEnd) => {
       const { name, leaderEpoch } = stored;
       const key = `${name} ${leaderEpoch}`;
-      if (!found.has(key)) found.set(key, this.sharedEnd(byName.get(name) as TopicPartition, stored));
+      if (!found.has(key)) found.set(key, this.divergenceOffset(byName.get(name) as TopicPartition, stored));
       const sharedEnd = (await found.get(key)) as number;
-      if (heldEnd > sharedEnd && !reported.has(name)) {
+      if (readEnd > sharedEnd && !reported.has(name)) {
         reported.add(name);
         this.log.warn(
-          `Kafka has lost offsets ${sharedEnd} to ${heldEnd - 1} of ${name} after they were read, as it does in an unclean leader election. Reading goes back to offset ${sharedEnd}, for the records that take their place.`,
+          'Kafka has lost offsets that were already read, as in an unclean leader election. Reading rewinds to the first of them, for the records that replace them.',
+          { partition: name, firstOffset: sharedEnd, lastOffset: readEnd - 1 },
         );
       }
       return { sharedEnd };
     };
   }
 
-  /** What tells a topic from another of its name, as one of its leaders sees it, or any broker if it has none. */
+  /** Returns text that distinguishes a topic from a recreated one of the same name. Checkpoints store this text. */
   async identify(topic: string, leader: number): Promise<string> {
     const { connections } = this;
-    const ask: Call<string> = async ({ versions, connectionPool }) => {
+    const readTopicId: BrokerCall<string> = async ({ versions, connectionPool }) => {
       const hasIds = (versions[METADATA_KEY]?.maxVersion ?? 0) >= TOPIC_ID_VERSION;
       return hasIds ? (await connectionPool.send(topicIdRequest(topic))).id : 'unknown';
     };
     const id = await (leader === NO_LEADER
-      ? connections.callAny(ask)
-      : connections.call(connections.addressOf(leader), ask));
+      ? connections.callAny(readTopicId)
+      : connections.call(connections.addressOf(leader), readTopicId));
     return `topic id ${id} in cluster ${this.leaders.clusterId}`;
   }
 
-  /** The group's committed offsets, by partition name. */
-  async committed(groupId: string): Promise<Map<string, CommitNotes & { offset: number }>> {
+  /** Returns the group's committed offsets, by partition name. */
+  async committed(groupId: string): Promise<Map<string, CommitMetadata & { offset: number }>> {
     const { topics } = await this.connections.metadata([...new Set(this.config.topic)]);
     const { responses } = await this.connections.callCoordinator(groupId, (broker) =>
       broker.offsetFetch({ groupId, topics }),
     );
     const entries = responses.flatMap(({ topic, partitions }) =>
       partitions.map(({ partition, offset, metadata }) => {
-        const commit = { offset: Number(offset), ...notesIn(metadata) };
+        const commit = { offset: Number(offset), ...parseCommitMetadata(metadata) };
         return [partitionName(topic, partition), commit] as const;
       }),
     );
     return new Map(entries.filter(([, { offset }]) => offset >= 0));
   }
 
-  /** The first offset at or after a time, or else the end, by partition name. */
+  /** Returns the first offset at or after a time, or else the end offset, by partition name. */
   async offsetsAt(time: number): Promise<Map<string, number>> {
     const partitions = await this.leaders.find();
     const offsets = await this.leaders.offsetsAt(partitions, time);
@@ -201,8 +205,8 @@ export class Brokers {
     return offsets;
   }
 
-  /** Call it after `describe`. */
-  async fetch(leader: number, wanted: FetchPosition[], maxWait: number): Promise<FetchedPartition[]> {
-    return (await this.connections.send(leader, fetchRequest(wanted, maxWait), FETCH_MS)).partitions;
+  /** Call `describe` first, which finds the leader's address. */
+  async fetch(leader: number, positions: FetchPosition[], maxWait: number): Promise<FetchedPartition[]> {
+    return (await this.connections.send(leader, fetchRequest(positions, maxWait), FETCH_TIMEOUT_MS)).partitions;
   }
 }

@@ -11,93 +11,99 @@ import type { Brokers, TopicPartition } from './brokers.js';
 import { offsetAfter } from './record-batches.js';
 
 const MAX_WAIT_MS = 500;
-/** A record ends the wait at once, but any other request to that broker queues behind it. So it is long only in a silence. */
-const SILENCE = { afterMs: 20_000, waitMs: 2000 };
-/** A reader that has caught up lets records gather for this long. Each fetch costs about a millisecond, here and at the broker. */
-const GATHER_MS = 15;
-const SMALL_ANSWER_BYTES = 1 << 18;
+/**
+ * An idle topic gets a longer fetch wait. A busy one does not, because other requests to the broker queue behind a
+ * fetch.
+ */
+const IDLE = { afterMs: 20_000, waitMs: 2000 };
+/** A consumer that has caught up lets records accumulate for this long. Each fetch costs about a millisecond of CPU. */
+const LINGER_MS = 15;
+const SMALL_RESPONSE_BYTES = 1 << 18;
 const PAUSED_MS = 50;
 const IDENTIFY_EVERY_MS = 1000;
 
 export interface Cursor extends TopicPartition {
   /** The offset to fetch next. */
   offset: number;
-  /** While this holds, the partition is left out of fetches. */
+  /** While this returns true, the partition is left out of fetches. */
   isPaused?(): boolean;
-  /** The fetcher gives it one. */
+  /** The fetcher sets this. */
   check?: BatchCheck;
 }
 
-/** One partition's part of an answer, with the offset that it was fetched from. */
-interface Share {
+/** One partition's part of a fetch response, with the offset that it was fetched from. */
+interface PartitionFetch {
   cursor: Cursor;
   from: number;
   fetched: FetchedPartition;
 }
 
-/** Moves each cursor past its batches that pass their checks. A partition whose batches are all held back has no share. */
-function advance(led: Cursor[], answer: FetchedPartition[], log: Log): Share[] {
-  const leading = answer.find(({ batches }) => batches.length > 0);
-  return answer.flatMap((arrived) => {
-    const cursor = led.find(
+/** Moves each cursor past the batches that pass verification. A partition with no such batch is left out. */
+function advance(group: Cursor[], response: FetchedPartition[], log: Log): PartitionFetch[] {
+  const first = response.find(({ batches }) => batches.length > 0);
+  return response.flatMap((arrived) => {
+    const cursor = group.find(
       ({ topic, partition }) => topic === arrived.topic && partition === arrived.partition,
     ) as Cursor;
     const check = cursor.check as BatchCheck;
     const from = cursor.offset;
-    const wasSound = check.damagedSince === undefined;
-    const fetched = check.pass(arrived, from, arrived === leading);
+    const wasIntact = check.damagedSince === undefined;
+    const fetched = check.verify(arrived, from, arrived === first);
     cursor.offset = offsetAfter(fetched, from);
     cursor.high = fetched.highWatermark;
-    if (wasSound && check.damagedSince !== undefined)
-      log.warn(`A batch of ${cursor.name} arrived damaged at offset ${cursor.offset}. It is fetched again.`);
+    if (wasIntact && check.damagedSince !== undefined)
+      log.warn('A record batch arrived damaged, and is fetched again', {
+        partition: cursor.name,
+        offset: cursor.offset,
+      });
     return fetched.batches.length === 0 && arrived.batches.length > 0 ? [] : [{ cursor, from, fetched }];
   });
 }
 
 /**
- * Fetches from every leader at once, one answer ahead of its reader and no further. It yields each partition's share,
- * empty ones too. It fails with the first error, or once a partition has a new leader.
+ * Fetches from all leaders in parallel, at most one response ahead of the caller. It yields each partition's part, even
+ * an empty one. It throws at the first error, or once a partition has a new leader.
  */
 async function* fetchAll(
   brokers: Brokers,
   config: KafkaConfig,
   cursors: Cursor[],
   signal: AbortSignal,
-): AsyncIterable<Share> {
-  const arrived: { led: Cursor[]; answer?: FetchedPartition[]; error?: unknown }[] = [];
+): AsyncIterable<PartitionFetch> {
+  const arrived: { group: Cursor[]; response?: FetchedPartition[]; error?: unknown }[] = [];
   const arrivals = new Notifier();
   const identifiedAt = new Map<number, number>();
-  let heardAt = performance.now();
-  // Fetches go by name, so after a stall the records could be those of a new topic with the old one's name.
-  const fetch = async (led: Cursor[], pause: number): Promise<FetchedPartition[]> => {
-    const { leader } = led[0];
+  let lastRecordAt = performance.now();
+  // A fetch names its topic, so after a stall the records could come from a recreated topic of the same name.
+  const fetch = async (group: Cursor[], pause: number): Promise<FetchedPartition[]> => {
+    const { leader } = group[0];
     if (pause > 0) await sleep(pause, signal);
     if (signal.aborted) return [];
-    const wanted = led.filter((cursor) => !cursor.isPaused?.() && !cursor.check?.isResting);
-    if (wanted.length === 0) return sleep(PAUSED_MS, signal).then(() => []);
-    const isSilent = wanted.length === led.length && performance.now() - heardAt > SILENCE.afterMs;
-    const answer = await brokers.fetch(leader, wanted, isSilent ? SILENCE.waitMs : MAX_WAIT_MS);
-    if (answer.every(({ batches }) => batches.length === 0)) return answer;
+    const active = group.filter((cursor) => !cursor.isPaused?.() && !cursor.check?.isBackingOff);
+    if (active.length === 0) return sleep(PAUSED_MS, signal).then(() => []);
+    const isIdle = active.length === group.length && performance.now() - lastRecordAt > IDLE.afterMs;
+    const response = await brokers.fetch(leader, active, isIdle ? IDLE.waitMs : MAX_WAIT_MS);
+    if (response.every(({ batches }) => batches.length === 0)) return response;
     const now = performance.now();
-    heardAt = now;
-    if (now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS) return answer;
-    for (const [topic, identity] of new Map(led.map((cursor) => [cursor.topic, cursor.identity]))) {
+    lastRecordAt = now;
+    if (now - (identifiedAt.get(leader) ?? -Infinity) < IDENTIFY_EVERY_MS) return response;
+    for (const [topic, identity] of new Map(group.map((cursor) => [cursor.topic, cursor.identity]))) {
       if ((await brokers.identify(topic, leader)) !== identity) throw new Error(`the topic ${topic} was recreated`);
     }
     identifiedAt.set(leader, now);
-    return answer;
+    return response;
   };
-  const ask = (led: Cursor[], pause = 0): void => {
-    // The broker fills an answer in the order asked, so each partition takes its turn in front.
-    led.push(led.shift() as Cursor);
-    fetch(led, pause)
+  const startFetch = (group: Cursor[], pause = 0): void => {
+    // The broker fills a response in the order of the request, so the partitions take turns at the front.
+    group.push(group.shift() as Cursor);
+    fetch(group, pause)
       .then(
-        (answer) => arrived.push({ led, answer }),
-        (error: unknown) => arrived.push({ led, error }),
+        (response) => arrived.push({ group, response }),
+        (error: unknown) => arrived.push({ group, error }),
       )
       .finally(() => arrivals.notify());
   };
-  // A leader that has stalled cannot say that it has been replaced, and a partition without one is not asked for.
+  // Fetches cannot reveal that a stalled leader was replaced, or that a partition has a leader again. The watch can.
   const unsubscribe = brokers.watch.subscribe(() => {
     const moved = cursors.find(({ name, outage, leaderEpoch }) => {
       const current = brokers.watch.available(name);
@@ -106,11 +112,11 @@ async function* fetchAll(
     if (!moved) return;
     unsubscribe();
     const change = moved.outage ? 'can be read again' : 'has a new leader';
-    arrived.push({ led: [], error: interruption(`${moved.name} ${change}`) });
+    arrived.push({ group: [], error: interruption(`${moved.name} ${change}`) });
     arrivals.notify();
   });
   for (const cursor of cursors) cursor.check = new BatchCheck(config.timeout);
-  for (const led of byLeader(cursors).values()) ask(led);
+  for (const group of byLeader(cursors).values()) startFetch(group);
   try {
     while (!signal.aborted) {
       const next = arrived.shift();
@@ -118,19 +124,19 @@ async function* fetchAll(
         await unlessAborted(arrivals.changed(), signal);
         continue;
       }
-      if (!next.answer) throw next.error;
-      const shares = advance(next.led, next.answer, brokers.log);
-      const bytes = next.answer.reduce((sum, { batches }) => sum + batches.length, 0);
-      const hasCaughtUp = next.led.every(({ offset, high }) => offset >= high);
-      ask(next.led, hasCaughtUp && bytes > 0 && bytes < SMALL_ANSWER_BYTES ? GATHER_MS : 0);
-      for (const share of shares) if (!signal.aborted) yield share;
+      if (!next.response) throw next.error;
+      const fetches = advance(next.group, next.response, brokers.log);
+      const bytes = next.response.reduce((sum, { batches }) => sum + batches.length, 0);
+      const hasCaughtUp = next.group.every(({ offset, high }) => offset >= high);
+      startFetch(next.group, hasCaughtUp && bytes > 0 && bytes < SMALL_RESPONSE_BYTES ? LINGER_MS : 0);
+      for (const part of fetches) if (!signal.aborted) yield part;
     }
   } finally {
     unsubscribe();
   }
 }
 
-/** A failed fetch is an interruption, since the next reading starts by asking how things now stand. */
+/** Turns a failed fetch into an interruption, because the next read starts by refreshing the metadata. */
 export async function* fetchOrInterrupt(
   brokers: Brokers,
   config: KafkaConfig,
@@ -144,7 +150,7 @@ export async function* fetchOrInterrupt(
     throwIfFatal(error, config);
     const { type, topic, partition } = rootCause(error) as Error & { type?: string } & Partial<PartitionId>;
     const damaged =
-      type === 'CORRUPT_MESSAGE' && cursors.find((one) => one.topic === topic && one.partition === partition);
+      type === 'CORRUPT_MESSAGE' && cursors.find((cursor) => cursor.topic === topic && cursor.partition === partition);
     if (damaged) throw damagedLog(damaged.topic, damaged.partition, damaged.offset);
     throw interruption(`a fetch from Kafka failed (${rootCause(error).message})`, error);
   }

@@ -13,7 +13,7 @@ import type { Brokers } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import { valuesOf } from './record-batches.js';
 import { RecordTimes } from './record-times.js';
-import { SILENT_MS } from './topic-watch.js';
+import { UNRESPONSIVE_MS } from './topic-watch.js';
 
 export interface PieceOptions {
   input: InputConfig;
@@ -23,7 +23,7 @@ export interface PieceOptions {
   log: Log;
 }
 
-/** Turns what is fetched into pieces that tile each partition. */
+/** Turns fetched batches into pieces, which cover each partition's offsets without gaps. */
 export class PieceReader {
   /** Offsets that retention removed before they were read. */
   skipped = 0;
@@ -43,7 +43,7 @@ export class PieceReader {
     const layout = spec.feed as Layout;
     const splitter = new RowSplitter(layout);
     const values = new Spans();
-    const none = new Spans();
+    const noSpans = new Spans();
     const keys = this.options.keepsKeys ? new Map<number, Buffer>() : undefined;
     const times = this.options.keepsTimes ? new Map<number, number>() : undefined;
     const headerIds = headerIdsFor(this.options.input);
@@ -52,7 +52,7 @@ export class PieceReader {
       start: number,
       end: number,
       bytes: Uint8Array = new Uint8Array(0),
-      spans = none,
+      spans = noSpans,
     ): Piece => ({
       partition: name,
       provenance: { topic, partition },
@@ -73,7 +73,7 @@ export class PieceReader {
       cursor.offset = cursor.low;
     }
     for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
-      this.times.get(cursor.name)?.note(fetched);
+      this.times.get(cursor.name)?.add(fetched);
       let start = from;
       for (const found of valuesOf(fetched, from, spec.limits.batchBytes, values, { keys, times, headerIds })) {
         if ('damage' in found) {
@@ -97,13 +97,13 @@ export class PieceReader {
 
   problems(): Problem[] {
     const now = performance.now();
-    const stopped = this.cursors.filter(({ check }) => now - (check?.damagedSince ?? now) >= SILENT_MS);
-    if (stopped.length === 0) return [];
-    const [{ name, offset }] = stopped;
+    const blocked = this.cursors.filter(({ check }) => now - (check?.damagedSince ?? now) >= UNRESPONSIVE_MS);
+    if (blocked.length === 0) return [];
+    const [{ name, offset }] = blocked;
     return [
       {
         code: 'partition_unavailable',
-        severity: stopped.length < this.cursors.length ? 'warning' : 'error',
+        severity: blocked.length < this.cursors.length ? 'warning' : 'error',
         cause: `The batch at offset ${offset} of ${name} keeps arriving damaged, and is fetched again.`,
         remedy: 'Check the broker’s disk, and the network and any proxy before the broker.',
       },
@@ -118,12 +118,12 @@ export class PieceReader {
     const seek = 'run "freshet seek" with this pipeline';
     if (offset > high)
       throw failure(
-        `${name} ends at offset ${high}, before the position ${offset}: its log was cut back. To go on, ${seek}.`,
+        `${name} ends at offset ${high}, before the position ${offset}: its log was cut back. To continue, ${seek}.`,
       );
     if (offset >= low) return;
     const gap = `${name}: retention has removed offsets ${offset} to ${low - 1} before they were learned`;
     if (this.config.onGap === 'fail')
-      throw failure(`${gap}. To go on without them, set source.kafka.onGap to skip, or ${seek}.`);
+      throw failure(`${gap}. To continue without them, set source.kafka.onGap to skip, or ${seek}.`);
     this.options.log.warn(`${gap}. They are skipped, as source.kafka.onGap allows.`);
   }
 }

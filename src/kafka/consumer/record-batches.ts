@@ -6,7 +6,7 @@ import { malformed, Rejection } from '../../records/rejection.js';
 import type { HeaderIds } from '../../records/schemas/header-ids.js';
 import type { FetchedPartition } from '../protocol/fetch.js';
 
-/** Places in the header of a record batch, in Kafka's message format 2. */
+/** Byte positions in the header of a record batch, in Kafka's message format 2. */
 export const LENGTH = 8;
 export const MAGIC = 16;
 /** The checksum covers all that follows it. */
@@ -19,7 +19,7 @@ const PRODUCER_ID = 43;
 const RECORD_COUNT = 57;
 export const RECORDS = 61;
 
-/** That of the tenth byte, which is the last of a 64-bit number. */
+/** The scale of a varint's tenth byte, which is the last of a 64-bit number. */
 const MAX_VARINT_SCALE = 128 ** 9;
 
 const CODEC_BITS = 7;
@@ -27,76 +27,92 @@ const LOG_APPEND_TIME = 8;
 const TRANSACTIONAL = 16;
 const CONTROL = 32;
 
-/** The values of the records before offset `end`, or a batch that could not be opened. */
-export type Values = { end: number } & (
+/** The values of the records before offset `end`, or a batch that could not be decoded. */
+export type RecordValues = { end: number } & (
   | { bytes: Bytes; spans: Spans }
   | { damage: Rejection; offset: number; batch: Buffer }
 );
 
-/** Records' keys and timestamps by offset, for a reader that wants them. */
-interface Extras {
+/** If these maps are given, they receive each record's key and timestamp, by offset. */
+interface DecodeOptions {
   keys?: Map<number, Buffer>;
   times?: Map<number, number>;
-  /** Puts each schema id that is in a header before its value. */
+  /** Prepends a schema id that is in a record's header to that record's value. */
   headerIds?: HeaderIds;
 }
 
-interface Batch {
-  /** Its bytes. */
+interface BatchHeader {
+  /** The batch's bytes run from `at` up to `stop`. */
   at: number;
   stop: number;
-  /** Its offsets. */
+  /** The batch's offsets run from `base` up to `end`. */
   base: number;
   end: number;
-  /** Its records' times count from this, unless the broker has given it to all of them. Negative if they have none. */
+  /** The base of the records' timestamp deltas, or the log append time of them all. It is negative if they have none. */
   time: number;
   isAppendTime: boolean;
 }
 
-const timeAt = (batches: Buffer, at: number): number =>
+/** Reads a 64-bit integer without the cost of a BigInt. */
+const int64At = (batches: Buffer, at: number): number =>
   batches.readInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
 
-function* wholeBatches({ topic, partition, batches, corrupt }: FetchedPartition): Iterable<Batch> {
+/** The base offset is read as unsigned, so that damage to its top bit makes it too large rather than negative. */
+export const baseOffsetAt = (batches: Buffer, at: number): number =>
+  batches.readUInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
+
+export const oldFormatError = (place: string): Error =>
+  failure(`${place} holds records in a format from before Kafka 0.11. Copy them to a new topic.`);
+
+function* wholeBatches({ topic, partition, batches, corrupt }: FetchedPartition): Iterable<BatchHeader> {
   const place = `topic ${topic}, partition ${partition}`;
   for (let at = 0; at + MAGIC < batches.length; ) {
-    if (batches[at + MAGIC] < 2)
-      throw failure(`${place} holds records in a format from before Kafka 0.11. Copy them to a new topic.`);
+    if (batches[at + MAGIC] < 2) throw oldFormatError(place);
     const stop = at + 12 + batches.readInt32BE(at + LENGTH);
     if (stop > batches.length) return;
-    const base = batches.readUInt32BE(at) * 2 ** 32 + batches.readUInt32BE(at + 4);
+    const base = baseOffsetAt(batches, at);
     const offsets = stop < at + RECORDS ? 0 : batches.readInt32BE(at + LAST_OFFSET_DELTA) + 1;
     const end = corrupt?.get(at) ?? base + offsets;
-    // Without a sound header, there is no telling where the next batch starts or which offsets would be skipped.
+    // With a damaged header, neither the start of the next batch nor the offsets to skip are known.
     if (batches[at + MAGIC] > 2 || end <= base || !Number.isSafeInteger(end))
-      throw failure(`${place} holds a damaged record batch. Repair the broker's log, or pass it with "freshet seek".`);
+      throw failure(
+        `${place} holds a damaged record batch. Repair the broker's log, or skip the batch with "freshet seek".`,
+      );
     const isAppendTime = (batches.readInt16BE(at + ATTRIBUTES) & LOG_APPEND_TIME) !== 0;
-    const time = timeAt(batches, at + (isAppendTime ? MAX_TIMESTAMP : FIRST_TIMESTAMP));
+    const time = int64At(batches, at + (isAppendTime ? MAX_TIMESTAMP : FIRST_TIMESTAMP));
     yield { at, stop, base, end, time, isAppendTime };
     at = stop;
   }
 }
 
-/** The offset to fetch next. A batch's header covers its whole range, even where compaction has emptied it. */
+/** Returns the offset to fetch next. A batch's header covers its whole range, even after compaction has emptied it. */
 export function offsetAfter(fetched: FetchedPartition, from: number): number {
   let next = from;
   for (const { end } of wholeBatches(fetched)) next = Math.max(next, end);
   return next;
 }
 
-/** Each batch's first offset, and the newest timestamp in it. */
+/** Yields each batch's base offset and latest timestamp. */
 export function* batchTimes(fetched: FetchedPartition): Iterable<{ offset: number; time: number }> {
   const { batches, corrupt } = fetched;
   for (const { at, base } of wholeBatches(fetched))
-    if (!corrupt?.has(at)) yield { offset: base, time: timeAt(batches, at + MAX_TIMESTAMP) };
+    if (!corrupt?.has(at)) yield { offset: base, time: int64At(batches, at + MAX_TIMESTAMP) };
 }
 
 /** Adds the values of a batch's records from offset `from` on. Tombstones have none. */
-function addValues(data: Buffer, batch: Batch, count: number, from: number, spans: Spans, extras: Extras): void {
-  const { keys, times, headerIds } = extras;
+function addValues(
+  data: Buffer,
+  batch: BatchHeader,
+  count: number,
+  from: number,
+  spans: Spans,
+  options: DecodeOptions,
+): void {
+  const { keys, times, headerIds } = options;
   const { stop, base } = batch;
   let { at } = batch;
   const varint = (): number => {
-    // Nearly all have one or two bytes.
+    // Nearly all varints have one or two bytes.
     if (at + 1 < stop && (data[at] & data[at + 1]) < 128) {
       const first = data[at++];
       const zigzag = first < 128 ? first : (first & 127) | (data[at++] << 7);
@@ -110,31 +126,31 @@ function addValues(data: Buffer, batch: Batch, count: number, from: number, span
     }
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
   };
-  for (let record = 0, least = base; record < count; record++) {
+  for (let record = 0, minOffset = base; record < count; record++) {
     const end = varint() + at;
     at++; // Attributes.
-    const delay = varint();
+    const timestampDelta = varint();
     const offset = base + varint();
-    if (times && batch.time >= 0) times.set(offset, batch.time + (batch.isAppendTime ? 0 : delay));
+    if (times && batch.time >= 0) times.set(offset, batch.time + (batch.isAppendTime ? 0 : timestampDelta));
     const keyLength = varint();
     if (keys && keyLength >= 0) keys.set(offset, Buffer.from(data.subarray(at, at + keyLength)));
     at += Math.max(0, keyLength);
     const length = varint();
     if (end > stop || at + length > end || end < at) throw new Error('a record runs past its batch');
-    if (offset < least || offset >= batch.end) throw new Error('its offsets are out of order');
+    if (offset < minOffset || offset >= batch.end) throw new Error('its offsets are out of order');
     if (length >= 0 && offset >= from) {
       // Without headers, only their count of one byte follows the value.
       if (headerIds && at + length + 1 < end) headerIds.note(spans.count, data, at + length, end);
       spans.add(at, at + length, offset, 0);
     }
     at = end;
-    least = offset + 1;
+    minOffset = offset + 1;
   }
   if (at !== stop) throw new Error('it holds more than its header says');
 }
 
-/** Follows which producers are inside an aborted transaction, as the Java consumer does. */
-class Aborts {
+/** Tracks which producers are inside an aborted transaction, as the Java consumer does. */
+class AbortedTransactions {
   private readonly ahead: FetchedPartition['aborted'];
   private readonly producers = new Set<string>();
 
@@ -155,35 +171,35 @@ class Aborts {
 }
 
 /**
- * The values in a partition's share of a fetch. Only one batch is unpacked at a time, and each result is valid until the
- * next is asked for. Their ends cover markers, aborted records and compacted gaps too.
+ * Yields the record values of one partition's fetch. Batches are decompressed one at a time, and each result is valid
+ * only until the next is requested. Each `end` also covers transaction markers, aborted records and compaction gaps.
  */
 export function* valuesOf(
   fetched: FetchedPartition,
   from: number,
   limit: number,
   spans = new Spans(),
-  extras: Extras = {},
-): Iterable<Values> {
+  options: DecodeOptions = {},
+): Iterable<RecordValues> {
   const { batches } = fetched;
   const plain = new Bytes(batches);
-  const aborts = new Aborts(fetched.aborted);
+  const aborted = new AbortedTransactions(fetched.aborted);
   let yielded = from;
   let covered = from;
   spans.count = 0;
-  function* flush(bytes: Bytes): Iterable<Values> {
-    const values = extras.headerIds?.prepend(bytes, spans) ?? bytes;
+  function* flush(bytes: Bytes): Iterable<RecordValues> {
+    const values = options.headerIds?.prepend(bytes, spans) ?? bytes;
     if (covered > yielded) yield { bytes: values, spans, end: covered };
     yielded = covered;
-    extras.keys?.clear();
-    extras.times?.clear();
+    options.keys?.clear();
+    options.times?.clear();
     spans.count = 0;
   }
   for (const batch of wholeBatches(fetched)) {
     const { at, stop, base, end } = batch;
     if (fetched.corrupt?.has(at) && end > covered) {
-      // If it was the marker that ends an aborted transaction, its producer's later records must not be hidden.
-      aborts.hides(batches, at, end);
+      // If the corrupt batch was an abort marker, its producer's later records must not be hidden.
+      aborted.hides(batches, at, end);
       yield* flush(plain);
       const damage = malformed(
         `offsets ${covered} to ${end - 1} are skipped: their batch fails its CRC-32C in every fetch; check the broker's disk`,
@@ -194,15 +210,15 @@ export function* valuesOf(
       continue;
     }
     const count = batches.readInt32BE(at + RECORD_COUNT);
-    const isSkipped = aborts.hides(batches, at, end) || end <= covered || count === 0;
+    const isSkipped = aborted.hides(batches, at, end) || end <= covered || count === 0;
     const codec = isSkipped ? 0 : batches.readInt16BE(at + ATTRIBUTES) & CODEC_BITS;
     if (codec !== 0) yield* flush(plain);
     const kept = spans.count;
     let unpacked: Buffer | undefined;
     try {
       unpacked = codec === 0 ? undefined : decompress(codec, batches.subarray(at + RECORDS, stop), limit);
-      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans, extras);
-      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans, extras);
+      if (unpacked) addValues(unpacked, { ...batch, at: 0, stop: unpacked.length }, count, covered, spans, options);
+      else if (!isSkipped) addValues(batches, { ...batch, at: at + RECORDS }, count, covered, spans, options);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'MODULE_NOT_FOUND' || /native binding/.test(messageOf(error))) {
         throw failure(

@@ -4,12 +4,12 @@ import { batchTimes } from './record-batches.js';
 const MAX_MARKS = 4096;
 const PRECISION_MS = 100;
 
-/** Kafka's timestamps for the offsets of one partition that are fetched and not yet sent to be learned. */
+/** Approximate timestamps for the recently fetched offsets of one partition. */
 export class RecordTimes {
-  /** Each holds from its offset up to the next one's. */
+  /** A mark's time applies from its offset up to the next mark's offset. */
   private readonly marks: { offset: number; time: number }[] = [];
 
-  note(fetched: FetchedPartition): void {
+  add(fetched: FetchedPartition): void {
     const { marks } = this;
     for (const mark of batchTimes(fetched)) {
       const last = marks.at(-1);
@@ -18,9 +18,9 @@ export class RecordTimes {
     if (marks.length > MAX_MARKS) marks.splice(0, marks.length - MAX_MARKS);
   }
 
-  /** Epoch milliseconds, unless the producer gave none. */
+  /** Returns epoch milliseconds, or undefined if the producer set no timestamp. */
   at(offset: number): number | undefined {
-    const mark = this.marks.findLast((one) => one.offset <= offset) ?? this.marks[0];
+    const mark = this.marks.findLast((candidate) => candidate.offset <= offset) ?? this.marks[0];
     return mark?.time >= 0 ? mark.time : undefined;
   }
 }

@@ -13,40 +13,40 @@ import type { EarlierProgress, Piece, ReadOptions, Sample, Source, Watermarks } 
 import type { KafkaConfig } from '../settings.js';
 import { Brokers, type TopicPartition, toPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
-import type { GroupTerms } from './group-protocol.js';
-import { Membership } from './membership.js';
+import type { GroupOptions } from './group-protocol.js';
+import { GroupMembership } from './membership.js';
 import { type PieceOptions, PieceReader } from './pieces.js';
-import { type Lag, Positions } from './positions.js';
+import { type PartitionLag, PositionTracker } from './positions.js';
 import { valuesOf } from './record-batches.js';
 import { SampleBuffer } from './sample-buffer.js';
 import { describeOutages } from './topic-watch.js';
 
-const PLACES_LOGGED = 20;
+const MAX_PARTITIONS_LOGGED = 20;
 
-export interface KafkaOptions extends PieceOptions, GroupTerms {
-  /** Whether the group's offsets are the reader's only record of its position. A model's position is in its state. */
+export interface KafkaOptions extends PieceOptions, GroupOptions {
+  /** Whether the committed offsets are the consumer's only stored position. A trainer's position is in its state. */
   resumesFromGroup?: boolean;
   decodedFormat: Layout['format'] | undefined;
 }
 
-/** The partitions that the consumer group gives this process, read from where the shards say. */
+/** Reads the partitions that the consumer group assigns to this process, from the positions that the shards hold. */
 export class KafkaSource implements Source {
   readonly isFinite = false;
   readonly isLive = true;
   readonly needsFeed = true;
   private readonly pieces: PieceReader;
-  private readonly positions: Positions;
-  private membership: Membership | undefined;
+  private readonly positions: PositionTracker;
+  private membership: GroupMembership | undefined;
 
   private constructor(
     private readonly config: KafkaConfig,
     private readonly options: KafkaOptions,
     private readonly brokers: Brokers,
-    /** As they were at the start, so that `from: latest` means then, and not whenever a partition is assigned. */
+    /** The partitions at start-up, so that `from: latest` means that moment and not the time of an assignment. */
     private atStart: TopicPartition[],
   ) {
     this.pieces = new PieceReader(brokers, config, options);
-    this.positions = new Positions(brokers.watch, options.resumesFromGroup);
+    this.positions = new PositionTracker(brokers.watch, options.resumesFromGroup);
     brokers.watch.start();
   }
 
@@ -55,9 +55,8 @@ export class KafkaSource implements Source {
     const describing = brokers.patiently(() => brokers.describe());
     describing.catch(() => brokers.close());
     const partitions = (await describing) as TopicPartition[];
-    options.log.info(
-      `Connected to Kafka: ${partitions.length} partitions of ${config.topic.join(', ')}, in group ${options.group}`,
-    );
+    const fields = { topics: config.topic.join(','), partitions: partitions.length, group: options.group };
+    options.log.info('Connected to Kafka', fields);
     return new KafkaSource(config, options, brokers, partitions);
   }
 
@@ -67,44 +66,51 @@ export class KafkaSource implements Source {
 
   problems(): Problem[] {
     const problems = [...this.brokers.watch.problems(), ...this.pieces.problems()];
-    const ofGroup = this.membership?.problem();
-    return ofGroup && !problems.some(({ code }) => code === ofGroup.code) ? [...problems, ofGroup] : problems;
+    const groupProblem = this.membership?.problem();
+    return groupProblem && !problems.some(({ code }) => code === groupProblem.code)
+      ? [...problems, groupProblem]
+      : problems;
   }
 
   /**
-   * A trainer that needs the group to itself joins at once, so that a second is refused even while the topic is empty.
-   * Any other joins when it can read, since it would hold partitions that the rest could be learning.
+   * A trainer that needs the group to itself joins at once, so that a second trainer is refused even on an empty topic.
+   * Other consumers join when they can read, so that they do not hold partitions that the rest could be learning.
    */
   start(): void {
     if (this.options.isAlone) this.joinGroup();
   }
 
-  private joinGroup(): Membership {
-    this.membership ??= new Membership(this.config, this.options, this.brokers.watch, this.options.log);
+  private joinGroup(): GroupMembership {
+    this.membership ??= new GroupMembership(this.config, this.options, this.brokers.watch, this.options.log);
     return this.membership;
   }
 
-  /** A partition that could not be read at the start is taken as it is when it first can. */
+  /** For a partition that was unavailable at start-up, the first successful lookup stands in for start-up. */
   private async describe(): Promise<TopicPartition[]> {
     const partitions = await this.brokers.describe();
-    this.atStart = this.atStart.map((one) => (one.outage && partitions.find(({ name }) => name === one.name)) || one);
+    this.atStart = this.atStart.map(
+      (partition) => (partition.outage && partitions.find(({ name }) => name === partition.name)) || partition,
+    );
     return partitions;
   }
 
-  /** Each partition with the offset at which it starts if the shards do not know it. */
-  private survey(signal: AbortSignal, usesCommits = this.options.resumesFromGroup): Promise<Cursor[] | undefined> {
+  /** Returns each partition with the offset at which it starts if the shards have no position for it. */
+  private startingCursors(
+    signal: AbortSignal,
+    usesCommits = this.options.resumesFromGroup,
+  ): Promise<Cursor[] | undefined> {
     return this.brokers.patiently(async () => {
       const partitions = await this.describe();
       const committed = usesCommits ? await this.committedOffsets(partitions) : undefined;
       const latest = new Map(this.config.from === 'latest' ? this.atStart.map(({ name, high }) => [name, high]) : []);
-      return partitions.map((one) => ({
-        ...one,
-        offset: committed?.get(one.name) ?? Math.max(one.low, latest.get(one.name) ?? 0),
+      return partitions.map((partition) => ({
+        ...partition,
+        offset: committed?.get(partition.name) ?? Math.max(partition.low, latest.get(partition.name) ?? 0),
       }));
     }, signal);
   }
 
-  /** The group's offsets by partition name, cut back where a new leader has lost what came before them. */
+  /** Returns the committed offsets by partition name, rewound where a new leader has truncated the log. */
   private async committedOffsets(partitions: TopicPartition[]): Promise<Map<string, number>> {
     const commits = await this.brokers.committed(this.options.group);
     const compare = this.brokers.comparing(partitions);
@@ -114,19 +120,19 @@ export class KafkaSource implements Source {
       if (!commit) continue;
       const { offset, leaderEpoch, epochStart } = commit;
       const stored = { ...toPartition(current, offset), leaderEpoch, epochStart };
-      const isElected = !current.outage && hasNewerLeader(current, stored);
-      offsets.set(current.name, isElected ? Math.min(offset, (await compare(stored, offset)).sharedEnd) : offset);
+      const hasNewLeader = !current.outage && hasNewerLeader(current, stored);
+      offsets.set(current.name, hasNewLeader ? Math.min(offset, (await compare(stored, offset)).sharedEnd) : offset);
     }
     return offsets;
   }
 
   async earlierProgress(signal: AbortSignal): Promise<EarlierProgress | undefined> {
-    const cursors = await this.survey(signal, false);
+    const cursors = await this.startingCursors(signal, false);
     const committed = await this.brokers.patiently(() => this.brokers.committed(this.options.group), signal);
     if (!cursors || !committed) return undefined;
     const commits = [...committed.values()];
     const counts = commits.flatMap(({ examples }) => examples ?? []);
-    // Kafka's own tools commit no count, and then the offsets are the best estimate of one.
+    // Kafka's own tools commit no example count. The sum of the offsets is then the best estimate.
     const offsets = commits.reduce((sum, { offset }) => sum + offset, 0);
     const outageEnds = new Map(
       cursors.filter(({ outage }) => outage).map(({ name }) => [name, committed.get(name)?.offset]),
@@ -134,7 +140,7 @@ export class KafkaSource implements Source {
     return {
       examples: counts.length > 0 ? Math.max(...counts) : offsets,
       isEstimate: counts.length === 0,
-      // A partition without a leader shows neither of its ends, but the earlier model had read it up to its commit.
+      // The end of a partition without a leader is unknown, but the earlier model had read up to its commit.
       ends: cursors.map(({ name, high }) => ({ partition: name, offset: Math.max(high, outageEnds.get(name) ?? 0) })),
       isReplayable: cursors.every(({ offset, outage }) => offset === 0 && !outage),
     };
@@ -143,9 +149,9 @@ export class KafkaSource implements Source {
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     const { input, decodedFormat, log } = this.options;
     await this.membership?.assignment(signal);
-    const cursors = (await this.survey(signal, spec !== undefined)) ?? [];
+    const cursors = (await this.startingCursors(signal, spec !== undefined)) ?? [];
     const starts = new Map(cursors.map((cursor) => [cursor, cursor.offset]));
-    // Recent records serve as well as coming ones, and are there already.
+    // Records that are already in the topic make as good a sample as future ones, and need no wait.
     for (const cursor of cursors)
       cursor.offset = Math.max(cursor.low, Math.min(cursor.offset, cursor.high - SAMPLE_RECORDS));
     if (cursors.length > 0 && cursors.every(({ offset, high }) => offset >= high)) {
@@ -175,58 +181,59 @@ export class KafkaSource implements Source {
 
   async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const assignment = await this.joinGroup().assignment(reading.signal);
-    const surveyed = assignment && (await this.survey(reading.signal));
-    if (!assignment || !surveyed) return;
-    const assigned = surveyed.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));
+    const starting = assignment && (await this.startingCursors(reading.signal));
+    if (!assignment || !starting) return;
+    const assigned = starting.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));
     if (assigned.length < Object.values(assignment.partitions).flat().length)
       throw interruption('the group has assigned a partition that this broker does not know yet');
     const cursors = await this.resume(assigned, reading);
     if (!cursors) return;
     this.positions.track(cursors);
-    this.announce(cursors, reading.spec.feed as Layout);
-    const [halt, unlink] = linkedAbort(reading.signal, assignment.revoked);
+    this.logAssignment(cursors, reading.spec.feed as Layout);
+    const [reader, unlink] = linkedAbort(reading.signal, assignment.revoked);
     try {
-      yield* this.pieces.read(cursors, { ...reading, signal: halt.signal });
+      yield* this.pieces.read(cursors, { ...reading, signal: reader.signal });
     } finally {
       unlink();
     }
     if (!reading.signal.aborted) throw interruption('the consumer group is rebalancing');
   }
 
-  /** Cursors at the reader's own positions. One whose partition cannot be read has none, and only awaits its return. */
+  /** Moves the cursors to the stored positions. An unavailable partition gets none, and only waits for a leader. */
   private async resume(assigned: Cursor[], reading: ReadOptions): Promise<Cursor[] | undefined> {
     const readable = assigned.filter(({ outage }) => !outage);
     const resumed = await reading.resume(
       readable.map((cursor) => toPartition(cursor, cursor.offset)),
       this.brokers.comparing(readable),
     );
-    for (const [at, cursor] of readable.entries()) {
-      cursor.offset = offsetOf(resumed[at]);
+    for (const [index, cursor] of readable.entries()) {
+      cursor.offset = offsetOf(resumed[index]);
       cursor.isPaused = reading.isPaused?.bind(reading, cursor.name);
     }
-    // Another trainer may have learned past the survey since. Only an end that is newer than the position shows a cut log.
+    // Another trainer may have advanced since the end offsets were read. Only a fresh end offset can prove a
+    // truncation.
     const ahead = readable.filter(({ offset, high }) => offset > high);
     if (ahead.length === 0) return assigned;
     const current = await this.brokers.patiently(() => this.describe(), reading.signal);
     if (!current) return undefined;
     for (const cursor of ahead) {
-      const now = current.find(({ name }) => name === cursor.name);
-      if (!now || now.outage || now.leaderEpoch !== cursor.leaderEpoch)
+      const latest = current.find(({ name }) => name === cursor.name);
+      if (!latest || latest.outage || latest.leaderEpoch !== cursor.leaderEpoch)
         throw interruption(`${cursor.name} has lost its leader`);
-      cursor.high = now.high;
+      cursor.high = latest.high;
     }
     return assigned;
   }
 
-  private announce(cursors: Cursor[], layout: Layout): void {
+  private logAssignment(cursors: Cursor[], layout: Layout): void {
     const { log } = this.options;
     const unavailable = cursors.filter(({ outage }) => outage);
-    const places = cursors
+    const starts = cursors
       .filter(({ outage }) => !outage)
-      .slice(0, PLACES_LOGGED)
+      .slice(0, MAX_PARTITIONS_LOGGED)
       .map(({ topic, partition, offset }) => `${topic}/${partition} from offset ${offset}`);
     if (cursors.length === 0) log.info('The group has no partition for this trainer');
-    if (places.length > 0) log.info(`Reading ${places.join(', ')} as ${describeLayout(layout)}`);
+    if (starts.length > 0) log.info(`Reading ${starts.join(', ')} as ${describeLayout(layout)}`);
     if (unavailable.length > 0) log.info(`Waiting for ${describeOutages(unavailable)}`);
   }
 
@@ -235,7 +242,9 @@ export class KafkaSource implements Source {
     if (unavailable.length > 0)
       throw failure(`Kafka cannot serve ${describeOutages(unavailable)}. Try again once every partition has a leader.`);
     const offsets = typeof to === 'number' ? await this.brokers.patiently(() => this.brokers.offsetsAt(to)) : undefined;
-    return this.atStart.map((one) => toPartition(one, offsets?.get(one.name) ?? (to === 'start' ? one.low : one.high)));
+    return this.atStart.map((partition) =>
+      toPartition(partition, offsets?.get(partition.name) ?? (to === 'start' ? partition.low : partition.high)),
+    );
   }
 
   followed(): string[] {
@@ -250,7 +259,7 @@ export class KafkaSource implements Source {
     return this.pieces.timeAt(partition, offset);
   }
 
-  lag(): Lag[] {
+  lag(): PartitionLag[] {
     return this.positions.lag();
   }
 

@@ -3,39 +3,39 @@ import { asSentence, type Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
 import { Connections } from '../client/connections.js';
-import { outageRemedy, rootCause, unreachable } from '../client/errors.js';
-import { Leaders, type Leadership } from '../client/leaders.js';
+import { describeUnreachable, outageRemedy, rootCause } from '../client/errors.js';
+import { LeaderLookup, type PartitionLeader } from '../client/leaders.js';
 import type { KafkaConfig } from '../settings.js';
 
-const LOOK_EVERY_MS = 1000;
-/** A topic that has not grown for a while is looked at less often, since the looks are much of an idle trainer's work. */
-const QUIET = { afterMs: 20_000, everyMs: 3000 };
-/** A broker that is silent for this long is reported. Reading waits longer before it gives up on a request. */
-export const SILENT_MS = 3000;
-const PARTITIONS_NAMED = 5;
+const POLL_EVERY_MS = 1000;
+/** An idle topic is polled less often, because polling is much of an idle trainer's work. */
+const IDLE = { afterMs: 20_000, everyMs: 3000 };
+/** A broker that does not respond for this long is reported as a problem. Fetches have a longer timeout. */
+export const UNRESPONSIVE_MS = 3000;
+const MAX_PARTITIONS_NAMED = 5;
 
 export const BROKER_REMEDY =
-  'Check that the brokers run, and that this machine reaches their advertised addresses. Reading goes on by itself once they answer.';
+  'Check that the brokers run, and that this machine reaches their advertised addresses. Reading resumes once they respond.';
 const PARTITION_REMEDY =
-  'Bring back a broker that holds an in-sync replica; "kafka-topics.sh --describe --unavailable-partitions" lists the replicas. Reading goes on by itself.';
+  'Bring back a broker that holds an in-sync replica; "kafka-topics.sh --describe --unavailable-partitions" lists the replicas. Reading then resumes.';
 
 /** Names the first few partitions that cannot be read, each with its reason. */
-export function describeOutages(partitions: Leadership[]): string {
-  const named = partitions.slice(0, PARTITIONS_NAMED).map(({ name, outage }) => `${name} (${outage?.reason})`);
-  const more = partitions.length > PARTITIONS_NAMED ? `, and ${partitions.length - PARTITIONS_NAMED} more` : '';
+export function describeOutages(partitions: PartitionLeader[]): string {
+  const named = partitions.slice(0, MAX_PARTITIONS_NAMED).map(({ name, outage }) => `${name} (${outage?.reason})`);
+  const more = partitions.length > MAX_PARTITIONS_NAMED ? `, and ${partitions.length - MAX_PARTITIONS_NAMED} more` : '';
   return `${named.join('; ')}${more}`;
 }
 
 /**
- * Asks once a second, over connections of its own, who leads each partition and where it ends. So outages, elections and
- * the lag are known whether or not anything is being fetched.
+ * Polls each partition's leader and end offset once a second, over its own connections. Outages, elections and lag are
+ * therefore known even while nothing is being fetched.
  */
 export class TopicWatch {
   private readonly connections: Connections;
   private readonly closing = new AbortController();
   private readonly listeners = new Set<() => void>();
-  /** What the last look found, by partition name. It is empty if that failed. */
-  private partitions = new Map<string, Leadership>();
+  /** The result of the last poll, by partition name. It is empty if that poll failed. */
+  private partitions = new Map<string, PartitionLeader>();
   private failure: Problem | undefined;
   private changedAt = performance.now();
 
@@ -47,14 +47,14 @@ export class TopicWatch {
   }
 
   start(): void {
-    void this.watch();
+    void this.poll();
   }
 
-  /** Takes in what a reader has just found. */
-  note(partitions: Leadership[]): void {
+  /** Stores the result of a poll, or of a consumer's own lookup. */
+  update(partitions: PartitionLeader[]): void {
     if (partitions.some(({ name, high, outage }) => outage || high !== this.partitions.get(name)?.high))
       this.changedAt = performance.now();
-    this.partitions = new Map(partitions.map((one) => [one.name, one]));
+    this.partitions = new Map(partitions.map((partition) => [partition.name, partition]));
     this.failure = undefined;
   }
 
@@ -62,13 +62,13 @@ export class TopicWatch {
     return this.partitions.size;
   }
 
-  /** A partition as it is now, unless it cannot be read. */
-  available(name: string): Leadership | undefined {
+  /** Returns a partition's current state, or undefined if it cannot be read. */
+  available(name: string): PartitionLeader | undefined {
     const found = this.partitions.get(name);
     return found?.outage ? undefined : found;
   }
 
-  /** Calls a listener after each look, until the call that it returns. */
+  /** Calls a listener after each poll. Returns the function that unsubscribes it. */
   subscribe(listener: () => void): () => void {
     this.listeners.add(listener);
     return () => this.listeners.delete(listener);
@@ -84,7 +84,7 @@ export class TopicWatch {
       const withRest = `${cause} The other partitions are read.`;
       return [{ code: 'partition_unavailable', severity: 'warning', cause: withRest, remedy: PARTITION_REMEDY }];
     }
-    if (unavailable.every(({ outage }) => outage?.isLeaderSilent))
+    if (unavailable.every(({ outage }) => outage?.isLeaderUnreachable))
       return [{ code: 'broker_unavailable', severity: 'error', cause, remedy: BROKER_REMEDY }];
     return [{ code: 'partition_unavailable', severity: 'error', cause, remedy: PARTITION_REMEDY }];
   }
@@ -94,15 +94,15 @@ export class TopicWatch {
     this.connections.close();
   }
 
-  private async watch(): Promise<void> {
+  private async poll(): Promise<void> {
     const { signal } = this.closing;
-    const leaders = new Leaders(this.connections, this.config, SILENT_MS);
+    const leaders = new LeaderLookup(this.connections, this.config, UNRESPONSIVE_MS);
     for (;;) {
-      const isQuiet = !this.failure && performance.now() - this.changedAt > QUIET.afterMs;
-      await sleep(isQuiet ? QUIET.everyMs : LOOK_EVERY_MS, signal);
+      const isIdle = !this.failure && performance.now() - this.changedAt > IDLE.afterMs;
+      await sleep(isIdle ? IDLE.everyMs : POLL_EVERY_MS, signal);
       if (signal.aborted) return;
       try {
-        this.note(await leaders.find());
+        this.update(await leaders.find());
       } catch (error) {
         this.partitions.clear();
         this.failure = this.problemOf(error);
@@ -122,7 +122,7 @@ export class TopicWatch {
         remedy: 'Check that the topic exists, and that this user may read it.',
       };
     }
-    const cause = error instanceof FreshetError ? error.message : `${unreachable(error, this.config)}.`;
+    const cause = error instanceof FreshetError ? error.message : `${describeUnreachable(error, this.config)}.`;
     const remedy = asSentence(outageRemedy(error, BROKER_REMEDY));
     return { code: 'broker_unavailable', severity: 'error', cause, remedy };
   }

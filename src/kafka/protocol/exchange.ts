@@ -2,13 +2,17 @@ import Decoder from 'kafkajs/src/protocol/decoder.js';
 import type Encoder from 'kafkajs/src/protocol/encoder.js';
 import errors from 'kafkajs/src/protocol/error.js';
 
-/* Requests that go over kafkajs's connections, but whose answers it cannot give us, or gives only if no part has an error. */
+/*
+ * The requests in this folder use kafkajs's connections, but Freshet decodes the responses. kafkajs's decoders omit
+ * fields that Freshet needs, or fail a whole response if one partition has an error.
+ */
 
-export interface KafkaExchange<Answer> {
+/** A request and the decoder of its response, in the form that a kafkajs connection sends. */
+export interface KafkaExchange<Result> {
   request: object;
-  /** kafkajs's own limit, where the request may take longer than its 30 s. */
+  /** Overrides kafkajs's timeout of 30 s. */
   requestTimeout?: number;
-  response: { decode(payload: Buffer): Answer; parse(answer: Answer): Answer };
+  response: { decode(payload: Buffer): Result; parse(response: Result): Result };
 }
 
 export interface PartitionId {
@@ -19,26 +23,26 @@ export interface PartitionId {
 export const protocolError = (code: number): Error & { type: string } => errors.createErrorFromCode(code);
 
 /** Requests name each topic once, with its partitions. */
-export function byTopic<One extends PartitionId>(all: One[]): { topic: string; partitions: One[] }[] {
-  const topics = new Set(all.map(({ topic }) => topic));
-  return [...topics].map((topic) => ({ topic, partitions: all.filter((one) => one.topic === topic) }));
+export function byTopic<Item extends PartitionId>(items: Item[]): { topic: string; partitions: Item[] }[] {
+  const topics = new Set(items.map(({ topic }) => topic));
+  return [...topics].map((topic) => ({ topic, partitions: items.filter((item) => item.topic === topic) }));
 }
 
-export function writePartitions<One extends PartitionId>(
+export function writePartitions<Item extends PartitionId>(
   encoder: Encoder,
-  all: One[],
-  write: (one: One) => void,
+  items: Item[],
+  write: (item: Item) => void,
 ): Encoder {
-  const topics = byTopic(all);
+  const topics = byTopic(items);
   encoder.writeInt32(topics.length);
   for (const { topic, partitions } of topics) {
     encoder.writeString(topic).writeInt32(partitions.length);
-    for (const one of partitions) write(one);
+    for (const item of partitions) write(item);
   }
   return encoder;
 }
 
-export function readPartitions<One>(decoder: Decoder, read: (topic: string) => One): One[] {
+export function readPartitions<Item>(decoder: Decoder, read: (topic: string) => Item): Item[] {
   const topics = decoder.readArray(() => {
     const topic = decoder.readString();
     return decoder.readArray(() => read(topic));
@@ -46,9 +50,9 @@ export function readPartitions<One>(decoder: Decoder, read: (topic: string) => O
   return topics.flat();
 }
 
-export function exchangeOf<Answer>(request: object, decode: (decoder: Decoder) => Answer): KafkaExchange<Answer> {
-  return { request, response: { decode: (payload) => decode(new Decoder(payload)), parse: (answer) => answer } };
+export function exchangeOf<Result>(request: object, decode: (decoder: Decoder) => Result): KafkaExchange<Result> {
+  return { request, response: { decode: (payload) => decode(new Decoder(payload)), parse: (response) => response } };
 }
 
-/** The replica id of a client that is no broker. */
+/** The replica id of a client that is not a broker. */
 export const CONSUMER = -1;

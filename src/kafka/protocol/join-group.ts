@@ -1,16 +1,17 @@
 import joinGroupVersion4 from 'kafkajs/src/protocol/requests/joinGroup/v4/request.js';
-import { exchangeOf, type KafkaExchange } from './exchange.js';
+import type { KafkaExchange } from './exchange.js';
+import { exchangeOf } from './exchange.js';
 
 export interface JoinGroupResponse {
   errorCode: number;
   generationId: number;
   leaderId: string;
   memberId: string;
-  /** Only the group's leader is given them. */
+  /** Only the group's leader receives the members. */
   members: { memberId: string }[];
 }
 
-/** kafkajs hides the id that a new member is given, which one that is then refused must give back. */
+/** kafkajs hides the id that a new member receives. A member that is then refused needs that id to leave the group. */
 export function joinGroupRequest(
   groupId: string,
   memberId: string,

@@ -1,6 +1,7 @@
 import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
-import { exchangeOf, type KafkaExchange, protocolError } from './exchange.js';
+import type { KafkaExchange } from './exchange.js';
+import { exchangeOf, protocolError } from './exchange.js';
 
 export const METADATA_KEY = 3;
 
@@ -11,7 +12,7 @@ export interface Metadata {
   topics: {
     topic: string;
     errorCode: number;
-    /** In their order. One without a leader has -1. */
+    /** Sorted by partition. The leader is -1 if there is none. */
     partitions: { partition: number; leader: number; leaderEpoch: number }[];
   }[];
 }
@@ -28,7 +29,7 @@ export function metadataRequest(names: string[]): KafkaExchange<Metadata> {
     const readPartition = (): Metadata['topics'][number]['partitions'][number] => {
       decoder.offset += 2; // The error, which says no more than a missing leader does.
       const found = { partition: decoder.readInt32(), leader: decoder.readInt32(), leaderEpoch: decoder.readInt32() };
-      // Its replicas: all of them, those in sync, and those offline.
+      // Skips three lists: the replicas, the in-sync replicas and the offline replicas.
       for (let list = 0; list < 3; list++) decoder.readArray(() => decoder.readInt32());
       return found;
     };
@@ -95,6 +96,6 @@ export function topicIdRequest(topic: string): KafkaExchange<{ id: string }> {
   };
   return {
     request: { apiKey: METADATA_KEY, apiVersion: TOPIC_ID_VERSION, apiName: 'Metadata', encode },
-    response: { decode, parse: (answer) => answer },
+    response: { decode, parse: (response) => response },
   };
 }

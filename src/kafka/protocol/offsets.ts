@@ -1,12 +1,6 @@
 import Encoder from 'kafkajs/src/protocol/encoder.js';
-import {
-  CONSUMER,
-  exchangeOf,
-  type KafkaExchange,
-  type PartitionId,
-  readPartitions,
-  writePartitions,
-} from './exchange.js';
+import type { KafkaExchange } from './exchange.js';
+import { CONSUMER, exchangeOf, type PartitionId, readPartitions, writePartitions } from './exchange.js';
 
 const READ_COMMITTED = 1;
 
@@ -16,7 +10,7 @@ export interface PartitionOffset extends PartitionId {
   leaderEpoch: number;
 }
 
-/** ListOffsets version 4, the first that names the leader's epoch. */
+/** ListOffsets version 4, which is the first with leader epochs. */
 export function listOffsetsRequest(
   partitions: (PartitionId & { leaderEpoch: number })[],
   time: number,
@@ -40,8 +34,8 @@ export function listOffsetsRequest(
 }
 
 /**
- * OffsetForLeaderEpoch version 3. It gives the latest epoch in the leader's log that is no later than the one asked for,
- * and the offset at which that ends, or -1 for both if the leader cannot tell.
+ * OffsetForLeaderEpoch version 3. It returns the latest epoch in the leader's log that is no later than the requested
+ * one, and that epoch's end offset. Both are -1 if the leader does not know.
  */
 export function epochEndRequest(
   partitions: (PartitionId & { leaderEpoch: number })[],
@@ -49,8 +43,8 @@ export function epochEndRequest(
 ): KafkaExchange<PartitionOffset[]> {
   const encode = (): Encoder => {
     const encoder = new Encoder().writeInt32(CONSUMER);
-    return writePartitions(encoder, partitions, (one) =>
-      encoder.writeInt32(one.partition).writeInt32(one.leaderEpoch).writeInt32(epochOf(one)),
+    return writePartitions(encoder, partitions, (item) =>
+      encoder.writeInt32(item.partition).writeInt32(item.leaderEpoch).writeInt32(epochOf(item)),
     );
   };
   return exchangeOf({ apiKey: 23, apiVersion: 3, apiName: 'OffsetForLeaderEpoch', encode }, (decoder) => {

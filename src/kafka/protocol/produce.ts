@@ -1,10 +1,11 @@
 import type { Message } from 'kafkajs';
 import produceVersion7 from 'kafkajs/src/protocol/requests/produce/v7/request.js';
-import { exchangeOf, type KafkaExchange, readPartitions } from './exchange.js';
+import type { KafkaExchange } from './exchange.js';
+import { exchangeOf, readPartitions } from './exchange.js';
 
 const ALL_REPLICAS = -1;
 
-/** Waits for every replica in sync, and gives each partition's error code. */
+/** Waits for all in-sync replicas, and returns each partition's error code. */
 export function produceRequest(
   topic: string,
   partitions: { partition: number; messages: Message[] }[],
@@ -16,7 +17,7 @@ export function produceRequest(
     const codes = readPartitions(decoder, (): [number, number] => {
       const partition = decoder.readInt32();
       const errorCode = decoder.readInt16();
-      decoder.offset += 24; // The first offset, the time, and the log's start.
+      decoder.offset += 24; // The base offset, the log append time, and the log start offset.
       return [partition, errorCode];
     });
     return { errorCodes: new Map(codes), clientSideThrottleTime: decoder.readInt32() };

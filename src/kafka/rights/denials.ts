@@ -1,16 +1,16 @@
 import { type FreshetError, failure } from '../../base/errors.js';
-import type { Denial } from '../client/adapt.js';
+import type { AuthorizationError } from '../client/patches.js';
 import type { KafkaConnection } from '../settings.js';
 
 /** An operation on a resource, in the words of Kafka's ACLs. */
-export interface Right {
+export interface AclRight {
   operation: 'Describe' | 'Read' | 'Write' | 'Create';
   resource: 'topic' | 'group';
   name: string;
 }
 
-/** By request, what it needs on its topics or its group. Any other request that Freshet sends needs Describe. */
-const OPERATIONS: Record<string, Right['operation'] | undefined> = {
+/** The operation that each request needs on its topics or its group. Freshet's other requests need Describe. */
+const OPERATIONS: Record<string, AclRight['operation'] | undefined> = {
   Fetch: 'Read',
   JoinGroup: 'Read',
   SyncGroup: 'Read',
@@ -30,33 +30,34 @@ const IAM_ACTIONS: Record<string, string> = {
   'Read group': 'AlterGroup',
 };
 
-/** The right that a broker missed. `topics` are those that the caller uses, for an error that names none. */
-export function rightDenied({ type, apiName = '', group, topic }: Denial, topics: string[]): Right {
+/** Returns the right behind an authorisation error. If the error names no topic, the caller's `topics` are named. */
+export function deniedRight({ type, apiName = '', group, topic }: AuthorizationError, topics: string[]): AclRight {
   const operation = OPERATIONS[apiName] ?? 'Describe';
   if (type === 'GROUP_AUTHORIZATION_FAILED') return { operation, resource: 'group', name: group ?? 'of this pipeline' };
   return { operation, resource: 'topic', name: topic ?? topics.join(' or ') };
 }
 
-function remedyFor(rights: Right[], { sasl }: KafkaConnection): string {
-  const lacks = (operation: Right['operation']): boolean => rights.some((right) => right.operation === operation);
-  const otherwise = lacks('Create') ? '; in place of Create, you can create the topic yourself' : '';
+function remedyFor(rights: AclRight[], { sasl }: KafkaConnection): string {
+  const lacks = (operation: AclRight['operation']): boolean => rights.some((right) => right.operation === operation);
+  const alternative = lacks('Create') ? '; in place of Create, you can create the topic yourself' : '';
   if (sasl?.mechanism === 'aws-msk-iam') {
-    const actions = rights.map(({ operation, resource }) => `kafka-cluster:${IAM_ACTIONS[`${operation} ${resource}`]}`);
-    const listed = [...new Set(actions)].join(', ');
-    return `Allow ${listed} in its IAM policy, with DescribeTopic or DescribeGroup on each resource${otherwise}`;
+    const actions = rights.map(({ operation, resource }) => IAM_ACTIONS[`${operation} ${resource}`]);
+    const listed = [...new Set(actions)].map((action) => `kafka-cluster:${action}`).join(', ');
+    return `Allow ${listed} in its IAM policy, with DescribeTopic or DescribeGroup on each resource${alternative}`;
   }
   if (lacks('Describe')) return 'Add an ACL that allows Read, or Write if Freshet writes there; both include Describe';
-  return `Add ${rights.length > 1 ? 'ACLs that allow them' : 'an ACL that allows it'}${otherwise}`;
+  const acls = rights.length > 1 ? 'ACLs that allow them' : 'an ACL that allows it';
+  return `Add ${acls}${alternative}`;
 }
 
-function whoIs({ sasl }: KafkaConnection): string {
+function describePrincipal({ sasl }: KafkaConnection): string {
   if (!sasl) return 'this client';
   if (sasl.mechanism === 'aws-msk-iam') return 'this AWS identity';
   return sasl.mechanism === 'oauthbearer' ? `the client ${sasl.clientId}` : `the user ${sasl.username}`;
 }
 
-export function missingRights(rights: Right[], connection: KafkaConnection, cause?: unknown): FreshetError {
+export function missingRights(rights: AclRight[], connection: KafkaConnection, cause?: unknown): FreshetError {
   const listed = rights.map(({ operation, resource, name }) => `${operation} on the ${resource} ${name}`).join(', ');
-  const problem = `Kafka at ${connection.brokers.join(', ')} refused: ${whoIs(connection)} lacks ${listed}`;
+  const problem = `Kafka at ${connection.brokers.join(', ')} refused: ${describePrincipal(connection)} lacks ${listed}`;
   return failure(`${problem}. ${remedyFor(rights, connection)}.`, cause);
 }

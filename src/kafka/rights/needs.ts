@@ -1,10 +1,10 @@
-/* The least rights that each use of Kafka needs, as docs/kafka-security.md lists them. */
+/* The minimum rights that each use of Kafka needs, as docs/kafka-security.md lists them. */
 
 import type { KafkaConfig, KafkaConnection } from '../settings.js';
-import type { Right } from './denials.js';
+import type { AclRight } from './denials.js';
 
-/** A right on a cluster. Write also means Create, if the topic is missing. */
-export interface Need extends Right {
+/** A right that a pipeline requires of one cluster. Write also requires Create if the topic is missing. */
+export interface Need extends AclRight {
   operation: 'Read' | 'Write';
   connection: KafkaConnection;
 }
@@ -21,7 +21,7 @@ export function toConsume(connection: KafkaConnection, topics: string[], group: 
   return [...toRead(connection, topics), { connection, operation: 'Read', resource: 'group', name: group }];
 }
 
-/** To score the records of `requests` into another topic. */
-export function toScore(requests: KafkaConfig & { group: string }, answers: string): Need[] {
-  return [...toConsume(requests, requests.topic, requests.group), ...toWrite(requests, answers)];
+/** Returns the rights for scoring the records of one topic into another. */
+export function toScore(requests: KafkaConfig & { group: string }, outputTopic: string): Need[] {
+  return [...toConsume(requests, requests.topic, requests.group), ...toWrite(requests, outputTopic)];
 }

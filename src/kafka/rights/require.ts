@@ -2,7 +2,7 @@ import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { Need } from './needs.js';
 
-/** Throws an error that names every right that the brokers withhold. kafkajs loads only if there is one to ask about. */
+/** Throws an error that names every missing right. kafkajs is loaded only if there is a right to check. */
 export async function requireRights(needs: Need[], log: Log): Promise<void> {
   if (needs.length === 0) return;
   const { findMissingRights } = await import('./find-missing.js');

@@ -17,7 +17,7 @@ const rows = (first, count) =>
   Array.from({ length: count }, (_, n) => `{"click":${(first + n) % 2},"row":"r${1e6 + first + n}"}\n`).join('');
 const linesOf = (text) => text.split('\n').slice(0, -1);
 
-/** Keeps partitions and positions as a shard does, and gives the records that a reading adds. */
+/** Keeps partitions and positions as a shard does, and returns the records that each run adds. */
 class State {
   partitions = new Map();
   applied = new Coverage();
@@ -116,9 +116,9 @@ test('files that begin alike, or differ in one row that no sample holds, are oth
 
 test.for([
   ['moved', (text) => ['b', text], 0],
-  ['packed', (text) => ['b.gz', gzipSync(text)], 0],
-  ['grown', (text) => ['a', text + rows(80_000, 10)], 10],
-])('a file that was learned in part goes on where it was when it has %s', async ([, change, added]) => {
+  ['compressed', (text) => ['b.gz', gzipSync(text)], 0],
+  ['appended to', (text) => ['a', text + rows(80_000, 10)], 10],
+])('a file that was learned in part resumes at its position after it is %s', async ([, change, added]) => {
   const folder = scratch();
   const state = new State();
   const long = rows(0, 80_000);
@@ -141,7 +141,7 @@ test('a path that is given twice is learned twice, in each epoch, and no more af
   expect(await state.learn([b, b], { epochs: 3 })).toHaveLength(2 * 10 + 6 * 1);
 });
 
-test('an edited file is refused, and so is an unpacked one that cannot be compared', async () => {
+test('an edited file is refused, and so is a decompressed one that cannot be compared', async () => {
   const folder = scratch();
   const state = new State();
   await state.learn([folder('a', rows(0, 10))]);
@@ -156,7 +156,7 @@ test('an edited file is refused, and so is an unpacked one that cannot be compar
   );
 });
 
-test('a run that is killed goes on from the packed file under another name, and then learns only what is added', async () => {
+test('a run that is killed resumes from the compressed file under another name, and then learns only what is added', async () => {
   const folder = scratch();
   const data = clicks(0, 20_000);
   const more = clicks(20_000, 500);
@@ -174,7 +174,7 @@ test('a run that is killed goes on from the packed file under another name, and 
   expect(countsOf(await weightsOf(folder('state')))).toEqual(trueCounts(data + more));
 });
 
-test('a state from before contents were stored knows its file elsewhere, packed or grown', async () => {
+test('a state in format 1, which stores no contents, recognises its file when moved, compressed or grown', async () => {
   const folder = scratch();
   cpSync(fixture('formats/v1/state'), folder('state'), { recursive: true });
   const text = readFileSync(fixture('formats/v1/train.csv'), 'utf8');
@@ -197,7 +197,7 @@ test('divided files are known after a move, and refused under another division',
   await expectRefusal(['train', folder('b2'), ...args], 2, /is not the data that was learned from.*partitioned random/);
 });
 
-test('a solver goes on from its saved rounds after its file is packed, and not after it is edited', async () => {
+test('a solver resumes from its saved rounds after its file is compressed, and not after it is edited', async () => {
   const folder = scratch();
   const text = clicks(0, 2000);
   const fit = (file, rounds) =>

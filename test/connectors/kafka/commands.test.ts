@@ -46,7 +46,7 @@ test('produce creates the topic, and sends a file’s rows without its header', 
   expect((await kafka.ends(topic)).map((end) => end > 1000)).toEqual([true, true, true]);
 });
 
-test('produce sends simulated clicks to a pipeline’s topic, packed, at the rate asked for', async (context) => {
+test('produce sends simulated clicks to a pipeline’s topic, compressed, at the rate asked for', async (context) => {
   needs(context, 'broker', 'kcat');
   const kafka = await connect();
   const folder = scratch();
@@ -96,7 +96,7 @@ test('an unreachable broker is named, with the setting to check', async () => {
     expectRefusal(result, 1, new RegExp(`Kafka at ${brokers} is unreachable .*ECONNREFUSED.*Check .*brokers`));
 });
 
-test('produce does not retry what the topic will never take', async (context) => {
+test('produce does not retry what the topic will never accept', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const produce = async (settings) =>

@@ -69,13 +69,13 @@ test('Criteo goes from kcat through two workers and two shard processes into Pro
   await learnThroughEveryPart(gunzipSync(readFileSync(dataFile('criteo.tsv.gz'))), 19_584, {});
 });
 
-test('so do simulated clicks', async (context) => {
+test('simulated clicks go from kcat through two workers and two shard processes into Prometheus', async (context) => {
   needs(context, ...PARTS);
   const lines = await succeed(['produce', '--simulate', '--examples', 20_000, '--out', '-']);
   await learnThroughEveryPart(lines, 20_000, { label: 'click' });
 });
 
-test('a figure is absent until it is defined', async (context) => {
+test('a metric is absent until it is defined', async (context) => {
   needs(context, 'broker', 'promtool');
   const kafka = await connect();
   const folder = scratch();
