@@ -8,11 +8,11 @@ import type { Source } from '../records/stream/source.js';
 import type { ConfigurableComponent } from './settings/component-settings.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 
-/** What the settings say about a source, before it is opened. */
+/** What the settings say about a source, before the source is opened. */
 export interface SourceTraits {
-  /** Whether it ends by itself. */
+  /** Whether the source ends by itself. */
   hasEnd: boolean;
-  /** Whether it can be read more than once, as epochs need. */
+  /** Whether the source can be read more than once, as epochs need. */
   isRereadable?: boolean;
   /** The paths or globs of a source of files. */
   paths?: string[];
@@ -35,7 +35,7 @@ export interface LineGenerator {
   readonly header: string;
   readonly lineBytes: number;
   lines(first: number, count: number): Buffer;
-  /** The rate and the number of examples that its settings ask for. */
+  /** The rate and the number of examples that the source's settings ask for. */
   readonly rate?: number;
   readonly examples?: number;
 }
@@ -45,7 +45,7 @@ export interface Connector extends ConfigurableComponent {
   readonly kind: 'connector';
   traits(config: PipelineConfig): SourceTraits;
   open(context: SourceContext): Promise<Source>;
-  /** The connector that has this also opens test, validation and held-out files. */
+  /** The connector with this hook also opens test, validation and held-out files. */
   openFiles?(patterns: string[], options: FileOptions): Promise<FileSet>;
   /** Opens `input.deadLetters.topic`. */
   openDeadLetterTopic?(config: PipelineConfig, topic: string, log: Log): Promise<DeadLetters>;

@@ -37,18 +37,19 @@ export interface Extension extends ConfigurableComponent, LabelExtension, Servin
   /** Extensions start in the order of the component list, before the listeners open and the source is read. */
   start?(run: RunContext): Promise<RunningExtension>;
   wrapSource?(open: OpenSource, context: SourceContext): Promise<Source>;
-  /** Returns the settings of any further records that it reads. */
+  /** Returns the input settings of any further records that the extension reads. */
   inputs?(config: PipelineConfig): Pick<InputConfig, 'registry'>[];
   kafkaRights?(config: PipelineConfig): Need[];
-  /** Returns the names of the models that it has the shards learn beside the pipeline's own. */
+  /** Returns the names of any models that the shards should learn beside the pipeline's own. */
   otherModels?(config: PipelineConfig): string[];
   loadModelSetPlanner?(): Promise<ModelSetPlanner>;
   publishedFiles?(config: PipelineConfig): PublishedFiles;
-  /** Whether it may set a `ServingHold`, and whether one of these state folders records a hold. */
+  /** Whether the extension may set a `ServingHold` under these settings. */
   canHold?(config: PipelineConfig): boolean;
+  /** Whether one of these state folders records a hold. */
   isHoldingIn?(stateFolders: string[]): Promise<boolean>;
   check?(source: Source, layout: Layout | undefined): Promise<CheckReport>;
-  /** Returns its lines in the summary that `freshet train` prints. */
+  /** Returns the extension's lines in the summary that `freshet train` prints. */
   describeSummary?(summary: Summary): string[];
   readonly remoteCommands?: RemoteCommand[];
 }
@@ -76,7 +77,7 @@ export function mainName({ name, model }: PipelineConfig): string {
   return model.name ?? name;
 }
 
-/** The pipeline's own model comes first. */
+/** Returns the names of all models, with the pipeline's own model first. */
 export function modelNames(config: PipelineConfig): string[] {
   return [mainName(config), ...enabledExtensions(config).flatMap((extension) => extension.otherModels?.(config) ?? [])];
 }

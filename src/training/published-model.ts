@@ -17,7 +17,7 @@ export function writerOf(config: PipelineConfig): Writer {
 export const isSameWriter = (a: Writer, b: Writer): boolean =>
   a.pipeline === b.pipeline && (!a.source || !b.source || a.source === b.source);
 
-/** The header of the file at a path, if that holds a model of this pipeline. */
+/** Returns the header of the file at a path, if that file holds a model of this pipeline. */
 export async function ownModelAt(path: string, config: PipelineConfig): Promise<ModelHeader | undefined> {
   const header = await peekModel(path);
   if (!header) return undefined;
@@ -27,7 +27,9 @@ export async function ownModelAt(path: string, config: PipelineConfig): Promise<
   return isOwn ? header : undefined;
 }
 
-/** What the trainers of one pipeline have in common, or undefined where it can have only one. */
+/**
+ * Returns the identity that all trainers of a pipeline share, or undefined if the pipeline can have only one trainer.
+ */
 export function ownerOf(config: PipelineConfig): string | undefined {
   const { name, source, shards } = config;
   if (source.kafka) return JSON.stringify([name, consumerGroupOf(config), source.kafka.topic.toSorted()]);

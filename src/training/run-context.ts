@@ -11,7 +11,7 @@ import type { Summary } from './run-contract.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import type { ShardGroup } from './shard-group.js';
 import type { BatchResult } from './workers/batch-result.js';
-import type { Published } from './workers/progressive.js';
+import type { PredictionMessage } from './workers/prediction-messages.js';
 
 /** How a run and its extensions notify each other. */
 export type RunEvent =
@@ -19,7 +19,7 @@ export type RunEvent =
   | { type: 'learningStarted'; loss: Loss; decoders: Decoders }
   /** Callers now get another model, as after a promotion, a rollback, a rebuild, or the start or end of a hold. */
   | { type: 'servedModelChanged' }
-  /** The model has read all its input, or an operator has accepted it, so no better one is to be waited for. */
+  /** The model has read all its input, or an operator has accepted it, so there is no better model to wait for. */
   | { type: 'modelAccepted' }
   /** An extension's own event, for a program that embeds the pipeline. */
   | { type: 'notice'; notice: { type: string } };
@@ -32,7 +32,10 @@ export interface RunContext {
   /** Absent for a solver, which has `latestFit` instead. */
   readonly shards?: ShardGroup;
   latestFit?(): Edition | undefined;
-  /** The result of each batch that an online model has learned. Subscribers observe it, and cannot slow it down. */
+  /**
+   * The result of each batch that an online model has learned. Subscribers cannot slow learning down. If a subscriber
+   * of `results$` or `events$` throws, the run stops cleanly and then fails with that error.
+   */
   readonly results$: Observable<BatchResult>;
   readonly events$: Observable<RunEvent>;
   emit(event: RunEvent): void;
@@ -52,12 +55,19 @@ export interface RunningExtension extends ExtensionView {
   /** Commands for operators, by name. */
   readonly commands?: Commands;
   problems?(): Problem[];
-  /** Sees a batch before a worker does. The function that it returns gets the results, and holds the batch's credit. */
+  /** Sees a batch before a worker does. The returned function receives the results, and holds the batch's credit. */
   watchBatch?(batch: Batch): ((results: BatchResult[]) => Promise<void>) | undefined;
-  /** Receives each example's prediction from before it was learned. The batch waits for it. */
-  takePredictions?(messages: Published[]): Promise<void>;
-  /** Returns its counts for the summary, which a run that was cut short has too. */
+  /** Receives each example's prediction from before it was learned. The batch waits until this resolves. */
+  takePredictions?(messages: PredictionMessage[]): Promise<void>;
+  /** Returns the extension's counts for the summary, even of a run that was cut short. */
   summary?(): Partial<Summary>;
   /** Runs once learning has ended with a model, and may add to the summary. */
   conclude?(end: RunEnd): Promise<Partial<Summary>>;
+}
+
+/** Concludes the extensions one after another, and merges what they add to the summary. */
+export async function concludeExtensions(extensions: RunningExtension[], end: RunEnd): Promise<Partial<Summary>> {
+  const summary: Partial<Summary> = {};
+  for (const extension of extensions) Object.assign(summary, await extension.conclude?.(end));
+  return summary;
 }

@@ -10,26 +10,30 @@ import type { ModelSummary } from './monitoring/standings.js';
 import type { Totals, TotalsSummary } from './monitoring/totals.js';
 import type { ValidationSummary } from './scoring/validation.js';
 import type { ShardGroup } from './shard-group.js';
-import type { Spent } from './workers/batch-result.js';
+import type { PhaseSeconds } from './workers/batch-result.js';
 
-/* What every kind of run is given, and gives back: an online trainer's, and a solver's. */
+/* The options and the summary of a run, whether it trains online or runs a solver. */
 
 export interface TrainerOptions {
-  /** Held-out files, the model file to write, and the file for progressive predictions. */
+  /** The held-out files of `--test`. */
   test?: string[];
+  /** The model file to write. */
   out?: string;
+  /** The file to write progressive predictions to. */
   predictions?: string;
   /** Whether to serve metrics even if the settings name no address. */
   isService: boolean;
   wantsBar: boolean;
   stop: AbortSignal;
   log: Log;
-  /** Takes the place of the settings' source. It is told the format that the decoders give, if they give one. */
+  /**
+   * Replaces the source in the settings. `decodedFormat` is set if a schema or the user's module decodes the records.
+   */
   source?(decodedFormat: Layout['format'] | undefined): Source;
   observer?: Observer;
 }
 
-/** What a program that embeds a trainer hears of it. */
+/** The notifications that a run sends to a program that embeds it. */
 export interface Observer {
   /** The shards, or a solver's model, can be used from `started` until `ending`. */
   started(model: ShardGroup | ModelSource, urls: Server['urls'] | undefined): Promise<void>;
@@ -43,7 +47,7 @@ export interface Observer {
 
 /** An extension adds its own fields to this type by module augmentation. */
 export interface Summary extends TotalsSummary, SolverFigures {
-  /** All that the model has learned, in earlier runs and from other trainers too. */
+  /** All examples that the model has learned, including those of earlier runs and other trainers. */
   modelExamples?: number;
   /** Set if the shards hold several models. */
   champion?: string;
@@ -53,11 +57,11 @@ export interface Summary extends TotalsSummary, SolverFigures {
   validation?: ValidationSummary;
   /** Pushes that missed their round, and were sent again. */
   latePushes?: number;
-  /** Seconds, summed over the workers. */
-  time?: Spent;
+  /** Seconds in each phase, summed over the workers. */
+  time?: PhaseSeconds;
   /** Set by a process that only lent its workers to another. */
   assisted?: true;
-  /** Set if a finite source was left before its end. */
+  /** Set if the run stopped before the end of a finite source. */
   stopped?: true;
 }
 

@@ -3,7 +3,7 @@ import type { Run, TrainerOptions } from './run-contract.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import { Trainer } from './trainer.js';
 
-/** The model's type chooses between learning online and a solver. */
+/** Creates a `Trainer` for an online model, or a `SolverRun` for a solver. */
 export async function createRun(config: PipelineConfig, options: TrainerOptions): Promise<Run> {
   const solver = await modelTypeOf(config.model.type).loadSolver?.();
   if (!solver) return new Trainer(config, options);

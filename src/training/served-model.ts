@@ -10,7 +10,7 @@ import { ownModelAt } from './published-model.js';
 import type { PipelineConfig } from './settings/pipeline.js';
 import { openClients, type ShardGroup } from './shard-group.js';
 
-const FIRST_LOOK_MS = 1000;
+const FIRST_REFRESH_MS = 1000;
 
 export function watchFile(path: string, config: PipelineConfig, log: Log): WatchedFile {
   const watched = new WatchedFile(path, log);
@@ -18,13 +18,13 @@ export function watchFile(path: string, config: PipelineConfig, log: Log): Watch
   return watched;
 }
 
-/** The pipeline's published file, if there is one to fall back on. */
+/** Watches the pipeline's published file, if there is one to fall back on. */
 export async function watchPublished(config: PipelineConfig, log: Log): Promise<WatchedFile | undefined> {
   const { path } = publishedFilesOf(config);
   return path && (await ownModelAt(path, config)) ? watchFile(path, config, log) : undefined;
 }
 
-/** A file that is not there yet is waited for, since a trainer may be about to publish it. */
+/** Watches a model file. A missing file is not an error, since a trainer may be about to publish it. */
 export function watchModel(path: string, config: PipelineConfig, log: Log): WatchedFile | WatchedFiles {
   const watch = (file: string): WatchedFile => watchFile(file, config, log);
   if (!publishedFilesOf(config).everyModel) return watch(path);
@@ -34,13 +34,13 @@ export function watchModel(path: string, config: PipelineConfig, log: Log): Watc
   );
 }
 
-/** Predictions have links of their own, so that they never wait behind a checkpoint or a scan. */
+/** Serves from the shards over separate connections, so that predictions never wait behind a checkpoint or a scan. */
 export async function followShards(shards: ShardGroup, config: PipelineConfig, log: Log): Promise<ModelSource> {
   const { name, serving } = config;
   const live = new LiveShards(await openClients(shards.connect), {
     name,
     mayDegrade: serving.onMissingShard === 'degrade',
-    // A request may have to wait out the round before its own.
+    // A request may have to wait for the previous round of pulls before its own starts.
     patience: serving.timeout / 2,
     log,
   });
@@ -48,7 +48,7 @@ export async function followShards(shards: ShardGroup, config: PipelineConfig, l
   const models = new WithFallback(live, { hold: shards.hold, openFile: () => watchPublished(config, log) });
   // A process that has lost its state should answer its very first request from the file.
   await within(
-    FIRST_LOOK_MS,
+    FIRST_REFRESH_MS,
     live.refresh().then(() => models.refresh(false)),
   );
   return models;

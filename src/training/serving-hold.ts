@@ -7,7 +7,7 @@ export interface ServingHold extends SnapshotHolder {
   /** Whether the latest examples are suspect, which they can be before a hold begins. */
   readonly isAlarmed: boolean;
   snapshotEdition(): Promise<Edition | undefined>;
-  /** Goes to the shards with each heartbeat, so that other trainers hold too. */
+  /** Returns the report that each heartbeat sends to the shards, so that other trainers hold too. */
   report(): GuardReport | undefined;
   /** Accepts the live model as it is. Returns whether this trainer was holding. */
   release(): Promise<boolean>;

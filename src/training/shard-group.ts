@@ -12,16 +12,16 @@ import { defaultTableBytes } from '../parameter-server/table/memory-budget.js';
 import { sourceTraits } from './connector.js';
 import type { ServingHold } from './serving-hold.js';
 import type { PipelineConfig } from './settings/pipeline.js';
-import { lockState } from './state-lock.js';
+import { lockState } from './shards/state-lock.js';
 
 /** A pipeline's shards, whether they are threads of this process or other processes. */
 export interface ShardGroup {
   cluster: Cluster;
-  /** Where its links have filters. */
+  /** Counts the bytes on the connections, if they have wire filters. */
   meter?: Meter;
   /** Set if an extension may keep the live model from callers. */
   hold?: ServingHold;
-  /** The ends of a new link to each shard. */
+  /** Returns the endpoint of a new connection to each shard. */
   connect(): Promise<{ name: string; endpoint: Endpoint }[]>;
   close(): Promise<void>;
 }
@@ -54,21 +54,15 @@ export async function reachShards(
   return { ...group, meter: filtering?.meter };
 }
 
-/** The state decides how many shards there are, unless the settings do. */
+/** Returns `shards.count`, or else the number of shards that the state folder holds. */
 export function embeddedCount({ shards, state: { dir } }: PipelineConfig): number {
-  const stored = dir ? shardFoldersIn(dir) : [];
-  const count =
-    shards.count ??
-    Math.max(1, ...stored.map((folder) => Number(/shard-(\d+)$/.exec(folder.slice(dir?.length))?.[1] ?? 0) + 1));
-  const extra =
-    dir &&
-    stored.find(
-      (folder) =>
-        !Array.from({ length: count }, (_, index) =>
-          count === 1 && folder === dir ? dir : shardFolder(dir, index),
-        ).includes(folder),
-    );
-  if (extra)
+  if (!dir) return shards.count ?? 1;
+  const stored = shardFoldersIn(dir);
+  const indexOf = (folder: string): number => Number(/shard-(\d+)$/.exec(folder.slice(dir.length))?.[1] ?? 0);
+  const count = shards.count ?? Math.max(0, ...stored.map(indexOf)) + 1;
+  const expected = Array.from({ length: count }, (_, index) => shardFolder(dir, index));
+  if (count === 1) expected.push(dir);
+  if (stored.some((folder) => !expected.includes(folder)))
     throw usageError(
       `${dir} holds the state of another number of shards than ${count}. Set shards as it was, or convert the state with "freshet reshard".`,
     );
@@ -78,7 +72,7 @@ export function embeddedCount({ shards, state: { dir } }: PipelineConfig): numbe
 async function embedShards(config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<ShardGroup> {
   const { dir } = config.state;
   const count = embeddedCount(config);
-  // The folder of a lone shard process can be taken over as it is; the shard then locks it itself.
+  // The folder of a single shard process can be used as it is, and the shard then takes the lock itself.
   const isOwnFolder = dir !== undefined && existsSync(dir) && holdsCheckpoints(dir);
   const lock = dir && !isOwnFolder ? await lockState(dir, config, log, stop) : undefined;
   const memoryBudget = defaultTableBytes() / count;
@@ -97,24 +91,25 @@ async function embedShards(config: PipelineConfig, log: Log, stop?: AbortSignal)
       ),
   );
   const release = (): Promise<unknown> => settleAll(shards.map((shard) => shard.close())).finally(() => lock?.close());
+  const connect: ShardGroup['connect'] = () =>
+    Promise.all(shards.map(async (shard, index) => ({ name: String(index), endpoint: await shard.endpoint() })));
   try {
     await settleAll(shards.map(({ opened }) => opened));
+    return await groupOf(connect, release);
   } catch (error) {
     await release().catch(() => {});
     throw error;
   }
-  return groupOf(
-    () => Promise.all(shards.map(async (shard, index) => ({ name: String(index), endpoint: await shard.endpoint() }))),
-    release,
-  );
 }
 
-/** A service waits long for a shard to come back; a run that someone is watching does not. */
+/** A service waits long for a shard to return. A finite run, which someone is probably watching, gives up sooner. */
 export function shardTimeout(config: PipelineConfig): number {
   return config.shards.timeout ?? (sourceTraits(config).hasEnd ? 30_000 : 600_000);
 }
 
-/** With `stop`, as in a service, it waits a while for a state folder that is in use. */
+/**
+ * Connects to shard processes, or starts embedded shards. With `stop`, it may wait for a state folder that is in use.
+ */
 export function openShards(config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<ShardGroup> {
   return config.shards.addresses ? reachShards(config.shards, shardTimeout(config)) : embedShards(config, log, stop);
 }

@@ -10,23 +10,23 @@ import { checkName } from '../negotiation/spec-negotiator.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { openClients, type ShardGroup } from '../shard-group.js';
 
-const isoOf = (time: number): string => new Date(time).toISOString();
+const toIso = (time: number): string => new Date(time).toISOString();
 
 function timeOf(text: string | undefined): number {
   const ago = duration(1e12).safeParse(text).data;
   const time = ago === undefined ? momentOf(text ?? '') : Date.now() - ago;
   if (time !== undefined) return time;
   throw usageError(
-    `to: ${quote(text ?? '')} is no time. Write it as 2026-03-01T12:00:00Z, or as 2h for two hours ago.`,
+    `to: ${quote(text ?? '')} is not a time. Write it as 2026-03-01T12:00:00Z, or as 2h for two hours ago.`,
   );
 }
 
-/** The checkpoints that every shard keeps, oldest first. */
+/** Returns the checkpoints that every shard keeps, oldest first. */
 async function keptByAll(cluster: Cluster, config: PipelineConfig): Promise<Kept[]> {
   await cluster.connect(true);
   if (cluster.settings) checkName(cluster.settings, config);
-  const forgetful = cluster.shards.find((_, index) => !cluster.statuses[index].persistent);
-  if (forgetful) throw usageError(`Shard ${forgetful.name} keeps no state. Set state.dir, or start it with --state.`);
+  const stateless = cluster.shards.find((_, index) => !cluster.statuses[index].persistent);
+  if (stateless) throw usageError(`Shard ${stateless.name} keeps no state. Set state.dir, or start it with --state.`);
   const replies = await settleAll(cluster.shards.map((shard) => shard.call({ history: {} })));
   const [first, ...others] = replies.map(({ history }) => history?.kept ?? []);
   return first.filter(({ time }) => others.every((list) => list.some((other) => other.time === time)));
@@ -36,19 +36,19 @@ const NONE_KEPT =
   'The shards keep no checkpoint in common yet. They do so at each state.alignEvery, given state.history';
 
 async function list(cluster: Cluster, config: PipelineConfig): Promise<CommandReply> {
-  const checkpoints = (await keptByAll(cluster, config)).map(({ time, examples }) => ({ time: isoOf(time), examples }));
+  const checkpoints = (await keptByAll(cluster, config)).map(({ time, examples }) => ({ time: toIso(time), examples }));
   const lines = checkpoints.map(({ time, examples }) => `${time}  ${examples} examples`);
   return { message: lines.join('\n') || `${NONE_KEPT}.`, checkpoints };
 }
 
-/** It can be run again after being cut short: the ranges to skip are then still among those that some shard holds. */
+/** An interrupted rollback can be run again, because some shard then still holds the ranges to skip. */
 async function rollBack(cluster: Cluster, config: PipelineConfig, to: number, skip: boolean): Promise<CommandReply> {
   const kept = await keptByAll(cluster, config);
   const chosen = kept.findLast(({ time }) => time <= to);
   if (kept.length === 0) throw failure(`${NONE_KEPT}.`);
   if (!chosen)
-    throw usageError(`No checkpoint is as old as ${isoOf(to)}. The oldest is of ${isoOf(kept[0].time)}; see --list.`);
-  const order = (onlyCheck: boolean): Rollback => {
+    throw usageError(`No checkpoint is as old as ${toIso(to)}. The oldest is of ${toIso(kept[0].time)}; see --list.`);
+  const request = (onlyCheck: boolean): Rollback => {
     const { statuses } = cluster;
     const partitions = new Map(statuses.flatMap((status) => status.partitions.map((one) => [one.name, one])));
     return {
@@ -62,24 +62,26 @@ async function rollBack(cluster: Cluster, config: PipelineConfig, to: number, sk
   };
   const send = (rollback: Rollback): Promise<unknown> =>
     settleAll(cluster.shards.map((shard) => shard.call({ rollback })));
-  // All is checked first, so that a damaged file changes no shard. Trainers learn on meanwhile.
-  await send(order(true));
+  // Every shard checks its file first, so that a damaged file changes no shard. Trainers keep learning meanwhile.
+  await send(request(true));
   await cluster.connect(true);
   const undone = Math.max(0, ...cluster.statuses.map(({ examples }) => examples - chosen.examples));
-  await send(order(false)).catch((error: unknown) => {
+  await send(request(false)).catch((error: unknown) => {
     throw failure(`The rollback was cut short: ${messageOf(error).replace(/\.$/, '')}. Run it again.`, error);
   });
-  const time = isoOf(chosen.time);
-  const fate = skip ? 'are skipped' : 'will be read again';
+  const time = toIso(chosen.time);
+  const effect = skip ? 'are skipped' : 'will be read again';
   return {
-    message: `Rolled back to ${time}, at ${chosen.examples} examples. The ${undone} learned since ${fate}.`,
+    message: `Rolled back to ${time}, at ${chosen.examples} examples. The ${undone} learned since ${effect}.`,
     time,
     examples: chosen.examples,
     undone,
   };
 }
 
-/** They use links of their own, so that a trainer hears of a rollback as it would of anyone's. */
+/**
+ * These commands open their own connections, so that this trainer detects a rollback just as any other trainer does.
+ */
 export function rollbackCommands({ connect }: ShardGroup, config: PipelineConfig): Commands {
   async function withCluster(work: (cluster: Cluster) => Promise<CommandReply>): Promise<CommandReply> {
     const clients = await openClients(connect);

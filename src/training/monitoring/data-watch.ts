@@ -4,25 +4,25 @@ import type { ModelSpec } from '../../records/spec.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { type Findings, watchedColumns } from '../workers/data-profile.js';
 
-const PARTS = 10;
-/** Partitions differ in their lag, so the largest over this long is reported. */
+const BUCKETS = 10;
+/** Partitions differ in their lag, so the largest lag over this period is reported. */
 const LAG_MS = 5000;
 
-interface Part {
+interface Bucket {
   rows: number;
-  /** The rows that `missing` is of. */
+  /** The rows that were checked for missing values. */
   watchedRows: number;
   missing: Float64Array;
   slices: Slices;
 }
 
-/** What the workers have found in about the rolling window's worth of rows. */
+/** Sums the workers' findings about the data, over roughly the rows of the rolling window. */
 export class DataWatch {
   /** Epoch seconds of the newest event that was learned. */
   newestEvent: number | undefined;
   private readonly columns: string[];
   /** Oldest first. */
-  private readonly parts: Part[] = [];
+  private readonly buckets: Bucket[] = [];
   /** The largest lag of each recent second in which something was learned. */
   private lags: { at: number; seconds: number }[] = [];
 
@@ -34,40 +34,44 @@ export class DataWatch {
   }
 
   add({ rows, missing, slices, eventTime }: Findings): void {
-    const { parts } = this;
+    const { buckets } = this;
     const { windowExamples } = this.settings;
-    if ((parts.at(-1)?.rows ?? Infinity) >= windowExamples / PARTS) {
-      let held = parts.reduce((sum, part) => sum + part.rows, rows);
-      while (parts.length > 0 && held > windowExamples) held -= (parts.shift() as Part).rows;
-      parts.push({
+    if ((buckets.at(-1)?.rows ?? Infinity) >= windowExamples / BUCKETS) {
+      let held = buckets.reduce((sum, bucket) => sum + bucket.rows, rows);
+      while (buckets.length > 0 && held > windowExamples) held -= (buckets.shift() as Bucket).rows;
+      buckets.push({
         rows: 0,
         watchedRows: 0,
         missing: new Float64Array(this.columns.length),
         slices: new Slices(this.spec.loss),
       });
     }
-    const part = parts[parts.length - 1];
-    part.rows += rows;
-    part.watchedRows += missing?.rows ?? 0;
-    for (const [column, count] of missing?.counts.entries() ?? []) part.missing[column] += count;
-    if (slices) part.slices.add(slices);
+    const bucket = buckets[buckets.length - 1];
+    bucket.rows += rows;
+    bucket.watchedRows += missing?.rows ?? 0;
+    for (const [column, count] of missing?.counts.entries() ?? []) bucket.missing[column] += count;
+    if (slices) bucket.slices.add(slices);
     if (eventTime !== undefined) this.noteTime(eventTime);
   }
 
   missing(): { column: string; share: number }[] {
-    const total = (read: (part: Part) => number): number => this.parts.reduce((sum, part) => sum + read(part), 0);
-    const rows = total((part) => part.watchedRows);
+    const total = (read: (bucket: Bucket) => number): number =>
+      this.buckets.reduce((sum, bucket) => sum + read(bucket), 0);
+    const rows = total((bucket) => bucket.watchedRows);
     if (rows === 0) return [];
-    return this.columns.map((column, at) => ({ column, share: Math.min(1, total((part) => part.missing[at]) / rows) }));
+    return this.columns.map((column, index) => ({
+      column,
+      share: Math.min(1, total((bucket) => bucket.missing[index]) / rows),
+    }));
   }
 
   slices(): (Figures & { value: string })[] {
     const sum = new Slices(this.spec.loss);
-    for (const { slices } of this.parts) sum.merge(slices);
+    for (const { slices } of this.buckets) sum.merge(slices);
     return sum.figures(this.settings.maxValues);
   }
 
-  /** How old events were when they were last learned. It stands still while nothing is. */
+  /** Returns the age of the latest events when they were learned. The value does not grow while nothing is learned. */
   eventLag(): number | undefined {
     return this.lags.length > 0 ? Math.max(...this.lags.map(({ seconds }) => seconds)) : undefined;
   }

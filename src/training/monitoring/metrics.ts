@@ -11,29 +11,29 @@ import { isPaused, type PipelineView } from './view.js';
 const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
   ['auc', 'auc', 'Area under the ROC curve'],
   ['logloss', 'logloss', 'Mean log loss'],
-  ['normalized_entropy', 'normalizedEntropy', 'Log loss over that of the observed rate'],
-  ['calibration_ratio', 'calibration', 'Predicted over observed rate'],
+  ['normalized_entropy', 'normalizedEntropy', 'Log loss relative to always predicting the observed rate'],
+  ['calibration_ratio', 'calibration', 'Predicted rate divided by observed rate'],
   ['rmse', 'rmse', 'Root mean squared error'],
   ['accuracy_ratio', 'accuracy', 'The share of examples whose likeliest class was right'],
   ['hinge_loss', 'hinge', 'Mean hinge loss'],
-  ['examples', 'examples', 'The count'],
+  ['examples', 'examples', 'Number of examples'],
 ];
 
 const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
   ['shard_keys', 'keys', 'Keys that the shard holds'],
-  ['shard_bytes', 'bytes', 'Bytes of its table and sketch'],
-  ['shard_examples', 'examples', 'Examples in its state, from all trainers'],
+  ['shard_bytes', 'bytes', 'Bytes of the shard’s table and admission sketch'],
+  ['shard_examples', 'examples', 'Examples in the shard’s state, from all trainers'],
   ['shard_keys_expired_total', 'keysExpired', 'Keys dropped for being idle'],
   ['shard_keys_evicted_total', 'keysEvicted', 'Keys dropped at the memory cap'],
   ['shard_keys_not_admitted_total', 'keysNotAdmitted', 'Times that a key was too rare to get a weight'],
   ['shard_sketch_agings_total', 'sketchAgings', 'Times that the admission sketch was halved'],
-  ['shard_pushes_refused_total', 'pushesRefused', 'Pushes that it refused'],
-  ['checkpoints_total', 'checkpoints', 'Checkpoints that it wrote'],
-  ['checkpoint_failures_total', 'checkpointFailures', 'Checkpoints that it could not write'],
-  ['checkpoints_damaged_total', 'checkpointsDamaged', 'Damaged checkpoints that it passed over when it started'],
+  ['shard_pushes_refused_total', 'pushesRefused', 'Pushes that the shard refused'],
+  ['checkpoints_total', 'checkpoints', 'Checkpoints that the shard wrote'],
+  ['checkpoint_failures_total', 'checkpointFailures', 'Checkpoints that the shard could not write'],
+  ['checkpoints_damaged_total', 'checkpointsDamaged', 'Damaged checkpoints that the shard skipped when it started'],
 ];
 
-/** A trainer's metrics. Most are read from the view when they are scraped. */
+/** A trainer's Prometheus metrics. Most are read from the view when they are scraped. */
 export class Metrics {
   private readonly registry: Registry;
   private readonly pulls: Histogram;
@@ -91,14 +91,16 @@ export class Metrics {
     const { totals } = view;
     this.define('paused', 'Whether an operator has paused learning', [], () => Number(isPaused(view)));
     this.define('examples_total', 'Examples that this process has learned', [], () => totals.examples);
-    this.define('examples_per_second', 'Its rate over the last five seconds', [], () => totals.examplesPerSecond());
+    this.define('examples_per_second', 'Examples learned per second, over the last five seconds', [], () =>
+      totals.examplesPerSecond(),
+    );
     this.define(
       'replayed_examples_total',
-      'Examples sent again for a shard that lacked them',
+      'Examples sent again to a shard that was missing them',
       [],
       () => totals.replayed,
     );
-    this.define('rejected_records_total', 'Bad records', ['reason'], () =>
+    this.define('rejected_records_total', 'Records that were rejected as unreadable', ['reason'], () =>
       Object.entries(totals.rejected).map(([reason, count]) => [{ reason }, count]),
     );
     this.define('filtered_records_total', 'Records that the user’s module dropped', [], () => totals.filtered);
@@ -116,12 +118,12 @@ export class Metrics {
     );
     this.define(
       'interruptions_total',
-      'Times that learning had to ask the shards where to go on',
+      'Times that learning was interrupted, and resumed from the stored positions',
       [],
       () => totals.interruptions,
     );
     this.define('late_pushes_total', 'Pushes that missed their round and were sent again', [], () => totals.latePushes);
-    this.define('worker_phase_seconds_total', 'Time of all workers, by what they did', ['phase'], () =>
+    this.define('worker_phase_seconds_total', 'Time that all workers together spent in each phase', ['phase'], () =>
       Object.entries(totals.spent).map(([phase, seconds]) => [{ phase }, seconds]),
     );
     this.define(
@@ -131,7 +133,7 @@ export class Metrics {
       () => totals.newColumns.size,
     );
     this.define('rows_in_flight', 'Rows admitted and not yet acknowledged', [], () => view.credit.rows);
-    this.define('in_flight_bytes', 'Their bytes', [], () => view.credit.bytes);
+    this.define('in_flight_bytes', 'Bytes of the rows admitted and not yet acknowledged', [], () => view.credit.bytes);
     this.define('concurrent_batches', 'Batches between pull and push across the cluster', [], () => this.concurrency);
     this.define('consumer_lag_records', 'Offsets that not every shard has applied', ['topic', 'partition'], () =>
       (view.source?.lag?.() ?? []).map(({ records, ...labels }) => [labels, records]),
@@ -140,15 +142,20 @@ export class Metrics {
       view.workerActivity().map(({ active }, worker) => [{ worker }, Math.max(0, active) / 1000]),
     );
     let before = view.workerActivity();
-    this.define('worker_utilization_ratio', 'Its busy share of the time since the last scrape', ['worker'], () => {
-      const earlier = before;
-      const now = view.workerActivity();
-      before = now;
-      return now.map(({ active, idle }, worker) => {
-        const busy = active - (earlier[worker]?.active ?? 0);
-        return [{ worker }, Math.max(0, Math.min(1, busy / (busy + idle - (earlier[worker]?.idle ?? 0))))];
-      });
-    });
+    this.define(
+      'worker_utilization_ratio',
+      'Share of the time since the last scrape that a worker thread was busy',
+      ['worker'],
+      () => {
+        const earlier = before;
+        const now = view.workerActivity();
+        before = now;
+        return now.map(({ active, idle }, worker) => {
+          const busy = active - (earlier[worker]?.active ?? 0);
+          return [{ worker }, Math.max(0, Math.min(1, busy / (busy + idle - (earlier[worker]?.idle ?? 0))))];
+        });
+      },
+    );
   }
 
   private defineQuality(): void {
@@ -196,7 +203,7 @@ export class Metrics {
     for (const [name, figure, help] of FIGURES)
       define(name, `${help}, for the held-out files`, () => view.heldOut?.figures?.[figure]);
     define('timestamp_seconds', 'When the held-out files were last scored', () => view.heldOut?.time);
-    define('failures_total', 'Times that they could not be scored', () => view.heldOut?.failures);
+    define('failures_total', 'Times that the held-out files could not be scored', () => view.heldOut?.failures);
   }
 
   private defineSolver(): void {
@@ -204,11 +211,16 @@ export class Metrics {
     if (!view.solver) return;
     for (const [figure, { metric, help }] of figureDefinitions())
       this.define(metric, help, ['model'], () => [[{ model: view.name }, view.solver?.[figure]]]);
-    this.define('refits_total', 'Fits of the window that gave a model', [], () => view.refit?.fits);
-    this.define('refit_failures_total', 'Those that did not', [], () => view.refit?.failures);
-    this.define('refit_duration_seconds', 'How long the last good one took', [], () => view.refit?.seconds);
+    this.define('refits_total', 'Fits of the window that produced a model', [], () => view.refit?.fits);
+    this.define('refit_failures_total', 'Fits of the window that failed', [], () => view.refit?.failures);
+    this.define(
+      'refit_duration_seconds',
+      'Duration of the last successful fit of the window',
+      [],
+      () => view.refit?.seconds,
+    );
     this.define('refit_window_examples', 'Examples in the window', [], () => view.refit?.windowExamples);
-    this.define('refit_window_bytes', 'The bytes of their records', [], () => view.refit?.windowBytes);
+    this.define('refit_window_bytes', 'Bytes of the records in the window', [], () => view.refit?.windowBytes);
   }
 
   private defineShards(): void {
@@ -235,7 +247,7 @@ export class Metrics {
       );
     this.define(
       'checkpoint_timestamp_seconds',
-      'When its newest checkpoint was taken',
+      'When the shard’s newest checkpoint was taken',
       ['shard'],
       each((status) => status.checkpointTime || undefined),
     );

@@ -4,10 +4,10 @@ import { championIn, standingsIn } from '../../parameter-server/model-set.js';
 import type { PipelineView } from './view.js';
 import { clusterQuality } from './view.js';
 
-/** What a figure that is of one model alone is labelled with. */
+/** Returns the `model` label for figures that exist only for the champion. */
 export const championName = (view: PipelineView): string => championIn(view.shardStatuses()) ?? view.name;
 
-/** Each model's quality with its labels. `role` is there only beside challengers, so other series stay as they were. */
+/** Returns each model's quality with its metric labels. The `role` label appears only if there are several models. */
 export function labelledQualities(view: PipelineView): [labels: Record<string, string>, quality?: Partial<Quality>][] {
   const standings = standingsIn(view.shardStatuses());
   const roleOf = (isChampion: boolean): object =>

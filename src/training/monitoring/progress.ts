@@ -6,16 +6,17 @@ export const formatCount = (count: number): string => String(Math.round(count)).
 
 export function formatFigures(figures: Figures): string {
   const custom = Object.entries(figures.custom ?? {}).map(([name, value]) => `${name} ${Number(value.toPrecision(5))}`);
-  return [formatUsual(figures), ...custom].join(', ');
+  return [formatStandardFigures(figures), ...custom].join(', ');
 }
 
-function formatUsual({ auc, logloss, rmse, hinge, accuracy }: Figures): string {
+function formatStandardFigures({ auc, logloss, rmse, hinge, accuracy }: Figures): string {
   const loss = logloss ?? hinge;
   if (loss === undefined) return rmse === undefined ? 'no figures yet' : `RMSE ${Number(rmse.toPrecision(5))}`;
+  const lossName = logloss === undefined ? 'hinge' : 'log';
   const parts = [
     auc !== undefined && `AUC ${auc.toFixed(4)}`,
     rmse === undefined && `accuracy ${accuracy?.toFixed(4)}`,
-    `${logloss === undefined ? 'hinge' : 'log'} loss ${loss.toFixed(4)}`,
+    `${lossName} loss ${loss.toFixed(4)}`,
   ];
   return parts.filter(Boolean).join(', ');
 }
@@ -33,7 +34,9 @@ function statusLine({ totals, source }: PipelineView): string {
   return parts.filter(Boolean).join(', ');
 }
 
-/** A bar for a finite run on a terminal, and otherwise log lines, frequent at first. Returns the call that ends it. */
+/**
+ * Shows a progress bar on a terminal, or else log lines that are frequent at first. Returns the function that ends it.
+ */
 export async function showProgress(view: PipelineView, log: Log, wantsBar: boolean): Promise<() => void> {
   if (wantsBar && process.stderr.isTTY) {
     const { default: bars } = await import('cli-progress');

@@ -24,17 +24,17 @@ export function figureDefinitions(): [key: keyof SolverFigures, definition: Figu
   return all as [keyof SolverFigures, FigureDefinition][];
 }
 
-/** The fits of a stream's window. */
+/** The counts and the window of a solver that refits a stream. */
 export interface RefitView {
   readonly fits: number;
   readonly failures: number;
   readonly windowExamples: number;
   readonly windowBytes: number;
-  /** Of the last fit that ended well. */
+  /** The duration of the last successful fit. */
   readonly seconds: number | undefined;
 }
 
-/** Each figure's name and value, as people read them. */
+/** Returns each figure's label and value, formatted for people. */
 export function describeSolver(figures: SolverFigures = {}): [name: string, text: string][] {
   return figureDefinitions().flatMap(([key, { label: name }]): [string, string][] => {
     const value = figures[key];

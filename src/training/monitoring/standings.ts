@@ -12,7 +12,7 @@ export interface ModelSummary extends Omit<ModelStanding, 'rolling' | 'cumulativ
 export const summarizeModels = (standings: ModelStanding[]): ModelSummary[] =>
   standings.map(({ rolling: _, cumulative, ...rest }) => ({ ...rest, progressive: cumulative }));
 
-const signed = (value: number): string => `${value > 0 ? '+' : ''}${Number(value.toPrecision(3))}`;
+const signed = (value: number): string => (value > 0 ? '+' : '') + Number(value.toPrecision(3));
 
 export function formatDifference({ mean, low, high }: Partial<Difference> = {}): string {
   if (mean === undefined) return '';
@@ -21,8 +21,11 @@ export function formatDifference({ mean, low, high }: Partial<Difference> = {}):
 
 function verdictOf({ difference }: ModelSummary): string {
   const { low = -Infinity, high = Infinity, unpaired = 0 } = difference ?? {};
-  const verdict = high < 0 ? 'better' : low > 0 ? 'worse' : 'undecided';
-  return difference?.examples ? `${verdict}${unpaired > 0 ? `; ${formatCount(unpaired)} examples unpaired` : ''}` : '';
+  if (!difference?.examples) return '';
+  let verdict = 'undecided';
+  if (high < 0) verdict = 'better';
+  else if (low > 0) verdict = 'worse';
+  return unpaired > 0 ? `${verdict}; ${formatCount(unpaired)} examples unpaired` : verdict;
 }
 
 type Column = [heading: string, cell: (model: ModelSummary) => string | undefined];
@@ -40,7 +43,7 @@ function figureColumns(prefix: string, figuresOf: (model: ModelSummary) => Figur
   ];
 }
 
-/** A table, without the columns that no model has a figure for. */
+/** Returns the lines of a table that compares the models. Columns in which no model has a figure are left out. */
 export function standingsTable(models: ModelSummary[]): string[] {
   const all: Column[] = [
     ['model', ({ name }) => name],
@@ -58,7 +61,7 @@ export function standingsTable(models: ModelSummary[]): string[] {
   const widths = columns.map((cells) => Math.max(...cells.map(({ length }) => length)));
   return columns[0].map((_, line) =>
     columns
-      .map((cells, at) => cells[line].padEnd(widths[at]))
+      .map((cells, column) => cells[line].padEnd(widths[column]))
       .join('  ')
       .trimEnd(),
   );

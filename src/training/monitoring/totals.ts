@@ -4,13 +4,13 @@ import { type Quality, RollingWindow } from '../../learning/evaluation/window.js
 import { isBinary } from '../../learning/losses.js';
 import { REASONS, type Reason } from '../../records/rejection.js';
 import type { Loss } from '../../records/spec.js';
-import { type BatchResult, nothingSpent, PHASES } from '../workers/batch-result.js';
+import { type BatchResult, PHASES, zeroPhaseSeconds } from '../workers/batch-result.js';
 
 const RATE_SECONDS = 5;
 
 const COUNTS = ['examples', 'positives', 'records', 'unlabelled', 'filtered'] as const;
 
-/** What became of some records. */
+/** How many records were examples, unlabelled, filtered or rejected. */
 export type RecordCounts = Pick<Totals, (typeof COUNTS)[number] | 'rejected'>;
 
 export interface TotalsSummary {
@@ -29,22 +29,22 @@ export class Totals {
   examples = 0;
   positives = 0;
   replayed = 0;
-  /** These count the first epoch alone. */
+  /** `records`, `unlabelled`, `filtered` and `rejected` count only the first epoch. */
   records = 0;
   unlabelled = 0;
   filtered = 0;
   readonly rejected = Object.fromEntries(REASONS.map((reason) => [reason, 0])) as Record<Reason, number>;
   interruptions = 0;
   latePushes = 0;
-  /** The bad records of the batches since the last that held an example. */
+  /** The bad records since the last batch that held an example. */
   rejectedSinceExample = 0;
   /** In epoch milliseconds. */
   lastExampleAt: number | undefined;
-  /** By all workers together. */
-  readonly spent = nothingSpent();
+  /** The seconds in each phase, summed over the workers. */
+  readonly spent = zeroPhaseSeconds();
   readonly newColumns = new Set<string>();
   private window: RollingWindow | undefined;
-  private readonly marks = [{ time: performance.now(), examples: 0 }];
+  private readonly rateSamples = [{ time: performance.now(), examples: 0 }];
 
   get rejectedInAll(): number {
     return Object.values(this.rejected).reduce((sum, count) => sum + count);
@@ -59,13 +59,13 @@ export class Totals {
     return { examples, positives, records, unlabelled, filtered, rejected: { ...rejected } };
   }
 
-  /** Takes up the counts of records that an earlier run has read. */
+  /** Restores the counts of records that an earlier run has read. */
   recall(counts: RecordCounts): void {
     for (const name of COUNTS) this[name] = counts[name];
     Object.assign(this.rejected, counts.rejected);
   }
 
-  /** Its part of a run's summary. */
+  /** Returns the counts for a run's summary. */
   summary(): TotalsSummary {
     const cumulative = this.quality()?.cumulative;
     const rejected = this.rejectedInAll;
@@ -86,28 +86,18 @@ export class Totals {
     this.window ??= new RollingWindow(loss, size);
   }
 
-  add({
-    status: fate,
-    epoch,
-    examples,
-    positives,
-    unlabelled,
-    filtered,
-    rejected,
-    scores,
-    spent,
-    wasLate,
-  }: BatchResult): void {
+  add(result: BatchResult): void {
+    const { status, epoch, examples, positives, unlabelled, filtered, rejected, scores, spent, wasLate } = result;
     for (const phase of PHASES) this.spent[phase] += spent?.[phase] ?? 0;
     if (wasLate) this.latePushes++;
-    if (fate === 'replayed') this.replayed += examples;
-    if (fate !== 'new') return;
-    this.mark();
+    if (status === 'replayed') this.replayed += examples;
+    if (status !== 'new') return;
+    this.sampleRate();
     if (examples > 0) this.lastExampleAt = Date.now();
     this.rejectedSinceExample = examples > 0 ? 0 : this.rejectedSinceExample + rejected.length;
     this.examples += examples;
     this.positives += positives;
-    // In a later epoch the model has seen the rows, so their scores would flatter it.
+    // In a later epoch the model has already learned the rows, so their scores would be too good.
     if (epoch > 0) return;
     this.records += examples + unlabelled + filtered + rejected.length;
     this.unlabelled += unlabelled;
@@ -116,7 +106,7 @@ export class Totals {
     this.window?.add(scores);
   }
 
-  /** For scores that come later than their records. */
+  /** Adds scores that arrive after their records were counted. */
   score(scores: Float32Array): void {
     this.window?.add(scores);
   }
@@ -129,17 +119,18 @@ export class Totals {
     return this.window?.curves();
   }
 
-  /** Over the last few seconds. */
+  /** Returns the rate over the last few seconds. */
   examplesPerSecond(): number {
-    this.mark();
-    const [oldest] = this.marks;
+    this.sampleRate();
+    const [oldest] = this.rateSamples;
     return (1000 * (this.examples - oldest.examples)) / Math.max(1, performance.now() - oldest.time);
   }
 
-  private mark(): void {
+  private sampleRate(): void {
     const time = performance.now();
-    if (time - this.marks[this.marks.length - 1].time < 1000) return;
-    this.marks.push({ time, examples: this.examples });
-    while (this.marks.length > 2 && time - this.marks[0].time > 1000 * RATE_SECONDS) this.marks.shift();
+    if (time - this.rateSamples[this.rateSamples.length - 1].time < 1000) return;
+    this.rateSamples.push({ time, examples: this.examples });
+    while (this.rateSamples.length > 2 && time - this.rateSamples[0].time > 1000 * RATE_SECONDS)
+      this.rateSamples.shift();
   }
 }

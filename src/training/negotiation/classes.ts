@@ -1,4 +1,4 @@
-import { forwardingLog } from '../../base/log.js';
+import { SILENT_LOG } from '../../base/log.js';
 import { defaultModelType } from '../../learning/model-type.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import { MAX_CLASSES } from '../../records/features/labels.js';
@@ -7,7 +7,7 @@ import type { ModelSpec } from '../../records/spec.js';
 import { batchesToScore, openForScoring } from '../scoring/scoring.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 
-/** Every label in some files. The first records would not do, since files are often sorted by class. */
+/** Returns every label in some files. The first records are not enough, since files are often sorted by class. */
 export async function classesIn(
   files: string[],
   spec: ModelSpec,
@@ -15,13 +15,8 @@ export async function classesIn(
   decoders: LoadedDecoders,
   signal: AbortSignal,
 ): Promise<string[]> {
-  // Learning reads the same files, and logs what there is to say of them.
-  const source = await openForScoring(
-    files,
-    input,
-    decoders,
-    forwardingLog(() => {}),
-  );
+  // Learning reads the same files later, and logs any warnings about them.
+  const source = await openForScoring(files, input, decoders, SILENT_LOG);
   const parser = new Parser({ ...spec, type: defaultModelType(), classes: undefined }, 'learn', decoders);
   const { labels } = parser.encoder;
   for await (const batch of batchesToScore(source, spec, 1, signal)) {

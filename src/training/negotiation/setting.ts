@@ -5,14 +5,16 @@ import type { LoadedDecoders } from '../../records/decoders.js';
 import type { Source } from '../../records/stream/source.js';
 import type { RejectedCount } from '../rejections/problem.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
+
+/** What is needed to infer a spec from a source's first records. */
 export interface Setting {
   config: PipelineConfig;
   source: Source;
   decoders: LoadedDecoders;
   log: Log;
-  /** Hears why a sample was of no use, in place of the log. */
+  /** Receives the reason why a sample was unusable, which is otherwise logged. */
   onUnusable?(problem: string): void;
-  /** Hears how many records have been of no use so far, and undefined once the search is over. */
+  /** Receives the count of unusable records so far, and undefined once the search is over. */
   onRejected?(count: RejectedCount | undefined): void;
 }
 
@@ -20,9 +22,9 @@ export interface Setting {
 export interface ModelSetPlanner {
   /** Returns the stored model that the pipeline's `input` and `model` describe. */
   mainEntry(config: PipelineConfig, stored: Settings): ModelEntry;
-  /** `settings` are those of the pipeline's own model. It returns undefined if the signal ends a wait for records. */
+  /** `settings` describe the pipeline's own model. Returns undefined if the signal aborts a wait for records. */
   plan(
-    setting: Setting,
+    context: Setting,
     shards: Pick<Cluster, 'reign' | 'generation' | 'isPersistent' | 'removedModels'>,
     stored: Settings,
     settings: Settings,

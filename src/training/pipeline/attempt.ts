@@ -19,7 +19,10 @@ export interface Attempt {
   readonly control: AttemptControl;
 }
 
-/** Ends an attempt in order: reading stops at once, but batches in flight settle, so that their credit and counts return. */
+/**
+ * Ends an attempt in order. Reading stops at once, but batches in flight finish, so that their credit and counts
+ * return.
+ */
 export class AttemptControl {
   private readonly failure = new AbortController();
   /** Aborts at the first failure. No batch is dispatched after it. */
@@ -39,7 +42,10 @@ export class AttemptControl {
     this.unlink = unlink;
   }
 
-  /** Keeps the first error, unless that is only an interruption and a worse one follows. It suits `catchError`. */
+  /**
+   * Keeps the first error, unless that is only an interruption and a fatal one follows. It can be passed to
+   * `catchError`.
+   */
   readonly fail = (error: unknown): Observable<never> => {
     if (this.error === undefined || (isInterruption(this.error) && !isInterruption(error))) this.error = error;
     this.failure.abort();
@@ -61,24 +67,24 @@ export class AttemptControl {
 }
 
 function createDispatcher(setup: PipelineSetup, trainerId: string, control: AttemptControl): BatchDispatcher {
-  const { config, source, cluster, pool, credit, survey, deliver, watch } = setup;
+  const { config, source, cluster, pool, credit, profile, deliver, watch } = setup;
   const { average, partition } = config.training;
   const schedule = scheduleOf(config.training);
   const [first] = cluster.shards;
-  const barrierShard = new ShardClient(setup.rosterLink ?? first.link, first.name);
+  const barrierShard = new ShardClient(setup.barrierLink ?? first.link, first.name);
   barrierShard.stamp = first.stamp;
-  const startsAligned = (average || isShuffled(partition)) && source.isFinite && cluster.isPersistent;
+  const checkpointsAfterReplay = (average || isShuffled(partition)) && source.isFinite && cluster.isPersistent;
   return new BatchDispatcher({
     pool,
     credit,
-    survey,
+    profile,
     deliver,
     watch,
     fail: control.fail,
-    halt: control.failed,
-    folding: schedule && { team: trainerId, schedule },
-    enrol: (roster) => barrierShard.call({ roster }),
-    onCaughtUp: async () => startsAligned && cluster.checkpoint(),
+    failed: control.failed,
+    accumulation: schedule && { trainerId, schedule },
+    sendRoster: (roster) => barrierShard.call({ roster }),
+    onCaughtUp: async () => checkpointsAfterReplay && cluster.checkpoint(),
   });
 }
 

@@ -9,48 +9,52 @@ import { usesLocalPass } from '../settings/schedule.js';
 import type { TrainingConfig } from '../settings/training.js';
 import type { BatchResult } from '../workers/batch-result.js';
 
-/** Rows between their pull and their push stay under this share of the rows learned. */
+/** Rows in flight, which are pulled but not yet pushed, stay under this share of the rows learned. */
 const SHARE_IN_FLIGHT = 0.02;
-/** Below this, a batch costs more in messages than another worker saves. */
-const LEAST_ROWS_A_LANE = 100;
+/** A batch with fewer rows than this costs more in messages than another worker saves. */
+const MIN_ROWS_PER_WORKER = 100;
 
-/** What a young model loses by lag is spread thin over a run of this many rows, so such a run can start faster. */
-const LONG_RUN = 200_000;
-/** An adaptive rate falls with the root of the rows learned. */
+/** Over a run of this many rows, the early cost of stale weights is negligible, so batches may grow faster. */
+const LONG_RUN_ROWS = 200_000;
+/**
+ * An adaptive rate falls with the square root of the rows learned, so the step limit grows by this factor of that root.
+ */
 const ADAPTIVE_ROWS = 0.6;
 
-/** The most rows that one step may sum, after so many have been learned. */
+/** Returns the most rows whose gradients one step may sum, given the rows learned so far. */
 export type StepLimit = (learned: number) => number;
 const NO_LIMIT: StepLimit = () => Infinity;
 
 /**
- * Plain gradients all correct the same error, so too many in one step overshoot, and the model swings ever wider. A step
- * takes no more than would correct it if the rows were all alike. A user's model has rates and curvature of its own.
+ * Gradients taken at the same weights all correct the same error, so too many in one step overshoot, and the model
+ * diverges. A step is limited to the rows that would just correct the error if they were identical. A model that
+ * computes its own gradients has an unknown curvature, and gets no limit.
  */
-function limitFor(config: PipelineConfig, entrant: ModelEntry): StepLimit {
-  const spec = specOf(entrant);
+function limitFor(config: PipelineConfig, entry: ModelEntry): StepLimit {
+  const spec = specOf(entry);
   if (supports(spec.type, 'ownGradients') || usesLocalPass(config.training, spec.type)) return NO_LIMIT;
-  const { type, learningRate } = entrant.optimizer as OptimizerSettings;
-  const reachOfRow = learningRate * spec.rowNorm;
-  if (!isAdaptive(type)) return () => (spec.loss === 'logistic' || spec.loss === 'softmax' ? 4 : 1) / reachOfRow;
-  return (learned) => (ADAPTIVE_ROWS * Math.sqrt(learned + 1)) / reachOfRow;
+  const { type, learningRate } = entry.optimizer as OptimizerSettings;
+  const stepPerRow = learningRate * spec.rowNorm;
+  if (!isAdaptive(type)) return () => (spec.loss === 'logistic' || spec.loss === 'softmax' ? 4 : 1) / stepPerRow;
+  return (learned) => (ADAPTIVE_ROWS * Math.sqrt(learned + 1)) / stepPerRow;
 }
 
-/** That of whichever model takes the least. */
+/** Returns the strictest limit of all models in the model set. */
 export function stepLimitOf(config: PipelineConfig, settings: Settings): StepLimit {
-  const limits = modelEntriesOf(settings).map((entrant) => limitFor(config, entrant));
+  const limits = modelEntriesOf(settings).map((entry) => limitFor(config, entry));
   return (learned) => Math.min(...limits.map((limit) => limit(learned)));
 }
 
-export interface Stride {
+export interface BatchSize {
   rows: number;
-  /** Workers in use. */
+  /** The number of workers in use. */
   lanes: number;
 }
 
 /**
- * Slow start. A young model changes fast, so weights go stale fast; batches grow with what has been learned. With one
- * worker and one trainer, a batch's size depends only on the records before it, which makes such a run reproducible.
+ * Slow start. A new model changes fast, so pulled weights soon go stale. Batches therefore start small, and grow with
+ * the records learned. With one worker and one trainer, a batch's size depends only on the records before it, which
+ * makes such a run reproducible.
  */
 export class BatchSizeSchedule {
   private concurrency = 1;
@@ -58,33 +62,36 @@ export class BatchSizeSchedule {
   constructor(
     private readonly training: Pick<TrainingConfig, 'batchSize' | 'slowStart'> & Partial<TrainingConfig>,
     private readonly workers: number,
-    /** Records that the shards have taken, or are about to. */
+    /** Records that the shards have applied, or that are on their way. */
     private learned: number,
-    /** It may know how many rows are to come. */
+    /** The source may know how many rows are still to come. */
     private readonly source: Pick<Source, 'expectedRecords' | 'backlog'> = {},
     private readonly stepLimit = NO_LIMIT,
   ) {}
 
-  next(): Stride {
+  next(): BatchSize {
     const { batchSize, slowStart, push = 'batch', partition = 'stream' } = this.training;
     if (!slowStart) return { rows: batchSize, lanes: this.workers };
     const expected = this.source.expectedRecords ?? this.source.backlog?.() ?? 0;
-    const horizon = expected >= LONG_RUN ? Math.max(this.learned, expected) : this.learned;
-    // Nothing can keep an epoch's push small, but its local steps on a young model must still be.
+    const horizon = expected >= LONG_RUN_ROWS ? Math.max(this.learned, expected) : this.learned;
+    // A push of several batches shares the budget. A push of a whole epoch cannot, so only its local steps are limited.
     const budget = (SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon)) / (typeof push === 'number' ? push : 1);
-    // Workers with rows or an epoch of their own all start at once.
-    const fewest = partition === 'stream' && push !== 'epoch' ? 1 : this.workers;
-    const lanes = Math.max(fewest, Math.min(this.workers, Math.floor(budget / Math.min(batchSize, LEAST_ROWS_A_LANE))));
-    const rows = Math.min(budget, this.stepLimit(this.learned)) / Math.max(lanes, this.concurrency);
-    return { rows: Math.max(1, Math.min(batchSize, Math.floor(rows))), lanes };
+    // Workers that each have their own rows, or their own epoch, all start at once.
+    const minWorkers = partition === 'stream' && push !== 'epoch' ? 1 : this.workers;
+    const workers = Math.max(
+      minWorkers,
+      Math.min(this.workers, Math.floor(budget / Math.min(batchSize, MIN_ROWS_PER_WORKER))),
+    );
+    const rows = Math.min(budget, this.stepLimit(this.learned)) / Math.max(workers, this.concurrency);
+    return { rows: Math.max(1, Math.min(batchSize, Math.floor(rows))), lanes: workers };
   }
 
   sent(records: number): void {
     this.learned += records;
   }
 
-  /** Other trainers learn too, and have batches of their own in flight. */
-  heard({ clusterRecords = 0, concurrency = 1 }: BatchResult): void {
+  /** Takes account of the records that other trainers have learned, and of their batches in flight. */
+  observe({ clusterRecords = 0, concurrency = 1 }: BatchResult): void {
     this.learned = Math.max(this.learned, clusterRecords);
     this.concurrency = Math.round(concurrency);
   }

@@ -47,7 +47,7 @@ async function* readSteps(attempt: Attempt): AsyncIterable<Step> {
   const options = readOptionsOf(attempt);
   const sequencer = new StepSequencer(dispatcher, setup, control.readingEnded, control.failed);
   const schedule = scheduleOf(config.training);
-  // A pending push must not wait for batches that a quiet topic may never bring.
+  // A pending push must not wait for batches that a quiet topic may never deliver.
   const pushesWhenIdle = source.isLive && schedule !== undefined && Number.isFinite(schedule.batchesPerPush);
   const idleMs = pushesWhenIdle ? 2 * config.training.linger : undefined;
   try {
@@ -68,7 +68,7 @@ async function* oneAtATime(steps: AsyncIterable<Step>): AsyncIterable<PendingSte
   }
 }
 
-/** Reads the source from the positions that the shards hold, and emits its records as batches. */
+/** Reads the source from the positions that the shards have stored, and emits its records as batches. */
 export function batches(attempt: Attempt): Observable<PendingStep> {
   return defer(() => oneAtATime(readSteps(attempt)));
 }

@@ -16,33 +16,36 @@ import type { PipelineSetup } from './setup.js';
 
 const HEARTBEAT_MS = 1000;
 
-/** Says when the next aligned checkpoint is due. Between those, each shard saves by itself. */
+/**
+ * Says when the next aligned checkpoint is due, in which all shards hold the same records. Between aligned checkpoints,
+ * each shard saves on its own.
+ */
 export class CheckpointSchedule {
   private lastAt = Date.now();
 
   constructor(private readonly interval: number) {}
 
   /** Returns true once for each interval. */
-  takeTurn(): boolean {
+  takeIfDue(): boolean {
     if (Date.now() - this.lastAt < this.interval) return false;
     this.lastAt = Date.now();
     return true;
   }
 }
 
-/** Polls the shards, which finds any that has restarted, and tells the source how far all of them have come. */
+/** Polls the shards, which detects any that has restarted, and reports their positions to the source. */
 async function sendHeartbeat({ source, cluster, heartbeat }: PipelineSetup, isLast: boolean): Promise<void> {
   const partitions = source.followed?.() ?? [];
-  const polled = await cluster.poll(partitions, heartbeat?.guardReport());
+  const polled = await cluster.poll(partitions, heartbeat?.holdReport());
   const watermarks = new Map(partitions.map((name, index) => [name, polled[index]]));
-  const examples = heartbeat?.answered();
+  const examples = heartbeat?.onPolled();
   const acknowledged = source.acknowledge?.(watermarks, isLast, examples);
   if (isLast) await acknowledged;
 }
 
 /**
- * Passes results through. Meanwhile it sends heartbeats and takes aligned checkpoints. After the last result it throws
- * the attempt's error, if there was one, or else takes a final checkpoint.
+ * Passes results through, and meanwhile sends heartbeats and takes aligned checkpoints. After the last result, the
+ * operator throws the attempt's error if there was one, or else takes a final checkpoint.
  */
 export function checkpointEvery<Result>(
   schedule: CheckpointSchedule,
@@ -51,7 +54,7 @@ export function checkpointEvery<Result>(
   const { config, cluster, log } = setup;
 
   async function tick(): Promise<void> {
-    if (cluster.isPersistent && schedule.takeTurn()) {
+    if (cluster.isPersistent && schedule.takeIfDue()) {
       // A shard logs and counts a checkpoint that it cannot write, and learning continues.
       await cluster
         .checkpoint(config.state.history)
@@ -71,7 +74,7 @@ export function checkpointEvery<Result>(
   );
 
   const finalCheckpoint = defer(async () => {
-    // A tick that outlived its attempt would hold the fences, or replace newer statuses with its stale ones.
+    // A tick that outlived its attempt could keep pushes blocked, or overwrite newer statuses with stale ones.
     await lastTick;
     control.throwIfFailed();
     if (cluster.isPersistent) await cluster.checkpoint(config.state.history);

@@ -18,10 +18,10 @@ import type { BatchDispatcher, Job } from './dispatcher.js';
 import type { Step } from './steps.js';
 
 function jobsFor(dispatcher: BatchDispatcher, step: Step): AsyncIterable<Job> {
-  return step.kind === 'batch' ? dispatcher.deal(step.batch, step.workers) : dispatcher[step.kind]();
+  return step.kind === 'batch' ? dispatcher.submit(step.batch, step.workers) : dispatcher[step.kind]();
 }
 
-/** Hands batches to the workers in order, as credit allows, and emits their results in the order that they finish. */
+/** Passes batches to the workers in order, as credit allows, and emits their results in the order that they finish. */
 export function dispatch({ dispatcher, batchSizes, control }: Attempt): OperatorFunction<PendingStep, BatchResult> {
   return pipe(
     concatMap(({ step, done }) =>
@@ -29,14 +29,14 @@ export function dispatch({ dispatcher, batchSizes, control }: Attempt): Operator
     ),
     mergeMap(({ run, end }) => defer(run).pipe(catchError(control.fail), finalize(end))),
     mergeAll(),
-    // A batch that was folded into a pending push is reported once that push is sent.
-    filter(({ status }) => status !== 'folded'),
+    // A batch that was added to a pending push is reported again once that push is sent.
+    filter(({ status }) => status !== 'pending'),
     tap((result) => {
       if (result.error) {
         control.fail(fromPortable(result.error));
         return;
       }
-      batchSizes.heard(result);
+      batchSizes.observe(result);
       control.onProgress();
     }),
   );

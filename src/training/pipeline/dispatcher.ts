@@ -1,53 +1,60 @@
 import { Notifier } from '../../base/waiting.js';
 import type { Reply, Roster } from '../../parameter-server/rpc/generated/shard.js';
 import type { Credit } from '../../records/stream/credit.js';
-import { rulesOf } from '../settings/schedule.js';
+import { barrierRulesOf } from '../settings/schedule.js';
 import type { BatchResult } from '../workers/batch-result.js';
-import type { DispatchedBatch, Folding } from '../workers/dispatched-batch.js';
+import type { Accumulation, DispatchedBatch } from '../workers/dispatched-batch.js';
 import type { Pool } from '../workers/pool.js';
 
-export interface DealerParts {
+export interface DispatcherOptions {
   pool: Pool;
   credit: Credit;
-  /** Undefined where each batch is pushed as soon as it is learned. */
-  folding: Folding | undefined;
-  enrol(roster: Roster): Promise<Reply>;
-  survey?(batch: DispatchedBatch): DispatchedBatch['survey'];
-  deliver?(outcomes: BatchResult[], sequence: number): Promise<void>;
-  /** Sees a batch before a worker does. What it returns gets the outcomes, and may keep the credit meanwhile. */
-  watch?(batch: DispatchedBatch): ((outcomes: BatchResult[]) => Promise<void>)[];
-  /** Runs between the last batch of a replay and the first new one, while no batch is out. */
+  /** Undefined if each batch is pushed as soon as it is learned. */
+  accumulation: Accumulation | undefined;
+  /** Tells the barrier on shard 0 which workers a round must wait for. */
+  sendRoster(roster: Roster): Promise<Reply>;
+  profile?(batch: DispatchedBatch): DispatchedBatch['profile'];
+  deliver?(results: BatchResult[], sequence: number): Promise<void>;
+  /**
+   * Sees a batch before a worker does. The returned functions receive its results, and hold its credit until they
+   * resolve.
+   */
+  watch?(batch: DispatchedBatch): ((results: BatchResult[]) => Promise<void>)[];
+  /** Runs between the last replayed batch and the first new one, while no batch is in flight. */
   onCaughtUp(): Promise<unknown>;
 
   fail(error: unknown): void;
-  /** After it, no batch is dealt. */
-  halt: AbortSignal;
+  /** After this aborts, no batch is dispatched. */
+  failed: AbortSignal;
 }
 
-/** A batch to learn, or a pending push to send. Whoever is given one runs it at once, and ends it when it has settled. */
+/**
+ * A batch to learn, or a pending push to send. The receiver must call `run` at once, and `end` when that has settled.
+ */
 export interface Job {
   run(): Promise<BatchResult[]>;
   end(): void;
 }
 
-/** A worker, as its trainer sees it. */
-interface Lane {
-  /** Calls that it has yet to answer. */
+/** The dispatcher's record of one worker. */
+interface WorkerState {
+  /** The calls that the worker has not answered yet. */
   load: number;
-  /** Batches in its pending push, and whether that should take no more. */
-  folded: number;
+  /** The batches in the worker's pending push, and whether that push should take no more. */
+  accumulated: number;
   isFull: boolean;
-  /** The numbers of the first batch since its last push, and of its latest. */
+  /** The sequence numbers of the first batch since the worker's last push, and of its latest batch. */
   firstSequence: number;
   lastSequence: number;
 }
 
 /**
- * Makes jobs of batches as credit allows, says when each worker pushes, and tells the barrier which of them have work.
- * Under `sync` it deals a whole round before any of it is pushed, so rounds depend on the data alone and not on timing.
+ * Turns batches into jobs as credit allows, decides when each worker pushes, and tells the barrier which workers are
+ * busy. Under `sync`, a whole round is dispatched before any of it is pushed, so rounds depend on the data and not on
+ * timing.
  */
 export class BatchDispatcher {
-  private readonly lanes: Lane[];
+  private readonly workers: WorkerState[];
   private readonly changes = new Notifier();
   private readonly isSync: boolean;
   private sequence = 0;
@@ -56,107 +63,118 @@ export class BatchDispatcher {
   private isReplaying = false;
   private roster: { workers: string; sent: Promise<unknown> } | undefined;
 
-  constructor(private readonly parts: DealerParts) {
-    this.lanes = Array.from({ length: parts.pool.size }, () => ({
+  constructor(private readonly options: DispatcherOptions) {
+    this.workers = Array.from({ length: options.pool.size }, () => ({
       load: 0,
-      folded: 0,
+      accumulated: 0,
       isFull: false,
       firstSequence: 0,
       lastSequence: -1,
     }));
-    this.isSync = parts.folding?.schedule.consistency === 'sync';
-    parts.halt.addEventListener('abort', () => this.changes.notify(), { once: true });
+    this.isSync = options.accumulation?.schedule.consistency === 'sync';
+    options.failed.addEventListener('abort', () => this.changes.notify(), { once: true });
   }
 
-  /** Which of these workers should have the next batch. */
+  /** Returns the one of these workers that should get the next batch. */
   choose(workers: number[]): number {
-    const precedes = (a: Lane, b: Lane): boolean =>
-      this.isSync ? a.folded < b.folded : (a.load - b.load || a.lastSequence - b.lastSequence) < 0;
-    return workers.reduce((best, other) => (precedes(this.lanes[other], this.lanes[best]) ? other : best));
+    const precedes = (a: WorkerState, b: WorkerState): boolean =>
+      this.isSync ? a.accumulated < b.accumulated : (a.load - b.load || a.lastSequence - b.lastSequence) < 0;
+    return workers.reduce((best, other) => (precedes(this.workers[other], this.workers[best]) ? other : best));
   }
 
-  /** `workers` are those that may get later batches. */
-  async *deal(batch: DispatchedBatch, workers: number[]): AsyncIterable<Job> {
-    const { credit, folding, halt } = this.parts;
-    if ((folding || batch.lane !== undefined) && batch.isReplay !== this.isReplaying) {
+  /**
+   * Yields the batch's job, and then any pushes that are due. `workers` lists the workers that may get later batches.
+   */
+  async *submit(batch: DispatchedBatch, workers: number[]): AsyncIterable<Job> {
+    const { credit, accumulation, failed } = this.options;
+    if ((accumulation || batch.worker !== undefined) && batch.isReplay !== this.isReplaying) {
       yield* this.drain();
       this.isReplaying = batch.isReplay;
-      if (!batch.isReplay && !halt.aborted) await this.parts.onCaughtUp();
+      if (!batch.isReplay && !failed.aborted) await this.options.onCaughtUp();
     }
-    while (!halt.aborted && !this.hasRoomFor(batch)) await this.changes.changed();
-    if (halt.aborted) return;
-    // Replays bypass the barrier: the shards that hold them already must not wait for them.
-    if (!folding || batch.isReplay) return yield this.learn(batch, credit.take(batch));
-    batch.folding = folding;
-    batch.lane ??= this.choose(workers);
-    const lane = this.lanes[batch.lane];
-    lane.folded++;
+    while (!failed.aborted && !this.hasRoomFor(batch)) await this.changes.changed();
+    if (failed.aborted) return;
+    // Replays bypass the barrier, because shards that have already applied them must not wait for them.
+    if (!accumulation || batch.isReplay) {
+      yield this.learn(batch, credit.take(batch));
+      return;
+    }
+    batch.accumulation = accumulation;
+    batch.worker ??= this.choose(workers);
+    const state = this.workers[batch.worker];
+    state.accumulated++;
     yield this.learn(batch, credit.take(batch));
-    const isComplete = ({ folded }: Lane): boolean => folded >= folding.schedule.batchesPerPush;
-    // Other trainers are not kept waiting for rows that have yet to be produced.
-    if (batch.hasLingered && rulesOf(folding.schedule)) yield* this.rest();
+    const isComplete = ({ accumulated }: WorkerState): boolean => accumulated >= accumulation.schedule.batchesPerPush;
+    // A batch that timed out before it filled shows a quiet source, and other trainers must not wait for this one.
+    if (batch.hasLingered && barrierRulesOf(accumulation.schedule)) yield* this.rest();
     else if (this.isSync) {
-      if (this.lanes.some(({ isFull }) => isFull) || workers.every((at) => isComplete(this.lanes[at])))
+      if (this.workers.some(({ isFull }) => isFull) || workers.every((worker) => isComplete(this.workers[worker])))
         yield* this.push();
-    } else if (lane.isFull || isComplete(lane) || !workers.includes(batch.lane)) yield* this.push([batch.lane]);
+    } else if (state.isFull || isComplete(state) || !workers.includes(batch.worker)) yield* this.push([batch.worker]);
   }
 
-  /** Has these workers send their pending pushes. It does not wait for the answers. */
-  async *push(workers: number[] = [...this.lanes.keys()]): AsyncIterable<Job> {
-    const due = workers.filter((worker) => this.lanes[worker].folded > 0);
+  /** Tells these workers to send their pending pushes, without waiting for the answers. */
+  async *push(workers: number[] = [...this.workers.keys()]): AsyncIterable<Job> {
+    const due = workers.filter((worker) => this.workers[worker].accumulated > 0);
     if (due.length === 0) return;
-    await this.enrol(this.isSync ? due : this.busy());
+    await this.updateRoster(this.isSync ? due : this.busy());
     for (const worker of due) {
-      Object.assign(this.lanes[worker], { folded: 0, isFull: false, firstSequence: this.sequence });
+      const state = this.workers[worker];
+      state.accumulated = 0;
+      state.isFull = false;
+      state.firstSequence = this.sequence;
       this.pushes++;
       yield this.job(
-        () => this.call(worker, this.parts.pool.flush(worker)),
+        () => this.call(worker, this.options.pool.flush(worker)),
         () => {
           this.pushes--;
-          // A worker that has failed will not come to the round, and the rest must not wait out its lease.
-          if (this.parts.halt.aborted) void this.enrol(this.busy());
+          // A failed worker will not reach the barrier, and the others must not wait for its lease to expire.
+          if (this.options.failed.aborted) void this.updateRoster(this.busy());
         },
       );
     }
   }
 
-  /** For when the source has nothing just now: pushes what there is, and leaves the barrier. */
+  /** Sends the pending pushes and leaves the barrier, while the source has no records. */
   rest(): AsyncIterable<Job> {
     return this.isSync ? this.drain() : this.push();
   }
 
-  /** Ends once all that was dealt has its outcome. */
+  /** Sends the pending pushes, and ends once every dispatched batch has its result. */
   async *drain(): AsyncIterable<Job> {
     yield* this.push();
     while (this.jobs > 0) await this.changes.changed();
-    await this.enrol([]);
+    await this.updateRoster([]);
   }
 
   private hasRoomFor(batch: DispatchedBatch): boolean {
-    if (this.isSync) return this.pushes === 0 && this.parts.credit.fits(batch);
+    if (this.isSync) return this.pushes === 0 && this.options.credit.fits(batch);
     // Workers that wait at the barrier may hold all the credit, while the one that they wait for needs another batch.
-    const isStarving = ({ load, folded }: Lane): boolean => load === 0 && folded > 0;
-    const hasBarrier = this.parts.folding?.schedule.consistency !== 'async';
-    return this.parts.credit.fits(batch) || (hasBarrier && this.lanes.some(isStarving));
+    const needsAnotherBatch = ({ load, accumulated }: WorkerState): boolean => load === 0 && accumulated > 0;
+    const hasBarrier = this.options.accumulation?.schedule.consistency !== 'async';
+    return this.options.credit.fits(batch) || (hasBarrier && this.workers.some(needsAnotherBatch));
   }
 
   private learn(batch: DispatchedBatch, release: () => void): Job {
-    const { pool, survey, deliver, watch } = this.parts;
-    const sequence = this.sequence++;
-    const lane = batch.lane === undefined ? undefined : this.lanes[batch.lane];
-    if (lane) lane.lastSequence = sequence;
+    const { pool, profile, deliver, watch } = this.options;
+    const sequence = this.sequence;
+    this.sequence++;
+    const state = batch.worker === undefined ? undefined : this.workers[batch.worker];
+    if (state) state.lastSequence = sequence;
     const learned = async (): Promise<BatchResult[]> => {
-      let outcomes: BatchResult[] = [];
+      let results: BatchResult[] = [];
       const watchers = watch?.(batch) ?? [];
       try {
-        batch.survey = survey?.(batch);
-        outcomes = await (batch.lane === undefined ? pool.process(batch) : this.call(batch.lane, pool.process(batch)));
-        // A batch from before the lane's last push says nothing of the next.
-        if (lane && sequence >= lane.firstSequence) lane.isFull ||= outcomes.some(({ isFull }) => isFull);
-        return outcomes;
+        batch.profile = profile?.(batch);
+        results = await (batch.worker === undefined
+          ? pool.process(batch)
+          : this.call(batch.worker, pool.process(batch)));
+        // A batch from before the worker's last push says nothing about its next push.
+        if (state && sequence >= state.firstSequence) state.isFull ||= results.some(({ isFull }) => isFull);
+        return results;
       } finally {
-        for (const watcher of watchers) await watcher(outcomes);
-        await deliver?.(outcomes, sequence);
+        for (const watcher of watchers) await watcher(results);
+        await deliver?.(results, sequence);
       }
     };
     return this.job(learned, release);
@@ -164,8 +182,8 @@ export class BatchDispatcher {
 
   private call(worker: number, answer: Promise<BatchResult[]>): Promise<BatchResult[]> {
     const change = (by: number): void => {
-      this.lanes[worker].load += by;
-      if (!this.isSync && !this.isReplaying) void this.enrol(this.busy());
+      this.workers[worker].load += by;
+      if (!this.isSync && !this.isReplaying) void this.updateRoster(this.busy());
       this.changes.notify();
     };
     change(1);
@@ -183,14 +201,17 @@ export class BatchDispatcher {
   }
 
   private busy(): number[] {
-    return this.lanes.flatMap(({ load, folded }, worker) => (load + folded > 0 ? [worker] : []));
+    return this.workers.flatMap(({ load, accumulated }, worker) => (load + accumulated > 0 ? [worker] : []));
   }
 
-  private enrol(workers: number[]): Promise<unknown> | undefined {
-    const { folding, enrol, fail } = this.parts;
-    const rules = folding && rulesOf(folding.schedule);
+  private updateRoster(workers: number[]): Promise<unknown> | undefined {
+    const { accumulation, sendRoster, fail } = this.options;
+    const rules = accumulation && barrierRulesOf(accumulation.schedule);
     if (rules && this.roster?.workers !== String(workers))
-      this.roster = { workers: String(workers), sent: enrol({ team: folding.team, workers, rules }).catch(fail) };
+      this.roster = {
+        workers: String(workers),
+        sent: sendRoster({ team: accumulation.trainerId, workers, rules }).catch(fail),
+      };
     return this.roster?.sent;
   }
 }

@@ -2,7 +2,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { failure, messageOf, usageError } from '../../base/errors.js';
 import { Notifier } from '../../base/waiting.js';
 
-/** Writes the texts of batches in the order of their numbers, though the batches finish in any order. */
+/** Writes each batch's text in sequence order, although batches finish in any order. */
 export class OrderedOutput {
   private next = 0;
   private readonly turns = new Notifier();
@@ -24,7 +24,9 @@ export class OrderedOutput {
     return this.next === 0;
   }
 
-  /** Resolves once the text is written. Its batch keeps its credit until then, which bounds what waits here. */
+  /**
+   * Resolves once the text is written. The batch keeps its credit until then, which bounds the text that waits here.
+   */
   async write(text: string, sequence: number): Promise<void> {
     while (this.next !== sequence) await this.turns.changed();
     try {

@@ -10,11 +10,11 @@ import { dispatch } from './dispatch.js';
 import type { PipelineSetup } from './setup.js';
 
 /**
- * Online training: from the source, to batches, to the workers, to checkpoints. It emits the result of each batch, and
- * completes when the source has ended or a stop was asked for, and everything learned is durable.
+ * Online training: from the source, to batches, to the workers, to checkpoints. The pipeline emits the result of each
+ * batch. It completes when the source has ended or a stop was requested, and everything learned is durable.
  *
- * Every interruption (a rebalance, a lost shard, a refused push) has the same remedy. The attempt lets its batches
- * settle, and the next attempt asks the shards what they hold and reads on from there.
+ * Every interruption (a rebalance, a lost shard, a refused push) has the same remedy. The attempt waits for its batches
+ * in flight, and the next attempt asks the shards which records they have applied and resumes from there.
  */
 export function trainingPipeline(setup: PipelineSetup): Observable<BatchResult> {
   const { config, shardTimeout, stop, onInterruption, log } = setup;

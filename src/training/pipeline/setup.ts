@@ -12,13 +12,13 @@ import type { PipelineConfig } from '../settings/pipeline.js';
 import type { BatchResult } from '../workers/batch-result.js';
 import type { DispatchedBatch } from '../workers/dispatched-batch.js';
 import type { Pool } from '../workers/pool.js';
-import type { DealerParts } from './dispatcher.js';
+import type { DispatcherOptions } from './dispatcher.js';
 
-/** What other parts of a trainer send with its heartbeat, and take from the shards' answers. */
+/** What a trainer sends to the shards with each heartbeat, and what it does with their answers. */
 export interface Heartbeat {
-  guardReport(): GuardReport | undefined;
-  /** Called once the shards have answered. It gives the count of examples to commit with the offsets. */
-  answered(): number;
+  holdReport(): GuardReport | undefined;
+  /** Called once the shards have answered. Returns the count of examples to commit with the offsets. */
+  onPolled(): number;
 }
 
 /** What a trainer gives its pipeline. */
@@ -29,20 +29,20 @@ export interface PipelineSetup {
   pool: Pool;
   credit: Credit;
   log: Log;
-  /** To shard 0, for the barrier's roster alone, so that a checkpoint does not hold it up. */
-  rosterLink?: ShardLink;
+  /** A connection to shard 0 that carries only the barrier's roster, so that a checkpoint cannot delay the roster. */
+  barrierLink?: ShardLink;
   validation?: Validation;
-  /** Milliseconds for which a missing shard is waited. */
+  /** Milliseconds to wait for a missing shard. */
   shardTimeout: number;
-  /** Agrees on the spec with the shards, and hands it to the workers. */
+  /** Agrees on the spec with the shards, and sends it to the workers. */
   prepare(signal: AbortSignal): Promise<ModelSpec | undefined>;
   reject(record: BadRecord): Promise<void>;
-  /** Says what a worker is to find out about a batch, besides learning it. */
-  survey?(batch: Batch): DispatchedBatch['survey'];
-  /** Sees each batch's outcomes with its number, and may keep its credit until they have been dealt with. */
-  deliver?(outcomes: BatchResult[], sequence: number): Promise<void>;
-  watch?: DealerParts['watch'];
-  /** Hears why learning is interrupted, or undefined once it can go on. */
+  /** Says what a worker should measure in a batch, besides learning it. */
+  profile?(batch: Batch): DispatchedBatch['profile'];
+  /** Receives each batch's results and sequence number. The batch keeps its credit until this resolves. */
+  deliver?(results: BatchResult[], sequence: number): Promise<void>;
+  watch?: DispatcherOptions['watch'];
+  /** Receives the reason for an interruption, or undefined once learning resumes. */
   onInterruption?(reason: string | undefined): void;
   heartbeat?: Heartbeat;
   screen?: Screen;

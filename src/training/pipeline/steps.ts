@@ -16,82 +16,84 @@ export class StepSequencer {
 
   constructor(
     private readonly dispatcher: BatchDispatcher,
-    private readonly parts: Pick<PipelineSetup, 'validation' | 'cluster' | 'log'>,
-    /** Ends the reading, and then what was read is not a whole epoch. */
-    private readonly signal: AbortSignal,
-    /** Ends the dispatching too. */
-    private readonly halt: AbortSignal,
+    private readonly setup: Pick<PipelineSetup, 'validation' | 'cluster' | 'log'>,
+    /** After this aborts, the rows that were read may not be a whole epoch. */
+    private readonly readingEnded: AbortSignal,
+    /** After this aborts, no batch is dispatched. */
+    private readonly failed: AbortSignal,
   ) {}
 
-  /** Batches that any worker may have. After `idleMs` without one, pending pushes go as they are. */
+  /**
+   * Sequences batches that any worker may take. After `idleMs` without a batch, pending pushes are sent as they are.
+   */
   async *stream(batches: AsyncIterable<Batch>, idleMs: number | undefined): AsyncIterable<Step> {
     const iterator = batches[Symbol.asyncIterator]();
     try {
-      while (!this.halt.aborted) {
-        const coming = iterator.next();
-        if (idleMs !== undefined && !(await within(idleMs, coming))) yield { kind: 'rest' };
-        const { value: batch, done } = await coming;
+      while (!this.failed.aborted) {
+        const nextBatch = iterator.next();
+        if (idleMs !== undefined && !(await within(idleMs, nextBatch))) yield { kind: 'rest' };
+        const { value: batch, done } = await nextBatch;
         if (done) break;
-        if (this.isPaused && !(yield* this.sitOutPause())) return;
-        if (batch.epoch !== this.epoch && !(yield* this.turnTo(batch.epoch))) return;
+        if (this.isPaused && !(yield* this.waitWhilePaused())) return;
+        if (batch.epoch !== this.epoch && !(yield* this.startEpoch(batch.epoch))) return;
         yield { kind: 'batch', batch, workers: [...Array(batch.lanes).keys()] };
       }
     } finally {
       await iterator.return?.();
     }
-    yield* this.turnTo(Infinity);
+    yield* this.startEpoch(Infinity);
   }
 
-  /** For each epoch, each worker's own batches. */
+  /** Sequences a source in which each worker has its own share of each epoch. */
   async *shares(
     epochs: AsyncIterable<Shares>,
     batchesOf: (share: AsyncIterable<Piece>) => AsyncIterable<Batch>,
   ): AsyncIterable<Step> {
     for await (const { epoch, shares } of epochs) {
       const iterators = shares.map((share) => batchesOf(share)[Symbol.asyncIterator]());
-      const next = async (lane: number): Promise<Batch | undefined> => {
-        const { value, done } = await iterators[lane].next();
-        return done ? undefined : Object.assign(value, { lane });
+      const next = async (worker: number): Promise<DispatchedBatch | undefined> => {
+        const { value, done } = await iterators[worker].next();
+        return done ? undefined : { ...value, worker };
       };
       const heads: (Batch | undefined)[] = [];
-      for (const lane of iterators.keys()) heads.push(await next(lane));
-      const unfinished = (): number[] => heads.flatMap((head, lane) => (head ? [lane] : []));
-      if (unfinished().length > 0 && !(yield* this.turnTo(epoch))) return;
-      for (let lanes = unfinished(); lanes.length > 0 && !this.halt.aborted; lanes = unfinished()) {
-        if (this.isPaused && !(yield* this.sitOutPause())) return;
-        // Replays go first, so that new rows are learned by shards that hold the same ones.
-        const lane = lanes.find((at) => heads[at]?.isReplay) ?? this.dispatcher.choose(lanes);
-        const batch = heads[lane] as Batch;
-        heads[lane] = await next(lane);
+      for (const worker of iterators.keys()) heads.push(await next(worker));
+      const unfinished = (): number[] => heads.flatMap((head, worker) => (head ? [worker] : []));
+      if (unfinished().length > 0 && !(yield* this.startEpoch(epoch))) return;
+      for (let workers = unfinished(); workers.length > 0 && !this.failed.aborted; workers = unfinished()) {
+        if (this.isPaused && !(yield* this.waitWhilePaused())) return;
+        // Replays go first, so that all shards hold the same rows before any new row is learned.
+        const worker = workers.find((index) => heads[index]?.isReplay) ?? this.dispatcher.choose(workers);
+        const batch = heads[worker] as Batch;
+        heads[worker] = await next(worker);
         yield { kind: 'batch', batch, workers: unfinished() };
       }
-      if (this.signal.aborted) return;
+      if (this.readingEnded.aborted) return;
     }
-    yield* this.turnTo(Infinity);
+    yield* this.startEpoch(Infinity);
   }
 
   private get isPaused(): boolean {
-    return this.parts.cluster.statuses[0].paused === true;
+    return this.setup.cluster.statuses[0].paused === true;
   }
 
-  /** Settles what was dealt, waits, and says whether learning goes on. The source waits too, as it does for credit. */
-  private async *sitOutPause(): AsyncGenerator<Step, boolean> {
-    const { log } = this.parts;
+  /** Drains the batches in flight, waits out the pause, and returns whether learning continues. */
+  private async *waitWhilePaused(): AsyncGenerator<Step, boolean> {
+    const { log } = this.setup;
     yield { kind: 'drain' };
-    log.warn('Learning is paused. "freshet resume" lets it go on.');
-    while (this.isPaused && !this.signal.aborted) await sleep(PAUSE_CHECK_MS, this.signal);
+    log.warn('Learning is paused. "freshet resume" lets it continue.');
+    while (this.isPaused && !this.readingEnded.aborted) await sleep(PAUSE_CHECK_MS, this.readingEnded);
     if (!this.isPaused) log.info('Learning is resumed');
     return !this.isPaused;
   }
 
-  /** Ends the epoch before, and says whether this one is to be learned. */
-  private async *turnTo(epoch: number): AsyncGenerator<Step, boolean> {
-    const { validation } = this.parts;
+  /** Finishes the previous epoch, and returns whether this one should be learned. */
+  private async *startEpoch(epoch: number): AsyncGenerator<Step, boolean> {
+    const { validation } = this.setup;
     this.epoch = epoch;
     yield { kind: 'push' };
     if (validation?.isDueBefore(epoch)) {
       yield { kind: 'drain' };
-      if (this.signal.aborted) return false;
+      if (this.readingEnded.aborted) return false;
       await validation.run();
     }
     return validation?.begin(epoch) ?? true;

@@ -4,49 +4,50 @@ import type { Log } from '../../base/log.js';
 import { linkedAbort, within } from '../../base/waiting.js';
 import type { Position } from '../../records/stream/ranges.js';
 import { describePlace, locationOf, type Piece, type ReadOptions, type Source } from '../../records/stream/source.js';
-import { HeldRun, slicePiece } from './held-run.js';
+import { HeldRecords, slicePiece } from './held-records.js';
 import { FLOOD_RECORDS, recordsRejected } from './problem.js';
-import type { RecordCheck, Verdicts } from './record-check.js';
+import type { CheckResult, RecordCheck } from './record-check.js';
 
-/** A feed is broken where more than this share of its latest records is rejected. */
+/** A topic counts as broken when more than this share of its latest records is rejected. */
 const BROKEN_SHARE = 0.9;
 /** This many good records in a row show that a partition has recovered. */
 const RECORDS_TO_RECOVER = 10;
-/** A flood is held this long for good records to follow, before it counts as having stopped learning. */
+/** Many bad records are held this long, in case good records follow, before learning is reported as stopped. */
 const WAIT_MS = 1000;
-/** A few bad records are let go as strays once no more have come for this long. */
+/** A few bad records are released as strays once no more have arrived for this long. */
 const QUIET_MS = 2000;
-const LOOK_EVERY_MS = 100;
-/** Of a healthy piece, only so many of the last records are read here as well as by a worker. */
+const REVIEW_EVERY_MS = 100;
+/** Only this many records at the end of a healthy piece are parsed here, in addition to the worker's parse. */
 const PROBED_RECORDS = 2;
 const MAX_HELD_BYTES = 32 << 20;
-/** Sources give their records' times to about this precision. */
+/** Sources report record times to about this precision. */
 const TIME_MARGIN_MS = 100;
-/** A label join stores each piece's boundaries on the shards, which keep a limited number of them. */
-const MAX_JOINED_PIECES = 5000;
+/** External labels store each piece's boundaries on the shards, which keep a limited number of them. */
+const MAX_LABELLED_PIECES = 5000;
 
-/** Reads a source's pieces, less any that it holds back. */
-export type Screen = (reading: ReadOptions) => AsyncIterable<Piece>;
+/** Reads a source's pieces, and may hold some of them back. */
+export type Screen = (options: ReadOptions) => AsyncIterable<Piece>;
 
 /**
- * Keeps a broken feed from using up its records. A run of nearly all bad records is held back from the workers, so it is
- * neither rejected nor committed, while reading goes on ahead. Good records that come later show that it was only junk,
- * and let it go. Otherwise learning stops until the settings fit or an operator skips it.
+ * Stops a broken topic from being consumed. A run of almost only bad records is held back from the workers, so those
+ * records are neither rejected nor committed, while reading continues ahead. If good records follow, the run was only
+ * junk and is released. Otherwise learning stops until the settings fit the records or an operator skips them.
  */
 export class CircuitBreaker {
-  private readonly held = new Map<string, HeldRun>();
-  /** For each partition, the position before which records have been let go and are being read again. */
+  private readonly held = new Map<string, HeldRecords>();
+  /** For each partition, the position before which records have been released and are being read again. */
   private readonly releasedUntil = new Map<string, Position>();
-  /** Bad records that were let go as strays, since the last good ones. A slow flood adds up here. */
+  /** Bad records released as strays since the last good records. A slow flood of bad records adds up here. */
   private strays = 0;
-  /** Runs that have been let go, and have yet to be handed on. */
-  private released: HeldRun[] = [];
+  /** Runs that have been released, and have not been passed on yet. */
+  private released: HeldRecords[] = [];
   private latestGoodTime = -Infinity;
   private lastBadAt = 0;
   private latestReason = '';
+  /** An open breaker has stopped learning. */
   private isOpen = false;
-  private isSkipOrdered = false;
-  /** The bad records that one good record makes up for. */
+  private isSkipRequested = false;
+  /** The number of bad records that one good record cancels out. */
   private readonly goodWeight: number;
 
   constructor(
@@ -64,24 +65,27 @@ export class CircuitBreaker {
     return recordsRejected({ rejected: this.total((run) => run.rejected), records, reason: this.latestReason }, 'held');
   }
 
-  /** An operator's order to let the held records go. It says what it did, or nothing if learning had not stopped. */
+  /** Releases the held records for `freshet skip`. Returns the reply, or undefined if learning had not stopped. */
   skip(): string | undefined {
     if (!this.isOpen) return undefined;
-    this.isSkipOrdered = true;
-    return `The ${this.total((run) => run.rejected)} rejected records are skipped, and learning goes on.`;
+    this.isSkipRequested = true;
+    return `The ${this.total((run) => run.rejected)} rejected records are skipped, and learning continues.`;
   }
 
-  /** The source's pieces, less those that are held. */
-  async *read(reading: ReadOptions, check: RecordCheck): AsyncIterable<Piece> {
-    if (this.goodWeight === Infinity) return yield* this.source.read(reading);
-    const [ending, unlink] = linkedAbort(reading.signal);
-    const pieces = this.source.read({ ...reading, signal: ending.signal })[Symbol.asyncIterator]();
+  /** Yields the source's pieces, except those that are held. */
+  async *read(options: ReadOptions, check: RecordCheck): AsyncIterable<Piece> {
+    if (this.goodWeight === Infinity) {
+      yield* this.source.read(options);
+      return;
+    }
+    const [ending, unlink] = linkedAbort(options.signal);
+    const pieces = this.source.read({ ...options, signal: ending.signal })[Symbol.asyncIterator]();
     let pending: Promise<IteratorResult<Piece>> | undefined;
     try {
       for (;;) {
         if (this.mayReadAhead || ending.signal.aborted) pending ??= pieces.next();
         const next = pending ?? new Promise<never>(() => {});
-        const result = await (this.held.size > 0 ? within(LOOK_EVERY_MS, next) : next);
+        const result = await (this.held.size > 0 ? within(REVIEW_EVERY_MS, next) : next);
         if (result?.done) return;
         if (result) {
           pending = undefined;
@@ -103,10 +107,10 @@ export class CircuitBreaker {
   }
 
   private get mayReadAhead(): boolean {
-    return this.held.size === 0 || [...this.held.values()].every((run) => run.joinedPieces < MAX_JOINED_PIECES);
+    return this.held.size === 0 || [...this.held.values()].every((run) => run.labelledPieces < MAX_LABELLED_PIECES);
   }
 
-  /** Holds what is suspect of a piece. It gives the rest, unless that must follow records which were held before. */
+  /** Holds the suspect end of a piece. Returns the rest, unless the rest must follow records that were held earlier. */
   private async admit(piece: Piece, check: RecordCheck): Promise<Piece | undefined> {
     const { count } = piece.spans;
     const run = this.held.get(piece.partition);
@@ -117,10 +121,10 @@ export class CircuitBreaker {
       await this.startRun(slicePiece(piece, first, count), check);
       return first > 0 ? slicePiece(piece, 0, first) : undefined;
     }
-    const verdicts = await check(piece, 0);
-    const { clearAt } = this.weigh(verdicts, count, run.suspicion);
+    const checked = await check(piece, 0);
+    const { clearAt } = this.trackSuspicion(checked, count, run.suspicion);
     if (clearAt === undefined) {
-      this.hold(run, piece, verdicts);
+      this.hold(run, piece, checked);
       return undefined;
     }
     const recovered = slicePiece(piece, 0, clearAt);
@@ -133,23 +137,26 @@ export class CircuitBreaker {
   }
 
   private async startRun(piece: Piece, check: RecordCheck): Promise<void> {
-    const run = new HeldRun();
+    const run = new HeldRecords();
     this.hold(run, piece, await check(piece, 0));
     this.held.set(piece.partition, run);
   }
 
-  private release(partition: string, run: HeldRun): void {
+  private release(partition: string, run: HeldRecords): void {
     this.held.delete(partition);
     if (!run.pieces) this.releasedUntil.set(partition, run.end);
     this.released.push(run);
   }
 
-  /** The first record of the bad run that a piece ends in, or its count if it ends well. It reads as few as it can. */
+  /**
+   * Returns where the bad run at the end of a piece starts, or the piece's count if there is none. It parses few
+   * records.
+   */
   private async startOfBadRun(piece: Piece, check: RecordCheck): Promise<number> {
     const { count } = piece.spans;
     let probed = Math.min(count, PROBED_RECORDS);
     let probe = await check(piece, count - probed);
-    // Records that the user's filter drops say nothing of the feed.
+    // Records that the user's filter drops say nothing about the topic's health.
     while (probe.filtered.length === probed && probed < count) {
       probed = Math.min(count, 4 * probed);
       probe = await check(piece, count - probed);
@@ -160,36 +167,39 @@ export class CircuitBreaker {
     }
     for (let size = 4 * RECORDS_TO_RECOVER; ; size *= 8) {
       const first = Math.max(0, count - size);
-      // What comes before the window is not known, so it is taken to be bad.
+      // The records before this window have not been checked, so they are assumed to be bad.
       const suspicion = first > 0 ? Infinity : 0;
-      const { clearAt } = this.weigh(await check(piece, first), count - first, suspicion);
+      const { clearAt } = this.trackSuspicion(await check(piece, first), count - first, suspicion);
       if (clearAt !== undefined) this.strays = 0;
       if (clearAt !== undefined || first === 0) return first + (clearAt ?? 0);
     }
   }
 
-  /** Each bad record adds 1, and each good one takes off `goodWeight`. `clearAt` is the index after the last 0. */
-  private weigh(verdicts: Verdicts, count: number, before: number): { suspicion: number; clearAt?: number } {
-    const bad = new Set(verdicts.rejected.map(({ record }) => record));
-    const dropped = new Set(verdicts.filtered);
-    const most = RECORDS_TO_RECOVER * this.goodWeight;
-    let suspicion = Math.min(most, before);
+  /**
+   * A bad record adds 1 to the suspicion, and a good one subtracts `goodWeight`. `clearAt` is the index after the last
+   * 0.
+   */
+  private trackSuspicion(checked: CheckResult, count: number, before: number): { suspicion: number; clearAt?: number } {
+    const bad = new Set(checked.rejected.map(({ record }) => record));
+    const dropped = new Set(checked.filtered);
+    const maxSuspicion = RECORDS_TO_RECOVER * this.goodWeight;
+    let suspicion = Math.min(maxSuspicion, before);
     let clearAt: number | undefined;
     for (let record = 0; record < count; record++) {
-      if (bad.has(record)) suspicion = Math.min(most, suspicion + 1);
+      if (bad.has(record)) suspicion = Math.min(maxSuspicion, suspicion + 1);
       else if (!dropped.has(record)) suspicion = Math.max(0, suspicion - this.goodWeight);
       if (suspicion === 0) clearAt = record + 1;
     }
     return { suspicion, clearAt };
   }
 
-  private hold(run: HeldRun, piece: Piece, verdicts: Verdicts): void {
+  private hold(run: HeldRecords, piece: Piece, checked: CheckResult): void {
     const { spans, provenance } = piece;
-    run.suspicion = this.weigh(verdicts, spans.count, run.suspicion).suspicion;
-    run.rejected += verdicts.rejected.length;
+    run.suspicion = this.trackSuspicion(checked, spans.count, run.suspicion).suspicion;
+    run.rejected += checked.rejected.length;
     run.time = this.timeOf(piece) ?? run.time;
     run.add(piece, this.total(({ bytes }) => bytes) < MAX_HELD_BYTES);
-    const latest = verdicts.rejected.at(-1);
+    const latest = checked.rejected.at(-1);
     if (!latest) return;
     const place = locationOf(provenance, spans.offsets[latest.record], spans.places[latest.record]);
     this.latestReason = `${describePlace(place)}: ${latest.message}`;
@@ -207,20 +217,20 @@ export class CircuitBreaker {
     return spans.count > 0 ? this.source.timeAt?.(partition, spans.offsets[spans.count - 1]) : undefined;
   }
 
-  /** Lets go of the runs that have turned out to be junk or strays, and decides whether the rest stop learning. */
+  /** Releases the runs that turned out to be junk or strays, and decides whether the remaining runs stop learning. */
   private *review(): Iterable<Piece> {
     const isFlood = this.strays + this.total((run) => run.rejected) >= FLOOD_RECORDS;
     const isStray = !isFlood && performance.now() - this.lastBadAt >= QUIET_MS;
-    const hasWaited = (run: HeldRun): boolean => performance.now() - run.startedAt >= WAIT_MS;
+    const hasWaited = (run: HeldRecords): boolean => performance.now() - run.startedAt >= WAIT_MS;
     for (const [partition, run] of this.held) {
       // Good records in another partition count only if they are later, since a backlog is not read evenly.
       const isOver = (run.time ?? Infinity) + TIME_MARGIN_MS < this.latestGoodTime;
-      if (!isOver && !isStray && !this.isSkipOrdered) continue;
+      if (!isOver && !isStray && !this.isSkipRequested) continue;
       if (!isOver) this.strays += run.rejected;
       this.release(partition, run);
     }
-    if (this.isSkipOrdered) this.strays = 0;
-    this.isSkipOrdered = false;
+    if (this.isSkipRequested) this.strays = 0;
+    this.isSkipRequested = false;
     this.setOpen(isFlood && [...this.held.values()].some(hasWaited));
     const released = this.released.splice(0);
     for (const run of released) yield* run.pieces ?? [];
@@ -233,10 +243,10 @@ export class CircuitBreaker {
     this.isOpen = isOpen;
     const problem = this.problem();
     if (problem) this.log.error(`${problem.cause} ${problem.remedy}`);
-    else this.log.info('Learning goes on past the rejected records');
+    else this.log.info('Learning continues past the rejected records');
   }
 
-  private total(read: (run: HeldRun) => number): number {
+  private total(read: (run: HeldRecords) => number): number {
     let sum = 0;
     for (const run of this.held.values()) sum += read(run);
     return sum;

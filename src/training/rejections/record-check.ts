@@ -4,13 +4,13 @@ import { Joined } from '../../records/source-labels.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Piece } from '../../records/stream/source.js';
 
-/** Which of some records a worker would reject or drop. Indices count from the first of them. */
-export type Verdicts = Omit<Parsed, 'next'>;
+/** The records that a worker would reject or filter out. Indices count from the first checked record. */
+export type CheckResult = Omit<Parsed, 'next'>;
 
 /** Reads a piece's records from `first` on as learning would, and learns nothing. */
-export type RecordCheck = (piece: Piece, first: number) => Promise<Verdicts>;
+export type RecordCheck = (piece: Piece, first: number) => Promise<CheckResult>;
 
-function readerFor(spec: ModelSpec, decoders: Decoders): (records: Records) => Verdicts {
+function readerFor(spec: ModelSpec, decoders: Decoders): (records: Records) => CheckResult {
   const readExamples = modelDefinitionOf(spec.type).exampleReader?.(spec, decoders);
   if (readExamples) return (records) => readExamples(records, () => {});
   const parser = new Parser(spec, 'learn', decoders);
@@ -31,7 +31,7 @@ export function recordCheck(spec: ModelSpec, decoders: Decoders): RecordCheck {
       count: spans.count - first,
       starts: spans.starts.subarray(first, spans.count),
       ends: spans.ends.subarray(first, spans.count),
-      // The shards have stored that these labels are unknown, so holding the records back could not save them.
+      // The shards have already stored that these labels are unknown, so holding the records back could not save them.
       labels: labels
         ?.subarray(first, spans.count)
         .map((label) => (label === Joined.expired ? Joined.heartbeat : label)),

@@ -12,11 +12,11 @@ const HOPELESS_RECORDS = 2000;
 const EXCERPT_BYTES = 300;
 const LINE_EVERY_MS = 2000;
 
-/** Where bad records go: all to the dead letters, and as many to the log as a person can read. */
+/** Handles bad records. All go to the dead letters, and as many to the log as a person can read. */
 export class Rejections {
-  /** The first, for the message that fails a run. */
+  /** Describes the first bad record, for the error that fails a run. */
   first: string | undefined;
-  /** For the status page, oldest first. */
+  /** The latest bad records, oldest first. */
   latest: RejectedRecord[] = [];
   private readonly logSkipped = rateLimited((line) => this.log.warn(line), LINE_EVERY_MS);
 
@@ -46,7 +46,7 @@ export class Rejections {
     await this.deadLetters?.write(records);
   }
 
-  /** Fails a finite run with too many bad records. */
+  /** Throws if the share of rejected records is above the limit. */
   judge(rejected: number, records: number, maxShare: number | undefined): void {
     const limit = toleratedShare(records, maxShare);
     if (rejected <= limit * records) return;
@@ -57,6 +57,6 @@ export class Rejections {
   }
 }
 
-/** A finite run whose first records are all bad is not read to its end. */
+/** Whether the first records of a finite run are all bad, so that reading the rest is pointless. */
 export const isHopeless = ({ records, rejectedInAll }: { records: number; rejectedInAll: number }): boolean =>
   records >= HOPELESS_RECORDS && rejectedInAll === records;

@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.js';
-import { forwardingLog, type Log } from '../../base/log.js';
+import { type Log, SILENT_LOG } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
@@ -12,20 +12,20 @@ import { ThreadPool } from '../workers/pool.js';
 import { scoreHeldOut } from './held-out.js';
 import { openForScoring } from './scoring.js';
 
-/** The first scoring, and the next after one that could not be done, come no later than this. */
+/** Until the shards are ready for scoring, the watch tries at least this often. */
 const SOON_MS = 10_000;
 
-export interface HeldOutParts {
+export interface HeldOutOptions {
   settings: NonNullable<PipelineConfig['evaluation']['heldOut']>;
   input: PipelineConfig['input'];
   decoders: LoadedDecoders;
   shards: ShardGroup;
   log: Log;
-  /** An assignment that only scores; undefined while the shards are not ready. */
+  /** Returns an assignment that only scores, or undefined while the shards are not ready. */
   assignment(): Assignment | undefined;
 }
 
-/** Scores fixed files with the live weights at an interval, on a thread that lives only meanwhile. */
+/** Scores fixed files with the live weights at an interval. Each scoring starts a thread, and ends it afterwards. */
 export class HeldOutWatch implements HeldOutView {
   figures: Figures | undefined;
   time: number | undefined;
@@ -33,12 +33,12 @@ export class HeldOutWatch implements HeldOutView {
   private readonly closing = new AbortController();
   private pool: ThreadPool | undefined;
 
-  private constructor(private readonly parts: HeldOutParts) {}
+  private constructor(private readonly options: HeldOutOptions) {}
 
   /** Fails at once if the files are not there. */
-  static async start(parts: HeldOutParts): Promise<HeldOutWatch> {
-    await openForScoring(parts.settings.files, parts.input, parts.decoders, parts.log);
-    const watch = new HeldOutWatch(parts);
+  static async start(options: HeldOutOptions): Promise<HeldOutWatch> {
+    await openForScoring(options.settings.files, options.input, options.decoders, options.log);
+    const watch = new HeldOutWatch(options);
     void watch.repeat();
     return watch;
   }
@@ -49,13 +49,13 @@ export class HeldOutWatch implements HeldOutView {
   }
 
   private async repeat(): Promise<void> {
-    const { settings, log } = this.parts;
+    const { settings, log } = this.options;
     const { signal } = this.closing;
-    for (let isDone = false; ; ) {
-      await sleep(isDone ? settings.every : Math.min(settings.every, SOON_MS), signal);
+    for (let hasScored = false; ; ) {
+      await sleep(hasScored ? settings.every : Math.min(settings.every, SOON_MS), signal);
       if (signal.aborted) return;
-      const assignment = this.parts.assignment();
-      isDone = assignment !== undefined;
+      const assignment = this.options.assignment();
+      hasScored = assignment !== undefined;
       try {
         if (assignment) await this.score(assignment);
       } catch (error) {
@@ -67,9 +67,9 @@ export class HeldOutWatch implements HeldOutView {
   }
 
   private async score(assignment: Assignment): Promise<void> {
-    const { settings, input, decoders, shards, log } = this.parts;
-    // The files are the same each time, and so would be the lines about them.
-    const fileLog = this.figures ? forwardingLog(() => {}) : log;
+    const { settings, input, decoders, shards, log } = this.options;
+    // The files are the same each time, so warnings about them are logged only until the first success.
+    const fileLog = this.figures ? SILENT_LOG : log;
     const pool = new ThreadPool(1, fileLog);
     this.pool = pool;
     try {

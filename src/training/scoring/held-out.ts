@@ -1,5 +1,5 @@
-import { defer, finalize, mergeMap } from 'rxjs';
-import { failure, fromPortable } from '../../base/errors.js';
+import { defer, finalize, mergeAll, mergeMap } from 'rxjs';
+import { fromPortable } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { type Figures, Tally } from '../../learning/evaluation/tally.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -7,11 +7,11 @@ import { Credit } from '../../records/stream/credit.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import { Rejections } from '../rejections/rejections.js';
 import type { ThreadPool } from '../workers/pool.js';
-import { batchesToScore } from './scoring.js';
+import { batchesToScore, checkTestData } from './scoring.js';
 
-export interface Tested {
+export interface TestFigures {
   champion: Figures & { rejected: number };
-  /** In the order of the lineup, where there are several. */
+  /** The figures of each model, in the order of the model set. The list is empty if there is only one model. */
   models: Figures[];
 }
 
@@ -22,7 +22,7 @@ export async function scoreHeldOut(
   pool: ThreadPool,
   maxRejectedShare: number | undefined,
   log: Log,
-): Promise<Tested> {
+): Promise<TestFigures> {
   const tally = new Tally(spec.loss);
   const tallies: Tally[] = [];
   const rejections = new Rejections(log);
@@ -33,22 +33,20 @@ export async function scoreHeldOut(
   await defer(() => new Credit(32 << 20).admit(batchesToScore(source, spec, pool.size, signal), signal))
     .pipe(
       mergeMap(({ batch, release }) => defer(() => pool.process(batch)).pipe(finalize(release))),
-      mergeMap((outcomes) => outcomes),
+      mergeAll(),
     )
-    .forEach((outcome) => {
-      if (outcome.error) throw fromPortable(outcome.error);
-      tally.add(outcome.scores);
-      for (const [model, scores] of outcome.allScores?.entries() ?? []) {
+    .forEach((result) => {
+      if (result.error) throw fromPortable(result.error);
+      tally.add(result.scores);
+      for (const [model, scores] of result.allScores?.entries() ?? []) {
         tallies[model] ??= new Tally(spec.loss);
         tallies[model].add(scores);
       }
-      for (const [name, mean] of Object.entries(outcome.custom ?? {}))
-        sums.set(name, (sums.get(name) ?? 0) + mean * outcome.examples);
-      rejected += outcome.rejected.length;
+      for (const [name, mean] of Object.entries(result.custom ?? {}))
+        sums.set(name, (sums.get(name) ?? 0) + mean * result.examples);
+      rejected += result.rejected.length;
     });
-  rejections.judge(rejected, rejected + tally.examples, maxRejectedShare);
-  if (tally.examples === 0)
-    throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
+  checkTestData(rejections, rejected, tally.examples, maxRejectedShare);
   const custom = Object.fromEntries([...sums].map(([name, sum]) => [name, sum / tally.examples]));
   const champion = { ...tally.figures(), ...(sums.size > 0 && { custom }), rejected };
   return { champion, models: tallies.map((one) => one.figures()) };

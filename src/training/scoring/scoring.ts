@@ -1,3 +1,4 @@
+import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { InputConfig } from '../../records/settings.js';
@@ -7,6 +8,7 @@ import type { Batch } from '../../records/stream/batch.js';
 import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import { openFiles } from '../connector.js';
+import type { Rejections } from '../rejections/rejections.js';
 
 const SCORING_ROWS = 2000;
 
@@ -19,7 +21,7 @@ export function openForScoring(
   return openFiles(patterns, { input, epochs: 1, decodedFormat: format, log });
 }
 
-/** Every record of some files, in batches, for a model that only scores them. */
+/** Reads every record of some files in batches, for a model that only scores them. */
 export function batchesToScore(
   source: FileSet,
   spec: ModelSpec,
@@ -35,4 +37,16 @@ export function batchesToScore(
     maxBytes: MAX_BATCH_BYTES,
     linger: source.isLive ? 10 : undefined,
   });
+}
+
+/** Throws if the scored files had too many bad records, or no labelled row. */
+export function checkTestData(
+  rejections: Rejections,
+  rejected: number,
+  examples: number,
+  maxRejectedShare: number | undefined,
+): void {
+  rejections.judge(rejected, rejected + examples, maxRejectedShare);
+  if (examples === 0)
+    throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
 }

@@ -13,7 +13,10 @@ export interface ValidationSummary {
 const lossOf = ({ custom, logloss, hinge, rmse }: Figures): number =>
   custom?.loss ?? logloss ?? hinge ?? rmse ?? Infinity;
 
-/** Scores the model once after each epoch, and says when to stop. It outlives interruptions, which may repeat an epoch. */
+/**
+ * Scores the model after each epoch, and decides when to stop early. It outlives interruptions, which may repeat an
+ * epoch.
+ */
 export class Validation {
   private readonly epochs: ValidationSummary['epochs'] = [];
   private best: { epoch: number; loss: number } | undefined;
@@ -23,12 +26,12 @@ export class Validation {
 
   constructor(
     private readonly training: TrainingConfig,
-    /** Is called while no batch is out. */
+    /** Called only while no batch is in flight. */
     private readonly score: () => Promise<Figures>,
     private readonly log: Log,
   ) {}
 
-  /** Says whether the epoch is to be learned. */
+  /** Returns whether the epoch should be learned. */
   begin(epoch: number): boolean {
     if (!this.isOver && Number.isFinite(epoch)) this.current = Math.max(this.current, epoch);
     return epoch <= this.current;

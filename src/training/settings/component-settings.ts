@@ -26,7 +26,7 @@ export interface ComponentSettings {
   sharedModelKeys?: Partial<Record<SharedModelKey, string>>;
   /** Matches the settings that hold file paths, which are relative to the pipeline file. */
   paths?: RegExp;
-  /** Settings that reach a running service's callers. `freshet train --pipeline` leaves them out. */
+  /** Settings that affect a running service's callers. `freshet train --pipeline` leaves them out. */
   serviceOnly?: string[];
   /** Rewrites the raw settings before they are validated. */
   prepare?(settings: Settings, model: ModelSection): Settings;

@@ -8,7 +8,7 @@ import type { PipelineConfig } from './pipeline.js';
 
 const PARENT_FOLDER = 'freshet-state';
 
-/** Pipelines of one name that differ in their group or their topics must not take up each other's state. */
+/** Pipelines with the same name but a different group or topics must not load each other's state. */
 function folderName(config: PipelineConfig): string {
   const topics = config.source.kafka?.topic ?? [];
   const identity = JSON.stringify([config.name, consumerGroupOf(config), topics.toSorted()]);

@@ -4,7 +4,9 @@ import { address, duration, listOf, secret, tls } from '../../base/settings/valu
 const MAX_PEERS = 64;
 const MAX_COUNT = 256;
 
-/** The processes of a job. With addresses they pass messages straight to each other; with a count they meet at shards. */
+/**
+ * The processes of one solver's job. With `addresses` they exchange messages directly, and with `count` through shards.
+ */
 export const peers = z
   .strictObject({
     addresses: listOf(address)
@@ -21,12 +23,12 @@ export const peers = z
       .max(MAX_COUNT)
       .optional()
       .describe('For solvers whose processes meet at the shards: how many processes there are'),
-    index: z.int().min(0).describe('Which of them this is, from 0'),
+    index: z.int().min(0).describe('The index of this process among its peers, from 0'),
     listen: address
       .optional()
-      .describe('Where it listens, such as `0.0.0.0:7100` in a container. Default: its own address'),
+      .describe('Where this process listens, such as `0.0.0.0:7100` in a container. Default: its own address'),
     tls: tls.describe('`cert` and `key` serve both ways, and `ca` makes TLS mutual. Default: off'),
-    token: secret.optional().describe('What all of them share'),
+    token: secret.optional().describe('A secret that all peers share'),
     insecure: z
       .boolean()
       .default(false)
@@ -37,7 +39,7 @@ export const peers = z
       .describe('The silence after which a peer is lost'),
     joinTimeout: duration()
       .optional()
-      .describe('How long a missing peer is waited for. Default: `10m`; `1m` for finite input'),
+      .describe('How long to wait for a missing peer. Default: `10m`; `1m` for finite input'),
   })
   .refine(({ index, addresses, count }) => index < (addresses?.length ?? count ?? Infinity), {
     path: ['index'],

@@ -11,15 +11,15 @@ export interface Schedule {
   /** The rounds that a worker may be ahead, or the workers that a round may close without. */
   slack: number;
   leaseMs: number;
-  /** Infinity for an epoch. */
+  /** Infinity if a worker pushes once an epoch. */
   batchesPerPush: number;
   averages: boolean;
 }
 
-/** Undefined where each batch is simply pushed as soon as it is learned. */
+/** Returns undefined if each batch is simply pushed as soon as it is learned. */
 export function scheduleOf(settings: TrainingConfig): Schedule | undefined {
   const { consistency, push, maxAhead = DEFAULT_MAX_AHEAD, backupWorkers = DEFAULT_BACKUP_WORKERS } = settings;
-  const batchesPerPush = push === 'batch' ? 1 : push === 'epoch' ? Infinity : push;
+  const batchesPerPush = typeof push === 'number' ? push : { batch: 1, epoch: Infinity }[push];
   if (consistency === 'async' && batchesPerPush === 1) return undefined;
   return {
     consistency,
@@ -31,7 +31,7 @@ export function scheduleOf(settings: TrainingConfig): Schedule | undefined {
 }
 
 /** Returns the rules that the barrier holds a worker to, or undefined if there is no barrier. */
-export function rulesOf({
+export function barrierRulesOf({
   consistency,
   slack,
   leaseMs,
@@ -39,6 +39,7 @@ export function rulesOf({
   return consistency === 'async' ? undefined : { consistency, slack, leaseMs };
 }
 
+/** Whether a worker updates its own copy of the weights from row to row within a batch. */
 export function usesLocalPass({ localPass, consistency }: TrainingConfig, modelType: string): boolean {
   return localPass ?? (consistency !== 'sync' && !supports(modelType, 'ownGradients'));
 }

@@ -8,18 +8,28 @@ import { solverSections, wireFilters } from './solvers.js';
 import { training } from './training.js';
 
 const evaluation = z.strictObject({
-  windowExamples: z.int().min(1).max(1e12).default(100_000).describe('The window of the rolling figures'),
+  windowExamples: z
+    .int()
+    .min(1)
+    .max(1e12)
+    .default(100_000)
+    .describe('The number of latest examples that the rolling figures cover'),
   by: word
     .optional()
     .describe('A column whose values each get a [loss and a calibration](metrics.md#by-the-value-of-a-column)'),
-  maxValues: z.int().min(1).max(200).default(20).describe('The commonest values of it that are told apart'),
+  maxValues: z
+    .int()
+    .min(1)
+    .max(200)
+    .default(20)
+    .describe('How many of the most common values of `evaluation.by` get their own figures'),
   time: word.optional().describe('The column of [event times](metrics.md#data). Default: Kafka’s timestamp'),
   heldOut: z
     .strictObject({
       files: paths
         .refine((list) => !list.includes('-'), 'standard input cannot be read at an interval')
         .describe('Paths or globs'),
-      every: duration().prefault('5m').describe('That interval'),
+      every: duration().prefault('5m').describe('How often the held-out files are scored'),
     })
     .optional()
     .describe('Labelled files that are [scored at an interval](metrics.md#on-held-out-files), and never learned'),
@@ -43,11 +53,11 @@ const shards = z.preprocess(
         .optional()
         .describe('Shard processes, in the order of their indices'),
       tls: tls.describe('[TLS](operations.md#securing-grpc) to shard processes. Default: off'),
-      token: secret.optional().describe('What shard processes ask of their callers'),
+      token: secret.optional().describe('The token that shard processes require from their callers'),
       filters: wireFilters,
       timeout: duration()
         .optional()
-        .describe('How long a missing shard is waited for. Default: `10m`; `30s` for finite input'),
+        .describe('How long to wait for a missing shard. Default: `10m`; `30s` for finite input'),
     })
     .refine((value) => !(value.count && value.addresses), 'give count or addresses, not both'),
 );
@@ -66,7 +76,7 @@ export const coreSections = {
     .min(0)
     .max(0xffffffff)
     .default(1)
-    .describe('Seeds the simulator, starting factors, and every sample and shuffle'),
+    .describe('Seeds synthetic records, starting factors, and every sample and shuffle'),
   input: inputSettings
     .prefault({})
     .describe(
@@ -107,7 +117,7 @@ export const coreSections = {
       admitAfter: z.int().min(1).max(255).default(1).describe('Examples that must hold a key before it gets a weight'),
       sketchBytes: size(KB, 1024 * MB)
         .prefault('16MB')
-        .describe('Each shard’s count-min sketch, which counts them'),
+        .describe('The size of each shard’s count-min sketch, which counts keys for `admitAfter`'),
       expireAfter: duration(1e12)
         .optional()
         .describe('A key that no example has held for this long, while examples flowed, is dropped. Default: off'),

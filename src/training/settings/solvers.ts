@@ -1,14 +1,13 @@
 import * as z from 'zod';
 import { duration, MB, size } from '../../base/settings/values.js';
 
-/** `true` turns on all three. */
 export const wireFilters = z
   .union(
     [
       z.boolean().transform((isOn) => isOn && { keyCache: true, compress: true, fixedPoint: 2 }),
       z.strictObject({
-        keyCache: z.boolean().default(true).describe('A list of keys that was sent before goes as its id'),
-        compress: z.boolean().default(false).describe('Deflates messages, and loses nothing'),
+        keyCache: z.boolean().default(true).describe('Replaces a list of keys that was sent before with its id'),
+        compress: z.boolean().default(false).describe('Compresses messages losslessly with deflate'),
         fixedPoint: z.int().min(0).max(3).default(0).describe('Bytes for a gradient, randomly rounded; 0 sends floats'),
       }),
     ],
@@ -27,12 +26,17 @@ export const solverSections = {
   refit: z
     .strictObject({
       every: duration().prefault('10m').describe('How often the window is fitted'),
-      windowExamples: z.int().min(1).max(1e9).default(1_000_000).describe('The latest examples, which make the window'),
+      windowExamples: z
+        .int()
+        .min(1)
+        .max(1e9)
+        .default(1_000_000)
+        .describe('The number of latest examples that the window holds'),
       windowBytes: size(MB, 2 ** 40)
         .prefault('1GB')
-        .describe('The bytes of their records, at most'),
-      minExamples: z.int().min(1).max(1e9).default(100).describe('The fewest that are worth a fit'),
+        .describe('The most bytes that the window’s records may take'),
+      minExamples: z.int().min(1).max(1e9).default(100).describe('The fewest examples that the window needs for a fit'),
     })
     .prefault({})
-    .describe('`refit` fits a solver to a window of an endless source, again and again'),
+    .describe('`refit` fits a solver to a window of an endless source at an interval'),
 };

@@ -61,7 +61,7 @@ export const training = z.strictObject({
     .describe('Keeps the rows in flight [under 2%](learning.md#many-batches-in-flight) of the rows learned'),
   maxBytesInFlight: size(KB, 4096 * MB)
     .prefault('32MB')
-    .describe('The source waits while this much is unacknowledged'),
+    .describe('Reading pauses while this many bytes of batches are unacknowledged'),
 });
 
 export type TrainingConfig = z.output<typeof training>;

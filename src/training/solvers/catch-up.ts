@@ -8,8 +8,9 @@ import type { Source } from '../../records/stream/source.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 
 /**
- * A solver's rebuild. One that has lost its state reads its topic again, and a fit of the oldest records must not take the
- * place of the model that was lost. So no model is adopted until it has read to where the topic ended at its start.
+ * A solver's rebuild. A solver that has lost its state rereads its topic, and a fit of only the oldest records must not
+ * replace the lost model. No model is therefore adopted until reading reaches the offsets at which the topic ended when
+ * the run started.
  */
 export class CatchUp {
   private target: { ends: PartitionEnd[]; atLeast: number } | undefined;
@@ -21,7 +22,9 @@ export class CatchUp {
     return this.target !== undefined;
   }
 
-  /** For a run on a stream that has lost its records or its fit. `lastGood` is the newest model that is left, if any. */
+  /**
+   * Starts a rebuild, for a run that has lost its records or its fit. `lastGood` is the newest surviving model, if any.
+   */
   async begin(
     config: PipelineConfig,
     source: Source,
@@ -31,7 +34,7 @@ export class CatchUp {
     const earlier = await source.earlierProgress?.(signal);
     const examples = lastGood?.examples ?? earlier?.examples;
     if (!examples) return;
-    // A stream that cannot be read from its start must give an evaluation window of examples.
+    // A stream that cannot be read from its start must supply an evaluation window of examples.
     const atLeast = earlier?.isReplayable ? 0 : Math.min(examples, config.evaluation.windowExamples);
     this.target = { ends: earlier?.ends ?? [], atLeast };
     this.log.warn('An earlier model is lost. The new one is neither served nor published until it has caught up.');

@@ -9,28 +9,31 @@ import type { SourceTraits } from '../connector.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { digestOf } from './saved-progress.js';
 
-const MAX_SIGHTINGS = 64;
+const MAX_KNOWN_SETS = 64;
 
-/** A data set as it was once met: a digest of its paths and times, one of its content, and the identity that it has. */
-interface Sighting {
+/**
+ * An entry of data-sets.json: a digest of the files' paths and times, a digest of their content, and their identity.
+ */
+interface KnownDataSet {
   listing: string;
   content: string;
   identity: string;
 }
 
 /** The list only saves work, so one that is missing or damaged counts as empty. */
-async function readSightings(path: string): Promise<Sighting[]> {
+async function readKnownSets(path: string): Promise<KnownDataSet[]> {
   try {
-    const sightings: Sighting[] = JSON.parse(await readFile(path, 'utf8'));
-    return sightings.filter(({ identity }) => typeof identity === 'string');
+    const knownSets: KnownDataSet[] = JSON.parse(await readFile(path, 'utf8'));
+    return knownSets.filter(({ identity }) => typeof identity === 'string');
   } catch {
     return [];
   }
 }
 
 /**
- * What a solver's saved progress and cache know its data by. Files keep the identity under which their content was first
- * met, so a fit goes on after they are moved, copied or packed. They are read for that only when a path or a time is new.
+ * Returns the identity by which a solver's saved progress and cache recognise its data. Files keep the identity under
+ * which their content was first seen, so a fit resumes after they are moved, copied or compressed. Their content is
+ * read only when a path or a modification time is new.
  */
 export async function identityOf(
   config: PipelineConfig,
@@ -45,19 +48,19 @@ export async function identityOf(
   const timeOf = (path: string | undefined): unknown => path && statSync(path, { throwIfNoEntry: false })?.mtimeMs;
   const readerTimes = [input.module, input.schema].map(timeOf);
   const fileTimes = files ? partitions.map(({ name }) => timeOf(name)) : [];
-  const reading = { ...input, deadLetters: undefined, maxRejectedShare: undefined };
-  const listing = digestOf(partitions, [...readerTimes, ...fileTimes], reading, generatedFrom);
+  const inputSettings = { ...input, deadLetters: undefined, maxRejectedShare: undefined };
+  const listing = digestOf(partitions, [...readerTimes, ...fileTimes], inputSettings, generatedFrom);
   const folder = state.dir ?? solver.cache;
   if (!folder || !('digests' in source)) return listing;
 
   const path = join(folder, 'data-sets.json');
-  const sightings = await readSightings(path);
-  const seen = sightings.find((sighting) => sighting.listing === listing);
+  const knownSets = await readKnownSets(path);
+  const seen = knownSets.find((known) => known.listing === listing);
   if (seen) return seen.identity;
-  const content = digestOf(await source.digests(), readerTimes, reading);
-  const identity = sightings.find((sighting) => sighting.content === content)?.identity ?? listing;
-  const text = JSON.stringify([...sightings, { listing, content, identity }].slice(-MAX_SIGHTINGS));
-  // The solver reports a folder that cannot be written when it comes to save there.
+  const content = digestOf(await source.digests(), readerTimes, inputSettings);
+  const identity = knownSets.find((known) => known.content === content)?.identity ?? listing;
+  const text = JSON.stringify([...knownSets, { listing, content, identity }].slice(-MAX_KNOWN_SETS));
+  // If the folder cannot be written, the solver reports that when it saves there.
   await mkdir(dirname(path), { recursive: true })
     .then(() => writeAtomically(path, Readable.from([Buffer.from(text)])))
     .catch(() => {});

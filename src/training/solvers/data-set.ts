@@ -2,32 +2,33 @@ import type { Records, Rejected } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { RecordCounts } from '../monitoring/totals.js';
 
-/** What a solver made of some records. */
+/** The counts from a solver's parse of some records. */
 export interface ReadCounts {
   examples: number;
   positives: number;
   unlabelled: number;
   filtered: number;
   rejected: Rejected[];
-  /** The columns that this reader has met so far, and that the first records lacked. */
+  /** The columns that this reader has seen so far, and that were missing from the first records. */
   laterColumns?: string[];
 }
 
 /** The data of one fit: a finite source, or a stream's window. */
 export interface DataSet {
-  /** The same for the same records read in the same way. Undefined where that cannot be known, as for a pipe. */
+  /** Equal for the same records read in the same way. Undefined if that cannot be known, as for a pipe. */
   readonly identity: string | undefined;
   /**
-   * Hands every record to `read`, in numbered batches, with a few for each lane under way. Their bytes are shared memory,
-   * which is valid until `read` resolves. It fails if too many are bad or none is an example, and ends early on a stop.
+   * Passes every record to `read` in numbered batches, with a few in flight for each worker. A batch's bytes are shared
+   * memory, and are valid until `read` resolves. It throws if too many records are bad or none is an example, and ends
+   * early on a stop.
    */
   feed(
     spec: ModelSpec,
-    lanes: number,
+    workers: number,
     read: (records: Records, sequence: number) => Promise<ReadCounts>,
   ): Promise<RecordCounts>;
-  /** Takes the place of `feed` for a solver that has kept what an earlier one gave it. */
+  /** Replaces `feed` for a solver that has cached the data of an earlier run. */
   recall(counts: RecordCounts): void;
-  /** The share that has been read, where that is known. */
+  /** Returns the share of the data that has been read, if that is known. */
   progress(): number | undefined;
 }

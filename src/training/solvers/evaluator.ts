@@ -1,4 +1,3 @@
-import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { classScore } from '../../learning/classes.js';
 import { type Figures, Tally } from '../../learning/evaluation/tally.js';
@@ -12,23 +11,23 @@ import type { FileSet } from '../../records/stream/file-set.js';
 import type { Predictor } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
 import { Rejections } from '../rejections/rejections.js';
-import { batchesToScore } from '../scoring/scoring.js';
+import { batchesToScore, checkTestData } from '../scoring/scoring.js';
 import type { ReadCounts } from './data-set.js';
 
-/** A prediction has eight digits, so one that reads as certain is at least this close to it. */
-const LEAST = 1e-300;
-const MOST = 1 - 5e-9;
+/** Predictions are rounded to eight digits. These bounds keep the logit finite for one that reads as 0 or 1. */
+const MIN_PROBABILITY = 1e-300;
+const MAX_PROBABILITY = 1 - 5e-9;
 
 export interface Evaluation {
-  reading: ReadCounts;
-  /** The records that are examples. */
+  counts: ReadCounts;
+  /** The indices of the records that are examples. */
   kept: number[];
-  /** Margin, label and weight of each. It is empty while there is no model. */
+  /** The margin, label and weight of each example. The array is empty while there is no model. */
   scores: Float32Array;
 }
 
 function logitOf(probability: number): number {
-  const bounded = Math.max(LEAST, Math.min(MOST, probability));
+  const bounded = Math.max(MIN_PROBABILITY, Math.min(MAX_PROBABILITY, probability));
   return Math.log(bounded / (1 - bounded));
 }
 
@@ -50,31 +49,31 @@ export class Evaluator {
     this.predictor = await this.predictors.load(model);
   }
 
-  /** It takes one call at a time. */
+  /** Calls must not overlap. */
   async evaluate(records: Records): Promise<Evaluation> {
     await this.decoders.prepare?.(records);
     const predictions = (await this.predictor?.predict(records))?.results;
     const readExamples = modelDefinitionOf(this.spec.type).exampleReader?.(this.spec, this.decoders);
     if (readExamples) return this.evaluateWith(readExamples, records, predictions as number[]);
     const { rows } = this.parser.encoder;
-    const reading: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
+    const counts: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
     const kept: number[] = [];
     const scores: number[] = [];
     for (let first = 0; first < records.count; ) {
       const { next, rejected, filtered } = this.parser.parse(records, first);
-      reading.rejected = reading.rejected.concat(rejected);
-      reading.filtered += filtered.length;
+      counts.rejected = counts.rejected.concat(rejected);
+      counts.filtered += filtered.length;
       for (let row = 0; row < rows.count; row++) {
         const label = rows.labels[row];
         if (Number.isNaN(label)) {
-          reading.unlabelled++;
+          counts.unlabelled++;
           continue;
         }
         kept.push(rows.records[row]);
-        if (label === 1) reading.positives++;
+        if (label === 1) counts.positives++;
         const prediction = predictions?.[rows.records[row]];
         if (typeof prediction === 'object') {
-          const logits = this.spec.classes?.map((name) => Math.log(Math.max(LEAST, prediction[name]))) ?? [];
+          const logits = this.spec.classes?.map((name) => Math.log(Math.max(MIN_PROBABILITY, prediction[name]))) ?? [];
           scores.push(...classScore(logits, label, rows.weights[row]));
         }
         if (typeof prediction !== 'number') continue;
@@ -82,8 +81,8 @@ export class Evaluator {
       }
       first = next;
     }
-    reading.examples = kept.length;
-    return { reading, kept, scores: Float32Array.from(scores) };
+    counts.examples = kept.length;
+    return { counts, kept, scores: Float32Array.from(scores) };
   }
 
   private evaluateWith(readExamples: ExampleReader, records: Records, predictions: number[]): Evaluation {
@@ -93,11 +92,12 @@ export class Evaluator {
       kept.push(record);
       scores.push(predictions[record], label, 1);
     });
-    const reading = { examples: kept.length, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
-    return { reading, kept, scores: Float32Array.from(scores) };
+    const counts = { examples: kept.length, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
+    return { counts, kept, scores: Float32Array.from(scores) };
   }
 }
 
+/** Scores the files of `--test` with a finished fit. */
 export async function testModel(
   model: Model,
   source: FileSet,
@@ -109,13 +109,11 @@ export async function testModel(
   const rejections = new Rejections(log);
   let rejected = 0;
   for await (const batch of batchesToScore(source, model.spec, 1, new AbortController().signal)) {
-    const { reading, scores } = await evaluator.evaluate(batch);
+    const { counts, scores } = await evaluator.evaluate(batch);
     tally.add(scores);
-    rejected += reading.rejected.length;
-    await rejections.take(reading.rejected.map((one) => badRecordOf(batch, one)));
+    rejected += counts.rejected.length;
+    await rejections.take(counts.rejected.map((one) => badRecordOf(batch, one)));
   }
-  rejections.judge(rejected, rejected + tally.examples, maxRejectedShare);
-  if (tally.examples === 0)
-    throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
+  checkTestData(rejections, rejected, tally.examples, maxRejectedShare);
   return { ...tally.figures(), rejected };
 }

@@ -22,7 +22,7 @@ import { WindowFolder } from './window-folder.js';
 /** A solver's newest model, kept in a file of its own that predictions are served from. */
 export class FittedModel {
   model: Model | undefined;
-  /** It answers from the published file, or else from the seed, until there is a fit. */
+  /** Until there is a fit, predictions come from the published file, or else from the seed. */
   readonly served: ModelSource;
   /** Whether anything asks for predictions. If not, no fallback file is loaded. */
   hasCallers = false;
@@ -51,12 +51,12 @@ export class FittedModel {
     return this.model && { identity: String(this.editions), model: this.model };
   }
 
-  /** Call it once the source is open, and before anything is read. */
+  /** Call this once the source is open, and before anything is read. */
   async begin(source: Source, signal: AbortSignal, solver: Solver): Promise<void> {
     const { config, folder, file } = this;
     const hasRecords = !new WindowFolder(join(folder, 'window')).isEmpty || solver.stream?.hasState(folder);
     if (!source.isFinite && !(hasRecords && existsSync(file.path))) {
-      // The fit is set aside, so that a restart in mid-rebuild does not take the state for a whole one.
+      // The fit is set aside, so that a restart during the rebuild does not mistake the state for a complete one.
       if (existsSync(file.path)) await rename(file.path, this.lastGoodPath);
       const published = await publishedHeaderOf(config);
       await this.catchUp.begin(config, source, (await peekModel(this.lastGoodPath)) ?? published, signal);
@@ -67,7 +67,8 @@ export class FittedModel {
   problems(): Problem[] {
     const rebuild = this.catchUp.problem();
     const hasFallback = this.served.problems?.().every(({ severity }) => severity === 'warning');
-    return rebuild ? [{ ...rebuild, severity: hasFallback ? ('warning' as const) : rebuild.severity }] : [];
+    if (!rebuild) return [];
+    return [{ ...rebuild, severity: hasFallback ? 'warning' : rebuild.severity }];
   }
 
   private get lastGoodPath(): string {
@@ -82,16 +83,16 @@ export class FittedModel {
     return (await watchPublished(config, log)) ?? (seed ? watchFile(seed, config, log) : undefined);
   }
 
-  /** Takes up the model that an earlier run left in the state folder. The next fit replaces one that is damaged. */
+  /** Loads the model that an earlier run left in the state folder. If the file is damaged, the next fit replaces it. */
   async restore(): Promise<void> {
     if (!existsSync(this.file.path)) return;
     try {
       await this.file.load();
       const { blocks, names, ...header } = await readModel(this.file.path);
-      const held: Int32Array[] = [];
-      const named: Uint8Array | undefined = await names?.();
-      for await (const block of blocks) held.push(block.slice());
-      this.model = { ...header, blocks: held, names: named && (async () => named) };
+      const copiedBlocks: Int32Array[] = [];
+      const nameBytes: Uint8Array | undefined = await names?.();
+      for await (const block of blocks) copiedBlocks.push(block.slice());
+      this.model = { ...header, blocks: copiedBlocks, names: nameBytes && (async () => nameBytes) };
     } catch (error) {
       this.log.warn(`${messageOf(error)} There is no model until the next fit.`);
     }

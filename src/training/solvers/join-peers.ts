@@ -9,8 +9,8 @@ import type { PipelineConfig } from '../settings/pipeline.js';
 import { digestOf } from './saved-progress.js';
 
 /**
- * Links this process with those that the pipeline's `peers` names. It gives undefined if it was stopped first.
- * All must have the same name, seed, model settings and `job`, whose keys name what differs in the error.
+ * Connects this process to those that `peers` lists. Returns undefined if a stop comes first. All peers must have the
+ * same name, seed, model settings and `job`. An error names the key of `job` that differs.
  */
 export async function joinPeers(
   config: PipelineConfig,
@@ -28,13 +28,14 @@ export async function joinPeers(
     if (!peers.insecure) throw usageError(`${risk}. ${remedy}, or accept that with peers.insecure.`);
     log.warn(`${risk}. ${remedy}.`);
   }
-  const parts = {
+  // A path may differ from machine to machine, so only the presence of `model.from` is compared.
+  const modelSettings = Object.entries({ ...model, from: !model.from }).map(([key, part]) => [`model.${key}`, part]);
+  const compared = {
     name,
     seed,
     'peers.addresses': addresses.length,
     'peers.timeout': timeout,
-    // A path may differ from machine to machine.
-    ...Object.fromEntries(Object.entries({ ...model, from: !model.from }).map(([key, part]) => [`model.${key}`, part])),
+    ...Object.fromEntries(modelSettings),
     ...job,
   };
   if (stop.aborted) return undefined;
@@ -47,7 +48,7 @@ export async function joinPeers(
     timeout,
     log,
     joinTimeout: joinTimeoutOf(config),
-    job: Object.fromEntries(Object.entries(parts).map(([key, part]) => [key, digestOf(part)])),
+    job: Object.fromEntries(Object.entries(compared).map(([key, part]) => [key, digestOf(part)])),
   });
   try {
     await unlessAborted(mesh.join(), stop);

@@ -2,16 +2,16 @@ import { LaterColumns, withLaterColumns } from '../../records/features/later-col
 import type { DataSet } from './data-set.js';
 import type { Fit, Solver, SolverJob } from './solver.js';
 
-/** Fits a model whose spec lists the columns that its data had, and that the first records lacked. */
+/** Runs a fit, and adds to the model's spec any columns that appeared only after the first records. */
 export async function fitNotingColumns(solver: Solver, job: SolverJob): Promise<Fit | undefined> {
   const columns = new LaterColumns();
   const data: DataSet = {
     ...job.data,
-    feed: (spec, lanes, read) =>
-      job.data.feed(spec, lanes, async (records, sequence) => {
-        const reading = await read(records, sequence);
-        columns.addAll(reading.laterColumns ?? []);
-        return reading;
+    feed: (spec, workers, read) =>
+      job.data.feed(spec, workers, async (records, sequence) => {
+        const counts = await read(records, sequence);
+        columns.addAll(counts.laterColumns ?? []);
+        return counts;
       }),
   };
   const fit = await solver.fit({ ...job, data });

@@ -9,7 +9,7 @@ import { electionsSince, followElection } from '../../records/stream/elections.j
 import { follow } from '../../records/stream/follow.js';
 import { Coverage, offsetOf, position, toRange } from '../../records/stream/ranges.js';
 import type { CatchUp } from './catch-up.js';
-import type { SolverInput, Start } from './solver-input.js';
+import type { ReadStart, SolverInput } from './solver-input.js';
 
 export interface Places {
   partitions: Partition[];
@@ -20,23 +20,23 @@ export interface BookmarkParts {
   intake: SolverInput;
   catchUp: CatchUp;
   log: Log;
-  /** Hears why the state could not be saved, or undefined once it has been. */
+  /** Receives the reason why the state could not be saved, or undefined once it has been. */
   onSaved(problem: string | undefined): void;
-  /** Hears why reading is interrupted, or undefined once it goes on. */
+  /** Receives the reason for an interruption, or undefined once reading resumes. */
   onInterruption(reason: string | undefined): void;
 }
 
-/** A solver's place in a stream. Each record is taken once, whatever interrupts the reading. */
+/** A solver's positions in a stream. Each record is taken once, whatever interrupts the reading. */
 export class Bookmark {
-  /** What a restart need not read again, since it is saved. */
+  /** The ranges that are saved, which a restart need not read again. */
   settled: Coverage;
-  /** Whether it has moved since this was last cleared. */
+  /** Whether the positions have changed since this flag was last cleared. */
   isDirty = false;
   readonly read: Coverage;
   private readonly partitions: Map<string, Partition>;
 
   constructor(
-    private readonly parts: BookmarkParts,
+    private readonly context: BookmarkParts,
     { partitions, read }: Places,
   ) {
     this.partitions = new Map(partitions.map((partition) => [partition.name, partition]));
@@ -48,13 +48,17 @@ export class Bookmark {
     return { partitions: [...this.partitions.values()], read: this.read.toRanges() };
   }
 
-  /** Hands on one batch at a time, and `take` moves past it. It ends with the signal, or with the source. */
+  /**
+   * Passes one batch at a time to `take`, which must call `movePast`. Resolves when the signal aborts or the source
+   * ends.
+   */
   async follow(spec: ModelSpec, signal: AbortSignal, take: (batch: Batch) => Promise<void>): Promise<void> {
-    const { intake, log, onInterruption } = this.parts;
+    const { log, onInterruption } = this.context;
+    const input = this.context.intake;
     const attempt = async (onProgress: () => void): Promise<void> => {
       if (signal.aborted) return;
       onInterruption(undefined);
-      for await (const batch of intake.batches(spec, 1, this.start(), signal)) {
+      for await (const batch of input.batches(spec, 1, this.start(), signal)) {
         await take(batch);
         onProgress();
         // A source that always has records ready would otherwise starve predictions.
@@ -68,7 +72,7 @@ export class Bookmark {
       stop: signal,
       log,
       onInterruption(reason) {
-        intake.parts.totals.interruptions++;
+        input.parts.totals.interruptions++;
         onInterruption(reason);
       },
     });
@@ -80,27 +84,28 @@ export class Bookmark {
     this.isDirty = true;
   }
 
-  /** Tells the source how far it has come, for its lag and its commits. */
+  /** Reports the positions to the source, which uses them for its lag and its commits. */
   async acknowledge(isLast: boolean): Promise<void> {
-    const { source } = this.parts.intake.parts;
+    const { source } = this.context.intake.parts;
     const watermarks = (source.followed?.() ?? []).map((name) => {
-      const [applied, settled] = [this.read, this.settled].map((coverage) => offsetOf(coverage.of(name).watermark));
+      const applied = offsetOf(this.read.of(name).watermark);
+      const settled = offsetOf(this.settled.of(name).watermark);
       return [name, { applied, safe: Math.max(settled, this.partitions.get(name)?.origin ?? 0) }] as const;
     });
     await source.acknowledge?.(new Map(watermarks), isLast);
   }
 
-  private start(): Start {
+  private start(): ReadStart {
     let holdings = new AppliedRanges([]);
     return {
       holdings: () => holdings,
-      resume: async (offered, compare) => {
-        for (const partition of offered) this.claim(partition);
-        const elections = compare ? await electionsSince(this.partitions.values(), this.read, offered, compare) : [];
+      resume: async (assigned, compare) => {
+        for (const partition of assigned) this.claim(partition);
+        const elections = compare ? await electionsSince(this.partitions.values(), this.read, assigned, compare) : [];
         for (const election of elections) followElection(this.partitions, this.read, election);
         this.isDirty ||= elections.length > 0;
         holdings = new AppliedRanges([{ applied: this.read.toRanges() }]);
-        return offered.map(({ name }) => holdings.resumeAt(name));
+        return assigned.map(({ name }) => holdings.resumeAt(name));
       },
     };
   }

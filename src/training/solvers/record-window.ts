@@ -5,7 +5,7 @@ import type { Layout } from '../../records/spec.js';
 const CHUNK_BYTES = 4 << 20;
 const CHUNK_RECORDS = 16_384;
 
-/** Records that lie end to end in shared memory. It is only ever appended to, so a fit can read it meanwhile. */
+/** Consecutive records in shared memory. A chunk is only appended to, so a fit can read it while it grows. */
 export interface Chunk {
   id: number;
   layout: Layout;
@@ -22,11 +22,11 @@ export function createChunk(id: number, layout: Layout, leastBytes: number): Chu
   return { id, layout, bytes, bounds: new Int32Array(CHUNK_RECORDS + 1), first: 0, count: 0 };
 }
 
-/** The latest records of a stream, as they came, within a count and a size. */
+/** The latest raw records of a stream, limited by count and by size. */
 export class RecordWindow {
   count = 0;
   bytes = 0;
-  /** Whether it has had to let a record go. */
+  /** Whether the window has dropped a record to stay within its limits. */
   isFull = false;
   private nextId: number;
 
@@ -49,7 +49,7 @@ export class RecordWindow {
     let chunk = this.chunks.at(-1);
     if (chunk && JSON.stringify(chunk.layout) !== JSON.stringify(layout)) chunk = undefined;
     for (const record of chosen) {
-      // A line end follows each, as in a file, since scanners look one byte past a record.
+      // A line end follows each record, as in a file, since scanners look one byte past a record.
       const size = ends[record] - starts[record] + 1;
       if (!chunk || chunk.count === CHUNK_RECORDS || chunk.bounds[chunk.count] + size > chunk.bytes.length) {
         chunk = createChunk(this.nextId++, layout, size);
@@ -58,14 +58,15 @@ export class RecordWindow {
       const at = chunk.bounds[chunk.count];
       copyBytes(bytes.subarray(starts[record], ends[record]), chunk.bytes, at);
       chunk.bytes[at + size - 1] = 10;
-      chunk.bounds[++chunk.count] = at + size;
+      chunk.count++;
+      chunk.bounds[chunk.count] = at + size;
       this.count++;
       this.bytes += size;
     }
     this.trim();
   }
 
-  /** The window as it is now, whatever is added later. */
+  /** Returns the window's current records. Later additions do not change them. */
   snapshot(): Records[] {
     return this.chunks.map(({ layout, bytes, bounds, first, count }) => ({
       layout,
@@ -79,7 +80,8 @@ export class RecordWindow {
   private trim(): void {
     while (this.count > this.maxCount || this.bytes > this.maxBytes) {
       const [oldest] = this.chunks;
-      this.bytes -= oldest.bounds[oldest.first + 1] - oldest.bounds[oldest.first++];
+      this.bytes -= oldest.bounds[oldest.first + 1] - oldest.bounds[oldest.first];
+      oldest.first++;
       this.count--;
       this.isFull = true;
       if (oldest.first === oldest.count) this.chunks.shift();

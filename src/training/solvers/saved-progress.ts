@@ -6,15 +6,19 @@ import type { Log } from '../../base/log.js';
 import type { Model } from '../../learning/model.js';
 import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
 
-/** Saving takes at most about this share of the time, unless the interval asks for more. */
+/** Saving takes about this share of the time, unless `state.every` asks for more frequent saves. */
 const SHARE_OF_TIME = 0.05;
 const FILE_NAME = /^progress-([\da-f]+)-(\d+)\.model$/;
 
-/** A short name for settings and identities, which changes when any of them does. */
+/**
+ * Returns a short hash of JSON values. Digests are stored, so the values' key order must not change between releases.
+ */
 export const digestOf = (...parts: unknown[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 24);
 
-/** An unfinished fit, kept as a model file that is named for its problem and for the passes or rounds behind it. */
+/**
+ * Keeps an unfinished fit as a model file, whose name holds the problem's digest and the passes or rounds completed.
+ */
 export class SavedProgress {
   private dueAt = 0;
 
@@ -28,7 +32,7 @@ export class SavedProgress {
     return performance.now() >= this.dueAt;
   }
 
-  /** `problem` is a digest of all that the result depends on. What another problem left is not offered. */
+  /** `problem` is a digest of everything that the result depends on. Files of other problems are ignored. */
   async load(problem: string): Promise<{ step: number; model: Model } | undefined> {
     const found = (await this.list()).filter((file) => file.problem === problem).sort((a, b) => b.step - a.step);
     for (const { path, step } of found) {
@@ -37,18 +41,18 @@ export class SavedProgress {
         await countKeys(model);
         return { step, model };
       } catch (error) {
-        this.log.warn(`${messageOf(error)} The fit goes on without it.`);
+        this.log.warn(`${messageOf(error)} The fit continues without it.`);
       }
     }
     return undefined;
   }
 
   /** Replaces what was saved before. */
-  async save(problem: string, step: number, take: () => Promise<Model>): Promise<void> {
+  async save(problem: string, step: number, getModel: () => Promise<Model>): Promise<void> {
     const startedAt = performance.now();
     const path = join(this.folder, `progress-${problem}-${step}.model`);
     await mkdir(this.folder, { recursive: true });
-    await writeModel(path, await take());
+    await writeModel(path, await getModel());
     for (const file of await this.list()) if (file.path !== path) await rm(file.path, { force: true });
     this.dueAt = performance.now() + Math.min(this.every, (performance.now() - startedAt) / SHARE_OF_TIME);
   }

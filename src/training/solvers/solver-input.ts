@@ -1,6 +1,9 @@
 import { defer, finalize, lastValueFrom, mergeMap } from 'rxjs';
+import type { CleanupScope } from '../../base/cleanup.js';
 import { failure } from '../../base/errors.js';
+import type { Log } from '../../base/log.js';
 import { linkedAbort } from '../../base/waiting.js';
+import type { LoadedDecoders } from '../../records/decoders.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import { type Batch, badRecordOf } from '../../records/stream/batch.js';
@@ -8,16 +11,18 @@ import { BatchMemory } from '../../records/stream/batch-memory.js';
 import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
 import type { Credit } from '../../records/stream/credit.js';
 import { position } from '../../records/stream/ranges.js';
-import type { Source, ReadOptions as SourceReading } from '../../records/stream/source.js';
-import type { RecordCounts, Totals } from '../monitoring/totals.js';
+import type { ReadOptions, Source } from '../../records/stream/source.js';
+import { type RecordCounts, Totals } from '../monitoring/totals.js';
 import type { Screen } from '../rejections/circuit-breaker.js';
-import { isHopeless, type Rejections } from '../rejections/rejections.js';
+import { isHopeless, Rejections } from '../rejections/rejections.js';
+import { openForScoring } from '../scoring/scoring.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
+import { identityOf } from './data-identity.js';
 import type { DataSet, ReadCounts } from './data-set.js';
 
 const NO_SCORES = new Float32Array(0);
 
-export interface IntakeParts {
+export interface SolverInputContext {
   config: PipelineConfig;
   source: Source;
   credit: Credit;
@@ -27,18 +32,23 @@ export interface IntakeParts {
   screen?: Screen;
 }
 
-/** Where reading starts, and what it may leave out. */
-export type Start = Pick<SourceReading, 'resume'> & { holdings(): AppliedRanges };
+/** Where reading starts, and the ranges that it skips because they were already read. */
+export type ReadStart = Pick<ReadOptions, 'resume'> & { holdings(): AppliedRanges };
 
-/** A solver's way to the source: batches in, and counts and dead letters out. */
+/** Reads a solver's source in batches, and records the counts and dead letters of each batch. */
 export class SolverInput {
   private readonly memory = new BatchMemory();
 
-  constructor(readonly parts: IntakeParts) {}
+  constructor(readonly parts: SolverInputContext) {}
 
-  batches(spec: ModelSpec, lanes: number, { resume, holdings }: Start, signal: AbortSignal): AsyncIterable<Batch> {
+  batches(
+    spec: ModelSpec,
+    workers: number,
+    { resume, holdings }: ReadStart,
+    signal: AbortSignal,
+  ): AsyncIterable<Batch> {
     const { config, source, credit, rejections, totals, screen } = this.parts;
-    const reject: SourceReading['reject'] = async (record) => {
+    const reject: ReadOptions['reject'] = async (record) => {
       await rejections.take([record]);
       totals.rejected[record.reason]++;
     };
@@ -46,14 +56,14 @@ export class SolverInput {
     return minibatches(screen?.(reading) ?? source.read(reading), {
       signal,
       holdings,
-      pace: fixedBatchSize(config.training.batchSize, lanes),
+      pace: fixedBatchSize(config.training.batchSize, workers),
       allocate: (bytes) => this.memory.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? config.training.linger : undefined,
     });
   }
 
-  /** Counts a batch, and takes its memory back. It resolves once the dead letters are durable. */
+  /** Counts a batch, and recycles its memory. Resolves once the dead letters are durable. */
   async settle(batch: Batch, { rejected, ...counts }: ReadCounts, scores: Float32Array = NO_SCORES): Promise<void> {
     const { rejections, totals } = this.parts;
     if (rejected.length > 0) await rejections.take(rejected.map((one) => badRecordOf(batch, one)));
@@ -62,33 +72,50 @@ export class SolverInput {
     this.memory.recycle(batch);
   }
 
-  /** All of a finite source. */
+  /** Returns the whole of a finite source as a data set. */
   dataSet(identity: string | undefined): DataSet {
     const { source, totals } = this.parts;
     return {
       identity,
-      feed: (spec, lanes, read) => this.feed(spec, lanes, read),
+      feed: (spec, workers, read) => this.feed(spec, workers, read),
       recall: (counts) => {
         totals.recall(counts);
-        this.judge();
+        this.throwIfTooManyRejected();
       },
       progress: () => source.progress?.(),
     };
   }
 
-  private async feed(...[spec, lanes, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
+  /** Opens `training.validation`. Its records are counted separately, and its bad records are not dead letters. */
+  async openValidation(decoders: LoadedDecoders, scope: CleanupScope, log: Log): Promise<DataSet | undefined> {
+    const { config, credit, stop } = this.parts;
+    const paths = config.training.validation?.files;
+    if (!paths) return undefined;
+    const source = scope.own(await openForScoring(paths, config.input, decoders, log));
+    const input = new SolverInput({
+      config,
+      source,
+      credit,
+      stop,
+      totals: new Totals(),
+      rejections: new Rejections(log),
+    });
+    return input.dataSet(await identityOf(config, source, { hasEnd: true, paths }));
+  }
+
+  private async feed(...[spec, workers, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
     const { credit, totals, rejections, stop } = this.parts;
     const nothingHeld = new AppliedRanges([{ applied: [] }]);
-    const start: Start = {
+    const start: ReadStart = {
       resume: async (all) => all.map(({ origin }) => position(origin)),
       holdings: () => nothingHeld,
     };
     const [reading, unlink] = linkedAbort(stop);
     const take = async (batch: Batch, sequence: number): Promise<void> => {
       await this.settle(batch, await read(batch, sequence));
-      if (isHopeless(totals)) this.judge();
+      if (isHopeless(totals)) this.throwIfTooManyRejected();
     };
-    const taken = defer(() => credit.admit(this.batches(spec, lanes, start, reading.signal), reading.signal)).pipe(
+    const taken = defer(() => credit.admit(this.batches(spec, workers, start, reading.signal), reading.signal)).pipe(
       mergeMap(({ batch, release }, sequence) => defer(() => take(batch, sequence)).pipe(finalize(release))),
     );
     await lastValueFrom(taken, { defaultValue: undefined }).finally(() => {
@@ -97,12 +124,12 @@ export class SolverInput {
       this.memory.clear();
     });
     if (stop.aborted) return totals.counts();
-    this.judge();
+    this.throwIfTooManyRejected();
     if (totals.examples > 0) return totals.counts();
     throw failure(`The data holds no labelled example. ${rejections.first ?? 'Check the data and --label'}.`);
   }
 
-  private judge(): void {
+  private throwIfTooManyRejected(): void {
     const { config, totals, rejections } = this.parts;
     rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
   }

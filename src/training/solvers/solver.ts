@@ -11,9 +11,9 @@ import type { BookmarkParts } from './position-store.js';
 import type { SavedProgress } from './saved-progress.js';
 
 /*
- * The seam between the pipeline and a solver. The pipeline opens the source, infers the columns, deals with bad records,
- * serves metrics, scores held-out files, writes and publishes the model, and refits a stream's window. A solver turns
- * records into a model, on threads of its own: the main thread may be answering predictions meanwhile.
+ * The interface between a run and a solver. The run opens the source, infers the columns, handles bad records, serves
+ * metrics, scores held-out files, writes and publishes the model, and refits a stream's window. A solver turns records
+ * into a model. It uses its own threads, because the main thread may be answering predictions meanwhile.
  */
 
 export interface SolverJob {
@@ -32,11 +32,13 @@ export interface SolverJob {
   wantsNames: boolean;
   /** The window's last fit, or else `model.from`. */
   previous: Model | undefined;
-  /** Where an unfinished fit is kept. It takes a state folder, and data with an identity. */
+  /** Where an unfinished fit is kept. This needs a state folder, and data with an identity. */
   saved: SavedProgress | undefined;
-  /** The ends of a new link to each shard. Embedded shards start with the first call, and keep no state. */
+  /**
+   * Returns the endpoint of a new connection to each shard. Embedded shards start at the first call, and keep no state.
+   */
   connectShards(): Promise<{ name: string; endpoint: Endpoint }[]>;
-  /** Milliseconds for which a shard or another process is waited. */
+  /** Milliseconds to wait for a shard or another process. */
   timeout: number;
   /** Shows figures on the terminal, in /metrics and on the status page. */
   report(figures: SolverFigures): void;
@@ -45,16 +47,16 @@ export interface SolverJob {
 }
 
 export interface Fit {
-  /** It must be readable more than once. */
+  /** The model's blocks must be readable more than once. */
   model: Model;
-  /** They join the run's summary. */
+  /** These figures are added to the run's summary. */
   figures: SolverFigures;
 }
 
 /** What a solver is given to learn from an endless source by itself. */
 export interface StreamJob extends Pick<SolverJob, 'config' | 'workers' | 'memoryLimit' | 'stop'>, BookmarkParts {
   decoders: Decoders;
-  /** What `model.from` names. */
+  /** The model that `model.from` names. */
   seed: Model | undefined;
   infer(): Promise<ModelSpec | undefined>;
   /** Makes a model the one that is served. */
@@ -66,9 +68,12 @@ export interface StreamJob extends Pick<SolverJob, 'config' | 'workers' | 'memor
 export interface Solver {
   /** The settings under which the columns are inferred, where they differ from the pipeline's. */
   inferenceConfig?(config: PipelineConfig): PipelineConfig;
-  /** Gives undefined if it was stopped first. It leaves no thread or link behind. */
+  /** Returns undefined if a stop comes first. The solver must leave no thread or connection open. */
   fit(job: SolverJob): Promise<Fit | undefined>;
-  /** Set if it learns from a stream as records arrive. Otherwise a window of the stream is refitted at an interval. */
+  /**
+   * Set if the solver learns from a stream as records arrive. Otherwise a window of the stream is refitted at an
+   * interval.
+   */
   stream?: {
     follow(job: StreamJob): Promise<Fit | undefined>;
     hasState(folder: string): boolean;

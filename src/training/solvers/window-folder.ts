@@ -32,11 +32,13 @@ export interface WindowHeader {
 }
 
 type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds'>[] };
-type Stored = { header: WindowHeader; chunks: Chunk[] };
+type StoredWindow = { header: WindowHeader; chunks: Chunk[] };
 
-/** A window on disk: a file for each chunk, and an index that is written last and says which of their records count. */
+/**
+ * A window on disk. Each chunk has a file, and an index, which is written last, says which of their records are valid.
+ */
 export class WindowFolder {
-  /** The records that each chunk's file holds. */
+  /** The number of records in each chunk's file, by chunk id. */
   private written = new Map<number, number>();
 
   constructor(private readonly folder: string) {}
@@ -45,14 +47,14 @@ export class WindowFolder {
     return !existsSync(join(this.folder, INDEX));
   }
 
-  async load(): Promise<Stored | undefined> {
+  async load(): Promise<StoredWindow | undefined> {
     if (this.isEmpty) return undefined;
     return this.read().catch((error: unknown) => {
       throw failure(`${messageOf(error)} Or remove ${this.folder}, and the window fills again.`, error);
     });
   }
 
-  private async read(): Promise<Stored> {
+  private async read(): Promise<StoredWindow> {
     let index: Index | undefined;
     for await (const frame of readFrames(join(this.folder, INDEX), WINDOW_FILE)) index ??= jsonOf<Index>(frame);
     const { chunks: listed, ...header } = index as Index;
@@ -71,7 +73,7 @@ export class WindowFolder {
     return { header, chunks };
   }
 
-  /** Saves the chunks as they are at the call. It takes one call at a time. */
+  /** Saves the chunks as they are at the call. Calls must not overlap. */
   async save(header: WindowHeader, live: Chunk[]): Promise<void> {
     const chunks = live.map((chunk) => ({ ...chunk }));
     await mkdir(this.folder, { recursive: true });

@@ -5,66 +5,73 @@ import type { Reason } from '../../records/rejection.js';
 import type { Findings } from './data-profile.js';
 
 export const PHASES = ['reading', 'gradients', 'localUpdates', 'pull', 'push', 'waiting'] as const;
-/** Seconds, by what a worker did in them. */
-export type Spent = Record<(typeof PHASES)[number], number>;
+/** The seconds that a worker spent in each phase. */
+export type PhaseSeconds = Record<(typeof PHASES)[number], number>;
 
-export const nothingSpent = (): Spent => ({ reading: 0, gradients: 0, localUpdates: 0, pull: 0, push: 0, waiting: 0 });
+export const zeroPhaseSeconds = (): PhaseSeconds => ({
+  reading: 0,
+  gradients: 0,
+  localUpdates: 0,
+  pull: 0,
+  push: 0,
+  waiting: 0,
+});
 
-/** Books the time since it was started, or last read, to a phase. */
+/** Splits a worker's time into phases. */
 export class Stopwatch {
   private mark = performance.now();
 
-  constructor(readonly spent: Spent = nothingSpent()) {}
+  constructor(readonly spent: PhaseSeconds = zeroPhaseSeconds()) {}
 
-  /** Without a phase, the time goes to none. */
-  book(phase?: keyof Spent): void {
+  /** Adds the time since the previous lap to a phase. Without a phase, that time is discarded. */
+  lap(phase?: keyof PhaseSeconds): void {
     const now = performance.now();
     if (phase) this.spent[phase] += (now - this.mark) / 1000;
     this.mark = now;
   }
 }
 
-/** What came of a batch, or of one part of a very wide one. */
+/** The result of one batch, or of one part of a batch that was too wide to learn at once. */
 export interface BatchResult {
   /**
-   * - `new`: a shard took the rows, and none had them before.
-   * - `replayed`: some shard had them.
-   * - `lost`: no shard is known to have them; they will be read again.
-   * - `folded`: they are in a push that is yet to be sent, and get another outcome then.
+   * - `new`: a shard applied the rows, and no shard had them before.
+   * - `replayed`: some shard already had the rows.
+   * - `lost`: no shard is known to have the rows, so they will be read again.
+   * - `pending`: the rows are in a push that has not been sent yet, and get another result then.
    */
-  status: 'new' | 'replayed' | 'lost' | 'folded';
+  status: 'new' | 'replayed' | 'lost' | 'pending';
   epoch: number;
   examples: number;
   positives: number;
   unlabelled: number;
   filtered: number;
   rejected: Reason[];
-  /** The champion's margin as pulled, label and weight, for each row. */
+  /** For each row: the champion's margin before learning, the label and the weight. */
   scores: Float32Array;
-  /** Those of every model, where several only score. */
+  /** The scores of every model, if there are several and the rows are only scored. */
   allScores?: Float32Array[];
   predictions?: string;
-  /** A user's own figures, where rows are only scored. */
+  /** The figures of a user's own model, if the rows are only scored. */
   custom?: Record<string, number>;
   newColumns: string[];
   findings?: Findings;
-  spent?: Spent;
+  spent?: PhaseSeconds;
   pullSeconds?: number;
   pushSeconds?: number;
   staleness?: number;
   concurrency?: number;
-  /** The records that every shard has taken, from all trainers. */
+  /** The records that every shard has applied, from all trainers. */
   clusterRecords?: number;
-  /** Whether the push that it was folded into should take no more. */
+  /** Whether the pending push that holds this batch should take no more. */
   isFull?: boolean;
-  /** Whether its push missed its round, and was sent again. */
+  /** Whether the push missed its round, and was sent again. */
   wasLate?: boolean;
   error?: PortableError;
 }
 
-export function emptyResult(fate: BatchResult['status'], epoch: number): BatchResult {
+export function emptyResult(status: BatchResult['status'], epoch: number): BatchResult {
   const counts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0 };
-  return { status: fate, epoch, ...counts, rejected: [], scores: new Float32Array(0), newColumns: [] };
+  return { status, epoch, ...counts, rejected: [], scores: new Float32Array(0), newColumns: [] };
 }
 
 export function countLabels({ labels, count }: Rows): Pick<BatchResult, 'examples' | 'positives' | 'unlabelled'> {
@@ -77,23 +84,23 @@ export function countLabels({ labels, count }: Rows): Pick<BatchResult, 'example
   return { examples: count - unlabelled, positives, unlabelled };
 }
 
-/** Completes an outcome with every shard's answer to its push. */
-export async function conclude(
-  outcome: BatchResult,
+/** Completes a result with every shard's answer to its push. */
+export async function completeWithPushes(
+  result: BatchResult,
   pushes: Promise<Pushed>[],
   isReplay: boolean,
 ): Promise<BatchResult> {
-  const watch = new Stopwatch(outcome.spent);
-  const results = await Promise.allSettled(pushes);
-  watch.book('push');
-  const answers = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
-  const failed = results.find((result) => result.status === 'rejected');
-  if (answers.length === 0) outcome.status = 'lost';
-  else if (isReplay || answers.some(({ repeat }) => repeat)) outcome.status = 'replayed';
-  if (failed) return { ...outcome, error: toPortable(failed.reason) };
+  const stopwatch = new Stopwatch(result.spent);
+  const settled = await Promise.allSettled(pushes);
+  stopwatch.lap('push');
+  const answers = settled.flatMap((push) => (push.status === 'fulfilled' ? [push.value] : []));
+  const failed = settled.find((push) => push.status === 'rejected');
+  if (answers.length === 0) result.status = 'lost';
+  else if (isReplay || answers.some(({ repeat }) => repeat)) result.status = 'replayed';
+  if (failed) return { ...result, error: toPortable(failed.reason) };
   return {
-    ...outcome,
-    pushSeconds: watch.spent.push,
+    ...result,
+    pushSeconds: stopwatch.spent.push,
     staleness: Math.max(...answers.map(({ staleness }) => staleness)),
     clusterRecords: Math.min(...answers.map(({ records }) => records)),
   };

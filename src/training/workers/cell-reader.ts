@@ -5,7 +5,7 @@ import { type Decoders, RecordReader, type Records } from '../../records/parser.
 import { Rejection } from '../../records/rejection.js';
 import type { ModelSpec } from '../../records/spec.js';
 
-/** Reads one column's text from single records, whatever part the column has in the model. */
+/** Reads one column's text from single records, whatever role the column has in the model. */
 export class CellReader implements RecordSink {
   private readonly reader: RecordReader;
   private readonly chosen: Column;
@@ -18,7 +18,7 @@ export class CellReader implements RecordSink {
     this.reader = new RecordReader(this, spec.limits, decoders, spec);
   }
 
-  /** The column's first value in a record, or a namespace's first feature. */
+  /** Returns the column's first value in a record, or a namespace's first feature. */
   read(records: Records, index: number): string | undefined {
     if (this.opened !== records) this.reader.open(records);
     this.opened = records;

@@ -9,25 +9,28 @@ import { CellReader } from './cell-reader.js';
 import { Namer } from './namer.js';
 import { Slicer } from './slicer.js';
 
-/** What a worker is to find out about a batch, besides learning it. */
-export interface SurveyOrder {
-  /** Each shard is asked which of its `keys` strongest lack a name, and up to `records` are read again for it. */
+/** What a worker should measure in a batch, besides learning it. */
+export interface ProfileRequest {
+  /**
+   * Each shard reports which of its `keys` strongest keys have no name. Up to `records` records are reread to name
+   * them.
+   */
   names?: { keys: number; records: number };
-  /** The column to slice by. With one, every batch that is learned for the first time has an order. */
+  /** The column of `evaluation.by`. If it is set, every batch that is learned for the first time has a request. */
   by?: string;
-  /** The column to take event times from, and the source's own time for the batch. */
+  /** Requests missing rates and an event time: from the column `time`, or else the source's own `eventTime`. */
   watch?: {
     time?: string;
     eventTime?: number;
-    /** The rows that each of its rows stands for, since not every batch is watched. */
+    /** The number of rows that each row of this batch represents, since only some batches are measured. */
     weight: number;
   };
 }
 
 export interface Findings {
-  /** How far these findings move the window. */
+  /** The number of rows by which these findings advance the rolling window. */
   rows: number;
-  /** For each of `watchedColumns`, an estimate of the rows without a value among the `rows` that the batch stands for. */
+  /** For each of `watchedColumns`, the estimated rows without a value, out of the `rows` that the batch represents. */
   missing?: { rows: number; counts: Float32Array };
   slices?: SavedSlices;
   /** Epoch milliseconds. */
@@ -39,18 +42,18 @@ const ROWS_FOR_MISSING = 64;
 const ROWS_FOR_TIME = 3;
 const TIME_EVERY_MS = 100;
 
-/** Calls `visit` with one random row from each of at most `most` equal stretches. Returns the rows that each stands for. */
-function sampleRows(count: number, most: number, visit: (row: number) => void): number {
-  const stretch = Math.max(1, count / most);
-  if (stretch === 1) for (let row = 0; row < count; row++) visit(row);
-  else for (let at = 0; at < most; at++) visit(Math.floor((at + Math.random()) * stretch));
-  return stretch;
+/** Visits one random row in each of at most `maxRows` equal intervals. Returns the rows that each visit represents. */
+function sampleRows(count: number, maxRows: number, visit: (row: number) => void): number {
+  const stride = Math.max(1, count / maxRows);
+  if (stride === 1) for (let row = 0; row < count; row++) visit(row);
+  else for (let at = 0; at < maxRows; at++) visit(Math.floor((at + Math.random()) * stride));
+  return stride;
 }
 
 const columnIn = (spec: ModelSpec, name: string, catalog = new Catalog(spec)): Column =>
   catalog.column(name, isSparseFormat((spec.feed ?? spec.layout).format));
 
-/** The columns that the model started with and takes features from. */
+/** Returns the columns that the model started with and takes features from. */
 export function watchedColumns(spec: ModelSpec): Column[] {
   const catalog = new Catalog(spec);
   return spec.columns
@@ -59,7 +62,7 @@ export function watchedColumns(spec: ModelSpec): Column[] {
     .slice(0, MAX_WATCHED_COLUMNS);
 }
 
-/** A worker's side of names and of the metrics about data. It only reads, so it cannot change what is learned. */
+/** Collects feature names and data metrics on a worker. It only reads, so it cannot change what is learned. */
 export class DataProfile {
   private readonly decoders: Decoders;
   private namer: Namer | undefined;
@@ -72,25 +75,30 @@ export class DataProfile {
     private readonly spec: ModelSpec,
     decoders: Decoders,
   ) {
-    // Only records that became rows are read again, and the user's filter has passed those already.
+    // Only records that became rows are reread, and they have already passed the user's filter.
     this.decoders = { decode: decoders.decode?.bind(decoders) };
   }
 
-  /** For each shard, the names that it asked for in its answer to the pull. */
+  /** Returns, for each shard, the names that the shard requested in its answer to the pull. */
   names(
-    order: SurveyOrder | undefined,
+    request: ProfileRequest | undefined,
     records: Records,
     rows: Rows,
     unnamed: (Uint8Array | undefined)[],
   ): Uint8Array[] | undefined {
-    if (!order?.names || !unnamed.some((keys) => keys?.length)) return undefined;
+    if (!request?.names || !unnamed.some((keys) => keys?.length)) return undefined;
     this.namer ??= new Namer(this.spec, this.decoders);
     const lists = unnamed.map((keys) => wordsOf(keys ?? new Uint8Array(0)));
-    return this.namer.name(records, rows, lists, order.names.records);
+    return this.namer.name(records, rows, lists, request.names.records);
   }
 
-  findings(order: SurveyOrder | undefined, records: Records, rows: Rows, scores: Float32Array): Findings | undefined {
-    const { by, watch } = order ?? {};
+  findings(
+    request: ProfileRequest | undefined,
+    records: Records,
+    rows: Rows,
+    scores: Float32Array,
+  ): Findings | undefined {
+    const { by, watch } = request ?? {};
     if (rows.count === 0 || (!watch && by === undefined)) return undefined;
     const findings: Findings = { rows: rows.count };
     if (watch) {
@@ -115,10 +123,10 @@ export class DataProfile {
     const present = new Float32Array(expected.length);
     const lastSeen = new Int32Array(expected.length).fill(-1);
     let visits = 0;
-    const stretch = sampleRows(count, ROWS_FOR_MISSING, (row) => {
+    const stride = sampleRows(count, ROWS_FOR_MISSING, (row) => {
       for (let at = starts[row], next = 0; at < starts[row + 1]; at++) {
         const field = fields[at];
-        // Most records keep the order of their columns, which spares the look-up.
+        // Most records have their columns in the same order, which saves the look-up.
         const column = next < expected.length && expected[next] === field ? next : indices.get(field);
         if (column === undefined || lastSeen[column] === visits) continue;
         lastSeen[column] = visits;
@@ -127,10 +135,10 @@ export class DataProfile {
       }
       visits++;
     });
-    return present.map((rows) => (visits - rows) * stretch * weight);
+    return present.map((rows) => (visits - rows) * stride * weight);
   }
 
-  /** The median of a few rows, so that one record with a wild time decides nothing. */
+  /** Returns the median time of a few rows, so that one record with a wrong time has no effect. */
   private readTime(name: string, records: Records, rows: Rows): number | undefined {
     if (performance.now() - this.timedAt < TIME_EVERY_MS) return undefined;
     this.timedAt = performance.now();

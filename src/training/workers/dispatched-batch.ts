@@ -1,18 +1,18 @@
 import type { Batch } from '../../records/stream/batch.js';
 import type { Schedule } from '../settings/schedule.js';
-import type { SurveyOrder } from './data-profile.js';
+import type { ProfileRequest } from './data-profile.js';
 
-/** Has a worker fold batches into one push, which it sends when it is told to. */
-export interface Folding {
-  /** The trainer's name at the barrier. */
-  team: string;
+/** Tells a worker to accumulate batches in one pending push, which it sends when the dispatcher says so. */
+export interface Accumulation {
+  /** Identifies the trainer at the barrier, where the field is named `team`. */
+  trainerId: string;
   schedule: Schedule;
 }
 
 /** A batch with the dispatcher's instructions for the worker. */
 export interface DispatchedBatch extends Batch {
-  /** The worker that is to have it. Without one, it goes to the least busy. */
-  lane?: number;
-  folding?: Folding;
-  survey?: SurveyOrder;
+  /** The index of the worker that must take the batch. By default the least busy worker takes it. */
+  worker?: number;
+  accumulation?: Accumulation;
+  profile?: ProfileRequest;
 }

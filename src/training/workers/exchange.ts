@@ -4,70 +4,70 @@ import type { Part, Pulled, Push, Pushed, Range } from '../../parameter-server/r
 import { Outbox } from '../../parameter-server/rpc/outbox.js';
 import type { Update } from '../../parameter-server/table/push-sum.js';
 import type { LaterColumns } from '../../records/features/later-columns.js';
-import { type BatchResult, conclude, type Stopwatch } from './batch-result.js';
+import { type BatchResult, completeWithPushes, type Stopwatch } from './batch-result.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
 
 const NOTHING = new Uint8Array(0);
 
-/** What one model adds to a push besides its gradients. */
-export interface Notes {
+/** What a push carries for one model, besides its gradients. */
+export interface ModelReport {
   examples: number;
-  /** Those that count in the cluster's quality. */
+  /** The scores that count towards the cluster's quality figures. */
   scores: Float32Array;
-  /** For each shard. */
+  /** The feature names for each shard. */
   names: Uint8Array[] | undefined;
 }
 
-/** What goes into a push besides its gradients. */
-export interface Lesson {
-  outcome: BatchResult;
+/** What a push carries for one batch, besides its gradients. */
+export interface LearnedBatch {
+  result: BatchResult;
   ranges: Range[];
   records: number;
-  /** By model. */
-  notes: Notes[];
+  /** One report for each model. */
+  reports: ModelReport[];
 }
 
-/** The answers to a pull. Here and below, a list of lists is by model and then by shard. */
-export interface Fetched {
+/** The answers to a pull. In this file, a list of lists is indexed by model and then by shard. */
+export interface PulledWeights {
   weights: Float32Array[][];
   unnamed: (Uint8Array | undefined)[][];
   /** The number of workers that learn from the same weights. */
   concurrency: number;
-  /** The champion's place among the models. */
+  /** The champion's index in the model set. */
   champion: number;
 }
 
 /** How a worker gets the weights for a batch, and what it does with the gradients. */
 export interface Exchange {
-  /** The weights are valid until the next. */
-  fetch(keys: Int32Array[][], batch: DispatchedBatch, watch: Stopwatch): Promise<Fetched>;
-  /** It has finished with the updates when it returns, though the outcome may take longer. */
-  send(updates: Update[][], batch: DispatchedBatch, lesson: Lesson): Promise<BatchResult>;
+  /** The weights are valid until the next call. */
+  fetch(keys: Int32Array[][], batch: DispatchedBatch, stopwatch: Stopwatch): Promise<PulledWeights>;
+  /** The updates may be overwritten as soon as this returns, although the result may take longer. */
+  send(updates: Update[][], batch: DispatchedBatch, learned: LearnedBatch): Promise<BatchResult>;
 }
 
-/** One model's share of a push to one shard. */
-export type Share = Pick<Push, 'keys' | 'values' | 'counts' | 'examples' | 'scores' | 'names' | 'moves'>;
+/** One model's part of a push to one shard. */
+export type ModelPush = Pick<Push, 'keys' | 'values' | 'counts' | 'examples' | 'scores' | 'names' | 'moves'>;
 
-/** A worker's way to the shards of one pipeline. */
-export class ShardSet {
+/** A worker's connections to the shards of one pipeline. */
+export class ShardConnections {
   private round = 0;
-  private untoldColumns: string[] = [];
-  /** How many of each parser's later columns have been taken up. */
+  private unsentColumns: string[] = [];
+  /** For each parser, how many of its later columns (those missing from the first records) have been queued. */
   private readonly columnsTaken = new Map<LaterColumns, number>();
 
   constructor(
     readonly clients: ShardClient[],
     readonly model: string,
     private readonly isLearning: boolean,
-    private readonly lineup?: { revision: number; ids: number[] },
+    private readonly modelSet?: { revision: number; ids: number[] },
   ) {}
 
-  async pull(keys: Uint8Array[][], batch: DispatchedBatch): Promise<Fetched> {
-    const pull = { model: this.model, learning: this.isLearning, names: batch.survey?.names?.keys };
+  async pull(keys: Uint8Array[][], batch: DispatchedBatch): Promise<PulledWeights> {
+    const pull = { model: this.model, learning: this.isLearning, names: batch.profile?.names?.keys };
     const replies = await settleAll(
-      this.clients.map((shard, at) =>
+      this.clients.map((shard, index) =>
         shard.call({
-          pull: { ...pull, keys: keys[0][at], others: this.others(keys.map((all) => ({ keys: all[at] }))) },
+          pull: { ...pull, keys: keys[0][index], others: this.others(keys.map((all) => ({ keys: all[index] }))) },
         }),
       ),
     );
@@ -77,60 +77,76 @@ export class ShardSet {
       weights: answers.map((all) => all.map(({ values }) => floatsOf(values ?? NOTHING))),
       unnamed: answers.map((all) => all.map(({ unnamed }) => unnamed)),
       concurrency: Math.max(...pulls.map(({ concurrency }) => concurrency)),
-      champion: Math.max(0, this.lineup?.ids.indexOf(pulls[0].others?.champion ?? 0) ?? 0),
+      champion: Math.max(0, this.modelSet?.ids.indexOf(pulls[0].others?.champion ?? 0) ?? 0),
     };
   }
 
-  /** The next push tells of those that no earlier one has. After an interruption there is a new set, which tells of all. */
+  /** Queues new columns for the next push. An interruption creates a new instance, which sends all columns again. */
   noteColumns(columns: LaterColumns): void {
-    this.untoldColumns.push(...columns.since(this.columnsTaken.get(columns) ?? 0));
+    this.unsentColumns.push(...columns.since(this.columnsTaken.get(columns) ?? 0));
     this.columnsTaken.set(columns, columns.size);
   }
 
-  /** A push goes to every shard, even one for which it has no key. It holds all models, so that all take it or none. */
-  push(common: Pick<Push, 'ranges' | 'records' | 'gather'>, sharesFor: (shard: number) => Share[]): Promise<Pushed>[] {
-    const round = ++this.round;
-    const laterColumns = this.untoldColumns.length > 0 ? { names: this.untoldColumns.splice(0) } : undefined;
+  /**
+   * Pushes to every shard, even one without any of the keys. One push holds all models, so all or none of them apply
+   * it.
+   */
+  push(
+    common: Pick<Push, 'ranges' | 'records' | 'gather'>,
+    pushesFor: (shard: number) => ModelPush[],
+  ): Promise<Pushed>[] {
+    this.round++;
+    const { round } = this;
+    const laterColumns = this.unsentColumns.length > 0 ? { names: this.unsentColumns.splice(0) } : undefined;
     return this.clients.map(async (shard, index) => {
-      const shares = sharesFor(index).map((share) => (index === 0 ? share : { ...share, scores: NOTHING }));
-      const push = { ...common, ...shares[0], model: this.model, round, laterColumns, others: this.others(shares) };
+      // Only shard 0 keeps the quality figures.
+      const pushes = pushesFor(index).map((own) => (index === 0 ? own : { ...own, scores: NOTHING }));
+      const push = { ...common, ...pushes[0], model: this.model, round, laterColumns, others: this.others(pushes) };
       return (await shard.call({ push })).pushed as Pushed;
     });
   }
 
-  /** The parts of the models after the first. Keys that an earlier one has are not sent again. */
-  private others(shares: (Part & { keys: Uint8Array })[]): Push['others'] {
-    if (!this.lineup) return undefined;
-    const parts = shares.map((share, model) => {
-      const keysOf = shares.findIndex(({ keys }) => keys === share.keys);
-      return keysOf < model ? { ...share, keys: undefined, keysOf } : share;
+  /**
+   * Returns the parts of the models after the first. A model that shares an earlier model's keys only refers to them.
+   */
+  private others(pushes: (Part & { keys: Uint8Array })[]): Push['others'] {
+    if (!this.modelSet) return undefined;
+    const parts = pushes.map((push, model) => {
+      const keysOf = pushes.findIndex(({ keys }) => keys === push.keys);
+      return keysOf < model ? { ...push, keys: undefined, keysOf } : push;
     });
-    return { revision: this.lineup.revision, parts: parts.slice(1) };
+    return { revision: this.modelSet.revision, parts: parts.slice(1) };
   }
 }
 
 /** Pulls for each batch, and pushes it as soon as it is learned. */
 export class DirectExchange implements Exchange {
-  /** Used in turn. Links keep order, so once a pull is answered the push before it has been read. */
+  /**
+   * The two buffers alternate. Connections keep order, so once a pull is answered, the push before it has been read.
+   */
   private readonly outboxes = [new Outbox(), new Outbox()];
   private keys: Uint8Array[][] = [];
 
-  constructor(private readonly shards: ShardSet) {}
+  constructor(private readonly shards: ShardConnections) {}
 
-  async fetch(keys: Int32Array[][], batch: DispatchedBatch, watch: Stopwatch): Promise<Fetched> {
+  async fetch(keys: Int32Array[][], batch: DispatchedBatch, stopwatch: Stopwatch): Promise<PulledWeights> {
     const [outbox] = this.outboxes.reverse();
     outbox.clear();
     this.keys = [];
     for (const own of keys) this.keys.push(this.keys[keys.indexOf(own)] ?? own.map((part) => outbox.copy(part)));
     const fetched = await this.shards.pull(this.keys, batch);
-    watch.book('pull');
+    stopwatch.lap('pull');
     return fetched;
   }
 
-  send(updates: Update[][], batch: DispatchedBatch, { outcome, ranges, records, notes }: Lesson): Promise<BatchResult> {
+  send(
+    updates: Update[][],
+    batch: DispatchedBatch,
+    { result, ranges, records, reports }: LearnedBatch,
+  ): Promise<BatchResult> {
     const [outbox] = this.outboxes;
     const pushes = this.shards.push({ ranges, records }, (shard) =>
-      notes.map(({ examples, scores, names }, model) => {
+      reports.map(({ examples, scores, names }, model) => {
         const { values, counts } = updates[model][shard];
         return {
           examples,
@@ -142,6 +158,6 @@ export class DirectExchange implements Exchange {
         };
       }),
     );
-    return conclude(outcome, pushes, batch.isReplay);
+    return completeWithPushes(result, pushes, batch.isReplay);
   }
 }

@@ -10,26 +10,26 @@ import type { BadRecord } from '../../records/stream/source.js';
 import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
 import { DataProfile } from './data-profile.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
-import { DirectExchange, type Exchange, type Fetched, ShardSet } from './exchange.js';
+import { DirectExchange, type Exchange, type PulledWeights, ShardConnections } from './exchange.js';
 import type { Sampling } from './negatives.js';
 import { PendingPush } from './pending-push.js';
-import { type Published, progressiveMessages } from './progressive.js';
-import { BatchWorkspace, type Sampled } from './workspace.js';
+import { type PredictionMessage, predictionMessages } from './prediction-messages.js';
+import { BatchWorkspace, type SampledRows } from './workspace.js';
 
 /** How one model reads and learns. */
-export interface Method {
+export interface ModelAssignment {
   spec: ModelSpec;
-  /** Absent where rows are only scored. */
+  /** Absent if rows are only scored. */
   optimizer: OptimizerSettings | undefined;
-  /** False gives plain gradients. */
+  /** If false, all gradients of a batch are taken at the weights as pulled. */
   localPass?: boolean;
 }
 
-/** Its method is that of the pipeline's own model. */
-export interface Assignment extends Method {
+/** What a worker does with its batches. The inherited fields describe the pipeline's own model. */
+export interface Assignment extends ModelAssignment {
   model: string;
-  /** The ids of all models, and the methods of those after the first. */
-  lineup?: { revision: number; ids: number[]; others: Method[] };
+  /** The ids of all models, and the assignments of the models after the first. */
+  modelSet?: { revision: number; ids: number[]; others: ModelAssignment[] };
   /** The file of a user's model. */
   module?: string;
   sampling?: Sampling;
@@ -39,39 +39,40 @@ export interface Assignment extends Method {
   publishes?: boolean;
 }
 
-/** An assignment, and the ways to the shards that go with it. A batch keeps the one that it was given under. */
+/** An assignment with its connections to the shards. A batch keeps the task under which it arrived. */
 interface Task extends Assignment {
-  methods: Method[];
-  shards: ShardSet;
+  models: ModelAssignment[];
+  shards: ShardConnections;
   direct: DirectExchange;
   pending?: PendingPush;
 }
 
-function exchangeFor({ folding }: DispatchedBatch, task: Task): Exchange {
-  if (!folding || !task.optimizer) return task.direct;
+function exchangeFor({ accumulation }: DispatchedBatch, task: Task): Exchange {
+  if (!accumulation || !task.optimizer) return task.direct;
   task.pending ??= new PendingPush(
     task.shards,
-    task.methods.flatMap(({ optimizer }) => optimizer ?? []),
-    folding,
+    task.models.flatMap(({ optimizer }) => optimizer ?? []),
+    accumulation,
   );
   return task.pending;
 }
 
-/** Runs each model on the rows. The champion goes last, so that its predictions are still there to be read. */
+/** Runs each model on the rows. The champion runs last, so that no other model overwrites its predictions. */
 function runAll(
-  bench: BatchWorkspace,
-  methods: Method[],
-  fetched: Fetched,
+  workspace: BatchWorkspace,
+  models: ModelAssignment[],
+  fetched: PulledWeights,
 ): { scores: Float32Array[]; updates: Update[][] } {
   const { weights, champion, concurrency } = fetched;
   const scores: Float32Array[] = [];
   const updates: Update[][] = [];
-  for (const model of [...[...methods.keys()].filter((other) => other !== champion), champion]) {
-    const { optimizer, localPass } = methods[model];
-    const work = bench.turnTo(model, weights[model]);
-    scores[model] = bench.aligned(model, work.run(optimizer, concurrency, localPass));
-    updates[model] = (optimizer ? bench.keys[model] : []).map((keys, shard) => {
-      const { values, counts } = work.viewGradients(shard);
+  const others = [...models.keys()].filter((model) => model !== champion);
+  for (const model of [...others, champion]) {
+    const { optimizer, localPass } = models[model];
+    const modelBatch = workspace.activate(model, weights[model]);
+    scores[model] = workspace.aligned(model, modelBatch.run(optimizer, concurrency, localPass));
+    updates[model] = (optimizer ? workspace.keys[model] : []).map((keys, shard) => {
+      const { values, counts } = modelBatch.viewGradients(shard);
       return model === champion ? { keys, values, counts } : { keys, values: values.slice(), counts: counts.slice() };
     });
   }
@@ -79,15 +80,16 @@ function runAll(
 }
 
 /**
- * A worker: parse, pull, score, learn, push. It parses one batch while it waits for another's weights, but pulls only
- * after its last push is sent. Links keep order, so one worker alone never learns from stale weights.
+ * The work of one worker thread: parse, pull, score, learn, push. The worker parses one batch while it waits for
+ * another batch's weights, but pulls only after its last push is sent. Connections keep order, so a single worker never
+ * learns from stale weights.
  */
 export class Learner {
   private task: Task | undefined;
-  private benches: BatchWorkspace[] = [];
+  private workspaces: BatchWorkspace[] = [];
   private lastPushSent: Promise<unknown> = Promise.resolve();
-  /** By model. */
-  private surveys: DataProfile[] = [];
+  /** One profile for each model. */
+  private profiles: DataProfile[] = [];
 
   constructor(
     private readonly shards: ShardClient[],
@@ -95,89 +97,92 @@ export class Learner {
     /** Resolves once the dead letters are durable. */
     private readonly reject: (records: BadRecord[]) => Promise<void>,
     /** Resolves once the broker has the predictions. */
-    private readonly publish?: (messages: Published[]) => Promise<void>,
+    private readonly publish?: (messages: PredictionMessage[]) => Promise<void>,
   ) {}
 
-  /** Call it while no batch is under way. */
+  /** Call this only while no batch is in flight. */
   assign(assignment: Assignment): void {
-    const { model, optimizer, stamps, lineup } = assignment;
-    const methods = [assignment, ...(lineup?.others ?? [])];
-    const specs = methods.map(({ spec }) => spec);
-    const isSame = JSON.stringify(specs) === JSON.stringify(this.task?.methods.map(({ spec }) => spec));
+    const { model, optimizer, stamps, modelSet } = assignment;
+    const models = [assignment, ...(modelSet?.others ?? [])];
+    const specs = models.map(({ spec }) => spec);
+    const isSame = JSON.stringify(specs) === JSON.stringify(this.task?.models.map(({ spec }) => spec));
     for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
-    const shards = new ShardSet(this.shards, model, optimizer !== undefined, lineup);
-    this.task = { ...assignment, methods, shards, direct: new DirectExchange(shards) };
+    const shards = new ShardConnections(this.shards, model, optimizer !== undefined, modelSet);
+    this.task = { ...assignment, models, shards, direct: new DirectExchange(shards) };
     if (isSame) return;
-    this.surveys = specs.map((spec) => new DataProfile(spec, this.decoders));
-    this.benches = [0, 1].map(() => new BatchWorkspace(specs, this.decoders));
+    this.profiles = specs.map((spec) => new DataProfile(spec, this.decoders));
+    this.workspaces = [0, 1].map(() => new BatchWorkspace(specs, this.decoders));
   }
 
-  /** Resolves when every shard has answered, or the batch is folded. A failure comes back inside the outcomes. */
+  /**
+   * Resolves when every shard has answered, or the batch is in a pending push. A failure is returned in the results.
+   */
   async process(batch: DispatchedBatch): Promise<BatchResult[]> {
-    const [bench] = this.benches.reverse();
-    const sent = this.work(batch, bench, bench.free, this.lastPushSent);
-    this.lastPushSent = bench.free = sent.catch(() => {});
+    const [workspace] = this.workspaces.reverse();
+    const sent = this.parseAndLearn(batch, workspace, workspace.free, this.lastPushSent);
+    workspace.free = sent.catch(() => {});
+    this.lastPushSent = workspace.free;
     return Promise.all(await sent);
   }
 
-  /** Sends the pending push, once the batches before this call are folded into it. */
+  /** Sends the pending push, once all earlier batches have been added to it. */
   flush(): Promise<BatchResult[]> {
-    const outcomes = this.lastPushSent.then(() => this.task?.pending?.flush() ?? []);
-    this.lastPushSent = outcomes.catch(() => {});
-    return outcomes;
+    const results = this.lastPushSent.then(() => this.task?.pending?.flush() ?? []);
+    this.lastPushSent = results.catch(() => {});
+    return results;
   }
 
-  private async work(
+  private async parseAndLearn(
     batch: DispatchedBatch,
-    bench: BatchWorkspace,
-    benchFree: Promise<unknown>,
-    turn: Promise<unknown>,
+    workspace: BatchWorkspace,
+    workspaceFree: Promise<unknown>,
+    previousPushSent: Promise<unknown>,
   ): Promise<Promise<BatchResult>[]> {
     const task = this.task as Task;
-    const outcomes: Promise<BatchResult>[] = [];
+    const results: Promise<BatchResult>[] = [];
     const scoresAll = Boolean(task.wantsPredictions || task.publishes) && batch.epoch === 0;
     try {
-      await benchFree;
+      await workspaceFree;
       await this.decoders.prepare?.(batch);
       for (let first = 0; first === 0 || first < batch.count; ) {
-        const watch = new Stopwatch();
-        const parsed = bench.read(batch, first, this.shards.length, task.sampling, scoresAll);
-        watch.book('reading');
-        // A replay's dead letters were written before its first push, and a later epoch's in the first.
+        const stopwatch = new Stopwatch();
+        const parsed = workspace.read(batch, first, this.shards.length, task.sampling, scoresAll);
+        stopwatch.lap('reading');
+        // Dead letters are written only once: before a record's first push, in the first epoch.
         if (parsed.rejected.length > 0 && !batch.isReplay && batch.epoch === 0)
           await this.reject(parsed.rejected.map((one) => badRecordOf(batch, one)));
-        await turn;
-        watch.book();
-        outcomes.push((await this.learn(task, batch, first, parsed, bench, watch)).answered);
+        await previousPushSent;
+        stopwatch.lap();
+        results.push((await this.learn(task, batch, first, parsed, workspace, stopwatch)).answered);
         first = Math.max(1, parsed.next);
       }
     } catch (error) {
-      await turn;
-      outcomes.push(Promise.resolve({ ...emptyResult('lost', batch.epoch), error: toPortable(error) }));
+      await previousPushSent;
+      results.push(Promise.resolve({ ...emptyResult('lost', batch.epoch), error: toPortable(error) }));
     }
-    return outcomes;
+    return results;
   }
 
-  /** Resolves once the gradients are sent or folded, which frees the bench. */
+  /** Resolves once the gradients are sent or accumulated, which frees the workspace. */
   private async learn(
     task: Task,
     batch: DispatchedBatch,
     first: number,
-    parsed: Sampled,
-    bench: BatchWorkspace,
-    watch: Stopwatch,
+    parsed: SampledRows,
+    workspace: BatchWorkspace,
+    stopwatch: Stopwatch,
   ): Promise<{ answered: Promise<BatchResult> }> {
-    const { optimizer, methods, wantsPredictions, publishes } = task;
-    const { rows, catalog } = bench.encoder;
-    const { spent } = watch;
+    const { optimizer, models, wantsPredictions, publishes } = task;
+    const { rows, catalog } = workspace.encoder;
+    const { spent } = stopwatch;
     const exchange = exchangeFor(batch, task);
-    const fetched = await exchange.fetch(bench.keys, batch, watch);
+    const fetched = await exchange.fetch(workspace.keys, batch, stopwatch);
     const { concurrency, champion } = fetched;
-    const { scores: allScores, updates } = runAll(bench, methods, fetched);
-    const work = bench.works[champion];
+    const { scores: allScores, updates } = runAll(workspace, models, fetched);
+    const modelBatch = workspace.batches[champion];
     const scores = allScores[champion];
-    watch.book('gradients');
-    const outcome: BatchResult = {
+    stopwatch.lap('gradients');
+    const result: BatchResult = {
       status: 'new',
       epoch: batch.epoch,
       scores,
@@ -186,26 +191,27 @@ export class Learner {
       concurrency,
       ...countLabels(rows),
       filtered: parsed.filtered.length + parsed.leftOut,
-      allScores: optimizer || methods.length === 1 ? undefined : allScores,
-      custom: optimizer ? undefined : work.validate?.(),
+      allScores: optimizer || models.length === 1 ? undefined : allScores,
+      custom: optimizer ? undefined : modelBatch.validate?.(),
       rejected: parsed.rejected.map(({ reason }) => reason),
       newColumns: catalog.takeNewColumns(),
-      findings: this.surveys[0].findings(batch.survey, batch, rows, scores),
-      predictions: wantsPredictions && batch.epoch === 0 ? predictionLines(work, bench.gapsOf(champion)) : undefined,
+      findings: this.profiles[0].findings(batch.profile, batch, rows, scores),
+      predictions:
+        wantsPredictions && batch.epoch === 0 ? predictionLines(modelBatch, workspace.gapsOf(champion)) : undefined,
     };
-    outcome.unlabelled -= parsed.onlyScored.length;
-    if (!optimizer) return { answered: Promise.resolve(outcome) };
-    task.shards.noteColumns(bench.encoder.laterColumns);
-    const isFirstSight = !batch.isReplay && batch.epoch === 0;
-    const notes = bench.works.map(({ rows: own }, model) => ({
-      examples: own === rows ? outcome.examples : countLabels(own).examples,
-      scores: isFirstSight ? allScores[model] : new Float32Array(0),
-      names: this.surveys[model].names(batch.survey, batch, own, fetched.unnamed[model]),
+    result.unlabelled -= parsed.onlyScored.length;
+    if (!optimizer) return { answered: Promise.resolve(result) };
+    task.shards.noteColumns(workspace.encoder.laterColumns);
+    const isFirstPass = !batch.isReplay && batch.epoch === 0;
+    const reports = workspace.batches.map(({ rows: own }, model) => ({
+      examples: own === rows ? result.examples : countLabels(own).examples,
+      scores: isFirstPass ? allScores[model] : new Float32Array(0),
+      names: this.profiles[model].names(batch.profile, batch, own, fetched.unnamed[model]),
     }));
-    bench.relabel(parsed.onlyScored);
-    // Before the push, like dead letters: rows that a shard holds are never scored as new again.
-    if (publishes && isFirstSight) await this.publish?.(progressiveMessages(batch, work));
-    const lesson = { outcome, notes, ranges: rangesOf(batch, first, parsed.next), records: parsed.next - first };
-    return { answered: exchange.send(updates, batch, lesson) };
+    workspace.relabel(parsed.onlyScored);
+    // Predictions are published before the push, because rows that a shard has applied are never scored as new again.
+    if (publishes && isFirstPass) await this.publish?.(predictionMessages(batch, modelBatch));
+    const learned = { result, reports, ranges: rangesOf(batch, first, parsed.next), records: parsed.next - first };
+    return { answered: exchange.send(updates, batch, learned) };
   }
 }

@@ -4,7 +4,9 @@ import { movesBetween } from '../../parameter-server/shard/moves.js';
 import { KeyStore } from '../../parameter-server/table/key-store.js';
 import type { Update } from '../../parameter-server/table/push-sum.js';
 
-/** A worker's own copy of the keys that it has met since its last push. It learns by the same code as a shard. */
+/**
+ * A worker's own copy of the keys that it has seen since its last push. The copy learns by the same code as a shard.
+ */
 export class LocalModel {
   private readonly store: KeyStore;
   private workers = 1;
@@ -13,13 +15,13 @@ export class LocalModel {
     this.store = new KeyStore(optimizer);
   }
 
-  /** Forgets all keys, and from now on steps as if `workers` workers had the same gradients. */
+  /** Forgets all keys. Later steps are taken as if `workers` workers had the same gradients. */
   restart(workers: number): void {
     const { optimizer, store } = this;
     const { vector } = optimizer;
     this.workers = workers;
     store.table.clear();
-    // Counts are multiplied too, and factors must not start here sooner than on their shard.
+    // Counts are multiplied too, so the threshold is scaled, or factors would start here sooner than on their shard.
     store.setOptimizer({ ...optimizer, vector: vector && { ...vector, after: vector.after * workers } });
   }
 

@@ -4,8 +4,8 @@ import type { Rows } from '../../records/features/rows.js';
 import { type Decoders, Parser, type Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 
-/** The keys that shards want named, in an open-addressed table that is sparse enough for a miss to cost one load. */
-class Wanted {
+/** The keys that need a name, in an open-addressed table that is sparse enough for a miss to cost one load. */
+class WantedKeys {
   /** For each slot, a key's number, from 1. */
   private readonly slots: Int32Array;
   private readonly keys: Int32Array;
@@ -27,7 +27,7 @@ class Wanted {
     return this.keys.length / 2 - 1;
   }
 
-  /** The key's number, or 0. */
+  /** Returns the key's number, or 0 if the key is not wanted. */
   find(high: number, low: number): number {
     return this.slots[this.slotOf(high, low)];
   }
@@ -42,8 +42,8 @@ class Wanted {
   }
 }
 
-/** For each wanted key, the first row that holds it. */
-function firstRows(wanted: Wanted, { starts, keys, count }: Rows): Int32Array {
+/** Returns the first row that holds each wanted key, or -1. */
+function firstRows(wanted: WantedKeys, { starts, keys, count }: Rows): Int32Array {
   const found = new Int32Array(wanted.count + 1).fill(-1);
   found[0] = 0;
   for (let row = 0, left = wanted.count; row < count && left > 0; row++) {
@@ -57,7 +57,9 @@ function firstRows(wanted: Wanted, { starts, keys, count }: Rows): Int32Array {
   return found.subarray(1);
 }
 
-/** Finds the names that shards ask for. Naming is slow, so it reads again only a few records that hold those keys. */
+/**
+ * Finds the feature names that shards request. Naming is slow, so only a few records that hold those keys are reread.
+ */
 export class Namer {
   private readonly names: string[] = [];
   private readonly parser: Parser;
@@ -66,14 +68,17 @@ export class Namer {
     this.parser = new Parser(spec, 'predict', decoders, this.names);
   }
 
-  /** A block of names for each shard's list of keys. It reads the records of the first `most` keys in each list. */
-  name(records: Records, rows: Rows, lists: Int32Array[], most: number): Uint8Array[] {
-    const sought = lists.map((list) => list.subarray(0, 2 * most));
-    const holders = [...new Set(firstRows(new Wanted(sought), rows))].filter((row) => row >= 0);
-    const pick = (places: Int32Array): Int32Array => Int32Array.from(holders, (row) => places[rows.records[row]]);
+  /**
+   * Returns a block of names for each shard's list of keys. Only the first `maxRecords` keys of a list choose a record.
+   */
+  name(records: Records, rows: Rows, lists: Int32Array[], maxRecords: number): Uint8Array[] {
+    const sought = lists.map((list) => list.subarray(0, 2 * maxRecords));
+    const rowsToRead = [...new Set(firstRows(new WantedKeys(sought), rows))].filter((row) => row >= 0);
+    const pick = (positions: Int32Array): Int32Array =>
+      Int32Array.from(rowsToRead, (row) => positions[rows.records[row]]);
     const { layout, bytes } = records;
-    const chosen = { layout, bytes, count: holders.length, starts: pick(records.starts), ends: pick(records.ends) };
-    const wanted = new Wanted(lists);
+    const chosen = { layout, bytes, count: rowsToRead.length, starts: pick(records.starts), ends: pick(records.ends) };
+    const wanted = new WantedKeys(lists);
     const isDone = new Uint8Array(wanted.count + 1);
     isDone[0] = 1;
     const writers = lists.map(() => new NameWriter());

@@ -8,7 +8,7 @@ export interface Sampling {
   seed: number;
 }
 
-/** It depends on the record's position alone, so a replay repeats it, and each epoch draws anew. */
+/** The draw depends only on the record's position and the epoch, so a replay repeats it and each epoch differs. */
 function isKept({ offsets, places, epoch }: Batch, record: number, { share, seed }: Sampling): boolean {
   const offset = offsets[record];
   const stream = mix(mix(seed ^ Math.floor(offset / 2 ** 32)) + Math.imul(epoch + 1, 0x9e3779b1));
@@ -16,23 +16,24 @@ function isKept({ offsets, places, epoch }: Batch, record: number, { share, seed
 }
 
 /**
- * Draws the negative rows to learn from, and weighs each up to stand for those that are left out, which keeps predictions
- * and metrics true to the whole stream (McMahan et al., 2013). Those left out lose their label, and are returned.
+ * Samples the negative rows, and raises the weight of each kept row to represent those left out. This keeps predictions
+ * and metrics true to the whole stream (McMahan et al., 2013). Rows that are left out lose their label, and their
+ * indices are returned.
  */
 export function sampleNegatives(batch: Batch, { count, labels, weights, records }: Rows, sampling: Sampling): number[] {
-  const left: number[] = [];
+  const leftOut: number[] = [];
   for (let row = 0; row < count; row++) {
     if (labels[row] !== 0) continue;
     if (isKept(batch, records[row], sampling)) weights[row] /= sampling.share;
     else {
       labels[row] = Number.NaN;
-      left.push(row);
+      leftOut.push(row);
     }
   }
-  return left;
+  return leftOut;
 }
 
-/** Takes out some rows, given in ascending order, so that their keys are not even pulled. */
+/** Removes some rows, given in ascending order, so that their keys are not pulled. */
 export function removeRows(rows: Rows, unwanted: number[]): void {
   const { starts, keys, values, fields, ids } = rows;
   let kept = 0;
@@ -48,7 +49,8 @@ export function removeRows(rows: Rows, unwanted: number[]): void {
       for (const column of [rows.labels, rows.weights, rows.offsets, rows.records]) column[kept] = column[row];
       if (ids.has(row)) rows.ids.set(kept, ids.get(row) as string);
       size += end - start;
-      starts[++kept] = size;
+      kept++;
+      starts[kept] = size;
     }
     start = end;
   }

@@ -4,70 +4,74 @@ import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Admission, BarrierClient } from '../../parameter-server/barrier/client.js';
 import { PushSum, type Update } from '../../parameter-server/table/push-sum.js';
 import { Coverage } from '../../records/stream/ranges.js';
-import { rulesOf } from '../settings/schedule.js';
-import { type BatchResult, conclude, emptyResult, Stopwatch } from './batch-result.js';
-import type { DispatchedBatch, Folding } from './dispatched-batch.js';
-import type { Exchange, Fetched, Lesson, ShardSet } from './exchange.js';
+import { barrierRulesOf } from '../settings/schedule.js';
+import { type BatchResult, completeWithPushes, emptyResult, Stopwatch } from './batch-result.js';
+import type { Accumulation, DispatchedBatch } from './dispatched-batch.js';
+import type { Exchange, LearnedBatch, PulledWeights, ShardConnections } from './exchange.js';
 import { LocalModel } from './local-model.js';
 
-/** A push goes early once it has this many bytes for a shard. That leaves room for the batches already on their way. */
+/**
+ * A push is sent early once it has this many bytes for one shard, which leaves room for the batches still in flight.
+ */
 const FULL_BYTES = 32 << 20;
-/** And once a trainer's workers hold this many separate ranges, each of which leaves a gap at the shards. */
+/**
+ * A push is also sent early once a trainer's workers hold this many ranges, each of which leaves a gap at the shards.
+ */
 const FULL_RANGES = 4000;
-/** About what the outcome of a batch takes, apart from its scores. */
+/** The approximate size of a batch's result, apart from its scores. */
 const BATCH_BYTES = 512;
 
 /** What a pending push holds besides its sums. */
-interface Contents {
-  lessons: Lesson[];
+interface PushContents {
+  batches: LearnedBatch[];
   ranges: Coverage;
   bytes: number;
-  attendance: BarrierClient | undefined;
-  /** Fixed by the first batch, since the moves of all are divided by it. */
+  barrier: BarrierClient | undefined;
+  /** The first batch fixes this number, because the weight changes of all batches are divided by it. */
   workers?: number;
 }
 
 /**
- * Folds a worker's batches into one push, which goes when its trainer says so and the barrier lets it. It carries the ranges
- * of them all, so if the worker dies first, they are simply read again.
+ * Accumulates a worker's batches in one push, which is sent when the dispatcher asks and the barrier allows. The push
+ * carries the ranges of all its batches, so if the worker dies before sending it, those records are simply read again.
  */
 export class PendingPush implements Exchange {
   private readonly sums: PushSum[];
   private readonly hasLocalModel: boolean;
   private readonly locals: LocalModel[] | undefined;
-  private open: Contents | undefined;
-  /** Of the batch under way. */
+  private open: PushContents | undefined;
+  /** The weights that the current batch was scored with. */
   private weights: Float32Array[][] = [];
 
   constructor(
-    private readonly shards: ShardSet,
+    private readonly shards: ShardConnections,
     optimizers: OptimizerSettings[],
-    private readonly folding: Folding,
+    private readonly accumulation: Accumulation,
   ) {
-    this.hasLocalModel = folding.schedule.batchesPerPush > 1 || folding.schedule.averages;
+    this.hasLocalModel = accumulation.schedule.batchesPerPush > 1 || accumulation.schedule.averages;
     this.sums = optimizers.map(({ vector }) => new PushSum(vector, this.hasLocalModel, shards.clients.length));
     this.locals = this.hasLocalModel ? optimizers.map((optimizer) => new LocalModel(optimizer)) : undefined;
   }
 
-  async fetch(keys: Int32Array[][], batch: DispatchedBatch, watch: Stopwatch): Promise<Fetched> {
-    this.open ??= this.begin(batch.lane ?? 0);
+  async fetch(keys: Int32Array[][], batch: DispatchedBatch, stopwatch: Stopwatch): Promise<PulledWeights> {
+    this.open ??= this.begin(batch.worker ?? 0);
     const { open } = this;
-    const members = await open.attendance?.work();
-    watch.book('waiting');
+    const members = await open.barrier?.work();
+    stopwatch.lap('waiting');
     const phase = this.hasLocalModel ? 'localUpdates' : 'pull';
     const wanted = this.sums.map((sum, model) =>
       keys[model].map((own) => (this.hasLocalModel ? sum.lacking(own) : own.slice())),
     );
-    watch.book(phase);
+    stopwatch.lap(phase);
     const fetched = await this.shards.pull(
       wanted.map((own) => own.map(bytesOf)),
       batch,
     );
-    watch.book('pull');
-    // The trainer's other workers count even if they have yet to start.
+    stopwatch.lap('pull');
+    // The trainer's other workers count even if they have not started yet.
     const workers = Math.max(batch.lanes, members ?? Math.round(fetched.concurrency));
     if (open.workers === undefined) {
-      open.workers = this.folding.schedule.averages ? 1 : workers;
+      open.workers = this.accumulation.schedule.averages ? 1 : workers;
       for (const local of this.locals ?? []) local.restart(open.workers);
     }
     const concurrency = open.workers;
@@ -78,14 +82,14 @@ export class PendingPush implements Exchange {
         return local?.pull(keys[model][shard]) ?? pulled;
       }),
     );
-    watch.book(phase);
+    stopwatch.lap(phase);
     return { ...fetched, weights: this.weights, concurrency };
   }
 
-  send(updates: Update[][], batch: DispatchedBatch, lesson: Lesson): Promise<BatchResult> {
-    const open = this.open as Contents;
-    const { outcome, notes } = lesson;
-    const watch = new Stopwatch(outcome.spent);
+  send(updates: Update[][], batch: DispatchedBatch, learned: LearnedBatch): Promise<BatchResult> {
+    const open = this.open as PushContents;
+    const { result, reports } = learned;
+    const stopwatch = new Stopwatch(result.spent);
     for (const [model, own] of updates.entries()) {
       for (const [shard, update] of own.entries())
         this.sums[model].add({
@@ -93,42 +97,42 @@ export class PendingPush implements Exchange {
           moves: this.locals?.[model].learn(update, this.weights[model][shard]),
         });
     }
-    watch.book(this.locals ? 'localUpdates' : 'gradients');
-    open.lessons.push({ ...lesson, outcome: { ...outcome, predictions: undefined } });
-    open.ranges.add(lesson.ranges);
-    open.bytes += notes
+    stopwatch.lap(this.locals ? 'localUpdates' : 'gradients');
+    open.batches.push({ ...learned, result: { ...result, predictions: undefined } });
+    open.ranges.add(learned.ranges);
+    open.bytes += reports
       .flatMap(({ names = [] }) => names)
-      .reduce((sum, { length }) => sum + length, BATCH_BYTES + notes.length * outcome.scores.byteLength);
+      .reduce((sum, { length }) => sum + length, BATCH_BYTES + reports.length * result.scores.byteLength);
     const bytesFor = (shard: number): number => this.sums.reduce((total, sum) => total + sum.bytesFor(shard), 0);
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
       open.ranges.count * batch.lanes >= FULL_RANGES;
-    const { predictions, scores } = outcome;
-    return Promise.resolve({ ...emptyResult('folded', batch.epoch), predictions, scores, isFull });
+    const { predictions, scores } = result;
+    return Promise.resolve({ ...emptyResult('pending', batch.epoch), predictions, scores, isFull });
   }
 
-  /** Sends it, and gives the outcomes of its batches once every shard has answered. */
+  /** Sends the push, and returns the results of its batches once every shard has answered. */
   async flush(): Promise<BatchResult[]> {
     const { open } = this;
     if (!open) return [];
     this.open = undefined;
-    const { lessons, attendance, workers = 1 } = open;
-    const outcomes = lessons.map(({ outcome }) => outcome);
-    const last = outcomes.pop();
+    const { batches, barrier, workers = 1 } = open;
+    const results = batches.map(({ result }) => result);
+    const last = results.pop();
     try {
       if (!last) return [];
-      const watch = new Stopwatch(last.spent);
+      const stopwatch = new Stopwatch(last.spent);
       const updates = this.sums.map((sum) => sum.take());
-      const examples = lessons.reduce((sum, { outcome }) => sum + outcome.examples, 0);
-      watch.book('push');
-      const admission: Admission = (await attendance?.arrive(examples)) ?? { examples, wasLate: false };
-      watch.book('waiting');
-      const share = this.folding.schedule.averages ? examples / Math.max(1, admission.examples) : 1 / workers;
-      const records = lessons.reduce((sum, lesson) => sum + lesson.records, 0);
-      const notes = updates.map((_, model) => lessons.map((lesson) => lesson.notes[model]));
-      const totals = notes.map((all) => ({
+      const examples = batches.reduce((sum, { result }) => sum + result.examples, 0);
+      stopwatch.lap('push');
+      const admission: Admission = (await barrier?.arrive(examples)) ?? { examples, wasLate: false };
+      stopwatch.lap('waiting');
+      const share = this.accumulation.schedule.averages ? examples / Math.max(1, admission.examples) : 1 / workers;
+      const records = batches.reduce((sum, learned) => sum + learned.records, 0);
+      const reports = updates.map((_, model) => batches.map((learned) => learned.reports[model]));
+      const totals = reports.map((all) => ({
         examples: all.reduce((sum, one) => sum + one.examples, 0),
-        scores: joined(all.map(({ scores }) => bytesOf(scores))),
+        scores: concatenate(all.map(({ scores }) => bytesOf(scores))),
       }));
       const pushes = this.shards.push({ records, gather: admission.gather, ranges: open.ranges.toRanges() }, (shard) =>
         updates.map((own, model) => {
@@ -139,31 +143,31 @@ export class PendingPush implements Exchange {
             values: bytesOf(values),
             counts: bytesOf(counts),
             moves: moves && bytesOf(moves.map((move) => share * move)),
-            names: joined(notes[model].flatMap(({ names }) => names?.[shard] ?? [])),
+            names: concatenate(reports[model].flatMap(({ names }) => names?.[shard] ?? [])),
           };
         }),
       );
-      watch.book('push');
-      const concluded = await conclude({ ...last, wasLate: admission.wasLate }, pushes, false);
-      return [...outcomes.map((outcome) => ({ ...outcome, status: concluded.status })), concluded];
+      stopwatch.lap('push');
+      const completed = await completeWithPushes({ ...last, wasLate: admission.wasLate }, pushes, false);
+      return [...results.map((result) => ({ ...result, status: completed.status })), completed];
     } catch (error) {
       return [{ ...emptyResult('lost', last?.epoch ?? 0), error: toPortable(error) }];
     } finally {
-      await attendance?.leave();
+      await barrier?.leave();
     }
   }
 
-  private begin(worker: number): Contents {
-    const { team, schedule } = this.folding;
-    const rules = rulesOf(schedule);
+  private begin(worker: number): PushContents {
+    const { trainerId, schedule } = this.accumulation;
+    const rules = barrierRulesOf(schedule);
     return {
-      lessons: [],
+      batches: [],
       ranges: new Coverage(),
       bytes: 0,
-      attendance: rules && new BarrierClient(this.shards.clients[0], { team, worker, rules }),
+      barrier: rules && new BarrierClient(this.shards.clients[0], { team: trainerId, worker, rules }),
     };
   }
 }
 
-/** Not a view of Node's pool of small buffers, all of which would travel with it. */
-const joined = (parts: Uint8Array[]): Uint8Array => new Uint8Array(Buffer.concat(parts));
+/** Copies the result out of Node's pool of small buffers, because a message to a thread would carry the whole pool. */
+const concatenate = (parts: Uint8Array[]): Uint8Array => new Uint8Array(Buffer.concat(parts));

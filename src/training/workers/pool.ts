@@ -14,34 +14,35 @@ import type { DispatchedBatch } from './dispatched-batch.js';
 import type { Assignment } from './learner.js';
 import type { PoolCalls, WorkerThread } from './thread.js';
 
-/** Where batches go to be learned. */
+/** The workers, as the pipeline uses them. */
 export interface Pool {
   readonly size: number;
-  /** Memory for a batch, of at least this size. `process` takes it over. */
+  /** Returns memory of at least this size for a batch. `process` recycles it. */
   allocate(bytes: number): Uint8Array;
-  /** Call it while no batch is out. */
+  /** Call this only while no batch is in flight. */
   assign(assignment: Assignment): Promise<void>;
   process(batch: DispatchedBatch): Promise<BatchResult[]>;
-  /** Has a worker send the push that it has folded its batches into. */
+  /** Tells a worker to send its pending push. */
   flush(worker: number): Promise<BatchResult[]>;
-  /** Ends the workers' waits for anything but shards, until the next `assign`. */
+  /** Cancels the workers' waits for schemas, until the next `assign`. */
   cancel(): void;
 }
 
 export const workerCount = ({ workers }: TrainingConfig): number => workers ?? Math.min(8, availableParallelism());
 
-interface Member {
+interface WorkerHandle {
   calls: ThreadCalls<WorkerThread>;
   load: number;
 }
 
+/** Runs one `Learner` on each of its threads. The threads' side is in thread.ts. */
 export class ThreadPool implements Pool {
-  /** Takes the bad records that workers find. Their batch waits for it. */
+  /** Receives the bad records that workers find. Their batch waits until this resolves. */
   onRejected: (records: BadRecord[]) => Promise<void> = async () => {};
-  /** Takes the progressive predictions that are to be published. Their batch waits for it too. */
+  /** Receives the progressive predictions to publish. Their batch waits until this resolves. */
   onPredicted: PoolCalls['publish'] | undefined;
   private readonly group: WorkerGroup<WorkerThread>;
-  private readonly members: Member[];
+  private readonly workers: WorkerHandle[];
   private readonly memory = new BatchMemory();
   private schemas: SchemaLookup | undefined;
 
@@ -57,14 +58,14 @@ export class ThreadPool implements Pool {
       publish: async (messages) => this.onPredicted?.(messages),
     };
     this.group = new WorkerGroup('workers', size, offered, STEADY_MEMORY);
-    this.members = this.group.workers.map((calls) => ({ calls, load: 0 }));
+    this.workers = this.group.workers.map((calls) => ({ calls, load: 0 }));
   }
 
-  /** Gives each worker links of its own. */
+  /** Gives each worker its own connections to the shards. */
   async open(connect: () => Promise<{ name: string; endpoint: Endpoint }[]>, input: InputConfig): Promise<void> {
     this.schemas = new SchemaLookup(input, this.log);
     await Promise.all(
-      this.members.map(async ({ calls }) => {
+      this.workers.map(async ({ calls }) => {
         const shards = await connect();
         await calls.call(
           'open',
@@ -81,28 +82,28 @@ export class ThreadPool implements Pool {
 
   async assign(assignment: Assignment): Promise<void> {
     this.schemas?.resume();
-    await Promise.all(this.members.map(({ calls }) => calls.call('assign', assignment)));
+    await Promise.all(this.workers.map(({ calls }) => calls.call('assign', assignment)));
   }
 
   async process(batch: DispatchedBatch): Promise<BatchResult[]> {
-    const candidates = batch.lane === undefined ? this.members.slice(0, batch.lanes) : [this.members[batch.lane]];
-    const member = candidates.reduce((best, other) => (other.load < best.load ? other : best));
-    member.load++;
-    const outcomes = await member.calls.call('process', batch).finally(() => member.load--);
+    const candidates = batch.worker === undefined ? this.workers.slice(0, batch.lanes) : [this.workers[batch.worker]];
+    const worker = candidates.reduce((best, other) => (other.load < best.load ? other : best));
+    worker.load++;
+    const results = await worker.calls.call('process', batch).finally(() => worker.load--);
     this.memory.recycle(batch);
-    return outcomes;
+    return results;
   }
 
   flush(worker: number): Promise<BatchResult[]> {
-    return this.members[worker].calls.call('flush', undefined);
+    return this.workers[worker].calls.call('flush', undefined);
   }
 
   cancel(): void {
-    // Batches that are queued behind the waiting ones must not start to wait in their turn.
+    // This also fails later look-ups, so that queued batches do not start waiting in their turn.
     this.schemas?.halt();
   }
 
-  /** Milliseconds for which each worker has been busy, and idle. */
+  /** Returns the milliseconds for which each worker has been busy, and idle. */
   activity(): { active: number; idle: number }[] {
     return this.group.activity();
   }

@@ -10,11 +10,14 @@ import { type Decoders, Parser, type Records } from '../../records/parser.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import { CellReader } from './cell-reader.js';
 
-/** The values that are remembered by their keys, and that are told apart in one batch. */
+/** The most values that are cached by key, and the most that get their own slice in one batch. */
 const MAX_REMEMBERED = 4096;
-const MAX_VALUES_A_BATCH = 1000;
-/** A new value costs a reading of its record. Past the first MAX_REMEMBERED, this many rows pay for one. */
-const ROWS_PER_READING = 64;
+const MAX_VALUES_PER_BATCH = 1000;
+/**
+ * Finding a new value's text rereads its record. After the first MAX_REMEMBERED, one reread is allowed per this many
+ * rows.
+ */
+const ROWS_PER_REREAD = 64;
 const MAX_VALUE_LENGTH = 100;
 /** Stands for the key of a row that has no value. */
 const NO_KEY = 0;
@@ -24,11 +27,11 @@ interface Group {
   key: number;
   firstRow: number;
   size: number;
-  /** Where its next row goes when the scores are sorted by group. */
+  /** Where the group's next row goes when the scores are sorted by group. */
   next: number;
 }
 
-/** A spec under which a record's one feature is the column's value, so that the scanners can pass over all else. */
+/** Returns a spec whose only feature is this column's value, so that the scanners can skip everything else. */
 function specOfOnly({ name }: Column, spec: ModelSpec): ModelSpec {
   const { encoding, loss, normalize, target, rowNorm, layout, limits } = spec;
   const columns = [...spec.columns.map((column) => column.name), ...(spec.laterColumns ?? [])].map((one) => ({
@@ -55,15 +58,17 @@ function specOfOnly({ name }: Column, spec: ModelSpec): ModelSpec {
 export class Slicer {
   private readonly cells: CellReader;
   private readonly missing: MissingValues;
-  /** Reads the column where it is no category of the model, so that the rows have no key for it. */
+  /**
+   * Parses the column separately if it is not categorical in the model, since the rows then have no key for its value.
+   */
   private readonly parser: Parser | undefined;
   private readonly loss: Loss;
-  /** By the low half of their keys. */
+  /** Maps the low half of a key to the text of its value. */
   private readonly values = new Map<number, string>();
-  private readingsLeft = MAX_REMEMBERED;
-  /** Where in its row the column's feature was last found. */
-  private place = 0;
-  /** By row. */
+  private rereadsLeft = MAX_REMEMBERED;
+  /** The offset within its row at which the column's feature was last found. */
+  private lastOffset = 0;
+  /** The key of each row's value. */
   private keys = new Int32Array(1024);
   private sorted = new Float32Array(1024);
 
@@ -82,13 +87,14 @@ export class Slicer {
     if (this.keys.length < rows.count) this.keys = grown(this.keys, rows.count);
     if (this.parser) this.readKeys(this.parser, records, rows);
     else for (let row = 0; row < rows.count; row++) this.keys[row] = this.keyOf(rows, row);
-    this.readingsLeft = Math.min(MAX_REMEMBERED, this.readingsLeft + rows.count / ROWS_PER_READING);
+    this.rereadsLeft = Math.min(MAX_REMEMBERED, this.rereadsLeft + rows.count / ROWS_PER_REREAD);
     const groups = this.sortScores(rows.count, scores);
     const slices: SavedSlices = [];
     const tally = new Tally(this.loss, false);
     const others = new Tally(this.loss, false);
     for (const { key, firstRow, size, next } of groups.sort((a, b) => b.size - a.size)) {
-      const value = slices.length < MAX_VALUES_A_BATCH ? this.textOf(key, records, rows.records[firstRow]) : undefined;
+      const value =
+        slices.length < MAX_VALUES_PER_BATCH ? this.textOf(key, records, rows.records[firstRow]) : undefined;
       if (value === undefined) {
         others.add(this.sorted, next - size, next);
         continue;
@@ -100,7 +106,7 @@ export class Slicer {
     return [...slices, [OTHER_VALUES, others.save()]];
   }
 
-  /** Lays the scores of each group side by side in `sorted`, since a tally adds a stretch of rows much faster. */
+  /** Sorts the scores by group into `sorted`, since a tally adds consecutive rows much faster. */
   private sortScores(count: number, scores: Float32Array): Group[] {
     const byKey = new Map<number, Group>();
     const groupOfRow = new Array<Group>(count);
@@ -128,12 +134,12 @@ export class Slicer {
     return [...byKey.values()];
   }
 
-  /** Undefined for a new value once there have been too many, as in a column of ids. */
+  /** Returns a key's text, or undefined for a new value once there have been too many, as in a column of ids. */
   private textOf(key: number, records: Records, record: number): string | undefined {
     if (key === NO_KEY) return MISSING_VALUE;
     const known = this.values.get(key);
-    if (known !== undefined || this.readingsLeft < 1) return known;
-    this.readingsLeft--;
+    if (known !== undefined || this.rereadsLeft < 1) return known;
+    this.rereadsLeft--;
     const text = this.cells.read(records, record) ?? '';
     const value = this.missing.has(text) ? MISSING_VALUE : text.slice(0, MAX_VALUE_LENGTH);
     if (this.values.size >= MAX_REMEMBERED) this.values.clear();
@@ -155,15 +161,15 @@ export class Slicer {
     }
   }
 
-  /** The low half of the key of the column's first feature in a row. */
+  /** Returns the low half of the key of the column's first feature in a row. */
   private keyOf({ starts, fields, keys }: Rows, row: number): number {
     const { low } = this.column;
     const end = starts[row + 1];
-    let at = starts[row] + this.place;
-    if (at >= end || fields[at] !== low || (this.place > 0 && fields[at - 1] === low)) {
+    let at = starts[row] + this.lastOffset;
+    if (at >= end || fields[at] !== low || (this.lastOffset > 0 && fields[at - 1] === low)) {
       for (at = starts[row]; at < end && fields[at] !== low; ) at++;
       if (at === end) return NO_KEY;
-      this.place = at - starts[row];
+      this.lastOffset = at - starts[row];
     }
     return keys[2 * at + 1];
   }

@@ -12,13 +12,16 @@ import { ThreadCalls } from '../../runtime/threads.js';
 import type { BatchResult } from './batch-result.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
 import { type Assignment, Learner } from './learner.js';
-import type { Published } from './progressive.js';
+import type { PredictionMessage } from './prediction-messages.js';
 
+/* The program of a worker thread. It exposes one `Learner` to the `ThreadPool` on the main thread. */
+
+/** What a worker may call on the main thread. */
 export interface PoolCalls {
   log(line: LogLine): void;
   findSchemas: FindSchemas;
   reject(records: BadRecord[]): Promise<void>;
-  publish(messages: Published[]): Promise<void>;
+  publish(messages: PredictionMessage[]): Promise<void>;
 }
 
 let learner: Learner;
@@ -52,5 +55,5 @@ export type WorkerThread = typeof offered;
 
 const pool: ThreadCalls<PoolCalls> = new ThreadCalls(parentPort as MessagePort, offered);
 
-// One for each of a learner's benches, while the main thread looks at the data.
+// Each of a learner's two workspaces needs a kernel. They load while the main thread samples the data.
 prepareKernels(2);

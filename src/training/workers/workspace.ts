@@ -13,26 +13,26 @@ import { removeRows, type Sampling, sampleNegatives } from './negatives.js';
 /** The keys and gradients of all models go in one message, which must leave room for scores and names. */
 const MAX_PART_BYTES = (2 * MAX_MESSAGE_BYTES) / 3;
 
-export interface Sampled extends Parsed {
-  /** The negative rows that are not learned, and those of them that are still there to be scored. */
+export interface SampledRows extends Parsed {
+  /** The count of negative rows that are not learned, and the indices of any that remain to be scored. */
   leftOut: number;
   onlyScored: number[];
 }
 
-/** One parse of a batch, for the models that make the same features of it. */
-interface Reading {
+/** One parse of a batch, shared by the models that derive the same features from it. */
+interface SharedParse {
   parser: Parser;
-  works: ModelBatch[];
+  batches: ModelBatch[];
   /** The rows' values as parsed, since each model scales them in place. */
   values: Float32Array;
-  /** The records that have no row in it. */
+  /** The records that produced no row in this parse. */
   gaps: Pick<Parsed, 'rejected' | 'filtered'>;
-  /** For each shard. */
+  /** The distinct keys for each shard. */
   keys: Int32Array[];
 }
 
-/** Equal for specs under which records give the same rows, and whose models can work on them in turn. */
-function readingKey(spec: ModelSpec): string {
+/** Returns equal keys for specs that turn records into the same rows, so that their models can share a parse. */
+function parseKey(spec: ModelSpec): string {
   const { encoding, bias, columns, declared, leaves, fields, limits } = spec;
   const features = Math.min(limits.features, capacityOf(spec) - 1);
   return JSON.stringify([
@@ -55,7 +55,7 @@ function pair(rows: Rows, main: Rows, visit: (row: number, mainRow: number) => v
   }
 }
 
-/** Leaves the rows that `main` has too, with its labels and weights. */
+/** Keeps only the rows that `main` also has, and copies their labels and weights from `main`. */
 function conform(rows: Rows, main: Rows): void {
   const unwanted: number[] = [];
   pair(rows, main, (row, mainRow) => {
@@ -69,72 +69,87 @@ function conform(rows: Rows, main: Rows): void {
 }
 
 /**
- * The room to work on one batch, for every model. The first is the pipeline's own, and its reading alone decides which
- * records are examples. Models with the same features share a parse, and the search for its distinct keys.
+ * Reusable buffers for parsing and scoring one batch with every model. The first model is the pipeline's own, and its
+ * parse alone decides which records are examples. Models with the same features share a parse, and the search for its
+ * distinct keys.
  */
 export class BatchWorkspace {
-  /** By model. */
-  readonly works: ModelBatch[];
-  /** Resolves when its last batch has left it. */
+  /** Each model's view of the batch. */
+  readonly batches: ModelBatch[];
+  /** Resolves when the previous batch no longer needs these buffers. */
   free: Promise<unknown> = Promise.resolve();
-  private readonly readings: Reading[];
-  private readonly readingOf: Reading[];
+  private readonly parses: SharedParse[];
+  private readonly parseOf: SharedParse[];
 
   constructor(specs: ModelSpec[], decoders: Decoders) {
-    const keys = specs.map((spec) => (specs.length > 1 ? readingKey(spec) : ''));
+    const keys = specs.map((spec) => (specs.length > 1 ? parseKey(spec) : ''));
     const distinct = [...new Set(keys)];
-    this.readings = distinct.map((key) => {
+    this.parses = distinct.map((key) => {
       const widest = specs
-        .filter((_, at) => keys[at] === key)
+        .filter((_, model) => keys[model] === key)
         .reduce((a, b) => (capacityOf(b) < capacityOf(a) ? b : a));
       const gaps = { rejected: [], filtered: [] };
-      return { parser: new Parser(widest, 'learn', decoders), works: [], values: new Float32Array(0), gaps, keys: [] };
+      return {
+        parser: new Parser(widest, 'learn', decoders),
+        batches: [],
+        values: new Float32Array(0),
+        gaps,
+        keys: [],
+      };
     });
-    this.readingOf = keys.map((key) => this.readings[distinct.indexOf(key)]);
-    this.works = specs.map((spec, at) => createBatch(spec, this.readingOf[at].parser.encoder.rows));
-    for (const [at, work] of this.works.entries()) this.readingOf[at].works.push(work);
+    this.parseOf = keys.map((key) => this.parses[distinct.indexOf(key)]);
+    this.batches = specs.map((spec, model) => createBatch(spec, this.parseOf[model].parser.encoder.rows));
+    for (const [model, modelBatch] of this.batches.entries()) this.parseOf[model].batches.push(modelBatch);
   }
 
   get encoder(): Parser['encoder'] {
-    return this.readings[0].parser.encoder;
+    return this.parses[0].parser.encoder;
   }
 
-  /** By model and shard. Models that share a reading have the very same list. */
+  /** The keys by model and then by shard. Models that share a parse share the same array object. */
   get keys(): Int32Array[][] {
-    return this.readingOf.map(({ keys }) => keys);
+    return this.parseOf.map(({ keys }) => keys);
   }
 
   /** Reads as many records from `first` on as every model has room for, and finds their keys. */
-  read(batch: Batch, first: number, shardCount: number, sampling: Sampling | undefined, scoresAll: boolean): Sampled {
+  read(
+    batch: Batch,
+    first: number,
+    shardCount: number,
+    sampling: Sampling | undefined,
+    scoresAll: boolean,
+  ): SampledRows {
     const { rows } = this.encoder;
     for (let records = batch; ; ) {
-      const parses = this.readings.map(({ parser }) => parser.parse(records, first));
-      const [main] = parses;
-      let next = Math.min(...parses.map((parsed) => parsed.next));
-      if (parses.every((parsed) => parsed.next === next)) {
-        const left = sampling ? sampleNegatives(batch, rows, sampling) : [];
-        if (!scoresAll && left.length > 0) removeRows(rows, left);
-        for (const [at, reading] of this.readings.entries()) this.begin(reading, parses[at], main, shardCount);
-        if (this.works.length === 1 || next - first <= 1 || this.bytes() <= MAX_PART_BYTES)
-          return { ...main, leftOut: left.length, onlyScored: scoresAll ? left : [] };
+      const outputs = this.parses.map(({ parser }) => parser.parse(records, first));
+      const [main] = outputs;
+      let next = Math.min(...outputs.map((parsed) => parsed.next));
+      if (outputs.every((parsed) => parsed.next === next)) {
+        const leftOut = sampling ? sampleNegatives(batch, rows, sampling) : [];
+        if (!scoresAll && leftOut.length > 0) removeRows(rows, leftOut);
+        for (const [index, shared] of this.parses.entries()) this.begin(shared, outputs[index], main, shardCount);
+        if (this.batches.length === 1 || next - first <= 1 || this.largestPushBytes() <= MAX_PART_BYTES)
+          return { ...main, leftOut: leftOut.length, onlyScored: scoresAll ? leftOut : [] };
         next = first + ((next - first) >> 1);
       }
       records = { ...batch, count: next };
     }
   }
 
-  /** Gives a model its weights, and its rows as they were parsed. It ends the turn of any that shares them. */
-  turnTo(model: number, weights: Float32Array[]): ModelBatch {
-    const work = this.works[model];
-    const { works, values } = this.readingOf[model];
-    if (works.length > 1) work.rows.values.set(values.subarray(0, work.rows.size));
-    for (const [shard, pulled] of weights.entries()) work.receive(shard, pulled);
-    return work;
+  /**
+   * Loads a model's weights, and restores its rows as parsed. This overwrites the rows of any model that shares them.
+   */
+  activate(model: number, weights: Float32Array[]): ModelBatch {
+    const modelBatch = this.batches[model];
+    const { batches, values } = this.parseOf[model];
+    if (batches.length > 1) modelBatch.rows.values.set(values.subarray(0, modelBatch.rows.size));
+    for (const [shard, pulled] of weights.entries()) modelBatch.receive(shard, pulled);
+    return modelBatch;
   }
 
-  /** A model's scores, one for each row of the first model. Where it has no such row, the label is NaN. */
+  /** Aligns a model's scores with the rows of the first model. A row that this model is missing gets the label NaN. */
   aligned(model: number, scores: Float32Array): Float32Array {
-    const { rows } = this.works[model];
+    const { rows } = this.batches[model];
     const main = this.encoder.rows;
     if (rows.count === main.count) return scores;
     const spread = new Float32Array(SCORE_WIDTH * main.count);
@@ -145,40 +160,39 @@ export class BatchWorkspace {
     return spread;
   }
 
-  gapsOf(model: number): Reading['gaps'] {
-    return this.readingOf[model].gaps;
+  gapsOf(model: number): SharedParse['gaps'] {
+    return this.parseOf[model].gaps;
   }
 
-  /** Gives back their label to negative rows that were only scored. */
+  /** Restores the label of negative rows that were only scored. */
   relabel(onlyScored: number[]): void {
     const main = this.encoder.rows;
     for (const row of onlyScored) main.labels[row] = 0;
-    if (onlyScored.length > 0) for (const { works } of this.readings.slice(1)) conform(works[0].rows, main);
+    if (onlyScored.length > 0) for (const { batches } of this.parses.slice(1)) conform(batches[0].rows, main);
   }
 
-  private begin(reading: Reading, own: Parsed, main: Parsed, shardCount: number): void {
-    const [leader, ...others] = reading.works;
+  private begin(shared: SharedParse, own: Parsed, main: Parsed, shardCount: number): void {
+    const [leader, ...others] = shared.batches;
     const { rows } = leader;
-    reading.gaps = own;
+    shared.gaps = own;
     if (own !== main) {
       conform(rows, this.encoder.rows);
       const known = new Set(main.rejected.map(({ record }) => record));
       const rejected = [...main.rejected, ...own.rejected.filter(({ record }) => !known.has(record))];
-      reading.gaps = { rejected, filtered: main.filtered };
+      shared.gaps = { rejected, filtered: main.filtered };
     }
     leader.begin(shardCount);
-    reading.keys = Array.from({ length: shardCount }, (_, shard) => leader.viewKeys(shard));
+    shared.keys = Array.from({ length: shardCount }, (_, shard) => leader.viewKeys(shard));
     if (others.length === 0) return;
-    for (const work of others) work.follow(leader);
-    if (reading.values.length < rows.size) reading.values = grown(reading.values, rows.size);
-    reading.values.set(rows.values.subarray(0, rows.size));
+    for (const modelBatch of others) modelBatch.follow(leader);
+    if (shared.values.length < rows.size) shared.values = grown(shared.values, rows.size);
+    shared.values.set(rows.values.subarray(0, rows.size));
   }
 
-  /** Of the largest push. */
-  private bytes(): number {
+  private largestPushBytes(): number {
     const { keys } = this;
     const bytesFor = (shard: number): number =>
-      this.works.reduce((sum, { width }, model) => sum + 2 * keys[model][shard].length * (width + 3), 0);
+      this.batches.reduce((sum, { width }, model) => sum + 2 * keys[model][shard].length * (width + 3), 0);
     return Math.max(...keys[0].map((_, shard) => bytesFor(shard)));
   }
 }

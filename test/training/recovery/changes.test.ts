@@ -41,7 +41,7 @@ test('columns and crosses come and go, and the other weights stay', async () => 
   const touched = [...weights].filter(
     ([key, { weight, count }]) => after.get(key).weight !== weight || after.get(key).count !== count,
   );
-  // The bias, f1, f2 and f3 learn on where they were; the new column and the new cross start.
+  // The bias, f1, f2 and f3 continue from their weights. The new column and the new cross start from zero.
   expect(touched.map(([key, { count }]) => after.get(key).count - count)).toEqual([1, 1, 1, 1]);
   expect([...after].filter(([key]) => !weights.has(key)).map(([, { count }]) => count)).toEqual([1, 1]);
 });
@@ -63,7 +63,7 @@ test('rates, penalties and the optimiser change without moving a weight', async 
   expect(countsOf(after).at(-1)).toBe(4000);
 });
 
-test('a change that cannot fit the state is refused with the way on, and harms nothing', async () => {
+test('a change that cannot fit the state is refused with the remedy, and harms nothing', async () => {
   const { folder, pipeline, run, weights } = await learnedPipeline({ shards: 2 });
   for (const [setting, message] of [
     ['model.loss=squared', /model.loss is "squared", but .* "logistic"\. Set it back, or start a new model/],

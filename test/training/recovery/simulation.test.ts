@@ -101,7 +101,7 @@ const MODES = [
   { consistency: 'async', push: 4 },
 ];
 
-test.each(MODES)('and so it does with %j', { timeout: 600_000 }, async (mode) => {
+test.each(MODES)('every example counts once through faults with %j', { timeout: 600_000 }, async (mode) => {
   const seeds = process.env.SEED ? SEEDS : SEEDS.filter((seed) => seed % 20 === MODES.indexOf(mode));
   for (const seed of seeds)
     await simulate(seed, { workers: 2, ...mode }).catch((error) => {
@@ -110,7 +110,7 @@ test.each(MODES)('and so it does with %j', { timeout: 600_000 }, async (mode) =>
     });
 });
 
-test('and for each challenger from its joining on, while trainers with other settings come and go', {
+test('every example counts once for each challenger after it joins, while trainers with other settings come and go', {
   timeout: 600_000,
 }, async () => {
   const model = { optimizer: { learningRate: 0.01 } };

@@ -15,7 +15,7 @@ export async function ask(running, record = PROBE) {
   return { status: response.status, prediction: predictions?.[0], examples: Number.parseInt(version, 10), error };
 }
 
-/** Asks without a pause until `stop` is called, which gives every answer that came with status 200. */
+/** Requests predictions continuously until `stop` is called, which returns every answer that had status 200. */
 export function keepAsking(running, record?) {
   const answers = [];
   let isStopped = false;
@@ -42,7 +42,7 @@ export async function readiness(running, query = '') {
   return { status: response.status, text: await response.text() };
 }
 
-/** Waits until a process has this problem, and gives it with the `health` around it. */
+/** Waits until a process has this problem, and returns the problem with the whole `health` report. */
 export function problemOf(running, code, check = () => true) {
   return until(
     () => `the problem ${code}, with:\n${running.stderr}`,

@@ -80,7 +80,7 @@ async function stalled(trainerSizes, settings) {
       await sleep(300);
       expect(await Promise.all(shards.map(examples))).toEqual([expected, expected]);
     },
-    /** Lets the slow worker go on, and checks that no example was lost. It gives the late pushes. */
+    /** Releases the slow worker, checks that no example was lost, and returns the count of late pushes. */
     async finish() {
       release();
       let late = 0;
@@ -121,7 +121,7 @@ describe.each([
     expect(Math.max(...run.leads)).toBe(2);
   });
 
-  test('quorum goes on without it, and learns its refused push later', async () => {
+  test('quorum continues without the slow worker, and learns its refused push later', async () => {
     const run = await stalled(sizes, { consistency: 'quorum', backupWorkers: 1, lease: '1m' });
     await run.expectProgress(ROUNDS);
     for (const { missed } of run.workers) expect(missed.filter((examples) => examples > 0)).toEqual([]);
@@ -136,7 +136,7 @@ test('a killed trainer leaves the barrier at once, long before its lease ends', 
   expect((await run.trainers[0].exited).code).toBe(0);
 });
 
-test('a frozen one holds the others up for its lease only, and loses nothing', async () => {
+test('a frozen trainer holds the others up for its lease only, and loses nothing', async () => {
   const run = await stalled([2, 1], { consistency: 'sync', lease: '500ms' });
   await run.expectProgress(ROUNDS);
   expect(await run.finish()).toBeGreaterThanOrEqual(1);

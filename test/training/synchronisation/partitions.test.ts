@@ -13,7 +13,7 @@ const sharesOf = (rows, scheme, workers, seed = 1, epoch = 0) =>
   shareOut(rows, { scheme, workers, seed }, epoch).map((share) => [...share]);
 const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
 
-test('each scheme deals as its name says', () => {
+test('each scheme divides the rows as its name says', () => {
   expect(sharesOf(5, 'contiguous', 3)).toEqual([[0, 1], [2, 3], [4]]);
   expect(sharesOf(5, 'round-robin', 3)).toEqual([[0, 3], [1, 4], [2]]);
   const shuffles = [

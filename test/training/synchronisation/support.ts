@@ -7,8 +7,8 @@ import { ShardClient } from '../../../src/parameter-server/client/shard-client.j
 import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shard.js';
 import { Shard } from '../../../src/parameter-server/shard/shard.js';
 import { Credit } from '../../../src/records/stream/credit.js';
-import { Assignments } from '../../../src/training/assignments.js';
-import { SpecNegotiator } from '../../../src/training/negotiation/spec-negotiator.js';
+import { SpecNegotiator } from '../../../src/training/negotiation/negotiator.js';
+import { Assignments } from '../../../src/training/online/assignments.js';
 import { openSource } from '../../../src/training/open-source.js';
 import { trainingPipeline } from '../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../src/training/workers/learner.js';
@@ -18,7 +18,7 @@ export const QUIET = { info() {}, warn() {}, error() {} };
 export const openShards = (count) =>
   Promise.all(Array.from({ length: count }, (_, index) => Shard.open(index, count, undefined, QUIET)));
 
-/** A link within this thread, which keeps order and carries messages in their wire format. */
+/** A connection within this thread, which keeps order and carries messages in their wire format. */
 export function linkTo(shard) {
   const responder = shard.connect();
   let previous: Promise<unknown> = Promise.resolve();
@@ -39,8 +39,8 @@ export function linkTo(shard) {
 const workers = [];
 
 /**
- * Runs the production stream to its end with shards and workers on this thread. It gives each
- * key's weights and count, and the outcomes.
+ * Runs the production pipeline to its end, with shards and workers on this thread. Returns each key's weights and
+ * count, and the results of the batches.
  */
 export async function learn(settings, { shards: given, stop, onOutcome, shardTimeout = 10_000 } = {}) {
   const config = parsePipeline(settings, 'the test');
@@ -53,14 +53,14 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
       return new ShardClient(links.at(-1), String(index));
     });
   const cluster = new Cluster(connect());
-  const team = Array.from({ length: config.training.workers }, () => {
+  const members = Array.from({ length: config.training.workers }, () => {
     const clients = [];
     const worker = workers.pop() ?? { clients, learner: new Learner(clients, {}, async () => {}) };
     worker.clients.splice(0, Infinity, ...connect());
     return worker;
   });
   const source = await openSource(config, undefined, QUIET);
-  const agreement = new SpecNegotiator(
+  const negotiator = new SpecNegotiator(
     { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
     cluster,
   );
@@ -76,15 +76,15 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
       shardTimeout,
       stop: stop ?? new AbortController().signal,
       pool: {
-        size: team.length,
+        size: members.length,
         allocate: (bytes) => new Uint8Array(bytes),
-        process: (batch) => team[batch.lane ?? 0].learner.process(batch),
-        flush: (worker) => team[worker].learner.flush(),
+        process: (batch) => members[batch.worker ?? 0].learner.process(batch),
+        flush: (worker) => members[worker].learner.flush(),
         cancel() {},
       },
       async prepare(signal) {
-        const spec = await agreement.reach(signal);
-        const assign = (assignment) => team.map(({ learner }) => learner.assign(assignment));
+        const spec = await negotiator.negotiate(signal);
+        const assign = (assignment) => members.map(({ learner }) => learner.assign(assignment));
         await new Assignments({ config, cluster, pool: { assign } }).learn();
         return spec;
       },
@@ -94,13 +94,13 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
     });
     return { keys: stop?.aborted ? [] : await keysOf(cluster), outcomes, credit };
   } finally {
-    workers.push(...team);
+    workers.push(...members);
     for (const link of links) link.close();
     if (!given) for (const shard of shards) await shard.close();
   }
 }
 
-/** In the order of the keys. */
+/** Returns each key's weights and count, sorted by key. */
 export async function keysOf(cluster, name?) {
   const keys = [];
   const { blocks, spec } = cluster.model(name);

@@ -28,7 +28,7 @@ test('sync with k workers matches one worker on the k-fold batch, for any shards
   }
 });
 
-test('and on real threads, where the optimiser takes one step a round, and a run repeats bit for bit', async () => {
+test('sync matches one worker on real threads too, where the optimiser takes one step a round, and a run repeats bit for bit', async () => {
   const folder = scratch();
   const data = folder('clicks.jsonl', clicks(0, 1000, WORLD));
   const run = async (name, ...args) => {
@@ -102,7 +102,7 @@ test('workers that each reach the optimum in an epoch do not overshoot it togeth
   expect(weight).toBeCloseTo(3, 4);
 });
 
-test('credit returns as batches are folded, so an epoch larger than it goes in one push a worker', async () => {
+test('credit returns as batches are accumulated, so an epoch larger than the credit goes in one push a worker', async () => {
   const run = onClicks(600);
   const settings = { workers: 2, batchSize: 2, maxBytesInFlight: '1KB', push: 'epoch', partition: 'contiguous' };
   for (const consistency of ['async', 'sync', 'bounded', 'quorum']) {

@@ -6,7 +6,7 @@ import { Shard } from '../../../../src/parameter-server/shard/shard.js';
 
 export const QUIET = { info() {}, warn() {}, error() {} };
 
-/** A shard's process and its disk. `onSaved` hears the header of each checkpoint that reaches the disk. */
+/** A shard's process and its disk. `onSaved` receives the header of each checkpoint that reaches the disk. */
 export class Machine {
   shard: Shard | undefined;
   /** Newest first. */
@@ -40,7 +40,7 @@ export class Machine {
         const frames = [];
         for (const { kind, payload } of source) {
           frames.push({ kind, payload: new Uint8Array(payload) });
-          // Pushes go on between the header and the keys, which must not see them.
+          // Pushes continue between writing the header and the keys, and the checkpoint must not include them.
           if (frames.length === 1) await sleep(chance.between(1, 150));
         }
         if (life !== this.life) return chance.note('checkpoint cut short');
@@ -63,7 +63,7 @@ export class Machine {
     this.life++;
     const { shard } = this;
     this.shard = undefined;
-    // This only stops its timers, since its disk is out of reach. It is the end of the line for its last checkpoint too.
+    // Closing only stops the shard's timers. Its disk is out of reach, so its last checkpoint is lost.
     shard?.close().catch(() => {});
   }
 }

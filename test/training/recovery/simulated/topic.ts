@@ -66,7 +66,7 @@ function pieceOf({ name, index }, rows, start, end) {
   };
 }
 
-/** One member of a consumer group. `member.assigned` is its partitions as it last heard, which may be long out of date. */
+/** One member of a consumer group. `member.assigned` holds its last known partitions, which may be long out of date. */
 export class TopicSource {
   readonly isFinite = false;
   readonly isLive = true;

@@ -3,15 +3,15 @@ import { sleep } from '../../../../src/base/waiting.js';
 import { Cluster } from '../../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../../src/parameter-server/client/shard-client.js';
 import { Credit } from '../../../../src/records/stream/credit.js';
-import { Assignments } from '../../../../src/training/assignments.js';
-import { SpecNegotiator } from '../../../../src/training/negotiation/spec-negotiator.js';
+import { SpecNegotiator } from '../../../../src/training/negotiation/negotiator.js';
+import { Assignments } from '../../../../src/training/online/assignments.js';
 import { trainingPipeline } from '../../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../../src/training/workers/learner.js';
 import { QUIET } from './machine.js';
 import { FaultyLink } from './network.js';
 import { TopicSource } from './topic.js';
 
-/** A trainer's process: the production stream, with its workers on this thread. */
+/** A trainer's process: the production pipeline, with its workers on this thread. */
 export class TrainerProcess {
   assigned = [];
   isStalled = false;
@@ -36,27 +36,27 @@ export class TrainerProcess {
     const pool = {
       size: learners.length,
       allocate: (bytes) => new Uint8Array(bytes),
-      process: (batch) => (learners[batch.lane] ?? chance.pick(learners.slice(0, batch.lanes))).process(batch),
+      process: (batch) => (learners[batch.worker] ?? chance.pick(learners.slice(0, batch.lanes))).process(batch),
       flush: (worker) => learners[worker].flush(),
       cancel() {},
       assign: (assignment) => learners.map((learner) => learner.assign(assignment)),
     };
-    const agreement = new SpecNegotiator(
+    const negotiator = new SpecNegotiator(
       { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
       cluster,
     );
     const prepare = async (signal) => {
-      const spec = await agreement.reach(signal);
+      const spec = await negotiator.negotiate(signal);
       await new Assignments({ config, cluster, pool }).learn();
       return spec;
     };
-    const parts = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };
+    const setup = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };
     this.subscription = trainingPipeline({
-      ...parts,
-      rosterLink: clients()[0].link,
+      ...setup,
+      barrierLink: clients()[0].link,
       stop: this.stopping.signal,
     }).subscribe({
-      next: ({ status: fate }) => fate === 'replayed' && chance.note('replayed batch'),
+      next: ({ status }) => status === 'replayed' && chance.note('replayed batch'),
       error: (error) => this.end(error),
       complete: () => this.end(),
     });

@@ -14,7 +14,7 @@ import { TrainerProcess } from './trainer.js';
 export const STORM_MS = 2500;
 const SETTLING_LIMIT_MS = 120_000;
 
-/** Shards, a consumer group of trainers, and the faults that befall them, on a fake clock. */
+/** Shards, a consumer group of trainers, and the faults that hit them, on a fake clock. */
 export class World {
   private readonly machines: Machine[];
   private readonly trainers: TrainerProcess[] = [];
@@ -30,7 +30,7 @@ export class World {
     private readonly chance,
     private readonly topic,
     training = {},
-    /** Those of a trainer that starts at some time. */
+    /** Returns the settings of a trainer that starts at a given time. */
     private readonly challengersAt = (_time) => ({}),
   ) {
     const count = chance.between(1, 3);
@@ -53,7 +53,7 @@ export class World {
     });
   }
 
-  /** Lives through the storm, lets all settle, stops cleanly, and returns each key's count as the disks hold it. */
+  /** Runs through the faults, lets everything settle, stops cleanly, and returns each key's count on the disks. */
   async run() {
     vi.useFakeTimers({ now: 0 });
     try {
@@ -118,7 +118,7 @@ export class World {
     this.rebalance();
   }
 
-  /** A stalled trainer is left out, and does not hear of it. */
+  /** A stalled trainer is left out of the rebalance, and is not notified. */
   private rebalance() {
     const members = this.members();
     for (const [at, member] of members.entries()) {
@@ -153,7 +153,7 @@ export class World {
     if (this.members().length < 2) this.join();
     else this.rebalance();
     await stall;
-    // Awake, it reads on in partitions that are no longer its own, until it hears of the rebalance.
+    // Once awake, the trainer keeps reading partitions that it has lost, until it is notified of the rebalance.
     if (stall) await sleep(chance.between(100, 800));
     this.rebalance();
   }

@@ -1,10 +1,11 @@
-import { InUse, type Lock, lockFolder, waitForLock } from '../base/lock.js';
-import type { Log } from '../base/log.js';
-import type { PipelineConfig } from './settings/pipeline.js';
+import { InUse, type Lock, lockFolder, waitForLock } from '../../base/lock.js';
+import type { Log } from '../../base/log.js';
+import type { PipelineConfig } from '../settings/pipeline.js';
 
 /**
- * Locks a pipeline's state folder. In a rolling update the old trainer is still running when the new one starts, so a
- * service on a topic waits for the folder as long as its group would wait for a member. It gives `stop` for that.
+ * Locks a pipeline's state folder. In a rolling update, the old trainer is still running when the new one starts. A
+ * service on a topic therefore waits for the folder for as long as its consumer group would wait for a member. Without
+ * `stop` there is no wait.
  */
 export async function lockState(folder: string, config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<Lock> {
   const { kafka } = config.source;

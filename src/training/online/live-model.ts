@@ -1,17 +1,17 @@
 import { resolve } from 'node:path';
-import { failure } from '../base/errors.js';
-import type { KeyCounts } from '../learning/model-file.js';
-import { countKeys, readModel, writeModel } from '../learning/model-file.js';
-import type { GuardReport } from '../parameter-server/rpc/generated/shard.js';
-import type { Decoders } from '../records/parser.js';
-import type { Loss } from '../records/spec.js';
-import type { CommandReply } from '../serving/commands.js';
-import { publishedFilesOf } from './extension.js';
-import type { Heartbeat } from './pipeline/setup.js';
-import { publishedHeaderOf } from './published-model.js';
-import { RebuildWatch } from './rebuild.js';
-import type { RunContext } from './run-context.js';
-import type { ShardGroup } from './shard-group.js';
+import { failure } from '../../base/errors.js';
+import type { KeyCounts } from '../../learning/model-file.js';
+import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
+import type { GuardReport } from '../../parameter-server/rpc/generated/shard.js';
+import type { Decoders } from '../../records/parser.js';
+import type { Loss } from '../../records/spec.js';
+import type { CommandReply } from '../../serving/commands.js';
+import { publishedFilesOf } from '../extension.js';
+import type { Heartbeat } from '../pipeline/setup.js';
+import { publishedHeaderOf } from '../published-model.js';
+import type { RunContext } from '../run-context.js';
+import type { ShardGroup } from '../shard-group.js';
+import { RebuildWatch } from './rebuild-watch.js';
 
 /** Tracks whether an online model may reach its callers, which it may not during a rebuild or a hold. */
 export class LiveModel implements Heartbeat {
@@ -27,22 +27,22 @@ export class LiveModel implements Heartbeat {
     run.results$.subscribe((result) => this.rebuild.observe(result));
   }
 
-  /** Call it whenever learning begins, or resumes. */
+  /** Call this whenever learning begins or resumes. */
   begin(loss: Loss, decoders: Decoders): void {
     const { generation } = this.shards.cluster;
     this.rebuild.begin();
     this.run.emit({ type: 'learningStarted', loss, decoders });
-    // A new generation means a rollback, and what that has undone must not stay published.
+    // A new generation means a rollback, and the model from before the rollback must not stay published.
     if (generation !== (this.generation ?? generation)) this.run.emit({ type: 'servedModelChanged' });
     this.generation = generation;
   }
 
-  guardReport(): GuardReport | undefined {
+  holdReport(): GuardReport | undefined {
     return this.shards.hold?.report();
   }
 
-  answered(): number {
-    const hasRebuilt = this.rebuild.hearShards();
+  onPolled(): number {
+    const hasRebuilt = this.rebuild.onPolled();
     // Another trainer's hold shows only in the shards' answers.
     const isHolding = this.shards.hold?.isHolding ?? false;
     if (hasRebuilt || isHolding !== this.wasHolding) this.run.emit({ type: 'servedModelChanged' });
@@ -50,7 +50,7 @@ export class LiveModel implements Heartbeat {
     return this.rebuild.examples;
   }
 
-  /** Call it once a finite source has been read to its end. The model is then as good as it can get. */
+  /** Call this once a finite source has been read to its end, after which the model cannot improve. */
   async reachEnd(): Promise<void> {
     await this.rebuild.reachEnd();
     this.run.emit({ type: 'modelAccepted' });
@@ -65,9 +65,9 @@ export class LiveModel implements Heartbeat {
       await this.run.switchServedModel();
     }
     const released = wasRebuilding || wasHeld;
-    const outcome = released ? 'Serving is released to the live model.' : 'Serving was not held.';
+    const message = released ? 'Serving is released to the live model.' : 'Serving was not held.';
     const elsewhere = hold?.isHolding ? ' Another trainer still holds: release that one too.' : '';
-    return { message: outcome + elsewhere, released };
+    return { message: message + elsewhere, released };
   }
 
   /** Writes the model that callers get, which during a hold or a rebuild is not the live one. */

@@ -1,5 +1,5 @@
-import { checkpointFailing, type Problem, shardUnavailable } from '../base/health.js';
-import type { Cluster } from '../parameter-server/client/cluster.js';
+import { checkpointFailing, type Problem, shardUnavailable } from '../../base/health.js';
+import type { Cluster } from '../../parameter-server/client/cluster.js';
 
 /** A shard answers a heartbeat at once, even while it saves, so this much silence means that it has stalled. */
 const STALLED_AFTER_MS = 3000;
@@ -7,11 +7,11 @@ const STALLED_AFTER_MS = 3000;
 const PAUSED: Problem = {
   code: 'paused',
   severity: 'warning',
-  cause: 'An operator has paused learning. Serving goes on, and new records wait in their source.',
+  cause: 'An operator has paused learning. Serving continues, and new records wait in their source.',
   remedy: 'Run "freshet resume" before retention removes the records that wait.',
 };
 
-/** What a trainer knows to be wrong with its shards. */
+/** Returns the problems that a trainer has seen in its shards. */
 export function shardProblems(cluster: Cluster): Problem[] {
   const problems: Problem[] = [];
   const stalled = cluster.silentFor(STALLED_AFTER_MS);

@@ -2,7 +2,7 @@ import { Spans } from '../../records/formats/framing.js';
 import type { Position } from '../../records/stream/ranges.js';
 import { type Piece, positionOf } from '../../records/stream/source.js';
 
-/** The records of a piece from `first` up to `end`. It shares the piece's bytes. */
+/** Returns the records of a piece from `first` up to `end`. The slice shares the piece's bytes. */
 export function slicePiece(piece: Piece, first: number, end: number): Piece {
   const { spans, provenance } = piece;
   const positionAt = (record: number): Position => positionOf(provenance, spans.offsets[record], spans.places[record]);
@@ -18,7 +18,7 @@ export function slicePiece(piece: Piece, first: number, end: number): Piece {
   };
 }
 
-/** A copy that outlasts the source's buffers. Those may hold far more than this piece's records. */
+/** Copies a piece's records out of the source's buffers, which are reused and may hold far more. */
 function detach(piece: Piece): Piece {
   const copy = slicePiece(piece, 0, piece.spans.count);
   const { starts, ends, count } = copy.spans;
@@ -31,28 +31,31 @@ function detach(piece: Piece): Piece {
   return { ...copy, bytes, keys: undefined, times: undefined };
 }
 
-/** The arrays of a piece's spans, which even the smallest piece has. */
+/** The size of a piece's span arrays, which even the smallest piece has. */
 const PIECE_OVERHEAD_BYTES = 24 << 10;
 
-/** The latest records of one partition, nearly all bad, which are kept from the workers and so from the commits. */
-export class HeldRun {
+/**
+ * A run of almost only bad records in one partition. They are kept from the workers, so their offsets are not
+ * committed.
+ */
+export class HeldRecords {
   readonly startedAt = performance.now();
-  /** It rises with each bad record and falls with each good one. At 0 the partition has recovered. */
+  /** Rises with each bad record and falls with each good one. At 0 the partition has recovered. */
   suspicion = 0;
   records = 0;
   rejected = 0;
-  /** How many of its pieces come from a label join. */
-  joinedPieces = 0;
+  /** The number of pieces that carry external labels. */
+  labelledPieces = 0;
   bytes = 0;
   end: Position = 0n;
-  /** The source's time for its latest record. */
+  /** The source's timestamp for the latest record. */
   time: number | undefined;
-  /** Undefined once they have outgrown memory, and must be read again to be released. */
+  /** Undefined once the pieces have outgrown their memory limit. They must then be read again to be released. */
   pieces: Piece[] | undefined = [];
 
   add(piece: Piece, hasRoom: boolean): void {
     this.records += piece.spans.count;
-    if (piece.labels) this.joinedPieces++;
+    if (piece.labels) this.labelledPieces++;
     this.end = piece.end;
     if (this.pieces && hasRoom) {
       const copy = detach(piece);

@@ -1,23 +1,26 @@
-import type { Log } from '../base/log.js';
-import type { Cluster } from '../parameter-server/client/cluster.js';
-import { progressOf, SHARE_THAT_WILL_DO } from '../parameter-server/shard/rebuild.js';
-import type { EarlierProgress, Source } from '../records/stream/source.js';
-import { publishedHeaderOf } from './published-model.js';
-import type { PipelineConfig } from './settings/pipeline.js';
-import type { BatchResult } from './workers/batch-result.js';
+import type { Log } from '../../base/log.js';
+import type { Cluster } from '../../parameter-server/client/cluster.js';
+import { progressOf, SHARE_THAT_WILL_DO } from '../../parameter-server/shard/rebuild.js';
+import type { EarlierProgress, Source } from '../../records/stream/source.js';
+import { publishedHeaderOf } from '../published-model.js';
+import type { PipelineConfig } from '../settings/pipeline.js';
+import type { BatchResult } from '../workers/batch-result.js';
 
 /**
- * Notices that the shards hold less than an earlier model of this pipeline did, and marks them as rebuilding. The earlier
- * count of examples survives in three places: this trainer's own memory, the published file, and the consumer group's commits.
+ * Detects that the shards hold fewer examples than an earlier model of this pipeline did, and marks them as rebuilding.
+ * The earlier count survives in three places: this trainer's memory, the published file, and the consumer group's
+ * commits.
  */
 export class RebuildWatch {
-  /** The most that the shards were last known to have learned. */
-  private witnessed = { generation: 0, examples: 0 };
-  /** Their count when learning last began, and this trainer's examples since. It is fresher than a heartbeat. */
+  /** The shards' generation and count of examples at the last heartbeat. */
+  private lastSeen = { generation: 0, examples: 0 };
+  /**
+   * The shards' count when learning last began, plus this trainer's examples since. This is fresher than a heartbeat.
+   */
   private counted = 0;
   /** The shards' boot ids at the last full check. */
   private checkedBoots: string | undefined;
-  private announced = 0;
+  private announcedTarget = 0;
 
   constructor(
     private readonly config: PipelineConfig,
@@ -25,12 +28,12 @@ export class RebuildWatch {
     private readonly log: Log,
   ) {}
 
-  /** The count to remember for this pipeline. A rebuild must not erase the memory of what it is to reach. */
+  /** The count of examples to commit. During a rebuild this is the rebuild's target, which must not be forgotten. */
   get examples(): number {
     return Math.max(this.cluster.progress, this.cluster.rebuildingTo);
   }
 
-  /** Compares restored shards with the published file before anything is served, which cannot wait for a broker. */
+  /** Compares restored shards with the published file. This precedes serving, so it must not wait for a broker. */
   async checkRestored(): Promise<void> {
     const { cluster } = this;
     await cluster.connect(true);
@@ -40,21 +43,21 @@ export class RebuildWatch {
       await cluster.rebuild({ examples, atLeast: examples, ends: [] });
   }
 
-  /** Call it once the shards have settings, and before they are seeded with `seedExamples` or learn anything. */
+  /** Call this once the shards have settings, and before they learn or are seeded with a model of `seedExamples`. */
   async check(source: Source, seedExamples: number, signal: AbortSignal): Promise<void> {
-    const { cluster, witnessed } = this;
+    const { cluster, lastSeen } = this;
     const boots = cluster.statuses.map(({ boot }) => boot).join();
     if (boots === this.checkedBoots) return;
     const counts = cluster.statuses.map((status) => (status.records > 0 ? progressOf(status) : seedExamples));
     const hasEmptyShard = cluster.statuses.some(({ records }) => records === 0);
     const earlier = await source.earlierProgress?.(signal);
     if (signal.aborted) return;
-    // Commits do not show a rollback, after which the shards rightly hold less.
+    // Commits do not record a rollback, after which the shards are meant to hold fewer examples.
     const trustsCommits = hasEmptyShard || (cluster.generation === 0 && !earlier?.isEstimate);
     const examples = Math.max(
       ...counts,
       cluster.rebuildingTo,
-      witnessed.generation >= cluster.generation ? Math.max(witnessed.examples, this.counted) : 0,
+      lastSeen.generation >= cluster.generation ? Math.max(lastSeen.examples, this.counted) : 0,
       await this.publishedExamples(hasEmptyShard),
       trustsCommits ? (earlier?.examples ?? 0) : 0,
     );
@@ -66,29 +69,31 @@ export class RebuildWatch {
     this.checkedBoots = boots;
   }
 
-  /** Call it whenever learning begins, or begins again. */
+  /** Call this whenever learning begins or resumes. */
   begin(): void {
     this.counted = this.cluster.progress;
-    this.hearShards();
+    this.onPolled();
   }
 
-  observe({ status: fate, examples }: BatchResult): void {
-    if (fate === 'new') this.counted += examples;
+  observe({ status, examples }: BatchResult): void {
+    if (status === 'new') this.counted += examples;
   }
 
-  /** Call it after each heartbeat. Returns whether a rebuild has just ended. */
-  hearShards(): boolean {
-    const { cluster, log, announced } = this;
-    this.witnessed = { generation: cluster.generation, examples: this.examples };
-    this.announced = cluster.rebuildingTo;
-    if (this.announced > 0 && announced === 0)
+  /** Call this after each heartbeat. Returns whether a rebuild has just ended. */
+  onPolled(): boolean {
+    const { cluster, log, announcedTarget } = this;
+    this.lastSeen = { generation: cluster.generation, examples: this.examples };
+    this.announcedTarget = cluster.rebuildingTo;
+    if (this.announcedTarget > 0 && announcedTarget === 0)
       log.warn(
-        `The model has ${cluster.progress} examples, and an earlier one had ${this.announced}. ` +
+        `The model has ${cluster.progress} examples, and an earlier one had ${this.announcedTarget}. ` +
           'It is rebuilding, and is neither served nor published until it has caught up.',
       );
-    const hasEnded = this.announced === 0 && announced > 0;
-    if (hasEnded)
-      log.info(`The rebuild is over, at ${Math.min(...cluster.statuses.map(({ examples }) => examples))} examples`);
+    const hasEnded = this.announcedTarget === 0 && announcedTarget > 0;
+    if (hasEnded) {
+      const examples = Math.min(...cluster.statuses.map((status) => status.examples));
+      log.info(`The rebuild is over, at ${examples} examples`);
+    }
     return hasEnded;
   }
 
@@ -99,18 +104,24 @@ export class RebuildWatch {
     return true;
   }
 
-  /** Call it once a finite source has ended. That completes a rebuild, unless it is one that waits for a topic. */
+  /**
+   * Call this once a finite source has ended. That completes a rebuild, unless the rebuild waits for offsets of a
+   * topic.
+   */
   async reachEnd(): Promise<void> {
     const examples = this.cluster.rebuildingTo;
     if (examples > 0) await this.cluster.rebuild({ examples, atLeast: 0, ends: [] });
   }
 
-  /** The examples that a model which has `current` now must have once it has read all that its source holds. */
+  /**
+   * Returns the examples that a model, which has `current` so far, must have by the time it has read its whole source.
+   */
   private requiredAtEnd(current: number, source: Source, earlier: EarlierProgress | undefined): number {
     // After a seek, the shards may start later than an empty model would.
     const startsLater = this.cluster.statuses.some(({ partitions }) => partitions.some(({ origin }) => origin > 0));
     if (earlier?.isReplayable && !startsLater) return 0;
-    // Files and the simulator give the same rows again. A stream that cannot must give an evaluation window of new ones.
+    // A source that is not live repeats the same rows. A live one that cannot must supply an evaluation window of new
+    // rows.
     return source.isLive ? current + this.config.evaluation.windowExamples : Infinity;
   }
 

@@ -1,4 +1,4 @@
-// A feed that is plainly broken stops learning, and loses no record.
+// A topic that is plainly broken stops learning, and loses no record.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Spans } from '../../../src/records/formats/framing.js';
@@ -91,7 +91,7 @@ test('a new topic whose label has another name gives the count, the reason and t
   expect(problem.remedy).toContain('input.label');
 });
 
-test('a solver’s window is not fed a broken feed either', async (context) => {
+test('a solver’s window takes no records from a broken topic either', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();

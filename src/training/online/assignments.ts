@@ -1,0 +1,84 @@
+import type { Log } from '../../base/log.js';
+import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
+import { modelEntriesOf } from '../../parameter-server/model-set.js';
+import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
+import type { LoadedDecoders } from '../../records/decoders.js';
+import type { FileSet } from '../../records/stream/file-set.js';
+import type { TestFigures } from '../scoring/held-out.js';
+import { openForScoring } from '../scoring/scoring.js';
+import { Validation } from '../scoring/validation.js';
+import type { PipelineConfig } from '../settings/pipeline.js';
+import { usesLocalPass } from '../settings/schedule.js';
+import type { Assignment } from '../workers/learner.js';
+import type { ThreadPool } from '../workers/pool.js';
+
+interface AssignmentsContext {
+  config: PipelineConfig;
+  pool: ThreadPool;
+  cluster: Cluster;
+  log: Log;
+  wantsPredictions: boolean;
+}
+
+/** Tells a trainer's workers what to do with their batches: learn them, or only score them. */
+export class Assignments {
+  private settings: Settings | undefined;
+
+  constructor(private readonly context: AssignmentsContext) {}
+
+  /** Tells the workers to learn. By default they get the models that were last agreed with the shards. */
+  learn(settings = this.context.cluster.settings as Settings): Promise<void> {
+    this.settings = settings;
+    return this.context.pool.assign(this.describe(settings, true));
+  }
+
+  /** Returns an assignment that only scores, or undefined until the workers have a model. */
+  forScoring(): Assignment | undefined {
+    return this.settings && this.describe(this.settings, false);
+  }
+
+  /** Scores some files on the workers, which then return to learning. Call this only while no batch is in flight. */
+  async score(files: FileSet): Promise<TestFigures> {
+    const { pool, config, log } = this.context;
+    const { onRejected } = pool;
+    const settings = this.settings as Settings;
+    const { scoreHeldOut } = await import('../scoring/held-out.js');
+    await pool.assign(this.describe(settings, false));
+    try {
+      return await scoreHeldOut(files, specOf(settings), pool, config.input.maxRejectedShare, log);
+    } finally {
+      pool.onRejected = onRejected;
+      await this.learn(settings);
+    }
+  }
+
+  async openValidation(decoders: LoadedDecoders): Promise<Validation | undefined> {
+    const { config, log } = this.context;
+    const { training, input } = config;
+    if (!training.validation) return undefined;
+    const files = await openForScoring(training.validation.files, input, decoders, log);
+    return new Validation(training, async () => (await this.score(files)).champion, log);
+  }
+
+  private describe(settings: Settings, isLearning: boolean): Assignment {
+    const { config, cluster, pool, wantsPredictions } = this.context;
+    const { name, model, seed } = config;
+    const entries = modelEntriesOf(settings);
+    const [own, ...others] = entries.map((entry) => {
+      const spec = specOf(entry);
+      const optimizer = isLearning ? (entry.optimizer as OptimizerSettings) : undefined;
+      return { spec, optimizer, localPass: usesLocalPass(config.training, spec.type) };
+    });
+    return {
+      ...own,
+      model: name,
+      modelSet: settings.lineup && { revision: settings.lineup.revision, ids: entries.map(({ id }) => id), others },
+      module: model.module,
+      sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
+      stamps: cluster.shards.map(({ stamp }) => stamp),
+      publishes: pool.onPredicted !== undefined,
+      wantsPredictions: isLearning && wantsPredictions,
+    };
+  }
+}

@@ -1,0 +1,66 @@
+import { failure } from '../../base/errors.js';
+import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
+import { concludeExtensions, type RunningExtension } from '../run-context.js';
+import type { Summary } from '../run-contract.js';
+import type { PhaseSeconds } from '../workers/batch-result.js';
+import type { TrainerResources } from './resources.js';
+
+export function throwIfTooManyRejected({ config, view: { totals }, rejections }: TrainerResources): void {
+  rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+}
+
+function summarize({ config, view }: TrainerResources): Summary {
+  const { totals, meter } = view;
+  const statuses = view.shardStatuses();
+  const time = Object.entries(totals.spent).map(([phase, seconds]) => [phase, Number(seconds.toFixed(3))]);
+  return {
+    ...totals.summary(),
+    modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
+    keys: statuses.reduce((sum, { keys }) => sum + keys, 0),
+    // Overlapping workers score rows that other workers have already learned, which flatters the figures.
+    ...(config.training.partition === 'overlap' && { progressive: undefined }),
+    latePushes: totals.latePushes || undefined,
+    time: Object.fromEntries(time) as PhaseSeconds,
+    wire: readMeter(meter),
+  };
+}
+
+function noExamplesError({ view, rejections }: TrainerResources): Error {
+  const hint =
+    view.totals.unlabelled > 0
+      ? 'In VW text a space must follow the label, as in "1 |f a"'
+      : 'Check the data and input.module';
+  return failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
+}
+
+/** Ends an online run: checks what was learned, lets the extensions finish, writes the model and scores the test files. */
+export async function conclude(
+  resources: TrainerResources,
+  extensions: RunningExtension[],
+  hasModel: boolean,
+): Promise<Summary> {
+  const { options, shards, live, stop, source, assignments, testFiles, validation } = resources;
+  const hasReadAll = source.isFinite && !stop.aborted;
+  const isCutShort = stop.aborted && source.isFinite && !source.isLive;
+  if (hasReadAll) throwIfTooManyRejected(resources);
+  const summary: Summary = {
+    ...summarize(resources),
+    stopped: isCutShort || undefined,
+    validation: validation?.summary(),
+  };
+  for (const extension of extensions) Object.assign(summary, extension.summary?.());
+  if (!hasModel || isCutShort) return summary;
+
+  if (hasReadAll && summary.modelExamples === 0) throw noExamplesError(resources);
+  if (hasReadAll) await live.reachEnd();
+  const end = { hasSourceEnded: source.isFinite, wasStopped: stop.aborted };
+  Object.assign(summary, await concludeExtensions(extensions, end));
+  if (options.out) Object.assign(summary, await live.writeServedModel(options.out));
+  else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
+
+  if (!testFiles) return summary;
+  const { champion, models } = await assignments.score(testFiles);
+  summary.test = champion;
+  for (const [index, model] of summary.models?.entries() ?? []) model.test = models[index];
+  return summary;
+}

@@ -1,0 +1,63 @@
+import { openLink } from '../../parameter-server/rpc/endpoint.js';
+import type { ShardLink } from '../../parameter-server/rpc/link.js';
+import { publishedFilesOf } from '../extension.js';
+import { createProfilePlan } from '../monitoring/profile-plan.js';
+import type { PipelineSetup } from '../pipeline/setup.js';
+import { shardTimeout } from '../shard-group.js';
+import type { TrainerResources } from './resources.js';
+
+function profilePlanOf({
+  config,
+  options,
+  view,
+  source,
+  shards,
+  hasListeners,
+}: TrainerResources): PipelineSetup['profile'] {
+  const { cluster } = shards;
+  const modelOutlivesRun = options.out || publishedFilesOf(config).path || config.state.dir || config.shards.addresses;
+  return createProfilePlan({
+    config,
+    source,
+    wantsMetrics: hasListeners,
+    wantsNames: config.model.names > 0 && (hasListeners || Boolean(modelOutlivesRun)),
+    shardCount: cluster.shards.length,
+    learned: () => Math.max(view.totals.examples, cluster.statuses[0]?.examples ?? 0),
+  });
+}
+
+async function connectToBarrier({ config, shards, scope }: TrainerResources): Promise<ShardLink | undefined> {
+  if (config.training.consistency === 'async') return undefined;
+  const [first] = await shards.connect();
+  return scope.own(await openLink(first.endpoint));
+}
+
+/** Builds the pipeline's setup from a trainer's resources and callbacks. */
+export async function pipelineSetupOf(
+  resources: TrainerResources,
+  callbacks: Pick<PipelineSetup, 'prepare' | 'screen' | 'watch' | 'onInterruption'>,
+): Promise<PipelineSetup> {
+  const { config, options, view, source, shards, pool, credit, stop, rejections, validation, predictions } = resources;
+  return {
+    ...callbacks,
+    config,
+    source,
+    pool,
+    credit,
+    stop,
+    validation,
+    log: options.log,
+    cluster: shards.cluster,
+    shardTimeout: shardTimeout(config),
+    barrierLink: await connectToBarrier(resources),
+    heartbeat: resources.live,
+    profile: profilePlanOf(resources),
+    async reject(record) {
+      await rejections.take([record]);
+      view.totals.rejected[record.reason]++;
+    },
+    deliver:
+      predictions &&
+      ((results, sequence) => predictions.write(results.map((result) => result.predictions ?? '').join(''), sequence)),
+  };
+}

@@ -1,0 +1,40 @@
+import { join } from 'node:path';
+import type { Decoders } from '../../../records/parser.js';
+import type { ModelSpec } from '../../../records/spec.js';
+import { checkName } from '../../negotiation/spec-negotiator.js';
+import { Evaluator } from '../evaluator.js';
+import type { FittedModel } from '../fitted-model.js';
+import { digestOf } from '../saved-progress.js';
+import { WindowFolder } from '../window-folder.js';
+import { Refit, type RefitContext } from './refit.js';
+
+interface RefitOptions extends Omit<RefitContext, 'evaluator' | 'folder'> {
+  decoders: Decoders;
+  fitted: FittedModel | undefined;
+  infer(): Promise<ModelSpec | undefined>;
+}
+
+/** Restores the window and the last fit from the state folder. Returns undefined if a stop precedes the first records. */
+export async function openRefit({ decoders, fitted, infer, ...context }: RefitOptions): Promise<Refit | undefined> {
+  const { config, totals } = context.intake.parts;
+  const { dir } = config.state;
+  const folder = dir ? new WindowFolder(join(dir, 'window')) : undefined;
+  const stored = await folder?.load();
+  if (stored) {
+    checkName({ model: stored.header.name }, config);
+    await fitted?.restore();
+  }
+  // The window holds raw records, so it stays usable when changed settings need a new spec.
+  const settings = digestOf(config.input, config.model);
+  const spec = stored?.header.settings === settings ? stored.header.spec : await infer();
+  if (!spec) return undefined;
+  totals.startWindow(spec.loss, config.evaluation.windowExamples);
+
+  const evaluator = new Evaluator(spec, decoders);
+  const restoredFit = fitted?.model && { model: fitted.model, figures: {} };
+  if (restoredFit) await evaluator.use(restoredFit.model);
+  const header = { partitions: [], read: [], ...stored?.header, name: config.name, spec, settings };
+  const refit = new Refit({ ...context, evaluator, folder }, header, stored?.chunks ?? [], restoredFit);
+  if (stored) context.log.info(`Restored a window of ${refit.windowExamples} examples from ${dir}`);
+  return refit;
+}

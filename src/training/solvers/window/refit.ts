@@ -1,0 +1,155 @@
+import { FreshetError, messageOf } from '../../../base/errors.js';
+import { linkedAbort, sleep } from '../../../base/waiting.js';
+import type { Model } from '../../../learning/model.js';
+import { settleAll } from '../../../parameter-server/client/shard-client.js';
+import type { Records } from '../../../records/parser.js';
+import { formatCount } from '../../monitoring/progress.js';
+import { formatSolver, type RefitView } from '../../monitoring/solver-figures.js';
+import { Totals } from '../../monitoring/totals.js';
+import type { DataSet } from '../data-set.js';
+import type { Fitter } from '../fitter.js';
+import type { Chunk } from '../record-window.js';
+import type { Fit } from '../solver.js';
+import type { WindowHeader } from '../window-folder.js';
+import { type WindowContext, WindowReader } from './window-reader.js';
+
+const CHECK_EVERY_MS = 250;
+const HEARTBEAT_MS = 1000;
+
+export interface RefitContext extends WindowContext {
+  fitter: Fitter;
+  /** Makes a model the one that is served and published. */
+  adopt(model: Model): Promise<void>;
+}
+
+/** The window's records were counted when they arrived, so a fit's counts are not added to the run's totals. */
+function dataSetOf(chunks: Records[], stop: AbortSignal): DataSet {
+  let next = 0;
+  return {
+    identity: undefined,
+    async feed(_, workers, read) {
+      const totals = new Totals();
+      const readChunks = async (): Promise<void> => {
+        while (next < chunks.length && !stop.aborted) {
+          const { examples, positives } = await read(chunks[next], next++);
+          totals.examples += examples;
+          totals.positives += positives;
+        }
+      };
+      next = 0;
+      await settleAll(Array.from({ length: workers }, readChunks));
+      return totals.counts();
+    },
+    recall() {},
+    progress: () => next / chunks.length,
+  };
+}
+
+/** Keeps a model fitted to the latest records of a stream. Reading and scoring continue while a fit runs. */
+export class Refit implements RefitView {
+  fits = 0;
+  failures = 0;
+  seconds: number | undefined;
+  private readonly reader: WindowReader;
+  /** When the last fit began, how many examples had been read by then, and how many the window held. */
+  private last: { at: number; read: number; windowExamples: number } | undefined;
+
+  constructor(
+    private readonly context: RefitContext,
+    private readonly header: WindowHeader,
+    chunks: Chunk[],
+    private newestFit: Fit | undefined,
+  ) {
+    this.reader = new WindowReader(context, header, chunks);
+  }
+
+  get windowExamples(): number {
+    return this.reader.window.count;
+  }
+
+  get windowBytes(): number {
+    return this.reader.window.bytes;
+  }
+
+  /** Runs until a stop or the end of the source, and returns the newest fit. */
+  async run(stop: AbortSignal): Promise<Fit | undefined> {
+    const { reader } = this;
+    const { onSaved } = this.context;
+    const { config } = this.context.intake.parts;
+    const [ending, unlink] = linkedAbort(stop);
+    const { signal } = ending;
+    const repeat = async (every: number, step: () => Promise<void>): Promise<void> => {
+      for (;;) {
+        await sleep(every, signal);
+        if (signal.aborted) return;
+        await step();
+      }
+    };
+    const loops = [
+      reader.follow(signal),
+      repeat(CHECK_EVERY_MS, async () => (this.isDue() ? this.refit(signal) : undefined)),
+      repeat(HEARTBEAT_MS, () => reader.acknowledge(false)),
+      repeat(config.state.every, () =>
+        reader.save().then(
+          () => onSaved(undefined),
+          (error: unknown) => onSaved(messageOf(error)),
+        ),
+      ),
+    ];
+    await settleAll(loops.map((loop) => loop.finally(() => ending.abort()))).finally(unlink);
+    await reader.save();
+    await reader.acknowledge(true);
+    if (stop.aborted) return this.newestFit;
+    // The source has ended, so there is nothing more for a rebuild to wait for.
+    this.context.catchUp.end();
+    if (this.hasNewExamples()) await this.refit(stop);
+    return this.newestFit;
+  }
+
+  private hasNewExamples(): boolean {
+    const { totals, config } = this.context.intake.parts;
+    const { count, isFull } = this.reader.window;
+    return (count >= config.refit.minExamples || (isFull && count > 0)) && totals.examples !== this.last?.read;
+  }
+
+  /** A growing window is also fitted whenever it doubles, so that a model of a few rows is not served for long. */
+  private isDue(): boolean {
+    const { last } = this;
+    const { window, positions } = this.reader;
+    if (!this.context.catchUp.allows(positions.read, window.count, window.isFull) || !this.hasNewExamples())
+      return false;
+    return (
+      !last ||
+      Date.now() - last.at >= this.context.intake.parts.config.refit.every ||
+      this.windowExamples >= 2 * last.windowExamples
+    );
+  }
+
+  private async refit(stop: AbortSignal): Promise<void> {
+    const { fitter, adopt, evaluator, log } = this.context;
+    const { totals } = this.context.intake.parts;
+    const began = { at: Date.now(), read: totals.examples, windowExamples: this.windowExamples };
+    const data = dataSetOf(this.reader.window.snapshot(), stop);
+    this.last = began;
+    try {
+      // The window is saved first, so that no restart can score a record with a model that has learned it.
+      await this.reader.save();
+      const fitted = await fitter.fit(this.header.spec, data, stop, this.newestFit?.model);
+      if (!fitted) return;
+      await evaluator.use(fitted.model);
+      await adopt(fitted.model);
+      this.newestFit = fitted;
+      this.fits++;
+      this.seconds = (Date.now() - began.at) / 1000;
+      log.info(
+        `Refitted on ${formatCount(began.windowExamples)} examples in ${this.seconds.toFixed(1)} s: ${formatSolver(fitted.figures)}`,
+      );
+    } catch (error) {
+      const isExpected =
+        error instanceof FreshetError ? error.code !== 'usage' : (error as NodeJS.ErrnoException).syscall;
+      if (!isExpected) throw error;
+      this.failures++;
+      log.warn(`The window was not refitted, and the model stays as it was: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,65 @@
+import { Coverage } from '../../../records/stream/ranges.js';
+import type { Evaluator } from '../evaluator.js';
+import { Bookmark, type BookmarkParts } from '../position-store.js';
+import { type Chunk, RecordWindow } from '../record-window.js';
+import type { WindowFolder, WindowHeader } from '../window-folder.js';
+
+export interface WindowContext extends BookmarkParts {
+  evaluator: Evaluator;
+  /** Absent without a state folder. */
+  folder: WindowFolder | undefined;
+  onLearned(): void;
+}
+
+/** Reads a stream into the window. Each record is first scored with the newest fit. */
+export class WindowReader {
+  readonly window: RecordWindow;
+  readonly positions: Bookmark;
+  private saving: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly context: WindowContext,
+    private readonly header: WindowHeader,
+    chunks: Chunk[],
+  ) {
+    const { windowExamples, windowBytes } = context.intake.parts.config.refit;
+    this.window = new RecordWindow(windowExamples, windowBytes, chunks);
+    this.positions = new Bookmark(context, header);
+  }
+
+  /** Resolves when the signal aborts or the source ends. */
+  follow(signal: AbortSignal): Promise<void> {
+    const { evaluator, onLearned } = this.context;
+    return this.positions.follow(this.header.spec, signal, async (batch) => {
+      const { counts, kept, scores } = await evaluator.evaluate(batch);
+      // The batch's bytes stay valid after `settle`, until the next batch is requested.
+      await this.context.intake.settle(batch, counts, scores);
+      this.window.add(batch, kept);
+      this.positions.movePast(batch);
+      if (kept.length > 0) onLearned();
+    });
+  }
+
+  /** Resolves once everything that was in the window at the call is durable. */
+  save(): Promise<void> {
+    const { positions } = this;
+    const { folder } = this.context;
+    const write = async (): Promise<void> => {
+      // A folder that someone has deleted is written again, even if nothing new was read.
+      if (!folder || !(positions.isDirty || folder.isEmpty)) return;
+      const header = { ...this.header, ...positions.places() };
+      positions.isDirty = false;
+      await folder.save(header, this.window.chunks).catch((error: unknown) => {
+        positions.isDirty = true;
+        throw error;
+      });
+      positions.settled = new Coverage(header.read);
+    };
+    this.saving = this.saving.then(write, write);
+    return this.saving;
+  }
+
+  acknowledge(isLast: boolean): Promise<void> {
+    return this.positions.acknowledge(isLast);
+  }
+}
