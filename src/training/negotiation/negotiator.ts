@@ -72,7 +72,7 @@ export class SpecNegotiator {
     }
     checkName(stored, config);
 
-    // The stored spec is then adapted to whatever has changed in the settings.
+    // The stored spec is then adapted to whatever has changed in the settings. `lineup` is the stored model set.
     const hasModelSet = stored.lineup || config.model.name || modelNames(config).length > 1;
     const planner = hasModelSet ? await loadModelSetPlanner() : undefined;
     const own = specOf(planner?.mainEntry(config, stored) ?? stored);
@@ -130,7 +130,7 @@ export class SpecNegotiator {
     if (!seed) return true;
     await cluster.seed(seed);
     await cluster.connect();
-    log.info(`Seeded from ${config.model.from}, which has learned ${seed.examples} examples`);
+    log.info('Seeded the model from a file', { file: config.model.from, examples: seed.examples });
     return true;
   }
 
@@ -139,7 +139,7 @@ export class SpecNegotiator {
    */
   private async follow(stored: Settings, signal: AbortSignal): Promise<ModelSpec | undefined> {
     const names = stored.lineup?.entrants.map(({ name }) => name).join(', ');
-    this.context.log.info(`Another trainer has changed the models, and this one follows: ${names}`);
+    this.context.log.info('Another trainer has changed the models, and this one follows', { models: names });
     return (await this.install(stored, undefined, signal)) ? specOf(stored) : undefined;
   }
 }

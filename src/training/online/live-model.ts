@@ -81,7 +81,7 @@ export class LiveModel implements Heartbeat {
     const reason = hold?.isHolding ? 'the live one is held back' : 'the live one is rebuilding';
     if (!served)
       throw failure(`${path} was not written: there is no good model, and ${reason}. Let it learn for longer.`);
-    log.info(`${path} gets the served model of ${served.examples} examples, since ${reason}`);
+    log.info(`Writing the served model, since ${reason}`, { file: path, examples: served.examples });
     return writeModel(path, served);
   }
 }

@@ -86,13 +86,13 @@ export class RebuildWatch {
     this.announcedTarget = cluster.rebuildingTo;
     if (this.announcedTarget > 0 && announcedTarget === 0)
       log.warn(
-        `The model has ${cluster.progress} examples, and an earlier one had ${this.announcedTarget}. ` +
-          'It is rebuilding, and is neither served nor published until it has caught up.',
+        'The model is rebuilding, and is neither served nor published until it has caught up with an earlier one',
+        { examples: cluster.progress, earlierExamples: this.announcedTarget },
       );
     const hasEnded = this.announcedTarget === 0 && announcedTarget > 0;
     if (hasEnded) {
       const examples = Math.min(...cluster.statuses.map((status) => status.examples));
-      log.info(`The rebuild is over, at ${examples} examples`);
+      log.info('The rebuild is over', { examples });
     }
     return hasEnded;
   }

@@ -15,10 +15,7 @@ export interface DispatcherOptions {
   sendRoster(roster: Roster): Promise<Reply>;
   profile?(batch: DispatchedBatch): DispatchedBatch['profile'];
   deliver?(results: BatchResult[], sequence: number): Promise<void>;
-  /**
-   * Sees a batch before a worker does. The returned functions receive its results, and hold its credit until they
-   * resolve.
-   */
+  /** Sees a batch before a worker does. The returned functions receive its results, and hold its credit. */
   watch?(batch: DispatchedBatch): ((results: BatchResult[]) => Promise<void>)[];
   /** Runs between the last replayed batch and the first new one, while no batch is in flight. */
   onCaughtUp(): Promise<unknown>;
@@ -28,9 +25,7 @@ export interface DispatcherOptions {
   failed: AbortSignal;
 }
 
-/**
- * A batch to learn, or a pending push to send. The receiver must call `run` at once, and `end` when that has settled.
- */
+/** A batch to learn, or a pending push to send. Call `run` at once, and `end` when that has settled. */
 export interface Job {
   run(): Promise<BatchResult[]>;
   end(): void;
@@ -82,9 +77,7 @@ export class BatchDispatcher {
     return workers.reduce((best, other) => (precedes(this.workers[other], this.workers[best]) ? other : best));
   }
 
-  /**
-   * Yields the batch's job, and then any pushes that are due. `workers` lists the workers that may get later batches.
-   */
+  /** Yields the batch's job, and then any pushes that are due. Only `workers` may get later batches. */
   async *submit(batch: DispatchedBatch, workers: number[]): AsyncIterable<Job> {
     const { credit, accumulation, failed } = this.options;
     if ((accumulation || batch.worker !== undefined) && batch.isReplay !== this.isReplaying) {

@@ -50,7 +50,8 @@ export class Validation {
     this.log.info(`Validation after epoch ${epoch}: ${formatFigures(figures)}`);
     if (!this.best || loss < this.best.loss - minGain) this.best = { epoch, loss };
     this.isOver = epoch - this.best.epoch >= patience && epoch < this.training.epochs;
-    if (this.isOver) this.log.info(`Stopping early: no gain since epoch ${this.best.epoch}`);
+    if (this.isOver)
+      this.log.info('Stopping early: the validation loss has stopped falling', { bestEpoch: this.best.epoch });
   }
 
   summary(): ValidationSummary | undefined {

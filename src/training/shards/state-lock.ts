@@ -10,7 +10,7 @@ import type { PipelineConfig } from '../settings/pipeline.js';
 export async function lockState(folder: string, config: PipelineConfig, log: Log, stop?: AbortSignal): Promise<Lock> {
   const { kafka } = config.source;
   if (!kafka || !stop) return lockFolder(folder);
-  const onWait = (): void => log.info(`Waiting for another trainer to let go of ${folder}`);
+  const onWait = (): void => log.info('Waiting for another trainer to release the state folder', { folder });
   try {
     const lock = await waitForLock(() => lockFolder(folder), {
       milliseconds: kafka.groupTimeout,

@@ -54,7 +54,7 @@ export class CatchUp {
   end(): boolean {
     if (!this.target) return false;
     this.target = undefined;
-    this.log.info(`The rebuild is over, at ${this.examples} examples`);
+    this.log.info('The rebuild is over', { examples: this.examples });
     return true;
   }
 

@@ -63,7 +63,7 @@ export class WindowFolder {
       const path = join(this.folder, chunkName(id));
       const parts: Uint8Array[] = [];
       for await (const { payload } of readFrames(path, WINDOW_FILE)) parts.push(new Uint8Array(payload));
-      if (parts.length !== 2 || parts[0].length <= 4 * count) throw new DamagedFile(path, 'it lacks records');
+      if (parts.length !== 2 || parts[0].length <= 4 * count) throw new DamagedFile(path, 'records are missing');
       const chunk = { ...createChunk(id, layout, parts[1].length), first, count };
       chunk.bounds.set(wordsOf(parts[0]));
       copyBytes(parts[1], chunk.bytes, 0);

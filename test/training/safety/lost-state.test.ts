@@ -44,7 +44,7 @@ test('the README’s pipeline comes through a restart without its state, with no
   });
   await healthy(trainer);
   const answers = await asking.stop();
-  expect(trainer.stderr).toContain(`an earlier one had ${seeded + 20_000}`);
+  expect(trainer.stderr).toContain(`earlierExamples=${seeded + 20_000}`);
   expect(Math.min(...answers.map(({ examples }) => examples))).toBe(seeded + 20_000);
   expect(Math.min(...published)).toBe(seeded + 20_000);
   expect((await trainer.finish()).modelExamples).toBe(seeded + 20_010);
@@ -61,7 +61,7 @@ test('with only the group to remember it, a lost model gives no answer until it 
   const asking = keepAsking(trainer);
   await until('an answer', () => asking.answers.length > 0);
   expect(new Set((await asking.stop()).map(({ examples }) => examples))).toEqual(new Set([10_000]));
-  expect(trainer.stderr).toMatch(/an earlier one had 10000/);
+  expect(trainer.stderr).toMatch(/earlierExamples=10000/);
 });
 
 test('a rebuild that the topic cannot complete outlasts a restart, until an operator accepts it', async (context) => {
