@@ -6,17 +6,17 @@ import { leafFeatures } from './forest/leaves.js';
 import { settings } from './settings.js';
 
 const figures = {
-  rounds: { metric: 'solver_rounds', label: 'round', help: 'Rounds of trees in the current or last fit' },
-  leaves: { metric: 'solver_leaves', label: 'leaves', help: 'The leaves of all those trees' },
+  rounds: { metric: 'solver_rounds', label: 'round', help: 'Boosting rounds in the current or last fit' },
+  leaves: { metric: 'solver_leaves', label: 'leaves', help: 'Leaves in all trees of the current or last fit' },
   trainingLoss: {
     metric: 'solver_training_loss',
     label: 'training loss',
-    help: 'Their log loss or RMSE on the training rows',
+    help: 'Log loss or RMSE of the boosted trees on the training rows',
   },
   validationLoss: {
     metric: 'solver_validation_loss',
     label: 'validation loss',
-    help: 'The same on the validation files',
+    help: 'Log loss or RMSE of the boosted trees on the validation files',
   },
 };
 
@@ -40,9 +40,9 @@ export const gbdt: ModelType = {
     target: { center: 0, scale: 1 },
   }),
   // A feature's effect is its share of the gain of all splits.
-  strongest: ({ spec }, most) =>
+  strongest: ({ spec }, limit) =>
     importanceOf(spec.forest as Forest)
-      .slice(0, most)
+      .slice(0, limit)
       .map(({ key, name, gain, share }) => ({ key, name, weight: gain, effect: share })),
   loadSolver: async () => (await import('./solver/gbdt.js')).gbdt,
   loadPredictors: async (decoders) => (await import('./predictor.js')).treePredictors(decoders),

@@ -9,27 +9,28 @@ import { columnLines } from '../../training/negotiation/spec-negotiator.js';
 import { importanceOf } from './forest/describe.js';
 import { type Forest, leavesOf, roundsOf } from './forest/forest.js';
 
-/** `inspect` for a tree model: its size, and the importance of its features. */
+/** Implements `freshet inspect` for a tree model: prints its size and the importance of its features. */
 export async function inspectTrees({ name, examples, spec }: Model, flags: Flags): Promise<void> {
   const forest = spec.forest as Forest;
   const importance = importanceOf(forest);
   if (flags.vectors)
     throw usageError('Trees have no vectors. --weights gives the gain and the splits of each feature.');
-  if (flags.weights)
-    return print(
-      importance.map((one) => `${one.key}\t${one.gain}\t${one.splits}\t${printable(one.name ?? '')}\n`).join(''),
+  if (flags.weights) {
+    const weightLines = importance.map(
+      ({ key, gain, splits, name = '' }) => `${key}\t${gain}\t${splits}\t${printable(name)}\n`,
     );
+    return print(weightLines.join(''));
+  }
   const { type, loss, classes, columns, declared } = spec;
   const size = { rounds: roundsOf(forest), trees: forest.trees.length, leaves: leavesOf(forest) };
   if (flags.json) {
     const facts = { name, type, loss, classes, examples, ...size, columns, declared, importance };
     return print(`${JSON.stringify({ ...facts, validation: forest.validation })}\n`);
   }
-  const line = (...cells: string[]): string =>
-    `${cells
-      .slice(0, 4)
-      .map((cell) => cell.padStart(12))
-      .join('')}  ${cells[4]}`;
+  const line = (...cells: string[]): string => {
+    const numbers = cells.slice(0, 4).map((cell) => cell.padStart(12));
+    return `${numbers.join('')}  ${cells[4]}`;
+  };
   const short = (value: number): string => String(Number(value.toPrecision(4)));
   const shown = importance.slice(0, Number(flags.top));
   const lines = [

@@ -13,10 +13,10 @@ import { versionOf } from '../../serving/predictors.js';
 import { nameOf } from './forest/describe.js';
 import type { Forest, TreeFeature } from './forest/forest.js';
 import { shapleyValues } from './forest/shapley.js';
-import { Walker } from './forest/walker.js';
+import { TreeWalker } from './forest/walker.js';
 
-/** Nodes that are visited between two looks at the clock. */
-const NODES_TO_A_TURN = 50_000;
+/** The tree nodes that are visited between two checks of the request's deadline. */
+const NODES_PER_PART = 50_000;
 
 function splitsOn({ features }: Forest, { keys, fields }: Rows, at: number): boolean {
   return features.some((feature) =>
@@ -26,11 +26,11 @@ function splitsOn({ features }: Forest, { keys, fields }: Rows, at: number): boo
   );
 }
 
-/** All that serving knows of trees. Versions that read records alike share it, as its parsers are costly to make. */
-export class TreeScorer {
+/** Scores and explains records with trees. Parsers are costly to create, so model versions that parse alike share a scorer. */
+class TreeScorer {
   private readonly reading: ModelSpec;
-  private readonly plain: Parser;
-  private named: Parser | undefined;
+  private readonly parser: Parser;
+  private namingParser: Parser | undefined;
   private readonly names: string[] = [];
 
   constructor(
@@ -38,15 +38,15 @@ export class TreeScorer {
     private readonly decoders: Decoders = {},
   ) {
     this.reading = { ...spec, forest: undefined, laterColumns: undefined };
-    this.plain = new Parser(this.reading, 'predict', decoders);
+    this.parser = new Parser(this.reading, 'predict', decoders);
   }
 
-  reads(spec: ModelSpec): boolean {
+  canParse(spec: ModelSpec): boolean {
     return isDeepStrictEqual({ ...spec, forest: undefined, laterColumns: undefined }, this.reading);
   }
 
-  over(spec: ModelSpec, forest: Forest): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
-    const walker = new Walker(forest);
+  predictorFor(spec: ModelSpec, forest: Forest): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
+    const walker = new TreeWalker(forest);
     const margins = new Float64Array(forest.base.length);
     const nodes = forest.trees.reduce((sum, tree) => sum + tree.length, 0);
     const predict = (rows: Rows, row: number): Prediction => {
@@ -72,7 +72,7 @@ export class TreeScorer {
         contributions: largestFirst(all),
       };
     };
-    const rowsToATurn = (nodesToARow: number): number => Math.ceil(NODES_TO_A_TURN / nodesToARow);
+    const rowsPerPart = (nodesPerRow: number): number => Math.ceil(NODES_PER_PART / nodesPerRow);
     const readingOf = (parser: Parser): Reading => ({
       parser,
       spec,
@@ -82,34 +82,37 @@ export class TreeScorer {
     return {
       spec,
       predict: (records, deadline) => {
-        const { rows } = this.plain.encoder;
+        const { rows } = this.parser.encoder;
         return scoreInParts(
-          readingOf(this.plain),
+          readingOf(this.parser),
           records,
           deadline,
           () => (row) => predict(rows, row),
-          rowsToATurn(forest.trees.length),
+          rowsPerPart(forest.trees.length),
         );
       },
       explain: (records, deadline) => {
-        this.named ??= new Parser(this.reading, 'predict', this.decoders, this.names);
-        const { rows } = this.named.encoder;
+        this.namingParser ??= new Parser(this.reading, 'predict', this.decoders, this.names);
+        const { rows } = this.namingParser.encoder;
         return scoreInParts(
-          readingOf(this.named),
+          readingOf(this.namingParser),
           records,
           deadline,
           () => (row) => explain(rows, row),
-          rowsToATurn(4 * nodes),
+          rowsPerPart(4 * nodes),
         );
       },
     };
   }
 
-  /** A category is named with its value, even one that no tree lists. Lacking a feature contributes too. */
+  /**
+   * Names a contribution. A category's name includes its value, even a value that no tree lists. A missing feature can
+   * contribute too.
+   */
   private describe(feature: TreeFeature, value: number, rows: Rows, row: number): [name: string, value: number] {
     if ('field' in feature) {
-      const place = rows.fields.subarray(rows.starts[row], rows.starts[row + 1]).lastIndexOf(feature.field);
-      if (place >= 0) return [this.names[rows.starts[row] + place], 1];
+      const position = rows.fields.subarray(rows.starts[row], rows.starts[row + 1]).lastIndexOf(feature.field);
+      if (position >= 0) return [this.names[rows.starts[row] + position], 1];
     }
     return Number.isNaN(value) ? [`${nameOf(feature)} (missing)`, 0] : [nameOf(feature), shortFloat(value)];
   }
@@ -118,8 +121,8 @@ export class TreeScorer {
 export function treePredictors(decoders: Decoders | undefined): PredictorFactory {
   let scorer: TreeScorer | undefined;
   return ({ name, examples, spec }) => {
-    if (!scorer?.reads(spec)) scorer = new TreeScorer(spec, decoders);
+    if (!scorer?.canParse(spec)) scorer = new TreeScorer(spec, decoders);
     const version = versionOf(examples, crc32(JSON.stringify(spec)));
-    return { name, examples, version, ...scorer.over(spec, spec.forest as Forest) };
+    return { name, examples, version, ...scorer.predictorFor(spec, spec.forest as Forest) };
   };
 }

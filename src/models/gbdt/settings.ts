@@ -9,8 +9,8 @@ import { peerAddressesRule } from '../../training/settings/rules.js';
 export const MAX_DEPTH = 64;
 export const MAX_LEAVES = 32_768;
 
-const amount = (): z.ZodOptional<z.ZodNumber> => z.number().min(0).max(1e15).optional();
-const share = (): z.ZodOptional<z.ZodNumber> => z.number().min(1e-6).max(1).optional();
+const nonNegative = (): z.ZodOptional<z.ZodNumber> => z.number().min(0).max(1e15).optional();
+const fraction = (): z.ZodOptional<z.ZodNumber> => z.number().min(1e-6).max(1).optional();
 
 /** Keys of the `model` section that only trees have. Their defaults are in solver/settings.ts. */
 const modelKeys = {
@@ -19,39 +19,49 @@ const modelKeys = {
     .min(1)
     .max(100_000)
     .optional()
-    .describe('Trees for each class; `training.validation` counts in these. Default: 100'),
-  growth: z.enum(['level', 'leaf']).optional().describe('Splits whole levels, or the best leaf. Default: `level`'),
-  depth: z
-    .int()
-    .min(1)
-    .max(MAX_DEPTH)
+    .describe(
+      'Boosting rounds, each adding one tree for each class. `training.validation` counts in rounds. Default: 100',
+    ),
+  growth: z
+    .enum(['level', 'leaf'])
     .optional()
-    .describe('The most splits on the way to a leaf. Default: 6; 64 with `leaf`'),
+    .describe('Whether a tree grows a whole level at a time, or by its best leaf. Default: `level`'),
+  depth: z.int().min(1).max(MAX_DEPTH).optional().describe('The maximum depth of a tree. Default: 6; 64 with `leaf`'),
   maxLeaves: z
     .int()
     .min(2)
     .max(MAX_LEAVES)
     .optional()
-    .describe('The most leaves in a tree. Default: 32768; 31 with `leaf`'),
-  bins: z.int().min(2).max(255).optional().describe('The most bins of a number. Default: 255'),
-  minGain: amount().describe('The gain that a split must exceed. Default: 0'),
-  minLeafRows: z.int().min(1).max(1e9).optional().describe('The fewest rows on each side of a split. Default: 20'),
-  minLeafHessian: amount().describe('The least Hessian on each side of a split. Default: 0.001'),
+    .describe('The maximum number of leaves in a tree. Default: 32768; 31 with `leaf`'),
+  bins: z
+    .int()
+    .min(2)
+    .max(255)
+    .optional()
+    .describe('The maximum number of histogram bins for a numeric feature. Default: 255'),
+  minGain: nonNegative().describe('The gain that a split must exceed. Default: 0'),
+  minLeafRows: z
+    .int()
+    .min(1)
+    .max(1e9)
+    .optional()
+    .describe('The minimum number of rows on each side of a split. Default: 20'),
+  minLeafHessian: nonNegative().describe('The minimum sum of Hessians on each side of a split. Default: 0.001'),
   maxLeafValue: z
     .number()
     .positive()
     .optional()
     .describe('Caps a leaf’s value, before the learning rate. Default: off'),
-  rowSample: share().describe('The share of the rows that a tree learns from. Default: 1'),
-  featureSample: share().describe('The share of the features that a tree may split on. Default: 1'),
-  categorySmoothing: amount().describe('Holds back splits on rare categories. Default: 10'),
+  rowSample: fraction().describe('The share of the rows that a tree learns from. Default: 1'),
+  featureSample: fraction().describe('The share of the features that a tree may split on. Default: 1'),
+  categorySmoothing: nonNegative().describe('Regularises splits on rare categories. Default: 10'),
   parallel: z
     .enum(['auto', 'feature', 'data'])
     .optional()
     .describe('Whether the workers divide the features or the rows. Default: `auto`'),
   histogramBytes: size(1024, 2 ** 31)
     .optional()
-    .describe('The histograms that each worker keeps. Default: `256MB`'),
+    .describe('Memory for each worker’s cache of histograms. Default: `256MB`'),
 };
 
 declare module '../../learning/settings.js' {
@@ -64,7 +74,10 @@ function rules(config: PipelineConfig): Rule[] {
   return [
     peerAddressesRule(config),
     [model.loss?.toLowerCase().includes('hinge'), 'model.loss: trees take logistic, squared or softmax loss'],
-    [model.from, 'model.from: trees start anew; with state, a run that has more model.rounds goes on from the last'],
+    [
+      model.from,
+      'model.from: trees start from scratch; to add rounds, rerun with the same state and a higher model.rounds',
+    ],
     [model.normalize, 'model.normalize: trees need no scaling'],
     [(model.learningRate ?? 0) > 1, 'model.learningRate: for trees it is at most 1'],
     [
@@ -73,9 +86,9 @@ function rules(config: PipelineConfig): Rule[] {
     ],
     [input.crosses.length > 0, 'input.crosses: trees find their own crosses'],
     [training.epochs > 1, 'training.epochs: trees read their data once; set model.rounds'],
-    [shards.addresses, 'shards.addresses: trees use no shards; their processes meet at peers.addresses'],
+    [shards.addresses, 'shards.addresses: trees use no shards; list their processes in peers.addresses'],
     [memory.admitAfter > 1, 'memory.admitAfter: trees drop the features that are rarer than model.minLeafRows'],
-    [peers && !sourceTraits(config).hasEnd, 'peers: a window of trees is refitted by one process'],
+    [peers && !sourceTraits(config).hasEnd, 'peers: on a stream, trees are refitted by a single process; remove peers'],
   ];
 }
 

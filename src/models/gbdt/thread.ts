@@ -4,24 +4,24 @@ import { loadDecoders } from '../../records/decoders.js';
 import type { FindSchemas } from '../../records/schemas/lookup.js';
 import type { InputConfig } from '../../records/settings.js';
 import { ThreadCalls } from '../../runtime/threads.js';
-import { createWorker, type Opening, type TreeWorker } from './solver/worker.js';
+import { createWorker, type TreeWorker, type TreeWorkerOptions } from './solver/worker.js';
 
-export interface ParentCalls {
+export interface TreeParentCalls {
   log(line: LogLine): void;
   findSchemas: FindSchemas;
   relay(_: undefined): void;
 }
 
-/** The worker's own calls join it once it is open. */
+/** The methods that the main thread may call. `open` adds the worker's own methods, once the decoders have loaded. */
 const offered = {
-  async open({ input, ...opening }: Opening & { input: InputConfig }): Promise<void> {
+  async open({ input, ...options }: TreeWorkerOptions & { input: InputConfig }): Promise<void> {
     const log = forwardingLog((line) => void parent.call('log', line));
     const relay = (): void => void parent.call('relay', undefined);
     const decoders = await loadDecoders(input, log, { find: (wanted) => parent.call('findSchemas', wanted) });
-    Object.assign(offered, createWorker(opening, decoders, relay));
+    Object.assign(offered, createWorker(options, decoders, relay));
   },
 };
 
 export type TreeThread = typeof offered & TreeWorker;
 
-const parent: ThreadCalls<ParentCalls> = new ThreadCalls(parentPort as MessagePort, offered);
+const parent: ThreadCalls<TreeParentCalls> = new ThreadCalls(parentPort as MessagePort, offered);

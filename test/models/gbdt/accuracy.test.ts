@@ -9,7 +9,7 @@ import { set } from './support.js';
 const TREES = ['--model', 'gbdt', '--workers', 1];
 const higgs = () => [dataFile('higgs.train.tsv.gz'), '--test', dataFile('higgs.test.tsv.gz')];
 
-/** Every fifth row is for the test. */
+/** Holds out every fifth row as the test set. */
 function divided(name, hasHeader) {
   const folder = scratch();
   const rows = gunzipSync(readFileSync(dataFile(name)))

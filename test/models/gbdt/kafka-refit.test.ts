@@ -44,7 +44,7 @@ test('the shipped pipelines refit trees on a window, judge them on unseen rows, 
     'model.minLeafRows': 2,
     'model.learningRate': 0.5,
   });
-  // Every read must find a whole file, and the trees come to know their window by heart.
+  // Every read must find a complete file. The trees are deep enough to memorise their window.
   const publishedFor = async (rows) => {
     await until('the first model', () => readModel(folder('trees.model')));
     for (const deadline = Date.now() + 60_000; Date.now() < deadline; await new Promise((go) => setTimeout(go, 50))) {
@@ -65,7 +65,7 @@ test('the shipped pipelines refit trees on a window, judge them on unseen rows, 
   expect(metricValue(await trees.metrics(), 'freshet_solver_rounds')).toBeGreaterThan(0);
   await trees.finish();
 
-  // Neither number says anything alone, so what the linear model knows comes from the leaves.
+  // Neither feature is informative alone, so the linear model's accuracy must come from the leaves.
   const leaves = runShipped('leaves.yaml', folder, { ...own(), shards: 1 });
   await leaves.reaches(({ examples }) => examples === 3000);
   expect(await rollingAuc(leaves)).toBeGreaterThan(0.9);

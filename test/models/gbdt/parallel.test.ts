@@ -48,7 +48,7 @@ test('trees are identical for 1, 2 and 4 workers and across processes, by featur
   expect(await forestsOf(folder, await startPeers(folder, parts, MODEL))).toEqual([alone, alone]);
 });
 
-test('a lost peer is named, and a rerun goes on from the last saved round to the same trees', async () => {
+test('a lost peer is named, and a rerun resumes from the last saved round and grows the same trees', async () => {
   const folder = scratch();
   const all = folder('all.jsonl', jsonLines(ROWS));
   const model = { ...MODEL, parallel: 'feature', depth: 2 };
@@ -71,7 +71,7 @@ test('a lost peer is named, and a rerun goes on from the last saved round to the
   for (const { stderr } of again) expect(stderr).toContain(`Resuming after round ${saved}\n`);
 });
 
-test('peers that own features refuse to go on with different data', async () => {
+test('feature-parallel peers refuse different data', async () => {
   const folder = scratch();
   const files = [0, 1].map((at) => folder(`${at}.jsonl`, jsonLines(ROWS.slice(at, 200 + at))));
   const peers = await startPeers(folder, files, { parallel: 'feature' }, () => set({ 'training.workers': 1 }));
@@ -79,7 +79,7 @@ test('peers that own features refuse to go on with different data', async () => 
   expect(peers.map(({ code }) => code)).toContain(2);
 });
 
-test('peers that divide the rows refuse to count the same ones twice', async () => {
+test('data-parallel peers refuse identical rows', async () => {
   const folder = scratch();
   const files = [0, 1].map((at) => folder(`${at}.jsonl`, jsonLines(ROWS.slice(0, 200))));
   const peers = await startPeers(folder, files, {});

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { edgesOf } from '../../../src/models/gbdt/solver/bins.js';
 import { sampleFeatures } from '../../../src/models/gbdt/solver/booster.js';
-import { indexerArrays, NodeIndexer } from '../../../src/models/gbdt/solver/indexer.js';
+import { indexerArrays, NodeIndexer } from '../../../src/models/gbdt/solver/node-indexer.js';
 import { addValue, createSketches, heightOf, SketchMerger } from '../../../src/models/gbdt/solver/sketch.js';
 import { KeyNumbers } from '../../../src/records/features/key-numbers.js';
 import { createArena } from '../../../src/runtime/wasm-memory.js';
@@ -19,7 +19,7 @@ function createIndexer(rows) {
   return { ...memory, indexer: new NodeIndexer(memory) };
 }
 
-/** Splits a node that has a row of another on each side, and gives what happened beside what filtering gives. */
+/** Splits a node that has another node's row on each side. Returns the indexer's result and a naive filter's result. */
 function splitBothWays({ order, sides, indexer }, isRight, sampled) {
   const count = isRight.length;
   const rows = upTo(count + 2).map((at) => 1000 - at);
@@ -57,7 +57,7 @@ test('the indexer agrees with a naive partition on every pattern of up to 10 row
   expect(cases).toBe(20_481);
 });
 
-test('and on longer ones, across the words of its bits', () => {
+test('the indexer agrees with a naive partition on patterns that span several words of bits', () => {
   const memory = createIndexer(202);
   const agrees = (isRight, share) => {
     const [found, naive] = splitBothWays(memory, isRight, share % (isRight.length + 1));
@@ -66,10 +66,10 @@ test('and on longer ones, across the words of its bits', () => {
   fc.assert(fc.property(fc.array(fc.boolean(), { maxLength: 200, size: 'max' }), fc.nat(), agrees), { seed: 9 });
 });
 
-test('a row is sampled by the seed and its number, whoever holds it, and a validation row never is', () => {
-  const sampleOf = (rows, learned, firstRow, seed) => {
+test('sampling depends only on the seed and the row index, and never takes a validation row', () => {
+  const sampleOf = (rows, trainingRows, firstRow, seed) => {
     const { order, indexer } = createIndexer(rows);
-    const { unsampled } = indexer.root(learned, firstRow, 0.3, seed);
+    const { unsampled } = indexer.root(trainingRows, firstRow, 0.3, seed);
     expect([...order].sort((a, b) => a - b)).toEqual(upTo(rows));
     return [...order.subarray(0, unsampled)].map((row) => firstRow + row);
   };
@@ -118,7 +118,7 @@ test('the ranks of a full sketch are within 1%, even of sorted values', () => {
   expect(errors.reduce((a, b) => Math.max(a, b))).toBeLessThan(0.01);
 });
 
-test('edges rise, keep to their number, and part every distinct value where there is room', () => {
+test('bin edges ascend, respect the limit, and separate all distinct values when there are enough bins', () => {
   const cuts = (values, most) => {
     const sorted = Float32Array.from(values).sort();
     const edges = edgesOf(sorted, most);

@@ -61,16 +61,16 @@ test('several classes have probabilities, and the likeliest is explained', async
     test: figures,
   } = await run([file], { input: INPUT, model: { rounds: 5, loss: 'softmax' } }, { test: [file] });
   const classes = ['bought', 'left', 'stayed'];
-  const chancesOf = (row) => scoresOf(forest, row).map((score, _, all) => Math.exp(score) / sum(all, Math.exp));
+  const probabilitiesOf = (row) => scoresOf(forest, row).map((score, _, all) => Math.exp(score) / sum(all, Math.exp));
   expect(figures.logloss).toBeCloseTo(
-    sum(rows, (row) => -Math.log(chancesOf(row)[classes.indexOf(row.y)])) / rows.length,
+    sum(rows, (row) => -Math.log(probabilitiesOf(row)[classes.indexOf(row.y)])) / rows.length,
     5,
   );
   for (const [at, { prediction, baseline, contributions, ...rest }] of (
     await (await loadModel(out)).explain(ASKED)
   ).entries()) {
     const scores = scoresOf(forest, ASKED[at]);
-    expect(classes.map((name) => prediction[name])).toEqual(near(chancesOf(ASKED[at])));
+    expect(classes.map((name) => prediction[name])).toEqual(near(probabilitiesOf(ASKED[at])));
     expect(rest.class).toBe(classes[scores.indexOf(Math.max(...scores))]);
     expect(baseline + sum(contributions, (part) => part.contribution)).toBeCloseTo(Math.max(...scores), 9);
   }
@@ -80,7 +80,7 @@ test('the trees travel with a linear model: through its state, into its file, an
   const folder = scratch();
   const [rows, more] = [ROWS, mixedRows(300, 3)].map((some, at) => folder(`${at}.jsonl`, jsonLines(some)));
   const { out, forest } = await run([rows], { input: INPUT, model: { rounds: 8, depth: 3 } });
-  // It sees the columns only through the trees.
+  // The linear model sees the columns only through the trees.
   const flags = [
     '--label',
     'y',

@@ -7,15 +7,15 @@ import { fitInline, goesLeft, logLoss, mixedRows, recordsOf, scoresOf, sigmoid, 
 
 const INPUT = { weight: 'w', numeric: ['a', 'b', 'rare'], categorical: ['c'] };
 
-/** Gradient and Hessian by the textbook. */
+/** The textbook gradient and Hessian. */
 function derivatives(loss, scores, label, chosen) {
   if (loss === 'squared') return [scores[0] - label, 1];
-  const chance = loss === 'logistic' ? sigmoid(scores[0]) : Math.exp(scores[chosen]) / sum(scores, Math.exp);
+  const probability = loss === 'logistic' ? sigmoid(scores[0]) : Math.exp(scores[chosen]) / sum(scores, Math.exp);
   const factor = loss === 'logistic' ? 1 : scores.length / (scores.length - 1);
-  return [chance - Number(label === (loss === 'logistic' ? 1 : chosen)), factor * chance * (1 - chance)];
+  return [probability - Number(label === (loss === 'logistic' ? 1 : chosen)), factor * probability * (1 - probability)];
 }
 
-/** The value that minimises a leaf's objective, and twice what it saves. */
+/** Returns the value that minimises a leaf's objective, and twice the reduction in loss. */
 function bestLeaf(rows, { l1, l2, maxLeafValue = Infinity }) {
   const g = sum(rows, (row) => row.g);
   const h = sum(rows, (row) => row.h) + l2;
@@ -44,7 +44,7 @@ function smallCase(seed) {
   const random = seededRandom(seed);
   const pick = (...choices) => choices[Math.floor(random() * choices.length)];
   const loss = ['squared', 'logistic', 'softmax'][seed % 3];
-  // Under a least size of leaves, the best subset of categories need not be a run of their ranking.
+  // With a minimum leaf size, the best subset of categories need not be a prefix or suffix of their ranking.
   const hasCategory = seed % 2 === 0;
   const model = {
     loss,
@@ -130,17 +130,18 @@ test('gains keep double precision, where single floats would see a tie', async (
   expect([await rootOf(rows), await rootOf(swapped)]).toEqual(['a', 'b']);
 });
 
-test('both kinds of growth use every leaf that they may, on the best gains', async () => {
+test('level-wise and leaf-wise growth both spend all their leaves on the best gains', async () => {
   const rows = [0, 1, 2, 4, 100, 200, 400, 800].map((y, a) => ({ y, a: a + 0.5 }));
   const groupsOf = async (growth, maxLeaves) => {
     const { forest } = await fitInline(rows, { ...STEPS, growth, maxLeaves }, INPUT);
     const scores = rows.map((row) => scoresOf(forest, row)[0]);
     return [...new Set(scores)].map((score) => scores.filter((one) => one === score).length);
   };
-  // The root parts 400 and 800 from the rest. Parting those two gains 80,000, and the best cut of the rest 29,304.
+  // The root separates 400 and 800 from the rest. Splitting those two gains 80,000, and the best split of the rest
+  // 29,304.
   expect(await groupsOf('level', 3)).toEqual([6, 1, 1]);
   expect(await groupsOf('leaf', 5)).toEqual([4, 1, 1, 1, 1]);
-  // The third level has two nodes to split, and leaf-wise growth has gone on to none of the small gains.
+  // The third level has two nodes to split. Leaf-wise growth has taken none of the small gains.
   expect(await groupsOf('level', 6)).toEqual([3, 1, 1, 1, 1, 1]);
   const lopsided = [0, 1, 2, 3, 1000, 1100, 1300, 1700].map((y, a) => ({ y, a: a + 0.5 }));
   const depthOf = async (growth) => {

@@ -1,11 +1,11 @@
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { inferSpec } from '../../../src/learning/inference/infer.js';
 import { readModel } from '../../../src/learning/model-file.js';
-import { ForestBuilder } from '../../../src/models/gbdt/solver/builder.js';
-import { longestMessage } from '../../../src/models/gbdt/solver/division.js';
+import { createExchangeBuffers } from '../../../src/models/gbdt/solver/collective.js';
+import { ForestBuilder } from '../../../src/models/gbdt/solver/forest-builder.js';
 import { objectiveOf } from '../../../src/models/gbdt/solver/objective.js';
+import { maxMessageBytes } from '../../../src/models/gbdt/solver/parallelism.js';
 import { treeSettingsOf } from '../../../src/models/gbdt/solver/settings.js';
-import { createMailroom } from '../../../src/models/gbdt/solver/team.js';
 import { createWorker } from '../../../src/models/gbdt/solver/worker.js';
 import { createRun } from '../../../src/training/runs.js';
 import { scratch } from '../../support/cli.js';
@@ -26,7 +26,7 @@ export function recordsOf(rows) {
   return { layout: { format: 'json' }, bytes: Buffer.concat(lines), count: rows.length, starts, ends };
 }
 
-/** One worker's steps on this thread, which is far quicker than a run. It gives the model, and each round's result. */
+/** Runs one worker's steps on this thread, which is far quicker than a full run. Returns the model and each round's result. */
 export async function fitInline(rows, model, input = {}) {
   const config = parsePipeline(
     { source: { files: ['none'] }, input: { label: 'y', ...input }, model: { type: 'gbdt', ...model } },
@@ -35,25 +35,29 @@ export async function fitInline(rows, model, input = {}) {
   const records = recordsOf(rows);
   const settings = treeSettingsOf(config);
   const { spec } = inferSpec(records, config, {}, false);
-  const worker = createWorker({ spec, settings, index: 0, nameAt: 1 }, {}, () => {});
-  const { chunks } = await worker.read({ records, isLearned: true });
+  const worker = createWorker({ spec, settings, index: 0, minRowsToName: 1 }, {}, () => {});
+  const { chunks } = await worker.read({ records, isTraining: true });
   const objective = objectiveOf(spec.loss, [worker.summarize(chunks)], true);
-  const { plan, glossary } = worker.plan([worker.census()]);
+  const { plan, dictionary } = worker.plan([worker.keyStats()]);
   const sketches = [worker.sketch({ plan, chunks, rows: { from: 0, to: rows.length }, firstRow: 0 })];
   const bins = worker.cut({ plan, sketches });
   const data = { training: chunks, validation: [], allRows: rows.length, firstRow: 0 };
   worker.load({
     problem: { ...data, settings, objective, plan, bins, parallelism: 'feature', memoryLimit: Infinity },
-    room: createMailroom(1, { from: 0, to: 1 }, longestMessage(bins, rows.length, 'feature', settings.maxLeaves)),
+    buffers: createExchangeBuffers(
+      1,
+      { from: 0, to: 1 },
+      maxMessageBytes(bins, rows.length, 'feature', settings.maxLeaves),
+    ),
   });
-  const builder = new ForestBuilder({ base: objective.base, features: [], trees: [] }, plan, bins, glossary, []);
+  const builder = new ForestBuilder({ base: objective.base, features: [], trees: [] }, plan, bins, dictionary, []);
   const rounds = Array.from({ length: model.rounds }, (_, round) => worker.round({ round, measuresTraining: true }));
   for (const tree of rounds.flatMap(({ trees }) => trees)) builder.add(tree);
   const { forest } = builder;
   return { name: 'test', examples: rows.length, spec: { ...spec, forest }, blocks: [], forest, rounds };
 }
 
-/** A whole run with its threads, started from this process. It gives the summary, with the forest and the log. */
+/** Starts a full run, with threads, in this process. Returns the summary, the forest and the log. */
 export async function run(files, { model, ...settings }, { test, out = scratch()('model') } = {}) {
   const lines = [];
   const log = Object.fromEntries(
@@ -67,7 +71,7 @@ export async function run(files, { model, ...settings }, { test, out = scratch()
   return { ...summary, out, forest: await forestOf(out), log: lines.join('\n') };
 }
 
-/** Numbers with gaps, a category, a list of words and a twin of `a`, whose splits tie with its own. */
+/** Rows with missing numbers, a category, a list of words, and a copy of `a` whose splits tie with those of `a`. */
 export function mixedRows(count, seed = 1) {
   const random = seededRandom(seed);
   const pick = (choices) => Math.floor(random() * choices);

@@ -1,7 +1,8 @@
 // asc: --importMemory
+
+export { binValues } from './binning';
 export { setGradients, setNormalizers, sumGradients } from './gradients';
 export { addCells, addDenseRows, addSparseRows, clearFeatures, subtractFeatures } from './histograms';
-export { addToScores, markSides, partition, sampleRows, spreadColumn } from './indexer';
-export { binValues } from './search';
-export { findSplit, setRules } from './splits';
+export { addToScores, markSides, partition, sampleRows, scatterColumn } from './indexer';
+export { findSplit, setSplitParameters } from './splits';
 export { setUnits } from './units';

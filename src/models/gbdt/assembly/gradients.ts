@@ -3,19 +3,22 @@ import { countBits, gradientUnit, hessianUnit, storeSums } from './units';
 const SQUARED = 0;
 const LOGISTIC = 1;
 
-/** The logarithm of each row's sum of odds. `scores` has one class after another. */
+/** Writes each row's softmax normaliser: the log-sum-exp of its scores. `scores` holds one class after another. */
 export function setNormalizers(normalizers: usize, scores: usize, rows: usize, stride: usize, classes: usize): void {
   for (let row: usize = 0; row < rows; row++) {
     let largest = load<f64>(scores + (row << 3));
     for (let at: usize = 1; at < classes; at++) largest = max(largest, load<f64>(scores + ((at * stride + row) << 3)));
-    let odds: f64 = 0;
+    let sumOfExps: f64 = 0;
     for (let at: usize = 0; at < classes; at++)
-      odds += Math.exp(load<f64>(scores + ((at * stride + row) << 3)) - largest);
-    store<f64>(normalizers + (row << 3), largest + Math.log(odds));
+      sumOfExps += Math.exp(load<f64>(scores + ((at * stride + row) << 3)) - largest);
+    store<f64>(normalizers + (row << 3), largest + Math.log(sumOfExps));
   }
 }
 
-/** Fills each row's cell. `chosen` is the label that counts as positive, and `reach` bounds a residual. */
+/**
+ * Writes each row's gradient and Hessian into its cell. `positiveLabel` is the class being fitted, and `maxResidual`
+ * clips the residuals of squared loss.
+ */
 export function setGradients(
   cells: usize,
   rows: usize,
@@ -24,9 +27,9 @@ export function setGradients(
   labels: usize,
   weights: usize,
   normalizers: usize,
-  chosen: f64,
+  positiveLabel: f64,
   curvature: f64,
-  reach: f64,
+  maxResidual: f64,
 ): void {
   const perGradient = 1 / gradientUnit;
   const perHessian = curvature / hessianUnit;
@@ -36,14 +39,14 @@ export function setGradients(
     const weight = load<f32>(weights + (row << 2)) as f64;
     let gradient: f64;
     let hessian: f64 = 1;
-    if (loss === SQUARED) gradient = max(-reach, min(reach, score - label));
+    if (loss === SQUARED) gradient = max(-maxResidual, min(maxResidual, score - label));
     else {
-      const chance =
+      const probability =
         loss === LOGISTIC
           ? 1 / (1 + inline.always(Math.exp(-score)))
           : Math.exp(score - load<f64>(normalizers + (row << 3)));
-      gradient = chance - ((label === chosen) as i32 as f64);
-      hessian = chance * (1 - chance);
+      gradient = probability - ((label === positiveLabel) as i32 as f64);
+      hessian = probability * (1 - probability);
     }
     store<i64>(cells + (row << 4), nearest(weight * gradient * perGradient) as i64);
     store<i64>(cells + (row << 4), ((ceil(weight * hessian * perHessian) as i64) << countBits) | 1, 8);

@@ -1,13 +1,14 @@
-// A histogram has a cell for each bin of each feature. `starts` gives each feature's first cell, and a feature list names
-// those that are still worth the work.
+// A histogram has one cell (see units.ts) for each bin of each feature. `starts` holds each feature's first cell, and
+// `features` lists the features that can still split the node.
 
 function addTo(cell: usize, amount: v128): void {
   v128.store(cell, i64x2.add(v128.load(cell), amount));
 }
 
 /**
- * Adds rows of `width` bins, a multiple of four. A node's rows lie far apart, so a block of them is first gathered by a
- * loop of nothing but loads, whose cache misses overlap. Four features at a time then fit the first-level cache.
+ * Adds dense rows of `width` bins, a multiple of four, to a histogram. A node's rows are scattered in memory, so a loop
+ * that only copies first gathers a block of them, and its cache misses overlap. Features are then added four at a time,
+ * because four features' cells fit the first-level cache.
  */
 export function addDenseRows(
   histogram: usize,
@@ -50,7 +51,7 @@ export function addDenseRows(
   }
 }
 
-/** Adds rows that are lists of cells. A block takes 32 bytes a row. */
+/** Adds sparse rows, each a list of cell indices, to a histogram. `block` is scratch space of 32 bytes a row. */
 export function addSparseRows(
   histogram: usize,
   order: usize,
@@ -70,7 +71,7 @@ export function addSparseRows(
       v128.store(to, v128.load(cells + (row << 4)));
       store<usize>(to, from, 16);
       store<usize>(to, stop, 20);
-      // Stored only so that both ends of the row are fetched now.
+      // This value is never read. Storing it prefetches both ends of the row.
       store<u32>(to, load<u32>(from) + load<u32>(stop), 24);
     }
     for (let at = block; at < end; at += 32) {
@@ -90,7 +91,7 @@ export function clearFeatures(histogram: usize, starts: usize, features: usize, 
   }
 }
 
-/** Turns a parent's histogram into that of the sibling of `child`. */
+/** Histogram subtraction: turns the parent's histogram into the histogram of the sibling of `child`. */
 export function subtractFeatures(parent: usize, child: usize, starts: usize, features: usize, count: usize): void {
   for (let at: usize = 0; at < count; at++) {
     const start = starts + (load<usize>(features + (at << 2)) << 2);

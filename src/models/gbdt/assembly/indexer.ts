@@ -1,5 +1,5 @@
-// `order` is one permutation of the rows. Sides are one bit for each position of a node, 1 meaning right. No loop here
-// branches on a row, since such a branch would be mispredicted half of the time.
+// `order` is a permutation of the rows, in which each node owns a range. `sides` has one bit for each position of that
+// range, and 1 means right. No loop here branches on a row, since such a branch would be mispredicted half of the time.
 
 function mix(value: u32): u32 {
   let x = (value ^ (value >> 16)) * 0x85ebca6b;
@@ -8,34 +8,34 @@ function mix(value: u32): u32 {
 }
 
 /**
- * Puts the sampled rows first and returns how many they are. A row's lot depends on the seed and on its number in the
- * whole data set. Rows from `learned` on are never sampled.
+ * Moves the sampled rows to the front of `order`, and returns their count. A row's random draw depends only on the seed
+ * and on its index in the whole data set. Rows from `trainingRows` on are for validation, and are never sampled.
  */
 export function sampleRows(
   order: usize,
-  spare: usize,
+  scratch: usize,
   rows: usize,
-  learned: usize,
+  trainingRows: usize,
   firstRow: u32,
   seed: u32,
-  highestLot: u32,
+  maxDraw: u32,
 ): usize {
   let taken: usize = 0;
   let left: usize = 0;
-  if (highestLot === u32.MAX_VALUE) for (; taken < learned; taken++) store<usize>(order + (taken << 2), taken);
-  for (let row = taken; row < learned; row++) {
-    const isTaken = (inline.always(mix(inline.always(mix(firstRow + (row as u32))) + seed)) <= highestLot) as usize;
+  if (maxDraw === u32.MAX_VALUE) for (; taken < trainingRows; taken++) store<usize>(order + (taken << 2), taken);
+  for (let row = taken; row < trainingRows; row++) {
+    const isTaken = (inline.always(mix(inline.always(mix(firstRow + (row as u32))) + seed)) <= maxDraw) as usize;
     store<usize>(order + (taken << 2), row);
-    store<usize>(spare + (left << 2), row);
+    store<usize>(scratch + (left << 2), row);
     taken += isTaken;
     left += isTaken ^ 1;
   }
-  memory.copy(order + (taken << 2), spare, left << 2);
-  for (let row = learned; row < rows; row++) store<usize>(order + (row << 2), row);
+  memory.copy(order + (taken << 2), scratch, left << 2);
+  for (let row = trainingRows; row < rows; row++) store<usize>(order + (row << 2), row);
   return taken;
 }
 
-/** `sideOfBin` has a byte for each bin. */
+/** Looks up the side of each of a node's rows. `sideOfBin` has a byte for each bin of the feature in `column`. */
 export function markSides(sides: usize, order: usize, count: usize, column: usize, sideOfBin: usize): void {
   for (let first: usize = 0; first < count; first += 32) {
     let word: u32 = 0;
@@ -49,12 +49,19 @@ export function markSides(sides: usize, order: usize, count: usize, column: usiz
 }
 
 /**
- * Reorders a node's rows as left sampled, left unsampled, right sampled and right unsampled, each in its old order.
- * It writes how many of the sampled and of all went left.
+ * Stably reorders a node's rows as left sampled, left unsampled, right sampled and right unsampled. `result` receives
+ * two counts of rows that went left: the sampled ones, and all.
  */
-export function partition(result: usize, order: usize, sampled: usize, count: usize, sides: usize, spare: usize): void {
+export function partition(
+  result: usize,
+  order: usize,
+  sampled: usize,
+  count: usize,
+  sides: usize,
+  scratch: usize,
+): void {
   let left = order;
-  let right = spare;
+  let right = scratch;
   for (let part: usize = 0, at: usize = 0; part < 2; part++) {
     const end = part === 0 ? sampled : count;
     while (at < end) {
@@ -72,11 +79,11 @@ export function partition(result: usize, order: usize, sampled: usize, count: us
     }
     store<f64>(result + (part << 3), ((left - order) >> 2) as f64);
   }
-  memory.copy(left, spare, right - spare);
+  memory.copy(left, scratch, right - scratch);
 }
 
-/** Writes a sparse feature's bins into a column of zeros, or with a mask of 0 takes them out again. */
-export function spreadColumn(column: usize, rows: usize, bins: usize, count: usize, mask: u32): void {
+/** Scatters a sparse feature's bins into a dense column of zeros. A mask of 0 clears those entries again. */
+export function scatterColumn(column: usize, rows: usize, bins: usize, count: usize, mask: u32): void {
   for (let at: usize = 0; at < count; at++)
     store<u8>(column + load<usize>(rows + (at << 2)), (load<u8>(bins + at) as u32) & mask);
 }

@@ -1,5 +1,6 @@
-// Gradients are whole numbers, so that a sum is the same however it was divided among workers. A cell, of one row or of
-// one bin, is two 64-bit lanes: the gradient, and the Hessian above the count of rows.
+// Gradients and Hessians are quantised to integers, so that a sum does not depend on how it was divided among workers.
+// A cell holds the sums of one row or one bin in two 64-bit lanes. The first is the gradient. The second is packed: the
+// Hessian in its high bits, and the row count in its low `countBits`.
 
 export let gradientUnit: f64 = 1;
 export let hessianUnit: f64 = 1;
@@ -11,13 +12,13 @@ export function setUnits(gradient: f64, hessian: f64, bits: i32): void {
   countBits = bits;
 }
 
-export function rowsOf(lane: i64): i64 {
-  return lane & (((1 as i64) << countBits) - 1);
+export function rowsOf(packed: i64): i64 {
+  return packed & (((1 as i64) << countBits) - 1);
 }
 
-/** Writes gradient, Hessian and rows as three doubles, which hold them exactly. */
-export function storeSums(to: usize, gradient: i64, lane: i64): void {
+/** Writes the gradient, Hessian and row count as three doubles, which represent them exactly. */
+export function storeSums(to: usize, gradient: i64, packed: i64): void {
   store<f64>(to, gradient as f64);
-  store<f64>(to, (lane >> countBits) as f64, 8);
-  store<f64>(to, rowsOf(lane) as f64, 16);
+  store<f64>(to, (packed >> countBits) as f64, 8);
+  store<f64>(to, rowsOf(packed) as f64, 16);
 }

@@ -5,10 +5,10 @@ export interface Importance {
   key: string;
   name?: string;
   splits: number;
-  /** Summed over its splits. */
+  /** The total over the feature's splits. */
   gain: number;
   meanGain: number;
-  /** Of the gain of all features. */
+  /** The feature's fraction of the gain of all features. */
   share: number;
 }
 
@@ -19,19 +19,19 @@ export const keyOf = (feature: TreeFeature): string =>
 
 export const nameOf = (feature: TreeFeature): string => feature.name ?? `(key ${keyOf(feature)})`;
 
-/** The features that the trees split on, those with the most gain first. */
+/** Lists the features that the trees split on, by descending gain. */
 export function importanceOf({ features, trees }: Forest): Importance[] {
-  const found = features.map((feature) => ({ key: keyOf(feature), name: feature.name, splits: 0, gain: 0 }));
+  const totals = features.map((feature) => ({ key: keyOf(feature), name: feature.name, splits: 0, gain: 0 }));
   let total = 0;
   for (const node of trees.flat()) {
     if (node.feature === undefined) continue;
-    found[node.feature].splits++;
-    found[node.feature].gain += node.gain ?? 0;
+    totals[node.feature].splits++;
+    totals[node.feature].gain += node.gain ?? 0;
     total += node.gain ?? 0;
   }
-  return found
+  return totals
     .filter(({ splits }) => splits > 0)
-    .map((one) => ({ ...one, meanGain: one.gain / one.splits, share: one.gain / total }))
+    .map((entry) => ({ ...entry, meanGain: entry.gain / entry.splits, share: entry.gain / total }))
     .sort((a, b) => b.gain - a.gain);
 }
 
@@ -39,15 +39,19 @@ function conditionOf(feature: TreeFeature, split: Split, isLeft: boolean): strin
   const name = nameOf(feature);
   const { threshold = 0, missingLeft = false, categories = [] } = split;
   if ('categories' in feature) {
-    const names = categories.map((at) => nameOf(feature.categories[at]).replace(`${name}=`, ''));
+    const names = categories.map((index) => nameOf(feature.categories[index]).replace(`${name}=`, ''));
     const rest = names.splice(MAX_SHOWN_CATEGORIES).length;
-    return `${name} ${isLeft ? 'in' : 'not in'} {${names.join(', ')}${rest > 0 ? ` and ${rest} more` : ''}}`;
+    const more = rest > 0 ? ` and ${rest} more` : '';
+    const operator = isLeft ? 'in' : 'not in';
+    return `${name} ${operator} {${names.join(', ')}${more}}`;
   }
-  if (threshold >= ANY_VALUE) return `${isLeft ? 'has' : 'lacks'} ${name}`;
-  return `${name} ${isLeft ? '≤' : '>'} ${Number(threshold.toPrecision(5))}${missingLeft === isLeft ? '?' : ''}`;
+  if (threshold >= ANY_VALUE) return isLeft ? `has ${name}` : `lacks ${name}`;
+  const operator = isLeft ? '≤' : '>';
+  const missingMark = missingLeft === isLeft ? '?' : '';
+  return `${name} ${operator} ${Number(threshold.toPrecision(5))}${missingMark}`;
 }
 
-/** The conditions that lead to each node of a tree. A question mark says that a missing value meets one too. */
+/** Returns the conditions that lead to each node. A question mark follows a condition that a missing value also meets. */
 export function pathsOf(tree: Tree, features: TreeFeature[]): string[] {
   const paths = [''];
   for (const [index, node] of tree.entries()) {

@@ -9,8 +9,8 @@ const LIST = 3;
 const NODE_WORDS = 4;
 const NONE = -1;
 
-/** Takes one row at a time down a forest's trees. */
-export class Walker {
+/** Evaluates a forest on one row at a time, from a flat copy of its nodes. */
+export class TreeWalker {
   /** The current row: a number, the index of a category, or NaN, for each of the forest's features. */
   readonly values: Float32Array;
   private readonly filled: number[] = [];
@@ -21,7 +21,7 @@ export class Walker {
   private readonly nodes: Int32Array;
   /** A split's threshold, or a leaf's value. */
   private readonly numbers: Float64Array;
-  /** For each split on a category, the side of each of its feature's values. */
+  /** For each categorical split, the side (0 for left, 1 for right) of each category of its feature. */
   private readonly lists: Uint8Array;
 
   constructor(readonly forest: Forest) {
@@ -59,7 +59,7 @@ export class Walker {
     this.lists = Uint8Array.from(lists);
   }
 
-  /** The number under which `put` knows a key, or -1 for one that no tree asks about. */
+  /** Returns the index to pass to `put` for a key, or -1 if no tree uses the key. */
   inputOf(high: number, low: number): number {
     return this.keys.find(high, low);
   }
@@ -69,7 +69,7 @@ export class Walker {
     while (filled.length > 0) values[filled.pop() as number] = Number.NaN;
   }
 
-  /** The values of a key that comes more than once add up, as they do in training. */
+  /** The values of a repeated key are summed, as they are in training. */
   put(input: number, value: number): void {
     if (input === NONE) return;
     const { values } = this;
@@ -77,7 +77,8 @@ export class Walker {
     const category = this.categoryOf[input];
     const isFirst = Number.isNaN(values[feature]);
     if (isFirst) this.filled.push(feature);
-    values[feature] = category !== NONE ? category : isFirst ? value : values[feature] + value;
+    if (category !== NONE) values[feature] = category;
+    else values[feature] = isFirst ? value : values[feature] + value;
   }
 
   load({ starts, keys, values }: Rows, row: number): void {
@@ -86,7 +87,7 @@ export class Walker {
       this.put(this.inputOf(keys[2 * at], keys[2 * at + 1]), values[at]);
   }
 
-  /** The child that the current row takes at a split. Nodes are counted within their tree. */
+  /** Returns the child that the current row takes at a split. Node indices are relative to their tree. */
   childOf(tree: number, node: number): number {
     return this.step(this.roots[tree] + node) - this.roots[tree];
   }
@@ -97,7 +98,7 @@ export class Walker {
     return node - this.roots[tree];
   }
 
-  /** The current row's score for each class. They are added up in the order of training, and so equal its own. */
+  /** Writes the current row's score for each class. Trees are summed in training order, so the scores match exactly. */
   score(margins: Float64Array, offset: number): void {
     const { roots, numbers } = this;
     const { base } = this.forest;

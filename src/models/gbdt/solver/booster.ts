@@ -1,135 +1,141 @@
 import { mix } from '../../../records/features/hash.js';
 import type { Forest } from '../forest/forest.js';
-import { Walker } from '../forest/walker.js';
+import { TreeWalker } from '../forest/walker.js';
+import { BinMatrix, MatrixShape } from './bin-matrix.js';
 import type { Bins } from './bins.js';
-import { type Chunk, type Piece, piecesOf, rowsIn, translate } from './chunks.js';
-import { ownersOf, type Parallelism } from './division.js';
-import { Grower } from './growth.js';
-import { NodeIndexer } from './indexer.js';
-import { Matrix, MatrixShape } from './matrix.js';
-import { createMemory, type Memory } from './memory.js';
+import { type ChunkSlice, mapKeys, type RowChunk, rowsIn, slicesOf } from './chunks.js';
+import type { Collective } from './collective.js';
+import type { FeaturePlan } from './feature-plan.js';
+import { createWorkerMemory, type WorkerMemory } from './memory.js';
+import { NodeIndexer } from './node-indexer.js';
 import { lossOf, type Objective, TREE_LOSSES } from './objective.js';
-import type { Plan } from './plan.js';
+import { featureRangesOf, type Parallelism } from './parallelism.js';
 import type { TreeSettings } from './settings.js';
-import { partOf, type Span } from './shared-arrays.js';
+import { type IndexRange, partOf } from './shared-arrays.js';
 import { type BinSplit, leafValue, sumsAt } from './splits.js';
-import type { Collective } from './team.js';
+import { TreeGrower } from './tree-grower.js';
 
-/** What all workers of a process start from. */
-export interface Problem {
+/** The input that all workers of a process share. */
+export interface TrainingProblem {
   settings: TreeSettings;
   objective: Objective;
-  plan: Plan;
+  plan: FeaturePlan;
   bins: Bins;
   parallelism: Parallelism;
-  training: Chunk[];
-  validation: Chunk[];
-  /** The training rows of all processes, and the number of this process's first. */
+  training: RowChunk[];
+  validation: RowChunk[];
+  /** The number of training rows in all processes, and the index among them of this process's first row. */
   allRows: number;
   firstRow: number;
-  /** The trees of an earlier run, and the keys of each reader by which rows go down them. */
+  /** The trees of an earlier run, with each reader's keys, which are needed to score the rows with those trees. */
   resumed?: { forest: Forest; keys: Int32Array[] };
-  /** For each worker. */
+  /** The bytes that each worker may use. */
   memoryLimit: number;
 }
 
+/** A tree whose splits refer to bins. `ForestBuilder` converts it to the stored form. */
 export type BinTree = ({ rows: number } & ({ value: number } | { split: BinSplit; left: number }))[];
 
-export interface Round {
+export interface RoundResult {
   trees: BinTree[];
   /** Mean log loss, or the root of the mean squared error. */
   trainingLoss?: number;
   validationLoss?: number;
 }
 
-/** Distinct features in rising order, each subset being as likely as any other (Knuth's selection sampling). */
-export function sampleFeatures(count: number, share: number, seed: number): Int32Array {
-  const chosen = new Int32Array(Math.min(count, Math.max(1, Math.round(share * count))));
-  for (let feature = 0, taken = 0; taken < chosen.length; feature++) {
-    const lot = (mix((mix(feature) - seed) | 0) >>> 0) / 2 ** 32;
-    if (lot * (count - feature) < chosen.length - taken) chosen[taken++] = feature;
+/** Samples distinct features uniformly, and returns them in ascending order (Knuth's selection sampling). */
+export function sampleFeatures(count: number, fraction: number, seed: number): Int32Array {
+  const sample = new Int32Array(Math.min(count, Math.max(1, Math.round(fraction * count))));
+  for (let feature = 0, taken = 0; taken < sample.length; feature++) {
+    const draw = (mix((mix(feature) - seed) | 0) >>> 0) / 2 ** 32;
+    if (draw * (count - feature) < sample.length - taken) sample[taken++] = feature;
   }
-  return chosen;
+  return sample;
 }
 
-/** One worker's part of a fit: all rows of some features, or some rows of all features. */
+/** One worker's part of a fit: all rows of some features (feature-parallel), or some rows of all features (data-parallel). */
 export class Booster {
-  private readonly memory: Memory;
+  private readonly memory: WorkerMemory;
   private readonly indexer: NodeIndexer;
-  private readonly grower: Grower;
+  private readonly grower: TreeGrower;
   private readonly settings: TreeSettings;
   private readonly objective: Objective;
-  private readonly sharesRows: boolean;
+  private readonly isDataParallel: boolean;
   private readonly featureCount: number;
-  /** Its training rows come first, and its validation rows follow. */
-  private readonly learned: number;
+  /** The worker's training rows come first in its arrays, and its validation rows follow. */
+  private readonly trainingRows: number;
   private readonly firstRow: number;
 
-  /** `local` are the team's workers in this process. */
+  /** `local` is the range of ranks of the workers in this process. */
   constructor(
-    problem: Problem,
-    private readonly team: Collective,
-    local: Span,
+    problem: TrainingProblem,
+    private readonly collective: Collective,
+    local: IndexRange,
   ) {
     const { settings, objective, plan, bins, parallelism, training, validation, allRows } = problem;
-    const sharesRows = parallelism === 'data';
-    const spanOf = (chunks: Chunk[]): Span =>
-      sharesRows ? partOf(rowsIn(chunks), team.rank - local.from, local.to - local.from) : partOf(rowsIn(chunks), 0, 1);
-    const own = spanOf(training);
-    const pieces = [...piecesOf(training, own), ...piecesOf(validation, spanOf(validation))];
-    const owners = ownersOf(plan, bins, allRows, team.size, parallelism);
-    const held = sharesRows ? { from: 0, to: plan.counts.length } : owners[team.rank];
-    const shape = new MatrixShape(pieces, held, plan, bins, allRows);
-    const memory = createMemory(shape, objective.base.length, settings, problem.memoryLimit);
+    const isDataParallel = parallelism === 'data';
+    const ownRowsOf = (chunks: RowChunk[]): IndexRange =>
+      isDataParallel
+        ? partOf(rowsIn(chunks), collective.rank - local.from, local.to - local.from)
+        : partOf(rowsIn(chunks), 0, 1);
+    const own = ownRowsOf(training);
+    const slices = [...slicesOf(training, own), ...slicesOf(validation, ownRowsOf(validation))];
+    const featureRanges = featureRangesOf(plan, bins, allRows, collective.size, parallelism);
+    const held = isDataParallel ? { from: 0, to: plan.counts.length } : featureRanges[collective.rank];
+    const shape = new MatrixShape(slices, held, plan, bins, allRows);
+    const memory = createWorkerMemory(shape, objective.base.length, settings, problem.memoryLimit);
     const { l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing } = settings;
     memory.call.setUnits(objective.gradientUnit, objective.hessianUnit, objective.countBits);
-    memory.call.setRules(l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing);
+    memory.call.setSplitParameters(l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing);
     this.memory = memory;
     this.settings = settings;
     this.objective = objective;
-    this.sharesRows = sharesRows;
-    this.learned = own.to - own.from;
+    this.isDataParallel = isDataParallel;
+    this.trainingRows = own.to - own.from;
     this.firstRow = problem.firstRow + own.from;
     this.featureCount = plan.counts.length;
     this.indexer = new NodeIndexer(memory);
-    const matrix = new Matrix(shape, memory);
-    this.grower = new Grower({ memory, matrix, indexer: this.indexer, team, owners, sharesRows }, settings);
-    this.startRows(pieces, problem.resumed);
+    const matrix = new BinMatrix(shape, memory);
+    this.grower = new TreeGrower(
+      { memory, matrix, indexer: this.indexer, collective, featureRanges, isDataParallel },
+      settings,
+    );
+    this.initializeRows(slices, problem.resumed);
   }
 
   /** Grows a tree for each class. */
-  round(round: number, measuresTraining: boolean): Round {
+  round(round: number, measuresTraining: boolean): RoundResult {
     const { call, normalizers, scores, labels } = this.memory;
     const classes = this.objective.base.length;
     if (classes > 1)
-      call.setNormalizers(normalizers.byteOffset, scores.byteOffset, this.learned, labels.length, classes);
+      call.setNormalizers(normalizers.byteOffset, scores.byteOffset, this.trainingRows, labels.length, classes);
     return {
-      trees: this.objective.base.map((_, chosen) => this.growTree(round, chosen)),
-      trainingLoss: measuresTraining ? this.meanLoss({ from: 0, to: this.learned }) : undefined,
-      validationLoss: this.meanLoss({ from: this.learned, to: labels.length }),
+      trees: this.objective.base.map((_, classIndex) => this.growTree(round, classIndex)),
+      trainingLoss: measuresTraining ? this.meanLoss({ from: 0, to: this.trainingRows }) : undefined,
+      validationLoss: this.meanLoss({ from: this.trainingRows, to: labels.length }),
     };
   }
 
-  private growTree(round: number, chosen: number): BinTree {
-    const { memory, indexer, settings, objective, learned } = this;
+  private growTree(round: number, classIndex: number): BinTree {
+    const { memory, indexer, settings, objective, trainingRows } = this;
     const { call, gradients, labels, weights, normalizers, results } = memory;
-    const scores = memory.scores.subarray(chosen * labels.length, (chosen + 1) * labels.length);
-    const seed = mix((mix(settings.seed) + round * objective.base.length + chosen) | 0);
+    const scores = memory.scores.subarray(classIndex * labels.length, (classIndex + 1) * labels.length);
+    const seed = mix((mix(settings.seed) + round * objective.base.length + classIndex) | 0);
     call.setGradients(
       gradients.byteOffset,
-      learned,
+      trainingRows,
       TREE_LOSSES.indexOf(objective.loss),
       scores.byteOffset,
       labels.byteOffset,
       weights.byteOffset,
       normalizers.byteOffset,
-      objective.loss === 'softmax' ? chosen : 1,
+      objective.loss === 'softmax' ? classIndex : 1,
       objective.curvature,
       objective.reach,
     );
-    const range = indexer.root(learned, this.firstRow, settings.rowSample, seed);
+    const range = indexer.root(trainingRows, this.firstRow, settings.rowSample, seed);
     call.sumGradients(results.byteOffset, gradients.byteOffset, indexer.addressOf(range), range.unsampled);
-    const sums = sumsAt(this.sharesRows ? this.team.sum(results) : results, 0);
+    const sums = sumsAt(this.isDataParallel ? this.collective.allReduce(results) : results, 0);
     const nodes = this.grower.grow({ range, sums }, sampleFeatures(this.featureCount, settings.featureSample, seed));
     return nodes.map((node) => {
       const { split, left } = node;
@@ -140,41 +146,45 @@ export class Booster {
     });
   }
 
-  private meanLoss({ from, to }: Span): number | undefined {
+  private meanLoss({ from, to }: IndexRange): number | undefined {
     const { scores, labels, weights } = this.memory;
     const { loss } = this.objective;
-    const part = this.sharesRows ? partOf(to - from, 0, 1) : partOf(to - from, this.team.rank, this.team.size);
+    const part = this.isDataParallel
+      ? partOf(to - from, 0, 1)
+      : partOf(to - from, this.collective.rank, this.collective.size);
     const own = new Float64Array(2);
     for (let row = from + part.from; row < from + part.to; row++) {
       own[0] += weights[row] * lossOf(loss, scores, row, labels.length, labels[row]);
       own[1] += weights[row];
     }
-    const [sum, weight] = this.team.sum(own);
+    const [sum, weight] = this.collective.allReduce(own);
     if (weight === 0) return undefined;
     return Number((loss === 'squared' ? Math.sqrt(sum / weight) : sum / weight).toPrecision(8));
   }
 
-  private startRows(pieces: Piece[], resumed: Problem['resumed']): void {
-    const { labels, weights, scores, routes } = this.memory;
+  /** Loads each row's label and weight, and sets its score to the base score plus the output of any resumed trees. */
+  private initializeRows(slices: ChunkSlice[], resumed: TrainingProblem['resumed']): void {
+    const { labels, weights, scores, binCodes } = this.memory;
     const { base } = this.objective;
-    const walker = new Walker(resumed?.forest ?? { base, features: [], trees: [] });
+    const walker = new TreeWalker(resumed?.forest ?? { base, features: [], trees: [] });
     const inputs = resumed?.keys.map((keys) =>
       new Int32Array(keys.length / 2).map((_, key) => walker.inputOf(keys[2 * key], keys[2 * key + 1])),
     );
     const margins = new Float64Array(base.length);
     let row = 0;
-    for (const piece of pieces) {
-      const { chunk, from, to } = piece;
+    for (const slice of slices) {
+      const { chunk, from, to } = slice;
       const { starts, values } = chunk;
-      if (inputs) translate(piece, inputs[chunk.reader], routes);
+      if (inputs) mapKeys(slice, inputs[chunk.reader], binCodes);
       for (let source = from; source < to; source++, row++) {
         labels[row] = chunk.labels[source];
         weights[row] = chunk.weights?.[source] ?? 1;
         walker.clear();
         for (let at = starts[source]; inputs && at < starts[source + 1]; at++)
-          walker.put(routes[at - starts[from]], values?.[at] ?? 1);
+          walker.put(binCodes[at - starts[from]], values?.[at] ?? 1);
         walker.score(margins, chunk.offsets?.[source] ?? 0);
-        for (let chosen = 0; chosen < base.length; chosen++) scores[chosen * labels.length + row] = margins[chosen];
+        for (let classIndex = 0; classIndex < base.length; classIndex++)
+          scores[classIndex * labels.length + row] = margins[classIndex];
       }
     }
   }

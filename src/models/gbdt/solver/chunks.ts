@@ -1,41 +1,41 @@
-import type { Span } from './shared-arrays.js';
+import type { IndexRange } from './shared-arrays.js';
 
-/** A batch's examples as they were read, before any bin is known. Its arrays are shared memory. */
-export interface Chunk {
-  /** The thread whose numbers for keys it uses. */
+/** The parsed examples of one batch, before binning. The arrays are in shared memory. */
+export interface RowChunk {
+  /** The thread that read the chunk. Each reader numbers keys in its own way. */
   reader: number;
   /** Row r has the values from `starts[r]` up to `starts[r + 1]`. */
   starts: Int32Array;
-  /** The key of each value, or with `isUniform` those of one row, which all rows share. */
+  /** The key number of each value. If `isUniform` is set, all rows have the same keys, and only one row's are stored. */
   keys: Uint16Array | Int32Array;
   isUniform: boolean;
-  /** Each of these is absent where it would hold nothing but its default: 1, 1 and 0. */
+  /** Each of these three is absent if it would hold only its default: 1, 1 and 0. */
   values?: Float32Array;
   weights?: Float32Array;
   offsets?: Float32Array;
   labels: Float64Array;
 }
 
-/** Some rows of a chunk. */
-export type Piece = Span & { chunk: Chunk };
+/** A range of a chunk's rows. */
+export type ChunkSlice = IndexRange & { chunk: RowChunk };
 
-export const rowsIn = (chunks: Chunk[]): number => chunks.reduce((sum, { labels }) => sum + labels.length, 0);
+export const rowsIn = (chunks: RowChunk[]): number => chunks.reduce((sum, { labels }) => sum + labels.length, 0);
 
-export const bytesIn = (chunk: Chunk): number =>
+export const bytesIn = (chunk: RowChunk): number =>
   Object.values(chunk).reduce((sum: number, part) => sum + (ArrayBuffer.isView(part) ? part.byteLength : 0), 0);
 
-/** The rows of a span, counted through all of the chunks. */
-export function piecesOf(chunks: Chunk[], { from, to }: Span): Piece[] {
+/** Returns the slices that cover a range of rows, numbered across all the chunks. */
+export function slicesOf(chunks: RowChunk[], { from, to }: IndexRange): ChunkSlice[] {
   let first = 0;
   return chunks.flatMap((chunk) => {
-    const piece = { chunk, from: Math.max(0, from - first), to: Math.min(chunk.labels.length, to - first) };
+    const slice = { chunk, from: Math.max(0, from - first), to: Math.min(chunk.labels.length, to - first) };
     first += chunk.labels.length;
-    return piece.from < piece.to ? [piece] : [];
+    return slice.from < slice.to ? [slice] : [];
   });
 }
 
-/** Writes what `table` says of the key of each value of a piece, from the start of `target`. Returns how many they are. */
-export function translate({ chunk, from, to }: Piece, table: Int32Array, target: Int32Array): number {
+/** Looks up the key of each of a slice's values in `table`, and writes the results to `target`. Returns their count. */
+export function mapKeys({ chunk, from, to }: ChunkSlice, table: Int32Array, target: Int32Array): number {
   const { starts, keys } = chunk;
   const first = starts[from];
   const count = starts[to] - starts[from];
@@ -47,6 +47,6 @@ export function translate({ chunk, from, to }: Piece, table: Int32Array, target:
   return count;
 }
 
-/** The most values that any of some pieces has. */
-export const widestOf = (pieces: Piece[]): number =>
-  pieces.reduce((most, { chunk: { starts }, from, to }) => Math.max(most, starts[to] - starts[from]), 0);
+/** Returns the number of values in the largest slice. */
+export const maxValuesOf = (slices: ChunkSlice[]): number =>
+  slices.reduce((most, { chunk: { starts }, from, to }) => Math.max(most, starts[to] - starts[from]), 0);

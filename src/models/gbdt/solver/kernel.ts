@@ -1,16 +1,16 @@
-/** The functions of kernel/assembly/gbdt, where each is described. Arrays cross as their addresses. */
+/** The WebAssembly functions, which are described in ../assembly. Arrays are passed as byte addresses. */
 export interface TreeKernel {
   setUnits(gradient: number, hessian: number, countBits: number): void;
-  setRules(
+  setSplitParameters(
     l1: number,
     l2: number,
-    cap: number,
+    maxLeafValue: number,
     minGain: number,
     minRows: number,
     minHessian: number,
     smoothing: number,
   ): void;
-  binValues(routes: number, values: number, count: number, edges: number, starts: number): void;
+  binValues(binCodes: number, values: number, count: number, edges: number, starts: number): void;
   setNormalizers(normalizers: number, scores: number, rows: number, stride: number, classes: number): void;
   setGradients(
     cells: number,
@@ -20,9 +20,9 @@ export interface TreeKernel {
     labels: number,
     weights: number,
     normalizers: number,
-    chosen: number,
+    positiveLabel: number,
     curvature: number,
-    reach: number,
+    maxResidual: number,
   ): void;
   sumGradients(sums: number, cells: number, order: number, count: number): void;
   addDenseRows(
@@ -50,7 +50,7 @@ export interface TreeKernel {
   subtractFeatures(parent: number, child: number, starts: number, features: number, count: number): void;
   addCells(to: number, from: number, bytes: number): void;
   findSplit(
-    proposal: number,
+    candidate: number,
     histogram: number,
     starts: number,
     isCategory: number,
@@ -62,17 +62,18 @@ export interface TreeKernel {
   ): number;
   sampleRows(
     order: number,
-    spare: number,
+    scratch: number,
     rows: number,
-    learned: number,
+    trainingRows: number,
     firstRow: number,
     seed: number,
-    highestLot: number,
+    maxDraw: number,
   ): number;
   markSides(sides: number, order: number, count: number, column: number, sideOfBin: number): void;
-  partition(result: number, order: number, sampled: number, count: number, sides: number, spare: number): void;
-  spreadColumn(column: number, rows: number, bins: number, count: number, mask: number): void;
+  partition(result: number, order: number, sampled: number, count: number, sides: number, scratch: number): void;
+  scatterColumn(column: number, rows: number, bins: number, count: number, mask: number): void;
   addToScores(scores: number, order: number, count: number, value: number): void;
 }
 
+/** A cell holds the gradient, Hessian and row count of one row or one histogram bin. See ../assembly/units.ts. */
 export const CELL_BYTES = 16;

@@ -1,10 +1,10 @@
 import { failure } from '../../../base/errors.js';
 import { type Allocate, createArena, MAX_ARENA_BYTES } from '../../../runtime/wasm-memory.js';
-import { indexerArrays } from './indexer.js';
+import { type MatrixShape, matrixArrays, PADDING_CELLS } from './bin-matrix.js';
 import { CELL_BYTES, type TreeKernel } from './kernel.js';
-import { type MatrixShape, matrixArrays, PADDING_CELLS } from './matrix.js';
+import { indexerArrays } from './node-indexer.js';
 import type { TreeSettings } from './settings.js';
-import { PROPOSAL_DOUBLES } from './splits.js';
+import { CANDIDATE_DOUBLES } from './splits.js';
 
 const layOut = (allocate: Allocate, shape: MatrixShape, classes: number, settings: TreeSettings, slots: number) => {
   const { rows, features } = shape;
@@ -20,9 +20,9 @@ const layOut = (allocate: Allocate, shape: MatrixShape, classes: number, setting
     gradients: allocate(Uint8Array, CELL_BYTES * rows),
     sides: allocate(Uint8Array, Math.ceil(rows / 8) + 4 * settings.maxLeaves),
     sideOfBin: allocate(Uint8Array, 256),
-    proposals: allocate(Float64Array, PROPOSAL_DOUBLES * settings.maxLeaves),
+    candidates: allocate(Float64Array, CANDIDATE_DOUBLES * settings.maxLeaves),
     received: allocate(Uint8Array, histogramBytes),
-    /** The system gives a slot its pages only when a node first takes it. */
+    /** Room for one histogram each. The operating system commits a slot's pages only when a node first uses it. */
     slots: Array.from({ length: slots }, () => ({
       cells: allocate(Uint8Array, histogramBytes),
       features: allocate(Int32Array, features),
@@ -30,10 +30,15 @@ const layOut = (allocate: Allocate, shape: MatrixShape, classes: number, setting
   };
 };
 
-export type Memory = ReturnType<typeof layOut> & { call: TreeKernel };
+export type WorkerMemory = ReturnType<typeof layOut> & { call: TreeKernel };
 
-/** All that one worker needs for a fit. It refuses to take more than `limit` bytes. */
-export function createMemory(shape: MatrixShape, classes: number, settings: TreeSettings, limit: number): Memory {
+/** Allocates all the arrays that one worker needs for a fit. Throws if they would take more than `limit` bytes. */
+export function createWorkerMemory(
+  shape: MatrixShape,
+  classes: number,
+  settings: TreeSettings,
+  limit: number,
+): WorkerMemory {
   const slotBytes = CELL_BYTES * (shape.cells + PADDING_CELLS) + 4 * shape.features;
   const slots = Math.max(2, Math.min(settings.maxLeaves, Math.floor(settings.histogramBytes / slotBytes)));
   let bytes = 0;
@@ -42,10 +47,10 @@ export function createMemory(shape: MatrixShape, classes: number, settings: Tree
     return new Type(new ArrayBuffer(0), 0, 0);
   };
   layOut(measure, shape, classes, settings, slots);
-  const most = Math.min(limit, MAX_ARENA_BYTES - 2 ** 20);
-  if (bytes > most) {
-    const remedy = most === limit ? 'Raise memory.max, lower model.histogramBytes' : 'Use more workers';
-    const [needed, allowed] = [bytes, most].map((size) => Math.max(0, Math.ceil(size / 2 ** 20)));
+  const maxBytes = Math.min(limit, MAX_ARENA_BYTES - 2 ** 20);
+  if (bytes > maxBytes) {
+    const remedy = maxBytes === limit ? 'Raise memory.max, lower model.histogramBytes' : 'Use more workers';
+    const [needed, allowed] = [bytes, maxBytes].map((size) => Math.max(0, Math.ceil(size / 2 ** 20)));
     throw failure(
       `A worker needs ${needed} MB for its part of the data, and can have ${allowed} MB. ${remedy}, or add processes.`,
     );

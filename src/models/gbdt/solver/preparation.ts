@@ -6,70 +6,78 @@ import type { ModelSpec } from '../../../records/spec.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
 import type { DataSet } from '../../../training/solvers/data-set.js';
 import type { SolverJob } from '../../../training/solvers/solver.js';
-import type { Problem } from './booster.js';
-import { bytesIn, type Chunk, rowsIn } from './chunks.js';
-import type { Crew } from './crew.js';
-import { chooseParallelism } from './division.js';
+import type { TrainingProblem } from './booster.js';
+import type { KeyStats } from './chunk-reader.js';
+import { bytesIn, type RowChunk, rowsIn } from './chunks.js';
+import { type KeyDictionary, minCategoryRows } from './feature-plan.js';
 import { type LabelSummary, objectiveOf } from './objective.js';
-import { type Glossary, leastCategoryRows } from './plan.js';
-import type { Census } from './reader.js';
-import { gatherCopies } from './relay.js';
+import { chooseParallelism } from './parallelism.js';
+import { allGatherCloned } from './relay.js';
 import { treeSettingsOf } from './settings.js';
 import { partOf } from './shared-arrays.js';
+import type { TreeThreads } from './tree-threads.js';
 
-/** For sketches and mailboxes, and large enough that the allocator maps it afresh. */
-const LEAST_BALLAST = 40 << 20;
+/** Accounts for sketches and exchange buffers, and is large enough that the allocator maps fresh pages for it. */
+const MIN_GC_PRESSURE = 40 << 20;
 
-/** Peers that divide the rows among them would count any that they share twice. Both lists are by peer. */
-function refuseSameRows(summaries: LabelSummary[], censuses: Census[][]): void {
-  const marks = summaries.flatMap(({ rows, checksum, valuesChecksum }, peer) => {
-    // A sum does not depend on which of a peer's readers met a key.
+/** Data-parallel peers with identical rows would count them twice. Both arguments are indexed by peer. */
+function assertDistinctRows(summaries: LabelSummary[], readerStats: KeyStats[][]): void {
+  const fingerprints = summaries.flatMap(({ rows, checksum, valuesChecksum }, peer) => {
+    // A sum does not depend on which of the peer's readers saw each key.
     let keySum = 0;
-    for (const { keys, counts } of censuses[peer])
+    for (const { keys, counts } of readerStats[peer])
       for (let at = 0; at < counts.length; at++) keySum = (keySum + Math.imul(keys[2 * at + 1], counts[at])) | 0;
     return rows > 0 ? [String([rows, checksum, valuesChecksum, keySum])] : [];
   });
-  if (new Set(marks).size < marks.length)
+  if (new Set(fingerprints).size < fingerprints.length)
     throw usageError(
       'Two peers hold the same rows, which would count twice. Give each its own, or set model.parallel to feature.',
     );
 }
 
-export interface Prepared {
+export interface PreparedData {
   spec: ModelSpec;
-  problem: Problem;
-  glossary: Glossary;
-  /** Those of each reader, by its own numbers. */
+  problem: TrainingProblem;
+  dictionary: KeyDictionary;
+  /** Each reader's keys, indexed by that reader's key numbers. */
   keys: Int32Array[];
-  /** Of all the data that the trees are fitted to. */
+  /** Identifies all the data that the trees are fitted to. */
   identities: (string | undefined)[];
   /**
-   * V8 does not count shared memory when it decides to collect, so a service would keep the rows of fit after fit. This
-   * stands for them in that count, and takes no pages, since it is never touched.
+   * V8 ignores shared memory when it decides to collect garbage, so a service would keep the rows of one fit after
+   * another. This buffer makes V8 count their size. It is never touched, so it takes no physical memory.
    */
-  ballast: ArrayBuffer;
+  gcPressure: ArrayBuffer;
 }
 
-/** All processes read as the first does, and know the classes of all. */
+/** Returns the first peer's spec, which every peer then parses with, extended to the classes of all peers. */
 function commonSpec(specs: ModelSpec[]): ModelSpec {
   const [first] = specs;
   const isAgreed = specs.every(({ classes }) => String(classes) === String(first.classes));
   return isAgreed ? first : { ...first, classes: inClassOrder(specs.flatMap(({ classes = [] }) => classes)) };
 }
 
-/** The training rows and the validation rows in the order of their data, and the bytes that they take. */
-async function readAll(job: SolverJob, crew: Crew, spec: ModelSpec): Promise<[Chunk[], Chunk[], number]> {
+/** Returns the training rows and the validation rows, both in input order, and the bytes that they take. */
+async function readAll(
+  job: SolverJob,
+  threads: TreeThreads,
+  spec: ModelSpec,
+): Promise<[RowChunk[], RowChunk[], number]> {
   let bytes = 0;
-  const read = async (data: DataSet | undefined, isLearned: boolean): Promise<Chunk[]> => {
-    const batches: Chunk[][] = [];
-    await data?.feed(spec, crew.hands.length, async ({ layout, bytes: text, count, starts, ends }, sequence) => {
+  const read = async (data: DataSet | undefined, isTraining: boolean): Promise<RowChunk[]> => {
+    const batches: RowChunk[][] = [];
+    await data?.feed(spec, threads.workers.length, async ({ layout, bytes: text, count, starts, ends }, sequence) => {
       const records = { layout, bytes: text, count, starts, ends };
-      const { chunks, reading } = await crew.hands[sequence % crew.hands.length].call('read', { records, isLearned });
+      const { chunks, reading } = await threads.workers[sequence % threads.workers.length].call('read', {
+        records,
+        isTraining,
+      });
       batches[sequence] = chunks;
       for (const chunk of chunks) bytes += bytesIn(chunk);
       if (bytes <= job.memoryLimit) return reading;
+      const limit = Math.round(job.memoryLimit / 2 ** 20);
       throw failure(
-        `The data takes more than the ${Math.round(job.memoryLimit / 2 ** 20)} MB that this process may use. Raise memory.max, or divide the files among peers.`,
+        `The data takes more than the ${limit} MB that this process may use. Raise memory.max, or divide the files among peers.`,
       );
     });
     return batches.flat();
@@ -77,53 +85,59 @@ async function readAll(job: SolverJob, crew: Crew, spec: ModelSpec): Promise<[Ch
   return [await read(job.data, true), await read(job.validation, false), bytes];
 }
 
-/** From records to bins. It gives undefined if it was stopped while it read. */
-export async function prepare(job: SolverJob, crew: Crew, peers: Peers): Promise<Prepared | undefined> {
+/** Reads the data, plans the features and chooses their bins. Returns undefined if the job is stopped during reading. */
+export async function prepare(job: SolverJob, threads: TreeThreads, peers: Peers): Promise<PreparedData | undefined> {
   const { config, workers } = job;
   const { parallel = 'auto', bias = true } = config.model;
   const settings = treeSettingsOf(config);
-  const [first] = crew.hands;
-  const notes = await allGather(peers, { spec: job.spec, workers, wantsNames: job.wantsNames });
-  const spec = commonSpec(notes.map((note) => note.spec));
-  // A key that is common enough for a split is at least this common for one of the readers.
-  const readers = notes.reduce((sum, note) => sum + note.workers, 0);
-  const leastRows = Math.min(settings.minLeafRows, leastCategoryRows(settings));
-  const nameAt = notes.some(({ wantsNames }) => wantsNames) ? Math.ceil(leastRows / readers) : Infinity;
-  await crew.all((hand, index) => hand.call('open', { spec, settings, index, nameAt, input: config.input }));
-  const [training, validation, bytes] = await readAll(job, crew, spec);
+  const [first] = threads.workers;
+  const peerInfos = await allGather(peers, { spec: job.spec, workers, wantsNames: job.wantsNames });
+  const spec = commonSpec(peerInfos.map((peerInfo) => peerInfo.spec));
+  // If a key is frequent enough for a split, at least one reader sees it `leastRows / readers` times.
+  const readers = peerInfos.reduce((sum, peerInfo) => sum + peerInfo.workers, 0);
+  const leastRows = Math.min(settings.minLeafRows, minCategoryRows(settings));
+  const minRowsToName = peerInfos.some(({ wantsNames }) => wantsNames) ? Math.ceil(leastRows / readers) : Infinity;
+  await threads.all((worker, index) =>
+    worker.call('open', { spec, settings, index, minRowsToName, input: config.input }),
+  );
+  const [training, validation, bytes] = await readAll(job, threads, spec);
   if (job.stop.aborted) return undefined;
 
-  // Processes that own features each read all of the data, and need nothing of the others' reading.
-  const sharesRows = peers.count > 1 && parallel !== 'feature';
-  const fromAll = async <Value>(value: Value): Promise<Value[]> => (sharesRows ? gatherCopies(peers, value) : [value]);
-  const place = sharesRows ? peers.index : 0;
+  // Feature-parallel processes each read all the data, so they need no statistics from their peers.
+  const isDataParallel = peers.count > 1 && parallel !== 'feature';
+  const fromAll = async <Value>(value: Value): Promise<Value[]> =>
+    isDataParallel ? allGatherCloned(peers, value) : [value];
+  const peerIndex = isDataParallel ? peers.index : 0;
   const summaries = await fromAll(await first.call('summarize', training));
   const objective = objectiveOf(spec.loss, summaries, bias);
   const rowsBefore = (end: number): number => summaries.slice(0, end).reduce((sum, { rows }) => sum + rows, 0);
   const allRows = rowsBefore(summaries.length);
-  const firstRow = rowsBefore(place);
+  const firstRow = rowsBefore(peerIndex);
   const ownRows = rowsIn(training);
 
-  const censuses = await crew.all((hand) => hand.call('census', undefined));
-  const allCensuses = await fromAll(censuses);
-  if (sharesRows) refuseSameRows(summaries, allCensuses);
-  const { plan, glossary } = await first.call('plan', allCensuses.flat());
-  const firstReader = allCensuses.slice(0, place).flat().length;
-  plan.routes = plan.routes.slice(firstReader, firstReader + workers);
-  const sketches = await crew.all((hand, index) =>
-    hand.call('sketch', { plan, chunks: training, rows: partOf(ownRows, index, workers), firstRow }),
+  const readerStats = await threads.all((worker) => worker.call('keyStats', undefined));
+  const statsByPeer = await fromAll(readerStats);
+  if (isDataParallel) assertDistinctRows(summaries, statsByPeer);
+  const { plan, dictionary } = await first.call('plan', statsByPeer.flat());
+  const firstReader = statsByPeer.slice(0, peerIndex).flat().length;
+  plan.binCodes = plan.binCodes.slice(firstReader, firstReader + workers);
+  const sketches = await threads.all((worker, index) =>
+    worker.call('sketch', { plan, chunks: training, rows: partOf(ownRows, index, workers), firstRow }),
   );
   const bins = await first.call('cut', { plan, sketches: (await fromAll(sketches)).flat() });
-  if (!sharesRows) {
-    const arrays = [plan.counts, glossary.keys, bins.edges].map((array) => crc32(bytesOf(array)));
-    const marks = await allGather(peers, String([summaries[0].checksum, objective.base, rowsIn(validation), arrays]));
-    if (new Set(marks).size > 1)
+  if (!isDataParallel) {
+    const arrays = [plan.counts, dictionary.keys, bins.edges].map((array) => crc32(bytesOf(array)));
+    const fingerprints = await allGather(
+      peers,
+      String([summaries[0].checksum, objective.base, rowsIn(validation), arrays]),
+    );
+    if (new Set(fingerprints).size > 1)
       throw usageError(
         'The peers hold different data. With model.parallel: feature each reads all of it, in the same order; with data each has its own rows.',
       );
   }
-  const chosen = sharesRows ? 'data' : chooseParallelism(bins, allRows, settings);
-  const problem: Problem = {
+  const chosen = isDataParallel ? 'data' : chooseParallelism(bins, allRows, settings);
+  const problem: TrainingProblem = {
     settings,
     objective,
     plan,
@@ -136,6 +150,6 @@ export async function prepare(job: SolverJob, crew: Crew, peers: Peers): Promise
     memoryLimit: (job.memoryLimit - bytes) / workers,
   };
   const identities = (await fromAll([job.data.identity, job.validation?.identity])).flat();
-  const ballast = new ArrayBuffer(Math.min(2 ** 31, LEAST_BALLAST + bytes));
-  return { spec, problem, glossary, identities, ballast, keys: censuses.map(({ keys }) => keys) };
+  const gcPressure = new ArrayBuffer(Math.min(2 ** 31, MIN_GC_PRESSURE + bytes));
+  return { spec, problem, dictionary, identities, gcPressure, keys: readerStats.map(({ keys }) => keys) };
 }

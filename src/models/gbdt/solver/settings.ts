@@ -1,7 +1,7 @@
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { MAX_DEPTH, MAX_LEAVES } from '../settings.js';
 
-/** All that shapes a tree, with every default filled in. */
+/** The settings of a tree, with defaults filled in. Their names and order go into the digest of saved fits. */
 export interface TreeSettings {
   seed: number;
   learningRate: number;
@@ -18,7 +18,7 @@ export interface TreeSettings {
   rowSample: number;
   featureSample: number;
   categorySmoothing: number;
-  /** It changes the time that a tree takes, and never the tree. */
+  /** This affects only speed, and never the resulting tree. */
   histogramBytes: number;
 }
 

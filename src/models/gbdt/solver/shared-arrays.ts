@@ -7,20 +7,21 @@ interface ArrayType<View> {
 export const sharedArray = <View>(Type: ArrayType<View>, length: number): View =>
   new Type(new SharedArrayBuffer(Type.BYTES_PER_ELEMENT * length));
 
-/** Where each of some runs starts when they lie end to end, and then where the last one ends. */
+/** Returns the start of each of `count` consecutive runs, followed by the end of the last run. */
 export function startsOf(count: number, lengthOf: (index: number) => number): Int32Array {
   const starts = sharedArray(Int32Array, count + 1);
   for (let index = 0; index < count; index++) starts[index + 1] = starts[index] + lengthOf(index);
   return starts;
 }
 
-export interface Span {
+/** From `from` up to, but excluding, `to`. */
+export interface IndexRange {
   from: number;
   to: number;
 }
 
-/** One of some nearly equal parts, which together hold every item. */
-export const partOf = (count: number, index: number, parts: number): Span => ({
+/** Divides `count` items into nearly equal ranges, and returns the range at `index`. */
+export const partOf = (count: number, index: number, parts: number): IndexRange => ({
   from: Math.floor((count * index) / parts),
   to: Math.floor((count * (index + 1)) / parts),
 });

@@ -2,12 +2,13 @@ import { mix } from '../../../records/features/hash.js';
 import { sharedArray, startsOf } from './shared-arrays.js';
 
 /*
- * A mergeable quantile sketch for each feature. Every row has a height, drawn from its number: half have at least 1, a
- * quarter at least 2, and so on. A sketch keeps the values from some height up, the lowest at which they fit. So it is
- * exact until it is full, and afterwards a uniform sample, which is the same in whatever order and parts the values came.
+ * A mergeable quantile sketch for each feature. Every row has a pseudo-random height, derived from its index: half of
+ * the rows have at least 1, a quarter at least 2, and so on. A sketch keeps the values whose height is at least its
+ * level, and raises that level whenever it is full. It is therefore exact until it first fills, and a uniform sample
+ * afterwards. The sample does not depend on the order of the rows, or on how they are divided among workers.
  */
 
-/** At least about half of it is in use once it has overflowed, which leaves ranks within 0.5% or so. */
+/** After an overflow about half or more of this capacity is in use, which keeps ranks within about 0.5%. */
 const SKETCH_VALUES = 1 << 16;
 
 /** Plain arrays, so that they can pass between threads and processes. */
@@ -21,19 +22,20 @@ export interface Sketches {
 
 export const heightOf = (row: number, seed: number): number => Math.clz32(mix((mix(row) + mix(~seed)) | 0));
 
-/** `most` is how many values each feature could get. */
-export function createSketches(most: ArrayLike<number>, capacity = SKETCH_VALUES): Sketches {
-  const starts = startsOf(most.length, (feature) => Math.min(most[feature], capacity));
+/** `maxValues` bounds the number of values that each feature can receive. */
+export function createSketches(maxValues: ArrayLike<number>, capacity = SKETCH_VALUES): Sketches {
+  const starts = startsOf(maxValues.length, (feature) => Math.min(maxValues[feature], capacity));
   return {
     starts,
-    sizes: sharedArray(Int32Array, most.length),
-    levels: sharedArray(Uint8Array, most.length),
-    values: sharedArray(Float32Array, starts[most.length]),
-    heights: sharedArray(Uint8Array, starts[most.length]),
+    sizes: sharedArray(Int32Array, maxValues.length),
+    levels: sharedArray(Uint8Array, maxValues.length),
+    values: sharedArray(Float32Array, starts[maxValues.length]),
+    heights: sharedArray(Uint8Array, starts[maxValues.length]),
   };
 }
 
-function thin({ starts, sizes, levels, values, heights }: Sketches, feature: number): void {
+/** Raises a sketch's level, which drops about half of its values. */
+function raiseLevel({ starts, sizes, levels, values, heights }: Sketches, feature: number): void {
   const level = ++levels[feature];
   let kept = starts[feature];
   for (let at = kept, end = kept + sizes[feature]; at < end; at++) {
@@ -54,7 +56,7 @@ export function addValue(sketches: Sketches, feature: number, value: number, hei
       sizes[feature]++;
       return;
     }
-    thin(sketches, feature);
+    raiseLevel(sketches, feature);
   }
 }
 
@@ -69,7 +71,7 @@ export class SketchMerger {
     this.merged = createSketches([capacity], capacity);
   }
 
-  /** The values in rising order, each standing for equally many. They are valid until the next call. */
+  /** Returns the sampled values in ascending order, all of equal weight. They are valid until the next call. */
   quantiles(feature: number): Float32Array {
     const { merged, parts } = this;
     merged.sizes[0] = 0;

@@ -1,8 +1,8 @@
 import type { Objective } from './objective.js';
 import type { TreeSettings } from './settings.js';
 
-/** Of the sampled rows of a node, in the objective's units. All three are whole numbers. */
-export interface Sums {
+/** Sums over a node's sampled rows, as integers in the objective's units. */
+export interface GradientSums {
   gradient: number;
   hessian: number;
   rows: number;
@@ -10,39 +10,39 @@ export interface Sums {
 
 export interface BinSplit {
   gain: number;
-  /** By its number in the plan. */
+  /** The feature's index in the plan. */
   feature: number;
-  /** For a number, the last bin on the left; for a category, the bins on the left. */
+  /** For a numeric feature, the last bin on the left. For a categorical feature, all the bins on the left. */
   bins: number | number[];
   missingLeft: boolean;
-  left: Sums;
+  left: GradientSums;
 }
 
-/** The layout of kernel/assembly/gbdt/splits.ts. */
-export const PROPOSAL_DOUBLES = 11;
-export const GAIN = 0;
+/** The layout of a split candidate, in doubles. It must match ../assembly/splits.ts. */
+export const CANDIDATE_DOUBLES = 11;
+const GAIN = 0;
 export const FEATURE = 1;
-export const BIN = 2;
-export const MISSING_LEFT = 3;
-export const SUMS = 4;
-export const CATEGORIES = 7;
+const BIN = 2;
+const MISSING_LEFT = 3;
+const SUMS = 4;
+const CATEGORIES = 7;
 
-export const sumsAt = (doubles: Float64Array, at: number): Sums => ({
+export const sumsAt = (doubles: Float64Array, at: number): GradientSums => ({
   gradient: doubles[at],
   hessian: doubles[at + 1],
   rows: doubles[at + 2],
 });
 
-export const without = (all: Sums, part: Sums): Sums => ({
+export const subtractSums = (all: GradientSums, part: GradientSums): GradientSums => ({
   gradient: all.gradient - part.gradient,
   hessian: all.hessian - part.hessian,
   rows: all.rows - part.rows,
 });
 
-/** The best of the workers' proposals for one node. Workers own features in order, so a tie goes to the first feature. */
-export function bestOf(proposals: Float64Array[], node: number, isCategory: Uint8Array): BinSplit | undefined {
-  const at = PROPOSAL_DOUBLES * node;
-  const best = proposals.reduce((held, other) => (other[at + GAIN] > held[at + GAIN] ? other : held));
+/** Picks the best of the workers' candidates for one node. Workers own features in order, so a tie goes to the first feature. */
+export function bestSplitOf(candidates: Float64Array[], node: number, isCategory: Uint8Array): BinSplit | undefined {
+  const at = CANDIDATE_DOUBLES * node;
+  const best = candidates.reduce((leader, other) => (other[at + GAIN] > leader[at + GAIN] ? other : leader));
   if (best[at + GAIN] === 0) return undefined;
   const feature = best[at + FEATURE];
   let bins: BinSplit['bins'] = best[at + BIN];
@@ -67,12 +67,12 @@ export function writeSides({ bins, missingLeft }: BinSplit, sideOfBin: Uint8Arra
   else for (const bin of bins) sideOfBin[bin] = 0;
 }
 
-/** What a leaf adds to a score, rounded as the model file has it. */
-export function leafValue(sums: Sums, objective: Objective, settings: TreeSettings): number {
+/** Returns what a leaf adds to a score, rounded as it is in the model file. */
+export function leafValue(sums: GradientSums, objective: Objective, settings: TreeSettings): number {
   const gradient = sums.gradient * objective.gradientUnit;
   const curvature = sums.hessian * objective.hessianUnit + settings.l2;
-  const pull = Math.abs(gradient) - settings.l1;
-  if (pull <= 0 || curvature <= 0) return 0;
-  const step = -Math.sign(gradient) * Math.min(pull / curvature, settings.maxLeafValue);
+  const shrunkGradient = Math.abs(gradient) - settings.l1;
+  if (shrunkGradient <= 0 || curvature <= 0) return 0;
+  const step = -Math.sign(gradient) * Math.min(shrunkGradient / curvature, settings.maxLeafValue);
   return Number((settings.learningRate * step).toPrecision(8));
 }

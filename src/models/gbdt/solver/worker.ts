@@ -1,69 +1,74 @@
 import type { Decoders, Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { cutBins } from './bins.js';
-import { Booster, type Problem } from './booster.js';
-import { type Chunk, piecesOf, translate, widestOf } from './chunks.js';
+import { Booster, type TrainingProblem } from './booster.js';
+import { ChunkReader, type KeyStats } from './chunk-reader.js';
+import { mapKeys, maxValuesOf, type RowChunk, slicesOf } from './chunks.js';
+import { Collective, type ExchangeBuffers } from './collective.js';
+import { type FeaturePlan, NO_FEATURE, planFeatures } from './feature-plan.js';
 import { summarizeLabels } from './objective.js';
-import { NO_ROUTE, type Plan, planFeatures } from './plan.js';
-import { type Census, ChunkReader } from './reader.js';
 import type { TreeSettings } from './settings.js';
-import type { Span } from './shared-arrays.js';
+import type { IndexRange } from './shared-arrays.js';
 import { addValue, createSketches, heightOf, type Sketches } from './sketch.js';
-import { Collective, type Mailroom } from './team.js';
 
-export interface Opening {
+export interface TreeWorkerOptions {
   spec: ModelSpec;
   settings: TreeSettings;
-  /** Among the threads of this process. */
+  /** The worker's index among the threads of this process. */
   index: number;
-  nameAt: number;
+  minRowsToName: number;
 }
 
 interface SketchTask {
-  plan: Plan;
-  chunks: Chunk[];
-  rows: Span;
+  plan: FeaturePlan;
+  chunks: RowChunk[];
+  rows: IndexRange;
   firstRow: number;
 }
 
 function sketch({ plan, chunks, rows, firstRow }: SketchTask, seed: number): Sketches {
   const sketches = createSketches(plan.counts.map((count, feature) => count * plan.hasValues[feature]));
-  const pieces = plan.hasValues.includes(1) ? piecesOf(chunks, rows) : [];
-  const routes = new Int32Array(widestOf(pieces));
+  const slices = plan.hasValues.includes(1) ? slicesOf(chunks, rows) : [];
+  const binCodes = new Int32Array(maxValuesOf(slices));
   let row = firstRow + rows.from;
-  for (const piece of pieces) {
-    const { starts, values, reader } = piece.chunk;
-    const first = starts[piece.from];
-    translate(piece, plan.routes[reader], routes);
-    for (let source = piece.from; source < piece.to; source++) {
+  for (const slice of slices) {
+    const { starts, values, reader } = slice.chunk;
+    const first = starts[slice.from];
+    mapKeys(slice, plan.binCodes[reader], binCodes);
+    for (let source = slice.from; source < slice.to; source++) {
       const height = heightOf(row++, seed);
       for (let at = starts[source], end = starts[source + 1]; at < end; at++) {
-        const route = routes[at - first];
-        if (route !== NO_ROUTE && (route & 255) === 0) addValue(sketches, route >> 8, values ? values[at] : 1, height);
+        const binCode = binCodes[at - first];
+        if (binCode !== NO_FEATURE && (binCode & 255) === 0)
+          addValue(sketches, binCode >> 8, values ? values[at] : 1, height);
       }
     }
   }
   return sketches;
 }
 
-/** What a thread does for a fit, in the order in which it is asked. */
-export const createWorker = ({ spec, settings, index, nameAt }: Opening, decoders: Decoders, relay: () => void) => {
-  const reader = new ChunkReader(spec, decoders, index, nameAt);
+/** Creates a worker's methods, which are listed in the order that a fit calls them. */
+export const createWorker = (
+  { spec, settings, index, minRowsToName }: TreeWorkerOptions,
+  decoders: Decoders,
+  relay: () => void,
+) => {
+  const reader = new ChunkReader(spec, decoders, index, minRowsToName);
   let booster: Booster;
   return {
-    async read({ records, isLearned }: { records: Records; isLearned: boolean }) {
+    async read({ records, isTraining }: { records: Records; isTraining: boolean }) {
       await decoders.prepare?.(records);
-      return reader.read(records, isLearned);
+      return reader.read(records, isTraining);
     },
-    census: (_: undefined) => reader.census(),
-    summarize: (chunks: Chunk[]) => summarizeLabels(chunks, spec),
-    plan: (censuses: Census[]) => planFeatures(censuses, settings),
+    keyStats: (_: undefined) => reader.keyStats(),
+    summarize: (chunks: RowChunk[]) => summarizeLabels(chunks, spec),
+    plan: (readerStats: KeyStats[]) => planFeatures(readerStats, settings),
     sketch: (task: SketchTask) => sketch(task, settings.seed),
-    cut: ({ plan, sketches }: { plan: Plan; sketches: Sketches[] }) => cutBins(plan, sketches, settings),
-    load({ problem, room }: { problem: Problem; room: Mailroom }): void {
-      booster = new Booster(problem, new Collective(room, room.local.from + index, relay), room.local);
+    cut: ({ plan, sketches }: { plan: FeaturePlan; sketches: Sketches[] }) => cutBins(plan, sketches, settings),
+    load({ problem, buffers }: { problem: TrainingProblem; buffers: ExchangeBuffers }): void {
+      booster = new Booster(problem, new Collective(buffers, buffers.local.from + index, relay), buffers.local);
     },
-    /** All workers grow the same trees, so only the first sends them. */
+    /** All workers grow the same trees, so only the first returns them. */
     round({ round, measuresTraining }: { round: number; measuresTraining: boolean }) {
       const result = booster.round(round, measuresTraining);
       return index === 0 ? result : { trees: [] };

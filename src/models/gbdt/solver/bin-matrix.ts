@@ -2,45 +2,45 @@ import { copyBytes } from '../../../base/bytes.js';
 import { bytesOf } from '../../../base/vectors.js';
 import type { Allocate } from '../../../runtime/wasm-memory.js';
 import type { Bins } from './bins.js';
-import { type Piece, translate, widestOf } from './chunks.js';
-import { isDense } from './division.js';
+import { type ChunkSlice, mapKeys, maxValuesOf } from './chunks.js';
+import { type FeaturePlan, NO_FEATURE } from './feature-plan.js';
 import type { TreeKernel } from './kernel.js';
-import { NO_ROUTE, type Plan } from './plan.js';
-import type { Span } from './shared-arrays.js';
+import { isDense } from './parallelism.js';
+import type { IndexRange } from './shared-arrays.js';
 
-/** A block of gathered rows stays in the second-level cache, beside a histogram. */
+/** The size at which a block of gathered rows fits the second-level cache beside a histogram. */
 const BLOCK_BYTES = 96 << 10;
 const SPARSE_BLOCK_ROWS = 128;
-/** Dense rows are padded to a multiple of four, and each byte of padding has a cell past the last feature's. */
+/** Dense rows are padded to a multiple of four. Padding bytes add to these spare cells, after the last feature's cells. */
 export const PADDING_CELLS = 3;
 const SPARSE = -1;
 
-/** The sizes of one worker's part of the data. Its features are numbered from the first that it holds. */
+/** The dimensions of one worker's part of the data. Feature numbers here are relative to the first feature that it holds. */
 export class MatrixShape {
   readonly rows: number;
   readonly features: number;
   readonly cells: number;
   readonly width: number;
   readonly blockRows: number;
-  readonly routes: Int32Array[];
-  /** Each feature's place in a dense row, or SPARSE. */
+  readonly binCodes: Int32Array[];
+  /** Each feature's column in a dense row, or SPARSE. */
   readonly columnOf: Int32Array;
   /** Where each sparse feature's values start. */
   readonly columnStarts: Uint32Array;
 
   constructor(
-    readonly pieces: Piece[],
-    readonly held: Span,
-    readonly plan: Plan,
+    readonly slices: ChunkSlice[],
+    readonly held: IndexRange,
+    readonly plan: FeaturePlan,
     readonly bins: Bins,
     allRows: number,
   ) {
     const { from, to } = held;
-    this.rows = pieces.reduce((sum, piece) => sum + piece.to - piece.from, 0);
+    this.rows = slices.reduce((sum, slice) => sum + slice.to - slice.from, 0);
     this.features = to - from;
     this.cells = bins.starts[to] - bins.starts[from];
-    this.routes = plan.routes.map((routes) =>
-      routes.map((route) => (route >> 8 >= from && route >> 8 < to ? route - (from << 8) : NO_ROUTE)),
+    this.binCodes = plan.binCodes.map((binCodes) =>
+      binCodes.map((binCode) => (binCode >> 8 >= from && binCode >> 8 < to ? binCode - (from << 8) : NO_FEATURE)),
     );
     let dense = 0;
     this.columnOf = new Int32Array(this.features).map((_, at) =>
@@ -54,11 +54,12 @@ export class MatrixShape {
 
   private countSparse(): void {
     const { columnOf, columnStarts } = this;
-    const routes = new Int32Array(widestOf(this.pieces));
-    for (const piece of this.pieces) {
-      const count = translate(piece, this.routes[piece.chunk.reader], routes);
+    const binCodes = new Int32Array(maxValuesOf(this.slices));
+    for (const slice of this.slices) {
+      const count = mapKeys(slice, this.binCodes[slice.chunk.reader], binCodes);
       for (let at = 0; at < count; at++)
-        if (routes[at] !== NO_ROUTE && columnOf[routes[at] >> 8] === SPARSE) columnStarts[(routes[at] >> 8) + 1]++;
+        if (binCodes[at] !== NO_FEATURE && columnOf[binCodes[at] >> 8] === SPARSE)
+          columnStarts[(binCodes[at] >> 8) + 1]++;
     }
     for (let feature = 0; feature < this.features; feature++) columnStarts[feature + 1] += columnStarts[feature];
   }
@@ -67,12 +68,12 @@ export class MatrixShape {
 export const matrixArrays = (allocate: Allocate, shape: MatrixShape) => {
   const { rows, features, width, cells } = shape;
   const entries = shape.columnStarts[features];
-  const widest = widestOf(shape.pieces);
+  const widest = maxValuesOf(shape.slices);
   return {
     cellStarts: allocate(Int32Array, features + 1),
     isCategory: allocate(Uint8Array, features),
     edges: allocate(Float32Array, cells),
-    routes: allocate(Int32Array, widest),
+    binCodes: allocate(Int32Array, widest),
     values: allocate(Float32Array, widest),
     denseRows: allocate(Uint8Array, rows * width),
     denseColumns: allocate(Uint8Array, rows * width),
@@ -81,19 +82,19 @@ export const matrixArrays = (allocate: Allocate, shape: MatrixShape) => {
     rowCells: allocate(Int32Array, entries),
     columnRows: allocate(Int32Array, entries),
     columnBins: allocate(Uint8Array, entries),
-    spreadColumn: allocate(Uint8Array, rows),
+    scatterColumn: allocate(Uint8Array, rows),
     block: allocate(Uint8Array, Math.max(32 * SPARSE_BLOCK_ROWS, shape.blockRows * (width + 32))),
   };
 };
 
-/** Bins, twice over: by row for histograms, and by feature for the sides of a split. Bin 0 means missing. */
-export class Matrix {
+/** The binned data, stored twice: by row for building histograms, and by feature for applying splits. Bin 0 means missing. */
+export class BinMatrix {
   constructor(
     readonly shape: MatrixShape,
     private readonly memory: ReturnType<typeof matrixArrays> & { call: TreeKernel },
   ) {
     const { held, bins, plan, columnOf, cells } = shape;
-    const { cellStarts, firstCells, routes, values, edges, call } = memory;
+    const { cellStarts, firstCells, binCodes, values, edges, call } = memory;
     const firstCell = bins.starts[held.from];
     cellStarts.set(bins.starts.subarray(held.from, held.to + 1).map((start) => start - firstCell));
     edges.set(bins.edges.subarray(firstCell, firstCell + cells));
@@ -102,18 +103,18 @@ export class Matrix {
     for (const [feature, column] of columnOf.entries()) if (column !== SPARSE) firstCells[column] = cellStarts[feature];
     const next = shape.columnStarts.slice();
     let row = 0;
-    for (const piece of shape.pieces) {
-      const { chunk, from, to } = piece;
-      const count = translate(piece, shape.routes[chunk.reader], routes);
+    for (const slice of shape.slices) {
+      const { chunk, from, to } = slice;
+      const count = mapKeys(slice, shape.binCodes[chunk.reader], binCodes);
       if (!chunk.values) values.fill(1, 0, count);
       else copyBytes(bytesOf(chunk.values.subarray(chunk.starts[from], chunk.starts[to])), bytesOf(values), 0);
-      call.binValues(routes.byteOffset, values.byteOffset, count, edges.byteOffset, cellStarts.byteOffset);
-      this.store(piece, row, next);
+      call.binValues(binCodes.byteOffset, values.byteOffset, count, edges.byteOffset, cellStarts.byteOffset);
+      this.store(slice, row, next);
       row += to - from;
     }
   }
 
-  /** Adds the gradients of some rows, which are listed at the address `order`. */
+  /** Adds the gradients of `count` rows to a histogram. `order` is the address of the list of rows. */
   addRows(histogram: number, order: number, count: number, gradients: number): void {
     const { call, denseRows, firstCells, rowStarts, rowCells, block } = this.memory;
     const { width, blockRows } = this.shape;
@@ -124,43 +125,43 @@ export class Matrix {
       call.addSparseRows(...rows, rowStarts.byteOffset, rowCells.byteOffset, block.byteOffset, SPARSE_BLOCK_ROWS);
   }
 
-  /** Lends the address of a feature's bin in every row. */
+  /** Calls `use` with the address of a dense column of the feature's bins. The address is valid only during the call. */
   withColumn(feature: number, use: (column: number) => void): void {
-    const { call, denseColumns, spreadColumn, columnRows, columnBins } = this.memory;
+    const { call, denseColumns, scatterColumn, columnRows, columnBins } = this.memory;
     const { columnOf, columnStarts, rows } = this.shape;
     const start = columnStarts[feature];
     const end = columnStarts[feature + 1];
-    const spread = (mask: number): void =>
-      call.spreadColumn(
-        spreadColumn.byteOffset,
+    const scatter = (mask: number): void =>
+      call.scatterColumn(
+        scatterColumn.byteOffset,
         columnRows.byteOffset + 4 * start,
         columnBins.byteOffset + start,
         end - start,
         mask,
       );
-    spread(255);
-    use(columnOf[feature] === SPARSE ? spreadColumn.byteOffset : denseColumns.byteOffset + rows * columnOf[feature]);
-    spread(0);
+    scatter(255);
+    use(columnOf[feature] === SPARSE ? scatterColumn.byteOffset : denseColumns.byteOffset + rows * columnOf[feature]);
+    scatter(0);
   }
 
-  private store({ chunk: { starts }, from, to }: Piece, firstRow: number, next: Uint32Array): void {
-    const { routes, denseRows, denseColumns, rowStarts, rowCells, columnRows, columnBins, cellStarts } = this.memory;
+  private store({ chunk: { starts }, from, to }: ChunkSlice, firstRow: number, next: Uint32Array): void {
+    const { binCodes, denseRows, denseColumns, rowStarts, rowCells, columnRows, columnBins, cellStarts } = this.memory;
     const { columnOf, width, rows } = this.shape;
     const hasSparse = rowCells.length > 0;
     let entry = hasSparse ? rowStarts[firstRow] : 0;
     for (let row = firstRow, at = 0, source = from; source < to; row++, source++) {
       for (const end = starts[source + 1] - starts[from]; at < end; at++) {
-        const route = routes[at];
-        if (route === NO_ROUTE) continue;
-        const column = columnOf[route >> 8];
+        const binCode = binCodes[at];
+        if (binCode === NO_FEATURE) continue;
+        const column = columnOf[binCode >> 8];
         if (column !== SPARSE) {
-          denseRows[row * width + column] = route;
-          denseColumns[column * rows + row] = route;
+          denseRows[row * width + column] = binCode;
+          denseColumns[column * rows + row] = binCode;
         } else {
-          const place = next[route >> 8]++;
-          rowCells[entry++] = cellStarts[route >> 8] + (route & 255);
-          columnRows[place] = row;
-          columnBins[place] = route;
+          const position = next[binCode >> 8]++;
+          rowCells[entry++] = cellStarts[binCode >> 8] + (binCode & 255);
+          columnRows[position] = row;
+          columnBins[position] = binCode;
         }
       }
       if (hasSparse) rowStarts[row + 1] = entry;

@@ -5,15 +5,15 @@ import type { SolverFigures } from '../../../training/monitoring/solver-figures.
 import { digestOf } from '../../../training/solvers/saved-progress.js';
 import type { Fit, SolverJob } from '../../../training/solvers/solver.js';
 import { type Forest, leavesOf, roundsOf } from '../forest/forest.js';
-import { ForestBuilder } from './builder.js';
 import { rowsIn } from './chunks.js';
-import type { Crew } from './crew.js';
-import type { Prepared } from './preparation.js';
+import { ForestBuilder } from './forest-builder.js';
+import type { PreparedData } from './preparation.js';
 import { DEFAULT_ROUNDS } from './settings.js';
+import type { TreeThreads } from './tree-threads.js';
 
 /** The training loss takes a pass over the rows, so it is measured only for a report. */
 const REPORT_EVERY = 10;
-/** A model's file holds it as one JSON text, of about 70 bytes a node. */
+/** A model file holds the forest as one JSON string, of about 70 bytes a node. */
 const MAX_NODES = 3_000_000;
 
 const firstRounds = (forest: Forest, rounds: number): Forest => ({
@@ -22,26 +22,26 @@ const firstRounds = (forest: Forest, rounds: number): Forest => ({
   ...(forest.validation && { validation: forest.validation.slice(0, rounds) }),
 });
 
-/** The last round, from 1, whose loss was lower than the best before it by more than `minGain`. */
+/** Returns the last round, counting from 1, that improved on the best loss so far by more than `minGain`. */
 function bestRound(losses: number[], minGain: number): number {
   let best = 0;
   for (let at = 1; at < losses.length; at++) if (losses[at] < losses[best] - minGain) best = at;
   return best + 1;
 }
 
-/** The main thread's part in the rounds: it collects the trees, reports, saves, and decides when to stop. */
-export class Boosting {
+/** The main thread's side of boosting: collects the trees, reports and saves progress, and decides when to stop. */
+export class BoostingLoop {
   private forest: Forest;
   private savedRounds = 0;
   private readonly rounds: number;
-  /** All that a tree depends on. Rounds, workers and their division are not among it, so a rerun may change them. */
+  /** Covers everything that the trees depend on. It omits the rounds, workers and parallelism, so a rerun may change them. */
   private readonly digest: string;
 
   constructor(
     private readonly job: SolverJob,
-    private readonly crew: Crew,
+    private readonly threads: TreeThreads,
     private readonly peers: Peers,
-    private readonly prepared: Prepared,
+    private readonly prepared: PreparedData,
   ) {
     const { settings, objective } = prepared.problem;
     this.rounds = job.config.model.rounds ?? DEFAULT_ROUNDS;
@@ -56,24 +56,24 @@ export class Boosting {
   }
 
   async run(): Promise<Fit> {
-    const { job, crew, peers, rounds } = this;
-    const { spec, problem, glossary, keys } = this.prepared;
+    const { job, threads, peers, rounds } = this;
+    const { spec, problem, dictionary, keys } = this.prepared;
     await this.resume();
     const { forest } = this;
     const builder = new ForestBuilder(
       forest,
       problem.plan,
       problem.bins,
-      glossary,
+      dictionary,
       spec.columns.map(({ name }) => name),
     );
     const resumed = forest.trees.length > 0 ? { forest, keys } : undefined;
     if (!this.isDone())
-      await crew.load({ ...problem, resumed }, peers, rowsIn([...problem.training, ...problem.validation]));
+      await threads.load({ ...problem, resumed }, peers, rowsIn([...problem.training, ...problem.validation]));
     let trainingLoss: number | undefined;
     for (let round = roundsOf(forest); !this.isDone(); round++) {
       const measuresTraining = (round + 1) % REPORT_EVERY === 0 || round + 1 === rounds;
-      const [result] = await crew.all((hand) => hand.call('round', { round, measuresTraining }));
+      const [result] = await threads.all((worker) => worker.call('round', { round, measuresTraining }));
       for (const tree of result.trees) builder.add(tree);
       if (result.validationLoss !== undefined)
         forest.validation = [...(forest.validation ?? []), result.validationLoss];
@@ -81,12 +81,12 @@ export class Boosting {
       if (measuresTraining) job.report(this.figuresOf(forest, trainingLoss));
       if (job.saved?.isDue) await this.save();
       if (builder.nodes <= MAX_NODES) continue;
-      job.log.warn(`The trees have over ${MAX_NODES} nodes after ${round + 1} rounds, and no more are added.`);
+      job.log.warn('Boosting stopped early: the trees reached the node limit', { limit: MAX_NODES, rounds: round + 1 });
       break;
     }
     const kept = this.bestRound() ?? roundsOf(forest);
     if (kept < roundsOf(forest))
-      job.log.info(`The validation loss was best after round ${kept}, so the model ends there`);
+      job.log.info('Early stopping: the model ends at the round with the best validation loss', { round: kept });
     if (forest.trees.every(({ length }) => length === 1))
       job.log.warn(
         'No tree found a split, so every row gets the same prediction. Check the features, or lower model.minLeafRows.',
@@ -98,7 +98,7 @@ export class Boosting {
     };
   }
 
-  /** A fit is worth more than its saved copy, so a failure here does not end it. */
+  /** Saves the rounds so far. A failure is only logged, because the fit can finish without a saved copy. */
   async save(): Promise<void> {
     const { saved, log } = this.job;
     const rounds = roundsOf(this.forest);
@@ -106,10 +106,10 @@ export class Boosting {
     this.savedRounds = rounds;
     await saved
       ?.save(this.digest, rounds, async () => this.modelOf(this.forest))
-      .catch((error: unknown) => log.warn(`Round ${rounds} was not saved: ${messageOf(error)}`));
+      .catch((error: unknown) => log.warn(`Could not save the fit's progress: ${messageOf(error)}`, { round: rounds }));
   }
 
-  /** Peers save at their own times, and all go on from the one that got furthest. */
+  /** Peers save independently, so all of them resume from the peer that saved the most rounds. */
   private async resume(): Promise<void> {
     const { job, peers } = this;
     const own = await job.saved?.load(this.digest);
@@ -122,7 +122,7 @@ export class Boosting {
     job.log.info(`Resuming after round ${roundsOf(this.forest)}`);
   }
 
-  /** Undefined unless the fit stops early. */
+  /** Returns undefined unless early stopping is on. */
   private bestRound(): number | undefined {
     const { patience, minGain = 0 } = this.job.config.training.validation ?? {};
     return patience && this.forest.validation && bestRound(this.forest.validation, minGain);

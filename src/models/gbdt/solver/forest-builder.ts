@@ -3,20 +3,23 @@ import { keyOf } from '../forest/describe.js';
 import type { Forest, NamedKey, Split, TreeFeature } from '../forest/forest.js';
 import type { Bins } from './bins.js';
 import type { BinTree } from './booster.js';
-import type { Glossary, Plan } from './plan.js';
+import type { FeaturePlan, KeyDictionary } from './feature-plan.js';
 import type { BinSplit } from './splits.js';
 
-/** Restates trees over bins as trees over values. The forest gets only the features and categories that are used. */
+/** Converts splits on bins to splits on values. The forest lists only the features and categories that its splits use. */
 export class ForestBuilder {
   nodes: number;
   private readonly indices: Map<string, number>;
 
-  /** `forest` may hold the rounds of an earlier run. `columns` are the names that a category's own may start with. */
+  /**
+   * `forest` may hold the rounds of an earlier run. `columns` names the input's columns, which prefix the names of
+   * categories.
+   */
   constructor(
     readonly forest: Forest,
-    private readonly plan: Plan,
+    private readonly plan: FeaturePlan,
     private readonly bins: Bins,
-    private readonly glossary: Glossary,
+    private readonly dictionary: KeyDictionary,
     private readonly columns: string[],
   ) {
     this.indices = new Map(forest.features.map((feature, index) => [keyOf(feature), index]));
@@ -26,17 +29,17 @@ export class ForestBuilder {
   add(tree: BinTree): void {
     this.nodes += tree.length;
     this.forest.trees.push(
-      tree.map((node) => ('value' in node ? node : { rows: node.rows, ...this.restate(node.split, node.left) })),
+      tree.map((node) => ('value' in node ? node : { rows: node.rows, ...this.convertSplit(node.split, node.left) })),
     );
   }
 
-  private restate({ feature: planned, bins, missingLeft, gain }: BinSplit, left: number): Split {
-    const firstKey = this.plan.keyStarts[planned];
-    const index = this.indexOf(this.plan.isCategory[planned] ? this.categoryAt(firstKey) : this.keyAt(firstKey));
+  private convertSplit({ feature: planIndex, bins, missingLeft, gain }: BinSplit, left: number): Split {
+    const firstKey = this.plan.keyStarts[planIndex];
+    const index = this.indexOf(this.plan.isCategory[planIndex] ? this.categoryAt(firstKey) : this.keyAt(firstKey));
     const feature = this.forest.features[index];
     const split: Split = { feature: index, left, gain: Number(gain.toPrecision(6)) };
     if (typeof bins === 'number') {
-      split.threshold = shortFloat(this.bins.edges[this.bins.starts[planned] + bins]);
+      split.threshold = shortFloat(this.bins.edges[this.bins.starts[planIndex] + bins]);
       if (missingLeft) split.missingLeft = true;
     } else if ('categories' in feature) {
       split.categories = bins.map((bin) => {
@@ -57,15 +60,16 @@ export class ForestBuilder {
   }
 
   private keyAt(at: number): NamedKey {
-    const { keys, names } = this.glossary;
+    const { keys, names } = this.dictionary;
     return { name: names[at], key: [keys[2 * at], keys[2 * at + 1]] };
   }
 
   private categoryAt(at: number): TreeFeature {
-    const { fields, names } = this.glossary;
+    const { fields, names } = this.dictionary;
     const value = names[at];
     const column = value?.includes('=') ? value.split('=')[0] : value && '(unnamed)';
-    const name = this.columns.find((one) => one.includes('=') && value?.startsWith(`${one}=`)) ?? column;
+    const name =
+      this.columns.find((columnName) => columnName.includes('=') && value?.startsWith(`${columnName}=`)) ?? column;
     return { name, field: fields[at], categories: [] };
   }
 }
