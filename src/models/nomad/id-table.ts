@@ -1,6 +1,6 @@
 import { grown } from '../../base/bytes.js';
 
-/** Ids as UTF-8, end to end. */
+/** Ids as concatenated UTF-8, with the end of each. */
 export interface IdList {
   bytes: Uint8Array;
   ends: Int32Array;
@@ -8,7 +8,7 @@ export interface IdList {
 
 export const MAX_ID_BYTES = 1024;
 
-/** Differs from run to run, so that no fixed set of ids collides. An id's number does not depend on it. */
+/** A random salt keeps any fixed set of ids from always colliding. An id's number does not depend on it. */
 const SALT = (Math.random() * 2 ** 32) | 0;
 
 function hashOf(data: Uint8Array, start: number, end: number): number {
@@ -23,12 +23,12 @@ export const startOfId = ({ ends }: IdList, index: number): number => (index > 0
 export const idText = (list: IdList, index: number): string =>
   Buffer.from(list.bytes.buffer, list.bytes.byteOffset).toString('utf8', startOfId(list, index), list.ends[index]);
 
-/** Numbers ids in the order in which they come. They are compared whole, so no two are ever confused. */
+/** A hash table that numbers ids in order of arrival. It compares whole ids, so a hash collision never merges two. */
 export class IdTable implements IdList {
   size = 0;
   bytes = new Uint8Array(1024);
   ends = new Int32Array(64);
-  /** An id's number plus one, or 0 where there is none. */
+  /** Each slot holds an id's number plus one, or 0 if it is empty. */
   private slots = new Int32Array(256);
 
   static of(list: IdList): IdTable {
@@ -38,7 +38,7 @@ export class IdTable implements IdList {
     return table;
   }
 
-  /** An id's number, or -1. */
+  /** Returns an id's number, or -1 if the id is unknown. */
   find(data: Uint8Array, start: number, end: number): number {
     return this.slots[this.slotOf(data, start, end)] - 1;
   }
@@ -48,7 +48,7 @@ export class IdTable implements IdList {
     return this.find(data, 0, data.length);
   }
 
-  /** An id's number, which is `size` if it is new. */
+  /** Returns an id's number, adding the id if it is new. */
   add(data: Uint8Array, start: number, end: number): number {
     const slot = this.slotOf(data, start, end);
     if (this.slots[slot] > 0) return this.slots[slot] - 1;
@@ -59,11 +59,11 @@ export class IdTable implements IdList {
     for (let at = start; at < end; at++) this.bytes[used++] = data[at];
     this.ends[index] = used;
     this.slots[slot] = index + 1;
-    if (2 * this.size > this.slots.length) this.spread();
+    if (2 * this.size > this.slots.length) this.rehash();
     return index;
   }
 
-  /** The first ids, as views that later additions leave as they are. */
+  /** Returns the first `count` ids, as views that later additions do not change. */
   list(count = this.size): IdList {
     return { bytes: this.bytes.subarray(0, startOfId(this, count)), ends: this.ends.subarray(0, count) };
   }
@@ -72,17 +72,17 @@ export class IdTable implements IdList {
     const { slots, bytes, ends } = this;
     const mask = slots.length - 1;
     for (let slot = hashOf(data, start, end) & mask; ; slot = (slot + 1) & mask) {
-      const held = slots[slot] - 1;
-      if (held < 0) return slot;
-      let from = held > 0 ? ends[held - 1] : 0;
-      if (ends[held] - from !== end - start) continue;
+      const index = slots[slot] - 1;
+      if (index < 0) return slot;
+      let from = index > 0 ? ends[index - 1] : 0;
+      if (ends[index] - from !== end - start) continue;
       let at = start;
       while (at < end && bytes[from++] === data[at]) at++;
       if (at === end) return slot;
     }
   }
 
-  private spread(): void {
+  private rehash(): void {
     this.slots = new Int32Array(2 * this.slots.length);
     for (let index = 0; index < this.size; index++)
       this.slots[this.slotOf(this.bytes, startOfId(this, index), this.ends[index])] = index + 1;

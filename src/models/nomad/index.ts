@@ -10,17 +10,25 @@ const figures = {
   trainRmse: {
     metric: 'solver_train_rmse',
     label: 'train RMSE',
-    help: 'The error on the training ratings during the last of them',
+    help: 'RMSE on the training ratings during the last finished epoch',
   },
-  testRmse: { metric: 'solver_test_rmse', label: 'test RMSE', help: 'The same on the test ratings' },
+  testRmse: {
+    metric: 'solver_test_rmse',
+    label: 'test RMSE',
+    help: 'RMSE on the test ratings during the last finished epoch',
+  },
   updatesPerSecond: {
     metric: 'solver_updates_per_second',
     label: 'updates a second',
-    help: 'Of ratings, by all workers together',
+    help: 'SGD updates a second, one for each rating visited, summed over all workers',
   },
-  users: { metric: 'solver_users', label: 'users', help: 'Users of a ratings model' },
-  items: { metric: 'solver_items', label: 'items', help: 'Its items' },
-  ratings: { metric: 'solver_ratings', label: 'ratings', help: 'The ratings that it keeps, one a pair' },
+  users: { metric: 'solver_users', label: 'users', help: 'Users in the ratings model' },
+  items: { metric: 'solver_items', label: 'items', help: 'Items in the ratings model' },
+  ratings: {
+    metric: 'solver_ratings',
+    label: 'ratings',
+    help: 'Ratings kept by the ratings model, at most one for each user and item',
+  },
 };
 
 declare module '../../training/monitoring/solver-figures.js' {
@@ -39,7 +47,7 @@ export const nomad: ModelType = {
     const reader = new RatingReader(spec, 'learn', decoders);
     return (records, onExample) => reader.read(records, (record) => onExample(record, reader.value));
   },
-  strongest: ({ spec, factors }, most) => largestBiases(spec, factors as Factors, most),
+  strongest: ({ spec, factors }, limit) => largestBiases(spec, factors as Factors, limit),
   loadSolver: async () => (await import('./runs.js')).solver,
   async loadPredictors(decoders) {
     const { RatingsPredictor } = await import('./predictor.js');

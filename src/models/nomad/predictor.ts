@@ -6,7 +6,7 @@ import type { Decoders, Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Contribution, Explanation, Predictor, Scores } from '../../serving/predictor.js';
 import type { Choice, Recommendations, Recommender, Similarities } from '../../serving/recommending.js';
-import { type Factors, highest } from './factors.js';
+import { type Factors, topIndices } from './factors.js';
 import { IdTable, idText } from './id-table.js';
 import { RatingReader } from './input/rating-reader.js';
 
@@ -18,7 +18,7 @@ function dot(a: Float32Array, from: number, b: Float32Array, to: number, length:
 
 const rounded = (value: number): number => shortFloat(Math.fround(value));
 
-/** All that serving knows of a ratings model. A user or an item that it does not know has no bias and no factors. */
+/** Serves a ratings model. An unknown user or item is treated as having zero bias and zero factors. */
 export class RatingsPredictor implements Predictor, Recommender {
   readonly name: string;
   readonly version: string;
@@ -49,7 +49,7 @@ export class RatingsPredictor implements Predictor, Recommender {
   }
 
   async predict(records: Records): Promise<Scores<number>> {
-    return this.score(records, (user, item) => this.bounded(this.margin(user, item)));
+    return this.score(records, (user, item) => this.clamp(this.margin(user, item)));
   }
 
   async explain(records: Records): Promise<Scores<Explanation>> {
@@ -64,21 +64,21 @@ export class RatingsPredictor implements Predictor, Recommender {
         .map(([feature, contribution]): Contribution => ({ feature, value: 1, weight: contribution, contribution }))
         .sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
       const margin = this.margin(user, item);
-      return { prediction: this.bounded(margin), margin, baseline: this.factors.mean, contributions };
+      return { prediction: this.clamp(margin), margin, baseline: this.factors.mean, contributions };
     });
   }
 
   recommend(id: string, choice: Choice): Recommendations {
     const { rated, items } = this.factors;
     const user = this.users.findText(id);
-    // Margins rank, since many predictions may be at the top of the scale.
+    // Items are ranked by their unclamped margins, since many predictions may tie at the top of the scale.
     const margins = Float64Array.from(items.ends, (_, item) => this.margin(user, item));
     if (user >= 0 && !choice.includeRated)
       for (let at = rated.ends[user - 1] ?? 0; at < rated.ends[user]; at++) margins[rated.items[at]] = Number.NaN;
     const best = this.choose(margins, choice);
     return {
       known: user >= 0,
-      items: best.map((item) => ({ item: idText(items, item), prediction: this.bounded(margins[item]) })),
+      items: best.map((item) => ({ item: idText(items, item), prediction: this.clamp(margins[item]) })),
     };
   }
 
@@ -103,7 +103,7 @@ export class RatingsPredictor implements Predictor, Recommender {
     for (const item of exclude.map((id) => this.items.findText(id))) if (item >= 0) scores[item] = Number.NaN;
     const { counts } = this.factors.items;
     for (let item = 0; item < counts.length; item++) if (counts[item] < minRatings) scores[item] = Number.NaN;
-    return highest(scores, count);
+    return topIndices(scores, count);
   }
 
   private score<Result>(records: Records, resultOf: (user: number, item: number) => Result): Scores<Result> {
@@ -117,7 +117,7 @@ export class RatingsPredictor implements Predictor, Recommender {
         this.users.find(user.data, 0, user.length),
         this.items.find(item.data, 0, item.length),
       );
-      const named = [tag, user, item].find(({ name, standing }) => name === tag.name && standing > 0);
+      const named = [tag, user, item].find(({ name, isSet }) => name === tag.name && isSet);
       if (named) ids.set(record, named.text);
     });
     return { results, ids, ...parsed, unknownFields, missingShards: [] };
@@ -137,7 +137,7 @@ export class RatingsPredictor implements Predictor, Recommender {
     return mean + this.bias(users.rows, user) + this.bias(items.rows, item) + this.affinity(user, item);
   }
 
-  private bounded(margin: number): number {
+  private clamp(margin: number): number {
     return rounded(Math.max(this.factors.lowest, Math.min(this.factors.highest, margin)));
   }
 }

@@ -4,7 +4,7 @@ import { nomad } from './solver/nomad.js';
 import { holdsRatings } from './stream/checkpoint.js';
 import { followRatings } from './stream/ratings-stream.js';
 
-/** NOMAD fits files as other solvers do, but it learns from a stream rating by rating. */
+/** NOMAD fits files as other solvers do, but learns from a stream continuously instead of refitting a window. */
 export const solver: Solver = {
   ...nomad,
   stream: { follow: followRatings, hasState: holdsRatings },

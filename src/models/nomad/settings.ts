@@ -11,8 +11,8 @@ import { solverSections } from '../../training/settings/solvers.js';
 export const DEFAULT_RANK = 100;
 export const DEFAULT_LEARNING_RATE = 0.05;
 
-/** The settings of model.type nomad. Rates and penalties are for ratings that are scaled to a deviation of 1. */
-export const ratings = z.strictObject({
+/** The settings of model.type nomad. Rates and penalties apply to ratings scaled to a standard deviation of 1. */
+const ratings = z.strictObject({
   user: word.optional().describe('The column of user ids. Default: found by its name'),
   item: word.optional().describe('The column of item ids. Default: found by its name'),
   epochs: z
@@ -27,24 +27,34 @@ export const ratings = z.strictObject({
     .max(1e6)
     .default(0.02)
     .describe('After t updates the step is divided by 1 + decay × t^power'),
-  power: z.number().min(0).max(4).default(1.5).describe('The power in that'),
+  power: z.number().min(0).max(4).default(1.5).describe('The exponent of t in the step schedule of `ratings.decay`'),
   minLearningRate: z
     .number()
     .min(0)
     .max(1)
     .optional()
     .describe('The floor of the step. Default: 0; a tenth of the rate on a stream'),
-  biasL2: z.number().min(0).max(1e6).default(3).describe('Shrinks a bias as this many average ratings would'),
-  window: z.int().min(1).max(2e8).default(1_000_000).describe('The latest ratings of a stream that are kept'),
-  idleIds: z.int().min(0).max(1e8).default(500_000).describe('Users, and items, kept with no rating in the window'),
-  refreshEvery: duration().prefault('5s').describe('How often the served copy of a stream’s model is renewed'),
+  biasL2: z
+    .number()
+    .min(0)
+    .max(1e6)
+    .default(3)
+    .describe('Shrinks each bias as if it had this many extra ratings at the mean'),
+  window: z.int().min(1).max(2e8).default(1_000_000).describe('How many of a stream’s latest ratings are kept'),
+  idleIds: z
+    .int()
+    .min(0)
+    .max(1e8)
+    .default(500_000)
+    .describe('How many users, and how many items, are kept without a rating in the window'),
+  refreshEvery: duration().prefault('5s').describe('How often the served copy of a stream’s model is refreshed'),
 });
 
 export type RatingsConfig = z.output<typeof ratings>;
 
 export const ratingsOf = (config: PipelineConfig): RatingsConfig => config.ratings ?? ratings.parse({});
 
-/** NOMAD reads its source once and keeps the ratings, so the epochs that `--epochs` sets are its own. */
+/** Moves `training.epochs` to `ratings.epochs`, because NOMAD reads its source once and makes its passes in memory. */
 function withOwnEpochs(settings: Settings): Settings {
   const { model, training, ratings } = settings as Record<string, Settings | undefined>;
   if (model?.type !== 'nomad' || training?.epochs === undefined) return settings;
@@ -76,7 +86,7 @@ function rules(config: PipelineConfig): Rule[] {
     ],
     [minLearningRate > learningRate, 'ratings.minLearningRate: must not be above model.learningRate'],
     [learningRate * l2 >= 1, 'model.l2: one step would wipe the factors out; lower it, or model.learningRate'],
-    [input.weight, 'input.weight: nomad counts every rating alike; drop it'],
+    [input.weight, 'input.weight: nomad weights all ratings equally; drop it'],
     [input.positive, 'input.positive: nomad takes numbers as ratings; drop it'],
     [input.crosses.length > 0, 'input.crosses: nomad reads only a user, an item and a rating; drop them'],
     [shards.addresses, 'shards.addresses: nomad has no shards; its processes are named in peers'],

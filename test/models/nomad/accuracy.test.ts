@@ -72,10 +72,11 @@ test('the unit of the ratings changes nothing, one worker is reproducible, and t
   expect(shrunk).toBeGreaterThan(0.8);
 });
 
-test('a fit goes on when a killed peer returns, and resumes from its state when the lead is killed', async () => {
+test('a fit continues when a killed peer returns, and resumes from its state when the leader is killed', async () => {
   const folder = scratch();
   const peer = await peerSettings();
-  // Each epoch crosses between the processes, so two need about a minute for these, and are stopped long before.
+  // Tokens cross between the processes in every epoch, so these epochs would take about a minute. The test stops long
+  // before.
   const fit = [
     ...split(folder, planted({ users: 100, items: 80, share: 0.5 })),
     ...['--state', folder('state'), ...set('model.rank=4', 'training.epochs=10000', 'state.every=200ms')],
@@ -83,24 +84,26 @@ test('a fit goes on when a killed peer returns, and resumes from its state when 
   const launch = (index) => start(['train', ...fit, ...peer(index)]);
   const savedEpochs = () =>
     readdirSync(folder('state')).map((name) => Number(/^progress-\w+-(\d+)\.model$/.exec(name)?.[1] ?? 0));
-  let lead = launch(0);
+  let leader = launch(0);
   let other = launch(1);
   await until('a saved fit', () => Math.max(...savedEpochs()) >= 30);
   await other.stop('SIGKILL');
-  await lead.logged(/Peer 1 \(127.0.0.1:\d+\) is lost.* Learning waits/);
+  await leader.logged(/Peer 1 \(127.0.0.1:\d+\) is lost.* Learning waits/);
   other = launch(1);
-  const [, afterLoss] = await lead.logged(/Learning waits.*Joined as peer 0 .*?Epoch (\d+),/s);
+  const [, afterLoss] = await leader.logged(/Learning waits.*Joined as peer 0 .*?Epoch (\d+),/s);
   expect(Number(afterLoss)).toBeGreaterThan(30);
 
-  await lead.stop('SIGKILL');
+  await leader.stop('SIGKILL');
   const saved = Math.max(...savedEpochs());
-  lead = launch(0);
-  const [, resumed, first, rmse] = await lead.logged(/Resuming after epoch (\d+).*?Epoch (\d+),.*?test RMSE ([\d.]+)/s);
+  leader = launch(0);
+  const [, resumed, first, rmse] = await leader.logged(
+    /Resuming after epoch (\d+).*?Epoch (\d+),.*?test RMSE ([\d.]+)/s,
+  );
   expect([resumed, first].map(Number)).toEqual([saved, saved + 1]);
   expect(Number(rmse)).toBeLessThan(0.4);
-  // A stop reaches the other too, and the fit can be finished without it.
-  await Promise.all([lead.stop(), other.exited]);
-  expect(other.code, other.stderr).toBe(lead.code);
+  // Stopping the leader stops the other peer too. The leader can then finish the fit alone.
+  await Promise.all([leader.stop(), other.exited]);
+  expect(other.code, other.stderr).toBe(leader.code);
   const { stdout, stderr } = await freshet(['train', ...fit, '--workers', 1, '--json']);
   expect(Number(/Resuming after epoch (\d+)/.exec(stderr)[1])).toBeGreaterThan(saved);
   expect(JSON.parse(stdout).epoch).toBe(10_000);

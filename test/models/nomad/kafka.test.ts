@@ -37,32 +37,32 @@ test('two processes learn a topic, and a SIGKILL of either loses no rating', asy
   const saved = () => readRatings(folder('state/ratings'), console);
 
   await send(0, 1500);
-  let lead = run({ 'state.every': '200ms' });
+  let leader = run({ 'state.every': '200ms' });
   let other = assist();
   await until(
-    () => `a checkpoint:\n${lead.stderr}${other.stderr}`,
+    () => `a checkpoint:\n${leader.stderr}${other.stderr}`,
     async () => (await saved())?.examples === 1500,
   );
   await other.stop('SIGKILL');
-  await lead.logged(/Peer 1 .* is lost/);
-  expect((await fetch(`${await lead.url()}/readyz`)).status).toBe(503);
+  await leader.logged(/Peer 1 .* is lost/);
+  expect((await fetch(`${await leader.url()}/readyz`)).status).toBe(503);
   await send(1500, 3000);
   other = assist();
-  await lead.reaches(learned(3000));
+  await leader.reaches(learned(3000));
   await send(3000, 3500);
-  await lead.stop('SIGKILL');
+  await leader.stop('SIGKILL');
   const { examples: kept } = await saved();
 
   await send(3500, 4500);
-  lead = withClient(run());
-  await lead.reaches(learned(4500 - kept));
-  const metrics = await lead.metrics();
+  leader = withClient(run());
+  await leader.reaches(learned(4500 - kept));
+  const metrics = await leader.metrics();
   await pipeTo('promtool', ['check', 'metrics'], metrics);
   expect(metricValue(metrics, 'freshet_rolling_rmse')).toBeLessThan(0.4);
-  await until('the newest model', async () => (await lead.model()).examples === 4500);
+  await until('the newest model', async () => (await leader.model()).examples === 4500);
   const rated = ratings.filter(([user]) => user === 'u7');
-  expect((await lead.post('recommend', { user: 'u7', count: 100 })).items).toHaveLength(60 - rated.length);
-  await lead.finish();
+  expect((await leader.post('recommend', { user: 'u7', count: 100 })).items).toHaveLength(60 - rated.length);
+  await leader.finish();
   expect((await other.stop()).code, other.stderr).toBe(0);
 
   const { factors, kept: window } = await saved();

@@ -26,7 +26,7 @@ test('each rating of a stream is predicted once, before it is learned', async ()
   const { progressive, rolling } = await learn(settingsOf({ evaluation }), recordsOf(ratings));
   expect(progressive.examples).toBe(ratings.length);
   expect(rolling).toBeLessThan(0.3);
-  // Ratings that are all noise can be learned by heart, and never predicted.
+  // Pure noise can be memorised but never predicted, so a low error would mean that a rating leaked.
   const noise = planted({ users: 40, items: 40, noise: 100 });
   const overfitting = { model: { type: 'nomad', rank: 40, l2: 0 } };
   expect((await learn(settingsOf(overfitting), recordsOf(noise))).progressive.rmse).toBeGreaterThan(95);

@@ -2,13 +2,13 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
 import '../../../src/app/components.js';
 import { Notifier } from '../../../src/base/waiting.js';
-import { Crew } from '../../../src/models/nomad/solver/crew.js';
-import { RatingStore } from '../../../src/models/nomad/solver/ledger.js';
-import { Site } from '../../../src/models/nomad/solver/site.js';
+import { Coordinator } from '../../../src/models/nomad/solver/coordinator.js';
+import { PeerNode } from '../../../src/models/nomad/solver/peer-node.js';
+import { RatingStore } from '../../../src/models/nomad/solver/rating-store.js';
 import { NomadWorker } from '../../../src/models/nomad/solver/worker.js';
 
 /** Uniform numbers from a linear congruential generator. */
-export function chance(seed) {
+export function randomFrom(seed) {
   let state = seed;
   return () => {
     state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
@@ -16,9 +16,9 @@ export function chance(seed) {
   };
 }
 
-/** [user, item, rating] for a share of the cells of a matrix of this rank and deviation 1 around 3, plus noise, shuffled. */
+/** Samples [user, item, rating] rows, in random order, from a noisy low-rank matrix with mean 3 and deviation 1. */
 export function planted({ users, items, rank = 3, share = 0.3, noise = 0.1, seed = 1 }) {
-  const random = chance(seed);
+  const random = randomFrom(seed);
   const normal = () => Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
   const vectors = (count) => Array.from({ length: count }, () => Array.from({ length: rank }, normal));
   const left = vectors(users);
@@ -41,8 +41,8 @@ export const set = (...settings) => settings.flatMap((setting) => ['--set', sett
 
 const MEMORY = 64 << 20;
 
-export function ledgerOf(ratings, rank) {
-  const ledger = new RatingStore({
+export function storeOf(ratings, rank) {
+  const store = new RatingStore({
     rank,
     seed: 1,
     hasBias: true,
@@ -50,15 +50,14 @@ export function ledgerOf(ratings, rank) {
     window: Infinity,
     memoryLimit: MEMORY,
   });
-  const number = (roster, id) => roster.add(Buffer.from(id), 0, Buffer.byteLength(id));
-  for (const [user, item, value] of ratings)
-    ledger.log.add(number(ledger.users, user), number(ledger.items, item), value);
-  ledger.accept(ratings.length);
-  return ledger;
+  const number = (table, id) => table.add(Buffer.from(id), 0, Buffer.byteLength(id));
+  for (const [user, item, value] of ratings) store.log.add(number(store.users, user), number(store.items, item), value);
+  store.accept(ratings.length);
+  return store;
 }
 
-export const taskFor = (ledger, epochs) => ({
-  rank: ledger.settings.rank,
+export const taskFor = (store, epochs) => ({
+  rank: store.settings.rank,
   seed: 1,
   learningRate: 0.05,
   decay: 0.1,
@@ -69,14 +68,14 @@ export const taskFor = (ledger, epochs) => ({
   hasBias: true,
   noise: 0.5,
   isTraced: true,
-  epochs: { done: 0, release: 0, all: epochs, tokens: ledger.items.size },
+  epochs: { done: 0, release: 0, all: epochs, tokens: store.items.size },
 });
 
 /**
- * A lead and its crew, with so many workers in each process. The processes are sites in this one, and `random` chooses
- * which link delivers next. With `speeds` it also chooses which worker takes a step; without, workers are threads.
+ * Starts a coordinator with `workers[i]` workers in peer i. All peers run in this process, and `random` chooses which
+ * connection delivers next. With `speeds`, it also chooses which worker steps next. Without, the workers are threads.
  */
-export async function startCrew(ledger, task, workers, { random = chance(1), speeds = undefined } = {}) {
+export async function startCoordinator(store, task, workers, { random = randomFrom(1), speeds = undefined } = {}) {
   const links = workers.map(() => workers.map(() => ({ sent: [], arrived: [] })));
   const change = new Notifier();
   const steppers = [];
@@ -84,7 +83,9 @@ export async function startCrew(ledger, task, workers, { random = chance(1), spe
     index,
     count: workers.length,
     close: async () => {},
-    send: async (to, message) => void links[index][to].sent.push(message),
+    send: async (to, message) => {
+      links[index][to].sent.push(message);
+    },
     async receive(from) {
       while (links[from][index].arrived.length === 0) await change.changed();
       return links[from][index].arrived.shift();
@@ -97,11 +98,18 @@ export async function startCrew(ledger, task, workers, { random = chance(1), spe
       if (report) await parent.report(report);
     };
     const calls = {
-      open: (opening) => Object.assign(stepper, { worker: new NomadWorker(opening) }),
-      obey: (order) => stepper.worker.obey(order),
-      run: () => Object.assign(stepper, { isRunning: true }),
-      halt: () => Object.assign(stepper, { isRunning: false }).report(),
-      holding: () => stepper.worker.holding(),
+      open(options) {
+        stepper.worker = new NomadWorker(options);
+      },
+      apply: (input) => stepper.worker.apply(input),
+      run() {
+        stepper.isRunning = true;
+      },
+      pause() {
+        stepper.isRunning = false;
+        return stepper.report();
+      },
+      snapshot: () => stepper.worker.snapshot(),
     };
     steppers.push(stepper);
     return { call: async (name, argument) => calls[name](argument) };
@@ -112,8 +120,8 @@ export async function startCrew(ledger, task, workers, { random = chance(1), spe
     close: async () => {},
   });
   const startWorkers = speeds && startSteppers;
-  const sites = workers.map(
-    (_, index) => new Site({ peers: peersOf(index), workers, memoryLimit: MEMORY, startWorkers }),
+  const nodes = workers.map(
+    (_, index) => new PeerNode({ peers: peersOf(index), workers, memoryLimit: MEMORY, startWorkers }),
   );
   let isOver = false;
   const world = (async () => {
@@ -126,12 +134,12 @@ export async function startCrew(ledger, task, workers, { random = chance(1), spe
   })();
   onTestFinished(async () => {
     isOver = true;
-    await Promise.all([world, ...sites.map((site) => site.close())]);
+    await Promise.all([world, ...nodes.map((node) => node.close())]);
   });
   const epochs = [];
-  const crew = new Crew(sites[0], ledger, task, (report) => epochs.push(...report.epochs));
-  await crew.start();
+  const coordinator = new Coordinator(nodes[0], store, task, (report) => epochs.push(...report.epochs));
+  await coordinator.start();
   const reach = (epoch) =>
-    sites[0].until(() => epochs.filter((sums) => sums.epoch === epoch).length === sites[0].homes.length);
-  return Object.assign(crew, { epochs, reach });
+    nodes[0].until(() => epochs.filter((sums) => sums.epoch === epoch).length === nodes[0].peerOfWorker.length);
+  return Object.assign(coordinator, { epochs, reach });
 }

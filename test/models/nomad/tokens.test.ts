@@ -2,23 +2,23 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import '../../../src/app/components.js';
 import { IdTable, idText } from '../../../src/models/nomad/id-table.js';
-import { Columns } from '../../../src/models/nomad/solver/columns.js';
-import { NoiseGauge } from '../../../src/models/nomad/solver/gauges.js';
-import { createMemory, Heap } from '../../../src/models/nomad/solver/heap.js';
+import { RatingColumns } from '../../../src/models/nomad/solver/columns.js';
+import { NoiseEstimator } from '../../../src/models/nomad/solver/error-estimates.js';
+import { createSharedMemory, SharedHeap } from '../../../src/models/nomad/solver/heap.js';
 import { Row, Token, tokenWords } from '../../../src/models/nomad/solver/layout.js';
-import { Owners } from '../../../src/models/nomad/solver/owners.js';
-import { Share } from '../../../src/models/nomad/solver/share.js';
+import { UserOwners } from '../../../src/models/nomad/solver/owners.js';
 import { Sweep } from '../../../src/models/nomad/solver/sweep.js';
-import { chance, ledgerOf, planted, startCrew, taskFor } from './support.js';
+import { WorkerPartition } from '../../../src/models/nomad/solver/worker-partition.js';
+import { planted, randomFrom, startCoordinator, storeOf, taskFor } from './support.js';
 
 const RATINGS = planted({ users: 60, items: 80 });
-const rowsOf = (roster, rank) =>
-  Array.from({ length: roster.size }, (_, index) => {
-    const row = roster.row(index);
+const rowsOf = (table, rank) =>
+  Array.from({ length: table.size }, (_, index) => {
+    const row = table.row(index);
     return { bias: row[Row.bias], factors: [...row.subarray(Row.factors, Row.factors + rank)] };
   });
 
-/** The updates as docs/nomad.md writes them, in doubles, one after another. */
+/** Replays the updates serially, in doubles, with the formulas of docs/nomad.md. */
 function replay({ log, users, items }, [left, right], owners, traces, task) {
   const values = [...log.values.subarray(0, log.end)];
   const mean = values.reduce((a, b) => a + b) / values.length;
@@ -49,7 +49,7 @@ function replay({ log, users, items }, [left, right], owners, traces, task) {
       row.bias -= ((step / task.learningRate) * (error + (task.biasL2 * row.bias) / n)) / (n + task.biasL2);
   };
   const byUser = [...values.keys()].sort((a, b) => log.users[a] - log.users[b]);
-  // A visit may be replayed once its worker's earlier ones and its token's earlier ones have been.
+  // A visit can be replayed once the earlier visits of both its worker and its token have been.
   const isReady = (trace, worker) =>
     next[worker] < trace.length && hops[trace[next[worker]]] === trace[next[worker] + 1];
   for (let worker = traces.findIndex(isReady); worker >= 0; worker = traces.findIndex(isReady)) {
@@ -61,114 +61,118 @@ function replay({ log, users, items }, [left, right], owners, traces, task) {
   return hops;
 }
 
-// In the second, each worker's users fill several chunks, so that its visits are made in sweeps.
+// In the second case, each worker's users fill several chunks, so its visits run in sweeps.
 test.for([
   { rank: 22, epochs: 8, ratings: RATINGS },
   { rank: 402, epochs: 3, ratings: planted({ users: 600, items: 48, share: 0.2 }) },
 ])(
-  'three threads in two sites at rank $rank, replayed serially from their log, give the same factors',
+  'three threads in two peers at rank $rank, replayed serially from their log, give the same factors',
   async ({ rank, epochs, ratings }) => {
-    const ledger = ledgerOf(ratings, rank);
-    const rows = () => [rowsOf(ledger.users, rank), rowsOf(ledger.items, rank)];
+    const store = storeOf(ratings, rank);
+    const rows = () => [rowsOf(store.users, rank), rowsOf(store.items, rank)];
     const start = rows();
     const replayed = rows();
-    const task = taskFor(ledger, epochs);
-    const crew = await startCrew(ledger, task, [2, 1]);
-    await crew.run();
-    await crew.reach(epochs);
-    const { workers: owners } = crew.dealer.owners;
-    const holdings = (await crew.gather()).sort((a, b) => owners[a.users[0]] - owners[b.users[0]]);
-    const traces = holdings.map(({ trace }) => trace);
-    expect(new Set(replay(ledger, replayed, owners, traces, task))).toEqual(new Set([3 * epochs]));
-    const numbers = (sides) => sides.flat().map(({ bias, factors }) => factors.concat(bias));
+    const task = taskFor(store, epochs);
+    const coordinator = await startCoordinator(store, task, [2, 1]);
+    await coordinator.run();
+    await coordinator.reach(epochs);
+    const { workers: owners } = coordinator.partitioner.owners;
+    const snapshots = (await coordinator.gather()).sort((a, b) => owners[a.users[0]] - owners[b.users[0]]);
+    const traces = snapshots.map(({ trace }) => trace);
+    expect(new Set(replay(store, replayed, owners, traces, task))).toEqual(new Set([3 * epochs]));
+    const numbers = (matrices) => matrices.flat().map(({ bias, factors }) => factors.concat(bias));
     const distance = (a, b) => a.reduce((most, value, at) => Math.max(most, Math.abs(value - b[at])), 0);
     const learned = numbers(rows());
-    const farthest = (sides) => Math.max(...numbers(sides).map((row, at) => distance(row, learned[at])));
+    const farthest = (matrices) => Math.max(...numbers(matrices).map((row, at) => distance(row, learned[at])));
     expect(farthest(replayed)).toBeLessThan(1e-4);
     expect(farthest(start)).toBeGreaterThan(0.5);
     // An epoch is a pass over the ratings, and each counts once in its figure.
     for (let epoch = 1; epoch <= epochs; epoch++)
-      expect(crew.epochs.reduce((sum, one) => sum + (one.epoch === epoch ? one.trained : 0), 0)).toBe(ratings.length);
-    expect(Math.abs(crew.updates / ratings.length / epochs - 1)).toBeLessThan(0.1);
+      expect(coordinator.epochs.reduce((sum, one) => sum + (one.epoch === epoch ? one.trained : 0), 0)).toBe(
+        ratings.length,
+      );
+    expect(Math.abs(coordinator.updates / ratings.length / epochs - 1)).toBeLessThan(0.1);
   },
 );
 
 test.for([0.01, 0.2])('sweeps over a share of %f of the cells match single visits to the bit', async (share) => {
   const ratings = planted({ users: 900, items: 40, share });
   const fit = async () => {
-    const ledger = ledgerOf(ratings, 402);
-    const task = taskFor(ledger, 3);
+    const store = storeOf(ratings, 402);
+    const task = taskFor(store, 3);
     // Held-out ratings join their columns in the second epoch. A sweep reads the noise less often, so it is held still.
-    const noise = vi.spyOn(NoiseGauge.prototype, 'noise', 'get').mockReturnValue(0.5);
-    const crew = await startCrew(ledger, { ...task, epochs: { ...task.epochs, release: 2 } }, [1], { speeds: [1] });
-    await crew.run();
-    await crew.reach(3);
-    await crew.gather();
+    const noise = vi.spyOn(NoiseEstimator.prototype, 'noise', 'get').mockReturnValue(0.5);
+    const coordinator = await startCoordinator(store, { ...task, epochs: { ...task.epochs, release: 2 } }, [1], {
+      speeds: [1],
+    });
+    await coordinator.run();
+    await coordinator.reach(3);
+    await coordinator.gather();
     noise.mockRestore();
-    const { users, items } = ledger;
-    const rows = [users, items].flatMap((side) =>
-      Array.from({ length: side.size }, (_, at) => Buffer.copyBytesFrom(side.row(at))),
+    const { users, items } = store;
+    const rows = [users, items].flatMap((matrix) =>
+      Array.from({ length: matrix.size }, (_, at) => Buffer.copyBytesFrom(matrix.row(at))),
     );
-    return { rows: Buffer.concat(rows), errors: crew.epochs.map(({ train }) => train) };
+    return { rows: Buffer.concat(rows), errors: coordinator.epochs.map(({ train }) => train) };
   };
   const sweeps = vi.spyOn(Sweep.prototype, 'learn');
   onTestFinished(() => vi.restoreAllMocks());
   const swept = await fit();
   expect(sweeps).toHaveBeenCalled();
-  vi.spyOn(Share.prototype, 'sweeps', 'get').mockReturnValue(false);
+  vi.spyOn(WorkerPartition.prototype, 'sweeps', 'get').mockReturnValue(false);
   const single = await fit();
   expect(swept.rows.equals(single.rows)).toBe(true);
   expect(swept.errors).toEqual(single.errors.map((sum) => expect.closeTo(sum, 2)));
 });
 
-test.for([1, 2, 3, 4])('every halt finds each token once, however deliveries are shuffled (seed %i)', async (seed) => {
-  const ledger = ledgerOf(RATINGS, 4);
-  const random = chance(seed);
+test.for([1, 2, 3, 4])('every pause finds each token once, however deliveries are shuffled (seed %i)', async (seed) => {
+  const store = storeOf(RATINGS, 4);
+  const random = randomFrom(seed);
   const epochs = 12;
   const speeds = Array.from({ length: 5 }, () => 0.1 + 0.9 * random());
-  const crew = await startCrew(ledger, taskFor(ledger, epochs), [2, 1, 2], { random, speeds });
+  const coordinator = await startCoordinator(store, taskFor(store, epochs), [2, 1, 2], { random, speeds });
   const width = tokenWords(4);
   const spreads = [];
   for (const epoch of [1, 3, 4, 7, epochs]) {
-    await crew.run();
-    await crew.reach(epoch);
-    const holdings = await crew.gather();
-    const field = (place) => holdings.flatMap(({ tokens }) => [...tokens].filter((_, at) => at % width === place));
+    await coordinator.run();
+    await coordinator.reach(epoch);
+    const snapshots = await coordinator.gather();
+    const field = (place) => snapshots.flatMap(({ tokens }) => [...tokens].filter((_, at) => at % width === place));
     expect(field(Token.item).sort((a, b) => a - b)).toEqual([...Array(80).keys()]);
     // A stale copy in the place of a token would have fewer hops than the workers have seen.
-    expect(field(Token.hops).reduce((a, b) => a + b)).toBe(crew.visits.reduce((a, b) => a + b));
+    expect(field(Token.hops).reduce((a, b) => a + b)).toBe(coordinator.visits.reduce((a, b) => a + b));
     spreads.push(new Set(field(Token.hops)).size);
   }
   expect(Math.max(...spreads)).toBeGreaterThan(1);
-  expect(crew.visits.reduce((a, b) => a + b)).toBe(80 * 5 * epochs);
+  expect(coordinator.visits.reduce((a, b) => a + b)).toBe(80 * 5 * epochs);
 });
 
 test.for([[[2]], [[4]], [[2, 2]]])(
   'a slowed worker of %j receives fewer tokens, and is not starved',
   async ([workers]) => {
     const count = workers.reduce((a, b) => a + b);
-    const ledger = ledgerOf(planted({ users: 20, items: 600 }), 4);
+    const store = storeOf(planted({ users: 20, items: 600 }), 4);
     const speeds = [0.02, ...Array(count - 1).fill(1)];
-    const crew = await startCrew(ledger, taskFor(ledger, 16), workers, { speeds });
-    await crew.run();
-    await crew.reach(16);
-    const [slow, ...others] = crew.visits;
+    const coordinator = await startCoordinator(store, taskFor(store, 16), workers, { speeds });
+    await coordinator.run();
+    await coordinator.reach(16);
+    const [slow, ...others] = coordinator.visits;
     expect(slow).toBeLessThan(0.7 * Math.min(...others));
     expect(slow).toBeGreaterThanOrEqual((600 * 16) / 2);
   },
 );
 
 test('users are divided by their ratings, and a new one goes to the lightest worker', () => {
-  expect([...new Owners(2, Int32Array.of(1, 1, 1, 1, 4, 8)).loads]).toEqual([8, 8]);
+  expect([...new UserOwners(2, Int32Array.of(1, 1, 1, 1, 4, 8)).loads]).toEqual([8, 8]);
   const property = fc.property(
     fc.array(fc.integer({ min: 1, max: 500 }), { minLength: 1 }),
     fc.integer({ min: 1, max: 5 }),
     (counts, workers) => {
-      const divided = new Owners(workers, Int32Array.from(counts));
+      const divided = new UserOwners(workers, Int32Array.from(counts));
       const loads = Array(workers).fill(0);
       for (const [user, count] of counts.entries()) loads[divided.workers[user]] += count;
       expect(Math.max(...loads) - Math.min(...loads)).toBeLessThanOrEqual(Math.max(...counts));
-      divided.note(counts.length);
+      divided.addRating(counts.length);
       expect(loads[divided.workers[counts.length]]).toBe(Math.min(...loads));
     },
   );
@@ -188,9 +192,9 @@ test('ids are numbered as a Map would, and columns behave as lists', () => {
     expect(known.map((_, index) => idText(IdTable.of(table.list()), index))).toEqual(known);
   });
   fc.assert(numbering, { seed: 8, numRuns: 15 });
-  const heap = new Heap(createMemory(16 << 20));
+  const heap = new SharedHeap(createSharedMemory(16 << 20));
   const listing = fc.property(fc.array(fc.tuple(fc.nat(3), fc.nat(40)), { size: 'large' }), (steps) => {
-    const columns = new Columns(heap);
+    const columns = new RatingColumns(heap);
     const lists = [[], [], [], []];
     columns.reserve(1, 3);
     for (const [item, user] of steps) {

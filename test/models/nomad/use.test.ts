@@ -82,8 +82,8 @@ test('predict, serve and the library all answer what the exported factors say', 
   });
   expect(ids(await model.recommend('u1', { count: 1000, exclude: [unseen[0]] }))).toEqual(unseen.slice(1));
   expect(ids(await model.recommend('u1', { count: 1000, includeRated: true, minRatings: 2 }))).toHaveLength(40);
-  const stranger = await server.post('recommend', { user: 'nobody', count: 3 });
-  expect([stranger.known, ids(stranger)]).toEqual([false, best((item) => items.get(item).bias, []).slice(0, 3)]);
+  const unknown = await server.post('recommend', { user: 'nobody', count: 3 });
+  expect([unknown.known, ids(unknown)]).toEqual([false, best((item) => items.get(item).bias, []).slice(0, 3)]);
   expect((await server.post('recommend', '{"user":9007199254740993}')).known).toBe(true);
   const cosine = (item, a = items.get('i5').factors, b = items.get(item).factors) =>
     dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
@@ -141,7 +141,7 @@ test('predict, serve and the library all answer what the exported factors say', 
   expect(refused.stderr).toMatch(/InvalidArgument.*count: expected a whole number from 1 to 1000/s);
 });
 
-test('columns are found by name or by setting, storage is sparse, and a model can be gone on from', async () => {
+test('columns are found by name or by setting, storage is sparse, and training can start from a model', async () => {
   const folder = scratch();
   // A dense table of these would have 400 million cells.
   const lines = Array.from({ length: 20_000 }, (_, n) =>

@@ -1,7 +1,7 @@
 // asc: --importMemory --sharedMemory --maximumMemory 65536 --enable threads
 /*
- * NOMAD's arithmetic. Places are indices of 32-bit words, laid out as in solvers/nomad/layout.ts.
- * Ratings are learned as (rating - mean) / scale.
+ * NOMAD's SGD updates. Rows, entries and visits are laid out as in ../solver/layout.ts, and the exported functions
+ * address them in 32-bit words. Ratings are learned in normalised units: (rating - mean) / scale.
  */
 
 const BIAS: usize = 0;
@@ -18,13 +18,13 @@ const END: usize = 4;
 const ROW: usize = 8;
 const ERRORS: usize = 12;
 const VISIT_BYTES: usize = 16;
-const NOBODY = u32.MAX_VALUE;
+const NO_USER = u32.MAX_VALUE;
 
-/** One wild rating pulls no harder than one that is this many deviations off. */
+/** Errors are clipped at this many standard deviations, which limits the effect of an outlier. */
 const MAX_ERROR: f32 = 4;
 const MAX_PENALTY: f32 = 1;
-/** The rows of this many users are fetched together, so that their cache misses overlap. */
-const AHEAD: usize = 8;
+/** The rows of this many users are prefetched together, so that their cache misses overlap. */
+const PREFETCH_USERS: usize = 8;
 
 let rowBytes: usize = 0;
 let steps: usize = 0;
@@ -38,10 +38,10 @@ let lowest: f32 = 0;
 let highest: f32 = 0;
 let perUser: f32 = 0;
 let perItem: f32 = 0;
-/** Keeps the loads that only fetch from being optimised away. */
-export let fetched: u32 = 0;
+/** Prefetches store their results here, so that the compiler does not remove the loads. */
+export let prefetchSink: u32 = 0;
 
-/** `table` holds the share of the learning rate for each number of earlier updates. */
+/** `table` holds the factor on the learning rate for each number of earlier updates. */
 export function configure(words: u32, table: u32, length: i32, forFactors: f32, forBiases: f32, penalty: f32): void {
   rowBytes = words << 2;
   steps = table << 2;
@@ -51,22 +51,22 @@ export function configure(words: u32, table: u32, length: i32, forFactors: f32, 
   biasL2 = penalty;
 }
 
-export function rescale(center: f32, scale: f32, least: f32, most: f32): void {
+export function setScale(center: f32, scale: f32, low: f32, high: f32): void {
   mean = center;
   inverseScale = 1 / scale;
-  lowest = (least - center) / scale;
-  highest = (most - center) / scale;
+  lowest = (low - center) / scale;
+  highest = (high - center) / scale;
 }
 
-/** Rows with these counts of ratings get the penalty as it is given. With 0, every row does. */
-export function weigh(ofUser: f32, ofItem: f32): void {
-  perUser = ofUser;
-  perItem = ofItem;
+/** A row with this many ratings gets exactly the given L2 penalty. With counts of 0, every row does. */
+export function setMeanCounts(forUser: f32, forItem: f32): void {
+  perUser = forUser;
+  perItem = forItem;
 }
 
-/** A row with more ratings needs less of a penalty on each. */
-function penaltyOf(row: usize, usual: f32, l2: f32): f32 {
-  return usual > 0 ? inline.always(bounded(l2 * sqrt<f32>(usual / load<f32>(row, COUNT)), 0, MAX_PENALTY)) : l2;
+/** A row with more ratings needs a smaller penalty on each of them. */
+function penaltyOf(row: usize, meanCount: f32, l2: f32): f32 {
+  return meanCount > 0 ? inline.always(clamp(l2 * sqrt<f32>(meanCount / load<f32>(row, COUNT)), 0, MAX_PENALTY)) : l2;
 }
 
 function total(products: v128, user: usize, item: usize): f32 {
@@ -90,16 +90,16 @@ function margin(user: usize, item: usize, bytes: usize): f32 {
   return inline.always(total(sum, user, item));
 }
 
-function bounded(value: f32, least: f32, most: f32): f32 {
-  return f32x4.extract_lane(f32x4.pmin(f32x4.pmax(f32x4.splat(value), f32x4.splat(least)), f32x4.splat(most)), 0);
+function clamp(value: f32, low: f32, high: f32): f32 {
+  return f32x4.extract_lane(f32x4.pmin(f32x4.pmax(f32x4.splat(value), f32x4.splat(low)), f32x4.splat(high)), 0);
 }
 
-/** In the learned units, and within the ratings that have been seen. */
+/** Predicts a rating in normalised units, clamped to the range of the ratings seen. */
 export function predict(user: u32, item: u32): f32 {
-  return bounded(margin(user << 2, item << 2, rowBytes), lowest, highest);
+  return clamp(margin(user << 2, item << 2, rowBytes), lowest, highest);
 }
 
-/** The sum of squared errors of an item's entries, which it does not learn. */
+/** Returns the sum of squared errors of an item's entries, without learning from them. */
 export function score(first: u32, end: u32, item: u32): f64 {
   let sum: f64 = 0;
   for (let entry: usize = first << 2; entry < end << 2; entry += ENTRY_BYTES) {
@@ -109,62 +109,68 @@ export function score(first: u32, end: u32, item: u32): f64 {
   return sum;
 }
 
-/** Undecayed, this step keeps a bias at the mean of its errors, shrunk as if `biasL2` more ratings had none. */
-function moveBias(row: usize, error: f32, share: f32): void {
+/** Without decay, this step keeps a bias at the mean of its residuals, shrunk as if by `biasL2` more residuals of 0. */
+function updateBias(row: usize, error: f32, stepFactor: f32): void {
   const count = load<f32>(row, COUNT);
   const bias = load<f32>(row, BIAS);
-  store<f32>(row, bias - (share * (error * count + biasL2 * bias)) / (count * (count + biasL2)), BIAS);
+  store<f32>(row, bias - (stepFactor * (error * count + biasL2 * bias)) / (count * (count + biasL2)), BIAS);
 }
 
-/** Moves four factors of a user and an item, and gives the item's new ones times those of the next user. */
-function moveFour(user: usize, item: usize, next: usize, ofUser: v128, ofItem: v128, pull: v128): v128 {
+/** Updates four factors of a user and an item. Returns the item's new factors times the next user's. */
+function updateFour(user: usize, item: usize, next: usize, forUser: v128, forItem: v128, errorStep: v128): v128 {
   const w = v128.load(user);
   const h = v128.load(item);
-  const moved = f32x4.sub(f32x4.mul(ofItem, h), f32x4.mul(pull, w));
-  v128.store(user, f32x4.sub(f32x4.mul(ofUser, w), f32x4.mul(pull, h)));
+  const moved = f32x4.sub(f32x4.mul(forItem, h), f32x4.mul(errorStep, w));
+  v128.store(user, f32x4.sub(f32x4.mul(forUser, w), f32x4.mul(errorStep, h)));
   v128.store(item, moved);
   return f32x4.mul(moved, v128.load(next));
 }
 
-/** The same for sixteen, with the products summed as `margin` does. Constant offsets save an addition at each access. */
-function moveSixteen(user: usize, item: usize, next: usize, ofUser: v128, ofItem: v128, pull: v128): v128 {
+/**
+ * Like `updateFour`, for sixteen factors. It sums the products in the same order as `margin`. The loop is unrolled
+ * because constant offsets save an addition at each access.
+ */
+function updateSixteen(user: usize, item: usize, next: usize, forUser: v128, forItem: v128, errorStep: v128): v128 {
   const w0 = v128.load(user);
   const h0 = v128.load(item);
-  const moved0 = f32x4.sub(f32x4.mul(ofItem, h0), f32x4.mul(pull, w0));
-  v128.store(user, f32x4.sub(f32x4.mul(ofUser, w0), f32x4.mul(pull, h0)));
+  const moved0 = f32x4.sub(f32x4.mul(forItem, h0), f32x4.mul(errorStep, w0));
+  v128.store(user, f32x4.sub(f32x4.mul(forUser, w0), f32x4.mul(errorStep, h0)));
   v128.store(item, moved0);
   const w1 = v128.load(user, 16);
   const h1 = v128.load(item, 16);
-  const moved1 = f32x4.sub(f32x4.mul(ofItem, h1), f32x4.mul(pull, w1));
-  v128.store(user, f32x4.sub(f32x4.mul(ofUser, w1), f32x4.mul(pull, h1)), 16);
+  const moved1 = f32x4.sub(f32x4.mul(forItem, h1), f32x4.mul(errorStep, w1));
+  v128.store(user, f32x4.sub(f32x4.mul(forUser, w1), f32x4.mul(errorStep, h1)), 16);
   v128.store(item, moved1, 16);
-  const low = f32x4.add(f32x4.mul(moved0, v128.load(next)), f32x4.mul(moved1, v128.load(next, 16)));
+  const firstHalf = f32x4.add(f32x4.mul(moved0, v128.load(next)), f32x4.mul(moved1, v128.load(next, 16)));
   const w2 = v128.load(user, 32);
   const h2 = v128.load(item, 32);
-  const moved2 = f32x4.sub(f32x4.mul(ofItem, h2), f32x4.mul(pull, w2));
-  v128.store(user, f32x4.sub(f32x4.mul(ofUser, w2), f32x4.mul(pull, h2)), 32);
+  const moved2 = f32x4.sub(f32x4.mul(forItem, h2), f32x4.mul(errorStep, w2));
+  v128.store(user, f32x4.sub(f32x4.mul(forUser, w2), f32x4.mul(errorStep, h2)), 32);
   v128.store(item, moved2, 32);
   const w3 = v128.load(user, 48);
   const h3 = v128.load(item, 48);
-  const moved3 = f32x4.sub(f32x4.mul(ofItem, h3), f32x4.mul(pull, w3));
-  v128.store(user, f32x4.sub(f32x4.mul(ofUser, w3), f32x4.mul(pull, h3)), 48);
+  const moved3 = f32x4.sub(f32x4.mul(forItem, h3), f32x4.mul(errorStep, w3));
+  v128.store(user, f32x4.sub(f32x4.mul(forUser, w3), f32x4.mul(errorStep, h3)), 48);
   v128.store(item, moved3, 48);
-  return f32x4.add(low, f32x4.add(f32x4.mul(moved2, v128.load(next, 32)), f32x4.mul(moved3, v128.load(next, 48))));
+  return f32x4.add(
+    firstHalf,
+    f32x4.add(f32x4.mul(moved2, v128.load(next, 32)), f32x4.mul(moved3, v128.load(next, 48))),
+  );
 }
 
-function fetch(first: usize, end: usize, bytes: usize): void {
+function prefetch(first: usize, end: usize, bytes: usize): void {
   let sum: u32 = 0;
   for (let entry = first; entry < end; entry += ENTRY_BYTES) {
     const user: usize = load<u32>(entry, USER) << 2;
     for (let at: usize = 0; at < bytes; at += 64) sum += load<u32>(user + at);
     sum += load<u32>(user + bytes - 4);
   }
-  fetched = sum;
+  prefetchSink = sum;
 }
 
 /**
- * One update for each of some entries, in order. It gives the sum of their squared errors before it. The loop that moves
- * the item's factors also multiplies them by the next user's, which saves loading them again.
+ * Makes one SGD update for each entry, in order, and returns the sum of their squared errors before the updates. The
+ * loop that updates the item's factors also multiplies them by the next user's, which saves loading them again.
  */
 function update(first: usize, end: usize, item: usize, l2: f32): f64 {
   const bytes = rowBytes;
@@ -176,57 +182,63 @@ function update(first: usize, end: usize, item: usize, l2: f32): f64 {
     const next: usize = load<u32>(min(entry + ENTRY_BYTES, end - ENTRY_BYTES), USER) << 2;
     const updates = min(load<i32>(entry, UPDATES), lastStep);
     store<i32>(entry, updates + 1, UPDATES);
-    const share = load<f32>(steps + (updates << 2));
-    const whole = predicted - (load<f32>(entry, VALUE) - mean) * inverseScale;
-    sum += <f64>whole * whole;
-    const error = inline.always(bounded(whole, -MAX_ERROR, MAX_ERROR));
-    inline.always(moveBias(user, error, share * biasRate));
-    inline.always(moveBias(item, error, share * biasRate));
-    const ofUser = f32x4.splat(1 - share * rate * inline.always(penaltyOf(user, perUser, l2)));
-    const ofItem = f32x4.splat(1 - share * rate * itemL2);
-    const pull = f32x4.splat(share * rate * error);
+    const stepFactor = load<f32>(steps + (updates << 2));
+    const rawError = predicted - (load<f32>(entry, VALUE) - mean) * inverseScale;
+    sum += <f64>rawError * rawError;
+    const error = inline.always(clamp(rawError, -MAX_ERROR, MAX_ERROR));
+    inline.always(updateBias(user, error, stepFactor * biasRate));
+    inline.always(updateBias(item, error, stepFactor * biasRate));
+    const forUser = f32x4.splat(1 - stepFactor * rate * inline.always(penaltyOf(user, perUser, l2)));
+    const forItem = f32x4.splat(1 - stepFactor * rate * itemL2);
+    const errorStep = f32x4.splat(stepFactor * rate * error);
     let products = f32x4.splat(0);
     let at = FACTORS;
     for (; at + 64 <= bytes; at += 64)
-      products = f32x4.add(products, inline.always(moveSixteen(user + at, item + at, next + at, ofUser, ofItem, pull)));
+      products = f32x4.add(
+        products,
+        inline.always(updateSixteen(user + at, item + at, next + at, forUser, forItem, errorStep)),
+      );
     for (; at < bytes; at += 16)
-      products = f32x4.add(products, inline.always(moveFour(user + at, item + at, next + at, ofUser, ofItem, pull)));
+      products = f32x4.add(
+        products,
+        inline.always(updateFour(user + at, item + at, next + at, forUser, forItem, errorStep)),
+      );
     predicted = inline.always(total(products, next, item));
     user = next;
   }
   return sum;
 }
 
-/** Learns an item's entries, and gives the sum of their squared errors. */
+/** Learns from an item's entries, and returns the sum of their squared errors. */
 export function learn(first: u32, end: u32, item: u32, l2: f32): f64 {
   const last: usize = end << 2;
   let sum: f64 = 0;
   for (let entry: usize = first << 2; entry < last; ) {
-    const stop = min(last, entry + AHEAD * ENTRY_BYTES);
-    inline.always(fetch(entry, stop, rowBytes));
+    const stop = min(last, entry + PREFETCH_USERS * ENTRY_BYTES);
+    inline.always(prefetch(entry, stop, rowBytes));
     sum += update(entry, stop, item << 2, l2);
     entry = stop;
   }
   return sum;
 }
 
-/** The first place of a user that some visit has yet to meet, or NOBODY. */
+/** Returns the lowest address of a user that any visit has still to update, or NO_USER. */
 function nextUser(first: usize, end: usize): u32 {
-  let user = NOBODY;
+  let user = NO_USER;
   for (let visit = first; visit < end; visit += VISIT_BYTES)
     if (load<u32>(visit, NEXT) < load<u32>(visit, END)) user = min(user, load<u32>(load<u32>(visit, NEXT) << 2, USER));
   return user;
 }
 
-/** Learns visits whose entries are sorted by user, taking the users by aligned spans of words. See nomad/sweep.ts. */
+/** Learns from several visits whose entries are sorted by user, one aligned span of users at a time. See ../solver/sweep.ts. */
 export function sweep(visits: u32, count: u32, span: u32, l2: f32): void {
   const first: usize = visits << 2;
   const last = first + <usize>count * VISIT_BYTES;
-  for (let user = nextUser(first, last); user !== NOBODY; user = nextUser(first, last)) {
+  for (let user = nextUser(first, last); user !== NO_USER; user = nextUser(first, last)) {
     const limit = user - (user % span) + span;
     let sum: u32 = 0;
     for (let word = user; word < limit; word += 16) sum += load<u32>(word << 2);
-    fetched = sum;
+    prefetchSink = sum;
     for (let visit = first; visit < last; visit += VISIT_BYTES) {
       const entry: usize = load<u32>(visit, NEXT) << 2;
       const end: usize = load<u32>(visit, END) << 2;

@@ -10,36 +10,36 @@ import { isSparseFormat, type Layout, type ModelSpec } from '../../../records/sp
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { RatingReader } from './rating-reader.js';
 
-const PARTS = ['user', 'item', 'rating'] as const;
+const ROLES = ['user', 'item', 'rating'] as const;
 const SETTINGS = ['ratings.user', 'ratings.item', 'input.label'];
 
-/** The columns of the user, the item and the rating: as given, or by their names, or in a short table by their order. */
+/** Finds the user, item and rating columns: from the settings, else by their names, else by their order in a narrow table. */
 function chooseColumns(given: (string | undefined)[], names: string[], layout: Layout): string[] {
-  const chosen = given.map((name, part) => {
+  const chosen = given.map((name, role) => {
     if (name === undefined) return undefined;
-    const found = names.find((one) => foldName(one) === foldName(name)) ?? layout.columns?.[Number(name) - 1];
-    // The reader of that format has renamed the columns.
-    if (!found && layout.format === 'ratings' && LOOSE_NAMES[part].test(name)) return PARTS[part];
+    const found = names.find((column) => foldName(column) === foldName(name)) ?? layout.columns?.[Number(name) - 1];
+    // The reader of the `ratings` format has already renamed the columns.
+    if (!found && layout.format === 'ratings' && LOOSE_NAMES[role].test(name)) return ROLES[role];
     if (found) return found;
-    throw usageError(`${SETTINGS[part]}: the data has no column ${quote(name)}. ${suggest(name, names)}`);
+    throw usageError(`${SETTINGS[role]}: the data has no column ${quote(name)}. ${suggest(name, names)}`);
   });
   const free = (): string[] => names.filter((name) => !chosen.includes(name));
-  for (const [part, name] of PARTS.entries()) chosen[part] ??= free().find((one) => USUAL_NAMES[name].test(one));
-  for (const part of PARTS.keys()) {
-    const alike = free().filter((name) => LOOSE_NAMES[part].test(name));
-    if (alike.length === 1) chosen[part] ??= alike[0];
+  for (const [role, name] of ROLES.entries()) chosen[role] ??= free().find((column) => USUAL_NAMES[name].test(column));
+  for (const role of ROLES.keys()) {
+    const alike = free().filter((name) => LOOSE_NAMES[role].test(name));
+    if (alike.length === 1) chosen[role] ??= alike[0];
   }
   const isShortTable = layout.columns && names.length <= 4;
-  for (const [part, name] of PARTS.entries()) {
-    chosen[part] ??= isShortTable ? free().find((one) => !/time|date/i.test(one)) : undefined;
-    if (!chosen[part])
-      throw usageError(`No column is clearly the ${name}. Set ${SETTINGS[part]}. ${suggest(name, names)}`);
+  for (const [role, name] of ROLES.entries()) {
+    chosen[role] ??= isShortTable ? free().find((column) => !/time|date/i.test(column)) : undefined;
+    if (!chosen[role])
+      throw usageError(`No column is clearly the ${name}. Set ${SETTINGS[role]}. ${suggest(name, names)}`);
   }
   if (new Set(chosen).size < 3) throw usageError(`${SETTINGS.join(', ')} must name three different columns.`);
   return chosen as string[];
 }
 
-/** The spec of a ratings model. Its two categorical columns are the user and the item. */
+/** Infers the spec of a ratings model. Its two categorical columns are the user and the item. */
 export function inferRatings(sample: Records, names: string[], config: PipelineConfig, decoders: Decoders): Inference {
   const { input, model } = config;
   const { layout } = sample;
@@ -50,7 +50,7 @@ export function inferRatings(sample: Records, names: string[], config: PipelineC
   const settings = config.ratings;
   const given = [settings?.user, settings?.item, input.label];
   const [user, item, label] =
-    names.length > 0 ? chooseColumns(given, names, layout) : PARTS.map((name, part) => given[part] ?? name);
+    names.length > 0 ? chooseColumns(given, names, layout) : ROLES.map((name, role) => given[role] ?? name);
   const spec: ModelSpec = {
     encoding: TREELESS_ENCODING,
     type: 'nomad',

@@ -11,17 +11,26 @@ import { MAX_ID_BYTES } from '../id-table.js';
 
 const MAX_RATING = 1e12;
 
-/** The text of one part of a record, from `data[0]` to `length`. */
-class Field {
+/** When several columns could supply a field, the one with the higher priority wins. */
+const UNSET = 0;
+const USUAL_NAME = 1;
+const DECLARED_NAME = 2;
+
+/** One field of the current record. Its text is the first `length` bytes of `data`. */
+class RatingField {
   readonly data = Buffer.alloc(MAX_ID_BYTES);
   length = 0;
-  /** 2 once the model's own column has given it, 1 for a column of another usual name, and 0 for none. */
-  standing = 0;
+  /** The priority of the column that supplied the text. */
+  priority = UNSET;
 
   constructor(
     readonly name: string | undefined,
     readonly usual?: RegExp,
   ) {}
+
+  get isSet(): boolean {
+    return this.priority !== UNSET;
+  }
 
   get text(): string {
     return this.data.toString('utf8', 0, this.length);
@@ -29,22 +38,22 @@ class Field {
 }
 
 class RatingColumn extends Column {
-  field: Field | undefined = undefined;
-  standing = 0;
+  field: RatingField | undefined = undefined;
+  priority = UNSET;
 }
 
 /** Reads a user, an item and a rating from each record, in any format that names its values. */
 export class RatingReader implements RecordSink {
-  readonly user: Field;
-  readonly item: Field;
-  /** What `input.id` names. */
-  readonly tag: Field;
+  readonly user: RatingField;
+  readonly item: RatingField;
+  /** The column that `input.id` names. */
+  readonly tag: RatingField;
   value = 0;
-  /** When predicting: the record's columns that are none of those, and that the first records lacked. */
+  /** When predicting, the current record's unused columns that the first training records did not have. */
   readonly newColumns = new Set<string>();
   private readonly firstColumns: Set<string>;
-  private readonly rating: Field;
-  private readonly fields: Field[];
+  private readonly rating: RatingField;
+  private readonly fields: RatingField[];
   private readonly reader: RecordReader;
 
   constructor(
@@ -54,28 +63,31 @@ export class RatingReader implements RecordSink {
   ) {
     const [user, item] = declared.categorical;
     this.firstColumns = new Set(columns.map(({ name }) => foldName(name)));
-    this.user = new Field(user, USUAL_NAMES.user);
-    this.item = new Field(item, USUAL_NAMES.item);
-    this.rating = new Field(declared.label, USUAL_NAMES.rating);
-    this.tag = new Field(declared.id);
+    this.user = new RatingField(user, USUAL_NAMES.user);
+    this.item = new RatingField(item, USUAL_NAMES.item);
+    this.rating = new RatingField(declared.label, USUAL_NAMES.rating);
+    this.tag = new RatingField(declared.id);
     this.fields = [this.user, this.item, ...(purpose === 'learn' ? [this.rating] : [this.tag])];
     this.reader = new RecordReader(this, limits, decoders);
   }
 
-  /** Calls `take` for each good record, while the fields hold its parts. */
-  read(records: Records, take: (record: number) => void): Omit<Parsed, 'next'> {
+  /** Calls `onRating` for each valid record. The fields hold that record's values during the call. */
+  read(records: Records, onRating: (record: number) => void): Omit<Parsed, 'next'> {
     const { reader, user, item, rating, tag } = this;
     const parsed: Omit<Parsed, 'next'> = { rejected: [], filtered: [] };
     reader.open(records);
     for (let record = 0; record < records.count; record++) {
       try {
-        user.standing = item.standing = rating.standing = tag.standing = 0;
+        user.priority = UNSET;
+        item.priority = UNSET;
+        rating.priority = UNSET;
+        tag.priority = UNSET;
         if (this.newColumns.size > 0) this.newColumns.clear();
-        const fate = reader.read(record);
-        if (fate === 'filtered') parsed.filtered.push(record);
-        if (fate !== 'row') continue;
+        const status = reader.read(record);
+        if (status === 'filtered') parsed.filtered.push(record);
+        if (status !== 'row') continue;
         this.check();
-        take(record);
+        onRating(record);
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
         parsed.rejected.push({ record, reason: error.reason, message: error.message });
@@ -88,7 +100,7 @@ export class RatingReader implements RecordSink {
     const column = new RatingColumn(name, name);
     const own = this.fields.find((field) => field.name !== undefined && foldName(field.name) === foldName(name));
     column.field = own ?? this.fields.find(({ usual }) => usual?.test(name.trim()));
-    column.standing = own ? 2 : 1;
+    column.priority = own ? DECLARED_NAME : USUAL_NAME;
     column.isNew = this.purpose === 'predict' && !column.field && !this.firstColumns.has(foldName(name));
     return column;
   }
@@ -98,14 +110,14 @@ export class RatingReader implements RecordSink {
   }
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
-    const { field, standing } = column as RatingColumn;
+    const { field, priority } = column as RatingColumn;
     if (column.isNew) this.newColumns.add(column.name);
-    if (!field || standing < field.standing || start === end) return;
-    if (standing === field.standing)
+    if (!field || priority < field.priority || start === end) return;
+    if (priority === field.priority)
       throw malformed(`column ${quote(column.name)} gives a second value; send one user, item and rating a record`);
     if (end - start > MAX_ID_BYTES)
       throw new Rejection('too_large', `column ${quote(column.name)} has more than ${MAX_ID_BYTES} bytes; shorten it`);
-    field.standing = standing;
+    field.priority = priority;
     field.length = end - start;
     const { data } = bytes;
     for (let at = start; at < end; at++) field.data[at - start] = data[at];
@@ -120,16 +132,17 @@ export class RatingReader implements RecordSink {
 
   private check(): void {
     const { user, item, rating } = this;
-    if (user.standing === 0 && item.standing === 0 && this.newColumns.size > 0) {
+    if (!user.isSet && !item.isSet && this.newColumns.size > 0) {
       const unknown = [...this.newColumns].slice(0, 5).map(quote).join(', ');
       const wanted = `${quote(user.name ?? '')} and ${quote(item.name ?? '')}`;
       throw malformed(`the model knows none of its fields: ${unknown}. Give ${wanted}`);
     }
-    if (user.standing === 0 || item.standing === 0)
-      throw malformed(`column ${quote((user.standing ? item : user).name ?? '')} has no id; give a user and an item`);
+    if (!user.isSet || !item.isSet) {
+      const missing = user.isSet ? item : user;
+      throw malformed(`column ${quote(missing.name ?? '')} has no id; give a user and an item`);
+    }
     if (this.purpose === 'predict') return;
-    if (rating.standing === 0)
-      throw new Rejection('label', `column ${quote(rating.name ?? '')} has no rating; give one`);
+    if (!rating.isSet) throw new Rejection('label', `column ${quote(rating.name ?? '')} has no rating; give one`);
     if (Math.abs(this.value) <= MAX_RATING) return;
     throw new Rejection(
       NON_FINITE.test(rating.text) ? 'non_finite' : 'label',

@@ -1,19 +1,22 @@
-/* What lies in a process's shared memory, in 32-bit words. kernel/assembly/nomad reads rows, entries and visits too. */
+/*
+ * The records in a process's shared memory. Offsets and addresses count 32-bit words. The layouts of rows, entries and
+ * visits must match ../assembly/nomad.kernel.ts.
+ */
 
-/** A user or an item: its bias and its count of ratings as floats, then factors, padded with zeros to a multiple of 4. */
+/** A user's or an item's row, all floats: its bias, its count of ratings, and its factors, zero-padded to a multiple of 4. */
 export const Row = { bias: 0, count: 1, factors: 4 } as const;
 
 export const rowWords = (rank: number): number => Row.factors + 4 * Math.ceil(rank / 4);
 
-/** An item's row behind a header. Whoever holds the token is the only one to touch either. */
+/** An item token: a header, followed by the item's row. Only the worker that holds a token may touch it. */
 export const Token = {
-  /** The place of the next token in a queue. */
+  /** The address of the next token in a queue. */
   next: 0,
   item: 1,
-  /** Visits so far. An epoch has as many as there are workers. */
+  /** The visits made so far. An epoch is one visit for each worker. */
   hops: 2,
   to: 3,
-  /** The last worker that had it, and the length of that one's queue then. */
+  /** The worker that last held the token, and the length of that worker's queue at the time. */
   from: 4,
   queue: 5,
   row: 8,
@@ -21,14 +24,14 @@ export const Token = {
 
 export const tokenWords = (rank: number): number => Token.row + rowWords(rank);
 
-/** One rating in an item's column. `user` is a number on the way to its owner, and the place of a row there. */
+/** One rating in an item's column. `user` is the user's number in transit, and the address of its row at its owner. */
 export const Entry = { user: 0, value: 1, updates: 2, sequence: 3, words: 4 } as const;
 
-/** What is left of a token's visit in a sweep: its entries, its row, and its squared errors so far as a float. */
+/** A visit in a sweep: its remaining entries, its item's row, and its sum of squared errors so far, as a float. */
 export const Visit = { next: 0, end: 1, row: 2, errors: 3, words: 4 } as const;
 
-/** A rating on its way: an entry, and then its item. */
-export const Delivery = { item: Entry.words, words: Entry.words + 1 } as const;
+/** A rating in transit to its owner: an entry, followed by its item. */
+export const RatingDelivery = { item: Entry.words, words: Entry.words + 1 } as const;
 
-/** The number of a user that the model does not know, whose row is all zeros. */
-export const STRANGER = -1;
+/** The number for a user that the model does not know. Its row is all zeros. */
+export const UNKNOWN_USER = -1;

@@ -1,62 +1,69 @@
-/* What passes between peer 0, which leads, and the workers of every process. */
+/*
+ * The messages between the leader (peer 0) and the workers of every process. Peers exchange these objects as they are,
+ * so changing a field name or a `kind` requires a new PROTOCOL in sessions.ts.
+ */
 
-/** What every worker of a run has in common. */
-export interface Task {
+/** The parameters that all workers of a run share. */
+export interface NomadTask {
   rank: number;
   seed: number;
   learningRate: number;
   decay: number;
   power: number;
   minLearningRate: number;
-  /** Undefined where it follows the noise. */
+  /** Undefined if the penalty is derived from the noise. */
   l2: number | undefined;
   biasL2: number;
   hasBias: boolean;
-  /** The error on unseen ratings, in the learned units, as far as it is known at the start. */
+  /** The initial estimate of the RMSE on unseen ratings, in normalised units. */
   noise: number;
-  /** Undefined for a stream, whose tokens never come to rest. `release` is the epoch from which probes are learned. */
+  /** Undefined on a stream, where tokens circulate forever. `release` is the first epoch in which probes are learned. */
   epochs: { done: number; release: number; all: number; tokens: number } | undefined;
-  /** Has each worker log its visits, from which a run can be replayed. */
+  /** Makes each worker record its visits, so that a test can replay the run serially. */
   isTraced?: boolean;
 }
 
-/** A worker's place among those of all processes, which are numbered process by process. */
-export interface Seat {
+/** A worker's index among the workers of all processes, which are numbered process by process. */
+export interface WorkerPlacement {
   worker: number;
   workers: number;
+  /** The index of the first worker in this process, and the number of workers in it. */
   firstLocal: number;
   locals: number;
 }
 
-/** What the kept ratings are like. */
-export interface Outline {
+/** Statistics of the ratings in the window. */
+export interface RatingStats {
   mean: number;
   scale: number;
   lowest: number;
   highest: number;
-  /** The mean counts of ratings. */
+  /** The mean number of ratings for each user, and for each item. */
   perUser: number;
   perItem: number;
-  /** The sequence number of the oldest. */
+  /** The sequence number of the oldest rating. */
   oldest: number;
 }
 
 /**
+ * How a worker uses a rating:
  * - `kept`: learned from the first visit on.
- * - `fresh`: predicted first, and then kept in the place of any older rating of the pair.
- * - `probe`: held out for some epochs, to measure the noise.
+ * - `fresh`: predicted first, and then kept, replacing any older rating of the same user and item.
+ * - `probe`: held out for the first epochs, to measure the noise.
  * - `test`: only scored.
  */
-export type Purpose = 'kept' | 'fresh' | 'probe' | 'test';
+export type RatingPurpose = 'kept' | 'fresh' | 'probe' | 'test';
 
-export type Order =
-  | { kind: 'outline'; outline: Outline }
+/** Data that the leader sends to one worker. */
+export type WorkerInput =
+  /** The current statistics of the ratings. */
+  | { kind: 'outline'; outline: RatingStats }
   | { kind: 'users'; users: Int32Array; rows: Float32Array }
-  /** How many ratings each item will have here. */
+  /** The number of ratings that each item will have at this worker. */
   | { kind: 'reserve'; counts: Int32Array }
-  | { kind: 'ratings'; purpose: Purpose; deliveries: Int32Array };
+  | { kind: 'ratings'; purpose: RatingPurpose; deliveries: Int32Array };
 
-/** Sums of squared errors in the learned units, and the ratings behind them. */
+/** An epoch's sums of squared errors (`train`, `test`) in normalised units, and its counts of ratings (`trained`, `tested`). */
 export interface EpochSums {
   epoch: number;
   train: number;
@@ -66,7 +73,7 @@ export interface EpochSums {
 }
 
 /** A worker's work since its last report. */
-export interface Report {
+export interface WorkerReport {
   worker: number;
   visits: number;
   updates: number;
@@ -76,34 +83,37 @@ export interface Report {
   epochs: EpochSums[];
 }
 
-/** Copies of all that a worker holds. */
-export interface Holding {
+/** A copy of the tokens and user rows that a worker holds. */
+export interface WorkerSnapshot {
   tokens: Int32Array;
   users: Int32Array;
   rows: Float32Array;
-  /** The item and hops of each visit. */
+  /** The item and hop count of each visit, if the task is traced. */
   trace: number[];
 }
 
-export type Message =
-  // From the lead
-  | { kind: 'start'; task: Task }
-  | { kind: 'order'; worker: number; order: Order }
+export type PeerMessage =
+  // From the leader.
+  | { kind: 'start'; task: NomadTask }
+  | { kind: 'order'; worker: number; order: WorkerInput }
   | { kind: 'ping' }
   | { kind: 'run' }
+  /** Pauses the workers. With `wantsHoldings`, each also sends its snapshot. */
   | { kind: 'halt'; wantsHoldings: boolean }
-  // Between any two
+  // Between any two peers.
   | { kind: 'tokens'; tokens: Int32Array }
-  /** No token follows until the next `run`. */
+  /** The sender will send no more tokens until the next `run`. */
   | { kind: 'marker' }
-  | { kind: 'end'; ending: Ending }
-  // To the lead
-  | { kind: 'report'; report: Report }
-  | { kind: 'holding'; holding: Holding }
+  | { kind: 'end'; ending: RunEnding }
+  // To the leader.
+  | { kind: 'report'; report: WorkerReport }
+  /** One worker's snapshot, in answer to `halt`. */
+  | { kind: 'holding'; holding: WorkerSnapshot }
   | { kind: 'done' };
 
-export interface Ending {
-  /** Why the lead gave up. */
+/** How a run ended, as the leader tells the other peers. */
+export interface RunEnding {
+  /** The error with which the leader failed. */
   problem?: string;
   wasStopped?: boolean;
 }

@@ -1,4 +1,4 @@
-/** A number from 0 up to 1 that depends only on the two whole numbers. */
+/** Returns a pseudo-random number in [0, 1) that depends only on the two integers. */
 export function draw(seed: number, index: number): number {
   let bits = Math.imul(seed ^ (seed >>> 15), 0x85ebca6b) + Math.imul(index, 0x9e3779b9) + 0x165667b1;
   bits = Math.imul(bits ^ (bits >>> 16), 0x21f0aaad);
@@ -6,7 +6,7 @@ export function draw(seed: number, index: number): number {
   return ((bits ^ (bits >>> 15)) >>> 0) / 2 ** 32;
 }
 
-/** The numbers from `first` up to `end`, shuffled. */
+/** Returns the integers from `first` up to, but excluding, `end`, in random order. */
 export function shuffled(first: number, end: number, seed: number): Int32Array {
   const order = new Int32Array(end - first);
   for (let at = 0; at < order.length; at++) {

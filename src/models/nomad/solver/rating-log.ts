@@ -1,30 +1,31 @@
-/** The latest rating of each pair. */
-export interface Latest {
-  /** By place in the log, counted from its first: 1 if no later rating has replaced it. */
+/** The result of keeping only the latest rating of each user and item. */
+export interface LatestRatings {
+  /** For each rating from the log's `first` on, 1 if no later rating has replaced it. */
   isLatest: Uint8Array;
   userCounts: Int32Array;
   itemCounts: Int32Array;
-  /** The items of each user, end to end. */
+  /** The items that each user has rated, concatenated, and the end of each user's list. */
   rated: { items: Int32Array; ends: Int32Array };
 }
 
 /**
- * Ratings in the order of their arrival. Those from `first` up to `accepted` are learned, and the rest wait to be
- * predicted. Nothing is moved in place, so a view that is being saved stays whole.
+ * Ratings in order of arrival. Those from `first` to `accepted` are the window, which is being learned. Those from
+ * `accepted` to `end` are waiting to be predicted. Growth copies to new arrays, so a view that is being saved stays
+ * valid.
  */
 export class RatingLog {
   users = new Int32Array(0);
   items = new Int32Array(0);
   values = new Float32Array(0);
-  /** The passes that had been made when each was accepted. Only a stream has it. */
+  /** The pass count at which each rating was accepted. It is empty unless the source is a stream. */
   born = new Float64Array(0);
   first = 0;
   accepted = 0;
   end = 0;
-  /** What was before place 0. A rating's sequence number is its place plus this. */
+  /** The number of ratings discarded before index 0. A rating's sequence number is its index plus this. */
   dropped = 0;
 
-  constructor(private readonly hasBirths: boolean) {}
+  constructor(private readonly isStream: boolean) {}
 
   get kept(): number {
     return this.accepted - this.first;
@@ -35,19 +36,20 @@ export class RatingLog {
   }
 
   add(user: number, item: number, value: number): void {
-    if (this.end === this.users.length) this.makeRoom();
+    if (this.end === this.users.length) this.grow();
     this.users[this.end] = user;
     this.items[this.end] = item;
     this.values[this.end++] = value;
   }
 
-  /** Of the ratings from the first up to `end`. */
-  latest(users: number, items: number, end = this.accepted): Latest {
+  /** Finds the latest rating of each user and item, among the ratings from `first` to `end`. */
+  latest(users: number, items: number, end = this.accepted): LatestRatings {
     const { first } = this;
     const ends = new Int32Array(users + 1);
     for (let at = first; at < end; at++) ends[this.users[at] + 1]++;
     for (let user = 0; user < users; user++) ends[user + 1] += ends[user];
-    // Each user's places together, the newest first. They are then overwritten by the items that count.
+    // A counting sort groups the ratings' indices by user, newest first. The loop below overwrites them with the rated
+    // items.
     const order = new Int32Array(end - first);
     for (let at = end - 1; at >= first; at--) order[ends[this.users[at]]++] = at;
     const isLatest = new Uint8Array(end - first);
@@ -73,7 +75,7 @@ export class RatingLog {
     };
   }
 
-  /** Leaves out the ratings that later ones replace. None may have been accepted. */
+  /** Removes the ratings that later ones replace. It must be called before any rating is accepted. */
   dropReplaced(users: number, items: number): void {
     const { isLatest } = this.latest(users, items, this.end);
     this.end = 0;
@@ -81,17 +83,17 @@ export class RatingLog {
       if (isLatest[at]) this.add(this.users[at], this.items[at], this.values[at]);
   }
 
-  private makeRoom(): void {
+  private grow(): void {
     const { first, end } = this;
-    const room = Math.ceil(1.5 * (end - first)) + 4096;
+    const capacity = Math.ceil(1.5 * (end - first)) + 4096;
     const moved = <Values extends Int32Array | Float32Array | Float64Array>(from: Values, to: Values): Values => {
       to.set(from.subarray(first, end));
       return to;
     };
-    this.users = moved(this.users, new Int32Array(room));
-    this.items = moved(this.items, new Int32Array(room));
-    this.values = moved(this.values, new Float32Array(room));
-    if (this.hasBirths) this.born = moved(this.born, new Float64Array(room));
+    this.users = moved(this.users, new Int32Array(capacity));
+    this.items = moved(this.items, new Int32Array(capacity));
+    this.values = moved(this.values, new Float32Array(capacity));
+    if (this.isStream) this.born = moved(this.born, new Float64Array(capacity));
     this.dropped += first;
     this.accepted -= first;
     this.end -= first;

@@ -1,37 +1,37 @@
-import type { Seat } from './messages.js';
+import type { WorkerPlacement } from './messages.js';
 import { draw } from './random.js';
 
 /**
- * Where a token goes for a given hop, if that is fixed. Every other hop follows a rotation, so that no worker is starved
- * however slow it is; and so do the first and the last epoch, so that every rating is in both.
+ * Returns a token's worker for this hop, or undefined if the router may choose. Every second hop follows a rotation, so
+ * that even a slow worker sees every token. The first and last epochs follow it too, so that both include every rating.
  */
-export function fixedStop(item: number, hops: number, workers: number, lastHop: number): number | undefined {
+export function scheduledWorker(item: number, hops: number, workers: number, lastHop: number): number | undefined {
   if (hops < workers || hops >= lastHop - workers || workers === 1) return (item + hops) % workers;
   return hops % 2 === 0 ? (item + hops / 2) % workers : undefined;
 }
 
-/** Chooses a token's next worker. It knows other queues only from the tokens that have come from them. */
-export class Router {
+/** Chooses a token's next worker, to balance load. It learns other workers' queue lengths only from the tokens they send. */
+export class TokenRouter {
   private readonly lengths: Int32Array;
   private draws = 0;
 
   constructor(
-    private readonly seat: Seat,
+    private readonly placement: WorkerPlacement,
     private readonly lastHop: number,
     private readonly seed: number,
   ) {
-    this.lengths = new Int32Array(seat.workers);
+    this.lengths = new Int32Array(placement.workers);
   }
 
-  heard(worker: number, length: number): void {
+  setQueueLength(worker: number, length: number): void {
     this.lengths[worker] = length;
   }
 
-  /** A free hop goes to the shorter of two queues. One of them is in this process, where a hop costs nothing. */
+  /** An unscheduled hop goes to the shorter of two random queues. One is always in this process, where a hop is cheap. */
   choose(item: number, hops: number): number {
     const { lengths } = this;
-    const { workers, firstLocal, locals } = this.seat;
-    let chosen = fixedStop(item, hops, workers, this.lastHop);
+    const { workers, firstLocal, locals } = this.placement;
+    let chosen = scheduledWorker(item, hops, workers, this.lastHop);
     if (chosen === undefined) {
       const near = firstLocal + this.below(locals);
       const other = (near + 1 + this.below(workers - 1)) % workers;
@@ -43,6 +43,6 @@ export class Router {
 
   private below(count: number): number {
     this.draws = (this.draws + 1) | 0;
-    return Math.floor(draw(this.seed + this.seat.worker, this.draws) * count);
+    return Math.floor(draw(this.seed + this.placement.worker, this.draws) * count);
   }
 }

@@ -6,13 +6,13 @@ import { unlessAborted } from '../../../base/waiting.js';
 import { allGather, type Peers } from '../../../runtime/peers/peers.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { joinPeers } from '../../../training/solvers/join-peers.js';
-import type { Ending } from './messages.js';
-import { Site } from './site.js';
+import type { RunEnding } from './messages.js';
+import { PeerNode } from './peer-node.js';
 
-/** Rises when a message changes in a way that another release would misread. */
+/** Increase this when a message changes in a way that another release would misread. */
 const PROTOCOL = 1;
 
-export interface Attendance {
+export interface SessionOptions {
   config: PipelineConfig;
   workers: number;
   memoryLimit: number;
@@ -20,26 +20,26 @@ export interface Attendance {
   stop: AbortSignal;
 }
 
-/** Runs `work` with the peers joined. After a loss it waits for them, joins them again, and calls `work` anew. */
-async function attend(
-  { config, workers, memoryLimit, log, stop }: Attendance,
-  work: (site: Site) => Promise<void>,
+/** Joins the peers, and runs `work` for that session. If a peer is lost, it rejoins them and runs `work` again. */
+async function withPeers(
+  { config, workers, memoryLimit, log, stop }: SessionOptions,
+  work: (node: PeerNode) => Promise<void>,
   onLoss?: () => void,
 ): Promise<void> {
   const { files, kafka } = config.source;
-  // Only the lead reads, so another's data would be passed over if it were not the same.
+  // Only the leader reads data. Comparing the sources catches a peer whose different data would be silently ignored.
   const job = { release: PROTOCOL, source: kafka?.topic ?? files?.map((path) => basename(path)) };
   const isPeerLoss = (error: unknown): boolean => isInterruption(error) && config.peers !== undefined;
   const runSession = async (): Promise<void> => {
     let peers: Peers | undefined;
-    let site: Site | undefined;
+    let node: PeerNode | undefined;
     let problem: unknown = failure('it was stopped');
     try {
       peers = await joinPeers(config, job, log, stop);
       const counts = peers && (await unlessAborted(allGather(peers, workers), stop));
       if (!peers || !counts) return;
-      site = new Site({ peers, workers: counts, memoryLimit });
-      await work(site);
+      node = new PeerNode({ peers, workers: counts, memoryLimit });
+      await work(node);
     } catch (error) {
       problem = error;
       if (isPeerLoss(error)) {
@@ -48,7 +48,7 @@ async function attend(
       }
       throw error;
     } finally {
-      await (site ?? peers)?.close(problem);
+      await (node ?? peers)?.close(problem);
     }
   };
   if (stop.aborted) return;
@@ -56,29 +56,32 @@ async function attend(
   await retry(runSession, { timeout: Infinity, signal: stop, isRetryable: isPeerLoss, report: () => {} });
 }
 
-/** As peer 0. `work` gives what the others are told at the end, or undefined if they are to wait for this one's return. */
-export function lead(
-  attendance: Attendance,
-  work: (site: Site) => Promise<Ending | undefined>,
+/**
+ * Runs as peer 0. `work` returns the ending to send to the other peers, or undefined if they should wait for the leader
+ * to return.
+ */
+export function runAsLeader(
+  options: SessionOptions,
+  work: (node: PeerNode) => Promise<RunEnding | undefined>,
   onLoss?: () => void,
 ): Promise<void> {
-  const conduct = async (site: Site): Promise<void> => {
+  const leadSession = async (node: PeerNode): Promise<void> => {
     try {
-      site.ending = await work(site);
+      node.ending = await work(node);
     } catch (error) {
-      if (!isInterruption(error)) site.ending = { problem: messageOf(error) };
+      if (!isInterruption(error)) node.ending = { problem: messageOf(error) };
       throw error;
     }
   };
-  return attend(attendance, conduct, onLoss);
+  return withPeers(options, leadSession, onLoss);
 }
 
-/** As any other peer: lends its workers until the lead says that the run is over. It keeps nothing of its own. */
-export async function assist(attendance: Attendance): Promise<Ending> {
-  let ending: Ending | undefined;
-  await attend(attendance, async (site) => {
-    await site.until(() => site.ending, attendance.stop);
-    ending = site.ending;
+/** Runs as any peer but 0: contributes workers until the leader ends the run, and keeps no state. */
+export async function runAsAssistant(options: SessionOptions): Promise<RunEnding> {
+  let ending: RunEnding | undefined;
+  await withPeers(options, async (node) => {
+    await node.until(() => node.ending, options.stop);
+    ending = node.ending;
   });
   if (ending?.problem) throw failure(`Peer 0 gave up: ${ending.problem}`);
   return ending ?? { wasStopped: true };

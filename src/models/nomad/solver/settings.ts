@@ -4,19 +4,19 @@ import type { ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import type { Factors } from '../factors.js';
 import { DEFAULT_LEARNING_RATE, DEFAULT_RANK, ratingsOf } from '../settings.js';
-import { RatingStore } from './ledger.js';
-import type { Outline, Task } from './messages.js';
+import type { NomadTask, RatingStats } from './messages.js';
+import { RatingStore } from './rating-store.js';
 
-/** The share of the learning rate that a stream's old ratings keep, so that the model can follow a change. */
-const STREAM_FLOOR = 0.1;
+/** On a stream, the step decays no lower than this fraction of the learning rate, so that the model can follow drift. */
+const STREAM_MIN_RATE_FRACTION = 0.1;
 
-/** The factors of a model to go on from, if the settings allow that. `place` names it in errors. */
+/** Returns the factors of a model to resume from, or throws if the settings conflict. `place` names the model in errors. */
 export function factorsToStartFrom(
   { model }: PipelineConfig,
   { spec, factors }: Omit<Model, 'blocks'>,
   place: string,
 ): Factors {
-  if (!factors) throw usageError(`${place} holds a ${spec.type} model, and nomad can only go on from one of its own.`);
+  if (!factors) throw usageError(`${place} holds a ${spec.type} model, but nomad can only start from a nomad model.`);
   const fixed = { rank: factors.rank, bias: spec.bias, normalize: spec.normalize };
   const wanted = { rank: model.rank ?? factors.rank, bias: model.bias ?? true, normalize: model.normalize ?? true };
   for (const key of ['rank', 'bias', 'normalize'] as const)
@@ -27,7 +27,7 @@ export function factorsToStartFrom(
   return factors;
 }
 
-export function createLedger(
+export function createRatingStore(
   config: PipelineConfig,
   window: number,
   memoryLimit: number,
@@ -37,21 +37,26 @@ export function createLedger(
   return new RatingStore({ rank, seed: config.seed, hasBias, normalizes, window, memoryLimit });
 }
 
-/** Where rows have few ratings, an epoch gives each few steps, so those must be longer. */
-const rateFor = ({ perUser, perItem }: Outline): number =>
+/** On sparse data each row gets few updates in an epoch, so the default learning rate is higher. */
+const rateFor = ({ perUser, perItem }: RatingStats): number =>
   DEFAULT_LEARNING_RATE * Math.max(1, Math.min(4, 30 / Math.sqrt(perUser * perItem)));
 
-export function taskOf(config: PipelineConfig, ledger: RatingStore, epochs?: Task['epochs']): Task {
-  const { settings, noise } = ledger;
-  const { learningRate = epochs ? rateFor(ledger.outline()) : DEFAULT_LEARNING_RATE, l2 } = config.model;
-  const { decay, power, biasL2, minLearningRate = epochs ? 0 : STREAM_FLOOR * learningRate } = ratingsOf(config);
+export function taskOf(config: PipelineConfig, store: RatingStore, epochs?: NomadTask['epochs']): NomadTask {
+  const { settings, noise } = store;
+  const { learningRate = epochs ? rateFor(store.stats()) : DEFAULT_LEARNING_RATE, l2 } = config.model;
+  const {
+    decay,
+    power,
+    biasL2,
+    minLearningRate = epochs ? 0 : STREAM_MIN_RATE_FRACTION * learningRate,
+  } = ratingsOf(config);
   const { rank, seed, hasBias } = settings;
   return { rank, seed, hasBias, learningRate, l2, decay, power, biasL2, minLearningRate, noise, epochs };
 }
 
-export function modelOf({ name }: PipelineConfig, spec: ModelSpec, ledger: RatingStore): Model & { factors: Factors } {
-  const factors = ledger.toFactors();
-  return { name, examples: ledger.examples, spec: { ...spec, rank: factors.rank }, blocks: [], factors };
+export function modelOf({ name }: PipelineConfig, spec: ModelSpec, store: RatingStore): Model & { factors: Factors } {
+  const factors = store.toFactors();
+  return { name, examples: store.examples, spec: { ...spec, rank: factors.rank }, blocks: [], factors };
 }
 
 export const sizeOf = ({ users, items, rated }: Factors): { users: number; items: number; ratings: number } => ({

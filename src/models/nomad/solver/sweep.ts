@@ -1,13 +1,13 @@
-import { CHUNK_WORDS, type Heap, type Kernel } from './heap.js';
+import { CHUNK_WORDS, type NomadKernel, type SharedHeap } from './heap.js';
 import { Entry, Visit } from './layout.js';
 
-/** At rank 100, their rows and one chunk of users' rows about fill a core's cache. */
-export const MOST_VISITS = 512;
+/** At rank 100, this many items' rows and one chunk of users' rows roughly fill a core's cache. */
+export const MAX_SWEEP_VISITS = 512;
 
 /**
- * Visits that are learned together, one chunk of users' rows at a time, so that each row is fetched once for all of
- * them. Columns are sorted by user. Every row then meets the same updates in the same order as if the visits had been
- * made one after another, and the result is the same to the bit.
+ * Cache blocking for visits. A sweep runs many visits together, one chunk of users' rows at a time, so that each row is
+ * fetched once for all of them. Columns are sorted by user, so every row gets the same updates in the same order as if
+ * the visits were made one after another, and the result is identical to the bit.
  */
 export class Sweep {
   private readonly visits: number;
@@ -15,10 +15,10 @@ export class Sweep {
   private entries = 0;
 
   constructor(
-    private readonly heap: Heap,
-    private readonly kernel: Kernel,
+    private readonly heap: SharedHeap,
+    private readonly kernel: NomadKernel,
   ) {
-    this.visits = heap.allocate(MOST_VISITS * Visit.words);
+    this.visits = heap.allocate(MAX_SWEEP_VISITS * Visit.words);
   }
 
   add(first: number, end: number, row: number): void {
@@ -31,13 +31,14 @@ export class Sweep {
     this.entries += (end - first) / Entry.words;
   }
 
-  /** Gives the sum of squared errors of each visit that was added. `users` counts the worker's. */
+  /** Runs the added visits, and returns each one's sum of squared errors. `users` is the worker's number of users. */
   learn(users: number, penalty: number): number[] {
     const { kernel, visits, count } = this;
     const { words, floats } = this.heap;
-    // A sweep fetches every user's row, which is a waste if most have no entry.
+    // A sweep fetches every user's row, which is wasteful if most users have no entry.
     const isDense = 2 * this.entries >= users;
-    this.count = this.entries = 0;
+    this.count = 0;
+    this.entries = 0;
     if (isDense) kernel.sweep(visits, count, CHUNK_WORDS, penalty);
     return Array.from({ length: count }, (_, at) => {
       const visit = visits + Visit.words * at;

@@ -2,11 +2,12 @@ import { LINE_WORDS, QUEUES } from './heap.js';
 import { Token } from './layout.js';
 
 /**
- * A queue without a lock, that any thread adds to and one takes from. Tokens are linked by their places, so nothing is
- * copied and it is never full. The shared word leads to the newest; the taker swaps it for zero and reverses the list.
+ * A lock-free queue with many producers and one consumer. Tokens form a linked list in shared memory, so nothing is
+ * copied and the queue is never full. A shared word points to the newest token. The consumer swaps that word for zero,
+ * and reverses the list to restore the order of arrival.
  */
 export class TokenQueue {
-  /** Of the tokens that the taker has gathered. */
+  /** The number of tokens that the consumer has collected and not yet taken. */
   length = 0;
   private readonly newest: number;
   private first = 0;
@@ -20,7 +21,7 @@ export class TokenQueue {
     this.newest = QUEUES + LINE_WORDS * index;
   }
 
-  /** The token stays with this thread until `flush`. */
+  /** Prepares to add a token. The token still belongs to this thread until `flush`. */
   stage(token: number): void {
     const { staged } = this;
     this.words[token + Token.next] = staged.newest;
@@ -36,12 +37,13 @@ export class TokenQueue {
       before = Atomics.load(words, newest);
       words[staged.oldest + Token.next] = before;
     } while (Atomics.compareExchange(words, newest, before, staged.newest) !== before);
-    staged.newest = staged.oldest = 0;
+    staged.newest = 0;
+    staged.oldest = 0;
     if (before === 0) Atomics.notify(words, newest);
   }
 
-  /** Moves what has arrived to the end of the taker's own list, and shows it each token. */
-  gather(see?: (token: number) => void): void {
+  /** Moves newly arrived tokens to the end of the consumer's private list, and calls `onToken` for each. */
+  collect(onToken?: (token: number) => void): void {
     const { words } = this;
     const newest = Atomics.exchange(words, this.newest, 0);
     if (newest === 0) return;
@@ -52,13 +54,13 @@ export class TokenQueue {
       oldest = token;
       token = older;
     }
-    if (see) for (let token = oldest; token !== 0; token = words[token + Token.next]) see(token);
+    if (onToken) for (let token = oldest; token !== 0; token = words[token + Token.next]) onToken(token);
     if (this.first === 0) this.first = oldest;
     else words[this.last + Token.next] = oldest;
     this.last = newest;
   }
 
-  /** The oldest token that has been gathered. `length` must be above 0. */
+  /** Removes and returns the oldest collected token. `length` must be above 0. */
   take(): number {
     const token = this.first;
     this.first = this.words[token + Token.next];
@@ -66,15 +68,15 @@ export class TokenQueue {
     return token;
   }
 
-  /** All that it holds, which stay in it. */
+  /** Lists all tokens in the queue, without removing them. */
   list(): number[] {
-    this.gather();
+    this.collect();
     const tokens: number[] = [];
     for (let token = this.first; token !== 0; token = this.words[token + Token.next]) tokens.push(token);
     return tokens;
   }
 
-  /** Blocks the thread until something arrives. */
+  /** Blocks the thread until a token arrives or the time is up. */
   wait(milliseconds: number): void {
     Atomics.wait(this.words, this.newest, 0, milliseconds);
   }

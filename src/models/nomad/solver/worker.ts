@@ -1,128 +1,133 @@
-import { Heap, kernelOn, type SharedMemory } from './heap.js';
+import { instantiateKernel, SharedHeap, type SharedMemory } from './heap.js';
 import { rowWords, Token, tokenWords } from './layout.js';
-import type { Holding, Order, Report, Seat, Task } from './messages.js';
-import { Router } from './router.js';
-import { Share } from './share.js';
-import { MOST_VISITS } from './sweep.js';
+import type { NomadTask, WorkerInput, WorkerPlacement, WorkerReport, WorkerSnapshot } from './messages.js';
+import { TokenRouter } from './router.js';
+import { MAX_SWEEP_VISITS } from './sweep.js';
 import { TokenQueue } from './token-queue.js';
+import { WorkerPartition } from './worker-partition.js';
 
-/** Tokens are handed on together, after about this much work. */
-const UPDATES_A_STEP = 1024;
-const VISITS_A_STEP = 32;
-/** A sweep gains little from more than this. */
-const UPDATES_A_USER = 8;
-/** A sweep holds at most this part of a worker's even share of the tokens, so that the others have work meanwhile. */
-const HELD_SHARE = 0.25;
-/** A stream's count of hops starts again before it would overflow. */
-const MOST_HOPS = 2 ** 30;
+/** Tokens are passed on in batches, after about this much work. */
+const UPDATES_PER_STEP = 1024;
+const VISITS_PER_STEP = 32;
+/** A sweep gains little from more updates than this for each user. */
+const UPDATES_PER_USER = 8;
+/** A sweep holds at most this fraction of one worker's even share of the tokens, so that the other workers stay busy. */
+const MAX_HELD_FRACTION = 0.25;
+/** On a stream, a token's hop count wraps around here, before it can overflow. */
+const MAX_HOPS = 2 ** 30;
 
-export interface Opening {
+export interface NomadWorkerOptions {
   memory: SharedMemory;
-  task: Task;
-  seat: Seat;
+  task: NomadTask;
+  placement: WorkerPlacement;
 }
 
-/** Copies of tokens or rows, end to end. */
-export function pack(words: Int32Array, places: number[], width: number): Int32Array {
-  const packed = new Int32Array(places.length * width);
-  for (let at = 0, to = 0; at < places.length; at++)
-    for (let word = places[at], end = word + width; word < end; ) packed[to++] = words[word++];
+/** Concatenates copies of the tokens or rows at these addresses. */
+export function pack(words: Int32Array, addresses: number[], width: number): Int32Array {
+  const packed = new Int32Array(addresses.length * width);
+  for (let at = 0, to = 0; at < addresses.length; at++)
+    for (let word = addresses[at], end = word + width; word < end; ) packed[to++] = words[word++];
   return packed;
 }
 
-/** Takes tokens from its queue, has each visit its ratings, and passes it on. It waits for no other worker. */
+/** Takes tokens from its queue, updates each from the local ratings, and passes it on. It never waits for another worker. */
 export class NomadWorker {
-  private readonly heap: Heap;
-  private readonly share: Share;
-  private readonly router: Router;
-  /** One for each worker of this process, and then the one that leads to other processes. */
+  private readonly heap: SharedHeap;
+  private readonly partition: WorkerPartition;
+  private readonly router: TokenRouter;
+  /** One queue for each worker of this process, and a last one for tokens bound for other processes. */
   private readonly queues: TokenQueue[];
-  readonly own: TokenQueue;
-  private readonly task: Task;
-  private readonly seat: Seat;
+  readonly inbox: TokenQueue;
+  private readonly task: NomadTask;
+  private readonly placement: WorkerPlacement;
   private readonly lastHop: number;
-  private readonly mostHeld: number;
+  private readonly maxHeld: number;
   /** Tokens that have made their last hop. */
-  private readonly resting: number[] = [];
+  private readonly finished: number[] = [];
   private readonly trace: number[] = [];
   private visits = 0;
 
-  constructor({ memory, task, seat }: Opening) {
+  constructor({ memory, task, placement }: NomadWorkerOptions) {
     this.task = task;
-    this.seat = seat;
-    this.heap = new Heap(memory);
-    this.share = new Share(this.heap, kernelOn(memory), task);
-    this.lastHop = (task.epochs?.all ?? Infinity) * seat.workers;
-    this.mostHeld = Math.min(MOST_VISITS, Math.ceil((HELD_SHARE * (task.epochs?.tokens ?? 0)) / seat.workers));
-    this.router = new Router(seat, this.lastHop, task.seed);
-    this.queues = Array.from({ length: seat.locals + 1 }, (_, index) => new TokenQueue(this.heap.words, index));
-    this.own = this.queues[seat.worker - seat.firstLocal];
+    this.placement = placement;
+    this.heap = new SharedHeap(memory);
+    this.partition = new WorkerPartition(this.heap, instantiateKernel(memory), task);
+    this.lastHop = (task.epochs?.all ?? Infinity) * placement.workers;
+    this.maxHeld = Math.min(
+      MAX_SWEEP_VISITS,
+      Math.ceil((MAX_HELD_FRACTION * (task.epochs?.tokens ?? 0)) / placement.workers),
+    );
+    this.router = new TokenRouter(placement, this.lastHop, task.seed);
+    this.queues = Array.from({ length: placement.locals + 1 }, (_, index) => new TokenQueue(this.heap.words, index));
+    this.inbox = this.queues[placement.worker - placement.firstLocal];
   }
 
-  obey(order: Order): void {
-    this.share.obey(order);
+  apply(input: WorkerInput): void {
+    this.partition.apply(input);
   }
 
-  private readonly hear = (token: number): void => {
+  private readonly noteQueueLength = (token: number): void => {
     const { words } = this.heap;
-    this.router.heard(words[token + Token.from], words[token + Token.queue]);
+    this.router.setQueueLength(words[token + Token.from], words[token + Token.queue]);
   };
 
-  /** Some microseconds of work, or one sweep. It gives false if there was none. */
+  /** Does a few microseconds of work, or one sweep. Returns false if the queue was empty. */
   step(): boolean {
-    const { own, share, router, seat, queues } = this;
+    const { inbox, partition, router, placement, queues } = this;
     const { words } = this.heap;
-    own.gather(this.hear);
-    if (own.length === 0) return false;
-    router.heard(seat.worker, own.length);
-    const penalty = Math.fround(share.penalty);
-    const due = share.updates + (share.sweeps ? UPDATES_A_USER * share.users.length : UPDATES_A_STEP);
-    const most = Math.min(own.length, share.sweeps ? this.mostHeld : VISITS_A_STEP);
-    for (let taken = 0; taken < most && share.updates < due; taken++) {
-      const token = own.take();
+    inbox.collect(this.noteQueueLength);
+    if (inbox.length === 0) return false;
+    router.setQueueLength(placement.worker, inbox.length);
+    const penalty = Math.fround(partition.penalty);
+    const due = partition.updates + (partition.sweeps ? UPDATES_PER_USER * partition.users.length : UPDATES_PER_STEP);
+    const maxVisits = Math.min(inbox.length, partition.sweeps ? this.maxHeld : VISITS_PER_STEP);
+    for (let taken = 0; taken < maxVisits && partition.updates < due; taken++) {
+      const token = inbox.take();
       const item = words[token + Token.item];
       let hops = words[token + Token.hops];
       if (this.task.isTraced) this.trace.push(item, hops);
-      share.visit(item, token + Token.row, Math.floor(hops / seat.workers) + 1, penalty);
+      partition.visit(item, token + Token.row, Math.floor(hops / placement.workers) + 1, penalty);
       this.visits++;
-      if (++hops > MOST_HOPS) hops %= 2 * seat.workers;
+      hops++;
+      if (hops > MAX_HOPS) hops %= 2 * placement.workers;
       words[token + Token.hops] = hops;
       if (hops >= this.lastHop) {
-        this.resting.push(token);
+        this.finished.push(token);
         continue;
       }
       const to = router.choose(item, hops);
       words[token + Token.to] = to;
-      words[token + Token.from] = seat.worker;
-      words[token + Token.queue] = own.length;
-      const local = to - seat.firstLocal;
-      queues[local >= 0 && local < seat.locals ? local : seat.locals].stage(token);
+      words[token + Token.from] = placement.worker;
+      words[token + Token.queue] = inbox.length;
+      const local = to - placement.firstLocal;
+      queues[local >= 0 && local < placement.locals ? local : placement.locals].stage(token);
     }
-    // Staged tokens are still this worker's own.
-    share.finishVisits(penalty);
+    // Staged tokens still belong to this worker, so their deferred visits can finish before the flush.
+    partition.finishVisits(penalty);
     for (const queue of queues) queue.flush();
     return true;
   }
 
-  /** Undefined if nothing has happened since the last. */
-  report(): Report | undefined {
-    const { share, visits } = this;
+  /** Returns the work done since the last report, or undefined if there was none. */
+  report(): WorkerReport | undefined {
+    const { partition, visits } = this;
     if (visits === 0) return undefined;
-    const { updates, noise } = share;
-    this.visits = share.updates = 0;
-    const scores = Float32Array.from(share.scores.splice(0));
-    const epochs = share.epochs?.takeClosed() ?? [];
-    return { worker: this.seat.worker, visits, updates, noise: noise.noise, scores, epochs };
+    const { updates, noise } = partition;
+    this.visits = 0;
+    partition.updates = 0;
+    const scores = Float32Array.from(partition.scores.splice(0));
+    const epochs = partition.epochs?.takeFinished() ?? [];
+    return { worker: this.placement.worker, visits, updates, noise: noise.noise, scores, epochs };
   }
 
-  holding(): Holding {
-    const { share, trace, task } = this;
+  snapshot(): WorkerSnapshot {
+    const { partition, trace, task } = this;
     const { words } = this.heap;
-    const places = share.users.map((user) => share.rows[user]);
+    const addresses = partition.users.map((user) => partition.rows[user]);
     return {
-      tokens: pack(words, this.resting.concat(this.own.list()), tokenWords(task.rank)),
-      users: Int32Array.from(share.users),
-      rows: new Float32Array(pack(words, places, rowWords(task.rank)).buffer),
+      tokens: pack(words, this.finished.concat(this.inbox.list()), tokenWords(task.rank)),
+      users: Int32Array.from(partition.users),
+      rows: new Float32Array(pack(words, addresses, rowWords(task.rank)).buffer),
       trace,
     };
   }

@@ -10,19 +10,19 @@ import { CheckpointFolder, holdsCheckpoints } from '../../../parameter-server/ch
 import type { Partition, Range } from '../../../parameter-server/rpc/generated/shard.js';
 import type { Factors } from '../factors.js';
 
-/** The ratings that a stream's model keeps, oldest first. Users and items are numbers into its factors. */
+/** A stream's window of ratings, oldest first, with users and items as indices into its factors. The names are stored. */
 export interface KeptRatings {
   users: Int32Array;
   items: Int32Array;
   values: Float32Array;
-  /** The passes that had been made when each was first learned. Those past its end are still to be predicted. */
+  /** The pass count at which each rating was first learned. Ratings beyond this array's end have not been predicted yet. */
   born: Float64Array;
   passes: number;
-  /** When each user and item last had a rating, counted in ratings. */
+  /** When each user and item last had a rating, as a count of all ratings accepted by then. */
   lastSeen: { users: Float64Array; items: Float64Array };
 }
 
-/** Every item's token and every user once, with the ratings and the positions in the stream that they account for. */
+/** A consistent snapshot of all factors, the window of ratings, and the stream positions that they cover. */
 export interface RatingsCheckpoint extends ModelHeader {
   factors: Factors;
   kept: KeptRatings;
@@ -43,7 +43,7 @@ export async function writeRatings(state: string, checkpoint: RatingsCheckpoint,
   await folder.write(framesWithArrays(checkpoint), false, keep);
 }
 
-/** The newest that is whole. */
+/** Reads the newest undamaged checkpoint. */
 export async function readRatings(state: string, log: Log): Promise<RatingsCheckpoint | undefined> {
   if (!holdsRatings(state)) return undefined;
   const folder = folderIn(state);
@@ -57,7 +57,7 @@ export async function readRatings(state: string, log: Log): Promise<RatingsCheck
       }
     } catch (error) {
       if (!(error instanceof DamagedFile)) throw error;
-      log.warn(`${error.message} An older checkpoint is tried.`);
+      log.warn(`${error.message} Trying an older checkpoint.`);
     }
   }
   throw failure(`Every checkpoint in ${folder.place} is damaged. Use a backup, or remove the folder to start again.`);

@@ -2,148 +2,153 @@ import { messageOf, quote, usageError } from '../../../base/errors.js';
 import { linkedAbort, sleep } from '../../../base/waiting.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { Coverage } from '../../../records/stream/ranges.js';
-import { formatCount } from '../../../training/monitoring/progress.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
 import type { Fit, StreamJob } from '../../../training/solvers/solver.js';
 import { type RatingsConfig, ratingsOf } from '../settings.js';
-import { Follower } from '../solver/follower.js';
-import type { RatingStore } from '../solver/ledger.js';
-import type { Ending } from '../solver/messages.js';
-import { lead } from '../solver/sessions.js';
-import { createLedger, factorsToStartFrom, modelOf, sizeOf } from '../solver/settings.js';
-import type { Site } from '../solver/site.js';
+import type { RunEnding } from '../solver/messages.js';
+import type { PeerNode } from '../solver/peer-node.js';
+import type { RatingStore } from '../solver/rating-store.js';
+import { runAsLeader } from '../solver/sessions.js';
+import { createRatingStore, factorsToStartFrom, modelOf, sizeOf } from '../solver/settings.js';
 import { type RatingsCheckpoint, readRatings, writeRatings } from './checkpoint.js';
-import { RatingsIntake } from './ratings-intake.js';
+import { RatingsInput } from './ratings-input.js';
+import { StreamLearner } from './stream-learner.js';
 
-const LOOK_EVERY_MS = 50;
+const POLL_MS = 50;
 const HEARTBEAT_MS = 1000;
-/** Renewing the served model takes at most about this share of the time. */
-const REFRESH_SHARE = 0.1;
+/** Refreshing the served model takes at most about this fraction of the time. */
+const REFRESH_FRACTION = 0.1;
 
-/** Peer 0 of NOMAD on an endless source: it reads, hands ratings to their owners, and saves and serves what they learn. */
+/** NOMAD's leader on a stream: reads ratings, sends them to their owners, and saves and serves the model. */
 class RatingsStream {
   private readonly settings: RatingsConfig;
   private readonly digest: string;
-  private readonly ledger: RatingStore;
-  private readonly reader: RatingsIntake;
-  private readonly halt: AbortController;
+  private readonly store: RatingStore;
+  private readonly input: RatingsInput;
+  private readonly shutdown: AbortController;
   private readonly unlink: () => void;
   private spec: ModelSpec | undefined;
   private reading: Promise<void> | undefined;
   private fit: Fit | undefined;
-  /** Why reading waits, and why the peers do. */
+  /** The reasons, if any, for which reading and the peers are interrupted. */
   private readonly interruptions: { source?: string; peers?: string } = {};
-  /** The passes behind the served model and the last checkpoint, and when the next of each is due. */
+  /** The pass count of the served model and of the last checkpoint, and when the next of each is due. */
   private readonly served = { passes: -1, dueAt: 0 };
   private readonly saved = { passes: -1, dueAt: 0 };
 
   constructor(
-    private readonly parts: StreamJob,
+    private readonly job: StreamJob,
     stored: RatingsCheckpoint | undefined,
   ) {
-    const { config, seed, memoryLimit, stop } = parts;
+    const { config, seed, memoryLimit, stop } = job;
     this.settings = ratingsOf(config);
     this.digest = digestOf(config.input, this.settings.user, this.settings.item);
     const origin = stored ?? seed;
     const start = origin && factorsToStartFrom(config, origin, stored ? 'the state' : 'model.from');
-    this.ledger = createLedger(config, this.settings.window, memoryLimit, start);
-    if (stored) this.ledger.restore(stored);
-    else if (start) this.ledger.adopt(start);
-    // With other settings the kept ratings stay, and new records are read in the new way.
+    this.store = createRatingStore(config, this.settings.window, memoryLimit, start);
+    if (stored) this.store.restore(stored);
+    else if (start) this.store.adopt(start);
+    // If the input settings have changed, the window is kept, but the spec is inferred again for new records.
     if (stored?.settings === this.digest) this.spec = stored.spec;
     const onInterruption = (reason: string | undefined): void => this.setInterruption('source', reason);
-    this.reader = new RatingsIntake({ ...parts, onInterruption }, this.ledger, stored ?? { partitions: [], read: [] });
-    [this.halt, this.unlink] = linkedAbort(stop);
+    this.input = new RatingsInput({ ...job, onInterruption }, this.store, stored ?? { partitions: [], read: [] });
+    [this.shutdown, this.unlink] = linkedAbort(stop);
     this.saved.dueAt = performance.now() + config.state.every;
   }
 
   async run(): Promise<Fit | undefined> {
-    const { parts, reader, halt } = this;
+    const { job, input, shutdown } = this;
     const onLoss = (): void => {
-      parts.intake.parts.totals.interruptions++;
+      job.intake.parts.totals.interruptions++;
       this.setInterruption('peers', 'a peer is lost');
     };
-    const beating = (async () => {
-      for (; !halt.signal.aborted; await sleep(HEARTBEAT_MS, halt.signal)) await reader.bookmark.acknowledge(false);
+    const heartbeat = (async () => {
+      while (!shutdown.signal.aborted) {
+        await input.positions.acknowledge(false);
+        await sleep(HEARTBEAT_MS, shutdown.signal);
+      }
     })();
-    beating.catch(() => halt.abort());
+    heartbeat.catch(() => shutdown.abort());
     try {
       if (this.spec) await this.refresh();
-      await lead({ ...parts, stop: halt.signal }, (site) => this.conduct(site), onLoss);
+      await runAsLeader({ ...job, stop: shutdown.signal }, (node) => this.leadSession(node), onLoss);
     } finally {
-      halt.abort();
+      shutdown.abort();
       this.unlink();
-      await Promise.allSettled([beating, this.reading]);
+      await Promise.allSettled([heartbeat, this.reading]);
     }
-    await Promise.all([beating, this.reading]);
-    // A model of all that the source held is as good as it can get.
-    if (!parts.stop.aborted) parts.catchUp.end();
+    await Promise.all([heartbeat, this.reading]);
+    // The source has ended, so there is nothing left to catch up with.
+    if (!job.stop.aborted) job.catchUp.end();
     await this.refresh();
     await this.save();
-    await reader.bookmark.acknowledge(true);
+    await input.positions.acknowledge(true);
     return this.fit;
   }
 
   private setInterruption(part: 'source' | 'peers', reason: string | undefined): void {
     const { interruptions } = this;
     interruptions[part] = reason;
-    this.parts.onInterruption(interruptions.source ?? interruptions.peers);
+    this.job.onInterruption(interruptions.source ?? interruptions.peers);
   }
 
-  /** After the loss of a peer it is called again: the ledger has every rating, and the rows of the last gathering. */
-  private async conduct(site: Site): Promise<Ending | undefined> {
-    const { parts, ledger, reader, settings } = this;
-    const { signal } = this.halt;
-    const { totals } = parts.intake.parts;
-    this.spec ??= await parts.infer();
+  /**
+   * Learns for one session with the peers. After a peer is lost, it is called again and restarts the workers from the
+   * store, which has every rating and the rows of the last gather.
+   */
+  private async leadSession(node: PeerNode): Promise<RunEnding | undefined> {
+    const { job, store, input, settings } = this;
+    const { signal } = this.shutdown;
+    const { totals } = job.intake.parts;
+    this.spec ??= await job.infer();
     if (!this.spec) return undefined;
-    const start = async (): Promise<Follower> => {
-      const started = new Follower(site, ledger, parts.config);
-      await started.crew.start();
+    const start = async (): Promise<StreamLearner> => {
+      const started = new StreamLearner(node, store, job.config);
+      await started.coordinator.start();
       return started;
     };
-    let follower = await start();
+    let learner = await start();
     this.setInterruption('peers', undefined);
-    this.reading ??= reader.follow(this.spec, signal);
-    this.reading.catch(() => this.halt.abort());
-    // What has been read is learned before a stop too, since without state it may never come again.
-    while (ledger.log.waiting > 0 || !reader.hasEnded || !(signal.aborted || follower.isSettled)) {
-      if (ledger.log.waiting > 0) {
-        for (const scores of await follower.learnSlice()) totals.score(scores);
-        reader.change.notify();
-        parts.onLearned();
+    this.reading ??= input.follow(this.spec, signal);
+    this.reading.catch(() => this.shutdown.abort());
+    // Ratings that have been read are learned even during a stop, since without state they may never be read again.
+    while (store.log.waiting > 0 || !input.hasEnded || !(signal.aborted || learner.isSettled)) {
+      if (store.log.waiting > 0) {
+        for (const scores of await learner.learnSlice()) totals.score(scores);
+        input.change.notify();
+        job.onLearned();
       } else {
-        await follower.runOrRest();
-        if (ledger.log.waiting === 0) await reader.news(LOOK_EVERY_MS);
+        await learner.runOrPause();
+        if (store.log.waiting === 0) await input.waitForRatings(POLL_MS);
       }
-      if (ledger.hasIdle(settings.idleIds)) {
-        await follower.crew.gather();
-        ledger.forgetIdle(settings.idleIds >> 1);
-        follower = await start();
+      if (store.hasIdle(settings.idleIds)) {
+        await learner.coordinator.gather();
+        store.forgetIdle(settings.idleIds >> 1);
+        learner = await start();
       }
-      await this.keepUp(follower);
+      await this.refreshAndSaveIfDue(learner);
     }
-    await follower.crew.gather();
-    // The others outlast a stop of this one, as they do its loss.
+    await learner.coordinator.gather();
+    // After a stop, the other peers wait for the leader to return, as they do after a crash.
     return signal.aborted ? undefined : {};
   }
 
-  /** Renews the served model and the checkpoint when they are due. The workers wait only while their rows are copied. */
-  private async keepUp(follower: Follower): Promise<void> {
-    const { config, log, catchUp, onSaved } = this.parts;
+  /** Refreshes the served model and the checkpoint when they are due. Workers pause only while their rows are copied. */
+  private async refreshAndSaveIfDue(learner: StreamLearner): Promise<void> {
+    const { config, log, catchUp, onSaved } = this.job;
     const { served, saved } = this;
     const began = performance.now();
-    const { passes } = follower.crew;
-    // Reading runs at most two slices ahead of the model.
-    const mayAdopt = catchUp.allows(this.reader.bookmark.read, this.ledger.examples);
-    const isRefreshDue = mayAdopt && began >= served.dueAt && passes !== served.passes && this.ledger.examples > 0;
+    const { passes } = learner.coordinator;
+    // The reader's position stands in for the model's, since reading is at most two slices ahead.
+    const mayAdopt = catchUp.allows(this.input.positions.read, this.store.examples);
+    const isRefreshDue = mayAdopt && began >= served.dueAt && passes !== served.passes && this.store.examples > 0;
     const isSaveDue =
-      config.state.dir && began >= saved.dueAt && (passes !== saved.passes || this.reader.bookmark.isDirty);
+      config.state.dir && began >= saved.dueAt && (passes !== saved.passes || this.input.positions.isDirty);
     if (!isRefreshDue && !isSaveDue) return;
-    await follower.crew.gather();
-    await follower.runOrRest();
-    await this.refresh().catch((error) => log.warn(`The served model was not renewed: ${messageOf(error)}`));
-    served.dueAt = began + Math.max(this.settings.refreshEvery, (performance.now() - began) / REFRESH_SHARE);
+    await learner.coordinator.gather();
+    await learner.runOrPause();
+    await this.refresh().catch((error) => log.warn(`Could not refresh the served model: ${messageOf(error)}`));
+    served.dueAt = began + Math.max(this.settings.refreshEvery, (performance.now() - began) / REFRESH_FRACTION);
     if (!isSaveDue) return;
     await this.save().then(
       () => onSaved(undefined),
@@ -152,41 +157,42 @@ class RatingsStream {
   }
 
   private async refresh(): Promise<void> {
-    const { ledger, spec, parts } = this;
-    if (parts.catchUp.isPending) return;
-    this.served.passes = ledger.passes;
-    if (!spec || ledger.examples === 0) return;
-    const model = modelOf(parts.config, spec, ledger);
+    const { store, spec, job } = this;
+    if (job.catchUp.isPending) return;
+    this.served.passes = store.passes;
+    if (!spec || store.examples === 0) return;
+    const model = modelOf(job.config, spec, store);
     this.fit = { model, figures: sizeOf(model.factors) };
-    parts.report(this.fit.figures);
-    await parts.adopt(model);
+    job.report(this.fit.figures);
+    await job.adopt(model);
   }
 
   private async save(): Promise<void> {
-    const { ledger, spec, reader } = this;
-    const { config } = this.parts;
+    const { store, spec, input } = this;
+    const { config } = this.job;
     const { dir, every, keep } = config.state;
     this.saved.dueAt = performance.now() + every;
     if (!dir || !spec) return;
-    const { blocks: _, ...model } = modelOf(config, spec, ledger);
-    const checkpoint = { ...model, ...reader.bookmark.places(), kept: ledger.keptRatings(), settings: this.digest };
+    const { blocks: _, ...model } = modelOf(config, spec, store);
+    const checkpoint = { ...model, ...input.positions.places(), kept: store.keptRatings(), settings: this.digest };
     this.saved.passes = -1;
-    reader.bookmark.isDirty = false;
-    await reader.settling;
+    input.positions.isDirty = false;
+    await input.settling;
     await writeRatings(dir, checkpoint, keep);
     this.saved.passes = checkpoint.kept.passes;
-    reader.bookmark.settled = new Coverage(checkpoint.read);
+    input.positions.settled = new Coverage(checkpoint.read);
   }
 }
 
-export async function followRatings(parts: StreamJob): Promise<Fit | undefined> {
-  const { config, log, intake } = parts;
+export async function followRatings(job: StreamJob): Promise<Fit | undefined> {
+  const { config, log, intake } = job;
   const stored = config.state.dir ? await readRatings(config.state.dir, log) : undefined;
   if (stored && stored.name !== config.name)
     throw usageError(
-      `The state is of the pipeline ${quote(stored.name)}, and this one is ${quote(config.name)}. Set name to the former, or use other state.`,
+      `The state belongs to the pipeline ${quote(stored.name)}, but this pipeline is ${quote(config.name)}. Set name to the former, or use another state folder.`,
     );
-  if (stored) log.info(`Restored ${formatCount(stored.kept.values.length)} ratings from ${config.state.dir}`);
+  if (stored)
+    log.info('Restored ratings from a checkpoint', { ratings: stored.kept.values.length, dir: config.state.dir });
   intake.parts.totals.startWindow('squared', config.evaluation.windowExamples);
-  return new RatingsStream(parts, stored).run();
+  return new RatingsStream(job, stored).run();
 }

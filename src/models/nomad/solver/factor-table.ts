@@ -1,19 +1,19 @@
 import { grown } from '../../../base/bytes.js';
-import { highest, type Side } from '../factors.js';
+import { type FactorMatrix, topIndices } from '../factors.js';
 import { IdTable, startOfId } from '../id-table.js';
 import { Row, rowWords } from './layout.js';
 import { draw } from './random.js';
 
-/** The length of a new vector. It is short, since the biases should explain what they can first. */
-const FIRST_LENGTH = 0.1;
+/** The length of a new factor vector. It is short, so that the biases explain what they can first. */
+const INITIAL_LENGTH = 0.1;
 
-/** The users or the items that the lead knows, each with its row as it was last gathered from the workers. */
+/** The leader's table of all users or all items, each with its row as last gathered from the workers. */
 export class FactorTable {
   ids = new IdTable();
-  /** Of kept ratings. */
+  /** The number of each id's ratings in the window. */
   counts = new Int32Array(64);
   lastSeen = new Float64Array(64);
-  /** How many have a kept rating. */
+  /** The number of ids that have a rating in the window. */
   active = 0;
   private rows = new Float32Array(0);
   private filled = 0;
@@ -44,19 +44,19 @@ export class FactorTable {
     this.counts[index] += change;
   }
 
-  /** A view of a row, in the learned units. A new one starts from small random factors. */
+  /** Returns a view of a row, in normalised units. A new row starts with small random factors. */
   row(index: number): Float32Array {
     const { width, rank } = this;
     if ((index + 1) * width > this.rows.length) this.rows = grown(this.rows, this.size * width);
-    const reach = FIRST_LENGTH * Math.sqrt(12 / rank);
+    const initialRange = INITIAL_LENGTH * Math.sqrt(12 / rank);
     for (; this.filled <= index; this.filled++)
       for (let factor = 0, at = this.filled * width + Row.factors; factor < rank; factor++, at++)
-        this.rows[at] = reach * (draw(this.seed, at) - 0.5);
+        this.rows[at] = initialRange * (draw(this.seed, at) - 0.5);
     return this.rows.subarray(index * width, (index + 1) * width);
   }
 
-  /** A copy in the units of the ratings. */
-  toSide(scale: number, counts: Int32Array): Side {
+  /** Returns a copy in the ratings' own units, as a model stores it. */
+  toMatrix(scale: number, counts: Int32Array): FactorMatrix {
     const { size, rank, width } = this;
     if (size > 0) this.row(size - 1);
     const rows = new Float32Array(size * (rank + 1));
@@ -68,28 +68,30 @@ export class FactorTable {
     return { ...this.ids.list(), counts, rows };
   }
 
-  /** Takes over the rows of a model, by their ids. */
-  adopt(side: Side, scale: number): void {
+  /** Copies the rows of a model, matching them by id. */
+  adopt(matrix: FactorMatrix, scale: number): void {
     const { rank } = this;
-    const numbers = side.ends.map((end, index) => this.add(side.bytes, startOfId(side, index), end));
+    const numbers = matrix.ends.map((end, index) => this.add(matrix.bytes, startOfId(matrix, index), end));
     const root = Math.sqrt(scale);
     for (const [index, number] of numbers.entries()) {
       const row = this.row(number);
       const from = index * (rank + 1);
-      row[Row.bias] = side.rows[from] / scale;
-      for (let factor = 0; factor < rank; factor++) row[Row.factors + factor] = side.rows[from + 1 + factor] / root;
+      row[Row.bias] = matrix.rows[from] / scale;
+      for (let factor = 0; factor < rank; factor++) row[Row.factors + factor] = matrix.rows[from + 1 + factor] / root;
     }
   }
 
   /**
-   * Forgets all but the `most` latest of those that are in none of these ratings, and numbers the rest anew, there too.
+   * Drops the ids that do not occur in `ratings`, except for the `limit` most recently seen. The remaining ids are
+   * renumbered, both here and in `ratings`.
    */
-  forget(most: number, ratings: Int32Array): void {
+  forget(limit: number, ratings: Int32Array): void {
     const { ids, size, width } = this;
     this.row(size - 1);
+    // NaN marks an id that stays.
     const idleSince = this.lastSeen.slice(0, size);
     for (const index of ratings) idleSince[index] = Number.NaN;
-    if (most > 0) for (const index of highest(idleSince, most)) idleSince[index] = Number.NaN;
+    if (limit > 0) for (const index of topIndices(idleSince, limit)) idleSince[index] = Number.NaN;
     const numbers = new Int32Array(size);
     this.ids = new IdTable();
     for (let index = 0; index < size; index++) {

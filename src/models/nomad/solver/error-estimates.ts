@@ -1,20 +1,20 @@
-import type { EpochSums, Task } from './messages.js';
+import type { EpochSums, NomadTask } from './messages.js';
 
-/** Until there are this many errors, the first estimate counts too. */
+/** Until this many errors have been seen, the initial estimate is blended in. */
 const ENOUGH_ERRORS = 50;
-/** The noise of a stream is that of about this many of its latest ratings. */
+/** On a stream, the noise is a moving average over about this many ratings. */
 const RECENT_ERRORS = 5000;
 
-/** A worker's estimate of the error on ratings that it has not learned. */
-export class NoiseGauge {
+/** A worker's estimate of the noise: the RMSE, in normalised units, on ratings that it has not learned. */
+export class NoiseEstimator {
   private count = 0;
   private sum = 0;
-  /** The sum of each item's probes at its last visit. */
+  /** The sum of squared errors of each item's probes, at its token's last visit. */
   private readonly byItem = new Map<number, number>();
 
   constructor(private readonly initial: number) {}
 
-  /** No model need be worse than the mean, whose error is the first estimate of a new one. */
+  /** The noise is capped at 1, which is the error of always predicting the mean. */
   get noise(): number {
     const { initial, count, sum } = this;
     const weight = Math.max(0, ENOUGH_ERRORS - count) / 10;
@@ -36,15 +36,15 @@ export class NoiseGauge {
 }
 
 /**
- * A worker's errors by epoch, with no pause. Each token is in an epoch of its own, and may pass a worker by for one; that
- * epoch then takes the errors of the next visit. So every rating counts once in each.
+ * Sums a worker's errors by epoch, without synchronising the workers. Each token has its own epoch count, and may skip
+ * a worker during an epoch. That epoch then takes the errors of the next visit, so every rating counts once in each.
  */
-export class EpochGauge {
+export class EpochErrors {
   private readonly counted: Int32Array;
   private readonly open = new Map<number, EpochSums & { tokens: number }>();
-  private readonly closed: EpochSums[] = [];
+  private readonly finished: EpochSums[] = [];
 
-  constructor(private readonly epochs: NonNullable<Task['epochs']>) {
+  constructor(private readonly epochs: NonNullable<NomadTask['epochs']>) {
     this.counted = new Int32Array(epochs.tokens).fill(epochs.done);
   }
 
@@ -56,7 +56,7 @@ export class EpochGauge {
     return this.counted[item] < epoch;
   }
 
-  /** Epochs count from 1. */
+  /** Adds a visit's errors to each of the item's uncounted epochs, up to `reached`. Epochs count from 1. */
   add(item: number, reached: number, train: number, trained: number, test: number, tested: number): void {
     while (this.counted[item] < reached) {
       const epoch = ++this.counted[item];
@@ -71,11 +71,11 @@ export class EpochGauge {
       sums.tested += tested;
       if (++sums.tokens < this.epochs.tokens) continue;
       this.open.delete(epoch);
-      this.closed.push(sums);
+      this.finished.push(sums);
     }
   }
 
-  takeClosed(): EpochSums[] {
-    return this.closed.splice(0);
+  takeFinished(): EpochSums[] {
+    return this.finished.splice(0);
   }
 }

@@ -4,17 +4,19 @@ import type { ReadCounts } from '../../../training/solvers/data-set.js';
 import type { Factors } from '../factors.js';
 import type { RatingReader } from '../input/rating-reader.js';
 import type { KeptRatings, RatingsCheckpoint } from '../stream/checkpoint.js';
+import { FactorTable } from './factor-table.js';
 import { rowWords } from './layout.js';
-import type { Outline } from './messages.js';
+import type { RatingStats } from './messages.js';
 import { RatingLog } from './rating-log.js';
-import { FactorTable } from './roster.js';
 
-/** What the lead needs for each rating, with the room to sort and to save them. */
-const BYTES_A_RATING = 32;
-/** The mean and deviation of a model that is started from count as this many ratings. */
-const SEED_WEIGHT = 1000;
+/** The leader's memory for each rating, including the space to sort and save the ratings. */
+const BYTES_PER_RATING = 32;
+/** When training starts from another model, that model's mean and deviation count as this many ratings. */
+const PRIOR_WEIGHT = 1000;
 
-export interface LedgerSettings {
+const emptyMoments = () => ({ count: 0, sum: 0, squares: 0, lowest: Infinity, highest: -Infinity });
+
+export interface RatingStoreSettings {
   rank: number;
   seed: number;
   hasBias: boolean;
@@ -24,28 +26,29 @@ export interface LedgerSettings {
   memoryLimit: number;
 }
 
-/** All that the lead keeps: ids, ratings, and the rows as last gathered. Workers can be started anew from it alone. */
+/** The leader's state: ids, ratings, and the rows as last gathered. Workers can be restarted from this alone. */
 export class RatingStore {
   readonly users: FactorTable;
   readonly items: FactorTable;
   readonly log: RatingLog;
-  /** Ratings that have ever been accepted. */
+  /** The number of ratings ever accepted. */
   examples = 0;
-  /** Those that the rows have behind them. */
+  /** The passes over the window that the stored rows reflect. */
   passes = 0;
   noise = 1;
-  private moments = { count: 0, sum: 0, squares: 0, lowest: Infinity, highest: -Infinity };
-  private seed = { count: 0, sum: 0, squares: 0, lowest: Infinity, highest: -Infinity };
-  /** Sums are of the distance from this, so that a large mean costs no precision. */
+  private moments = emptyMoments();
+  /** The moments of the model that training started from. */
+  private prior = emptyMoments();
+  /** Moments are taken about this value, so that a large mean costs no precision. */
   private origin: number | undefined;
 
-  constructor(readonly settings: LedgerSettings) {
+  constructor(readonly settings: RatingStoreSettings) {
     this.users = new FactorTable(settings.rank, 2 * settings.seed);
     this.items = new FactorTable(settings.rank, 2 * settings.seed + 1);
     this.log = new RatingLog(Number.isFinite(settings.window));
   }
 
-  /** Adds the ratings of some records to those that wait. */
+  /** Appends the records' ratings to the log, where they wait to be accepted. */
   read(reader: RatingReader, records: Records): ReadCounts {
     const { users, items, log, settings } = this;
     const { user, item } = reader;
@@ -56,45 +59,50 @@ export class RatingStore {
     });
     const ids = users.size + items.size;
     const idBytes = users.ids.bytes.length + items.ids.bytes.length;
-    const bytes = (log.end - log.first) * BYTES_A_RATING + ids * 8 * rowWords(settings.rank) + idBytes;
-    if (bytes > settings.memoryLimit || idBytes >= 2 ** 31)
+    const ratings = log.end - log.first;
+    const bytes = ratings * BYTES_PER_RATING + ids * 8 * rowWords(settings.rank) + idBytes;
+    if (bytes > settings.memoryLimit || idBytes >= 2 ** 31) {
+      const limit = Math.round(settings.memoryLimit / 2 ** 20);
       throw failure(
-        `${log.end - log.first} ratings of ${ids} users and items need more than ${Math.round(settings.memoryLimit / 2 ** 20)} MB. Raise memory.max, or lower model.rank or ratings.window.`,
+        `${ratings} ratings of ${ids} users and items need more than ${limit} MB. Raise memory.max, or lower model.rank or ratings.window.`,
       );
+    }
     return { examples, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
   }
 
-  /** Counts the next of the waiting ratings as learned, and lets as many leave the window. */
+  /** Moves the next `count` waiting ratings into the window, and evicts the oldest ratings if it overflows. */
   accept(count: number, passes = 0): void {
     const { users, items, log, moments } = this;
     const end = log.accepted + count;
     log.born.fill(passes, log.accepted, end);
     for (; log.accepted < end; log.accepted++) {
-      users.lastSeen[log.users[log.accepted]] = items.lastSeen[log.items[log.accepted]] = ++this.examples;
+      this.examples++;
+      users.lastSeen[log.users[log.accepted]] = this.examples;
+      items.lastSeen[log.items[log.accepted]] = this.examples;
       this.tally(log.accepted, 1);
     }
     for (; log.kept > this.settings.window; log.first++) this.tally(log.first, -1);
-    // What a wild rating leaves of the sums, once it has gone, is rounding.
+    // Recompute the moments once in each window, because an evicted outlier leaves rounding error in the running sums.
     if (this.examples % this.settings.window >= count || moments.count === count) return;
-    this.moments = { count: 0, sum: 0, squares: 0, lowest: Infinity, highest: -Infinity };
+    this.moments = emptyMoments();
     for (let at = log.first; at < log.accepted; at++) this.measure(log.values[at], 1);
   }
 
-  outline(): Outline {
-    const { users, items, log, moments, seed, origin = 0 } = this;
+  stats(): RatingStats {
+    const { users, items, log, moments, prior, origin = 0 } = this;
     const { hasBias, normalizes } = this.settings;
-    const count = moments.count + seed.count;
+    const count = moments.count + prior.count;
     const oldest = (log.dropped + log.first) | 0;
     if (count === 0) return { mean: 0, scale: 1, lowest: 0, highest: 0, perUser: 1, perItem: 1, oldest };
-    const shift = (moments.sum + seed.sum) / count;
-    const deviation = Math.sqrt(Math.max(0, (moments.squares + seed.squares) / count - shift ** 2));
+    const shift = (moments.sum + prior.sum) / count;
+    const deviation = Math.sqrt(Math.max(0, (moments.squares + prior.squares) / count - shift ** 2));
     const mean = origin + shift;
     const spread = hasBias ? deviation : Math.hypot(mean, deviation);
     return {
       mean: hasBias ? mean : 0,
       scale: normalizes && spread > 1e-20 ? spread : 1,
-      lowest: Math.min(moments.lowest, seed.lowest),
-      highest: Math.max(moments.highest, seed.highest),
+      lowest: Math.min(moments.lowest, prior.lowest),
+      highest: Math.max(moments.highest, prior.highest),
       perUser: log.kept / users.active || 1,
       perItem: log.kept / items.active || 1,
       oldest,
@@ -103,20 +111,20 @@ export class RatingStore {
 
   toFactors(): Factors {
     const { users, items, noise } = this;
-    const { mean, scale, lowest, highest } = this.outline();
+    const { mean, scale, lowest, highest } = this.stats();
     const { rated, userCounts, itemCounts } = this.log.latest(users.size, items.size);
-    const facts = { rank: this.settings.rank, mean, lowest, highest, scale, noise };
-    return { ...facts, users: users.toSide(scale, userCounts), items: items.toSide(scale, itemCounts), rated };
+    const scalars = { rank: this.settings.rank, mean, lowest, highest, scale, noise };
+    return { ...scalars, users: users.toMatrix(scale, userCounts), items: items.toMatrix(scale, itemCounts), rated };
   }
 
-  /** Starts from a model's rows. With no ratings yet, it takes the model's word for what they are like. */
+  /** Starts from a model's rows. If there are no ratings yet, the model's statistics serve as a prior. */
   adopt({ users, items, mean, scale, lowest, highest, noise }: Factors): void {
     if (this.log.kept === 0) {
       this.origin = mean;
-      this.seed = { count: SEED_WEIGHT, sum: 0, squares: SEED_WEIGHT * scale ** 2, lowest, highest };
+      this.prior = { count: PRIOR_WEIGHT, sum: 0, squares: PRIOR_WEIGHT * scale ** 2, lowest, highest };
     }
-    this.users.adopt(users, this.outline().scale);
-    this.items.adopt(items, this.outline().scale);
+    this.users.adopt(users, this.stats().scale);
+    this.items.adopt(items, this.stats().scale);
     this.noise = noise;
   }
 
@@ -132,7 +140,7 @@ export class RatingStore {
     };
   }
 
-  /** The ledger must be empty. */
+  /** Loads a checkpoint into an empty store. */
   restore({ factors, kept, examples }: RatingsCheckpoint): void {
     const { users, items, log } = this;
     users.adopt(factors.users, factors.scale);
@@ -142,15 +150,17 @@ export class RatingStore {
     log.born.set(kept.born);
     users.lastSeen.set(kept.lastSeen.users);
     items.lastSeen.set(kept.lastSeen.items);
-    Object.assign(this, { examples, passes: kept.passes, noise: factors.noise });
+    this.examples = examples;
+    this.passes = kept.passes;
+    this.noise = factors.noise;
   }
 
-  /** Whether either side has more than `most` ids that no rating mentions. */
-  hasIdle(most: number): boolean {
-    return [this.users, this.items].some(({ size, active }) => size - active - this.log.waiting > most);
+  /** Whether more than `limit` users, or more than `limit` items, have no rating in the log. */
+  hasIdle(limit: number): boolean {
+    return [this.users, this.items].some(({ size, active }) => size - active - this.log.waiting > limit);
   }
 
-  /** Ids are numbered anew, so the workers must start again. */
+  /** Drops idle ids and renumbers the rest, so the workers must be restarted afterwards. */
   forgetIdle(keep: number): void {
     const { log } = this;
     log.users = log.users.slice();

@@ -1,82 +1,86 @@
 import { grown } from '../../../base/bytes.js';
 import { failure } from '../../../base/errors.js';
-import { Columns } from './columns.js';
-import { EpochGauge, NoiseGauge } from './gauges.js';
-import { CHUNK_WORDS, type Heap, type Kernel } from './heap.js';
-import { Delivery, Entry, Row, rowWords, STRANGER } from './layout.js';
-import type { Order, Outline, Purpose, Task } from './messages.js';
+import { RatingColumns } from './columns.js';
+import { EpochErrors, NoiseEstimator } from './error-estimates.js';
+import { CHUNK_WORDS, type NomadKernel, type SharedHeap } from './heap.js';
+import { Entry, RatingDelivery, Row, rowWords, UNKNOWN_USER } from './layout.js';
+import type { NomadTask, RatingPurpose, RatingStats, WorkerInput } from './messages.js';
 import { draw } from './random.js';
 import { Sweep } from './sweep.js';
 
-/** Later updates take the step of the last of these. */
+/** The length of the table of step sizes. Later updates use its last entry. */
 const STEPS = 16_384;
-/** The penalty is this share of the largest singular value that noise alone would have. */
-const PENALTY_SHARE = 0.6;
-/** Factors that a long stream has shrunk below this could never grow again, and are slow to compute with. */
-const FADED = 1e-12;
+/** The default penalty is this fraction of the largest singular value that a matrix of pure noise would have. */
+const PENALTY_FRACTION = 0.6;
+/** On a long stream, factors that shrink below this would never recover, and are slow to compute with. They are perturbed. */
+const MIN_FACTOR = 1e-12;
 
-/** One worker's users and their ratings, and what a token's visit does to them. */
-export class Share {
+/** One worker's partition of the rating matrix: its users and their ratings. It runs the updates of each token's visit. */
+export class WorkerPartition {
   updates = 0;
   readonly scores: number[] = [];
   readonly users: number[] = [];
-  readonly noise: NoiseGauge;
-  readonly epochs: EpochGauge | undefined;
-  /** The place of each user's row, by the user's number. */
+  readonly noise: NoiseEstimator;
+  readonly epochs: EpochErrors | undefined;
+  /** The address of each user's row, by the user's number. */
   rows = new Int32Array(0);
-  private readonly strangerRow: number;
-  private readonly columns: Record<Purpose, Columns>;
+  private readonly unknownUserRow: number;
+  private readonly columns: Record<RatingPurpose, RatingColumns>;
   private readonly sweep: Sweep;
   private readonly unfinished: { item: number; row: number; epoch: number }[] = [];
-  private outline!: Outline;
+  private stats!: RatingStats;
 
   constructor(
-    private readonly heap: Heap,
-    private readonly kernel: Kernel,
-    private readonly task: Task,
+    private readonly heap: SharedHeap,
+    private readonly kernel: NomadKernel,
+    private readonly task: NomadTask,
   ) {
     const { rank, learningRate, decay, power, minLearningRate, hasBias, biasL2 } = task;
     const steps = heap.allocate(STEPS);
     for (let updates = 0; updates < STEPS; updates++)
       heap.floats[steps + updates] = Math.max(minLearningRate / learningRate, 1 / (1 + decay * updates ** power));
     kernel.configure(rowWords(rank), steps, STEPS, learningRate, hasBias ? 1 : 0, biasL2);
-    this.strangerRow = heap.allocate(rowWords(rank));
-    const [kept, fresh, probe, test] = Array.from({ length: 4 }, () => new Columns(heap));
-    this.columns = { kept, fresh, probe, test };
+    this.unknownUserRow = heap.allocate(rowWords(rank));
+    this.columns = {
+      kept: new RatingColumns(heap),
+      fresh: new RatingColumns(heap),
+      probe: new RatingColumns(heap),
+      test: new RatingColumns(heap),
+    };
     this.sweep = new Sweep(heap, kernel);
-    this.noise = new NoiseGauge(task.noise);
-    this.epochs = task.epochs && new EpochGauge(task.epochs);
+    this.noise = new NoiseEstimator(task.noise);
+    this.epochs = task.epochs && new EpochErrors(task.epochs);
   }
 
   get penalty(): number {
-    const { perUser, perItem } = this.outline;
-    return this.task.l2 ?? PENALTY_SHARE * this.noise.noise * (perUser ** -0.5 + perItem ** -0.5);
+    const { perUser, perItem } = this.stats;
+    return this.task.l2 ?? PENALTY_FRACTION * this.noise.noise * (perUser ** -0.5 + perItem ** -0.5);
   }
 
-  obey(order: Order): void {
-    if (order.kind === 'ratings') this.addRatings(this.columns[order.purpose], order.deliveries);
-    else if (order.kind === 'users') this.addUsers(order.users, order.rows);
-    else if (order.kind === 'reserve')
-      for (const [item, count] of order.counts.entries()) this.columns.kept.reserve(item, count);
+  apply(input: WorkerInput): void {
+    if (input.kind === 'ratings') this.addRatings(this.columns[input.purpose], input.deliveries);
+    else if (input.kind === 'users') this.addUsers(input.users, input.rows);
+    else if (input.kind === 'reserve')
+      for (const [item, count] of input.counts.entries()) this.columns.kept.reserve(item, count);
     else {
-      this.outline = order.outline;
-      const { mean, scale, lowest, highest, perUser, perItem } = order.outline;
-      this.kernel.rescale(mean, scale, lowest, highest);
-      if (this.task.l2 === undefined) this.kernel.weigh(perUser, perItem);
+      this.stats = input.outline;
+      const { mean, scale, lowest, highest, perUser, perItem } = this.stats;
+      this.kernel.setScale(mean, scale, lowest, highest);
+      if (this.task.l2 === undefined) this.kernel.setMeanCounts(perUser, perItem);
     }
   }
 
-  /** Whether visits gain by being made together, which they do once a fit's users outgrow the cache. */
+  /** Whether visits are batched into sweeps, which pays once the users of a finite fit outgrow the CPU cache. */
   get sweeps(): boolean {
     return this.epochs !== undefined && this.users.length * rowWords(this.task.rank) > CHUNK_WORDS;
   }
 
-  /** Updates an item's row against each of its ratings here, by the next `finishVisits`. Epochs count from 1. */
+  /** Updates an item's row from each of its ratings here. The work may be deferred until `finishVisits`. Epochs count from 1. */
   visit(item: number, row: number, epoch: number, penalty: number): void {
     const { kept } = this.columns;
     if (this.epochs?.isFirst(item)) kept.sort(item);
     if (this.epochs) this.probe(item, row, epoch);
-    else this.renew(item, row, penalty);
+    else this.advanceWindow(item, row, penalty);
     const first = kept.first(item);
     const end = kept.end(item);
     this.updates += (end - first) / Entry.words;
@@ -103,28 +107,31 @@ export class Share {
     epochs.add(item, epoch, errors, count, tested && kernel.score(test.first(item), test.end(item), row), tested);
   }
 
+  /** Scores an item's held-out ratings, or moves them to its training ratings once their time is up. */
   private probe(item: number, row: number, epoch: number): void {
     const { kept, probe } = this.columns;
     const first = probe.first(item);
     const end = probe.end(item);
     if (first === end) return;
-    if (epoch < (this.task.epochs?.release ?? 0))
-      return void this.noise.setProbes(item, (end - first) / Entry.words, this.kernel.score(first, end, row));
+    if (epoch < (this.task.epochs?.release ?? 0)) {
+      this.noise.setProbes(item, (end - first) / Entry.words, this.kernel.score(first, end, row));
+      return;
+    }
     for (let entry = first; entry < end; entry += Entry.words) kept.append(item, this.heap.words, entry);
     kept.sort(item);
     probe.clear(item);
   }
 
-  /** Drops the ratings that have left the window, and takes in those that have waited for this token. */
-  private renew(item: number, row: number, penalty: number): void {
+  /** On a stream, drops an item's ratings that have left the window, and then predicts and learns its fresh ones. */
+  private advanceWindow(item: number, row: number, penalty: number): void {
     const { kernel } = this;
     const { words, floats } = this.heap;
     const { kept, fresh } = this.columns;
-    const { mean, scale, oldest } = this.outline;
+    const { mean, scale, oldest } = this.stats;
     // Sequence numbers wrap around.
     while (kept.first(item) < kept.end(item) && ((words[kept.first(item) + Entry.sequence] - oldest) | 0) < 0)
       this.drop(item, row, kept.first(item));
-    if (Math.abs(floats[row + Row.factors]) < FADED)
+    if (Math.abs(floats[row + Row.factors]) < MIN_FACTOR)
       for (let factor = 0; factor < this.task.rank; factor++)
         floats[row + Row.factors + factor] += (draw(item, factor) - 0.5) / 1000;
     const first = fresh.first(item);
@@ -162,12 +169,12 @@ export class Share {
     }
   }
 
-  private addRatings(columns: Columns, deliveries: Int32Array): void {
+  private addRatings(columns: RatingColumns, deliveries: Int32Array): void {
     const { words } = this.heap;
-    for (let at = 0; at < deliveries.length; at += Delivery.words) {
+    for (let at = 0; at < deliveries.length; at += RatingDelivery.words) {
       const user = deliveries[at + Entry.user];
-      const entry = columns.append(deliveries[at + Delivery.item], deliveries, at);
-      words[entry + Entry.user] = user === STRANGER ? this.strangerRow : this.rows[user];
+      const entry = columns.append(deliveries[at + RatingDelivery.item], deliveries, at);
+      words[entry + Entry.user] = user === UNKNOWN_USER ? this.unknownUserRow : this.rows[user];
     }
   }
 }
