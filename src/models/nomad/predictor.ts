@@ -4,7 +4,9 @@ import type { ModelHeader } from '../../learning/model.js';
 import { shortFloat } from '../../records/formats/json-text.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
+import { largestFirst } from '../../serving/parts.js';
 import type { Contribution, Explanation, Predictor, Scores } from '../../serving/predictor.js';
+import { versionOf } from '../../serving/predictors.js';
 import type { Choice, Recommendations, Recommender, Similarities } from '../../serving/recommending.js';
 import { type Factors, topIndices } from './factors.js';
 import { IdTable, idText } from './id-table.js';
@@ -38,7 +40,7 @@ export class RatingsPredictor implements Predictor, Recommender {
   ) {
     const { users, items, rank, mean } = factors;
     const checksum = [users.rows, items.rows].reduce((sum, rows) => crc32(bytesOf(rows), sum), crc32(String(mean)));
-    this.version = `${examples}-${checksum.toString(16).padStart(8, '0')}`;
+    this.version = versionOf(examples, checksum);
     this.name = name;
     this.examples = examples;
     this.spec = spec;
@@ -60,9 +62,11 @@ export class RatingsPredictor implements Predictor, Recommender {
         [ofItem, this.bias(this.factors.items.rows, item)],
         [`${ofUser} × ${ofItem}`, this.affinity(user, item)],
       ];
-      const contributions = parts
-        .map(([feature, contribution]): Contribution => ({ feature, value: 1, weight: contribution, contribution }))
-        .sort((a, b) => Math.abs(b.contribution) - Math.abs(a.contribution));
+      const contributions = largestFirst(
+        parts.map(
+          ([feature, contribution]): Contribution => ({ feature, value: 1, weight: contribution, contribution }),
+        ),
+      );
       const margin = this.margin(user, item);
       return { prediction: this.clamp(margin), margin, baseline: this.factors.mean, contributions };
     });

@@ -171,7 +171,7 @@ test.for([
   [{ model: { type: 'nomad', optimizer: { learningRate: 0.1 } } }, /nomad has model.learningRate/],
   [{ model: { type: 'nomad' }, refit: { every: '1m' } }, /ratings.window/],
   [{ ratings: { window: 5 } }, /ratings: is for model.type nomad/],
-  [{ peers: { addresses: ['127.0.0.1:1'], index: 0 } }, /peers: is for model.type/],
+  [{ peers: { addresses: ['127.0.0.1:1'], index: 0 } }, /peers: is for solvers/],
 ])('%j is refused', ([settings, message]) => {
   expect(() => parsePipeline({ source: { files: ['a'] }, ...settings }, 'the test')).toThrow(message);
 });
