@@ -5,7 +5,7 @@ import { splitAddress } from './address.js';
 import { messageOf, usageError } from './errors.js';
 import type { Security } from './secrets.js';
 
-/* Who may call a listener. Shards, peers and prediction servers follow the same rules. */
+/* The access rules that every listener follows: shards, peers and prediction servers. */
 
 export function isLoopback(address: string): boolean {
   const host = splitAddress(address)?.host ?? '';
@@ -16,8 +16,8 @@ export function isLoopback(address: string): boolean {
 }
 
 /**
- * Whether anyone who can reach an address could use it. Beyond loopback, only a token or client certificates keep callers
- * out. TLS alone proves who the listener is, and nothing about them.
+ * Whether anyone who can reach an address could use it. Beyond loopback, only a token or client certificates keep
+ * callers out. TLS alone authenticates the listener, and not its callers.
  */
 export function isOpenToAll(address: string, { tls, token }: Security): boolean {
   return !isLoopback(address) && !token && !tls?.ca;
@@ -25,7 +25,7 @@ export function isOpenToAll(address: string, { tls, token }: Security): boolean 
 
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
 
-/** Takes the same time however much of the secret is right. */
+/** Compares in constant time, so that timing does not reveal how much of a guess is right. */
 export const isSameSecret = (given: string, secret: string): boolean => timingSafeEqual(digest(given), digest(secret));
 
 export function checkServerTls({ ca, cert, key }: NonNullable<Security['tls']>): void {

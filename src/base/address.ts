@@ -1,4 +1,4 @@
-/** Where HTTP listens, and commands are sent, unless the settings say otherwise. */
+/** The default address of the HTTP listener, to which the CLI also sends its commands. */
 export const USUAL_ADDRESS = '127.0.0.1:9464';
 
 export function splitAddress(text: string): { host: string; port: number } | undefined {

@@ -1,15 +1,14 @@
-import type { Frame } from './container.js';
-import { Frames } from './container.js';
+import { type Frame, Frames } from './container.js';
 import { bytesOf } from './vectors.js';
 
 const TYPES = { Uint8Array, Int32Array, Float32Array, Float64Array };
 const FRAME_BYTES = 8 << 20;
 
 type TypedArray = Uint8Array | Int32Array | Float32Array | Float64Array;
-/** In a header, it stands for an array whose bytes follow in frames. */
+/** Replaces a typed array in a header's JSON. The array's bytes follow in later frames. */
 type Placeholder = { $array: keyof typeof TYPES; length: number };
 
-/** A header with typed arrays anywhere in it: JSON first, and then the arrays' bytes in their order there. */
+/** Encodes a header that contains typed arrays: one frame of JSON, and then each array's bytes in order. */
 export function* framesWithArrays(header: object): Iterable<Frame> {
   const arrays: TypedArray[] = [];
   const text = JSON.stringify(header, function (this: Record<string, unknown>, key, value: unknown) {
@@ -25,7 +24,7 @@ export function* framesWithArrays(header: object): Iterable<Frame> {
       yield { kind: Frames.array, payload: bytes.subarray(at, at + FRAME_BYTES) };
 }
 
-/** Puts the arrays back into a header, from the frames that follow it. */
+/** Decodes a header that `framesWithArrays` wrote, and fills its arrays from the frames that follow. */
 export async function withArrays<Header>(first: Frame, rest: AsyncIterable<Frame>): Promise<Header> {
   const unfilled: Uint8Array[] = [];
   const header = JSON.parse(new TextDecoder().decode(first.payload), (_, value: Partial<Placeholder> | null) => {

@@ -9,7 +9,7 @@ import { FreshetError, failure, messageOf, usageError } from './errors.js';
  *   8 bytes of magic, a uint32 format version and a uint32 CRC-32 of those 12 bytes;
  *   frames, each a uint32 kind, a uint32 length, a uint32 CRC-32 of those 8 bytes and the payload, then the payload;
  *   a last frame of kind 0, without which the file was cut off.
- * Every release passes over frames of a kind that it does not know, so one that changes no prediction needs no new version.
+ * Readers skip frames of an unknown kind, so a new kind needs no new format version unless it changes predictions.
  */
 
 export interface FileKind {
@@ -48,7 +48,7 @@ export async function commitFile(temporary: string, path: string): Promise<void>
   await folder.sync().finally(() => folder.close());
 }
 
-/** Has the last word on a finished file: it calls `moveIntoPlace`, or else the file is dropped. */
+/** Decides whether a fully written file replaces the old one. Unless it calls `moveIntoPlace`, the file is deleted. */
 export type Commit = (moveIntoPlace: () => Promise<void>) => Promise<void>;
 
 /** Writes all of the bytes or leaves the path as it was. */
@@ -57,7 +57,7 @@ export async function writeAtomically(
   parts: AsyncIterable<Uint8Array>,
   commit: Commit = (moveIntoPlace) => moveIntoPlace(),
 ): Promise<void> {
-  // A rename would put a file in the place of a link, a pipe or a device.
+  // A rename would replace a symbolic link, a pipe or a device with a regular file.
   const target = await realpath(path).catch(() => path);
   const temporary = temporaryName(target);
   try {
@@ -90,7 +90,7 @@ async function* encode(kind: FileKind, frames: Iterable<Frame> | AsyncIterable<F
     head.writeUInt32LE(checksum(head, payload), 8);
     return head;
   };
-  // Small frames are written together, since each write is a trip to another thread.
+  // Small frames are written together, since each write is a round trip to Node's thread pool.
   let pending: Uint8Array[] = [start];
   let size = 0;
   for await (const frame of frames) {
@@ -108,11 +108,11 @@ async function* encode(kind: FileKind, frames: Iterable<Frame> | AsyncIterable<F
 }
 
 function checksum(head: Buffer, payload: Uint8Array): number {
-  const ofHead = crc32(head.subarray(0, 8));
-  return payload.length > 0 ? crc32(payload, ofHead) : ofHead;
+  const headChecksum = crc32(head.subarray(0, 8));
+  return payload.length > 0 ? crc32(payload, headChecksum) : headChecksum;
 }
 
-/** A frame's payload may be reused once the next frame is asked for. */
+/** Writes a container atomically. The caller may reuse a payload's memory once the next frame is requested. */
 export function writeFrames(
   path: string,
   kind: FileKind,
@@ -122,7 +122,7 @@ export function writeFrames(
   return writeAtomically(path, encode(kind, frames), commit);
 }
 
-/** Yields checked frames, the header first. Each payload is valid until the next frame is asked for. */
+/** Yields the frames, header first, after verifying their checksums. A payload is valid until the next is requested. */
 export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<Frame> {
   let file: FileHandle;
   try {
@@ -135,9 +135,9 @@ export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<
     if (stats.isDirectory())
       throw usageError(`${path} is a folder, not a ${kind.noun}. "freshet export" makes a model file from state.`);
     let position = 0;
-    const take = async (length: number, room: () => Buffer): Promise<Buffer> => {
+    const readBytes = async (length: number, allocate: () => Buffer): Promise<Buffer> => {
       if (position + length > stats.size) throw new DamagedFile(path, 'it is cut off');
-      const bytes = room().subarray(0, length);
+      const bytes = allocate().subarray(0, length);
       for (let filled = 0; filled < length; ) {
         const { bytesRead } = await file.read(bytes, filled, length - filled, position + filled);
         if (bytesRead === 0) throw new DamagedFile(path, 'it is cut off');
@@ -146,7 +146,7 @@ export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<
       position += length;
       return bytes;
     };
-    const start = await take(Math.min(16, stats.size), () => Buffer.alloc(16));
+    const start = await readBytes(Math.min(16, stats.size), () => Buffer.alloc(16));
     if (start.length < 16 || start.toString('latin1', 0, 8) !== kind.magic)
       throw new DamagedFile(path, `it does not start as a Freshet ${kind.noun} does`);
     if (start.readUInt32LE(12) !== crc32(start.subarray(0, 12)))
@@ -156,9 +156,9 @@ export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<
       throw failure(`${path} has format ${version}, and this release reads up to ${kind.version}. Upgrade Freshet.`);
     let buffer = Buffer.alloc(0);
     for (;;) {
-      const head = await take(12, () => Buffer.alloc(12));
+      const head = await readBytes(12, () => Buffer.alloc(12));
       const length = head.readUInt32LE(4);
-      const payload = await take(length, () => {
+      const payload = await readBytes(length, () => {
         if (buffer.length < length) buffer = Buffer.allocUnsafeSlow(Math.ceil(length * 1.1));
         return buffer;
       });
@@ -167,7 +167,7 @@ export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<
       if (head.readUInt32LE(0) === Frames.end) break;
       yield { kind: head.readUInt32LE(0), payload };
     }
-    if (position < stats.size) throw new DamagedFile(path, 'it goes on past its end');
+    if (position < stats.size) throw new DamagedFile(path, 'it has extra bytes after its end');
   } finally {
     await file.close();
   }

@@ -1,7 +1,7 @@
 /**
  * - `usage`: the call or the configuration is wrong (exit 2).
- * - `failed`: the run cannot go on (exit 1).
- * - `interrupted`: a peer went away or moved on; the trainer asks the shards where it stands and continues.
+ * - `failed`: the run cannot continue (exit 1).
+ * - `interrupted`: a passing fault, such as a lost shard or a rebalance. Reading resumes from the stored positions.
  */
 export type ErrorCode = 'usage' | 'failed' | 'interrupted';
 
@@ -30,19 +30,19 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Where a user's code threw, as " at FILE:LINE:COLUMN"; or nothing, if the stack does not tell. */
+/** Returns where a user's code threw, as " at FILE:LINE:COLUMN", or '' if the stack does not say. */
 export function placeOf(error: unknown): string {
   const line = (error as Error)?.stack?.split('\n').find((one) => /^\s+at (?!.*\bnode:).*:\d+:\d+/.test(one));
   const frame = /\(?(?:file:\/\/)?([^\s(]+:\d+:\d+)\)?$/.exec(line ?? '');
   return frame ? ` at ${frame[1]}` : '';
 }
 
-/** Quotes a user's text for a message: escaped, and cut short. */
+/** Escapes, shortens and quotes a user's text for a message. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
 }
 
-/** An error in a form that keeps its code on the way between threads. */
+/** An error as plain data, so that its code survives being sent between threads. */
 export interface PortableError {
   code: ErrorCode | undefined;
   message: string;

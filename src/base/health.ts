@@ -1,4 +1,4 @@
-/* The one account of a process's health. `/readyz`, `/v1/status`, the metrics, the alerts and the page all show it. */
+/* The health of a process. `/readyz`, `/v1/status`, the metrics and the alerts all report from these types. */
 
 /** Every kind of problem, the most serious first. */
 export const PROBLEM_TITLES = {
@@ -25,30 +25,30 @@ export type ProblemCode = keyof typeof PROBLEM_TITLES;
 
 export interface Problem {
   code: ProblemCode;
-  /** With an error the process is not ready, since it cannot learn or cannot answer. With a warning it still is. */
+  /** An error makes the process not ready, because it cannot learn or cannot answer. A warning leaves it ready. */
   severity: 'error' | 'warning';
-  /** Whole sentences. They may quote column names and values, so they are shown only to callers who may see records. */
+  /** The cause, in whole sentences. It may quote columns and values, so only callers who may see records are shown it. */
   cause: string;
   /** What an operator should do, in whole sentences. It quotes nothing from a record. */
   remedy: string;
-  /** When it began, in ISO 8601, if that was before this process noticed it. */
+  /** When the problem began, in ISO 8601. It is set only if that was before this process noticed it. */
   since?: string;
 }
 
 export interface Health {
   /** False while any problem is an error. */
   ready: boolean;
-  /** Absent in a process that only serves. `idle` means that it could learn, but no example has come lately. */
+  /** Absent in a process that only serves. `idle` means that the process could learn, but has had no example lately. */
   learning?: 'learning' | 'idle' | 'paused' | 'stopped';
-  /** What answers predictions: the live model, a model file, the guard's snapshot, or nothing. */
+  /** What answers predictions: the live model, a model file, a snapshot, or nothing. */
   serving: 'live' | 'file' | 'snapshot' | 'none';
   /** When the model last learned an example, in ISO 8601. It is absent where that is not known. */
   lastExampleAt?: string;
-  /** Errors first. `since` is in ISO 8601. */
+  /** The current problems, with errors before warnings. */
   problems: (Problem & { since: string })[];
 }
 
-/** A fragment of an error message, as a sentence. */
+/** Turns a fragment of an error message into a sentence. */
 export function asSentence(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, '.');
 }
@@ -79,6 +79,6 @@ export function checkpointFailing(writer: string, reason: string): Problem {
     code: 'checkpoint_failing',
     severity: 'error',
     cause: `${writer} could not write its latest checkpoint. ${reason}`,
-    remedy: 'Mend its state folder or free some space before it stops. It tries again at each state.every.',
+    remedy: 'Fix the state folder or free some space before the process stops. The write is retried every state.every.',
   };
 }

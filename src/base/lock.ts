@@ -22,11 +22,11 @@ export class InUse extends FreshetError {
 
 export interface LockSpec {
   folder: string;
-  /** Tells the locks of one folder apart. Their sockets' names start with it. */
+  /** Starts the name of the lock's socket, and so distinguishes the locks of one folder. */
   prefix: string;
   /** Processes that give the same owner share the lock. Without one it is exclusive. */
   owner?: string;
-  /** What a process that is kept out is told. */
+  /** The message of the InUse error. */
   refusal: string;
 }
 
@@ -51,28 +51,29 @@ async function isHeld(path: string): Promise<boolean> {
 export const shortHash = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 8);
 
 /**
- * A lock is a listening socket in a folder. The kernel closes it when the process dies, however that happens, and a frozen
- * process still holds it. Each claimant listens before it looks for others, so two can never both succeed.
+ * A lock between processes, held by listening on a socket in a folder. The operating system closes the socket however
+ * the process dies, and a frozen process still holds it. Each process listens before it looks for other sockets, so two
+ * can never both succeed.
  */
 export class Lock {
   private server: Server | undefined;
-  /** Of the socket. Windows has a named pipe in its place. */
+  /** The socket's path. It is unset on Windows, which uses a named pipe. */
   private path: string | undefined;
   private timer: NodeJS.Timeout | undefined;
   private renewal: Promise<void> | undefined;
 
   private constructor(private readonly spec: LockSpec) {}
 
-  /** Throws InUse if another process has it. */
+  /** Throws InUse if another process holds the lock. */
   static async take(spec: LockSpec): Promise<Lock> {
     const lock = new Lock(spec);
     await lock.claim();
-    // Whoever writes to the folder calls `ensure` too, and reports its failure.
+    // A failure can be ignored here, because every writer to the folder also calls `ensure` and reports it.
     lock.timer = setInterval(() => lock.ensure().catch(() => {}), CHECK_EVERY_MS).unref();
     return lock;
   }
 
-  /** Makes the folder and the lock again if someone has deleted them. */
+  /** Recreates the folder and the lock if they have been deleted. */
   async ensure(): Promise<void> {
     if (this.path && !existsSync(this.path))
       this.renewal ??= this.claim().finally(() => {
@@ -135,7 +136,7 @@ export interface LockWait {
   onWait?(): void;
 }
 
-/** Tries for a lock until its holder lets go or the time is up. */
+/** Tries to take a lock until its holder releases it or the time is up. */
 export async function waitForLock(take: () => Promise<Lock>, wait: LockWait): Promise<Lock> {
   const deadline = performance.now() + wait.milliseconds;
   for (let attempt = 0; ; attempt++) {
@@ -145,7 +146,7 @@ export async function waitForLock(take: () => Promise<Lock>, wait: LockWait): Pr
       if (!(error instanceof InUse) || performance.now() >= deadline || wait.signal?.aborted) throw error;
     }
     if (attempt === 0) wait.onWait?.();
-    // Two claimants that meet both step back, and must not meet again.
+    // Two processes that try at once both fail. `retry` has fixed delays, so they would collide again.
     await sleep(RETRY_MS * Math.random(), wait.signal);
   }
 }
@@ -162,7 +163,7 @@ export async function lockFolder(folder: string): Promise<Lock> {
   }
 }
 
-/** Whether some process has the folder just now. */
+/** Whether any process holds the folder's lock. */
 export async function isLocked(folder: string): Promise<boolean> {
   try {
     await (await lockFolder(folder)).close();

@@ -1,11 +1,11 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 
 type Labels = Record<string, string | number>;
-/** A value that is undefined or not finite is left out. */
+/** The samples of a labelled metric. A value that is undefined or not finite is left out. */
 export type Series = [labels: Labels, value: number | undefined][];
 export type MetricReader = () => Series | number | undefined;
 
-/** Only one registry of a process may report on Node itself. */
+/** `reportsOnNode` adds Node's own metrics. Only one registry in a process may set it. */
 export function createRegistry(pipeline: string, reportsOnNode: boolean): Registry {
   const registry = new Registry();
   registry.setDefaultLabels({ pipeline });
@@ -16,7 +16,7 @@ export function createRegistry(pipeline: string, reportsOnNode: boolean): Regist
   return registry;
 }
 
-/** A metric that is read when it is scraped, and is absent while it is undefined. */
+/** Defines a metric that calls `read` at each scrape. A name that ends in `_total` makes it a counter. */
 export function defineMetric(
   registry: Registry,
   name: string,

@@ -1,6 +1,6 @@
 /**
- * A user's text with its control characters spelt out. They must not start a line or drive a terminal, and those that set the
- * direction of writing must not reorder what is shown.
+ * Escapes the control characters in a user's text, so that it cannot start a new line, control a terminal, or change
+ * the direction in which text is shown.
  */
 export const printable = (text: string): string =>
   text.replace(

@@ -9,27 +9,27 @@ const DRAIN_LIMIT_MS = 120_000;
 const THREADS_START_MS = 1000;
 
 /**
- * Sets V8 for a process whose work goes through gRPC. This waits until the threads run, since V8 refuses compiled code under
- * any other flags than it was made with.
+ * Tunes V8 for a process whose work goes through gRPC. The flags are set after the threads have started, because V8
+ * rejects cached code, such as that of Node's own modules, once its flags have changed.
  */
 export function tuneForService(): void {
-  // The heaps of workers and shards are small, and V8 counts gRPC's buffers against them: it would collect every few batches.
+  // V8 counts gRPC's buffers against the small heaps of workers and shards, and would collect every few batches.
   const flags = ['--heap-growing-percent=400'];
-  // Optimising code that runs once a message costs more than it saves. Later versions of V8 have no such flag.
+  // Optimising code that runs once per message costs more than it saves. Later versions of V8 have no such flag.
   if (process.versions.v8.startsWith('11.3.')) flags.push('--interrupt-budget=700000');
   setTimeout(() => setFlagsFromString(flags.join(' ')), THREADS_START_MS).unref();
 }
 
-/** The first SIGTERM or SIGINT asks for a clean stop. A later one, or a stop that hangs, ends the process at once. */
+/** Returns a signal that aborts on the first SIGTERM or SIGINT. A second one, or a stop that hangs, exits at once. */
 export function stopSignal(log: Log): AbortSignal {
   const controller = new AbortController();
   let askedAt = 0;
   const giveUp = (): never => {
-    log.error('Exiting before the stop was complete. The next start reads again what is not in a checkpoint.');
+    log.error('Exiting before the stop was complete. The next start rereads the records after the last checkpoint.');
     process.exit(1);
   };
   const onSignal = (name: string): void => {
-    // npm passes on the signal that the terminal has already sent to the whole group.
+    // npm forwards the signal that the terminal has already sent to the whole group, so a quick repeat is ignored.
     if (controller.signal.aborted) {
       if (Date.now() - askedAt > 1000) giveUp();
       return;
@@ -43,7 +43,7 @@ export function stopSignal(log: Log): AbortSignal {
   return controller.signal;
 }
 
-/** Writes a result, and waits while its reader is behind. */
+/** Writes to standard output, and waits if its buffer is full. */
 export async function print(text: string | Uint8Array): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }
@@ -54,7 +54,7 @@ export const printLines = (lines: (string | false | undefined)[]): Promise<void>
 /** The parsed flags of a command. */
 export type Flags = Record<string, string | string[] | boolean | undefined>;
 
-/** Refuses an output that cannot be written, or that is one of the inputs, before any work is spent. */
+/** Checks that an output file is writable and is not one of the inputs, so that a command fails before it does any work. */
 export function checkOutput(flag: string, path: string | undefined, inputs: string[] = []): void {
   if (path === undefined) return;
   const stats = statSync(path, { throwIfNoEntry: false });

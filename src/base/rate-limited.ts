@@ -1,24 +1,24 @@
-const LINES_AT_ONCE = 10;
+const BURST_LINES = 10;
 const LINE_EVERY_MS = 10_000;
 
 /**
- * For log lines that a caller can provoke at will. It passes a burst, and then one line now and then. A line says how many
- * were left out before it.
+ * Limits the rate of a log line that remote callers can trigger. It allows a burst, and then one line per `everyMs`.
+ * Each line says how many were dropped before it.
  */
 export function rateLimited(write: (line: string) => void, everyMs = LINE_EVERY_MS): (line: string) => void {
-  let allowance = LINES_AT_ONCE;
+  let allowance = BURST_LINES;
   let refilledAt = performance.now();
-  let leftOut = 0;
+  let dropped = 0;
   return (line) => {
     const now = performance.now();
-    allowance = Math.min(LINES_AT_ONCE, allowance + (now - refilledAt) / everyMs);
+    allowance = Math.min(BURST_LINES, allowance + (now - refilledAt) / everyMs);
     refilledAt = now;
     if (allowance < 1) {
-      leftOut++;
+      dropped++;
       return;
     }
     allowance--;
-    write(leftOut > 0 ? `${line} (and ${leftOut} more since the last such line)` : line);
-    leftOut = 0;
+    write(dropped > 0 ? `${line} (and ${dropped} more since the last such line)` : line);
+    dropped = 0;
   };
 }

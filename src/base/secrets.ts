@@ -31,14 +31,14 @@ export function readSecurity(tls: TlsConfig | undefined, token: Secret | undefin
   return security;
 }
 
-/** The name that TLS sends for a host (SNI). RFC 6066 allows neither an address nor a final dot; empty means none. */
+/** Returns the server name (SNI) for a host, or '' for none. RFC 6066 allows neither an IP address nor a final dot. */
 export function serverNameOf(host: string): string {
   return isIP(host) ? '' : host.replace(/\.$/, '');
 }
 
 export type TlsOptions = Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'checkServerIdentity'>;
 
-/** A client's settings as Node's TLS takes them. Without `serverName` they name no server, so that each host gets its own. */
+/** Converts a client's TLS settings to Node's options. Without `serverName`, each connection uses its host's name. */
 export function readTlsOptions(tls: TlsConfig | undefined, setting: string): TlsOptions | undefined {
   const pem = readSecurity(tls, undefined, setting).tls;
   if (!pem) return undefined;
@@ -46,7 +46,8 @@ export function readTlsOptions(tls: TlsConfig | undefined, setting: string): Tls
   const options: TlsOptions = { ca, cert, key };
   if (serverName) {
     options.servername = serverNameOf(serverName);
-    // An address is not sent, but is still what the certificate must name. Most runs need no TLS, so it loads only here.
+    // An IP address is not sent as SNI, but the certificate must still name it. Most runs need no TLS, so it loads
+    // here.
     options.checkServerIdentity = (_host, certificate) =>
       process.getBuiltinModule('node:tls').checkServerIdentity(serverName, certificate);
   }

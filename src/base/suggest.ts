@@ -1,18 +1,19 @@
 import { distance } from 'fastest-levenshtein';
 import { quote } from './errors.js';
 
-/** The choice that a name is probably a misspelling of. */
+/** Returns the choice that a name is probably a misspelling of, if there is one. */
 export function nearestTo(name: string, choices: readonly string[]): string | undefined {
   const gap = (choice: string): number => distance(name.toLowerCase(), choice.toLowerCase());
   const [nearest] = [...choices].sort((a, b) => gap(a) - gap(b));
   return nearest !== undefined && gap(nearest) <= Math.max(1, name.length / 3) ? nearest : undefined;
 }
 
-/** A sentence that points from a wrong name to the right one, or else lists the choices. */
+/** Returns a sentence that suggests the nearest choice, or else lists the choices. */
 export function suggest(name: string, choices: readonly string[]): string {
   const nearest = nearestTo(name, choices);
   if (nearest !== undefined) return `Did you mean ${quote(nearest)}?`;
-  return `Choose from ${choices.slice(0, 30).map(quote).join(', ')}${choices.length > 30 ? ', ...' : '.'}`;
+  const listed = choices.slice(0, 30).map(quote).join(', ');
+  return choices.length > 30 ? `Choose from ${listed}, ...` : `Choose from ${listed}.`;
 }
 
 /** Writes choices as in "a, b or c". */

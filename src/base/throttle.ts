@@ -1,13 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { sleep } from './waiting.js';
 
-/** Spreads items out at a steady rate. After a stall it makes up for one second at most. */
+/** Limits items to a steady rate. After a stall, it catches up on at most one second's worth. */
 export class Throttle {
   private due = performance.now();
 
   constructor(private readonly perSecond: number | undefined) {}
 
-  /** How many items to take at a time, for about fifty turns a second. */
+  /** Returns how many items to take at a time, so that `take` is called about fifty times a second. */
   portion(most: number): number {
     return Math.max(1, Math.min(most, Math.floor((this.perSecond ?? Infinity) / 50)));
   }

@@ -1,4 +1,4 @@
-/* Vectors travel and are stored as bytes. These are views of the same memory. */
+/* Vectors are sent and stored as bytes. These functions convert between the two by viewing the same memory. */
 
 export const bytesOf = (vector: ArrayBufferView): Uint8Array =>
   new Uint8Array(vector.buffer, vector.byteOffset, vector.byteLength);

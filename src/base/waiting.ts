@@ -1,4 +1,4 @@
-/** Resolves after a time, or at once when the signal is given. */
+/** Resolves after a delay, or as soon as the signal aborts. */
 export function sleep(milliseconds: number, signal?: AbortSignal): Promise<void> {
   let timer: NodeJS.Timeout;
   const elapsed = new Promise<void>((resolve) => {
@@ -7,7 +7,7 @@ export function sleep(milliseconds: number, signal?: AbortSignal): Promise<void>
   return signal ? unlessAborted(elapsed, signal).finally(() => clearTimeout(timer)) : elapsed;
 }
 
-/** The promise's result, or undefined if the signal comes first. It leaves no listener behind. */
+/** Returns the promise's result, or undefined if the signal aborts first. It leaves no listener on the signal. */
 export function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value | undefined> {
   return new Promise((resolve, reject) => {
     const abandon = (): void => resolve(undefined);
@@ -17,7 +17,7 @@ export function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSigna
   });
 }
 
-/** The promise's result, or undefined if it takes longer than this. */
+/** Returns the promise's result, or undefined after a timeout. */
 export function within<Value>(milliseconds: number, promise: Promise<Value>): Promise<Value | undefined> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => resolve(undefined), milliseconds);
@@ -25,7 +25,7 @@ export function within<Value>(milliseconds: number, promise: Promise<Value>): Pr
   });
 }
 
-/** Wakes whoever waits for some state to change. */
+/** A condition variable: `notify` resolves every promise that `changed` has returned so far. */
 export class Notifier {
   private waiting: (() => void)[] = [];
 
@@ -38,7 +38,7 @@ export class Notifier {
   }
 }
 
-/** A controller that also aborts with any of these signals, and the call that detaches it from them. */
+/** Returns a controller that aborts when any of the signals does, and a function that detaches it from them. */
 export function linkedAbort(...signals: AbortSignal[]): [AbortController, () => void] {
   const controller = new AbortController();
   const abort = (): void => controller.abort();

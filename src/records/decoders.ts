@@ -11,36 +11,36 @@ import type { InputConfig } from './settings.js';
 import type { Layout, ModelSpec } from './spec.js';
 
 export interface LoadedDecoders extends Decoders {
-  /** Set where records are decoded, and so are not text to detect. */
+  /** Set if a decoder reads the records, in which case no text format is detected. */
   format: Layout['format'] | undefined;
-  /** The layout of records that have been prepared, with the formats that their registered schemas are in. */
+  /** Returns the layout of prepared records, including the formats of their registered schemas. */
   layoutOf(records: Records): Layout;
-  /** Ends any wait for the registry. */
+  /** Interrupts the current waits for the registry. */
   cancel(): void;
-  /** The same for good, when the run stops. */
+  /** Interrupts the current waits for the registry and prevents later ones. It is called when the run stops. */
   halt(): void;
 }
 
-/** Where registered schemas come from. A worker thread asks its parent, which also ends the waits. */
-export interface Schemas {
+/** Supplies registered schemas. A worker thread asks the main thread, which is also where its waits are interrupted. */
+export interface SchemaProvider {
   find: FindSchemas;
   cancel?(): void;
   halt?(): void;
 }
 
-interface UserModule {
+interface InputModule {
   decode?(record: Buffer): unknown;
   filter?(record: object): unknown;
 }
 
-async function loadModule(path: string): Promise<UserModule> {
-  let loaded: UserModule & { default?: UserModule };
+async function loadModule(path: string): Promise<InputModule> {
+  let loaded: InputModule & { default?: InputModule };
   try {
     loaded = await import(pathToFileURL(path).href);
   } catch (error) {
     throw usageError(`input.module: ${path} does not load: ${messageOf(error)}. It must be JavaScript.`, error);
   }
-  const guarded = <Argument>(name: keyof UserModule): ((argument: Argument) => unknown) | undefined => {
+  const guarded = <Argument>(name: keyof InputModule): ((argument: Argument) => unknown) | undefined => {
     const call = (loaded[name] ?? loaded.default?.[name]) as ((argument: Argument) => unknown) | undefined;
     if (typeof call !== 'function') return undefined;
     if (call.constructor.name === 'AsyncFunction')
@@ -63,7 +63,7 @@ async function loadModule(path: string): Promise<UserModule> {
 export async function loadDecoders(
   input: InputConfig,
   log: Log,
-  schemas: Schemas = new SchemaLookup(input, log),
+  schemas: SchemaProvider = new SchemaLookup(input, log),
 ): Promise<LoadedDecoders> {
   const module = input.module ? await loadModule(input.module) : {};
   const registry = input.registry && new RegistryDecoder(input, schemas.find);
@@ -75,7 +75,7 @@ export async function loadDecoders(
     decode = module.decode;
   } else if (registry) decode = (record, spec) => registry.decode(record, spec);
   if (input.schema) {
-    // Also beside a registry, where a broken reader schema would otherwise show as every record being bad.
+    // The file is compiled even with a registry. Otherwise a broken reader schema would show as bad records.
     const fromSchema = await compileFile(input.schema, schemaFormat, input);
     decode ??= fromSchema;
   }
@@ -85,11 +85,9 @@ export async function loadDecoders(
       const decoded = decode?.(record, spec);
       return decoded === null || decoded === undefined ? undefined : toJsonText(decoded, input.limits.depth);
     } catch (error) {
-      throw error instanceof Rejection
-        ? error
-        : malformed(
-            `the record does not fit its schema: ${messageOf(error).slice(0, 200)}; check the producer's schema`,
-          );
+      if (error instanceof Rejection) throw error;
+      const cause = messageOf(error).slice(0, 200);
+      throw malformed(`the record does not fit its schema: ${cause}; check the producer's schema`);
     }
   };
   return {
@@ -103,7 +101,7 @@ export async function loadDecoders(
   };
 }
 
-/** For the records of requests. They do not wait for a schema, so no caller can hold up the process or its readiness. */
+/** Loads decoders for prediction requests. These never wait for a schema, so a caller cannot stall the process. */
 export async function loadRequestDecoders(input: InputConfig, log: Log): Promise<LoadedDecoders> {
   return loadDecoders(input, log, { find: new SchemaLookup(input, log).findNow });
 }

@@ -12,7 +12,7 @@ export type Pass = [
   concurrency: number,
 ];
 
-/** The functions of assembly/, where each is described. Booleans cross as 0 and 1. */
+/** The kernel's exported functions, which assembly/ describes. Booleans are passed as 0 and 1. */
 export interface KernelFunctions {
   scanVw(from: number, to: number, node: number, size: number, limit: number): number;
   scanCells(from: number, to: number, node: number, size: number, limit: number, separator: number): number;
@@ -79,17 +79,17 @@ type Region =
 
 type Exports = KernelFunctions & Record<Region | 'gap', { value: number }> & { memory: { buffer: ArrayBuffer } };
 
-/** Node's type declarations leave WebAssembly to the browser's. */
+/** Node's type declarations do not include WebAssembly. */
 declare const WebAssembly: {
   Instance: new (module: object) => { exports: Exports };
 };
 
 export const NODE_BYTES = 64;
 export const MAX_NODES = 8192;
-/** No row is started past either of these, which bounds a worker's memory whatever crosses make. */
+/** A batch takes no further row once it reaches either limit. That bounds a worker's memory, even with many crosses. */
 export const MAX_ROWS = 1 << 17;
 export const MAX_FEATURES = 1 << 20;
-/** The floats of all features of a batch whose keys have more than one weight. */
+/** The most floats that a batch's features may need, in a model whose keys have several weights. */
 export const MAX_WIDE_FLOATS = 1 << 23;
 
 const prepared: Exports[] = [];
@@ -98,25 +98,27 @@ function instantiate(): Exports {
   return reserving(() => new WebAssembly.Instance(compiled('online')).exports);
 }
 
-/** Makes kernels ahead of their use, for a thread that has nothing to do yet. */
+/** Instantiates kernels in advance, while a thread is still idle. */
 export function prepareKernels(count: number): void {
   while (prepared.length < count) prepared.push(instantiate());
 }
 
 /**
- * The hot loops in WebAssembly, with the memory that they and their host share. It is sized for the largest batch and
- * never grows, so views of it stay valid; the system gives it pages only as they are touched.
+ * The hot loops in WebAssembly, and the memory that they share with the host (the TypeScript code). The memory is sized
+ * for the largest batch and never grows, so views of it stay valid. The operating system allocates its pages only when
+ * they are touched.
  */
 export class Kernel {
   readonly call: KernelFunctions;
-  /** Where a function leaves what does not fit in its return value. */
+  /** The extra results of the last call, beyond its return value. */
   readonly results: Int32Array;
   private readonly exports: Exports;
   private readonly addresses: number[];
 
   constructor() {
     const exports = prepared.pop() ?? instantiate();
-    this.call = this.exports = exports;
+    this.exports = exports;
+    this.call = exports;
     this.addresses = Object.values(exports).flatMap((item) => ('value' in item ? item.value : []));
     this.results = this.view(Int32Array, 'results');
   }

@@ -1,5 +1,4 @@
-import type { Component } from '../base/components.js';
-import { componentNamed, componentsOf } from '../base/components.js';
+import { type Component, componentNamed, componentsOf } from '../base/components.js';
 import type { Rows } from './features/rows.js';
 import type { ModelSpec } from './spec.js';
 

@@ -2,7 +2,7 @@ import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
 import { Encoder, type Purpose } from './features/encoder.js';
-import { USUAL_TOKENS } from './features/missing.js';
+import { DEFAULT_MISSING_TOKENS } from './features/missing.js';
 import { RawRecord } from './features/raw-record.js';
 import type { Rows } from './features/rows.js';
 import type { RecordSink } from './features/sink.js';
@@ -25,15 +25,15 @@ export interface Records {
   count: number;
   starts: Int32Array;
   ends: Int32Array;
-  /** From a label join: one of `Joined` for each record. It takes the place of any label in the record. */
+  /** External labels: one `ExternalLabel` for each record. They replace any labels in the records. */
   labels?: Uint8Array;
 }
 
-/** The steps of reading that need more than bytes: schemas, a registry, or the user's own module. */
+/** The optional steps before parsing, which use a schema, a registry or the user's module. */
 export interface Decoders {
   /** Fetches whatever `decode` will need for these records. */
   prepare?(records: Records): Promise<void>;
-  /** A binary record as JSON text, or undefined to drop it. `spec` is that of the model which is to read it. */
+  /** Decodes a binary record to JSON text, or returns undefined to drop it. `spec` belongs to the model that reads it. */
   decode?(record: Buffer, spec?: ModelSpec): string | undefined;
   filter?(record: object): unknown;
 }
@@ -44,11 +44,11 @@ export interface Rejected {
   message: string;
 }
 
-/** Records are copied, checked and scanned this much at a time, so that they stay in the core's cache meanwhile. */
+/** Records are copied, checked and scanned in windows of this size, so that they stay in the CPU's cache. */
 const WINDOW_BYTES = 128 << 10;
 
-/** What became of a record that was not rejected. */
-type Fate = 'row' | 'blank' | 'filtered';
+/** The result of reading a record that was not rejected. */
+type ReadStatus = 'row' | 'blank' | 'filtered';
 
 function createReader(layout: Layout, sink: RecordSink, maxDepth: number): Reader {
   const { format } = layout;
@@ -57,16 +57,16 @@ function createReader(layout: Layout, sink: RecordSink, maxDepth: number): Reade
   return isSparseFormat(format) ? new LibsvmReader(sink, format === 'libffm') : new JsonReader(sink, maxDepth);
 }
 
-/** Takes each record through decoding and the user's filter to the reader of its format, and so into a sink. */
+/** Decodes and filters each record, and passes it to its format's reader, which writes the values to a sink. */
 export class RecordReader {
   private bytes = new Bytes(new Uint8Array(0));
   private records: Records | undefined;
-  /** The records that `bytes` holds, and where it starts among the bytes of all. */
+  /** The window is the run of records that `bytes` holds. `base` is its byte offset within all the records. */
   private windowFirst = 0;
   private windowEnd = 0;
   private base = 0;
-  private isPlain = true;
-  private layoutKey = '';
+  private isPlainAscii = true;
+  private layoutJson = '';
   private reader: Reader | undefined;
   private rawReader: Reader | undefined;
   private readonly raw = new RawRecord();
@@ -83,34 +83,34 @@ export class RecordReader {
     this.records = records;
     this.windowEnd = 0;
     this.sink.scanner?.open(records.starts, records.ends, records.count);
-    const layoutKey = JSON.stringify(records.layout);
-    if (layoutKey === this.layoutKey) return;
-    this.layoutKey = layoutKey;
+    const layoutJson = JSON.stringify(records.layout);
+    if (layoutJson === this.layoutJson) return;
+    this.layoutJson = layoutJson;
     this.sink.scanner?.reset();
     this.reader = createReader(records.layout, this.sink, this.limits.depth);
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
   }
 
-  /** Has the next `open` make its reader anew. */
+  /** Makes the next `open` create a new reader. */
   forgetLayout(): void {
-    this.layoutKey = '';
+    this.layoutJson = '';
   }
 
-  /** Has the sink's scanner read as many whole records as it can, and returns the first that it left. */
-  skim(first: number): number {
+  /** Reads as many whole records as possible on the fast path, and returns the index of the first unread one. */
+  scanAhead(first: number): number {
     const { scanner } = this.sink;
     const { count } = this.records as Records;
     let next = first;
-    while (scanner && this.reader?.opening && next < count) {
-      this.bringIn(next);
-      if (this.isPlain) next = scanner.records(this.reader.opening(), next);
+    while (scanner && this.reader?.recordShape && next < count) {
+      this.moveWindowTo(next);
+      if (this.isPlainAscii) next = scanner.records(this.reader.recordShape(), next);
       if (next < this.windowEnd) break;
     }
     return next;
   }
 
-  /** Moves the window, if it does not hold this record. */
-  private bringIn(first: number): void {
+  /** Moves the window to start at this record, unless the window already holds it. */
+  private moveWindowTo(first: number): void {
     if (first >= this.windowFirst && first < this.windowEnd) return;
     const { bytes, starts, ends, count } = this.records as Records;
     const base = starts[first];
@@ -119,23 +119,23 @@ export class RecordReader {
     const { scanner } = this.sink;
     const window = bytes.subarray(base, ends[end - 1]);
     this.bytes = scanner?.load(window, base, end) ? scanner.input : new Bytes(window);
-    this.isPlain =
+    this.isPlainAscii =
       !this.decoders.decode && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, window.length));
     this.windowFirst = first;
     this.windowEnd = end;
     this.base = base;
   }
 
-  /** Throws a Rejection for a bad record. */
-  read(index: number): Fate {
+  /** Reads one record into the sink. It throws a Rejection for a bad record. */
+  read(index: number): ReadStatus {
     const records = this.records as Records;
-    this.bringIn(index);
+    this.moveWindowTo(index);
     let start = records.starts[index] - this.base;
     let end = records.ends[index] - this.base;
     let { bytes } = this;
     if (end - start > this.limits.recordBytes)
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
-    if (!this.isPlain) {
+    if (!this.isPlainAscii) {
       const record = bytes.data.subarray(start, end);
       if (this.decoders.decode || needsDecoding(record)) {
         const text = this.decoders.decode
@@ -146,13 +146,13 @@ export class RecordReader {
         end = this.scratch.write(text);
         bytes = this.scratch.bytes;
       }
-      const fate = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
-      if (fate !== 'row') return fate;
+      const status = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
+      if (status !== 'row') return status;
     }
     return (this.reader as Reader).read(bytes, start, end) ? 'row' : 'blank';
   }
 
-  private applyFilter(reader: Reader, { format }: Layout, bytes: Bytes, start: number, end: number): Fate {
+  private applyFilter(reader: Reader, { format }: Layout, bytes: Bytes, start: number, end: number): ReadStatus {
     const { raw } = this;
     raw.begin();
     if (!reader.read(bytes, start, end)) return 'blank';
@@ -181,22 +181,22 @@ export interface Parsed {
   filtered: number[];
 }
 
-/** The one way from records to rows, for training and prediction alike. */
+/** Turns records into rows of hashed features. Training and prediction both use it, so they cannot disagree. */
 export class Parser {
   readonly encoder: Encoder;
   private readonly reader: RecordReader;
   private readonly capacity: number;
-  /** Where a tree model's leaves are features, each record is also read as those trees read it. */
-  private readonly trees: { parser: Parser; leaves: LeafEncoder } | undefined;
+  /** With `model.leaves`, a fitted model supplies features. Each record is then also parsed with that model's spec. */
+  private readonly leafModel: { parser: Parser; leaves: LeafEncoder } | undefined;
 
-  /** With `names`, it also names each feature there, and so goes without the fast path. */
+  /** If `names` is given, it receives each feature's name. That disables the fast path. */
   constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}, names?: string[]) {
     this.capacity = modelInputOf(spec.type).rowCapacity?.(spec) ?? Infinity;
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
     this.reader = new RecordReader(this.encoder, spec.limits, decoders, spec);
-    this.trees = spec.leaves && {
-      parser: new Parser(readingOf(spec.leaves, spec), 'predict', {
+    this.leafModel = spec.leaves && {
+      parser: new Parser(leafModelSpec(spec.leaves, spec), 'predict', {
         decode: decoders.decode?.bind(decoders),
       }),
       leaves: leafFeaturesOf(spec.leaves).createEncoder(spec.leaves, names),
@@ -205,28 +205,28 @@ export class Parser {
 
   /** Reads records from `first` on into `encoder.rows`, as many as fit. */
   parse(records: Records, first = 0): Parsed {
-    const { encoder, reader, trees } = this;
+    const { encoder, reader, leafModel } = this;
     const parsed: Parsed = { next: first, rejected: [], filtered: [] };
-    // In VW text a line without a label is an example to score, and no mistake.
+    // In VW text, a line without a label is valid: it is scored and not learned.
     const { labels } = records;
     const needsLabel = records.layout.format !== 'vw' && !labels;
     encoder.rows.clear();
     encoder.novelties = [];
-    if (encoder.hasMoreToScan) reader.forgetLayout();
-    encoder.hasMoreToScan = false;
+    if (encoder.needsNewReader) reader.forgetLayout();
+    encoder.needsNewReader = false;
     reader.open(records);
-    trees?.parser.reader.open(records);
+    leafModel?.parser.reader.open(records);
     let record = first;
     for (; ; record++) {
       encoder.begin();
-      if (!trees && !labels) record = reader.skim(record);
+      if (!leafModel && !labels) record = reader.scanAhead(record);
       if (record >= records.count || encoder.rows.isFull || !this.fits(encoder.rows.count)) break;
       try {
         encoder.begin();
-        const fate = labels ? this.readJoined(record, labels[record]) : reader.read(record);
-        if (fate === 'row' && trees) trees.leaves.add(trees.parser.readAlone(record), encoder.rows);
-        if (fate === 'row') encoder.finish(record, needsLabel);
-        else if (fate === 'filtered') parsed.filtered.push(record);
+        const status = labels ? this.readWithExternalLabel(record, labels[record]) : reader.read(record);
+        if (status === 'row' && leafModel) leafModel.leaves.add(leafModel.parser.readSingleRow(record), encoder.rows);
+        if (status === 'row') encoder.finish(record, needsLabel);
+        else if (status === 'filtered') parsed.filtered.push(record);
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
         parsed.rejected.push({ record, reason: error.reason, message: error.message });
@@ -234,20 +234,20 @@ export class Parser {
     }
     encoder.begin();
     parsed.next = record;
-    return this.fits(encoder.rows.count) ? parsed : this.cutBack(parsed);
+    return this.fits(encoder.rows.count) ? parsed : this.truncateToCapacity(parsed);
   }
 
-  /** A record that is malformed is rejected as that, and not for the key that could not be found in it. */
-  private readJoined(record: number, label: number): Fate {
+  /** Parses the record first, so that a malformed one is rejected as malformed and not for its missing key. */
+  private readWithExternalLabel(record: number, label: number): ReadStatus {
     if (label === Joined.heartbeat) return 'filtered';
-    const fate = this.reader.read(record);
-    if (fate === 'row' && label > Joined.positive) throw unjoinable(label);
+    const status = this.reader.read(record);
+    if (status === 'row' && label > Joined.positive) throw unjoinable(label);
     const { labels, count } = this.encoder.rows;
     labels[count] = label;
-    return fate;
+    return status;
   }
 
-  private readAlone(record: number): Rows {
+  private readSingleRow(record: number): Rows {
     const { encoder, reader } = this;
     encoder.rows.clear();
     encoder.novelties = [];
@@ -261,8 +261,8 @@ export class Parser {
     return Math.max(count, this.encoder.rows.starts[count]) <= this.capacity;
   }
 
-  /** Leaves for the next call the rows that a model with wide keys has no room for. */
-  private cutBack({ rejected, filtered }: Parsed): Parsed {
+  /** Drops the rows beyond the model's capacity. The next call parses their records again. */
+  private truncateToCapacity({ rejected, filtered }: Parsed): Parsed {
     const { rows } = this.encoder;
     let { count } = rows;
     while (!this.fits(count)) count--;
@@ -276,9 +276,12 @@ export class Parser {
   }
 }
 
-/** The trees' own way of reading, with the settings that a rejected record's message asks the pipeline for. */
-function readingOf(trees: ModelSpec, { declared, limits }: ModelSpec): ModelSpec {
-  const { missing: own, dayFirst = declared.dayFirst } = trees.declared;
-  const missing = declared.missing ? [...(own ?? USUAL_TOKENS), ...declared.missing] : own;
-  return { ...trees, limits, declared: { ...trees.declared, missing, dayFirst } };
+/**
+ * Returns the spec for parsing as the leaf model does. It adds the pipeline's limits, `missing` and `dayFirst`, because
+ * the messages of rejected records tell users to change those settings.
+ */
+function leafModelSpec(leafModel: ModelSpec, { declared, limits }: ModelSpec): ModelSpec {
+  const { missing: own, dayFirst = declared.dayFirst } = leafModel.declared;
+  const missing = declared.missing ? [...(own ?? DEFAULT_MISSING_TOKENS), ...declared.missing] : own;
+  return { ...leafModel, limits, declared: { ...leafModel.declared, missing, dayFirst } };
 }

@@ -7,7 +7,7 @@ export class Rejection extends Error {
     readonly reason: Reason,
     message: string,
   ) {
-    // A feed can be wrong in every record, and capturing a stack would cost more than reading one.
+    // Every record of a topic may be bad, and capturing a stack would cost more than parsing a record.
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = 0;
     super(message);
@@ -21,6 +21,9 @@ export function tooLarge(what: string, setting: string): Rejection {
   return new Rejection('too_large', `${what}; raise input.limits.${setting} if that is intended`);
 }
 
-/** The share of bad records past which a finite run fails. One in a handful says less than a tenth of thousands, hence two defaults. */
+/**
+ * Returns the share of bad records that fails a finite run. The default is looser for a few records, which prove
+ * little.
+ */
 export const toleratedShare = (records: number, chosen: number | undefined): number =>
   chosen ?? (records < 100 ? 0.5 : 0.1);

@@ -27,7 +27,7 @@ export const inputSettings = z.strictObject({
   delimiter: z
     .enum([',', ';', '\t', 'tab', '|', '::'])
     .optional()
-    .describe('Between the cells of [delimited text](formats.md#delimited-text). Default: detected'),
+    .describe('The separator of cells in [delimited text](formats.md#delimited-text). Default: detected'),
   decimal: z.enum(['.', ',']).optional().describe('The decimal mark of delimited text. Default: detected'),
   dayFirst: z.boolean().optional().describe('Whether 01/02/2024 is in February. Default: detected'),
   missing: z
@@ -39,7 +39,7 @@ export const inputSettings = z.strictObject({
     .string()
     .optional()
     .describe('An [Avro or Protobuf](formats.md#avro-and-protobuf) schema file: `.avsc` or `.proto`'),
-  message: z.string().optional().describe('The Protobuf message in that file. Default: the first'),
+  message: z.string().optional().describe('The Protobuf message in the schema file. Default: the first'),
   registry: registry.optional().describe('A [schema registry](schema-registry.md), for Confluent’s wire format'),
   module: z
     .string()
@@ -47,7 +47,7 @@ export const inputSettings = z.strictObject({
     .describe('A [JavaScript module](formats.md#your-own-module) that exports `decode`, `filter` or both'),
   deadLetters: z
     .strictObject({
-      file: z.string().optional().describe('Gets a line of JSON for each'),
+      file: z.string().optional().describe('A file that receives one line of JSON for each bad record'),
       topic: topic.optional().describe('A [topic](kafka.md#dead-letters) on the source’s cluster'),
       maxBytes: size(KB, 2 ** 50)
         .prefault('1GB')
@@ -68,18 +68,23 @@ export const inputSettings = z.strictObject({
     .strictObject({
       recordBytes: size(64, 64 * MB)
         .prefault('8MB')
-        .describe('One record'),
-      features: z.int().min(1).max(1_000_000).default(250_000).describe('Features in a row, after crosses'),
-      depth: z.int().min(1).max(256).default(32).describe('Levels of nesting in a record'),
+        .describe('The largest size of one record'),
+      features: z
+        .int()
+        .min(1)
+        .max(1_000_000)
+        .default(250_000)
+        .describe('The most features in one row, including crosses'),
+      depth: z.int().min(1).max(256).default(32).describe('The most levels of nesting in one record'),
       batchBytes: size(KB, 1024 * MB)
         .prefault('128MB')
-        .describe('A Kafka batch or an Avro block, unpacked'),
+        .describe('The largest size of a Kafka batch or an Avro block, after decompression'),
     })
     .prefault({})
-    .describe('Input past one of these is a bad record'),
+    .describe('Limits on the input. A record that exceeds a limit is rejected'),
 });
 
-/** The settings that say how bytes become records, which a second source of records has too. */
+/** The settings that turn bytes into records. A second source, such as that of external labels, has its own copy. */
 export const readingSettings = inputSettings.pick({
   format: true,
   columns: true,

@@ -1,6 +1,6 @@
 import { Rejection } from './rejection.js';
 
-/** What a label join says of a record: its label, or why it has none. */
+/** A label that the source supplies beside a record, or the reason why the record has none. */
 export const Joined = {
   negative: 0,
   positive: 1,
@@ -19,7 +19,7 @@ const PROBLEMS: Record<number, string> = {
     'the record has no clear time; write an epoch number or ISO 8601, set input.dayFirst, or correct outcomes.time',
   [Joined.future]: 'its time is far in the future; correct the producer’s clock, or raise outcomes.maxFuture',
   [Joined.expired]:
-    'the outcomes of its time are gone or did not match, so its label is unknown; for the former, raise outcomes.keep or the retention of their topic',
+    'its label is unknown, because the outcomes for its time have expired or did not match; if they expired, raise outcomes.keep or the retention of their topic',
 };
 
-export const unjoinable = (verdict: number): Rejection => new Rejection('label', PROBLEMS[verdict]);
+export const unjoinable = (code: number): Rejection => new Rejection('label', PROBLEMS[code]);

@@ -6,12 +6,12 @@ export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
 /** How the records of one file or topic are laid out. */
 export interface Layout {
   format: Format | 'module';
-  /** Under a schema registry each record names its own format. These are the ones that the first records named. */
+  /** With a schema registry, each record's schema has its own format. These are the formats of the first records. */
   registered?: string[];
-  /** The rest applies to delimited text. */
+  /** This field and the following ones apply only to delimited text. */
   delimiter?: string;
   columns?: string[];
-  /** Set where numbers are not plain: the decimal mark, the other mark being for thousands. */
+  /** The decimal mark, if numbers are localised. The other mark then separates thousands. */
   decimal?: '.' | ',';
 }
 
@@ -20,13 +20,13 @@ export interface Scaling {
   scale: number;
 }
 
-/** What the first records showed of a column. */
+/** What was inferred about a column from the first records. */
 export interface InferredColumn {
   name: string;
-  /** Absent where they held no value for it. */
+  /** Absent if the first records had no value in this column. */
   kind?: ColumnKind;
   scaling?: Scaling;
-  /** Whole numbers that repeat may be codes as well as amounts, so each also gets a weight of its own. */
+  /** Set if each whole number also gets a weight of its own, because repeated numbers may be codes. */
   exact?: boolean;
   dayFirst?: boolean;
 }
@@ -34,7 +34,7 @@ export interface InferredColumn {
 /** The user's choices about columns, with positions already turned into names. */
 export interface Declarations {
   label?: string;
-  /** What the label was called before it was renamed. Older records still have it there, and it is never a feature. */
+  /** Earlier names of the label column. Older records still use them, so they must never become features. */
   formerLabels?: string[];
   positive?: string[];
   negative?: string[];
@@ -51,24 +51,24 @@ export interface Declarations {
 }
 
 /**
- * All that is needed to turn a record into a row and a score into a prediction. It is inferred once, agreed through
- * the shards, and stored in checkpoints and model files, so its fields are part of those formats.
+ * Everything needed to turn a record into a row, and a score into a prediction. It is inferred once, and trainers agree
+ * on it through the shards. Checkpoints and model files store it, so its field names are part of those formats.
  */
 export interface ModelSpec {
   encoding: number;
-  /** Absent in models from before a registry's Protobuf maps were read by key. Those go on reading them as lists. */
+  /** Set if a registry's Protobuf maps are read by key. Stored models without it read them as lists of entries. */
   decoding?: 2;
   /** The name of a model type. Each type declares the further fields that it stores here, by module augmentation. */
   type: string;
   loss: Loss;
-  /** Under softmax. While they are absent, a reader of labels collects them. */
+  /** The classes of a softmax model. While they are absent, LabelReader collects them. */
   classes?: string[];
   rank?: number;
-  /** The hashes of the fields that the model tells apart. All other fields count as one more. */
+  /** The hashes of the fields that the model distinguishes. All other fields share one more slot. */
   fields?: number[];
-  /** Of starting values. */
+  /** The seed for initial weights. */
   seed?: number;
-  /** A tree model whose leaves are features of this one. */
+  /** The spec of a fitted model whose leaves are features of this model. */
   leaves?: ModelSpec;
   bias: boolean;
   normalize: boolean;
@@ -76,14 +76,14 @@ export interface ModelSpec {
   target: Scaling;
   /** The mean squared length of a normalised row, which sets the default learning rate. */
   rowNorm: number;
-  /** Of the data that the model started on. */
+  /** The layout of the data that the model was first trained on. */
   layout: Layout;
-  /** Of its Kafka records, which have no header to tell it. */
+  /** The layout of the model's Kafka records. It is stored because they have no header. */
   feed?: Layout;
   columns: InferredColumn[];
-  /** Columns that were learned although the first records lacked them. They tell which fields of a request are known. */
+  /** Columns that first appeared after inference. With `columns`, they tell which fields of a request are known. */
   laterColumns?: string[];
-  /** Where a module decodes records that are JSON objects: their top-level keys, which tell a raw request from a decoded one. */
+  /** The top-level keys of JSON records before the user's module decodes them. They identify an undecoded request. */
   rawFields?: string[];
   declared: Declarations;
   limits: Limits;

@@ -18,9 +18,10 @@ test('frames of any size come back as written, though the writer reuses their me
   const folder = scratch();
   const sizes = fc.array(fc.oneof(fc.nat(100), fc.nat(400_000)), { maxLength: 6 });
   const property = fc.asyncProperty(sizes, async (lengths) => {
-    const room = Buffer.alloc(400_000);
+    const buffer = Buffer.alloc(400_000);
     function* frames() {
-      for (const [at, length] of lengths.entries()) yield { kind: at + 1, payload: room.fill(at).subarray(0, length) };
+      for (const [at, length] of lengths.entries())
+        yield { kind: at + 1, payload: buffer.fill(at).subarray(0, length) };
     }
     await writeFrames(folder('file'), KIND, frames());
     const expected = lengths.map((length, at) => `${at + 1} ${Buffer.alloc(length, at).toString('base64')}`);

@@ -109,7 +109,7 @@ test.for([
   [one('string'), one('int'), /in the field x, string cannot be read as int/],
   [one(['null', 'string']), one(['null', 'int']), /string cannot be read as null or int/],
   [record('Click', []), one('int'), /x is not written, and has no default/],
-])('a reader schema that fits no record is no fault of the record', async ([writer, reader, message]) => {
+])('an incompatible reader schema fails the run, and rejects no record', async ([writer, reader, message]) => {
   await expect(decode(writer, [0], reader)).rejects.toMatchObject({
     code: 'failed',
     message: expect.stringMatching(message),

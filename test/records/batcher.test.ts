@@ -58,7 +58,7 @@ const offsetsIn = (ranges) =>
     return Array.from({ length: endOffset - startOffset }, (_, at) => startOffset + at);
   });
 
-test('batches, and their parts, tile what some shard lacks, and join only rows that the same shards lack', async () => {
+test('batches cover exactly the missing rows, and never mix rows that different shards are missing', async () => {
   const property = fc.asyncProperty(scenario, cuts, async (given, cut) => {
     const holdersOf = (offset) =>
       given.held.map((spans) => spans.some(([start, length]) => offset >= start && offset < start + length));

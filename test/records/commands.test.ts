@@ -10,7 +10,7 @@ const ONE = ['--workers', 1];
 const linesOf = (text) => text.split('\n').slice(0, -1);
 const readText = (text, input?, options?) => read(scratch()('data', text), input, options);
 
-/** A model of RECORDS, and a function that gives its predictions for the texts of some files, file by file. */
+/** Trains a model on RECORDS. It also returns a function that predicts the text of each given file. */
 async function trained(...args) {
   const folder = scratch();
   const model = folder('model');
@@ -236,7 +236,7 @@ describe('bad records', () => {
       { crosses: [['a', 'a', 'a']] },
     ],
     ['depth', `{"y":1,"a":${'['.repeat(1e6)}${']'.repeat(1e6)}}\n`, '{"y":1}\n', {}],
-  ])('past the limit on %s cost only themselves', async ([limit, bad, fine, input]) => {
+  ])('that exceed the limit on %s are rejected without affecting others', async ([limit, bad, fine, input]) => {
     const { count, rejected } = await readText(fine + fine + bad + fine, input, { keep: false });
     expect(count).toBe(3);
     expect(rejected).toMatchObject([
@@ -307,7 +307,7 @@ test('softmax on a stream needs its classes, unless the first records are all of
   });
 });
 
-test('trees that split on the label cannot lend their leaves', async () => {
+test('trees that split on the label are refused as leaf features', async () => {
   const folder = scratch();
   const data = folder('a.csv', toCsv(impressions(500)));
   await train([data, '--model', 'gbdt', '--set', 'model.rounds=3', '--out', folder('trees'), ...ONE]);

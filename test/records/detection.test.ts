@@ -23,7 +23,7 @@ const census = lines(
 );
 const messages = lines(200, () => `${pick('ham', 'spam')}\t${sentence()}`);
 
-/** What it is, its text, its settings, and then the format, the number of rows and some columns' roles. */
+/** Each case has a title, a text and settings, and then the expected format, row count and roles of some columns. */
 const SHAPES = [
   [
     'padded cells, ? and the label last',

@@ -3,10 +3,10 @@ import { expect, test } from 'vitest';
 import { mix } from '../../src/records/features/hash.js';
 import { Rows } from '../../src/records/features/rows.js';
 
-/** Many share a low half, and so a slot. */
+/** Many of these keys share a low half, so that they collide in the table. */
 const keyOf = (id) => [id, mix(id >> 3) || 1];
 
-test('keys are numbered as they first come, and a row’s repeats are summed into the first', () => {
+test('keys are numbered in order of first appearance, and a row’s repeats are summed into the first', () => {
   const rows = new Rows();
   const ids = rows.kernel.view(Int32Array, 'ids');
   const row = fc.array(fc.oneof(fc.nat(9), fc.nat(3000)), { maxLength: 90, size: 'max' });

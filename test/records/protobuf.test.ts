@@ -15,7 +15,7 @@ import { decoderFor } from './schema-support.js';
 
 const proto3 = (body) => `syntax = "proto3";\n${body}`;
 
-/** Registers a schema, and gives a function from the bytes of its first message to their data. */
+/** Registers a schema, and returns a function that decodes its first message. */
 async function registered(schema) {
   const registry = await startRegistry();
   const id = registry.register('clicks-value', schema, { schemaType: 'PROTOBUF' });
@@ -23,7 +23,10 @@ async function registered(schema) {
   return (bytes) => decode(framed(id, [0], bytes));
 }
 
-/** Has buf compile a file. It gives the file in base64, as Confluent's Python client registers it, and buf's own encoder. */
+/**
+ * Compiles a file with buf. It returns the descriptor in base64, as Confluent's Python client registers it, and an
+ * encoder.
+ */
 function compiled(text) {
   const buf = join(ROOT, 'node_modules/.bin/buf');
   const folder = scratch();
@@ -107,7 +110,7 @@ service Shop {
   rpc Buy(other.Request) returns (other.Reply) { option (google.api.http) = { get: "/a/{b}" }; }
 }`);
 
-test('Google’s and Confluent’s own types need no references, and options are passed over', async () => {
+test('Google’s and Confluent’s own types need no references, and options are ignored', async () => {
   const price = [10, 7, 10, 3, ...Buffer.from('EUR'), 16, 12];
   const tax = [18, 6, 10, 2, 0xfb, 0x2e, 24, 2];
   const bytes = [...price, ...tax, 24, 1, 34, 3, 18, 1, 120];
@@ -128,7 +131,7 @@ test('a missing import is named where a field needs it, and a syntax error keeps
   await expect(load('option (a) = {\nb: 1\n};\n/* \n */ message M { int32 = 1; }')).rejects.toThrow(/line 6/);
 });
 
-test('a type is found by protoc’s scopes, and not in a namesake nearby', async () => {
+test('a type is found by protoc’s scopes, and not confused with another of the same name', async () => {
   const text =
     'message M { Date d = 1; message Other { message Date { string no = 1; } } } message Date { int32 yes = 1; }';
   expect(await (await registered(proto3(text)))([10, 2, 8, 7])).toEqual({ d: { yes: 7 } });

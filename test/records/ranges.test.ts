@@ -16,7 +16,8 @@ test('a RangeSet answers as a plain set of positions does', () => {
     expect(set.bounds.map(Number)).toEqual(all.filter((at) => naive.has(at) !== naive.has(at - 1)));
     expect(Number(set.watermark)).toBe(all.find((at) => !naive.has(at)));
     const held = range(from, to + 1).filter((at) => naive.has(at)).length;
-    expect(set.holds(BigInt(from), BigInt(to + 1))).toBe(held === 0 ? 'none' : held > to - from ? 'all' : 'some');
+    const extent = held > to - from ? 'all' : 'some';
+    expect(set.holds(BigInt(from), BigInt(to + 1))).toBe(held === 0 ? 'none' : extent);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });

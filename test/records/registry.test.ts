@@ -55,7 +55,7 @@ describe('subjects', () => {
   });
 });
 
-describe('a schema that is not to be had', () => {
+describe('a schema that cannot be obtained', () => {
   test.for([1, 500])('an id that a replica does not know yet loses none of %s records', async (count) => {
     const { registry, url, id } = await setUp();
     registry.lagging.add(id);
@@ -67,7 +67,7 @@ describe('a schema that is not to be had', () => {
     expect(registryProblems(reader.config)).toEqual([]);
   });
 
-  test('a few records of an unknown id are bad, but more of them wait, and it counts as soon as it is there', async () => {
+  test('an unknown id rejects a few records, holds many, and is used as soon as it is registered', async () => {
     const { registry, url, id } = await setUp();
     const reader = await readerOf({ registry: { url, timeout: '300ms' } }, ['ads']);
     const late = clicks(id + 1, 5);
@@ -111,10 +111,10 @@ describe('a schema that is not to be had', () => {
   test('a missing reference is waited for, even by one record, until it is back or an operator skips', async () => {
     const { registry, url } = await setUp();
     const refer = (subject) => ({ references: [{ name: 'Click', subject, version: 1 }] });
-    const mended = registry.register('ads-value', '"Click"', refer('late'));
+    const restored = registry.register('ads-value', '"Click"', refer('late'));
     const skipped = registry.register('ads-value', '"Click"', refer('never'));
     const reader = await readerOf({ registry: { url } }, ['ads']);
-    let reading = reader.read(clicks(mended, 1));
+    let reading = reader.read(clicks(restored, 1));
     expect(await problemOf(reader)).toMatchObject({
       cause: expect.stringMatching(/schema 2.*refers to version 1 of late/),
       remedy: expect.stringMatching(/freshet skip/),
@@ -178,7 +178,7 @@ describe('a schema that is not to be had', () => {
   );
 });
 
-test('a request for a schema that is not to be had is refused at once, and leaves the server ready', async () => {
+test('a request with an unobtainable schema is refused at once, and leaves the server ready', async () => {
   const { registry, url, id } = await setUp();
   const broken = registry.register('ads-value', '"Undefined"');
   const folder = scratch();

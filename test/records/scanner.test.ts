@@ -4,7 +4,8 @@ import { parsePipeline } from '../../src/app/settings/parse.js';
 import { declare } from '../../src/learning/inference/declarations.js';
 import { Parser } from '../../src/records/parser.js';
 
-// The WebAssembly scanners must change nothing. A parser that names its features goes without them, and is the reference.
+// The WebAssembly scanners must not change any result. A parser that names its features skips them, so it is the
+// reference.
 
 const token = fc.oneof(
   fc.stringMatching(/^[0-9a-f]{1,40}$/),
@@ -57,8 +58,8 @@ const WRITERS = {
   },
 };
 
-/** Records touch, as they do from Kafka, so that a scanner that reads past an end finds something there. */
-function touching(layout, lines) {
+/** Places records with no gap between them, so that a scanner which reads past a record's end gives a wrong result. */
+function adjacentRecords(layout, lines) {
   const ends = Int32Array.from(lines, (_, at) => Buffer.concat(lines.slice(0, at + 1)).length);
   const starts = ends.map((end, at) => end - lines[at].length);
   return { layout, bytes: Buffer.concat(lines), count: lines.length, starts, ends };
@@ -116,7 +117,7 @@ test.each(Object.keys(WRITERS))('the %s scanner gives exactly the rows that the 
     });
   fc.assert(
     fc.property(fc.array(line, { maxLength: 8 }), (lines) => {
-      const records = touching(layout, lines);
+      const records = adjacentRecords(layout, lines);
       expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
     }),
     { seed: 1, numRuns: 1000 },
@@ -149,10 +150,10 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
     const fast = new Parser(spec, purpose);
     const plain = new Parser(spec, purpose, {}, []);
     const { scanner } = fast.encoder;
-    const skim = scanner.records.bind(scanner);
+    const scanRecords = scanner.records.bind(scanner);
     let whole = 0;
-    scanner.records = (opening, first) => {
-      const next = skim(opening, first);
+    scanner.records = (shape, first) => {
+      const next = scanRecords(shape, first);
       whole += next - first;
       return next;
     };
@@ -166,7 +167,7 @@ test.each(Object.keys(PLAIN_WRITERS).flatMap((format) => ['learn', 'predict'].ma
       });
     fc.assert(
       fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
-        const records = touching(layout, lines);
+        const records = adjacentRecords(layout, lines);
         expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
       }),
       { seed: 1, numRuns: 200 },
@@ -216,7 +217,7 @@ test.each([
       .map(([ids, cut]) => Buffer.from(ID_WRITERS[format](ids).slice(0, cut)));
     fc.assert(
       fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
-        const records = touching(ID_LAYOUTS[format], lines);
+        const records = adjacentRecords(ID_LAYOUTS[format], lines);
         expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
       }),
       { seed: 1, numRuns: 200 },
@@ -237,8 +238,8 @@ test('a record reads the same wherever it lies in a long batch, and in whatever 
     const first = row % 250 === 249 ? 'e\u0301' : 'x'.repeat(row === 300 ? 200_000 : 1 + ((row * 37) % 2000));
     return Buffer.from(`1,${first},b${row},,c,d,e`);
   });
-  const alone = lines.flatMap((line) => keysOf(touching(layout, [line])));
-  const records = touching(layout, lines);
+  const alone = lines.flatMap((line) => keysOf(adjacentRecords(layout, [line])));
+  const records = adjacentRecords(layout, lines);
   expect(keysOf(records)).toEqual(alone);
   expect(keysOf({ ...records, starts: records.starts.toReversed(), ends: records.ends.toReversed() })).toEqual(
     alone.toReversed(),

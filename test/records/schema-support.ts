@@ -10,7 +10,7 @@ export async function readerOf(input, topics = []) {
   const decoders = await loadDecoders(config.input, log);
   const prepare = (records) => decoders.prepare?.(recordsOf({ format: decoders.format }, records));
   const decode = (record) => JSON.parse(decoders.decode(Buffer.from(record)));
-  /** Reads one batch, and gives each record's data, or the error that rejects it. */
+  /** Reads one batch, and returns each record's data or the error that rejects it. */
   async function read(records) {
     await prepare(records);
     return records.map((record) => {
@@ -24,7 +24,7 @@ export async function readerOf(input, topics = []) {
   return { config, log, decoders, prepare, decode, read };
 }
 
-/** Gives a function from one record to its data. */
+/** Returns a function that decodes one record. */
 export async function decoderFor(input, topics?) {
   const { prepare, decode } = await readerOf(input, topics);
   return async (record) => {

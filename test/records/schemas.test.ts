@@ -38,7 +38,7 @@ describe.for(['avro', 'protobuf'])('%s', (format) => {
   test('a schema file gives the rows of the same records in JSON', () =>
     expectRowsOfJson(file(`impressions.${format}.bin`), { schema }));
 
-  test('so does a registry, which is asked once', async () => {
+  test('a registry gives the same rows as JSON, and is asked once', async () => {
     const registry = await startRegistry();
     const id = registry.register('ads-value', textOf(schema), format === 'avro' ? {} : { schemaType: 'PROTOBUF' });
     const records = messagesOf(format).map((message) => framed(id, format === 'avro' ? [] : [0], message));

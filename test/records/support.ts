@@ -18,8 +18,8 @@ export function memoryLog() {
 
 export function recordsOf(layout, values) {
   const parts = values.map((value) => Buffer.from(value));
-  let at = 0;
-  const ends = Int32Array.from(parts, ({ length }) => (at += length));
+  const ends = new Int32Array(parts.length);
+  for (const [index, { length }] of parts.entries()) ends[index] = (ends[index - 1] ?? 0) + length;
   const starts = ends.map((end, index) => end - parts[index].length);
   return { layout, bytes: Buffer.concat(parts), count: parts.length, starts, ends };
 }

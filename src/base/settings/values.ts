@@ -8,13 +8,13 @@ export const MB = 1024 * KB;
 
 const LONGEST_TIMER = 2 ** 31 - 1;
 
-/** A mapping of settings, before it is checked. */
+/** A mapping of settings that has not been validated. */
 export type Settings = Record<string, unknown>;
 
 export const isMapping = (value: unknown): value is Settings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** `30s`, `10m` and the like, as milliseconds. A bare number has no unit, so it is refused. */
+/** Parses a duration such as `30s` or `10m` to milliseconds. A bare number is refused, since its unit is unclear. */
 export function duration(most: number = LONGEST_TIMER): z.ZodType<number, string> {
   const error = 'expected a duration with its unit, such as 250ms, 30s, 10m or 7d';
   return z
@@ -24,7 +24,7 @@ export function duration(most: number = LONGEST_TIMER): z.ZodType<number, string
     .refine((value) => value >= 1 && value <= most, `expected a duration from 1ms to ${ms(most)}`);
 }
 
-/** `64MB` and the like (powers of 1024), or a number of bytes. */
+/** Parses a number of bytes, or a size such as `64MB`. Units are powers of 1024. */
 export function size(least: number, most: number): z.ZodType<number, string | number> {
   const error = 'expected a size, such as 512KB, 64MB or 2GB';
   return z
@@ -33,14 +33,14 @@ export function size(least: number, most: number): z.ZodType<number, string | nu
     .refine((value) => value >= least && value <= most, `expected a size from ${bytes(least)} to ${bytes(most)}`);
 }
 
-/** A name or a value as text, though YAML may have read it as a number or a boolean. */
+/** Accepts a name or a value as text, even if YAML has read it as a number or a boolean. */
 export const word = z.union([z.string().min(1), z.number(), z.boolean()], { error: 'expected text' }).transform(String);
 
 export const crosses = z
   .array(z.array(word).min(2, 'a cross names two or three columns').max(3, 'a cross names two or three columns'))
   .max(1000);
 
-/** A list, which may also be written as a single item or as text with commas. */
+/** Accepts a list, a single item, or comma-separated text. */
 export function listOf(item: z.ZodType<string> = word): z.ZodType<string[]> {
   return z.preprocess(
     (value) => {
@@ -60,7 +60,7 @@ const ADDRESS_ERROR = 'expected HOST:PORT, such as 127.0.0.1:7001';
 export const address = z.string({ error: ADDRESS_ERROR }).refine(splitAddress, ADDRESS_ERROR);
 
 /** Secrets are best given as `${VARIABLE}` or as a file, so that the pipeline file can be shared. */
-export const secret = z.union([word, z.strictObject({ file: z.string().describe('A file that holds it') })], {
+export const secret = z.union([word, z.strictObject({ file: z.string().describe('A file that holds the secret') })], {
   error: 'expected text or { file: PATH }',
 });
 export type Secret = z.output<typeof secret>;
@@ -71,7 +71,7 @@ export const tls = z
     z.strictObject({
       ca: z.string().optional().describe('PEM file of the authorities to trust. Default: Node’s own'),
       cert: z.string().optional().describe('PEM file of this side’s certificate, for mutual TLS'),
-      key: z.string().optional().describe('PEM file of that certificate’s key'),
+      key: z.string().optional().describe('PEM file of the private key for `cert`'),
       serverName: z.string().optional().describe('The name expected in the server’s certificate'),
     }),
   ])

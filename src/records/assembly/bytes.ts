@@ -1,7 +1,8 @@
-// Tests on up to sixteen bytes at once. They may read past a record, which the host leaves room for.
+// SIMD tests on up to sixteen bytes at once. They may read past a record, and the memory layout leaves room for that.
 //
-// Scanning is bound by its count of instructions. So the first sixteen bytes of anything are handled outside any loop,
-// since V8 checks the stack in each, and tests stand one to a line, since `&&` and `||` are compiled to flags.
+// Scanning is limited by its instruction count. The first sixteen bytes of a value are therefore handled outside any
+// loop, since V8 checks the stack in every loop. Conditions are separate `if` statements, since `&&` and `||` compile
+// to flags.
 import { missingLengths } from './memory';
 
 export const SPACE: u32 = 32;
@@ -10,8 +11,11 @@ export function byteAt(at: usize): u32 {
   return load<u8>(at) as u32;
 }
 
-/** Sixteen copies of a byte. V8 builds a vector constant anew at each use, and loads one in a single instruction. */
-export const SPACES = memory.data<u32>([0x20202020, 0x20202020, 0x20202020, 0x20202020], 16);
+/**
+ * Each constant holds sixteen copies of a byte. V8 rebuilds a vector literal at each use, but loads these in one
+ * instruction.
+ */
+const SPACES = memory.data<u32>([0x20202020, 0x20202020, 0x20202020, 0x20202020], 16);
 export const QUOTES = memory.data<u32>([0x22222222, 0x22222222, 0x22222222, 0x22222222], 16);
 export const BACKSLASHES = memory.data<u32>([0x5c5c5c5c, 0x5c5c5c5c, 0x5c5c5c5c, 0x5c5c5c5c], 16);
 const ZEROS = memory.data<u32>([0x30303030, 0x30303030, 0x30303030, 0x30303030], 16);
@@ -20,10 +24,12 @@ const COLONS = memory.data<u32>([0x3a3a3a3a, 0x3a3a3a3a, 0x3a3a3a3a, 0x3a3a3a3a]
 const ES = memory.data<u32>([0x65656565, 0x65656565, 0x65656565, 0x65656565], 16);
 const BARS = memory.data<u32>([0x7c7c7c7c, 0x7c7c7c7c, 0x7c7c7c7c, 0x7c7c7c7c], 16);
 
+/** Returns how many leading bytes are equal, up to sixteen. */
 export function sameBytes(one: usize, other: usize): usize {
   return ctz(~i8x16.bitmask(i8x16.eq(v128.load(one), v128.load(other)))) as usize;
 }
 
+/** Returns how many leading bytes are digits, up to sixteen. */
 export function digitBytes(at: usize): usize {
   const bytes = v128.load(at);
   const others = v128.or(i8x16.lt_s(bytes, v128.load(ZEROS)), i8x16.gt_s(bytes, v128.load(NINES)));
@@ -35,14 +41,14 @@ function bytesBefore(at: usize, one: v128, other: v128): usize {
   return ctz(i8x16.bitmask(v128.or(i8x16.eq(bytes, one), i8x16.eq(bytes, other))) | 0x10000) as usize;
 }
 
-/** Up to a colon, a bar, a space or a control character. */
+/** Returns how many bytes precede a colon, a bar, a space or a control character, up to sixteen. */
 export function nameBytes(at: usize): usize {
   const bytes = v128.load(at);
   const marks = v128.or(i8x16.eq(bytes, v128.load(COLONS)), i8x16.eq(bytes, v128.load(BARS)));
   return ctz(i8x16.bitmask(v128.or(marks, i8x16.eq(i8x16.min_u(bytes, v128.load(SPACES)), bytes))) | 0x10000) as usize;
 }
 
-/** The first of two bytes, or `end`. */
+/** Returns the address of the first byte that equals either value, or `end`. */
 export function findEither(start: usize, end: usize, one: v128, other: v128): usize {
   let run = inline.always(bytesBefore(start, one, other));
   let stop = start + run;
@@ -56,15 +62,18 @@ export function findEither(start: usize, end: usize, one: v128, other: v128): us
   return stop;
 }
 
-/** Whether a spelling of a missing value has this first byte and length. */
+/** Whether any token for a missing value has this first byte and length. */
 export function mayBeMissing(start: usize, length: usize): u32 {
   return (load<u32>((byteAt(start) as usize) << 2, missingLengths) >> (length as u32)) & 1;
 }
 
-/** No word that the encoder respells is this long. */
+/** Values of this length or more cannot be "true" or "false", which the encoder normalises. */
 export const SHORTEST_ID: usize = 6;
 
-/** For up to 15 bytes. It is 0 for most ids, without a branch: no sign, point or space, and no lone "e" among digits. */
+/**
+ * Returns 0 if a value of up to 15 bytes has no sign, point or space, and no lone "e" among digits. Most ids pass this
+ * test, which has no branch.
+ */
 export function marksOfNumber(start: usize, length: usize): i32 {
   const bytes = v128.load(start);
   const inside = (1 << (length as i32)) - 1;
@@ -74,7 +83,7 @@ export function marksOfNumber(start: usize, length: usize): i32 {
   return (early & inside) | (es & late & -i32((late & (late - 1)) === 0));
 }
 
-/** False for all that the encoder might trim, take as missing, or respell as a number or a boolean. */
+/** Returns false for any value that the encoder might trim, treat as missing, or normalise as a number or a boolean. */
 export function isPlainCell(start: usize, length: usize): bool {
   const first = byteAt(start);
   if (inline.always(mayBeMissing(start, length))) return false;
@@ -82,7 +91,7 @@ export function isPlainCell(start: usize, length: usize): bool {
     if (!inline.always(marksOfNumber(start, length))) return true;
   }
   const last = byteAt(start + length - 1);
-  // A sign, a point, a quote and a space all come before the digits.
+  // In ASCII, a sign, a point, a quote and a space all come before the digits.
   if (first < 48) return false;
   if (last <= SPACE) return false;
   if (length < 6) {

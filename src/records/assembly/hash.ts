@@ -1,13 +1,13 @@
-// The hash of `hashBytes` in features/hash.ts, for four features at once. A scanner notes each feature's bytes as a
-// token and its column's hash as its key, and then has the whole run finished.
+// Computes the same hash as `hashBytes` in features/hash.ts, for four features at once. A scanner queues each feature:
+// its name goes into `tokens`, and its column's hash into `keys` as the seed. `finishKeys` then hashes the whole run.
 import { fields, keys, tokens, values } from './memory';
 
-/** A token holds fewer bytes than this, and then a word with their count and the whole name's length. */
+/** A token has room for a name shorter than this. Its last word holds the count of its bytes and the name's full length. */
 export const TOKEN_BYTES: usize = 12;
 
-/** Sixteen bytes from `MASKS + 16 - n` have the first n set. */
+/** Loading sixteen bytes from `MASKS + 16 - n` gives a mask of the first n. */
 const MASKS = memory.data<i64>([-1, -1, 0, 0], 32);
-// V8 builds a vector constant anew at each use, and loads one in a single instruction.
+// V8 rebuilds a vector literal at each use, but loads these in one instruction.
 const FIRST = memory.data<u32>([0x9e3779b1, 0x9e3779b1, 0x9e3779b1, 0x9e3779b1], 16);
 const SECOND = memory.data<u32>([0x27d4eb2f, 0x27d4eb2f, 0x27d4eb2f, 0x27d4eb2f], 16);
 const MIX_FIRST = memory.data<u32>([0x85ebca6b, 0x85ebca6b, 0x85ebca6b, 0x85ebca6b], 16);
@@ -15,34 +15,34 @@ const MIX_SECOND = memory.data<u32>([0xc2b2ae35, 0xc2b2ae35, 0xc2b2ae35, 0xc2b2a
 const LENGTH_BITS = memory.data<u32>([0xff000000, 0xff000000, 0xff000000, 0xff000000], 16);
 const ONES = memory.data<f32>([1, 1, 1, 1], 16);
 
-/** Up to sixteen bytes, and zeros after them. */
+/** Loads up to sixteen bytes, padded with zeros. */
 export function padded(start: usize, length: usize): v128 {
   return v128.and(v128.load(start), v128.load(16 - length, MASKS));
 }
 
-function noteSeed(feature: usize, seed: usize): void {
+function storeSeed(feature: usize, seed: usize): void {
   store<u32>(feature << 2, load<u32>(seed, 4), fields);
   store<u64>(feature << 3, load<u64>(seed), keys);
 }
 
-/** As `note`, for a name of fewer than TOKEN_BYTES. */
-export function noteShort(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
-  inline.always(noteSeed(feature, seed));
+/** Like `queueFeature`, for a name shorter than TOKEN_BYTES. */
+export function queueShortFeature(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
+  inline.always(storeSeed(feature, seed));
   v128.store(token, inline.always(padded(start, length)), tokens);
   store<usize>(token, length * 0x01000001, tokens + TOKEN_BYTES);
 }
 
-/** Notes a name as the `token` (a place in `tokens`) of a feature. `seed` is the address of its column's hash. */
-export function note(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
-  if (length < TOKEN_BYTES) inline.always(noteShort(feature, token, seed, start, length));
+/** Queues a feature for hashing. `token` is a byte offset in `tokens`, and `seed` is the address of the column's hash. */
+export function queueFeature(feature: usize, token: usize, seed: usize, start: usize, length: usize): void {
+  if (length < TOKEN_BYTES) inline.always(queueShortFeature(feature, token, seed, start, length));
   else {
-    inline.always(noteSeed(feature, seed));
-    inline.always(noteLong(feature, token, start, length));
+    inline.always(storeSeed(feature, seed));
+    inline.always(queueLongName(feature, token, start, length));
   }
 }
 
-/** Takes in the whole words of a long name at once, which leaves a short token. */
-function noteLong(feature: usize, token: usize, start: usize, length: usize): void {
+/** Hashes the whole words of a long name into its seed at once, so that the remaining bytes fit in a token. */
+function queueLongName(feature: usize, token: usize, start: usize, length: usize): void {
   let a = load<u32>(feature << 3, keys);
   let b = load<u32>(feature << 3, keys + 4);
   const rest = start + (length & ~3);
@@ -67,7 +67,7 @@ function mix(value: v128): v128 {
   return inline.always(fold(i32x4.mul(inline.always(fold(x, 13)), v128.load(MIX_SECOND)), 16));
 }
 
-/** Finishes the keys of the features from `first` up to `end`, and gives them the value 1. It spoils three more. */
+/** Hashes the features from `first` up to `end`, and sets their values to 1. It may overwrite the next three features. */
 export function finishKeys(first: usize, end: usize): void {
   for (let feature = first, token: usize = 0; feature < end; feature += 4, token += 64) {
     const one = v128.load(token, tokens);
@@ -96,7 +96,7 @@ export function finishKeys(first: usize, end: usize): void {
     );
     const a0 = v128.shuffle<i64>(seeds, nextSeeds, 0, 2);
     const b0 = v128.shuffle<i64>(seeds, nextSeeds, 1, 3);
-    // Each word that would be the tail of a name that ended there is also what the next round takes in.
+    // The hash is computed for names of zero, one and two whole words. Each name's length then selects its result.
     const tail0 = v128.xor(a0, firstWord);
     const a1 = inline.always(fold(i32x4.mul(tail0, v128.load(FIRST)), 15));
     const b1 = inline.always(fold(i32x4.mul(i32x4.add(b0, a1), v128.load(SECOND)), 13));

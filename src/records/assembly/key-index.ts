@@ -15,18 +15,19 @@ import {
   wireKeys,
 } from './memory';
 
-// A slot holds a key's number, and `distinct` the key. Frequent keys come early, so theirs share few lines of the cache.
-// Number 0 marks an empty slot, and in `ids` a key's repeats in a row. In what follows, `at` is a place in `ids`.
+// A slot holds a key's number, and `distinct` holds the key. Frequent keys get low numbers, so they share few cache
+// lines. Number 0 marks an empty slot. In `ids`, it marks a key's repeats within a row. Below, `at` is a byte offset in
+// `ids`.
 
-/** Features are looked up this many at a time, so that the processor waits for many slots at once. */
-const STRETCH: usize = 64;
+/** Features are looked up this many at a time, so that the processor can overlap their cache misses. */
+const LOOKUP_GROUP: usize = 64;
 
-/** The last batch predicts the next. */
+/** The number of keys in the previous batch, which sets the table's initial size for the next. */
 let lastSize: usize = 0;
 
-/** Makes a table that is at most half full with `most` keys, but for the very largest, and returns its mask. */
-function resize(size: usize, most: usize): usize {
-  const mask = (min<usize>((-1 as usize) >> clz((most * 2) | 255), 2 * MAX_FEATURES - 1) as usize) << 2;
+/** Rebuilds the table so that `maxKeys` fill at most half of it, up to its maximum size. It returns the table's mask. */
+function resize(size: usize, maxKeys: usize): usize {
+  const mask = (min<usize>((-1 as usize) >> clz((maxKeys * 2) | 255), 2 * MAX_FEATURES - 1) as usize) << 2;
   memory.fill(slots, 0, mask + 4);
   for (let number: usize = 1; number <= size; number++) {
     let slot = load<usize>(number << 3, distinct + 4) & mask;
@@ -36,28 +37,28 @@ function resize(size: usize, most: usize): usize {
   return mask;
 }
 
-/** Gives a feature the number in its key's first slot, and returns 1 if that is not its key's. */
+/** Assigns a feature the number in its key's first slot. It returns 1 if that number belongs to another key. */
 function guess(at: usize, mask: usize): u64 {
   const number = load<usize>(load<usize>(at << 1, keys + 4) & mask, slots);
   store<usize>(at, number, ids);
   return u64(load<u64>(number << 3, distinct) !== load<u64>(at << 1, keys));
 }
 
-/** Returns a bit for each wrong guess. Nothing can predict which they are, so no branch or address depends on it. */
+/** Returns a bit for each wrong guess. Wrong guesses are unpredictable, so no branch or address here depends on them. */
 function guessAll(first: usize, end: usize, mask: usize): u64 {
-  let wrong: u64 = 0;
+  let misses: u64 = 0;
   for (let at = first; at < end; at += 16) {
     const two = inline.always(guess(at, mask)) + 2 * inline.always(guess(at + 4, mask));
     const four = two + 4 * (inline.always(guess(at + 8, mask)) + 2 * inline.always(guess(at + 12, mask)));
-    wrong |= four << (((at - first) >> 2) as u64);
+    misses |= four << (((at - first) >> 2) as u64);
   }
-  return wrong & (u64.MAX_VALUE >> ((STRETCH - ((end - first) >> 2)) as u64));
+  return misses & (u64.MAX_VALUE >> ((LOOKUP_GROUP - ((end - first) >> 2)) as u64));
 }
 
-/** Searches for the keys that were guessed wrong, and numbers those that are new. */
-function correct(first: usize, wrong: u64, before: usize, mask: usize): usize {
+/** Probes the table for the keys that were guessed wrong, and numbers the new ones. It returns the new count of keys. */
+function resolveMisses(first: usize, misses: u64, before: usize, mask: usize): usize {
   let next = before + 1;
-  for (let left = wrong; left; left &= left - 1) {
+  for (let left = misses; left; left &= left - 1) {
     const at = first + ((ctz(left) as usize) << 2);
     const key = load<u64>(at << 1, keys);
     let slot = ((key >> 32) as usize) & mask;
@@ -76,7 +77,10 @@ function correct(first: usize, wrong: u64, before: usize, mask: usize): usize {
   return next - 1;
 }
 
-/** `order` holds, for each number, where its last occurrence ends in `ids`. */
+/**
+ * Merges a feature into an earlier one of its row with the same key. `order` holds the end of each key's last
+ * occurrence.
+ */
 function sumRepeat(at: usize, first: usize): void {
   const entry = load<usize>(at, ids) << 2;
   const last = load<usize>(entry, order);
@@ -98,17 +102,17 @@ function sumRepeats(rowCount: usize, size: usize): void {
 }
 
 /**
- * Returns the number of keys; the first result says whether every value is 1. A key that a row repeats has its values
- * summed into the first occurrence, and 0 left in the others.
+ * Returns the number of distinct keys, and sets `results[0]` if every value is 1. If a row repeats a key, the first
+ * occurrence receives the sum of the values and the others become 0.
  */
 export function indexKeys(rowCount: usize): usize {
   const features = intAt(starts, rowCount) as usize;
   let size: usize = 0;
   let mask = resize(0, min(lastSize, features));
-  for (let start: usize = 0; start < features; start += STRETCH) {
-    const end = min(start + STRETCH, features);
+  for (let start: usize = 0; start < features; start += LOOKUP_GROUP) {
+    const end = min(start + LOOKUP_GROUP, features);
     if ((size + end - start) * 2 > mask >> 2) mask = resize(size, size + end - start);
-    size = correct(start << 2, guessAll(start << 2, end << 2, mask), size, mask);
+    size = resolveMisses(start << 2, guessAll(start << 2, end << 2, mask), size, mask);
   }
   lastSize = size;
   sumRepeats(rowCount, size);
@@ -128,14 +132,14 @@ function areAllOne(count: usize): bool {
   return !v128.any_true(differing);
 }
 
-/** The place in `buckets` for a key's high half. */
+/** Returns the byte offset in `buckets` for a key's high half. */
 function bucketOf(high: u32, shardCount: u64, segments: usize): usize {
   return (((((high as u64) * shardCount) >> 32) as usize) * segments + ((high as usize) & (segments - 1))) << 2;
 }
 
 /**
- * Orders the keys by shard, and within a shard by table segment, so that the shard's probes stay near each other. Each
- * bucket is left holding where its keys end.
+ * Sorts the keys by shard, and within a shard by table segment, so that a shard's probes stay near each other. This is
+ * a counting sort, which leaves the end position of each bucket in `buckets`.
  */
 export function sortKeys(size: usize, shardCount: usize, segments: usize): void {
   const bucketBytes = (shardCount * segments) << 2;

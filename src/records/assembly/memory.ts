@@ -2,13 +2,16 @@
 // The kernel allocates nothing. Its arrays lie at fixed addresses, which leaves the processor's registers to the loops.
 
 export const MAX_ROWS: usize = 1 << 17;
-/** No row starts past half of this, and no row has more than the other half. */
+/** No row starts beyond half of this limit, and no row has more features than the other half. */
 export const MAX_FEATURES: usize = 1 << 21;
 export const MAX_NODES: usize = 8192;
 export const SPELLINGS: usize = 4096;
-/** A bucket for each segment of the most shards that a pipeline can have. */
+/** There is a bucket for each table segment of each shard, at the maximum number of shards. */
 const MAX_BUCKETS: usize = 256 * 1024;
-/** Loops read and write sixteen bytes at a time, and may start near an end. It also keeps arrays off one cache set. */
+/**
+ * The padding between arrays. Loops access sixteen bytes at a time, and may overrun. It also spreads arrays over cache
+ * sets.
+ */
 const GAP: usize = 320;
 
 // The module's own constants lie in the first page. Each array ends where the next one's gap starts.
@@ -45,7 +48,7 @@ export const wireKeys: usize = scales + 8 * MAX_FEATURES + GAP;
 export const wireValues: usize = wireKeys + 8 * MAX_FEATURES + GAP;
 export const wireCounts: usize = wireValues + 12 * MAX_FEATURES + GAP;
 
-// For keys with more than one weight. The host cuts a batch so that its features, padded, have no more floats than this.
+// The remaining arrays serve keys with several weights. The host limits a batch to this many floats, including padding.
 export const MAX_WIDE_FLOATS: usize = 1 << 23;
 export const MAX_FIELD_SLOTS: usize = 2048;
 export const fieldSlots: usize = wireCounts + 4 * MAX_FEATURES + GAP;

@@ -1,4 +1,4 @@
-// Whole records that hold a known label and plain categories, read without a return to the host for each.
+// Reads whole records that hold only a cached label and plain categories, without returning to the host after each.
 import { byteAt, nameBytes, SPACE } from './bytes';
 import {
   fields,
@@ -22,7 +22,7 @@ import {
   BAR,
   CLOSE_OBJECT,
   DETAIL,
-  LABEL_MET,
+  LABEL_FOUND,
   SIZE,
   scanCells,
   scanJson,
@@ -49,8 +49,8 @@ function scanJsonRecord(start: usize, end: usize, node: usize, size: usize, limi
 }
 
 /**
- * Adds rows from number `firstRow` on, and returns the first record that it leaves to the host. `node` is a record's first
- * column, or in VW text the namespace that comes before the first. `input` holds the records' bytes from `base` on.
+ * Adds rows from index `firstRow`, and returns the first record that the host must read. `node` is a record's first
+ * column or, in VW text, the namespace that precedes the first. `input` holds the records' bytes from offset `base`.
  */
 export function scanRecords(
   format: i32,
@@ -73,7 +73,7 @@ export function scanRecords(
     const before = intAt(starts, row) as usize;
     if (end - start - 1 >= maxBytes || before >= MAX_FEATURES / 2) break;
     const limit = before + maxFeatures;
-    store<usize>(LABEL_MET, WANTS_LABEL);
+    store<usize>(LABEL_FOUND, WANTS_LABEL);
     let isWhole: bool;
     if (format === VW) isWhole = scanVwRecord(start, end, node, before, limit);
     else if (format === CELLS)
@@ -81,7 +81,7 @@ export function scanRecords(
     else isWhole = scanJsonRecord(start, end, node, before, limit);
     if (!isWhole) break;
     let size = load<usize>(SIZE);
-    const known = load<usize>(LABEL_MET);
+    const known = load<usize>(LABEL_FOUND);
     if (known === WANTS_LABEL && (needsLabel || size === before)) break;
     if (hasBias) {
       store<u64>(size << 3, BIAS_KEY, keys);
@@ -94,6 +94,6 @@ export function scanRecords(
     setInt(records, row, record);
     setInt(starts, row + 1, size);
   }
-  store<usize>(LABEL_MET, 0);
+  store<usize>(LABEL_FOUND, 0);
   return record;
 }

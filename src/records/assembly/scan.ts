@@ -1,5 +1,5 @@
-// Each scanner takes a run of plain categories, and stops before the first item that is anything else. The reader that
-// called it deals with that item, so a scanner can only make reading faster, never different.
+// Each scanner reads a run of plain categories, and stops before any other item. The reader that called it handles that
+// item, so a scanner changes only the speed of parsing and never its result.
 import {
   BACKSLASHES,
   byteAt,
@@ -14,25 +14,29 @@ import {
   SPACE,
   sameBytes,
 } from './bytes';
-import { finishKeys, note, noteShort, padded, TOKEN_BYTES } from './hash';
+import { finishKeys, padded, queueFeature, queueShortFeature, TOKEN_BYTES } from './hash';
 import { input, knownLabels, nodes, results, SPELLINGS, spellings } from './memory';
 
-// A node is a column: its hash, the node that came next last time, its role, and the bytes that introduce it.
+// A node describes a column: its hash, the node that followed it last time, its role, and the bytes that precede its
+// value.
 const NODE_SHIFT: usize = 6;
 const NEXT: usize = 8;
 const PREFIX_LENGTH: usize = 12;
 const ROLE: usize = 13;
 const USUAL_LENGTH: usize = 14;
 const PREFIX: usize = 16;
-/** Role 0 is a category, and 2 is a column that is passed over. */
+/** The other roles are 0 for a category and 2 for a skipped column. */
 const LABEL: u32 = 1;
 
-/** The results: the features held, a detail, the place in `knownLabels` of the label that was met, and an odd cell. */
+/**
+ * A scan's results: the number of features, a detail that depends on the format, the address of the record's label in
+ * `knownLabels`, and a cell that was missing from the cache of spellings.
+ */
 export const SIZE: usize = results;
 export const DETAIL: usize = results + 4;
-export const LABEL_MET: usize = results + 8;
-const ODD_CELL: usize = results + 12;
-/** In LABEL_MET before a scan of a whole record. With any other value there, a scan stops at a label. */
+export const LABEL_FOUND: usize = results + 8;
+const MISSED_CELL: usize = results + 12;
+/** LABEL_FOUND is set to this before a whole record is scanned. With any other value there, a scan stops at a label. */
 export const WANTS_LABEL: usize = 1;
 
 const VARYING: usize = 0xffff;
@@ -46,7 +50,7 @@ function nodeAt(id: usize): usize {
   return nodes + (id << NODE_SHIFT);
 }
 
-/** Whether the bytes at `at` agree with a node's prefix, which has 48 at most. That of node 0 is too long to. */
+/** Whether the bytes at `at` match a node's prefix of at most 48 bytes. Node 0 claims a longer one, so it never matches. */
 function hasPrefix(node: usize, at: usize, length: usize): bool {
   let same = inline.always(sameBytes(node + PREFIX, at));
   if (same >= length) return true;
@@ -58,43 +62,43 @@ function hasPrefix(node: usize, at: usize, length: usize): bool {
 }
 
 /**
- * Returns `length`. Finding where a value ends takes long, and the next value waits for it. Hashed ids have one length,
- * though, and reading it from the node lets the processor go on ahead. A column whose lengths vary soon stops trying.
+ * Returns `length`, but takes it from the node if it is the column's usual length. The processor can then start on the
+ * next value before this value's end has been found. Once a column's lengths vary, it is not predicted.
  */
-function predicted(node: usize, length: usize): usize {
+function predictLength(node: usize, length: usize): usize {
   const usual = load<u16>(node, USUAL_LENGTH) as usize;
   if (usual === length) return usual;
   if (usual !== VARYING) store<u16>(node, (usual ? VARYING : length) as u16, USUAL_LENGTH);
   return length;
 }
 
-/** Takes a label that the encoder has read before. Each is kept as up to 7 bytes, their count, and its value. */
+/** Accepts a label if the host has cached it. Each entry has up to 7 bytes, their count, and the label's value. */
 export function takeLabel(start: usize, length: usize): bool {
   if (length - 1 > 6) return false;
-  if (load<usize>(LABEL_MET) !== WANTS_LABEL) return false;
+  if (load<usize>(LABEL_FOUND) !== WANTS_LABEL) return false;
   const spelling = (load<u64>(start) & (((1 as u64) << ((length as u64) << 3)) - 1)) | ((length as u64) << 56);
   for (let known = knownLabels; known < knownLabels + 16 * 8; known += 16) {
     if (load<u64>(known) !== spelling) continue;
-    store<usize>(LABEL_MET, known);
+    store<usize>(LABEL_FOUND, known);
     return true;
   }
   return false;
 }
 
 /**
- * A cell that is not plain can still be taken if the encoder has said what it makes of it. A spelling is the cell's bytes
- * and their count, and then the count and bytes of the name that they stand for. It returns the address of the second
- * count, or 0 after leaving word of the cell and of where its spelling would go.
+ * Looks up a cell that is not plain in the cache of spellings, which the host fills. An entry has the cell's bytes and
+ * their count, and then the count and bytes of its normalised value. A hit returns the address of the second count. A
+ * miss returns 0, and reports the cell and its slot in MISSED_CELL.
  */
 function spellingOf(start: usize, length: usize): usize {
   if (length > 15 || byteAt(start) === QUOTE) return 0;
   const cell = i8x16.replace_lane(inline.always(padded(start, length)), 15, length as i8);
   const mixed = (i64x2.extract_lane(cell, 0) ^ i64x2.extract_lane(cell, 1)) * 0x2545f491;
-  const place = ((((mixed ^ (mixed >>> 32)) as usize) * 0x9e3779b1) >> 20) & (SPELLINGS - 1);
-  if (!v128.any_true(v128.xor(cell, v128.load(place << 7, spellings)))) return spellings + (place << 7) + 16;
-  store<usize>(ODD_CELL, start - input);
-  store<usize>(ODD_CELL, length, 4);
-  store<usize>(ODD_CELL, place << 7, 8);
+  const slot = ((((mixed ^ (mixed >>> 32)) as usize) * 0x9e3779b1) >> 20) & (SPELLINGS - 1);
+  if (!v128.any_true(v128.xor(cell, v128.load(slot << 7, spellings)))) return spellings + (slot << 7) + 16;
+  store<usize>(MISSED_CELL, start - input);
+  store<usize>(MISSED_CELL, length, 4);
+  store<usize>(MISSED_CELL, slot << 7, 8);
   return 0;
 }
 
@@ -106,8 +110,8 @@ function finish(at: usize, first: usize, size: usize, detail: usize): usize {
 }
 
 /**
- * VW text, from the space after a name in namespace `current`. A namespace's prefix runs from the space before its bar to
- * the space after its name. The detail is the namespace that it stops in.
+ * Scans VW text from the space after a name in namespace `current`. A namespace's prefix runs from the space before its
+ * bar to the space after its name. The detail is the namespace in which the scan stopped.
  */
 export function scanVw(from: usize, to: usize, current: usize, first: usize, limit: usize): usize {
   const end = input + to;
@@ -116,7 +120,7 @@ export function scanVw(from: usize, to: usize, current: usize, first: usize, lim
   let node = nodeAt(current);
   if (byteAt(at) !== SPACE) return finish(at, first, size, current);
   while (size < limit) {
-    // Hashed ids come one to a namespace, and have one short length. A loop for those alone keeps all it needs in registers.
+    // Hashed ids are short, of fixed length, and one per namespace. A separate loop for them fits in the registers.
     for (let token = (size - first) << 4; size + 1 < limit; token += 16) {
       const next = nodeAt(load<usize>(node, NEXT));
       const prefix = load<u8>(next, PREFIX_LENGTH) as usize;
@@ -130,7 +134,7 @@ export function scanVw(from: usize, to: usize, current: usize, first: usize, lim
       if (byteAt(start) === 48) {
         if (inline.always(digitBytes(start)) >= length) break;
       }
-      inline.always(noteShort(size++, token, next, start, length));
+      inline.always(queueShortFeature(size++, token, next, start, length));
       node = next;
       at = start + length;
     }
@@ -157,9 +161,9 @@ export function scanVw(from: usize, to: usize, current: usize, first: usize, lim
     if (byteAt(start) === 48) {
       if (length > 1 && inline.always(digitBytes(start)) >= min<usize>(16, length)) break;
     }
-    inline.always(note(size, (size - first) << 4, node, start, length));
+    inline.always(queueFeature(size, (size - first) << 4, node, start, length));
     size++;
-    at = start + inline.always(predicted(node, length));
+    at = start + inline.always(predictLength(node, length));
   }
   return finish(at, first, size, (node - nodes) >> NODE_SHIFT);
 }
@@ -169,22 +173,22 @@ function holdsIds(node: usize): bool {
 }
 
 /**
- * The cells that hold an id of their column's usual length, short of the record's last. The detail is the next column. It is
- * exported only to stay a function of its own, whose loop then keeps all that it needs in registers.
+ * Scans cells that hold an id of their column's usual length, except the record's last cell. The detail is the next
+ * column. It is exported only to prevent inlining, so that its loop fits in the registers.
  */
 export function scanIdCells(
   from: usize,
   end: usize,
   current: usize,
   first: usize,
-  held: usize,
+  sizeSoFar: usize,
   limit: usize,
   separator: i8,
 ): usize {
   const separators = i8x16.splat(separator);
   let at = from;
   let id = current;
-  let size = held;
+  let size = sizeSoFar;
   for (; size + 1 < limit; size++) {
     const node = nodeAt(id);
     if (!inline.always(holdsIds(node))) break;
@@ -196,7 +200,7 @@ export function scanIdCells(
     if (inline.always(marksOfNumber(at, length))) break;
     const next = load<usize>(node, NEXT);
     if (!next) break;
-    inline.always(noteShort(size, (size - first) << 4, node, at, length));
+    inline.always(queueShortFeature(size, (size - first) << 4, node, at, length));
     at += length + 1;
     id = next;
   }
@@ -205,7 +209,7 @@ export function scanIdCells(
   return at;
 }
 
-/** Delimited text, from the start of the cell of column `current`. The detail is the number of cells read. */
+/** Scans delimited text from the start of the cell of column `current`. The detail is the number of cells read. */
 export function scanCells(from: usize, to: usize, current: usize, first: usize, limit: usize, separator: i8): usize {
   const end = input + to;
   const separators = i8x16.splat(separator);
@@ -227,19 +231,19 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
       const role = load<u8>(node, ROLE) as u32;
       if (!role) {
         if (inline.always(isPlainCell(at, length))) {
-          inline.always(note(size, (size - first) << 4, node, at, length));
+          inline.always(queueFeature(size, (size - first) << 4, node, at, length));
           size++;
         } else {
           const name = inline.always(spellingOf(at, length));
           if (!name) break;
-          inline.always(note(size, (size - first) << 4, node, name + 1, byteAt(name)));
-          // No name stands for a missing value.
+          inline.always(queueFeature(size, (size - first) << 4, node, name + 1, byteAt(name)));
+          // An empty name means a missing value, which adds no feature.
           size += usize(byteAt(name) !== 0);
         }
       } else if (role === LABEL) {
         if (!inline.always(takeLabel(at, length))) break;
       } else if (byteAt(at) <= QUOTE) break;
-      at += inline.always(predicted(node, length));
+      at += inline.always(predictLength(node, length));
     }
     at++;
     id = load<usize>(node, NEXT);
@@ -247,7 +251,7 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
   return finish(at, first, size, cells);
 }
 
-/** The members of a JSON object, from the key that `expected` should have. The detail is the last one read, or 0. */
+/** Scans the members of a JSON object, starting with the key of node `expected`. The detail is the last node read, or 0. */
 export function scanJson(from: usize, to: usize, expected: usize, first: usize, limit: usize): usize {
   const end = input + to;
   let at = input + from;
@@ -278,20 +282,20 @@ export function scanJson(from: usize, to: usize, expected: usize, first: usize, 
     const role = load<u8>(node, ROLE) as u32;
     if (!role) {
       if (inline.always(isPlainCell(start, stop - start))) {
-        inline.always(note(size, (size - first) << 4, node, start, stop - start));
+        inline.always(queueFeature(size, (size - first) << 4, node, start, stop - start));
         size++;
       } else {
         const name = inline.always(spellingOf(start, stop - start));
         if (!name) break;
-        inline.always(note(size, (size - first) << 4, node, name + 1, byteAt(name)));
-        // No name stands for a missing value.
+        inline.always(queueFeature(size, (size - first) << 4, node, name + 1, byteAt(name)));
+        // An empty name means a missing value, which adds no feature.
         size += usize(byteAt(name) !== 0);
       }
     } else if (role === LABEL) {
       if (!inline.always(takeLabel(start, stop - start))) break;
     }
     last = id;
-    at = start + inline.always(predicted(node, after - start));
+    at = start + inline.always(predictLength(node, after - start));
     if (mark !== COMMA) break;
     if (byteAt(++at) === SPACE) {
       if (at < end) at++;

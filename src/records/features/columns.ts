@@ -1,7 +1,7 @@
 import type { ColumnKind, Declarations, InferredColumn, Layout, ModelSpec } from '../spec.js';
 import { hashText, type Key } from './hash.js';
 
-/** What a reader's values are for. `auto` goes by each value alone, for a column that inference never saw. */
+/** How a column's values are used. `auto` decides for each value, in a column that inference never saw. */
 export type Role = ColumnKind | 'auto' | 'label' | 'weight' | 'id';
 
 /** A column of a table, a path in a JSON record, or a namespace of a sparse format. */
@@ -10,13 +10,13 @@ export class Column implements Key {
   readonly low: number;
   role: Role = 'auto';
   center = 0;
-  /** 0 where no scaling is known. */
+  /** It is 0 if the column has no scaling. */
   inverseScale = 0;
   exact = true;
   dayFirst: boolean | undefined = undefined;
-  /** The terms of crosses that it matches, as 3 × cross + term. */
+  /** The cross terms that this column matches, each numbered 3 × cross + term. */
   crossTerms: number[] = [];
-  /** Set while the first records, the user's settings and the examples read since have all failed to name it. */
+  /** Set if the column was neither inferred nor declared, and no learned example has had it yet. */
   isNew = false;
 
   constructor(
@@ -53,7 +53,7 @@ export const KIND_LISTS = [
   ['time', 'time'],
 ] as const;
 
-/** The role that the user gave a column. The most specific pattern wins, and `ignore` wins a tie. */
+/** Returns the role that the user gave a column. The most specific pattern wins, and `ignore` wins a tie. */
 export function declaredRole(declared: Declarations, name: string, fold = foldName): Role | undefined {
   const folded = fold(name);
   for (const role of ['label', 'weight', 'id'] as const) {
@@ -71,7 +71,7 @@ export function declaredRole(declared: Declarations, name: string, fold = foldNa
   return best?.role;
 }
 
-/** The columns that the user has named in full, and not by a pattern. */
+/** Returns the columns that the user has named in full, and not by a pattern. */
 export function listedColumns(declared: Declarations): string[] {
   const names = [
     declared.label,
@@ -83,11 +83,11 @@ export function listedColumns(declared: Declarations): string[] {
   return names.filter((name): name is string => name !== undefined && !name.includes('*'));
 }
 
-/** Records keyed by ids would add columns for ever. Past this many the cache starts again, which changes no key. */
+/** Records keyed by ids would add columns without end, so a cache is cleared at this size. Clearing changes no key. */
 export const MAX_CACHED_COLUMNS = 65_536;
 const MAX_REPORTED_COLUMNS = 100;
 
-/** Finds each column's role once. */
+/** Creates and caches each Column, with the role and scaling that the spec gives it. */
 export class Catalog {
   private readonly inferred: Map<string, InferredColumn>;
   private readonly listed: Set<string>;
@@ -111,7 +111,7 @@ export class Catalog {
     return column;
   }
 
-  /** Columns met since the last call that were neither inferred nor declared. */
+  /** Returns the columns seen since the last call that were neither inferred nor declared. */
   takeNewColumns(): string[] {
     const names = this.unreported;
     this.unreported = [];
@@ -136,7 +136,7 @@ export class Catalog {
     column.crossTerms = declared.crosses.flatMap((cross, index) =>
       cross.flatMap((pattern, term) => (matches(fold(pattern), identity) ? [3 * index + term] : [])),
     );
-    // A pattern that ignores everything else says nothing of which columns there are.
+    // The catch-all pattern `*` does not show that the user knows of this column.
     const isMeantToBeIgnored =
       column.role === 'ignored' &&
       declared.ignore.some((pattern) => pattern !== '*' && matches(fold(pattern), identity));
@@ -149,6 +149,6 @@ export class Catalog {
   }
 }
 
-/** A column's name, where the user gave that or its position. */
+/** Resolves a column that the user gave by name or by position (from 1) to its name. */
 export const columnAt = ({ columns = [] }: Layout, chosen: string): string =>
   (/^\d+$/.test(chosen) && !columns.includes(chosen) && columns[Number(chosen) - 1]) || chosen;

@@ -13,15 +13,15 @@ export class Crosses {
     for (const list of this.members) list.length = 0;
   }
 
-  note(terms: number[], feature: number): void {
+  addFeature(terms: number[], feature: number): void {
     for (const term of terms) this.members[term].push(feature);
   }
 
   /**
-   * Calls `emit` once for each set of different features that fits a cross, in whatever order its terms are matched;
-   * `third` is -1 for a pair. `emit` throws at the row's limit, which also bounds the work done here.
+   * Calls `emit` once for each set of distinct features that matches a cross, even if it matches in several orders.
+   * `third` is -1 for a pair. `emit` throws at the row's feature limit, which also bounds the work done here.
    */
-  forEach(emit: (first: number, second: number, third: number) => void): void {
+  forEach(emit: Emit): void {
     for (let cross = 0; cross < this.arities.length; cross++) {
       const a = this.members[3 * cross];
       const b = this.members[3 * cross + 1];
@@ -62,7 +62,7 @@ function triples(a: number[], b: number[], c: number[], emit: Emit): void {
       if (i === j) continue;
       for (const k of c) {
         if (k === i || k === j) continue;
-        // Of the orders in which a set fits, only the first in dictionary order counts.
+        // If a set matches in several orders, only the lexicographically first one is emitted.
         const comesEarlier =
           (k < j && fits(i, k, j)) ||
           (j < i && (fits(j, i, k) || fits(j, k, i))) ||

@@ -15,24 +15,25 @@ import { Scanner } from './scanner.js';
 import type { RecordSink } from './sink.js';
 import { epochToMilliseconds, hourOf, parseTime, WEEKDAYS, weekdayOf } from './times.js';
 
-/** The families of features that a column can give besides its own values. These numbers are part of the keys. */
+/** Facets: the families of features that a number or a time expands into. These numbers are hashed into the keys. */
 const MAGNITUDE = 1;
 const AMOUNT = 2;
 const STEP = 3;
 const HOUR = 4;
 const WEEKDAY = 5;
+const RAW_NAME_SUFFIXES: Record<number, string> = { [AMOUNT]: '', [HOUR]: ':hour', [WEEKDAY]: ':weekday' };
 
-/** Standardised numbers are cut off at this many standard deviations. */
+/** Standardised numbers are clipped at this many standard deviations. */
 const MAX_DEVIATIONS = 4;
 /** Integers up to this each have a magnitude bin to themselves. */
 const LARGEST_LONE_INTEGER = 3;
 const MAX_VALUE = 1e30;
 const WORDS = /[\p{L}\p{M}\p{N}]+/gu;
 
-/** Whether labels and weights are read (`learn`), or passed over (`predict`). */
+/** Whether labels and weights are read (`learn`) or skipped (`predict`). */
 export type Purpose = 'learn' | 'predict';
 
-/** A value of a new column, and the features that it gave: those of the rows from `start` up to `end`. */
+/** A value of a new column. Its features are those of `rows` from `start` up to `end`. */
 export interface NewValue {
   column: Column;
   start: number;
@@ -43,7 +44,7 @@ export interface NewValue {
 export interface Novelty {
   row: number;
   values: NewValue[];
-  /** Whether it has features of other columns too. */
+  /** Whether the row also has features of known columns. */
   hasOthers: boolean;
 }
 
@@ -53,12 +54,12 @@ export class Encoder implements RecordSink {
   readonly catalog: Catalog;
   readonly scanner: Scanner | undefined;
 
-  /** When predicting: the rows with new columns. Whoever clears the rows empties it. */
+  /** The rows that have new columns, when predicting. The caller resets it whenever it clears the rows. */
   novelties: Novelty[] = [];
-  /** When learning: the new columns of the examples so far. */
+  /** The new columns of the examples so far, when learning. */
   readonly laterColumns = new LaterColumns();
-  /** Set when a column that the scanner could take is new no longer, so that readers should be made again. */
-  hasMoreToScan = false;
+  /** Set when a new column has become known and the scanner could handle it. Only a new reader registers it there. */
+  needsNewReader = false;
 
   readonly labels: LabelReader;
   private newValues: NewValue[] = [];
@@ -66,7 +67,7 @@ export class Encoder implements RecordSink {
   private readonly crosses: Crosses | undefined;
   private readonly scratch = new Scratch();
   private readonly learning: boolean;
-  /** Trees take numbers as they are. */
+  /** Set if the model takes numbers without scaling or binning. */
   private readonly isRaw: boolean;
 
   constructor(
@@ -85,7 +86,7 @@ export class Encoder implements RecordSink {
     this.crosses = spec.declared.crosses.length > 0 ? new Crosses(spec.declared.crosses) : undefined;
   }
 
-  /** Starts a row, and drops the one before if it was not finished. */
+  /** Starts a row, and discards the previous one if it was not finished. */
   begin(): void {
     const { rows } = this;
 
@@ -108,7 +109,7 @@ export class Encoder implements RecordSink {
         `no value for the label ${name}; if another column holds it, name that with --label`,
       );
     }
-    if (this.newValues.length > 0) this.noteNewValues();
+    if (this.newValues.length > 0) this.trackNewColumns();
     this.crosses?.forEach(this.addCross);
     if (this.spec.bias) {
       const at = rows.size++;
@@ -119,7 +120,8 @@ export class Encoder implements RecordSink {
       if (this.names) this.names[at] = '(bias)';
     }
     rows.records[rows.count] = record;
-    rows.starts[++rows.count] = rows.size;
+    rows.count++;
+    rows.starts[rows.count] = rows.size;
   }
 
   column(name: string): Column {
@@ -143,7 +145,7 @@ export class Encoder implements RecordSink {
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
     if (value === 0) return;
     const first = this.rows.size;
-    if (namespace.role !== 'ignored') this.addToken(namespace, bytes, start, end, value === 1 ? 1 : bounded(value));
+    if (namespace.role !== 'ignored') this.addToken(namespace, bytes, start, end, value === 1 ? 1 : clampValue(value));
     if (namespace.isNew) this.newValues.push({ column: namespace, start: first, end: this.rows.size });
   }
 
@@ -163,11 +165,11 @@ export class Encoder implements RecordSink {
   }
 
   offset(value: number): void {
-    this.rows.offsets[this.rows.count] = bounded(value);
+    this.rows.offsets[this.rows.count] = clampValue(value);
   }
 
-  /** A record that is rejected never gets here, so its columns stay unknown. */
-  private noteNewValues(): void {
+  /** Only finished rows get here, so a rejected record cannot make a column known. */
+  private trackNewColumns(): void {
     const { rows, newValues: values } = this;
     if (!this.learning) {
       const newFeatures = values.reduce((sum, { start, end }) => sum + end - start, 0);
@@ -178,7 +180,7 @@ export class Encoder implements RecordSink {
     for (const { column } of values) {
       if (!column.isNew) continue;
       column.isNew = false;
-      if (this.laterColumns.add(column.name) && column.role !== 'auto') this.hasMoreToScan = true;
+      if (this.laterColumns.add(column.name) && column.role !== 'auto') this.needsNewReader = true;
     }
   }
 
@@ -195,14 +197,14 @@ export class Encoder implements RecordSink {
     else this.category(column, bytes, start, end);
   }
 
-  /** Returns the name that it gave the value, unless that is its bytes. */
+  /** Adds a categorical feature. It returns the normalised value, or undefined if the bytes were hashed as they are. */
   private category(column: Column, bytes: Bytes, start: number, end: number): string | undefined {
-    if (mayBeRespelled(bytes.data, start, end)) return this.respell(column, bytes.text(start, end));
+    if (mayNeedNormalizing(bytes.data, start, end)) return this.normalizeCategory(column, bytes.text(start, end));
     this.addToken(column, bytes, start, end, 1);
     return undefined;
   }
 
-  private respell(column: Column, text: string): string {
+  private normalizeCategory(column: Column, text: string): string {
     const name = plainSpelling(text) ?? (/^(true|false)$/i.test(text) ? text.toLowerCase() : text);
     this.addText(column, name);
     return name;
@@ -210,11 +212,11 @@ export class Encoder implements RecordSink {
 
   private number(column: Column, bytes: Bytes, start: number, end: number): void {
     let value = parseNumber(bytes, start, end);
-    if (!Number.isFinite(value)) value = this.irregularNumber(column, bytes.text(start, end), value);
+    if (!Number.isFinite(value)) value = this.booleanOrReject(column, bytes.text(start, end), value);
     else if (!this.isRaw && column.exact && Number.isInteger(value) && Math.abs(value) > LARGEST_LONE_INTEGER)
       this.category(column, bytes, start, end);
     if (this.isRaw) {
-      this.addRaw(column, AMOUNT, bounded(value));
+      this.addRaw(column, AMOUNT, clampValue(value));
       return;
     }
     this.addInteger(column, MAGNITUDE, magnitudeBin(value), 1);
@@ -229,7 +231,7 @@ export class Encoder implements RecordSink {
     this.addInteger(column, AMOUNT, 0, deviations);
   }
 
-  private irregularNumber(column: Column, text: string, parsed: number): number {
+  private booleanOrReject(column: Column, text: string, parsed: number): number {
     const flag = BOOLEAN_WORDS.get(text.toLowerCase());
     if (flag !== undefined) return flag;
     const place = `column ${quote(column.name)} holds ${quote(text)}`;
@@ -271,7 +273,7 @@ export class Encoder implements RecordSink {
   private addToken(column: Column, bytes: Bytes, start: number, end: number, value: number): void {
     const at = this.add(column.low, value);
     hashBytes(this.rows.keys, 2 * at, bytes.view, start, end, column);
-    if (this.crosses) this.crosses.note(column.crossTerms, at);
+    if (this.crosses) this.crosses.addFeature(column.crossTerms, at);
     if (this.names) this.names[at] = (column.name ? `${column.name}=` : '') + bytes.text(start, end);
   }
 
@@ -279,29 +281,30 @@ export class Encoder implements RecordSink {
     if (value === 0) return;
     const at = this.add(column.low, value);
     hashInteger(this.rows.keys, 2 * at, facet, integer, column);
-    if (this.crosses && facet !== AMOUNT) this.crosses.note(column.crossTerms, at);
+    if (this.crosses && facet !== AMOUNT) this.crosses.addFeature(column.crossTerms, at);
     if (this.names) this.names[at] = facetName(column, facet, integer);
   }
 
-  /** Zero is a value too. It has no field, so that it is never taken for a category. */
+  /** Adds a raw number, even if it is zero. Its field is 0, which distinguishes it from a category. */
   private addRaw(column: Column, facet: number, value: number): void {
     const at = this.add(0, value);
     hashInteger(this.rows.keys, 2 * at, facet, 0, column);
-    if (this.names) this.names[at] = column.name + (facet === AMOUNT ? '' : facet === HOUR ? ':hour' : ':weekday');
+    if (this.names) this.names[at] = column.name + RAW_NAME_SUFFIXES[facet];
   }
 
   /** The key comes from the sum of the members' keys, so neither column order nor term order matters. */
   private readonly addCross = (first: number, second: number, third: number): void => {
     const isTriple = third >= 0;
     const product = this.rows.values[first] * this.rows.values[second] * (isTriple ? this.rows.values[third] : 1);
-    const at = this.add(0, bounded(product));
+    const at = this.add(0, clampValue(product));
     const { keys, fields } = this.rows;
     const high = keys[2 * first] + keys[2 * second] + (isTriple ? keys[2 * third] : 0);
     const low = keys[2 * first + 1] + keys[2 * second + 1] + (isTriple ? keys[2 * third + 1] : 0);
     finishKey(keys, 2 * at, high | 0, low | 0);
     fields[at] = fields[first] + fields[second] + (isTriple ? fields[third] : 0);
-    if (this.names)
-      this.names[at] = `${this.names[first]} × ${this.names[second]}${isTriple ? ` × ${this.names[third]}` : ''}`;
+    if (!this.names) return;
+    this.names[at] = `${this.names[first]} × ${this.names[second]}`;
+    if (isTriple) this.names[at] += ` × ${this.names[third]}`;
   };
 
   /** Appends a feature, and returns its index for the caller to write the key. */
@@ -316,7 +319,7 @@ export class Encoder implements RecordSink {
   }
 }
 
-const bounded = (value: number): number => Math.max(-MAX_VALUE, Math.min(MAX_VALUE, value));
+const clampValue = (value: number): number => Math.max(-MAX_VALUE, Math.min(MAX_VALUE, value));
 
 function looksNumeric(bytes: Bytes, start: number, end: number): boolean {
   return (
@@ -324,14 +327,16 @@ function looksNumeric(bytes: Bytes, start: number, end: number): boolean {
   );
 }
 
-/** A quick test that passes every number or boolean with another spelling, and few other values. */
-function mayBeRespelled(data: Uint8Array, start: number, end: number): boolean {
+/** A fast filter that accepts every number or boolean with a non-canonical spelling, and few other values. */
+function mayNeedNormalizing(data: Uint8Array, start: number, end: number): boolean {
   const first = data[start];
+  // A value that starts with a letter could be "true" or "false". `| 32` converts an ASCII letter to lower case.
   if (first > 57)
     return (
       (data[end - 1] | 32) === 101 &&
       ((first | 32) === 116 ? end - start === 4 : (first | 32) === 102 && end - start === 5)
     );
+  // Otherwise it could be "-0", or have a point, a plus sign or an exponent after its leading digits.
   let at = first === 45 ? start + 1 : start;
   while (at < end && isDigit(data[at])) at++;
   if (at === end) return first === 45 && end - start === 2;
@@ -339,9 +344,9 @@ function mayBeRespelled(data: Uint8Array, start: number, end: number): boolean {
 }
 
 function facetName(column: Column, facet: number, integer: number): string {
-  const near = (value: number): string => `${column.name}≈${Number(value.toPrecision(4))}`;
-  if (facet === MAGNITUDE) return near(magnitudeEdge(integer));
-  if (facet === STEP) return near(column.center + integer / 2 / column.inverseScale);
+  const describeBin = (value: number): string => `${column.name}≈${Number(value.toPrecision(4))}`;
+  if (facet === MAGNITUDE) return describeBin(magnitudeEdge(integer));
+  if (facet === STEP) return describeBin(column.center + integer / 2 / column.inverseScale);
   if (facet === HOUR) return `${column.name}:hour=${integer}`;
   return facet === WEEKDAY ? `${column.name}:weekday=${WEEKDAYS[integer]}` : column.name;
 }

@@ -5,7 +5,7 @@ import { Bytes } from '../../base/bytes.js';
  * It is stored with each model. A change that moves any key needs a new version, and must keep this one readable.
  */
 export const ENCODING_VERSION = 2;
-/** Version 2 added raw numbers and leaves, for trees. A model without those says 1, so that older releases read it. */
+/** Version 2 adds raw numbers and leaf features. A model that uses neither is stored as version 1. */
 export const TREELESS_ENCODING = 1;
 
 /** A 64-bit key as two halves. The low half is never 0, which marks an empty slot in tables. */
@@ -28,7 +28,7 @@ export function finishKey(keys: Int32Array, at: number, a: number, b: number): v
   keys[at + 1] = mix(b ^ high) || 1;
 }
 
-/** Hashes bytes a word at a time through two lanes. The second absorbs the first, so the state is 64 bits wide. */
+/** Hashes bytes a word at a time into two 32-bit accumulators. The second absorbs the first, giving 64 bits of state. */
 export function hashBytes(keys: Int32Array, at: number, view: DataView, start: number, end: number, seed: Key): void {
   let a = seed.high;
   let b = seed.low;
@@ -44,7 +44,7 @@ export function hashBytes(keys: Int32Array, at: number, view: DataView, start: n
   finishKey(keys, at, Math.imul(a ^ tail, 0x9e3779b1), b);
 }
 
-/** The key of a small integer, such as a bin, within one family (`facet`) of a column's features. */
+/** Writes the key of a small integer, such as a bin, within one family (`facet`) of a column's features. */
 export function hashInteger(keys: Int32Array, at: number, facet: number, integer: number, seed: Key): void {
   finishKey(keys, at, seed.high ^ mix(integer), (seed.low + Math.imul(facet, 0x9e3779b1)) | 0);
 }

@@ -1,14 +1,14 @@
 import { grown } from '../../base/bytes.js';
 
-/** Numbers 64-bit keys from 0, in the order in which they first come. */
+/** A hash table that numbers 64-bit keys from 0, in the order in which they are first added. */
 export class KeyNumbers {
   size = 0;
-  /** Two halves for each number. It is longer than what it holds. */
+  /** The key of each number, as two halves. Only the first `size` keys are valid. */
   keys: Int32Array = new Int32Array(64);
-  /** Each holds a number plus one. At most half are taken. */
+  /** Each slot holds a key's number plus one, or 0 if it is empty. At most half of the slots are in use. */
   private slots = new Int32Array(64);
 
-  /** Gives -1 for a key that has no number. */
+  /** Returns the key's number, or -1 if it has none. */
   find(high: number, low: number): number {
     return this.slots[this.slotOf(high, low)] - 1;
   }
@@ -29,8 +29,8 @@ export class KeyNumbers {
     const { slots, keys } = this;
     const mask = slots.length - 1;
     let slot = low & mask;
-    for (let held = slots[slot]; held !== 0; held = slots[slot]) {
-      if (keys[2 * held - 1] === low && keys[2 * held - 2] === high) break;
+    for (let entry = slots[slot]; entry !== 0; entry = slots[slot]) {
+      if (keys[2 * entry - 1] === low && keys[2 * entry - 2] === high) break;
       slot = (slot + 1) & mask;
     }
     return slot;

@@ -20,22 +20,19 @@ const MAX_WEIGHT = 1e9;
 
 export const labelIdentity = (text: string): string => plainSpelling(text) ?? text.toLowerCase();
 
-/** Each class once, in the order that people expect. */
+/** Removes duplicate classes, and sorts the rest in natural order (2 before 10). */
 export const inClassOrder = (names: string[]): string[] =>
   [...new Map(names.map((name) => [labelIdentity(name), name])).values()].sort(
     new Intl.Collator('en', { numeric: true }).compare,
   );
 
 function badNumber(reason: 'label' | 'weight', text: string, problem: string): Rejection {
-  const nonFinite = NON_FINITE.test(text);
-  return new Rejection(
-    nonFinite ? 'non_finite' : reason,
-    `the ${reason} ${quote(text)} ${nonFinite ? 'is not finite' : problem}`,
-  );
+  if (NON_FINITE.test(text)) return new Rejection('non_finite', `the ${reason} ${quote(text)} is not finite`);
+  return new Rejection(reason, `the ${reason} ${quote(text)} ${problem}`);
 }
 
 export class LabelReader {
-  /** Under softmax without classes, the labels read so far. It stops at one more than a model can have. */
+  /** The classes seen so far, for softmax without declared classes. It holds at most MAX_CLASSES + 1. */
   readonly found: string[] = [];
   private readonly indices: Map<string, number>;
   private readonly positive: Set<string> | undefined;
@@ -51,7 +48,7 @@ export class LabelReader {
     this.negative = negative && new Set(negative.map(labelIdentity));
   }
 
-  /** The number itself for squared loss, the index of its class for softmax, and else 0 or 1. */
+  /** Returns the number itself for squared loss, the class index for softmax, and otherwise 0 or 1. */
   read(bytes: Bytes, start: number, end: number): number {
     if (this.positive) return this.readListed(this.positive, bytes.text(start, end));
     if (this.loss === 'softmax') return this.readClass(bytes.text(start, end));
@@ -78,7 +75,10 @@ export class LabelReader {
       throw badNumber('label', text, 'is not a class of the model; list all in model.classes of a new one');
     if (NON_FINITE.test(text) || text.length > MAX_CLASS_LENGTH)
       throw badNumber('label', text, 'is too long for a class; check the label column');
-    if (this.found.length <= MAX_CLASSES) this.indices.set(identity, this.found.push(plainSpelling(text) ?? text) - 1);
+    if (this.found.length <= MAX_CLASSES) {
+      this.indices.set(identity, this.found.length);
+      this.found.push(plainSpelling(text) ?? text);
+    }
     return this.found.length - 1;
   }
 

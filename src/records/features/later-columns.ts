@@ -1,17 +1,17 @@
 import type { ModelSpec } from '../spec.js';
 import { foldName } from './columns.js';
 
-/** An object with this many different keys is a map: its keys are data, and there will always be more of them. */
+/** An object with this many distinct keys is treated as a map, whose keys are data and have no bound. */
 export const MAP_KEYS = 200;
-/** The same for the top level of a record, which may have many more columns of its own. */
+/** The threshold for a record's top level, which may have many more real columns. */
 export const TOP_LEVEL_MAP_KEYS = 1000;
 const MAX_COLUMNS = 2000;
 const MAX_NAME_LENGTH = 200;
 
-/** The top-level field that a dotted name is nested in, or '' for a name at the top level. */
+/** Returns the top-level field that a dotted name is nested in, or '' for a top-level name. */
 export const outermostOf = (name: string): string => name.slice(0, Math.max(0, name.indexOf('.')));
 
-/** The columns that a model has learned although its first records lacked them. A map cannot crowd the others out. */
+/** The learned columns that first appeared after inference. Each object has a quota, so a map cannot crowd out others. */
 export class LaterColumns {
   private readonly folded = new Set<string>();
   private readonly sizes = new Map<string, number>();
@@ -28,7 +28,7 @@ export class LaterColumns {
     return this.folded.has(foldName(name));
   }
 
-  /** Returns whether the name is new, and there was room for it. */
+  /** Returns whether the name was added. It is not if it is already known, is too long, or exceeds a quota. */
   add(name: string): boolean {
     const folded = foldName(name);
     if (this.folded.has(folded) || this.size >= MAX_COLUMNS || folded.length > MAX_NAME_LENGTH) return false;
@@ -44,18 +44,21 @@ export class LaterColumns {
     for (const name of names) this.add(name);
   }
 
-  /** The names in the order in which they came, from this one on. */
+  /** Returns the names from index `first` on, in the order in which they were added. */
   since(first: number): string[] {
     return first < this.size ? [...this.folded].slice(first) : [];
   }
 
-  /** Sorted, so that a stored list does not depend on which worker met a column first. Undefined if there are none. */
+  /**
+   * Returns the names, if any. They are sorted, so that a stored list does not depend on which worker saw a column
+   * first.
+   */
   save(): string[] | undefined {
     return this.size > 0 ? [...this.folded].sort() : undefined;
   }
 }
 
-/** The spec as a model file or a server has it, which lists these columns as well. */
+/** Returns the spec with these columns added to `laterColumns`, for a model file or a server. */
 export function withLaterColumns(spec: ModelSpec, lists: (string[] | undefined)[]): ModelSpec {
   const laterColumns = new LaterColumns([spec.laterColumns, ...lists].flatMap((names) => names ?? [])).save();
   return laterColumns ? { ...spec, laterColumns } : spec;

@@ -1,15 +1,15 @@
 import type { Bytes } from '../../base/bytes.js';
 
-export const USUAL_TOKENS = ['NA', 'N/A', '#N/A', '<NA>', 'null', 'None', '?', '\\N'];
+export const DEFAULT_MISSING_TOKENS = ['NA', 'N/A', '#N/A', '<NA>', 'null', 'None', '?', '\\N'];
 
-/** Recognises "no value", in any case, without making a string of most values. */
+/** Recognises the tokens that mean "no value", ignoring case. Most other values are ruled out without creating a string. */
 export class MissingValues {
   private readonly tokens: Set<string>;
   private readonly longest: number;
-  /** For each first byte, a bit for each length that a token has. */
+  /** For each first byte, a bit mask of the lengths of the tokens that start with it. */
   readonly lengths = new Int32Array(256);
 
-  constructor(tokens: string[] = USUAL_TOKENS) {
+  constructor(tokens: string[] = DEFAULT_MISSING_TOKENS) {
     this.tokens = new Set(tokens.map((token) => token.toLowerCase()));
     this.longest = Math.max(0, ...[...this.tokens].map(({ length }) => length));
     for (const token of tokens.flatMap((text) => [text.toLowerCase(), text.toUpperCase()])) {

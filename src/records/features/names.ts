@@ -1,26 +1,26 @@
 /*
- * A block of names, as messages and files hold it. For each key: its high and low halves as little-endian int32, one
- * byte of length, and that many bytes of UTF-8. Blocks are joined by putting one after the other.
+ * Messages and files hold feature names in blocks. Each entry has the key's high and low halves as little-endian int32,
+ * one byte of length, and that many bytes of UTF-8. Concatenating two blocks gives a valid block.
  */
 
-/** As the number of names to ask for: more than there can be. */
+/** A limit on the number of names that means "all of them". */
 export const ALL_NAMES = 2 ** 30;
 
 /** This many of the longest names still fit in one message. */
 export const MAX_NAMES = 500_000;
 
 const HEAD_BYTES = 9;
-/** A longer name is cut, and ends in an ellipsis. */
+/** A longer name is truncated, and ends in an ellipsis. */
 const MAX_NAME_BYTES = 160;
 const ELLIPSIS_BYTES = 3;
 
-/** 53 bits of a key, for sets and maps. Two keys that share them could only be given each other's name. */
+/** Returns 53 bits of a key, for use in sets and maps. At worst, a collision gives a key the wrong name. */
 export const fingerprintOf = (high: number, low: number): number => (high >> 11) * 2 ** 32 + (low >>> 0);
 
-/** A piece takes about two milliseconds to rank. */
+/** Ranking this many names takes about two milliseconds. */
 export const NAMES_A_PIECE = 4096;
 
-/** Divides a block, for a thread that must not be held for the whole of it. */
+/** Splits a block, so that a thread can do other work between the pieces. */
 export function* piecesOf(block: Uint8Array): Iterable<Uint8Array> {
   for (let start = 0, end = 0; start < block.length; start = end) {
     for (let count = 0; count < NAMES_A_PIECE && end < block.length; count++)
@@ -29,7 +29,7 @@ export function* piecesOf(block: Uint8Array): Iterable<Uint8Array> {
   }
 }
 
-/** Builds a block. What `block` has returned never changes, so it can be written out while more is added. */
+/** Builds a block. Bytes that `block` has returned never change, so they can be written out while names are added. */
 export class NameWriter {
   private bytes = Buffer.allocUnsafeSlow(1024);
   private used = 0;
@@ -72,13 +72,13 @@ export class NameWriter {
   }
 }
 
-/** A block with its entries found. Text is decoded only when it is asked for. */
+/** An index of a block's entries. A name is decoded only when it is requested. */
 export class NameList {
   readonly bytes: Buffer;
   readonly count: number;
   /** Where each entry starts, and where the last ends. */
   readonly starts = [0];
-  /** Two halves for each entry. */
+  /** The key of each entry, as two halves. */
   readonly keys: Int32Array;
 
   constructor(block: Uint8Array) {
@@ -105,14 +105,14 @@ export class NameList {
     return this.bytes.toString('utf8', this.starts[index] + HEAD_BYTES, this.starts[index + 1]);
   }
 
-  /** A block of the entries that pass. */
+  /** Returns a block of the entries that `keep` accepts. */
   filter(keep: (index: number) => boolean): Uint8Array {
     const writer = new NameWriter();
     for (let index = 0; index < this.count; index++) if (keep(index)) writer.copy(this, index);
     return writer.block;
   }
 
-  /** A way to look names up by key. */
+  /** Returns a function that finds a name by its key. */
   lookup(): (high: number, low: number) => string | undefined {
     const indices = new Map<number, number>();
     for (let index = 0; index < this.count; index++)

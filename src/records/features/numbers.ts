@@ -2,7 +2,10 @@ import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
 
 const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, exponent) => Number(`1e${exponent}`));
 
-/** Reads a decimal number, correctly rounded, so that every spelling gives one value. Anything else gives NaN. */
+/**
+ * Parses a decimal number with correct rounding, so that every spelling gives the same value. Other text gives NaN. The
+ * byte values are ASCII: 43 is "+", 45 is "-", 46 is ".", 48 is "0" and 101 is "e".
+ */
 export function parseNumber(bytes: Bytes, start: number, end: number): number {
   const { data } = bytes;
   let at = start;
@@ -27,7 +30,7 @@ export function parseNumber(bytes: Bytes, start: number, end: number): number {
     }
     exponent += sign * written;
   }
-  // One operation on two exact doubles rounds correctly (Clinger's fast path); the rest is the engine's work.
+  // One operation on two exact doubles rounds correctly (Clinger's fast path). Other numbers are left to `Number`.
   if (mantissa > Number.MAX_SAFE_INTEGER || exponent < -22 || exponent > 22) return Number(bytes.text(start, end));
   const value = exponent < 0 ? mantissa / POWERS_OF_TEN[-exponent] : mantissa * POWERS_OF_TEN[exponent];
   return negative ? -value : value;
@@ -45,8 +48,8 @@ export const NON_FINITE = /^[+-]?(nan|inf|infinity)$/i;
 const DECIMAL = /^([+-]?)(0|[1-9]\d*)?(?:\.(\d*))?(?:[eE]([+-]?\d{1,2}))?$/;
 
 /**
- * The one spelling of a number that is used as a category: `5.0`, `+5` and `0.5e1` all become `5`. It works on the
- * digits, so long ids stay exact. Text that is no number, or has leading zeros as codes do, gives undefined.
+ * Returns the canonical spelling of a number that is used as a category: `5.0`, `+5` and `0.5e1` all become `5`. It
+ * works on the digits, so long ids stay exact. It returns undefined for other text, and for codes with leading zeros.
  */
 export function plainSpelling(text: string): string | undefined {
   const match = text.length <= 64 ? DECIMAL.exec(text) : null;
@@ -62,14 +65,14 @@ export function plainSpelling(text: string): string | undefined {
 
 const float = new DataView(new ArrayBuffer(4));
 
-/** Two bins for each doubling of the magnitude, read from the float's own bits. Zero has a bin to itself. */
+/** Returns a number's bin, read from its float bits. Each doubling of the magnitude has two bins, and zero has its own. */
 export function magnitudeBin(value: number): number {
   float.setFloat32(0, Math.abs(value));
   const bin = float.getUint32(0) >>> 22;
   return value < 0 ? -bin : bin;
 }
 
-/** The lower edge, in magnitude, of a bin of `magnitudeBin`. */
+/** Returns the edge of a `magnitudeBin` bin that is nearer to zero. */
 export function magnitudeEdge(bin: number): number {
   float.setUint32(0, Math.abs(bin) << 22);
   return Math.sign(bin) * float.getFloat32(0);

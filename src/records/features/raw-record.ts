@@ -2,7 +2,7 @@ import type { Bytes } from '../../base/bytes.js';
 import { Column } from './columns.js';
 import type { RecordSink } from './sink.js';
 
-/** A record as its reader saw it, with names and text in place of keys: for inference, filters and explanations. */
+/** A sink that keeps a record's names and text without hashing them, for inference, filters and explanations. */
 export class RawRecord implements RecordSink {
   cells = new Map<string, string[]>();
   namespaces = new Map<string, [name: string, value: number][]>();
@@ -10,11 +10,13 @@ export class RawRecord implements RecordSink {
   weightText: string | undefined;
   idText: string | undefined;
 
-  /** Starts the next record. The maps of the last one stay whole for whoever kept them. */
+  /** Starts the next record. It creates new maps, because callers may keep those of the previous record. */
   begin(): void {
     this.cells = new Map();
     this.namespaces = new Map();
-    this.labelText = this.weightText = this.idText = undefined;
+    this.labelText = undefined;
+    this.weightText = undefined;
+    this.idText = undefined;
   }
 
   column(name: string): Column {

@@ -1,6 +1,6 @@
 import { Kernel, MAX_FEATURES, MAX_ROWS } from '../kernel.js';
 
-/** A batch of examples as compressed sparse rows, in a kernel's memory. The arrays are longer than what they hold. */
+/** A batch of examples in compressed sparse row (CSR) form, in a kernel's memory. The arrays have spare capacity. */
 export class Rows {
   readonly kernel: Kernel;
   count = 0;
@@ -15,11 +15,11 @@ export class Rows {
   /** Ids and tags, by row; most batches have none. */
   ids = new Map<number, string>();
 
-  /** Features held, those of an unfinished row included. */
+  /** The number of features, including those of an unfinished row. */
   size = 0;
   /** The size at which the current row is too large. */
   limit = 0;
-  /** Two halves for each feature. */
+  /** The 64-bit key of each feature, as two halves. */
   readonly keys: Int32Array;
   readonly values: Float32Array;
   /** The low half of the hash of each feature's column, which is the same in every process. */

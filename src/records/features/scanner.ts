@@ -5,30 +5,35 @@ import type { Column } from './columns.js';
 import type { MissingValues } from './missing.js';
 import type { Rows } from './rows.js';
 
-/** The words of a node, as kernel/assembly/scan.ts reads them. Its prefix follows. */
+/**
+ * The 32-bit words of a node, as assembly/scan.ts reads them. SHAPE packs the prefix's length, the role and the usual
+ * length of a value.
+ */
 const HIGH = 0;
 const LOW = 1;
 const NEXT = 2;
 const SHAPE = 3;
 const PREFIX = 4;
+
+/** The roles of a node. */
 const CATEGORY = 0;
 const LABEL = 1;
-const PASSED_OVER = 2;
+const SKIPPED = 2;
 const NODE_WORDS = NODE_BYTES / 4;
 
-/** The results that tell of a cell which a scan could not take. */
-const ODD_START = 3;
-const ODD_LENGTH = 4;
-const ODD_PLACE = 5;
+/** The indices in `kernel.results` that describe a cell which was missing from the cache of spellings. */
+const MISS_START = 3;
+const MISS_LENGTH = 4;
+const MISS_SLOT = 5;
 const LONGEST_SPELLING = 111;
 const KNOWN_LABELS = 8;
 const SIMPLE_LABEL = /^[\w+.-]+$/;
-/** Where scans of whole records keep failing, this many records at most go by before the next try. */
-const LONGEST_REST = 64;
+/** While scans of whole records keep failing, they are tried less often, down to once in this many records. */
+const MAX_BACKOFF_RECORDS = 64;
 const FORMATS = ['vw', 'cells', 'json'] as const;
 
-/** How whole records start: with which node, and for delimited text with what separator and how many cells. */
-export interface Opening {
+/** What the scanner needs to read whole records: the first node, and for delimited text the separator and cell count. */
+export interface RecordShape {
   format: (typeof FORMATS)[number];
   node: number;
   separator: number;
@@ -36,13 +41,15 @@ export interface Opening {
 }
 
 /**
- * The fast path. A reader hands it the rest of a record; it adds the plain categories that come next straight to the
- * rows, sixteen bytes at a time, and returns where the reader is to go on. Columns are known to it as numbered nodes.
+ * The fast path of parsing, in WebAssembly. A reader passes it the rest of a record. It hashes the plain categories
+ * that come next straight into the rows, and returns the position at which the reader must continue. A category is
+ * plain if it needs no unquoting, trimming or normalising. Each column is registered with the scanner as a numbered
+ * node.
  */
 export class Scanner {
-  /** The only bytes that it can scan. */
+  /** The kernel's input buffer. The scanner can read no other memory. */
   readonly input: Bytes;
-  /** What the last scan has to add to its return value; kernel/assembly/scan.ts says what. */
+  /** The second result of the last scan. assembly/scan.ts gives its meaning for each format. */
   detail = 0;
   private readonly words: Int32Array;
   private readonly prefixes: Uint8Array;
@@ -54,13 +61,13 @@ export class Scanner {
   private readonly spellings: Uint8Array;
   private labels = new Set<string>();
   private hasSpellings = false;
-  private noted = 0;
+  private spanCount = 0;
   private count = 0;
   private base = 0;
-  private rest = 0;
-  private resting = 0;
-  /** Whether a scan of whole records has left the current one, perhaps for its label. */
-  private wasLeft = true;
+  private backoffRecords = 0;
+  private recordsUntilRetry = 0;
+  /** Whether a scan of whole records stopped at the current record, perhaps because its label is not cached. */
+  private wasLeftToReader = true;
 
   constructor(
     private readonly rows: Rows,
@@ -86,37 +93,37 @@ export class Scanner {
     this.nodes = 1;
     this.labels = new Set();
     this.labelBytes.fill(0);
-    // Where one format has a cell, another may have two.
+    // Cached spellings depend on the format: one format's cell may be two cells in another.
     if (this.hasSpellings) this.spellings.fill(0);
   }
 
-  /** Takes note of where some records lie. Their bytes follow through `load`. */
+  /** Copies the records' spans to the kernel. `load` then copies their bytes. */
   open(starts: Int32Array, ends: Int32Array, count: number): void {
-    // One odd value must not make a column's lengths count as varying for ever.
+    // The usual lengths are reset, so that one unusual value does not disable length prediction for good.
     for (let node = 1; node < this.nodes; node++) this.words[NODE_WORDS * node + SHAPE] &= 0xffff;
-    this.noted = Math.min(count, this.recordStarts.length);
-    this.recordStarts.set(starts.subarray(0, this.noted));
-    this.recordEnds.set(ends.subarray(0, this.noted));
+    this.spanCount = Math.min(count, this.recordStarts.length);
+    this.recordStarts.set(starts.subarray(0, this.spanCount));
+    this.recordEnds.set(ends.subarray(0, this.spanCount));
   }
 
   /**
-   * Takes a copy of the bytes from `base` on, which hold the records before number `end`. It returns false if they are too
-   * large for that, which only a huge record makes.
+   * Copies a window to the kernel. It starts at byte `base`, and holds the records before index `end`. The result is
+   * false if the window does not fit, which takes a huge record.
    */
   load(bytes: Uint8Array, base: number, end: number): boolean {
     const fits = bytes.length <= this.input.data.length;
-    this.count = fits ? Math.min(end, this.noted) : 0;
+    this.count = fits ? Math.min(end, this.spanCount) : 0;
     this.base = base;
-    this.rows.kernel.results[ODD_LENGTH] = -1;
+    this.rows.kernel.results[MISS_LENGTH] = -1;
     if (fits) copyBytes(bytes, this.input.data, 0);
     return fits;
   }
 
-  /** A scan can take only labels that are spelled like one that the encoder has read. */
+  /** Caches a label that the encoder has read. A scan handles only labels whose exact spelling is cached. */
   rememberLabel(bytes: Bytes, start: number, end: number, value: number): void {
     const { size } = this.labels;
-    if (!this.wasLeft || size === KNOWN_LABELS || end - start > 7) return;
-    this.wasLeft = false;
+    if (!this.wasLeftToReader || size === KNOWN_LABELS || end - start > 7) return;
+    this.wasLeftToReader = false;
     const text = bytes.text(start, end);
     if (this.labels.has(text) || !SIMPLE_LABEL.test(text)) return;
     this.labels.add(text);
@@ -125,26 +132,29 @@ export class Scanner {
     this.labelValues[2 * size + 1] = value;
   }
 
-  /** If a scan has stopped at this cell of a category, says what name it stands for: itself, another, or none. */
+  /**
+   * Caches how a category was normalised, if a scan stopped at this cell. `name` is the normalised value: '' for a
+   * missing value, or undefined if the cell is unchanged.
+   */
   rememberSpelling(bytes: Bytes, start: number, end: number, name?: string): void {
     const { results } = this.rows.kernel;
-    if (results[ODD_START] !== start || results[ODD_LENGTH] !== end - start || bytes !== this.input) return;
+    if (results[MISS_START] !== start || results[MISS_LENGTH] !== end - start || bytes !== this.input) return;
     const cell = bytes.data.subarray(start, end);
-    const meant = name === undefined ? cell : Buffer.from(name);
-    if (meant.length > LONGEST_SPELLING) return;
-    const at = results[ODD_PLACE];
+    const normalized = name === undefined ? cell : Buffer.from(name);
+    if (normalized.length > LONGEST_SPELLING) return;
+    const at = results[MISS_SLOT];
     this.hasSpellings = true;
     this.spellings.fill(0, at, at + 16).set(cell, at);
     this.spellings[at + 15] = cell.length;
-    this.spellings[at + 16] = meant.length;
-    this.spellings.set(meant, at + 17);
+    this.spellings[at + 16] = normalized.length;
+    this.spellings.set(normalized, at + 17);
   }
 
-  /** Adds the whole records that come next as rows, and returns the first that it leaves to the reader. */
-  records({ format, node, separator, cells }: Opening, first: number): number {
+  /** Adds whole records as rows, from index `first`. It returns the index of the first record that needs the reader. */
+  records({ format, node, separator, cells }: RecordShape, first: number): number {
     if (node === 0) return first;
-    if (this.resting > 0) {
-      this.resting--;
+    if (this.recordsUntilRetry > 0) {
+      this.recordsUntilRetry--;
       return first;
     }
     const { rows, spec } = this;
@@ -163,12 +173,14 @@ export class Scanner {
       Number(this.readsLabels),
     );
     rows.count += next - first;
-    this.wasLeft = true;
-    this.resting = this.rest = next > first || next >= this.count ? 0 : Math.min(LONGEST_REST, 2 * this.rest + 1);
+    this.wasLeftToReader = true;
+    const hasFailed = next === first && next < this.count;
+    this.backoffRecords = hasFailed ? Math.min(MAX_BACKOFF_RECORDS, 2 * this.backoffRecords + 1) : 0;
+    this.recordsUntilRetry = this.backoffRecords;
     return next;
   }
 
-  /** A node for a column that records introduce with these bytes, or 0 if its values need more than hashing. */
+  /** Registers a column whose values follow `prefix`. It returns the node, or 0 if the column needs the encoder. */
   node(column: Column, prefix: Uint8Array = new Uint8Array(0)): number {
     const role = this.roleOf(column);
     if (role === undefined || this.nodes === MAX_NODES || prefix.length > NODE_BYTES - 4 * PREFIX) return 0;
@@ -181,35 +193,35 @@ export class Scanner {
     return this.nodes++;
   }
 
-  /** Says which node to expect after another. Either may be 0. */
+  /** Sets the node to expect after another. Either may be 0. */
   link(node: number, next: number): void {
     if (node !== 0) this.words[NODE_WORDS * node + NEXT] = next;
   }
 
   vw(from: number, to: number, node: number): number {
     const { kernel, size, limit } = this.rows;
-    return this.take(kernel.call.scanVw(from, to, node, size, limit));
+    return this.collectResults(kernel.call.scanVw(from, to, node, size, limit));
   }
 
   cells(from: number, to: number, node: number, separator: number): number {
     const { kernel, size, limit } = this.rows;
-    return this.take(kernel.call.scanCells(from, to, node, size, limit, separator));
+    return this.collectResults(kernel.call.scanCells(from, to, node, size, limit, separator));
   }
 
   json(from: number, to: number, node: number): number {
     const { kernel, size, limit } = this.rows;
-    return this.take(kernel.call.scanJson(from, to, node, size, limit));
+    return this.collectResults(kernel.call.scanJson(from, to, node, size, limit));
   }
 
   private roleOf({ role, crossTerms, isNew }: Column): number | undefined {
-    // The encoder has to see the values of a new column, to take note of it.
+    // The encoder must see the values of a new column, in order to track it.
     if (isNew) return undefined;
     if (role === 'category') return crossTerms.length === 0 ? CATEGORY : undefined;
-    if (role === 'label') return this.readsLabels ? LABEL : PASSED_OVER;
-    return role === 'ignored' ? PASSED_OVER : undefined;
+    if (role === 'label') return this.readsLabels ? LABEL : SKIPPED;
+    return role === 'ignored' ? SKIPPED : undefined;
   }
 
-  private take(position: number): number {
+  private collectResults(position: number): number {
     const { rows } = this;
     rows.size = rows.kernel.results[0];
     this.detail = rows.kernel.results[1];

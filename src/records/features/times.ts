@@ -19,8 +19,9 @@ function toEpoch(year: string, month: number, day: number, match: RegExpExecArra
 }
 
 /**
- * Epoch milliseconds of a written time, which is UTC unless it has an offset; NaN if it is none.
- * With `dayFirst` unknown, a date that could be read both ways is NaN too.
+ * Parses a date and time to epoch milliseconds, as UTC unless it has an offset. It returns NaN for other text, and for
+ * an ambiguous date if `dayFirst` is undefined. `Date.parse` cannot replace it: that uses the local time zone, cannot
+ * read the day first, and accepts text that is not a date.
  */
 export function parseTime(text: string, dayFirst: boolean | undefined): number {
   let match = YEAR_FIRST.exec(text);
@@ -33,19 +34,19 @@ export function parseTime(text: string, dayFirst: boolean | undefined): number {
   if (!match) return Number.NaN;
   const first = Number(match[1]);
   const second = Number(match[2]);
-  const order =
-    dayFirst ?? (text.slice(1, 3).includes('.') || first > 12 || first === second || (second > 12 ? false : undefined));
-  if (order === undefined) return Number.NaN;
-  return order ? toEpoch(match[3], second, first, match) : toEpoch(match[3], first, second, match);
+  const mustBeDayFirst = text.slice(1, 3).includes('.') || first > 12 || first === second;
+  if (dayFirst ?? mustBeDayFirst) return toEpoch(match[3], second, first, match);
+  const isAmbiguous = dayFirst === undefined && second <= 12;
+  return isAmbiguous ? Number.NaN : toEpoch(match[3], first, second, match);
 }
 
-/** With the parts of a second, which features have no use for. */
+/** Like `parseTime`, but keeps fractions of a second, which features do not need. */
 export const parseExactTime = (text: string, dayFirst: boolean | undefined): number =>
   parseTime(text, dayFirst) + Math.round(1000 * Number(`0.${/:\d\d[.,](\d+)/.exec(text)?.[1] ?? 0}`));
 
 /**
- * Epoch milliseconds of a count of seconds, milliseconds, microseconds or nanoseconds, told apart by size; or of the
- * digits of a date, as in 20240131 and 20240131235959. Other numbers of that size would be in 1970 or 2600, so are NaN.
+ * Converts an epoch time to milliseconds, inferring its unit (s, ms, µs or ns) from its size. It also reads compact
+ * dates, such as 20240131 and 20240131235959. Other numbers of those sizes would be in 1970 or near 2600, and give NaN.
  */
 export function epochToMilliseconds(count: number): number {
   const size = Math.abs(count);

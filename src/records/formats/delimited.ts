@@ -1,6 +1,6 @@
 import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
 import type { Column } from '../features/columns.js';
-import type { Opening } from '../features/scanner.js';
+import type { RecordShape } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed } from '../rejection.js';
 import type { Layout } from '../spec.js';
@@ -14,13 +14,13 @@ const LOCAL_NUMBER = {
   '.': /^[+-]?[1-9]\d{0,2}([, \u00a0\u202f]\d{3})+(\.\d+)?$/,
 };
 
-/** A number written with this decimal mark and perhaps with marks for thousands, as a plain one. */
+/** Rewrites a localised number, such as "1.234,5", as a plain one. It returns undefined for any other text. */
 export function plainNumber(text: string, decimal: '.' | ','): string | undefined {
   if (!LOCAL_NUMBER[decimal].test(text)) return undefined;
   return decimal === ',' ? text.replace(/[.\s]/g, '').replace(',', '.') : text.replace(/[,\s]/g, '');
 }
 
-/** The quote that closes the one at `open`, passing over doubled ones; `end` if there is none. */
+/** Returns the position of the quote that closes the one at `open`, or `end`. Doubled quotes are skipped. */
 export function closingQuote(bytes: Bytes, open: number, end: number): number {
   let at = findByte(bytes, QUOTE, open + 1, end);
   while (at + 1 < end && bytes.data[at + 1] === QUOTE) at = findByte(bytes, QUOTE, at + 2, end);
@@ -33,16 +33,16 @@ export class Cells {
   start = 0;
   end = 0;
   private readonly separator: number;
-  private readonly doubled: boolean;
+  private readonly hasTwoByteDelimiter: boolean;
   private readonly scratch = new Scratch();
 
   constructor(private readonly delimiter: string) {
     this.separator = delimiter.charCodeAt(0);
-    this.doubled = delimiter.length === 2;
+    this.hasTwoByteDelimiter = delimiter.length === 2;
     this.bytes = this.scratch.bytes;
   }
 
-  /** Reads the cell at `from` and returns where the next starts, which is past `end` after the last. */
+  /** Reads the cell at `from`, and returns where the next cell starts. After the last cell, that is past `end`. */
   next(record: Bytes, from: number, end: number): number {
     const { data } = record;
     const start = this.skipPadding(data, from, end);
@@ -51,15 +51,15 @@ export class Cells {
       if (after >= 0) return after;
     }
     let stop = findByte(record, this.separator, start, end);
-    if (this.doubled)
+    if (this.hasTwoByteDelimiter)
       while (stop < end && !this.isDelimiter(data, stop, end)) stop = findByte(record, this.separator, stop + 1, end);
     this.bytes = record;
     this.start = start;
     this.end = trimEnd(data, start, stop);
-    return stop + (this.doubled && stop < end ? 2 : 1);
+    return stop + (this.hasTwoByteDelimiter && stop < end ? 2 : 1);
   }
 
-  /** Puts other text in the place of the current cell. */
+  /** Replaces the current cell's text. */
   replace(text: string): void {
     this.end = this.scratch.write(text);
     this.bytes = this.scratch.bytes;
@@ -78,7 +78,9 @@ export class Cells {
   }
 
   private isDelimiter(data: Uint8Array, at: number, end: number): boolean {
-    return data[at] === this.separator && (!this.doubled || (at + 1 < end && data[at + 1] === this.separator));
+    return (
+      data[at] === this.separator && (!this.hasTwoByteDelimiter || (at + 1 < end && data[at + 1] === this.separator))
+    );
   }
 
   private skipPadding(data: Uint8Array, start: number, end: number): number {
@@ -87,7 +89,7 @@ export class Cells {
     return at;
   }
 
-  /** Returns -1 where the quotes cover only the start of the cell, as in `"Hi" she said`, and are just text. */
+  /** Like `next`, but returns -1 if the quotes are ordinary text, as in `"Hi" she said`. */
   private readQuoted(record: Bytes, open: number, end: number): number {
     const { data } = record;
     const close = closingQuote(record, open, end);
@@ -105,7 +107,7 @@ export class Cells {
       this.start = start;
       this.end = trimEnd(data, start, close);
     } else this.replace(record.text(start, close).replaceAll('""', '"').replace(/\r\n?/g, '\n').trim());
-    return stop + (this.doubled && stop < end ? 2 : 1);
+    return stop + (this.hasTwoByteDelimiter && stop < end ? 2 : 1);
   }
 }
 
@@ -113,7 +115,7 @@ export class DelimitedReader implements Reader {
   private readonly cells: Cells;
   private readonly columns: Column[];
   private readonly decimal: Layout['decimal'];
-  /** Each column's number in the sink's scanner, or 0. */
+  /** Each column's node in the scanner, or 0 if it has none. */
   private readonly nodes: number[];
   private readonly separator: number;
 
@@ -130,7 +132,7 @@ export class DelimitedReader implements Reader {
     for (const [index, node] of this.nodes.entries()) scanner?.link(node, this.nodes[index + 1] ?? 0);
   }
 
-  opening(): Opening {
+  recordShape(): RecordShape {
     return { format: 'cells', node: this.nodes[0] ?? 0, separator: this.separator, cells: this.nodes.length };
   }
 

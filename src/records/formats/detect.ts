@@ -2,10 +2,13 @@ import { quote, usageError } from '../../base/errors.js';
 import { foldName } from '../features/columns.js';
 import type { Format, InputConfig } from '../settings.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
-import { countTitles, findDecimal, findHeader, namesFromHeader, splitTable, type Table } from './dialect.js';
+import { countTitles, findDecimal, findHeader, namesFromHeader, type SampleTable, splitTable } from './dialect.js';
 import { type Framing, jsonFraming } from './framing.js';
 import { looksLikeRatings, ratingColumns } from './ratings.js';
 import { decodeText } from './text-encoding.js';
+
+const LF = 10;
+const CR = 13;
 
 export const LABEL_NAMES = ['label', 'click', 'clicked', 'is_click', 'target', 'class', 'y'];
 
@@ -16,13 +19,13 @@ const CRITEO_COLUMNS = ['label', ...series('I', 13), ...series('C', 26)];
 export interface Detection {
   layout: Layout;
   framing: Framing;
-  /** Records at the start that are not data: titles and the header. */
+  /** The number of leading records that are not data: title rows and the header. */
   skip: number;
-  /** How many of those are titles with no header below them. */
+  /** The number of title rows, if no header follows them. */
   titles?: number;
 }
 
-export interface Expectations {
+export interface DetectionContext {
   input: InputConfig;
   /** The model that the data must fit, if there is one already. */
   spec?: ModelSpec;
@@ -35,41 +38,48 @@ const SPARSE_SHAPES: [Format, RegExp][] = [
   ['libsvm', /^\s*([^\s:,;]+\s+)?(qid:\S+\s+)?(\d+:[^\s:,;|]+(\s+|$))+$/],
 ];
 
-/** A label part, a bar, and then words; bar-separated tables have no space before a bar, or spaces on both sides. */
+/**
+ * VW text has a label, a bar and then words. A bar-separated table has spaces on both sides of its bars, or none
+ * before.
+ */
 function isVw(lines: string[]): boolean {
-  const most = (pattern: RegExp): boolean => lines.filter((line) => pattern.test(line)).length > lines.length / 2;
-  // One word that touches the first bar would be a tag, which leaves nothing to learn from. A join's tags start with '.
-  if (!most(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || most(/^(?!'[^\s|']+\|)[^\s|]+\|/))
+  const mostLines = (pattern: RegExp): boolean => lines.filter((line) => pattern.test(line)).length > lines.length / 2;
+  // A lone word that touches the first bar would be a tag, leaving no label. It is accepted only if it starts with '.
+  if (!mostLines(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || mostLines(/^(?!'[^\s|']+\|)[^\s|]+\|/))
     return false;
   const bars = (line: string): number => line.split('|').length - 1;
   const isPaddedTable =
     lines.every((line) => bars(line) === bars(lines[0]) && !/[^\s|]\||\|[^\s|]/.test(line)) &&
     (bars(lines[0]) > 1 || /^\s*[a-z]/i.test(lines[0]));
-  return !isPaddedTable || most(/\s[a-z]\w*:-?[\d.]+(\s|$)/i);
+  return !isPaddedTable || mostLines(/\s[a-z]\w*:-?[\d.]+(\s|$)/i);
 }
 
-function guessFormat(text: string, learned: Layout['format'] | undefined): Format | undefined {
+function guessFormat(text: string, modelFormat: Layout['format'] | undefined): Format | undefined {
   const lines = text
     .split(/[\r\n]+/, 100)
     .map((line) => line.slice(0, 2000))
     .filter((line) => /\S/.test(line) && !/^\s*(#|\/\/|```)/.test(line));
   if (lines.length === 0) return 'libsvm';
-  const most = (test: (line: string) => boolean): boolean => lines.filter(test).length >= lines.length / 2;
-  if (/^\s*(\[\s*)*(\{\s*["}]|\]\s*$)/.test(lines.slice(0, 3).join('')) || most((line) => /^\s*\{/.test(line)))
+  const mostLines = (test: (line: string) => boolean): boolean => lines.filter(test).length >= lines.length / 2;
+  if (/^\s*(\[\s*)*(\{\s*["}]|\]\s*$)/.test(lines.slice(0, 3).join('')) || mostLines((line) => /^\s*\{/.test(line)))
     return 'json';
-  if (learned === 'vw' ? most((line) => line.includes('|')) : isVw(lines)) return 'vw';
-  const featured = lines
+  if (modelFormat === 'vw' ? mostLines((line) => line.includes('|')) : isVw(lines)) return 'vw';
+  const featureLines = lines
     .map((line) => line.replace(/#.*/, '').replace(line.length < 2000 ? '' : /\s\S*$/, ''))
     .filter((line) => /\S\s+\S|:/.test(line));
-  if (featured.length === 0 && (learned === 'libsvm' || learned === 'libffm') && most((line) => !/[,;|]/.test(line)))
-    return learned;
-  // A clock time has the shape of field:index:value, but in a table it comes beside cells of other shapes.
+  if (
+    featureLines.length === 0 &&
+    (modelFormat === 'libsvm' || modelFormat === 'libffm') &&
+    mostLines((line) => !/[,;|]/.test(line))
+  )
+    return modelFormat;
+  // A clock time looks like field:index:value, but in a table it is accompanied by cells of other shapes.
   return SPARSE_SHAPES.find(
-    ([, shape]) => featured.filter((line) => shape.test(line)).length > featured.length / 2,
+    ([, shape]) => featureLines.filter((line) => shape.test(line)).length > featureLines.length / 2,
   )?.[0];
 }
 
-function isCriteo({ delimiter, rows, width }: Table): boolean {
+function isCriteo({ delimiter, rows, width }: SampleTable): boolean {
   const fits = (row: string[]): boolean =>
     row.slice(-26).every((cell) => /^([\da-f]{8})?$/.test(cell)) &&
     row.slice(0, -26).every((cell) => /^(-?\d+)?$/.test(cell));
@@ -80,7 +90,7 @@ function isCriteo({ delimiter, rows, width }: Table): boolean {
   );
 }
 
-/** Without a header, cells take the names that are expected, with or without the label; or else their positions. */
+/** Names the columns of a table without a header: by the expected names, with or without the label, or else by position. */
 function headerlessColumns(
   width: number,
   expected: string[] | undefined,
@@ -97,7 +107,7 @@ function headerlessColumns(
   );
 }
 
-function detectTable(text: string, lineEnd: number, { input, spec, place }: Expectations): Detection {
+function detectTable(text: string, lineEnd: number, { input, spec, place }: DetectionContext): Detection {
   const table = splitTable(Buffer.from(text), lineEnd, input.format === 'criteo' ? 'tab' : input.delimiter);
   const { delimiter, rows, width } = table;
   if (width === 1 && !spec && !input.columns && rows.some(([cell]) => /\S\s+\S/.test(cell))) {
@@ -129,8 +139,8 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Expe
         ? input.columns
         : header;
   else columns = headerlessColumns(hasSpareCell ? width - 1 : width, expected, label, place);
-  const learned = spec?.layout.delimiter === delimiter ? spec.layout.decimal : undefined;
-  const decimal = input.decimal ?? findDecimal(body, delimiter, learned, place);
+  const modelDecimal = spec?.layout.delimiter === delimiter ? spec.layout.decimal : undefined;
+  const decimal = input.decimal ?? findDecimal(body, delimiter, modelDecimal, place);
   return {
     layout: { format, delimiter, columns, decimal },
     framing: { kind: 'lines', delimiter, lineEnd },
@@ -139,20 +149,15 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Expe
   };
 }
 
-/** Works out how text is laid out from its first bytes, within what the user has declared. */
-export function detect(head: Buffer, expectations: Expectations): Detection {
+/** Detects the layout of text from its first bytes. The user's settings take precedence. */
+export function detect(head: Buffer, expectations: DetectionContext): Detection {
   const { input, spec } = expectations;
   const text = decodeText(head);
-  const lineEnd =
-    text.split('\r', 50).length > 2 * text.split('\n', 50).length || (!text.includes('\n') && text.includes('\r'))
-      ? 13
-      : 10;
-  const format =
-    input.format === 'auto'
-      ? input.columns || input.delimiter
-        ? undefined
-        : guessFormat(text, spec?.layout.format)
-      : input.format;
+  const endsLinesWithCr =
+    text.split('\r', 50).length > 2 * text.split('\n', 50).length || (!text.includes('\n') && text.includes('\r'));
+  const lineEnd = endsLinesWithCr ? CR : LF;
+  let format = input.format === 'auto' ? undefined : input.format;
+  if (!input.columns && !input.delimiter) format ??= guessFormat(text, spec?.layout.format);
   if (format === 'json') return { layout: { format }, framing: jsonFraming(text, lineEnd), skip: 0 };
   if (format && isSparseFormat(format)) return { layout: { format }, framing: { kind: 'lines', lineEnd }, skip: 0 };
   return detectTable(text, lineEnd, expectations);
@@ -161,5 +166,6 @@ export function detect(head: Buffer, expectations: Expectations): Detection {
 export function describeLayout({ format, delimiter, columns, decimal, registered }: Layout): string {
   if (registered) return `${registered.join(' and ') || 'records'} by the schema registry`;
   if (!isDelimitedFormat(format)) return format;
-  return `${format} (${columns?.length} columns, delimiter ${JSON.stringify(delimiter)}${decimal === ',' ? ', decimal commas' : ''})`;
+  const decimalNote = decimal === ',' ? ', decimal commas' : '';
+  return `${format} (${columns?.length} columns, delimiter ${JSON.stringify(delimiter)}${decimalNote})`;
 }

@@ -16,7 +16,10 @@ export class Spans {
   count = 0;
   starts = new Int32Array(1024);
   ends = new Int32Array(1024);
-  /** Where each record came from: a byte offset and a line in a file; an offset and a row within it on Kafka. */
+  /**
+   * Where each record came from. In a file, these are its byte offset and line. On Kafka, they are the Kafka offset and
+   * the row within that Kafka record.
+   */
   offsets = new Float64Array(1024);
   places = new Float64Array(1024);
 
@@ -34,9 +37,9 @@ export class Spans {
     this.places[at] = place;
   }
 
-  /** Drops up to `most` records from the front, and returns how many. */
-  dropFirst(most: number): number {
-    const dropped = Math.min(most, this.count);
+  /** Drops up to `maxCount` records from the front, and returns how many. */
+  dropFirst(maxCount: number): number {
+    const dropped = Math.min(maxCount, this.count);
     if (dropped > 0)
       for (const array of [this.starts, this.ends, this.offsets, this.places]) array.copyWithin(0, dropped, this.count);
     this.count -= dropped;
@@ -45,12 +48,15 @@ export class Spans {
 }
 
 const HEADROOM_BYTES = 1 << 16;
-const ROOMY = new WeakSet<ArrayBufferLike>();
+const BUFFERS_WITH_HEADROOM = new WeakSet<ArrayBufferLike>();
 
-/** Room to read a chunk into, in front of which a framer may write the start of a record that the last chunk cut off. */
+/**
+ * Allocates a buffer for a chunk, with headroom before it. A Framer puts the previous chunk's partial record there, and
+ * so avoids copying the chunk.
+ */
 export function roomForChunk(bytes: number): Buffer {
   const buffer = Buffer.allocUnsafeSlow(HEADROOM_BYTES + bytes);
-  ROOMY.add(buffer.buffer);
+  BUFFERS_WITH_HEADROOM.add(buffer.buffer);
   return buffer.subarray(HEADROOM_BYTES);
 }
 
@@ -59,11 +65,12 @@ const LF = 10;
 const NEEDS_MORE = -1;
 
 /**
- * Cuts a stream into records, the same ones wherever its chunks end. Blank lines are dropped. A record longer than
- * `maxBytes` is cut off just past that length, for the parser to refuse, and the rest of it is never held.
+ * Splits a byte stream into records, with the same result wherever its chunks end. Blank lines are dropped. A record
+ * longer than `maxBytes` is truncated just past that length, so that the parser rejects it and the rest is never
+ * buffered.
  */
 export class Framer {
-  /** Both are valid until the next `push`, and for as long as the chunk is. */
+  /** `bytes` and `spans` are valid until the next `push`, and only while the caller leaves the chunk unchanged. */
   bytes = new Bytes(new Uint8Array(0));
   readonly spans = new Spans();
   /** The offset in the stream of the first byte that no record covers yet. */
@@ -71,8 +78,8 @@ export class Framer {
   line = 1;
 
   private buffer = Buffer.allocUnsafeSlow(0);
-  private rest: Uint8Array = new Uint8Array(0);
-  /** What is left of an oversized record: a count of bytes, or Infinity for "to where the scanner stops". */
+  private remainder: Uint8Array = new Uint8Array(0);
+  /** The bytes of an oversized record that remain to be skipped, or Infinity if its end has yet to be found. */
   private discarding = 0;
   private readonly json = new JsonScanner();
 
@@ -83,31 +90,32 @@ export class Framer {
 
   /** Takes the next chunk, and leaves the records that it completes in `spans`. */
   push(chunk: Uint8Array, isLast: boolean): void {
-    const kept = this.rest.length;
+    const kept = this.remainder.length;
     const joined = this.join(chunk);
     this.bytes = new Bytes(joined);
     this.spans.count = 0;
     let used: number;
-    if (this.framing.kind === 'lines') used = this.cutLines(this.framing, isLast);
-    else used = this.framing.kind === 'json' ? this.cutJson(kept, isLast) : this.cutPrefixed();
+    if (this.framing.kind === 'lines') used = this.splitLines(this.framing, isLast);
+    else used = this.framing.kind === 'json' ? this.splitJson(kept, isLast) : this.splitPrefixed();
     this.offset += used;
-    // The chunk is not ours to keep.
-    this.rest = joined.buffer === this.buffer.buffer ? joined.subarray(used) : new Uint8Array(joined.subarray(used));
+    // The caller may reuse the chunk, so a remainder that lies in it is copied.
+    this.remainder =
+      joined.buffer === this.buffer.buffer ? joined.subarray(used) : new Uint8Array(joined.subarray(used));
   }
 
-  /** The rest of the last chunk and then this one, without a copy of it where that can be helped. */
+  /** Returns the previous chunk's remainder followed by this chunk. It avoids copying the chunk if it can. */
   private join(chunk: Uint8Array): Uint8Array {
-    const { rest } = this;
-    const length = rest.length + chunk.length;
-    if (rest.length === 0) return chunk;
-    if (ROOMY.has(chunk.buffer) && rest.length <= chunk.byteOffset) {
-      const joined = new Uint8Array(chunk.buffer, chunk.byteOffset - rest.length, length);
-      joined.set(rest);
+    const { remainder } = this;
+    const length = remainder.length + chunk.length;
+    if (remainder.length === 0) return chunk;
+    if (BUFFERS_WITH_HEADROOM.has(chunk.buffer) && remainder.length <= chunk.byteOffset) {
+      const joined = new Uint8Array(chunk.buffer, chunk.byteOffset - remainder.length, length);
+      joined.set(remainder);
       return joined;
     }
     if (length > this.buffer.length) this.buffer = Buffer.allocUnsafeSlow(Math.ceil(1.25 * length));
-    this.buffer.set(rest);
-    this.buffer.set(chunk, rest.length);
+    this.buffer.set(remainder);
+    this.buffer.set(chunk, remainder.length);
     return this.buffer.subarray(0, length);
   }
 
@@ -115,7 +123,7 @@ export class Framer {
     this.spans.add(start, Math.min(end, start + this.maxBytes + 1), this.offset + start, this.line);
   }
 
-  private cutLines({ delimiter, lineEnd = LF }: Framing & { kind: 'lines' }, isLast: boolean): number {
+  private splitLines({ delimiter, lineEnd = LF }: Framing & { kind: 'lines' }, isLast: boolean): number {
     const { data } = this.bytes;
     const { length } = data;
     const find = (byte: number, from: number): number => {
@@ -150,8 +158,8 @@ export class Framer {
   }
 
   /**
-   * Where a record ends whose quoted cells may hold line ends. A quote that does not close a cell properly leaves its
-   * line to stand alone, so that one stray quote cannot swallow the rows after it.
+   * Finds the end of a record whose quoted cells may span lines. If a quote does not close properly, the record ends
+   * with its first line, so that one stray quote cannot swallow the following rows.
    */
   private endOfQuotedRecord(
     start: number,
@@ -161,31 +169,32 @@ export class Framer {
     isLast: boolean,
   ): number {
     const { data } = this.bytes;
-    const horizon = Math.min(data.length, start + this.maxBytes + 1);
-    const isCutShort = horizon < start + this.maxBytes + 1;
+    const searchEnd = Math.min(data.length, start + this.maxBytes + 1);
+    const isCutShort = searchEnd < start + this.maxBytes + 1;
     const skipPadding = (from: number): number => {
       let at = from;
-      while (at < horizon && isSpace(data[at]) && data[at] !== separator && data[at] !== lineEnd) at++;
+      while (at < searchEnd && isSpace(data[at]) && data[at] !== separator && data[at] !== lineEnd) at++;
       return at;
     };
     for (let at = start; ; at++) {
       at = skipPadding(at);
-      if (at < horizon && data[at] === QUOTE) {
-        const close = closingQuote(this.bytes, at, horizon);
-        if (close === horizon) return isCutShort && !isLast ? NEEDS_MORE : firstStop;
+      if (at < searchEnd && data[at] === QUOTE) {
+        const close = closingQuote(this.bytes, at, searchEnd);
+        if (close === searchEnd) return isCutShort && !isLast ? NEEDS_MORE : firstStop;
         const after = skipPadding(close + 1);
-        if (after === horizon || data[after] === separator || data[after] === lineEnd) at = after;
+        if (after === searchEnd || data[after] === separator || data[after] === lineEnd) at = after;
         else if (close > firstStop) return firstStop;
       }
-      while (at < horizon && data[at] !== separator && data[at] !== lineEnd) at++;
-      if (at === horizon) return isCutShort ? (isLast ? at : NEEDS_MORE) : firstStop;
+      while (at < searchEnd && data[at] !== separator && data[at] !== lineEnd) at++;
+      if (at === searchEnd && !isCutShort) return firstStop;
+      if (at === searchEnd) return isLast ? at : NEEDS_MORE;
       if (data[at] === lineEnd) return at;
     }
   }
 
   /**
-   * Tab-separated text is often written with no quoting at all. Where each line has as many tabs as the first, two quotes
-   * in its cells only happen to pair up.
+   * Whether each line has as many tabs as the first. Tab-separated text is often unquoted, so such lines are separate
+   * rows even if two quotes in them happen to pair up.
    */
   private areWholeRows(start: number, end: number, lineEnd: number): boolean {
     const tabs = [0];
@@ -197,13 +206,14 @@ export class Framer {
   }
 
   /** The first `scanned` bytes are the start of a record that the scanner has already been through. */
-  private cutJson(scanned: number, isLast: boolean): number {
+  private splitJson(scanned: number, isLast: boolean): number {
     const { data } = this.bytes;
     const { json } = this;
     let start = 0;
     for (let at = scanned; at < data.length || (isLast && json.inRecord); ) {
       if (!json.inRecord) {
-        start = at = json.skipToRecord(data, at);
+        at = json.skipToRecord(data, at);
+        start = at;
         this.line = json.line;
         if (at === data.length) break;
       }
@@ -219,12 +229,15 @@ export class Framer {
     return start;
   }
 
-  /** After the last chunk: whether the stream ended inside a JSON array or a prefixed record, as a cut-off file does. */
+  /**
+   * Whether the stream ended inside a JSON array or a prefixed record, as a truncated file does. Read it after the last
+   * chunk.
+   */
   get isUnfinished(): boolean {
-    return this.framing.kind === 'prefixed' ? this.rest.length > 0 || this.discarding > 0 : this.json.inArray;
+    return this.framing.kind === 'prefixed' ? this.remainder.length > 0 || this.discarding > 0 : this.json.inArray;
   }
 
-  private cutPrefixed(): number {
+  private splitPrefixed(): number {
     const { data } = this.bytes;
     let at = 0;
     while (at < data.length) {
@@ -243,7 +256,8 @@ export class Framer {
       }
       const wanted = byte >= 128 && start < at + 5 ? Infinity : Math.min(length, this.maxBytes + 1);
       if (start + wanted > data.length) break;
-      this.spans.add(start, start + wanted, this.offset + at, this.line++);
+      this.spans.add(start, start + wanted, this.offset + at, this.line);
+      this.line++;
       this.discarding = length - wanted;
       at = start + wanted;
     }
@@ -251,7 +265,7 @@ export class Framer {
   }
 }
 
-/** JSON is read a line at a time when its lines are whole objects, which is faster and contains damage to one line. */
+/** Chooses line framing if the lines are whole objects. That is faster, and limits any damage to one line. */
 export function jsonFraming(text: string, lineEnd?: number): Framing {
   const lines = text.split(/[\r\n]+/, 20);
   const isLines =

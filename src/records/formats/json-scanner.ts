@@ -3,13 +3,16 @@ import { isSpace } from './reader.js';
 
 const LF = 10;
 
-/** Follows brackets and strings across chunks. It finds where records end, and leaves their checking to the reader. */
+/**
+ * Finds where JSON records end, by tracking brackets and strings across chunks. Validation is left to the reader. The
+ * byte values are ASCII: 44 is a comma, 58 a colon, 92 a backslash, 91 and 93 are brackets, and 123 and 125 are braces.
+ */
 export class JsonScanner {
   inRecord = false;
   inArray = false;
   line = 1;
   private depth = 0;
-  /** Whether each open bracket is an object's, to a depth past any that the reader accepts. */
+  /** For each depth, whether the open bracket starts an object. It covers more depth than the reader accepts. */
   private readonly isObject = new Uint8Array(512);
   private inString = false;
   private escaped = false;
@@ -22,15 +25,17 @@ export class JsonScanner {
       else if (byte === (this.inArray ? 93 : 91)) this.inArray = !this.inArray;
       else if (byte !== 44 && !isSpace(byte)) {
         this.inRecord = true;
-        this.inString = this.escaped = false;
-        this.depth = this.previous = 0;
+        this.inString = false;
+        this.escaped = false;
+        this.depth = 0;
+        this.previous = 0;
         return at;
       }
     }
     return data.length;
   }
 
-  /** Returns where the record ends, with `inRecord` cleared, or else the end of the data. */
+  /** Returns where the record ends, and clears `inRecord`. If the record is incomplete, it returns the end of the data. */
   scanRecord(data: Uint8Array, from: number): number {
     for (let at = from; at < data.length; at++) {
       const byte = data[at];
@@ -39,9 +44,10 @@ export class JsonScanner {
         this.escaped = !this.escaped && byte === 92;
         continue;
       }
-      this.inString = this.escaped = false;
-      // Text outside any bracket is a bad record of its own. An object where a key belongs starts the next record,
-      // so a record that lost its end takes no other with it.
+      this.inString = false;
+      this.escaped = false;
+      // Text outside any bracket is a bad record of its own. An object in the place of a key starts the next record, so
+      // that a truncated record does not swallow the following one.
       const endsBefore =
         this.depth === 0
           ? this.previous !== 0 && (byte === 44 || byte === LF || byte === 93 || byte === 123)

@@ -5,7 +5,7 @@ export class JsonText {
   constructor(readonly text: string) {}
 }
 
-/** Whether `JSON.stringify`, which is several times faster, writes this object as it must be written. */
+/** Whether this object can be left to `JSON.stringify`, which is several times faster. */
 function isFlat(object: object): boolean {
   if (Object.getPrototypeOf(object) !== Object.prototype) return false;
   for (const key in object) {
@@ -16,8 +16,8 @@ function isFlat(object: object): boolean {
 }
 
 /**
- * Writes a decoded record as the JSON that a producer of JSON would have sent, so that one reader serves them all. Unlike
- * `JSON.stringify`, it keeps BigInts exact and does not turn NaN into null.
+ * Writes a decoded record as JSON, so that one reader handles every decoded format. Unlike `JSON.stringify`, it keeps
+ * BigInts exact and does not turn NaN into null.
  */
 export function toJsonText(value: unknown, maxDepth: number, depth = 0): string {
   if (value === null || value === undefined) return 'null';
@@ -36,10 +36,10 @@ export function toJsonText(value: unknown, maxDepth: number, depth = 0): string 
   return `{${entries.map(([key, item]) => `${JSON.stringify(String(key))}:${write(item)}`).join(',')}}`;
 }
 
-/** ISO 8601, which marks a column as a time whatever its name; null past the range of a Date. */
+/** Writes a time in ISO 8601, from which inference recognises a time column. It returns null outside a Date's range. */
 export const isoTime = (milliseconds: number): string | null => new Date(milliseconds).toJSON();
 
-/** The shortest decimal that gives the same 32-bit float: 0.1, and not 0.10000000149. */
+/** Returns the shortest decimal that gives the same 32-bit float: 0.1, and not 0.10000000149. */
 export function shortFloat(value: number): number {
   for (let digits = 6; digits <= 9; digits++) {
     const short = Number(value.toPrecision(digits));

@@ -2,10 +2,10 @@ import { type Bytes, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
 import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
-import type { Opening } from '../features/scanner.js';
+import type { RecordShape } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed, Rejection, tooLarge } from '../rejection.js';
-import { firstFlagged, isSpace, type Reader, Spelling, skipSpaces, trimEnd } from './reader.js';
+import { firstFlagged, isSpace, NameBytes, type Reader, skipSpaces, trimEnd } from './reader.js';
 
 const QUOTE = 34;
 const COMMA = 44;
@@ -17,24 +17,24 @@ const OPEN_OBJECT = 123;
 const CLOSE_OBJECT = 125;
 const MAX_NAME_LENGTH = 1024;
 
-/** A key of an object. It remembers which key came next, as producers mostly keep one order. */
-class Path {
-  /** Made at the first value, so that a key which only holds objects is no column. */
+/** A key of a JSON object. It remembers the key that followed it, since producers usually keep the same order. */
+class KeyPath {
+  /** It is created at the first scalar value, so that a key which only holds objects does not become a column. */
   column: Column | undefined = undefined;
-  children: Map<string, Path> | undefined = undefined;
-  first: Path | undefined = undefined;
-  next: Path | undefined = undefined;
-  /** Its number in the sink's scanner, or 0. */
+  children: Map<string, KeyPath> | undefined = undefined;
+  first: KeyPath | undefined = undefined;
+  next: KeyPath | undefined = undefined;
+  /** The key's node in the scanner, or 0 if it has none. */
   node = 0;
 
   constructor(
     readonly name: string,
     /** The key as it was written, with its quotes and colon. */
-    readonly spelling: Spelling | undefined,
+    readonly spelling: NameBytes | undefined,
   ) {}
 }
 
-/** The first quote or backslash, or `end`. */
+/** Returns the position of the first quote or backslash, or `end`. It tests four bytes at a time. */
 function findStringStop(bytes: Bytes, start: number, end: number): number {
   const { data, view } = bytes;
   let at = start;
@@ -50,9 +50,9 @@ function findStringStop(bytes: Bytes, start: number, end: number): number {
 
 /** Reads one JSON object without building it. Numbers reach the sink as their digits, so long ids stay exact. */
 export class JsonReader implements Reader {
-  private root = new Path('', undefined);
+  private root = new KeyPath('', undefined);
   private paths = 0;
-  private byNode: Path[] = [];
+  private byNode: KeyPath[] = [];
   private recordStart = 0;
   private readonly scratch = new Scratch();
 
@@ -61,14 +61,14 @@ export class JsonReader implements Reader {
     private readonly maxDepth: number,
   ) {}
 
-  opening(): Opening {
+  recordShape(): RecordShape {
     return { format: 'json', node: this.root.first?.node ?? 0, separator: 0, cells: 0 };
   }
 
   read(bytes: Bytes, start: number, end: number): boolean {
     const { data } = bytes;
     if (this.paths > MAX_CACHED_COLUMNS) {
-      this.root = new Path('', undefined);
+      this.root = new KeyPath('', undefined);
       this.paths = 0;
       this.byNode = [];
       this.sink.scanner?.reset();
@@ -82,10 +82,10 @@ export class JsonReader implements Reader {
     return true;
   }
 
-  private object(parent: Path, bytes: Bytes, open: number, end: number, depth: number): number {
+  private object(parent: KeyPath, bytes: Bytes, open: number, end: number, depth: number): number {
     const { data, view } = bytes;
     let at = skipSpaces(data, open + 1, end);
-    let previous: Path | undefined;
+    let previous: KeyPath | undefined;
     const scanner = this.sink.scanner?.input === bytes ? this.sink.scanner : undefined;
     while (at >= end || data[at] !== CLOSE_OBJECT) {
       let path = previous ? previous.next : parent.first;
@@ -104,14 +104,14 @@ export class JsonReader implements Reader {
       }
       const before = previous;
       previous = path;
-      at = skipSpaces(data, at + (path.spelling as Spelling).length, end);
+      at = skipSpaces(data, at + (path.spelling as NameBytes).length, end);
       at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_OBJECT);
       if (before) this.sink.scanner?.link(before.node, path.node);
     }
     return at + 1;
   }
 
-  private array(path: Path, bytes: Bytes, open: number, end: number, depth: number): number {
+  private array(path: KeyPath, bytes: Bytes, open: number, end: number, depth: number): number {
     let at = skipSpaces(bytes.data, open + 1, end);
     while (at >= end || bytes.data[at] !== CLOSE_ARRAY) {
       at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_ARRAY);
@@ -128,7 +128,7 @@ export class JsonReader implements Reader {
     throw this.expected(`"," or "${String.fromCharCode(closer)}"`, bytes, at, end);
   }
 
-  private value(path: Path, bytes: Bytes, start: number, end: number, depth: number): number {
+  private value(path: KeyPath, bytes: Bytes, start: number, end: number, depth: number): number {
     const { data } = bytes;
     if (start >= end || data[start] !== QUOTE) return this.otherValue(path, bytes, start, end, depth);
     path.column ??= this.columnOf(path);
@@ -139,7 +139,7 @@ export class JsonReader implements Reader {
     return stop + 1;
   }
 
-  private columnOf(path: Path): Column {
+  private columnOf(path: KeyPath): Column {
     const column = this.sink.column(path.name);
     path.node = this.sink.scanner?.node(column, path.spelling?.bytes) ?? 0;
     this.byNode[path.node] = path;
@@ -153,7 +153,7 @@ export class JsonReader implements Reader {
     return stop;
   }
 
-  private otherValue(path: Path, bytes: Bytes, start: number, end: number, depth: number): number {
+  private otherValue(path: KeyPath, bytes: Bytes, start: number, end: number, depth: number): number {
     const { data } = bytes;
     if (start < end && (data[start] === OPEN_OBJECT || data[start] === OPEN_ARRAY)) {
       if (depth >= this.maxDepth) throw tooLarge(`the record is nested more than ${this.maxDepth} deep`, 'depth');
@@ -177,7 +177,7 @@ export class JsonReader implements Reader {
     return stop;
   }
 
-  private key(parent: Path, bytes: Bytes, start: number, end: number): Path {
+  private key(parent: KeyPath, bytes: Bytes, start: number, end: number): KeyPath {
     if (start >= end || bytes.data[start] !== QUOTE) throw this.expected('a key in double quotes', bytes, start, end);
     const stop = this.endOfString(bytes, start, end);
     const colon = skipSpaces(bytes.data, stop, end);
@@ -190,7 +190,7 @@ export class JsonReader implements Reader {
     let path = parent.children.get(written);
     if (!path) {
       const key = this.unescape(bytes, start, stop);
-      path = new Path(parent === this.root ? key : `${parent.name}.${key}`, new Spelling(bytes, start, colon + 1));
+      path = new KeyPath(parent === this.root ? key : `${parent.name}.${key}`, new NameBytes(bytes, start, colon + 1));
       parent.children.set(written, path);
       this.paths++;
     }

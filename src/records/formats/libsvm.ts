@@ -7,13 +7,13 @@ import { COLON, endOfName, Namespaces, readValue, withoutLeadingZeros } from './
 
 const HASH = 35;
 
-/** LIBSVM's `label index:value ...`, and with `fielded` libffm's `label field:index:value ...`. */
+/** Reads LIBSVM's `label index:value ...`, or with `hasFields` libffm's `label field:index:value ...`. */
 export class LibsvmReader implements Reader {
   private readonly namespaces: Namespaces;
 
   constructor(
     private readonly sink: RecordSink,
-    private readonly fielded: boolean,
+    private readonly hasFields: boolean,
   ) {
     this.namespaces = new Namespaces(sink);
   }
@@ -28,12 +28,12 @@ export class LibsvmReader implements Reader {
       this.sink.label(bytes, at, stop);
       at = skipSpaces(data, stop, end);
     }
-    let namespace = this.fielded ? undefined : this.namespaces.at(bytes, at, at).column;
+    let namespace = this.hasFields ? undefined : this.namespaces.at(bytes, at, at).column;
     for (; at < end; at = skipSpaces(data, stop, end)) {
       let nameStart = at;
       let colon = this.colonAfter(bytes, at, at, end);
       const isQuery = data[at] === 113 && bytes.text(at, colon) === 'qid';
-      if (!isQuery && this.fielded) {
+      if (!isQuery && this.hasFields) {
         namespace = this.namespaces.at(bytes, withoutLeadingZeros(data, at, colon), colon).column;
         nameStart = colon + 1;
         colon = this.colonAfter(bytes, at, nameStart, end);
@@ -41,7 +41,7 @@ export class LibsvmReader implements Reader {
       stop = endOfName(bytes, colon + 1, end);
       if (stop < end && !isSpace(data[stop])) throw this.badFeature(bytes, at, end);
       if (isQuery || !namespace) continue;
-      if (!this.fielded)
+      if (!this.hasFields)
         for (let digit = at; digit < colon; digit++) if (!isDigit(data[digit])) throw this.badFeature(bytes, at, end);
       if (data[nameStart] === 48) nameStart = withoutLeadingZeros(data, nameStart, colon);
       this.sink.feature(namespace, bytes, nameStart, colon, readValue(bytes, colon + 1, stop));
@@ -57,6 +57,7 @@ export class LibsvmReader implements Reader {
 
   private badFeature(bytes: Bytes, start: number, end: number): Rejection {
     const [word] = bytes.text(start, Math.min(end, start + 80)).split(/\s/);
-    return malformed(`${quote(word)} is not ${this.fielded ? 'field:index:value' : 'index:value'}; check --format`);
+    const shape = this.hasFields ? 'field:index:value' : 'index:value';
+    return malformed(`${quote(word)} is not ${shape}; check --format`);
   }
 }

@@ -12,10 +12,10 @@ export const LOOSE_NAMES = [
   /^(item|movie|product|book|song|isbn)/i,
   /^(rating|score|stars|book-rating)/i,
 ];
-/** Half stars from 0 to 10. */
+/** A scale of half stars from 0 to 10 has this many levels. */
 const MAX_LEVELS = 21;
 
-/** Without a header: two columns of ids, one with the few levels of a scale, and perhaps an epoch time. */
+/** Whether rows without a header hold two ids, a rating on a small scale, and optionally an epoch time. */
 function hasRatingCells(rows: string[][]): boolean {
   const width = rows[0]?.length;
   if ((width !== 3 && width !== 4) || rows.some((row) => row.length !== width)) return false;
@@ -32,7 +32,7 @@ function hasRatingCells(rows: string[][]): boolean {
   return !isBinary(column(0)) && new Set(column(1)).size > levels.length;
 }
 
-/** Whether a table holds rating triples. `label` is the user's choice, which may say otherwise. */
+/** Whether a table holds (user, item, rating) triples. A `label` that the user chose can rule that out. */
 export function looksLikeRatings(
   header: string[] | undefined,
   body: string[][],
@@ -41,15 +41,20 @@ export function looksLikeRatings(
 ): boolean {
   if (delimiter === '::') return true;
   if (!header) return (label === undefined || (label === '3' && body[0]?.length === 4)) && hasRatingCells(body);
-  return header.length <= 4 && !label && LOOSE_NAMES.every((pattern, at) => pattern.test(header[at] ?? ''));
+  return header.length <= 4 && !label && LOOSE_NAMES.every((pattern, index) => pattern.test(header[index] ?? ''));
 }
 
-/** Names the cells user, item and rating: by the header where it tells, and otherwise in that order. */
+/**
+ * Names the columns user, item and rating. It follows the header if that identifies them, and otherwise uses that
+ * order.
+ */
 export function ratingColumns(header: string[] | undefined, width: number, place: string): string[] {
   if (width < 2) throw usageError(`${place}: ratings need a user, an item and a rating on each line. Check --format.`);
   const [user, item, rating] = LOOSE_NAMES.map((pattern) => header?.findIndex((name) => pattern.test(name)) ?? -1);
-  const firstOther = header?.findIndex((name, at) => at !== user && at !== item && !/time|date/i.test(name)) ?? -1;
-  const positions = user >= 0 && item >= 0 ? [user, item, rating >= 0 ? rating : firstOther] : [0, 1, 2];
+  const firstOther =
+    header?.findIndex((name, index) => index !== user && index !== item && !/time|date/i.test(name)) ?? -1;
+  const ratingPosition = rating >= 0 ? rating : firstOther;
+  const positions = user >= 0 && item >= 0 ? [user, item, ratingPosition] : [0, 1, 2];
   return Array.from(
     { length: width },
     (_, index) => COLUMNS[positions.indexOf(index)] ?? (index === 3 ? 'time' : String(index + 1)),

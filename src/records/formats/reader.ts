@@ -1,15 +1,15 @@
 import type { Bytes } from '../../base/bytes.js';
-import type { Opening } from '../features/scanner.js';
+import type { RecordShape } from '../features/scanner.js';
 
 /** Reads records of one format into the sink that it was made with. */
 export interface Reader {
   /** Returns false for a record that holds no row, such as a comment. Throws a Rejection for a bad one. */
   read(bytes: Bytes, start: number, end: number): boolean;
-  /** What the sink's scanner needs to read the next records by itself. */
-  opening?(): Opening;
+  /** Returns what the scanner needs to read the next records without this reader. */
+  recordShape?(): RecordShape;
 }
 
-/** Space, tab and the line ends. */
+/** Whether a byte is a space, a tab, CR or LF. */
 export const isSpace = (byte: number): boolean =>
   byte <= 32 && (byte === 32 || byte === 9 || byte === 13 || byte === 10);
 
@@ -25,7 +25,7 @@ export function trimEnd(data: Uint8Array, start: number, end: number): number {
   return at;
 }
 
-/** The index of a byte, or `end`. Unlike `indexOf`, it never looks past the record. */
+/** Returns the index of a byte, or `end`. Unlike `indexOf`, it never searches past the record. */
 export function findByte(bytes: Bytes, byte: number, start: number, end: number): number {
   const { data, view } = bytes;
   const pattern = Math.imul(byte, 0x01010101);
@@ -39,11 +39,11 @@ export function findByte(bytes: Bytes, byte: number, start: number, end: number)
   return at;
 }
 
-/** Which byte of a little-endian word has the lowest of the flags set in its top bit. */
+/** Returns the index of the first byte of a little-endian word whose top bit is set. */
 export const firstFlagged = (flags: number): number => (31 - Math.clz32(flags & -flags)) >> 3;
 
 /** A name kept as bytes, so that the next record can be checked against it without making a string. */
-export class Spelling {
+export class NameBytes {
   readonly length: number;
   readonly bytes: Uint8Array;
   private readonly view: DataView;

@@ -4,7 +4,7 @@ import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed, Rejection } from '../rejection.js';
-import { firstFlagged, isSpace, Spelling } from './reader.js';
+import { firstFlagged, isSpace, NameBytes } from './reader.js';
 
 export const COLON = 58;
 export const BAR = 124;
@@ -13,7 +13,7 @@ const ENDS_NAME = Uint8Array.from({ length: 256 }, (_, byte) =>
   Number(isSpace(byte) || byte === COLON || byte === BAR),
 );
 
-/** Where a name ends: at a space, a colon or a bar. It tests four bytes at a time. */
+/** Returns where a name ends: at a space, a colon or a bar. It tests four bytes at a time. */
 export function endOfName(bytes: Bytes, start: number, end: number): number {
   const { data, view } = bytes;
   let at = start;
@@ -34,7 +34,7 @@ export function endOfName(bytes: Bytes, start: number, end: number): number {
   return at;
 }
 
-/** Where the digits of a number start once its leading zeros are gone; `start` for any other name. */
+/** Returns the start of a numeric name without its leading zeros. For any other name, it returns `start`. */
 export function withoutLeadingZeros(data: Uint8Array, start: number, end: number): number {
   if (data[start] !== 48) return start;
   for (let at = start; at < end; at++) if (!isDigit(data[at])) return start;
@@ -58,14 +58,17 @@ const BEFORE_NAMESPACE = Buffer.from(' |');
 const AFTER_NAMESPACE = Buffer.from(' ');
 
 interface Namespace {
-  spelling: Spelling;
+  spelling: NameBytes;
   column: Column;
-  /** Its number in the sink's scanner, or 0. */
+  /** The namespace's node in the scanner, or 0 if it has none. */
   node: number;
   next: Namespace | undefined;
 }
 
-/** Finds namespaces by their bytes. Records mostly repeat one order, so it first tries what followed last time. */
+/**
+ * Finds namespaces by their bytes. Records usually keep one order, so it first tries the namespace that came next last
+ * time.
+ */
 export class Namespaces {
   private readonly byName = new Map<string, Namespace>();
   private readonly byNode: Namespace[] = [];
@@ -86,7 +89,7 @@ export class Namespaces {
     return this.last?.node ?? 0;
   }
 
-  /** The namespace in which a scan has stopped. */
+  /** Returns the namespace in which a scan stopped, and makes it the current one. */
   resumeAt(node: number): Namespace {
     this.last = this.byNode[node];
     return this.last;
@@ -101,7 +104,7 @@ export class Namespaces {
       const scanner = column.role === 'category' ? this.sink.scanner : undefined;
       const node =
         scanner?.node(column, Buffer.concat([BEFORE_NAMESPACE, bytes.data.subarray(start, end), AFTER_NAMESPACE])) ?? 0;
-      found = { spelling: new Spelling(bytes, start, end), column, node, next: undefined };
+      found = { spelling: new NameBytes(bytes, start, end), column, node, next: undefined };
       this.byNode[node] = found;
       this.byName.set(name, found);
     }

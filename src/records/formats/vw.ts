@@ -1,7 +1,7 @@
 import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
 import type { Column } from '../features/columns.js';
 import { NON_FINITE } from '../features/numbers.js';
-import type { Opening } from '../features/scanner.js';
+import type { RecordShape } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed } from '../rejection.js';
 import { findByte, isSpace, type Reader, skipSpaces } from './reader.js';
@@ -15,7 +15,7 @@ function endOfWord(data: Uint8Array, start: number, end: number): number {
   return at;
 }
 
-/** Vowpal Wabbit's text for simple labels: `label importance initial 'tag|namespace:weight name:value ...`. */
+/** Reads Vowpal Wabbit's text with simple labels: `label importance initial 'tag|namespace:weight name:value ...`. */
 export class VwReader implements Reader {
   private readonly namespaces: Namespaces;
   private readonly scratch = new Scratch();
@@ -24,7 +24,7 @@ export class VwReader implements Reader {
     this.namespaces = new Namespaces(sink);
   }
 
-  opening(): Opening {
+  recordShape(): RecordShape {
     return { format: 'vw', node: this.namespaces.lastNode, separator: 0, cells: 0 };
   }
 
@@ -36,7 +36,8 @@ export class VwReader implements Reader {
     this.readLabels(bytes, start, at);
     const scanner = sink.scanner?.input === bytes ? sink.scanner : undefined;
     while (at < end) {
-      let stop = endOfName(bytes, ++at, end);
+      at++;
+      let stop = endOfName(bytes, at, end);
       let namespace = this.namespaces.at(bytes, at, stop);
       let weight = 1;
       if (stop < end && data[stop] === COLON) {
@@ -55,13 +56,16 @@ export class VwReader implements Reader {
         stop = endOfName(bytes, at, end);
         isPlain = stop === end || data[stop] !== COLON;
         if (isPlain) sink.feature(column, bytes, withoutLeadingZeros(data, at, stop), stop, weight);
-        else stop = this.readValued(column, bytes, at, stop, end, weight, stop === at ? unnamed++ : -1);
+        else {
+          const ordinal = stop === at ? unnamed++ : -1;
+          stop = this.readValued(column, bytes, at, stop, end, weight, ordinal);
+        }
       }
     }
     return true;
   }
 
-  /** Reads `name:value` and returns where it ends. A feature without a name is known by its `ordinal`. */
+  /** Reads `name:value`, and returns where it ends. An unnamed feature is named by its `ordinal`, which is otherwise -1. */
   private readValued(
     namespace: Column,
     bytes: Bytes,

@@ -18,15 +18,16 @@ const CODECS: Record<string, (block: Buffer, limit: number) => Buffer> = {
   deflate: (block, limit) => inflateRawSync(block, { maxOutputLength: limit }),
   zstandard: (block, limit) => decompress(KAFKA_ZSTD, block, limit),
   snappy: (block, limit) => {
-    const unpacked = decompress(KAFKA_SNAPPY, block.subarray(0, -4), limit);
-    if (crc32(unpacked) !== block.readUInt32BE(block.length - 4)) throw new Error('an Avro block fails its checksum');
-    return unpacked;
+    const decompressed = decompress(KAFKA_SNAPPY, block.subarray(0, -4), limit);
+    if (crc32(decompressed) !== block.readUInt32BE(block.length - 4))
+      throw new Error('an Avro block fails its checksum');
+    return decompressed;
   },
 };
 
-/** Takes the parts of a container from a stream. It holds no more than one block at a time. */
-class Cursor {
-  private held: Buffer = Buffer.alloc(0);
+/** Reads the parts of an Avro container from a stream. It buffers at most one block. */
+class ContainerReader {
+  private buffered: Buffer = Buffer.alloc(0);
 
   constructor(
     private readonly chunks: AsyncIterator<Uint8Array>,
@@ -34,15 +35,15 @@ class Cursor {
   ) {}
 
   async has(count: number): Promise<boolean> {
-    const parts = [this.held];
-    let { length } = this.held;
+    const parts = [this.buffered];
+    let { length } = this.buffered;
     while (length < count) {
       const { value, done } = await this.chunks.next();
       if (done) break;
       parts.push(Buffer.from(value));
       length += value.length;
     }
-    if (parts.length > 1) this.held = Buffer.concat(parts);
+    if (parts.length > 1) this.buffered = Buffer.concat(parts);
     return length >= count;
   }
 
@@ -50,15 +51,15 @@ class Cursor {
     if (count < 0 || count > this.limit)
       throw new Error(`an Avro block claims ${count} bytes, and input.limits.batchBytes is ${this.limit}`);
     if (!(await this.has(count))) throw new Error('the Avro container is cut off');
-    const taken = this.held.subarray(0, count);
-    this.held = this.held.subarray(count);
+    const taken = this.buffered.subarray(0, count);
+    this.buffered = this.buffered.subarray(count);
     return taken;
   }
 
   async long(): Promise<number> {
-    const isWhole = (await this.has(MAX_VARINT_BYTES)) || this.held.some((byte) => byte < 128);
+    const isWhole = (await this.has(MAX_VARINT_BYTES)) || this.buffered.some((byte) => byte < 128);
     if (!isWhole) throw new Error('the Avro container is cut off');
-    const cursor = new AvroCursor(this.held, 0);
+    const cursor = new AvroCursor(this.buffered, 0);
     const value = cursor.int();
     await this.take(cursor.at);
     return value;
@@ -69,13 +70,13 @@ class Cursor {
   }
 }
 
-async function readMetadata(cursor: Cursor): Promise<{ schema: string; codec: string }> {
+async function readMetadata(reader: ContainerReader): Promise<{ schema: string; codec: string }> {
   const metadata = { schema: '', codec: 'null' };
-  for (let count = await cursor.long(); count !== 0; count = await cursor.long()) {
-    if (count < 0) await cursor.long();
+  for (let count = await reader.long(); count !== 0; count = await reader.long()) {
+    if (count < 0) await reader.long();
     for (let left = Math.abs(count); left > 0; left--) {
-      const key = String(await cursor.bytes());
-      const value = String(await cursor.bytes());
+      const key = String(await reader.bytes());
+      const value = String(await reader.bytes());
       if (key === 'avro.schema') metadata.schema = value;
       if (key === 'avro.codec') metadata.codec = value;
     }
@@ -83,23 +84,23 @@ async function readMetadata(cursor: Cursor): Promise<{ schema: string; codec: st
   return metadata;
 }
 
-/** The records of an Avro container file as JSON Lines. */
+/** Converts an Avro container file to JSON Lines. */
 export async function* avroFileAsJson(
   chunks: AsyncIterable<Uint8Array>,
   { depth, batchBytes }: Limits,
 ): AsyncIterable<Uint8Array> {
-  const cursor = new Cursor(chunks[Symbol.asyncIterator](), batchBytes);
-  await cursor.take(MAGIC_BYTES);
-  const { schema, codec } = await readMetadata(cursor);
+  const reader = new ContainerReader(chunks[Symbol.asyncIterator](), batchBytes);
+  await reader.take(MAGIC_BYTES);
+  const { schema, codec } = await readMetadata(reader);
   if (!Object.hasOwn(CODECS, codec))
     throw new Error(`its Avro codec ${codec} is not one of ${Object.keys(CODECS).join(', ')}`);
   const decoder = new AvroDecoder(parseAvroSchema(schema), depth);
-  const sync = await cursor.take(SYNC_BYTES);
-  while (await cursor.has(1)) {
-    const count = await cursor.long();
-    const packed = await cursor.bytes();
-    if (!sync.equals(await cursor.take(SYNC_BYTES))) throw new Error('an Avro block is damaged');
-    const block = CODECS[codec](packed, batchBytes);
+  const sync = await reader.take(SYNC_BYTES);
+  while (await reader.has(1)) {
+    const count = await reader.long();
+    const compressed = await reader.bytes();
+    if (!sync.equals(await reader.take(SYNC_BYTES))) throw new Error('an Avro block is damaged');
+    const block = CODECS[codec](compressed, batchBytes);
     let lines = '';
     let at = 0;
     for (let record = 0; record < count; record++) {

@@ -1,6 +1,7 @@
 /*
- * Parses Avro schemas as leniently as the readers of Confluent's registry do. A schema that records were written with
- * has to be read, so nothing is checked that does not change their bytes: not names, symbols, defaults or sort orders.
+ * Parses Avro schemas as leniently as Confluent's deserializers do. Any schema that records were written with must be
+ * readable, so the parser checks only what affects their bytes. It does not check names, symbols, defaults or sort
+ * orders.
  */
 
 const PRIMITIVES = ['null', 'boolean', 'int', 'long', 'float', 'double', 'bytes', 'string'] as const;
@@ -12,12 +13,12 @@ interface Annotated {
 }
 
 interface Named {
-  /** With its namespace. */
+  /** The full name, including the namespace. */
   name: string;
   aliases: string[];
 }
 
-export interface Field {
+export interface AvroField {
   name: string;
   aliases: string[];
   type: AvroType;
@@ -25,7 +26,7 @@ export interface Field {
 }
 
 export type ScalarType = Annotated & ({ kind: Primitive } | (Named & { kind: 'fixed'; size: number }));
-export type RecordType = Named & { kind: 'record'; fields: Field[] };
+export type RecordType = Named & { kind: 'record'; fields: AvroField[] };
 export type EnumType = Named & { kind: 'enum'; symbols: string[]; default: unknown };
 export type AvroType =
   | ScalarType
@@ -58,7 +59,7 @@ class SchemaParser {
     return types[types.length - 1]();
   }
 
-  /** Notes the names that a schema defines. The function that it returns needs all names to be known. */
+  /** Registers the names that a schema defines. Call the returned function only after all schemas have been declared. */
   private declare(schema: unknown, namespace: string): () => AvroType {
     if (typeof schema === 'string') return () => this.find(schema, namespace);
     if (Array.isArray(schema)) {
@@ -100,10 +101,10 @@ class SchemaParser {
       return this.declare(field.type, ownNamespace);
     });
     this.unresolved.push(() => {
-      record.fields = (json.fields as Json[]).map((field, at) => ({
+      record.fields = (json.fields as Json[]).map((field, index) => ({
         name: field.name as string,
         aliases: stringsIn(field.aliases),
-        type: types[at](),
+        type: types[index](),
         default: field.default,
       }));
     });

@@ -10,7 +10,7 @@ const EXACT_VARINT_BYTES = 7;
 const MAX_VARINT_BYTES = 10;
 const UNITS_PER_MILLISECOND: Record<string, number> = { millis: 1, micros: 1e3, nanos: 1e6 };
 
-/** A position in one record. It trusts no length or count, since a few damaged bytes can claim any. */
+/** Reads through one record. It checks every length and count, since damaged bytes can hold any value. */
 export class AvroCursor {
   private items = 0;
 
@@ -27,7 +27,7 @@ export class AvroCursor {
     return start;
   }
 
-  /** A BigInt where a number might not be exact, so that long ids stay apart. */
+  /** Returns a BigInt if a number might not be exact, so that long ids stay distinct. */
   long(): number | bigint {
     const start = this.at;
     let zigzag = 0;
@@ -57,7 +57,7 @@ export class AvroCursor {
     return this.bytes.toString('utf8', this.advance(this.int()), this.at);
   }
 
-  /** The items in the next block of an array or a map, or 0 at its end. */
+  /** Returns the number of items in the next block of an array or a map, or 0 at its end. */
   blockLength(): number {
     const count = this.int();
     // A negative count is followed by the block's size in bytes.
@@ -84,7 +84,7 @@ export const PRIMITIVE_READERS: Record<Primitive, (cursor: AvroCursor) => unknow
   string: (cursor) => cursor.string(),
 };
 
-/** A decimal from its unscaled value in big-endian two's complement, or undefined if that is empty or absurdly long. */
+/** Reads a decimal's unscaled value in big-endian two's complement. It returns undefined if that is empty or too long. */
 export function decimalOf(unscaled: Buffer, scale: number): JsonText | undefined {
   if (unscaled.length === 0 || unscaled.length > MAX_DECIMAL_BYTES) return undefined;
   const digits = BigInt.asIntN(8 * unscaled.length, BigInt(`0x${unscaled.toString('hex')}`));
@@ -92,8 +92,8 @@ export function decimalOf(unscaled: Buffer, scale: number): JsonText | undefined
 }
 
 /**
- * How a value of this type becomes what JSON would hold, if it is not that already. As the specification asks, a logical
- * type that is unknown or does not suit its type is ignored.
+ * Returns the function that converts this type's values to their JSON form, if they need one. As the specification
+ * requires, a logical type is ignored if it is unknown or does not suit its underlying type.
  */
 export function conversionTo({
   kind,
@@ -120,7 +120,7 @@ function scalarDefault({ kind }: ScalarType, json: unknown): unknown {
   return typeof json === 'number' ? json : undefined;
 }
 
-/** A field's default as a decoded value, or undefined if it does not fit the type. In a union it may fit any branch. */
+/** Decodes a field's default, or returns undefined if it does not fit the type. In a union, it may fit any branch. */
 export function defaultOf(type: AvroType, json: unknown): unknown {
   if (json === undefined) return undefined;
   switch (type.kind) {

@@ -1,12 +1,12 @@
 import { messageOf } from '../../base/errors.js';
 import { malformed, tooLarge } from '../rejection.js';
-import type { AvroType, EnumType, Field, RecordType, ScalarType } from './avro-schema.js';
+import type { AvroField, AvroType, EnumType, RecordType, ScalarType } from './avro-schema.js';
 import { AvroCursor, conversionTo, defaultOf, PRIMITIVE_READERS } from './avro-values.js';
 
-/** Reads one value as JSON would have it: unions without wrappers, times and decimals written out, and floats short. */
+/** Reads one value in its JSON form: unions are unwrapped, times and decimals are written out, and floats are shortened. */
 type Read = (cursor: AvroCursor, depthLeft: number) => unknown;
 
-/** A field that the reader's schema drops may be nested deeper than the limit, though not without end. */
+/** The depth limit for a field that the reader's schema drops. The user's limit does not apply to such a field. */
 const DROPPED_FIELD_DEPTH = 500;
 
 /** The other kinds that a writer's value may be read as. */
@@ -20,18 +20,18 @@ const PROMOTIONS: Record<string, string[] | undefined> = {
 
 const shortName = (name: string): string => name.slice(name.lastIndexOf('.') + 1);
 
-/** Whether two types of one kind go by one name. Namespaces do not count. */
+/** Whether two types of the same kind have the same name or alias. Namespaces are ignored. */
 function namesMatch(writer: AvroType, reader: AvroType): boolean {
   if (!('name' in writer && 'name' in reader)) return true;
   return [reader.name, ...reader.aliases].map(shortName).includes(shortName(writer.name));
 }
 
-function writtenField(writer: RecordType, { name, aliases }: Field): Field | undefined {
+function writtenField(writer: RecordType, { name, aliases }: AvroField): AvroField | undefined {
   const named = writer.fields.find((field) => field.name === name);
   return named ?? writer.fields.find((field) => aliases.includes(field.name));
 }
 
-function below(depthLeft: number): number {
+function descend(depthLeft: number): number {
   if (depthLeft < 0) throw tooLarge('the record is nested too deep', 'depth');
   return depthLeft - 1;
 }
@@ -43,11 +43,11 @@ function failing(error: unknown): Read {
 }
 
 /**
- * Builds the readers for a writer's schema as a reader's schema sees it, by the rules of Avro's Java library. It throws
- * where no record could be read. A branch of a union or a symbol that the reader lacks fails only the records that use it.
+ * Resolves a writer's schema against a reader's schema, by the rules of Avro's Java library. It throws if no record
+ * could be read. If the reader is missing only a union branch or a symbol, only the records that use it fail.
  */
 class Resolver {
-  /** By the writer's and the reader's type, since a record may hold itself. */
+  /** Caches record readers by the writer's and the reader's type, since a record type may be recursive. */
   private readonly records = new Map<RecordType, Map<RecordType, { read?: Read; error?: unknown }>>();
 
   resolve(writer: AvroType, reader: AvroType): Read {
@@ -79,10 +79,10 @@ class Resolver {
         return failing(error);
       }
     });
-    // Where only null can be read, every record that has a value there would be rejected.
-    const valued = branches.filter(({ kind }) => kind !== 'null');
+    // If only null can be read, every record with a value would be rejected, so the schemas count as incompatible.
+    const nonNull = branches.filter(({ kind }) => kind !== 'null');
     const nullFits = reader.kind === 'union' && reader.branches.some(({ kind }) => kind === 'null');
-    if (errors.length > 0 && errors.length === (nullFits ? valued : branches).length) throw errors.at(-1);
+    if (errors.length > 0 && errors.length === (nullFits ? nonNull : branches).length) throw errors.at(-1);
     return (cursor, depthLeft) => {
       const read = reads[cursor.int()];
       if (!read) throw new Error('a union has no such branch');
@@ -91,11 +91,11 @@ class Resolver {
   }
 
   private intoUnion(writer: AvroType, branches: AvroType[]): Read {
-    const alike = branches.filter(({ kind }) => kind === writer.kind);
+    const sameKind = branches.filter(({ kind }) => kind === writer.kind);
     const best =
-      alike.find((branch) => 'name' in branch && 'name' in writer && branch.name === writer.name) ??
-      alike.find((branch) => namesMatch(writer, branch)) ??
-      alike.at(0) ??
+      sameKind.find((branch) => 'name' in branch && 'name' in writer && branch.name === writer.name) ??
+      sameKind.find((branch) => namesMatch(writer, branch)) ??
+      sameKind.at(0) ??
       branches.find(({ kind }) => PROMOTIONS[writer.kind]?.includes(kind));
     if (!best) throw new Error(`${writer.kind} cannot be read as ${branches.map(({ kind }) => kind).join(' or ')}`);
     return this.resolve(writer, best);
@@ -121,21 +121,21 @@ class Resolver {
   private record(writer: RecordType, reader: RecordType): Read {
     const sources = reader.fields.map((field) => writtenField(writer, field));
     const defaults = new Map<string, unknown>();
-    for (const [at, field] of reader.fields.entries()) {
-      if (!sources[at] && field.default === undefined)
+    for (const [index, field] of reader.fields.entries()) {
+      if (!sources[index] && field.default === undefined)
         throw new Error(`the field ${field.name} is not written, and has no default`);
       // A default that does not fit its own type counts as a missing value.
-      defaults.set(field.name, sources[at] ? null : (defaultOf(field.type, field.default) ?? null));
+      defaults.set(field.name, sources[index] ? null : (defaultOf(field.type, field.default) ?? null));
     }
     const steps = writer.fields.map((field) => {
-      const targets = reader.fields.filter((_, at) => sources[at] === field);
+      const targets = reader.fields.filter((_, index) => sources[index] === field);
       return {
         targets: targets.map(({ name, type }) => ({ name, read: this.field(field, type) })),
         drop: targets.length === 0 ? this.resolve(field.type, field.type) : undefined,
       };
     });
     return (cursor, depthLeft) => {
-      const depth = below(depthLeft);
+      const depth = descend(depthLeft);
       const recordStart = cursor.at;
       const values = new Map(defaults);
       for (const { targets, drop } of steps) {
@@ -151,7 +151,7 @@ class Resolver {
     };
   }
 
-  private field(written: Field, type: AvroType): Read {
+  private field(written: AvroField, type: AvroType): Read {
     try {
       return this.resolve(written.type, type);
     } catch (error) {
@@ -172,7 +172,7 @@ function enumReader(writer: EnumType, reader: EnumType): Read {
 
 function arrayReader(readItem: Read): Read {
   return (cursor, depthLeft) => {
-    const depth = below(depthLeft);
+    const depth = descend(depthLeft);
     const items: unknown[] = [];
     for (let count = cursor.blockLength(); count > 0; count = cursor.blockLength())
       for (let left = count; left > 0; left--) items.push(readItem(cursor, depth));
@@ -182,7 +182,7 @@ function arrayReader(readItem: Read): Read {
 
 function mapReader(readItem: Read): Read {
   return (cursor, depthLeft) => {
-    const depth = below(depthLeft);
+    const depth = descend(depthLeft);
     const items: Record<string, unknown> = Object.create(null);
     for (let count = cursor.blockLength(); count > 0; count = cursor.blockLength())
       for (let left = count; left > 0; left--) {
@@ -196,7 +196,7 @@ function mapReader(readItem: Read): Read {
 function scalarReader(writer: ScalarType, reader: ScalarType): Read {
   if (writer.kind === 'fixed' && reader.kind === 'fixed' && writer.size !== reader.size)
     throw new Error(`${writer.size} fixed bytes cannot be read as ${reader.size}`);
-  // Strings and bytes are written alike, so between those the reader's kind decides.
+  // Strings and bytes have the same encoding, so the reader's kind decides between them.
   const isText = writer.kind === 'string' || writer.kind === 'bytes';
   const type = isText ? reader : writer;
   const read = type.kind === 'fixed' ? (cursor: AvroCursor) => cursor.slice(type.size) : PRIMITIVE_READERS[type.kind];
@@ -205,15 +205,15 @@ function scalarReader(writer: ScalarType, reader: ScalarType): Read {
 }
 
 /**
- * A topic may hold several kinds of event. Under another name, a record counts as the reader's kind only if it has all the
- * reader's fields, since defaults alone would make an example of any event.
+ * A topic may hold several kinds of event. A record with another name is accepted only if it has all the reader's
+ * fields, since defaults alone would turn any event into an example.
  */
 function isAnotherKind(writer: AvroType, reader: AvroType): writer is RecordType {
   if (writer.kind !== 'record' || reader.kind !== 'record' || namesMatch(writer, reader)) return false;
   return reader.fields.some((field) => !writtenField(writer, field));
 }
 
-/** Decodes records written with one schema. With a `reader` schema, it gives that schema's view of them. */
+/** Decodes records written with one schema. If a `reader` schema is given, they are converted to that schema. */
 export class AvroDecoder {
   private readonly read: Read;
 
@@ -231,7 +231,7 @@ export class AvroDecoder {
     }
   }
 
-  /** The record that starts at `at`, and where it ends. */
+  /** Decodes the record that starts at `at`, and returns it with its end offset. */
   next(bytes: Buffer, at: number): { value: unknown; offset: number } {
     const cursor = new AvroCursor(bytes, at);
     const value = this.read(cursor, this.maxDepth);

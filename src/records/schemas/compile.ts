@@ -7,14 +7,14 @@ import { AvroDecoder } from './avro.js';
 import { parseAvroSchema } from './avro-schema.js';
 import type { RegisteredSchema } from './registry-client.js';
 
-/** Turns a record into plain data. `spec` is that of the model which is to read the data. */
+/** Turns a record into plain data. `spec` belongs to the model that will read the data. */
 export type Decode = (record: Buffer, spec?: ModelSpec) => unknown;
 
 /** The format of `input.schema`. */
 export const schemaFormatOf = ({ format, schema = '' }: InputConfig): 'avro' | 'protobuf' =>
   format === 'protobuf' || /\.proto$/i.test(schema) ? 'protobuf' : 'avro';
 
-/** The decoder for the file that `input.schema` names. */
+/** Compiles a decoder from the file that `input.schema` names. */
 export async function compileFile(path: string, format: 'avro' | 'protobuf', input: InputConfig): Promise<Decode> {
   const text = readSetting(path, 'input.schema');
   try {
@@ -25,7 +25,7 @@ export async function compileFile(path: string, format: 'avro' | 'protobuf', inp
   }
 }
 
-/** Compiles registered schemas into decoders of what follows a record's schema id. */
+/** Compiles registered schemas into decoders for the bytes that follow a record's schema id. */
 export class SchemaCompiler {
   private readonly readerSchema: string | undefined;
 

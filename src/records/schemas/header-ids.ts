@@ -6,14 +6,17 @@ import { schemaKeyAt } from './wire-format.js';
 const HEADER_KEY = Buffer.from('__value_schema_id');
 
 /**
- * Confluent's serializers may put a value's schema id in a header. That header holds just what would otherwise start the
- * value, so this moves it there, and all later steps know only one format.
+ * Confluent's serializers may put a value's schema id in a Kafka header. The header holds the bytes that would
+ * otherwise start the value, so this class prepends them, and later steps handle only one format.
  */
 export class HeaderIds {
-  /** By the index of a value among the spans. */
+  /** The schema ids, by the index of their value among the spans. */
   private readonly ids = new Map<number, Buffer>();
 
-  /** Looks through a record's headers, which lie from `start` to `end`. As in Confluent's reader, the last one counts. */
+  /**
+   * Finds the schema id in a record's headers, which lie from `start` to `end`. As in Confluent's reader, the last
+   * wins.
+   */
   note(index: number, data: Buffer, start: number, end: number): void {
     let at = start;
     const varint = (): number => {
@@ -39,7 +42,7 @@ export class HeaderIds {
     }
   }
 
-  /** The values, each after the id that was noted for it. It moves the spans, and forgets the ids. */
+  /** Returns the values with their schema ids prepended. It updates the spans to match, and clears the ids. */
   prepend(bytes: Bytes, spans: Spans): Bytes {
     const { ids } = this;
     if (ids.size === 0) return bytes;
@@ -60,5 +63,5 @@ export class HeaderIds {
   }
 }
 
-/** Without a registry an id is of no use, and values are read as they are. */
+/** Without a registry, schema ids are not needed and values are read unchanged. */
 export const headerIdsFor = ({ registry }: InputConfig): HeaderIds | undefined => registry && new HeaderIds();

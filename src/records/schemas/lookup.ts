@@ -2,19 +2,19 @@ import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import type { InputConfig } from '../settings.js';
 import type { RegistryConfig } from './registry-settings.js';
-import { SchemaStore, type Verdict, type Wanted } from './schema-store.js';
+import { type SchemaRequest, type SchemaResult, SchemaStore } from './schema-store.js';
 
-/** How a thread comes by schemas. A worker thread has its parent call a SchemaLookup. */
-export type FindSchemas = (wanted: Wanted[]) => Promise<Verdict[]>;
+/** Obtains schemas. On a worker thread, it forwards the call to a SchemaLookup on the main thread. */
+export type FindSchemas = (requests: SchemaRequest[]) => Promise<SchemaResult[]>;
 
-/** All parts of a pipeline share its settings, and through them one store for each registry. */
+/** One store for each registry. All parts of a pipeline share the same settings object, and so the same store. */
 const stores = new WeakMap<RegistryConfig, SchemaStore>();
 
-/** One caller's use of the registry, on the main thread. */
+/** One caller's access to the shared SchemaStore, with waits that it can cancel. It lives on the main thread. */
 export class SchemaLookup {
   private waiting = new AbortController();
 
-  /** `topics` are those that the records come from, if not the pipeline's own. */
+  /** `topics` are the topics that the records come from. They default to the pipeline's own. */
   constructor(
     private readonly input: InputConfig,
     log: Log,
@@ -24,23 +24,23 @@ export class SchemaLookup {
     if (registry && !stores.has(registry)) stores.set(registry, new SchemaStore(registry, input, log));
   }
 
-  /** Only records under a registry ask for schemas. */
+  /** The store exists whenever it is used, because schemas are requested only if a registry is configured. */
   private get store(): SchemaStore {
     return stores.get(this.input.registry as RegistryConfig) as SchemaStore;
   }
 
-  readonly find: FindSchemas = (wanted) => this.store.resolve(wanted, this.topics, this.waiting.signal);
+  readonly find: FindSchemas = (requests) => this.store.resolve(requests, this.topics, this.waiting.signal);
 
-  readonly findNow: FindSchemas = (wanted) => this.store.resolveNow(wanted, this.topics);
+  readonly findNow: FindSchemas = (requests) => this.store.resolveNow(requests, this.topics);
 
-  /** Ends the calls that wait just now, with an interruption. */
+  /** Ends the current waits with an interruption. */
   cancel(): void {
     if (this.waiting.signal.aborted) return;
     this.halt();
     this.resume();
   }
 
-  /** Also keeps later calls from waiting, until `resume`. */
+  /** Ends the current waits, and keeps later calls from waiting until `resume` is called. */
   halt(): void {
     this.waiting.abort();
   }
@@ -59,7 +59,7 @@ export function registryProblems(inputs: Pick<InputConfig, 'registry'>[]): Probl
   return storesOf(inputs).flatMap((store) => store.problems());
 }
 
-/** An operator's order to reject the records that wait for a schema. It says what it did, or nothing if none wait. */
+/** Carries out `freshet skip` for records that wait for a schema. It returns a reply, or undefined if none are waiting. */
 export function skipSchemas(inputs: Pick<InputConfig, 'registry'>[]): string | undefined {
   const done = storesOf(inputs).flatMap((store) => store.skip() ?? []);
   return done.length > 0 ? done.join(' ') : undefined;

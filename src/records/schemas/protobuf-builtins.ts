@@ -1,20 +1,24 @@
 import * as wkt from '@bufbuild/protobuf/wkt';
 import { descriptorText } from './protobuf-descriptor.js';
 
-/* The files that Confluent's serializers leave out of a schema's references, since every reader is meant to have them. */
+/*
+ * The well-known .proto files. Confluent's serializers omit them from a schema's references, so readers must supply
+ * them.
+ */
 
 const proto3 = (namespace: string, body: string): string => `syntax = "proto3"; package ${namespace}; ${body}`;
 
 /** A message whose fields, each given as "TYPE NAME", are numbered from 1. */
-const message = (name: string, ...fields: string[]): string =>
-  `message ${name} { ${fields.map((field, at) => `${field} = ${at + 1};`).join(' ')} }`;
+function message(name: string, ...fields: string[]): string {
+  const body = fields.map((field, index) => `${field} = ${index + 1};`);
+  return `message ${name} { ${body.join(' ')} }`;
+}
 
 /** An enum whose values are numbered from 0. */
-const enumeration = (name: string, values: string): string =>
-  `enum ${name} { ${values
-    .split(/\s+/)
-    .map((value, at) => `${value} = ${at};`)
-    .join(' ')} }`;
+function enumeration(name: string, values: string): string {
+  const body = values.split(/\s+/).map((value, index) => `${value} = ${index};`);
+  return `enum ${name} { ${body.join(' ')} }`;
+}
 
 const GOOGLE_PROTOBUF = [
   wkt.file_google_protobuf_any,

@@ -14,7 +14,7 @@ import {
   FieldDescriptorProto_Label as Label,
 } from '@bufbuild/protobuf/wkt';
 
-/* Writes a compiled Protobuf file as the text of a .proto file, with no more than decoding needs. */
+/* Converts a compiled Protobuf file (a descriptor) to .proto text, keeping only what decoding needs. */
 
 type Syntax = 'proto2' | 'proto3' | 'editions';
 
@@ -45,8 +45,10 @@ function fieldText(field: FieldDescriptorProto, syntax: Syntax): string {
   return `${labelOf(field, syntax)} ${type} ${field.name} = ${field.number}${suffix};`;
 }
 
-const enumText = ({ name, value }: EnumDescriptorProto): string =>
-  `enum ${name} { ${value.map((one) => `${one.name} = ${one.number};`).join(' ')} }`;
+function enumText({ name, value }: EnumDescriptorProto): string {
+  const body = value.map((member) => `${member.name} = ${member.number};`);
+  return `enum ${name} { ${body.join(' ')} }`;
+}
 
 const extensionText = (field: FieldDescriptorProto, syntax: Syntax): string =>
   `extend ${field.extendee} { ${fieldText(field, syntax)} }`;
@@ -85,8 +87,8 @@ export function descriptorText(file: FileDescriptorProto): string {
 }
 
 /**
- * The text of a registered schema. Confluent's Python and .NET serializers register a compiled file in base64, and some
- * registries give it back as they got it.
+ * Returns a registered schema as .proto text. Confluent's Python and .NET serializers register a descriptor in base64,
+ * and some registries return it unchanged.
  */
 export function registeredText(schema: string): string {
   if (!/^[A-Za-z0-9+/]+={0,2}$/.test(schema.trim())) return schema;

@@ -26,8 +26,8 @@ function findIn(scope: protobuf.NamespaceBase, name: string): protobuf.Reflectio
 }
 
 /**
- * Gives each field's type its full name, by protoc's rule: from the innermost scope outwards. protobufjs also looks
- * inside the other messages of each scope, and so may take a namesake for the type.
+ * Gives each field's type its full name, searching from the innermost scope outwards as protoc does. protobufjs also
+ * searches the other messages of each scope, and so may choose another type of the same name.
  */
 function qualifyTypes(scope: protobuf.NamespaceBase): void {
   for (const field of scope instanceof protobuf.Type ? scope.fieldsArray : []) {
@@ -43,7 +43,7 @@ function qualifyTypes(scope: protobuf.NamespaceBase): void {
   for (const nested of messagesIn(scope)) qualifyTypes(nested);
 }
 
-/** `imports` are the texts of the other files, apart from Google's and Confluent's own, which it knows. */
+/** `imports` holds the text of each imported file. Google's and Confluent's well-known files are built in. */
 export function parseProtobufSchema(text: string, imports: string[]): ProtobufSchema {
   const root = new protobuf.Root();
   for (const imported of imports) parse(imported, root);
@@ -56,14 +56,17 @@ export function parseProtobufSchema(text: string, imports: string[]): ProtobufSc
   return { root, messages: messagesIn(scope).map(({ fullName }) => root.lookupType(fullName)) };
 }
 
-/** Imports are written from the root of a tree of .proto files, which is the file's folder or one above it. */
+/** Import paths are relative to the root of a tree of .proto files, which is the file's folder or an ancestor. */
 function findImport(origin: string, target: string): string | undefined {
   for (let folder = dirname(origin); folder !== dirname(folder); folder = dirname(folder))
     if (existsSync(resolve(folder, target))) return resolve(folder, target);
   return undefined;
 }
 
-/** An import that is not there is an error only if a field needs it. Many are there for options alone. */
+/**
+ * Reads a schema and its imports. A missing import is an error only if a field needs it, since many only define
+ * options.
+ */
 export function readProtobufSchema(path: string, text: string): ProtobufSchema {
   const seen = new Set([resolve(path)]);
   const imports: string[] = [];

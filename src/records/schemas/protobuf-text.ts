@@ -1,6 +1,6 @@
 /*
- * Reduces a .proto file to what decides how its messages are decoded. Options may hold any text-format value, much of
- * which protobufjs cannot parse, and they and services name types from files that no record needs.
+ * Strips a .proto file down to what affects decoding. Options may hold text-format values that protobufjs cannot parse.
+ * Options and services may also refer to types in files that no record needs.
  */
 
 const TOKEN = /\/\/.*|\/\*[\s\S]*?\*\/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[\w.+-]+|\S/g;
@@ -9,14 +9,14 @@ const OPTIONS_MESSAGE = /^\.?google\.protobuf\.\w+$/;
 const OPENING = new Set(['{', '[', '(']);
 const CLOSING = new Set(['}', ']', ')']);
 
-interface Token {
+interface ProtoToken {
   text: string;
   /** Lines are kept, so that a syntax error names the right one. */
   line: number;
 }
 
-function tokensOf(source: string): Token[] {
-  const tokens: Token[] = [];
+function tokensOf(source: string): ProtoToken[] {
+  const tokens: ProtoToken[] = [];
   let line = 0;
   let nextBreak = source.indexOf('\n');
   for (const { 0: text, index } of source.matchAll(TOKEN)) {
@@ -26,8 +26,8 @@ function tokensOf(source: string): Token[] {
   return tokens;
 }
 
-/** The index of the first of these tokens, from `start` on, that is not inside brackets which open there or later. */
-function indexOutside(tokens: Token[], start: number, ...wanted: string[]): number {
+/** Returns the index of the first wanted token from `start` on, skipping any inside nested brackets. */
+function indexOutside(tokens: ProtoToken[], start: number, ...wanted: string[]): number {
   let depth = 0;
   for (let at = start; at < tokens.length; at++) {
     const { text } = tokens[at];
@@ -38,8 +38,8 @@ function indexOutside(tokens: Token[], start: number, ...wanted: string[]): numb
   throw new Error(`"${wanted.at(-1)}" is missing after line ${tokens[start - 1].line + 1}`);
 }
 
-/** The index of the last token of a statement that decoding does not need, or undefined if it needs this one. */
-function endOfNeedless(tokens: Token[], at: number): number | undefined {
+/** If decoding does not need the statement at `at`, returns the index of its last token. */
+function endOfUnneededStatement(tokens: ProtoToken[], at: number): number | undefined {
   const [first, second = '', third] = tokens.slice(at, at + 3).map(({ text }) => text);
   if (first === ';') return at;
   if (first === 'option' && second !== '=' && !NEEDED_OPTION.test(second)) return indexOutside(tokens, at + 1, ';');
@@ -50,8 +50,8 @@ function endOfNeedless(tokens: Token[], at: number): number | undefined {
   return isVisibility ? at : undefined;
 }
 
-/** The needed ones of the options in the brackets from `open` to `close`, in brackets of their own. */
-function neededOptions(tokens: Token[], open: number, close: number): string {
+/** Rewrites the bracketed options from `open` to `close`, keeping only those that decoding needs. */
+function neededOptions(tokens: ProtoToken[], open: number, close: number): string {
   const options: string[] = [];
   for (let start = open + 1; start < close; ) {
     const end = indexOutside(tokens, start, ',', ']');
@@ -68,9 +68,9 @@ export function simplifyProto(source: string): string {
   let line = 0;
   let startsStatement = true;
   for (let at = 0; at < tokens.length; at++) {
-    const needlessEnd: number | undefined = startsStatement ? endOfNeedless(tokens, at) : undefined;
-    if (needlessEnd !== undefined) {
-      at = needlessEnd;
+    const unneededEnd: number | undefined = startsStatement ? endOfUnneededStatement(tokens, at) : undefined;
+    if (unneededEnd !== undefined) {
+      at = unneededEnd;
       continue;
     }
     const token = tokens[at];

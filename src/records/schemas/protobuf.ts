@@ -8,13 +8,13 @@ import { messagesIn, parseProtobufSchema, readProtobufSchema } from './protobuf-
 
 export type MessageDecoder = (record: Buffer, spec?: ModelSpec) => unknown;
 
-type Message = Record<string, unknown>;
+type DecodedMessage = Record<string, unknown>;
 
 /**
- * Whether a model learned a registry's maps as lists of `key` and `value`, and Confluent's decimals as bytes. Its weights
- * belong to those features, so it has to go on seeing them.
+ * Whether a stored model reads a registry's maps as lists of `key` and `value`, and Confluent's decimals as bytes. Its
+ * weights belong to those features, so its records must still be decoded that way.
  */
-function learnedLiterally(spec: ModelSpec | undefined): boolean {
+function usesLiteralDecoding(spec: ModelSpec | undefined): boolean {
   if (!spec || spec.decoding !== undefined) return false;
   return [spec.layout, spec.feed].some((layout) => layout?.format === 'avro' || layout?.format === 'protobuf');
 }
@@ -29,8 +29,8 @@ function mapKey({ keyType }: protobuf.MapField, key: string): string {
 class Converter {
   constructor(private readonly isLiteral: boolean) {}
 
-  /** A proto3 scalar that is not on the wire is its zero, as a label of 0 is; an optional one is missing. */
-  message(type: protobuf.Type, message: Message, depthLeft: number): unknown {
+  /** A proto3 scalar that is absent from the wire has its zero value, such as a label of 0. An optional one is missing. */
+  message(type: protobuf.Type, message: DecodedMessage, depthLeft: number): unknown {
     if (depthLeft < 0) throw tooLarge('the record is nested too deep', 'depth');
     const { fullName } = type;
     if (fullName === '.google.protobuf.Timestamp')
@@ -70,7 +70,7 @@ class Converter {
       return entries;
     }
     const { 1: keyField, 2: valueField } = (field.resolvedType as protobuf.Type).fieldsById;
-    for (const entry of decoded as Message[])
+    for (const entry of decoded as DecodedMessage[])
       entries.set(String(entry[keyField.name]), this.value(valueField, entry[valueField.name], depthLeft));
     return entries;
   }
@@ -79,20 +79,21 @@ class Converter {
     const { resolvedType } = field;
     if (resolvedType instanceof protobuf.Enum) return resolvedType.valuesById[value as number] ?? value;
     // The value of a map's entry may be left out, and is then an empty message.
-    if (resolvedType) return this.message(resolvedType, (value ?? resolvedType.create()) as Message, depthLeft - 1);
+    if (resolvedType)
+      return this.message(resolvedType, (value ?? resolvedType.create()) as DecodedMessage, depthLeft - 1);
     if (field.type.includes('64')) return BigInt(String(value));
     if (field.type === 'bytes') return Buffer.from(value as Uint8Array);
     return field.type === 'float' ? shortFloat(value as number) : value;
   }
 }
 
-/** The reader that protobufjs picks for a Buffer takes a cut-off string as a shorter one; its general reader does not. */
+/** Uses protobufjs's general reader, because its Buffer reader accepts a truncated string as a shorter one. */
 function decodeAs(type: protobuf.Type, bytes: Buffer, maxDepth: number, spec: ModelSpec | undefined): unknown {
-  const message = type.decode(new protobuf.Reader(bytes)) as unknown as Message;
-  return new Converter(learnedLiterally(spec)).message(type, message, maxDepth);
+  const message = type.decode(new protobuf.Reader(bytes)) as unknown as DecodedMessage;
+  return new Converter(usesLiteralDecoding(spec)).message(type, message, maxDepth);
 }
 
-/** One message of a .proto file. */
+/** Returns a decoder for one message of a .proto file. */
 export function protobufFileDecoder(
   path: string,
   text: string,
@@ -107,7 +108,7 @@ export function protobufFileDecoder(
   return (record, spec) => decodeAs(type, record, maxDepth, spec);
 }
 
-/** A registered schema. Each record starts with the indexes of its message in the schema, as zigzag varints. */
+/** Returns a decoder for a registered schema. Each record starts with its message's indexes, as zigzag varints. */
 export function protobufRegistryDecoder(text: string, references: string[], maxDepth: number): MessageDecoder {
   const { messages } = parseProtobufSchema(registeredText(text), references.map(registeredText));
   return (record, spec) => {

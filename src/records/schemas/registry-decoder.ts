@@ -5,18 +5,18 @@ import type { InputConfig } from '../settings.js';
 import type { ModelSpec } from '../spec.js';
 import { type Decode, SchemaCompiler } from './compile.js';
 import type { FindSchemas } from './lookup.js';
-import { MANY_RECORDS, MAX_SCHEMAS, type Wanted } from './schema-store.js';
+import { MANY_RECORDS, MAX_SCHEMAS, type SchemaRequest } from './schema-store.js';
 import { prefixLength, type SchemaKey, schemaKeyAt } from './wire-format.js';
 
 const FORMAT_NAMES: Record<string, string> = { AVRO: 'avro', PROTOBUF: 'protobuf', JSON: 'json' };
 
 const bufferOf = ({ bytes }: Records): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
-/** Decodes records in Confluent's wire format, each by the schema that it names. Each thread has its own. */
+/** Decodes records in Confluent's wire format, each with the schema that it names. Each thread has its own decoder. */
 export class RegistryDecoder {
   private readonly compiler: SchemaCompiler;
   private readonly known = new Map<SchemaKey, { decode: Decode; type: string }>();
-  /** These are asked for again with each batch that names them, so a schema counts as soon as it is there. */
+  /** The reasons why schemas were rejected. Each batch requests them again, so a schema is used as soon as it appears. */
   private readonly rejections = new Map<SchemaKey, string>();
 
   constructor(
@@ -28,36 +28,36 @@ export class RegistryDecoder {
 
   async prepare(records: Records): Promise<void> {
     if (this.known.size > MAX_SCHEMAS) this.known.clear();
-    const wanted = this.wantedBy(records);
-    if (wanted.length === 0) return;
-    const verdicts = await this.find(wanted);
+    const requests = this.requestsFor(records);
+    if (requests.length === 0) return;
+    const results = await this.find(requests);
     if (this.rejections.size > MAX_SCHEMAS) this.rejections.clear();
-    for (const [at, verdict] of verdicts.entries()) {
-      const { key } = wanted[at];
-      if ('rejection' in verdict) this.rejections.set(key, verdict.rejection);
-      else this.known.set(key, { decode: await this.compiler.compile(verdict.schema), type: verdict.schema.type });
+    for (const [index, result] of results.entries()) {
+      const { key } = requests[index];
+      if ('rejection' in result) this.rejections.set(key, result.rejection);
+      else this.known.set(key, { decode: await this.compiler.compile(result.schema), type: result.schema.type });
     }
   }
 
-  private wantedBy(records: Records): Wanted[] {
+  private requestsFor(records: Records): SchemaRequest[] {
     const { count, starts, ends } = records;
     const bytes = bufferOf(records);
-    const wanted = new Map<SchemaKey, number[]>();
+    const requests = new Map<SchemaKey, number[]>();
     for (let record = 0; record < count; record++) {
       const key = schemaKeyAt(bytes, starts[record], ends[record]);
       if (key === undefined || this.known.has(key)) continue;
-      const fingerprints = wanted.get(key) ?? [];
-      wanted.set(key, fingerprints);
+      const fingerprints = requests.get(key) ?? [];
+      requests.set(key, fingerprints);
       if (fingerprints.length === MANY_RECORDS) continue;
       let fingerprint = crc32(bytes.subarray(starts[record], ends[record]));
-      // Equal records in one batch are still several records.
+      // Identical records in one batch must still count separately.
       while (fingerprints.includes(fingerprint)) fingerprint++;
       fingerprints.push(fingerprint);
     }
-    return [...wanted].map(([key, fingerprints]) => ({ key, fingerprints }));
+    return [...requests].map(([key, fingerprints]) => ({ key, fingerprints }));
   }
 
-  /** The formats of the schemas that these records name, once they are prepared. */
+  /** Returns the formats of the schemas that these records name. Call `prepare` first. */
   formatsOf(records: Records): string[] {
     const bytes = bufferOf(records);
     const formats = new Set<string>();

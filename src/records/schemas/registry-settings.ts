@@ -9,14 +9,14 @@ export const registry = z
       .url({ protocol: /^https?$/ })
       .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), 'give credentials as username and password')
       .refine((url) => !/[?#]/.test(url), 'expected an address without a query')
-      .describe('Its address, without credentials'),
-    username: word.optional().describe('For basic authentication'),
-    password: secret.optional().describe('That user’s password'),
+      .describe('The registry’s address, without credentials'),
+    username: word.optional().describe('The user name for basic authentication'),
+    password: secret.optional().describe('The password for basic authentication'),
     token: secret.optional().describe('A bearer token, in place of a user. Its file is read again for each request'),
     cluster: identifier.optional().describe('With a token on Confluent Cloud: the registry’s id, as `lsrc-abc123`'),
     identityPool: identifier.optional().describe('With a token on Confluent Cloud: the identity pool’s id'),
     tls: tls.describe('For an `https` address: a private authority, or a client certificate'),
-    timeout: duration().prefault('1h').describe('How long a schema is waited for'),
+    timeout: duration().prefault('1h').describe('How long to wait for a schema before the run fails'),
   })
   .refine(({ token, username }) => !(token && username), 'give a token or a username, not both')
   .refine(({ tls, url }) => !tls || /^https:/i.test(url), 'tls needs a url that starts with https')
@@ -24,7 +24,7 @@ export const registry = z
     ...settings,
     /** Where these settings are in the pipeline, for messages. */
     setting: 'input.registry',
-    /** The topics that its records come from. They name the subjects. */
+    /** The topics that the records come from. Subject names are derived from them. */
     topics: [] as string[],
   }));
 

@@ -5,65 +5,69 @@ import { Backoff } from '../../base/retry.js';
 import { sleep, unlessAborted } from '../../base/waiting.js';
 import type { InputConfig } from '../settings.js';
 import { SchemaCompiler } from './compile.js';
-import { type RegisteredSchema, RegistryClient, SchemaFault } from './registry-client.js';
+import { type RegisteredSchema, RegistryClient, SchemaError } from './registry-client.js';
 import type { RegistryConfig } from './registry-settings.js';
 import type { SchemaKey } from './wire-format.js';
 
-/** A schema that some records name. */
-export interface Wanted {
+/** A request for a schema that some records name. */
+export interface SchemaRequest {
   key: SchemaKey;
-  /** Tell the first few of them apart, so that a record which is read twice counts once. */
+  /** Checksums of the first few such records, so that a record which is read twice counts once. */
   fingerprints: number[];
 }
 
-/** The schema, or why its records are bad. */
-export type Verdict = { schema: RegisteredSchema } | { rejection: string };
+/** The schema, or the reason to reject its records. */
+export type SchemaResult = { schema: RegisteredSchema } | { rejection: string };
 
-/** From this many records on, an id that the registry does not know may be a real schema's. */
+/** An unknown id may belong to a real schema once this many records have named it. */
 export const MANY_RECORDS = 5;
 export const MAX_SCHEMAS = 10_000;
-/** Registries count their ids up, so that of a schema which is yet to arrive lies not far above the highest. */
+/** Registries assign ids in order, so a new schema's id cannot be far above the highest known id. */
 const PLAUSIBLE_IDS_AHEAD = 1000;
-/** How long an unknown id is asked for again, since a replica of the registry may lag. A file's records are not that new. */
+/** How long to keep requesting an unknown id, since a registry replica may lag. Records in files are rarely that new. */
 const GRACE_MS = { topic: 10_000, file: 2000 };
-const ASK_AGAIN_MS = 250;
-/** After junk, more of it is expected for this long, and gets no grace. */
-const JUNK_SPELL_MS = 60_000;
-/** Once this many of a batch's implausible ids have proved unknown, the rest are not asked for. */
+const REFETCH_MS = 250;
+/**
+ * Junk is a record that only happens to start like a schema id. For this long after some, more junk gets no grace
+ * period.
+ */
+const JUNK_PERIOD_MS = 60_000;
+/** Once this many of a batch's implausible ids have proved unknown, the rest are not requested. */
 const MAX_JUNK_MISSES = 20;
 
-interface Entry {
+interface SchemaEntry {
   key: SchemaKey;
   topics: string[];
   fingerprints: Set<number>;
   schema?: RegisteredSchema;
-  fault?: SchemaFault;
-  asking?: Promise<void>;
-  askedAt: number;
-  /** When an id that the registry does not know stops being waited for. */
+  error?: SchemaError;
+  fetching?: Promise<void>;
+  fetchedAt: number;
+  /** When the grace period of an unknown id ends. */
   graceEnd?: number;
-  /** An operator has ordered its records to be rejected for as long as it is not to be had. */
+  /** Set by `freshet skip`. The schema's records are then rejected for as long as it cannot be obtained. */
   isSkipped?: boolean;
 }
 
 /**
- * - `use` and `reject` settle its records.
+ * What happens to the records of a schema:
+ * - `use` and `reject` take effect at once.
  * - `grace`: they wait a few seconds, and are then rejected.
  * - `hold`: they wait until the registry's timeout, and then the run fails.
  */
 type Decision = 'use' | 'reject' | 'grace' | 'hold';
 
 /**
- * A process's schemas from one registry. It lives on the main thread, so that all threads get one verdict on each schema.
- * A schema that is not to be had holds its records back, unless they look like junk that happens to start as an id does.
+ * Caches the schemas of one registry. It lives on the main thread, so that all threads get the same result for a
+ * schema. If a schema cannot be obtained, its records wait, unless they look like junk.
  */
 export class SchemaStore {
   private readonly client: RegistryClient;
   private readonly compiler: SchemaCompiler;
-  private readonly entries = new Map<string, Entry>();
-  /** For each call that waits, the entries that it waits for. */
-  private readonly waits = new Map<symbol, Entry[]>();
-  private junkSpellEnd = 0;
+  private readonly entries = new Map<string, SchemaEntry>();
+  /** The entries that each waiting call of `resolve` needs. */
+  private readonly waits = new Map<symbol, SchemaEntry[]>();
+  private junkPeriodEnd = 0;
   private lastWarning = { text: '', at: 0 };
 
   constructor(
@@ -75,42 +79,46 @@ export class SchemaStore {
     this.compiler = new SchemaCompiler(input);
   }
 
-  /** A verdict on each schema, for records from these topics, or from files if there are none. */
-  async resolve(wanted: Wanted[], topics: string[], signal: AbortSignal): Promise<Verdict[]> {
-    const entries = wanted.map((one) => this.entryFor(one, topics));
-    const patience = new Backoff(this.config.timeout);
+  /** Returns a result for each schema, waiting if necessary. `topics` is empty for records from files. */
+  async resolve(requests: SchemaRequest[], topics: string[], signal: AbortSignal): Promise<SchemaResult[]> {
+    const entries = requests.map((request) => this.entryFor(request, topics));
+    const backoff = new Backoff(this.config.timeout);
     const call = Symbol();
     try {
-      for (let open = entries; ; ) {
-        // The last batches of a run that is stopping may still ask for a schema, but not wait for one.
-        if (signal.aborted) await this.askFor(open.filter(({ fault }) => !fault));
-        else await unlessAborted(this.askFor(open), signal);
-        const decisions = open.map((entry) => this.decide(entry));
-        const held = open.filter((_, at) => decisions[at] === 'hold');
-        open = [...held, ...open.filter((_, at) => decisions[at] === 'grace')];
-        if (open.length === 0) return entries.map((entry) => this.verdictOn(entry));
-        if (signal.aborted) throw interruption(this.reasonToWait(open));
-        this.waits.set(call, open);
-        if (held.length > 0) await this.holdFor(held[0], patience, signal);
-        else await sleep(ASK_AGAIN_MS, signal);
+      for (let pending = entries; ; ) {
+        // While a run stops, its last batches may request a schema once, but must not wait for it.
+        if (signal.aborted) await this.fetchAll(pending.filter(({ error }) => !error));
+        else await unlessAborted(this.fetchAll(pending), signal);
+        const decisions = pending.map((entry) => this.decide(entry));
+        const held = pending.filter((_, index) => decisions[index] === 'hold');
+        pending = [...held, ...pending.filter((_, index) => decisions[index] === 'grace')];
+        if (pending.length === 0) return entries.map((entry) => this.resultOf(entry));
+        if (signal.aborted) throw interruption(this.reasonToWait(pending));
+        this.waits.set(call, pending);
+        if (held.length > 0) await this.backOff(held[0], backoff, signal);
+        // A grace period is polled at a fixed rate, because a growing delay would overshoot its end.
+        else await sleep(REFETCH_MS, signal);
       }
     } finally {
       this.waits.delete(call);
     }
   }
 
-  /** The same without waiting. These records say nothing about which ids are real. */
-  async resolveNow(wanted: Wanted[], topics: string[]): Promise<Verdict[]> {
-    const entries = wanted.map(({ key }) => this.entryFor({ key, fingerprints: [] }, topics));
-    await this.askFor(entries);
-    const failed = entries.find(({ fault }) => fault && fault.kind !== 'unknown');
+  /**
+   * Like `resolve`, but never waits. Its records come from callers, so they do not count as evidence that an id is
+   * real.
+   */
+  async resolveNow(requests: SchemaRequest[], topics: string[]): Promise<SchemaResult[]> {
+    const entries = requests.map(({ key }) => this.entryFor({ key, fingerprints: [] }, topics));
+    await this.fetchAll(entries);
+    const failed = entries.find(({ error }) => error && error.kind !== 'unknown');
     if (failed) throw failure(`${this.causeOf(failed)}.`);
-    return entries.map((entry) => this.verdictOn(entry));
+    return entries.map((entry) => this.resultOf(entry));
   }
 
-  /** The worst reason for which records wait just now. */
+  /** Returns the most serious reason why records are waiting, if any are. */
   problems(): Problem[] {
-    const waiting = [...this.waits.values()].flat().filter(({ fault }) => fault);
+    const waiting = [...this.waits.values()].flat().filter(({ error }) => error);
     const held = waiting.find((entry) => this.decide(entry) === 'hold');
     const entry = held ?? waiting.at(0);
     if (!entry) return [];
@@ -120,7 +128,7 @@ export class SchemaStore {
     ];
   }
 
-  /** Has the records rejected that wait for a schema which is unknown or unusable. It says so, if there are any. */
+  /** Rejects the records that wait for an unknown, forbidden or unusable schema. It returns a reply if there are any. */
   skip(): string | undefined {
     const skipped = new Set([...this.waits.values()].flat().filter(isAboutOneSchema));
     if (skipped.size === 0) return undefined;
@@ -129,94 +137,94 @@ export class SchemaStore {
     return `Records of schema ${keys.join(', ')} are rejected from now on, until it can be used or this process ends.`;
   }
 
-  private entryFor({ key, fingerprints }: Wanted, topics: string[]): Entry {
-    if (this.entries.size >= MAX_SCHEMAS) this.forgetSome();
+  private entryFor({ key, fingerprints }: SchemaRequest, topics: string[]): SchemaEntry {
+    if (this.entries.size >= MAX_SCHEMAS) this.evict();
     const name = `${key} ${topics}`;
-    const entry = this.entries.get(name) ?? { key, topics, fingerprints: new Set(), askedAt: 0 };
+    const entry = this.entries.get(name) ?? { key, topics, fingerprints: new Set(), fetchedAt: 0 };
     this.entries.set(name, entry);
     for (const fingerprint of fingerprints)
       if (entry.fingerprints.size < MANY_RECORDS) entry.fingerprints.add(fingerprint);
     return entry;
   }
 
-  /** Junk goes first. */
-  private forgetSome(): void {
+  /** Evicts failed entries, and then all entries if that frees too little. */
+  private evict(): void {
     for (const [name, entry] of this.entries) if (!entry.schema && !entry.isSkipped) this.entries.delete(name);
     if (this.entries.size >= MAX_SCHEMAS / 2) this.entries.clear();
   }
 
-  private async askFor(entries: Entry[]): Promise<void> {
+  private async fetchAll(entries: SchemaEntry[]): Promise<void> {
     let junkMisses = 0;
     for (const entry of entries) {
-      if (entry.schema || Date.now() - entry.askedAt < ASK_AGAIN_MS) continue;
+      if (entry.schema || Date.now() - entry.fetchedAt < REFETCH_MS) continue;
       if (junkMisses >= MAX_JUNK_MISSES && this.looksLikeJunk(entry)) {
-        entry.fault = new SchemaFault('unknown', 'not asked');
+        entry.error = new SchemaError('unknown', 'not asked');
         continue;
       }
-      entry.asking ??= this.ask(entry);
-      await entry.asking;
-      if (entry.fault && this.looksLikeJunk(entry)) junkMisses++;
-      // The others would meet the same fault, each after a timeout of its own.
-      if (entry.fault && !isAboutOneSchema(entry)) return;
+      entry.fetching ??= this.fetch(entry);
+      await entry.fetching;
+      if (entry.error && this.looksLikeJunk(entry)) junkMisses++;
+      // The other requests would fail in the same way, each after its own timeout.
+      if (entry.error && !isAboutOneSchema(entry)) return;
     }
   }
 
-  private async ask(entry: Entry): Promise<void> {
+  private async fetch(entry: SchemaEntry): Promise<void> {
     try {
       const schema = await this.client.schema(entry.key, entry.topics);
       await this.compiler.compile(schema);
       entry.schema = schema;
-      entry.fault = undefined;
+      entry.error = undefined;
     } catch (error) {
-      entry.fault = error instanceof SchemaFault ? error : new SchemaFault('unusable', messageOf(error).slice(0, 300));
+      entry.error = error instanceof SchemaError ? error : new SchemaError('unusable', messageOf(error).slice(0, 300));
     }
-    entry.askedAt = Date.now();
-    entry.asking = undefined;
+    entry.fetchedAt = Date.now();
+    entry.fetching = undefined;
   }
 
-  private isPlausible({ key }: Entry): boolean {
+  private isPlausible({ key }: SchemaEntry): boolean {
     return typeof key === 'string' || (key > 0 && key <= this.client.highestId + PLAUSIBLE_IDS_AHEAD);
   }
 
-  private looksLikeJunk(entry: Entry): boolean {
-    // Any 16 bytes make a GUID, so only the number of its records speaks for one.
+  private looksLikeJunk(entry: SchemaEntry): boolean {
+    // Any 16 bytes form a GUID, so only the number of its records suggests that one is real.
     return entry.fingerprints.size < MANY_RECORDS && (typeof entry.key === 'string' || !this.isPlausible(entry));
   }
 
-  private decide(entry: Entry): Decision {
+  private decide(entry: SchemaEntry): Decision {
     if (entry.schema) return 'use';
-    // It was not asked for, because another has met an outage.
-    if (!entry.fault) return 'grace';
+    // This schema was not requested, because an earlier request met an outage.
+    if (!entry.error) return 'grace';
     if (entry.isSkipped && isAboutOneSchema(entry)) return 'reject';
-    // A registry with access control may deny an id that does not exist, to a user whom it has given other schemas.
-    const isDeniedJunk = entry.fault.kind === 'forbidden' && this.client.highestId > 0 && !this.isPlausible(entry);
-    if (entry.fault.kind !== 'unknown' && !isDeniedJunk) return 'hold';
+    // A registry with access control may answer 403 for an id that does not exist, even though it serves other schemas.
+    const isDeniedJunk = entry.error.kind === 'forbidden' && this.client.highestId > 0 && !this.isPlausible(entry);
+    if (entry.error.kind !== 'unknown' && !isDeniedJunk) return 'hold';
     const now = Date.now();
     const grace = Math.min(this.config.timeout, entry.topics.length > 0 ? GRACE_MS.topic : GRACE_MS.file);
-    const hasGrace = now >= this.junkSpellEnd || !this.looksLikeJunk(entry);
+    const hasGrace = now >= this.junkPeriodEnd || !this.looksLikeJunk(entry);
     entry.graceEnd ??= hasGrace ? now + grace : now;
     const isReal = entry.fingerprints.size >= MANY_RECORDS && this.isPlausible(entry);
     if (now < entry.graceEnd) return 'grace';
     if (isReal) return 'hold';
-    this.junkSpellEnd = now + JUNK_SPELL_MS;
+    this.junkPeriodEnd = now + JUNK_PERIOD_MS;
     return 'reject';
   }
 
-  /** Waits before the next try. It fails at once where waiting is of no use, and otherwise at the timeout. */
-  private async holdFor(entry: Entry, patience: Backoff, signal: AbortSignal): Promise<void> {
+  /** Waits before the next attempt. It throws at once if waiting cannot help, and otherwise at the timeout. */
+  private async backOff(entry: SchemaEntry, backoff: Backoff, signal: AbortSignal): Promise<void> {
     const { password, token, setting } = this.config;
-    const { kind } = entry.fault as SchemaFault;
+    const { kind } = entry.error as SchemaError;
     const cause = this.causeOf(entry);
     const remedy = this.remedyFor(entry);
     const isFromFile = [password, token].some((secret) => typeof secret === 'object');
     const needsRestart = kind === 'unauthenticated' && !isFromFile;
     if (needsRestart || (kind !== 'unavailable' && entry.topics.length === 0))
       throw failure(`${cause}. Nothing was skipped. ${remedy}`);
-    if (!(await patience.wait(signal, () => this.warn(`${cause}. Reading waits for it. ${remedy}`))))
+    if (!(await backoff.wait(signal, () => this.warn(`${cause}. Reading waits for it. ${remedy}`))))
       throw failure(`${cause}, and ${setting}.timeout has passed. Nothing was skipped. ${remedy}`);
   }
 
-  /** Each thread's call waits by itself, and one line does for all. */
+  /** Drops repeats of a warning, since every thread's call waits separately and reports the same cause. */
   private warn(text: string): void {
     const now = Date.now();
     if (text === this.lastWarning.text && now - this.lastWarning.at < 5000) return;
@@ -224,21 +232,21 @@ export class SchemaStore {
     this.log.warn(text);
   }
 
-  private verdictOn(entry: Entry): Verdict {
-    const { key, schema, fault } = entry;
+  private resultOf(entry: SchemaEntry): SchemaResult {
+    const { key, schema, error } = entry;
     if (schema) return { schema };
-    if (fault?.kind === 'unusable') return { rejection: `schema ${key} cannot be used: ${fault.message}` };
+    if (error?.kind === 'unusable') return { rejection: `schema ${key} cannot be used: ${error.message}` };
     return { rejection: `the registry does not know schema ${key}; check that the producer uses the same registry` };
   }
 
-  private reasonToWait(entries: Entry[]): string {
-    const entry = entries.find(({ fault }) => fault);
+  private reasonToWait(entries: SchemaEntry[]): string {
+    const entry = entries.find(({ error }) => error);
     const reason = 'the wait for the schema registry was cut short';
     return entry ? `${reason} (${this.causeOf(entry)})` : reason;
   }
 
-  private causeOf({ key, fault }: Entry): string {
-    const { kind, message } = fault as SchemaFault;
+  private causeOf({ key, error }: SchemaEntry): string {
+    const { kind, message } = error as SchemaError;
     const registry = `The schema registry at ${this.config.url}`;
     if (kind === 'unavailable' || kind === 'untrusted') return `${registry} is unavailable (${message})`;
     if (kind === 'unknown') return `${registry} does not know schema ${key}`;
@@ -246,12 +254,12 @@ export class SchemaStore {
     return `${registry} answered ${message} for schema ${key}`;
   }
 
-  private remedyFor({ fault, topics }: Entry): string {
+  private remedyFor({ error, topics }: SchemaEntry): string {
     const { setting } = this.config;
-    const { kind } = fault as SchemaFault;
+    const { kind } = error as SchemaError;
     // A process that only scores a topic takes no commands.
-    const wayPast = topics === this.config.topics ? 'run "freshet skip"' : 'move the group’s offsets past them';
-    const skip = topics.length > 0 ? ` To go on without its records, ${wayPast}.` : '';
+    const howToSkip = topics === this.config.topics ? 'run "freshet skip"' : 'move the group’s offsets past them';
+    const skip = topics.length > 0 ? ` To continue without its records, ${howToSkip}.` : '';
     const readerSchema = setting.replace(/registry$/, 'schema');
     const subjects = topics.length > 0 ? `the subject ${topics[0]}-value` : 'the schema’s subject';
     const remedies = {
@@ -266,7 +274,7 @@ export class SchemaStore {
   }
 }
 
-/** Whether the registry may well have other schemas to give. */
-function isAboutOneSchema({ fault }: Entry): boolean {
-  return fault?.kind === 'unknown' || fault?.kind === 'unusable' || fault?.kind === 'forbidden';
+/** Whether the error concerns only this schema, so that the registry may still serve others. */
+function isAboutOneSchema({ error }: SchemaEntry): boolean {
+  return error?.kind === 'unknown' || error?.kind === 'unusable' || error?.kind === 'forbidden';
 }

@@ -6,7 +6,7 @@ export type SchemaKey = number | string;
 const ID_PREFIX_BYTES = 5;
 const GUID_PREFIX_BYTES = 17;
 
-/** The schema that these bytes name, or undefined if they name none. */
+/** Returns the schema id or GUID at the start of a record, or undefined if there is none. */
 export function schemaKeyAt(bytes: Buffer, start: number, end: number): SchemaKey | undefined {
   if (bytes[start] === 0 && end - start >= ID_PREFIX_BYTES) return bytes.readUInt32BE(start + 1);
   if (bytes[start] !== 1 || end - start < GUID_PREFIX_BYTES) return undefined;

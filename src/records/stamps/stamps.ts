@@ -12,12 +12,12 @@ import type { Piece } from '../stream/source.js';
 import type { TimeUnit } from './values.js';
 import { endOfKey, RECORD_KEY, readTime, startOfFeature } from './values.js';
 
-/** A stamp's fault where it has none. The others are those of `Joined`, and `DROPPED`. */
+/** The status of a row with a usable key and time. The other statuses are `DROPPED` and the values of `ExternalLabel`. */
 export const SOUND = 0;
 /** A blank record, or one that the user's module dropped. */
 export const DROPPED = 255;
 
-const SAMPLES_A_READ = 16;
+const SAMPLES_PER_READ = 16;
 
 const KEY = new Column('key', 'key');
 const TIME = new Column('time', 'time');
@@ -25,7 +25,7 @@ const OTHER = new Column('', '');
 
 export interface StampSettings extends Pick<InputConfig, 'limits' | 'missing' | 'dayFirst'> {
   key: string;
-  /** Without it, times are Kafka's. */
+  /** The time column. If it is undefined, Kafka's timestamps are used. */
   time: string | undefined;
   timeUnit?: TimeUnit;
 }
@@ -37,16 +37,16 @@ export interface KeySample {
 
 export type Rows = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times' | 'keys'>;
 
-/** Reads the key and the time of records, and nothing else. The arrays hold those of the last rows read. */
+/** Reads only the key and the time of each record, for matching external labels. The arrays describe the last `read`. */
 export class Stamps implements RecordSink {
-  /** Two halves of a hash for each row. */
+  /** The 64-bit hash of each row's key, as two halves. */
   keys = new Int32Array(2048);
   /** Epoch milliseconds. */
   times = new Float64Array(1024);
   faults = new Uint8Array(1024);
-  /** The keys of the first rows as they are written, as many as were asked for. */
+  /** The keys of the first `textsWanted` rows, as text. */
   keyTexts: (string | undefined)[] = [];
-  /** A few keys with their times, from all over the last rows that had any. They are for messages. */
+  /** A few keys and times for messages, spread over the latest read that had any valid rows. */
   samples: KeySample[] = [];
   private readonly reader: RecordReader;
   private readonly raw = new RawRecord();
@@ -86,24 +86,25 @@ export class Stamps implements RecordSink {
     this.reader.open(records);
     this.rawReader.open(records);
     const samples: KeySample[] = [];
-    const stride = Math.ceil(count / SAMPLES_A_READ);
+    const stride = Math.ceil(count / SAMPLES_PER_READ);
     for (let row = 0; row < count; row++) {
       this.row = row;
       this.isSampled = row >= stride * samples.length;
-      this.hasKey = this.hasOtherKey = false;
+      this.hasKey = false;
+      this.hasOtherKey = false;
       this.times[row] = time === undefined ? (times?.get(offsets[row]) ?? Number.NaN) : Number.NaN;
-      this.faults[row] = this.faultOf(row, keys?.get(offsets[row]));
+      this.faults[row] = this.statusOf(row, keys?.get(offsets[row]));
       if (this.isSampled && this.faults[row] === SOUND) samples.push({ key: this.keyText, time: this.times[row] });
     }
     if (samples.length > 0) this.samples = samples;
   }
 
-  /** Why a row of the last read cannot be joined. */
+  /** Explains why a row of the last read cannot be matched. */
   rejectionOf(row: number): Rejection {
     return this.readRaw(row) ?? unjoinable(this.faults[row]);
   }
 
-  /** The first value of each column but the key and the time, in a row of the last read. */
+  /** Returns the first value of each column except the key and the time, for a row of the last read. */
   otherCells(row: number): [column: string, text: string][] {
     this.readRaw(row);
     return [...this.raw.cells]
@@ -111,7 +112,7 @@ export class Stamps implements RecordSink {
       .filter(([column, text]) => this.column(column) === OTHER && text !== '' && !this.missing.has(text));
   }
 
-  private faultOf(row: number, recordKey: Buffer | undefined): number {
+  private statusOf(row: number, recordKey: Buffer | undefined): number {
     try {
       if (this.reader.read(row) !== 'row') return DROPPED;
     } catch (error) {
@@ -126,7 +127,7 @@ export class Stamps implements RecordSink {
     // A misnamed key must not pass for a heartbeat: it would advance time, and make every label negative.
     if (others.length > 0)
       return others.some((text) => text.toLowerCase() === 'heartbeat') ? Joined.heartbeat : Joined.noKey;
-    // Nor must an outcome that has its key in the Kafka record alone.
+    // A record whose only key is the Kafka record's key is not a heartbeat either.
     if (recordKey) this.cell(KEY, new Bytes(recordKey), 0, recordKey.length);
     return this.hasKey ? SOUND : Joined.heartbeat;
   }
@@ -142,7 +143,7 @@ export class Stamps implements RecordSink {
     }
   }
 
-  /** The names and values of all that a row holds besides its time. */
+  /** Returns every name and value in a row, except its time. */
   private otherTexts(row: number): string[] {
     this.readRaw(row);
     const features = [...this.raw.namespaces].map(([name, list]) => [name, list.map(([text]) => text)] as const);
@@ -187,7 +188,7 @@ export class Stamps implements RecordSink {
     if (namespace !== OTHER) this.cell(namespace, bytes, startOfFeature(bytes.data, start), end);
   }
 
-  /** The tag of VW text. */
+  /** Receives the tag of a VW line, which may serve as the key. */
   id(bytes: Bytes, start: number, end: number): void {
     if (this.names.key === 'tag') this.cell(KEY, bytes, start, end);
   }

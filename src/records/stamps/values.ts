@@ -2,16 +2,16 @@ import { type Bytes, isDigit } from '../../base/bytes.js';
 import { parseNumber } from '../features/numbers.js';
 import { epochToMilliseconds, parseExactTime } from '../features/times.js';
 
-/* The two sides of a join come from different programs, which write one key or one time in different ways. */
+/* Examples and their external labels come from different programs, which may write the same key or time differently. */
 
 const ZERO = 48;
 const POINT = 46;
 const UNIT_MS = { s: 1000, ms: 1, us: 1e-3, ns: 1e-6 };
 
-/** Smaller numbers are before September 2001 in every unit, so their size does not tell it. */
+/** A smaller epoch time is before September 2001 in every unit, so its unit cannot be inferred from its size. */
 export const LEAST_EPOCH = 1e9;
 
-/** Epoch milliseconds, or NaN. */
+/** Returns epoch milliseconds, or NaN if the value is not a time. */
 export function readTime(
   bytes: Bytes,
   start: number,
@@ -24,14 +24,14 @@ export function readTime(
   return Math.round(count < LEAST_EPOCH ? count : epochToMilliseconds(count));
 }
 
-/** Leaves off the ".0" that a data frame gives to whole numbers in a column with gaps. */
+/** Returns the end of a key without the ".0" that data frames add to whole numbers in a column with missing values. */
 export function endOfKey(data: Uint8Array, start: number, end: number): number {
   const point = end - 2;
   if (point <= start || data[point] !== POINT || data[point + 1] !== ZERO) return end;
   return data.subarray(start, point).every(isDigit) ? point : end;
 }
 
-/** Takes back the leading zeros that the reader of VW text leaves off, since other formats keep theirs. */
+/** Returns the start of a feature including the leading zeros that the VW reader drops, since other formats keep them. */
 export function startOfFeature(data: Uint8Array, start: number): number {
   let at = start;
   while (data[at - 1] === ZERO) at--;

@@ -2,7 +2,7 @@ import { usageError } from '../../base/errors.js';
 import type { Partition, Range } from './partition.js';
 import { Coverage, type Position } from './ranges.js';
 
-/** Other data under a known name would be mistaken for a repeat, and dropped. */
+/** Refuses different data under a known partition name, which would be mistaken for a replay and dropped. */
 export function checkIdentity(stored: Partition | undefined, { name, identity }: Partition): void {
   if (!stored || stored.identity === identity) return;
   const remedy =
@@ -12,22 +12,25 @@ export function checkIdentity(stored: Partition | undefined, { name, identity }:
   );
 }
 
-/** A stretch of a partition that exactly the same shards hold. */
-export interface Stretch {
-  /** A digit for each shard, 1 where it holds the stretch; then a + for each model that joined after it. */
+/** A part of a partition whose rows have all been applied by the same shards. */
+export interface Segment {
+  /**
+   * One character for each shard: 1 if it has applied the rows, or else 0. One for each added model follows: + if the
+   * model was added after these rows, or else -.
+   */
   holders: string;
-  /** Undefined where it has no end. */
+  /** The segment's end, or undefined if it has none. */
   until: Position | undefined;
 }
 
-/** Which shard held which rows, when the trainer last asked. */
+/** The rows that each shard had applied when the trainer last asked. */
 export class AppliedRanges {
   private readonly shards: Coverage[];
-  private readonly joins: Coverage[];
+  private readonly modelStarts: Coverage[];
 
-  /** `joins` are the rows from before each model joined, which no batch may mix with later ones. */
-  constructor(statuses: { applied: Range[] }[], joins: Range[][] = []) {
-    this.joins = joins.map((ranges) => new Coverage(ranges));
+  /** `modelStarts` holds the rows learned before each model was added to the set. No batch may mix them with later rows. */
+  constructor(statuses: { applied: Range[] }[], modelStarts: Range[][] = []) {
+    this.modelStarts = modelStarts.map((ranges) => new Coverage(ranges));
     this.shards = statuses.map(({ applied }) => new Coverage(applied));
   }
 
@@ -36,13 +39,14 @@ export class AppliedRanges {
     return this.shards.map((shard) => shard.of(partition).watermark).reduce((a, b) => (a < b ? a : b));
   }
 
-  stretchAt(partition: string, at: Position): Stretch {
+  segmentAt(partition: string, at: Position): Segment {
     let holders = '';
     let until: Position | undefined;
-    for (const [index, coverage] of [...this.shards, ...this.joins].entries()) {
+    for (const [index, coverage] of [...this.shards, ...this.modelStarts].entries()) {
       const held = coverage.of(partition);
       const change = held.nextChange(at);
-      holders += (index < this.shards.length ? '01' : '-+')[Number(held.has(at))];
+      const symbols = index < this.shards.length ? '01' : '-+';
+      holders += symbols[Number(held.has(at))];
       if (change !== undefined && (until === undefined || change < until)) until = change;
     }
     return { holders, until };

@@ -9,36 +9,38 @@ export interface BatchRange {
   provenance: Provenance;
   start: Position;
   end: Position;
-  /** Its records run from this one up to the next range's first. */
+  /** The index of the range's first record. Its records end where the next range's begin. */
   firstRecord: number;
 }
 
-/** A minibatch: bytes that no thread has parsed yet, and where they came from. */
+/** A minibatch of unparsed records, with the positions that they came from. */
 export interface Batch extends Records {
   offsets: Float64Array;
   places: Float64Array;
   ranges: BatchRange[];
   epoch: number;
-  /** Whether some shard holds its rows already, which makes their scores too good to report. */
+  /** Whether some shard has already applied these rows. Their scores are then too optimistic to report. */
   isReplay: boolean;
-  /** How many workers may have batches while this one is out. */
+  /** How many workers may be busy while this batch is in flight. */
   lanes: number;
-  /** Whether it was cut short because the source had no more just then. */
+  /** Whether the batch was sent before it was full, because the linger time passed. */
   hasLingered?: boolean;
 }
 
-/** The ranges that the records from `first` up to `end` account for. Those of consecutive parts tile the batch's. */
+/** Returns the ranges covered by the records from `first` up to `end`. Consecutive parts of a batch leave no gaps. */
 export function rangesOf(batch: Batch, first: number, end: number): Range[] {
   return batch.ranges.flatMap(({ partition, provenance, start, end: rangeEnd, firstRecord }, index) => {
     const endRecord = batch.ranges[index + 1]?.firstRecord ?? batch.count;
-    const at = (record: number): Position => positionOf(provenance, batch.offsets[record], batch.places[record]);
+    const positionAt = (record: number): Position =>
+      positionOf(provenance, batch.offsets[record], batch.places[record]);
     const isInside =
       firstRecord === endRecord
         ? firstRecord >= first && (firstRecord < end || end === batch.count)
         : firstRecord < end && endRecord > first;
-    return isInside
-      ? [toRange(partition, first > firstRecord ? at(first) : start, end < endRecord ? at(end) : rangeEnd)]
-      : [];
+    if (!isInside) return [];
+    const from = first > firstRecord ? positionAt(first) : start;
+    const to = end < endRecord ? positionAt(end) : rangeEnd;
+    return [toRange(partition, from, to)];
   });
 }
 

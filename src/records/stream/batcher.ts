@@ -6,14 +6,15 @@ import type { Position } from './ranges.js';
 import { type Piece, positionOf } from './source.js';
 
 export const MAX_BATCH_BYTES = 8 << 20;
-const LONGEST_GAP = 64;
+/** Records with at most this many bytes between them are copied in one call, together with the gap. */
+const MAX_GAP_BYTES = 64;
 const MAX_RANGES = 1000;
-/** For each record: its offset, its place, its start and its end. */
+/** The bytes that each record needs for its offset, place, start and end. */
 const SPAN_BYTES = 24;
 
 /** Decides the size of each batch. */
 export interface BatchSizer {
-  /** Returns the rows of the next batch, and the number of workers that may be busy while it is out. */
+  /** Returns the number of rows in the next batch, and how many workers may be busy while it is in flight. */
   next(): { rows: number; lanes: number };
   sent(records: number): void;
 }
@@ -24,34 +25,37 @@ export function fixedBatchSize(rows: number, lanes: number): BatchSizer {
 
 export interface BatchingOptions {
   pace: BatchSizer;
-  /** What the shards hold of the partitions being read. */
+  /** Returns the rows that the shards have already applied. */
   holdings(): AppliedRanges;
   allocate(bytes: number): Uint8Array;
   maxBytes: number;
-  /** Milliseconds after which a batch goes though it is not full; undefined for a source that never keeps us waiting. */
+  /** Milliseconds after which a partial batch is sent. It is undefined for a source that is not live. */
   linger: number | undefined;
-  /** Once it is given, what is left of a source that is not live is not sent, so that a resumed run cuts the same batches. */
+  /**
+   * After it aborts, a source that is not live sends no final partial batch, so that a resumed run forms the same
+   * batches.
+   */
   signal: AbortSignal;
 }
 
 /** A batch that is being filled. */
-interface Draft {
+interface OpenBatch {
   batch: Batch;
   rows: number;
   holders: string;
   used: number;
-  /** The bytes of its records alone, which do not depend on where the source's chunks ended. */
+  /** The size of the records without the gaps between them. Unlike `used`, it does not depend on the source's chunking. */
   recordBytes: number;
   openedAt: number;
 }
 
-/** A header's bytes would hide that the records are plain ASCII, which is read fastest. */
+/** Overwrites the Kafka headers between records with line feeds. Their binary bytes would disable the ASCII fast path. */
 function blankGaps({ bytes, starts, ends, count }: Batch, first: number): void {
   for (let record = first + 1; record < count; record++)
     for (let at = ends[record - 1], stop = starts[record]; at < stop; at++) bytes[at] = 10;
 }
 
-/** The arrays share the bytes' memory, so that a batch leaves no garbage. */
+/** Places a batch's arrays in the same buffer as its bytes, so that a batch creates little garbage. */
 function layOut({ buffer }: Uint8Array, rows: number): Pick<Batch, 'offsets' | 'places' | 'starts' | 'ends' | 'bytes'> {
   return {
     offsets: new Float64Array(buffer, 0, rows),
@@ -62,50 +66,57 @@ function layOut({ buffer }: Uint8Array, rows: number): Pick<Batch, 'offsets' | '
   };
 }
 
-/** Cuts pieces into batches. A batch joins only rows that the same shards lack, since a summed gradient cannot be split. */
+/**
+ * Copies pieces into batches. During replay, rows share a batch only if the same shards are missing them, because a
+ * shard cannot apply part of a summed gradient.
+ */
 class Batcher {
-  draft: Draft | undefined;
+  current: OpenBatch | undefined;
   private bytesPerRow = 256;
 
   constructor(private readonly options: BatchingOptions) {}
 
   *add(piece: Piece): Iterable<Batch> {
     const { spans } = piece;
-    const at = (record: number): Position =>
+    const positionAt = (record: number): Position =>
       record < spans.count ? positionOf(piece.provenance, spans.offsets[record], spans.places[record]) : piece.end;
     let record = 0;
     for (let start = piece.start; start < piece.end; ) {
-      const { holders, until = piece.end } = this.options.holdings().stretchAt(piece.partition, start);
-      const stretchEnd = until < piece.end ? until : piece.end;
+      const { holders, until = piece.end } = this.options.holdings().segmentAt(piece.partition, start);
+      const segmentEnd = until < piece.end ? until : piece.end;
       let last = spans.count;
-      if (stretchEnd < piece.end) for (last = record; at(last) < stretchEnd; ) last++;
-      if (!holders.includes('0')) {
-        record = last;
-        start = stretchEnd;
+      if (segmentEnd < piece.end) {
+        last = record;
+        while (positionAt(last) < segmentEnd) last++;
       }
-      while (start < stretchEnd) {
-        if (this.draft && !this.accepts(this.draft, piece, holders)) yield this.finish();
-        const draft = this.draft ?? this.open(piece, holders);
-        const end = this.fitting(draft, piece, record, last);
-        const rangeEnd = end < last ? at(end) : stretchEnd;
-        this.append(draft, piece, record, end, start, rangeEnd);
+      const isAppliedEverywhere = !holders.includes('0');
+      if (isAppliedEverywhere) {
+        record = last;
+        start = segmentEnd;
+      }
+      while (start < segmentEnd) {
+        if (this.current && !this.accepts(this.current, piece, holders)) yield this.finish();
+        const current = this.current ?? this.open(piece, holders);
+        const end = this.reserveRecords(current, piece, record, last);
+        const rangeEnd = end < last ? positionAt(end) : segmentEnd;
+        this.append(current, piece, record, end, start, rangeEnd);
         record = end;
         start = rangeEnd;
-        if (draft.batch.count === draft.rows || draft.recordBytes >= this.options.maxBytes) yield this.finish();
+        if (current.batch.count === current.rows || current.recordBytes >= this.options.maxBytes) yield this.finish();
       }
     }
   }
 
   finish(): Batch {
-    const { batch, used } = this.draft as Draft;
-    this.draft = undefined;
+    const { batch, used } = this.current as OpenBatch;
+    this.current = undefined;
     batch.bytes = batch.bytes.subarray(0, used);
     if (batch.count > 0) this.bytesPerRow = used / batch.count;
     this.options.pace.sent(batch.count);
     return batch;
   }
 
-  private accepts({ batch, holders }: Draft, piece: Piece, pieceHolders: string): boolean {
+  private accepts({ batch, holders }: OpenBatch, piece: Piece, pieceHolders: string): boolean {
     return (
       holders === pieceHolders &&
       batch.layout === piece.layout &&
@@ -114,9 +125,9 @@ class Batcher {
     );
   }
 
-  private open({ layout, epoch, labels }: Piece, holders: string): Draft {
+  private open({ layout, epoch, labels }: Piece, holders: string): OpenBatch {
     const { rows, lanes } = this.options.pace.next();
-    const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + LONGEST_GAP)));
+    const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + MAX_GAP_BYTES)));
     const batch: Batch = {
       layout,
       epoch,
@@ -127,56 +138,58 @@ class Batcher {
       ...layOut(this.options.allocate(SPAN_BYTES * rows + expected), rows),
       ...(labels && { labels: new Uint8Array(rows) }),
     };
-    this.draft = { batch, rows, holders, used: 0, recordBytes: 0, openedAt: Date.now() };
-    return this.draft;
+    this.current = { batch, rows, holders, used: 0, recordBytes: 0, openedAt: Date.now() };
+    return this.current;
   }
 
-  /** Where the records that still fit end. */
-  private fitting(draft: Draft, { spans }: Piece, first: number, last: number): number {
-    const most = Math.min(last, first + draft.rows - draft.batch.count);
+  /** Counts as many records as fit into the batch's size, and returns the index after the last of them. */
+  private reserveRecords(current: OpenBatch, { spans }: Piece, first: number, last: number): number {
+    const maxEnd = Math.min(last, first + current.rows - current.batch.count);
     let end = first;
-    for (; end < most && draft.recordBytes < this.options.maxBytes; end++)
-      draft.recordBytes += spans.ends[end] - spans.starts[end];
+    for (; end < maxEnd && current.recordBytes < this.options.maxBytes; end++)
+      current.recordBytes += spans.ends[end] - spans.starts[end];
     return end;
   }
 
   private append(
-    draft: Draft,
+    current: OpenBatch,
     { partition, provenance, bytes, spans, labels }: Piece,
     first: number,
     end: number,
     start: Position,
     rangeEnd: Position,
   ): void {
-    const { batch } = draft;
+    const { batch } = current;
     const previous = batch.ranges.at(-1);
     if (previous?.partition === partition && previous.end === start) previous.end = rangeEnd;
     else batch.ranges.push({ partition, provenance, start, end: rangeEnd, firstRecord: batch.count });
-    const needed = draft.recordBytes + LONGEST_GAP * (batch.count + end - first);
+    const needed = current.recordBytes + MAX_GAP_BYTES * (batch.count + end - first);
     if (batch.bytes.length < needed) {
-      const filled = batch.bytes.subarray(0, draft.used);
+      const filled = batch.bytes.subarray(0, current.used);
       batch.bytes = this.options.allocate(2 * needed);
       copyBytes(filled, batch.bytes, 0);
     }
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
     if (labels) batch.labels?.set(labels.subarray(first, end), batch.count);
-    // Records with only a line end or a Kafka header between them are copied in one go.
+    // Records separated only by a line end or a Kafka header are copied in one call.
     for (let record = first; record < end; ) {
       const from = spans.starts[record];
       const copied = batch.count;
       do {
-        batch.starts[batch.count] = draft.used + spans.starts[record] - from;
-        batch.ends[batch.count++] = draft.used + spans.ends[record++] - from;
-      } while (record < end && spans.starts[record] - spans.ends[record - 1] <= LONGEST_GAP);
-      copyBytes(bytes.subarray(from, spans.ends[record - 1]), batch.bytes, draft.used);
-      draft.used += spans.ends[record - 1] - from;
+        batch.starts[batch.count] = current.used + spans.starts[record] - from;
+        batch.ends[batch.count] = current.used + spans.ends[record] - from;
+        batch.count++;
+        record++;
+      } while (record < end && spans.starts[record] - spans.ends[record - 1] <= MAX_GAP_BYTES);
+      copyBytes(bytes.subarray(from, spans.ends[record - 1]), batch.bytes, current.used);
+      current.used += spans.ends[record - 1] - from;
       if ('topic' in provenance) blankGaps(batch, copied);
     }
   }
 }
 
-/** Minibatches by size and linger time. Rows that every shard holds are left out. */
+/** Groups pieces into minibatches by size and linger time. Rows that every shard has applied are left out. */
 export async function* minibatches(source: AsyncIterable<Piece>, options: BatchingOptions): AsyncIterable<Batch> {
   const { linger, signal } = options;
   const batcher = new Batcher(options);
@@ -185,7 +198,7 @@ export async function* minibatches(source: AsyncIterable<Piece>, options: Batchi
   try {
     for (;;) {
       pending ??= pieces.next();
-      const due = linger !== undefined && batcher.draft ? batcher.draft.openedAt + linger - Date.now() : undefined;
+      const due = linger !== undefined && batcher.current ? batcher.current.openedAt + linger - Date.now() : undefined;
       const result = await (due === undefined ? pending : within(Math.max(0, due), pending));
       if (!result) {
         yield { ...batcher.finish(), hasLingered: true };
@@ -195,7 +208,7 @@ export async function* minibatches(source: AsyncIterable<Piece>, options: Batchi
       if (result.done) break;
       yield* batcher.add(result.value);
     }
-    if (batcher.draft && (linger !== undefined || !signal.aborted)) yield batcher.finish();
+    if (batcher.current && (linger !== undefined || !signal.aborted)) yield batcher.finish();
   } finally {
     await pieces.return?.();
   }

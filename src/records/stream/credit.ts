@@ -1,10 +1,10 @@
 import { Notifier, unlessAborted } from '../../base/waiting.js';
 import type { Batch } from './batch.js';
 
-/** One being learned, one being parsed, and one on its way. */
-const BATCHES_A_LANE = 3;
+/** A worker can have one batch being learned, one being parsed, and one in transit. */
+const BATCHES_PER_WORKER = 3;
 
-/** RxJS has no backpressure, so the source waits here: it reads on only as batches are acknowledged or folded. */
+/** Limits the batches in flight. RxJS has no backpressure, so the source waits here until earlier batches are released. */
 export class Credit {
   rows = 0;
   bytes = 0;
@@ -13,21 +13,23 @@ export class Credit {
 
   constructor(readonly maxBytes: number) {}
 
-  /** Passes batches on as there is room for them, each with the call that gives its room back. */
-  async *admit(batches: AsyncIterable<Batch>, halt: AbortSignal): AsyncIterable<{ batch: Batch; release(): void }> {
+  /** Yields each batch once it fits within the limits, with a function that releases its credit. */
+  async *admit(batches: AsyncIterable<Batch>, stop: AbortSignal): AsyncIterable<{ batch: Batch; release(): void }> {
     for await (const batch of batches) {
-      while (!halt.aborted && !this.fits(batch)) await unlessAborted(this.released.changed(), halt);
-      if (halt.aborted) return;
+      while (!stop.aborted && !this.fits(batch)) await unlessAborted(this.released.changed(), stop);
+      if (stop.aborted) return;
       yield { batch, release: this.take(batch) };
     }
   }
 
   /** One batch always fits, whatever its size. */
   fits({ bytes, lanes }: Batch): boolean {
-    return this.batches === 0 || (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_A_LANE * lanes);
+    return (
+      this.batches === 0 || (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_PER_WORKER * lanes)
+    );
   }
 
-  /** Returns the call that gives the room back. */
+  /** Takes credit for a batch, and returns a function that releases it. */
   take({ count, bytes: { length } }: Batch): () => void {
     this.change(1, count, length);
     return () => this.change(-1, -count, -length);

@@ -4,9 +4,9 @@ import { dirname } from 'node:path';
 import { failure, messageOf } from '../../base/errors.js';
 import type { BadRecord } from './source.js';
 
-/** Where bad records go, whole. */
+/** A destination that keeps rejected records in full. */
 export interface DeadLetters {
-  /** They are durable when it resolves. */
+  /** Resolves once the records are durable. */
   write(records: BadRecord[]): Promise<void>;
   close(): Promise<void>;
 }
@@ -17,7 +17,7 @@ function toLine({ at, reason, message, bytes }: BadRecord): string {
   return `${JSON.stringify({ time: new Date().toISOString(), reason, message, ...at, ...content })}\n`;
 }
 
-/** JSON Lines, appended and synced. At its size limit the file becomes FILE.1, in place of the one before. */
+/** Appends dead letters as JSON Lines, and syncs each write. At its size limit, the file replaces FILE.1. */
 export class DeadLetterFile implements DeadLetters {
   private file: FileHandle | undefined;
   private size = 0;

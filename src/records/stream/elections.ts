@@ -1,11 +1,14 @@
 /*
- * After an unclean election, Kafka gives offsets that were learned to new records. So positions are kept with the epoch of
- * the leader whose log they refer to, and are cut back to where that log parts from the new leader's (KIP-320).
+ * After an unclean leader election, Kafka may reuse offsets that were already learned. Positions are therefore stored
+ * with their leader's epoch, and are truncated to the offset where the old and new logs diverge (KIP-320).
  */
 import type { Election, Partition } from './partition.js';
 import { type Coverage, offsetOf, position } from './ranges.js';
 
-/** Finds how far the log that `stored` refers to agrees with the present one. `heldEnd` is where what was learned ends. */
+/**
+ * Finds where the log that `stored` refers to diverges from the current log. `heldEnd` is the end of the learned
+ * offsets.
+ */
 export type CompareLogs = (stored: Partition, heldEnd: number) => Promise<Omit<Election, 'partition'>>;
 
 export function hasNewerLeader(
@@ -15,7 +18,7 @@ export function hasNewerLeader(
   return (current.leaderEpoch ?? -1) > (stored.leaderEpoch ?? -1);
 }
 
-/** The elections that one holder of positions has yet to follow. */
+/** Returns the leader elections that have happened since these positions were stored. */
 export function electionsSince(
   stored: Iterable<Partition>,
   held: Coverage,
@@ -32,7 +35,7 @@ export function electionsSince(
   return Promise.all(elections);
 }
 
-/** Returns whether the election was news. */
+/** Truncates the stored positions after an election. It returns false if the election was already known. */
 export function followElection(partitions: Map<string, Partition>, held: Coverage, election: Election): boolean {
   const { partition, sharedEnd } = election;
   const stored = partition && partitions.get(partition.name);

@@ -16,15 +16,15 @@ export interface FileOptions {
 export interface FileSet extends Source {
   /** Reads every record once, whatever has been learned. */
   readAll(signal: AbortSignal, spec?: ModelSpec): AsyncIterable<Piece>;
-  /** The same, with one iterable for each file. */
+  /** Like `readAll`, with one iterable for each file. */
   readEach(signal: AbortSignal, spec?: ModelSpec): Iterable<AsyncIterable<Piece>>;
-  /** `read` is these two steps: matching the files to the stored partitions, and reading what is left of them. */
+  /** `read` has two steps. `plan` matches the files to the stored partitions, and `readPlan` reads what remains. */
   plan(stored?: Partition[]): Promise<void>;
   readPlan(options: ReadOptions): AsyncIterable<Piece>;
   locateAmong(stored: Partition[]): Promise<Partition[]>;
   progress(): number | undefined;
   /** Returns a digest of each file's content. */
   digests(): Promise<string[]>;
-  /** Whether a file has only been appended to since it had an earlier identity. If so, it returns that identity. */
+  /** Returns the earlier identity if the file has only been appended to since then, and otherwise undefined. */
   identityBeforeGrowth(file: Partition, earlierIdentity: string): Promise<string | undefined>;
 }

@@ -25,7 +25,7 @@ export function toRange(partition: string, start: Position, end: Position): Rang
 
 /** A set of positions, as sorted ranges that do not touch. */
 export class RangeSet {
-  /** Start, end, start, end... */
+  /** The start and end of each range, alternating. */
   readonly bounds: Position[] = [];
 
   /** The first position that is not in the set. */
@@ -33,7 +33,7 @@ export class RangeSet {
     return this.bounds[0] === 0n ? this.bounds[1] : 0n;
   }
 
-  /** How many bounds are at or before a position: an odd number exactly when the set holds it. */
+  /** Counts the bounds at or before a position. The count is odd exactly if the set contains the position. */
   private rank(at: Position): number {
     let low = 0;
     let high = this.bounds.length;
@@ -49,7 +49,7 @@ export class RangeSet {
     return this.rank(at) % 2 === 1;
   }
 
-  /** The first position after `at` where `has` changes. */
+  /** Returns the next position at which `has` changes. */
   nextChange(at: Position): Position | undefined {
     return this.bounds[this.rank(at)];
   }
@@ -82,7 +82,7 @@ export class Coverage {
     this.add(ranges);
   }
 
-  /** The number of its separate ranges. */
+  /** The number of separate ranges in all partitions. */
   get count(): number {
     return [...this.sets.values()].reduce((sum, { bounds }) => sum + bounds.length / 2, 0);
   }
@@ -108,11 +108,11 @@ export class Coverage {
     return answers.size > 1 ? 'some' : ([...answers][0] ?? 'all');
   }
 
-  /** In one fixed order, so that equal coverages give equal lists. */
+  /** Returns the ranges in a fixed order, so that equal coverages give equal lists. */
   toRanges(): Range[] {
     return [...this.sets.keys()].sort().flatMap((partition) => {
       const { bounds } = this.of(partition);
-      return bounds.flatMap((start, at) => (at % 2 === 0 ? [toRange(partition, start, bounds[at + 1])] : []));
+      return bounds.flatMap((start, index) => (index % 2 === 0 ? [toRange(partition, start, bounds[index + 1])] : []));
     });
   }
 }

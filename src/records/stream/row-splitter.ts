@@ -10,7 +10,7 @@ import { copyRecords } from './source.js';
 const LF = 10;
 const OPEN_ARRAY = 91;
 
-/** Splits Kafka values into rows: one example a record, or many as lines or as a JSON array. */
+/** Splits Kafka values into rows. A value holds one example, or several as lines or as a JSON array. */
 export class RowSplitter {
   readonly rows = new Spans();
   private readonly isText: boolean;
@@ -19,7 +19,7 @@ export class RowSplitter {
   constructor(private readonly layout: Layout) {
     const { format, delimiter } = layout;
     this.isText = format === 'json' || isSparseFormat(format) || isDelimitedFormat(format);
-    // Values are whole in memory already, so none is cut off: one that is too large reaches the dead letters whole.
+    // Values are already in memory, so none is truncated here. An oversized one reaches the dead letters in full.
     this.lines = new Framer({ kind: 'lines', delimiter }, 2 ** 31);
   }
 
@@ -36,7 +36,7 @@ export class RowSplitter {
       const first = skipSpaces(data, start, end);
       if (first === end) continue;
       const isArray = isJson && data[first] === OPEN_ARRAY;
-      // One search serves all the values up to the line end that it finds.
+      // One search covers every value before the line end that it finds. `>>> 0` turns "not found" into a huge index.
       if (lineEnd < start) lineEnd = data.indexOf(LF, start) >>> 0;
       if (!isArray && lineEnd >= end) {
         rows.add(start, end, values.offsets[value], 0);
@@ -56,7 +56,7 @@ export class RowSplitter {
   }
 }
 
-/** About how many rows a value of text holds, before its format is known. JSON that spans lines counts as one. */
+/** Estimates the rows in a text value whose format is not yet known. JSON that spans lines counts as one row. */
 export function leastRowsIn(value: Buffer): number {
   const lines = value
     .toString('latin1')
@@ -67,7 +67,7 @@ export function leastRowsIn(value: Buffer): number {
   return first[0] === '[' || (first[0] === '{' && !first.endsWith('}')) ? 1 : lines.length;
 }
 
-/** The rows of sampled values, in the layout that they and the settings show. */
+/** Detects the layout of sampled Kafka values, and splits them into rows. */
 export function sampleRecords(
   values: Buffer[],
   input: InputConfig,

@@ -10,26 +10,26 @@ import { type Position, position } from './ranges.js';
 /** Says where records come from, in messages and dead letters. */
 export type Provenance = { file: string } | { topic: string; partition: number };
 
-/** Consecutive records of one partition. It is valid only until the next piece is asked for. */
+/** Consecutive records of one partition. A piece is valid only until the next one is requested. */
 export interface Piece {
   partition: string;
   provenance: Provenance;
-  /** From 0. */
+  /** The pass over the data, counted from 0. */
   epoch: number;
   layout: Layout;
   bytes: Uint8Array;
   spans: Spans;
-  /** Kafka's keys by offset, where they were asked for. */
+  /** The Kafka keys by offset, if they were requested. */
   keys?: Map<number, Buffer>;
-  /** Kafka's timestamps, likewise. */
+  /** The Kafka timestamps by offset, if they were requested. */
   times?: Map<number, number>;
   labels?: Records['labels'];
-  /** A partition's pieces tile it: each starts where the last ended, whatever lies between the records. */
+  /** Each piece starts where the previous piece of its partition ended, even if the offsets have gaps. */
   start: Position;
   end: Position;
 }
 
-/** A record's position. In a file its offset says it all, and `place` is only the line number. */
+/** Returns a record's position. In a file the offset is enough, and `place` is only a line number. */
 export const positionOf = (provenance: Provenance, offset: number, place: number): Position =>
   position(offset, 'topic' in provenance ? place : 0);
 
@@ -40,7 +40,8 @@ export const locationOf = (provenance: Provenance, offset: number, place: number
 
 export function describePlace(at: RecordLocation): string {
   if ('file' in at) return `${at.file}, line ${at.line}`;
-  return `topic ${at.topic}, partition ${at.partition}, offset ${at.offset}${at.row ? `, row ${at.row + 1}` : ''}`;
+  const record = `topic ${at.topic}, partition ${at.partition}, offset ${at.offset}`;
+  return at.row ? `${record}, row ${at.row + 1}` : record;
 }
 
 export interface BadRecord {
@@ -52,31 +53,34 @@ export interface BadRecord {
 
 /** The first records, for inference. */
 export interface Sample {
-  /** Detects their layout, which can fail on records that make no sense. */
+  /** Detects the records' layout, and throws if it is unclear. */
   read(): Records;
-  /** Whether the source is live, and had no more just yet. */
+  /** Whether the source is live and had no more records yet. */
   isPartial: boolean;
   /** Whether no other sample will follow. */
   isLast: boolean;
-  /** Of a topic: the records in this sample, and those that the search has left behind. */
+  /** For a topic, the number of records in this sample plus those that sampling has moved past. */
   seen?: number;
 }
 
 export interface ReadOptions {
   spec: ModelSpec;
-  /** Registers partitions with the shards, and returns where to resume each. A topic says how to compare its leaders' logs. */
+  /**
+   * Registers partitions with the shards, and returns where to resume each. A topic passes `compare` to handle
+   * elections.
+   */
   resume(partitions: Partition[], compare?: CompareLogs): Promise<Position[]>;
-  /** The partitions that the shards know. It is absent where they end with this run. */
+  /** Returns the partitions that the shards know. It is absent if the shards' state does not outlast this run. */
   stored?(): Promise<Partition[]>;
-  /** For damage that no reader can be given. It resolves once the dead letter is durable. */
+  /** Rejects data that is too damaged to reach a parser. It resolves once the dead letter is durable. */
   reject(bad: BadRecord): Promise<void>;
-  /** While this holds, a topic's partition is not fetched. The others are. */
+  /** A topic's partition is not fetched while this returns true. Other partitions are unaffected. */
   isPaused?(partition: string): boolean;
   /** Ends the reading without an error. */
   signal: AbortSignal;
 }
 
-/** The rows of one epoch, as each worker is to have them. */
+/** The rows of one epoch, divided into one share for each worker. */
 export interface Shares {
   epoch: number;
   shares: AsyncIterable<Piece>[];
@@ -87,11 +91,11 @@ export interface Watermarks {
   safe: number;
 }
 
-/** What a topic's consumer group shows of an earlier model of this pipeline, and how far a new one can follow it. */
+/** What a consumer group's commits reveal about an earlier model of this pipeline, for rebuilding a lost model. */
 export interface EarlierProgress {
   /** The examples that the earlier model had learned, or 0 if there was none. */
   examples: number;
-  /** Whether that count was worked out from offsets, since the commits carry none. */
+  /** Whether `examples` was estimated from offsets, because the commits hold no count. */
   isEstimate: boolean;
   /** Where each partition ends now. */
   ends: { partition: string; offset: number }[];
@@ -99,52 +103,53 @@ export interface EarlierProgress {
   isReplayable: boolean;
 }
 
+/** A stream of records, such as a topic or a set of files. */
 export interface Source {
-  /** Whether it ends by itself. */
+  /** Whether the source ends by itself. */
   readonly isFinite: boolean;
-  /** Whether records arrive in their own time, so that a batch must not wait for ever to fill. */
+  /** Whether records arrive in real time, so that a partial batch must be sent after the linger time. */
   readonly isLive: boolean;
-  /** Whether its records have no header, so that the model must remember their layout. */
+  /** Whether the records have no header, so that their layout must be stored in the spec's `feed`. */
   readonly needsFeed?: boolean;
-  /** Called by a run that will learn from it, and not by a command that only looks at it. */
+  /** Called by a run that will learn from the source, but not by a command that only inspects it. */
   start?(): void;
-  /** Ever larger or later samples. Taking them consumes nothing. */
+  /** Yields successively larger or later samples, without consuming any records. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
-  /** Reads from where the shards say. After an interruption it is called again. */
+  /** Reads from the positions that the shards have stored. It is called again after an interruption. */
   read(reading: ReadOptions): AsyncIterable<Piece>;
-  /** Takes the place of `read` where the source divides its rows among the workers. */
+  /** Replaces `read` if the source divides its rows among the workers. */
   shares?(reading: ReadOptions): AsyncIterable<Shares>;
-  /** Where a record really came from, if its pieces cannot say. */
+  /** Returns a record's original location, if the pieces' provenance differs from it. */
   trace?(at: RecordLocation): RecordLocation;
-  /** Every partition, with its origin at the start, the end or a time in epoch milliseconds. */
+  /** Returns every partition, with its origin at the start, at the end, or at a time in epoch milliseconds. */
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
-  /** The partitions that reading would claim in a state that has these, where they differ from those of `locate`. */
+  /** Returns the partitions that `read` would register beside the stored ones, if they differ from those of `locate`. */
   locateAmong?(stored: Partition[]): Promise<Partition[]>;
-  /** The partitions whose watermarks it wants to hear, and what it does with them. */
+  /** Returns the partitions whose watermarks `acknowledge` should receive. */
   followed?(): string[];
-  /** `examples` is the model's count, which `earlierProgress` gives to a later process. */
+  /** Receives the watermarks. `examples` is the model's count, which `earlierProgress` returns to a later process. */
   acknowledge?(watermarks: Map<string, Watermarks>, isLast: boolean, examples?: number): Promise<void>;
   earlierProgress?(signal: AbortSignal): Promise<EarlierProgress | undefined>;
-  /** What keeps it from reading just now. */
+  /** Returns the problems that currently prevent reading. */
   problems?(): Problem[];
-  /** An operator's order to go on past the records that have stopped it. It says what it did, or nothing if none had. */
+  /** Carries out `freshet skip` for records that block reading. It returns a reply, or undefined if there are none. */
   skip?(): string | undefined;
-  /** It leaves out a partition whose lag is not known. */
+  /** Returns each partition's lag, omitting those whose lag is unknown. */
   lag?(): { topic: string; partition: number; records: number }[];
   /** Records that retention removed before they were read. */
   readonly skipped?: number;
-  /** About how many records it holds, where that is known. For the same data it is always the same. */
+  /** An estimate of the number of records, if there is one. The same data always gives the same estimate. */
   readonly expectedRecords?: number;
-  /** About how many rows wait in a stream. */
+  /** Estimates how many rows of a stream are still unread. */
   backlog?(): number;
-  /** Its own time for a record that it has lately yielded, in epoch milliseconds. */
+  /** Returns the source's timestamp for a recently read record, in epoch milliseconds. */
   timeAt?(partition: string, offset: number): number | undefined;
-  /** The share that has been read, where that is known. */
+  /** Returns the fraction of the source that has been read, if that is known. */
   progress?(): number | undefined;
   close(): Promise<void>;
 }
 
-/** Copies the first records of a piece, so that they outlast it. */
+/** Copies a piece's records from `first` up to `end`, so that they outlast the piece. */
 export function copyRecords(
   { layout, bytes, spans }: Pick<Piece, 'layout' | 'bytes' | 'spans'>,
   first = 0,
