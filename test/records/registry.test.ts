@@ -31,7 +31,7 @@ async function setUp(options?) {
 }
 
 const problemOf = ({ config }, severity = 'error') =>
-  until('a problem', () => registryProblems(config).find((problem) => problem.severity === severity));
+  until('a problem', () => registryProblems([config.input]).find((problem) => problem.severity === severity));
 
 describe('subjects', () => {
   test('an id is looked up in the context of the topic’s subject, and so are its references', async () => {
@@ -64,7 +64,7 @@ describe('a schema that cannot be obtained', () => {
     expect(await problemOf(reader, 'warning')).toMatchObject({ code: 'registry_unavailable' });
     registry.lagging.clear();
     expect((await reading).filter(({ ad }) => ad)).toHaveLength(count);
-    expect(registryProblems(reader.config)).toEqual([]);
+    expect(registryProblems([reader.config.input])).toEqual([]);
   });
 
   test('an unknown id rejects a few records, holds many, and is used as soon as it is registered', async () => {
@@ -122,10 +122,10 @@ describe('a schema that cannot be obtained', () => {
     registry.register('late', SCHEMA);
     expect(await reading).toEqual([FIRST]);
 
-    expect(skipSchemas(reader.config)).toBeUndefined();
+    expect(skipSchemas([reader.config.input])).toBeUndefined();
     reading = reader.read(clicks(skipped, 1));
     await problemOf(reader);
-    expect(skipSchemas(reader.config)).toMatch(/schema 3 are rejected/);
+    expect(skipSchemas([reader.config.input])).toMatch(/schema 3 are rejected/);
     expect(await reading).toEqual([expect.any(Rejection)]);
   });
 
@@ -139,7 +139,7 @@ describe('a schema that cannot be obtained', () => {
       const reader = await readerOf({ registry: { url } }, ['ads']);
       const reading = reader.read(clicks(id, 1));
       expect((await problemOf(reader)).cause).toMatch(`unavailable (HTTP ${status})`);
-      expect(skipSchemas(reader.config)).toBeUndefined();
+      expect(skipSchemas([reader.config.input])).toBeUndefined();
       await registry.comeBack();
       expect(await reading).toEqual([FIRST]);
     },
