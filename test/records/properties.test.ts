@@ -272,7 +272,7 @@ test('a cross gives each set of different features that fits it, once', () => {
   const members = fc.subarray([0, 1, 2, 3, 4, 5]);
   holds(1500, fc.array(members, { minLength: 2, maxLength: 3 }), (terms) => {
     const crosses = new Crosses([terms.map(String)]);
-    for (const [term, features] of terms.entries()) for (const feature of features) crosses.note([term], feature);
+    for (const [term, features] of terms.entries()) for (const feature of features) crosses.addFeature([term], feature);
     const listed = [];
     crosses.forEach((...features) => {
       listed.push(
