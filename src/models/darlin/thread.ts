@@ -8,17 +8,17 @@ import type { FindSchemas } from '../../records/schemas/lookup.js';
 import type { InputConfig } from '../../records/settings.js';
 import { ThreadCalls } from '../../runtime/threads.js';
 import type { RecordCounts } from '../../training/monitoring/totals.js';
-import { ShardSession } from './solver/party.js';
 import type { PassReport } from './solver/schedule.js';
-import { DarlinWorker, type Task } from './solver/worker.js';
+import { ShardSession } from './solver/shard-session.js';
+import { type DarlinTask, DarlinWorker } from './solver/worker.js';
 
-export interface ParentCalls {
+export interface DarlinParentCalls {
   log(line: LogLine): void;
   findSchemas: FindSchemas;
   report(pass: PassReport): void;
 }
 
-interface Opening extends Task {
+interface DarlinWorkerOptions extends DarlinTask {
   shards: { name: string; endpoint: Endpoint }[];
   runs: string[];
   party: number;
@@ -28,7 +28,7 @@ interface Opening extends Task {
 let worker: DarlinWorker;
 
 const offered = {
-  async open({ shards, runs, party, input, ...task }: Opening): Promise<void> {
+  async open({ shards, runs, party, input, ...task }: DarlinWorkerOptions): Promise<void> {
     const log = forwardingLog((line) => void parent.call('log', line));
     const clients = await Promise.all(
       shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
@@ -36,7 +36,7 @@ const offered = {
     const decoders = await loadDecoders(input, log, { find: (wanted) => parent.call('findSchemas', wanted) });
     worker = new DarlinWorker(new ShardSession(clients, runs, party), task, decoders, log);
   },
-  recall: (_: undefined) => worker.recall(),
+  loadCache: (_: undefined) => worker.loadCache(),
   read: ({ records, isKept }: { records: Records; isKept: boolean }) => worker.read(records, isKept),
   prepare: (counts: RecordCounts) => worker.prepare(counts),
   solve: ({ savedPasses, reports }: { savedPasses: number; reports: boolean }) =>
@@ -45,4 +45,4 @@ const offered = {
 
 export type DarlinThread = typeof offered;
 
-const parent: ThreadCalls<ParentCalls> = new ThreadCalls(parentPort as MessagePort, offered);
+const parent: ThreadCalls<DarlinParentCalls> = new ThreadCalls(parentPort as MessagePort, offered);

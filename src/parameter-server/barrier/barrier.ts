@@ -1,14 +1,14 @@
 import { Notifier } from '../../base/waiting.js';
 import type { Reply, Roster, Step, Stepped } from '../rpc/generated/shard.js';
-import { BarrierMembers, type Seat } from './members.js';
-import { GATHERING_MS } from './push-aggregator.js';
+import { type BarrierMember, BarrierMembers } from './members.js';
+import { AGGREGATION_TIMEOUT_MS } from './push-aggregator.js';
 
 /** A wait is answered after this long at most, and asked again. That renews the lease, and keeps the link from timing out. */
 const LONGEST_POLL_MS = 1000;
 const POLLS_A_LEASE = 4;
 
 const answer = (verdict: Stepped['verdict']): Stepped => ({ verdict, round: 0, workers: 0, examples: 0 });
-const isBounded = ({ rules }: Seat): boolean => rules.consistency === 'bounded';
+const isBounded = ({ rules }: BarrierMember): boolean => rules.consistency === 'bounded';
 
 /**
  * Keeps the workers of all trainers in step. Only shard 0 is asked, so shards cannot disagree or wait for each other. It
@@ -19,11 +19,11 @@ export class Barrier {
   private readonly changes = new Notifier();
   /** The open round. */
   private round = 1;
-  private readonly arrivals = new Map<Seat, { examples: number; isResent: boolean }>();
+  private readonly arrivals = new Map<BarrierMember, { examples: number; isResent: boolean }>();
   /** What each worker of a closed round is told, until it is done. */
-  private readonly verdicts = new WeakMap<Seat, Stepped>();
+  private readonly verdicts = new WeakMap<BarrierMember, Stepped>();
   /** The last round, while the shards may still be applying it. */
-  private settling: { seats: Set<Seat>; until: number } | undefined;
+  private settling: { seats: Set<BarrierMember>; until: number } | undefined;
   /** The rounds that the slowest bounded worker has finished. It never falls: a newcomer starts here. */
   private floor = 0;
 
@@ -42,7 +42,7 @@ export class Barrier {
   }
 
   async step(step: Step, link: object): Promise<Stepped> {
-    const seat = this.seats.of(step.team, step.worker, step.rules);
+    const seat = this.seats.getOrAdd(step.team, step.worker, step.rules);
     seat.heardAt = Date.now();
     seat.workingOn = step.kind === 'DONE' ? undefined : link;
     if (step.kind === 'ENTER') return this.enter(seat);
@@ -51,7 +51,7 @@ export class Barrier {
     return answer('GO');
   }
 
-  private async enter(seat: Seat): Promise<Stepped> {
+  private async enter(seat: BarrierMember): Promise<Stepped> {
     this.verdicts.delete(seat);
     this.arrivals.delete(seat);
     const mayStart = (): boolean => (isBounded(seat) ? seat.clock - this.floor <= seat.rules.slack : !this.settling);
@@ -59,11 +59,11 @@ export class Barrier {
     return {
       ...answer('GO'),
       round: isBounded(seat) ? seat.clock + 1 : this.round,
-      workers: this.seats.members().length,
+      workers: this.seats.active().length,
     };
   }
 
-  private async arrive(seat: Seat, { round, examples }: Step): Promise<Stepped> {
+  private async arrive(seat: BarrierMember, { round, examples }: Step): Promise<Stepped> {
     if (!this.verdicts.has(seat)) {
       const isResent = round === 0;
       if (!isResent && round !== this.round) return answer('LATE');
@@ -73,7 +73,7 @@ export class Barrier {
     return this.verdicts.get(seat) ?? answer('WAIT');
   }
 
-  private finish(seat: Seat): void {
+  private finish(seat: BarrierMember): void {
     if (isBounded(seat)) seat.clock++;
     // A shard answers the pushes of a round only once it has applied them all, so one worker can speak for the rest.
     if (this.settling?.seats.has(seat)) this.settling.seats.clear();
@@ -82,7 +82,7 @@ export class Barrier {
     this.review();
   }
 
-  private async until(seat: Seat, isMet: () => boolean): Promise<boolean> {
+  private async until(seat: BarrierMember, isMet: () => boolean): Promise<boolean> {
     this.review();
     if (isMet()) return true;
     let isDue = false;
@@ -100,7 +100,7 @@ export class Barrier {
   }
 
   private review(): void {
-    const members = this.seats.members();
+    const members = this.seats.active();
     this.raiseFloor(members.filter(isBounded));
     if (this.settling && (this.settling.seats.size === 0 || Date.now() >= this.settling.until)) {
       this.settling = undefined;
@@ -109,7 +109,7 @@ export class Barrier {
     if (!this.settling) this.closeRound(members.filter((seat) => !isBounded(seat)));
   }
 
-  private raiseFloor(members: Seat[]): void {
+  private raiseFloor(members: BarrierMember[]): void {
     for (const seat of members) seat.clock = Math.max(seat.clock, this.floor);
     const slowest = Math.min(...members.map(({ clock }) => clock));
     if (members.length === 0 || slowest === this.floor) return;
@@ -117,7 +117,7 @@ export class Barrier {
     this.changes.notify();
   }
 
-  private closeRound(members: Seat[]): void {
+  private closeRound(members: BarrierMember[]): void {
     const arrived = members.filter((seat) => this.arrivals.has(seat));
     if (arrived.length === 0) return;
     // A push that is sent again rides along. If it could close a round, it would make the punctual workers late.
@@ -129,7 +129,7 @@ export class Barrier {
       this.verdicts.set(seat, { verdict: 'GO', round: this.round, workers: arrived.length, examples });
     this.arrivals.clear();
     this.round++;
-    this.settling = { seats: new Set(arrived), until: Date.now() + 2 * GATHERING_MS };
+    this.settling = { seats: new Set(arrived), until: Date.now() + 2 * AGGREGATION_TIMEOUT_MS };
     this.changes.notify();
   }
 }

@@ -1,12 +1,12 @@
+import { assertRequest } from '../refusal.js';
 import type { Roster, Rules } from '../rpc/generated/shard.js';
-import { assertRequest } from '../shard/validation.js';
 
 const MAX_SEATS = 10_000;
 const MAX_TEAM_LENGTH = 100;
 const MAX_LEASE_MS = 2 ** 31;
 
 /** A worker, as the barrier knows it. */
-export interface Seat {
+export interface BarrierMember {
   team: string;
   worker: number;
   rules: Rules;
@@ -24,11 +24,11 @@ export interface Seat {
  * is idle, finished or dead holds nobody up.
  */
 export class BarrierMembers {
-  private readonly seats = new Map<string, Seat>();
+  private readonly seats = new Map<string, BarrierMember>();
 
-  members(): Seat[] {
+  active(): BarrierMember[] {
     const now = Date.now();
-    const members: Seat[] = [];
+    const members: BarrierMember[] = [];
     for (const [name, seat] of this.seats) {
       const hasWork = seat.enrolledBy || seat.workingOn;
       const isAlive = now - seat.heardAt < seat.rules.leaseMs;
@@ -38,7 +38,7 @@ export class BarrierMembers {
     return members;
   }
 
-  of(team: string, worker: number, rules: Rules | undefined): Seat {
+  getOrAdd(team: string, worker: number, rules: Rules | undefined): BarrierMember {
     assertRequest(rules && rules.leaseMs > 0 && rules.leaseMs <= MAX_LEASE_MS, 'a barrier needs rules with a lease');
     assertRequest(['sync', 'bounded', 'quorum'].includes(rules.consistency), 'unknown consistency; upgrade the shard');
     const name = `${worker} ${team}`;
@@ -55,7 +55,7 @@ export class BarrierMembers {
 
   /** A worker's lease starts when it gets work. After that only the worker itself can renew it. */
   enrol({ team, workers, rules }: Roster, link: object): void {
-    const busy = new Set(workers.map((worker) => this.of(team, worker, rules)));
+    const busy = new Set(workers.map((worker) => this.getOrAdd(team, worker, rules)));
     for (const seat of this.seats.values()) {
       if (seat.team !== team) continue;
       if (busy.has(seat) && !seat.enrolledBy) seat.heardAt = Date.now();
@@ -64,8 +64,8 @@ export class BarrierMembers {
   }
 
   /** Returns the seats whose own link this was. */
-  disconnect(link: object): Seat[] {
-    const gone: Seat[] = [];
+  disconnect(link: object): BarrierMember[] {
+    const gone: BarrierMember[] = [];
     for (const seat of this.seats.values()) {
       if (seat.enrolledBy === link) seat.enrolledBy = undefined;
       if (seat.workingOn !== link) continue;

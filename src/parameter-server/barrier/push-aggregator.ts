@@ -1,12 +1,12 @@
+import { assertRequest } from '../refusal.js';
 import type { Gather } from '../rpc/generated/shard.js';
-import { assertRequest } from '../shard/validation.js';
 
 /** A round's workers all push at the same moment. One whose push takes longer than this has probably died. */
-export const GATHERING_MS = 2000;
+export const AGGREGATION_TIMEOUT_MS = 2000;
 const MAX_OPEN = 64;
 const MAX_REMEMBERED = 64;
 
-interface Open<Part> {
+interface OpenRound<Part> {
   parts: Part[];
   close(): void;
   applied: Promise<void>;
@@ -14,7 +14,7 @@ interface Open<Part> {
 
 /** Collects the pushes of a round, so that a shard applies them as one. Each still names its own rows. */
 export class PushAggregator<Part> {
-  private readonly open = new Map<string, Open<Part>>();
+  private readonly open = new Map<string, OpenRound<Part>>();
   /** A push whose round has gone without it does not wait again. */
   private readonly closed: string[] = [];
 
@@ -28,12 +28,12 @@ export class PushAggregator<Part> {
     return round.applied;
   }
 
-  private begin(id: string): Open<Part> {
+  private begin(id: string): OpenRound<Part> {
     assertRequest(this.open.size < MAX_OPEN, `it gathers at most ${MAX_OPEN} rounds at once`);
     const parts: Part[] = [];
     let close = (): void => {};
     const applied = new Promise<void>((resolve) => {
-      const timer = setTimeout(() => close(), GATHERING_MS);
+      const timer = setTimeout(() => close(), AGGREGATION_TIMEOUT_MS);
       close = () => {
         clearTimeout(timer);
         this.open.delete(id);

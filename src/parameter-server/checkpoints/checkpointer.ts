@@ -1,10 +1,20 @@
-import { DamagedFile } from '../../base/container.js';
+import { DamagedFile, jsonOf } from '../../base/container.js';
 import { failure, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
 import type { CheckpointStore } from './folder.js';
 import type { HistoryConfig } from './history-settings.js';
+
+/** Returns undefined if the header is damaged. */
+export async function readHeader(store: CheckpointStore, name: string): Promise<CheckpointHeader | undefined> {
+  try {
+    for await (const frame of store.read(name)) return jsonOf<CheckpointHeader>(frame);
+  } catch (error) {
+    if (!(error instanceof DamagedFile)) throw error;
+  }
+  return undefined;
+}
 
 /** Reads the newest checkpoint that is whole. `damaged` lists the newer ones that were not. */
 export async function readNewest(
@@ -58,17 +68,17 @@ export class Checkpointer {
     check(restored.header);
     for (const name of damaged.reverse()) await this.store.setAside(name);
     this.damaged = damaged.length;
-    this.noteDurable(restored.header);
+    this.markDurable(restored.header);
     return restored.state;
   }
 
-  noteDurable({ applied, time }: CheckpointHeader): void {
+  markDurable({ applied, time }: CheckpointHeader): void {
     this.durable = new Coverage(applied);
     this.time = time;
   }
 
   /** If someone has deleted the checkpoints, nothing is durable any longer, and the next is due at once. */
-  noticeDeletion(): boolean {
+  detectDeletion(): boolean {
     if (this.time === 0 || this.running > 0 || !this.store.isEmpty()) return false;
     this.log.warn(`The checkpoints in ${this.store.place} have been deleted. A new one is being written.`);
     this.durable = new Coverage();
@@ -111,7 +121,7 @@ export class Checkpointer {
     this.isDirty = false;
     try {
       await this.store.write(snapshot.frames(), alignment !== undefined, state.settings.checkpointsKept);
-      this.noteDurable(snapshot.header);
+      this.markDurable(snapshot.header);
       this.saved++;
       this.problem = undefined;
       this.alignment = alignment ?? this.alignment;

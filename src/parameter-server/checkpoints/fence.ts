@@ -23,7 +23,7 @@ export class Fence extends Notifier {
     return this.isUp && this.target?.holds(ranges) !== 'all';
   }
 
-  aim(ranges: Range[]): void {
+  setTarget(ranges: Range[]): void {
     this.target = new Coverage(ranges);
     this.notify();
   }

@@ -3,7 +3,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { modelEntriesOf } from '../model-set.js';
 import type { ModelEntry } from '../rpc/generated/shard.js';
-import type { HeldModel } from '../shard/held-model.js';
+import type { ShardModel } from '../shard/shard-model.js';
 import { type CheckpointHeader, ShardState } from '../shard/state.js';
 import { CheckpointFolder } from './folder.js';
 import { headersIn } from './saved.js';
@@ -40,8 +40,8 @@ export class RemovedModels {
     return found.sort((a, b) => b.header.time - a.header.time);
   }
 
-  async save(state: ShardState, model: HeldModel): Promise<void> {
-    const folder = new CheckpointFolder(join(this.root, String(model.entrant.id)));
+  async save(state: ShardState, model: ShardModel): Promise<void> {
+    const folder = new CheckpointFolder(join(this.root, String(model.entry.id)));
     const snapshot = state.snapshotOf(model);
     try {
       await mkdir(folder.place, { recursive: true });
@@ -52,7 +52,7 @@ export class RemovedModels {
     await this.prune();
   }
 
-  async load({ id, name }: ModelEntry): Promise<HeldModel | undefined> {
+  async load({ id, name }: ModelEntry): Promise<ShardModel | undefined> {
     const removed = (await this.list()).find(({ entrant }) => entrant.id === id && entrant.name === name);
     return removed && (await ShardState.read(removed.folder.read(removed.name))).state.models[0];
   }

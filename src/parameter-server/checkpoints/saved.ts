@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { DamagedFile, Frames, jsonOf } from '../../base/container.js';
+import { Frames } from '../../base/container.js';
 import { failure, quote, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { wordsOf } from '../../base/vectors.js';
@@ -12,7 +12,7 @@ import { joinBlocks, namesOwnedBy, ownedBy, specOf } from '../client/cluster.js'
 import { latestChampion, modelEntryNamed, newestSettings, revisionOf } from '../model-set.js';
 import type { Settings } from '../rpc/generated/shard.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
-import { readNewest } from './checkpointer.js';
+import { readHeader, readNewest } from './checkpointer.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from './folder.js';
 
 /* Work on state folders while no shard runs on them. */
@@ -72,7 +72,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
     examples: Math.min(...shares.map(({ examples }) => examples)),
     spec: withLaterColumns(specOf(entrant), laterColumns),
     blocks: { [Symbol.iterator]: blocks },
-    names: async () => Buffer.concat(shares.map((share) => share.heldNames())),
+    names: async () => Buffer.concat(shares.map((share) => share.liveNames())),
   };
 }
 
@@ -97,14 +97,8 @@ export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
 async function listedHeaders(folder: CheckpointFolder): Promise<Located[]> {
   const located: Located[] = [];
   for (const name of await folder.list()) {
-    try {
-      for await (const frame of folder.read(name)) {
-        located.push({ folder, name, header: jsonOf(frame) });
-        break;
-      }
-    } catch (error) {
-      if (!(error instanceof DamagedFile)) throw error;
-    }
+    const header = await readHeader(folder, name);
+    if (header) located.push({ folder, name, header });
   }
   return located;
 }
@@ -145,7 +139,7 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
   let keys = 0;
   for (let index = 0; index < count; index++) {
     const state = ShardState.fromHeader({ ...header, index, count, settings, generation: header.generation + 1 });
-    state.crown(latestChampion(sources.map((source) => source.header.reign)));
+    state.promote(latestChampion(sources.map((source) => source.header.reign)));
     for (const source of sources) {
       const overlaps =
         source.header.index / sources.length < (index + 1) / count &&

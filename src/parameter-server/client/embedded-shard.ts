@@ -4,7 +4,7 @@ import type { Log, LogLine } from '../../base/log.js';
 import { builtFile } from '../../base/package-files.js';
 import { STEADY_MEMORY, ThreadCalls } from '../../runtime/threads.js';
 import type { Endpoint } from '../rpc/endpoint.js';
-import type { ShardPlace } from '../shard/host.js';
+import type { ShardOptions } from '../shard/host.js';
 import type { ShardThread } from '../shard/thread.js';
 
 /** A shard on a thread of its own, so that the main thread stays free to move bytes. */
@@ -14,7 +14,7 @@ export class EmbeddedShard {
   private readonly thread = new Worker(builtFile('threads/shard.js'), STEADY_MEMORY);
   private readonly calls: ThreadCalls<ShardThread>;
 
-  constructor(place: ShardPlace, log: Log) {
+  constructor(place: ShardOptions, log: Log) {
     this.calls = new ThreadCalls(this.thread, { log: ([level, message]: LogLine) => log[level](message) });
     this.thread.on('error', (error) => log.error(`Shard ${place.index} failed: ${messageOf(error)}`));
     this.opened = this.calls.call('open', place);

@@ -2,10 +2,10 @@ import { constants, deflateRawSync, inflateRawSync } from 'node:zlib';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH } from '../../learning/key-layout.js';
 import { type Packed, type Parts, type Push, Reply, Request } from './generated/shard.js';
-import { type Allowance, KeyCache } from './key-cache.js';
+import { type CacheBudget, KeyCache } from './key-cache.js';
 import { MAX_MESSAGE_BYTES } from './link.js';
 import { countBytes, type Filters, type Meter } from './traffic-meter.js';
-import { decodeVector, encodeVector, type Lane } from './vector-codec.js';
+import { type ColumnEncoding, decodeVector, encodeVector } from './vector-codec.js';
 
 /** Shorter vectors, key lists and messages are not worth the filters' own bytes and time. */
 const LEAST_VECTOR_BYTES = 64;
@@ -17,16 +17,20 @@ const NOTHING = new Uint8Array(0);
 interface Vector {
   holder: Record<string, Uint8Array>;
   field: string;
-  lanes: Lane[];
+  lanes: ColumnEncoding[];
 }
 
-const vector = <Holder>(holder: Holder | undefined, field: keyof Holder & string, ...lanes: Lane[]): Vector => ({
+const vector = <Holder>(
+  holder: Holder | undefined,
+  field: keyof Holder & string,
+  ...lanes: ColumnEncoding[]
+): Vector => ({
   holder: (holder ?? { [field]: NOTHING }) as Vector['holder'],
   field,
   lanes,
 });
 
-const exact = (count: number): Lane[] => new Array(count).fill('exact');
+const exact = (count: number): ColumnEncoding[] => new Array(count).fill('exact');
 
 /** Each encoded vector takes one of 31 bits, so the parts of any further models go as they are. */
 const MOST_PARTS = 12;
@@ -52,10 +56,10 @@ function keyHolderOf({ pull, push, solve }: Request): { keys: Uint8Array } | und
 }
 
 /** After a key's head come groups of gradients, each with a sum of squares, which must not be rounded to zero. */
-function lanesOf({ counts = NOTHING, values = NOTHING }: Partial<Push>): Lane[] {
+function lanesOf({ counts = NOTHING, values = NOTHING }: Partial<Push>): ColumnEncoding[] {
   const words = wordsOf(values);
   const width = counts.length > 0 ? Math.floor(values.length / counts.length) : 0;
-  const groups = Array.from({ length: Math.max(0, width - HEAD_WIDTH) }, (_, lane): Lane => {
+  const groups = Array.from({ length: Math.max(0, width - HEAD_WIDTH) }, (_, lane): ColumnEncoding => {
     for (let at = HEAD_WIDTH + lane; at < words.length; at += width) if (words[at] < 0) return 'signed';
     return 'exact';
   });
@@ -169,7 +173,7 @@ export class Unpacker {
   private readonly cache: KeyCache;
   private expected = 0;
 
-  constructor(allowance: Allowance) {
+  constructor(allowance: CacheBudget) {
     this.cache = new KeyCache(allowance);
   }
 

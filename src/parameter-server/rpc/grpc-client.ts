@@ -15,7 +15,7 @@ const PROBE_MS = 3000;
  * The sockets of one client. grpc-js closes a connection only politely, so one whose other end is silent would stay open,
  * and it does not say how much has arrived of a message.
  */
-export class Sockets {
+export class ClientSockets {
   private readonly open = new Set<Socket>();
   private isDestroyed = false;
 
@@ -49,7 +49,7 @@ export class Sockets {
 }
 
 /** Each client resolves its address anew. `section` names the settings in errors. */
-export function createClient(address: string, { tls }: Security, section: string, sockets?: Sockets): Client {
+export function createClient(address: string, { tls }: Security, section: string, sockets?: ClientSockets): Client {
   const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
   const expected = tls?.serverName ?? splitAddress(address)?.host ?? '';
   // The handshake may not name an IP address. It gets a placeholder, and the certificate is still checked for the address.
@@ -88,7 +88,7 @@ export const causeOf = ({ details }: ServiceError): string =>
 
 /** Whether the shard at an address passes gRPC's health check, on a connection that is made for it. */
 export async function probeShard(address: string, security: Security, signal: AbortSignal): Promise<boolean> {
-  const sockets = new Sockets();
+  const sockets = new ClientSockets();
   const client = createClient(address, security, 'shards', sockets);
   const asItIs = (bytes: Buffer): Buffer => bytes;
   const answered = new Promise<boolean>((resolve) => {

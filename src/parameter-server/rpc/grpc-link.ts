@@ -4,7 +4,7 @@ import type { Security } from '../../base/secrets.js';
 import { MessageEncoder } from '../../runtime/grpc/message-encoder.js';
 import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
-import { callerMetadata, causeOf, createClient, probeShard, Sockets } from './grpc-client.js';
+import { ClientSockets, callerMetadata, causeOf, createClient, probeShard } from './grpc-client.js';
 import { EXCHANGE, HEARTBEATS_HEADER } from './grpc-service.js';
 import type { ShardLink } from './link.js';
 import type { Filters, Meter } from './traffic-meter.js';
@@ -12,9 +12,9 @@ import { Watchdog } from './watchdog.js';
 
 const ECHO: Request = { boot: '', generation: 0, echo: {} };
 
-interface Connection {
+interface OpenStream {
   client: Client;
-  sockets: Sockets;
+  sockets: ClientSockets;
   watchdog: Watchdog;
   stream: ClientDuplexStream<Request, Reply>;
   waiting: { request: Request; resolve(reply: Reply): void; reject(error: Error): void }[];
@@ -30,7 +30,7 @@ interface Connection {
 }
 
 /** A push need not repeat the keys that the same stream has just pulled. */
-function withoutPulledKeys(request: Request, connection: Connection): Request {
+function withoutPulledKeys(request: Request, connection: OpenStream): Request {
   const { pull, push } = request;
   const { pulledKeys } = connection;
   if (pull?.learning) connection.pulledKeys = pull.keys;
@@ -43,7 +43,7 @@ function withoutPulledKeys(request: Request, connection: Connection): Request {
 
 /** The link to a shard process: one long stream, opened again by the first call after it breaks. */
 export class GrpcLink implements ShardLink {
-  private connection: Connection | undefined;
+  private connection: OpenStream | undefined;
 
   constructor(
     private readonly address: string,
@@ -69,9 +69,9 @@ export class GrpcLink implements ShardLink {
     if (this.connection) this.drop(this.connection, interruption(`the link to shard ${this.address} was closed`));
   }
 
-  private connect(): Connection {
+  private connect(): OpenStream {
     const { address, security } = this;
-    const sockets = new Sockets();
+    const sockets = new ClientSockets();
     const client = createClient(address, security, 'shards', sockets);
     const metadata = callerMetadata(security);
     metadata.set(HEARTBEATS_HEADER, 'on');
@@ -90,7 +90,7 @@ export class GrpcLink implements ShardLink {
       probe: (signal) => probeShard(address, security, signal),
       abandon: (cause) => this.drop(connection, interruption(`shard ${address} is unreachable (${cause})`)),
     });
-    const connection: Connection = {
+    const connection: OpenStream = {
       client,
       sockets,
       watchdog,
@@ -103,11 +103,11 @@ export class GrpcLink implements ShardLink {
     };
     stream.on('metadata', (headers: Metadata) => {
       // In the middle of an upgrade a shard may send no heartbeats, and its silence then means nothing.
-      if (headers.get(HEARTBEATS_HEADER).length > 0) watchdog.heard();
+      if (headers.get(HEARTBEATS_HEADER).length > 0) watchdog.recordActivity();
       else watchdog.stop();
     });
     stream.on('data', (reply: Reply) => {
-      if (!reply.heartbeat || reply.heartbeat.hears) watchdog.heard();
+      if (!reply.heartbeat || reply.heartbeat.hears) watchdog.recordActivity();
       if (reply.heartbeat) {
         if (this.connection === connection && connection.waiting.length === 0) stream.write(ECHO);
         return;
@@ -125,7 +125,7 @@ export class GrpcLink implements ShardLink {
   }
 
   /** A shard that lacks a request's keys refuses it and all behind it, so they are sent again in their order. */
-  private receive(connection: Connection, reply: Reply): void {
+  private receive(connection: OpenStream, reply: Reply): void {
     const { stream, waiting, packer, answered } = connection;
     if (!reply.resend || !packer) {
       connection.answered++;
@@ -151,7 +151,7 @@ export class GrpcLink implements ShardLink {
     return interruption(`shard ${this.address} is unreachable (${causeOf(error)})`, error);
   }
 
-  private drop(connection: Connection, error: Error): void {
+  private drop(connection: OpenStream, error: Error): void {
     if (this.connection !== connection) return;
     this.connection = undefined;
     clearTimeout(connection.silence);

@@ -12,7 +12,7 @@ import type { Security } from '../../base/secrets.js';
 import { Unpacker } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { CHANNEL_OPTIONS, EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME, WINDOW_BYTES } from './grpc-service.js';
-import { Heartbeats, type Pulse } from './heartbeats.js';
+import { Heartbeats, type StreamHeartbeat } from './heartbeats.js';
 import { PROTOCOL_VERSION, type Responder } from './link.js';
 
 const MAX_STREAMS = 4096;
@@ -28,7 +28,7 @@ export interface ShardServer {
 export const hasToken = (metadata: Metadata, token: string | undefined): boolean =>
   !token || isSameSecret(String(metadata.get('authorization')[0] ?? ''), `Bearer ${token}`);
 
-export function objection(
+export function checkCaller(
   call: { metadata: Metadata },
   token: string | undefined,
 ): { code: status; details: string } | undefined {
@@ -58,7 +58,7 @@ async function exchange(
   call: ServerDuplexStream<Request, Reply>,
   responder: Responder,
   unpacker: Unpacker,
-  pulse: Pulse | undefined,
+  pulse: StreamHeartbeat | undefined,
 ): Promise<void> {
   let pulledKeys: Uint8Array | undefined;
   for await (const request of call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>) {
@@ -118,7 +118,7 @@ function reportFailedHandshakes(http2: Http2Server, onRefused: OnRefused): void 
  * grpc-js has no setting for a server's window, and does not tell of failed handshakes. This reaches the HTTP/2 servers that
  * one of its servers makes, and changes no other.
  */
-export function createWideServer(onRefused: OnRefused, onSocket?: (socket: Socket) => void): Server {
+export function createServer(onRefused: OnRefused, onSocket?: (socket: Socket) => void): Server {
   const server = new Server(CHANNEL_OPTIONS);
   const inside = server as unknown as { createHttp2Server(credentials: ServerCredentials): Http2Server };
   const create = inside.createHttp2Server?.bind(server);
@@ -155,7 +155,7 @@ export async function serveGrpc(
   const allowance = { bytes: keyCacheBytes };
   const onRefused = refusalLog(log);
   const sockets = new Map<string, Socket>();
-  const server = createWideServer(onRefused, (socket) => {
+  const server = createServer(onRefused, (socket) => {
     const caller = addressOf(socket);
     sockets.set(caller, socket);
     socket.once('close', () => sockets.delete(caller));
@@ -170,7 +170,7 @@ export async function serveGrpc(
         const refusal =
           streams >= MAX_STREAMS
             ? { code: status.RESOURCE_EXHAUSTED, details: `more than ${MAX_STREAMS} streams` }
-            : objection(call, security.token);
+            : checkCaller(call, security.token);
         if (refusal) {
           onRefused(call.getPeer(), refusal.details);
           call.emit('error', refusal);

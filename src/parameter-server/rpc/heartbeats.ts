@@ -9,7 +9,7 @@ export const HEARTBEAT_MS = 1000;
 export const PROGRESS_BYTES = 1024;
 
 /** What the heartbeats know of one stream. */
-export interface Pulse {
+export interface StreamHeartbeat {
   /** Whether the shard has a request of the stream in hand. */
   isAnswering: boolean;
   /** Whether the caller has echoed the last heartbeat. */
@@ -28,7 +28,7 @@ export class Heartbeats {
   }, HEARTBEAT_MS).unref();
 
   /** Gives undefined for a caller that has not asked for heartbeats, since it would take them for replies. */
-  start(call: ServerDuplexStream<Request, Reply>, socket: Socket | undefined): Pulse | undefined {
+  start(call: ServerDuplexStream<Request, Reply>, socket: Socket | undefined): StreamHeartbeat | undefined {
     if (call.metadata.get(HEARTBEATS_HEADER).length === 0) return undefined;
     const confirmation = new Metadata();
     confirmation.set(HEARTBEATS_HEADER, 'on');
@@ -43,7 +43,7 @@ export class Heartbeats {
       pulse.isEchoed = false;
       if (call.writable && !call.writableNeedDrain) call.write({ heartbeat: { hears } });
     };
-    const pulse: Pulse = { isAnswering: false, isEchoed: false, stop: () => void this.beats.delete(beat) };
+    const pulse: StreamHeartbeat = { isAnswering: false, isEchoed: false, stop: () => void this.beats.delete(beat) };
     this.beats.add(beat);
     return pulse;
   }

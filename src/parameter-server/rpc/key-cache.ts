@@ -5,7 +5,7 @@ const MAX_BYTES = 64 << 20;
 const MAX_LISTS = 1 << 16;
 
 /** The room that several caches share. */
-export interface Allowance {
+export interface CacheBudget {
   bytes: number;
 }
 
@@ -14,7 +14,7 @@ export class KeyCache {
   private readonly lists = new Map<number, Buffer>();
   private bytes = 0;
 
-  constructor(private readonly allowance: Allowance = { bytes: Infinity }) {}
+  constructor(private readonly allowance: CacheBudget = { bytes: Infinity }) {}
 
   get(id: number): Buffer | undefined {
     const list = this.lists.get(id);

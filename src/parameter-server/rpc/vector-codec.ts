@@ -10,7 +10,7 @@ import { floatsOf } from '../../base/vectors.js';
  * - `signed` is fixed point, in units of the largest magnitude in each run of values. Zero stays zero.
  * - `magnitude` is for sums of squares, whose relative error matters: it keeps a float's upper bits.
  */
-export type Lane = (typeof LANES)[number];
+export type ColumnEncoding = (typeof LANES)[number];
 const LANES = ['exact', 'signed', 'magnitude'] as const;
 
 /** One large value costs only its run their precision. */
@@ -19,13 +19,13 @@ const MANTISSA_BITS = 23;
 const LARGEST_FLOAT_BITS = 0x7f7fffff;
 
 interface Coded {
-  kind: Lane;
+  kind: ColumnEncoding;
   width: number;
   parameters: Int32Array;
   codes: Int32Array;
 }
 
-function parameterCount(kind: Lane, rows: number): number {
+function parameterCount(kind: ColumnEncoding, rows: number): number {
   if (kind === 'signed') return Math.ceil(rows / RUN);
   return kind === 'magnitude' ? 2 : 0;
 }
@@ -74,7 +74,12 @@ function codeMagnitudes(words: Int32Array, width: number, random: () => number):
 }
 
 /** A signed lane takes `width` bytes a value, and a lane of magnitudes one less. One that cannot be rounded stays exact. */
-export function encodeVector(words: Int32Array, lanes: Lane[], width: number, random = Math.random): Uint8Array {
+export function encodeVector(
+  words: Int32Array,
+  lanes: ColumnEncoding[],
+  width: number,
+  random = Math.random,
+): Uint8Array {
   const rows = words.length / lanes.length;
   const parts: Uint8Array[] = [new Uint8Array(Uint32Array.of(rows, lanes.length).buffer)];
   for (const [lane, kind] of lanes.entries()) {

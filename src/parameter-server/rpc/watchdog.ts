@@ -31,7 +31,7 @@ export class Watchdog {
 
   constructor(private readonly connection: WatchedConnection) {}
 
-  heard(): void {
+  recordActivity(): void {
     this.signsOfLife++;
     if (!this.stopping.signal.aborted) this.silence.refresh();
   }
@@ -47,7 +47,7 @@ export class Watchdog {
     const cause = await this.findFault();
     this.isInvestigating = false;
     if (cause) this.connection.abandon(cause);
-    else this.heard();
+    else this.recordActivity();
   }
 
   /** Gives undefined once the connection shows life again. */

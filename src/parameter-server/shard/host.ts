@@ -6,7 +6,7 @@ import { RemovedModels } from '../checkpoints/removed-models.js';
 import { defaultTableBytes } from '../table/memory-budget.js';
 import { Shard } from './shard.js';
 
-export interface ShardPlace {
+export interface ShardOptions {
   index: number;
   count: number;
   folder: string | undefined;
@@ -18,7 +18,7 @@ export interface ShardPlace {
 
 /** Opens a shard on its state folder, which it keeps locked until it is closed. */
 export async function hostShard(
-  { index, count, folder, module, memoryBudget = defaultTableBytes() }: ShardPlace,
+  { index, count, folder, module, memoryBudget = defaultTableBytes() }: ShardOptions,
   log: Log,
 ): Promise<{ shard: Shard; close(): Promise<void> }> {
   await loadUserCode(module);

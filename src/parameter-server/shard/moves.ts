@@ -2,9 +2,9 @@ import { floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { MAX_WEIGHT } from '../../learning/optimizers/optimizer.js';
+import { assertRequest } from '../refusal.js';
 import { KeyStore } from '../table/key-store.js';
 import type { Update } from '../table/push-sum.js';
-import { assertRequest } from './validation.js';
 
 const MAX_MOVE = 1e30;
 /** The stores that `addStarts` works in, which are too costly to make for each batch. */

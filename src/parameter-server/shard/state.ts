@@ -19,7 +19,7 @@ import type {
   Settings,
 } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
-import { HeldModel, type SavedModel } from './held-model.js';
+import { type SavedModel, ShardModel } from './shard-model.js';
 
 /** The first frame of a checkpoint. Each model's frames follow, with a frame between one model and the next. */
 export interface CheckpointHeader {
@@ -58,8 +58,8 @@ export interface StateSnapshot {
 /** All that a configured shard knows, and that its checkpoints hold. One push is for all its models. */
 export class ShardState {
   /** In the order of the lineup. */
-  models: HeldModel[] = [];
-  reign = FIRST_CHAMPION;
+  models: ShardModel[] = [];
+  championState = FIRST_CHAMPION;
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
   readonly releases = new ReleaseLog();
@@ -89,40 +89,40 @@ export class ShardState {
     return this.models[0].keys;
   }
 
-  get champion(): HeldModel {
-    return this.model(this.reign.champion) ?? this.models[0];
+  get champion(): ShardModel {
+    return this.model(this.championState.champion) ?? this.models[0];
   }
 
-  model(id: number | undefined): HeldModel | undefined {
-    return this.models.find(({ entrant }) => entrant.id === id);
+  model(id: number | undefined): ShardModel | undefined {
+    return this.models.find(({ entry: entrant }) => entrant.id === id);
   }
 
   /** A model that the lineup still has keeps its weights, and its comparison unless either side learns otherwise now. */
-  configure(settings: Settings, returning: HeldModel[] = []): void {
+  configure(settings: Settings, returning: ShardModel[] = []): void {
     this.settings = settings;
-    this.models.push(...returning.filter(({ entrant }) => !this.model(entrant.id)));
-    const changed = new Set<HeldModel>(returning);
+    this.models.push(...returning.filter(({ entry: entrant }) => !this.model(entrant.id)));
+    const changed = new Set<ShardModel>(returning);
     this.models = modelEntriesOf(settings).map((entrant) => {
       const held = this.model(entrant.id);
-      const model = held ?? new HeldModel(entrant, settings, this.index === 0);
-      if (!learnsAlike(held?.entrant, entrant)) changed.add(model);
+      const model = held ?? new ShardModel(entrant, settings, this.index === 0);
+      if (!learnsAlike(held?.entry, entrant)) changed.add(model);
       model.configure(entrant, settings, this.count);
       const original = held ? undefined : this.model(entrant.copyOf);
       if (original) model.copy(original);
       return model;
     });
-    this.compareAnew(changed.has(this.champion) ? this.models : [...changed]);
+    this.resetComparisons(changed.has(this.champion) ? this.models : [...changed]);
   }
 
   /** Returns whether the reign is news to it. */
-  crown(reign: ChampionState): boolean {
-    if (reign.term <= this.reign.term) return false;
-    this.reign = reign;
-    this.compareAnew();
+  promote(reign: ChampionState): boolean {
+    if (reign.term <= this.championState.term) return false;
+    this.championState = reign;
+    this.resetComparisons();
     return true;
   }
 
-  compareAnew(models = this.models): void {
+  resetComparisons(models = this.models): void {
     for (const model of models)
       model.comparison = model.window && model !== this.champion ? new Comparison(model.window.loss) : undefined;
   }
@@ -136,7 +136,7 @@ export class ShardState {
   }
 
   /** Returns whether the election was news. */
-  follow(election: Election): boolean {
+  applyElection(election: Election): boolean {
     if (!followElection(this.partitions, this.applied, election)) return false;
     const { partition, sharedEnd, outcomesOf } = election;
     if (outcomesOf) this.releases.cutOutcomes(outcomesOf, sharedEnd);
@@ -146,7 +146,7 @@ export class ShardState {
 
   /** Fixes this moment's state, to be written out while learning goes on. */
   snapshot(alignment?: string): StateSnapshot {
-    const { index, count, generation, examples, records, settings, reign } = this;
+    const { index, count, generation, examples, records, settings, championState: reign } = this;
     const models = this.models.map((model) => model.save());
     const header: CheckpointHeader = {
       index,
@@ -183,8 +183,8 @@ export class ShardState {
   }
 
   /** One model, as the checkpoint of a state that holds no other. */
-  snapshotOf(model: HeldModel): StateSnapshot {
-    const { entrant, examples, records } = model;
+  snapshotOf(model: ShardModel): StateSnapshot {
+    const { entry: entrant, examples, records } = model;
     const lineup = { ...(this.settings.lineup as ModelSet), entrants: [entrant], joining: [] };
     const settings = { ...this.settings, spec: entrant.spec, optimizer: entrant.optimizer, lineup };
     const alone = new ShardState(this.index, this.count, this.generation, settings);
@@ -201,7 +201,7 @@ export class ShardState {
     state.lineage = header.lineage ?? '';
     state.rebuild = header.rebuild;
     state.shortfall = header.shortfall;
-    state.crown(header.reign ?? FIRST_CHAMPION);
+    state.promote(header.reign ?? FIRST_CHAMPION);
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
     state.laterColumns.addAll(header.laterColumns ?? []);

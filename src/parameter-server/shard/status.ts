@@ -1,25 +1,17 @@
 import { offsetOf } from '../../records/stream/ranges.js';
-import type { Checkpointer } from '../checkpoints/checkpointer.js';
-import type { Contest, Status, StatusRequest } from '../rpc/generated/shard.js';
+import type { Contest, Reply, Status, StatusRequest } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
+import type { ShardContext } from './context.js';
+import { finishRebuildIfDone } from './rebuild.js';
 import type { ShardState } from './state.js';
 
-interface Standing {
-  index: number;
-  count: number;
-  boot: string;
-  state: ShardState | undefined;
-  checkpointer: Checkpointer | undefined;
-  refusedPushes: number;
-  isPaused: boolean;
-  holdingGuards: string[];
-}
+const FULL_STATUS: StatusRequest = { full: true, watermarksOf: [] };
 
-export function contestOf({ settings: { lineup }, models, reign }: ShardState): Contest | undefined {
+export function contestOf({ settings: { lineup }, models, championState: reign }: ShardState): Contest | undefined {
   if (!lineup) return undefined;
   // The more challengers there are, the likelier that one seems to lead by chance.
   const risk = (1 - lineup.confidence) / (models.length - 1);
-  const standings = models.map(({ entrant: { id, name, type }, keys, examples, records, window, comparison }) => ({
+  const standings = models.map(({ entry: { id, name, type }, keys, examples, records, window, comparison }) => ({
     id,
     name,
     type,
@@ -32,9 +24,15 @@ export function contestOf({ settings: { lineup }, models, reign }: ShardState): 
   return { reign, standings };
 }
 
-/** What a shard says of itself. */
-export function statusOf(standing: Standing, { full, watermarksOf }: StatusRequest): Status {
-  const { index, count, boot, state, checkpointer, refusedPushes } = standing;
+/** Answers a status request. Many other requests are answered with a full status too. */
+export function statusReply(shard: ShardContext, request = FULL_STATUS): Reply {
+  if (request.guard) shard.holds.record(request.guard);
+  if (shard.state && finishRebuildIfDone(shard.state)) shard.markDirty();
+  return { status: statusOf(shard, request) };
+}
+
+function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): Status {
+  const { index, count, boot, state, checkpointer, refusedPushes } = shard;
   const watermarks = watermarksOf.map((partition) => ({
     partition,
     applied: offsetOf(state?.applied.of(partition).watermark ?? 0n),
@@ -62,7 +60,7 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     lineage: state?.lineage,
     rebuildingTo: state?.rebuild?.examples,
     shortfall: state?.shortfall,
-    holdingGuards: standing.holdingGuards,
+    holdingGuards: shard.holds.list(),
     quality: window ? JSON.stringify(window.quality()) : '',
     laterColumns: laterColumns && { names: laterColumns },
     contest: state && contestOf(state),
@@ -74,7 +72,7 @@ export function statusOf(standing: Standing, { full, watermarksOf }: StatusReque
     checkpointFailures: checkpointer?.failures ?? 0,
     checkpointProblem: checkpointer?.problem,
     checkpointsDamaged: checkpointer?.damaged ?? 0,
-    paused: standing.isPaused || undefined,
+    paused: shard.pauseSwitch.isPaused || undefined,
     pushesRefused: refusedPushes,
     checkpointTime: (checkpointer?.time ?? 0) / 1000,
   };

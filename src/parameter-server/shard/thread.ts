@@ -3,12 +3,12 @@ import { forwardingLog, type LogLine } from '../../base/log.js';
 import { ThreadCalls } from '../../runtime/threads.js';
 import { Outbox } from '../rpc/outbox.js';
 import { servePort } from '../rpc/port.js';
-import { hostShard, type ShardPlace } from './host.js';
+import { hostShard, type ShardOptions } from './host.js';
 
 let host: Awaited<ReturnType<typeof hostShard>> | undefined;
 
 const offered = {
-  async open(place: ShardPlace): Promise<void> {
+  async open(place: ShardOptions): Promise<void> {
     host = await hostShard(
       place,
       forwardingLog((line) => void parent.call('log', line)),

@@ -10,7 +10,8 @@ import { shardOf } from '../../records/features/hash.js';
 import { MAX_NAMES, NameList } from '../../records/features/names.js';
 import type { Loss } from '../../records/spec.js';
 import { endOf, startOf } from '../../records/stream/ranges.js';
-import type { ModelSet, Part, Range, Refusal_Code, Settings } from '../rpc/generated/shard.js';
+import { assertRequest, Refused } from '../refusal.js';
+import type { ModelSet, Part, Range, Settings } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
 import type { ShardState } from './state.js';
 
@@ -20,20 +21,6 @@ export const MAX_PARTITIONS = 100_000;
 /** Separate ranges above a partition's watermark. There are about as many as batches in flight. */
 const MAX_RANGES = 10_000;
 const MAX_MAGNITUDE = 2e30;
-
-/** Thrown before a request has changed anything. */
-export class Refused extends Error {
-  constructor(
-    readonly code: Refusal_Code,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-export function assertRequest(condition: unknown, problem: string): asserts condition {
-  if (!condition) throw new Refused('INVALID', problem);
-}
 
 const within = (value: number, least: number, most: number): boolean => value >= least && value <= most;
 
@@ -164,7 +151,7 @@ export function checkRanges(ranges: Range[], { partitions, applied }: ShardState
   }
 }
 
-export interface CheckedPush {
+export interface CheckedPart {
   keys: Int32Array;
   values: Float32Array;
   counts: Int32Array;
@@ -229,7 +216,7 @@ function areGroupsSound(
 }
 
 /** One model's share of a push, whose keys are checked already. */
-export function checkedShare(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPush {
+export function checkedPart(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPart {
   const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
   const size = keys.length / 2;
   assertRequest(

@@ -90,7 +90,7 @@ export class PeerChannel {
     return Math.max(this.incoming ? ++this.silence.incoming : 0, this.outgoing ? ++this.silence.outgoing : 0);
   }
 
-  async sayFarewell(farewell: string): Promise<void> {
+  async sendFarewell(farewell: string): Promise<void> {
     await this.lastSend;
     if (!this.outgoing?.writable) return;
     this.outgoing.write({ part: NOTHING, endsMessage: false, farewell });

@@ -15,9 +15,9 @@ import { Notifier, unlessAborted, within } from '../../base/waiting.js';
 import { callerMetadata, causeOf, createClient } from '../../parameter-server/rpc/grpc-client.js';
 import {
   bindGrpc,
-  createWideServer,
+  checkCaller,
+  createServer,
   type OnRefused,
-  objection,
   refusalLog,
 } from '../../parameter-server/rpc/grpc-server.js';
 import { toBuffer } from '../grpc/message-encoder.js';
@@ -69,7 +69,7 @@ export class PeerMesh implements Peers {
     this.index = options.index;
     this.count = options.addresses.length;
     this.onRefused = refusalLog(options.log);
-    this.server = createWideServer(this.onRefused);
+    this.server = createServer(this.onRefused);
     setMaxListeners(0, this.lost);
     for (const [peer, address] of options.addresses.entries()) {
       const name = `Peer ${peer} (${address})`;
@@ -115,7 +115,7 @@ export class PeerMesh implements Peers {
   private async leave(error: unknown): Promise<void> {
     if (error) this.failed.abort(error);
     const farewell = error ? messageOf(error).slice(0, 2000) || 'it failed' : '';
-    const said = Promise.all([...this.channels.values()].map((channel) => channel.sayFarewell(farewell)));
+    const said = Promise.all([...this.channels.values()].map((channel) => channel.sendFarewell(farewell)));
     // A receiver hangs up once it has read the farewell, and the server ends when all have.
     const heard = said.then(() => new Promise((resolve) => this.server.tryShutdown(resolve)));
     await (error ? within(LAST_WORD_MS, heard) : unlessAborted(within(10 * this.options.timeout, heard), this.lost));
@@ -190,7 +190,7 @@ export class PeerMesh implements Peers {
 
   private answer(call: ServerDuplexStream<Receipt, Parcel>): void {
     const refuse = (code: status, details: string): void => void call.emit('error', { code, details });
-    const refusal = objection(call, this.options.security.token);
+    const refusal = checkCaller(call, this.options.security.token);
     if (refusal) {
       this.onRefused(call.getPeer(), refusal.details);
       refuse(refusal.code, refusal.details);

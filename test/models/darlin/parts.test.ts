@@ -3,9 +3,9 @@ import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { tailFilter } from '../../../src/models/darlin/shard/feature-block.js';
 import { SolverHost } from '../../../src/models/darlin/shard/solver-host.js';
-import { Backlog } from '../../../src/models/darlin/solver/party.js';
 import { planBlocks } from '../../../src/models/darlin/solver/plan.js';
-import { Schedule } from '../../../src/models/darlin/solver/schedule.js';
+import { PassSchedule } from '../../../src/models/darlin/solver/schedule.js';
+import { ReplyQueue } from '../../../src/models/darlin/solver/shard-session.js';
 import { mix } from '../../../src/records/features/hash.js';
 import { RecordWindow } from '../../../src/training/solvers/record-window.js';
 import { WindowFolder } from '../../../src/training/solvers/window-folder.js';
@@ -56,7 +56,7 @@ const PLAN = { examples: 100, density: 1, blocks: Array.from({ length: 20 }, () 
 const sums = (loss, violations) => ({ loss, violations, norm: 0, worstAtZero: 1, nonzero: 1, active: 1, keys: 9 });
 
 test('it stops only after a pass over every feature, and shuffles the blocks anew for each', () => {
-  const schedule = new Schedule(SETTINGS, PLAN, 0);
+  const schedule = new PassSchedule(SETTINGS, PLAN, 0);
   const orders = [];
   const steps = [
     [99, 1],
@@ -68,7 +68,7 @@ test('it stops only after a pass over every feature, and shuffles the blocks ane
   ].map(([loss, violations]) => {
     const { reactivates } = schedule.next;
     orders.push(schedule.order());
-    schedule.hear(sums(loss, violations));
+    schedule.finishPass(sums(loss, violations));
     return [reactivates, schedule.isOver];
   });
   expect(steps).toEqual([
@@ -84,7 +84,7 @@ test('it stops only after a pass over every feature, and shuffles the blocks ane
 });
 
 test('a worker is never more than the delay ahead of its answers', async () => {
-  const backlog = new Backlog();
+  const backlog = new ReplyQueue();
   const events = [];
   for (let block = 0; block < 5; block++) {
     events.push(`start ${block}`);

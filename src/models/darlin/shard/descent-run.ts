@@ -1,5 +1,6 @@
 import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
 import { Entry } from '../../../learning/model-file.js';
+import { assertRequest } from '../../../parameter-server/refusal.js';
 import {
   type PassStart,
   PassSums,
@@ -7,7 +8,6 @@ import {
   type Solve,
   type Solved,
 } from '../../../parameter-server/rpc/generated/shard.js';
-import { assertRequest } from '../../../parameter-server/shard/validation.js';
 import { fingerprintOf, NameList } from '../../../records/features/names.js';
 import { FeatureBlock } from './feature-block.js';
 

@@ -1,5 +1,6 @@
 import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
 import { softThreshold } from '../../../learning/optimizers/optimizer.js';
+import { assertRequest } from '../../../parameter-server/refusal.js';
 import type {
   BlockCounts,
   BlockGradients,
@@ -7,7 +8,6 @@ import type {
   PassSums,
   Solved,
 } from '../../../parameter-server/rpc/generated/shard.js';
-import { assertRequest } from '../../../parameter-server/shard/validation.js';
 import { CountMinSketch } from '../../../parameter-server/table/sketch.js';
 import { BIAS_KEY } from '../../../records/features/hash.js';
 import { Coordinates } from './coordinates.js';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { quote } from '../../../base/errors.js';
+import { assertRequest, Refused } from '../../../parameter-server/refusal.js';
 import { type Join, type Solve, Solved } from '../../../parameter-server/rpc/generated/shard.js';
-import { assertRequest, Refused } from '../../../parameter-server/shard/validation.js';
 import { DescentRun } from './descent-run.js';
 
 const MAX_PROCESSES = 256;
@@ -10,26 +10,26 @@ const LOOK_EVERY_MS = 250;
 const NOTHING = Solved.decode(new Uint8Array(0));
 
 /** A process that takes part, known by the link on which it joined. */
-interface Member {
+interface JoinedProcess {
   join: Join;
   link: object;
   heardAt: number;
   hasLeft: boolean;
 }
 
-interface Arrival {
+interface WaitingCall {
   request: Solve;
   resolve(answer: Partial<Solved>): void;
   reject(error: unknown): void;
 }
 
-interface Session {
+interface HostedRun {
   id: string;
   model: string;
   processes: number;
-  members: Map<number, Member>;
+  members: Map<number, JoinedProcess>;
   /** The workers that wait for the rest. Links keep order, so they are all at the same call. */
-  arrivals: Map<number, Arrival>;
+  arrivals: Map<number, WaitingCall>;
   run: DescentRun;
   timer: NodeJS.Timeout;
 }
@@ -39,7 +39,7 @@ interface Session {
  * of them as soon as one closes its link or falls silent, so nobody waits for a peer that is gone.
  */
 export class SolverHost {
-  private session: Session | undefined;
+  private session: HostedRun | undefined;
   private ended: { id: string; why: string } | undefined;
 
   async respond(request: Solve, link: object): Promise<Solved> {
@@ -104,13 +104,13 @@ export class SolverHost {
     return { run: session.id, notes };
   }
 
-  private meet({ members, arrivals, run }: Session, request: Solve): Promise<Partial<Solved>> {
+  private meet({ members, arrivals, run }: HostedRun, request: Solve): Promise<Partial<Solved>> {
     const parties = [...members.values()].reduce((sum, { join }) => sum + join.workers, 0);
     assertRequest(this.isComplete() && request.party < parties && !arrivals.has(request.party), 'no such worker');
     return new Promise((resolve, reject) => {
       arrivals.set(request.party, { request, resolve, reject });
       if (arrivals.size < parties) return;
-      const met = Array.from({ length: parties }, (_, party) => arrivals.get(party) as Arrival);
+      const met = Array.from({ length: parties }, (_, party) => arrivals.get(party) as WaitingCall);
       arrivals.clear();
       try {
         const answers = run.answer(met.map((arrival) => arrival.request));

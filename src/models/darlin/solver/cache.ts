@@ -12,8 +12,8 @@ import {
 } from '../../../base/container.js';
 import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
 import type { RecordCounts } from '../../../training/monitoring/totals.js';
-import { type Columns, Matrix } from './matrix.js';
-import type { Plan } from './plan.js';
+import { type BlockColumns, BlockMatrix } from './matrix.js';
+import type { BlockPlan } from './plan.js';
 
 /** Nothing is lost with a cache, so a change of layout just takes another name for its files. */
 export const CACHE_LAYOUT = 1;
@@ -23,21 +23,21 @@ const PROBLEMS_KEPT = 3;
 const PART_BYTES = 16 << 20;
 
 /** One worker's data after preprocessing. */
-export interface Cached {
-  plan: Plan;
-  matrix: Matrix;
+export interface CachedData {
+  plan: BlockPlan;
+  matrix: BlockMatrix;
   names: Uint8Array;
   /** Of its whole process. */
   counts: RecordCounts;
 }
 
-type Header = Pick<Cached, 'plan' | 'counts'> & { rowCount: number };
+type CacheHeader = Pick<CachedData, 'plan' | 'counts'> & { rowCount: number };
 
 export const cachePath = (folder: string, digest: string, party: number): string =>
   join(folder, `darlin-${digest}-${party}.bin`);
 
 /** The matrix's arrays, in pieces that are small enough to read through a buffer. */
-function piecesOf({ rows, offsets, blocks }: Matrix): Uint8Array[] {
+function piecesOf({ rows, offsets, blocks }: BlockMatrix): Uint8Array[] {
   const arrays = [rows, offsets, ...blocks.flatMap(({ entries, values }) => (values ? [entries, values] : [entries]))];
   return arrays
     .map(bytesOf)
@@ -48,7 +48,7 @@ function piecesOf({ rows, offsets, blocks }: Matrix): Uint8Array[] {
     );
 }
 
-export async function writeCache(path: string, { plan, matrix, names, counts }: Cached): Promise<void> {
+export async function writeCache(path: string, { plan, matrix, names, counts }: CachedData): Promise<void> {
   const columns = matrix.columns.flatMap(({ keys, counts: rows, largest }) => [
     keys,
     rows,
@@ -59,20 +59,20 @@ export async function writeCache(path: string, { plan, matrix, names, counts }: 
   );
   await mkdir(dirname(path), { recursive: true });
   await writeFrames(path, CACHE_FILE, [
-    jsonFrame({ plan, counts, rowCount: matrix.rowCount } satisfies Header),
+    jsonFrame({ plan, counts, rowCount: matrix.rowCount } satisfies CacheHeader),
     ...frames,
   ]);
 }
 
-export async function readCache(path: string): Promise<Cached | undefined> {
+export async function readCache(path: string): Promise<CachedData | undefined> {
   if (!existsSync(path)) return undefined;
   const frames = readFrames(path, CACHE_FILE);
   const next = async (): Promise<Frame> => (await frames.next()).value;
   const copyOfNext = async (): Promise<Uint8Array> => new Uint8Array((await next()).payload);
   try {
-    const { plan, counts, rowCount } = jsonOf<Header>(await next());
+    const { plan, counts, rowCount } = jsonOf<CacheHeader>(await next());
     const names = await copyOfNext();
-    const columns: Columns[] = [];
+    const columns: BlockColumns[] = [];
     for (const _ of plan.blocks) {
       const keys = await copyOfNext();
       const rows = await copyOfNext();
@@ -83,7 +83,7 @@ export async function readCache(path: string): Promise<Cached | undefined> {
         largest: largest.length > 0 ? floatsOf(largest) : undefined,
       });
     }
-    const matrix = new Matrix(rowCount, columns);
+    const matrix = new BlockMatrix(rowCount, columns);
     for (const piece of piecesOf(matrix)) piece.set((await next()).payload);
     await utimes(path, new Date(), new Date()).catch(() => {});
     return { plan, matrix, names, counts };

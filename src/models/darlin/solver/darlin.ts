@@ -8,30 +8,30 @@ import { SchemaLookup } from '../../../records/schemas/lookup.js';
 import { ThreadCalls } from '../../../runtime/threads.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
 import type { Fit, Solver, SolverJob } from '../../../training/solvers/solver.js';
-import type { DarlinThread, ParentCalls } from '../thread.js';
+import type { DarlinParentCalls, DarlinThread } from '../thread.js';
 import { CACHE_LAYOUT, cachePath, pruneCache } from './cache.js';
-import { Membership } from './membership.js';
-import { MemoryGuard } from './memory.js';
+import { RunMembership } from './membership.js';
+import { MemoryEstimator } from './memory-estimator.js';
 import type { PassReport } from './schedule.js';
 
 /** A worker may wait as long as its slowest peer takes to read. The main thread's heartbeat finds a shard that hangs. */
 const NO_TIMEOUT = 2 ** 31 - 1;
 
 /** The main thread's part in one fit: it starts the workers, deals them the records, and takes the model from the shards. */
-class Fitting {
+class DarlinFit {
   private readonly threads: Worker[];
   private readonly workers: ThreadCalls<DarlinThread>[];
   private readonly schemas: SchemaLookup;
-  private membership!: Membership;
+  private membership!: RunMembership;
   private passes = 0;
   private saving: Promise<void> | undefined;
 
   constructor(private readonly job: SolverJob) {
     this.schemas = new SchemaLookup(job.config.input, job.log);
-    const offered: ParentCalls = {
+    const offered: DarlinParentCalls = {
       findSchemas: this.schemas.find,
       log: ([level, message]) => job.log[level](message),
-      report: (pass) => this.hear(pass),
+      report: (pass) => this.onPass(pass),
     };
     this.threads = Array.from({ length: job.workers }, () => new Worker(builtFile('threads/darlin.js')));
     this.workers = this.threads.map((thread) => new ThreadCalls(thread, offered));
@@ -40,9 +40,9 @@ class Fitting {
   async run(): Promise<Fit | undefined> {
     const { job } = this;
     const [ending, unlink] = linkedAbort(job.stop);
-    let membership: Membership | undefined;
+    let membership: RunMembership | undefined;
     try {
-      membership = await Membership.join(job);
+      membership = await RunMembership.join(job);
       if (!membership) return undefined;
       this.membership = membership;
       const fit = await Promise.race([this.solve(), membership.watch(ending.signal)]);
@@ -70,7 +70,7 @@ class Fitting {
 
   /** All that the optimum depends on. */
   private get problem(): string {
-    const { notes } = this.membership;
+    const { processes: notes } = this.membership;
     const [{ spec, settings }] = notes;
     return digestOf(
       spec,
@@ -90,7 +90,7 @@ class Fitting {
     if (saved) log.info(`Resuming after pass ${saved.step}`);
     if (start) await membership.seed(start, saved?.step ?? 0);
     const cache = await this.open();
-    const [recalled] = await Promise.all(workers.map((worker) => worker.call('recall', undefined)));
+    const [recalled] = await Promise.all(workers.map((worker) => worker.call('loadCache', undefined)));
     if (recalled) {
       log.info(`Using the preprocessed data in ${cache}`);
       data.recall(recalled);
@@ -114,7 +114,7 @@ class Fitting {
   /** Gives each worker its links and its task, and returns the folder of the cache. */
   private async open(): Promise<string | undefined> {
     const { config, connectShards, wantsNames } = this.job;
-    const { notes, runs } = this.membership;
+    const { processes: notes, runs } = this.membership;
     const [{ spec, settings }] = notes;
     const { dir } = config.state;
     const cache = notes.every(({ identity }) => identity)
@@ -157,22 +157,22 @@ class Fitting {
   private async read(): Promise<boolean> {
     const { workers } = this;
     const { data, memoryLimit, stop } = this.job;
-    const guard = new MemoryGuard(memoryLimit, data.progress);
-    const counts = await data.feed(this.membership.notes[0].spec, workers.length, async (batch, sequence) => {
+    const guard = new MemoryEstimator(memoryLimit, data.progress);
+    const counts = await data.feed(this.membership.processes[0].spec, workers.length, async (batch, sequence) => {
       const { layout, bytes, count, starts, ends } = batch;
       const index = sequence % workers.length;
       const records = { layout, bytes, count, starts, ends };
       const { size, ...reading } = await workers[index].call('read', { records, isKept: guard.fits });
-      guard.hear(index, size);
+      guard.record(index, size);
       return reading;
     });
     if (stop.aborted) return false;
-    guard.judge(true);
+    guard.throwIfTooLarge(true);
     await Promise.all(workers.map((worker) => worker.call('prepare', counts)));
     return true;
   }
 
-  private hear(pass: PassReport): void {
+  private onPass(pass: PassReport): void {
     this.passes = pass.passes;
     this.job.report(pass);
     if (this.saving || !this.job.saved?.isDue) return;
@@ -186,7 +186,7 @@ class Fitting {
     return {
       name: job.config.name,
       examples,
-      spec: membership.notes[0].spec,
+      spec: membership.processes[0].spec,
       ...(await membership.read(job.config.model.names)),
     };
   }
@@ -207,5 +207,5 @@ export const darlin: Solver = {
     ...config,
     model: { ...config.model, type: 'linear', loss: 'logistic', normalize: false },
   }),
-  fit: (job) => new Fitting(job).run(),
+  fit: (job) => new DarlinFit(job).run(),
 };

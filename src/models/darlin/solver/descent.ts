@@ -1,53 +1,53 @@
 import { bytesOf, floatsOf } from '../../../base/vectors.js';
 import type { PassStart, PassSums, Solved } from '../../../parameter-server/rpc/generated/shard.js';
-import { Backlog, type ShardSession } from './party.js';
-import type { Prepared } from './preprocess.js';
-import { type PassReport, Schedule } from './schedule.js';
-import type { Settings } from './settings.js';
+import type { PreparedData } from './preprocess.js';
+import { type PassReport, PassSchedule } from './schedule.js';
+import type { DarlinSettings } from './settings.js';
+import { ReplyQueue, type ShardSession } from './shard-session.js';
 
 const PRIORITY_SWEEPS = 5;
 const MAX_FLOAT = 3e38;
 
-export interface Outcome extends PassReport {
+export interface DescentResult extends PassReport {
   isConverged: boolean;
 }
 
 /** A worker's side of delayed block proximal descent: Li et al., "Scaling distributed machine learning with the parameter server" (2014). */
 export class Descent {
-  private readonly backlog = new Backlog();
+  private readonly backlog = new ReplyQueue();
 
   constructor(
     private readonly party: ShardSession,
-    private readonly prepared: Prepared,
-    private readonly settings: Settings,
+    private readonly prepared: PreparedData,
+    private readonly settings: DarlinSettings,
   ) {}
 
-  async run(passesBefore: number, report: (pass: PassReport) => void): Promise<Outcome> {
+  async run(passesBefore: number, report: (pass: PassReport) => void): Promise<DescentResult> {
     const { settings } = this;
     const { plan } = this.prepared;
-    const schedule = new Schedule(settings, plan, passesBefore);
-    this.restate();
+    const schedule = new PassSchedule(settings, plan, passesBefore);
+    this.recomputeMargins();
     const priority = plan.blocks.flatMap(({ isPriority }, block) => (isPriority ? [block] : []));
     for (let sweep = 0; sweep < PRIORITY_SWEEPS && priority.length > 0 && passesBefore === 0; sweep++)
       await this.sweep({ ...schedule.next, rate: 1 }, priority, 0);
     for (;;) {
       await this.sweep(schedule.next, schedule.order(), settings.maxDelay);
-      const pass = schedule.hear(await this.sum());
+      const pass = schedule.finishPass(await this.sum());
       report(pass);
       if (!schedule.isOver) continue;
-      this.restate();
+      this.recomputeMargins();
       const { loss, norm } = await this.sum();
       return { ...pass, objective: loss + settings.l1 * norm, isConverged: schedule.isConverged };
     }
   }
 
-  private restate(): void {
-    this.prepared.matrix.setWeights(this.prepared.shares.map(({ state }) => state.weights));
+  private recomputeMargins(): void {
+    this.prepared.matrix.setWeights(this.prepared.blockStates.map(({ state }) => state.weights));
   }
 
   /** A block starts once all but the last `delay` before it have been applied. */
   private async sweep(begin: PassStart, order: number[], delay: number): Promise<void> {
-    const { matrix, shares } = this.prepared;
+    const { matrix, blockStates: shares } = this.prepared;
     const begun = this.party.callAll(() => ({ begin }));
     await this.backlog.add(
       begun.then(() => () => {}),
@@ -67,7 +67,7 @@ export class Descent {
   }
 
   private push(block: number): Promise<Solved[]> {
-    const { matrix, shares } = this.prepared;
+    const { matrix, blockStates: shares } = this.prepared;
     const { state, parts } = shares[block];
     const { active, radii } = state;
     const { reaches, sums } = matrix;
@@ -93,7 +93,7 @@ export class Descent {
   }
 
   private apply(block: number, answers: Solved[]): void {
-    const { matrix, shares } = this.prepared;
+    const { matrix, blockStates: shares } = this.prepared;
     const { state, parts } = shares[block];
     const { active } = state;
     const { steps } = matrix;

@@ -1,7 +1,7 @@
 import { type Allocate, createArena } from '../../../runtime/wasm-memory.js';
 
 /** The functions of kernel/assembly/darlin, where each is described. Arrays are passed by address. */
-export interface Functions {
+export interface DarlinKernel {
   rehash(slots: number, capacity: number, known: number, size: number): void;
   numberKeys(
     slots: number,
@@ -27,5 +27,5 @@ export interface Functions {
   loss(rows: number, count: number): number;
 }
 
-export const createKernel = <Arrays>(layOut: (allocate: Allocate) => Arrays): Arrays & { call: Functions } =>
-  createArena<Functions, Arrays>('darlin', layOut);
+export const createKernel = <Arrays>(layOut: (allocate: Allocate) => Arrays): Arrays & { call: DarlinKernel } =>
+  createArena<DarlinKernel, Arrays>('darlin', layOut);

@@ -1,12 +1,12 @@
 import { MAX_FEATURES, MAX_ROWS } from '../../../records/kernel.js';
-import { createKernel, type Functions } from './kernel.js';
+import { createKernel, type DarlinKernel } from './kernel.js';
 import type { RowStore } from './row-store.js';
 
 /** The entries of inactive columns are set aside once they are this share of those that are swept. */
 const WASTE_WORTH_SORTING = 0.15;
 
 /** A worker's columns in one block, in the order of their keys. */
-export interface Columns {
+export interface BlockColumns {
   /** Two halves for each. */
   keys: Int32Array;
   /** Its rows on this worker. */
@@ -15,7 +15,7 @@ export interface Columns {
   largest: Float32Array | undefined;
 }
 
-export interface Block {
+export interface MatrixBlock {
   entries: Int32Array;
   values: Float32Array | undefined;
   /** The entries that sweeps cover. Those behind belong to inactive columns. */
@@ -28,8 +28,8 @@ const padded = (count: number): number => 4 * Math.ceil(count / 4);
  * A worker's data by blocks of columns, with its rows' margins. Within a block the entries lie in the order of their rows,
  * so a sweep reads the margins as a stream, and only the block's own sums are met at random.
  */
-export class Matrix {
-  readonly blocks: Block[];
+export class BlockMatrix {
+  readonly blocks: MatrixBlock[];
   /** Margin and signed weight of each row. Past the last there is one of no weight, for padding. */
   readonly rows: Float32Array;
   readonly offsets: Float32Array;
@@ -39,13 +39,13 @@ export class Matrix {
   readonly steps: Float32Array;
   private readonly flags: Uint8Array;
   private readonly earlier: Float32Array;
-  private readonly call: Functions;
+  private readonly call: DarlinKernel;
   private readonly staging: Record<'starts' | 'numbers' | 'places' | 'cursors', Int32Array> & { values: Float32Array };
 
   /** It is empty until it is filled. That takes room for the `keyCount` keys that the rows had before any was dropped. */
   constructor(
     readonly rowCount: number,
-    readonly columns: Columns[],
+    readonly columns: BlockColumns[],
     keyCount = 0,
   ) {
     const widest = columns.reduce((most, { counts }) => Math.max(most, counts.length), 1);

@@ -14,17 +14,17 @@ import { NameList } from '../../../records/features/names.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { joinTimeoutOf } from '../../../training/solvers/join-peers.js';
 import type { SolverJob } from '../../../training/solvers/solver.js';
-import { ShardSession } from './party.js';
-import { type Settings, settingsOf } from './settings.js';
+import { type DarlinSettings, settingsOf } from './settings.js';
+import { ShardSession } from './shard-session.js';
 
 const HEARTBEAT_MS = 250;
 
 /** What a process tells the others when it joins. */
-export interface Note {
+export interface ProcessInfo {
   workers: number;
   identity: string | undefined;
   spec: ModelSpec;
-  settings: Settings;
+  settings: DarlinSettings;
 }
 
 /** Groups entries by the segment of a table that they belong to, as model files have them. */
@@ -44,23 +44,23 @@ function bySegment(parts: Int32Array[]): Int32Array[] {
 }
 
 /** A process's place in a run, on every shard. Its main thread holds it, and so keeps it while its workers are busy. */
-export class Membership {
+export class RunMembership {
   private readonly party: ShardSession;
 
   private constructor(
     shards: ShardClient[],
     readonly runs: string[],
     /** From every process, in their order. */
-    readonly notes: Note[],
+    readonly processes: ProcessInfo[],
   ) {
     this.party = new ShardSession(shards, runs);
   }
 
   /** Waits for the shards and for the other processes. It gives undefined if it is stopped first. */
-  static async join(job: SolverJob): Promise<Membership | undefined> {
+  static async join(job: SolverJob): Promise<RunMembership | undefined> {
     const { config, spec, data, workers, log, stop, timeout } = job;
     const { index: process = 0, count: processes = 1, timeout: lease = timeout } = config.peers ?? {};
-    const own: Note = { workers, identity: data.identity, spec, settings: settingsOf(config, spec) };
+    const own: ProcessInfo = { workers, identity: data.identity, spec, settings: settingsOf(config, spec) };
     const join = {
       model: config.name,
       process,
@@ -83,7 +83,7 @@ export class Membership {
             shards.map(async (shard) => (await shard.call({ solve: { run: '', party: 0, join } })).solved as Solved),
           );
           const absent = answers.map(({ notes }) => notes.indexOf('')).find((index) => index >= 0);
-          if (absent === undefined) return Membership.agree(shards, answers, process);
+          if (absent === undefined) return RunMembership.agree(shards, answers, process);
           problem = `process ${absent} of ${processes} has not joined`;
         } catch (error) {
           if (!isInterruption(error)) throw error;
@@ -100,9 +100,9 @@ export class Membership {
     return undefined;
   }
 
-  private static agree(shards: ShardClient[], answers: Solved[], process: number): Membership {
-    const notes: Note[] = answers[0].notes.map((note) => JSON.parse(note));
-    const choicesOf = ({ settings, spec }: Note): Record<string, unknown> => ({ ...settings, ...spec.declared });
+  private static agree(shards: ShardClient[], answers: Solved[], process: number): RunMembership {
+    const notes: ProcessInfo[] = answers[0].notes.map((note) => JSON.parse(note));
+    const choicesOf = ({ settings, spec }: ProcessInfo): Record<string, unknown> => ({ ...settings, ...spec.declared });
     for (const [index, note] of notes.entries()) {
       const ours = choicesOf(notes[process]);
       const theirs = choicesOf(note);
@@ -115,7 +115,7 @@ export class Membership {
     const identities = notes.flatMap(({ identity }) => identity ?? []);
     if (new Set(identities).size < identities.length)
       throw usageError('Two processes read the same files, whose rows would count twice. Give each its own.');
-    return new Membership(
+    return new RunMembership(
       shards,
       answers.map(({ run }) => run),
       notes,

@@ -11,14 +11,14 @@ const KEYS_A_BLOCK = 1 << 21;
 type GroupCounts = [group: number, entries: number, rows: number, keys: number];
 
 /** What one worker tells the others of its rows. */
-export interface Census {
+export interface RowStatistics {
   classWeights: number[];
   examples: number;
   groups: GroupCounts[];
 }
 
 /** The blocks, which every worker works out alike from the same censuses. */
-export interface Plan {
+export interface BlockPlan {
   examples: number;
   /** The entries that a row has in a block, on average. */
   density: number;
@@ -30,7 +30,7 @@ export type Slicing = Map<number, { first: number; slices: number }>;
 
 export const groupOf = (field: number): number => field & (GROUPS - 1);
 
-export function takeCensus({ size, groups, tallies, examples, classWeights }: RowStore): Census {
+export function collectStatistics({ size, groups, tallies, examples, classWeights }: RowStore): RowStatistics {
   const sums = new Float64Array(3 * GROUPS);
   for (let key = 0; key < size; key++) {
     const at = 3 * groups[key];
@@ -49,7 +49,11 @@ export function takeCensus({ size, groups, tallies, examples, classWeights }: Ro
  * each. Groups that few rows hold are pooled. Blocks come in the order of the first pass, those with the commonest keys
  * first, so that rare keys are not made to explain what common ones can.
  */
-export function planBlocks(censuses: Census[], ratio: number, priority: number[]): { plan: Plan; slicing: Slicing } {
+export function planBlocks(
+  censuses: RowStatistics[],
+  ratio: number,
+  priority: number[],
+): { plan: BlockPlan; slicing: Slicing } {
   const rows = censuses.reduce((sum, census) => sum + census.examples, 0);
   const merged = new Map<number, GroupCounts>();
   for (const [group, entries, holders, keys] of censuses.flatMap(({ groups }) => groups)) {
@@ -69,7 +73,7 @@ export function planBlocks(censuses: Census[], ratio: number, priority: number[]
     ),
   }));
   const allowed = Math.min(ratio, MAX_SLICES / families.reduce((total, { width }) => total + width, 0));
-  const blocks: Plan['blocks'] = [];
+  const blocks: BlockPlan['blocks'] = [];
   const slicing: Slicing = new Map();
   for (const { groups, width } of families) {
     const slices = Math.ceil(Math.max(width > 1.05 ? width * allowed : 1, sum(groups, 3) / KEYS_A_BLOCK));

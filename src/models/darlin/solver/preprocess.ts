@@ -3,26 +3,26 @@ import { failure } from '../../../base/errors.js';
 import { bytesOf, floatsOf } from '../../../base/vectors.js';
 import type { Solved } from '../../../parameter-server/rpc/generated/shard.js';
 import { Coordinates } from '../shard/coordinates.js';
-import { type Columns, Matrix } from './matrix.js';
-import { Backlog, type ShardSession } from './party.js';
-import { keysByBlock, type Plan, planBlocks, takeCensus } from './plan.js';
+import { type BlockColumns, BlockMatrix } from './matrix.js';
+import { type BlockPlan, collectStatistics, keysByBlock, planBlocks } from './plan.js';
 import type { RowStore } from './row-store.js';
-import type { Settings } from './settings.js';
+import type { DarlinSettings } from './settings.js';
+import { ReplyQueue, type ShardSession } from './shard-session.js';
 
 /** Blocks whose counts may be on their way at once. */
 const BLOCKS_IN_FLIGHT = 8;
 
 /** What a worker and the shards have agreed on about one block. */
-export interface Share {
+export interface BlockState {
   state: Coordinates;
   /** The shards that hold any of the block's keys, each with this worker's columns there. */
   parts: { shard: number; start: number; end: number; keys: Uint8Array }[];
 }
 
-export interface Prepared {
-  plan: Plan;
-  matrix: Matrix;
-  shares: Share[];
+export interface PreparedData {
+  plan: BlockPlan;
+  matrix: BlockMatrix;
+  blockStates: BlockState[];
 }
 
 function pick<Vector extends Int32Array | Float32Array>(from: Vector, chosen: Int32Array, width = 1): Vector {
@@ -35,10 +35,10 @@ function pick<Vector extends Int32Array | Float32Array>(from: Vector, chosen: In
 /** The columns that the shards have kept, and their state. */
 function takeAnswers(
   party: ShardSession,
-  { keys }: Columns,
+  { keys }: BlockColumns,
   bounds: number[],
   answers: Solved[],
-): Share & { kept: Int32Array } {
+): BlockState & { kept: Int32Array } {
   const all = new Int32Array(keys.length / 2);
   let size = 0;
   for (const [shard, { flags }] of answers.entries())
@@ -64,11 +64,11 @@ function takeAnswers(
 /** Pushes each block's counts, and pulls back which keys are in more rows than the threshold, with their first weights. */
 export async function pushCounts(
   party: ShardSession,
-  blocks: Columns[],
+  blocks: BlockColumns[],
   threshold: number,
-): Promise<(Share & { kept: Int32Array })[]> {
-  const shares: (Share & { kept: Int32Array })[] = [];
-  const backlog = new Backlog();
+): Promise<(BlockState & { kept: Int32Array })[]> {
+  const shares: (BlockState & { kept: Int32Array })[] = [];
+  const backlog = new ReplyQueue();
   for (const [block, columns] of blocks.entries()) {
     const bounds = party.boundsOf(columns.keys);
     const partOf = (vector: Int32Array | Float32Array | undefined, shard: number, width = 1): Uint8Array =>
@@ -91,7 +91,7 @@ export async function pushCounts(
   return shares;
 }
 
-function columnsOf(store: RowStore, numbers: Int32Array): Columns {
+function columnsOf(store: RowStore, numbers: Int32Array): BlockColumns {
   const counts = new Int32Array(numbers.length);
   const largest = new Float32Array(numbers.length);
   const { tallies, largest: known } = store;
@@ -107,8 +107,12 @@ function columnsOf(store: RowStore, numbers: Int32Array): Columns {
 }
 
 /** From a worker's rows to its blocks of columns, in step with the other workers. It empties the store. */
-export async function preprocess(party: ShardSession, store: RowStore, settings: Settings): Promise<Prepared> {
-  const censuses = await party.exchange(takeCensus(store));
+export async function preprocess(
+  party: ShardSession,
+  store: RowStore,
+  settings: DarlinSettings,
+): Promise<PreparedData> {
+  const censuses = await party.exchange(collectStatistics(store));
   const absent = [0, 1].find((label) => censuses.every(({ classWeights }) => classWeights[label] === 0));
   if (absent !== undefined && settings.hasBias)
     throw failure(
@@ -122,7 +126,7 @@ export async function preprocess(party: ShardSession, store: RowStore, settings:
   const columns = kept.map((list, block) =>
     list.length < numbers[block].length ? columnsOf(store, list) : counted[block],
   );
-  const matrix = new Matrix(store.rows, columns, store.size);
+  const matrix = new BlockMatrix(store.rows, columns, store.size);
   matrix.fill(store, kept);
-  return { plan, matrix, shares };
+  return { plan, matrix, blockStates: shares };
 }

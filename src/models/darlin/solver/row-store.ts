@@ -2,14 +2,14 @@ import { grown } from '../../../base/bytes.js';
 import { failure } from '../../../base/errors.js';
 import type { Rows } from '../../../records/features/rows.js';
 import { MAX_FEATURES, MAX_ROWS } from '../../../records/kernel.js';
-import { createKernel, type Functions } from './kernel.js';
+import { createKernel, type DarlinKernel } from './kernel.js';
 
 /** The square of a larger value, summed over the rows, would not fit a float. */
 const MAX_VALUE = 1e15;
 const MAX_LOAD = 0.7;
 
 /** Rows whose keys have been replaced by their numbers. */
-export interface Chunk {
+export interface RowChunk {
   starts: Int32Array;
   numbers: Int32Array;
   /** Absent where all are 1. */
@@ -19,15 +19,15 @@ export interface Chunk {
   offsets: Float32Array;
 }
 
-interface Table extends Record<'slots' | 'keys' | 'tallies' | 'starts' | 'batchKeys' | 'numbers', Int32Array> {
-  call: Functions;
+interface KeyTable extends Record<'slots' | 'keys' | 'tallies' | 'starts' | 'batchKeys' | 'numbers', Int32Array> {
+  call: DarlinKernel;
   capacity: number;
   groups: Uint16Array;
   labels: Float64Array;
   values: Float32Array;
 }
 
-const createTable = (capacity: number): Table =>
+const createTable = (capacity: number): KeyTable =>
   createKernel((allocate) => ({
     capacity,
     slots: allocate(Int32Array, 4 * capacity),
@@ -43,7 +43,7 @@ const createTable = (capacity: number): Table =>
 
 /** A worker's rows as they were read, and its distinct keys, numbered from 0 in the order in which they came. */
 export class RowStore {
-  readonly chunks: Chunk[] = [];
+  readonly chunks: RowChunk[] = [];
   rows = 0;
   /** The rows with a label. */
   examples = 0;

@@ -1,8 +1,8 @@
 import { failure } from '../../../base/errors.js';
 import type { PassStart, PassSums } from '../../../parameter-server/rpc/generated/shard.js';
 import { mix } from '../../../records/features/hash.js';
-import type { Plan } from './plan.js';
-import type { Settings } from './settings.js';
+import type { BlockPlan } from './plan.js';
+import type { DarlinSettings } from './settings.js';
 
 /** The KKT filter's slack is this many times the last pass's worst violation at zero, over the examples. */
 const SLACK_RATIO = 10;
@@ -26,7 +26,7 @@ export interface PassReport {
 }
 
 /** Decides how each pass goes, and when to stop. Every worker hears the same sums, and so decides the same. */
-export class Schedule {
+export class PassSchedule {
   isConverged = false;
   next: PassStart;
   /** Of the last few passes. */
@@ -36,8 +36,8 @@ export class Schedule {
   private checkedAt = Infinity;
 
   constructor(
-    private readonly settings: Settings,
-    private readonly plan: Plan,
+    private readonly settings: DarlinSettings,
+    private readonly plan: BlockPlan,
     /** Those of an earlier run, where this one resumes. */
     public passes: number,
   ) {
@@ -69,7 +69,7 @@ export class Schedule {
   }
 
   /** Takes the sums of the pass that `next` began. */
-  hear({ loss, norm, violations, worstAtZero, nonzero, active, keys }: PassSums): PassReport {
+  finishPass({ loss, norm, violations, worstAtZero, nonzero, active, keys }: PassSums): PassReport {
     const { l1, tolerance, activeSet } = this.settings;
     const last = this.next;
     const objective = loss + l1 * norm;

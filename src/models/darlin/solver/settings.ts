@@ -6,7 +6,7 @@ import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { groupOf } from './plan.js';
 
 /** What every worker of a run must agree on. */
-export interface Settings {
+export interface DarlinSettings {
   l1: number;
   maxDelay: number;
   tolerance: number;
@@ -30,7 +30,7 @@ function priorityGroups(names: string[], spec: ModelSpec): number[] {
   });
 }
 
-export function settingsOf({ model, seed }: PipelineConfig, spec: ModelSpec): Settings {
+export function settingsOf({ model, seed }: PipelineConfig, spec: ModelSpec): DarlinSettings {
   return {
     l1: model.l1 ?? 1,
     maxDelay: model.maxDelay ?? 0,

@@ -8,20 +8,20 @@ import type { RecordCounts } from '../../../training/monitoring/totals.js';
 import type { ReadCounts } from '../../../training/solvers/data-set.js';
 import { Namer } from '../../../training/workers/namer.js';
 import { readCache, writeCache } from './cache.js';
-import { Descent, type Outcome } from './descent.js';
-import type { Size } from './memory.js';
-import type { ShardSession } from './party.js';
-import { type Prepared, preprocess, pushCounts } from './preprocess.js';
+import { Descent, type DescentResult } from './descent.js';
+import type { DataSize } from './memory-estimator.js';
+import { type PreparedData, preprocess, pushCounts } from './preprocess.js';
 import { RowStore } from './row-store.js';
 import type { PassReport } from './schedule.js';
-import type { Settings } from './settings.js';
+import type { DarlinSettings } from './settings.js';
+import type { ShardSession } from './shard-session.js';
 
 /** Naming is slow, so a worker reads about this many features again at most. The commonest keys come early. */
 const NAMED_ENTRIES = 2_000_000;
 
-export interface Task {
+export interface DarlinTask {
   spec: ModelSpec;
-  settings: Settings;
+  settings: DarlinSettings;
   /** The most keys that this worker names. */
   maxNames: number;
   cachePath: string | undefined;
@@ -34,12 +34,12 @@ export class DarlinWorker {
   private store = new RowStore();
   private names: Uint8Array[] = [];
   private namedEntries = 0;
-  private prepared: Prepared | undefined;
+  private prepared: PreparedData | undefined;
   private turn: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly party: ShardSession,
-    private readonly task: Task,
+    private readonly task: DarlinTask,
     private readonly decoders: Decoders,
     private readonly log: Log,
   ) {
@@ -47,19 +47,19 @@ export class DarlinWorker {
   }
 
   /** The tail filter rests on everyone's rows, so a cache is used by every worker or by none. */
-  async recall(): Promise<RecordCounts | undefined> {
+  async loadCache(): Promise<RecordCounts | undefined> {
     const { cachePath } = this.task;
     const cached = await (cachePath ? readCache(cachePath) : undefined)?.catch((error: unknown) =>
       this.log.warn(`The data is read again, since its cache cannot be: ${messageOf(error)}`),
     );
     if ((await this.party.exchange(Boolean(cached))).includes(false) || !cached) return undefined;
     this.names = [cached.names];
-    this.prepared = { ...cached, shares: await pushCounts(this.party, cached.matrix.columns, 0) };
+    this.prepared = { ...cached, blockStates: await pushCounts(this.party, cached.matrix.columns, 0) };
     return cached.counts;
   }
 
   /** Batches are taken in the order of the calls, so that a run can be repeated exactly. */
-  read(records: Records, isKept: boolean): Promise<ReadCounts & { size: Size }> {
+  read(records: Records, isKept: boolean): Promise<ReadCounts & { size: DataSize }> {
     const read = this.turn.then(() => this.decoders.prepare?.(records)).then(() => this.parse(records, isKept));
     this.turn = read;
     return read;
@@ -75,14 +75,14 @@ export class DarlinWorker {
     );
   }
 
-  async solve(savedPasses: number, report: (pass: PassReport) => void): Promise<Outcome & { examples: number }> {
+  async solve(savedPasses: number, report: (pass: PassReport) => void): Promise<DescentResult & { examples: number }> {
     const { party } = this;
-    const prepared = this.prepared as Prepared;
+    const prepared = this.prepared as PreparedData;
     const passes = Math.max(...(await party.exchange(savedPasses)));
     const outcome = await new Descent(party, prepared, this.task.settings).run(passes, report);
     const list = new NameList(Buffer.concat(this.names));
     const wanted = new Set<number>();
-    for (const [block, { state }] of list.count > 0 ? prepared.shares.entries() : []) {
+    for (const [block, { state }] of list.count > 0 ? prepared.blockStates.entries() : []) {
       const { keys } = prepared.matrix.columns[block];
       for (let at = 0; at < state.weights.length; at++)
         if (state.weights[at] !== 0) wanted.add(fingerprintOf(keys[2 * at], keys[2 * at + 1]));
@@ -94,7 +94,7 @@ export class DarlinWorker {
     return { ...outcome, examples: prepared.plan.examples };
   }
 
-  private parse(records: Records, isKept: boolean): ReadCounts & { size: Size } {
+  private parse(records: Records, isKept: boolean): ReadCounts & { size: DataSize } {
     const { parser, store, task } = this;
     const { rows } = parser.encoder;
     const reading: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };

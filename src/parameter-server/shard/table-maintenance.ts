@@ -2,7 +2,7 @@ import type { Log } from '../../base/log.js';
 import type { ShardState } from './state.js';
 
 /** Keeps a running shard's tables within their bounds: it ages their keys, and caps them where the settings do not. */
-export class Upkeep {
+export class TableMaintenance {
   /** The count of examples at the last tick that found new ones, and when that was. */
   private lastFlow: { examples: number; at: number } | undefined;
   private hasWarnedOfCap = false;

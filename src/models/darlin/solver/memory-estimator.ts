@@ -8,7 +8,7 @@ const MEASURING_MS = 1500;
 const MAX_KEYS = 40_000_000;
 
 /** What a worker has read so far. */
-export interface Size {
+export interface DataSize {
   rows: number;
   entries: number;
   valuedEntries: number;
@@ -16,17 +16,18 @@ export interface Size {
 }
 
 /** Its blocks of columns and its margins. */
-const matrixBytes = ({ rows, entries, valuedEntries }: Size): number => 16 * rows + 8 * entries + 4 * valuedEntries;
+const matrixBytes = ({ rows, entries, valuedEntries }: DataSize): number => 16 * rows + 8 * entries + 4 * valuedEntries;
 /** While the matrix is filled, the rows as they were read are there too. */
-const peakBytes = (size: Size): number => matrixBytes(size) + 12 * size.rows + 4 * (size.entries + size.valuedEntries);
+const peakBytes = (size: DataSize): number =>
+  matrixBytes(size) + 12 * size.rows + 4 * (size.entries + size.valuedEntries);
 /** In a worker's table and columns, and on an embedded shard. */
 const KEY_BYTES = 160;
 
 const format = (size: number): string => bytes(size, { decimalPlaces: 1 }) as string;
 
 /** Works out from the first batches what all of the data will take, and refuses it if that is too much. */
-export class MemoryGuard {
-  private readonly sizes: Size[] = [];
+export class MemoryEstimator {
+  private readonly sizes: DataSize[] = [];
   private overSince: number | undefined;
 
   constructor(
@@ -38,13 +39,13 @@ export class MemoryGuard {
     return this.overSince === undefined;
   }
 
-  hear(worker: number, size: Size): void {
+  record(worker: number, size: DataSize): void {
     this.sizes[worker] = size;
     if (this.fits && this.problem(false)) this.overSince = Date.now();
-    if (Date.now() - (this.overSince ?? Infinity) >= MEASURING_MS) this.judge(false);
+    if (Date.now() - (this.overSince ?? Infinity) >= MEASURING_MS) this.throwIfTooLarge(false);
   }
 
-  judge(isWhole: boolean): void {
+  throwIfTooLarge(isWhole: boolean): void {
     if (!this.fits) throw failure(this.problem(isWhole) ?? this.tooLarge(this.limit, 'a little more than'));
   }
 
@@ -57,7 +58,7 @@ export class MemoryGuard {
   private problem(isWhole: boolean): string | undefined {
     const sizes = this.sizes.filter(Boolean);
     const share = isWhole ? 1 : this.progress();
-    const project = (measure: (size: Size) => number, keyBytes: number) => (size: Size) =>
+    const project = (measure: (size: DataSize) => number, keyBytes: number) => (size: DataSize) =>
       measure(size) / (share || 1) + keyBytes * size.keys;
     const needed = sizes.map(project(peakBytes, KEY_BYTES)).reduce((sum, size) => sum + size, 0);
     if (needed > this.limit) return this.tooLarge(needed, share === undefined ? 'at least' : 'about');

@@ -2,7 +2,7 @@ import type { ShardClient } from '../../../parameter-server/client/shard-client.
 import type { Solve, Solved } from '../../../parameter-server/rpc/generated/shard.js';
 import { shardOf } from '../../../records/features/hash.js';
 
-export type Call = Omit<Solve, 'run' | 'party'>;
+export type SolveCall = Omit<Solve, 'run' | 'party'>;
 
 /** One caller's links to the shards, within one run. A worker's calls are answered once every worker has made them. */
 export class ShardSession {
@@ -13,12 +13,12 @@ export class ShardSession {
     private readonly party = 0,
   ) {}
 
-  async call(shard: number, call: Call): Promise<Solved> {
+  async call(shard: number, call: SolveCall): Promise<Solved> {
     return (await this.shards[shard].call({ solve: { run: this.runs[shard], party: this.party, ...call } }))
       .solved as Solved;
   }
 
-  callAll(callOf: (shard: number) => Call): Promise<Solved[]> {
+  callAll(callOf: (shard: number) => SolveCall): Promise<Solved[]> {
     return Promise.all(this.shards.map((_, shard) => this.call(shard, callOf(shard))));
   }
 
@@ -38,7 +38,7 @@ export class ShardSession {
 }
 
 /** Keeps up to `delay` calls unanswered, and takes their answers in order. */
-export class Backlog {
+export class ReplyQueue {
   private readonly pending: Promise<() => void>[] = [];
 
   /** `answered` gives what is to be done with the answer when its turn comes. */

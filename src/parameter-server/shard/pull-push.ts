@@ -2,16 +2,17 @@ import { grown } from '../../base/bytes.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import type { NameList } from '../../records/features/names.js';
 import { Coverage, startOf } from '../../records/stream/ranges.js';
+import { assertRequest, Refused } from '../refusal.js';
 import type { Part, Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
 import type { Outbox } from '../rpc/outbox.js';
 import { PushSum, type Update } from '../table/push-sum.js';
-import type { HeldModel } from './held-model.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
+import type { ShardModel } from './shard-model.js';
 import type { ShardState } from './state.js';
-import { assertRequest, checkedKeys, checkedNames, checkedShare, checkRanges, Refused } from './validation.js';
+import { checkedKeys, checkedNames, checkedPart, checkRanges } from './validation.js';
 
 /** One link's batch between its pull and its push. */
-export interface Caller {
+export interface ShardConnection {
   pushesAtPull?: number;
   /** For each model, where the keys of its last pull were found, which is where its push looks first. */
   places: Int32Array[];
@@ -19,22 +20,22 @@ export interface Caller {
 }
 
 /** One model's share of a push. */
-interface Share extends Update {
+interface ModelUpdate extends Update {
   examples: number;
   scores: Float32Array;
   names: NameList | undefined;
 }
 
 /** A push that has been checked, and what became of it. */
-export interface Delivery {
+export interface CheckedPush {
   push: Push;
-  caller: Caller;
+  connection: ShardConnection;
   /** By model. */
-  shares: Share[];
+  updates: ModelUpdate[];
   result?: Pushed | Refused;
 }
 
-function placesFor({ places }: Caller, model: number, keys: number): Int32Array {
+function placesFor({ places }: ShardConnection, model: number, keys: number): Int32Array {
   places[model] ??= new Int32Array(0);
   if (places[model].length < keys) places[model] = grown(places[model], keys);
   return places[model];
@@ -52,17 +53,17 @@ function keysIn({ keys, others }: Pull | Push, state: ShardState): Int32Array[] 
   return all;
 }
 
-export function checkedDelivery(push: Push, caller: Caller, state: ShardState): Delivery {
+export function checkedPush(push: Push, caller: ShardConnection, state: ShardState): CheckedPush {
   checkRanges(push.ranges, state);
-  const shares = keysIn(push, state).map((keys, at): Share => {
+  const shares = keysIn(push, state).map((keys, at): ModelUpdate => {
     const part: Part = push.others?.parts[at - 1] ?? push;
     const store = state.models[at].keys;
-    const checked = checkedShare(part, keys, store, state);
+    const checked = checkedPart(part, keys, store, state);
     assertRequest(checked.scores.byteLength === push.scores.length, 'the models’ scores differ in number');
     const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
     return { ...checked, moves, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
   });
-  return { push, caller, shares };
+  return { push, connection: caller, updates: shares };
 }
 
 /** Sums of floats depend on their order, so a round's is that of its rows and not of its arrivals. */
@@ -71,12 +72,12 @@ function byPosition(
     push: {
       ranges: [a],
     },
-  }: Delivery,
+  }: CheckedPush,
   {
     push: {
       ranges: [b],
     },
-  }: Delivery,
+  }: CheckedPush,
 ): number {
   return a.partition === b.partition ? Number(startOf(a) - startOf(b)) : a.partition < b.partition ? -1 : 1;
 }
@@ -85,8 +86,8 @@ function byPosition(
 const youngest = ({ models }: ShardState): number => Math.min(...models.map(({ records }) => records));
 
 /** Gives each model that takes a push its names, scores and counts. */
-function credit({ push, shares }: Delivery, { models, champion, generation, settings }: ShardState): void {
-  const takers = models.map((model) => model.takes(push.ranges, generation));
+function credit({ push, updates: shares }: CheckedPush, { models, champion, generation, settings }: ShardState): void {
+  const takers = models.map((model) => model.learnsFrom(push.ranges, generation));
   const isCompared = models.map(({ examples }, at) => takers[at] && examples >= (settings.lineup?.warmUp ?? 0));
   const lead = models.indexOf(champion);
   for (const [at, model] of models.entries()) {
@@ -101,14 +102,14 @@ function credit({ push, shares }: Delivery, { models, champion, generation, sett
 }
 
 /** A shard's pulls and pushes, and its measure of how many are in flight. */
-export class Traffic {
-  private readonly learning = new Set<Caller>();
+export class PullPushProcessor {
+  private readonly learning = new Set<ShardConnection>();
   /** A round counts as one. */
   private pushes = 0;
   private meanStaleness = 0;
   private readonly sums: { kind: string; pushes: PushSum }[] = [];
 
-  pull(pull: Pull, caller: Caller, state: ShardState): Pulled {
+  pull(pull: Pull, caller: ShardConnection, state: ShardState): Pulled {
     const { learning, names, entrant, others } = pull;
     const models = others ? state.models : [entrant === undefined ? state.models[0] : state.model(entrant)];
     const outbox = learning ? caller.outbox : undefined;
@@ -129,20 +130,20 @@ export class Traffic {
     return {
       ...first,
       concurrency: Math.max(this.learning.size, 1 + this.meanStaleness),
-      others: others && { revision: others.revision, parts, champion: state.champion.entrant.id },
+      others: others && { revision: others.revision, parts, champion: state.champion.entry.id },
     };
   }
 
   /** The caller has pushed, or gone. */
-  release(caller: Caller): void {
+  release(caller: ShardConnection): void {
     this.learning.delete(caller);
   }
 
   /** Learns in one step from those of the pushes that are new, and gives each its result. Returns whether any was new. */
-  apply(deliveries: Delivery[], state: ShardState): boolean {
+  apply(deliveries: CheckedPush[], state: ShardState): boolean {
     const { applied } = state;
     const taken = new Coverage();
-    const [fresh, repeats]: Delivery[][] = [[], []];
+    const [fresh, repeats]: CheckedPush[][] = [[], []];
     for (const delivery of deliveries.toSorted(byPosition)) {
       const { ranges } = delivery.push;
       const isFresh = applied.holds(ranges) === 'none' && taken.holds(ranges) === 'none';
@@ -150,11 +151,12 @@ export class Traffic {
       (isFresh ? fresh : repeats).push(delivery);
     }
     for (const hasMoves of [false, true]) {
-      const alike = fresh.filter(({ shares }) => shares.some(({ moves }) => moves) === hasMoves);
+      const alike = fresh.filter(({ updates: shares }) => shares.some(({ moves }) => moves) === hasMoves);
       // A user's update rule may throw, and then the rows must not count as learned. Only the first model can have one.
       for (const [at, model] of state.models.entries()) {
         const own = alike.filter(
-          ({ push, shares }) => shares[at].counts.length > 0 && model.takes(push.ranges, state.generation),
+          ({ push, updates: shares }) =>
+            shares[at].counts.length > 0 && model.learnsFrom(push.ranges, state.generation),
         );
         if (own.length > 0) this.learn(own, at, model);
       }
@@ -170,11 +172,11 @@ export class Traffic {
     return fresh.length > 0;
   }
 
-  private stalenessOf({ caller }: Delivery): number {
+  private stalenessOf({ connection: caller }: CheckedPush): number {
     return this.pushes - (caller.pushesAtPull ?? this.pushes);
   }
 
-  private record(delivery: Delivery, state: ShardState): void {
+  private record(delivery: CheckedPush, state: ShardState): void {
     const { push } = delivery;
     const staleness = this.stalenessOf(delivery);
     credit(delivery, state);
@@ -188,18 +190,18 @@ export class Traffic {
     delivery.result = { repeat: false, staleness, records: youngest(state) };
   }
 
-  private learn(deliveries: Delivery[], at: number, model: HeldModel): void {
-    let update: Update = deliveries[0].shares[at];
+  private learn(deliveries: CheckedPush[], at: number, model: ShardModel): void {
+    let update: Update = deliveries[0].updates[at];
     if (deliveries.length > 1) {
       const { shape } = model.keys;
       const hasMoves = update.moves !== undefined;
       const kind = String([shape?.groups, shape?.size, hasMoves]);
       if (this.sums[at]?.kind !== kind) this.sums[at] = { kind, pushes: new PushSum(shape, hasMoves) };
-      for (const { shares } of deliveries) this.sums[at].pushes.add(shares[at]);
+      for (const { updates: shares } of deliveries) this.sums[at].pushes.add(shares[at]);
       [update] = this.sums[at].pushes.take();
     }
     const { keys, values, counts, moves } = update;
     if (moves) pushWithMoves(model.keys, { keys, values, counts, moves }, model.optimizer);
-    else model.keys.push(keys, values, counts, placesFor(deliveries[0].caller, at, counts.length));
+    else model.keys.push(keys, values, counts, placesFor(deliveries[0].connection, at, counts.length));
   }
 }

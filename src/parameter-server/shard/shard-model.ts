@@ -22,7 +22,7 @@ export interface SavedModel {
 }
 
 /** One shard's part of one model. */
-export class HeldModel {
+export class ShardModel {
   readonly keys: KeyStore;
   readonly names: Dictionary;
   /** Every push reaches shard 0 exactly once, so it alone keeps the cluster's rolling window, and the comparison. */
@@ -30,12 +30,12 @@ export class HeldModel {
   comparison: Comparison | undefined;
   examples = 0;
   records = 0;
-  private before = new Coverage();
+  private rowsBeforeJoining = new Coverage();
   private hasLimits = false;
 
   /** `configure` must follow. */
   constructor(
-    public entrant: ModelEntry,
+    public entry: ModelEntry,
     { loss, windowExamples }: Settings,
     isKeeper: boolean,
   ) {
@@ -44,8 +44,13 @@ export class HeldModel {
     if (isKeeper) this.window = new RollingWindow(loss as Loss, windowExamples);
   }
 
+  // TEMPORARY: app/cli/commands/export.ts should read `entry`.
+  get entrant(): ModelEntry {
+    return this.entry;
+  }
+
   get optimizer(): OptimizerSettings {
-    return this.entrant.optimizer as OptimizerSettings;
+    return this.entry.optimizer as OptimizerSettings;
   }
 
   private get dropsKeys(): boolean {
@@ -53,8 +58,8 @@ export class HeldModel {
   }
 
   configure(entrant: ModelEntry, settings: Settings, shardCount: number): void {
-    this.entrant = entrant;
-    this.before = new Coverage(entrant.before);
+    this.entry = entrant;
+    this.rowsBeforeJoining = new Coverage(entrant.before);
     this.hasLimits = settings.expireAfterSeconds > 0 || settings.maxBytes > 0;
     this.keys.setOptimizer(this.optimizer);
     this.keys.retention.setPolicy(settings);
@@ -63,21 +68,25 @@ export class HeldModel {
   }
 
   /** Rows that any shard held when the model joined are not for it, even where they are replayed. */
-  takes(ranges: Range[], generation: number): boolean {
-    const { entrant } = this;
-    return entrant.before.length === 0 || generation !== entrant.generation || this.before.holds(ranges) === 'none';
+  learnsFrom(ranges: Range[], generation: number): boolean {
+    const { entry: entrant } = this;
+    return (
+      entrant.before.length === 0 ||
+      generation !== entrant.generation ||
+      this.rowsBeforeJoining.holds(ranges) === 'none'
+    );
   }
 
   /** Takes the weights of a model of the same shape. */
-  copy(other: HeldModel): void {
+  copy(other: ShardModel): void {
     for (let segment = 0; segment < SEGMENTS; segment++) this.keys.load(other.keys.entriesOf(segment));
-    this.names.add(new NameList(other.heldNames()));
+    this.names.add(new NameList(other.liveNames()));
     this.examples = other.examples;
     this.records = other.records;
   }
 
   /** The names that a model file gets: none of a key that has expired or been evicted. */
-  heldNames(): Uint8Array {
+  liveNames(): Uint8Array {
     return this.dropsKeys ? this.names.strongest(ALL_NAMES) : this.names.block;
   }
 

@@ -5,10 +5,10 @@ const HOLD_LEASE_MS = 30_000;
 const MAX_GUARDS = 1024;
 
 /** Which trainers' guards hold, so that the other trainers do not serve or publish the model that they share. */
-export class GuardHolds {
+export class HoldRegistry {
   private readonly expiries = new Map<string, number>();
 
-  note({ id, holding }: GuardReport): void {
+  record({ id, holding }: GuardReport): void {
     this.expiries.delete(id);
     if (holding && this.list().length < MAX_GUARDS) this.expiries.set(id, Date.now() + HOLD_LEASE_MS);
   }
