@@ -81,9 +81,10 @@ test.each([
   const random = seededRandom(4);
   const lists = [0, 1, 2].map(() => bytesOf(Int32Array.from({ length: 1000 }, () => random() * 2 ** 32)));
   const seen = [];
-  const respond = ({ solve: { step } }) => {
-    seen.push([step.block, Buffer.from(step.keys).equals(lists[step.block % 3])]);
-    return { status: undefined, pushed: { repeat: false, staleness: step.block, records: 0 } };
+  const respond = ({ plugin: { body, keys } }) => {
+    const [block] = body;
+    seen.push([block, Buffer.from(keys).equals(lists[block % 3])]);
+    return { status: undefined, pushed: { repeat: false, staleness: block, records: 0 } };
   };
   const server = await serveGrpc('127.0.0.1:0', {}, () => ({ respond, close() {} }), { keyCacheBytes: room });
   const meter = createMeter();
@@ -94,12 +95,11 @@ test.each([
   onTestFinished(() => link.close());
   onTestFinished(() => server.close());
   const blocks = Array.from({ length: 30 }, (_, block) => block);
-  const none = new Uint8Array(0);
   const call = (block) =>
     link.call({
       boot: '',
       generation: 0,
-      solve: { run: '', party: 0, step: { block, keys: lists[block % 3], gradients: none, curvatures: none } },
+      plugin: { component: 'test', body: Uint8Array.of(block), keys: lists[block % 3], vectors: [] },
     });
   const replies = [];
   for (let first = 0; first < 30; first += 10)

@@ -1,5 +1,6 @@
 import { connectionFor } from '../../kafka/pipeline.js';
 import { toRead } from '../../kafka/rights/needs.js';
+import type { ShardComponent } from '../../parameter-server/plugin.js';
 import { RECORD_KEY } from '../../records/stamps/values.js';
 import type { Extension } from '../../training/extension.js';
 import { formatCount } from '../../training/monitoring/progress.js';
@@ -9,6 +10,7 @@ import type { JoinedSource } from './joined-source.js';
 import { joinedLabels } from './joined-spec.js';
 import type { OutcomesConfig } from './settings.js';
 import { settings } from './settings.js';
+import { shardPlugin } from './shard-plugin.js';
 
 declare module '../../training/run-contract.js' {
   interface Summary {
@@ -27,10 +29,11 @@ function describeJoin({ examples, outcomes }: JoinCounts): string {
 }
 
 /** Labels each example by whether an outcome with its key arrives within a window. */
-export const labelJoin: Extension = {
+export const labelJoin: Extension & ShardComponent = {
   kind: 'extension',
   name: 'label-join',
   settings,
+  shard: shardPlugin,
   isEnabled: ({ outcomes }) => outcomes !== undefined,
   externalLabels: ({ outcomes }: PipelineConfig) => outcomes && joinedLabels(outcomes),
   inputs: ({ outcomes }) => (outcomes ? [outcomes.input] : []),

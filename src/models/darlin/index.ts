@@ -1,5 +1,7 @@
+import type { ShardComponent } from '../../parameter-server/plugin.js';
 import type { ModelType } from '../../training/model-type.js';
 import { settings } from './settings.js';
+import { shardPlugin } from './shard/plugin.js';
 
 const figures = {
   passes: { metric: 'solver_passes', label: 'pass', help: 'Passes of the current or last fit' },
@@ -19,11 +21,12 @@ declare module '../../training/monitoring/solver-figures.js' {
 }
 
 /** DARLIN: block coordinate descent for L1-regularised logistic regression (Li et al., 2014). It fits a linear model. */
-export const darlin: ModelType = {
+export const darlin: ModelType & ShardComponent = {
   kind: 'model',
   name: 'darlin',
   settings,
   supports: ['solvesOnShards'],
   figures,
+  shard: shardPlugin,
   loadSolver: async () => (await import('./solver/darlin.js')).darlin,
 };

@@ -64,6 +64,6 @@ function prepareToReplace(state: ShardState, current: ShardState, rollback: Roll
     if (skip || state.partitions.get(partition.name)?.identity !== partition.identity) state.place(partition);
   if (!skip) return;
   state.applied.add(applied);
-  for (const release of current.releases.save() ?? [])
-    if (state.partitions.has(release.partition)) state.releases.put(release);
+  // The positions stay where they were, so the plugins' state that goes with them must stay too.
+  state.restoreSections(current.saveSections());
 }

@@ -1,7 +1,7 @@
 import { constants, deflateRawSync, inflateRawSync } from 'node:zlib';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH } from '../../learning/key-layout.js';
-import { type Packed, type Parts, type Push, Reply, Request } from './generated/shard.js';
+import { type Packed, type Parts, type PluginMessage, type Push, Reply, Request } from './generated/shard.js';
 import { type CacheBudget, KeyCache } from './key-cache.js';
 import { MAX_MESSAGE_BYTES } from './link.js';
 import { countBytes, type Filters, type Meter } from './traffic-meter.js';
@@ -32,27 +32,36 @@ const vector = <Holder>(
 
 const exact = (count: number): ColumnEncoding[] => new Array(count).fill('exact');
 
-/** Each encoded vector takes one of 31 bits, so the parts of any further models go as they are. */
+/** `Packed.vectors` has one bit for each vector, so any further vectors are sent unencoded. */
+const MAX_VECTORS = 31;
+/** The models after the first whose vectors fit within that limit. */
 const MOST_PARTS = 12;
+
+const PLUGIN_ENCODINGS: Record<string, ColumnEncoding> = { SIGNED: 'signed', MAGNITUDE: 'magnitude' };
 
 const partsOf = (others: Parts | undefined): Parts['parts'] => others?.parts.slice(0, MOST_PARTS) ?? [];
 
 const withOwnParts = <Holder extends { others?: Parts }>({ others, ...rest }: Holder): Holder =>
   ({ ...rest, others: others && { ...others, parts: others.parts.map((part) => ({ ...part })) } }) as Holder;
 
-/** A copy whose vectors can be replaced. */
-function copyOf({ pull, push, solve, ...rest }: Request): Request {
+const withOwnVectors = (message: PluginMessage): PluginMessage => ({
+  ...message,
+  vectors: message.vectors.map((original) => ({ ...original })),
+});
+
+/** Returns a copy whose vectors can be replaced. */
+function copyOf({ pull, push, plugin, ...rest }: Request): Request {
   return {
     ...rest,
     pull: pull && { ...pull },
     push: push && withOwnParts(push),
-    solve: solve && { ...solve, count: solve.count && { ...solve.count }, step: solve.step && { ...solve.step } },
+    plugin: plugin && withOwnVectors(plugin),
   };
 }
 
 /** The part with keys that the next or a later request will repeat. */
-function keyHolderOf({ pull, push, solve }: Request): { keys: Uint8Array } | undefined {
-  return (pull?.learning ? pull : undefined) ?? push ?? solve?.count ?? solve?.step;
+function keyHolderOf({ pull, push, plugin }: Request): { keys: Uint8Array } | undefined {
+  return (pull?.learning ? pull : undefined) ?? push ?? plugin;
 }
 
 /** After a key's head come groups of gradients, each with a sum of squares, which must not be rounded to zero. */
@@ -66,15 +75,19 @@ function lanesOf({ counts = NOTHING, values = NOTHING }: Partial<Push>): ColumnE
   return ['signed', 'magnitude', 'exact', ...groups];
 }
 
+function vectorsOfPlugin({ vectors }: PluginMessage): Vector[] {
+  return vectors
+    .slice(0, MAX_VECTORS)
+    .map((holder) => vector(holder, 'data', PLUGIN_ENCODINGS[holder.kind] ?? 'exact'));
+}
+
 /** Their order is part of the protocol. An encoded vector names its own lanes. */
-function vectorsOfRequest({ push, solve }: Request, isEncoded = false): Vector[] {
+function vectorsOfRequest({ push, plugin }: Request, isEncoded = false): Vector[] {
+  if (plugin) return vectorsOfPlugin(plugin);
   return [
     vector(push, 'values', ...(push && !isEncoded ? lanesOf(push) : exact(1))),
     vector(push, 'counts', 'exact'),
     vector(push, 'scores', ...exact(3)),
-    vector(solve?.count, 'counts', 'exact'),
-    vector(solve?.step, 'gradients', 'signed'),
-    vector(solve?.step, 'curvatures', 'magnitude'),
     ...partsOf(push?.others).flatMap((part) => [
       vector(part, 'values', ...(isEncoded ? exact(1) : lanesOf(part))),
       vector(part, 'counts', 'exact'),
@@ -85,11 +98,10 @@ function vectorsOfRequest({ push, solve }: Request, isEncoded = false): Vector[]
 const pulledVector = (pulled: { values?: Uint8Array } | undefined): Vector =>
   vector(pulled, 'values', ...exact(pulled?.values && pulled.values.length % 12 === 0 ? 3 : 1));
 
-const vectorsOfReply = ({ pulled, solved }: Reply): Vector[] => [
-  pulledVector(pulled),
-  vector(solved, 'weights', 'exact'),
-  ...partsOf(pulled?.others).map(pulledVector),
-];
+function vectorsOfReply({ pulled, plugin }: Reply): Vector[] {
+  if (plugin) return vectorsOfPlugin(plugin);
+  return [pulledVector(pulled), ...partsOf(pulled?.others).map(pulledVector)];
+}
 
 /** Returns a bit for each vector that it has encoded. */
 function encodeAll(vectors: Vector[], { compress, fixedPoint }: Omit<Filters, 'keyCache'>): number {
@@ -147,7 +159,11 @@ export class Packer {
     if (holder && holder.keys.length >= LEAST_CACHED_BYTES) {
       const { id, isKnown } = cache.offer(holder.keys);
       // A batch's keys end with its push.
-      Object.assign(packed, { keysId: id, keysOmitted: isKnown && !isResent, forget: !request.pull && !request.solve });
+      Object.assign(packed, {
+        keysId: id,
+        keysOmitted: isKnown && !isResent,
+        forget: !request.pull && !request.plugin,
+      });
       if (packed.keysOmitted) holder.keys = NOTHING;
       if (packed.forget) cache.delete(id);
     }
@@ -192,10 +208,11 @@ export class Unpacker {
     return request;
   }
 
-  pack({ pulled, solved, ...rest }: Reply, { compressReply }: Packed): Reply {
-    const reply = { ...rest, pulled: pulled && withOwnParts(pulled), solved: solved && { ...solved } };
+  pack({ pulled, plugin, ...rest }: Reply, { compressReply }: Packed): Reply {
+    const reply = { ...rest, pulled: pulled && withOwnParts(pulled), plugin: plugin && withOwnVectors(plugin) };
     const vectors = encodeAll(vectorsOfReply(reply), { compress: compressReply, fixedPoint: 0 });
-    if (!compressReply || (vectors === 0 && !reply.scanned && !solved?.entries.length)) return reply;
+    const isLarge = vectors !== 0 || reply.scanned || (plugin && plugin.body.length >= LEAST_DEFLATED_BYTES);
+    if (!compressReply || !isLarge) return reply;
     return { packed: { ...PLAIN, vectors, ...bodyOf(Reply.encode(reply).finish(), true) } };
   }
 

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { usageError } from '../../base/errors.js';
-import { SolverHost } from '../../models/darlin/shard/solver-host.js';
 import { Barrier } from '../barrier/barrier.js';
 import { PushAggregator } from '../barrier/push-aggregator.js';
 import type { Checkpointer } from '../checkpoints/checkpointer.js';
 import type { Fence } from '../checkpoints/fence.js';
 import type { RemovedModels } from '../checkpoints/removed-models.js';
+import type { PluginHandler } from '../plugin.js';
 import { assertRequest, Refused } from '../refusal.js';
 import type { Request } from '../rpc/generated/shard.js';
 import { HoldRegistry } from './hold-registry.js';
@@ -31,7 +31,8 @@ export class ShardContext {
   readonly aggregator = new PushAggregator<QueuedPush>((pushes) => this.applyPushes(pushes));
   readonly barrier = new Barrier();
   readonly holds = new HoldRegistry();
-  readonly solvers = new SolverHost();
+  /** The handlers of the plugins that have received a request, by the component's name. */
+  readonly pluginHandlers = new Map<string, Promise<PluginHandler>>();
   readonly pauseSwitch: PauseSwitch;
 
   constructor(

@@ -1,7 +1,9 @@
+import { quote } from '../../base/errors.js';
 import { align, download, listRemovedModels, raiseFence, upload } from '../checkpoints/handlers.js';
 import { addToHistory, listHistory, rollBack } from '../checkpoints/history.js';
+import { type CheckpointSection, pluginOf } from '../plugin.js';
 import { assertRequest, Refused } from '../refusal.js';
-import type { Push, Reply, Request } from '../rpc/generated/shard.js';
+import type { PluginMessage, Push, Reply, Request } from '../rpc/generated/shard.js';
 import { configure, promote } from './configure.js';
 import type { QueuedPush, ShardContext } from './context.js';
 import { load, scan } from './entries.js';
@@ -25,6 +27,28 @@ async function push(body: Push, shard: ShardContext, connection: ShardConnection
   return { pushed: queued.result };
 }
 
+async function callPlugin(
+  message: PluginMessage,
+  shard: ShardContext,
+  connection: ShardConnection,
+  request: Request,
+): Promise<Reply> {
+  const plugin = pluginOf(message.component);
+  assertRequest(plugin, `it has no component ${quote(message.component)}; upgrade the shard`);
+  const loaded = shard.pluginHandlers.get(message.component) ?? plugin.loadHandler();
+  shard.pluginHandlers.set(message.component, loaded);
+  const handler = await loaded;
+  if (!plugin.skipsStalenessCheck) shard.throwIfStale(request);
+  const reply = await handler.handle(message, {
+    connection,
+    requireState() {
+      const { partitions, sections } = shard.requireState();
+      return { partitions, section: sections.get(plugin.section?.key ?? '') as CheckpointSection };
+    },
+  });
+  return { plugin: reply };
+}
+
 /** One handler for each kind of request in shard.proto. They are tried in order, so the frequent kinds come first. */
 const HANDLERS: { [Kind in RequestKind]: Handler<NonNullable<Request[Kind]>> } = {
   pull: {
@@ -33,20 +57,8 @@ const HANDLERS: { [Kind in RequestKind]: Handler<NonNullable<Request[Kind]>> } =
     }),
   },
   push: { handle: push },
-  solve: {
-    skipsStalenessCheck: true,
-    handle: async (solve, shard, connection) => ({ solved: await shard.solvers.respond(solve, connection) }),
-  },
-  ledger: {
-    handle(ledger, shard) {
-      const state = shard.requireState();
-      const isValid = ledger.releases.every(
-        ({ partition, start, end }) => state.partitions.has(partition) && start < end,
-      );
-      assertRequest(isValid, 'a release must have examples of a known partition');
-      return { ledger: { releases: state.releases.answer(ledger), overrules: false, settled: [] } };
-    },
-  },
+  // Each plugin declares this for itself, so callPlugin makes the check.
+  plugin: { skipsStalenessCheck: true, handle: callPlugin },
   step: { handle: async (step, shard, connection) => ({ stepped: await shard.barrier.step(step, connection) }) },
   roster: { handle: (roster, shard, connection) => shard.barrier.enrol(roster, connection) },
   status: {

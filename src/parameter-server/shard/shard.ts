@@ -67,7 +67,11 @@ export class Shard {
       close() {
         context.pullPush.release(connection);
         context.barrier.disconnect(connection);
-        context.solvers.drop(connection);
+        for (const loaded of context.pluginHandlers.values())
+          loaded.then(
+            (handler) => handler.onConnectionClosed?.(connection),
+            () => {},
+          );
       },
     };
   }

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../../base/container.js';
-import { ReleaseLog } from '../../extensions/label-join/commits.js';
 import { Comparison } from '../../learning/evaluation/comparison.js';
 import type { SavedWindow } from '../../learning/evaluation/window.js';
 import { LaterColumns } from '../../records/features/later-columns.js';
@@ -8,16 +7,8 @@ import type { Loss } from '../../records/spec.js';
 import { followElection } from '../../records/stream/elections.js';
 import { Coverage, position, toRange } from '../../records/stream/ranges.js';
 import { FIRST_CHAMPION, learnsAlike, modelEntriesOf } from '../model-set.js';
-import type {
-  ChampionState,
-  Election,
-  JoinCommit,
-  ModelSet,
-  Partition,
-  Range,
-  Rebuild,
-  Settings,
-} from '../rpc/generated/shard.js';
+import { createSections } from '../plugin.js';
+import type { ChampionState, Election, ModelSet, Partition, Range, Rebuild, Settings } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
 import { type SavedModel, ShardModel } from './shard-model.js';
 
@@ -40,8 +31,6 @@ export interface CheckpointHeader {
   settings: Settings;
   partitions: Partition[];
   applied: Range[];
-  /** Of a label join. */
-  releases?: JoinCommit[];
   laterColumns?: string[];
   window?: SavedWindow;
   /** Where there is a lineup, these take the place of `clock` and `window`. */
@@ -62,7 +51,8 @@ export class ShardState {
   championState = FIRST_CHAMPION;
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
-  readonly releases = new ReleaseLog();
+  /** The plugins' state, by its key in the checkpoint header. */
+  readonly sections = createSections();
   readonly laterColumns = new LaterColumns();
   examples = 0;
   records = 0;
@@ -131,17 +121,24 @@ export class ShardState {
   place(partition: Partition): void {
     this.partitions.set(partition.name, partition);
     this.applied.forget(partition.name);
-    this.releases.forget(partition.name);
+    for (const section of this.sections.values()) section.onPartitionPlaced(partition.name);
     this.applied.add([toRange(partition.name, 0n, position(partition.origin))]);
   }
 
   /** Returns whether the election was news. */
   applyElection(election: Election): boolean {
     if (!followElection(this.partitions, this.applied, election)) return false;
-    const { partition, sharedEnd, outcomesOf } = election;
-    if (outcomesOf) this.releases.cutOutcomes(outcomesOf, sharedEnd);
-    else this.releases.cutExamples((partition as Partition).name, sharedEnd);
+    for (const section of this.sections.values()) section.onElection(election);
     return true;
+  }
+
+  saveSections(): object {
+    return Object.fromEntries([...this.sections].map(([key, section]) => [key, section.save()]));
+  }
+
+  restoreSections(header: object): void {
+    for (const [key, saved] of Object.entries(header))
+      if (saved !== undefined) this.sections.get(key)?.restore(saved, this.partitions);
   }
 
   /** Fixes this moment's state, to be written out while learning goes on. */
@@ -164,7 +161,7 @@ export class ShardState {
       clock: models[0].clock,
       partitions: [...this.partitions.values()],
       applied: this.applied.toRanges(),
-      releases: this.releases.save(),
+      ...this.saveSections(),
       laterColumns: this.laterColumns.save(),
       ...(settings.lineup ? { models, reign } : { window: models[0].window }),
     };
@@ -205,7 +202,7 @@ export class ShardState {
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
     state.laterColumns.addAll(header.laterColumns ?? []);
-    for (const release of header.releases ?? []) state.releases.put(release);
+    state.restoreSections(header);
     for (const [at, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[at] ?? header;
       model.restore(saved);

@@ -104,7 +104,7 @@ test('a process that falls silent ends the run for a worker that waits, and its 
   await join(0, {}, 60_000);
   await expect(join(0, {}, 60_000)).rejects.toThrow(/has its process 0/);
   const { run } = await join(1, {}, 50);
-  await expect(host.respond({ run, party: 0, note: 'x' }, {})).rejects.toThrow(/process 1 has been silent/);
+  await expect(host.respond({ run, worker: 0, note: 'x' }, {})).rejects.toThrow(/process 1 has been silent/);
   expect((await join(1, {}, 50)).notes).toEqual(['', 'n']);
 });
 

@@ -1,4 +1,4 @@
-import type { PassStart } from '../../../parameter-server/rpc/generated/shard.js';
+import type { PassStart } from '../generated/darlin.js';
 
 /** A trust region's radius, as the most by which it may move a margin. */
 const FIRST_RADIUS = 1;

@@ -1,14 +1,8 @@
 import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
 import { Entry } from '../../../learning/model-file.js';
 import { assertRequest } from '../../../parameter-server/refusal.js';
-import {
-  type PassStart,
-  PassSums,
-  type Seed,
-  type Solve,
-  type Solved,
-} from '../../../parameter-server/rpc/generated/shard.js';
 import { fingerprintOf, NameList } from '../../../records/features/names.js';
+import type { PassStart, PassSums, Seed, Solve, Solved } from '../generated/darlin.js';
 import { FeatureBlock } from './feature-block.js';
 
 const MAX_BLOCKS = 1 << 16;
@@ -16,7 +10,7 @@ const MAX_BLOCKS = 1 << 16;
 const MAX_SEEDS = 2 ** 24 - 1;
 const ENTRIES_A_READ = 1 << 18;
 
-const noSums = (): PassSums => PassSums.decode(new Uint8Array(0));
+const noSums = (): PassSums => ({ loss: 0, norm: 0, violations: 0, worstAtZero: 0, nonzero: 0, active: 0, keys: 0 });
 
 const kindOf = ({ note, count, begin, step, end, names }: Solve): string =>
   [note !== undefined, count?.block, count?.threshold, JSON.stringify(begin), step?.block, !end, !names].join();

@@ -1,15 +1,9 @@
 import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
 import { softThreshold } from '../../../learning/optimizers/optimizer.js';
 import { assertRequest } from '../../../parameter-server/refusal.js';
-import type {
-  BlockCounts,
-  BlockGradients,
-  PassStart,
-  PassSums,
-  Solved,
-} from '../../../parameter-server/rpc/generated/shard.js';
 import { CountMinSketch } from '../../../parameter-server/table/sketch.js';
 import { BIAS_KEY } from '../../../records/features/hash.js';
+import type { BlockCounts, BlockGradients, PassStart, PassSums, Solved } from '../generated/darlin.js';
 import { Coordinates } from './coordinates.js';
 
 /** With this many cells for each key that is sent, the sketch never gets crowded enough to halve its counts. */

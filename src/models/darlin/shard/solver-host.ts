@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { quote } from '../../../base/errors.js';
 import { assertRequest, Refused } from '../../../parameter-server/refusal.js';
-import { type Join, type Solve, Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import type { Join, Solve, Solved } from '../generated/darlin.js';
 import { DescentRun } from './descent-run.js';
 
 const MAX_PROCESSES = 256;
 const MAX_WORKERS = 64;
 const LOOK_EVERY_MS = 250;
-const NOTHING = Solved.decode(new Uint8Array(0));
 
 /** A process that takes part, known by the link on which it joined. */
 interface JoinedProcess {
@@ -42,11 +41,7 @@ export class SolverHost {
   private session: HostedRun | undefined;
   private ended: { id: string; why: string } | undefined;
 
-  async respond(request: Solve, link: object): Promise<Solved> {
-    return { ...NOTHING, ...(await this.handle(request, link)) };
-  }
-
-  drop(link: object): void {
+  disconnect(link: object): void {
     for (const [process, member] of this.session?.members ?? []) {
       if (member.link !== link || member.hasLeft) continue;
       if (this.isComplete()) this.end(`process ${process} is gone`);
@@ -59,7 +54,7 @@ export class SolverHost {
     return this.session !== undefined && this.session.members.size === this.session.processes;
   }
 
-  private handle(request: Solve, link: object): Partial<Solved> | Promise<Partial<Solved>> {
+  async respond(request: Solve, link: object): Promise<Partial<Solved>> {
     if (request.join) return this.join(request.join, link);
     const { session, ended } = this;
     if (session?.id !== request.run)
@@ -106,9 +101,9 @@ export class SolverHost {
 
   private meet({ members, arrivals, run }: HostedRun, request: Solve): Promise<Partial<Solved>> {
     const parties = [...members.values()].reduce((sum, { join }) => sum + join.workers, 0);
-    assertRequest(this.isComplete() && request.party < parties && !arrivals.has(request.party), 'no such worker');
+    assertRequest(this.isComplete() && request.worker < parties && !arrivals.has(request.worker), 'no such worker');
     return new Promise((resolve, reject) => {
-      arrivals.set(request.party, { request, resolve, reject });
+      arrivals.set(request.worker, { request, resolve, reject });
       if (arrivals.size < parties) return;
       const met = Array.from({ length: parties }, (_, party) => arrivals.get(party) as WaitingCall);
       arrivals.clear();

@@ -1,5 +1,5 @@
 import { bytesOf, floatsOf } from '../../../base/vectors.js';
-import type { PassStart, PassSums, Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import type { PassStart, PassSums, Solved } from '../generated/darlin.js';
 import type { PreparedData } from './preprocess.js';
 import { type PassReport, PassSchedule } from './schedule.js';
 import type { DarlinSettings } from './settings.js';

@@ -9,15 +9,16 @@ import { Entry } from '../../../learning/model-file.js';
 import { Cluster, ownedBy } from '../../../parameter-server/client/cluster.js';
 import { ShardClient, settleAll } from '../../../parameter-server/client/shard-client.js';
 import { openLink } from '../../../parameter-server/rpc/endpoint.js';
-import type { Solved } from '../../../parameter-server/rpc/generated/shard.js';
 import { NameList } from '../../../records/features/names.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { joinTimeoutOf } from '../../../training/solvers/join-peers.js';
 import type { SolverJob } from '../../../training/solvers/solver.js';
+import type { Solved } from '../generated/darlin.js';
 import { type DarlinSettings, settingsOf } from './settings.js';
-import { ShardSession } from './shard-session.js';
+import { callShard, ShardSession } from './shard-session.js';
 
 const HEARTBEAT_MS = 250;
+const MAX_UINT32 = 2 ** 32 - 1;
 
 /** What a process tells the others when it joins. */
 export interface ProcessInfo {
@@ -66,7 +67,7 @@ export class RunMembership {
       process,
       processes,
       workers,
-      leaseMs: Math.ceil(lease),
+      leaseMs: Math.min(Math.ceil(lease), MAX_UINT32),
       note: JSON.stringify(own),
     };
     const shards = await Promise.all(
@@ -79,9 +80,7 @@ export class RunMembership {
         let problem: string;
         try {
           await new Cluster(shards).connect(true);
-          const answers = await settleAll(
-            shards.map(async (shard) => (await shard.call({ solve: { run: '', party: 0, join } })).solved as Solved),
-          );
+          const answers = await settleAll(shards.map((shard) => callShard(shard, { run: '', worker: 0, join })));
           const absent = answers.map(({ notes }) => notes.indexOf('')).find((index) => index >= 0);
           if (absent === undefined) return RunMembership.agree(shards, answers, process);
           problem = `process ${absent} of ${processes} has not joined`;

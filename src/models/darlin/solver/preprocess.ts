@@ -1,7 +1,7 @@
 import { copyBytes } from '../../../base/bytes.js';
 import { failure } from '../../../base/errors.js';
 import { bytesOf, floatsOf } from '../../../base/vectors.js';
-import type { Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import type { Solved } from '../generated/darlin.js';
 import { Coordinates } from '../shard/coordinates.js';
 import { type BlockColumns, BlockMatrix } from './matrix.js';
 import { type BlockPlan, collectStatistics, keysByBlock, planBlocks } from './plan.js';

@@ -1,6 +1,6 @@
 import { failure } from '../../../base/errors.js';
-import type { PassStart, PassSums } from '../../../parameter-server/rpc/generated/shard.js';
 import { mix } from '../../../records/features/hash.js';
+import type { PassStart, PassSums } from '../generated/darlin.js';
 import type { BlockPlan } from './plan.js';
 import type { DarlinSettings } from './settings.js';
 

@@ -1,8 +1,15 @@
 import type { ShardClient } from '../../../parameter-server/client/shard-client.js';
-import type { Solve, Solved } from '../../../parameter-server/rpc/generated/shard.js';
+import type { PluginMessage } from '../../../parameter-server/rpc/generated/shard.js';
 import { shardOf } from '../../../records/features/hash.js';
+import type { Solve, Solved } from '../generated/darlin.js';
+import { decodeReply, encodeRequest } from '../protocol.js';
 
-export type SolveCall = Omit<Solve, 'run' | 'party'>;
+export type SolveCall = Omit<Solve, 'run' | 'worker'>;
+
+export async function callShard(shard: ShardClient, request: Solve): Promise<Solved> {
+  const { plugin } = await shard.call({ plugin: encodeRequest(request) });
+  return decodeReply(plugin as PluginMessage);
+}
 
 /** One caller's links to the shards, within one run. A worker's calls are answered once every worker has made them. */
 export class ShardSession {
@@ -10,12 +17,11 @@ export class ShardSession {
     readonly shards: ShardClient[],
     /** The run's id on each shard. */
     private readonly runs: string[],
-    private readonly party = 0,
+    private readonly worker = 0,
   ) {}
 
-  async call(shard: number, call: SolveCall): Promise<Solved> {
-    return (await this.shards[shard].call({ solve: { run: this.runs[shard], party: this.party, ...call } }))
-      .solved as Solved;
+  call(shard: number, call: SolveCall): Promise<Solved> {
+    return callShard(this.shards[shard], { run: this.runs[shard], worker: this.worker, ...call });
   }
 
   callAll(callOf: (shard: number) => SolveCall): Promise<Solved[]> {

@@ -22,9 +22,8 @@ export interface Request {
   upload?: FilePart | undefined;
   roster?: Roster | undefined;
   step?: Step | undefined;
-  solve?: Solve | undefined;
+  plugin?: PluginMessage | undefined;
   packed?: Packed | undefined;
-  ledger?: Ledger | undefined;
   pause?: Pause | undefined;
   promote?: ChampionState | undefined;
   keep?: Keep | undefined;
@@ -43,10 +42,9 @@ export interface Reply {
   scanned?: Load | undefined;
   file?: FilePart | undefined;
   stepped?: Stepped | undefined;
-  solved?: Solved | undefined;
+  plugin?: PluginMessage | undefined;
   packed?: Packed | undefined;
   resend?: Empty | undefined;
-  ledger?: Ledger | undefined;
   history?: History | undefined;
   removed?: Removed | undefined;
   heartbeat?: Heartbeat | undefined;
@@ -539,24 +537,6 @@ export interface Pause {
   paused: boolean;
 }
 
-export interface JoinCommit {
-  partition: string;
-  start: number;
-  end: number;
-  outcomesStart: number;
-  outcomesEnd: number;
-  horizon: number;
-  clock: number;
-  clockOffset: number;
-}
-
-export interface Ledger {
-  releases: JoinCommit[];
-  overrules: boolean;
-  settled: Watermark[];
-  list?: string | undefined;
-}
-
 export interface Keep {
   id: string;
   time: number;
@@ -616,83 +596,64 @@ export interface Packed {
   compressReply: boolean;
 }
 
-export interface Solve {
-  run: string;
-  party: number;
-  join?: Join | undefined;
-  seed?: Seed | undefined;
-  read?: number | undefined;
-  leave?: Empty | undefined;
-  note?: string | undefined;
-  count?: BlockCounts | undefined;
-  begin?: PassStart | undefined;
-  step?: BlockGradients | undefined;
-  end?: PassEnd | undefined;
-  names?: Uint8Array | undefined;
-}
-
-export interface Solved {
-  run: string;
-  notes: string[];
-  keys: number;
-  flags?: Uint8Array | undefined;
-  weights: Uint8Array;
-  scales: Uint8Array;
-  sums: PassSums | undefined;
-  entries: Uint8Array;
-  names?: Uint8Array | undefined;
-  nextBlock?: number | undefined;
-}
-
-export interface Join {
-  model: string;
-  process: number;
-  processes: number;
-  workers: number;
-  leaseMs: number;
-  note: string;
-}
-
-export interface Seed {
-  pass: number;
-  entries: Uint8Array;
-}
-
-export interface BlockCounts {
-  block: number;
-  threshold: number;
+export interface PluginMessage {
+  component: string;
+  body: Uint8Array;
   keys: Uint8Array;
-  counts: Uint8Array;
-  largest: Uint8Array;
+  vectors: PluginVector[];
 }
 
-export interface PassStart {
-  l1: number;
-  rate: number;
-  momentum: number;
-  slack: number;
-  reactivates: boolean;
+export interface PluginVector {
+  kind: PluginVector_Kind;
+  data: Uint8Array;
 }
 
-export interface BlockGradients {
-  block: number;
-  keys: Uint8Array;
-  gradients: Uint8Array;
-  curvatures: Uint8Array;
+export const PluginVector_Kind = {
+  EXACT: "EXACT",
+  SIGNED: "SIGNED",
+  MAGNITUDE: "MAGNITUDE",
+  UNRECOGNIZED: "UNRECOGNIZED",
+} as const;
+
+export type PluginVector_Kind = typeof PluginVector_Kind[keyof typeof PluginVector_Kind];
+
+export namespace PluginVector_Kind {
+  export type EXACT = typeof PluginVector_Kind.EXACT;
+  export type SIGNED = typeof PluginVector_Kind.SIGNED;
+  export type MAGNITUDE = typeof PluginVector_Kind.MAGNITUDE;
+  export type UNRECOGNIZED = typeof PluginVector_Kind.UNRECOGNIZED;
 }
 
-export interface PassEnd {
-  loss: number;
+export function pluginVector_KindFromJSON(object: any): PluginVector_Kind {
+  switch (object) {
+    case 0:
+    case "EXACT":
+      return PluginVector_Kind.EXACT;
+    case 1:
+    case "SIGNED":
+      return PluginVector_Kind.SIGNED;
+    case 2:
+    case "MAGNITUDE":
+      return PluginVector_Kind.MAGNITUDE;
+    case -1:
+    case "UNRECOGNIZED":
+    default:
+      return PluginVector_Kind.UNRECOGNIZED;
+  }
 }
 
-export interface PassSums {
-  loss: number;
-  norm: number;
-  violations: number;
-  worstAtZero: number;
-  nonzero: number;
-  active: number;
-  keys: number;
+export function pluginVector_KindToNumber(object: PluginVector_Kind): number {
+  switch (object) {
+    case PluginVector_Kind.EXACT:
+      return 0;
+    case PluginVector_Kind.SIGNED:
+      return 1;
+    case PluginVector_Kind.MAGNITUDE:
+      return 2;
+    case PluginVector_Kind.UNRECOGNIZED:
+    default:
+      return -1;
+  }
 }
 
 function createBaseRequest(): Request {
@@ -714,9 +675,8 @@ function createBaseRequest(): Request {
     upload: undefined,
     roster: undefined,
     step: undefined,
-    solve: undefined,
+    plugin: undefined,
     packed: undefined,
-    ledger: undefined,
     pause: undefined,
     promote: undefined,
     keep: undefined,
@@ -781,14 +741,11 @@ export const Request: MessageFns<Request> = {
     if (message.step !== undefined) {
       Step.encode(message.step, writer.uint32(250).fork()).join();
     }
-    if (message.solve !== undefined) {
-      Solve.encode(message.solve, writer.uint32(322).fork()).join();
+    if (message.plugin !== undefined) {
+      PluginMessage.encode(message.plugin, writer.uint32(322).fork()).join();
     }
     if (message.packed !== undefined) {
       Packed.encode(message.packed, writer.uint32(330).fork()).join();
-    }
-    if (message.ledger !== undefined) {
-      Ledger.encode(message.ledger, writer.uint32(562).fork()).join();
     }
     if (message.pause !== undefined) {
       Pause.encode(message.pause, writer.uint32(482).fork()).join();
@@ -971,7 +928,7 @@ export const Request: MessageFns<Request> = {
               break;
             }
 
-            message.solve = Solve.decode(reader, reader.uint32());
+            message.plugin = PluginMessage.decode(reader, reader.uint32());
             continue;
           }
           case 41: {
@@ -980,14 +937,6 @@ export const Request: MessageFns<Request> = {
             }
 
             message.packed = Packed.decode(reader, reader.uint32());
-            continue;
-          }
-          case 70: {
-            if (tag !== 562) {
-              break;
-            }
-
-            message.ledger = Ledger.decode(reader, reader.uint32());
             continue;
           }
           case 60: {
@@ -1076,10 +1025,9 @@ function createBaseReply(): Reply {
     scanned: undefined,
     file: undefined,
     stepped: undefined,
-    solved: undefined,
+    plugin: undefined,
     packed: undefined,
     resend: undefined,
-    ledger: undefined,
     history: undefined,
     removed: undefined,
     heartbeat: undefined,
@@ -1109,17 +1057,14 @@ export const Reply: MessageFns<Reply> = {
     if (message.stepped !== undefined) {
       Stepped.encode(message.stepped, writer.uint32(114).fork()).join();
     }
-    if (message.solved !== undefined) {
-      Solved.encode(message.solved, writer.uint32(322).fork()).join();
+    if (message.plugin !== undefined) {
+      PluginMessage.encode(message.plugin, writer.uint32(322).fork()).join();
     }
     if (message.packed !== undefined) {
       Packed.encode(message.packed, writer.uint32(330).fork()).join();
     }
     if (message.resend !== undefined) {
       Empty.encode(message.resend, writer.uint32(338).fork()).join();
-    }
-    if (message.ledger !== undefined) {
-      Ledger.encode(message.ledger, writer.uint32(562).fork()).join();
     }
     if (message.history !== undefined) {
       History.encode(message.history, writer.uint32(498).fork()).join();
@@ -1207,7 +1152,7 @@ export const Reply: MessageFns<Reply> = {
               break;
             }
 
-            message.solved = Solved.decode(reader, reader.uint32());
+            message.plugin = PluginMessage.decode(reader, reader.uint32());
             continue;
           }
           case 41: {
@@ -1224,14 +1169,6 @@ export const Reply: MessageFns<Reply> = {
             }
 
             message.resend = Empty.decode(reader, reader.uint32());
-            continue;
-          }
-          case 70: {
-            if (tag !== 562) {
-              break;
-            }
-
-            message.ledger = Ledger.decode(reader, reader.uint32());
             continue;
           }
           case 62: {
@@ -5002,208 +4939,6 @@ export const Pause: MessageFns<Pause> = {
   },
 };
 
-function createBaseJoinCommit(): JoinCommit {
-  return { partition: "", start: 0, end: 0, outcomesStart: 0, outcomesEnd: 0, horizon: 0, clock: 0, clockOffset: 0 };
-}
-
-export const JoinCommit: MessageFns<JoinCommit> = {
-  encode(message: JoinCommit, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.partition !== "") {
-      writer.uint32(10).string(message.partition);
-    }
-    if (message.start !== 0) {
-      writer.uint32(16).uint64(message.start);
-    }
-    if (message.end !== 0) {
-      writer.uint32(24).uint64(message.end);
-    }
-    if (message.outcomesStart !== 0) {
-      writer.uint32(32).uint64(message.outcomesStart);
-    }
-    if (message.outcomesEnd !== 0) {
-      writer.uint32(40).uint64(message.outcomesEnd);
-    }
-    if (message.horizon !== 0) {
-      writer.uint32(49).double(message.horizon);
-    }
-    if (message.clock !== 0) {
-      writer.uint32(57).double(message.clock);
-    }
-    if (message.clockOffset !== 0) {
-      writer.uint32(64).uint64(message.clockOffset);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): JoinCommit {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseJoinCommit();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.partition = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.start = longToNumber(reader.uint64());
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              break;
-            }
-
-            message.end = longToNumber(reader.uint64());
-            continue;
-          }
-          case 4: {
-            if (tag !== 32) {
-              break;
-            }
-
-            message.outcomesStart = longToNumber(reader.uint64());
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              break;
-            }
-
-            message.outcomesEnd = longToNumber(reader.uint64());
-            continue;
-          }
-          case 6: {
-            if (tag !== 49) {
-              break;
-            }
-
-            message.horizon = reader.double();
-            continue;
-          }
-          case 7: {
-            if (tag !== 57) {
-              break;
-            }
-
-            message.clock = reader.double();
-            continue;
-          }
-          case 8: {
-            if (tag !== 64) {
-              break;
-            }
-
-            message.clockOffset = longToNumber(reader.uint64());
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseLedger(): Ledger {
-  return { releases: [], overrules: false, settled: [], list: undefined };
-}
-
-export const Ledger: MessageFns<Ledger> = {
-  encode(message: Ledger, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    for (const v of message.releases) {
-      JoinCommit.encode(v!, writer.uint32(10).fork()).join();
-    }
-    if (message.overrules !== false) {
-      writer.uint32(16).bool(message.overrules);
-    }
-    for (const v of message.settled) {
-      Watermark.encode(v!, writer.uint32(26).fork()).join();
-    }
-    if (message.list !== undefined) {
-      writer.uint32(34).string(message.list);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Ledger {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseLedger();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.releases.push(JoinCommit.decode(reader, reader.uint32()));
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.overrules = reader.bool();
-            continue;
-          }
-          case 3: {
-            if (tag !== 26) {
-              break;
-            }
-
-            message.settled.push(Watermark.decode(reader, reader.uint32()));
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.list = reader.string();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
 function createBaseKeep(): Keep {
   return { id: "", time: 0, latest: 0, hourly: 0, daily: 0 };
 }
@@ -5878,525 +5613,28 @@ export const Packed: MessageFns<Packed> = {
   },
 };
 
-function createBaseSolve(): Solve {
-  return {
-    run: "",
-    party: 0,
-    join: undefined,
-    seed: undefined,
-    read: undefined,
-    leave: undefined,
-    note: undefined,
-    count: undefined,
-    begin: undefined,
-    step: undefined,
-    end: undefined,
-    names: undefined,
-  };
+function createBasePluginMessage(): PluginMessage {
+  return { component: "", body: new Uint8Array(0), keys: new Uint8Array(0), vectors: [] };
 }
 
-export const Solve: MessageFns<Solve> = {
-  encode(message: Solve, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.run !== "") {
-      writer.uint32(10).string(message.run);
+export const PluginMessage: MessageFns<PluginMessage> = {
+  encode(message: PluginMessage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.component !== "") {
+      writer.uint32(10).string(message.component);
     }
-    if (message.party !== 0) {
-      writer.uint32(16).uint32(message.party);
-    }
-    if (message.join !== undefined) {
-      Join.encode(message.join, writer.uint32(26).fork()).join();
-    }
-    if (message.seed !== undefined) {
-      Seed.encode(message.seed, writer.uint32(34).fork()).join();
-    }
-    if (message.read !== undefined) {
-      writer.uint32(40).uint32(message.read);
-    }
-    if (message.leave !== undefined) {
-      Empty.encode(message.leave, writer.uint32(50).fork()).join();
-    }
-    if (message.note !== undefined) {
-      writer.uint32(58).string(message.note);
-    }
-    if (message.count !== undefined) {
-      BlockCounts.encode(message.count, writer.uint32(66).fork()).join();
-    }
-    if (message.begin !== undefined) {
-      PassStart.encode(message.begin, writer.uint32(74).fork()).join();
-    }
-    if (message.step !== undefined) {
-      BlockGradients.encode(message.step, writer.uint32(82).fork()).join();
-    }
-    if (message.end !== undefined) {
-      PassEnd.encode(message.end, writer.uint32(90).fork()).join();
-    }
-    if (message.names !== undefined) {
-      writer.uint32(98).bytes(message.names);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Solve {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseSolve();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.run = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.party = reader.uint32();
-            continue;
-          }
-          case 3: {
-            if (tag !== 26) {
-              break;
-            }
-
-            message.join = Join.decode(reader, reader.uint32());
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.seed = Seed.decode(reader, reader.uint32());
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              break;
-            }
-
-            message.read = reader.uint32();
-            continue;
-          }
-          case 6: {
-            if (tag !== 50) {
-              break;
-            }
-
-            message.leave = Empty.decode(reader, reader.uint32());
-            continue;
-          }
-          case 7: {
-            if (tag !== 58) {
-              break;
-            }
-
-            message.note = reader.string();
-            continue;
-          }
-          case 8: {
-            if (tag !== 66) {
-              break;
-            }
-
-            message.count = BlockCounts.decode(reader, reader.uint32());
-            continue;
-          }
-          case 9: {
-            if (tag !== 74) {
-              break;
-            }
-
-            message.begin = PassStart.decode(reader, reader.uint32());
-            continue;
-          }
-          case 10: {
-            if (tag !== 82) {
-              break;
-            }
-
-            message.step = BlockGradients.decode(reader, reader.uint32());
-            continue;
-          }
-          case 11: {
-            if (tag !== 90) {
-              break;
-            }
-
-            message.end = PassEnd.decode(reader, reader.uint32());
-            continue;
-          }
-          case 12: {
-            if (tag !== 98) {
-              break;
-            }
-
-            message.names = reader.bytes();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseSolved(): Solved {
-  return {
-    run: "",
-    notes: [],
-    keys: 0,
-    flags: undefined,
-    weights: new Uint8Array(0),
-    scales: new Uint8Array(0),
-    sums: undefined,
-    entries: new Uint8Array(0),
-    names: undefined,
-    nextBlock: undefined,
-  };
-}
-
-export const Solved: MessageFns<Solved> = {
-  encode(message: Solved, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.run !== "") {
-      writer.uint32(10).string(message.run);
-    }
-    for (const v of message.notes) {
-      writer.uint32(18).string(v!);
-    }
-    if (message.keys !== 0) {
-      writer.uint32(24).uint32(message.keys);
-    }
-    if (message.flags !== undefined) {
-      writer.uint32(34).bytes(message.flags);
-    }
-    if (message.weights.length !== 0) {
-      writer.uint32(42).bytes(message.weights);
-    }
-    if (message.scales.length !== 0) {
-      writer.uint32(50).bytes(message.scales);
-    }
-    if (message.sums !== undefined) {
-      PassSums.encode(message.sums, writer.uint32(58).fork()).join();
-    }
-    if (message.entries.length !== 0) {
-      writer.uint32(66).bytes(message.entries);
-    }
-    if (message.names !== undefined) {
-      writer.uint32(74).bytes(message.names);
-    }
-    if (message.nextBlock !== undefined) {
-      writer.uint32(80).uint32(message.nextBlock);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Solved {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseSolved();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.run = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              break;
-            }
-
-            message.notes.push(reader.string());
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              break;
-            }
-
-            message.keys = reader.uint32();
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.flags = reader.bytes();
-            continue;
-          }
-          case 5: {
-            if (tag !== 42) {
-              break;
-            }
-
-            message.weights = reader.bytes();
-            continue;
-          }
-          case 6: {
-            if (tag !== 50) {
-              break;
-            }
-
-            message.scales = reader.bytes();
-            continue;
-          }
-          case 7: {
-            if (tag !== 58) {
-              break;
-            }
-
-            message.sums = PassSums.decode(reader, reader.uint32());
-            continue;
-          }
-          case 8: {
-            if (tag !== 66) {
-              break;
-            }
-
-            message.entries = reader.bytes();
-            continue;
-          }
-          case 9: {
-            if (tag !== 74) {
-              break;
-            }
-
-            message.names = reader.bytes();
-            continue;
-          }
-          case 10: {
-            if (tag !== 80) {
-              break;
-            }
-
-            message.nextBlock = reader.uint32();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseJoin(): Join {
-  return { model: "", process: 0, processes: 0, workers: 0, leaseMs: 0, note: "" };
-}
-
-export const Join: MessageFns<Join> = {
-  encode(message: Join, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.model !== "") {
-      writer.uint32(10).string(message.model);
-    }
-    if (message.process !== 0) {
-      writer.uint32(16).uint32(message.process);
-    }
-    if (message.processes !== 0) {
-      writer.uint32(24).uint32(message.processes);
-    }
-    if (message.workers !== 0) {
-      writer.uint32(32).uint32(message.workers);
-    }
-    if (message.leaseMs !== 0) {
-      writer.uint32(40).uint32(message.leaseMs);
-    }
-    if (message.note !== "") {
-      writer.uint32(50).string(message.note);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Join {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseJoin();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.model = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.process = reader.uint32();
-            continue;
-          }
-          case 3: {
-            if (tag !== 24) {
-              break;
-            }
-
-            message.processes = reader.uint32();
-            continue;
-          }
-          case 4: {
-            if (tag !== 32) {
-              break;
-            }
-
-            message.workers = reader.uint32();
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              break;
-            }
-
-            message.leaseMs = reader.uint32();
-            continue;
-          }
-          case 6: {
-            if (tag !== 50) {
-              break;
-            }
-
-            message.note = reader.string();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseSeed(): Seed {
-  return { pass: 0, entries: new Uint8Array(0) };
-}
-
-export const Seed: MessageFns<Seed> = {
-  encode(message: Seed, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.pass !== 0) {
-      writer.uint32(8).uint32(message.pass);
-    }
-    if (message.entries.length !== 0) {
-      writer.uint32(18).bytes(message.entries);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): Seed {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseSeed();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              break;
-            }
-
-            message.pass = reader.uint32();
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              break;
-            }
-
-            message.entries = reader.bytes();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseBlockCounts(): BlockCounts {
-  return { block: 0, threshold: 0, keys: new Uint8Array(0), counts: new Uint8Array(0), largest: new Uint8Array(0) };
-}
-
-export const BlockCounts: MessageFns<BlockCounts> = {
-  encode(message: BlockCounts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.block !== 0) {
-      writer.uint32(8).uint32(message.block);
-    }
-    if (message.threshold !== 0) {
-      writer.uint32(16).uint32(message.threshold);
+    if (message.body.length !== 0) {
+      writer.uint32(18).bytes(message.body);
     }
     if (message.keys.length !== 0) {
       writer.uint32(26).bytes(message.keys);
     }
-    if (message.counts.length !== 0) {
-      writer.uint32(34).bytes(message.counts);
-    }
-    if (message.largest.length !== 0) {
-      writer.uint32(42).bytes(message.largest);
+    for (const v of message.vectors) {
+      PluginVector.encode(v!, writer.uint32(34).fork()).join();
     }
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): BlockCounts {
+  decode(input: BinaryReader | Uint8Array, length?: number): PluginMessage {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -6405,193 +5643,16 @@ export const BlockCounts: MessageFns<BlockCounts> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseBlockCounts();
+      const message = createBasePluginMessage();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
           case 1: {
-            if (tag !== 8) {
+            if (tag !== 10) {
               break;
             }
 
-            message.block = reader.uint32();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
-              break;
-            }
-
-            message.threshold = reader.uint32();
-            continue;
-          }
-          case 3: {
-            if (tag !== 26) {
-              break;
-            }
-
-            message.keys = reader.bytes();
-            continue;
-          }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.counts = reader.bytes();
-            continue;
-          }
-          case 5: {
-            if (tag !== 42) {
-              break;
-            }
-
-            message.largest = reader.bytes();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBasePassStart(): PassStart {
-  return { l1: 0, rate: 0, momentum: 0, slack: 0, reactivates: false };
-}
-
-export const PassStart: MessageFns<PassStart> = {
-  encode(message: PassStart, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.l1 !== 0) {
-      writer.uint32(9).double(message.l1);
-    }
-    if (message.rate !== 0) {
-      writer.uint32(17).double(message.rate);
-    }
-    if (message.momentum !== 0) {
-      writer.uint32(25).double(message.momentum);
-    }
-    if (message.slack !== 0) {
-      writer.uint32(33).double(message.slack);
-    }
-    if (message.reactivates !== false) {
-      writer.uint32(40).bool(message.reactivates);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): PassStart {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBasePassStart();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 9) {
-              break;
-            }
-
-            message.l1 = reader.double();
-            continue;
-          }
-          case 2: {
-            if (tag !== 17) {
-              break;
-            }
-
-            message.rate = reader.double();
-            continue;
-          }
-          case 3: {
-            if (tag !== 25) {
-              break;
-            }
-
-            message.momentum = reader.double();
-            continue;
-          }
-          case 4: {
-            if (tag !== 33) {
-              break;
-            }
-
-            message.slack = reader.double();
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              break;
-            }
-
-            message.reactivates = reader.bool();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBaseBlockGradients(): BlockGradients {
-  return { block: 0, keys: new Uint8Array(0), gradients: new Uint8Array(0), curvatures: new Uint8Array(0) };
-}
-
-export const BlockGradients: MessageFns<BlockGradients> = {
-  encode(message: BlockGradients, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.block !== 0) {
-      writer.uint32(8).uint32(message.block);
-    }
-    if (message.keys.length !== 0) {
-      writer.uint32(18).bytes(message.keys);
-    }
-    if (message.gradients.length !== 0) {
-      writer.uint32(26).bytes(message.gradients);
-    }
-    if (message.curvatures.length !== 0) {
-      writer.uint32(34).bytes(message.curvatures);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): BlockGradients {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseBlockGradients();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 8) {
-              break;
-            }
-
-            message.block = reader.uint32();
+            message.component = reader.string();
             continue;
           }
           case 2: {
@@ -6599,7 +5660,7 @@ export const BlockGradients: MessageFns<BlockGradients> = {
               break;
             }
 
-            message.keys = reader.bytes();
+            message.body = reader.bytes();
             continue;
           }
           case 3: {
@@ -6607,7 +5668,7 @@ export const BlockGradients: MessageFns<BlockGradients> = {
               break;
             }
 
-            message.gradients = reader.bytes();
+            message.keys = reader.bytes();
             continue;
           }
           case 4: {
@@ -6615,7 +5676,7 @@ export const BlockGradients: MessageFns<BlockGradients> = {
               break;
             }
 
-            message.curvatures = reader.bytes();
+            message.vectors.push(PluginVector.decode(reader, reader.uint32()));
             continue;
           }
         }
@@ -6631,19 +5692,22 @@ export const BlockGradients: MessageFns<BlockGradients> = {
   },
 };
 
-function createBasePassEnd(): PassEnd {
-  return { loss: 0 };
+function createBasePluginVector(): PluginVector {
+  return { kind: PluginVector_Kind.EXACT, data: new Uint8Array(0) };
 }
 
-export const PassEnd: MessageFns<PassEnd> = {
-  encode(message: PassEnd, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.loss !== 0) {
-      writer.uint32(9).double(message.loss);
+export const PluginVector: MessageFns<PluginVector> = {
+  encode(message: PluginVector, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.kind !== PluginVector_Kind.EXACT) {
+      writer.uint32(8).int32(pluginVector_KindToNumber(message.kind));
+    }
+    if (message.data.length !== 0) {
+      writer.uint32(18).bytes(message.data);
     }
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): PassEnd {
+  decode(input: BinaryReader | Uint8Array, length?: number): PluginVector {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -6652,128 +5716,24 @@ export const PassEnd: MessageFns<PassEnd> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBasePassEnd();
+      const message = createBasePluginVector();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
           case 1: {
-            if (tag !== 9) {
+            if (tag !== 8) {
               break;
             }
 
-            message.loss = reader.double();
-            continue;
-          }
-        }
-        if ((tag & 7) === 4 || tag === 0) {
-          break;
-        }
-        reader.skip(tag & 7);
-      }
-      return message;
-    } finally {
-      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
-    }
-  },
-};
-
-function createBasePassSums(): PassSums {
-  return { loss: 0, norm: 0, violations: 0, worstAtZero: 0, nonzero: 0, active: 0, keys: 0 };
-}
-
-export const PassSums: MessageFns<PassSums> = {
-  encode(message: PassSums, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.loss !== 0) {
-      writer.uint32(9).double(message.loss);
-    }
-    if (message.norm !== 0) {
-      writer.uint32(17).double(message.norm);
-    }
-    if (message.violations !== 0) {
-      writer.uint32(25).double(message.violations);
-    }
-    if (message.worstAtZero !== 0) {
-      writer.uint32(33).double(message.worstAtZero);
-    }
-    if (message.nonzero !== 0) {
-      writer.uint32(40).uint64(message.nonzero);
-    }
-    if (message.active !== 0) {
-      writer.uint32(48).uint64(message.active);
-    }
-    if (message.keys !== 0) {
-      writer.uint32(56).uint64(message.keys);
-    }
-    return writer;
-  },
-
-  decode(input: BinaryReader | Uint8Array, length?: number): PassSums {
-    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
-    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
-    if (previousRecursionDepth >= 100) {
-      throw new globalThis.Error("protobuf decode recursion limit exceeded");
-    }
-    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
-    try {
-      const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBasePassSums();
-      while (reader.pos < end) {
-        const tag = reader.uint32();
-        switch (tag >>> 3) {
-          case 1: {
-            if (tag !== 9) {
-              break;
-            }
-
-            message.loss = reader.double();
+            message.kind = pluginVector_KindFromJSON(reader.int32());
             continue;
           }
           case 2: {
-            if (tag !== 17) {
+            if (tag !== 18) {
               break;
             }
 
-            message.norm = reader.double();
-            continue;
-          }
-          case 3: {
-            if (tag !== 25) {
-              break;
-            }
-
-            message.violations = reader.double();
-            continue;
-          }
-          case 4: {
-            if (tag !== 33) {
-              break;
-            }
-
-            message.worstAtZero = reader.double();
-            continue;
-          }
-          case 5: {
-            if (tag !== 40) {
-              break;
-            }
-
-            message.nonzero = longToNumber(reader.uint64());
-            continue;
-          }
-          case 6: {
-            if (tag !== 48) {
-              break;
-            }
-
-            message.active = longToNumber(reader.uint64());
-            continue;
-          }
-          case 7: {
-            if (tag !== 56) {
-              break;
-            }
-
-            message.keys = longToNumber(reader.uint64());
+            message.data = reader.bytes();
             continue;
           }
         }

@@ -1,0 +1,23 @@
+import type { ShardPlugin } from '../../parameter-server/plugin.js';
+import { assertRequest } from '../../parameter-server/refusal.js';
+import { CommitLog } from './commit-log.js';
+
+/** A commit matters only once some of its rows are pushed, and that push makes a checkpoint due. */
+export const shardPlugin: ShardPlugin<CommitLog> = {
+  // Checkpoints call the join's commits `releases`.
+  section: { key: 'releases', create: () => new CommitLog() },
+  async loadHandler() {
+    const { CommitReply, CommitRequest } = await import('./generated/commits.js');
+    return {
+      handle(message, { requireState }) {
+        const { partitions, section: log } = requireState();
+        const request = CommitRequest.decode(message.body);
+        assertRequest(
+          request.commits.every(({ partition, start, end }) => partitions.has(partition) && start < end),
+          'a join commit must cover examples of a known partition',
+        );
+        return { ...message, body: CommitReply.encode({ commits: log.answer(request) }).finish() };
+      },
+    };
+  },
+};
