@@ -122,7 +122,7 @@ test('another protocol version is refused by name, and the health service answer
   const { address } = await served();
   expect(await rawCall(address, EXCHANGE.path, Buffer.alloc(0), 99)).toMatchObject({
     code: status.FAILED_PRECONDITION,
-    details: expect.stringMatching(`protocol ${PROTOCOL_VERSION}, and the caller 99. Run one release`),
+    details: expect.stringMatching(`version ${PROTOCOL_VERSION}, but the caller's version is 99. Run the same release`),
   });
   const serving = Buffer.from([8, 1]);
   const named = Buffer.from([10, SERVICE_NAME.length, ...Buffer.from(SERVICE_NAME)]);

@@ -4,7 +4,7 @@ import { failure, interruption, isInterruption, usageError } from '../../base/er
 import { bytesOf, wordsOf } from '../../base/vectors.js';
 import { SEGMENTS } from '../../learning/key-layout.js';
 import type { Model } from '../../learning/model.js';
-import { countKeys, entryWords, type KeyCounts } from '../../learning/model-file.js';
+import { entryWords, type KeyCounts } from '../../learning/model-file.js';
 import { shardOf } from '../../records/features/hash.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
 import { ALL_NAMES, NameList } from '../../records/features/names.js';
@@ -137,8 +137,6 @@ export class Cluster {
     if (lineup) await this.configureShard(this.shards[0], settings, false);
     this.statuses = await this.each((shard) => this.configureShard(shard, settings, false));
     this.settings = settings;
-    const unaware = lineup && this.shards.find((_, index) => !this.statuses[index].contest);
-    if (unaware) throw usageError(`Shard ${unaware.name} is of a release without challengers. Upgrade it first.`);
     if (!lineup?.joining.length) return;
     // No shard takes a push meanwhile, so these are exactly the rows from before the join.
     const before = new Coverage(this.statuses.flatMap(({ applied }) => applied)).toRanges();
@@ -299,8 +297,10 @@ export class Cluster {
       }
     }
     const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
-    const names = async (): Promise<Uint8Array> =>
-      Buffer.concat((await this.names(entrant)).flatMap((scanned) => scanned.names ?? []));
+    const names = async (): Promise<Uint8Array> => {
+      const replies = await this.each((shard) => shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } }));
+      return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
+    };
     return { name: chosen.name, examples, spec: servedSpecOf(chosen, this.statuses), blocks: blocks(), names };
   }
 
@@ -309,15 +309,7 @@ export class Cluster {
     const { id: entrant } = modelEntryNamed(this.settings as Settings, this.reign, undefined);
     const replies = await this.each((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
     const total = (count: keyof KeyCounts): number =>
-      replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? NaN), 0);
-    // A shard of an earlier release answers with keys instead.
-    return Number.isNaN(total('keys')) ? countKeys(this.model()) : { keys: total('keys'), nonzero: total('nonzero') };
-  }
-
-  /** From each shard, the names of a model's keys. A shard of a release without names gives none. */
-  private names(entrant: number): Promise<Load[]> {
-    return this.each(
-      async (shard) => (await shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } })).scanned as Load,
-    );
+      replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? 0), 0);
+    return { keys: total('keys'), nonzero: total('nonzero') };
   }
 }

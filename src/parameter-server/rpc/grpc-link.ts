@@ -1,11 +1,11 @@
-import { type Client, type ClientDuplexStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { type Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
 import type { Security } from '../../base/secrets.js';
 import { MessageEncoder } from '../../runtime/grpc/message-encoder.js';
 import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
 import { ClientSockets, callerMetadata, causeOf, createClient, probeShard } from './grpc-client.js';
-import { EXCHANGE, HEARTBEATS_HEADER } from './grpc-service.js';
+import { EXCHANGE } from './grpc-service.js';
 import type { ShardLink } from './link.js';
 import type { Filters, Meter } from './traffic-meter.js';
 import { Watchdog } from './watchdog.js';
@@ -73,13 +73,11 @@ export class GrpcLink implements ShardLink {
     const { address, security } = this;
     const sockets = new ClientSockets();
     const client = createClient(address, security, 'shards', sockets);
-    const metadata = callerMetadata(security);
-    metadata.set(HEARTBEATS_HEADER, 'on');
     const stream = client.makeBidiStreamRequest(
       EXCHANGE.path,
       new MessageEncoder().request,
       EXCHANGE.responseDeserialize,
-      metadata,
+      callerMetadata(security),
     );
     const silence = setTimeout(() => {
       if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
@@ -101,11 +99,7 @@ export class GrpcLink implements ShardLink {
       answered: 0,
       superseded: 0,
     };
-    stream.on('metadata', (headers: Metadata) => {
-      // In the middle of an upgrade a shard may send no heartbeats, and its silence then means nothing.
-      if (headers.get(HEARTBEATS_HEADER).length > 0) watchdog.recordActivity();
-      else watchdog.stop();
-    });
+    stream.on('metadata', () => watchdog.recordActivity());
     stream.on('data', (reply: Reply) => {
       if (!reply.heartbeat || reply.heartbeat.hears) watchdog.recordActivity();
       if (reply.heartbeat) {

@@ -32,12 +32,10 @@ export function checkCaller(
   call: { metadata: Metadata },
   token: string | undefined,
 ): { code: status; details: string } | undefined {
-  const header = (name: string): string => String(call.metadata.get(name)[0] ?? '');
-  if (!hasToken(call.metadata, token)) {
-    return { code: status.UNAUTHENTICATED, details: 'wrong or missing token' };
-  }
-  if (header(PROTOCOL_HEADER) === String(PROTOCOL_VERSION)) return undefined;
-  const details = `it speaks protocol ${PROTOCOL_VERSION}, and the caller ${header(PROTOCOL_HEADER).slice(0, 10) || 'names none'}. Run one release on shards and trainers.`;
+  if (!hasToken(call.metadata, token)) return { code: status.UNAUTHENTICATED, details: 'wrong or missing token' };
+  const callerVersion = String(call.metadata.get(PROTOCOL_HEADER)[0] ?? 'none').slice(0, 10);
+  if (callerVersion === String(PROTOCOL_VERSION)) return undefined;
+  const details = `it uses protocol version ${PROTOCOL_VERSION}, but the caller's version is ${callerVersion}. Run the same release of Freshet in every process.`;
   return { code: status.FAILED_PRECONDITION, details };
 }
 
@@ -58,19 +56,19 @@ async function exchange(
   call: ServerDuplexStream<Request, Reply>,
   responder: Responder,
   unpacker: Unpacker,
-  pulse: StreamHeartbeat | undefined,
+  pulse: StreamHeartbeat,
 ): Promise<void> {
   let pulledKeys: Uint8Array | undefined;
   for await (const request of call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>) {
-    if (pulse && request.echo) {
+    if (request.echo) {
       pulse.isEchoed = true;
       continue;
     }
     if (request.push?.keysAsPulled && pulledKeys) request.push.keys = pulledKeys;
     if (request.push || request.pull?.learning) pulledKeys = request.pull?.keys;
-    if (pulse) pulse.isAnswering = true;
+    pulse.isAnswering = true;
     const reply = await answer(request, responder, unpacker);
-    if (pulse) pulse.isAnswering = false;
+    pulse.isAnswering = false;
     if (call.write(reply) || call.destroyed) continue;
     await new Promise<void>((resolve) => {
       const done = (): void => {
@@ -184,7 +182,7 @@ export async function serveGrpc(
           .catch((error: unknown) => call.emit('error', { code: status.INTERNAL, details: messageOf(error) }))
           .finally(() => {
             streams--;
-            pulse?.stop();
+            pulse.stop();
             unpacker.close();
             responder.close();
           });

@@ -5,8 +5,6 @@ import { MAX_MESSAGE_BYTES } from './link.js';
 
 export const SERVICE_NAME = 'freshet.shard.v1.Shard';
 export const PROTOCOL_HEADER = 'freshet-protocol';
-/** A caller asks for heartbeats with this, and the shard confirms with it. */
-export const HEARTBEATS_HEADER = 'freshet-heartbeats';
 
 /** How much a peer may send before it hears back. With HTTP/2's 64 kB, a push would wait for its busy sender many times. */
 export const WINDOW_BYTES = 8 << 20;

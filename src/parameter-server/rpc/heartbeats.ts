@@ -1,7 +1,6 @@
 import type { Socket } from 'node:net';
 import { Metadata, type ServerDuplexStream } from '@grpc/grpc-js';
 import type { Reply, Request } from './generated/shard.js';
-import { HEARTBEATS_HEADER } from './grpc-service.js';
 
 export const HEARTBEAT_MS = 1000;
 
@@ -27,12 +26,9 @@ export class Heartbeats {
     for (const beat of this.beats) beat();
   }, HEARTBEAT_MS).unref();
 
-  /** Gives undefined for a caller that has not asked for heartbeats, since it would take them for replies. */
-  start(call: ServerDuplexStream<Request, Reply>, socket: Socket | undefined): StreamHeartbeat | undefined {
-    if (call.metadata.get(HEARTBEATS_HEADER).length === 0) return undefined;
-    const confirmation = new Metadata();
-    confirmation.set(HEARTBEATS_HEADER, 'on');
-    call.sendMetadata(confirmation);
+  start(call: ServerDuplexStream<Request, Reply>, socket: Socket | undefined): StreamHeartbeat {
+    // The headers tell the caller at once that the connection works.
+    call.sendMetadata(new Metadata());
     let bytesRead = socket?.bytesRead ?? 0;
     const beat = (): void => {
       const before = bytesRead;
