@@ -6,10 +6,10 @@ import { CheckpointFolder } from '../../src/parameter-server/checkpoints/folder.
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { GrpcLink } from '../../src/parameter-server/rpc/grpc-link.js';
 import { serveGrpc } from '../../src/parameter-server/rpc/grpc-server.js';
-import { EXCHANGE, PROTOCOL_HEADER, SERVICE_NAME } from '../../src/parameter-server/rpc/grpc-service.js';
-import { MAX_MESSAGE_BYTES, PROTOCOL_VERSION } from '../../src/parameter-server/rpc/link.js';
+import { EXCHANGE, SERVICE_NAME } from '../../src/parameter-server/rpc/grpc-service.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
 import { position, toRange } from '../../src/records/stream/ranges.js';
+import { MAX_MESSAGE_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION } from '../../src/runtime/grpc/protocol.js';
 import { scratch, until } from '../support/cli.js';
 
 const SETTINGS = {

@@ -7,8 +7,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Reply, Request } from '../../src/parameter-server/rpc/generated/shard.js';
 import { GrpcLink } from '../../src/parameter-server/rpc/grpc-link.js';
 import { serveGrpc } from '../../src/parameter-server/rpc/grpc-server.js';
-import { WINDOW_BYTES } from '../../src/parameter-server/rpc/grpc-service.js';
-import { MessageEncoder } from '../../src/runtime/grpc/message-encoder.js';
+import { MessageEncoder } from '../../src/parameter-server/rpc/message-encoder.js';
+import { WINDOW_BYTES } from '../../src/runtime/grpc/protocol.js';
 import { ROOT, until } from '../support/cli.js';
 
 const bytes = (length, seed) => Uint8Array.from({ length }, (_, at) => at * seed + (at >> 8));

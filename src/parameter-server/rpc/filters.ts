@@ -1,9 +1,9 @@
 import { constants, deflateRawSync, inflateRawSync } from 'node:zlib';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH } from '../../learning/key-layout.js';
+import { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js';
 import { type Packed, type Parts, type PluginMessage, type Push, Reply, Request } from './generated/shard.js';
 import { type CacheBudget, KeyCache } from './key-cache.js';
-import { MAX_MESSAGE_BYTES } from './link.js';
 import { countBytes, type Filters, type Meter } from './traffic-meter.js';
 import { type ColumnEncoding, decodeVector, encodeVector } from './vector-codec.js';
 

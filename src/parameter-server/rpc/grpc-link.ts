@@ -1,12 +1,12 @@
 import { type Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
 import type { Security } from '../../base/secrets.js';
-import { MessageEncoder } from '../../runtime/grpc/message-encoder.js';
+import { ClientSockets, callerMetadata, causeOf, createClient, probeHealth } from '../../runtime/grpc/client.js';
 import { Packer } from './filters.js';
 import type { Reply, Request } from './generated/shard.js';
-import { ClientSockets, callerMetadata, causeOf, createClient, probeShard } from './grpc-client.js';
 import { EXCHANGE } from './grpc-service.js';
 import type { ShardLink } from './link.js';
+import { MessageEncoder } from './message-encoder.js';
 import type { Filters, Meter } from './traffic-meter.js';
 import { Watchdog } from './watchdog.js';
 
@@ -85,7 +85,7 @@ export class GrpcLink implements ShardLink {
     const packer = this.filtering && new Packer(this.filtering.filters, this.filtering.meter);
     const watchdog = new Watchdog({
       bytesRead: () => sockets.bytesRead,
-      probe: (signal) => probeShard(address, security, signal),
+      probe: (signal) => probeHealth(address, security, 'shards', signal),
       abandon: (cause) => this.drop(connection, interruption(`shard ${address} is unreachable (${cause})`)),
     });
     const connection: OpenStream = {

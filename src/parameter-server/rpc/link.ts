@@ -1,10 +1,6 @@
 import type { Reply, Request } from './generated/shard.js';
 
-/** Trainers and shards must agree on this. It rises when a message changes in a way that the other side would misread. */
-export const PROTOCOL_VERSION = 2;
-
-/** A batch's million keys and their gradients fit, with room for one more row at the largest limit. */
-export const MAX_MESSAGE_BYTES = 96 << 20;
+export { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js'; // TEMPORARY
 
 /** As the name of a download, the checkpoint that a shard keeps however many it writes meanwhile. */
 export const NEWEST_ALIGNED = 'aligned';

@@ -12,15 +12,9 @@ import type { Log } from '../../base/log.js';
 import { Backoff } from '../../base/retry.js';
 import type { Security } from '../../base/secrets.js';
 import { Notifier, unlessAborted, within } from '../../base/waiting.js';
-import { callerMetadata, causeOf, createClient } from '../../parameter-server/rpc/grpc-client.js';
-import {
-  bindGrpc,
-  checkCaller,
-  createServer,
-  type OnRefused,
-  refusalLog,
-} from '../../parameter-server/rpc/grpc-server.js';
-import { toBuffer } from '../grpc/message-encoder.js';
+import { callerMetadata, causeOf, createClient } from '../grpc/client.js';
+import { toBuffer } from '../grpc/protocol.js';
+import { bindGrpc, checkCaller, createServer, type OnRefused, refusalLog } from '../grpc/server.js';
 import { PeerChannel } from './channel.js';
 import { type Greeting, Parcel, Receipt } from './generated/peer.js';
 import type { Peers } from './peers.js';

@@ -1,5 +1,6 @@
 import { copyBytes } from '../../base/bytes.js';
-import { Pull, Pulled, Push, Reply, Request } from '../../parameter-server/rpc/generated/shard.js';
+import { toBuffer } from '../../runtime/grpc/protocol.js';
+import { Pull, Pulled, Push, Reply, Request } from './generated/shard.js';
 
 /** gRPC puts this much in front of a message, and hands its receiver both in one buffer. */
 const FRAME_HEADER_BYTES = 5;
@@ -15,8 +16,6 @@ const NOTHING = new Uint8Array(0);
 const FIELDS = { pull: 6, push: 7, pulled: 3, pullKeys: 2, pulledValues: 1, keys: 4, values: 5, counts: 6 };
 
 type Vector = [field: number, bytes: Uint8Array];
-
-export const toBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /**
  * Encodes pulls and pushes as ordinary Protobuf, but copies each vector once, into memory that is used again, and to

@@ -5,8 +5,7 @@ import { splitAddress } from '../../base/address.js';
 import { messageOf, usageError } from '../../base/errors.js';
 import type { Security } from '../../base/secrets.js';
 import { unlessAborted } from '../../base/waiting.js';
-import { CHANNEL_OPTIONS, PROTOCOL_HEADER, WINDOW_BYTES } from './grpc-service.js';
-import { PROTOCOL_VERSION } from './link.js';
+import { CHANNEL_OPTIONS, PROTOCOL_HEADER, PROTOCOL_VERSION, WINDOW_BYTES } from './protocol.js';
 
 const HEALTH_CHECK = '/grpc.health.v1.Health/Check';
 const PROBE_MS = 3000;
@@ -87,9 +86,14 @@ export const causeOf = ({ details }: ServiceError): string =>
   details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '').trim();
 
 /** Whether the shard at an address passes gRPC's health check, on a connection that is made for it. */
-export async function probeShard(address: string, security: Security, signal: AbortSignal): Promise<boolean> {
+export async function probeHealth(
+  address: string,
+  security: Security,
+  section: string,
+  signal: AbortSignal,
+): Promise<boolean> {
   const sockets = new ClientSockets();
-  const client = createClient(address, security, 'shards', sockets);
+  const client = createClient(address, security, section, sockets);
   const asItIs = (bytes: Buffer): Buffer => bytes;
   const answered = new Promise<boolean>((resolve) => {
     const options = { deadline: Date.now() + PROBE_MS };
