@@ -1,8 +1,8 @@
-import { MessageChannel, Worker } from 'node:worker_threads';
+import { MessageChannel } from 'node:worker_threads';
 import { messageOf } from '../../base/errors.js';
-import type { Log, LogLine } from '../../base/log.js';
-import { builtFile } from '../../base/package-files.js';
-import { STEADY_MEMORY, ThreadCalls } from '../../runtime/threads.js';
+import { type Log, type LogLine, writeLine } from '../../base/log.js';
+import { STEADY_MEMORY } from '../../runtime/threads.js';
+import { WorkerGroup } from '../../runtime/worker-group.js';
 import type { Endpoint } from '../rpc/endpoint.js';
 import type { ShardOptions } from '../shard/host.js';
 import type { ShardThread } from '../shard/thread.js';
@@ -11,24 +11,24 @@ import type { ShardThread } from '../shard/thread.js';
 export class EmbeddedShard {
   /** Resolves once it has restored. */
   readonly opened: Promise<void>;
-  private readonly thread = new Worker(builtFile('threads/shard.js'), STEADY_MEMORY);
-  private readonly calls: ThreadCalls<ShardThread>;
+  private readonly group: WorkerGroup<ShardThread>;
 
-  constructor(place: ShardOptions, log: Log) {
-    this.calls = new ThreadCalls(this.thread, { log: ([level, message]: LogLine) => log[level](message) });
-    this.thread.on('error', (error) => log.error(`Shard ${place.index} failed: ${messageOf(error)}`));
-    this.opened = this.calls.call('open', place);
+  constructor(options: ShardOptions, log: Log) {
+    this.group = new WorkerGroup('shard', 1, { log: (line: LogLine) => writeLine(log, line) }, STEADY_MEMORY);
+    const { failed } = this.group;
+    failed.addEventListener('abort', () => log.error(`Shard ${options.index} failed: ${messageOf(failed.reason)}`));
+    this.opened = this.group.workers[0].call('open', options);
   }
 
   /** A new link's end. Call it after `opened`. */
   async endpoint(): Promise<Endpoint> {
     const { port1, port2 } = new MessageChannel();
-    await this.calls.call('serve', port1, [port1]);
+    await this.group.workers[0].call('serve', port1, [port1]);
     return { port: port2 };
   }
 
   async close(): Promise<void> {
     await this.opened.catch(() => {});
-    await this.calls.call('close', undefined).finally(() => this.thread.terminate());
+    await this.group.workers[0].call('close', undefined).finally(() => this.group.close());
   }
 }

@@ -9,7 +9,7 @@ import {
 } from '@grpc/grpc-js';
 import { failure, interruption, messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import { Backoff } from '../../base/retry.js';
+import { retry } from '../../base/retry.js';
 import type { Security } from '../../base/secrets.js';
 import { Notifier, unlessAborted, within } from '../../base/waiting.js';
 import { callerMetadata, causeOf, createClient } from '../grpc/client.js';
@@ -42,6 +42,15 @@ export interface MeshOptions {
   joinTimeout: number;
   job: Greeting['job'];
   log: Log;
+}
+
+/** Returns an interruption if the call is worth trying again. */
+function explainFailedCall(name: string, error: ServiceError): Error {
+  if (error.code === status.UNAUTHENTICATED)
+    return usageError(`${name} refused the token. Give every peer the same peers.token.`);
+  if (error.code === status.FAILED_PRECONDITION) return usageError(`${name}: ${error.details}`);
+  if (error.code === status.UNIMPLEMENTED) return usageError(`${name} is not a Freshet peer. Check peers.addresses.`);
+  return interruption(causeOf(error), error);
 }
 
 /** Peers over gRPC: a stream from each to every other. After a loss it is closed, and a new one is joined. */
@@ -133,20 +142,22 @@ export class PeerMesh implements Peers {
 
   private async reach(peer: number, channel: PeerChannel): Promise<void> {
     const { joinTimeout, log } = this.options;
-    for (const patience = new Backoff(joinTimeout); ; ) {
+    const { name } = channel;
+    const connect = async (): Promise<void> => {
       this.lost.throwIfAborted();
       const error = await this.call(peer, channel);
-      if (!error) return;
-      if (error.code === status.UNAUTHENTICATED)
-        throw usageError(`${channel.name} refused the token. Give every peer the same peers.token.`);
-      if (error.code === status.FAILED_PRECONDITION) throw usageError(`${channel.name}: ${error.details}`);
-      if (error.code === status.UNIMPLEMENTED)
-        throw usageError(`${channel.name} is not a Freshet peer. Check peers.addresses.`);
-      if (await patience.wait(this.lost, () => log.info(`Waiting for ${channel.name.replace('P', 'p')}`))) continue;
-      throw failure(
-        `${channel.name} is unreachable after ${joinTimeout / 1000} s (${causeOf(error)}). Start it, or check peers.addresses and peers.tls.`,
-      );
-    }
+      if (error) throw explainFailedCall(name, error);
+    };
+    await retry(connect, {
+      timeout: joinTimeout,
+      signal: this.lost,
+      report: () => log.info(`Waiting for ${name.replace('P', 'p')}`),
+      giveUp: (error) =>
+        failure(
+          `${name} is unreachable after ${joinTimeout / 1000} s (${messageOf(error)}). Start it, or check peers.addresses and peers.tls.`,
+        ),
+    });
+    this.lost.throwIfAborted();
   }
 
   /** One try. It gives the error that ended it before the peer accepted. */

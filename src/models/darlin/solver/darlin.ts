@@ -1,11 +1,10 @@
 import { join } from 'node:path';
-import { Worker } from 'node:worker_threads';
 import { failure, isInterruption, messageOf, usageError } from '../../../base/errors.js';
-import { builtFile } from '../../../base/package-files.js';
+import { writeLine } from '../../../base/log.js';
 import { linkedAbort } from '../../../base/waiting.js';
 import type { Model } from '../../../learning/model.js';
 import { SchemaLookup } from '../../../records/schemas/lookup.js';
-import { ThreadCalls } from '../../../runtime/threads.js';
+import { WorkerGroup } from '../../../runtime/worker-group.js';
 import { digestOf } from '../../../training/solvers/saved-progress.js';
 import type { Fit, Solver, SolverJob } from '../../../training/solvers/solver.js';
 import type { DarlinParentCalls, DarlinThread } from '../thread.js';
@@ -19,8 +18,7 @@ const NO_TIMEOUT = 2 ** 31 - 1;
 
 /** The main thread's part in one fit: it starts the workers, deals them the records, and takes the model from the shards. */
 class DarlinFit {
-  private readonly threads: Worker[];
-  private readonly workers: ThreadCalls<DarlinThread>[];
+  private readonly group: WorkerGroup<DarlinThread>;
   private readonly schemas: SchemaLookup;
   private membership!: RunMembership;
   private passes = 0;
@@ -30,11 +28,10 @@ class DarlinFit {
     this.schemas = new SchemaLookup(job.config.input, job.log);
     const offered: DarlinParentCalls = {
       findSchemas: this.schemas.find,
-      log: ([level, message]) => job.log[level](message),
+      log: (line) => writeLine(job.log, line),
       report: (pass) => this.onPass(pass),
     };
-    this.threads = Array.from({ length: job.workers }, () => new Worker(builtFile('threads/darlin.js')));
-    this.workers = this.threads.map((thread) => new ThreadCalls(thread, offered));
+    this.group = new WorkerGroup('darlin', job.workers, offered);
   }
 
   async run(): Promise<Fit | undefined> {
@@ -64,7 +61,7 @@ class DarlinFit {
       unlink();
       this.schemas.cancel();
       membership?.close();
-      await Promise.all(this.threads.map((thread) => thread.terminate()));
+      await this.group.close();
     }
   }
 
@@ -81,7 +78,8 @@ class DarlinFit {
   }
 
   private async solve(): Promise<Fit | undefined> {
-    const { job, workers, membership } = this;
+    const { job, membership } = this;
+    const { workers } = this.group;
     const { log, data } = job;
     const saved = await job.saved?.load(this.problem);
     const start = saved?.model ?? job.previous;
@@ -127,7 +125,7 @@ class DarlinFit {
     );
     const firstParty = notes.slice(0, config.peers?.index ?? 0).reduce((sum, { workers }) => sum + workers, 0);
     await Promise.all(
-      this.workers.map(async (worker, index) => {
+      this.group.workers.map(async (worker, index) => {
         const party = firstParty + index;
         const ends = await connectShards();
         const shards = ends.map(({ name, endpoint }) => ({
@@ -155,7 +153,7 @@ class DarlinFit {
 
   /** Returns false if it was stopped. */
   private async read(): Promise<boolean> {
-    const { workers } = this;
+    const { workers } = this.group;
     const { data, memoryLimit, stop } = this.job;
     const guard = new MemoryEstimator(memoryLimit, data.progress);
     const counts = await data.feed(this.membership.processes[0].spec, workers.length, async (batch, sequence) => {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { failure, isInterruption, messageOf, usageError } from '../../../base/errors.js';
-import { Backoff } from '../../../base/retry.js';
+import { failure, interruption, messageOf, usageError } from '../../../base/errors.js';
+import { retry } from '../../../base/retry.js';
 import { bytesOf, wordsOf } from '../../../base/vectors.js';
 import { sleep } from '../../../base/waiting.js';
 import { SEGMENTS } from '../../../learning/key-layout.js';
@@ -73,30 +73,28 @@ export class RunMembership {
     const shards = await Promise.all(
       (await job.connectShards()).map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
-    const [limit, setting] = config.peers ? [joinTimeoutOf(config), 'peers.joinTimeout'] : [timeout, 'shards.timeout'];
-    const patience = new Backoff(limit);
-    try {
-      while (!stop.aborted) {
-        let problem: string;
-        try {
-          await new Cluster(shards).connect(true);
-          const answers = await settleAll(shards.map((shard) => callShard(shard, { run: '', worker: 0, join })));
-          const absent = answers.map(({ notes }) => notes.indexOf('')).find((index) => index >= 0);
-          if (absent === undefined) return RunMembership.agree(shards, answers, process);
-          problem = `process ${absent} of ${processes} has not joined`;
-        } catch (error) {
-          if (!isInterruption(error)) throw error;
-          problem = messageOf(error);
-        }
-        if (!(await patience.wait(stop, () => log.info(`Waiting: ${problem}`))))
-          throw failure(`Giving up: ${problem}. Start every shard and process, or raise ${setting}.`);
-      }
-    } catch (error) {
-      for (const { link } of shards) link.close();
-      throw error;
+    const timeoutSetting = config.peers ? 'peers.joinTimeout' : 'shards.timeout';
+    async function tryToJoin(): Promise<RunMembership | undefined> {
+      if (stop.aborted) return undefined;
+      await new Cluster(shards).connect(true);
+      const answers = await settleAll(shards.map((shard) => callShard(shard, { run: '', worker: 0, join })));
+      const absent = answers.map(({ notes }) => notes.indexOf('')).find((index) => index >= 0);
+      if (absent !== undefined) throw interruption(`process ${absent} of ${processes} has not joined`);
+      return RunMembership.agree(shards, answers, process);
     }
-    for (const { link } of shards) link.close();
-    return undefined;
+    let membership: RunMembership | undefined;
+    try {
+      membership = await retry(tryToJoin, {
+        timeout: config.peers ? joinTimeoutOf(config) : timeout,
+        signal: stop,
+        report: (error) => log.info(`Waiting: ${messageOf(error)}`),
+        giveUp: (error) =>
+          failure(`Giving up: ${messageOf(error)}. Start every shard and process, or raise ${timeoutSetting}.`),
+      });
+      return membership;
+    } finally {
+      if (!membership) for (const { link } of shards) link.close();
+    }
   }
 
   private static agree(shards: ShardClient[], answers: Solved[], process: number): RunMembership {
