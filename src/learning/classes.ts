@@ -1,6 +1,6 @@
 import { rounded } from './losses.js';
 
-/* From a row's logits, one for each class, to what is reported of it. */
+/* Turns a row's logits, one for each class, into scores and probabilities. */
 
 export function likeliest(logits: ArrayLike<number>): number {
   let top = 0;
@@ -8,14 +8,17 @@ export function likeliest(logits: ArrayLike<number>): number {
   return top;
 }
 
-/** The sum of the classes' odds against the likeliest. */
+/** Returns the softmax denominator, with the largest logit subtracted so that nothing overflows. */
 function totalOdds(logits: ArrayLike<number>, largest: number): number {
   let total = 0;
   for (let at = 0; at < logits.length; at++) total += Math.exp(logits[at] - largest);
   return total;
 }
 
-/** In a list of scores, a row of several classes has its log loss, whether the likeliest class is its own, and its weight. */
+/**
+ * Returns a multiclass row's three floats in a list of scores: its log loss, 1 if the likeliest class is correct and 0
+ * if not, and its weight.
+ */
 export function classScore(logits: ArrayLike<number>, label: number, weight: number): number[] {
   if (Number.isNaN(label)) return [0, label, weight];
   const top = likeliest(logits);
@@ -26,5 +29,5 @@ export function classScore(logits: ArrayLike<number>, label: number, weight: num
 export function probabilitiesOf(classes: string[], logits: ArrayLike<number>): Record<string, number> {
   const largest = logits[likeliest(logits)];
   const total = totalOdds(logits, largest);
-  return Object.fromEntries(classes.map((name, at) => [name, rounded(Math.exp(logits[at] - largest) / total)]));
+  return Object.fromEntries(classes.map((name, index) => [name, rounded(Math.exp(logits[index] - largest) / total)]));
 }

@@ -1,21 +1,22 @@
 import { MAX_FEATURES, MAX_WIDE_FLOATS } from '../records/kernel.js';
 
 /*
- * What travels for one key, whatever the model: a head of three floats, then `groups` groups of `size` floats and one more.
+ * The floats that are pulled and pushed for one key, whatever the model. The head is three floats for the key's first
+ * weight. Then come `groups` groups, each with `size` weights and one accumulator of squared gradients.
  *
  *   in a pull:  weight    accumulator  scale           [ weights    accumulator ] ...
  *   in a push:  gradient  squares      largest value   [ gradients  squares     ] ...
  *
  * Factors, a key's weights for further classes and the pieces of dense tensors are all such groups, so shards, checkpoints
- * and the ways to synchronise workers need not know which model they carry.
+ * and worker synchronisation need not know which model they carry.
  */
 
 export const HEAD_WIDTH = 3;
-/** The place of the scale, which is 0 in a pull of a key that is not held. */
+/** The index of a key's scale, which is about the largest value that its feature has had. An unknown key pulls 0. */
 export const SCALE_PLACE = 2;
-/** No value reaches this scale. It marks a piece of a dense tensor, which is always admitted and never dropped. */
+/** A scale that no value reaches. It marks a piece of a dense tensor, which is always admitted and never dropped. */
 export const PINNED_SCALE = 2 ** 120;
-/** Floats for each row in a list of scores: its margin, label and weight. classes.ts has those of softmax. */
+/** Floats for each row in a list of scores: its margin, label and weight. For softmax, see `classScore`. */
 export const SCORE_WIDTH = 3;
 
 export interface Shape {
@@ -26,7 +27,7 @@ export interface Shape {
 /** Floats for each key in a pull and in a push. */
 export const widthOf = (shape: Shape | undefined): number => HEAD_WIDTH + (shape ? shape.groups * (shape.size + 1) : 0);
 
-/** The places, among a key's floats, of its weights in a pull and of their gradients in a push. */
+/** Returns the indices, among a key's floats, of its weights in a pull and of their gradients in a push. */
 export function weightPlaces({ groups, size }: Shape = { groups: 0, size: 1 }): Int32Array {
   return Int32Array.from({ length: 1 + groups * size }, (_, weight) =>
     weight === 0 ? 0 : HEAD_WIDTH + weight - 1 + Math.floor((weight - 1) / size),
@@ -34,8 +35,8 @@ export function weightPlaces({ groups, size }: Shape = { groups: 0, size: 1 }): 
 }
 
 /**
- * The weight that a key is ranked by: its first, or the largest of several that are peers, as those of classes are.
- * `from` is where its groups start.
+ * Returns the weight that a key is ranked by. That is its first weight, or the largest one where each group is a single
+ * weight, as under softmax. `from` is the index at which its groups start.
  */
 export function leadingWeight(shape: Shape | undefined, first: number, floats: Float32Array, from: number): number {
   let leading = first;
@@ -45,7 +46,7 @@ export function leadingWeight(shape: Shape | undefined, first: number, floats: F
   return leading;
 }
 
-/** Adds one key's floats of a push to those of another, which then stands for both. Their counts add up too. */
+/** Adds one key's floats in `push` to its floats in `sum`. The caller adds up the counts. */
 export function addPush(sum: Float32Array, to: number, push: Float32Array, from: number, width: number): void {
   const largest = Math.max(sum[to + SCALE_PLACE], push[from + SCALE_PLACE]);
   for (let place = 0; place < width; place++) sum[to + place] += push[from + place];
@@ -57,7 +58,7 @@ export const SEGMENTS = 256;
 /** The most factors that one key may have, over all fields. */
 export const MAX_FACTORS = 4096;
 
-/** The most features, and the most rows, that one pull can be for. The kernel pads each group to whole vectors. */
+/** Returns the most features, and the most rows, in one batch. The kernel pads each group to whole SIMD vectors. */
 export function capacityFor(shape: Shape | undefined): number {
   if (!shape) return Infinity;
   const padded = HEAD_WIDTH + shape.groups * (4 * Math.ceil(shape.size / 4) + 2);

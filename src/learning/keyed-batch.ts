@@ -2,7 +2,7 @@ import { copyBytes } from '../base/bytes.js';
 import { bytesOf } from '../base/vectors.js';
 import type { Rows } from '../records/features/rows.js';
 import type { ModelSpec } from '../records/spec.js';
-import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, type Shape, widthOf } from './key-layout.js';
+import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, SEGMENTS, type Shape, widthOf } from './key-layout.js';
 import { LOSSES, predictionOf } from './losses.js';
 import type { Attribution, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
@@ -32,10 +32,10 @@ declare module '../records/kernel.js' {
   }
 }
 
-/** Keys are grouped as a shard's table groups them. It is only for speed, so many shards can do without. */
-const GROUPS = 256;
-
-/** What every model's batch does alike: finding its keys, scaling its values, and holding what is pulled and pushed. */
+/**
+ * The base of every model's batch. It finds the distinct keys, scales the values, and holds the pulled and pushed
+ * floats.
+ */
 export class KeyedBatch {
   readonly width: number;
   /** The number of distinct keys. A key's place is its index among them. */
@@ -43,10 +43,11 @@ export class KeyedBatch {
   protected readonly values: Float32Array;
   protected readonly counts: Int32Array;
   protected readonly scores: Float32Array;
+  /** Whether every feature value in the batch is 1, which allows a faster loop. */
   private isBinary = true;
   private isScaled = false;
   /** Where each shard's keys start, and where the last shard's end. */
-  private bounds = [0];
+  private shardBounds = [0];
   private readonly keys: Int32Array;
   private places: Int32Array | undefined;
 
@@ -66,27 +67,33 @@ export class KeyedBatch {
     const { kernel, count } = this.rows;
     this.size = kernel.call.indexKeys(count);
     this.isBinary = kernel.results[0] === 1;
-    kernel.call.sortKeys(this.size, shardCount, GROUPS);
+    // A shard finds keys fastest when they arrive grouped by table segment.
+    kernel.call.sortKeys(this.size, shardCount, SEGMENTS);
     const ends = kernel.view(Int32Array, 'buckets');
-    this.bounds = Array.from({ length: shardCount + 1 }, (_, shard) => (shard === 0 ? 0 : ends[shard * GROUPS - 1]));
+    this.shardBounds = Array.from({ length: shardCount + 1 }, (_, shard) =>
+      shard === 0 ? 0 : ends[shard * SEGMENTS - 1],
+    );
     this.places = undefined;
   }
 
   follow(leader: object): void {
-    ({ size: this.size, isBinary: this.isBinary, bounds: this.bounds } = leader as KeyedBatch);
+    const { size, isBinary, shardBounds } = leader as KeyedBatch;
+    this.size = size;
+    this.isBinary = isBinary;
+    this.shardBounds = shardBounds;
     this.places = undefined;
   }
 
   viewKeys(shard: number): Int32Array {
-    return this.keys.subarray(2 * this.bounds[shard], 2 * this.bounds[shard + 1]);
+    return this.keys.subarray(2 * this.shardBounds[shard], 2 * this.shardBounds[shard + 1]);
   }
 
   receive(shard: number, pulled: Float32Array): void {
-    copyBytes(bytesOf(pulled), bytesOf(this.values), 4 * this.width * this.bounds[shard]);
+    copyBytes(bytesOf(pulled), bytesOf(this.values), 4 * this.width * this.shardBounds[shard]);
   }
 
   viewGradients(shard: number): { values: Float32Array; counts: Int32Array } {
-    const [start, end] = this.bounds.slice(shard);
+    const [start, end] = this.shardBounds.slice(shard);
     return {
       values: this.values.subarray(this.width * start, this.width * end),
       counts: this.counts.subarray(start, end),
@@ -102,8 +109,8 @@ export class KeyedBatch {
     return this.pulledAt(feature, SCALE_PLACE) > 0;
   }
 
-  /** Gives the kernel each key's first weight, and divides the rows' values by their keys' scales. */
-  protected takeHeads(hasGroups = this.width > HEAD_WIDTH): void {
+  /** Passes each key's first weight to the kernel, and divides the rows' values by their keys' scales. */
+  protected loadHeads(hasGroups = this.width > HEAD_WIDTH): void {
     const { kernel, size: features } = this.rows;
     if (hasGroups) kernel.call.copyHeadsIn(this.size, this.width);
     const hasScales = kernel.call.scatter(this.size) === 1;
@@ -111,11 +118,12 @@ export class KeyedBatch {
     if (this.isScaled) kernel.call.normalize(this.size, features);
   }
 
+  /** Writes the push of each key's first weight. */
   protected gatherHeads(): void {
     this.rows.kernel.call.gather(this.size, Number(this.isScaled));
   }
 
-  protected passOf(optimizer: OptimizerSettings | undefined, concurrency: number): PassArguments {
+  protected passArguments(optimizer: OptimizerSettings | undefined, concurrency: number): PassArguments {
     const { loss, normalize, target } = this.spec;
     return [
       this.rows.count,
@@ -130,37 +138,39 @@ export class KeyedBatch {
     ];
   }
 
-  /** For each feature of the rows, its key's place; or -1 where a row repeats a key, which leaves it a value of 0. */
+  /**
+   * Returns the place of each feature's key. Where a row repeats a key, the repeat has the place -1 and the value 0.
+   */
   protected placesOfFeatures(): Int32Array {
     if (this.places) return this.places;
     const { kernel, size: features } = this.rows;
     const order = kernel.view(Int32Array, 'order');
-    const byNumber = new Int32Array(this.size + 1).fill(-1);
-    for (let place = 0; place < this.size; place++) byNumber[order[place]] = place;
+    const placeById = new Int32Array(this.size + 1).fill(-1);
+    for (let place = 0; place < this.size; place++) placeById[order[place]] = place;
     this.places = kernel.view(Int32Array, 'ids').slice(0, features);
-    for (let feature = 0; feature < features; feature++) this.places[feature] = byNumber[this.places[feature]];
+    for (let feature = 0; feature < features; feature++) this.places[feature] = placeById[this.places[feature]];
     return this.places;
   }
 
-  /** One of the floats that were pulled for a feature's key. Learning overwrites them. */
+  /** Returns one of the floats that were pulled for a feature's key. Learning overwrites these floats. */
   protected pulledAt(feature: number, float: number): number {
     const place = this.placesOfFeatures()[feature];
     return place < 0 ? 0 : this.values[this.width * place + float];
   }
 
-  /** `share` gives what a feature adds to the score, before that is put in the units of the labels. */
-  protected attribution(row: number, share: (feature: number) => number): Attribution {
+  /** `contributionOf` returns what a feature adds to the score, before conversion to the units of the labels. */
+  protected attribution(row: number, contributionOf: (feature: number) => number): Attribution {
     const { starts, offsets } = this.rows;
     const { center, scale } = this.spec.target;
     const length = starts[row + 1] - starts[row];
     return {
       margin: this.scores[SCORE_WIDTH * row],
       baseline: center + offsets[row],
-      contributions: Float64Array.from({ length }, (_, at) => scale * share(starts[row] + at)),
+      contributions: Float64Array.from({ length }, (_, index) => scale * contributionOf(starts[row] + index)),
     };
   }
 }
 
-/** The kernel takes 0 for a fixed rate. */
+/** Returns the beta that damps a local pass. The kernel reads 0 as a fixed rate. */
 export const betaOf = (optimizer: OptimizerSettings | undefined): number =>
   optimizer && isAdaptive(optimizer.type) ? optimizer.beta : 0;

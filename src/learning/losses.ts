@@ -1,6 +1,6 @@
 import type { Loss, ModelSpec } from '../records/spec.js';
 
-/** In the order of kernel/assembly/linear.ts. */
+/** assembly/linear.ts identifies a loss by its index in this list. */
 export const LOSSES = ['logistic', 'squared', 'hinge', 'squaredHinge', 'softmax'] as const satisfies Loss[];
 
 /** Whether labels are positive or negative. */
@@ -8,9 +8,9 @@ export const isBinary = (loss: string): boolean => loss !== 'squared' && loss !=
 
 export const sigmoid = (score: number): number => 1 / (1 + Math.exp(-score));
 
-/** At the precision of the weights. */
+/** Rounds to the precision of the weights, which are 32-bit floats. */
 export const rounded = (value: number): number => Number(value.toPrecision(8));
 
-/** What users see of a margin: a probability under logistic loss, and else the margin itself. */
+/** Converts a margin to a prediction: a probability under logistic loss, and otherwise the margin itself. */
 export const predictionOf = ({ loss }: ModelSpec, margin: number): number =>
   rounded(loss === 'logistic' ? sigmoid(margin) : margin);

@@ -4,9 +4,9 @@ import type { OptimizerSettings } from './optimizers/optimizer.js';
 /** A probability, a value, or each class's probability. */
 export type Prediction = number | Record<string, number>;
 
-/** What each of a row's features adds to its margin, in their order. */
+/** What each feature of a row adds to its margin, in the order of the features. */
 export interface Attribution {
-  /** Under softmax, the likeliest class, which the rest is about. */
+  /** Under softmax, the likeliest class. The other fields describe that class's logit. */
   class?: string;
   margin: number;
   baseline: number;
@@ -14,8 +14,8 @@ export interface Attribution {
 }
 
 /**
- * The steps of one batch, for every model that lives in the shards: `begin`, a `receive` from each shard, `run`, and
- * then the gradients. wire.ts describes the floats. A view is valid until the next `begin`, and is copied to be sent.
+ * One batch of an online model. Call `begin`, then `receive` for each shard, then `run`, and then `viewGradients`.
+ * key-layout.ts describes the floats. A view is valid until the next `begin`, so copy it before sending it.
  */
 export interface ModelBatch {
   readonly rows: Rows;
@@ -23,26 +23,27 @@ export interface ModelBatch {
   readonly width: number;
   /** Finds the distinct keys of the rows that were just parsed, and divides them among the shards. */
   begin(shardCount: number): void;
-  /** Takes the place of `begin`, where a model on the same rows has just begun. */
+  /** Replaces `begin` when another model has just begun on the same rows, and reuses that model's keys. */
   follow(leader: ModelBatch): void;
   viewKeys(shard: number): Int32Array;
   receive(shard: number, pulled: Float32Array): void;
   /**
-   * Scores every row with the weights as pulled. With an optimiser it also finds what to push: by a pass that moves
-   * local weights, damped for `concurrency` batches in flight, or without `localPass` as the plain summed gradient.
+   * Scores every row with the weights as pulled. With an optimiser, it also computes what to push. A local pass updates
+   * a copy of the weights row by row, damped for `concurrency` batches in flight. Without `localPass`, the push is the
+   * plain summed gradient.
    */
   run(optimizer?: OptimizerSettings, concurrency?: number, localPass?: boolean): Float32Array;
   viewGradients(shard: number): { values: Float32Array; counts: Int32Array };
-  /** What users see of a row, after `run`. */
+  /** Returns a row's prediction. Call it after `run`. */
   prediction(row: number): Prediction;
-  /** These three follow a `run` without an optimiser. */
+  /** This method and the next two must follow a `run` without an optimiser. */
   isHeld(feature: number): boolean;
   explain(row: number): Attribution;
-  /** A user's own figures, as means over the labelled rows. */
+  /** Returns the figures of a user's validation function, as means over the labelled rows. */
   validate?(): Record<string, number> | undefined;
 }
 
-/** Scores the rows with weights that are at hand. */
+/** Scores the rows with weights that are in this thread. */
 export function scoreWith(batch: ModelBatch, pull: (keys: Int32Array) => Float32Array): Float32Array {
   batch.begin(1);
   batch.receive(0, pull(batch.viewKeys(0).slice()));

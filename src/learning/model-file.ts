@@ -21,11 +21,12 @@ import { shapeOf } from './model-type.js';
 
 const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 3, noun: 'model file' };
 
+/** The index of each word in a key's entry in a model file. The key's groups start at `words`. */
 export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
 
 export const entryWords = (spec: ModelSpec): number => Entry.words + widthOf(shapeOf(spec)) - HEAD_WIDTH;
 
-/** The places of an entry's weights. */
+/** Returns the indices of the weights within an entry. */
 export const entryWeights = (spec: ModelSpec): Int32Array =>
   weightPlaces(shapeOf(spec)).map((place) => (place === 0 ? Entry.weight : Entry.words + place - HEAD_WIDTH));
 
@@ -35,13 +36,13 @@ export interface KeyCounts {
 }
 
 function addCounts(counts: KeyCounts, block: Int32Array, spec: ModelSpec): void {
-  const numbers = floatsOf(block);
+  const floats = floatsOf(block);
   const words = entryWords(spec);
   const places = entryWeights(spec);
-  const hasOthers = (at: number): boolean => places.some((place) => numbers[at + place] !== 0);
+  const hasFurtherWeight = (entry: number): boolean => places.some((place) => floats[entry + place] !== 0);
   counts.keys += block.length / words;
-  for (let at = 0; at < numbers.length; at += words)
-    if (numbers[at + Entry.weight] !== 0 || hasOthers(at)) counts.nonzero++;
+  for (let entry = 0; entry < floats.length; entry += words)
+    if (floats[entry + Entry.weight] !== 0 || hasFurtherWeight(entry)) counts.nonzero++;
 }
 
 export async function countKeys({ blocks, spec }: Model): Promise<KeyCounts> {
@@ -62,8 +63,8 @@ export async function writeModel(
       addCounts(counts, block, header.spec);
       if (block.length > 0) yield { kind: Frames.keys, payload: bytesOf(block) };
     }
-    const named = await names?.();
-    if (named?.length) yield { kind: Frames.names, payload: named };
+    const nameBlock = await names?.();
+    if (nameBlock?.length) yield { kind: Frames.names, payload: nameBlock };
   }
   await writeFrames(
     path,
@@ -85,7 +86,7 @@ export async function isModelFile(path: string): Promise<boolean | undefined> {
   }
 }
 
-/** The header alone, or undefined if there is no readable model file at the path. */
+/** Returns only the header, or undefined if there is no readable model file at the path. */
 export async function peekModel(path: string): Promise<ModelHeader | undefined> {
   // Opening a pipe would wait for a writer.
   if (!(await stat(path).catch(() => undefined))?.isFile()) return undefined;
@@ -97,7 +98,7 @@ export async function peekModel(path: string): Promise<ModelHeader | undefined> 
   return undefined;
 }
 
-/** Reads the header and any arrays in it now, and the keys when they are asked for. */
+/** Reads the header and its arrays at once. The keys and their names are read on demand. */
 export async function readModel(path: string): Promise<Model> {
   let header: ModelHeader | undefined;
   const frames = readFrames(path, MODEL_FILE);

@@ -14,6 +14,7 @@ export function onlineOnly({ type }: ModelSettings, setting: string, isSet: unkn
 
 export function modelRules({ model, input }: LearningConfig): Rule[] {
   const { type, loss = 'logistic' } = model;
+  const labelKind = loss === 'squared' ? 'numbers' : 'classes';
   return [
     [
       model.optimizer.factors && !supports(type, 'factors'),
@@ -24,10 +25,7 @@ export function modelRules({ model, input }: LearningConfig): Rule[] {
       model.keepNegatives && !isBinary(loss),
       `model.keepNegatives: ${loss} loss has no negative examples; drop one of them`,
     ],
-    [
-      input.positive && !isBinary(loss),
-      `input.positive: ${loss} loss takes ${loss === 'squared' ? 'numbers' : 'classes'} as labels; drop one of them`,
-    ],
+    [input.positive && !isBinary(loss), `input.positive: ${loss} loss takes ${labelKind} as labels; drop one of them`],
     onlineOnly(model, 'model.leaves', model.leaves),
     onlineOnly(model, 'model.keepNegatives', model.keepNegatives),
   ];

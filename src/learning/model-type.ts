@@ -7,7 +7,7 @@ import type { Shape } from './key-layout.js';
 import { capacityFor } from './key-layout.js';
 import type { Model, StrongFeature } from './model.js';
 import type { ModelBatch } from './model-batch.js';
-import type { Groups } from './optimizers/groups.js';
+import type { GroupRule } from './optimizers/groups.js';
 import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizers/optimizer.js';
 import type { LearningConfig, ModelSettings } from './settings.js';
 
@@ -25,13 +25,14 @@ export interface KeyedModel {
 /** A setting that stored weights depend on. */
 export type FixedSetting = [setting: string, stored: unknown, configured: unknown];
 
+/** The result of inferring a model's spec from a sample of the first records. */
 export interface Inference {
   spec: ModelSpec;
-  /** The labelled rows that the spec reads from the sample. */
+  /** The number of labelled rows that the spec reads from the sample. */
   usable: number;
   firstRejected: Rejected | undefined;
   warnings: string[];
-  /** Why a new model must not start on these records with these settings. */
+  /** The error to report if a new model must not start on these records with these settings. */
   refusal?: string;
 }
 
@@ -47,7 +48,7 @@ export interface UserCode {
   load(path: string): Promise<void>;
   /** Whether the loaded code has the update rule that these settings name. */
   hasRule(vector: VectorSettings): boolean;
-  createRule(settings: OptimizerSettings, optimizer: Optimizer): Groups;
+  createRule(settings: OptimizerSettings, optimizer: Optimizer): GroupRule;
 }
 
 /** The hooks of a model type that learning calls. training/model-type.ts has the whole interface. */
@@ -56,7 +57,9 @@ export interface ModelDefinition extends ModelInput {
   readonly keyed?: KeyedModel;
   /** Adds its own fields to the spec that was inferred from the first rows. */
   completeSpec?(spec: ModelSpec, config: LearningConfig, rows: Rows): ModelSpec;
-  /** These two replace inference and parsing. `names` are the sample's columns. */
+  /**
+   * `inferSpec` replaces the usual inference, and `exampleReader` the usual parsing. `names` are the sample's columns.
+   */
   inferSpec?(sample: Records, names: string[], config: LearningConfig, decoders: Decoders): Inference;
   exampleReader?(spec: ModelSpec, decoders: Decoders): ExampleReader;
   fixedSettings?(stored: ModelSpec, model: ModelSettings): FixedSetting[];

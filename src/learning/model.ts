@@ -4,11 +4,14 @@ export interface ModelHeader {
   name: string;
   examples: number;
   spec: ModelSpec;
-  /** Only in a file that a trainer has published. */
+  /** Present only in a file that a trainer has published. */
   publication?: Publication;
 }
 
-/** How far some shards had come. The champion's own count will not do, since a promotion may lower that. */
+/**
+ * How much the shards had learned. The champion's own count of examples cannot serve, as it may fall when the champion
+ * changes.
+ */
 export interface ShardProgress {
   lineage: string;
   generation: number;
@@ -17,7 +20,7 @@ export interface ShardProgress {
 
 export interface Publication {
   pipeline: string;
-  /** Of a pipeline on a topic that has no name: a hash of its group and topics, to tell it from others like it. */
+  /** A hash of the consumer group and topics, which tells apart Kafka pipelines that have no name. */
   source?: string;
   /** Absent for a solver's model and for a snapshot that is served during a hold. */
   progress?: ShardProgress;
@@ -25,26 +28,26 @@ export interface Publication {
 }
 
 /**
- * A model, wherever it is kept. Each block holds the keys of one table segment, six words to a key: its high and low
- * halves, its count, and then scale, weight and accumulator as floats. In format 2 its groups follow, as in
- * key-layout.ts. A block is valid until the next is asked for.
+ * A model, whether in a file, in checkpoints or in live shards. Each block holds the keys of one table segment. A key
+ * has six words: its high and low halves, its count, and then its scale, weight and accumulator as floats. Its groups
+ * follow, as in key-layout.ts. A block is valid until the next one is requested.
  */
 export interface Model extends ModelHeader {
   blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
-  /** The names that it has for its keys, as a block of features/names.ts. */
+  /** Returns the readable names of the keys, encoded as in records/features/names.ts. */
   names?(): Promise<Uint8Array>;
 }
 
 export interface StrongFeature {
   key: string;
-  /** Absent where the dictionary has none. */
+  /** Absent if the model has no name for the key. */
   name?: string;
-  /** For the feature's value as the user writes it. */
+  /** The weight of the feature's value as the user writes it, before scaling. */
   weight: number;
-  /** What it adds to a score at its largest usual value, which makes features of any size comparable. */
+  /** What the feature adds to a score at its largest usual value. This makes features of any size comparable. */
   effect: number;
-  /** Among several classes, the one for which it is strongest. The weight and the effect are for that one. */
+  /** Under softmax, the class for which the feature is strongest. `weight` and `effect` refer to that class. */
   class?: string;
-  /** Examples learned that held it, where that is known. */
+  /** The number of learned examples that had the feature, if known. */
   count?: number;
 }

@@ -11,34 +11,38 @@ const factors = z.strictObject({
     .min(1e-9)
     .max(1000)
     .optional()
-    .describe('Their rate. Default: 1.6 / n, at most 0.16; with a fixed-rate optimiser, that of the weights'),
+    .describe(
+      'The learning rate of the factors. Default: 1.6 / n, at most 0.16; with a fixed-rate optimiser, that of the weights',
+    ),
   l2: z
     .number()
     .min(0)
     .max(1e9)
     .optional()
-    .describe('Their penalty, once for each example with the key. Default: 0.005; 0.1 for squared loss'),
+    .describe(
+      'The L2 penalty on a key’s factors, applied once for each example with the key. Default: 0.005; 0.1 for squared loss',
+    ),
   spread: z
     .number()
     .min(1e-9)
     .max(100)
     .optional()
-    .describe('The deviation of their starting values. Default: 0.1 / √n'),
+    .describe('The standard deviation of the factors’ starting values. Default: 0.1 / √n'),
   after: z
     .int()
     .min(1)
     .max(1e9)
     .optional()
-    .describe('Examples that must hold a key before it gets factors. Default: 10'),
+    .describe('The number of examples in which a key must appear before it gets factors. Default: 10'),
 });
 
-/** It can stand in a file's name, and in the path of a setting. */
+/** A model's name must be safe to use in a file name and in the path of a setting. */
 export const modelName = z
   .string()
   .regex(/^[a-z\d][\w-]{0,39}$/i, 'expected up to 40 letters, digits, hyphens and underscores');
 
 /** What the components contribute to the `model` section. */
-export interface ModelSectionParts {
+export interface ModelSectionOptions {
   /** The first of each list is the default. */
   modelTypes: string[];
   optimizerTypes: string[];
@@ -53,10 +57,10 @@ export const SHARED_MODEL_KEYS = ['l1', 'l2', 'learningRate', 'rank'] as const;
 export type SharedModelKey = (typeof SHARED_MODEL_KEYS)[number];
 
 /** A solver's saved progress is matched by a digest of this section, so existing keys must keep their order. */
-export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf }: ModelSectionParts) =>
+export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf }: ModelSectionOptions) =>
   z
     .strictObject({
-      name: modelName.optional().describe('Its name in a [model set](challengers.md). Default: the pipeline’s'),
+      name: modelName.optional().describe('The model’s name in a [model set](challengers.md). Default: the pipeline’s'),
       type: z
         .enum(modelTypes)
         .optional()
@@ -94,7 +98,7 @@ export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf 
         .refine((list) => list.length >= 2 && list.length <= MAX_CLASSES, `expected from 2 to ${MAX_CLASSES} classes`)
         .refine((list) => new Set(list.map(labelIdentity)).size === list.length, 'a class is listed twice')
         .optional()
-        .describe('The labels of softmax. Default: found in the data'),
+        .describe('The class labels, for softmax loss. Default: found in the data'),
       rank: z
         .int()
         .min(1)
@@ -121,30 +125,35 @@ export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf 
         .min(0)
         .max(MAX_NAMES)
         .default(250_000)
-        .describe('[Readable names](metrics.md#feature-names) kept for keys; 0 keeps none'),
+        .describe('The most [feature names](metrics.md#feature-names) to keep for keys; 0 keeps none'),
       optimizer: z
         .strictObject({
-          type: z.enum(optimizerTypes).default(optimizerTypes[0]).describe('The [rule](learning.md#optimisers)'),
+          type: z.enum(optimizerTypes).default(optimizerTypes[0]).describe('The [optimiser](learning.md#optimisers)'),
           learningRate: z
             .number()
             .min(1e-9)
             .max(1000)
             .optional()
-            .describe('The rule’s α. Default: from the width of a row'),
-          beta: z.number().min(1e-9).max(1e9).default(1).describe('The rule’s β, which shortens a key’s first steps'),
+            .describe('The learning rate, α. Default: from the width of a row'),
+          beta: z
+            .number()
+            .min(1e-9)
+            .max(1e9)
+            .default(1)
+            .describe('The smoothing term β, which shortens a key’s first steps'),
           l1: z.number().min(0).max(1e9).default(0).describe('The L1 penalty'),
           l2: z.number().min(0).max(1e9).default(0).describe('The L2 penalty'),
           halfLife: z
             .number()
             .min(1)
             .optional()
-            .describe('A key’s accumulator halves over this many of its examples. Default: off'),
+            .describe('A key’s sum of squared gradients halves over this many of its examples. Default: off'),
           factors: factors
             .optional()
             .describe('How [factors](models.md#factors) learn; n is the mean squared length of a row'),
         })
         .prefault({})
-        .describe('How an online model’s weights move'),
+        .describe('How an online model’s weights are updated'),
     })
     .transform((settings) => ({
       ...settings,

@@ -10,7 +10,7 @@ import { modelDefinitionOf, shapeOf } from './model-type.js';
 
 export const isBias = (high: number, low: number): boolean => high === BIAS_KEY.high && low === BIAS_KEY.low;
 
-/** A stored weight and scale, in the units of the user's labels and values. */
+/** Converts a stored weight and scale to the units of the user's labels and values. */
 export function inUserUnits(
   { target }: ModelSpec,
   weight: number,
@@ -19,61 +19,62 @@ export function inUserUnits(
   return { weight: (target.scale * weight) / scale, effect: target.scale * weight };
 }
 
-/** The class whose weight `leadingWeight` has given. `from` is where a key's groups start. */
+/** Returns the class whose weight `leadingWeight` chose. `from` is the index at which the key's groups start. */
 export function classOf(
   { classes }: ModelSpec,
   weight: number,
   floats: Float32Array,
   from: number,
 ): string | undefined {
-  // The first class has the key's own weight, and each other one a group of a weight and its accumulator.
+  // The first class has the key's first weight. Each other class has a group of one weight and its accumulator.
   return classes?.find((_, index) => index > 0 && floats[from + 2 * (index - 1)] === weight) ?? classes?.[0];
 }
 
 export const byStrength = (a: StrongFeature, b: StrongFeature): number =>
   Math.abs(b.effect) - Math.abs(a.effect) || (a.key < b.key ? -1 : 1);
 
-/** A model's names by key. The bias has one whatever the dictionary holds. */
+/** Returns a function that looks up a key's name. The bias always has a name. */
 export async function namesOf(model: Model): Promise<(high: number, low: number) => string | undefined> {
   const lookup = new NameList((await model.names?.()) ?? new Uint8Array(0)).lookup();
   return (high, low) => (isBias(high, low) ? '(bias)' : lookup(high, low));
 }
 
-/** The features with the largest effects, the largest first. The bias is no feature. */
-export async function strongestOf(model: Model, most: number): Promise<StrongFeature[]> {
+/** Returns the features with the largest effects, the largest first. The bias is left out. */
+export async function strongestOf(model: Model, limit: number): Promise<StrongFeature[]> {
   const { strongest } = modelDefinitionOf(model.spec.type);
-  if (strongest) return strongest(model, most);
+  if (strongest) return strongest(model, limit);
   let found: (StrongFeature & Key)[] = [];
-  let least = Number.MIN_VALUE;
+  let threshold = Number.MIN_VALUE;
   const words = entryWords(model.spec);
   const shape = shapeOf(model.spec);
   for await (const block of model.blocks) {
-    const numbers = floatsOf(block);
-    for (let at = 0; at < block.length; at += words) {
-      const weight = leadingWeight(shape, numbers[at + Entry.weight], numbers, at + Entry.words);
-      if (Math.abs(model.spec.target.scale * weight) < least || numbers[at + Entry.scale] === PINNED_SCALE) continue;
-      const high = block[at + Entry.high];
-      const low = block[at + Entry.low];
+    const floats = floatsOf(block);
+    for (let entry = 0; entry < block.length; entry += words) {
+      const weight = leadingWeight(shape, floats[entry + Entry.weight], floats, entry + Entry.words);
+      if (Math.abs(model.spec.target.scale * weight) < threshold || floats[entry + Entry.scale] === PINNED_SCALE)
+        continue;
+      const high = block[entry + Entry.high];
+      const low = block[entry + Entry.low];
       if (isBias(high, low)) continue;
-      const sizes = inUserUnits(model.spec, weight, numbers[at + Entry.scale]);
+      const sizes = inUserUnits(model.spec, weight, floats[entry + Entry.scale]);
       found.push({
         key: formatKey(high, low),
         high,
         low,
         ...sizes,
-        class: classOf(model.spec, weight, numbers, at + Entry.words),
-        count: block[at + Entry.count] >>> 0,
+        class: classOf(model.spec, weight, floats, entry + Entry.words),
+        count: block[entry + Entry.count] >>> 0,
       });
     }
-    found = found.sort(byStrength).slice(0, most);
-    least = Math.abs(found[most - 1]?.effect ?? least);
+    found = found.sort(byStrength).slice(0, limit);
+    threshold = Math.abs(found[limit - 1]?.effect ?? threshold);
   }
   const lows = new Set(found.map(({ low }) => low));
   const kept: Uint8Array[] = [];
   for (const piece of piecesOf((await model.names?.()) ?? new Uint8Array(0))) {
     const list = new NameList(piece);
-    kept.push(list.filter((at) => lows.has(list.keys[2 * at + 1])));
-    // A server does this for its status page, between requests.
+    kept.push(list.filter((index) => lows.has(list.keys[2 * index + 1])));
+    // A server may be ranking features, and must be able to answer requests meanwhile.
     await nextTurn();
   }
   const nameOf = new NameList(Buffer.concat(kept)).lookup();

@@ -64,3 +64,21 @@ test('the window holds the latest examples, and the cumulative figures hold all'
   expect(cumulative.examples).toBe(10_730);
   expect(cumulative.auc).toBeCloseTo(figuresOf(scores).auc, 12);
 });
+
+test('the area under the ROC curve is the exact AUC, and the calibration curve is that of sorted tenths', () => {
+  const random = seededRandom(1);
+  const rate = (margin) => 1 / (1 + Math.exp(-margin));
+  const margins = Array.from({ length: 20_000 }, () => 9 * random() - 6.5).sort((a, b) => a - b);
+  const labels = margins.map((margin) => Number(random() < rate(margin / 2)));
+  const tally = new Tally('logistic');
+  tally.add(Float32Array.from(margins.flatMap((margin, at) => [margin, labels[at], 1])));
+  const { roc, calibration } = tally.curves();
+  const area = roc.slice(1).reduce((sum, [x, y], at) => sum + ((x - roc[at][0]) * (y + roc[at][1])) / 2, 0);
+  expect(area).toBeCloseTo(exactAuc(margins, labels), 3);
+  expect(calibration).toHaveLength(10);
+  for (const [tenth, [predicted, observed]] of calibration.entries()) {
+    const mean = (values) => values.slice(2000 * tenth, 2000 * (tenth + 1)).reduce((a, b) => a + b) / 2000;
+    expect(predicted / mean(margins.map(rate))).toBeCloseTo(1, 1);
+    expect(observed).toBeCloseTo(mean(labels), 2);
+  }
+});

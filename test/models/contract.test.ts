@@ -10,7 +10,7 @@ import { Predictors } from '../../src/serving/predictors.js';
 import { scratch } from '../support/cli.js';
 import { linesFor, MODELS, modelInProcess, randomFrom, recordsOf } from './support.js';
 
-/* What every model must do, in one thread. pipeline.test.ts takes them through processes. */
+/* What every online model must do, tested in one thread. pipeline.test.ts tests models in separate processes. */
 
 const LOSS_OF = {
   logistic: (margin, label) => Math.log1p(Math.exp(label ? -margin : margin)),
@@ -107,7 +107,7 @@ describe.each(MODELS)('%s', (name, settings) => {
     }
   });
 
-  test('goes on from a checkpoint exactly as if it had not stopped', async () => {
+  test('resumes from a checkpoint exactly as if it had not stopped', async () => {
     const unbroken = await trained(6);
     const resumed = await trained(3);
     const { spec, optimizer } = resumed;
@@ -134,7 +134,7 @@ describe.each(MODELS)('%s', (name, settings) => {
     );
   });
 
-  test('passes over unseen features, creates no key to score them, and takes empty rows and batches', async () => {
+  test('ignores unseen features, creates no key to score them, and accepts empty rows and batches', async () => {
     const { store, batch, learn, score } = await trained();
     const [line] = linesFor(settings.loss, 1, 99);
     const [label] = line.split(' ');

@@ -11,7 +11,7 @@ const sum = (list) => list.reduce((total, value) => total + value, 0);
 const pairsOf = (features) => features.flatMap((a, at) => features.slice(at + 1).map((b) => [a, b]));
 const dot = (a, b) => sum(a.map((value, at) => value * b[at]));
 
-/** Each as its paper writes it. A feature is { field, x, groups }. */
+/** Each model's interactions, as its paper writes them. A feature is { field, x, groups }. */
 const INTERACTIONS = {
   fm: (features) => sum(pairsOf(features).map(([a, b]) => dot(a.groups[0], b.groups[0]) * a.x * b.x)),
   ffm: (features) => sum(pairsOf(features).map(([a, b]) => dot(a.groups[b.field], b.groups[a.field]) * a.x * b.x)),
@@ -46,7 +46,7 @@ test.each(Object.keys(INTERACTIONS))('%s scores a row by its formula, values inc
   expect(batch.run()[0]).toBeCloseTo(expected, 4);
 });
 
-test('factors wait for their count, and then start from the key and the seed alone', async () => {
+test('a key gets factors after enough examples, and their starting values depend only on the key and the seed', async () => {
   const settings = { type: 'fm', rank: 4, optimizer: { factors: { after: 3, spread: 0.5 } } };
   const factorsAfter = async (...batches) => {
     const { learn, pull } = await modelInProcess({ ...settings, bias: false }, SAMPLE);
@@ -73,7 +73,7 @@ test('FTRL’s first push keeps a module’s random starting values', async () =
   expect(await afterPush({ type: 'ftrl', l1: 0.5, l2: 2 })).toEqual(started.map((value) => expect.closeTo(value, 5)));
 });
 
-test('dense tensors outlast expiry, and need no admission', async () => {
+test('dense tensors never expire, and need no admission', async () => {
   const { store, learn } = await modelInProcess({ module: PERCEPTRON, options: { hidden: 4 } }, SAMPLE);
   const pieces = store.table.size;
   store.retention.setPolicy({ admitAfter: 2, sketchBytes: 4096, expireAfterSeconds: 10, maxBytes: 0 });

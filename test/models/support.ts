@@ -15,7 +15,8 @@ export function recordsOf(lines, layout = { format: 'libffm' }) {
   const ends = new Int32Array(lines.length);
   for (let at = 0, end = -1; at < lines.length; at++) {
     starts[at] = end + 1;
-    end = ends[at] = end + 1 + Buffer.byteLength(lines[at]);
+    end = starts[at] + Buffer.byteLength(lines[at]);
+    ends[at] = end;
   }
   return { layout, bytes: Buffer.from(`${lines.join('\n')}\n`), count: lines.length, starts, ends };
 }
@@ -74,7 +75,10 @@ export function linesFor(loss, count, seed = 1) {
   });
 }
 
-/** Every model, and every loss with at least one of them. Ranks fill a vector in part, exactly, and more than once. */
+/**
+ * Every online model, and every loss with at least one model. The ranks fill a SIMD vector in part, exactly, and more
+ * than once.
+ */
 export const MODELS = Object.entries({
   linear: { loss: 'logistic' },
   hinge: { loss: 'hinge' },

@@ -3,12 +3,10 @@ import { expect, test } from 'vitest';
 import '../../src/app/components.js';
 import { floatsOf, wordsOf } from '../../src/base/vectors.js';
 import { History } from '../../src/extensions/status-page/history.js';
-import { Tally } from '../../src/learning/evaluation/tally.js';
 import { Dictionary } from '../../src/parameter-server/table/dictionary.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { hashText } from '../../src/records/features/hash.js';
 import { ALL_NAMES, NameList, NameWriter } from '../../src/records/features/names.js';
-import { exactAuc, seededRandom } from '../support/statistics.js';
 
 const namesIn = (block) => {
   const list = new NameList(block);
@@ -33,7 +31,7 @@ function storeOf(weights) {
   return store;
 }
 
-test('a block gives back every name, a long one cut between characters, and knows when it is cut off', () => {
+test('a block returns every name, shortens long ones between characters, and detects truncation', () => {
   const texts = fc.array(fc.string({ unit: 'binary', maxLength: 120, size: 'max' }), { minLength: 1 });
   fc.assert(
     fc.property(texts, (names) => {
@@ -55,7 +53,7 @@ test('a block gives back every name, a long one cut between characters, and know
   );
 });
 
-test('a dictionary stays within its size, keeps the strongest, and names no key that the store lacks', () => {
+test('a dictionary stays within its size, keeps the strongest, and names no key that is missing from the store', () => {
   const weights = fc.uniqueArray(fc.integer({ min: -999, max: 999 }), {
     minLength: 1,
     maxLength: 80,
@@ -92,24 +90,6 @@ test('a dictionary asks for the strongest keys that it has no name for', () => {
   expect(asked(ALL_NAMES)).toHaveLength(6);
 });
 
-test('the area under the ROC curve is the exact AUC, and the calibration curve is that of sorted tenths', () => {
-  const random = seededRandom(1);
-  const rate = (margin) => 1 / (1 + Math.exp(-margin));
-  const margins = Array.from({ length: 20_000 }, () => 9 * random() - 6.5).sort((a, b) => a - b);
-  const labels = margins.map((margin) => Number(random() < rate(margin / 2)));
-  const tally = new Tally('logistic');
-  tally.add(Float32Array.from(margins.flatMap((margin, at) => [margin, labels[at], 1])));
-  const { roc, calibration } = tally.curves();
-  const area = roc.slice(1).reduce((sum, [x, y], at) => sum + ((x - roc[at][0]) * (y + roc[at][1])) / 2, 0);
-  expect(area).toBeCloseTo(exactAuc(margins, labels), 3);
-  expect(calibration).toHaveLength(10);
-  for (const [tenth, [predicted, observed]] of calibration.entries()) {
-    const mean = (values) => values.slice(2000 * tenth, 2000 * (tenth + 1)).reduce((a, b) => a + b) / 2000;
-    expect(predicted / mean(margins.map(rate))).toBeCloseTo(1, 1);
-    expect(observed).toBeCloseTo(mean(labels), 2);
-  }
-});
-
 test('history is bounded, and a minute has the mean of its rates', () => {
   const history = new History();
   for (let second = 1; second <= 100_000; second++)
@@ -119,13 +99,15 @@ test('history is bounded, and a minute has the mean of its rates', () => {
   expect(history.after(0, 'minute').map(({ examplesPerSecond }) => examplesPerSecond)).toEqual(Array(1440).fill(10));
 });
 
-test('a large dictionary is ranked in turns, so that other work gets in between', async () => {
+test('a large dictionary yields to other work while it is ranked', async () => {
   const weights = Array.from({ length: 10_000 }, (_, at) => 1 + ((at * 7919) % 10_000));
   const dictionary = new Dictionary(storeOf(weights));
   dictionary.resize(weights.length);
   dictionary.add(listOf(weights.map(String)));
   let hasWaited = false;
-  setImmediate(() => (hasWaited = true));
+  setImmediate(() => {
+    hasWaited = true;
+  });
   expect(namesIn(await dictionary.strongestInTurns(3)).sort()).toEqual(['10000', '9998', '9999']);
   expect(hasWaited).toBe(true);
   expect(namesIn(await dictionary.strongestInTurns(ALL_NAMES))).toEqual(weights.map(String));

@@ -19,7 +19,7 @@ test('until it ages, the sketch never counts too few', () => {
   fc.assert(property, { seed: 1 });
 });
 
-test('after an endless stream of new keys, under 1% of them pass for seen, and a frequent one is still known', () => {
+test('after an endless stream of new keys, under 1% of them are mistaken for seen, and a frequent one is still known', () => {
   const sketch = new CountMinSketch(new Uint8Array(1 << 14));
   let mistaken = 0;
   let frequent = 0;

@@ -5,7 +5,7 @@ import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';
 import { LocalModel } from '../../src/training/workers/local-model.js';
 
-/* A WebAssembly memory is slow to make, takes 10 GB of addresses, and is freed only by the collector. */
+/* A WebAssembly memory is slow to create, takes 10 GB of address space, and is freed only by garbage collection. */
 
 const LINEAR = { type: 'adagrad', learningRate: 0.1, beta: 1, l1: 0, l2: 0, halfLife: 0 };
 const vector = { ...plainVector({ groups: 1, size: 2 }), learningRate: 0.1, spread: 0.1, after: 1 };
@@ -30,7 +30,7 @@ function countMemories() {
 
 afterEach(() => vi.restoreAllMocks());
 
-test('a local model starts each push afresh, in the memory of the one before', () => {
+test('a local model starts each push from scratch, and reuses its memory', () => {
   const movesOf = (local, round) => {
     const update = updateOf(100 * round, 300, 6);
     local.restart(1 + (round % 3));
@@ -45,7 +45,7 @@ test('a local model starts each push afresh, in the memory of the one before', (
   expect(memories).not.toHaveBeenCalled();
 });
 
-test('a cleared table gives back the room that its last keys did not need', () => {
+test('a cleared table releases the memory that its last keys did not need', () => {
   const store = new KeyStore(LINEAR);
   const bytes = [100_000, 5000].map((count) => {
     const { keys, values, counts } = updateOf(0, count, 3);
@@ -57,7 +57,7 @@ test('a cleared table gives back the room that its last keys did not need', () =
   expect(bytes[1]).toBeLessThan(bytes[0] / 4);
 });
 
-test('keys in no order are learned alike in a table of many slabs, and need no views made for each', () => {
+test('unsorted keys are learned correctly in a table of many slabs, without a bulk copy for each key', () => {
   const store = new KeyStore(LINEAR);
   const all = updateOf(0, 300_000, 3);
   store.push(all.keys, all.values, all.counts);

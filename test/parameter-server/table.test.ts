@@ -107,7 +107,7 @@ test('a cap that is lowered drops the least useful keys first', () => {
   expect(useful.map((id) => contents.get(id))).toEqual(useful.map(() => '-2 after 2'));
 });
 
-test('an optimiser without a WebAssembly rule leaves the same slots as its twin that has one', () => {
+test('an optimiser without a WebAssembly rule leaves the same slots as the same optimiser with one', () => {
   const settings = { ...SUMMING, learningRate: 0.3, l1: 0.01, l2: 0.1, halfLife: 1 };
   expect(createOptimizer(settings).kernel).toBeDefined();
   expect(createOptimizer({ ...settings, type: 'plain' }).kernel).toBeUndefined();
@@ -170,24 +170,24 @@ test.each([
   const restored = new KeyStore(SUMMING);
   const idsUpTo = (end) => order(Array.from({ length: end }, (_, id) => id));
   const weights = (from, ids) => from.pull(Int32Array.from(ids.flatMap(keyOf))).filter((_, at) => at % 3 === 0);
-  const roomOf = (index) => store.table.segments[index].slab.room;
+  const reservationOf = (index) => store.table.segments[index].slab.segmentBytes;
   push(store, idsUpTo(3000), 1);
   const snapshot = store.table.snapshot();
-  const firstRoom = roomOf(0);
+  const firstReservation = reservationOf(0);
   const all = idsUpTo(120_000);
   push(store, all, 2);
-  expect(roomOf(0)).toBeGreaterThan(firstRoom);
+  expect(reservationOf(0)).toBeGreaterThan(firstReservation);
   expect(weights(store, all).join()).toBe(all.map((id) => (id < 3000 ? -3 : -2)).join());
   for (const block of snapshot.blocks()) restored.table.addBlock(block);
   expect(weights(restored, all).join()).toBe(all.map((id) => (id < 3000 ? -1 : 0)).join());
 
-  const largestRoom = roomOf(0);
+  const largestReservation = reservationOf(0);
   for (const segment of store.table.segments) store.table.retain(segment, (at) => idOf(segment.words[at]) < 100);
-  expect(roomOf(0)).toBeLessThan(largestRoom);
+  expect(reservationOf(0)).toBeLessThan(largestReservation);
   expect(weights(store, all).join()).toBe(all.map((id) => (id < 100 ? -3 : 0)).join());
 });
 
-test('a push finds its keys whatever places it is told to look in first', () => {
+test('a push finds its keys whatever places it is given as hints', () => {
   const place = fc.oneof(fc.integer(), fc.nat(3000));
   const ids = Array.from({ length: 300 }, (_, id) => id);
   const property = fc.property(fc.int32Array({ minLength: 300, maxLength: 300 }), place, (wild, near) => {

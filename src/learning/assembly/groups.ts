@@ -1,5 +1,5 @@
-// What factor models and softmax share: keys with groups of floats after their head (models/wire.ts). The heads go
-// through the linear model's arrays and code. A key's groups get a home in `work`, padded to whole vectors.
+// Helpers for models whose keys have groups of floats after their head (see ../key-layout.ts). The heads use the arrays
+// and code of linear.ts. A key's groups are copied to its "home": an area of `work`, padded to whole SIMD vectors.
 import {
   floatAt,
   labels,
@@ -11,6 +11,7 @@ import {
   wireValues,
 } from '../../records/assembly/memory';
 
+/** Copies each key's head from the wide layout to the three-float layout that linear.ts reads. */
 export function copyHeadsIn(size: usize, width: usize): void {
   for (let place: usize = 0; place < size; place++)
     v128.store(place * 12, v128.load((place * width) << 2, wideValues), wireValues);
@@ -21,13 +22,24 @@ export function copyHeadOut(place: usize, wire: usize): void {
   store<u32>(wire, load<u32>(place * 12, wireValues + 8), 8);
 }
 
+/** Returns the bytes of this many floats, rounded up to whole vectors. */
 export function padded(floats: usize): usize {
   return ((floats + 3) >> 2) << 4;
 }
 
-/** It may write up to a vector past the end. Short runs are slow through `memory.fill`, which leaves WebAssembly. */
+/**
+ * Zeroes memory, and may write up to a vector past the end. `memory.fill` leaves WebAssembly, so it is slow for short
+ * runs.
+ */
 export function clear(at: usize, bytes: usize): void {
   for (const end = at + bytes; at < end; at += 16) v128.store(at, f32x4.splat(0));
+}
+
+/** Adds a vector to the one in memory, and returns the sum. */
+export function addAt(address: usize, vector: v128): v128 {
+  const total = f32x4.add(v128.load(address), vector);
+  v128.store(address, total);
+  return total;
 }
 
 export function sumOfLanes(vector: v128): f32 {
@@ -35,8 +47,8 @@ export function sumOfLanes(vector: v128): f32 {
   return f32x4.extract_lane(halves, 0) + f32x4.extract_lane(halves, 1);
 }
 
-/** Within a bound, and 0 for what an overflow has made NaN. */
-export function tamed(vector: v128, bound: v128): v128 {
+/** Clamps each lane to ±`bound`, and replaces a NaN from an overflow by 0. */
+export function clampLanes(vector: v128, bound: v128): v128 {
   return f32x4.pmax(f32x4.pmin(v128.and(vector, f32x4.eq(vector, vector)), bound), f32x4.neg(bound));
 }
 

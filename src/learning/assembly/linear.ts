@@ -1,4 +1,5 @@
-// One batch of a sparse linear model, on a local copy of the weights that it touches.
+// Scores and learns the first weight of each key in a batch, on a local copy of the weights. A key has two indices: its
+// "place" in the pull and the push, and its "number" in `ids`. `order` maps places to numbers.
 import {
   floatAt,
   ids,
@@ -18,9 +19,10 @@ import {
   wireValues,
 } from '../../records/assembly/memory';
 
-// A key's pair is its weight as pulled and its local weight, side by side so that one vector makes both scores.
+// `pairs` holds each key's weight as pulled beside its local weight, so that one vector computes both scores.
 const LOCAL: usize = pairs + 4;
-// Its sums are the accumulator that damps it, its gradients, their squares, and its rows.
+// `sums` holds four floats for each key: the accumulator that damps its local steps, and its sums of gradients, squared
+// gradients and rows.
 const GRADIENT: usize = sums + 4;
 const SQUARES: usize = sums + 8;
 const COUNT: usize = sums + 12;
@@ -40,7 +42,7 @@ function clamp<Float>(value: Float, bound: Float): Float {
   return value;
 }
 
-/** Takes the pulled weight and accumulator of each key. Returns whether any scale is other than 1. */
+/** Copies each key's pulled weight and accumulator to `pairs` and `sums`. Returns whether any scale is other than 1. */
 export function scatter(size: usize): bool {
   let otherScales: u32 = 0;
   store<u64>(pairs, 0);
@@ -81,12 +83,13 @@ export function normalize(size: usize, features: usize): void {
   }
 }
 
-// In what follows, `at`, `first` and `end` are places in `ids` and `values`.
+// In the functions below, `at`, `first` and `end` are byte offsets into `ids` and `values`.
 
 function pairAt(at: usize): v128 {
   return f64x2.promote_low_f32x4(v128.load64_zero(load<usize>(at, ids) << 3, pairs));
 }
 
+/** Returns a row's score with the weights as pulled in lane 0, and with the local weights in lane 1. */
 export function dot(first: usize, end: usize, isBinary: bool): v128 {
   let total = f64x2.splat(0);
   let at = first;
@@ -106,14 +109,14 @@ export function dot(first: usize, end: usize, isBinary: bool): v128 {
   return total;
 }
 
-/** `pair` is the place of a key in `pairs`. */
+/** `pair` is a key's byte offset in `pairs`. */
 function addTo(pair: usize, increment: v128): v128 {
   const total = f32x4.add(v128.load(pair << 1, sums), increment);
   v128.store(pair << 1, total, sums);
   return total;
 }
 
-function lower(pair: usize, by: f32): void {
+function stepDown(pair: usize, by: f32): void {
   store<f32>(pair, load<f32>(pair, LOCAL) - by, LOCAL);
 }
 
@@ -122,7 +125,7 @@ function incrementFor(gradient: f32, concurrency: f32): v128 {
   return f32x4(concurrency * square, gradient, square, 1);
 }
 
-/** Where every value is 1, a row's keys share one gradient, and four of them share a root and a division. */
+/** When every value is 1, a row's keys share one gradient, so four keys can share a square root and a division. */
 function learnFours(first: usize, end: usize, gradient: f32, step: f32, beta: f32, concurrency: f32): usize {
   const increment = inline.always(incrementFor(gradient, concurrency));
   const move = f32x4.splat(step * gradient);
@@ -136,15 +139,15 @@ function learnFours(first: usize, end: usize, gradient: f32, step: f32, beta: f3
     const ab = v128.shuffle<f32>(inline.always(addTo(a, increment)), inline.always(addTo(b, increment)), 0, 4, 1, 5);
     const cd = v128.shuffle<f32>(inline.always(addTo(c, increment)), inline.always(addTo(d, increment)), 0, 4, 1, 5);
     const moves = f32x4.div(move, f32x4.add(betas, f32x4.sqrt(v128.shuffle<f64>(ab, cd, 0, 2))));
-    inline.always(lower(a, f32x4.extract_lane(moves, 0)));
-    inline.always(lower(b, f32x4.extract_lane(moves, 1)));
-    inline.always(lower(c, f32x4.extract_lane(moves, 2)));
-    inline.always(lower(d, f32x4.extract_lane(moves, 3)));
+    inline.always(stepDown(a, f32x4.extract_lane(moves, 0)));
+    inline.always(stepDown(b, f32x4.extract_lane(moves, 1)));
+    inline.always(stepDown(c, f32x4.extract_lane(moves, 2)));
+    inline.always(stepDown(d, f32x4.extract_lane(moves, 3)));
   }
   return at;
 }
 
-/** The derivative of a row's weighted loss by its score. Under the hinges, that is for labels of ±1. */
+/** Returns the derivative of a row's weighted loss with respect to its score. The hinge losses use labels of ±1. */
 export function errorOf(row: usize, score: f64, loss: u32, isNormalized: bool, center: f64, scale: f64): f32 {
   const label = load<f64>(row << 3, labels);
   const offset = floatAt(offsets, row) as f64;
@@ -178,14 +181,14 @@ export function learnWeights(
     if (!isNormalized) gradient = inline.always(clamp<f32>(gradient, MAX_GRADIENT));
     const total = inline.always(addTo(pair, inline.always(incrementFor(gradient, concurrency))));
     const damping: f32 = beta > 0 ? beta + sqrt(f32x4.extract_lane(total, 0)) : 1;
-    inline.always(lower(pair, (step * gradient) / damping));
+    inline.always(stepDown(pair, (step * gradient) / damping));
   }
 }
 
 /**
- * Scores every row with the weights as pulled. With a `rate` it also learns, by a damped pass: each row moves the local
- * weights as if all `concurrency` batches in flight made the same move, so that together they do not overshoot.
- * A `beta` of 0 stands for a fixed rate, and a `concurrency` of 0 gives plain gradients.
+ * Scores every row with the weights as pulled. With a `rate`, it also learns by a damped local pass: each row moves the
+ * local weights as if all `concurrency` batches in flight made the same move, so that together they do not overshoot. A
+ * `beta` of 0 means a fixed rate, and a `concurrency` of 0 yields plain gradients.
  */
 export function run(
   rowCount: usize,
@@ -217,7 +220,7 @@ export function run(
   }
 }
 
-/** Lays out what to push: each key's gradient, squared gradients and largest value, and its count. */
+/** Writes the push: each key's summed gradient, squared gradients, largest value and count. */
 export function gather(size: usize, wasNormalized: bool): void {
   for (let place: usize = 0; place < size; place++) {
     const number = load<usize>(place << 2, order);

@@ -1,4 +1,4 @@
-/** The weight of each class among the examples that got about this prediction. */
+/** The total weight of each class among the examples whose prediction was about `rate`. */
 export interface Bin {
   rate: number;
   negatives: number;
@@ -6,16 +6,16 @@ export interface Bin {
 }
 
 export interface Curves {
-  /** Shares of the negatives and of the positives that score above ever lower thresholds. Empty with one class. */
+  /** The ROC curve, from the highest threshold to the lowest. It is empty unless both classes were seen. */
   roc: [falsePositives: number, truePositives: number][];
-  /** The examples in about ten equal parts, by their prediction. */
+  /** The predicted and observed rates in about ten equal parts of the examples, sorted by prediction. */
   calibration: [predicted: number, observed: number][];
 }
 
 const ROC_STEP = 0.01;
 const CALIBRATION_PARTS = 10;
 
-/** The bins come with the highest prediction first. */
+/** `bins` must be sorted with the highest prediction first. */
 export function curvesOf(bins: Bin[]): Curves {
   const negatives = bins.reduce((sum, bin) => sum + bin.negatives, 0);
   const positives = bins.reduce((sum, bin) => sum + bin.positives, 0);
@@ -27,15 +27,15 @@ export function curvesOf(bins: Bin[]): Curves {
 
 function rocOf(bins: Bin[], negatives: number, positives: number): Curves['roc'] {
   const points: Curves['roc'] = [[0, 0]];
-  let across = 0;
-  let up = 0;
-  let drawn = 0;
+  let falsePositiveRate = 0;
+  let truePositiveRate = 0;
+  let lastPointSum = 0;
   for (const bin of bins.slice(0, -1)) {
-    across += bin.negatives / negatives;
-    up += bin.positives / positives;
-    if (across + up - drawn < ROC_STEP) continue;
-    points.push([across, up]);
-    drawn = across + up;
+    falsePositiveRate += bin.negatives / negatives;
+    truePositiveRate += bin.positives / positives;
+    if (falsePositiveRate + truePositiveRate - lastPointSum < ROC_STEP) continue;
+    points.push([falsePositiveRate, truePositiveRate]);
+    lastPointSum = falsePositiveRate + truePositiveRate;
   }
   return [...points, [1, 1]];
 }

@@ -3,12 +3,12 @@ import { type Figures, type SavedTally, Tally } from './tally.js';
 
 export const MISSING_VALUE = '(missing)';
 export const OTHER_VALUES = '(other)';
-/** Values that one part of a window tells apart. */
+/** The most distinct values that are tracked. Further values are counted under `OTHER_VALUES`. */
 const MAX_TRACKED_VALUES = 1000;
 
 export type SavedSlices = [value: string, sums: SavedTally][];
 
-/** Sums of scores by the value of a column. */
+/** Quality figures broken down by the value of one column. */
 export class Slices {
   private readonly tallies = new Map<string, Tally>();
 
@@ -22,13 +22,13 @@ export class Slices {
     for (const [value, tally] of other.tallies) this.tallyOf(value).merge(tally);
   }
 
-  /** The `most` commonest values, and then all the others as one. */
-  figures(most: number): (Figures & { value: string })[] {
+  /** Returns the figures of the `limit` commonest values, followed by those of all other values together. */
+  figures(limit: number): (Figures & { value: string })[] {
     const ranked = [...this.tallies]
       .filter(([value]) => value !== OTHER_VALUES)
       .sort(([, a], [, b]) => b.examples - a.examples);
     const others = new Tally(this.loss, false);
-    for (const [, tally] of ranked.splice(most)) others.merge(tally);
+    for (const [, tally] of ranked.splice(limit)) others.merge(tally);
     others.merge(this.tallyOf(OTHER_VALUES));
     return [...ranked, [OTHER_VALUES, others] as const]
       .filter(([, tally]) => tally.examples > 0)

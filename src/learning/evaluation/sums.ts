@@ -3,6 +3,7 @@ import { SCORE_WIDTH } from '../key-layout.js';
 
 const SLICES = 20;
 
+/** Returns one example's loss. Under softmax, the score in a list of scores is already the loss. */
 export function lossOf(loss: Loss, score: number, label: number): number {
   if (loss === 'squared') return (score - label) ** 2;
   if (loss === 'softmax') return score;
@@ -12,17 +13,17 @@ export function lossOf(loss: Loss, score: number, label: number): number {
   return loss === 'hinge' ? shortfall : shortfall ** 2 / 2;
 }
 
-const NOTHING = {
+const ZERO_SUMS = {
   examples: 0,
   weight: 0,
-  /** Each of these is times the row's weight. */
+  /** Each term of these sums is multiplied by the row's weight. */
   loss: 0,
   predicted: 0,
   observed: 0,
   predictedSquared: 0,
   observedSquared: 0,
   product: 0,
-  /** These are times its square, for standard errors. */
+  /** Each term of these sums is multiplied by the square of the row's weight, for standard errors. */
   squares: 0,
   lossOnce: 0,
   lossSquared: 0,
@@ -30,21 +31,23 @@ const NOTHING = {
   binomial: 0,
 };
 
-/** Sums over some scored rows. Unlike a Tally they are tiny, and tell how far each figure can be trusted. */
-export type Sums = typeof NOTHING;
-const FIELDS = Object.keys(NOTHING) as (keyof Sums)[];
+/**
+ * Sums over scored rows. They are much smaller than a Tally, and yield standard errors. Their keys appear in stored files.
+ */
+export type Sums = typeof ZERO_SUMS;
+const FIELDS = Object.keys(ZERO_SUMS) as (keyof Sums)[];
 
-export const noSums = (): Sums => ({ ...NOTHING });
+export const noSums = (): Sums => ({ ...ZERO_SUMS });
 export const areSums = (value: unknown): value is Sums =>
   FIELDS.every((field) => Number.isFinite((value as Sums | undefined)?.[field]));
 
-/** With `kept`, that share of what `sums` held stays. */
+/** Adds `more` to `sums`, after multiplying `sums` by the decay factor `kept`. */
 export function addSums(sums: Sums, more: Sums, kept = 1): Sums {
   for (const field of FIELDS) sums[field] = kept * sums[field] + more[field];
   return sums;
 }
 
-/** Of the rows from `first` up to `end` of a list of scores, but for those without a label. */
+/** Sums the labelled rows from `first` up to `end` of a list of scores. */
 export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): Sums {
   const sums = noSums();
   for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
@@ -79,7 +82,7 @@ export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores
 
 export const meanLoss = ({ loss, weight }: Sums): number => loss / weight;
 
-/** The variance of that mean. */
+/** Returns the variance of the mean loss. */
 export function lossVariance(sums: Sums): number {
   const mean = meanLoss(sums);
   return Math.max(0, sums.lossSquared - 2 * mean * sums.lossOnce + mean * mean * sums.squares) / sums.weight ** 2;
@@ -88,7 +91,7 @@ export function lossVariance(sums: Sums): number {
 export const labelVariance = ({ weight, observed, observedSquared }: Sums): number =>
   Math.max(0, observedSquared / weight - (observed / weight) ** 2);
 
-/** The latest `size` examples or a little more, as a ring of slices. */
+/** Sums over the latest `size` examples or slightly more, kept as a queue of slices. */
 export class SumsWindow {
   /** Oldest first. */
   private slices = [noSums()];
@@ -100,7 +103,7 @@ export class SumsWindow {
     return this.examples >= this.size;
   }
 
-  /** Returns what has left the window. */
+  /** Returns the slices that have left the window. */
   add(sums: Sums): Sums[] {
     const { slices, size } = this;
     if (slices[slices.length - 1].examples >= size / SLICES) slices.push(noSums());

@@ -2,59 +2,64 @@ import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { isBinary } from '../losses.js';
 import { type Bin, type Curves, curvesOf } from './curves.js';
+import { lossOf } from './sums.js';
 
-/** Quality over some examples. A figure that is undefined for them is absent. */
+/** A model's quality over a set of examples. A figure that is undefined for those examples is absent. */
 export interface Figures {
   examples: number;
   positives?: number;
   auc?: number;
   logloss?: number;
-  /** Log loss over that of always predicting the observed rate. */
+  /** The log loss divided by that of always predicting the observed rate. */
   normalizedEntropy?: number;
-  /** Predicted over observed. */
+  /** The sum of the predictions divided by the sum of the labels. */
   calibration?: number;
   rmse?: number;
   accuracy?: number;
   /** The mean hinge loss, or half the mean of its square. */
   hinge?: number;
-  /** From the validation function of a user's model. */
+  /** The figures from the validation function of a user's model. */
   custom?: Record<string, number>;
 }
 
 const BINS = 8192;
 const BINS_PER_UNIT = 512;
-/** Logits within ±4 have even bins. Beyond, bins widen with the square of the logit, so that none is out of range. */
-const LINEAR_REACH = 4;
+/**
+ * Logits within ±4 have bins of equal width. Further out, bins widen with the square of the logit, so that every logit
+ * has a bin.
+ */
+const LINEAR_RANGE = 4;
 
 function binOf(logit: number): number {
   const size = Math.abs(logit);
   const distance =
-    size < LINEAR_REACH ? size * BINS_PER_UNIT : BINS / 2 - (LINEAR_REACH * LINEAR_REACH * BINS_PER_UNIT) / size;
+    size < LINEAR_RANGE ? size * BINS_PER_UNIT : BINS / 2 - (LINEAR_RANGE * LINEAR_RANGE * BINS_PER_UNIT) / size;
   const step = Math.min(BINS / 2 - 1, distance | 0);
   return logit < 0 ? BINS / 2 - 1 - step : BINS / 2 + step;
 }
 
 const STEPS_PER_UNIT = 128;
-const DECAYS = Float64Array.from({ length: 16 * STEPS_PER_UNIT }, (_, step) => Math.exp(-step / STEPS_PER_UNIT));
+const EXP_TABLE = Float64Array.from({ length: 16 * STEPS_PER_UNIT }, (_, step) => Math.exp(-step / STEPS_PER_UNIT));
 
-/** exp(-size) to 15 digits, from a table and a short series. A call of Math.exp would be half the cost of a row. */
-function decay(size: number): number {
+/** Returns exp(-size) to 15 digits, from a table and a short series. Math.exp would be half the cost of a row. */
+function expOfNegative(size: number): number {
   if (!(size < 16)) return Math.exp(-size);
   const step = (size * STEPS_PER_UNIT) | 0;
   const rest = step / STEPS_PER_UNIT - size;
-  return DECAYS[step] * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest / 120)))));
+  return EXP_TABLE[step] * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest / 120)))));
 }
 
-/** The prediction in the middle of a bin. */
+/** Returns the probability at the middle of a bin. */
 function rateOf(bin: number): number {
   const distance = Math.abs(bin + 0.5 - BINS / 2);
   const size =
-    distance < LINEAR_REACH * BINS_PER_UNIT
+    distance < LINEAR_RANGE * BINS_PER_UNIT
       ? distance / BINS_PER_UNIT
-      : (LINEAR_REACH * LINEAR_REACH * BINS_PER_UNIT) / (BINS / 2 - distance);
+      : (LINEAR_RANGE * LINEAR_RANGE * BINS_PER_UNIT) / (BINS / 2 - distance);
   return 1 / (1 + Math.exp(bin < BINS / 2 ? size : -size));
 }
 
+/** The indices of a tally's cells. Checkpoints store them, so they must not change. */
 const EXAMPLES = 0;
 const POSITIVES = 1;
 const WEIGHT = 2;
@@ -65,16 +70,20 @@ const SQUARED_ERROR = 6;
 const CORRECT = 7;
 const FIRST_BIN = 8;
 
-const STRETCH = 512;
+/** A chunk is short enough for its product of odds to stay finite, and for V8 to compile the loop only once. */
+const CHUNK_ROWS = 512;
 
 /** The non-zero cells of a tally, as index, value, index, value... */
 export type SavedTally = number[];
 
-/** Sums, and the weight of each class in fine bins of the logit. Tallies merge by addition, and AUCs do not. */
+/**
+ * Running sums of scores, with a fine histogram of logits for each class. Unlike AUCs, tallies can be merged by
+ * addition.
+ */
 export class Tally {
   private readonly cells: Float64Array;
 
-  /** Without bins it is tiny, and has no AUC. */
+  /** A tally without bins is tiny, but has no AUC. */
   constructor(
     private readonly loss: Loss,
     hasBins = true,
@@ -86,13 +95,12 @@ export class Tally {
     return this.cells[EXAMPLES];
   }
 
-  /** Adds the rows from `first` up to `end` of a list of scores, but for those without a label. */
+  /** Adds the labelled rows from `first` up to `end` of a list of scores. */
   add(scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): void {
-    // A stretch is short enough for its product to stay finite, and for V8 to compile the loop once.
-    for (let row = first; row < end; row += STRETCH) this.addStretch(scores, row, Math.min(end, row + STRETCH));
+    for (let row = first; row < end; row += CHUNK_ROWS) this.addChunk(scores, row, Math.min(end, row + CHUNK_ROWS));
   }
 
-  private addStretch(scores: Float32Array, first: number, end: number): void {
+  private addChunk(scores: Float32Array, first: number, end: number): void {
     const { cells } = this;
     const isLogistic = this.loss === 'logistic';
     const hasBins = cells.length > FIRST_BIN;
@@ -106,7 +114,7 @@ export class Tally {
       let prediction = margin;
       if (isLogistic) {
         const size = Math.abs(margin);
-        const odds = decay(size);
+        const odds = expOfNegative(size);
         const wrong = ((margin > 0 ? 1 : 0) ^ label) * weight;
         prediction = (margin > 0 ? 1 : odds) / (1 + odds);
         cells[POSITIVES] += label;
@@ -115,7 +123,7 @@ export class Tally {
         cells[LOSS] += wrong * size;
         cells[CORRECT] += weight - wrong;
         if (hasBins) cells[FIRST_BIN + 2 * binOf(margin) + (label | 0)] += weight;
-      } else if (this.loss !== 'squared') this.addOther(margin, label, weight);
+      } else if (this.loss !== 'squared') this.addHingeOrSoftmax(margin, label, weight);
       cells[EXAMPLES]++;
       cells[WEIGHT] += weight;
       cells[OBSERVED] += weight * label;
@@ -125,17 +133,16 @@ export class Tally {
     cells[LOSS] += Math.log(product);
   }
 
-  /** models/classes.ts says what the score and the label of a row of softmax are. */
-  private addOther(score: number, label: number, weight: number): void {
+  /** Under softmax, `score` is the loss and `label` is whether the prediction was correct. See `classScore`. */
+  private addHingeOrSoftmax(score: number, label: number, weight: number): void {
     const { cells, loss } = this;
     if (loss === 'softmax') {
       cells[LOSS] += weight * score;
       cells[CORRECT] += weight * label;
       return;
     }
-    const shortfall = Math.max(0, 1 - (2 * label - 1) * score);
     cells[POSITIVES] += label;
-    cells[LOSS] += weight * (loss === 'hinge' ? shortfall : shortfall ** 2 / 2);
+    cells[LOSS] += weight * lossOf(loss, score, label);
     cells[CORRECT] += score > 0 === label > 0 ? weight : 0;
     if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(score) + label] += weight;
   }
@@ -164,14 +171,14 @@ export class Tally {
     figures.accuracy = cells[CORRECT] / weight;
     let negatives = 0;
     let positives = 0;
-    let ordered = 0;
+    let orderedPairs = 0;
     for (let at = FIRST_BIN; at < cells.length; at += 2) {
-      ordered += cells[at + 1] * (negatives + cells[at] / 2);
+      orderedPairs += cells[at + 1] * (negatives + cells[at] / 2);
       negatives += cells[at];
       positives += cells[at + 1];
     }
     if (negatives === 0 || positives === 0) return figures;
-    figures.auc = ordered / (negatives * positives);
+    figures.auc = orderedPairs / (negatives * positives);
     if (figures.logloss === undefined) return figures;
     const entropy =
       (positives * Math.log1p(negatives / positives) + negatives * Math.log1p(positives / negatives)) / weight;
@@ -179,15 +186,16 @@ export class Tally {
     return figures;
   }
 
-  /** Both are empty without bins. */
+  /** Both curves are empty for a tally without bins. */
   curves(): Curves {
     const { cells } = this;
     const bins: Bin[] = [];
     for (let at = cells.length - 2; at >= FIRST_BIN; at -= 2)
       if (cells[at] + cells[at + 1] > 0)
         bins.push({ rate: rateOf((at - FIRST_BIN) / 2), negatives: cells[at], positives: cells[at + 1] });
-    // A hinge's margin is no probability.
-    return { ...curvesOf(bins), ...(this.loss !== 'logistic' && { calibration: [] }) };
+    const { roc, calibration } = curvesOf(bins);
+    // Under a hinge loss the margin is not a probability, so it has no calibration.
+    return { roc, calibration: this.loss === 'logistic' ? calibration : [] };
   }
 
   save(): SavedTally {

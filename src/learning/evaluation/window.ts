@@ -15,13 +15,16 @@ export interface SavedWindow {
   slices: SavedTally[];
 }
 
-/** The latest examples as a ring of slices, so between 95% and all of `size` once it is full; and the sum of the rest. */
+/**
+ * Tallies the latest examples in a queue of slices, and all earlier examples in `retired`. A full window holds between
+ * 95% and 100% of `size` examples.
+ */
 export class RollingWindow {
   private retired: Tally;
   /** Oldest first. */
   private slices: Tally[];
-  /** Kept until the next example, since summing the slices is most of what an idle service would do. */
-  private known: Quality | undefined;
+  /** Cached until the next example, since summing the slices would be most of an idle service's work. */
+  private cachedQuality: Quality | undefined;
 
   constructor(
     readonly loss: Loss,
@@ -36,17 +39,17 @@ export class RollingWindow {
     const sliceCount = Math.min(SLICES, this.size);
     const sliceSize = Math.floor(this.size / sliceCount);
     const rows = scores.length / SCORE_WIDTH;
-    if (rows > 0) this.known = undefined;
+    if (rows > 0) this.cachedQuality = undefined;
     for (let row = 0; row < rows; ) {
       let newest = this.slices[this.slices.length - 1];
-      if (newest.examples >= sliceSize) newest = this.turn(sliceCount);
+      if (newest.examples >= sliceSize) newest = this.startSlice(sliceCount);
       const end = Math.min(rows, row + sliceSize - newest.examples);
       newest.add(scores, row, end);
       row = end;
     }
   }
 
-  private turn(sliceCount: number): Tally {
+  private startSlice(sliceCount: number): Tally {
     let spare: Tally | undefined;
     while (this.slices.length >= sliceCount) {
       spare = this.slices.shift() as Tally;
@@ -69,8 +72,8 @@ export class RollingWindow {
   }
 
   quality(): Quality {
-    this.known ??= this.measure();
-    return { rolling: { ...this.known.rolling }, cumulative: { ...this.known.cumulative } };
+    this.cachedQuality ??= this.measure();
+    return { rolling: { ...this.cachedQuality.rolling }, cumulative: { ...this.cachedQuality.cumulative } };
   }
 
   private measure(): Quality {

@@ -11,7 +11,7 @@ import { fixedSettings } from './fixed-settings.js';
 
 export interface Adaptation {
   spec: ModelSpec;
-  /** What the settings change, and what that does to the weights. */
+  /** A sentence for each change that the settings make, with its effect on the weights. */
   changes: string[];
 }
 
@@ -31,11 +31,14 @@ function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
     if (!old.includes(cross)) changes.push(`cross ${cross} is new and starts from zero; all weights are kept`);
   for (const cross of old)
     if (!current.includes(cross)) changes.push(`cross ${cross} is no longer used; the other weights are kept`);
-  if (before.bias !== after.bias) changes.push(`the bias is now ${after.bias ? 'on' : 'off'}; all weights are kept`);
+  const biasState = after.bias ? 'on' : 'off';
+  if (before.bias !== after.bias) changes.push(`the bias is now ${biasState}; all weights are kept`);
   return changes;
 }
 
-/** A label that the model has never seen as a column is the old one under a new name. Any other is another target. */
+/**
+ * A label that the model has never seen as a column is the old label under a new name. Any other is a different target.
+ */
 function isLabelRenamed({ declared, columns, layout }: ModelSpec, label: string | undefined): boolean {
   if (!declared.label || !label || isSparseFormat(layout.format)) return false;
   const isLabel = (name: string): boolean => foldName(name) === foldName(label);
@@ -48,48 +51,52 @@ function namesAfterRenaming({ label, formerLabels = [] }: Declarations, renamed:
 }
 
 /**
- * Fits a stored spec to today's settings. What was inferred stays as it is, since the weights depend on it. A model file
- * that only seeds a pipeline (`isSeed`) may come from data whose label is named or written otherwise.
+ * Adapts a stored spec to the current settings. Whatever was inferred stays as it is, since the weights depend on it. A
+ * model file that only seeds a pipeline (`isSeed`) may come from data whose label has another name or other values.
  */
 export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: string, isSeed: boolean): Adaptation {
   checkEncoding(stored, place);
   externalLabelsOf(config)?.checkSpec(stored, place);
   const { input, model } = config;
-  const kept = stored.declared;
-  let declared: Declarations = declare(input, stored.layout, kept.label);
-  const saysNothing = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
-  if (model.from && saysNothing) {
+  const previous = stored.declared;
+  let declared: Declarations = declare(input, stored.layout, previous.label);
+  const declaresNoColumns = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
+  if (model.from && declaresNoColumns) {
     const {
       label,
       positive,
       negative,
-      weight = kept.weight,
-      id = kept.id,
-      missing = kept.missing,
-      dayFirst = kept.dayFirst,
+      weight = previous.weight,
+      id = previous.id,
+      missing = previous.missing,
+      dayFirst = previous.dayFirst,
     } = declared;
-    declared = { ...kept, label, positive, negative, weight, id, missing, dayFirst };
+    declared = { ...previous, label, positive, negative, weight, id, missing, dayFirst };
   }
-  if (!input.positive) Object.assign(declared, { positive: kept.positive, negative: kept.negative });
+  if (!input.positive) {
+    declared.positive = previous.positive;
+    declared.negative = previous.negative;
+  }
   const isRenamed = !isSeed && isLabelRenamed(stored, declared.label);
-  const formerLabels = isRenamed ? namesAfterRenaming(kept, declared.label as string) : kept.formerLabels;
+  const formerLabels = isRenamed ? namesAfterRenaming(previous, declared.label as string) : previous.formerLabels;
   if (formerLabels) declared.formerLabels = formerLabels;
-  const label = isRenamed ? kept.label : declared.label;
+  const label = isRenamed ? previous.label : declared.label;
   const names = [...stored.columns.map(({ name }) => name), ...(stored.laterColumns ?? []), ...(input.columns ?? [])];
-  const misspelt = refusalOfNames(declared, names, { accepted: kept });
+  const misspelt = refusalOfNames(declared, names, { accepted: previous });
   if (misspelt) throw usageError(misspelt);
   const fixed = fixedSettings(stored, config);
   const labels: typeof fixed = [
-    ['input.label', kept.label && foldName(kept.label), kept.label && label && foldName(label)],
-    ['input.positive', kept.positive, declared.positive],
+    ['input.label', previous.label && foldName(previous.label), previous.label && label && foldName(label)],
+    ['input.positive', previous.positive, declared.positive],
   ];
   for (const [setting, was, is] of isSeed ? fixed : [...fixed, ...labels]) {
     if (isDeepStrictEqual(was, is)) continue;
-    const wayOn = setting.startsWith('input')
+    const storedValue = JSON.stringify(was) ?? 'none';
+    const alternative = setting.startsWith('input')
       ? 'or keep the weights: "freshet export" them, and start a new state folder with model.from'
       : 'or start a new model, in an empty state folder and without model.from';
     throw usageError(
-      `${setting} is ${JSON.stringify(is)}, but ${place} was learned with ${JSON.stringify(was) ?? 'none'}. Set it back, ${wayOn}.`,
+      `${setting} is ${JSON.stringify(is)}, but ${place} was learned with ${storedValue}. Set it back, ${alternative}.`,
     );
   }
   const spec: ModelSpec = {

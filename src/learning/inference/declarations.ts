@@ -6,14 +6,19 @@ import { LABEL_NAMES } from '../../records/formats/detect.js';
 import { ROW_NAMES } from '../../records/formats/dialect.js';
 import type { InputConfig } from '../../records/settings.js';
 import { type Declarations, isDelimitedFormat, isSparseFormat, type Layout } from '../../records/spec.js';
-import type { RawRow } from './suspicions.js';
+
+/** A record as text: the values of each column, by the column's name. */
+export type RawRow = Map<string, string[]>;
+
+/** The columns that a format makes categorical without any setting. */
+const IMPLIED_CATEGORIES: Partial<Record<Layout['format'], string[]>> = { ratings: ['user', 'item'], criteo: ['C*'] };
 
 const usualLabel = (names: string[]): string | undefined =>
   LABEL_NAMES.flatMap((usual) => names.filter((name) => foldName(name) === usual))[0];
 
 /**
- * The label of data whose user named none: a column with a usual name, or the first of a table without a header; or
- * failing those, the only one that holds a value of `input.positive`.
+ * Chooses the label column when the user has named none. In order, it tries a column with a usual name, the only column
+ * that holds a value of `input.positive`, and the first column of a table without a header.
  */
 export function defaultLabel(
   layout: Layout,
@@ -36,25 +41,27 @@ export function defaultLabel(
   );
 }
 
-/** The column that labelled files have for a model whose own examples have none. It is never a feature. */
-export function joinedLabel(layout: Layout, names: string[]): string | undefined {
+/**
+ * Returns the label column of a model with external labels. Labelled files have this column, and it is never a feature.
+ */
+export function externalLabelColumn(layout: Layout, names: string[]): string | undefined {
   return isSparseFormat(layout.format) ? undefined : (usualLabel(names) ?? LABEL_NAMES[0]);
 }
 
-/** The user's choices, with positions turned into the names that they have in `layout`. */
+/** Collects the user's column settings, with column positions replaced by their names in `layout`. */
 export function declare(input: InputConfig, layout: Layout, label: string | undefined): Declarations {
   const { columns = [], format } = layout;
   const named = (chosen: string): string => columnAt(layout, chosen);
   const unused = format === 'ratings' ? ['*'] : columns.filter((name) => name === ROW_NAMES);
-  const usual = (names: string[], given: string[]): string[] => [...new Set([...names, ...given.map(named)])];
+  const withImplied = (implied: string[], given: string[]): string[] => [...new Set([...implied, ...given.map(named)])];
   return {
     label: input.label ? named(input.label) : label,
     positive: input.positive,
     negative: input.negative,
     weight: input.weight && named(input.weight),
     id: input.id && named(input.id),
-    ignore: usual(unused, input.ignore),
-    categorical: usual(format === 'ratings' ? ['user', 'item'] : format === 'criteo' ? ['C*'] : [], input.categorical),
+    ignore: withImplied(unused, input.ignore),
+    categorical: withImplied(IMPLIED_CATEGORIES[format] ?? [], input.categorical),
     numeric: input.numeric.map(named),
     text: input.text.map(named),
     time: input.time.map(named),
@@ -64,12 +71,12 @@ export function declare(input: InputConfig, layout: Layout, label: string | unde
   };
 }
 
-interface Unmatched {
+interface UnmatchedName {
   setting: string;
   pattern: string;
 }
 
-function unmatched(declared: Declarations, names: string[]): Unmatched[] {
+function findUnmatched(declared: Declarations, names: string[]): UnmatchedName[] {
   const chosen: [setting: string, patterns: (string | undefined)[]][] = [
     ['label', [declared.label]],
     ['weight', [declared.weight]],
@@ -86,45 +93,51 @@ function unmatched(declared: Declarations, names: string[]): Unmatched[] {
   );
 }
 
-const noColumn = ({ setting, pattern }: Unmatched): string =>
+const noColumnMessage = ({ setting, pattern }: UnmatchedName): string =>
   `input.${setting}: the data has no column ${quote(pattern)}.`;
 
-/** A sentence for each name that the user gave and that fits no column. */
+/** Returns a message for each column name in the settings that matches no column. */
 export function unmatchedNames(declared: Declarations, names: string[]): string[] {
-  return unmatched(declared, names).map((one) => `${noColumn(one)} ${suggest(one.pattern, names)}`);
+  return findUnmatched(declared, names).map((entry) => `${noColumnMessage(entry)} ${suggest(entry.pattern, names)}`);
 }
 
-/** The text that another was probably meant to be. Texts that differ only in their digits are of a series. */
-export function meantBy(written: string, choices: string[]): string | undefined {
+/**
+ * Returns the choice that `written` is probably a misspelling of. Names that differ only in digits, like f1 and f2, do
+ * not count.
+ */
+export function likelyIntended(written: string, choices: string[]): string | undefined {
   const lettersOf = (text: string): string => foldName(text).replace(/\d+/g, '');
   const others = choices.filter((choice) => lettersOf(choice) !== lettersOf(written));
   const nested = others.find((choice) => foldName(choice).endsWith(`.${foldName(written)}`));
-  // Any two short names are a letter apart.
+  // Very short names all resemble each other.
   return nested ?? (written.length > 2 ? nearestTo(written, others) : undefined);
 }
 
 /**
- * Why a run must not start with names that fit no column: a misspelt `ignore` leaks, and a misspelt weight or cross gives
- * another model. Records may gain a column later, so a name is refused only if it is nearly that of an undeclared column,
- * or if `areFinal`. Names that `accepted` has as well are not judged again.
+ * Returns an error message if a run must not start because a name matches no column. A misspelt `ignore` leaks a
+ * column, and a misspelt weight or cross trains a different model. Records may gain a column later, so a name is
+ * refused only if it resembles an undeclared column, or if the columns `areFinal`. Names that are also in `accepted`
+ * are not checked again.
  */
 export function refusalOfNames(
   declared: Declarations,
   names: string[],
   { areFinal = false, accepted }: { areFinal?: boolean; accepted?: Declarations },
 ): string | undefined {
-  const known = new Set(accepted && unmatched(accepted, names).map(noColumn));
+  const known = new Set(accepted && findUnmatched(accepted, names).map(noColumnMessage));
   const listed = new Set(listedColumns(declared).map(foldName));
   const undeclared = names.filter((name) => !listed.has(foldName(name)));
-  for (const one of unmatched(declared, names)) {
-    const { setting, pattern } = one;
-    if (setting === 'label' || pattern.includes('*') || known.has(noColumn(one))) continue;
-    const meant = meantBy(pattern, setting === 'crosses' ? names : undeclared);
-    // With no column that it could mean, a name to leave out does no harm.
+  for (const entry of findUnmatched(declared, names)) {
+    const { setting, pattern } = entry;
+    if (setting === 'label' || pattern.includes('*') || known.has(noColumnMessage(entry))) continue;
+    const meant = likelyIntended(pattern, setting === 'crosses' ? names : undeclared);
+    // An unmatched `ignore` or `id` that resembles no column does no harm.
     if (meant === undefined && (!areFinal || setting === 'ignore' || setting === 'id')) continue;
     const hint = meant === undefined ? suggest(pattern, names) : `Did you mean ${quote(meant)}?`;
-    const takesPatterns = setting !== 'weight' && setting !== 'id';
-    return `${noColumn(one)} ${hint}${takesPatterns ? ` If it comes later, write ${quote(`${pattern}*`)}.` : ''}`;
+    const message = `${noColumnMessage(entry)} ${hint}`;
+    if (setting === 'weight' || setting === 'id') return message;
+    const wildcard = quote(`${pattern}*`);
+    return `${message} If it comes later, write ${wildcard}.`;
   }
   return undefined;
 }

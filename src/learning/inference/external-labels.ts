@@ -25,17 +25,21 @@ export function reservedColumns(config: LearningConfig, layout: Layout): string[
   return externalLabelsOf(config)?.reservedColumns(layout) ?? [];
 }
 
-/** The spec's declarations, with the reserved columns ignored. Only today's settings can make one a feature, by its name. */
+/**
+ * Returns the spec's declarations with the reserved columns ignored, except those that the current settings name as
+ * features.
+ */
 export function withReservedIgnored(
   { declared, columns, layout, feed }: Pick<ModelSpec, 'declared' | 'columns' | 'layout' | 'feed'>,
   config: LearningConfig,
 ): Declarations {
   const { input } = config;
-  const read: Layout = input.columns ? { format: 'csv', columns: input.columns } : (feed ?? layout);
+  // `feed` is the stored layout of the model's Kafka records.
+  const sourceLayout: Layout = input.columns ? { format: 'csv', columns: input.columns } : (feed ?? layout);
   const chosen = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? [] : input[list]));
-  const named = new Set(chosen.map((name) => foldName(columnAt(read, name))));
+  const named = new Set(chosen.map((name) => foldName(columnAt(sourceLayout, name))));
   const ignore = [...declared.ignore];
-  for (const name of reservedColumns(config, read)) {
+  for (const name of reservedColumns(config, sourceLayout)) {
     const stored = columns.find((column) => foldName(column.name) === foldName(name));
     const role = declaredRole(declared, name) ?? stored?.kind;
     if (role === 'ignored' || role === 'id' || named.has(foldName(name))) continue;

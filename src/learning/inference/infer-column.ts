@@ -3,28 +3,28 @@ import { parseTime } from '../../records/features/times.js';
 import type { ColumnKind, InferredColumn, Scaling } from '../../records/spec.js';
 
 const ID_NAME = /(^|[\s_.-])(id|ids|uid|zip|zipcode|postcode|code|sku)$/i;
-/** Things that logs know by number. */
+/** Entities that logs usually identify by a number. */
 const ENTITY_NAME =
   /^(user|customer|item|product|movie|ad|advertiser|campaign|publisher|site|app|device|session|ip)(id)?$/i;
 const CAMEL_ID_NAME = /[a-z](Id|ID|Ids)$/;
 const TIME_NAME = /(^|[\s_.-])(ts|time|timestamp|date|datetime|at)$|timestamp/i;
 
-/** The mean and standard deviation, with the tails pulled in first so that an outlier cannot move them. */
+/** Returns the mean and standard deviation, winsorised at 1% so that an outlier cannot move them. */
 export function robustScaling(numbers: number[]): Scaling {
   const sorted = Float64Array.from(numbers).sort();
   const cut = sorted.length < 5 ? 0 : Math.ceil(sorted.length * 0.01);
   const low = sorted[cut];
   const high = sorted[sorted.length - 1 - cut];
-  const tamed = sorted.map((value) => Math.max(low, -1e30, Math.min(high, 1e30, value)));
-  const center = tamed.reduce((sum, value) => sum + value, 0) / tamed.length;
-  const deviation = Math.sqrt(tamed.reduce((sum, value) => sum + (value - center) ** 2, 0) / tamed.length);
+  const winsorized = sorted.map((value) => Math.max(low, -1e30, Math.min(high, 1e30, value)));
+  const center = winsorized.reduce((sum, value) => sum + value, 0) / winsorized.length;
+  const deviation = Math.sqrt(winsorized.reduce((sum, value) => sum + (value - center) ** 2, 0) / winsorized.length);
   return { center, scale: deviation > 1e-12 * Math.abs(center) ? deviation : 0 };
 }
 
 const shareOf = <Item>(items: Item[], test: (item: Item) => boolean): number =>
   items.filter(test).length / items.length;
 
-/** Whether dates such as 01/02/2024 have the day first, where some date of the sample settles it. */
+/** Returns whether dates such as 01/02/2024 have the day first, or undefined if no date in the sample decides it. */
 function dateOrder(values: string[]): boolean | undefined {
   const readable = (dayFirst: boolean): number => shareOf(values, (text) => !Number.isNaN(parseTime(text, dayFirst)));
   const lead = readable(true) - readable(false);
@@ -49,35 +49,39 @@ function kindOfNumbers(name: string, texts: string[], numbers: number[], multiVa
 function kindOfText(values: string[]): ColumnKind {
   const isTime = (text: string): boolean =>
     !Number.isNaN(parseTime(text, true)) || !Number.isNaN(parseTime(text, false));
-  // A hundred values, spread over the sample, settle a share as well as all of them do.
-  const some = values.filter((_, at) => at % Math.ceil(values.length / 100) === 0);
-  if (shareOf(some, isTime) >= 0.8) return 'time';
-  const isProse = shareOf(some, (text) => text.split(/\s+/, 4).length >= 4) > 0.5;
+  // A hundred values spread over the sample estimate a share well enough.
+  const subsample = values.filter((_, index) => index % Math.ceil(values.length / 100) === 0);
+  if (shareOf(subsample, isTime) >= 0.8) return 'time';
+  const isProse = shareOf(subsample, (text) => text.split(/\s+/, 4).length >= 4) > 0.5;
   return isProse && new Set(values).size > values.length / 2 ? 'text' : 'category';
 }
 
-/** Decides what a column is from the values that the first records hold for it, missing ones left out. */
+/** Infers a column's kind from its values in the first records. `present` leaves out missing values. */
 export function inferColumn(name: string, present: string[], multiValued: boolean): InferredColumn {
   const values = present.filter((text) => !NON_FINITE.test(text));
   if (values.length === 0) return { name };
   const numbers = values.map(toNumber).filter(Number.isFinite);
-  const whole = numbers.every(Number.isInteger);
-  // Codes often mix digits with other text, while fractions are amounts even among some dirt.
-  const dirt = values.length - numbers.length;
-  const allowedDirt = whole ? Math.max(values.length < 10 ? 0 : 1, values.length * 0.02) : values.length * 0.25;
+  const areIntegers = numbers.every(Number.isInteger);
+  // Integers among other text are often codes. Fractions are amounts, even if some values are not numbers.
+  const nonNumeric = values.length - numbers.length;
+  const minAllowed = values.length < 10 ? 0 : 1;
+  const allowedNonNumeric = areIntegers ? Math.max(minAllowed, values.length * 0.02) : values.length * 0.25;
   // A few levels with one in words, such as 0, 1, 2 and "3+", lose nothing as categories.
-  const isScale = whole && dirt > 2 && new Set(values).size <= 12;
-  const isNumeric = dirt <= allowedDirt && numbers.length > values.length / 2 && !isScale;
+  const isOrdinal = areIntegers && nonNumeric > 2 && new Set(values).size <= 12;
+  const isNumeric = nonNumeric <= allowedNonNumeric && numbers.length > values.length / 2 && !isOrdinal;
   const column: InferredColumn = {
     name,
     kind: isNumeric ? kindOfNumbers(name, values, numbers, multiValued) : kindOfText(values),
   };
   if (column.kind === 'time') column.dayFirst = dateOrder(values);
-  // Kept for categories too, so that declaring the column numeric later finds its scaling.
+  // Categories get a scaling too, in case the user later declares the column numeric.
   if (numbers.length >= 20 && numbers.length > values.length / 2) {
     const scaling = robustScaling(numbers);
     const distinct = new Set(values.map((text) => plainSpelling(text) ?? text)).size;
-    if (scaling.scale > 0) Object.assign(column, { scaling, exact: whole && distinct < 0.5 * values.length });
+    if (scaling.scale > 0) {
+      column.scaling = scaling;
+      column.exact = areIntegers && distinct < 0.5 * values.length;
+    }
   }
   return column;
 }

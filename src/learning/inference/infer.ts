@@ -13,15 +13,22 @@ import { scoreWith } from '../model-batch.js';
 import type { Inference } from '../model-type.js';
 import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
-import { declare, defaultLabel, joinedLabel, refusalOfNames, unmatchedNames } from './declarations.js';
+import {
+  declare,
+  defaultLabel,
+  externalLabelColumn,
+  type RawRow,
+  refusalOfNames,
+  unmatchedNames,
+} from './declarations.js';
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
 import { inferColumn, robustScaling } from './infer-column.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
-import { type RawRow, refusalOfLabels, suspicions, TRUSTED_VALUES } from './suspicions.js';
+import { dataWarnings, refusalOfLabels, TRUSTED_VALUES } from './suspicions.js';
 
 const MAX_INFERRED_COLUMNS = 20_000;
 
-/** The first records as names and text. */
+/** Reads the sample as text, without encoding it. Records that cannot be read are skipped. */
 export function readRaw(
   sample: Records,
   limits: ModelSpec['limits'],
@@ -48,17 +55,18 @@ export function readRaw(
   return { rows, names: [...names] };
 }
 
-/** The top-level keys of those records that are JSON objects before a module decodes them; undefined if none is. */
+/** Returns the top-level keys of the records that are JSON objects before a user's module decodes them, if any are. */
 function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
   const { names } = readRaw({ ...sample, layout: { format: 'json' } }, limits, {});
   const keys = new Set(names.map((name) => outermostOf(name) || name));
   return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
 }
 
-/** The mean squared length of the sample's rows as the learner will see them, to three digits. */
+/** Returns the mean squared length of the sample's rows after scaling, to three digits. Default rates depend on it. */
 function rowNorm(spec: ModelSpec, { encoder: { rows } }: Parser): number {
   if (rows.count === 0) return 20;
   if (!spec.normalize) return Math.max(1, rows.size / rows.count);
+  // Scoring with an empty model scales the rows' values in place.
   scoreWith(
     createBatch({ ...spec, loss: 'logistic' }, rows),
     (keys) => new Float32Array((keys.length / 2) * HEAD_WIDTH),
@@ -74,8 +82,31 @@ function sortedClasses(found: string[]): string[] {
   return inClassOrder(found);
 }
 
+function inferColumns(
+  rows: RawRow[],
+  names: string[],
+  missing: MissingValues,
+  reservedNames: string[],
+  isPartial: boolean,
+): InferredColumn[] {
+  const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
+  const bySpelling = new Map(names.map((name) => [name, byName.get(foldName(name))]));
+  for (const row of rows)
+    row.forEach((values, name) => {
+      const column = bySpelling.get(name) ?? byName.get(foldName(name));
+      if (!column) return;
+      column.multiValued ||= values.length > 1;
+      for (const value of values) if (!missing.has(value)) column.values.push(value);
+    });
+  return [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
+    if (reservedNames.includes(foldName(name))) return { name, kind: 'ignored' };
+    const column = inferColumn(name, values, multiValued);
+    return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
+  });
+}
+
 export interface InferenceOptions {
-  /** Whether the source is live, and had no more records just yet. */
+  /** Whether the sample is short because a live source had no more records yet. */
   isPartial?: boolean;
   isOfFiles?: boolean;
   /** The labels of the whole source, if they are known. */
@@ -84,7 +115,7 @@ export interface InferenceOptions {
   leaves?: ModelSpec;
 }
 
-/** Builds a model's spec from the first records. */
+/** Infers a model's spec from the first records: the label, the kind of each column, and the scaling of the target. */
 export function inferSpec(
   sample: Records,
   config: LearningConfig,
@@ -99,28 +130,13 @@ export function inferSpec(
   if (modelType.inferSpec) return modelType.inferSpec(sample, names, config, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
   const findLabel = () =>
-    externalLabels ? joinedLabel(layout, names) : defaultLabel(layout, names, rows, input.positive);
+    externalLabels ? externalLabelColumn(layout, names) : defaultLabel(layout, names, rows, input.positive);
   const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
-  const unmatched = isUnreadable
-    ? []
-    : unmatchedNames(externalLabels ? { ...declared, label: undefined } : declared, names);
-  const stampNames = reservedColumns(config, layout).map(foldName);
+  const expectedInRecords = externalLabels ? { ...declared, label: undefined } : declared;
+  const unmatched = isUnreadable ? [] : unmatchedNames(expectedInRecords, names);
+  const reservedNames = reservedColumns(config, layout).map(foldName);
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
-  const missing = new MissingValues(input.missing);
-  const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
-  const bySpelling = new Map(names.map((name) => [name, byName.get(foldName(name))]));
-  for (const row of rows)
-    row.forEach((values, name) => {
-      const column = bySpelling.get(name) ?? byName.get(foldName(name));
-      if (!column) return;
-      column.multiValued ||= values.length > 1;
-      for (const value of values) if (!missing.has(value)) column.values.push(value);
-    });
-  const columns = [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
-    if (stampNames.includes(foldName(name))) return { name, kind: 'ignored' };
-    const column = inferColumn(name, values, multiValued);
-    return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
-  });
+  const columns = inferColumns(rows, names, new MissingValues(input.missing), reservedNames, isPartial);
   const spec: ModelSpec = {
     encoding: leaves ? ENCODING_VERSION : TREELESS_ENCODING,
     decoding: 2,
@@ -152,8 +168,8 @@ export function inferSpec(
       : { center: 0, scale: Math.hypot(center, scale) || 1 };
   }
   spec.rowNorm = rowNorm(spec, parser);
-  const warnings = [...unmatched, ...suspicions(spec, rows, labels), ...leafWarnings(spec)];
-  // The first records of a file stand for it better than those of a topic, which may be a handful.
+  const warnings = [...unmatched, ...dataWarnings(spec, rows, labels), ...leafWarnings(spec)];
+  // The first records of a file show all of its columns. Those of a topic may be too few to do so.
   const areFinal = isOfFiles && !isPartial && !isSparseFormat(layout.format);
   const refusal = isUnreadable
     ? undefined

@@ -6,7 +6,7 @@ import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { readModel } from '../model-file.js';
 
-/** The trees of `model.leaves`, as they become part of a new model's spec. */
+/** Reads the trees of `model.leaves`, in the compact form that a new model's spec stores. */
 export async function readLeaves(path: string): Promise<ModelSpec> {
   const { spec } = await readModel(path);
   const { leafFeatures } = modelInputOf(spec.type);
@@ -15,7 +15,10 @@ export async function readLeaves(path: string): Promise<ModelSpec> {
   return leafFeatures.compact(spec, path);
 }
 
-/** A model keeps the trees that it started with, since its weights mean nothing under others. */
+/**
+ * Warns if the file differs from the stored trees. A model keeps its trees, since its weights mean nothing under
+ * others.
+ */
 export async function checkLeaves({ leaves }: ModelSpec, path: string, log: Log): Promise<void> {
   const remedy = 'Other trees need a new model, in an empty state folder and without model.from';
   if (!leaves) throw usageError(`model.leaves: the model was learned without trees. ${remedy}.`);
@@ -23,14 +26,14 @@ export async function checkLeaves({ leaves }: ModelSpec, path: string, log: Log)
     (offered) => (isDeepStrictEqual(offered, leaves) ? undefined : `${path} has changed.`),
     messageOf,
   );
-  if (problem) log.warn(`${problem} The model goes on with the trees that it holds. ${remedy}.`);
+  if (problem) log.warn(`${problem} The model keeps the trees that it started with. ${remedy}.`);
 }
 
 function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
   return leaves ? leafFeaturesOf(leaves).columnsUsed(leaves) : [];
 }
 
-/** Trees that split on the label would give it away. */
+/** Returns an error message if the trees split on the label, which would leak it. */
 export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
   const leaked = columnsUsedBy(leaves).find((column) => foldName(column) === foldName(declared.label ?? ''));
   return (
@@ -39,11 +42,11 @@ export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undef
   );
 }
 
-/** The ways in which some data is not what the trees were fitted to. */
+/** Warns of columns that the trees split on and that the data does not have. */
 export function leafWarnings({ leaves, columns }: ModelSpec): string[] {
   const present = new Set(columns.map(({ name }) => foldName(name)));
   const absent = columnsUsedBy(leaves).filter((column) => !present.has(foldName(column)));
   return absent.length > 0
-    ? [`the trees of model.leaves split on ${absent.join(', ')}, which the first records lack`]
+    ? [`the trees of model.leaves split on ${absent.join(', ')}, which are missing from the first records`]
     : [];
 }

@@ -2,9 +2,9 @@ import type { ModelSpec } from '../../records/spec.js';
 import type { Shape } from '../key-layout.js';
 import { modelDefinitionOf, shapeOf, userCode } from '../model-type.js';
 import type { ModelSettings } from '../settings.js';
-import { Factors } from './factor-groups.js';
-import type { Groups } from './groups.js';
-import { Scalars } from './groups.js';
+import { FactorGroups } from './factor-groups.js';
+import type { GroupRule } from './groups.js';
+import { ScalarGroups } from './groups.js';
 import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizer.js';
 import { NO_OPTIMIZER, optimizerTypeOf } from './optimizer-type.js';
 import { StoredWeights } from './stored-weights.js';
@@ -14,12 +14,12 @@ export function createOptimizer(settings: OptimizerSettings): Optimizer {
   return optimizerTypeOf(settings.type).create(settings);
 }
 
-/** Returns the update rule of the weights that follow a key's first, if it has any. */
-export function createGroups(settings: OptimizerSettings, optimizer: Optimizer): Groups | undefined {
+/** Returns the update rule for the weights that follow a key's first weight, or undefined if a key has only one. */
+export function createGroupRule(settings: OptimizerSettings, optimizer: Optimizer): GroupRule | undefined {
   const { vector } = settings;
   if (!vector) return undefined;
   if (vector.rule) return userCode()?.createRule(settings, optimizer);
-  return vector.after > 0 || vector.size > 1 ? new Factors(settings) : new Scalars(settings, optimizer);
+  return vector.after > 0 || vector.size > 1 ? new FactorGroups(settings) : new ScalarGroups(settings, optimizer);
 }
 
 /** Returns the settings of further weights that start at 0 and learn as the first weight does. */

@@ -1,15 +1,15 @@
 import { BIAS_KEY } from '../../records/features/hash.js';
 import { HEAD_WIDTH } from '../key-layout.js';
-import { type Change, decayOf, type Groups, MAX_ACCUMULATOR, startingValue } from './groups.js';
+import { decayOf, type GroupRule, type KeyPush, MAX_ACCUMULATOR, startingValue } from './groups.js';
 import { type OptimizerSettings, STATE_WIDTH, type VectorSettings } from './optimizer.js';
 import { isAdaptive, NO_OPTIMIZER } from './optimizer-type.js';
 
-/** An accumulator of 0 marks factors that still wait. */
-const LEAST_ACCUMULATOR = 1e-30;
-/** A rate that is too high makes factors diverge; their products then stay finite. */
+/** An accumulator of 0 marks a key that has no factors yet, so factors in use keep theirs above 0. */
+const MIN_ACCUMULATOR = 1e-30;
+/** Factors diverge if the rate is too high. This bound keeps their products finite. */
 const MAX_FACTOR = 1e4;
 
-/** A factor's gradient is a weight's times other factors, so its beta is smaller too. 0 stands for a fixed rate. */
+/** A factor's gradient is a weight's gradient times other factors, so its beta is smaller too. 0 means a fixed rate. */
 export const factorBetaOf = ({ type, beta }: OptimizerSettings): number =>
   type !== NO_OPTIMIZER && isAdaptive(type) ? 0.1 * beta : 0;
 
@@ -17,7 +17,7 @@ function copy(source: Float32Array, from: number, target: Float32Array, to: numb
   for (let at = 0; at < length; at++) target[(to + at) | 0] = source[(from + at) | 0];
 }
 
-/** Returns the sum of the new factors' squares. */
+/** Takes one gradient step, and returns the squared norm of the new factors. */
 function descend(
   state: Float32Array,
   at: number,
@@ -25,22 +25,22 @@ function descend(
   from: number,
   size: number,
   rate: number,
-  kept: number,
+  shrinkage: number,
 ): number {
-  let length = 0;
+  let squaredNorm = 0;
   for (let factor = 0; factor < size; factor++) {
-    const value = (state[(at + factor) | 0] - rate * values[(from + factor) | 0]) * kept;
+    const value = (state[(at + factor) | 0] - rate * values[(from + factor) | 0]) * shrinkage;
     state[(at + factor) | 0] = value;
-    length += value * value;
+    squaredNorm += value * value;
   }
-  return length;
+  return squaredNorm;
 }
 
 /**
- * Factors learn by proximal descent, with one AdaGrad accumulator for each group. The penalty applies once for each
- * example with the key. The bias has none.
+ * Latent factors, which learn by proximal descent with one accumulator for each group. A key gets its factors once
+ * `after` examples have had it, and the bias never does. The penalty applies once for each example that has the key.
  */
-export class Factors implements Groups {
+export class FactorGroups implements GroupRule {
   readonly width: number;
   private readonly vector: VectorSettings;
   private readonly beta: number;
@@ -63,30 +63,30 @@ export class Factors implements Groups {
 
   start(): void {}
 
-  update(state: Float32Array, head: number, change: Change): void {
+  update(state: Float32Array, head: number, push: KeyPush): void {
     const { size, learningRate, l2, after } = this.vector;
-    const { values, count } = change;
+    const { values, count } = push;
     const first = head + STATE_WIDTH;
     if (state[first + size] === 0) {
-      if (change.seen < after || (change.high === BIAS_KEY.high && change.low === BIAS_KEY.low)) return;
-      this.wake(state, first, change);
+      if (push.seen < after || (push.high === BIAS_KEY.high && push.low === BIAS_KEY.low)) return;
+      this.initialize(state, first, push);
     }
     const decay = decayOf(this.halfLife, count);
-    for (let at = first, from = change.from + HEAD_WIDTH; at < first + this.width; at += size + 1, from += size + 1) {
+    for (let at = first, from = push.from + HEAD_WIDTH; at < first + this.width; at += size + 1, from += size + 1) {
       const squares = values[from + size];
       if (squares === 0) continue;
-      const accumulator = Math.min(MAX_ACCUMULATOR, decay * state[at + size] + squares + LEAST_ACCUMULATOR);
+      const accumulator = Math.min(MAX_ACCUMULATOR, decay * state[at + size] + squares + MIN_ACCUMULATOR);
       const rate = this.beta > 0 ? learningRate / (this.beta + Math.sqrt(accumulator)) : learningRate;
       state[at + size] = accumulator;
-      const length = descend(state, at, values, from, size, rate, 1 / (1 + rate * l2 * count));
-      if (length <= MAX_FACTOR ** 2) continue;
-      for (let factor = at; factor < at + size; factor++) state[factor] *= MAX_FACTOR / Math.sqrt(length);
+      const squaredNorm = descend(state, at, values, from, size, rate, 1 / (1 + rate * l2 * count));
+      if (squaredNorm <= MAX_FACTOR ** 2) continue;
+      for (let factor = at; factor < at + size; factor++) state[factor] *= MAX_FACTOR / Math.sqrt(squaredNorm);
     }
   }
 
-  private wake(state: Float32Array, first: number, { high, low }: Change): void {
+  private initialize(state: Float32Array, first: number, { high, low }: KeyPush): void {
     const { size, spread, seed } = this.vector;
     for (let at = 0; at < this.width; at++) state[first + at] = spread * startingValue(high, low, seed, at);
-    for (let at = size; at < this.width; at += size + 1) state[first + at] = LEAST_ACCUMULATOR;
+    for (let at = size; at < this.width; at += size + 1) state[first + at] = MIN_ACCUMULATOR;
   }
 }

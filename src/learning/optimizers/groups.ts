@@ -4,46 +4,48 @@ import { type Optimizer, type OptimizerSettings, STATE_WIDTH, type VectorSetting
 
 export const MAX_ACCUMULATOR = 1e36;
 
-/** One key's part of a push. A store fills one such object for key after key. */
-export interface Change {
+/** One key's part of a push. The store reuses one such object for every key, so do not keep it. */
+export interface KeyPush {
   high: number;
   low: number;
-  /** Its index in the push, and where its floats start in `values`. */
+  /** The key's index in the push, and the index in `values` at which its floats start. */
   index: number;
   from: number;
   values: Float32Array;
-  /** The examples that held the key: in this push, and in all pushes with this one. */
+  /** The number of examples that had the key in this push. */
   count: number;
+  /** The number of examples that had the key in all pushes, including this one. */
   seen: number;
 }
 
 /**
- * How a shard keeps and learns what follows a key's first weight. `at` is where the key's state starts, with that of its
- * first weight. `to` and `from` are where its groups start, laid out as in a pull.
+ * How a shard stores and learns the weights that follow a key's first weight. `at` is the index in `state` of the first
+ * weight's state. `to` and `from` are the index in `pulled` at which the key's groups start.
  */
-export interface Groups {
-  /** Floats of state after those of the first weight. */
+export interface GroupRule {
+  /** The number of floats of state after those of the first weight. */
   readonly width: number;
   read(state: Float32Array, at: number, pulled: Float32Array, to: number): void;
   write(state: Float32Array, at: number, pulled: Float32Array, from: number): void;
-  /** Gives a new key its starting values. */
+  /** Sets a new key's starting values. */
   start(state: Float32Array, at: number, high: number, low: number): void;
-  /** Where it exists, it is called for every key of a push before any is changed. It may throw. */
-  prepare?(state: Float32Array | undefined, at: number, change: Change): void;
+  /** Called for every key of a push before any key is changed, so it may throw. `state` is undefined for a new key. */
+  prepare?(state: Float32Array | undefined, at: number, push: KeyPush): void;
   /** Called after the first weight has been updated. */
-  update(state: Float32Array, at: number, change: Change): void;
+  update(state: Float32Array, at: number, push: KeyPush): void;
 }
 
-/** About normal, with a deviation of 1. It depends on nothing else, so the layout of shards cannot matter. */
+/** Returns a roughly standard normal value that depends only on the arguments, and so not on the number of shards. */
 export function startingValue(high: number, low: number, seed: number, index: number): number {
   const hash = mix(mix(high ^ Math.imul(seed, 0x27d4eb2f)) + low + Math.imul(index + 1, 0x9e3779b1));
   return ((hash & 255) + ((hash >> 8) & 255) + ((hash >> 16) & 255) + (hash >>> 24) - 510) / 147.8;
 }
 
+/** Returns the factor by which an accumulator decays over `count` examples. */
 export const decayOf = (halfLife: number, count: number): number => (halfLife > 0 ? 2 ** (-count / halfLife) : 1);
 
-/** Groups of one weight, each of which learns as the first does. */
-export class Scalars implements Groups {
+/** Groups of one weight each, which the optimiser updates as it does the first weight. */
+export class ScalarGroups implements GroupRule {
   width: number;
   protected readonly vector: VectorSettings;
 
@@ -67,19 +69,22 @@ export class Scalars implements Groups {
       this.optimizer.seed(state, at + STATE_WIDTH + float, pulled[from + float], pulled[from + float + 1]);
   }
 
-  /** FTRL's state is set so that it gives the starting value, which its first push would otherwise erase. */
+  /** An optimiser may derive a weight from its state, so starting values must be set through `seed`. */
   start(state: Float32Array, at: number, high: number, low: number): void {
     const { groups, spread, seed } = this.vector;
     for (let weight = 0; weight <= groups && spread > 0; weight++)
       this.optimizer.seed(state, at + 2 * weight, spread * startingValue(high, low, seed, weight), 0);
   }
 
-  update(state: Float32Array, at: number, { values, from, count }: Change): void {
+  update(state: Float32Array, at: number, { values, from, count }: KeyPush): void {
     const decay = decayOf(this.settings.halfLife, count);
     for (let float = 0; float < 2 * this.vector.groups; float += 2) {
-      const own = at + STATE_WIDTH + float;
-      const accumulator = Math.min(MAX_ACCUMULATOR, decay * state[own + 1] + values[from + HEAD_WIDTH + float + 1]);
-      this.optimizer.update(state, own, values[from + HEAD_WIDTH + float], accumulator, count);
+      const weightAt = at + STATE_WIDTH + float;
+      const accumulator = Math.min(
+        MAX_ACCUMULATOR,
+        decay * state[weightAt + 1] + values[from + HEAD_WIDTH + float + 1],
+      );
+      this.optimizer.update(state, weightAt, values[from + HEAD_WIDTH + float], accumulator, count);
     }
   }
 }

@@ -1,9 +1,9 @@
 import type { Shape } from '../key-layout.js';
 
-/** A rate that is too high makes plain descent diverge; the weights then stay large, but finite. */
+/** Gradient descent diverges if the rate is too high. This bound keeps the weights finite. */
 export const MAX_WEIGHT = 1e15;
 
-/** How the groups that follow a key's first weight are kept and learned. shard.proto describes each setting. */
+/** How the groups that follow a key's first weight are stored and learned. shard.proto describes each setting. */
 export interface VectorSettings extends Shape {
   learningRate: number;
   l2: number;
@@ -21,9 +21,9 @@ export interface OptimizerSettings {
   beta: number;
   l1: number;
   l2: number;
-  /** 0 where accumulators do not decay. */
+  /** This is 0 if accumulators do not decay. */
   halfLife: number;
-  /** Absent where a key has one weight. */
+  /** Absent if each key has one weight. */
   vector?: VectorSettings;
 }
 
@@ -49,12 +49,13 @@ export interface Optimizer {
   weight(state: Float32Array, at: number): number;
   /** Applies the summed gradient of `count` examples, and stores the accumulator that now includes them. */
   update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void;
-  /** Sets the state so that `weight` gives this weight. */
+  /** Sets the state so that `weight()` returns this weight. */
   seed(state: Float32Array, at: number, weight: number, accumulator: number): void;
 }
 
 export function softThreshold(value: number, by: number): number {
-  // The usual case goes without a branch on the sign, which would be mispredicted for every other key.
+  // Without an L1 penalty, this avoids a branch on the sign, which would be mispredicted for every other key.
   if (by === 0) return value + 0;
-  return value > by ? value - by : value < -by ? value + by : 0;
+  if (value > by) return value - by;
+  return value < -by ? value + by : 0;
 }

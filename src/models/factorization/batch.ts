@@ -12,15 +12,18 @@ declare module '../../records/kernel.js' {
     spreadFactors(keys: number, groups: number, rank: number, l2: number): void;
     runFactors(kind: number, ...pass: [...PassArguments, factorRate: number, factorBeta: number]): void;
     collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
-    findShares(kind: number, row: number, reach: number): void;
+    findShares(kind: number, row: number, fraction: number): void;
   }
 }
 
-/** In the order of kernel/assembly/factors.ts. */
+/** assembly/factors.ts identifies a type by its index in this list. */
 export const FACTOR_TYPES = ['fm', 'mvm', 'ffm'] as const;
 export type FactorType = (typeof FACTOR_TYPES)[number];
 
-/** Gauss and Legendre's four points from 0 to 1, with their weights: exact for interactions of up to eight features. */
+/**
+ * Four-point Gauss–Legendre quadrature on [0, 1], as points and weights. It is exact for interactions of up to eight
+ * features.
+ */
 const QUADRATURE = [
   [0.0694318442, 0.1739274226],
   [0.3300094782, 0.3260725774],
@@ -28,19 +31,23 @@ const QUADRATURE = [
   [0.9305681558, 0.1739274226],
 ];
 
-/** A field-aware key has factors for each field that the model started with, and one set for all later ones. */
+/**
+ * A field-aware key has a group of factors for each field that the model started with, and one group for all later
+ * fields.
+ */
 export const factorShape = ({ type, rank = 1, fields = [] }: ModelSpec): Shape => ({
   groups: type === 'ffm' ? fields.length + 1 : 1,
   size: rank,
 });
 
-/** A batch of a factorisation machine, plain, multi-view or field-aware. The arithmetic is in kernel/assembly. */
+/** A batch of a factorisation machine, plain, multi-view or field-aware. The arithmetic is in assembly/. */
 export class FactorBatch extends KeyedBatch implements ModelBatch {
   private readonly kind: number;
 
   constructor(spec: ModelSpec, rows: Rows) {
     super(spec, rows, factorShape(spec));
     this.kind = FACTOR_TYPES.indexOf(spec.type as FactorType);
+    // The kernel looks up each field's number in this open-addressed table.
     const slots = rows.kernel.view(Int32Array, 'fieldSlots').fill(0);
     const mask = slots.length / 2 - 1;
     for (const [index, hash] of (spec.fields ?? []).entries()) {
@@ -55,13 +62,13 @@ export class FactorBatch extends KeyedBatch implements ModelBatch {
     const { groups, size } = factorShape(this.spec);
     const { learningRate = 0, l2 = 0 } = optimizer?.vector ?? {};
     const beta = optimizer ? factorBetaOf(optimizer) : 0;
-    const among = localPass ? concurrency : 0;
-    this.takeHeads();
+    const localConcurrency = localPass ? concurrency : 0;
+    this.loadHeads();
     kernel.call.spreadFactors(this.size, groups, size, l2);
-    kernel.call.runFactors(this.kind, ...this.passOf(optimizer, among), learningRate, beta);
+    kernel.call.runFactors(this.kind, ...this.passArguments(optimizer, localConcurrency), learningRate, beta);
     if (optimizer) {
       this.gatherHeads();
-      kernel.call.collectFactors(this.size, learningRate, beta, among);
+      kernel.call.collectFactors(this.size, learningRate, beta, localConcurrency);
     }
     return this.scores.slice(0, SCORE_WIDTH * count);
   }
@@ -72,9 +79,9 @@ export class FactorBatch extends KeyedBatch implements ModelBatch {
     const shares = kernel.view(Float32Array, 'shares').subarray(0, starts[row + 1] - starts[row]);
     const sums = new Float64Array(shares.length);
     shares.fill(0);
-    for (const [reach, weight] of QUADRATURE) {
-      kernel.call.findShares(this.kind, row, reach);
-      for (let at = 0; at < sums.length; at++) sums[at] += (weight * shares[at]) / reach;
+    for (const [fraction, weight] of QUADRATURE) {
+      kernel.call.findShares(this.kind, row, fraction);
+      for (let at = 0; at < sums.length; at++) sums[at] += (weight * shares[at]) / fraction;
     }
     return this.attribution(
       row,

@@ -13,8 +13,8 @@ const MAX_FIELDS = { mvm: 1000, ffm: 127 };
 
 function fieldsIn({ fields, keys, starts, count }: Rows): number[] {
   const found = new Set<number>();
-  for (let at = 0; at < starts[count]; at++)
-    if (keys[2 * at] !== BIAS_KEY.high || keys[2 * at + 1] !== BIAS_KEY.low) found.add(fields[at]);
+  for (let feature = 0; feature < starts[count]; feature++)
+    if (keys[2 * feature] !== BIAS_KEY.high || keys[2 * feature + 1] !== BIAS_KEY.low) found.add(fields[feature]);
   return [...found];
 }
 
@@ -26,10 +26,10 @@ export function completeSpec(inferred: ModelSpec, { model, seed }: LearningConfi
   const fields = fieldsIn(rows);
   if (type === 'mvm' && fields.length < 2 && rows.count > 0)
     throw usageError('mvm joins different fields, and the first records have only one. Use fm, or data with fields.');
-  const most = type === 'mvm' ? MAX_FIELDS.mvm : Math.min(MAX_FIELDS.ffm, Math.floor(MAX_FACTORS / rank) - 1);
-  if (fields.length > most) {
+  const maxFields = type === 'mvm' ? MAX_FIELDS.mvm : Math.min(MAX_FIELDS.ffm, Math.floor(MAX_FACTORS / rank) - 1);
+  if (fields.length > maxFields) {
     throw usageError(
-      `The data has ${fields.length} fields, and ${type} at rank ${rank} takes ${most}. List some in input.ignore, or use fm.`,
+      `The data has ${fields.length} fields, and ${type} at rank ${rank} takes at most ${maxFields}. List some in input.ignore, or use fm.`,
     );
   }
   return { ...inferred, type, seed, rank, fields };

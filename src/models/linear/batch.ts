@@ -3,12 +3,12 @@ import { KeyedBatch } from '../../learning/keyed-batch.js';
 import type { Attribution, ModelBatch } from '../../learning/model-batch.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 
-/** A batch of a sparse linear model. The arithmetic is in kernel/assembly/linear.ts. */
+/** A batch of a sparse linear model. The arithmetic is in learning/assembly/linear.ts. */
 export class LinearBatch extends KeyedBatch implements ModelBatch {
   run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true): Float32Array {
     const { kernel, count } = this.rows;
-    this.takeHeads();
-    kernel.call.run(...this.passOf(optimizer, localPass ? concurrency : 0));
+    this.loadHeads();
+    kernel.call.run(...this.passArguments(optimizer, localPass ? concurrency : 0));
     if (optimizer) this.gatherHeads();
     return this.scores.slice(0, SCORE_WIDTH * count);
   }

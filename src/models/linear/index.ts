@@ -5,7 +5,7 @@ import type { ModelType } from '../../training/model-type.js';
 import { LinearBatch } from './batch.js';
 import { SoftmaxBatch, softmaxShape } from './softmax-batch.js';
 
-/** Under softmax a key has one weight for each class. Under every other loss it has one in all. */
+/** Under softmax a key has one weight for each class. Under every other loss it has a single weight. */
 function shape(spec: ModelSpec): Shape | undefined {
   return spec.loss === 'softmax' ? softmaxShape(spec) : undefined;
 }

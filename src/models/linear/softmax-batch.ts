@@ -20,7 +20,7 @@ export const softmaxShape = ({ classes = [] }: ModelSpec): Shape => ({
   size: 1,
 });
 
-/** A batch of a linear model with a weight for each key and class. The arithmetic is in kernel/assembly/softmax.ts. */
+/** A batch of a linear model with a weight for each key and class. The arithmetic is in assembly/softmax.ts. */
 export class SoftmaxBatch extends KeyedBatch implements ModelBatch {
   private readonly classes: string[];
   private readonly logits: Float32Array;
@@ -34,7 +34,7 @@ export class SoftmaxBatch extends KeyedBatch implements ModelBatch {
   run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true): Float32Array {
     const { kernel, count, labels, weights } = this.rows;
     const { length } = this.classes;
-    this.takeHeads();
+    this.loadHeads();
     kernel.call.spreadClasses(this.size, length);
     kernel.call.runSoftmax(count, length, optimizer?.learningRate ?? 0, betaOf(optimizer), localPass ? concurrency : 0);
     if (optimizer) {
@@ -55,7 +55,10 @@ export class SoftmaxBatch extends KeyedBatch implements ModelBatch {
     const logits = this.logitsOf(row);
     const top = likeliest(logits);
     const float = weightPlaces(softmaxShape(this.spec))[top];
-    const { contributions } = this.attribution(row, (at) => this.rows.values[at] * this.pulledAt(at, float));
+    const { contributions } = this.attribution(
+      row,
+      (feature) => this.rows.values[feature] * this.pulledAt(feature, float),
+    );
     return { class: this.classes[top], margin: logits[top], baseline: 0, contributions };
   }
 

@@ -7,83 +7,96 @@ import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { shardOf } from '../../records/features/hash.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { Block } from './block.js';
 import type { ModuleSpec } from './module.js';
-import { moduleFailure, moduleNamed, type Row, type Task, type Tensors, type UserModule } from './module.js';
+import {
+  type ModuleRow,
+  type ModuleTask,
+  moduleFailure,
+  moduleNamed,
+  type Tensors,
+  type UserModule,
+} from './module.js';
 import { denseKeys, denseViews, taskOf, userShape } from './tensors.js';
+import { WeightBlock } from './weight-block.js';
 
-/** An explanation scores a row again without each of its features, up to this many. */
+/** An explanation scores the row again without each feature in turn, for up to this many features. */
 const MAX_LEFT_OUT = 200;
 const MAX_FIGURES = 20;
 
-function joined<Vector extends Int32Array | Float32Array>(first: Vector, more: number): Vector {
+/** Returns a copy of `first` with `more` zeros at its end. */
+function extended<Vector extends Int32Array | Float32Array>(first: Vector, more: number): Vector {
   const all = new (first.constructor as new (length: number) => Vector)(first.length + more);
   all.set(first);
   return all;
 }
 
-/** A batch of a user's model. Each shard's keys are those of the rows, and then its pieces of the dense tensors. */
-export class UserBatch extends KeyedBatch implements ModelBatch {
+/**
+ * A batch of a user's model. The keys for each shard are those of the rows, followed by that shard's pieces of the
+ * dense tensors.
+ */
+export class ModuleBatch extends KeyedBatch implements ModelBatch {
   private readonly module: UserModule;
-  private readonly described: ModuleSpec;
-  private readonly floats: Int32Array;
+  private readonly moduleSpec: ModuleSpec;
+  private readonly weightIndices: Int32Array;
   private readonly denseKeys: Int32Array;
-  /** For each shard, the numbers of its pieces. */
+  /** For each shard, the indices of the dense pieces that it holds. */
   private pieces: number[][] = [];
-  private dense: Block;
-  private sparse: Block;
-  private model = {} as Tensors & Task;
-  private examples: Row[] = [];
+  private dense: WeightBlock;
+  private sparse: WeightBlock;
+  private model = {} as Tensors & ModuleTask;
+  private examples: ModuleRow[] = [];
   private outputs: number[][] = [];
   private labelled = 0;
 
   constructor(spec: ModelSpec, rows: Rows) {
     super(spec, rows, userShape(spec));
-    this.described = spec.module as ModuleSpec;
-    this.module = moduleNamed(this.described.name);
-    this.floats = weightPlaces(userShape(spec));
-    this.denseKeys = denseKeys(this.described);
-    this.dense = this.sparse = new Block(0, this.floats);
+    this.moduleSpec = spec.module as ModuleSpec;
+    this.module = moduleNamed(this.moduleSpec.name);
+    this.weightIndices = weightPlaces(userShape(spec));
+    this.denseKeys = denseKeys(this.moduleSpec);
+    this.dense = new WeightBlock(0, this.weightIndices);
+    this.sparse = new WeightBlock(0, this.weightIndices);
   }
 
   override begin(shardCount: number): void {
     super.begin(shardCount);
     const count = this.denseKeys.length / 2;
-    this.dense = new Block(count, this.floats);
+    this.dense = new WeightBlock(count, this.weightIndices);
     if (this.pieces.length === shardCount) return;
     this.pieces = Array.from({ length: shardCount }, () => []);
     for (let piece = 0; piece < count; piece++) this.pieces[shardOf(this.denseKeys[2 * piece], shardCount)].push(piece);
   }
 
   override viewKeys(shard: number): Int32Array {
-    const own = super.viewKeys(shard);
-    const keys = joined(own, 2 * this.pieces[shard].length);
-    for (const [at, piece] of this.pieces[shard].entries())
-      keys.set(this.denseKeys.subarray(2 * piece, 2 * piece + 2), own.length + 2 * at);
+    const sparsePart = super.viewKeys(shard);
+    const keys = extended(sparsePart, 2 * this.pieces[shard].length);
+    for (const [index, piece] of this.pieces[shard].entries())
+      keys.set(this.denseKeys.subarray(2 * piece, 2 * piece + 2), sparsePart.length + 2 * index);
     return keys;
   }
 
   override receive(shard: number, pulled: Float32Array): void {
-    const own = pulled.length - this.width * this.pieces[shard].length;
-    super.receive(shard, pulled.subarray(0, own));
-    for (const [at, piece] of this.pieces[shard].entries()) this.dense.read(piece, pulled, own + this.width * at);
+    const sparseLength = pulled.length - this.width * this.pieces[shard].length;
+    super.receive(shard, pulled.subarray(0, sparseLength));
+    for (const [index, piece] of this.pieces[shard].entries())
+      this.dense.read(piece, pulled, sparseLength + this.width * index);
   }
 
   override viewGradients(shard: number): { values: Float32Array; counts: Int32Array } {
-    const own = super.viewGradients(shard);
+    const sparsePart = super.viewGradients(shard);
     const pieces = this.pieces[shard];
-    const values = joined(own.values, this.width * pieces.length);
-    for (const [at, piece] of pieces.entries())
-      this.dense.write(piece, PINNED_SCALE, values, own.values.length + this.width * at);
-    return { values, counts: joined(own.counts, pieces.length).fill(this.labelled, own.counts.length) };
+    const values = extended(sparsePart.values, this.width * pieces.length);
+    for (const [index, piece] of pieces.entries())
+      this.dense.write(piece, PINNED_SCALE, values, sparsePart.values.length + this.width * index);
+    return { values, counts: extended(sparsePart.counts, pieces.length).fill(this.labelled, sparsePart.counts.length) };
   }
 
   run(optimizer?: OptimizerSettings, concurrency = 1, localPass = false): Float32Array {
     const { count, labels, weights } = this.rows;
-    this.takeHeads(true);
-    this.sparse = new Block(this.size, this.floats);
+    this.loadHeads(true);
+    this.sparse = new WeightBlock(this.size, this.weightIndices);
     for (let place = 0; place < this.size; place++) this.sparse.read(place, this.values, this.width * place);
-    this.model = { ...taskOf(this.spec, this.described.options), ...this.tensorsOf('weights') };
+    this.model = { ...taskOf(this.spec, this.moduleSpec.options), ...this.tensorsOf('weights') };
     this.examples = Array.from({ length: count }, (_, row) => this.exampleOf(row));
     this.outputs = this.examples.map((example) => this.predict(example));
     for (const [row, outputs] of this.outputs.entries()) {
@@ -108,7 +121,7 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
     const places = this.placesOfFeatures();
     const attribution = this.attribution(row, (feature) => {
       if (feature >= this.rows.starts[row] + MAX_LEFT_OUT || places[feature] < 0) return 0;
-      const isKept = (_: number, at: number): boolean => keys[at] !== places[feature];
+      const isKept = (_: number, index: number): boolean => keys[index] !== places[feature];
       return output - this.predict({ ...rest, keys: keys.filter(isKept), values: values.filter(isKept) })[top];
     });
     const { classes } = this.spec;
@@ -125,10 +138,10 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
   }
 
   private tensorsOf(part: 'weights' | 'gradients'): Tensors {
-    return { dense: denseViews(this.described, this.dense[part]), sparse: this.sparse.byKey(this.sparse[part]) };
+    return { dense: denseViews(this.moduleSpec, this.dense[part]), sparse: this.sparse.byKey(this.sparse[part]) };
   }
 
-  private exampleOf(row: number): Row {
+  private exampleOf(row: number): ModuleRow {
     const { starts, values, labels, weights, offsets } = this.rows;
     if (offsets[row] !== 0)
       throw failure(
@@ -140,15 +153,15 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
     const keys = this.placesOfFeatures().subarray(starts[row], starts[row + 1]);
     const all = values.subarray(starts[row], starts[row + 1]);
     if (!keys.includes(-1)) return { keys, values: all, label, weight };
-    return { keys: keys.filter((key) => key >= 0), values: all.filter((_, at) => keys[at] >= 0), label, weight };
+    return { keys: keys.filter((key) => key >= 0), values: all.filter((_, index) => keys[index] >= 0), label, weight };
   }
 
-  private predict(example: Row): number[] {
+  private predict(example: ModuleRow): number[] {
     const result = this.module.predict(this.model, example);
     const outputs = typeof result === 'number' ? [result] : Array.from(result ?? []);
     if (outputs.length === this.model.outputs && outputs.every(Number.isFinite)) return outputs;
-    const expected = `${this.model.outputs} finite number${this.model.outputs > 1 ? 's' : ''}`;
-    throw moduleFailure(this.module, `predict gave ${quote(String(result))}, and not ${expected}`);
+    const expected = this.model.outputs > 1 ? `${this.model.outputs} finite numbers` : '1 finite number';
+    throw moduleFailure(this.module, `predict returned ${quote(String(result))} instead of ${expected}`);
   }
 
   private marginOf(output: number): number {
@@ -156,7 +169,7 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
     return Math.max(-1e30, Math.min(1e30, center + scale * output));
   }
 
-  /** Without a local pass the module is called once, and with one it is called for each row. */
+  /** Calls the module's `gradient` once for the whole batch, or once for each row in a local pass. */
   private learn(optimizer: OptimizerSettings, concurrency: number): void {
     const { sparse, dense, counts } = this;
     const labelled = this.examples.filter(({ label }) => !Number.isNaN(label));
@@ -164,13 +177,16 @@ export class UserBatch extends KeyedBatch implements ModelBatch {
     const rates = [concurrency * optimizer.learningRate, betaOf(optimizer), concurrency] as const;
     for (const rows of concurrency > 0 ? labelled.map((row) => [row]) : [labelled]) {
       if (rows.length > 0) this.module.gradient(this.model, rows, gradients);
-      const isSound =
-        dense.take(0, this.denseKeys.length / 2, ...rates) &&
+      const areFinite =
+        dense.collectGradients(0, this.denseKeys.length / 2, ...rates) &&
         (concurrency > 0
-          ? rows[0].keys.every((key) => sparse.take(key, key + 1, ...rates))
-          : sparse.take(0, this.size, ...rates));
-      if (!isSound)
-        throw moduleFailure(this.module, 'gradient gave a value that is not finite; if it diverges, lower the rate');
+          ? rows[0].keys.every((key) => sparse.collectGradients(key, key + 1, ...rates))
+          : sparse.collectGradients(0, this.size, ...rates));
+      if (!areFinite)
+        throw moduleFailure(
+          this.module,
+          'gradient produced a value that is not finite; if it diverges, lower the rate',
+        );
     }
     this.gatherHeads();
     const heads = this.rows.kernel.view(Float32Array, 'wireValues');

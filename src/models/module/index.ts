@@ -4,14 +4,14 @@ import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
 import type { ModelSettings } from '../../learning/settings.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { ModelType } from '../../training/model-type.js';
-import { UserBatch } from './batch.js';
+import { ModuleBatch } from './batch.js';
 import { loadModelModule } from './load.js';
 import type { ModuleSpec } from './module.js';
 import { hasRule, moduleAt } from './module.js';
 import { settings } from './settings.js';
 import { startingBlocks } from './starting-blocks.js';
 import { describeModule, taskOf, userShape } from './tensors.js';
-import { UserRule } from './update-rule.js';
+import { ModuleUpdateRule } from './update-rule.js';
 
 declare module '../../learning/settings.js' {
   interface ModelSettings {
@@ -51,10 +51,10 @@ export const userModule: ModelType = {
       : { ...stored, module: describeConfigured(model, stored) },
   rowCapacity: (spec) => capacityFor(userShape(spec)),
   describe: ({ module }) => `a model of the module ${module?.name}`,
-  keyed: { shape: userShape, batch: (spec, rows) => new UserBatch(spec, rows), vectorSettings, startingBlocks },
+  keyed: { shape: userShape, batch: (spec, rows) => new ModuleBatch(spec, rows), vectorSettings, startingBlocks },
   userCode: {
     load: loadModelModule,
     hasRule: ({ rule, ruleState }) => hasRule(rule, ruleState),
-    createRule: (optimizerSettings, optimizer) => new UserRule(optimizerSettings, optimizer),
+    createRule: (optimizerSettings, optimizer) => new ModuleUpdateRule(optimizerSettings, optimizer),
   },
 };

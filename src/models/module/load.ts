@@ -4,8 +4,8 @@ import { messageOf, placeOf, usageError } from '../../base/errors.js';
 import { registerModule } from './module.js';
 
 /** Runs a user's code in this thread. The path must come from the operator: never from a peer, nor from a stored file. */
-export async function loadModelModule(given: string): Promise<void> {
-  const path = resolve(given);
+export async function loadModelModule(modulePath: string): Promise<void> {
+  const path = resolve(modulePath);
   let loaded: { default?: object };
   try {
     loaded = await import(pathToFileURL(path).href);

@@ -2,11 +2,11 @@ import { FreshetError, failure, messageOf, placeOf, quote, usageError } from '..
 import { MAX_STATE_SIZE } from '../../learning/key-layout.js';
 import type { Loss } from '../../records/spec.js';
 
-/* What a user's model module exports, and is given. docs/models.md is its manual. */
+/* The functions that a user's model module exports, and their arguments. docs/models.md documents them. */
 
-export interface Task {
+export interface ModuleTask {
   loss: Loss;
-  /** The number of classes under softmax, and else 1. */
+  /** The number of classes under softmax, and otherwise 1. */
   outputs: number;
   options: Record<string, unknown>;
 }
@@ -17,7 +17,7 @@ export interface Tensors {
   sparse: Float32Array[];
 }
 
-export interface Row {
+export interface ModuleRow {
   /** Indices into `sparse`, and the features' values. */
   keys: Int32Array;
   values: Float32Array;
@@ -25,14 +25,15 @@ export interface Row {
   weight: number;
 }
 
-export interface Declaration {
+export interface TensorDeclaration {
   sparse?: { size?: number; spread?: number };
   dense?: Record<string, { shape: number[]; spread?: number; start?(index: number): number }>;
 }
 
-export interface Step {
-  /** The examples that the gradient sums, and the updates of these weights so far, this one included. */
+export interface UpdateStep {
+  /** The number of examples that the gradient sums. */
   examples: number;
+  /** The number of updates of these weights so far, including this one. */
   updates: number;
   learningRate: number;
   options: Record<string, unknown>;
@@ -40,11 +41,11 @@ export interface Step {
 
 export interface UserModule {
   name: string;
-  tensors(task: Task): Declaration;
-  predict(model: Tensors & Task, row: Row): number | ArrayLike<number>;
-  gradient(model: Tensors & Task, rows: Row[], gradients: Tensors): void;
-  validate?(model: Tensors & Task, rows: Row[]): Record<string, number>;
-  update?(weights: Float32Array, gradient: Float32Array, state: Float32Array, step: Step): void;
+  tensors(task: ModuleTask): TensorDeclaration;
+  predict(model: Tensors & ModuleTask, row: ModuleRow): number | ArrayLike<number>;
+  gradient(model: Tensors & ModuleTask, rows: ModuleRow[], gradients: Tensors): void;
+  validate?(model: Tensors & ModuleTask, rows: ModuleRow[]): Record<string, number>;
+  update?(weights: Float32Array, gradient: Float32Array, state: Float32Array, step: UpdateStep): void;
   /** The floats that `update` keeps for each weight. */
   stateSize: number;
   path: string;
@@ -52,7 +53,7 @@ export interface UserModule {
 
 const REQUIRED = ['tensors', 'predict', 'gradient'] as const;
 
-/** Those that this thread's operator has named. A stored or received model only ever picks one of them, by its name. */
+/** The modules that the operator has named, by name. A stored or received model can only choose among these. */
 const modules = new Map<string, UserModule>();
 
 export const hasRule = (name: string, stateSize: number): boolean =>
@@ -84,40 +85,41 @@ export function registerModule(path: string, exports: Record<string, unknown>): 
   const other = modules.get(name)?.path;
   if (other && other !== path) throw refuse(`has the same name as ${other}; give each its own`);
   const module = { name, stateSize, path } as UserModule;
-  for (const part of [...REQUIRED, 'validate', 'update'] as const) {
-    const call = exports[part];
-    if (call === undefined && !REQUIRED.includes(part as never)) continue;
-    if (typeof call !== 'function') throw refuse(`must export a function ${part}`);
-    if (call.constructor.name === 'AsyncFunction') throw refuse(`exports an async ${part}; make it a plain function`);
-    module[part] = guarded(module, part, call as () => never);
+  for (const functionName of [...REQUIRED, 'validate', 'update'] as const) {
+    const call = exports[functionName];
+    if (call === undefined && !REQUIRED.includes(functionName as never)) continue;
+    if (typeof call !== 'function') throw refuse(`must export a function ${functionName}`);
+    if (call.constructor.name === 'AsyncFunction')
+      throw refuse(`exports an async ${functionName}; make it a plain function`);
+    module[functionName] = withErrorLocation(module, functionName, call as () => never);
   }
   modules.set(name, module);
 }
 
-export function guarded<Arguments extends unknown[], Result>(
+export function withErrorLocation<Arguments extends unknown[], Result>(
   module: UserModule,
-  part: string,
-  call: (...given: Arguments) => Result,
-): (...given: Arguments) => Result {
-  return (...given) => {
+  functionName: string,
+  call: (...args: Arguments) => Result,
+): (...args: Arguments) => Result {
+  return (...args) => {
     try {
-      return call(...given);
+      return call(...args);
     } catch (error) {
       if (error instanceof FreshetError) throw error;
-      throw moduleFailure(module, `${part} threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
+      throw moduleFailure(module, `${functionName} threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
     }
   };
 }
 
-/** A user's model, without its code. */
+/** What a spec stores about a user's model. It never includes the code. */
 export interface ModuleSpec {
   name: string;
   options: Record<string, unknown>;
-  /** The weights of each sparse key, and the deviation of their starting values. */
+  /** The number of weights for each sparse key, and the standard deviation of their starting values. */
   size: number;
   spread: number;
   dense: { name: string; length: number }[];
-  /** Set if it has an update rule: the floats that the rule keeps for each weight. */
+  /** The number of floats that the module's update rule keeps for each weight. Absent if it has no update rule. */
   stateSize?: number;
 }
 

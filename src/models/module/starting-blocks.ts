@@ -5,7 +5,7 @@ import { shapeOf } from '../../learning/model-type.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { startingPieces } from './tensors.js';
 
-/** The dense tensors of a user's model, before it has learned. */
+/** Returns the starting values of the dense tensors, as blocks of a model file. */
 export function startingBlocks(spec: ModelSpec): Int32Array[] {
   const { keys, pulled } = startingPieces(spec);
   const words = entryWords(spec);
@@ -17,7 +17,8 @@ export function startingBlocks(spec: ModelSpec): Int32Array[] {
     entry.set(keys.subarray(2 * piece, 2 * piece + 2));
     floatsOf(entry).set([floats[SCALE_PLACE], floats[0], 0, ...floats.subarray(HEAD_WIDTH)], Entry.scale);
     const segment = entry[Entry.high] & (SEGMENTS - 1);
-    if (!bySegment.get(segment)?.push(entry)) bySegment.set(segment, [entry]);
+    if (!bySegment.has(segment)) bySegment.set(segment, []);
+    bySegment.get(segment)?.push(entry);
   }
   return [...bySegment.values()].map((entries) => wordsOf(Buffer.concat(entries.map(bytesOf))));
 }

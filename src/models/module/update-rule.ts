@@ -1,69 +1,69 @@
 import { weightPlaces } from '../../learning/key-layout.js';
-import { type Change, Scalars } from '../../learning/optimizers/groups.js';
+import { type KeyPush, ScalarGroups } from '../../learning/optimizers/groups.js';
 import type { Optimizer, OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { MAX_WEIGHT, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
-import { moduleFailure, moduleNamed, type Step } from './module.js';
+import { moduleFailure, moduleNamed, type UpdateStep } from './module.js';
 
-/** A float counts exactly up to here. */
+/** A 32-bit float counts exactly up to this number. */
 const MAX_UPDATES = 2 ** 24;
 
 /**
- * A user's update rule. After a key's weights come the rule's own floats, and the number of updates. A push is worked
- * out whole before any of it is stored, so that a rule that throws leaves the shard as it was.
+ * Applies a user's update rule. A key's state is its weights, then the rule's own floats, then the number of updates. A
+ * whole push is computed before any of it is stored, so that a rule that throws leaves the shard unchanged.
  */
-export class UserRule extends Scalars {
+export class ModuleUpdateRule extends ScalarGroups {
   private readonly places: Int32Array;
   private readonly weights: Float32Array;
   private readonly gradient: Float32Array;
-  private readonly kept: Float32Array;
-  private readonly options: Step['options'];
+  private readonly ruleState: Float32Array;
+  private readonly options: UpdateStep['options'];
   private staged = new Float32Array(0);
 
-  /** `optimizer` must keep each weight as it is. */
+  /** `optimizer` must store each weight as it is. */
   constructor(settings: OptimizerSettings, optimizer: Optimizer) {
     super(settings, optimizer);
     this.places = weightPlaces(this.vector);
     this.weights = new Float32Array(this.places.length);
     this.gradient = new Float32Array(this.places.length);
-    this.kept = new Float32Array(this.places.length * this.vector.ruleState);
+    this.ruleState = new Float32Array(this.places.length * this.vector.ruleState);
     this.options = JSON.parse(this.vector.ruleOptions);
-    this.width += this.kept.length + 1;
+    this.width += this.ruleState.length + 1;
   }
 
-  prepare(state: Float32Array | undefined, at: number, { high, low, index, values, from, count }: Change): void {
-    const { places, weights, gradient, kept, options } = this;
-    const slot = this.stageFor(index);
+  prepare(state: Float32Array | undefined, at: number, { high, low, index, values, from, count }: KeyPush): void {
+    const { places, weights, gradient, ruleState, options } = this;
+    const slot = this.stagedState(index);
     if (state) slot.set(state.subarray(at, at + slot.length));
     else this.start(slot.fill(0), 0, high, low);
     for (let weight = 0; weight < places.length; weight++) {
       weights[weight] = slot[2 * weight];
       gradient[weight] = values[from + places[weight]];
     }
-    kept.set(slot.subarray(2 * places.length, -1));
+    ruleState.set(slot.subarray(2 * places.length, -1));
     const updates = Math.min(MAX_UPDATES, slot[slot.length - 1] + 1);
     const module = moduleNamed(this.vector.rule);
-    module.update?.(weights, gradient, kept, {
+    module.update?.(weights, gradient, ruleState, {
       examples: count,
       updates,
       learningRate: this.settings.learningRate,
       options,
     });
-    let isSound = true;
+    let areFinite = true;
     for (let weight = 0; weight < places.length; weight++) {
       slot[2 * weight] = weights[weight];
-      isSound &&= Math.abs(weights[weight]) <= MAX_WEIGHT;
+      areFinite &&= Math.abs(weights[weight]) <= MAX_WEIGHT;
     }
-    if (!isSound)
-      throw moduleFailure(module, 'update gave a weight that is not finite; if it diverges, lower the rate');
-    slot.set(kept, 2 * places.length);
+    if (!areFinite)
+      throw moduleFailure(module, 'update produced a weight that is not finite; if it diverges, lower the rate');
+    slot.set(ruleState, 2 * places.length);
     slot[slot.length - 1] = updates;
   }
 
-  override update(state: Float32Array, at: number, { index }: Change): void {
-    state.set(this.stageFor(index), at);
+  override update(state: Float32Array, at: number, { index }: KeyPush): void {
+    state.set(this.stagedState(index), at);
   }
 
-  private stageFor(index: number): Float32Array {
+  private stagedState(index: number): Float32Array {
     const length = STATE_WIDTH + this.width;
     if (this.staged.length < (index + 1) * length) {
       const larger = new Float32Array(2 * (index + 1) * length);

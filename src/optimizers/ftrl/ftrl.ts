@@ -1,7 +1,10 @@
 import type { KernelRule } from '../../learning/optimizers/optimizer.js';
 import { type Optimizer, type OptimizerSettings, softThreshold } from '../../learning/optimizers/optimizer.js';
 
-/** FTRL-proximal: McMahan et al., "Ad click prediction: a view from the trenches" (2013). The state is z and n. */
+/**
+ * FTRL-proximal: McMahan et al., "Ad click prediction: a view from the trenches" (2013). The state is the paper's z and
+ * n. assembly/table.kernel.ts has the same rule in WebAssembly.
+ */
 export class Ftrl implements Optimizer {
   readonly kernel: KernelRule;
   private readonly inverseRate: number;

@@ -2,8 +2,8 @@ import { copyBytes } from '../../base/bytes.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
 import { Entry, type KeyCounts } from '../../learning/model-file.js';
-import { createGroups, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
-import { type Change, decayOf, type Groups, MAX_ACCUMULATOR } from '../../learning/optimizers/groups.js';
+import { createGroupRule, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
+import { decayOf, type GroupRule, type KeyPush, MAX_ACCUMULATOR } from '../../learning/optimizers/groups.js';
 import { type Optimizer, type OptimizerSettings, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
 import { NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
 import { Retention } from './retention.js';
@@ -12,12 +12,14 @@ import type { Slab } from './slab.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
 import { Table } from './table.js';
 
-/** Fewer keys than this in one slab are not worth a call of its kernel. */
+/** A run of fewer keys than this is read in JavaScript, which costs less than a call to the kernel. */
 const SHORT_RUN = 8;
-/** Fewer words than this are not worth making views for. Keys in no order come to a slab one or two at a time. */
+/**
+ * Fewer words than this are copied in a loop, without making views. Unsorted keys reach a slab one or two at a time.
+ */
 const SHORT_COPY = 64;
 
-/** Copies `length` words or floats from `from` on to the start of a slab's array. */
+/** Copies `length` words or floats, starting at `from`, to the start of a slab's staging array. */
 function stage(
   source: Int32Array | Float32Array,
   from: number,
@@ -28,10 +30,9 @@ function stage(
   else copyBytes(new Uint8Array(source.buffer, source.byteOffset + 4 * from, 4 * length), bytesOf(target), 0);
 }
 
-/** Counts are unsigned. */
-const MAX_COUNT = -1;
+const MAX_COUNT = 2 ** 32 - 1;
 
-/** The weights of one shard, or of a loaded model: what is kept for each key, and how pulls and pushes reach it. */
+/** The weights and optimiser state of one shard, or of a loaded model. It answers pulls and applies pushes. */
 export class KeyStore {
   readonly table: Table;
   /** Floats for each key in a pull and in a push. */
@@ -39,13 +40,13 @@ export class KeyStore {
   readonly retention: Retention;
   readonly shape: Shape | undefined;
   private optimizer: Optimizer;
-  private groups: Groups | undefined;
+  private groups: GroupRule | undefined;
 
   constructor(private settings: OptimizerSettings) {
     this.optimizer = createOptimizer(settings);
     this.width = widthOf(settings.vector);
     this.shape = settings.vector;
-    this.groups = createGroups(settings, this.optimizer);
+    this.groups = createGroupRule(settings, this.optimizer);
     this.table = new Table(STATE + STATE_WIDTH + (this.groups?.width ?? 0));
     this.retention = new Retention(this.table, (state, at) => this.optimizer.weight(state, at));
   }
@@ -54,13 +55,13 @@ export class KeyStore {
     return Entry.words + this.width - HEAD_WIDTH;
   }
 
-  /** A store that gives back exactly the weights that are loaded into it. */
+  /** Creates a store that returns exactly the weights that are loaded into it. */
   static forScoring(shape?: Shape): KeyStore {
     const vector = shape && plainVector(shape);
     return new KeyStore({ type: NO_OPTIMIZER, learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
   }
 
-  /** Restates every key for the new settings, so that no weight changes until it is next pushed. */
+  /** Converts every key's state to the new settings, so that no weight changes until its next push. */
   setOptimizer(settings: OptimizerSettings): void {
     const isSame = (['type', 'learningRate', 'beta', 'l1', 'l2'] as const).every(
       (name) => settings[name] === this.settings[name],
@@ -70,8 +71,8 @@ export class KeyStore {
     this.settings = settings;
     this.optimizer = after;
     const groups = this.groups;
-    const floatsOfKey = new Float32Array(this.width);
-    this.groups = createGroups(settings, after);
+    const groupFloats = new Float32Array(this.width);
+    this.groups = createGroupRule(settings, after);
     if (isSame) return;
     for (const segment of this.table.segments) {
       segment.freeze();
@@ -79,13 +80,16 @@ export class KeyStore {
       for (let at = 0; at < words.length; at += width) {
         if (words[at + 1] === 0) continue;
         after.seed(floats, at + STATE, before.weight(floats, at + STATE), floats[at + STATE + 1]);
-        groups?.read(floats, at + STATE, floatsOfKey, 0);
-        this.groups?.write(floats, at + STATE, floatsOfKey, 0);
+        groups?.read(floats, at + STATE, groupFloats, 0);
+        this.groups?.write(floats, at + STATE, groupFloats, 0);
       }
     }
   }
 
-  /** Keys that come grouped by segment are found fastest. It leaves in `places` a guess at where each one's slot is. */
+  /**
+   * Returns `width` floats for each key. Keys that are grouped by segment are found fastest. `places` receives the
+   * index of each key's slot, which a later push can use as a hint.
+   */
   pull(
     keys: Int32Array,
     pulled: Float32Array = new Float32Array((keys.length / 2) * this.width),
@@ -95,7 +99,7 @@ export class KeyStore {
     const { kernel } = this.optimizer;
     for (let first = 0, count = 0; 2 * first < keys.length; first += count) {
       const { slab } = table.segmentOf(keys[2 * first]);
-      count = this.runIn(slab, keys, first);
+      count = this.runLength(slab, keys, first);
       if (!kernel || count < SHORT_RUN) {
         for (let key = first; key < first + count; key++) this.readHead(keys, key, pulled, places);
       } else {
@@ -110,13 +114,15 @@ export class KeyStore {
     return pulled;
   }
 
-  /** How many keys from `first` on to offer a slab. Unless they are grouped, some may be another's, and it stops at those. */
-  private runIn(slab: Slab, keys: Int32Array, first: number): number {
-    const most = Math.min(keys.length / 2 - first, slab.counts.length, Math.floor(slab.values.length / this.width));
+  /**
+   * Estimates how many keys from `first` on belong to a slab. The kernel stops early if it meets a key of another slab.
+   */
+  private runLength(slab: Slab, keys: Int32Array, first: number): number {
+    const maxKeys = Math.min(keys.length / 2 - first, slab.counts.length, Math.floor(slab.values.length / this.width));
     let count = 1;
-    while (count < most && this.table.segmentOf(keys[2 * (first + count)]).slab === slab)
+    while (count < maxKeys && this.table.segmentOf(keys[2 * (first + count)]).slab === slab)
       count += count < SHORT_RUN ? 1 : count;
-    return Math.min(count, most);
+    return Math.min(count, maxKeys);
   }
 
   private readHead(keys: Int32Array, key: number, pulled: Float32Array, places: Int32Array): void {
@@ -128,7 +134,10 @@ export class KeyStore {
     pulled[this.width * key + SCALE_PLACE] = segment.floats[at + SCALE];
   }
 
-  /** `places` may come from any pull, and saves the search if that was for the same keys. */
+  /**
+   * Applies summed gradients. `places` is a hint that may come from any pull. If it is for the same keys, it saves the
+   * search.
+   */
   push(
     keys: Int32Array,
     values: Float32Array,
@@ -138,24 +147,27 @@ export class KeyStore {
     if (this.groups?.prepare) this.prepare(this.groups, keys, values, counts);
     for (let first = 0; first < counts.length; ) {
       const { slab } = this.table.segmentOf(keys[2 * first]);
-      const count = this.runIn(slab, keys, first);
+      const count = this.runLength(slab, keys, first);
       stage(keys, 2 * first, 2 * count, slab.keys);
       stage(counts, first, count, slab.counts);
       stage(values, this.width * first, this.width * count, slab.values);
       stage(places, first, count, slab.places);
-      first += this.learn(slab, count, values, first);
+      first += this.applyStaged(slab, count, values, first);
     }
   }
 
-  /** Learns the run that a slab holds, which starts at `offset` in the push. Returns how many keys were that slab's to learn. */
-  private learn(slab: Slab, count: number, values: Float32Array, offset: number): number {
+  /**
+   * Applies the keys that are staged in a slab, which start at `offset` in the push. Returns how many belonged to that
+   * slab.
+   */
+  private applyStaged(slab: Slab, count: number, values: Float32Array, offset: number): number {
     const { table, width, groups } = this;
     const { kernel } = this.optimizer;
     const now = Math.floor(this.retention.clock) | 0;
     for (let first = 0; ; ) {
       const found = slab.call.confirm(first, count, 4 * table.width);
       if (found === first) return first;
-      const end = this.settle(slab, found);
+      const end = this.insertNewKeys(slab, found);
       if (table.hasSnapshot) this.preserve(slab, first, end);
       if (kernel) slab.bind(kernel).update(first, end, 4 * width, now, this.settings.halfLife);
       else this.updateHeads(slab, first, end, now);
@@ -163,12 +175,16 @@ export class KeyStore {
       first = end;
       if (end === found) continue;
       const full = table.segmentOf(slab.keys[2 * end]);
-      this.retention.makeRoom(full);
+      this.retention.ensureCapacity(full);
+      // Growing may have moved the segment to a new slab, where the remaining keys must be staged again.
       if (full.slab !== slab) return end;
     }
   }
 
-  /** Makes keys give these floats when pulled. Those with a scale of 0 are passed over; `counts` adds to the keys' own. */
+  /**
+   * Sets keys so that a pull returns these floats. Keys with a scale of 0 are skipped. `counts` are added to the stored
+   * counts.
+   */
   set(keys: Int32Array, pulled: Float32Array, counts?: Int32Array): void {
     for (let key = 0, from = 0; 2 * key < keys.length; key++, from += this.width) {
       if (!(pulled[from + SCALE_PLACE] > 0)) continue;
@@ -177,7 +193,7 @@ export class KeyStore {
       const segment = this.table.segmentOf(high);
       if (segment.words[segment.probe(high, low) + 1] === 0) {
         if (counts && !this.retention.admits(high, low, counts[key], pulled[from + SCALE_PLACE])) continue;
-        if (segment.size >= segment.limit) this.retention.makeRoom(segment);
+        if (segment.size >= segment.limit) this.retention.ensureCapacity(segment);
         segment.size++;
       }
       const { words, floats } = segment;
@@ -185,7 +201,7 @@ export class KeyStore {
       segment.preserve(at);
       words[at] = high;
       words[at + 1] = low;
-      words[at + COUNT] = Math.min(MAX_COUNT >>> 0, (words[at + COUNT] >>> 0) + (counts?.[key] ?? 0));
+      words[at + COUNT] = Math.min(MAX_COUNT, (words[at + COUNT] >>> 0) + (counts?.[key] ?? 0));
       words[at + SEEN] = this.retention.clock;
       floats[at + SCALE] = pulled[from + SCALE_PLACE];
       this.optimizer.seed(floats, at + STATE, pulled[from], pulled[from + 1]);
@@ -194,10 +210,10 @@ export class KeyStore {
   }
 
   /**
-   * Gives the new keys of a step a slot; one that is too rare for that gets a count of 0. It returns where it had to stop
-   * for lack of room.
+   * Inserts the keys that the kernel listed as absent. A key that is too rare to admit gets a count of 0, so that the
+   * update skips it. Returns `end`, or the index of the first key whose segment is full.
    */
-  private settle(slab: Slab, end: number): number {
+  private insertNewKeys(slab: Slab, end: number): number {
     const { keys, counts, values, absent } = slab;
     for (let item = 0; absent[item] >= 0; item++) {
       const key = absent[item];
@@ -206,9 +222,9 @@ export class KeyStore {
       const low = keys[2 * key + 1];
       const segment = this.table.segmentOf(high);
       const { words, floats } = segment;
-      // A key before it may have taken the slot that was empty.
+      // An earlier key of this step may have taken the slot that was empty.
       const at = words[slab.places[key] + 1] === 0 ? slab.places[key] : segment.probe(high, low);
-      slab.point(key, words, at);
+      slab.setSlot(key, words, at);
       if (words[at + 1] !== 0) continue;
       if (segment.size >= segment.limit) return key;
       const scale = values[this.width * key + SCALE_PLACE];
@@ -231,15 +247,15 @@ export class KeyStore {
       if (counts[key] > 0) this.table.segmentOf(keys[2 * key]).preserve(places[key]);
   }
 
-  private prepare(groups: Groups, keys: Int32Array, values: Float32Array, counts: Int32Array): void {
+  private prepare(groups: GroupRule, keys: Int32Array, values: Float32Array, counts: Int32Array): void {
     for (let index = 0; index < counts.length; index++) {
       if (counts[index] === 0) continue;
       const high = keys[2 * index];
       const low = keys[2 * index + 1];
       const segment = this.table.segmentOf(high);
       const at = segment.probe(high, low);
-      const change = { high, low, index, values, from: index * this.width, count: counts[index], seen: 0 };
-      groups.prepare?.(segment.words[at + 1] === 0 ? undefined : segment.floats, at + STATE, change);
+      const keyPush = { high, low, index, values, from: index * this.width, count: counts[index], seen: 0 };
+      groups.prepare?.(segment.words[at + 1] === 0 ? undefined : segment.floats, at + STATE, keyPush);
     }
   }
 
@@ -258,62 +274,62 @@ export class KeyStore {
   }
 
   private updateGroups(
-    groups: Groups,
+    groups: GroupRule,
     { keys, counts, places }: Slab,
     first: number,
     end: number,
     values: Float32Array,
     offset: number,
   ): void {
-    const change: Change = { high: 0, low: 0, index: 0, from: 0, values, count: 0, seen: 0 };
+    const keyPush: KeyPush = { high: 0, low: 0, index: 0, from: 0, values, count: 0, seen: 0 };
     for (let key = first; key < end; key++) {
       if (counts[key] === 0) continue;
       const { words, floats } = this.table.segmentOf(keys[2 * key]);
       const at = places[key];
-      change.high = words[at];
-      change.low = words[at + 1];
-      change.index = offset + key;
-      change.from = (offset + key) * this.width;
-      change.count = counts[key];
-      change.seen = words[at + COUNT] >>> 0;
-      groups.update(floats, at + STATE, change);
+      keyPush.high = words[at];
+      keyPush.low = words[at + 1];
+      keyPush.index = offset + key;
+      keyPush.from = (offset + key) * this.width;
+      keyPush.count = counts[key];
+      keyPush.seen = words[at + COUNT] >>> 0;
+      groups.update(floats, at + STATE, keyPush);
     }
   }
 
   count(): KeyCounts {
     const pulled = new Float32Array(this.width);
     const others = weightPlaces(this.shape).subarray(1);
-    const hasOthers = (floats: Float32Array, at: number): boolean => {
+    const hasFurtherWeight = (floats: Float32Array, at: number): boolean => {
       this.groups?.read(floats, at, pulled, HEAD_WIDTH);
       return others.some((place) => pulled[place] !== 0);
     };
     let nonzero = 0;
-    for (const segment of this.table.segments) nonzero += this.nonzeroIn(segment, hasOthers);
+    for (const segment of this.table.segments) nonzero += this.nonzeroIn(segment, hasFurtherWeight);
     return { keys: this.table.size, nonzero };
   }
 
-  /** An empty slot has a weight of 0, so nothing need branch on which are in use. */
+  /** An empty slot has a weight of 0, so the loop needs no branch on whether a slot is in use. */
   private nonzeroIn(
     { words, floats, width }: Segment,
-    hasOthers: (floats: Float32Array, at: number) => boolean,
+    hasFurtherWeight: (floats: Float32Array, at: number) => boolean,
   ): number {
     const { optimizer, groups } = this;
     let nonzero = 0;
     for (let at = 0; at < words.length; at += width) {
       const isWeighted = +(Math.fround(optimizer.weight(floats, at + STATE)) !== 0);
-      nonzero += groups && !isWeighted && words[at + 1] !== 0 ? +hasOthers(floats, at + STATE) : isWeighted;
+      nonzero += groups && !isWeighted && words[at + 1] !== 0 ? +hasFurtherWeight(floats, at + STATE) : isWeighted;
     }
     return nonzero;
   }
 
-  /** Takes over slots of one segment from a store whose clock read `theirClock`. */
-  adopt(slots: Int32Array, theirClock: number): void {
-    const shift = Math.floor(this.retention.clock) - Math.floor(theirClock);
+  /** Adds slots of one segment from another store, whose retention clock read `sourceClock`. */
+  adopt(slots: Int32Array, sourceClock: number): void {
+    const shift = Math.floor(this.retention.clock) - Math.floor(sourceClock);
     for (let at = 0; at < slots.length; at += this.table.width) slots[at + SEEN] += shift;
     this.table.addBlock(slots);
   }
 
-  /** One segment's keys as a model file holds them. */
+  /** Returns one segment's keys as the entries of a model file. */
   entriesOf(index: number): Int32Array {
     const { words, floats, width, size } = this.table.segments[index];
     const entries = new Int32Array(size * this.entryWords);

@@ -7,25 +7,25 @@ export interface Update {
   keys: Int32Array;
   values: Float32Array;
   counts: Int32Array;
-  /** How far each weight is to move, where the sender has worked that out by local updates. */
+  /** How far each weight should move, if the sender has computed that by local updates. */
   moves?: Float32Array;
 }
 
-/** The words of a slot after its key. The moves follow the values. */
+/** The indices of a slot's words after its key. The moves follow the values. */
 const COUNT = 2;
 const VALUES = 3;
 
-/** A shard refuses more, and a sum could reach it though none of its terms does. */
+/** A shard refuses larger values. A sum is clamped, since it could exceed them although none of its terms does. */
 const MAX_GRADIENT = 1e15;
 const MAX_SQUARES = 1e30;
 
-/** Adds pushes up by key: the batches of one worker, or the workers of one round. */
+/** Sums pushes by key: either the batches of one worker, or the workers of one round. */
 export class PushSum {
   private readonly table: Table;
   private readonly width: number;
   private readonly moveWidth: number;
   private readonly limits: Float32Array;
-  /** The keys that it holds for each shard. */
+  /** The number of keys in the sum for each shard. */
   private readonly sizes: Int32Array;
 
   /** One table serves all shards, since a table for each would take far more memory. */
@@ -40,22 +40,22 @@ export class PushSum {
     this.limits[SCALE_PLACE] = Infinity;
   }
 
-  /** The size of the push that it would give a shard. */
+  /** Returns the size of one shard's part of the sum. */
   bytesFor(shard: number): number {
     return 4 * this.table.width * this.sizes[shard];
   }
 
-  /** Those of these keys that it does not hold. */
+  /** Returns those of `keys` that are not in the sum. */
   lacking(keys: Int32Array): Int32Array {
-    const lacking = new Int32Array(keys.length);
+    const missing = new Int32Array(keys.length);
     let to = 0;
     for (let at = 0; at < keys.length; at += 2) {
       const segment = this.table.segmentOf(keys[at]);
       if (segment.words[segment.probe(keys[at], keys[at + 1]) + 1] !== 0) continue;
-      lacking[to++] = keys[at];
-      lacking[to++] = keys[at + 1];
+      missing[to++] = keys[at];
+      missing[to++] = keys[at + 1];
     }
-    return lacking.slice(0, to);
+    return missing.slice(0, to);
   }
 
   add({ keys, values, counts, moves }: Update): void {
@@ -78,7 +78,7 @@ export class PushSum {
     }
   }
 
-  /** Gives each shard's part of the sum, with its keys grouped as a shard likes them, and is empty afterwards. */
+  /** Returns each shard's part of the sum, with its keys grouped by segment, and empties the sum. */
   take(): Update[] {
     const { table, width, moveWidth, limits, sizes } = this;
     const parts = Array.from(sizes, (size) => ({

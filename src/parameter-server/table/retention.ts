@@ -5,23 +5,24 @@ import { CountMinSketch } from './sketch.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
 import { Table } from './table.js';
 
-const LEAST_CAPACITY = 16;
+const MIN_CAPACITY = 16;
 const SHARE_KEPT_AT_CAP = 0.875;
-/** A longer gap between examples is a silence or a pause, and ages the keys by no more than this. */
+/** A longer gap between examples counts as a pause, and ages the keys by no more than this. */
 const LONGEST_GAP = { seconds: 60, shareOfLifetime: 0.1 };
 
 export interface MemoryPolicy {
   admitAfter: number;
   sketchBytes: number;
-  /** 0 turns each of these two off. */
+  /** 0 turns expiry off. */
   expireAfterSeconds: number;
+  /** 0 leaves only the default cap. */
   maxBytes: number;
 }
 
-/** Which keys a table keeps: admission, eviction at the memory cap, and expiry. */
+/** Decides which keys a table keeps, by admission, eviction at the memory cap, and expiry. */
 export class Retention {
   sketch: CountMinSketch | undefined;
-  /** Seconds for which examples have flowed. Time without them does not make a key idle. */
+  /** The seconds during which examples have arrived. Time without examples does not make a key idle. */
   clock = 0;
   expired = 0;
   evicted = 0;
@@ -45,9 +46,12 @@ export class Retention {
     for (const segment of this.table.segments) this.trim(segment);
   }
 
-  /** The cap where the policy has none. It only stops growth, so a larger model that is restored or seeded stays whole. */
+  /**
+   * Sets the cap that applies when the policy has none. It only stops growth, so a larger restored or seeded model
+   * stays whole.
+   */
   setDefaultCap(bytes: number): void {
-    this.defaultCapacity = Math.max(LEAST_CAPACITY, this.capacityWithin(bytes));
+    this.defaultCapacity = Math.max(MIN_CAPACITY, this.capacityWithin(bytes));
   }
 
   private capacityWithin(bytes: number): number {
@@ -61,7 +65,8 @@ export class Retention {
     return false;
   }
 
-  makeRoom(segment: Segment): void {
+  /** Makes space for one more key, by growing the segment or by evicting keys at the cap. */
+  ensureCapacity(segment: Segment): void {
     const cap = this.policy.maxBytes > 0 ? this.maxCapacity : Math.max(this.defaultCapacity, segment.capacity);
     this.table.reserve(segment, segment.size + 1, cap);
     if (segment.size >= segment.limit) this.evict(segment, cap);
@@ -88,25 +93,28 @@ export class Retention {
     const firstTie = ranked.indexOf(threshold);
     const ties = ranked.lastIndexOf(threshold) - firstTie + 1;
     // Ties are dropped evenly along the segment. Dropping the first would crowd the rest together, and slow every probe.
-    let owed = 0;
+    let dropDebt = 0;
     const keep = (at: number): boolean => {
       const value = usefulness(at);
       if (value !== threshold) return value > threshold;
-      owed += excess - firstTie;
-      if (owed < ties) return true;
-      owed -= ties;
+      dropDebt += excess - firstTie;
+      if (dropDebt < ties) return true;
+      dropDebt -= ties;
       return false;
     };
     this.evicted += this.table.retain(segment, keep, capacity);
   }
 
-  /** Call it once new examples have been learned, with the seconds since the ones before. */
+  /** Call this after learning new examples, with the seconds since the previous ones. */
   advanceAfterGap(seconds: number): void {
     const lifetime = this.policy.expireAfterSeconds || Infinity;
     this.advance(Math.min(seconds, LONGEST_GAP.seconds, LONGEST_GAP.shareOfLifetime * lifetime));
   }
 
-  /** Moves the clock on, and looks for idle keys in enough segments to cover all within a tenth of their lifetime. */
+  /**
+   * Advances the clock and expires idle keys. It sweeps enough segments to cover all of them within a tenth of a key's
+   * lifetime.
+   */
   advance(seconds: number): void {
     this.clock += seconds;
     const { expireAfterSeconds } = this.policy;
@@ -114,11 +122,12 @@ export class Retention {
     const oldest = Math.floor(this.clock - expireAfterSeconds);
     const due = Math.min(SEGMENTS, Math.ceil((10 * SEGMENTS * seconds) / expireAfterSeconds));
     for (let swept = 0; swept < due; swept++) {
-      const segment = this.table.segments[this.nextToSweep++ % SEGMENTS];
+      const segment = this.table.segments[this.nextToSweep % SEGMENTS];
+      this.nextToSweep++;
       const { words, floats } = segment;
-      const isLasting = (at: number): boolean =>
+      const neverExpires = (at: number): boolean =>
         (words[at] === BIAS_KEY.high && words[at + 1] === BIAS_KEY.low) || floats[at + SCALE] === PINNED_SCALE;
-      this.expired += this.table.retain(segment, (at) => words[at + SEEN] >= oldest || isLasting(at));
+      this.expired += this.table.retain(segment, (at) => words[at + SEEN] >= oldest || neverExpires(at));
     }
   }
 }

@@ -1,7 +1,7 @@
 import { floatsOf } from '../../base/vectors.js';
 import type { Slab } from './slab.js';
 
-/** Small segments stay sparse, for speed. Large ones fill further, for memory. */
+/** Small segments stay sparse, for speed. Large ones fill further, to save memory. */
 export const SMALL_CAPACITY = 8192;
 export const loadLimit = (capacity: number): number => Math.floor(capacity * (capacity < SMALL_CAPACITY ? 0.6 : 0.87));
 
@@ -14,12 +14,14 @@ export class Segment {
   floats: Float32Array = NO_FLOATS;
   size = 0;
   capacity = 0;
-  /** The size at which it must grow or shed keys. */
+  /** The size at which the segment must grow or evict keys. */
   limit = 0;
-  /** While a snapshot has yet to read this segment: the former words and the place of each slot written since. */
-  private undo: Int32Array | undefined = undefined;
+  /**
+   * Until an open snapshot has read this segment, this logs the old words and the index of each slot that is written.
+   */
+  private undoLog: Int32Array | undefined = undefined;
   private undoLength = 0;
-  /** Or else the whole segment as it was, once `undo` is full. */
+  /** A full copy of the segment as the snapshot must see it. It replaces `undoLog` when that is full. */
   private frozen: Int32Array | undefined = undefined;
   private slotsPerHash = 0;
 
@@ -31,12 +33,14 @@ export class Segment {
     this.allocate(2);
   }
 
-  /** The word at which the search for a key starts. With 27 bits of the key, the product is exact. */
+  /**
+   * Returns the index of the word at which the search for a key starts. With 27 bits of the key, the product is exact.
+   */
   home(low: number): number {
     return Math.imul(((low >>> 5) * this.slotsPerHash) | 0, this.width);
   }
 
-  /** The word at which a key's slot starts, or at which its empty slot would. */
+  /** Returns the index of the word at which a key's slot starts, or of the empty slot that the key would take. */
   probe(high: number, low: number): number {
     const { words, width } = this;
     let at = this.home(low);
@@ -47,52 +51,56 @@ export class Segment {
     return at;
   }
 
-  /** From now on it keeps what is needed to give its present words to `readSnapshot`. */
+  /** Starts logging writes, so that `readSnapshot` can return the words as they are at this moment. */
   openSnapshot(): void {
-    this.undo = NO_WORDS;
+    this.undoLog = NO_WORDS;
     this.undoLength = 0;
   }
 
-  /** The words as they were when the snapshot was opened, which may be put in `room`. It closes the snapshot. */
-  readSnapshot(room: Int32Array): Int32Array {
-    this.freeze(room);
+  /**
+   * Returns the words as they were when the snapshot was opened, in `buffer` if they need copying. Closes the snapshot.
+   */
+  readSnapshot(buffer: Int32Array): Int32Array {
+    this.freeze(buffer);
     const frozen = this.frozen as Int32Array;
     this.closeSnapshot();
     return frozen;
   }
 
   closeSnapshot(): void {
-    this.undo = this.frozen = undefined;
+    this.undoLog = undefined;
+    this.frozen = undefined;
   }
 
-  /** Call before writing to a slot. */
+  /** Call this before writing to a slot, so that an open snapshot keeps the old contents. */
   preserve(at: number): void {
-    if (!this.undo) return;
+    if (!this.undoLog) return;
     const { words, width } = this;
-    // Segments are written evenly. If their logs were of one size, all would be copied in the same push.
-    if (this.undo === NO_WORDS) this.undo = new Int32Array(Math.floor((words.length * (128 + this.index)) / 1024));
-    const { undo, undoLength } = this;
-    if (undoLength + width < undo.length) {
-      for (let word = 0; word < width; word++) undo[undoLength + word] = words[at + word];
-      undo[undoLength + width] = at;
+    // Segments are written evenly. Logs of equal size would all fill up, and force their copies, in the same push.
+    if (this.undoLog === NO_WORDS)
+      this.undoLog = new Int32Array(Math.floor((words.length * (128 + this.index)) / 1024));
+    const { undoLog, undoLength } = this;
+    if (undoLength + width < undoLog.length) {
+      for (let word = 0; word < width; word++) undoLog[undoLength + word] = words[at + word];
+      undoLog[undoLength + width] = at;
       this.undoLength += width + 1;
     } else this.freeze();
   }
 
-  /** Puts what the snapshot is to see into `frozen`, so that the segment is free to change. */
-  freeze(room?: Int32Array): void {
-    const { undo, width } = this;
-    if (!undo) return;
-    const frozen = room?.subarray(0, this.words.length) ?? new Int32Array(this.words.length);
+  /** Copies what the snapshot must see into `frozen`, so that the segment is free to change. */
+  freeze(buffer?: Int32Array): void {
+    const { undoLog, width } = this;
+    if (!undoLog) return;
+    const frozen = buffer?.subarray(0, this.words.length) ?? new Int32Array(this.words.length);
     frozen.set(this.words);
     for (let end = this.undoLength - 1; end > 0; end -= width + 1) {
-      for (let word = 0; word < width; word++) frozen[undo[end] + word] = undo[end - width + word];
+      for (let word = 0; word < width; word++) frozen[undoLog[end] + word] = undoLog[end - width + word];
     }
     this.frozen = frozen;
-    this.undo = undefined;
+    this.undoLog = undefined;
   }
 
-  /** Empties it, and gives it this capacity, for which its slab must have room. */
+  /** Empties the segment and sets its capacity, which must fit in its slab. */
   reset(capacity: number): void {
     this.freeze();
     if (capacity < this.capacity) this.words.fill(0);
@@ -109,7 +117,7 @@ export class Segment {
     if (this.size > 0) this.words.set(words);
   }
 
-  /** Adds or overwrites slots, for which there must be room. */
+  /** Adds or overwrites slots. The caller must have reserved the capacity. */
   addAll(slots: Int32Array): void {
     this.freeze();
     const { words, width } = this;
@@ -122,7 +130,7 @@ export class Segment {
   }
 
   private allocate(capacity: number): void {
-    this.words = this.slab.allot(this.index, capacity, this.width);
+    this.words = this.slab.allocate(this.index, capacity, this.width);
     this.floats = floatsOf(this.words);
     this.capacity = capacity;
     this.limit = loadLimit(capacity);

@@ -1,5 +1,5 @@
 const PROBES = 4;
-/** With this share of cells in use, a key never seen passes for seen less than once in a hundred. */
+/** With this share of cells in use, an unseen key is mistaken for a seen one less than 1% of the time. */
 const MAX_FILL = 0.3;
 
 /**
@@ -7,6 +7,7 @@ const MAX_FILL = 0.3;
  * every count is halved, so an endless stream of new keys cannot saturate it.
  */
 export class CountMinSketch {
+  /** The number of times that the counts have been halved. */
   agings = 0;
   private used = 0;
 
@@ -14,15 +15,17 @@ export class CountMinSketch {
     for (let at = 0; at < cells.length; at++) if (cells[at] !== 0) this.used++;
   }
 
-  /** Counts a key, and returns an estimate of its total that is too low only through ageing. */
+  /**
+   * Counts a key, and returns an estimate of its total. The estimate is too low only if the counts have been halved.
+   */
   add(high: number, low: number, count: number): number {
     const { cells } = this;
     const scale = cells.length * 2 ** -32;
     const stride = Math.imul(high, 0x9e3779b1) | 1;
-    let least = 255;
+    let minimum = 255;
     for (let probe = 0; probe < PROBES; probe++)
-      least = Math.min(least, cells[(((low + probe * stride) >>> 0) * scale) | 0]);
-    const estimate = Math.min(255, least + count);
+      minimum = Math.min(minimum, cells[(((low + probe * stride) >>> 0) * scale) | 0]);
+    const estimate = Math.min(255, minimum + count);
     for (let probe = 0; probe < PROBES; probe++) {
       const at = (((low + probe * stride) >>> 0) * scale) | 0;
       if (cells[at] === 0) this.used++;

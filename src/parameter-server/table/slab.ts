@@ -25,47 +25,47 @@ const DIRECTORY_WORDS = 2 * 256;
 const MAX_PARAMETERS = 8;
 
 /**
- * One WebAssembly memory with equal room for some segments of a table, and the loops that search them. A segment grows in
- * its place, and the system gives it pages only as they are touched.
+ * One WebAssembly memory that holds some of a table's segments, with the kernel that searches them. Each segment has
+ * the same number of bytes reserved and grows in place. The system commits pages only when they are touched.
  */
 export class Slab {
   readonly call: TableFunctions;
-  /** One run of keys, and what goes with each. */
+  /** The staging arrays for one run of keys. assembly/memory.ts describes them. */
   readonly keys: Int32Array;
   readonly counts: Int32Array;
   readonly places: Int32Array;
   readonly absent: Int32Array;
   readonly values: Float32Array;
-  /** The most bytes that its segments have had together, all of which stay resident. */
-  peak = 0;
+  /** The most bytes that the segments have used together. All of those bytes stay resident. */
+  peakBytes = 0;
   private readonly memory: ArrayBuffer;
   private readonly directory: Int32Array;
   private readonly addresses: Int32Array;
   private readonly parameters: Float64Array;
   private bound: { rule: KernelRule; read: ReadFunction; update: UpdateFunction } | undefined;
 
-  /** It has the segments from number `first` up to `end`, with `room` bytes for each. */
+  /** The slab holds the segments from index `first` up to `end`, and reserves `segmentBytes` for each. */
   constructor(
     readonly first: number,
     readonly end: number,
-    readonly room: number,
+    readonly segmentBytes: number,
   ) {
-    // A search looks ahead of the last slot, by up to a slot.
-    const initial = Math.ceil((FIRST_SEGMENT + (end - first + 1) * room) / PAGE_BYTES);
+    // A search reads up to one slot past the last, so one more segment's worth of memory is reserved.
+    const initial = Math.ceil((FIRST_SEGMENT + (end - first + 1) * segmentBytes) / PAGE_BYTES);
     const memory = reserving(() => new WebAssembly.Memory({ initial }));
     const { exports } = new WebAssembly.Instance(compiled('table'), { env: { memory } });
-    const run = exports.RUN_KEYS.value;
+    const runKeys = exports.RUN_KEYS.value;
     const words = (name: TableArray, length: number): Int32Array =>
       new Int32Array(memory.buffer, exports[name].value, length);
     this.call = exports;
     this.memory = memory.buffer;
     this.directory = words('directory', DIRECTORY_WORDS);
     this.parameters = new Float64Array(memory.buffer, exports.parameters.value, MAX_PARAMETERS);
-    this.keys = words('keys', 2 * run);
-    this.counts = words('counts', run);
-    this.places = words('places', run);
-    this.addresses = words('addresses', run);
-    this.absent = words('absent', run);
+    this.keys = words('keys', 2 * runKeys);
+    this.counts = words('counts', runKeys);
+    this.places = words('places', runKeys);
+    this.addresses = words('addresses', runKeys);
+    this.absent = words('absent', runKeys);
     this.values = new Float32Array(memory.buffer, exports.values.value, (FIRST_SEGMENT - exports.values.value) / 4);
   }
 
@@ -80,7 +80,9 @@ export class Slab {
     return this.bound;
   }
 
-  /** Fills in the values of the run's first `count` keys, or of those before one of another slab. Returns how many. */
+  /**
+   * Fills in `values` for the first `count` staged keys, stopping at a key of another slab. Returns how many it filled.
+   */
   pull(count: number, slotWords: number, width: number, rule: KernelRule): number {
     const { read } = this.bind(rule);
     for (let first = 0; ; ) {
@@ -91,15 +93,15 @@ export class Slab {
     }
   }
 
-  /** Says that a key of the run has the slot at this word of a segment. */
-  point(key: number, segment: Int32Array, at: number): void {
+  /** Records that a staged key's slot starts at index `at` of a segment's words. */
+  setSlot(key: number, segment: Int32Array, at: number): void {
     this.places[key] = at;
     this.addresses[key] = segment.byteOffset + 4 * at;
   }
 
-  /** Gives a segment this many slots of `width` words, and returns them. Those that it had before are as they were. */
-  allot(segment: number, capacity: number, width: number): Int32Array {
-    const address = FIRST_SEGMENT + (segment - this.first) * this.room;
+  /** Sets a segment's capacity, and returns its words. The words that it already had are unchanged. */
+  allocate(segment: number, capacity: number, width: number): Int32Array {
+    const address = FIRST_SEGMENT + (segment - this.first) * this.segmentBytes;
     this.directory[2 * segment] = address;
     this.directory[2 * segment + 1] = capacity;
     return new Int32Array(this.memory, address, capacity * width);

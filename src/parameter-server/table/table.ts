@@ -3,13 +3,12 @@ import { SEGMENTS } from '../../learning/key-layout.js';
 import { loadLimit, Segment, SMALL_CAPACITY } from './segment.js';
 import { Slab } from './slab.js';
 
-/** The room for a segment goes up a ladder from here. */
-const LEAST_ROOM = 4096;
-const ROOM_GROWTH = 8;
-const MOST_ROOM = 1 << 30;
-/** A slab takes address space, and a move copies all its segments. So the larger they are, the fewer share one. */
-const segmentsInSlab = (room: number): number => (room <= 32 << 10 ? SEGMENTS : room <= 2 << 20 ? 16 : 1);
-/** Resident bytes that a slab may have to spare before it is worth a smaller one. */
+/** The memory that is reserved for a segment starts at this size, and grows by `RESERVATION_GROWTH` at a time. */
+const MIN_SEGMENT_BYTES = 4096;
+const RESERVATION_GROWTH = 8;
+const MAX_SEGMENT_BYTES = 1 << 30;
+
+/** The unused resident bytes that a slab may keep before it is replaced by a smaller one. */
 const SPARE_BYTES = 1 << 20;
 
 /** Small segments double, and large ones grow by a tenth. */
@@ -17,7 +16,13 @@ const LARGE_GROWTH = 1.1;
 
 const NO_SLOTS = new Int32Array(0);
 
-/** Copies the slots that are in use and pass a test to the start of `target`, which may be `source`. */
+/** Each slab takes address space, but moving a slab copies all of its segments. So larger segments share a slab less. */
+function segmentsInSlab(segmentBytes: number): number {
+  if (segmentBytes <= 32 << 10) return SEGMENTS;
+  return segmentBytes <= 2 << 20 ? 16 : 1;
+}
+
+/** Copies the slots that are in use and pass `keep` to the start of `target`, which may be `source`. */
 export function compact(
   source: Int32Array,
   target: Int32Array,
@@ -32,24 +37,25 @@ export function compact(
   return target.subarray(0, to);
 }
 
-function roomFor(bytes: number): number {
-  if (bytes > MOST_ROOM) throw failure('A shard’s table has outgrown 256 GB. Use more shards, or set memory.max.');
-  let room = LEAST_ROOM;
-  while (room < bytes) room *= ROOM_GROWTH;
-  return room;
+function reservationFor(bytes: number): number {
+  if (bytes > MAX_SEGMENT_BYTES)
+    throw failure('A shard’s table has outgrown 256 GB. Use more shards, or set memory.max.');
+  let segmentBytes = MIN_SEGMENT_BYTES;
+  while (segmentBytes < bytes) segmentBytes *= RESERVATION_GROWTH;
+  return segmentBytes;
 }
 
-function slabsFor(first: number, end: number, room: number): Slab[] {
-  const each = Math.min(end - first, segmentsInSlab(room));
+function slabsFor(first: number, end: number, segmentBytes: number): Slab[] {
+  const perSlab = Math.min(end - first, segmentsInSlab(segmentBytes));
   return Array.from(
-    { length: (end - first) / each },
-    (_, at) => new Slab(first + at * each, first + (at + 1) * each, room),
+    { length: (end - first) / perSlab },
+    (_, index) => new Slab(first + index * perSlab, first + (index + 1) * perSlab, segmentBytes),
   );
 }
 
-/** The table as it was at one moment, read a segment at a time while writing goes on. */
+/** The table as it was at one moment. It is read one segment at a time while writing continues. */
 export interface TableSnapshot {
-  /** Each block is valid until the next is asked for. */
+  /** Each block is valid until the next one is requested. */
   blocks(): Iterable<Int32Array>;
   release(): void;
 }
@@ -60,13 +66,13 @@ export class Table {
   hasSnapshot = false;
   private scratch = new Int32Array(0);
 
-  /** `width` is the words in a slot, the key's two included. */
+  /** `width` is the number of words in a slot, including the key's two. */
   constructor(readonly width: number) {
-    const room = roomFor(2 * 4 * width);
-    const slabs = slabsFor(0, SEGMENTS, room);
+    const segmentBytes = reservationFor(2 * 4 * width);
+    const slabs = slabsFor(0, SEGMENTS, segmentBytes);
     this.segments = Array.from(
       { length: SEGMENTS },
-      (_, index) => new Segment(index, width, slabs[Math.floor(index / segmentsInSlab(room))]),
+      (_, index) => new Segment(index, width, slabs[Math.floor(index / segmentsInSlab(segmentBytes))]),
     );
   }
 
@@ -82,7 +88,7 @@ export class Table {
     return this.segments.reduce((sum, segment) => sum + segment.words.byteLength, 0);
   }
 
-  /** Each segment has its own ladder of capacities, so that they do not all grow at the same moment. */
+  /** Each segment has its own sequence of capacities, so that they do not all grow at the same moment. */
   private capacityFor(segment: Segment, keys: number): number {
     let capacity = 8 * LARGE_GROWTH ** (segment.index / SEGMENTS);
     while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : LARGE_GROWTH;
@@ -92,19 +98,19 @@ export class Table {
   /** Grows a segment to hold this many keys, or as near to that as `maxCapacity` allows. */
   reserve(segment: Segment, keys: number, maxCapacity = Infinity): void {
     const capacity = Math.min(maxCapacity, this.capacityFor(segment, keys));
-    if (capacity > segment.capacity) this.refill(segment, this.copyOf(segment), capacity);
+    if (capacity > segment.capacity) this.rebuild(segment, this.copyOf(segment), capacity);
   }
 
-  /** It is valid until the next. */
+  /** The copy is valid until the next call. */
   private copyOf({ words }: Segment): Int32Array {
     if (this.scratch.length < words.length) this.scratch = new Int32Array(2 * words.length);
     this.scratch.set(words);
     return this.scratch.subarray(0, words.length);
   }
 
-  private refill(segment: Segment, slots: Int32Array, capacity: number): void {
+  private rebuild(segment: Segment, slots: Int32Array, capacity: number): void {
     const bytes = 4 * this.width * capacity;
-    if (bytes > segment.slab.room) this.rehouse(segment.slab, roomFor(bytes));
+    if (bytes > segment.slab.segmentBytes) this.moveToNewSlabs(segment.slab, reservationFor(bytes));
     segment.reset(capacity);
     segment.addAll(slots);
     const { slab } = segment;
@@ -114,17 +120,20 @@ export class Table {
       used += this.segments[index].words.byteLength;
       largest = Math.max(largest, this.segments[index].words.byteLength);
     }
-    slab.peak = Math.max(slab.peak, used);
-    if (slab.peak > 2 * used + SPARE_BYTES) this.rehouse(slab, roomFor(largest));
+    slab.peakBytes = Math.max(slab.peakBytes, used);
+    if (slab.peakBytes > 2 * used + SPARE_BYTES) this.moveToNewSlabs(slab, reservationFor(largest));
   }
 
-  /** Moves a slab's segments to new ones with this much room for each, which is the only way to give memory back. */
-  private rehouse({ first, end }: Slab, room: number): void {
-    for (const slab of slabsFor(first, end, room))
+  /** Moves a slab's segments to new slabs. WebAssembly memory cannot shrink, so this is also how memory is released. */
+  private moveToNewSlabs({ first, end }: Slab, segmentBytes: number): void {
+    for (const slab of slabsFor(first, end, segmentBytes))
       for (let index = slab.first; index < slab.end; index++) this.segments[index].moveTo(slab);
   }
 
-  /** Adds slots that all belong to one segment. Room is made first: filling a growing table in hash order is quadratic. */
+  /**
+   * Adds slots that all belong to one segment. It reserves first, since filling a growing table in hash order is
+   * quadratic.
+   */
   addBlock(slots: Int32Array): void {
     if (slots.length === 0) return;
     const segment = this.segmentOf(slots[0]);
@@ -132,22 +141,27 @@ export class Table {
     segment.addAll(slots);
   }
 
-  /** Drops the keys of a segment that fail a test, and returns how many. It shrinks to `maxCapacity` or when mostly empty. */
+  /**
+   * Drops a segment's keys that fail `keep`, and returns how many. The segment shrinks to `maxCapacity`, or further if
+   * mostly empty.
+   */
   retain(segment: Segment, keep: (at: number) => boolean, maxCapacity = Infinity): number {
     const copy = this.copyOf(segment);
     const kept = compact(copy, copy, this.width, keep);
     const keys = kept.length / this.width;
     const dropped = segment.size - keys;
     const capacity = Math.min(maxCapacity, segment.capacity, this.capacityFor(segment, 2 * keys));
-    if (dropped > 0 || segment.capacity > maxCapacity) this.refill(segment, kept, capacity);
+    if (dropped > 0 || segment.capacity > maxCapacity) this.rebuild(segment, kept, capacity);
     return dropped;
   }
 
-  /** Drops all keys, and keeps room for as many again. That is far cheaper than a new table, which needs new slabs. */
+  /**
+   * Drops all keys, and keeps capacity for as many again. This is far cheaper than a new table, which needs new slabs.
+   */
   clear(): void {
     for (const segment of this.segments) {
       if (segment.size === 0) continue;
-      this.refill(segment, NO_SLOTS, Math.min(segment.capacity, this.capacityFor(segment, 2 * segment.size)));
+      this.rebuild(segment, NO_SLOTS, Math.min(segment.capacity, this.capacityFor(segment, 2 * segment.size)));
     }
   }
 
@@ -162,10 +176,10 @@ export class Table {
     this.hasSnapshot = true;
     return {
       *blocks() {
-        let room = new Int32Array(0);
+        let buffer = new Int32Array(0);
         for (const segment of segments) {
-          if (room.length < segment.words.length) room = new Int32Array(Math.ceil(1.3 * segment.words.length));
-          const frozen = segment.readSnapshot(room);
+          if (buffer.length < segment.words.length) buffer = new Int32Array(Math.ceil(1.3 * segment.words.length));
+          const frozen = segment.readSnapshot(buffer);
           yield compact(frozen, frozen, width);
         }
       },

@@ -1,5 +1,5 @@
-// The factors of a batch's keys: their homes, the list of those in a row, and one step of learning.
-import { clear, copyHeadOut, padded, sumOfLanes, tamed } from '../../../learning/assembly/groups';
+// Stores the factors of a batch's keys, lists those of one row, and takes one step of learning.
+import { clampLanes, clear, copyHeadOut, padded, sumOfLanes } from '../../../learning/assembly/groups';
 import {
   actives,
   fieldSlots,
@@ -15,14 +15,16 @@ import {
   work,
 } from '../../../records/assembly/memory';
 
-// A group's home is its factors as pulled, its local factors and its gradients, each `span` bytes, and then the
-// accumulator that damps it, its squared gradients and its accumulator as pulled. A key whose factors still wait has no home.
+// A group's home in `work` holds its factors as pulled, its local factors and its gradients, each `span` bytes long.
+// Three floats follow: the accumulator that damps local steps, the squared gradients, and the accumulator as pulled. A
+// key that has no factors yet has no home.
 export let span: usize = 0;
 export let groupBytes: usize = 0;
 let groups: usize = 0;
 let rank: usize = 0;
 let penalty: f32 = 0;
 
+/** Copies each key's pulled factors to its home. */
 export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, l2: f32): void {
   penalty = l2;
   groups = groupCount;
@@ -36,9 +38,9 @@ export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, 
   store<usize>(homes, 0);
   for (let place: usize = 0; place < size; place++) {
     let wire = wideValues + place * (12 + groupCount * wireGroup) + 12;
-    const isAwake = load<f32>(wire + wireGroup - 4) > 0;
-    store<usize>(load<usize>(place << 2, order) << 2, isAwake ? home : 0, homes);
-    if (!isAwake) continue;
+    const hasFactors = load<f32>(wire + wireGroup - 4) > 0;
+    store<usize>(load<usize>(place << 2, order) << 2, hasFactors ? home : 0, homes);
+    if (!hasFactors) continue;
     for (let group: usize = 0; group < groupCount; group++, wire += wireGroup, home += 3 * bytes + 16) {
       for (let at: usize = 0; at < bytes; at += 16) {
         let factors = v128.load(wire + at);
@@ -54,10 +56,10 @@ export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, 
 }
 
 /**
- * Replaces a group's gradient by the one with which the shard's single step ends where the local pass did. The rate
- * of young factors falls quickly, so one step on their summed gradients would end elsewhere.
+ * Replaces a group's gradient by the one that makes the shard's single step end where the local pass ended. The rate of
+ * new factors falls quickly, so one step on their summed gradients would end elsewhere.
  */
-function aimAtLocal(home: usize, count: f32, rate: f32, beta: f32, concurrency: f32): void {
+function matchLocalPass(home: usize, count: f32, rate: f32, beta: f32, concurrency: f32): void {
   const bytes = span;
   const sums = home + 3 * bytes;
   const step = beta > 0 ? rate / (beta + sqrt(load<f32>(sums, 8) + load<f32>(sums, 4))) : rate;
@@ -70,7 +72,10 @@ function aimAtLocal(home: usize, count: f32, rate: f32, beta: f32, concurrency: 
   }
 }
 
-/** Call it after the linear model's `gather`. What a store spills past a group is overwritten by the next. */
+/**
+ * Writes the push. Call it after `gather`. A vector store may spill past a group, but the next group overwrites the
+ * spill.
+ */
 export function collectFactors(size: usize, rate: f32, beta: f32, concurrency: f32): void {
   const bytes = span;
   const wireGroup = (rank + 1) << 2;
@@ -85,16 +90,16 @@ export function collectFactors(size: usize, rate: f32, beta: f32, concurrency: f
       continue;
     }
     for (let group: usize = 0; group < groups; group++, wire += wireGroup, home += groupBytes) {
-      if (concurrency > 0) aimAtLocal(home, load<i32>(place << 2, wireCounts) as f32, rate, beta, concurrency);
+      if (concurrency > 0) matchLocalPass(home, load<i32>(place << 2, wireCounts) as f32, rate, beta, concurrency);
       for (let at: usize = 0; at < bytes; at += 16)
-        v128.store(wire + at, inline.always(tamed(v128.load(home + 2 * bytes + at), bound)));
+        v128.store(wire + at, inline.always(clampLanes(v128.load(home + 2 * bytes + at), bound)));
       const squares = load<f32>(home + 3 * bytes, 4);
       store<f32>(wire + wireGroup - 4, squares < 1e30 ? squares : 1e30);
     }
   }
 }
 
-// An item of `actives` is a home, a value, a field's number, and the feature's place in `ids`.
+// An item of `actives` is a home, a value, a field's index, and the feature's byte offset in `ids`.
 export const VALUE: usize = 4;
 export const FIELD: usize = 8;
 export const FEATURE: usize = 12;
@@ -120,10 +125,10 @@ function numberOf(hash: u32): usize {
   return load<usize>(slot << 3, fieldSlots + 4);
 }
 
-/** After the list of a row's fields comes, for each field's number, its place in that list. */
+/** This array follows the list of a row's fields. It maps each field's number to its place in that list. */
 const PLACES: usize = presentFields + 2 * MAX_FIELD_SLOTS;
 
-/** Lists the fields of the active features, gives each item its field's place in that list, and returns how many. */
+/** Lists the fields of the active features, stores each item's place in that list, and returns the number of fields. */
 export function listFields(end: usize): usize {
   let count: usize = 0;
   for (let item = actives; item < end; item += 16) {
@@ -140,25 +145,28 @@ export function listFields(end: usize): usize {
 }
 
 /**
- * Learns the gradient `by` × the vector at `source` − `own` × the group's own local factors, damped as a weight is.
- * A `beta` of 0 stands for a fixed rate.
+ * Takes a damped local step for one group. The gradient is `sourceScale` × the vector at `source`, minus `selfScale` ×
+ * the group's own local factors. A `beta` of 0 means a fixed rate.
  */
 export function learnGroup(
   home: usize,
   source: usize,
-  by: f32,
-  own: f32,
+  sourceScale: f32,
+  selfScale: f32,
   step: f32,
   beta: f32,
   concurrency: f32,
 ): void {
   const bytes = span;
   const local = home + bytes;
-  const bys = f32x4.splat(by);
-  const owns = f32x4.splat(own);
+  const sourceScales = f32x4.splat(sourceScale);
+  const selfScales = f32x4.splat(selfScale);
   let squares = f32x4.splat(0);
   for (let at: usize = 0; at < bytes; at += 16) {
-    const gradient = f32x4.sub(f32x4.mul(bys, v128.load(source + at)), f32x4.mul(owns, v128.load(local + at)));
+    const gradient = f32x4.sub(
+      f32x4.mul(sourceScales, v128.load(source + at)),
+      f32x4.mul(selfScales, v128.load(local + at)),
+    );
     v128.store(local + bytes + at, f32x4.add(v128.load(local + bytes + at), gradient));
     squares = f32x4.add(squares, f32x4.mul(gradient, gradient));
   }
@@ -169,20 +177,20 @@ export function learnGroup(
   store<f32>(sums, load<f32>(sums, 4) + square, 4);
   if (step === 0) return;
   const rate = beta > 0 ? step / (beta + sqrt(accumulator)) : step;
-  const moves = f32x4.splat(rate * by);
-  const kept = f32x4.splat(rate * own + max<f32>(0, 1 - rate * penalty));
+  const moves = f32x4.splat(rate * sourceScale);
+  const kept = f32x4.splat(rate * selfScale + max<f32>(0, 1 - rate * penalty));
   for (let at: usize = 0; at < bytes; at += 16)
     v128.store(local + at, f32x4.sub(f32x4.mul(kept, v128.load(local + at)), f32x4.mul(moves, v128.load(source + at))));
 }
 
-/** The same gradient's product with the factors themselves. */
-export function slopeAlong(home: usize, source: usize, by: f32, own: f32): f32 {
+/** Returns the dot product of the factors as pulled with the gradient that `learnGroup` describes. */
+export function slopeAlong(home: usize, source: usize, sourceScale: f32, selfScale: f32): f32 {
   let total = f32x4.splat(0);
   for (let at: usize = 0; at < span; at += 16) {
     const factors = v128.load(home + at);
     const gradient = f32x4.sub(
-      f32x4.mul(f32x4.splat(by), v128.load(source + at)),
-      f32x4.mul(f32x4.splat(own), factors),
+      f32x4.mul(f32x4.splat(sourceScale), v128.load(source + at)),
+      f32x4.mul(f32x4.splat(selfScale), factors),
     );
     total = f32x4.add(total, f32x4.mul(gradient, factors));
   }

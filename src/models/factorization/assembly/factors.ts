@@ -24,24 +24,42 @@ function interactions(kind: u32, end: usize, copy: usize, fieldCount: usize): f6
   return (kind === MVM ? multiView(end, copy, fieldCount) : fieldAware(end, copy, fieldCount)) as f64;
 }
 
-function learnFactors(kind: u32, end: usize, fieldCount: usize, error: f32, step: f32, beta: f32, among: f32): void {
+function learnFactors(
+  kind: u32,
+  end: usize,
+  fieldCount: usize,
+  error: f32,
+  step: f32,
+  beta: f32,
+  concurrency: f32,
+): void {
   for (let item = actives; item < end; item += 16) {
     const home = load<usize>(item);
     const value = load<f32>(item, VALUE);
-    const by = error * value;
+    const gradientScale = error * value;
     if (kind === FM) {
-      inline.always(learnGroup(home, partials, by, by * value, step, beta, among));
+      inline.always(learnGroup(home, partials, gradientScale, gradientScale * value, step, beta, concurrency));
       continue;
     }
-    const own = load<usize>(item, FIELD);
+    const ownField = load<usize>(item, FIELD);
     if (kind === MVM) {
-      inline.always(learnGroup(home, partials + own * span, by, 0, step, beta, among));
+      inline.always(learnGroup(home, partials + ownField * span, gradientScale, 0, step, beta, concurrency));
       continue;
     }
-    for (let other: usize = 0; other < fieldCount; other++) {
-      const group = home + load<usize>(other << 2, presentFields) * groupBytes;
-      const source = partials + (other * fieldCount + own) * span;
-      inline.always(learnGroup(group, source, by, other === own ? by * value : 0, step, beta, among));
+    for (let otherField: usize = 0; otherField < fieldCount; otherField++) {
+      const group = home + load<usize>(otherField << 2, presentFields) * groupBytes;
+      const source = partials + (otherField * fieldCount + ownField) * span;
+      inline.always(
+        learnGroup(
+          group,
+          source,
+          gradientScale,
+          otherField === ownField ? gradientScale * value : 0,
+          step,
+          beta,
+          concurrency,
+        ),
+      );
     }
   }
 }
@@ -64,46 +82,46 @@ export function runFactors(
   for (let row: usize = 0; row < rowCount; row++) {
     const first = (intAt(starts, row) as usize) << 2;
     const end = (intAt(starts, row + 1) as usize) << 2;
-    const listed = inline.always(listActives(first, end));
-    const fieldCount: usize = kind === FM ? 0 : listFields(listed);
+    const activesEnd = inline.always(listActives(first, end));
+    const fieldCount: usize = kind === FM ? 0 : listFields(activesEnd);
     const both = inline.always(dot(first, end, isBinary));
-    let added = interactions(kind, listed, 0, fieldCount);
+    let added = interactions(kind, activesEnd, 0, fieldCount);
     inline.always(setScore(row, center + scale * (f64x2.extract_lane(both, 0) + added)));
     if (rate === 0 || isNaN(load<f64>(row << 3, labels))) continue;
 
-    if (concurrency > 0) added = interactions(kind, listed, span, fieldCount);
+    if (concurrency > 0) added = interactions(kind, activesEnd, span, fieldCount);
     const local = inline.always(finite(f64x2.extract_lane(both, 1) + added));
     const error = inline.always(errorOf(row, local, loss, isNormalized, center, scale));
     inline.always(learnWeights(first, end, error, isBinary, isNormalized, concurrency * rate, beta, concurrency));
-    learnFactors(kind, listed, fieldCount, error, concurrency * factorRate, factorBeta, concurrency);
+    learnFactors(kind, activesEnd, fieldCount, error, concurrency * factorRate, factorBeta, concurrency);
   }
 }
 
 /**
- * With all of a row's values multiplied by `reach`, it puts in `shares` each feature's value times the interactions'
- * derivative by that value. Features without factors are left as they are.
+ * Multiplies all of a row's values by `fraction`. Then writes to `shares` each feature's value times the derivative of
+ * the interactions with respect to that value. The shares of features without factors are left unchanged.
  */
-export function findShares(kind: u32, row: usize, reach: f32): void {
+export function findShares(kind: u32, row: usize, fraction: f32): void {
   const first = (intAt(starts, row) as usize) << 2;
   const end = listActives(first, (intAt(starts, row + 1) as usize) << 2);
-  for (let item = actives; item < end; item += 16) store<f32>(item, reach * load<f32>(item, VALUE), VALUE);
+  for (let item = actives; item < end; item += 16) store<f32>(item, fraction * load<f32>(item, VALUE), VALUE);
   const fieldCount: usize = kind === FM ? 0 : listFields(end);
   interactions(kind, end, 0, fieldCount);
   for (let item = actives; item < end; item += 16) {
     const home = load<usize>(item);
     const value = load<f32>(item, VALUE);
-    const own = load<usize>(item, FIELD);
+    const ownField = load<usize>(item, FIELD);
     let share: f32 = 0;
     if (kind === FM) share = slopeAlong(home, partials, value, value * value);
-    else if (kind === MVM) share = slopeAlong(home, partials + own * span, value, 0);
+    else if (kind === MVM) share = slopeAlong(home, partials + ownField * span, value, 0);
     else {
-      for (let other: usize = 0; other < fieldCount; other++) {
-        const group = home + load<usize>(other << 2, presentFields) * groupBytes;
+      for (let otherField: usize = 0; otherField < fieldCount; otherField++) {
+        const group = home + load<usize>(otherField << 2, presentFields) * groupBytes;
         share += slopeAlong(
           group,
-          partials + (other * fieldCount + own) * span,
+          partials + (otherField * fieldCount + ownField) * span,
           value,
-          other === own ? value * value : 0,
+          otherField === ownField ? value * value : 0,
         );
       }
     }

@@ -1,16 +1,13 @@
-// What the factors add to a row's score. Each function takes the end of the row's `actives`, and 0 for the factors as
-// pulled or `span` for the local ones. It leaves in `partials` the vectors that the gradients are multiples of.
+// Computes what the factors add to a row's score. `end` is the end of the row's `actives`. `copy` is 0 for the factors
+// as pulled, or `span` for the local ones. Each function leaves in `partials` the vectors that the gradients are
+// multiples of.
 
-import { clear, sumOfLanes } from '../../../learning/assembly/groups';
+import { addAt, clear, sumOfLanes } from '../../../learning/assembly/groups';
 import { actives, partials, presentFields } from '../../../records/assembly/memory';
 import { FIELD, groupBytes, span, VALUE } from './factor-rows';
 
 function termAt(item: usize, offset: usize): v128 {
   return f32x4.mul(v128.load(load<usize>(item) + offset), v128.load32_splat(item, VALUE));
-}
-
-function addAt(address: usize, vector: v128): void {
-  v128.store(address, f32x4.add(v128.load(address), vector));
 }
 
 /** Rendle, "Factorization machines" (2010). The partial is the sum of the row's factors. */
@@ -29,8 +26,9 @@ export function pairwise(end: usize, copy: usize): f32 {
 }
 
 /**
- * Cao, Zhou, Li and Yu, "Multi-view machines" (2016): the product over fields of 1 + their sums, less its terms of
- * order 0 and 1, which the bias and the weights stand for. A field's partial is that product over the others, less 1.
+ * Cao, Zhou, Li and Yu, "Multi-view machines" (2016). The score is the product over fields of (1 + the field's sum),
+ * minus its terms of order 0 and 1, which the bias and the weights replace. A field's partial is the product over the
+ * other fields, minus 1.
  */
 export function multiView(end: usize, copy: usize, fieldCount: usize): f32 {
   const bytes = span;
@@ -41,26 +39,26 @@ export function multiView(end: usize, copy: usize, fieldCount: usize): f32 {
   for (let at: usize = 0; at < bytes; at += 16) {
     for (let item = actives; item < end; item += 16)
       inline.always(addAt(sums + load<usize>(item, FIELD) * bytes + at, inline.always(termAt(item, copy + at))));
-    // Products are kept less 1, which spares small ones from rounding.
+    // Each product is stored minus 1, so that rounding does not swamp small terms.
     let before = f32x4.splat(0);
     for (let field = at; field < all; field += bytes) {
       const sum = v128.load(sums + field);
       v128.store(field, before, partials);
       total = f32x4.add(total, f32x4.mul(before, sum));
-      before = inline.always(joined(before, sum));
+      before = inline.always(combine(before, sum));
     }
     let after = f32x4.splat(0);
     for (let field = all + at; field >= bytes; ) {
       field -= bytes;
-      v128.store(field, inline.always(joined(v128.load(field, partials), after)), partials);
-      after = inline.always(joined(after, v128.load(sums + field)));
+      v128.store(field, inline.always(combine(v128.load(field, partials), after)), partials);
+      after = inline.always(combine(after, v128.load(sums + field)));
     }
   }
   return inline.always(sumOfLanes(total));
 }
 
 /** (1 + a)(1 + b) − 1 */
-function joined(a: v128, b: v128): v128 {
+function combine(a: v128, b: v128): v128 {
   return f32x4.add(f32x4.add(a, b), f32x4.mul(a, b));
 }
 
@@ -75,13 +73,17 @@ export function fieldAware(end: usize, copy: usize, fieldCount: usize): f32 {
   let total = f32x4.splat(0);
   for (let at: usize = 0; at < bytes; at += 16) {
     for (let item = actives; item < end; item += 16) {
-      const own = load<usize>(item, FIELD);
-      let mine = partials + own * rowBytes + at;
-      let theirs = partials + own * bytes + at;
-      for (let other: usize = 0; other < fieldCount; other++, mine += bytes, theirs += rowBytes) {
-        const term = inline.always(termAt(item, load<usize>(other << 2, presentFields) * groupBytes + copy + at));
-        total = f32x4.add(total, f32x4.mul(term, v128.load(theirs)));
-        inline.always(addAt(mine, term));
+      const ownField = load<usize>(item, FIELD);
+      let ownPartial = partials + ownField * rowBytes + at;
+      let mirroredPartial = partials + ownField * bytes + at;
+      for (
+        let otherField: usize = 0;
+        otherField < fieldCount;
+        otherField++, ownPartial += bytes, mirroredPartial += rowBytes
+      ) {
+        const term = inline.always(termAt(item, load<usize>(otherField << 2, presentFields) * groupBytes + copy + at));
+        total = f32x4.add(total, f32x4.mul(term, v128.load(mirroredPartial)));
+        inline.always(addAt(ownPartial, term));
       }
     }
   }

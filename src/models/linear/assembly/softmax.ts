@@ -1,5 +1,6 @@
-// One batch of multinomial logistic regression. On the wire, class 0 is a key's head and each other class is a group.
-import { clear, copyHeadOut, finite, padded, tamed } from '../../../learning/assembly/groups';
+// One batch of multinomial logistic regression. In a pull or a push, class 0 is a key's head and each other class is a
+// group.
+import { addAt, clampLanes, clear, copyHeadOut, finite, padded } from '../../../learning/assembly/groups';
 import {
   floatAt,
   ids,
@@ -17,23 +18,25 @@ import {
   work,
 } from '../../../records/assembly/memory';
 
-// A key's home has five arrays by class: weights as pulled, local weights, damping accumulators, gradients, squares.
+// A key's home in `work` has five arrays indexed by class: weights as pulled, local weights, damping accumulators,
+// gradients and squared gradients.
 const ARRAYS: usize = 5;
 /** Where the linear model counts a key's rows. */
 const COUNT: usize = sums + 12;
 
-function wireOf(key: usize, category: usize): usize {
-  return category === 0 ? key : key + 4 + (category << 3);
+function wireOf(key: usize, classIndex: usize): usize {
+  return classIndex === 0 ? key : key + 4 + (classIndex << 3);
 }
 
+/** Copies each key's pulled weights and accumulators to its home. */
 export function spreadClasses(size: usize, classes: usize): void {
   const span = padded(classes);
   memory.fill(work, 0, (size + 1) * ARRAYS * span);
   for (let place: usize = 0; place < size; place++) {
     const home = work + load<usize>(place << 2, order) * ARRAYS * span;
-    for (let category: usize = 0; category < classes; category++) {
-      const wire = inline.always(wireOf(wideValues + place * (4 + 8 * classes), category));
-      const at = home + (category << 2);
+    for (let classIndex: usize = 0; classIndex < classes; classIndex++) {
+      const wire = inline.always(wireOf(wideValues + place * (4 + 8 * classes), classIndex));
+      const at = home + (classIndex << 2);
       store<f32>(at, load<f32>(wire));
       store<f32>(at + span, load<f32>(wire));
       store<f32>(at + 2 * span, load<f32>(wire, 4));
@@ -41,16 +44,16 @@ export function spreadClasses(size: usize, classes: usize): void {
   }
 }
 
-/** Call it after the linear model's `gather`, which gives the largest values and the counts. */
+/** Writes the push. Call it after `gather`, which supplies the largest values and the counts. */
 export function collectClasses(size: usize, classes: usize): void {
   const span = padded(classes);
   for (let place: usize = 0; place < size; place++) {
     const home = work + load<usize>(place << 2, order) * ARRAYS * span;
     const key = wideValues + place * (4 + 8 * classes);
     inline.always(copyHeadOut(place, key));
-    for (let category: usize = 0; category < classes; category++) {
-      const wire = inline.always(wireOf(key, category));
-      const at = home + (category << 2);
+    for (let classIndex: usize = 0; classIndex < classes; classIndex++) {
+      const wire = inline.always(wireOf(key, classIndex));
+      const at = home + (classIndex << 2);
       store<f32>(wire, max<f32>(-1e15, min<f32>(1e15, load<f32>(at + 3 * span))));
       store<f32>(wire, min<f32>(1e30, load<f32>(at + 4 * span)), 4);
     }
@@ -69,7 +72,7 @@ function findLogits(first: usize, end: usize, span: usize, copy: usize): void {
   }
 }
 
-/** Turns the logits in `partials` into the loss's derivatives by them. */
+/** Replaces the logits in `partials` by the derivatives of the loss with respect to them. */
 function findErrors(classes: usize, label: usize, weight: f64): void {
   let largest: f64 = -Infinity;
   for (let at: usize = 0; at < classes; at++) largest = max(largest, finite(floatAt(partials, at) as f64));
@@ -82,12 +85,6 @@ function findErrors(classes: usize, label: usize, weight: f64): void {
   for (let at: usize = 0; at < classes; at++)
     setFloat(partials, at, (weight * ((floatAt(partials, at) as f64) / total - f64(at === label))) as f32);
   clear(partials + (classes << 2), 16);
-}
-
-function addAt(address: usize, vector: v128): v128 {
-  const total = f32x4.add(v128.load(address), vector);
-  v128.store(address, total);
-  return total;
 }
 
 /** Puts each row's logits as pulled in `logits`. With a `rate` it also learns, as the linear model's `run` does. */
@@ -112,7 +109,7 @@ export function runSoftmax(rowCount: usize, classes: usize, rate: f32, beta: f32
       for (let lane: usize = 0; lane < span; lane += 16) {
         const home = work + number * ARRAYS * span + lane;
         const gradient = inline.always(
-          tamed(f32x4.mul(v128.load(lane, partials), v128.load32_splat(at, values)), bound),
+          clampLanes(f32x4.mul(v128.load(lane, partials), v128.load32_splat(at, values)), bound),
         );
         const square = f32x4.mul(gradient, gradient);
         const accumulator = inline.always(addAt(home + 2 * span, f32x4.mul(f32x4.splat(concurrency), square)));

@@ -1,7 +1,11 @@
-// A slab holds some segments of a shard's table, and before them the room for one run of keys that it works on.
+// The layout of a slab's memory. First come arrays for one "run": the keys of a pull or push that the host has copied
+// in. The slab's segments follow.
 
 export const RUN_KEYS: usize = 4096;
-/** A run is worked on in steps of so few keys that their slots stay in the core's cache from the first touch to the last. */
+/**
+ * A run is processed in steps of this many keys, so that their slots stay in the CPU cache from the search to the
+ * update.
+ */
 export const STEP_KEYS: usize = 256;
 
 // The module's own constants lie before the first array.
@@ -11,14 +15,16 @@ export const directory: usize = 16384;
 export const parameters: usize = directory + 8 * 256;
 export const keys: usize = parameters + 8 * 8;
 export const counts: usize = keys + 8 * RUN_KEYS + 64;
-/** The word of its segment at which a key's slot starts, as the host counts; and the same as an address. */
+/**
+ * `places` holds the index of each key's slot in its segment's words. `addresses` holds the address of the same slot.
+ */
 export const places: usize = counts + 4 * RUN_KEYS + 64;
 export const addresses: usize = places + 4 * RUN_KEYS + 64;
 export const absent: usize = addresses + 4 * RUN_KEYS + 64;
-/** These run up to the first segment, which the host places. */
+/** This array extends to the first segment, whose address the host chooses. */
 export const values: usize = absent + 4 * STEP_KEYS + 64;
 
-// A slot, as in shards/slot.ts.
+// The byte offsets within a slot. They must match ../slot.ts.
 export const LOW: usize = 4;
 export const COUNT: usize = 8;
 export const SEEN: usize = 12;

@@ -1,11 +1,12 @@
-// Finds the slots of a run of keys. In these loops `at` is four times a key's number in the run.
+// Finds the slots of a run of keys, by linear probing. In these loops `at` is four times a key's index in the run.
 import { ACCUMULATOR, absent, addresses, directory, keys, LOW, places, STEP_KEYS } from './memory';
 
+/** Returns the byte offset in `directory` of a key's segment. */
 function entryOf(at: usize): usize {
   return (load<u8>(at << 1, keys) as usize) << 3;
 }
 
-/** As `Segment.home`. */
+/** Returns the address at which the search for a key starts. It must match `Segment.home`. */
 function homeOf(at: usize, entry: usize, slotBytes: usize): usize {
   const slot = ((load<u32>(at << 1, keys + LOW) >> 5) as u64) * (load<u32>(entry, directory + 4) as u64);
   return load<usize>(entry, directory) + ((slot >> 27) as usize) * slotBytes;
@@ -16,7 +17,7 @@ function touch(at: usize, ahead: usize): u32 {
   return load<u32>(address) ^ load<u32>(address + ahead);
 }
 
-/** Each slot misses the cache. The fewer instructions lie between the loads, the more of them the processor waits for at once. */
+/** Loads each slot into the cache. A tight loop lets the processor wait for many cache misses at once. */
 function prefetch(start: usize, end: usize, ahead: usize): void {
   v128.store(end, i32x4.splat(0), addresses);
   let sum: u32 = 0;
@@ -27,7 +28,10 @@ function prefetch(start: usize, end: usize, ahead: usize): void {
   store<u32>(end, sum, addresses);
 }
 
-/** Whether a slot is the key's own or empty, in one test, since nothing can predict which. */
+/**
+ * Tests whether a slot is the key's own or empty. It is a single test, because a branch between the two is
+ * unpredictable.
+ */
 function endsSearch(slot: usize, key: u64): bool {
   const held = load<u64>(slot);
   return !min<u64>(held, held ^ key);
@@ -51,13 +55,13 @@ function probe(at: usize, home: usize, slotBytes: usize): usize {
 }
 
 /**
- * Takes a step from key number `first` towards `count`, and finds each key's slot, or the empty one that it would get. It
- * returns where it ended, which is before any key of another slab.
+ * Finds the slots of up to `STEP_KEYS` keys from index `first`. A key that is absent gets the empty slot that it would
+ * take. Returns the index at which it stopped, which is before the first key that belongs to another slab.
  */
 export function find(first: usize, count: usize, slotBytes: usize): usize {
-  const most = min(count, first + STEP_KEYS) << 2;
+  const stepEnd = min(count, first + STEP_KEYS) << 2;
   let end = first << 2;
-  for (; end < most; end += 4) {
+  for (; end < stepEnd; end += 4) {
     const home = inline.always(homeOf(end, inline.always(entryOf(end)), slotBytes));
     if (!home) break;
     store<usize>(end, home, addresses);
@@ -69,13 +73,13 @@ export function find(first: usize, count: usize, slotBytes: usize): usize {
 }
 
 /**
- * Like `find`, but it looks first at the places that it is given, which may be anything. It lists the keys that have no
- * slot in `absent`, with -1 after the last.
+ * Like `find`, but first tries the guesses in `places`, which may hold any values. Lists the keys that have no slot in
+ * `absent`, and ends that list with -1.
  */
 export function confirm(first: usize, count: usize, slotBytes: usize): usize {
-  const most = min(count, first + STEP_KEYS) << 2;
+  const stepEnd = min(count, first + STEP_KEYS) << 2;
   let end = first << 2;
-  for (; end < most; end += 4) {
+  for (; end < stepEnd; end += 4) {
     const entry = inline.always(entryOf(end));
     const start = load<usize>(entry, directory);
     if (!start) break;

@@ -2,26 +2,30 @@ import { SCALE_PLACE } from '../../learning/key-layout.js';
 
 const MAX_GRADIENT = 1e15;
 
-/** Some keys' weights as a module sees them, side by side, with what is summed for their push. */
-export class Block {
+/** The weights of several keys, contiguous as a module sees them, with the sums for their push. */
+export class WeightBlock {
   readonly weights: Float32Array;
-  /** The module adds to these, and `take` empties them. */
+  /** The module adds to these gradients, and `collectGradients` resets them to 0. */
   readonly gradients: Float32Array;
   private readonly accumulators: Float32Array;
   private readonly sums: Float32Array;
   private readonly squares: Float32Array;
   private readonly size: number;
 
-  /** `places` are those of the weights among a key's floats. Each is followed by its accumulator. */
+  /**
+   * `places` are the indices of the weights among a key's pulled floats. Each weight is followed by its accumulator.
+   */
   constructor(
     keys: number,
     private readonly places: Int32Array,
   ) {
     this.size = places.length;
-    [this.weights, this.gradients, this.accumulators, this.sums, this.squares] = Array.from(
-      { length: 5 },
-      () => new Float32Array(keys * places.length),
-    );
+    const length = keys * places.length;
+    this.weights = new Float32Array(length);
+    this.gradients = new Float32Array(length);
+    this.accumulators = new Float32Array(length);
+    this.sums = new Float32Array(length);
+    this.squares = new Float32Array(length);
   }
 
   read(key: number, pulled: Float32Array, from: number): void {
@@ -34,9 +38,9 @@ export class Block {
 
   /**
    * Moves the gradients of the keys from `first` up to `end` into the push, and returns whether all were finite. With a
-   * `step` the local weights follow them, damped as in the linear model's pass.
+   * `step`, it also updates the local weights, damped as in the local pass of learning/assembly/linear.ts.
    */
-  take(first: number, end: number, step: number, beta: number, concurrency: number): boolean {
+  collectGradients(first: number, end: number, step: number, beta: number, concurrency: number): boolean {
     const { weights, gradients, accumulators, sums, squares } = this;
     for (let at = first * this.size; at < end * this.size; at++) {
       const gradient = gradients[at];
@@ -60,7 +64,7 @@ export class Block {
     push[to + SCALE_PLACE] = largest;
   }
 
-  /** A view of one of its arrays for each key. */
+  /** Splits `weights` or `gradients` into one view for each key. */
   byKey(array: Float32Array): Float32Array[] {
     const { size } = this;
     return Array.from({ length: array.length / size }, (_, key) => array.subarray(key * size, (key + 1) * size));
