@@ -3,7 +3,7 @@ export const OUTCOME_RESULTS = ['matched', 'early', 'duplicate', 'late', 'unmatc
 
 export type OutcomeResult = (typeof OUTCOME_RESULTS)[number];
 
-/** What became of the examples that this process released, and of the outcomes that it read. */
+/** Counts, by result, of the examples that this process has labelled and the outcomes that it has read. */
 export interface JoinCounts {
   examples: Record<(typeof EXAMPLE_RESULTS)[number], number>;
   outcomes: Record<OutcomeResult, number>;
@@ -12,9 +12,9 @@ export interface JoinCounts {
 export interface JoinFigures extends JoinCounts {
   heldOutcomes: number;
   outcomeBytes: number;
-  /** The rest is for topics. */
+  /** This field and those below exist only in a join of topics. */
   waiting?: { examples: number; memoryBytes: number; diskBytes: number };
-  /** Of the partitions whose oldest example waits for the outcome feed. */
+  /** Has an entry for each partition whose oldest example is waiting for the watermark. */
   stalls?: { partition: number; overdueSeconds: number; silentSeconds: number }[];
   lag?: { topic: string; partition: number; records: number }[];
 }

@@ -3,24 +3,24 @@ import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Joined } from '../../records/source-labels.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
+import { asNegatives, asOutcomePartition, type JoinContext } from './context.js';
+import { dryRunJoin, FileTally, mismatchIn } from './dry-run.js';
 import { type JoinFigures, noCounts } from './figures.js';
-import { FileTally, mismatchIn, tryJoin } from './file-trial.js';
 import type { JoinedSource } from './joined-source.js';
-import { OutcomePass } from './outcome-pass.js';
-import { asNegatives, asOutcomes, type JoinParts } from './parts.js';
+import { OutcomeFileScan } from './outcome-file-scan.js';
 import { describeSample, type JoinReport } from './report.js';
 
-/** Examples in files, labelled by outcomes in other files. No example waits, since the outcomes can be read ahead. */
+/** Labels examples in files by outcomes in other files. No example is buffered, since outcomes can be read ahead. */
 export class FileJoin implements JoinedSource {
   readonly isFinite = true;
   private counts = noCounts();
-  private pass: OutcomePass | undefined;
-  private isTried = false;
+  private scan: OutcomeFileScan | undefined;
+  private hasPassedDryRun = false;
 
   constructor(
     private readonly examples: FileSet,
     private readonly outcomes: FileSet,
-    private readonly parts: JoinParts,
+    private readonly context: JoinContext,
   ) {
     if (outcomes.isLive)
       throw usageError('outcomes.source.files: a pipe cannot be read again for a replay. Save it to a file.');
@@ -43,65 +43,72 @@ export class FileJoin implements JoinedSource {
     const stored = await reading.stored?.();
     await this.examples.plan(stored);
     await reading.resume(await this.outcomePartitions(stored));
-    signal.addEventListener('abort', this.parts.cancel);
+    signal.addEventListener('abort', this.context.cancel);
     let epoch: number | undefined;
-    // The partition whose labels have shown a positive, and for a pipe, all that they have shown.
-    let vouchedFor: string | undefined;
+    // A file that has had a positive label needs no dry run. A pipe is tallied, and checked at its end.
+    let partitionWithPositive: string | undefined;
     const piped = new FileTally();
     try {
       for await (const piece of this.examples.readPlan(reading)) {
-        const pass = piece.epoch === epoch ? (this.pass as OutcomePass) : await this.turnTo(piece.epoch, reading);
+        const scan =
+          piece.epoch === epoch ? (this.scan as OutcomeFileScan) : await this.startEpoch(piece.epoch, reading);
         epoch = piece.epoch;
-        const labels = await pass.labels(piece);
-        if (!signal.aborted) this.checkPremises();
-        if (this.isLive && piped.positives === 0) piped.add(piece, labels, pass, this.parts);
-        if (labels.includes(Joined.positive)) vouchedFor = piece.partition;
-        if (vouchedFor !== piece.partition && labels.includes(Joined.negative)) await this.tryOnce(reading);
-        // A stop ends the outcomes early, and then these labels are not to be trusted.
+        const labels = await scan.labels(piece);
+        if (!signal.aborted) this.checkInput();
+        if (this.isLive && piped.positives === 0) piped.add(piece, labels, scan, this.context);
+        if (labels.includes(Joined.positive)) partitionWithPositive = piece.partition;
+        if (partitionWithPositive !== piece.partition && labels.includes(Joined.negative))
+          await this.dryRunOnce(reading);
+        // A stop ends the outcomes early, so these labels may be wrong.
         if (signal.aborted) return;
-        const cutShort = pass.cutShort();
-        if (cutShort) throw failure(cutShort);
+        const missingTail = scan.missingTail();
+        if (missingTail) throw failure(missingTail);
         yield { ...piece, labels };
       }
-      if (signal.aborted || !this.pass) return;
-      const mismatch = mismatchIn([piped], this.pass, this.parts);
+      if (signal.aborted || !this.scan) return;
+      const mismatch = mismatchIn([piped], this.scan, this.context);
       if (mismatch) throw failure(mismatch);
-      await this.pass.finish();
+      await this.scan.finish();
     } finally {
-      await this.pass?.close();
-      this.pass = undefined;
+      await this.scan?.close();
+      this.scan = undefined;
     }
   }
 
-  /** Only the first epoch is counted, and has its bad outcomes reported. */
-  private async turnTo(epoch: number, { reject, signal }: ReadOptions): Promise<OutcomePass> {
-    await this.pass?.finish();
-    await this.pass?.close();
+  /** Starts a new scan of the outcomes. Only the first epoch is counted, and only it reports bad outcomes. */
+  private async startEpoch(epoch: number, { reject, signal }: ReadOptions): Promise<OutcomeFileScan> {
+    await this.scan?.finish();
+    await this.scan?.close();
     const counts = noCounts();
     if (epoch === 0) this.counts = counts;
-    this.pass = new OutcomePass(this.outcomes.readAll(signal), this.parts, counts, epoch === 0 ? reject : undefined);
-    return this.pass;
+    this.scan = new OutcomeFileScan(
+      this.outcomes.readAll(signal),
+      this.context,
+      counts,
+      epoch === 0 ? reject : undefined,
+    );
+    return this.scan;
   }
 
-  private checkPremises(): void {
-    const problem = this.parts.premises.problem();
+  private checkInput(): void {
+    const problem = this.context.inputCheck.problem();
     if (problem) throw usageError(problem);
   }
 
-  /** No negative of a file is handed on until the join is known to work. A pipe can be judged only at its end. */
-  private async tryOnce({ signal, spec }: ReadOptions): Promise<void> {
-    if (this.isTried || this.isLive) return;
-    const mismatch = await tryJoin({ examples: this.examples, outcomes: this.outcomes }, this.parts, signal, spec);
+  /** Runs before a file's negatives are emitted, unless a positive has already shown that its keys and times match. */
+  private async dryRunOnce({ signal, spec }: ReadOptions): Promise<void> {
+    if (this.hasPassedDryRun || this.isLive) return;
+    const mismatch = await dryRunJoin({ examples: this.examples, outcomes: this.outcomes }, this.context, signal, spec);
     if (mismatch) throw failure(mismatch);
-    this.isTried = !signal.aborted;
+    this.hasPassedDryRun = !signal.aborted;
   }
 
-  /** A file of outcomes that has only grown keeps the identity that the state has for it. */
+  /** An outcome file that has only grown keeps its stored identity. */
   private async outcomePartitions(stored: Partition[] = []): Promise<Partition[]> {
     const identities = new Map(stored.map(({ name, identity }) => [name, identity]));
     const partitions: Partition[] = [];
     for (const file of await this.outcomes.locate('start')) {
-      const partition = asOutcomes(file);
+      const partition = asOutcomePartition(file);
       const earlier = await this.outcomes.identityBeforeGrowth(file, identities.get(partition.name) ?? '');
       if (earlier) partition.identity = earlier;
       partitions.push(partition);
@@ -119,27 +126,29 @@ export class FileJoin implements JoinedSource {
 
   async inspectJoin(signal: AbortSignal): Promise<JoinReport> {
     const report: JoinReport = { lines: [], warnings: [], problems: [] };
-    const { stamps, premises } = this.parts;
+    const { keyReaders, inputCheck } = this.context;
     const files = { examples: this.examples, outcomes: this.outcomes };
     for (const side of ['examples', 'outcomes'] as const) {
       for await (const piece of files[side].readAll(signal)) {
         if (piece.spans.count === 0) continue;
-        await stamps[side].read(piece, 1);
-        premises.note(side, stamps[side], piece);
-        describeSample(side, stamps[side], piece.spans.count, report);
+        await keyReaders[side].read(piece, 1);
+        inputCheck.note(side, keyReaders[side], piece);
+        describeSample(side, keyReaders[side], piece.spans.count, report);
         break;
       }
     }
-    const canTry = report.problems.length === 0 && !this.isLive;
-    const problem = premises.problem() ?? (canTry ? await tryJoin(files, this.parts, signal) : undefined);
+    const canDryRun = report.problems.length === 0 && !this.isLive;
+    const problem = inputCheck.problem() ?? (canDryRun ? await dryRunJoin(files, this.context, signal) : undefined);
     if (problem) report.problems.push(problem);
     else if (signal.aborted)
-      report.warnings.push('the files are too large to try the join here. A run tries it before it learns.');
+      report.warnings.push(
+        'the files are too large for a dry run of the join here. Training does one before it learns.',
+      );
     return report;
   }
 
   joinFigures(): JoinFigures {
-    const { size = 0, bytes = 0 } = this.pass?.matcher ?? {};
+    const { size = 0, bytes = 0 } = this.scan?.matcher ?? {};
     return { ...this.counts, heldOutcomes: size, outcomeBytes: bytes };
   }
 

@@ -3,9 +3,9 @@ import type { Source } from '../../records/stream/source.js';
 import type { JoinFigures } from './figures.js';
 import type { JoinReport } from './report.js';
 
-/** A source whose pieces carry the labels that their outcomes give them. */
+/** A source whose pieces carry labels from the join. */
 export interface JoinedSource extends Source {
   joinFigures(): JoinFigures;
-  /** Joins a sample, whose examples have this layout, and reports how well the two sides match. */
+  /** Joins a sample, and reports how well the two sides match. `layout` is that of the examples. */
   inspectJoin(signal: AbortSignal, layout: Layout | undefined): Promise<JoinReport>;
 }

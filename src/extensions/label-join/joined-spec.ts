@@ -6,12 +6,12 @@ import { isSparseFormat } from '../../records/spec.js';
 import { RECORD_KEY } from '../../records/stamps/values.js';
 import type { OutcomesConfig } from './settings.js';
 
-/** What a label join asks of a model's spec, whether that was inferred, stored or taken from a seed. */
+/** Returns the join's requirements on a model's spec, whether that is inferred, stored or taken from a seed. */
 export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
   return {
     reservedColumns(layout) {
       const key = outcomes.key === RECORD_KEY ? undefined : outcomes.key;
-      // In sparse text the time is a namespace, whose values would be as unique as the key's.
+      // In sparse text the time is a namespace, whose values would become features as unique as the key.
       const time = isSparseFormat(layout.format) ? outcomes.time : undefined;
       return [key, time].flatMap((name) => (name === undefined ? [] : [columnAt(layout, name)]));
     },

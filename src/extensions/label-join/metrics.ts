@@ -18,28 +18,35 @@ export function defineJoinMetrics(currentFigures: () => JoinFigures | undefined,
       const figures = currentFigures();
       return figures && read(figures);
     });
-  define('examples_total', 'Examples whose window has ended', ['result'], ({ examples }) => byResult(examples));
-  define('outcomes_total', 'Outcomes, by what became of them', ['result'], ({ outcomes }) => byResult(outcomes));
-  define('held_outcomes', 'Outcomes that are held for examples', [], ({ heldOutcomes }) => heldOutcomes);
-  define('outcome_bytes', 'The memory reckoned for them', [], ({ outcomeBytes }) => outcomeBytes);
-  define('waiting_examples', 'Examples that are read and not yet released', [], ({ waiting }) => waiting?.examples);
-  define('waiting_bytes', 'The room that they take', ['place'], ({ waiting }) => [
+  define('examples_total', 'Examples whose join window has closed, by result', ['result'], ({ examples }) =>
+    byResult(examples),
+  );
+  define('outcomes_total', 'Outcomes read, by result', ['result'], ({ outcomes }) => byResult(outcomes));
+  define('held_outcomes', 'Outcomes held in memory for matching', [], ({ heldOutcomes }) => heldOutcomes);
+  define('outcome_bytes', 'Estimated memory used by held outcomes', [], ({ outcomeBytes }) => outcomeBytes);
+  define(
+    'waiting_examples',
+    'Examples buffered until their join window closes',
+    [],
+    ({ waiting }) => waiting?.examples,
+  );
+  define('waiting_bytes', 'Bytes used by buffered examples', ['place'], ({ waiting }) => [
     [{ place: 'memory' }, waiting?.memoryBytes],
     [{ place: 'disk' }, waiting?.diskBytes],
   ]);
-  define('overdue_seconds', 'How far the newest example is past the window of the oldest', ['partition'], (figures) =>
-    byPartition(figures, 'overdueSeconds'),
+  define(
+    'overdue_seconds',
+    'Event time by which the newest example is past the window of the oldest waiting example',
+    ['partition'],
+    (figures) => byPartition(figures, 'overdueSeconds'),
   );
   define(
     'silent_seconds',
-    'How long the outcomes’ time has stood still while examples wait',
+    'Time for which the outcome watermark has not advanced while examples wait',
     ['partition'],
     (figures) => byPartition(figures, 'silentSeconds'),
   );
-  define(
-    'outcome_lag_records',
-    'Offsets of the outcomes that are not read yet',
-    ['topic', 'partition'],
-    ({ lag = [] }) => lag.map(({ records, ...labels }) => [labels, records]),
+  define('outcome_lag_records', 'Outcome offsets not yet read', ['topic', 'partition'], ({ lag = [] }) =>
+    lag.map(({ records, ...labels }) => [labels, records]),
   );
 }

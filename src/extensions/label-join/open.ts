@@ -12,13 +12,13 @@ import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
 import { openFiles } from '../../training/connector.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import type { JoinContext } from './context.js';
 import { FileJoin } from './file-join.js';
-import type { JoinParts } from './parts.js';
-import { Premises } from './premises.js';
+import { InputCheck } from './input-check.js';
 import { type OutcomesConfig, outcomeInput } from './settings.js';
 
-/** The readers name the settings of the examples in their remedies. */
-function aboutOutcomes(error: unknown): never {
+/** The readers' errors name the settings of the examples, so this rewrites them to the settings of the outcomes. */
+function rethrowForOutcomes(error: unknown): never {
   if (!(error instanceof FreshetError)) throw error;
   throw new FreshetError(
     error.code,
@@ -27,20 +27,20 @@ function aboutOutcomes(error: unknown): never {
   );
 }
 
-/** It comes from the settings alone, since whichever records a trainer met first must not decide it. */
+/** The layout depends only on the settings, so that all trainers agree whichever records they read first. */
 function topicLayout({ format, columns, delimiter = ',' }: InputConfig, decoded: Layout['format'] | undefined): Layout {
   if (decoded) return { format: decoded };
   if (columns) return { format: 'csv', columns, delimiter: delimiter === 'tab' ? '\t' : delimiter };
   return { format: format === 'auto' ? 'json' : format };
 }
 
-async function join(examples: Source, config: PipelineConfig, settings: OutcomesConfig, log: Log): Promise<Source> {
+async function openJoin(examples: Source, config: PipelineConfig, settings: OutcomesConfig, log: Log): Promise<Source> {
   const input = outcomeInput(config.input, settings);
-  const decoders = await loadDecoders(input, log).catch(aboutOutcomes);
+  const decoders = await loadDecoders(input, log).catch(rethrowForOutcomes);
   // The workers apply the user's filter to the examples.
   const exampleDecoders = { ...(await loadDecoders(config.input, log)), filter: undefined };
   const { key, time, timeUnit } = settings;
-  const stamps = {
+  const keyReaders = {
     examples: new Stamps({ ...config.input, key, time, timeUnit }, exampleDecoders),
     outcomes: new Stamps(
       { ...input, key: settings.input.key ?? key, time: settings.input.time ?? time, timeUnit },
@@ -51,27 +51,34 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
     for (const one of [decoders, exampleDecoders]) one.cancel();
   };
   const { maxRejectedShare } = config.input;
-  const parts: JoinParts = { settings, stamps, premises: new Premises(config.input), cancel, maxRejectedShare, log };
+  const context: JoinContext = {
+    settings,
+    keyReaders,
+    inputCheck: new InputCheck(config.input),
+    cancel,
+    maxRejectedShare,
+    log,
+  };
   const { files = [], kafka } = settings.source;
   if (!kafka) {
     const outcomes = await openFiles(files, { input, epochs: 1, decodedFormat: decoders.format, log });
-    return new FileJoin(examples as FileSet, outcomes, parts);
+    return new FileJoin(examples as FileSet, outcomes, context);
   }
-  const [{ Topic }, { TopicJoin }] = await Promise.all([import('./topic.js'), import('./topic-join.js')]);
+  const [{ TopicReader }, { TopicJoin }] = await Promise.all([import('./topic-reader.js'), import('./topic-join.js')]);
   const own = config.source.kafka as KafkaConfig;
   const topics = {
-    examples: new Topic(own, config.input, log),
-    outcomes: new Topic({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, input, log),
+    examples: new TopicReader(own, config.input, log),
+    outcomes: new TopicReader({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, input, log),
   };
   const joined = new TopicJoin(examples as KafkaSource, {
-    ...parts,
+    ...context,
     topics,
     onGap: own.onGap,
     outcomeLayout: topicLayout(input, decoders.format),
     spillDir: settings.spillDir ?? config.state.dir ?? tmpdir(),
   });
   try {
-    await topics.outcomes.describe().catch(aboutOutcomes);
+    await topics.outcomes.describe().catch(rethrowForOutcomes);
     await joined.describe();
   } catch (error) {
     await joined.close();
@@ -80,10 +87,10 @@ async function join(examples: Source, config: PipelineConfig, settings: Outcomes
   return joined;
 }
 
-/** A source whose pieces carry the labels that `outcomes` gives them. It takes over the closing of `examples`. */
+/** Returns a source whose pieces carry labels from `outcomes`. Closing that source also closes `examples`. */
 export async function joinOutcomes(examples: Source, config: PipelineConfig, log: Log): Promise<Source> {
   try {
-    return await join(examples, config, config.outcomes as OutcomesConfig, log);
+    return await openJoin(examples, config, config.outcomes as OutcomesConfig, log);
   } catch (error) {
     await examples.close();
     throw error;

@@ -4,142 +4,144 @@ import type { Cursor } from '../../kafka/consumer/fetcher.js';
 import { Joined } from '../../records/source-labels.js';
 import { DROPPED, type Rows, SOUND } from '../../records/stamps/stamps.js';
 import type { ReadOptions } from '../../records/stream/source.js';
-import type { Clocks } from './clocks.js';
-import type { Lane, Moment } from './lane.js';
+import { assertValidInput, badOutcome, type JoinContext } from './context.js';
+import type { CopartitionCheck } from './copartition-check.js';
 import { NEVER } from './matcher.js';
-import { badOutcome, type JoinParts, refuseFalsePremises } from './parts.js';
-import type { Placement } from './placement.js';
+import type { OutcomeProgress, PartitionJoin } from './partition-join.js';
 import { formatTime } from './report.js';
-import type { Share } from './topic.js';
+import type { PartitionFetch } from './topic-reader.js';
+import type { OutcomeWatermarks } from './watermarks.js';
 
-/** Of another trainer's partition only the time matters, and this many offsets from its end tell it. */
+/** Only the watermark matters in another trainer's partition, and this many offsets from its end give it. */
 const TAIL_OFFSETS = 256;
 
-export interface ReaderParts extends JoinParts {
-  clocks: Clocks;
+export interface OutcomeReaderContext extends JoinContext {
+  watermarks: OutcomeWatermarks;
   onGap: 'fail' | 'skip';
   reject: ReadOptions['reject'];
 }
 
-/** Follows one partition of the outcomes: into its clock, and into its lane if this trainer has the examples. */
+/** Reads one partition of the outcomes into its watermark, and into its join if this trainer has the examples. */
 export class OutcomeReader {
   readonly cursor: Cursor;
-  /** The offset before which all has been taken in. */
+  /** The offset before which every record has been processed. */
   end: number;
-  /** Set while outcomes that are gone cannot be dated, because no record after them has come. */
-  isBlind = false;
+  /** Set while earlier outcomes are missing, and no record has yet shown up to what time they are missing. */
+  hasUndatedGap = false;
   private readonly start: number;
 
   constructor(
     partition: TopicPartition,
-    readonly lane: Lane | undefined,
-    private readonly parts: ReaderParts,
+    readonly join: PartitionJoin | undefined,
+    private readonly context: OutcomeReaderContext,
   ) {
     const { low, high } = partition;
-    this.start = lane ? this.startFor(lane, partition) : Math.max(low, high - TAIL_OFFSETS);
+    this.start = join ? this.startFor(join, partition) : Math.max(low, high - TAIL_OFFSETS);
     this.end = this.start;
     this.cursor = { ...partition, offset: this.start };
   }
 
-  moment(now: number): Moment {
-    const { clocks, settings } = this.parts;
+  progress(now: number): OutcomeProgress {
+    const { watermarks, settings } = this.context;
     const { partition } = this.cursor;
     return {
-      clock: clocks.timeOf(partition),
-      clockOffset: clocks.offsetOf(partition) ?? this.start,
+      watermark: watermarks.timeOf(partition),
+      watermarkOffset: watermarks.offsetOf(partition) ?? this.start,
       outcomesEnd: this.end,
-      future: now + settings.maxFuture,
+      maxTime: now + settings.maxFuture,
     };
   }
 
-  async take({ isIdle, parts }: Share, placement: Placement): Promise<void> {
-    const { clocks, reject } = this.parts;
+  async take({ isIdle, chunks }: PartitionFetch, copartitionCheck: CopartitionCheck): Promise<void> {
+    const { watermarks, reject } = this.context;
     const { topic, partition } = this.cursor;
-    for (const part of parts) {
-      if (!('damage' in part)) await this.takeRows(part, placement);
-      else if (this.isNew(part.offset)) {
-        const { reason, message } = part.damage;
-        (this.lane as Lane).matcher.counts.outcomes.rejected++;
-        await reject({ at: { topic, partition, offset: part.offset }, reason, message, bytes: part.batch });
+    for (const chunk of chunks) {
+      if (!('damage' in chunk)) await this.takeRows(chunk, copartitionCheck);
+      else if (this.isNew(chunk.offset)) {
+        const { reason, message } = chunk.damage;
+        (this.join as PartitionJoin).matcher.counts.outcomes.rejected++;
+        await reject({ at: { topic, partition, offset: chunk.offset }, reason, message, bytes: chunk.batch });
       }
-      this.end = part.end;
+      this.end = chunk.end;
     }
-    if (!this.lane) return;
-    clocks.fetched(partition, isIdle, Date.now());
-    if (this.isBlind && clocks.timeOf(partition) > NEVER) this.seeFrom(clocks.timeOf(partition));
+    if (!this.join) return;
+    watermarks.fetched(partition, isIdle, Date.now());
+    if (this.hasUndatedGap && watermarks.timeOf(partition) > NEVER) this.endGapAt(watermarks.timeOf(partition));
   }
 
-  private startFor({ origin }: Lane, { name, low, high, outage }: TopicPartition): number {
-    // Nothing of it is fetched, and its examples wait. The join starts anew once it is back.
+  private startFor({ startCommit }: PartitionJoin, { name, low, high, outage }: TopicPartition): number {
+    // An unavailable partition is not fetched, so its examples wait. The join restarts when the partition is back.
     if (outage) {
-      this.isBlind = true;
+      this.hasUndatedGap = true;
       return 0;
     }
-    if (!origin) {
-      const start = this.parts.settings.source.kafka?.from === 'latest' ? high : low;
-      this.isBlind = start > 0;
+    if (!startCommit) {
+      const start = this.context.settings.source.kafka?.from === 'latest' ? high : low;
+      this.hasUndatedGap = start > 0;
       return start;
     }
-    if (origin.outcomesEnd > high)
+    if (startCommit.outcomesEnd > high)
       throw failure(
-        `${name} ends at offset ${high}, before the position ${origin.outcomesEnd}: its log was cut back. To go on, run "freshet seek" with this pipeline.`,
+        `${name} ends at offset ${high}, before the position ${startCommit.outcomesEnd}: its log was cut back. To continue, run "freshet seek" with this pipeline.`,
       );
-    this.isBlind = origin.outcomesStart < low;
-    if (this.isBlind && this.parts.onGap === 'fail')
+    this.hasUndatedGap = startCommit.outcomesStart < low;
+    if (this.hasUndatedGap && this.context.onGap === 'fail')
       throw failure(
-        `${name}: retention has removed the outcomes at offsets ${origin.outcomesStart} to ${low - 1}, which examples may need. To go on without those examples, set source.kafka.onGap to skip.`,
+        `${name}: retention has removed the outcomes at offsets ${startCommit.outcomesStart} to ${low - 1}, which examples may need. To continue without those examples, set source.kafka.onGap to skip.`,
       );
-    return Math.max(low, Math.min(origin.outcomesStart, origin.clockOffset));
+    return Math.max(low, Math.min(startCommit.outcomesStart, startCommit.clockOffset));
   }
 
-  /** Whether this trainer is the first to read a record, as far as the shards tell. */
+  /** Whether a record lies beyond the stored commits. Only such records are counted, so that none counts twice. */
   private isNew(offset: number): boolean {
-    return this.lane !== undefined && offset >= (this.lane.origin?.outcomesEnd ?? 0);
+    return this.join !== undefined && offset >= (this.join.startCommit?.outcomesEnd ?? 0);
   }
 
-  private async takeRows(rows: Rows & { end: number }, placement: Placement): Promise<void> {
-    const { clocks, settings, reject } = this.parts;
-    const stamps = this.parts.stamps.outcomes;
+  private async takeRows(rows: Rows & { end: number }, copartitionCheck: CopartitionCheck): Promise<void> {
+    const { watermarks, settings, reject } = this.context;
+    const keyReader = this.context.keyReaders.outcomes;
     const { topic, partition } = this.cursor;
     const { count, offsets } = rows.spans;
-    const matcher = this.lane?.matcher;
-    await stamps.read(rows, placement.wants('outcomes', partition));
-    placement.note('outcomes', partition, stamps.keyTexts);
-    refuseFalsePremises(this.parts, 'outcomes', rows);
-    const { keys, times, faults } = stamps;
+    const matcher = this.join?.matcher;
+    await keyReader.read(rows, copartitionCheck.keysWanted('outcomes', partition));
+    copartitionCheck.note('outcomes', partition, keyReader.keyTexts);
+    assertValidInput(this.context, 'outcomes', rows);
+    const { keys, times, faults } = keyReader;
     const now = Date.now();
     const isTimed = (row: number): boolean => faults[row] === SOUND || faults[row] === Joined.heartbeat;
     for (let row = 0; row < count; row++) {
       if (isTimed(row) && times[row] > now + settings.maxFuture) faults[row] = Joined.future;
       if (!matcher || isTimed(row) || faults[row] === DROPPED || !this.isNew(offsets[row])) continue;
       matcher.counts.outcomes.rejected++;
-      await reject(badOutcome({ ...rows, provenance: { topic, partition } }, row, stamps));
+      await reject(badOutcome({ ...rows, provenance: { topic, partition } }, row, keyReader));
     }
-    // Nothing waits from here on: a release must never see the clock ahead of `end`.
+    // No await may follow, because a commit must never see the watermark ahead of `end`.
     for (let row = 0; row < count; row++) {
       if (faults[row] === DROPPED) continue;
       if (!isTimed(row)) {
-        clocks.noteUnreadable();
+        watermarks.noteUnreadable();
         continue;
       }
       const isHeartbeat = faults[row] === Joined.heartbeat;
       const isNew = this.isNew(offsets[row]);
-      if (this.isBlind) this.seeFrom(Math.min(now, times[row]));
+      if (this.hasUndatedGap) this.endGapAt(Math.min(now, times[row]));
       if (!isHeartbeat) matcher?.add(keys[2 * row], keys[2 * row + 1], times[row], offsets[row], !isNew);
       else if (matcher && isNew) matcher.counts.outcomes.heartbeat++;
-      clocks.note(partition, times[row], offsets[row], isHeartbeat, now);
+      watermarks.note(partition, times[row], offsets[row], isHeartbeat, now);
     }
     this.end = rows.end;
   }
 
-  /** Examples from before the first outcome that is left may have had one, so they get no label at all. */
-  private seeFrom(time: number): void {
-    this.isBlind = false;
-    const horizon = time + (this.parts.settings.grace ?? 0);
+  /** Examples from before the first remaining outcome may have lost theirs, so they expire without a label. */
+  private endGapAt(time: number): void {
+    this.hasUndatedGap = false;
+    const evictedUntil = time + (this.context.settings.grace ?? 0);
     // The first outcome itself stays, for an example that it came early for.
-    this.lane?.matcher.dropUntil(horizon - 1);
-    this.parts.log.info(
-      `${this.cursor.name} is read from offset ${this.start}, so examples from before ${formatTime(horizon)} have no known label`,
-    );
+    this.join?.matcher.evictUntil(evictedUntil - 1);
+    this.context.log.info('Earlier outcomes are not available, so earlier examples have no known label', {
+      partition: this.cursor.name,
+      offset: this.start,
+      before: formatTime(evictedUntil),
+    });
   }
 }

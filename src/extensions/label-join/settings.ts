@@ -22,16 +22,21 @@ const source = z
           ...kafkaConnection,
           brokers: kafkaConnection.brokers
             .optional()
-            .describe('Where it is on another cluster. Default: the examples’, with their `tls` and `sasl`'),
+            .describe(
+              'The brokers, if the outcomes are on another cluster. Default: the examples’, with their `tls` and `sasl`',
+            ),
           topic: topic.describe('The topic of the outcomes'),
-          from: z.enum(['earliest', 'latest']).default('earliest').describe('Where a new join starts to read it'),
+          from: z
+            .enum(['earliest', 'latest'])
+            .default('earliest')
+            .describe('Where a new join starts reading the outcomes'),
         })
         .optional()
-        .describe('For examples on a topic'),
+        .describe('The outcome topic, for examples on a topic'),
       files: paths
         .refine((list) => !list.includes('-'), 'standard input is for the examples')
         .optional()
-        .describe('For examples in files: paths or globs'),
+        .describe('Paths or globs of the outcome files, for examples in files'),
     },
     { error: (issue) => (issue.input === undefined ? 'is required: give kafka or files' : undefined) },
   )
@@ -49,23 +54,27 @@ const outcomes = z
     timeUnit: z
       .enum(['s', 'ms', 'us', 'ns'])
       .optional()
-      .describe('The unit of times that are numbers, on both sides. Default: told by their size'),
+      .describe('The unit of times that are numbers, on both sides. Default: inferred from their size'),
     wait: duration(LONGEST_WINDOW).describe('How long after an example its outcome may happen'),
-    early: duration(LONGEST_WINDOW).optional().describe('How long before it. Default: as `wait`'),
+    early: duration(LONGEST_WINDOW)
+      .optional()
+      .describe('How long before an example its outcome may happen. Default: `wait`'),
     grace: duration(LONGEST_WINDOW)
       .optional()
       .describe('How far outcomes may be out of order; examples wait this much longer. Default: none'),
-    idle: duration().prefault('5s').describe('How long a partition stays read to its end before it is passed over'),
+    idle: duration()
+      .prefault('5s')
+      .describe('If an outcome partition has no new records for this long, its watermark advances with the others'),
     keep: duration(LONGEST_WINDOW)
       .prefault('1h')
-      .describe('How long outcomes are kept past their use, for examples that come late'),
+      .describe('How much longer than the window outcomes are kept, for examples that arrive late'),
     maxFuture: duration(LONGEST_WINDOW)
       .prefault('1d')
-      .describe('On topics, a record from further in the future is rejected'),
+      .describe('On topics, a record dated more than this far in the future is rejected'),
     input: readingSettings
       .extend({
-        key: word.optional().describe('Where the outcomes name their key otherwise. Default: `outcomes.key`'),
-        time: word.optional().describe('Where they name their time otherwise. Default: `outcomes.time`'),
+        key: word.optional().describe('The key column of the outcomes. Default: `outcomes.key`'),
+        time: word.optional().describe('The time column of the outcomes. Default: `outcomes.time`'),
       })
       .prefault({})
       .describe('How outcomes are read; their format is detected in files, and JSON on a topic'),
@@ -77,15 +86,15 @@ const outcomes = z
       .describe('The memory for waiting examples; more go to disk'),
     maxSpillBytes: size(0, 2 ** 50)
       .prefault('16GB')
-      .describe('The disk for waiting examples; more stay in the topic, as all do with 0'),
+      .describe('The disk space for waiting examples; more stay in the topic. 0 turns spilling off'),
     spillDir: z
       .string()
       .min(1)
       .optional()
-      .describe('The folder on that disk. Default: `state.dir`, or the temporary folder'),
+      .describe('The folder for examples that spill to disk. Default: `state.dir`, or the temporary folder'),
   })
   .optional()
-  .describe('For labels that arrive apart from their examples; [outcomes](outcomes.md) explains the rules');
+  .describe('Joins examples to labels that arrive separately; [outcomes](outcomes.md) explains the rules');
 
 export type OutcomesConfig = NonNullable<z.output<typeof outcomes>>;
 
@@ -95,13 +104,15 @@ declare module '../../training/settings/pipeline.js' {
   }
 }
 
+export type Side = 'examples' | 'outcomes';
+
 /** The times that decide a label, in milliseconds. */
 export interface JoinWindow {
   wait: number;
   early: number;
   grace: number;
-  /** How far before the earliest example to come an outcome must lie, to be of no more use. */
-  reach: number;
+  /** An outcome that lies this far before the earliest remaining example can be evicted. */
+  lookback: number;
 }
 
 export function windowOf({
@@ -109,10 +120,10 @@ export function windowOf({
   early = wait,
   grace = 0,
 }: Pick<OutcomesConfig, 'wait' | 'early' | 'grace'>): JoinWindow {
-  return { wait, early, grace, reach: Math.max(wait, early) + grace + 1 };
+  return { wait, early, grace, lookback: Math.max(wait, early) + grace + 1 };
 }
 
-/** How the outcomes are read: by their own settings, within the limits of the examples. */
+/** Returns the input settings of the outcomes, which share the examples' limits. */
 export function outcomeInput({ limits, dayFirst, missing }: InputConfig, { input, key }: OutcomesConfig): InputConfig {
   const columnKinds = { ignore: [], categorical: [], numeric: [], text: [], time: [], crosses: [] };
   // A header is recognised by the name of the label, and the key is the one name that outcomes must have.

@@ -3,31 +3,32 @@ import { type FileHandle, mkdir, open, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { failure, messageOf } from '../../base/errors.js';
 
-const LEAST_SEGMENT_BYTES = 1 << 20;
+const MIN_SEGMENT_BYTES = 1 << 20;
 const MAX_SEGMENTS = 256;
 
-interface Segment {
+interface SpillSegment {
   file: FileHandle;
   written: number;
-  /** The bytes in it that are still to be read. */
+  /** The bytes in the file that have not been freed yet. */
   live: number;
 }
 
-export interface Spilled {
-  segment: Segment;
-  at: number;
+export interface SpilledBlock {
+  segment: SpillSegment;
+  position: number;
   length: number;
 }
 
 /**
- * Room on disk for blocks that are written once and soon read. The files have no name once they are open, so the system
- * frees them however the process ends. Nothing here outlives a reading: the topic has it all.
+ * Disk space for blocks that are written once and read soon after. Each file is unlinked as soon as it is open, so the
+ * operating system frees it however the process ends. Nothing needs to survive a restart, since the topic has every
+ * record.
  */
 export class Spill {
-  /** Of its files, of which each goes only when all of it has been read. */
+  /** The size of all open files. A file is closed only when every block in it has been freed. */
   bytes = 0;
-  private current: Segment | undefined;
-  private readonly segments = new Set<Segment>();
+  private current: SpillSegment | undefined;
+  private readonly segments = new Set<SpillSegment>();
 
   constructor(
     private readonly folder: string,
@@ -38,44 +39,44 @@ export class Spill {
     return this.bytes >= this.maxBytes;
   }
 
-  /** One write at a time. */
-  async write(data: Uint8Array): Promise<Spilled> {
+  /** Calls must not overlap. */
+  async write(data: Uint8Array): Promise<SpilledBlock> {
     try {
-      const segmentBytes = Math.max(LEAST_SEGMENT_BYTES, this.maxBytes / MAX_SEGMENTS);
+      const segmentBytes = Math.max(MIN_SEGMENT_BYTES, this.maxBytes / MAX_SEGMENTS);
       if (!this.current || this.current.written >= segmentBytes) this.current = await this.openSegment();
       const segment = this.current;
       const { length } = data;
-      const at = segment.written;
+      const position = segment.written;
       segment.written += length;
       segment.live += length;
       this.bytes += length;
       for (let done = 0; done < length; )
-        done += (await segment.file.write(data, done, length - done, at + done)).bytesWritten;
-      return { segment, at, length };
+        done += (await segment.file.write(data, done, length - done, position + done)).bytesWritten;
+      return { segment, position, length };
     } catch (error) {
-      throw this.trouble('write', error);
+      throw this.diskError('write', error);
     }
   }
 
-  /** Reads a block, and gives up its room. */
-  async take(spilled: Spilled): Promise<Buffer> {
+  /** Reads a block, and frees its space. */
+  async take(spilled: SpilledBlock): Promise<Buffer> {
     const data = await this.read(spilled);
     await this.free(spilled);
     return data;
   }
 
-  async read({ segment, at, length }: Spilled): Promise<Buffer> {
+  async read({ segment, position, length }: SpilledBlock): Promise<Buffer> {
     const data = Buffer.allocUnsafeSlow(length);
     try {
-      const { bytesRead } = await segment.file.read(data, 0, length, at);
-      if (bytesRead < length) throw new Error('the file has been cut short');
+      const { bytesRead } = await segment.file.read(data, 0, length, position);
+      if (bytesRead < length) throw new Error('the file is truncated');
     } catch (error) {
-      throw this.trouble('read', error);
+      throw this.diskError('read', error);
     }
     return data;
   }
 
-  async free({ segment, length }: Spilled): Promise<void> {
+  async free({ segment, length }: SpilledBlock): Promise<void> {
     segment.live -= length;
     if (segment.live > 0) return;
     if (this.current === segment) this.current = undefined;
@@ -91,7 +92,7 @@ export class Spill {
     this.bytes = 0;
   }
 
-  private async openSegment(): Promise<Segment> {
+  private async openSegment(): Promise<SpillSegment> {
     await mkdir(this.folder, { recursive: true });
     const path = join(this.folder, `.freshet-waiting-${randomBytes(8).toString('hex')}`);
     const segment = { file: await open(path, 'wx+', 0o600), written: 0, live: 0 };
@@ -100,7 +101,7 @@ export class Spill {
     return segment;
   }
 
-  private trouble(verb: string, error: unknown): Error {
+  private diskError(verb: string, error: unknown): Error {
     return failure(
       `Cannot ${verb} waiting examples in ${this.folder}: ${messageOf(error)}. Check its free space, set outcomes.spillDir, or lower outcomes.maxSpillBytes.`,
       error,

@@ -7,49 +7,50 @@ import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { Layout } from '../../records/spec.js';
 import type { Piece, ReadOptions, Source, Watermarks } from '../../records/stream/source.js';
 import { ReleaseStore } from './commits.js';
+import { asNegatives, asOutcomePartition, MIN_ROWS_TO_CHECK } from './context.js';
+import { CopartitionCheck } from './copartition-check.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import type { JoinedSource } from './joined-source.js';
-import { asNegatives, asOutcomes, ROWS_TO_JUDGE } from './parts.js';
-import { Placement, type Side } from './placement.js';
-import { ReleasedKeys } from './released-keys.js';
+import { RecentLabels } from './recent-labels.js';
 import { describeSample, type JoinReport } from './report.js';
-import { Session, type TopicParts } from './session.js';
+import type { Side } from './settings.js';
+import { type TopicJoinContext, TopicJoinSession } from './topic-join-session.js';
 
-/** The offsets at the end of each partition that are looked at before a run, and by "freshet check". */
+/** This many offsets at the end of each partition are sampled before a run, and by `freshet check`. */
 const SAMPLE_OFFSETS = 1000;
 
-type Given = Omit<TopicParts, 'examples' | 'counts' | 'released' | 'settled' | 'describe'>;
+type TopicJoinOptions = Omit<TopicJoinContext, 'examples' | 'counts' | 'recentLabels' | 'settled' | 'describe'>;
 
 /**
- * Examples on one topic, labelled by outcomes on another. Only the examples are read in the consumer group: whoever gets
- * their partition p reads partition p of the outcomes too.
+ * Labels examples on one topic by outcomes on another. Only the examples are read in the consumer group: the trainer
+ * that is assigned partition p of the examples also reads partition p of the outcomes.
  */
 export class TopicJoin implements JoinedSource {
   readonly isFinite = false;
   readonly isLive = true;
   readonly needsFeed = true;
-  private readonly parts: TopicParts;
-  private session: Session | undefined;
+  private readonly context: TopicJoinContext;
+  private session: TopicJoinSession | undefined;
   private isInspected = false;
 
   constructor(
     private readonly examples: KafkaSource,
-    given: Given,
+    options: TopicJoinOptions,
   ) {
-    this.parts = {
-      ...given,
+    this.context = {
+      ...options,
       examples,
       counts: noCounts(),
-      released: new ReleasedKeys(),
+      recentLabels: new RecentLabels(),
       settled: new Map(),
       describe: async (signal) => (await this.describe(signal))?.outcomes,
     };
-    given.topics.outcomes.watch();
+    options.topics.outcomes.watch();
   }
 
-  /** The partitions of both topics. It refuses topics that differ in their number. */
+  /** Returns the partitions of both topics, and throws if their numbers differ. */
   async describe(signal?: AbortSignal): Promise<Record<Side, TopicPartition[]> | undefined> {
-    const { topics } = this.parts;
+    const { topics } = this.context;
     const outcomes = await topics.outcomes.describe(signal);
     const examples = outcomes && (await topics.examples.describe(signal));
     if (!examples || !outcomes) return undefined;
@@ -60,7 +61,11 @@ export class TopicJoin implements JoinedSource {
   }
 
   problems(): Problem[] {
-    return [...this.examples.problems(), ...this.parts.topics.outcomes.problems(), ...(this.session?.problems() ?? [])];
+    return [
+      ...this.examples.problems(),
+      ...this.context.topics.outcomes.problems(),
+      ...(this.session?.problems() ?? []),
+    ];
   }
 
   start(): void {
@@ -79,13 +84,13 @@ export class TopicJoin implements JoinedSource {
     const { signal, spec } = reading;
     if (!this.isInspected) {
       const { report, misplaced } = await this.inspect(spec.feed, signal);
-      const refusal = misplaced ?? this.parts.premises.problem(ROWS_TO_JUDGE);
+      const refusal = misplaced ?? this.context.inputCheck.problem(MIN_ROWS_TO_CHECK);
       if (refusal) throw usageError(refusal);
-      for (const line of report.warnings.concat(report.problems)) this.parts.log.warn(line);
+      for (const line of report.warnings.concat(report.problems)) this.context.log.warn(line);
       this.isInspected = true;
     }
-    this.parts.settled.clear();
-    this.session = new Session(this.parts, reading, new ReleaseStore(reading.shards ?? []));
+    this.context.settled.clear();
+    this.session = new TopicJoinSession(this.context, reading, new ReleaseStore(reading.shards ?? []));
     try {
       yield* this.session.pieces();
     } finally {
@@ -97,8 +102,8 @@ export class TopicJoin implements JoinedSource {
     const { report, misplaced, shared } = await this.inspect(layout, signal);
     const agreement =
       shared > 0 ? `${shared} sampled keys are in both, in the same partitions` : 'no sampled key is misplaced';
-    const falsePremise = this.parts.premises.problem();
-    if (falsePremise) report.problems.push(falsePremise);
+    const inputProblem = this.context.inputCheck.problem();
+    if (inputProblem) report.problems.push(inputProblem);
     if (misplaced) report.problems.push(misplaced);
     else report.lines.push(`  the topics are partitioned alike: ${agreement}`);
     return report;
@@ -109,60 +114,64 @@ export class TopicJoin implements JoinedSource {
     exampleLayout: Layout | undefined,
     signal: AbortSignal,
   ): Promise<{ report: JoinReport; misplaced?: string; shared: number }> {
-    const { topics, outcomeLayout } = this.parts;
+    const { topics, outcomeLayout } = this.context;
     const report: JoinReport = { lines: [], warnings: [], problems: [] };
     const described = await this.describe(signal);
     if (!described) return { report, shared: 0 };
-    const placement = new Placement(topics, described.examples.length);
+    const copartitionCheck = new CopartitionCheck(topics, described.examples.length);
     for (const [side, layout] of [
       ['examples', exampleLayout],
       ['outcomes', outcomeLayout],
     ] as const) {
-      const isSeen = layout && (await this.sample(side, described[side], layout, { placement, report, signal }));
+      const isSeen = layout && (await this.sample(side, described[side], layout, { copartitionCheck, report, signal }));
       if (!isSeen) report.lines.push(`  ${side}: ${topics[side].name} has no records yet`);
     }
-    return { report, misplaced: placement.problem(), shared: placement.shared };
+    return { report, misplaced: copartitionCheck.problem(), shared: copartitionCheck.shared };
   }
 
-  /** One fetch of each partition that has records. Returns whether there was any row. */
+  /** Samples one fetch of each partition that has records. Returns whether it found any row. */
   private async sample(
     side: Side,
     partitions: TopicPartition[],
     layout: Layout,
-    { placement, report, signal }: { placement: Placement; report: JoinReport; signal: AbortSignal },
+    {
+      copartitionCheck,
+      report,
+      signal,
+    }: { copartitionCheck: CopartitionCheck; report: JoinReport; signal: AbortSignal },
   ): Promise<boolean> {
-    const stamps = this.parts.stamps[side];
+    const keyReader = this.context.keyReaders[side];
     const cursors = partitions
       .filter(({ low, high }) => high > low)
       .map((one) => ({ ...one, offset: Math.max(one.low, one.high - SAMPLE_OFFSETS) }));
     if (cursors.length === 0) return false;
-    const unheard = new Set(cursors.map(({ partition }) => partition));
-    const [halt, unlink] = linkedAbort(signal);
+    const pending = new Set(cursors.map(({ partition }) => partition));
+    const [stopping, unlink] = linkedAbort(signal);
     let isSeen = false;
     try {
-      for await (const { cursor, parts } of this.parts.topics[side].read(cursors, layout, halt.signal)) {
-        for (const part of parts) {
-          const wanted = placement.wants(side, cursor.partition);
-          if ('damage' in part || part.spans.count === 0 || (isSeen && wanted <= 0)) continue;
-          await stamps.read(part, Math.max(1, wanted));
-          this.parts.premises.note(side, stamps, part);
-          placement.note(side, cursor.partition, stamps.keyTexts);
-          if (!isSeen) describeSample(side, stamps, part.spans.count, report);
+      for await (const { cursor, chunks } of this.context.topics[side].read(cursors, layout, stopping.signal)) {
+        for (const chunk of chunks) {
+          const wanted = copartitionCheck.keysWanted(side, cursor.partition);
+          if ('damage' in chunk || chunk.spans.count === 0 || (isSeen && wanted <= 0)) continue;
+          await keyReader.read(chunk, Math.max(1, wanted));
+          this.context.inputCheck.note(side, keyReader, chunk);
+          copartitionCheck.note(side, cursor.partition, keyReader.keyTexts);
+          if (!isSeen) describeSample(side, keyReader, chunk.spans.count, report);
           isSeen = true;
         }
-        unheard.delete(cursor.partition);
-        if (unheard.size === 0) break;
+        pending.delete(cursor.partition);
+        if (pending.size === 0) break;
       }
     } finally {
-      halt.abort();
+      stopping.abort();
       unlink();
     }
     return isSeen;
   }
 
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
-    const outcomes = (await this.parts.topics.outcomes.describe()) ?? [];
-    return [...(await this.examples.locate(to)), ...outcomes.map((one) => asOutcomes(toPartition(one, 0)))];
+    const outcomes = (await this.context.topics.outcomes.describe()) ?? [];
+    return [...(await this.examples.locate(to)), ...outcomes.map((one) => asOutcomePartition(toPartition(one, 0)))];
   }
 
   followed(): string[] {
@@ -170,7 +179,7 @@ export class TopicJoin implements JoinedSource {
   }
 
   acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean, examples?: number): Promise<void> {
-    for (const [partition, { safe }] of watermarks) this.parts.settled.set(partition, safe);
+    for (const [partition, { safe }] of watermarks) this.context.settled.set(partition, safe);
     return this.examples.acknowledge(watermarks, isLast, examples);
   }
 
@@ -181,16 +190,16 @@ export class TopicJoin implements JoinedSource {
   skip(): string | undefined {
     const partitions = this.session?.skip() ?? [];
     if (partitions.length === 0) return undefined;
-    return `The examples that wait in ${partitions.join(', ')} for outcomes that match are rejected, and learning goes on after them.`;
+    return `The examples in ${partitions.join(', ')} that were waiting for matching outcomes are rejected, and learning continues after them.`;
   }
 
   lag(): ReturnType<KafkaSource['lag']> {
     return this.examples.lag();
   }
 
-  /** Examples that wait for their window are no backlog to hurry through. */
+  /** Examples that are waiting for their window to close do not count as backlog. */
   backlog(): number {
-    return this.session?.isReleasing ? this.examples.backlog() : 0;
+    return this.session?.isCommitting ? this.examples.backlog() : 0;
   }
 
   timeAt(partition: string): number | undefined {
@@ -198,10 +207,10 @@ export class TopicJoin implements JoinedSource {
   }
 
   joinFigures(): JoinFigures {
-    return { ...this.parts.counts, heldOutcomes: 0, outcomeBytes: 0, ...this.session?.figures() };
+    return { ...this.context.counts, heldOutcomes: 0, outcomeBytes: 0, ...this.session?.figures() };
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.examples, ...Object.values(this.parts.topics)].map((one) => one.close()));
+    await Promise.all([this.examples, ...Object.values(this.context.topics)].map((one) => one.close()));
   }
 }

@@ -15,7 +15,7 @@ const settingsFor = (examples, outcomes, more = {}, rest = {}) => ({
   ...rest,
 });
 
-/** What the source hands on: its labels, its counts, and the outcomes that it rejects. */
+/** Returns the labels and counts of a join, and the outcomes that it rejects. */
 async function joined(settings) {
   const source = await openSource(parsePipeline(settings, 'a test'), undefined, silent);
   const labels = [];
@@ -269,7 +269,7 @@ test.for([
   expect(corrected).toMatchObject({ examples: 40_000, modelExamples: 40_000, positives: 8000 });
 });
 
-test('a file whose keys do not match fails the join before any of it is handed on, though other files do match', async () => {
+test('a file whose keys do not match fails the join before any of it is emitted, though other files do match', async () => {
   const folder = scratch();
   const days = [shownOn(0, 2000), shownOn(1, 2000)];
   const files = days.map((examples, day) => folder(`day-${day}.jsonl`, jsonLines(examples)));

@@ -11,7 +11,7 @@ import { fixtureRecords, offlineJoin, sum } from './support.js';
 const HOUR = 3_600_000;
 const byTime = (a, b) => a.ts - b.ts;
 const keyed = (record) => ({ key: record.id, value: JSON.stringify(record) });
-const released = ({ join: { examples } }) => examples.positive + examples.negative;
+const labelled = ({ join: { examples } }) => examples.positive + examples.negative;
 
 function talkingData() {
   const lines = gunzipSync(readFileSync(dataFile('talkingdata.csv.gz')))
@@ -26,7 +26,7 @@ function talkingData() {
   return { clicks: clicks.sort(byTime), installs: installs.sort(byTime) };
 }
 
-test('TalkingData gets the labels of an offline join, through a stopped feed and a SIGKILL', {
+test('TalkingData gets the labels of an offline join, through a stopped outcome topic and a SIGKILL', {
   timeout: 300_000,
 }, async (context) => {
   needs(context, 'data', 'broker', 'kcat');
@@ -64,7 +64,7 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
   );
   const closedBy = ({ ts: last }) => clicks.filter(({ ts }) => ts + HOUR < last).length;
 
-  // The feed stops after 40 installs. What they close is learned, and nothing more.
+  // The outcomes stop after 40 installs. Only the examples whose windows they close are learned.
   await sendInstalls(installs.slice(0, 40));
   const first = service(pipeline);
   const closed = closedBy(installs[39]);
@@ -75,7 +75,7 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
       join.stalls.filter(({ silentSeconds }) => silentSeconds > 1.5).length === 3,
     120_000,
   );
-  expect([stalled.examples, released(stalled)]).toEqual([closed, closed]);
+  expect([stalled.examples, labelled(stalled)]).toEqual([closed, closed]);
   const metrics = await first.metrics();
   expect(metricValue(metrics, 'freshet_join_waiting_examples')).toBe(clicks.length - closed);
   expect(metricValue(metrics, 'freshet_join_examples_total', 'positive')).toBe(sum(labels.slice(0, closed)));
@@ -83,7 +83,7 @@ test('TalkingData gets the labels of an offline join, through a stopped feed and
   expect(metricValue(metrics, 'freshet_join_overdue_seconds', 'partition="0"')).toBeGreaterThan(24 * 3600);
   await first.finish();
 
-  // All that this one learns is lost with it. It alone has a short timeout, since a rebalance would upset the others' counts.
+  // This trainer is killed before any checkpoint. Only it has a short timeout, since a rebalance would upset the others' counts.
   await sendInstalls(installs.slice(40, 80));
   const second = service(pipeline, ['--set', 'source.kafka.groupTimeout=2s']);
   await second.reaches(({ examples }) => examples > 2000);
@@ -146,7 +146,7 @@ test('a replay after a rebalance keeps its labels, though outcomes have come sin
   const trainers = [service(pipeline), service(pipeline)];
   const partitions = async (trainer) => (await trainer.status()).join.stalls.length;
   await until('a partition for each', async () => (await Promise.all(trainers.map(partitions))).join() === '1,1');
-  // One trainer hears of this heartbeat only through the other's partition.
+  // One trainer learns of this heartbeat only through the other's partition.
   await kafka.send(outcomes, [{ partition: 0, value: '{}', timestamp: String(start + 120_000) }]);
   await Promise.all(trainers.map((trainer) => trainer.reaches(isCaughtUp)));
 

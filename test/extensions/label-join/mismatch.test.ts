@@ -39,24 +39,24 @@ async function topics(more = {}) {
   };
 }
 
-/** Reads the join from the start, as for a shard that has only `log`. `labels` grows as examples are released. */
+/** Reads the join from the start, as for a shard that has only `log`. `labels` grows as examples are committed. */
 async function follow(settings, log = new ReleaseLog()) {
   const config = parsePipeline(settings, 'a test');
   const source = await openSource(config, undefined, silent);
   const labels = [];
-  const halt = new AbortController();
+  const stopping = new AbortController();
   const reading = {
     spec: { feed: { format: 'json' }, limits: config.input.limits },
     resume: async (partitions) => partitions.map(() => 0n),
     shards: [{ call: async ({ ledger }) => ({ ledger: { releases: log.answer(ledger) } }) }],
     reject: async () => {},
-    signal: halt.signal,
+    signal: stopping.signal,
   };
   const ended = (async () => {
     for await (const piece of source.read(reading)) for (const label of piece.labels) labels.push(label);
   })();
   const close = async () => {
-    halt.abort();
+    stopping.abort();
     await ended;
     await source.close();
   };
@@ -67,7 +67,7 @@ async function follow(settings, log = new ReleaseLog()) {
     log,
     close,
     count: (label) => labels.filter((one) => one === label).length,
-    released: (count) =>
+    committed: (count) =>
       until(
         () => `${count} examples, after ${labels.length}`,
         () => labels.length >= count,
@@ -76,7 +76,7 @@ async function follow(settings, log = new ReleaseLog()) {
   };
 }
 
-test('keys that stop matching stop the join, which goes on past those examples once they match again', async (context) => {
+test('keys that stop matching stop the join, which continues past those examples once they match again', async (context) => {
   needs(context, 'broker');
   // So little memory that the end of the mismatch has to be found on disk.
   const { settings, send } = await topics({ maxWaitingBytes: '64KB' });
@@ -92,13 +92,13 @@ test('keys that stop matching stop the join, which goes on past those examples o
   });
   expect(join.labels.length).toBeLessThan(2150);
   await send(after, clicksOn(after, 5));
-  await join.released(10_000);
+  await join.committed(10_000);
   expect(join.source.problems()).toEqual([]);
   expect(join.count(Joined.positive)).toBe(800);
   expect(join.count(Joined.expired)).toBeGreaterThan(5850);
   await join.close();
   const replay = await follow(settings, join.log);
-  await replay.released(10_000);
+  await replay.committed(10_000);
   expect(replay.labels.join('')).toBe(join.labels.join(''));
 });
 
@@ -110,14 +110,16 @@ test('one "freshet skip" rejects the held examples, and later ones are learned',
   await send(bad, clicksOn(bad, 5, upperCase));
   const running = service(scratch()('p.yaml', { ...settings, state: { dir: 'state' } }));
   expect(await running.reaches(isUnmatched)).toMatchObject({ examples: 0 });
-  expect(await succeed(['skip', await running.url()])).toMatch(/are rejected, and learning goes on/);
+  const { trainer } = await (await fetch(`${await running.url()}/page/report`)).json();
+  expect(trainer.panels).toMatchObject([{ tiles: [{ label: 'Waiting' }] }]);
+  expect(await succeed(['skip', await running.url()])).toMatch(/are rejected, and learning continues/);
   await running.reaches(({ rejected }) => rejected.label === 3000);
   await send(good, clicksOn(good, 5));
   await running.reaches(({ examples, health }) => examples === 1000 && health.ready);
   expect(await running.finish()).toMatchObject({ positives: 200 });
 });
 
-test('a rare outcome, a quiet spell and outcomes for unknown keys stop nothing', async (context) => {
+test('a rare outcome, a quiet period and outcomes for unknown keys stop nothing', async (context) => {
   needs(context, 'broker');
   const { settings, send } = await topics();
   const rare = shown(0, 9000);
@@ -132,7 +134,7 @@ test('a rare outcome, a quiet spell and outcomes for unknown keys stop nothing',
     ],
   );
   const join = await follow(settings);
-  await join.released(20_000);
+  await join.committed(20_000);
   expect([Joined.expired, Joined.positive].map(join.count)).toEqual([0, 6 + 400 + 200]);
 });
 

@@ -1,23 +1,24 @@
-// One partition's join, stepped by hand through arrivals, releases, checkpoints and crashes.
+// One partition's join, stepped through arrivals, commits, checkpoints and crashes.
 import { tmpdir } from 'node:os';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
-import { Clocks } from '../../../src/extensions/label-join/clocks.js';
+import { forwardingLog } from '../../../src/base/log.js';
 import { ReleaseLog, ReleaseStore } from '../../../src/extensions/label-join/commits.js';
+import { CopartitionCheck } from '../../../src/extensions/label-join/copartition-check.js';
+import { BufferPool, ExampleBuffer } from '../../../src/extensions/label-join/example-buffer.js';
 import { noCounts } from '../../../src/extensions/label-join/figures.js';
-import { Lane } from '../../../src/extensions/label-join/lane.js';
+import { InputCheck } from '../../../src/extensions/label-join/input-check.js';
 import { Matcher, NEVER } from '../../../src/extensions/label-join/matcher.js';
 import { OutcomeMemory } from '../../../src/extensions/label-join/outcome-memory.js';
 import { OutcomeReader } from '../../../src/extensions/label-join/outcome-reader.js';
-import { Placement } from '../../../src/extensions/label-join/placement.js';
-import { Premises } from '../../../src/extensions/label-join/premises.js';
-import { ReleasedKeys } from '../../../src/extensions/label-join/released-keys.js';
+import { PartitionJoin } from '../../../src/extensions/label-join/partition-join.js';
+import { RecentLabels } from '../../../src/extensions/label-join/recent-labels.js';
 import { windowOf } from '../../../src/extensions/label-join/settings.js';
 import { Spill } from '../../../src/extensions/label-join/spill.js';
-import { Stall } from '../../../src/extensions/label-join/stall.js';
-import { WaitingQueue, WaitingRoom } from '../../../src/extensions/label-join/waiting-queue.js';
+import { StallDetector } from '../../../src/extensions/label-join/stall-detector.js';
+import { OutcomeWatermarks } from '../../../src/extensions/label-join/watermarks.js';
 import { Spans } from '../../../src/records/formats/framing.js';
 import { Joined } from '../../../src/records/source-labels.js';
 import { Stamps } from '../../../src/records/stamps/stamps.js';
@@ -27,8 +28,9 @@ import { offlineJoin, silent } from './support.js';
 
 const WAIT = 20;
 const EARLY = 5;
-const stamps = () => new Stamps({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
-const placement = new Placement({}, 1);
+const newKeyReader = () =>
+  new Stamps({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
+const copartitionCheck = new CopartitionCheck({}, 1);
 
 /** Kafka records from an offset, each a list of rows. */
 function rowsOf(log, from, count) {
@@ -54,62 +56,68 @@ class World {
   seen = { spilled: false, replayed: false, dropped: false };
 
   constructor(examples, outcomes, settings) {
-    Object.assign(this, {
-      examples,
-      outcomes,
-      settings: { wait: WAIT, early: EARLY, maxFuture: 1, source: {}, ...settings },
-    });
+    this.examples = examples;
+    this.outcomes = outcomes;
+    this.settings = { wait: WAIT, early: EARLY, maxFuture: 1, source: {}, ...settings };
   }
 
   async start(low = 0, onGap = 'fail') {
-    await this.room?.spill.close();
+    await this.pool?.spill.close();
     const { settings } = this;
     const window = windowOf(settings);
-    this.room = new WaitingRoom(600, new Spill(tmpdir(), 1 << 20));
+    this.pool = new BufferPool(600, new Spill(tmpdir(), 1 << 20));
     this.read = Math.min(...this.shards.map(({ applied }) => applied));
-    const matcher = new Matcher(window, noCounts(), new ReleasedKeys(64));
-    this.lane = new Lane('p', this.read, await this.store.list('p'), window, new WaitingQueue(this.room), matcher);
+    const matcher = new Matcher(window, noCounts(), new RecentLabels(64));
+    this.join = new PartitionJoin(
+      'p',
+      this.read,
+      await this.store.list('p'),
+      window,
+      new ExampleBuffer(this.pool),
+      matcher,
+    );
     this.reader = new OutcomeReader(
       { name: 'o', topic: 'o', partition: 0, low, high: this.outcomes.length },
-      this.lane,
+      this.join,
       {
         settings,
         onGap,
         log: silent,
         reject() {},
-        clocks: new Clocks(1, 1),
-        stamps: { outcomes: stamps() },
-        premises: new Premises({}),
+        watermarks: new OutcomeWatermarks(1, 1),
+        keyReaders: { outcomes: newKeyReader() },
+        inputCheck: new InputCheck({}),
       },
     );
   }
 
   async readExamples(count) {
     const rows = rowsOf(this.examples, this.read, count);
-    const reader = stamps();
+    const reader = newKeyReader();
     if (rows.end === this.read) return;
     await reader.read(rows);
-    await this.lane.queue.append({ ...rows, end: position(rows.end) }, reader);
+    await this.join.buffer.append({ ...rows, end: position(rows.end) }, reader);
     this.read = rows.end;
-    this.seen.spilled ||= this.room.spill.bytes > 0;
+    this.seen.spilled ||= this.pool.spill.bytes > 0;
   }
 
-  readOutcomes = (count) => this.reader.take({ parts: [rowsOf(this.outcomes, this.reader.end, count)] }, placement);
+  readOutcomes = (count) =>
+    this.reader.take({ chunks: [rowsOf(this.outcomes, this.reader.end, count)] }, copartitionCheck);
 
   /** `reach` says which shards the push gets to. */
-  async release(reach = 3) {
-    const { lane, shards } = this;
-    await lane.queue.load();
-    const moment = this.reader.moment(Date.now());
-    lane.dropOutcomes(moment.clock, this.settings.keep);
-    this.seen.dropped ||= lane.matcher.horizon > 0;
-    const release = lane.propose(moment);
+  async commit(reach = 3) {
+    const { join, shards } = this;
+    await join.buffer.load();
+    const progress = this.reader.progress(Date.now());
+    join.evictOutcomes(progress.watermark, this.settings.keep);
+    this.seen.dropped ||= join.matcher.evictedUntil > 0;
+    const commit = join.propose(progress);
     // Examples that cannot go must show as waiting for outcomes, or none would be fetched and no alert would fire.
-    expect(lane.starvedAt(moment) !== undefined).toBe(!release && lane.queue.head !== undefined);
-    if (!release) return false;
-    await this.store.record([release], new Map([['p', Math.min(...shards.map(({ saved }) => saved.applied))]]));
+    expect(join.blockedAt(progress) !== undefined).toBe(!commit && join.buffer.head !== undefined);
+    if (!commit) return false;
+    await this.store.record([commit], new Map([['p', Math.min(...shards.map(({ saved }) => saved.applied))]]));
     const spans = new Spans();
-    const { bytes, labels, start, end } = lane.take(release, spans);
+    const { bytes, labels, start, end } = join.take(commit, spans);
     for (const [row, label] of labels.entries()) {
       const offset = spans.offsets[row];
       const place = spans.places[row];
@@ -138,20 +146,21 @@ class World {
 
   async killShard(index) {
     const shard = this.shards[index % 2];
-    Object.assign(shard, { applied: shard.saved.applied, log: new ReleaseLog(shard.saved.releases) });
+    shard.applied = shard.saved.applied;
+    shard.log = new ReleaseLog(shard.saved.releases);
     await this.start();
   }
 
   killTrainer = () => this.start();
-  dieInPush = (reach) => this.release(reach % 3);
-  push = () => this.release();
+  dieInPush = (reach) => this.commit(reach % 3);
+  push = () => this.commit();
 
-  /** Reads all, and gives each shard's labels. */
+  /** Reads everything, and returns each shard's labels. */
   async finish() {
     await this.readExamples(Infinity);
     await this.readOutcomes(Infinity);
-    while (await this.release());
-    await this.room.spill.close();
+    while (await this.commit());
+    await this.pool.spill.close();
     const places = this.examples.flatMap((rows, offset) => rows.map((_, row) => `${offset}/${row}`));
     return this.shards.map(({ labels }) => places.map((place) => labels.get(place)));
   }
@@ -241,7 +250,7 @@ test('outcomes are read ahead only while they have room, and fail the run only i
   await world.readExamples(1);
   expect(memoryFor(50).hasRoomFor(world)).toBe(true);
   memoryFor(50).enforce();
-  expect(world.lane.matcher.size).toBe(30);
+  expect(world.join.matcher.size).toBe(30);
   expect(() => memoryFor(20).enforce()).toThrow(/do not fit in memory. Raise outcomes.maxOutcomeBytes/);
   expect((await world.finish())[0]).toEqual([1]);
 });
@@ -258,59 +267,65 @@ test('heartbeats close no window while the outcomes cannot be read', async () =>
 test('an example from a wrong clock shows as a stall, though the outcomes flow', () => {
   const warnings = [];
   const silentAfter = (waiting) => {
-    const stall = new Stall('o/0', windowOf({ wait: WAIT }), { warn: (text) => warnings.push(text) });
+    const stall = new StallDetector(
+      'o/0',
+      windowOf({ wait: WAIT }),
+      forwardingLog((line) => warnings.push(line)),
+    );
     return [0, 30_000, 61_000].map((now) => stall.observe(waiting, now, now)).at(-1).silentSeconds;
   };
   expect([silentAfter(61_000), silentAfter(3_600_000)]).toEqual([0, 61]);
-  expect(warnings).toEqual([expect.stringMatching(/dated 1970-01-01T01:00.*outcomes.maxFuture/)]);
+  expect(warnings).toEqual([
+    ['warn', expect.stringMatching(/outcomes.maxFuture/), { partition: 'o/0', dated: '1970-01-01T01:00:00.000Z' }],
+  ]);
 });
 
 test('a keyed heartbeat in each partition is not taken for another partitioner', () => {
-  const placement = new Placement({ examples: { name: 'a' }, outcomes: { name: 'b' } }, 8);
+  const copartitionCheck = new CopartitionCheck({ examples: { name: 'a' }, outcomes: { name: 'b' } }, 8);
   const names = (prefix, count) => Array.from({ length: count }, (_, n) => `${prefix}${n}`);
-  for (const key of names('i', 50)) placement.note('examples', crc32(key) % 8, [key]);
-  for (const [partition, key] of names('tick', 8).entries()) placement.note('outcomes', partition, [key]);
-  expect(placement.problem()).toBeUndefined();
-  placement.note('outcomes', 0, names('j', 8));
-  expect(placement.problem()).toMatch(/not partitioned alike/);
+  for (const key of names('i', 50)) copartitionCheck.note('examples', crc32(key) % 8, [key]);
+  for (const [partition, key] of names('tick', 8).entries()) copartitionCheck.note('outcomes', partition, [key]);
+  expect(copartitionCheck.problem()).toBeUndefined();
+  copartitionCheck.note('outcomes', 0, names('j', 8));
+  expect(copartitionCheck.problem()).toMatch(/not partitioned alike/);
 });
 
-test('the first release that reaches shard 0 wins', async () => {
+test('the first commit that reaches shard 0 wins', async () => {
   const { store } = new World([], [], {});
-  const release = (start, end, outcomesEnd) => ({ partition: 'p', start, end, outcomesEnd });
-  await store.record([release(0, 10, 3)], new Map());
-  await expect(store.record([release(0, 12, 4)], new Map())).rejects.toMatchObject({ code: 'interrupted' });
-  await store.record([release(10, 12, 4)], new Map());
-  expect(await store.list('p')).toEqual([release(0, 10, 3), release(10, 12, 4)]);
-  await store.record([release(12, 20, 4)], new Map([['p', 11]]));
-  expect(await store.list('p')).toEqual([release(10, 12, 4), release(12, 20, 4)]);
+  const commit = (start, end, outcomesEnd) => ({ partition: 'p', start, end, outcomesEnd });
+  await store.record([commit(0, 10, 3)], new Map());
+  await expect(store.record([commit(0, 12, 4)], new Map())).rejects.toMatchObject({ code: 'interrupted' });
+  await store.record([commit(10, 12, 4)], new Map());
+  expect(await store.list('p')).toEqual([commit(0, 10, 3), commit(10, 12, 4)]);
+  await store.record([commit(12, 20, 4)], new Map([['p', 11]]));
+  expect(await store.list('p')).toEqual([commit(10, 12, 4), commit(12, 20, 4)]);
 });
 
-test('a partition is passed over only when it stays at its end after another has advanced', () => {
-  const clocks = new Clocks(2, 5000);
-  const idleAt = (...seconds) => seconds.map((second) => clocks.fetched(1, true, 1000 * second));
+test('a partition’s watermark follows the others only if it stays idle after they have advanced', () => {
+  const watermarks = new OutcomeWatermarks(2, 5000);
+  const idleAt = (...seconds) => seconds.map((second) => watermarks.fetched(1, true, 1000 * second));
   idleAt(0, 10, 20, 30);
-  expect(clocks.timeOf(1)).toBe(NEVER);
-  clocks.note(0, 700, 0, false, 30_000);
+  expect(watermarks.timeOf(1)).toBe(NEVER);
+  watermarks.note(0, 700, 0, false, 30_000);
   idleAt(31, 35);
-  clocks.fetched(1, false, 35_500);
+  watermarks.fetched(1, false, 35_500);
   idleAt(36, 37, 41);
-  clocks.note(0, 900, 1, false, 41_000);
-  expect(clocks.timeOf(1)).toBe(NEVER);
+  watermarks.note(0, 900, 1, false, 41_000);
+  expect(watermarks.timeOf(1)).toBe(NEVER);
   idleAt(42);
-  expect(clocks.timeOf(1)).toBe(700);
+  expect(watermarks.timeOf(1)).toBe(700);
 });
 
-test('an outcome from the future moves time only while it is the last word of an idle partition', () => {
-  const clocks = new Clocks(1, 5000);
-  clocks.note(0, 3_600_000, 0, false, 0);
-  clocks.note(0, 10, 1, false, 0);
-  for (const now of [0, 6000, 7000]) clocks.fetched(0, true, now);
-  expect(clocks.timeOf(0)).toBe(10);
-  clocks.note(0, 3_600_000, 2, false, 8000);
-  expect(clocks.timeOf(0)).toBe(10);
-  for (const now of [8000, 14_000, 15_000]) clocks.fetched(0, true, now);
-  expect(clocks.timeOf(0)).toBe(3_600_000);
-  clocks.note(0, 20, 3, false, 16_000);
-  expect(clocks.timeOf(0)).toBe(20);
+test('an outcome from the future advances the watermark only while it is the last record of an idle partition', () => {
+  const watermarks = new OutcomeWatermarks(1, 5000);
+  watermarks.note(0, 3_600_000, 0, false, 0);
+  watermarks.note(0, 10, 1, false, 0);
+  for (const now of [0, 6000, 7000]) watermarks.fetched(0, true, now);
+  expect(watermarks.timeOf(0)).toBe(10);
+  watermarks.note(0, 3_600_000, 2, false, 8000);
+  expect(watermarks.timeOf(0)).toBe(10);
+  for (const now of [8000, 14_000, 15_000]) watermarks.fetched(0, true, now);
+  expect(watermarks.timeOf(0)).toBe(3_600_000);
+  watermarks.note(0, 20, 3, false, 16_000);
+  expect(watermarks.timeOf(0)).toBe(20);
 });

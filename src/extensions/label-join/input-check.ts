@@ -5,15 +5,15 @@ import { LABEL_NAMES } from '../../records/formats/detect.js';
 import type { InputConfig } from '../../records/settings.js';
 import { type Rows, SOUND, type Stamps } from '../../records/stamps/stamps.js';
 import { LEAST_EPOCH } from '../../records/stamps/values.js';
-import type { Side } from './placement.js';
+import type { Side } from './settings.js';
 
-const ROWS_LOOKED_AT = 1000;
+const ROWS_SAMPLED = 1000;
 const MAX_COLUMNS = 200;
-/** Fewer labels than this share that the join would overrule are strays. */
+/** The join may overrule up to this share of the outcomes' own labels, which are taken for noise. */
 const STRAY_SHARE = 0.1;
 const USUAL_MEANINGS = new Map([...BOOLEAN_WORDS, ['1', 1], ['+1', 1], ['0', 0], ['-1', 0]]);
 
-/** What the first sound rows of one side hold. */
+/** What the first valid rows of one side contain. */
 class FirstRows {
   count = 0;
   /** The times whose size does not show their unit. */
@@ -24,10 +24,10 @@ class FirstRows {
 }
 
 /**
- * Checks on the first rows of both sides what a join takes for granted: that their times have a known unit, and that they
- * state no labels of their own, which it would overrule.
+ * Checks two assumptions on the first rows of both sides: that their times have a known unit, and that they carry no
+ * labels of their own, which the join would overrule.
  */
-export class Premises {
+export class InputCheck {
   private readonly sides = { examples: new FirstRows(), outcomes: new FirstRows() };
   private readonly positive: Set<string> | undefined;
 
@@ -35,29 +35,29 @@ export class Premises {
     this.positive = input.positive && new Set(input.positive.map(labelIdentity));
   }
 
-  /** Takes the rows that `stamps` has just read, and returns whether it still wanted any. */
-  note(side: Side, stamps: Stamps, { layout, spans }: Rows): boolean {
+  /** Samples the rows that the key reader has just read. Returns false if the sample was already complete. */
+  note(side: Side, keyReader: Stamps, { layout, spans }: Rows): boolean {
     const first = this.sides[side];
-    if (first.count >= ROWS_LOOKED_AT) return false;
+    if (first.count >= ROWS_SAMPLED) return false;
     const { label } = this.input;
-    // A position counts among the columns of the examples.
+    // A label that is given by position refers to the columns of the examples.
     first.namedLabel = label && foldName(side === 'examples' ? columnAt(layout, label) : label);
-    const needsUnit = stamps.settings.time !== undefined && !stamps.settings.timeUnit;
-    for (let row = 0; row < spans.count && first.count < ROWS_LOOKED_AT; row++) {
-      if (stamps.faults[row] !== SOUND) continue;
+    const needsUnit = keyReader.settings.time !== undefined && !keyReader.settings.timeUnit;
+    for (let row = 0; row < spans.count && first.count < ROWS_SAMPLED; row++) {
+      if (keyReader.faults[row] !== SOUND) continue;
       first.count++;
-      if (needsUnit && stamps.times[row] < LEAST_EPOCH) first.smallTimes.push(stamps.times[row]);
+      if (needsUnit && keyReader.times[row] < LEAST_EPOCH) first.smallTimes.push(keyReader.times[row]);
       if (side === 'examples' && !label) continue;
-      for (const [column, text] of stamps.otherCells(row)) this.noteCell(side, column, text);
+      for (const [column, text] of keyReader.otherCells(row)) this.noteCell(side, column, text);
     }
     return true;
   }
 
-  /** Why the sides cannot be joined. A side with fewer than `leastRows` rows is not judged yet. */
-  problem(leastRows = 1): string | undefined {
+  /** Describes why the sides cannot be joined, if so. A side with fewer than `minRows` rows is not checked yet. */
+  problem(minRows = 1): string | undefined {
     for (const side of ['examples', 'outcomes'] as const) {
       const { count, smallTimes, labels, namedLabel } = this.sides[side];
-      if (count < leastRows) continue;
+      if (count < minRows) continue;
       if (smallTimes.length > count / 2)
         return `outcomes.time: the ${side} have times such as ${smallTimes.at(-1)}, which are too small to show their unit. Set outcomes.timeUnit to s, ms, us or ns.`;
       for (const [column, texts] of labels) {
@@ -81,14 +81,14 @@ export class Premises {
     labels.get(column)?.push(text);
   }
 
-  /** 1 for yes, 0 for no, and undefined for any other text, such as an amount. */
+  /** Returns 1 for yes, 0 for no, and undefined for any other text, such as an amount. */
   private meaningOf(text: string): number | undefined {
     const identity = labelIdentity(text);
     return this.positive ? Number(this.positive.has(identity)) : USUAL_MEANINGS.get(identity);
   }
 
   private labelInExamples(column: string, texts: string[]): string | undefined {
-    // A placeholder that always says no tells nothing that could be lost.
+    // A placeholder label that is always negative holds no information to lose.
     const stated = texts.find((text) => this.meaningOf(text) !== 0);
     if (stated === undefined) return undefined;
     return `input.label: the examples hold ${quote(stated)} in ${quote(column)}, which the join would replace with yes or no. To learn from that column, drop outcomes. To learn from the outcomes, drop input.label and list the column in input.ignore.`;
@@ -97,7 +97,7 @@ export class Premises {
   private labelInOutcomes(column: string, texts: string[], isNamed: boolean): string | undefined {
     const meanings = texts.map((text) => this.meaningOf(text));
     const isLabel = isNamed || (this.positive ? meanings.includes(1) : !meanings.includes(undefined));
-    const others = texts.filter((_, at) => meanings[at] !== 1);
+    const others = texts.filter((_, index) => meanings[index] !== 1);
     if (!isLabel || others.length <= STRAY_SHARE * texts.length) return undefined;
     return `The outcomes hold ${quote(others[0])} in ${quote(column)}, which the join would ignore: every outcome makes its example positive. Keep only the positive outcomes, as a filter in outcomes.input.module can, or join upstream to learn an amount.`;
   }

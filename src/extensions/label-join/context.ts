@@ -3,38 +3,37 @@ import type { Log } from '../../base/log.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { Rows, Stamps } from '../../records/stamps/stamps.js';
 import { type BadRecord, locationOf, type Piece, type Sample } from '../../records/stream/source.js';
-import type { Side } from './placement.js';
-import type { Premises } from './premises.js';
-import type { OutcomesConfig } from './settings.js';
+import type { InputCheck } from './input-check.js';
+import type { OutcomesConfig, Side } from './settings.js';
 
 /* What the join of files and the join of topics share. */
 
-export interface JoinParts {
+export interface JoinContext {
   settings: OutcomesConfig;
-  /** The readers of keys and times. */
-  stamps: { examples: Stamps; outcomes: Stamps };
-  premises: Premises;
-  /** Ends any wait of theirs for a schema registry. */
+  /** Each side's reader of join keys and event times. */
+  keyReaders: { examples: Stamps; outcomes: Stamps };
+  inputCheck: InputCheck;
+  /** Aborts the key readers' waits for a schema registry. */
   cancel(): void;
   maxRejectedShare?: number;
   log: Log;
 }
 
-/** On topics one stray record must not decide it. */
-export const ROWS_TO_JUDGE = 20;
+/** On a topic the input check waits for this many rows, so that one stray record cannot stop the run. */
+export const MIN_ROWS_TO_CHECK = 20;
 
-/** For the rows of a topic that have just been read. */
-export function refuseFalsePremises({ premises, stamps }: JoinParts, side: Side, rows: Rows): void {
-  const problem = premises.note(side, stamps[side], rows) && premises.problem(ROWS_TO_JUDGE);
+/** Checks the rows of a topic that the key reader has just read. */
+export function assertValidInput({ inputCheck, keyReaders }: JoinContext, side: Side, rows: Rows): void {
+  const problem = inputCheck.note(side, keyReaders[side], rows) && inputCheck.problem(MIN_ROWS_TO_CHECK);
   if (problem) throw usageError(problem);
 }
 
 export function badOutcome(
   { provenance, bytes, spans }: Pick<Piece, 'provenance' | 'bytes' | 'spans'>,
   row: number,
-  stamps: Stamps,
+  keyReader: Stamps,
 ): BadRecord {
-  const { reason, message } = stamps.rejectionOf(row);
+  const { reason, message } = keyReader.rejectionOf(row);
   return {
     at: locationOf(provenance, spans.offsets[row], spans.places[row]),
     reason,
@@ -43,7 +42,7 @@ export function badOutcome(
   };
 }
 
-/** Inference counts only labelled rows as usable, and has no use for the labels themselves. */
+/** Gives samples a placeholder label, because inference needs labelled rows but never reads the labels. */
 export async function* asNegatives(samples: AsyncIterable<Sample>): AsyncIterable<Sample> {
   for await (const sample of samples) {
     const read: Sample['read'] = () => {
@@ -54,8 +53,8 @@ export async function* asNegatives(samples: AsyncIterable<Sample>): AsyncIterabl
   }
 }
 
-/** Outcomes are known to the shards only so that other data under their name is refused, and a cut log is noticed. */
-export const asOutcomes = (partition: Partition): Partition => ({
+/** The shards register outcome partitions only to detect other data under the same name, or a truncated log. */
+export const asOutcomePartition = (partition: Partition): Partition => ({
   ...partition,
   name: `outcomes in ${partition.name}`,
   origin: 0,

@@ -13,18 +13,18 @@ import type { Rows } from '../../records/stamps/stamps.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { RowSplitter } from '../../records/stream/row-splitter.js';
 
-export type Part = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
+export type FetchChunk = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
 
-/** One partition's share of a fetch. Each part is valid until the next is asked for. */
-export interface Share {
+/** What one fetch returned for one partition. Each chunk is valid only until the next is requested. */
+export interface PartitionFetch {
   cursor: Cursor;
-  /** Whether it has no record, and the partition none left. */
+  /** Whether the fetch returned no record, and the partition has none left. */
   isIdle: boolean;
-  parts: Iterable<Part>;
+  chunks: Iterable<FetchChunk>;
 }
 
-/** A topic that is read from chosen offsets, outside any consumer group. */
-export class Topic {
+/** Reads a topic from chosen offsets, outside any consumer group. */
+export class TopicReader {
   private readonly brokers: Brokers;
 
   constructor(
@@ -39,7 +39,7 @@ export class Topic {
     return this.config.topic[0];
   }
 
-  /** Keeps `problems` and `isAvailable` current, until it is closed. */
+  /** Keeps `problems` and `isAvailable` up to date, until the reader is closed. */
   watch(): void {
     this.brokers.watch.start();
   }
@@ -52,7 +52,7 @@ export class Topic {
     return this.brokers.watch.available(partition) !== undefined;
   }
 
-  /** Its partitions in their order, or undefined if the signal comes first. */
+  /** Returns the partitions in order, or undefined if the signal aborts first. */
   describe(signal?: AbortSignal): Promise<TopicPartition[] | undefined> {
     return this.brokers.patiently(() => this.brokers.describe(), signal);
   }
@@ -61,7 +61,7 @@ export class Topic {
     return this.brokers.comparing(partitions);
   }
 
-  async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<Share> {
+  async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<PartitionFetch> {
     const { batchBytes } = this.input.limits;
     const headerIds = headerIdsFor(this.input);
     const splitter = new RowSplitter(layout);
@@ -69,7 +69,7 @@ export class Topic {
     const times = new Map<number, number>();
     const keys = new Map<number, Buffer>();
     for await (const { cursor, from, fetched } of fetchOrInterrupt(this.brokers, this.config, cursors, signal)) {
-      function* parts(): Iterable<Part> {
+      function* chunks(): Iterable<FetchChunk> {
         for (const found of valuesOf(fetched, from, batchBytes, values, { times, keys, headerIds })) {
           if ('damage' in found) yield found;
           else
@@ -83,7 +83,7 @@ export class Topic {
             };
         }
       }
-      yield { cursor, isIdle: cursor.offset === from && from >= cursor.high, parts: parts() };
+      yield { cursor, isIdle: cursor.offset === from && from >= cursor.high, chunks: chunks() };
     }
   }
 

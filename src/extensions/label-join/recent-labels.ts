@@ -1,13 +1,13 @@
 const WAYS = 4;
 
 /**
- * The labels of the latest examples, by key, to tell a late outcome from one for no example. Only counts depend on it, so
- * it forgets: each bucket keeps its newest few.
+ * A set-associative cache of the latest labels by key, which tells a late or duplicate outcome from an unmatched one.
+ * Only counts depend on the cache, so each bucket may forget all but its newest entries.
  */
-export class ReleasedKeys {
+export class RecentLabels {
   /** The low half of a key, with the label in place of its last bit. */
   private readonly slots: Int32Array;
-  /** By partition, the offset after the examples that were added. */
+  /** For each partition, the offset after the last example that was added. */
   readonly ends = new Map<string, number>();
 
   /** `size` is a power of two. */
@@ -15,7 +15,9 @@ export class ReleasedKeys {
     this.slots = new Int32Array(size);
   }
 
-  /** After a rollback, examples from this offset on are joined anew, and their outcomes must not pass for repeats. */
+  /**
+   * After a rollback, examples from this offset on are joined again, and their outcomes must not count as duplicates.
+   */
   rewind(partition: string, offset: number): void {
     if (offset >= (this.ends.get(partition) ?? 0)) return;
     this.slots.fill(0);

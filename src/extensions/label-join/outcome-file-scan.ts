@@ -3,17 +3,17 @@ import { toleratedShare } from '../../records/rejection.js';
 import { Joined } from '../../records/source-labels.js';
 import { DROPPED, type KeySample, SOUND } from '../../records/stamps/stamps.js';
 import { describePlace, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
+import { badOutcome, type JoinContext } from './context.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
-import { LEAST_MISSING, POSITIVES_TO_KNOW } from './mismatch.js';
-import { badOutcome, type JoinParts } from './parts.js';
-import { ReleasedKeys } from './released-keys.js';
+import { MIN_MISSING_POSITIVES, MIN_POSITIVES_FOR_RATE } from './mismatch.js';
+import { RecentLabels } from './recent-labels.js';
 import { formatTime } from './report.js';
 import { type JoinWindow, windowOf } from './settings.js';
 
 const MAX_SAMPLES = 10_000;
 
-function disorder({ provenance, spans }: Piece, row: number): Error {
+function outOfOrderError({ provenance, spans }: Piece, row: number): Error {
   const place = describePlace(locationOf(provenance, spans.offsets[row], spans.places[row]));
   return failure(
     `${place} is out of order, and the outcomes are too many to hold at once. Sort both by time, or raise outcomes.maxOutcomeBytes or outcomes.grace.`,
@@ -21,21 +21,21 @@ function disorder({ provenance, spans }: Piece, row: number): Error {
 }
 
 /**
- * One pass over the outcome files, as far ahead of the examples as memory allows. Where they all fit, the order of neither
- * matters. Otherwise a row that is too far out of order fails the run, so a label never depends on what was held.
+ * Reads the outcome files once, as far ahead of the examples as memory allows. If all outcomes fit, neither side has to
+ * be sorted. Otherwise a row that is too far out of order fails the run, so a label never depends on the memory limit.
  */
-export class OutcomePass {
+export class OutcomeFileScan {
   readonly matcher: Matcher;
-  /** The outcomes that had a key and a time, and a few of those keys from all over. */
-  soundRecords = 0;
+  /** The number of outcomes with a key and a time, and a sample of their keys. */
+  validRecords = 0;
   readonly samples: KeySample[] = [];
   private readonly pieces: AsyncIterator<Piece>;
   private readonly window: JoinWindow;
   private isEnded = false;
   private latest = NEVER;
   private latestHeartbeat = NEVER;
-  /** The examples from after the last outcome or heartbeat of all. */
-  private pastTheEnd = 0;
+  /** The number of examples dated after the very last outcome or heartbeat. */
+  private examplesAfterOutcomes = 0;
   /** The end of the latest window that has been closed. */
   private closedUntil = NEVER;
   private firstProblem: string | undefined;
@@ -43,53 +43,53 @@ export class OutcomePass {
 
   constructor(
     pieces: AsyncIterable<Piece>,
-    private readonly parts: JoinParts,
+    private readonly context: JoinContext,
     counts: JoinCounts,
     private readonly reject: ReadOptions['reject'] | undefined,
   ) {
     this.pieces = pieces[Symbol.asyncIterator]();
-    this.window = windowOf(parts.settings);
-    this.matcher = new Matcher(this.window, counts, new ReleasedKeys());
+    this.window = windowOf(context.settings);
+    this.matcher = new Matcher(this.window, counts, new RecentLabels());
   }
 
   async labels(piece: Piece): Promise<Uint8Array> {
     const { matcher, window } = this;
-    const stamps = this.parts.stamps.examples;
-    await stamps.read(piece);
-    this.parts.premises.note('examples', stamps, piece);
-    const { keys, times, faults } = stamps;
+    const keyReader = this.context.keyReaders.examples;
+    await keyReader.read(piece);
+    this.context.inputCheck.note('examples', keyReader, piece);
+    const { keys, times, faults } = keyReader;
     const labels = faults.slice(0, piece.spans.count);
     for (let row = 0; row < labels.length; row++) {
       if (faults[row] !== SOUND) continue;
       const time = times[row];
       while (!this.isEnded && (!this.isFull || this.latest <= time + window.wait + window.grace))
-        await this.readOn(time);
-      if (time - window.early <= matcher.horizon) throw disorder(piece, row);
+        await this.readNextPiece(time);
+      if (time - window.early <= matcher.evictedUntil) throw outOfOrderError(piece, row);
       this.closedUntil = Math.max(this.closedUntil, time + window.wait);
       labels[row] = matcher.label(keys[2 * row], keys[2 * row + 1], time);
-      if (this.isEnded && time > this.latest && time > this.latestHeartbeat) this.pastTheEnd++;
+      if (this.isEnded && time > this.latest && time > this.latestHeartbeat) this.examplesAfterOutcomes++;
     }
     return labels;
   }
 
-  /** Why the labels so far are false, if the examples go on long after the outcomes have ended, as when a file is missing. */
-  cutShort(): string | undefined {
+  /** Describes the problem if the examples continue long after the outcomes end, as when a file is missing. */
+  missingTail(): string | undefined {
     const { positive, negative } = this.matcher.counts.examples;
-    const missing = (this.pastTheEnd * positive) / (positive + negative - this.pastTheEnd);
-    if (positive < POSITIVES_TO_KNOW || missing < LEAST_MISSING) return undefined;
+    const missing = (this.examplesAfterOutcomes * positive) / (positive + negative - this.examplesAfterOutcomes);
+    if (positive < MIN_POSITIVES_FOR_RATE || missing < MIN_MISSING_POSITIVES) return undefined;
     const end = formatTime(Math.max(this.latest, this.latestHeartbeat));
-    return `The outcomes end at ${end}, and at least ${this.pastTheEnd} examples come later, so their labels are unknown. Add the outcomes of that time, or leave those examples out. If none happened, add a heartbeat with a later time.`;
+    return `The outcomes end at ${end}, and at least ${this.examplesAfterOutcomes} examples come later, so their labels are unknown. Add the outcomes of that time, or leave those examples out. If none happened, add a heartbeat with a later time.`;
   }
 
-  /** The outcomes of some time that have labelled no example. Those that were let go of are no longer dated. */
-  unclaimedIn(isWanted: (time: number) => boolean): number {
-    return this.matcher.droppedUnclaimed + this.matcher.countUnclaimed((_key, time) => isWanted(time));
+  /** Counts the unmatched outcomes of a period. Evicted outcomes have lost their times, so all of them are included. */
+  unmatchedIn(isWanted: (time: number) => boolean): number {
+    return this.matcher.evictedUnmatched + this.matcher.countUnmatched((_key, time) => isWanted(time));
   }
 
-  /** Reads the outcomes after the last example's window, which are counted and may show a disorder. */
+  /** Reads the remaining outcomes, to count them and to detect any that are out of order. */
   async finish(): Promise<void> {
-    this.matcher.dropUntil(Infinity);
-    while (!this.isEnded) await this.readOn(Infinity);
+    this.matcher.evictUntil(Infinity);
+    while (!this.isEnded) await this.readNextPiece(Infinity);
   }
 
   async close(): Promise<void> {
@@ -97,11 +97,11 @@ export class OutcomePass {
   }
 
   private get isFull(): boolean {
-    return this.matcher.bytes >= this.parts.settings.maxOutcomeBytes;
+    return this.matcher.bytes >= this.context.settings.maxOutcomeBytes;
   }
 
-  private async readOn(exampleTime: number): Promise<void> {
-    if (this.isFull) this.matcher.dropUntil(exampleTime - this.window.reach);
+  private async readNextPiece(exampleTime: number): Promise<void> {
+    if (this.isFull) this.matcher.evictUntil(exampleTime - this.window.lookback);
     if (this.isFull)
       throw failure(
         `The ${this.matcher.size} outcomes of one window do not fit in memory. Raise outcomes.maxOutcomeBytes, or shorten outcomes.wait.`,
@@ -114,30 +114,30 @@ export class OutcomePass {
   private async take(piece: Piece): Promise<void> {
     const { matcher } = this;
     const counts = matcher.counts.outcomes;
-    const stamps = this.parts.stamps.outcomes;
-    await stamps.read(piece);
-    this.parts.premises.note('outcomes', stamps, piece);
-    if (this.samples.length < MAX_SAMPLES) this.samples.push(...stamps.samples);
-    const { keys, times, faults } = stamps;
+    const keyReader = this.context.keyReaders.outcomes;
+    await keyReader.read(piece);
+    this.context.inputCheck.note('outcomes', keyReader, piece);
+    if (this.samples.length < MAX_SAMPLES) this.samples.push(...keyReader.samples);
+    const { keys, times, faults } = keyReader;
     for (let row = 0; row < piece.spans.count; row++) {
       if (faults[row] === SOUND) {
-        if (times[row] <= this.closedUntil) throw disorder(piece, row);
-        this.soundRecords++;
+        if (times[row] <= this.closedUntil) throw outOfOrderError(piece, row);
+        this.validRecords++;
         this.latest = Math.max(this.latest, times[row]);
         matcher.add(keys[2 * row], keys[2 * row + 1], times[row], 0);
       } else if (faults[row] === Joined.heartbeat) {
         counts.heartbeat++;
         this.latestHeartbeat = Math.max(this.latestHeartbeat, times[row]);
       } else if (faults[row] !== DROPPED && this.reject) {
-        const bad = badOutcome(piece, row, stamps);
+        const bad = badOutcome(piece, row, keyReader);
         this.firstProblem ??= `${describePlace(bad.at)}: ${bad.message}`;
         counts.rejected++;
         await this.reject(bad);
       }
     }
     this.records += piece.spans.count;
-    // They are few beside the examples, so the run's own share of bad records would never show it.
-    if (this.reject && counts.rejected > this.records * toleratedShare(this.records, this.parts.maxRejectedShare))
+    // Outcomes are few compared with examples, so the run's own limit on bad records would never be reached.
+    if (this.reject && counts.rejected > this.records * toleratedShare(this.records, this.context.maxRejectedShare))
       throw failure(
         `${counts.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
       );

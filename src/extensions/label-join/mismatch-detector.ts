@@ -1,0 +1,331 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Problem } from '../../base/health.js';
+import type { JoinCommit } from '../../parameter-server/rpc/generated/shard.js';
+import { Joined } from '../../records/source-labels.js';
+import type { JoinContext } from './context.js';
+import { type ExampleBlock, RowHeader } from './example-buffer.js';
+import {
+  describeMismatch,
+  explainsMissing,
+  MAX_DELAYS,
+  MIN_MISSING_POSITIVES,
+  MIN_POSITIVES_FOR_RATE,
+  MIN_UNMATCHED,
+} from './mismatch.js';
+import type { PartitionJoin } from './partition-join.js';
+import { formatTime } from './report.js';
+import type { JoinWindow } from './settings.js';
+
+/** A shorter run of negatives is never suspect. */
+const MIN_SUSPECT_RUN = 100;
+/** The positive rate is averaged over at most this many positives. */
+const POSITIVES_REMEMBERED = 1000;
+/** A stray match does not end a mismatch. This many close together do. */
+const POSITIVES_TO_RECOVER = 3;
+/** While the rate is unknown, a positive clears the run before it once this share of the run's length has followed. */
+const SHARE_TO_CLEAR = 0.05;
+/** A backlog that is still being read can look like a mismatch for a moment. */
+const REPORT_AFTER_MS = 2000;
+/** A scan of the buffer is followed by a pause this many times as long as the scan. */
+const PAUSE_PER_SCAN = 10;
+const MIN_PAUSE_IN_HOLD_MS = 500;
+
+/** The negatives that have been committed since the last positive. */
+interface NegativeRun {
+  length: number;
+  /** The approximate event time of the first negative. */
+  since: number;
+  /** The matcher's count of evicted, unmatched outcomes when the run began. */
+  evicted: number;
+  /** Unmatched outcomes per millisecond before the run, once measured. */
+  usualUnmatched?: number;
+}
+
+/** A position in a run of negatives, counted from the last committed positive. */
+interface RunPosition {
+  /** How many examples precede this position, and how many of those have a closed window. */
+  examples: number;
+  closed: number;
+  /** The event time of the preceding example. */
+  time: number;
+  /** The offset after the last example whose window has closed. */
+  closedEnd: number;
+}
+
+/** The labels that the buffered examples would get from the outcomes read so far. */
+interface Lookahead {
+  firstTime: number;
+  /** The position before each of the next positives, with that positive's offset. */
+  positives: (RunPosition & { offset: number })[];
+  end: RunPosition;
+  /** The low halves of the keys that have an outcome inside their window, and of those that have one only outside. */
+  insideWindow: Set<number>;
+  outsideWindow: Set<number>;
+  delays: number[];
+}
+
+/**
+ * Keeps one partition from committing false negatives when keys or times stop matching. A run of negatives is held back
+ * if it is too long to be chance while unmatched outcomes accumulate. When matches return, the run is skipped by
+ * evicting the outcomes up to its end, so its examples expire. Commits record the eviction, so a replay skips them too.
+ */
+export class MismatchDetector {
+  problem: Problem | undefined;
+  /** Whether `admit` shortened the last commit. */
+  wasCut = false;
+  private history = { examples: 0, positives: 0 };
+  private run: NegativeRun = { length: 0, since: Infinity, evicted: 0 };
+  /** The event time of the first example that was proposed. */
+  private firstTime = Infinity;
+  /** The examples before this offset have been checked, and may be committed. */
+  private clearedUntil = 0;
+  private nextScanAt = 0;
+  private heldSince: number | undefined;
+  private isSkipRequested = false;
+
+  constructor(
+    private readonly join: PartitionJoin,
+    private readonly window: JoinWindow,
+    private readonly context: Pick<JoinContext, 'keyReaders' | 'log'>,
+  ) {}
+
+  /** Returns the part of a proposed commit that is safe to commit, if any. */
+  async admit(commit: JoinCommit): Promise<JoinCommit | undefined> {
+    this.wasCut = false;
+    if (this.join.isReplaying) return commit;
+    let end = Math.max(this.clearedUntil, this.startOfLongRun(commit));
+    if (end <= commit.start) end = await this.evaluateRun(commit);
+    if (end <= commit.start) return undefined;
+    this.endHold();
+    this.wasCut = end < commit.end;
+    return { ...commit, end: Math.min(end, commit.end) };
+  }
+
+  /** Receives the labels of each commit. */
+  note(labels: Uint8Array): void {
+    const { history, join } = this;
+    for (const label of labels) {
+      if (label > Joined.positive) continue;
+      history.examples++;
+      history.positives += label;
+      this.run.length = label === Joined.positive ? 0 : this.run.length + 1;
+    }
+    if (labels.includes(Joined.positive)) this.startRun(this.run.length);
+    this.run.since = Math.min(this.run.since, join.lastLabelledTime ?? Infinity);
+    if (history.positives <= POSITIVES_REMEMBERED) return;
+    history.examples /= 2;
+    history.positives /= 2;
+  }
+
+  /** Asks for the held examples to be skipped. Returns whether there are any. */
+  skip(): boolean {
+    if (this.heldSince === undefined) return false;
+    this.isSkipRequested = true;
+    this.problem = undefined;
+    this.nextScanAt = 0;
+    return true;
+  }
+
+  /** The mean number of examples per positive, excluding the current run. */
+  private get examplesPerPositive(): number {
+    const { examples, positives } = this.history;
+    return Math.max(1, (examples - this.run.length) / positives);
+  }
+
+  /** The share of positives, once there have been enough to know it. */
+  private get rate(): number | undefined {
+    return this.history.positives < MIN_POSITIVES_FOR_RATE ? undefined : 1 / this.examplesPerPositive;
+  }
+
+  private get maxRunLength(): number {
+    return Math.max(MIN_SUSPECT_RUN, this.history.positives > 0 ? MIN_MISSING_POSITIVES * this.examplesPerPositive : 0);
+  }
+
+  private startRun(length: number): void {
+    this.run = { length, since: Infinity, evicted: this.join.matcher.evictedUnmatched };
+  }
+
+  private endHold(): void {
+    if (this.problem)
+      this.context.log.info('Outcomes match again, and learning continues', { partition: this.join.name });
+    this.problem = undefined;
+    this.heldSince = undefined;
+    this.isSkipRequested = false;
+  }
+
+  /** Visits each example of a block that has neither a fault nor expired, until `visit` returns false. */
+  private scan(
+    block: ExampleBlock,
+    visit: (offset: number, time: number, key: number, delay: number) => boolean,
+  ): void {
+    const { matcher } = this.join;
+    const { view } = block.bytes;
+    for (let at = block.first; at < block.used; at += RowHeader.bytes + view.getInt32(at + RowHeader.length, true)) {
+      const time = view.getFloat64(at + RowHeader.time, true);
+      if (!(time > matcher.evictedUntil)) continue;
+      const key = view.getInt32(at + RowHeader.low, true);
+      const delay = matcher.delayOf(view.getInt32(at + RowHeader.high, true), key, time);
+      if (!visit(view.getFloat64(at + RowHeader.offset, true), time, key, delay)) return;
+    }
+  }
+
+  /** Returns the offset at which an overlong run of negatives starts, or the commit's end if it has none. */
+  private startOfLongRun(commit: JoinCommit): number {
+    const { maxRunLength } = this;
+    this.firstTime = Math.min(this.firstTime, (this.join.buffer.head as ExampleBlock).earliest);
+    let { length } = this.run;
+    let start = commit.start;
+    this.scan(this.join.buffer.head as ExampleBlock, (offset, _time, _key, delay) => {
+      if (offset >= commit.end) return false;
+      const isPositive = this.join.matcher.isInWindow(delay);
+      length = isPositive ? 0 : length + 1;
+      if (isPositive) start = offset + 1;
+      return length < maxRunLength;
+    });
+    return length < maxRunLength ? commit.end : start;
+  }
+
+  /** Evaluates the long run at the head of the buffer, and returns the offset up to which examples may be committed. */
+  private async evaluateRun(commit: JoinCommit): Promise<number> {
+    const { matcher } = this.join;
+    const evicted = matcher.evictedUnmatched - this.run.evicted;
+    if (matcher.size + evicted < MIN_UNMATCHED) return commit.end;
+    const began = performance.now();
+    if (began < this.nextScanAt) return commit.start;
+    const lookahead = await this.lookAhead(commit.clock);
+    const { positives, insideWindow, outsideWindow, end } = lookahead;
+    const recovery = this.recoveryIn(lookahead);
+    const last = recovery ?? end;
+    const from = Math.min(this.run.since, lookahead.firstTime);
+    const isOfRun = (key: number, time: number): boolean =>
+      !insideWindow.has(key) && (outsideWindow.has(key) || (time >= from && time <= last.time + this.window.wait));
+    const unmatched = evicted + matcher.countUnmatched(isOfRun);
+    const now = performance.now();
+    this.nextScanAt = now + PAUSE_PER_SCAN * (now - began);
+
+    const usual = this.usualUnmatched(from, last.time) * (Math.min(commit.clock, last.time + this.window.wait) - from);
+    const isSuspect = explainsMissing(unmatched - usual, last.closed * (this.rate ?? 0));
+    if (!isSuspect || (!recovery && this.isClearedByPositive(lookahead))) {
+      this.clearedUntil = positives.length > 0 ? positives[0].offset + 1 : end.closedEnd;
+      return Math.max(this.clearedUntil, commit.start + 1);
+    }
+    if (recovery || this.isSkipRequested) this.skipRun(last, from);
+    else this.hold(lookahead, unmatched, now);
+    return commit.start;
+  }
+
+  /**
+   * Measures the rate of unmatched outcomes just before the run, since a steady flow of unknown keys is no mismatch.
+   */
+  private usualUnmatched(from: number, until: number): number {
+    const { matcher } = this.join;
+    const start = Math.max(this.firstTime, matcher.evictedUntil, from - (until - from));
+    if (this.history.positives === 0 || start >= from) return this.run.usualUnmatched ?? 0;
+    this.run.usualUnmatched ??= matcher.countUnmatched((_key, time) => time >= start && time < from) / (from - start);
+    return this.run.usualUnmatched;
+  }
+
+  /** Finds where positives become so frequent again that the run before them cannot be chance. */
+  private recoveryIn({ positives, end }: Lookahead): RunPosition | undefined {
+    if (positives.length < POSITIVES_TO_RECOVER) return undefined;
+    if (this.rate !== undefined) return this.hasSeenEnough(positives) ? positives.at(-POSITIVES_TO_RECOVER) : undefined;
+    const [first] = positives;
+    const last = positives[MIN_POSITIVES_FOR_RATE - 1] ?? end;
+    const laterRate = (positives.length - 1) / (last.examples - first.examples);
+    return first.examples * laterRate >= MIN_MISSING_POSITIVES ? first : undefined;
+  }
+
+  private hasSeenEnough(positives: RunPosition[]): boolean {
+    if (this.rate === undefined) return positives.length >= MIN_POSITIVES_FOR_RATE;
+    const [first, ...others] = positives.slice(-POSITIVES_TO_RECOVER);
+    return (
+      positives.length >= POSITIVES_TO_RECOVER &&
+      (others.at(-1) as RunPosition).examples - first.examples < this.maxRunLength
+    );
+  }
+
+  private isClearedByPositive({ positives: [first], end }: Lookahead): boolean {
+    if (!first) return false;
+    if (this.rate !== undefined) return first.examples < this.maxRunLength;
+    return end.examples - first.examples >= SHARE_TO_CLEAR * first.examples;
+  }
+
+  /** Scans the buffer up to the watermark, or until the run's end and the outcomes around it are known. */
+  private async lookAhead(watermark: number): Promise<Lookahead> {
+    const { wait, early, grace } = this.window;
+    const { matcher, buffer } = this.join;
+    const { length } = this.run;
+    const end: RunPosition = { examples: length, closed: length, time: matcher.evictedUntil, closedEnd: 0 };
+    const lookahead: Lookahead = {
+      firstTime: Infinity,
+      positives: [],
+      end,
+      insideWindow: new Set(),
+      outsideWindow: new Set(),
+      delays: [],
+    };
+    let until = watermark;
+    let isEnough = false;
+    for await (const block of buffer.all()) {
+      if (block.earliest > until && block.earliest < Infinity) break;
+      this.scan(block, (offset, time, key, delay) => {
+        if (time > until) return true;
+        const isPositive = matcher.isInWindow(delay);
+        if (isPositive) lookahead.insideWindow.add(key);
+        if (isEnough) return true;
+        if (isPositive) {
+          lookahead.positives.push({ ...end, offset });
+          isEnough = this.hasSeenEnough(lookahead.positives);
+          if (isEnough) until = Math.min(watermark, time + wait + early);
+        } else if (!Number.isNaN(delay)) {
+          lookahead.outsideWindow.add(key);
+          if (lookahead.delays.length < MAX_DELAYS) lookahead.delays.push(delay);
+        }
+        lookahead.firstTime = Math.min(lookahead.firstTime, time);
+        end.examples++;
+        end.time = time;
+        if (time + wait + grace < watermark) {
+          end.closed++;
+          end.closedEnd = offset + 1;
+        }
+        return true;
+      });
+      await nextTurn();
+    }
+    return lookahead;
+  }
+
+  private skipRun({ examples, time }: RunPosition, from: number): void {
+    const { join, history } = this;
+    this.context.log.warn('Examples are rejected: their outcomes did not match, so their labels are unknown', {
+      partition: join.name,
+      approximateCount: examples - this.run.length,
+      from: formatTime(from),
+      to: formatTime(time),
+    });
+    join.matcher.evictUntil(time);
+    history.examples = Math.max(history.positives, history.examples - this.run.length);
+    // The operator has accepted the data as it is, so the earlier rate no longer applies.
+    if (this.isSkipRequested) this.history = { examples: 0, positives: 0 };
+    this.startRun(0);
+    this.endHold();
+    this.nextScanAt = 0;
+  }
+
+  private hold({ end, delays, positives }: Lookahead, unmatched: number, now: number): void {
+    const { keyReaders } = this.context;
+    this.nextScanAt = Math.max(this.nextScanAt, now + MIN_PAUSE_IN_HOLD_MS);
+    this.heldSince ??= now;
+    if (now - this.heldSince < REPORT_AFTER_MS) return;
+    const keysOf = (side: keyof typeof keyReaders): string[] => keyReaders[side].samples.map(({ key }) => key);
+    const keys = { examples: keysOf('examples'), outcomes: keysOf('outcomes') };
+    const mismatch = { examples: end.examples - positives.length, unmatched, delays, keys };
+    const { cause, remedy } = describeMismatch(mismatch, this.window, this.join.name);
+    this.problem = {
+      code: 'outcomes_unmatched',
+      severity: 'error',
+      cause,
+      remedy: `${remedy} The examples wait in their topic, and learning resumes once outcomes match. To reject them instead, run "freshet skip".`,
+    };
+  }
+}
