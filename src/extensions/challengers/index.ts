@@ -2,7 +2,7 @@ import { isSolverType } from '../../learning/model-type.js';
 import type { Extension } from '../../training/extension.js';
 import { settings } from './settings.js';
 
-/** Learns further models from the same batches, compares them with the champion, and promotes one that leads. */
+/** Trains further models on the same batches, compares them with the champion, and promotes one that does better. */
 export const challengers: Extension = {
   kind: 'extension',
   name: 'challengers',

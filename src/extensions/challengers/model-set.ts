@@ -17,34 +17,45 @@ import { mainName, modelNames } from '../../training/extension.js';
 import type { ModelSetPlanner, Setting } from '../../training/negotiation/setting.js';
 import { sampleFor } from '../../training/negotiation/spec-negotiator.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { alone, type ChallengerConfig } from './settings.js';
+import { type ChallengerConfig, configOf } from './settings.js';
 
-/* From the models that a pipeline's settings name, and those that its shards hold, to the lineup that they are to hold. */
+/*
+ * Plans the model set that the shards should hold, from the pipeline's settings and the stored set. In the protocol and
+ * in checkpoints a model set is `lineup`, its entries are `entrants`, and the champion's state is `reign`.
+ */
 
-/** The stored model that `input` and `model` describe. One whose name the settings no longer have is being renamed. */
-export function mainEntrant(config: PipelineConfig, stored: Settings): ModelEntry {
-  const entrants = modelEntriesOf(stored);
-  const named = entrants.find(({ name }) => name === mainName(config));
-  if (named || !stored.lineup || !modelNames(config).includes(entrants[0].name)) return named ?? entrants[0];
+/**
+ * Returns the stored entry that `input` and `model` describe. A first entry whose name is not in the settings is being
+ * renamed.
+ */
+function mainEntry(config: PipelineConfig, stored: Settings): ModelEntry {
+  const entries = modelEntriesOf(stored);
+  const named = entries.find(({ name }) => name === mainName(config));
+  if (named || !stored.lineup || !modelNames(config).includes(entries[0].name)) return named ?? entries[0];
   throw usageError(
-    `model.name: the shards hold no model ${quote(mainName(config))}. A new model joins under challengers, and can move here later.`,
+    `model.name: the shards hold no model ${quote(mainName(config))}. Add a new model under challengers first; it can become the pipeline’s own later.`,
   );
 }
 
-/** The pipeline's choices about columns, but for the lists that a challenger gives. */
-function declaredFor(main: ModelSpec, config: PipelineConfig, own: ChallengerConfig): Declarations {
-  const declared = declare(alone(config, own).input, main.layout, main.declared.label);
-  const lists = Object.keys(own.input) as (keyof ChallengerConfig['input'])[];
+/** Returns the pipeline's column declarations, overridden by any lists that the challenger sets. */
+function declaredFor(main: ModelSpec, config: PipelineConfig, challenger: ChallengerConfig): Declarations {
+  const declared = declare(configOf(config, challenger).input, main.layout, main.declared.label);
+  const lists = Object.keys(challenger.input) as (keyof ChallengerConfig['input'])[];
   const chosen = { ...main.declared, ...Object.fromEntries(lists.map((list) => [list, declared[list]])) };
-  return withReservedIgnored({ ...main, declared: chosen }, alone(config, own));
+  return withReservedIgnored({ ...main, declared: chosen }, configOf(config, challenger));
 }
 
-/** It keeps the columns that were inferred for the pipeline, so that the same features can share a parse. */
-async function newSpec(setting: Setting, main: ModelSpec, own: ChallengerConfig, sample: Records): Promise<ModelSpec> {
-  const { config, decoders, log } = setting;
+/** Keeps the columns that were inferred for the pipeline, so that models with the same features can share one parse. */
+async function newSpec(
+  context: Setting,
+  main: ModelSpec,
+  challenger: ChallengerConfig,
+  sample: Records,
+): Promise<ModelSpec> {
+  const { config, decoders, log } = context;
   const { layout, columns, loss, classes } = main;
-  const declared = declaredFor(main, config, own);
-  const single = alone(config, own);
+  const declared = declaredFor(main, config, challenger);
+  const single = configOf(config, challenger);
   const model = { normalize: main.normalize, bias: main.bias, ...single.model, loss, classes };
   const leaves = model.leaves ? await readLeaves(model.leaves) : undefined;
   const input = { ...single.input, ...declared };
@@ -58,22 +69,22 @@ async function newSpec(setting: Setting, main: ModelSpec, own: ChallengerConfig,
   return { ...spec, layout, columns, decoding: main.decoding, target: scalesAlike ? main.target : spec.target };
 }
 
-function keptSpec({ config }: Setting, stored: ModelSpec, own: ChallengerConfig): ModelSpec {
-  const fixed = fixedSettings(stored, alone(config, own));
-  fixed.push(['model.leaves', stored.leaves !== undefined, own.model.leaves !== undefined || !!stored.leaves]);
-  for (const [name, was, is] of fixed) {
-    if (isDeepStrictEqual(was, is)) continue;
+function keptSpec({ config }: Setting, stored: ModelSpec, challenger: ChallengerConfig): ModelSpec {
+  const fixed = fixedSettings(stored, configOf(config, challenger));
+  fixed.push(['model.leaves', stored.leaves !== undefined, challenger.model.leaves !== undefined || !!stored.leaves]);
+  for (const [name, storedValue, configuredValue] of fixed) {
+    if (isDeepStrictEqual(storedValue, configuredValue)) continue;
     throw usageError(
-      `${name} is ${JSON.stringify(is)}, but it was learned with ${JSON.stringify(was) ?? 'none'}. Set it back, or give the challenger a new name, under which it starts anew.`,
+      `${name} is ${JSON.stringify(configuredValue)}, but it was learned with ${JSON.stringify(storedValue) ?? 'none'}. Set it back, or give the challenger a new name, under which it starts from scratch.`,
     );
   }
-  return { ...stored, bias: own.model.bias ?? stored.bias };
+  return { ...stored, bias: challenger.model.bias ?? stored.bias };
 }
 
-/** One that is listed again with another type or rank starts anew. */
-function canReturn(setting: Setting, removed: ModelEntry, own: ChallengerConfig): boolean {
+/** A removed challenger that is listed again with another type or rank starts from scratch. */
+function canRestore(context: Setting, removed: ModelEntry, challenger: ChallengerConfig): boolean {
   try {
-    keptSpec(setting, specOf(removed), own);
+    keptSpec(context, specOf(removed), challenger);
     return true;
   } catch (error) {
     if (error instanceof FreshetError) return false;
@@ -81,19 +92,19 @@ function canReturn(setting: Setting, removed: ModelEntry, own: ChallengerConfig)
   }
 }
 
-/** A warm start copies slots and scaled weights as they are. */
-function checkCopy(entrant: ModelEntry, champion: ModelEntry): void {
+/** A warm start copies weights unchanged, so both models must have the same slot layout and scaling. */
+function checkWarmStart(entry: ModelEntry, champion: ModelEntry): void {
   const meaningOf = (one: ModelEntry): unknown => {
     const { type, normalize, target, fields } = specOf(one);
     return [slotLayoutOf(one), type, normalize, target, fields];
   };
-  if (isSame(meaningOf(entrant), meaningOf(champion))) return;
+  if (isSame(meaningOf(entry), meaningOf(champion))) return;
   throw usageError(
     `warmStart: the champion ${quote(champion.name)} is of another type, rank or scaling. Drop warmStart, or match it.`,
   );
 }
 
-async function withinChallenger<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
+async function withChallengerInErrors<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
   try {
     return await work();
   } catch (error) {
@@ -103,76 +114,88 @@ async function withinChallenger<Result>(name: string, work: () => Promise<Result
 }
 
 /**
- * `settings` are those of the pipeline's own model. It gives the stored lineup where nothing differs, and undefined if
- * the signal comes while a new challenger waits for its first records.
+ * `settings` are those of the pipeline's own model. Returns the stored model set if nothing differs, and undefined if
+ * the signal aborts while a new challenger waits for its first records.
  */
-export async function lineupFor(
-  setting: Setting,
+async function planModelSet(
+  context: Setting,
   shards: Pick<Cluster, 'reign' | 'generation' | 'isPersistent' | 'removedModels'>,
   stored: Settings,
   settings: Settings,
   signal: AbortSignal,
 ): Promise<ModelSet | undefined> {
-  const { config, log } = setting;
-  const { reign, generation } = shards;
+  const { config, log } = context;
+  const { generation } = shards;
   const main = specOf(settings);
-  const held = modelEntriesOf(stored);
-  const champion = championOf(stored, reign);
+  const storedEntries = modelEntriesOf(stored);
+  const champion = championOf(stored, shards.reign);
   const { spec, optimizer } = settings;
-  const entrants: ModelEntry[] = [
-    { ...mainEntrant(config, stored), name: mainName(config), type: main.type, spec, optimizer },
+  const entries: ModelEntry[] = [
+    { ...mainEntry(config, stored), name: mainName(config), type: main.type, spec, optimizer },
   ];
-  const others = held.filter(({ id }) => id !== entrants[0].id);
-  const leavers = others.filter(({ name }) => !Object.hasOwn(config.challengers, name));
-  if (leavers.includes(champion))
+  const others = storedEntries.filter(({ id }) => id !== entries[0].id);
+  const removedEntries = others.filter(({ name }) => !Object.hasOwn(config.challengers, name));
+  if (removedEntries.includes(champion))
     throw usageError(
       `${quote(champion.name)} is the champion, and the settings no longer name it. List it under challengers, make it the pipeline's own with model.name, or promote another first.`,
     );
   let nextId = stored.lineup?.nextId ?? 1;
   let sample: Records | undefined;
-  for (const [name, own] of Object.entries(config.challengers)) {
-    let kept = others.find((entrant) => entrant.name === name);
+  for (const [name, challenger] of Object.entries(config.challengers)) {
+    let kept = others.find((entry) => entry.name === name);
     if (!kept && stored.lineup) {
-      const removed = (await shards.removedModels()).find((entrant) => entrant.name === name);
-      if (removed && canReturn(setting, removed, own)) kept = { ...removed, copyOf: undefined, returned: true };
+      const removed = (await shards.removedModels()).find((entry) => entry.name === name);
+      if (removed && canRestore(context, removed, challenger)) kept = { ...removed, copyOf: undefined, returned: true };
     }
-    if (!kept) sample ??= (await sampleFor(setting, main, signal))?.records;
+    if (!kept) sample ??= (await sampleFor(context, main, signal))?.records;
     if (!kept && !sample) return undefined;
-    await withinChallenger(name, async () => {
-      const base = kept ? keptSpec(setting, specOf(kept), own) : await newSpec(setting, main, own, sample as Records);
-      const fitted = { ...base, declared: declaredFor(main, config, own), limits: main.limits, feed: main.feed };
-      const entrant: ModelEntry = {
-        ...(kept ?? { id: nextId++, name, generation, before: [], copyOf: own.warmStart ? champion.id : undefined }),
+    await withChallengerInErrors(name, async () => {
+      const base = kept
+        ? keptSpec(context, specOf(kept), challenger)
+        : await newSpec(context, main, challenger, sample as Records);
+      const fitted = { ...base, declared: declaredFor(main, config, challenger), limits: main.limits, feed: main.feed };
+      const entry: ModelEntry = {
+        ...(kept ?? {
+          id: nextId++,
+          name,
+          generation,
+          before: [],
+          copyOf: challenger.warmStart ? champion.id : undefined,
+        }),
         type: fitted.type,
         spec: JSON.stringify(fitted),
-        optimizer: optimizerSettings(own.model.optimizer, fitted),
+        optimizer: optimizerSettings(challenger.model.optimizer, fitted),
       };
-      // Where only the name differs, as after a slip of the keyboard, no weights are dropped.
-      const renamed = kept ? undefined : leavers.find((leaver) => learnsAlike(leaver, entrant));
+      // If only the name differs, as after a typo, the challenger keeps its weights.
+      const renamed = kept ? undefined : removedEntries.find((removedEntry) => learnsAlike(removedEntry, entry));
       if (renamed) {
-        leavers.splice(leavers.indexOf(renamed), 1);
-        log.info(`The challenger ${renamed.name} is now named ${name}`);
-      } else if (!kept && own.warmStart) checkCopy(entrant, champion);
-      entrants.push(renamed ? { ...renamed, name } : entrant);
+        removedEntries.splice(removedEntries.indexOf(renamed), 1);
+        log.info('Challenger renamed', { from: renamed.name, to: name });
+      } else if (!kept && challenger.warmStart) checkWarmStart(entry, champion);
+      entries.push(renamed ? { ...renamed, name } : entry);
     });
   }
   const { confidence, warmUp } = config.promotion;
-  const joiners = entrants.filter(({ id }) => !held.some((other) => other.id === id));
+  const addedEntries = entries.filter(({ id }) => !storedEntries.some((other) => other.id === id));
   const joining = [
     ...(stored.lineup?.joining ?? []),
-    ...joiners.flatMap(({ id, copyOf }) => (copyOf === undefined ? id : [])),
+    ...addedEntries.flatMap(({ id, copyOf }) => (copyOf === undefined ? id : [])),
   ];
-  const lineup: ModelSet = { revision: revisionOf(stored), entrants, nextId, joining, confidence, warmUp };
-  if (isSame(lineup, stored.lineup)) return stored.lineup;
-  const fate = shards.isPersistent
-    ? `are kept for ${REMOVED_KEPT_DAYS} days, in case it is listed again`
-    : 'are dropped';
-  for (const { name } of leavers) log.warn(`The model ${name} leaves, and its weights ${fate}`);
-  for (const { name, copyOf, returned } of joiners) {
-    if (returned) log.info(`The challenger ${name} is back, with the weights that it had`);
-    else log.info(`The challenger ${name} joins${copyOf === undefined ? '' : `, as a copy of ${champion.name}`}`);
+  const modelSet: ModelSet = { revision: revisionOf(stored), entrants: entries, nextId, joining, confidence, warmUp };
+  if (isSame(modelSet, stored.lineup)) return stored.lineup;
+  for (const { name } of removedEntries) {
+    if (!shards.isPersistent) log.warn('Model removed, and its weights dropped', { model: name });
+    else
+      log.warn('Model removed. Its weights are kept, in case it is listed again', {
+        model: name,
+        days: REMOVED_KEPT_DAYS,
+      });
   }
-  return { ...lineup, revision: lineup.revision + 1 };
+  for (const { name, copyOf, returned } of addedEntries) {
+    if (returned) log.info('Challenger restored with its earlier weights', { model: name });
+    else log.info('Challenger added', { model: name, copyOf: copyOf === undefined ? undefined : champion.name });
+  }
+  return { ...modelSet, revision: modelSet.revision + 1 };
 }
 
-export const planner: ModelSetPlanner = { mainEntry: mainEntrant, plan: lineupFor };
+export const planner: ModelSetPlanner = { mainEntry, plan: planModelSet };

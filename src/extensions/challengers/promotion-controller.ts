@@ -1,5 +1,5 @@
 import { failure, messageOf, quote, usageError } from '../../base/errors.js';
-import type { Log } from '../../base/log.js';
+import type { Log, LogFields } from '../../base/log.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
 import { championIn, type ModelStanding, standingsIn, unknownModel } from '../../parameter-server/model-set.js';
 import type { Commands } from '../../serving/commands.js';
@@ -7,33 +7,40 @@ import { formatDifference, summarizeModels } from '../../training/monitoring/sta
 import type { Summary } from '../../training/run-contract.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
-const JUDGE_EVERY_MS = 1000;
-/** A challenger that cannot read more than this share of the examples would fail as many callers. */
-const MOST_UNPAIRED = 0.01;
+const EVALUATE_EVERY_MS = 1000;
+/**
+ * A challenger that cannot read more than this share of the examples is not promoted, since it would fail as many
+ * requests.
+ */
+const MAX_UNPAIRED_SHARE = 0.01;
 
-/** Of the challengers whose whole interval lies below the champion by `minGain`, the one that is surest to lead most. */
+/**
+ * Returns the challenger with the lowest upper bound, among those whose whole interval beats the champion by `minGain`.
+ */
 export function winnerOf(
   standings: ModelStanding[],
   { minGain, minExamples }: PipelineConfig['promotion'],
 ): ModelStanding | undefined {
-  const highOf = ({ difference }: ModelStanding): number => {
+  const upperBoundOf = ({ difference }: ModelStanding): number => {
     const { examples = 0, unpaired = 0, high = Infinity } = difference ?? {};
-    return examples >= minExamples && unpaired <= MOST_UNPAIRED * examples ? high : Infinity;
+    return examples >= minExamples && unpaired <= MAX_UNPAIRED_SHARE * examples ? high : Infinity;
   };
-  return standings.filter((standing) => highOf(standing) < -minGain).sort((a, b) => highOf(a) - highOf(b))[0];
+  return standings
+    .filter((standing) => upperBoundOf(standing) < -minGain)
+    .sort((a, b) => upperBoundOf(a) - upperBoundOf(b))[0];
 }
 
-/** Promotes challengers: when an operator says so, and when a lead is significant. */
+/** Promotes a challenger on an operator's command, or automatically when its lead is significant. */
 export class PromotionController {
   private timer: NodeJS.Timeout | undefined;
-  private judging: Promise<void> | undefined;
-  private isTainted = false;
+  private evaluating: Promise<void> | undefined;
+  private isUnreliable = false;
 
   constructor(
     private readonly cluster: Cluster,
     private readonly settings: PipelineConfig['promotion'],
     private readonly log: Log,
-    /** Lets this process serve the new champion at once. Others hear of it from the shards. */
+    /** Lets this process serve the new champion at once. Other processes learn of it from the shards. */
     private readonly onPromoted?: () => Promise<unknown>,
   ) {}
 
@@ -49,29 +56,29 @@ export class PromotionController {
     return { promote: { fields: ['model'], run } };
   }
 
-  /** Judges at an interval, while `isFit` says that the latest examples are ones to judge by. */
+  /** Looks for a winner at an interval, while `isFit` says that the latest examples can be trusted. */
   watch(isFit: () => boolean): void {
     if (!this.settings.automatic) return;
     this.timer = setInterval(() => {
-      if (this.judging || !isFit()) return;
-      this.judging = (this.isTainted ? this.compareAnew() : this.judge())
+      if (this.evaluating || !isFit()) return;
+      this.evaluating = (this.isUnreliable ? this.restartComparison() : this.promoteWinner())
         .catch((error: unknown) => this.log.warn(`A promotion failed: ${messageOf(error)}`))
         .finally(() => {
-          this.judging = undefined;
+          this.evaluating = undefined;
         });
-    }, JUDGE_EVERY_MS).unref();
+    }, EVALUATE_EVERY_MS).unref();
   }
 
-  /** Hears that the latest examples are suspect. Whichever model a broken feed harms least has not shown itself better. */
+  /** Marks the comparison as unreliable. The model that corrupt data harms least has not shown itself to be better. */
   distrust(): void {
-    this.isTainted = true;
+    this.isUnreliable = true;
   }
 
-  /** A run's part of the summary. The differences are from the champion that it ended with, before it is judged. */
+  /** Returns the models' part of the summary. Differences are measured from the champion before any final promotion. */
   async conclude(mayPromote: boolean): Promise<Pick<Summary, 'champion' | 'models'>> {
     const standings = standingsIn(this.cluster.statuses);
     if (standings.length < 2) return {};
-    if (mayPromote && !this.isTainted) await this.judge();
+    if (mayPromote && !this.isUnreliable) await this.promoteWinner();
     else if (mayPromote && this.settings.automatic)
       this.log.warn('No challenger is promoted, since the comparison includes examples that alarmed the guard');
     const champion = championIn(this.cluster.statuses);
@@ -81,29 +88,29 @@ export class PromotionController {
     };
   }
 
-  /** Goes by the statuses that the last heartbeat brought. */
-  private async judge(): Promise<void> {
+  /** Uses the shard statuses from the last heartbeat. */
+  private async promoteWinner(): Promise<void> {
     const { cluster, settings } = this;
     const winner = settings.automatic && winnerOf(standingsIn(cluster.statuses), settings);
-    if (winner) await this.crown(winner.name, `its loss differs by ${formatDifference(winner.difference)}`);
+    if (winner) await this.setChampion(winner.name, { lossDifference: formatDifference(winner.difference) });
   }
 
-  private async compareAnew(): Promise<void> {
+  private async restartComparison(): Promise<void> {
     const { cluster } = this;
     const { champion, term, renewals = 0 } = cluster.reign;
     if (standingsIn(cluster.statuses).length > 1) {
       await cluster.promote({ champion, term: term + 1, renewals: renewals + 1 });
-      this.log.info('The challengers are compared anew, without the examples that alarmed the guard');
+      this.log.info('Restarted the comparison of challengers, to exclude the examples that alarmed the guard');
     }
-    this.isTainted = false;
+    this.isUnreliable = false;
   }
 
   async close(): Promise<void> {
     clearInterval(this.timer);
-    await this.judging;
+    await this.evaluating;
   }
 
-  /** Gives the name of the champion before it. */
+  /** Returns the name of the previous champion. */
   private async promote(name: string): Promise<string> {
     await this.cluster.poll([]);
     const standings = standingsIn(this.cluster.statuses);
@@ -113,19 +120,19 @@ export class PromotionController {
     const names = standings.map((standing) => standing.name);
     if (!chosen) throw usageError(unknownModel(name, names));
     if (chosen.examples === 0) throw failure(`${quote(name)} has learned nothing yet. Promote it once it has.`);
-    if (!(await this.crown(name, 'an operator has promoted it')))
+    if (!(await this.setChampion(name, { by: 'operator' })))
       throw failure('Another promotion came first. Look at the status page, and try again.');
     return standings.find(({ champion }) => champion)?.name ?? name;
   }
 
-  private async crown(name: string, reason: string): Promise<boolean> {
+  private async setChampion(name: string, reason: LogFields): Promise<boolean> {
     const { cluster } = this;
     const { reign, statuses } = cluster;
     const champion = statuses[0].contest?.standings.find((standing) => standing.name === name)?.id ?? 0;
     const isNew = champion !== reign.champion;
     await cluster.promote(isNew ? { ...reign, champion, term: reign.term + 1 } : reign);
     const hasWon = cluster.reign.champion === champion;
-    if (hasWon && isNew) this.log.info(`${name} is now the champion: ${reason}`);
+    if (hasWon && isNew) this.log.info('Promoted a new champion', { model: name, ...reason });
     await this.onPromoted?.();
     return hasWon;
   }

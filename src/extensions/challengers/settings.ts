@@ -12,25 +12,25 @@ import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
 const MAX_CHALLENGERS = 12;
 
-const OWN = 'As in `input`, for this model. Default: the pipeline’s';
+const COLUMN_LIST_HELP = 'As in `input`, for this model. Default: the pipeline’s';
 
-/** What makes an example is common to all models. These are the settings of `input` that only make features. */
+/** The settings of `input` that only shape features. Those that decide what an example is are common to all models. */
 const features = z.strictObject({
-  ignore: listOf().optional().describe(OWN),
-  categorical: listOf().optional().describe(OWN),
-  numeric: listOf().optional().describe(OWN),
-  text: listOf().optional().describe(OWN),
-  time: listOf().optional().describe(OWN),
-  crosses: crosses.optional().describe(OWN),
+  ignore: listOf().optional().describe(COLUMN_LIST_HELP),
+  categorical: listOf().optional().describe(COLUMN_LIST_HELP),
+  numeric: listOf().optional().describe(COLUMN_LIST_HELP),
+  text: listOf().optional().describe(COLUMN_LIST_HELP),
+  time: listOf().optional().describe(COLUMN_LIST_HELP),
+  crosses: crosses.optional().describe(COLUMN_LIST_HELP),
 });
 
 const challenger = (model: ModelSection) =>
   z.strictObject({
-    input: features.prefault({}).describe('A list here replaces the pipeline’s'),
+    input: features.prefault({}).describe('Each list here replaces the pipeline’s list of the same name'),
     model: model.schema
       .prefault({})
-      .describe('What differs from the pipeline’s model; `null` takes an inherited setting away'),
-    warmStart: z.boolean().default(false).describe('It joins with a copy of the champion’s weights'),
+      .describe('What differs from the pipeline’s model; `null` removes an inherited setting'),
+    warmStart: z.boolean().default(false).describe('The challenger starts from a copy of the champion’s weights'),
   });
 
 export type ChallengerConfig = z.output<ReturnType<typeof challenger>>;
@@ -46,20 +46,25 @@ const sections = (model: ModelSection) => ({
   promotion: z
     .strictObject({
       automatic: z.boolean().default(false).describe('Promotes a challenger once its lead is significant'),
-      confidence: z.number().min(0.5).max(0.999999).default(0.95).describe('Of all challengers’ intervals together'),
+      confidence: z
+        .number()
+        .min(0.5)
+        .max(0.999999)
+        .default(0.95)
+        .describe('The joint confidence level of all challengers’ intervals'),
       minGain: z.number().min(0).default(0).describe('The lead in loss that the whole interval must exceed'),
       minExamples: z.int().min(1).max(1e15).default(10_000).describe('Examples compared before a lead counts'),
       warmUp: z.int().min(0).max(1e15).default(0).describe('Examples that a model learns before it is compared'),
     })
     .prefault({})
-    .describe('`promotion` says when one becomes the champion'),
+    .describe('`promotion` says when a challenger becomes the champion'),
 });
 
 declare module '../../training/settings/pipeline.js' {
   interface PipelineConfig extends z.output<z.ZodObject<ReturnType<typeof sections>>> {}
 }
 
-/** A null takes an inherited setting away. */
+/** Merges settings deeply. A null removes an inherited setting. */
 function merged(base: unknown, own: unknown): unknown {
   if (own === undefined || !isMapping(own)) return own === undefined ? base : own;
   const inherited = isMapping(base) ? base : {};
@@ -89,8 +94,8 @@ function withInheritance(settings: Settings, model: ModelSection): Settings {
   return { ...settings, challengers: Object.fromEntries(entries) };
 }
 
-/** The pipeline as it would be with this challenger as its only model. */
-export const alone = (config: PipelineConfig, { input, model: own }: ChallengerConfig): PipelineConfig => ({
+/** Returns the pipeline's settings with this challenger as the only model. */
+export const configOf = (config: PipelineConfig, { input, model: own }: ChallengerConfig): PipelineConfig => ({
   ...config,
   input: { ...config.input, ...input },
   model: own,
@@ -105,7 +110,7 @@ function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig, m
       `model.${key}: is common to all models; set it for the pipeline`,
     ],
   );
-  const single = alone(config, own);
+  const single = configOf(config, own);
   const rules: Rule[] = [
     [!isAllowed, `model.type: a challenger is ${listWithOr(typesSupporting('modelSet'))}`],
     [own.model.name, 'model.name: a challenger’s name is its key; drop this'],

@@ -1,7 +1,7 @@
 import { first } from 'rxjs';
 import type { RunContext, RunningExtension } from '../../training/run-context.js';
 import type { ShardGroup } from '../../training/shard-group.js';
-import { defineContest } from './metrics.js';
+import { defineComparisonMetrics } from './metrics.js';
 import { PromotionController } from './promotion-controller.js';
 
 export function startPromotions(run: RunContext): RunningExtension {
@@ -16,16 +16,16 @@ export function startPromotions(run: RunContext): RunningExtension {
   distrustIfAlarmed();
   run.results$.subscribe(distrustIfAlarmed);
 
-  const isLearningSoundly = (): boolean =>
+  const isLearningNormally = (): boolean =>
     view.problems().every(({ severity }) => severity !== 'error') && !hold?.isAlarmed;
   run.events$.pipe(first(({ type }) => type === 'learningStarted')).subscribe(() => {
     // Files are compared once, at their end, so that the comparison covers all of them.
-    if (!view.source?.isFinite || view.source.isLive) controller.watch(isLearningSoundly);
+    if (!view.source?.isFinite || view.source.isLive) controller.watch(isLearningNormally);
   });
 
   return {
     commands: controller.commands(() => hold?.isHolding ?? false),
-    defineMetrics: (define) => defineContest(view, define),
+    defineMetrics: (define) => defineComparisonMetrics(view, define),
     async conclude({ hasSourceEnded }) {
       await controller.close();
       return controller.conclude(hasSourceEnded);

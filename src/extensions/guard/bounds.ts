@@ -2,41 +2,44 @@ import { labelVariance, lossVariance, meanLoss, type Sums } from '../../learning
 import type { Loss } from '../../records/spec.js';
 import type { GuardConfig } from './settings.js';
 
-/** The figures are checked after every batch for ever, so chance alone would pass a narrower margin now and then. */
+/** The bounds are checked after every batch, so chance alone would sometimes exceed a narrower margin. */
 const STANDARD_ERRORS = 4;
-/** A live model has recovered when it is no further than this behind the snapshot. */
-const RECOVERED = 1.02;
+/** The live model has recovered once its loss is at most this multiple of the snapshot's. */
+const MAX_RECOVERED_LOSS_RATIO = 1.02;
 
 export type Bounds = Pick<GuardConfig, 'maxLoss' | 'maxLossRise' | 'maxCalibration' | 'maxRateChange'> & {
-  /** What a rise of the loss and a change of the rate are measured from, once that is known. */
+  /** The baseline for `maxLossRise` and `maxRateChange`, once it is known. */
   usual?: Sums;
 };
 
-const brief = (value: number): string => String(Number(value.toPrecision(3)));
+const formatNumber = (value: number): string => String(Number(value.toPrecision(3)));
+
 function lossBreach(sums: Sums, { maxLoss, maxLossRise, usual }: Bounds, errors: number): string | undefined {
   const loss = meanLoss(sums);
   const variance = lossVariance(sums);
   if (maxLoss !== undefined && loss - errors * Math.sqrt(variance) > maxLoss)
-    return `the rolling loss is ${brief(loss)}, above guard.maxLoss`;
+    return `the rolling loss is ${formatNumber(loss)}, above guard.maxLoss`;
   if (maxLossRise === undefined || !usual) return undefined;
   const factor = 1 + maxLossRise;
   return loss - errors * Math.sqrt(variance + factor ** 2 * lossVariance(usual)) > factor * meanLoss(usual)
-    ? `the rolling loss is ${brief(loss)} against the usual ${brief(meanLoss(usual))}, beyond guard.maxLossRise`
+    ? `the rolling loss is ${formatNumber(loss)} against the usual ${formatNumber(meanLoss(usual))}, beyond guard.maxLossRise`
     : undefined;
 }
 
-/** It compares sums and not their ratio, which is undefined just when a feed has lost all its positives. */
+/** Compares sums, because their ratio is undefined when the data has lost all its positives. */
 function calibrationBreach(sums: Sums, { maxCalibration }: Bounds, errors: number): string | undefined {
   const { predicted, observed, weight } = sums;
-  // The ratio means nothing for a target that is not positive on the whole.
+  // The ratio is meaningless for a target whose mean is not positive.
   if (maxCalibration === undefined || predicted <= 0) return undefined;
   const margin = errors * Math.sqrt(Math.max(sums.binomial, sums.errorSquared));
   return observed + margin < predicted / maxCalibration || observed - margin > predicted * maxCalibration
-    ? `the predicted rate is ${brief(predicted / weight)} and the observed one ${brief(observed / weight)}, beyond guard.maxCalibration`
+    ? `the predicted rate is ${formatNumber(predicted / weight)} and the observed one ${formatNumber(observed / weight)}, beyond guard.maxCalibration`
     : undefined;
 }
 
-/** A live model can follow a wrong rate within a fraction of a window, and then its calibration shows nothing. */
+/**
+ * The live model can adapt to a wrong rate within a fraction of a window, which hides it from the calibration bound.
+ */
 function rateBreach(sums: Sums, { maxRateChange, usual }: Bounds, errors: number): string | undefined {
   if (maxRateChange === undefined || !usual || usual.observed <= 0) return undefined;
   const rate = sums.observed / sums.weight;
@@ -44,13 +47,13 @@ function rateBreach(sums: Sums, { maxRateChange, usual }: Bounds, errors: number
   const spread = Math.max(labelVariance(sums), labelVariance(usual));
   const margin = errors * Math.sqrt(spread * (sums.squares / sums.weight ** 2 + usual.squares / usual.weight ** 2));
   return rate + margin < usualRate / maxRateChange || rate - margin > usualRate * maxRateChange
-    ? `the mean label is ${brief(rate)} against the usual ${brief(usualRate)}, beyond guard.maxRateChange`
+    ? `the mean label is ${formatNumber(rate)} against the usual ${formatNumber(usualRate)}, beyond guard.maxRateChange`
     : undefined;
 }
 
-/** How these rows break a bound, if they do so by more than chance would. */
+/** Describes the first bound that these rows break by more than `errors` standard errors, if any. */
 export function breachOf(sums: Sums, bounds: Bounds, errors = STANDARD_ERRORS): string | undefined {
-  // It would pass every comparison below.
+  // NaN would pass every comparison below.
   if (!Number.isFinite(sums.loss)) return 'the rolling loss is not finite';
   return (
     lossBreach(sums, bounds, errors) ?? calibrationBreach(sums, bounds, errors) ?? rateBreach(sums, bounds, errors)
@@ -59,7 +62,7 @@ export function breachOf(sums: Sums, bounds: Bounds, errors = STANDARD_ERRORS): 
 
 export const isWithin = (sums: Sums, bounds: Bounds): boolean => sums.weight > 0 && !breachOf(sums, bounds, 0);
 
-/** Whether higher predictions go with higher labels, beyond chance. */
+/** Whether predictions and labels have a significant positive correlation. */
 function isInformative(sums: Sums): boolean {
   const { weight, predicted, observed } = sums;
   const spreads = (weight * sums.predictedSquared - predicted ** 2) * (weight * sums.observedSquared - observed ** 2);
@@ -68,19 +71,19 @@ function isInformative(sums: Sums): boolean {
 }
 
 /** The live model and the snapshot, scored on the same rows. */
-export interface Comparison {
+export interface ShadowComparison {
   live: Sums;
   snapshot: Sums;
 }
 
-export const hasCaughtUp = ({ live, snapshot }: Comparison): boolean =>
-  meanLoss(live) <= RECOVERED * meanLoss(snapshot);
+export const hasCaughtUp = ({ live, snapshot }: ShadowComparison): boolean =>
+  meanLoss(live) <= MAX_RECOVERED_LOSS_RATIO * meanLoss(snapshot);
 
 /**
- * A model that has learned a broken feed fits it well, so its own figures cannot show that the feed is sound again. The
- * snapshot's can: after honest drift it still ranks the rows, and on flipped, shuffled or constant labels it does not.
+ * A model that has learned corrupt data fits it well, so its own loss cannot show that the data is healthy again. The
+ * snapshot can: it still ranks the rows after real drift, but not if labels are flipped, shuffled or constant.
  */
-export function isFeedSound(snapshot: Sums, bounds: Bounds, loss: Loss): boolean {
+export function isDataHealthy(snapshot: Sums, bounds: Bounds, loss: Loss): boolean {
   if (calibrationBreach(snapshot, bounds, 0)) return false;
   const hasLossBound = (bounds.maxLoss ?? bounds.maxLossRise) !== undefined;
   if (loss === 'softmax') return !lossBreach(snapshot, bounds, 0);

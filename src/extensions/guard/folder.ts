@@ -1,6 +1,7 @@
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { writeAtomically } from '../../base/container.js';
 import { failure, messageOf } from '../../base/errors.js';
 import { InUse, lockFolder } from '../../base/lock.js';
@@ -9,19 +10,19 @@ import type { Loss } from '../../records/spec.js';
 
 const VERSION = 1;
 const MAX_TRAINERS = 256;
-const MEMORY = 'guard.json';
+const STATE_FILE = 'guard.json';
 const OWN_FILE = /^(snapshot-\d+\.model|\.(snapshot-\d+\.model|guard\.json)\.\w+\.tmp)$/;
 
 export interface Snapshot {
-  /** Epoch milliseconds. It names the file. */
+  /** Epoch milliseconds. The snapshot's file is named after this time. */
   time: number;
   examples: number;
   generation: number;
 }
 
-/** What a guard must know after a restart. */
-export interface GuardMemory {
-  /** Tells this guard from those of the other trainers. */
+/** The contents of `guard.json`: what a guard needs after a restart. */
+export interface StoredGuardState {
+  /** Distinguishes this guard from those of other trainers. */
   id?: string;
   pipeline?: string;
   loss?: Loss;
@@ -30,7 +31,7 @@ export interface GuardMemory {
   hold?: { since: number; reason: string };
 }
 
-function isSound({ usual, snapshot, hold }: GuardMemory): boolean {
+function isValid({ usual, snapshot, hold }: StoredGuardState): boolean {
   const isTime = (time: unknown): boolean => typeof time === 'number' && !Number.isNaN(new Date(time).getTime());
   return (
     (!usual || areSums(usual)) &&
@@ -39,36 +40,41 @@ function isSound({ usual, snapshot, hold }: GuardMemory): boolean {
   );
 }
 
-async function recall(place: string): Promise<GuardMemory> {
-  const path = join(place, MEMORY);
+async function readState(folder: string): Promise<StoredGuardState> {
+  const path = join(folder, STATE_FILE);
   try {
-    const { version, ...memory } = JSON.parse(await readFile(path, 'utf8'));
-    if (version === VERSION && isSound(memory)) return memory;
+    const { version, ...stored } = JSON.parse(await readFile(path, 'utf8'));
+    if (version === VERSION && isValid(stored)) return stored;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ENOENT') return {};
   }
-  throw failure(`${path} is damaged, or of a newer release. To start without its snapshot and its hold, remove it.`);
+  throw failure(
+    `${path} is damaged, or was written by a newer release. To start without the snapshot and the hold, remove the file.`,
+  );
 }
 
 /** Whether the guard of one of these state folders was holding when it last saved. */
 export async function hasHoldIn(stateFolders: string[]): Promise<boolean> {
-  const memories = await Promise.all(stateFolders.map((folder) => recall(join(folder, 'guard'))));
-  return memories.some(({ hold }) => hold !== undefined);
+  const states = await Promise.all(stateFolders.map((folder) => readState(join(folder, 'guard'))));
+  return states.some(({ hold }) => hold !== undefined);
 }
 
-/** Snapshots are model files. One becomes the good one when `guard.json` names it, so no crash leaves the two at odds. */
+/**
+ * Holds `guard.json` and the snapshots, which are model files. A snapshot takes effect only when `guard.json` names it,
+ * so a crash cannot leave the two inconsistent.
+ */
 export class GuardFolder {
   private constructor(
-    readonly place: string,
+    readonly path: string,
     readonly close: () => Promise<void>,
   ) {}
 
-  static async open(place: string): Promise<GuardFolder> {
-    const lock = await lockFolder(place);
-    return new GuardFolder(place, () => lock.close());
+  static async open(path: string): Promise<GuardFolder> {
+    const lock = await lockFolder(path);
+    return new GuardFolder(path, () => lock.close());
   }
 
-  /** Trainers of shard processes may share a state folder, and then each takes the first guard's folder that is free. */
+  /** Trainers with remote shards may share a state folder, so each takes the first guard folder that is not locked. */
   static async openWithin(stateFolder: string): Promise<GuardFolder> {
     for (let number = 1; ; number++) {
       try {
@@ -79,7 +85,7 @@ export class GuardFolder {
     }
   }
 
-  /** It lasts as long as the process. */
+  /** The folder is removed when it is closed. */
   static async openTemporary(): Promise<GuardFolder> {
     const temporary = await mkdtemp(join(tmpdir(), 'freshet-guard-')).catch((error: unknown) => {
       throw failure(`The guard has no folder for its snapshots: ${messageOf(error)}. Set guard.dir.`, error);
@@ -88,26 +94,23 @@ export class GuardFolder {
   }
 
   pathOf({ time }: Snapshot): string {
-    return join(this.place, `snapshot-${time}.model`);
+    return join(this.path, `snapshot-${time}.model`);
   }
 
-  /** It fails rather than forget a hold, and so serve a ruined model. */
-  recall(): Promise<GuardMemory> {
-    return recall(this.place);
+  /** Throws if the file is damaged, since ignoring a stored hold would serve a ruined model. */
+  read(): Promise<StoredGuardState> {
+    return readState(this.path);
   }
 
-  save(memory: GuardMemory): Promise<void> {
-    const bytes = Buffer.from(JSON.stringify({ version: VERSION, ...memory }));
-    async function* text(): AsyncIterable<Uint8Array> {
-      yield bytes;
-    }
-    return writeAtomically(join(this.place, MEMORY), text());
+  save(stored: StoredGuardState): Promise<void> {
+    const bytes = Buffer.from(JSON.stringify({ version: VERSION, ...stored }));
+    return writeAtomically(join(this.path, STATE_FILE), Readable.from([bytes]));
   }
 
-  /** Removes other snapshots, and what a killed process left half written. Call it while none is being written. */
+  /** Removes all other snapshots, and any partial files. Call it only while nothing is being written. */
   async keepOnly(snapshot: Snapshot | undefined): Promise<void> {
-    for (const name of await readdir(this.place)) {
-      const path = join(this.place, name);
+    for (const name of await readdir(this.path)) {
+      const path = join(this.path, name);
       if (OWN_FILE.test(name) && path !== (snapshot && this.pathOf(snapshot))) await rm(path, { force: true });
     }
   }

@@ -16,20 +16,19 @@ import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { openClients, type ShardGroup } from '../../training/shard-group.js';
 import type { BatchResult } from '../../training/workers/batch-result.js';
 import { canHold } from './can-hold.js';
-import type { Drift } from './drift.js';
-import { DriftDetector } from './drift.js';
+import { type Drift, DriftDetector } from './drift.js';
 import { GuardFolder } from './folder.js';
-import { Hold } from './hold.js';
-import type { GuardStatus, GuardView, TrialFigures } from './metrics.js';
+import { HoldController } from './hold-controller.js';
+import type { GuardStatus, ShadowFigures } from './metrics.js';
 import type { GuardConfig } from './settings.js';
 import { Snapshots } from './snapshots.js';
 
 /** Scores are summed this many rows at a time, so that no figure depends on the size of batches. */
-const STRETCH = 100;
+const ROWS_PER_SUM = 100;
 
 const isoOf = (time: number): string => new Date(time).toISOString();
 const lossIn = (sums: Sums | undefined): number | undefined => (sums?.weight ? meanLoss(sums) : undefined);
-const figuresOf = (sums: Sums): TrialFigures => ({
+const figuresOf = (sums: Sums): ShadowFigures => ({
   loss: meanLoss(sums),
   meanPrediction: sums.predicted / sums.weight,
   meanLabel: sums.observed / sums.weight,
@@ -38,13 +37,13 @@ const figuresOf = (sums: Sums): TrialFigures => ({
 const HELD_ELSEWHERE: Problem = {
   code: 'guard_holding',
   severity: 'warning',
-  cause: 'Another trainer’s guard holds, so this trainer neither serves nor publishes the model that they share.',
-  remedy: 'Look at the status page of the trainer that holds. This one follows it.',
+  cause: 'Another trainer’s guard is holding, so this trainer neither serves nor publishes the shared live model.',
+  remedy: 'See the status page of the trainer that is holding. This trainer resumes when that hold ends.',
 };
 
 export type GuardEvent = ({ type: 'drift' } & Drift) | { type: 'held' | 'released'; reason: string };
 
-export interface GuardParts {
+export interface GuardContext {
   config: PipelineConfig;
   settings: GuardConfig;
   shards: ShardGroup;
@@ -52,20 +51,20 @@ export interface GuardParts {
   onEvent(event: GuardEvent): void;
 }
 
-/** Watches the scores of one trainer: for drift, and for whether the live model is fit to be served. */
-export class Guard implements GuardView, ServingHold {
+/** Watches one trainer's scores for drift, and decides whether the live model is fit to serve. */
+export class Guard implements ServingHold {
   private detector: DriftDetector | undefined;
-  private hold: Hold | undefined;
-  private failedTrials = 0;
+  private hold: HoldController | undefined;
+  private shadowFailures = 0;
   private loss: Loss = 'logistic';
   private drifts = 0;
   private lastDrift: GuardStatus['lastDrift'];
 
-  private constructor(private readonly parts: GuardParts) {}
+  private constructor(private readonly context: GuardContext) {}
 
-  static async open(parts: GuardParts): Promise<Guard> {
-    const guard = new Guard(parts);
-    if (canHold(parts.settings)) guard.hold = await guard.openHold();
+  static async open(context: GuardContext): Promise<Guard> {
+    const guard = new Guard(context);
+    if (canHold(context.settings)) guard.hold = await guard.openHold();
     return guard;
   }
 
@@ -74,72 +73,76 @@ export class Guard implements GuardView, ServingHold {
     return this.isHolding || this.hold?.breach !== undefined;
   }
 
-  /** Whether callers must not get the live model: this guard holds, or that of another trainer of the same shards. */
+  /**
+   * Whether the live model is withheld from callers, by this guard or by that of another trainer on the same shards.
+   */
   get isHolding(): boolean {
     return this.hold?.served !== undefined || this.isHeldElsewhere;
   }
 
   private get isHeldElsewhere(): boolean {
-    const holders = this.parts.shards.cluster.statuses[0]?.holdingGuards ?? [];
+    const holders = this.context.shards.cluster.statuses[0]?.holdingGuards ?? [];
     return this.hold !== undefined && holders.some((id) => id !== this.id);
   }
 
-  /** It outlasts a restart, so that a trainer does not take its own earlier hold for another's. */
+  /** The id survives a restart, so that a trainer does not mistake its own earlier hold for another trainer's. */
   private get id(): string | undefined {
-    return this.hold?.parts.memory.id;
+    return this.hold?.context.stored.id;
   }
 
-  /** What the trainer's heartbeat tells the shards. */
+  /** Returns the report that each heartbeat sends to the shards. */
   report(): GuardReport | undefined {
     return this.id ? { id: this.id, holding: this.hold?.served !== undefined } : undefined;
   }
 
-  /** The last good snapshot, to answer from. */
+  /** Returns the last good snapshot, for serving. */
   snapshot(): ModelSource | undefined {
-    return this.hold?.parts.snapshots.good;
+    return this.hold?.context.snapshots.good;
   }
 
-  /** The same, to publish. */
+  /** Returns the last good snapshot, for publishing. */
   async snapshotEdition(): Promise<Edition | undefined> {
-    return this.hold?.parts.snapshots.edition();
+    return this.hold?.context.snapshots.edition();
   }
 
-  /** Call it whenever learning begins, or begins again. */
+  /** Call it whenever learning starts or resumes. */
   begin(loss: Loss, decoders: Decoders): void {
     this.loss = loss;
-    this.detector ??= new DriftDetector(loss, this.parts.settings.driftThreshold);
-    this.hold?.begin(loss, decoders, this.parts.shards.cluster.statuses[0]);
+    this.detector ??= new DriftDetector(loss, this.context.settings.driftThreshold);
+    this.hold?.begin(loss, decoders, this.context.shards.cluster.statuses[0]);
   }
 
-  /** During a hold, it has the snapshot score some of the batches too. */
-  watch(batch: Batch): ((outcomes: BatchResult[]) => Promise<void>) | undefined {
-    const compare = this.hold?.trial?.take(batch);
+  /** During a hold, the snapshot also scores some of the batches. */
+  watch(batch: Batch): ((results: BatchResult[]) => Promise<void>) | undefined {
+    const compare = this.hold?.shadow?.take(batch);
     const report = (error: unknown): void => {
-      if (this.failedTrials++ === 0) this.parts.log.warn(`The guard cannot score its snapshot: ${messageOf(error)}`);
+      if (this.shadowFailures++ === 0)
+        this.context.log.warn(`The guard cannot score its snapshot: ${messageOf(error)}`);
     };
-    return compare && ((outcomes) => compare(outcomes).catch(report));
+    return compare && ((results) => compare(results).catch(report));
   }
 
-  observe({ status: fate, epoch, scores }: BatchResult): void {
-    if (fate !== 'new' || epoch > 0) return;
+  observe({ status, epoch, scores }: BatchResult): void {
+    if (status !== 'new' || epoch > 0) return;
     const { hold } = this;
     const rows = scores.length / SCORE_WIDTH;
-    for (let row = 0; row < rows; row += STRETCH) {
-      const sums = sumsOf(this.loss, scores, row, Math.min(rows, row + STRETCH));
+    for (let row = 0; row < rows; row += ROWS_PER_SUM) {
+      const sums = sumsOf(this.loss, scores, row, Math.min(rows, row + ROWS_PER_SUM));
       hold?.add(sums);
       const drift = this.detector?.add(sums);
       if (!drift) continue;
       const { rise, examples } = drift;
       this.drifts++;
       this.lastDrift = { time: isoOf(Date.now()), rise };
-      this.parts.log.warn(
-        `Drift: beside a constant's, the loss has risen by ${rise.toPrecision(2)} in the last ${examples} examples`,
-      );
-      this.parts.onEvent({ type: 'drift', ...drift });
+      this.context.log.warn('Drift detected: loss rose relative to a constant baseline', {
+        rise: Number(rise.toPrecision(2)),
+        examples,
+      });
+      this.context.onEvent({ type: 'drift', ...drift });
     }
-    // A snapshot of a model that another trainer has found to be harmed would be no good one.
-    if (this.isHeldElsewhere) hold?.parts.snapshots.discard();
-    hold?.judge(!this.isHeldElsewhere);
+    // No snapshot is taken while another trainer considers the shared model damaged.
+    if (this.isHeldElsewhere) hold?.context.snapshots.discard();
+    hold?.evaluate(!this.isHeldElsewhere);
   }
 
   /** Accepts the live model as it is. Returns whether this guard was holding. */
@@ -147,12 +150,12 @@ export class Guard implements GuardView, ServingHold {
     const { hold } = this;
     if (!hold?.served) return false;
     hold.accept('an operator has accepted it');
-    await hold.parts.snapshots.saved();
+    await hold.context.snapshots.saved();
     return true;
   }
 
   problems(): Problem[] {
-    const { hold, snapshot } = this.hold?.parts.memory ?? {};
+    const { hold, snapshot } = this.hold?.context.stored ?? {};
     if (!hold) return this.isHeldElsewhere ? [HELD_ELSEWHERE] : [];
     return [
       {
@@ -160,9 +163,9 @@ export class Guard implements GuardView, ServingHold {
         severity: 'warning',
         cause:
           `Callers get the snapshot of ${snapshot?.examples} examples, and not the live model. ` +
-          `The finding at the start of the hold was "${hold.reason}". The guard waits for ${this.hold?.awaiting}.`,
+          `When the hold began, ${hold.reason}. The guard is waiting for ${this.hold?.awaiting}.`,
         remedy:
-          'If the feed is broken, run "freshet pause", mend the feed, and run "freshet rollback". ' +
+          'If the data is corrupt, run "freshet pause", fix its producer, and run "freshet rollback". ' +
           'Run "freshet release" only if the change in the data is real, since callers then get the live model as it is.',
         since: isoOf(hold.since),
       },
@@ -172,11 +175,12 @@ export class Guard implements GuardView, ServingHold {
   status(): GuardStatus {
     const { drifts, lastDrift } = this;
     if (!this.hold) return { state: 'watching', drifts, lastDrift, holds: 0, failures: 0 };
-    const { parts, window, bounds, breach, awaiting, holds } = this.hold;
-    const { snapshot, hold } = parts.memory;
-    const compared = this.hold.trial?.latest();
+    const { context, window, bounds, breach, awaiting, holds } = this.hold;
+    const { snapshot, hold } = context.stored;
+    const compared = this.hold.shadow?.latest();
+    const readiness = snapshot ? 'armed' : 'unarmed';
     return {
-      state: hold ? 'holding' : snapshot ? 'armed' : 'unarmed',
+      state: hold ? 'holding' : readiness,
       loss: lossIn(window.total()),
       usualLoss: lossIn(bounds.usual),
       usualMeanLabel: bounds.usual && figuresOf(bounds.usual).meanLabel,
@@ -192,33 +196,39 @@ export class Guard implements GuardView, ServingHold {
       drifts,
       lastDrift,
       holds,
-      failures: parts.snapshots.failures + this.failedTrials,
+      failures: context.snapshots.failures + this.shadowFailures,
     };
   }
 
   async close(): Promise<void> {
-    await this.hold?.parts.snapshots.close();
+    await this.hold?.context.snapshots.close();
   }
 
   private openFolder(): Promise<GuardFolder> {
-    const { config, settings } = this.parts;
+    const { config, settings } = this.context;
     if (settings.dir) return GuardFolder.open(settings.dir);
     return config.state.dir ? GuardFolder.openWithin(config.state.dir) : GuardFolder.openTemporary();
   }
 
-  private async openHold(): Promise<Hold> {
-    const { config, settings, shards, log, onEvent } = this.parts;
+  private async openHold(): Promise<HoldController> {
+    const { config, settings, shards, log, onEvent } = this.context;
     const folder = await this.openFolder();
     try {
-      const memory = { id: randomUUID(), pipeline: config.name, ...(await folder.recall()) };
-      if (memory.pipeline !== config.name)
+      const stored = { id: randomUUID(), pipeline: config.name, ...(await folder.read()) };
+      if (stored.pipeline !== config.name)
         throw usageError(
-          `${folder.place} is the guard's folder of ${quote(String(memory.pipeline))}. Set guard.dir to another.`,
+          `${folder.path} is the guard's folder of ${quote(String(stored.pipeline))}. Set guard.dir to another.`,
         );
       const cluster = new Cluster(await openClients(shards.connect));
-      const snapshots = new Snapshots({ settings, memory, folder, cluster, log });
+      const snapshots = new Snapshots({ settings, stored, folder, cluster, log });
       await snapshots.restore();
-      return new Hold({ settings, memory, snapshots, log, onChange: (type, reason) => onEvent({ type, reason }) });
+      return new HoldController({
+        settings,
+        stored,
+        snapshots,
+        log,
+        onChange: (type, reason) => onEvent({ type, reason }),
+      });
     } catch (error) {
       await folder.close();
       throw error;

@@ -2,7 +2,7 @@ import type { Extension } from '../../training/extension.js';
 import { canHold } from './can-hold.js';
 import { settings } from './settings.js';
 
-/** Detects drift, and serves the last good snapshot while a broken feed harms the live model. */
+/** Detects drift, and serves the last good snapshot while corrupt data harms the live model. */
 export const guard: Extension = {
   kind: 'extension',
   name: 'guard',

@@ -1,9 +1,9 @@
 import type { Loss } from '../../records/spec.js';
 import { lossName, type Panel, type PanelCard, type PanelText } from '../../training/monitoring/panel.js';
-import type { GuardStatus, TrialFigures } from './metrics.js';
+import type { GuardStatus, ShadowFigures } from './metrics.js';
 
 const CAUTION =
-  'A model that has learned a broken feed fits it well, so a low loss does not show that a release is safe. ' +
+  'A model that has learned corrupt data fits it well, so a low loss does not show that a release is safe. ' +
   'While the snapshot does far worse than usual, the data is not what it was.';
 
 const ageOf = (time: string): PanelText => ({ format: 'age', value: Date.parse(time) });
@@ -26,7 +26,7 @@ function holdCard(status: GuardStatus, loss: Loss | undefined): PanelCard {
   const { snapshot, comparison, usualLoss, usualMeanLabel, breach } = status;
   const hasMeans = loss === 'logistic' || loss === 'squared';
   const format = loss === 'logistic' ? 'percent' : 'precise';
-  const row = (name: PanelText, figures: Partial<TrialFigures> = {}): PanelText[] => {
+  const row = (name: PanelText, figures: Partial<ShadowFigures> = {}): PanelText[] => {
     const means = hasMeans ? [figures.meanPrediction, figures.meanLabel] : [];
     return [name, { format: 'precise', value: figures.loss }, ...means.map((value): PanelText => ({ format, value }))];
   };

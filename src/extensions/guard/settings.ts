@@ -22,18 +22,32 @@ export const guard = z
       .number()
       .positive()
       .optional()
-      .describe('The share by which it may exceed its usual level, such as 0.2. Default: off'),
+      .describe('The share by which the mean loss may exceed its usual level, such as 0.2. Default: off'),
     maxCalibration: factor('the predicted and the observed rate'),
     maxRateChange: factor('the mean label and its usual level'),
-    windowExamples: z.int().min(1000).max(1e9).default(10_000).describe('The latest examples, which are judged'),
-    snapshotEvery: duration().prefault('1m').describe('How often a snapshot is taken to hold on'),
-    acceptAfter: duration(1e12).prefault('12h').describe('After so long a hold, a change in the data is taken as real'),
+    windowExamples: z
+      .int()
+      .min(1000)
+      .max(1e9)
+      .default(10_000)
+      .describe('How many of the latest examples the bounds are checked on'),
+    snapshotEvery: duration().prefault('1m').describe('How often a snapshot is taken, to serve during a hold'),
+    acceptAfter: duration(1e12)
+      .prefault('12h')
+      .describe('After a hold this long, a change in the data is taken as real'),
     dir: z
       .string()
       .min(1)
       .optional()
-      .describe('Keeps the snapshot and the hold; one for each trainer. Default: `guard` in `state.dir`'),
-    driftThreshold: z.number().min(5).max(1000).default(15).describe('The detector’s; a higher one is less sensitive'),
+      .describe(
+        'The folder for the snapshot and the hold. Each trainer needs its own. Default: `guard` in `state.dir`',
+      ),
+    driftThreshold: z
+      .number()
+      .min(5)
+      .max(1000)
+      .default(15)
+      .describe('The threshold of the drift detector; higher is less sensitive'),
   })
   .describe('The [guard](guard.md). `{}` only watches for drift, and any of the four bounds also lets it hold serving');
 
@@ -61,10 +75,10 @@ export const settings: ComponentSettings = {
   paths: /^guard\.dir$/,
   serviceOnly: ['guard'],
   rules,
-  // Shard processes outlast their trainer, and so must its hold.
+  // Shard processes outlive their trainer, so the trainer's hold must be stored too.
   needsState: (config) => canHold(config.guard) && !config.guard?.dir && !sourceTraits(config).hasEnd,
   complete(config) {
-    // The remedy for a broken feed is a rollback, which needs old checkpoints.
+    // The remedy for corrupt data is a rollback, which needs old checkpoints.
     if (config.guard) config.state.history ??= historySettings.parse({});
   },
 };

@@ -6,9 +6,9 @@ import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import type { Weights } from '../../serving/predictor.js';
 import type { BatchResult } from '../../training/workers/batch-result.js';
-import type { Comparison } from './bounds.js';
+import type { ShadowComparison } from './bounds.js';
 
-/** It runs on the thread that serves, so at a high rate it passes over most batches. */
+/** The evaluation runs on the serving thread, so it skips batches to stay within this share of the time. */
 const SHARE_OF_TIME = 0.2;
 
 /** Scores a snapshot on batches that the live model is learning, so that the two can be compared on the same rows. */
@@ -17,7 +17,7 @@ export class ShadowEvaluation {
   private readonly snapshot: SumsWindow;
   private readonly parser: Parser;
   private readonly model: ModelBatch;
-  private restsUntil = 0;
+  private nextSampleAt = 0;
   private addedAt = 0;
 
   constructor(
@@ -32,34 +32,34 @@ export class ShadowEvaluation {
     this.model = createBatch(spec, this.parser.encoder.rows);
   }
 
-  /** If it takes the batch, it returns the call that must be given the batch's outcomes. It takes one at a time. */
-  take(batch: Batch): ((outcomes: BatchResult[]) => Promise<void>) | undefined {
-    if (performance.now() < this.restsUntil || batch.isReplay || batch.epoch > 0) return undefined;
-    this.restsUntil = Infinity;
-    // The pool uses a batch's memory again as soon as a worker has read it.
+  /** If the batch is sampled, returns a function that must receive its results. One batch is scored at a time. */
+  take(batch: Batch): ((results: BatchResult[]) => Promise<void>) | undefined {
+    if (performance.now() < this.nextSampleAt || batch.isReplay || batch.epoch > 0) return undefined;
+    this.nextSampleAt = Infinity;
+    // The worker pool reuses a batch's memory as soon as a worker has read it.
     const copy = {
       ...batch,
       bytes: new Uint8Array(batch.bytes),
       starts: batch.starts.slice(),
       ends: batch.ends.slice(),
     };
-    return async (outcomes) => {
+    return async (results) => {
       const startedAt = performance.now();
       try {
-        if (outcomes.length > 0 && !outcomes.some(({ error }) => error)) await this.add(copy, outcomes);
+        if (results.length > 0 && !results.some(({ error }) => error)) await this.add(copy, results);
       } finally {
-        this.restsUntil = startedAt + (performance.now() - startedAt) / SHARE_OF_TIME;
+        this.nextSampleAt = startedAt + (performance.now() - startedAt) / SHARE_OF_TIME;
       }
     };
   }
 
-  /** Undefined until it has a window of rows. */
-  comparison(): Comparison | undefined {
+  /** Returns undefined until a whole window has been scored. */
+  comparison(): ShadowComparison | undefined {
     return this.live.isFull ? { live: this.live.total(), snapshot: this.snapshot.total() } : undefined;
   }
 
-  /** Whatever rows it has so far, and when the last came. */
-  latest(): (Comparison & { time: number }) | undefined {
+  /** Returns the sums so far, with the time of the last batch. */
+  latest(): (ShadowComparison & { time: number }) | undefined {
     const live = this.live.total();
     return live.weight > 0 ? { live, snapshot: this.snapshot.total(), time: this.addedAt } : undefined;
   }
@@ -69,11 +69,11 @@ export class ShadowEvaluation {
     this.snapshot.clear();
   }
 
-  private async add(batch: Batch, outcomes: BatchResult[]): Promise<void> {
+  private async add(batch: Batch, results: BatchResult[]): Promise<void> {
     const { parser, model, spec } = this;
     const live = noSums();
     const snapshot = noSums();
-    for (const { scores } of outcomes) addSums(live, sumsOf(spec.loss, scores));
+    for (const { scores } of results) addSums(live, sumsOf(spec.loss, scores));
     await this.decoders.prepare?.(batch);
     for (let first = 0; first < batch.count; ) {
       first = parser.parse(batch, first).next;
@@ -84,7 +84,7 @@ export class ShadowEvaluation {
     }
     this.addedAt = Date.now();
     this.live.add(live);
-    // Where negatives are sampled the live model has fewer rows, and the windows must still turn together.
+    // With down-sampling the live model scores fewer rows, and the two windows must still advance together.
     this.snapshot.add({ ...snapshot, examples: live.examples });
   }
 }

@@ -1,38 +1,37 @@
 import { failure, messageOf } from '../../base/errors.js';
-import { forwardingLog, type Log } from '../../base/log.js';
+import { type Log, SILENT_LOG } from '../../base/log.js';
 import { readModel, writeModel } from '../../learning/model-file.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
-import type { Edition } from '../../serving/editions.js';
-import { liveEditions } from '../../serving/editions.js';
+import { type Edition, liveEditions } from '../../serving/editions.js';
 import { Predictors } from '../../serving/predictors.js';
 import { WatchedFile } from '../../serving/watched-file.js';
-import type { GuardFolder, GuardMemory, Snapshot } from './folder.js';
+import type { GuardFolder, Snapshot, StoredGuardState } from './folder.js';
 import type { GuardConfig } from './settings.js';
 
-/** How soon to ask again when the shards have no model to give, as during a rebuild. */
+/** The delay before another try when the shards cannot supply a model, as during a rebuild. */
 const RETRY_MS = 1000;
 
-export interface SnapshotParts {
+export interface SnapshotContext {
   settings: GuardConfig;
-  memory: GuardMemory;
-  /** It takes over the folder, and the cluster's links. */
+  stored: StoredGuardState;
+  /** `Snapshots` closes the folder and the cluster's connections. */
   folder: GuardFolder;
   cluster: Cluster;
   log: Log;
 }
 
-/** It has no snapshot until that is written. */
+/** `snapshot` is set once the file has been written. */
 interface Candidate {
   snapshot?: Snapshot;
   examplesSince: number;
 }
 
 /**
- * Takes snapshots of the live model. Damage shows only in the examples that come after it, so a snapshot is a candidate
- * until a whole window of them has passed within the bounds.
+ * Takes snapshots of the live model. Damage shows only in later examples, so a snapshot stays a candidate until a whole
+ * window of examples has passed within the bounds.
  */
 export class Snapshots {
-  /** It is kept loaded, since a few batches of a broken feed ruin a model in less time than a file takes to load. */
+  /** The approved snapshot stays loaded, because corrupt data can ruin a model faster than a file loads. */
   good: WatchedFile | undefined;
   failures = 0;
   private readonly predictors = new Predictors();
@@ -43,28 +42,28 @@ export class Snapshots {
   private dueAt = 0;
   private isClosed = false;
 
-  constructor(private readonly parts: SnapshotParts) {}
+  constructor(private readonly context: SnapshotContext) {}
 
   /** Loads the good snapshot from before a restart. Call it before anything is served. */
   async restore(): Promise<void> {
-    const { memory, folder, log } = this.parts;
+    const { stored, folder, log } = this.context;
     try {
-      this.good = memory.snapshot && (await this.load(memory.snapshot));
+      this.good = stored.snapshot && (await this.load(stored.snapshot));
     } catch (error) {
-      if (memory.hold) {
-        const remedy = `To serve and publish the live model in its place, remove ${folder.place}`;
-        throw failure(`Serving holds on a snapshot that is lost: ${messageOf(error)} ${remedy}.`, error);
+      if (stored.hold) {
+        const remedy = `To serve and publish the live model instead, remove ${folder.path}`;
+        throw failure(`The guard is holding, but its snapshot cannot be loaded: ${messageOf(error)} ${remedy}.`, error);
       }
       this.failures++;
-      log.error(`The guard has lost its snapshot, and is unarmed until the next: ${messageOf(error)}`);
-      memory.snapshot = undefined;
+      log.error(`The guard cannot load its snapshot, and is unarmed until it takes another: ${messageOf(error)}`);
+      stored.snapshot = undefined;
       this.save();
     }
   }
 
   async edition(): Promise<Edition | undefined> {
-    const { memory, folder } = this.parts;
-    const path = memory.snapshot && folder.pathOf(memory.snapshot);
+    const { stored, folder } = this.context;
+    const path = stored.snapshot && folder.pathOf(stored.snapshot);
     return path ? { identity: path, model: await readModel(path), isSnapshot: true } : undefined;
   }
 
@@ -72,17 +71,19 @@ export class Snapshots {
     if (this.candidate?.snapshot) this.candidate.examplesSince += examples;
   }
 
-  /** For while all is well: it takes a candidate that is due, or approves one that has proved itself. */
+  /**
+   * Takes a candidate if one is due, or approves one that has lasted a window. Call it only while no bound is broken.
+   */
   advance(): void {
     const { candidate } = this;
-    const { snapshotEvery, windowExamples } = this.parts.settings;
+    const { snapshotEvery, windowExamples } = this.context.settings;
     if (this.working || this.isClosed) return;
     if (candidate ? candidate.examplesSince < windowExamples : Date.now() < this.dueAt) return;
     if (!candidate) this.dueAt = Date.now() + snapshotEvery;
     this.working = (candidate ? this.approve(candidate) : this.take())
       .catch((error: unknown) => {
         this.candidate = undefined;
-        this.report(error);
+        this.reportFailure(error);
       })
       .finally(() => {
         this.working = undefined;
@@ -95,19 +96,21 @@ export class Snapshots {
     this.candidate = undefined;
   }
 
-  /** Drops the good one too. */
+  /** Drops both the candidate and the approved snapshot. */
   forget(): void {
-    this.parts.memory.snapshot = this.good = this.candidate = undefined;
+    this.context.stored.snapshot = undefined;
+    this.good = undefined;
+    this.candidate = undefined;
     this.dueAt = 0;
   }
 
-  /** In the background, since a slow or full disk must not keep serving from being held. */
+  /** Saves in the background, so that a slow or full disk cannot delay a hold. */
   save(): void {
     if (this.isSaveQueued) return;
     this.isSaveQueued = true;
     this.saving = this.saving.then(() => {
       this.isSaveQueued = false;
-      return this.parts.folder.save(this.parts.memory).catch((error: unknown) => this.report(error));
+      return this.context.folder.save(this.context.stored).catch((error: unknown) => this.reportFailure(error));
     });
   }
 
@@ -117,41 +120,42 @@ export class Snapshots {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    for (const { link } of this.parts.cluster.shards) link.close();
+    for (const { link } of this.context.cluster.shards) link.close();
     await this.working;
     // If the folder was deleted meanwhile, the next start must still learn of the hold.
-    if (this.parts.memory.hold) this.save();
+    if (this.context.stored.hold) this.save();
     await this.saving;
-    await this.parts.folder.close();
+    await this.context.folder.close();
   }
 
-  private report(error: unknown): void {
+  private reportFailure(error: unknown): void {
     if (this.isClosed && this.working) return;
     this.failures++;
-    this.parts.log.warn(`The guard could not bring ${this.parts.folder.place} up to date: ${messageOf(error)}`);
+    this.context.log.warn(`The guard could not update its folder: ${messageOf(error)}`, {
+      folder: this.context.folder.path,
+    });
   }
 
   private async load(snapshot: Snapshot): Promise<WatchedFile> {
-    const silence = forwardingLog(() => {});
-    const file = new WatchedFile(this.parts.folder.pathOf(snapshot), silence, this.predictors);
+    const file = new WatchedFile(this.context.folder.pathOf(snapshot), SILENT_LOG, this.predictors);
     await file.load();
     return file;
   }
 
   private async take(): Promise<void> {
-    const { folder, cluster, memory } = this.parts;
+    const { folder, cluster, stored } = this.context;
     const candidate: Candidate = { examplesSince: 0 };
     this.candidate = candidate;
     await this.saving;
-    await folder.keepOnly(memory.snapshot);
+    await folder.keepOnly(stored.snapshot);
     const edition = await liveEditions(cluster).newest();
     if (!edition) {
       this.candidate = undefined;
       this.dueAt = Date.now() + RETRY_MS;
       return;
     }
-    const time = Date.now() + Number(Date.now() === memory.snapshot?.time);
-    // The shards' count, since a champion that joined late has learned fewer.
+    const time = Date.now() + Number(Date.now() === stored.snapshot?.time);
+    // The shards' count is used, since a champion that joined late has learned fewer examples.
     const examples = Math.min(...cluster.statuses.map((status) => status.examples));
     const snapshot = { time, generation: cluster.statuses[0].generation, examples };
     await writeModel(folder.pathOf(snapshot), edition.model);
@@ -159,12 +163,12 @@ export class Snapshots {
   }
 
   private async approve(candidate: Candidate): Promise<void> {
-    const { memory, folder, log } = this.parts;
+    const { stored, folder, log } = this.context;
     const snapshot = candidate.snapshot as Snapshot;
     const loaded = await this.load(snapshot);
     if (this.candidate !== candidate) return;
-    if (!memory.snapshot) log.info(`The guard is armed, with a snapshot of ${snapshot.examples} examples`);
-    memory.snapshot = snapshot;
+    if (!stored.snapshot) log.info('The guard is armed', { snapshotExamples: snapshot.examples });
+    stored.snapshot = snapshot;
     this.good = loaded;
     this.candidate = undefined;
     this.save();

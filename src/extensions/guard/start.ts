@@ -1,8 +1,7 @@
 import type { RunContext, RunningExtension } from '../../training/run-context.js';
 import type { ShardGroup } from '../../training/shard-group.js';
-import type { GuardEvent } from './guard.js';
-import { Guard } from './guard.js';
-import { guardMetrics } from './metrics.js';
+import { Guard, type GuardEvent } from './guard.js';
+import { defineGuardMetrics } from './metrics.js';
 import { guardPanel } from './panel.js';
 import type { GuardConfig } from './settings.js';
 
@@ -26,8 +25,6 @@ export async function startGuard(run: RunContext): Promise<RunningExtension> {
     watchBatch: (batch) => guard.watch(batch),
     status: () => ({ guard: guard.status() }),
     panel: (loss) => guardPanel(guard.status(), loss),
-    defineMetrics(define) {
-      for (const [name, help, read] of guardMetrics(guard)) define(name, help, [], read);
-    },
+    defineMetrics: (define) => defineGuardMetrics(() => guard.status(), define),
   };
 }

@@ -5,23 +5,24 @@ import type { ServingHold } from '../../training/serving-hold.js';
 
 type Holder = Pick<ServingHold, 'snapshotEdition' | 'isHolding'>;
 
-/** A large model takes longer to read than a broken feed takes to ruin it. */
-async function* untilHeld(blocks: Model['blocks'], guard: Holder): AsyncIterable<Int32Array> {
+/** Corrupt data can ruin a large model while it is being read, so a hold aborts the read. */
+async function* untilHeld(blocks: Model['blocks'], hold: Holder): AsyncIterable<Int32Array> {
   for await (const block of blocks) {
-    if (guard.isHolding) throw failure('the guard began to hold while the live model was read. Its snapshot follows.');
+    if (hold.isHolding)
+      throw failure('the guard began to hold while the live model was read. The snapshot is published instead.');
     yield block;
   }
 }
 
-/** During a hold, the snapshot takes the place of the champion and of the model of its name. */
-export function guardedEditions(live: Editions, guard: Holder, name?: string): Editions {
+/** During a hold, the snapshot replaces the champion, and also the model that has the snapshot's name. */
+export function guardedEditions(live: Editions, hold: Holder, name?: string): Editions {
   const newest: Editions['newest'] = async () => {
-    if (guard.isHolding) {
-      const snapshot = await guard.snapshotEdition();
+    if (hold.isHolding) {
+      const snapshot = await hold.snapshotEdition();
       return name === undefined || name === snapshot?.model.name ? snapshot : live.newest();
     }
     const edition = await live.newest();
-    return edition && { ...edition, model: { ...edition.model, blocks: untilHeld(edition.model.blocks, guard) } };
+    return edition && { ...edition, model: { ...edition.model, blocks: untilHeld(edition.model.blocks, hold) } };
   };
   return { ...live, newest };
 }

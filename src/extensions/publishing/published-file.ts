@@ -8,10 +8,10 @@ import type { Writer } from '../../training/published-model.js';
 import { isSameWriter, ownerOf, writerOf } from '../../training/published-model.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
-/** The lock around a replacement is held only for a look at the header and a rename. */
+/** The lock around a replacement is held only to read the header and rename the file. */
 const REPLACE_WAIT_MS = 10_000;
 
-/** Some file systems have no sockets. There the header of the file alone keeps other writers out. */
+/** A lock is a socket, which some file systems do not support. There only the file's header keeps other writers out. */
 async function lockIfPossible(spec: LockSpec, milliseconds: number): Promise<Lock | undefined> {
   try {
     return await waitForLock(() => Lock.take(spec), { milliseconds });
@@ -28,10 +28,10 @@ export class PublishedFile {
   private constructor(
     readonly path: string,
     private readonly writer: Writer,
-    private readonly lockPlace: Pick<LockSpec, 'folder' | 'prefix'>,
+    private readonly lockLocation: Pick<LockSpec, 'folder' | 'prefix'>,
   ) {}
 
-  /** A path that can never be written is refused now, and not a minute into the run. */
+  /** Checks at start-up that the path is writable and is not another pipeline's, so that the run fails early. */
   static async claim(path: string, config: PipelineConfig): Promise<PublishedFile> {
     try {
       await mkdir(dirname(path), { recursive: true });
@@ -51,7 +51,7 @@ export class PublishedFile {
     return file;
   }
 
-  /** Undefined where there is no model file. It refuses one that another pipeline has published. */
+  /** Returns undefined if there is no model file, and throws if another pipeline published the file. */
   async currentHeader(): Promise<ModelHeader | undefined> {
     const header = await peekModel(this.path);
     const other = header?.publication;
@@ -74,7 +74,7 @@ export class PublishedFile {
     const publication = { ...this.writer, ...origin };
     await writeModel(this.path, { ...model, publication }, async (moveIntoPlace) => {
       // Another trainer may have published while this one was writing.
-      const { folder, prefix } = this.lockPlace;
+      const { folder, prefix } = this.lockLocation;
       const refusal = 'another trainer has been replacing it for too long. Check whether that one is frozen.';
       const lock = await lockIfPossible({ folder, prefix: `${prefix}write-`, refusal }, REPLACE_WAIT_MS);
       try {
@@ -94,7 +94,7 @@ export class PublishedFile {
   private async isNewerThan({ progress }: Pick<Publication, 'progress'>): Promise<boolean> {
     const published = (await this.currentHeader())?.publication?.progress;
     if (!progress || published?.lineage !== progress.lineage) return false;
-    // A rollback raises the generation, and its model is the newer one whatever its count.
+    // A rollback raises the generation, and its model is the newer one even though it has fewer examples.
     return published.generation === progress.generation && published.examples > progress.examples;
   }
 }

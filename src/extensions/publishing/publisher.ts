@@ -6,7 +6,7 @@ import type { ModelHeader } from '../../learning/model.js';
 import type { Edition, Editions } from '../../serving/editions.js';
 import type { PublishedFile } from './published-file.js';
 
-/** The first model goes out soon, whatever the interval, so that servers need not wait a whole one. */
+/** The first model is published this soon, so that servers need not wait a whole interval. */
 const FIRST_TRY_MS = 1000;
 
 /** Writes the live model to a file at an interval. A failure leaves the last good copy in place. */
@@ -17,19 +17,19 @@ export class Publisher {
   publishedAt: number | undefined;
   /** Why the latest attempt failed, until one succeeds. */
   private problem: string | undefined;
-  private written: string | undefined;
+  private publishedIdentity: string | undefined;
   private writing: Promise<void> = Promise.resolve();
   private readonly closing = new AbortController();
-  private readonly working: Promise<void>;
+  private readonly loop: Promise<void>;
 
-  /** It takes over the source and the file. */
+  /** The publisher closes the source and the file. */
   constructor(
     private readonly source: Editions,
     private readonly file: PublishedFile,
     every: number,
     private readonly log: Log,
   ) {
-    this.working = this.work(every);
+    this.loop = this.publishEvery(every);
   }
 
   problems(): Problem[] {
@@ -38,44 +38,46 @@ export class Publisher {
     return [{ code: 'publishing_failing', severity: 'warning', cause: this.problem, remedy }];
   }
 
-  /** Without waiting for the interval, which then tries again after a failure. */
+  /** Publishes at once. A failure is reported, and the next interval tries again. */
   publishNow(): Promise<void> {
-    return this.publish().catch((error: unknown) => this.report(error));
+    return this.publish().catch((error: unknown) => this.reportFailure(error));
   }
 
-  /** Publishes what was learned since the last time. A run that was stopped goes on stopping if that fails. */
+  /** Publishes a final version. A failure is thrown, unless the run is already being stopped. */
   async finish(wasStopped: boolean): Promise<void> {
     this.closing.abort();
-    await this.working;
+    await this.loop;
     await this.publish().catch((error: unknown) => {
       if (!wasStopped) throw failure(`${this.file.path} was not published: ${messageOf(error)}`, error);
-      this.report(error);
+      this.reportFailure(error);
     });
   }
 
   async close(): Promise<void> {
     this.closing.abort();
     this.source.close?.();
-    await this.working;
+    await this.loop;
     await this.file.close();
   }
 
-  private async work(every: number): Promise<void> {
+  private async publishEvery(every: number): Promise<void> {
     const { signal } = this.closing;
     for (;;) {
       await sleep(this.published + this.failures > 0 ? every : Math.min(every, FIRST_TRY_MS), signal);
       if (signal.aborted) return;
-      await this.publish().catch((error: unknown) => signal.aborted || this.report(error));
+      await this.publish().catch((error: unknown) => {
+        if (!signal.aborted) this.reportFailure(error);
+      });
     }
   }
 
-  private report(error: unknown): void {
+  private reportFailure(error: unknown): void {
     this.failures++;
     this.problem = `${this.file.path} was not published, and stays as it was: ${messageOf(error)}`;
     this.log.warn(this.problem);
   }
 
-  /** One at a time, so that an older model cannot land after a newer one. */
+  /** Writes are serialised, so that an older model cannot replace a newer one. */
   private publish(): Promise<void> {
     const write = async (): Promise<void> => {
       const edition = await this.source.newest();
@@ -88,18 +90,20 @@ export class Publisher {
 
   private isDue({ identity, progress, isSnapshot }: Edition, current: ModelHeader | undefined): boolean {
     if (!current) return true;
-    // Another trainer may have published the live model just before it heard of the hold.
+    // Another trainer may have published the live model just before it learned of the hold.
     if (isSnapshot && !current.publication?.isSnapshot) return true;
-    // An idle model is not written again, so that the age of the file is that of what it knows.
-    if (identity === this.written) return false;
-    const isOfTheseShards = this.written !== undefined || current.publication?.progress?.lineage === progress?.lineage;
+    // An unchanged model is not written again, so that the file's age is the model's age.
+    if (identity === this.publishedIdentity) return false;
+    const isOfTheseShards =
+      this.publishedIdentity !== undefined || current.publication?.progress?.lineage === progress?.lineage;
     return isOfTheseShards || (this.source.mayReplaceOthers?.() ?? true);
   }
 
   private async write({ identity, model, progress, isSnapshot }: Edition): Promise<void> {
     if (!(await this.file.replace(model, { progress, isSnapshot }))) return;
-    if (this.published++ === 0) this.log.info(`Published ${this.file.path}`);
-    this.written = identity;
+    if (this.published === 0) this.log.info('Published the model', { path: this.file.path });
+    this.published++;
+    this.publishedIdentity = identity;
     this.publishedAt = Date.now();
   }
 }

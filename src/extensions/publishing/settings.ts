@@ -14,18 +14,18 @@ const sections = {
         .min(1)
         .optional()
         .describe('The live model is [written here](serving.md#published-files), atomically. Default: off'),
-      every: duration().prefault('1m').describe('How often'),
+      every: duration().prefault('1m').describe('How often the model is published'),
       everyModel: z
         .boolean()
         .default(false)
         .describe('Each model also gets [a file of its own](challengers.md#serving)'),
       predictions: z
-        .strictObject({ ...optionalConnection, topic: topic.describe('The topic that gets them') })
+        .strictObject({ ...optionalConnection, topic: topic.describe('The topic that receives the predictions') })
         .optional()
-        .describe('Each example’s prediction from before it was learned. Default: off'),
+        .describe('Writes each example’s prediction, made before the example was learned, to a topic. Default: off'),
     })
     .prefault({})
-    .describe('`publish` says what a trainer writes for others'),
+    .describe('`publish` says what a trainer writes for other processes'),
 };
 
 declare module '../../training/settings/pipeline.js' {

@@ -1,8 +1,7 @@
 import type { DefineMetric } from '../../base/metrics.js';
 import { connectionFor } from '../../kafka/pipeline.js';
 import { Cluster } from '../../parameter-server/client/cluster.js';
-import type { Editions } from '../../serving/editions.js';
-import { liveEditions } from '../../serving/editions.js';
+import { type Editions, liveEditions } from '../../serving/editions.js';
 import { fileOfModel } from '../../serving/watched-files.js';
 import { modelNames } from '../../training/extension.js';
 import type { RunContext, RunningExtension } from '../../training/run-context.js';
@@ -11,7 +10,7 @@ import { guardedEditions } from './held-editions.js';
 import { PublishedFile } from './published-file.js';
 import { Publisher } from './publisher.js';
 
-/** Returns the versions of the champion, or with `name` of that model. */
+/** Returns the versions of the champion, or of the model called `name`. */
 async function editionsOf(
   { shards, latestFit }: RunContext,
   mayReplaceOthers: () => boolean,
@@ -57,7 +56,7 @@ async function openPredictionsTopic(run: RunContext): Promise<RunningExtension['
   const { TopicWriter } = await import('../../kafka/producer.js');
   const { FIRST_CONTACT_MS } = await import('../../kafka/client/client.js');
   const connection = connectionFor(predictions, config);
-  // A prediction that is too large for the topic is left out, and its example is learned all the same.
+  // A prediction that is too large for the topic is dropped, and its example is still learned.
   const options = { timeout: connection.timeout, firstTimeout: FIRST_CONTACT_MS, shorten: () => undefined };
   const writer = new TopicWriter(connection, predictions.topic, options, log);
   run.onClose(() => writer.close());

@@ -1,33 +1,35 @@
-import type { Moment } from './report.js';
+import type { ChartPoint } from './report.js';
 
 const SECONDS_KEPT = 900;
 const MINUTES_KEPT = 1440;
 const RATES = ['examplesPerSecond', 'predictionsPerSecond'] as const;
 
-/** The last quarter of an hour by the second, and the last day by the minute. */
+/** Keeps the chart points of the last 15 minutes by the second, and of the last day by the minute. */
 export class History {
-  private readonly seconds: Moment[] = [];
-  private readonly minutes: Moment[] = [];
+  private readonly seconds: ChartPoint[] = [];
+  private readonly minutes: ChartPoint[] = [];
   private added = 0;
 
   /** Call it once a second. */
-  add(moment: Moment): void {
-    this.seconds.push(moment);
+  add(point: ChartPoint): void {
+    this.seconds.push(point);
     if (this.seconds.length > SECONDS_KEPT) this.seconds.shift();
-    if (this.added++ % 60 !== 0) return;
+    const isNewMinute = this.added % 60 === 0;
+    this.added++;
+    if (!isNewMinute) return;
     // One second's rate says little about a minute of a bursty stream.
     const minute = this.seconds.slice(-60);
-    // Nor does a quiet last second mean that the minute had no examples.
+    // The last second may have been idle, so quality comes from the last second that measured it.
     const measured = minute.findLast(({ logloss, rmse, accuracy }) => (logloss ?? rmse ?? accuracy) !== undefined);
-    const summary = { ...(measured ?? moment), time: moment.time, lagRecords: moment.lagRecords };
+    const summary = { ...(measured ?? point), time: point.time, lagRecords: point.lagRecords };
     for (const rate of RATES)
-      if (moment[rate] !== undefined)
+      if (point[rate] !== undefined)
         summary[rate] = minute.reduce((sum, second) => sum + (second[rate] ?? 0), 0) / minute.length;
     this.minutes.push(summary);
     if (this.minutes.length > MINUTES_KEPT) this.minutes.shift();
   }
 
-  after(time: number, step: 'second' | 'minute'): Moment[] {
-    return (step === 'second' ? this.seconds : this.minutes).filter((moment) => moment.time > time);
+  after(time: number, step: 'second' | 'minute'): ChartPoint[] {
+    return (step === 'second' ? this.seconds : this.minutes).filter((point) => point.time > time);
   }
 }

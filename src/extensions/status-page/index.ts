@@ -8,7 +8,6 @@ export const statusPage: Extension = {
   isEnabled: () => true,
   async addAdminRoutes(app, { name, serving, trainer, health }) {
     const { addStatusPage } = await import('./routes.js');
-    const { pageViewOf } = await import('./page-view.js');
-    addStatusPage(app, pageViewOf(serving, { name, trainer: trainer as PipelineView | undefined, health }));
+    addStatusPage(app, { name, serving, trainer: trainer as PipelineView | undefined, health });
   },
 };

@@ -8,10 +8,10 @@ import type { Layout, Loss } from '../../records/spec.js';
 import type { Panel } from '../../training/monitoring/panel.js';
 import type { RejectedRecord } from '../../training/monitoring/view.js';
 
-/* What the status page is sent. It is between the page and its own server, so it may change with any release. */
+/* What the server sends to the status page. It is not a public API, so any release may change it. */
 
 /** One point of the charts over time. */
-export interface Moment {
+export interface ChartPoint {
   /** Epoch milliseconds, as are all times here. */
   time: number;
   auc?: number;
@@ -20,7 +20,7 @@ export interface Moment {
   calibration?: number;
   accuracy?: number;
   heldOut?: Pick<Figures, 'auc' | 'logloss' | 'rmse' | 'calibration' | 'accuracy'>;
-  /** By how much each model's rolling loss is above that of the pipeline's own. */
+  /** Each model's rolling loss minus that of the pipeline's own model. */
   gaps?: [model: string, gap: number][];
   examplesPerSecond?: number;
   predictionsPerSecond?: number;
@@ -60,34 +60,34 @@ export interface TrainerReport {
   sliceColumn?: string;
   /** What the running extensions show. */
   panels: Panel[];
-  /** A solver's figures, by their names. */
+  /** A solver's figures, formatted. */
   solver?: [name: string, text: string][];
   slices: (Figures & { value: string })[];
 }
 
-export interface Report {
+export interface PageReport {
   pipeline: string;
   startedAt: number;
   health: Health;
-  /** Absent until there is one to answer from. */
+  /** Absent until there is a model to serve. */
   model?: ModelReport;
   loss?: Loss;
   /** The path is absent for a solver's own copy of its model. */
   file?: { path?: string; writtenAt?: number };
   predictions: number;
   rolling?: Figures;
-  /** Set when no example has come lately, so that the rolling figures describe the past. */
+  /** Set when no example has arrived recently, so that the rolling figures describe the past. */
   isStale: boolean;
-  /** Where there are challengers. */
-  contest?: { models: ModelStanding[]; confidence?: number };
+  /** Present if the shards hold several models. */
+  comparison?: { models: ModelStanding[]; confidence?: number };
   /** Absent in a process that only serves. */
   trainer?: TrainerReport;
   shards: ShardReport[];
-  /** Absent until those of the model that answers have been found. */
+  /** Absent until the served model's features have been ranked. */
   strongest?: StrongFeature[];
-  /** When they were found, if the model has changed since. */
+  /** When the features were ranked, if the model has changed since. */
   rankedAt?: number;
-  now: Moment;
-  /** The moments after the time that the page asked for. */
-  history: Moment[];
+  now: ChartPoint;
+  /** The chart points after the time that the page asked for. */
+  history: ChartPoint[];
 }

@@ -2,40 +2,36 @@ import { componentNamed } from '../../base/components.js';
 import type { Health } from '../../base/health.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
-import type { StrongFeature } from '../../learning/model.js';
 import { standingsIn } from '../../parameter-server/model-set.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import { supports } from '../../records/model-input.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
+import type { Serving } from '../../serving/transport.js';
 import type { DisplayedModelType } from '../../training/monitoring/panel.js';
 import { describeSolver } from '../../training/monitoring/solver-figures.js';
 import type { PipelineView } from '../../training/monitoring/view.js';
 import { watchedColumns } from '../../training/workers/data-profile.js';
 import { History } from './history.js';
 import { type RankedModel, Ranking } from './ranking.js';
-import type { ModelReport, Moment, Report, ShardReport, TrainerReport } from './report.js';
+import type { ChartPoint, ModelReport, PageReport, ShardReport, TrainerReport } from './report.js';
 
-/** The figures of fewer examples are noise, which would set the scale of a chart. */
-const LEAST_CHARTED = 100;
+/** Figures from fewer examples are noise, which would distort the scale of a chart. */
+const MIN_EXAMPLES_CHARTED = 100;
 const MAX_SAMPLE_FEATURES = 200;
 const RATE_SECONDS = 5;
 
 /** A process that answers predictions, as the status page sees it. */
 export interface ServerView {
   readonly name: string;
-  /** Absent where it does not learn. */
+  /** Absent in a process that only serves. */
   readonly trainer: PipelineView | undefined;
   health(): Health;
-  model(): { name: string; spec: ModelSpec; examples: number; version: string } | undefined;
-  state(): { source: string; missingShards?: number[]; writtenAt?: number; file?: string };
-  /** The last word from each shard that it answers from. */
-  statuses(): (Status | undefined)[];
-  predictions(): number;
-  strongest(most: number): Promise<StrongFeature[]>;
+  readonly serving: Serving;
 }
 
-function describeModel({ spec, examples, version }: NonNullable<ReturnType<ServerView['model']>>): ModelReport {
+function describeModel(model: { spec: ModelSpec; examples: number; version: string }): ModelReport {
+  const { spec, examples, version } = model;
   const columns = watchedColumns(spec).map(({ name, role, center }) => ({ name, role, center }));
   const { type, loss } = spec;
   const features = componentNamed<DisplayedModelType>('model', type).sampleFeatures?.(spec) ?? [];
@@ -72,7 +68,7 @@ function describeTrainer(view: PipelineView, loss: Loss | undefined): TrainerRep
   };
 }
 
-const charted = ({ auc, logloss, rmse, calibration, accuracy }: Partial<Figures> = {}): Moment['heldOut'] => ({
+const charted = ({ auc, logloss, rmse, calibration, accuracy }: Partial<Figures> = {}): ChartPoint['heldOut'] => ({
   auc,
   logloss,
   accuracy,
@@ -88,21 +84,25 @@ export class Reporter {
   private readonly served = [{ at: performance.now(), predictions: 0 }];
   private readonly ranking = new Ranking(
     () => this.rankedModel(),
-    (most) => this.server.strongest(most),
+    async (count) => (await this.service.models.strongest?.(count)) ?? [],
   );
 
   constructor(private readonly server: ServerView) {}
+
+  private get service(): Serving['service'] {
+    return this.server.serving.service;
+  }
 
   close(): void {
     clearInterval(this.timer);
   }
 
-  async report(after: number, step: 'second' | 'minute'): Promise<Report> {
+  async report(after: number, step: 'second' | 'minute'): Promise<PageReport> {
     const { server } = this;
     const { strongest, rankedAt } = await this.ranking.report();
     const health = server.health();
-    const model = server.model();
-    const { source, writtenAt, file } = server.state();
+    const model = this.service.current();
+    const { source, writtenAt, file } = this.service.models.state();
     const isOwnCopy = server.trainer !== undefined && server.trainer.shardStatuses().length === 0;
     return {
       pipeline: server.name,
@@ -111,10 +111,10 @@ export class Reporter {
       model: model && describeModel(model),
       loss: this.loss(),
       file: source === 'file' ? { path: isOwnCopy ? undefined : file, writtenAt } : undefined,
-      predictions: server.predictions(),
+      predictions: this.server.serving.metrics.scored,
       rolling: this.rolling(),
       isStale: isStale(health),
-      contest: this.contest(),
+      comparison: this.comparison(),
       trainer: server.trainer && describeTrainer(server.trainer, this.loss()),
       shards: this.shards(),
       strongest,
@@ -125,36 +125,42 @@ export class Reporter {
   }
 
   private tick(): void {
-    this.served.push({ at: performance.now(), predictions: this.server.predictions() });
+    this.served.push({ at: performance.now(), predictions: this.server.serving.metrics.scored });
     if (this.served.length > RATE_SECONDS) this.served.shift();
     this.history.add(this.now(this.server.health()));
   }
 
-  private statuses(): (Status | undefined)[] {
-    const own = this.server.trainer?.shardStatuses();
-    return own?.length ? own : this.server.statuses();
+  /** Returns the last status of each shard that predictions come from. */
+  private servingStatuses(): (Status | undefined)[] {
+    return this.service.models.statuses?.() ?? [];
   }
 
-  /** That of all trainers, which shard 0 keeps. A solver keeps its own. */
-  private rolling(leastLearned = 1): Figures | undefined {
+  private statuses(): (Status | undefined)[] {
+    const own = this.server.trainer?.shardStatuses();
+    return own?.length ? own : this.servingStatuses();
+  }
+
+  /** Returns the rolling quality over all trainers, which shard 0 keeps. A solver keeps its own. */
+  private rolling(minExamples = 1): Figures | undefined {
     const { trainer } = this.server;
     const quality = this.statuses()[0]?.quality;
     const { rolling, cumulative }: Partial<Quality> = quality
       ? JSON.parse(quality)
       : ((trainer?.solver && trainer.totals.quality()) ?? {});
-    return (cumulative?.examples ?? 0) >= leastLearned ? rolling : undefined;
+    return (cumulative?.examples ?? 0) >= minExamples ? rolling : undefined;
   }
 
-  private contest(): Report['contest'] {
+  private comparison(): PageReport['comparison'] {
     const models = standingsIn(this.statuses());
-    const { confidence } = this.server.statuses()[0]?.settings?.lineup ?? {};
+    const { confidence } = this.servingStatuses()[0]?.settings?.lineup ?? {};
     return models.length > 1 ? { models, confidence } : undefined;
   }
 
-  /** The losses themselves move together, which would hide what tells them apart. */
-  private gaps(): Moment['gaps'] {
-    const losses = (this.contest()?.models ?? []).map(({ name, rolling }): [string, number] => {
-      const loss = rolling && rolling.examples >= LEAST_CHARTED && (rolling.logloss ?? rolling.hinge ?? rolling.rmse);
+  /** The models' losses move together, so the chart shows their differences. */
+  private gaps(): ChartPoint['gaps'] {
+    const losses = (this.comparison()?.models ?? []).map(({ name, rolling }): [string, number] => {
+      const loss =
+        rolling && rolling.examples >= MIN_EXAMPLES_CHARTED && (rolling.logloss ?? rolling.hinge ?? rolling.rmse);
       return [name, typeof loss === 'number' ? loss : Number.NaN];
     });
     const gaps = losses.map(([name, loss]): [string, number] => [name, loss - losses[0][1]]);
@@ -162,7 +168,7 @@ export class Reporter {
   }
 
   /** A figure that is not being measured is absent, so that its line ends. */
-  private now(health: Health): Moment {
+  private now(health: Health): ChartPoint {
     const { trainer } = this.server;
     const [oldest] = this.served;
     const lags = trainer?.source?.lag?.() ?? [];
@@ -170,18 +176,18 @@ export class Reporter {
     const hasLearnedLately = Date.now() - (trainer?.totals.lastExampleAt ?? 0) < IDLE_AFTER_MS;
     return {
       time: Date.now(),
-      ...(!isStale(health) && { ...charted(this.rolling(LEAST_CHARTED)), gaps: this.gaps() }),
+      ...(!isStale(health) && { ...charted(this.rolling(MIN_EXAMPLES_CHARTED)), gaps: this.gaps() }),
       heldOut: trainer?.heldOut?.figures && charted(trainer.heldOut.figures),
       examplesPerSecond: trainer?.totals.examplesPerSecond(),
       predictionsPerSecond:
-        (1000 * (this.server.predictions() - oldest.predictions)) / Math.max(1, performance.now() - oldest.at),
+        (1000 * (this.server.serving.metrics.scored - oldest.predictions)) / Math.max(1, performance.now() - oldest.at),
       lagRecords: lags.length > 0 ? lags.reduce((sum, { records }) => sum + records, 0) : undefined,
       lagSeconds: hasLearnedLately ? trainer?.data?.eventLag() : undefined,
     };
   }
 
   private shards(): ShardReport[] {
-    const { missingShards = [] } = this.server.state();
+    const { missingShards = [] } = this.service.models.state();
     const statuses = this.statuses();
     // Before anything is learned, predictions can use no shard, and none is at fault.
     const hasLearned = statuses.some((status) => status?.examples);
@@ -200,18 +206,18 @@ export class Reporter {
   }
 
   private rankedModel(): RankedModel | undefined {
-    const model = this.server.model();
+    const model = this.service.current();
     if (!model) return undefined;
-    // A hold, a release, a promotion, a rollback and a shard's restart each put another model in the place of the last.
-    const { source } = this.server.state();
-    const stamps = this.server.statuses().map((status) => [status?.boot, status?.generation]);
-    return { line: JSON.stringify([source, model.name, stamps]), version: model.version };
+    // A hold, a release, a promotion, a rollback and a shard's restart each start a new lineage.
+    const { source } = this.service.models.state();
+    const shardVersions = this.servingStatuses().map((status) => [status?.boot, status?.generation]);
+    return { lineage: JSON.stringify([source, model.name, shardVersions]), version: model.version };
   }
 
-  /** Shards tell it even while the model cannot answer. */
+  /** The shards know the loss even while the model cannot be served. */
   private loss(): Loss | undefined {
     const { trainer } = this.server;
-    const ofShards = this.server.statuses().find((status) => status?.settings)?.settings?.loss as Loss | undefined;
-    return trainer?.totals.loss ?? this.server.model()?.spec.loss ?? ofShards;
+    const ofShards = this.servingStatuses().find((status) => status?.settings)?.settings?.loss as Loss | undefined;
+    return trainer?.totals.loss ?? this.service.current()?.spec.loss ?? ofShards;
   }
 }

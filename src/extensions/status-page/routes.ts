@@ -23,7 +23,7 @@ const HEADERS = {
   'cache-control': 'no-store',
 };
 
-/** Serves the status page at `/`. Its history starts now. */
+/** Serves the status page at `/`, and starts recording its history. */
 export function addStatusPage(app: FastifyInstance, server: ServerView): void {
   const reporter = new Reporter(server);
   app.addHook('onClose', async () => reporter.close());

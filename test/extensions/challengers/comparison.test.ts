@@ -54,7 +54,8 @@ test.each([
     const missed = new Set();
     for (let look = 1, clicks = 0; look <= LOOKS; look++) {
       for (let at = 1; at < champion.length; at += 3) {
-        challenger[at] = champion[at] = Number(random() < rate);
+        champion[at] = Number(random() < rate);
+        challenger[at] = champion[at];
         clicks += champion[at];
       }
       comparison.add(challenger, champion);
@@ -80,7 +81,7 @@ test('a lead counts only past the least gain and the fewest examples, and where 
   expect(winner({ high: -0.005 }, {}, { high: -1, examples: 999 }, { high: -1, unpaired: 11 })).toBeUndefined();
 });
 
-/** Real learners, judged after every batch. The champion reads column a and not b. */
+/** Real learners, compared after every batch. The champion reads column a and not b. */
 async function isPromoted(file, ignore) {
   const { shards, cluster, standings } = await arena(1);
   const promotion = { automatic: true, minGain: 0, minExamples: 1 };
@@ -91,19 +92,19 @@ async function isPromoted(file, ignore) {
     challengers: { rival: { input: { ignore } } },
     training: { workers: 1, batchSize: 400, slowStart: false },
   };
-  const contest = new PromotionController(cluster, promotion, QUIET);
-  let judged: Promise<unknown> = Promise.resolve();
+  const controller = new PromotionController(cluster, promotion, QUIET);
+  let evaluated: Promise<unknown> = Promise.resolve();
   const seen = new Set();
-  const judge = async () => {
+  const evaluate = async () => {
     const { rival } = await standings();
     seen.add(rival.examples);
-    await contest.conclude(true);
+    await controller.conclude(true);
   };
   const onOutcome = () => {
-    judged = judged.then(judge);
+    evaluated = evaluated.then(evaluate);
   };
   await learn(settings, { shards, onOutcome });
-  await judged;
+  await evaluated;
   expect(seen.size).toBeGreaterThan(10);
   return cluster.reign.term > 0;
 }

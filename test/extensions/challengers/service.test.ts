@@ -37,7 +37,7 @@ const run = (pipeline, ...flags) =>
   withClient(watch(start(['run', pipeline, '--json', ...QUICK, ...PATIENT, ...flags])));
 const ask = (server, model?) => server.post('predict', { model, instances: RECORDS });
 
-test('the shipped pipeline promotes a better model by itself, shows the contest, and remembers it after SIGKILL', async (context) => {
+test('the shipped pipeline promotes a better model by itself, shows the comparison, and remembers it after SIGKILL', async (context) => {
   needs(context, 'chromium', 'promtool', 'grpcurl');
   const folder = scratch();
   const changes = {
@@ -52,7 +52,7 @@ test('the shipped pipeline promotes a better model by itself, shows the contest,
   };
   const launch = () => withClient(watch(runShipped('challengers.yaml', folder, changes)));
   const trainer = launch();
-  await trainer.logged(/crossed is now the champion: its loss differs by -0\.\d+ \(-0\.\d+ to -/);
+  await trainer.logged(/Promoted a new champion model=crossed lossDifference="-0\.\d+ \(-0\.\d+ to -/);
   await trainer.exceeds('loss_difference_low', 0, 'model="slow"');
   await succeed(['pause', await trainer.url()]);
 
@@ -136,7 +136,7 @@ test('over gRPC each model counts every example once through a killed shard, and
     trueCounts(learned.replace(/"f1":"(\w+)","f2":"(\w+)"/g, '$&,"cross":"$1 $2"')),
   );
 
-  // The guard's test of a server apart asks published files by name too.
+  // The guard's test of a separate server asks published files by name too.
   if (!IS_SOAK) return;
   await until('the promotion', async () => (await ask(server)).model === 'crossed');
   const fromFiles = serve(pipeline, ...set('shards=null'));

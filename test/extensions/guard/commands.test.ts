@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { PATIENT, withClient } from '../../serving/support.js';
 import { freshet, metricValue, scratch, start, succeed, until } from '../../support/cli.js';
-import { command, Fed } from './support.js';
+import { command, SteppedPipeline } from './support.js';
 
 const SETTINGS = { name: 'clicks', source: { simulate: { rate: 1000, fields: 3 } }, training: { workers: 1 } };
 
@@ -42,9 +42,9 @@ test('a pause stops learning but not serving, outlasts a kill, and cannot be ord
 test('beyond loopback commands need a token, even where predictions do not', async () => {
   const folder = scratch();
   const run = async (settings) => {
-    const fed = await new Fed({ http: { listen: '0.0.0.0:0' }, ...settings }).start();
-    await fed.learn();
-    return `http://127.0.0.1:${new URL(fed.url).port}`;
+    const stepped = await new SteppedPipeline({ http: { listen: '0.0.0.0:0' }, ...settings }).start();
+    await stepped.learn();
+    return `http://127.0.0.1:${new URL(stepped.url).port}`;
   };
   const [bare, locked] = await Promise.all([
     run({ serving: { insecure: true } }),

@@ -48,5 +48,5 @@ test('the detector finds each of the simulator’s drifts, soon after it', { tim
   expect(new Set(soon.map(({ learned }) => Math.floor(learned / driftEvery)))).toEqual(
     new Set(Array.from({ length: periods - 1 }, (_, at) => at + 1)),
   );
-  expect(log).toMatch(/Drift: .* risen by 0\.\d+/);
+  expect(log).toMatch(/Drift detected: .* rise=0\.\d+/);
 });

@@ -4,21 +4,21 @@ import { createPipeline, loadModel } from 'freshet';
 import { expect, test } from 'vitest';
 import { metricValue, scratch, until } from '../../support/cli.js';
 import { IS_SOAK } from '../../support/soak.js';
-import { CHUNK, CLEAN, cleanLoss, Fed, flipped } from './support.js';
+import { CHUNK, CLEAN, cleanLoss, flipped, SteppedPipeline } from './support.js';
 
 const GUARD = { windowExamples: 2000, snapshotEvery: '1h' };
 const WINDOW = IS_SOAK ? 2000 : 1000;
 const mean = (values) => values.reduce((sum, value) => sum + value) / values.length;
 
-/** It only spares rows, which would otherwise go by while a snapshot is written. */
+/** A pause only saves work: without it, many rows would be learned while a snapshot is written. */
 const rest = () => sleep(100);
 
 async function armed(settings, least = 0) {
-  const fed = await new Fed({ http: { listen: '127.0.0.1:0' }, ...settings }).start();
-  await fed.learn(undefined, least + 2 * settings.guard.windowExamples);
-  const isArmed = async () => (await fed.guard()).snapshot?.examples > least;
-  await fed.learnUntil('armed', isArmed, undefined, rest);
-  return fed;
+  const stepped = await new SteppedPipeline({ http: { listen: '127.0.0.1:0' }, ...settings }).start();
+  await stepped.learn(undefined, least + 2 * settings.guard.windowExamples);
+  const isArmed = async () => (await stepped.guard()).snapshot?.examples > least;
+  await stepped.learnUntil('armed', isArmed, undefined, rest);
+  return stepped;
 }
 
 test('flipped labels ruin an unguarded model; the guarded one is held, through a restart, until it has recovered', async () => {
@@ -45,9 +45,9 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
     served.plain.push(await cleanLoss(named('twin')));
   };
 
-  // The burst lasts until the live model has learned it, and so looks well by its own loss.
+  // The burst lasts until the live model has learned it, and so looks healthy by its own loss.
   const isFooled = async () =>
-    guarded.heard('held').length > 0 && /labels that fit/.test((await guarded.guard()).hold.awaiting);
+    guarded.eventsOf('held').length > 0 && /labels that fit/.test((await guarded.guard()).hold.awaiting);
   await guarded.learnUntil('fooled', isFooled, flipped, measure);
   expect(await guarded.guard()).toMatchObject({
     state: 'holding',
@@ -69,12 +69,12 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
   expect(await guarded.pipeline.predict(CLEAN)).toEqual(held);
 
   const burstEnd = guarded.rows;
-  await guarded.learnUntil('released', () => guarded.heard('released').length > 0, undefined, measure);
+  await guarded.learnUntil('released', () => guarded.eventsOf('released').length > 0, undefined, measure);
   const excess = { guarded: mean(served.guarded) / before - 1, plain: mean(served.plain) / before - 1 };
   expect(excess.plain).toBeGreaterThan(0.25);
   expect(excess.guarded).toBeLessThan(0.05);
-  expect(guarded.heard('released')).toMatchObject([{ reason: 'it has recovered' }]);
-  expect(guarded.heard('held')).toHaveLength(1);
+  expect(guarded.eventsOf('released')).toMatchObject([{ reason: 'it has recovered' }]);
+  expect(guarded.eventsOf('held')).toHaveLength(1);
   expect(await guarded.pipeline.predict(CLEAN)).not.toEqual(held);
   expect(await cleanLoss(guarded.pipeline)).toBeLessThan(1.05 * before);
   await until(
@@ -89,51 +89,51 @@ test('flipped labels ruin an unguarded model; the guarded one is held, through a
   expect(readdirSync(folder('state/guard')).length).toBeLessThanOrEqual(3);
 });
 
-test('a feed that loses its positives lowers the loss, and is caught by its rate; acceptAfter ends the hold', async () => {
+test('a stream that loses its positives lowers the loss, and is caught by its rate; acceptAfter ends the hold', async () => {
   const folder = scratch();
   const guard = { ...GUARD, windowExamples: WINDOW, maxRateChange: 1.5 };
   const settings = { guard, state: { dir: folder('state') }, training: { push: 2 } };
-  const fed = await armed(settings);
+  const stepped = await armed(settings);
   let positives = 0;
   const thinned = (label) => Number(label === 1 && positives++ % 4 === 0);
-  const start = fed.rows;
-  await fed.learnUntil('used to the new rate', () => fed.rows > start + 5 * WINDOW, thinned);
-  expect(fed.heard('released')).toEqual([]);
-  expect(fed.heard('held')).toMatchObject([{ reason: expect.stringMatching(/maxRateChange/) }]);
+  const start = stepped.rows;
+  await stepped.learnUntil('used to the new rate', () => stepped.rows > start + 5 * WINDOW, thinned);
+  expect(stepped.eventsOf('released')).toEqual([]);
+  expect(stepped.eventsOf('held')).toMatchObject([{ reason: expect.stringMatching(/maxRateChange/) }]);
   const rate = mean(CLEAN.map(({ click }) => click));
-  expect(mean(await fed.pipeline.predict(CLEAN)) / rate).toBeGreaterThan(0.7);
+  expect(mean(await stepped.pipeline.predict(CLEAN)) / rate).toBeGreaterThan(0.7);
 
-  await fed.stop();
+  await stepped.stop();
   settings.guard.acceptAfter = '1ms';
-  const later = await new Fed({ ...settings, http: { listen: '127.0.0.1:0' } }).start();
-  later.rows = fed.rows;
-  await later.learnUntil('accepted', () => later.heard('released').length > 0, thinned);
-  expect(later.heard('released')[0].reason).toMatch(/acceptAfter/);
+  const later = await new SteppedPipeline({ ...settings, http: { listen: '127.0.0.1:0' } }).start();
+  later.rows = stepped.rows;
+  await later.learnUntil('accepted', () => later.eventsOf('released').length > 0, thinned);
+  expect(later.eventsOf('released')[0].reason).toMatch(/acceptAfter/);
   expect(mean(await later.pipeline.predict(CLEAN)) / rate).toBeLessThan(0.45);
   if (!IS_SOAK) return;
   await later.learnUntil('armed again', async () => (await later.guard()).state === 'armed', thinned, rest);
-  expect(later.heard('held')).toEqual([]);
+  expect(later.eventsOf('held')).toEqual([]);
 });
 
 test('a damaged snapshot is replaced, but stops the start during a hold, as a damaged guard.json does', async () => {
   const folder = scratch();
   const settings = { guard: { ...GUARD, windowExamples: WINDOW, maxCalibration: 1.2, dir: folder('guard') } };
-  const fed = await armed(settings);
+  const stepped = await armed(settings);
   const stopAndDamage = async () => {
-    await fed.stop();
+    await stepped.stop();
     for (const name of readdirSync(folder('guard')).filter((one) => one.endsWith('.model')))
       truncateSync(folder(`guard/${name}`), 100);
   };
   await stopAndDamage();
-  await fed.start();
-  await fed.learn(undefined, CHUNK);
-  expect(await fed.guard()).toMatchObject({ state: 'unarmed', failures: 1 });
-  await fed.learnUntil('armed again', async () => (await fed.guard()).state === 'armed', undefined, rest);
-  await fed.learnUntil('held', () => fed.heard('held').length > 0, flipped);
+  await stepped.start();
+  await stepped.learn(undefined, CHUNK);
+  expect(await stepped.guard()).toMatchObject({ state: 'unarmed', failures: 1 });
+  await stepped.learnUntil('armed again', async () => (await stepped.guard()).state === 'armed', undefined, rest);
+  await stepped.learnUntil('held', () => stepped.eventsOf('held').length > 0, flipped);
   await stopAndDamage();
 
   const start = async (more) => (await createPipeline({ ...settings, source: { simulate: {} }, ...more })).run();
-  await expect(start({})).rejects.toThrow(/holds on a snapshot that is lost/);
+  await expect(start({})).rejects.toThrow(/is holding, but its snapshot cannot be loaded/);
   await expect(start({ name: 'other' })).rejects.toThrow(/guard's folder of "default"/);
   writeFileSync(folder('guard/guard.json'), '{"version":1,"hold":');
   await expect(start({})).rejects.toThrow(/guard.json is damaged/);

@@ -30,8 +30,8 @@ test('flipped labels in one partition hold both trainers of a cluster, until the
   );
   let sent = 0;
   let skipped = 0;
-  const learn = async (spoil?, count = WINDOW) => {
-    const rows = [clicks(sent, count, spoil), clicks(sent + count, count)];
+  const learn = async (corrupt?, count = WINDOW) => {
+    const rows = [clicks(sent, count, corrupt), clicks(sent + count, count)];
     await kafka.send(
       topic,
       rows.flatMap((own, partition) => own.map((row) => ({ partition, value: JSON.stringify(row) }))),
@@ -40,8 +40,8 @@ test('flipped labels in one partition hold both trainers of a cluster, until the
     const isDone = ({ shards }) => shards.length > 0 && shards.every(({ examples }) => examples === sent - skipped);
     return (await Promise.all(trainers.map((trainer) => trainer.reaches(isDone)))).map(({ guard }) => guard.state);
   };
-  const allAre = (state, spoil?) =>
-    until(`both to be ${state}`, async () => (await learn(spoil)).every((one) => one === state), 120_000);
+  const allAre = (state, corrupt?) =>
+    until(`both to be ${state}`, async () => (await learn(corrupt)).every((one) => one === state), 120_000);
   const served = () =>
     Promise.all(
       trainers.map((trainer) =>

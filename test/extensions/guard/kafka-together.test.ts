@@ -25,7 +25,7 @@ test('lost clicks in a label join hold the champion, and a rollback gives every 
   });
   const trainer = withClient(service(scratch()('p.yaml', settings), PATIENT));
   const url = await trainer.url();
-  const expected = { examples: 0, positives: 0 };
+  let expected = { examples: 0, positives: 0 };
   let sent = 0;
   const agrees = ({ models = [] }) =>
     models.length === 2 &&
@@ -69,7 +69,7 @@ test('lost clicks in a label join hold the champion, and a rollback gives every 
   expect(await ask('crossed')).toMatchObject({ model: 'crossed', version: expect.stringMatching(/^\d+$/) });
   const body = JSON.stringify({ to: last.time, offsets: 'skip' });
   expect(await command(url, 'rollback', { body })).toMatchObject({ status: 200 });
-  Object.assign(expected, last.counts);
+  expected = last.counts;
   await until('a release', async () => !(await learn()).hold);
   await trainer.finish();
 });

@@ -19,12 +19,14 @@ const RECORDS = CLEAN.slice(0, 5).map((row) => JSON.stringify(row));
 /** The setting for a shard that never answers. */
 async function silentShard() {
   const server = createServer((socket) => socket.destroy());
-  onTestFinished(() => void server.close());
+  onTestFinished(() => {
+    server.close();
+  });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return `shards=127.0.0.1:${server.address().port}`;
 }
 
-test('the ready pipeline’s hold shows everywhere, reaches a server apart, and ends on command, in the soak after a kill', async (context) => {
+test('the shipped pipeline’s hold shows everywhere, reaches a separate server, and ends on command, in the soak after a kill', async (context) => {
   needs(context, 'chromium', 'promtool');
   const folder = scratch();
   const changes = {
@@ -43,8 +45,8 @@ test('the ready pipeline’s hold shows everywhere, reaches a server apart, and 
   const trainer = run();
   const apart = serve(...shipped('guarded.yaml', folder, changes), ...set(await silentShard()));
   let rows = 0;
-  const learn = async (count, spoil?) => {
-    for (const row of clicks(rows, count, spoil)) trainer.child.stdin.write(`${JSON.stringify(row)}\n`);
+  const learn = async (count, corrupt?) => {
+    for (const row of clicks(rows, count, corrupt)) trainer.child.stdin.write(`${JSON.stringify(row)}\n`);
     rows += count;
     await until(
       () => `the rows, with:\n${trainer.stderr}`,

@@ -9,14 +9,14 @@ export const CHUNK = 500;
 export const flipped = (label) => 1 - label;
 
 /** Simulated clicks from number `first` on, as objects. `spoil` changes their labels. */
-export const clicks = (first, count, spoil = (label) => label) =>
+export const clicks = (first, count, corrupt = (label) => label) =>
   world
     .lines(first, count)
     .toString()
     .trimEnd()
     .split('\n')
     .map((line) => JSON.parse(line))
-    .map((row) => ({ ...row, click: spoil(row.click) }));
+    .map((row) => ({ ...row, click: corrupt(row.click) }));
 
 /** No pipeline learns these. */
 export const CLEAN = clicks(1e8, 1000);
@@ -27,14 +27,14 @@ export async function cleanLoss(model) {
   return losses.reduce((sum, loss) => sum + loss) / losses.length;
 }
 
-/** Posts an operator's command, and gives the answer with its `status`. */
+/** Posts an operator's command, and returns the answer with its `status`. */
 export async function command(url, name, init = {}) {
   const response = await fetch(`${url}/v1/commands/${name}`, { method: 'POST', ...init });
   return { status: response.status, ...(await response.json()) };
 }
 
 /** A pipeline that learns a chunk only when it is told to, so that a test moves by rows and not by time. */
-export class Fed {
+export class SteppedPipeline {
   /** The guard's events, over all starts. */
   events = [];
   rows = 0;
@@ -60,7 +60,8 @@ export class Fed {
     const input = { format: 'json', label: 'click', categorical: '*' };
     const all = { input, serving: { timeout: '60s' }, ...settings, training };
     this.pipeline = await createPipeline(all, { source: source() });
-    this.learned = this.sent = 0;
+    this.learned = 0;
+    this.sent = 0;
     this.pipeline.events.subscribe({
       next: (event) => {
         if (['drift', 'held', 'released'].includes(event.type)) this.events.push({ ...event, rows: this.rows });
@@ -74,8 +75,8 @@ export class Fed {
     return this;
   }
 
-  async learn(spoil?, count = CHUNK) {
-    this.waiting.push(...clicks(this.rows, count, spoil));
+  async learn(corrupt?, count = CHUNK) {
+    this.waiting.push(...clicks(this.rows, count, corrupt));
     this.rows += count;
     this.sent += count;
     this.signals.emit('rows');
@@ -83,14 +84,14 @@ export class Fed {
   }
 
   /** Learns chunks until the condition holds, and fails if that takes absurdly many. */
-  async learnUntil(what, isDone, spoil?, afterEach?) {
+  async learnUntil(what, isDone, corrupt?, afterEach?) {
     for (const limit = this.rows + 2000 * CHUNK; !(await isDone()); await afterEach?.()) {
       if (this.rows > limit) throw new Error(`Never ${what}: ${JSON.stringify(await this.guard())}`);
-      await this.learn(spoil);
+      await this.learn(corrupt);
     }
   }
 
-  heard = (type) => this.events.filter((event) => event.type === type);
+  eventsOf = (type) => this.events.filter((event) => event.type === type);
   guard = async () => (await (await fetch(`${this.url}/v1/status`)).json()).guard;
 
   async stop() {

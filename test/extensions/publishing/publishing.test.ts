@@ -7,7 +7,7 @@ import { readModel } from '../../../src/learning/model-file.js';
 import { fixture, freshet, scratch, startShard, succeed, train, until, weightsOf } from '../../support/cli.js';
 import { clicks, expectRefusal, service } from '../../support/kafka/topics.js';
 import { ask, examplesIn, problemOf } from '../../training/safety/support.js';
-import { CHUNK, Fed, flipped } from '../guard/support.js';
+import { CHUNK, flipped, SteppedPipeline } from '../guard/support.js';
 
 const simulated = (more) => ({
   source: { simulate: { rate: 500, fields: 3 } },
@@ -63,7 +63,7 @@ test('of two trainers’ models the newer stays published, even if the older is 
 });
 
 test.for(['state', 'shards'])(
-  'a trial leaves the pipeline’s %s alone, and --into-pipeline learns into it',
+  'training on a file leaves the pipeline’s %s alone, and --into-pipeline learns into it',
   async (kind) => {
     const folder = scratch();
     const place = kind === 'state' ? { state: { dir: 'state' } } : { shards: [(await startShard(0, 1)).address] };
@@ -84,18 +84,18 @@ test.for(['state', 'shards'])(
 
 test('during a hold, --out writes the snapshot that is served, and export refuses the live model', async () => {
   const folder = scratch();
-  const fed = new Fed({
+  const stepped = new SteppedPipeline({
     guard: { maxLossRise: 0.2, windowExamples: 1000 },
     state: { dir: folder('state') },
     publish: { file: folder('model') },
     http: { listen: '127.0.0.1:0' },
   });
-  await fed.start({ out: folder('out') });
-  await fed.learn(undefined, 10 * CHUNK);
-  await fed.learnUntil('armed', async () => (await fed.guard()).state === 'armed');
-  await fed.learnUntil('held', () => fed.heard('held').length > 0, flipped);
-  const { snapshot } = await fed.guard();
-  await fed.stop();
+  await stepped.start({ out: folder('out') });
+  await stepped.learn(undefined, 10 * CHUNK);
+  await stepped.learnUntil('armed', async () => (await stepped.guard()).state === 'armed');
+  await stepped.learnUntil('held', () => stepped.eventsOf('held').length > 0, flipped);
+  const { snapshot } = await stepped.guard();
+  await stepped.stop();
   expect(await examplesIn(folder('out'))).toBe(snapshot.examples);
   expect(await weightsOf(folder('out'))).toEqual(await weightsOf(folder('model')));
 
@@ -103,7 +103,7 @@ test('during a hold, --out writes the snapshot that is served, and export refuse
   expectRefusal(await freshet(exported), 1, /held back by the guard.*--live/);
   expect(existsSync(folder('exported'))).toBe(false);
   await succeed([...exported, '--live']);
-  expect(await examplesIn(folder('exported'))).toBe(fed.rows);
+  expect(await examplesIn(folder('exported'))).toBe(stepped.rows);
 });
 
 test('one trainer’s hold keeps another from serving and publishing the model that they share', async () => {
@@ -114,14 +114,14 @@ test('one trainer’s hold keeps another from serving and publishing the model t
     publish: { file: folder('model'), every: '50ms' },
   };
   const guard = (name) => ({ maxLossRise: 0.2, windowExamples: 1000, dir: folder(name) });
-  const holder = await new Fed({ ...shared, guard: guard('one') }).start();
+  const holder = await new SteppedPipeline({ ...shared, guard: guard('one') }).start();
   await holder.learn(undefined, 10 * CHUNK);
   await holder.learnUntil('armed', async () => (await holder.guard()).state === 'armed');
-  // Like a trainer without partitions, this one is sent nothing to judge.
-  const idle = await new Fed({ ...shared, guard: guard('two') }).start();
+  // Like a trainer without partitions, this one is sent no examples.
+  const idle = await new SteppedPipeline({ ...shared, guard: guard('two') }).start();
   const other = { url: () => until('its address', () => idle.url), stderr: '' };
   other.status = async () => (await fetch(`${await other.url()}/v1/status`)).json();
-  await holder.learnUntil('held', () => holder.heard('held').length > 0, flipped);
+  await holder.learnUntil('held', () => holder.eventsOf('held').length > 0, flipped);
   const { snapshot } = await holder.guard();
 
   await problemOf(other, 'guard_holding');

@@ -24,7 +24,7 @@ export async function open(url, options = {}) {
     shows: (selector) => expect.poll(() => page.innerText(selector), SOON),
     cards: () => page.locator('.card:visible h2').allInnerTexts(),
     tile: (label) => expect.poll(() => page.locator('.tile', { hasText: label }).first().innerText(), SOON),
-    /** Waits until the state and the notices are the account of health that `/v1/status` gives, with this problem first. */
+    /** Waits until the state and the notices match the health report of `/v1/status`, with this problem first. */
     async agreesOn(code) {
       const isAgreed = async () => {
         const { health } = await (await fetch(`${url}v1/status`)).json();

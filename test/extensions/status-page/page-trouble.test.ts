@@ -5,7 +5,7 @@ import { scratch, startShard, until } from '../../support/cli.js';
 import { startProxy } from '../../support/kafka/proxy.js';
 import { clicks, connect, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
-import { CHUNK, command, Fed, flipped } from '../guard/support.js';
+import { CHUNK, command, flipped, SteppedPipeline } from '../guard/support.js';
 import { open, SOON } from './page-support.js';
 
 const clockOf = (time) => new Date(time).toLocaleTimeString('en-GB');
@@ -103,26 +103,26 @@ test('silence, a pause, a broker outage, a stopped trainer and a lost shard each
 
 test('a hold shows the served and the live model side by side, and a release shows no features of the snapshot', async (context) => {
   needs(context, 'chromium');
-  const fed = await new Fed({
+  const stepped = await new SteppedPipeline({
     guard: { maxLossRise: 0.3, windowExamples: 1000, snapshotEvery: '1ms' },
     challengers: { 'a-slower-learner': { model: { optimizer: { learningRate: 0.01 } } } },
     http: { listen: '127.0.0.1:0' },
   }).start();
-  await fed.learn(undefined, 20 * CHUNK);
-  await fed.learnUntil('armed', async () => (await fed.guard()).state === 'armed');
-  // By the end, the live model has learned the flipped labels, and its own figures look well.
+  await stepped.learn(undefined, 20 * CHUNK);
+  await stepped.learnUntil('armed', async () => (await stepped.guard()).state === 'armed');
+  // By the end, the live model has learned the flipped labels, and its own figures look healthy.
   const hasAdapted = async () => {
-    const { comparison, breach } = await fed.guard();
+    const { comparison, breach } = await stepped.guard();
     return comparison && !breach && comparison.live.loss < 0.7 * comparison.served.loss;
   };
-  await fed.learnUntil('adapted', hasAdapted, flipped);
+  await stepped.learnUntil('adapted', hasAdapted, flipped);
 
-  const page = await open(`${fed.url}/`);
+  const page = await open(`${stepped.url}/`);
   await page.agreesOn('guard_holding');
   expect(await page.innerText('.remedy')).toMatch(/freshet rollback.*freshet release/);
   const figures = () => page.locator('#hold tbody td:nth-child(2)').allInnerTexts();
   await until('the page to have the last comparison', async () => {
-    const { comparison, usualLoss } = await fed.guard();
+    const { comparison, usualLoss } = await stepped.guard();
     const losses = [comparison.served.loss, comparison.live.loss, usualLoss];
     expect(await figures()).toEqual(losses.map((loss) => loss.toPrecision(4)));
     return true;
@@ -136,14 +136,14 @@ test('a hold shows the served and the live model side by side, and a release sho
   await page.shows('#strongest .note').toContain('in the served snapshot');
   await page.fitsEveryScreen();
 
-  const strongest = async () => (await (await fetch(`${fed.url}/page/report`)).json()).strongest;
+  const strongest = async () => (await (await fetch(`${stepped.url}/page/report`)).json()).strongest;
   const effectOf = async (name) => {
     const [column, value] = name.split('=');
-    const [{ contributions }] = await fed.pipeline.explain([{ [column]: value }]);
+    const [{ contributions }] = await stepped.pipeline.explain([{ [column]: value }]);
     return contributions.find(({ feature }) => feature === name).contribution;
   };
   const [held] = await strongest();
-  await command(fed.url, 'release');
+  await command(stepped.url, 'release');
   const [released] = await until('a ranking', strongest);
   expect(released.effect).not.toBe(held.effect);
   expect(released.effect).toBeCloseTo(await effectOf(released.name), 4);
@@ -152,16 +152,16 @@ test('a hold shows the served and the live model side by side, and a release sho
 
 test('features that were ranked before the latest examples come with their age', async (context) => {
   needs(context, 'chromium');
-  const fed = await new Fed({ http: { listen: '127.0.0.1:0' } }).start();
-  await fed.learn(undefined, 4 * CHUNK);
-  const page = await open(`${fed.url}/`);
+  const stepped = await new SteppedPipeline({ http: { listen: '127.0.0.1:0' } }).start();
+  await stepped.learn(undefined, 4 * CHUNK);
+  const page = await open(`${stepped.url}/`);
   await until('an age', async () => {
-    await fed.learn();
+    await stepped.learn();
     return /log odds, as of \d+ s ago/.test(await page.innerText('#strongest .note'));
   });
 });
 
-test('a feed that is rejected from its start, or from some point on, shows the count, the reason and the remedy', async (context) => {
+test('a topic whose records are rejected from the start, or from some point on, shows the count, the reason and the remedy', async (context) => {
   needs(context, 'chromium', 'broker');
   const kafka = await connect();
   const folder = scratch();

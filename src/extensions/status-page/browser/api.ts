@@ -5,7 +5,7 @@ const TIMEOUT_MS = 10_000;
  * as a password when it opened the page, and sends it again here.
  */
 export async function call<Answer>(route: string, body?: string): Promise<Answer> {
-  // An address with a password in it may open a page, but may not be fetched.
+  // A URL with credentials can open a page, but `fetch` refuses it.
   const response = await fetch(new URL(route, location.origin + location.pathname), {
     signal: AbortSignal.timeout(TIMEOUT_MS),
     ...(body !== undefined && { method: 'POST', body, headers: { 'content-type': 'application/json' } }),

@@ -1,4 +1,4 @@
-import type { Moment, Report } from '../report.js';
+import type { ChartPoint, PageReport } from '../report.js';
 import { showCard } from './dom.js';
 import { compact, duration, percent, plain } from './format.js';
 import { type Axis, plot, type Series } from './plot.js';
@@ -23,17 +23,17 @@ export const HEADLINES = {
 
 const diagonal = (end: number): Series => ({
   label: '',
-  look: 'guide',
-  points: [0, end].map((at) => ({ x: at, y: at })),
+  appearance: 'guide',
+  points: [0, end].map((value) => ({ x: value, y: value })),
 });
 
-function drawCurves({ trainer }: Report): void {
+function drawCurves({ trainer }: PageReport): void {
   const { roc = [], calibration = [] } = trainer?.curves ?? {};
   showCard('roc', roc.length > 0 && 'This trainer’s latest examples');
-  showCard('calibration', calibration.length > 0 && 'By tenths of them; the diagonal is perfect');
+  showCard('calibration', calibration.length > 0 && 'The same examples, by decile; the diagonal is perfect');
   if (roc.length > 0) {
     const axis = (title: string): Axis => ({ title, format: percent, min: 0, max: 1 });
-    const curve: Series = { label: 'True positives', look: 'area', points: roc.map(([x, y]) => ({ x, y })) };
+    const curve: Series = { label: 'True positives', appearance: 'area', points: roc.map(([x, y]) => ({ x, y })) };
     plot('roc', [curve, diagonal(1)], axis('False positives'), axis('True positives'));
   }
   if (calibration.length > 0) {
@@ -41,59 +41,63 @@ function drawCurves({ trainer }: Report): void {
     const unit = 10 ** Math.floor(Math.log10(largest));
     const max = Math.min(1, unit * ([1, 2, 4, 5, 8, 10].find((times) => times * unit >= largest) ?? 10));
     const axis = (title: string): Axis => ({ title, format: percent, min: 0, max });
-    const curve: Series = { label: 'Observed', look: 'dots', points: calibration.map(([x, y]) => ({ x, y })) };
+    const curve: Series = { label: 'Observed', appearance: 'dots', points: calibration.map(([x, y]) => ({ x, y })) };
     plot('calibration', [curve, diagonal(max)], axis('Predicted'), axis('Observed'));
   }
 }
 
-export function drawCharts(report: Report, history: Moment[]): void {
+export function drawCharts(report: PageReport, history: ChartPoint[]): void {
   const { now, loss, trainer } = report;
-  const moments = [...history, now];
-  const span = { min: Math.min(moments[0].time, now.time - SHORTEST_SPAN_MS), max: now.time };
-  /** One series, or none if the figure has never been known. */
-  const over = (label: string, read: (moment: Moment) => number | undefined, more?: Partial<Series>): Series[] =>
-    moments.some((moment) => read(moment) !== undefined)
-      ? [{ label, points: moments.map((moment) => ({ x: moment.time, y: read(moment) ?? Number.NaN })), ...more }]
+  const points = [...history, now];
+  const span = { min: Math.min(points[0].time, now.time - SHORTEST_SPAN_MS), max: now.time };
+  /** Returns one series, or none if the figure has never been known. */
+  const over = (label: string, read: (point: ChartPoint) => number | undefined, more?: Partial<Series>): Series[] =>
+    points.some((point) => read(point) !== undefined)
+      ? [{ label, points: points.map((point) => ({ x: point.time, y: read(point) ?? Number.NaN })), ...more }]
       : [];
   const draw = (id: string, series: Series[], y: Axis, note: string, title?: string): void => {
     showCard(id, series.length > 0 && note, title);
     if (series.length > 0) plot(id, series, span, y);
   };
 
-  for (const [at, { figure, name, hint }] of HEADLINES[loss ?? 'logistic'].entries()) {
+  for (const [index, { figure, name, hint }] of HEADLINES[loss ?? 'logistic'].entries()) {
     const series = [
-      ...over('Stream', (moment) => moment[figure], { look: 'area' }),
-      ...over('Held out', (moment) => moment.heldOut?.[figure]),
+      ...over('Stream', (point) => point[figure], { appearance: 'area' }),
+      ...over('Held out', (point) => point.heldOut?.[figure]),
     ];
     const whose = report.health.serving === 'snapshot' ? ', by the live model' : '';
     const note = `${hint}. Each example is scored before it is learned${whose}`;
-    draw(at === 0 ? 'first' : 'second', series, { format: plain }, note, `Rolling ${name}`);
+    draw(index === 0 ? 'first' : 'second', series, { format: plain }, note, `Rolling ${name}`);
   }
-  const names = report.contest?.models.map(({ name }) => name) ?? [];
-  const gaps = names.flatMap((name) => over(name, (moment) => moment.gaps?.find(([model]) => model === name)?.[1]));
-  draw('gaps', gaps, { format: plain }, `Each one’s less that of ${names[0]}; lower is better`);
+  const names = report.comparison?.models.map(({ name }) => name) ?? [];
+  const gaps = names.flatMap((name) => over(name, (point) => point.gaps?.find(([model]) => model === name)?.[1]));
+  draw('gaps', gaps, { format: plain }, `Each model’s loss minus that of ${names[0]}; lower is better`);
   drawCurves(report);
 
-  const showsPredictions = !trainer || moments.some(({ predictionsPerSecond = 0 }) => predictionsPerSecond >= 1);
+  const showsPredictions = !trainer || points.some(({ predictionsPerSecond = 0 }) => predictionsPerSecond >= 1);
   const rates = [
-    ...over('Learned', (moment) => moment.examplesPerSecond, { look: 'area' }),
+    ...over('Learned', (point) => point.examplesPerSecond, { appearance: 'area' }),
     ...over(
       'Predicted',
-      (moment) => (showsPredictions ? moment.predictionsPerSecond : undefined),
-      trainer ? { format: compact } : { look: 'area' },
+      (point) => (showsPredictions ? point.predictionsPerSecond : undefined),
+      trainer ? { format: compact } : { appearance: 'area' },
     ),
   ];
   draw(
     'throughput',
     rates,
-    { format: compact, min: 0, reach: 5 },
+    { format: compact, min: 0, suggestedMax: 5 },
     `${trainer ? 'Examples' : 'Predictions'} a second, in this process`,
   );
 
-  const records = over('Records', (moment) => moment.lagRecords, { look: 'area' });
+  const records = over('Records', (point) => point.lagRecords, { appearance: 'area' });
   const hasRecords = records.length > 0;
-  const ages = over('Event age', (moment) => moment.lagSeconds, hasRecords ? { format: duration } : { look: 'area' });
-  const y = hasRecords ? { format: compact, min: 0, reach: 5 } : { format: duration, min: 0 };
+  const ages = over(
+    'Event age',
+    (point) => point.lagSeconds,
+    hasRecords ? { format: duration } : { appearance: 'area' },
+  );
+  const y = hasRecords ? { format: compact, min: 0, suggestedMax: 5 } : { format: duration, min: 0 };
   draw(
     'lag',
     [...records, ...ages],

@@ -1,6 +1,6 @@
 import { printable } from '../../../base/printable.js';
 
-/* Users' text reaches the page only through these, as text nodes with their control characters spelt out. */
+/* Users' text reaches the page only through these functions, as text nodes with control characters escaped. */
 
 export type Content = Node | string;
 
@@ -18,7 +18,7 @@ export function element(tag: string, className: string, ...children: Content[]):
 
 export const code = (text: string): HTMLElement => element('code', '', text);
 
-/** Leaves alone what has not changed, so that a selection in it survives a refresh. */
+/** Replaces an element's content only if it has changed, so that a text selection survives a refresh. */
 export function fill(parent: HTMLElement, ...children: Content[]): void {
   const next = parent.cloneNode() as HTMLElement;
   next.append(...children.map(shown));
@@ -48,7 +48,7 @@ export function fitTables(): void {
   }
 }
 
-/** A bar for a share from 0 to 1; or, from the middle, for one from -1 to 1. */
+/** Returns a bar for a share from 0 to 1, or a bar from the middle for a signed share from -1 to 1. */
 export function bar(share: number, isSigned: boolean): HTMLElement {
   const made = element('div', share < 0 ? 'bar down' : 'bar');
   made.style.width = `${Math.abs(share) * (isSigned ? 50 : 100)}%`;

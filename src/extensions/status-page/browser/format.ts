@@ -19,8 +19,10 @@ export const percent = formatter({ style: 'percent', maximumSignificantDigits: 3
 export const counted = (number: number | undefined, noun: string): string =>
   `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
-export const size = (bytes: number | undefined): string =>
-  bytes === undefined ? NONE : bytes < 2 ** 20 ? `${count(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
+export function size(bytes: number | undefined): string {
+  if (bytes === undefined) return NONE;
+  return bytes < 2 ** 20 ? `${count(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
+}
 
 export function duration(seconds: number | undefined): string {
   if (seconds === undefined) return NONE;
@@ -30,14 +32,14 @@ export function duration(seconds: number | undefined): string {
   return seconds < 172_800 ? `${count(seconds / 3600)} h` : `${count(seconds / 86_400)} days`;
 }
 
-/** The time from then to now, in whole seconds at least. */
+/** Formats the time since `then`, as at least one second. */
 export const age = (then: number, now: number): string => duration(Math.max(1, Math.round((now - then) / 1000)));
 
-export const clock = (time: number, hasSeconds = true): string =>
+export const timeOfDay = (time: number, hasSeconds = true): string =>
   new Date(time).toLocaleTimeString('en-GB', { timeStyle: hasSeconds ? 'medium' : 'short' });
 
-/** A time of day, with its date unless that is today's. */
-export function moment(time: number, now: number): string {
+/** Formats a time of day, with its date unless that is today. */
+export function dateTime(time: number, now: number): string {
   const day = (at: number): string => new Date(at).toLocaleDateString('en-GB', { dateStyle: 'medium' });
-  return day(time) === day(now) ? clock(time) : `${clock(time)} on ${day(time)}`;
+  return day(time) === day(now) ? timeOfDay(time) : `${timeOfDay(time)} on ${day(time)}`;
 }

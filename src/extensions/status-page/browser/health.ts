@@ -1,16 +1,16 @@
 import { type Health, PROBLEM_TITLES } from '../../../base/health.js';
-import type { Report } from '../report.js';
+import type { PageReport } from '../report.js';
 import { element, fill, find } from './dom.js';
-import { age, moment } from './format.js';
+import { age, dateTime } from './format.js';
 
-/* The state and the notices come from the account of health alone, so they agree with /readyz and /v1/status. */
+/* The state and the notices come only from the health report, so they agree with /readyz and /v1/status. */
 
 type Tone = 'good' | 'warn' | 'bad';
 
 interface Notice {
   title: string;
   tone: Tone;
-  /** When it began, in words. */
+  /** When the problem began, formatted. */
   since?: string;
   cause: string;
   remedy: string;
@@ -24,7 +24,7 @@ const STATES: Record<NonNullable<Health['learning']> | 'serving', [state: string
   serving: ['Serving', 'good'],
 };
 
-const ANSWERS: Record<Health['serving'], string> = {
+const PREDICTION_SOURCES: Record<Health['serving'], string> = {
   live: 'Predictions come from the live model.',
   file: 'Predictions come from the model file.',
   snapshot: 'Predictions come from the last good snapshot.',
@@ -50,31 +50,31 @@ function showNotices(notices: Notice[]): void {
   fill(find('#notice'), ...notices.map(draw));
 }
 
-/** What still works, and how old the figures are. It is empty while all is well. */
-function standingOf({ health, isStale, rolling, now }: Report): string {
+/** Says what still works, and how old the figures are. The text is empty while all is well. */
+function describeSituation({ health, isStale, rolling, now }: PageReport): string {
   const sentences: string[] = [];
   if (health.learning === 'stopped') sentences.push('Learning has stopped.');
-  if (health.problems.length > 0) sentences.push(ANSWERS[health.serving]);
+  if (health.problems.length > 0) sentences.push(PREDICTION_SOURCES[health.serving]);
   if (isStale && health.lastExampleAt) {
     const time = Date.parse(health.lastExampleAt);
-    sentences.push(`The last example was learned at ${moment(time, now.time)}, ${age(time, now.time)} ago.`);
+    sentences.push(`The last example was learned at ${dateTime(time, now.time)}, ${age(time, now.time)} ago.`);
     if (rolling) sentences.push('The grey figures date from then.');
   } else if (isStale && rolling) sentences.push('The grey figures date from before this process started.');
   return sentences.join(' ');
 }
 
-function showStanding(text: string): void {
+function showSituation(text: string): void {
   find('#standing').hidden = text === '';
   fill(find('#standing'), text);
 }
 
-export function drawHealth(report: Report): void {
+export function drawHealth(report: PageReport): void {
   const { health, isStale, now } = report;
   const notices = health.problems.map(
     ({ code, severity, since, cause, remedy }): Notice => ({
       title: PROBLEM_TITLES[code],
       tone: severity === 'error' ? 'bad' : 'warn',
-      since: moment(Date.parse(since), now.time),
+      since: dateTime(Date.parse(since), now.time),
       cause,
       remedy,
     }),
@@ -83,16 +83,16 @@ export function drawHealth(report: Report): void {
   if (worst) showState(worst.title, worst.tone);
   else showState(...STATES[health.learning ?? 'serving']);
   showNotices(notices);
-  showStanding(standingOf(report));
+  showSituation(describeSituation(report));
   document.body.className = isStale ? 'stale' : '';
 }
 
 /** `lastAnswerAt` is the time of the figures that are still shown. */
 export function drawDisconnection(cause: string, lastAnswerAt: number | undefined): void {
   const title = 'Disconnected';
-  const figures = lastAnswerAt === undefined ? '' : `These figures are from ${moment(lastAnswerAt, Date.now())}. `;
+  const figures = lastAnswerAt === undefined ? '' : `These figures are from ${dateTime(lastAnswerAt, Date.now())}. `;
   showState(title, 'bad');
   showNotices([{ title, tone: 'bad', cause, remedy: `${figures}The page keeps trying.` }]);
-  showStanding('');
+  showSituation('');
   document.body.classList.add('disconnected');
 }

@@ -1,4 +1,4 @@
-import type { Moment, Report } from '../report.js';
+import type { ChartPoint, PageReport } from '../report.js';
 import { call } from './api.js';
 import { drawCharts } from './charts.js';
 import { find, fitTables } from './dom.js';
@@ -13,12 +13,12 @@ const REFRESH_MS = 1000;
 const SPAN_MS: Record<string, number> = { second: 900_000, minute: 86_400_000 };
 
 const range = find<HTMLSelectElement>('#step');
-let shown: { report: Report; history: Moment[]; step: string } | undefined;
+let shown: { report: PageReport; history: ChartPoint[]; step: string } | undefined;
 
 async function refresh(): Promise<void> {
   const step = range.value;
   const kept = shown?.step === step ? shown.history : [];
-  const report = await call<Report>(`page/report?step=${step}&after=${kept.at(-1)?.time ?? 0}`);
+  const report = await call<PageReport>(`page/report?step=${step}&after=${kept.at(-1)?.time ?? 0}`);
   const since = Math.max(report.startedAt, report.now.time - SPAN_MS[step]);
   const history = [...kept, ...report.history].filter(({ time }) => time >= since);
   shown = { report, history, step };

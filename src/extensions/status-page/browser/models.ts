@@ -1,23 +1,25 @@
 import { lossName } from '../../../training/monitoring/panel.js';
-import type { Report } from '../report.js';
+import type { PageReport } from '../report.js';
 import { type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
 import { count, percent, precise, signed } from './format.js';
 
-type Standing = NonNullable<Report['contest']>['models'][number];
+type ModelRow = NonNullable<PageReport['comparison']>['models'][number];
 
-function verdictOf({ champion, difference }: Standing): HTMLElement {
+const VERDICTS = { lead: 'champion', good: 'better', bad: 'worse', '': 'undecided' };
+
+function toneOf({ champion, difference }: ModelRow): keyof typeof VERDICTS {
   const { low = -Infinity, high = Infinity } = difference ?? {};
-  if (champion) return element('span', 'pill lead', 'champion');
-  if (high < 0) return element('span', 'pill good', 'better');
-  return low > 0 ? element('span', 'pill bad', 'worse') : element('span', 'pill', 'undecided');
+  if (champion) return 'lead';
+  if (high < 0) return 'good';
+  return low > 0 ? 'bad' : '';
 }
 
-/** On an axis from -reach to reach, with the champion in the middle. */
-function intervalOf({ difference }: Standing, reach: number): Content {
-  const { mean, low, high } = difference ?? {};
+/** Draws a confidence interval on an axis from -limit to limit, with the champion in the middle. */
+function intervalOf(model: ModelRow, limit: number): Content {
+  const { mean, low, high } = model.difference ?? {};
   if (mean === undefined || low === undefined || high === undefined) return element('div', 'track axis');
-  const place = (value: number): number => 50 + 50 * Math.max(-1, Math.min(1, value / reach));
-  const span = element('div', `span ${high < 0 ? 'good' : low > 0 ? 'bad' : ''}`);
+  const place = (value: number): number => 50 + 50 * Math.max(-1, Math.min(1, value / limit));
+  const span = element('div', `span ${toneOf(model)}`);
   span.style.left = `${place(low)}%`;
   span.style.width = `${place(high) - place(low)}%`;
   const dot = element('div', 'dot');
@@ -25,27 +27,28 @@ function intervalOf({ difference }: Standing, reach: number): Content {
   return element('div', 'track axis', span, dot);
 }
 
-function comparedOf({ difference }: Standing): string {
+function comparedOf({ difference }: ModelRow): string {
   if (!difference) return '';
-  return `${count(difference.examples)}${difference.unpaired > 0 ? ` (${count(difference.unpaired)} unpaired)` : ''}`;
+  const { examples, unpaired } = difference;
+  return unpaired > 0 ? `${count(examples)} (${count(unpaired)} unpaired)` : count(examples);
 }
 
-/** The champion and its challengers. */
-export function drawModels({ contest, loss }: Report): void {
-  const { models = [], confidence } = contest ?? {};
+/** Draws the table that compares the models of a model set. */
+export function drawModels({ comparison, loss }: PageReport): void {
+  const { models = [], confidence } = comparison ?? {};
   const ends = models.flatMap(({ difference }) => [difference?.low ?? 0, difference?.high ?? 0]);
-  const reach = Math.max(Number.MIN_VALUE, ...ends.map(Math.abs));
+  const limit = Math.max(Number.MIN_VALUE, ...ends.map(Math.abs));
   const name = lossName(loss);
   const headline = models.some(({ rolling }) => rolling?.auc !== undefined) ? 'auc' : 'accuracy';
-  const headlineColumn: TableColumn<Standing> = [
+  const headlineColumn: TableColumn<ModelRow> = [
     headline === 'auc' ? 'Rolling AUC' : 'Rolling accuracy',
     'number',
     ({ rolling }) => precise(rolling?.[headline]),
   ];
-  const rows = table<Standing>(
+  const rows = table<ModelRow>(
     [
       ['Model', 'name', (model) => code(model.name)],
-      ['', 'brief', verdictOf],
+      ['', 'brief', (model) => element('span', `pill ${toneOf(model)}`, VERDICTS[toneOf(model)])],
       ['Type', 'brief', ({ type }) => type],
       ['Learned', 'number', ({ examples }) => count(examples)],
       ['Keys', 'number', ({ keys }) => count(keys)],
@@ -63,15 +66,15 @@ export function drawModels({ contest, loss }: Report): void {
         ({ difference }) =>
           difference?.low === undefined ? '' : `${signed(difference.low)} to ${signed(difference.high)}`,
       ],
-      ['', 'interval', (model) => intervalOf(model, reach)],
+      ['', 'interval', (model) => intervalOf(model, limit)],
     ],
     models,
   );
-  const sure = confidence === undefined ? '' : ` with ${percent(confidence)} confidence`;
+  const level = confidence === undefined ? '' : ` with ${percent(confidence)} confidence`;
   showCard(
     'models',
-    contest &&
-      `Each challenger’s ${name} less the champion’s, on the same examples; below 0 is better. The intervals hold${sure}, however often you look`,
+    comparison &&
+      `Each challenger’s ${name} minus the champion’s, on the same examples; below 0 is better. The intervals hold${level}, however often you look`,
   );
   fill(find('#models .rows'), rows);
 }

@@ -1,7 +1,7 @@
 import type { PanelCard, PanelText, PanelTile } from '../../../training/monitoring/panel.js';
-import type { Report } from '../report.js';
+import type { PageReport } from '../report.js';
 import { element, fill, find, showCard, type TableColumn, table } from './dom.js';
-import { age, compact, count, counted, duration, moment, percent, precise } from './format.js';
+import { age, compact, count, counted, dateTime, duration, percent, precise } from './format.js';
 
 /* Draws the tiles and cards that extensions supply. */
 
@@ -12,12 +12,12 @@ function formatText(text: PanelText, now: number): string {
   if (Array.isArray(text)) return text.map((part) => formatText(part, now)).join('');
   const { format, value, noun } = text;
   if (format === 'age') return value === undefined ? count(value) : age(value, now);
-  if (format === 'time') return value === undefined ? count(value) : moment(value, now);
+  if (format === 'time') return value === undefined ? count(value) : dateTime(value, now);
   return noun ? counted(value, noun) : FORMATS[format](value);
 }
 
 export function panelTiles(
-  { trainer, now }: Report,
+  { trainer, now }: PageReport,
   about: PanelTile['about'],
 ): Record<'label' | 'figure' | 'note', string>[] {
   return (trainer?.panels ?? [])
@@ -46,7 +46,7 @@ function drawCard({ id, title, note, headings, rows, conclusion }: PanelCard, no
   fill(find(`#${id} .rows`), table(columns, rows), element('p', 'verdict', formatText(conclusion, now)));
 }
 
-export function drawPanelCards({ trainer, now }: Report): void {
+export function drawPanelCards({ trainer, now }: PageReport): void {
   const cards = trainer?.panels.flatMap(({ card }) => card ?? []) ?? [];
   for (const shown of document.querySelectorAll('#cards .card')) {
     if (!cards.some(({ id }) => id === shown.id)) shown.remove();

@@ -1,6 +1,6 @@
 import { Chart, Filler, Legend, LinearScale, LineController, LineElement, PointElement, Tooltip } from 'chart.js';
 import { find } from './dom.js';
-import { clock } from './format.js';
+import { timeOfDay } from './format.js';
 
 Chart.register(Filler, Legend, LinearScale, LineController, LineElement, PointElement, Tooltip);
 
@@ -10,9 +10,9 @@ export interface Series {
   label: string;
   /** NaN leaves a gap. */
   points: { x: number; y: number }[];
-  /** A guide is the dashed line that a curve is judged against. */
-  look?: 'area' | 'dots' | 'guide';
-  /** Gives it an axis of its own, on the right. */
+  /** A guide is a dashed reference line. */
+  appearance?: 'area' | 'dots' | 'guide';
+  /** Gives the series its own axis, on the right. */
   format?: Format;
 }
 
@@ -22,7 +22,7 @@ export interface Axis {
   min?: number;
   max?: number;
   /** The axis reaches at least this far. */
-  reach?: number;
+  suggestedMax?: number;
 }
 
 /** Seconds between the marks of a time axis. */
@@ -40,31 +40,31 @@ function timeMarks(min: number, max: number, width: number): number[] {
 }
 
 /** A point between two gaps has no line to show it. */
-const isAlone = (points: Series['points'], at: number): boolean =>
-  !Number.isFinite(points[at - 1]?.y) && !Number.isFinite(points[at + 1]?.y);
+const isAlone = (points: Series['points'], index: number): boolean =>
+  !Number.isFinite(points[index - 1]?.y) && !Number.isFinite(points[index + 1]?.y);
 
 function describeEnd({ label, points }: Series, format: Format): string {
   const last = points.findLast(({ y }) => Number.isFinite(y));
   if (!last) return `${label} has no points`;
   return last === points.at(-1)
     ? `${label} ends at ${format(last.y)}`
-    : `${label} stopped at ${format(last.y)}, at ${clock(last.x)}`;
+    : `${label} stopped at ${format(last.y)}, at ${timeOfDay(last.x)}`;
 }
 
 const charts = new Map<string, Chart<'line'>>();
 
-/** Draws into a card's canvas. An x axis without a format is one of time. */
+/** Draws into a card's canvas. An x axis without a format shows time. */
 export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): void {
   const canvas = find<HTMLCanvasElement>(`#${id} canvas`);
   const style = getComputedStyle(document.body);
   const color = (name: string): string => style.getPropertyValue(`--${name}`).trim();
   Chart.defaults.color = color('muted');
   Chart.defaults.font = { ...Chart.defaults.font, family: style.fontFamily, size: 11 };
-  const scaleOf = ({ format, title, min, max, reach }: Axis) => ({
+  const scaleOf = ({ format, title, min, max, suggestedMax }: Axis) => ({
     type: 'linear' as const,
     min,
     max,
-    suggestedMax: reach,
+    suggestedMax: suggestedMax,
     title: { display: title !== undefined, text: title, padding: 0, color: color('muted') },
     grid: { color: color('line'), drawTicks: false },
     border: { display: false },
@@ -80,12 +80,12 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
   const xFormat =
     x.format ??
     ((time) =>
-      clock(
+      timeOfDay(
         time,
         marks?.some((mark) => mark % 60_000 !== 0),
       ));
   const right = series.find(({ format }) => format)?.format;
-  const shown = series.filter(({ look }) => look !== 'guide');
+  const shown = series.filter(({ appearance }) => appearance !== 'guide');
 
   const chart = charts.get(id) ?? new Chart<'line'>(canvas, { type: 'line', data: { datasets: [] } });
   charts.set(id, chart);
@@ -112,18 +112,18 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
       },
       tooltip: {
         displayColors: false,
-        filter: ({ datasetIndex }) => series[datasetIndex].look !== 'guide',
+        filter: ({ datasetIndex }) => series[datasetIndex].appearance !== 'guide',
         callbacks: {
           title: ([item]) =>
-            item && (x.format ? `${x.title}: ${x.format(item.parsed.x ?? 0)}` : clock(item.parsed.x ?? 0)),
+            item && (x.format ? `${x.title}: ${x.format(item.parsed.x ?? 0)}` : timeOfDay(item.parsed.x ?? 0)),
           label: ({ datasetIndex, parsed }) =>
             `${series[datasetIndex].label}: ${(series[datasetIndex].format ?? y.format)(parsed.y ?? 0)}`,
         },
       },
     },
   };
-  chart.data.datasets = series.map(({ label, points, look, format }, index) => {
-    const line = color(look === 'guide' ? 'muted' : COLORS[index % COLORS.length]);
+  chart.data.datasets = series.map(({ label, points, appearance, format }, index) => {
+    const line = color(appearance === 'guide' ? 'muted' : COLORS[index % COLORS.length]);
     return {
       label,
       data: points,
@@ -132,10 +132,10 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
       borderColor: line,
       pointBackgroundColor: line,
       backgroundColor: `${line}1c`,
-      fill: look === 'area' && 'start',
-      borderWidth: look === 'guide' ? 1 : 2,
-      borderDash: look === 'guide' ? [4, 4] : DASHES[Math.floor(index / COLORS.length) % DASHES.length],
-      pointRadius: points.map((_, at) => (look === 'dots' || isAlone(points, at) ? 2.5 : 0)),
+      fill: appearance === 'area' && 'start',
+      borderWidth: appearance === 'guide' ? 1 : 2,
+      borderDash: appearance === 'guide' ? [4, 4] : DASHES[Math.floor(index / COLORS.length) % DASHES.length],
+      pointRadius: points.map((_, index) => (appearance === 'dots' || isAlone(points, index) ? 2.5 : 0)),
     };
   });
   chart.update();

@@ -3,7 +3,7 @@ import type { ModelReport } from '../report.js';
 
 const COLUMNS_SUGGESTED = 50;
 
-/** A record to start from: for each column, its strongest value where the names tell one. */
+/** Returns a sample record for the form. Each column gets its strongest value, if the feature names reveal one. */
 export function suggestion({ format, columns }: ModelReport, names: string[]): string {
   const strongestIn = (column: string): string | undefined =>
     column
@@ -20,8 +20,9 @@ export function suggestion({ format, columns }: ModelReport, names: string[]): s
       .map((name) => `${name}:1`)
       .join(' ');
   const members = chosen.map(({ name, role, center, value }) => {
-    const usual =
-      role === 'number' ? Number(center.toPrecision(3)) : role === 'time' ? new Date().toISOString() : value;
+    let usual: string | number | undefined = value;
+    if (role === 'number') usual = Number(center.toPrecision(3));
+    if (role === 'time') usual = new Date().toISOString();
     return `${JSON.stringify(name)}: ${JSON.stringify(usual ?? null)}`;
   });
   return printable(`{${members.join(', ')}}`);

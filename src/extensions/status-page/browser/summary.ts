@@ -1,37 +1,37 @@
 import { printable } from '../../../base/printable.js';
-import type { Report } from '../report.js';
+import type { PageReport } from '../report.js';
 import { HEADLINES } from './charts.js';
 import { element, fill, find } from './dom.js';
-import { age, compact, count, counted, duration, moment, percent, precise } from './format.js';
+import { age, compact, count, counted, dateTime, duration, percent, precise } from './format.js';
 import { panelTiles } from './panels.js';
 
 interface Tile {
   label: string;
   figure: string;
   note: string;
-  /** Set for a figure of the latest examples, which is greyed once none come. */
+  /** Set for a figure over the latest examples, which turns grey when no more arrive. */
   isRolling?: boolean;
 }
 
-export const rejectedInAll = ({ trainer }: Report): number =>
+export const rejectedInAll = ({ trainer }: PageReport): number =>
   Object.values(trainer?.rejected ?? {}).reduce((sum, records) => sum + records, 0);
 
-/** Records at which learning stops are not used up, and so are in no count but that of the notice. */
-export const isRejectingNow = ({ health }: Report): boolean =>
+/** Records that stop learning are not consumed, so only the notice counts them. */
+export const isRejectingNow = ({ health }: PageReport): boolean =>
   health.problems.some(({ code }) => code === 'records_rejected');
 
-/** What a rolling figure is of: `usual`, unless it is old or is not of the model that callers get. */
-function scopeOf({ rolling, health, shards, isStale, now }: Report, usual: string): string {
+/** Describes a rolling figure. Returns `usual`, unless the figure is old or is not of the served model. */
+function scopeOf({ rolling, health, shards, isStale, now }: PageReport, usual: string): string {
   if (!rolling) return 'no examples yet';
   const hasStandIn = shards.length > 0 && (health.serving === 'snapshot' || health.serving === 'file');
   const notes = [hasStandIn && 'live model, not served'];
-  if (isStale && health.lastExampleAt) notes.push(`as of ${moment(Date.parse(health.lastExampleAt), now.time)}`);
+  if (isStale && health.lastExampleAt) notes.push(`as of ${dateTime(Date.parse(health.lastExampleAt), now.time)}`);
   else if (isStale) notes.push('from before this start');
   return notes.filter(Boolean).join('; ') || usual;
 }
 
-/** There are none until the loss is known, since it decides which figures there are. */
-function qualityTiles(report: Report): Tile[] {
+/** The loss decides which figures exist, so there are no tiles until it is known. */
+function qualityTiles(report: PageReport): Tile[] {
   const { loss, rolling, now } = report;
   if (!loss) return [];
   const tiles = HEADLINES[loss].map(({ figure, name }): Tile => {
@@ -45,7 +45,7 @@ function qualityTiles(report: Report): Tile[] {
   return [...tiles, { label: 'Calibration', figure: precise(rolling?.calibration), note, isRolling: true }];
 }
 
-function lagTile({ trainer, now: { lagRecords, lagSeconds } }: Report): Tile {
+function lagTile({ trainer, now: { lagRecords, lagSeconds } }: PageReport): Tile {
   const label = 'Lag';
   if (!trainer?.readsTopic)
     return {
@@ -58,15 +58,15 @@ function lagTile({ trainer, now: { lagRecords, lagSeconds } }: Report): Tile {
   return { label, figure: compact(lagRecords), note: `${lagRecords === 1 ? 'record' : 'records'}${events}` };
 }
 
-/** The count starts anew with the process, while the rolling figures beside it do not. */
-function rejectedTile(report: Report): Tile {
+/** This count restarts with the process, unlike the rolling figures beside it. */
+function rejectedTile(report: PageReport): Tile {
   const rejected = rejectedInAll(report);
   const share = rejected > 0 ? percent(rejected / (rejected + (report.trainer?.examples ?? 0))) : 'none';
   if (isRejectingNow(report)) return { label: 'Rejected', figure: 'Nearly all', note: 'of the latest records' };
   return { label: 'Rejected', figure: count(rejected), note: `${share} since this start` };
 }
 
-function trainerTiles(report: Report, trainer: NonNullable<Report['trainer']>): Tile[] {
+function trainerTiles(report: PageReport, trainer: NonNullable<PageReport['trainer']>): Tile[] {
   const solverTiles = (trainer.solver ?? []).map(
     ([name, figure]): Tile => ({ label: name[0].toUpperCase() + name.slice(1), figure, note: 'of the latest fit' }),
   );
@@ -84,8 +84,8 @@ function trainerTiles(report: Report, trainer: NonNullable<Report['trainer']>): 
   ];
 }
 
-/** A model that cannot answer just now has still learned what its shards last said. */
-function examplesTile({ model, shards }: Report): Tile {
+/** While the model cannot be served, the count comes from the shards' last statuses. */
+function examplesTile({ model, shards }: PageReport): Tile {
   const label = 'Examples in the model';
   if (model) return { label, figure: compact(model.examples), note: `version ${model.version}` };
   const learned = Math.max(0, ...shards.map(({ examples = 0 }) => examples));
@@ -97,7 +97,7 @@ function examplesTile({ model, shards }: Report): Tile {
   };
 }
 
-function serverTiles(report: Report): Tile[] {
+function serverTiles(report: PageReport): Tile[] {
   const { file, now, predictions } = report;
   const note = `${count(predictions)} since the start`;
   const tiles = [
@@ -113,19 +113,20 @@ function serverTiles(report: Report): Tile[] {
   return tiles;
 }
 
-function tilesOf(report: Report): Tile[] {
+function tilesOf(report: PageReport): Tile[] {
   const { trainer, shards } = report;
   const quality = trainer || shards.length > 0 ? qualityTiles(report) : [];
   return [...quality, ...(trainer ? trainerTiles(report, trainer) : serverTiles(report))];
 }
 
-/** The header and the row of figures. */
-export function drawSummary(report: Report): void {
+/** Draws the header and the row of tiles. */
+export function drawSummary(report: PageReport): void {
   const { pipeline, model, trainer, file, now, startedAt } = report;
   document.title = `${printable(pipeline)} · Freshet`;
   fill(find('#pipeline'), pipeline);
+  const champion = report.comparison?.models.find((one) => one.champion);
   const facts = [
-    report.contest && `champion ${report.contest.models.find(({ champion }) => champion)?.name}`,
+    champion && `champion ${champion.name}`,
     model && `${model.type} model, ${model.loss} loss`,
     trainer ? file?.path && `serves ${file.path}` : `serves ${file?.path ?? 'from live shards'}, and does not learn`,
     `up ${age(startedAt, now.time)}`,

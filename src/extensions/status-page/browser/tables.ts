@@ -1,8 +1,8 @@
 import type { Loss } from '../../../records/spec.js';
 import { lossName } from '../../../training/monitoring/panel.js';
-import type { Report, TrainerReport } from '../report.js';
+import type { PageReport, TrainerReport } from '../report.js';
 import { bar, type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
-import { age, count, counted, moment, percent, precise, signed, size } from './format.js';
+import { age, count, counted, dateTime, percent, precise, signed, size } from './format.js';
 import { isRejectingNow, rejectedInAll } from './summary.js';
 
 const FEATURES_SHOWN = 12;
@@ -27,7 +27,7 @@ interface Effect {
   class?: string;
 }
 
-/** Features and what each adds to a score, the largest first. Among several classes, each score is that of one. */
+/** Lists what each feature adds to the score. With several classes, each row names the class whose score it is. */
 export function effectsTable(heading: string, effects: Effect[]): Content {
   const largest = Math.max(Number.MIN_VALUE, ...effects.map(({ effect }) => Math.abs(effect)));
   const columns: TableColumn<Effect>[] = [['Feature', '', ({ name }) => code(name)]];
@@ -49,8 +49,8 @@ const gainsTable = (features: Effect[]): Content =>
     features,
   );
 
-function strongestNote({ strongest, rankedAt, model, loss, health, now }: Report): string {
-  if (!strongest) return 'They are being ranked';
+function strongestNote({ strongest, rankedAt, model, loss, health, now }: PageReport): string {
+  if (!strongest) return 'The features are being ranked';
   if (strongest.length === 0)
     return model?.isRankedByGain
       ? 'The trees have no split'
@@ -59,10 +59,11 @@ function strongestNote({ strongest, rankedAt, model, loss, health, now }: Report
     ? 'Each one’s share of the gain of all splits'
     : `What each adds to ${SCORE_NAMES[model?.loss ?? loss ?? 'logistic']}`;
   const whose = health.serving === 'snapshot' ? ', in the served snapshot' : '';
-  return `${meaning}${whose}${rankedAt ? `, as of ${age(rankedAt, now.time)} ago` : ''}`;
+  const when = rankedAt ? `, as of ${age(rankedAt, now.time)} ago` : '';
+  return meaning + whose + when;
 }
 
-function drawStrongest(report: Report): void {
+function drawStrongest(report: PageReport): void {
   const { strongest = [], model } = report;
   const effects = strongest
     .slice(0, FEATURES_SHOWN)
@@ -71,7 +72,7 @@ function drawStrongest(report: Report): void {
   show('strongest', (model !== undefined || effects.length > 0) && strongestNote(report), rows);
 }
 
-function drawShards({ shards, now }: Report): void {
+function drawShards({ shards, now }: PageReport): void {
   const keys = shards.reduce((sum, shard) => sum + (shard.keys ?? 0), 0);
   const rows = table(
     [
@@ -94,7 +95,7 @@ function drawShards({ shards, now }: Report): void {
   show('shards', shards.length > 0 && `${counted(keys, 'key')} in all${caveat}`, rows);
 }
 
-function drawMissing({ trainer }: Report): void {
+function drawMissing({ trainer }: PageReport): void {
   const { missing = [] } = trainer ?? {};
   const gaps = missing.filter(({ share }) => share > 0).sort((a, b) => b.share - a.share);
   const rows = table(
@@ -105,15 +106,11 @@ function drawMissing({ trainer }: Report): void {
     ],
     gaps.slice(0, COLUMNS_SHOWN),
   );
-  show(
-    'missing',
-    missing.length > 0 &&
-      `${gaps.length > 0 ? `${gaps.length} of ${counted(missing.length, 'column')}` : 'No column'} had gaps in a sample of the latest rows`,
-    rows,
-  );
+  const which = gaps.length > 0 ? `${gaps.length} of ${counted(missing.length, 'column')}` : 'No column';
+  show('missing', missing.length > 0 && `${which} had gaps in a sample of the latest rows`, rows);
 }
 
-function drawSlices({ trainer, loss }: Report): void {
+function drawSlices({ trainer, loss }: PageReport): void {
   const { slices = [], sliceColumn } = trainer ?? {};
   const columns: TableColumn<TrainerReport['slices'][number]>[] = [
     ['Value', 'name', ({ value }) => code(value)],
@@ -127,18 +124,18 @@ function drawSlices({ trainer, loss }: Report): void {
   const rows = table(columns, slices);
   show(
     'slices',
-    slices.length > 0 && 'Its commonest values among this trainer’s latest examples',
+    slices.length > 0 && 'The column’s commonest values among this trainer’s latest examples',
     rows,
     `By ${sliceColumn}`,
   );
 }
 
-function drawRejected(report: Report): void {
+function drawRejected(report: PageReport): void {
   const { trainer } = report;
   const reasons = Object.entries(trainer?.rejected ?? {}).filter(([, records]) => records > 0);
   const rows = table(
     [
-      ['Time', 'brief', ({ time }) => moment(time, report.now.time)],
+      ['Time', 'brief', ({ time }) => dateTime(time, report.now.time)],
       ['Reason', 'brief', ({ reason }) => element('span', 'pill warn', reason)],
       ['Record', 'prose', ({ place, message, excerpt }) => element('div', '', `${place}: ${message}`, code(excerpt))],
     ],
@@ -146,10 +143,12 @@ function drawRejected(report: Report): void {
   );
   const note =
     rejectedInAll(report) > 0 ? reasons.map(([reason, records]) => `${count(records)} ${reason}`).join(', ') : 'None';
-  const waiting = isRejectingNow(report) ? '. The notice above tells of the latest, which may still be waiting' : '';
+  const waiting = isRejectingNow(report)
+    ? '. The notice above describes the latest records, which may still be waiting'
+    : '';
   show('rejected', trainer && `${note} skipped since this start${waiting}`, rows);
 }
 
-export function drawTables(report: Report): void {
+export function drawTables(report: PageReport): void {
   for (const draw of [drawStrongest, drawShards, drawMissing, drawSlices, drawRejected]) draw(report);
 }

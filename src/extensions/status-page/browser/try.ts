@@ -1,8 +1,8 @@
 import type { Explanation, Prediction } from '../../../serving/predictor.js';
-import type { ModelReport, Report } from '../report.js';
+import type { ModelReport, PageReport } from '../report.js';
 import { call } from './api.js';
 import { bar, type Content, code, element, fill, find, table } from './dom.js';
-import { clock, counted, percent, plain, signed } from './format.js';
+import { counted, percent, plain, signed, timeOfDay } from './format.js';
 import { suggestion } from './suggestion.js';
 import { effectsTable } from './tables.js';
 
@@ -26,7 +26,7 @@ function parse(text: string): unknown {
   }
 }
 
-/** A record may have a column of such a name too, and then it is one. */
+/** A record may itself have a column named `instances` or `candidates`, and then it is not a request body. */
 function isRequestBody(object: Record<string, unknown>): boolean {
   const isColumn = (key: string): boolean => Boolean(model?.columns.some(({ name }) => name.split('.')[0] === key));
   return ['instances', 'candidates'].some((key) => Array.isArray(object[key]) && !isColumn(key));
@@ -92,7 +92,7 @@ function showAnswer(answer: Answer): void {
     element(
       'span',
       'note',
-      `${which}at ${clock(Date.now())}, from ${counted(contributions.length, 'feature')}${start}`,
+      `${which}at ${timeOfDay(Date.now())}, from ${counted(contributions.length, 'feature')}${start}`,
     ),
     ...warningsOf(answer),
   );
@@ -104,7 +104,7 @@ function showAnswer(answer: Answer): void {
 
 async function predict(): Promise<void> {
   try {
-    // An explanation holds its prediction, and the two come from the same weights even while those are learned.
+    // An explanation includes its prediction, so both come from the same weights even during learning.
     const answer = await call<Answer>('v1/explain', bodyOf(record.value));
     if (answer.explanations.length === 0) throw new Error('The request has no record in it.');
     showAnswer(answer);
@@ -127,14 +127,14 @@ export function startForm(): void {
     event.preventDefault();
     if (button.ariaDisabled) return;
     isTouched = true;
-    // A button that is really disabled loses the focus.
+    // The `disabled` attribute would take the focus away from the button.
     button.ariaDisabled = 'true';
     await predict();
     button.ariaDisabled = null;
   });
 }
 
-export function drawForm(report: Report): void {
+export function drawForm(report: PageReport): void {
   model = report.model ?? model;
   find('#try').hidden = !model;
   if (!model || isTouched) return;

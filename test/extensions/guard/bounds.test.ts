@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { breachOf, isFeedSound } from '../../../src/extensions/guard/bounds.js';
+import { breachOf, isDataHealthy } from '../../../src/extensions/guard/bounds.js';
 import { DriftDetector } from '../../../src/extensions/guard/drift.js';
 import { addSums, lossVariance, meanLoss, noSums, SumsWindow, sumsOf } from '../../../src/learning/evaluation/sums.js';
 import { Tally } from '../../../src/learning/evaluation/tally.js';
@@ -11,17 +11,17 @@ import { seededRandom } from '../../support/statistics.js';
 const HOUR = 3_600_000;
 
 /** Scores of a calibrated model around a logit, whose labels `spoil` may change. */
-function scored(random, count, logit, spoil = (label) => label) {
+function scored(random, count, logit, corrupt = (label) => label) {
   const scores = new Float32Array(3 * count);
   for (let at = 0; at < scores.length; at += 3) {
     scores[at] = logit + 3 * (random() - 0.5);
-    scores[at + 1] = spoil(Number(random() < 1 / (1 + Math.exp(-scores[at]))));
+    scores[at + 1] = corrupt(Number(random() < 1 / (1 + Math.exp(-scores[at]))));
     scores[at + 2] = 1;
   }
   return sumsOf('logistic', scores);
 }
 
-test('the guard’s loss is the one that the metrics report, and its variance is that worked by hand', () => {
+test('the guard’s loss is the one that the metrics report, and its variance matches a worked example', () => {
   const scores = Float32Array.of(2, 1, 1, 0.5, 0, 3, 7, Number.NaN, 1, 0.25, 1, 2);
   for (const loss of ['logistic', 'squared', 'hinge', 'squaredHinge', 'softmax']) {
     const tally = new Tally(loss);
@@ -38,10 +38,10 @@ test.for([-1.5, -7])('around a logit of %d, chance breaks no tight bound and is 
   const window = new SumsWindow(10_000);
   const detector = new DriftDetector('logistic', 15);
   const bounds = { maxLossRise: 0.05, maxCalibration: 1.1, maxRateChange: 1.1, usual: scored(random, 100_000, logit) };
-  const alarms = (rows, spoil?) => {
+  const alarms = (rows, corrupt?) => {
     const found = new Set();
     for (let row = 0; row < rows; row += 500) {
-      const sums = scored(random, 500, logit, spoil);
+      const sums = scored(random, 500, logit, corrupt);
       window.add(sums);
       if (detector.add(sums)) found.add('drift');
       if (window.isFull && breachOf(window.total(), bounds)) found.add('breach');
@@ -54,7 +54,7 @@ test.for([-1.5, -7])('around a logit of %d, chance breaks no tight bound and is 
 
 test('each bound breaks on its own side, even with no positive at all', () => {
   const random = seededRandom(4);
-  const [usual, none, all] = [undefined, () => 0, () => 1].map((spoil) => scored(random, 5000, -1.5, spoil));
+  const [usual, none, all] = [undefined, () => 0, () => 1].map((corrupt) => scored(random, 5000, -1.5, corrupt));
   const broken = (sums) =>
     Object.entries({ maxLoss: 0.6, maxLossRise: 0.2, maxCalibration: 1.5, maxRateChange: 1.5 })
       .filter(([name, bound]) => breachOf(sums, { [name]: bound, usual })?.endsWith(`guard.${name}`))
@@ -68,12 +68,12 @@ test('balanced labels that are flipped, shuffled or constant do not pass for dri
   const random = seededRandom(5);
   const bounds = { maxLossRise: 0.05, usual: scored(random, 5000, 0) };
   const coin = () => Number(random() < 0.5);
-  const spoils = [(label) => 1 - label, coin, () => 1, (label) => (random() < 0.4 ? coin() : label)];
-  const verdicts = spoils.map((spoil) => isFeedSound(scored(random, 5000, 0, spoil), bounds, 'logistic'));
+  const corruptions = [(label) => 1 - label, coin, () => 1, (label) => (random() < 0.4 ? coin() : label)];
+  const verdicts = corruptions.map((corrupt) => isDataHealthy(scored(random, 5000, 0, corrupt), bounds, 'logistic'));
   expect(verdicts).toEqual([false, false, false, true]);
 });
 
-test('a window keeps its latest examples and hands on the rest', () => {
+test('a window keeps its latest examples and returns the rest', () => {
   const property = fc.property(fc.array(fc.integer({ min: 0, max: 3000 }), { maxLength: 60 }), (counts) => {
     const window = new SumsWindow(1000);
     const retired = noSums();

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { PromotionController } from '../../../src/extensions/challengers/promotion-controller.js';
-import { Hold } from '../../../src/extensions/guard/hold.js';
+import { HoldController } from '../../../src/extensions/guard/hold-controller.js';
 import { guard } from '../../../src/extensions/guard/settings.js';
 import { guardedEditions } from '../../../src/extensions/publishing/held-editions.js';
 import { PublishedFile } from '../../../src/extensions/publishing/published-file.js';
@@ -22,12 +22,12 @@ const erring = (loss) =>
 
 /** An armed hold that is fed losses. It takes no snapshots, so nothing depends on a disk's speed. */
 function armedHold(settings) {
-  const memory = { loss: 'squared', snapshot: { time: 1, examples: 1, generation: 0 } };
+  const stored = { loss: 'squared', snapshot: { time: 1, examples: 1, generation: 0 } };
   const snapshots = Object.fromEntries(['count', 'discard', 'advance', 'save', 'forget'].map((one) => [one, () => {}]));
   const changes = [];
-  const hold = new Hold({
+  const hold = new HoldController({
     settings: guard.parse({ windowExamples: 1000, maxLossRise: 0.2, ...settings }),
-    memory,
+    stored,
     snapshots,
     log: QUIET,
     onChange: (_, reason) => changes.push(reason),
@@ -35,11 +35,11 @@ function armedHold(settings) {
   const feed = (loss, times = 1) => {
     for (let time = 0; time < times; time++) {
       hold.add(erring(loss));
-      hold.judge();
+      hold.evaluate();
     }
   };
   feed(1, 30);
-  return { hold, memory, changes, feed };
+  return { hold, stored, changes, feed };
 }
 
 test('a loss that is not finite holds serving', () => {
@@ -48,7 +48,7 @@ test('a loss that is not finite holds serving', () => {
   expect(changes).toEqual(['the rolling loss is not finite']);
 });
 
-test('one wild label does not blunt the bounds', () => {
+test('one outlying label does not loosen the bounds', () => {
   const { hold, changes, feed } = armedHold();
   hold.add(sumsOf('squared', Float32Array.of(0, 1e6, 1)));
   feed(1, 30);
@@ -58,11 +58,11 @@ test('one wild label does not blunt the bounds', () => {
 });
 
 test('acceptAfter ends a hold whose loss hovers at the bound', () => {
-  const { hold, memory, changes, feed } = armedHold();
+  const { hold, stored, changes, feed } = armedHold();
   feed(2, 10);
   const window = new SumsWindow(5000);
   const comparison = () => (window.isFull ? { live: window.total(), snapshot: window.total() } : undefined);
-  hold.trial = { comparison, clear: () => window.clear() };
+  hold.shadow = { comparison, clear: () => window.clear() };
   const hover = () => {
     for (const loss of [1.1, 1.4, 1.1, 1.4, 1.1, 1.4, 1.1, 1.4]) {
       window.add({ ...erring(loss), examples: 1000 });
@@ -71,7 +71,7 @@ test('acceptAfter ends a hold whose loss hovers at the bound', () => {
   };
   hover();
   expect(changes).toHaveLength(1);
-  memory.hold.since = 0;
+  stored.hold.since = 0;
   hover();
   expect(changes[1]).toMatch(/acceptAfter/);
 });
@@ -87,11 +87,11 @@ test('after an alarm no file run promotes, and a live model that was being read 
   };
   await learn(settings, { shards });
   await standings();
-  const contest = () => new PromotionController(cluster, { automatic: true, minGain: 0, minExamples: 1 }, QUIET);
-  const alarmed = contest();
+  const controller = () => new PromotionController(cluster, { automatic: true, minGain: 0, minExamples: 1 }, QUIET);
+  const alarmed = controller();
   alarmed.distrust();
   expect((await alarmed.conclude(true)).champion).toBe('default');
-  expect((await contest().conclude(true)).champion).toBe('rival');
+  expect((await controller().conclude(true)).champion).toBe('rival');
 
   let asked = 0;
   const holding = {
