@@ -124,7 +124,7 @@ test('a challenger inherits the model’s settings, and what cannot differ is re
   for (const [challengers, message, model] of [
     [{ a: { model: { loss: 'hinge' } } }, /challengers.a.model.loss: is common to all models/],
     [{ a: { model: { type: 'gbdt' } } }, /challengers.a.model.type: a challenger is linear, fm/],
-    [{ a: { model: { rank: 2 } } }, /challengers.a.model.rank: a linear model has no factors/],
+    [{ a: { model: { rank: 2 } } }, /challengers.a.model.rank: is for model.type fm.*this model is linear/],
     [{ a: { input: { croses: [] } } }, /challengers.a.input.croses: unknown setting. Did you mean "crosses"/],
     [{ 'a/b': {} }, /"a\/b" is no name/],
     [{ default: {} }, /challengers.default: the pipeline’s own model has that name/],
