@@ -57,6 +57,8 @@ export class Publisher {
     this.closing.abort();
     this.source.close?.();
     await this.loop;
+    // The file stays locked until a write from `publishNow` has ended. That call reports its own failure.
+    await this.writing.catch(() => {});
     await this.file.close();
   }
 

@@ -1,8 +1,11 @@
 // Who may write a published file, and what a run on files may touch.
 import { existsSync, readFileSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { SILENT_LOG } from '../../../src/base/log.js';
 import { PublishedFile } from '../../../src/extensions/publishing/published-file.js';
+import { Publisher } from '../../../src/extensions/publishing/publisher.js';
 import { readModel } from '../../../src/learning/model-file.js';
 import { fixture, freshet, scratch, startShard, succeed, train, until, weightsOf } from '../../support/cli.js';
 import { clicks, expectRefusal, service } from '../../support/kafka/topics.js';
@@ -60,6 +63,22 @@ test('of two trainers’ models the newer stays published, even if the older is 
   // A rollback's model is the newer one.
   expect(await publish(slow, 50, { generation: 1 })).toBe(true);
   expect(await examplesIn(path)).toBe(50);
+});
+
+test('a publisher that is closed during a write keeps the file locked until the write ends', async () => {
+  const steps = [];
+  const file = {
+    currentHeader: async () => undefined,
+    async replace() {
+      await nextTurn();
+      steps.push('written');
+      return true;
+    },
+    close: async () => steps.push('unlocked'),
+  };
+  const publisher = new Publisher({ newest: async () => ({ identity: 'one' }) }, file, 60_000, SILENT_LOG);
+  await Promise.all([publisher.publishNow(), publisher.close()]);
+  expect(steps).toEqual(['written', 'unlocked']);
 });
 
 test.for(['state', 'shards'])(
