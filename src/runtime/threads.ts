@@ -3,12 +3,12 @@ import { fromPortable, type PortableError, toPortable } from '../base/errors.js'
 
 // biome-ignore lint/suspicious/noExplicitAny: the constraint has to admit a function of any one argument.
 export type Methods<Api> = { [Name in keyof Api]: (argument: any) => unknown };
-type Message =
+type ThreadMessage =
   { id: number; method: string; argument: unknown } | { id: number; result?: unknown; error?: PortableError };
 
 /**
- * For threads that live as long as a stream. Left alone, V8 goes on enlarging their young generation, and the buffers of ever
- * more finished batches wait for each collection.
+ * Options for threads that live as long as a stream. Without a limit, V8 keeps enlarging their young generation, and
+ * more and more buffers of finished batches wait for each collection.
  */
 export const STEADY_MEMORY: WorkerOptions = { resourceLimits: { maxYoungGenerationSizeMb: 12 } };
 
@@ -22,7 +22,7 @@ export class ThreadCalls<Remote extends Methods<Remote>> {
     private readonly port: Worker | MessagePort,
     offered: object,
   ) {
-    port.on('message', async (message: Message) => {
+    port.on('message', async (message: ThreadMessage) => {
       const { id } = message;
       if ('method' in message) {
         try {

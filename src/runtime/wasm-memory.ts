@@ -19,7 +19,7 @@ interface ArrayType<View> {
   BYTES_PER_ELEMENT: number;
 }
 
-/** Gives a zeroed array. Its `byteOffset` is its address. */
+/** Returns a zeroed array. Its `byteOffset` is its address. */
 export type Allocate = <View>(Type: ArrayType<View>, length: number) => View;
 
 const modules = new Map<string, object>();
@@ -29,7 +29,7 @@ export function compiled(name: string): object {
   return modules.get(name) as object;
 }
 
-/** Runs what makes a WebAssembly memory, and explains the system's refusal. */
+/** Runs a function that creates a WebAssembly memory, and explains the error if the system refuses. */
 export function reserving<Made>(make: () => Made): Made {
   try {
     return make();
@@ -41,8 +41,9 @@ export function reserving<Made>(make: () => Made): Made {
 }
 
 /**
- * A solver's WebAssembly module, with a memory that fits the arrays that `layOut` asks for. That is called twice, at first
- * only to measure. The memory never grows, since that would slow every typed array on the thread.
+ * Instantiates a solver's WebAssembly module, with a memory that fits the arrays that `layOut` allocates. `layOut` is
+ * called twice, the first time only to measure. The memory never grows, because growing would slow every typed array on
+ * the thread.
  */
 export function createArena<Functions, Arrays>(
   name: string,

@@ -1,7 +1,6 @@
 import { Worker, type WorkerOptions } from 'node:worker_threads';
 import { builtFile } from '../base/package-files.js';
-import type { Methods } from './threads.js';
-import { ThreadCalls } from './threads.js';
+import { type Methods, ThreadCalls } from './threads.js';
 
 /** Some threads that run the same program, and end together. `Api` is what each of them offers to its parent. */
 export class WorkerGroup<Api extends Methods<Api>> {

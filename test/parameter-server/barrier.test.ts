@@ -40,7 +40,7 @@ async function settles(promise, milliseconds = 0) {
   return hasSettled;
 }
 
-async function opened() {
+async function openShard() {
   const saved = [];
   const store = {
     isEmpty: () => saved.length === 0,
@@ -59,7 +59,8 @@ async function opened() {
     main,
     connect,
     saved,
-    attend: (worker, rules = SYNC, client = connect()) => new BarrierClient(client, { team: 't', worker, rules }),
+    barrierClient: (worker, rules = SYNC, client = connect()) =>
+      new BarrierClient(client, { team: 't', worker, rules }),
     weight: async () =>
       floatsOf((await main.call({ pull: { model: 'm', keys: KEYS, learning: false } })).pulled.values)[0],
     push: (row, gradient, more) =>
@@ -82,9 +83,9 @@ async function opened() {
 
 test('a round waits for a worker that has work, until it is idle or its trainer is gone', async () => {
   for (const ending of ['idle', 'gone']) {
-    const { connect, attend } = await opened();
+    const { connect, barrierClient } = await openShard();
     const trainer = connect();
-    const worker = attend(0);
+    const worker = barrierClient(0);
     await trainer.call({ roster: { team: 't', workers: [0, 1], rules: SYNC } });
     expect(await worker.work()).toBe(2);
     const arrival = worker.arrive(7);
@@ -96,9 +97,9 @@ test('a round waits for a worker that has work, until it is idle or its trainer 
 });
 
 test('each batch renews a lease, so a long round is waited for and a silent worker is not', async () => {
-  const { attend } = await opened();
-  const quick = attend(0);
-  const slow = attend(1);
+  const { barrierClient } = await openShard();
+  const quick = barrierClient(0);
+  const slow = barrierClient(1);
   await Promise.all([quick.work(), slow.work()]);
   const arrival = quick.arrive(1);
   for (let batch = 0; batch < 5; batch++) {
@@ -111,26 +112,26 @@ test('each batch renews a lease, so a long round is waited for and a silent work
 });
 
 test('nobody starts a round while the shards may be applying the last', async () => {
-  const { attend } = await opened();
-  const first = attend(0);
+  const { barrierClient } = await openShard();
+  const first = barrierClient(0);
   await first.work();
   await first.arrive(1);
-  const start = attend(1).work();
+  const start = barrierClient(1).work();
   expect(await settles(start, 1500)).toBe(false);
   await first.leave();
   expect(await settles(start)).toBe(true);
 });
 
-test('a bounded worker does not escape its bound by going idle, and a newcomer holds nobody back', async () => {
-  const { attend } = await opened();
+test('a bounded worker does not escape its bound by going idle, and a new worker delays nobody', async () => {
+  const { barrierClient } = await openShard();
   const rules = { ...SYNC, consistency: 'bounded', slack: 1 };
   const round = async (worker) => {
-    const attendance = attend(worker, rules);
-    await attendance.work();
-    await attendance.leave();
+    const client = barrierClient(worker, rules);
+    await client.work();
+    await client.leave();
   };
   for (let rounds = 0; rounds < 20; rounds++) await round(0);
-  const newcomer = attend(1, rules);
+  const newcomer = barrierClient(1, rules);
   await newcomer.work();
   expect(await settles(round(0))).toBe(true);
   const ahead = round(0).then(() => round(0));
@@ -140,7 +141,7 @@ test('a bounded worker does not escape its bound by going idle, and a newcomer h
 });
 
 test('the pushes of a round are one step, in which a repeat counts once', async () => {
-  const { push, weight } = await opened();
+  const { push, weight } = await openShard();
   const gather = { id: 'r', size: 3 };
   const waiting = [push(0, 3, { gather }), push(0, 3, { gather })];
   expect(await settles(Promise.race(waiting), 1000)).toBe(false);
@@ -151,7 +152,7 @@ test('the pushes of a round are one step, in which a repeat counts once', async 
 });
 
 test('a round whose last push never comes is applied without it, and that push is still taken later', async () => {
-  const { push, main } = await opened();
+  const { push, main } = await openShard();
   const gather = { id: 'r', size: 2 };
   expect(await settles(push(0, 3, { gather }), 2000)).toBe(true);
   expect(await settles(push(1, 4, { gather }))).toBe(true);
@@ -159,7 +160,7 @@ test('a round whose last push never comes is applied without it, and that push i
 });
 
 test('a fence that comes in the middle of a round lets through just what the other shards hold', async () => {
-  const { push, main, saved } = await opened();
+  const { push, main, saved } = await openShard();
   const gather = { id: 'r', size: 2 };
   const held = push(0, 3, { gather });
   await main.call({ fence: { id: 'f' } });
@@ -173,11 +174,11 @@ test('a fence that comes in the middle of a round lets through just what the oth
 });
 
 test('bad moves and bad rules are refused, and change nothing', async () => {
-  const { push, weight, attend } = await opened();
+  const { push, weight, barrierClient } = await openShard();
   for (const moves of [floats(NaN), floats(Infinity), floats(1, 2)])
     await expect(push(0, 3, { moves })).rejects.toThrow(/move/);
-  await expect(attend(0, { ...SYNC, leaseMs: 0 }).work()).rejects.toThrow(/needs rules with a lease/);
-  await expect(attend(0, { ...SYNC, consistency: 'other' }).work()).rejects.toThrow(/upgrade the shard/);
+  await expect(barrierClient(0, { ...SYNC, leaseMs: 0 }).work()).rejects.toThrow(/needs rules with a lease/);
+  await expect(barrierClient(0, { ...SYNC, consistency: 'other' }).work()).rejects.toThrow(/upgrade the shard/);
   expect(await weight()).toBe(0);
   await push(0, 3, { moves: floats(0.25) });
   expect(await weight()).toBe(0.25);

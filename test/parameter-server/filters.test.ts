@@ -10,16 +10,16 @@ import { decodeVector, encodeVector } from '../../src/parameter-server/rpc/vecto
 import { fixture, startShard, train } from '../support/cli.js';
 import { seededRandom } from '../support/statistics.js';
 
-const roundTrip = (values, lane, width, random?) =>
-  floatsOf(decodeVector(encodeVector(wordsOf(bytesOf(values)), [lane], width, random)));
+const roundTrip = (values, encoding, width, random?) =>
+  floatsOf(decodeVector(encodeVector(wordsOf(bytesOf(values)), [encoding], width, random)));
 
-test('exact lanes keep every bit, and a vector that is cut off is refused', () => {
+test('exact columns keep every bit, and a vector that is cut off is refused', () => {
   const property = fc.property(
     fc.int32Array({ minLength: 3, maxLength: 300 }),
     fc.integer({ min: 1, max: 3 }),
-    (all, lanes) => {
-      const words = all.slice(all.length % lanes);
-      const encoded = encodeVector(words, new Array(lanes).fill('exact'), 0);
+    (all, columns) => {
+      const words = all.slice(all.length % columns);
+      const encoded = encodeVector(words, new Array(columns).fill('exact'), 0);
       expect(decodeVector(encoded)).toEqual(words);
       expect(() => decodeVector(encoded.subarray(0, -1))).toThrow(RangeError);
     },
@@ -33,12 +33,12 @@ test('rounded values stay within a step, keep their zeros, and never overflow', 
     floats,
     fc.integer({ min: 1, max: 3 }),
     fc.constantFrom(0, 0.5, 1 - 2 ** -24),
-    (values, width, lot) => {
+    (values, width, fraction) => {
       const largest = Math.max(...values.map(Math.abs));
       const step = Math.max(largest / (2 ** (8 * width - 1) - 2), 1e-37) + largest * 2 ** -22;
-      const signed = roundTrip(values, 'signed', width, () => lot);
+      const signed = roundTrip(values, 'signed', width, () => fraction);
       const magnitudes = values.map(Math.abs);
-      const rounded = roundTrip(magnitudes, 'magnitude', width, () => lot);
+      const rounded = roundTrip(magnitudes, 'magnitude', width, () => fraction);
       const isNear = (value, at) => value === signed[at] || (value !== 0 && Math.abs(signed[at] - value) <= step);
       const isAlike = (value, at) =>
         value < 2e-38 ? rounded[at] < 4e-38 : rounded[at] >= value / 2 && rounded[at] <= 2 * value;
@@ -51,14 +51,14 @@ test('rounded values stay within a step, keep their zeros, and never overflow', 
 test.each([
   ['signed', [126, 0.1, -0.25, 7.9], 0.02],
   ['magnitude', [1e6, 0.001, 1.01, 1.3], 0.002],
-])('%s rounding is unbiased, and each message gets its own', (lane, values, tolerance) => {
+])('%s rounding is unbiased, and each message gets its own', (encoding, values, tolerance) => {
   const random = seededRandom(3);
-  const trials = Array.from({ length: 8000 }, () => roundTrip(Float32Array.from(values), lane, 1, random));
+  const trials = Array.from({ length: 8000 }, () => roundTrip(Float32Array.from(values), encoding, 1, random));
   for (const [at, value] of values.entries()) {
     const mean = trials.reduce((sum, trial) => sum + trial[at], 0) / trials.length;
-    expect(Math.abs(mean - value) / (lane === 'signed' ? 1 : value)).toBeLessThan(tolerance);
+    expect(Math.abs(mean - value) / (encoding === 'signed' ? 1 : value)).toBeLessThan(tolerance);
   }
-  const unseeded = Array.from({ length: 300 }, () => String(roundTrip(Float32Array.from(values), lane, 1)));
+  const unseeded = Array.from({ length: 300 }, () => String(roundTrip(Float32Array.from(values), encoding, 1)));
   expect(new Set(unseeded).size).toBeGreaterThan(1);
 });
 

@@ -6,7 +6,7 @@ import { CheckpointFolder } from '../../src/parameter-server/checkpoints/folder.
 import { headersIn } from '../../src/parameter-server/checkpoints/saved.js';
 import { fixture, scratch, train } from '../support/cli.js';
 
-test('a checkpoint that gives way to a newer one just after the listing does not fail its reader', async () => {
+test('a checkpoint that is replaced by a newer one just after the listing does not fail its reader', async () => {
   const state = scratch()('state');
   await train([fixture('clicks.csv'), '--workers', 1, '--state', state]);
   const newer = 'checkpoint-0000000099.bin';

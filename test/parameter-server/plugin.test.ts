@@ -3,6 +3,7 @@ import '../../src/app/components.js';
 import { parsePipeline } from '../../src/app/settings/parse.js';
 import { registerComponents } from '../../src/base/components.js';
 import { SILENT_LOG } from '../../src/base/log.js';
+import { ReleaseStore } from '../../src/extensions/label-join/commits.js';
 import { readModel } from '../../src/learning/model-file.js';
 import { CheckpointFolder, shardFolder } from '../../src/parameter-server/checkpoints/folder.js';
 import { headersIn, reshard } from '../../src/parameter-server/checkpoints/saved.js';
@@ -92,4 +93,25 @@ test('a plugin is notified of partitions, elections and closed connections, and 
   await expect(send([1], 'other')).rejects.toThrow(/no component "other"/);
   client.link.close();
   await expect.poll(() => events).toEqual(['placed p', 'cut at 7', 'closed']);
+});
+
+test('the label join’s commits are stored under `releases`, and a conflicting one is refused', async () => {
+  const { store, client, cluster } = await openShard();
+  const commit = {
+    partition: 'p',
+    start: 0,
+    end: 5,
+    outcomesStart: 0,
+    outcomesEnd: 3,
+    horizon: 1,
+    clock: 2,
+    clockOffset: 2,
+  };
+  const commits = new ReleaseStore([client]);
+  await commits.record([commit], new Map());
+  await expect(commits.record([{ ...commit, end: 6 }], new Map())).rejects.toMatchObject({ code: 'interrupted' });
+  await expect(commits.record([{ ...commit, partition: 'q' }], new Map())).rejects.toThrow(/known partition/);
+  await cluster.checkpoint();
+  expect(JSON.stringify((await headersIn(store))[0].header.releases)).toBe(JSON.stringify([commit]));
+  expect(await commits.list('p')).toEqual([commit]);
 });

@@ -9,11 +9,11 @@ import { blackHole, meshProxy, nameService, tcpProxy } from './network.js';
 
 /** Ten seconds are promised. A busy machine gets more, but less than the 30 s after which pings find a dead connection. */
 const RECOVERY_MS = IS_SOAK ? 10_000 : 20_000;
-/** Longer than a link bears a silence before it looks for the cause, and then acts. */
+/** Longer than the watchdog takes to notice a silence, find its cause and act. */
 const LONG_MS = 6000;
 const STAMP = { boot: '', generation: 0 };
 
-/** Each puts a network before a shard. Its `disturb` resolves at the moment when the shard can be reached again. */
+/** Each puts a faulty network in front of a shard. `disturb` resolves when the shard can be reached again. */
 const FAULTS = {
   async 'a dead connection'(shard) {
     const proxy = await tcpProxy(shard.address);
@@ -57,7 +57,7 @@ async function recoveryFrom(fault, consistency) {
   const folder = scratch();
   const shard = await startShard(0, 1, ['--state', folder('state')]);
   const { address, env, disturb } = await FAULTS[fault](shard, folder);
-  // At this rate some workers are idle when the fault comes, and their links must be renewed in the same time.
+  // At this rate some workers are idle when the fault comes, and their connections must be renewed in the same time.
   const settings = {
     source: { simulate: { ...WORLD, rate: 200 } },
     training: { workers: 2, slowStart: false, consistency },
@@ -101,7 +101,7 @@ async function serving(respond) {
   return server.address;
 }
 
-test('only a connection that is lost is given up: not a long call, a paused shard or a slow network', async () => {
+test('only a lost connection is abandoned, and not one with a long call, a paused shard or a slow network', async () => {
   const file = { name: 'part', offset: 0, data: Buffer.alloc(600_000, 7), last: true };
   const slowly = async (respond) => {
     const bytesPerSecond = file.data.length / (LONG_MS / 1000);

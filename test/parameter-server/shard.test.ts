@@ -77,7 +77,7 @@ function rawCall(address, path, bytes, protocol = PROTOCOL_VERSION) {
   );
 }
 
-test('a bad push is refused and changes nothing, though its first key is sound', async () => {
+test('a bad push is refused and changes nothing, though its first key is valid', async () => {
   const { client, state } = await served();
   const before = await state();
   const faults = [
@@ -106,7 +106,7 @@ test('a bad push is refused and changes nothing, though its first key is sound',
   expect((await state()).values).toEqual([-2, 2, 1, -4, 8, 1]);
 });
 
-test('bytes that are no request, or too many, end their own stream and nothing else', async () => {
+test('a malformed or oversized request ends only its own stream', async () => {
   const { client, state, address } = await served();
   const before = await state();
   expect((await rawCall(address, EXCHANGE.path, Buffer.from([0x3a, 0xff, 0xff, 0x7f, 0x0a, 0x7f]))).code).toBe(
@@ -139,7 +139,7 @@ test('a caller that goes away between its pull and its push no longer counts as 
   await until('one batch in flight', async () => (await pull(true)).concurrency === 1);
 });
 
-test('a seek shuts out callers of the generation before it', async () => {
+test('after a seek, callers of the previous generation are refused', async () => {
   const { client, connect, state } = await served();
   const { values } = await state();
   await (await connect()).call({ seek: { generation: 1, partitions: [{ name: 'p', identity: 'q', origin: 3 }] } });

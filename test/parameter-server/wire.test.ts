@@ -24,7 +24,7 @@ const pushOf = (keys, size, model = 'm') => ({
   scores: bytes(12, 7),
 });
 
-test('large pulls and pushes are what another Protobuf reader takes them for, and arrive aligned', () => {
+test('large pulls and pushes decode correctly in another Protobuf library, and arrive aligned', () => {
   const proto = protobuf.loadSync(join(ROOT, 'src/parameter-server/rpc/shard.proto'));
   const encoder = new MessageEncoder();
   const check = (name, Type, message, encoded, vectorsOf) => {
@@ -59,7 +59,7 @@ async function recorded() {
   return { requests, address: server.address };
 }
 
-test('a push goes without the keys that its stream has just pulled, and the shard still gets them', async () => {
+test('a push omits the keys that its stream has just pulled, and the shard still gets them', async () => {
   const { requests, address } = await recorded();
   const link = new GrpcLink(address, {}, 60_000);
   onTestFinished(() => link.close());
@@ -76,7 +76,7 @@ test('a push goes without the keys that its stream has just pulled, and the shar
   for (const { keys } of pushes) expect(Buffer.compare(keys, ours)).toBe(0);
 });
 
-test('a shard lets a caller send a whole push before it hears back', async () => {
+test('a shard lets a caller send a whole push without waiting for flow control', async () => {
   const session = connect(`http://${(await recorded()).address}`).on('error', () => {});
   onTestFinished(() => session.destroy());
   const [settings] = await once(session, 'remoteSettings');

@@ -23,7 +23,8 @@ const CHECK_TIMEOUT_MS = 60_000;
 function describeJoin({ examples, outcomes }: JoinCounts): string {
   const list = (counts: Record<string, number>): string =>
     Object.entries(counts)
-      .flatMap(([result, count]) => (count > 0 ? [`${formatCount(count)} ${result}`] : []))
+      .filter(([, count]) => count > 0)
+      .map(([result, count]) => `${formatCount(count)} ${result}`)
       .join(', ') || 'none';
   return `Joined examples: ${list(examples)}; outcomes: ${list(outcomes)}`;
 }

@@ -4,10 +4,14 @@ import { settings } from './settings.js';
 import { shardPlugin } from './shard/plugin.js';
 
 const figures = {
-  passes: { metric: 'solver_passes', label: 'pass', help: 'Passes of the current or last fit' },
-  objective: { metric: 'solver_objective', label: 'objective', help: 'What the solver minimises, after its last pass' },
+  passes: { metric: 'solver_passes', label: 'pass', help: 'Passes over the data in the current or last fit' },
+  objective: {
+    metric: 'solver_objective',
+    label: 'objective',
+    help: 'The objective that the solver minimises, after the last pass',
+  },
   nonzero: { metric: 'solver_nonzero_weights', label: 'non-zeros', help: 'Weights that are not zero' },
-  active: { metric: 'solver_active_features', label: 'active', help: 'Features that the KKT filter lets through' },
+  active: { metric: 'solver_active_features', label: 'active', help: 'Features that the KKT filter keeps active' },
   keys: { metric: 'solver_features', label: 'keys', help: 'Features that the tail filter has kept' },
   violation: {
     metric: 'solver_kkt_violation_ratio',

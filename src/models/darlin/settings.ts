@@ -6,16 +6,23 @@ import { sourceTraits } from '../../training/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
-/** The defaults are in solver/settings.ts, so that a key set under another model type can be told from a default. */
+/**
+ * The defaults are in solver/settings.ts, so that validation can tell whether a key was set under another model type.
+ */
 const modelKeys = {
-  maxDelay: z.int().min(0).max(64).optional().describe('Blocks that a worker may run ahead. Default: 0'),
+  maxDelay: z
+    .int()
+    .min(0)
+    .max(64)
+    .optional()
+    .describe('How many blocks a worker may run ahead of the shards’ replies. Default: 0'),
   tolerance: z
     .number()
     .min(1e-12)
     .max(1)
     .optional()
-    .describe('The relative KKT violation at which it stops. Default: 1e-6'),
-  maxPasses: z.int().min(1).max(1e6).optional().describe('The passes after which it stops anyway. Default: 1000'),
+    .describe('The relative KKT violation at which the fit stops. Default: 1e-6'),
+  maxPasses: z.int().min(1).max(1e6).optional().describe('The maximum number of passes over the data. Default: 1000'),
   tailThreshold: z
     .int()
     .min(0)
@@ -27,7 +34,9 @@ const modelKeys = {
     .min(0.1)
     .max(64)
     .optional()
-    .describe('Blocks for each feature that a row has in a group. Default: 2'),
+    .describe(
+      'How many blocks a feature group is split into, for each feature that a row has in the group. Default: 2',
+    ),
   priority: listOf().optional().describe('Columns or namespaces that are swept five times before the rest'),
   activeSet: z.boolean().optional().describe('`false` turns the KKT filter off. Default: true'),
 };

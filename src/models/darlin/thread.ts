@@ -21,26 +21,28 @@ export interface DarlinParentCalls {
 interface DarlinWorkerOptions extends DarlinTask {
   shards: { name: string; endpoint: Endpoint }[];
   runs: string[];
-  party: number;
+  workerIndex: number;
   input: InputConfig;
 }
 
 let worker: DarlinWorker;
 
 const offered = {
-  async open({ shards, runs, party, input, ...task }: DarlinWorkerOptions): Promise<void> {
+  async open({ shards, runs, workerIndex, input, ...task }: DarlinWorkerOptions): Promise<void> {
     const log = forwardingLog((line) => void parent.call('log', line));
     const clients = await Promise.all(
       shards.map(async ({ name, endpoint }) => new ShardClient(await openLink(endpoint), name)),
     );
     const decoders = await loadDecoders(input, log, { find: (wanted) => parent.call('findSchemas', wanted) });
-    worker = new DarlinWorker(new ShardSession(clients, runs, party), task, decoders, log);
+    worker = new DarlinWorker(new ShardSession(clients, runs, workerIndex), task, decoders, log);
   },
   loadCache: (_: undefined) => worker.loadCache(),
   read: ({ records, isKept }: { records: Records; isKept: boolean }) => worker.read(records, isKept),
   prepare: (counts: RecordCounts) => worker.prepare(counts),
   solve: ({ savedPasses, reports }: { savedPasses: number; reports: boolean }) =>
-    worker.solve(savedPasses, (pass) => void (reports && parent.call('report', pass))),
+    worker.solve(savedPasses, (pass) => {
+      if (reports) void parent.call('report', pass);
+    }),
 };
 
 export type DarlinThread = typeof offered;

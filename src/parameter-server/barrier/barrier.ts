@@ -3,133 +3,137 @@ import type { Reply, Roster, Step, Stepped } from '../rpc/generated/shard.js';
 import { type BarrierMember, BarrierMembers } from './members.js';
 import { AGGREGATION_TIMEOUT_MS } from './push-aggregator.js';
 
-/** A wait is answered after this long at most, and asked again. That renews the lease, and keeps the link from timing out. */
+/**
+ * A waiting worker is answered within this time, and asks again. That renews its lease and keeps its call from timing
+ * out.
+ */
 const LONGEST_POLL_MS = 1000;
-const POLLS_A_LEASE = 4;
+const POLLS_PER_LEASE = 4;
 
-const answer = (verdict: Stepped['verdict']): Stepped => ({ verdict, round: 0, workers: 0, examples: 0 });
+const emptyReply = (verdict: Stepped['verdict']): Stepped => ({ verdict, round: 0, workers: 0, examples: 0 });
 const isBounded = ({ rules }: BarrierMember): boolean => rules.consistency === 'bounded';
 
 /**
- * Keeps the workers of all trainers in step. Only shard 0 is asked, so shards cannot disagree or wait for each other. It
- * decides when a push is sent, never whether rows count, so all of it can be lost in a restart.
+ * Keeps the workers of all trainers in step. Only shard 0's barrier is used, so shards cannot disagree or wait for each
+ * other. It decides when a push is sent, never whether its rows count, so a restart may safely lose its state.
  */
 export class Barrier {
-  private readonly seats = new BarrierMembers();
+  private readonly members = new BarrierMembers();
   private readonly changes = new Notifier();
   /** The open round. */
   private round = 1;
   private readonly arrivals = new Map<BarrierMember, { examples: number; isResent: boolean }>();
-  /** What each worker of a closed round is told, until it is done. */
-  private readonly verdicts = new WeakMap<BarrierMember, Stepped>();
+  /** The reply for each worker of a closed round, until that worker is done. */
+  private readonly replies = new WeakMap<BarrierMember, Stepped>();
   /** The last round, while the shards may still be applying it. */
-  private settling: { seats: Set<BarrierMember>; until: number } | undefined;
-  /** The rounds that the slowest bounded worker has finished. It never falls: a newcomer starts here. */
-  private floor = 0;
+  private settling: { members: Set<BarrierMember>; until: number } | undefined;
+  /** The rounds that the slowest bounded worker has finished. It never falls, and a new worker starts from it. */
+  private slowestClock = 0;
 
-  enrol(roster: Roster, link: object): Reply {
-    this.seats.enrol(roster, link);
-    this.review();
+  enrol(roster: Roster, connection: object): Reply {
+    this.members.enrol(roster, connection);
+    this.advance();
     return {};
   }
 
-  disconnect(link: object): void {
-    for (const seat of this.seats.disconnect(link)) {
-      this.arrivals.delete(seat);
-      this.settling?.seats.delete(seat);
+  disconnect(connection: object): void {
+    for (const member of this.members.disconnect(connection)) {
+      this.arrivals.delete(member);
+      this.settling?.members.delete(member);
     }
-    this.review();
+    this.advance();
   }
 
-  async step(step: Step, link: object): Promise<Stepped> {
-    const seat = this.seats.getOrAdd(step.team, step.worker, step.rules);
-    seat.heardAt = Date.now();
-    seat.workingOn = step.kind === 'DONE' ? undefined : link;
-    if (step.kind === 'ENTER') return this.enter(seat);
-    if (step.kind === 'ARRIVE') return this.arrive(seat, step);
-    if (step.kind === 'DONE') this.finish(seat);
-    return answer('GO');
+  async step(step: Step, connection: object): Promise<Stepped> {
+    const member = this.members.getOrAdd(step.team, step.worker, step.rules);
+    member.lastSeenAt = Date.now();
+    member.workingOn = step.kind === 'DONE' ? undefined : connection;
+    if (step.kind === 'ENTER') return this.enter(member);
+    if (step.kind === 'ARRIVE') return this.arrive(member, step);
+    if (step.kind === 'DONE') this.finish(member);
+    return emptyReply('GO');
   }
 
-  private async enter(seat: BarrierMember): Promise<Stepped> {
-    this.verdicts.delete(seat);
-    this.arrivals.delete(seat);
-    const mayStart = (): boolean => (isBounded(seat) ? seat.clock - this.floor <= seat.rules.slack : !this.settling);
-    if (!(await this.until(seat, mayStart))) return answer('WAIT');
+  private async enter(member: BarrierMember): Promise<Stepped> {
+    this.replies.delete(member);
+    this.arrivals.delete(member);
+    const mayStart = (): boolean =>
+      isBounded(member) ? member.clock - this.slowestClock <= member.rules.slack : !this.settling;
+    if (!(await this.until(member, mayStart))) return emptyReply('WAIT');
     return {
-      ...answer('GO'),
-      round: isBounded(seat) ? seat.clock + 1 : this.round,
-      workers: this.seats.active().length,
+      ...emptyReply('GO'),
+      round: isBounded(member) ? member.clock + 1 : this.round,
+      workers: this.members.active().length,
     };
   }
 
-  private async arrive(seat: BarrierMember, { round, examples }: Step): Promise<Stepped> {
-    if (!this.verdicts.has(seat)) {
+  private async arrive(member: BarrierMember, { round, examples }: Step): Promise<Stepped> {
+    if (!this.replies.has(member)) {
       const isResent = round === 0;
-      if (!isResent && round !== this.round) return answer('LATE');
-      this.arrivals.set(seat, { examples, isResent });
-      await this.until(seat, () => this.verdicts.has(seat));
+      if (!isResent && round !== this.round) return emptyReply('LATE');
+      this.arrivals.set(member, { examples, isResent });
+      await this.until(member, () => this.replies.has(member));
     }
-    return this.verdicts.get(seat) ?? answer('WAIT');
+    return this.replies.get(member) ?? emptyReply('WAIT');
   }
 
-  private finish(seat: BarrierMember): void {
-    if (isBounded(seat)) seat.clock++;
-    // A shard answers the pushes of a round only once it has applied them all, so one worker can speak for the rest.
-    if (this.settling?.seats.has(seat)) this.settling.seats.clear();
-    this.verdicts.delete(seat);
-    this.arrivals.delete(seat);
-    this.review();
+  private finish(member: BarrierMember): void {
+    if (isBounded(member)) member.clock++;
+    // A shard answers a round's pushes only once it has applied them all, so one finished worker settles the round.
+    if (this.settling?.members.has(member)) this.settling.members.clear();
+    this.replies.delete(member);
+    this.arrivals.delete(member);
+    this.advance();
   }
 
-  private async until(seat: BarrierMember, isMet: () => boolean): Promise<boolean> {
-    this.review();
+  private async until(member: BarrierMember, isMet: () => boolean): Promise<boolean> {
+    this.advance();
     if (isMet()) return true;
     let isDue = false;
     const timer = setTimeout(
       () => {
         isDue = true;
-        this.review();
+        this.advance();
         this.changes.notify();
       },
-      Math.min(LONGEST_POLL_MS, seat.rules.leaseMs / POLLS_A_LEASE),
+      Math.min(LONGEST_POLL_MS, member.rules.leaseMs / POLLS_PER_LEASE),
     );
     while (!isMet() && !isDue) await this.changes.changed();
     clearTimeout(timer);
     return isMet();
   }
 
-  private review(): void {
-    const members = this.seats.active();
-    this.raiseFloor(members.filter(isBounded));
-    if (this.settling && (this.settling.seats.size === 0 || Date.now() >= this.settling.until)) {
+  private advance(): void {
+    const active = this.members.active();
+    this.raiseFloor(active.filter(isBounded));
+    if (this.settling && (this.settling.members.size === 0 || Date.now() >= this.settling.until)) {
       this.settling = undefined;
       this.changes.notify();
     }
-    if (!this.settling) this.closeRound(members.filter((seat) => !isBounded(seat)));
+    if (!this.settling) this.closeRound(active.filter((member) => !isBounded(member)));
   }
 
   private raiseFloor(members: BarrierMember[]): void {
-    for (const seat of members) seat.clock = Math.max(seat.clock, this.floor);
+    for (const member of members) member.clock = Math.max(member.clock, this.slowestClock);
     const slowest = Math.min(...members.map(({ clock }) => clock));
-    if (members.length === 0 || slowest === this.floor) return;
-    this.floor = slowest;
+    if (members.length === 0 || slowest === this.slowestClock) return;
+    this.slowestClock = slowest;
     this.changes.notify();
   }
 
   private closeRound(members: BarrierMember[]): void {
-    const arrived = members.filter((seat) => this.arrivals.has(seat));
+    const arrived = members.filter((member) => this.arrivals.has(member));
     if (arrived.length === 0) return;
-    // A push that is sent again rides along. If it could close a round, it would make the punctual workers late.
-    const punctual = arrived.filter((seat) => !this.arrivals.get(seat)?.isResent);
-    const mayLack = punctual.length > 0 ? Math.min(...punctual.map(({ rules }) => rules.slack)) : 0;
-    if (members.length - arrived.length > mayLack) return;
-    const examples = arrived.reduce((sum, seat) => sum + (this.arrivals.get(seat)?.examples ?? 0), 0);
-    for (const seat of arrived)
-      this.verdicts.set(seat, { verdict: 'GO', round: this.round, workers: arrived.length, examples });
+    // A resent push joins the round but cannot close it, because that would make the punctual workers late.
+    const punctual = arrived.filter((member) => !this.arrivals.get(member)?.isResent);
+    const mayBeAbsent = punctual.length > 0 ? Math.min(...punctual.map(({ rules }) => rules.slack)) : 0;
+    if (members.length - arrived.length > mayBeAbsent) return;
+    const examples = arrived.reduce((sum, member) => sum + (this.arrivals.get(member)?.examples ?? 0), 0);
+    for (const member of arrived)
+      this.replies.set(member, { verdict: 'GO', round: this.round, workers: arrived.length, examples });
     this.arrivals.clear();
     this.round++;
-    this.settling = { seats: new Set(arrived), until: Date.now() + 2 * AGGREGATION_TIMEOUT_MS };
+    this.settling = { members: new Set(arrived), until: Date.now() + 2 * AGGREGATION_TIMEOUT_MS };
     this.changes.notify();
   }
 }

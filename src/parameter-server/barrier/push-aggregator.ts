@@ -15,16 +15,17 @@ interface OpenRound<Part> {
 /** Collects the pushes of a round, so that a shard applies them as one. Each still names its own rows. */
 export class PushAggregator<Part> {
   private readonly open = new Map<string, OpenRound<Part>>();
-  /** A push whose round has gone without it does not wait again. */
+  /** The ids of recently closed rounds, so that a late push does not wait again. */
   private readonly closed: string[] = [];
 
   constructor(private readonly apply: (parts: Part[]) => Promise<void>) {}
 
-  /** Resolves once the part has been applied, with all those of its round that came in time. */
+  /** Resolves once the part has been applied, together with the parts of its round that arrived in time. */
   join(part: Part, gather: Gather | undefined): Promise<void> {
     if (!gather || gather.size <= 1 || this.closed.includes(gather.id)) return this.apply([part]);
     const round = this.open.get(gather.id) ?? this.begin(gather.id);
-    if (round.parts.push(part) >= gather.size) round.close();
+    round.parts.push(part);
+    if (round.parts.length >= gather.size) round.close();
     return round.applied;
   }
 
@@ -37,7 +38,8 @@ export class PushAggregator<Part> {
       close = () => {
         clearTimeout(timer);
         this.open.delete(id);
-        if (this.closed.push(id) > MAX_REMEMBERED) this.closed.shift();
+        this.closed.push(id);
+        if (this.closed.length > MAX_REMEMBERED) this.closed.shift();
         resolve(this.apply(parts));
       };
     });

@@ -16,7 +16,7 @@ export async function readHeader(store: CheckpointStore, name: string): Promise<
   return undefined;
 }
 
-/** Reads the newest checkpoint that is whole. `damaged` lists the newer ones that were not. */
+/** Reads the newest undamaged checkpoint. `damaged` lists the newer ones that were skipped. */
 export async function readNewest(
   store: CheckpointStore,
   log: Log,
@@ -27,9 +27,8 @@ export async function readNewest(
       return { restored: await ShardState.read(store.read(name)), damaged };
     } catch (error) {
       if (!(error instanceof DamagedFile)) throw error;
-      log.error(
-        `${error.message.replace(/ Use a backup.*/, '')} Falling back to the checkpoint before it; a trainer will replay the gap.`,
-      );
+      const cause = error.message.replace(/ Use a backup.*/, '');
+      log.error(`${cause} Falling back to the checkpoint before it; a trainer will replay the gap.`);
       damaged.push(name);
     }
   }
@@ -39,13 +38,13 @@ export async function readNewest(
   );
 }
 
-/** Saves a shard's state, one checkpoint at a time, and knows what is durable. */
+/** Saves a shard's state, one checkpoint at a time, and tracks which rows are durable. */
 export class Checkpointer {
   durable = new Coverage();
   saved = 0;
   failures = 0;
   damaged = 0;
-  /** Why the latest checkpoint could not be written, until one is. */
+  /** Why the latest checkpoint could not be written. The next success clears it. */
   problem: string | undefined;
   /** Epoch milliseconds of the newest checkpoint. */
   time = 0;
@@ -77,7 +76,7 @@ export class Checkpointer {
     this.time = time;
   }
 
-  /** If someone has deleted the checkpoints, nothing is durable any longer, and the next is due at once. */
+  /** Returns true if someone has deleted the checkpoints. Then nothing is durable, and the next one is due at once. */
   detectDeletion(): boolean {
     if (this.time === 0 || this.running > 0 || !this.store.isEmpty()) return false;
     this.log.warn(`The checkpoints in ${this.store.place} have been deleted. A new one is being written.`);
@@ -87,7 +86,7 @@ export class Checkpointer {
     return true;
   }
 
-  /** Has the next checkpoint taken without waiting for the interval. */
+  /** Makes the next checkpoint due without waiting for the interval. */
   makeDue(): void {
     this.isDirty = true;
     this.lastAttempt = 0;
@@ -97,7 +96,7 @@ export class Checkpointer {
     return this.isDirty && this.running === 0 && Date.now() - this.lastAttempt >= interval;
   }
 
-  /** Runs work on the store after all that was asked for before it. */
+  /** Runs work on the store after all the work that was queued before it. */
   exclusively<Result>(work: () => Promise<Result>): Promise<Result> {
     this.running++;
     const result = this.queue.then(work).finally(() => this.running--);
@@ -105,7 +104,7 @@ export class Checkpointer {
     return result;
   }
 
-  /** Adds the newest aligned checkpoint to the history. Like `write`, it goes within `exclusively`. */
+  /** Adds the newest aligned checkpoint to the history. Call it within `exclusively`. */
   async keep(time: number, limits: HistoryConfig): Promise<void> {
     try {
       await this.store.keep(time, limits);

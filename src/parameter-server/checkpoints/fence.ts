@@ -6,8 +6,8 @@ import type { Range } from '../rpc/generated/shard.js';
 const LEASE_MS = 5000;
 
 /**
- * Holds a shard's pushes back while it catches up with the others for an aligned checkpoint. It notifies when it is aimed
- * or lifted, and when a push has gone through.
+ * Holds a shard's pushes back while it catches up with the others for an aligned checkpoint. It notifies waiters when
+ * its target is set, when it is lifted, and when a push has been applied.
  */
 export class Fence extends Notifier {
   isUp = true;
@@ -18,7 +18,7 @@ export class Fence extends Notifier {
     super();
   }
 
-  /** Pushes that some other shard already holds go through; new ones wait. */
+  /** Only pushes that another shard has already applied may pass. */
   blocks(ranges: Range[]): boolean {
     return this.isUp && this.target?.holds(ranges) !== 'all';
   }

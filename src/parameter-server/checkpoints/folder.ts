@@ -9,10 +9,10 @@ import type { HistoryConfig } from './history-settings.js';
 
 const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 4, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
-const UPLOAD = '.upload.tmp';
-const HISTORY = 'history';
-const KEEPING = '.checkpoint-kept.tmp';
-const PAUSED = 'paused';
+const UPLOAD_FILE = '.upload.tmp';
+const HISTORY_FOLDER = 'history';
+const HISTORY_DRAFT_FILE = '.checkpoint-kept.tmp';
+const PAUSE_FILE = 'paused';
 export const PART_BYTES = 4 << 20;
 
 /** Where one shard keeps its checkpoints. */
@@ -23,12 +23,12 @@ export interface CheckpointStore {
   /** Newest first. */
   list(): Promise<string[]>;
   read(name: string): AsyncIterable<Frame>;
-  /** Durable when it resolves. It then keeps the newest `keep`, and the newest aligned one. */
+  /** The checkpoint is durable when this resolves. Only the newest `keep` and the newest aligned one then remain. */
   write(frames: Iterable<Frame>, isAligned: boolean, keep: number): Promise<void>;
   verify(name: string): Promise<void>;
   /** Adds the newest aligned checkpoint to the history under a time, and drops those that the limits no longer keep. */
   keep(time: number, limits: HistoryConfig): Promise<void>;
-  /** The history, oldest first: for each time, the name to read it by. */
+  /** Returns the history, oldest first: for each time, the name to pass to `read`. */
   kept(): Map<number, string>;
   /** Takes a damaged checkpoint out of the list. */
   setAside(name: string): Promise<void>;
@@ -37,7 +37,7 @@ export interface CheckpointStore {
   writePart(offset: number, data: Uint8Array): Promise<string>;
   /** Makes the collected checkpoint the newest. */
   adoptParts(): Promise<void>;
-  /** A pause is kept beside the checkpoints, so that going back to one does not end it. */
+  /** A pause is stored beside the checkpoints, not in them, so that a rollback does not end it. */
   isPaused(): Promise<boolean>;
   setPaused(isPaused: boolean): Promise<void>;
 }
@@ -56,7 +56,7 @@ function namesIn(folder: string): string[] {
 export const holdsCheckpoints = (folder: string): boolean => namesIn(folder).some(isCheckpointName);
 export const shardFolder = (root: string, index: number): string => join(root, `shard-${index}`);
 
-/** The folders with checkpoints that a state folder stands for: itself, or its `shard-N` folders. */
+/** Returns the state folder itself if it holds checkpoints, or else its `shard-N` folders that do. */
 export function shardFoldersIn(root: string): string[] {
   if (holdsCheckpoints(root)) return [root];
   return namesIn(root)
@@ -65,7 +65,7 @@ export function shardFoldersIn(root: string): string[] {
     .filter(holdsCheckpoints);
 }
 
-/** Fills a new state folder under another name and then moves it into place, so that it is never seen half made. */
+/** Fills a new state folder under a temporary name and then renames it, so that it is never seen incomplete. */
 export async function createStateFolder<Result>(
   path: string,
   fill: (draft: string) => Promise<Result>,
@@ -103,7 +103,7 @@ export class CheckpointFolder implements CheckpointStore {
     return readFrames(join(this.place, name), CHECKPOINT);
   }
 
-  /** Reading it through checks every checksum. */
+  /** Reading every frame checks every checksum. */
   async verify(name: string): Promise<void> {
     for await (const _ of this.read(name));
   }
@@ -116,34 +116,34 @@ export class CheckpointFolder implements CheckpointStore {
     for (const name of names.slice(keep)) if (name !== newestAligned) await rm(join(this.place, name), { force: true });
   }
 
-  /** The history is a folder of links, so keeping copies nothing, and no other reader of checkpoints sees it. */
+  /** The history is a subfolder of hard links, so nothing is copied and other readers of checkpoints do not see it. */
   async keep(time: number, limits: HistoryConfig): Promise<void> {
     const newest = join(this.place, (await this.list()).find(isAlignedName) as string);
-    const draft = join(this.place, KEEPING);
-    await mkdir(join(this.place, HISTORY), { recursive: true });
+    const draft = join(this.place, HISTORY_DRAFT_FILE);
+    await mkdir(join(this.place, HISTORY_FOLDER), { recursive: true });
     await rm(draft, { force: true });
     // Some file systems have no hard links.
     await link(newest, draft).catch(() => copyFile(newest, draft));
-    await commitFile(draft, join(this.place, HISTORY, keptName(time)));
+    await commitFile(draft, join(this.place, HISTORY_FOLDER, keptName(time)));
     const kept = this.kept();
-    const staying = survivors([...kept.keys()], limits);
-    for (const [one, name] of kept) if (!staying.has(one)) await rm(join(this.place, name), { force: true });
+    const retained = survivors([...kept.keys()], limits);
+    for (const [keptTime, name] of kept) if (!retained.has(keptTime)) await rm(join(this.place, name), { force: true });
   }
 
   kept(): Map<number, string> {
-    const times = keptTimes(namesIn(join(this.place, HISTORY)));
-    return new Map(times.map((time) => [time, join(HISTORY, keptName(time))]));
+    const times = keptTimes(namesIn(join(this.place, HISTORY_FOLDER)));
+    return new Map(times.map((time) => [time, join(HISTORY_FOLDER, keptName(time))]));
   }
 
-  /** Only the latest damaged file is kept, for a person to look at. */
+  /** Only the latest damaged file is kept, for inspection. */
   setAside(name: string): Promise<void> {
     return rename(join(this.place, name), join(this.place, 'checkpoint.damaged'));
   }
 
-  /** Removes what a process that was killed while writing left behind. The caller holds the folder's lock. */
+  /** Removes the temporary files of a process that was killed while writing. The caller holds the folder's lock. */
   async removeLeftovers(): Promise<void> {
     const leftovers = (await readdir(this.place)).filter(
-      (name) => name === UPLOAD || /^\.checkpoint-.*\.tmp$/.test(name),
+      (name) => name === UPLOAD_FILE || /^\.checkpoint-.*\.tmp$/.test(name),
     );
     for (const name of leftovers) await rm(join(this.place, name), { force: true });
   }
@@ -157,26 +157,26 @@ export class CheckpointFolder implements CheckpointStore {
   }
 
   async writePart(offset: number, data: Uint8Array): Promise<string> {
-    const file = await open(join(this.place, UPLOAD), offset === 0 ? 'w' : 'a');
+    const file = await open(join(this.place, UPLOAD_FILE), offset === 0 ? 'w' : 'a');
     try {
       await file.writeFile(data);
       await file.sync();
     } finally {
       await file.close();
     }
-    return UPLOAD;
+    return UPLOAD_FILE;
   }
 
   async adoptParts(): Promise<void> {
-    await commitFile(join(this.place, UPLOAD), await this.nextPath(false));
+    await commitFile(join(this.place, UPLOAD_FILE), await this.nextPath(false));
   }
 
   async isPaused(): Promise<boolean> {
-    return namesIn(this.place).includes(PAUSED);
+    return namesIn(this.place).includes(PAUSE_FILE);
   }
 
   setPaused(isPaused: boolean): Promise<void> {
-    const path = join(this.place, PAUSED);
+    const path = join(this.place, PAUSE_FILE);
     return isPaused ? writeFile(path, '', { flush: true }) : rm(path, { force: true });
   }
 

@@ -12,7 +12,7 @@ export const REMOVED_KEPT_DAYS = 7;
 const KEPT_MS = REMOVED_KEPT_DAYS * 24 * 3_600_000;
 const MAX_KEPT = 12;
 
-interface Removed {
+interface RemovedModel {
   folder: CheckpointFolder;
   name: string;
   header: CheckpointHeader;
@@ -20,8 +20,8 @@ interface Removed {
 }
 
 /**
- * The challengers that were taken off a pipeline's list, which may have been a slip. A shard keeps each for a while as an
- * ordinary checkpoint of that model alone, in `removed/ID` of its folder.
+ * Keeps the models that were removed from a pipeline's model set for a while, in case that was a mistake. Each is an
+ * ordinary checkpoint of that model alone, in `removed/ID` under the shard's folder.
  */
 export class RemovedModels {
   private readonly root: string;
@@ -31,8 +31,8 @@ export class RemovedModels {
   }
 
   /** The newest first. */
-  async list(): Promise<Removed[]> {
-    const found: Removed[] = [];
+  async list(): Promise<RemovedModel[]> {
+    const found: RemovedModel[] = [];
     for (const folder of this.folders()) {
       const [newest] = await headersIn(folder);
       if (newest) found.push({ ...newest, entrant: modelEntriesOf(newest.header.settings)[0] });
@@ -54,7 +54,9 @@ export class RemovedModels {
 
   async load({ id, name }: ModelEntry): Promise<ShardModel | undefined> {
     const removed = (await this.list()).find(({ entrant }) => entrant.id === id && entrant.name === name);
-    return removed && (await ShardState.read(removed.folder.read(removed.name))).state.models[0];
+    if (!removed) return undefined;
+    const { state } = await ShardState.read(removed.folder.read(removed.name));
+    return state.models[0];
   }
 
   async prune(): Promise<void> {

@@ -15,9 +15,9 @@ import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/
 import { readHeader, readNewest } from './checkpointer.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from './folder.js';
 
-/* Work on state folders while no shard runs on them. */
+/* Reads and converts state folders without running a shard. */
 
-const LISTINGS = 10;
+const MAX_LISTING_ATTEMPTS = 10;
 
 export function foldersOf(roots: string[]): CheckpointFolder[] {
   return roots.flatMap((root) => {
@@ -28,13 +28,13 @@ export function foldersOf(roots: string[]): CheckpointFolder[] {
   });
 }
 
-/** Puts one item for each shard in order, and checks that they are of one model: with `needsAll`, the whole of it. */
+/** Sorts items by shard, and checks that they belong to one model. With `needsAll`, no shard may be missing. */
 function inOrder<Item extends { header: CheckpointHeader }>(items: Item[], needsAll = true): Item[] {
   const sorted = items.toSorted((a, b) => a.header.index - b.header.index);
   const found = sorted.map(({ header }) => `${header.index} of ${header.count}`).join(', ');
   const { count } = sorted[0].header;
   const isOneEach = sorted.every(
-    ({ header }, at) => header.count === count && header.index !== sorted[at - 1]?.header.index,
+    ({ header }, rank) => header.count === count && header.index !== sorted[rank - 1]?.header.index,
   );
   if (!isOneEach || (needsAll && sorted.length < count)) {
     throw usageError(`These folders hold shard ${found}. Give the folder of every shard, once.`);
@@ -44,35 +44,35 @@ function inOrder<Item extends { header: CheckpointHeader }>(items: Item[], needs
   return sorted;
 }
 
-/** The newest whole checkpoint in each folder. With `needsAll`, they must make a whole model. */
+/** Reads the newest undamaged checkpoint in each folder. With `needsAll`, no shard may be missing. */
 export async function readStates(roots: string[], log: Log, needsAll: boolean): Promise<RestoredState[]> {
   const states: RestoredState[] = [];
   for (const folder of foldersOf(roots)) states.push((await readNewest(folder, log)).restored as RestoredState);
   return inOrder(states, needsAll);
 }
 
-/** The model of that name, or without one the champion. */
+/** Returns the named model, or the champion if there is no name. */
 export function modelOf(states: RestoredState[], name?: string): Model {
   const settings = newestSettings(states.map(({ header }) => header.settings)) as Settings;
-  const entrant = modelEntryNamed(settings, latestChampion(states.map(({ header }) => header.reign)), name);
-  const shares = states.map(({ state }) => {
-    const share = state.model(entrant.id);
-    if (share) return share;
+  const entry = modelEntryNamed(settings, latestChampion(states.map(({ header }) => header.reign)), name);
+  const parts = states.map(({ state }) => {
+    const part = state.model(entry.id);
+    if (part) return part;
     throw failure(
-      `Shard ${state.index} was saved before ${quote(entrant.name)} joined. Run a trainer, and stop it with SIGTERM.`,
+      `Shard ${state.index} was saved before ${quote(entry.name)} joined. Run a trainer, and stop it with SIGTERM.`,
     );
   });
   const laterColumns = states.map(({ header }) => header.laterColumns);
   function* blocks(): Iterator<Int32Array> {
     for (let segment = 0; segment < SEGMENTS; segment++)
-      yield joinBlocks(shares.map(({ keys }) => keys.entriesOf(segment)));
+      yield joinBlocks(parts.map(({ keys }) => keys.entriesOf(segment)));
   }
   return {
-    name: entrant.name,
-    examples: Math.min(...shares.map(({ examples }) => examples)),
-    spec: withLaterColumns(specOf(entrant), laterColumns),
+    name: entry.name,
+    examples: Math.min(...parts.map(({ examples }) => examples)),
+    spec: withLaterColumns(specOf(entry), laterColumns),
     blocks: { [Symbol.iterator]: blocks },
-    names: async () => Buffer.concat(shares.map((share) => share.liveNames())),
+    names: async () => Buffer.concat(parts.map((part) => part.liveNames())),
   };
 }
 
@@ -89,7 +89,7 @@ export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
       return await listedHeaders(folder);
     } catch (error) {
       const cause = (error as Error).cause as NodeJS.ErrnoException | undefined;
-      if (cause?.code !== 'ENOENT' || attempt === LISTINGS) throw error;
+      if (cause?.code !== 'ENOENT' || attempt === MAX_LISTING_ATTEMPTS) throw error;
     }
   }
 }
@@ -103,10 +103,10 @@ async function listedHeaders(folder: CheckpointFolder): Promise<Located[]> {
   return located;
 }
 
-/** The newest checkpoints, one in each folder, that hold exactly the same rows. */
+/** Finds the newest checkpoints, one in each folder, that hold exactly the same rows. */
 async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Located[]> {
   const [first, ...others] = await Promise.all(folders.map(headersIn));
-  // Slots are copied as they are, and mean other weights under other optimiser settings.
+  // Slots are copied unchanged, and under other optimiser settings the same slot would mean another weight.
   const contentOf = ({ header }: Located): unknown => [
     header.generation,
     header.applied,
@@ -118,9 +118,9 @@ async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Locat
     const set = [candidate, ...others.flatMap((list) => list.find((other) => agree(other, candidate)) ?? [])];
     if (set.length < folders.length) continue;
     if ([first, ...others].some(([newest]) => !agree(newest, candidate))) {
-      log.warn(
-        `The newest checkpoints are not aligned. Using those of ${new Date(candidate.header.time).toISOString()}; a trainer will replay the rest.`,
-      );
+      log.warn('The newest checkpoints are not aligned, so older ones are used. A trainer will replay the rest.', {
+        checkpointTime: new Date(candidate.header.time).toISOString(),
+      });
     }
     return inOrder(set);
   }
@@ -145,11 +145,11 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
         source.header.index / sources.length < (index + 1) / count &&
         index / count < (source.header.index + 1) / sources.length;
       if (!overlaps) continue;
-      let at = 0;
+      let modelIndex = 0;
       for await (const { kind, payload } of source.folder.read(source.name)) {
-        const { keys: store, names } = state.models[at];
-        const { clock } = source.header.models?.[at] ?? source.header;
-        if (kind === Frames.nextModel) at++;
+        const { keys: store, names } = state.models[modelIndex];
+        const { clock } = source.header.models?.[modelIndex] ?? source.header;
+        if (kind === Frames.nextModel) modelIndex++;
         else if (kind === Frames.keys) store.adopt(ownedBy(index, count, wordsOf(payload), store.table.width), clock);
         else if (kind === Frames.names) names.add(new NameList(namesOwnedBy(index, count, new NameList(payload))));
       }

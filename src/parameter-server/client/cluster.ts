@@ -32,13 +32,13 @@ const SEGMENTS_AT_ONCE = 8;
 
 export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.parse(spec);
 
-/** The spec for whoever predicts, which also lists the columns that these shards have learned since the start. */
-export function servedSpecOf(entrant: Pick<Settings, 'spec'>, statuses: (Status | undefined)[]): ModelSpec {
+/** Returns the spec for prediction, which also lists the columns that first appeared after training began. */
+export function servedSpecOf(entry: Pick<Settings, 'spec'>, statuses: (Status | undefined)[]): ModelSpec {
   const lists = statuses.map((status) => status?.laterColumns?.names);
-  return withLaterColumns(specOf(entrant), lists);
+  return withLaterColumns(specOf(entry), lists);
 }
 
-/** The part of a block of keys that one shard owns. */
+/** Returns the part of a block of keys that one shard owns. */
 export function ownedBy(index: number, count: number, block: Int32Array, width: number): Int32Array {
   return compact(block, new Int32Array(block.length), width, (at) => shardOf(block[at], count) === index).slice();
 }
@@ -58,15 +58,17 @@ function partitionsIn(statuses: Status[]): Map<string, Partition> {
   );
 }
 
-/** All the shards of one model, as a trainer's main thread or a command sees them. Workers have links of their own. */
+/**
+ * All the shards of one model, as a trainer's main thread or a command sees them. Workers have their own connections.
+ */
 export class Cluster {
-  /** The latest word from each shard. */
+  /** The latest status of each shard. */
   statuses: Status[] = [];
   holdings = new AppliedRanges([]);
-  /** The stored settings, from the first shard that has the newest lineup. */
+  /** The stored settings, from the first shard that has the newest model set. */
   settings: Settings | undefined;
   generation = 0;
-  /** What the last checkpoint that it added to the history holds. */
+  /** Identifies the contents of the last checkpoint that this object added to the history. */
   private lastKept: unknown;
   private readonly origins = new Map<string, number>();
   /** When each shard was sent a heartbeat that it has yet to answer, on `performance.now()`'s clock. */
@@ -78,7 +80,7 @@ export class Cluster {
     return this.statuses.some(({ persistent }) => persistent);
   }
 
-  /** How far every shard has come, in examples. */
+  /** The progress of the shard that is furthest behind, in examples. */
   get progress(): number {
     return this.statuses.length > 0 ? Math.min(...this.statuses.map(progressOf)) : 0;
   }
@@ -96,13 +98,13 @@ export class Cluster {
     return championStateIn(this.statuses);
   }
 
-  private each<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
+  private onEveryShard<Value>(call: (shard: ShardClient, index: number) => Promise<Value>): Promise<Value[]> {
     return settleAll(this.shards.map(call));
   }
 
-  /** Asks every shard where it stands, and checks that they belong together. */
+  /** Fetches every shard's status, and checks that the shards belong together. */
   async connect(allowMixedGenerations = false): Promise<void> {
-    const statuses = await this.each((shard) => shard.greet());
+    const statuses = await this.onEveryShard((shard) => shard.greet());
     for (const [index, status] of statuses.entries()) {
       if (status.index === index && status.count === statuses.length) continue;
       const place = `${this.shards[index].name} is shard ${status.index} of ${status.count}, but is listed as ${index} of ${statuses.length}`;
@@ -126,59 +128,61 @@ export class Cluster {
     return status;
   }
 
-  /** Offers the first settings. Of several trainers, the one that reaches shard 0 first wins, and all get its answer. */
+  /**
+   * Proposes the first settings. The first trainer to reach shard 0 wins, and every trainer gets the winner's settings.
+   */
   async propose(settings: Settings): Promise<Settings> {
     return (await this.configureShard(this.shards[0], settings, true)).settings as Settings;
   }
 
   async configure(settings: Settings): Promise<void> {
     const { lineup } = settings;
-    // Shard 0 decides between trainers that change the lineup at once.
+    // Shard 0 decides between trainers that change the model set at the same time.
     if (lineup) await this.configureShard(this.shards[0], settings, false);
-    this.statuses = await this.each((shard) => this.configureShard(shard, settings, false));
+    this.statuses = await this.onEveryShard((shard) => this.configureShard(shard, settings, false));
     this.settings = settings;
     if (!lineup?.joining.length) return;
-    // No shard takes a push meanwhile, so these are exactly the rows from before the join.
+    // No shard accepts a push while models are joining, so these are exactly the rows from before they joined.
     const before = new Coverage(this.statuses.flatMap(({ applied }) => applied)).toRanges();
-    const entrants = lineup.entrants.map((entrant) =>
-      lineup.joining.includes(entrant.id) ? { ...entrant, generation: this.generation, before } : entrant,
+    const entrants = lineup.entrants.map((entry) =>
+      lineup.joining.includes(entry.id) ? { ...entry, generation: this.generation, before } : entry,
     );
     await this.configure({ ...settings, lineup: { ...lineup, entrants, joining: [], revision: lineup.revision + 1 } });
   }
 
-  /** The removed challengers whose weights every shard still has, the newest first. */
+  /** Returns the removed models whose weights every shard still has, the newest first. */
   async removedModels(): Promise<ModelEntry[]> {
-    const [first, ...others] = await this.each(async (shard, index) =>
+    const [first, ...others] = await this.onEveryShard(async (shard, index) =>
       this.statuses[index].settings ? ((await shard.call({ removed: {} })).removed?.entrants ?? []) : [],
     );
     return first.filter(({ id }) => others.every((list) => list.some((other) => other.id === id)));
   }
 
-  /** Durable when it resolves. Of two promotions for one term, that which reaches shard 0 first goes to all. */
-  async promote(reign: ChampionState): Promise<void> {
-    const first = await this.shards[0].ask({ promote: reign });
-    this.statuses = await this.each((shard) => shard.ask({ promote: championStateIn([first]) }));
+  /** The promotion is durable when this resolves. Of two promotions for one term, the first to reach shard 0 wins. */
+  async promote(championState: ChampionState): Promise<void> {
+    const first = await this.shards[0].ask({ promote: championState });
+    this.statuses = await this.onEveryShard((shard) => shard.ask({ promote: championStateIn([first]) }));
   }
 
-  /** Every partition that any shard knows. The lower shard wins a dispute. */
+  /** Returns every partition that any shard knows. In a conflict the lower shard wins. */
   async partitions(): Promise<Partition[]> {
-    const statuses = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
+    const statuses = await this.onEveryShard((shard) => shard.poll({ full: true, watermarksOf: [] }));
     return [...partitionsIn(statuses).values()];
   }
 
-  /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `holdings`. */
+  /** Stores each partition's origin on every shard, unless one is stored already, and refreshes `appliedRanges`. */
   async claim(proposals: Partition[], compare?: CompareLogs): Promise<void> {
     const choose = (statuses: Status[]): Partition[] => {
       const stored = partitionsIn(statuses);
       for (const proposal of proposals) checkIdentity(stored.get(proposal.name), proposal);
       return proposals.map((proposal) => ({ ...(stored.get(proposal.name) ?? proposal), content: proposal.content }));
     };
-    const before = await this.each((shard) => shard.poll({ full: true, watermarksOf: [] }));
+    const before = await this.onEveryShard((shard) => shard.poll({ full: true, watermarksOf: [] }));
     const partitions = choose([await this.shards[0].ask({ claim: { partitions: choose(before) } })]);
-    this.statuses = await this.each(async (shard) => {
+    this.statuses = await this.onEveryShard(async (shard) => {
       const status = await shard.ask({ claim: { partitions } });
       if (!compare) return status;
-      // Each shard is asked for itself, since one that came back from a checkpoint may know an older leader.
+      // Each shard is checked separately, because one that restored a checkpoint may know an older leader.
       const elections = await electionsSince(status.partitions, new Coverage(status.applied), proposals, compare);
       return elections.length > 0 ? shard.ask({ claim: { partitions: [], elections: { elections } } }) : status;
     });
@@ -197,16 +201,16 @@ export class Cluster {
    * offset before which none can be lost.
    */
   async poll(partitions: string[], guard?: GuardReport): Promise<{ applied: number; safe: number }[]> {
-    const statuses = await this.each((shard) => {
+    const statuses = await this.onEveryShard((shard) => {
       this.unanswered.set(shard, performance.now());
       return shard.poll({ full: false, watermarksOf: partitions, guard }).finally(() => this.unanswered.delete(shard));
     });
     this.statuses = statuses;
-    return partitions.map((name, at) => {
+    return partitions.map((name, index) => {
       const safe = statuses.map(({ persistent, watermarks }) =>
-        persistent ? watermarks[at].durable : watermarks[at].applied,
+        persistent ? watermarks[index].durable : watermarks[index].applied,
       );
-      const applied = Math.min(...statuses.map(({ watermarks }) => watermarks[at].applied));
+      const applied = Math.min(...statuses.map(({ watermarks }) => watermarks[index].applied));
       return { applied, safe: Math.max(this.origins.get(name) ?? 0, Math.min(...safe)) };
     });
   }
@@ -216,7 +220,10 @@ export class Cluster {
     return this.shards.filter((shard) => performance.now() - (this.unanswered.get(shard) ?? Infinity) >= milliseconds);
   }
 
-  /** Makes all that is applied durable. Returns whether the checkpoints are aligned: of the same rows on every shard. */
+  /**
+   * Makes everything applied durable. Returns whether the checkpoints are aligned, which means that all hold the same
+   * rows.
+   */
   async checkpoint(history?: HistoryConfig): Promise<boolean> {
     const persistent = this.shards.filter((_, index) => this.statuses[index].persistent);
     try {
@@ -228,7 +235,7 @@ export class Cluster {
         const statuses = [first, ...others];
         const ranges = new Coverage(statuses.flatMap(({ applied }) => applied)).toRanges();
         const time = Date.now();
-        await this.each((shard) => shard.call({ align: { id, ranges } }));
+        await this.onEveryShard((shard) => shard.call({ align: { id, ranges } }));
         // Copies of one state, as during a pause, would push the earlier ones out of the history.
         const contents = [
           ranges,
@@ -236,7 +243,7 @@ export class Cluster {
           statuses.map(({ boot, generation, settings }) => [boot, generation, settings]),
         ];
         if (!history || isDeepStrictEqual(contents, this.lastKept)) return true;
-        await this.each((shard) => shard.call({ keep: { id, time, ...history } }));
+        await this.onEveryShard((shard) => shard.call({ keep: { id, time, ...history } }));
         this.lastKept = contents;
         return true;
       }
@@ -248,11 +255,11 @@ export class Cluster {
   }
 
   async rebuild(rebuild: Rebuild): Promise<void> {
-    this.statuses = await this.each((shard) => shard.ask({ rebuild }));
+    this.statuses = await this.onEveryShard((shard) => shard.ask({ rebuild }));
   }
 
   async seek(partitions: Partition[]): Promise<void> {
-    await this.each((shard) => shard.call({ seek: { generation: this.generation + 1, partitions } }));
+    await this.onEveryShard((shard) => shard.call({ seek: { generation: this.generation + 1, partitions } }));
   }
 
   /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
@@ -266,7 +273,7 @@ export class Cluster {
     }));
   }
 
-  /** Sets keys in the shards that have learned nothing. */
+  /** Loads keys into the shards that have learned nothing. */
   async fill(blocks: Model['blocks'], spec: ModelSpec): Promise<void> {
     for await (const block of blocks)
       await this.load((index, count) => ({
@@ -276,38 +283,42 @@ export class Cluster {
   }
 
   private async load(partFor: (index: number, count: number) => Load): Promise<void> {
-    await this.each(async (shard, index) => {
+    await this.onEveryShard(async (shard, index) => {
       if (this.statuses[index].records === 0) await shard.call({ load: partFor(index, this.shards.length) });
     });
   }
 
-  /** A live model, by default the champion. While learning goes on, each segment is read at its own moment. */
+  /**
+   * Returns a live model, by default the champion. Learning continues, so each segment is read at a different moment.
+   */
   model(name?: string): Model {
     if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
     const chosen = modelEntryNamed(this.settings, this.reign, name);
     const entrant = chosen.id;
     const scan = (segment: number): Promise<Int32Array[]> =>
-      this.each(async (shard) =>
+      this.onEveryShard(async (shard) =>
         wordsOf((await shard.call({ scan: { segment, entrant } })).scanned?.entries as Uint8Array),
       );
     async function* blocks(): AsyncIterable<Int32Array> {
       for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
-        const scans = Array.from({ length: SEGMENTS_AT_ONCE }, (_, at) => scan(first + at));
+        const scans = Array.from({ length: SEGMENTS_AT_ONCE }, (_, index) => scan(first + index));
         for (const parts of await settleAll(scans)) yield joinBlocks(parts);
       }
     }
     const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
     const names = async (): Promise<Uint8Array> => {
-      const replies = await this.each((shard) => shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } }));
+      const replies = await this.onEveryShard((shard) =>
+        shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } }),
+      );
       return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
     };
     return { name: chosen.name, examples, spec: servedSpecOf(chosen, this.statuses), blocks: blocks(), names };
   }
 
-  /** Of the champion. Only the counts travel. */
+  /** Counts the champion's keys on the shards, without transferring them. */
   async countKeys(): Promise<KeyCounts> {
     const { id: entrant } = modelEntryNamed(this.settings as Settings, this.reign, undefined);
-    const replies = await this.each((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
+    const replies = await this.onEveryShard((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
     const total = (count: keyof KeyCounts): number =>
       replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? 0), 0);
     return { keys: total('keys'), nonzero: total('nonzero') };

@@ -9,7 +9,7 @@ import type { ShardThread } from '../shard/thread.js';
 
 /** A shard on a thread of its own, so that the main thread stays free to move bytes. */
 export class EmbeddedShard {
-  /** Resolves once it has restored. */
+  /** Resolves once the shard has restored its checkpoint. */
   readonly opened: Promise<void>;
   private readonly group: WorkerGroup<ShardThread>;
 
@@ -20,7 +20,7 @@ export class EmbeddedShard {
     this.opened = this.group.workers[0].call('open', options);
   }
 
-  /** A new link's end. Call it after `opened`. */
+  /** Returns the endpoint of a new connection. Wait for `opened` first. */
   async endpoint(): Promise<Endpoint> {
     const { port1, port2 } = new MessageChannel();
     await this.group.workers[0].call('serve', port1, [port1]);

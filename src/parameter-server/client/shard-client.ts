@@ -2,7 +2,9 @@ import { failure, interruption, usageError } from '../../base/errors.js';
 import type { Reply, Request, Status, StatusRequest } from '../rpc/generated/shard.js';
 import type { ShardLink } from '../rpc/link.js';
 
-/** What a caller last heard from a shard. A shard refuses requests that carry an older one. */
+/**
+ * The boot id and generation that a caller last received from a shard. The shard refuses requests with outdated ones.
+ */
 export interface Stamp {
   boot: string;
   generation: number;
@@ -11,12 +13,12 @@ export interface Stamp {
 /** Calls one shard, and turns its refusals into errors. */
 export class ShardClient {
   stamp: Stamp = { boot: '', generation: 0 };
-  /** False from a call that failed to reach it until the next answer. */
+  /** False from when a call fails to reach the shard until the next reply. */
   isUp = true;
 
   constructor(
     readonly link: ShardLink,
-    /** Its address, or its index if it is embedded. */
+    /** The shard's address, or its index if it is embedded. */
     readonly name: string,
   ) {}
 
@@ -35,19 +37,19 @@ export class ShardClient {
     throw code === 'INCOMPATIBLE' ? usageError(text) : failure(text);
   }
 
-  /** For the requests that are answered with a status. */
+  /** Sends a request that is answered with a status. */
   async ask(body: Omit<Request, keyof Stamp>): Promise<Status> {
     return (await this.call(body)).status as Status;
   }
 
-  /** Takes up whatever boot and generation the shard now has. */
+  /** Adopts the shard's current boot id and generation. */
   async greet(): Promise<Status> {
     const status = await this.ask({ status: { full: true, watermarksOf: [] } });
     this.stamp = { boot: status.boot, generation: status.generation };
     return status;
   }
 
-  /** Fails if the shard is no longer the one that was greeted. */
+  /** Fails if the shard's boot id or generation has changed since `greet`. */
   async poll(request: StatusRequest): Promise<Status> {
     const status = await this.ask({ status: request });
     if (status.boot !== this.stamp.boot) throw interruption(`shard ${this.name} has restarted`);
@@ -57,7 +59,7 @@ export class ShardClient {
   }
 }
 
-/** Like `Promise.all`, but nothing is still under way when it fails. */
+/** Like `Promise.all`, but it waits for every promise to settle before it fails. */
 export async function settleAll<Value>(promises: Promise<Value>[]): Promise<Value[]> {
   await Promise.allSettled(promises);
   return Promise.all(promises);
@@ -65,7 +67,7 @@ export async function settleAll<Value>(promises: Promise<Value>[]): Promise<Valu
 
 declare module '../../records/stream/source.js' {
   interface ReadOptions {
-    /** For a source that keeps state of its own on the shards. Only an online model's trainer gives it. */
+    /** For a source that keeps its own state on the shards. Only an online model's trainer sets it. */
     shards?: ShardClient[];
   }
 }

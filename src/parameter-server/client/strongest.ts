@@ -9,33 +9,33 @@ import type { ModelSpec } from '../../records/spec.js';
 import type { Pull, Pulled } from '../rpc/generated/shard.js';
 import { type ShardClient, settleAll } from './shard-client.js';
 
-/** The strongest of the features that running shards have names for. */
+/** Returns the strongest of the features whose names the running shards know. */
 export async function strongestInShards(
   shards: ShardClient[],
   { model, entrant }: Pick<Pull, 'model' | 'entrant'>,
   spec: ModelSpec,
-  most: number,
+  limit: number,
 ): Promise<StrongFeature[]> {
   async function ask(shard: ShardClient): Promise<StrongFeature[]> {
-    // One more, since the bias may be among them.
-    const { scanned } = await shard.call({ scan: { segment: 0, names: most + 1, entrant } });
+    // One extra name is requested, because the bias may be among them.
+    const { scanned } = await shard.call({ scan: { segment: 0, names: limit + 1, entrant } });
     const list = new NameList(scanned?.names ?? new Uint8Array(0));
     const { pulled } = await shard.call({ pull: { model, entrant, keys: bytesOf(list.keys), learning: false } });
     const values = floatsOf((pulled as Pulled).values);
-    return Array.from({ length: list.count }, (_, at) => at).flatMap((at) => {
-      const [high, low] = list.keys.subarray(2 * at);
-      const floats = values.subarray(widthOf(shapeOf(spec)) * at);
+    return Array.from({ length: list.count }, (_, index) => index).flatMap((index) => {
+      const [high, low] = list.keys.subarray(2 * index);
+      const floats = values.subarray(widthOf(shapeOf(spec)) * index);
       const [first, , scale] = floats;
       const weight = leadingWeight(shapeOf(spec), first, floats, HEAD_WIDTH);
       if (weight === 0 || isBias(high, low)) return [];
       const sizes = inUserUnits(spec, weight, scale);
       return {
         key: formatKey(high, low),
-        name: list.nameAt(at),
+        name: list.nameAt(index),
         ...sizes,
         class: classOf(spec, weight, floats, HEAD_WIDTH),
       };
     });
   }
-  return (await settleAll(shards.map(ask))).flat().sort(byStrength).slice(0, most);
+  return (await settleAll(shards.map(ask))).flat().sort(byStrength).slice(0, limit);
 }

@@ -11,7 +11,7 @@ export type Endpoint =
 
 export async function openLink(endpoint: Endpoint): Promise<ShardLink> {
   if ('port' in endpoint) return new PortLink(endpoint.port);
-  // Loaded here so that threads with embedded shards start without gRPC.
+  // The import is on demand, so that threads with embedded shards start without gRPC.
   const { GrpcLink } = await import('./grpc-link.js');
   return new GrpcLink(endpoint.address, endpoint.security, endpoint.timeout, endpoint.filtering);
 }

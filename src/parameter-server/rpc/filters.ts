@@ -7,27 +7,27 @@ import { type CacheBudget, KeyCache } from './key-cache.js';
 import { countBytes, type Filters, type Meter } from './traffic-meter.js';
 import { type ColumnEncoding, decodeVector, encodeVector } from './vector-codec.js';
 
-/** Shorter vectors, key lists and messages are not worth the filters' own bytes and time. */
-const LEAST_VECTOR_BYTES = 64;
-const LEAST_DEFLATED_BYTES = 256;
-const LEAST_CACHED_BYTES = 16;
+/** Smaller vectors, messages and key lists are not worth the filters' overhead. */
+const MIN_VECTOR_BYTES = 64;
+const MIN_DEFLATED_BYTES = 256;
+const MIN_CACHED_BYTES = 16;
 const NOTHING = new Uint8Array(0);
 
-/** A field that holds a vector, with what may be done to each of its lanes. */
-interface Vector {
+/** A field that holds a vector, with the encoding that each of its columns allows. */
+interface VectorField {
   holder: Record<string, Uint8Array>;
   field: string;
-  lanes: ColumnEncoding[];
+  columns: ColumnEncoding[];
 }
 
 const vector = <Holder>(
   holder: Holder | undefined,
   field: keyof Holder & string,
-  ...lanes: ColumnEncoding[]
-): Vector => ({
-  holder: (holder ?? { [field]: NOTHING }) as Vector['holder'],
+  ...columns: ColumnEncoding[]
+): VectorField => ({
+  holder: (holder ?? { [field]: NOTHING }) as VectorField['holder'],
   field,
-  lanes,
+  columns,
 });
 
 const exact = (count: number): ColumnEncoding[] => new Array(count).fill('exact');
@@ -35,11 +35,11 @@ const exact = (count: number): ColumnEncoding[] => new Array(count).fill('exact'
 /** `Packed.vectors` has one bit for each vector, so any further vectors are sent unencoded. */
 const MAX_VECTORS = 31;
 /** The models after the first whose vectors fit within that limit. */
-const MOST_PARTS = 12;
+const MAX_PARTS = 12;
 
 const PLUGIN_ENCODINGS: Record<string, ColumnEncoding> = { SIGNED: 'signed', MAGNITUDE: 'magnitude' };
 
-const partsOf = (others: Parts | undefined): Parts['parts'] => others?.parts.slice(0, MOST_PARTS) ?? [];
+const partsOf = (others: Parts | undefined): Parts['parts'] => others?.parts.slice(0, MAX_PARTS) ?? [];
 
 const withOwnParts = <Holder extends { others?: Parts }>({ others, ...rest }: Holder): Holder =>
   ({ ...rest, others: others && { ...others, parts: others.parts.map((part) => ({ ...part })) } }) as Holder;
@@ -59,72 +59,72 @@ function copyOf({ pull, push, plugin, ...rest }: Request): Request {
   };
 }
 
-/** The part with keys that the next or a later request will repeat. */
+/** Returns the part of a request whose keys a later request will repeat. */
 function keyHolderOf({ pull, push, plugin }: Request): { keys: Uint8Array } | undefined {
   return (pull?.learning ? pull : undefined) ?? push ?? plugin;
 }
 
 /** After a key's head come groups of gradients, each with a sum of squares, which must not be rounded to zero. */
-function lanesOf({ counts = NOTHING, values = NOTHING }: Partial<Push>): ColumnEncoding[] {
+function columnsOf({ counts = NOTHING, values = NOTHING }: Partial<Push>): ColumnEncoding[] {
   const words = wordsOf(values);
   const width = counts.length > 0 ? Math.floor(values.length / counts.length) : 0;
-  const groups = Array.from({ length: Math.max(0, width - HEAD_WIDTH) }, (_, lane): ColumnEncoding => {
-    for (let at = HEAD_WIDTH + lane; at < words.length; at += width) if (words[at] < 0) return 'signed';
+  const groups = Array.from({ length: Math.max(0, width - HEAD_WIDTH) }, (_, column): ColumnEncoding => {
+    for (let at = HEAD_WIDTH + column; at < words.length; at += width) if (words[at] < 0) return 'signed';
     return 'exact';
   });
   return ['signed', 'magnitude', 'exact', ...groups];
 }
 
-function vectorsOfPlugin({ vectors }: PluginMessage): Vector[] {
+function vectorsOfPlugin({ vectors }: PluginMessage): VectorField[] {
   return vectors
     .slice(0, MAX_VECTORS)
     .map((holder) => vector(holder, 'data', PLUGIN_ENCODINGS[holder.kind] ?? 'exact'));
 }
 
-/** Their order is part of the protocol. An encoded vector names its own lanes. */
-function vectorsOfRequest({ push, plugin }: Request, isEncoded = false): Vector[] {
+/** The order of the vectors is part of the protocol. An encoded vector states its own columns. */
+function vectorsOfRequest({ push, plugin }: Request, isEncoded = false): VectorField[] {
   if (plugin) return vectorsOfPlugin(plugin);
   return [
-    vector(push, 'values', ...(push && !isEncoded ? lanesOf(push) : exact(1))),
+    vector(push, 'values', ...(push && !isEncoded ? columnsOf(push) : exact(1))),
     vector(push, 'counts', 'exact'),
     vector(push, 'scores', ...exact(3)),
     ...partsOf(push?.others).flatMap((part) => [
-      vector(part, 'values', ...(isEncoded ? exact(1) : lanesOf(part))),
+      vector(part, 'values', ...(isEncoded ? exact(1) : columnsOf(part))),
       vector(part, 'counts', 'exact'),
     ]),
   ];
 }
 
-const pulledVector = (pulled: { values?: Uint8Array } | undefined): Vector =>
+const pulledVector = (pulled: { values?: Uint8Array } | undefined): VectorField =>
   vector(pulled, 'values', ...exact(pulled?.values && pulled.values.length % 12 === 0 ? 3 : 1));
 
-function vectorsOfReply({ pulled, plugin }: Reply): Vector[] {
+function vectorsOfReply({ pulled, plugin }: Reply): VectorField[] {
   if (plugin) return vectorsOfPlugin(plugin);
   return [pulledVector(pulled), ...partsOf(pulled?.others).map(pulledVector)];
 }
 
-/** Returns a bit for each vector that it has encoded. */
-function encodeAll(vectors: Vector[], { compress, fixedPoint }: Omit<Filters, 'keyCache'>): number {
+/** Encodes vectors in place, and returns a bit for each one that it encoded. */
+function encodeAll(vectors: VectorField[], { compress, fixedPoint }: Omit<Filters, 'keyCache'>): number {
   let encoded = 0;
-  for (const [index, { holder, field, lanes }] of vectors.entries()) {
-    const isRounded = fixedPoint > 0 && lanes[0] !== 'exact';
+  for (const [index, { holder, field, columns }] of vectors.entries()) {
+    const isRounded = fixedPoint > 0 && columns[0] !== 'exact';
     const { length } = holder[field];
-    if (!(compress || isRounded) || length < LEAST_VECTOR_BYTES || length % (4 * lanes.length) !== 0) continue;
-    holder[field] = encodeVector(wordsOf(holder[field]), isRounded ? lanes : exact(lanes.length), fixedPoint);
+    if (!(compress || isRounded) || length < MIN_VECTOR_BYTES || length % (4 * columns.length) !== 0) continue;
+    holder[field] = encodeVector(wordsOf(holder[field]), isRounded ? columns : exact(columns.length), fixedPoint);
     encoded |= 1 << index;
   }
   return encoded;
 }
 
-function decodeAll(vectors: Vector[], encoded: number): void {
+function decodeAll(vectors: VectorField[], encoded: number): void {
   for (const [index, { holder, field }] of vectors.entries())
     if (encoded & (1 << index)) holder[field] = bytesOf(decodeVector(holder[field] ?? NOTHING));
 }
 
-/** Planes of bytes have runs and skewed counts, but few repeats, and searching for none makes deflate fast. */
+/** Byte planes have runs and skewed frequencies but few longer repeats, so deflate's fast run-length mode suffices. */
 function bodyOf(plain: Uint8Array, compress: boolean): Pick<Packed, 'body' | 'deflated'> {
   const options = { level: 1, strategy: constants.Z_RLE, chunkSize: plain.length + 64 };
-  const body = compress && plain.length >= LEAST_DEFLATED_BYTES ? deflateRawSync(plain, options) : plain;
+  const body = compress && plain.length >= MIN_DEFLATED_BYTES ? deflateRawSync(plain, options) : plain;
   return body.length < plain.length ? { body, deflated: true } : { body: plain, deflated: false };
 }
 
@@ -133,7 +133,7 @@ const plainOf = ({ body, deflated }: Packed): Uint8Array =>
 
 const PLAIN = { sequence: 0, keysOmitted: false, forget: false, compressReply: false };
 
-/** The caller's end of one stream. */
+/** Applies the wire filters (key cache, compression and fixed point) at the caller's end of one stream. */
 export class Packer {
   private readonly cache = new KeyCache();
 
@@ -142,33 +142,32 @@ export class Packer {
     private readonly meter: Meter,
   ) {}
 
-  /** `sequence` counts the stream's requests. One that is sent again keeps its number, and has its keys whole. */
+  /**
+   * `sequence` counts the stream's requests. A request that is resent keeps its number, and always includes its keys.
+   */
   pack(original: Request, sequence: number, isResent = false): Request {
     const { filters, cache } = this;
     const request = copyOf(original);
     const vectors = encodeAll(vectorsOfRequest(request), filters);
-    const packed: Packed = {
+    const packed = {
       ...PLAIN,
       sequence,
       vectors,
       compressReply: filters.compress,
-      body: NOTHING,
-      deflated: false,
+      keysId: undefined as number | undefined,
     };
     const holder = filters.keyCache ? keyHolderOf(request) : undefined;
-    if (holder && holder.keys.length >= LEAST_CACHED_BYTES) {
+    if (holder && holder.keys.length >= MIN_CACHED_BYTES) {
       const { id, isKnown } = cache.offer(holder.keys);
-      // A batch's keys end with its push.
-      Object.assign(packed, {
-        keysId: id,
-        keysOmitted: isKnown && !isResent,
-        forget: !request.pull && !request.plugin,
-      });
+      // A batch's keys are not needed after its push.
+      packed.keysId = id;
+      packed.keysOmitted = isKnown && !isResent;
+      packed.forget = !request.pull && !request.plugin;
       if (packed.keysOmitted) holder.keys = NOTHING;
       if (packed.forget) cache.delete(id);
     }
-    Object.assign(packed, bodyOf(Request.encode(request).finish(), filters.compress));
-    const sent = { boot: original.boot, generation: original.generation, packed };
+    const body = bodyOf(Request.encode(request).finish(), filters.compress);
+    const sent = { boot: original.boot, generation: original.generation, packed: { ...packed, ...body } };
     const size = (message: Request): number => Request.encode(message).finish().length;
     countBytes(this.meter, 'sent', isResent ? 0 : size(original), size(sent));
     return sent;
@@ -184,16 +183,19 @@ export class Packer {
   }
 }
 
-/** The shard's end of one stream. */
+/** Reverses the wire filters at the shard's end of one stream. */
 export class Unpacker {
   private readonly cache: KeyCache;
   private expected = 0;
 
-  constructor(allowance: CacheBudget) {
-    this.cache = new KeyCache(allowance);
+  constructor(budget: CacheBudget) {
+    this.cache = new KeyCache(budget);
   }
 
-  /** Gives undefined for a request whose keys it lacks, and for those behind it until that is sent again, so order is kept. */
+  /**
+   * Returns undefined if the request's keys are not cached. To keep the order, it does the same for every later request
+   * until that one is resent.
+   */
   unpack(packed: Packed): Request | undefined {
     const { keysId, keysOmitted, forget, sequence } = packed;
     const known = keysOmitted && keysId !== undefined ? this.cache.get(keysId) : undefined;
@@ -211,7 +213,7 @@ export class Unpacker {
   pack({ pulled, plugin, ...rest }: Reply, { compressReply }: Packed): Reply {
     const reply = { ...rest, pulled: pulled && withOwnParts(pulled), plugin: plugin && withOwnVectors(plugin) };
     const vectors = encodeAll(vectorsOfReply(reply), { compress: compressReply, fixedPoint: 0 });
-    const isLarge = vectors !== 0 || reply.scanned || (plugin && plugin.body.length >= LEAST_DEFLATED_BYTES);
+    const isLarge = vectors !== 0 || reply.scanned || (plugin && plugin.body.length >= MIN_DEFLATED_BYTES);
     if (!compressReply || !isLarge) return reply;
     return { packed: { ...PLAIN, vectors, ...bodyOf(Reply.encode(reply).finish(), true) } };
   }

@@ -19,14 +19,14 @@ interface OpenStream {
   stream: ClientDuplexStream<Request, Reply>;
   waiting: { request: Request; resolve(reply: Reply): void; reject(error: Error): void }[];
   packer: Packer | undefined;
-  /** Those of the last pull for learning, until a push has left them out. */
+  /** The keys of the last pull for learning, until the next push. */
   pulledKeys?: Uint8Array;
-  /** The number of the first request that waits. */
+  /** The sequence number of the first unanswered request. */
   answered: number;
-  /** Refusals still to come for requests that have been sent again. */
+  /** The `resend` replies still to come for requests that have already been resent. */
   superseded: number;
-  /** Runs from each reply to the next, while any is due. It bounds a call that the shard has taken and never ends. */
-  silence: NodeJS.Timeout;
+  /** Restarts with each reply. It limits a call that the shard has received but never answers. */
+  replyTimer: NodeJS.Timeout;
 }
 
 /** A push need not repeat the keys that the same stream has just pulled. */
@@ -41,7 +41,7 @@ function withoutPulledKeys(request: Request, connection: OpenStream): Request {
     : request;
 }
 
-/** The link to a shard process: one long stream, opened again by the first call after it breaks. */
+/** A connection to a shard process. It uses one long stream, which the first call after a break opens again. */
 export class GrpcLink implements ShardLink {
   private connection: OpenStream | undefined;
 
@@ -55,11 +55,12 @@ export class GrpcLink implements ShardLink {
   async call(request: Request): Promise<Reply> {
     this.connection ??= this.connect();
     const { connection } = this;
-    const { stream, waiting, silence, packer, answered } = connection;
+    const { stream, waiting, replyTimer, packer, answered } = connection;
     return new Promise((resolve, reject) => {
       const message =
         packer?.pack(request, (answered + waiting.length) >>> 0) ?? withoutPulledKeys(request, connection);
-      if (waiting.push({ request, resolve, reject }) === 1) silence.refresh();
+      waiting.push({ request, resolve, reject });
+      if (waiting.length === 1) replyTimer.refresh();
       // The caller's credit bounds what is written before it is answered.
       stream.write(message);
     });
@@ -79,7 +80,7 @@ export class GrpcLink implements ShardLink {
       EXCHANGE.responseDeserialize,
       callerMetadata(security),
     );
-    const silence = setTimeout(() => {
+    const replyTimer = setTimeout(() => {
       if (connection.waiting.length > 0) this.drop(connection, interruption(`shard ${this.address} does not answer`));
     }, this.timeout).unref();
     const packer = this.filtering && new Packer(this.filtering.filters, this.filtering.meter);
@@ -94,7 +95,7 @@ export class GrpcLink implements ShardLink {
       watchdog,
       stream,
       waiting: [],
-      silence,
+      replyTimer,
       packer,
       answered: 0,
       superseded: 0,
@@ -106,11 +107,11 @@ export class GrpcLink implements ShardLink {
         if (this.connection === connection && connection.waiting.length === 0) stream.write(ECHO);
         return;
       }
-      silence.refresh();
+      replyTimer.refresh();
       try {
         this.receive(connection, packer?.unpack(reply) ?? reply);
       } catch (error) {
-        this.drop(connection, failure(`Shard ${this.address} sent what cannot be read: ${messageOf(error)}.`, error));
+        this.drop(connection, failure(`Shard ${this.address} sent an unreadable reply: ${messageOf(error)}.`, error));
       }
     });
     stream.on('error', (error: ServiceError) => this.drop(connection, this.explain(error)));
@@ -118,7 +119,7 @@ export class GrpcLink implements ShardLink {
     return connection;
   }
 
-  /** A shard that lacks a request's keys refuses it and all behind it, so they are sent again in their order. */
+  /** A shard that is missing a request's keys refuses it and every later request, so they are all resent in order. */
   private receive(connection: OpenStream, reply: Reply): void {
     const { stream, waiting, packer, answered } = connection;
     if (!reply.resend || !packer) {
@@ -148,7 +149,7 @@ export class GrpcLink implements ShardLink {
   private drop(connection: OpenStream, error: Error): void {
     if (this.connection !== connection) return;
     this.connection = undefined;
-    clearTimeout(connection.silence);
+    clearTimeout(connection.replyTimer);
     connection.watchdog.stop();
     for (const { reject } of connection.waiting.splice(0)) reject(error);
     connection.stream.cancel();

@@ -14,11 +14,11 @@ import type { Responder } from './link.js';
 export { bindGrpc, hasToken } from '../../runtime/grpc/server.js'; // TEMPORARY
 
 const MAX_STREAMS = 4096;
-/** For the key caches of all streams together. */
+/** The limit for the key caches of all streams together. */
 const KEY_CACHE_BYTES = 512 << 20;
 
 export interface ShardServer {
-  /** With the port that was chosen, where 0 was asked for. */
+  /** Includes the port that the system chose, if port 0 was requested. */
   address: string;
   close(): void;
 }
@@ -35,24 +35,24 @@ async function answer(request: Request, responder: Responder, unpacker: Unpacker
   return plain ? unpacker.pack(await responder.respond(plain), packed) : { resend: {} };
 }
 
-/** Takes the next request only once the last reply has room, so a caller that does not read cannot fill memory. */
+/** Reads the next request only once the last reply is written, so a caller that does not read cannot fill memory. */
 async function exchange(
   call: ServerDuplexStream<Request, Reply>,
   responder: Responder,
   unpacker: Unpacker,
-  pulse: StreamHeartbeat,
+  heartbeat: StreamHeartbeat,
 ): Promise<void> {
   let pulledKeys: Uint8Array | undefined;
   for await (const request of call.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>) {
     if (request.echo) {
-      pulse.isEchoed = true;
+      heartbeat.isEchoed = true;
       continue;
     }
     if (request.push?.keysAsPulled && pulledKeys) request.push.keys = pulledKeys;
     if (request.push || request.pull?.learning) pulledKeys = request.pull?.keys;
-    pulse.isAnswering = true;
+    heartbeat.isAnswering = true;
     const reply = await answer(request, responder, unpacker);
-    pulse.isAnswering = false;
+    heartbeat.isAnswering = false;
     if (call.write(reply) || call.destroyed) continue;
     await new Promise<void>((resolve) => {
       const done = (): void => {
@@ -72,7 +72,7 @@ export async function serveGrpc(
   connect: (caller: string) => Responder,
   { log, keyCacheBytes = KEY_CACHE_BYTES }: { log?: Log; keyCacheBytes?: number } = {},
 ): Promise<ShardServer> {
-  const allowance = { bytes: keyCacheBytes };
+  const budget = { bytes: keyCacheBytes };
   const onRefused = refusalLog(log);
   const sockets = new Map<string, Socket>();
   const server = createServer(onRefused, (socket) => {
@@ -97,14 +97,14 @@ export async function serveGrpc(
           return;
         }
         const responder = connect(call.getPeer());
-        const unpacker = new Unpacker(allowance);
-        const pulse = heartbeats.start(call, sockets.get(call.getPeer()));
+        const unpacker = new Unpacker(budget);
+        const heartbeat = heartbeats.start(call, sockets.get(call.getPeer()));
         streams++;
-        exchange(call, responder, unpacker, pulse)
+        exchange(call, responder, unpacker, heartbeat)
           .catch((error: unknown) => call.emit('error', { code: status.INTERNAL, details: messageOf(error) }))
           .finally(() => {
             streams--;
-            pulse.stop();
+            heartbeat.stop();
             unpacker.close();
             responder.close();
           });

@@ -4,12 +4,12 @@ import type { Reply, Request } from './generated/shard.js';
 
 export const HEARTBEAT_MS = 1000;
 
-/** More bytes than pings and heartbeats take in a few seconds, so a part of a message. */
+/** Pings and heartbeats take fewer bytes than this in a few seconds, so more must be part of a message. */
 export const PROGRESS_BYTES = 1024;
 
-/** What the heartbeats know of one stream. */
+/** The state of one stream that its heartbeats report. */
 export interface StreamHeartbeat {
-  /** Whether the shard has a request of the stream in hand. */
+  /** Whether the shard is working on one of the stream's requests. */
   isAnswering: boolean;
   /** Whether the caller has echoed the last heartbeat. */
   isEchoed: boolean;
@@ -17,8 +17,8 @@ export interface StreamHeartbeat {
 }
 
 /**
- * Tells each caller once a second whether its stream works in both directions. That lets a caller tell
- * a long call from a lost one. They go within the stream, since a proxy may answer HTTP/2's pings itself.
+ * Tells each caller once a second whether its stream works in both directions, so the caller can tell a long call from
+ * a lost one. Heartbeats travel within the stream, because a proxy may answer HTTP/2's pings itself.
  */
 export class Heartbeats {
   private readonly beats = new Set<() => void>();
@@ -35,13 +35,13 @@ export class Heartbeats {
       bytesRead = socket?.bytesRead ?? 0;
       // A large request may take many seconds to arrive over a slow network.
       const isReceiving = bytesRead - before >= PROGRESS_BYTES;
-      const hears = pulse.isAnswering || pulse.isEchoed || isReceiving;
-      pulse.isEchoed = false;
+      const hears = heartbeat.isAnswering || heartbeat.isEchoed || isReceiving;
+      heartbeat.isEchoed = false;
       if (call.writable && !call.writableNeedDrain) call.write({ heartbeat: { hears } });
     };
-    const pulse: StreamHeartbeat = { isAnswering: false, isEchoed: false, stop: () => void this.beats.delete(beat) };
+    const heartbeat: StreamHeartbeat = { isAnswering: false, isEchoed: false, stop: () => this.beats.delete(beat) };
     this.beats.add(beat);
-    return pulse;
+    return heartbeat;
   }
 
   close(): void {

@@ -1,20 +1,20 @@
 import { crc32 } from 'node:zlib';
 
-/** What one end of one stream keeps. */
+/** The limits for one end of one stream. */
 const MAX_BYTES = 64 << 20;
 const MAX_LISTS = 1 << 16;
 
-/** The room that several caches share. */
+/** The remaining bytes that several caches share. */
 export interface CacheBudget {
   bytes: number;
 }
 
-/** Lists of keys by id, the least recently used going first. */
+/** Caches lists of keys by id, and evicts the least recently used. */
 export class KeyCache {
   private readonly lists = new Map<number, Buffer>();
   private bytes = 0;
 
-  constructor(private readonly allowance: CacheBudget = { bytes: Infinity }) {}
+  constructor(private readonly budget: CacheBudget = { bytes: Infinity }) {}
 
   get(id: number): Buffer | undefined {
     const list = this.lists.get(id);
@@ -22,10 +22,10 @@ export class KeyCache {
     return list;
   }
 
-  /** It keeps a copy, if there is room for one. */
+  /** Stores a copy, if there is room. */
   set(id: number, keys: Uint8Array): void {
     this.delete(id);
-    if (keys.length > Math.min(MAX_BYTES, this.allowance.bytes)) return;
+    if (keys.length > Math.min(MAX_BYTES, this.budget.bytes)) return;
     while (this.bytes + keys.length > MAX_BYTES || this.lists.size >= MAX_LISTS)
       this.delete(this.lists.keys().next().value as number);
     this.lists.set(id, Buffer.from(new Uint8Array(keys).buffer));
@@ -42,7 +42,9 @@ export class KeyCache {
     this.lists.clear();
   }
 
-  /** The sender's side: a list's id, and whether it was sent before. Every byte is compared, so an id cannot mislead. */
+  /**
+   * For the sender: returns a list's id and whether it was sent before. Comparing every byte guards against collisions.
+   */
   offer(keys: Uint8Array): { id: number; isKnown: boolean } {
     const id = crc32(keys);
     const isKnown = this.get(id)?.equals(keys) ?? false;
@@ -52,6 +54,6 @@ export class KeyCache {
 
   private charge(bytes: number): void {
     this.bytes += bytes;
-    this.allowance.bytes -= bytes;
+    this.budget.bytes -= bytes;
   }
 }

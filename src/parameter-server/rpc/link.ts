@@ -2,10 +2,10 @@ import type { Reply, Request } from './generated/shard.js';
 
 export { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js'; // TEMPORARY
 
-/** As the name of a download, the checkpoint that a shard keeps however many it writes meanwhile. */
+/** The name to download the newest aligned checkpoint by. A shard keeps it, however many others it writes meanwhile. */
 export const NEWEST_ALIGNED = 'aligned';
 
-/** A caller's way to one shard. */
+/** A caller's connection to one shard. */
 export interface ShardLink {
   /**
    * Requests are handled, and answered, in the order of these calls.
@@ -15,7 +15,7 @@ export interface ShardLink {
   close(): void;
 }
 
-/** A shard's side of one link. The transport hands it one request at a time. */
+/** The shard's side of one connection. The transport passes it one request at a time. */
 export interface Responder {
   respond(request: Request): Reply | Promise<Reply>;
   close(): void;

@@ -2,8 +2,8 @@ import { copyBytes } from '../../base/bytes.js';
 import { bytesOf } from '../../base/vectors.js';
 
 /**
- * Reusable shared memory for the vectors of messages. A port passes a view of it to another thread without a copy, so what
- * it holds must have been read before it is cleared.
+ * Reusable shared memory for the vectors of messages. A port passes a view of it to another thread without a copy, so
+ * call `clear` only after that thread has read it.
  */
 export class Outbox {
   private memory = new SharedArrayBuffer(1 << 16);
@@ -13,20 +13,20 @@ export class Outbox {
     this.used = 0;
   }
 
-  /** Aligned for words. Earlier vectors stay where they are when it grows. */
+  /** Returns space that is aligned for words. Earlier vectors stay where they are when the outbox grows. */
   allocate(bytes: number): Uint8Array {
     if (this.used + bytes > this.memory.byteLength) {
       this.memory = new SharedArrayBuffer(Math.ceil(2 * (this.used + bytes)));
       this.used = 0;
     }
-    const room = new Uint8Array(this.memory, this.used, bytes);
+    const space = new Uint8Array(this.memory, this.used, bytes);
     this.used += 8 * Math.ceil(bytes / 8);
-    return room;
+    return space;
   }
 
   copy(vector: ArrayBufferView): Uint8Array {
-    const room = this.allocate(vector.byteLength);
-    copyBytes(bytesOf(vector), room, 0);
-    return room;
+    const space = this.allocate(vector.byteLength);
+    copyBytes(bytesOf(vector), space, 0);
+    return space;
   }
 }

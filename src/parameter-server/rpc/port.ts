@@ -4,8 +4,8 @@ import type { Reply, Request } from './generated/shard.js';
 import type { Responder, ShardLink } from './link.js';
 
 /**
- * The link to a shard on another thread of this process. Vectors are copied and not moved: once a thread has given a
- * buffer away, V8 checks every typed array there on every access, which costs more than the copies.
+ * A connection to a shard on another thread of this process. Vectors are copied, not transferred. Once a thread has
+ * transferred a buffer, V8 checks every typed array on that thread on every access, which costs more than the copies.
  */
 export class PortLink implements ShardLink {
   private readonly waiting: { resolve(reply: Reply): void; reject(error: Error): void }[] = [];

@@ -1,8 +1,9 @@
 import { floatsOf } from '../../base/vectors.js';
 
 /*
- * A vector of rows of 32-bit words, lane by lane and byte by byte, so that like bytes lie together for the compressor:
- *   uint32 rows, uint32 lanes; then for each lane a byte of kind, a byte of width, its parameters, and `width` planes.
+ * Encodes a matrix of 32-bit words column by column, and each column as byte planes, so that similar bytes are adjacent
+ * for the compressor. The layout is uint32 rows and uint32 columns. Then each column has a byte for its encoding, a
+ * byte for its width, its parameters, and `width` planes.
  */
 
 /**
@@ -10,15 +11,15 @@ import { floatsOf } from '../../base/vectors.js';
  * - `signed` is fixed point, in units of the largest magnitude in each run of values. Zero stays zero.
  * - `magnitude` is for sums of squares, whose relative error matters: it keeps a float's upper bits.
  */
-export type ColumnEncoding = (typeof LANES)[number];
-const LANES = ['exact', 'signed', 'magnitude'] as const;
+export type ColumnEncoding = (typeof ENCODINGS)[number];
+const ENCODINGS = ['exact', 'signed', 'magnitude'] as const;
 
-/** One large value costs only its run their precision. */
+/** Each run of this many values has its own scale, so one large value lowers the precision of only its run. */
 const RUN = 64;
 const MANTISSA_BITS = 23;
 const LARGEST_FLOAT_BITS = 0x7f7fffff;
 
-interface Coded {
+interface EncodedColumn {
   kind: ColumnEncoding;
   width: number;
   parameters: Int32Array;
@@ -30,8 +31,8 @@ function parameterCount(kind: ColumnEncoding, rows: number): number {
   return kind === 'magnitude' ? 2 : 0;
 }
 
-/** Both lossy kinds round up with a probability equal to the fraction, so that a value's expectation is itself. */
-function codeSigned(words: Int32Array, width: number, random: () => number): Coded | undefined {
+/** Both lossy encodings round up with a probability equal to the fraction, so the rounding is unbiased. */
+function encodeSigned(words: Int32Array, width: number, random: () => number): EncodedColumn | undefined {
   const values = floatsOf(words);
   const units = new Float32Array(parameterCount('signed', values.length));
   const codes = new Int32Array(values.length);
@@ -52,20 +53,20 @@ function codeSigned(words: Int32Array, width: number, random: () => number): Cod
   return { kind: 'signed', width, parameters: new Int32Array(units.buffer), codes };
 }
 
-/** Between two powers of two a float's bits count evenly, so rounding them is rounding the value. */
-function codeMagnitudes(words: Int32Array, width: number, random: () => number): Coded | undefined {
-  let least = LARGEST_FLOAT_BITS;
-  let most = 0;
+/** Between two powers of two, a float is linear in its bits, so rounding the bits rounds the value. */
+function encodeMagnitudes(words: Int32Array, width: number, random: () => number): EncodedColumn | undefined {
+  let min = LARGEST_FLOAT_BITS;
+  let max = 0;
   for (let at = 0; at < words.length; at++) {
     const bits = words[at];
     if (bits < 0 || bits >= 0x7f000000) return undefined;
-    if (bits > most) most = bits;
-    if (bits < least && bits > 0) least = bits;
+    if (bits > max) max = bits;
+    if (bits < min && bits > 0) min = bits;
   }
   let shift = 0;
-  while ((most >> shift) - (least >> shift) > 2 ** (8 * width) - 3) shift++;
+  while ((max >> shift) - (min >> shift) > 2 ** (8 * width) - 3) shift++;
   if (shift > MANTISSA_BITS) return undefined;
-  const base = (least >> shift) - 1;
+  const base = (min >> shift) - 1;
   const step = 2 ** shift;
   const codes = new Int32Array(words.length);
   for (let at = 0; at < words.length; at++)
@@ -73,27 +74,35 @@ function codeMagnitudes(words: Int32Array, width: number, random: () => number):
   return { kind: 'magnitude', width, parameters: Int32Array.of(base, shift), codes };
 }
 
-/** A signed lane takes `width` bytes a value, and a lane of magnitudes one less. One that cannot be rounded stays exact. */
+/**
+ * A signed column takes `width` bytes a value, and a magnitude column one less. A column that cannot be rounded stays
+ * exact.
+ */
 export function encodeVector(
   words: Int32Array,
-  lanes: ColumnEncoding[],
+  columns: ColumnEncoding[],
   width: number,
   random = Math.random,
 ): Uint8Array {
-  const rows = words.length / lanes.length;
-  const parts: Uint8Array[] = [new Uint8Array(Uint32Array.of(rows, lanes.length).buffer)];
-  for (const [lane, kind] of lanes.entries()) {
-    const column = lanes.length === 1 ? words : new Int32Array(rows);
-    for (let row = 0; column !== words && row < rows; row++) column[row] = words[row * lanes.length + lane];
-    let coded: Coded | undefined;
-    if (kind === 'signed') coded = codeSigned(column, width, random);
-    if (kind === 'magnitude') coded = codeMagnitudes(column, Math.max(1, width - 1), random);
-    coded ??= { kind: 'exact', width: 4, parameters: new Int32Array(0), codes: column };
+  const rows = words.length / columns.length;
+  const parts: Uint8Array[] = [new Uint8Array(Uint32Array.of(rows, columns.length).buffer)];
+  for (const [column, kind] of columns.entries()) {
+    const columnWords = columns.length === 1 ? words : new Int32Array(rows);
+    for (let row = 0; columnWords !== words && row < rows; row++)
+      columnWords[row] = words[row * columns.length + column];
+    let coded: EncodedColumn | undefined;
+    if (kind === 'signed') coded = encodeSigned(columnWords, width, random);
+    if (kind === 'magnitude') coded = encodeMagnitudes(columnWords, Math.max(1, width - 1), random);
+    coded ??= { kind: 'exact', width: 4, parameters: new Int32Array(0), codes: columnWords };
     const { codes } = coded;
     const planes = new Uint8Array(coded.width * rows);
     for (let plane = 0; plane < coded.width; plane++)
       for (let row = 0, at = plane * rows; row < rows; row++) planes[at + row] = codes[row] >> (8 * plane);
-    parts.push(Uint8Array.of(LANES.indexOf(coded.kind), coded.width), new Uint8Array(coded.parameters.buffer), planes);
+    parts.push(
+      Uint8Array.of(ENCODINGS.indexOf(coded.kind), coded.width),
+      new Uint8Array(coded.parameters.buffer),
+      planes,
+    );
   }
   return Buffer.concat(parts);
 }
@@ -106,19 +115,19 @@ export function decodeVector(encoded: Uint8Array): Int32Array {
     return encoded.subarray(read - length, read);
   };
   const takeWords = (count: number): Int32Array => new Int32Array(new Uint8Array(take(4 * count)).buffer);
-  const [rows, lanes] = takeWords(2);
-  if (rows < 0 || lanes < 1 || rows * lanes > encoded.length)
+  const [rows, columns] = takeWords(2);
+  if (rows < 0 || columns < 1 || rows * columns > encoded.length)
     throw new RangeError('a filtered vector has no such size');
-  const words = new Int32Array(rows * lanes);
+  const words = new Int32Array(rows * columns);
   const floats = floatsOf(words);
-  for (let lane = 0; lane < lanes; lane++) {
+  for (let column = 0; column < columns; column++) {
     const [index, width] = take(2);
-    const kind = LANES[index];
+    const kind = ENCODINGS[index];
     if (!kind || width < 1 || width > 4) throw new RangeError('a filtered vector is of an unknown kind');
     const parameters = takeWords(parameterCount(kind, rows));
     const planes = take(width * rows);
     const units = floatsOf(parameters);
-    for (let row = 0, at = lane; row < rows; row++, at += lanes) {
+    for (let row = 0, at = column; row < rows; row++, at += columns) {
       let code = planes[row];
       for (let plane = 1; plane < width; plane++) code |= planes[plane * rows + row] << (8 * plane);
       if (kind === 'exact') words[at] = code;

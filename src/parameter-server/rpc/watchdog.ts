@@ -2,25 +2,25 @@ import { sleep } from '../../base/waiting.js';
 import { HEARTBEAT_MS, PROGRESS_BYTES } from './heartbeats.js';
 
 const SUSPECT_AFTER_MS = 2.5 * HEARTBEAT_MS;
-/** A shard that has only just woken needs a heartbeat, its echo and another heartbeat to show it. */
+/** A shard that has just resumed needs a heartbeat, its echo and another heartbeat to prove that it is alive. */
 const GRACE_MS = 1.5 * HEARTBEAT_MS;
 const RETRY_MS = 500;
-/** grpc-js has no such limit, and the system tries an address that swallows packets for over two minutes. */
+/** grpc-js has no connect timeout, and the system keeps trying an address that drops packets for over two minutes. */
 const CONNECT_MS = 10_000;
 
 export interface WatchedConnection {
   bytesRead(): number;
-  /** Whether the shard's address, resolved anew, answers on a connection of its own. It gives up within seconds. */
+  /** Resolves the shard's address again, and returns whether a new connection answers. It gives up within seconds. */
   probe(signal: AbortSignal): Promise<boolean>;
   abandon(cause: string): void;
 }
 
 /**
- * Abandons a connection that has gone silent, as soon as a new one would do better.
+ * Abandons a silent connection as soon as a new one would do better.
  *
- * Silence alone proves little: the shard may be paused, or this thread may have been too busy to listen. To hang up then
- * would fail an export or a solver's run for nothing. But if the shard answers a new connection and stays silent on this
- * one, then this one is dead, or leads to where the shard no longer is.
+ * Silence alone proves little, because the shard may be paused or this thread may have been busy. Disconnecting then
+ * would needlessly fail an export or a solver's run. But if the shard answers a new connection and stays silent on this
+ * one, then this one is dead or leads to the shard's former address.
  */
 export class Watchdog {
   private readonly stopping = new AbortController();
@@ -50,7 +50,7 @@ export class Watchdog {
     else this.recordActivity();
   }
 
-  /** Gives undefined once the connection shows life again. */
+  /** Returns the reason to abandon the connection, or undefined once it is active again. */
   private async findFault(): Promise<string | undefined> {
     const { connection, signsOfLife } = this;
     const { signal } = this.stopping;

@@ -26,9 +26,9 @@ export class Audit {
 
   constructor(private readonly log: Log) {}
 
-  /** `caller` is the address at the other end of the responder's link. */
+  /** Wraps a connection's responder. `caller` is the address at the other end. */
   watch(responder: Responder, caller: string): Responder {
-    // A copy takes many requests, and a trainer that publishes makes one again and again. Each link gets one line.
+    // A copy takes many requests, and a publishing trainer makes copies repeatedly, so each connection logs one line.
     const copies = new Set<string>();
     return {
       respond: (request) => {

@@ -2,15 +2,15 @@ import type { GuardReport } from '../rpc/generated/shard.js';
 
 /** Long enough for a trainer to restart and report its hold again. */
 const HOLD_LEASE_MS = 30_000;
-const MAX_GUARDS = 1024;
+const MAX_HOLDS = 1024;
 
-/** Which trainers' guards hold, so that the other trainers do not serve or publish the model that they share. */
+/** Records which trainers have put serving on hold, so that other trainers do not serve or publish the shared model. */
 export class HoldRegistry {
   private readonly expiries = new Map<string, number>();
 
   record({ id, holding }: GuardReport): void {
     this.expiries.delete(id);
-    if (holding && this.list().length < MAX_GUARDS) this.expiries.set(id, Date.now() + HOLD_LEASE_MS);
+    if (holding && this.list().length < MAX_HOLDS) this.expiries.set(id, Date.now() + HOLD_LEASE_MS);
   }
 
   list(): string[] {

@@ -12,7 +12,7 @@ export interface ShardOptions {
   folder: string | undefined;
   /** The file of a user's update rule. */
   module?: string;
-  /** The bytes that its tables may grow to, where `memory.max` is not set. */
+  /** The bytes that the shard's tables may grow to if `memory.max` is not set. */
   memoryBudget?: number;
 }
 

@@ -7,8 +7,8 @@ import { KeyStore } from '../table/key-store.js';
 import type { Update } from '../table/push-sum.js';
 
 const MAX_MOVE = 1e30;
-/** The stores that `addStarts` works in, which are too costly to make for each batch. */
-const STARTERS = new WeakMap<OptimizerSettings, KeyStore>();
+/** Scratch stores for `addInitialValues`, which are too costly to create for each batch. */
+const SCRATCH_STORES = new WeakMap<OptimizerSettings, KeyStore>();
 
 export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape: Shape | undefined): Update['moves'] {
   if (!bytes?.length) return undefined;
@@ -22,45 +22,50 @@ export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape:
 }
 
 /**
- * Adds their random starting values to the `before` of keys that got them by `after`. Those are the same for every worker,
- * and so are no part of a move, of which each worker has only a share.
+ * Adds the random initial values to `before`, for keys that were initialised between the two pulls. Every worker gets
+ * the same initial values, so they must not count as part of a worker's move.
  */
-function addStarts(keys: Int32Array, before: Float32Array, after: Float32Array, optimizer: OptimizerSettings): void {
+function addInitialValues(
+  keys: Int32Array,
+  before: Float32Array,
+  after: Float32Array,
+  optimizer: OptimizerSettings,
+): void {
   const { vector } = optimizer;
   if (!vector?.spread) return;
   const width = widthOf(vector);
   const isBlank = (pulled: Float32Array, at: number): boolean =>
     pulled[at + HEAD_WIDTH] === 0 && pulled[at + HEAD_WIDTH + vector.size] === 0;
-  const started: number[] = [];
+  const initialised: number[] = [];
   for (let key = 0; 2 * key < keys.length; key++)
-    if (isBlank(before, key * width) && !isBlank(after, key * width)) started.push(key);
-  if (started.length === 0) return;
-  // A store that takes no gradient for them shows what they are, whatever the model.
-  const store = STARTERS.get(optimizer) ?? new KeyStore({ ...optimizer, vector: { ...vector, after: 1 } });
-  STARTERS.set(optimizer, store);
+    if (isBlank(before, key * width) && !isBlank(after, key * width)) initialised.push(key);
+  if (initialised.length === 0) return;
+  // Pushing a zero gradient to an empty store reveals the initial values, whatever the model type.
+  const store = SCRATCH_STORES.get(optimizer) ?? new KeyStore({ ...optimizer, vector: { ...vector, after: 1 } });
+  SCRATCH_STORES.set(optimizer, store);
   store.table.clear();
-  const own = new Int32Array(2 * started.length);
-  const nothing = new Float32Array(width * started.length);
-  for (const [at, key] of started.entries()) {
-    own[2 * at] = keys[2 * key];
-    own[2 * at + 1] = keys[2 * key + 1];
-    nothing[at * width + SCALE_PLACE] = 1;
+  const initialisedKeys = new Int32Array(2 * initialised.length);
+  const zeroGradients = new Float32Array(width * initialised.length);
+  for (const [at, key] of initialised.entries()) {
+    initialisedKeys[2 * at] = keys[2 * key];
+    initialisedKeys[2 * at + 1] = keys[2 * key + 1];
+    zeroGradients[at * width + SCALE_PLACE] = 1;
   }
-  store.push(own, nothing, new Int32Array(started.length).fill(1));
-  const starts = store.pull(own);
+  store.push(initialisedKeys, zeroGradients, new Int32Array(initialised.length).fill(1));
+  const initialValues = store.pull(initialisedKeys);
   const places = weightPlaces(vector);
-  for (const [at, key] of started.entries())
-    for (const place of places) before[key * width + place] += starts[at * width + place];
+  for (const [at, key] of initialised.entries())
+    for (const place of places) before[key * width + place] += initialValues[at * width + place];
 }
 
-/** How far each weight has moved from one pull of some keys, which this may change, to another. */
+/** Returns how far each weight has moved between two pulls of the same keys. It may modify `before`. */
 export function movesBetween(
   keys: Int32Array,
   before: Float32Array,
   after: Float32Array,
   optimizer: OptimizerSettings,
 ): Float32Array {
-  addStarts(keys, before, after, optimizer);
+  addInitialValues(keys, before, after, optimizer);
   const width = widthOf(optimizer.vector);
   const places = weightPlaces(optimizer.vector);
   const moves = new Float32Array((keys.length / 2) * places.length);
@@ -71,8 +76,9 @@ export function movesBetween(
 }
 
 /**
- * Applies a push that says where its weights are to go. One step on a sum of gradients ends where the steps on its terms do
- * only under plain SGD, so here the sum serves for all else: counts, accumulators, scales and admission.
+ * Applies a push that states how far its weights move. Only under plain SGD does one step on summed gradients equal a
+ * step on each in turn. So the moves set the weights, and the gradients only update counts, accumulators, scales and
+ * admission.
  */
 export function pushWithMoves(store: KeyStore, update: Required<Update>, optimizer: OptimizerSettings): void {
   const { keys, values, counts, moves } = update;
@@ -80,11 +86,12 @@ export function pushWithMoves(store: KeyStore, update: Required<Update>, optimiz
   const before = store.pull(keys);
   store.push(keys, values, counts);
   const after = store.pull(keys);
-  addStarts(keys, before, after, optimizer);
+  addInitialValues(keys, before, after, optimizer);
   for (let at = 0, from = 0; at < after.length; at += store.width) {
     let hasMoved = false;
     for (let weight = 0; weight < places.length; weight++, from++) {
-      // A weight that L1 holds at 0, or a factor that has yet to start, is left to the store, which knows its history.
+      // The store decides for a weight that L1 holds at 0 and for an uninitialised factor, because it has their
+      // history.
       if (moves[from] === 0) continue;
       const place = at + places[weight];
       after[place] = Math.max(-MAX_WEIGHT, Math.min(MAX_WEIGHT, before[place] + moves[from]));

@@ -12,7 +12,7 @@ export class PauseSwitch {
   }
 
   set(isPaused: boolean): Promise<void> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       await this.store?.setPaused(isPaused);
       this.isPaused = isPaused;
     });
@@ -20,13 +20,13 @@ export class PauseSwitch {
 
   /** Stores a pause again if someone has deleted it with the state folder. */
   saveIfMissing(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       if (this.isPaused && !(await this.store?.isPaused())) await this.store?.setPaused(true);
     });
   }
 
   /** Changes run one at a time, so that a repair cannot undo a resume. */
-  private inTurn(change: () => Promise<void>): Promise<void> {
+  private enqueue(change: () => Promise<void>): Promise<void> {
     const done = this.lastChange.then(change);
     this.lastChange = done.catch(() => {});
     return done;

@@ -2,14 +2,17 @@ import { type Coverage, offsetOf } from '../../records/stream/ranges.js';
 import type { PartitionEnd, Rebuild } from '../rpc/generated/shard.js';
 import type { ShardState } from './state.js';
 
-/* A shard's part in a rebuild. The mark is in its checkpoints and its status, so restarts and other processes see it. */
+/*
+ * A rebuild learns a lost model again from the source. A shard records the rebuild's target in its checkpoints and its
+ * status, so that it survives restarts and other processes see it.
+ */
 
-/** A model that has lost less than a tenth of its examples, as after an ordinary crash, is as good as it was. */
+/** A model that has lost less than a tenth of its examples, as after an ordinary crash, needs no rebuild. */
 export const SHARE_THAT_WILL_DO = 0.9;
 
 /**
- * How far a shard has come, in examples. Those that a rebuild could not learn again count too, or the shard would for ever
- * look behind the other shards and the published file.
+ * A shard's progress, in examples. It includes examples that a rebuild could not learn again. Otherwise the shard would
+ * always seem to be behind the other shards and the published file.
  */
 export const progressOf = ({ examples, shortfall = 0 }: { examples: number; shortfall?: number }): number =>
   examples + shortfall;

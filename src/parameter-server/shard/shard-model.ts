@@ -25,7 +25,7 @@ export interface SavedModel {
 export class ShardModel {
   readonly keys: KeyStore;
   readonly names: Dictionary;
-  /** Every push reaches shard 0 exactly once, so it alone keeps the cluster's rolling window, and the comparison. */
+  /** Every push reaches shard 0 exactly once, so only shard 0 keeps the rolling window and the comparison. */
   window: RollingWindow | undefined;
   comparison: Comparison | undefined;
   examples = 0;
@@ -33,15 +33,15 @@ export class ShardModel {
   private rowsBeforeJoining = new Coverage();
   private hasLimits = false;
 
-  /** `configure` must follow. */
+  /** Call `configure` next. */
   constructor(
     public entry: ModelEntry,
     { loss, windowExamples }: Settings,
-    isKeeper: boolean,
+    isFirstShard: boolean,
   ) {
     this.keys = new KeyStore(this.optimizer);
     this.names = new Dictionary(this.keys);
-    if (isKeeper) this.window = new RollingWindow(loss as Loss, windowExamples);
+    if (isFirstShard) this.window = new RollingWindow(loss as Loss, windowExamples);
   }
 
   // TEMPORARY: app/cli/commands/export.ts should read `entry`.
@@ -57,9 +57,9 @@ export class ShardModel {
     return this.hasLimits || this.keys.retention.evicted > 0;
   }
 
-  configure(entrant: ModelEntry, settings: Settings, shardCount: number): void {
-    this.entry = entrant;
-    this.rowsBeforeJoining = new Coverage(entrant.before);
+  configure(entry: ModelEntry, settings: Settings, shardCount: number): void {
+    this.entry = entry;
+    this.rowsBeforeJoining = new Coverage(entry.before);
     this.hasLimits = settings.expireAfterSeconds > 0 || settings.maxBytes > 0;
     this.keys.setOptimizer(this.optimizer);
     this.keys.retention.setPolicy(settings);
@@ -67,17 +67,15 @@ export class ShardModel {
     if (this.window) this.window.size = settings.windowExamples;
   }
 
-  /** Rows that any shard held when the model joined are not for it, even where they are replayed. */
+  /** A model does not learn the rows that any shard had applied when it joined, even if they are replayed. */
   learnsFrom(ranges: Range[], generation: number): boolean {
-    const { entry: entrant } = this;
+    const { entry } = this;
     return (
-      entrant.before.length === 0 ||
-      generation !== entrant.generation ||
-      this.rowsBeforeJoining.holds(ranges) === 'none'
+      entry.before.length === 0 || generation !== entry.generation || this.rowsBeforeJoining.holds(ranges) === 'none'
     );
   }
 
-  /** Takes the weights of a model of the same shape. */
+  /** Copies the weights of a model of the same shape. */
   copy(other: ShardModel): void {
     for (let segment = 0; segment < SEGMENTS; segment++) this.keys.load(other.keys.entriesOf(segment));
     this.names.add(new NameList(other.liveNames()));
@@ -85,13 +83,13 @@ export class ShardModel {
     this.records = other.records;
   }
 
-  /** The names that a model file gets: none of a key that has expired or been evicted. */
+  /** Returns the feature names for a model file, without those of expired or evicted keys. */
   liveNames(): Uint8Array {
     return this.dropsKeys ? this.names.strongest(ALL_NAMES) : this.names.block;
   }
 
-  strongestNames(most: number): Uint8Array | Promise<Uint8Array> {
-    return most >= ALL_NAMES && !this.dropsKeys ? this.names.block : this.names.strongestInTurns(most);
+  strongestNames(limit: number): Uint8Array | Promise<Uint8Array> {
+    return limit >= ALL_NAMES && !this.dropsKeys ? this.names.block : this.names.strongestInTurns(limit);
   }
 
   save(): SavedModel {
@@ -106,7 +104,7 @@ export class ShardModel {
     this.window &&= new RollingWindow(this.window.loss, this.window.size, window);
   }
 
-  /** Frames of slots, one for each segment in use, then the sketch and the names, all as they are now. */
+  /** The frames hold the slots of each segment in use, then the sketch and the names, all as of this call. */
   snapshot(): { frames(): Iterable<Frame>; release(): void } {
     const table = this.keys.table.snapshot();
     const sketch = this.keys.retention.sketch?.cells.slice();

@@ -38,10 +38,10 @@ export class Shard {
     const context = new ShardContext(index, count, store && new Checkpointer(store, log), removed);
     const state = await context.checkpointer?.restore((header) => context.checkIsOwnCheckpoint(header));
     context.state = state;
-    if (state)
-      log.info(
-        `Shard ${index} restored ${state.keys.table.size} keys and ${state.examples} examples from ${store?.place}`,
-      );
+    if (state) {
+      const { keys, examples } = state;
+      log.info('Restored a checkpoint', { shard: index, keys: keys.table.size, examples, folder: store?.place });
+    }
     await context.pauseSwitch.restore();
     return new Shard(context, new TableMaintenance(memoryBudget, log));
   }

@@ -12,12 +12,15 @@ import type { ChampionState, Election, ModelSet, Partition, Range, Rebuild, Sett
 import type { KeyStore } from '../table/key-store.js';
 import { type SavedModel, ShardModel } from './shard-model.js';
 
-/** The first frame of a checkpoint. Each model's frames follow, with a frame between one model and the next. */
+/**
+ * The first frame of a checkpoint, which also holds each plugin's section under the plugin's key. Each model's frames
+ * follow, with a separator frame between models.
+ */
 export interface CheckpointHeader {
   index: number;
   count: number;
   generation: number;
-  /** The id that the checkpoints of one alignment share. */
+  /** The id that every shard's part of one aligned checkpoint shares. */
   alignment?: string;
   /** Epoch milliseconds. */
   time: number;
@@ -33,8 +36,9 @@ export interface CheckpointHeader {
   applied: Range[];
   laterColumns?: string[];
   window?: SavedWindow;
-  /** Where there is a lineup, these take the place of `clock` and `window`. */
+  /** With a model set (`settings.lineup`), these replace `clock` and `window`. */
   models?: SavedModel[];
+  /** Which model is the champion. */
   reign?: ChampionState;
 }
 
@@ -44,9 +48,9 @@ export interface StateSnapshot {
   release(): void;
 }
 
-/** All that a configured shard knows, and that its checkpoints hold. One push is for all its models. */
+/** Everything that a configured shard knows and that its checkpoints hold. Each push updates all of its models. */
 export class ShardState {
-  /** In the order of the lineup. */
+  /** In the order of the model set. */
   models: ShardModel[] = [];
   championState = FIRST_CHAMPION;
   readonly partitions = new Map<string, Partition>();
@@ -56,11 +60,11 @@ export class ShardState {
   readonly laterColumns = new LaterColumns();
   examples = 0;
   records = 0;
-  /** When it last learned an example, in epoch milliseconds. */
+  /** When an example was last learned, in epoch milliseconds. */
   learnedAt: number | undefined;
-  /** Tells this state and its checkpoints from one that was learned anew. */
+  /** Distinguishes this state and its checkpoints from a state that was learned from scratch. */
   lineage: string = randomUUID();
-  /** Set while it is behind a model that was lost. */
+  /** Set while the state is catching up with a model that was lost. */
   rebuild: Rebuild | undefined;
   /** The examples that rebuilds could not learn again. */
   shortfall: number | undefined;
@@ -74,7 +78,7 @@ export class ShardState {
     this.configure(settings);
   }
 
-  /** Of the pipeline's own model. */
+  /** The keys of the pipeline's own model. */
   get keys(): KeyStore {
     return this.models[0].keys;
   }
@@ -84,30 +88,33 @@ export class ShardState {
   }
 
   model(id: number | undefined): ShardModel | undefined {
-    return this.models.find(({ entry: entrant }) => entrant.id === id);
+    return this.models.find(({ entry }) => entry.id === id);
   }
 
-  /** A model that the lineup still has keeps its weights, and its comparison unless either side learns otherwise now. */
+  /**
+   * A model that stays in the set keeps its weights. It also keeps its comparison with the champion, unless the
+   * settings of either have changed.
+   */
   configure(settings: Settings, returning: ShardModel[] = []): void {
     this.settings = settings;
-    this.models.push(...returning.filter(({ entry: entrant }) => !this.model(entrant.id)));
+    this.models.push(...returning.filter(({ entry }) => !this.model(entry.id)));
     const changed = new Set<ShardModel>(returning);
-    this.models = modelEntriesOf(settings).map((entrant) => {
-      const held = this.model(entrant.id);
-      const model = held ?? new ShardModel(entrant, settings, this.index === 0);
-      if (!learnsAlike(held?.entry, entrant)) changed.add(model);
-      model.configure(entrant, settings, this.count);
-      const original = held ? undefined : this.model(entrant.copyOf);
+    this.models = modelEntriesOf(settings).map((entry) => {
+      const existing = this.model(entry.id);
+      const model = existing ?? new ShardModel(entry, settings, this.index === 0);
+      if (!learnsAlike(existing?.entry, entry)) changed.add(model);
+      model.configure(entry, settings, this.count);
+      const original = existing ? undefined : this.model(entry.copyOf);
       if (original) model.copy(original);
       return model;
     });
     this.resetComparisons(changed.has(this.champion) ? this.models : [...changed]);
   }
 
-  /** Returns whether the reign is news to it. */
-  promote(reign: ChampionState): boolean {
-    if (reign.term <= this.championState.term) return false;
-    this.championState = reign;
+  /** Returns false, and changes nothing, unless the term is newer than the current one. */
+  promote(next: ChampionState): boolean {
+    if (next.term <= this.championState.term) return false;
+    this.championState = next;
     this.resetComparisons();
     return true;
   }
@@ -117,7 +124,7 @@ export class ShardState {
       model.comparison = model.window && model !== this.champion ? new Comparison(model.window.loss) : undefined;
   }
 
-  /** Starts a partition at its origin, forgetting whatever was known of it. */
+  /** Starts a partition at its origin, and forgets any earlier position in it. */
   place(partition: Partition): void {
     this.partitions.set(partition.name, partition);
     this.applied.forget(partition.name);
@@ -125,7 +132,7 @@ export class ShardState {
     this.applied.add([toRange(partition.name, 0n, position(partition.origin))]);
   }
 
-  /** Returns whether the election was news. */
+  /** Returns false if the election was already known. */
   applyElection(election: Election): boolean {
     if (!followElection(this.partitions, this.applied, election)) return false;
     for (const section of this.sections.values()) section.onElection(election);
@@ -141,9 +148,9 @@ export class ShardState {
       if (saved !== undefined) this.sections.get(key)?.restore(saved, this.partitions);
   }
 
-  /** Fixes this moment's state, to be written out while learning goes on. */
+  /** Captures the current state, so that it can be written while learning continues. */
   snapshot(alignment?: string): StateSnapshot {
-    const { index, count, generation, examples, records, settings, championState: reign } = this;
+    const { index, count, generation, examples, records, settings, championState } = this;
     const models = this.models.map((model) => model.save());
     const header: CheckpointHeader = {
       index,
@@ -163,13 +170,13 @@ export class ShardState {
       applied: this.applied.toRanges(),
       ...this.saveSections(),
       laterColumns: this.laterColumns.save(),
-      ...(settings.lineup ? { models, reign } : { window: models[0].window }),
+      ...(settings.lineup ? { models, reign: championState } : { window: models[0].window }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
     function* frames(): Iterable<Frame> {
       yield jsonFrame(header);
-      for (const [at, snapshot] of snapshots.entries()) {
-        if (at > 0) yield { kind: Frames.nextModel, payload: new Uint8Array(0) };
+      for (const [modelIndex, snapshot] of snapshots.entries()) {
+        if (modelIndex > 0) yield { kind: Frames.nextModel, payload: new Uint8Array(0) };
         yield* snapshot.frames();
       }
     }
@@ -179,17 +186,20 @@ export class ShardState {
     return { header, frames, release };
   }
 
-  /** One model, as the checkpoint of a state that holds no other. */
+  /** Captures one model, as the checkpoint of a state that holds no other. */
   snapshotOf(model: ShardModel): StateSnapshot {
-    const { entry: entrant, examples, records } = model;
-    const lineup = { ...(this.settings.lineup as ModelSet), entrants: [entrant], joining: [] };
-    const settings = { ...this.settings, spec: entrant.spec, optimizer: entrant.optimizer, lineup };
+    const { entry, examples, records } = model;
+    const lineup = { ...(this.settings.lineup as ModelSet), entrants: [entry], joining: [] };
+    const settings = { ...this.settings, spec: entry.spec, optimizer: entry.optimizer, lineup };
     const alone = new ShardState(this.index, this.count, this.generation, settings);
-    Object.assign(alone, { models: [model], reign: { champion: entrant.id, term: 1 }, examples, records });
+    alone.models = [model];
+    alone.championState = { champion: entry.id, term: 1 };
+    alone.examples = examples;
+    alone.records = records;
     return alone.snapshot();
   }
 
-  /** A state with all that a header holds, and no keys yet. */
+  /** Returns a state with everything in the header, and no keys yet. */
   static fromHeader(header: CheckpointHeader): ShardState {
     const state = new ShardState(header.index, header.count, header.generation, header.settings);
     state.examples = header.examples;
@@ -203,8 +213,8 @@ export class ShardState {
     state.applied.add(header.applied);
     state.laterColumns.addAll(header.laterColumns ?? []);
     state.restoreSections(header);
-    for (const [at, model] of state.models.entries()) {
-      const saved: SavedModel = header.models?.[at] ?? header;
+    for (const [modelIndex, model] of state.models.entries()) {
+      const saved: SavedModel = header.models?.[modelIndex] ?? header;
       model.restore(saved);
       model.comparison &&= new Comparison(header.settings.loss as Loss, saved.comparison);
     }

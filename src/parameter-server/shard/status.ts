@@ -7,9 +7,10 @@ import type { ShardState } from './state.js';
 
 const FULL_STATUS: StatusRequest = { full: true, watermarksOf: [] };
 
-export function contestOf({ settings: { lineup }, models, championState: reign }: ShardState): Contest | undefined {
+/** Returns the champion and each model's figures, or undefined if there is no model set. */
+export function contestOf({ settings: { lineup }, models, championState }: ShardState): Contest | undefined {
   if (!lineup) return undefined;
-  // The more challengers there are, the likelier that one seems to lead by chance.
+  // A Bonferroni correction: with more models, one is more likely to seem better than the champion by chance.
   const risk = (1 - lineup.confidence) / (models.length - 1);
   const standings = models.map(({ entry: { id, name, type }, keys, examples, records, window, comparison }) => ({
     id,
@@ -21,7 +22,7 @@ export function contestOf({ settings: { lineup }, models, championState: reign }
     quality: window ? JSON.stringify(window.quality()) : '',
     difference: comparison ? JSON.stringify(comparison.difference(risk)) : '',
   }));
-  return { reign, standings };
+  return { reign: championState, standings };
 }
 
 /** Answers a status request. Many other requests are answered with a full status too. */

@@ -8,9 +8,9 @@ import { hostShard, type ShardOptions } from './host.js';
 let host: Awaited<ReturnType<typeof hostShard>> | undefined;
 
 const offered = {
-  async open(place: ShardOptions): Promise<void> {
+  async open(options: ShardOptions): Promise<void> {
     host = await hostShard(
-      place,
+      options,
       forwardingLog((line) => void parent.call('log', line)),
     );
   },

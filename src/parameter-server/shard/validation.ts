@@ -15,14 +15,14 @@ import type { ModelSet, Part, Range, Settings } from '../rpc/generated/shard.js'
 import type { KeyStore } from '../table/key-store.js';
 import type { ShardState } from './state.js';
 
-const MAX_ENTRANTS = 64;
+const MAX_MODELS = 64;
 const NOTHING = new Uint8Array(0);
 export const MAX_PARTITIONS = 100_000;
-/** Separate ranges above a partition's watermark. There are about as many as batches in flight. */
+/** The limit on separate ranges above a partition's watermark. There are about as many as batches in flight. */
 const MAX_RANGES = 10_000;
 const MAX_MAGNITUDE = 2e30;
 
-const within = (value: number, least: number, most: number): boolean => value >= least && value <= most;
+const within = (value: number, min: number, max: number): boolean => value >= min && value <= max;
 
 function isJson(text: string): boolean {
   try {
@@ -52,7 +52,7 @@ function checkVector(vector: VectorSettings): void {
     );
 }
 
-/** A shard's slots keep the layout that they were made with. */
+/** Returns the settings that fix the layout of a table's slots, and so cannot change. */
 export const slotLayoutOf = ({ optimizer }: Pick<Settings, 'optimizer'>): unknown => {
   const { groups, size, rule, ruleState } = optimizer?.vector ?? {};
   return [groups, size, rule, ruleState];
@@ -62,26 +62,26 @@ function checkOptimizer(optimizer: Settings['optimizer']): void {
   assertRequest(optimizer, 'the settings name no optimiser');
   const { type, learningRate, beta, l1, l2, halfLife } = optimizer;
   assertRequest(optimizerTypeNames().includes(type), 'unknown optimiser or loss; upgrade the shard');
-  const rates =
+  const areRatesValid =
     within(learningRate, 1e-12, 1000) &&
     within(beta, 1e-9, 1e9) &&
     within(l1, 0, 1e9) &&
     within(l2, 0, 1e9) &&
     halfLife >= 0;
-  assertRequest(rates, 'an optimiser setting is out of range');
+  assertRequest(areRatesValid, 'an optimiser setting is out of range');
   if (optimizer.vector) checkVector(optimizer.vector);
 }
 
-function checkLineup({ entrants, confidence }: ModelSet): void {
+function checkModelSet({ entrants, confidence }: ModelSet): void {
   const ids = new Set(entrants.map(({ id }) => id));
   assertRequest(
-    within(entrants.length, 1, MAX_ENTRANTS) && ids.size === entrants.length && confidence > 0 && confidence < 1,
-    'the lineup is malformed',
+    within(entrants.length, 1, MAX_MODELS) && ids.size === entrants.length && confidence > 0 && confidence < 1,
+    'the model set is malformed',
   );
-  for (const entrant of entrants) {
-    checkOptimizer(entrant.optimizer);
-    const original = entrants.find(({ id }) => id === entrant.copyOf) ?? entrant;
-    assertRequest(String(slotLayoutOf(original)) === String(slotLayoutOf(entrant)), 'a copy has another shape');
+  for (const entry of entrants) {
+    checkOptimizer(entry.optimizer);
+    const original = entrants.find(({ id }) => id === entry.copyOf) ?? entry;
+    assertRequest(String(slotLayoutOf(original)) === String(slotLayoutOf(entry)), 'a copy has another shape');
   }
 }
 
@@ -89,16 +89,16 @@ export function checkSettings(settings: Settings | undefined): asserts settings 
   assertRequest(settings, 'the settings name no optimiser');
   checkOptimizer(settings.optimizer);
   assertRequest(LOSSES.includes(settings.loss as Loss), 'unknown optimiser or loss; upgrade the shard');
-  if (settings.lineup) checkLineup(settings.lineup);
+  if (settings.lineup) checkModelSet(settings.lineup);
   assertRequest(
     settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
     'the window and the checkpoints kept must be at least 1',
   );
   assertRequest((settings.maxNames ?? 0) <= MAX_NAMES, `it keeps at most ${MAX_NAMES} names`);
-  const memory =
+  const isMemoryValid =
     settings.admitAfter <= 255 && within(settings.sketchBytes, 1024, 2 ** 30) && settings.expireAfterSeconds >= 0;
   assertRequest(
-    memory && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20),
+    isMemoryValid && (settings.maxBytes === 0 || settings.maxBytes >= 1 << 20),
     'a memory setting is out of range',
   );
 }
@@ -160,25 +160,28 @@ export interface CheckedPart {
 
 const bitsOf = (value: number): number => new Int32Array(Float32Array.of(value).buffer)[0];
 
-const MOST_GRADIENT = bitsOf(2e15);
-const MOST_SQUARES = bitsOf(MAX_MAGNITUDE);
-const LEAST_SCALE = bitsOf(1e-31);
-const MOST_SCALE = bitsOf(1e38);
+const MAX_GRADIENT_BITS = bitsOf(2e15);
+const MAX_SQUARES_BITS = bitsOf(MAX_MAGNITUDE);
+const MIN_SCALE_BITS = bitsOf(1e-31);
+const MAX_SCALE_BITS = bitsOf(1e38);
 
-/** Floats that are not negative order as their bits do, and NaN comes after them all. A difference below 0 is a breach. */
-function areSound(bits: Int32Array, counts: Int32Array, examples: number, width: number): boolean {
+/**
+ * Non-negative floats are ordered like their bits, and NaN comes after them all. So each bound is checked by an integer
+ * subtraction, whose sign bit is set if the bound is exceeded.
+ */
+function areHeadsInRange(bits: Int32Array, counts: Int32Array, examples: number, width: number): boolean {
   const rows = Math.min(examples, 0x7fffffff) | 0;
   let signs = 0;
   for (let key = 0, at = 0; key < counts.length; key++, at = (at + width) | 0) {
     const square = bits[(at + 1) | 0];
     const scale = bits[(at + 2) | 0];
     signs |=
-      (MOST_GRADIENT - (bits[at] & 0x7fffffff)) |
+      (MAX_GRADIENT_BITS - (bits[at] & 0x7fffffff)) |
       square |
-      (MOST_SQUARES - square) |
+      (MAX_SQUARES_BITS - square) |
       scale |
-      (scale - LEAST_SCALE) |
-      (MOST_SCALE - scale);
+      (scale - MIN_SCALE_BITS) |
+      (MAX_SCALE_BITS - scale);
     signs |= counts[key] | (rows - counts[key]);
   }
   return signs >= 0;
@@ -194,17 +197,17 @@ function areScores(scores: Float32Array, isZeroOrOne: boolean): boolean {
 }
 
 /** Whether the groups at the end of each `stride` floats are within these bounds. */
-function areGroupsSound(
+function areGroupsInRange(
   bits: Int32Array,
   stride: number,
   shape: Shape | undefined,
-  most: number,
-  mostSquares: number,
+  maxValue: number,
+  maxSquares: number,
 ): boolean {
   if (!shape) return true;
   const { groups, size } = shape;
-  const limit = bitsOf(most);
-  const squares = bitsOf(mostSquares);
+  const limit = bitsOf(maxValue);
+  const squares = bitsOf(maxSquares);
   let signs = 0;
   for (let end = stride; end <= bits.length; end += stride) {
     for (let at = end - groups * (size + 1); at < end; at++) {
@@ -215,7 +218,7 @@ function areGroupsSound(
   return signs >= 0;
 }
 
-/** One model's share of a push, whose keys are checked already. */
+/** Validates one model's part of a push. Its keys are already validated. */
 export function checkedPart(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPart {
   const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
   const size = keys.length / 2;
@@ -227,11 +230,11 @@ export function checkedPart(part: Part, keys: Int32Array, { width, shape }: KeyS
   const values = floatsOf(push.values);
   const counts = wordsOf(push.counts);
   const scores = floatsOf(push.scores);
-  const isSound =
-    areSound(wordsOf(push.values), counts, part.examples ?? 0, width) &&
-    areGroupsSound(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
+  const isValid =
+    areHeadsInRange(wordsOf(push.values), counts, part.examples ?? 0, width) &&
+    areGroupsInRange(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
     areScores(scores, state.settings.loss !== 'squared');
-  assertRequest(isSound, 'a value is not finite or out of range');
+  assertRequest(isValid, 'a value is not finite or out of range');
   return { keys, values, counts, scores };
 }
 
@@ -241,7 +244,7 @@ export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array
   const entries = wordsOf(bytes);
   const numbers = floatsOf(entries);
   checkOwnership(entries, entryWords, state);
-  assertRequest(areGroupsSound(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
+  assertRequest(areGroupsInRange(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
   for (let at = 0; at < entries.length; at += entryWords) {
     const isInRange = Math.abs(numbers[at + Entry.weight]) <= 1e20 && within(numbers[at + Entry.accumulator], 0, 2e36);
     assertRequest(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');

@@ -11,8 +11,8 @@ const HEALTH_CHECK = '/grpc.health.v1.Health/Check';
 const PROBE_MS = 3000;
 
 /**
- * The sockets of one client. grpc-js closes a connection only politely, so one whose other end is silent would stay open,
- * and it does not say how much has arrived of a message.
+ * Tracks one client's sockets. grpc-js only closes a connection gracefully, so one with a silent peer would stay open.
+ * It also does not report how much of a message has arrived.
  */
 export class ClientSockets {
   private readonly open = new Set<Socket>();
@@ -22,7 +22,7 @@ export class ClientSockets {
     return [...this.open].reduce((sum, socket) => sum + socket.bytesRead, 0);
   }
 
-  /** A channel hands each socket to its credentials, to be secured. This changes only the object that it is given. */
+  /** Intercepts the sockets that a channel passes to its credentials. It patches only the given object. */
   collectFrom(channel: ChannelCredentials): void {
     const createConnector = channel._createSecureConnector.bind(channel);
     channel._createSecureConnector = (...settings) => {
@@ -47,11 +47,12 @@ export class ClientSockets {
   }
 }
 
-/** Each client resolves its address anew. `section` names the settings in errors. */
+/** Each client resolves its address again. `section` names the settings in errors. */
 export function createClient(address: string, { tls }: Security, section: string, sockets?: ClientSockets): Client {
   const pem = (text: string | undefined): Buffer | null => (text ? Buffer.from(text) : null);
   const expected = tls?.serverName ?? splitAddress(address)?.host ?? '';
-  // The handshake may not name an IP address. It gets a placeholder, and the certificate is still checked for the address.
+  // TLS does not allow an IP address as the server name. A placeholder is sent, and the certificate is still checked
+  // for the address.
   const announced = isIP(expected) ? 'freshet-shard' : expected;
   try {
     const channel = tls
@@ -65,7 +66,7 @@ export function createClient(address: string, { tls }: Security, section: string
       'grpc.enable_http_proxy': 0,
       'grpc.enable_retries': 0,
       'grpc.service_config_disable_resolution': 1,
-      // A connection of its own: a new one has no back-off to wait out, and each has its own flow-control window.
+      // A private connection has no earlier backoff to wait for, and has its own flow-control window.
       'grpc.use_local_subchannel_pool': 1,
       'grpc-node.flow_control_window': WINDOW_BYTES,
       ...(tls && { 'grpc.ssl_target_name_override': announced, 'grpc.default_authority': announced }),
@@ -85,7 +86,7 @@ export function callerMetadata({ token }: Security): Metadata {
 export const causeOf = ({ details }: ServiceError): string =>
   details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '').trim();
 
-/** Whether the shard at an address passes gRPC's health check, on a connection that is made for it. */
+/** Returns whether the server at an address passes gRPC's health check, on a new connection. */
 export async function probeHealth(
   address: string,
   security: Security,
@@ -94,13 +95,13 @@ export async function probeHealth(
 ): Promise<boolean> {
   const sockets = new ClientSockets();
   const client = createClient(address, security, section, sockets);
-  const asItIs = (bytes: Buffer): Buffer => bytes;
+  const unchanged = (bytes: Buffer): Buffer => bytes;
   const answered = new Promise<boolean>((resolve) => {
     const options = { deadline: Date.now() + PROBE_MS };
-    client.makeUnaryRequest(HEALTH_CHECK, asItIs, asItIs, Buffer.alloc(0), options, (error) => resolve(!error));
+    client.makeUnaryRequest(HEALTH_CHECK, unchanged, unchanged, Buffer.alloc(0), options, (error) => resolve(!error));
   });
-  const isThere = await unlessAborted(answered, signal);
+  const isHealthy = await unlessAborted(answered, signal);
   client.close();
   sockets.destroy();
-  return isThere === true;
+  return isHealthy === true;
 }

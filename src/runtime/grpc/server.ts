@@ -13,6 +13,7 @@ import { CHANNEL_OPTIONS, PROTOCOL_HEADER, PROTOCOL_VERSION, WINDOW_BYTES } from
 export const hasToken = (metadata: Metadata, token: string | undefined): boolean =>
   !token || isSameSecret(String(metadata.get('authorization')[0] ?? ''), `Bearer ${token}`);
 
+/** Returns the gRPC error for a caller with the wrong token or protocol version. */
 export function checkCaller(
   call: { metadata: Metadata },
   token: string | undefined,
@@ -32,7 +33,7 @@ function credentialsOf({ tls }: Security): ServerCredentials {
   return ServerCredentials.createSsl(ca ? Buffer.from(ca) : null, [pair], Boolean(ca));
 }
 
-/** Hears of a caller that was turned away. */
+/** Is notified of each caller that is refused. */
 export type OnRefused = (caller: string, reason: string) => void;
 
 export function refusalLog(log: Log | undefined): OnRefused {
@@ -40,7 +41,7 @@ export function refusalLog(log: Log | undefined): OnRefused {
   return (caller, reason) => warn(`Refused a caller at ${caller}: ${reason}`);
 }
 
-/** As grpc-js writes a call's peer. */
+/** Formats an address as grpc-js does for a call's peer. */
 export const addressOf = (socket: Socket): string => `${socket.remoteAddress}:${socket.remotePort}`;
 
 function reportFailedHandshakes(http2: Http2Server, onRefused: OnRefused): void {
@@ -56,14 +57,14 @@ function reportFailedHandshakes(http2: Http2Server, onRefused: OnRefused): void 
 }
 
 /**
- * grpc-js has no setting for a server's window, and does not tell of failed handshakes. This reaches the HTTP/2 servers that
- * one of its servers makes, and changes no other.
+ * Creates a server with a large flow-control window, which reports failed TLS handshakes. grpc-js offers neither, so
+ * this patches the HTTP/2 servers that this one server creates.
  */
 export function createServer(onRefused: OnRefused, onSocket?: (socket: Socket) => void): Server {
   const server = new Server(CHANNEL_OPTIONS);
-  const inside = server as unknown as { createHttp2Server(credentials: ServerCredentials): Http2Server };
-  const create = inside.createHttp2Server?.bind(server);
-  inside.createHttp2Server = (credentials) => {
+  const internals = server as unknown as { createHttp2Server(credentials: ServerCredentials): Http2Server };
+  const create = internals.createHttp2Server?.bind(server);
+  internals.createHttp2Server = (credentials) => {
     const http2 = create(credentials);
     http2.updateSettings({ initialWindowSize: WINDOW_BYTES });
     reportFailedHandshakes(http2, onRefused);
@@ -73,7 +74,7 @@ export function createServer(onRefused: OnRefused, onSocket?: (socket: Socket) =
   return server;
 }
 
-/** Starts a server, and gives its address with the port that was chosen. `setting` names the address in errors. */
+/** Starts a server, and returns its address with the port that was chosen. `setting` names the address in errors. */
 export async function bindGrpc(server: Server, address: string, security: Security, setting: string): Promise<string> {
   const credentials = credentialsOf(security);
   try {

@@ -3,25 +3,28 @@ import { interruption } from '../../base/errors.js';
 import { Notifier } from '../../base/waiting.js';
 import type { Parcel, Receipt } from './generated/peer.js';
 
-/** A sender waits while the receiver has this much untaken. One message may be longer. */
+/** A sender waits while the receiver has this many unread bytes. A single message may be longer. */
 export const WINDOW_BYTES = 4 << 20;
 const MAX_PEER_MESSAGE_BYTES = 1 << 30;
-/** Parcels of a long message keep arriving, so a slow network is not mistaken for silence. */
+/** A long message is sent in parcels of this size, so that a slow network is not mistaken for silence. */
 const PARCEL_BYTES = 256 << 10;
-/** What a message costs besides its bytes, so that empty ones are bounded too. */
+/** Each message counts this much besides its bytes, so that the number of empty messages is bounded too. */
 const OVERHEAD_BYTES = 256;
 const NOTHING = new Uint8Array(0);
 
-/** Both directions between this process and one peer. */
+/** Messages, flow control and heartbeats in both directions between this process and one peer. */
 export class PeerChannel {
   outgoing: ServerDuplexStream<Receipt, Parcel> | undefined;
   incoming: ClientDuplexStream<Receipt, Parcel> | undefined;
   hasFinished = false;
-  /** Heartbeats of ours since the last word on each stream. Counting them, and not time, forgives our own stalls. */
+  /**
+   * The heartbeats sent since each stream last received anything. Unlike time, this count stands still if this process
+   * stalls.
+   */
   private silence = { incoming: 0, outgoing: 0 };
   private readonly change = new Notifier();
-  private readonly untaken: number[] = [];
-  private untakenBytes = 0;
+  private readonly unreadSizes: number[] = [];
+  private unreadBytes = 0;
   private lastSend: Promise<void> = Promise.resolve();
   private parts: Uint8Array[] = [];
   private readonly inbox: Uint8Array[] = [];
@@ -29,10 +32,10 @@ export class PeerChannel {
   private unreported = { messages: 0, bytes: 0 };
 
   constructor(
-    /** As errors call the peer. */
+    /** The peer's name in error messages. */
     readonly name: string,
     private readonly lost: AbortSignal,
-    private readonly lose: (cause: string) => void,
+    private readonly reportLoss: (cause: string) => void,
   ) {
     lost.addEventListener('abort', () => this.change.notify(), { once: true });
   }
@@ -59,35 +62,39 @@ export class PeerChannel {
   onParcel({ part, endsMessage, farewell }: Parcel): void {
     this.silence.incoming = 0;
     this.heldBytes += part.length + (endsMessage ? OVERHEAD_BYTES : 0);
-    if (this.heldBytes > 2 * WINDOW_BYTES + MAX_PEER_MESSAGE_BYTES) this.lose('it sent more than it was allowed to');
+    if (this.heldBytes > 2 * WINDOW_BYTES + MAX_PEER_MESSAGE_BYTES)
+      this.reportLoss('it sent more than it was allowed to');
     if (this.lost.aborted) return;
     if (part.length > 0) this.parts.push(part);
     if (endsMessage) {
+      // An unpooled buffer is aligned for any typed array.
       const message = Buffer.allocUnsafeSlow(this.parts.reduce((sum, { length }) => sum + length, 0));
-      let at = 0;
+      let offset = 0;
       for (const piece of this.parts.splice(0)) {
-        message.set(piece, at);
-        at += piece.length;
+        message.set(piece, offset);
+        offset += piece.length;
       }
       this.inbox.push(message);
     }
-    if (farewell) this.lose(`it gave up: ${farewell}`);
+    if (farewell) this.reportLoss(`it gave up: ${farewell}`);
     else if (farewell === '') this.hasFinished = true;
     this.change.notify();
   }
 
   onReceipt({ taken }: Receipt): void {
     this.silence.outgoing = 0;
-    for (const bytes of this.untaken.splice(0, taken)) this.untakenBytes -= bytes;
+    for (const bytes of this.unreadSizes.splice(0, taken)) this.unreadBytes -= bytes;
     this.change.notify();
   }
 
-  /** Sends heartbeats, and gives the number of them that the peer has been silent for. */
+  /** Sends heartbeats, and returns for how many of them the peer has been silent. */
   beat(): number {
     if (this.outgoing?.writable) this.outgoing.write({ part: NOTHING, endsMessage: false });
     if (this.hasFinished) return 0;
     this.acknowledge();
-    return Math.max(this.incoming ? ++this.silence.incoming : 0, this.outgoing ? ++this.silence.outgoing : 0);
+    if (this.incoming) this.silence.incoming++;
+    if (this.outgoing) this.silence.outgoing++;
+    return Math.max(this.silence.incoming, this.silence.outgoing);
   }
 
   async sendFarewell(farewell: string): Promise<void> {
@@ -103,16 +110,16 @@ export class PeerChannel {
   }
 
   private async write(message: Uint8Array): Promise<void> {
-    await this.until(() => this.untakenBytes < WINDOW_BYTES);
-    this.untaken.push(message.length + OVERHEAD_BYTES);
-    this.untakenBytes += message.length + OVERHEAD_BYTES;
-    let at = 0;
+    await this.until(() => this.unreadBytes < WINDOW_BYTES);
+    this.unreadSizes.push(message.length + OVERHEAD_BYTES);
+    this.unreadBytes += message.length + OVERHEAD_BYTES;
+    let offset = 0;
     do {
       // The stream encodes a parcel later, so it gets a copy.
-      const part = new Uint8Array(message.subarray(at, at + PARCEL_BYTES));
-      at += PARCEL_BYTES;
-      if (this.outgoing?.writable) this.outgoing.write({ part, endsMessage: at >= message.length });
-    } while (at < message.length);
+      const part = new Uint8Array(message.subarray(offset, offset + PARCEL_BYTES));
+      offset += PARCEL_BYTES;
+      if (this.outgoing?.writable) this.outgoing.write({ part, endsMessage: offset >= message.length });
+    } while (offset < message.length);
   }
 
   private async until(isReady: () => boolean): Promise<void> {

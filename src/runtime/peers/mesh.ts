@@ -20,8 +20,8 @@ import { type Greeting, Parcel, Receipt } from './generated/peer.js';
 import type { Peers } from './peers.js';
 
 const BEATS_PER_TIMEOUT = 6;
-/** How long the others get to hear why this process gives up. */
-const LAST_WORD_MS = 1000;
+/** How long a failing process waits for the other peers to receive its error. */
+const FAREWELL_TIMEOUT_MS = 1000;
 
 const LISTEN: MethodDefinition<Receipt, Parcel> = {
   path: '/freshet.peer.v1.Peer/Listen',
@@ -53,7 +53,10 @@ function explainFailedCall(name: string, error: ServiceError): Error {
   return interruption(causeOf(error), error);
 }
 
-/** Peers over gRPC: a stream from each to every other. After a loss it is closed, and a new one is joined. */
+/**
+ * Connects peers over gRPC, with a stream from each to every other. After a peer is lost, close the mesh and join a new
+ * one.
+ */
 export class PeerMesh implements Peers {
   readonly index: number;
   readonly count: number;
@@ -76,28 +79,33 @@ export class PeerMesh implements Peers {
     setMaxListeners(0, this.lost);
     for (const [peer, address] of options.addresses.entries()) {
       const name = `Peer ${peer} (${address})`;
-      const lose = (cause: string): void => this.failed.abort(interruption(`${name} is lost: ${cause}`));
-      if (peer !== this.index) this.channels.set(peer, new PeerChannel(name, this.lost, lose));
+      const reportLoss = (cause: string): void => this.failed.abort(interruption(`${name} is lost: ${cause}`));
+      if (peer !== this.index) this.channels.set(peer, new PeerChannel(name, this.lost, reportLoss));
     }
   }
 
-  /** Resolves once every peer is linked in both directions. */
+  /** Resolves once every peer is connected in both directions. */
   async join(): Promise<void> {
     const { listen, security, timeout, joinTimeout } = this.options;
-    this.server.addService({ listen: LISTEN }, { listen: this.answer.bind(this) });
+    this.server.addService({ listen: LISTEN }, { listen: this.accept.bind(this) });
     await bindGrpc(this.server, listen, security, 'peers.addresses');
     if (this.closed) return this.server.forceShutdown();
     this.heartbeat = setInterval(() => {
       for (const channel of this.channels.values())
-        if (channel.beat() > BEATS_PER_TIMEOUT) this.lose(channel, `it has been silent for ${timeout / 1000} s`);
+        if (channel.beat() > BEATS_PER_TIMEOUT) this.reportLoss(channel, `it has been silent for ${timeout / 1000} s`);
     }, timeout / BEATS_PER_TIMEOUT);
-    const link = async ([peer, channel]: [number, PeerChannel]): Promise<void> => {
-      await this.reach(peer, channel);
-      while (!channel.outgoing)
-        if (!(await within(joinTimeout, this.arrivals.changed().then(Object))))
+    const connect = async ([peer, channel]: [number, PeerChannel]): Promise<void> => {
+      await this.connectTo(peer, channel);
+      while (!channel.outgoing) {
+        const hasArrival = await within(
+          joinTimeout,
+          this.arrivals.changed().then(() => true),
+        );
+        if (!hasArrival)
           throw failure(`${channel.name} answers, but has not called back. Check that it can reach ${listen}.`);
+      }
     };
-    await unlessAborted(Promise.all([...this.channels].map(link)), this.lost);
+    await unlessAborted(Promise.all([...this.channels].map(connect)), this.lost);
     this.lost.throwIfAborted();
     this.hasJoined = true;
   }
@@ -118,11 +126,12 @@ export class PeerMesh implements Peers {
   private async leave(error: unknown): Promise<void> {
     if (error) this.failed.abort(error);
     const farewell = error ? messageOf(error).slice(0, 2000) || 'it failed' : '';
-    const said = Promise.all([...this.channels.values()].map((channel) => channel.sendFarewell(farewell)));
-    // A receiver hangs up once it has read the farewell, and the server ends when all have.
-    const heard = said.then(() => new Promise((resolve) => this.server.tryShutdown(resolve)));
-    await (error ? within(LAST_WORD_MS, heard) : unlessAborted(within(10 * this.options.timeout, heard), this.lost));
-    this.failed.abort(interruption('The links to the peers were closed'));
+    const sent = Promise.all([...this.channels.values()].map((channel) => channel.sendFarewell(farewell)));
+    // A receiver disconnects once it has read the farewell, and the server shuts down when all have.
+    const delivered = sent.then(() => new Promise((resolve) => this.server.tryShutdown(resolve)));
+    if (error) await within(FAREWELL_TIMEOUT_MS, delivered);
+    else await unlessAborted(within(10 * this.options.timeout, delivered), this.lost);
+    this.failed.abort(interruption('The connections to the peers were closed'));
     this.arrivals.notify();
     clearInterval(this.heartbeat);
     this.server.forceShutdown();
@@ -136,11 +145,11 @@ export class PeerMesh implements Peers {
     return channel;
   }
 
-  private lose({ name, hasFinished }: PeerChannel, cause: string): void {
+  private reportLoss({ name, hasFinished }: PeerChannel, cause: string): void {
     if (!hasFinished) this.failed.abort(interruption(`${name} is lost: ${cause}`));
   }
 
-  private async reach(peer: number, channel: PeerChannel): Promise<void> {
+  private async connectTo(peer: number, channel: PeerChannel): Promise<void> {
     const { joinTimeout, log } = this.options;
     const { name } = channel;
     const connect = async (): Promise<void> => {
@@ -160,59 +169,66 @@ export class PeerMesh implements Peers {
     this.lost.throwIfAborted();
   }
 
-  /** One try. It gives the error that ended it before the peer accepted. */
+  /** Makes one attempt to connect. Returns undefined once the peer accepts, or else the error. */
   private call(peer: number, channel: PeerChannel): Promise<ServiceError | undefined> {
     const { addresses, security, job, timeout, joinTimeout } = this.options;
     const client = createClient(addresses[peer], security, 'peers');
     this.clients.add(client);
     const { path, requestSerialize, responseDeserialize } = LISTEN;
     const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, callerMetadata(security));
-    const hangUp = (): void => {
-      clearTimeout(unanswered);
+    const disconnect = (): void => {
+      clearTimeout(answerTimer);
       this.lost.removeEventListener('abort', abandon);
       stream.cancel();
       client.close();
       this.clients.delete(client);
     };
-    const abandon = (): void => void (channel.incoming === stream || hangUp());
-    const unanswered = setTimeout(abandon, Math.min(timeout, joinTimeout));
+    const abandon = (): void => {
+      if (channel.incoming !== stream) disconnect();
+    };
+    const answerTimer = setTimeout(abandon, Math.min(timeout, joinTimeout));
     this.lost.addEventListener('abort', abandon);
     stream.write({ greeting: { from: this.index, to: peer, job }, taken: 0 });
     return new Promise((resolve) => {
       stream.on('data', (parcel: Parcel) => {
         channel.incoming = stream;
         channel.onParcel(parcel);
-        if (parcel.farewell !== undefined) hangUp();
+        if (parcel.farewell !== undefined) disconnect();
         resolve(undefined);
       });
       stream.on('error', (error: ServiceError) => {
-        if (channel.incoming === stream) this.lose(channel, `its connection broke (${causeOf(error)})`);
-        hangUp();
+        if (channel.incoming === stream) this.reportLoss(channel, `its connection broke (${causeOf(error)})`);
+        disconnect();
         resolve(error);
       });
     });
   }
 
-  private answer(call: ServerDuplexStream<Receipt, Parcel>): void {
-    const refuse = (code: status, details: string): void => void call.emit('error', { code, details });
+  private accept(call: ServerDuplexStream<Receipt, Parcel>): void {
+    const refuse = (code: status, details: string): void => {
+      call.emit('error', { code, details });
+    };
     const refusal = checkCaller(call, this.options.security.token);
     if (refusal) {
       this.onRefused(call.getPeer(), refusal.details);
       refuse(refusal.code, refusal.details);
       return;
     }
-    const unannounced = setTimeout(() => refuse(status.DEADLINE_EXCEEDED, 'no greeting'), this.options.timeout).unref();
+    const greetingTimer = setTimeout(
+      () => refuse(status.DEADLINE_EXCEEDED, 'no greeting'),
+      this.options.timeout,
+    ).unref();
     call.once('data', ({ greeting }: Receipt) => {
-      clearTimeout(unannounced);
+      clearTimeout(greetingTimer);
       const difference = this.differenceFrom(greeting);
       const channel = this.channels.get(greeting?.from ?? -1);
       if (difference || !channel) {
         refuse(status.FAILED_PRECONDITION, difference);
-        // A stranger does not end a job that is under way.
+        // An unexpected caller must not end a job that is under way.
         if (!this.hasJoined) this.failed.abort(usageError(`${channel?.name ?? 'A caller'}: ${difference}`));
         return;
       }
-      if (channel.outgoing) this.lose(channel, 'it has started again');
+      if (channel.outgoing) this.reportLoss(channel, 'it has started again');
       if (channel.outgoing || this.lost.aborted) return refuse(status.UNAVAILABLE, 'it is still in an earlier run');
       channel.outgoing = call;
       call.on('data', (receipt: Receipt) => channel.onReceipt(receipt));

@@ -2,16 +2,18 @@
 export interface Peers {
   readonly index: number;
   readonly count: number;
-  /** Given once any peer is lost or gives up. Its reason is an interruption, with which every later call fails too. */
+  /** Aborts once any peer is lost or gives up. Its reason is an interruption, with which every later call fails too. */
   readonly lost: AbortSignal;
   /**
-   * Messages to one peer arrive once each, in the order of these calls. It waits while that peer has a window's worth that
-   * it has not taken, so await it, and receive meanwhile. The bytes may be reused once it resolves.
+   * Messages to one peer arrive once each, in the order of these calls. The call waits while that peer has a full
+   * window of unread bytes, so keep receiving while awaiting it. The bytes may be reused once it resolves.
    */
   send(to: number, message: Uint8Array): Promise<void>;
-  /** The next message of that peer, aligned for any typed array. */
+  /** Returns that peer's next message, aligned for any typed array. */
   receive(from: number): Promise<Uint8Array>;
-  /** Lets what was sent arrive, and frees the port. With an error, the others are told it at once, and fail. */
+  /**
+   * Waits for sent messages to arrive, and frees the port. With an error, the other peers receive it at once and fail.
+   */
   close(error?: unknown): Promise<void>;
 }
 
@@ -27,16 +29,19 @@ export const ALONE: Peers = {
   close: async () => {},
 };
 
-/** Every peer calls this with a message for each. It gives what each had for this one, by index, its own included. */
+/**
+ * Every peer calls this with a message for each peer. Returns the messages for this peer by sender, including its own.
+ */
 export function allToAll(peers: Peers, messageFor: (peer: number) => Uint8Array): Promise<Uint8Array[]> {
-  const swap = async (peer: number): Promise<Uint8Array> =>
-    peer === peers.index
-      ? messageFor(peer)
-      : (await Promise.all([peers.receive(peer), peers.send(peer, messageFor(peer))]))[0];
+  async function swap(peer: number): Promise<Uint8Array> {
+    if (peer === peers.index) return messageFor(peer);
+    const [received] = await Promise.all([peers.receive(peer), peers.send(peer, messageFor(peer))]);
+    return received;
+  }
   return Promise.all(Array.from({ length: peers.count }, (_, peer) => swap(peer)));
 }
 
-/** Every peer's value, by index. They travel as JSON. */
+/** Returns every peer's value, by index. Values travel as JSON. */
 export async function allGather<Value>(peers: Peers, value: Value): Promise<Value[]> {
   const message = Buffer.from(JSON.stringify([value]));
   const decoder = new TextDecoder();

@@ -10,7 +10,7 @@ import { fixture, scratch, start } from '../../support/cli.js';
 /* Every later release must read these files as they are. */
 const sample = (name) => fixture(`formats/solver/${name}`);
 
-test('a version 1 window gives its records and its place in the stream', async () => {
+test('a version 1 window restores its records and its position in the stream', async () => {
   const { header, chunks } = await new WindowFolder(sample('refit/window')).load();
   expect(header.read).toMatchObject([{ partition: 'the simulator', startOffset: 0, endOffset: 51 }]);
   const [{ bytes, starts, ends }] = new RecordWindow(100, 1e6, chunks).snapshot();
@@ -19,14 +19,14 @@ test('a version 1 window gives its records and its place in the stream', async (
   expect(records.at(-1)).toEqual({ click: 1, f1: '48bc6972', f2: 'ec6c9096', f3: 'e31090ce' });
 });
 
-test('a damaged window is refused, with the way to go on without it', async () => {
+test('a damaged window is refused, with the remedy', async () => {
   const folder = scratch();
   cpSync(sample('refit/window'), folder('window'), { recursive: true });
   truncateSync(folder('window/chunk-1.bin'), 1000);
   await expect(new WindowFolder(folder('window')).load()).rejects.toThrow(/chunk-1.bin is damaged.*Or remove .*window/);
 });
 
-test('a refit goes on from that window, and serves the model that was saved with it', async () => {
+test('a refit continues from that window, and serves the model that was saved with it', async () => {
   const folder = scratch();
   cpSync(sample(''), folder(''), { recursive: true });
   const running = start(['run', folder('refit.yaml')]);

@@ -107,6 +107,6 @@ test('an optimum at zero ends after one pass, and a run that is cut short warns'
     freshet(['train', data, '--model', 'darlin', '--workers', 1, ...sets({ 'model.maxPasses': 2 })]),
   ]);
   expect(zero).toMatchObject({ passes: 1, nonzero: 0, objective: expect.closeTo(200 * Math.LN2, 3) });
-  expect(short.stderr).toMatch(/Pass 2, objective [\d.]+, non-zeros \d+, active \d+.*not reached in 2 passes/s);
+  expect(short.stderr).toMatch(/Pass 2, objective [\d.]+, non-zeros \d+, active \d+.*not reached.* passes=2\b/s);
   expect(short.code).toBe(0);
 });

@@ -25,17 +25,17 @@ test('the tail filter never drops a key whose count over all workers is above th
     for (const [id, rows] of workers.flat()) totals.set(id, (totals.get(id) ?? 0) + rows);
     const flags = tailFilter(workers.map(listOf), least);
     const verdicts = new Map();
-    return workers.every((pairs, party) =>
+    return workers.every((pairs, workerIndex) =>
       pairs.every(([id], at) => {
-        if (!verdicts.has(id)) verdicts.set(id, flags[party][at]);
-        return verdicts.get(id) === flags[party][at] && (flags[party][at] === 1 || totals.get(id) <= least);
+        if (!verdicts.has(id)) verdicts.set(id, flags[workerIndex][at]);
+        return verdicts.get(id) === flags[workerIndex][at] && (flags[workerIndex][at] === 1 || totals.get(id) <= least);
       }),
     );
   });
   fc.assert(property, { seed: 7, numRuns: 300 });
 });
 
-test('its sketch is sized from every worker, so a small first one lets few rare keys through', () => {
+test('the tail filter’s sketch is sized from every worker, so a small first worker lets few rare keys through', () => {
   const many = Array.from({ length: 50_000 }, (_, id) => [id, id % 10 === 0 ? 5 : 4]);
   const [, flags] = tailFilter([listOf([[0, 1]]), listOf(many)], 4);
   expect(many.every(([, count], at) => count === 4 || flags[at] === 1)).toBe(true);
@@ -44,8 +44,8 @@ test('its sketch is sized from every worker, so a small first one lets few rare 
 
 test('a one-hot group is one block, a wider one is cut, and rare ones share, however many there are', () => {
   const rare = Array.from({ length: 5000 }, (_, at) => [100 + at, 1, 1, 1]);
-  const census = { examples: 5000, groups: [[1, 15_000, 5000, 900], [2, 5000, 5000, 10], ...rare] };
-  const { plan, slicing } = planBlocks([census, census], 2, [100]);
+  const statistics = { examples: 5000, groups: [[1, 15_000, 5000, 900], [2, 5000, 5000, 10], ...rare] };
+  const { plan, slicing } = planBlocks([statistics, statistics], 2, [100]);
   expect(slicing.get(2)).toEqual({ first: 0, slices: 1 });
   expect(slicing.get(1)).toEqual({ first: 1, slices: 6 });
   expect(plan.blocks.map(({ isPriority }) => Number(isPriority)).join('')).toBe('000000010');
@@ -55,7 +55,7 @@ const SETTINGS = { l1: 1, maxDelay: 0, tolerance: 1e-6, maxPasses: 1000, activeS
 const PLAN = { examples: 100, density: 1, blocks: Array.from({ length: 20 }, () => ({ isPriority: false })) };
 const sums = (loss, violations) => ({ loss, violations, norm: 0, worstAtZero: 1, nonzero: 1, active: 1, keys: 9 });
 
-test('it stops only after a pass over every feature, and shuffles the blocks anew for each', () => {
+test('the schedule stops only after a pass over every feature, and reshuffles the blocks for each pass', () => {
   const schedule = new PassSchedule(SETTINGS, PLAN, 0);
   const orders = [];
   const steps = [
@@ -84,23 +84,23 @@ test('it stops only after a pass over every feature, and shuffles the blocks ane
 });
 
 test('a worker is never more than the delay ahead of its answers', async () => {
-  const backlog = new ReplyQueue();
+  const replies = new ReplyQueue();
   const events = [];
   for (let block = 0; block < 5; block++) {
     events.push(`start ${block}`);
-    await backlog.add(
+    await replies.add(
       Promise.resolve(() => events.push(`apply ${block}`)),
       2,
     );
   }
-  await backlog.drain();
+  await replies.drain();
   expect(events.join()).toBe('start 0,start 1,start 2,apply 0,start 3,apply 1,start 4,apply 2,apply 3,apply 4');
 });
 
 test('a process that falls silent ends the run for a worker that waits, and its place is free again', async () => {
   const host = new SolverHost();
-  const join = (process, link, leaseMs) =>
-    host.respond({ join: { model: 'm', process, processes: 2, workers: 1, leaseMs, note: 'n' } }, link);
+  const join = (process, connection, leaseMs) =>
+    host.respond({ join: { model: 'm', process, processes: 2, workers: 1, leaseMs, note: 'n' } }, connection);
   await join(0, {}, 60_000);
   await expect(join(0, {}, 60_000)).rejects.toThrow(/has its process 0/);
   const { run } = await join(1, {}, 50);

@@ -5,7 +5,7 @@ import { fixture, freshet, metricValue, scratch, start, startShard, succeed, tra
 import { expectRefusal } from '../../support/kafka/topics.js';
 import { asLibsvm, darlin, evaluate, namedWeights, sets, sparseRows } from './support.js';
 
-test('the cache is used for the same data and settings only, and a damaged one is passed over', async () => {
+test('the cache is used for the same data and settings only, and a damaged one is ignored', async () => {
   const folder = scratch();
   const rows = sparseRows(1000, { indices: 2000 });
   const data = folder('rows.libsvm', `${asLibsvm(rows)}1 nonsense\n`);
@@ -107,7 +107,7 @@ test('two processes solve their joined data; a lost process or shard ends the ot
   expectRefusal(await survivor.exited, 1, /lost a peer.*process 1 is gone.*resumes from the last saved pass/);
 
   const ends = await Promise.all(both({}).map(({ exited }) => exited));
-  expect(ends[0].stderr).toMatch(/Resuming after pass [1-9].*Using the preprocessed data/s);
+  expect(ends[0].stderr).toMatch(/Resuming from a saved fit pass=[1-9].*Using the preprocessed data/s);
   expect(ends[1].stderr).not.toContain('Pass 1,');
   const [summary, other] = ends.map(({ stdout }) => JSON.parse(stdout));
   expect([summary.examples, other.examples, other.modelExamples]).toEqual([1000, 2000, 3000]);
@@ -124,7 +124,7 @@ test('two processes solve their joined data; a lost process or shard ends the ot
   for (const { exited } of orphans) expectRefusal(await exited, 1, /lost a peer/);
 });
 
-test('an online pipeline goes on from the model, which its first pushes barely move', async () => {
+test('an online pipeline continues from the model, which its first pushes barely move', async () => {
   const folder = scratch();
   const [header, ...lines] = readFileSync(fixture('clicks.csv'), 'utf8').trim().split('\n');
   const [early, late] = [lines.slice(0, 1950), lines.slice(1950)].map((part, at) =>

@@ -1,6 +1,6 @@
 // Numbers all the distinct keys of a worker's rows from 0. Arrays are passed by address.
 
-// A slot is a key, its number, and one more than the place of its last occurrence among all entries.
+// A slot holds a key, its number, and one more than the index of its last occurrence among all entries.
 const SLOT_BYTES: usize = 16;
 const RESULTS = memory.data(16, 16);
 
@@ -14,7 +14,7 @@ function slotOf(key: u64, slots: usize, mask: usize): usize {
   return slots + slot;
 }
 
-/** Enters the known keys in an empty table. */
+/** Inserts the known keys into an empty table. */
 export function rehash(slots: usize, capacity: usize, known: usize, size: usize): void {
   for (let number: usize = 0; number < size; number++) {
     const key = load<u64>(known + (number << 3));
@@ -24,7 +24,7 @@ export function rehash(slots: usize, capacity: usize, known: usize, size: usize)
   }
 }
 
-/** Asks for a row's slots all at once, so that their cache misses overlap. */
+/** Loads all of a row's slots at once, so that their cache misses overlap. */
 function prefetch(first: usize, end: usize, slots: usize, mask: usize): void {
   let sum: u32 = 0;
   for (let at = first; at < end; at += 8) sum ^= load<u32>(slots + (load<usize>(at, 4) & mask));
@@ -32,9 +32,9 @@ function prefetch(first: usize, end: usize, slots: usize, mask: usize): void {
 }
 
 /**
- * Replaces each row's `fields` by the numbers of its keys, and returns how many keys are known then. A key that a row
- * repeats has its values summed, and a row without a label is emptied, so `starts` and `values` are rewritten too.
- * A key's tally is two words: its rows, and those in which it follows another key of its group.
+ * Replaces each row's `fields` by the numbers of its keys, and returns the new count of known keys. A key that a row
+ * repeats has its values summed, and a row without a label is emptied, so `starts` and `values` are rewritten too. A
+ * key's tally is two words: the rows that have it, and the rows in which it follows another key of its group.
  */
 export function numberKeys(
   slots: usize,

@@ -1,6 +1,7 @@
-// Deals rows out to the blocks of columns. sweeps.ts says what an entry is.
+// Distributes the entries of rows to the blocks of columns. sweeps.ts defines an entry.
 
-// A cursor is where a block's next entry goes, where its next value goes (0 if it keeps none), and its entries in this row.
+// A block's cursor holds the address of its next entry, the address of its next value (0 if it stores none), and its
+// count of entries in the current row.
 const VALUE: usize = 4;
 const IN_ROW: usize = 8;
 
@@ -22,7 +23,7 @@ export function distribute(
     const stamp = ((firstRow + row + 1) as u64) << 32;
     for (let at = first; at < end; at += 4) {
       const cursor = load<usize>(places + (load<usize>(numbers + at) << 3));
-      // The row's number stands above the count, so that no count has to be cleared.
+      // The upper half holds the row's number, so the count never has to be cleared.
       if (cursor) store<u64>(cursor, max<u64>(load<u64>(cursor, IN_ROW), stamp) + 1, IN_ROW);
     }
     for (let at = first; at < end; at += 4) {

@@ -1,9 +1,10 @@
 // The loops over a worker's data.
-// A row is two floats: its margin, and its weight with the sign of its label.
-// An entry is two words: its row's place among the rows, and its column times 256 plus the entries that its row has in the
-// block. A block's entries are padded to a multiple of four with those of a row that has no weight.
+//
+// A row is two floats: its margin, and its weight with the sign of its label. An entry is two words: its row's byte
+// offset, and its column times 256 plus the number of entries that its row has in the block. A block's entries are
+// padded to a multiple of four with entries of a row whose weight is 0.
 
-// V8 builds a vector constant anew at each use, and loads one faster.
+// V8 rebuilds a vector constant at each use, and loading one from memory is faster.
 const CONSTANTS = memory.data<f32>([
   Mathf.LOG2E,
   12582912,
@@ -36,7 +37,7 @@ function horner(sum: v128, x: v128, index: usize): v128 {
   return f32x4.add(f32x4.mul(sum, x), inline.always(constant(index)));
 }
 
-/** To about seven digits, with the exponent held within ±60, so that nothing overflows. */
+/** Accurate to about seven digits. The exponent is clamped to ±60, so that nothing overflows. */
 function exp(exponent: v128): v128 {
   const held = f32x4.pmin(f32x4.pmax(exponent, inline.always(constant(LOWEST))), inline.always(constant(HIGHEST)));
   const rounded = f32x4.add(f32x4.mul(held, inline.always(constant(LOG2E))), inline.always(constant(ROUNDER)));
@@ -65,7 +66,7 @@ function sweep(
   count: usize,
   values: usize,
   rows: usize,
-  reaches: usize,
+  radii: usize,
   sums: usize,
   hasValues: bool,
 ): void {
@@ -77,25 +78,25 @@ function sweep(
     const weights = v128.shuffle<f32>(front, back, 1, 3, 5, 7);
     const signs = v128.and(weights, inline.always(constant(SIGN)));
     const odds = inline.always(exp(v128.xor(v128.shuffle<f32>(front, back, 0, 2, 4, 6), signs)));
-    const miss = f32x4.div(inline.always(constant(ONE)), f32x4.add(odds, inline.always(constant(ONE))));
+    const residual = f32x4.div(inline.always(constant(ONE)), f32x4.add(odds, inline.always(constant(ONE))));
     const a = inline.always(columnOf(at));
     const b = inline.always(columnOf(at + 8));
     const c = inline.always(columnOf(at + 16));
     const d = inline.always(columnOf(at + 24));
-    let reach = v128.load32_lane(reaches + (b << 2), v128.load32_zero(reaches + (a << 2)), 1);
-    reach = v128.load32_lane(reaches + (d << 2), v128.load32_lane(reaches + (c << 2), reach, 2), 3);
-    const sharers = v128.and(v128.shuffle<f32>(v128.load(at), v128.load(at, 16), 1, 3, 5, 7), lowByte);
-    let slope = f32x4.mul(weights, miss);
-    let mass = f32x4.mul(v128.xor(weights, signs), f32x4.convert_i32x4_s(sharers));
+    let growth = v128.load32_lane(radii + (b << 2), v128.load32_zero(radii + (a << 2)), 1);
+    growth = v128.load32_lane(radii + (d << 2), v128.load32_lane(radii + (c << 2), growth, 2), 3);
+    const rowEntries = v128.and(v128.shuffle<f32>(v128.load(at), v128.load(at, 16), 1, 3, 5, 7), lowByte);
+    let slope = f32x4.mul(weights, residual);
+    let mass = f32x4.mul(v128.xor(weights, signs), f32x4.convert_i32x4_s(rowEntries));
     if (hasValues) {
       const x = v128.load(value);
       value += 16;
-      reach = inline.always(exp(f32x4.mul(reach, f32x4.abs(x))));
+      growth = inline.always(exp(f32x4.mul(growth, f32x4.abs(x))));
       slope = f32x4.mul(slope, x);
       mass = f32x4.mul(mass, f32x4.mul(x, x));
     }
-    const variance = f32x4.mul(f32x4.mul(odds, miss), miss);
-    const curvature = f32x4.mul(mass, f32x4.pmin(f32x4.mul(variance, reach), inline.always(constant(QUARTER))));
+    const variance = f32x4.mul(f32x4.mul(odds, residual), residual);
+    const curvature = f32x4.mul(mass, f32x4.pmin(f32x4.mul(variance, growth), inline.always(constant(QUARTER))));
     const ab = v128.shuffle<f32>(slope, curvature, 0, 4, 1, 5);
     const cd = v128.shuffle<f32>(slope, curvature, 2, 6, 3, 7);
     inline.always(accumulate(sums + (a << 4), ab));
@@ -106,13 +107,13 @@ function sweep(
 }
 
 /**
- * Adds to each column's two doubles in `sums`: minus its gradient, and a bound on its curvature within its trust region.
- * `reaches` has each region's radius, or without `values` the exponential of that. Columns that share a row move it
- * together, so its curvature counts once for each of them.
+ * Adds to each column's two doubles in `sums`: its negated gradient, and a bound on its curvature within its trust
+ * region. `radii` has each region's radius, or the exponential of the radius if there are no `values`. Columns that
+ * share a row move its margin together, so the row's curvature counts once for each of them.
  */
-export function gradients(entries: usize, count: usize, values: usize, rows: usize, reaches: usize, sums: usize): void {
-  if (values) inline.always(sweep(entries, count, values, rows, reaches, sums, true));
-  else inline.always(sweep(entries, count, values, rows, reaches, sums, false));
+export function gradients(entries: usize, count: usize, values: usize, rows: usize, radii: usize, sums: usize): void {
+  if (values) inline.always(sweep(entries, count, values, rows, radii, sums, true));
+  else inline.always(sweep(entries, count, values, rows, radii, sums, false));
 }
 
 function stepOf(entry: usize, steps: usize): f32 {
@@ -140,7 +141,7 @@ export function addSteps(entries: usize, count: usize, values: usize, rows: usiz
   }
 }
 
-/** Brings the entries of the columns that are flagged with a byte to the front, in their order, and returns their number. */
+/** Moves the entries of the columns with a non-zero flag to the front, in order, and returns their number. */
 export function keepActive(entries: usize, count: usize, values: usize, flags: usize): usize {
   let kept: usize = 0;
   for (let at: usize = 0; at < count; at++) {
@@ -159,7 +160,7 @@ export function keepActive(entries: usize, count: usize, values: usize, flags: u
   return kept;
 }
 
-/** Carries each margin on by a share of its last move, and notes where it was. */
+/** Applies momentum to each margin, and stores the margin from before in `earlier`. */
 export function extrapolate(rows: usize, count: usize, earlier: usize, momentum: f32): void {
   for (let row: usize = 0; row < count; row++) {
     const margin = load<f32>(rows + (row << 3));

@@ -1,17 +1,20 @@
 import type { PassStart } from '../generated/darlin.js';
 
-/** A trust region's radius, as the most by which it may move a margin. */
-const FIRST_RADIUS = 1;
-const LEAST_RADIUS = 0.1;
+/** A trust region's radius is the most by which one step may move a margin. */
+const INITIAL_RADIUS = 1;
+const MIN_RADIUS = 0.1;
 const MAX_RADIUS = 5;
 
-/** DARLIN's state for some features. A shard has the original, and each worker keeps its own part in step by the same calls. */
+/**
+ * DARLIN's state for some features. A shard has the original, and each worker keeps a copy in sync by making the same
+ * calls.
+ */
 export class Coordinates {
-  /** The weights at the end of the pass before. */
+  /** The weights at the end of the previous pass. */
   readonly earlier: Float32Array;
-  /** In units of weight. */
+  /** Each feature's trust region, in units of its weight. */
   readonly radii: Float32Array;
-  /** 0 where the KKT filter has set a feature aside. */
+  /** 0 for a feature that the KKT filter has made inactive. */
   readonly active: Uint8Array;
 
   constructor(
@@ -20,7 +23,8 @@ export class Coordinates {
     readonly scales: Float32Array | undefined,
   ) {
     this.earlier = weights.slice();
-    this.radii = scales?.map((scale) => FIRST_RADIUS / scale) ?? new Float32Array(weights.length).fill(FIRST_RADIUS);
+    this.radii =
+      scales?.map((scale) => INITIAL_RADIUS / scale) ?? new Float32Array(weights.length).fill(INITIAL_RADIUS);
     this.active = new Uint8Array(weights.length).fill(1);
   }
 
@@ -34,11 +38,11 @@ export class Coordinates {
     }
   }
 
-  /** Returns the step. */
+  /** Sets a weight, adapts its trust region, and returns the step. */
   move(at: number, weight: number): number {
     const step = weight - this.weights[at];
     const unit = this.scales ? 1 / this.scales[at] : 1;
-    const radius = 2 * Math.abs(step) + LEAST_RADIUS * unit;
+    const radius = 2 * Math.abs(step) + MIN_RADIUS * unit;
     this.weights[at] = weight;
     this.radii[at] = radius < MAX_RADIUS * unit ? radius : MAX_RADIUS * unit;
     return step;

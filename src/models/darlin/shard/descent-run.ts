@@ -6,25 +6,25 @@ import type { PassStart, PassSums, Seed, Solve, Solved } from '../generated/darl
 import { FeatureBlock } from './feature-block.js';
 
 const MAX_BLOCKS = 1 << 16;
-/** A Map holds 2²⁴ at most. A weight past that starts at zero, which costs only time. */
+/** A Map holds at most 2²⁴ entries. Further weights start at zero, which only slows convergence. */
 const MAX_SEEDS = 2 ** 24 - 1;
-const ENTRIES_A_READ = 1 << 18;
+const ENTRIES_PER_READ = 1 << 18;
 
-const noSums = (): PassSums => ({ loss: 0, norm: 0, violations: 0, worstAtZero: 0, nonzero: 0, active: 0, keys: 0 });
+const zeroSums = (): PassSums => ({ loss: 0, norm: 0, violations: 0, worstAtZero: 0, nonzero: 0, active: 0, keys: 0 });
 
 const kindOf = ({ note, count, begin, step, end, names }: Solve): string =>
   [note !== undefined, count?.block, count?.threshold, JSON.stringify(begin), step?.block, !end, !names].join();
 
-/** A shard's side of one run of DARLIN: its blocks, and its answer to each call that all workers make together. */
+/** A shard's side of one DARLIN run. It holds the blocks, and answers the calls that all workers make together. */
 export class DescentRun {
   private readonly blocks: FeatureBlock[] = [];
   private readonly seeds = new Map<number, number>();
   private seededPass = -1;
   private pass: PassStart | undefined;
-  private sums = noSums();
+  private sums = zeroSums();
   private names: Uint8Array = new Uint8Array(0);
 
-  /** Of several processes' weights, those of the latest pass are the start. */
+  /** Stores initial weights. If several processes send some, those of the latest pass win. */
   seed({ pass, entries }: Seed): void {
     const { seeds } = this;
     if (pass < this.seededPass) return;
@@ -38,7 +38,7 @@ export class DescentRun {
     }
   }
 
-  /** Takes one request from each worker, in their order, and gives an answer for each. */
+  /** Takes one request from each worker, in their order, and returns a reply for each. */
   answer(requests: Solve[]): Partial<Solved>[] {
     const [first] = requests;
     assertRequest(
@@ -54,17 +54,17 @@ export class DescentRun {
         first.count.block < MAX_BLOCKS && first.count.threshold < 255,
         'a block’s number or threshold is too large',
       );
-      const firstWeight = (high: number, low: number): number => seeds.get(fingerprintOf(high, low)) ?? 0;
+      const initialWeight = (high: number, low: number): number => seeds.get(fingerprintOf(high, low)) ?? 0;
       const { block, answers } = FeatureBlock.count(
         all(({ count }) => count),
-        seeds.size > 0 ? firstWeight : undefined,
+        seeds.size > 0 ? initialWeight : undefined,
       );
       this.blocks[first.count.block] = block;
       return answers;
     }
     if (first.begin) {
       this.pass = first.begin;
-      this.sums = noSums();
+      this.sums = zeroSums();
       this.seeds.clear();
       for (const block of this.blocks) block?.state.beginPass(first.begin);
       return toAll({});
@@ -86,18 +86,21 @@ export class DescentRun {
     assertRequest(first.names, 'unknown request; upgrade the shard');
     const list = new NameList(Buffer.concat(all(({ names }) => names)));
     const seen = new Set<number>();
-    this.names = list.filter(
-      (at) => seen.size < seen.add(fingerprintOf(list.keys[2 * at], list.keys[2 * at + 1])).size,
-    );
+    this.names = list.filter((index) => {
+      const fingerprint = fingerprintOf(list.keys[2 * index], list.keys[2 * index + 1]);
+      const isNew = !seen.has(fingerprint);
+      seen.add(fingerprint);
+      return isNew;
+    });
     return toAll({});
   }
 
-  /** The weights that are not zero, as a model file holds them, from one block on. The names come with the last. */
+  /** Returns the non-zero weights from one block on, as a model file holds them. The last reply also has the names. */
   read(firstBlock: number): Partial<Solved> {
     const parts: Uint8Array[] = [];
     let next = firstBlock;
     let total = 0;
-    for (; next < this.blocks.length && total < ENTRIES_A_READ; next++) {
+    for (; next < this.blocks.length && total < ENTRIES_PER_READ; next++) {
       if (!this.blocks[next]) continue;
       const { keys, counts, curvatures, state } = this.blocks[next];
       const { weights } = state;
@@ -111,7 +114,7 @@ export class DescentRun {
         entries[to + Entry.count] = counts[at];
         numbers[to + Entry.scale] = 1;
         numbers[to + Entry.weight] = weights[at];
-        // At the optimum, curvature is what the squared gradients of one online pass would have summed to.
+        // At the optimum, the curvature approximates the squared gradients that one online pass would have accumulated.
         numbers[to + Entry.accumulator] = Math.min(curvatures[at], 1e30);
         to += Entry.words;
       }

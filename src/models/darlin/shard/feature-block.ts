@@ -7,10 +7,10 @@ import type { BlockCounts, BlockGradients, PassStart, PassSums, Solved } from '.
 import { Coordinates } from './coordinates.js';
 
 /** With this many cells for each key that is sent, the sketch never gets crowded enough to halve its counts. */
-const CELLS_A_KEY = 16;
-const LEAST_CURVATURE = 1e-10;
+const CELLS_PER_KEY = 16;
+const MIN_CURVATURE = 1e-10;
 
-/** The union of two lists of keys that are in order. */
+/** Returns the union of two sorted lists of keys. */
 function union(a: Int32Array, b: Int32Array): Int32Array {
   const all = new Int32Array(a.length + b.length);
   let inA = 0;
@@ -28,13 +28,13 @@ function union(a: Int32Array, b: Int32Array): Int32Array {
   return all.slice(0, size + rest.length);
 }
 
-/** Where each of some keys is in a list that holds them all, in the same order. */
+/** Returns the index in `all` of each key in `some`. Both lists are in the same order. */
 function placesOf(some: Int32Array, all: Int32Array): Int32Array {
   const places = new Int32Array(some.length >> 1);
   let found = 0;
   for (let at = 0; 2 * at < all.length && found < places.length; at++) {
     places[found] = at;
-    // Whether a worker has a key cannot be predicted, so nothing branches on it.
+    // The processor cannot predict whether a worker has a key, so this avoids a branch.
     const difference = (all[2 * at] ^ some[2 * found]) | (all[2 * at + 1] ^ some[2 * found + 1]);
     found += ((difference | -difference) >> 31) + 1;
   }
@@ -45,11 +45,14 @@ function placesOf(some: Int32Array, all: Int32Array): Int32Array {
 const isBias = (keys: Int32Array, at: number): boolean =>
   keys[2 * at] === BIAS_KEY.high && keys[2 * at + 1] === BIAS_KEY.low;
 
-/** For each worker, a flag for each of its keys that the tail filter keeps. An estimate is never below the true count. */
+/**
+ * Returns, for each worker, a flag for each of its keys that the tail filter keeps. The sketch never underestimates a
+ * count.
+ */
 export function tailFilter(lists: { keys: Int32Array; counts: Int32Array }[], threshold: number): Uint8Array[] {
   if (threshold === 0) return lists.map(({ counts }) => new Uint8Array(counts.length).fill(1));
   const sent = lists.reduce((sum, { counts }) => sum + counts.length, 0);
-  const sketch = new CountMinSketch(new Uint8Array(Math.max(64, CELLS_A_KEY * sent)));
+  const sketch = new CountMinSketch(new Uint8Array(Math.max(64, CELLS_PER_KEY * sent)));
   for (const { keys, counts } of lists)
     for (let at = 0; at < counts.length; at++) sketch.add(keys[2 * at], keys[2 * at + 1], counts[at]);
   return lists.map(({ keys, counts }) =>
@@ -61,28 +64,24 @@ export function tailFilter(lists: { keys: Int32Array; counts: Int32Array }[], th
 
 /** One shard's part of one of DARLIN's blocks of features. */
 export class FeatureBlock {
-  readonly counts: Uint32Array;
-  /** As of each feature's last step. */
+  /** Each feature's curvature at its last step. */
   readonly curvatures: Float32Array;
-  readonly state: Coordinates;
-  /** The place of the bias, which has no penalty, or -1. */
+  /** The index of the bias, which has no penalty, or -1. */
   private readonly bias: number;
 
   private constructor(
     readonly keys: Int32Array,
-    counts: Uint32Array,
-    state: Coordinates,
+    readonly counts: Uint32Array,
+    readonly state: Coordinates,
   ) {
-    this.counts = counts;
-    this.state = state;
     this.curvatures = new Float32Array(counts.length);
     this.bias = isBias(keys, 0) ? 0 : -1;
   }
 
-  /** Makes a block of the keys that all workers have counted, and an answer for each worker. */
+  /** Creates a block from the keys that all workers have counted, and a reply for each worker. */
   static count(
     sent: BlockCounts[],
-    firstWeight: ((high: number, low: number) => number) | undefined,
+    initialWeight: ((high: number, low: number) => number) | undefined,
   ): { block: FeatureBlock; answers: Partial<Solved>[] } {
     const lists = sent.map(({ keys, counts, largest }) => {
       const fits =
@@ -91,8 +90,8 @@ export class FeatureBlock {
       return { keys: wordsOf(keys), counts: wordsOf(counts), largest: floatsOf(largest) };
     });
     const flags = tailFilter(lists, sent[0].threshold);
-    const kept = lists.map((list, party) => {
-      const flag = flags[party];
+    const kept = lists.map((list, worker) => {
+      const flag = flags[worker];
       if (!flag.includes(0)) return list;
       const counts = list.counts.filter((_, at) => flag[at]);
       const largest = list.largest.filter((_, at) => flag[at]);
@@ -104,21 +103,21 @@ export class FeatureBlock {
     const weights = new Float32Array(size);
     const largest = kept.some((list) => list.largest.length > 0) ? new Float32Array(size) : undefined;
     const places = kept.map((list) => placesOf(list.keys, keys));
-    for (const [party, list] of kept.entries()) {
-      const ofParty = places[party];
-      for (let at = 0; at < ofParty.length; at++) counts[ofParty[at]] += list.counts[at];
+    for (const [worker, list] of kept.entries()) {
+      const workerPlaces = places[worker];
+      for (let at = 0; at < workerPlaces.length; at++) counts[workerPlaces[at]] += list.counts[at];
       for (let at = 0; largest && at < list.largest.length; at++)
-        largest[ofParty[at]] = Math.max(largest[ofParty[at]], list.largest[at]);
+        largest[workerPlaces[at]] = Math.max(largest[workerPlaces[at]], list.largest[at]);
     }
-    for (let at = 0; firstWeight && at < size; at++) weights[at] = firstWeight(keys[2 * at], keys[2 * at + 1]);
+    for (let at = 0; initialWeight && at < size; at++) weights[at] = initialWeight(keys[2 * at], keys[2 * at + 1]);
     const scales = largest?.map((value) => Math.max(value || 1, 1e-15));
-    const pick = (from: Float32Array | undefined, party: number): Uint8Array =>
-      bytesOf(from ? Float32Array.from(places[party], (place) => from[place]) : new Float32Array(0));
-    const answers = flags.map((flag, party) => ({
+    const pick = (from: Float32Array | undefined, worker: number): Uint8Array =>
+      bytesOf(from ? Float32Array.from(places[worker], (place) => from[place]) : new Float32Array(0));
+    const answers = flags.map((flag, worker) => ({
       keys: size,
       flags: flag.includes(0) ? flag : undefined,
-      weights: pick(firstWeight && weights, party),
-      scales: pick(scales, party),
+      weights: pick(initialWeight && weights, worker),
+      scales: pick(scales, worker),
     }));
     return { block: new FeatureBlock(keys, counts, new Coordinates(weights, scales)), answers };
   }
@@ -127,10 +126,10 @@ export class FeatureBlock {
   step(sent: BlockGradients[], pass: PassStart, sums: PassSums): Partial<Solved>[] {
     const { active, weights } = this.state;
     const totals = new Float64Array(2 * active.length);
-    const places = sent.map((one) => {
-      const gradients = floatsOf(one.gradients);
-      const curvatures = floatsOf(one.curvatures);
-      const all = placesOf(wordsOf(one.keys), this.keys);
+    const places = sent.map((part) => {
+      const gradients = floatsOf(part.gradients);
+      const curvatures = floatsOf(part.curvatures);
+      const all = placesOf(wordsOf(part.keys), this.keys);
       let count = 0;
       for (let at = 0; at < all.length; at++) {
         all[count] = all[at];
@@ -147,12 +146,12 @@ export class FeatureBlock {
       return all.subarray(0, count);
     });
     this.descend(totals, pass, sums);
-    return places.map((ofParty) => {
-      const moved = new Float32Array(ofParty.length);
-      const flags = new Uint8Array((ofParty.length + 7) >> 3);
-      for (let at = 0; at < ofParty.length; at++) {
-        moved[at] = weights[ofParty[at]];
-        flags[at >> 3] |= active[ofParty[at]] << (at & 7);
+    return places.map((workerPlaces) => {
+      const moved = new Float32Array(workerPlaces.length);
+      const flags = new Uint8Array((workerPlaces.length + 7) >> 3);
+      for (let at = 0; at < workerPlaces.length; at++) {
+        moved[at] = weights[workerPlaces[at]];
+        flags[at >> 3] |= active[workerPlaces[at]] << (at & 7);
       }
       return { weights: bytesOf(moved), flags };
     });
@@ -167,23 +166,24 @@ export class FeatureBlock {
       if (active[at] === 0) continue;
       const weight = weights[at];
       const gradient = totals[2 * at];
-      const curvature = totals[2 * at + 1] + LEAST_CURVATURE;
+      const curvature = totals[2 * at + 1] + MIN_CURVATURE;
       const penalty = at === bias ? 0 : l1;
       const excess = Math.abs(gradient) - penalty;
       curvatures[at] = curvature;
       if (weight === 0 && excess <= 0) {
-        // Momentum would still move one that has only just reached zero.
+        // A weight that has only just reached zero stays active, because momentum would still move it.
         if (excess < -slack && earlier[at] === 0) active[at] = 0;
         state.move(at, 0);
         continue;
       }
       if (weight === 0 && excess > worstAtZero) worstAtZero = excess;
-      // What a whole step would gain. It is zero exactly where the KKT conditions hold, and has the objective's unit.
-      const whole = softThreshold(weight - gradient / curvature, penalty / curvature) - weight;
+      // The violation is what a full step would gain. It is zero exactly where the KKT conditions hold, and has the
+      // objective's unit.
+      const fullStep = softThreshold(weight - gradient / curvature, penalty / curvature) - weight;
       violations -=
-        whole * (gradient + (curvature * whole) / 2) + penalty * (Math.abs(weight + whole) - Math.abs(weight));
-      const stride = rate / curvature;
-      const best = softThreshold(weight - gradient * stride, penalty * stride);
+        fullStep * (gradient + (curvature * fullStep) / 2) + penalty * (Math.abs(weight + fullStep) - Math.abs(weight));
+      const stepSize = rate / curvature;
+      const best = softThreshold(weight - gradient * stepSize, penalty * stepSize);
       state.move(at, Math.fround(Math.max(weight - radii[at], Math.min(weight + radii[at], best))));
     }
     sums.violations += violations;
@@ -194,15 +194,15 @@ export class FeatureBlock {
     const { weights, active } = this.state;
     let norm = 0;
     let nonzero = 0;
-    let inPlay = 0;
+    let activeCount = 0;
     for (let at = 0; at < weights.length; at++) {
       norm += Math.abs(weights[at]);
       nonzero += Number(weights[at] !== 0);
-      inPlay += active[at];
+      activeCount += active[at];
     }
     sums.norm += norm - Math.abs(weights[this.bias] ?? 0);
     sums.nonzero += nonzero;
-    sums.active += inPlay;
+    sums.active += activeCount;
     sums.keys += weights.length;
   }
 }

@@ -15,11 +15,11 @@ import type { RecordCounts } from '../../../training/monitoring/totals.js';
 import { type BlockColumns, BlockMatrix } from './matrix.js';
 import type { BlockPlan } from './plan.js';
 
-/** Nothing is lost with a cache, so a change of layout just takes another name for its files. */
+/** This is part of the digest in a cache file's name, so raising it makes every older cache unused. */
 export const CACHE_LAYOUT = 1;
 const CACHE_FILE: FileKind = { magic: 'FRESHETD', version: 1, noun: 'cache file' };
 const FILE_NAME = /^darlin-([\da-f]+)-\d+\.bin$/;
-const PROBLEMS_KEPT = 3;
+const DATA_SETS_KEPT = 3;
 const PART_BYTES = 16 << 20;
 
 /** One worker's data after preprocessing. */
@@ -27,16 +27,16 @@ export interface CachedData {
   plan: BlockPlan;
   matrix: BlockMatrix;
   names: Uint8Array;
-  /** Of its whole process. */
+  /** The counts of the worker's whole process. */
   counts: RecordCounts;
 }
 
 type CacheHeader = Pick<CachedData, 'plan' | 'counts'> & { rowCount: number };
 
-export const cachePath = (folder: string, digest: string, party: number): string =>
-  join(folder, `darlin-${digest}-${party}.bin`);
+export const cachePath = (folder: string, digest: string, worker: number): string =>
+  join(folder, `darlin-${digest}-${worker}.bin`);
 
-/** The matrix's arrays, in pieces that are small enough to read through a buffer. */
+/** Returns the matrix's arrays, in pieces that are small enough to read through a buffer. */
 function piecesOf({ rows, offsets, blocks }: BlockMatrix): Uint8Array[] {
   const arrays = [rows, offsets, ...blocks.flatMap(({ entries, values }) => (values ? [entries, values] : [entries]))];
   return arrays
@@ -100,6 +100,6 @@ export async function pruneCache(folder: string): Promise<void> {
     const digest = FILE_NAME.exec(name)?.[1];
     if (digest) files.push({ path, digest, time: (await stat(path).catch(() => undefined))?.mtimeMs ?? 0 });
   }
-  const kept = [...new Set(files.sort((a, b) => b.time - a.time).map(({ digest }) => digest))].slice(0, PROBLEMS_KEPT);
+  const kept = [...new Set(files.sort((a, b) => b.time - a.time).map(({ digest }) => digest))].slice(0, DATA_SETS_KEPT);
   for (const { path, digest } of files) if (!kept.includes(digest)) await rm(path, { force: true });
 }

@@ -16,7 +16,10 @@ import type { PassReport } from './schedule.js';
 /** A worker may wait as long as its slowest peer takes to read. The main thread's heartbeat finds a shard that hangs. */
 const NO_TIMEOUT = 2 ** 31 - 1;
 
-/** The main thread's part in one fit: it starts the workers, deals them the records, and takes the model from the shards. */
+/**
+ * The main thread's part of one fit. It starts the workers, distributes the records, and reads the model from the
+ * shards.
+ */
 class DarlinFit {
   private readonly group: WorkerGroup<DarlinThread>;
   private readonly schemas: SchemaLookup;
@@ -65,13 +68,13 @@ class DarlinFit {
     }
   }
 
-  /** All that the optimum depends on. */
+  /** A digest of everything that the optimum depends on. */
   private get problem(): string {
-    const { processes: notes } = this.membership;
-    const [{ spec, settings }] = notes;
+    const { processes } = this.membership;
+    const [{ spec, settings }] = processes;
     return digestOf(
       spec,
-      notes.map(({ identity }) => identity),
+      processes.map(({ identity }) => identity),
       settings.l1,
       settings.tailThreshold,
     );
@@ -85,13 +88,13 @@ class DarlinFit {
     const start = saved?.model ?? job.previous;
     if (start && start.spec.type !== 'linear')
       throw usageError('model.from: darlin can start only from a linear model.');
-    if (saved) log.info(`Resuming after pass ${saved.step}`);
+    if (saved) log.info('Resuming from a saved fit', { pass: saved.step });
     if (start) await membership.seed(start, saved?.step ?? 0);
     const cache = await this.open();
-    const [recalled] = await Promise.all(workers.map((worker) => worker.call('loadCache', undefined)));
-    if (recalled) {
-      log.info(`Using the preprocessed data in ${cache}`);
-      data.recall(recalled);
+    const [cachedCounts] = await Promise.all(workers.map((worker) => worker.call('loadCache', undefined)));
+    if (cachedCounts) {
+      log.info('Using the preprocessed data in the cache', { folder: cache });
+      data.recall(cachedCounts);
     } else if (!(await this.read())) return undefined;
     if (cache) await pruneCache(cache);
 
@@ -100,35 +103,38 @@ class DarlinFit {
       workers.map((worker, index) => worker.call('solve', { savedPasses, reports: index === 0 })),
     );
     if (!isConverged)
-      log.warn(
-        `The optimum was not reached in ${figures.passes} passes: the violation is ${figures.violation.toExponential(1)}. Raise model.maxPasses or model.l1.`,
-      );
+      log.warn('The optimum was not reached. Raise model.maxPasses or model.l1.', {
+        passes: figures.passes,
+        violation: figures.violation.toExponential(1),
+      });
     const model = await this.model(examples);
     await this.saving;
     await this.save(model);
     return { model, figures };
   }
 
-  /** Gives each worker its links and its task, and returns the folder of the cache. */
+  /** Sends each worker its endpoints and its task, and returns the cache folder. */
   private async open(): Promise<string | undefined> {
     const { config, connectShards, wantsNames } = this.job;
-    const { processes: notes, runs } = this.membership;
-    const [{ spec, settings }] = notes;
+    const { processes, runs } = this.membership;
+    const [{ spec, settings }] = processes;
     const { dir } = config.state;
-    const cache = notes.every(({ identity }) => identity)
+    const cache = processes.every(({ identity }) => identity)
       ? (config.solver.cache ?? (dir && join(dir, 'cache')))
       : undefined;
     const maxNames = wantsNames || cache ? config.model.names : 0;
     const digest = digestOf(
-      [CACHE_LAYOUT, spec, notes.map(({ identity, workers }) => [identity, workers])],
+      [CACHE_LAYOUT, spec, processes.map(({ identity, workers }) => [identity, workers])],
       [settings.tailThreshold, settings.blockRatio, settings.priority, maxNames],
     );
-    const firstParty = notes.slice(0, config.peers?.index ?? 0).reduce((sum, { workers }) => sum + workers, 0);
+    const firstWorkerIndex = processes
+      .slice(0, config.peers?.index ?? 0)
+      .reduce((sum, { workers }) => sum + workers, 0);
     await Promise.all(
       this.group.workers.map(async (worker, index) => {
-        const party = firstParty + index;
-        const ends = await connectShards();
-        const shards = ends.map(({ name, endpoint }) => ({
+        const workerIndex = firstWorkerIndex + index;
+        const connections = await connectShards();
+        const shards = connections.map(({ name, endpoint }) => ({
           name,
           endpoint: 'port' in endpoint ? endpoint : { ...endpoint, timeout: NO_TIMEOUT },
         }));
@@ -137,35 +143,35 @@ class DarlinFit {
           {
             shards,
             runs,
-            party,
+            workerIndex,
             spec,
             settings,
             maxNames,
             input: config.input,
-            cachePath: cache && cachePath(cache, digest, party),
+            cachePath: cache && cachePath(cache, digest, workerIndex),
           },
-          ends.flatMap(({ endpoint }) => ('port' in endpoint ? [endpoint.port] : [])),
+          connections.flatMap(({ endpoint }) => ('port' in endpoint ? [endpoint.port] : [])),
         );
       }),
     );
     return cache;
   }
 
-  /** Returns false if it was stopped. */
+  /** Returns false if the fit was stopped. */
   private async read(): Promise<boolean> {
     const { workers } = this.group;
     const { data, memoryLimit, stop } = this.job;
-    const guard = new MemoryEstimator(memoryLimit, data.progress);
+    const estimator = new MemoryEstimator(memoryLimit, data.progress);
     const counts = await data.feed(this.membership.processes[0].spec, workers.length, async (batch, sequence) => {
       const { layout, bytes, count, starts, ends } = batch;
       const index = sequence % workers.length;
       const records = { layout, bytes, count, starts, ends };
-      const { size, ...reading } = await workers[index].call('read', { records, isKept: guard.fits });
-      guard.record(index, size);
+      const { size, ...reading } = await workers[index].call('read', { records, isKept: estimator.fits });
+      estimator.record(index, size);
       return reading;
     });
     if (stop.aborted) return false;
-    guard.throwIfTooLarge(true);
+    estimator.throwIfTooLarge(true);
     await Promise.all(workers.map((worker) => worker.call('prepare', counts)));
     return true;
   }
@@ -189,13 +195,15 @@ class DarlinFit {
     };
   }
 
-  /** The workers go on meanwhile. Any weights are a sound start, so these need not be of one moment. */
+  /**
+   * The workers continue meanwhile. Any weights are a valid starting point, so they need not be a consistent snapshot.
+   */
   private async save(model?: Model): Promise<void> {
-    await this.job.saved
-      ?.save(this.problem, this.passes, async () => model ?? this.model(0))
-      .catch(
-        (error: unknown) => isInterruption(error) || this.job.log.warn(`The pass was not saved: ${messageOf(error)}`),
-      );
+    try {
+      await this.job.saved?.save(this.problem, this.passes, async () => model ?? this.model(0));
+    } catch (error) {
+      if (!isInterruption(error)) this.job.log.warn(`The pass was not saved: ${messageOf(error)}`);
+    }
   }
 }
 

@@ -14,10 +14,10 @@ export interface DescentResult extends PassReport {
 
 /** A worker's side of delayed block proximal descent: Li et al., "Scaling distributed machine learning with the parameter server" (2014). */
 export class Descent {
-  private readonly backlog = new ReplyQueue();
+  private readonly replies = new ReplyQueue();
 
   constructor(
-    private readonly party: ShardSession,
+    private readonly session: ShardSession,
     private readonly prepared: PreparedData,
     private readonly settings: DarlinSettings,
   ) {}
@@ -45,34 +45,34 @@ export class Descent {
     this.prepared.matrix.setWeights(this.prepared.blockStates.map(({ state }) => state.weights));
   }
 
-  /** A block starts once all but the last `delay` before it have been applied. */
+  /** A block starts once every earlier block, except the last `delay`, has been applied. */
   private async sweep(begin: PassStart, order: number[], delay: number): Promise<void> {
-    const { matrix, blockStates: shares } = this.prepared;
-    const begun = this.party.callAll(() => ({ begin }));
-    await this.backlog.add(
+    const { matrix, blockStates } = this.prepared;
+    const begun = this.session.callAll(() => ({ begin }));
+    await this.replies.add(
       begun.then(() => () => {}),
       1,
     );
-    for (const { state } of shares) state.beginPass(begin);
-    if (begin.reactivates) matrix.widen();
+    for (const { state } of blockStates) state.beginPass(begin);
+    if (begin.reactivates) matrix.includeInactive();
     matrix.extrapolate(begin.momentum);
     for (const block of order) {
-      if (shares[block].parts.length === 0) continue;
-      await this.backlog.add(
+      if (blockStates[block].parts.length === 0) continue;
+      await this.replies.add(
         this.push(block).then((answers) => () => this.apply(block, answers)),
         delay,
       );
     }
-    await this.backlog.drain();
+    await this.replies.drain();
   }
 
   private push(block: number): Promise<Solved[]> {
-    const { matrix, blockStates: shares } = this.prepared;
-    const { state, parts } = shares[block];
+    const { matrix, blockStates } = this.prepared;
+    const { state, parts } = blockStates[block];
     const { active, radii } = state;
-    const { reaches, sums } = matrix;
-    if (matrix.blocks[block].values) reaches.set(radii);
-    else for (let at = 0; at < active.length; at++) if (active[at]) reaches[at] = Math.exp(Math.min(60, radii[at]));
+    const { radii: kernelRadii, sums } = matrix;
+    if (matrix.blocks[block].values) kernelRadii.set(radii);
+    else for (let at = 0; at < active.length; at++) if (active[at]) kernelRadii[at] = Math.exp(Math.min(60, radii[at]));
     matrix.gradients(block);
     return Promise.all(
       parts.map(({ shard, start, end, keys }) => {
@@ -85,7 +85,7 @@ export class Descent {
           curvatures[to] = sums[2 * at + 1] < MAX_FLOAT ? sums[2 * at + 1] : MAX_FLOAT;
           to += active[at];
         }
-        return this.party.call(shard, {
+        return this.session.call(shard, {
           step: { block, keys, gradients: bytesOf(gradients), curvatures: bytesOf(curvatures) },
         });
       }),
@@ -93,8 +93,8 @@ export class Descent {
   }
 
   private apply(block: number, answers: Solved[]): void {
-    const { matrix, blockStates: shares } = this.prepared;
-    const { state, parts } = shares[block];
+    const { matrix, blockStates } = this.prepared;
+    const { state, parts } = blockStates[block];
     const { active } = state;
     const { steps } = matrix;
     const { counts } = matrix.columns[block];
@@ -114,13 +114,13 @@ export class Descent {
       }
     }
     if (hasMoved) matrix.addSteps(block);
-    matrix.narrow(block, active, activeEntries);
+    matrix.skipInactive(block, active, activeEntries);
   }
 
   /** Each shard has summed the workers' losses, and its own features. */
   private async sum(): Promise<PassSums> {
     const end = { loss: this.prepared.matrix.loss() };
-    const parts = (await this.party.callAll(() => ({ end }))).map(({ sums }) => sums as PassSums);
+    const parts = (await this.session.callAll(() => ({ end }))).map(({ sums }) => sums as PassSums);
     const total = (figure: keyof PassSums): number => parts.reduce((sum, part) => sum + part[figure], 0);
     return {
       loss: parts[0].loss,

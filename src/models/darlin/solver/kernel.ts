@@ -1,6 +1,6 @@
 import { type Allocate, createArena } from '../../../runtime/wasm-memory.js';
 
-/** The functions of kernel/assembly/darlin, where each is described. Arrays are passed by address. */
+/** The functions that ../assembly/ exports and documents. Arrays are passed by address. */
 export interface DarlinKernel {
   rehash(slots: number, capacity: number, known: number, size: number): void;
   numberKeys(
@@ -20,7 +20,7 @@ export interface DarlinKernel {
   ): number;
   areAllOne(values: number, count: number): number;
   distribute(firstRow: number, rowCount: number, starts: number, numbers: number, values: number, places: number): void;
-  gradients(entries: number, count: number, values: number, rows: number, reaches: number, sums: number): void;
+  gradients(entries: number, count: number, values: number, rows: number, radii: number, sums: number): void;
   addSteps(entries: number, count: number, values: number, rows: number, steps: number): void;
   keepActive(entries: number, count: number, values: number, flags: number): number;
   extrapolate(rows: number, count: number, earlier: number, momentum: number): void;

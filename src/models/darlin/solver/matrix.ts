@@ -2,39 +2,43 @@ import { MAX_FEATURES, MAX_ROWS } from '../../../records/kernel.js';
 import { createKernel, type DarlinKernel } from './kernel.js';
 import type { RowStore } from './row-store.js';
 
-/** The entries of inactive columns are set aside once they are this share of those that are swept. */
-const WASTE_WORTH_SORTING = 0.15;
+/** The entries of inactive columns are moved out of the sweep once they are this fraction of the swept entries. */
+const MIN_INACTIVE_FRACTION = 0.15;
 
 /** A worker's columns in one block, in the order of their keys. */
 export interface BlockColumns {
-  /** Two halves for each. */
+  /** Two 32-bit halves for each column's key. */
   keys: Int32Array;
-  /** Its rows on this worker. */
+  /** Each column's number of rows on this worker. */
   counts: Int32Array;
-  /** Its largest value here, or 0 if all are 1. Absent if that is so of every column. */
+  /**
+   * Each column's largest value on this worker, or 0 if all its values are 1. Absent if that is true of every column.
+   */
   largest: Float32Array | undefined;
 }
 
 export interface MatrixBlock {
   entries: Int32Array;
   values: Float32Array | undefined;
-  /** The entries that sweeps cover. Those behind belong to inactive columns. */
+  /** How many entries a sweep covers. The rest belong to inactive columns. */
   swept: number;
 }
 
 const padded = (count: number): number => 4 * Math.ceil(count / 4);
 
 /**
- * A worker's data by blocks of columns, with its rows' margins. Within a block the entries lie in the order of their rows,
- * so a sweep reads the margins as a stream, and only the block's own sums are met at random.
+ * A worker's data in blocks of columns, with its rows' margins. Within a block the entries are in row order, so a sweep
+ * reads the margins sequentially, and only the block's own sums are accessed at random.
  */
 export class BlockMatrix {
   readonly blocks: MatrixBlock[];
-  /** Margin and signed weight of each row. Past the last there is one of no weight, for padding. */
+  /** The margin and signed weight of each row. An extra row with weight 0 serves as padding. */
   readonly rows: Float32Array;
   readonly offsets: Float32Array;
-  /** For the block in hand, by column: what `gradients` takes and gives, and what `addSteps` takes. */
-  readonly reaches: Float32Array;
+  /**
+   * Scratch arrays by column of the current block: the input and output of `gradients`, and the input of `addSteps`.
+   */
+  readonly radii: Float32Array;
   readonly sums: Float64Array;
   readonly steps: Float32Array;
   private readonly flags: Uint8Array;
@@ -42,7 +46,10 @@ export class BlockMatrix {
   private readonly call: DarlinKernel;
   private readonly staging: Record<'starts' | 'numbers' | 'places' | 'cursors', Int32Array> & { values: Float32Array };
 
-  /** It is empty until it is filled. That takes room for the `keyCount` keys that the rows had before any was dropped. */
+  /**
+   * The matrix is empty until `fill`, which needs room for the `keyCount` keys that the rows had before the tail
+   * filter.
+   */
   constructor(
     readonly rowCount: number,
     readonly columns: BlockColumns[],
@@ -54,7 +61,7 @@ export class BlockMatrix {
       rows: allocate(Float32Array, 2 * padded(rowCount + 1)),
       offsets: allocate(Float32Array, rowCount),
       earlier: allocate(Float32Array, rowCount),
-      reaches: allocate(Float32Array, widest),
+      radii: allocate(Float32Array, widest),
       sums: allocate(Float64Array, 2 * widest),
       steps: allocate(Float32Array, widest),
       flags: allocate(Uint8Array, widest),
@@ -71,11 +78,19 @@ export class BlockMatrix {
         cursors: allocate(Int32Array, 4 * columns.length),
       },
     }));
-    ({ blocks: this.blocks, rows: this.rows, offsets: this.offsets, earlier: this.earlier, call: this.call } = arena);
-    ({ reaches: this.reaches, sums: this.sums, steps: this.steps, flags: this.flags, staging: this.staging } = arena);
+    this.blocks = arena.blocks;
+    this.rows = arena.rows;
+    this.offsets = arena.offsets;
+    this.earlier = arena.earlier;
+    this.radii = arena.radii;
+    this.sums = arena.sums;
+    this.steps = arena.steps;
+    this.flags = arena.flags;
+    this.staging = arena.staging;
+    this.call = arena.call;
   }
 
-  /** Takes the store's chunks away. `kept` has the numbers of each block's columns. */
+  /** Consumes the store's chunks. `kept` has the key numbers of each block's columns. */
   fill({ chunks }: RowStore, kept: Int32Array[]): void {
     const { starts, numbers, values, places, cursors } = this.staging;
     for (const [block, { entries, values: held, swept }] of this.blocks.entries()) {
@@ -107,31 +122,31 @@ export class BlockMatrix {
     }
   }
 
-  /** From `reaches` to `sums`. */
+  /** Reads `radii`, and writes `sums`. */
   gradients(block: number): void {
     const { entries, values, swept } = this.blocks[block];
-    const { rows, reaches, sums } = this;
+    const { rows, radii, sums } = this;
     sums.fill(0, 0, 2 * this.columns[block].counts.length);
     this.call.gradients(
       entries.byteOffset,
       swept,
       values?.byteOffset ?? 0,
       rows.byteOffset,
-      reaches.byteOffset,
+      radii.byteOffset,
       sums.byteOffset,
     );
   }
 
-  /** From `steps` to the margins. An inactive column's step must be 0. */
+  /** Adds `steps` to the margins. An inactive column's step must be 0. */
   addSteps(block: number): void {
     const { entries, values, swept } = this.blocks[block];
     this.call.addSteps(entries.byteOffset, swept, values?.byteOffset ?? 0, this.rows.byteOffset, this.steps.byteOffset);
   }
 
-  /** Leaves inactive columns out of later sweeps, where they hold enough entries for that to pay. */
-  narrow(block: number, active: Uint8Array, activeEntries: number): void {
+  /** Leaves inactive columns out of later sweeps, if they have enough entries to make that worthwhile. */
+  skipInactive(block: number, active: Uint8Array, activeEntries: number): void {
     const held = this.blocks[block];
-    if (activeEntries + 4 > (1 - WASTE_WORTH_SORTING) * held.swept) return;
+    if (activeEntries + 4 > (1 - MIN_INACTIVE_FRACTION) * held.swept) return;
     this.flags.set(active);
     const { entries, values, swept } = held;
     held.swept = padded(
@@ -139,7 +154,7 @@ export class BlockMatrix {
     );
   }
 
-  widen(): void {
+  includeInactive(): void {
     for (const block of this.blocks) block.swept = block.entries.length / 2;
   }
 
@@ -147,7 +162,7 @@ export class BlockMatrix {
     this.call.extrapolate(this.rows.byteOffset, this.rowCount, this.earlier.byteOffset, momentum);
   }
 
-  /** Works the margins out afresh, which sheds the rounding errors of many steps. */
+  /** Recomputes the margins from scratch, which discards the rounding errors of many steps. */
   setWeights(weights: Float32Array[]): void {
     const { rows, offsets } = this;
     for (let row = 0; row < offsets.length; row++) rows[2 * row] = offsets[row];

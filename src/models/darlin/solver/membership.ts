@@ -28,7 +28,7 @@ export interface ProcessInfo {
   settings: DarlinSettings;
 }
 
-/** Groups entries by the segment of a table that they belong to, as model files have them. */
+/** Groups entries by table segment, as model files do. */
 function bySegment(parts: Int32Array[]): Int32Array[] {
   const sizes = new Int32Array(SEGMENTS);
   for (const part of parts)
@@ -44,20 +44,22 @@ function bySegment(parts: Int32Array[]): Int32Array[] {
   return blocks;
 }
 
-/** A process's place in a run, on every shard. Its main thread holds it, and so keeps it while its workers are busy. */
+/**
+ * A process's membership of a run, on every shard. The main thread renews it, so it lasts while the workers are busy.
+ */
 export class RunMembership {
-  private readonly party: ShardSession;
+  private readonly session: ShardSession;
 
   private constructor(
     shards: ShardClient[],
     readonly runs: string[],
-    /** From every process, in their order. */
+    /** One for each process, in their order. */
     readonly processes: ProcessInfo[],
   ) {
-    this.party = new ShardSession(shards, runs);
+    this.session = new ShardSession(shards, runs);
   }
 
-  /** Waits for the shards and for the other processes. It gives undefined if it is stopped first. */
+  /** Waits for the shards and the other processes. Returns undefined if the job is stopped first. */
   static async join(job: SolverJob): Promise<RunMembership | undefined> {
     const { config, spec, data, workers, log, stop, timeout } = job;
     const { index: process = 0, count: processes = 1, timeout: lease = timeout } = config.peers ?? {};
@@ -101,10 +103,10 @@ export class RunMembership {
     const notes: ProcessInfo[] = answers[0].notes.map((note) => JSON.parse(note));
     const choicesOf = ({ settings, spec }: ProcessInfo): Record<string, unknown> => ({ ...settings, ...spec.declared });
     for (const [index, note] of notes.entries()) {
-      const ours = choicesOf(notes[process]);
-      const theirs = choicesOf(note);
-      const differing = Object.keys({ ...ours, ...theirs }).find(
-        (name) => !isDeepStrictEqual(ours[name], theirs[name]),
+      const ownChoices = choicesOf(notes[process]);
+      const otherChoices = choicesOf(note);
+      const differing = Object.keys({ ...ownChoices, ...otherChoices }).find(
+        (name) => !isDeepStrictEqual(ownChoices[name], otherChoices[name]),
       );
       if (differing)
         throw usageError(`Process ${index} has another ${differing} than this one. Give all the same model and input.`);
@@ -121,38 +123,38 @@ export class RunMembership {
 
   /** Fails as soon as a shard or another process is lost. */
   async watch(signal: AbortSignal): Promise<undefined> {
-    for (; !signal.aborted; await sleep(HEARTBEAT_MS, signal)) await this.party.callAll(() => ({}));
+    for (; !signal.aborted; await sleep(HEARTBEAT_MS, signal)) await this.session.callAll(() => ({}));
     return undefined;
   }
 
   async seed({ blocks }: Model, pass: number): Promise<void> {
-    const { length } = this.party.shards;
+    const { length } = this.session.shards;
     for await (const block of blocks) {
       if (block.length > 0)
-        await this.party.callAll((shard) => ({
+        await this.session.callAll((shard) => ({
           seed: { pass, entries: bytesOf(ownedBy(shard, length, block, Entry.words)) },
         }));
     }
   }
 
-  /** The weights as they are now. */
+  /** Reads the current weights. */
   async read(maxNames: number): Promise<Pick<Model, 'blocks' | 'names'>> {
     const answers: Solved[] = [];
-    for (const shard of this.party.shards.keys()) {
+    for (const shard of this.session.shards.keys()) {
       for (let read: number | undefined = 0; read !== undefined; read = answers.at(-1)?.nextBlock)
-        answers.push(await this.party.call(shard, { read }));
+        answers.push(await this.session.call(shard, { read }));
     }
     const named = new NameList(Buffer.concat(answers.flatMap((answer) => answer.names ?? [])));
     const names = named.bytes.subarray(0, named.starts[Math.min(named.count, maxNames)]);
     return { blocks: bySegment(answers.map(({ entries }) => wordsOf(entries))), names: async () => names };
   }
 
-  /** Tells the shards that it is done, so that the others may still read the model after it has gone. */
+  /** Tells the shards that this process is done, so that the others can still read the model after it disconnects. */
   async leave(): Promise<void> {
-    await this.party.callAll(() => ({ leave: {} })).catch(() => {});
+    await this.session.callAll(() => ({ leave: {} })).catch(() => {});
   }
 
   close(): void {
-    for (const { link } of this.party.shards) link.close();
+    for (const { link } of this.session.shards) link.close();
   }
 }

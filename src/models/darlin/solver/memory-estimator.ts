@@ -2,7 +2,7 @@ import bytes from 'bytes';
 import { failure } from '../../../base/errors.js';
 import { MAX_ARENA_BYTES } from '../../../runtime/wasm-memory.js';
 
-/** Once the data is known not to fit, reading goes on for this long, to tell its size better. */
+/** Once the data is known not to fit, reading continues for this long to estimate its size better. */
 const MEASURING_MS = 1500;
 /** A worker's table of keys must fit one WebAssembly memory. */
 const MAX_KEYS = 40_000_000;
@@ -15,17 +15,17 @@ export interface DataSize {
   keys: number;
 }
 
-/** Its blocks of columns and its margins. */
+/** The bytes of a worker's blocks of columns and its margins. */
 const matrixBytes = ({ rows, entries, valuedEntries }: DataSize): number => 16 * rows + 8 * entries + 4 * valuedEntries;
-/** While the matrix is filled, the rows as they were read are there too. */
+/** While the matrix is filled, the parsed rows are in memory too. */
 const peakBytes = (size: DataSize): number =>
   matrixBytes(size) + 12 * size.rows + 4 * (size.entries + size.valuedEntries);
-/** In a worker's table and columns, and on an embedded shard. */
+/** The bytes for each key, in a worker's table and columns and on an embedded shard. */
 const KEY_BYTES = 160;
 
 const format = (size: number): string => bytes(size, { decimalPlaces: 1 }) as string;
 
-/** Works out from the first batches what all of the data will take, and refuses it if that is too much. */
+/** Estimates from the first batches how much memory all of the data needs, and fails if that is too much. */
 export class MemoryEstimator {
   private readonly sizes: DataSize[] = [];
   private overSince: number | undefined;
@@ -45,23 +45,23 @@ export class MemoryEstimator {
     if (Date.now() - (this.overSince ?? Infinity) >= MEASURING_MS) this.throwIfTooLarge(false);
   }
 
-  throwIfTooLarge(isWhole: boolean): void {
-    if (!this.fits) throw failure(this.problem(isWhole) ?? this.tooLarge(this.limit, 'a little more than'));
+  throwIfTooLarge(hasReadAll: boolean): void {
+    if (!this.fits) throw failure(this.problem(hasReadAll) ?? this.tooLarge(this.limit, 'a little more than'));
   }
 
-  private tooLarge(needed: number, nearness: string): string {
+  private tooLarge(needed: number, qualifier: string): string {
     const remedy = 'Raise memory.max, use fewer rows or columns, or divide the data among machines with peers.count';
-    return `This data needs ${nearness} ${format(needed)} of memory, and the limit is ${format(this.limit)}. ${remedy}.`;
+    return `This data needs ${qualifier} ${format(needed)} of memory, and the limit is ${format(this.limit)}. ${remedy}.`;
   }
 
   /** Keys grow more slowly than rows, so only those already seen count. */
-  private problem(isWhole: boolean): string | undefined {
+  private problem(hasReadAll: boolean): string | undefined {
     const sizes = this.sizes.filter(Boolean);
-    const share = isWhole ? 1 : this.progress();
+    const fractionRead = hasReadAll ? 1 : this.progress();
     const project = (measure: (size: DataSize) => number, keyBytes: number) => (size: DataSize) =>
-      measure(size) / (share || 1) + keyBytes * size.keys;
+      measure(size) / (fractionRead || 1) + keyBytes * size.keys;
     const needed = sizes.map(project(peakBytes, KEY_BYTES)).reduce((sum, size) => sum + size, 0);
-    if (needed > this.limit) return this.tooLarge(needed, share === undefined ? 'at least' : 'about');
+    if (needed > this.limit) return this.tooLarge(needed, fractionRead === undefined ? 'at least' : 'about');
     const largest = Math.max(...sizes.map(project(matrixBytes, 16)));
     const excess = Math.max(largest / (0.95 * MAX_ARENA_BYTES), ...sizes.map(({ keys }) => keys / MAX_KEYS));
     if (excess <= 1) return undefined;

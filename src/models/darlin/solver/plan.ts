@@ -1,13 +1,13 @@
 import type { RowStore } from './row-store.js';
 
 const GROUPS = 1 << 16;
-/** Each block costs a round trip, so past these numbers features share blocks that they would otherwise not. */
+/** Each block costs a round trip, so beyond these limits features share blocks. */
 const MAX_LONE_GROUPS = 512;
 const MAX_SLICES = 1024;
-/** A block's keys fit one message, whatever their number in all. */
-const KEYS_A_BLOCK = 1 << 21;
+/** This limit makes a block's keys fit one message, however many keys there are in total. */
+const MAX_KEYS_PER_BLOCK = 1 << 21;
 
-/** A group, its entries, the rows that hold it, and its keys. */
+/** A group holds the features of one column, namespace or cross. */
 type GroupCounts = [group: number, entries: number, rows: number, keys: number];
 
 /** What one worker tells the others of its rows. */
@@ -17,7 +17,7 @@ export interface RowStatistics {
   groups: GroupCounts[];
 }
 
-/** The blocks, which every worker works out alike from the same censuses. */
+/** The division of features into blocks. Every worker computes the same plan from the same statistics. */
 export interface BlockPlan {
   examples: number;
   /** The entries that a row has in a block, on average. */
@@ -25,7 +25,7 @@ export interface BlockPlan {
   blocks: { isPriority: boolean }[];
 }
 
-/** Where each group's blocks start, and how many it is cut into. */
+/** For each group, its first block and the number of blocks that it is split into. */
 export type Slicing = Map<number, { first: number; slices: number }>;
 
 export const groupOf = (field: number): number => field & (GROUPS - 1);
@@ -45,45 +45,47 @@ export function collectStatistics({ size, groups, tallies, examples, classWeight
 }
 
 /**
- * A group with one feature a row is one block, since its features never meet. One with more is cut into `ratio` blocks for
- * each. Groups that few rows hold are pooled. Blocks come in the order of the first pass, those with the commonest keys
- * first, so that rare keys are not made to explain what common ones can.
+ * A group with one feature in each row is one block, because its features never share a row. A wider group is split
+ * into `ratio` blocks for each feature that a row has. Groups that few rows have are pooled. The blocks are in the
+ * order of the first pass, with the commonest keys first, so that rare keys do not have to explain what common keys
+ * can.
  */
 export function planBlocks(
-  censuses: RowStatistics[],
+  statistics: RowStatistics[],
   ratio: number,
   priority: number[],
 ): { plan: BlockPlan; slicing: Slicing } {
-  const rows = censuses.reduce((sum, census) => sum + census.examples, 0);
+  const rows = statistics.reduce((sum, worker) => sum + worker.examples, 0);
   const merged = new Map<number, GroupCounts>();
-  for (const [group, entries, holders, keys] of censuses.flatMap(({ groups }) => groups)) {
+  for (const [group, entries, groupRows, keys] of statistics.flatMap(({ groups }) => groups)) {
     const [, ...before] = merged.get(group) ?? [group, 0, 0, 0];
-    merged.set(group, [group, before[0] + entries, before[1] + holders, before[2] + keys]);
+    merged.set(group, [group, before[0] + entries, before[1] + groupRows, before[2] + keys]);
   }
-  const ranked = [...merged.values()].sort((a, b) => b[1] / b[3] - a[1] / a[3] || a[0] - b[0]);
+  const entriesPerKey = ([, entries, , keys]: GroupCounts): number => entries / keys;
+  const ranked = [...merged.values()].sort((a, b) => entriesPerKey(b) - entriesPerKey(a) || a[0] - b[0]);
   const standsAlone = ([group, entries]: GroupCounts): boolean => priority.includes(group) || entries >= rows / 16;
   const lone = new Set(ranked.filter(standsAlone).slice(0, MAX_LONE_GROUPS));
   const pooled = ranked.filter((group) => !lone.has(group));
   const sum = (groups: GroupCounts[], part: number): number => groups.reduce((total, group) => total + group[part], 0);
-  const families = [...[...lone].map((group) => [group]), ...(pooled.length > 0 ? [pooled] : [])].map((groups) => ({
+  const blockGroups = [...[...lone].map((group) => [group]), ...(pooled.length > 0 ? [pooled] : [])].map((groups) => ({
     groups,
     width: groups.reduce(
-      (most, [, entries, holders]) => Math.max(most, entries / Math.max(1, holders)),
+      (most, [, entries, groupRows]) => Math.max(most, entries / Math.max(1, groupRows)),
       sum(groups, 1) / rows,
     ),
   }));
-  const allowed = Math.min(ratio, MAX_SLICES / families.reduce((total, { width }) => total + width, 0));
+  const allowed = Math.min(ratio, MAX_SLICES / blockGroups.reduce((total, { width }) => total + width, 0));
   const blocks: BlockPlan['blocks'] = [];
   const slicing: Slicing = new Map();
-  for (const { groups, width } of families) {
-    const slices = Math.ceil(Math.max(width > 1.05 ? width * allowed : 1, sum(groups, 3) / KEYS_A_BLOCK));
+  for (const { groups, width } of blockGroups) {
+    const slices = Math.ceil(Math.max(width > 1.05 ? width * allowed : 1, sum(groups, 3) / MAX_KEYS_PER_BLOCK));
     for (const [group] of groups) slicing.set(group, { first: blocks.length, slices });
     for (let slice = 0; slice < slices; slice++) blocks.push({ isPriority: priority.includes(groups[0][0]) });
   }
   return { plan: { examples: rows, density: sum(ranked, 1) / rows / Math.max(1, blocks.length), blocks }, slicing };
 }
 
-/** For each block, the numbers of its keys, in the order of the keys. */
+/** Returns, for each block, the numbers of its keys, sorted by key. */
 export function keysByBlock({ size, keys, groups }: RowStore, slicing: Slicing, blockCount: number): Int32Array[] {
   const sorted = new BigUint64Array(size);
   const words = new Int32Array(sorted.buffer);

@@ -9,7 +9,7 @@ import type { RowStore } from './row-store.js';
 import type { DarlinSettings } from './settings.js';
 import { ReplyQueue, type ShardSession } from './shard-session.js';
 
-/** Blocks whose counts may be on their way at once. */
+/** How many blocks' counts may be unanswered at once. */
 const BLOCKS_IN_FLIGHT = 8;
 
 /** What a worker and the shards have agreed on about one block. */
@@ -32,9 +32,9 @@ function pick<Vector extends Int32Array | Float32Array>(from: Vector, chosen: In
   return picked;
 }
 
-/** The columns that the shards have kept, and their state. */
-function takeAnswers(
-  party: ShardSession,
+/** Returns the columns that the shards have kept, and their state. */
+function blockStateFrom(
+  session: ShardSession,
   { keys }: BlockColumns,
   bounds: number[],
   answers: Solved[],
@@ -46,10 +46,10 @@ function takeAnswers(
       if (!flags || flags[at - bounds[shard]]) all[size++] = at;
   const kept = all.subarray(0, size);
   const keptKeys = pick(keys, kept, 2);
-  // They go with every step, and an embedded shard reads them here.
+  // Every step sends the keys, and an embedded shard reads them from shared memory without a copy.
   const shared = new Uint8Array(new SharedArrayBuffer(keptKeys.byteLength));
   copyBytes(bytesOf(keptKeys), shared, 0);
-  const starts = party.boundsOf(keptKeys);
+  const starts = session.boundsOf(keptKeys);
   const weights = new Float32Array(size);
   const scales = answers.some((answer) => answer.scales.length > 0) ? new Float32Array(size).fill(1) : undefined;
   const parts = answers.flatMap((answer, shard) => {
@@ -61,19 +61,19 @@ function takeAnswers(
   return { kept, parts, state: new Coordinates(weights, scales) };
 }
 
-/** Pushes each block's counts, and pulls back which keys are in more rows than the threshold, with their first weights. */
+/** Sends each block's counts, and learns which keys are in more rows than the threshold, and their initial weights. */
 export async function pushCounts(
-  party: ShardSession,
+  session: ShardSession,
   blocks: BlockColumns[],
   threshold: number,
 ): Promise<(BlockState & { kept: Int32Array })[]> {
-  const shares: (BlockState & { kept: Int32Array })[] = [];
-  const backlog = new ReplyQueue();
+  const blockStates: (BlockState & { kept: Int32Array })[] = [];
+  const replies = new ReplyQueue();
   for (const [block, columns] of blocks.entries()) {
-    const bounds = party.boundsOf(columns.keys);
+    const bounds = session.boundsOf(columns.keys);
     const partOf = (vector: Int32Array | Float32Array | undefined, shard: number, width = 1): Uint8Array =>
       bytesOf(vector?.slice(width * bounds[shard], width * bounds[shard + 1]) ?? new Int32Array(0));
-    const answered = party.callAll((shard) => ({
+    const answered = session.callAll((shard) => ({
       count: {
         block,
         threshold,
@@ -82,13 +82,13 @@ export async function pushCounts(
         largest: partOf(columns.largest, shard),
       },
     }));
-    await backlog.add(
-      answered.then((answers) => () => void shares.push(takeAnswers(party, columns, bounds, answers))),
+    await replies.add(
+      answered.then((answers) => () => blockStates.push(blockStateFrom(session, columns, bounds, answers))),
       BLOCKS_IN_FLIGHT,
     );
   }
-  await backlog.drain();
-  return shares;
+  await replies.drain();
+  return blockStates;
 }
 
 function columnsOf(store: RowStore, numbers: Int32Array): BlockColumns {
@@ -106,27 +106,27 @@ function columnsOf(store: RowStore, numbers: Int32Array): BlockColumns {
   };
 }
 
-/** From a worker's rows to its blocks of columns, in step with the other workers. It empties the store. */
+/** Turns a worker's rows into blocks of columns, in step with the other workers. It empties the store. */
 export async function preprocess(
-  party: ShardSession,
+  session: ShardSession,
   store: RowStore,
   settings: DarlinSettings,
 ): Promise<PreparedData> {
-  const censuses = await party.exchange(collectStatistics(store));
-  const absent = [0, 1].find((label) => censuses.every(({ classWeights }) => classWeights[label] === 0));
+  const statistics = await session.exchange(collectStatistics(store));
+  const absent = [0, 1].find((label) => statistics.every(({ classWeights }) => classWeights[label] === 0));
   if (absent !== undefined && settings.hasBias)
     throw failure(
       `No example is ${absent ? 'positive' : 'negative'}, so the bias has no optimum. Check --label and input.positive.`,
     );
-  const { plan, slicing } = planBlocks(censuses, settings.blockRatio, settings.priority);
+  const { plan, slicing } = planBlocks(statistics, settings.blockRatio, settings.priority);
   const numbers = keysByBlock(store, slicing, plan.blocks.length);
   const counted = numbers.map((list) => columnsOf(store, list));
-  const shares = await pushCounts(party, counted, settings.tailThreshold);
-  const kept = numbers.map((list, block) => pick(list, shares[block].kept));
+  const blockStates = await pushCounts(session, counted, settings.tailThreshold);
+  const kept = numbers.map((list, block) => pick(list, blockStates[block].kept));
   const columns = kept.map((list, block) =>
     list.length < numbers[block].length ? columnsOf(store, list) : counted[block],
   );
   const matrix = new BlockMatrix(store.rows, columns, store.size);
   matrix.fill(store, kept);
-  return { plan, matrix, blockStates: shares };
+  return { plan, matrix, blockStates };
 }

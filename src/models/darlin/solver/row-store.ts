@@ -41,7 +41,7 @@ const createTable = (capacity: number): KeyTable =>
     values: allocate(Float32Array, 2 * MAX_FEATURES),
   }));
 
-/** A worker's rows as they were read, and its distinct keys, numbered from 0 in the order in which they came. */
+/** A worker's parsed rows, and their distinct keys, which are numbered from 0 in order of appearance. */
 export class RowStore {
   readonly chunks: RowChunk[] = [];
   rows = 0;
@@ -50,19 +50,20 @@ export class RowStore {
   entries = 0;
   /** The entries of chunks that keep their values. */
   valuedEntries = 0;
+  /** The number of distinct keys. */
   size = 0;
   /** The summed weights of negative and of positive rows. */
   readonly classWeights = [0, 0];
-  /** By number, the largest magnitude among a key's values other than 1, or 0 if it has none. */
+  /** For each key number, the largest magnitude among the key's values other than 1, or 0 if it has none. */
   largest = new Float32Array(0);
   private table = createTable(1 << 12);
 
-  /** Two halves for each number. */
+  /** Two 32-bit halves for each key number. */
   get keys(): Int32Array {
     return this.table.keys;
   }
 
-  /** For each number, its rows, and those in which it follows another key of its group. */
+  /** For each key number, the rows that have the key, and the rows in which it follows another key of its group. */
   get tallies(): Int32Array {
     return this.table.tallies;
   }
@@ -75,14 +76,14 @@ export class RowStore {
   /** Rows that are not kept still count toward the sizes. */
   add(rows: Rows, isKept = true): void {
     const { count } = rows;
-    const offered = rows.starts[count];
-    this.reserve(this.size + offered);
+    const inputEntries = rows.starts[count];
+    this.reserve(this.size + inputEntries);
     const { call, capacity, slots, keys, groups, tallies, starts, labels, batchKeys, numbers, values } = this.table;
     starts.set(rows.starts.subarray(0, count + 1));
     labels.set(rows.labels.subarray(0, count));
-    batchKeys.set(rows.keys.subarray(0, 2 * offered));
-    numbers.set(rows.fields.subarray(0, offered));
-    values.set(rows.values.subarray(0, offered));
+    batchKeys.set(rows.keys.subarray(0, 2 * inputEntries));
+    numbers.set(rows.fields.subarray(0, inputEntries));
+    values.set(rows.values.subarray(0, inputEntries));
     this.size = call.numberKeys(
       slots.byteOffset,
       capacity,
@@ -102,7 +103,7 @@ export class RowStore {
     const hasValues = call.areAllOne(values.byteOffset, entries) === 0;
     this.rows += count;
     this.entries += entries;
-    if (hasValues) this.noteValues(entries);
+    if (hasValues) this.trackLargestValues(entries);
     if (!isKept) return;
     const weights = rows.weights.slice(0, count);
     for (let row = 0; row < count; row++) {
@@ -120,7 +121,7 @@ export class RowStore {
     });
   }
 
-  private noteValues(entries: number): void {
+  private trackLargestValues(entries: number): void {
     if (this.largest.length < this.size) this.largest = grown(this.largest, this.size);
     const { largest } = this;
     const { numbers, values } = this.table;

@@ -4,13 +4,16 @@ import type { PassStart, PassSums } from '../generated/darlin.js';
 import type { BlockPlan } from './plan.js';
 import type { DarlinSettings } from './settings.js';
 
-/** The KKT filter's slack is this many times the last pass's worst violation at zero, over the examples. */
+/** The KKT filter's slack is this ratio times the last pass's worst violation at zero, divided by the examples. */
 const SLACK_RATIO = 10;
-/** Every feature is looked at again each time that the violation has fallen by this factor. */
+/** Every feature is reactivated each time that the violation has fallen by this factor. */
 const RECHECK_FACTOR = 10;
 const MAX_MOMENTUM = 0.95;
 const PASSES_REMEMBERED = 5;
-/** What remains is about the last pass's gain times the passes so far, so a run that is still short may gain more. */
+/**
+ * The remaining gain is about the last pass's gain times the passes so far, so a short run may stop at a larger gain
+ * per pass.
+ */
 const SHORT_RUN = 25;
 const LONG_RUN = 100;
 /** A smaller rise of the objective is rounding. */
@@ -25,20 +28,20 @@ export interface PassReport {
   violation: number;
 }
 
-/** Decides how each pass goes, and when to stop. Every worker hears the same sums, and so decides the same. */
+/** Chooses each pass's parameters, and when to stop. Every worker receives the same sums, and so decides the same. */
 export class PassSchedule {
   isConverged = false;
   next: PassStart;
-  /** Of the last few passes. */
+  /** The objectives of the last few passes. */
   private readonly objectives: number[] = [];
   /** Passes since the objective last rose. */
   private streak = 0;
-  private checkedAt = Infinity;
+  private violationAtFullPass = Infinity;
 
   constructor(
     private readonly settings: DarlinSettings,
     private readonly plan: BlockPlan,
-    /** Those of an earlier run, where this one resumes. */
+    /** Starts at the passes of an earlier run, if this run resumes it. */
     public passes: number,
   ) {
     // A delayed block does not see the steps of those in flight, which correct the same rows as it does.
@@ -56,7 +59,7 @@ export class PassSchedule {
     return this.isConverged || (this.objectives.length > 0 && this.passes >= this.settings.maxPasses);
   }
 
-  /** The blocks of the next pass. */
+  /** Returns the order of the blocks in the next pass. */
   order(): number[] {
     const order = this.plan.blocks.map((_, block) => block);
     if (this.passes === 0) return order;
@@ -68,7 +71,7 @@ export class PassSchedule {
     return order;
   }
 
-  /** Takes the sums of the pass that `next` began. */
+  /** Takes the sums of the pass that began with `next`, and plans the following pass. */
   finishPass({ loss, norm, violations, worstAtZero, nonzero, active, keys }: PassSums): PassReport {
     const { l1, tolerance, activeSet } = this.settings;
     const last = this.next;
@@ -77,14 +80,15 @@ export class PassSchedule {
       throw failure('The objective is no longer finite. Scale down the largest feature values and example weights.');
     const violation = objective > 0 ? violations / objective : 0;
     const hasRisen = objective > (this.objectives.at(-1) ?? Infinity) * (1 + NOISE);
-    // Along a valley each feature looks settled on its own, while momentum still makes headway.
-    const headway = ((this.objectives[0] ?? objective) - objective) / Math.max(1, this.objectives.length);
+    // In a narrow valley each feature alone seems converged, while momentum still lowers the objective.
+    const gainPerPass = ((this.objectives[0] ?? objective) - objective) / Math.max(1, this.objectives.length);
     const allowed = (tolerance * LONG_RUN) / Math.max(SHORT_RUN, Math.min(LONG_RUN, this.passes));
-    const isSettled = violation <= tolerance && headway <= Math.max(allowed, NOISE) * objective;
-    if (this.objectives.push(objective) > PASSES_REMEMBERED) this.objectives.shift();
-    const wasWhole = last.reactivates || last.slack === Infinity;
-    this.isConverged = wasWhole && isSettled;
-    if (wasWhole) this.checkedAt = violation;
+    const isSettled = violation <= tolerance && gainPerPass <= Math.max(allowed, NOISE) * objective;
+    this.objectives.push(objective);
+    if (this.objectives.length > PASSES_REMEMBERED) this.objectives.shift();
+    const wasFullPass = last.reactivates || last.slack === Infinity;
+    this.isConverged = wasFullPass && isSettled;
+    if (wasFullPass) this.violationAtFullPass = violation;
     this.streak = hasRisen ? 0 : this.streak + 1;
     this.passes++;
     this.next = {
@@ -93,7 +97,7 @@ export class PassSchedule {
       // Nesterov's sequence, started again whenever the objective rises (O'Donoghue and Candès, 2015).
       momentum: Math.fround(Math.max(0, Math.min(MAX_MOMENTUM, (this.streak - 1) / (this.streak + 2)))),
       slack: activeSet ? (SLACK_RATIO * worstAtZero) / this.plan.examples : Infinity,
-      reactivates: isSettled || violation <= this.checkedAt / RECHECK_FACTOR,
+      reactivates: isSettled || violation <= this.violationAtFullPass / RECHECK_FACTOR,
     };
     return { passes: this.passes, objective, nonzero, active, keys, violation };
   }

@@ -13,7 +13,7 @@ export interface DarlinSettings {
   maxPasses: number;
   tailThreshold: number;
   blockRatio: number;
-  /** Groups. */
+  /** The groups that are swept first. */
   priority: number[];
   activeSet: boolean;
   hasBias: boolean;

@@ -11,7 +11,7 @@ export async function callShard(shard: ShardClient, request: Solve): Promise<Sol
   return decodeReply(plugin as PluginMessage);
 }
 
-/** One caller's links to the shards, within one run. A worker's calls are answered once every worker has made them. */
+/** One caller's connections to the shards within one run. A worker's call is answered once every worker has made it. */
 export class ShardSession {
   constructor(
     readonly shards: ShardClient[],
@@ -28,12 +28,12 @@ export class ShardSession {
     return Promise.all(this.shards.map((_, shard) => this.call(shard, callOf(shard))));
   }
 
-  /** Every worker's note, in their order. */
+  /** Sends a value to every worker, and returns every worker's value in their order. */
   async exchange<Note>(note: Note): Promise<Note[]> {
     return (await this.call(0, { note: JSON.stringify(note) })).notes.map((text) => JSON.parse(text));
   }
 
-  /** Where each shard's part of some ordered keys starts, and where the last ends. */
+  /** Returns the index at which each shard's part of some sorted keys starts, followed by the number of keys. */
   boundsOf(keys: Int32Array): number[] {
     const { length } = this.shards;
     const bounds = [0];
@@ -43,19 +43,22 @@ export class ShardSession {
   }
 }
 
-/** Keeps up to `delay` calls unanswered, and takes their answers in order. */
+/** Allows up to `delay` unanswered calls, and processes their replies in order. */
 export class ReplyQueue {
   private readonly pending: Promise<() => void>[] = [];
 
-  /** `answered` gives what is to be done with the answer when its turn comes. */
+  /** `answered` resolves to the function that processes the reply. */
   async add(answered: Promise<() => void>, delay: number): Promise<void> {
-    // It may fail before its turn.
+    // The call may fail before `drain` awaits it.
     answered.catch(() => {});
     this.pending.push(answered);
     await this.drain(delay);
   }
 
   async drain(delay = 0): Promise<void> {
-    while (this.pending.length > delay) (await (this.pending.shift() as Promise<() => void>))();
+    while (this.pending.length > delay) {
+      const processReply = await (this.pending.shift() as Promise<() => void>);
+      processReply();
+    }
   }
 }

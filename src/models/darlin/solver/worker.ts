@@ -16,7 +16,10 @@ import type { PassReport } from './schedule.js';
 import type { DarlinSettings } from './settings.js';
 import type { ShardSession } from './shard-session.js';
 
-/** Naming is slow, so a worker reads about this many features again at most. The commonest keys come early. */
+/**
+ * Naming parses records again and is slow, so a worker stops after about this many features. The commonest keys come
+ * early.
+ */
 const NAMED_ENTRIES = 2_000_000;
 
 export interface DarlinTask {
@@ -27,7 +30,7 @@ export interface DarlinTask {
   cachePath: string | undefined;
 }
 
-/** One of DARLIN's workers. It holds a part of the rows from the reading to the last pass. */
+/** One of DARLIN's workers. It holds its part of the rows from reading until the last pass. */
 export class DarlinWorker {
   private readonly parser: Parser;
   private namer: Namer | undefined;
@@ -35,10 +38,10 @@ export class DarlinWorker {
   private names: Uint8Array[] = [];
   private namedEntries = 0;
   private prepared: PreparedData | undefined;
-  private turn: Promise<unknown> = Promise.resolve();
+  private lastRead: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly party: ShardSession,
+    private readonly session: ShardSession,
     private readonly task: DarlinTask,
     private readonly decoders: Decoders,
     private readonly log: Log,
@@ -46,28 +49,29 @@ export class DarlinWorker {
     this.parser = new Parser(task.spec, 'learn', decoders);
   }
 
-  /** The tail filter rests on everyone's rows, so a cache is used by every worker or by none. */
+  /** The tail filter depends on every worker's rows, so either all workers use their caches or none does. */
   async loadCache(): Promise<RecordCounts | undefined> {
     const { cachePath } = this.task;
     const cached = await (cachePath ? readCache(cachePath) : undefined)?.catch((error: unknown) =>
-      this.log.warn(`The data is read again, since its cache cannot be: ${messageOf(error)}`),
+      this.log.warn(`The cache is unreadable, so the data is read again: ${messageOf(error)}`),
     );
-    if ((await this.party.exchange(Boolean(cached))).includes(false) || !cached) return undefined;
+    const whoHasCache = await this.session.exchange(Boolean(cached));
+    if (whoHasCache.includes(false) || !cached) return undefined;
     this.names = [cached.names];
-    this.prepared = { ...cached, blockStates: await pushCounts(this.party, cached.matrix.columns, 0) };
+    this.prepared = { ...cached, blockStates: await pushCounts(this.session, cached.matrix.columns, 0) };
     return cached.counts;
   }
 
-  /** Batches are taken in the order of the calls, so that a run can be repeated exactly. */
+  /** Batches are parsed in the order of the calls, so that a run can be repeated exactly. */
   read(records: Records, isKept: boolean): Promise<ReadCounts & { size: DataSize }> {
-    const read = this.turn.then(() => this.decoders.prepare?.(records)).then(() => this.parse(records, isKept));
-    this.turn = read;
+    const read = this.lastRead.then(() => this.decoders.prepare?.(records)).then(() => this.parse(records, isKept));
+    this.lastRead = read;
     return read;
   }
 
   async prepare(counts: RecordCounts): Promise<void> {
     const { cachePath, settings } = this.task;
-    this.prepared = await preprocess(this.party, this.store, settings);
+    this.prepared = await preprocess(this.session, this.store, settings);
     this.store = new RowStore();
     if (!cachePath) return;
     await writeCache(cachePath, { ...this.prepared, counts, names: Buffer.concat(this.names) }).catch(
@@ -76,10 +80,10 @@ export class DarlinWorker {
   }
 
   async solve(savedPasses: number, report: (pass: PassReport) => void): Promise<DescentResult & { examples: number }> {
-    const { party } = this;
+    const { session } = this;
     const prepared = this.prepared as PreparedData;
-    const passes = Math.max(...(await party.exchange(savedPasses)));
-    const outcome = await new Descent(party, prepared, this.task.settings).run(passes, report);
+    const passes = Math.max(...(await session.exchange(savedPasses)));
+    const result = await new Descent(session, prepared, this.task.settings).run(passes, report);
     const list = new NameList(Buffer.concat(this.names));
     const wanted = new Set<number>();
     for (const [block, { state }] of list.count > 0 ? prepared.blockStates.entries() : []) {
@@ -88,10 +92,10 @@ export class DarlinWorker {
         if (state.weights[at] !== 0) wanted.add(fingerprintOf(keys[2 * at], keys[2 * at + 1]));
     }
     const isFor = (shard: number, at: number): boolean =>
-      shardOf(list.keys[2 * at], party.shards.length) === shard &&
+      shardOf(list.keys[2 * at], session.shards.length) === shard &&
       wanted.has(fingerprintOf(list.keys[2 * at], list.keys[2 * at + 1]));
-    await party.callAll((shard) => ({ names: list.filter((at) => isFor(shard, at)) }));
-    return { ...outcome, examples: prepared.plan.examples };
+    await session.callAll((shard) => ({ names: list.filter((at) => isFor(shard, at)) }));
+    return { ...result, examples: prepared.plan.examples };
   }
 
   private parse(records: Records, isKept: boolean): ReadCounts & { size: DataSize } {
