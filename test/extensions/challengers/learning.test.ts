@@ -129,7 +129,7 @@ test('a challenger inherits the model’s settings, and what cannot differ is re
     [{ 'a/b': {} }, /"a\/b" is no name/],
     [{ default: {} }, /challengers.default: the pipeline’s own model has that name/],
     [Object.fromEntries([...'abcdefghijklm'].map((name) => [name, {}])), /at most 12/],
-    [{ a: {} }, /are for online models/, { type: 'darlin' }],
+    [{ a: {} }, /challengers: is for online models/, { type: 'darlin' }],
     [{ a: {} }, /test:\n {2}model.rank: [^\n]*$/, { rank: 0 }],
   ])
     expect(() => parse(challengers, model)).toThrow(message);
