@@ -35,9 +35,15 @@ export function encodeRequest(request: Solve): PluginMessage {
 
 export function decodeRequest({ body, keys, vectors }: PluginMessage): Solve {
   const request = Solve.decode(body);
-  const [first = NOTHING, second = NOTHING] = vectors.map(({ data }) => data);
-  if (request.step) request.step = { ...request.step, keys, gradients: first, curvatures: second };
-  if (request.count) request.count = { ...request.count, keys, counts: first };
+  const { count, step } = request;
+  if (step) {
+    step.keys = keys;
+    step.gradients = vectors[0]?.data ?? NOTHING;
+    step.curvatures = vectors[1]?.data ?? NOTHING;
+  } else if (count) {
+    count.keys = keys;
+    count.counts = vectors[0]?.data ?? NOTHING;
+  }
   return request;
 }
 
@@ -47,5 +53,7 @@ export function encodeReply({ weights, ...rest }: Partial<Solved>): PluginMessag
 }
 
 export function decodeReply({ body, vectors }: PluginMessage): Solved {
-  return { ...Solved.decode(body), weights: vectors[0]?.data ?? NOTHING };
+  const reply = Solved.decode(body);
+  reply.weights = vectors[0]?.data ?? NOTHING;
+  return reply;
 }
