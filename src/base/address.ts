@@ -1,5 +1,5 @@
 /** The default address of the HTTP listener, to which the CLI also sends its commands. */
-export const USUAL_ADDRESS = '127.0.0.1:9464';
+export const DEFAULT_ADDRESS = '127.0.0.1:9464';
 
 export function splitAddress(text: string): { host: string; port: number } | undefined {
   const match = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})$/.exec(text);

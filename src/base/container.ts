@@ -49,13 +49,13 @@ export async function commitFile(temporary: string, path: string): Promise<void>
 }
 
 /** Decides whether a fully written file replaces the old one. Unless it calls `moveIntoPlace`, the file is deleted. */
-export type Commit = (moveIntoPlace: () => Promise<void>) => Promise<void>;
+export type FileCommit = (moveIntoPlace: () => Promise<void>) => Promise<void>;
 
 /** Writes all of the bytes or leaves the path as it was. */
 export async function writeAtomically(
   path: string,
   parts: AsyncIterable<Uint8Array>,
-  commit: Commit = (moveIntoPlace) => moveIntoPlace(),
+  commit: FileCommit = (moveIntoPlace) => moveIntoPlace(),
 ): Promise<void> {
   // A rename would replace a symbolic link, a pipe or a device with a regular file.
   const target = await realpath(path).catch(() => path);
@@ -117,7 +117,7 @@ export function writeFrames(
   path: string,
   kind: FileKind,
   frames: Iterable<Frame> | AsyncIterable<Frame>,
-  commit?: Commit,
+  commit?: FileCommit,
 ): Promise<void> {
   return writeAtomically(path, encode(kind, frames), commit);
 }

@@ -31,7 +31,7 @@ export function messageOf(error: unknown): string {
 }
 
 /** Returns where a user's code threw, as " at FILE:LINE:COLUMN", or '' if the stack does not say. */
-export function placeOf(error: unknown): string {
+export function stackLocationOf(error: unknown): string {
   const line = (error as Error)?.stack?.split('\n').find((one) => /^\s+at (?!.*\bnode:).*:\d+:\d+/.test(one));
   const frame = /\(?(?:file:\/\/)?([^\s(]+:\d+:\d+)\)?$/.exec(line ?? '');
   return frame ? ` at ${frame[1]}` : '';

@@ -27,7 +27,7 @@ export interface LockSpec {
   /** Processes that give the same owner share the lock. Without one it is exclusive. */
   owner?: string;
   /** The message of the InUse error. */
-  refusal: string;
+  inUseMessage: string;
 }
 
 async function listen(path: string): Promise<Server> {
@@ -96,17 +96,17 @@ export class Lock {
   }
 
   private async claim(): Promise<void> {
-    const { folder, prefix, owner, refusal } = this.spec;
+    const { folder, prefix, owner, inUseMessage } = this.spec;
     await this.release();
     await mkdir(folder, { recursive: true });
     if (process.platform !== 'win32') return this.claimSocket();
     if (owner) return;
     const pipe = `\\\\?\\pipe\\freshet-${shortHash(await realpath(folder))}${prefix}`;
-    this.server = await listen(pipe).catch(() => Promise.reject(new InUse(refusal)));
+    this.server = await listen(pipe).catch(() => Promise.reject(new InUse(inUseMessage)));
   }
 
   private async claimSocket(): Promise<void> {
-    const { folder, prefix, owner, refusal } = this.spec;
+    const { folder, prefix, owner, inUseMessage } = this.spec;
     const ownPrefix = owner ? `${prefix}${shortHash(owner)}-` : prefix;
     const own = ownPrefix + randomBytes(6).toString('hex');
     this.path = join(folder, own);
@@ -118,7 +118,7 @@ export class Lock {
       this.server = await listen(join(base, own));
       for (const other of (await readdir(folder)).filter((name) => name.startsWith(prefix) && name !== own)) {
         if (!(await isHeld(join(base, other)))) await rm(join(folder, other), { force: true });
-        else if (!owner || !other.startsWith(ownPrefix)) throw new InUse(refusal);
+        else if (!owner || !other.startsWith(ownPrefix)) throw new InUse(inUseMessage);
       }
     } catch (error) {
       await this.release();
@@ -155,7 +155,7 @@ export async function waitForLock(take: () => Promise<Lock>, wait: LockWait): Pr
 export async function lockFolder(folder: string): Promise<Lock> {
   const refusal = `${folder} is in use by another Freshet process. Stop that one, or choose another state folder.`;
   try {
-    return await Lock.take({ folder, prefix: '.lock-', refusal });
+    return await Lock.take({ folder, prefix: '.lock-', inUseMessage: refusal });
   } catch (error) {
     if (error instanceof FreshetError) throw error;
     const remedy = 'Choose a writable folder on a local disk, with state.dir or --state';

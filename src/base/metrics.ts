@@ -2,8 +2,8 @@ import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 
 type Labels = Record<string, string | number>;
 /** The samples of a labelled metric. A value that is undefined or not finite is left out. */
-export type Series = [labels: Labels, value: number | undefined][];
-export type MetricReader = () => Series | number | undefined;
+export type MetricSeries = [labels: Labels, value: number | undefined][];
+export type MetricReader = () => MetricSeries | number | undefined;
 
 /** `reportsOnNode` adds Node's own metrics. Only one registry in a process may set it. */
 export function createRegistry(pipeline: string, reportsOnNode: boolean): Registry {
@@ -29,7 +29,7 @@ export function defineMetric(
     const values = read();
     metric.reset();
     if (values === undefined) metric.remove({});
-    for (const [labels, value] of Array.isArray(values) ? values : [[{}, values] as Series[0]]) {
+    for (const [labels, value] of Array.isArray(values) ? values : [[{}, values] as MetricSeries[0]]) {
       if (Number.isFinite(value)) metric.inc(labels, value);
     }
   };

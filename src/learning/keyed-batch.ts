@@ -105,7 +105,7 @@ export class KeyedBatch {
   }
 
   /** Whether the model has learned this feature's key. */
-  isHeld(feature: number): boolean {
+  isLearned(feature: number): boolean {
     return this.pulledAt(feature, SCALE_PLACE) > 0;
   }
 

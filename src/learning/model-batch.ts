@@ -37,7 +37,7 @@ export interface ModelBatch {
   /** Returns a row's prediction. Call it after `run`. */
   prediction(row: number): Prediction;
   /** This method and the next two must follow a `run` without an optimiser. */
-  isHeld(feature: number): boolean;
+  isLearned(feature: number): boolean;
   explain(row: number): Attribution;
   /** Returns the figures of a user's validation function, as means over the labelled rows. */
   validate?(): Record<string, number> | undefined;

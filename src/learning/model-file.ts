@@ -1,6 +1,6 @@
 import { open, stat } from 'node:fs/promises';
 import {
-  type Commit,
+  type FileCommit,
   type FileKind,
   type Frame,
   Frames,
@@ -22,13 +22,13 @@ import { shapeOf } from './model-type.js';
 const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 3, noun: 'model file' };
 
 /** The index of each word in a key's entry in a model file. The key's groups start at `words`. */
-export const Entry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
+export const KeyEntry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
 
-export const entryWords = (spec: ModelSpec): number => Entry.words + widthOf(shapeOf(spec)) - HEAD_WIDTH;
+export const entryWords = (spec: ModelSpec): number => KeyEntry.words + widthOf(shapeOf(spec)) - HEAD_WIDTH;
 
 /** Returns the indices of the weights within an entry. */
 export const entryWeights = (spec: ModelSpec): Int32Array =>
-  weightPlaces(shapeOf(spec)).map((place) => (place === 0 ? Entry.weight : Entry.words + place - HEAD_WIDTH));
+  weightPlaces(shapeOf(spec)).map((place) => (place === 0 ? KeyEntry.weight : KeyEntry.words + place - HEAD_WIDTH));
 
 export interface KeyCounts {
   keys: number;
@@ -42,7 +42,7 @@ function addCounts(counts: KeyCounts, block: Int32Array, spec: ModelSpec): void 
   const hasFurtherWeight = (entry: number): boolean => places.some((place) => floats[entry + place] !== 0);
   counts.keys += block.length / words;
   for (let entry = 0; entry < floats.length; entry += words)
-    if (floats[entry + Entry.weight] !== 0 || hasFurtherWeight(entry)) counts.nonzero++;
+    if (floats[entry + KeyEntry.weight] !== 0 || hasFurtherWeight(entry)) counts.nonzero++;
 }
 
 export async function countKeys({ blocks, spec }: Model): Promise<KeyCounts> {
@@ -54,7 +54,7 @@ export async function countKeys({ blocks, spec }: Model): Promise<KeyCounts> {
 export async function writeModel(
   path: string,
   { blocks, names, ...header }: Model,
-  commit?: Commit,
+  commit?: FileCommit,
 ): Promise<KeyCounts> {
   const counts = { keys: 0, nonzero: 0 };
   async function* frames(): AsyncIterable<Frame> {

@@ -1,7 +1,7 @@
 import { componentNamed, componentsOf } from '../base/components.js';
 import type { Rows } from '../records/features/rows.js';
 import type { ModelInput } from '../records/model-input.js';
-import type { Decoders, Parsed, Records, Rejected } from '../records/parser.js';
+import type { Decoders, ParseResult, Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
 import type { Shape } from './key-layout.js';
 import { capacityFor } from './key-layout.js';
@@ -40,7 +40,7 @@ export interface Inference {
 export type ExampleReader = (
   records: Records,
   onExample: (record: number, label: number) => void,
-) => Omit<Parsed, 'next'>;
+) => Omit<ParseResult, 'next'>;
 
 /** Lets a model type run code that the user supplies. */
 export interface UserCode {

@@ -5,7 +5,7 @@ import { NameList, piecesOf } from '../records/features/names.js';
 import type { ModelSpec } from '../records/spec.js';
 import { leadingWeight, PINNED_SCALE } from './key-layout.js';
 import type { Model, StrongFeature } from './model.js';
-import { Entry, entryWords } from './model-file.js';
+import { entryWords, KeyEntry } from './model-file.js';
 import { modelDefinitionOf, shapeOf } from './model-type.js';
 
 export const isBias = (high: number, low: number): boolean => high === BIAS_KEY.high && low === BIAS_KEY.low;
@@ -50,20 +50,20 @@ export async function strongestOf(model: Model, limit: number): Promise<StrongFe
   for await (const block of model.blocks) {
     const floats = floatsOf(block);
     for (let entry = 0; entry < block.length; entry += words) {
-      const weight = leadingWeight(shape, floats[entry + Entry.weight], floats, entry + Entry.words);
-      if (Math.abs(model.spec.target.scale * weight) < threshold || floats[entry + Entry.scale] === PINNED_SCALE)
+      const weight = leadingWeight(shape, floats[entry + KeyEntry.weight], floats, entry + KeyEntry.words);
+      if (Math.abs(model.spec.target.scale * weight) < threshold || floats[entry + KeyEntry.scale] === PINNED_SCALE)
         continue;
-      const high = block[entry + Entry.high];
-      const low = block[entry + Entry.low];
+      const high = block[entry + KeyEntry.high];
+      const low = block[entry + KeyEntry.low];
       if (isBias(high, low)) continue;
-      const sizes = inUserUnits(model.spec, weight, floats[entry + Entry.scale]);
+      const sizes = inUserUnits(model.spec, weight, floats[entry + KeyEntry.scale]);
       found.push({
         key: formatKey(high, low),
         high,
         low,
         ...sizes,
-        class: classOf(model.spec, weight, floats, entry + Entry.words),
-        count: block[entry + Entry.count] >>> 0,
+        class: classOf(model.spec, weight, floats, entry + KeyEntry.words),
+        count: block[entry + KeyEntry.count] >>> 0,
       });
     }
     found = found.sort(byStrength).slice(0, limit);

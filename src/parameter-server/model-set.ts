@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { quote, usageError } from '../base/errors.js';
 import { suggest } from '../base/suggest.js';
-import type { Difference } from '../learning/evaluation/comparison.js';
+import type { LossDifference } from '../learning/evaluation/comparison.js';
 import type { Quality } from '../learning/evaluation/window.js';
 import type { ChampionState, ModelEntry, Settings, Status } from './rpc/generated/shard.js';
 
@@ -18,7 +18,7 @@ const plain = (message: unknown): unknown => JSON.parse(JSON.stringify(message ?
 /** Compares messages as JSON, because a decoded message has undefined fields that one from a checkpoint omits. */
 export const isSame = (a: unknown, b: unknown): boolean => isDeepStrictEqual(plain(a), plain(b));
 
-export const learnsAlike = (a: ModelEntry | undefined, b: ModelEntry): boolean =>
+export const hasSameSettings = (a: ModelEntry | undefined, b: ModelEntry): boolean =>
   a?.spec === b.spec && isSame(a.optimizer, b.optimizer);
 
 /** The pipeline's own model comes first. Without a model set it is the only one, and has the pipeline's name. */
@@ -36,7 +36,7 @@ export const latestChampion = (states: (ChampionState | undefined)[]): ChampionS
   states.reduce<ChampionState>((best, other) => (other && other.term > best.term ? other : best), FIRST_CHAMPION);
 
 export const championStateIn = (statuses: (Status | undefined)[]): ChampionState =>
-  latestChampion(statuses.map((status) => status?.contest?.reign));
+  latestChampion(statuses.map((status) => status?.modelSet?.reign));
 
 export function championOf(settings: Settings, { champion }: ChampionState): ModelEntry {
   const entries = modelEntriesOf(settings);
@@ -58,18 +58,18 @@ export function modelEntryNamed(settings: Settings, state: ChampionState, name: 
 
 /** Returns the champion's name, if there is a model set. */
 export const championIn = (statuses: (Status | undefined)[]): string | undefined =>
-  statuses[0]?.contest?.standings.find(({ id }) => id === championStateIn(statuses).champion)?.name;
+  statuses[0]?.modelSet?.standings.find(({ id }) => id === championStateIn(statuses).champion)?.name;
 
 /** Returns the examples that a model has learned on one shard. */
-export function examplesOf({ contest, examples }: Status, id: number): number {
-  if (contest) return contest.standings.find((standing) => standing.id === id)?.examples ?? 0;
+export function examplesOf({ modelSet, examples }: Status, id: number): number {
+  if (modelSet) return modelSet.standings.find((standing) => standing.id === id)?.examples ?? 0;
   return id === 0 ? examples : 0;
 }
 
 /** Returns the fewest records that any model has seen on any shard. */
-export const leastRecords = (statuses: Status[]): number =>
+export const fewestRecords = (statuses: Status[]): number =>
   Math.min(
-    ...statuses.flatMap((status) => [status, ...(status.contest?.standings ?? [])].map(({ records }) => records)),
+    ...statuses.flatMap((status) => [status, ...(status.modelSet?.standings ?? [])].map(({ records }) => records)),
   );
 
 export interface ModelStanding extends Partial<Quality> {
@@ -79,18 +79,18 @@ export interface ModelStanding extends Partial<Quality> {
   examples: number;
   keys: number;
   /** The difference from the champion's loss, since the last promotion or change to either model's settings. */
-  difference?: Difference;
+  difference?: LossDifference;
 }
 
 /** Returns each model's figures. The list is empty without a model set, and until shard 0 has answered. */
-export function standingsIn(statuses: (Pick<Status, 'contest'> | undefined)[]): ModelStanding[] {
-  const { contest } = statuses[0] ?? {};
-  return (contest?.standings ?? []).map(({ id, name, type, quality, difference }) => {
-    const perShard = statuses.flatMap((status) => status?.contest?.standings.find((other) => other.id === id) ?? []);
+export function standingsIn(statuses: (Pick<Status, 'modelSet'> | undefined)[]): ModelStanding[] {
+  const { modelSet } = statuses[0] ?? {};
+  return (modelSet?.standings ?? []).map(({ id, name, type, quality, difference }) => {
+    const perShard = statuses.flatMap((status) => status?.modelSet?.standings.find((other) => other.id === id) ?? []);
     return {
       name,
       type,
-      champion: id === contest?.reign?.champion,
+      champion: id === modelSet?.reign?.champion,
       examples: Math.min(...perShard.map(({ examples }) => examples)),
       keys: perShard.reduce((sum, { keys }) => sum + keys, 0),
       ...(quality && JSON.parse(quality)),

@@ -1,5 +1,5 @@
 import { pathToFileURL } from 'node:url';
-import { messageOf, placeOf, usageError } from '../base/errors.js';
+import { messageOf, stackLocationOf, usageError } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { toJsonText } from './formats/json-text.js';
 import type { Decoders, Records } from './parser.js';
@@ -18,14 +18,14 @@ export interface LoadedDecoders extends Decoders {
   /** Interrupts the current waits for the registry. */
   cancel(): void;
   /** Interrupts the current waits for the registry and prevents later ones. It is called when the run stops. */
-  halt(): void;
+  stop(): void;
 }
 
 /** Supplies registered schemas. A worker thread asks the main thread, which is also where its waits are interrupted. */
 export interface SchemaProvider {
   find: FindSchemas;
   cancel?(): void;
-  halt?(): void;
+  stop?(): void;
 }
 
 interface InputModule {
@@ -49,7 +49,7 @@ async function loadModule(path: string): Promise<InputModule> {
       try {
         return call(argument);
       } catch (error) {
-        throw malformed(`${name} in input.module threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
+        throw malformed(`${name} in input.module threw${stackLocationOf(error)}: ${messageOf(error).slice(0, 300)}`);
       }
     };
   };
@@ -97,7 +97,7 @@ export async function loadDecoders(
     prepare: registry?.prepare.bind(registry),
     layoutOf: (records) => (registry ? { ...records.layout, registered: registry.formatsOf(records) } : records.layout),
     cancel: () => schemas.cancel?.(),
-    halt: () => schemas.halt?.(),
+    stop: () => schemas.stop?.(),
   };
 }
 

@@ -1,17 +1,5 @@
 import { compiled, reserving } from '../runtime/wasm-memory.js';
 
-export type Pass = [
-  rows: number,
-  isBinary: number,
-  loss: number,
-  isNormalized: number,
-  center: number,
-  scale: number,
-  rate: number,
-  beta: number,
-  concurrency: number,
-];
-
 /** The kernel's exported functions, which assembly/ describes. Booleans are passed as 0 and 1. */
 export interface KernelFunctions {
   scanVw(from: number, to: number, node: number, size: number, limit: number): number;
@@ -33,18 +21,6 @@ export interface KernelFunctions {
   ): number;
   indexKeys(rows: number): number;
   sortKeys(keys: number, shards: number, segments: number): void;
-  scatter(keys: number): number;
-  normalize(keys: number, features: number): void;
-  run(...pass: Pass): void;
-  gather(keys: number, wasNormalized: number): void;
-  copyHeadsIn(keys: number, width: number): void;
-  spreadFactors(keys: number, groups: number, rank: number, l2: number): void;
-  runFactors(kind: number, ...pass: [...Pass, factorRate: number, factorBeta: number]): void;
-  collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
-  findShares(kind: number, row: number, reach: number): void;
-  spreadClasses(keys: number, classes: number): void;
-  runSoftmax(rows: number, classes: number, rate: number, beta: number, concurrency: number): void;
-  collectClasses(keys: number, classes: number): void;
 }
 
 /** The arrays of assembly/memory.ts that the host reads or writes. */

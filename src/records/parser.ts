@@ -1,7 +1,8 @@
 import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
-import { Encoder, type Purpose } from './features/encoder.js';
+import { ExternalLabel, externalLabelRejection } from './external-labels.js';
+import { Encoder, type EncodingPurpose } from './features/encoder.js';
 import { DEFAULT_MISSING_TOKENS } from './features/missing.js';
 import { RawRecord } from './features/raw-record.js';
 import type { Rows } from './features/rows.js';
@@ -15,7 +16,6 @@ import { VwReader } from './formats/vw.js';
 import type { LeafEncoder } from './model-input.js';
 import { leafFeaturesOf, modelInputOf } from './model-input.js';
 import { malformed, type Reason, Rejection, tooLarge } from './rejection.js';
-import { Joined, unjoinable } from './source-labels.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from './spec.js';
 
 /** Records as spans of one array of bytes. */
@@ -173,7 +173,7 @@ export class RecordReader {
   }
 }
 
-export interface Parsed {
+export interface ParseResult {
   /** The index of the first record that was not read. */
   next: number;
   rejected: Rejected[];
@@ -190,7 +190,7 @@ export class Parser {
   private readonly leafModel: { parser: Parser; leaves: LeafEncoder } | undefined;
 
   /** If `names` is given, it receives each feature's name. That disables the fast path. */
-  constructor(spec: ModelSpec, purpose: Purpose, decoders: Decoders = {}, names?: string[]) {
+  constructor(spec: ModelSpec, purpose: EncodingPurpose, decoders: Decoders = {}, names?: string[]) {
     this.capacity = modelInputOf(spec.type).rowCapacity?.(spec) ?? Infinity;
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
@@ -204,14 +204,14 @@ export class Parser {
   }
 
   /** Reads records from `first` on into `encoder.rows`, as many as fit. */
-  parse(records: Records, first = 0): Parsed {
+  parse(records: Records, first = 0): ParseResult {
     const { encoder, reader, leafModel } = this;
-    const parsed: Parsed = { next: first, rejected: [], filtered: [] };
+    const parsed: ParseResult = { next: first, rejected: [], filtered: [] };
     // In VW text, a line without a label is valid: it is scored and not learned.
     const { labels } = records;
     const needsLabel = records.layout.format !== 'vw' && !labels;
     encoder.rows.clear();
-    encoder.novelties = [];
+    encoder.rowsWithNewColumns = [];
     if (encoder.needsNewReader) reader.forgetLayout();
     encoder.needsNewReader = false;
     reader.open(records);
@@ -239,9 +239,9 @@ export class Parser {
 
   /** Parses the record first, so that a malformed one is rejected as malformed and not for its missing key. */
   private readWithExternalLabel(record: number, label: number): ReadStatus {
-    if (label === Joined.heartbeat) return 'filtered';
+    if (label === ExternalLabel.heartbeat) return 'filtered';
     const status = this.reader.read(record);
-    if (status === 'row' && label > Joined.positive) throw unjoinable(label);
+    if (status === 'row' && label > ExternalLabel.positive) throw externalLabelRejection(label);
     const { labels, count } = this.encoder.rows;
     labels[count] = label;
     return status;
@@ -250,7 +250,7 @@ export class Parser {
   private readSingleRow(record: number): Rows {
     const { encoder, reader } = this;
     encoder.rows.clear();
-    encoder.novelties = [];
+    encoder.rowsWithNewColumns = [];
     encoder.begin();
     reader.read(record);
     encoder.finish(record, false);
@@ -262,7 +262,7 @@ export class Parser {
   }
 
   /** Drops the rows beyond the model's capacity. The next call parses their records again. */
-  private truncateToCapacity({ rejected, filtered }: Parsed): Parsed {
+  private truncateToCapacity({ rejected, filtered }: ParseResult): ParseResult {
     const { rows } = this.encoder;
     let { count } = rows;
     while (!this.fits(count)) count--;

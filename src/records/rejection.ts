@@ -25,5 +25,5 @@ export function tooLarge(what: string, setting: string): Rejection {
  * Returns the share of bad records that fails a finite run. The default is looser for a few records, which prove
  * little.
  */
-export const toleratedShare = (records: number, chosen: number | undefined): number =>
+export const rejectedShareLimit = (records: number, chosen: number | undefined): number =>
   chosen ?? (records < 100 ? 0.5 : 0.1);

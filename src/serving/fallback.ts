@@ -33,7 +33,7 @@ function predictorOf(source: ModelSource | undefined): Predictor | undefined {
  * Answers from a pipeline's newest model, but from its last good one during a rebuild, a hold or the loss of a shard.
  * The fallback file is in memory only while it is needed.
  */
-export class WithFallback implements ModelSource {
+export class FallbackModelSource implements ModelSource {
   private file: WatchedFile | undefined;
   private updating: Promise<void> | undefined;
   private readonly copies = new WeakMap<Predictor, Predictor>();

@@ -15,19 +15,19 @@ import { messageOf } from '../base/errors.js';
 import { builtFile } from '../base/package-files.js';
 import type { Security } from '../base/secrets.js';
 import { within } from '../base/waiting.js';
-import { bindGrpc, hasToken } from '../parameter-server/rpc/grpc-server.js';
-import { CHANNEL_OPTIONS } from '../parameter-server/rpc/grpc-service.js';
+import { CHANNEL_OPTIONS } from '../runtime/grpc/protocol.js';
+import { bindGrpc, hasToken } from '../runtime/grpc/server.js';
 import { reflectionOf } from './grpc-reflection.js';
 import type { Query } from './instances.js';
 import { outcomeOf } from './metrics.js';
 import type { Explanation, Prediction } from './predictor.js';
-import type { ListMethod } from './recommending.js';
+import type { ListMethod } from './recommender.js';
 import { Refusal, type RefusalCode } from './refusal.js';
-import { ARRIVAL_MS, type Method } from './service.js';
-import { API_METHODS, answerRequest, type Serving } from './transport.js';
+import { ARRIVAL_MS, type ScoringMethod } from './service.js';
+import { API_METHODS, answerRequest, type TransportContext } from './transport.js';
 
 const SERVICE = 'freshet.v1.Predictor';
-const METHODS: Record<string, Method | ListMethod> = {
+const METHODS: Record<string, ScoringMethod | ListMethod> = {
   [`/${SERVICE}/Predict`]: 'predict',
   [`/${SERVICE}/Explain`]: 'explain',
   [`/${SERVICE}/Recommend`]: 'recommend',
@@ -102,7 +102,7 @@ function statusOf(error: unknown): StatusObject {
 }
 
 /** Checks the token and takes a concurrency slot before a call's message is read. Health checks need neither. */
-function admissionInterceptor({ service, metrics }: Serving, token: string | undefined): ServerInterceptor {
+function admissionInterceptor({ service, metrics }: TransportContext, token: string | undefined): ServerInterceptor {
   return ({ path }, call) => {
     const method = METHODS[path];
     let release: (() => void) | undefined;
@@ -143,7 +143,7 @@ function admissionInterceptor({ service, metrics }: Serving, token: string | und
   };
 }
 
-function handlerOf(method: Method | ListMethod, serving: Serving) {
+function handlerOf(method: ScoringMethod | ListMethod, serving: TransportContext) {
   const { metrics, timeout, log } = serving;
   return async (call: ServerUnaryCall<WireRequest, object>, respond: sendUnaryData<object>): Promise<void> => {
     const arrivedAt = performance.now();
@@ -170,7 +170,7 @@ function handlerOf(method: Method | ListMethod, serving: Serving) {
 export async function listenGrpc(
   listen: string,
   security: Security,
-  serving: Serving,
+  serving: TransportContext,
 ): Promise<{ address: string; close(): Promise<void> }> {
   const { service } = serving;
   const definition = loadSync([builtFile('predictor.proto'), HEALTH_PROTO]);

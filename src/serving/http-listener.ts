@@ -1,6 +1,6 @@
 import Fastify, { type FastifyInstance } from 'fastify';
 import { checkServerTls, isSameSecret } from '../base/access.js';
-import { splitAddress, USUAL_ADDRESS } from '../base/address.js';
+import { DEFAULT_ADDRESS, splitAddress } from '../base/address.js';
 import { failure, messageOf } from '../base/errors.js';
 import type { Security } from '../base/secrets.js';
 import { ARRIVAL_MS } from './service.js';
@@ -105,10 +105,12 @@ export async function listenHttp(
   });
   await addRoutes(app);
   try {
-    const url = await app.listen({ ...splitAddress(listen ?? USUAL_ADDRESS) }).catch((error: NodeJS.ErrnoException) => {
-      if (listen || error.code !== 'EADDRINUSE') throw error;
-      return app.listen({ ...splitAddress(USUAL_ADDRESS), port: 0 });
-    });
+    const url = await app
+      .listen({ ...splitAddress(listen ?? DEFAULT_ADDRESS) })
+      .catch((error: NodeJS.ErrnoException) => {
+        if (listen || error.code !== 'EADDRINUSE') throw error;
+        return app.listen({ ...splitAddress(DEFAULT_ADDRESS), port: 0 });
+      });
     return { url, close: () => app.close() };
   } catch (error) {
     throw failure(

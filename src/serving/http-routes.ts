@@ -3,10 +3,10 @@ import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from
 import { messageOf } from '../base/errors.js';
 import { bodyOf, queryOf, timeoutOf } from './http-request.js';
 import { describeModel, outcomeOf } from './metrics.js';
-import type { ListMethod } from './recommending.js';
+import type { ListMethod } from './recommender.js';
 import { Refusal, type RefusalCode } from './refusal.js';
-import type { Method } from './service.js';
-import { API_METHODS, answerRequest, type Serving } from './transport.js';
+import type { ScoringMethod } from './service.js';
+import { API_METHODS, answerRequest, type TransportContext } from './transport.js';
 
 const STATUSES: Record<RefusalCode, number> = {
   invalid: 400,
@@ -37,7 +37,7 @@ function releaseWhenDone({ socket }: FastifyRequest, { raw }: FastifyReply, rele
   raw.once('close', () => releaseOnce(release));
 }
 
-export function addPredictionRoutes(app: FastifyInstance, serving: Serving): void {
+export function addPredictionRoutes(app: FastifyInstance, serving: TransportContext): void {
   const { service, metrics, timeout, log } = serving;
   const { maxBodyBytes, maxInstances } = service.limits;
   app.decorateRequest('arrivedAt', 0);
@@ -52,7 +52,7 @@ export function addPredictionRoutes(app: FastifyInstance, serving: Serving): voi
     return (error.statusCode ?? 500) < 500 ? new Refusal('invalid', `${error.message}.`) : undefined;
   }
 
-  function addRoute(method: Method | ListMethod): void {
+  function addRoute(method: ScoringMethod | ListMethod): void {
     app.post(`/v1/${method}`, {
       bodyLimit: maxBodyBytes,
       onRequest(request, reply, done) {

@@ -2,8 +2,8 @@ import { FreshetError } from '../base/errors.js';
 import type { Log } from '../base/log.js';
 import { Brokers } from '../kafka/consumer/brokers.js';
 import { connectionFor } from '../kafka/pipeline.js';
-import { toScore } from '../kafka/rights/needs.js';
 import { requireRights } from '../kafka/rights/require.js';
+import { rightsToScore } from '../kafka/rights/required-rights.js';
 import type { KafkaConfig } from '../kafka/settings.js';
 import type { ServerConfig, ServingConfig } from './settings.js';
 
@@ -28,8 +28,8 @@ export async function probeTopics(pipeline: ServerConfig, settings: TopicSetting
   const config = consumerConfigOf(pipeline, settings);
   const brokers = new Brokers(config, log);
   try {
-    const partitions = await brokers.patiently(() => brokers.describe());
-    await requireRights(toScore(config, settings.to), log);
+    const partitions = await brokers.withRetries(() => brokers.describe());
+    await requireRights(rightsToScore(config, settings.to), log);
     return `Scores ${partitions?.length} partitions of ${config.topic.join(', ')} into ${settings.to}, in group ${config.group}`;
   } catch (error) {
     throw withServingSettingNames(error, settings);

@@ -1,7 +1,7 @@
 import { quote } from '../base/errors.js';
 import { isString, itemsOf, membersOf, stringOf } from './json-spans.js';
 import type { Predictor } from './predictor.js';
-import type { Choice, ListMethod, Recommender } from './recommending.js';
+import type { ItemSelection, ListMethod, Recommender } from './recommender.js';
 import { Refusal } from './refusal.js';
 
 export const MAX_LIST_LENGTH = 1000;
@@ -37,7 +37,7 @@ export function answerList<Name extends ListMethod>(
   const subject = SUBJECTS[method];
   const options = method === 'recommend' ? 'count, exclude, includeRated' : 'count, exclude';
   const usage = `Send {"${subject}": ID}, and optionally ${options} or minRatings`;
-  const selection: Choice = { count: DEFAULT_LIST_LENGTH, exclude: [], minRatings: 0, includeRated: false };
+  const selection: ItemSelection = { count: DEFAULT_LIST_LENGTH, exclude: [], minRatings: 0, includeRated: false };
   let id: string | undefined;
   for (const { name, value } of membersOf(body, 'The body')) {
     if (name === subject) id = idOf(value, name);

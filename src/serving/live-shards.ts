@@ -69,7 +69,7 @@ export class LiveShards implements ModelSource {
   strongest(limit: number): Promise<StrongFeature[]> {
     const clients = this.monitor.shards.filter(({ problem }) => !problem).map(({ client }) => client);
     const { spec } = this.current();
-    return strongestInShards(clients, { model: this.options.name, entrant: this.champion().entry.id }, spec, limit);
+    return strongestInShards(clients, { model: this.options.name, modelId: this.champion().entry.id }, spec, limit);
   }
 
   refresh(asksAll = false): Promise<void> {
@@ -93,7 +93,7 @@ export class LiveShards implements ModelSource {
       if (keys[index].length === 0) return new Float32Array(0);
       try {
         const pull = { model: options.name, entrant: id, keys: bytesOf(keys[index]), learning: false };
-        const reply = await within(options.patience, shard.client.call({ pull }));
+        const reply = await within(options.shardTimeout, shard.client.call({ pull }));
         if (reply) return floatsOf((reply.pulled as Pulled).values);
         monitor.setProblem(shard, NO_REPLY);
       } catch (error) {

@@ -1,8 +1,8 @@
 import { Counter, exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import { createRegistry, defineMetric } from '../base/metrics.js';
-import type { ListMethod } from './recommending.js';
+import type { ListMethod } from './recommender.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
-import type { Method, PredictionService, Scored } from './service.js';
+import type { PredictionService, Scored, ScoringMethod } from './service.js';
 
 export type Transport = 'http' | 'grpc' | 'kafka';
 const OUTCOMES = ['ok', 'degraded', ...REFUSAL_CODES, 'unauthorized', 'error'] as const;
@@ -82,7 +82,7 @@ export class ServingMetrics {
 
   answered(
     transport: Transport,
-    method: Method | ListMethod,
+    method: ScoringMethod | ListMethod,
     startedAt: number,
     { results, missingShards, unknownFields }: CountedAnswer,
   ): void {
@@ -97,7 +97,7 @@ export class ServingMetrics {
     this.durations.observe({ transport, method }, (performance.now() - startedAt) / 1000);
   }
 
-  refused(transport: Transport, method: Method | ListMethod, outcome: RequestOutcome): void {
+  refused(transport: Transport, method: ScoringMethod | ListMethod, outcome: RequestOutcome): void {
     this.requests.inc({ transport, method, outcome });
   }
 

@@ -4,7 +4,7 @@ import { bytesOf } from '../base/vectors.js';
 import type { Model, ModelHeader } from '../learning/model.js';
 import type { ModelDefinition } from '../learning/model-type.js';
 import type { Decoders } from '../records/parser.js';
-import { KeyedScorer, loadWeights } from './keyed.js';
+import { KeyedScorer, loadWeights } from './keyed-scorer.js';
 import type { Predictor, Weights } from './predictor.js';
 
 /** Builds the predictors for successive versions of one model that has no keyed weights. */

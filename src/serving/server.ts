@@ -16,7 +16,7 @@ import type { ModelSource } from './predictor.js';
 import { PredictionService } from './service.js';
 import type { ServingExtension } from './serving-extension.js';
 import type { ServerConfig } from './settings.js';
-import { API_METHODS, type Serving } from './transport.js';
+import { API_METHODS, type TransportContext } from './transport.js';
 
 const PROBES = ['/healthz', '/readyz'];
 /** Routes that reveal neither records nor weights. */
@@ -35,7 +35,7 @@ export interface TrainerRoutes {
 
 /** Runs all the listeners of one process: HTTP, the admin address, gRPC and the topic scorer. */
 export class Server {
-  readonly serving: Serving;
+  readonly serving: TransportContext;
   /** Where predictions are served, and where the metrics and probes are. */
   urls: { http?: string; admin?: string; grpc?: string } = {};
   private readonly security: Security;

@@ -21,7 +21,7 @@ interface Results {
   predict: Prediction;
   explain: Explanation;
 }
-export type Method = keyof Results;
+export type ScoringMethod = keyof Results;
 
 /** The result, or the Refusal, for each record of a query. */
 export interface Scored<Result> {
@@ -48,7 +48,7 @@ export interface Caller {
 }
 
 interface QueuedRequest extends Caller {
-  method: Method;
+  method: ScoringMethod;
   query: Query;
   resolve(scored: Scored<unknown>): void;
   reject(error: unknown): void;
@@ -130,7 +130,7 @@ export class PredictionService {
   }
 
   /** Returns a result for every record, or throws a Refusal that names the first bad record. */
-  async answer<Name extends Method>(method: Name, query: Query, caller: Caller): Promise<Answer<Results[Name]>> {
+  async answer<Name extends ScoringMethod>(method: Name, query: Query, caller: Caller): Promise<Answer<Results[Name]>> {
     const { maxInstances, maxBodyBytes } = this.limits;
     const limit = method === 'explain' ? Math.min(MAX_EXPLAINED, maxInstances) : maxInstances;
     const remedy = limit === maxInstances ? 'Send fewer, or raise serving.maxInstances' : 'Send fewer';
@@ -159,7 +159,7 @@ export class PredictionService {
   }
 
   /** Like `answer`, but without limits or decoding, and a rejected record does not fail the others. */
-  score<Name extends Method>(method: Name, query: Query, caller: Caller): Promise<Scored<Results[Name]>> {
+  score<Name extends ScoringMethod>(method: Name, query: Query, caller: Caller): Promise<Scored<Results[Name]>> {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<Scored<Results[Name]>>((resolve, reject) => {
       const job = {

@@ -2,12 +2,12 @@ import type { FastifyInstance } from 'fastify';
 import type { Component } from '../base/components.js';
 import type { Health } from '../base/health.js';
 import type { MonitoredTrainer } from './health-monitor.js';
-import type { Serving } from './transport.js';
+import type { TransportContext } from './transport.js';
 
 /** What an extension may use of a process that answers predictions. */
 export interface ServingContext {
   readonly name: string;
-  readonly serving: Serving;
+  readonly serving: TransportContext;
   /** Absent in a process that only serves. */
   readonly trainer: MonitoredTrainer | undefined;
   health(): Health;

@@ -28,7 +28,7 @@ export interface LiveShardsOptions {
   /** The pipeline whose model the shards must hold. */
   name: string;
   /** Milliseconds without a reply after which a shard counts as missing. */
-  patience: number;
+  shardTimeout: number;
   /** Whether predictions may take a missing shard's weights as zero. */
   mayDegrade: boolean;
   log: Log;
@@ -111,7 +111,7 @@ export class ShardMonitor {
     const polls = this.shards.flatMap((shard, index) =>
       isCatchingUp(shard.problem) || (asksAll && !shard.problem) ? [this.poll(shard, index)] : [],
     );
-    if (polls.length > 0) await within(this.options.patience, Promise.all(polls));
+    if (polls.length > 0) await within(this.options.shardTimeout, Promise.all(polls));
   }
 
   setProblem(shard: MonitoredShard, problem: string | undefined): void {
@@ -164,7 +164,7 @@ export class ShardMonitor {
   private async poll(shard: MonitoredShard, index: number): Promise<void> {
     const others = this.shards.flatMap((other) => (other !== shard && other.status ? progressOf(other.status) : []));
     const learnedByOthers = Math.max(0, ...others);
-    const timeout = Math.max(this.options.patience, shard.status ? 0 : FIRST_REPLY_MS);
+    const timeout = Math.max(this.options.shardTimeout, shard.status ? 0 : FIRST_REPLY_MS);
     const timer = setTimeout(() => this.setProblem(shard, NO_REPLY), timeout);
     try {
       const status = await shard.client.greet();

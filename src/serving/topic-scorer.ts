@@ -5,8 +5,8 @@ import { sleep, unlessAborted, within } from '../base/waiting.js';
 import { KafkaSource } from '../kafka/consumer/source.js';
 import type { Message } from '../kafka/producer.js';
 import { TopicWriter } from '../kafka/producer.js';
-import { toScore } from '../kafka/rights/needs.js';
 import { requireRights } from '../kafka/rights/require.js';
+import { rightsToScore } from '../kafka/rights/required-rights.js';
 import type { KafkaConfig } from '../kafka/settings.js';
 import type { Partition } from '../parameter-server/rpc/generated/shard.js';
 import { type LoadedDecoders, loadDecoders } from '../records/decoders.js';
@@ -23,7 +23,7 @@ import { decodeForScoring, decodeRecord } from './raw-records.js';
 import { Refusal } from './refusal.js';
 import type { Scored } from './service.js';
 import type { ServerConfig } from './settings.js';
-import { degradedBy, type Serving } from './transport.js';
+import { degradedBy, type TransportContext } from './transport.js';
 import { MAX_UNKNOWN_NAMED } from './unknown-fields.js';
 
 const COMMIT_EVERY_MS = 1000;
@@ -53,7 +53,7 @@ export class TopicScorer {
   constructor(
     private readonly pipeline: ServerConfig,
     private readonly settings: TopicSettings,
-    private readonly serving: Serving,
+    private readonly serving: TransportContext,
   ) {
     this.config = consumerConfigOf(pipeline, settings);
     this.writer = new TopicWriter(this.config, settings.to, { timeout: this.config.timeout, shorten }, serving.log);
@@ -77,11 +77,11 @@ export class TopicScorer {
     const { log } = this.serving;
     const { input } = this.pipeline;
     const decoders = await loadDecoders(input, log, new SchemaLookup(input, log, this.config.topic));
-    signal.addEventListener('abort', decoders.halt);
+    signal.addEventListener('abort', decoders.stop);
     const group = this.config.group as string;
     const options = { input, group, isAlone: false, resumesFromGroup: true, keepsKeys: true, log };
     this.source = await KafkaSource.open(this.config, { ...options, decodedFormat: decoders.format });
-    await requireRights(toScore({ ...this.config, group }, this.settings.to), log);
+    await requireRights(rightsToScore({ ...this.config, group }, this.settings.to), log);
     if (signal.aborted) return this.source.close();
     const { source } = this;
     const attempt = async (onProgress: () => void): Promise<void> => {

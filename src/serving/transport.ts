@@ -3,15 +3,15 @@ import type { Log } from '../base/log.js';
 import type { Query } from './instances.js';
 import { answerList } from './list-requests.js';
 import type { ServingMetrics, Transport } from './metrics.js';
-import type { ListMethod } from './recommending.js';
+import type { ListMethod } from './recommender.js';
 import { lateRefusal } from './refusal.js';
-import type { Caller, Method, PredictionService } from './service.js';
+import type { Caller, PredictionService, ScoringMethod } from './service.js';
 import { unknownFieldsOf } from './unknown-fields.js';
 
 export const API_METHODS = ['predict', 'explain', 'recommend', 'similar'] as const;
 
 /** What HTTP, gRPC and Kafka share to answer requests. */
-export interface Serving {
+export interface TransportContext {
   service: PredictionService;
   metrics: ServingMetrics;
   /** The most milliseconds that a request may take. */
@@ -22,7 +22,7 @@ export interface Serving {
 /** An HTTP or gRPC request. Only the reader that its method needs is called. */
 export interface IncomingRequest extends Caller {
   transport: Transport;
-  method: Method | ListMethod;
+  method: ScoringMethod | ListMethod;
   arrivedAt: number;
   readQuery(): Query;
   readJson(): Buffer;
@@ -32,7 +32,7 @@ export const degradedBy = (missingShards: number[]): object | undefined =>
   missingShards.length > 0 ? { missingShards } : undefined;
 
 /** Answers a request and counts it. The reply has the field names that HTTP and gRPC share. */
-export async function answerRequest({ service, metrics }: Serving, request: IncomingRequest): Promise<object> {
+export async function answerRequest({ service, metrics }: TransportContext, request: IncomingRequest): Promise<object> {
   const { transport, method, arrivedAt } = request;
   if (method === 'recommend' || method === 'similar') {
     const body = request.readJson();

@@ -3,24 +3,24 @@ import { CleanupScope } from '../base/cleanup.js';
 import type { Problem } from '../base/health.js';
 import { requireRights } from '../kafka/rights/require.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
-import type { Meter } from '../parameter-server/rpc/traffic-meter.js';
+import type { TrafficMeter } from '../parameter-server/rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../records/decoders.js';
 import { Credit } from '../records/stream/credit.js';
 import type { Source } from '../records/stream/source.js';
 import type { CommandReply, Commands } from '../serving/commands.js';
 import type { ModelSource } from '../serving/predictor.js';
 import type { Server } from '../serving/server.js';
-import { enabledExtensions } from './extension.js';
+import { kafkaRightsOf, openDeadLetters, openSource } from './input/open-source.js';
+import { InputHealth } from './input/rejections/input-health.js';
+import { Rejections } from './input/rejections/rejections.js';
+import { enabledExtensions } from './interfaces/extension.js';
+import type { RunContext, RunEvent, RunningExtension } from './interfaces/run-context.js';
 import { supervised } from './interfaces/supervised.js';
 import { Totals } from './monitoring/totals.js';
 import type { PipelineView } from './monitoring/view.js';
-import { kafkaRightsOf, openDeadLetters, openSource } from './open-source.js';
-import { InputHealth } from './rejections/input-health.js';
-import { Rejections } from './rejections/rejections.js';
-import type { RunContext, RunEvent, RunningExtension } from './run-context.js';
 import type { Summary, TrainerOptions } from './run-contract.js';
 import type { PipelineConfig } from './settings/pipeline.js';
-import type { ShardGroup } from './shard-group.js';
+import type { ShardGroup } from './shards/shard-group.js';
 import type { BatchResult } from './workers/batch-result.js';
 
 export const wantsListeners = ({ http, admin, grpc, serving }: PipelineConfig, options: TrainerOptions): boolean =>
@@ -49,7 +49,7 @@ export abstract class BaseRun implements PipelineView {
   readonly credit: Credit;
   source: Source | undefined;
   rejections: Rejections | undefined;
-  meter: Meter | undefined;
+  meter: TrafficMeter | undefined;
   /** Why learning is not under way: it has not started yet, or it was interrupted. */
   private notLearning: Problem | undefined = STARTING;
   protected readonly inputHealth: InputHealth;

@@ -9,7 +9,7 @@ import type { SolverFigures } from './monitoring/solver-figures.js';
 import type { ModelSummary } from './monitoring/standings.js';
 import type { Totals, TotalsSummary } from './monitoring/totals.js';
 import type { ValidationSummary } from './scoring/validation.js';
-import type { ShardGroup } from './shard-group.js';
+import type { ShardGroup } from './shards/shard-group.js';
 import type { PhaseSeconds } from './workers/batch-result.js';
 
 /* The options and the summary of a run, whether it trains online or runs a solver. */

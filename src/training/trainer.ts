@@ -6,7 +6,8 @@ import { loadDecoders } from '../records/decoders.js';
 import type { ModelSpec } from '../records/spec.js';
 import type { CommandReply } from '../serving/commands.js';
 import { BaseRun } from './base-run.js';
-import { publishedFilesOf } from './extension.js';
+import { isAllRejected } from './input/rejections/rejections.js';
+import { publishedFilesOf } from './interfaces/extension.js';
 import { DataWatch } from './monitoring/data-watch.js';
 import { noteNewColumns } from './monitoring/new-columns.js';
 import { warnOfUnknownColumns } from './monitoring/profile-plan.js';
@@ -19,10 +20,9 @@ import { LiveModel } from './online/live-model.js';
 import { pipelineSetupOf } from './online/pipeline-setup.js';
 import { openOptionalFiles, startHeldOutWatch, type TrainerResources } from './online/resources.js';
 import { trainingPipeline } from './pipeline/pipeline.js';
-import { isHopeless } from './rejections/rejections.js';
 import type { Summary } from './run-contract.js';
-import { openShards, type ShardGroup } from './shard-group.js';
 import { shardProblems } from './shards/problems.js';
+import { openShards, type ShardGroup } from './shards/shard-group.js';
 import type { BatchResult } from './workers/batch-result.js';
 import { ThreadPool, workerCount } from './workers/pool.js';
 
@@ -80,7 +80,7 @@ export class Trainer extends BaseRun {
     const source = await sourceOpening;
     const decoders = await decodersLoading;
     this.source = source;
-    stop.addEventListener('abort', decoders.halt);
+    stop.addEventListener('abort', decoders.stop);
     const assignments = new Assignments({
       config,
       pool,
@@ -158,7 +158,7 @@ export class Trainer extends BaseRun {
     if (isNew && result.findings) this.data?.add(result.findings);
     noteNewColumns(result.newColumns, totals.newColumns, options.log);
     if (isNew && result.examples > 0) options.observer?.learned();
-    if (resources.source.isFinite && isHopeless(totals)) throwIfTooManyRejected(resources);
+    if (resources.source.isFinite && isAllRejected(totals)) throwIfTooManyRejected(resources);
   }
 
   protected release(): Promise<CommandReply> {

@@ -122,7 +122,7 @@ test('the documented rights are enough for a whole pipeline, and Describe is for
   const describes = [source, outcomes].map((topic) => `Describe on the topic ${topic}`);
   const seek = async (granted) => freshet(['seek', (await userWith(granted, settings)).pipeline, '--to', '2020-01-01']);
   const [allowed, refused] = await Promise.all([seek(describes), seek(describes.slice(1))]);
-  expect(allowed.stdout, allowed.stderr).toContain('learning goes on from offset 0');
+  expect(allowed.stdout, allowed.stderr).toContain('learning continues from offset 0');
   expectRefusal(refused, 1, lacks(describes[0]));
 });
 

@@ -120,7 +120,7 @@ describe.each(MODELS)('%s', (name, settings) => {
       maxBytes: 0,
     };
     const state = new ShardState(0, 1, 0, stored);
-    for (const slots of resumed.store.table.snapshot().blocks()) state.keys.adopt(slots, 0);
+    for (const slots of resumed.store.table.snapshot().blocks()) state.keys.addSlots(slots, 0);
     const { keys: store } = (await ShardState.read(state.snapshot().frames())).state;
     for (let seed = 4; seed <= 6; seed++) {
       const { keys } = resumed.pull(batchAt(seed));

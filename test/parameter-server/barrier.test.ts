@@ -60,7 +60,7 @@ async function openShard() {
     connect,
     saved,
     barrierClient: (worker, rules = SYNC, client = connect()) =>
-      new BarrierClient(client, { team: 't', worker, rules }),
+      new BarrierClient(client, { trainer: 't', worker, rules }),
     weight: async () =>
       floatsOf((await main.call({ pull: { model: 'm', keys: KEYS, learning: false } })).pulled.values)[0],
     push: (row, gradient, more) =>
@@ -86,12 +86,12 @@ test('a round waits for a worker that has work, until it is idle or its trainer 
     const { connect, barrierClient } = await openShard();
     const trainer = connect();
     const worker = barrierClient(0);
-    await trainer.call({ roster: { team: 't', workers: [0, 1], rules: SYNC } });
+    await trainer.call({ roster: { trainer: 't', workers: [0, 1], rules: SYNC } });
     expect(await worker.work()).toBe(2);
     const arrival = worker.arrive(7);
     expect(await settles(arrival, 5000)).toBe(false);
     if (ending === 'gone') trainer.link.close();
-    else await trainer.call({ roster: { team: 't', workers: [0], rules: SYNC } });
+    else await trainer.call({ roster: { trainer: 't', workers: [0], rules: SYNC } });
     expect(await arrival).toMatchObject({ gather: { size: 1 }, examples: 7, wasLate: false });
   }
 });

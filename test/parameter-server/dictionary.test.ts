@@ -108,9 +108,9 @@ test('a large dictionary yields to other work while it is ranked', async () => {
   setImmediate(() => {
     hasWaited = true;
   });
-  expect(namesIn(await dictionary.strongestInTurns(3)).sort()).toEqual(['10000', '9998', '9999']);
+  expect(namesIn(await dictionary.strongestAsync(3)).sort()).toEqual(['10000', '9998', '9999']);
   expect(hasWaited).toBe(true);
-  expect(namesIn(await dictionary.strongestInTurns(ALL_NAMES))).toEqual(weights.map(String));
+  expect(namesIn(await dictionary.strongestAsync(ALL_NAMES))).toEqual(weights.map(String));
 });
 
 test('a large dictionary that is full drops weak names a piece at a time, and leaves earlier blocks as they were', () => {

@@ -8,7 +8,7 @@ import { Cluster } from '../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
 import { position, toRange } from '../../src/records/stream/ranges.js';
-import { settingsFor } from '../../src/training/negotiation/spec-negotiator.js';
+import { settingsFor } from '../../src/training/negotiation/spec.js';
 import { fixture, scratch } from '../support/cli.js';
 
 test('checkpoints of a model that learns nothing push no earlier one out of the history', async () => {

@@ -3,14 +3,14 @@ import '../../src/app/components.js';
 import { parsePipeline } from '../../src/app/settings/parse.js';
 import { registerComponents } from '../../src/base/components.js';
 import { SILENT_LOG } from '../../src/base/log.js';
-import { ReleaseStore } from '../../src/extensions/label-join/commits.js';
+import { CommitStore } from '../../src/extensions/label-join/commit-store.js';
 import { readModel } from '../../src/learning/model-file.js';
 import { CheckpointFolder, shardFolder } from '../../src/parameter-server/checkpoints/folder.js';
 import { headersIn, reshard } from '../../src/parameter-server/checkpoints/saved.js';
 import { Cluster } from '../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
-import { settingsFor } from '../../src/training/negotiation/spec-negotiator.js';
+import { settingsFor } from '../../src/training/negotiation/spec.js';
 import { fixture, scratch } from '../support/cli.js';
 
 const PARTITION = { name: 'p', identity: 'p', origin: 0 };
@@ -107,7 +107,7 @@ test('the label join’s commits are stored under `releases`, and a conflicting 
     clock: 2,
     clockOffset: 2,
   };
-  const commits = new ReleaseStore([client]);
+  const commits = new CommitStore([client]);
   await commits.record([commit], new Map());
   await expect(commits.record([{ ...commit, end: 6 }], new Map())).rejects.toMatchObject({ code: 'interrupted' });
   await expect(commits.record([{ ...commit, partition: 'q' }], new Map())).rejects.toThrow(/known partition/);

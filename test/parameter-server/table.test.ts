@@ -4,7 +4,7 @@ import '../../src/app/components.js';
 import { registerComponents } from '../../src/base/components.js';
 import { floatsOf } from '../../src/base/vectors.js';
 import { SEGMENTS } from '../../src/learning/key-layout.js';
-import { countKeys, Entry } from '../../src/learning/model-file.js';
+import { countKeys, KeyEntry } from '../../src/learning/model-file.js';
 import { createOptimizer } from '../../src/learning/optimizers/create.js';
 import { optimizerTypeNames } from '../../src/learning/optimizers/optimizer-type.js';
 import { ProximalDescent } from '../../src/learning/optimizers/proximal-descent.js';
@@ -42,8 +42,11 @@ function contentsOf(store) {
   const contents = new Map();
   for (let segment = 0; segment < SEGMENTS; segment++) {
     const entries = store.entriesOf(segment);
-    for (let at = 0; at < entries.length; at += Entry.words)
-      contents.set(idOf(entries[at]), `${floatsOf(entries)[at + Entry.weight]} after ${entries[at + Entry.count]}`);
+    for (let at = 0; at < entries.length; at += KeyEntry.words)
+      contents.set(
+        idOf(entries[at]),
+        `${floatsOf(entries)[at + KeyEntry.weight]} after ${entries[at + KeyEntry.count]}`,
+      );
   }
   return contents;
 }

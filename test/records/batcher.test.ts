@@ -32,8 +32,8 @@ async function batchesOf({ records, held, rows, maxBytes }, cuts) {
   const holdings = new AppliedRanges(held.map((spans) => ({ applied: spans.map(rangeOf) })));
   const batches = [];
   for await (const batch of minibatches(pieces(records, cuts), {
-    pace: { next: () => ({ rows, lanes: 1 }), sent() {} },
-    holdings: () => holdings,
+    sizer: { next: () => ({ rows, concurrency: 1 }), sent() {} },
+    appliedRanges: () => holdings,
     allocate: (bytes) => new Uint8Array(bytes),
     maxBytes,
     signal: new AbortController().signal,

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { leastRowsIn } from '../../src/records/stream/row-splitter.js';
+import { estimateRowsIn } from '../../src/records/stream/row-splitter.js';
 
 test.each([
   ['1 |a x', 1],
@@ -9,5 +9,5 @@ test.each([
   ['\n{\n  "a": 1,\n  "b": 2\n}', 1],
   ['[\n{"a":1},\n{"a":2}\n]', 1],
 ])('a sample of %j counts as %i', (value, rows) => {
-  expect(leastRowsIn(Buffer.from(value))).toBe(rows);
+  expect(estimateRowsIn(Buffer.from(value))).toBe(rows);
 });

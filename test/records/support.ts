@@ -5,7 +5,7 @@ import { loadDecoders } from '../../src/records/decoders.js';
 import { formatKey } from '../../src/records/features/hash.js';
 import { Parser } from '../../src/records/parser.js';
 import { copyRecords } from '../../src/records/stream/source.js';
-import { infer } from '../../src/training/negotiation/spec-negotiator.js';
+import { infer } from '../../src/training/negotiation/spec.js';
 
 export const configOf = (input = {}, model = {}) =>
   parsePipeline({ source: { files: ['-'] }, input, model }, 'the test');

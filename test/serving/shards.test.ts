@@ -8,9 +8,9 @@ import { readModel } from '../../src/learning/model-file.js';
 import { Cluster } from '../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../src/parameter-server/client/shard-client.js';
 import { Shard } from '../../src/parameter-server/shard/shard.js';
-import { liveEditions } from '../../src/serving/editions.js';
 import { LiveShards } from '../../src/serving/live-shards.js';
-import { settingsFor } from '../../src/training/negotiation/spec-negotiator.js';
+import { liveModelVersions } from '../../src/serving/model-versions.js';
+import { settingsFor } from '../../src/training/negotiation/spec.js';
 import { fixture, scratch, until } from '../support/cli.js';
 
 const log = forwardingLog(() => {});
@@ -37,7 +37,7 @@ test('a model is not published until a shard that lost its state has caught up',
   const { shards, cluster, model } = await seeded();
   const path = scratch()('model');
   const file = await PublishedFile.claim(path, parsePipeline({ source: { simulate: {} } }, ''));
-  const publisher = new Publisher(liveEditions(new Cluster(clientsOf(shards))), file, 10, log);
+  const publisher = new Publisher(liveModelVersions(new Cluster(clientsOf(shards))), file, 10, log);
   onTestFinished(() => publisher.close());
   await until('the first', () => publisher.published === 1);
   const whole = readFileSync(path);
@@ -63,7 +63,7 @@ test('a slow reply marks a shard as missing, unless it is the first reply', asyn
     const call = (request) => new Promise((resolve) => setTimeout(() => resolve(link.call(request)), 500));
     return new ShardClient({ call, close() {} }, name);
   });
-  const options = { name: 'default', patience: 100, mayDegrade: false };
+  const options = { name: 'default', shardTimeout: 100, mayDegrade: false };
   const live = new LiveShards(slow, { ...options, log: forwardingLog((line) => lines.push(line)) });
   onTestFinished(() => live.close());
   await vi.advanceTimersByTimeAsync(499);

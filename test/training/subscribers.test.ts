@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { parsePipeline } from '../../src/app/settings/parse.js';
 import { registerComponents } from '../../src/base/components.js';
 import { SILENT_LOG } from '../../src/base/log.js';
+import { createRun } from '../../src/training/create-run.js';
 import { supervised } from '../../src/training/interfaces/supervised.js';
-import { createRun } from '../../src/training/runs.js';
 import { scratch } from '../support/cli.js';
 import { checkpointsIn } from './recovery/support.js';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { request as httpRequest, type IncomingMessage } from 'node:http';
 import { request as httpsRequest } from 'node:https';
-import { splitAddress, USUAL_ADDRESS } from '../../base/address.js';
+import { DEFAULT_ADDRESS, splitAddress } from '../../base/address.js';
 import { failure, messageOf, quote, usageError } from '../../base/errors.js';
 import { printable } from '../../base/printable.js';
 import type { Flags } from '../../base/process.js';
@@ -25,7 +25,7 @@ interface TrainerEndpoint {
 export const isUrl = (target: string): boolean => /^https?:\/\//i.test(target);
 
 function endpointOf({ name, http, admin, serving }: PipelineConfig): TrainerEndpoint {
-  const listen = admin.listen ?? http.listen ?? USUAL_ADDRESS;
+  const listen = admin.listen ?? http.listen ?? DEFAULT_ADDRESS;
   if (splitAddress(listen)?.port === 0)
     throw usageError('The pipeline listens on any free port. Give the URL from its log in place of the file.');
   const address = listen.replace(/^0\.0\.0\.0:/, '127.0.0.1:').replace(/^\[::\]:/, '[::1]:');
@@ -58,7 +58,7 @@ export const printReply = (reply: CommandReply, { json }: Flags): Promise<void> 
 /** Sends a command to a running trainer, and prints the reply. `target` is the trainer's URL or pipeline file. */
 export async function sendCommand(
   name: string,
-  target = `http://${USUAL_ADDRESS}`,
+  target = `http://${DEFAULT_ADDRESS}`,
   flags: Flags,
   fields: Record<string, string | undefined> = {},
 ): Promise<void> {

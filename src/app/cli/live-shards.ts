@@ -1,7 +1,7 @@
 import { failure, isInterruption, messageOf, usageError } from '../../base/errors.js';
 import type { Flags } from '../../base/process.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
-import { reachShards, type ShardGroup } from '../../training/shard-group.js';
+import { reachShards, type ShardGroup } from '../../training/shards/shard-group.js';
 import { placeholderSource } from '../components.js';
 import { loadConfig } from '../settings/load.js';
 import type { Override } from '../settings/parse.js';

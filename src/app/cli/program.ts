@@ -4,7 +4,7 @@ import type { Log } from '../../base/log.js';
 import { createLog, LOG_FORMATS, LOG_LEVELS } from '../../base/log-output.js';
 import { packageVersion } from '../../base/package-files.js';
 import { listWithOr } from '../../base/suggest.js';
-import { allExtensions, type RemoteCommand } from '../../training/extension.js';
+import { allExtensions, type RemoteCommand } from '../../training/interfaces/extension.js';
 
 /** A command's code loads only when it is called. */
 const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never, log: Log): Promise<void> }>> = {

@@ -1,6 +1,6 @@
 import { isSolverType } from '../../learning/model-type.js';
-import { allExtensions } from '../../training/extension.js';
-import { modelTypeOf } from '../../training/model-type.js';
+import { allExtensions } from '../../training/interfaces/extension.js';
+import { modelTypeOf } from '../../training/interfaces/model-type.js';
 import { formatCount, formatFigures } from '../../training/monitoring/progress.js';
 import { formatSolver, type SolverFigures } from '../../training/monitoring/solver-figures.js';
 import { standingsTable } from '../../training/monitoring/standings.js';
@@ -15,7 +15,7 @@ function describeSize(summary: Summary): string {
 }
 
 function describeSolution(summary: Summary, type: string): string | undefined {
-  const { solutionFigures = [] } = modelTypeOf(type) as { solutionFigures?: (keyof SolverFigures)[] };
+  const { solutionFigures = [] } = modelTypeOf(type);
   const figures: SolverFigures = Object.fromEntries(solutionFigures.map((name) => [name, summary[name]]));
   const text = formatSolver(figures);
   return text ? `Solved: ${text}` : undefined;

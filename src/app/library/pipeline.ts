@@ -3,14 +3,14 @@ import { usageError } from '../../base/errors.js';
 import { plainLog, SILENT_LOG } from '../../base/log.js';
 import { checkOutput } from '../../base/process.js';
 import { loadUserCode } from '../../learning/model-type.js';
-import { describePlace } from '../../records/stream/source.js';
+import { describeLocation } from '../../records/stream/source.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { Refusal } from '../../serving/refusal.js';
 import { PredictionService } from '../../serving/service.js';
-import { sourceTraits } from '../../training/connector.js';
+import { createRun } from '../../training/create-run.js';
+import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { Run } from '../../training/run-contract.js';
-import { createRun } from '../../training/runs.js';
-import { followShards } from '../../training/served-model.js';
+import { followShards } from '../../training/serving/model-sources.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { placeholderSource } from '../components.js';
 import { loadConfig } from '../settings/load.js';
@@ -77,7 +77,7 @@ export async function buildPipeline(
             events.next({ type: 'learned', examples: totals.examples, rolling: totals.quality()?.rolling });
         },
         rejected: ({ at, reason, message, bytes }) =>
-          events.next({ type: 'rejected', place: describePlace(at), reason, message, record: bytes }),
+          events.next({ type: 'rejected', place: describeLocation(at), reason, message, record: bytes }),
         health: (isHealthy) => events.next({ type: 'health', isHealthy }),
         notice: (event) => events.next(event as PipelineEvent),
         async ending() {

@@ -2,9 +2,9 @@ import { messageOf } from '../../base/errors.js';
 import { toJsonText } from '../../records/formats/json-text.js';
 import type { Query } from '../../serving/instances.js';
 import { answerList } from '../../serving/list-requests.js';
-import type { ListMethod } from '../../serving/recommending.js';
+import type { ListMethod } from '../../serving/recommender.js';
 import { Refusal } from '../../serving/refusal.js';
-import type { Method, PredictionService, ServiceLimits } from '../../serving/service.js';
+import type { PredictionService, ScoringMethod, ServiceLimits } from '../../serving/service.js';
 import { unknownFieldsOf } from '../../serving/unknown-fields.js';
 import type { Answers, Explanation, Instance, Predicting, PredictOptions } from './types.js';
 
@@ -57,7 +57,7 @@ export function predictingWith(service: () => Promise<PredictionService> | Predi
   const caller = { deadline: Infinity };
   const list = async <Name extends ListMethod>(method: Name, request: object) =>
     answerList((await service()).models.current(), method, bytesOfRecord(request), LIBRARY_LIMITS.maxInstances);
-  const ask = async <Result>(method: Method, query: Query): Promise<Answers<Result>> => {
+  const ask = async <Result>(method: ScoringMethod, query: Query): Promise<Answers<Result>> => {
     const answer = await (await service()).answer(method, query, caller);
     // The property is not enumerable, so that the results still compare and print as a plain array.
     return Object.defineProperty(answer.results, 'unknownFields', {

@@ -28,7 +28,7 @@ export function checkSource(source: RecordStream | ReplayableSource): void {
 export class UserSource implements Source {
   readonly isFinite = true;
   readonly isLive = true;
-  readonly needsFeed = true;
+  readonly needsStoredLayout = true;
   private readonly partition: Partition;
   private queue: RecordQueue | undefined;
 

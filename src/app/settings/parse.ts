@@ -1,13 +1,13 @@
 import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../../base/errors.js';
-import { isMapping, type Settings } from '../../base/settings/values.js';
+import { isMapping, type RawSettings } from '../../base/settings/values.js';
 import { suggest } from '../../base/suggest.js';
 import { withDefaultState } from '../../training/settings/default-state.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { componentSettings, pipelineSchema, prepareSettings, rulesFor } from './schema.js';
 
-export type { Settings };
+export type { RawSettings as Settings };
 /** A dotted path into the pipeline, and the value to put there. */
 export type Override = [path: string, value: unknown];
 
@@ -48,7 +48,7 @@ export function resolvePaths(settings: unknown, folder: string): unknown {
   );
 }
 
-export function applyOverride(settings: Settings, [path, value]: Override): void {
+export function applyOverride(settings: RawSettings, [path, value]: Override): void {
   const keys = path.split('.');
   if (keys.some((key) => key === '' || key in Object.prototype)) throw usageError(`${quote(path)} is not a setting.`);
   const last = keys.pop() as string;
@@ -61,7 +61,7 @@ export function applyOverride(settings: Settings, [path, value]: Override): void
       const longName = typeof child === 'number' ? 'count' : 'addresses';
       parent[key] = isShorthand ? { [longName]: child } : {};
     }
-    parent = parent[key] as Settings;
+    parent = parent[key] as RawSettings;
   }
   if (value === null) delete parent[last];
   else parent[last] = value;

@@ -3,13 +3,13 @@ import * as z from 'zod';
 import type { Component } from '../../base/components.js';
 import { componentNamed, componentsOf } from '../../base/components.js';
 import type { Rule } from '../../base/settings/rules.js';
-import type { Settings } from '../../base/settings/values.js';
+import type { RawSettings } from '../../base/settings/values.js';
 import { listWithOr } from '../../base/suggest.js';
 import { modelRules } from '../../learning/model-rules.js';
 import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
 import type { SharedModelKey } from '../../learning/settings.js';
 import { modelSection, SHARED_MODEL_KEYS } from '../../learning/settings.js';
-import { connectorOf } from '../../training/connector.js';
+import { connectorOf } from '../../training/interfaces/connector.js';
 import type {
   ComponentSettings,
   ConfigurableComponent,
@@ -86,7 +86,7 @@ export const pipelineSchema = z.strictObject({
 }) as z.ZodType as z.ZodType<PipelineConfig>;
 
 /** Lets each component rewrite the raw settings before they are validated. */
-export function prepareSettings(raw: Settings): Settings {
+export function prepareSettings(raw: RawSettings): RawSettings {
   return componentSettings.reduce((settings, { prepare }) => prepare?.(settings, model) ?? settings, raw);
 }
 

@@ -9,9 +9,9 @@ export const MB = 1024 * KB;
 const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** A mapping of settings that has not been validated. */
-export type Settings = Record<string, unknown>;
+export type RawSettings = Record<string, unknown>;
 
-export const isMapping = (value: unknown): value is Settings =>
+export const isMapping = (value: unknown): value is RawSettings =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** Parses a duration such as `30s` or `10m` to milliseconds. A bare number is refused, since its unit is unclear. */

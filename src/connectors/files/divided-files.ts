@@ -3,12 +3,12 @@ import { usageError } from '../../base/errors.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
-import type { Piece, ReadOptions, RecordLocation, Shares, Source } from '../../records/stream/source.js';
+import type { Piece, ReadOptions, RecordLocation, Source, WorkerShares } from '../../records/stream/source.js';
 import { isShuffled } from '../../training/settings/schedule.js';
 import type { TrainingConfig } from '../../training/settings/training.js';
 import { originAt } from './file-list.js';
 import { InMemoryRecords } from './in-memory-records.js';
-import { type RowDivision, shareOut } from './shares.js';
+import { divideRows, type RowDivision } from './shares.js';
 import type { FileSource } from './source.js';
 
 const PIECE_BYTES = 1 << 18;
@@ -51,7 +51,7 @@ export class DividedFiles implements Source {
     return this.everyPartition();
   }
 
-  async *shares({ spec, resume, stored, signal }: ReadOptions): AsyncIterable<Shares> {
+  async *shares({ spec, resume, stored, signal }: ReadOptions): AsyncIterable<WorkerShares> {
     const { division, training } = this;
     await this.plan(await stored?.());
     for (let epoch = 0; epoch < training.epochs; epoch++) {
@@ -67,7 +67,7 @@ export class DividedFiles implements Source {
       // Loading has read the files to their ends, so the shards can store their digests.
       if (stored && !this.inMemory) await resume(this.partitionsOf(0));
       this.inMemory = inMemory;
-      const orders = shareOut(inMemory.count, division, epoch);
+      const orders = divideRows(inMemory.count, division, epoch);
       const sizeOf = (lists: Uint32Array[]): number => lists.reduce((sum, { length }) => sum + length, 0);
       const shares = orders.map((order, worker) =>
         this.pieces(inMemory, isShuffled(division.scheme) ? inMemory.groupByLayout(order) : order, signal, {

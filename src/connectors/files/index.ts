@@ -1,4 +1,4 @@
-import type { Connector } from '../../training/connector.js';
+import type { Connector } from '../../training/interfaces/connector.js';
 import { settings } from './settings.js';
 
 export const files: Connector = {

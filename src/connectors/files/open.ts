@@ -1,5 +1,5 @@
 import type { Source } from '../../records/stream/source.js';
-import type { SourceContext } from '../../training/connector.js';
+import type { SourceContext } from '../../training/interfaces/connector.js';
 import { workerCount } from '../../training/workers/pool.js';
 import { DividedFiles } from './divided-files.js';
 import { FileSource } from './source.js';

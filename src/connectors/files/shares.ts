@@ -28,7 +28,7 @@ function shuffled(rows: number, seed: number, epoch: number, worker: number): Ui
 }
 
 /** Returns each worker's row numbers for an epoch, in learning order. The shares differ in size by at most one row. */
-export function shareOut(rows: number, { scheme, workers, seed }: RowDivision, epoch: number): Uint32Array[] {
+export function divideRows(rows: number, { scheme, workers, seed }: RowDivision, epoch: number): Uint32Array[] {
   const forEachWorker = <Value>(make: (worker: number) => Value): Value[] =>
     Array.from({ length: workers }, (_, worker) => make(worker));
   if (scheme === 'overlap') return forEachWorker((worker) => shuffled(rows, seed, epoch, worker));

@@ -1,8 +1,8 @@
 import { consumerGroupOf } from '../../kafka/pipeline.js';
-import { toConsume, toWrite } from '../../kafka/rights/needs.js';
+import { rightsToConsume, rightsToWrite } from '../../kafka/rights/required-rights.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import { isSolverType } from '../../learning/model-type.js';
-import type { Connector } from '../../training/connector.js';
+import type { Connector } from '../../training/interfaces/connector.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { settings } from './settings.js';
 
@@ -33,8 +33,8 @@ export const kafkaTopics: Connector = {
     const kafka = kafkaConfigOf(config);
     const deadLetters = config.input.deadLetters?.topic;
     return [
-      ...toConsume(kafka, kafka.topic, consumerGroupOf(config)),
-      ...(deadLetters ? toWrite(kafka, deadLetters) : []),
+      ...rightsToConsume(kafka, kafka.topic, consumerGroupOf(config)),
+      ...(deadLetters ? rightsToWrite(kafka, deadLetters) : []),
     ];
   },
 };

@@ -1,5 +1,5 @@
 import { usageError } from '../../base/errors.js';
-import type { Connector } from '../../training/connector.js';
+import type { Connector } from '../../training/interfaces/connector.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { SimulationConfig } from './settings.js';
 import { settings } from './settings.js';

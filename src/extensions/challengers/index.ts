@@ -1,5 +1,5 @@
 import { isSolverType } from '../../learning/model-type.js';
-import type { Extension } from '../../training/extension.js';
+import type { Extension } from '../../training/interfaces/extension.js';
 import { settings } from './settings.js';
 
 /** Trains further models on the same batches, compares them with the champion, and promotes one that does better. */

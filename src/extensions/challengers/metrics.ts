@@ -1,9 +1,9 @@
 import type { DefineMetric } from '../../base/metrics.js';
-import type { Difference } from '../../learning/evaluation/comparison.js';
+import type { LossDifference } from '../../learning/evaluation/comparison.js';
 import { championStateIn, type ModelStanding, standingsIn } from '../../parameter-server/model-set.js';
 import type { PipelineView } from '../../training/monitoring/view.js';
 
-const DIFFERENCES: [name: string, field: keyof Difference, help: string][] = [
+const DIFFERENCES: [name: string, field: keyof LossDifference, help: string][] = [
   ['loss_difference', 'mean', 'A challenger’s mean loss minus the champion’s, on the same examples'],
   [
     'loss_difference_low',
@@ -34,6 +34,6 @@ export function defineComparisonMetrics(view: PipelineView, define: DefineMetric
   for (const [name, field, help] of DIFFERENCES) each(name, help, ({ difference }) => difference?.[field]);
   define('promotions_total', 'Times that the champion has changed', [], () => {
     const { term, renewals = 0 } = championStateIn(view.shardStatuses());
-    return view.shardStatuses()[0]?.contest && term - renewals;
+    return view.shardStatuses()[0]?.modelSet && term - renewals;
   });
 }

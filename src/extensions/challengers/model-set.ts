@@ -8,14 +8,14 @@ import { readLeaves, refusalOfLeaves } from '../../learning/inference/leaves.js'
 import { optimizerSettings } from '../../learning/optimizers/create.js';
 import { REMOVED_KEPT_DAYS } from '../../parameter-server/checkpoints/removed-models.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
-import { championOf, isSame, learnsAlike, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
+import { championOf, hasSameSettings, isSame, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
 import type { ModelEntry, ModelSet, Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { slotLayoutOf } from '../../parameter-server/shard/validation.js';
 import type { Records } from '../../records/parser.js';
 import type { Declarations, ModelSpec } from '../../records/spec.js';
-import { mainName, modelNames } from '../../training/extension.js';
-import type { ModelSetPlanner, Setting } from '../../training/negotiation/setting.js';
-import { sampleFor } from '../../training/negotiation/spec-negotiator.js';
+import { mainName, modelNames } from '../../training/interfaces/extension.js';
+import type { InferenceContext, ModelSetPlanner } from '../../training/negotiation/context.js';
+import { sampleFor } from '../../training/negotiation/spec.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { type ChallengerConfig, configOf } from './settings.js';
 
@@ -47,7 +47,7 @@ function declaredFor(main: ModelSpec, config: PipelineConfig, challenger: Challe
 
 /** Keeps the columns that were inferred for the pipeline, so that models with the same features can share one parse. */
 async function newSpec(
-  context: Setting,
+  context: InferenceContext,
   main: ModelSpec,
   challenger: ChallengerConfig,
   sample: Records,
@@ -69,7 +69,7 @@ async function newSpec(
   return { ...spec, layout, columns, decoding: main.decoding, target: scalesAlike ? main.target : spec.target };
 }
 
-function keptSpec({ config }: Setting, stored: ModelSpec, challenger: ChallengerConfig): ModelSpec {
+function keptSpec({ config }: InferenceContext, stored: ModelSpec, challenger: ChallengerConfig): ModelSpec {
   const fixed = fixedSettings(stored, configOf(config, challenger));
   fixed.push(['model.leaves', stored.leaves !== undefined, challenger.model.leaves !== undefined || !!stored.leaves]);
   for (const [name, storedValue, configuredValue] of fixed) {
@@ -82,7 +82,7 @@ function keptSpec({ config }: Setting, stored: ModelSpec, challenger: Challenger
 }
 
 /** A removed challenger that is listed again with another type or rank starts from scratch. */
-function canRestore(context: Setting, removed: ModelEntry, challenger: ChallengerConfig): boolean {
+function canRestore(context: InferenceContext, removed: ModelEntry, challenger: ChallengerConfig): boolean {
   try {
     keptSpec(context, specOf(removed), challenger);
     return true;
@@ -118,8 +118,8 @@ async function withChallengerInErrors<Result>(name: string, work: () => Promise<
  * the signal aborts while a new challenger waits for its first records.
  */
 async function planModelSet(
-  context: Setting,
-  shards: Pick<Cluster, 'reign' | 'generation' | 'isPersistent' | 'removedModels'>,
+  context: InferenceContext,
+  shards: Pick<Cluster, 'championState' | 'generation' | 'isPersistent' | 'removedModels'>,
   stored: Settings,
   settings: Settings,
   signal: AbortSignal,
@@ -128,7 +128,7 @@ async function planModelSet(
   const { generation } = shards;
   const main = specOf(settings);
   const storedEntries = modelEntriesOf(stored);
-  const champion = championOf(stored, shards.reign);
+  const champion = championOf(stored, shards.championState);
   const { spec, optimizer } = settings;
   const entries: ModelEntry[] = [
     { ...mainEntry(config, stored), name: mainName(config), type: main.type, spec, optimizer },
@@ -167,7 +167,7 @@ async function planModelSet(
         optimizer: optimizerSettings(challenger.model.optimizer, fitted),
       };
       // If only the name differs, as after a typo, the challenger keeps its weights.
-      const renamed = kept ? undefined : removedEntries.find((removedEntry) => learnsAlike(removedEntry, entry));
+      const renamed = kept ? undefined : removedEntries.find((removedEntry) => hasSameSettings(removedEntry, entry));
       if (renamed) {
         removedEntries.splice(removedEntries.indexOf(renamed), 1);
         log.info('Challenger renamed', { from: renamed.name, to: name });

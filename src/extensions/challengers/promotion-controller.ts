@@ -97,7 +97,7 @@ export class PromotionController {
 
   private async restartComparison(): Promise<void> {
     const { cluster } = this;
-    const { champion, term, renewals = 0 } = cluster.reign;
+    const { champion, term, renewals = 0 } = cluster.championState;
     if (standingsIn(cluster.statuses).length > 1) {
       await cluster.promote({ champion, term: term + 1, renewals: renewals + 1 });
       this.log.info('Restarted the comparison of challengers, to exclude the examples that alarmed the guard');
@@ -127,11 +127,11 @@ export class PromotionController {
 
   private async setChampion(name: string, reason: LogFields): Promise<boolean> {
     const { cluster } = this;
-    const { reign, statuses } = cluster;
-    const champion = statuses[0].contest?.standings.find((standing) => standing.name === name)?.id ?? 0;
-    const isNew = champion !== reign.champion;
-    await cluster.promote(isNew ? { ...reign, champion, term: reign.term + 1 } : reign);
-    const hasWon = cluster.reign.champion === champion;
+    const { championState, statuses } = cluster;
+    const champion = statuses[0].modelSet?.standings.find((standing) => standing.name === name)?.id ?? 0;
+    const isNew = champion !== championState.champion;
+    await cluster.promote(isNew ? { ...championState, champion, term: championState.term + 1 } : championState);
+    const hasWon = cluster.championState.champion === champion;
     if (hasWon && isNew) this.log.info('Promoted a new champion', { model: name, ...reason });
     await this.onPromoted?.();
     return hasWon;

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
-import { crosses, isMapping, listOf, type Settings } from '../../base/settings/values.js';
+import { crosses, isMapping, listOf, type RawSettings } from '../../base/settings/values.js';
 import { listWithOr } from '../../base/suggest.js';
 import { onlineOnly } from '../../learning/model-rules.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { modelName } from '../../learning/settings.js';
 import { supports, typesSupporting } from '../../records/model-input.js';
-import { mainName } from '../../training/extension.js';
+import { mainName } from '../../training/interfaces/extension.js';
 import type { ComponentSettings, ModelSection } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
@@ -73,10 +73,10 @@ function merged(base: unknown, own: unknown): unknown {
 }
 
 /** A challenger inherits neither the name and seed of the pipeline's model, nor keys that belong to another type. */
-function inherit(base: Settings, own: unknown, { typeKeys }: ModelSection): unknown {
+function inherit(base: RawSettings, own: unknown, { typeKeys }: ModelSection): unknown {
   const isInheritableType = typesSupporting('modelSet').includes(base.type as string);
   const keepsType = isInheritableType && (!isMapping(own) || (own.type ?? base.type) === base.type);
-  const dropped: Settings = { name: null, from: null };
+  const dropped: RawSettings = { name: null, from: null };
   if (!isInheritableType) dropped.type = null;
   if (!keepsType) {
     for (const key of typeKeys) dropped[key] = null;
@@ -86,7 +86,7 @@ function inherit(base: Settings, own: unknown, { typeKeys }: ModelSection): unkn
 }
 
 /** Fills each challenger's model in from the pipeline's, before either is validated. */
-function withInheritance(settings: Settings, model: ModelSection): Settings {
+function withInheritance(settings: RawSettings, model: ModelSection): RawSettings {
   if (!isMapping(settings.challengers)) return settings;
   const base = isMapping(settings.model) ? settings.model : {};
   const filled = (own: unknown): unknown => (isMapping(own) ? { ...own, model: inherit(base, own.model, model) } : own);

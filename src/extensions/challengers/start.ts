@@ -1,6 +1,6 @@
 import { first } from 'rxjs';
-import type { RunContext, RunningExtension } from '../../training/run-context.js';
-import type { ShardGroup } from '../../training/shard-group.js';
+import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
+import type { ShardGroup } from '../../training/shards/shard-group.js';
 import { defineComparisonMetrics } from './metrics.js';
 import { PromotionController } from './promotion-controller.js';
 

@@ -1,4 +1,4 @@
-import { labelVariance, lossVariance, meanLoss, type Sums } from '../../learning/evaluation/sums.js';
+import { labelVariance, lossVariance, meanLoss, type ScoreSums } from '../../learning/evaluation/sums.js';
 import type { Loss } from '../../records/spec.js';
 import type { GuardConfig } from './settings.js';
 
@@ -9,12 +9,12 @@ const MAX_RECOVERED_LOSS_RATIO = 1.02;
 
 export type Bounds = Pick<GuardConfig, 'maxLoss' | 'maxLossRise' | 'maxCalibration' | 'maxRateChange'> & {
   /** The baseline for `maxLossRise` and `maxRateChange`, once it is known. */
-  usual?: Sums;
+  usual?: ScoreSums;
 };
 
 const formatNumber = (value: number): string => String(Number(value.toPrecision(3)));
 
-function lossBreach(sums: Sums, { maxLoss, maxLossRise, usual }: Bounds, errors: number): string | undefined {
+function lossBreach(sums: ScoreSums, { maxLoss, maxLossRise, usual }: Bounds, errors: number): string | undefined {
   const loss = meanLoss(sums);
   const variance = lossVariance(sums);
   if (maxLoss !== undefined && loss - errors * Math.sqrt(variance) > maxLoss)
@@ -27,7 +27,7 @@ function lossBreach(sums: Sums, { maxLoss, maxLossRise, usual }: Bounds, errors:
 }
 
 /** Compares sums, because their ratio is undefined when the data has lost all its positives. */
-function calibrationBreach(sums: Sums, { maxCalibration }: Bounds, errors: number): string | undefined {
+function calibrationBreach(sums: ScoreSums, { maxCalibration }: Bounds, errors: number): string | undefined {
   const { predicted, observed, weight } = sums;
   // The ratio is meaningless for a target whose mean is not positive.
   if (maxCalibration === undefined || predicted <= 0) return undefined;
@@ -40,7 +40,7 @@ function calibrationBreach(sums: Sums, { maxCalibration }: Bounds, errors: numbe
 /**
  * The live model can adapt to a wrong rate within a fraction of a window, which hides it from the calibration bound.
  */
-function rateBreach(sums: Sums, { maxRateChange, usual }: Bounds, errors: number): string | undefined {
+function rateBreach(sums: ScoreSums, { maxRateChange, usual }: Bounds, errors: number): string | undefined {
   if (maxRateChange === undefined || !usual || usual.observed <= 0) return undefined;
   const rate = sums.observed / sums.weight;
   const usualRate = usual.observed / usual.weight;
@@ -52,7 +52,7 @@ function rateBreach(sums: Sums, { maxRateChange, usual }: Bounds, errors: number
 }
 
 /** Describes the first bound that these rows break by more than `errors` standard errors, if any. */
-export function breachOf(sums: Sums, bounds: Bounds, errors = STANDARD_ERRORS): string | undefined {
+export function breachOf(sums: ScoreSums, bounds: Bounds, errors = STANDARD_ERRORS): string | undefined {
   // NaN would pass every comparison below.
   if (!Number.isFinite(sums.loss)) return 'the rolling loss is not finite';
   return (
@@ -60,10 +60,10 @@ export function breachOf(sums: Sums, bounds: Bounds, errors = STANDARD_ERRORS): 
   );
 }
 
-export const isWithin = (sums: Sums, bounds: Bounds): boolean => sums.weight > 0 && !breachOf(sums, bounds, 0);
+export const isWithin = (sums: ScoreSums, bounds: Bounds): boolean => sums.weight > 0 && !breachOf(sums, bounds, 0);
 
 /** Whether predictions and labels have a significant positive correlation. */
-function isInformative(sums: Sums): boolean {
+function isInformative(sums: ScoreSums): boolean {
   const { weight, predicted, observed } = sums;
   const spreads = (weight * sums.predictedSquared - predicted ** 2) * (weight * sums.observedSquared - observed ** 2);
   const correlation = (weight * sums.product - predicted * observed) / Math.sqrt(spreads);
@@ -72,8 +72,8 @@ function isInformative(sums: Sums): boolean {
 
 /** The live model and the snapshot, scored on the same rows. */
 export interface ShadowComparison {
-  live: Sums;
-  snapshot: Sums;
+  live: ScoreSums;
+  snapshot: ScoreSums;
 }
 
 export const hasCaughtUp = ({ live, snapshot }: ShadowComparison): boolean =>
@@ -83,7 +83,7 @@ export const hasCaughtUp = ({ live, snapshot }: ShadowComparison): boolean =>
  * A model that has learned corrupt data fits it well, so its own loss cannot show that the data is healthy again. The
  * snapshot can: it still ranks the rows after real drift, but not if labels are flipped, shuffled or constant.
  */
-export function isDataHealthy(snapshot: Sums, bounds: Bounds, loss: Loss): boolean {
+export function isDataHealthy(snapshot: ScoreSums, bounds: Bounds, loss: Loss): boolean {
   if (calibrationBreach(snapshot, bounds, 0)) return false;
   const hasLossBound = (bounds.maxLoss ?? bounds.maxLossRise) !== undefined;
   if (loss === 'softmax') return !lossBreach(snapshot, bounds, 0);

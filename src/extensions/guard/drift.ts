@@ -1,4 +1,4 @@
-import { addSums, labelVariance, meanLoss, noSums, type Sums } from '../../learning/evaluation/sums.js';
+import { addSums, emptySums, labelVariance, meanLoss, type ScoreSums } from '../../learning/evaluation/sums.js';
 import type { Loss } from '../../records/spec.js';
 
 const BLOCK_EXAMPLES = 500;
@@ -18,7 +18,7 @@ export interface Drift {
 }
 
 /** Returns the loss of the best constant prediction. Softmax scores do not determine that loss, so it is taken as 0. */
-function constantLoss(loss: Loss, sums: Sums): number {
+function constantLoss(loss: Loss, sums: ScoreSums): number {
   const rate = sums.observed / sums.weight;
   if (loss === 'logistic') return rate > 0 && rate < 1 ? -rate * Math.log(rate) - (1 - rate) * Math.log1p(-rate) : 0;
   if (loss === 'hinge') return 2 * Math.min(rate, 1 - rate);
@@ -32,7 +32,7 @@ function constantLoss(loss: Loss, sums: Sums): number {
  * prediction is subtracted first, since a drift that lowers the positive rate can lower the raw loss.
  */
 export class DriftDetector {
-  private block = noSums();
+  private block = emptySums();
   private blocks = 0;
   private level = 0;
   private variance = 0;
@@ -47,10 +47,10 @@ export class DriftDetector {
   ) {}
 
   /** Takes a few rows at a time. After a drift, the baseline is estimated from scratch. */
-  add(sums: Sums): Drift | undefined {
+  add(sums: ScoreSums): Drift | undefined {
     const block = addSums(this.block, sums);
     if (block.examples < BLOCK_EXAMPLES) return undefined;
-    this.block = noSums();
+    this.block = emptySums();
     const value = meanLoss(block) - constantLoss(this.loss, block);
     if (!Number.isFinite(value)) return undefined;
     const drift = this.blocks >= WARM_UP_BLOCKS ? this.test(value, block.examples) : undefined;

@@ -5,7 +5,7 @@ import { Readable } from 'node:stream';
 import { writeAtomically } from '../../base/container.js';
 import { failure, messageOf } from '../../base/errors.js';
 import { InUse, lockFolder } from '../../base/lock.js';
-import { areSums, type Sums } from '../../learning/evaluation/sums.js';
+import { areSums, type ScoreSums } from '../../learning/evaluation/sums.js';
 import type { Loss } from '../../records/spec.js';
 
 const VERSION = 1;
@@ -26,7 +26,7 @@ export interface StoredGuardState {
   id?: string;
   pipeline?: string;
   loss?: Loss;
-  usual?: Sums;
+  usual?: ScoreSums;
   snapshot?: Snapshot;
   hold?: { since: number; reason: string };
 }

@@ -2,18 +2,18 @@ import { randomUUID } from 'node:crypto';
 import { messageOf, quote, usageError } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import { meanLoss, type Sums, sumsOf } from '../../learning/evaluation/sums.js';
+import { meanLoss, type ScoreSums, sumsOf } from '../../learning/evaluation/sums.js';
 import { SCORE_WIDTH } from '../../learning/key-layout.js';
 import { Cluster } from '../../parameter-server/client/cluster.js';
-import type { GuardReport } from '../../parameter-server/rpc/generated/shard.js';
+import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
-import type { Edition } from '../../serving/editions.js';
+import type { ModelVersion } from '../../serving/model-versions.js';
 import type { ModelSource } from '../../serving/predictor.js';
-import type { ServingHold } from '../../training/serving-hold.js';
+import type { ServingHold } from '../../training/interfaces/serving-hold.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
-import { openClients, type ShardGroup } from '../../training/shard-group.js';
+import { openClients, type ShardGroup } from '../../training/shards/shard-group.js';
 import type { BatchResult } from '../../training/workers/batch-result.js';
 import { canHold } from './can-hold.js';
 import { type Drift, DriftDetector } from './drift.js';
@@ -27,8 +27,8 @@ import { Snapshots } from './snapshots.js';
 const ROWS_PER_SUM = 100;
 
 const isoOf = (time: number): string => new Date(time).toISOString();
-const lossIn = (sums: Sums | undefined): number | undefined => (sums?.weight ? meanLoss(sums) : undefined);
-const figuresOf = (sums: Sums): ShadowFigures => ({
+const lossIn = (sums: ScoreSums | undefined): number | undefined => (sums?.weight ? meanLoss(sums) : undefined);
+const figuresOf = (sums: ScoreSums): ShadowFigures => ({
   loss: meanLoss(sums),
   meanPrediction: sums.predicted / sums.weight,
   meanLabel: sums.observed / sums.weight,
@@ -81,7 +81,7 @@ export class Guard implements ServingHold {
   }
 
   private get isHeldElsewhere(): boolean {
-    const holders = this.context.shards.cluster.statuses[0]?.holdingGuards ?? [];
+    const holders = this.context.shards.cluster.statuses[0]?.holders ?? [];
     return this.hold !== undefined && holders.some((id) => id !== this.id);
   }
 
@@ -91,7 +91,7 @@ export class Guard implements ServingHold {
   }
 
   /** Returns the report that each heartbeat sends to the shards. */
-  report(): GuardReport | undefined {
+  report(): HoldReport | undefined {
     return this.id ? { id: this.id, holding: this.hold?.served !== undefined } : undefined;
   }
 
@@ -101,7 +101,7 @@ export class Guard implements ServingHold {
   }
 
   /** Returns the last good snapshot, for publishing. */
-  async snapshotEdition(): Promise<Edition | undefined> {
+  async snapshotEdition(): Promise<ModelVersion | undefined> {
     return this.hold?.context.snapshots.edition();
   }
 

@@ -1,5 +1,5 @@
 import type { Log } from '../../base/log.js';
-import { addSums, areSums, meanLoss, noSums, type Sums, SumsWindow } from '../../learning/evaluation/sums.js';
+import { addSums, areSums, emptySums, meanLoss, type ScoreSums, SumsWindow } from '../../learning/evaluation/sums.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
@@ -65,12 +65,12 @@ export class HoldController {
     this.startShadowEvaluation();
   }
 
-  add(sums: Sums): void {
+  add(sums: ScoreSums): void {
     const { stored, settings, snapshots } = this.context;
     const size = BASELINE_WINDOWS * settings.windowExamples;
     for (const retired of this.window.add(sums))
       if (this.belongsInBaseline(retired))
-        stored.usual = addSums(stored.usual ?? noSums(), retired, 1 - retired.examples / size);
+        stored.usual = addSums(stored.usual ?? emptySums(), retired, 1 - retired.examples / size);
     snapshots.count(sums.examples);
   }
 
@@ -112,7 +112,7 @@ export class HoldController {
   }
 
   /** Without a snapshot there can be no hold whose end resets the baseline, so outliers are then admitted too. */
-  private belongsInBaseline(sums: Sums): boolean {
+  private belongsInBaseline(sums: ScoreSums): boolean {
     const { hold, snapshot, usual } = this.context.stored;
     const isOutlier = snapshot && usual && meanLoss(sums) > OUTLIER_FACTOR * meanLoss(usual);
     return !hold && !isOutlier && areSums(sums);

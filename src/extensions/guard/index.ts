@@ -1,4 +1,4 @@
-import type { Extension } from '../../training/extension.js';
+import type { Extension } from '../../training/interfaces/extension.js';
 import { canHold } from './can-hold.js';
 import { settings } from './settings.js';
 

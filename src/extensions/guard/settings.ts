@@ -3,7 +3,7 @@ import type { Rule } from '../../base/settings/rules.js';
 import { duration } from '../../base/settings/values.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { historySettings } from '../../parameter-server/checkpoints/history-settings.js';
-import { sourceTraits } from '../../training/connector.js';
+import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { canHold } from './can-hold.js';

@@ -1,4 +1,4 @@
-import { addSums, noSums, SumsWindow, sumsOf } from '../../learning/evaluation/sums.js';
+import { addSums, emptySums, SumsWindow, sumsOf } from '../../learning/evaluation/sums.js';
 import type { ModelBatch } from '../../learning/model-batch.js';
 import { createBatch } from '../../learning/model-type.js';
 import { type Decoders, Parser } from '../../records/parser.js';
@@ -71,8 +71,8 @@ export class ShadowEvaluation {
 
   private async add(batch: Batch, results: BatchResult[]): Promise<void> {
     const { parser, model, spec } = this;
-    const live = noSums();
-    const snapshot = noSums();
+    const live = emptySums();
+    const snapshot = emptySums();
     for (const { scores } of results) addSums(live, sumsOf(spec.loss, scores));
     await this.decoders.prepare?.(batch);
     for (let first = 0; first < batch.count; ) {

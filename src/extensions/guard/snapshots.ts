@@ -2,7 +2,7 @@ import { failure, messageOf } from '../../base/errors.js';
 import { type Log, SILENT_LOG } from '../../base/log.js';
 import { readModel, writeModel } from '../../learning/model-file.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
-import { type Edition, liveEditions } from '../../serving/editions.js';
+import { liveModelVersions, type ModelVersion } from '../../serving/model-versions.js';
 import { Predictors } from '../../serving/predictors.js';
 import { WatchedFile } from '../../serving/watched-file.js';
 import type { GuardFolder, Snapshot, StoredGuardState } from './folder.js';
@@ -61,7 +61,7 @@ export class Snapshots {
     }
   }
 
-  async edition(): Promise<Edition | undefined> {
+  async edition(): Promise<ModelVersion | undefined> {
     const { stored, folder } = this.context;
     const path = stored.snapshot && folder.pathOf(stored.snapshot);
     return path ? { identity: path, model: await readModel(path), isSnapshot: true } : undefined;
@@ -148,7 +148,7 @@ export class Snapshots {
     this.candidate = candidate;
     await this.saving;
     await folder.keepOnly(stored.snapshot);
-    const edition = await liveEditions(cluster).newest();
+    const edition = await liveModelVersions(cluster).newest();
     if (!edition) {
       this.candidate = undefined;
       this.dueAt = Date.now() + RETRY_MS;

@@ -1,5 +1,5 @@
-import type { RunContext, RunningExtension } from '../../training/run-context.js';
-import type { ShardGroup } from '../../training/shard-group.js';
+import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
+import type { ShardGroup } from '../../training/shards/shard-group.js';
 import { Guard, type GuardEvent } from './guard.js';
 import { defineGuardMetrics } from './metrics.js';
 import { guardPanel } from './panel.js';

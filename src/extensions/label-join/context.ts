@@ -1,7 +1,7 @@
 import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
-import type { Rows, Stamps } from '../../records/stamps/stamps.js';
+import type { KeyTimeInput, KeyTimeReader } from '../../records/key-time/reader.js';
 import { type BadRecord, locationOf, type Piece, type Sample } from '../../records/stream/source.js';
 import type { InputCheck } from './input-check.js';
 import type { OutcomesConfig, Side } from './settings.js';
@@ -11,7 +11,7 @@ import type { OutcomesConfig, Side } from './settings.js';
 export interface JoinContext {
   settings: OutcomesConfig;
   /** Each side's reader of join keys and event times. */
-  keyReaders: { examples: Stamps; outcomes: Stamps };
+  keyReaders: { examples: KeyTimeReader; outcomes: KeyTimeReader };
   inputCheck: InputCheck;
   /** Aborts the key readers' waits for a schema registry. */
   cancel(): void;
@@ -23,7 +23,7 @@ export interface JoinContext {
 export const MIN_ROWS_TO_CHECK = 20;
 
 /** Checks the rows of a topic that the key reader has just read. */
-export function assertValidInput({ inputCheck, keyReaders }: JoinContext, side: Side, rows: Rows): void {
+export function assertValidInput({ inputCheck, keyReaders }: JoinContext, side: Side, rows: KeyTimeInput): void {
   const problem = inputCheck.note(side, keyReaders[side], rows) && inputCheck.problem(MIN_ROWS_TO_CHECK);
   if (problem) throw usageError(problem);
 }
@@ -31,7 +31,7 @@ export function assertValidInput({ inputCheck, keyReaders }: JoinContext, side: 
 export function badOutcome(
   { provenance, bytes, spans }: Pick<Piece, 'provenance' | 'bytes' | 'spans'>,
   row: number,
-  keyReader: Stamps,
+  keyReader: KeyTimeReader,
 ): BadRecord {
   const { reason, message } = keyReader.rejectionOf(row);
   return {

@@ -1,6 +1,6 @@
-import { Joined } from '../../records/source-labels.js';
+import { ExternalLabel } from '../../records/external-labels.js';
+import { VALID } from '../../records/key-time/reader.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { SOUND } from '../../records/stamps/stamps.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece } from '../../records/stream/source.js';
 import type { JoinContext } from './context.js';
@@ -21,14 +21,14 @@ export class FileTally {
 
   /** Call it right after the scan has labelled the piece, while the key reader still holds the piece's keys. */
   add({ provenance }: Piece, labels: Uint8Array, { matcher }: OutcomeFileScan, { keyReaders }: JoinContext): void {
-    const { keys, times, faults, samples } = keyReaders.examples;
+    const { keys, times, statuses, samples } = keyReaders.examples;
     if ('file' in provenance) this.name = provenance.file;
     for (let row = 0; row < labels.length; row++) {
-      if (faults[row] !== SOUND) continue;
+      if (statuses[row] !== VALID) continue;
       this.examples++;
       this.firstTime = Math.min(this.firstTime, times[row]);
       this.lastTime = Math.max(this.lastTime, times[row]);
-      if (labels[row] === Joined.positive) this.positives++;
+      if (labels[row] === ExternalLabel.positive) this.positives++;
       else if (this.delays.length < MAX_DELAYS) {
         const delay = matcher.delayOf(keys[2 * row], keys[2 * row + 1], times[row]);
         if (!Number.isNaN(delay)) this.delays.push(delay);

@@ -1,5 +1,5 @@
 import { Bytes } from '../../base/bytes.js';
-import { SOUND, type Stamps } from '../../records/stamps/stamps.js';
+import { type KeyTimeReader, VALID } from '../../records/key-time/reader.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import type { Piece } from '../../records/stream/source.js';
 import type { Spill, SpilledBlock } from './spill.js';
@@ -72,7 +72,7 @@ export class ExampleBuffer {
   /**
    * Splits a piece into blocks at record boundaries. The oldest block never spills, so it must not be a whole fetch.
    */
-  async append(piece: Piece, keyReader: Stamps): Promise<void> {
+  async append(piece: Piece, keyReader: KeyTimeReader): Promise<void> {
     const { count, starts, ends, offsets } = piece.spans;
     let first = 0;
     do {
@@ -116,7 +116,7 @@ export class ExampleBuffer {
   private copyRows(
     block: ExampleBlock,
     piece: Piece,
-    { keys, times, faults }: Stamps,
+    { keys, times, statuses }: KeyTimeReader,
     first: number,
     next: number,
   ): void {
@@ -124,11 +124,11 @@ export class ExampleBuffer {
     const { data, view } = block.bytes;
     let at = block.used;
     for (let row = first; row < next; row++) {
-      const isSound = faults[row] === SOUND;
+      const isSound = statuses[row] === VALID;
       view.setFloat64(at + RowHeader.offset, offsets[row], true);
       view.setFloat64(at + RowHeader.time, isSound ? times[row] : Number.NaN, true);
       view.setInt32(at + RowHeader.high, keys[2 * row], true);
-      view.setInt32(at + RowHeader.low, isSound ? keys[2 * row + 1] : faults[row], true);
+      view.setInt32(at + RowHeader.low, isSound ? keys[2 * row + 1] : statuses[row], true);
       view.setInt32(at + RowHeader.place, places[row], true);
       view.setInt32(at + RowHeader.length, ends[row] - starts[row], true);
       data.set(piece.bytes.subarray(starts[row], ends[row]), at + RowHeader.bytes);

@@ -1,6 +1,6 @@
 import { failure, usageError } from '../../base/errors.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
-import { Joined } from '../../records/source-labels.js';
+import { ExternalLabel } from '../../records/external-labels.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import { asNegatives, asOutcomePartition, type JoinContext } from './context.js';
@@ -56,8 +56,8 @@ export class FileJoin implements JoinedSource {
         const labels = await scan.labels(piece);
         if (!signal.aborted) this.checkInput();
         if (this.isLive && piped.positives === 0) piped.add(piece, labels, scan, this.context);
-        if (labels.includes(Joined.positive)) partitionWithPositive = piece.partition;
-        if (partitionWithPositive !== piece.partition && labels.includes(Joined.negative))
+        if (labels.includes(ExternalLabel.positive)) partitionWithPositive = piece.partition;
+        if (partitionWithPositive !== piece.partition && labels.includes(ExternalLabel.negative))
           await this.dryRunOnce(reading);
         // A stop ends the outcomes early, so these labels may be wrong.
         if (signal.aborted) return;

@@ -1,8 +1,8 @@
 import { connectionFor } from '../../kafka/pipeline.js';
-import { toRead } from '../../kafka/rights/needs.js';
+import { rightsToRead } from '../../kafka/rights/required-rights.js';
 import type { ShardComponent } from '../../parameter-server/plugin.js';
-import { RECORD_KEY } from '../../records/stamps/values.js';
-import type { Extension } from '../../training/extension.js';
+import { RECORD_KEY } from '../../records/key-time/values.js';
+import type { Extension } from '../../training/interfaces/extension.js';
 import { formatCount } from '../../training/monitoring/progress.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
@@ -40,7 +40,7 @@ export const labelJoin: Extension & ShardComponent = {
   inputs: ({ outcomes }) => (outcomes ? [outcomes.input] : []),
   kafkaRights(config) {
     const kafka = config.outcomes?.source.kafka;
-    return kafka ? toRead(connectionFor(kafka, config), [kafka.topic]) : [];
+    return kafka ? rightsToRead(connectionFor(kafka, config), [kafka.topic]) : [];
   },
   async wrapSource(open, context) {
     const { config, log } = context;
@@ -51,11 +51,13 @@ export const labelJoin: Extension & ShardComponent = {
   },
   async start({ view }) {
     const { defineJoinMetrics } = await import('./metrics.js');
+    const { joinPanel } = await import('./panel.js');
     // The source opens later, and a program that embeds the pipeline may supply one that joins nothing.
     const figures = (): JoinFigures | undefined => (view.source as Partial<JoinedSource> | undefined)?.joinFigures?.();
     return {
       defineMetrics: (define) => defineJoinMetrics(figures, define),
       status: () => ({ join: figures() }),
+      panel: () => joinPanel(figures()),
       summary() {
         const counts = figures();
         return { join: counts && { examples: counts.examples, outcomes: counts.outcomes } };

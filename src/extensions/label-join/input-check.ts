@@ -2,9 +2,9 @@ import { quote } from '../../base/errors.js';
 import { columnAt, foldName } from '../../records/features/columns.js';
 import { BOOLEAN_WORDS, labelIdentity } from '../../records/features/labels.js';
 import { LABEL_NAMES } from '../../records/formats/detect.js';
+import { type KeyTimeInput, type KeyTimeReader, VALID } from '../../records/key-time/reader.js';
+import { MIN_EPOCH_TIME } from '../../records/key-time/values.js';
 import type { InputConfig } from '../../records/settings.js';
-import { type Rows, SOUND, type Stamps } from '../../records/stamps/stamps.js';
-import { LEAST_EPOCH } from '../../records/stamps/values.js';
 import type { Side } from './settings.js';
 
 const ROWS_SAMPLED = 1000;
@@ -36,7 +36,7 @@ export class InputCheck {
   }
 
   /** Samples the rows that the key reader has just read. Returns false if the sample was already complete. */
-  note(side: Side, keyReader: Stamps, { layout, spans }: Rows): boolean {
+  note(side: Side, keyReader: KeyTimeReader, { layout, spans }: KeyTimeInput): boolean {
     const first = this.sides[side];
     if (first.count >= ROWS_SAMPLED) return false;
     const { label } = this.input;
@@ -44,9 +44,9 @@ export class InputCheck {
     first.namedLabel = label && foldName(side === 'examples' ? columnAt(layout, label) : label);
     const needsUnit = keyReader.settings.time !== undefined && !keyReader.settings.timeUnit;
     for (let row = 0; row < spans.count && first.count < ROWS_SAMPLED; row++) {
-      if (keyReader.faults[row] !== SOUND) continue;
+      if (keyReader.statuses[row] !== VALID) continue;
       first.count++;
-      if (needsUnit && keyReader.times[row] < LEAST_EPOCH) first.smallTimes.push(keyReader.times[row]);
+      if (needsUnit && keyReader.times[row] < MIN_EPOCH_TIME) first.smallTimes.push(keyReader.times[row]);
       if (side === 'examples' && !label) continue;
       for (const [column, text] of keyReader.otherCells(row)) this.noteCell(side, column, text);
     }

@@ -2,8 +2,8 @@ import { usageError } from '../../base/errors.js';
 import type { ExternalLabels } from '../../learning/inference/external-labels.js';
 import { isBinary } from '../../learning/losses.js';
 import { columnAt } from '../../records/features/columns.js';
+import { RECORD_KEY } from '../../records/key-time/values.js';
 import { isSparseFormat } from '../../records/spec.js';
-import { RECORD_KEY } from '../../records/stamps/values.js';
 import type { OutcomesConfig } from './settings.js';
 
 /** Returns the join's requirements on a model's spec, whether that is inferred, stored or taken from a seed. */

@@ -1,10 +1,10 @@
-import type { DefineMetric, Series } from '../../base/metrics.js';
+import type { DefineMetric, MetricSeries } from '../../base/metrics.js';
 import type { JoinFigures } from './figures.js';
 
-const byResult = (counts: Record<string, number>): Series =>
+const byResult = (counts: Record<string, number>): MetricSeries =>
   Object.entries(counts).map(([result, count]) => [{ result }, count]);
 
-const byPartition = ({ stalls = [] }: JoinFigures, figure: 'overdueSeconds' | 'silentSeconds'): Series =>
+const byPartition = ({ stalls = [] }: JoinFigures, figure: 'overdueSeconds' | 'silentSeconds'): MetricSeries =>
   stalls.map((stall) => [{ partition: stall.partition }, stall[figure]]);
 
 export function defineJoinMetrics(currentFigures: () => JoinFigures | undefined, defineMetric: DefineMetric): void {
@@ -12,7 +12,7 @@ export function defineJoinMetrics(currentFigures: () => JoinFigures | undefined,
     name: string,
     help: string,
     labelNames: string[],
-    read: (figures: JoinFigures) => Series | number | undefined,
+    read: (figures: JoinFigures) => MetricSeries | number | undefined,
   ): void =>
     defineMetric(`join_${name}`, help, labelNames, () => {
       const figures = currentFigures();

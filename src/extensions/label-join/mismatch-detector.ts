@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Problem } from '../../base/health.js';
-import type { JoinCommit } from '../../parameter-server/rpc/generated/shard.js';
-import { Joined } from '../../records/source-labels.js';
+import { ExternalLabel } from '../../records/external-labels.js';
 import type { JoinContext } from './context.js';
 import { type ExampleBlock, RowHeader } from './example-buffer.js';
+import type { JoinCommit } from './generated/commits.js';
 import {
   describeMismatch,
   explainsMissing,
@@ -105,12 +105,12 @@ export class MismatchDetector {
   note(labels: Uint8Array): void {
     const { history, join } = this;
     for (const label of labels) {
-      if (label > Joined.positive) continue;
+      if (label > ExternalLabel.positive) continue;
       history.examples++;
       history.positives += label;
-      this.run.length = label === Joined.positive ? 0 : this.run.length + 1;
+      this.run.length = label === ExternalLabel.positive ? 0 : this.run.length + 1;
     }
-    if (labels.includes(Joined.positive)) this.startRun(this.run.length);
+    if (labels.includes(ExternalLabel.positive)) this.startRun(this.run.length);
     this.run.since = Math.min(this.run.since, join.lastLabelledTime ?? Infinity);
     if (history.positives <= POSITIVES_REMEMBERED) return;
     history.examples /= 2;

@@ -5,12 +5,12 @@ import type { KafkaSource } from '../../kafka/consumer/source.js';
 import { connectionFor } from '../../kafka/pipeline.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import { loadDecoders } from '../../records/decoders.js';
+import { KeyTimeReader } from '../../records/key-time/reader.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout } from '../../records/spec.js';
-import { Stamps } from '../../records/stamps/stamps.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
-import { openFiles } from '../../training/connector.js';
+import { openFiles } from '../../training/interfaces/connector.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { JoinContext } from './context.js';
 import { FileJoin } from './file-join.js';
@@ -41,8 +41,8 @@ async function openJoin(examples: Source, config: PipelineConfig, settings: Outc
   const exampleDecoders = { ...(await loadDecoders(config.input, log)), filter: undefined };
   const { key, time, timeUnit } = settings;
   const keyReaders = {
-    examples: new Stamps({ ...config.input, key, time, timeUnit }, exampleDecoders),
-    outcomes: new Stamps(
+    examples: new KeyTimeReader({ ...config.input, key, time, timeUnit }, exampleDecoders),
+    outcomes: new KeyTimeReader(
       { ...input, key: settings.input.key ?? key, time: settings.input.time ?? time, timeUnit },
       decoders,
     ),

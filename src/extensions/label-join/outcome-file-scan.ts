@@ -1,8 +1,8 @@
 import { failure } from '../../base/errors.js';
-import { toleratedShare } from '../../records/rejection.js';
-import { Joined } from '../../records/source-labels.js';
-import { DROPPED, type KeySample, SOUND } from '../../records/stamps/stamps.js';
-import { describePlace, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
+import { ExternalLabel } from '../../records/external-labels.js';
+import { DROPPED, type KeySample, VALID } from '../../records/key-time/reader.js';
+import { rejectedShareLimit } from '../../records/rejection.js';
+import { describeLocation, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
 import { badOutcome, type JoinContext } from './context.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
@@ -14,7 +14,7 @@ import { type JoinWindow, windowOf } from './settings.js';
 const MAX_SAMPLES = 10_000;
 
 function outOfOrderError({ provenance, spans }: Piece, row: number): Error {
-  const place = describePlace(locationOf(provenance, spans.offsets[row], spans.places[row]));
+  const place = describeLocation(locationOf(provenance, spans.offsets[row], spans.places[row]));
   return failure(
     `${place} is out of order, and the outcomes are too many to hold at once. Sort both by time, or raise outcomes.maxOutcomeBytes or outcomes.grace.`,
   );
@@ -57,10 +57,10 @@ export class OutcomeFileScan {
     const keyReader = this.context.keyReaders.examples;
     await keyReader.read(piece);
     this.context.inputCheck.note('examples', keyReader, piece);
-    const { keys, times, faults } = keyReader;
-    const labels = faults.slice(0, piece.spans.count);
+    const { keys, times, statuses } = keyReader;
+    const labels = statuses.slice(0, piece.spans.count);
     for (let row = 0; row < labels.length; row++) {
-      if (faults[row] !== SOUND) continue;
+      if (statuses[row] !== VALID) continue;
       const time = times[row];
       while (!this.isEnded && (!this.isFull || this.latest <= time + window.wait + window.grace))
         await this.readNextPiece(time);
@@ -118,26 +118,26 @@ export class OutcomeFileScan {
     await keyReader.read(piece);
     this.context.inputCheck.note('outcomes', keyReader, piece);
     if (this.samples.length < MAX_SAMPLES) this.samples.push(...keyReader.samples);
-    const { keys, times, faults } = keyReader;
+    const { keys, times, statuses } = keyReader;
     for (let row = 0; row < piece.spans.count; row++) {
-      if (faults[row] === SOUND) {
+      if (statuses[row] === VALID) {
         if (times[row] <= this.closedUntil) throw outOfOrderError(piece, row);
         this.validRecords++;
         this.latest = Math.max(this.latest, times[row]);
         matcher.add(keys[2 * row], keys[2 * row + 1], times[row], 0);
-      } else if (faults[row] === Joined.heartbeat) {
+      } else if (statuses[row] === ExternalLabel.heartbeat) {
         counts.heartbeat++;
         this.latestHeartbeat = Math.max(this.latestHeartbeat, times[row]);
-      } else if (faults[row] !== DROPPED && this.reject) {
+      } else if (statuses[row] !== DROPPED && this.reject) {
         const bad = badOutcome(piece, row, keyReader);
-        this.firstProblem ??= `${describePlace(bad.at)}: ${bad.message}`;
+        this.firstProblem ??= `${describeLocation(bad.at)}: ${bad.message}`;
         counts.rejected++;
         await this.reject(bad);
       }
     }
     this.records += piece.spans.count;
     // Outcomes are few compared with examples, so the run's own limit on bad records would never be reached.
-    if (this.reject && counts.rejected > this.records * toleratedShare(this.records, this.context.maxRejectedShare))
+    if (this.reject && counts.rejected > this.records * rejectedShareLimit(this.records, this.context.maxRejectedShare))
       throw failure(
         `${counts.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
       );

@@ -1,8 +1,8 @@
 import { failure } from '../../base/errors.js';
 import type { TopicPartition } from '../../kafka/consumer/brokers.js';
 import type { Cursor } from '../../kafka/consumer/fetcher.js';
-import { Joined } from '../../records/source-labels.js';
-import { DROPPED, type Rows, SOUND } from '../../records/stamps/stamps.js';
+import { ExternalLabel } from '../../records/external-labels.js';
+import { DROPPED, type KeyTimeInput, VALID } from '../../records/key-time/reader.js';
 import type { ReadOptions } from '../../records/stream/source.js';
 import { assertValidInput, badOutcome, type JoinContext } from './context.js';
 import type { CopartitionCheck } from './copartition-check.js';
@@ -97,7 +97,7 @@ export class OutcomeReader {
     return this.join !== undefined && offset >= (this.join.startCommit?.outcomesEnd ?? 0);
   }
 
-  private async takeRows(rows: Rows & { end: number }, copartitionCheck: CopartitionCheck): Promise<void> {
+  private async takeRows(rows: KeyTimeInput & { end: number }, copartitionCheck: CopartitionCheck): Promise<void> {
     const { watermarks, settings, reject } = this.context;
     const keyReader = this.context.keyReaders.outcomes;
     const { topic, partition } = this.cursor;
@@ -106,23 +106,23 @@ export class OutcomeReader {
     await keyReader.read(rows, copartitionCheck.keysWanted('outcomes', partition));
     copartitionCheck.note('outcomes', partition, keyReader.keyTexts);
     assertValidInput(this.context, 'outcomes', rows);
-    const { keys, times, faults } = keyReader;
+    const { keys, times, statuses } = keyReader;
     const now = Date.now();
-    const isTimed = (row: number): boolean => faults[row] === SOUND || faults[row] === Joined.heartbeat;
+    const isTimed = (row: number): boolean => statuses[row] === VALID || statuses[row] === ExternalLabel.heartbeat;
     for (let row = 0; row < count; row++) {
-      if (isTimed(row) && times[row] > now + settings.maxFuture) faults[row] = Joined.future;
-      if (!matcher || isTimed(row) || faults[row] === DROPPED || !this.isNew(offsets[row])) continue;
+      if (isTimed(row) && times[row] > now + settings.maxFuture) statuses[row] = ExternalLabel.future;
+      if (!matcher || isTimed(row) || statuses[row] === DROPPED || !this.isNew(offsets[row])) continue;
       matcher.counts.outcomes.rejected++;
       await reject(badOutcome({ ...rows, provenance: { topic, partition } }, row, keyReader));
     }
     // No await may follow, because a commit must never see the watermark ahead of `end`.
     for (let row = 0; row < count; row++) {
-      if (faults[row] === DROPPED) continue;
+      if (statuses[row] === DROPPED) continue;
       if (!isTimed(row)) {
         watermarks.noteUnreadable();
         continue;
       }
-      const isHeartbeat = faults[row] === Joined.heartbeat;
+      const isHeartbeat = statuses[row] === ExternalLabel.heartbeat;
       const isNew = this.isNew(offsets[row]);
       if (this.hasUndatedGap) this.endGapAt(Math.min(now, times[row]));
       if (!isHeartbeat) matcher?.add(keys[2 * row], keys[2 * row + 1], times[row], offsets[row], !isNew);

@@ -1,7 +1,7 @@
-import type { JoinCommit } from '../../parameter-server/rpc/generated/shard.js';
+import { ExternalLabel } from '../../records/external-labels.js';
 import type { Spans } from '../../records/formats/framing.js';
-import { Joined } from '../../records/source-labels.js';
 import { type ExampleBlock, type ExampleBuffer, RowHeader } from './example-buffer.js';
+import type { JoinCommit } from './generated/commits.js';
 import { type Matcher, NEVER } from './matcher.js';
 import type { JoinWindow } from './settings.js';
 
@@ -105,9 +105,9 @@ export class PartitionJoin {
       const time = view.getFloat64(at + RowHeader.time, true);
       const low = view.getInt32(at + RowHeader.low, true);
       if (Number.isNaN(time)) labels.push(low);
-      else if (time + this.window.wait >= commit.clock) labels.push(Joined.future);
+      else if (time + this.window.wait >= commit.clock) labels.push(ExternalLabel.future);
       else if (time <= evictedUntil) {
-        labels.push(Joined.expired);
+        labels.push(ExternalLabel.expired);
         this.matcher.counts.examples.expired++;
       } else {
         labels.push(

@@ -1,6 +1,6 @@
 import { quote } from '../../base/errors.js';
-import { Joined } from '../../records/source-labels.js';
-import { DROPPED, SOUND, type Stamps } from '../../records/stamps/stamps.js';
+import { ExternalLabel } from '../../records/external-labels.js';
+import { DROPPED, type KeyTimeReader, VALID } from '../../records/key-time/reader.js';
 
 /** What `freshet check` prints about a join. Any problem fails the check. */
 export interface JoinReport {
@@ -15,10 +15,17 @@ export const formatTime = (time: number): string =>
   Math.abs(time) <= MAX_DATE ? new Date(time).toISOString() : String(time);
 
 /** Reports on the rows that the key reader has just read. */
-export function describeSample(side: string, keyReader: Stamps, count: number, { lines, problems }: JoinReport): void {
-  const rows = Array.from({ length: count }, (_, row) => row).filter((row) => keyReader.faults[row] !== DROPPED);
-  const valid = rows.filter((row) => keyReader.faults[row] === SOUND);
-  const bad = rows.filter((row) => keyReader.faults[row] !== SOUND && keyReader.faults[row] !== Joined.heartbeat);
+export function describeSample(
+  side: string,
+  keyReader: KeyTimeReader,
+  count: number,
+  { lines, problems }: JoinReport,
+): void {
+  const rows = Array.from({ length: count }, (_, row) => row).filter((row) => keyReader.statuses[row] !== DROPPED);
+  const valid = rows.filter((row) => keyReader.statuses[row] === VALID);
+  const bad = rows.filter(
+    (row) => keyReader.statuses[row] !== VALID && keyReader.statuses[row] !== ExternalLabel.heartbeat,
+  );
   const [key] = keyReader.keyTexts;
   const first =
     valid[0] === 0 && key ? `; the first has key ${quote(key)} and time ${formatTime(keyReader.times[0])}` : '';

@@ -6,8 +6,8 @@ import { isBinary } from '../../learning/losses.js';
 import { isSolverType } from '../../learning/model-type.js';
 import type { InputConfig } from '../../records/settings.js';
 import { readingSettings } from '../../records/settings.js';
-import { sourceTraits } from '../../training/connector.js';
-import { kafkaRightsOf } from '../../training/open-source.js';
+import { kafkaRightsOf } from '../../training/input/open-source.js';
+import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 

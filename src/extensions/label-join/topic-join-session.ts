@@ -3,18 +3,19 @@ import type { Problem } from '../../base/health.js';
 import { linkedAbort, sleep } from '../../base/waiting.js';
 import { partitionName } from '../../kafka/client/leaders.js';
 import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.js';
-import type { JoinCommit, Partition } from '../../parameter-server/rpc/generated/shard.js';
+import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
+import { VALID } from '../../records/key-time/reader.js';
 import type { Layout } from '../../records/spec.js';
-import { SOUND } from '../../records/stamps/stamps.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { offsetOf, type Position, position } from '../../records/stream/ranges.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
-import type { ReleaseStore } from './commits.js';
+import type { CommitStore } from './commit-store.js';
 import { asOutcomePartition, assertValidInput, type JoinContext } from './context.js';
 import { CopartitionCheck } from './copartition-check.js';
 import { BufferPool, ExampleBuffer } from './example-buffer.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
+import type { JoinCommit } from './generated/commits.js';
 import { Matcher } from './matcher.js';
 import { MismatchDetector } from './mismatch-detector.js';
 import { type AssignedPartition, OutcomeMemory } from './outcome-memory.js';
@@ -67,7 +68,7 @@ export class TopicJoinSession {
   constructor(
     private readonly context: TopicJoinContext,
     private readonly reading: ReadOptions,
-    private readonly store: ReleaseStore,
+    private readonly store: CommitStore,
   ) {
     const { maxWaitingBytes, maxSpillBytes } = context.settings;
     this.pool = new BufferPool(maxWaitingBytes, new Spill(context.spillDir, maxSpillBytes));
@@ -167,7 +168,7 @@ export class TopicJoinSession {
       this.assertCopartitioned();
       assertValidInput(this.context, 'examples', piece);
       const last = piece.spans.count - 1;
-      if (last >= 0 && keyReader.faults[last] === SOUND && keyReader.times[last] <= Date.now() + settings.maxFuture)
+      if (last >= 0 && keyReader.statuses[last] === VALID && keyReader.times[last] <= Date.now() + settings.maxFuture)
         stall.newestExample = keyReader.times[last];
       await join.buffer.append(piece, keyReader);
     }

@@ -6,7 +6,7 @@ import type { KafkaSource } from '../../kafka/consumer/source.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import type { Layout } from '../../records/spec.js';
 import type { Piece, ReadOptions, Source, Watermarks } from '../../records/stream/source.js';
-import { ReleaseStore } from './commits.js';
+import { CommitStore } from './commit-store.js';
 import { asNegatives, asOutcomePartition, MIN_ROWS_TO_CHECK } from './context.js';
 import { CopartitionCheck } from './copartition-check.js';
 import { type JoinFigures, noCounts } from './figures.js';
@@ -28,7 +28,7 @@ type TopicJoinOptions = Omit<TopicJoinContext, 'examples' | 'counts' | 'recentLa
 export class TopicJoin implements JoinedSource {
   readonly isFinite = false;
   readonly isLive = true;
-  readonly needsFeed = true;
+  readonly needsStoredLayout = true;
   private readonly context: TopicJoinContext;
   private session: TopicJoinSession | undefined;
   private isInspected = false;
@@ -90,7 +90,7 @@ export class TopicJoin implements JoinedSource {
       this.isInspected = true;
     }
     this.context.settled.clear();
-    this.session = new TopicJoinSession(this.context, reading, new ReleaseStore(reading.shards ?? []));
+    this.session = new TopicJoinSession(this.context, reading, new CommitStore(reading.shards ?? []));
     try {
       yield* this.session.pieces();
     } finally {

@@ -5,15 +5,15 @@ import { type Cursor, fetchOrInterrupt } from '../../kafka/consumer/fetcher.js';
 import { valuesOf } from '../../kafka/consumer/record-batches.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import { Spans } from '../../records/formats/framing.js';
+import type { KeyTimeInput } from '../../records/key-time/reader.js';
 import type { Rejection } from '../../records/rejection.js';
 import { headerIdsFor } from '../../records/schemas/header-ids.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout } from '../../records/spec.js';
-import type { Rows } from '../../records/stamps/stamps.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { RowSplitter } from '../../records/stream/row-splitter.js';
 
-export type FetchChunk = { end: number } & (Rows | { damage: Rejection; offset: number; batch: Buffer });
+export type FetchChunk = { end: number } & (KeyTimeInput | { damage: Rejection; offset: number; batch: Buffer });
 
 /** What one fetch returned for one partition. Each chunk is valid only until the next is requested. */
 export interface PartitionFetch {
@@ -54,11 +54,11 @@ export class TopicReader {
 
   /** Returns the partitions in order, or undefined if the signal aborts first. */
   describe(signal?: AbortSignal): Promise<TopicPartition[] | undefined> {
-    return this.brokers.patiently(() => this.brokers.describe(), signal);
+    return this.brokers.withRetries(() => this.brokers.describe(), signal);
   }
 
   comparing(partitions: TopicPartition[]): CompareLogs {
-    return this.brokers.comparing(partitions);
+    return this.brokers.logComparer(partitions);
   }
 
   async *read(cursors: Cursor[], layout: Layout, signal: AbortSignal): AsyncIterable<PartitionFetch> {

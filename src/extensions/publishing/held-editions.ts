@@ -1,7 +1,7 @@
 import { failure } from '../../base/errors.js';
 import type { Model } from '../../learning/model.js';
-import type { Editions } from '../../serving/editions.js';
-import type { ServingHold } from '../../training/serving-hold.js';
+import type { ModelVersionSource } from '../../serving/model-versions.js';
+import type { ServingHold } from '../../training/interfaces/serving-hold.js';
 
 type Holder = Pick<ServingHold, 'snapshotEdition' | 'isHolding'>;
 
@@ -15,8 +15,8 @@ async function* untilHeld(blocks: Model['blocks'], hold: Holder): AsyncIterable<
 }
 
 /** During a hold, the snapshot replaces the champion, and also the model that has the snapshot's name. */
-export function guardedEditions(live: Editions, hold: Holder, name?: string): Editions {
-  const newest: Editions['newest'] = async () => {
+export function guardedEditions(live: ModelVersionSource, hold: Holder, name?: string): ModelVersionSource {
+  const newest: ModelVersionSource['newest'] = async () => {
     if (hold.isHolding) {
       const snapshot = await hold.snapshotEdition();
       return name === undefined || name === snapshot?.model.name ? snapshot : live.newest();

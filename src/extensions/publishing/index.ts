@@ -1,6 +1,6 @@
 import { connectionFor } from '../../kafka/pipeline.js';
-import { toWrite } from '../../kafka/rights/needs.js';
-import type { Extension } from '../../training/extension.js';
+import { rightsToWrite } from '../../kafka/rights/required-rights.js';
+import type { Extension } from '../../training/interfaces/extension.js';
 import { settings } from './settings.js';
 
 /** Writes the served model to a file at an interval, and each example's progressive prediction to a topic. */
@@ -12,7 +12,7 @@ export const publishing: Extension = {
   publishedFiles: ({ publish }) => ({ path: publish.file, everyModel: publish.everyModel }),
   kafkaRights(config) {
     const { predictions } = config.publish;
-    return predictions ? toWrite(connectionFor(predictions, config), predictions.topic) : [];
+    return predictions ? rightsToWrite(connectionFor(predictions, config), predictions.topic) : [];
   },
   start: async (run) => (await import('./start.js')).startPublishing(run),
 };

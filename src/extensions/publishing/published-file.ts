@@ -4,8 +4,8 @@ import { messageOf, quote, usageError } from '../../base/errors.js';
 import { InUse, Lock, type LockSpec, shortHash, waitForLock } from '../../base/lock.js';
 import type { Model, ModelHeader, Publication } from '../../learning/model.js';
 import { peekModel, writeModel } from '../../learning/model-file.js';
-import type { Writer } from '../../training/published-model.js';
-import { isSameWriter, ownerOf, writerOf } from '../../training/published-model.js';
+import type { PublisherIdentity } from '../../training/serving/published-model.js';
+import { isSameWriter, ownerOf, writerOf } from '../../training/serving/published-model.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 
 /** The lock around a replacement is held only to read the header and rename the file. */
@@ -27,7 +27,7 @@ export class PublishedFile {
 
   private constructor(
     readonly path: string,
-    private readonly writer: Writer,
+    private readonly writer: PublisherIdentity,
     private readonly lockLocation: Pick<LockSpec, 'folder' | 'prefix'>,
   ) {}
 
@@ -45,9 +45,11 @@ export class PublishedFile {
     const prefix = `.freshet-${shortHash(basename(target))}-`;
     const file = new PublishedFile(path, writerOf(config), { folder: dirname(target), prefix });
     await file.currentHeader();
-    const refusal = `publish.file: another running pipeline publishes ${path}. Give each pipeline a file of its own.`;
-    const spec = { folder: dirname(target), prefix: `${prefix}owner-`, owner: ownerOf(config), refusal };
-    file.lock = await lockIfPossible(spec, 0).catch((error: unknown) => Promise.reject(usageError(refusal, error)));
+    const inUseMessage = `publish.file: another running pipeline publishes ${path}. Give each pipeline a file of its own.`;
+    const spec = { folder: dirname(target), prefix: `${prefix}owner-`, owner: ownerOf(config), inUseMessage };
+    file.lock = await lockIfPossible(spec, 0).catch((error: unknown) =>
+      Promise.reject(usageError(inUseMessage, error)),
+    );
     return file;
   }
 
@@ -68,15 +70,15 @@ export class PublishedFile {
   }
 
   /** Writes a model, unless the file holds a newer one. Returns whether it did. */
-  async replace(model: Model, origin: Omit<Publication, keyof Writer>): Promise<boolean> {
+  async replace(model: Model, origin: Omit<Publication, keyof PublisherIdentity>): Promise<boolean> {
     if (await this.isNewerThan(origin)) return false;
     let isReplaced = true;
     const publication = { ...this.writer, ...origin };
     await writeModel(this.path, { ...model, publication }, async (moveIntoPlace) => {
       // Another trainer may have published while this one was writing.
       const { folder, prefix } = this.lockLocation;
-      const refusal = 'another trainer has been replacing it for too long. Check whether that one is frozen.';
-      const lock = await lockIfPossible({ folder, prefix: `${prefix}write-`, refusal }, REPLACE_WAIT_MS);
+      const inUseMessage = 'another trainer has been replacing it for too long. Check whether that one is frozen.';
+      const lock = await lockIfPossible({ folder, prefix: `${prefix}write-`, inUseMessage }, REPLACE_WAIT_MS);
       try {
         isReplaced = !(await this.isNewerThan(origin));
         if (isReplaced) await moveIntoPlace();

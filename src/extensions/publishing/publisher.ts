@@ -3,7 +3,7 @@ import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
 import type { ModelHeader } from '../../learning/model.js';
-import type { Edition, Editions } from '../../serving/editions.js';
+import type { ModelVersion, ModelVersionSource } from '../../serving/model-versions.js';
 import type { PublishedFile } from './published-file.js';
 
 /** The first model is published this soon, so that servers need not wait a whole interval. */
@@ -24,7 +24,7 @@ export class Publisher {
 
   /** The publisher closes the source and the file. */
   constructor(
-    private readonly source: Editions,
+    private readonly source: ModelVersionSource,
     private readonly file: PublishedFile,
     every: number,
     private readonly log: Log,
@@ -90,7 +90,7 @@ export class Publisher {
     return this.writing;
   }
 
-  private isDue({ identity, progress, isSnapshot }: Edition, current: ModelHeader | undefined): boolean {
+  private isDue({ identity, progress, isSnapshot }: ModelVersion, current: ModelHeader | undefined): boolean {
     if (!current) return true;
     // Another trainer may have published the live model just before it learned of the hold.
     if (isSnapshot && !current.publication?.isSnapshot) return true;
@@ -101,7 +101,7 @@ export class Publisher {
     return isOfTheseShards || (this.source.mayReplaceOthers?.() ?? true);
   }
 
-  private async write({ identity, model, progress, isSnapshot }: Edition): Promise<void> {
+  private async write({ identity, model, progress, isSnapshot }: ModelVersion): Promise<void> {
     if (!(await this.file.replace(model, { progress, isSnapshot }))) return;
     if (this.published === 0) this.log.info('Published the model', { path: this.file.path });
     this.published++;

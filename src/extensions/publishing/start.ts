@@ -1,11 +1,11 @@
 import type { DefineMetric } from '../../base/metrics.js';
 import { connectionFor } from '../../kafka/pipeline.js';
 import { Cluster } from '../../parameter-server/client/cluster.js';
-import { type Editions, liveEditions } from '../../serving/editions.js';
+import { liveModelVersions, type ModelVersionSource } from '../../serving/model-versions.js';
 import { fileOfModel } from '../../serving/watched-files.js';
-import { modelNames } from '../../training/extension.js';
-import type { RunContext, RunningExtension } from '../../training/run-context.js';
-import { openClients } from '../../training/shard-group.js';
+import { modelNames } from '../../training/interfaces/extension.js';
+import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
+import { openClients } from '../../training/shards/shard-group.js';
 import { guardedEditions } from './held-editions.js';
 import { PublishedFile } from './published-file.js';
 import { Publisher } from './publisher.js';
@@ -15,10 +15,10 @@ async function editionsOf(
   { shards, latestFit }: RunContext,
   mayReplaceOthers: () => boolean,
   name?: string,
-): Promise<Editions> {
+): Promise<ModelVersionSource> {
   if (!shards) return { newest: async () => latestFit?.() };
   // Scans use connections of their own, so that the trainer's heartbeats do not wait behind them.
-  const live = { ...liveEditions(new Cluster(await openClients(shards.connect)), name), mayReplaceOthers };
+  const live = { ...liveModelVersions(new Cluster(await openClients(shards.connect)), name), mayReplaceOthers };
   return shards.hold ? guardedEditions(live, shards.hold, name) : live;
 }
 
@@ -54,10 +54,10 @@ async function openPredictionsTopic(run: RunContext): Promise<RunningExtension['
   const { predictions } = config.publish;
   if (!predictions) return undefined;
   const { TopicWriter } = await import('../../kafka/producer.js');
-  const { FIRST_CONTACT_MS } = await import('../../kafka/client/client.js');
+  const { FIRST_CONTACT_TIMEOUT_MS } = await import('../../kafka/client/client.js');
   const connection = connectionFor(predictions, config);
   // A prediction that is too large for the topic is dropped, and its example is still learned.
-  const options = { timeout: connection.timeout, firstTimeout: FIRST_CONTACT_MS, shorten: () => undefined };
+  const options = { timeout: connection.timeout, firstTimeout: FIRST_CONTACT_TIMEOUT_MS, shorten: () => undefined };
   const writer = new TopicWriter(connection, predictions.topic, options, log);
   run.onClose(() => writer.close());
   return (messages) => writer.send(messages);

@@ -1,4 +1,4 @@
-import type { Extension } from '../../training/extension.js';
+import type { Extension } from '../../training/interfaces/extension.js';
 import type { PipelineView } from '../../training/monitoring/view.js';
 
 /** The page at `/`, with charts, the model's strongest features and a form for trying a prediction. */

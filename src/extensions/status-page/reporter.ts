@@ -7,7 +7,7 @@ import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import { supports } from '../../records/model-input.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
-import type { Serving } from '../../serving/transport.js';
+import type { TransportContext } from '../../serving/transport.js';
 import type { DisplayedModelType } from '../../training/monitoring/panel.js';
 import { describeSolver } from '../../training/monitoring/solver-figures.js';
 import type { PipelineView } from '../../training/monitoring/view.js';
@@ -27,7 +27,7 @@ export interface ServerView {
   /** Absent in a process that only serves. */
   readonly trainer: PipelineView | undefined;
   health(): Health;
-  readonly serving: Serving;
+  readonly serving: TransportContext;
 }
 
 function describeModel(model: { spec: ModelSpec; examples: number; version: string }): ModelReport {
@@ -89,7 +89,7 @@ export class Reporter {
 
   constructor(private readonly server: ServerView) {}
 
-  private get service(): Serving['service'] {
+  private get service(): TransportContext['service'] {
     return this.server.serving.service;
   }
 

@@ -3,7 +3,7 @@ import type { Log } from '../../base/log.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import type { Partition } from '../../records/stream/partition.js';
-import { FIRST_CONTACT_MS } from '../client/client.js';
+import { FIRST_CONTACT_TIMEOUT_MS } from '../client/client.js';
 import { type BrokerCall, Connections, isCoordinatorMoving } from '../client/connections.js';
 import { describeUnreachable, outageRemedy, rootCause, throwIfFatal } from '../client/errors.js';
 import { EARLIEST, LeaderLookup, NO_LEADER, type PartitionLeader, partitionName } from '../client/leaders.js';
@@ -65,13 +65,13 @@ export class Brokers {
   }
 
   /** Repeats a call until an outage is over. Returns undefined if the signal aborts first. */
-  async patiently<Result>(call: () => Promise<Result>, signal?: AbortSignal): Promise<Result | undefined> {
+  async withRetries<Result>(call: () => Promise<Result>, signal?: AbortSignal): Promise<Result | undefined> {
     if (signal?.aborted) return undefined;
     const { timeout } = this.config;
     // Before the first response, a failure probably means a wrong setting, which should be reported soon.
     const timeouts = this.hasResponded
       ? { unreachable: timeout, unavailable: timeout }
-      : { unreachable: Math.min(timeout, FIRST_CONTACT_MS), unavailable: MISSING_TOPIC_TIMEOUT_MS };
+      : { unreachable: Math.min(timeout, FIRST_CONTACT_TIMEOUT_MS), unavailable: MISSING_TOPIC_TIMEOUT_MS };
     const attempt = async (): Promise<Result | undefined> => {
       try {
         return await (signal ? unlessAborted(call(), signal) : call());
@@ -147,7 +147,7 @@ export class Brokers {
   }
 
   /** Returns a comparer for one resumption. Every shard calls it, but each truncation is looked up and logged once. */
-  comparing(partitions: TopicPartition[]): CompareLogs {
+  logComparer(partitions: TopicPartition[]): CompareLogs {
     const byName = new Map(partitions.map((partition) => [partition.name, partition]));
     const found = new Map<string, Promise<number>>();
     const reported = new Set<string>();

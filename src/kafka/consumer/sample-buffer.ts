@@ -1,7 +1,7 @@
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
-import { leastRowsIn, sampleRecords } from '../../records/stream/row-splitter.js';
+import { estimateRowsIn, sampleRecords } from '../../records/stream/row-splitter.js';
 import type { Sample } from '../../records/stream/source.js';
 
 /** How long a new record waits for more to arrive before a partial sample is taken. */
@@ -32,7 +32,7 @@ export class SampleBuffer {
   add(value: Buffer): void {
     if (value.length > this.input.limits.recordBytes) return;
     this.values.push(Buffer.from(value));
-    this.rows += this.decodedFormat ? 1 : leastRowsIn(value);
+    this.rows += this.decodedFormat ? 1 : estimateRowsIn(value);
     this.bytes += value.length;
     this.dueAt = Math.min(this.dueAt, Date.now() + LINGER_MS);
   }

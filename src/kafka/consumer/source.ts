@@ -23,7 +23,7 @@ import { describeOutages } from './topic-watch.js';
 
 const MAX_PARTITIONS_LOGGED = 20;
 
-export interface KafkaOptions extends PieceOptions, GroupOptions {
+export interface KafkaSourceOptions extends PieceOptions, GroupOptions {
   /** Whether the committed offsets are the consumer's only stored position. A trainer's position is in its state. */
   resumesFromGroup?: boolean;
   decodedFormat: Layout['format'] | undefined;
@@ -33,14 +33,14 @@ export interface KafkaOptions extends PieceOptions, GroupOptions {
 export class KafkaSource implements Source {
   readonly isFinite = false;
   readonly isLive = true;
-  readonly needsFeed = true;
+  readonly needsStoredLayout = true;
   private readonly pieces: PieceReader;
   private readonly positions: PositionTracker;
   private membership: GroupMembership | undefined;
 
   private constructor(
     private readonly config: KafkaConfig,
-    private readonly options: KafkaOptions,
+    private readonly options: KafkaSourceOptions,
     private readonly brokers: Brokers,
     /** The partitions at start-up, so that `from: latest` means that moment and not the time of an assignment. */
     private atStart: TopicPartition[],
@@ -50,9 +50,9 @@ export class KafkaSource implements Source {
     brokers.watch.start();
   }
 
-  static async open(config: KafkaConfig, options: KafkaOptions): Promise<KafkaSource> {
+  static async open(config: KafkaConfig, options: KafkaSourceOptions): Promise<KafkaSource> {
     const brokers = new Brokers(config, options.log);
-    const describing = brokers.patiently(() => brokers.describe());
+    const describing = brokers.withRetries(() => brokers.describe());
     describing.catch(() => brokers.close());
     const partitions = (await describing) as TopicPartition[];
     const fields = { topics: config.topic.join(','), partitions: partitions.length, group: options.group };
@@ -99,7 +99,7 @@ export class KafkaSource implements Source {
     signal: AbortSignal,
     usesCommits = this.options.resumesFromGroup,
   ): Promise<Cursor[] | undefined> {
-    return this.brokers.patiently(async () => {
+    return this.brokers.withRetries(async () => {
       const partitions = await this.describe();
       const committed = usesCommits ? await this.committedOffsets(partitions) : undefined;
       const latest = new Map(this.config.from === 'latest' ? this.atStart.map(({ name, high }) => [name, high]) : []);
@@ -113,7 +113,7 @@ export class KafkaSource implements Source {
   /** Returns the committed offsets by partition name, rewound where a new leader has truncated the log. */
   private async committedOffsets(partitions: TopicPartition[]): Promise<Map<string, number>> {
     const commits = await this.brokers.committed(this.options.group);
-    const compare = this.brokers.comparing(partitions);
+    const compare = this.brokers.logComparer(partitions);
     const offsets = new Map<string, number>();
     for (const current of partitions) {
       const commit = commits.get(current.name);
@@ -128,7 +128,7 @@ export class KafkaSource implements Source {
 
   async earlierProgress(signal: AbortSignal): Promise<EarlierProgress | undefined> {
     const cursors = await this.startingCursors(signal, false);
-    const committed = await this.brokers.patiently(() => this.brokers.committed(this.options.group), signal);
+    const committed = await this.brokers.withRetries(() => this.brokers.committed(this.options.group), signal);
     if (!cursors || !committed) return undefined;
     const commits = [...committed.values()];
     const counts = commits.flatMap(({ examples }) => examples ?? []);
@@ -204,7 +204,7 @@ export class KafkaSource implements Source {
     const readable = assigned.filter(({ outage }) => !outage);
     const resumed = await reading.resume(
       readable.map((cursor) => toPartition(cursor, cursor.offset)),
-      this.brokers.comparing(readable),
+      this.brokers.logComparer(readable),
     );
     for (const [index, cursor] of readable.entries()) {
       cursor.offset = offsetOf(resumed[index]);
@@ -214,7 +214,7 @@ export class KafkaSource implements Source {
     // truncation.
     const ahead = readable.filter(({ offset, high }) => offset > high);
     if (ahead.length === 0) return assigned;
-    const current = await this.brokers.patiently(() => this.describe(), reading.signal);
+    const current = await this.brokers.withRetries(() => this.describe(), reading.signal);
     if (!current) return undefined;
     for (const cursor of ahead) {
       const latest = current.find(({ name }) => name === cursor.name);
@@ -241,7 +241,8 @@ export class KafkaSource implements Source {
     const unavailable = this.atStart.filter(({ outage }) => outage);
     if (unavailable.length > 0)
       throw failure(`Kafka cannot serve ${describeOutages(unavailable)}. Try again once every partition has a leader.`);
-    const offsets = typeof to === 'number' ? await this.brokers.patiently(() => this.brokers.offsetsAt(to)) : undefined;
+    const offsets =
+      typeof to === 'number' ? await this.brokers.withRetries(() => this.brokers.offsetsAt(to)) : undefined;
     return this.atStart.map((partition) =>
       toPartition(partition, offsets?.get(partition.name) ?? (to === 'start' ? partition.low : partition.high)),
     );

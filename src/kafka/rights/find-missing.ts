@@ -6,14 +6,14 @@ import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
 import type { Log } from '../../base/log.js';
 import { within } from '../../base/waiting.js';
-import { FIRST_CONTACT_MS } from '../client/client.js';
+import { FIRST_CONTACT_TIMEOUT_MS } from '../client/client.js';
 import { Connections, type KafkaBroker } from '../client/connections.js';
 import { rootCause } from '../client/errors.js';
 import { isAuthorizationError } from '../client/patches.js';
 import { protocolError } from '../protocol/exchange.js';
 import type { KafkaConnection } from '../settings.js';
 import { type AclRight, missingRights } from './denials.js';
-import type { Need } from './needs.js';
+import type { RequiredRight } from './required-rights.js';
 
 /** The first versions that report authorized operations (KIP-430). Both came with Kafka 2.3. */
 const METADATA = { apiName: 'Metadata', apiKey: 3, apiVersion: 8 };
@@ -60,14 +60,14 @@ async function describeResource(
 }
 
 /** Any user who gets a response has Describe, so a response without that bit does not report operations at all. */
-function isMissing({ operation }: Need, { operations }: AuthorizedOperations): boolean {
+function isMissing({ operation }: RequiredRight, { operations }: AuthorizedOperations): boolean {
   return (operations & OPERATION_BITS.Describe) !== 0 && (operations & OPERATION_BITS[operation]) === 0;
 }
 
 /** Other failures are ignored here, because the first real use of the right retries and reports them. */
 const isDenied = (error: unknown): boolean => isAuthorizationError(rootCause(error));
 
-async function missingOnGroup(connections: Connections, need: Need): Promise<AclRight[]> {
+async function missingOnGroup(connections: Connections, need: RequiredRight): Promise<AclRight[]> {
   // The flag requests the authorised operations.
   const described = await connections.callCoordinator(need.name, (broker) =>
     describeResource(broker, DESCRIBE_GROUPS, need.name, [1], decodeGroup),
@@ -75,7 +75,7 @@ async function missingOnGroup(connections: Connections, need: Need): Promise<Acl
   return isMissing(need, described) ? [need] : [];
 }
 
-async function missingOnTopic(connections: Connections, need: Need): Promise<AclRight[]> {
+async function missingOnTopic(connections: Connections, need: RequiredRight): Promise<AclRight[]> {
   // The flags mean: do not create the topic, omit the cluster's operations, and include the topic's operations.
   const described = await connections.callAny((broker) =>
     describeResource(broker, METADATA, need.name, [0, 0, 1], decodeTopic),
@@ -90,11 +90,13 @@ async function missingOnTopic(connections: Connections, need: Need): Promise<Acl
   return missing;
 }
 
-async function missingForLogin(login: KafkaConnection, needs: Need[], log: Log): Promise<AclRight[]> {
+async function missingForLogin(login: KafkaConnection, needs: RequiredRight[], log: Log): Promise<AclRight[]> {
   const connections = new Connections(login, log);
-  const check = async (need: Need): Promise<AclRight[]> => {
+  const check = async (need: RequiredRight): Promise<AclRight[]> => {
     const found = need.resource === 'group' ? missingOnGroup(connections, need) : missingOnTopic(connections, need);
-    const missing = await within(FIRST_CONTACT_MS, found).catch((error: unknown) => (isDenied(error) ? [need] : []));
+    const missing = await within(FIRST_CONTACT_TIMEOUT_MS, found).catch((error: unknown) =>
+      isDenied(error) ? [need] : [],
+    );
     return missing ?? [];
   };
   const missing = await Promise.all(needs.map(check));
@@ -106,7 +108,7 @@ const isSameLogin = (a: KafkaConnection, b: KafkaConnection): boolean =>
   a.brokers === b.brokers && a.tls === b.tls && a.sasl === b.sasl;
 
 /** Returns one message for each login that is missing rights. */
-export async function findMissingRights(needs: Need[], log: Log): Promise<string[]> {
+export async function findMissingRights(needs: RequiredRight[], log: Log): Promise<string[]> {
   const logins = needs
     .map(({ connection }) => connection)
     .filter((connection, index, all) => all.findIndex((other) => isSameLogin(connection, other)) === index);

@@ -1,9 +1,9 @@
 import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
-import type { Need } from './needs.js';
+import type { RequiredRight } from './required-rights.js';
 
 /** Throws an error that names every missing right. kafkajs is loaded only if there is a right to check. */
-export async function requireRights(needs: Need[], log: Log): Promise<void> {
+export async function requireRights(needs: RequiredRight[], log: Log): Promise<void> {
   if (needs.length === 0) return;
   const { findMissingRights } = await import('./find-missing.js');
   const problems = await findMissingRights(needs, log);

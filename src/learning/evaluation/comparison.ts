@@ -5,7 +5,7 @@ import { lossOf } from './sums.js';
 /**
  * A candidate model's mean loss minus the champion's, over the examples that both scored. Below 0, the candidate leads.
  */
-export interface Difference {
+export interface LossDifference {
   examples: number;
   /** Examples that only one of the two models could read. */
   unpaired: number;
@@ -40,7 +40,7 @@ const BETS = Array.from({ length: 64 }, (_, index) => 2 ** (15 - index));
  * For a bet λ and differences of at most c in size, exp(λ·Σ(d − E d) − ψ(λc)·Σd²/c²) is a supermartingale, with ψ(x) =
  * −ln(1 − x) − x. Ville's inequality bounds it, and the risk is divided among the bets and the two sides.
  */
-export class Comparison {
+export class LossComparison {
   private readonly sums: SavedComparison;
 
   constructor(
@@ -76,7 +76,7 @@ export class Comparison {
   }
 
   /** `risk` is the probability that any interval ever misses the true mean. */
-  difference(risk: number): Difference {
+  difference(risk: number): LossDifference {
     const { examples, unpaired, weight, sum, squares, reach, heaviest } = this.sums;
     if (weight === 0) return { examples, unpaired };
     const bound = reach * heaviest;

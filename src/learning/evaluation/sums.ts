@@ -34,22 +34,22 @@ const ZERO_SUMS = {
 /**
  * Sums over scored rows. They are much smaller than a Tally, and yield standard errors. Their keys appear in stored files.
  */
-export type Sums = typeof ZERO_SUMS;
-const FIELDS = Object.keys(ZERO_SUMS) as (keyof Sums)[];
+export type ScoreSums = typeof ZERO_SUMS;
+const FIELDS = Object.keys(ZERO_SUMS) as (keyof ScoreSums)[];
 
-export const noSums = (): Sums => ({ ...ZERO_SUMS });
-export const areSums = (value: unknown): value is Sums =>
-  FIELDS.every((field) => Number.isFinite((value as Sums | undefined)?.[field]));
+export const emptySums = (): ScoreSums => ({ ...ZERO_SUMS });
+export const areSums = (value: unknown): value is ScoreSums =>
+  FIELDS.every((field) => Number.isFinite((value as ScoreSums | undefined)?.[field]));
 
 /** Adds `more` to `sums`, after multiplying `sums` by the decay factor `kept`. */
-export function addSums(sums: Sums, more: Sums, kept = 1): Sums {
+export function addSums(sums: ScoreSums, more: ScoreSums, kept = 1): ScoreSums {
   for (const field of FIELDS) sums[field] = kept * sums[field] + more[field];
   return sums;
 }
 
 /** Sums the labelled rows from `first` up to `end` of a list of scores. */
-export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): Sums {
-  const sums = noSums();
+export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): ScoreSums {
+  const sums = emptySums();
   for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
     const score = scores[at];
     const label = scores[at + 1];
@@ -80,21 +80,21 @@ export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores
   return sums;
 }
 
-export const meanLoss = ({ loss, weight }: Sums): number => loss / weight;
+export const meanLoss = ({ loss, weight }: ScoreSums): number => loss / weight;
 
 /** Returns the variance of the mean loss. */
-export function lossVariance(sums: Sums): number {
+export function lossVariance(sums: ScoreSums): number {
   const mean = meanLoss(sums);
   return Math.max(0, sums.lossSquared - 2 * mean * sums.lossOnce + mean * mean * sums.squares) / sums.weight ** 2;
 }
 
-export const labelVariance = ({ weight, observed, observedSquared }: Sums): number =>
+export const labelVariance = ({ weight, observed, observedSquared }: ScoreSums): number =>
   Math.max(0, observedSquared / weight - (observed / weight) ** 2);
 
 /** Sums over the latest `size` examples or slightly more, kept as a queue of slices. */
 export class SumsWindow {
   /** Oldest first. */
-  private slices = [noSums()];
+  private slices = [emptySums()];
   private examples = 0;
 
   constructor(private readonly size: number) {}
@@ -104,25 +104,25 @@ export class SumsWindow {
   }
 
   /** Returns the slices that have left the window. */
-  add(sums: Sums): Sums[] {
+  add(sums: ScoreSums): ScoreSums[] {
     const { slices, size } = this;
-    if (slices[slices.length - 1].examples >= size / SLICES) slices.push(noSums());
+    if (slices[slices.length - 1].examples >= size / SLICES) slices.push(emptySums());
     addSums(slices[slices.length - 1], sums);
     this.examples += sums.examples;
-    const retired: Sums[] = [];
+    const retired: ScoreSums[] = [];
     while (this.examples - slices[0].examples >= size) {
       this.examples -= slices[0].examples;
-      retired.push(slices.shift() as Sums);
+      retired.push(slices.shift() as ScoreSums);
     }
     return retired;
   }
 
-  total(): Sums {
-    return this.slices.reduce((total, slice) => addSums(total, slice), noSums());
+  total(): ScoreSums {
+    return this.slices.reduce((total, slice) => addSums(total, slice), emptySums());
   }
 
   clear(): void {
-    this.slices = [noSums()];
+    this.slices = [emptySums()];
     this.examples = 0;
   }
 }

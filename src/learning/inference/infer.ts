@@ -1,6 +1,6 @@
 import { usageError } from '../../base/errors.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
-import { ENCODING_VERSION, TREELESS_ENCODING } from '../../records/features/hash.js';
+import { ENCODING_VERSION, FIRST_ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
 import { outermostOf, TOP_LEVEL_MAP_KEYS } from '../../records/features/later-columns.js';
 import { MissingValues } from '../../records/features/missing.js';
@@ -13,6 +13,7 @@ import { scoreWith } from '../model-batch.js';
 import type { Inference } from '../model-type.js';
 import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
+import { dataWarnings, refusalOfLabels, TRUSTED_VALUES } from './data-warnings.js';
 import {
   declare,
   defaultLabel,
@@ -24,12 +25,11 @@ import {
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
 import { inferColumn, robustScaling } from './infer-column.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
-import { dataWarnings, refusalOfLabels, TRUSTED_VALUES } from './suspicions.js';
 
 const MAX_INFERRED_COLUMNS = 20_000;
 
 /** Reads the sample as text, without encoding it. Records that cannot be read are skipped. */
-export function readRaw(
+export function readAsText(
   sample: Records,
   limits: ModelSpec['limits'],
   decoders: Decoders,
@@ -57,7 +57,7 @@ export function readRaw(
 
 /** Returns the top-level keys of the records that are JSON objects before a user's module decodes them, if any are. */
 function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
-  const { names } = readRaw({ ...sample, layout: { format: 'json' } }, limits, {});
+  const { names } = readAsText({ ...sample, layout: { format: 'json' } }, limits, {});
   const keys = new Set(names.map((name) => outermostOf(name) || name));
   return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
 }
@@ -126,7 +126,7 @@ export function inferSpec(
   const modelType = modelDefinitionOf(model.type);
   const externalLabels = externalLabelsOf(config);
   const { layout } = sample;
-  const { rows, names } = readRaw(sample, input.limits, decoders);
+  const { rows, names } = readAsText(sample, input.limits, decoders);
   if (modelType.inferSpec) return modelType.inferSpec(sample, names, config, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
   const findLabel = () =>
@@ -138,7 +138,7 @@ export function inferSpec(
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
   const columns = inferColumns(rows, names, new MissingValues(input.missing), reservedNames, isPartial);
   const spec: ModelSpec = {
-    encoding: leaves ? ENCODING_VERSION : TREELESS_ENCODING,
+    encoding: leaves ? ENCODING_VERSION : FIRST_ENCODING_VERSION,
     decoding: 2,
     ...(leaves && { leaves }),
     type: defaultModelType(),

@@ -1,5 +1,5 @@
 import type { ShardComponent } from '../../parameter-server/plugin.js';
-import type { ModelType } from '../../training/model-type.js';
+import type { ModelType } from '../../training/interfaces/model-type.js';
 import { settings } from './settings.js';
 import { shardPlugin } from './shard/plugin.js';
 
@@ -32,5 +32,6 @@ export const darlin: ModelType & ShardComponent = {
   supports: ['solvesOnShards'],
   figures,
   shard: shardPlugin,
+  solutionFigures: ['passes', 'objective'],
   loadSolver: async () => (await import('./solver/darlin.js')).darlin,
 };

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { listOf } from '../../base/settings/values.js';
 import { onlineOnly } from '../../learning/model-rules.js';
-import { sourceTraits } from '../../training/connector.js';
+import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 

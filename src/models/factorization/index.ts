@@ -1,5 +1,5 @@
 import { capacityFor } from '../../learning/key-layout.js';
-import type { ModelType } from '../../training/model-type.js';
+import type { ModelType } from '../../training/interfaces/model-type.js';
 import { FACTOR_TYPES, FactorBatch, factorShape } from './batch.js';
 import { fieldAwareSettings, settings } from './settings.js';
 import { completeSpec, factorSettings } from './spec.js';

@@ -1,5 +1,5 @@
 import { ENCODING_VERSION } from '../../records/features/hash.js';
-import type { ModelType } from '../../training/model-type.js';
+import type { ModelType } from '../../training/interfaces/model-type.js';
 import { importanceOf } from './forest/describe.js';
 import type { Forest } from './forest/forest.js';
 import { leafFeatures } from './forest/leaves.js';
@@ -44,6 +44,8 @@ export const gbdt: ModelType = {
     importanceOf(spec.forest as Forest)
       .slice(0, limit)
       .map(({ key, name, gain, share }) => ({ key, name, weight: gain, effect: share })),
+  sampleFeatures: ({ forest }) =>
+    (forest?.features ?? []).flatMap((feature) => ('categories' in feature ? (feature.categories[0]?.name ?? []) : [])),
   loadSolver: async () => (await import('./solver/gbdt.js')).gbdt,
   loadPredictors: async (decoders) => (await import('./predictor.js')).treePredictors(decoders),
   loadTools: async () => ({ inspect: (await import('./inspect.js')).inspectTrees }),

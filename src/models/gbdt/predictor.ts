@@ -6,10 +6,10 @@ import type { Rows } from '../../records/features/rows.js';
 import { shortFloat } from '../../records/formats/json-text.js';
 import { type Decoders, Parser } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { largestFirst, type Reading, scoreInParts } from '../../serving/parts.js';
 import type { Contribution, Explanation, Prediction, Predictor } from '../../serving/predictor.js';
 import type { PredictorFactory } from '../../serving/predictors.js';
 import { versionOf } from '../../serving/predictors.js';
+import { largestFirst, type ScoringContext, scoreInParts } from '../../serving/scoring.js';
 import { nameOf } from './forest/describe.js';
 import type { Forest, TreeFeature } from './forest/forest.js';
 import { shapleyValues } from './forest/shapley.js';
@@ -73,7 +73,7 @@ class TreeScorer {
       };
     };
     const rowsPerPart = (nodesPerRow: number): number => Math.ceil(NODES_PER_PART / nodesPerRow);
-    const readingOf = (parser: Parser): Reading => ({
+    const readingOf = (parser: Parser): ScoringContext => ({
       parser,
       spec,
       decoders: this.decoders,

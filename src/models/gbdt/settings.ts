@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { size } from '../../base/settings/values.js';
-import { sourceTraits } from '../../training/connector.js';
+import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { peerAddressesRule } from '../../training/settings/rules.js';

@@ -1,7 +1,7 @@
 import type { Shape } from '../../learning/key-layout.js';
 import { capacityFor } from '../../learning/key-layout.js';
 import type { ModelSpec } from '../../records/spec.js';
-import type { ModelType } from '../../training/model-type.js';
+import type { ModelType } from '../../training/interfaces/model-type.js';
 import { LinearBatch } from './batch.js';
 import { SoftmaxBatch, softmaxShape } from './softmax-batch.js';
 

@@ -3,7 +3,7 @@ import { capacityFor } from '../../learning/key-layout.js';
 import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
 import type { ModelSettings } from '../../learning/settings.js';
 import type { ModelSpec } from '../../records/spec.js';
-import type { ModelType } from '../../training/model-type.js';
+import type { ModelType } from '../../training/interfaces/model-type.js';
 import { ModuleBatch } from './batch.js';
 import { loadModelModule } from './load.js';
 import type { ModuleSpec } from './module.js';

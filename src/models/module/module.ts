@@ -1,4 +1,4 @@
-import { FreshetError, failure, messageOf, placeOf, quote, usageError } from '../../base/errors.js';
+import { FreshetError, failure, messageOf, quote, stackLocationOf, usageError } from '../../base/errors.js';
 import { MAX_STATE_SIZE } from '../../learning/key-layout.js';
 import type { Loss } from '../../records/spec.js';
 
@@ -106,7 +106,7 @@ export function withErrorLocation<Arguments extends unknown[], Result>(
       return call(...args);
     } catch (error) {
       if (error instanceof FreshetError) throw error;
-      throw moduleFailure(module, `${functionName} threw${placeOf(error)}: ${messageOf(error).slice(0, 300)}`);
+      throw moduleFailure(module, `${functionName} threw${stackLocationOf(error)}: ${messageOf(error).slice(0, 300)}`);
     }
   };
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Settings } from '../../base/settings/values.js';
+import type { RawSettings } from '../../base/settings/values.js';
 import { isMapping } from '../../base/settings/values.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 
@@ -12,7 +12,7 @@ const modelKeys = {
   options: z.record(z.string(), z.json()).optional().describe('Options that are passed to that module'),
 };
 
-function withImpliedType(pipeline: Settings): Settings {
+function withImpliedType(pipeline: RawSettings): RawSettings {
   const { model } = pipeline;
   if (!isMapping(model) || model.module === undefined) return pipeline;
   return { ...pipeline, model: { ...model, type: model.type ?? 'module' } };

@@ -1,6 +1,6 @@
 import { bytesOf, floatsOf, wordsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, SEGMENTS, widthOf } from '../../learning/key-layout.js';
-import { Entry, entryWords } from '../../learning/model-file.js';
+import { entryWords, KeyEntry } from '../../learning/model-file.js';
 import { shapeOf } from '../../learning/model-type.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { startingPieces } from './tensors.js';
@@ -15,8 +15,8 @@ export function startingBlocks(spec: ModelSpec): Int32Array[] {
     const entry = new Int32Array(words);
     const floats = pulled.subarray(width * piece, width * (piece + 1));
     entry.set(keys.subarray(2 * piece, 2 * piece + 2));
-    floatsOf(entry).set([floats[SCALE_PLACE], floats[0], 0, ...floats.subarray(HEAD_WIDTH)], Entry.scale);
-    const segment = entry[Entry.high] & (SEGMENTS - 1);
+    floatsOf(entry).set([floats[SCALE_PLACE], floats[0], 0, ...floats.subarray(HEAD_WIDTH)], KeyEntry.scale);
+    const segment = entry[KeyEntry.high] & (SEGMENTS - 1);
     if (!bySegment.has(segment)) bySegment.set(segment, []);
     bySegment.get(segment)?.push(entry);
   }

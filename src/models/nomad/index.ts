@@ -1,4 +1,4 @@
-import type { ModelType } from '../../training/model-type.js';
+import type { ModelType } from '../../training/interfaces/model-type.js';
 import { largestBiases } from './describe-factors.js';
 import type { Factors } from './factors.js';
 import { inferRatings } from './input/infer-ratings.js';

@@ -4,10 +4,10 @@ import type { ModelHeader } from '../../learning/model.js';
 import { shortFloat } from '../../records/formats/json-text.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
-import { largestFirst } from '../../serving/parts.js';
 import type { Contribution, Explanation, Predictor, Scores } from '../../serving/predictor.js';
 import { versionOf } from '../../serving/predictors.js';
-import type { Choice, Recommendations, Recommender, Similarities } from '../../serving/recommending.js';
+import type { ItemSelection, Recommendations, Recommender, Similarities } from '../../serving/recommender.js';
+import { largestFirst } from '../../serving/scoring.js';
 import { type Factors, topIndices } from './factors.js';
 import { IdTable, idText } from './id-table.js';
 import { RatingReader } from './input/rating-reader.js';
@@ -72,7 +72,7 @@ export class RatingsPredictor implements Predictor, Recommender {
     });
   }
 
-  recommend(id: string, choice: Choice): Recommendations {
+  recommend(id: string, choice: ItemSelection): Recommendations {
     const { rated, items } = this.factors;
     const user = this.users.findText(id);
     // Items are ranked by their unclamped margins, since many predictions may tie at the top of the scale.
@@ -86,7 +86,7 @@ export class RatingsPredictor implements Predictor, Recommender {
     };
   }
 
-  similar(id: string, choice: Choice): Similarities {
+  similar(id: string, choice: ItemSelection): Similarities {
     const { items, rank } = this.factors;
     const chosen = this.items.findText(id);
     if (chosen < 0) return { known: false, items: [] };
@@ -103,7 +103,7 @@ export class RatingsPredictor implements Predictor, Recommender {
     };
   }
 
-  private choose(scores: Float32Array | Float64Array, { count, exclude, minRatings }: Choice): number[] {
+  private choose(scores: Float32Array | Float64Array, { count, exclude, minRatings }: ItemSelection): number[] {
     for (const item of exclude.map((id) => this.items.findText(id))) if (item >= 0) scores[item] = Number.NaN;
     const { counts } = this.factors.items;
     for (let item = 0; item < counts.length; item++) if (counts[item] < minRatings) scores[item] = Number.NaN;

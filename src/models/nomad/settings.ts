@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
-import { duration, type Settings, word } from '../../base/settings/values.js';
+import { duration, type RawSettings, word } from '../../base/settings/values.js';
 import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
@@ -55,8 +55,8 @@ export type RatingsConfig = z.output<typeof ratings>;
 export const ratingsOf = (config: PipelineConfig): RatingsConfig => config.ratings ?? ratings.parse({});
 
 /** Moves `training.epochs` to `ratings.epochs`, because NOMAD reads its source once and makes its passes in memory. */
-function withOwnEpochs(settings: Settings): Settings {
-  const { model, training, ratings } = settings as Record<string, Settings | undefined>;
+function withOwnEpochs(settings: RawSettings): RawSettings {
+  const { model, training, ratings } = settings as Record<string, RawSettings | undefined>;
   if (model?.type !== 'nomad' || training?.epochs === undefined) return settings;
   const { epochs, ...others } = training;
   return { ...settings, training: others, ratings: { ...ratings, epochs } };

@@ -45,7 +45,7 @@ export class Barrier {
   }
 
   async step(step: Step, connection: object): Promise<Stepped> {
-    const member = this.members.getOrAdd(step.team, step.worker, step.rules);
+    const member = this.members.getOrAdd(step.trainer, step.worker, step.rules);
     member.lastSeenAt = Date.now();
     member.workingOn = step.kind === 'DONE' ? undefined : connection;
     if (step.kind === 'ENTER') return this.enter(member);

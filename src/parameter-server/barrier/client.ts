@@ -1,7 +1,7 @@
 import type { ShardClient } from '../client/shard-client.js';
 import type { Gather, Rules, Step, Stepped } from '../rpc/generated/shard.js';
 
-export interface Admission {
+export interface BarrierAdmission {
   /** Absent if pushes are applied one by one. */
   gather?: Gather;
   /** The examples in all of the round's pushes. */
@@ -16,7 +16,7 @@ export class BarrierClient {
   constructor(
     /** Shard 0, which runs the barrier. */
     private readonly shard: ShardClient,
-    private readonly identity: { team: string; worker: number; rules: Rules },
+    private readonly identity: { trainer: string; worker: number; rules: Rules },
   ) {}
 
   /**
@@ -30,7 +30,7 @@ export class BarrierClient {
   }
 
   /** Waits until the push may be sent. A push that has missed its round joins the next one. */
-  async arrive(examples: number): Promise<Admission> {
+  async arrive(examples: number): Promise<BarrierAdmission> {
     if (this.identity.rules.consistency === 'bounded') return { examples, wasLate: false };
     const first = await this.step('ARRIVE', this.entered?.round, examples);
     const wasLate = first.verdict === 'LATE';

@@ -8,7 +8,7 @@ const MAX_LEASE_MS = 2 ** 31;
 /** A worker, as the barrier knows it. */
 export interface BarrierMember {
   /** The id of the worker's trainer. */
-  team: string;
+  trainer: string;
   worker: number;
   rules: Rules;
   /** The trainer's connection, while the trainer reports that the worker has work. */
@@ -39,18 +39,18 @@ export class BarrierMembers {
     return active;
   }
 
-  getOrAdd(team: string, worker: number, rules: Rules | undefined): BarrierMember {
+  getOrAdd(trainer: string, worker: number, rules: Rules | undefined): BarrierMember {
     assertRequest(rules && rules.leaseMs > 0 && rules.leaseMs <= MAX_LEASE_MS, 'a barrier needs rules with a lease');
     assertRequest(['sync', 'bounded', 'quorum'].includes(rules.consistency), 'unknown consistency; upgrade the shard');
-    const name = `${worker} ${team}`;
+    const name = `${worker} ${trainer}`;
     let member = this.members.get(name);
     if (!member) {
       assertRequest(
-        team.length <= MAX_TRAINER_ID_LENGTH,
+        trainer.length <= MAX_TRAINER_ID_LENGTH,
         `a trainer's id has at most ${MAX_TRAINER_ID_LENGTH} characters`,
       );
       assertRequest(this.members.size < MAX_MEMBERS, `a barrier takes at most ${MAX_MEMBERS} workers`);
-      member = { team, worker, rules, lastSeenAt: -Infinity, clock: 0 };
+      member = { trainer, worker, rules, lastSeenAt: -Infinity, clock: 0 };
       this.members.set(name, member);
     }
     member.rules = rules;
@@ -58,10 +58,10 @@ export class BarrierMembers {
   }
 
   /** A worker's lease starts when it gets work. After that only the worker itself can renew it. */
-  enrol({ team, workers, rules }: Roster, connection: object): void {
-    const busy = new Set(workers.map((worker) => this.getOrAdd(team, worker, rules)));
+  enrol({ trainer, workers, rules }: Roster, connection: object): void {
+    const busy = new Set(workers.map((worker) => this.getOrAdd(trainer, worker, rules)));
     for (const member of this.members.values()) {
-      if (member.team !== team) continue;
+      if (member.trainer !== trainer) continue;
       if (busy.has(member) && !member.enrolledBy) member.lastSeenAt = Date.now();
       member.enrolledBy = busy.has(member) ? connection : undefined;
     }

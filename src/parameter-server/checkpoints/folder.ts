@@ -4,7 +4,7 @@ import { join, resolve } from 'node:path';
 import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from '../../base/container.js';
 import { failure, messageOf, usageError } from '../../base/errors.js';
 import type { Lock } from '../../base/lock.js';
-import { keptName, keptTimes, survivors } from './history-policy.js';
+import { keptName, keptTimes, timesToRetain } from './history-policy.js';
 import type { HistoryConfig } from './history-settings.js';
 
 const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 4, noun: 'checkpoint' };
@@ -126,7 +126,7 @@ export class CheckpointFolder implements CheckpointStore {
     await link(newest, draft).catch(() => copyFile(newest, draft));
     await commitFile(draft, join(this.place, HISTORY_FOLDER, keptName(time)));
     const kept = this.kept();
-    const retained = survivors([...kept.keys()], limits);
+    const retained = timesToRetain([...kept.keys()], limits);
     for (const [keptTime, name] of kept) if (!retained.has(keptTime)) await rm(join(this.place, name), { force: true });
   }
 

@@ -66,5 +66,5 @@ export async function listRemovedModels(shard: ShardContext): Promise<Reply> {
   const saved = (await shard.removedModels?.list()) ?? [];
   // A model of an earlier generation may have learned rows that a rollback has since undone.
   const current = saved.filter(({ header }) => header.generation === generation);
-  return { removed: { entrants: current.map(({ entrant }) => entrant) } };
+  return { removed: { entrants: current.map(({ entry }) => entry) } };
 }

@@ -19,7 +19,7 @@ export function keptTimes(names: string[]): number[] {
  * Returns which of these ascending times to retain. Only hours and days with a checkpoint count, so idle time drops
  * none.
  */
-export function survivors(times: number[], { latest, hourly, daily }: HistoryConfig): Set<number> {
+export function timesToRetain(times: number[], { latest, hourly, daily }: HistoryConfig): Set<number> {
   const firstOfEach = (period: number, count: number): number[] => {
     const firsts = times.filter((time, index) => Math.floor(time / period) !== Math.floor(times[index - 1] / period));
     return firsts.slice(Math.max(0, firsts.length - count));

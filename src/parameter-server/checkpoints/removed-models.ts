@@ -16,7 +16,7 @@ interface RemovedModel {
   folder: CheckpointFolder;
   name: string;
   header: CheckpointHeader;
-  entrant: ModelEntry;
+  entry: ModelEntry;
 }
 
 /**
@@ -35,7 +35,7 @@ export class RemovedModels {
     const found: RemovedModel[] = [];
     for (const folder of this.folders()) {
       const [newest] = await headersIn(folder);
-      if (newest) found.push({ ...newest, entrant: modelEntriesOf(newest.header.settings)[0] });
+      if (newest) found.push({ ...newest, entry: modelEntriesOf(newest.header.settings)[0] });
     }
     return found.sort((a, b) => b.header.time - a.header.time);
   }
@@ -53,7 +53,7 @@ export class RemovedModels {
   }
 
   async load({ id, name }: ModelEntry): Promise<ShardModel | undefined> {
-    const removed = (await this.list()).find(({ entrant }) => entrant.id === id && entrant.name === name);
+    const removed = (await this.list()).find(({ entry }) => entry.id === id && entry.name === name);
     if (!removed) return undefined;
     const { state } = await ShardState.read(removed.folder.read(removed.name));
     return state.models[0];

@@ -76,14 +76,14 @@ export function modelOf(states: RestoredState[], name?: string): Model {
   };
 }
 
-export interface Located {
+export interface LocatedCheckpoint {
   folder: CheckpointFolder;
   name: string;
   header: CheckpointHeader;
 }
 
 /** "freshet check" reads the folder of a running shard, which may remove a checkpoint once it has been listed. */
-export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
+export async function headersIn(folder: CheckpointFolder): Promise<LocatedCheckpoint[]> {
   for (let attempt = 1; ; attempt++) {
     try {
       return await listedHeaders(folder);
@@ -94,8 +94,8 @@ export async function headersIn(folder: CheckpointFolder): Promise<Located[]> {
   }
 }
 
-async function listedHeaders(folder: CheckpointFolder): Promise<Located[]> {
-  const located: Located[] = [];
+async function listedHeaders(folder: CheckpointFolder): Promise<LocatedCheckpoint[]> {
+  const located: LocatedCheckpoint[] = [];
   for (const name of await folder.list()) {
     const header = await readHeader(folder, name);
     if (header) located.push({ folder, name, header });
@@ -104,16 +104,16 @@ async function listedHeaders(folder: CheckpointFolder): Promise<Located[]> {
 }
 
 /** Finds the newest checkpoints, one in each folder, that hold exactly the same rows. */
-async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Located[]> {
+async function findAligned(folders: CheckpointFolder[], log: Log): Promise<LocatedCheckpoint[]> {
   const [first, ...others] = await Promise.all(folders.map(headersIn));
   // Slots are copied unchanged, and under other optimiser settings the same slot would mean another weight.
-  const contentOf = ({ header }: Located): unknown => [
+  const contentOf = ({ header }: LocatedCheckpoint): unknown => [
     header.generation,
     header.applied,
     header.settings.optimizer,
     revisionOf(header.settings),
   ];
-  const agree = (a: Located, b: Located): boolean => isDeepStrictEqual(contentOf(a), contentOf(b));
+  const agree = (a: LocatedCheckpoint, b: LocatedCheckpoint): boolean => isDeepStrictEqual(contentOf(a), contentOf(b));
   for (const candidate of first) {
     const set = [candidate, ...others.flatMap((list) => list.find((other) => agree(other, candidate)) ?? [])];
     if (set.length < folders.length) continue;
@@ -150,7 +150,8 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
         const { keys: store, names } = state.models[modelIndex];
         const { clock } = source.header.models?.[modelIndex] ?? source.header;
         if (kind === Frames.nextModel) modelIndex++;
-        else if (kind === Frames.keys) store.adopt(ownedBy(index, count, wordsOf(payload), store.table.width), clock);
+        else if (kind === Frames.keys)
+          store.addSlots(ownedBy(index, count, wordsOf(payload), store.table.width), clock);
         else if (kind === Frames.names) names.add(new NameList(namesOwnedBy(index, count, new NameList(payload))));
       }
     }

@@ -16,7 +16,7 @@ import type { HistoryConfig } from '../checkpoints/history-settings.js';
 import { championStateIn, examplesOf, modelEntriesOf, modelEntryNamed, newestSettings } from '../model-set.js';
 import type {
   ChampionState,
-  GuardReport,
+  HoldReport,
   Load,
   ModelEntry,
   Partition,
@@ -64,7 +64,7 @@ function partitionsIn(statuses: Status[]): Map<string, Partition> {
 export class Cluster {
   /** The latest status of each shard. */
   statuses: Status[] = [];
-  holdings = new AppliedRanges([]);
+  appliedRanges = new AppliedRanges([]);
   /** The stored settings, from the first shard that has the newest model set. */
   settings: Settings | undefined;
   generation = 0;
@@ -94,7 +94,7 @@ export class Cluster {
     return this.statuses.map(({ lineage }) => lineage).join();
   }
 
-  get reign(): ChampionState {
+  get championState(): ChampionState {
     return championStateIn(this.statuses);
   }
 
@@ -122,7 +122,7 @@ export class Cluster {
   }
 
   private async configureShard(shard: ShardClient, settings: Settings, onlyIfAbsent: boolean): Promise<Status> {
-    const reign = settings.lineup && this.reign;
+    const reign = settings.lineup && this.championState;
     const status = await shard.ask({ configure: { settings, onlyIfAbsent, generation: this.generation, reign } });
     shard.stamp = { boot: status.boot, generation: status.generation };
     return status;
@@ -189,7 +189,7 @@ export class Cluster {
     const joined = (this.settings ? modelEntriesOf(this.settings) : []).filter(
       ({ before, generation }) => before.length > 0 && generation === this.generation,
     );
-    this.holdings = new AppliedRanges(
+    this.appliedRanges = new AppliedRanges(
       this.statuses,
       joined.map(({ before }) => before),
     );
@@ -200,10 +200,12 @@ export class Cluster {
    * The heartbeat. For each partition it returns the offset before which every shard has applied all records, and the
    * offset before which none can be lost.
    */
-  async poll(partitions: string[], guard?: GuardReport): Promise<{ applied: number; safe: number }[]> {
+  async poll(partitions: string[], guard?: HoldReport): Promise<{ applied: number; safe: number }[]> {
     const statuses = await this.onEveryShard((shard) => {
       this.unanswered.set(shard, performance.now());
-      return shard.poll({ full: false, watermarksOf: partitions, guard }).finally(() => this.unanswered.delete(shard));
+      return shard
+        .poll({ full: false, watermarksOf: partitions, hold: guard })
+        .finally(() => this.unanswered.delete(shard));
     });
     this.statuses = statuses;
     return partitions.map((name, index) => {
@@ -293,11 +295,11 @@ export class Cluster {
    */
   model(name?: string): Model {
     if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
-    const chosen = modelEntryNamed(this.settings, this.reign, name);
+    const chosen = modelEntryNamed(this.settings, this.championState, name);
     const entrant = chosen.id;
     const scan = (segment: number): Promise<Int32Array[]> =>
       this.onEveryShard(async (shard) =>
-        wordsOf((await shard.call({ scan: { segment, entrant } })).scanned?.entries as Uint8Array),
+        wordsOf((await shard.call({ scan: { segment, modelId: entrant } })).scanned?.entries as Uint8Array),
       );
     async function* blocks(): AsyncIterable<Int32Array> {
       for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
@@ -308,7 +310,7 @@ export class Cluster {
     const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
     const names = async (): Promise<Uint8Array> => {
       const replies = await this.onEveryShard((shard) =>
-        shard.call({ scan: { segment: 0, names: ALL_NAMES, entrant } }),
+        shard.call({ scan: { segment: 0, names: ALL_NAMES, modelId: entrant } }),
       );
       return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
     };
@@ -317,8 +319,10 @@ export class Cluster {
 
   /** Counts the champion's keys on the shards, without transferring them. */
   async countKeys(): Promise<KeyCounts> {
-    const { id: entrant } = modelEntryNamed(this.settings as Settings, this.reign, undefined);
-    const replies = await this.onEveryShard((shard) => shard.call({ scan: { segment: 0, count: true, entrant } }));
+    const { id: entrant } = modelEntryNamed(this.settings as Settings, this.championState, undefined);
+    const replies = await this.onEveryShard((shard) =>
+      shard.call({ scan: { segment: 0, count: true, modelId: entrant } }),
+    );
     const total = (count: keyof KeyCounts): number =>
       replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? 0), 0);
     return { keys: total('keys'), nonzero: total('nonzero') };

@@ -5,14 +5,14 @@ import type { ShardLink } from '../rpc/link.js';
 /**
  * The boot id and generation that a caller last received from a shard. The shard refuses requests with outdated ones.
  */
-export interface Stamp {
+export interface ShardStamp {
   boot: string;
   generation: number;
 }
 
 /** Calls one shard, and turns its refusals into errors. */
 export class ShardClient {
-  stamp: Stamp = { boot: '', generation: 0 };
+  stamp: ShardStamp = { boot: '', generation: 0 };
   /** False from when a call fails to reach the shard until the next reply. */
   isUp = true;
 
@@ -22,7 +22,7 @@ export class ShardClient {
     readonly name: string,
   ) {}
 
-  async call(body: Omit<Request, keyof Stamp>): Promise<Reply> {
+  async call(body: Omit<Request, keyof ShardStamp>): Promise<Reply> {
     let reply: Reply | undefined;
     try {
       reply = await this.link.call({ ...this.stamp, ...body });
@@ -38,7 +38,7 @@ export class ShardClient {
   }
 
   /** Sends a request that is answered with a status. */
-  async ask(body: Omit<Request, keyof Stamp>): Promise<Status> {
+  async ask(body: Omit<Request, keyof ShardStamp>): Promise<Status> {
     return (await this.call(body)).status as Status;
   }
 

@@ -2,12 +2,12 @@ import type { MessagePort } from 'node:worker_threads';
 import type { Security } from '../../base/secrets.js';
 import type { ShardLink } from './link.js';
 import { PortLink } from './port.js';
-import type { Filters, Meter } from './traffic-meter.js';
+import type { Filters, TrafficMeter } from './traffic-meter.js';
 
 /** How to reach a shard, in a form that can be sent to a worker thread. */
 export type Endpoint =
   | { port: MessagePort }
-  | { address: string; security: Security; timeout: number; filtering?: { filters: Filters; meter: Meter } };
+  | { address: string; security: Security; timeout: number; filtering?: { filters: Filters; meter: TrafficMeter } };
 
 export async function openLink(endpoint: Endpoint): Promise<ShardLink> {
   if ('port' in endpoint) return new PortLink(endpoint.port);

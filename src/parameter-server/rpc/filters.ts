@@ -4,7 +4,7 @@ import { HEAD_WIDTH } from '../../learning/key-layout.js';
 import { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js';
 import { type Packed, type Parts, type PluginMessage, type Push, Reply, Request } from './generated/shard.js';
 import { type CacheBudget, KeyCache } from './key-cache.js';
-import { countBytes, type Filters, type Meter } from './traffic-meter.js';
+import { countBytes, type Filters, type TrafficMeter } from './traffic-meter.js';
 import { type ColumnEncoding, decodeVector, encodeVector } from './vector-codec.js';
 
 /** Smaller vectors, messages and key lists are not worth the filters' overhead. */
@@ -139,7 +139,7 @@ export class Packer {
 
   constructor(
     private readonly filters: Filters,
-    private readonly meter: Meter,
+    private readonly meter: TrafficMeter,
   ) {}
 
   /**

@@ -7,7 +7,7 @@ import type { Reply, Request } from './generated/shard.js';
 import { EXCHANGE } from './grpc-service.js';
 import type { ShardLink } from './link.js';
 import { MessageEncoder } from './message-encoder.js';
-import type { Filters, Meter } from './traffic-meter.js';
+import type { Filters, TrafficMeter } from './traffic-meter.js';
 import { Watchdog } from './watchdog.js';
 
 const ECHO: Request = { boot: '', generation: 0, echo: {} };
@@ -49,7 +49,7 @@ export class GrpcLink implements ShardLink {
     private readonly address: string,
     private readonly security: Security,
     private readonly timeout: number,
-    private readonly filtering?: { filters: Filters; meter: Meter },
+    private readonly filtering?: { filters: Filters; meter: TrafficMeter },
   ) {}
 
   async call(request: Request): Promise<Reply> {

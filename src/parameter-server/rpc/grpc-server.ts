@@ -11,8 +11,6 @@ import { EXCHANGE, SERVICE_NAME } from './grpc-service.js';
 import { Heartbeats, type StreamHeartbeat } from './heartbeats.js';
 import type { Responder } from './link.js';
 
-export { bindGrpc, hasToken } from '../../runtime/grpc/server.js'; // TEMPORARY
-
 const MAX_STREAMS = 4096;
 /** The limit for the key caches of all streams together. */
 const KEY_CACHE_BYTES = 512 << 20;

@@ -3,8 +3,6 @@ import { toBuffer } from '../../runtime/grpc/protocol.js';
 import { Reply, Request } from './generated/shard.js';
 import { MessageEncoder } from './message-encoder.js';
 
-export { CHANNEL_OPTIONS } from '../../runtime/grpc/protocol.js'; // TEMPORARY
-
 export const SERVICE_NAME = 'freshet.shard.v1.Shard';
 
 export const EXCHANGE: MethodDefinition<Request, Reply> = {

@@ -1,7 +1,5 @@
 import type { Reply, Request } from './generated/shard.js';
 
-export { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js'; // TEMPORARY
-
 /** The name to download the newest aligned checkpoint by. A shard keeps it, however many others it writes meanwhile. */
 export const NEWEST_ALIGNED = 'aligned';
 

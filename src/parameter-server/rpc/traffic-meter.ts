@@ -10,17 +10,17 @@ export interface Filters {
 export type WireBytes = Record<'sent' | 'received', { before: number; after: number }>;
 
 /** Counters that the connections of all threads share. */
-export type Meter = BigInt64Array;
+export type TrafficMeter = BigInt64Array;
 
-export const createMeter = (): Meter => new BigInt64Array(new SharedArrayBuffer(32));
+export const createMeter = (): TrafficMeter => new BigInt64Array(new SharedArrayBuffer(32));
 
-export function countBytes(meter: Meter, direction: keyof WireBytes, before: number, after: number): void {
+export function countBytes(meter: TrafficMeter, direction: keyof WireBytes, before: number, after: number): void {
   const slot = direction === 'sent' ? 0 : 2;
   Atomics.add(meter, slot, BigInt(before));
   Atomics.add(meter, slot + 1, BigInt(after));
 }
 
-export function readMeter(meter: Meter | undefined): WireBytes | undefined {
+export function readMeter(meter: TrafficMeter | undefined): WireBytes | undefined {
   if (!meter) return undefined;
   const [sentBefore, sentAfter, receivedBefore, receivedAfter] = Array.from(meter, Number);
   return { sent: { before: sentBefore, after: sentAfter }, received: { before: receivedBefore, after: receivedAfter } };

@@ -7,7 +7,7 @@ import { checkedEntries, checkedNames } from './validation.js';
 
 /* Handlers of the requests that copy a model out of a shard or into it, as the entries of a model file. */
 
-export async function scan({ segment, names, count, entrant: id }: Scan, shard: ShardContext): Promise<Reply> {
+export async function scan({ segment, names, count, modelId: id }: Scan, shard: ShardContext): Promise<Reply> {
   assertRequest(segment < SEGMENTS, 'it has no such segment');
   const state = shard.requireState();
   const model = id === undefined ? state.models[0] : state.model(id);

@@ -1,4 +1,4 @@
-import type { GuardReport } from '../rpc/generated/shard.js';
+import type { HoldReport } from '../rpc/generated/shard.js';
 
 /** Long enough for a trainer to restart and report its hold again. */
 const HOLD_LEASE_MS = 30_000;
@@ -8,7 +8,7 @@ const MAX_HOLDS = 1024;
 export class HoldRegistry {
   private readonly expiries = new Map<string, number>();
 
-  record({ id, holding }: GuardReport): void {
+  record({ id, holding }: HoldReport): void {
     this.expiries.delete(id);
     if (holding && this.list().length < MAX_HOLDS) this.expiries.set(id, Date.now() + HOLD_LEASE_MS);
   }

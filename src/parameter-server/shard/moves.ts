@@ -4,13 +4,17 @@ import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { MAX_WEIGHT } from '../../learning/optimizers/optimizer.js';
 import { assertRequest } from '../refusal.js';
 import { KeyStore } from '../table/key-store.js';
-import type { Update } from '../table/push-sum.js';
+import type { PushVectors } from '../table/push-sum.js';
 
 const MAX_MOVE = 1e30;
 /** Scratch stores for `addInitialValues`, which are too costly to create for each batch. */
 const SCRATCH_STORES = new WeakMap<OptimizerSettings, KeyStore>();
 
-export function checkedMoves(bytes: Uint8Array | undefined, keys: number, shape: Shape | undefined): Update['moves'] {
+export function checkedMoves(
+  bytes: Uint8Array | undefined,
+  keys: number,
+  shape: Shape | undefined,
+): PushVectors['moves'] {
   if (!bytes?.length) return undefined;
   assertRequest(bytes.length === 4 * keys * weightPlaces(shape).length, 'keys and moves differ in number');
   const moves = floatsOf(bytes);
@@ -80,7 +84,7 @@ export function movesBetween(
  * step on each in turn. So the moves set the weights, and the gradients only update counts, accumulators, scales and
  * admission.
  */
-export function pushWithMoves(store: KeyStore, update: Required<Update>, optimizer: OptimizerSettings): void {
+export function pushWithMoves(store: KeyStore, update: Required<PushVectors>, optimizer: OptimizerSettings): void {
   const { keys, values, counts, moves } = update;
   const places = weightPlaces(optimizer.vector);
   const before = store.pull(keys);

@@ -5,7 +5,7 @@ import { Coverage, startOf } from '../../records/stream/ranges.js';
 import { assertRequest, Refused } from '../refusal.js';
 import type { Part, Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
 import type { Outbox } from '../rpc/outbox.js';
-import { PushSum, type Update } from '../table/push-sum.js';
+import { PushSum, type PushVectors } from '../table/push-sum.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import type { ShardModel } from './shard-model.js';
 import type { ShardState } from './state.js';
@@ -20,7 +20,7 @@ export interface ShardConnection {
 }
 
 /** One model's part of a push. */
-interface ModelUpdate extends Update {
+interface ModelUpdate extends PushVectors {
   examples: number;
   scores: Float32Array;
   names: NameList | undefined;
@@ -102,8 +102,8 @@ export class PullPushProcessor {
   private readonly sums: { kind: string; pushes: PushSum }[] = [];
 
   pull(pull: Pull, connection: ShardConnection, state: ShardState): Pulled {
-    const { learning, names, entrant, others } = pull;
-    const models = others ? state.models : [entrant === undefined ? state.models[0] : state.model(entrant)];
+    const { learning, names, modelId, others } = pull;
+    const models = others ? state.models : [modelId === undefined ? state.models[0] : state.model(modelId)];
     const outbox = learning ? connection.outbox : undefined;
     outbox?.clear();
     const [first, ...parts] = keysIn(pull, state).map((keys, index) => {
@@ -186,7 +186,7 @@ export class PullPushProcessor {
   }
 
   private learn(pushes: CheckedPush[], index: number, model: ShardModel): void {
-    let update: Update = pushes[0].updates[index];
+    let update: PushVectors = pushes[0].updates[index];
     if (pushes.length > 1) {
       const { shape } = model.keys;
       const hasMoves = update.moves !== undefined;

@@ -8,7 +8,7 @@ import type { ShardState } from './state.js';
  */
 
 /** A model that has lost less than a tenth of its examples, as after an ordinary crash, needs no rebuild. */
-export const SHARE_THAT_WILL_DO = 0.9;
+export const MIN_INTACT_FRACTION = 0.9;
 
 /**
  * A shard's progress, in examples. It includes examples that a rebuild could not learn again. Otherwise the shard would

@@ -1,6 +1,6 @@
 import { type Frame, Frames } from '../../base/container.js';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
-import type { Comparison, SavedComparison } from '../../learning/evaluation/comparison.js';
+import type { LossComparison, SavedComparison } from '../../learning/evaluation/comparison.js';
 import { RollingWindow, type SavedWindow } from '../../learning/evaluation/window.js';
 import { SEGMENTS } from '../../learning/key-layout.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
@@ -27,7 +27,7 @@ export class ShardModel {
   readonly names: Dictionary;
   /** Every push reaches shard 0 exactly once, so only shard 0 keeps the rolling window and the comparison. */
   window: RollingWindow | undefined;
-  comparison: Comparison | undefined;
+  comparison: LossComparison | undefined;
   examples = 0;
   records = 0;
   private rowsBeforeJoining = new Coverage();
@@ -42,11 +42,6 @@ export class ShardModel {
     this.keys = new KeyStore(this.optimizer);
     this.names = new Dictionary(this.keys);
     if (isFirstShard) this.window = new RollingWindow(loss as Loss, windowExamples);
-  }
-
-  // TEMPORARY: app/cli/commands/export.ts should read `entry`.
-  get entrant(): ModelEntry {
-    return this.entry;
   }
 
   get optimizer(): OptimizerSettings {
@@ -89,7 +84,7 @@ export class ShardModel {
   }
 
   strongestNames(limit: number): Uint8Array | Promise<Uint8Array> {
-    return limit >= ALL_NAMES && !this.dropsKeys ? this.names.block : this.names.strongestInTurns(limit);
+    return limit >= ALL_NAMES && !this.dropsKeys ? this.names.block : this.names.strongestAsync(limit);
   }
 
   save(): SavedModel {

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../../base/container.js';
-import { Comparison } from '../../learning/evaluation/comparison.js';
+import { LossComparison } from '../../learning/evaluation/comparison.js';
 import type { SavedWindow } from '../../learning/evaluation/window.js';
 import { LaterColumns } from '../../records/features/later-columns.js';
 import type { Loss } from '../../records/spec.js';
 import { followElection } from '../../records/stream/elections.js';
 import { Coverage, position, toRange } from '../../records/stream/ranges.js';
-import { FIRST_CHAMPION, learnsAlike, modelEntriesOf } from '../model-set.js';
+import { FIRST_CHAMPION, hasSameSettings, modelEntriesOf } from '../model-set.js';
 import { createSections } from '../plugin.js';
 import type { ChampionState, Election, ModelSet, Partition, Range, Rebuild, Settings } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
@@ -102,7 +102,7 @@ export class ShardState {
     this.models = modelEntriesOf(settings).map((entry) => {
       const existing = this.model(entry.id);
       const model = existing ?? new ShardModel(entry, settings, this.index === 0);
-      if (!learnsAlike(existing?.entry, entry)) changed.add(model);
+      if (!hasSameSettings(existing?.entry, entry)) changed.add(model);
       model.configure(entry, settings, this.count);
       const original = existing ? undefined : this.model(entry.copyOf);
       if (original) model.copy(original);
@@ -121,7 +121,7 @@ export class ShardState {
 
   resetComparisons(models = this.models): void {
     for (const model of models)
-      model.comparison = model.window && model !== this.champion ? new Comparison(model.window.loss) : undefined;
+      model.comparison = model.window && model !== this.champion ? new LossComparison(model.window.loss) : undefined;
   }
 
   /** Starts a partition at its origin, and forgets any earlier position in it. */
@@ -216,7 +216,7 @@ export class ShardState {
     for (const [modelIndex, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[modelIndex] ?? header;
       model.restore(saved);
-      model.comparison &&= new Comparison(header.settings.loss as Loss, saved.comparison);
+      model.comparison &&= new LossComparison(header.settings.loss as Loss, saved.comparison);
     }
     return state;
   }

@@ -1,5 +1,5 @@
 import { offsetOf } from '../../records/stream/ranges.js';
-import type { Contest, Reply, Status, StatusRequest } from '../rpc/generated/shard.js';
+import type { ModelSetStatus, Reply, Status, StatusRequest } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
 import type { ShardContext } from './context.js';
 import { finishRebuildIfDone } from './rebuild.js';
@@ -8,7 +8,11 @@ import type { ShardState } from './state.js';
 const FULL_STATUS: StatusRequest = { full: true, watermarksOf: [] };
 
 /** Returns the champion and each model's figures, or undefined if there is no model set. */
-export function contestOf({ settings: { lineup }, models, championState }: ShardState): Contest | undefined {
+export function modelSetStatusOf({
+  settings: { lineup },
+  models,
+  championState,
+}: ShardState): ModelSetStatus | undefined {
   if (!lineup) return undefined;
   // A Bonferroni correction: with more models, one is more likely to seem better than the champion by chance.
   const risk = (1 - lineup.confidence) / (models.length - 1);
@@ -27,7 +31,7 @@ export function contestOf({ settings: { lineup }, models, championState }: Shard
 
 /** Answers a status request. Many other requests are answered with a full status too. */
 export function statusReply(shard: ShardContext, request = FULL_STATUS): Reply {
-  if (request.guard) shard.holds.record(request.guard);
+  if (request.hold) shard.holds.record(request.hold);
   if (shard.state && finishRebuildIfDone(shard.state)) shard.markDirty();
   return { status: statusOf(shard, request) };
 }
@@ -61,10 +65,10 @@ function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): S
     lineage: state?.lineage,
     rebuildingTo: state?.rebuild?.examples,
     shortfall: state?.shortfall,
-    holdingGuards: shard.holds.list(),
+    holders: shard.holds.list(),
     quality: window ? JSON.stringify(window.quality()) : '',
     laterColumns: laterColumns && { names: laterColumns },
-    contest: state && contestOf(state),
+    modelSet: state && modelSetStatusOf(state),
     keysExpired: total(({ retention }) => retention.expired),
     keysEvicted: total(({ retention }) => retention.evicted),
     keysNotAdmitted: total(({ retention }) => retention.notAdmitted),

@@ -2,7 +2,7 @@ import { quote } from '../../base/errors.js';
 import { floatsOf, wordsOf } from '../../base/vectors.js';
 import { MAX_FACTORS, MAX_STATE_SIZE, SCORE_WIDTH, SEGMENTS, type Shape } from '../../learning/key-layout.js';
 import { LOSSES } from '../../learning/losses.js';
-import { Entry } from '../../learning/model-file.js';
+import { KeyEntry } from '../../learning/model-file.js';
 import { userCode } from '../../learning/model-type.js';
 import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
 import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
@@ -246,8 +246,9 @@ export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array
   checkOwnership(entries, entryWords, state);
   assertRequest(areGroupsInRange(entries, entryWords, shape, 1e20, 2e36), 'an entry is not finite');
   for (let at = 0; at < entries.length; at += entryWords) {
-    const isInRange = Math.abs(numbers[at + Entry.weight]) <= 1e20 && within(numbers[at + Entry.accumulator], 0, 2e36);
-    assertRequest(isInRange && within(numbers[at + Entry.scale], 1e-31, 1e38), 'an entry is not finite');
+    const isInRange =
+      Math.abs(numbers[at + KeyEntry.weight]) <= 1e20 && within(numbers[at + KeyEntry.accumulator], 0, 2e36);
+    assertRequest(isInRange && within(numbers[at + KeyEntry.scale], 1e-31, 1e38), 'an entry is not finite');
     assertRequest((entries[at] ^ entries[0]) % SEGMENTS === 0, 'entries must be of one segment');
   }
   return entries;

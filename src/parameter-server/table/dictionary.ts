@@ -4,7 +4,7 @@ import { HEAD_WIDTH, leadingWeight, SCALE_PLACE } from '../../learning/key-layou
 import {
   ALL_NAMES,
   fingerprintOf,
-  NAMES_A_PIECE,
+  NAMES_PER_PIECE,
   NameList,
   NameWriter,
   piecesOf,
@@ -61,7 +61,7 @@ export class Dictionary {
   add(list: NameList): void {
     const pulled = this.store.pull(list.keys);
     for (let index = 0; index < list.count; index++) if (this.strengthAt(pulled, index) >= 0) this.keep(list, index);
-    while (this.known.size > Math.max(this.capacity, NAMES_A_PIECE)) this.pruneOldestPiece();
+    while (this.known.size > Math.max(this.capacity, NAMES_PER_PIECE)) this.pruneOldestPiece();
     if (this.known.size > this.capacity) this.replace(this.strongest(Math.ceil(SHARE_KEPT_WHEN_FULL * this.capacity)));
   }
 
@@ -106,7 +106,7 @@ export class Dictionary {
   }
 
   /** Like `strongest`, but yields to the event loop so that pulls and pushes continue meanwhile. */
-  async strongestInTurns(limit: number): Promise<Uint8Array> {
+  async strongestAsync(limit: number): Promise<Uint8Array> {
     const kept: Uint8Array[] = [];
     for (const piece of piecesOf(this.block)) {
       kept.push(this.strongest(limit, piece));

@@ -1,16 +1,16 @@
 import { copyBytes } from '../../base/bytes.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
-import { Entry, type KeyCounts } from '../../learning/model-file.js';
+import { type KeyCounts, KeyEntry } from '../../learning/model-file.js';
 import { createGroupRule, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
 import { decayOf, type GroupRule, type KeyPush, MAX_ACCUMULATOR } from '../../learning/optimizers/groups.js';
 import { type Optimizer, type OptimizerSettings, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
 import { NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
 import { Retention } from './retention.js';
-import type { Segment } from './segment.js';
+import type { TableSegment } from './segment.js';
 import type { Slab } from './slab.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { Table } from './table.js';
+import { KeyTable } from './table.js';
 
 /** A run of fewer keys than this is read in JavaScript, which costs less than a call to the kernel. */
 const SHORT_RUN = 8;
@@ -34,7 +34,7 @@ const MAX_COUNT = 2 ** 32 - 1;
 
 /** The weights and optimiser state of one shard, or of a loaded model. It answers pulls and applies pushes. */
 export class KeyStore {
-  readonly table: Table;
+  readonly table: KeyTable;
   /** Floats for each key in a pull and in a push. */
   readonly width: number;
   readonly retention: Retention;
@@ -47,12 +47,12 @@ export class KeyStore {
     this.width = widthOf(settings.vector);
     this.shape = settings.vector;
     this.groups = createGroupRule(settings, this.optimizer);
-    this.table = new Table(STATE + STATE_WIDTH + (this.groups?.width ?? 0));
+    this.table = new KeyTable(STATE + STATE_WIDTH + (this.groups?.width ?? 0));
     this.retention = new Retention(this.table, (state, at) => this.optimizer.weight(state, at));
   }
 
   get entryWords(): number {
-    return Entry.words + this.width - HEAD_WIDTH;
+    return KeyEntry.words + this.width - HEAD_WIDTH;
   }
 
   /** Creates a store that returns exactly the weights that are loaded into it. */
@@ -310,7 +310,7 @@ export class KeyStore {
 
   /** An empty slot has a weight of 0, so the loop needs no branch on whether a slot is in use. */
   private nonzeroIn(
-    { words, floats, width }: Segment,
+    { words, floats, width }: TableSegment,
     hasFurtherWeight: (floats: Float32Array, at: number) => boolean,
   ): number {
     const { optimizer, groups } = this;
@@ -323,7 +323,7 @@ export class KeyStore {
   }
 
   /** Adds slots of one segment from another store, whose retention clock read `sourceClock`. */
-  adopt(slots: Int32Array, sourceClock: number): void {
+  addSlots(slots: Int32Array, sourceClock: number): void {
     const shift = Math.floor(this.retention.clock) - Math.floor(sourceClock);
     for (let at = 0; at < slots.length; at += this.table.width) slots[at + SEEN] += shift;
     this.table.addBlock(slots);
@@ -336,13 +336,13 @@ export class KeyStore {
     const numbers = floatsOf(entries);
     for (let at = 0, to = 0; at < words.length; at += width) {
       if (words[at + 1] === 0) continue;
-      entries[to + Entry.high] = words[at];
-      entries[to + Entry.low] = words[at + 1];
-      entries[to + Entry.count] = words[at + COUNT];
-      numbers[to + Entry.scale] = floats[at + SCALE];
-      numbers[to + Entry.weight] = this.optimizer.weight(floats, at + STATE);
-      numbers[to + Entry.accumulator] = floats[at + STATE + 1];
-      this.groups?.read(floats, at + STATE, numbers, to + Entry.words);
+      entries[to + KeyEntry.high] = words[at];
+      entries[to + KeyEntry.low] = words[at + 1];
+      entries[to + KeyEntry.count] = words[at + COUNT];
+      numbers[to + KeyEntry.scale] = floats[at + SCALE];
+      numbers[to + KeyEntry.weight] = this.optimizer.weight(floats, at + STATE);
+      numbers[to + KeyEntry.accumulator] = floats[at + STATE + 1];
+      this.groups?.read(floats, at + STATE, numbers, to + KeyEntry.words);
       to += this.entryWords;
     }
     return entries;
@@ -355,13 +355,13 @@ export class KeyStore {
     const slots = new Int32Array((entries.length / this.entryWords) * width);
     const floats = floatsOf(slots);
     for (let from = 0, at = 0; from < entries.length; from += this.entryWords, at += width) {
-      slots[at] = entries[from + Entry.high];
-      slots[at + 1] = entries[from + Entry.low];
-      slots[at + COUNT] = entries[from + Entry.count];
+      slots[at] = entries[from + KeyEntry.high];
+      slots[at + 1] = entries[from + KeyEntry.low];
+      slots[at + COUNT] = entries[from + KeyEntry.count];
       slots[at + SEEN] = this.retention.clock;
-      floats[at + SCALE] = numbers[from + Entry.scale];
-      this.optimizer.seed(floats, at + STATE, numbers[from + Entry.weight], numbers[from + Entry.accumulator]);
-      this.groups?.write(floats, at + STATE, numbers, from + Entry.words);
+      floats[at + SCALE] = numbers[from + KeyEntry.scale];
+      this.optimizer.seed(floats, at + STATE, numbers[from + KeyEntry.weight], numbers[from + KeyEntry.accumulator]);
+      this.groups?.write(floats, at + STATE, numbers, from + KeyEntry.words);
     }
     this.table.addBlock(slots);
     if (slots.length > 0) this.retention.trim(this.table.segmentOf(slots[0]));

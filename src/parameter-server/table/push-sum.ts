@@ -1,9 +1,9 @@
 import { addPush, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
 import { shardOf } from '../../records/features/hash.js';
-import { Table } from './table.js';
+import { KeyTable } from './table.js';
 
 /** The vectors of a push. */
-export interface Update {
+export interface PushVectors {
   keys: Int32Array;
   values: Float32Array;
   counts: Int32Array;
@@ -21,7 +21,7 @@ const MAX_SQUARES = 1e30;
 
 /** Sums pushes by key: either the batches of one worker, or the workers of one round. */
 export class PushSum {
-  private readonly table: Table;
+  private readonly table: KeyTable;
   private readonly width: number;
   private readonly moveWidth: number;
   private readonly limits: Float32Array;
@@ -34,7 +34,7 @@ export class PushSum {
     const places = weightPlaces(shape);
     this.width = widthOf(shape);
     this.moveWidth = hasMoves ? places.length : 0;
-    this.table = new Table(VALUES + this.width + this.moveWidth);
+    this.table = new KeyTable(VALUES + this.width + this.moveWidth);
     this.limits = new Float32Array(this.width).fill(MAX_SQUARES);
     for (const place of places) this.limits[place] = MAX_GRADIENT;
     this.limits[SCALE_PLACE] = Infinity;
@@ -46,7 +46,7 @@ export class PushSum {
   }
 
   /** Returns those of `keys` that are not in the sum. */
-  lacking(keys: Int32Array): Int32Array {
+  missingKeys(keys: Int32Array): Int32Array {
     const missing = new Int32Array(keys.length);
     let to = 0;
     for (let at = 0; at < keys.length; at += 2) {
@@ -58,7 +58,7 @@ export class PushSum {
     return missing.slice(0, to);
   }
 
-  add({ keys, values, counts, moves }: Update): void {
+  add({ keys, values, counts, moves }: PushVectors): void {
     const { table, width, moveWidth, sizes } = this;
     for (let key = 0; key < counts.length; key++) {
       const segment = table.segmentOf(keys[2 * key]);
@@ -79,7 +79,7 @@ export class PushSum {
   }
 
   /** Returns each shard's part of the sum, with its keys grouped by segment, and empties the sum. */
-  take(): Update[] {
+  take(): PushVectors[] {
     const { table, width, moveWidth, limits, sizes } = this;
     const parts = Array.from(sizes, (size) => ({
       keys: new Int32Array(2 * size),

@@ -1,9 +1,9 @@
 import { PINNED_SCALE, SEGMENTS } from '../../learning/key-layout.js';
 import { BIAS_KEY } from '../../records/features/hash.js';
-import type { Segment } from './segment.js';
+import type { TableSegment } from './segment.js';
 import { CountMinSketch } from './sketch.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { Table } from './table.js';
+import { KeyTable } from './table.js';
 
 const MIN_CAPACITY = 16;
 const SHARE_KEPT_AT_CAP = 0.875;
@@ -33,7 +33,7 @@ export class Retention {
   private nextToSweep = 0;
 
   constructor(
-    private readonly table: Table,
+    private readonly table: KeyTable,
     private readonly weightOf: (state: Float32Array, at: number) => number,
   ) {}
 
@@ -66,18 +66,18 @@ export class Retention {
   }
 
   /** Makes space for one more key, by growing the segment or by evicting keys at the cap. */
-  ensureCapacity(segment: Segment): void {
+  ensureCapacity(segment: TableSegment): void {
     const cap = this.policy.maxBytes > 0 ? this.maxCapacity : Math.max(this.defaultCapacity, segment.capacity);
     this.table.reserve(segment, segment.size + 1, cap);
     if (segment.size >= segment.limit) this.evict(segment, cap);
   }
 
-  trim(segment: Segment): void {
+  trim(segment: TableSegment): void {
     if (segment.capacity > this.maxCapacity) this.evict(segment, this.maxCapacity);
   }
 
   /** Drops a segment's least useful keys: those that add least to predictions, and were needed longest ago. */
-  private evict(segment: Segment, capacity: number): void {
+  private evict(segment: TableSegment, capacity: number): void {
     const { words, floats, width } = segment;
     const usefulness = (at: number): number => {
       if (floats[at + SCALE] === PINNED_SCALE) return Infinity;
@@ -88,7 +88,7 @@ export class Retention {
     };
     const ranked = new Float32Array(segment.size);
     for (let at = 0, rank = 0; at < words.length; at += width) if (words[at + 1] !== 0) ranked[rank++] = usefulness(at);
-    const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * Table.keysWithin(capacity)));
+    const excess = Math.max(0, segment.size - Math.floor(SHARE_KEPT_AT_CAP * KeyTable.keysWithin(capacity)));
     const threshold = excess > 0 ? ranked.sort()[excess - 1] : -1;
     const firstTie = ranked.indexOf(threshold);
     const ties = ranked.lastIndexOf(threshold) - firstTie + 1;

@@ -9,7 +9,7 @@ const NO_WORDS = new Int32Array(0);
 const NO_FLOATS = new Float32Array(0);
 
 /** One open-addressed array of slots. A slot starts with its key's high and low halves; a low half of 0 marks it empty. */
-export class Segment {
+export class TableSegment {
   words: Int32Array = NO_WORDS;
   floats: Float32Array = NO_FLOATS;
   size = 0;

@@ -1,6 +1,6 @@
 import { failure } from '../../base/errors.js';
 import { SEGMENTS } from '../../learning/key-layout.js';
-import { loadLimit, Segment, SMALL_CAPACITY } from './segment.js';
+import { loadLimit, SMALL_CAPACITY, TableSegment } from './segment.js';
 import { Slab } from './slab.js';
 
 /** The memory that is reserved for a segment starts at this size, and grows by `RESERVATION_GROWTH` at a time. */
@@ -61,8 +61,8 @@ export interface TableSnapshot {
 }
 
 /** A hash table of 64-bit keys in segments, so that growth, deletion and snapshots each touch a small part at a time. */
-export class Table {
-  readonly segments: Segment[];
+export class KeyTable {
+  readonly segments: TableSegment[];
   hasSnapshot = false;
   private scratch = new Int32Array(0);
 
@@ -72,11 +72,11 @@ export class Table {
     const slabs = slabsFor(0, SEGMENTS, segmentBytes);
     this.segments = Array.from(
       { length: SEGMENTS },
-      (_, index) => new Segment(index, width, slabs[Math.floor(index / segmentsInSlab(segmentBytes))]),
+      (_, index) => new TableSegment(index, width, slabs[Math.floor(index / segmentsInSlab(segmentBytes))]),
     );
   }
 
-  segmentOf(high: number): Segment {
+  segmentOf(high: number): TableSegment {
     return this.segments[high & (SEGMENTS - 1)];
   }
 
@@ -89,26 +89,26 @@ export class Table {
   }
 
   /** Each segment has its own sequence of capacities, so that they do not all grow at the same moment. */
-  private capacityFor(segment: Segment, keys: number): number {
+  private capacityFor(segment: TableSegment, keys: number): number {
     let capacity = 8 * LARGE_GROWTH ** (segment.index / SEGMENTS);
     while (loadLimit(Math.floor(capacity)) < keys) capacity *= capacity < SMALL_CAPACITY ? 2 : LARGE_GROWTH;
     return Math.floor(capacity);
   }
 
   /** Grows a segment to hold this many keys, or as near to that as `maxCapacity` allows. */
-  reserve(segment: Segment, keys: number, maxCapacity = Infinity): void {
+  reserve(segment: TableSegment, keys: number, maxCapacity = Infinity): void {
     const capacity = Math.min(maxCapacity, this.capacityFor(segment, keys));
     if (capacity > segment.capacity) this.rebuild(segment, this.copyOf(segment), capacity);
   }
 
   /** The copy is valid until the next call. */
-  private copyOf({ words }: Segment): Int32Array {
+  private copyOf({ words }: TableSegment): Int32Array {
     if (this.scratch.length < words.length) this.scratch = new Int32Array(2 * words.length);
     this.scratch.set(words);
     return this.scratch.subarray(0, words.length);
   }
 
-  private rebuild(segment: Segment, slots: Int32Array, capacity: number): void {
+  private rebuild(segment: TableSegment, slots: Int32Array, capacity: number): void {
     const bytes = 4 * this.width * capacity;
     if (bytes > segment.slab.segmentBytes) this.moveToNewSlabs(segment.slab, reservationFor(bytes));
     segment.reset(capacity);
@@ -145,7 +145,7 @@ export class Table {
    * Drops a segment's keys that fail `keep`, and returns how many. The segment shrinks to `maxCapacity`, or further if
    * mostly empty.
    */
-  retain(segment: Segment, keep: (at: number) => boolean, maxCapacity = Infinity): number {
+  retain(segment: TableSegment, keep: (at: number) => boolean, maxCapacity = Infinity): number {
     const copy = this.copyOf(segment);
     const kept = compact(copy, copy, this.width, keep);
     const keys = kept.length / this.width;

@@ -88,7 +88,7 @@ export const MAX_CACHED_COLUMNS = 65_536;
 const MAX_REPORTED_COLUMNS = 100;
 
 /** Creates and caches each Column, with the role and scaling that the spec gives it. */
-export class Catalog {
+export class ColumnCatalog {
   private readonly inferred: Map<string, InferredColumn>;
   private readonly listed: Set<string>;
   private readonly cache = new Map<string, Column>();

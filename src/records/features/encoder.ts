@@ -3,7 +3,7 @@ import { quote } from '../../base/errors.js';
 import { supports } from '../model-input.js';
 import { malformed, Rejection, tooLarge } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
-import { Catalog, type Column } from './columns.js';
+import { type Column, ColumnCatalog } from './columns.js';
 import { Crosses } from './crosses.js';
 import { BIAS_KEY, finishKey, hashBytes, hashInteger } from './hash.js';
 import { BOOLEAN_WORDS, LabelReader, readWeight } from './labels.js';
@@ -31,7 +31,7 @@ const MAX_VALUE = 1e30;
 const WORDS = /[\p{L}\p{M}\p{N}]+/gu;
 
 /** Whether labels and weights are read (`learn`) or skipped (`predict`). */
-export type Purpose = 'learn' | 'predict';
+export type EncodingPurpose = 'learn' | 'predict';
 
 /** A value of a new column. Its features are those of `rows` from `start` up to `end`. */
 export interface NewValue {
@@ -41,7 +41,7 @@ export interface NewValue {
 }
 
 /** A row that has values of new columns. */
-export interface Novelty {
+export interface RowWithNewColumns {
   row: number;
   values: NewValue[];
   /** Whether the row also has features of known columns. */
@@ -51,11 +51,11 @@ export interface Novelty {
 /** Turns the values of records into rows of hashed keys. A row depends on nothing but its record and the spec. */
 export class Encoder implements RecordSink {
   readonly rows: Rows;
-  readonly catalog: Catalog;
+  readonly catalog: ColumnCatalog;
   readonly scanner: Scanner | undefined;
 
   /** The rows that have new columns, when predicting. The caller resets it whenever it clears the rows. */
-  novelties: Novelty[] = [];
+  rowsWithNewColumns: RowWithNewColumns[] = [];
   /** The new columns of the examples so far, when learning. */
   readonly laterColumns = new LaterColumns();
   /** Set when a new column has become known and the scanner could handle it. Only a new reader registers it there. */
@@ -72,14 +72,14 @@ export class Encoder implements RecordSink {
 
   constructor(
     private readonly spec: ModelSpec,
-    purpose: Purpose,
+    purpose: EncodingPurpose,
     /** If given, it receives the readable name of each feature, at the feature's index. */
     private readonly names?: string[],
   ) {
     this.rows = new Rows();
     this.learning = purpose === 'learn';
     this.isRaw = supports(spec.type, 'rawValues');
-    this.catalog = new Catalog(spec);
+    this.catalog = new ColumnCatalog(spec);
     this.labels = new LabelReader(spec.loss, spec.declared, spec.classes);
     this.missing = new MissingValues(spec.declared.missing);
     this.scanner = names ? undefined : new Scanner(this.rows, this.missing, spec, this.learning);
@@ -173,7 +173,11 @@ export class Encoder implements RecordSink {
     const { rows, newValues: values } = this;
     if (!this.learning) {
       const newFeatures = values.reduce((sum, { start, end }) => sum + end - start, 0);
-      this.novelties.push({ row: rows.count, values, hasOthers: rows.size - rows.starts[rows.count] > newFeatures });
+      this.rowsWithNewColumns.push({
+        row: rows.count,
+        values,
+        hasOthers: rows.size - rows.starts[rows.count] > newFeatures,
+      });
       return;
     }
     if (Number.isNaN(rows.labels[rows.count])) return;

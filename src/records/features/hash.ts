@@ -6,7 +6,7 @@ import { Bytes } from '../../base/bytes.js';
  */
 export const ENCODING_VERSION = 2;
 /** Version 2 adds raw numbers and leaf features. A model that uses neither is stored as version 1. */
-export const TREELESS_ENCODING = 1;
+export const FIRST_ENCODING_VERSION = 1;
 
 /** A 64-bit key as two halves. The low half is never 0, which marks an empty slot in tables. */
 export interface Key {

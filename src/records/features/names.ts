@@ -18,12 +18,12 @@ const ELLIPSIS_BYTES = 3;
 export const fingerprintOf = (high: number, low: number): number => (high >> 11) * 2 ** 32 + (low >>> 0);
 
 /** Ranking this many names takes about two milliseconds. */
-export const NAMES_A_PIECE = 4096;
+export const NAMES_PER_PIECE = 4096;
 
 /** Splits a block, so that a thread can do other work between the pieces. */
 export function* piecesOf(block: Uint8Array): Iterable<Uint8Array> {
   for (let start = 0, end = 0; start < block.length; start = end) {
-    for (let count = 0; count < NAMES_A_PIECE && end < block.length; count++)
+    for (let count = 0; count < NAMES_PER_PIECE && end < block.length; count++)
       end += HEAD_BYTES + (block[end + HEAD_BYTES - 1] ?? 0);
     yield block.subarray(start, end);
   }

@@ -2,12 +2,12 @@ import { usageError } from '../../base/errors.js';
 import { toNumber } from '../features/numbers.js';
 
 const COLUMNS = ['user', 'item', 'rating'];
-export const USUAL_NAMES = {
+export const RATING_COLUMN_NAMES = {
   user: /^(user|customer)[ _.-]?(id)?$/i,
   item: /^((item|movie|product|book|song)[ _.-]?(id)?|isbn)$/i,
   rating: /^(rating|score|stars|book-rating)$/i,
 };
-export const LOOSE_NAMES = [
+export const RATING_COLUMN_PREFIXES = [
   /^(user|customer)/i,
   /^(item|movie|product|book|song|isbn)/i,
   /^(rating|score|stars|book-rating)/i,
@@ -41,7 +41,9 @@ export function looksLikeRatings(
 ): boolean {
   if (delimiter === '::') return true;
   if (!header) return (label === undefined || (label === '3' && body[0]?.length === 4)) && hasRatingCells(body);
-  return header.length <= 4 && !label && LOOSE_NAMES.every((pattern, index) => pattern.test(header[index] ?? ''));
+  return (
+    header.length <= 4 && !label && RATING_COLUMN_PREFIXES.every((pattern, index) => pattern.test(header[index] ?? ''))
+  );
 }
 
 /**
@@ -50,7 +52,9 @@ export function looksLikeRatings(
  */
 export function ratingColumns(header: string[] | undefined, width: number, place: string): string[] {
   if (width < 2) throw usageError(`${place}: ratings need a user, an item and a rating on each line. Check --format.`);
-  const [user, item, rating] = LOOSE_NAMES.map((pattern) => header?.findIndex((name) => pattern.test(name)) ?? -1);
+  const [user, item, rating] = RATING_COLUMN_PREFIXES.map(
+    (pattern) => header?.findIndex((name) => pattern.test(name)) ?? -1,
+  );
   const firstOther =
     header?.findIndex((name, index) => index !== user && index !== item && !/time|date/i.test(name)) ?? -1;
   const ratingPosition = rating >= 0 ? rating : firstOther;

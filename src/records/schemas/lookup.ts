@@ -36,12 +36,12 @@ export class SchemaLookup {
   /** Ends the current waits with an interruption. */
   cancel(): void {
     if (this.waiting.signal.aborted) return;
-    this.halt();
+    this.stop();
     this.resume();
   }
 
   /** Ends the current waits, and keeps later calls from waiting until `resume` is called. */
-  halt(): void {
+  stop(): void {
     this.waiting.abort();
   }
 

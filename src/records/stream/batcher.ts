@@ -15,18 +15,18 @@ const SPAN_BYTES = 24;
 /** Decides the size of each batch. */
 export interface BatchSizer {
   /** Returns the number of rows in the next batch, and how many workers may be busy while it is in flight. */
-  next(): { rows: number; lanes: number };
+  next(): { rows: number; concurrency: number };
   sent(records: number): void;
 }
 
-export function fixedBatchSize(rows: number, lanes: number): BatchSizer {
-  return { next: () => ({ rows, lanes }), sent() {} };
+export function fixedBatchSize(rows: number, concurrency: number): BatchSizer {
+  return { next: () => ({ rows, concurrency }), sent() {} };
 }
 
 export interface BatchingOptions {
-  pace: BatchSizer;
+  sizer: BatchSizer;
   /** Returns the rows that the shards have already applied. */
-  holdings(): AppliedRanges;
+  appliedRanges(): AppliedRanges;
   allocate(bytes: number): Uint8Array;
   maxBytes: number;
   /** Milliseconds after which a partial batch is sent. It is undefined for a source that is not live. */
@@ -82,7 +82,7 @@ class Batcher {
       record < spans.count ? positionOf(piece.provenance, spans.offsets[record], spans.places[record]) : piece.end;
     let record = 0;
     for (let start = piece.start; start < piece.end; ) {
-      const { holders, until = piece.end } = this.options.holdings().segmentAt(piece.partition, start);
+      const { holders, until = piece.end } = this.options.appliedRanges().segmentAt(piece.partition, start);
       const segmentEnd = until < piece.end ? until : piece.end;
       let last = spans.count;
       if (segmentEnd < piece.end) {
@@ -112,7 +112,7 @@ class Batcher {
     this.current = undefined;
     batch.bytes = batch.bytes.subarray(0, used);
     if (batch.count > 0) this.bytesPerRow = used / batch.count;
-    this.options.pace.sent(batch.count);
+    this.options.sizer.sent(batch.count);
     return batch;
   }
 
@@ -126,12 +126,12 @@ class Batcher {
   }
 
   private open({ layout, epoch, labels }: Piece, holders: string): OpenBatch {
-    const { rows, lanes } = this.options.pace.next();
+    const { rows, concurrency } = this.options.sizer.next();
     const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + MAX_GAP_BYTES)));
     const batch: Batch = {
       layout,
       epoch,
-      lanes,
+      concurrency,
       count: 0,
       ranges: [],
       isReplay: holders.includes('1'),

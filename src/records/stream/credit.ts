@@ -23,9 +23,10 @@ export class Credit {
   }
 
   /** One batch always fits, whatever its size. */
-  fits({ bytes, lanes }: Batch): boolean {
+  fits({ bytes, concurrency }: Batch): boolean {
     return (
-      this.batches === 0 || (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_PER_WORKER * lanes)
+      this.batches === 0 ||
+      (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_PER_WORKER * concurrency)
     );
   }
 

@@ -1,4 +1,4 @@
-import { catchError, defer, EMPTY, type Observable, retry, tap, throwError } from 'rxjs';
+import { catchError, defer, EMPTY, type Observable, retry, throwError } from 'rxjs';
 import { failure, isInterruption, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { Backoff } from '../../base/retry.js';
@@ -19,7 +19,7 @@ export interface FollowOptions {
 
 /**
  * Follows a stream through rebalances, broker outages and lost shards. `attempt` reads from the stored positions, and is
- * called again after each interruption. An emission, or a call of `onProgress`, shows that an outage is over.
+ * called again after each interruption. A call of `onProgress` shows that an outage is over.
  */
 export function follow<Item>(
   attempt: (onProgress: () => void) => Observable<Item>,
@@ -41,7 +41,6 @@ export function follow<Item>(
   }
 
   return defer(() => attempt(onProgress)).pipe(
-    tap(onProgress),
     retry({ delay: beforeNextAttempt }),
     catchError((error) => {
       if (!isInterruption(error)) return throwError(() => error);

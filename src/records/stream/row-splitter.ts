@@ -57,7 +57,7 @@ export class RowSplitter {
 }
 
 /** Estimates the rows in a text value whose format is not yet known. JSON that spans lines counts as one row. */
-export function leastRowsIn(value: Buffer): number {
+export function estimateRowsIn(value: Buffer): number {
   const lines = value
     .toString('latin1')
     .split('\n')

@@ -38,7 +38,7 @@ export type RecordLocation = Provenance & { offset: number; line?: number; row?:
 export const locationOf = (provenance: Provenance, offset: number, place: number): RecordLocation =>
   'topic' in provenance ? { ...provenance, offset, row: place } : { ...provenance, offset, line: place };
 
-export function describePlace(at: RecordLocation): string {
+export function describeLocation(at: RecordLocation): string {
   if ('file' in at) return `${at.file}, line ${at.line}`;
   const record = `topic ${at.topic}, partition ${at.partition}, offset ${at.offset}`;
   return at.row ? `${record}, row ${at.row + 1}` : record;
@@ -81,7 +81,7 @@ export interface ReadOptions {
 }
 
 /** The rows of one epoch, divided into one share for each worker. */
-export interface Shares {
+export interface WorkerShares {
   epoch: number;
   shares: AsyncIterable<Piece>[];
 }
@@ -110,7 +110,7 @@ export interface Source {
   /** Whether records arrive in real time, so that a partial batch must be sent after the linger time. */
   readonly isLive: boolean;
   /** Whether the records have no header, so that their layout must be stored in the spec's `feed`. */
-  readonly needsFeed?: boolean;
+  readonly needsStoredLayout?: boolean;
   /** Called by a run that will learn from the source, but not by a command that only inspects it. */
   start?(): void;
   /** Yields successively larger or later samples, without consuming any records. */
@@ -118,7 +118,7 @@ export interface Source {
   /** Reads from the positions that the shards have stored. It is called again after an interruption. */
   read(reading: ReadOptions): AsyncIterable<Piece>;
   /** Replaces `read` if the source divides its rows among the workers. */
-  shares?(reading: ReadOptions): AsyncIterable<Shares>;
+  shares?(reading: ReadOptions): AsyncIterable<WorkerShares>;
   /** Returns a record's original location, if the pieces' provenance differs from it. */
   trace?(at: RecordLocation): RecordLocation;
   /** Returns every partition, with its origin at the start, at the end, or at a time in epoch milliseconds. */

@@ -1,5 +1,5 @@
 import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
-import { createRegistry, defineMetric, type MetricReader, type Series } from '../../base/metrics.js';
+import { createRegistry, defineMetric, type MetricReader, type MetricSeries } from '../../base/metrics.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
@@ -230,13 +230,13 @@ export class Metrics {
       ['direction', 'stage'],
       () =>
         Object.entries(readMeter(this.view.meter) ?? {}).flatMap(([direction, stages]) =>
-          Object.entries(stages).map(([stage, bytes]): Series[0] => [{ direction, stage }, bytes]),
+          Object.entries(stages).map(([stage, bytes]): MetricSeries[0] => [{ direction, stage }, bytes]),
         ),
     );
     this.define('shard_up', 'Whether the trainer’s last call reached the shard', ['shard'], () =>
       this.shards.map(({ isUp }, shard) => [{ shard }, Number(isUp)]),
     );
-    const each = (read: (status: Status) => unknown) => (): Series =>
+    const each = (read: (status: Status) => unknown) => (): MetricSeries =>
       this.view.shardStatuses().map((status) => [{ shard: status.index }, read(status) as number]);
     for (const [name, field, help] of SHARD_FIGURES)
       this.define(

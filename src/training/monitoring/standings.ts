@@ -1,4 +1,4 @@
-import type { Difference } from '../../learning/evaluation/comparison.js';
+import type { LossDifference } from '../../learning/evaluation/comparison.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { ModelStanding } from '../../parameter-server/model-set.js';
 import { formatCount } from './progress.js';
@@ -14,7 +14,7 @@ export const summarizeModels = (standings: ModelStanding[]): ModelSummary[] =>
 
 const signed = (value: number): string => (value > 0 ? '+' : '') + Number(value.toPrecision(3));
 
-export function formatDifference({ mean, low, high }: Partial<Difference> = {}): string {
+export function formatDifference({ mean, low, high }: Partial<LossDifference> = {}): string {
   if (mean === undefined) return '';
   return low === undefined || high === undefined ? signed(mean) : `${signed(mean)} (${signed(low)} to ${signed(high)})`;
 }

@@ -16,7 +16,7 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
     process: totals.quality(),
     cluster: clusterQuality(view),
     champion: championIn(view.shardStatuses()),
-    models: view.shardStatuses()[0]?.contest && standingsIn(view.shardStatuses()),
+    models: view.shardStatuses()[0]?.modelSet && standingsIn(view.shardStatuses()),
     ...Object.assign({}, ...view.extensions.map((extension) => extension.status?.())),
     solver: view.solver,
     refit: view.refit && {

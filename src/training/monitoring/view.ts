@@ -1,7 +1,7 @@
 import type { DefineMetric } from '../../base/metrics.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
-import type { Meter } from '../../parameter-server/rpc/traffic-meter.js';
+import type { TrafficMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { Loss } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
 import type { MonitoredTrainer } from '../../serving/health-monitor.js';
@@ -45,7 +45,7 @@ export interface PipelineView extends MonitoredTrainer {
   readonly solver?: SolverFigures;
   readonly refit?: RefitView;
   /** Counts the bytes on shard connections that have filters. */
-  readonly meter?: Meter;
+  readonly meter?: TrafficMeter;
   workerActivity(): { active: number; idle: number }[];
 }
 

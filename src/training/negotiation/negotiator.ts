@@ -8,13 +8,13 @@ import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { revisionOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../../records/spec.js';
-import { loadModelSetPlanner, modelNames } from '../extension.js';
+import { loadModelSetPlanner, modelNames } from '../interfaces/extension.js';
 import type { RebuildWatch } from '../online/rebuild-watch.js';
-import type { Setting } from './setting.js';
-import { checkName, columnLines, infer, sampleFor, settingsFor } from './spec-negotiator.js';
+import type { InferenceContext } from './context.js';
+import { checkName, columnLines, infer, sampleFor, settingsFor } from './spec.js';
 
 /** Whether a topic's stored layout, which a spec keeps as `feed`, still agrees with the settings. */
-function fitsSettings(layout: Layout | undefined, { config: { input }, decoders }: Setting): boolean {
+function fitsSettings(layout: Layout | undefined, { config: { input }, decoders }: InferenceContext): boolean {
   if (!layout) return false;
   if (decoders.format) return layout.format === decoders.format;
   const needsDecoder = ['avro', 'protobuf', 'module'].includes(layout.format);
@@ -42,7 +42,7 @@ export class SpecNegotiator {
   private revision = Infinity;
 
   constructor(
-    private readonly context: Setting,
+    private readonly context: InferenceContext,
     private readonly cluster: Cluster,
     private readonly rebuild?: RebuildWatch,
   ) {}
@@ -87,7 +87,7 @@ export class SpecNegotiator {
     // The seed is loaded early, so that it answers callers while the steps below wait for the first records.
     const seedsEarly = fittingSeed !== undefined && !stored.lineup;
     if (seedsEarly && !(await this.install(settingsFor(config, spec), fittingSeed, signal))) return undefined;
-    if (source.needsFeed && !fitsSettings(spec.feed, context)) {
+    if (source.needsStoredLayout && !fitsSettings(spec.feed, context)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(context, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;
     }

@@ -1,12 +1,12 @@
 import { failure } from '../../base/errors.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
-import { concludeExtensions, type RunningExtension } from '../run-context.js';
+import { concludeExtensions, type RunningExtension } from '../interfaces/run-context.js';
 import type { Summary } from '../run-contract.js';
 import type { PhaseSeconds } from '../workers/batch-result.js';
 import type { TrainerResources } from './resources.js';
 
 export function throwIfTooManyRejected({ config, view: { totals }, rejections }: TrainerResources): void {
-  rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+  rejections.throwIfTooMany(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
 }
 
 function summarize({ config, view }: TrainerResources): Summary {

@@ -2,15 +2,15 @@ import { resolve } from 'node:path';
 import { failure } from '../../base/errors.js';
 import type { KeyCounts } from '../../learning/model-file.js';
 import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
-import type { GuardReport } from '../../parameter-server/rpc/generated/shard.js';
+import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
 import type { CommandReply } from '../../serving/commands.js';
-import { publishedFilesOf } from '../extension.js';
+import { publishedFilesOf } from '../interfaces/extension.js';
+import type { RunContext } from '../interfaces/run-context.js';
 import type { Heartbeat } from '../pipeline/setup.js';
-import { publishedHeaderOf } from '../published-model.js';
-import type { RunContext } from '../run-context.js';
-import type { ShardGroup } from '../shard-group.js';
+import { publishedHeaderOf } from '../serving/published-model.js';
+import type { ShardGroup } from '../shards/shard-group.js';
 import { RebuildWatch } from './rebuild-watch.js';
 
 /** Tracks whether an online model may reach its callers, which it may not during a rebuild or a hold. */
@@ -37,7 +37,7 @@ export class LiveModel implements Heartbeat {
     this.generation = generation;
   }
 
-  holdReport(): GuardReport | undefined {
+  holdReport(): HoldReport | undefined {
     return this.shards.hold?.report();
   }
 

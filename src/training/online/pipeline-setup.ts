@@ -1,9 +1,9 @@
 import { openLink } from '../../parameter-server/rpc/endpoint.js';
 import type { ShardLink } from '../../parameter-server/rpc/link.js';
-import { publishedFilesOf } from '../extension.js';
+import { publishedFilesOf } from '../interfaces/extension.js';
 import { createProfilePlan } from '../monitoring/profile-plan.js';
 import type { PipelineSetup } from '../pipeline/setup.js';
-import { shardTimeout } from '../shard-group.js';
+import { shardTimeout } from '../shards/shard-group.js';
 import type { TrainerResources } from './resources.js';
 
 function profilePlanOf({

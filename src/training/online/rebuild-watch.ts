@@ -1,8 +1,8 @@
 import type { Log } from '../../base/log.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
-import { progressOf, SHARE_THAT_WILL_DO } from '../../parameter-server/shard/rebuild.js';
+import { MIN_INTACT_FRACTION, progressOf } from '../../parameter-server/shard/rebuild.js';
 import type { EarlierProgress, Source } from '../../records/stream/source.js';
-import { publishedHeaderOf } from '../published-model.js';
+import { publishedHeaderOf } from '../serving/published-model.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { BatchResult } from '../workers/batch-result.js';
 
@@ -39,7 +39,7 @@ export class RebuildWatch {
     await cluster.connect(true);
     if (cluster.statuses.some(({ settings }) => !settings) || cluster.rebuildingTo > 0) return;
     const examples = await this.publishedExamples(false);
-    if (cluster.progress < SHARE_THAT_WILL_DO * examples)
+    if (cluster.progress < MIN_INTACT_FRACTION * examples)
       await cluster.rebuild({ examples, atLeast: examples, ends: [] });
   }
 
@@ -62,7 +62,7 @@ export class RebuildWatch {
       trustsCommits ? (earlier?.examples ?? 0) : 0,
     );
     const least = Math.min(...counts);
-    if (cluster.rebuildingTo > 0 || least < SHARE_THAT_WILL_DO * examples) {
+    if (cluster.rebuildingTo > 0 || least < MIN_INTACT_FRACTION * examples) {
       const atLeast = Math.min(examples, this.requiredAtEnd(least, source, earlier));
       await cluster.rebuild({ examples, atLeast, ends: earlier?.ends ?? [] });
     }

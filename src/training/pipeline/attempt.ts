@@ -2,7 +2,7 @@ import { defer, EMPTY, finalize, mergeMap, type Observable, tap } from 'rxjs';
 import { isInterruption } from '../../base/errors.js';
 import { linkedAbort } from '../../base/waiting.js';
 import { ShardClient } from '../../parameter-server/client/shard-client.js';
-import { leastRecords } from '../../parameter-server/model-set.js';
+import { fewestRecords } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { isShuffled, scheduleOf } from '../settings/schedule.js';
@@ -104,7 +104,7 @@ async function startAttempt(
   const batchSizes = new BatchSizeSchedule(
     config.training,
     pool.size,
-    leastRecords(cluster.statuses),
+    fewestRecords(cluster.statuses),
     source,
     stepLimit,
   );

@@ -24,7 +24,7 @@ function readOptionsOf({ setup, spec, control }: Attempt): ReadOptions {
     stored: cluster.isPersistent || config.shards.addresses ? () => cluster.partitions() : undefined,
     async resume(partitions, compare) {
       await cluster.claim(partitions, compare);
-      return partitions.map(({ name }) => cluster.holdings.resumeAt(name));
+      return partitions.map(({ name }) => cluster.appliedRanges.resumeAt(name));
     },
   };
 }
@@ -32,9 +32,9 @@ function readOptionsOf({ setup, spec, control }: Attempt): ReadOptions {
 function cutIntoBatches({ setup, batchSizes, control }: Attempt, pieces: AsyncIterable<Piece>): AsyncIterable<Batch> {
   const { config, source, cluster, pool, credit } = setup;
   return minibatches(pieces, {
-    pace: batchSizes,
+    sizer: batchSizes,
     signal: control.readingEnded,
-    holdings: () => cluster.holdings,
+    appliedRanges: () => cluster.appliedRanges,
     allocate: (bytes) => pool.allocate(bytes),
     maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
     linger: source.isLive ? config.training.linger : undefined,

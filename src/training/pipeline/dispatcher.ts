@@ -203,7 +203,7 @@ export class BatchDispatcher {
     if (rules && this.roster?.workers !== String(workers))
       this.roster = {
         workers: String(workers),
-        sent: sendRoster({ team: accumulation.trainerId, workers, rules }).catch(fail),
+        sent: sendRoster({ trainer: accumulation.trainerId, workers, rules }).catch(fail),
       };
     return this.roster?.sent;
   }

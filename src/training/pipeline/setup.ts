@@ -1,12 +1,12 @@
 import type { Log } from '../../base/log.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
-import type { GuardReport } from '../../parameter-server/rpc/generated/shard.js';
+import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
 import type { ShardLink } from '../../parameter-server/rpc/link.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import type { Credit } from '../../records/stream/credit.js';
 import type { BadRecord, Source } from '../../records/stream/source.js';
-import type { Screen } from '../rejections/circuit-breaker.js';
+import type { Screen } from '../input/rejections/circuit-breaker.js';
 import type { Validation } from '../scoring/validation.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { BatchResult } from '../workers/batch-result.js';
@@ -16,7 +16,7 @@ import type { DispatcherOptions } from './dispatcher.js';
 
 /** What a trainer sends to the shards with each heartbeat, and what it does with their answers. */
 export interface Heartbeat {
-  holdReport(): GuardReport | undefined;
+  holdReport(): HoldReport | undefined;
   /** Called once the shards have answered. Returns the count of examples to commit with the offsets. */
   onPolled(): number;
 }

@@ -1,6 +1,6 @@
 import { sleep, within } from '../../base/waiting.js';
 import type { Batch } from '../../records/stream/batch.js';
-import type { Piece, Shares } from '../../records/stream/source.js';
+import type { Piece, WorkerShares } from '../../records/stream/source.js';
 import type { DispatchedBatch } from '../workers/dispatched-batch.js';
 import type { BatchDispatcher } from './dispatcher.js';
 import type { PipelineSetup } from './setup.js';
@@ -36,7 +36,7 @@ export class StepSequencer {
         if (done) break;
         if (this.isPaused && !(yield* this.waitWhilePaused())) return;
         if (batch.epoch !== this.epoch && !(yield* this.startEpoch(batch.epoch))) return;
-        yield { kind: 'batch', batch, workers: [...Array(batch.lanes).keys()] };
+        yield { kind: 'batch', batch, workers: [...Array(batch.concurrency).keys()] };
       }
     } finally {
       await iterator.return?.();
@@ -46,7 +46,7 @@ export class StepSequencer {
 
   /** Sequences a source in which each worker has its own share of each epoch. */
   async *shares(
-    epochs: AsyncIterable<Shares>,
+    epochs: AsyncIterable<WorkerShares>,
     batchesOf: (share: AsyncIterable<Piece>) => AsyncIterable<Batch>,
   ): AsyncIterable<Step> {
     for await (const { epoch, shares } of epochs) {

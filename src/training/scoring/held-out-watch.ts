@@ -6,7 +6,7 @@ import type { LoadedDecoders } from '../../records/decoders.js';
 import { formatCount, formatFigures } from '../monitoring/progress.js';
 import type { HeldOutView } from '../monitoring/view.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
-import type { ShardGroup } from '../shard-group.js';
+import type { ShardGroup } from '../shards/shard-group.js';
 import type { Assignment } from '../workers/learner.js';
 import { ThreadPool } from '../workers/pool.js';
 import { scoreHeldOut } from './held-out.js';

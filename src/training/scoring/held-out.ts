@@ -5,7 +5,7 @@ import { type Figures, Tally } from '../../learning/evaluation/tally.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { Credit } from '../../records/stream/credit.js';
 import type { FileSet } from '../../records/stream/file-set.js';
-import { Rejections } from '../rejections/rejections.js';
+import { Rejections } from '../input/rejections/rejections.js';
 import type { ThreadPool } from '../workers/pool.js';
 import { batchesToScore, checkTestData } from './scoring.js';
 

@@ -7,8 +7,8 @@ import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
 import type { FileSet } from '../../records/stream/file-set.js';
-import { openFiles } from '../connector.js';
-import type { Rejections } from '../rejections/rejections.js';
+import type { Rejections } from '../input/rejections/rejections.js';
+import { openFiles } from '../interfaces/connector.js';
 
 const SCORING_ROWS = 2000;
 
@@ -25,14 +25,14 @@ export function openForScoring(
 export function batchesToScore(
   source: FileSet,
   spec: ModelSpec,
-  lanes: number,
+  concurrency: number,
   signal: AbortSignal,
 ): AsyncIterable<Batch> {
   const nothingHeld = new AppliedRanges([{ applied: [] }]);
   return minibatches(source.readAll(signal, spec), {
     signal,
-    pace: fixedBatchSize(SCORING_ROWS, lanes),
-    holdings: () => nothingHeld,
+    sizer: fixedBatchSize(SCORING_ROWS, concurrency),
+    appliedRanges: () => nothingHeld,
     allocate: (bytes) => new Uint8Array(bytes),
     maxBytes: MAX_BATCH_BYTES,
     linger: source.isLive ? 10 : undefined,
@@ -46,7 +46,7 @@ export function checkTestData(
   examples: number,
   maxRejectedShare: number | undefined,
 ): void {
-  rejections.judge(rejected, rejected + examples, maxRejectedShare);
+  rejections.throwIfTooMany(rejected, rejected + examples, maxRejectedShare);
   if (examples === 0)
     throw failure('The test data has no labelled row. Give a file with labels, or use "freshet predict".');
 }

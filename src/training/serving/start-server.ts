@@ -1,13 +1,13 @@
 import type { Commands } from '../../serving/commands.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { Server } from '../../serving/server.js';
-import { pauseCommands } from '../commands/pause.js';
-import { rollbackCommands } from '../commands/rollback.js';
+import type { RunContext } from '../interfaces/run-context.js';
 import { Metrics } from '../monitoring/metrics.js';
 import { trainerStatus } from '../monitoring/status.js';
-import type { RunContext } from '../run-context.js';
-import { followShards, watchModel } from '../served-model.js';
-import type { ShardGroup } from '../shard-group.js';
+import type { ShardGroup } from '../shards/shard-group.js';
+import { pauseCommands } from './commands/pause.js';
+import { rollbackCommands } from './commands/rollback.js';
+import { followShards, watchModel } from './model-sources.js';
 
 /** Opens the listeners of a process that learns: predictions, metrics, probes, status and commands. */
 export async function startServer(

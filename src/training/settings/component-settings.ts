@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import type { Component } from '../../base/components.js';
 import type { Rule } from '../../base/settings/rules.js';
-import type { Settings } from '../../base/settings/values.js';
+import type { RawSettings } from '../../base/settings/values.js';
 import type { modelSection, SharedModelKey } from '../../learning/settings.js';
 import type { PipelineConfig } from './pipeline.js';
 
@@ -29,7 +29,7 @@ export interface ComponentSettings {
   /** Settings that affect a running service's callers. `freshet train --pipeline` leaves them out. */
   serviceOnly?: string[];
   /** Rewrites the raw settings before they are validated. */
-  prepare?(settings: Settings, model: ModelSection): Settings;
+  prepare?(settings: RawSettings, model: ModelSection): RawSettings;
   /** Model types and connectors are asked only if the pipeline uses them. Extensions are always asked. */
   rules?(config: PipelineConfig, model: ModelSection): Rule[];
   /** Whether the trainer needs a state folder even though shard processes hold the model. */

@@ -3,7 +3,7 @@ import { onlineOnly } from '../../learning/model-rules.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { inputRules } from '../../records/settings.js';
 import { servingRules } from '../../serving/settings.js';
-import { sourceTraits } from '../connector.js';
+import { sourceTraits } from '../interfaces/connector.js';
 import type { PipelineConfig } from './pipeline.js';
 import { DEFAULT_BACKUP_WORKERS } from './schedule.js';
 

@@ -5,7 +5,7 @@ import { Readable } from 'node:stream';
 import { writeAtomically } from '../../base/container.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
-import type { SourceTraits } from '../connector.js';
+import type { SourceTraits } from '../interfaces/connector.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { digestOf } from './saved-progress.js';
 

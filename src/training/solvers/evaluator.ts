@@ -10,7 +10,7 @@ import { badRecordOf } from '../../records/stream/batch.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Predictor } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
-import { Rejections } from '../rejections/rejections.js';
+import { Rejections } from '../input/rejections/rejections.js';
 import { batchesToScore, checkTestData } from '../scoring/scoring.js';
 import type { ReadCounts } from './data-set.js';
 

@@ -8,16 +8,16 @@ import type { Log } from '../../base/log.js';
 import type { Model } from '../../learning/model.js';
 import { peekModel, readModel, writeModel } from '../../learning/model-file.js';
 import type { Source } from '../../records/stream/source.js';
-import type { Edition } from '../../serving/editions.js';
-import { WithFallback } from '../../serving/fallback.js';
+import { FallbackModelSource } from '../../serving/fallback.js';
+import type { ModelVersion } from '../../serving/model-versions.js';
 import type { ModelSource } from '../../serving/predictor.js';
 import { WatchedFile } from '../../serving/watched-file.js';
-import { publishedHeaderOf } from '../published-model.js';
-import { watchFile, watchPublished } from '../served-model.js';
+import { watchFile, watchPublished } from '../serving/model-sources.js';
+import { publishedHeaderOf } from '../serving/published-model.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { CatchUp } from './catch-up.js';
 import type { Solver } from './solver.js';
-import { WindowFolder } from './window-folder.js';
+import { WindowFolder } from './window/window-folder.js';
 
 /** A solver's newest model, kept in a file of its own that predictions are served from. */
 export class FittedModel {
@@ -38,7 +38,7 @@ export class FittedModel {
     private readonly log: Log,
   ) {
     this.file = new WatchedFile(join(folder, 'fitted.model'), log);
-    this.served = new WithFallback(this.file, { openFile: () => this.openFallback() });
+    this.served = new FallbackModelSource(this.file, { openFile: () => this.openFallback() });
   }
 
   static async open(config: PipelineConfig, catchUp: CatchUp, log: Log): Promise<FittedModel> {
@@ -47,7 +47,7 @@ export class FittedModel {
     return new FittedModel(config, folder, catchUp, log);
   }
 
-  edition(): Edition | undefined {
+  edition(): ModelVersion | undefined {
     return this.model && { identity: String(this.editions), model: this.model };
   }
 

@@ -1,7 +1,7 @@
 import type { CleanupScope } from '../../base/cleanup.js';
 import { SILENT_LOG } from '../../base/log.js';
 import type { Model } from '../../learning/model.js';
-import type { Meter } from '../../parameter-server/rpc/traffic-meter.js';
+import type { TrafficMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -9,7 +9,7 @@ import { formatSolver, type SolverFigures } from '../monitoring/solver-figures.j
 import type { TrainerOptions } from '../run-contract.js';
 import { batchesToScore, openForScoring } from '../scoring/scoring.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
-import { openShards, type ShardGroup, shardTimeout } from '../shard-group.js';
+import { openShards, type ShardGroup, shardTimeout } from '../shards/shard-group.js';
 import type { DataSet } from './data-set.js';
 import { fitNotingColumns } from './later-columns.js';
 import { SavedProgress } from './saved-progress.js';
@@ -28,7 +28,7 @@ export interface FitterContext
   seed: Model | undefined;
   logsReports: boolean;
   /** The run's view, in which a fit shows its latest figures and its traffic to the shards. */
-  view: { solver: SolverFigures; meter: Meter | undefined };
+  view: { solver: SolverFigures; meter: TrafficMeter | undefined };
 }
 
 /** A solver's shards keep no state. They cache key lists by default, because every pass sends the same keys. */

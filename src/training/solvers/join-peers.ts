@@ -4,7 +4,7 @@ import type { Log } from '../../base/log.js';
 import { readSecurity } from '../../base/secrets.js';
 import { unlessAborted } from '../../base/waiting.js';
 import { ALONE, type Peers } from '../../runtime/peers/peers.js';
-import { sourceTraits } from '../connector.js';
+import { sourceTraits } from '../interfaces/connector.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { digestOf } from './saved-progress.js';
 

@@ -11,13 +11,13 @@ import { Coverage, offsetOf, position, toRange } from '../../records/stream/rang
 import type { CatchUp } from './catch-up.js';
 import type { ReadStart, SolverInput } from './solver-input.js';
 
-export interface Places {
+export interface StoredPositions {
   partitions: Partition[];
   read: Range[];
 }
 
-export interface BookmarkParts {
-  intake: SolverInput;
+export interface StreamContext {
+  input: SolverInput;
   catchUp: CatchUp;
   log: Log;
   /** Receives the reason why the state could not be saved, or undefined once it has been. */
@@ -27,24 +27,24 @@ export interface BookmarkParts {
 }
 
 /** A solver's positions in a stream. Each record is taken once, whatever interrupts the reading. */
-export class Bookmark {
+export class PositionStore {
   /** The ranges that are saved, which a restart need not read again. */
-  settled: Coverage;
+  saved: Coverage;
   /** Whether the positions have changed since this flag was last cleared. */
   isDirty = false;
   readonly read: Coverage;
   private readonly partitions: Map<string, Partition>;
 
   constructor(
-    private readonly context: BookmarkParts,
-    { partitions, read }: Places,
+    private readonly context: StreamContext,
+    { partitions, read }: StoredPositions,
   ) {
     this.partitions = new Map(partitions.map((partition) => [partition.name, partition]));
     this.read = new Coverage(read);
-    this.settled = new Coverage(read);
+    this.saved = new Coverage(read);
   }
 
-  places(): Places {
+  toStored(): StoredPositions {
     return { partitions: [...this.partitions.values()], read: this.read.toRanges() };
   }
 
@@ -54,7 +54,7 @@ export class Bookmark {
    */
   async follow(spec: ModelSpec, signal: AbortSignal, take: (batch: Batch) => Promise<void>): Promise<void> {
     const { log, onInterruption } = this.context;
-    const input = this.context.intake;
+    const input = this.context.input;
     const attempt = async (onProgress: () => void): Promise<void> => {
       if (signal.aborted) return;
       onInterruption(undefined);
@@ -72,7 +72,7 @@ export class Bookmark {
       stop: signal,
       log,
       onInterruption(reason) {
-        input.parts.totals.interruptions++;
+        input.context.totals.interruptions++;
         onInterruption(reason);
       },
     });
@@ -86,10 +86,10 @@ export class Bookmark {
 
   /** Reports the positions to the source, which uses them for its lag and its commits. */
   async acknowledge(isLast: boolean): Promise<void> {
-    const { source } = this.context.intake.parts;
+    const { source } = this.context.input.context;
     const watermarks = (source.followed?.() ?? []).map((name) => {
       const applied = offsetOf(this.read.of(name).watermark);
-      const settled = offsetOf(this.settled.of(name).watermark);
+      const settled = offsetOf(this.saved.of(name).watermark);
       return [name, { applied, safe: Math.max(settled, this.partitions.get(name)?.origin ?? 0) }] as const;
     });
     await source.acknowledge?.(new Map(watermarks), isLast);

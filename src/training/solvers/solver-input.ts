@@ -12,9 +12,9 @@ import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stre
 import type { Credit } from '../../records/stream/credit.js';
 import { position } from '../../records/stream/ranges.js';
 import type { ReadOptions, Source } from '../../records/stream/source.js';
+import type { Screen } from '../input/rejections/circuit-breaker.js';
+import { isAllRejected, Rejections } from '../input/rejections/rejections.js';
 import { type RecordCounts, Totals } from '../monitoring/totals.js';
-import type { Screen } from '../rejections/circuit-breaker.js';
-import { isHopeless, Rejections } from '../rejections/rejections.js';
 import { openForScoring } from '../scoring/scoring.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { identityOf } from './data-identity.js';
@@ -39,7 +39,7 @@ export type ReadStart = Pick<ReadOptions, 'resume'> & { holdings(): AppliedRange
 export class SolverInput {
   private readonly memory = new BatchMemory();
 
-  constructor(readonly parts: SolverInputContext) {}
+  constructor(readonly context: SolverInputContext) {}
 
   batches(
     spec: ModelSpec,
@@ -47,7 +47,7 @@ export class SolverInput {
     { resume, holdings }: ReadStart,
     signal: AbortSignal,
   ): AsyncIterable<Batch> {
-    const { config, source, credit, rejections, totals, screen } = this.parts;
+    const { config, source, credit, rejections, totals, screen } = this.context;
     const reject: ReadOptions['reject'] = async (record) => {
       await rejections.take([record]);
       totals.rejected[record.reason]++;
@@ -55,8 +55,8 @@ export class SolverInput {
     const reading = { spec, resume, reject, signal };
     return minibatches(screen?.(reading) ?? source.read(reading), {
       signal,
-      holdings,
-      pace: fixedBatchSize(config.training.batchSize, workers),
+      appliedRanges: holdings,
+      sizer: fixedBatchSize(config.training.batchSize, workers),
       allocate: (bytes) => this.memory.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
       linger: source.isLive ? config.training.linger : undefined,
@@ -65,7 +65,7 @@ export class SolverInput {
 
   /** Counts a batch, and recycles its memory. Resolves once the dead letters are durable. */
   async settle(batch: Batch, { rejected, ...counts }: ReadCounts, scores: Float32Array = NO_SCORES): Promise<void> {
-    const { rejections, totals } = this.parts;
+    const { rejections, totals } = this.context;
     if (rejected.length > 0) await rejections.take(rejected.map((one) => badRecordOf(batch, one)));
     const reasons = rejected.map(({ reason }) => reason);
     totals.add({ ...counts, scores, status: 'new', epoch: 0, rejected: reasons, newColumns: [] });
@@ -74,7 +74,7 @@ export class SolverInput {
 
   /** Returns the whole of a finite source as a data set. */
   dataSet(identity: string | undefined): DataSet {
-    const { source, totals } = this.parts;
+    const { source, totals } = this.context;
     return {
       identity,
       feed: (spec, workers, read) => this.feed(spec, workers, read),
@@ -88,7 +88,7 @@ export class SolverInput {
 
   /** Opens `training.validation`. Its records are counted separately, and its bad records are not dead letters. */
   async openValidation(decoders: LoadedDecoders, scope: CleanupScope, log: Log): Promise<DataSet | undefined> {
-    const { config, credit, stop } = this.parts;
+    const { config, credit, stop } = this.context;
     const paths = config.training.validation?.files;
     if (!paths) return undefined;
     const source = scope.own(await openForScoring(paths, config.input, decoders, log));
@@ -104,7 +104,7 @@ export class SolverInput {
   }
 
   private async feed(...[spec, workers, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
-    const { credit, totals, rejections, stop } = this.parts;
+    const { credit, totals, rejections, stop } = this.context;
     const nothingHeld = new AppliedRanges([{ applied: [] }]);
     const start: ReadStart = {
       resume: async (all) => all.map(({ origin }) => position(origin)),
@@ -113,7 +113,7 @@ export class SolverInput {
     const [reading, unlink] = linkedAbort(stop);
     const take = async (batch: Batch, sequence: number): Promise<void> => {
       await this.settle(batch, await read(batch, sequence));
-      if (isHopeless(totals)) this.throwIfTooManyRejected();
+      if (isAllRejected(totals)) this.throwIfTooManyRejected();
     };
     const taken = defer(() => credit.admit(this.batches(spec, workers, start, reading.signal), reading.signal)).pipe(
       mergeMap(({ batch, release }, sequence) => defer(() => take(batch, sequence)).pipe(finalize(release))),
@@ -130,7 +130,7 @@ export class SolverInput {
   }
 
   private throwIfTooManyRejected(): void {
-    const { config, totals, rejections } = this.parts;
-    rejections.judge(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+    const { config, totals, rejections } = this.context;
+    rejections.throwIfTooMany(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
   }
 }

@@ -10,12 +10,12 @@ import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
 import type { CommandReply } from '../../serving/commands.js';
 import { BaseRun, wantsListeners } from '../base-run.js';
-import { sourceTraits } from '../connector.js';
-import { publishedFilesOf } from '../extension.js';
+import { sourceTraits } from '../interfaces/connector.js';
+import { publishedFilesOf } from '../interfaces/extension.js';
+import { concludeExtensions } from '../interfaces/run-context.js';
 import { showProgress } from '../monitoring/progress.js';
 import type { RefitView, SolverFigures } from '../monitoring/solver-figures.js';
-import { columnLines, infer } from '../negotiation/spec-negotiator.js';
-import { concludeExtensions } from '../run-context.js';
+import { columnLines, infer } from '../negotiation/spec.js';
 import type { Summary, TrainerOptions } from '../run-contract.js';
 import { openForScoring } from '../scoring/scoring.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
@@ -33,7 +33,7 @@ import { openRefit } from './window/open-refit.js';
 /** Without `memory.max`, a fit may take this share of the machine's or the container's memory. */
 const SHARE_OF_MEMORY = 0.8;
 
-export function resourcesOf({ training, memory }: PipelineConfig): Pick<SolverJob, 'workers' | 'memoryLimit'> {
+export function solverLimitsOf({ training, memory }: PipelineConfig): Pick<SolverJob, 'workers' | 'memoryLimit'> {
   return { workers: workerCount(training), memoryLimit: memory.max ?? SHARE_OF_MEMORY * availableMemory() };
 }
 
@@ -81,7 +81,7 @@ export class SolverRun extends BaseRun {
     const stop = await this.serve();
 
     const decoders = await loadDecoders(config.input, log);
-    stop.addEventListener('abort', decoders.halt);
+    stop.addEventListener('abort', decoders.stop);
     const source = scope.own(await this.openSource(decoders));
     this.source = source;
     const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log));
@@ -93,7 +93,7 @@ export class SolverRun extends BaseRun {
     const screen = this.inputHealth.screenFor(source, decoders);
     const input = new SolverInput({ config, source, credit, rejections, totals, stop, screen });
     const fitter = new Fitter({
-      ...resourcesOf(config),
+      ...solverLimitsOf(config),
       config,
       options,
       scope,
@@ -157,14 +157,14 @@ export class SolverRun extends BaseRun {
     const { decoders, seed, stop } = resources;
     const { log, observer } = this.options;
     return {
-      ...resourcesOf(config),
+      ...solverLimitsOf(config),
       config,
       decoders,
       seed,
       stop,
       catchUp,
       log,
-      intake: resources.input,
+      input: resources.input,
       infer: () => this.inferSpec(resources),
       // A solver that follows a stream adopts models often, so they are published only at `publish.every`.
       adopt: async (model) => this.fitted?.adopt(model),

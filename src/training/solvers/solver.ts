@@ -7,7 +7,7 @@ import type { SolverFigures } from '../monitoring/solver-figures.js';
 import type { Run, TrainerOptions } from '../run-contract.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { DataSet } from './data-set.js';
-import type { BookmarkParts } from './position-store.js';
+import type { StreamContext } from './position-store.js';
 import type { SavedProgress } from './saved-progress.js';
 
 /*
@@ -54,7 +54,7 @@ export interface Fit {
 }
 
 /** What a solver is given to learn from an endless source by itself. */
-export interface StreamJob extends Pick<SolverJob, 'config' | 'workers' | 'memoryLimit' | 'stop'>, BookmarkParts {
+export interface StreamJob extends Pick<SolverJob, 'config' | 'workers' | 'memoryLimit' | 'stop'>, StreamContext {
   decoders: Decoders;
   /** The model that `model.from` names. */
   seed: Model | undefined;

@@ -1,6 +1,6 @@
 import { wordsOf } from '../../base/vectors.js';
 import type { SavedSlices } from '../../learning/evaluation/slices.js';
-import { Catalog, type Column } from '../../records/features/columns.js';
+import { type Column, ColumnCatalog } from '../../records/features/columns.js';
 import type { Rows } from '../../records/features/rows.js';
 import { epochToMilliseconds, parseTime } from '../../records/features/times.js';
 import type { Decoders, Records } from '../../records/parser.js';
@@ -50,12 +50,12 @@ function sampleRows(count: number, maxRows: number, visit: (row: number) => void
   return stride;
 }
 
-const columnIn = (spec: ModelSpec, name: string, catalog = new Catalog(spec)): Column =>
+const columnIn = (spec: ModelSpec, name: string, catalog = new ColumnCatalog(spec)): Column =>
   catalog.column(name, isSparseFormat((spec.feed ?? spec.layout).format));
 
 /** Returns the columns that the model started with and takes features from. */
 export function watchedColumns(spec: ModelSpec): Column[] {
-  const catalog = new Catalog(spec);
+  const catalog = new ColumnCatalog(spec);
   return spec.columns
     .map(({ name }) => columnIn(spec, name, catalog))
     .filter(({ role }) => !['ignored', 'label', 'weight', 'id'].includes(role))

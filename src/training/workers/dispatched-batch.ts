@@ -4,7 +4,7 @@ import type { ProfileRequest } from './data-profile.js';
 
 /** Tells a worker to accumulate batches in one pending push, which it sends when the dispatcher says so. */
 export interface Accumulation {
-  /** Identifies the trainer at the barrier, where the field is named `team`. */
+  /** Identifies the trainer at the barrier. */
   trainerId: string;
   schedule: Schedule;
 }

@@ -2,7 +2,7 @@ import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
 import type { Part, Pulled, Push, Pushed, Range } from '../../parameter-server/rpc/generated/shard.js';
 import { Outbox } from '../../parameter-server/rpc/outbox.js';
-import type { Update } from '../../parameter-server/table/push-sum.js';
+import type { PushVectors } from '../../parameter-server/table/push-sum.js';
 import type { LaterColumns } from '../../records/features/later-columns.js';
 import { type BatchResult, completeWithPushes, type Stopwatch } from './batch-result.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
@@ -42,7 +42,7 @@ export interface Exchange {
   /** The weights are valid until the next call. */
   fetch(keys: Int32Array[][], batch: DispatchedBatch, stopwatch: Stopwatch): Promise<PulledWeights>;
   /** The updates may be overwritten as soon as this returns, although the result may take longer. */
-  send(updates: Update[][], batch: DispatchedBatch, learned: LearnedBatch): Promise<BatchResult>;
+  send(updates: PushVectors[][], batch: DispatchedBatch, learned: LearnedBatch): Promise<BatchResult>;
 }
 
 /** One model's part of a push to one shard. */
@@ -140,7 +140,7 @@ export class DirectExchange implements Exchange {
   }
 
   send(
-    updates: Update[][],
+    updates: PushVectors[][],
     batch: DispatchedBatch,
     { result, ranges, records, reports }: LearnedBatch,
   ): Promise<BatchResult> {

@@ -1,8 +1,8 @@
 import { toPortable } from '../../base/errors.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { predictionLines } from '../../learning/predictions.js';
-import type { ShardClient, Stamp } from '../../parameter-server/client/shard-client.js';
-import type { Update } from '../../parameter-server/table/push-sum.js';
+import type { ShardClient, ShardStamp } from '../../parameter-server/client/shard-client.js';
+import type { PushVectors } from '../../parameter-server/table/push-sum.js';
 import type { Decoders } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { badRecordOf, rangesOf } from '../../records/stream/batch.js';
@@ -33,7 +33,7 @@ export interface Assignment extends ModelAssignment {
   /** The file of a user's model. */
   module?: string;
   sampling?: Sampling;
-  stamps: Stamp[];
+  stamps: ShardStamp[];
   wantsPredictions: boolean;
   /** Whether progressive predictions go to a topic. */
   publishes?: boolean;
@@ -62,10 +62,10 @@ function runAll(
   workspace: BatchWorkspace,
   models: ModelAssignment[],
   fetched: PulledWeights,
-): { scores: Float32Array[]; updates: Update[][] } {
+): { scores: Float32Array[]; updates: PushVectors[][] } {
   const { weights, champion, concurrency } = fetched;
   const scores: Float32Array[] = [];
-  const updates: Update[][] = [];
+  const updates: PushVectors[][] = [];
   const others = [...models.keys()].filter((model) => model !== champion);
   for (const model of [...others, champion]) {
     const { optimizer, localPass } = models[model];

@@ -2,7 +2,7 @@ import { SCALE_PLACE } from '../../learning/key-layout.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { movesBetween } from '../../parameter-server/shard/moves.js';
 import { KeyStore } from '../../parameter-server/table/key-store.js';
-import type { Update } from '../../parameter-server/table/push-sum.js';
+import type { PushVectors } from '../../parameter-server/table/push-sum.js';
 
 /**
  * A worker's own copy of the keys that it has seen since its last push. The copy learns by the same code as a shard.
@@ -34,7 +34,7 @@ export class LocalModel {
   }
 
   /** Takes a step, and returns how far each weight has moved from `before`. */
-  learn({ keys, values, counts }: Update, before: Float32Array): Float32Array {
+  learn({ keys, values, counts }: PushVectors, before: Float32Array): Float32Array {
     const { store, workers } = this;
     const { width } = store;
     if (workers === 1) store.push(keys, values, counts);

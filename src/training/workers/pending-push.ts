@@ -1,8 +1,8 @@
 import { toPortable } from '../../base/errors.js';
 import { bytesOf } from '../../base/vectors.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
-import { type Admission, BarrierClient } from '../../parameter-server/barrier/client.js';
-import { PushSum, type Update } from '../../parameter-server/table/push-sum.js';
+import { type BarrierAdmission, BarrierClient } from '../../parameter-server/barrier/client.js';
+import { PushSum, type PushVectors } from '../../parameter-server/table/push-sum.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import { barrierRulesOf } from '../settings/schedule.js';
 import { type BatchResult, completeWithPushes, emptyResult, Stopwatch } from './batch-result.js';
@@ -60,7 +60,7 @@ export class PendingPush implements Exchange {
     stopwatch.lap('waiting');
     const phase = this.hasLocalModel ? 'localUpdates' : 'pull';
     const wanted = this.sums.map((sum, model) =>
-      keys[model].map((own) => (this.hasLocalModel ? sum.lacking(own) : own.slice())),
+      keys[model].map((own) => (this.hasLocalModel ? sum.missingKeys(own) : own.slice())),
     );
     stopwatch.lap(phase);
     const fetched = await this.shards.pull(
@@ -69,7 +69,7 @@ export class PendingPush implements Exchange {
     );
     stopwatch.lap('pull');
     // The trainer's other workers count even if they have not started yet.
-    const workers = Math.max(batch.lanes, members ?? Math.round(fetched.concurrency));
+    const workers = Math.max(batch.concurrency, members ?? Math.round(fetched.concurrency));
     if (open.workers === undefined) {
       open.workers = this.accumulation.schedule.averages ? 1 : workers;
       for (const local of this.locals ?? []) local.restart(open.workers);
@@ -86,7 +86,7 @@ export class PendingPush implements Exchange {
     return { ...fetched, weights: this.weights, concurrency };
   }
 
-  send(updates: Update[][], batch: DispatchedBatch, learned: LearnedBatch): Promise<BatchResult> {
+  send(updates: PushVectors[][], batch: DispatchedBatch, learned: LearnedBatch): Promise<BatchResult> {
     const open = this.open as PushContents;
     const { result, reports } = learned;
     const stopwatch = new Stopwatch(result.spent);
@@ -106,7 +106,7 @@ export class PendingPush implements Exchange {
     const bytesFor = (shard: number): number => this.sums.reduce((total, sum) => total + sum.bytesFor(shard), 0);
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
-      open.ranges.count * batch.lanes >= FULL_RANGES;
+      open.ranges.count * batch.concurrency >= FULL_RANGES;
     const { predictions, scores } = result;
     return Promise.resolve({ ...emptyResult('pending', batch.epoch), predictions, scores, isFull });
   }
@@ -125,7 +125,7 @@ export class PendingPush implements Exchange {
       const updates = this.sums.map((sum) => sum.take());
       const examples = batches.reduce((sum, { result }) => sum + result.examples, 0);
       stopwatch.lap('push');
-      const admission: Admission = (await barrier?.arrive(examples)) ?? { examples, wasLate: false };
+      const admission: BarrierAdmission = (await barrier?.arrive(examples)) ?? { examples, wasLate: false };
       stopwatch.lap('waiting');
       const share = this.accumulation.schedule.averages ? examples / Math.max(1, admission.examples) : 1 / workers;
       const records = batches.reduce((sum, learned) => sum + learned.records, 0);
@@ -164,7 +164,7 @@ export class PendingPush implements Exchange {
       batches: [],
       ranges: new Coverage(),
       bytes: 0,
-      barrier: rules && new BarrierClient(this.shards.clients[0], { team: trainerId, worker, rules }),
+      barrier: rules && new BarrierClient(this.shards.clients[0], { trainer: trainerId, worker, rules }),
     };
   }
 }

@@ -86,7 +86,8 @@ export class ThreadPool implements Pool {
   }
 
   async process(batch: DispatchedBatch): Promise<BatchResult[]> {
-    const candidates = batch.worker === undefined ? this.workers.slice(0, batch.lanes) : [this.workers[batch.worker]];
+    const candidates =
+      batch.worker === undefined ? this.workers.slice(0, batch.concurrency) : [this.workers[batch.worker]];
     const worker = candidates.reduce((best, other) => (other.load < best.load ? other : best));
     worker.load++;
     const results = await worker.calls.call('process', batch).finally(() => worker.load--);
@@ -100,7 +101,7 @@ export class ThreadPool implements Pool {
 
   cancel(): void {
     // This also fails later look-ups, so that queued batches do not start waiting in their turn.
-    this.schemas?.halt();
+    this.schemas?.stop();
   }
 
   /** Returns the milliseconds for which each worker has been busy, and idle. */

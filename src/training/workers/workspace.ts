@@ -2,18 +2,18 @@ import { grown } from '../../base/bytes.js';
 import { SCORE_WIDTH } from '../../learning/key-layout.js';
 import type { ModelBatch } from '../../learning/model-batch.js';
 import { capacityOf, createBatch } from '../../learning/model-type.js';
-import { MAX_MESSAGE_BYTES } from '../../parameter-server/rpc/link.js';
 import type { Rows } from '../../records/features/rows.js';
 import { supports } from '../../records/model-input.js';
-import { type Decoders, type Parsed, Parser } from '../../records/parser.js';
+import { type Decoders, type ParseResult, Parser } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
+import { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js';
 import { removeRows, type Sampling, sampleNegatives } from './negatives.js';
 
 /** The keys and gradients of all models go in one message, which must leave room for scores and names. */
 const MAX_PART_BYTES = (2 * MAX_MESSAGE_BYTES) / 3;
 
-export interface SampledRows extends Parsed {
+export interface SampledRows extends ParseResult {
   /** The count of negative rows that are not learned, and the indices of any that remain to be scored. */
   leftOut: number;
   onlyScored: number[];
@@ -26,7 +26,7 @@ interface SharedParse {
   /** The rows' values as parsed, since each model scales them in place. */
   values: Float32Array;
   /** The records that produced no row in this parse. */
-  gaps: Pick<Parsed, 'rejected' | 'filtered'>;
+  gaps: Pick<ParseResult, 'rejected' | 'filtered'>;
   /** The distinct keys for each shard. */
   keys: Int32Array[];
 }
@@ -171,7 +171,7 @@ export class BatchWorkspace {
     if (onlyScored.length > 0) for (const { batches } of this.parses.slice(1)) conform(batches[0].rows, main);
   }
 
-  private begin(shared: SharedParse, own: Parsed, main: Parsed, shardCount: number): void {
+  private begin(shared: SharedParse, own: ParseResult, main: ParseResult, shardCount: number): void {
     const [leader, ...others] = shared.batches;
     const { rows } = leader;
     shared.gaps = own;

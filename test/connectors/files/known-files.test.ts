@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { checkIdentity } from '../../../src/records/stream/applied-ranges.js';
 import { Coverage, position, toRange } from '../../../src/records/stream/ranges.js';
-import { openSource } from '../../../src/training/open-source.js';
+import { openSource } from '../../../src/training/input/open-source.js';
 import { fixture, freshet, scratch, start, succeed, train, weightsOf } from '../../support/cli.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { clicks, countsOf, expectRefusal, set, trueCounts, watch } from '../../training/recovery/support.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { PromotionController, winnerOf } from '../../../src/extensions/challengers/promotion-controller.js';
-import { Comparison } from '../../../src/learning/evaluation/comparison.js';
+import { LossComparison } from '../../../src/learning/evaluation/comparison.js';
 import { scratch } from '../../support/cli.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { seededRandom } from '../../support/statistics.js';
@@ -14,25 +14,25 @@ const logit = (rate) => Math.log(rate / (1 - rate));
 const scores = (...rows) => Float32Array.from(rows.flat());
 
 test('the difference is that of the weighted losses, over the rows that both have read', () => {
-  const clicks = new Comparison('logistic');
+  const clicks = new LossComparison('logistic');
   clicks.add(
     scores([logit(0.8), 1, 1], [logit(0.4), 0, 3], [0, Number.NaN, 0], [0, Number.NaN, 1]),
     scores([logit(0.5), 1, 1], [logit(0.2), 0, 3], [0, 1, 1], [0, Number.NaN, 1]),
   );
   const mean = (Math.log(0.5 / 0.8) + 3 * Math.log(0.8 / 0.6)) / 4;
   expect(clicks.difference(0.05)).toMatchObject({ examples: 2, unpaired: 1, mean: expect.closeTo(mean, 6) });
-  expect(new Comparison('logistic', clicks.save()).difference(0.05)).toEqual(clicks.difference(0.05));
+  expect(new LossComparison('logistic', clicks.save()).difference(0.05)).toEqual(clicks.difference(0.05));
   for (const [loss, expected] of [
     ['squared', 2.25 - 0.25],
     ['hinge', 1.5 - 0.5],
     ['squaredHinge', 1],
     ['softmax', -1],
   ]) {
-    const comparison = new Comparison(loss);
+    const comparison = new LossComparison(loss);
     comparison.add(scores([-0.5, 1, 1]), scores([0.5, 1, 1]));
     expect(comparison.difference(0.05).mean, loss).toBe(expected);
   }
-  expect(new Comparison('logistic').difference(0.05)).toEqual({ examples: 0, unpaired: 0 });
+  expect(new LossComparison('logistic').difference(0.05)).toEqual({ examples: 0, unpaired: 0 });
 });
 
 test.each([
@@ -50,7 +50,7 @@ test.each([
   const [challenger, champion] = [ours, theirs].map((one) => scores(...Array(ROWS).fill([logit(one), 0, 1])));
   const misses = { sequence: 0, plain: 0 };
   for (let run = 0; run < RUNS; run++) {
-    const comparison = new Comparison('logistic');
+    const comparison = new LossComparison('logistic');
     const missed = new Set();
     for (let look = 1, clicks = 0; look <= LOOKS; look++) {
       for (let at = 1; at < champion.length; at += 3) {
@@ -106,7 +106,7 @@ async function isPromoted(file, ignore) {
   await learn(settings, { shards, onOutcome });
   await evaluated;
   expect(seen.size).toBeGreaterThan(10);
-  return cluster.reign.term > 0;
+  return cluster.championState.term > 0;
 }
 
 test(`over ${SEEDS} seeds a better challenger is promoted nine times in ten, and an equal one at most once in ten`, {

@@ -3,9 +3,16 @@ import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { breachOf, isDataHealthy } from '../../../src/extensions/guard/bounds.js';
 import { DriftDetector } from '../../../src/extensions/guard/drift.js';
-import { addSums, lossVariance, meanLoss, noSums, SumsWindow, sumsOf } from '../../../src/learning/evaluation/sums.js';
+import {
+  addSums,
+  emptySums,
+  lossVariance,
+  meanLoss,
+  SumsWindow,
+  sumsOf,
+} from '../../../src/learning/evaluation/sums.js';
 import { Tally } from '../../../src/learning/evaluation/tally.js';
-import { keptName, keptTimes, survivors } from '../../../src/parameter-server/checkpoints/history-policy.js';
+import { keptName, keptTimes, timesToRetain } from '../../../src/parameter-server/checkpoints/history-policy.js';
 import { seededRandom } from '../../support/statistics.js';
 
 const HOUR = 3_600_000;
@@ -76,8 +83,8 @@ test('balanced labels that are flipped, shuffled or constant do not pass for dri
 test('a window keeps its latest examples and returns the rest', () => {
   const property = fc.property(fc.array(fc.integer({ min: 0, max: 3000 }), { maxLength: 60 }), (counts) => {
     const window = new SumsWindow(1000);
-    const retired = noSums();
-    for (const examples of counts) for (const left of window.add({ ...noSums(), examples })) addSums(retired, left);
+    const retired = emptySums();
+    for (const examples of counts) for (const left of window.add({ ...emptySums(), examples })) addSums(retired, left);
     const all = counts.reduce((sum, count) => sum + count, 0);
     const held = window.total().examples;
     expect(held + retired.examples).toBe(all);
@@ -92,7 +99,7 @@ test('ten days of checkpoints, thinned as they come, leave the latest, the hours
   let names = ['notes.txt', '2026-13-01T00-00-00.000Z.bin'];
   for (let time = start; time < start + 240 * HOUR; time += HOUR / 3) {
     const times = keptTimes([keptName(time), ...names]);
-    names = [...survivors(times, { latest: 2, hourly: 3, daily: 2 })].map(keptName);
+    names = [...timesToRetain(times, { latest: 2, hourly: 3, daily: 2 })].map(keptName);
   }
   expect(names.sort().map((name) => name.slice(8, 16))).toEqual([
     '09T00-10',
@@ -103,7 +110,7 @@ test('ten days of checkpoints, thinned as they come, leave the latest, the hours
     '10T23-30',
     '10T23-50',
   ]);
-  expect(survivors([start], { latest: 0, hourly: 0, daily: 0 }).size).toBe(0);
+  expect(timesToRetain([start], { latest: 0, hourly: 0, daily: 0 }).size).toBe(0);
 });
 
 test.for([

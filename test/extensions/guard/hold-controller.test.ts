@@ -8,7 +8,7 @@ import { guardedEditions } from '../../../src/extensions/publishing/held-edition
 import { PublishedFile } from '../../../src/extensions/publishing/published-file.js';
 import { Publisher } from '../../../src/extensions/publishing/publisher.js';
 import { SumsWindow, sumsOf } from '../../../src/learning/evaluation/sums.js';
-import { liveEditions } from '../../../src/serving/editions.js';
+import { liveModelVersions } from '../../../src/serving/model-versions.js';
 import { scratch } from '../../support/cli.js';
 import { learn, QUIET } from '../../training/synchronisation/support.js';
 import { arena, twinColumns } from '../challengers/support.js';
@@ -100,7 +100,7 @@ test('after an alarm no file run promotes, and a live model that was being read 
       return ++asked > 3;
     },
   };
-  const editions = guardedEditions(liveEditions(cluster), holding);
+  const editions = guardedEditions(liveModelVersions(cluster), holding);
   const publisher = new Publisher(
     editions,
     await PublishedFile.claim(folder('model'), parsePipeline(settings, '')),

@@ -69,7 +69,7 @@ test('a running trainer rolls its models and champion back, publishes that, stay
   await until('the new champion’s file', () => isPublished('factors'));
   for (const [body, message] of [
     [{ to: '1000d', offsets: 'skip' }, /No checkpoint is as old as/],
-    [{ to: 'noon', offsets: 'skip' }, /is no time/],
+    [{ to: 'noon', offsets: 'skip' }, /is not a time/],
     [{ to: first.time }, /skip or replay/],
   ]) {
     const refusal = await command(url, 'rollback', { body: JSON.stringify(body) });

@@ -3,8 +3,8 @@ import { finished } from 'node:stream/promises';
 import avro from 'avsc';
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { Joined } from '../../../src/records/source-labels.js';
-import { openSource } from '../../../src/training/open-source.js';
+import { ExternalLabel } from '../../../src/records/external-labels.js';
+import { openSource } from '../../../src/training/input/open-source.js';
 import { fixture, freshet, scratch, succeed, train, weightsOf } from '../../support/cli.js';
 import { seededRandom } from '../../support/statistics.js';
 import { fixtureRecords, jsonLines, offlineJoin, silent, sum } from './support.js';
@@ -49,7 +49,7 @@ test('each kind of outcome is handled and counted, across formats, names and way
       input: { key: 'shown', time: 2 },
     }),
   );
-  expect(result.labels).toEqual([1, 0, 1, 1, 0, 1, Joined.heartbeat, Joined.noKey, Joined.noTime]);
+  expect(result.labels).toEqual([1, 0, 1, 1, 0, 1, ExternalLabel.heartbeat, ExternalLabel.noKey, ExternalLabel.noTime]);
   expect(result.outcomes).toEqual({
     matched: 3,
     early: 1,
@@ -89,7 +89,7 @@ test('nested keys match as text, to the last digit, and a record has only one', 
   const examples = folder('a.jsonl', ids.map((id) => `{"ad":{"id":${id}},"ts":1}\n`).join(''));
   const outcomes = folder('b.csv', 'ad.id,ts\n9007199254740993,1\n17.0,1\nv1.0,1\n7,1\n1,1\n');
   const { labels } = await joined(settingsFor(examples, outcomes, { key: 'ad.id', timeUnit: 'ms' }));
-  expect(labels).toEqual([0, 1, 1, 0, 0, Joined.manyKeys]);
+  expect(labels).toEqual([0, 1, 1, 0, 0, ExternalLabel.manyKeys]);
 });
 
 test('VW text joins by its tag or by a namespace, with outcomes in Avro too', async () => {

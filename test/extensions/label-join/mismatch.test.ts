@@ -1,9 +1,10 @@
 // Topics whose keys or times do not fit must not be learned as negatives.
 import { expect, onTestFinished, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { ReleaseLog } from '../../../src/extensions/label-join/commits.js';
-import { Joined } from '../../../src/records/source-labels.js';
-import { openSource } from '../../../src/training/open-source.js';
+import { CommitLog } from '../../../src/extensions/label-join/commit-log.js';
+import { CommitReply, CommitRequest } from '../../../src/extensions/label-join/generated/commits.js';
+import { ExternalLabel } from '../../../src/records/external-labels.js';
+import { openSource } from '../../../src/training/input/open-source.js';
 import { scratch, succeed, until } from '../../support/cli.js';
 import { connect, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
@@ -40,7 +41,7 @@ async function topics(more = {}) {
 }
 
 /** Reads the join from the start, as for a shard that has only `log`. `labels` grows as examples are committed. */
-async function follow(settings, log = new ReleaseLog()) {
+async function follow(settings, log = new CommitLog()) {
   const config = parsePipeline(settings, 'a test');
   const source = await openSource(config, undefined, silent);
   const labels = [];
@@ -48,7 +49,13 @@ async function follow(settings, log = new ReleaseLog()) {
   const reading = {
     spec: { feed: { format: 'json' }, limits: config.input.limits },
     resume: async (partitions) => partitions.map(() => 0n),
-    shards: [{ call: async ({ ledger }) => ({ ledger: { releases: log.answer(ledger) } }) }],
+    shards: [
+      {
+        call: async ({ plugin }) => ({
+          plugin: { body: CommitReply.encode({ commits: log.answer(CommitRequest.decode(plugin.body)) }).finish() },
+        }),
+      },
+    ],
     reject: async () => {},
     signal: stopping.signal,
   };
@@ -94,8 +101,8 @@ test('keys that stop matching stop the join, which continues past those examples
   await send(after, clicksOn(after, 5));
   await join.committed(10_000);
   expect(join.source.problems()).toEqual([]);
-  expect(join.count(Joined.positive)).toBe(800);
-  expect(join.count(Joined.expired)).toBeGreaterThan(5850);
+  expect(join.count(ExternalLabel.positive)).toBe(800);
+  expect(join.count(ExternalLabel.expired)).toBeGreaterThan(5850);
   await join.close();
   const replay = await follow(settings, join.log);
   await replay.committed(10_000);
@@ -135,7 +142,7 @@ test('a rare outcome, a quiet period and outcomes for unknown keys stop nothing'
   );
   const join = await follow(settings);
   await join.committed(20_000);
-  expect([Joined.expired, Joined.positive].map(join.count)).toEqual([0, 6 + 400 + 200]);
+  expect([ExternalLabel.expired, ExternalLabel.positive].map(join.count)).toEqual([0, 6 + 400 + 200]);
 });
 
 test('a service whose outcomes are all late learns and commits nothing, until the window fits', async (context) => {

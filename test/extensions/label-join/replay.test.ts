@@ -5,10 +5,12 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { forwardingLog } from '../../../src/base/log.js';
-import { ReleaseLog, ReleaseStore } from '../../../src/extensions/label-join/commits.js';
+import { CommitLog } from '../../../src/extensions/label-join/commit-log.js';
+import { CommitStore } from '../../../src/extensions/label-join/commit-store.js';
 import { CopartitionCheck } from '../../../src/extensions/label-join/copartition-check.js';
 import { BufferPool, ExampleBuffer } from '../../../src/extensions/label-join/example-buffer.js';
 import { noCounts } from '../../../src/extensions/label-join/figures.js';
+import { CommitReply, CommitRequest } from '../../../src/extensions/label-join/generated/commits.js';
 import { InputCheck } from '../../../src/extensions/label-join/input-check.js';
 import { Matcher, NEVER } from '../../../src/extensions/label-join/matcher.js';
 import { OutcomeMemory } from '../../../src/extensions/label-join/outcome-memory.js';
@@ -19,9 +21,9 @@ import { windowOf } from '../../../src/extensions/label-join/settings.js';
 import { Spill } from '../../../src/extensions/label-join/spill.js';
 import { StallDetector } from '../../../src/extensions/label-join/stall-detector.js';
 import { OutcomeWatermarks } from '../../../src/extensions/label-join/watermarks.js';
+import { ExternalLabel } from '../../../src/records/external-labels.js';
 import { Spans } from '../../../src/records/formats/framing.js';
-import { Joined } from '../../../src/records/source-labels.js';
-import { Stamps } from '../../../src/records/stamps/stamps.js';
+import { KeyTimeReader } from '../../../src/records/key-time/reader.js';
 import { position } from '../../../src/records/stream/ranges.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { offlineJoin, silent } from './support.js';
@@ -29,7 +31,7 @@ import { offlineJoin, silent } from './support.js';
 const WAIT = 20;
 const EARLY = 5;
 const newKeyReader = () =>
-  new Stamps({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
+  new KeyTimeReader({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
 const copartitionCheck = new CopartitionCheck({}, 1);
 
 /** Kafka records from an offset, each a list of rows. */
@@ -49,9 +51,13 @@ function rowsOf(log, from, count) {
 
 class World {
   /** Each shard has applied the examples before `applied`, with these labels by "offset/row". */
-  shards = [0, 1].map(() => ({ log: new ReleaseLog(), applied: 0, labels: new Map(), saved: { applied: 0 } }));
-  store = new ReleaseStore(
-    this.shards.map((shard) => ({ call: async ({ ledger }) => ({ ledger: { releases: shard.log.answer(ledger) } }) })),
+  shards = [0, 1].map(() => ({ log: new CommitLog(), applied: 0, labels: new Map(), saved: { applied: 0 } }));
+  store = new CommitStore(
+    this.shards.map((shard) => ({
+      call: async ({ plugin }) => ({
+        plugin: { body: CommitReply.encode({ commits: shard.log.answer(CommitRequest.decode(plugin.body)) }).finish() },
+      }),
+    })),
   );
   seen = { spilled: false, replayed: false, dropped: false };
 
@@ -147,7 +153,7 @@ class World {
   async killShard(index) {
     const shard = this.shards[index % 2];
     shard.applied = shard.saved.applied;
-    shard.log = new ReleaseLog(shard.saved.releases);
+    shard.log = new CommitLog(shard.saved.releases);
     await this.start();
   }
 
@@ -214,7 +220,7 @@ test('with any disorder, shards agree, and an outcome is missed only if its wind
   const seen = await forAnyHistory(80, { keep: 0 }, (labels, examples, outcomes, seen) => {
     const ideal = offlineJoin(examples, outcomes, WAIT, EARLY);
     for (const [row, example] of examples.entries()) {
-      if (labels[row] === Joined.expired) seen.add('expired');
+      if (labels[row] === ExternalLabel.expired) seen.add('expired');
       else if (labels[row] !== ideal[row]) {
         const closed = outcomes.findIndex(({ ts }) => ts > example.ts + WAIT);
         expect(closed).toBeGreaterThanOrEqual(0);
@@ -237,7 +243,7 @@ test('examples whose outcomes retention has removed are refused or expire, and n
   await world.push();
   await expect(world.start(2)).rejects.toThrow(/retention has removed the outcomes at offsets 0 to 1.*onGap/);
   await world.start(2, 'skip');
-  expect((await world.finish())[0]).toEqual([1, Joined.expired, Joined.expired, 1]);
+  expect((await world.finish())[0]).toEqual([1, ExternalLabel.expired, ExternalLabel.expired, 1]);
 });
 
 test('outcomes are read ahead only while they have room, and fail the run only if one window has none', async () => {
@@ -292,7 +298,16 @@ test('a keyed heartbeat in each partition is not taken for another partitioner',
 
 test('the first commit that reaches shard 0 wins', async () => {
   const { store } = new World([], [], {});
-  const commit = (start, end, outcomesEnd) => ({ partition: 'p', start, end, outcomesEnd });
+  const commit = (start, end, outcomesEnd) => ({
+    partition: 'p',
+    start,
+    end,
+    outcomesStart: 0,
+    outcomesEnd,
+    horizon: 0,
+    clock: 0,
+    clockOffset: 0,
+  });
   await store.record([commit(0, 10, 3)], new Map());
   await expect(store.record([commit(0, 12, 4)], new Map())).rejects.toMatchObject({ code: 'interrupted' });
   await store.record([commit(10, 12, 4)], new Map());

@@ -2,9 +2,9 @@ import { cpSync, truncateSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { countKeys } from '../../../src/learning/model-file.js';
-import { RecordWindow } from '../../../src/training/solvers/record-window.js';
 import { SavedProgress } from '../../../src/training/solvers/saved-progress.js';
-import { WindowFolder } from '../../../src/training/solvers/window-folder.js';
+import { RecordWindow } from '../../../src/training/solvers/window/record-window.js';
+import { WindowFolder } from '../../../src/training/solvers/window/window-folder.js';
 import { fixture, scratch, start } from '../../support/cli.js';
 
 /* Every later release must read these files as they are. */

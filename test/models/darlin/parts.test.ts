@@ -7,8 +7,8 @@ import { planBlocks } from '../../../src/models/darlin/solver/plan.js';
 import { PassSchedule } from '../../../src/models/darlin/solver/schedule.js';
 import { ReplyQueue } from '../../../src/models/darlin/solver/shard-session.js';
 import { mix } from '../../../src/records/features/hash.js';
-import { RecordWindow } from '../../../src/training/solvers/record-window.js';
-import { WindowFolder } from '../../../src/training/solvers/window-folder.js';
+import { RecordWindow } from '../../../src/training/solvers/window/record-window.js';
+import { WindowFolder } from '../../../src/training/solvers/window/window-folder.js';
 import { scratch } from '../../support/cli.js';
 
 const listOf = (pairs) => ({

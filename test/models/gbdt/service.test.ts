@@ -95,7 +95,7 @@ test('the trees travel with a linear model: through its state, into its file, an
   await train([rows, ...flags]);
   rmSync(out);
   const resumed = await start(['train', more, ...flags, '--out', folder('linear')]).exited;
-  expect(resumed.stderr).toContain('The model goes on with the trees that it holds');
+  expect(resumed.stderr).toContain('The model keeps the trees that it started with');
 
   const dirty = folder('dirty.jsonl', jsonLines([{ a: 'n.a.', b: 3 }, { b: 3 }]));
   const [asMissing, asAbsent] = numbers(

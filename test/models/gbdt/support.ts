@@ -7,7 +7,7 @@ import { objectiveOf } from '../../../src/models/gbdt/solver/objective.js';
 import { maxMessageBytes } from '../../../src/models/gbdt/solver/parallelism.js';
 import { treeSettingsOf } from '../../../src/models/gbdt/solver/settings.js';
 import { createWorker } from '../../../src/models/gbdt/solver/worker.js';
-import { createRun } from '../../../src/training/runs.js';
+import { createRun } from '../../../src/training/create-run.js';
 import { scratch } from '../../support/cli.js';
 import { seededRandom } from '../../support/statistics.js';
 

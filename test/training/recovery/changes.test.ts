@@ -154,7 +154,7 @@ test('resharding goes back to checkpoints that agree in rows and optimiser', asy
   await run(...set('model.optimizer.type=sgd'));
   rmSync(checkpointsIn(folder('state/shard-1'))[0]);
   const { stderr } = await freshet(['reshard', folder('state'), '--shards', 1, '--out', folder('one')]);
-  expect(stderr).toMatch(/not aligned\. Using those of/);
+  expect(stderr).toMatch(/not aligned, so older ones are used/);
   expect(await weightsOf(folder('one'))).toEqual(weights);
   rmSync(checkpointsIn(folder('state/shard-0'))[1]);
   await expectRefusal(

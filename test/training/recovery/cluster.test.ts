@@ -34,12 +34,12 @@ test('a trainer waits for a missing shard, and one that is killed restarts from 
   await shards[1].stop('SIGKILL');
   await trainer.exceeds('interruptions_total', 0);
   shards[1] = await restart(folder, shards, 1);
-  const restored = Number((await shards[1].logged(/restored \d+ keys and (\d+) examples/))[1]);
+  const restored = Number((await shards[1].logged(/Restored a checkpoint.* examples=(\d+)/))[1]);
   expect(restored).toBeGreaterThan(0);
   await trainer.learned(Math.max(before, (await trainer.status()).examples) + 2000);
   const { examples, replayed = 0 } = await trainer.finish();
   expect(replayed).toBeLessThanOrEqual(examples - restored);
-  expect(shards[0].stderr).not.toMatch(/restored/);
+  expect(shards[0].stderr).not.toMatch(/Restored a checkpoint/);
   await expectSimulatorCounts(folder('s0'), folder('s1'));
 
   await succeed(['export', addressesOf(shards).join(), '--out', folder('live.model')]);

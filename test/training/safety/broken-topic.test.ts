@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Spans } from '../../../src/records/formats/framing.js';
 import { offsetOf, position } from '../../../src/records/stream/ranges.js';
-import { CircuitBreaker } from '../../../src/training/rejections/circuit-breaker.js';
+import { CircuitBreaker } from '../../../src/training/input/rejections/circuit-breaker.js';
 import { scratch, succeed, weightsOf } from '../../support/cli.js';
 import { clicks, connect, isCaughtUp, learnAll, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';

@@ -22,6 +22,10 @@ async function learnWithFailures(failures, training, shardTimeout?) {
   return learn(settings, { shards: [{ connect }], shardTimeout });
 }
 
+test('a shard that answers but fails every push is given up on', async () => {
+  await expect(learnWithFailures(Infinity, {}, 300)).rejects.toThrow('Giving up');
+});
+
 test('no batch of a lost push counts as learned, so each example counts once after the replay', async () => {
   const { outcomes } = await learnWithFailures(1, { push: 5 });
   const learned = outcomes.filter(({ status }) => status === 'new');

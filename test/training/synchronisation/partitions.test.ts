@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { shareOut } from '../../../src/connectors/files/shares.js';
+import { divideRows } from '../../../src/connectors/files/shares.js';
 import { scratch, train, weightsOf } from '../../support/cli.js';
 import { IS_SOAK } from '../../support/soak.js';
 import { clicks, countsOf, expectRefusal, set, trueCounts } from '../recovery/support.js';
@@ -10,7 +10,7 @@ import { learn, openShards } from './support.js';
 const SCHEMES = ['contiguous', 'round-robin', 'random', 'overlap'];
 const WORLD = { fields: 3, cardinality: 20 };
 const sharesOf = (rows, scheme, workers, seed = 1, epoch = 0) =>
-  shareOut(rows, { scheme, workers, seed }, epoch).map((share) => [...share]);
+  divideRows(rows, { scheme, workers, seed }, epoch).map((share) => [...share]);
 const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
 
 test('each scheme divides the rows as its name says', () => {

@@ -1,15 +1,15 @@
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { floatsOf } from '../../../src/base/vectors.js';
-import { Entry, entryWeights, entryWords } from '../../../src/learning/model-file.js';
+import { entryWeights, entryWords, KeyEntry } from '../../../src/learning/model-file.js';
 import { loadUserCode } from '../../../src/learning/model-type.js';
 import { Cluster } from '../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../src/parameter-server/client/shard-client.js';
 import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shard.js';
 import { Shard } from '../../../src/parameter-server/shard/shard.js';
 import { Credit } from '../../../src/records/stream/credit.js';
+import { openSource } from '../../../src/training/input/open-source.js';
 import { SpecNegotiator } from '../../../src/training/negotiation/negotiator.js';
 import { Assignments } from '../../../src/training/online/assignments.js';
-import { openSource } from '../../../src/training/open-source.js';
 import { trainingPipeline } from '../../../src/training/pipeline/pipeline.js';
 import { Learner } from '../../../src/training/workers/learner.js';
 
@@ -109,7 +109,11 @@ export async function keysOf(cluster, name?) {
   for await (const block of blocks) {
     for (let at = 0; at < block.length; at += words) {
       const weights = places.map((place) => floatsOf(block)[at + place]);
-      keys.push({ key: `${block[at + Entry.high]} ${block[at + Entry.low]}`, weights, count: block[at + Entry.count] });
+      keys.push({
+        key: `${block[at + KeyEntry.high]} ${block[at + KeyEntry.low]}`,
+        weights,
+        count: block[at + KeyEntry.count],
+      });
     }
   }
   return keys.sort((a, b) => (a.key < b.key ? -1 : 1));

@@ -2,9 +2,9 @@ import { quote } from '../../../base/errors.js';
 import { describeLayout } from '../../../records/formats/detect.js';
 import { Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import type { Setting } from '../../../training/negotiation/setting.js';
-import { columnLines } from '../../../training/negotiation/spec-negotiator.js';
-import { Rejections } from '../../../training/rejections/rejections.js';
+import { Rejections } from '../../../training/input/rejections/rejections.js';
+import type { InferenceContext } from '../../../training/negotiation/context.js';
+import { columnLines } from '../../../training/negotiation/spec.js';
 import { indented, printReport } from '../output.js';
 
 const RECORDS_SHOWN = 3;
@@ -30,7 +30,7 @@ function describeRow({ rows }: Parser['encoder'], row: number, names: string[], 
 }
 
 /** Prints how the first records are read, for `freshet check`. It fails if too many of them are bad. */
-export async function previewRecords(records: Records, spec: ModelSpec, context: Setting): Promise<void> {
+export async function previewRecords(records: Records, spec: ModelSpec, context: InferenceContext): Promise<void> {
   const { decoders, config, source, log } = context;
   const names: string[] = [];
   const parser = new Parser(spec, 'learn', decoders, names);
@@ -48,5 +48,9 @@ export async function previewRecords(records: Records, spec: ModelSpec, context:
   );
   const rejections = new Rejections(log);
   rejections.first = rejected[0]?.message;
-  rejections.judge(rejected.length, parsed, config.input.maxRejectedShare ?? (source.isFinite ? undefined : 0.5));
+  rejections.throwIfTooMany(
+    rejected.length,
+    parsed,
+    config.input.maxRejectedShare ?? (source.isFinite ? undefined : 0.5),
+  );
 }

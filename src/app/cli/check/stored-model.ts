@@ -11,19 +11,19 @@ import { specOf } from '../../../parameter-server/client/cluster.js';
 import { latestChampion } from '../../../parameter-server/model-set.js';
 import type {
   ChampionState,
-  Contest,
+  ModelSetStatus,
   OptimizerSettings,
   Partition,
   Settings,
 } from '../../../parameter-server/rpc/generated/shard.js';
 import { supports } from '../../../records/model-input.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import { loadModelSetPlanner, modelNames } from '../../../training/extension.js';
+import { loadModelSetPlanner, modelNames } from '../../../training/interfaces/extension.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
-import type { Setting } from '../../../training/negotiation/setting.js';
-import { checkName, settingsFor } from '../../../training/negotiation/spec-negotiator.js';
+import type { InferenceContext } from '../../../training/negotiation/context.js';
+import { checkName, settingsFor } from '../../../training/negotiation/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
-import { embeddedCount, reachShards } from '../../../training/shard-group.js';
+import { embeddedCount, reachShards } from '../../../training/shards/shard-group.js';
 import { indented, printReport } from '../output.js';
 
 /* The part of `freshet check` that reports on the stored model, and on what the settings would do to it. */
@@ -33,9 +33,9 @@ export interface StoredModel {
   settings: Settings | undefined;
   partitions: Partition[];
   examples: number;
-  /** A checkpoint stores the champion's state as `reign`, and a status has it inside `contest`. */
+  /** A checkpoint stores the champion's state as `reign`, and a status has it inside `modelSet`. */
   reign?: ChampionState;
-  contest?: Contest;
+  modelSet?: ModelSetStatus;
 }
 
 /** Reads the state without changing or locking it. */
@@ -96,7 +96,7 @@ export async function previewChanges(
 
 /** Prints which models would join and leave the model set. It refuses any change that a trainer would refuse. */
 export async function previewModelSet(
-  context: Setting,
+  context: InferenceContext,
   spec: ModelSpec,
   stored: StoredModel | undefined,
   signal: AbortSignal,
@@ -107,11 +107,16 @@ export async function previewModelSet(
   const changes: string[] = [];
   const log = forwardingLog(([, message, fields]) => changes.push(withFields(message, fields)));
   const settings = settingsFor(config, spec);
-  const championState = latestChampion([stored?.reign, stored?.contest?.reign]);
+  const championState = latestChampion([stored?.reign, stored?.modelSet?.reign]);
   const planner = await loadModelSetPlanner();
   const modelSet = await planner?.plan(
     { ...context, log },
-    { reign: championState, generation: 0, isPersistent: Boolean(stored?.settings), removedModels: async () => [] },
+    {
+      championState: championState,
+      generation: 0,
+      isPersistent: Boolean(stored?.settings),
+      removedModels: async () => [],
+    },
     stored?.settings ?? settings,
     settings,
     signal,

@@ -5,11 +5,11 @@ import { requireRights } from '../../../kafka/rights/require.js';
 import { loadDecoders } from '../../../records/decoders.js';
 import { checkIdentity } from '../../../records/stream/applied-ranges.js';
 import type { Source } from '../../../records/stream/source.js';
-import { enabledExtensions } from '../../../training/extension.js';
-import { modelTypeOf } from '../../../training/model-type.js';
-import type { Setting } from '../../../training/negotiation/setting.js';
-import { infer, sampleFor } from '../../../training/negotiation/spec-negotiator.js';
-import { kafkaRightsOf, openSource } from '../../../training/open-source.js';
+import { kafkaRightsOf, openSource } from '../../../training/input/open-source.js';
+import { enabledExtensions } from '../../../training/interfaces/extension.js';
+import { modelTypeOf } from '../../../training/interfaces/model-type.js';
+import type { InferenceContext } from '../../../training/negotiation/context.js';
+import { infer, sampleFor } from '../../../training/negotiation/spec.js';
 import { loadConfig } from '../../settings/load.js';
 import { previewRecords } from '../check/records.js';
 import { findStoredModel, previewChanges, previewModelSet, type StoredModel } from '../check/stored-model.js';
@@ -47,7 +47,13 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     await requireRights(kafkaRightsOf(config), log);
     await checkPartitions(source, stored);
     const problems: string[] = [];
-    const context: Setting = { config, source, decoders, log, onUnusable: (problem) => problems.push(problem) };
+    const context: InferenceContext = {
+      config,
+      source,
+      decoders,
+      log,
+      onUnusable: (problem) => problems.push(problem),
+    };
     const signal = source.isFinite ? new AbortController().signal : AbortSignal.timeout(WAIT_FOR_RECORDS_MS);
     signal.addEventListener('abort', decoders.cancel);
     const inference = storedSpec ? undefined : await infer(context, signal);

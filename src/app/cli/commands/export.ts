@@ -7,10 +7,10 @@ import { checkOutput, printLines } from '../../../base/process.js';
 import { type KeyCounts, writeModel } from '../../../learning/model-file.js';
 import { RemovedModels } from '../../../parameter-server/checkpoints/removed-models.js';
 import { foldersOf, modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
-import { progressOf, SHARE_THAT_WILL_DO } from '../../../parameter-server/shard/rebuild.js';
+import { MIN_INTACT_FRACTION, progressOf } from '../../../parameter-server/shard/rebuild.js';
 import type { RestoredState } from '../../../parameter-server/shard/state.js';
-import { allExtensions } from '../../../training/extension.js';
-import { loadAllModelTools } from '../../../training/model-type.js';
+import { allExtensions } from '../../../training/interfaces/extension.js';
+import { loadAllModelTools } from '../../../training/interfaces/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { withLiveShards } from '../live-shards.js';
 
@@ -28,7 +28,7 @@ function assertEvenProgress(states: RestoredState[]): void {
   const counts = states.map(({ header }) => progressOf(header));
   const least = Math.min(...counts);
   const most = Math.max(...counts);
-  if (least >= SHARE_THAT_WILL_DO * most) return;
+  if (least >= MIN_INTACT_FRACTION * most) return;
   throw failure(
     `One shard was saved at ${least} examples and another at ${most}. Run a trainer and stop it with SIGTERM, or add --live to export them regardless.`,
   );
@@ -37,11 +37,11 @@ function assertEvenProgress(states: RestoredState[]): void {
 /** Reads the newest checkpoints. If the named model has been removed, it reads the copy that the shards kept. */
 async function readStatesOf(name: string | undefined, roots: string[], log: Log): Promise<RestoredState[]> {
   const newest = await readStates(roots, log, true);
-  const hasModel = ({ state }: RestoredState): boolean => state.models.some(({ entrant }) => entrant.name === name);
+  const hasModel = ({ state }: RestoredState): boolean => state.models.some(({ entry }) => entry.name === name);
   if (name === undefined || newest.some(hasModel)) return newest;
   const places: string[] = [];
   for (const { place } of foldersOf(roots)) {
-    const removed = (await new RemovedModels(place).list()).find(({ entrant }) => entrant.name === name);
+    const removed = (await new RemovedModels(place).list()).find(({ entry }) => entry.name === name);
     if (!removed) return newest;
     places.push(removed.folder.place);
   }
@@ -59,7 +59,7 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
   if (isLive) {
     counts = await withLiveShards(sources, flags, async (cluster) => {
       await cluster.connect();
-      if (!flags.live) assertServed(cluster.rebuildingTo > 0, cluster.statuses[0].holdingGuards.length > 0);
+      if (!flags.live) assertServed(cluster.rebuildingTo > 0, cluster.statuses[0].holders.length > 0);
       return writeModel(out, cluster.model(name));
     });
   } else {

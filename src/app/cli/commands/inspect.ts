@@ -7,21 +7,21 @@ import { print } from '../../../base/process.js';
 import { floatsOf } from '../../../base/vectors.js';
 import { PINNED_SCALE } from '../../../learning/key-layout.js';
 import type { Model, StrongFeature } from '../../../learning/model.js';
-import { countKeys, Entry, entryWeights, entryWords, readModel } from '../../../learning/model-file.js';
+import { countKeys, entryWeights, entryWords, KeyEntry, readModel } from '../../../learning/model-file.js';
 import { inUserUnits, isBias, namesOf, strongestOf } from '../../../learning/strongest.js';
 import { modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
 import { standingsIn } from '../../../parameter-server/model-set.js';
 import type { RestoredState } from '../../../parameter-server/shard/state.js';
-import { contestOf } from '../../../parameter-server/shard/status.js';
+import { modelSetStatusOf } from '../../../parameter-server/shard/status.js';
 import { formatKey } from '../../../records/features/hash.js';
 import { describeLayout } from '../../../records/formats/detect.js';
 import { shortFloat } from '../../../records/formats/json-text.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { Coverage, END_OF_PARTITION, offsetOf } from '../../../records/stream/ranges.js';
-import { loadAllModelTools, modelTypeOf } from '../../../training/model-type.js';
+import { loadAllModelTools, modelTypeOf } from '../../../training/interfaces/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { standingsTable, summarizeModels } from '../../../training/monitoring/standings.js';
-import { columnLines } from '../../../training/negotiation/spec-negotiator.js';
+import { columnLines } from '../../../training/negotiation/spec.js';
 import { indented, printReport } from '../output.js';
 
 const PARTITIONS_SHOWN = 20;
@@ -36,13 +36,13 @@ async function printWeights(model: Model, printsVectors: boolean): Promise<void>
     const numbers = floatsOf(block);
     const lines: string[] = [];
     for (let at = 0; at < block.length; at += words) {
-      const high = block[at + Entry.high];
-      const low = block[at + Entry.low];
-      const scale = numbers[at + Entry.scale] === PINNED_SCALE ? 1 : numbers[at + Entry.scale];
-      const { weight } = inUserUnits(spec, numbers[at + Entry.weight], scale);
+      const high = block[at + KeyEntry.high];
+      const low = block[at + KeyEntry.low];
+      const scale = numbers[at + KeyEntry.scale] === PINNED_SCALE ? 1 : numbers[at + KeyEntry.scale];
+      const { weight } = inUserUnits(spec, numbers[at + KeyEntry.weight], scale);
       const shown = shortFloat(Math.fround(weight + (isBias(high, low) ? spec.target.center : 0)));
       const name = printable(nameOf(high, low) ?? '');
-      const cells = [formatKey(high, low), shown, block[at + Entry.count] >>> 0, name];
+      const cells = [formatKey(high, low), shown, block[at + KeyEntry.count] >>> 0, name];
       if (printsVectors)
         cells.push(Array.from(places, (place) => shortFloat(Math.fround(numbers[at + place] / scale))).join(' '));
       lines.push(`${cells.join('\t')}\n`);
@@ -115,7 +115,7 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const { keys, nonzero } = await countKeys(model);
   const strongest = await strongestOf(model, Number(flags.top));
   const shards = states.map(describeShard);
-  const standings = standingsIn(states.map(({ state }) => ({ contest: contestOf(state) })));
+  const standings = standingsIn(states.map(({ state }) => ({ modelSet: modelSetStatusOf(state) })));
   const models = standings.length > 1 ? summarizeModels(standings) : undefined;
   if (flags.json) {
     const { type, loss, rank, classes, module, columns, declared } = spec;

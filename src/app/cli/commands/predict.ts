@@ -2,8 +2,8 @@ import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { print } from '../../../base/process.js';
-import { readRaw } from '../../../learning/inference/infer.js';
-import { spellingSuspicions } from '../../../learning/inference/suspicions.js';
+import { spellingWarnings } from '../../../learning/inference/data-warnings.js';
+import { readAsText } from '../../../learning/inference/infer.js';
 import { readModel } from '../../../learning/model-file.js';
 import { predictionLine } from '../../../learning/predictions.js';
 import { loadDecoders } from '../../../records/decoders.js';
@@ -15,8 +15,8 @@ import type { Prediction, Scores } from '../../../serving/predictor.js';
 import { Predictors } from '../../../serving/predictors.js';
 import { decodeForScoring } from '../../../serving/raw-records.js';
 import { UnknownFieldLog } from '../../../serving/unknown-fields.js';
-import { openDeadLetters } from '../../../training/open-source.js';
-import { isHopeless, Rejections } from '../../../training/rejections/rejections.js';
+import { openDeadLetters } from '../../../training/input/open-source.js';
+import { isAllRejected, Rejections } from '../../../training/input/rejections/rejections.js';
 import { batchesToScore, openForScoring } from '../../../training/scoring/scoring.js';
 import { loadConfig } from '../../settings/load.js';
 import type { Override } from '../../settings/parse.js';
@@ -73,7 +73,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
   for await (const batch of batchesToScore(source, spec, 1, new AbortController().signal)) {
     await decoders.prepare?.(batch);
     if (records === 0)
-      for (const warning of spellingSuspicions(spec, readRaw(batch, spec.limits, decoders).rows)) log.warn(warning);
+      for (const warning of spellingWarnings(spec, readAsText(batch, spec.limits, decoders).rows)) log.warn(warning);
     const scores = await predictor.predict(batch);
     if (scores.rejected.length > 0) await rejections.take(scores.rejected.map((record) => badRecordOf(batch, record)));
     const lines = linesOf(scores);
@@ -82,10 +82,11 @@ export default async function predict([path, data]: [string, string[]], flags: F
     rejected += scores.rejected.length;
     unknownLog.note(scores);
     // Reading further would only print more lines of NaN.
-    if (isHopeless({ records, rejectedInAll: rejected })) rejections.judge(rejected, records, input.maxRejectedShare);
+    if (isAllRejected({ records, rejectedInAll: rejected }))
+      rejections.throwIfTooMany(rejected, records, input.maxRejectedShare);
   }
   await deadLetters?.close();
   if (records === 0) log.warn('The data has no rows');
   if (rejected > 0) log.warn(`${rejected} of ${records} records were rejected, and their lines read NaN`);
-  rejections.judge(rejected, records, input.maxRejectedShare);
+  rejections.throwIfTooMany(rejected, records, input.maxRejectedShare);
 }

@@ -2,7 +2,7 @@ import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { checkOutput, printLines, stopSignal } from '../../../base/process.js';
 import { Throttle } from '../../../base/throttle.js';
-import { connectorOf } from '../../../training/connector.js';
+import { connectorOf } from '../../../training/interfaces/connector.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { loadConfig } from '../../settings/load.js';
 import { isTopicSetting, openFile, openTopic, type TopicFlags } from '../produce/destinations.js';

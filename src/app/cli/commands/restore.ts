@@ -2,11 +2,11 @@ import { usageError } from '../../../base/errors.js';
 import type { Flags } from '../../../base/process.js';
 import { printLines } from '../../../base/process.js';
 import { PART_BYTES } from '../../../parameter-server/checkpoints/folder.js';
-import { foldersOf, headersIn, type Located } from '../../../parameter-server/checkpoints/saved.js';
+import { foldersOf, headersIn, type LocatedCheckpoint } from '../../../parameter-server/checkpoints/saved.js';
 import type { ShardClient } from '../../../parameter-server/client/shard-client.js';
 import { withLiveShards } from '../live-shards.js';
 
-async function checkpointFor(shard: ShardClient, saved: Located[], root: string): Promise<Located> {
+async function checkpointFor(shard: ShardClient, saved: LocatedCheckpoint[], root: string): Promise<LocatedCheckpoint> {
   const { index, count, settings } = await shard.greet();
   const found = saved.find(({ header }) => header.index === index && header.count === count);
   if (!found)
@@ -21,7 +21,7 @@ async function checkpointFor(shard: ShardClient, saved: Located[], root: string)
   return found;
 }
 
-async function upload(shard: ShardClient, { folder, name }: Located): Promise<void> {
+async function upload(shard: ShardClient, { folder, name }: LocatedCheckpoint): Promise<void> {
   for (let offset = 0; ; offset += PART_BYTES) {
     const data = await folder.readPart(name, offset);
     const last = data.length < PART_BYTES;
@@ -37,7 +37,7 @@ export default async function restore([root, addresses]: [string, string[]], fla
   const saved = (await Promise.all(foldersOf([root]).map(headersIn))).flatMap((list) => list.slice(0, 1));
   await withLiveShards(addresses, flags, async ({ shards }) => {
     // Every checkpoint is verified first, so that a backup that does not fit changes no shard.
-    const chosen: Located[] = [];
+    const chosen: LocatedCheckpoint[] = [];
     for (const shard of shards) chosen.push(await checkpointFor(shard, saved, root));
     for (const [position, shard] of shards.entries()) {
       const checkpoint = chosen[position];

@@ -1,16 +1,16 @@
 import { failure, quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
-import { momentOf } from '../../../records/features/moment.js';
-import { checkName } from '../../../training/negotiation/spec-negotiator.js';
-import { openSource } from '../../../training/open-source.js';
-import { openShards } from '../../../training/shard-group.js';
+import { parseCommandTime } from '../../../records/features/command-time.js';
+import { openSource } from '../../../training/input/open-source.js';
+import { checkName } from '../../../training/negotiation/spec.js';
+import { openShards } from '../../../training/shards/shard-group.js';
 import { loadConfig } from '../../settings/load.js';
 import { printReport } from '../output.js';
 
 function parseTarget(text: string): 'start' | 'end' | number {
   if (text === 'start' || text === 'end') return text;
-  const time = momentOf(text);
+  const time = parseCommandTime(text);
   if (time !== undefined) return time;
   throw usageError(`--to ${quote(text)} is not start, end or a time since 1970. Write a time as 2026-03-01T12:00:00Z.`);
 }

@@ -49,9 +49,9 @@ export async function openTopic(flags: TopicFlags, log: Log): Promise<RowDestina
   const config = await loadConfig(pipeline, { set: flags.set?.filter(isTopicSetting) }, overrides);
   const { kafka } = config.source;
   if (!kafka) throw usageError(`${pipeline} has no Kafka source. Give --brokers and --topic.`);
-  const { FIRST_CONTACT_MS } = await import('../../../kafka/client/client.js');
+  const { FIRST_CONTACT_TIMEOUT_MS } = await import('../../../kafka/client/client.js');
   const { TopicWriter } = await import('../../../kafka/producer.js');
-  const options = { partitions, gzip, timeout: kafka.timeout, firstTimeout: FIRST_CONTACT_MS };
+  const options = { partitions, gzip, timeout: kafka.timeout, firstTimeout: FIRST_CONTACT_TIMEOUT_MS };
   const writer = new TopicWriter(kafka, kafka.topic[0], options, log);
   return {
     write({ rows, keys }) {

@@ -1,7 +1,7 @@
 import { quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { Stamps } from '../../../records/stamps/stamps.js';
-import { type LineGenerator, openFiles } from '../../../training/connector.js';
+import { KeyTimeReader } from '../../../records/key-time/reader.js';
+import { type LineGenerator, openFiles } from '../../../training/interfaces/connector.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 
 /* Where `freshet produce` gets its rows. */
@@ -36,7 +36,7 @@ export async function* fileRows(
 ): AsyncIterable<RowChunk> {
   // A header is recognised by the name of the label. In a file without labels, the key column stands in for it.
   const input = { ...config.input, label: config.input.label ?? key };
-  const stamps = key === undefined ? undefined : new Stamps({ ...input, key, time: undefined }, {});
+  const stamps = key === undefined ? undefined : new KeyTimeReader({ ...input, key, time: undefined }, {});
   const source = await openFiles(paths, { input, epochs: 1, decodedFormat: undefined, log });
   let previousColumns: string | undefined;
   let hasKeys = false;

@@ -1,5 +1,5 @@
 import { bytesOf, floatsOf, wordsOf } from '../../../base/vectors.js';
-import { Entry } from '../../../learning/model-file.js';
+import { KeyEntry } from '../../../learning/model-file.js';
 import { assertRequest } from '../../../parameter-server/refusal.js';
 import { fingerprintOf, NameList } from '../../../records/features/names.js';
 import type { PassStart, PassSums, Seed, Solve, Solved } from '../generated/darlin.js';
@@ -32,8 +32,8 @@ export class DescentRun {
     this.seededPass = pass;
     const words = wordsOf(entries);
     const numbers = floatsOf(words);
-    for (let at = 0; at + Entry.words <= words.length && seeds.size < MAX_SEEDS; at += Entry.words) {
-      const weight = numbers[at + Entry.weight] / (numbers[at + Entry.scale] || 1);
+    for (let at = 0; at + KeyEntry.words <= words.length && seeds.size < MAX_SEEDS; at += KeyEntry.words) {
+      const weight = numbers[at + KeyEntry.weight] / (numbers[at + KeyEntry.scale] || 1);
       if (weight !== 0 && Number.isFinite(weight)) seeds.set(fingerprintOf(words[at], words[at + 1]), weight);
     }
   }
@@ -104,22 +104,22 @@ export class DescentRun {
       if (!this.blocks[next]) continue;
       const { keys, counts, curvatures, state } = this.blocks[next];
       const { weights } = state;
-      const entries = new Int32Array(Entry.words * weights.length);
+      const entries = new Int32Array(KeyEntry.words * weights.length);
       const numbers = floatsOf(entries);
       let to = 0;
       for (let at = 0; at < weights.length; at++) {
         if (weights[at] === 0) continue;
-        entries[to + Entry.high] = keys[2 * at];
-        entries[to + Entry.low] = keys[2 * at + 1];
-        entries[to + Entry.count] = counts[at];
-        numbers[to + Entry.scale] = 1;
-        numbers[to + Entry.weight] = weights[at];
+        entries[to + KeyEntry.high] = keys[2 * at];
+        entries[to + KeyEntry.low] = keys[2 * at + 1];
+        entries[to + KeyEntry.count] = counts[at];
+        numbers[to + KeyEntry.scale] = 1;
+        numbers[to + KeyEntry.weight] = weights[at];
         // At the optimum, the curvature approximates the squared gradients that one online pass would have accumulated.
-        numbers[to + Entry.accumulator] = Math.min(curvatures[at], 1e30);
-        to += Entry.words;
+        numbers[to + KeyEntry.accumulator] = Math.min(curvatures[at], 1e30);
+        to += KeyEntry.words;
       }
       parts.push(bytesOf(entries.subarray(0, to)));
-      total += to / Entry.words;
+      total += to / KeyEntry.words;
     }
     const isLast = next >= this.blocks.length;
     return {

@@ -5,7 +5,7 @@ import { bytesOf, wordsOf } from '../../../base/vectors.js';
 import { sleep } from '../../../base/waiting.js';
 import { SEGMENTS } from '../../../learning/key-layout.js';
 import type { Model } from '../../../learning/model.js';
-import { Entry } from '../../../learning/model-file.js';
+import { KeyEntry } from '../../../learning/model-file.js';
 import { Cluster, ownedBy } from '../../../parameter-server/client/cluster.js';
 import { ShardClient, settleAll } from '../../../parameter-server/client/shard-client.js';
 import { openLink } from '../../../parameter-server/rpc/endpoint.js';
@@ -32,13 +32,13 @@ export interface ProcessInfo {
 function bySegment(parts: Int32Array[]): Int32Array[] {
   const sizes = new Int32Array(SEGMENTS);
   for (const part of parts)
-    for (let at = 0; at < part.length; at += Entry.words) sizes[part[at] & (SEGMENTS - 1)] += Entry.words;
+    for (let at = 0; at < part.length; at += KeyEntry.words) sizes[part[at] & (SEGMENTS - 1)] += KeyEntry.words;
   const blocks = Array.from(sizes, (size) => new Int32Array(size));
   sizes.fill(0);
   for (const part of parts) {
-    for (let at = 0; at < part.length; at += Entry.words) {
+    for (let at = 0; at < part.length; at += KeyEntry.words) {
       const segment = part[at] & (SEGMENTS - 1);
-      for (let word = 0; word < Entry.words; word++) blocks[segment][sizes[segment]++] = part[at + word];
+      for (let word = 0; word < KeyEntry.words; word++) blocks[segment][sizes[segment]++] = part[at + word];
     }
   }
   return blocks;
@@ -132,7 +132,7 @@ export class RunMembership {
     for await (const block of blocks) {
       if (block.length > 0)
         await this.session.callAll((shard) => ({
-          seed: { pass, entries: bytesOf(ownedBy(shard, length, block, Entry.words)) },
+          seed: { pass, entries: bytesOf(ownedBy(shard, length, block, KeyEntry.words)) },
         }));
     }
   }

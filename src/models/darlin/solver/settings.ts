@@ -1,6 +1,6 @@
 import { quote, usageError } from '../../../base/errors.js';
 import { suggest } from '../../../base/suggest.js';
-import { Catalog, foldName } from '../../../records/features/columns.js';
+import { ColumnCatalog, foldName } from '../../../records/features/columns.js';
 import { isSparseFormat, type ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { groupOf } from './plan.js';
@@ -21,7 +21,7 @@ export interface DarlinSettings {
 }
 
 function priorityGroups(names: string[], spec: ModelSpec): number[] {
-  const catalog = new Catalog(spec);
+  const catalog = new ColumnCatalog(spec);
   const known = spec.columns.map(({ name }) => name);
   return names.map((name) => {
     if (!known.some((column) => foldName(column) === foldName(name)))

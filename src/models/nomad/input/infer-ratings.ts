@@ -3,8 +3,8 @@ import { suggest } from '../../../base/suggest.js';
 import { declare } from '../../../learning/inference/declarations.js';
 import type { Inference } from '../../../learning/model-type.js';
 import { foldName } from '../../../records/features/columns.js';
-import { TREELESS_ENCODING } from '../../../records/features/hash.js';
-import { LOOSE_NAMES, USUAL_NAMES } from '../../../records/formats/ratings.js';
+import { FIRST_ENCODING_VERSION } from '../../../records/features/hash.js';
+import { RATING_COLUMN_NAMES, RATING_COLUMN_PREFIXES } from '../../../records/formats/ratings.js';
 import type { Decoders, Records } from '../../../records/parser.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
@@ -19,14 +19,15 @@ function chooseColumns(given: (string | undefined)[], names: string[], layout: L
     if (name === undefined) return undefined;
     const found = names.find((column) => foldName(column) === foldName(name)) ?? layout.columns?.[Number(name) - 1];
     // The reader of the `ratings` format has already renamed the columns.
-    if (!found && layout.format === 'ratings' && LOOSE_NAMES[role].test(name)) return ROLES[role];
+    if (!found && layout.format === 'ratings' && RATING_COLUMN_PREFIXES[role].test(name)) return ROLES[role];
     if (found) return found;
     throw usageError(`${SETTINGS[role]}: the data has no column ${quote(name)}. ${suggest(name, names)}`);
   });
   const free = (): string[] => names.filter((name) => !chosen.includes(name));
-  for (const [role, name] of ROLES.entries()) chosen[role] ??= free().find((column) => USUAL_NAMES[name].test(column));
+  for (const [role, name] of ROLES.entries())
+    chosen[role] ??= free().find((column) => RATING_COLUMN_NAMES[name].test(column));
   for (const role of ROLES.keys()) {
-    const alike = free().filter((name) => LOOSE_NAMES[role].test(name));
+    const alike = free().filter((name) => RATING_COLUMN_PREFIXES[role].test(name));
     if (alike.length === 1) chosen[role] ??= alike[0];
   }
   const isShortTable = layout.columns && names.length <= 4;
@@ -52,7 +53,7 @@ export function inferRatings(sample: Records, names: string[], config: PipelineC
   const [user, item, label] =
     names.length > 0 ? chooseColumns(given, names, layout) : ROLES.map((name, role) => given[role] ?? name);
   const spec: ModelSpec = {
-    encoding: TREELESS_ENCODING,
+    encoding: FIRST_ENCODING_VERSION,
     type: 'nomad',
     loss: 'squared',
     layout,

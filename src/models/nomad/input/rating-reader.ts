@@ -3,8 +3,8 @@ import { quote } from '../../../base/errors.js';
 import { Column, foldName } from '../../../records/features/columns.js';
 import { NON_FINITE, parseNumber } from '../../../records/features/numbers.js';
 import type { RecordSink } from '../../../records/features/sink.js';
-import { USUAL_NAMES } from '../../../records/formats/ratings.js';
-import { type Decoders, type Parsed, RecordReader, type Records } from '../../../records/parser.js';
+import { RATING_COLUMN_NAMES } from '../../../records/formats/ratings.js';
+import { type Decoders, type ParseResult, RecordReader, type Records } from '../../../records/parser.js';
 import { malformed, Rejection } from '../../../records/rejection.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { MAX_ID_BYTES } from '../id-table.js';
@@ -63,18 +63,18 @@ export class RatingReader implements RecordSink {
   ) {
     const [user, item] = declared.categorical;
     this.firstColumns = new Set(columns.map(({ name }) => foldName(name)));
-    this.user = new RatingField(user, USUAL_NAMES.user);
-    this.item = new RatingField(item, USUAL_NAMES.item);
-    this.rating = new RatingField(declared.label, USUAL_NAMES.rating);
+    this.user = new RatingField(user, RATING_COLUMN_NAMES.user);
+    this.item = new RatingField(item, RATING_COLUMN_NAMES.item);
+    this.rating = new RatingField(declared.label, RATING_COLUMN_NAMES.rating);
     this.tag = new RatingField(declared.id);
     this.fields = [this.user, this.item, ...(purpose === 'learn' ? [this.rating] : [this.tag])];
     this.reader = new RecordReader(this, limits, decoders);
   }
 
   /** Calls `onRating` for each valid record. The fields hold that record's values during the call. */
-  read(records: Records, onRating: (record: number) => void): Omit<Parsed, 'next'> {
+  read(records: Records, onRating: (record: number) => void): Omit<ParseResult, 'next'> {
     const { reader, user, item, rating, tag } = this;
-    const parsed: Omit<Parsed, 'next'> = { rejected: [], filtered: [] };
+    const parsed: Omit<ParseResult, 'next'> = { rejected: [], filtered: [] };
     reader.open(records);
     for (let record = 0; record < records.count; record++) {
       try {

@@ -3,30 +3,30 @@ import { Notifier, unlessAborted } from '../../../base/waiting.js';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { Batch } from '../../../records/stream/batch.js';
-import { Bookmark, type BookmarkParts, type Places } from '../../../training/solvers/position-store.js';
+import { PositionStore, type StoredPositions, type StreamContext } from '../../../training/solvers/position-store.js';
 import { RatingReader } from '../input/rating-reader.js';
 import type { RatingStore } from '../solver/rating-store.js';
 import { sliceSizeOf } from './stream-learner.js';
 
 /** Reads a stream's ratings into the store, and stays at most about two slices ahead of the workers. */
 export class RatingsInput {
-  readonly positions: Bookmark;
+  readonly positions: PositionStore;
   readonly change = new Notifier();
   hasEnded = false;
   /** Resolves once the dead letters of every batch read so far are durable. */
   settling: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly context: BookmarkParts & { decoders: Decoders },
+    private readonly context: StreamContext & { decoders: Decoders },
     private readonly store: RatingStore,
-    places: Places,
+    places: StoredPositions,
   ) {
-    this.positions = new Bookmark(context, places);
+    this.positions = new PositionStore(context, places);
   }
 
   async follow(spec: ModelSpec, signal: AbortSignal): Promise<void> {
     const { store, positions, change } = this;
-    const { intake, decoders } = this.context;
+    const { input, decoders } = this.context;
     const reader = new RatingReader(spec, 'learn', decoders);
     const take = async (batch: Batch): Promise<void> => {
       await decoders.prepare?.(batch);
@@ -34,7 +34,7 @@ export class RatingsInput {
       // neither.
       const reading = store.read(reader, batch);
       positions.movePast(batch);
-      this.settling = intake.settle(batch, reading).catch((error) => Promise.reject(failure(messageOf(error), error)));
+      this.settling = input.settle(batch, reading).catch((error) => Promise.reject(failure(messageOf(error), error)));
       await this.settling;
       change.notify();
       while (store.log.waiting > 2 * sliceSizeOf(store) && !signal.aborted)

@@ -59,7 +59,7 @@ class RatingsStream {
   async run(): Promise<Fit | undefined> {
     const { job, input, shutdown } = this;
     const onLoss = (): void => {
-      job.intake.parts.totals.interruptions++;
+      job.input.context.totals.interruptions++;
       this.setInterruption('peers', 'a peer is lost');
     };
     const heartbeat = (async () => {
@@ -99,7 +99,7 @@ class RatingsStream {
   private async leadSession(node: PeerNode): Promise<RunEnding | undefined> {
     const { job, store, input, settings } = this;
     const { signal } = this.shutdown;
-    const { totals } = job.intake.parts;
+    const { totals } = job.input.context;
     this.spec ??= await job.infer();
     if (!this.spec) return undefined;
     const start = async (): Promise<StreamLearner> => {
@@ -174,18 +174,18 @@ class RatingsStream {
     this.saved.dueAt = performance.now() + every;
     if (!dir || !spec) return;
     const { blocks: _, ...model } = modelOf(config, spec, store);
-    const checkpoint = { ...model, ...input.positions.places(), kept: store.keptRatings(), settings: this.digest };
+    const checkpoint = { ...model, ...input.positions.toStored(), kept: store.keptRatings(), settings: this.digest };
     this.saved.passes = -1;
     input.positions.isDirty = false;
     await input.settling;
     await writeRatings(dir, checkpoint, keep);
     this.saved.passes = checkpoint.kept.passes;
-    input.positions.settled = new Coverage(checkpoint.read);
+    input.positions.saved = new Coverage(checkpoint.read);
   }
 }
 
 export async function followRatings(job: StreamJob): Promise<Fit | undefined> {
-  const { config, log, intake } = job;
+  const { config, log, input } = job;
   const stored = config.state.dir ? await readRatings(config.state.dir, log) : undefined;
   if (stored && stored.name !== config.name)
     throw usageError(
@@ -193,6 +193,6 @@ export async function followRatings(job: StreamJob): Promise<Fit | undefined> {
     );
   if (stored)
     log.info('Restored ratings from a checkpoint', { ratings: stored.kept.values.length, dir: config.state.dir });
-  intake.parts.totals.startWindow('squared', config.evaluation.windowExamples);
+  input.context.totals.startWindow('squared', config.evaluation.windowExamples);
   return new RatingsStream(job, stored).run();
 }

@@ -225,7 +225,7 @@ export interface ChampionState {
   renewals?: number | undefined;
 }
 
-export interface Contest {
+export interface ModelSetStatus {
   reign: ChampionState | undefined;
   standings: Standing[];
 }
@@ -262,10 +262,10 @@ export interface Part {
 export interface StatusRequest {
   full: boolean;
   watermarksOf: string[];
-  guard?: GuardReport | undefined;
+  hold?: HoldReport | undefined;
 }
 
-export interface GuardReport {
+export interface HoldReport {
   id: string;
   holding: boolean;
 }
@@ -301,13 +301,13 @@ export interface Status {
   pushesRefused: number;
   checkpointTime: number;
   paused?: boolean | undefined;
-  contest?: Contest | undefined;
+  modelSet?: ModelSetStatus | undefined;
   learnedAt?: number | undefined;
   checkpointProblem?: string | undefined;
   laterColumns?: Columns | undefined;
   rebuildingTo?: number | undefined;
   lineage?: string | undefined;
-  holdingGuards: string[];
+  holders: string[];
   shortfall?: number | undefined;
 }
 
@@ -339,7 +339,7 @@ export interface Pull {
   learning: boolean;
   names?: number | undefined;
   others?: Parts | undefined;
-  entrant?: number | undefined;
+  modelId?: number | undefined;
 }
 
 export interface Pulled {
@@ -383,14 +383,14 @@ export interface Rules {
 }
 
 export interface Roster {
-  team: string;
+  trainer: string;
   workers: number[];
   rules: Rules | undefined;
 }
 
 export interface Step {
   kind: Step_Kind;
-  team: string;
+  trainer: string;
   worker: number;
   rules: Rules | undefined;
   round: number;
@@ -567,7 +567,7 @@ export interface Scan {
   segment: number;
   names?: number | undefined;
   count?: boolean | undefined;
-  entrant?: number | undefined;
+  modelId?: number | undefined;
 }
 
 export interface Load {
@@ -2449,12 +2449,12 @@ export const ChampionState: MessageFns<ChampionState> = {
   },
 };
 
-function createBaseContest(): Contest {
+function createBaseModelSetStatus(): ModelSetStatus {
   return { reign: undefined, standings: [] };
 }
 
-export const Contest: MessageFns<Contest> = {
-  encode(message: Contest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const ModelSetStatus: MessageFns<ModelSetStatus> = {
+  encode(message: ModelSetStatus, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.reign !== undefined) {
       ChampionState.encode(message.reign, writer.uint32(10).fork()).join();
     }
@@ -2464,7 +2464,7 @@ export const Contest: MessageFns<Contest> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): Contest {
+  decode(input: BinaryReader | Uint8Array, length?: number): ModelSetStatus {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -2473,7 +2473,7 @@ export const Contest: MessageFns<Contest> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseContest();
+      const message = createBaseModelSetStatus();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -2842,7 +2842,7 @@ export const Part: MessageFns<Part> = {
 };
 
 function createBaseStatusRequest(): StatusRequest {
-  return { full: false, watermarksOf: [], guard: undefined };
+  return { full: false, watermarksOf: [], hold: undefined };
 }
 
 export const StatusRequest: MessageFns<StatusRequest> = {
@@ -2853,8 +2853,8 @@ export const StatusRequest: MessageFns<StatusRequest> = {
     for (const v of message.watermarksOf) {
       writer.uint32(18).string(v!);
     }
-    if (message.guard !== undefined) {
-      GuardReport.encode(message.guard, writer.uint32(26).fork()).join();
+    if (message.hold !== undefined) {
+      HoldReport.encode(message.hold, writer.uint32(26).fork()).join();
     }
     return writer;
   },
@@ -2893,7 +2893,7 @@ export const StatusRequest: MessageFns<StatusRequest> = {
               break;
             }
 
-            message.guard = GuardReport.decode(reader, reader.uint32());
+            message.hold = HoldReport.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -2909,12 +2909,12 @@ export const StatusRequest: MessageFns<StatusRequest> = {
   },
 };
 
-function createBaseGuardReport(): GuardReport {
+function createBaseHoldReport(): HoldReport {
   return { id: "", holding: false };
 }
 
-export const GuardReport: MessageFns<GuardReport> = {
-  encode(message: GuardReport, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+export const HoldReport: MessageFns<HoldReport> = {
+  encode(message: HoldReport, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.id !== "") {
       writer.uint32(10).string(message.id);
     }
@@ -2924,7 +2924,7 @@ export const GuardReport: MessageFns<GuardReport> = {
     return writer;
   },
 
-  decode(input: BinaryReader | Uint8Array, length?: number): GuardReport {
+  decode(input: BinaryReader | Uint8Array, length?: number): HoldReport {
     const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
     const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
     if (previousRecursionDepth >= 100) {
@@ -2933,7 +2933,7 @@ export const GuardReport: MessageFns<GuardReport> = {
     (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
     try {
       const end = length === undefined ? reader.len : reader.pos + length;
-      const message = createBaseGuardReport();
+      const message = createBaseHoldReport();
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
@@ -3060,13 +3060,13 @@ function createBaseStatus(): Status {
     pushesRefused: 0,
     checkpointTime: 0,
     paused: undefined,
-    contest: undefined,
+    modelSet: undefined,
     learnedAt: undefined,
     checkpointProblem: undefined,
     laterColumns: undefined,
     rebuildingTo: undefined,
     lineage: undefined,
-    holdingGuards: [],
+    holders: [],
     shortfall: undefined,
   };
 }
@@ -3145,8 +3145,8 @@ export const Status: MessageFns<Status> = {
     if (message.paused !== undefined) {
       writer.uint32(480).bool(message.paused);
     }
-    if (message.contest !== undefined) {
-      Contest.encode(message.contest, writer.uint32(402).fork()).join();
+    if (message.modelSet !== undefined) {
+      ModelSetStatus.encode(message.modelSet, writer.uint32(402).fork()).join();
     }
     if (message.learnedAt !== undefined) {
       writer.uint32(193).double(message.learnedAt);
@@ -3163,7 +3163,7 @@ export const Status: MessageFns<Status> = {
     if (message.lineage !== undefined) {
       writer.uint32(218).string(message.lineage);
     }
-    for (const v of message.holdingGuards) {
+    for (const v of message.holders) {
       writer.uint32(226).string(v!);
     }
     if (message.shortfall !== undefined) {
@@ -3382,7 +3382,7 @@ export const Status: MessageFns<Status> = {
               break;
             }
 
-            message.contest = Contest.decode(reader, reader.uint32());
+            message.modelSet = ModelSetStatus.decode(reader, reader.uint32());
             continue;
           }
           case 24: {
@@ -3430,7 +3430,7 @@ export const Status: MessageFns<Status> = {
               break;
             }
 
-            message.holdingGuards.push(reader.string());
+            message.holders.push(reader.string());
             continue;
           }
           case 29: {
@@ -3711,7 +3711,7 @@ function createBasePull(): Pull {
     learning: false,
     names: undefined,
     others: undefined,
-    entrant: undefined,
+    modelId: undefined,
   };
 }
 
@@ -3732,8 +3732,8 @@ export const Pull: MessageFns<Pull> = {
     if (message.others !== undefined) {
       Parts.encode(message.others, writer.uint32(402).fork()).join();
     }
-    if (message.entrant !== undefined) {
-      writer.uint32(408).uint32(message.entrant);
+    if (message.modelId !== undefined) {
+      writer.uint32(408).uint32(message.modelId);
     }
     return writer;
   },
@@ -3796,7 +3796,7 @@ export const Pull: MessageFns<Pull> = {
               break;
             }
 
-            message.entrant = reader.uint32();
+            message.modelId = reader.uint32();
             continue;
           }
         }
@@ -4279,13 +4279,13 @@ export const Rules: MessageFns<Rules> = {
 };
 
 function createBaseRoster(): Roster {
-  return { team: "", workers: [], rules: undefined };
+  return { trainer: "", workers: [], rules: undefined };
 }
 
 export const Roster: MessageFns<Roster> = {
   encode(message: Roster, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.team !== "") {
-      writer.uint32(10).string(message.team);
+    if (message.trainer !== "") {
+      writer.uint32(10).string(message.trainer);
     }
     if (message.workers.length !== 0) {
       writer.uint32(18).fork();
@@ -4318,7 +4318,7 @@ export const Roster: MessageFns<Roster> = {
               break;
             }
 
-            message.team = reader.string();
+            message.trainer = reader.string();
             continue;
           }
           case 2: {
@@ -4361,7 +4361,7 @@ export const Roster: MessageFns<Roster> = {
 };
 
 function createBaseStep(): Step {
-  return { kind: Step_Kind.RENEW, team: "", worker: 0, rules: undefined, round: 0, examples: 0 };
+  return { kind: Step_Kind.RENEW, trainer: "", worker: 0, rules: undefined, round: 0, examples: 0 };
 }
 
 export const Step: MessageFns<Step> = {
@@ -4369,8 +4369,8 @@ export const Step: MessageFns<Step> = {
     if (message.kind !== Step_Kind.RENEW) {
       writer.uint32(8).int32(step_KindToNumber(message.kind));
     }
-    if (message.team !== "") {
-      writer.uint32(18).string(message.team);
+    if (message.trainer !== "") {
+      writer.uint32(18).string(message.trainer);
     }
     if (message.worker !== 0) {
       writer.uint32(24).uint32(message.worker);
@@ -4413,7 +4413,7 @@ export const Step: MessageFns<Step> = {
               break;
             }
 
-            message.team = reader.string();
+            message.trainer = reader.string();
             continue;
           }
           case 3: {
@@ -5234,7 +5234,7 @@ export const Rollback: MessageFns<Rollback> = {
 };
 
 function createBaseScan(): Scan {
-  return { segment: 0, names: undefined, count: undefined, entrant: undefined };
+  return { segment: 0, names: undefined, count: undefined, modelId: undefined };
 }
 
 export const Scan: MessageFns<Scan> = {
@@ -5248,8 +5248,8 @@ export const Scan: MessageFns<Scan> = {
     if (message.count !== undefined) {
       writer.uint32(24).bool(message.count);
     }
-    if (message.entrant !== undefined) {
-      writer.uint32(400).uint32(message.entrant);
+    if (message.modelId !== undefined) {
+      writer.uint32(400).uint32(message.modelId);
     }
     return writer;
   },
@@ -5296,7 +5296,7 @@ export const Scan: MessageFns<Scan> = {
               break;
             }
 
-            message.entrant = reader.uint32();
+            message.modelId = reader.uint32();
             continue;
           }
         }

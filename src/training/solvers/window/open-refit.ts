@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import { checkName } from '../../negotiation/spec-negotiator.js';
+import { checkName } from '../../negotiation/spec.js';
 import { Evaluator } from '../evaluator.js';
 import type { FittedModel } from '../fitted-model.js';
 import { digestOf } from '../saved-progress.js';
-import { WindowFolder } from '../window-folder.js';
 import { Refit, type RefitContext } from './refit.js';
+import { WindowFolder } from './window-folder.js';
 
 interface RefitOptions extends Omit<RefitContext, 'evaluator' | 'folder'> {
   decoders: Decoders;
@@ -16,7 +16,7 @@ interface RefitOptions extends Omit<RefitContext, 'evaluator' | 'folder'> {
 
 /** Restores the window and the last fit from the state folder. Returns undefined if a stop precedes the first records. */
 export async function openRefit({ decoders, fitted, infer, ...context }: RefitOptions): Promise<Refit | undefined> {
-  const { config, totals } = context.intake.parts;
+  const { config, totals } = context.input.context;
   const { dir } = config.state;
   const folder = dir ? new WindowFolder(join(dir, 'window')) : undefined;
   const stored = await folder?.load();

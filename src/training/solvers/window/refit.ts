@@ -8,9 +8,9 @@ import { formatSolver, type RefitView } from '../../monitoring/solver-figures.js
 import { Totals } from '../../monitoring/totals.js';
 import type { DataSet } from '../data-set.js';
 import type { Fitter } from '../fitter.js';
-import type { Chunk } from '../record-window.js';
 import type { Fit } from '../solver.js';
-import type { WindowHeader } from '../window-folder.js';
+import type { Chunk } from './record-window.js';
+import type { WindowHeader } from './window-folder.js';
 import { type WindowContext, WindowReader } from './window-reader.js';
 
 const CHECK_EVERY_MS = 250;
@@ -75,7 +75,7 @@ export class Refit implements RefitView {
   async run(stop: AbortSignal): Promise<Fit | undefined> {
     const { reader } = this;
     const { onSaved } = this.context;
-    const { config } = this.context.intake.parts;
+    const { config } = this.context.input.context;
     const [ending, unlink] = linkedAbort(stop);
     const { signal } = ending;
     const repeat = async (every: number, step: () => Promise<void>): Promise<void> => {
@@ -107,7 +107,7 @@ export class Refit implements RefitView {
   }
 
   private hasNewExamples(): boolean {
-    const { totals, config } = this.context.intake.parts;
+    const { totals, config } = this.context.input.context;
     const { count, isFull } = this.reader.window;
     return (count >= config.refit.minExamples || (isFull && count > 0)) && totals.examples !== this.last?.read;
   }
@@ -120,14 +120,14 @@ export class Refit implements RefitView {
       return false;
     return (
       !last ||
-      Date.now() - last.at >= this.context.intake.parts.config.refit.every ||
+      Date.now() - last.at >= this.context.input.context.config.refit.every ||
       this.windowExamples >= 2 * last.windowExamples
     );
   }
 
   private async refit(stop: AbortSignal): Promise<void> {
     const { fitter, adopt, evaluator, log } = this.context;
-    const { totals } = this.context.intake.parts;
+    const { totals } = this.context.input.context;
     const began = { at: Date.now(), read: totals.examples, windowExamples: this.windowExamples };
     const data = dataSetOf(this.reader.window.snapshot(), stop);
     this.last = began;

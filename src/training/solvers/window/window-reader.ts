@@ -1,10 +1,10 @@
 import { Coverage } from '../../../records/stream/ranges.js';
 import type { Evaluator } from '../evaluator.js';
-import { Bookmark, type BookmarkParts } from '../position-store.js';
-import { type Chunk, RecordWindow } from '../record-window.js';
-import type { WindowFolder, WindowHeader } from '../window-folder.js';
+import { PositionStore, type StreamContext } from '../position-store.js';
+import { type Chunk, RecordWindow } from './record-window.js';
+import type { WindowFolder, WindowHeader } from './window-folder.js';
 
-export interface WindowContext extends BookmarkParts {
+export interface WindowContext extends StreamContext {
   evaluator: Evaluator;
   /** Absent without a state folder. */
   folder: WindowFolder | undefined;
@@ -14,7 +14,7 @@ export interface WindowContext extends BookmarkParts {
 /** Reads a stream into the window. Each record is first scored with the newest fit. */
 export class WindowReader {
   readonly window: RecordWindow;
-  readonly positions: Bookmark;
+  readonly positions: PositionStore;
   private saving: Promise<void> = Promise.resolve();
 
   constructor(
@@ -22,9 +22,9 @@ export class WindowReader {
     private readonly header: WindowHeader,
     chunks: Chunk[],
   ) {
-    const { windowExamples, windowBytes } = context.intake.parts.config.refit;
+    const { windowExamples, windowBytes } = context.input.context.config.refit;
     this.window = new RecordWindow(windowExamples, windowBytes, chunks);
-    this.positions = new Bookmark(context, header);
+    this.positions = new PositionStore(context, header);
   }
 
   /** Resolves when the signal aborts or the source ends. */
@@ -33,7 +33,7 @@ export class WindowReader {
     return this.positions.follow(this.header.spec, signal, async (batch) => {
       const { counts, kept, scores } = await evaluator.evaluate(batch);
       // The batch's bytes stay valid after `settle`, until the next batch is requested.
-      await this.context.intake.settle(batch, counts, scores);
+      await this.context.input.settle(batch, counts, scores);
       this.window.add(batch, kept);
       this.positions.movePast(batch);
       if (kept.length > 0) onLearned();
@@ -47,13 +47,13 @@ export class WindowReader {
     const write = async (): Promise<void> => {
       // A folder that someone has deleted is written again, even if nothing new was read.
       if (!folder || !(positions.isDirty || folder.isEmpty)) return;
-      const header = { ...this.header, ...positions.places() };
+      const header = { ...this.header, ...positions.toStored() };
       positions.isDirty = false;
       await folder.save(header, this.window.chunks).catch((error: unknown) => {
         positions.isDirty = true;
         throw error;
       });
-      positions.settled = new Coverage(header.read);
+      positions.saved = new Coverage(header.read);
     };
     this.saving = this.saving.then(write, write);
     return this.saving;

@@ -3,7 +3,7 @@ import { vi } from 'vitest';
 import '../../../../src/app/components.js';
 import { pipelineSchema } from '../../../../src/app/settings/schema.js';
 import { sleep } from '../../../../src/base/waiting.js';
-import { Entry } from '../../../../src/learning/model-file.js';
+import { KeyEntry } from '../../../../src/learning/model-file.js';
 import { readNewest } from '../../../../src/parameter-server/checkpoints/checkpointer.js';
 import { modelOf } from '../../../../src/parameter-server/checkpoints/saved.js';
 import { formatKey } from '../../../../src/records/features/hash.js';
@@ -225,8 +225,8 @@ export class World {
   async savedCounts(name?) {
     const counts = new Map();
     for (const block of modelOf(await this.savedStates(), name).blocks) {
-      for (let at = 0; at < block.length; at += Entry.words)
-        counts.set(formatKey(block[at + Entry.high], block[at + Entry.low]), block[at + Entry.count]);
+      for (let at = 0; at < block.length; at += KeyEntry.words)
+        counts.set(formatKey(block[at + KeyEntry.high], block[at + KeyEntry.low]), block[at + KeyEntry.count]);
     }
     return counts;
   }

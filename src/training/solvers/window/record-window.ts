@@ -1,0 +1,90 @@
+import { copyBytes } from '../../../base/bytes.js';
+import type { Records } from '../../../records/parser.js';
+import type { Layout } from '../../../records/spec.js';
+
+const CHUNK_BYTES = 4 << 20;
+const CHUNK_RECORDS = 16_384;
+
+/** Consecutive records in shared memory. A chunk is only appended to, so a fit can read it while it grows. */
+export interface Chunk {
+  id: number;
+  layout: Layout;
+  bytes: Uint8Array;
+  /** Where each record starts, and where the last ends. */
+  bounds: Int32Array;
+  /** The records before `first` have left the window. */
+  first: number;
+  count: number;
+}
+
+export function createChunk(id: number, layout: Layout, leastBytes: number): Chunk {
+  const bytes = new Uint8Array(new SharedArrayBuffer(Math.max(CHUNK_BYTES, leastBytes)));
+  return { id, layout, bytes, bounds: new Int32Array(CHUNK_RECORDS + 1), first: 0, count: 0 };
+}
+
+/** The latest raw records of a stream, limited by count and by size. */
+export class RecordWindow {
+  count = 0;
+  bytes = 0;
+  /** Whether the window has dropped a record to stay within its limits. */
+  isFull = false;
+  private nextId: number;
+
+  constructor(
+    private readonly maxCount: number,
+    private readonly maxBytes: number,
+    /** The oldest first. */
+    readonly chunks: Chunk[] = [],
+  ) {
+    for (const { bounds, first, count } of chunks) {
+      this.count += count - first;
+      this.bytes += bounds[count] - bounds[first];
+    }
+    this.nextId = (chunks.at(-1)?.id ?? 0) + 1;
+    this.trim();
+  }
+
+  /** Copies the chosen records in. */
+  add({ layout, bytes, starts, ends }: Records, chosen: number[]): void {
+    let chunk = this.chunks.at(-1);
+    if (chunk && JSON.stringify(chunk.layout) !== JSON.stringify(layout)) chunk = undefined;
+    for (const record of chosen) {
+      // A line end follows each record, as in a file, since scanners look one byte past a record.
+      const size = ends[record] - starts[record] + 1;
+      if (!chunk || chunk.count === CHUNK_RECORDS || chunk.bounds[chunk.count] + size > chunk.bytes.length) {
+        chunk = createChunk(this.nextId++, layout, size);
+        this.chunks.push(chunk);
+      }
+      const at = chunk.bounds[chunk.count];
+      copyBytes(bytes.subarray(starts[record], ends[record]), chunk.bytes, at);
+      chunk.bytes[at + size - 1] = 10;
+      chunk.count++;
+      chunk.bounds[chunk.count] = at + size;
+      this.count++;
+      this.bytes += size;
+    }
+    this.trim();
+  }
+
+  /** Returns the window's current records. Later additions do not change them. */
+  snapshot(): Records[] {
+    return this.chunks.map(({ layout, bytes, bounds, first, count }) => ({
+      layout,
+      bytes: bytes.subarray(0, bounds[count]),
+      count: count - first,
+      starts: bounds.slice(first, count),
+      ends: bounds.slice(first + 1, count + 1).map((end) => end - 1),
+    }));
+  }
+
+  private trim(): void {
+    while (this.count > this.maxCount || this.bytes > this.maxBytes) {
+      const [oldest] = this.chunks;
+      this.bytes -= oldest.bounds[oldest.first + 1] - oldest.bounds[oldest.first];
+      oldest.first++;
+      this.count--;
+      this.isFull = true;
+      if (oldest.first === oldest.count) this.chunks.shift();
+    }
+  }
+}
