@@ -8,7 +8,7 @@ import { servedSpecOf, specOf } from '../parameter-server/client/cluster.js';
 import type { ShardClient } from '../parameter-server/client/shard-client.js';
 import { strongestInShards } from '../parameter-server/client/strongest.js';
 import { championStateIn, examplesOf, modelEntriesOf, newestSettings } from '../parameter-server/model-set.js';
-import type { ModelEntry, Pulled, Settings, Status } from '../parameter-server/rpc/generated/shard.js';
+import type { ModelEntry, Pull, Pulled, Settings, Status } from '../parameter-server/rpc/generated/shard.js';
 import type { ModelSource, ModelState, Predictor, Weights } from './predictor.js';
 import { Predictors } from './predictors.js';
 import { noSuchModel, Refusal } from './refusal.js';
@@ -92,7 +92,7 @@ export class LiveShards implements ModelSource {
       if (shard.problem) return undefined;
       if (keys[index].length === 0) return new Float32Array(0);
       try {
-        const pull = { model: options.name, entrant: id, keys: bytesOf(keys[index]), learning: false };
+        const pull: Pull = { model: options.name, modelId: id, keys: bytesOf(keys[index]), learning: false };
         const reply = await within(options.shardTimeout, shard.client.call({ pull }));
         if (reply) return floatsOf((reply.pulled as Pulled).values);
         monitor.setProblem(shard, NO_REPLY);

@@ -200,12 +200,10 @@ export class Cluster {
    * The heartbeat. For each partition it returns the offset before which every shard has applied all records, and the
    * offset before which none can be lost.
    */
-  async poll(partitions: string[], guard?: HoldReport): Promise<{ applied: number; safe: number }[]> {
+  async poll(partitions: string[], hold?: HoldReport): Promise<{ applied: number; safe: number }[]> {
     const statuses = await this.onEveryShard((shard) => {
       this.unanswered.set(shard, performance.now());
-      return shard
-        .poll({ full: false, watermarksOf: partitions, hold: guard })
-        .finally(() => this.unanswered.delete(shard));
+      return shard.poll({ full: false, watermarksOf: partitions, hold }).finally(() => this.unanswered.delete(shard));
     });
     this.statuses = statuses;
     return partitions.map((name, index) => {
@@ -296,10 +294,10 @@ export class Cluster {
   model(name?: string): Model {
     if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
     const chosen = modelEntryNamed(this.settings, this.championState, name);
-    const entrant = chosen.id;
+    const modelId = chosen.id;
     const scan = (segment: number): Promise<Int32Array[]> =>
       this.onEveryShard(async (shard) =>
-        wordsOf((await shard.call({ scan: { segment, modelId: entrant } })).scanned?.entries as Uint8Array),
+        wordsOf((await shard.call({ scan: { segment, modelId } })).scanned?.entries as Uint8Array),
       );
     async function* blocks(): AsyncIterable<Int32Array> {
       for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
@@ -307,10 +305,10 @@ export class Cluster {
         for (const parts of await settleAll(scans)) yield joinBlocks(parts);
       }
     }
-    const examples = Math.min(...this.statuses.map((status) => examplesOf(status, entrant)));
+    const examples = Math.min(...this.statuses.map((status) => examplesOf(status, modelId)));
     const names = async (): Promise<Uint8Array> => {
       const replies = await this.onEveryShard((shard) =>
-        shard.call({ scan: { segment: 0, names: ALL_NAMES, modelId: entrant } }),
+        shard.call({ scan: { segment: 0, names: ALL_NAMES, modelId } }),
       );
       return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
     };
@@ -319,10 +317,8 @@ export class Cluster {
 
   /** Counts the champion's keys on the shards, without transferring them. */
   async countKeys(): Promise<KeyCounts> {
-    const { id: entrant } = modelEntryNamed(this.settings as Settings, this.championState, undefined);
-    const replies = await this.onEveryShard((shard) =>
-      shard.call({ scan: { segment: 0, count: true, modelId: entrant } }),
-    );
+    const { id: modelId } = modelEntryNamed(this.settings as Settings, this.championState, undefined);
+    const replies = await this.onEveryShard((shard) => shard.call({ scan: { segment: 0, count: true, modelId } }));
     const total = (count: keyof KeyCounts): number =>
       replies.reduce((sum, { scanned }) => sum + (scanned?.[count] ?? 0), 0);
     return { keys: total('keys'), nonzero: total('nonzero') };

@@ -89,23 +89,23 @@ export class PositionStore {
     const { source } = this.context.input.context;
     const watermarks = (source.followed?.() ?? []).map((name) => {
       const applied = offsetOf(this.read.of(name).watermark);
-      const settled = offsetOf(this.saved.of(name).watermark);
-      return [name, { applied, safe: Math.max(settled, this.partitions.get(name)?.origin ?? 0) }] as const;
+      const saved = offsetOf(this.saved.of(name).watermark);
+      return [name, { applied, safe: Math.max(saved, this.partitions.get(name)?.origin ?? 0) }] as const;
     });
     await source.acknowledge?.(new Map(watermarks), isLast);
   }
 
   private start(): ReadStart {
-    let holdings = new AppliedRanges([]);
+    let appliedRanges = new AppliedRanges([]);
     return {
-      holdings: () => holdings,
+      appliedRanges: () => appliedRanges,
       resume: async (assigned, compare) => {
         for (const partition of assigned) this.claim(partition);
         const elections = compare ? await electionsSince(this.partitions.values(), this.read, assigned, compare) : [];
         for (const election of elections) followElection(this.partitions, this.read, election);
         this.isDirty ||= elections.length > 0;
-        holdings = new AppliedRanges([{ applied: this.read.toRanges() }]);
-        return assigned.map(({ name }) => holdings.resumeAt(name));
+        appliedRanges = new AppliedRanges([{ applied: this.read.toRanges() }]);
+        return assigned.map(({ name }) => appliedRanges.resumeAt(name));
       },
     };
   }

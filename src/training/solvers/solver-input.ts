@@ -33,7 +33,7 @@ export interface SolverInputContext {
 }
 
 /** Where reading starts, and the ranges that it skips because they were already read. */
-export type ReadStart = Pick<ReadOptions, 'resume'> & { holdings(): AppliedRanges };
+export type ReadStart = Pick<ReadOptions, 'resume'> & { appliedRanges(): AppliedRanges };
 
 /** Reads a solver's source in batches, and records the counts and dead letters of each batch. */
 export class SolverInput {
@@ -44,7 +44,7 @@ export class SolverInput {
   batches(
     spec: ModelSpec,
     workers: number,
-    { resume, holdings }: ReadStart,
+    { resume, appliedRanges }: ReadStart,
     signal: AbortSignal,
   ): AsyncIterable<Batch> {
     const { config, source, credit, rejections, totals, screen } = this.context;
@@ -55,7 +55,7 @@ export class SolverInput {
     const reading = { spec, resume, reject, signal };
     return minibatches(screen?.(reading) ?? source.read(reading), {
       signal,
-      appliedRanges: holdings,
+      appliedRanges,
       sizer: fixedBatchSize(config.training.batchSize, workers),
       allocate: (bytes) => this.memory.allocate(bytes),
       maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
@@ -105,10 +105,10 @@ export class SolverInput {
 
   private async feed(...[spec, workers, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
     const { credit, totals, rejections, stop } = this.context;
-    const nothingHeld = new AppliedRanges([{ applied: [] }]);
+    const nothingApplied = new AppliedRanges([{ applied: [] }]);
     const start: ReadStart = {
       resume: async (all) => all.map(({ origin }) => position(origin)),
-      holdings: () => nothingHeld,
+      appliedRanges: () => nothingApplied,
     };
     const [reading, unlink] = linkedAbort(stop);
     const take = async (batch: Batch, sequence: number): Promise<void> => {

@@ -17,7 +17,7 @@ import { withLiveShards } from '../live-shards.js';
 /** During a rebuild or a hold, callers do not get the live model. An exported file would probably be served to them. */
 function assertServed(isRebuilding: boolean, isHeld: boolean): void {
   if (!isRebuilding && !isHeld) return;
-  const reason = isRebuilding ? 'is rebuilding, and has not caught up' : 'is held back by the guard';
+  const reason = isRebuilding ? 'is rebuilding, and has not caught up' : 'is being held back';
   throw failure(
     `The live model ${reason}. Use the served one, in publish.file, or add --live to export it regardless.`,
   );
