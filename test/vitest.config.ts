@@ -12,10 +12,10 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
     root: join(import.meta.dirname, '..'),
-    include: ['test/**/*.test.ts'],
+    include: [mode === 'quick' ? 'test/**/*.unit.test.ts' : 'test/**/*.test.ts'],
     globalSetup: ['test/support/global-setup.ts'],
     // One more than the two cores of CI, since tests also wait for brokers and timers.
     maxWorkers: 3,
@@ -23,4 +23,4 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
   },
-});
+}));

@@ -34,7 +34,8 @@ registerComponents([
   files,
   simulator,
 
-  // Extensions start, and conclude, in this order. One that can hold serving comes before those that respect a hold.
+  // Extensions start, and conclude, in this order. The guard can make a snapshot answer in place of the
+  // live model, so it starts before the extensions that check for that.
   labelJoin,
   guard,
   challengers,

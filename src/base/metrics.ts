@@ -42,4 +42,5 @@ export function defineMetric(
   });
 }
 
+/** The name gets the prefix `freshet_`. A name that ends with `_total` is a counter, and any other is a gauge. */
 export type DefineMetric = (name: string, help: string, labelNames: string[], read: MetricReader) => void;

@@ -44,6 +44,7 @@ export class KeyedScorer {
     return isDeepStrictEqual({ ...spec, laterColumns: undefined }, { ...this.spec, laterColumns: undefined });
   }
 
+  /** Binds this scorer to one version's weights, and returns that version's scoring methods. */
   over(spec: ModelSpec, weights: Weights): Pick<Predictor, 'spec' | 'predict' | 'explain'> {
     return {
       spec,

@@ -74,7 +74,7 @@ function fieldOf(message: string): string | undefined {
 }
 
 /**
- * Applies the limits and deadlines for every transport, and scores requests in rounds. Requests that arrive during one
+ * Applies the limits and deadlines of requests, and scores them in rounds. Requests that arrive during one
  * round are scored together in the next, so under load each request costs fewer round trips to the shards.
  */
 export class PredictionService {

@@ -32,7 +32,7 @@ async function batchesOf({ records, held, rows, maxBytes }, cuts) {
   const holdings = new AppliedRanges(held.map((spans) => ({ applied: spans.map(rangeOf) })));
   const batches = [];
   for await (const batch of minibatches(pieces(records, cuts), {
-    sizer: { next: () => ({ rows, concurrency: 1 }), sent() {} },
+    sizer: { next: () => ({ rows, maxWorkers: 1 }), sent() {} },
     appliedRanges: () => holdings,
     allocate: (bytes) => new Uint8Array(bytes),
     maxBytes,

@@ -36,6 +36,8 @@ export async function until(what, probe, timeout = 60_000) {
 
 /** Starts the built CLI, or another `program`. It is killed when the test ends, if it still runs. */
 export function start(args, { input, env = {}, cwd, program } = {}) {
+  if (expect.getState().testPath?.endsWith('.unit.test.ts'))
+    throw new Error('A unit test may not start a process. Drop ".unit" from the name of its file.');
   const [command, ...first] = program ? [program] : [process.execPath, join(ROOT, 'dist/freshet.js')];
   const child = spawn(command, [...first, ...args.map(String)], {
     cwd,

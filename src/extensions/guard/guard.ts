@@ -101,8 +101,8 @@ export class Guard implements ServingHold {
   }
 
   /** Returns the last good snapshot, for publishing. */
-  async snapshotEdition(): Promise<ModelVersion | undefined> {
-    return this.hold?.context.snapshots.edition();
+  async snapshotVersion(): Promise<ModelVersion | undefined> {
+    return this.hold?.context.snapshots.version();
   }
 
   /** Call it whenever learning starts or resumes. */

@@ -61,7 +61,7 @@ export class Snapshots {
     }
   }
 
-  async edition(): Promise<ModelVersion | undefined> {
+  async version(): Promise<ModelVersion | undefined> {
     const { stored, folder } = this.context;
     const path = stored.snapshot && folder.pathOf(stored.snapshot);
     return path ? { identity: path, model: await readModel(path), isSnapshot: true } : undefined;
@@ -148,8 +148,8 @@ export class Snapshots {
     this.candidate = candidate;
     await this.saving;
     await folder.keepOnly(stored.snapshot);
-    const edition = await liveModelVersions(cluster).newest();
-    if (!edition) {
+    const version = await liveModelVersions(cluster).newest();
+    if (!version) {
       this.candidate = undefined;
       this.dueAt = Date.now() + RETRY_MS;
       return;
@@ -158,7 +158,7 @@ export class Snapshots {
     // The shards' count is used, since a champion that joined late has learned fewer examples.
     const examples = Math.min(...cluster.statuses.map((status) => status.examples));
     const snapshot = { time, generation: cluster.statuses[0].generation, examples };
-    await writeModel(folder.pathOf(snapshot), edition.model);
+    await writeModel(folder.pathOf(snapshot), version.model);
     candidate.snapshot = snapshot;
   }
 

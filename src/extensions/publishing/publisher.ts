@@ -82,8 +82,8 @@ export class Publisher {
   /** Writes are serialised, so that an older model cannot replace a newer one. */
   private publish(): Promise<void> {
     const write = async (): Promise<void> => {
-      const edition = await this.source.newest();
-      if (edition && this.isDue(edition, await this.file.currentHeader())) await this.write(edition);
+      const version = await this.source.newest();
+      if (version && this.isDue(version, await this.file.currentHeader())) await this.write(version);
       this.problem = undefined;
     };
     this.writing = this.writing.then(write, write);

@@ -6,12 +6,12 @@ import { fileOfModel } from '../../serving/watched-files.js';
 import { modelNames } from '../../training/interfaces/extension.js';
 import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
 import { openClients } from '../../training/shards/shard-group.js';
-import { guardedEditions } from './held-editions.js';
+import { versionsUnderHold } from './held-versions.js';
 import { PublishedFile } from './published-file.js';
 import { Publisher } from './publisher.js';
 
 /** Returns the versions of the champion, or of the model called `name`. */
-async function editionsOf(
+async function versionsOf(
   { shards, latestFit }: RunContext,
   mayReplaceOthers: () => boolean,
   name?: string,
@@ -19,7 +19,7 @@ async function editionsOf(
   if (!shards) return { newest: async () => latestFit?.() };
   // Scans use connections of their own, so that the trainer's heartbeats do not wait behind them.
   const live = { ...liveModelVersions(new Cluster(await openClients(shards.connect)), name), mayReplaceOthers };
-  return shards.hold ? guardedEditions(live, shards.hold, name) : live;
+  return shards.hold ? versionsUnderHold(live, shards.hold, name) : live;
 }
 
 /** Starts one publisher for each file. The champion's comes first. */
@@ -38,7 +38,7 @@ async function startPublishers(run: RunContext, path: string): Promise<Publisher
   for (const name of [undefined, ...(config.publish.everyModel ? modelNames(config) : [])]) {
     const file = await PublishedFile.claim(name === undefined ? path : fileOfModel(path, name), config);
     const publisher = new Publisher(
-      await editionsOf(run, () => mayReplaceOthers, name),
+      await versionsOf(run, () => mayReplaceOthers, name),
       file,
       config.publish.every,
       log,

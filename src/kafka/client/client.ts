@@ -13,7 +13,7 @@ const RETRY = { retries: 3, initialRetryTime: 100, maxRetryTime: 1000, factor: 0
 /** The timeout until a broker first responds. It is short, so that a wrong address is reported soon. */
 export const FIRST_CONTACT_TIMEOUT_MS = 10_000;
 
-/** Every mechanism except SCRAM sends a reusable secret, so TLS is on unless the user sets `tls: false`. */
+/** Every mechanism except SCRAM sends a reusable secret, so TLS is on beyond loopback unless the user sets `tls: false`. */
 export function isTlsImplied({ brokers, tls, sasl }: KafkaConnection): boolean {
   const sendsSecret = sasl !== undefined && !sasl.mechanism.startsWith('scram');
   return tls === undefined && sendsSecret && !brokers.every(isLoopback);

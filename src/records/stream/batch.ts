@@ -22,7 +22,7 @@ export interface Batch extends Records {
   /** Whether some shard has already applied these rows. Their scores are then too optimistic to report. */
   isReplay: boolean;
   /** How many workers may be busy while this batch is in flight. */
-  concurrency: number;
+  maxWorkers: number;
   /** Whether the batch was sent before it was full, because the linger time passed. */
   hasLingered?: boolean;
 }

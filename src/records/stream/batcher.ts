@@ -15,12 +15,12 @@ const SPAN_BYTES = 24;
 /** Decides the size of each batch. */
 export interface BatchSizer {
   /** Returns the number of rows in the next batch, and how many workers may be busy while it is in flight. */
-  next(): { rows: number; concurrency: number };
+  next(): { rows: number; maxWorkers: number };
   sent(records: number): void;
 }
 
-export function fixedBatchSize(rows: number, concurrency: number): BatchSizer {
-  return { next: () => ({ rows, concurrency }), sent() {} };
+export function fixedBatchSize(rows: number, maxWorkers: number): BatchSizer {
+  return { next: () => ({ rows, maxWorkers }), sent() {} };
 }
 
 export interface BatchingOptions {
@@ -126,12 +126,12 @@ class Batcher {
   }
 
   private open({ layout, epoch, labels }: Piece, holders: string): OpenBatch {
-    const { rows, concurrency } = this.options.sizer.next();
+    const { rows, maxWorkers } = this.options.sizer.next();
     const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + MAX_GAP_BYTES)));
     const batch: Batch = {
       layout,
       epoch,
-      concurrency,
+      maxWorkers,
       count: 0,
       ranges: [],
       isReplay: holders.includes('1'),

@@ -23,10 +23,10 @@ export class Credit {
   }
 
   /** One batch always fits, whatever its size. */
-  fits({ bytes, concurrency }: Batch): boolean {
+  fits({ bytes, maxWorkers }: Batch): boolean {
     return (
       this.batches === 0 ||
-      (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_PER_WORKER * concurrency)
+      (this.bytes + bytes.length <= this.maxBytes && this.batches < BATCHES_PER_WORKER * maxWorkers)
     );
   }
 

@@ -88,6 +88,7 @@ export interface WorkerShares {
 
 export interface Watermarks {
   applied: number;
+  /** The offset up to which every shard has a checkpoint. */
   safe: number;
 }
 

@@ -50,7 +50,7 @@ export interface RunEnd {
   wasStopped: boolean;
 }
 
-/** What a started extension adds to its run. */
+/** What a started extension adds to its run. `ExtensionView` has the hooks for metrics and status. */
 export interface RunningExtension extends ExtensionView {
   /** Commands for operators, by name. */
   readonly commands?: Commands;

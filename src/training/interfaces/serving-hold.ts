@@ -6,7 +6,7 @@ import type { ModelVersion } from '../../serving/model-versions.js';
 export interface ServingHold extends SnapshotHolder {
   /** Whether the latest examples are suspect, which they can be before a hold begins. */
   readonly isAlarmed: boolean;
-  snapshotEdition(): Promise<ModelVersion | undefined>;
+  snapshotVersion(): Promise<ModelVersion | undefined>;
   /** Returns the report that each heartbeat sends to the shards, so that other trainers hold too. */
   report(): HoldReport | undefined;
   /** Accepts the live model as it is. Returns whether this trainer was holding. */

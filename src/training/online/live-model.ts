@@ -77,7 +77,7 @@ export class LiveModel implements Heartbeat {
     const published = (await publishedHeaderOf(config)) && publishedFilesOf(config).path;
     if (resolve(path) === published) return countKeys(await readModel(published));
     if (!hold?.isHolding && cluster.rebuildingTo === 0) return writeModel(path, cluster.model());
-    const served = (await hold?.snapshotEdition())?.model ?? (published ? await readModel(published) : undefined);
+    const served = (await hold?.snapshotVersion())?.model ?? (published ? await readModel(published) : undefined);
     const reason = hold?.isHolding ? 'the live one is held back' : 'the live one is rebuilding';
     if (!served)
       throw failure(`${path} was not written: there is no good model, and ${reason}. Let it learn for longer.`);

@@ -48,7 +48,7 @@ export function stepLimitOf(config: PipelineConfig, settings: Settings): StepLim
 export interface BatchSize {
   rows: number;
   /** The number of workers in use. */
-  concurrency: number;
+  maxWorkers: number;
 }
 
 /**
@@ -71,7 +71,7 @@ export class BatchSizeSchedule {
 
   next(): BatchSize {
     const { batchSize, slowStart, push = 'batch', partition = 'stream' } = this.training;
-    if (!slowStart) return { rows: batchSize, concurrency: this.workers };
+    if (!slowStart) return { rows: batchSize, maxWorkers: this.workers };
     const expected = this.source.expectedRecords ?? this.source.backlog?.() ?? 0;
     const horizon = expected >= LONG_RUN_ROWS ? Math.max(this.learned, expected) : this.learned;
     // A push of several batches shares the budget. A push of a whole epoch cannot, so only its local steps are limited.
@@ -83,7 +83,7 @@ export class BatchSizeSchedule {
       Math.min(this.workers, Math.floor(budget / Math.min(batchSize, MIN_ROWS_PER_WORKER))),
     );
     const rows = Math.min(budget, this.stepLimit(this.learned)) / Math.max(workers, this.concurrency);
-    return { rows: Math.max(1, Math.min(batchSize, Math.floor(rows))), concurrency: workers };
+    return { rows: Math.max(1, Math.min(batchSize, Math.floor(rows))), maxWorkers: workers };
   }
 
   sent(records: number): void {

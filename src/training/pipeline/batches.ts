@@ -68,7 +68,7 @@ async function* oneAtATime(steps: AsyncIterable<Step>): AsyncIterable<PendingSte
   }
 }
 
-/** Reads the source from the positions that the shards have stored, and emits its records as batches. */
+/** Reads the source from the positions that the shards have stored, and emits steps, most of which are batches. */
 export function batches(attempt: Attempt): Observable<PendingStep> {
   return defer(() => oneAtATime(readSteps(attempt)));
 }

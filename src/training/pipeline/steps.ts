@@ -7,7 +7,10 @@ import type { PipelineSetup } from './setup.js';
 
 const PAUSE_CHECK_MS = 50;
 
-/** One instruction to the dispatcher. The kinds other than `batch` are named after the methods that carry them out. */
+/**
+ * One instruction to the dispatcher. `push` sends the pending pushes, `rest` also leaves the barrier while the source
+ * is idle, and `drain` also waits for every result.
+ */
 export type Step = { kind: 'batch'; batch: DispatchedBatch; workers: number[] } | { kind: 'push' | 'rest' | 'drain' };
 
 /** Orders batches into steps, with the pushes, pauses and validations that belong between them. */
@@ -36,11 +39,12 @@ export class StepSequencer {
         if (done) break;
         if (this.isPaused && !(yield* this.waitWhilePaused())) return;
         if (batch.epoch !== this.epoch && !(yield* this.startEpoch(batch.epoch))) return;
-        yield { kind: 'batch', batch, workers: [...Array(batch.concurrency).keys()] };
+        yield { kind: 'batch', batch, workers: [...Array(batch.maxWorkers).keys()] };
       }
     } finally {
       await iterator.return?.();
     }
+    // Starting an epoch that does not exist finishes the last one.
     yield* this.startEpoch(Infinity);
   }
 
@@ -69,6 +73,7 @@ export class StepSequencer {
       }
       if (this.readingEnded.aborted) return;
     }
+    // Starting an epoch that does not exist finishes the last one.
     yield* this.startEpoch(Infinity);
   }
 

@@ -25,13 +25,13 @@ export function openForScoring(
 export function batchesToScore(
   source: FileSet,
   spec: ModelSpec,
-  concurrency: number,
+  maxWorkers: number,
   signal: AbortSignal,
 ): AsyncIterable<Batch> {
   const nothingHeld = new AppliedRanges([{ applied: [] }]);
   return minibatches(source.readAll(signal, spec), {
     signal,
-    sizer: fixedBatchSize(SCORING_ROWS, concurrency),
+    sizer: fixedBatchSize(SCORING_ROWS, maxWorkers),
     appliedRanges: () => nothingHeld,
     allocate: (bytes) => new Uint8Array(bytes),
     maxBytes: MAX_BATCH_BYTES,

@@ -27,7 +27,7 @@ export class FittedModel {
   /** Whether anything asks for predictions. If not, no fallback file is loaded. */
   hasCallers = false;
   private readonly file: WatchedFile;
-  private editions = 0;
+  private versions = 0;
   /** Set once it is known that the seed would not be served in place of a better model that was lost. */
   private maySeedAnswer = false;
 
@@ -47,8 +47,8 @@ export class FittedModel {
     return new FittedModel(config, folder, catchUp, log);
   }
 
-  edition(): ModelVersion | undefined {
-    return this.model && { identity: String(this.editions), model: this.model };
+  version(): ModelVersion | undefined {
+    return this.model && { identity: String(this.versions), model: this.model };
   }
 
   /** Call this once the source is open, and before anything is read. */
@@ -102,7 +102,7 @@ export class FittedModel {
     await writeModel(this.file.path, model);
     await this.file.load();
     this.model = model;
-    this.editions++;
+    this.versions++;
     await rm(this.lastGoodPath, { force: true });
   }
 

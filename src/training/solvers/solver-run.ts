@@ -117,7 +117,7 @@ export class SolverRun extends BaseRun {
       this.fitted = this.scope.own(await FittedModel.open(config, this.catchUp, options.log));
       this.fitted.hasCallers = hasCallers;
     }
-    const context = await this.startExtensions({ latestFit: () => this.fitted?.edition() });
+    const context = await this.startExtensions({ latestFit: () => this.fitted?.version() });
     return this.fitted ? this.startServing(context, this.fitted.served) : options.stop;
   }
 

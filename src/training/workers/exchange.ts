@@ -31,7 +31,7 @@ export interface LearnedBatch {
 export interface PulledWeights {
   weights: Float32Array[][];
   unnamed: (Uint8Array | undefined)[][];
-  /** The number of workers that learn from the same weights. */
+  /** The shards' estimate of how many workers learn from the same weights. It need not be whole. */
   concurrency: number;
   /** The champion's index in the model set. */
   champion: number;

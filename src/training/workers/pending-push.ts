@@ -69,7 +69,7 @@ export class PendingPush implements Exchange {
     );
     stopwatch.lap('pull');
     // The trainer's other workers count even if they have not started yet.
-    const workers = Math.max(batch.concurrency, members ?? Math.round(fetched.concurrency));
+    const workers = Math.max(batch.maxWorkers, members ?? Math.round(fetched.concurrency));
     if (open.workers === undefined) {
       open.workers = this.accumulation.schedule.averages ? 1 : workers;
       for (const local of this.locals ?? []) local.restart(open.workers);
@@ -106,7 +106,7 @@ export class PendingPush implements Exchange {
     const bytesFor = (shard: number): number => this.sums.reduce((total, sum) => total + sum.bytesFor(shard), 0);
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
-      open.ranges.count * batch.concurrency >= FULL_RANGES;
+      open.ranges.count * batch.maxWorkers >= FULL_RANGES;
     const { predictions, scores } = result;
     return Promise.resolve({ ...emptyResult('pending', batch.epoch), predictions, scores, isFull });
   }

@@ -87,7 +87,7 @@ export class ThreadPool implements Pool {
 
   async process(batch: DispatchedBatch): Promise<BatchResult[]> {
     const candidates =
-      batch.worker === undefined ? this.workers.slice(0, batch.concurrency) : [this.workers[batch.worker]];
+      batch.worker === undefined ? this.workers.slice(0, batch.maxWorkers) : [this.workers[batch.worker]];
     const worker = candidates.reduce((best, other) => (other.load < best.load ? other : best));
     worker.load++;
     const results = await worker.calls.call('process', batch).finally(() => worker.load--);

@@ -4,7 +4,7 @@ import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { PromotionController } from '../../../src/extensions/challengers/promotion-controller.js';
 import { HoldController } from '../../../src/extensions/guard/hold-controller.js';
 import { guard } from '../../../src/extensions/guard/settings.js';
-import { guardedEditions } from '../../../src/extensions/publishing/held-editions.js';
+import { versionsUnderHold } from '../../../src/extensions/publishing/held-versions.js';
 import { PublishedFile } from '../../../src/extensions/publishing/published-file.js';
 import { Publisher } from '../../../src/extensions/publishing/publisher.js';
 import { SumsWindow, sumsOf } from '../../../src/learning/evaluation/sums.js';
@@ -95,14 +95,14 @@ test('after an alarm no file run promotes, and a live model that was being read 
 
   let asked = 0;
   const holding = {
-    snapshotEdition: async () => undefined,
+    snapshotVersion: async () => undefined,
     get isHolding() {
       return ++asked > 3;
     },
   };
-  const editions = guardedEditions(liveModelVersions(cluster), holding);
+  const versions = versionsUnderHold(liveModelVersions(cluster), holding);
   const publisher = new Publisher(
-    editions,
+    versions,
     await PublishedFile.claim(folder('model'), parsePipeline(settings, '')),
     1000,
     QUIET,

@@ -119,7 +119,7 @@ test('during a hold, --out writes the snapshot that is served, and export refuse
   expect(await weightsOf(folder('out'))).toEqual(await weightsOf(folder('model')));
 
   const exported = ['export', folder('state'), '--out', folder('exported')];
-  expectRefusal(await freshet(exported), 1, /held back by the guard.*--live/);
+  expectRefusal(await freshet(exported), 1, /held back.*--live/);
   expect(existsSync(folder('exported'))).toBe(false);
   await succeed([...exported, '--live']);
   expect(await examplesIn(folder('exported'))).toBe(stepped.rows);

@@ -28,11 +28,11 @@ export function setGradients(
   weights: usize,
   normalizers: usize,
   positiveLabel: f64,
-  curvature: f64,
+  hessianFactor: f64,
   maxResidual: f64,
 ): void {
   const perGradient = 1 / gradientUnit;
-  const perHessian = curvature / hessianUnit;
+  const perHessian = hessianFactor / hessianUnit;
   for (let row: usize = 0; row < rows; row++) {
     const score = load<f64>(scores + (row << 3));
     const label = load<f64>(labels + (row << 3));
@@ -49,6 +49,7 @@ export function setGradients(
       hessian = probability * (1 - probability);
     }
     store<i64>(cells + (row << 4), nearest(weight * gradient * perGradient) as i64);
+    // The low bits count rows, so this row adds 1 to them.
     store<i64>(cells + (row << 4), ((ceil(weight * hessian * perHessian) as i64) << countBits) | 1, 8);
   }
 }

@@ -10,7 +10,8 @@ export function pauseCommands(cluster: Cluster, view: PipelineView): Commands {
   async function setPaused(paused: boolean): Promise<void> {
     const status = await cluster.shards[0].ask({ pause: { paused } });
     // Heartbeats begin only with the first records, so until then the status is updated here.
-    if (!view.totals.loss && cluster.statuses.length > 0) cluster.statuses[0] = status;
+    const hasBegunLearning = view.totals.loss !== undefined;
+    if (!hasBegunLearning && cluster.statuses.length > 0) cluster.statuses[0] = status;
     const isSettled = (): boolean => isPaused(view) === paused && !(paused && view.credit.rows > 0);
     const deadline = Date.now() + SETTLE_MS;
     while (!isSettled() && Date.now() < deadline) await sleep(25);

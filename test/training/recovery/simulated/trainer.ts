@@ -36,7 +36,7 @@ export class TrainerProcess {
     const pool = {
       size: learners.length,
       allocate: (bytes) => new Uint8Array(bytes),
-      process: (batch) => (learners[batch.worker] ?? chance.pick(learners.slice(0, batch.concurrency))).process(batch),
+      process: (batch) => (learners[batch.worker] ?? chance.pick(learners.slice(0, batch.maxWorkers))).process(batch),
       flush: (worker) => learners[worker].flush(),
       cancel() {},
       assign: (assignment) => learners.map((learner) => learner.assign(assignment)),
