@@ -125,6 +125,12 @@ test('over gRPC each model counts every example once through a killed shard, and
   shards[0] = await shardAt(0, '--listen', shards[0].address);
   await trainer.exceeds('replayed_examples_total', 0);
   await trainer.learned((await trainer.status()).shards[1].examples);
+  // Each name must reach that model's own weights on the live shards.
+  await succeed(['pause', await trainer.url()]);
+  const addresses = shards.map(({ address }) => address).join();
+  await succeed(['export', addresses, '--model', 'factors', '--out', folder('factors.model')]);
+  const exported = await succeed(['predict', folder('factors.model'), folder('asked.jsonl', RECORDS.join('\n'))]);
+  expect((await ask(trainer, 'factors')).predictions).toEqual(exported.trimEnd().split('\n').map(Number));
   const summary = await trainer.finish();
   expect(summary.champion).toBe('crossed');
 

@@ -31,7 +31,7 @@ test('a refit continues from that window, and serves the model that was saved wi
   cpSync(sample(''), folder(''), { recursive: true });
   const running = start(['run', folder('refit.yaml')]);
   await running.logged(/Refitted on 30 examples/);
-  expect(running.stderr).toMatch(/version 30-49e397d3.*Restored a window of 30 examples/s);
+  expect(running.stderr).toMatch(/version=30-49e397d3.*Restored a window of 30 examples/s);
   expect((await running.stop()).code).toBe(0);
 });
 

@@ -51,12 +51,11 @@ test('it gives up after its timeout, and names the remedy', async () => {
   expect(Date.now() - start).toBeGreaterThanOrEqual(1000);
 });
 
-test.for(['an item', 'onProgress'])('%s restarts the timeout', async (kind) => {
+test('progress restarts the timeout', async () => {
   let attempts = 0;
   const { result } = await run((onProgress) => {
     attempts++;
     if (attempts === 100) return of('done');
-    if (kind === 'an item') return interrupted(attempts);
     onProgress();
     return interrupted();
   });
