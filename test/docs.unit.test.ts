@@ -5,7 +5,7 @@ import { undescribed, withReference } from '../src/build/reference.mjs';
 import { ROOT } from './support/cli.js';
 import { readPage } from './support/docs.js';
 
-// cli/commands.test.ts checks that this file is current.
+// app/cli/commands.test.ts checks that this file is current.
 const schema = JSON.parse(readFileSync(join(ROOT, 'pipelines/pipeline.schema.json'), 'utf8'));
 
 test('every setting has a description', () => {

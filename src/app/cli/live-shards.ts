@@ -17,7 +17,8 @@ export async function withLiveShards<Result>(
   const pipeline = flags.pipeline as string | undefined;
   const overrides: Override[] = pipeline ? [] : [['source', placeholderSource()]];
   if (addresses.length > 0) overrides.push(['shards.addresses', addresses.join()]);
-  const { shards } = await loadConfig(pipeline, flags, overrides);
+  // Here `--model` names one of the shards' models, so it must not be read as `model.type`.
+  const { shards } = await loadConfig(pipeline, { ...flags, model: undefined }, overrides);
   if (!shards.addresses)
     throw usageError('No shard is named. Give their addresses, or --pipeline with a file that lists them.');
   const group = await reachShards(shards, shards.timeout ?? COMMAND_TIMEOUT_MS);

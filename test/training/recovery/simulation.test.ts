@@ -23,7 +23,7 @@ vi.mock('../../../src/records/parser.js', async (importOriginal) => {
   return { ...real, Parser };
 });
 
-/* To replay one seed: SEED=123 npm test -- test/recovery/simulation.test.ts */
+/* To replay one seed: SEED=123 npm test -- test/training/recovery/simulation.test.ts */
 const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : [...Array(IS_SOAK ? 1000 : 100).keys()];
 
 const FAULTS = [
