@@ -1,9 +1,8 @@
 // Bundles the TypeScript, because loading hundreds of small modules takes longer than learning from a small file.
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { build } from 'esbuild';
 import { globSync } from 'tinyglobby';
-import { withConstants } from './constants.mjs';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 /** Most runs load these libraries but use little of each. All others are loaded as installed. */
@@ -11,9 +10,8 @@ const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein
 /** Libraries that reach a bundle through RxJS or through browser code. */
 const BUNDLED_INDIRECTLY = ['tslib', 'chart.js', '@kurkle/color'];
 
-async function bundleForNode(options) {
-  const { outputFiles } = await build({
-    write: false,
+function bundleForNode(options) {
+  return build({
     outdir: 'dist',
     bundle: true,
     platform: 'neutral',
@@ -24,10 +22,6 @@ async function bundleForNode(options) {
     logLevel: 'warning',
     ...options,
   });
-  for (const { path, text } of outputFiles) {
-    mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, withConstants(text), { mode: text.startsWith('#!') ? 0o755 : 0o644 });
-  }
 }
 
 /** Node loads one CommonJS file faster than it loads ES modules. */
