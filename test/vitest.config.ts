@@ -20,7 +20,7 @@ export default defineConfig(({ mode }) => ({
     // One more than the two cores of CI, since tests also wait for brokers and timers.
     maxWorkers: 3,
     sequence: { sequencer: SlowFirst },
-    testTimeout: 120_000,
+    testTimeout: mode === 'soak' ? 1_200_000 : 120_000,
     hookTimeout: 120_000,
   },
 }));
