@@ -10,17 +10,19 @@ export const PYTHON = join(HOME, 'bin/python');
 export const googleTypes = () =>
   execFileSync(PYTHON, ['-c', 'import google.type as t; print(list(t.__path__)[0])'], { encoding: 'utf8' }).trim();
 
+const PEERS = [
+  'vowpalwabbit==9.11.9',
+  'confluent-kafka[avro,json,protobuf]==2.16.1',
+  'pyarrow==27.0.0',
+  'duckdb==2.0.1',
+  'pandas==3.1.2',
+];
+
 export function installPeers() {
-  const modules = 'vowpalwabbit, confluent_kafka, fastavro, google.type, httpx2';
+  const modules = 'vowpalwabbit, confluent_kafka, fastavro, google.type, httpx2, pyarrow, duckdb, pandas';
   if (spawnSync(PYTHON, ['-c', `import ${modules}`]).status === 0) return;
   if (!existsSync(PYTHON)) execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
-  execFileSync(
-    PYTHON,
-    ['-m', 'pip', 'install', '--quiet', 'vowpalwabbit==9.11.9', 'confluent-kafka[avro,json,protobuf]==2.16.1'],
-    {
-      stdio: 'inherit',
-    },
-  );
+  execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', ...PEERS], { stdio: 'inherit' });
 }
 
 if (process.argv[1] === import.meta.filename) installPeers();

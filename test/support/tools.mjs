@@ -13,6 +13,7 @@ const PACKAGES = {
   helm: 'kubernetes-helm',
   'kube-apiserver': 'kubernetes-server',
   etcd: 'etcd',
+  minio: 'minio-server',
 };
 
 function installTools() {
