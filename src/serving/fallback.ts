@@ -98,7 +98,10 @@ export class FallbackModelSource implements ModelSource {
   /** A predictor takes one call at a time, and the library and a server may both answer from one snapshot. */
   private ownCopyOf(shared: Predictor): Predictor {
     if (!shared.weights || shared === predictorOf(this.file)) return shared;
-    const copy = this.copies.get(shared) ?? new Predictors().over(shared, shared.weights, shared.version);
+    // A hold distrusts the live weights. The supplied columns stay live, as old values would be wrong at once.
+    const supplierOf = (): Predictor['supplier'] => predictorOf(this.newest)?.supplier ?? shared.supplier;
+    const copy =
+      this.copies.get(shared) ?? new Predictors(undefined, supplierOf).over(shared, shared.weights, shared.version);
     this.copies.set(shared, copy);
     return copy;
   }

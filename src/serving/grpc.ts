@@ -81,15 +81,24 @@ function queryOf(request: WireRequest): Query {
 const listBodyOf = (request: object): Buffer =>
   Buffer.from(JSON.stringify(request, (_, value) => (value === 0 ? undefined : value)));
 
+function typedValues(values: Explanation['history'] = {}): object {
+  const present = Object.entries(values).filter(([, value]) => value !== null);
+  return Object.fromEntries(
+    present.map(([name, value]) => [name, typeof value === 'number' ? { number: value } : { text: value }]),
+  );
+}
+
 /** A Protobuf field cannot be either a number or a map, so class probabilities go in a separate field. */
 function withClasses(reply: { predictions?: Prediction[]; explanations?: Explanation[] }): object {
   const { predictions, explanations } = reply;
   if (typeof predictions?.[0] === 'object')
     return { ...reply, predictions: [], classes: predictions.map((probabilities) => ({ probabilities })) };
-  const split = ({ prediction, ...rest }: Explanation): object =>
-    typeof prediction === 'object'
+  const split = ({ prediction, history, ...own }: Explanation): object => {
+    const rest = { ...own, history: typedValues(history) };
+    return typeof prediction === 'object'
       ? { ...rest, prediction: prediction[rest.class as string], classes: { probabilities: prediction } }
       : { ...rest, prediction };
+  };
   return { ...reply, explanations: explanations?.map(split) };
 }
 

@@ -1,3 +1,5 @@
+import type { ColumnSupplier } from './column-supplier.js';
+import { liveSupplier } from './live-supplier.js';
 import { isInterruption, messageOf, quote } from '../base/errors.js';
 import type { Problem } from '../base/health.js';
 import { bytesOf, floatsOf } from '../base/vectors.js';
@@ -27,6 +29,7 @@ export class LiveShards implements ModelSource {
   private readonly monitor: ShardMonitor;
   /** In the order of the model set. */
   private models: LiveModel[] = [];
+  private readonly supplier: ColumnSupplier;
 
   /** Takes ownership of the clients. */
   constructor(
@@ -34,6 +37,7 @@ export class LiveShards implements ModelSource {
     private readonly options: LiveShardsOptions,
   ) {
     this.monitor = new ShardMonitor(clients, options, (status) => this.updateModels(status));
+    this.supplier = liveSupplier(this.monitor, options.shardTimeout);
   }
 
   current(name?: string): Predictor {
@@ -119,7 +123,7 @@ export class LiveShards implements ModelSource {
     this.models = entries.map((entry) => ({
       entry,
       examples: Math.max(...statuses.map((status) => examplesOf(status, entry.id))),
-      predictors: this.models.find((model) => model.entry.id === entry.id)?.predictors ?? new Predictors(),
+      predictors: this.models.find((model) => model.entry.id === entry.id)?.predictors ?? new Predictors(undefined, () => this.supplier),
     }));
   }
 }

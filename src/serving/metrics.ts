@@ -54,6 +54,7 @@ export class ServingMetrics {
     });
     const state = () => service.models.state();
     const age = (): number | undefined => describeModel(service).ageSeconds;
+    const historyAge = (): number | undefined => describeModel(service).historyAgeSeconds;
     this.watch('serving_ready', 'Whether there is a model to answer from', () => Number(service.isReady));
     this.watch('serving_requests_in_flight', 'Requests admitted and not yet answered', () => service.inFlight);
     this.watch(
@@ -62,6 +63,7 @@ export class ServingMetrics {
       () => service.current()?.examples,
     );
     this.watch('serving_model_age_seconds', 'Time since the served model file was written', age);
+    this.watch('serving_history_age_seconds', 'Time since the served snapshot of the history was taken', historyAge);
     this.watch('serving_model_loads_total', 'Model files that were loaded', () => state().loads);
     this.watch('serving_model_load_failures_total', 'Model files that could not be loaded', () => state().failedLoads);
     this.watch('serving_missing_shards', 'Shards that predictions cannot use', () => state().missingShards?.length);
@@ -110,8 +112,14 @@ export class ServingMetrics {
   }
 }
 
+function secondsSince(time: number | undefined): number | undefined {
+  return time && Math.max(0, Math.round(Date.now() - time)) / 1000;
+}
+
+type ModelDescription = Record<string, unknown> & { ageSeconds?: number; historyAgeSeconds?: number };
+
 /** Returns the body of `/v1/model`. */
-export function describeModel(service: PredictionService): Record<string, unknown> & { ageSeconds?: number } {
+export function describeModel(service: PredictionService): ModelDescription {
   const { writtenAt, ...state } = service.models.state();
   const predictor = service.current();
   return {
@@ -123,6 +131,7 @@ export function describeModel(service: PredictionService): Record<string, unknow
     loss: predictor?.spec.loss,
     format: (predictor?.spec.feed ?? predictor?.spec.layout)?.format,
     ...state,
-    ageSeconds: writtenAt && Math.max(0, Math.round(Date.now() - writtenAt)) / 1000,
+    ageSeconds: secondsSince(writtenAt),
+    historyAgeSeconds: secondsSince(predictor?.supplier?.takenAt),
   };
 }

@@ -1,3 +1,4 @@
+import type { ColumnSupplier } from './column-supplier.js';
 import type { Problem } from '../base/health.js';
 import type { StrongFeature } from '../learning/model.js';
 import type { Prediction } from '../learning/model-batch.js';
@@ -27,6 +28,8 @@ export interface Explanation {
   baseline: number;
   /** The largest first. */
   contributions: Contribution[];
+  /** The values of the supplied columns that the record was scored with. */
+  history?: Record<string, number | string | null>;
 }
 
 export interface Scores<Result> {
@@ -49,6 +52,8 @@ export interface Predictor {
   readonly spec: ModelSpec;
   /** Set for a model with keyed weights. */
   readonly weights?: Weights;
+  /** Set for a model with supplied columns. */
+  readonly supplier?: ColumnSupplier;
   /** Set for a ratings model. */
   readonly recommender?: Recommender;
   predict(records: Records, deadline?: number): Promise<Scores<Prediction>>;

@@ -1,3 +1,5 @@
+import { type ColumnSupplier, openSupplier } from './column-supplier.js';
+import { withSuppliedColumns } from './supplied-predictor.js';
 import { crc32 } from 'node:zlib';
 import { componentNamed } from '../base/components.js';
 import { bytesOf } from '../base/vectors.js';
@@ -20,10 +22,27 @@ export class Predictors {
   private scorer: KeyedScorer | undefined;
   private readonly factories = new Map<string, PredictorFactory | undefined>();
 
-  constructor(private readonly decoders?: Decoders) {}
+  /** With `supplierOf`, supplied columns come from that supplier, and not from the snapshot in each model. */
+  constructor(
+    private readonly decoders?: Decoders,
+    private readonly supplierOf?: () => ColumnSupplier | undefined,
+  ) {}
 
   /** The predictor's version is the same wherever the same weights are loaded. */
   async load(model: Model): Promise<Predictor> {
+    const predictor = await this.loadScorer(model);
+    if (!model.spec.supplied) return predictor;
+    const snapshot = this.supplierOf?.() ? undefined : await openSupplier(model);
+    return withSuppliedColumns(predictor, () => this.supplierOf?.() ?? snapshot);
+  }
+
+  /** Returns a predictor that reads keyed weights from a table or from live shards. */
+  over(header: ModelHeader, weights: Weights, version = String(header.examples)): Predictor {
+    const predictor = this.scorerOver(header, weights, version);
+    return header.spec.supplied ? withSuppliedColumns(predictor, () => this.supplierOf?.()) : predictor;
+  }
+
+  private async loadScorer(model: Model): Promise<Predictor> {
     const { blocks, ...header } = model;
     const factory = await this.factoryFor(header.spec.type);
     if (factory) return factory(model);
@@ -35,11 +54,10 @@ export class Predictors {
       }
     }
     const weights = await loadWeights(checksummed(), header.spec);
-    return this.over(header, weights, versionOf(header.examples, checksum));
+    return this.scorerOver(header, weights, versionOf(header.examples, checksum));
   }
 
-  /** Returns a predictor that reads keyed weights from a table or from live shards. */
-  over({ name, examples, spec }: ModelHeader, weights: Weights, version = String(examples)): Predictor {
+  private scorerOver({ name, examples, spec }: ModelHeader, weights: Weights, version: string): Predictor {
     if (!this.scorer?.isCompatibleWith(spec)) this.scorer = new KeyedScorer(spec, this.decoders);
     return { name, examples, version, weights, ...this.scorer.over(spec, weights) };
   }

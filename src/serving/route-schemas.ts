@@ -71,6 +71,10 @@ const explanation = named(
     baseline: z.number(),
     contributions: z.array(contribution).describe('The largest first'),
     class: z.string().optional().describe('Under softmax, the likeliest class, which the other fields explain'),
+    history: z
+      .record(z.string(), z.union([z.number(), z.string(), z.null()]))
+      .optional()
+      .describe('The value of each history feature, or null if it is missing'),
   }),
 );
 
@@ -138,6 +142,7 @@ export const modelDescription = named(
       held: z.boolean().describe('Whether a hold makes a snapshot answer in place of the shards'),
       file: z.string().describe('The path of the model file'),
       ageSeconds: z.number().describe('Time since the model file was written'),
+      historyAgeSeconds: z.number().describe('Time since the snapshot of the history was taken, unless it is live'),
       loads: z.int(),
       failedLoads: z.int(),
       problem: z.string().describe('Why the newest file is not the one in use'),

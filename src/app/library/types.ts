@@ -23,6 +23,8 @@ export interface Explanation<Result = Prediction> {
   baseline: number;
   /** The largest first. */
   contributions: { feature: string; value: number; weight: number; contribution: number }[];
+  /** The value of each history feature, or null if it is missing. */
+  history?: Record<string, number | string | null>;
 }
 
 /** The error with which a call rejects when it cannot be answered. */

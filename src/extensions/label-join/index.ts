@@ -43,11 +43,11 @@ export const labelJoin: Extension & ShardComponent = {
     return kafka ? rightsToRead(connectionFor(kafka, config), [kafka.topic]) : [];
   },
   async wrapSource(open, context) {
-    const { config, log } = context;
-    const { key, time } = config.outcomes as OutcomesConfig;
+    if (context.isEmbedded) return open(context);
+    const { key, time } = context.config.outcomes as OutcomesConfig;
     const { joinOutcomes } = await import('./open.js');
     const examples = await open({ ...context, keepsKeys: key === RECORD_KEY, keepsTimes: time === undefined });
-    return joinOutcomes(examples, config, log);
+    return joinOutcomes(examples, context);
   },
   async start({ view }) {
     const { defineJoinMetrics } = await import('./metrics.js');

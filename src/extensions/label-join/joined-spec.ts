@@ -9,6 +9,8 @@ import type { OutcomesConfig } from './settings.js';
 /** Returns the join's requirements on a model's spec, whether that is inferred, stored or taken from a seed. */
 export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
   return {
+    delay: outcomes.wait + (outcomes.grace ?? 0),
+    timeColumn: outcomes.time,
     reservedColumns(layout) {
       const key = outcomes.key === RECORD_KEY ? undefined : outcomes.key;
       // In sparse text the time is a namespace, whose values would become features as unique as the key.

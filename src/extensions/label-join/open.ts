@@ -1,6 +1,5 @@
 import { tmpdir } from 'node:os';
 import { FreshetError } from '../../base/errors.js';
-import type { Log } from '../../base/log.js';
 import type { KafkaSource } from '../../kafka/consumer/source.js';
 import { connectionFor } from '../../kafka/pipeline.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
@@ -10,8 +9,7 @@ import type { InputConfig } from '../../records/settings.js';
 import type { Layout } from '../../records/spec.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
-import { openFiles } from '../../training/interfaces/connector.js';
-import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { openFiles, type SourceContext } from '../../training/interfaces/connector.js';
 import type { JoinContext } from './context.js';
 import { FileJoin } from './file-join.js';
 import { InputCheck } from './input-check.js';
@@ -34,7 +32,8 @@ function topicLayout({ format, columns, delimiter = ',' }: InputConfig, decoded:
   return { format: format === 'auto' ? 'json' : format };
 }
 
-async function openJoin(examples: Source, config: PipelineConfig, settings: OutcomesConfig, log: Log): Promise<Source> {
+async function openJoin(examples: Source, { config, log, keepsTimes = false }: SourceContext): Promise<Source> {
+  const settings = config.outcomes as OutcomesConfig;
   const input = outcomeInput(config.input, settings);
   const decoders = await loadDecoders(input, log).catch(rethrowForOutcomes);
   // The workers apply the user's filter to the examples.
@@ -73,6 +72,7 @@ async function openJoin(examples: Source, config: PipelineConfig, settings: Outc
   const joined = new TopicJoin(examples as KafkaSource, {
     ...context,
     topics,
+    keepsTimes,
     onGap: own.onGap,
     outcomeLayout: topicLayout(input, decoders.format),
     spillDir: settings.spillDir ?? config.state.dir ?? tmpdir(),
@@ -88,9 +88,9 @@ async function openJoin(examples: Source, config: PipelineConfig, settings: Outc
 }
 
 /** Returns a source whose pieces carry labels from `outcomes`. Closing that source also closes `examples`. */
-export async function joinOutcomes(examples: Source, config: PipelineConfig, log: Log): Promise<Source> {
+export async function joinOutcomes(examples: Source, context: SourceContext): Promise<Source> {
   try {
-    return await openJoin(examples, config, config.outcomes as OutcomesConfig, log);
+    return await openJoin(examples, context);
   } catch (error) {
     await examples.close();
     throw error;

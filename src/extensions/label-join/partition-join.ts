@@ -89,8 +89,8 @@ export class PartitionJoin {
     };
   }
 
-  /** Labels the part of a commit that lies in the oldest block, and writes those rows to `spans`. */
-  take(commit: JoinCommit, spans: Spans): LabelledRows {
+  /** Labels the part of a commit that lies in the oldest block, and writes those rows to `spans` and `times`. */
+  take(commit: JoinCommit, spans: Spans, times?: Map<number, number>): LabelledRows {
     const block = this.buffer.head as ExampleBlock;
     const { data, view } = block.bytes;
     const start = this.position;
@@ -104,6 +104,7 @@ export class PartitionJoin {
       if (offset >= end) break;
       const time = view.getFloat64(at + RowHeader.time, true);
       const low = view.getInt32(at + RowHeader.low, true);
+      times?.set(offset, time);
       if (Number.isNaN(time)) labels.push(low);
       else if (time + this.window.wait >= commit.clock) labels.push(ExternalLabel.future);
       else if (time <= evictedUntil) {

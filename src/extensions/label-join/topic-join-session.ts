@@ -1,3 +1,4 @@
+import { readableEndOf } from '../../kafka/consumer/fetcher.js';
 import { interruption, usageError } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import { linkedAbort, sleep } from '../../base/waiting.js';
@@ -40,6 +41,8 @@ export interface TopicJoinContext extends JoinContext {
   outcomeLayout: Layout;
   onGap: 'fail' | 'skip';
   spillDir: string;
+  /** Whether the joined pieces carry their examples' event times. */
+  keepsTimes: boolean;
   counts: JoinCounts;
   recentLabels: RecentLabels;
   /** For each partition of the examples, the offset before which no shard can lose a row. */
@@ -114,7 +117,7 @@ export class TopicJoinSession {
       const { join, reader, mismatches } = entry;
       const progress = reader.progress(Date.now());
       join.evictIfDue(progress.watermark, settings.keep);
-      const proposed = join.propose(progress);
+      const proposed = this.reading.isPaused?.(join.name) ? undefined : join.propose(progress);
       const commit = proposed && (await mismatches.admit(proposed));
       if (commit) due.push({ ...entry, commit, partition: reader.cursor.partition });
     }
@@ -130,7 +133,8 @@ export class TopicJoinSession {
     for (const { join, mismatches, commit, partition } of due) {
       if (this.stopping.signal.aborted) break;
       const { head } = join.buffer;
-      const { bytes, labels, start, end } = join.take(commit, spans);
+      const times = this.context.keepsTimes ? new Map<number, number>() : undefined;
+      const { bytes, labels, start, end } = join.take(commit, spans, times);
       mismatches.note(labels);
       this.context.recentLabels.ends.set(join.name, end);
       isBehind ||= join.isReplaying || mismatches.wasCut || (join.buffer.head !== head && join.buffer.rows > 0);
@@ -142,6 +146,7 @@ export class TopicJoinSession {
         bytes,
         spans,
         labels,
+        times,
         start: position(start),
         end: position(end),
       };
@@ -171,6 +176,7 @@ export class TopicJoinSession {
       if (last >= 0 && keyReader.statuses[last] === VALID && keyReader.times[last] <= Date.now() + settings.maxFuture)
         stall.newestExample = keyReader.times[last];
       await join.buffer.append(piece, keyReader);
+      await this.reading.onArrival?.(piece);
     }
   }
 
@@ -303,6 +309,16 @@ export class TopicJoinSession {
   skip(): string[] {
     if (this.problems().length === 0) return [];
     return [...this.assigned].filter(([, { mismatches }]) => mismatches.skip()).map(([name]) => name);
+  }
+
+  /** Returns the partitions with examples that could be released, or that would be if more had been fetched. */
+  partitionsWithBacklog(): string[] {
+    const unfetched = new Set(this.context.examples.partitionsWithBacklog?.());
+    const hasBacklog = ({ join, reader }: MonitoredPartition): boolean => {
+      if (join.buffer.rows === 0) return unfetched.has(join.name);
+      return reader.end < readableEndOf(reader.cursor) || join.blockedAt(reader.progress(Date.now())) === undefined;
+    };
+    return [...this.assigned.values()].filter(hasBacklog).map(({ join }) => join.name);
   }
 
   timeOf(partition: string): number | undefined {

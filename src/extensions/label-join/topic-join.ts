@@ -29,6 +29,7 @@ export class TopicJoin implements JoinedSource {
   readonly isFinite = false;
   readonly isLive = true;
   readonly needsStoredLayout = true;
+  readonly holdsRecordsBack = true;
   private readonly context: TopicJoinContext;
   private session: TopicJoinSession | undefined;
   private isInspected = false;
@@ -172,6 +173,10 @@ export class TopicJoin implements JoinedSource {
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
     const outcomes = (await this.context.topics.outcomes.describe()) ?? [];
     return [...(await this.examples.locate(to)), ...outcomes.map((one) => asOutcomePartition(toPartition(one, 0)))];
+  }
+
+  partitionsWithBacklog(): string[] {
+    return this.session?.partitionsWithBacklog() ?? [];
   }
 
   followed(): string[] {

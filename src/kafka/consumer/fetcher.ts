@@ -27,8 +27,14 @@ export interface Cursor extends TopicPartition {
   offset: number;
   /** While this returns true, the partition is left out of fetches. */
   isPaused?(): boolean;
-  /** The fetcher sets this. */
+  /** The fetcher sets this and the following field. */
   check?: BatchCheck;
+  lastStableOffset?: number;
+}
+
+/** Returns the offset up to which records can be fetched. Those of an open transaction cannot. */
+export function readableEndOf({ lastStableOffset, high }: Cursor): number {
+  return lastStableOffset ?? high;
 }
 
 /** One partition's part of a fetch response, with the offset that it was fetched from. */
@@ -51,6 +57,7 @@ function advance(group: Cursor[], response: FetchedPartition[], log: Log): Parti
     const fetched = check.verify(arrived, from, arrived === first);
     cursor.offset = offsetAfter(fetched, from);
     cursor.high = fetched.highWatermark;
+    cursor.lastStableOffset = fetched.lastStableOffset;
     if (wasIntact && check.damagedSince !== undefined)
       log.warn('A record batch arrived damaged, and is fetched again', {
         partition: cursor.name,
@@ -81,8 +88,9 @@ async function* fetchAll(
     if (signal.aborted) return [];
     const active = group.filter((cursor) => !cursor.isPaused?.() && !cursor.check?.isBackingOff);
     if (active.length === 0) return sleep(PAUSED_MS, signal).then(() => []);
-    const isIdle = active.length === group.length && performance.now() - lastRecordAt > IDLE.afterMs;
-    const response = await brokers.fetch(leader, active, isIdle ? IDLE.waitMs : MAX_WAIT_MS);
+    const fullWait = performance.now() - lastRecordAt > IDLE.afterMs ? IDLE.waitMs : MAX_WAIT_MS;
+    // A paused partition may be wanted again at any moment, and must not wait behind a long fetch of idle ones.
+    const response = await brokers.fetch(leader, active, active.length < group.length ? PAUSED_MS : fullWait);
     if (response.every(({ batches }) => batches.length === 0)) return response;
     const now = performance.now();
     lastRecordAt = now;

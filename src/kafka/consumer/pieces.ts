@@ -10,7 +10,7 @@ import { RowSplitter } from '../../records/stream/row-splitter.js';
 import type { Piece, ReadOptions } from '../../records/stream/source.js';
 import type { KafkaConfig } from '../settings.js';
 import type { Brokers } from './brokers.js';
-import { type Cursor, fetchOrInterrupt } from './fetcher.js';
+import { type Cursor, fetchOrInterrupt, readableEndOf } from './fetcher.js';
 import { valuesOf } from './record-batches.js';
 import { RecordTimes } from './record-times.js';
 import { UNRESPONSIVE_MS } from './topic-watch.js';
@@ -29,6 +29,8 @@ export class PieceReader {
   skipped = 0;
   rowsPerRecord = 1;
   private cursors: Cursor[] = [];
+  /** For each partition that is being read, the offset up to which pieces have been taken. */
+  private delivered = new Map<Cursor, number>();
   private times = new Map<string, RecordTimes>();
 
   constructor(
@@ -39,6 +41,7 @@ export class PieceReader {
 
   async *read(cursors: Cursor[], { spec, reject, signal }: ReadOptions): AsyncIterable<Piece> {
     this.cursors = cursors;
+    this.delivered = new Map(cursors.filter(({ outage }) => !outage).map((cursor) => [cursor, cursor.offset]));
     this.times = new Map(cursors.map(({ name }) => [name, new RecordTimes()]));
     const layout = spec.feed as Layout;
     const splitter = new RowSplitter(layout);
@@ -91,8 +94,13 @@ export class PieceReader {
           yield piece(cursor, start, found.end, found.bytes.data, rows);
         }
         start = found.end;
+        this.delivered.set(cursor, start);
       }
     }
+  }
+
+  partitionsWithBacklog(): string[] {
+    return [...this.delivered].filter(([cursor, offset]) => offset < readableEndOf(cursor)).map(([{ name }]) => name);
   }
 
   problems(): Problem[] {

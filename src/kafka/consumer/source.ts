@@ -248,6 +248,10 @@ export class KafkaSource implements Source {
     );
   }
 
+  partitionsWithBacklog(): string[] {
+    return this.pieces.partitionsWithBacklog();
+  }
+
   followed(): string[] {
     return this.positions.names();
   }

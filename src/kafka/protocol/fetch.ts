@@ -10,6 +10,8 @@ export interface FetchPosition extends PartitionId {
 
 export interface FetchedPartition extends PartitionId {
   highWatermark: number;
+  /** Where the earliest open transaction starts, or else the high watermark. */
+  lastStableOffset: number;
   aborted: { producerId: string; firstOffset: number }[];
   /** Record batches as the broker stores them. The last may be cut off. */
   batches: Buffer;
@@ -48,13 +50,15 @@ export function fetchRequest(
       const partition = decoder.readInt32();
       throwIfError(decoder.readInt16(), { topic, partition });
       const highWatermark = Number(decoder.readInt64());
-      decoder.offset += 16; // The last stable offset, and the log's start.
+      const lastStableOffset = Number(decoder.readInt64());
+      decoder.offset += 8; // The log's start.
       const aborted = decoder.readArray(() => ({
         producerId: decoder.readInt64().toString(),
         firstOffset: Number(decoder.readInt64()),
       }));
       decoder.offset += 4; // The preferred replica.
-      return { topic, partition, highWatermark, aborted, batches: decoder.readBytes() ?? Buffer.alloc(0) };
+      const batches = decoder.readBytes() ?? Buffer.alloc(0);
+      return { topic, partition, highWatermark, lastStableOffset, aborted, batches };
     };
     const clientSideThrottleTime = decoder.readInt32();
     throwIfError(decoder.readInt16());

@@ -6,6 +6,10 @@ import type { LearningConfig } from '../settings.js';
 
 /** The hooks of an extension whose source supplies the labels, so that the records have none. */
 export interface ExternalLabels {
+  /** How long after its event a label is known, in milliseconds. */
+  readonly delay: number;
+  /** The column of event times. Absent if they are the source's timestamps. */
+  readonly timeColumn: string | undefined;
   /** Returns the columns that only serve to find a label. They are not features unless the settings name them. */
   reservedColumns(layout: Layout): string[];
   /** Throws if the model cannot learn from such labels. `place` names the model in the message. */

@@ -14,14 +14,21 @@ export type Framing =
 /** Spans of records within some bytes. The arrays are reused. */
 export class Spans {
   count = 0;
-  starts = new Int32Array(1024);
-  ends = new Int32Array(1024);
+  starts: Int32Array;
+  ends: Int32Array;
   /**
    * Where each record came from. In a file, these are its byte offset and line. On Kafka, they are the Kafka offset and
    * the row within that Kafka record.
    */
-  offsets = new Float64Array(1024);
-  places = new Float64Array(1024);
+  offsets: Float64Array;
+  places: Float64Array;
+
+  constructor(capacity = 1024) {
+    this.starts = new Int32Array(capacity || 1);
+    this.ends = new Int32Array(capacity || 1);
+    this.offsets = new Float64Array(capacity || 1);
+    this.places = new Float64Array(capacity || 1);
+  }
 
   add(start: number, end: number, offset: number, place: number): void {
     if (this.count === this.starts.length) {

@@ -76,6 +76,8 @@ export interface ReadOptions {
   reject(bad: BadRecord): Promise<void>;
   /** A topic's partition is not fetched while this returns true. Other partitions are unaffected. */
   isPaused?(partition: string): boolean;
+  /** A source that holds records back, as a join does, passes each piece here when it arrives. */
+  onArrival?(piece: Piece): Promise<void>;
   /** Ends the reading without an error. */
   signal: AbortSignal;
 }
@@ -110,6 +112,8 @@ export interface Source {
   readonly isFinite: boolean;
   /** Whether records arrive in real time, so that a partial batch must be sent after the linger time. */
   readonly isLive: boolean;
+  /** Whether records are delivered some time after they arrive. Such a source calls `ReadOptions.onArrival`. */
+  readonly holdsRecordsBack?: boolean;
   /** Whether the records have no header, so that their layout must be stored in the spec's `feed`. */
   readonly needsStoredLayout?: boolean;
   /** Called by a run that will learn from the source, but not by a command that only inspects it. */
@@ -126,6 +130,11 @@ export interface Source {
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
   /** Returns the partitions that `read` would register beside the stored ones, if they differ from those of `locate`. */
   locateAmong?(stored: Partition[]): Promise<Partition[]>;
+  /**
+   * Returns the partitions that have more records to deliver without waiting for a producer. Only a source that reads
+   * several partitions side by side has this.
+   */
+  partitionsWithBacklog?(): string[];
   /** Returns the partitions whose watermarks `acknowledge` should receive. */
   followed?(): string[];
   /** Receives the watermarks. `examples` is the model's count, which `earlierProgress` returns to a later process. */

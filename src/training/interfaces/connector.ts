@@ -24,6 +24,8 @@ export interface SourceContext {
   config: PipelineConfig;
   /** Set if a schema or the user's module decodes the records. */
   decodedFormat: Layout['format'] | undefined;
+  /** Set if a program that embeds the pipeline supplies the records. */
+  isEmbedded?: boolean;
   /** Whether pieces must carry the key and the timestamp of each message. */
   keepsKeys?: boolean;
   keepsTimes?: boolean;

@@ -1,3 +1,4 @@
+import type { SupplyingExtension } from '../../serving/column-supplier.js';
 import { componentsOf } from '../../base/components.js';
 import type { RequiredRight } from '../../kafka/rights/required-rights.js';
 import type { LabelExtension } from '../../learning/inference/external-labels.js';
@@ -31,7 +32,7 @@ export interface RemoteCommand {
  * An optional feature of a pipeline. The interfaces that this extends hold the hooks that learning and serving call.
  * Hooks that return a promise should import their code on demand, so that a run loads only what it uses.
  */
-export interface Extension extends ConfigurableComponent, LabelExtension, ServingExtension {
+export interface Extension extends ConfigurableComponent, LabelExtension, ServingExtension, SupplyingExtension {
   readonly kind: 'extension';
   isEnabled(config: PipelineConfig): boolean;
   /** Extensions start in the order of the component list, before the listeners open and the source is read. */

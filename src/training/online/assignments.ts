@@ -1,3 +1,4 @@
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { Log } from '../../base/log.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
@@ -53,11 +54,11 @@ export class Assignments {
     }
   }
 
-  async openValidation(decoders: LoadedDecoders): Promise<Validation | undefined> {
+  async openValidation(decoders: LoadedDecoders, supplier: ColumnSupplier | undefined): Promise<Validation | undefined> {
     const { config, log } = this.context;
     const { training, input } = config;
     if (!training.validation) return undefined;
-    const files = await openForScoring(training.validation.files, input, decoders, log);
+    const files = await openForScoring(training.validation.files, input, decoders, log, supplier);
     return new Validation(training, async () => (await this.score(files)).champion, log);
   }
 

@@ -49,8 +49,8 @@ export async function openOptionalFiles(
   resources: Pick<TrainerResources, 'config' | 'options' | 'scope' | 'source' | 'decoders' | 'assignments'>,
 ): Promise<OptionalFiles> {
   const { config, options, scope, source, decoders, assignments } = resources;
-  const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, options.log));
-  const validation = await assignments.openValidation(decoders);
+  const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, options.log, source.supplier));
+  const validation = await assignments.openValidation(decoders, source.supplier);
   if (options.predictions && source.shares)
     throw usageError('--predictions keeps the order of the input, and training.partition does not. Drop one of them.');
   const predictions = options.predictions ? scope.own(await OrderedOutput.open(options.predictions)) : undefined;
@@ -59,7 +59,7 @@ export async function openOptionalFiles(
 
 /** Starts scoring `evaluation.heldOut`, unless there is no listener to show the figures. */
 export async function startHeldOutWatch(
-  { config, options, scope, decoders, shards, assignments, hasListeners }: TrainerResources,
+  { config, options, scope, source, decoders, shards, assignments, hasListeners }: TrainerResources,
   isLearning: () => boolean,
 ): Promise<HeldOutView | undefined> {
   const settings = config.evaluation.heldOut;
@@ -67,5 +67,5 @@ export async function startHeldOutWatch(
   const { HeldOutWatch } = await import('../scoring/held-out-watch.js');
   const assignment = () => (isLearning() ? assignments.forScoring() : undefined);
   const { input } = config;
-  return scope.own(await HeldOutWatch.start({ settings, input, decoders, shards, log: options.log, assignment }));
+  return scope.own(await HeldOutWatch.start({ settings, input, decoders, shards, log: options.log, assignment, supplier: source.supplier }));
 }

@@ -1,3 +1,4 @@
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { messageOf } from '../../base/errors.js';
 import { type Log, SILENT_LOG } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
@@ -20,6 +21,7 @@ export interface HeldOutOptions {
   input: PipelineConfig['input'];
   decoders: LoadedDecoders;
   shards: ShardGroup;
+  supplier: ColumnSupplier | undefined;
   log: Log;
   /** Returns an assignment that only scores, or undefined while the shards are not ready. */
   assignment(): Assignment | undefined;
@@ -67,13 +69,13 @@ export class HeldOutWatch implements HeldOutView {
   }
 
   private async score(assignment: Assignment): Promise<void> {
-    const { settings, input, decoders, shards, log } = this.options;
+    const { settings, input, decoders, shards, supplier, log } = this.options;
     // The files are the same each time, so warnings about them are logged only until the first success.
     const fileLog = this.figures ? SILENT_LOG : log;
     const pool = new ThreadPool(1, fileLog);
     this.pool = pool;
     try {
-      const source = await openForScoring(settings.files, input, decoders, fileLog);
+      const source = await openForScoring(settings.files, input, decoders, fileLog, supplier);
       await pool.open(shards.connect, input);
       await pool.assign(assignment);
       this.figures = (await scoreHeldOut(source, assignment.spec, pool, input.maxRejectedShare, fileLog)).champion;

@@ -1,3 +1,6 @@
+import { overriding } from '../../records/stream/overriding.js';
+import type { Piece, ReadOptions } from '../../records/stream/source.js';
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
@@ -12,13 +15,22 @@ import { openFiles } from '../interfaces/connector.js';
 
 const SCORING_ROWS = 2000;
 
-export function openForScoring(
+/** With a `supplier`, the rows get their supplied columns as if they followed what the supplier has seen. */
+export async function openForScoring(
   patterns: string[],
   input: InputConfig,
-  { format }: LoadedDecoders,
+  decoders: LoadedDecoders,
   log: Log,
+  supplier?: ColumnSupplier,
 ): Promise<FileSet> {
-  return openFiles(patterns, { input, epochs: 1, decodedFormat: format, log });
+  const files = await openFiles(patterns, { input, epochs: 1, decodedFormat: decoders.format, log });
+  if (!supplier) return files;
+  const supplied = (pieces: AsyncIterable<Piece>, spec: ModelSpec | undefined): AsyncIterable<Piece> =>
+    spec?.supplied ? supplier.carryOn(pieces, spec, decoders, log) : pieces;
+  return overriding(files, {
+    read: (reading: ReadOptions) => supplied(files.read(reading), reading.spec),
+    readAll: (signal: AbortSignal, spec?: ModelSpec) => supplied(files.readAll(signal, spec), spec),
+  });
 }
 
 /** Reads every record of some files in batches, for a model that only scores them. */

@@ -46,7 +46,8 @@ export class Evaluator {
   }
 
   async use(model: Model): Promise<void> {
-    this.predictor = await this.predictors.load(model);
+    // The records carry their supplied columns already.
+    this.predictor = await this.predictors.load({ ...model, sections: undefined });
   }
 
   /** Calls must not overlap. */

@@ -1,3 +1,5 @@
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
+import { Predictors } from '../../serving/predictors.js';
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -36,15 +38,17 @@ export class FittedModel {
     private readonly folder: string,
     private readonly catchUp: CatchUp,
     private readonly log: Log,
+    supplierOf: () => ColumnSupplier | undefined,
   ) {
-    this.file = new WatchedFile(join(folder, 'fitted.model'), log);
+    this.file = new WatchedFile(join(folder, 'fitted.model'), log, new Predictors(undefined, supplierOf));
     this.served = new FallbackModelSource(this.file, { openFile: () => this.openFallback() });
   }
 
-  static async open(config: PipelineConfig, catchUp: CatchUp, log: Log): Promise<FittedModel> {
+  /** `supplierOf` gives the source's supplier, whose values are newer than those that a fit was saved with. */
+  static async open(config: PipelineConfig, catchUp: CatchUp, log: Log, supplierOf: () => ColumnSupplier | undefined): Promise<FittedModel> {
     const folder = config.state.dir ?? (await mkdtemp(join(tmpdir(), 'freshet-')));
     await mkdir(folder, { recursive: true });
-    return new FittedModel(config, folder, catchUp, log);
+    return new FittedModel(config, folder, catchUp, log, supplierOf);
   }
 
   version(): ModelVersion | undefined {

@@ -1,3 +1,4 @@
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { CleanupScope } from '../../base/cleanup.js';
 import { SILENT_LOG } from '../../base/log.js';
 import type { Model } from '../../learning/model.js';
@@ -24,6 +25,7 @@ export interface FitterContext
   options: TrainerOptions;
   scope: CleanupScope;
   decoders: LoadedDecoders;
+  supplier: ColumnSupplier | undefined;
   /** The model that `model.from` names. */
   seed: Model | undefined;
   logsReports: boolean;
@@ -67,9 +69,9 @@ export class Fitter {
   }
 
   private async *testRecords(spec: ModelSpec, stop: AbortSignal): AsyncIterable<Records> {
-    const { config, options, decoders } = this.context;
+    const { config, options, decoders, supplier } = this.context;
     if (!options.test) return;
-    const source = await openForScoring(options.test, config.input, decoders, SILENT_LOG);
+    const source = await openForScoring(options.test, config.input, decoders, SILENT_LOG, supplier);
     // A pipe can be read only once, and is kept for the finished model.
     if (!source.isLive) yield* batchesToScore(source, spec, 1, stop);
   }

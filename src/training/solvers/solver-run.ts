@@ -84,9 +84,10 @@ export class SolverRun extends BaseRun {
     stop.addEventListener('abort', decoders.stop);
     const source = scope.own(await this.openSource(decoders));
     this.source = source;
-    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log));
+    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log, source.supplier));
     const rejections = await this.openRejections();
     const seed = config.model.from ? await readModel(config.model.from) : undefined;
+    await source.restoreSections?.(seed?.sections);
     await this.fitted?.begin(source, stop, algorithm);
     this.setInterruption(undefined);
 
@@ -99,6 +100,7 @@ export class SolverRun extends BaseRun {
       scope,
       decoders,
       seed,
+      supplier: source.supplier,
       solver: algorithm,
       view: this,
       validation: await input.openValidation(decoders, scope, log),
@@ -114,7 +116,7 @@ export class SolverRun extends BaseRun {
     const { config, options } = this;
     const hasCallers = wantsListeners(config, options) || options.observer !== undefined;
     if (hasCallers || publishedFilesOf(config).path || config.state.dir) {
-      this.fitted = this.scope.own(await FittedModel.open(config, this.catchUp, options.log));
+      this.fitted = this.scope.own(await FittedModel.open(config, this.catchUp, options.log, () => this.source?.supplier));
       this.fitted.hasCallers = hasCallers;
     }
     const context = await this.startExtensions({ latestFit: () => this.fitted?.version() });
@@ -135,7 +137,9 @@ export class SolverRun extends BaseRun {
     const spec = await this.inferSpec(resources);
     if (!spec) return undefined;
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
-    const identity = this.options.source ? undefined : await identityOf(config, source, sourceTraits(config));
+    // A source that keeps state builds it as it is read, so saved work cannot stand in for the reading.
+    const mustRead = this.options.source || source.sections;
+    const identity = mustRead ? undefined : await identityOf(config, source, sourceTraits(config));
     const fit = await fitter.fit(spec, input.dataSet(identity), stop);
     if (fit) await this.adopt(fit.model);
     return fit;
@@ -190,6 +194,7 @@ export class SolverRun extends BaseRun {
 
   /** Serves a finished fit, and has it published at once. */
   private async adopt(model: Model): Promise<void> {
+    model.sections = this.source?.sections?.();
     await this.fitted?.adopt(model);
     this.events$.next({ type: 'servedModelChanged' });
   }

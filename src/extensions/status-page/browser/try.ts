@@ -67,6 +67,17 @@ function recordsTable(explanations: Explanation[]): Content {
   );
 }
 
+function historyTable({ history }: Explanation): Content {
+  if (!history) return '';
+  return table(
+    [
+      ['History', '', ([name]) => code(name)],
+      ['Value', 'number', ([, value]) => (typeof value === 'number' ? plain(value) : (value ?? 'missing'))],
+    ],
+    Object.entries(history),
+  );
+}
+
 function warningsOf({ unknownFields = [], degraded }: Answer): Content[] {
   const warnings: Content[] = [];
   if (unknownFields.length > 0) {
@@ -99,7 +110,7 @@ function showAnswer(answer: Answer): void {
   const effects = contributions
     .slice(0, CONTRIBUTIONS_SHOWN)
     .map(({ feature, contribution }) => ({ name: feature, effect: contribution, class: likeliest }));
-  fill(find('#try .rows'), recordsTable(explanations), classesTable(prediction), effectsTable('Contribution', effects));
+  fill(find('#try .rows'), recordsTable(explanations), classesTable(prediction), effectsTable('Contribution', effects), historyTable(first));
 }
 
 async function predict(): Promise<void> {

@@ -10,7 +10,8 @@ import {
   type ReadOptions,
   type Source,
 } from '../../../records/stream/source.js';
-import { HeldRecords, slicePiece } from './held-records.js';
+import { slicePiece } from '../../../records/stream/pieces.js';
+import { HeldRecords } from './held-records.js';
 import { FLOOD_RECORDS, recordsRejected } from './problem.js';
 import type { CheckResult, RecordCheck } from './record-check.js';
 

@@ -1,3 +1,4 @@
+import { suppliedSettingsOf } from '../../../learning/inference/supplied-columns.js';
 import { join } from 'node:path';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
@@ -16,16 +17,17 @@ interface RefitOptions extends Omit<RefitContext, 'evaluator' | 'folder'> {
 
 /** Restores the window and the last fit from the state folder. Returns undefined if a stop precedes the first records. */
 export async function openRefit({ decoders, fitted, infer, ...context }: RefitOptions): Promise<Refit | undefined> {
-  const { config, totals } = context.input.context;
+  const { config, totals, source } = context.input.context;
   const { dir } = config.state;
   const folder = dir ? new WindowFolder(join(dir, 'window')) : undefined;
   const stored = await folder?.load();
   if (stored) {
     checkName({ model: stored.header.name }, config);
+    await source.restoreSections?.(stored.sections);
     await fitted?.restore();
   }
   // The window holds raw records, so it stays usable when changed settings need a new spec.
-  const settings = digestOf(config.input, config.model);
+  const settings = digestOf(config.input, config.model, ...suppliedSettingsOf(config));
   const spec = stored?.header.settings === settings ? stored.header.spec : await infer();
   if (!spec) return undefined;
   totals.startWindow(spec.loss, config.evaluation.windowExamples);

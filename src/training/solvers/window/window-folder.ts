@@ -1,3 +1,5 @@
+import type { Model } from '../../../learning/model.js';
+import { followedBySections, sectionsIn } from '../../../learning/model-sections.js';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -5,6 +7,7 @@ import { copyBytes } from '../../../base/bytes.js';
 import {
   DamagedFile,
   type FileKind,
+  type Frame,
   Frames,
   jsonFrame,
   jsonOf,
@@ -31,8 +34,8 @@ export interface WindowHeader {
   read: Range[];
 }
 
-type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds'>[] };
-type StoredWindow = { header: WindowHeader; chunks: Chunk[] };
+type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds'>[]; sectionKeys?: string[] };
+type StoredWindow = { header: WindowHeader; chunks: Chunk[]; sections: Model['sections'] };
 
 /**
  * A window on disk. Each chunk has a file, and an index, which is written last, says which of their records are valid.
@@ -56,8 +59,9 @@ export class WindowFolder {
 
   private async read(): Promise<StoredWindow> {
     let index: Index | undefined;
-    for await (const frame of readFrames(join(this.folder, INDEX), WINDOW_FILE)) index ??= jsonOf<Index>(frame);
-    const { chunks: listed, ...header } = index as Index;
+    const readIndex = (): AsyncIterable<Frame> => readFrames(join(this.folder, INDEX), WINDOW_FILE);
+    for await (const frame of readIndex()) index ??= jsonOf<Index>(frame);
+    const { chunks: listed, sectionKeys, ...header } = index as Index;
     const chunks: Chunk[] = [];
     for (const { id, layout, first, count } of listed) {
       const path = join(this.folder, chunkName(id));
@@ -70,11 +74,11 @@ export class WindowFolder {
       chunks.push(chunk);
       this.written.set(id, count);
     }
-    return { header, chunks };
+    return { header, chunks, sections: sectionsIn({ sectionKeys }, readIndex) };
   }
 
-  /** Saves the chunks as they are at the call. Calls must not overlap. */
-  async save(header: WindowHeader, live: Chunk[]): Promise<void> {
+  /** Saves the chunks as they are at the call, and the source's `sections` with them. Calls must not overlap. */
+  async save(header: WindowHeader, live: Chunk[], sections?: Model['sections']): Promise<void> {
     const chunks = live.map((chunk) => ({ ...chunk }));
     await mkdir(this.folder, { recursive: true });
     for (const { id, bytes, bounds, count } of chunks) {
@@ -86,9 +90,10 @@ export class WindowFolder {
     }
     const index: Index = {
       ...header,
+      sectionKeys: sections && Object.keys(sections),
       chunks: chunks.map(({ id, layout, first, count }) => ({ id, layout, first, count })),
     };
-    await writeFrames(join(this.folder, INDEX), WINDOW_FILE, [jsonFrame(index)]);
+    await writeFrames(join(this.folder, INDEX), WINDOW_FILE, followedBySections([jsonFrame(index)], sections));
     this.written = new Map(chunks.map(({ id, count }) => [id, count]));
     const kept = new Set([INDEX, ...chunks.map(({ id }) => chunkName(id))]);
     for (const name of await readdir(this.folder))

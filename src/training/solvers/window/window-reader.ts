@@ -49,7 +49,7 @@ export class WindowReader {
       if (!folder || !(positions.isDirty || folder.isEmpty)) return;
       const header = { ...this.header, ...positions.toStored() };
       positions.isDirty = false;
-      await folder.save(header, this.window.chunks).catch((error: unknown) => {
+      await folder.save(header, this.window.chunks, this.context.input.context.source.sections?.()).catch((error: unknown) => {
         positions.isDirty = true;
         throw error;
       });

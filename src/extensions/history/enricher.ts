@@ -1,0 +1,140 @@
+import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
+import type { Decoders, Records } from '../../records/parser.js';
+import type { Piece } from '../../records/stream/source.js';
+import { detach, slicePiece } from '../../records/stream/pieces.js';
+import type { AggregateValues, Events, Origin } from './aggregates/store.js';
+import { EventReader } from './event-reader.js';
+import type { SpecWithHistory } from './history-spec.js';
+import { copyEvent, createRecordEvents, type RecordEvents, ValueAppender } from './record-events.js';
+import { type Chunk, type MergedRecords, mergeTimesOf } from './time-merge.js';
+
+/** Returns the values that some events see. Whether it also adds the events is the caller's choice. */
+export type LookUp = (events: Events) => Promise<AggregateValues[]>;
+
+/** Who reads the events, and the identities of the partitions that they come from. */
+export interface Provenance {
+  reader: string;
+  identityOf(partition: string): string;
+}
+
+function recordsOf({ layout, bytes, spans, labels }: Piece): Records {
+  return { layout, bytes, labels, count: spans.count, starts: spans.starts, ends: spans.ends };
+}
+
+/** Returns a piece as the only part of a merge. */
+export function wholeOf(chunk: Chunk): MergedRecords {
+  const { count } = chunk.events;
+  return { parts: [{ chunk, first: 0, end: count }], order: new Array(count).fill(0) };
+}
+
+/** Gives records their history values under one spec: it reads their events, looks them up, and appends the values. */
+export class Enricher {
+  private readonly reader: EventReader;
+  private readonly appender: ValueAppender;
+
+  constructor(
+    readonly spec: SpecWithHistory,
+    decoders: Decoders,
+    purpose: DerivingPurpose,
+  ) {
+    this.reader = new EventReader(spec, decoders, purpose);
+    this.appender = new ValueAppender(spec.history);
+  }
+
+  /** Enriches records that are in no stream. Those without a time of their own are taken to happen now. */
+  async enrichRecords(records: Records, lookUp: LookUp): Promise<{ records: Records; values: AggregateValues[] }> {
+    const events = await this.reader.read(records, Date.now);
+    const values = await lookUp(this.forStore(events));
+    return { values, records: this.appender.append(records, values, (record) => events.rejections.get(record) ?? record) };
+  }
+
+  /** Copies a piece, which is valid only until the next one is read, and reads its events. */
+  async chunkOf(source: Piece): Promise<Chunk> {
+    const { times } = source;
+    const piece = detach(source);
+    const now = Date.now();
+    const events = await this.reader.read(recordsOf(piece), (record) => times?.get(piece.spans.offsets[record]) ?? now);
+    return { piece, events, mergeTimes: mergeTimesOf(events.times) };
+  }
+
+  /** Returns the events of merged records, in their order. With a `provenance`, the store recognises a replay. */
+  eventsOf({ parts, order }: MergedRecords, provenance?: Provenance): Events {
+    const { history } = this.spec;
+    const count = order.length;
+    const merged = createRecordEvents(count, parts[0].chunk.events.keys.length, history.features);
+    const names = [...new Set(parts.map(({ chunk }) => chunk.piece.partition))];
+    const partitionOfPart = parts.map(({ chunk }) => names.indexOf(chunk.piece.partition));
+    const origin: Origin | undefined = provenance && {
+      reader: provenance.reader,
+      partitions: names.map((name) => ({ name, identity: provenance.identityOf(name) })),
+      partitionOf: new Int32Array(count),
+      offsets: new Float64Array(count),
+      rows: new Float64Array(count),
+    };
+    const nextRecords = parts.map(({ first }) => first);
+    for (let event = 0; event < count; event++) {
+      const part = order[event];
+      const record = nextRecords[part]++;
+      const { piece, events } = parts[part].chunk;
+      copyEvent(events, record, merged, event);
+      if (!origin) continue;
+      origin.partitionOf[event] = partitionOfPart[part];
+      origin.offsets[event] = piece.spans.offsets[record];
+      // In a file the offset is enough, and the place is only a line number.
+      origin.rows[event] = 'topic' in piece.provenance ? piece.spans.places[record] : 0;
+    }
+    return { ...this.forStore(merged), origin };
+  }
+
+  /** Returns a piece for each part of the merged records, with the values that the store gave for `eventsOf`. */
+  piecesOf({ parts, order }: MergedRecords, values: AggregateValues[]): Piece[] {
+    const eventsByPart = parts.map((): number[] => []);
+    for (const [event, part] of order.entries()) eventsByPart[part].push(event);
+    return parts.map(({ chunk, first, end }, part) => {
+      const piece = slicePiece(chunk.piece, first, end);
+      const eventOf = (record: number) => chunk.events.rejections.get(first + record) ?? eventsByPart[part][record];
+      const { layout, bytes, starts, ends } = this.appender.append(recordsOf(piece), values, eventOf);
+      piece.spans.starts.set(starts);
+      piece.spans.ends.set(ends);
+      return { ...piece, layout, bytes };
+    });
+  }
+
+  private forStore({ count, times, keys, amounts, texts }: RecordEvents): Events {
+    const inputs = this.reader.plans.map(({ aggregate, keyIndex }, feature) => ({
+      aggregate,
+      keys: keys[keyIndex],
+      amounts: amounts[feature],
+      texts: texts[feature],
+    }));
+    return { count, times, inputs };
+  }
+}
+
+const MAX_CACHED_ENRICHERS = 16;
+
+/** An enricher holds a WebAssembly memory, so one is kept for each of the latest specs. */
+export class EnricherCache {
+  private readonly bySpec = new WeakMap<SpecWithHistory, Enricher>();
+  private readonly byContent = new Map<string, Enricher>();
+
+  constructor(
+    private readonly purpose: DerivingPurpose,
+    private readonly decoders: Decoders = {},
+  ) {}
+
+  of(spec: SpecWithHistory): Enricher {
+    const enricher = this.bySpec.get(spec) ?? this.findOrCreate(spec);
+    this.bySpec.set(spec, enricher);
+    return enricher;
+  }
+
+  private findOrCreate(spec: SpecWithHistory): Enricher {
+    const { byContent } = this;
+    const content = JSON.stringify({ ...spec, laterColumns: undefined });
+    if (!byContent.has(content) && byContent.size >= MAX_CACHED_ENRICHERS) byContent.clear();
+    const enricher = byContent.get(content) ?? new Enricher(spec, this.decoders, this.purpose);
+    byContent.set(content, enricher);
+    return enricher;
+  }
+}

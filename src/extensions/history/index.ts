@@ -1,0 +1,36 @@
+import type { ShardComponent } from '../../parameter-server/plugin.js';
+import type { Extension } from '../../training/interfaces/extension.js';
+import { formatCount } from '../../training/monitoring/progress.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { shardPlugin } from './aggregates/shard-plugin.js';
+import type { HistoryStatistics } from './aggregates/store.js';
+import { withHistory } from './history-spec.js';
+import { settings } from './settings.js';
+
+declare module '../../training/run-contract.js' {
+  interface Summary {
+    history?: HistoryStatistics;
+  }
+}
+
+function describeHistory({ keys, tooLate, evicted }: HistoryStatistics): string {
+  const parts = [`${formatCount(keys)} keys`];
+  if (tooLate > 0) parts.push(`${formatCount(tooLate)} records came too late to count`);
+  if (evicted > 0) parts.push(`${formatCount(evicted)} keys evicted`);
+  return `History: ${parts.join(', ')}`;
+}
+
+/** Adds columns that are computed from the earlier records with the same key. */
+export const history: Extension & ShardComponent = {
+  kind: 'extension',
+  name: 'history',
+  settings,
+  shard: shardPlugin,
+  isEnabled: (config) => config.history !== undefined,
+  suppliedSettings: (config: PipelineConfig) => config.history,
+  withSuppliedColumns: withHistory,
+  wrapSource: async (open, context) => (await import('./history-source.js')).openWithHistory(open, context),
+  openSupplier: async (origin) => (await import('./supplier.js')).openSupplier(origin),
+  start: async (run) => (await import('./monitoring.js')).startMonitoring(run),
+  describeSummary: (summary) => (summary.history ? [describeHistory(summary.history)] : []),
+};
