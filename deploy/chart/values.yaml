@@ -36,7 +36,7 @@ volumes: []
 volumeMounts: []
 
 serviceAccount:
-  # An account of your own for trainers and servers, as for a cloud's workload identity. They call no Kubernetes API.
+  # An account of your own for trainers and servers, as for a role that may use S3 (docs/s3.md). They call no Kubernetes API.
   name: ""
 
 trainers:

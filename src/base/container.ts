@@ -1,8 +1,8 @@
-import { randomBytes } from 'node:crypto';
-import { type FileHandle, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { FreshetError, failure, messageOf, usageError } from './errors.js';
+import { infoOf, openSequential, writeAtomically } from './storage/files.js';
+import { isS3 } from './storage/paths.js';
+import type { FileCommit, SequentialFile } from './storage/storage.js';
 
 /*
  * Model files and checkpoints share one layout, little-endian:
@@ -34,47 +34,6 @@ export const jsonOf = <Value>({ payload }: Frame): Value => JSON.parse(new TextD
 export class DamagedFile extends FreshetError {
   constructor(path: string, problem: string) {
     super('failed', `${path} is damaged: ${problem}. Use a backup of it.`);
-  }
-}
-
-export const temporaryName = (path: string): string =>
-  join(dirname(path), `.${basename(path)}.${randomBytes(4).toString('hex')}.tmp`);
-
-/** Moves a synced file into place, and makes the move itself survive a power cut. */
-export async function commitFile(temporary: string, path: string): Promise<void> {
-  await rename(temporary, path);
-  if (process.platform === 'win32') return;
-  const folder = await open(dirname(path), 'r');
-  await folder.sync().finally(() => folder.close());
-}
-
-/** Decides whether a fully written file replaces the old one. Unless it calls `moveIntoPlace`, the file is deleted. */
-export type FileCommit = (moveIntoPlace: () => Promise<void>) => Promise<void>;
-
-/** Writes all of the bytes or leaves the path as it was. */
-export async function writeAtomically(
-  path: string,
-  parts: AsyncIterable<Uint8Array>,
-  commit: FileCommit = (moveIntoPlace) => moveIntoPlace(),
-): Promise<void> {
-  // A rename would replace a symbolic link, a pipe or a device with a regular file.
-  const target = await realpath(path).catch(() => path);
-  const temporary = temporaryName(target);
-  try {
-    if ((await stat(path).catch(() => undefined))?.isFile() === false) return await writeFile(path, parts);
-    const file = await open(temporary, 'wx');
-    try {
-      for await (const part of parts) await file.writeFile(part);
-      await file.sync();
-    } finally {
-      await file.close();
-    }
-    await commit(() => commitFile(temporary, target));
-  } catch (error) {
-    if (error instanceof FreshetError) throw error;
-    throw failure(`Cannot write ${path}: ${messageOf(error)}. Check the folder and its free space.`, error);
-  } finally {
-    await rm(temporary, { force: true }).catch(() => {});
   }
 }
 
@@ -122,31 +81,29 @@ export function writeFrames(
   return writeAtomically(path, encode(kind, frames), commit);
 }
 
+async function openContainer(path: string, { noun }: FileKind): Promise<SequentialFile> {
+  try {
+    if (isS3(path) || (await infoOf(path))?.kind !== 'folder') return await openSequential(path);
+  } catch (error) {
+    if (error instanceof FreshetError) throw error;
+    throw usageError(`Cannot open the ${noun} ${path}: ${messageOf(error)}. Check the path.`, error);
+  }
+  throw usageError(`${path} is a folder, not a ${noun}. "freshet export" makes a model file from state.`);
+}
+
 /** Yields the frames, header first, after verifying their checksums. A payload is valid until the next is requested. */
 export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<Frame> {
-  let file: FileHandle;
+  const file = await openContainer(path, kind);
   try {
-    file = await open(path, 'r');
-  } catch (error) {
-    throw usageError(`Cannot open the ${kind.noun} ${path}: ${messageOf(error)}. Check the path.`, error);
-  }
-  try {
-    const stats = await file.stat();
-    if (stats.isDirectory())
-      throw usageError(`${path} is a folder, not a ${kind.noun}. "freshet export" makes a model file from state.`);
     let position = 0;
     const readBytes = async (length: number, allocate: () => Buffer): Promise<Buffer> => {
-      if (position + length > stats.size) throw new DamagedFile(path, 'it is cut off');
+      if (position + length > file.size) throw new DamagedFile(path, 'it is cut off');
       const bytes = allocate().subarray(0, length);
-      for (let filled = 0; filled < length; ) {
-        const { bytesRead } = await file.read(bytes, filled, length - filled, position + filled);
-        if (bytesRead === 0) throw new DamagedFile(path, 'it is cut off');
-        filled += bytesRead;
-      }
+      if ((await file.fill(bytes)) < length) throw new DamagedFile(path, 'it is cut off');
       position += length;
       return bytes;
     };
-    const start = await readBytes(Math.min(16, stats.size), () => Buffer.alloc(16));
+    const start = await readBytes(Math.min(16, file.size), () => Buffer.alloc(16));
     if (start.length < 16 || start.toString('latin1', 0, 8) !== kind.magic)
       throw new DamagedFile(path, `it does not start as a Freshet ${kind.noun} does`);
     if (start.readUInt32LE(12) !== crc32(start.subarray(0, 12)))
@@ -167,7 +124,7 @@ export async function* readFrames(path: string, kind: FileKind): AsyncGenerator<
       if (head.readUInt32LE(0) === Frames.end) break;
       yield { kind: head.readUInt32LE(0), payload };
     }
-    if (position < stats.size) throw new DamagedFile(path, 'it has extra bytes after its end');
+    if (position < file.size) throw new DamagedFile(path, 'it has extra bytes after its end');
   } finally {
     await file.close();
   }

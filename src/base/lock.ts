@@ -6,6 +6,7 @@ import { connect, createServer, type Server } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { FreshetError, failure, messageOf } from './errors.js';
+import { requireLocal } from './storage/paths.js';
 import { sleep } from './waiting.js';
 
 /** The longest socket path that every Unix accepts. */
@@ -153,6 +154,7 @@ export async function waitForLock(take: () => Promise<Lock>, wait: LockWait): Pr
 
 /** Makes this process the only user of a state folder, which it creates if need be. */
 export async function lockFolder(folder: string): Promise<Lock> {
+  requireLocal('A state folder', folder);
   const refusal = `${folder} is in use by another Freshet process. Stop that one, or choose another state folder.`;
   try {
     return await Lock.take({ folder, prefix: '.lock-', inUseMessage: refusal });

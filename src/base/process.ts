@@ -1,8 +1,5 @@
 import { once } from 'node:events';
-import { accessSync, constants, statSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
-import { messageOf, usageError } from './errors.js';
 import type { Log } from './log.js';
 
 const DRAIN_LIMIT_MS = 120_000;
@@ -53,17 +50,3 @@ export const printLines = (lines: (string | false | undefined)[]): Promise<void>
 
 /** The parsed flags of a command. */
 export type Flags = Record<string, string | string[] | boolean | undefined>;
-
-/** Checks that an output file is writable and is not one of the inputs, so that a command fails before it does any work. */
-export function checkOutput(flag: string, path: string | undefined, inputs: string[] = []): void {
-  if (path === undefined) return;
-  const stats = statSync(path, { throwIfNoEntry: false });
-  if (stats?.isDirectory()) throw usageError(`${flag} ${path} is a folder. Name a file.`);
-  if (inputs.some((input) => resolve(input) === resolve(path)))
-    throw usageError(`${flag} ${path} would overwrite the input. Name another file.`);
-  try {
-    accessSync(stats && !stats.isFile() ? path : dirname(resolve(path)), constants.W_OK);
-  } catch (error) {
-    throw usageError(`${flag} ${path} cannot be written: ${messageOf(error)}. Create its folder first.`, error);
-  }
-}

@@ -1,16 +1,8 @@
-import { open, stat } from 'node:fs/promises';
-import {
-  type FileCommit,
-  type FileKind,
-  type Frame,
-  Frames,
-  jsonFrame,
-  jsonOf,
-  readFrames,
-  writeFrames,
-} from '../base/container.js';
+import { type FileKind, type Frame, Frames, jsonFrame, jsonOf, readFrames, writeFrames } from '../base/container.js';
 import { framesWithArrays, withArrays } from '../base/container-arrays.js';
-import { FreshetError, usageError } from '../base/errors.js';
+import { FreshetError, failure, usageError } from '../base/errors.js';
+import { infoOf, openForReading } from '../base/storage/files.js';
+import { type FileCommit, isOutOfReach } from '../base/storage/storage.js';
 import { bytesOf, floatsOf, wordsOf } from '../base/vectors.js';
 import { ENCODING_VERSION } from '../records/features/hash.js';
 import { supports } from '../records/model-input.js';
@@ -78,24 +70,36 @@ export async function writeModel(
 /** Whether a file starts as a model file does, or undefined if it cannot be read. */
 export async function isModelFile(path: string): Promise<boolean | undefined> {
   try {
-    const file = await open(path);
-    const { buffer } = await file.read(Buffer.alloc(MODEL_FILE.magic.length)).finally(() => file.close());
-    return buffer.toString('latin1') === MODEL_FILE.magic;
+    const file = await openForReading(path);
+    const start = await file.read(0, MODEL_FILE.magic.length).finally(() => file.close());
+    return start.toString('latin1') === MODEL_FILE.magic;
   } catch {
     return undefined;
   }
 }
 
-/** Returns only the header, or undefined if there is no readable model file at the path. */
+/** Returns only the header, or undefined if there is no readable model file at the path. It throws if S3 cannot tell. */
 export async function peekModel(path: string): Promise<ModelHeader | undefined> {
+  const info = await infoOf(path).catch((error: unknown) => (isOutOfReach(error) ? Promise.reject(error) : undefined));
   // Opening a pipe would wait for a writer.
-  if (!(await stat(path).catch(() => undefined))?.isFile()) return undefined;
+  if (info?.kind !== 'file') return undefined;
   try {
     for await (const frame of readFrames(path, MODEL_FILE)) return jsonOf<ModelHeader>(frame);
   } catch (error) {
-    if (!(error instanceof FreshetError)) throw error;
+    if (!(error instanceof FreshetError) || isOutOfReach(error)) throw error;
   }
   return undefined;
+}
+
+/** Opens a file again. It may have been replaced meanwhile, and keys mean nothing under another model's spec. */
+async function* framesUnder(specJson: string, path: string): AsyncIterable<Frame> {
+  let isFirst = true;
+  for await (const frame of readFrames(path, MODEL_FILE)) {
+    if (isFirst && JSON.stringify(jsonOf<ModelHeader>(frame).spec) !== specJson)
+      throw failure(`${path} was replaced by another model while it was being read. Try again.`);
+    isFirst = false;
+    yield frame;
+  }
 }
 
 /** Reads the header and its arrays at once. The keys and their names are read on demand. */
@@ -110,9 +114,9 @@ export async function readModel(path: string): Promise<Model> {
     break;
   }
   const { name, examples, spec } = header as ModelHeader;
+  const specJson = JSON.stringify(spec);
   async function* blocks(): AsyncIterator<Int32Array> {
-    for await (const { kind, payload } of readFrames(path, MODEL_FILE))
-      if (kind === Frames.keys) yield wordsOf(payload);
+    for await (const { kind, payload } of framesUnder(specJson, path)) if (kind === Frames.keys) yield wordsOf(payload);
   }
   async function names(): Promise<Uint8Array> {
     for await (const { kind, payload } of readFrames(path, MODEL_FILE)) if (kind === Frames.names) return payload;

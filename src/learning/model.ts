@@ -20,7 +20,7 @@ export interface ShardProgress {
 
 export interface Publication {
   pipeline: string;
-  /** A hash of the consumer group and topics, which tells apart Kafka pipelines that have no name. */
+  /** A hash of the consumer group and topics, which tells apart Kafka pipelines that have no name or publish to S3. */
   source?: string;
   /** Absent for a solver's model and for a snapshot that is served during a hold. */
   progress?: ShardProgress;

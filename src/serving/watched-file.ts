@@ -1,8 +1,9 @@
-import { stat } from 'node:fs/promises';
 import { failure, messageOf } from '../base/errors.js';
 import type { Problem } from '../base/health.js';
 import type { Log } from '../base/log.js';
-import { sleep } from '../base/waiting.js';
+import { infoOf } from '../base/storage/files.js';
+import { isOutOfReach } from '../base/storage/storage.js';
+import { sleep, unlessAborted } from '../base/waiting.js';
 import type { StrongFeature } from '../learning/model.js';
 import { readModel } from '../learning/model-file.js';
 import { strongestOf } from '../learning/strongest.js';
@@ -14,8 +15,9 @@ const MAX_LOAD_ATTEMPTS = 5;
 
 /** Identifies the file that is at a path. Symbolic links are followed, since a volume may be updated by swapping one. */
 async function stampOf(path: string): Promise<{ identity: string; writtenAt: number }> {
-  const stats = await stat(path).catch(() => undefined);
-  return { identity: [stats?.ino, stats?.size, stats?.mtimeMs, stats?.ctimeMs].join(), writtenAt: stats?.mtimeMs ?? 0 };
+  // Any other failure is reported by the attempt to load the file.
+  const info = await infoOf(path).catch((error: unknown) => (isOutOfReach(error) ? Promise.reject(error) : undefined));
+  return { identity: info?.version ?? '', writtenAt: info?.modifiedAt ?? 0 };
 }
 
 /** A model file, loaded again whenever it changes. The copy in use is replaced only by one that has loaded completely. */
@@ -25,6 +27,8 @@ export class WatchedFile implements ModelSource {
   private writtenAt: number | undefined;
   /** Why the last load failed, if it did. */
   private problem: string | undefined;
+  /** Why S3 could not be asked at the last poll, if it could not. */
+  private outage: string | undefined;
   private lastTriedIdentity: string | undefined;
   private exists = false;
   private loads = 0;
@@ -49,20 +53,23 @@ export class WatchedFile implements ModelSource {
   }
 
   state(): ModelState {
-    const { writtenAt, problem, path, loads, failedLoads } = this;
-    return { source: 'file', writtenAt, problem, file: path, loads, failedLoads };
+    const { writtenAt, outage, problem, path, loads, failedLoads } = this;
+    return { source: 'file', writtenAt, problem: outage ?? problem, file: path, loads, failedLoads };
   }
 
   problems(): Problem[] {
-    const { predictor, path, problem } = this;
-    if (problem && (predictor || this.exists)) {
+    const { predictor, path, outage } = this;
+    const problem = outage ?? this.problem;
+    if (problem && (predictor || this.exists || outage)) {
       const meanwhile = predictor ? ` Version ${predictor.version} stays in use.` : '';
       return [
         {
           code: 'model_file_unusable',
           severity: predictor ? 'warning' : 'error',
           cause: problem + meanwhile,
-          remedy: 'Put a whole model file in its place. It is loaded as soon as it changes.',
+          remedy: outage
+            ? 'Restore this process’s access to S3. The newest version is loaded as soon as it can be read.'
+            : 'Put a whole model file in its place. It is loaded as soon as it changes.',
         },
       ];
     }
@@ -100,8 +107,10 @@ export class WatchedFile implements ModelSource {
           yield block;
         }
       }
-      const predictor = await this.predictors.load({ ...model, blocks: blocks() });
-      if (!isSameFile) continue;
+      const predictor = await this.predictors.load({ ...model, blocks: blocks() }).catch(async (error: unknown) => {
+        if (isOutOfReach(error) || (await stampOf(path)).identity === identity) throw error;
+      });
+      if (!predictor || !isSameFile) continue;
       if (this.loads === 0 || this.problem) this.log.info('Serving a model file', { path, version: predictor.version });
       this.predictor = predictor;
       this.loads++;
@@ -116,19 +125,41 @@ export class WatchedFile implements ModelSource {
     const { signal } = this.closing;
     const poll = async (): Promise<void> => {
       while (!signal.aborted) {
-        const { identity } = await stampOf(this.path);
-        if (identity !== this.lastTriedIdentity) await this.load().catch((error) => this.reportFailure(error));
+        // A download may be waiting for S3, which must not hold up a stop.
+        await unlessAborted(this.loadIfChanged(), signal);
         await sleep(every, signal);
       }
     };
     this.watching = poll();
   }
 
+  private async loadIfChanged(): Promise<void> {
+    const { lastTriedIdentity } = this;
+    try {
+      if ((await stampOf(this.path)).identity !== lastTriedIdentity) await this.load();
+      this.endOutage();
+    } catch (error) {
+      if (this.closing.signal.aborted) return;
+      // A failure of S3 says nothing against this version, so it is tried again.
+      if (isOutOfReach(error)) this.lastTriedIdentity = lastTriedIdentity;
+      this.reportFailure(error);
+    }
+  }
+
+  private endOutage(): void {
+    if (this.outage) this.log.info('The model file can be reached again', { path: this.path });
+    this.outage = undefined;
+  }
+
   private reportFailure(error: unknown): void {
-    this.failedLoads++;
-    this.problem = messageOf(error);
+    const message = messageOf(error);
     const meanwhile = this.predictor ? `Version ${this.predictor.version} stays in use` : 'Waiting for it';
-    this.log.warn(`${this.problem} ${meanwhile}.`);
+    const isOutage = isOutOfReach(error);
+    this.failedLoads++;
+    // An outage fails every poll, and is logged once.
+    if (!isOutage || !this.outage) this.log.warn(`${message} ${meanwhile}.`);
+    this.outage = isOutage ? message : undefined;
+    if (!isOutage) this.problem = message;
   }
 
   async close(): Promise<void> {

@@ -1,7 +1,7 @@
 import { Subject } from 'rxjs';
 import { usageError } from '../../base/errors.js';
 import { plainLog, SILENT_LOG } from '../../base/log.js';
-import { checkOutput } from '../../base/process.js';
+import { checkOutput } from '../../base/storage/outputs.js';
 import { loadUserCode } from '../../learning/model-type.js';
 import { describeLocation } from '../../records/stream/source.js';
 import type { ModelSource } from '../../serving/predictor.js';
@@ -50,8 +50,8 @@ export async function buildPipeline(
   }
 
   const run: Pipeline['run'] = async ({ out, test } = {}) => {
+    await checkOutput('out', out, [...(sourceTraits(config).paths ?? []), ...(test ?? [])]);
     if (hasRun) throw usageError('This pipeline has been run. Create another to run again.');
-    checkOutput('out', out, [...(sourceTraits(config).paths ?? []), ...(test ?? [])]);
     hasRun = true;
     const running: Run = await createRun(config, {
       out,

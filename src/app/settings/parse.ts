@@ -1,7 +1,7 @@
-import { resolve } from 'node:path';
 import * as z from 'zod';
 import { quote, usageError } from '../../base/errors.js';
 import { isMapping, type RawSettings } from '../../base/settings/values.js';
+import { absolutePath, requireLocal } from '../../base/storage/paths.js';
 import { suggest } from '../../base/suggest.js';
 import { withDefaultState } from '../../training/settings/default-state.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
@@ -18,6 +18,9 @@ const PATH_SETTINGS = [
   /\.(tls\.(ca|cert|key)|(password|token|clientSecret)\.file)$/,
   ...componentSettings.flatMap(({ paths }) => paths ?? []),
 ];
+
+/** Of those, the ones that name data files or model files, which may be on S3. */
+const S3_SETTINGS = /\.files(\.\d+)?$|\bmodel\.(from|leaves)$|^serving\.model$|^publish\.file$/;
 
 function mapStrings(value: unknown, path: string, change: (text: string, path: string) => unknown): unknown {
   const child = (key: string | number, item: unknown): unknown =>
@@ -43,9 +46,11 @@ export function expandEnvironment(settings: unknown, environment: NodeJS.Process
 }
 
 export function resolvePaths(settings: unknown, folder: string): unknown {
-  return mapStrings(settings, '', (text, path) =>
-    PATH_SETTINGS.some((pattern) => pattern.test(path)) && text !== '-' && text !== '' ? resolve(folder, text) : text,
-  );
+  return mapStrings(settings, '', (text, path) => {
+    if (!PATH_SETTINGS.some((pattern) => pattern.test(path)) || text === '-' || text === '') return text;
+    if (!S3_SETTINGS.test(path)) requireLocal(path, text);
+    return absolutePath(text, folder);
+  });
 }
 
 export function applyOverride(settings: RawSettings, [path, value]: Override): void {

@@ -1,8 +1,9 @@
 import { createReadStream } from 'node:fs';
-import { open } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { FreshetError, failure, messageOf, usageError } from '../../base/errors.js';
+import { openSequential } from '../../base/storage/files.js';
+import type { FileInfo } from '../../base/storage/storage.js';
 import { within } from '../../base/waiting.js';
 import { roomForChunk } from '../../records/formats/framing.js';
 import { utf16Decoder } from '../../records/formats/text-encoding.js';
@@ -16,19 +17,19 @@ const MAX_PAUSES = 2;
 export type ByteChunks = AsyncIterable<Uint8Array>;
 
 /** Reads ahead into a second buffer while the first is in use. */
-async function* readRegularFile(path: string, maxBytes = Infinity): ByteChunks {
-  const file = await open(path, 'r');
+async function* readRegularFile(path: string, { maxBytes = Infinity, listed }: ByteOptions): ByteChunks {
+  const file = await openSequential(path, listed);
   let remaining = maxBytes;
   const buffers = [0, 1].map(() => roomForChunk(Math.min(CHUNK_BYTES, remaining)));
-  let pending = file.read(buffers[0], 0, Math.min(CHUNK_BYTES, remaining), null);
+  let pending = file.fill(buffers[0]);
   try {
-    for (let turn = 1; ; turn ^= 1) {
-      const { buffer, bytesRead } = await pending;
-      if (bytesRead === 0) return;
-      remaining -= bytesRead;
-      pending = file.read(buffers[turn], 0, Math.min(CHUNK_BYTES, remaining), null);
+    for (let turn = 0; ; turn ^= 1) {
+      const length = await pending;
+      if (length === 0) return;
+      remaining -= length;
+      pending = file.fill(buffers[turn ^ 1].subarray(0, Math.min(CHUNK_BYTES, remaining)));
       pending.catch(() => {});
-      yield buffer.subarray(0, bytesRead);
+      yield buffers[turn].subarray(0, length);
     }
   } finally {
     await file.close();
@@ -69,15 +70,26 @@ export async function peek(
     if (isWhole) break;
     head = Buffer.concat([head, result.value]);
   }
+  let isWaiting = false;
+  const next = async (): Promise<IteratorResult<Uint8Array>> => {
+    isWaiting = true;
+    try {
+      return await iterator.next();
+    } finally {
+      isWaiting = false;
+    }
+  };
   const close = async (): Promise<void> => {
-    await iterator.return?.();
+    const closing = iterator.return?.();
+    // A stream closes only after its current read, and a stop must not wait for one that S3 has stalled.
+    if (isWaiting) closing?.catch(() => {});
+    else await closing;
   };
   async function* rest(): ByteChunks {
     try {
       if (head.length > 0) yield head;
       if (isWhole) return;
-      for (let result = await (pending ?? iterator.next()); !result.done; result = await iterator.next())
-        yield result.value;
+      for (let result = await (pending ?? next()); !result.done; result = await next()) yield result.value;
     } finally {
       await close();
     }
@@ -108,7 +120,9 @@ export interface ByteOptions {
   limits: Limits;
   /** A regular file is read no further than this. */
   maxBytes?: number;
-  /** Receives the number of bytes in each read from the disk. */
+  /** The file as it was listed. An object on S3 that has been replaced since then is refused. */
+  listed?: FileInfo;
+  /** Receives the number of bytes in each read from the disk or from S3. */
   onRead?(bytes: number): void;
 }
 
@@ -152,7 +166,7 @@ const openPipe = (path: string): ByteChunks => (path === '-' ? process.stdin : c
 /** Yields a file's bytes, decompressed, with UTF-16 converted to UTF-8. */
 export async function* readBytes(path: string, name: string, isRegular: boolean, options: ByteOptions): ByteChunks {
   async function* raw(): ByteChunks {
-    for await (const chunk of isRegular ? readRegularFile(path, options.maxBytes) : openPipe(path)) {
+    for await (const chunk of isRegular ? readRegularFile(path, options) : openPipe(path)) {
       options.onRead?.(chunk.length);
       yield chunk;
     }

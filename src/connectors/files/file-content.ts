@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
-import { open } from 'node:fs/promises';
 import { crc32 } from 'node:zlib';
-import { messageOf, usageError } from '../../base/errors.js';
+import { FreshetError, messageOf, usageError } from '../../base/errors.js';
+import { openForReading } from '../../base/storage/files.js';
+import type { FileInfo } from '../../base/storage/storage.js';
 import type { ByteChunks } from './file-bytes.js';
 
 /* Ways to identify a file's content. A fingerprint hashes three samples, and a digest covers every byte. */
@@ -17,23 +18,32 @@ function fingerprintOfSamples(size: number, samples: Buffer[]): string {
   return `${size} bytes with fingerprint ${hash.digest('hex').slice(0, 16)}`;
 }
 
-/** Reads up to `length` bytes at each start. */
-async function readAt(path: string, starts: number[], length: (start: number) => number): Promise<Buffer[]> {
-  const file = await open(path, 'r').catch((error) =>
-    Promise.reject(usageError(`Cannot open ${path}: ${messageOf(error)}.`, error)),
-  );
+/** Reads `length` bytes at each start, but none from `end` on. */
+async function readAt(
+  path: string,
+  starts: number[],
+  length: number,
+  end: number,
+  listed?: FileInfo,
+): Promise<Buffer[]> {
+  const file = await openForReading(path, listed).catch((error: unknown) => {
+    throw error instanceof FreshetError ? error : usageError(`Cannot open ${path}: ${messageOf(error)}.`, error);
+  });
   try {
-    const reads = await Promise.all(starts.map((start) => file.read(Buffer.alloc(length(start)), { position: start })));
-    return reads.map(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead));
+    // Each read is a request on S3, so a small file is read whole.
+    if (end <= starts.length * SAMPLE_BYTES) {
+      const whole = await file.read(0, end);
+      return starts.map((start) => whole.subarray(start, start + length));
+    }
+    return await Promise.all(starts.map((start) => file.read(start, Math.min(length, end - start))));
   } finally {
     await file.close();
   }
 }
 
-/** Returns the fingerprint of a file's first `size` bytes, as they are on disk. */
-export async function fingerprintOf(path: string, size: number): Promise<string> {
-  const samples = await readAt(path, sampleStarts(size), (start) => Math.min(SAMPLE_BYTES, size - start));
-  return fingerprintOfSamples(size, samples);
+/** Returns the fingerprint of a file's first `size` bytes, as they are stored. */
+export async function fingerprintOf(path: string, size: number, listed?: FileInfo): Promise<string> {
+  return fingerprintOfSamples(size, await readAt(path, sampleStarts(size), SAMPLE_BYTES, size, listed));
 }
 
 /** Returns the fingerprint that a file with the stream's first `size` bytes would have. */
@@ -64,7 +74,7 @@ export function fingerprintIn(identity: string): { fingerprint: string; size: nu
 /** Returns the uncompressed size in a gzip file's trailer, modulo 2³², or undefined for any other file. */
 export async function gzipSizeOf(path: string, size: number): Promise<number | undefined> {
   if (size < 8) return undefined;
-  const [start, end] = await readAt(path, [0, size - 4], () => 4);
+  const [start, end] = await readAt(path, [0, size - 4], 4, size);
   return start[0] === 0x1f && start[1] === 0x8b && end.length === 4 ? end.readUInt32LE() : undefined;
 }
 

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { statSync } from 'node:fs';
-import { isAbsolute, relative, resolve } from 'node:path';
+import { basename, dirname, isAbsolute, relative } from 'node:path';
 import { usageError } from '../../base/errors.js';
+import { findFiles, mapFiles } from '../../base/storage/files.js';
+import { absolutePath } from '../../base/storage/paths.js';
+import type { FileInfo } from '../../base/storage/storage.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { END_OF_PARTITION, offsetOf } from '../../records/stream/ranges.js';
 import { fingerprintOf } from './file-content.js';
-import { type Decompress, type FileOnDisk, type FileSection, recognize, stampOf } from './known-files.js';
+import { type Decompress, type FileSection, type ListedContent, recognize } from './known-files.js';
 
 /* Turns the paths that a user gives into the partitions to read. */
 
@@ -13,30 +15,37 @@ export interface ListedFile {
   path: string;
   /** The name to show in messages. */
   name: string;
-  /** The file's absolute path, or a unique name for a pipe. */
+  /** The file's absolute path or its s3:// path, or a unique name for a pipe. */
   key: string;
   /** Counts from 1. A path that is listed again is read again, with its own positions. */
   listing: number;
-  /** The size and the stamp are undefined for a pipe, which can be read only once. */
+  /** The size and `listed` are undefined for a pipe, which can be read only once. */
   size: number | undefined;
-  stamp?: string;
+  listed?: FileInfo;
 }
 
 export interface FilePart<File extends ListedFile> extends FileSection {
   file: File;
 }
 
-async function expand(pattern: string): Promise<string[]> {
-  if (pattern === '-') return [pattern];
-  const stats = statSync(pattern, { throwIfNoEntry: false });
-  if (stats?.isDirectory())
-    throw usageError(`${pattern} is a folder. Name its files, as in "${pattern.replace(/\/$/, '')}/*".`);
-  if (stats) return [pattern];
-  const { glob } = await import('tinyglobby');
-  // Only the usual wildcards are special, so that a folder such as "files (copy)" is taken as it is written.
-  const found = await glob(pattern.replace(/[()]/g, '\\$&'), { absolute: true, expandDirectories: false });
-  if (found.length === 0) throw usageError(`No file matches ${pattern}. Check the path.`);
-  return found.sort(new Intl.Collator('en', { numeric: true }).compare);
+/** What Spark, Hadoop and Databricks leave beside their output. */
+const MARKER_NAME = /^_(SUCCESS|temporary|(committed|started)_\w+|(common_|spark_)?metadata)$/;
+
+/** A shell expands parts/* before Freshet sees it, and leaves the markers among the files of their folder. */
+function withoutMarkers(patterns: string[]): string[] {
+  const isMarker = (pattern: string): boolean => MARKER_NAME.test(basename(pattern));
+  const dataFolders = new Set(patterns.filter((pattern) => !isMarker(pattern)).map(dirname));
+  return patterns.filter((pattern) => !isMarker(pattern) || !dataFolders.has(dirname(pattern)));
+}
+
+async function expand(pattern: string): Promise<{ path: string; info?: FileInfo }[]> {
+  if (pattern === '-') return [{ path: pattern }];
+  const found = await findFiles(pattern);
+  if (found.length === 1) return found;
+  if (found.length === 0)
+    throw usageError(`No file matches ${pattern}. Check the path. Names that start with "_" or "." are skipped.`);
+  const { compare } = new Intl.Collator('en', { numeric: true });
+  return found.sort((a, b) => compare(a.path, b.path));
 }
 
 function displayName(path: string): string {
@@ -47,14 +56,13 @@ function displayName(path: string): string {
 
 export async function listFiles(patterns: string[]): Promise<ListedFile[]> {
   const listings = new Map<string, number>();
-  return (await Promise.all(patterns.map(expand))).flat().map((path): ListedFile => {
-    const stats = path === '-' ? undefined : statSync(path);
+  return (await mapFiles(withoutMarkers(patterns), expand)).flat().map(({ path, info }): ListedFile => {
     const name = displayName(path);
-    if (!stats?.isFile()) return { path, name, key: `pipe ${randomUUID()}`, listing: 1, size: undefined };
-    const key = resolve(path);
+    if (info?.kind !== 'file') return { path, name, key: `pipe ${randomUUID()}`, listing: 1, size: undefined };
+    const key = absolutePath(path);
     const listing = (listings.get(key) ?? 0) + 1;
     listings.set(key, listing);
-    return { path, name, key, listing, size: stats.size, stamp: stampOf(stats) };
+    return { path, name, key, listing, size: info.size, listed: info };
   });
 }
 
@@ -66,8 +74,9 @@ export function anonymousPart<File extends ListedFile>(file: File): FilePart<Fil
 /** Returns each file as one part, named by its path. */
 export async function wholeFiles<File extends ListedFile>(files: File[]): Promise<FilePart<File>[]> {
   const parts = files.map(anonymousPart);
-  for (const { file, partition } of parts)
-    if (file.size !== undefined) partition.identity = await fingerprintOf(file.path, file.size);
+  await mapFiles(parts, async ({ file: { path, listed }, partition }) => {
+    if (listed) partition.identity = await fingerprintOf(path, listed.size, listed);
+  });
   return parts;
 }
 
@@ -77,10 +86,10 @@ export async function matchParts<File extends ListedFile>(
   stored: Partition[],
   decompress: Decompress,
 ): Promise<{ parts: FilePart<File>[]; aliases: Partition[] }> {
-  const onDisk = files.flatMap(({ key, size, stamp = '' }): FileOnDisk[] =>
-    size === undefined ? [] : [{ path: key, size, stamp }],
+  const regularFiles = files.flatMap(({ key, listed }): ListedContent[] =>
+    listed ? [{ path: key, size: listed.size, listed }] : [],
   );
-  const { sections, aliases } = await recognize(onDisk, stored, decompress);
+  const { sections, aliases } = await recognize(regularFiles, stored, decompress);
   const parts = new Map<string, FilePart<File>>();
   for (const file of files) {
     for (const section of sections.get(file.key) ?? [anonymousPart(file)]) {

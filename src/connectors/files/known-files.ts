@@ -1,6 +1,8 @@
-import { type Stats, statSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import { usageError } from '../../base/errors.js';
+import { infoOf, mapFiles } from '../../base/storage/files.js';
+import { isS3 } from '../../base/storage/paths.js';
+import type { FileInfo } from '../../base/storage/storage.js';
 import type { FileContent, Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { checkIdentity } from '../../records/stream/applied-ranges.js';
 import { END_OF_PARTITION, offsetOf } from '../../records/stream/ranges.js';
@@ -26,14 +28,14 @@ import {
 const END = offsetOf(END_OF_PARTITION);
 const VERSION = / \(version \d+\)$/;
 const REPEAT = / \((listing|epoch) \d+\)$/;
-/** Files without a stored head must be compared on disk, so only this many recent ones are tried as a prefix. */
+/** Files without a stored head must be compared by reading, so only this many recent ones are tried as a prefix. */
 const MAX_WITHOUT_HEAD = 64;
 
-export interface FileOnDisk {
-  /** The path is absolute. */
+export interface ListedContent {
+  /** The path is absolute, or on S3. */
   path: string;
   size: number;
-  stamp: string;
+  listed: FileInfo;
 }
 
 /** The bytes of a file from the partition's origin up to `end`, or to the file's own end. */
@@ -55,8 +57,12 @@ export type Decompress = (path: string, size: number) => ByteChunks;
 type KnownFile = Partition & { content: FileContent };
 type PrefixMatch = { original: KnownFile; length: number };
 
-/** A stamp is the inode and the modification time, which stay the same when a file is renamed or linked. */
-export const stampOf = ({ ino, mtimeMs }: Stats): string => `${ino}:${mtimeMs}`;
+/** A stamp is the inode or the ETag, and the modification time. A file keeps its stamp when it is renamed or linked. */
+const stampOf = ({ listed }: ListedContent): string => `${listed.id}:${listed.modifiedAt}`;
+
+/** Unlike an inode, an ETag stands for the bytes, so it needs no reading and no time to confirm it. */
+const hasETagOf = ({ content }: KnownFile, { path, listed }: ListedContent): boolean =>
+  isS3(path) && listed.id !== '' && content.stamp.startsWith(`${listed.id}:`);
 
 const pathOf = ({ name }: Partition): string => name.replace(VERSION, '');
 const sizeOf = ({ identity }: Partition): number => fingerprintIn(identity)?.size as number;
@@ -79,17 +85,25 @@ class KnownFiles {
   ) {
     for (const { name, identity, origin, content } of stored) {
       const fingerprint = fingerprintIn(identity)?.fingerprint;
-      if (!fingerprint || !isAbsolute(name) || REPEAT.test(name)) continue;
+      if (!fingerprint || !(isAbsolute(name) || isS3(name)) || REPEAT.test(name)) continue;
       this.add({ name, identity: fingerprint, origin, content: { head: '', digest: '', stamp: '', ...content } });
     }
   }
 
+  /** An object that the state has recorded is recognised from its listing, with no request. */
+  async fingerprintOf(file: ListedContent): Promise<string> {
+    const { path, size, listed } = file;
+    const known = this.byPath.get(path)?.find((other) => hasETagOf(other, file) && sizeOf(other) === size);
+    return known?.identity ?? fingerprintOf(path, size, listed);
+  }
+
   /** Returns the partition that was recorded for this path and this fingerprint. */
-  async find({ path, size, stamp }: FileOnDisk, fingerprint: string): Promise<KnownFile | undefined> {
+  async find(file: ListedContent, fingerprint: string): Promise<KnownFile | undefined> {
+    const { path, size } = file;
     const known = this.byPath.get(path)?.find(({ identity }) => identity === fingerprint);
     if (known && this.withoutHead.delete(known)) {
       known.content.head = (await headsOf(this.decompress(path, size))).at(-1) ?? '';
-      known.content.stamp = stamp;
+      known.content.stamp = stampOf(file);
       addTo(this.byHead, known.content.head, known);
     }
     return known;
@@ -104,17 +118,16 @@ class KnownFiles {
     return this.byPath.get(path)?.reduce((latest, known) => (changedAt(known) >= changedAt(latest) ? known : latest));
   }
 
-  async register(onDisk: FileOnDisk, fingerprint: string): Promise<KnownFile> {
-    const { path, size, stamp } = onDisk;
-    const heads = await headsOf(this.decompress(path, size));
-    const match = await this.match(onDisk, fingerprint, heads);
+  async register(file: ListedContent, fingerprint: string, heads: string[]): Promise<KnownFile> {
+    const { path } = file;
+    const match = await this.match(file, fingerprint, heads);
     const versions = this.byPath.get(path)?.length ?? 0;
     const original = match && { name: match.original.name, identity: match.original.identity, origin: 0 };
     const known: KnownFile = {
       name: versions > 0 ? `${path} (version ${versions + 1})` : path,
       identity: fingerprint,
       origin: match?.length ?? 0,
-      content: { head: heads.at(-1) ?? '', digest: '', stamp, original },
+      content: { head: heads.at(-1) ?? '', digest: '', stamp: stampOf(file), original },
     };
     this.add(known);
     return known;
@@ -147,28 +160,28 @@ class KnownFiles {
   }
 
   /** Finds the longest known file that is a prefix of this one. The length is END if the two are equal. */
-  private async match(onDisk: FileOnDisk, fingerprint: string, heads: string[]): Promise<PrefixMatch | undefined> {
+  private async match(file: ListedContent, fingerprint: string, heads: string[]): Promise<PrefixMatch | undefined> {
     const candidates = heads.flatMap((head) => this.byHead.get(head) ?? []);
     const renamed = candidates.find(
-      ({ identity, content }) => identity === fingerprint && content.stamp === onDisk.stamp,
+      (known) => known.identity === fingerprint && (known.content.stamp === stampOf(file) || hasETagOf(known, file)),
     );
     if (renamed) return { original: renamed, length: END };
-    for (const known of await this.candidatesWithoutHead(onDisk))
-      if ((await this.lengthBySamples(onDisk, known)) !== undefined) candidates.push(known);
+    for (const known of await this.candidatesWithoutHead(file))
+      if ((await this.lengthBySamples(file, known)) !== undefined) candidates.push(known);
     const matches: PrefixMatch[] = [];
     for (const known of candidates) {
-      known.content.digest ||= await this.digestOnDisk(known);
+      known.content.digest ||= await this.digestInPlace(known);
       if (known.content.digest) continue;
-      const length = await this.lengthBySamples(onDisk, known);
+      const length = await this.lengthBySamples(file, known);
       if (length !== undefined) matches.push({ original: known, length });
-      else if (pathOf(known).endsWith('.gz') && !onDisk.path.endsWith('.gz')) throw incomparableError(onDisk, known);
+      else if (pathOf(known).endsWith('.gz') && !file.path.endsWith('.gz')) throw incomparableError(file, known);
     }
     const digested = candidates.filter(({ content }) => content.digest);
-    if (digested.length > 0) matches.push(...(await this.matchesByDigest(onDisk, digested)));
+    if (digested.length > 0) matches.push(...(await this.matchesByDigest(file, digested)));
     return matches.sort((a, b) => b.length - a.length)[0];
   }
 
-  private async matchesByDigest({ path, size }: FileOnDisk, candidates: KnownFile[]): Promise<PrefixMatch[]> {
+  private async matchesByDigest({ path, size }: ListedContent, candidates: KnownFile[]): Promise<PrefixMatch[]> {
     const lengths = candidates.map(({ content }) => lengthIn(content.digest));
     const { digests, hasMore } = await prefixDigests(this.decompress(path, size), lengths);
     return candidates.flatMap((original, index) => {
@@ -178,7 +191,7 @@ class KnownFiles {
     });
   }
 
-  private async candidatesWithoutHead({ path, size }: FileOnDisk): Promise<KnownFile[]> {
+  private async candidatesWithoutHead({ path, size }: ListedContent): Promise<KnownFile[]> {
     const all = [...this.withoutHead];
     const unpackedSize = all.length > 0 ? await gzipSizeOf(path, size) : undefined;
     return all.filter(
@@ -191,16 +204,16 @@ class KnownFiles {
   }
 
   /** Computes the digest of a known file that was never read to its end, if that file is still at its path. */
-  private async digestOnDisk(known: KnownFile): Promise<string> {
+  private async digestInPlace(known: KnownFile): Promise<string> {
     const path = pathOf(known);
     const size = sizeOf(known);
-    const isThere = statSync(path, { throwIfNoEntry: false })?.size === size;
-    if (!isThere || (await fingerprintOf(path, size)) !== known.identity) return '';
+    const info = await infoOf(path);
+    if (info?.size !== size || (await fingerprintOf(path, size, info)) !== known.identity) return '';
     return digestOfAll(this.decompress(path, size));
   }
 
   /** Returns the decompressed length that a file shares with a known file, judged by the fingerprint alone. */
-  private async lengthBySamples({ path, size }: FileOnDisk, known: KnownFile): Promise<number | undefined> {
+  private async lengthBySamples({ path, size }: ListedContent, known: KnownFile): Promise<number | undefined> {
     const knownSize = sizeOf(known);
     if (knownSize <= size && (await fingerprintOf(path, knownSize)) === known.identity) {
       if (knownSize === size) return END;
@@ -215,7 +228,7 @@ class KnownFiles {
   }
 }
 
-function incomparableError({ path }: FileOnDisk, known: KnownFile): Error {
+function incomparableError({ path }: ListedContent, known: KnownFile): Error {
   return usageError(
     `${path} begins like ${pathOf(known)}, which the state has recorded only in compressed form, so its rows might be learned twice. Put that file back for one run.`,
   );
@@ -223,23 +236,26 @@ function incomparableError({ path }: FileOnDisk, known: KnownFile): Error {
 
 /** Matches each file against the files that the state has recorded, and against the files before it in the list. */
 export async function recognize(
-  files: FileOnDisk[],
+  files: ListedContent[],
   stored: Partition[],
   decompress: Decompress,
 ): Promise<RecognizedFiles> {
   const knownFiles = new KnownFiles(stored, decompress);
   const found = new Map<string, KnownFile>();
-  const unknown = new Map<string, { onDisk: FileOnDisk; fingerprint: string }>();
-  for (const onDisk of new Map(files.map((file) => [file.path, file])).values()) {
-    const fingerprint = await fingerprintOf(onDisk.path, onDisk.size);
-    const known = await knownFiles.find(onDisk, fingerprint);
-    if (known) found.set(onDisk.path, known);
-    else unknown.set(onDisk.path, { onDisk, fingerprint });
+  const distinct = [...new Map(files.map((file) => [file.path, file])).values()];
+  const fingerprints = await mapFiles(distinct, (file) => knownFiles.fingerprintOf(file));
+  const unknown: { file: ListedContent; fingerprint: string }[] = [];
+  for (const [index, file] of distinct.entries()) {
+    const known = await knownFiles.find(file, fingerprints[index]);
+    if (known) found.set(file.path, known);
+    else unknown.push({ file, fingerprint: fingerprints[index] });
   }
+  const heads = await mapFiles(unknown, ({ file }) => headsOf(decompress(file.path, file.size)));
   const replaced: [before: KnownFile, now: KnownFile][] = [];
-  for (const [path, { onDisk, fingerprint }] of unknown) {
+  for (const [index, { file, fingerprint }] of unknown.entries()) {
+    const { path } = file;
     const before = knownFiles.latestAt(path);
-    const now = await knownFiles.register(onDisk, fingerprint);
+    const now = await knownFiles.register(file, fingerprint, heads[index]);
     found.set(path, now);
     if (before && !isAlias(now)) replaced.push([before, now]);
   }

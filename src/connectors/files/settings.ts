@@ -8,7 +8,11 @@ declare module '../../training/settings/pipeline.js' {
 }
 
 export const settings: ComponentSettings = {
-  source: paths.optional().describe('Paths or globs, in natural order; `-` is standard input'),
+  source: paths
+    .optional()
+    .describe(
+      'Files, [folders or globs](s3.md#folders-and-globs), local or on S3, in natural order; `-` is standard input',
+    ),
   paths: /^source\.files(\.\d+)?$/,
   rules: ({ source, state }) => [
     [

@@ -2,9 +2,9 @@ import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { writeAtomically } from '../../base/container.js';
 import { failure, messageOf } from '../../base/errors.js';
 import { InUse, lockFolder } from '../../base/lock.js';
+import { writeAtomically } from '../../base/storage/files.js';
 import { areSums, type ScoreSums } from '../../learning/evaluation/sums.js';
 import type { Loss } from '../../records/spec.js';
 

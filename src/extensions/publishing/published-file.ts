@@ -2,6 +2,8 @@ import { access, constants, mkdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
 import { messageOf, quote, usageError } from '../../base/errors.js';
 import { InUse, Lock, type LockSpec, shortHash, waitForLock } from '../../base/lock.js';
+import { checkWritable } from '../../base/storage/files.js';
+import { isS3 } from '../../base/storage/paths.js';
 import type { Model, ModelHeader, Publication } from '../../learning/model.js';
 import { peekModel, writeModel } from '../../learning/model-file.js';
 import type { PublisherIdentity } from '../../training/serving/published-model.js';
@@ -28,11 +30,20 @@ export class PublishedFile {
   private constructor(
     readonly path: string,
     private readonly writer: PublisherIdentity,
-    private readonly lockLocation: Pick<LockSpec, 'folder' | 'prefix'>,
+    /** It is undefined on S3, where a conditional write takes the place of the locks. */
+    private readonly lockLocation?: Pick<LockSpec, 'folder' | 'prefix'>,
   ) {}
 
   /** Checks at start-up that the path is writable and is not another pipeline's, so that the run fails early. */
   static async claim(path: string, config: PipelineConfig): Promise<PublishedFile> {
+    if (!isS3(path)) return PublishedFile.claimOnDisk(path, config);
+    await checkWritable(path);
+    const file = new PublishedFile(path, writerOf(config));
+    await file.currentHeader();
+    return file;
+  }
+
+  private static async claimOnDisk(path: string, config: PipelineConfig): Promise<PublishedFile> {
     try {
       await mkdir(dirname(path), { recursive: true });
       await access(dirname(path), constants.W_OK);
@@ -59,9 +70,10 @@ export class PublishedFile {
     const other = header?.publication;
     if (!other || isSameWriter(other, this.writer)) return header;
     const { pipeline } = this.writer;
+    const naming = pipeline === 'default' ? 'without a name' : 'of the same name';
     const owner =
       other.pipeline === pipeline
-        ? 'another pipeline without a name, which has another group or other topics'
+        ? `another pipeline ${naming}, which has another group or other topics`
         : `the pipeline ${quote(other.pipeline)}, and this one is ${quote(pipeline)}`;
     throw usageError(
       `publish.file: ${this.path} is published by ${owner}. ` +
@@ -76,9 +88,7 @@ export class PublishedFile {
     const publication = { ...this.writer, ...origin };
     await writeModel(this.path, { ...model, publication }, async (moveIntoPlace) => {
       // Another trainer may have published while this one was writing.
-      const { folder, prefix } = this.lockLocation;
-      const inUseMessage = 'another trainer has been replacing it for too long. Check whether that one is frozen.';
-      const lock = await lockIfPossible({ folder, prefix: `${prefix}write-`, inUseMessage }, REPLACE_WAIT_MS);
+      const lock = await this.lockForReplacing();
       try {
         isReplaced = !(await this.isNewerThan(origin));
         if (isReplaced) await moveIntoPlace();
@@ -91,6 +101,13 @@ export class PublishedFile {
 
   async close(): Promise<void> {
     await this.lock?.close();
+  }
+
+  private async lockForReplacing(): Promise<Lock | undefined> {
+    if (!this.lockLocation) return undefined;
+    const { folder, prefix } = this.lockLocation;
+    const inUseMessage = 'another trainer has been replacing it for too long. Check whether that one is frozen.';
+    return lockIfPossible({ folder, prefix: `${prefix}write-`, inUseMessage }, REPLACE_WAIT_MS);
   }
 
   private async isNewerThan({ progress }: Pick<Publication, 'progress'>): Promise<boolean> {

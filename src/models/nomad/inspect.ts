@@ -1,10 +1,11 @@
 import { statSync } from 'node:fs';
-import { writeAtomically } from '../../base/container.js';
 import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { printable } from '../../base/printable.js';
 import type { Flags } from '../../base/process.js';
-import { checkOutput, print, printLines } from '../../base/process.js';
+import { print, printLines } from '../../base/process.js';
+import { writeAtomically } from '../../base/storage/files.js';
+import { checkOutput } from '../../base/storage/outputs.js';
 import type { Model } from '../../learning/model.js';
 import { isModelFile, readModel, writeModel } from '../../learning/model-file.js';
 import { describeLayout } from '../../records/formats/detect.js';
@@ -112,7 +113,7 @@ export async function exportRatings(sources: string[], out: string, flags: Flags
       '--factors takes one nomad model file, or the state folder of its stream. For fm, use "inspect --vectors".',
     );
   if (!model) return false;
-  checkOutput('--out', out, sources);
+  await checkOutput('--out', out, sources);
   const { name, examples, spec, factors } = model;
   if (flags.factors) await writeAtomically(out, tableOf(factors));
   else await writeModel(out, { name, examples, spec, factors, blocks: [] });

@@ -1,9 +1,12 @@
 import { readdirSync } from 'node:fs';
 import { copyFile, link, mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { commitFile, type FileKind, type Frame, readFrames, temporaryName, writeFrames } from '../../base/container.js';
+import { type FileKind, type Frame, readFrames, writeFrames } from '../../base/container.js';
 import { failure, messageOf, usageError } from '../../base/errors.js';
 import type { Lock } from '../../base/lock.js';
+import { openForReading } from '../../base/storage/files.js';
+import { commitFile, temporaryName } from '../../base/storage/local-writing.js';
+import { joinPath, requireLocal } from '../../base/storage/paths.js';
 import { keptName, keptTimes, timesToRetain } from './history-policy.js';
 import type { HistoryConfig } from './history-settings.js';
 
@@ -54,7 +57,7 @@ function namesIn(folder: string): string[] {
 }
 
 export const holdsCheckpoints = (folder: string): boolean => namesIn(folder).some(isCheckpointName);
-export const shardFolder = (root: string, index: number): string => join(root, `shard-${index}`);
+export const shardFolder = (root: string, index: number): string => joinPath(root, `shard-${index}`);
 
 /** Returns the state folder itself if it holds checkpoints, or else its `shard-N` folders that do. */
 export function shardFoldersIn(root: string): string[] {
@@ -70,6 +73,7 @@ export async function createStateFolder<Result>(
   path: string,
   fill: (draft: string) => Promise<Result>,
 ): Promise<Result> {
+  requireLocal('A state folder', path);
   if (namesIn(path).length > 0) throw usageError(`${path} is not empty. Name a new folder.`);
   const draft = temporaryName(resolve(path));
   try {
@@ -100,7 +104,7 @@ export class CheckpointFolder implements CheckpointStore {
   }
 
   read(name: string): AsyncIterable<Frame> {
-    return readFrames(join(this.place, name), CHECKPOINT);
+    return readFrames(joinPath(this.place, name), CHECKPOINT);
   }
 
   /** Reading every frame checks every checksum. */
@@ -149,11 +153,8 @@ export class CheckpointFolder implements CheckpointStore {
   }
 
   async readPart(name: string, offset: number): Promise<Uint8Array> {
-    const file = await open(join(this.place, name), 'r');
-    const { buffer, bytesRead } = await file
-      .read(Buffer.alloc(PART_BYTES), 0, PART_BYTES, offset)
-      .finally(() => file.close());
-    return buffer.subarray(0, bytesRead);
+    const file = await openForReading(joinPath(this.place, name));
+    return file.read(offset, PART_BYTES).finally(() => file.close());
   }
 
   async writePart(offset: number, data: Uint8Array): Promise<string> {

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { Frames } from '../../base/container.js';
 import { failure, quote, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
+import { isS3 } from '../../base/storage/paths.js';
 import { wordsOf } from '../../base/vectors.js';
 import { SEGMENTS } from '../../learning/key-layout.js';
 import type { Model } from '../../learning/model.js';
@@ -14,18 +15,25 @@ import type { Settings } from '../rpc/generated/shard.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
 import { readHeader, readNewest } from './checkpointer.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from './folder.js';
+import { shardFoldersOnS3 } from './s3-backup.js';
 
 /* Reads and converts state folders without running a shard. */
 
 const MAX_LISTING_ATTEMPTS = 10;
 
-export function foldersOf(roots: string[]): CheckpointFolder[] {
-  return roots.flatMap((root) => {
-    const folders = shardFoldersIn(root);
+export async function foldersOf(roots: string[]): Promise<CheckpointFolder[]> {
+  const all: CheckpointFolder[] = [];
+  for (const root of roots) {
+    const folders = isS3(root)
+      ? await shardFoldersOnS3(root)
+      : shardFoldersIn(root).map((folder) => new CheckpointFolder(folder));
     if (folders.length === 0)
-      throw usageError(`${root} holds no checkpoint. Give the folder that was named by --state or state.dir.`);
-    return folders.map((folder) => new CheckpointFolder(folder));
-  });
+      throw usageError(
+        `${root} holds no checkpoint. Give a backup, or the folder that was named by --state or state.dir.`,
+      );
+    all.push(...folders);
+  }
+  return all;
 }
 
 /** Sorts items by shard, and checks that they belong to one model. With `needsAll`, no shard may be missing. */
@@ -47,7 +55,7 @@ function inOrder<Item extends { header: CheckpointHeader }>(items: Item[], needs
 /** Reads the newest undamaged checkpoint in each folder. With `needsAll`, no shard may be missing. */
 export async function readStates(roots: string[], log: Log, needsAll: boolean): Promise<RestoredState[]> {
   const states: RestoredState[] = [];
-  for (const folder of foldersOf(roots)) states.push((await readNewest(folder, log)).restored as RestoredState);
+  for (const folder of await foldersOf(roots)) states.push((await readNewest(folder, log)).restored as RestoredState);
   return inOrder(states, needsAll);
 }
 

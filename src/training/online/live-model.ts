@@ -1,5 +1,5 @@
-import { resolve } from 'node:path';
 import { failure } from '../../base/errors.js';
+import { absolutePath } from '../../base/storage/paths.js';
 import type { KeyCounts } from '../../learning/model-file.js';
 import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
 import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
@@ -74,9 +74,13 @@ export class LiveModel implements Heartbeat {
   async writeServedModel(path: string): Promise<KeyCounts> {
     const { config, log } = this.run;
     const { cluster, hold } = this.shards;
+    const isLiveServed = !hold?.isHolding && cluster.rebuildingTo === 0;
+    const isPublishedPath = absolutePath(path) === publishedFilesOf(config).path;
+    // The published file may be on S3, whose outage must not keep the live model from being written.
+    if (isLiveServed && !isPublishedPath) return writeModel(path, cluster.model());
     const published = (await publishedHeaderOf(config)) && publishedFilesOf(config).path;
-    if (resolve(path) === published) return countKeys(await readModel(published));
-    if (!hold?.isHolding && cluster.rebuildingTo === 0) return writeModel(path, cluster.model());
+    if (published && isPublishedPath) return countKeys(await readModel(published));
+    if (isLiveServed) return writeModel(path, cluster.model());
     const served = (await hold?.snapshotVersion())?.model ?? (published ? await readModel(published) : undefined);
     const reason = hold?.isHolding ? 'the live one is held back' : 'the live one is rebuilding';
     if (!served)

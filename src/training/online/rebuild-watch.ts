@@ -1,4 +1,6 @@
+import { interruption, messageOf } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
+import { isOutOfReach } from '../../base/storage/storage.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
 import { MIN_INTACT_FRACTION, progressOf } from '../../parameter-server/shard/rebuild.js';
 import type { EarlierProgress, Source } from '../../records/stream/source.js';
@@ -126,7 +128,10 @@ export class RebuildWatch {
   }
 
   private async publishedExamples(hasEmptyShard: boolean): Promise<number> {
-    const header = await publishedHeaderOf(this.config);
+    // Learning waits for S3, because without the file's count a lost model could be served and published as whole.
+    const header = await publishedHeaderOf(this.config).catch((error: unknown) => {
+      throw isOutOfReach(error) ? interruption(messageOf(error).replace(/\.$/, ''), error) : error;
+    });
     const progress = header?.publication?.progress;
     if (progress) return progress.generation >= this.cluster.generation ? progress.examples : 0;
     // Without the shards' progress, the file cannot show whether a rollback has come since.

@@ -1,4 +1,5 @@
 import type { Log } from '../../base/log.js';
+import { isOutOfReach } from '../../base/storage/storage.js';
 import { within } from '../../base/waiting.js';
 import { FallbackModelSource } from '../../serving/fallback.js';
 import { LiveShards } from '../../serving/live-shards.js';
@@ -21,7 +22,13 @@ export function watchFile(path: string, config: PipelineConfig, log: Log): Watch
 /** Watches the pipeline's published file, if there is one to fall back on. */
 export async function watchPublished(config: PipelineConfig, log: Log): Promise<WatchedFile | undefined> {
   const { path } = publishedFilesOf(config);
-  return path && (await ownModelAt(path, config)) ? watchFile(path, config, log) : undefined;
+  try {
+    return path && (await ownModelAt(path, config)) ? watchFile(path, config, log) : undefined;
+  } catch (error) {
+    // The caller asks again for as long as it needs the file.
+    if (isOutOfReach(error)) return undefined;
+    throw error;
+  }
 }
 
 /** Watches a model file. A missing file is not an error, since a trainer may be about to publish it. */

@@ -1,4 +1,5 @@
 import { shortHash } from '../../base/lock.js';
+import { isS3 } from '../../base/storage/paths.js';
 import { consumerGroupOf } from '../../kafka/pipeline.js';
 import type { ModelHeader, Publication } from '../../learning/model.js';
 import { peekModel } from '../../learning/model-file.js';
@@ -10,8 +11,10 @@ import type { PipelineConfig } from '../settings/pipeline.js';
 export type PublisherIdentity = Pick<Publication, 'pipeline' | 'source'>;
 
 export function writerOf(config: PipelineConfig): PublisherIdentity {
-  const isUnnamed = config.name === 'default' && config.source.kafka;
-  return { pipeline: config.name, source: isUnnamed ? shortHash(ownerOf(config) as string) : undefined };
+  // On S3 no lock keeps out a running namesake, such as a copy of the pipeline that reads another topic.
+  const isNameEnough = config.name !== 'default' && !isS3(publishedFilesOf(config).path ?? '');
+  const needsSource = config.source.kafka && !isNameEnough;
+  return { pipeline: config.name, source: needsSource ? shortHash(ownerOf(config) as string) : undefined };
 }
 
 export const isSameWriter = (a: PublisherIdentity, b: PublisherIdentity): boolean =>

@@ -1,8 +1,8 @@
-import { statSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
-import { writeAtomically } from '../../base/container.js';
+import { infoOf, mapFiles, writeAtomically } from '../../base/storage/files.js';
+import { isS3 } from '../../base/storage/paths.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
 import type { SourceTraits } from '../interfaces/connector.js';
@@ -30,6 +30,13 @@ async function readKnownSets(path: string): Promise<KnownDataSet[]> {
   }
 }
 
+/** An object's time is in whole seconds, so its ETag stands in for that. */
+async function changeMarkOf(path: string | undefined): Promise<unknown> {
+  if (!path) return path;
+  const info = await infoOf(path);
+  return isS3(path) ? info?.id : info?.modifiedAt;
+}
+
 /**
  * Returns the identity by which a solver's saved progress and cache recognise its data. Files keep the identity under
  * which their content was first seen, so a fit resumes after they are moved, copied or compressed. Their content is
@@ -45,9 +52,8 @@ export async function identityOf(
   if (files && source.isLive) return undefined;
   const partitions = await source.locate('start');
   // A file's fingerprint reads only parts of it, so the time of its last change counts too.
-  const timeOf = (path: string | undefined): unknown => path && statSync(path, { throwIfNoEntry: false })?.mtimeMs;
-  const readerTimes = [input.module, input.schema].map(timeOf);
-  const fileTimes = files ? partitions.map(({ name }) => timeOf(name)) : [];
+  const readerTimes = await mapFiles([input.module, input.schema], changeMarkOf);
+  const fileTimes = files ? await mapFiles(partitions, ({ name }) => changeMarkOf(name)) : [];
   const inputSettings = { ...input, deadLetters: undefined, maxRejectedShare: undefined };
   const listing = digestOf(partitions, [...readerTimes, ...fileTimes], inputSettings, generatedFrom);
   const folder = state.dir ?? solver.cache;

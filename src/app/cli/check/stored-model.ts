@@ -58,7 +58,7 @@ export async function findStoredModel(config: PipelineConfig): Promise<StoredMod
   const storage = state.dir ? `with state in ${state.dir}` : 'without state';
   await printReport(`Shards: ${count} embedded, ${storage}`);
   if (!state.dir || shardFoldersIn(state.dir).length === 0) return undefined;
-  const [newest] = await headersIn(foldersOf([state.dir])[0]);
+  const [newest] = await headersIn((await foldersOf([state.dir]))[0]);
   if (newest && newest.header.count !== count)
     throw failure(`${state.dir} is of ${newest.header.count} shards, not ${count}. Convert it with "freshet reshard".`);
   return newest?.header;

@@ -3,7 +3,8 @@ import { splitAddress } from '../../../base/address.js';
 import { failure } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
-import { checkOutput, printLines } from '../../../base/process.js';
+import { printLines } from '../../../base/process.js';
+import { checkOutput } from '../../../base/storage/outputs.js';
 import { type KeyCounts, writeModel } from '../../../learning/model-file.js';
 import { RemovedModels } from '../../../parameter-server/checkpoints/removed-models.js';
 import { foldersOf, modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
@@ -40,7 +41,7 @@ async function readStatesOf(name: string | undefined, roots: string[], log: Log)
   const hasModel = ({ state }: RestoredState): boolean => state.models.some(({ entry }) => entry.name === name);
   if (name === undefined || newest.some(hasModel)) return newest;
   const places: string[] = [];
-  for (const { place } of foldersOf(roots)) {
+  for (const { place } of await foldersOf(roots)) {
     const removed = (await new RemovedModels(place).list()).find(({ entry }) => entry.name === name);
     if (!removed) return newest;
     places.push(removed.folder.place);
@@ -51,7 +52,7 @@ async function readStatesOf(name: string | undefined, roots: string[], log: Log)
 
 export default async function exportModel([sources]: [string[]], flags: Flags, log: Log): Promise<void> {
   const { out, model: name } = flags as { out: string; model?: string };
-  checkOutput('--out', out);
+  await checkOutput('--out', out);
   for (const tools of await loadAllModelTools()) if (await tools.export?.(sources, out, flags, log)) return;
   const isLive =
     sources.length === 0 || sources.every((source) => !existsSync(source) && source.split(',').every(splitAddress));

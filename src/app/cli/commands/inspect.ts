@@ -1,9 +1,9 @@
-import { statSync } from 'node:fs';
 import { quote, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { printable } from '../../../base/printable.js';
 import type { Flags } from '../../../base/process.js';
 import { print } from '../../../base/process.js';
+import { isFolder } from '../../../base/storage/files.js';
 import { floatsOf } from '../../../base/vectors.js';
 import { PINNED_SCALE } from '../../../learning/key-layout.js';
 import type { Model, StrongFeature } from '../../../learning/model.js';
@@ -100,7 +100,7 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
     const found = await tools.find?.(paths, log);
     if (found) return tools.inspect(found, flags);
   }
-  const isState = statSync(paths[0], { throwIfNoEntry: false })?.isDirectory();
+  const isState = await isFolder(paths[0]);
   if (!isState && paths.length > 1) throw usageError('Give one model file, or the state folders of one model.');
   const states = isState ? await readStates(paths, log, false) : [];
   const model = isState ? modelOf(states, flags.model as string | undefined) : await readModel(paths[0]);

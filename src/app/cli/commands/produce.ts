@@ -1,6 +1,7 @@
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
-import { checkOutput, printLines, stopSignal } from '../../../base/process.js';
+import { printLines, stopSignal } from '../../../base/process.js';
+import { checkTextOutput } from '../../../base/storage/outputs.js';
 import { Throttle } from '../../../base/throttle.js';
 import { connectorOf } from '../../../training/interfaces/connector.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
@@ -28,12 +29,12 @@ function checkFlags(paths: string[], { simulate, out, rate, examples, perRecord,
     throw usageError(
       '--key is for sending files to a topic, one row in each record. Drop --out, --simulate and --per-record.',
     );
-  if (out !== '-') checkOutput('--out', out, paths);
 }
 
 export default async function produce([paths]: [string[]], flags: ProduceFlags, log: Log): Promise<void> {
   checkFlags(paths, flags);
   const { out, rate, examples, fields, perRecord, key, format, seed } = flags;
+  if (out !== '-') await checkTextOutput('--out', out, paths);
   const set = flags.set?.filter((assignment) => !isTopicSetting(assignment));
   const config = await loadConfig(undefined, { format, seed, set }, [['source.simulate', { fields }]]);
   const generator = flags.simulate ? await connectorOf(config).generate?.(config, format ?? 'json') : undefined;
@@ -54,6 +55,7 @@ export default async function produce([paths]: [string[]], flags: ProduceFlags, 
       }
       if (sent >= limit || stop.aborted) break;
     }
+    await destination.finish?.();
   } finally {
     await destination.close();
   }

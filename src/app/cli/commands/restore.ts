@@ -34,7 +34,8 @@ async function upload(shard: ShardClient, { folder, name }: LocatedCheckpoint): 
 
 /** Each shard that is named gets the checkpoint with its own index, so one can be restored without the others. */
 export default async function restore([root, addresses]: [string, string[]], flags: Flags): Promise<void> {
-  const saved = (await Promise.all(foldersOf([root]).map(headersIn))).flatMap((list) => list.slice(0, 1));
+  const folders = await foldersOf([root]);
+  const saved = (await Promise.all(folders.map(headersIn))).flatMap((list) => list.slice(0, 1));
   await withLiveShards(addresses, flags, async ({ shards }) => {
     // Every checkpoint is verified first, so that a backup that does not fit changes no shard.
     const chosen: LocatedCheckpoint[] = [];

@@ -33,7 +33,7 @@ export default async function rollback([target]: [string], flags: Flags, log: Lo
   if (!dir) throw usageError('This pipeline keeps no state, so there is nothing to go back to. Set state.dir.');
   if (existsSync(dir) && (await isLocked(dir))) return sendCommand(name, target, flags, fields);
   // This throws for a folder without checkpoints. Opening the shards would create an empty state there.
-  foldersOf([dir]);
+  await foldersOf([dir]);
   const shards = await openShards(config, log);
   await printReply(await rollbackCommands(shards, config)[name].run(fields).finally(shards.close), flags);
 }

@@ -3,6 +3,7 @@ import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { stopSignal } from '../../../base/process.js';
+import { isS3 } from '../../../base/storage/paths.js';
 import { isModelFile, readModel } from '../../../learning/model-file.js';
 import { isSolverType } from '../../../learning/model-type.js';
 import type { ModelSource } from '../../../serving/predictor.js';
@@ -72,7 +73,9 @@ async function fromPipeline(path: string, flags: Flags, log: Log): Promise<[Pipe
 
 export default async function serve([path]: [string], flags: Flags, log: Log): Promise<void> {
   const stop = stopSignal(log);
-  const isModel = (await isModelFile(path)) ?? !/\.(ya?ml|json)$/i.test(path);
+  // A pipeline file is never on S3, so an object that is no model file is reported as a damaged one.
+  const startsAsModel = isS3(path) ? undefined : await isModelFile(path);
+  const isModel = startsAsModel ?? !/\.(ya?ml|json)$/i.test(path);
   const [config, models] = await (isModel ? fromFile : fromPipeline)(path, flags, log);
   const server = await Server.start(config, models, log);
   try {

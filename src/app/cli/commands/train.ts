@@ -1,6 +1,7 @@
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
-import { checkOutput, print, printLines, stopSignal, tuneForService } from '../../../base/process.js';
+import { print, printLines, stopSignal, tuneForService } from '../../../base/process.js';
+import { checkOutput, checkTextOutput } from '../../../base/storage/outputs.js';
 import { isSolverType } from '../../../learning/model-type.js';
 import { createRun } from '../../../training/create-run.js';
 import { sourceTraits } from '../../../training/interfaces/connector.js';
@@ -13,8 +14,8 @@ export async function learn(config: PipelineConfig, flags: Flags, log: Log, isSe
   if (isService || config.shards.addresses) tuneForService();
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
   const inputs = [...(sourceTraits(config).paths ?? []), ...(test ?? [])];
-  checkOutput('--out', out, inputs);
-  checkOutput('--predictions', predictions, inputs);
+  await checkOutput('--out', out, inputs);
+  await checkTextOutput('--predictions', predictions, inputs);
   const wantsBar = flags.logFormat === 'text' && flags.logLevel === 'info';
   const run = await createRun(config, { out, predictions, test, isService, wantsBar, log, stop: stopSignal(log) });
   const summary = await run.run();

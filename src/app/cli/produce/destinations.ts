@@ -1,7 +1,7 @@
-import { open } from 'node:fs/promises';
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { print } from '../../../base/process.js';
+import { openForWriting } from '../../../base/storage/files.js';
 import { loadConfig } from '../../settings/load.js';
 import type { Override } from '../../settings/parse.js';
 import type { RowChunk } from './rows.js';
@@ -9,6 +9,8 @@ import type { RowChunk } from './rows.js';
 /** Where `freshet produce` sends its rows. */
 export interface RowDestination {
   write(chunk: RowChunk): Promise<void>;
+  /** Called after the last write, unless there has been a failure. */
+  finish?(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -30,10 +32,14 @@ const asLines = (rows: Buffer[]): Buffer => Buffer.concat(rows.flatMap((row) => 
 export const isTopicSetting = (assignment: string): boolean => assignment.startsWith('source.kafka');
 
 export async function openFile(path: string, header: string): Promise<RowDestination> {
-  const file = path === '-' ? undefined : await open(path, 'w');
-  const append = (bytes: Buffer | string): Promise<void> => (file ? file.writeFile(bytes) : print(bytes));
-  await append(header);
-  return { write: ({ rows }) => append(asLines(rows)), close: async () => file?.close() };
+  const file = path === '-' ? undefined : await openForWriting(path);
+  const append = (bytes: Buffer): Promise<void> => (file ? file.write(bytes) : print(bytes));
+  await append(Buffer.from(header));
+  return {
+    write: ({ rows }) => append(asLines(rows)),
+    finish: async () => file?.finish(),
+    close: async () => file?.close(),
+  };
 }
 
 export async function openTopic(flags: TopicFlags, log: Log): Promise<RowDestination> {
