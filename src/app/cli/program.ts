@@ -112,7 +112,7 @@ export function createProgram(): Command {
 
   withSettings(withLearning(define('run <pipeline>', 'run a pipeline as a service')));
 
-  const train = define('train <data...>', 'learn from files, globs or standard input (-), and then exit')
+  const train = define('train <data...>', 'learn from files, folders, globs or standard input (-), and then exit')
     .option('--format <format>', FORMAT_HELP)
     .option('--label <column>', 'the label, by name or by position from 1')
     .option('--ignore <columns>', 'columns to leave out, separated by commas')

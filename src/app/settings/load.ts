@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { messageOf, quote, usageError } from '../../base/errors.js';
 import type { Flags } from '../../base/process.js';
+import { requireLocal } from '../../base/storage/paths.js';
 import { loadUserCode } from '../../learning/model-type.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import {
@@ -31,6 +32,7 @@ const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
 ];
 
 async function readPipelineFile(path: string): Promise<Settings> {
+  requireLocal('A pipeline file', path);
   const { parse } = await import('yaml');
   let settings: unknown;
   try {

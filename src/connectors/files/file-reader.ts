@@ -68,10 +68,11 @@ export class FileReader {
     private readonly onDigest: (partition: Partition) => void,
   ) {}
 
-  decompress({ path, name, size }: Pick<InputFile, 'path' | 'name' | 'size'>, more: Partial<ByteOptions>): ByteChunks {
+  decompress(file: Pick<InputFile, 'path' | 'name' | 'size' | 'listed'>, more: Partial<ByteOptions>): ByteChunks {
+    const { path, name, size, listed } = file;
     const { decodedFormat, input } = this.options;
     const isBinary = decodedFormat === 'avro' || decodedFormat === 'protobuf';
-    return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, ...more });
+    return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, listed, ...more });
   }
 
   private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ByteOptions> = {}): Promise<PeekedStream> {

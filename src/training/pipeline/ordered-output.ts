@@ -1,5 +1,5 @@
-import { type FileHandle, open } from 'node:fs/promises';
-import { failure, messageOf, usageError } from '../../base/errors.js';
+import { openForWriting } from '../../base/storage/files.js';
+import type { WritableFile } from '../../base/storage/storage.js';
 import { Notifier } from '../../base/waiting.js';
 
 /** Writes each batch's text in sequence order, although batches finish in any order. */
@@ -7,17 +7,10 @@ export class OrderedOutput {
   private next = 0;
   private readonly turns = new Notifier();
 
-  private constructor(
-    private readonly path: string,
-    private readonly file: FileHandle,
-  ) {}
+  private constructor(private readonly file: WritableFile) {}
 
   static async open(path: string): Promise<OrderedOutput> {
-    try {
-      return new OrderedOutput(path, await open(path, 'w'));
-    } catch (error) {
-      throw usageError(`Cannot write ${path}: ${messageOf(error)}. Check its folder.`, error);
-    }
+    return new OrderedOutput(await openForWriting(path));
   }
 
   get isEmpty(): boolean {
@@ -30,13 +23,16 @@ export class OrderedOutput {
   async write(text: string, sequence: number): Promise<void> {
     while (this.next !== sequence) await this.turns.changed();
     try {
-      if (text) await this.file.writeFile(text);
-    } catch (error) {
-      throw failure(`Cannot write ${this.path}: ${messageOf(error)}. Check the free space.`, error);
+      if (text) await this.file.write(Buffer.from(text));
     } finally {
       this.next++;
       this.turns.notify();
     }
+  }
+
+  /** Call this after the last batch. */
+  finish(): Promise<void> {
+    return this.file.finish();
   }
 
   close(): Promise<void> {
