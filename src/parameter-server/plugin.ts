@@ -11,10 +11,18 @@ export interface ShardComponent extends Component {
 export interface ShardPlugin<Section extends CheckpointSection = CheckpointSection> {
   /** Whether its requests are handled even if the caller's boot id or generation is out of date. */
   readonly skipsStalenessCheck?: true;
-  /** `key` is the section's JSON key in the checkpoint header. Each shard state creates a section of its own. */
-  readonly section?: { key: string; create(): Section };
+  readonly section?: SectionDeclaration<Section>;
   /** A shard calls this once, for the component's first request, so that codecs are loaded only where they are used. */
   loadHandler(): Promise<PluginHandler<Section>>;
+}
+
+export interface SectionDeclaration<Section = CheckpointSection> {
+  /** The section's key in the checkpoint header, and in `Model.sections`. */
+  readonly key: string;
+  /** Each shard state creates a section of its own. */
+  create(shardIndex: number, shardCount: number): Section;
+  /** Whether a shard that is seeded from a model needs this frame. By default every shard gets every frame. */
+  seedsShard?(frame: Uint8Array, shardIndex: number, shardCount: number): boolean;
 }
 
 export interface PluginHandler<Section = CheckpointSection> {
@@ -28,11 +36,19 @@ export interface PluginContext<Section> {
   connection: object;
   /** Refuses the request if the shard holds no model yet. */
   requireState(): { partitions: ReadonlyMap<string, Partition>; section: Section };
+  /** Makes a checkpoint due at the next interval. */
+  markDirty(): void;
+  /** Returns the bytes that the section's data may take. */
+  memoryLimit(): number;
 }
 
-/** A plugin's state in checkpoints. Changing it does not make a checkpoint due. Resharding copies that of shard 0. */
+/** A plugin's state in checkpoints. */
 export interface CheckpointSection<Saved = unknown> {
-  /** Returns a JSON value that later changes leave alone, or undefined if there is nothing to save. */
+  readonly data?: SectionData;
+  /**
+   * Returns a JSON value that later changes leave alone, or undefined if there is nothing to save. Resharding copies
+   * that of shard 0.
+   */
   save(): Saved | undefined;
   /** Adds what was saved. After a rollback that skips rows, it also receives the section of the replaced state. */
   restore(saved: Saved, partitions: ReadonlyMap<string, Partition>): void;
@@ -42,12 +58,29 @@ export interface CheckpointSection<Saved = unknown> {
   onElection(election: Election): void;
 }
 
+/** State that is too large for the header. It is divided among the shards, and is a part of every model they hold. */
+export interface SectionData {
+  readonly bytes: number;
+  readonly isEmpty: boolean;
+  /** The frames are requested after the header was taken, while requests continue. Each must be consistent in itself. */
+  checkpointFrames(): Iterable<Uint8Array>;
+  /** Resharding passes the frames of every old shard whose key range overlaps, in order. It must keep only its own part. */
+  restore(frame: Uint8Array): void;
+  /** Returns this shard's frame, if any, for one of a model's 256 segments. The state is as of `time`. */
+  modelFrame(segment: number, time: number): Uint8Array | undefined;
+  /** Takes a frame of a model. It may get the same frames again, but only until the shard has learned something. */
+  seed(frame: Uint8Array): void;
+}
+
 export function pluginOf(componentName: string): ShardPlugin | undefined {
   return componentsOf<ShardComponent>().find(({ name, shard }) => shard && name === componentName)?.shard;
 }
 
+export function sectionDeclarations(): SectionDeclaration[] {
+  return componentsOf<ShardComponent>().flatMap(({ shard }) => shard?.section ?? []);
+}
+
 /** Returns every plugin's empty section, by its key in the checkpoint header. */
-export function createSections(): Map<string, CheckpointSection> {
-  const declared = componentsOf<ShardComponent>().flatMap(({ shard }) => shard?.section ?? []);
-  return new Map(declared.map((section) => [section.key, section.create()]));
+export function createSections(shardIndex: number, shardCount: number): Map<string, CheckpointSection> {
+  return new Map(sectionDeclarations().map((section) => [section.key, section.create(shardIndex, shardCount)]));
 }

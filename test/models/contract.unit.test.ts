@@ -92,7 +92,7 @@ describe.each(MODELS)('%s', (name, settings) => {
     const { spec, store, batch, score } = await trained();
     const path = scratch()('model');
     await writeModel(path, { name, examples: 240, spec, blocks: entriesOf(store) });
-    expect(readFileSync(path).readUInt32LE(8)).toBe(3);
+    expect(readFileSync(path).readUInt32LE(8)).toBe(5);
     const predictor = await new Predictors().load(await readModel(path));
     const records = batchAt(99, 10);
     score(records);

@@ -41,6 +41,8 @@ export class ShardContext {
     /** Absent if the shard has no state folder. */
     readonly checkpointer: Checkpointer | undefined,
     readonly removedModels: RemovedModels | undefined,
+    /** The bytes that the shard may use if `memory.max` is not set. */
+    readonly memoryBudget: number,
   ) {
     this.pauseSwitch = new PauseSwitch(checkpointer?.store);
   }

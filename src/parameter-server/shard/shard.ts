@@ -35,7 +35,7 @@ export class Shard {
     log: Log,
     { memoryBudget = Infinity, removed }: { memoryBudget?: number; removed?: RemovedModels } = {},
   ): Promise<Shard> {
-    const context = new ShardContext(index, count, store && new Checkpointer(store, log), removed);
+    const context = new ShardContext(index, count, store && new Checkpointer(store, log), removed, memoryBudget);
     const state = await context.checkpointer?.restore((header) => context.checkIsOwnCheckpoint(header));
     context.state = state;
     if (state) {

@@ -7,6 +7,7 @@ import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import type { Model } from '../../learning/model.js';
 import { peekModel, readModel, writeModel } from '../../learning/model-file.js';
+import { copySections } from '../../learning/model-sections.js';
 import type { Source } from '../../records/stream/source.js';
 import { FallbackModelSource } from '../../serving/fallback.js';
 import type { ModelVersion } from '../../serving/model-versions.js';
@@ -92,7 +93,8 @@ export class FittedModel {
       const copiedBlocks: Int32Array[] = [];
       const nameBytes: Uint8Array | undefined = await names?.();
       for await (const block of blocks) copiedBlocks.push(block.slice());
-      this.model = { ...header, blocks: copiedBlocks, names: nameBytes && (async () => nameBytes) };
+      const sections = await copySections(header.sections);
+      this.model = { ...header, sections, blocks: copiedBlocks, names: nameBytes && (async () => nameBytes) };
     } catch (error) {
       this.log.warn(`${messageOf(error)} There is no model until the next fit.`);
     }

@@ -17,7 +17,7 @@ import type { Partition, Range } from '../../../parameter-server/rpc/generated/s
 import type { ModelSpec } from '../../../records/spec.js';
 import { type Chunk, createChunk } from './record-window.js';
 
-const WINDOW_FILE: FileKind = { magic: 'FRESHETW', version: 1, noun: 'window file' };
+const WINDOW_FILE: FileKind = { magic: 'FRESHETW', version: 5, noun: 'window file' };
 const INDEX = 'index.bin';
 const chunkName = (id: number): string => `chunk-${id}.bin`;
 
