@@ -18,7 +18,17 @@ export interface FileKind {
   noun: string;
 }
 
-export const Frames = { end: 0, header: 1, keys: 2, sketch: 3, names: 4, nextModel: 5, array: 8 } as const;
+export const Frames = {
+  end: 0,
+  header: 1,
+  keys: 2,
+  sketch: 3,
+  names: 4,
+  nextModel: 5,
+  array: 8,
+  sectionStart: 9,
+  sectionPart: 10,
+} as const;
 
 export interface Frame {
   kind: number;

@@ -17,9 +17,10 @@ import { supports } from '../records/model-input.js';
 import type { ModelSpec } from '../records/spec.js';
 import { HEAD_WIDTH, weightPlaces, widthOf } from './key-layout.js';
 import type { Model, ModelHeader } from './model.js';
+import { followedBySections, sectionsIn, withSectionKeys } from './model-sections.js';
 import { shapeOf } from './model-type.js';
 
-const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 3, noun: 'model file' };
+const MODEL_FILE: FileKind = { magic: 'FRESHETM', version: 5, noun: 'model file' };
 
 /** The index of each word in a key's entry in a model file. The key's groups start at `words`. */
 export const KeyEntry = { high: 0, low: 1, count: 2, scale: 3, weight: 4, accumulator: 5, words: 6 } as const;
@@ -53,9 +54,10 @@ export async function countKeys({ blocks, spec }: Model): Promise<KeyCounts> {
 
 export async function writeModel(
   path: string,
-  { blocks, names, ...header }: Model,
+  { blocks, names, sections, ...rest }: Model,
   commit?: FileCommit,
 ): Promise<KeyCounts> {
+  const header = withSectionKeys(rest, sections);
   const counts = { keys: 0, nonzero: 0 };
   async function* frames(): AsyncIterable<Frame> {
     yield jsonFrame(header);
@@ -69,7 +71,7 @@ export async function writeModel(
   await writeFrames(
     path,
     MODEL_FILE,
-    supports(header.spec.type, 'arraysInHeader') ? framesWithArrays(header) : frames(),
+    followedBySections(supports(header.spec.type, 'arraysInHeader') ? framesWithArrays(header) : frames(), sections),
     commit,
   );
   return counts;
@@ -98,8 +100,13 @@ export async function peekModel(path: string): Promise<ModelHeader | undefined> 
   return undefined;
 }
 
-/** Reads the header and its arrays at once. The keys and their names are read on demand. */
+/** Reads the header and its arrays at once. The keys, their names and the sections are read on demand. */
 export async function readModel(path: string): Promise<Model> {
+  const model = await readOwnFrames(path);
+  return { ...model, sections: sectionsIn(model, () => readFrames(path, MODEL_FILE)) };
+}
+
+async function readOwnFrames(path: string): Promise<Model> {
   let header: ModelHeader | undefined;
   const frames = readFrames(path, MODEL_FILE);
   for await (const frame of frames) {
@@ -118,7 +125,8 @@ export async function readModel(path: string): Promise<Model> {
     for await (const { kind, payload } of readFrames(path, MODEL_FILE)) if (kind === Frames.names) return payload;
     return new Uint8Array(0);
   }
-  return { name, examples, spec, names, blocks: { [Symbol.asyncIterator]: blocks } };
+  const { sectionKeys } = header as ModelHeader;
+  return { name, examples, spec, sectionKeys, names, blocks: { [Symbol.asyncIterator]: blocks } };
 }
 
 export function checkEncoding({ encoding }: ModelSpec, place: string): void {

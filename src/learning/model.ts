@@ -6,6 +6,8 @@ export interface ModelHeader {
   spec: ModelSpec;
   /** Present only in a file that a trainer has published. */
   publication?: Publication;
+  /** The keys of a model file's sections. Writing a model sets it. */
+  sectionKeys?: string[];
 }
 
 /**
@@ -36,7 +38,12 @@ export interface Model extends ModelHeader {
   blocks: AsyncIterable<Int32Array> | Iterable<Int32Array>;
   /** Returns the readable names of the keys, encoded as in records/features/names.ts. */
   names?(): Promise<Uint8Array>;
+  /** What components keep with the model, by the key of their section. Only the component can read its frames. */
+  sections?: Record<string, SectionFrames>;
 }
+
+/** It can be read more than once. A frame is valid until the next one is requested. */
+export type SectionFrames = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 export interface StrongFeature {
   key: string;

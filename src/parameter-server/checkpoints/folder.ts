@@ -7,7 +7,7 @@ import type { Lock } from '../../base/lock.js';
 import { keptName, keptTimes, timesToRetain } from './history-policy.js';
 import type { HistoryConfig } from './history-settings.js';
 
-const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 4, noun: 'checkpoint' };
+const CHECKPOINT: FileKind = { magic: 'FRESHETC', version: 5, noun: 'checkpoint' };
 const CHECKPOINT_NAME = /^checkpoint-(\d{10})(-aligned)?\.bin$/;
 const UPLOAD_FILE = '.upload.tmp';
 const HISTORY_FOLDER = 'history';

@@ -11,6 +11,7 @@ import { NameList } from '../../records/features/names.js';
 import { joinBlocks, namesOwnedBy, ownedBy, specOf } from '../client/cluster.js';
 import { latestChampion, modelEntryNamed, newestSettings, revisionOf } from '../model-set.js';
 import type { Settings } from '../rpc/generated/shard.js';
+import { savedSections, sectionRestorer } from '../shard/sections.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
 import { readHeader, readNewest } from './checkpointer.js';
 import { CheckpointFolder, shardFolder, shardFoldersIn } from './folder.js';
@@ -73,6 +74,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
     spec: withLaterColumns(specOf(entry), laterColumns),
     blocks: { [Symbol.iterator]: blocks },
     names: async () => Buffer.concat(parts.map((part) => part.liveNames())),
+    sections: savedSections(states.map(({ state, header }) => ({ sections: state.sections, time: header.time }))),
   };
 }
 
@@ -146,7 +148,9 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
         index / count < (source.header.index + 1) / sources.length;
       if (!overlaps) continue;
       let modelIndex = 0;
+      const restoreSection = sectionRestorer();
       for await (const { kind, payload } of source.folder.read(source.name)) {
+        if (restoreSection({ kind, payload }, state.sections)) continue;
         const { keys: store, names } = state.models[modelIndex];
         const { clock } = source.header.models?.[modelIndex] ?? source.header;
         if (kind === Frames.nextModel) modelIndex++;

@@ -26,6 +26,7 @@ import type {
 } from '../rpc/generated/shard.js';
 import { progressOf } from '../shard/rebuild.js';
 import { compact } from '../table/table.js';
+import { liveSections, sectionLoads } from './sections.js';
 import { type ShardClient, settleAll } from './shard-client.js';
 
 const SEGMENTS_AT_ONCE = 8;
@@ -263,8 +264,9 @@ export class Cluster {
   }
 
   /** Loads a model into the shards that have learned nothing. It can be repeated, or run by several trainers at once. */
-  async seed({ blocks, examples, names, spec }: Model): Promise<void> {
+  async seed({ blocks, examples, names, spec, sections }: Model): Promise<void> {
     await this.fill(blocks, spec);
+    for await (const partFor of sectionLoads(sections)) await this.load(partFor);
     const list = new NameList((await names?.()) ?? new Uint8Array(0));
     await this.load((index, count) => ({
       entries: new Uint8Array(0),
@@ -282,9 +284,10 @@ export class Cluster {
       }));
   }
 
-  private async load(partFor: (index: number, count: number) => Load): Promise<void> {
+  private async load(partFor: (index: number, count: number) => Load | undefined): Promise<void> {
     await this.onEveryShard(async (shard, index) => {
-      if (this.statuses[index].records === 0) await shard.call({ load: partFor(index, this.shards.length) });
+      const load = this.statuses[index].records === 0 ? partFor(index, this.shards.length) : undefined;
+      if (load) await shard.call({ load });
     });
   }
 
@@ -312,7 +315,15 @@ export class Cluster {
       );
       return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
     };
-    return { name: chosen.name, examples, spec: servedSpecOf(chosen, this.statuses), blocks: blocks(), names };
+    const sections = liveSections(this.shards, this.statuses);
+    return {
+      name: chosen.name,
+      examples,
+      spec: servedSpecOf(chosen, this.statuses),
+      blocks: blocks(),
+      names,
+      sections,
+    };
   }
 
   /** Counts the champion's keys on the shards, without transferring them. */

@@ -9,6 +9,7 @@ import type { QueuedPush, ShardContext } from './context.js';
 import { load, scan } from './entries.js';
 import { claim, rebuild, seek } from './positions.js';
 import { checkedPush, type ShardConnection } from './pull-push.js';
+import { sectionMemoryLimit } from './sections.js';
 import { statusReply } from './status.js';
 
 /** The transport deals with `packed` and `echo`, so neither reaches a shard. */
@@ -41,6 +42,8 @@ async function callPlugin(
   if (!plugin.skipsStalenessCheck) shard.throwIfStale(request);
   const reply = await handler.handle(message, {
     connection,
+    markDirty: () => shard.markDirty(),
+    memoryLimit: () => sectionMemoryLimit(shard.requireState(), shard.memoryBudget),
     requireState() {
       const { partitions, sections } = shard.requireState();
       return { partitions, section: sections.get(plugin.section?.key ?? '') as CheckpointSection };

@@ -7,14 +7,15 @@ import type { Loss } from '../../records/spec.js';
 import { followElection } from '../../records/stream/elections.js';
 import { Coverage, position, toRange } from '../../records/stream/ranges.js';
 import { FIRST_CHAMPION, hasSameSettings, modelEntriesOf } from '../model-set.js';
-import { createSections } from '../plugin.js';
+import { type CheckpointSection, createSections } from '../plugin.js';
 import type { ChampionState, Election, ModelSet, Partition, Range, Rebuild, Settings } from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
+import { sectionFrames, sectionRestorer } from './sections.js';
 import { type SavedModel, ShardModel } from './shard-model.js';
 
 /**
  * The first frame of a checkpoint, which also holds each plugin's section under the plugin's key. Each model's frames
- * follow, with a separator frame between models.
+ * follow, with a separator frame between models, and then the frames of the plugins' sections.
  */
 export interface CheckpointHeader {
   index: number;
@@ -56,7 +57,7 @@ export class ShardState {
   readonly partitions = new Map<string, Partition>();
   readonly applied = new Coverage();
   /** The plugins' state, by its key in the checkpoint header. */
-  readonly sections = createSections();
+  readonly sections: Map<string, CheckpointSection>;
   readonly laterColumns = new LaterColumns();
   examples = 0;
   records = 0;
@@ -75,6 +76,7 @@ export class ShardState {
     public generation: number,
     public settings: Settings,
   ) {
+    this.sections = createSections(index, count);
     this.configure(settings);
   }
 
@@ -173,12 +175,14 @@ export class ShardState {
       ...(settings.lineup ? { models, reign: championState } : { window: models[0].window }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
+    const { sections } = this;
     function* frames(): Iterable<Frame> {
       yield jsonFrame(header);
       for (const [modelIndex, snapshot] of snapshots.entries()) {
         if (modelIndex > 0) yield { kind: Frames.nextModel, payload: new Uint8Array(0) };
         yield* snapshot.frames();
       }
+      yield* sectionFrames(sections);
     }
     const release = (): void => {
       for (const snapshot of snapshots) snapshot.release();
@@ -224,12 +228,13 @@ export class ShardState {
   static async read(frames: AsyncIterable<Frame>): Promise<RestoredState> {
     let restored: RestoredState | undefined;
     let model = 0;
+    const restoreSection = sectionRestorer();
     for await (const frame of frames) {
       if (!restored) {
         const header = jsonOf<CheckpointHeader>(frame);
         restored = { header, state: ShardState.fromHeader(header) };
       } else if (frame.kind === Frames.nextModel) model++;
-      else restored.state.models[model].read(frame);
+      else if (!restoreSection(frame, restored.state.sections)) restored.state.models[model].read(frame);
     }
     const { state } = restored as RestoredState;
     for (const { keys } of state.models) keys.retention.setPolicy(state.settings);

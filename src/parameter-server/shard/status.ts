@@ -3,6 +3,7 @@ import type { ModelSetStatus, Reply, Status, StatusRequest } from '../rpc/genera
 import type { KeyStore } from '../table/key-store.js';
 import type { ShardContext } from './context.js';
 import { finishRebuildIfDone } from './rebuild.js';
+import { dataOf } from './sections.js';
 import type { ShardState } from './state.js';
 
 const FULL_STATUS: StatusRequest = { full: true, watermarksOf: [] };
@@ -47,6 +48,8 @@ function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): S
     (state?.models ?? []).reduce((sum, { keys }) => sum + (read(keys) ?? 0), 0);
   const laterColumns = state?.laterColumns.save();
   const window = state?.champion.window;
+  const sections = state ? dataOf(state.sections) : [];
+  const sectionBytes = sections.reduce((sum, [, { bytes }]) => sum + bytes, 0);
   return {
     index,
     count,
@@ -58,7 +61,8 @@ function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): S
     partitions: full && state ? [...state.partitions.values()] : [],
     applied: full && state ? state.applied.toRanges() : [],
     keys: total(({ table }) => table.size),
-    bytes: total(({ table, retention }) => table.bytes + (retention.sketch?.cells.length ?? 0)),
+    bytes: total(({ table, retention }) => table.bytes + (retention.sketch?.cells.length ?? 0)) + sectionBytes,
+    sections: sections.map(([key]) => key),
     examples: state?.examples ?? 0,
     records: state?.records ?? 0,
     learnedAt: state?.learnedAt,

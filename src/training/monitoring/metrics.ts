@@ -21,7 +21,7 @@ const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: st
 
 const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
   ['shard_keys', 'keys', 'Keys that the shard holds'],
-  ['shard_bytes', 'bytes', 'Bytes of the shard’s table and admission sketch'],
+  ['shard_bytes', 'bytes', 'Bytes of the shard’s table, its admission sketch and what extensions keep there'],
   ['shard_examples', 'examples', 'Examples in the shard’s state, from all trainers'],
   ['shard_keys_expired_total', 'keysExpired', 'Keys dropped for being idle'],
   ['shard_keys_evicted_total', 'keysEvicted', 'Keys dropped at the memory cap'],

@@ -309,6 +309,7 @@ export interface Status {
   lineage?: string | undefined;
   holders: string[];
   shortfall?: number | undefined;
+  sections: string[];
 }
 
 export interface Configure {
@@ -567,6 +568,7 @@ export interface Scan {
   segment: number;
   names?: number | undefined;
   count?: boolean | undefined;
+  section?: string | undefined;
   modelId?: number | undefined;
 }
 
@@ -576,6 +578,8 @@ export interface Load {
   names?: Uint8Array | undefined;
   keys?: number | undefined;
   nonzero?: number | undefined;
+  section?: string | undefined;
+  frame?: Uint8Array | undefined;
 }
 
 export interface FilePart {
@@ -3068,6 +3072,7 @@ function createBaseStatus(): Status {
     lineage: undefined,
     holders: [],
     shortfall: undefined,
+    sections: [],
   };
 }
 
@@ -3168,6 +3173,9 @@ export const Status: MessageFns<Status> = {
     }
     if (message.shortfall !== undefined) {
       writer.uint32(232).uint64(message.shortfall);
+    }
+    for (const v of message.sections) {
+      writer.uint32(562).string(v!);
     }
     return writer;
   },
@@ -3439,6 +3447,14 @@ export const Status: MessageFns<Status> = {
             }
 
             message.shortfall = longToNumber(reader.uint64());
+            continue;
+          }
+          case 70: {
+            if (tag !== 562) {
+              break;
+            }
+
+            message.sections.push(reader.string());
             continue;
           }
         }
@@ -5234,7 +5250,7 @@ export const Rollback: MessageFns<Rollback> = {
 };
 
 function createBaseScan(): Scan {
-  return { segment: 0, names: undefined, count: undefined, modelId: undefined };
+  return { segment: 0, names: undefined, count: undefined, section: undefined, modelId: undefined };
 }
 
 export const Scan: MessageFns<Scan> = {
@@ -5247,6 +5263,9 @@ export const Scan: MessageFns<Scan> = {
     }
     if (message.count !== undefined) {
       writer.uint32(24).bool(message.count);
+    }
+    if (message.section !== undefined) {
+      writer.uint32(562).string(message.section);
     }
     if (message.modelId !== undefined) {
       writer.uint32(400).uint32(message.modelId);
@@ -5291,6 +5310,14 @@ export const Scan: MessageFns<Scan> = {
             message.count = reader.bool();
             continue;
           }
+          case 70: {
+            if (tag !== 562) {
+              break;
+            }
+
+            message.section = reader.string();
+            continue;
+          }
           case 50: {
             if (tag !== 400) {
               break;
@@ -5313,7 +5340,15 @@ export const Scan: MessageFns<Scan> = {
 };
 
 function createBaseLoad(): Load {
-  return { entries: new Uint8Array(0), examples: 0, names: undefined, keys: undefined, nonzero: undefined };
+  return {
+    entries: new Uint8Array(0),
+    examples: 0,
+    names: undefined,
+    keys: undefined,
+    nonzero: undefined,
+    section: undefined,
+    frame: undefined,
+  };
 }
 
 export const Load: MessageFns<Load> = {
@@ -5332,6 +5367,12 @@ export const Load: MessageFns<Load> = {
     }
     if (message.nonzero !== undefined) {
       writer.uint32(40).uint64(message.nonzero);
+    }
+    if (message.section !== undefined) {
+      writer.uint32(562).string(message.section);
+    }
+    if (message.frame !== undefined) {
+      writer.uint32(570).bytes(message.frame);
     }
     return writer;
   },
@@ -5387,6 +5428,22 @@ export const Load: MessageFns<Load> = {
             }
 
             message.nonzero = longToNumber(reader.uint64());
+            continue;
+          }
+          case 70: {
+            if (tag !== 562) {
+              break;
+            }
+
+            message.section = reader.string();
+            continue;
+          }
+          case 71: {
+            if (tag !== 570) {
+              break;
+            }
+
+            message.frame = reader.bytes();
             continue;
           }
         }
