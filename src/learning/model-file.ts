@@ -106,32 +106,26 @@ async function* framesUnder(specJson: string, path: string): AsyncIterable<Frame
 
 /** Reads the header and its arrays at once. The keys, their names and the sections are read on demand. */
 export async function readModel(path: string): Promise<Model> {
-  const model = await readOwnFrames(path);
-  const specJson = JSON.stringify(model.spec);
-  return { ...model, sections: sectionsIn(model, () => framesUnder(specJson, path)) };
-}
-
-async function readOwnFrames(path: string): Promise<Model> {
   let header: ModelHeader | undefined;
   const frames = readFrames(path, MODEL_FILE);
+  const reopen = (): AsyncIterable<Frame> => framesUnder(JSON.stringify(header?.spec), path);
   for await (const frame of frames) {
     header = jsonOf<ModelHeader>(frame);
     checkEncoding(header.spec, path);
-    if (supports(header.spec.type, 'arraysInHeader'))
-      return { ...(await withArrays<ModelHeader>(frame, frames)), publication: undefined, blocks: [] };
-    break;
+    if (!supports(header.spec.type, 'arraysInHeader')) break;
+    const whole = await withArrays<ModelHeader>(frame, frames);
+    return { ...whole, publication: undefined, blocks: [], sections: sectionsIn(header, reopen) };
   }
-  const { name, examples, spec } = header as ModelHeader;
-  const specJson = JSON.stringify(spec);
+  const { name, examples, spec, sectionKeys } = header as ModelHeader;
   async function* blocks(): AsyncIterator<Int32Array> {
-    for await (const { kind, payload } of framesUnder(specJson, path)) if (kind === Frames.keys) yield wordsOf(payload);
+    for await (const { kind, payload } of reopen()) if (kind === Frames.keys) yield wordsOf(payload);
   }
   async function names(): Promise<Uint8Array> {
     for await (const { kind, payload } of readFrames(path, MODEL_FILE)) if (kind === Frames.names) return payload;
     return new Uint8Array(0);
   }
-  const { sectionKeys } = header as ModelHeader;
-  return { name, examples, spec, sectionKeys, names, blocks: { [Symbol.asyncIterator]: blocks } };
+  const sections = sectionsIn({ sectionKeys }, reopen);
+  return { name, examples, spec, sectionKeys, names, sections, blocks: { [Symbol.asyncIterator]: blocks } };
 }
 
 export function checkEncoding({ encoding }: ModelSpec, place: string): void {

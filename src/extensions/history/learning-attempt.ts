@@ -1,3 +1,4 @@
+import { REMOVED_KEPT_MS } from './removal.js';
 import { usageError } from '../../base/errors.js';
 import { slicePiece } from '../../records/stream/pieces.js';
 import { END_OF_PARTITION, type Position } from '../../records/stream/ranges.js';
@@ -6,7 +7,7 @@ import type { SourceContext } from '../../training/interfaces/connector.js';
 import { LocalHistory } from './aggregates/local.js';
 import type { ShardedHistory } from './aggregates/sharded.js';
 import type { HistorySnapshot } from './aggregates/state/snapshot.js';
-import type { AggregateValues, Events } from './aggregates/store.js';
+import { type AggregateValues, ARRIVALS_READER, type Events, laggingIdOf } from './aggregates/store.js';
 import { type Enricher, wholeOf } from './enricher.js';
 import { EventTimeReading } from './event-time-reading.js';
 import { aggregateIdOf, disorderToleranceOf } from './history-spec.js';
@@ -14,15 +15,6 @@ import { OrderCheck } from './order-check.js';
 import { overlapsHistory } from './overlap.js';
 import { Pacer } from './pacer.js';
 import type { Chunk, MergedRecords } from './time-merge.js';
-
-/** The aggregates of a removed feature are kept for this long, in case it was removed by mistake. */
-const REMOVED_KEPT_MS = 3_600_000;
-
-/**
- * A source that holds records back is read twice. Serving needs each record to count from its arrival, while learning
- * needs the aggregates as they were when the record arrived. Those are kept under the id with this suffix.
- */
-const LAGGING = ' lagging';
 
 /** Gives a source's records their history values and adds them to the history, until the next interruption. */
 export class LearningAttempt {
@@ -106,7 +98,7 @@ export class LearningAttempt {
     if (!this.source.holdsRecordsBack) return this.store.observe(events);
     const inputs = events.inputs.map((input) => {
       const { id, op } = input.aggregate;
-      return op === 'labelRate' ? input : { ...input, aggregate: { ...input.aggregate, id: id + LAGGING, startsAs: id } };
+      return op === 'labelRate' ? input : { ...input, aggregate: { ...input.aggregate, id: laggingIdOf(id) } };
     });
     return this.store.observe({ ...events, inputs });
   }
@@ -120,7 +112,7 @@ export class LearningAttempt {
 
   /** Labels are not known yet, so the features that read them wait for the record's release. */
   private async addArrivals(piece: Piece): Promise<void> {
-    const events = this.eventsOf(wholeOf(await this.enricher.chunkOf(piece)), 'arrivals');
+    const events = this.eventsOf(wholeOf(await this.enricher.chunkOf(piece)), ARRIVALS_READER);
     const inputs = events.inputs.filter(({ aggregate }) => aggregate.op !== 'labelRate');
     await this.begin(events);
     if (inputs.length > 0 && events.count > 0) await this.store.observe({ ...events, inputs });
@@ -148,6 +140,6 @@ export class LearningAttempt {
   private async dropRemovedFeatures(): Promise<void> {
     const ids = this.enricher.spec.history.features.map(aggregateIdOf);
     this.dropsRemovedAt = Infinity;
-    await this.store.retain(this.source.holdsRecordsBack ? ids.flatMap((id) => [id, id + LAGGING]) : ids);
+    await this.store.retain(this.source.holdsRecordsBack ? ids.flatMap((id) => [id, laggingIdOf(id)]) : ids);
   }
 }

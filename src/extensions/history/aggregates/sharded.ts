@@ -85,14 +85,18 @@ export class ShardedHistory implements HistoryStore {
   async statistics(): Promise<HistoryStatistics> {
     const replies = await settleAll(this.shards.map((shard) => ask(shard, { statistics: true })));
     const parts = replies.map(({ statistics }) => statistics as Statistics);
-    const total = (name: Exclude<keyof Statistics, 'clock'>): number =>
+    const total = (name: Exclude<keyof Statistics, 'clock' | 'typicalTime'>): number =>
       parts.reduce((sum, part) => sum + part[name], 0);
-    const clocks = parts.flatMap(({ clock }) => clock ?? []);
+    const latest = (name: 'clock' | 'typicalTime'): number | undefined => {
+      const times = parts.flatMap((part) => part[name] ?? []);
+      return times.length > 0 ? Math.max(...times) : undefined;
+    };
     return {
       keys: total('keys'),
       bytes: total('bytes'),
       evicted: total('evicted'),
-      clock: clocks.length > 0 ? Math.max(...clocks) : undefined,
+      clock: latest('clock'),
+      typicalTime: latest('typicalTime'),
       added: total('added'),
       replayed: total('replayed'),
       tooLate: total('tooLate'),

@@ -37,6 +37,15 @@ export interface AggregateInput {
   texts?: (string | undefined)[];
 }
 
+/**
+ * A source that holds records back is read twice. Requests need each event to count from its arrival, while learning needs
+ * the aggregates as they were when the event arrived. So the reader of arrivals adds to the aggregates themselves, and
+ * learning uses lagging twins. These start as copies at the first arrival, and the clock follows learning.
+ */
+export const ARRIVALS_READER = 'arrivals';
+
+export const laggingIdOf = (id: string): string => `${id} lagging`;
+
 /** Where each event came from. Within one reader and partition, events must arrive in the order of their positions. */
 export interface Origin {
   reader: string;
@@ -71,6 +80,8 @@ export interface HistoryStatistics {
   evicted: number;
   /** The latest plausible event time, in epoch milliseconds. It is absent before the first event. */
   clock?: number;
+  /** A time that about half of the recent events have passed. No single wrong time can move it. */
+  typicalTime?: number;
   /** The events that had a key and a time, and were not replays. */
   added: number;
   replayed: number;

@@ -89,6 +89,10 @@ export class EventClock {
     if ((other.latest() ?? -Infinity) > (this.latest() ?? -Infinity)) this.restore(saved);
   }
 
+  reset(): void {
+    this.restore(new EventClock().save());
+  }
+
   private restore(saved: SavedClock): void {
     this.settled = saved.settled ?? -Infinity;
     this.lastMedian = saved.lastMedian ?? -Infinity;

@@ -4,7 +4,7 @@ import type { TableContext } from '../keys/key-tables.js';
 import { prefetch } from '../keys/prefetch.js';
 import { Action, type Aggregator, type Chunk } from '../operations/aggregator.js';
 import { createAggregator, type Definition, definitionOf, nameOf } from '../operations/create.js';
-import type { AggregateInput, AggregateValues, Events, HistoryStatistics } from '../store.js';
+import { type AggregateInput, type AggregateValues, ARRIVALS_READER, type Events, type HistoryStatistics, laggingIdOf } from '../store.js';
 import { actionsFor, BatchPositions, hasKey, keyArraysOf } from './actions.js';
 import { Eviction } from './eviction.js';
 import { type SegmentRange, segmentOf } from './segments.js';
@@ -48,6 +48,8 @@ export class AggregateState {
   /** Keys of other segments have missing values. The tables stay within `maxBytes`. */
   observe(events: Events, maxBytes: number): AggregateValues[] {
     const { count, origin } = events;
+    const isArrival = origin?.reader === ARRIVALS_READER;
+    if (isArrival && !this.watermarks.hasReader(ARRIVALS_READER)) this.createLaggingTwins(events.inputs);
     const actions = this.actionsOf(events, Action.add);
     const { tasks, values } = this.plan(events, actions, (definition) => this.require(definition));
     const positions = origin && new BatchPositions(origin, count, this.watermarks.of(origin));
@@ -57,7 +59,7 @@ export class AggregateState {
     for (let start = 0; start < count; start += EVENTS_PER_BLOCK) {
       const end = Math.min(count, start + EVENTS_PER_BLOCK);
       for (const task of tasks) this.run(task, start, end);
-      const added = this.tally(events.times, [...actions], start, end, reach);
+      const added = isArrival ? 0 : this.tally(events.times, [...actions], start, end, reach);
       for (const { tables } of this.aggregators()) for (const one of tables) one.sweep(added);
       this.eviction.keepWithin(maxBytes, () => this.aggregators());
     }
@@ -81,6 +83,7 @@ export class AggregateState {
         for (let segment = 0; segment < SEGMENTS; segment++) tables.clear(segment);
       this.aggregates.delete(name);
     }
+    if (this.aggregates.size === 0) this.clock.reset();
     return dropped.length > 0;
   }
 
@@ -91,6 +94,7 @@ export class AggregateState {
       bytes: this.bytes,
       evicted: total('evicted'),
       clock: this.clock.latest(),
+      typicalTime: this.clock.latest() && this.clock.typical(),
       added: total('added'),
       replayed: total('replayed'),
       tooLate: total('tooLate'),
@@ -107,6 +111,19 @@ export class AggregateState {
 
   aggregators(): Aggregator[] {
     return [...this.aggregates.values()].map(({ aggregator }) => aggregator);
+  }
+
+  private createLaggingTwins(inputs: AggregateInput[]): void {
+    for (const definition of inputs.map(definitionOf)) {
+      const original = this.require(definition);
+      const twin = this.require({ ...definition, id: laggingIdOf(definition.id) });
+      for (const [index, tables] of twin.tables.entries()) {
+        for (let segment = this.owned.first; segment < this.owned.end; segment++) {
+          tables.clear(segment);
+          tables.load(segment, original.tables[index].save(segment));
+        }
+      }
+    }
   }
 
   private actionsOf(events: Events, action: number): Map<Int32Array, Uint8Array> {

@@ -68,6 +68,10 @@ export class Watermarks {
     });
   }
 
+  hasReader(name: string): boolean {
+    return [...this.all.values()].some(({ reader }) => reader === name);
+  }
+
   /** After an unclean election, the offsets from this one on hold other records. */
   cut(partition: string, offset: number): void {
     for (const watermark of this.all.values()) {

@@ -61,6 +61,7 @@ export interface Statistics {
   added: number;
   replayed: number;
   tooLate: number;
+  typicalTime?: number | undefined;
 }
 
 function createBaseAggregatesRequest(): AggregatesRequest {
@@ -619,7 +620,7 @@ export const Pace: MessageFns<Pace> = {
 };
 
 function createBaseStatistics(): Statistics {
-  return { keys: 0, bytes: 0, evicted: 0, clock: undefined, added: 0, replayed: 0, tooLate: 0 };
+  return { keys: 0, bytes: 0, evicted: 0, clock: undefined, added: 0, replayed: 0, tooLate: 0, typicalTime: undefined };
 }
 
 export const Statistics: MessageFns<Statistics> = {
@@ -644,6 +645,9 @@ export const Statistics: MessageFns<Statistics> = {
     }
     if (message.tooLate !== 0) {
       writer.uint32(56).uint64(message.tooLate);
+    }
+    if (message.typicalTime !== undefined) {
+      writer.uint32(65).double(message.typicalTime);
     }
     return writer;
   },
@@ -715,6 +719,14 @@ export const Statistics: MessageFns<Statistics> = {
             }
 
             message.tooLate = longToNumber(reader.uint64());
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.typicalTime = reader.double();
             continue;
           }
         }
