@@ -4,8 +4,8 @@ import type { Piece, ReadOptions, Source } from '../../records/stream/source.js'
 import type { Pacer } from './pacer.js';
 import { type Chunk, type MergedRecords, TimeMerge } from './time-merge.js';
 
-/** The records that one call to the store covers. Those that a crash leaves unlearned are replayed, so it is not large. */
-const MAX_MERGED_RECORDS = 4096;
+/** The records that one call to the store covers. Requests wait behind such a call, so it is not large. */
+const MAX_MERGED_RECORDS = 2048;
 /** The trainer that is furthest behind takes at least this many records at once, or a sparse backlog would crawl. */
 const MIN_MERGED_RECORDS = 64;
 /** A partition that has a backlog but delivers nothing for this long, as during an outage, is no longer waited for. */

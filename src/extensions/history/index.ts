@@ -26,11 +26,18 @@ export const history: Extension & ShardComponent = {
   name: 'history',
   settings,
   shard: shardPlugin,
-  isEnabled: (config) => config.history !== undefined,
+  // The shards may hold the history of earlier settings, so this does not depend on the section.
+  isEnabled: () => true,
   suppliedSettings: (config: PipelineConfig) => config.history,
   withSuppliedColumns: withHistory,
-  wrapSource: async (open, context) => (await import('./history-source.js')).openWithHistory(open, context),
+  async wrapSource(open, context) {
+    if (!context.config.history) return open(context);
+    return (await import('./history-source.js')).openWithHistory(open, context);
+  },
   openSupplier: async (origin) => (await import('./supplier.js')).openSupplier(origin),
-  start: async (run) => (await import('./monitoring.js')).startMonitoring(run),
+  async start(run) {
+    if (!run.config.history) return (await import('./removal.js')).dropRemovedHistory(run);
+    return (await import('./monitoring.js')).startMonitoring(run);
+  },
   describeSummary: (summary) => (summary.history ? [describeHistory(summary.history)] : []),
 };
