@@ -121,8 +121,8 @@ export const kafka = z.strictObject({
   group: word.optional().describe('The consumer group. Default: `freshet-NAME`'),
   from: z
     .enum(['earliest', 'latest'])
-    .default('earliest')
-    .describe('Where reading starts in a partition that has no stored position'),
+    .optional()
+    .describe('Where reading starts in a partition that has no stored position. Default: `earliest`'),
   onGap: z.enum(['fail', 'skip']).default('fail').describe('What to do when retention has removed unread records'),
   groupTimeout: duration()
     .prefault('15s')

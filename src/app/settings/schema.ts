@@ -72,14 +72,18 @@ const model: ModelSection = {
 };
 
 const connectorChoice = listWithOr(namesOf(connectors));
+const withSourceKeys = componentsOf<ConfigurableComponent>().filter(({ settings }) => settings?.source);
 const source = z
-  .strictObject(Object.fromEntries(connectors.map(({ name, settings }) => [name, settings?.source])), {
+  .strictObject(Object.fromEntries(withSourceKeys.map(({ name, settings }) => [name, settings?.source])), {
     error: (issue) => (issue.input === undefined ? `is required: give ${connectorChoice}` : undefined),
   })
-  .refine((value) => Object.keys(value).length === 1, `expected exactly one of ${connectorChoice}`);
+  .refine(
+    (value) => connectors.filter(({ name }) => name in value).length === 1,
+    `expected exactly one of ${connectorChoice}`,
+  );
 
 export const pipelineSchema = z.strictObject({
-  source: source.describe('Where the examples come from. Give exactly one of these'),
+  source: source.describe(`Where the examples come from. Give exactly one of ${connectorChoice}`),
   model: model.schema.prefault({}).describe('What is learned; see [models](models.md) and [learning](learning.md)'),
   ...coreSections,
   ...Object.assign({}, ...componentSettings.map((settings) => settings.sections?.(model))),

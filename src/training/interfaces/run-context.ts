@@ -2,7 +2,7 @@ import type { Observable } from 'rxjs';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
 import type { Decoders } from '../../records/parser.js';
-import type { Loss } from '../../records/spec.js';
+import type { Loss, ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import type { Commands } from '../../serving/commands.js';
 import type { ModelVersion } from '../../serving/model-versions.js';
@@ -55,6 +55,8 @@ export interface RunningExtension extends ExtensionView {
   /** Commands for operators, by name. */
   readonly commands?: Commands;
   problems?(): Problem[];
+  /** Runs before an online model begins or resumes learning, once its spec is agreed. Throwing refuses the run. */
+  beforeLearning?(spec: ModelSpec, decoders: Decoders, signal: AbortSignal): Promise<void>;
   /** Sees a batch before a worker does. The returned function receives the results, and holds the batch's credit. */
   watchBatch?(batch: Batch): ((results: BatchResult[]) => Promise<void>) | undefined;
   /** Receives each example's prediction from before it was learned. The batch waits until this resolves. */

@@ -106,6 +106,12 @@ export class Totals {
     this.window?.add(scores);
   }
 
+  /** Counts records that the source has left out, and that therefore are in no batch. */
+  addFiltered(records: number): void {
+    this.records += records;
+    this.filtered += records;
+  }
+
   /** Adds scores that arrive after their records were counted. */
   score(scores: Float32Array): void {
     this.window?.add(scores);

@@ -9,7 +9,7 @@ export interface PipelineConfig extends z.output<z.ZodObject<typeof coreSections
   model: ModelSettings;
 }
 
-/** Exactly one key is set, and it is the name of a connector. */
+/** The first key is the name of a connector. Any others are those of extensions. */
 export interface SourceSettings {
   /** Other Kafka clients of the pipeline use these brokers by default. */
   kafka?: KafkaConfig;

@@ -99,6 +99,7 @@ export class PositionStore {
     let appliedRanges = new AppliedRanges([]);
     return {
       appliedRanges: () => appliedRanges,
+      stored: async () => [...this.partitions.values()],
       resume: async (assigned, compare) => {
         for (const partition of assigned) this.claim(partition);
         const elections = compare ? await electionsSince(this.partitions.values(), this.read, assigned, compare) : [];

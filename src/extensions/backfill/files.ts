@@ -1,0 +1,97 @@
+import { FreshetError, quote, usageError } from '../../base/errors.js';
+import { suggest } from '../../base/suggest.js';
+import { describeLayout } from '../../records/formats/detect.js';
+import type { Records } from '../../records/parser.js';
+import type { Layout } from '../../records/spec.js';
+import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
+import type { Piece, ReadOptions, Sample } from '../../records/stream/source.js';
+import { openFiles } from '../../training/interfaces/connector.js';
+import type { BackfillContext } from './context.js';
+import { asRows, TIME_REMEDY } from './event-times.js';
+
+/** Values of `input.format` that are usual for a topic, and so say nothing about the files. */
+const TOPIC_FORMATS = ['auto', 'json', 'csv', 'avro', 'protobuf'];
+
+/** The settings describe the topic. The files may be in a format of their own, or be a dump of the topic. */
+function waysToRead({ input, decoders, log }: BackfillContext): FileOptions[] {
+  const likeTopic: FileOptions = { input, decodedFormat: decoders.format, epochs: 1, log };
+  const ofTopic = { columns: undefined, delimiter: undefined, schema: undefined, registry: undefined };
+  const detected: FileOptions = {
+    input: { ...input, ...ofTopic, format: 'auto' },
+    decodedFormat: undefined,
+    epochs: 1,
+    log,
+  };
+  // A module may turn JSON into other JSON, so records that it can decode must go through it.
+  const isDumpLikely = decoders.format === 'module' || !TOPIC_FORMATS.includes(input.format);
+  return isDumpLikely ? [likeTopic, detected] : [detected, likeTopic];
+}
+
+/** The files of a backfill, read in whichever way gives their events a time. */
+export class BackfillFiles {
+  /** The first records, and the columns that they have beside the time. */
+  sample: Sample | undefined;
+  columns: string[] = [];
+  private readonly layouts = new WeakMap<Layout, Layout>();
+
+  private constructor(
+    readonly set: FileSet,
+    private readonly bypassesDecoder: boolean,
+  ) {}
+
+  static async open(context: BackfillContext, signal: AbortSignal): Promise<BackfillFiles | undefined> {
+    let firstError: unknown;
+    for (const options of waysToRead(context)) {
+      const set = await openFiles(context.settings.files, options).catch(rethrowAsNeeded);
+      if (set.isLive) throw usageError('source.backfill.files: a pipe cannot be resumed. Save it to a file.');
+      const files = new BackfillFiles(set, context.decoders.format !== options.decodedFormat);
+      try {
+        await files.probe(context, signal);
+        return signal.aborted ? undefined : files;
+      } catch (error) {
+        await set.close();
+        if (!(error instanceof FreshetError)) throw error;
+        firstError ??= error;
+      }
+    }
+    throw firstError;
+  }
+
+  async *read(reading: ReadOptions): AsyncIterable<Piece> {
+    for await (const piece of this.set.read(reading)) yield this.marked(piece);
+  }
+
+  /** Reads every record, whatever has been learned. */
+  async *readAll(signal: AbortSignal): AsyncIterable<Piece> {
+    for await (const piece of this.set.readAll(signal)) yield this.marked(piece);
+  }
+
+  /** Throws unless some of the first records have a time. */
+  private async probe({ eventTimes, settings }: BackfillContext, signal: AbortSignal): Promise<void> {
+    for await (const sample of this.set.samples(undefined, signal)) {
+      const records = this.marked(sample.read());
+      const times = await eventTimes.read(asRows(records));
+      this.sample = { ...sample, read: () => ({ ...records }) };
+      this.columns = eventTimes.otherColumns();
+      const isAllDropped = times.every((_, row) => eventTimes.isDropped(row));
+      if (isAllDropped || times.some(Number.isFinite)) return;
+      const problem = `none of the files’ first ${records.count} records, read as ${describeLayout(records.layout)}, has a clear time in ${quote(settings.time)}`;
+      throw usageError(`source.backfill: ${problem}; ${TIME_REMEDY}. ${suggest(settings.time, this.columns)}`);
+    }
+  }
+
+  /** A batch ends where the layout becomes another object, so each layout is copied only once. */
+  private marked<Rows extends Piece | Records>(rows: Rows): Rows {
+    if (!this.bypassesDecoder) return rows;
+    const layout = this.layouts.get(rows.layout) ?? { ...rows.layout, isDecoded: true };
+    this.layouts.set(rows.layout, layout);
+    return { ...rows, layout };
+  }
+}
+
+function rethrowAsNeeded(error: unknown): never {
+  if (!(error instanceof FreshetError)) throw error;
+  const need =
+    'The files are needed until the state holds the finished backfill, and again if that state is lost or rolled back. To go on without them, remove source.backfill.';
+  throw new FreshetError(error.code, `source.backfill.files: ${error.message} ${need}`, error);
+}
