@@ -12,7 +12,7 @@ groups:
           description: "{{ $labels.remedy }}"
           runbook: docs/runbook.md#fresheterror
       - alert: FreshetWarning
-        expr: freshet_problem{severity="warning", code!~"paused|guard_holding|no_model|shard_unavailable"}
+        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|no_model|shard_unavailable"}
         for: 15m
         labels: { severity: warning }
         annotations:

@@ -2,6 +2,7 @@ import { registerComponents } from '../base/components.js';
 import { files } from '../connectors/files/index.js';
 import { kafkaTopics } from '../connectors/kafka/index.js';
 import { simulator } from '../connectors/simulator/index.js';
+import { backfill } from '../extensions/backfill/index.js';
 import { challengers } from '../extensions/challengers/index.js';
 import { guard } from '../extensions/guard/index.js';
 import { labelJoin } from '../extensions/label-join/index.js';
@@ -36,6 +37,7 @@ registerComponents([
 
   // Extensions start, and conclude, in this order. The guard can make a snapshot answer in place of the
   // live model, so it starts before the extensions that check for that.
+  backfill,
   labelJoin,
   guard,
   challengers,

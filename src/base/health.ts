@@ -18,6 +18,7 @@ export const PROBLEM_TITLES = {
   publishing_failing: 'Publishing failing',
   model_file_unusable: 'Model file unusable',
   paused: 'Paused',
+  backfilling: 'Backfilling',
   no_model: 'No model yet',
 } as const;
 

@@ -95,7 +95,10 @@ export async function loadDecoders(
     decode: decode && toText,
     filter: module.filter,
     prepare: registry?.prepare.bind(registry),
-    layoutOf: (records) => (registry ? { ...records.layout, registered: registry.formatsOf(records) } : records.layout),
+    layoutOf: (records) =>
+      registry && !records.layout.isDecoded
+        ? { ...records.layout, registered: registry.formatsOf(records) }
+        : records.layout,
     cancel: () => schemas.cancel?.(),
     stop: () => schemas.stop?.(),
   };

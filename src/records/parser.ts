@@ -112,15 +112,15 @@ export class RecordReader {
   /** Moves the window to start at this record, unless the window already holds it. */
   private moveWindowTo(first: number): void {
     if (first >= this.windowFirst && first < this.windowEnd) return;
-    const { bytes, starts, ends, count } = this.records as Records;
+    const { layout, bytes, starts, ends, count } = this.records as Records;
     const base = starts[first];
     let end = first + 1;
     while (end < count && starts[end] >= ends[end - 1] && ends[end] - base <= WINDOW_BYTES) end++;
     const { scanner } = this.sink;
     const window = bytes.subarray(base, ends[end - 1]);
     this.bytes = scanner?.load(window, base, end) ? scanner.input : new Bytes(window);
-    this.isPlainAscii =
-      !this.decoders.decode && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, window.length));
+    const decodes = this.decoders.decode && !layout.isDecoded;
+    this.isPlainAscii = !decodes && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, window.length));
     this.windowFirst = first;
     this.windowEnd = end;
     this.base = base;
@@ -137,10 +137,9 @@ export class RecordReader {
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
     if (!this.isPlainAscii) {
       const record = bytes.data.subarray(start, end);
-      if (this.decoders.decode || needsDecoding(record)) {
-        const text = this.decoders.decode
-          ? this.decoders.decode(record, this.spec)?.normalize('NFC')
-          : decodeText(record);
+      const decode = records.layout.isDecoded ? undefined : this.decoders.decode;
+      if (decode || needsDecoding(record)) {
+        const text = decode ? decode(record, this.spec)?.normalize('NFC') : decodeText(record);
         if (text === undefined) return 'filtered';
         start = 0;
         end = this.scratch.write(text);

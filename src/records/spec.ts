@@ -8,6 +8,8 @@ export interface Layout {
   format: Format | 'module';
   /** With a schema registry, each record's schema has its own format. These are the formats of the first records. */
   registered?: string[];
+  /** Set if the records are text that the pipeline's schema or module must not decode, as a backfill's files may be. */
+  isDecoded?: boolean;
   /** This field and the following ones apply only to delimited text. */
   delimiter?: string;
   columns?: string[];

@@ -140,6 +140,7 @@ export class Trainer extends BaseRun {
     this.spec = spec;
     await workersReady;
     if (!spec) return undefined;
+    for (const extension of this.extensions) await extension.beforeLearning?.(spec, decoders, signal);
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
     await assignments.learn();
     live.begin(spec.loss, decoders);

@@ -14,7 +14,7 @@ import type { KafkaConfig } from '../settings.js';
 import { Brokers, type TopicPartition, toPartition } from './brokers.js';
 import { type Cursor, fetchOrInterrupt } from './fetcher.js';
 import type { GroupOptions } from './group-protocol.js';
-import { GroupMembership } from './membership.js';
+import { type GroupAssignment, GroupMembership } from './membership.js';
 import { type PieceOptions, PieceReader } from './pieces.js';
 import { type PartitionLag, PositionTracker } from './positions.js';
 import { valuesOf } from './record-batches.js';
@@ -78,6 +78,11 @@ export class KafkaSource implements Source {
    */
   start(): void {
     if (this.options.isAlone) this.joinGroup();
+  }
+
+  /** Joins the group, and waits for this member's partitions. */
+  assignment(signal: AbortSignal): Promise<GroupAssignment | undefined> {
+    return this.joinGroup().assignment(signal);
   }
 
   private joinGroup(): GroupMembership {
@@ -180,7 +185,7 @@ export class KafkaSource implements Source {
   }
 
   async *read(reading: ReadOptions): AsyncIterable<Piece> {
-    const assignment = await this.joinGroup().assignment(reading.signal);
+    const assignment = await this.assignment(reading.signal);
     const starting = assignment && (await this.startingCursors(reading.signal));
     if (!assignment || !starting) return;
     const assigned = starting.filter(({ topic, partition }) => assignment.partitions[topic]?.includes(partition));

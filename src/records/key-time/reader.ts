@@ -24,7 +24,8 @@ const TIME = new Column('time', 'time');
 const OTHER = new Column('', '');
 
 export interface KeyTimeSettings extends Pick<InputConfig, 'limits' | 'missing' | 'dayFirst'> {
-  key: string;
+  /** The key column. If it is undefined, only times are read. */
+  key: string | undefined;
   /** The time column. If it is undefined, Kafka's timestamps are used. */
   time: string | undefined;
   timeUnit?: TimeUnit;
@@ -52,7 +53,7 @@ export class KeyTimeReader implements RecordSink {
   private readonly raw = new RawRecord();
   private readonly rawReader: RecordReader;
   private readonly missing: MissingValues;
-  private names = { key: '', time: '' as string | undefined };
+  private names = { key: '' as string | undefined, time: '' as string | undefined };
   private row = 0;
   private textsWanted = 0;
   private isSampled = false;
@@ -80,7 +81,7 @@ export class KeyTimeReader implements RecordSink {
       this.statuses = grown(this.statuses, count);
     }
     const { key, time } = this.settings;
-    this.names = { key: foldName(columnAt(layout, key)), time: time && foldName(columnAt(layout, time)) };
+    this.names = { key: key && foldName(columnAt(layout, key)), time: time && foldName(columnAt(layout, time)) };
     this.keyTexts = [];
     this.textsWanted = textsWanted;
     this.reader.open(records);
@@ -120,6 +121,7 @@ export class KeyTimeReader implements RecordSink {
       return ExternalLabel.noKey;
     }
     if (!Number.isFinite(this.times[row])) return ExternalLabel.noTime;
+    if (this.settings.key === undefined) return VALID;
     if (this.hasKey) return this.hasOtherKey ? ExternalLabel.manyKeys : VALID;
     const keyText = recordKey?.toString() ?? '';
     if (/^heartbeat/i.test(keyText)) return ExternalLabel.heartbeat;

@@ -61,6 +61,8 @@ export interface Sample {
   isLast: boolean;
   /** For a topic, the number of records in this sample plus those that sampling has moved past. */
   seen?: number;
+  /** Set if these records precede a stream of another layout. `layout` is absent while that stream is empty. */
+  feed?: { layout: Layout | undefined };
 }
 
 export interface ReadOptions {
@@ -72,6 +74,8 @@ export interface ReadOptions {
   resume(partitions: Partition[], compare?: CompareLogs): Promise<Position[]>;
   /** Returns the partitions that the shards know. It is absent if the shards' state does not outlast this run. */
   stored?(): Promise<Partition[]>;
+  /** Counts records that the source leaves out of its pieces on purpose. */
+  countFiltered?(records: number): void;
   /** Rejects data that is too damaged to reach a parser. It resolves once the dead letter is durable. */
   reject(bad: BadRecord): Promise<void>;
   /** A topic's partition is not fetched while this returns true. Other partitions are unaffected. */

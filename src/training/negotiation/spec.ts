@@ -107,9 +107,11 @@ export async function infer(
     const isAll = !isPartial && records.count < SAMPLE_RECORDS && records.bytes.length < SAMPLE_BYTES / 2;
     return { ...inference, records, isAll };
   };
-  let inference = await firstUsable(context, undefined, signal, (records, { isPartial }) =>
-    inferFrom(records, isPartial),
-  );
+  let inference = await firstUsable(context, undefined, signal, (records, { isPartial, feed }) => {
+    const inferred = inferFrom(records, isPartial);
+    if (feed) inferred.spec.feed = feed.layout;
+    return inferred;
+  });
   if (!inference?.spec.classes || config.model.classes) return inference;
   if (files && source.isFinite && !source.isLive) {
     const { classesIn } = await import('./classes.js');

@@ -56,6 +56,7 @@ export async function pipelineSetupOf(
       await rejections.take([record]);
       view.totals.rejected[record.reason]++;
     },
+    countFiltered: (records) => view.totals.addFiltered(records),
     deliver:
       predictions &&
       ((results, sequence) => predictions.write(results.map((result) => result.predictions ?? '').join(''), sequence)),

@@ -15,10 +15,11 @@ export interface PendingStep {
 }
 
 function readOptionsOf({ setup, spec, control }: Attempt): ReadOptions {
-  const { config, cluster, reject } = setup;
+  const { config, cluster, reject, countFiltered } = setup;
   return {
     spec,
     reject,
+    countFiltered,
     signal: control.readingEnded,
     shards: cluster.shards,
     stored: cluster.isPersistent || config.shards.addresses ? () => cluster.partitions() : undefined,

@@ -37,6 +37,7 @@ export interface PipelineSetup {
   /** Agrees on the spec with the shards, and sends it to the workers. */
   prepare(signal: AbortSignal): Promise<ModelSpec | undefined>;
   reject(record: BadRecord): Promise<void>;
+  countFiltered?(records: number): void;
   /** Says what a worker should measure in a batch, besides learning it. */
   profile?(batch: Batch): DispatchedBatch['profile'];
   /** Receives each batch's results and sequence number. The batch keeps its credit until this resolves. */

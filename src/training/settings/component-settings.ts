@@ -18,7 +18,7 @@ export interface ModelSection {
 export interface ComponentSettings {
   /** Top-level sections. A model type's sections are refused under any other type. */
   sections?(model: ModelSection): z.ZodRawShape;
-  /** A connector's section, `source.NAME`. */
+  /** `source.NAME`: a connector's section, or that of an extension which adds to the connector's records. */
   source?: z.ZodType;
   /** A model type's own keys in `model`. They are refused under any other type. */
   modelKeys?: z.ZodRawShape;

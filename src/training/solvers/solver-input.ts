@@ -33,7 +33,7 @@ export interface SolverInputContext {
 }
 
 /** Where reading starts, and the ranges that it skips because they were already read. */
-export type ReadStart = Pick<ReadOptions, 'resume'> & { appliedRanges(): AppliedRanges };
+export type ReadStart = Pick<ReadOptions, 'resume' | 'stored'> & { appliedRanges(): AppliedRanges };
 
 /** Reads a solver's source in batches, and records the counts and dead letters of each batch. */
 export class SolverInput {
@@ -44,7 +44,7 @@ export class SolverInput {
   batches(
     spec: ModelSpec,
     workers: number,
-    { resume, appliedRanges }: ReadStart,
+    { resume, stored, appliedRanges }: ReadStart,
     signal: AbortSignal,
   ): AsyncIterable<Batch> {
     const { config, source, credit, rejections, totals, screen } = this.context;
@@ -52,7 +52,8 @@ export class SolverInput {
       await rejections.take([record]);
       totals.rejected[record.reason]++;
     };
-    const reading = { spec, resume, reject, signal };
+    const countFiltered = (records: number): void => totals.addFiltered(records);
+    const reading = { spec, resume, stored, reject, countFiltered, signal };
     return minibatches(screen?.(reading) ?? source.read(reading), {
       signal,
       appliedRanges,
