@@ -219,6 +219,10 @@ export class BackfillSource implements Source {
     return this.context.figures.phase === 'topic' ? this.topic.lag() : [];
   }
 
+  partitionsWithBacklog(): string[] {
+    return this.context.figures.phase === 'topic' ? this.topic.partitionsWithBacklog() : [];
+  }
+
   backlog(): number {
     return this.topic.backlog();
   }
