@@ -11,6 +11,7 @@ import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { championOf, hasSameSettings, isSame, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
 import type { ModelEntry, ModelSet, Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { slotLayoutOf } from '../../parameter-server/shard/validation.js';
+import { LEAF_ENCODING_VERSION } from '../../records/features/hash.js';
 import type { Records } from '../../records/parser.js';
 import type { Declarations, ModelSpec } from '../../records/spec.js';
 import { mainName, modelNames } from '../../training/interfaces/extension.js';
@@ -66,7 +67,16 @@ async function newSpec(
   const known = unmatchedNames(main.declared, names);
   for (const warning of unmatchedNames(declared, names)) if (!known.includes(warning)) log.warn(warning);
   const scalesAlike = spec.normalize === main.normalize && spec.bias === main.bias;
-  return { ...spec, layout, columns, decoding: main.decoding, target: scalesAlike ? main.target : spec.target };
+  // The columns were inferred under the pipeline's encoding, and a warm start copies weights that depend on it.
+  const encoding = leaves ? Math.max(main.encoding, LEAF_ENCODING_VERSION) : main.encoding;
+  return {
+    ...spec,
+    encoding,
+    layout,
+    columns,
+    decoding: main.decoding,
+    target: scalesAlike ? main.target : spec.target,
+  };
 }
 
 function keptSpec({ config }: InferenceContext, stored: ModelSpec, challenger: ChallengerConfig): ModelSpec {

@@ -1,7 +1,8 @@
 import { quote } from '../../base/errors.js';
+import { isBooleanPair } from '../../records/features/categories.js';
 import { declaredRole } from '../../records/features/columns.js';
 import { plainSpelling, toNumber } from '../../records/features/numbers.js';
-import { isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import { type InferredColumn, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { isBinary } from '../losses.js';
 import { likelyIntended, type RawRow } from './declarations.js';
 
@@ -9,7 +10,7 @@ import { likelyIntended, type RawRow } from './declarations.js';
 export const TRUSTED_VALUES = 20;
 const MAX_COLUMNS = 1000;
 /** A label that appears only once, or in a smaller share of the rows than this, must not stop a run. */
-const STRAY_SHARE = 0.01;
+export const STRAY_SHARE = 0.01;
 const AMOUNT_WITH_UNIT = /^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+( ?[%\p{Sc}]| \p{L}{1,6})$/u;
 
 const valuesIn = (rows: RawRow[], name: string): string[] => rows.map((row) => row.get(name)?.join() ?? '');
@@ -29,7 +30,8 @@ function copiesLabel(values: string[], labels: string[]): boolean {
 }
 
 /** Looks for two categories that differ only in case, Unicode form or a final full stop. */
-function spellingWarning(distinct: Set<string>): string | undefined {
+function spellingWarning(distinct: Set<string>, { spelling }: InferredColumn): string | undefined {
+  if (isBooleanPair(spelling)) return undefined;
   // Most ids are plain lower case, and such values cannot differ in those ways.
   if (!/[A-Z\u0080-\uffff]|\.$/m.test([...distinct].join('\n'))) return undefined;
   const seen = new Map<string, string>();
@@ -45,7 +47,13 @@ function spellingWarning(distinct: Set<string>): string | undefined {
   return undefined;
 }
 
-function columnWarning(kind: string, isDeclared: boolean, values: string[], labels: string[]): string | undefined {
+function columnWarning(
+  column: InferredColumn,
+  kind: string,
+  isDeclared: boolean,
+  values: string[],
+  labels: string[],
+): string | undefined {
   if (copiesLabel(values, labels))
     return 'looks like a copy of the label. If it is not known at prediction time, list it in input.ignore.';
   const distinct = new Set(values);
@@ -56,9 +64,9 @@ function columnWarning(kind: string, isDeclared: boolean, values: string[], labe
   const isCounter =
     kind === 'number' &&
     values.every((value, row) => /^\d+$/.test(value) && (row === 0 || Number(value) > Number(values[row - 1])));
-  if (distinct.size === values.length && (kind === 'category' || isCounter))
+  if (distinct.size === values.length && (kind === 'category' || isCounter || (column.textCodes && !isDeclared)))
     return 'looks like a row id, which teaches nothing and uses memory. Name it in input.id or input.ignore.';
-  return kind === 'category' ? spellingWarning(distinct) : undefined;
+  return kind === 'category' ? spellingWarning(distinct, column) : undefined;
 }
 
 function labelWarnings({ declared, loss }: ModelSpec, written: string[], parsedLabels: number[]): string[] {
@@ -110,11 +118,12 @@ export function dataWarnings(spec: ModelSpec, rows: RawRow[], parsedLabels: numb
   const labels = labelsIn(spec, rows);
   const columns = rows.length < TRUSTED_VALUES ? [] : spec.columns.slice(0, MAX_COLUMNS);
   return labelWarnings(spec, labels, parsedLabels).concat(
-    columns.flatMap(({ name, kind }) => {
+    columns.flatMap((column) => {
+      const { name, kind } = column;
       const declared = declaredRole(spec.declared, name);
       const role = declared ?? kind;
       if (role !== 'category' && role !== 'number' && role !== 'time') return [];
-      const warning = columnWarning(role, declared !== undefined, valuesIn(rows, name), labels);
+      const warning = columnWarning(column, role, declared !== undefined, valuesIn(rows, name), labels);
       return warning ? [`column ${quote(name)} ${warning}`] : [];
     }),
   );
@@ -122,9 +131,10 @@ export function dataWarnings(spec: ModelSpec, rows: RawRow[], parsedLabels: numb
 
 /** Returns only the spelling warnings. They also apply to rows to predict, where a variant spelling has no weight. */
 export function spellingWarnings({ columns, declared }: ModelSpec, rows: RawRow[]): string[] {
-  return columns.slice(0, MAX_COLUMNS).flatMap(({ name, kind }) => {
+  return columns.slice(0, MAX_COLUMNS).flatMap((column) => {
+    const { name, kind } = column;
     if ((declaredRole(declared, name) ?? kind) !== 'category') return [];
-    const warning = spellingWarning(new Set(rows.flatMap((row) => row.get(name) ?? [])));
+    const warning = spellingWarning(new Set(rows.flatMap((row) => row.get(name) ?? [])), column);
     return warning ? [`column ${quote(name)} ${warning}`] : [];
   });
 }

@@ -1,87 +1,102 @@
-import { NON_FINITE, plainSpelling, toNumber } from '../../records/features/numbers.js';
-import { parseTime } from '../../records/features/times.js';
-import type { ColumnKind, InferredColumn, Scaling } from '../../records/spec.js';
+import type { DecimalMark } from '../../records/features/amounts.js';
+import { ENCODING_VERSION } from '../../records/features/hash.js';
+import { defaultMissingTokens, isPlaceholder, MissingValues } from '../../records/features/missing.js';
+import { NON_FINITE, toNumber } from '../../records/features/numbers.js';
+import type { InferredColumn } from '../../records/spec.js';
+import { mayNameIds } from './column-names.js';
+import { inferAmounts } from './infer-amounts.js';
+import { areVersions, inferSpelling } from './infer-spelling.js';
+import { inferNumericTime, inferWrittenTime } from './infer-time.js';
+import { inferVectors } from './infer-vector.js';
+import { MIN_VALUES_FOR_SCALING, robustScaling, shareOf } from './statistics.js';
 
-const ID_NAME = /(^|[\s_.-])(id|ids|uid|zip|zipcode|postcode|code|sku)$/i;
-/** Entities that logs usually identify by a number. */
-const ENTITY_NAME =
-  /^(user|customer|item|product|movie|ad|advertiser|campaign|publisher|site|app|device|session|ip)(id)?$/i;
-const CAMEL_ID_NAME = /[a-z](Id|ID|Ids)$/;
-const TIME_NAME = /(^|[\s_.-])(ts|time|timestamp|date|datetime|at)$|timestamp/i;
+/** A hundred values spread over the sample estimate a share well enough. */
+const subsampleOf = (values: string[]): string[] =>
+  values.filter((_, index) => index % Math.ceil(values.length / 100) === 0);
 
-/** Returns the mean and standard deviation, winsorised at 1% so that an outlier cannot move them. */
-export function robustScaling(numbers: number[]): Scaling {
-  const sorted = Float64Array.from(numbers).sort();
-  const cut = sorted.length < 5 ? 0 : Math.ceil(sorted.length * 0.01);
-  const low = sorted[cut];
-  const high = sorted[sorted.length - 1 - cut];
-  const winsorized = sorted.map((value) => Math.max(low, -1e30, Math.min(high, 1e30, value)));
-  const center = winsorized.reduce((sum, value) => sum + value, 0) / winsorized.length;
-  const deviation = Math.sqrt(winsorized.reduce((sum, value) => sum + (value - center) ** 2, 0) / winsorized.length);
-  return { center, scale: deviation > 1e-12 * Math.abs(center) ? deviation : 0 };
-}
+const numbersIn = (values: string[]): number[] => values.map(toNumber).filter(Number.isFinite);
 
-const shareOf = <Item>(items: Item[], test: (item: Item) => boolean): number =>
-  items.filter(test).length / items.length;
-
-/** Returns whether dates such as 01/02/2024 have the day first, or undefined if no date in the sample decides it. */
-function dateOrder(values: string[]): boolean | undefined {
-  const readable = (dayFirst: boolean): number => shareOf(values, (text) => !Number.isNaN(parseTime(text, dayFirst)));
-  const lead = readable(true) - readable(false);
-  return lead === 0 ? undefined : lead > 0;
-}
-
-function kindOfNumbers(name: string, texts: string[], numbers: number[], multiValued: boolean): ColumnKind {
-  const isEpoch = (value: number): boolean =>
-    [1, 1e3, 1e6, 1e9].some((unit) => value > 3e8 * unit && value < 4.2e9 * unit);
-  if (TIME_NAME.test(name.replace(/([a-z])([A-Z])/g, '$1_$2')) && shareOf(numbers, isEpoch) > 0.9) return 'time';
-  if (!numbers.every(Number.isInteger)) return 'number';
-  const looksLikeCodes =
-    multiValued ||
-    ID_NAME.test(name) ||
-    ENTITY_NAME.test(name) ||
-    CAMEL_ID_NAME.test(name) ||
-    shareOf(texts, (text) => /^0\d+$/.test(text)) > 0.02 ||
-    shareOf(texts, (text) => /^-?\d{16,}$/.test(text)) > 0.5;
-  return looksLikeCodes ? 'category' : 'number';
-}
-
-function kindOfText(values: string[]): ColumnKind {
-  const isTime = (text: string): boolean =>
-    !Number.isNaN(parseTime(text, true)) || !Number.isNaN(parseTime(text, false));
-  // A hundred values spread over the sample estimate a share well enough.
-  const subsample = values.filter((_, index) => index % Math.ceil(values.length / 100) === 0);
-  if (shareOf(subsample, isTime) >= 0.8) return 'time';
-  const isProse = shareOf(subsample, (text) => text.split(/\s+/, 4).length >= 4) > 0.5;
-  return isProse && new Set(values).size > values.length / 2 ? 'text' : 'category';
-}
-
-/** Infers a column's kind from its values in the first records. `present` leaves out missing values. */
-export function inferColumn(name: string, present: string[], multiValued: boolean): InferredColumn {
-  const values = present.filter((text) => !NON_FINITE.test(text));
-  if (values.length === 0) return { name };
-  const numbers = values.map(toNumber).filter(Number.isFinite);
+/** Integers among other text are often codes. Plain fractions are amounts, even if some values are not numbers. */
+function areNumbers(values: string[], numbers: number[], allowsMuchText: boolean): boolean {
   const areIntegers = numbers.every(Number.isInteger);
-  // Integers among other text are often codes. Fractions are amounts, even if some values are not numbers.
   const nonNumeric = values.length - numbers.length;
   const minAllowed = values.length < 10 ? 0 : 1;
-  const allowedNonNumeric = areIntegers ? Math.max(minAllowed, values.length * 0.02) : values.length * 0.25;
+  const allowed = !areIntegers && allowsMuchText ? values.length * 0.25 : Math.max(minAllowed, values.length * 0.02);
   // A few levels with one in words, such as 0, 1, 2 and "3+", lose nothing as categories.
   const isOrdinal = areIntegers && nonNumeric > 2 && new Set(values).size <= 12;
-  const isNumeric = nonNumeric <= allowedNonNumeric && numbers.length > values.length / 2 && !isOrdinal;
-  const column: InferredColumn = {
-    name,
-    kind: isNumeric ? kindOfNumbers(name, values, numbers, multiValued) : kindOfText(values),
-  };
-  if (column.kind === 'time') column.dayFirst = dateOrder(values);
-  // Categories get a scaling too, in case the user later declares the column numeric.
-  if (numbers.length >= 20 && numbers.length > values.length / 2) {
+  return nonNumeric <= allowed && numbers.length > values.length / 2 && !isOrdinal;
+}
+
+/** Whether whole numbers cannot be quantities: they come in lists, have leading zeros, or are too long for a number. */
+const areOnlyCodes = (values: string[], multiValued: boolean): boolean =>
+  multiValued ||
+  shareOf(values, (text) => /^0\d+$/.test(text)) > 0.02 ||
+  shareOf(values, (text) => /^-?\d{16,}$/.test(text)) > 0.5;
+
+function inferNumbers(name: string, values: string[], numbers: number[], multiValued: boolean): InferredColumn {
+  const time = inferNumericTime(name, values, numbers);
+  if (time) return time;
+  if (!numbers.every(Number.isInteger)) return { name, kind: 'number' };
+  if (areOnlyCodes(values, multiValued)) return { name, kind: 'category' };
+  const repeats = Number((1 - new Set(numbers).size / numbers.length).toFixed(3));
+  // A user id such as "guest" is no reason to lose a record, but an age of "guest" shows that the record is broken.
+  return { name, kind: 'number', repeats, ...(mayNameIds(name) && { textCodes: true }) };
+}
+
+function inferText(name: string, values: string[]): InferredColumn {
+  const subsample = subsampleOf(values);
+  const time = inferWrittenTime(name, values, subsample);
+  if (time) return time;
+  const isProse = shareOf(subsample, (text) => text.split(/\s+/, 4).length >= 4) > 0.5;
+  return { name, kind: isProse && new Set(values).size > values.length / 2 ? 'text' : 'category' };
+}
+
+/**
+ * Infers how to read a column from its values in the first records. `present` leaves out missing values. `tableMark` is
+ * the decimal mark of the table that they came from. It finds no vectors: `inferColumnOfRecords` does.
+ */
+export function inferColumn(
+  name: string,
+  present: string[],
+  multiValued: boolean,
+  tableMark?: DecimalMark,
+): InferredColumn {
+  const written = present.filter((text) => !isPlaceholder(text) && !NON_FINITE.test(text));
+  if (written.length === 0) return { name };
+  const distinct = [...new Set(written)];
+  const amounts = inferAmounts(written, subsampleOf(written), tableMark);
+  const values = amounts?.values ?? written;
+  const numbers = numbersIn(values);
+  const areMostlyPlain = !amounts || numbersIn(written).length >= 0.75 * written.length;
+  const isNumeric = areNumbers(values, numbers, areMostlyPlain) && !areVersions([...new Set(values)]);
+  const column = isNumeric ? inferNumbers(name, values, numbers, multiValued) : inferText(name, written);
+  // A column gets both a spelling and a scaling, in case the user declares another kind for it.
+  const spelling = inferSpelling(distinct);
+  if (spelling) column.spelling = spelling;
+  Object.assign(column, amounts?.style);
+  if (numbers.length >= MIN_VALUES_FOR_SCALING && numbers.length > values.length / 2) {
     const scaling = robustScaling(numbers);
-    const distinct = new Set(values.map((text) => plainSpelling(text) ?? text)).size;
     if (scaling.scale > 0) {
       column.scaling = scaling;
-      column.exact = areIntegers && distinct < 0.5 * values.length;
+      column.exact = numbers.every(Number.isInteger) && new Set(numbers).size < 0.5 * values.length;
     }
   }
   return column;
+}
+
+/** The settings and the layout that the values of a column are read under. */
+export interface ColumnContext {
+  missing?: string[];
+  decimal?: DecimalMark;
+}
+
+/** Infers how to read a column. Each item of `records` has the column's values in one record, including missing ones. */
+export function inferColumnOfRecords(name: string, records: string[][], context: ColumnContext): InferredColumn {
+  const missing = new MissingValues(context.missing ?? defaultMissingTokens({ encoding: ENCODING_VERSION }));
+  const vectors = inferVectors(records, missing);
+  if (vectors?.areQuantities) return { name, kind: 'number', positions: vectors.positions };
+  const present = records.flat().filter((text) => !missing.has(text));
+  const multiValued = records.some((values) => values.length > 1);
+  const column = inferColumn(name, present, multiValued, context.decimal);
+  return vectors ? { ...column, positions: vectors.positions } : column;
 }

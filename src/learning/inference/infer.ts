@@ -1,9 +1,9 @@
 import { usageError } from '../../base/errors.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
-import { ENCODING_VERSION, FIRST_ENCODING_VERSION } from '../../records/features/hash.js';
+import { ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
 import { outermostOf, TOP_LEVEL_MAP_KEYS } from '../../records/features/later-columns.js';
-import { MissingValues } from '../../records/features/missing.js';
+import { isPlaceholder } from '../../records/features/missing.js';
 import { RawRecord } from '../../records/features/raw-record.js';
 import { type Decoders, Parser, RecordReader, type Records } from '../../records/parser.js';
 import { Rejection } from '../../records/rejection.js';
@@ -23,8 +23,10 @@ import {
   unmatchedNames,
 } from './declarations.js';
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
-import { inferColumn, robustScaling } from './infer-column.js';
+import { type ColumnContext, inferColumnOfRecords } from './infer-column.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
+import { refusalOfUnreadLabels } from './misread-labels.js';
+import { robustScaling } from './statistics.js';
 
 const MAX_INFERRED_COLUMNS = 20_000;
 
@@ -85,23 +87,19 @@ function sortedClasses(found: string[]): string[] {
 function inferColumns(
   rows: RawRow[],
   names: string[],
-  missing: MissingValues,
+  context: ColumnContext,
   reservedNames: string[],
   isPartial: boolean,
 ): InferredColumn[] {
-  const byName = new Map(names.map((name) => [foldName(name), { name, values: [] as string[], multiValued: false }]));
+  const byName = new Map(names.map((name) => [foldName(name), { name, records: [] as string[][] }]));
   const bySpelling = new Map(names.map((name) => [name, byName.get(foldName(name))]));
   for (const row of rows)
-    row.forEach((values, name) => {
-      const column = bySpelling.get(name) ?? byName.get(foldName(name));
-      if (!column) return;
-      column.multiValued ||= values.length > 1;
-      for (const value of values) if (!missing.has(value)) column.values.push(value);
-    });
-  return [...byName.values()].map(({ name, values, multiValued }): InferredColumn => {
+    for (const [name, values] of row) (bySpelling.get(name) ?? byName.get(foldName(name)))?.records.push(values);
+  return [...byName.values()].map(({ name, records }): InferredColumn => {
     if (reservedNames.includes(foldName(name))) return { name, kind: 'ignored' };
-    const column = inferColumn(name, values, multiValued);
-    return isPartial && column.kind === 'number' && values.length < TRUSTED_VALUES ? { name } : column;
+    const column = inferColumnOfRecords(name, records, context);
+    if (!isPartial || column.kind !== 'number' || column.positions || column.decimal) return column;
+    return records.flat().filter((text) => !isPlaceholder(text)).length < TRUSTED_VALUES ? { name } : column;
   });
 }
 
@@ -136,9 +134,15 @@ export function inferSpec(
   const unmatched = isUnreadable ? [] : unmatchedNames(expectedInRecords, names);
   const reservedNames = reservedColumns(config, layout).map(foldName);
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
-  const columns = inferColumns(rows, names, new MissingValues(input.missing), reservedNames, isPartial);
+  const columns = inferColumns(
+    rows,
+    names,
+    { missing: input.missing, decimal: layout.decimal },
+    reservedNames,
+    isPartial,
+  );
   const spec: ModelSpec = {
-    encoding: leaves ? ENCODING_VERSION : FIRST_ENCODING_VERSION,
+    encoding: ENCODING_VERSION,
     decoding: 2,
     ...(leaves && { leaves }),
     type: defaultModelType(),
@@ -173,7 +177,10 @@ export function inferSpec(
   const areFinal = isOfFiles && !isPartial && !isSparseFormat(layout.format);
   const refusal = isUnreadable
     ? undefined
-    : (refusalOfNames(declared, names, { areFinal }) ?? refusalOfLabels(spec, rows, labels) ?? refusalOfLeaves(spec));
+    : (refusalOfNames(declared, names, { areFinal }) ??
+      refusalOfUnreadLabels(spec, sample, decoders, rejected, labels) ??
+      refusalOfLabels(spec, rows, labels) ??
+      refusalOfLeaves(spec));
   if (spec.loss === 'softmax') spec.classes ??= sortedClasses(allClasses ?? parser.encoder.labels.found);
   const typed = { ...spec, type: model.type };
   return {
@@ -188,10 +195,11 @@ export function inferSpec(
 /** Lists a spec's columns by role, for logs and summaries. */
 export function describeColumns({ columns, declared, layout }: ModelSpec): Map<string, string[]> {
   const byRole = new Map<string, string[]>();
-  for (const { name, kind } of columns) {
-    const role =
+  for (const { name, kind, positions } of columns) {
+    const single =
       declaredRole(declared, name) ??
       (isSparseFormat(layout.format) && kind !== 'ignored' ? 'namespace' : (kind ?? 'by value'));
+    const role = single === 'number' && positions ? 'vector' : single;
     if (!byRole.has(role)) byRole.set(role, []);
     byRole.get(role)?.push(name || '(unnamed)');
   }

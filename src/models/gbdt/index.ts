@@ -1,4 +1,3 @@
-import { ENCODING_VERSION } from '../../records/features/hash.js';
 import type { ModelType } from '../../training/interfaces/model-type.js';
 import { importanceOf } from './forest/describe.js';
 import type { Forest } from './forest/forest.js';
@@ -34,7 +33,6 @@ export const gbdt: ModelType = {
   leafFeatures,
   completeSpec: (spec) => ({
     ...spec,
-    encoding: ENCODING_VERSION,
     bias: false,
     normalize: false,
     target: { center: 0, scale: 1 },

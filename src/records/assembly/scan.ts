@@ -27,6 +27,8 @@ const USUAL_LENGTH: usize = 14;
 const PREFIX: usize = 16;
 /** The other roles are 0 for a category and 2 for a skipped column. */
 const LABEL: u32 = 1;
+/** This role and higher ones are categories with a spelling of their own. Under this one, leading zeros do not count. */
+const DIGITS: u32 = 16;
 
 /**
  * A scan's results: the number of features, a detail that depends on the format, the address of the record's label in
@@ -86,13 +88,13 @@ export function takeLabel(start: usize, length: usize): bool {
 }
 
 /**
- * Looks up a cell that is not plain in the cache of spellings, which the host fills. An entry has the cell's bytes and
- * their count, and then the count and bytes of its normalised value. A hit returns the address of the second count. A
- * miss returns 0, and reports the cell and its slot in MISSED_CELL.
+ * Looks up a cell that is not plain in the cache of spellings, which the host fills. An entry has the cell's bytes, their
+ * count plus the column's role, and then the count and bytes of its normalised value. A hit returns the address of the
+ * second count. A miss returns 0, and reports the cell and its slot in MISSED_CELL.
  */
-function spellingOf(start: usize, length: usize): usize {
+function spellingOf(start: usize, length: usize, role: u32): usize {
   if (length > 15 || byteAt(start) === QUOTE) return 0;
-  const cell = i8x16.replace_lane(inline.always(padded(start, length)), 15, length as i8);
+  const cell = i8x16.replace_lane(inline.always(padded(start, length)), 15, ((length as u32) | role) as i8);
   const mixed = (i64x2.extract_lane(cell, 0) ^ i64x2.extract_lane(cell, 1)) * 0x2545f491;
   const slot = ((((mixed ^ (mixed >>> 32)) as usize) * 0x9e3779b1) >> 20) & (SPELLINGS - 1);
   if (!v128.any_true(v128.xor(cell, v128.load(slot << 7, spellings)))) return spellings + (slot << 7) + 16;
@@ -100,6 +102,26 @@ function spellingOf(start: usize, length: usize): usize {
   store<usize>(MISSED_CELL, length, 4);
   store<usize>(MISSED_CELL, slot << 7, 8);
   return 0;
+}
+
+/** Queues a category whose column has a spelling. It returns the number of features, or -1 if the reader is needed. */
+function queueSpelled(feature: usize, token: usize, node: usize, start: usize, length: usize): i32 {
+  const role = load<u8>(node, ROLE) as u32;
+  if (role === DIGITS && inline.always(isPlainCell(start, length))) {
+    const isPadded = byteAt(start) === 48;
+    // `digitBytes` counts only to sixteen.
+    if (isPadded && length > 16) return -1;
+    let zeros: usize = 0;
+    if (isPadded && inline.always(digitBytes(start)) >= length) {
+      while (zeros + 1 < length && byteAt(start + zeros) === 48) zeros++;
+    }
+    inline.always(queueFeature(feature, token, node, start + zeros, length - zeros));
+    return 1;
+  }
+  const name = inline.always(spellingOf(start, length, role));
+  if (!name) return -1;
+  inline.always(queueFeature(feature, token, node, name + 1, byteAt(name)));
+  return i32(byteAt(name) !== 0);
 }
 
 function finish(at: usize, first: usize, size: usize, detail: usize): usize {
@@ -234,7 +256,7 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
           inline.always(queueFeature(size, (size - first) << 4, node, at, length));
           size++;
         } else {
-          const name = inline.always(spellingOf(at, length));
+          const name = inline.always(spellingOf(at, length, 0));
           if (!name) break;
           inline.always(queueFeature(size, (size - first) << 4, node, name + 1, byteAt(name)));
           // An empty name means a missing value, which adds no feature.
@@ -242,6 +264,10 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
         }
       } else if (role === LABEL) {
         if (!inline.always(takeLabel(at, length))) break;
+      } else if (role >= DIGITS) {
+        const added = queueSpelled(size, (size - first) << 4, node, at, length);
+        if (added < 0) break;
+        size += added as usize;
       } else if (byteAt(at) <= QUOTE) break;
       at += inline.always(predictLength(node, length));
     }
@@ -285,7 +311,7 @@ export function scanJson(from: usize, to: usize, expected: usize, first: usize, 
         inline.always(queueFeature(size, (size - first) << 4, node, start, stop - start));
         size++;
       } else {
-        const name = inline.always(spellingOf(start, stop - start));
+        const name = inline.always(spellingOf(start, stop - start, 0));
         if (!name) break;
         inline.always(queueFeature(size, (size - first) << 4, node, name + 1, byteAt(name)));
         // An empty name means a missing value, which adds no feature.
@@ -293,6 +319,10 @@ export function scanJson(from: usize, to: usize, expected: usize, first: usize, 
       }
     } else if (role === LABEL) {
       if (!inline.always(takeLabel(start, stop - start))) break;
+    } else if (role >= DIGITS) {
+      const added = queueSpelled(size, (size - first) << 4, node, start, stop - start);
+      if (added < 0) break;
+      size += added as usize;
     }
     last = id;
     at = start + inline.always(predictLength(node, after - start));

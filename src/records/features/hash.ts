@@ -4,9 +4,13 @@ import { Bytes } from '../../base/bytes.js';
  * The version of everything that turns a record into keys and values: hashing, number bins, times, words and crosses.
  * It is stored with each model. A change that moves any key needs a new version, and must keep this one readable.
  */
-export const ENCODING_VERSION = 2;
-/** Version 2 adds raw numbers and leaf features. A model that uses neither is stored as version 1. */
+export const ENCODING_VERSION = 3;
+/** Version 2 adds raw numbers and leaf features to version 1, and reads values alike. */
+export const LEAF_ENCODING_VERSION = 2;
 export const FIRST_ENCODING_VERSION = 1;
+
+/** From version 3 on, a value is read in the light of its column's first values, and in many more spellings. */
+export const readsValuesByColumn = ({ encoding }: { encoding: number }): boolean => encoding >= 3;
 
 /** A 64-bit key as two halves. The low half is never 0, which marks an empty slot in tables. */
 export interface Key {

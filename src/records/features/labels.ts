@@ -2,7 +2,9 @@ import type { Bytes } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
 import { Rejection } from '../rejection.js';
 import type { Declarations, Loss } from '../spec.js';
+import { booleanValueOf } from './categories.js';
 import { NON_FINITE, parseNumber, plainSpelling } from './numbers.js';
+import { PositiveSpellings, secondSpellingProblem } from './positive-spellings.js';
 
 export const BOOLEAN_WORDS = new Map([
   ['true', 1],
@@ -37,15 +39,19 @@ export class LabelReader {
   private readonly indices: Map<string, number>;
   private readonly positive: Set<string> | undefined;
   private readonly negative: Set<string> | undefined;
+  private readonly spellings: PositiveSpellings | undefined;
 
   constructor(
     private readonly loss: Loss,
     { positive, negative }: Pick<Declarations, 'positive' | 'negative'>,
     private readonly classes?: string[],
+    /** Whether another spelling of a positive label is refused, and not taken for a negative one. */
+    checksSpelling = false,
   ) {
     this.indices = new Map(classes?.map((name, index) => [labelIdentity(name), index]));
     this.positive = positive && new Set(positive.map(labelIdentity));
     this.negative = negative && new Set(negative.map(labelIdentity));
+    this.spellings = positive && checksSpelling ? new PositiveSpellings(positive) : undefined;
   }
 
   /** Returns the number itself for squared loss, the class index for softmax, and otherwise 0 or 1. */
@@ -60,7 +66,7 @@ export class LabelReader {
     if (number === 1) return 1;
     if (number === 0 || number === -1) return 0;
     const text = bytes.text(start, end);
-    const word = BOOLEAN_WORDS.get(text.toLowerCase());
+    const word = booleanValueOf(text);
     if (word !== undefined) return word;
     const remedy =
       'name the label column (--label), set input.positive, or use --loss squared for amounts and --loss softmax for classes';
@@ -85,6 +91,8 @@ export class LabelReader {
   private readListed(positive: Set<string>, text: string): number {
     const identity = labelIdentity(text);
     if (positive.has(identity)) return 1;
+    const resembled = this.negative ? undefined : this.spellings?.resembledBy(text);
+    if (resembled !== undefined) throw new Rejection('label', secondSpellingProblem(text, resembled));
     if (this.negative ? this.negative.has(identity) : !NON_FINITE.test(text)) return 0;
     throw badNumber('label', text, 'is in neither input.positive nor input.negative; add it to one');
   }

@@ -1,6 +1,12 @@
 import type { Bytes } from '../../base/bytes.js';
+import { readsValuesByColumn } from './hash.js';
 
 export const DEFAULT_MISSING_TOKENS = ['NA', 'N/A', '#N/A', '<NA>', 'null', 'None', '?', '\\N'];
+const FEATURE_MISSING_TOKENS = [...DEFAULT_MISSING_TOKENS, 'NaN', '-', '--', '---', '–', '—'];
+
+/** Returns the tokens that mean "no value" in a model's features, unless `input.missing` replaces them. */
+export const defaultMissingTokens = (spec: { encoding: number }): string[] =>
+  readsValuesByColumn(spec) ? FEATURE_MISSING_TOKENS : DEFAULT_MISSING_TOKENS;
 
 /** Recognises the tokens that mean "no value", ignoring case. Most other values are ruled out without creating a string. */
 export class MissingValues {
@@ -27,3 +33,11 @@ export class MissingValues {
     return text === '' || (text.length <= this.longest && this.tokens.has(text.toLowerCase()));
   }
 }
+
+/** What statistics programs, databases and spreadsheets write in place of a number or a time. */
+const PLACEHOLDER =
+  /^([+-]?nan|nat|n\.a\.|\(null\)|\.{1,3}|#(div\/0|value|num|ref|null)!|#name\?|0000-00-00([ T]00:00:00)?)$/i;
+const usualTokens = new MissingValues(FEATURE_MISSING_TOKENS);
+
+/** Whether text is a missing number or time. It could mean nothing else there, so `input.missing` cannot change this. */
+export const isPlaceholder = (text: string): boolean => usualTokens.has(text) || PLACEHOLDER.test(text);

@@ -1,6 +1,7 @@
 import { Bytes, copyBytes } from '../../base/bytes.js';
 import { MAX_NODES, NODE_BYTES } from '../kernel.js';
-import type { ModelSpec } from '../spec.js';
+import type { ModelSpec, Spelling } from '../spec.js';
+import { BOOLEAN_PAIRS } from './categories.js';
 import type { Column } from './columns.js';
 import type { MissingValues } from './missing.js';
 import type { Rows } from './rows.js';
@@ -15,10 +16,15 @@ const NEXT = 2;
 const SHAPE = 3;
 const PREFIX = 4;
 
-/** The roles of a node. */
-const CATEGORY = 0;
+/** The roles of a node. That of an ordinary category is 0. */
 const LABEL = 1;
 const SKIPPED = 2;
+/**
+ * A category whose column has a spelling has 16 times the spelling's index here as its role. The cache of spellings has
+ * that role in its keys, since the columns share the cache.
+ */
+const SPELLINGS: (Spelling | undefined)[] = [undefined, 'digits', 'decimals', 'signs', ...BOOLEAN_PAIRS];
+const categoryRole = ({ reading }: Column): number => 16 * SPELLINGS.indexOf(reading.spelling);
 const NODE_WORDS = NODE_BYTES / 4;
 
 /** The indices in `kernel.results` that describe a cell which was missing from the cache of spellings. */
@@ -136,7 +142,7 @@ export class Scanner {
    * Caches how a category was normalised, if a scan stopped at this cell. `name` is the normalised value: '' for a
    * missing value, or undefined if the cell is unchanged.
    */
-  rememberSpelling(bytes: Bytes, start: number, end: number, name?: string): void {
+  rememberSpelling(column: Column, bytes: Bytes, start: number, end: number, name?: string): void {
     const { results } = this.rows.kernel;
     if (results[MISS_START] !== start || results[MISS_LENGTH] !== end - start || bytes !== this.input) return;
     const cell = bytes.data.subarray(start, end);
@@ -145,7 +151,7 @@ export class Scanner {
     const at = results[MISS_SLOT];
     this.hasSpellings = true;
     this.spellings.fill(0, at, at + 16).set(cell, at);
-    this.spellings[at + 15] = cell.length;
+    this.spellings[at + 15] = cell.length | categoryRole(column);
     this.spellings[at + 16] = normalized.length;
     this.spellings.set(normalized, at + 17);
   }
@@ -213,10 +219,11 @@ export class Scanner {
     return this.collectResults(kernel.call.scanJson(from, to, node, size, limit));
   }
 
-  private roleOf({ role, crossTerms, isNew }: Column): number | undefined {
+  private roleOf(column: Column): number | undefined {
+    const { role, crossTerms, isNew } = column;
     // The encoder must see the values of a new column, in order to track it.
     if (isNew) return undefined;
-    if (role === 'category') return crossTerms.length === 0 ? CATEGORY : undefined;
+    if (role === 'category') return crossTerms.length === 0 ? categoryRole(column) : undefined;
     if (role === 'label') return this.readsLabels ? LABEL : SKIPPED;
     return role === 'ignored' ? SKIPPED : undefined;
   }

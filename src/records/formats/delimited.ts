@@ -1,5 +1,7 @@
 import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
+import { plainAmount } from '../features/amounts.js';
 import type { Column } from '../features/columns.js';
+import { parseNumber } from '../features/numbers.js';
 import type { RecordShape } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { malformed } from '../rejection.js';
@@ -153,7 +155,7 @@ export class DelimitedReader implements Reader {
       if (cells.start === cells.end) continue;
       filled = count + 1;
       if (count >= columns.length) continue;
-      if (this.decimal) this.delocalize(this.decimal);
+      if (this.decimal) this.delocalize(columns[count], this.decimal);
       sink.cell(columns[count], cells.bytes, cells.start, cells.end);
     }
     if (filled === 0) return false;
@@ -165,10 +167,13 @@ export class DelimitedReader implements Reader {
     return true;
   }
 
-  private delocalize(decimal: '.' | ','): void {
+  /** Only the reader knows this file's decimal mark, which may differ from that of the model's first records. */
+  private delocalize({ reading }: Column, decimal: '.' | ','): void {
     const { bytes, start, end } = this.cells;
-    if (end - start > 40 || !isDigit(bytes.data[end - 1]) || bytes.data[start] > 57) return;
-    const plain = plainNumber(bytes.text(start, end), decimal);
+    const mayBeNumber = end - start <= 40 && isDigit(bytes.data[end - 1]) && bytes.data[start] <= 57;
+    let plain = mayBeNumber ? plainNumber(bytes.text(start, end), decimal) : undefined;
+    if (plain === undefined && reading.readsAmounts && Number.isNaN(parseNumber(bytes, start, end)))
+      plain = plainAmount(bytes.text(start, end), { decimal, hasFractions: reading.hasFractions });
     if (plain !== undefined) this.cells.replace(plain);
   }
 }

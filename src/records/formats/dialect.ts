@@ -1,11 +1,13 @@
 import { quote, usageError } from '../../base/errors.js';
+import { POINT_BEFORE_THREE_DIGITS, parseAmount, pointsMarkThousands } from '../features/amounts.js';
 import { foldName } from '../features/columns.js';
+import { readsValuesByColumn } from '../features/hash.js';
 import { BOOLEAN_WORDS } from '../features/labels.js';
-import { MissingValues } from '../features/missing.js';
+import { isPlaceholder, MissingValues } from '../features/missing.js';
 import { NON_FINITE, toNumber } from '../features/numbers.js';
-import { parseTime } from '../features/times.js';
+import { parseWrittenTime } from '../features/time-spellings.js';
 import type { InputConfig } from '../settings.js';
-import type { Layout } from '../spec.js';
+import type { Layout, ModelSpec } from '../spec.js';
 import { Cells, plainNumber } from './delimited.js';
 import { Framer } from './framing.js';
 
@@ -93,10 +95,13 @@ function headerVotes(row: string[], body: string[][]): number[] {
     if (!isOrdinary && (row.length > 4 || body.some((other) => other.some((cell) => !/^\d*$/.test(cell))))) return [1];
   }
   const isData = (cell: string): boolean =>
-    isNumber(cell) || BOOLEAN_WORDS.has(cell.toLowerCase()) || !Number.isNaN(parseTime(cell, true));
+    isNumber(cell) ||
+    BOOLEAN_WORDS.has(cell.toLowerCase()) ||
+    parseAmount(cell) !== undefined ||
+    !Number.isNaN(parseWrittenTime(cell, true));
   return row.map((cell, index) => {
-    if (missing.has(cell)) return 0;
-    const below = body.map((other) => other[index] ?? '').filter((other) => !missing.has(other));
+    if (isPlaceholder(cell)) return 0;
+    const below = body.map((other) => other[index] ?? '').filter((other) => !isPlaceholder(other));
     if (isNumber(cell) || below.includes(cell)) return -1;
     if (isMostly(below, isData)) return isData(cell) && below.some((other) => !isNumber(other)) ? -1 : 1;
     // Column names are short, so a long phrase is data.
@@ -173,34 +178,70 @@ export function namesFromHeader(header: string[], body: string[][], width: numbe
 /** Names an unnamed first column, in which pandas and R write row numbers. That column gives no features. */
 export const ROW_NAMES = '(row)';
 
+/** What the numbers of a table show about its decimal mark. */
+interface MarkEvidence {
+  /** The counts of the cells that only one mark can explain. */
+  comma: number;
+  point: number;
+  /** The count of the cells that have thousands marks, if the decimal mark is a point. */
+  grouped: number;
+  /** A cell such as 2,400, and one such as 2.400. */
+  unclearComma?: string;
+  unclearPoint?: string;
+}
+
+/** Returns the cells of each column of numbers that has a mark in some cell. */
+function markedColumns(rows: string[][], isMissing: (cell: string) => boolean): string[][] {
+  const width = Math.max(0, ...rows.map((row) => row.length));
+  return Array.from({ length: width }, (_, index) => index)
+    .filter((index) => rows.some((row) => MARKED_NUMBER.test(row[index] ?? '')))
+    .map((index) => rows.map((row) => row[index] ?? '').filter((cell) => !isMissing(cell)))
+    .filter((cells) => cells.filter(isNumber).length >= 0.75 * cells.length);
+}
+
+function evidenceIn(columns: string[][]): MarkEvidence {
+  const evidence: MarkEvidence = { comma: 0, point: 0, grouped: 0 };
+  for (const cell of columns.flat().filter((one) => MARKED_NUMBER.test(one))) {
+    const isPlain = !Number.isNaN(toNumber(cell));
+    const withComma = plainNumber(cell, ',') !== undefined;
+    const withPoint = isPlain || plainNumber(cell, '.') !== undefined;
+    if (withComma !== withPoint) evidence[withComma ? 'comma' : 'point']++;
+    if (withPoint && !isPlain) evidence.grouped++;
+    if (withComma && withPoint && cell.includes(',')) evidence.unclearComma = cell;
+    if (POINT_BEFORE_THREE_DIGITS.test(cell)) evidence.unclearPoint = cell;
+  }
+  return evidence;
+}
+
+/** Whether a model learned fractions with a decimal point from a table with this delimiter. */
+const knowsDecimalPoints = (spec: ModelSpec | undefined, delimiter: string): boolean =>
+  spec?.layout.delimiter === delimiter &&
+  spec.columns.some(({ kind, repeats }) => kind === 'number' && repeats === undefined);
+
 /** Returns the decimal mark if numbers are localised. If the rows are ambiguous, the model's own mark is used. */
 export function findDecimal(
   rows: string[][],
   delimiter: string,
-  modelDecimal: Layout['decimal'],
+  spec: ModelSpec | undefined,
   place: string,
 ): Layout['decimal'] {
-  const width = Math.max(0, ...rows.map((row) => row.length));
-  const evidence = { comma: 0, point: 0, grouped: 0, unclear: '' };
-  for (let index = 0; index < width; index++) {
-    if (!rows.some((row) => MARKED_NUMBER.test(row[index] ?? ''))) continue;
-    const cells = rows.map((row) => row[index] ?? '').filter((cell) => !missing.has(cell));
-    if (cells.filter(isNumber).length < 0.75 * cells.length) continue;
-    const marked = cells.filter((cell) => MARKED_NUMBER.test(cell));
-    for (const cell of marked) {
-      const isPlain = !Number.isNaN(toNumber(cell));
-      const withComma = plainNumber(cell, ',') !== undefined;
-      const withPoint = isPlain || plainNumber(cell, '.') !== undefined;
-      if (withComma !== withPoint) evidence[withComma ? 'comma' : 'point']++;
-      if (withPoint && !isPlain) evidence.grouped++;
-      if (withComma && withPoint && cell.includes(',')) evidence.unclear = cell;
-    }
-  }
-  if (evidence.comma > evidence.point) return ',';
-  if (evidence.point === 0 && modelDecimal) return modelDecimal;
-  if (evidence.point > 0 || !evidence.unclear) return evidence.grouped > 0 ? '.' : undefined;
-  if (delimiter === ';') return ',';
-  throw usageError(
-    `${place}: ${quote(evidence.unclear)} could hold a decimal comma or a mark for thousands. Set input.decimal to "," or ".".`,
-  );
+  const isCurrentEncoding = !spec || readsValuesByColumn(spec);
+  const columns = markedColumns(rows, isCurrentEncoding ? isPlaceholder : (cell) => missing.has(cell));
+  const { comma, point, grouped, unclearComma, unclearPoint } = evidenceIn(columns);
+  const pointIfGrouped = grouped > 0 ? '.' : undefined;
+  if (comma > point) return ',';
+  if (point > 0) return pointIfGrouped;
+  if (spec?.layout.delimiter === delimiter && spec.layout.decimal) return spec.layout.decimal;
+  // Spreadsheets separate cells by semicolons where the decimal mark is a comma.
+  const hasSemicolons = delimiter === ';';
+  const unclear = (cell: string, mark: string): Error =>
+    usageError(
+      `${place}: ${quote(cell)} could hold a decimal ${mark} or a mark for thousands. Set input.decimal to "," or ".".`,
+    );
+  if (unclearComma && hasSemicolons) return ',';
+  if (unclearComma) throw unclear(unclearComma, 'comma');
+  if (!unclearPoint || !isCurrentEncoding) return pointIfGrouped;
+  if (columns.some((cells) => pointsMarkThousands(cells, hasSemicolons ? 1 : 3))) return ',';
+  if (hasSemicolons && !knowsDecimalPoints(spec, delimiter)) throw unclear(unclearPoint, 'point');
+  return pointIfGrouped;
 }

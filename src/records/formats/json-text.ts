@@ -36,6 +36,10 @@ export function toJsonText(value: unknown, maxDepth: number, depth = 0): string 
   return `{${entries.map(([key, item]) => `${JSON.stringify(String(key))}:${write(item)}`).join(',')}}`;
 }
 
+/** Python writes NaN into JSON for a missing number, which `JSON.parse` refuses. */
+export const withNullForNaN = (json: string): string =>
+  json.includes('NaN') ? json.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|-?NaN/g, (_, string) => string ?? 'null') : json;
+
 /** Writes a time in ISO 8601, from which inference recognises a time column. It returns null outside a Date's range. */
 export const isoTime = (milliseconds: number): string | null => new Date(milliseconds).toJSON();
 

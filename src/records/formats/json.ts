@@ -1,5 +1,6 @@
 import { type Bytes, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { POINT_BEFORE_THREE_DIGITS } from '../features/amounts.js';
 import { type Column, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
 import type { RecordShape } from '../features/scanner.js';
@@ -16,6 +17,7 @@ const CLOSE_ARRAY = 93;
 const OPEN_OBJECT = 123;
 const CLOSE_OBJECT = 125;
 const MAX_NAME_LENGTH = 1024;
+const NOT_A_NUMBER = /^[+-]?nan$/i;
 
 /** A key of a JSON object. It remembers the key that followed it, since producers usually keep the same order. */
 class KeyPath {
@@ -54,6 +56,8 @@ export class JsonReader implements Reader {
   private paths = 0;
   private byNode: KeyPath[] = [];
   private recordStart = 0;
+  /** Where the record's latest null or NaN ended. */
+  private endOfNull = -1;
   private readonly scratch = new Scratch();
 
   constructor(
@@ -74,6 +78,7 @@ export class JsonReader implements Reader {
       this.sink.scanner?.reset();
     }
     this.recordStart = start;
+    this.endOfNull = -1;
     let at = skipSpaces(data, start, end);
     if (at === end || data[at] !== OPEN_OBJECT) throw this.expected('an object', bytes, at, end);
     at = skipSpaces(data, this.object(this.root, bytes, at, end, 1), end);
@@ -114,7 +119,10 @@ export class JsonReader implements Reader {
   private array(path: KeyPath, bytes: Bytes, open: number, end: number, depth: number): number {
     let at = skipSpaces(bytes.data, open + 1, end);
     while (at >= end || bytes.data[at] !== CLOSE_ARRAY) {
-      at = this.afterItem(bytes, this.value(path, bytes, at, end, depth), end, CLOSE_ARRAY);
+      const stop = this.value(path, bytes, at, end, depth);
+      // A null or a NaN is passed on as an empty value, so that the items after it keep their positions.
+      if (stop === this.endOfNull) this.sink.cell(path.column as Column, bytes, at, at);
+      at = this.afterItem(bytes, stop, end, CLOSE_ARRAY);
     }
     return at + 1;
   }
@@ -135,8 +143,17 @@ export class JsonReader implements Reader {
     const stop = findStringStop(bytes, start + 1, end);
     if (stop === end || data[stop] !== QUOTE) return this.escapedValue(path.column, bytes, start, end);
     const first = skipSpaces(data, start + 1, stop);
-    this.sink.cell(path.column, bytes, first, trimEnd(data, first, stop));
+    const last = trimEnd(data, first, stop);
+    // Only here is it known that "1.234" was a string. The number 1.234 has a decimal point, whatever the column's mark.
+    if (path.column.reading.decimal === ',' && POINT_BEFORE_THREE_DIGITS.test(bytes.text(first, last)))
+      this.rewrittenValue(path.column, bytes.text(first, last).replace('.', ''));
+    else this.sink.cell(path.column, bytes, first, last);
     return stop + 1;
+  }
+
+  private rewrittenValue(column: Column, text: string): void {
+    const length = this.scratch.write(text);
+    this.sink.cell(column, this.scratch.bytes, 0, length);
   }
 
   private columnOf(path: KeyPath): Column {
@@ -148,8 +165,7 @@ export class JsonReader implements Reader {
 
   private escapedValue(column: Column, bytes: Bytes, start: number, end: number): number {
     const stop = this.endOfString(bytes, start, end);
-    const length = this.scratch.write(this.unescape(bytes, start, stop).trim());
-    this.sink.cell(column, this.scratch.bytes, 0, length);
+    this.rewrittenValue(column, this.unescape(bytes, start, stop).trim());
     return stop;
   }
 
@@ -166,7 +182,10 @@ export class JsonReader implements Reader {
     path.column ??= this.columnOf(path);
     if (Number.isNaN(parseNumber(bytes, start, stop))) {
       const text = bytes.text(start, stop);
-      if (text === 'null') return stop;
+      if (text === 'null' || (NOT_A_NUMBER.test(text) && !path.column.reading.refusesNaN)) {
+        this.endOfNull = stop;
+        return stop;
+      }
       if (NON_FINITE.test(text)) {
         if (path.column.role === 'ignored') return stop;
         throw new Rejection('non_finite', `${quote(path.name)} is ${text}, which is not finite; send null instead`);

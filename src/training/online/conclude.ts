@@ -7,6 +7,7 @@ import type { TrainerResources } from './resources.js';
 
 export function throwIfTooManyRejected({ config, view: { totals }, rejections }: TrainerResources): void {
   rejections.throwIfTooMany(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+  rejections.throwIfClassLost(totals);
 }
 
 function summarize({ config, view }: TrainerResources): Summary {

@@ -132,5 +132,6 @@ export class SolverInput {
   private throwIfTooManyRejected(): void {
     const { config, totals, rejections } = this.context;
     rejections.throwIfTooMany(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+    rejections.throwIfClassLost(totals);
   }
 }

@@ -2,7 +2,7 @@ import { wordsOf } from '../../base/vectors.js';
 import type { SavedSlices } from '../../learning/evaluation/slices.js';
 import { type Column, ColumnCatalog } from '../../records/features/columns.js';
 import type { Rows } from '../../records/features/rows.js';
-import { epochToMilliseconds, parseTime } from '../../records/features/times.js';
+import { readTimeValue } from '../../records/features/time-spellings.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import { isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { CellReader } from './cell-reader.js';
@@ -143,12 +143,12 @@ export class DataProfile {
     if (performance.now() - this.timedAt < TIME_EVERY_MS) return undefined;
     this.timedAt = performance.now();
     this.times ??= new CellReader(name, this.spec, this.decoders);
-    const { dayFirst } = columnIn(this.spec, name);
+    const { dayFirst, reading } = columnIn(this.spec, name);
     const found: number[] = [];
     sampleRows(rows.count, ROWS_FOR_TIME, (row) => {
       const text = this.times?.read(records, rows.records[row]);
       if (!text) return;
-      const time = Number.isNaN(Number(text)) ? parseTime(text, dayFirst) : epochToMilliseconds(Number(text));
+      const time = readTimeValue(text, { dayFirst, timeDigits: reading.timeDigits });
       if (Number.isFinite(time)) found.push(time);
     });
     return found.sort((a, b) => a - b)[found.length >> 1];

@@ -37,7 +37,10 @@ function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
   const names = (leaves?.forest?.features ?? []).map(({ name = '' }) => name);
   return (leaves?.columns ?? [])
     .map(({ name }) => name)
-    .filter((column) => column && names.some((name) => name === column || name.startsWith(`${column}=`)));
+    .filter(
+      (column) =>
+        column && names.some((name) => name === column || ['=', '['].some((mark) => name.startsWith(column + mark))),
+    );
 }
 
 /** Encodes a row as one feature for each tree: the leaf that the row reaches. */

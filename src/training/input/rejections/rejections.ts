@@ -2,6 +2,7 @@ import { failure } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { printable } from '../../../base/printable.js';
 import { rateLimited } from '../../../base/rate-limited.js';
+import { SAMPLE_RECORDS } from '../../../records/formats/sample-size.js';
 import { rejectedShareLimit } from '../../../records/rejection.js';
 import type { DeadLetters } from '../../../records/stream/dead-letters.js';
 import { type BadRecord, describeLocation } from '../../../records/stream/source.js';
@@ -16,6 +17,7 @@ const LINE_EVERY_MS = 2000;
 export class Rejections {
   /** Describes the first bad record, for the error that fails a run. */
   first: string | undefined;
+  private firstLabel: string | undefined;
   /** The latest bad records, oldest first. */
   latest: RejectedRecord[] = [];
   private readonly logSkipped = rateLimited((line) => this.log.warn(line), LINE_EVERY_MS);
@@ -30,6 +32,7 @@ export class Rejections {
     const now = Date.now();
     for (const { at, reason, message } of records) {
       this.first ??= `${describeLocation(at)}: ${message}`;
+      if (reason === 'label') this.firstLabel ??= `${describeLocation(at)}: ${message}`;
       this.logSkipped(`Skipped ${describeLocation(at)} (${reason}): ${message}`);
     }
     if (this.onEach) records.forEach(this.onEach);
@@ -53,6 +56,14 @@ export class Rejections {
     const remedy = 'Check --format and --label, or raise input.maxRejectedShare';
     throw failure(
       `${rejected} of ${records} records were rejected, which is more than ${limit * 100}%. The first: ${this.first}. ${remedy}.`,
+    );
+  }
+
+  /** Throws if all examples were positive while labels were rejected, as when a rare class 2 starts late in a file. */
+  throwIfClassLost({ examples, positives }: { examples: number; positives: number }): void {
+    if (!this.firstLabel || positives < examples || examples < SAMPLE_RECORDS) return;
+    throw failure(
+      `All ${examples} examples have the label 1, and other labels were rejected, so the model has learned nothing. The first: ${this.firstLabel}.`,
     );
   }
 }

@@ -1,0 +1,114 @@
+import { type Bytes, Scratch } from '../../base/bytes.js';
+import { tooLarge } from '../rejection.js';
+import type { ModelSpec } from '../spec.js';
+import type { Column } from './columns.js';
+import { Crosses } from './crosses.js';
+import { BIAS_KEY, finishKey, hashBytes, hashInteger } from './hash.js';
+import { magnitudeEdge } from './numbers.js';
+import type { Rows } from './rows.js';
+import { WEEKDAYS } from './times.js';
+
+/** Facets: the families of features that a number or a time expands into. These numbers are hashed into the keys. */
+export const MAGNITUDE = 1;
+export const AMOUNT = 2;
+export const STEP = 3;
+export const HOUR = 4;
+export const WEEKDAY = 5;
+const RAW_NAME_SUFFIXES: Record<number, string> = { [AMOUNT]: '', [HOUR]: ':hour', [WEEKDAY]: ':weekday' };
+
+const MAX_VALUE = 1e30;
+
+export const clampValue = (value: number): number => Math.max(-MAX_VALUE, Math.min(MAX_VALUE, value));
+
+/** Hashes features into the unfinished row, names them if asked to, and adds their crosses. */
+export class FeatureWriter {
+  private readonly crosses: Crosses | undefined;
+  private readonly scratch = new Scratch();
+
+  constructor(
+    readonly rows: Rows,
+    private readonly spec: ModelSpec,
+    /** If given, it receives the readable name of each feature, at the feature's index. */
+    private readonly names?: string[],
+  ) {
+    this.crosses = spec.declared.crosses.length > 0 ? new Crosses(spec.declared.crosses) : undefined;
+  }
+
+  begin(): void {
+    this.crosses?.clear();
+  }
+
+  /** Adds the row's crosses and its bias. */
+  finish(): void {
+    this.crosses?.forEach(this.addCross);
+    if (!this.spec.bias) return;
+    const { rows } = this;
+    const at = rows.size++;
+    rows.keys[2 * at] = BIAS_KEY.high;
+    rows.keys[2 * at + 1] = BIAS_KEY.low;
+    rows.values[at] = 1;
+    rows.fields[at] = 0;
+    if (this.names) this.names[at] = '(bias)';
+  }
+
+  addText(column: Column, text: string): void {
+    const end = this.scratch.write(text);
+    this.addToken(column, this.scratch.bytes, 0, end, 1);
+  }
+
+  addToken(column: Column, bytes: Bytes, start: number, end: number, value: number): void {
+    const at = this.add(column.low, value);
+    hashBytes(this.rows.keys, 2 * at, bytes.view, start, end, column);
+    if (this.crosses) this.crosses.addFeature(column.crossTerms, at);
+    if (this.names) this.names[at] = (column.name ? `${column.name}=` : '') + bytes.text(start, end);
+  }
+
+  addInteger(column: Column, facet: number, integer: number, value: number): void {
+    if (value === 0) return;
+    const at = this.add(column.low, value);
+    hashInteger(this.rows.keys, 2 * at, facet, integer, column);
+    if (this.crosses && facet !== AMOUNT) this.crosses.addFeature(column.crossTerms, at);
+    if (this.names) this.names[at] = facetName(column, facet, integer);
+  }
+
+  /** Adds a raw number, even if it is zero. Its field is 0, which distinguishes it from a category. */
+  addRaw(column: Column, facet: number, value: number): void {
+    const at = this.add(0, value);
+    hashInteger(this.rows.keys, 2 * at, facet, 0, column);
+    if (this.names) this.names[at] = column.name + RAW_NAME_SUFFIXES[facet];
+  }
+
+  /** The key comes from the sum of the members' keys, so neither column order nor term order matters. */
+  private readonly addCross = (first: number, second: number, third: number): void => {
+    const isTriple = third >= 0;
+    const product = this.rows.values[first] * this.rows.values[second] * (isTriple ? this.rows.values[third] : 1);
+    const at = this.add(0, clampValue(product));
+    const { keys, fields } = this.rows;
+    const high = keys[2 * first] + keys[2 * second] + (isTriple ? keys[2 * third] : 0);
+    const low = keys[2 * first + 1] + keys[2 * second + 1] + (isTriple ? keys[2 * third + 1] : 0);
+    finishKey(keys, 2 * at, high | 0, low | 0);
+    fields[at] = fields[first] + fields[second] + (isTriple ? fields[third] : 0);
+    if (!this.names) return;
+    this.names[at] = `${this.names[first]} × ${this.names[second]}`;
+    if (isTriple) this.names[at] += ` × ${this.names[third]}`;
+  };
+
+  /** Appends a feature, and returns its index for the caller to write the key. */
+  private add(field: number, value: number): number {
+    const { rows } = this;
+    if (rows.size === rows.limit)
+      throw tooLarge(`the row has more than ${this.spec.limits.features} features`, 'features');
+    const at = rows.size++;
+    rows.values[at] = value;
+    rows.fields[at] = field;
+    return at;
+  }
+}
+
+function facetName(column: Column, facet: number, integer: number): string {
+  const describeBin = (value: number): string => `${column.name}≈${Number(value.toPrecision(4))}`;
+  if (facet === MAGNITUDE) return describeBin(magnitudeEdge(integer));
+  if (facet === STEP) return describeBin(column.center + integer / 2 / column.inverseScale);
+  if (facet === HOUR) return `${column.name}:hour=${integer}`;
+  return facet === WEEKDAY ? `${column.name}:weekday=${WEEKDAYS[integer]}` : column.name;
+}

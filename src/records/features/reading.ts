@@ -1,0 +1,67 @@
+import { supports } from '../model-input.js';
+import type { InferredColumn, ModelSpec, Scaling, Spelling } from '../spec.js';
+import type { DecimalMark } from './amounts.js';
+import { readsValuesByColumn } from './hash.js';
+
+/** How a column's values are read, beyond its role. The defaults suit a sink that keeps values as text. */
+export class ValueReading {
+  spelling: Spelling | undefined = undefined;
+  /** Whether the categories 4.10 and 4.1 are one. */
+  dropsTrailingZeros = false;
+  /** Whether a number may have thousands marks, a currency, a percent sign or an accountant's minus. */
+  readsAmounts = false;
+  decimal: DecimalMark | undefined = undefined;
+  /** Whether "12%" is 0.12, because the model learned the column from numbers of that size. */
+  hasFractions = false;
+  /** Whether a whole number also gives a categorical feature. */
+  hasCodes = false;
+  /** Whether text among the numbers is a code too, and not a bad record. */
+  hasTextCodes = false;
+  timeDigits: InferredColumn['timeDigits'] = undefined;
+  /** The scaling of each position, if the column holds vectors. */
+  positions: Scaling[] | undefined = undefined;
+  /** Whether a bare NaN in JSON makes a bad record, and is not a missing value. */
+  refusesNaN = false;
+}
+
+/** Trees can only use a code that many rows have, and they keep every distinct code in memory. */
+const MIN_REPEATS_FOR_TREES = 0.01;
+
+function hasCodes({ type }: ModelSpec, inferred: InferredColumn | undefined, isDeclared: boolean): boolean {
+  if (supports(type, 'rawValues')) return !isDeclared && (inferred?.repeats ?? 0) >= MIN_REPEATS_FOR_TREES;
+  if (!inferred?.scaling || inferred.exact) return true;
+  // The first records cannot show whether a million user ids will repeat. A code that never does costs only its key.
+  return !isDeclared && inferred.repeats !== undefined;
+}
+
+/** Returns how a model reads a column. `isDeclared` tells whether the user chose the column's role. */
+export function readingOf(
+  spec: ModelSpec,
+  role: string,
+  inferred: InferredColumn | undefined,
+  isDeclared: boolean,
+): ValueReading {
+  const reading = new ValueReading();
+  if (!readsValuesByColumn(spec)) {
+    // Earlier encodings know no versions, so 4.10 is 4.1 in every column.
+    reading.dropsTrailingZeros = true;
+    reading.hasCodes = !supports(spec.type, 'rawValues') && (!inferred?.scaling || inferred.exact === true);
+    reading.refusesNaN = role !== 'ignored';
+    return reading;
+  }
+  reading.refusesNaN = role === 'label' || role === 'weight';
+  reading.spelling = inferred?.spelling;
+  reading.dropsTrailingZeros = reading.spelling === 'decimals';
+  reading.timeDigits = inferred?.timeDigits;
+  const isAmountLabel = role === 'label' && spec.loss === 'squared' && !spec.declared.positive;
+  reading.readsAmounts = role === 'number' || role === 'weight' || isAmountLabel;
+  if (reading.readsAmounts) {
+    const scaling = inferred?.scaling;
+    reading.decimal = inferred?.decimal;
+    reading.hasFractions = !inferred?.percent && scaling !== undefined && Math.abs(scaling.center) + scaling.scale <= 1;
+  }
+  reading.hasCodes = hasCodes(spec, inferred, isDeclared);
+  reading.hasTextCodes = !isDeclared && inferred?.textCodes === true;
+  if (role === 'number') reading.positions = inferred?.positions;
+  return reading;
+}
