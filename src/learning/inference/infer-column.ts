@@ -38,9 +38,8 @@ function inferNumbers(name: string, values: string[], numbers: number[], multiVa
   if (time) return time;
   if (!numbers.every(Number.isInteger)) return { name, kind: 'number' };
   if (areOnlyCodes(values, multiValued)) return { name, kind: 'category' };
-  const repeats = Number((1 - new Set(numbers).size / numbers.length).toFixed(3));
   // A user id such as "guest" is no reason to lose a record, but an age of "guest" shows that the record is broken.
-  return { name, kind: 'number', repeats, ...(mayNameIds(name) && { textCodes: true }) };
+  return { name, kind: 'number', whole: true, ...(mayNameIds(name) && { textCodes: true }) };
 }
 
 function inferText(name: string, values: string[]): InferredColumn {

@@ -1,6 +1,6 @@
 import { isPlaceholder, type MissingValues } from '../../records/features/missing.js';
 import { toNumber } from '../../records/features/numbers.js';
-import { itemsInCell } from '../../records/features/vectors.js';
+import { itemsInCell, MAX_BINNED_POSITIONS } from '../../records/features/vectors.js';
 import type { Scaling } from '../../records/spec.js';
 import { MIN_VALUES_FOR_SCALING, robustScaling, shareOf } from './statistics.js';
 
@@ -8,6 +8,7 @@ import { MIN_VALUES_FOR_SCALING, robustScaling, shareOf } from './statistics.js'
 
 /** A spec is sent to every shard and worker, so further positions have no scaling. */
 const MAX_SCALED_POSITIONS = 4096;
+const POOLED_POSITIONS = 64;
 /** Counts, ratings and flags have up to this many levels, and pixels have up to the second number. */
 const FEW_LEVELS = 16;
 const BYTE_LEVELS = 256;
@@ -46,7 +47,11 @@ function areQuantities(lists: number[][], positions: Scaling[]): boolean {
 }
 
 function scalingAt(lists: number[][], position: number): Scaling {
-  const numbers = lists.map((list) => list[position]).filter(Number.isFinite);
+  // An embedding's positions are alike, so a few records can scale them all together.
+  const isPooled = lists.length < MIN_VALUES_FOR_SCALING && lists[0].length > MAX_BINNED_POSITIONS;
+  const numbers = (
+    isPooled ? lists.flatMap((list) => list.slice(0, POOLED_POSITIONS)) : lists.map((list) => list[position])
+  ).filter(Number.isFinite);
   if (numbers.length < MIN_VALUES_FOR_SCALING) return { center: 0, scale: 0 };
   return robustScaling(numbers);
 }

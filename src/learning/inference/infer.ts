@@ -26,6 +26,7 @@ import { externalLabelsOf, reservedColumns, withReservedIgnored } from './extern
 import { type ColumnContext, inferColumnOfRecords } from './infer-column.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
 import { refusalOfUnreadLabels } from './misread-labels.js';
+import { withOwnEffects } from './own-effects.js';
 import { robustScaling } from './statistics.js';
 
 const MAX_INFERRED_COLUMNS = 20_000;
@@ -157,6 +158,7 @@ export function inferSpec(
     declared: withReservedIgnored({ declared, columns, layout }, config),
     limits: input.limits,
   };
+  spec.columns = withOwnEffects(spec, rows);
   externalLabels?.checkSpec(spec, 'a model of ratings');
   const rawFields = layout.format === 'module' && rawFieldsOf(sample, input.limits);
   if (rawFields) spec.rawFields = rawFields;

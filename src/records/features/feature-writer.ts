@@ -20,6 +20,9 @@ const MAX_VALUE = 1e30;
 
 export const clampValue = (value: number): number => Math.max(-MAX_VALUE, Math.min(MAX_VALUE, value));
 
+/** Crosses leave out a number's standard score, unless it has no other feature. */
+const hasOnlyScore = ({ reading }: Column): boolean => !reading.hasBins && !reading.hasCodes;
+
 /** Hashes features into the unfinished row, names them if asked to, and adds their crosses. */
 export class FeatureWriter {
   private readonly crosses: Crosses | undefined;
@@ -67,7 +70,7 @@ export class FeatureWriter {
     if (value === 0) return;
     const at = this.add(column.low, value);
     hashInteger(this.rows.keys, 2 * at, facet, integer, column);
-    if (this.crosses && facet !== AMOUNT) this.crosses.addFeature(column.crossTerms, at);
+    if (this.crosses && (facet !== AMOUNT || hasOnlyScore(column))) this.crosses.addFeature(column.crossTerms, at);
     if (this.names) this.names[at] = facetName(column, facet, integer);
   }
 

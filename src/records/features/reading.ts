@@ -15,6 +15,8 @@ export class ValueReading {
   hasFractions = false;
   /** Whether a whole number also gives a categorical feature. */
   hasCodes = false;
+  /** Whether a number that has a scaling gives bins, besides its standard score. */
+  hasBins = true;
   /** Whether text among the numbers is a code too, and not a bad record. */
   hasTextCodes = false;
   timeDigits: InferredColumn['timeDigits'] = undefined;
@@ -24,14 +26,12 @@ export class ValueReading {
   refusesNaN = false;
 }
 
-/** Trees can only use a code that many rows have, and they keep every distinct code in memory. */
-const MIN_REPEATS_FOR_TREES = 0.01;
-
 function hasCodes({ type }: ModelSpec, inferred: InferredColumn | undefined, isDeclared: boolean): boolean {
-  if (supports(type, 'rawValues')) return !isDeclared && (inferred?.repeats ?? 0) >= MIN_REPEATS_FOR_TREES;
+  // Trees overfit the categories of a true quantity, so they need evidence.
+  if (supports(type, 'rawValues')) return !isDeclared && inferred?.ownEffects === true;
   if (!inferred?.scaling || inferred.exact) return true;
   // The first records cannot show whether a million user ids will repeat. A code that never does costs only its key.
-  return !isDeclared && inferred.repeats !== undefined;
+  return !isDeclared && inferred.whole === true;
 }
 
 /** Returns how a model reads a column. `isDeclared` tells whether the user chose the column's role. */
@@ -61,6 +61,7 @@ export function readingOf(
     reading.hasFractions = !inferred?.percent && scaling !== undefined && Math.abs(scaling.center) + scaling.scale <= 1;
   }
   reading.hasCodes = hasCodes(spec, inferred, isDeclared);
+  reading.hasBins = isDeclared || !inferred?.ownEffects;
   reading.hasTextCodes = !isDeclared && inferred?.textCodes === true;
   if (role === 'number') reading.positions = inferred?.positions;
   return reading;

@@ -91,12 +91,16 @@ export class ValueEncoder {
       this.otherNumber(column, bytes.text(start, end), value);
       return;
     }
-    if (column.reading.hasCodes && Number.isInteger(value) && (this.isRaw || Math.abs(value) > LARGEST_LONE_INTEGER)) {
+    if (column.reading.hasCodes && Number.isInteger(value) && !this.hasLoneBin(column, value)) {
       const isPadded = this.isCurrentEncoding && bytes.data[start] === ZERO && end - start > 1;
       if (isPadded) this.writer.addText(column, categoryName(withoutPadding(bytes.text(start, end)), column.reading));
       else this.category(column, bytes, start, end);
     }
     this.quantity(column, value);
+  }
+
+  private hasLoneBin({ reading }: Column, integer: number): boolean {
+    return Math.abs(integer) <= LARGEST_LONE_INTEGER && reading.hasBins;
   }
 
   /** Handles a value of a number column that is no plain, finite number. */
@@ -111,7 +115,7 @@ export class ValueEncoder {
     }
     const flag = this.isCurrentEncoding ? booleanValueOf(text) : BOOLEAN_WORDS.get(text.toLowerCase());
     if (flag !== undefined) {
-      if (this.isRaw && reading.hasCodes) this.writer.addText(column, String(flag));
+      if (!reading.hasBins && reading.hasCodes) this.writer.addText(column, String(flag));
       this.quantity(column, flag);
     } else if (reading.hasTextCodes) this.writer.addText(column, text);
     else throw numberRejection(column, text, parsed);
@@ -123,14 +127,15 @@ export class ValueEncoder {
       writer.addRaw(column, AMOUNT, clampValue(value));
       return;
     }
-    writer.addInteger(column, MAGNITUDE, magnitudeBin(value), 1);
+    const { hasBins } = column.reading;
+    if (hasBins || column.inverseScale === 0) writer.addInteger(column, MAGNITUDE, magnitudeBin(value), 1);
     if (column.inverseScale === 0) return;
     const deviations = Math.max(
       -MAX_DEVIATIONS,
       Math.min(MAX_DEVIATIONS, (value - column.center) * column.inverseScale),
     );
     // A column that stays far from zero falls into very few magnitude bins, so it gets even steps as well.
-    if (Math.abs(column.center) * column.inverseScale > 1.5)
+    if (hasBins && Math.abs(column.center) * column.inverseScale > 1.5)
       writer.addInteger(column, STEP, Math.round(2 * deviations), 1);
     writer.addInteger(column, AMOUNT, 0, deviations);
   }

@@ -1,7 +1,10 @@
+import type { Scaling } from '../spec.js';
 import { Column, foldName } from './columns.js';
 
 /** Positions beyond those of the first records are cached up to here. */
 const MAX_CACHED_POSITIONS = 16_384;
+/** A longer vector is taken for an embedding. Its effect is nearly linear, and dozens of bins a position would hide it. */
+export const MAX_BINNED_POSITIONS = 16;
 const BRACKETED = /^\[(.*)\]$|^\{(.*)\}$/s;
 
 /** Returns the items of a list in one cell, as Python, NumPy and PostgreSQL write it, or undefined for other text. */
@@ -53,5 +56,6 @@ function columnAtPosition({ name, reading, crossTerms }: Column, index: number):
   position.role = 'number';
   position.crossTerms = crossTerms;
   position.reading.readsAmounts = true;
+  position.reading.hasBins = (reading.positions as Scaling[]).length <= MAX_BINNED_POSITIONS;
   return position;
 }

@@ -215,8 +215,7 @@ function evidenceIn(columns: string[][]): MarkEvidence {
 
 /** Whether a model learned fractions with a decimal point from a table with this delimiter. */
 const knowsDecimalPoints = (spec: ModelSpec | undefined, delimiter: string): boolean =>
-  spec?.layout.delimiter === delimiter &&
-  spec.columns.some(({ kind, repeats }) => kind === 'number' && repeats === undefined);
+  spec?.layout.delimiter === delimiter && spec.columns.some(({ kind, whole }) => kind === 'number' && !whole);
 
 /** Returns the decimal mark if numbers are localised. If the rows are ambiguous, the model's own mark is used. */
 export function findDecimal(
