@@ -1,5 +1,7 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import '../../src/app/components.js';
+import { readModel } from '../../src/learning/model-file.js';
 import { fixture, scratch, succeed, train, weightsOf } from '../support/cli.js';
 import { inspect, set } from '../training/recovery/support.js';
 
@@ -42,4 +44,24 @@ test('version 1 checkpoints export, reshard and resume', async () => {
   ]);
   expect(summary.modelExamples).toBe(300 + EXPECTED.length);
   expectRecorded(readFileSync(folder('scored'), 'utf8'));
+});
+
+test.for(['linear', 'trees'])('a %s model of encoding 3 predicts as it did', async (name) => {
+  const path = (file) => fixture(`formats/values/${file}`);
+  const recorded = numbers(readFileSync(path(`${name}.txt`), 'utf8'));
+  const predicted = numbers(await succeed(['predict', path(`${name}.model`), path('test.jsonl')]));
+  expect(predicted).toEqual(recorded.map((value) => expect.closeTo(value, 5)));
+});
+
+test('a new challenger takes the encoding of the stored model, whose weights it may start from', async () => {
+  const folder = scratch();
+  cpSync(sample('state'), folder('state'), { recursive: true });
+  const settings = [
+    'input.text=query',
+    'input.crosses=[[site,ad]]',
+    'challengers.fast.model.optimizer.learningRate=0.5',
+  ];
+  await train([sample('test.csv'), '--workers', 1, '--state', folder('state'), ...set(...settings)]);
+  await succeed(['export', folder('state'), '--model', 'fast', '--out', folder('model')]);
+  expect((await readModel(folder('model'))).spec.encoding).toBe(1);
 });

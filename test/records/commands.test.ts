@@ -52,7 +52,7 @@ describe('predictions', () => {
 
   test('stay aligned with their input past bad records, and keep long ids exact', async () => {
     const { folder, model } = await trained();
-    const data = '{"id":9007199254740993}\n{"price":NaN}\n{"id":"a\\tb","os":"bsd"}\n{"id":\n{"id":"z"}\n';
+    const data = '{"id":9007199254740993}\n{"price":Infinity}\n{"id":"a\\tb","os":"bsd"}\n{"id":\n{"id":"z"}\n';
     const { code, stdout, stderr } = await freshet(['predict', model, '-'], { input: data });
     expect(code).toBe(0);
     expect(linesOf(stdout).map((line) => line.replace(/^0\.\d+\t/, ''))).toEqual([
@@ -320,4 +320,11 @@ test('trees that split on the label are refused as leaf features', async () => {
     `model.leaves=${folder('trees')}`,
   ]);
   expect([code, stderr]).toEqual([2, expect.stringMatching(/the trees split on member, which is the label here/)]);
+});
+
+test('a second class that starts after the first records, and is rejected, fails the run', async () => {
+  const data = scratch()('data.csv', `y,x\n${'1,a\n'.repeat(1500)}${'2,b\n'.repeat(5)}`);
+  const { code, stderr } = await freshet(['train', data, ...ONE]);
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/All 1500 examples have the label 1.*line 1502: the label "2".*input.positive/);
 });

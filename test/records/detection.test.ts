@@ -134,7 +134,7 @@ const SHAPES = [
     {},
     'csv',
     50,
-    { user: 'category', itemid: 'category', paid: 'number' },
+    { user: 'number', itemid: 'number', paid: 'number' },
   ],
   ['messages', messages, { positive: 'spam' }, 'csv', 200, { 2: 'text' }],
   [
@@ -315,7 +315,7 @@ test.for([
 test.for([
   [
     'amounts with a unit',
-    `y,price\n${lines(50, (row) => `${integer(2)},$${row % 40}.50`)}`,
+    `y,price\n${lines(50, (row) => `${integer(2)},${row % 40}.50 kg`)}`,
     {},
     /"price" holds amounts with a unit/,
   ],

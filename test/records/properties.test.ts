@@ -244,7 +244,7 @@ test('the JSON reader sees what JSON.parse sees', () => {
   const reader = new JsonReader(raw, 32);
   const leaves = (value, name) => {
     if (value === null) return [];
-    if (Array.isArray(value)) return value.flatMap((item) => leaves(item, name));
+    if (Array.isArray(value)) return value.flatMap((item) => leaves(item ?? '', name));
     if (typeof value !== 'object')
       return [JSON.stringify([name.normalize(), String(value).normalize().trim().toWellFormed()])];
     return Object.entries(value).flatMap(([key, item]) => leaves(item, name === undefined ? key : `${name}.${key}`));

@@ -245,3 +245,43 @@ test('a record reads the same wherever it lies in a long batch, and in whatever 
     alone.toReversed(),
   );
 });
+
+const SPELLINGS = [undefined, 'digits', 'decimals', 'signs', 'true/false', 'yes/no', 't/f', 'y/n', '1/0'];
+
+test.each(['csv', 'json'])('in %s, one value gets each column’s own spelling from the scanner too', (format) => {
+  const columns = SPELLINGS.map((spelling, at) => ({ name: `c${at}`, kind: 'category', spelling }));
+  const names = columns.map((column) => column.name);
+  const layout = format === 'csv' ? { format, delimiter: ',', columns: ['label', ...names] } : { format };
+  const { input } = parsePipeline({ source: { files: ['-'] }, input: { label: 'label' } }, 'the test');
+  const declared = declare(input, layout);
+  const spec = { encoding: 3, type: 'linear', loss: 'logistic', bias: true, columns, declared, limits: input.limits };
+  const fast = new Parser(spec, 'learn');
+  const plain = new Parser(spec, 'learn', {}, []);
+  const { scanner } = fast.encoder;
+  const scanRecords = scanner.records.bind(scanner);
+  let whole = 0;
+  scanner.records = (shape, first) => {
+    const next = scanRecords(shape, first);
+    whole += next - first;
+    return next;
+  };
+  const usual = fc.constantFrom('t', 'N', 'Yes', '1', '0', '00', '007', '07a', '4.10', '05.0', '-', '--', 'NaN');
+  const padded = fc.stringMatching(/^0{1,18}[0-9]{0,3}(\.0|x)?$/, { size: 'max' });
+  const value = fc.oneof(
+    { arbitrary: usual, weight: 30 },
+    { arbitrary: padded, weight: 2 },
+    token.filter((text) => text !== 'é'),
+  );
+  const line = fc.array(value, { minLength: names.length, maxLength: names.length }).map((values) => {
+    const members = values.map((one, at) => `"${names[at]}":${/^\d+$/.test(one) ? one : JSON.stringify(one)}`);
+    return Buffer.from(format === 'csv' ? ['1', ...values].join() : `{"label":1,${members.join()}}`);
+  });
+  fc.assert(
+    fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
+      const records = adjacentRecords(layout, lines);
+      expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
+    }),
+    { seed: 1, numRuns: 200 },
+  );
+  expect(whole).toBeGreaterThan(50);
+});

@@ -110,7 +110,7 @@ test('bad requests name the instance and the field, and do not affect other requ
   const many = (count) => Array(count).fill({});
   const cases = [
     ['{"instances":[{},{"price":"cheap"}]}', 400, /^instances\[1\]: column "price" holds "cheap"/, 1, 'price'],
-    ['{"instances":[{"price":NaN}]}', 400, /"price" is NaN/, 0, 'price'],
+    ['{"instances":[{"price":Infinity}]}', 400, /"price" is Infinity/, 0, 'price'],
     ['{"instances":[{},{},{"a" 1}]}', 400, /^instances\[2\]: invalid JSON/, 2],
     ['{"instances":[{},7]}', 400, /^instances\[1\]: expected an object or a string/, 1],
     [{ context: { price: 1 }, candidates: [{}, { price: 'x' }] }, 400, /^candidates\[1\]/, 1, 'price'],

@@ -1,13 +1,12 @@
 import type { DecimalMark } from '../../records/features/amounts.js';
-import { ENCODING_VERSION } from '../../records/features/hash.js';
-import { defaultMissingTokens, isPlaceholder, MissingValues } from '../../records/features/missing.js';
+import { isPlaceholder, type MissingValues } from '../../records/features/missing.js';
 import { NON_FINITE, toNumber } from '../../records/features/numbers.js';
 import type { InferredColumn } from '../../records/spec.js';
-import { mayNameIds } from './column-names.js';
 import { inferAmounts } from './infer-amounts.js';
 import { areVersions, inferSpelling } from './infer-spelling.js';
-import { inferNumericTime, inferWrittenTime } from './infer-time.js';
+import { areEpochSized, inferNumericTime, inferWrittenTime } from './infer-time.js';
 import { inferVectors } from './infer-vector.js';
+import { mayNameIds } from './name-hints.js';
 import { MIN_VALUES_FOR_SCALING, robustScaling, shareOf } from './statistics.js';
 
 /** A hundred values spread over the sample estimate a share well enough. */
@@ -69,9 +68,10 @@ export function inferColumn(
   const areMostlyPlain = !amounts || numbersIn(written).length >= 0.75 * written.length;
   const isNumeric = areNumbers(values, numbers, areMostlyPlain) && !areVersions([...new Set(values)]);
   const column = isNumeric ? inferNumbers(name, values, numbers, multiValued) : inferText(name, written);
-  // A column gets both a spelling and a scaling, in case the user declares another kind for it.
+  // What other kinds need is inferred too, in case the user declares one of them.
   const spelling = inferSpelling(distinct);
   if (spelling) column.spelling = spelling;
+  if (column.kind === 'number' && areEpochSized(numbers)) column.timeDigits = 'epoch';
   Object.assign(column, amounts?.style);
   if (numbers.length >= MIN_VALUES_FOR_SCALING && numbers.length > values.length / 2) {
     const scaling = robustScaling(numbers);
@@ -83,19 +83,16 @@ export function inferColumn(
   return column;
 }
 
-/** The settings and the layout that the values of a column are read under. */
-export interface ColumnContext {
-  missing?: string[];
-  decimal?: DecimalMark;
-}
-
 /** Infers how to read a column. Each item of `records` has the column's values in one record, including missing ones. */
-export function inferColumnOfRecords(name: string, records: string[][], context: ColumnContext): InferredColumn {
-  const missing = new MissingValues(context.missing ?? defaultMissingTokens({ encoding: ENCODING_VERSION }));
+export function inferColumnOfRecords(
+  name: string,
+  records: string[][],
+  missing: MissingValues,
+  tableMark?: DecimalMark,
+): InferredColumn {
   const vectors = inferVectors(records, missing);
-  if (vectors?.areQuantities) return { name, kind: 'number', positions: vectors.positions };
+  if (vectors?.areQuantities) return { name, kind: 'number', ...vectors.column };
   const present = records.flat().filter((text) => !missing.has(text));
   const multiValued = records.some((values) => values.length > 1);
-  const column = inferColumn(name, present, multiValued, context.decimal);
-  return vectors ? { ...column, positions: vectors.positions } : column;
+  return { ...inferColumn(name, present, multiValued, tableMark), ...vectors?.column };
 }

@@ -14,6 +14,9 @@ import { shareOf } from './statistics.js';
 
 const VERSION = /^(0|[1-9]\d*)(\.(0|[1-9]\d{0,2}))?$/;
 const LONG_VERSION = /^\d+(\.\d+){2,}/;
+const MAX_MAJOR_VERSIONS = 12;
+
+const wholePartsOf = (distinct: string[]): number => new Set(distinct.map((text) => text.split('.')[0])).size;
 
 function booleanSpelling(distinct: string[]): BooleanPair | undefined {
   if (!distinct.every(booleanPairOf)) return undefined;
@@ -34,12 +37,12 @@ function areDigits(distinct: string[]): boolean {
 /** Whether the values have a fixed number of decimals, so that a zero at the end only pads them. */
 function areDecimals(distinct: string[]): boolean {
   const fractions = distinct.flatMap((text) => /^[+-]?\d*\.(\d+)$/.exec(text)?.[1] ?? []);
+  if (fractions.length === 0) return false;
   const hasOneLength = fractions.every(({ length }) => length === fractions[0].length);
   const hasAmounts = shareOf(distinct, (text) => plainSpelling(text) !== undefined && !VERSION.test(text)) > 0.05;
   const areAllFractions = hasOneLength && fractions.length === distinct.length && fractions[0].length > 1;
   // 4.10 to 4.19 have one length too, but share their first part.
-  const wholeParts = new Set(distinct.map((text) => text.split('.')[0]));
-  return fractions.length > 0 && (hasAmounts || (areAllFractions && wholeParts.size > 2));
+  return hasAmounts || (areAllFractions && wholePartsOf(distinct) > 2);
 }
 
 export function inferSpelling(distinct: string[]): Spelling | undefined {
@@ -53,10 +56,12 @@ export function inferSpelling(distinct: string[]): Spelling | undefined {
 /** Whether values that look like numbers are versions: some have three parts, or both 4.1 and 4.10 occur. */
 export function areVersions(distinct: string[]): boolean {
   if (!distinct.every((text) => VERSION.test(text) || LONG_VERSION.test(text))) return false;
+  if (shareOf(distinct, (text) => LONG_VERSION.test(text)) > 0.02) return true;
+  if (wholePartsOf(distinct) > MAX_MAJOR_VERSIONS) return false;
   const isSecondSpelling = (text: string): boolean =>
     VERSION_ENDING_IN_ZERO.test(text) && distinct.includes(plainSpelling(text) as string);
   // Amounts that two programs wrote also have 4.1 and 4.10, but they have no 4.11 unless they have 4.01 as well.
   const hasLaterRelease =
     distinct.some((text) => /\.\d[1-9]$/.test(text)) || !distinct.some((text) => /\.[2-9]0$/.test(text));
-  return distinct.some((text) => LONG_VERSION.test(text)) || (hasLaterRelease && distinct.some(isSecondSpelling));
+  return hasLaterRelease && distinct.some(isSecondSpelling);
 }

@@ -6,7 +6,7 @@ import {
   serialToMilliseconds,
 } from '../../records/features/time-spellings.js';
 import type { InferredColumn } from '../../records/spec.js';
-import { mayNameIds, wordsOf } from './column-names.js';
+import { mayNameIds, wordsOf } from './name-hints.js';
 import { shareOf } from './statistics.js';
 
 /* Recognises times. A number is a time only if its size fits, and its column's name or its digits say so as well. */
@@ -21,25 +21,30 @@ const DATE_WORD = /\b(date|datetime|timestamp|ts|dt|created|updated|modified)\b|
 const NEARLY_ALL = 0.98;
 const MIN_DISTINCT_DATES = 5;
 
-const startOf = (year: number): number => Date.UTC(year, 0);
-const isBetween = (milliseconds: number, firstYear: number, endYear: number): boolean =>
-  milliseconds >= startOf(firstYear) && milliseconds < startOf(endYear);
-
 /** The milliseconds in a second, a millisecond, a microsecond and a nanosecond. */
 const UNITS = [1000, 1, 1e-3, 1e-6];
 
+/** Zero and -1 stand for "never". */
+const withoutNever = (numbers: number[]): number[] => numbers.filter((count) => count !== 0 && count !== -1);
+
+function shareBetween(counts: number[], firstYear: number, endYear: number, units = UNITS): number {
+  const from = Date.UTC(firstYear, 0);
+  const to = Date.UTC(endYear, 0);
+  return shareOf(counts, (count) => units.some((unit) => count * unit >= from && count * unit < to));
+}
+
+export const areEpochSized = (numbers: number[]): boolean => shareBetween(withoutNever(numbers), 1980, 2103) > 0.9;
+
 function areEpochTimes(name: string, numbers: number[]): boolean {
-  // Zero and -1 stand for "never".
-  const counts = numbers.filter((count) => count !== 0 && count !== -1);
-  const shareBetween = (firstYear: number, endYear: number, units = UNITS): number =>
-    shareOf(counts, (count) => units.some((unit) => isBetween(count * unit, firstYear, endYear)));
+  if (!areEpochSized(numbers)) return false;
+  const counts = withoutNever(numbers);
   const words = wordsOf(name);
-  if (TIME_NAME.test(words)) return shareBetween(1980, 2103) > 0.9;
-  if (TIME_WORD.test(words)) return shareBetween(2000, 2045) > 0.9;
+  if (TIME_NAME.test(words)) return true;
+  if (TIME_WORD.test(words)) return shareBetween(counts, 2000, 2045) > 0.9;
   if (mayNameIds(name) || new Set(counts).size < MIN_DISTINCT_DATES) return false;
   // Other numbers are often as large as a count of seconds or nanoseconds, but seldom as one of the units between.
   const isClock = shareOf(counts, (count, row) => row === 0 || count >= counts[row - 1]) > 0.9;
-  return shareBetween(2010, 2040, isClock ? UNITS.slice(0, 3) : UNITS.slice(1, 3)) >= NEARLY_ALL;
+  return shareBetween(counts, 2010, 2040, isClock ? UNITS.slice(0, 3) : UNITS.slice(1, 3)) >= NEARLY_ALL;
 }
 
 function areSerialDates(name: string, numbers: number[]): boolean {
@@ -47,10 +52,11 @@ function areSerialDates(name: string, numbers: number[]): boolean {
   if (!DATE_WORD.test(words)) return false;
   // A whole number under a name such as `lap_time` is more likely a duration.
   if (/\btime$/.test(words) && numbers.every(Number.isInteger)) return false;
-  return shareOf(numbers, (days) => isBetween(serialToMilliseconds(days), 1990, 2050)) >= NEARLY_ALL;
+  return shareBetween(withoutNever(numbers).map(serialToMilliseconds), 1990, 2050, [1]) >= NEARLY_ALL;
 }
 
 function compactFormOf(name: string, numbers: number[], texts: string[]): InferredColumn['timeDigits'] {
+  if (!numbers.some((count) => count >= 1e7)) return undefined;
   // Seventeen digits do not survive as a number.
   const digits = texts.map((text) => text.replace(/\.0+$/, '')).filter((text) => toNumber(text) > 0);
   const areAll = (parse: (text: string) => number): boolean =>
@@ -73,7 +79,7 @@ export function inferNumericTime(name: string, texts: string[], numbers: number[
 /** Returns what is known of a column of text if it holds times, and otherwise undefined. */
 export function inferWrittenTime(name: string, values: string[], subsample: string[]): InferredColumn | undefined {
   const isTime = (text: string, dayFirst: boolean): boolean =>
-    Number.isNaN(toNumber(text)) && /\d\d/.test(text) && !Number.isNaN(parseWrittenTime(text, dayFirst));
+    Number.isNaN(toNumber(text)) && !Number.isNaN(parseWrittenTime(text, dayFirst));
   if (shareOf(subsample, (text) => isTime(text, true) || isTime(text, false)) < 0.8) return undefined;
   // The order of day and month stays open if no date in the sample decides it.
   const lead = shareOf(values, (text) => isTime(text, true)) - shareOf(values, (text) => isTime(text, false));

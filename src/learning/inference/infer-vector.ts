@@ -1,7 +1,7 @@
 import { isPlaceholder, type MissingValues } from '../../records/features/missing.js';
 import { toNumber } from '../../records/features/numbers.js';
 import { itemsInCell, MAX_BINNED_POSITIONS } from '../../records/features/vectors.js';
-import type { Scaling } from '../../records/spec.js';
+import type { InferredColumn, Scaling } from '../../records/spec.js';
 import { MIN_VALUES_FOR_SCALING, robustScaling, shareOf } from './statistics.js';
 
 /* Tells vectors, in which a number's position matters, from sets of ids and other lists, in which it does not. */
@@ -14,7 +14,7 @@ const FEW_LEVELS = 16;
 const BYTE_LEVELS = 256;
 
 export interface Vectors {
-  positions: Scaling[];
+  column: Pick<InferredColumn, 'positions' | 'whole'>;
   /** False if the lists may be sets of ids. They are then vectors only if the user declares them numeric. */
   areQuantities: boolean;
 }
@@ -35,8 +35,7 @@ function positionsDiffer(lists: number[][], positions: Scaling[]): boolean {
   });
 }
 
-function areQuantities(lists: number[][], positions: Scaling[]): boolean {
-  const levels = [...new Set(lists.flat())].filter(Number.isFinite);
+function areQuantities(lists: number[][], levels: number[], positions: Scaling[]): boolean {
   if (!levels.every(Number.isInteger)) return true;
   // One negative value may be padding, and many large ones may be hashes.
   const negatives = levels.filter((level) => level < 0);
@@ -68,5 +67,9 @@ export function inferVectors(records: string[][], missing: MissingValues): Vecto
   if (shareOf(texts, isNumeric) < 0.9) return undefined;
   const lists = texts.map((list) => list.map((text) => (missing.has(text) ? Number.NaN : toNumber(text))));
   const positions = Array.from({ length: Math.min(length, MAX_SCALED_POSITIONS) }, (_, at) => scalingAt(lists, at));
-  return { positions, areQuantities: areQuantities(lists, positions) };
+  const levels = [...new Set(lists.flat())].filter(Number.isFinite);
+  // Pixels and counts are no codes, but a long list may hold one id for each field.
+  const mayBeCodes = length <= MAX_BINNED_POSITIONS || levels.length > BYTE_LEVELS;
+  const whole = mayBeCodes && levels.every(Number.isInteger);
+  return { column: { positions, ...(whole && { whole }) }, areQuantities: areQuantities(lists, levels, positions) };
 }

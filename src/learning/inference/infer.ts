@@ -1,9 +1,10 @@
 import { usageError } from '../../base/errors.js';
+import type { DecimalMark } from '../../records/features/amounts.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
 import { ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
 import { outermostOf, TOP_LEVEL_MAP_KEYS } from '../../records/features/later-columns.js';
-import { isPlaceholder } from '../../records/features/missing.js';
+import { MissingValues } from '../../records/features/missing.js';
 import { RawRecord } from '../../records/features/raw-record.js';
 import { type Decoders, Parser, RecordReader, type Records } from '../../records/parser.js';
 import { Rejection } from '../../records/rejection.js';
@@ -23,7 +24,7 @@ import {
   unmatchedNames,
 } from './declarations.js';
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
-import { type ColumnContext, inferColumnOfRecords } from './infer-column.js';
+import { inferColumnOfRecords } from './infer-column.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
 import { refusalOfUnreadLabels } from './misread-labels.js';
 import { withOwnEffects } from './own-effects.js';
@@ -88,9 +89,10 @@ function sortedClasses(found: string[]): string[] {
 function inferColumns(
   rows: RawRow[],
   names: string[],
-  context: ColumnContext,
+  missing: MissingValues,
   reservedNames: string[],
   isPartial: boolean,
+  tableMark?: DecimalMark,
 ): InferredColumn[] {
   const byName = new Map(names.map((name) => [foldName(name), { name, records: [] as string[][] }]));
   const bySpelling = new Map(names.map((name) => [name, byName.get(foldName(name))]));
@@ -98,9 +100,9 @@ function inferColumns(
     for (const [name, values] of row) (bySpelling.get(name) ?? byName.get(foldName(name)))?.records.push(values);
   return [...byName.values()].map(({ name, records }): InferredColumn => {
     if (reservedNames.includes(foldName(name))) return { name, kind: 'ignored' };
-    const column = inferColumnOfRecords(name, records, context);
+    const column = inferColumnOfRecords(name, records, missing, tableMark);
     if (!isPartial || column.kind !== 'number' || column.positions || column.decimal) return column;
-    return records.flat().filter((text) => !isPlaceholder(text)).length < TRUSTED_VALUES ? { name } : column;
+    return records.flat().filter((text) => !missing.has(text)).length < TRUSTED_VALUES ? { name } : column;
   });
 }
 
@@ -135,13 +137,7 @@ export function inferSpec(
   const unmatched = isUnreadable ? [] : unmatchedNames(expectedInRecords, names);
   const reservedNames = reservedColumns(config, layout).map(foldName);
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
-  const columns = inferColumns(
-    rows,
-    names,
-    { missing: input.missing, decimal: layout.decimal },
-    reservedNames,
-    isPartial,
-  );
+  const columns = inferColumns(rows, names, new MissingValues(input.missing), reservedNames, isPartial, layout.decimal);
   const spec: ModelSpec = {
     encoding: ENCODING_VERSION,
     decoding: 2,

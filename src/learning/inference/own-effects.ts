@@ -78,7 +78,7 @@ export function withOwnEffects(spec: ModelSpec, rows: RawRow[]): InferredColumn[
   const textsOf = ({ name }: InferredColumn): (string | undefined)[] => rows.map((row) => row.get(name)?.[0]);
   const classes = classesOf(spec, textsOf(label));
   return spec.columns.map((column) => {
-    if (!column.whole || column === label) return column;
+    if (!column.whole || column.positions || column === label) return column;
     const numbers = textsOf(column).map((text) => toNumber(text ?? ''));
     return hasOwnEffects(numbers, classes) ? { ...column, ownEffects: true } : column;
   });

@@ -18,8 +18,8 @@ const MAX_LENGTH = 48;
 /** The point of "Rs.500" belongs to the currency, and that of "$.50" to the number. */
 const PARTS = /^(\D*?)((?:(?<!\p{L})[.,])?\d(?:[\d.,'’\s]*\d)?)(\D*)$/u;
 const UNIT = /%|[A-Z]{0,3}\p{Sc}|kr\.?|Fr\.|Rs\.?|zł|Kč|Ft|lei|руб\.?|[元円]/u;
-/** A currency code needs a space, because "AMD64" is a name. */
-const CURRENCY_CODE = /[A-Z]{3}(?=\s)|(?<=\s)[A-Z]{3}/;
+const CURRENCY_CODE = /[A-Z]{3}/;
+const SPACED_CURRENCY_CODE = /[A-Z]{3}(?=\s)|(?<=\s)[A-Z]{3}/;
 const WITH_POINT = /^(\d*|[1-9]\d{0,2}([,'’\s]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?$/;
 const WITH_COMMA = /^(\d*|[1-9]\d{0,2}([.'’\s]\d{3})+)(,\d+)?$/;
 /** The sign for each way of writing it, where "0" stands for the digits. */
@@ -35,9 +35,10 @@ const ACCOUNTING_ZERO = /^\p{Sc}\s*-$|^-\s*\p{Sc}$/u;
 
 let currencyCodes: Set<string> | undefined;
 
-function findUnit(text: string): string | undefined {
+function findUnit(text: string, digits: string): string | undefined {
   const symbol = UNIT.exec(text)?.[0];
-  const code = CURRENCY_CODE.exec(text)?.[0];
+  // Beside bare digits, a currency code needs a space, because "AMD64" is a name.
+  const code = (/\D/.test(digits) ? CURRENCY_CODE : SPACED_CURRENCY_CODE).exec(text)?.[0];
   if (symbol || !code) return symbol;
   currencyCodes ??= new Set(Intl.supportedValuesOf('currency'));
   return currencyCodes.has(code) ? code : undefined;
@@ -62,7 +63,7 @@ export function parseAmount(written: string): Amount | undefined {
   if (!match) return undefined;
   const [, before, digits, after] = match;
   const frame = `${before}0${after}`;
-  const unit = findUnit(frame);
+  const unit = findUnit(frame, digits);
   const sign = SIGNS.get(frame.replace(unit ?? '', '').replace(/\s/g, ''));
   if (sign === undefined) return undefined;
   const withPoint = WITH_POINT.test(digits) ? sign + digits.replace(/[^\d.]/g, '') : undefined;

@@ -70,7 +70,7 @@ export class LabelReader {
     if (word !== undefined) return word;
     const remedy =
       'name the label column (--label), set input.positive, or use --loss squared for amounts and --loss softmax for classes';
-    throw badNumber('label', text, `is not 0/1, -1/+1, true/false or yes/no; ${remedy}`);
+    throw badNumber('label', text, `is not 0/1, -1/+1, true/false, t/f or yes/no; ${remedy}`);
   }
 
   private readClass(text: string): number {

@@ -29,6 +29,7 @@ export class ValueReading {
 function hasCodes({ type }: ModelSpec, inferred: InferredColumn | undefined, isDeclared: boolean): boolean {
   // Trees overfit the categories of a true quantity, so they need evidence.
   if (supports(type, 'rawValues')) return !isDeclared && inferred?.ownEffects === true;
+  if (inferred?.positions) return inferred.whole === true;
   if (!inferred?.scaling || inferred.exact) return true;
   // The first records cannot show whether a million user ids will repeat. A code that never does costs only its key.
   return !isDeclared && inferred.whole === true;

@@ -8,7 +8,9 @@ export type TimeStyle = Pick<InferredColumn, 'dayFirst' | 'timeDigits'>;
 
 const MAX_LENGTH = 80;
 const COMPACT =
-  /^((?:19|20)\d\d)(\d\d)(\d\d)(?:[T _-]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.\d+|\d{3})?)?)?(Z|[+-][\d:]+)?)?$/;
+  /^((?:19|20)\d\d|9999)(\d\d)(\d\d)(?:[T _-]?(\d\d)(?::?(\d\d)(?::?(\d\d)(?:\.\d+|\d{3})?)?)?(Z|[+-][\d:]+)?)?$/;
+/** Spares ids and words the cost of rewriting. */
+const MAY_BE_DATE = /\d[-/.,年\s]|\s\d|^\d\d?[a-z]{3}\d/i;
 /** Spreadsheets count days from 30 December 1899. */
 const SERIAL_OF_1970 = 25_569;
 const SERIAL_OF_2100 = 73_051;
@@ -68,7 +70,7 @@ export function parseWrittenTime(text: string, dayFirst: boolean | undefined): n
   const usual = parseTime(text, dayFirst);
   if (!Number.isNaN(usual) || text.length > MAX_LENGTH) return usual;
   const compact = parseCompactTime(text);
-  return Number.isNaN(compact) ? parseTime(usualSpelling(text), dayFirst) : compact;
+  return Number.isNaN(compact) && MAY_BE_DATE.test(text) ? parseTime(usualSpelling(text), dayFirst) : compact;
 }
 
 /** Returns the epoch milliseconds of a time column's value in any spelling, without fractions of a second, or NaN. */
@@ -81,5 +83,7 @@ export function readTimeValue(text: string, { dayFirst, timeDigits }: TimeStyle)
   const digits = text.replace(/\.0+$/, '');
   const short = timeDigits === 'yymmddhh' ? parseShortCompactTime(digits) : Number.NaN;
   const compact = Number.isNaN(short) ? parseCompactTime(digits) : short;
-  return Number.isNaN(compact) && timeDigits === undefined ? epochToMilliseconds(count) : compact;
+  // In a column of compact times, 2024023020 is an impossible date, and not an epoch time in 2034.
+  const isCompact = !Number.isNaN(compact) || (timeDigits === 'compact' && COMPACT.test(digits));
+  return isCompact ? compact : epochToMilliseconds(count);
 }

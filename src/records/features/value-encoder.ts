@@ -11,7 +11,7 @@ import { readsValuesByColumn } from './hash.js';
 import { BOOLEAN_WORDS } from './labels.js';
 import { defaultMissingTokens, isPlaceholder, MissingValues } from './missing.js';
 import { magnitudeBin, NON_FINITE, parseNumber } from './numbers.js';
-import { MIN_EPOCH, readTimeValue } from './time-spellings.js';
+import { MIN_EPOCH, parseWrittenTime, readTimeValue } from './time-spellings.js';
 import { epochToMilliseconds, hourOf, parseTime, weekdayOf } from './times.js';
 import { itemsInCell, VectorPositions } from './vectors.js';
 
@@ -180,10 +180,11 @@ export class ValueEncoder {
 
   private timeOf({ dayFirst, reading: { timeDigits } }: Column, bytes: Bytes, start: number, end: number): number {
     const count = parseNumber(bytes, start, end);
+    if (Number.isNaN(count))
+      return (this.isCurrentEncoding ? parseWrittenTime : parseTime)(bytes.text(start, end), dayFirst);
     // Epoch times are common in large streams, and need no string.
     if (timeDigits === 'epoch' && count >= MIN_EPOCH) return epochToMilliseconds(count);
     if (this.isCurrentEncoding) return readTimeValue(bytes.text(start, end), { dayFirst, timeDigits });
-    if (Number.isNaN(count)) return parseTime(bytes.text(start, end), dayFirst);
     return count > 0 && count < MIN_EPOCH ? Number.NaN : epochToMilliseconds(count);
   }
 

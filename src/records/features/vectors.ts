@@ -56,6 +56,7 @@ function columnAtPosition({ name, reading, crossTerms }: Column, index: number):
   position.role = 'number';
   position.crossTerms = crossTerms;
   position.reading.readsAmounts = true;
+  position.reading.hasCodes = reading.hasCodes;
   position.reading.hasBins = (reading.positions as Scaling[]).length <= MAX_BINNED_POSITIONS;
   return position;
 }

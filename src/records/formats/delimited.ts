@@ -155,7 +155,8 @@ export class DelimitedReader implements Reader {
       if (cells.start === cells.end) continue;
       filled = count + 1;
       if (count >= columns.length) continue;
-      if (this.decimal) this.delocalize(columns[count], this.decimal);
+      const decimal = this.decimal ?? columns[count].reading.decimal;
+      if (decimal) this.delocalize(columns[count], decimal);
       sink.cell(columns[count], cells.bytes, cells.start, cells.end);
     }
     if (filled === 0) return false;

@@ -33,3 +33,10 @@ test('many batches in flight do not spoil the model', async () => {
   const nearlySerial = await lossWith('--workers', 1, '--set', 'training.batchSize=50');
   expect(await lossWith('--workers', 16, '--shards', 2)).toBeLessThan(1.01 * nearlySerial);
 });
+
+test('on TalkingData, whole numbers do as well undeclared as they do declared categorical', async (context) => {
+  needs(context, 'data');
+  const data = [dataFile('talkingdata.csv.gz'), '--label', 'is_attributed', '--ignore', 'attributed_time'];
+  const aucWith = async (...flags) => (await train([...data, '--workers', 1, ...flags])).progressive.auc;
+  expect(await aucWith()).toBeGreaterThan((await aucWith('--categorical', 'ip,app,device,os,channel')) - 0.01);
+});
