@@ -117,7 +117,7 @@ describe('features', () => {
     };
     const { rows } = await readText(
       JSON.stringify(record),
-      { text: 'note', crosses: [['user.t*', 'ad']] },
+      { text: 'note', categorical: 'ad', crosses: [['user.t*', 'ad']] },
       { named: true },
     );
     expect(rows[0].features.map((feature) => feature.replace(/:1$/, '')).sort()).toEqual(

@@ -40,9 +40,9 @@ export function inferAmounts(
   subsample: string[],
   tableMark: DecimalMark | undefined,
 ): Amounts | undefined {
+  if (shareOf(subsample, (text) => isPlain(text) || parseAmount(text) !== undefined) < 0.5) return undefined;
   const written = values.filter((text) => !isPlain(text));
   if (written.length === 0 && (tableMark || !pointsMarkThousands(values, 3))) return undefined;
-  if (shareOf(subsample, (text) => isPlain(text) || parseAmount(text) !== undefined) < 0.5) return undefined;
   const amounts = values.flatMap((text) => parseAmount(text) ?? []);
   const writtenAmounts = written.filter(parseAmount);
   if (written.length > 0 && writtenAmounts.every((text) => IP_ADDRESS.test(text))) return undefined;

@@ -59,14 +59,17 @@ export function inferColumn(
   multiValued: boolean,
   tableMark?: DecimalMark,
 ): InferredColumn {
-  const written = present.filter((text) => !isPlaceholder(text) && !NON_FINITE.test(text));
-  if (written.length === 0) return { name };
-  const distinct = [...new Set(written)];
+  const all = [...new Set(present)];
+  const unusable = new Set(all.filter((text) => isPlaceholder(text) || NON_FINITE.test(text)));
+  const distinct = all.filter((text) => !unusable.has(text));
+  if (distinct.length === 0) return { name };
+  const written = unusable.size > 0 ? present.filter((text) => !unusable.has(text)) : present;
   const amounts = inferAmounts(written, subsampleOf(written), tableMark);
   const values = amounts?.values ?? written;
   const numbers = numbersIn(values);
   const areMostlyPlain = !amounts || numbersIn(written).length >= 0.75 * written.length;
-  const isNumeric = areNumbers(values, numbers, areMostlyPlain) && !areVersions([...new Set(values)]);
+  const isNumeric =
+    areNumbers(values, numbers, areMostlyPlain) && !areVersions(amounts ? [...new Set(values)] : distinct);
   const column = isNumeric ? inferNumbers(name, values, numbers, multiValued) : inferText(name, written);
   // What other kinds need is inferred too, in case the user declares one of them.
   const spelling = inferSpelling(distinct);

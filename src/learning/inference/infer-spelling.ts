@@ -36,7 +36,9 @@ function areDigits(distinct: string[]): boolean {
 
 /** Whether the values have a fixed number of decimals, so that a zero at the end only pads them. */
 function areDecimals(distinct: string[]): boolean {
-  const fractions = distinct.flatMap((text) => /^[+-]?\d*\.(\d+)$/.exec(text)?.[1] ?? []);
+  const fractions = distinct
+    .filter((text) => text.includes('.'))
+    .flatMap((text) => /^[+-]?\d*\.(\d+)$/.exec(text)?.[1] ?? []);
   if (fractions.length === 0) return false;
   const hasOneLength = fractions.every(({ length }) => length === fractions[0].length);
   const hasAmounts = shareOf(distinct, (text) => plainSpelling(text) !== undefined && !VERSION.test(text)) > 0.05;

@@ -57,6 +57,7 @@ function scalingAt(lists: number[][], position: number): Scaling {
 
 /** Takes a column's values in each record. It returns undefined unless they are lists of numbers, nearly all of one length. */
 export function inferVectors(records: string[][], missing: MissingValues): Vectors | undefined {
+  if (!records.some((values) => values.length > 1 || /^[[{]/.test(values[0]))) return undefined;
   const isMissing = (text: string): boolean => missing.has(text) || isPlaceholder(text);
   const texts = records
     .map((values) => (values.length === 1 && itemsInCell(values[0])) || values)

@@ -15,6 +15,8 @@ export interface Amount {
 }
 
 const MAX_LENGTH = 48;
+/** Rules out most ids quickly. */
+const LETTERS_AMONG_DIGITS = /\d[a-z]+\d/i;
 /** The point of "Rs.500" belongs to the currency, and that of "$.50" to the number. */
 const PARTS = /^(\D*?)((?:(?<!\p{L})[.,])?\d(?:[\d.,'’\s]*\d)?)(\D*)$/u;
 const UNIT = /%|[A-Z]{0,3}\p{Sc}|kr\.?|Fr\.|Rs\.?|zł|Kč|Ft|lei|руб\.?|[元円]/u;
@@ -53,7 +55,7 @@ function usualMarkOf(digits: string, currencyPlace: 'before' | 'after' | undefin
 
 /** Returns undefined for text that is no amount. */
 export function parseAmount(written: string): Amount | undefined {
-  if (written.length > MAX_LENGTH) return undefined;
+  if (written.length > MAX_LENGTH || LETTERS_AMONG_DIGITS.test(written)) return undefined;
   // NFKC turns full-width digits and the various spaces into ASCII. In "12.-", the dash stands for no cents.
   const text = written
     .normalize('NFKC')
@@ -108,7 +110,7 @@ const TELLING_COUNT = 50;
  */
 export function pointsMarkThousands(numbers: string[], minUnmarked: number): boolean {
   const marked = numbers.filter((text) => text.includes('.'));
-  if (!marked.every((text) => POINT_BEFORE_THREE_DIGITS.test(text))) return false;
+  if (marked.length === 0 || !marked.every((text) => POINT_BEFORE_THREE_DIGITS.test(text))) return false;
   if (numbers.some((text) => /^[+-]?\d{4,}$/.test(text))) return false;
   const unmarked = new Set(numbers.filter((text) => /^[1-9]\d{0,2}$/.test(text)));
   const keepsTrailingZeros = marked.length >= TELLING_COUNT || marked.some((text) => text.endsWith('0'));
