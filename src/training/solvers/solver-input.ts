@@ -133,5 +133,6 @@ export class SolverInput {
   private throwIfTooManyRejected(): void {
     const { config, totals, rejections } = this.context;
     rejections.throwIfTooMany(totals.rejectedInAll, totals.records, config.input.maxRejectedShare);
+    rejections.throwIfClassLost(totals);
   }
 }
