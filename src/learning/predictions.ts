@@ -21,20 +21,24 @@ export function predictionLine(prediction: Prediction | undefined, id: string | 
   return id ? `${cells}\t${escapeId(id)}\n` : `${cells}\n`;
 }
 
-/** Returns one line for each record, in order, including the records that were rejected or filtered out. */
+/**
+ * Returns one line for each record from `first` up to `end`, including the records that were rejected or filtered out.
+ * The line of a blank record is empty.
+ */
 export function predictionLines(
   model: ModelBatch,
   others: { rejected: { record: number }[]; filtered: number[] },
+  first: number,
+  end: number,
 ): string {
   const { rows } = model;
-  const skipped = [...others.rejected.map(({ record }) => record), ...others.filtered].sort((a, b) => b - a);
+  const skipped = new Set([...others.rejected.map(({ record }) => record), ...others.filtered]);
   let lines = '';
-  for (let row = 0; row < rows.count; row++) {
-    while (skipped.length > 0 && skipped[skipped.length - 1] < rows.records[row]) {
-      skipped.pop();
-      lines += `${NO_PREDICTION}\n`;
-    }
-    lines += predictionLine(model.prediction(row), rows.ids.get(row));
+  for (let record = first, row = 0; record < end; record++) {
+    if (row < rows.count && rows.records[row] === record) {
+      lines += predictionLine(model.prediction(row), rows.ids.get(row));
+      row++;
+    } else lines += skipped.has(record) ? `${NO_PREDICTION}\n` : '\n';
   }
-  return lines + `${NO_PREDICTION}\n`.repeat(skipped.length);
+  return lines;
 }

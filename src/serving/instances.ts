@@ -1,8 +1,13 @@
 import { Bytes } from '../base/bytes.js';
+import { envelopeKeptBy } from '../records/envelopes/kept.js';
+import { startOfJson } from '../records/envelopes/prefix.js';
+import { mayBeWrapped, Unwrapper } from '../records/envelopes/unwrapper.js';
 import { foldName } from '../records/features/columns.js';
 import { Cells } from '../records/formats/delimited.js';
+import { JSON_IN_STRING } from '../records/formats/detect.js';
 import { skipSpaces, trimEnd } from '../records/formats/reader.js';
 import type { Records } from '../records/parser.js';
+import { Rejection } from '../records/rejection.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../records/spec.js';
 import { eachMember, membersOf, stringOf } from './json-spans.js';
 import { Refusal } from './refusal.js';
@@ -42,6 +47,12 @@ export function isObject(record: Buffer): boolean {
   const open = skipSpaces(record, 0, record.length);
   const next = record[skipSpaces(record, open + 1, record.length)];
   return record[open] === OPEN[0] && (next === QUOTE || next === CLOSE[0]);
+}
+
+/** Whether a record is a JSON object inside a JSON string, or after the prefix of Confluent's wire format. */
+function isWrappedObject(record: Buffer): boolean {
+  if (record[0] === QUOTE) return JSON_IN_STRING.test(record.toString('utf8', 0, 2000));
+  return startOfJson(record, 0, record.length) > 0;
 }
 
 function isSpeltAt(spelling: Buffer, data: Buffer, start: number): boolean {
@@ -94,6 +105,7 @@ export class InstanceReader {
   private readonly text: Layout | undefined;
   private readonly textWithoutLabel: Layout | undefined;
   private readonly cells: Cells | undefined;
+  private readonly unwrapper: Unwrapper;
 
   constructor(readonly spec: ModelSpec) {
     const layouts = spec.feed ? [spec.feed, spec.layout] : [spec.layout];
@@ -102,6 +114,7 @@ export class InstanceReader {
     this.cells = this.text?.delimiter ? new Cells(this.text.delimiter) : undefined;
     const columns = this.text?.columns?.filter((name) => foldName(name) !== foldName(spec.declared.label ?? ''));
     this.textWithoutLabel = this.text && columns && { ...this.text, columns };
+    this.unwrapper = new Unwrapper(envelopeKeptBy(spec), spec.limits.depth);
   }
 
   /** Returns an instance for each record, or the Refusal of that record. */
@@ -117,7 +130,7 @@ export class InstanceReader {
   private layoutOf(record: Buffer, place: string): Layout {
     const { text, textWithoutLabel } = this;
     const refuse = (problem: string): Refusal => new Refusal('invalid', `${place}: ${problem}.`);
-    if (!text || isObject(record)) {
+    if (!text || isObject(record) || isWrappedObject(record)) {
       if (this.takesObjects) return JSON_LAYOUT;
       throw refuse(`this model reads ${text?.format} text; send each record as a string`);
     }
@@ -155,8 +168,21 @@ export class InstanceReader {
         );
       };
     }
-    const join = objectJoiner(context);
-    return (record, place) => ({ layout, parts: join(record, place) });
+    const join = objectJoiner(this.unwrap(context, 'context'));
+    return (record, place) => ({ layout, parts: join(this.unwrap(record, place), place) });
+  }
+
+  /** The parser opens envelopes too, but an envelope that has been joined with a context no longer is one. */
+  private unwrap(record: Buffer, place: string): Buffer {
+    const { unwrapper } = this;
+    try {
+      if (!mayBeWrapped(record, 0)) return record;
+      const first = startOfJson(record, 0, record.length);
+      if (unwrapper.unwrap(new Bytes(record), first, record.length) === 'plain') return record.subarray(first);
+      return unwrapper.bytes.data.subarray(unwrapper.start, unwrapper.end);
+    } catch (error) {
+      throw error instanceof Rejection ? new Refusal('invalid', `${place}: ${error.message}.`) : error;
+    }
   }
 }
 

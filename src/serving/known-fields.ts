@@ -1,5 +1,6 @@
 import { quote } from '../base/errors.js';
 import { nearestTo } from '../base/suggest.js';
+import { envelopeKeptBy } from '../records/envelopes/kept.js';
 import { declaredRole, foldName, listedColumns } from '../records/features/columns.js';
 import { MAP_KEYS, outermostOf, TOP_LEVEL_MAP_KEYS } from '../records/features/later-columns.js';
 import { RawRecord } from '../records/features/raw-record.js';
@@ -31,7 +32,7 @@ class FieldNames extends RawRecord {
 /** Returns the dotted names of one record's fields. */
 export function fieldsOf(records: Records, record: number, spec: ModelSpec, { decode }: Decoders): string[] {
   const sink = new FieldNames();
-  const reader = new RecordReader(sink, spec.limits, { decode });
+  const reader = new RecordReader(sink, spec.limits, { decode, keptEnvelope: envelopeKeptBy(spec) });
   reader.open(records);
   try {
     reader.read(record);

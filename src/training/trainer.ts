@@ -91,8 +91,10 @@ export class Trainer extends BaseRun {
     const shared = { config, options, scope, source, decoders, assignments };
     const files = await openOptionalFiles(shared);
     const rejections = await this.openRejections();
-    pool.onRejected = (records) =>
-      rejections.take(records.map((bad) => ({ ...bad, at: source.trace?.(bad.at) ?? bad.at })));
+    pool.onRejected = async (records) => {
+      for (const bad of records) bad.at = (await source.trace?.(bad.at)) ?? bad.at;
+      await rejections.take(records);
+    };
     // Busy workers use all that was opened after them, so they must end first.
     scope.own(pool);
 

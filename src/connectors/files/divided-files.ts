@@ -8,8 +8,8 @@ import { isShuffled } from '../../training/settings/schedule.js';
 import type { TrainingConfig } from '../../training/settings/training.js';
 import { originAt } from './file-list.js';
 import { InMemoryRecords } from './in-memory-records.js';
+import type { TrainingFiles } from './order/training-files.js';
 import { divideRows, type RowDivision } from './shares.js';
-import type { FileSource } from './source.js';
 
 const PIECE_BYTES = 1 << 18;
 
@@ -25,7 +25,7 @@ export class DividedFiles implements Source {
   private epochsRead = 0;
 
   constructor(
-    private readonly files: FileSource,
+    private readonly files: TrainingFiles,
     private readonly division: RowDivision,
     private readonly training: Pick<TrainingConfig, 'epochs' | 'maxPartitionBytes'>,
   ) {
@@ -38,6 +38,10 @@ export class DividedFiles implements Source {
 
   samples(...request: Parameters<Source['samples']>): ReturnType<Source['samples']> {
     return this.files.samples(...request);
+  }
+
+  resample(...request: Parameters<TrainingFiles['resample']>): Promise<boolean> {
+    return this.files.resample(...request);
   }
 
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
@@ -60,9 +64,8 @@ export class DividedFiles implements Source {
       const [resumeAt] = await resume([...partitions, ...this.files.aliasPartitions()]);
       if (resumeAt >= END_OF_PARTITION) continue;
       const orderBytes = 8 * (division.scheme === 'overlap' ? division.workers : 1);
-      const inMemory =
-        this.inMemory ??
-        (await InMemoryRecords.load(this.files.readAll(signal, spec), training.maxPartitionBytes, orderBytes));
+      const pieces = this.files.refusingSorted(this.files.readAll(signal, spec), spec, signal);
+      const inMemory = this.inMemory ?? (await InMemoryRecords.load(pieces, training.maxPartitionBytes, orderBytes));
       if (signal.aborted) return;
       // Loading has read the files to their ends, so the shards can store their digests.
       if (stored && !this.inMemory) await resume(this.partitionsOf(0));
@@ -87,7 +90,7 @@ export class DividedFiles implements Source {
     for await (const { shares } of this.shares(reading)) for (const share of shares) yield* share;
   }
 
-  trace(at: RecordLocation): RecordLocation {
+  async trace(at: RecordLocation): Promise<RecordLocation> {
     return this.inMemory?.locationOf(at.line as number) ?? at;
   }
 

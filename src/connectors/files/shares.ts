@@ -14,7 +14,7 @@ function inOrder(rows: number): Uint32Array {
 }
 
 /** Checkpoints identify rows by their index in this order, so the shuffle must never change. */
-function shuffled(rows: number, seed: number, epoch: number, worker: number): Uint32Array {
+export function shuffled(rows: number, seed: number, epoch: number, worker: number): Uint32Array {
   const order = inOrder(rows);
   let state = mix(mix(mix(seed) + epoch) + worker);
   for (let last = rows - 1; last > 0; last--) {

@@ -11,22 +11,24 @@ import { FileReader, type InputFile, type InputPart } from './file-reader.js';
 /** Sending digests takes a call to every shard, so the digests of small files are batched. */
 const SEND_DIGESTS_EVERY_MS = 1000;
 
+export type PartOptions = Parameters<FileReader['read']>[1];
+
 /** Reads files, globs and standard input. It plans which parts to read, and `FileReader` reads each part. */
 export class FileSource implements FileSet {
   readonly isFinite = true;
   readonly isLive: boolean;
   expectedRecords: number | undefined;
   private bytesRead = 0;
-  private readonly reader: FileReader;
+  protected readonly reader: FileReader;
   /** The parts to read in each epoch, once `plan` has run. */
-  private parts: InputPart[] | undefined;
+  protected parts: InputPart[] | undefined;
   private aliases: Partition[] = [];
   /** Partitions whose files have been read to the end, and whose digests the shards are missing. */
   private unsentDigests: Partition[] = [];
 
-  private constructor(
-    private readonly files: InputFile[],
-    private readonly options: FileOptions,
+  protected constructor(
+    protected readonly files: InputFile[],
+    protected readonly options: FileOptions,
   ) {
     this.reader = new FileReader(options, (partition) => this.unsentDigests.push(partition));
     this.isLive = files.some(({ size }) => size === undefined);
@@ -134,7 +136,8 @@ export class FileSource implements FileSet {
     yield* this.readPlan(reading);
   }
 
-  async *readPlan({ spec, resume, signal }: ReadOptions): AsyncIterable<Piece> {
+  async *readPlan(reading: ReadOptions): AsyncIterable<Piece> {
+    const { spec, resume, signal } = reading;
     this.bytesRead = 0;
     const onRead = (count: number): void => {
       this.bytesRead += count;
@@ -152,7 +155,7 @@ export class FileSource implements FileSet {
           this.skipLearned(part, epoch);
           continue;
         }
-        for await (const piece of this.reader.read(part, { epoch, spec, signal, onRead })) {
+        for await (const piece of this.readPart(part, { epoch, spec, signal, onRead }, reading)) {
           if (this.unsentDigests.length > 0 && performance.now() - sentAt >= SEND_DIGESTS_EVERY_MS) await sendDigests();
           yield piece;
         }
@@ -161,7 +164,11 @@ export class FileSource implements FileSet {
     }
   }
 
-  private skipLearned({ file, end }: InputPart, epoch: number): void {
+  protected readPart(part: InputPart, options: PartOptions, _reading: ReadOptions): AsyncIterable<Piece> {
+    return this.reader.read(part, options);
+  }
+
+  protected skipLearned({ file, end }: InputPart, epoch: number): void {
     if (end === undefined) this.bytesRead += file.size ?? 0;
     const subject = end === undefined ? file.name : `The start of ${file.name}`;
     if (epoch === 0) this.reader.logOnce('info', `${subject} has been learned already, and is skipped`);

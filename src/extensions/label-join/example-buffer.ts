@@ -1,8 +1,13 @@
 import { Bytes } from '../../base/bytes.js';
+import type { Spill, SpilledBlock, SpillPurpose } from '../../base/spill.js';
 import { type KeyTimeReader, VALID } from '../../records/key-time/reader.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import type { Piece } from '../../records/stream/source.js';
-import type { Spill, SpilledBlock } from './spill.js';
+
+export const WAITING_EXAMPLES: SpillPurpose = {
+  subject: 'waiting examples',
+  remedy: 'Check its free space, set outcomes.spillDir, or lower outcomes.maxSpillBytes',
+};
 
 /**
  * Byte positions in the header before each buffered row. A row with a fault has the time NaN, and its fault in `low`.

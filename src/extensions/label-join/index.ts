@@ -46,7 +46,12 @@ export const labelJoin: Extension & ShardComponent = {
     const { config, log } = context;
     const { key, time } = config.outcomes as OutcomesConfig;
     const { joinOutcomes } = await import('./open.js');
-    const examples = await open({ ...context, keepsKeys: key === RECORD_KEY, keepsTimes: time === undefined });
+    const examples = await open({
+      ...context,
+      keepsKeys: key === RECORD_KEY,
+      keepsTimes: time === undefined,
+      keepsOrderFor: 'the join with outcomes',
+    });
     return joinOutcomes(examples, config, log);
   },
   async start({ view }) {

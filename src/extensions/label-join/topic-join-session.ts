@@ -1,5 +1,6 @@
 import { interruption, usageError } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
+import { Spill } from '../../base/spill.js';
 import { linkedAbort, sleep } from '../../base/waiting.js';
 import { partitionName } from '../../kafka/client/leaders.js';
 import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.js';
@@ -13,7 +14,7 @@ import type { Piece, ReadOptions, Source } from '../../records/stream/source.js'
 import type { CommitStore } from './commit-store.js';
 import { asOutcomePartition, assertValidInput, type JoinContext } from './context.js';
 import { CopartitionCheck } from './copartition-check.js';
-import { BufferPool, ExampleBuffer } from './example-buffer.js';
+import { BufferPool, ExampleBuffer, WAITING_EXAMPLES } from './example-buffer.js';
 import type { JoinCounts, JoinFigures } from './figures.js';
 import type { JoinCommit } from './generated/commits.js';
 import { Matcher } from './matcher.js';
@@ -23,7 +24,6 @@ import { OutcomeReader } from './outcome-reader.js';
 import { PartitionJoin } from './partition-join.js';
 import type { RecentLabels } from './recent-labels.js';
 import { type Side, windowOf } from './settings.js';
-import { Spill } from './spill.js';
 import { StallDetector } from './stall-detector.js';
 import type { TopicReader } from './topic-reader.js';
 import { OutcomeWatermarks } from './watermarks.js';
@@ -71,7 +71,7 @@ export class TopicJoinSession {
     private readonly store: CommitStore,
   ) {
     const { maxWaitingBytes, maxSpillBytes } = context.settings;
-    this.pool = new BufferPool(maxWaitingBytes, new Spill(context.spillDir, maxSpillBytes));
+    this.pool = new BufferPool(maxWaitingBytes, new Spill(context.spillDir, maxSpillBytes, WAITING_EXAMPLES));
     [this.stopping, this.unlink] = linkedAbort(reading.signal);
   }
 

@@ -6,6 +6,8 @@ import { countTitles, findDecimal, findHeader, namesFromHeader, type SampleTable
 import { type Framing, jsonFraming } from './framing.js';
 import { looksLikeRatings, ratingColumns } from './ratings.js';
 import { decodeText } from './text-encoding.js';
+import { refuseUnreadFormat } from './unread-formats.js';
+import { VW_WITHOUT_FEATURES } from './vw.js';
 
 const LF = 10;
 const CR = 13;
@@ -33,6 +35,12 @@ export interface DetectionContext {
   place: string;
 }
 
+/** A line that is one JSON string, with an object inside. A long line may have been cut short. */
+export const JSON_IN_STRING =
+  /^\s*\[?\s*"(\s|\\+[nrt"])*\{(\s|\\+[nrt])*\\+"([^"\\]|\\.)*\\?("\s*(\]|,\s*("[\s\\nrt]*\{.*)?)?\s*)?$/;
+/** The prefix of Confluent's wire format before a line of JSON, as kcat prints a topic. */
+const PREFIX_OF_JSON = /(?<=^|\n)\0\0[\s\S]{3}(?=\{)/g;
+
 const SPARSE_SHAPES: [Format, RegExp][] = [
   ['libffm', /^\s*([^\s:,;]+\s+)?(qid:\S+\s+)?([^\s:,;|]+:[^\s:,;|]+:[^\s:,;|]+(\s+|$))+$/],
   ['libsvm', /^\s*([^\s:,;]+\s+)?(qid:\S+\s+)?(\d+:[^\s:,;|]+(\s+|$))+$/],
@@ -42,7 +50,9 @@ const SPARSE_SHAPES: [Format, RegExp][] = [
  * VW text has a label, a bar and then words. A bar-separated table has spaces on both sides of its bars, or none
  * before.
  */
-function isVw(lines: string[]): boolean {
+function isVw(written: string[]): boolean {
+  // An id and a tab may precede the label.
+  const lines = written.map((line) => line.replace(/^[^\t|]*\t(?=([-+.\deE]+ +){1,3}[^\s|]* *\|)/, ''));
   const mostLines = (pattern: RegExp): boolean => lines.filter((line) => pattern.test(line)).length > lines.length / 2;
   // A lone word that touches the first bar would be a tag, leaving no label. It is accepted only if it starts with '.
   if (!mostLines(/^\s*([-+.\deE]+\s+){0,3}([^\s|,;]+\s*)?\|[^|]*[ \t][^|\s]/) || mostLines(/^(?!'[^\s|']+\|)[^\s|]+\|/))
@@ -63,7 +73,10 @@ function guessFormat(text: string, modelFormat: Layout['format'] | undefined): F
   const mostLines = (test: (line: string) => boolean): boolean => lines.filter(test).length >= lines.length / 2;
   if (/^\s*(\[\s*)*(\{\s*["}]|\]\s*$)/.test(lines.slice(0, 3).join('')) || mostLines((line) => /^\s*\{/.test(line)))
     return 'json';
-  if (modelFormat === 'vw' ? mostLines((line) => line.includes('|')) : isVw(lines)) return 'vw';
+  if (mostLines((line) => JSON_IN_STRING.test(line))) return 'json';
+  const withFeatures = lines.filter((line) => !VW_WITHOUT_FEATURES.test(line));
+  const hasBars = withFeatures.filter((line) => line.includes('|')).length >= withFeatures.length / 2;
+  if (modelFormat === 'vw' ? hasBars : isVw(withFeatures)) return 'vw';
   const featureLines = lines
     .map((line) => line.replace(/#.*/, '').replace(line.length < 2000 ? '' : /\s\S*$/, ''))
     .filter((line) => /\S\s+\S|:/.test(line));
@@ -149,8 +162,19 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Dete
   };
 }
 
-/** Detects the layout of text from its first bytes. The user's settings take precedence. */
+function withoutPrefixes(head: Buffer): Buffer {
+  return head[0] === 0 ? Buffer.from(head.toString('latin1').replace(PREFIX_OF_JSON, ''), 'latin1') : head;
+}
+
+/** Detects the layout of a file from its first bytes, and refuses a format that is not read. */
 export function detect(head: Buffer, expectations: DetectionContext): Detection {
+  const text = withoutPrefixes(head);
+  refuseUnreadFormat([text], expectations.input, expectations.place);
+  return detectText(text, expectations);
+}
+
+/** Detects the layout of text from its first bytes. The user's settings take precedence. */
+export function detectText(head: Buffer, expectations: DetectionContext): Detection {
   const { input, spec } = expectations;
   const text = decodeText(head);
   const endsLinesWithCr =

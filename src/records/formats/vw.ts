@@ -7,12 +7,37 @@ import { malformed } from '../rejection.js';
 import { findByte, isSpace, type Reader, skipSpaces } from './reader.js';
 import { BAR, COLON, endOfName, Namespaces, readValue, withoutLeadingZeros } from './sparse-text.js';
 
+const TAB = 9;
 const APOSTROPHE = 39;
+/** Up to three numbers and a tag. Without the apostrophe, any line of text would pass for an example. */
+export const VW_WITHOUT_FEATURES = /^([^\t|]*\t)? *([-+.\d][-+.\deE]* +){0,3}'[^\s|]*\s*$/;
+/** VW reads these starts as numbers: a digit, an infinity, or a sign or a point that stands for zero. */
+const NUMBER_START = /^[-+]?(\.?\d|inf|nan)|^-?\.?(e-?\d*)?$/i;
 
 function endOfWord(data: Uint8Array, start: number, end: number): number {
   let at = start;
   while (at < end && !isSpace(data[at]) && data[at] !== BAR) at++;
   return at;
+}
+
+/** Whether a feature's value is text, as in `city:paris` or `domain:.com`. */
+function isText(bytes: Bytes, start: number, end: number): boolean {
+  const { data } = bytes;
+  const first = data[start];
+  if (start === end || isDigit(first)) return false;
+  const isSignOrPoint = first === 45 || first === 43 || first === 46;
+  if (!isSignOrPoint) return !NON_FINITE.test(bytes.text(start, end));
+  if (start + 1 < end && isDigit(data[start + 1])) return false;
+  return !NUMBER_START.test(bytes.text(start, end));
+}
+
+/** Returns where the label starts. VW drops whatever precedes a tab, which is the key that Hadoop's tools write there. */
+function startOfLabel(bytes: Bytes, start: number, bar: number): number {
+  const tab = findByte(bytes, TAB, start, bar);
+  if (tab === bar) return start;
+  if (findByte(bytes, TAB, tab + 1, bar) < bar)
+    throw malformed('more than one tab before the first "|"; one may follow an id, and spaces separate the rest');
+  return tab + 1;
 }
 
 /** Reads Vowpal Wabbit's text with simple labels: `label importance initial 'tag|namespace:weight name:value ...`. */
@@ -32,8 +57,9 @@ export class VwReader implements Reader {
     const { data } = bytes;
     const { sink } = this;
     let at = findByte(bytes, BAR, start, end);
-    if (at === end) throw malformed('no "|" before the features; VW text reads "label |namespace feature ..."');
-    this.readLabels(bytes, start, at);
+    if (at === end && !VW_WITHOUT_FEATURES.test(bytes.text(start, end)))
+      throw malformed('no "|" before the features; VW text reads "label |namespace feature ..."');
+    this.readLabels(bytes, startOfLabel(bytes, start, at), at);
     const scanner = sink.scanner?.input === bytes ? sink.scanner : undefined;
     while (at < end) {
       at++;
@@ -77,9 +103,7 @@ export class VwReader implements Reader {
   ): number {
     const { data } = bytes;
     const stop = endOfWord(data, colon + 1, end);
-    const first = data[colon + 1];
-    const isText = stop > colon + 1 && !isDigit(first) && first !== 45 && first !== 43 && first !== 46;
-    if (isText && !NON_FINITE.test(bytes.text(colon + 1, stop))) {
+    if (isText(bytes, colon + 1, stop)) {
       // VW takes `name:text` as one feature with the value 1.
       this.sink.feature(namespace, bytes, start, stop, weight);
       return stop;

@@ -28,6 +28,7 @@ export interface FileContent {
   digest: string;
   stamp: string;
   original?: Partition;
+  shuffle?: string;
 }
 
 /** A change of a partition's leader. The old and the new leader's logs agree up to `sharedEnd`. */

@@ -1,7 +1,9 @@
 import { Bytes } from '../../base/bytes.js';
-import { detect } from '../formats/detect.js';
+import { startOfJson } from '../envelopes/prefix.js';
+import { detectText } from '../formats/detect.js';
 import { Framer, jsonFraming, Spans } from '../formats/framing.js';
 import { skipSpaces, trimEnd } from '../formats/reader.js';
+import { refuseUnreadFormat } from '../formats/unread-formats.js';
 import type { Records } from '../parser.js';
 import type { InputConfig } from '../settings.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
@@ -31,8 +33,9 @@ export class RowSplitter {
     rows.count = 0;
     let lineEnd = -1;
     for (let value = 0; value < values.count; value++) {
-      const start = values.starts[value];
       const end = values.ends[value];
+      // A schema's id may contain the byte of a line end.
+      const start = startOfJson(data, values.starts[value], end);
       const first = skipSpaces(data, start, end);
       if (first === end) continue;
       const isArray = isJson && data[first] === OPEN_ARRAY;
@@ -69,15 +72,17 @@ export function estimateRowsIn(value: Buffer): number {
 
 /** Detects the layout of sampled Kafka values, and splits them into rows. */
 export function sampleRecords(
-  values: Buffer[],
+  sampled: Buffer[],
   input: InputConfig,
   spec: ModelSpec | undefined,
   decoded: Layout['format'] | undefined,
 ): Records {
+  const values = decoded ? sampled : sampled.map((value) => value.subarray(startOfJson(value, 0, value.length)));
+  if (!decoded) refuseUnreadFormat(values, input, 'The topic');
   const joined = Buffer.concat(values.flatMap((value) => [value, Buffer.of(LF)]));
   const layout = decoded
     ? { format: decoded }
-    : detect(joined, { input: { ...input, header: false }, spec, place: 'The topic' }).layout;
+    : detectText(joined, { input: { ...input, header: false }, spec, place: 'The topic' }).layout;
   const spans = new Spans();
   let start = 0;
   for (const { length } of values) {

@@ -27,6 +27,8 @@ export interface SourceContext {
   /** Whether pieces must carry the key and the timestamp of each message. */
   keepsKeys?: boolean;
   keepsTimes?: boolean;
+  /** Names what needs the rows in their given order, for messages. Files that are sorted by label are then refused. */
+  keepsOrderFor?: string;
   log: Log;
 }
 

@@ -1,7 +1,9 @@
 import { openLink } from '../../parameter-server/rpc/endpoint.js';
 import type { ShardLink } from '../../parameter-server/rpc/link.js';
+import type { Source } from '../../records/stream/source.js';
 import { publishedFilesOf } from '../interfaces/extension.js';
 import { createProfilePlan } from '../monitoring/profile-plan.js';
+import type { OrderedOutput } from '../pipeline/ordered-output.js';
 import type { PipelineSetup } from '../pipeline/setup.js';
 import { shardTimeout } from '../shards/shard-group.js';
 import type { TrainerResources } from './resources.js';
@@ -32,6 +34,16 @@ async function connectToBarrier({ config, shards, scope }: TrainerResources): Pr
   return scope.own(await openLink(first.endpoint));
 }
 
+function deliveryTo(predictions: OrderedOutput, source: Source): PipelineSetup['deliver'] {
+  return ({ ranges: [{ partition }], places, count }, sequence) => {
+    const total = source.shuffledRows?.(partition);
+    // The batch's memory is reused before its results arrive.
+    const shuffled = total ? { partition, total, rows: places.slice(0, count) } : undefined;
+    return (results) =>
+      predictions.write(results.map((result) => result.predictions ?? '').join(''), sequence, shuffled);
+  };
+}
+
 /** Builds the pipeline's setup from a trainer's resources and callbacks. */
 export async function pipelineSetupOf(
   resources: TrainerResources,
@@ -56,8 +68,6 @@ export async function pipelineSetupOf(
       await rejections.take([record]);
       view.totals.rejected[record.reason]++;
     },
-    deliver:
-      predictions &&
-      ((results, sequence) => predictions.write(results.map((result) => result.predictions ?? '').join(''), sequence)),
+    deliver: predictions && deliveryTo(predictions, source),
   };
 }

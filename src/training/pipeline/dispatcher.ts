@@ -14,7 +14,7 @@ export interface DispatcherOptions {
   /** Tells the barrier on shard 0 which workers a round must wait for. */
   sendRoster(roster: Roster): Promise<Reply>;
   profile?(batch: DispatchedBatch): DispatchedBatch['profile'];
-  deliver?(results: BatchResult[], sequence: number): Promise<void>;
+  deliver?(batch: DispatchedBatch, sequence: number): (results: BatchResult[]) => Promise<void>;
   /** Sees a batch before a worker does. The returned functions receive its results, and hold its credit. */
   watch?(batch: DispatchedBatch): ((results: BatchResult[]) => Promise<void>)[];
   /** Runs between the last replayed batch and the first new one, while no batch is in flight. */
@@ -157,6 +157,7 @@ export class BatchDispatcher {
     const learned = async (): Promise<BatchResult[]> => {
       let results: BatchResult[] = [];
       const watchers = watch?.(batch) ?? [];
+      const onResults = deliver?.(batch, sequence);
       try {
         batch.profile = profile?.(batch);
         results = await (batch.worker === undefined
@@ -167,7 +168,7 @@ export class BatchDispatcher {
         return results;
       } finally {
         for (const watcher of watchers) await watcher(results);
-        await deliver?.(results, sequence);
+        await onResults?.(results);
       }
     };
     return this.job(learned, release);

@@ -39,8 +39,8 @@ export interface PipelineSetup {
   reject(record: BadRecord): Promise<void>;
   /** Says what a worker should measure in a batch, besides learning it. */
   profile?(batch: Batch): DispatchedBatch['profile'];
-  /** Receives each batch's results and sequence number. The batch keeps its credit until this resolves. */
-  deliver?(results: BatchResult[], sequence: number): Promise<void>;
+  /** Sees each batch before a worker does. The returned function receives its results, and holds its credit. */
+  deliver?(batch: Batch, sequence: number): (results: BatchResult[]) => Promise<void>;
   watch?: DispatcherOptions['watch'];
   /** Receives the reason for an interruption, or undefined once learning resumes. */
   onInterruption?(reason: string | undefined): void;

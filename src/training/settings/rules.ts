@@ -15,6 +15,7 @@ function trainingRules(config: PipelineConfig): Rule[] {
     `training.${setting}: has no effect with consistency ${consistency}; set training.consistency to ${mode}, or drop it`;
   return [
     [epochs > 1 && !isRereadable, 'training.epochs: only files can be read more than once'],
+    [training.shuffle && !isRereadable, 'training.shuffle: only files can be shuffled; save the data to one'],
     [training.maxAhead !== undefined && consistency !== 'bounded', needs('maxAhead', 'bounded')],
     [backupWorkers !== undefined && consistency !== 'quorum', needs('backupWorkers', 'quorum')],
     [training.lease !== undefined && consistency === 'async', needs('lease', 'sync, bounded or quorum')],

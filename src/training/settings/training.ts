@@ -14,6 +14,10 @@ export const training = z.strictObject({
   batchSize: z.int().min(1).max(100_000).default(10_000).describe('The most rows in a batch, which also ends at 8 MB'),
   linger: duration().prefault('50ms').describe('How long a batch from a live source waits to fill'),
   epochs: z.int().min(1).max(10_000).default(1).describe('Passes over files'),
+  shuffle: z
+    .boolean()
+    .optional()
+    .describe('Whether the rows of files are [shuffled](files.md#order). Default: only if they are sorted by label'),
   consistency: z
     .enum(['async', 'sync', 'bounded', 'quorum'])
     .default('async')

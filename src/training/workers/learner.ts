@@ -197,7 +197,9 @@ export class Learner {
       newColumns: catalog.takeNewColumns(),
       findings: this.profiles[0].findings(batch.profile, batch, rows, scores),
       predictions:
-        wantsPredictions && batch.epoch === 0 ? predictionLines(modelBatch, workspace.gapsOf(champion)) : undefined,
+        wantsPredictions && batch.epoch === 0
+          ? predictionLines(modelBatch, workspace.gapsOf(champion), first, parsed.next)
+          : undefined,
     };
     result.unlabelled -= parsed.onlyScored.length;
     if (!optimizer) return { answered: Promise.resolve(result) };

@@ -5,10 +5,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { forwardingLog } from '../../../src/base/log.js';
+import { Spill } from '../../../src/base/spill.js';
 import { CommitLog } from '../../../src/extensions/label-join/commit-log.js';
 import { CommitStore } from '../../../src/extensions/label-join/commit-store.js';
 import { CopartitionCheck } from '../../../src/extensions/label-join/copartition-check.js';
-import { BufferPool, ExampleBuffer } from '../../../src/extensions/label-join/example-buffer.js';
+import { BufferPool, ExampleBuffer, WAITING_EXAMPLES } from '../../../src/extensions/label-join/example-buffer.js';
 import { noCounts } from '../../../src/extensions/label-join/figures.js';
 import { CommitReply, CommitRequest } from '../../../src/extensions/label-join/generated/commits.js';
 import { InputCheck } from '../../../src/extensions/label-join/input-check.js';
@@ -18,7 +19,6 @@ import { OutcomeReader } from '../../../src/extensions/label-join/outcome-reader
 import { PartitionJoin } from '../../../src/extensions/label-join/partition-join.js';
 import { RecentLabels } from '../../../src/extensions/label-join/recent-labels.js';
 import { windowOf } from '../../../src/extensions/label-join/settings.js';
-import { Spill } from '../../../src/extensions/label-join/spill.js';
 import { StallDetector } from '../../../src/extensions/label-join/stall-detector.js';
 import { OutcomeWatermarks } from '../../../src/extensions/label-join/watermarks.js';
 import { ExternalLabel } from '../../../src/records/external-labels.js';
@@ -71,7 +71,7 @@ class World {
     await this.pool?.spill.close();
     const { settings } = this;
     const window = windowOf(settings);
-    this.pool = new BufferPool(600, new Spill(tmpdir(), 1 << 20));
+    this.pool = new BufferPool(600, new Spill(tmpdir(), 1 << 20, WAITING_EXAMPLES));
     this.read = Math.min(...this.shards.map(({ applied }) => applied));
     const matcher = new Matcher(window, noCounts(), new RecentLabels(64));
     this.join = new PartitionJoin(

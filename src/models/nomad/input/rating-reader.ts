@@ -1,5 +1,6 @@
 import type { Bytes } from '../../../base/bytes.js';
 import { quote } from '../../../base/errors.js';
+import { envelopeKeptByNames } from '../../../records/envelopes/kept.js';
 import { Column, foldName } from '../../../records/features/columns.js';
 import { NON_FINITE, parseNumber } from '../../../records/features/numbers.js';
 import type { RecordSink } from '../../../records/features/sink.js';
@@ -68,7 +69,7 @@ export class RatingReader implements RecordSink {
     this.rating = new RatingField(declared.label, RATING_COLUMN_NAMES.rating);
     this.tag = new RatingField(declared.id);
     this.fields = [this.user, this.item, ...(purpose === 'learn' ? [this.rating] : [this.tag])];
-    this.reader = new RecordReader(this, limits, decoders);
+    this.reader = new RecordReader(this, limits, { ...decoders, keptEnvelope: envelopeKeptByNames([user, item]) });
   }
 
   /** Calls `onRating` for each valid record. The fields hold that record's values during the call. */

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { type FileHandle, mkdir, open, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { failure, messageOf } from '../../base/errors.js';
+import { failure, messageOf } from './errors.js';
 
 const MIN_SEGMENT_BYTES = 1 << 20;
 const MAX_SEGMENTS = 256;
@@ -19,10 +19,15 @@ export interface SpilledBlock {
   length: number;
 }
 
+/** Names the data in the message for a failing disk, and says what to do. */
+export interface SpillPurpose {
+  subject: string;
+  remedy: string;
+}
+
 /**
  * Disk space for blocks that are written once and read soon after. Each file is unlinked as soon as it is open, so the
- * operating system frees it however the process ends. Nothing needs to survive a restart, since the topic has every
- * record.
+ * operating system frees it however the process ends. Nothing survives a restart.
  */
 export class Spill {
   /** The size of all open files. A file is closed only when every block in it has been freed. */
@@ -33,6 +38,7 @@ export class Spill {
   constructor(
     private readonly folder: string,
     private readonly maxBytes: number,
+    private readonly purpose: SpillPurpose,
   ) {}
 
   get isFull(): boolean {
@@ -94,7 +100,7 @@ export class Spill {
 
   private async openSegment(): Promise<SpillSegment> {
     await mkdir(this.folder, { recursive: true });
-    const path = join(this.folder, `.freshet-waiting-${randomBytes(8).toString('hex')}`);
+    const path = join(this.folder, `.freshet-spill-${randomBytes(8).toString('hex')}`);
     const segment = { file: await open(path, 'wx+', 0o600), written: 0, live: 0 };
     this.segments.add(segment);
     await unlink(path);
@@ -102,9 +108,7 @@ export class Spill {
   }
 
   private diskError(verb: string, error: unknown): Error {
-    return failure(
-      `Cannot ${verb} waiting examples in ${this.folder}: ${messageOf(error)}. Check its free space, set outcomes.spillDir, or lower outcomes.maxSpillBytes.`,
-      error,
-    );
+    const { subject, remedy } = this.purpose;
+    return failure(`Cannot ${verb} ${subject} in ${this.folder}: ${messageOf(error)}. ${remedy}.`, error);
   }
 }
