@@ -19,6 +19,13 @@ const LINES = `1 2.5 0.25 'first|u:2 a b:0.5 |i c
 1|u a
 1 |u a|i b |u a
 1 0 |user a |u a
+1 |u dom:.com tz:+EST flag:-v dots:... sign:+ half:.5 less:-.5 more:+.5e1
+row 7\t-1 |u a
+17\t1 2 'third|u b
+18\t|u b
+1 'bare
+-1 2 'weighted
+19\t1 'keyed
 `;
 
 /** VW's own reading of each line: its label, and its features by their hashes. */
@@ -59,6 +66,32 @@ test('VW text means what it means to VW', async (context) => {
   expect(profiles(rows.map(({ features }) => features.map((one) => one.split(':'))))).toEqual(
     profiles(theirs.map((one) => one[4])),
   );
+});
+
+test.for([
+  ['1', /no "\|"/],
+  ['1 tag', /no "\|"/],
+  ['1 |u a:', /not a number/],
+  ['1 |u a:-', /not a number/],
+  ['1 |u a:.', /not a number/],
+  ['1 |u a:5%', /not a number/],
+  ['1 |u a:-1x', /not a number/],
+  ['1 |u a:0x1A', /not a number/],
+  ['1 |u a:-inf', /not finite/],
+  ['1 |u:x a', /not a number/],
+  ['id\t1\t|u a', /more than one tab/],
+  ['1 1 1 1 |u a', /too many words/],
+])('%j is rejected, where VW would guess or lose a part', async ([line, message]) => {
+  const { count, rejected } = await read(scratch()('data.vw', `1 |u a\n-1 |u b\n${line}\n1 |u c\n`));
+  expect(rejected).toMatchObject([{ record: 2, message: expect.stringMatching(message) }]);
+  expect(count).toBe(3);
+});
+
+test.for([
+  ['ids before the labels', 'a1\t1 |u a\nb2\t-1 |u b\n'],
+  ['few lines with features', "1 'a\n-1 'b\n1 'c|u x\n"],
+])('a file with %s is detected as VW text', async ([, text]) => {
+  expect(await read(scratch()('data', text))).toMatchObject({ layout: { format: 'vw' }, rejected: [] });
 });
 
 test.for([

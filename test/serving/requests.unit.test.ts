@@ -12,7 +12,7 @@ const indent = fc.constantFrom(0, 1, '\t');
 const plain = (value) => JSON.parse(JSON.stringify(value));
 
 test('a body is split as JSON.parse would split it, and a context is joined as a spread would join it', () => {
-  const reader = new InstanceReader({ layout: { format: 'json' }, declared: {} });
+  const reader = new InstanceReader({ columns: [], limits: { depth: 32 }, layout: { format: 'json' }, declared: {} });
   const property = fc.property(object, fc.array(object, { minLength: 1 }), indent, (context, candidates, space) => {
     const query = queryOf(Buffer.from(JSON.stringify({ candidates, context }, null, space)), 100);
     const { bytes, starts, ends } = recordsOf(reader.read(query));

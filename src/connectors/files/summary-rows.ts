@@ -77,14 +77,14 @@ function compareAmount(cell: string, amounts: number[], { rows, count, decimal }
     // A sample gives only an estimate, but a sum of so many rows also dwarfs each of them.
     const ratio = value / ((sum * count) / rows.length);
     const isSum = isBeyondColumn && ratio > 0.5 && ratio < 4;
-    const isMean = !isKnown && Math.abs(value - mean) < 0.1 * Math.abs(mean);
+    const isMean = Math.abs(value - mean) < 0.1 * Math.abs(mean);
     return { addends: isSum ? addends : 0, isMean, isBeyondColumn, isKnown };
   }
   const decimals = digitsOf(cell, decimal).split('.')[1]?.length ?? 0;
   // A small whole number is too coarse to pass for a rounded one.
   const shownTo = decimals > 0 || Math.abs(value) >= 10 ? 0.5 / 10 ** decimals : 0;
   const equals = (exact: number): boolean => Math.abs(value - exact) <= Math.max(shownTo, ROUNDING * Math.abs(exact));
-  return { addends: !isKnown && equals(sum) ? addends : 0, isMean: !isKnown && equals(mean), isBeyondColumn, isKnown };
+  return { addends: !isKnown && equals(sum) ? addends : 0, isMean: equals(mean), isBeyondColumn, isKnown };
 }
 
 /** A word such as "Total" is not enough, since it may be a name, and neither is a large number. */
@@ -105,14 +105,13 @@ export function isTotals(row: string[], others: OtherRows): boolean {
       hasOddCell ||= amounts.length > 0;
     }
   }
-  const means = facts.filter(({ isMean }) => isMean).length;
+  if (hasWord && facts.some(({ addends, isBeyondColumn }) => addends > 0 || isBeyondColumn)) return true;
   if (hasWord && !hasKnownCategory) {
-    const agrees = facts.some(({ addends, isBeyondColumn }) => addends > 0 || isBeyondColumn);
-    const isUnlikeRecords = hasOddCell && !facts.some(({ isKnown }) => isKnown);
-    if (agrees || isUnlikeRecords || (means > 0 && means === facts.length)) return true;
+    if (hasOddCell && !facts.some(({ isKnown }) => isKnown)) return true;
+    if (facts.length > 0 && facts.every(({ isMean }) => isMean)) return true;
   }
   const sums = facts.filter(({ addends }) => addends >= MIN_ADDENDS);
-  const agreeing = sums.length + means;
+  const agreeing = sums.length + facts.filter(({ isMean, isKnown }) => isMean && !isKnown).length;
   if (sums.length !== 1) return sums.length > 1 && 2 * agreeing >= facts.length;
   const isExact = others.rows.length === others.count;
   const isMost = isExact ? 2 * agreeing >= facts.length : 2 * agreeing > facts.length;

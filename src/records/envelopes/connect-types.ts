@@ -1,4 +1,5 @@
 import { quote } from '../../base/errors.js';
+import { toNumber } from '../features/numbers.js';
 import { isoTime } from '../formats/json-text.js';
 import { type Expected, walkItems, walkMembers } from '../formats/json-walk.js';
 import { malformed, tooLarge } from '../rejection.js';
@@ -63,8 +64,10 @@ function variableScaleDecimal(json: Buffer): string {
 function time(unitMs: number, spell: (iso: string) => string): Conversion {
   return (value) => {
     const text = value.toString();
-    if (!/^-?\d+$/.test(text)) return text;
-    const iso = isoTime(Math.round(Number(text) * unitMs));
+    // A tool that has rewritten the JSON may have added a point or quotes.
+    const count = toNumber(text.replaceAll('"', ''));
+    if (Number.isNaN(count)) return text;
+    const iso = isoTime(Math.round(count * unitMs));
     // A database's "infinity" lies outside the years of four digits, and counts as missing.
     return iso && /^\d{4}-/.test(iso) ? `"${spell(iso)}"` : 'null';
   };

@@ -27,8 +27,8 @@ interface KnownSchema {
   convert: Conversion | undefined;
 }
 
-/** Whether an envelope was found, and whether it holds a record. A tombstone or a deletion holds none. */
-export type Unwrapped = 'plain' | 'opened' | 'empty';
+/** Whether an envelope was found. A tombstone or a deletion is `filtered`, and what is no message at all is `blank`. */
+export type Unwrapped = 'plain' | 'opened' | 'filtered' | 'blank';
 
 /** Rules out most plain records by two letters of their first key: those of "schema", "payload", "before" or "after". */
 export function mayBeWrapped(data: Buffer, start: number): boolean {
@@ -73,7 +73,9 @@ export class Unwrapper {
     this.moveTo(bytes, start, end);
     let layers = 0;
     while (layers < MAX_LAYERS && this.openLayer()) layers++;
-    if (this.isEmpty()) return 'empty';
+    if (this.isEmpty()) return 'filtered';
+    // In a file, a prefix whose schema has the id 10 ends in a line feed, and so is a line of its own.
+    if (end - start === 4 && bytes.view.getUint16(start) === 0) return 'blank';
     if (this.bytes.data[this.start] === 0 && this.start < this.end)
       throw malformed('the record is in Confluent’s wire format, and is not JSON; set input.registry');
     return layers > 0 ? 'opened' : 'plain';

@@ -7,6 +7,8 @@ const HEAD_BYTES = 16 << 10;
 /** Text has next to no control characters, and random bytes have about one in ten. */
 const MAX_CONTROL_SHARE = 0.05;
 const MIN_CONTROL_BYTES = 8;
+/** A log that was truncated while it was open starts with zeros, and goes on as text. */
+const HOLE = /^\0{64,}/;
 
 const CONVERT = 'Save the table as CSV, JSON Lines or Parquet';
 const UNPACK = 'Unpack it first';
@@ -69,7 +71,7 @@ const BINARY_FORMATS: UnreadFormat[] = [
   bySignature('an SPSS file', CONVERT, ['$FL2@(#)', '$FL3@(#)']),
   bySignature('a SAS file', CONVERT, ['HEADER RECORD*******', `${'\0'.repeat(12)}\xc2\xea\x81\x60`]),
   bySignature('an SQLite database', CONVERT, ['SQLite format 3\0']),
-  bySignature('a DuckDB database', CONVERT, ['DUCK@\0'], 8),
+  { kind: 'a DuckDB database', remedy: CONVERT, matches: (head) => head.startsWith('DUCK', 8) && isBinary(head) },
   bySignature('an Excel .xls workbook', 'Save it as CSV', ['\xd0\xcf\x11\xe0']),
   bySignature('a PDF document', CONVERT, ['%PDF-']),
   bySignature('a tar archive', UNPACK, ['ustar\0', 'ustar  \0'], 257),
@@ -79,8 +81,8 @@ const BINARY_FORMATS: UnreadFormat[] = [
   bySignature('compressed with snappy', UNPACK, ['\xff\x06\0\0sNaPpY']),
   byPattern('compressed with bzip2', UNPACK, /^BZh\d1AY&SY/),
   {
-    kind: 'in Confluent’s wire format, with Avro or Protobuf inside',
-    remedy: 'Set input.registry.url',
+    kind: 'binary data that starts like Confluent’s wire format',
+    remedy: 'For Avro or Protobuf records, set input.registry.url',
     matches: (head) => head.length > 5 && head.startsWith('\0\0'),
   },
   {
@@ -125,7 +127,7 @@ export function refuseUnreadFormat(values: Buffer[], { columns, delimiter }: Inp
   const stride = Math.ceil(values.length / MAX_EXAMINED);
   const heads = values
     .filter((_, index) => index % stride === 0)
-    .map((value) => value.toString('latin1', 0, HEAD_BYTES));
+    .map((value) => value.toString('latin1', 0, HEAD_BYTES).replace(HOLE, ''));
   const found = heads.map((head) => formats.find(({ matches }) => matches(head)));
   const format = found.find((one) => one && found.filter((other) => other === one).length > heads.length / 2);
   if (format) throw usageError(`${place} is ${format.kind}, which cannot be read as data. ${format.remedy}.`);

@@ -78,7 +78,8 @@ export function sampleRecords(
   decoded: Layout['format'] | undefined,
 ): Records {
   const values = decoded ? sampled : sampled.map((value) => value.subarray(startOfJson(value, 0, value.length)));
-  if (!decoded) refuseUnreadFormat(values, input, 'The topic');
+  // A topic whose format is set is read past any number of bad records.
+  if (!decoded && input.format === 'auto') refuseUnreadFormat(values, input, 'The topic');
   const joined = Buffer.concat(values.flatMap((value) => [value, Buffer.of(LF)]));
   const layout = decoded
     ? { format: decoded }

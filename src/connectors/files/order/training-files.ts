@@ -19,11 +19,13 @@ import { describeSorted, obstacleToShuffling, refusalOfSorted, whyOrderIsKept } 
 import { ShuffledRows } from './shuffled-rows.js';
 import { isComplete, newParts, partitionOf, type Shuffle, startShuffle, storedShuffles } from './shuffles.js';
 
-/** Once this much has been read ahead and the labels are mixed, the rest is checked while it is learned. */
+/** Data within these limits is checked whole beforehand. More is read ahead only until its labels prove to be mixed. */
 const READ_AHEAD_BYTES = 4 << 20;
 const READ_AHEAD_FILES = 16;
 
 type Verdict = 'sorted' | 'mixed' | 'mixed so far';
+
+const sizeOf = (parts: InputPart[]): number => parts.reduce((sum, { file }) => sum + (file.size ?? 0), 0);
 
 /**
  * The files that a model learns from. An online model that meets one class after the other ends up predicting the last,
@@ -63,7 +65,7 @@ export class TrainingFiles extends FileSource {
 
   override async *readPlan(reading: ReadOptions): AsyncIterable<Piece> {
     const { spec, signal } = reading;
-    if (this.ignoresOrder) return yield* super.readPlan(reading);
+    if (this.ignoresOrder || !spec) return yield* super.readPlan(reading);
     const parts = this.parts as InputPart[];
     const stored = (await reading.stored?.()) ?? [];
     const added = await newParts(parts, stored, reading.resume);
@@ -123,7 +125,8 @@ export class TrainingFiles extends FileSource {
       return;
     }
     const rows = this.loaded.get(shuffle.name) ?? (await this.load(shuffle, reading));
-    const bytesPerRow = shuffle.parts.reduce((sum, { file }) => sum + (file.size ?? 0), 0) / (rows.count || 1);
+    if (signal.aborted) return;
+    const bytesPerRow = sizeOf(shuffle.parts) / (rows.count || 1);
     onRead?.(offsetOf(resumeAt) * bytesPerRow);
     for await (const piece of rows.read(epoch, offsetOf(resumeAt))) {
       if (signal.aborted) return;
@@ -159,13 +162,13 @@ export class TrainingFiles extends FileSource {
 
   private async check(parts: InputPart[], spec: ModelSpec, signal: AbortSignal): Promise<Verdict> {
     const check = await this.newCheck(spec, signal);
-    const partitions = new Set<string>();
+    const isLong = parts.length > READ_AHEAD_FILES || sizeOf(parts) > READ_AHEAD_BYTES;
     let bytes = 0;
     for await (const piece of this.readParts(parts, spec, signal)) {
-      partitions.add(piece.partition);
-      if (check.isMixed && (bytes > READ_AHEAD_BYTES || partitions.size > READ_AHEAD_FILES)) return 'mixed so far';
       await check.add(piece);
+      // A compressed file may be short and yet hold much.
       bytes += piece.bytes.length;
+      if (check.isMixed && (isLong || bytes > READ_AHEAD_BYTES)) return 'mixed so far';
     }
     return check.isSorted ? 'sorted' : 'mixed';
   }
