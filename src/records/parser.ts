@@ -1,6 +1,9 @@
 import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
+import { envelopeKeptBy, type KeptEnvelope } from './envelopes/kept.js';
+import { startOfJson } from './envelopes/prefix.js';
+import { Unwrapper } from './envelopes/unwrapper.js';
 import { ExternalLabel, externalLabelRejection } from './external-labels.js';
 import { Encoder, type EncodingPurpose } from './features/encoder.js';
 import { DEFAULT_MISSING_TOKENS } from './features/missing.js';
@@ -36,6 +39,8 @@ export interface Decoders {
   /** Decodes a binary record to JSON text, or returns undefined to drop it. `spec` belongs to the model that reads it. */
   decode?(record: Buffer, spec?: ModelSpec): string | undefined;
   filter?(record: object): unknown;
+  /** For a reader that has no spec, which would otherwise decide this. */
+  keptEnvelope?: KeptEnvelope;
 }
 
 export interface Rejected {
@@ -69,6 +74,7 @@ export class RecordReader {
   private layoutJson = '';
   private reader: Reader | undefined;
   private rawReader: Reader | undefined;
+  private unwrapper: Unwrapper | undefined;
   private readonly raw = new RawRecord();
   private readonly scratch = new Scratch();
 
@@ -89,6 +95,8 @@ export class RecordReader {
     this.sink.scanner?.reset();
     this.reader = createReader(records.layout, this.sink, this.limits.depth);
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
+    const kept = this.spec ? envelopeKeptBy(this.spec) : this.decoders.keptEnvelope;
+    this.unwrapper = this.reader instanceof JsonReader ? new Unwrapper(kept, this.limits.depth) : undefined;
   }
 
   /** Makes the next `open` create a new reader. */
@@ -135,6 +143,8 @@ export class RecordReader {
     let { bytes } = this;
     if (end - start > this.limits.recordBytes)
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
+    const { unwrapper } = this;
+    if (unwrapper && !this.decoders.decode) start = startOfJson(bytes.data, start, end);
     if (!this.isPlainAscii) {
       const record = bytes.data.subarray(start, end);
       if (this.decoders.decode || needsDecoding(record)) {
@@ -146,9 +156,12 @@ export class RecordReader {
         end = this.scratch.write(text);
         bytes = this.scratch.bytes;
       }
-      const status = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
-      if (status !== 'row') return status;
     }
+    const unwrapped = unwrapper?.unwrap(bytes, start, end);
+    if (unwrapped === 'filtered' || unwrapped === 'blank') return unwrapped;
+    if (unwrapped === 'opened') ({ bytes, start, end } = unwrapper as Unwrapper);
+    const status = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
+    if (status !== 'row') return status;
     return (this.reader as Reader).read(bytes, start, end) ? 'row' : 'blank';
   }
 

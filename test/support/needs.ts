@@ -9,6 +9,7 @@ export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
   'confluent-kafka': 'confluent_kafka',
+  pyarrow: 'pyarrow, duckdb, pandas',
   'confluent-serializers': 'fastavro, google.type, httpx2',
 };
 

@@ -14,7 +14,7 @@ import { copyRecords, type Piece, type Sample } from '../../records/stream/sourc
 import { type ByteChunks, type ByteOptions, type PeekedStream, peek, readBytes } from './file-bytes.js';
 import { ContentDigest } from './file-content.js';
 import { type FilePart, type ListedFile, partitionInEpoch } from './file-list.js';
-import { endsWithTotals, withoutTotals } from './totals-row.js';
+import { dropSummaryRows, withoutTotals } from './totals-row.js';
 
 export interface InputFile extends ListedFile {
   peeked?: Promise<PeekedStream>;
@@ -111,16 +111,16 @@ export class FileReader {
     const end = framing.kind === 'lines' ? endOfHead(peeked.head) : Math.min(SAMPLE_BYTES, peeked.head.length);
     framer.push(peeked.head.subarray(0, end), peeked.isWhole && (end ?? peeked.head.length) === peeked.head.length);
     const rows = { layout, bytes: framer.bytes.data, spans: framer.spans };
-    if (layout.columns && endsWithTotals(rows)) framer.spans.count--;
+    dropSummaryRows(rows, skip);
     const { count } = framer.spans;
-    if (count <= skip && peeked.isWhole) return 'empty';
-    const records = copyRecords(rows, Math.min(skip, count), Math.min(count, skip + SAMPLE_RECORDS));
+    if (count === 0 && peeked.isWhole) return 'empty';
+    const records = copyRecords(rows, 0, Math.min(count, SAMPLE_RECORDS));
     return { read: () => records, isPartial: peeked.isPartial, isLast: true };
   }
 
   read(part: InputPart, options: PartOptions): AsyncIterable<Piece> {
-    return withoutTotals(this.readRecords(part, options), () =>
-      this.logOnce('warn', `The last row of ${part.file.name} looks like totals, and is skipped`),
+    return withoutTotals(this.readRecords(part, options), (row, kind) =>
+      this.logOnce('warn', `The ${row} row of ${part.file.name} looks like ${kind}, and is skipped`),
     );
   }
 

@@ -2,12 +2,15 @@ import type { Source } from '../../records/stream/source.js';
 import type { SourceContext } from '../../training/interfaces/connector.js';
 import { workerCount } from '../../training/workers/pool.js';
 import { DividedFiles } from './divided-files.js';
-import { FileSource } from './source.js';
+import { listFiles } from './file-list.js';
+import { TrainingFiles } from './order/training-files.js';
 
-export async function openTrainingFiles({ config, decodedFormat, log }: SourceContext): Promise<Source> {
+export async function openTrainingFiles(context: SourceContext): Promise<Source> {
+  const { config, decodedFormat, log } = context;
   const { input, training, seed } = config;
   const { epochs, partition: scheme } = training;
-  const source = await FileSource.open(config.source.files ?? [], { input, epochs, decodedFormat, log });
+  const files = await listFiles(config.source.files ?? []);
+  const source = new TrainingFiles(files, { input, epochs, decodedFormat, log }, context);
   await source.estimate();
   if (scheme === 'stream') return source;
   return new DividedFiles(source, { scheme, seed, workers: workerCount(training) }, training);

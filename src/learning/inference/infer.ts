@@ -1,4 +1,5 @@
 import { usageError } from '../../base/errors.js';
+import { envelopeKeptBySettings } from '../../records/envelopes/kept.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
 import { ENCODING_VERSION, FIRST_ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
@@ -13,6 +14,7 @@ import { scoreWith } from '../model-batch.js';
 import type { Inference } from '../model-type.js';
 import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
+import { refusalOfDecimals } from './base64-decimals.js';
 import { dataWarnings, refusalOfLabels, TRUSTED_VALUES } from './data-warnings.js';
 import {
   declare,
@@ -57,7 +59,7 @@ export function readAsText(
 
 /** Returns the top-level keys of the records that are JSON objects before a user's module decodes them, if any are. */
 function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
-  const { names } = readAsText({ ...sample, layout: { format: 'json' } }, limits, {});
+  const { names } = readAsText({ ...sample, layout: { format: 'json' } }, limits, { keptEnvelope: 'all' });
   const keys = new Set(names.map((name) => outermostOf(name) || name));
   return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
 }
@@ -126,7 +128,8 @@ export function inferSpec(
   const modelType = modelDefinitionOf(model.type);
   const externalLabels = externalLabelsOf(config);
   const { layout } = sample;
-  const { rows, names } = readAsText(sample, input.limits, decoders);
+  const keptEnvelope = envelopeKeptBySettings(input, reservedColumns(config, layout));
+  const { rows, names } = readAsText(sample, input.limits, { ...decoders, keptEnvelope });
   if (modelType.inferSpec) return modelType.inferSpec(sample, names, config, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
   const findLabel = () =>
@@ -181,7 +184,7 @@ export function inferSpec(
     usable: labels.length,
     firstRejected: rejected[0],
     warnings,
-    refusal,
+    refusal: refusal ?? refusalOfDecimals(spec, rows),
   };
 }
 

@@ -1,4 +1,5 @@
 import { Bytes, grown } from '../../base/bytes.js';
+import { envelopeKeptByNames } from '../envelopes/kept.js';
 import { ExternalLabel, externalLabelRejection } from '../external-labels.js';
 import { Column, columnAt, foldName } from '../features/columns.js';
 import { hashBytes } from '../features/hash.js';
@@ -65,8 +66,9 @@ export class KeyTimeReader implements RecordSink {
     readonly settings: KeyTimeSettings,
     private readonly decoders: Decoders,
   ) {
-    this.reader = new RecordReader(this, settings.limits, decoders);
-    this.rawReader = new RecordReader(this.raw, settings.limits, decoders);
+    const keptEnvelope = envelopeKeptByNames([settings.key, settings.time]);
+    this.reader = new RecordReader(this, settings.limits, { ...decoders, keptEnvelope });
+    this.rawReader = new RecordReader(this.raw, settings.limits, { ...decoders, keptEnvelope });
     this.missing = new MissingValues(settings.missing);
   }
 

@@ -116,12 +116,16 @@ export interface Source {
   start?(): void;
   /** Yields successively larger or later samples, without consuming any records. */
   samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample>;
+  /** Takes the spec from the first sample. It returns true if that sample was unrepresentative, and the next is better. */
+  resample?(spec: ModelSpec, signal: AbortSignal): Promise<boolean>;
   /** Reads from the positions that the shards have stored. It is called again after an interruption. */
   read(reading: ReadOptions): AsyncIterable<Piece>;
   /** Replaces `read` if the source divides its rows among the workers. */
   shares?(reading: ReadOptions): AsyncIterable<WorkerShares>;
   /** Returns a record's original location, if the pieces' provenance differs from it. */
-  trace?(at: RecordLocation): RecordLocation;
+  trace?(at: RecordLocation): Promise<RecordLocation>;
+  /** If a partition holds shuffled rows, returns how many. The place of each is then its number in the input. */
+  shuffledRows?(partition: string): number | undefined;
   /** Returns every partition, with its origin at the start, at the end, or at a time in epoch milliseconds. */
   locate(to: 'start' | 'end' | number): Promise<Partition[]>;
   /** Returns the partitions that `read` would register beside the stored ones, if they differ from those of `locate`. */

@@ -110,6 +110,8 @@ export async function infer(
   let inference = await firstUsable(context, undefined, signal, (records, { isPartial }) =>
     inferFrom(records, isPartial),
   );
+  if (inference && (await source.resample?.(inference.spec, signal)))
+    inference = await firstUsable(context, undefined, signal, (records) => inferFrom(records, false));
   if (!inference?.spec.classes || config.model.classes) return inference;
   if (files && source.isFinite && !source.isLive) {
     const { classesIn } = await import('./classes.js');

@@ -40,6 +40,7 @@ export async function conclude(
   hasModel: boolean,
 ): Promise<Summary> {
   const { options, shards, live, stop, source, assignments, testFiles, validation } = resources;
+  await resources.predictions?.finish();
   const hasReadAll = source.isFinite && !stop.aborted;
   const isCutShort = stop.aborted && source.isFinite && !source.isLive;
   if (hasReadAll) throwIfTooManyRejected(resources);

@@ -153,6 +153,7 @@ export interface FileContent {
   digest: string;
   stamp: string;
   original?: Partition | undefined;
+  shuffle?: string | undefined;
 }
 
 export interface OptimizerSettings {
@@ -1538,7 +1539,7 @@ export const Partition: MessageFns<Partition> = {
 };
 
 function createBaseFileContent(): FileContent {
-  return { head: "", digest: "", stamp: "", original: undefined };
+  return { head: "", digest: "", stamp: "", original: undefined, shuffle: undefined };
 }
 
 export const FileContent: MessageFns<FileContent> = {
@@ -1554,6 +1555,9 @@ export const FileContent: MessageFns<FileContent> = {
     }
     if (message.original !== undefined) {
       Partition.encode(message.original, writer.uint32(34).fork()).join();
+    }
+    if (message.shuffle !== undefined) {
+      writer.uint32(42).string(message.shuffle);
     }
     return writer;
   },
@@ -1601,6 +1605,14 @@ export const FileContent: MessageFns<FileContent> = {
             }
 
             message.original = Partition.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.shuffle = reader.string();
             continue;
           }
         }
