@@ -46,7 +46,12 @@ export const labelJoin: Extension & ShardComponent = {
     if (context.isEmbedded) return open(context);
     const { key, time } = context.config.outcomes as OutcomesConfig;
     const { joinOutcomes } = await import('./open.js');
-    const examples = await open({ ...context, keepsKeys: key === RECORD_KEY, keepsTimes: time === undefined });
+    const examples = await open({
+      ...context,
+      keepsKeys: key === RECORD_KEY,
+      keepsTimes: time === undefined,
+      keepsOrderFor: 'the join with outcomes',
+    });
     return joinOutcomes(examples, context);
   },
   async start({ view }) {

@@ -112,6 +112,8 @@ export async function infer(
     if (feed) inferred.spec.feed = feed.layout;
     return inferred;
   });
+  if (inference && (await source.resample?.(inference.spec, signal)))
+    inference = await firstUsable(context, undefined, signal, (records) => inferFrom(records, false));
   if (!inference?.spec.classes || config.model.classes) return inference;
   if (files && source.isFinite && !source.isLive) {
     const { classesIn } = await import('./classes.js');
