@@ -10,6 +10,8 @@ export const ExternalLabel = {
   future: 5,
   expired: 6,
   manyKeys: 7,
+  /** A blank record, or one that a filter or the user's module dropped. */
+  dropped: 255,
 } as const;
 
 const PROBLEMS: Record<number, string> = {

@@ -1,7 +1,10 @@
 import { isAscii } from 'node:buffer';
 import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
+import { type DerivingPurpose, DerivingSink, deriving } from './expressions/deriving-sink.js';
+import { ownEndOf } from './expressions/supplied.js';
 import { ExternalLabel, externalLabelRejection } from './external-labels.js';
+import { declaredRole, foldName } from './features/columns.js';
 import { Encoder, type EncodingPurpose } from './features/encoder.js';
 import { DEFAULT_MISSING_TOKENS } from './features/missing.js';
 import { RawRecord } from './features/raw-record.js';
@@ -36,6 +39,8 @@ export interface Decoders {
   /** Decodes a binary record to JSON text, or returns undefined to drop it. `spec` belongs to the model that reads it. */
   decode?(record: Buffer, spec?: ModelSpec): string | undefined;
   filter?(record: object): unknown;
+  /** Set if a model's own filter also drops records that are only scored, as the rows of a file but not requests. */
+  filtersPredictions?: boolean;
 }
 
 export interface Rejected {
@@ -71,13 +76,16 @@ export class RecordReader {
   private rawReader: Reader | undefined;
   private readonly raw = new RawRecord();
   private readonly scratch = new Scratch();
+  private readonly deriving: DerivingSink | undefined;
 
   constructor(
     private readonly sink: RecordSink,
     private readonly limits: ModelSpec['limits'],
     private readonly decoders: Decoders,
     private readonly spec?: ModelSpec,
-  ) {}
+  ) {
+    this.deriving = sink instanceof DerivingSink ? sink : undefined;
+  }
 
   open(records: Records): void {
     this.records = records;
@@ -87,6 +95,7 @@ export class RecordReader {
     if (layoutJson === this.layoutJson) return;
     this.layoutJson = layoutJson;
     this.sink.scanner?.reset();
+    this.deriving?.open(records.layout);
     this.reader = createReader(records.layout, this.sink, this.limits.depth);
     this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
   }
@@ -99,7 +108,8 @@ export class RecordReader {
   /** Reads as many whole records as possible on the fast path, and returns the index of the first unread one. */
   scanAhead(first: number): number {
     const { scanner } = this.sink;
-    const { count } = this.records as Records;
+    const { count, layout } = this.records as Records;
+    if (this.deriving || layout.supplied) return first;
     let next = first;
     while (scanner && this.reader?.recordShape && next < count) {
       this.moveWindowTo(next);
@@ -131,8 +141,9 @@ export class RecordReader {
     const records = this.records as Records;
     this.moveWindowTo(index);
     let start = records.starts[index] - this.base;
-    let end = records.ends[index] - this.base;
     let { bytes } = this;
+    let end = ownEndOf(records.layout, bytes.data, records.ends[index] - this.base);
+    this.deriving?.begin(bytes, end);
     if (end - start > this.limits.recordBytes)
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
     if (!this.isPlainAscii) {
@@ -149,7 +160,8 @@ export class RecordReader {
       const status = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
       if (status !== 'row') return status;
     }
-    return (this.reader as Reader).read(bytes, start, end) ? 'row' : 'blank';
+    if (!(this.reader as Reader).read(bytes, start, end)) return 'blank';
+    return !this.deriving || this.deriving.finish() ? 'row' : 'filtered';
   }
 
   private applyFilter(reader: Reader, { format }: Layout, bytes: Bytes, start: number, end: number): ReadStatus {
@@ -177,8 +189,22 @@ export interface ParseResult {
   /** The index of the first record that was not read. */
   next: number;
   rejected: Rejected[];
-  /** Indices of the records that the user's module dropped. */
+  /** Indices of the records that the filter or the user's module dropped. */
   filtered: number[];
+}
+
+export const derivingPurpose = (purpose: EncodingPurpose, { filtersPredictions }: Decoders): DerivingPurpose =>
+  purpose === 'predict' && filtersPredictions ? 'scoreFiles' : purpose;
+
+/** Returns whether the encoder remembers a column's cell beyond its row: as a new column, or as a new class. */
+function leavesTraceIn({ columns, declared, loss, classes }: ModelSpec): (name: string) => boolean {
+  let known: Set<string> | undefined;
+  return (name) => {
+    const role = declaredRole(declared, name);
+    if (role === 'label') return loss === 'softmax' && !classes;
+    known ??= new Set(columns.map((column) => foldName(column.name)));
+    return role === undefined && !known.has(foldName(name));
+  };
 }
 
 /** Turns records into rows of hashed features. Training and prediction both use it, so they cannot disagree. */
@@ -189,12 +215,18 @@ export class Parser {
   /** With `model.leaves`, a fitted model supplies features. Each record is then also parsed with that model's spec. */
   private readonly leafModel: { parser: Parser; leaves: LeafEncoder } | undefined;
 
-  /** If `names` is given, it receives each feature's name. That disables the fast path. */
-  constructor(spec: ModelSpec, purpose: EncodingPurpose, decoders: Decoders = {}, names?: string[]) {
+  /**
+   * If `names` is given, it receives each feature's name. That disables the fast path. `computedBy` is the spec whose
+   * expressions apply, for a caller that encodes some of a model's columns in its own way.
+   */
+  constructor(spec: ModelSpec, purpose: EncodingPurpose, decoders: Decoders = {}, names?: string[], computedBy = spec) {
     this.capacity = modelInputOf(spec.type).rowCapacity?.(spec) ?? Infinity;
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
-    this.reader = new RecordReader(this.encoder, spec.limits, decoders, spec);
+    const sink = deriving(this.encoder, computedBy, derivingPurpose(purpose, decoders), {
+      waitsForFilter: leavesTraceIn(spec),
+    });
+    this.reader = new RecordReader(sink, spec.limits, decoders, spec);
     this.leafModel = spec.leaves && {
       parser: new Parser(leafModelSpec(spec.leaves, spec), 'predict', {
         decode: decoders.decode?.bind(decoders),
@@ -241,6 +273,7 @@ export class Parser {
   private readWithExternalLabel(record: number, label: number): ReadStatus {
     if (label === ExternalLabel.heartbeat) return 'filtered';
     const status = this.reader.read(record);
+    if (status === 'row' && label === ExternalLabel.dropped) return 'filtered';
     if (status === 'row' && label > ExternalLabel.positive) throw externalLabelRejection(label);
     const { labels, count } = this.encoder.rows;
     labels[count] = label;

@@ -5,6 +5,9 @@ import { registry } from './schemas/registry-settings.js';
 
 const FORMATS = ['auto', 'csv', 'criteo', 'libsvm', 'libffm', 'vw', 'json', 'ratings', 'avro', 'protobuf'] as const;
 
+/** Names and expressions, in the order in which they were written. */
+export const derivations = z.record(z.string(), word).transform((byName) => Object.entries(byName));
+
 export const inputSettings = z.strictObject({
   format: z.enum(FORMATS).default('auto').describe('The [format](formats.md#formats) of the records'),
   label: word.optional().describe('The [label](formats.md#labels-weights-and-ids) column. Default: found by its name'),
@@ -20,6 +23,13 @@ export const inputSettings = z.strictObject({
   text: listOf().default([]).describe('Columns to split into words. Default: inferred'),
   time: listOf().default([]).describe('Columns that give an hour and a weekday. Default: inferred'),
   crosses: crosses.default([]).describe('[Crosses](formats.md#crosses): lists of two or three columns or namespaces'),
+  filter: word.optional().describe('A [condition](expressions.md#filters) that a record must meet to be learned'),
+  derive: derivations
+    .optional()
+    .describe('[Derived columns](expressions.md#derived-columns): an expression for each name'),
+  knownBefore: listOf()
+    .optional()
+    .describe('Inputs of a [derived label](expressions.md#derived-labels) that are known at prediction time'),
   columns: listOf()
     .optional()
     .describe('Column names of delimited text without a header, as on Kafka. Default: the header’s'),
@@ -94,6 +104,8 @@ export const readingSettings = inputSettings.pick({
   message: true,
   registry: true,
   module: true,
+  filter: true,
+  derive: true,
 });
 
 export type InputConfig = z.output<typeof inputSettings>;

@@ -13,6 +13,20 @@ export interface Layout {
   columns?: string[];
   /** The decimal mark, if numbers are localised. The other mark then separates thousands. */
   decimal?: '.' | ',';
+  /** The supplied columns, in order, if each record ends with a trailer of their values. A spec never stores this. */
+  supplied?: string[];
+}
+
+/** A column's name, and the expression that computes it. */
+export type Derivation = [name: string, expression: string];
+
+/** Columns whose values a source or a predictor supplies beside each record. */
+export interface Supplied {
+  columns: { name: string; kind: 'number' | 'category' }[];
+  /** These are evaluated after `input.derive`, and may read the supplied columns. */
+  derive: Derivation[];
+  /** The section of the settings that holds `derive`, for messages. */
+  section?: string;
 }
 
 export interface Scaling {
@@ -23,6 +37,11 @@ export interface Scaling {
 /** What was inferred about a column from the first records. */
 export interface InferredColumn {
   name: string;
+  /**
+   * Set for a derived or supplied column. `definition` is a hash of how it was computed when it was inferred, and
+   * `replaces` describes the records' own column of the same name.
+   */
+  computed?: { definition: string; replaces?: InferredColumn };
   /** Absent if the first records had no value in this column. */
   kind?: ColumnKind;
   scaling?: Scaling;
@@ -48,6 +67,10 @@ export interface Declarations {
   crosses: string[][];
   missing?: string[];
   dayFirst?: boolean;
+  filter?: string;
+  derive?: Derivation[];
+  /** The inputs of a derived label that are known at prediction time. */
+  knownBefore?: string[];
 }
 
 /**
@@ -86,6 +109,7 @@ export interface ModelSpec {
   /** The top-level keys of JSON records before the user's module decodes them. They identify an undecoded request. */
   rawFields?: string[];
   declared: Declarations;
+  supplied?: Supplied;
   limits: Limits;
 }
 

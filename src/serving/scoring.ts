@@ -43,8 +43,8 @@ function hasKnownField(
   context: ScoringContext,
 ): boolean {
   const { parser, spec, decoders } = context;
-  // With `model.leaves` every row has features, so having some proves nothing.
-  if (novelty.hasOthers && !spec.leaves) return true;
+  // Leaves and computed columns can give features to any row, so having some then proves nothing.
+  if (novelty.hasOthers && !spec.leaves && !spec.declared.derive?.length && !spec.supplied) return true;
   const unknownNames = new Set(unknown);
   if (novelty.values.some(({ column, start, end }) => end > start && !unknownNames.has(column.name))) return true;
   // A known field may be there without a value, which only a second parse shows.

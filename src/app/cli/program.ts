@@ -13,6 +13,8 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   predict: () => import('./commands/predict.js'),
   serve: () => import('./commands/serve.js'),
   check: () => import('./commands/check.js'),
+  features: () => import('./commands/features.js'),
+  test: () => import('./commands/test.js'),
   inspect: () => import('./commands/inspect.js'),
   shard: () => import('./commands/shard.js'),
   produce: () => import('./commands/produce.js'),
@@ -146,6 +148,10 @@ export function createProgram(): Command {
   withSettings(
     define('check <pipeline>', 'validate a pipeline, reach its broker and shards, and show how it reads records'),
   );
+
+  withSettings(define('features <pipeline> [data...]', 'print each record as JSON, with its computed columns'));
+
+  withSettings(define('test <pipeline>', 'run the tests in a pipeline file, without reading its source'));
 
   define('inspect <model-or-state...>', 'summarise a model file or state folders')
     .option(...MODEL_OPTION)

@@ -12,6 +12,7 @@ import {
   resolvePaths,
   type Settings,
 } from './parse.js';
+import { refuseTaggedExpressions } from './yaml-tags.js';
 
 /** Flags that stand for a setting. Unless `isText` is set, the value may also be a number or YAML. */
 const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
@@ -31,18 +32,22 @@ const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
 ];
 
 async function readPipelineFile(path: string): Promise<Settings> {
-  const { parse } = await import('yaml');
+  const yaml = await import('yaml');
+  let text: string;
   let settings: unknown;
   try {
-    settings = parse(readFileSync(path, 'utf8').replace(/^\ufeff/, ''), { logLevel: 'error' });
+    text = readFileSync(path, 'utf8').replace(/^\ufeff/, '');
+    settings = yaml.parse(text, { logLevel: 'error' });
   } catch (error) {
     // The first line has the place and the cause. The rest quotes the file, which may hold a secret.
     const cause = messageOf(error).split('\n')[0].replace(/:$/, '');
-    throw usageError(`Cannot read the pipeline file ${path}: ${cause}.`, error);
+    const remedy = /^(Nested mappings|Unexpected scalar)/.test(cause) ? ' Put an expression in single quotes.' : '';
+    throw usageError(`Cannot read the pipeline file ${path}: ${cause}.${remedy}`, error);
   }
   if (typeof settings !== 'object' || settings === null || Array.isArray(settings)) {
     throw usageError(`${path} is not a pipeline file. It is YAML with a "source:" section; see docs/pipeline.md.`);
   }
+  if (text.includes('!')) refuseTaggedExpressions(yaml, text, path);
   return resolvePaths(expandEnvironment(settings, process.env), dirname(resolve(path))) as Settings;
 }
 

@@ -1,11 +1,15 @@
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
-import { crosses, isMapping, listOf, type RawSettings } from '../../base/settings/values.js';
+import { crosses, isMapping, listOf, type RawSettings, word } from '../../base/settings/values.js';
 import { listWithOr } from '../../base/suggest.js';
+import { columnsNamedBy, type NamedColumn } from '../../learning/inference/named-columns.js';
 import { onlineOnly } from '../../learning/model-rules.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { modelName } from '../../learning/settings.js';
+import { expressionRules } from '../../records/expressions/check.js';
+import { foldName } from '../../records/features/columns.js';
 import { supports, typesSupporting } from '../../records/model-input.js';
+import { derivations, type InputConfig } from '../../records/settings.js';
 import { mainName } from '../../training/interfaces/extension.js';
 import type { ComponentSettings, ModelSection } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
@@ -22,6 +26,12 @@ const features = z.strictObject({
   text: listOf().optional().describe(COLUMN_LIST_HELP),
   time: listOf().optional().describe(COLUMN_LIST_HELP),
   crosses: crosses.optional().describe(COLUMN_LIST_HELP),
+  derive: derivations
+    .optional()
+    .describe('Derived columns that join the pipeline’s, or replace those of the same name'),
+  filter: word
+    .optional()
+    .describe('Narrows the pipeline’s examples to those that this model learns and is compared on'),
 });
 
 const challenger = (model: ModelSection) =>
@@ -94,10 +104,21 @@ function withInheritance(settings: RawSettings, model: ModelSection): RawSetting
   return { ...settings, challengers: Object.fromEntries(entries) };
 }
 
+/** A challenger adds to the pipeline's expressions, since those may compute the label or choose the examples. */
+function combinedExpressions(
+  base: InputConfig,
+  own: ChallengerConfig['input'],
+): Pick<InputConfig, 'filter' | 'derive'> {
+  const byName = new Map([...(base.derive ?? []), ...(own.derive ?? [])].map((entry) => [foldName(entry[0]), entry]));
+  // A line break ends any comment in the first filter.
+  const filter = base.filter && own.filter ? `(${base.filter}\n) && (${own.filter}\n)` : (own.filter ?? base.filter);
+  return { filter, derive: own.derive ? [...byName.values()] : base.derive };
+}
+
 /** Returns the pipeline's settings with this challenger as the only model. */
 export const configOf = (config: PipelineConfig, { input, model: own }: ChallengerConfig): PipelineConfig => ({
   ...config,
-  input: { ...config.input, ...input },
+  input: { ...config.input, ...input, ...combinedExpressions(config.input, input) },
   model: own,
 });
 
@@ -116,6 +137,11 @@ function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig, m
     [own.model.name, 'model.name: a challenger’s name is its key; drop this'],
     [from, 'model.from: seeds only the pipeline’s own model; warmStart copies the champion'],
     ...common,
+    ...expressionRules('input', own.input),
+    [
+      own.input.filter && config.promotion.automatic,
+      'input.filter: a lead on some examples must not promote a model that would answer for all; drop it, or promote by hand',
+    ],
     ...(isAllowed ? model.rules(single) : []),
   ];
   return [
@@ -137,9 +163,24 @@ function rules(config: PipelineConfig, model: ModelSection): Rule[] {
   ];
 }
 
+/** Leaves out the challenger's own derived columns, which the pipeline's records do not have. */
+function columnsReadBy(name: string, { derive = [], filter, ...lists }: ChallengerConfig['input']): NamedColumn[] {
+  const section = `challengers.${name}.input`;
+  const listed = Object.entries(lists).flatMap(([list, names]) =>
+    names.flat().map((column) => ({ setting: `${section}.${list}`, name: column, isOptional: list === 'ignore' })),
+  );
+  const expressions = derive.map(([column, expression]) => [`derive.${column}`, expression]);
+  if (filter) expressions.push(['filter', filter]);
+  const read = expressions.flatMap(([key, expression]) => columnsNamedBy(expression, `${section}.${key}`));
+  const own = derive.map(([column]) => foldName(column));
+  return [...listed, ...read].filter((column) => !own.includes(foldName(column.name)));
+}
+
 export const settings: ComponentSettings = {
   sections,
   paths: /^challengers\.[^.]+\.model\.(from|leaves)$/,
   prepare: withInheritance,
+  columnsRead: ({ challengers }) =>
+    Object.entries(challengers).flatMap(([name, own]) => columnsReadBy(name, own.input)),
   rules,
 };

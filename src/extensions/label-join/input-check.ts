@@ -99,6 +99,6 @@ export class InputCheck {
     const isLabel = isNamed || (this.positive ? meanings.includes(1) : !meanings.includes(undefined));
     const others = texts.filter((_, index) => meanings[index] !== 1);
     if (!isLabel || others.length <= STRAY_SHARE * texts.length) return undefined;
-    return `The outcomes hold ${quote(others[0])} in ${quote(column)}, which the join would ignore: every outcome makes its example positive. Keep only the positive outcomes, as a filter in outcomes.input.module can, or join upstream to learn an amount.`;
+    return `The outcomes hold ${quote(others[0])} in ${quote(column)}, which the join would ignore: every outcome makes its example positive. Keep only the positive outcomes, as outcomes.input.filter can, or join upstream to learn an amount.`;
   }
 }

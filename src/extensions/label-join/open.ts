@@ -37,13 +37,19 @@ function topicLayout({ format, columns, delimiter = ',' }: InputConfig, decoded:
 async function openJoin(examples: Source, config: PipelineConfig, settings: OutcomesConfig, log: Log): Promise<Source> {
   const input = outcomeInput(config.input, settings);
   const decoders = await loadDecoders(input, log).catch(rethrowForOutcomes);
-  // The workers apply the user's filter to the examples.
+  // The workers apply the filter of the user's module to the examples.
   const exampleDecoders = { ...(await loadDecoders(config.input, log)), filter: undefined };
   const { key, time, timeUnit } = settings;
   const keyReaders = {
     examples: new KeyTimeReader({ ...config.input, key, time, timeUnit }, exampleDecoders),
     outcomes: new KeyTimeReader(
-      { ...input, key: settings.input.key ?? key, time: settings.input.time ?? time, timeUnit },
+      {
+        ...input,
+        key: settings.input.key ?? key,
+        time: settings.input.time ?? time,
+        timeUnit,
+        section: 'outcomes.input',
+      },
       decoders,
     ),
   };

@@ -1,4 +1,5 @@
 import { quote } from '../../base/errors.js';
+import { inputsNamedIn, misspeltNames } from '../../learning/inference/named-columns.js';
 import { ExternalLabel } from '../../records/external-labels.js';
 import { DROPPED, type KeyTimeReader, VALID } from '../../records/key-time/reader.js';
 
@@ -33,6 +34,13 @@ export function describeSample(
   lines.push(
     `  ${side}: of ${rows.length} records, ${valid.length} have a key and a time, ${heartbeats} are heartbeats and ${bad.length} are bad${first}`,
   );
+  if (side === 'outcomes') {
+    const inputs = inputsNamedIn({ declared: keyReader.settings }, 'outcomes.input');
+    // Heartbeats lack most columns.
+    const isStrict = heartbeats < count;
+    if (inputs.length > 0)
+      problems.push(...misspeltNames(inputs, { names: keyReader.fieldNames(), isStrict, mayGrow: false }));
+  }
   if (bad.length === 0) return;
   const { message } = keyReader.rejectionOf(bad[0]);
   if (bad.length > valid.length) problems.push(`Most of the ${side} cannot be joined: ${message}.`);

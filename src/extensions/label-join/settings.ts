@@ -4,12 +4,14 @@ import { duration, KB, paths, size, topic, word } from '../../base/settings/valu
 import { kafkaConnection } from '../../kafka/settings.js';
 import { isBinary } from '../../learning/losses.js';
 import { isSolverType } from '../../learning/model-type.js';
+import { expressionRules } from '../../records/expressions/check.js';
 import type { InputConfig } from '../../records/settings.js';
 import { readingSettings } from '../../records/settings.js';
 import { kafkaRightsOf } from '../../training/input/open-source.js';
 import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
+import { ambiguousKeyRule } from './derived-key.js';
 
 const HOUR = 3_600_000;
 const LONGEST_WINDOW = 366 * 24 * HOUR;
@@ -142,6 +144,9 @@ function rules(config: PipelineConfig): Rule[] {
       kafka ? !source.kafka : !sourceTraits(config).paths,
       'outcomes.source: a topic joins a topic, and files join files. Make both one kind, or --set outcomes=null for labelled data',
     ],
+    ...expressionRules('outcomes.input', outcomes.input),
+    ambiguousKeyRule('input', config.input, outcomes.key),
+    ambiguousKeyRule('outcomes.input', outcomes.input, outcomes.input.key ?? outcomes.key),
     [files && !outcomes.time, 'outcomes.time: is required for files, which have no timestamps'],
     [(source.kafka?.topic.length ?? 1) > 1, 'source.kafka.topic: outcomes are joined to one topic'],
     [

@@ -4,6 +4,9 @@ import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
 import { standingsIn } from '../../parameter-server/model-set.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
+import { rawColumnsOf } from '../../records/expressions/definitions.js';
+import { featureInputsOf } from '../../records/expressions/label-inputs.js';
+import { foldName } from '../../records/features/columns.js';
 import { supports } from '../../records/model-input.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
@@ -30,9 +33,16 @@ export interface ServerView {
   readonly serving: TransportContext;
 }
 
+/** A request has the inputs of the computed columns, even ignored ones, and not those columns themselves. */
+function specOfRequests(spec: ModelSpec): ModelSpec {
+  const inputs = featureInputsOf(spec).map(foldName);
+  const ignore = spec.declared.ignore.filter((name) => !inputs.includes(foldName(name)));
+  return { ...spec, columns: rawColumnsOf(spec), declared: { ...spec.declared, ignore } };
+}
+
 function describeModel(model: { spec: ModelSpec; examples: number; version: string }): ModelReport {
   const { spec, examples, version } = model;
-  const columns = watchedColumns(spec).map(({ name, role, center }) => ({ name, role, center }));
+  const columns = watchedColumns(specOfRequests(spec)).map(({ name, role, center }) => ({ name, role, center }));
   const { type, loss } = spec;
   const features = componentNamed<DisplayedModelType>('model', type).sampleFeatures?.(spec) ?? [];
   return {

@@ -26,6 +26,8 @@ const MAX_PARTITIONS_LOGGED = 20;
 export interface KafkaSourceOptions extends PieceOptions, GroupOptions {
   /** Whether the committed offsets are the consumer's only stored position. A trainer's position is in its state. */
   resumesFromGroup?: boolean;
+  /** Whether to read every partition up to its present end, outside the consumer group. */
+  isDryRun?: boolean;
   decodedFormat: Layout['format'] | undefined;
 }
 
@@ -155,6 +157,7 @@ export class KafkaSource implements Source {
     for (const cursor of cursors)
       cursor.offset = Math.max(cursor.low, Math.min(cursor.offset, cursor.high - SAMPLE_RECORDS));
     if (cursors.length > 0 && cursors.every(({ offset, high }) => offset >= high)) {
+      if (this.options.isDryRun && cursors.every(({ outage }) => !outage)) return;
       log.info('Waiting for the first records, to see how to read them');
       this.positions.showBacklog(starts);
     }
@@ -180,6 +183,7 @@ export class KafkaSource implements Source {
   }
 
   async *read(reading: ReadOptions): AsyncIterable<Piece> {
+    if (this.options.isDryRun) return yield* this.readToEnd(reading);
     const assignment = await this.joinGroup().assignment(reading.signal);
     const starting = assignment && (await this.startingCursors(reading.signal));
     if (!assignment || !starting) return;
@@ -197,6 +201,29 @@ export class KafkaSource implements Source {
       unlink();
     }
     if (!reading.signal.aborted) throw interruption('the consumer group is rebalancing');
+  }
+
+  /** Reads what the partitions held when the source was opened. */
+  private async *readToEnd(reading: ReadOptions): AsyncIterable<Piece> {
+    // This fails if a partition has no leader.
+    await this.locate('start');
+    const filled = this.atStart.filter(({ low, high }) => low < high);
+    const ends = new Map(filled.map(({ name, high }) => [name, high]));
+    if (ends.size === 0) return;
+    const cursors = filled.map((one): Cursor => ({ ...one, offset: one.low, isPaused: () => !ends.has(one.name) }));
+    const [reader, unlink] = linkedAbort(reading.signal);
+    try {
+      for await (const piece of this.pieces.read(cursors, { ...reading, signal: reader.signal })) {
+        const end = ends.get(piece.partition);
+        if (end === undefined) continue;
+        yield piece;
+        if (offsetOf(piece.end) >= end) ends.delete(piece.partition);
+        if (ends.size === 0) return;
+      }
+    } finally {
+      reader.abort();
+      unlink();
+    }
   }
 
   /** Moves the cursors to the stored positions. An unavailable partition gets none, and only waits for a leader. */

@@ -1,5 +1,6 @@
 import { quote, usageError } from '../../base/errors.js';
 import { nearestTo, suggest } from '../../base/suggest.js';
+import { requireColumns } from '../../records/expressions/definitions.js';
 import { columnAt, foldName, KIND_LISTS, listedColumns, matches } from '../../records/features/columns.js';
 import { labelIdentity } from '../../records/features/labels.js';
 import { LABEL_NAMES } from '../../records/formats/detect.js';
@@ -48,11 +49,17 @@ export function externalLabelColumn(layout: Layout, names: string[]): string | u
   return isSparseFormat(layout.format) ? undefined : (usualLabel(names) ?? LABEL_NAMES[0]);
 }
 
+/** Ratings have no feature but the user and the item, apart from any derived columns. */
+function unusedRatings({ derive }: InputConfig, columns: string[]): string[] {
+  return derive?.length ? columns.filter((name) => !['user', 'item', 'rating'].includes(name)) : ['*'];
+}
+
 /** Collects the user's column settings, with column positions replaced by their names in `layout`. */
 export function declare(input: InputConfig, layout: Layout, label: string | undefined): Declarations {
+  requireColumns(input, layout);
   const { columns = [], format } = layout;
   const named = (chosen: string): string => columnAt(layout, chosen);
-  const unused = format === 'ratings' ? ['*'] : columns.filter((name) => name === ROW_NAMES);
+  const unused = format === 'ratings' ? unusedRatings(input, columns) : columns.filter((name) => name === ROW_NAMES);
   const withImplied = (implied: string[], given: string[]): string[] => [...new Set([...implied, ...given.map(named)])];
   return {
     label: input.label ? named(input.label) : label,
@@ -68,6 +75,9 @@ export function declare(input: InputConfig, layout: Layout, label: string | unde
     crosses: input.crosses.map((cross) => cross.map(named)),
     missing: input.missing,
     dayFirst: input.dayFirst,
+    filter: input.filter,
+    derive: input.derive,
+    knownBefore: input.knownBefore?.map(named),
   };
 }
 

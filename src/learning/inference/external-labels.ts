@@ -1,8 +1,10 @@
 import type { Component } from '../../base/components.js';
 import { componentsOf } from '../../base/components.js';
+import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { columnAt, declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
 import type { Declarations, Layout, ModelSpec } from '../../records/spec.js';
 import type { LearningConfig } from '../settings.js';
+import { suppliedOf } from './computed-columns.js';
 
 /** The hooks of an extension whose source supplies the labels, so that the records have none. */
 export interface ExternalLabels {
@@ -27,7 +29,7 @@ export function reservedColumns(config: LearningConfig, layout: Layout): string[
 
 /**
  * Returns the spec's declarations with the reserved columns ignored, except those that the current settings name as
- * features.
+ * features. The columns that would give a derived label away are ignored too.
  */
 export function withReservedIgnored(
   { declared, columns, layout, feed }: Pick<ModelSpec, 'declared' | 'columns' | 'layout' | 'feed'>,
@@ -45,5 +47,6 @@ export function withReservedIgnored(
     if (role === 'ignored' || role === 'id' || named.has(foldName(name))) continue;
     ignore.push(stored?.name ?? name);
   }
-  return { ...declared, ignore };
+  const revealing = revealingColumns({ declared, supplied: suppliedOf(config) });
+  return { ...declared, ignore: [...ignore, ...revealing.filter((name) => !ignore.includes(name))] };
 }

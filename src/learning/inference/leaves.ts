@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
+import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { foldName } from '../../records/features/columns.js';
 import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -35,10 +36,11 @@ function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
 
 /** Returns an error message if the trees split on the label, which would leak it. */
 export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
-  const leaked = columnsUsedBy(leaves).find((column) => foldName(column) === foldName(declared.label ?? ''));
+  const revealing = [declared.label ?? '', ...revealingColumns({ declared })].map(foldName);
+  const leaked = columnsUsedBy(leaves).find((column) => revealing.includes(foldName(column)));
   return (
     leaked &&
-    `model.leaves: the trees split on ${leaked}, which is the label here. Fit them again with it in input.ignore.`
+    `model.leaves: the trees split on ${leaked}, which is the label here${declared.derive ? ' or gives it away' : ''}. Fit them again with it in input.ignore.`
   );
 }
 

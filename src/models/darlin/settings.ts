@@ -79,4 +79,9 @@ function rules(config: PipelineConfig): Rule[] {
   ];
 }
 
-export const settings: ComponentSettings = { modelKeys, sharedModelKeys: { l1: '1' }, rules };
+export const settings: ComponentSettings = {
+  modelKeys,
+  sharedModelKeys: { l1: '1' },
+  rules,
+  columnsRead: ({ model }) => (model.priority ?? []).map((name) => ({ setting: 'model.priority', name })),
+};

@@ -1,10 +1,13 @@
 import { Bytes, grown } from '../../base/bytes.js';
+import { Definitions, type ExpressionSpec, requireColumns } from '../expressions/definitions.js';
+import { deriving } from '../expressions/deriving-sink.js';
 import { ExternalLabel, externalLabelRejection } from '../external-labels.js';
 import { Column, columnAt, foldName } from '../features/columns.js';
 import { hashBytes } from '../features/hash.js';
 import { MissingValues } from '../features/missing.js';
 import { RawRecord } from '../features/raw-record.js';
 import type { RecordSink } from '../features/sink.js';
+import { fieldNamesIn } from '../field-names.js';
 import { type Decoders, RecordReader, type Records } from '../parser.js';
 import { Rejection } from '../rejection.js';
 import type { InputConfig } from '../settings.js';
@@ -14,20 +17,33 @@ import { endOfKey, RECORD_KEY, readTime, startOfFeature } from './values.js';
 
 /** The status of a row with a usable key and time. The other statuses are `DROPPED` and the values of `ExternalLabel`. */
 export const VALID = 0;
-/** A blank record, or one that the user's module dropped. */
-export const DROPPED = 255;
+export const DROPPED = ExternalLabel.dropped;
 
 const SAMPLES_PER_READ = 16;
 
 const KEY = new Column('key', 'key');
 const TIME = new Column('time', 'time');
 const OTHER = new Column('', '');
+/** No expression is evaluated for an ignored column. */
+const UNUSED = Object.assign(new Column('', ''), { role: 'ignored' as const });
 
-export interface KeyTimeSettings extends Pick<InputConfig, 'limits' | 'missing' | 'dayFirst'> {
+export interface KeyTimeSettings extends Pick<InputConfig, 'limits' | 'missing' | 'dayFirst' | 'filter' | 'derive'> {
   key: string;
   /** The time column. If it is undefined, Kafka's timestamps are used. */
   time: string | undefined;
   timeUnit?: TimeUnit;
+  /** The declared kinds of the columns that expressions read. Other columns are read by their appearance. */
+  categorical?: string[];
+  numeric?: string[];
+  /** Where the user wrote `filter` and `derive`. The default is `input`. */
+  section?: string;
+}
+
+/** Nothing is inferred, so that every trainer reads a record alike, whichever records it saw first. */
+function expressionSpecOf(settings: KeyTimeSettings): ExpressionSpec {
+  const { filter, derive, missing, dayFirst, categorical = [], numeric = [] } = settings;
+  const kinds = { categorical, numeric, ignore: [], text: [], time: [], crosses: [] };
+  return { columns: [], declared: { ...kinds, filter, derive, missing, dayFirst } };
 }
 
 export interface KeySample {
@@ -36,6 +52,16 @@ export interface KeySample {
 }
 
 export type KeyTimeInput = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times' | 'keys'>;
+
+function rejectionBy(read: () => unknown): Rejection | undefined {
+  try {
+    read();
+    return undefined;
+  } catch (error) {
+    if (error instanceof Rejection) return error;
+    throw error;
+  }
+}
 
 /** Reads only the key and the time of each record, for matching external labels. The arrays describe the last `read`. */
 export class KeyTimeReader implements RecordSink {
@@ -49,10 +75,13 @@ export class KeyTimeReader implements RecordSink {
   /** A few keys and times for messages, spread over the latest read that had any valid rows. */
   samples: KeySample[] = [];
   private readonly reader: RecordReader;
+  private readonly unfilteredReader: RecordReader | undefined;
+  private readonly derived: Definitions;
   private readonly raw = new RawRecord();
   private readonly rawReader: RecordReader;
   private readonly missing: MissingValues;
   private names = { key: '', time: '' as string | undefined };
+  private records: Records | undefined;
   private row = 0;
   private textsWanted = 0;
   private isSampled = false;
@@ -65,7 +94,12 @@ export class KeyTimeReader implements RecordSink {
     readonly settings: KeyTimeSettings,
     private readonly decoders: Decoders,
   ) {
-    this.reader = new RecordReader(this, settings.limits, decoders);
+    const { limits, filter, section } = settings;
+    const spec = expressionSpecOf(settings);
+    this.derived = new Definitions(spec, section);
+    this.reader = new RecordReader(deriving(this, spec, 'learn', { section }), limits, decoders);
+    if (filter !== undefined)
+      this.unfilteredReader = new RecordReader(deriving(this, spec, 'predict'), limits, decoders);
     this.rawReader = new RecordReader(this.raw, settings.limits, decoders);
     this.missing = new MissingValues(settings.missing);
   }
@@ -73,6 +107,7 @@ export class KeyTimeReader implements RecordSink {
   async read({ layout, bytes, spans, times, keys }: KeyTimeInput, textsWanted = 0): Promise<void> {
     const { count, starts, ends, offsets } = spans;
     const records: Records = { layout, bytes, count, starts, ends };
+    requireColumns(this.settings, layout, this.settings.section);
     await this.decoders.prepare?.(records);
     if (count > this.times.length) {
       this.keys = grown(this.keys, 2 * count);
@@ -81,10 +116,12 @@ export class KeyTimeReader implements RecordSink {
     }
     const { key, time } = this.settings;
     this.names = { key: foldName(columnAt(layout, key)), time: time && foldName(columnAt(layout, time)) };
+    this.records = records;
     this.keyTexts = [];
     this.textsWanted = textsWanted;
     this.reader.open(records);
     this.rawReader.open(records);
+    this.unfilteredReader?.open(records);
     const samples: KeySample[] = [];
     const stride = Math.ceil(count / SAMPLES_PER_READ);
     for (let row = 0; row < count; row++) {
@@ -93,7 +130,7 @@ export class KeyTimeReader implements RecordSink {
       this.hasKey = false;
       this.hasOtherKey = false;
       this.times[row] = time === undefined ? (times?.get(offsets[row]) ?? Number.NaN) : Number.NaN;
-      this.statuses[row] = this.statusOf(row, keys?.get(offsets[row]));
+      this.statuses[row] = this.filteredStatusOf(row, keys?.get(offsets[row]));
       if (this.isSampled && this.statuses[row] === VALID) samples.push({ key: this.keyText, time: this.times[row] });
     }
     if (samples.length > 0) this.samples = samples;
@@ -101,7 +138,15 @@ export class KeyTimeReader implements RecordSink {
 
   /** Explains why a row of the last read cannot be matched. */
   rejectionOf(row: number): Rejection {
-    return this.readRaw(row) ?? externalLabelRejection(this.statuses[row]);
+    // Reading the row again gives it the same key and time.
+    this.row = row;
+    this.hasKey = false;
+    return rejectionBy(() => this.reader.read(row)) ?? externalLabelRejection(this.statuses[row]);
+  }
+
+  /** Returns the names of the raw columns in the last read. */
+  fieldNames(): string[] {
+    return fieldNamesIn(this.records as Records, this.settings.limits, this.decoders);
   }
 
   /** Returns the first value of each column except the key and the time, for a row of the last read. */
@@ -109,12 +154,21 @@ export class KeyTimeReader implements RecordSink {
     this.readRaw(row);
     return [...this.raw.cells]
       .map(([column, [text]]): [string, string] => [column, text])
-      .filter(([column, text]) => this.column(column) === OTHER && text !== '' && !this.missing.has(text));
+      .filter(([column, text]) => ![KEY, TIME].includes(this.column(column)) && text !== '' && !this.missing.has(text));
   }
 
-  private statusOf(row: number, recordKey: Buffer | undefined): number {
+  /** A filter keeps the wanted events, and so drops heartbeats too. They must still advance time. */
+  private filteredStatusOf(row: number, recordKey: Buffer | undefined): number {
+    const status = this.statusOf(this.reader, row, recordKey);
+    if (status !== DROPPED || !this.unfilteredReader || this.hasKey) return status;
+    return this.statusOf(this.unfilteredReader, row, recordKey) === ExternalLabel.heartbeat
+      ? ExternalLabel.heartbeat
+      : DROPPED;
+  }
+
+  private statusOf(reader: RecordReader, row: number, recordKey: Buffer | undefined): number {
     try {
-      if (this.reader.read(row) !== 'row') return DROPPED;
+      if (reader.read(row) !== 'row') return DROPPED;
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
       return ExternalLabel.noKey;
@@ -132,23 +186,18 @@ export class KeyTimeReader implements RecordSink {
     return this.hasKey ? VALID : ExternalLabel.heartbeat;
   }
 
-  private readRaw(row: number): Rejection | undefined {
-    try {
-      this.raw.begin();
-      this.rawReader.read(row);
-      return undefined;
-    } catch (error) {
-      if (error instanceof Rejection) return error;
-      throw error;
-    }
+  private readRaw(row: number): void {
+    this.raw.begin();
+    rejectionBy(() => this.rawReader.read(row));
   }
 
   /** Returns every name and value in a row, except its time. */
   private otherTexts(row: number): string[] {
     this.readRaw(row);
     const features = [...this.raw.namespaces].map(([name, list]) => [name, list.map(([text]) => text)] as const);
+    const timeInputs = this.derived.named(this.names.time ?? '')?.raw;
     return [...this.raw.cells, ...features, ['tag', [this.raw.idText ?? '']] as const]
-      .filter(([name]) => this.column(name) !== TIME)
+      .filter(([name]) => this.column(name) !== TIME && !timeInputs?.has(foldName(name)))
       .flatMap(([name, texts]) =>
         texts.filter((text) => text && !this.missing.has(text)).flatMap((text) => [name, text]),
       );
@@ -157,7 +206,8 @@ export class KeyTimeReader implements RecordSink {
   column(name: string): Column {
     const folded = foldName(name);
     if (folded === this.names.key) return KEY;
-    return folded === this.names.time ? TIME : OTHER;
+    if (folded === this.names.time) return TIME;
+    return this.derived.named(name) ? UNUSED : OTHER;
   }
 
   namespace(name: string): Column {
@@ -165,7 +215,7 @@ export class KeyTimeReader implements RecordSink {
   }
 
   cell(column: Column, bytes: Bytes, start: number, end: number): void {
-    if (column === OTHER || start === end) return;
+    if (column === OTHER || column === UNUSED || start === end) return;
     const { row } = this;
     if (column === TIME) this.times[row] = readTime(bytes, start, end, this.settings);
     else if (!this.missing.at(bytes, start, end)) this.takeKey(bytes, start, endOfKey(bytes.data, start, end));

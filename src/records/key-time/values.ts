@@ -6,7 +6,7 @@ import { epochToMilliseconds, parseExactTime } from '../features/times.js';
 
 const ZERO = 48;
 const POINT = 46;
-const UNIT_MS = { s: 1000, ms: 1, us: 1e-3, ns: 1e-6 };
+export const UNIT_MS = { s: 1000, ms: 1, us: 1e-3, ns: 1e-6 };
 
 /** A smaller epoch time is before September 2001 in every unit, so its unit cannot be inferred from its size. */
 export const MIN_EPOCH_TIME = 1e9;

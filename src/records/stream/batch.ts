@@ -1,3 +1,4 @@
+import { ownEndOf } from '../expressions/supplied.js';
 import type { Records, Rejected } from '../parser.js';
 import type { Range } from './partition.js';
 import { type Position, toRange } from './ranges.js';
@@ -46,6 +47,7 @@ export function rangesOf(batch: Batch, first: number, end: number): Range[] {
 
 export function badRecordOf(batch: Batch, { record, reason, message }: Rejected): BadRecord {
   const { provenance } = batch.ranges.findLast(({ firstRecord }) => firstRecord <= record) as BatchRange;
-  const bytes = new Uint8Array(batch.bytes.subarray(batch.starts[record], batch.ends[record]));
+  const end = ownEndOf(batch.layout, batch.bytes, batch.ends[record]);
+  const bytes = new Uint8Array(batch.bytes.subarray(batch.starts[record], end));
   return { at: locationOf(provenance, batch.offsets[record], batch.places[record]), reason, message, bytes };
 }

@@ -14,13 +14,14 @@ export function openSource(
   config: PipelineConfig,
   decodedFormat: Layout['format'] | undefined,
   log: Log,
+  isDryRun = false,
 ): Promise<Source> {
   let open: OpenSource = (context) => connectorOf(config).open(context);
   for (const { wrapSource } of enabledExtensions(config)) {
     const openInner = open;
     if (wrapSource) open = (context) => wrapSource(openInner, context);
   }
-  return open({ config, decodedFormat, log });
+  return open({ config, decodedFormat, log, isDryRun });
 }
 
 export async function openDeadLetters(config: PipelineConfig, log: Log): Promise<DeadLetters | undefined> {

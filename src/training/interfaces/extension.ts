@@ -1,8 +1,10 @@
 import { componentsOf } from '../../base/components.js';
 import type { RequiredRight } from '../../kafka/rights/required-rights.js';
+import type { SupplyingExtension } from '../../learning/inference/computed-columns.js';
 import type { LabelExtension } from '../../learning/inference/external-labels.js';
+import type { Records } from '../../records/parser.js';
 import type { InputConfig } from '../../records/settings.js';
-import type { Layout } from '../../records/spec.js';
+import type { Layout, ModelSpec } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
 import type { ServingExtension } from '../../serving/serving-extension.js';
 import type { ModelSetPlanner } from '../negotiation/context.js';
@@ -31,12 +33,14 @@ export interface RemoteCommand {
  * An optional feature of a pipeline. The interfaces that this extends hold the hooks that learning and serving call.
  * Hooks that return a promise should import their code on demand, so that a run loads only what it uses.
  */
-export interface Extension extends ConfigurableComponent, LabelExtension, ServingExtension {
+export interface Extension extends ConfigurableComponent, LabelExtension, SupplyingExtension, ServingExtension {
   readonly kind: 'extension';
   isEnabled(config: PipelineConfig): boolean;
   /** Extensions start in the order of the component list, before the listeners open and the source is read. */
   start?(run: RunContext): Promise<RunningExtension>;
   wrapSource?(open: OpenSource, context: SourceContext): Promise<Source>;
+  /** Returns the records of `tests`, in their order, with the values that the extension's source would supply. */
+  supplyToTests?(records: Records, spec: ModelSpec, config: PipelineConfig): Promise<Records>;
   /** Returns the input settings of any further records that the extension reads. */
   inputs?(config: PipelineConfig): Pick<InputConfig, 'registry'>[];
   kafkaRights?(config: PipelineConfig): RequiredRight[];

@@ -103,7 +103,12 @@ export class Metrics {
     this.define('rejected_records_total', 'Records that were rejected as unreadable', ['reason'], () =>
       Object.entries(totals.rejected).map(([reason, count]) => [{ reason }, count]),
     );
-    this.define('filtered_records_total', 'Records that the user’s module dropped', [], () => totals.filtered);
+    this.define(
+      'filtered_records_total',
+      'Records that input.filter or the user’s module dropped',
+      [],
+      () => totals.filtered,
+    );
     this.define(
       'unlabelled_records_total',
       'VW lines without a label, scored but not learned',

@@ -2,6 +2,7 @@ import type * as z from 'zod';
 import type { Component } from '../../base/components.js';
 import type { Rule } from '../../base/settings/rules.js';
 import type { RawSettings } from '../../base/settings/values.js';
+import type { NamedColumn } from '../../learning/inference/named-columns.js';
 import type { modelSection, SharedModelKey } from '../../learning/settings.js';
 import type { PipelineConfig } from './pipeline.js';
 
@@ -32,6 +33,8 @@ export interface ComponentSettings {
   prepare?(settings: RawSettings, model: ModelSection): RawSettings;
   /** Model types and connectors are asked only if the pipeline uses them. Extensions are always asked. */
   rules?(config: PipelineConfig, model: ModelSection): Rule[];
+  /** Returns the columns of the examples that the component's settings name, so that `freshet check` finds a misspelt one. */
+  columnsRead?(config: PipelineConfig): NamedColumn[];
   /** Whether the trainer needs a state folder even though shard processes hold the model. */
   needsState?(config: PipelineConfig): boolean;
   /** Fills in values that depend on other sections, once all rules have passed. */

@@ -5,6 +5,7 @@ import { inputSettings } from '../../records/settings.js';
 import { servingSections } from '../../serving/settings.js';
 import { peers } from './peers.js';
 import { solverSections, wireFilters } from './solvers.js';
+import { tests } from './tests.js';
 import { training } from './training.js';
 
 const evaluation = z.strictObject({
@@ -130,6 +131,7 @@ export const coreSections = {
     .prefault({})
     .describe('`memory` [bounds the model](operations.md#bounded-memory)'),
   evaluation: evaluation.prefault({}).describe('What is measured; see [metrics](metrics.md)'),
+  tests,
   ...solverSections,
   ...servingSections,
 };

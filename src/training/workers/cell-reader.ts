@@ -1,4 +1,5 @@
 import type { Bytes } from '../../base/bytes.js';
+import { deriving } from '../../records/expressions/deriving-sink.js';
 import { Column, foldName } from '../../records/features/columns.js';
 import type { RecordSink } from '../../records/features/sink.js';
 import { type Decoders, RecordReader, type Records } from '../../records/parser.js';
@@ -15,7 +16,8 @@ export class CellReader implements RecordSink {
 
   constructor(name: string, spec: ModelSpec, decoders: Decoders) {
     this.chosen = new Column(name, name);
-    this.reader = new RecordReader(this, spec.limits, decoders, spec);
+    this.others.role = 'ignored';
+    this.reader = new RecordReader(deriving(this, spec, 'predict'), spec.limits, decoders, spec);
   }
 
   /** Returns the column's first value in a record, or a namespace's first feature. */

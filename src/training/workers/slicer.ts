@@ -79,7 +79,10 @@ export class Slicer {
   ) {
     this.cells = new CellReader(column.name, spec, decoders);
     this.missing = new MissingValues(spec.declared.missing);
-    this.parser = column.role === 'category' ? undefined : new Parser(specOfOnly(column, spec), 'predict', decoders);
+    this.parser =
+      column.role === 'category'
+        ? undefined
+        : new Parser(specOfOnly(column, spec), 'predict', decoders, undefined, spec);
     this.loss = spec.loss;
   }
 

@@ -33,13 +33,14 @@ interface SharedParse {
 
 /** Returns equal keys for specs that turn records into the same rows, so that their models can share a parse. */
 function parseKey(spec: ModelSpec): string {
-  const { encoding, bias, columns, declared, leaves, fields, limits } = spec;
+  const { encoding, bias, columns, declared, supplied, leaves, fields, limits } = spec;
   const features = Math.min(limits.features, capacityOf(spec) - 1);
   return JSON.stringify([
     encoding,
     bias,
     columns,
     declared,
+    supplied,
     leaves,
     fields,
     supports(spec.type, 'ownGradients'),
@@ -177,9 +178,9 @@ export class BatchWorkspace {
     shared.gaps = own;
     if (own !== main) {
       conform(rows, this.encoder.rows);
-      const known = new Set(main.rejected.map(({ record }) => record));
+      const known = new Set([...main.rejected.map(({ record }) => record), ...main.filtered]);
       const rejected = [...main.rejected, ...own.rejected.filter(({ record }) => !known.has(record))];
-      shared.gaps = { rejected, filtered: main.filtered };
+      shared.gaps = { rejected, filtered: [...main.filtered, ...own.filtered.filter((record) => !known.has(record))] };
     }
     leader.begin(shardCount);
     shared.keys = Array.from({ length: shardCount }, (_, shard) => leader.viewKeys(shard));

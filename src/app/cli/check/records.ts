@@ -6,6 +6,7 @@ import { Rejections } from '../../../training/input/rejections/rejections.js';
 import type { InferenceContext } from '../../../training/negotiation/context.js';
 import { columnLines } from '../../../training/negotiation/spec.js';
 import { indented, printReport } from '../output.js';
+import { computedValuesIn } from './computed.js';
 
 const RECORDS_SHOWN = 3;
 const FEATURES_SHOWN = 60;
@@ -34,13 +35,18 @@ export async function previewRecords(records: Records, spec: ModelSpec, context:
   const { decoders, config, source, log } = context;
   const names: string[] = [];
   const parser = new Parser(spec, 'learn', decoders, names);
-  const { rejected, next: parsed } = parser.parse(records);
+  const { rejected, filtered, next: parsed } = parser.parse(records);
   const { encoder } = parser;
   await printReport(`Format: ${describeLayout(records.layout)}; ${spec.loss} loss`, indented(columnLines(spec)));
   for (const name of encoder.catalog.takeNewColumns())
     await printReport(`  new column ${quote(name)}: read by value, and starts from zero`);
+  const computedValuesOf = computedValuesIn(records, spec, decoders);
   for (let row = 0; row < Math.min(RECORDS_SHOWN, encoder.rows.count); row++)
-    await printReport(describeRow(encoder, row, names, Boolean(records.labels)));
+    await printReport(
+      describeRow(encoder, row, names, Boolean(records.labels)),
+      computedValuesOf(encoder.rows.records[row]),
+    );
+  if (spec.declared.filter) await printReport(`The filter drops ${filtered.length} of the first ${parsed} records`);
   const shown = rejected.slice(0, REJECTIONS_SHOWN);
   await printReport(
     `${rejected.length} of the first ${parsed} records are bad`,

@@ -3,14 +3,17 @@ import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { requireRights } from '../../../kafka/rights/require.js';
 import { loadDecoders } from '../../../records/decoders.js';
+import { withoutFilter } from '../../../records/expressions/definitions.js';
 import { checkIdentity } from '../../../records/stream/applied-ranges.js';
 import type { Source } from '../../../records/stream/source.js';
 import { kafkaRightsOf, openSource } from '../../../training/input/open-source.js';
 import { enabledExtensions } from '../../../training/interfaces/extension.js';
 import { modelTypeOf } from '../../../training/interfaces/model-type.js';
 import type { InferenceContext } from '../../../training/negotiation/context.js';
+import { withNewExpressions } from '../../../training/negotiation/expressions.js';
 import { infer, sampleFor } from '../../../training/negotiation/spec.js';
 import { loadConfig } from '../../settings/load.js';
+import { checkColumnNames } from '../check/columns.js';
 import { previewRecords } from '../check/records.js';
 import { findStoredModel, previewChanges, previewModelSet, type StoredModel } from '../check/stored-model.js';
 import { printReport } from '../output.js';
@@ -42,7 +45,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   const { registry } = config.input;
   if (registry) registry.timeout = Math.min(registry.timeout, WAIT_FOR_SCHEMAS_MS);
   const decoders = await loadDecoders(config.input, log);
-  const source = await openSource(config, decoders.format, log);
+  const source = await openSource(config, decoders.format, log, true);
   try {
     await requireRights(kafkaRightsOf(config), log);
     await checkPartitions(source, stored);
@@ -57,11 +60,14 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     const signal = source.isFinite ? new AbortController().signal : AbortSignal.timeout(WAIT_FOR_RECORDS_MS);
     signal.addEventListener('abort', decoders.cancel);
     const inference = storedSpec ? undefined : await infer(context, signal);
-    const spec = storedSpec ?? inference?.spec;
-    const records = storedSpec ? (await sampleFor(context, storedSpec, signal))?.records : inference?.records;
+    // As if the filter were new, its columns are checked before it can drop every record of the sample.
+    const continued = storedSpec && (await withNewExpressions(context, withoutFilter(storedSpec), storedSpec, signal));
+    const spec = continued ?? inference?.spec;
+    const records = continued ? (await sampleFor(context, continued, signal))?.records : inference?.records;
     if (!records && problems.length > 0) throw failure(problems.at(-1) as string);
     for (const warning of inference?.warnings ?? []) await printReport(`Warning: ${warning}`);
     if (records && spec) {
+      checkColumnNames(records, spec, context);
       await previewRecords(records, spec, context);
       await previewModelSet(context, spec, stored, signal);
     } else await printReport('The topic has no records yet, so there is nothing to show');

@@ -64,7 +64,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
   const decoders = await loadDecoders(input, log);
   const source = await openForScoring(data, input, decoders, log);
   const decode = decodeForScoring(decoders, spec);
-  const predictor = await new Predictors({ ...decoders, decode }).load({ ...model, spec });
+  const predictor = await new Predictors({ ...decoders, decode, filtersPredictions: true }).load({ ...model, spec });
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
   const unknownLog = new UnknownFieldLog(log);

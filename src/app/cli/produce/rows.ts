@@ -36,7 +36,8 @@ export async function* fileRows(
 ): AsyncIterable<RowChunk> {
   // A header is recognised by the name of the label. In a file without labels, the key column stands in for it.
   const input = { ...config.input, label: config.input.label ?? key };
-  const stamps = key === undefined ? undefined : new KeyTimeReader({ ...input, key, time: undefined }, {});
+  const stamps =
+    key === undefined ? undefined : new KeyTimeReader({ ...input, key, time: undefined, filter: undefined }, {});
   const source = await openFiles(paths, { input, epochs: 1, decodedFormat: undefined, log });
   let previousColumns: string | undefined;
   let hasKeys = false;

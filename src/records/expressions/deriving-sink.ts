@@ -1,0 +1,222 @@
+import type { Bytes } from '../../base/bytes.js';
+import { Column } from '../features/columns.js';
+import type { Scanner } from '../features/scanner.js';
+import type { RecordSink } from '../features/sink.js';
+import { malformed, Rejection } from '../rejection.js';
+import type { Layout } from '../spec.js';
+import { CellWriter } from './cells.js';
+import { type Definition, Definitions, type ExpressionSpec, hasExpressions, withoutFilter } from './definitions.js';
+import type { Input } from './inputs.js';
+import { Program, type Slot } from './program.js';
+import { readTrailer } from './supplied.js';
+import { asText, isoText, type Present, Time, type Value } from './value.js';
+
+/**
+ * - `learn`: a record is kept only if the filter is true.
+ * - `scoreFiles`: a record is dropped only if the filter is false, so one that lacks the filter's columns is scored.
+ * - `predict`: every record is scored, since a caller has asked for it.
+ */
+export type DerivingPurpose = 'learn' | 'scoreFiles' | 'predict';
+
+export interface DerivingOptions {
+  /** Further expressions to evaluate, whose values are then in `results`. */
+  expressions?: string[];
+  /** Where the user wrote `filter` and `derive`, for messages. */
+  section?: string;
+  /** Whether the sink must not learn of this column's cells from a record that the filter drops. */
+  waitsForFilter?(name: string): boolean;
+}
+
+/** A column whose cells do not simply go to the sink. */
+class TappedColumn extends Column {
+  input: Input | undefined = undefined;
+  /** The sink's own column. It is absent if a computed column replaces this one, or while the cells wait. */
+  target: Column | undefined = undefined;
+  waitsForFilter = false;
+}
+
+interface Output {
+  definition: Definition;
+  column: Column;
+  slot: Slot;
+}
+
+/**
+ * Stands between a format's reader and a sink. It keeps the cells that expressions read, applies the filter, and gives
+ * the sink each computed column as an ordinary cell. All other columns are the sink's own, so its scanner still takes
+ * them.
+ */
+export class DerivingSink implements RecordSink {
+  readonly scanner: Scanner | undefined;
+  /** The number of records so far for which the filter's result was missing. */
+  undecided = 0;
+  private readonly definitions: Definitions;
+  private readonly writer = new CellWriter();
+  /** It is compiled by `open`, since a sink may not know its columns earlier. */
+  private program!: Program;
+  private outputs: Output[] = [];
+  /** For each column of the trailer, its value and its slot. */
+  private trailer: (number | string | null)[] = [];
+  private trailerSlots: (Slot | undefined)[] = [];
+  private waiting: [TappedColumn, string][] = [];
+  /** The sink's first objection to the record. It counts only if the record passes the filter. */
+  private rejection: Rejection | undefined;
+
+  constructor(
+    private readonly sink: RecordSink,
+    private readonly spec: ExpressionSpec,
+    private readonly purpose: DerivingPurpose,
+    private readonly options: DerivingOptions = {},
+  ) {
+    this.scanner = sink.scanner;
+    this.definitions = new Definitions(spec, options.section);
+  }
+
+  get results(): Slot[] {
+    return this.program.results;
+  }
+
+  /** Call it before the first record, and whenever the layout changes. */
+  open({ supplied = [] }: Layout): void {
+    this.chooseOutputs();
+    const slotOf = (definition: Definition | undefined): Slot | undefined =>
+      definition?.kind ? this.program.slotOf(definition) : undefined;
+    for (const slot of this.definitions.all.map(slotOf)) if (slot) slot.value = null;
+    this.trailerSlots = supplied.map((name) => slotOf(this.definitions.named(name)));
+    this.trailer = this.trailerSlots.slice(0, this.trailerSlots.findLastIndex(Boolean) + 1).map(() => null);
+  }
+
+  /** Starts a record. Its trailer, if it has one, starts at `ownEnd`. */
+  begin(bytes: Bytes, ownEnd: number): void {
+    this.program.begin();
+    this.rejection = undefined;
+    if (this.waiting.length > 0) this.waiting = [];
+    const { trailer, trailerSlots } = this;
+    readTrailer(bytes.data, ownEnd, trailer);
+    for (let index = 0; index < trailer.length; index++) {
+      const slot = trailerSlots[index];
+      if (slot) slot.value = trailer[index];
+    }
+  }
+
+  /** Completes a record whose cells have all been read. It returns false if the filter drops the record. */
+  finish(): boolean {
+    const passes = this.program.filter();
+    if (passes === null) this.undecided++;
+    if (passes === false || (passes === null && this.purpose === 'learn')) return false;
+    this.program.compute();
+    for (const [column, text] of this.waiting) {
+      column.target ??= this.sink.column(column.name);
+      this.writeText(column.target, text);
+    }
+    if (this.rejection) throw this.rejection;
+    for (const output of this.outputs) this.write(output, output.slot.read());
+    return true;
+  }
+
+  column(name: string): Column {
+    const input = this.program.inputs.named(name);
+    const isReplaced = this.definitions.named(name) !== undefined;
+    const waitsForFilter = !isReplaced && this.filter !== undefined && Boolean(this.options.waitsForFilter?.(name));
+    if (!input && !isReplaced && !waitsForFilter) return this.sink.column(name);
+    const target = isReplaced || waitsForFilter ? undefined : this.sink.column(name);
+    // The reader treats the column as it would the sink's own. Scanners leave the cells of a new column to the reader.
+    return Object.assign(new TappedColumn(name, name), target, { input, target, waitsForFilter, isNew: true });
+  }
+
+  cell(column: Column, bytes: Bytes, start: number, end: number): void {
+    let target: Column | undefined = column;
+    if (column instanceof TappedColumn) {
+      const { input } = column;
+      if (input) input.value = input.cells.read(bytes, start, end);
+      if (column.waitsForFilter) this.waiting.push([column, bytes.text(start, end)]);
+      target = column.waitsForFilter ? undefined : column.target;
+    }
+    if (!target || this.rejection) return;
+    try {
+      this.sink.cell(target, bytes, start, end);
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      this.rejection = error;
+    }
+  }
+
+  nested(name: string, bytes: Bytes, start: number, isList: boolean): void {
+    this.program.inputs.takeNested(name, bytes, start, isList);
+  }
+
+  namespace(name: string): Column {
+    return this.sink.namespace(name);
+  }
+
+  feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
+    this.sink.feature(namespace, bytes, start, end, value);
+  }
+
+  label(bytes: Bytes, start: number, end: number): void {
+    this.sink.label(bytes, start, end);
+  }
+
+  weight(bytes: Bytes, start: number, end: number): void {
+    this.sink.weight(bytes, start, end);
+  }
+
+  id(bytes: Bytes, start: number, end: number): void {
+    this.sink.id(bytes, start, end);
+  }
+
+  offset(value: number): void {
+    this.sink.offset(value);
+  }
+
+  private get filter(): string | undefined {
+    return this.purpose === 'predict' ? undefined : this.spec.declared.filter;
+  }
+
+  /** Finds the computed columns that the sink has a use for, and compiles them unless that is done. */
+  private chooseOutputs(): void {
+    const { definitions, filter } = this;
+    const { expressions = [], section = 'input' } = this.options;
+    const unused = this.purpose === 'learn' ? ['ignored'] : ['ignored', 'label', 'weight'];
+    const used = definitions.all
+      .filter((definition) => definitions.named(definition.name) === definition)
+      .map((definition) => ({ definition, column: this.sink.column(definition.name) }))
+      .filter(({ column }) => !unused.includes(column.role));
+    const columns = used.map(({ definition }) => definition);
+    if (!this.program || columns.some((definition) => !this.program.slotOf(definition)))
+      this.program = new Program(this.spec, definitions, { filter, columns, expressions, section });
+    this.outputs = used.map((output) => ({ ...output, slot: this.program.slotOf(output.definition) as Slot }));
+  }
+
+  private write(output: Output, value: Value): void {
+    if (value === null) return;
+    const { column } = output;
+    if (typeof value === 'number') {
+      const end = this.writer.number(value, column.role === 'number');
+      this.sink.cell(column, this.writer.bytes, 0, end);
+    } else if (Array.isArray(value)) for (const item of value) this.write(output, item);
+    else this.writeText(column, cellText(value, output.definition.setting));
+  }
+
+  private writeText(column: Column, text: string): void {
+    const end = this.writer.text(text);
+    this.sink.cell(column, this.writer.bytes, 0, end);
+  }
+}
+
+/** Spells a single value of a computed column as a cell. Like the readers, it trims text. */
+export function cellText(value: Present, setting: string): string {
+  if (value instanceof Map) throw malformed(`${setting}: the value is an object; pick one of its fields`);
+  return value instanceof Time ? isoText(value) : asText(value).trim();
+}
+
+/** Returns the sink for a RecordReader. Without expressions that is the given sink, so nothing is slowed down. */
+export function deriving(
+  sink: RecordSink,
+  spec: ExpressionSpec,
+  purpose: DerivingPurpose,
+  options?: DerivingOptions,
+): RecordSink {
+  const isNeeded = hasExpressions(purpose === 'predict' ? withoutFilter(spec) : spec);
+  return isNeeded ? new DerivingSink(sink, spec, purpose, options) : sink;
+}
