@@ -11,6 +11,8 @@ export interface JoinReport {
 }
 
 const MAX_DATE = 8.64e15;
+/** Fewer records may all be of one kind of event, and lack the columns of another. */
+const RECORDS_THAT_SHOW_COLUMNS = 100;
 
 export const formatTime = (time: number): string =>
   Math.abs(time) <= MAX_DATE ? new Date(time).toISOString() : String(time);
@@ -36,8 +38,7 @@ export function describeSample(
   );
   if (side === 'outcomes') {
     const inputs = inputsNamedIn({ declared: keyReader.settings }, 'outcomes.input');
-    // Heartbeats lack most columns.
-    const isStrict = heartbeats < count;
+    const isStrict = count - heartbeats >= RECORDS_THAT_SHOW_COLUMNS;
     if (inputs.length > 0)
       problems.push(...misspeltNames(inputs, { names: keyReader.fieldNames(), isStrict, mayGrow: false }));
   }

@@ -1,4 +1,5 @@
 import { quote } from '../../base/errors.js';
+import { cellText } from '../../records/expressions/cells.js';
 import {
   type Definition,
   Definitions,
@@ -6,7 +7,7 @@ import {
   hasExpressions,
   rawColumnsRead,
 } from '../../records/expressions/definitions.js';
-import { cellText, type DerivingPurpose, DerivingSink } from '../../records/expressions/deriving-sink.js';
+import { type DerivingPurpose, DerivingSink } from '../../records/expressions/deriving-sink.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
 import type { Present, Value } from '../../records/expressions/value.js';
 import { type Column, foldName } from '../../records/features/columns.js';

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
+import { Definitions } from '../../records/expressions/definitions.js';
 import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { foldName } from '../../records/features/columns.js';
 import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
@@ -30,8 +31,12 @@ export async function checkLeaves({ leaves }: ModelSpec, path: string, log: Log)
   if (problem) log.warn(`${problem} The model keeps the trees that it started with. ${remedy}.`);
 }
 
+/** The trees compute their own derived columns, so those stand for their inputs. */
 function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
-  return leaves ? leafFeaturesOf(leaves).columnsUsed(leaves) : [];
+  if (!leaves) return [];
+  const definitions = new Definitions(leaves);
+  const used = leafFeaturesOf(leaves).columnsUsed(leaves);
+  return [...new Set(used.flatMap((name) => [...(definitions.named(name)?.raw.values() ?? [name])]))];
 }
 
 /** Returns an error message if the trees split on the label, which would leak it. */

@@ -1,15 +1,16 @@
-import { type Bytes, isDigit, Scratch } from '../../base/bytes.js';
+import { type Bytes, isDigit, type Scratch } from '../../base/bytes.js';
 import type { MissingValues } from '../features/missing.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
 import { parseExactTime } from '../features/times.js';
+import { malformed } from '../rejection.js';
 import type { ColumnKind } from '../spec.js';
-import { parseNumeric, timeAt, type Value } from './value.js';
+import { asText, isoText, type Present, parseNumeric, Time, timeAt, type Value } from './value.js';
 
 /* Turns cells into the values of expressions, and values into cells. */
 
 /** Making a string costs more than most expressions, so each column caches its recent short values. */
 const CACHE_SLOTS = 256;
-const LONGEST_CACHED = 32;
+const SHORT_TEXT = 32;
 /** A numeral that is more likely a code: it has a plus sign or a leading zero, or is hexadecimal with one "e". */
 const CODE = /^(\+|0\d|\d+e\d+$)/i;
 
@@ -40,7 +41,7 @@ export class CellValues {
       const number = parseNumber(bytes, start, end);
       if (Math.abs(number) <= Number.MAX_SAFE_INTEGER && !mayBeCode(bytes.data, start, end)) return number;
     }
-    if (end - start > LONGEST_CACHED) return this.fromText(bytes.text(start, end));
+    if (end - start > SHORT_TEXT) return this.fromText(bytes.text(start, end));
     const { data } = bytes;
     let hash = 0;
     for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + data[at]) | 0;
@@ -81,59 +82,20 @@ function isAsciiAt(text: string, data: Uint8Array, start: number, end: number): 
   return true;
 }
 
-/** A double holds this many digits exactly, which is twice what a feature's value keeps. */
-const DIGITS = 15;
-const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, exponent) => Number(`1e${exponent}`));
-const SHORT_TEXT = 32;
+/** Spells a single value of a computed column as a cell. Like the readers, it trims text. */
+export function cellText(value: Present, setting: string): string {
+  if (value instanceof Map) throw malformed(`${setting}: the value is an object; pick one of its fields`);
+  return value instanceof Time ? isoText(value) : asText(value).trim();
+}
 
-/** Writes values as cells. After each call, the cell is `bytes` from 0 up to the returned end. */
-export class CellWriter {
-  private readonly scratch = new Scratch();
-
-  get bytes(): Bytes {
-    return this.scratch.bytes;
+/** Like `scratch.write`, but faster for short ASCII text, which most values are. */
+export function writeCell(scratch: Scratch, text: string): number {
+  if (text.length > SHORT_TEXT) return scratch.write(text);
+  const { data } = scratch.bytes;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code > 127) return scratch.write(text);
+    data[at] = code;
   }
-
-  text(text: string): number {
-    if (text.length > SHORT_TEXT) return this.scratch.write(text);
-    const { data } = this.scratch.bytes;
-    for (let at = 0; at < text.length; at++) {
-      const code = text.charCodeAt(at);
-      if (code > 127) return this.scratch.write(text);
-      data[at] = code;
-    }
-    return text.length;
-  }
-
-  /** With `mayRound`, a fraction is written as 15 digits and an exponent, which is many times faster to write and read. */
-  number(value: number, mayRound: boolean): number {
-    const size = Math.abs(value);
-    const isWhole = Number.isInteger(size);
-    if (size >= POWERS_OF_TEN[DIGITS] || !(isWhole || (mayRound && size >= 1e-7))) return this.text(String(value));
-    const { data } = this.scratch.bytes;
-    data[0] = 45;
-    const start = value < 0 ? 1 : 0;
-    if (isWhole) return this.writeDigits(size, start);
-    const decimals = Math.max(0, DIGITS - 1 - Math.floor(Math.log10(size)));
-    const end = this.writeDigits(Math.round(size * POWERS_OF_TEN[decimals]), start);
-    data[end] = 101;
-    data[end + 1] = 45;
-    return this.writeDigits(decimals, end + 2);
-  }
-
-  /** The number is split in two, since dividing 32-bit integers is much faster than dividing doubles. */
-  private writeDigits(whole: number, start: number): number {
-    let count = 1;
-    while (whole >= POWERS_OF_TEN[count]) count++;
-    const { data } = this.scratch.bytes;
-    const high = Math.floor(whole / 1e8);
-    let rest = (whole - high * 1e8) | 0;
-    for (let digit = 0; digit < count; digit++) {
-      if (digit === 8) rest = high | 0;
-      const next = (rest / 10) | 0;
-      data[start + count - 1 - digit] = 48 + rest - 10 * next;
-      rest = next;
-    }
-    return start + count;
-  }
+  return text.length;
 }

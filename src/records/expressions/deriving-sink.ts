@@ -1,15 +1,15 @@
-import type { Bytes } from '../../base/bytes.js';
+import { Bytes, Scratch } from '../../base/bytes.js';
 import { Column } from '../features/columns.js';
 import type { Scanner } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
-import { malformed, Rejection } from '../rejection.js';
+import { Rejection } from '../rejection.js';
 import type { Layout } from '../spec.js';
-import { CellWriter } from './cells.js';
+import { cellText, writeCell } from './cells.js';
 import { type Definition, Definitions, type ExpressionSpec, hasExpressions, withoutFilter } from './definitions.js';
 import type { Input } from './inputs.js';
 import { Program, type Slot } from './program.js';
 import { readTrailer } from './supplied.js';
-import { asText, isoText, type Present, Time, type Value } from './value.js';
+import type { Value } from './value.js';
 
 /**
  * - `learn`: a record is kept only if the filter is true.
@@ -26,6 +26,8 @@ export interface DerivingOptions {
   /** Whether the sink must not learn of this column's cells from a record that the filter drops. */
   waitsForFilter?(name: string): boolean;
 }
+
+const BOOLEANS = new Bytes(Buffer.from('truefalse'));
 
 /** A column whose cells do not simply go to the sink. */
 class TappedColumn extends Column {
@@ -51,7 +53,7 @@ export class DerivingSink implements RecordSink {
   /** The number of records so far for which the filter's result was missing. */
   undecided = 0;
   private readonly definitions: Definitions;
-  private readonly writer = new CellWriter();
+  private readonly scratch = new Scratch();
   /** It is compiled by `open`, since a sink may not know its columns earlier. */
   private program!: Program;
   private outputs: Output[] = [];
@@ -188,26 +190,31 @@ export class DerivingSink implements RecordSink {
     this.outputs = used.map((output) => ({ ...output, slot: this.program.slotOf(output.definition) as Slot }));
   }
 
-  private write(output: Output, value: Value): void {
-    if (value === null) return;
-    const { column } = output;
-    if (typeof value === 'number') {
-      const end = this.writer.number(value, column.role === 'number');
-      this.sink.cell(column, this.writer.bytes, 0, end);
-    } else if (Array.isArray(value)) for (const item of value) this.write(output, item);
-    else this.writeText(column, cellText(value, output.definition.setting));
+  /** Spelling and parsing a value can take longer than computing it, so the usual ones skip that where they can. */
+  private write({ column, definition }: Output, value: Value): void {
+    const { sink } = this;
+    if (
+      typeof value === 'number' &&
+      sink.fraction &&
+      column.role === 'number' &&
+      !column.isNew &&
+      !Number.isInteger(value)
+    )
+      sink.fraction(column, value);
+    else if (typeof value === 'boolean' && column.role === 'category')
+      sink.feature(column, BOOLEANS, value ? 0 : 4, value ? 4 : 9, 1);
+    else this.writeCells(column, value, definition.setting);
+  }
+
+  private writeCells(column: Column, value: Value, setting: string): void {
+    if (Array.isArray(value)) for (const item of value) this.writeCells(column, item, setting);
+    else if (value !== null) this.writeText(column, cellText(value, setting));
   }
 
   private writeText(column: Column, text: string): void {
-    const end = this.writer.text(text);
-    this.sink.cell(column, this.writer.bytes, 0, end);
+    const end = writeCell(this.scratch, text);
+    this.sink.cell(column, this.scratch.bytes, 0, end);
   }
-}
-
-/** Spells a single value of a computed column as a cell. Like the readers, it trims text. */
-export function cellText(value: Present, setting: string): string {
-  if (value instanceof Map) throw malformed(`${setting}: the value is an object; pick one of its fields`);
-  return value instanceof Time ? isoText(value) : asText(value).trim();
 }
 
 /** Returns the sink for a RecordReader. Without expressions that is the given sink, so nothing is slowed down. */

@@ -2,7 +2,7 @@ import { Rejection } from '../rejection.js';
 
 /* The state of the record that this thread is evaluating. Evaluation never yields, so one copy is enough. */
 
-/** The steps that all expressions together may take for one record. They last some tens of milliseconds. */
+/** The steps that all expressions together may take for one record. They last well under a second. */
 export const MAX_STEPS = 1_000_000;
 const CHARACTERS_PER_STEP = 8;
 

@@ -25,7 +25,7 @@ function columnsOutsideInput(config: PipelineConfig): NamedColumn[] {
 export function checkColumnNames(records: Records, spec: ModelSpec, { config, decoders }: InferenceContext): void {
   const { layout } = records;
   const { label = [] } = spec.declared;
-  const names = [...rawNamesOf(spec, records, decoders), ...computedNames(spec), ...[label].flat()];
+  const names = [...new Set([rawNamesOf(spec, records, decoders), computedNames(spec), label].flat())];
   // The first records of sparse text may well lack a namespace.
   const isStrict = !isSparseFormat(layout.format);
   const declared = declare(config.input, layout, undefined);

@@ -25,11 +25,9 @@ const UNUSED_SETTINGS = ['input.deadLetters', 'state', 'training', 'serving', ..
 
 /** A join of topics stores its progress on the shards, so it cannot run here. */
 function dropJoinOfTopics(settings: Settings, log: Log): void {
-  const { outcomes, input } = settings;
+  const { outcomes } = settings;
   if (!isMapping(outcomes) || !isMapping(outcomes.source) || !outcomes.source.kafka) return;
   settings.outcomes = undefined;
-  // The label stays declared, for any setting that needs one.
-  settings.input = isMapping(input) || input === undefined ? { label: 'label', ...input } : input;
   log.info('"features" does not join the topic of outcomes, so it shows no labels');
 }
 

@@ -20,6 +20,8 @@ import { RowReader, specForShowing, valueJson } from './rows.js';
 
 /** A fraction need be written to only about six digits. */
 const RELATIVE_TOLERANCE = 1e-5;
+/** What floating point may leave of a result that should be 0. */
+const ROUNDING = 1e-12;
 
 export interface TestResult {
   name: string;
@@ -41,7 +43,8 @@ function isExpected(actual: Value, expected: unknown): boolean {
   if (typeof expected === 'number' && (typeof actual === 'number' || actual instanceof Duration)) {
     const number = Number(numericOf(actual));
     // A whole number, such as a count or an epoch time, must be exact.
-    if (!Number.isInteger(number)) return Math.abs(number - expected) <= RELATIVE_TOLERANCE * Math.abs(expected);
+    if (!Number.isInteger(number))
+      return Math.abs(number - expected) <= RELATIVE_TOLERANCE * Math.abs(expected) + ROUNDING;
   }
   return equals(actual, expected as string | number | boolean);
 }

@@ -9,6 +9,7 @@ const SCHEME = /^[a-z][a-z\d+.-]*:(?!\d)/i;
 /** Stands for the host of a URL that has none. */
 const NO_HOST = 'host.invalid';
 const URL_STEPS = 20;
+const LONG_PART = 256;
 
 const pattern: Parameter<Pattern> = (value) => new Pattern(asText(value));
 pattern.mustBeConstant = true;
@@ -26,12 +27,27 @@ function substring(whole: string, start: number, end = Infinity): string {
   return typeof part === 'string' ? part : part.join('');
 }
 
+/** A search for a long part may compare all of it at each position. */
+function spendOnSearch(whole: string, part: string): void {
+  spend(whole.length * Math.floor(part.length / LONG_PART));
+}
+
+function contains(whole: Present, part: Present): boolean {
+  return Array.isArray(whole) ? isIn(part, whole) : find(text(whole), text(part)) >= 0;
+}
+
+function find(whole: string, part: string): number {
+  spendOnSearch(whole, part);
+  return whole.indexOf(part);
+}
+
 function indexOf(whole: string, part: string): number {
-  const at = whole.indexOf(part);
+  const at = find(whole, part);
   return at < 0 ? at : size(whole.slice(0, at));
 }
 
 function split(whole: string, separator: string): string[] {
+  spendOnSearch(whole, separator);
   const parts = separator === '' ? [...whole] : whole.split(separator);
   spend(parts.length);
   return parts;
@@ -62,9 +78,7 @@ const hostOf = (parsed: URL | null): Value =>
 export const TEXT_FUNCTIONS: Record<string, Signature> = {
   string: define('text', [text], withoutPointZero),
   size: define('number', [anyValue], size),
-  contains: define('boolean', [anyValue, anyValue], (whole, part) =>
-    Array.isArray(whole) ? isIn(part, whole) : text(whole).includes(text(part)),
-  ),
+  contains: define('boolean', [anyValue, anyValue], contains),
   startsWith: define('boolean', [text, text], (whole, part) => whole.startsWith(part)),
   endsWith: define('boolean', [text, text], (whole, part) => whole.endsWith(part)),
   indexOf: define('number', [text, text], indexOf),

@@ -1,5 +1,6 @@
 import { hourOf, weekdayOf } from '../../features/times.js';
 import { UNIT_MS } from '../../key-time/values.js';
+import { spend } from '../evaluation.js';
 import { asText, asTime, Duration, numericOf, type Present, timeAt, timeOf, type Value, wrongType } from '../value.js';
 import { localTime, type Zone, zoneNamed } from '../zones.js';
 import { anyValue, define, type Signature, text } from './signature.js';
@@ -8,7 +9,13 @@ const DAY = 86_400_000;
 const DURATION_UNITS: Record<string, number> = { ...UNIT_MS, m: 60_000, h: 3_600_000, d: DAY };
 const DURATION_PART = /(\d{1,20}(?:\.\d{1,20})?)(ns|us|ms|s|m|h|d)/g;
 
-const zone = (value: Present): Zone => zoneNamed(asText(value));
+/** The steps that loading a zone stands for. They are charged even if it is cached, so that a replay agrees. */
+const ZONE_STEPS = 500;
+
+function zone(value: Present): Zone {
+  spend(ZONE_STEPS);
+  return zoneNamed(text(value));
+}
 
 function unitLength(value: Present): number {
   const name = asText(value);
