@@ -1,4 +1,5 @@
 import { Bytes } from '../base/bytes.js';
+import { withoutLabel } from '../records/expressions/label-inputs.js';
 import { foldName } from '../records/features/columns.js';
 import { Cells } from '../records/formats/delimited.js';
 import { skipSpaces, trimEnd } from '../records/formats/reader.js';
@@ -100,7 +101,7 @@ export class InstanceReader {
     this.takesObjects = layouts.some(({ format }) => !isSparseFormat(format));
     this.text = layouts.find(({ format }) => isSparseFormat(format) || isDelimitedFormat(format));
     this.cells = this.text?.delimiter ? new Cells(this.text.delimiter) : undefined;
-    const columns = this.text?.columns?.filter((name) => foldName(name) !== foldName(spec.declared.label ?? ''));
+    const columns = this.text?.columns && withoutLabel(spec, this.text.columns);
     this.textWithoutLabel = this.text && columns && { ...this.text, columns };
   }
 

@@ -1,8 +1,10 @@
 import { quote } from '../base/errors.js';
 import { nearestTo } from '../base/suggest.js';
+import { Definitions, rawColumnsOf, rawColumnsRead } from '../records/expressions/definitions.js';
+import { featureInputsOf } from '../records/expressions/label-inputs.js';
 import { declaredRole, foldName, listedColumns } from '../records/features/columns.js';
 import { MAP_KEYS, outermostOf, TOP_LEVEL_MAP_KEYS } from '../records/features/later-columns.js';
-import { RawRecord } from '../records/features/raw-record.js';
+import { FieldNames } from '../records/field-names.js';
 import { type Decoders, RecordReader, type Records } from '../records/parser.js';
 import { Rejection } from '../records/rejection.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../records/spec.js';
@@ -16,16 +18,6 @@ const MAX_COMPARED = 100;
 function listOf(names: string[], most: number): string {
   const listed = names.slice(0, most).map(quote).join(', ');
   return names.length > most ? `${listed} and ${names.length - most} more` : listed;
-}
-
-/** Collects the field names in a record, including fields without a value. */
-class FieldNames extends RawRecord {
-  readonly names: string[] = [];
-
-  override column(name: string): ReturnType<RawRecord['column']> {
-    this.names.push(name);
-    return super.column(name);
-  }
 }
 
 /** Returns the dotted names of one record's fields. */
@@ -129,10 +121,13 @@ export class KnownFields {
   }
 
   private addColumnsOf(spec: ModelSpec): void {
-    const inferred = spec.columns.map(({ name, kind }) => ({ name, isIgnored: kind === 'ignored' }));
+    const computed = new Definitions(spec);
+    const inferred = rawColumnsOf(spec).map(({ name, kind }) => ({ name, isIgnored: kind === 'ignored' }));
     const others = [...listedColumns(spec.declared), ...(spec.laterColumns ?? [])];
     const fold = isSparseFormat(spec.layout.format) ? String : foldName;
     for (const { name, isIgnored } of [...inferred, ...others.map((name) => ({ name, isIgnored: false }))]) {
+      // A caller cannot set a computed column.
+      if (computed.named(name)) continue;
       const folded = foldName(name);
       const role = declaredRole(spec.declared, name, fold) ?? (isIgnored ? 'ignored' : 'auto');
       const yieldsFeatures = !['ignored', 'label', 'weight', 'id'].includes(role);
@@ -140,6 +135,8 @@ export class KnownFields {
       if (role === 'id' || role === 'ignored') this.unlearned.add(folded);
       this.columns.add(folded);
     }
+    for (const name of featureInputsOf(spec)) this.features.set(foldName(name), name);
+    for (const name of rawColumnsRead(spec)) this.columns.add(foldName(name));
   }
 }
 

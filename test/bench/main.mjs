@@ -1,10 +1,11 @@
-// `npm run bench [-- files factors kafka memory serving darlin nomad trees challengers join]`. Run it while nothing else uses the machine.
+// `npm run bench [-- files factors kafka memory serving darlin nomad trees challengers join expressions]`. Run it while nothing else uses the machine.
 
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
+import { expressions } from './expressions.mjs';
 import { factors } from './factors.mjs';
 import { labelJoin } from './join.mjs';
 import { kafka } from './kafka.mjs';
@@ -16,7 +17,19 @@ import { serving } from './serving.mjs';
 import { files } from './speed.mjs';
 import { trees } from './trees.mjs';
 
-const BENCHMARKS = { files, factors, kafka, memory, serving, darlin, nomad, trees, challengers, join: labelJoin };
+const BENCHMARKS = {
+  files,
+  factors,
+  kafka,
+  memory,
+  serving,
+  darlin,
+  nomad,
+  trees,
+  challengers,
+  join: labelJoin,
+  expressions,
+};
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {
   console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);

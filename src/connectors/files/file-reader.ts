@@ -3,6 +3,7 @@ import { failure, quote, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
+import { featureInputsOf } from '../../records/expressions/label-inputs.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
 import { type Detection, describeLayout, detect } from '../../records/formats/detect.js';
 import { Framer, type Spans } from '../../records/formats/framing.js';
@@ -196,9 +197,12 @@ export class FileReader {
       throw mismatch(`it reads as ${layout.format}, and the model was learned from ${spec.layout.format}`);
     if (!layout.columns || isSparseFormat(spec.layout.format)) return;
     const present = new Set(layout.columns.map(foldName));
+    const inputs = new Set(featureInputsOf(spec).map(foldName));
     const features = spec.columns.filter(
-      ({ name: column, kind }) =>
-        !['label', 'weight', 'id', 'ignored', undefined].includes(declaredRole(spec.declared, column) ?? kind),
+      ({ name: column, kind, computed }) =>
+        inputs.has(foldName(column)) ||
+        (!computed &&
+          !['label', 'weight', 'id', 'ignored', undefined].includes(declaredRole(spec.declared, column) ?? kind)),
     );
     const absent = features.filter((column) => !present.has(foldName(column.name))).map((column) => quote(column.name));
     if (absent.length === 0) return;

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, quote, usageError } from '../../base/errors.js';
+import { listedAnew, suppliedOf } from '../../learning/inference/computed-columns.js';
 import { declare, refusalOfNames, unmatchedNames } from '../../learning/inference/declarations.js';
 import { withReservedIgnored } from '../../learning/inference/external-labels.js';
 import { fixedSettings } from '../../learning/inference/fixed-settings.js';
@@ -11,10 +12,12 @@ import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { championOf, hasSameSettings, isSame, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
 import type { ModelEntry, ModelSet, Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { slotLayoutOf } from '../../parameter-server/shard/validation.js';
+import { refusalOfLabelReaders } from '../../records/expressions/label-inputs.js';
 import type { Records } from '../../records/parser.js';
 import type { Declarations, ModelSpec } from '../../records/spec.js';
 import { mainName, modelNames } from '../../training/interfaces/extension.js';
 import type { InferenceContext, ModelSetPlanner } from '../../training/negotiation/context.js';
+import { withNewExpressions } from '../../training/negotiation/expressions.js';
 import { sampleFor } from '../../training/negotiation/spec.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { type ChallengerConfig, configOf } from './settings.js';
@@ -39,7 +42,9 @@ function mainEntry(config: PipelineConfig, stored: Settings): ModelEntry {
 
 /** Returns the pipeline's column declarations, overridden by any lists that the challenger sets. */
 function declaredFor(main: ModelSpec, config: PipelineConfig, challenger: ChallengerConfig): Declarations {
-  const declared = declare(configOf(config, challenger).input, main.layout, main.declared.label);
+  // The pipeline's derived columns may come from its seed.
+  const { input } = configOf({ ...config, input: { ...config.input, derive: main.declared.derive } }, challenger);
+  const declared = declare(input, main.layout, main.declared.label);
   const lists = Object.keys(challenger.input) as (keyof ChallengerConfig['input'])[];
   const chosen = { ...main.declared, ...Object.fromEntries(lists.map((list) => [list, declared[list]])) };
   return withReservedIgnored({ ...main, declared: chosen }, configOf(config, challenger));
@@ -79,6 +84,24 @@ function keptSpec({ config }: InferenceContext, stored: ModelSpec, challenger: C
     );
   }
   return { ...stored, bias: challenger.model.bias ?? stored.bias };
+}
+
+/** Applies the current settings to a challenger's spec. Returns undefined if the signal aborts a wait for records. */
+function fitToSettings(
+  context: InferenceContext,
+  main: ModelSpec,
+  base: ModelSpec,
+  isNew: boolean,
+  challenger: ChallengerConfig,
+  signal: AbortSignal,
+): Promise<ModelSpec | undefined> {
+  const config = configOf(context.config, challenger);
+  const declared = declaredFor(main, context.config, challenger);
+  const spec = { ...base, declared, supplied: suppliedOf(config), limits: main.limits, feed: main.feed };
+  const leak = refusalOfLabelReaders(spec);
+  if (leak) throw usageError(leak);
+  const listed = { ...spec, columns: listedAnew(spec, main.columns) };
+  return withNewExpressions({ ...context, config }, isNew ? main : base, listed, signal);
 }
 
 /** A removed challenger that is listed again with another type or rank starts from scratch. */
@@ -153,7 +176,8 @@ async function planModelSet(
       const base = kept
         ? keptSpec(context, specOf(kept), challenger)
         : await newSpec(context, main, challenger, sample as Records);
-      const fitted = { ...base, declared: declaredFor(main, config, challenger), limits: main.limits, feed: main.feed };
+      const fitted = await fitToSettings(context, main, base, !kept, challenger, signal);
+      if (!fitted) return;
       const entry: ModelEntry = {
         ...(kept ?? {
           id: nextId++,
@@ -175,6 +199,8 @@ async function planModelSet(
       entries.push(renamed ? { ...renamed, name } : entry);
     });
   }
+  // A challenger is left out only if its wait for records was aborted.
+  if (entries.length <= Object.keys(config.challengers).length) return undefined;
   const { confidence, warmUp } = config.promotion;
   const addedEntries = entries.filter(({ id }) => !storedEntries.some((other) => other.id === id));
   const joining = [

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { quote, usageError } from '../../base/errors.js';
+import { refusalOfLabelReaders } from '../../records/expressions/label-inputs.js';
 import { declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
 import { type Declarations, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { checkEncoding } from '../model-file.js';
 import { modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
+import { computedNames, expressionChanges, listedAnew, seededExpressions, suppliedOf } from './computed-columns.js';
 import { declare, refusalOfNames } from './declarations.js';
 import { externalLabelsOf, withReservedIgnored } from './external-labels.js';
 import { fixedSettings } from './fixed-settings.js';
@@ -16,7 +18,7 @@ export interface Adaptation {
 }
 
 function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
-  const changes: string[] = [];
+  const changes = expressionChanges(before, after);
   const { label, formerLabels } = after.declared;
   if (label && label !== before.declared.label && formerLabels?.includes(before.declared.label ?? ''))
     changes.push(`the label is now named ${quote(label)}; records that have its former name are still learned`);
@@ -39,10 +41,14 @@ function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
 /**
  * A label that the model has never seen as a column is the old label under a new name. Any other is a different target.
  */
-function isLabelRenamed({ declared, columns, layout }: ModelSpec, label: string | undefined): boolean {
+function isLabelRenamed(
+  { declared, columns, layout }: ModelSpec,
+  label: string | undefined,
+  computed: string[],
+): boolean {
   if (!declared.label || !label || isSparseFormat(layout.format)) return false;
   const isLabel = (name: string): boolean => foldName(name) === foldName(label);
-  if (isLabel(declared.label)) return false;
+  if (isLabel(declared.label) || computed.some(isLabel)) return false;
   return Boolean(declared.formerLabels?.some(isLabel)) || !columns.some(({ name }) => isLabel(name));
 }
 
@@ -60,6 +66,7 @@ export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: stri
   const { input, model } = config;
   const previous = stored.declared;
   let declared: Declarations = declare(input, stored.layout, previous.label);
+  const expressions = model.from ? seededExpressions(declared, previous) : {};
   const declaresNoColumns = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
   if (model.from && declaresNoColumns) {
     const {
@@ -73,16 +80,19 @@ export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: stri
     } = declared;
     declared = { ...previous, label, positive, negative, weight, id, missing, dayFirst };
   }
+  Object.assign(declared, expressions);
+  const supplied = suppliedOf(config);
+  const computed = computedNames({ declared, supplied });
   if (!input.positive) {
     declared.positive = previous.positive;
     declared.negative = previous.negative;
   }
-  const isRenamed = !isSeed && isLabelRenamed(stored, declared.label);
+  const isRenamed = !isSeed && isLabelRenamed(stored, declared.label, computed);
   const formerLabels = isRenamed ? namesAfterRenaming(previous, declared.label as string) : previous.formerLabels;
   if (formerLabels) declared.formerLabels = formerLabels;
   const label = isRenamed ? previous.label : declared.label;
   const names = [...stored.columns.map(({ name }) => name), ...(stored.laterColumns ?? []), ...(input.columns ?? [])];
-  const misspelt = refusalOfNames(declared, names, { accepted: previous });
+  const misspelt = refusalOfNames(declared, [...names, ...computed], { accepted: previous });
   if (misspelt) throw usageError(misspelt);
   const fixed = fixedSettings(stored, config);
   const labels: typeof fixed = [
@@ -102,8 +112,12 @@ export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: stri
   const spec: ModelSpec = {
     ...(modelDefinitionOf(stored.type).updateSpec?.(stored, model) ?? stored),
     declared: withReservedIgnored({ ...stored, declared }, config),
+    supplied,
+    columns: listedAnew({ ...stored, declared, supplied }),
     bias: model.bias ?? stored.bias,
     limits: input.limits,
   };
+  const leak = refusalOfLabelReaders(spec);
+  if (leak) throw usageError(leak);
   return { spec, changes: changesBetween(stored, spec) };
 }

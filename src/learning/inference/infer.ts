@@ -1,4 +1,7 @@
 import { usageError } from '../../base/errors.js';
+import { withoutFilter } from '../../records/expressions/definitions.js';
+import { revealingColumnsWarning } from '../../records/expressions/label-inputs.js';
+import { withoutTrailer } from '../../records/expressions/supplied.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
 import { ENCODING_VERSION, FIRST_ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
@@ -7,12 +10,19 @@ import { MissingValues } from '../../records/features/missing.js';
 import { RawRecord } from '../../records/features/raw-record.js';
 import { type Decoders, Parser, RecordReader, type Records } from '../../records/parser.js';
 import { Rejection } from '../../records/rejection.js';
-import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import {
+  type InferredColumn,
+  isDelimitedFormat,
+  isSparseFormat,
+  type Layout,
+  type ModelSpec,
+} from '../../records/spec.js';
 import { HEAD_WIDTH } from '../key-layout.js';
 import { scoreWith } from '../model-batch.js';
 import type { Inference } from '../model-type.js';
 import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
+import { computedSampleOf, type InferColumns } from './computed-sample.js';
 import { dataWarnings, refusalOfLabels, TRUSTED_VALUES } from './data-warnings.js';
 import {
   declare,
@@ -22,6 +32,7 @@ import {
   refusalOfNames,
   unmatchedNames,
 } from './declarations.js';
+import { withExpressions } from './expression-checks.js';
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
 import { inferColumn, robustScaling } from './infer-column.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
@@ -57,7 +68,7 @@ export function readAsText(
 
 /** Returns the top-level keys of the records that are JSON objects before a user's module decodes them, if any are. */
 function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
-  const { names } = readAsText({ ...sample, layout: { format: 'json' } }, limits, {});
+  const { names } = readAsText({ ...sample, layout: { ...sample.layout, format: 'json' } }, limits, {});
   const keys = new Set(names.map((name) => outermostOf(name) || name));
   return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
 }
@@ -105,12 +116,19 @@ function inferColumns(
   });
 }
 
+export function columnInference(config: LearningConfig, layout: Layout, isPartial: boolean): InferColumns {
+  const reservedNames = reservedColumns(config, layout).map(foldName);
+  return (rows, names) => inferColumns(rows, names, new MissingValues(config.input.missing), reservedNames, isPartial);
+}
+
 export interface InferenceOptions {
   /** Whether the sample is short because a live source had no more records yet. */
   isPartial?: boolean;
   isOfFiles?: boolean;
   /** The labels of the whole source, if they are known. */
   allClasses?: string[];
+  /** Set if the records are only shown, and not learned. */
+  mayLackLabel?: boolean;
   /** The spec of `model.leaves`. */
   leaves?: ModelSpec;
 }
@@ -120,23 +138,28 @@ export function inferSpec(
   sample: Records,
   config: LearningConfig,
   decoders: Decoders,
-  { isPartial = false, isOfFiles = false, allClasses, leaves }: InferenceOptions,
+  { isPartial = false, isOfFiles = false, allClasses, leaves, mayLackLabel }: InferenceOptions,
 ): Inference {
   const { input, model } = config;
   const modelType = modelDefinitionOf(model.type);
   const externalLabels = externalLabelsOf(config);
-  const { layout } = sample;
-  const { rows, names } = readAsText(sample, input.limits, decoders);
-  if (modelType.inferSpec) return modelType.inferSpec(sample, names, config, decoders);
+  const layout = withoutTrailer(sample.layout);
+  const text = readAsText(sample, input.limits, decoders);
+  const infer = columnInference(config, layout, isPartial);
+  const computed = computedSampleOf(sample, text, config, decoders, infer);
+  const { rows, names } = computed ?? text;
+  if (modelType.inferSpec)
+    return withExpressions(modelType.inferSpec(sample, names, config, decoders), computed, sample, decoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
   const findLabel = () =>
-    externalLabels ? externalLabelColumn(layout, names) : defaultLabel(layout, names, rows, input.positive);
+    externalLabels || mayLackLabel
+      ? externalLabelColumn(layout, names)
+      : defaultLabel(layout, names, rows, input.positive);
   const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
-  const expectedInRecords = externalLabels ? { ...declared, label: undefined } : declared;
+  const expectedInRecords = externalLabels || mayLackLabel ? { ...declared, label: undefined } : declared;
   const unmatched = isUnreadable ? [] : unmatchedNames(expectedInRecords, names);
-  const reservedNames = reservedColumns(config, layout).map(foldName);
   if (unmatched.length > 0 && isDelimitedFormat(layout.format)) throw usageError(unmatched.join('\n'));
-  const columns = inferColumns(rows, names, new MissingValues(input.missing), reservedNames, isPartial);
+  const columns = computed?.columns ?? infer(rows, names);
   const spec: ModelSpec = {
     encoding: leaves ? ENCODING_VERSION : FIRST_ENCODING_VERSION,
     decoding: 2,
@@ -151,12 +174,15 @@ export function inferSpec(
     layout,
     columns,
     declared: withReservedIgnored({ declared, columns, layout }, config),
+    ...(computed?.supplied && { supplied: computed.supplied }),
     limits: input.limits,
   };
   externalLabels?.checkSpec(spec, 'a model of ratings');
   const rawFields = layout.format === 'module' && rawFieldsOf(sample, input.limits);
   if (rawFields) spec.rawFields = rawFields;
-  const parser = new Parser(spec, 'learn', decoders);
+  // Files may be sorted so that the filter drops their first records, which must then stand in for the examples.
+  const standsIn = isOfFiles && computed?.passed === 0;
+  const parser = new Parser(standsIn ? withoutFilter(spec) : spec, 'learn', decoders);
   const { rejected } = parser.parse(sample);
   const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(
     (label) => !Number.isNaN(label),
@@ -169,6 +195,7 @@ export function inferSpec(
   }
   spec.rowNorm = rowNorm(spec, parser);
   const warnings = [...unmatched, ...dataWarnings(spec, rows, labels), ...leafWarnings(spec)];
+  if (computed) warnings.push(...revealingColumnsWarning({ ...spec, declared }));
   // The first records of a file show all of its columns. Those of a topic may be too few to do so.
   const areFinal = isOfFiles && !isPartial && !isSparseFormat(layout.format);
   const refusal = isUnreadable
@@ -176,13 +203,14 @@ export function inferSpec(
     : (refusalOfNames(declared, names, { areFinal }) ?? refusalOfLabels(spec, rows, labels) ?? refusalOfLeaves(spec));
   if (spec.loss === 'softmax') spec.classes ??= sortedClasses(allClasses ?? parser.encoder.labels.found);
   const typed = { ...spec, type: model.type };
-  return {
+  const inference = {
     spec: modelType.completeSpec?.(typed, config, parser.encoder.rows) ?? typed,
     usable: labels.length,
     firstRejected: rejected[0],
     warnings,
     refusal,
   };
+  return withExpressions(inference, computed, sample, decoders);
 }
 
 /** Lists a spec's columns by role, for logs and summaries. */

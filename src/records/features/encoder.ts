@@ -142,6 +142,10 @@ export class Encoder implements RecordSink {
       this.newValues.push({ column, start: first, end: this.rows.size });
   }
 
+  fraction(column: Column, value: number): void {
+    this.quantity(column, value);
+  }
+
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
     if (value === 0) return;
     const first = this.rows.size;
@@ -219,6 +223,10 @@ export class Encoder implements RecordSink {
     if (!Number.isFinite(value)) value = this.booleanOrReject(column, bytes.text(start, end), value);
     else if (!this.isRaw && column.exact && Number.isInteger(value) && Math.abs(value) > LARGEST_LONE_INTEGER)
       this.category(column, bytes, start, end);
+    this.quantity(column, value);
+  }
+
+  private quantity(column: Column, value: number): void {
     if (this.isRaw) {
       this.addRaw(column, AMOUNT, clampValue(value));
       return;

@@ -1,5 +1,6 @@
 import { quote, usageError } from '../../base/errors.js';
-import { foldName } from '../features/columns.js';
+import { rawColumnsOf, rawColumnsRead } from '../expressions/definitions.js';
+import { withoutLabel } from '../expressions/label-inputs.js';
 import type { Format, InputConfig } from '../settings.js';
 import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
 import { countTitles, findDecimal, findHeader, namesFromHeader, type SampleTable, splitTable } from './dialect.js';
@@ -94,11 +95,11 @@ function isCriteo({ delimiter, rows, width }: SampleTable): boolean {
 function headerlessColumns(
   width: number,
   expected: string[] | undefined,
-  label: string | undefined,
+  labelled: Pick<ModelSpec, 'declared'>,
   place: string,
 ): string[] {
   if (!expected) return series('', width);
-  const unlabelled = expected.filter((name) => foldName(name) !== foldName(label ?? ''));
+  const unlabelled = withoutLabel(labelled, expected);
   if (width === expected.length) return expected;
   if (width === unlabelled.length) return unlabelled;
   if (expected.every((name, index) => name === String(index + 1)) && width > expected.length) return series('', width);
@@ -116,8 +117,9 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Dete
     );
   }
   const label = spec?.declared.label ?? input.label;
-  const expected = input.columns ?? spec?.layout.columns ?? spec?.columns.map(({ name }) => name);
+  const expected = input.columns ?? spec?.layout.columns ?? (spec && rawColumnsOf(spec).map(({ name }) => name));
   const known = [...(expected ?? []), ...input.ignore, ...input.categorical, ...input.numeric];
+  known.push(...rawColumnsRead({ declared: input }));
   const headerAt = findHeader(table, input.header, known, label ? [label] : LABEL_NAMES);
   const titles = headerAt < 0 && input.header !== false ? countTitles(table) : 0;
   const body = rows.slice(titles + headerAt + 1);
@@ -138,7 +140,7 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Dete
       input.columns?.length === header.length && !header.some((name) => input.columns?.includes(name))
         ? input.columns
         : header;
-  else columns = headerlessColumns(hasSpareCell ? width - 1 : width, expected, label, place);
+  else columns = headerlessColumns(hasSpareCell ? width - 1 : width, expected, spec ?? { declared: input }, place);
   const modelDecimal = spec?.layout.delimiter === delimiter ? spec.layout.decimal : undefined;
   const decimal = input.decimal ?? findDecimal(body, delimiter, modelDecimal, place);
   return {

@@ -76,7 +76,9 @@ export class JsonReader implements Reader {
     this.recordStart = start;
     let at = skipSpaces(data, start, end);
     if (at === end || data[at] !== OPEN_OBJECT) throw this.expected('an object', bytes, at, end);
+    const open = at;
     at = skipSpaces(data, this.object(this.root, bytes, at, end, 1), end);
+    this.sink.nested?.(this.root.name, bytes, open, false);
     if (at < end && data[at] === COMMA) at = skipSpaces(data, at + 1, end);
     if (at < end) throw this.expected('the end of the record', bytes, at, end);
     return true;
@@ -157,8 +159,12 @@ export class JsonReader implements Reader {
     const { data } = bytes;
     if (start < end && (data[start] === OPEN_OBJECT || data[start] === OPEN_ARRAY)) {
       if (depth >= this.maxDepth) throw tooLarge(`the record is nested more than ${this.maxDepth} deep`, 'depth');
-      if (data[start] === OPEN_ARRAY) return this.array(path, bytes, start, end, depth + 1);
-      return this.object(path, bytes, start, end, depth + 1);
+      const isList = data[start] === OPEN_ARRAY;
+      const after = isList
+        ? this.array(path, bytes, start, end, depth + 1)
+        : this.object(path, bytes, start, end, depth + 1);
+      this.sink.nested?.(path.name, bytes, start, isList);
+      return after;
     }
     let stop = start;
     while (stop < end && data[stop] !== COMMA && (data[stop] | 32) !== CLOSE_OBJECT && !isSpace(data[stop])) stop++;

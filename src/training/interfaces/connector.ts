@@ -27,6 +27,8 @@ export interface SourceContext {
   /** Whether pieces must carry the key and the timestamp of each message. */
   keepsKeys?: boolean;
   keepsTimes?: boolean;
+  /** Set for a command that only shows records. It stores nothing, and reads a topic up to its present end. */
+  isDryRun?: boolean;
   log: Log;
 }
 

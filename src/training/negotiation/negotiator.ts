@@ -7,10 +7,13 @@ import { modelDefinitionOf } from '../../learning/model-type.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { revisionOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
+import { rawColumnsOf } from '../../records/expressions/definitions.js';
+import { withoutTrailer } from '../../records/expressions/supplied.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../../records/spec.js';
 import { loadModelSetPlanner, modelNames } from '../interfaces/extension.js';
 import type { RebuildWatch } from '../online/rebuild-watch.js';
 import type { InferenceContext } from './context.js';
+import { withNewExpressions } from './expressions.js';
 import { checkName, columnLines, infer, sampleFor, settingsFor } from './spec.js';
 
 /** Whether a topic's stored layout, which a spec keeps as `feed`, still agrees with the settings. */
@@ -31,8 +34,9 @@ function fitsSettings(layout: Layout | undefined, { config: { input }, decoders 
 
 /** Whether two specs were inferred alike, so that a weight means the same under both. */
 const readsAlike = (a: ModelSpec, b: ModelSpec): boolean =>
-  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'columns', 'classes', 'fields', 'leaves'] as const).every(
-    (part) => isDeepStrictEqual(a[part], b[part]),
+  isDeepStrictEqual(rawColumnsOf(a), rawColumnsOf(b)) &&
+  (['encoding', 'loss', 'normalize', 'target', 'rowNorm', 'classes', 'fields', 'leaves'] as const).every((part) =>
+    isDeepStrictEqual(a[part], b[part]),
   );
 
 /** Makes a trainer and the shards agree on one spec, at the start and after each interruption. */
@@ -87,9 +91,13 @@ export class SpecNegotiator {
     // The seed is loaded early, so that it answers callers while the steps below wait for the first records.
     const seedsEarly = fittingSeed !== undefined && !stored.lineup;
     if (seedsEarly && !(await this.install(settingsFor(config, spec), fittingSeed, signal))) return undefined;
+    const completed = await withNewExpressions(context, seed?.spec ?? own, spec, signal);
+    if (!completed) return undefined;
+    spec.columns = completed.columns;
     if (source.needsStoredLayout && !fitsSettings(spec.feed, context)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(context, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;
+      spec.feed = withoutTrailer(spec.feed);
     }
     const settings = settingsFor(config, spec);
     if (planner) {

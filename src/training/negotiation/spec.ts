@@ -4,6 +4,7 @@ import { readLeaves } from '../../learning/inference/leaves.js';
 import type { Inference } from '../../learning/model-type.js';
 import { optimizerSettings } from '../../learning/optimizers/create.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
+import { withoutTrailer } from '../../records/expressions/supplied.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import { leafFeaturesOf } from '../../records/model-input.js';
@@ -44,7 +45,7 @@ export function settingsFor({ name, model, evaluation, memory, state }: Pipeline
  * Passes samples to `inspect` until one has a usable row, so that bad records at the start of a topic decide nothing.
  * Returns undefined if the signal aborts first.
  */
-async function firstUsable<Result extends Pick<Inference, 'usable' | 'firstRejected'> & { spec?: ModelSpec }>(
+export async function firstUsable<Result extends Pick<Inference, 'usable' | 'firstRejected'> & { spec?: ModelSpec }>(
   { config, source, decoders, log, onUnusable, onRejected }: InferenceContext,
   spec: ModelSpec | undefined,
   signal: AbortSignal,
@@ -65,7 +66,8 @@ async function firstUsable<Result extends Pick<Inference, 'usable' | 'firstRejec
         const mayReadPastBadRecords = sample.isLast && (source.isFinite || config.input.format !== 'auto');
         if (result.usable > 0 || mayReadPastBadRecords) return result;
         const layout = describeLayout(records.layout);
-        const message = result.firstRejected?.message ?? 'none has a label';
+        const message =
+          result.firstRejected?.message ?? `none ${config.input.filter ? 'passes input.filter and ' : ''}has a label`;
         const columns = result.spec?.columns.slice(0, NAMES_IN_ERROR).map(({ name }) => quote(name)) ?? [];
         reason = `read as ${layout}, ${message}`;
         if (columns.length > 0) reason += `. They have the columns ${columns.join(', ')}`;
@@ -103,7 +105,7 @@ export async function infer(
       leaves,
     });
     if (inference.refusal) throw usageError(inference.refusal);
-    if (source.needsStoredLayout) inference.spec.feed = records.layout;
+    if (source.needsStoredLayout) inference.spec.feed = withoutTrailer(records.layout);
     const isAll = !isPartial && records.count < SAMPLE_RECORDS && records.bytes.length < SAMPLE_BYTES / 2;
     return { ...inference, records, isAll };
   };
@@ -150,6 +152,9 @@ function listNames(names: readonly string[]): string {
 /** Describes a spec's columns, with one line for each role. */
 export function columnLines(spec: ModelSpec): string[] {
   const lines = [...describeColumns(spec)].map(([role, names]) => `${role}: ${listNames(names)}`);
+  const computed = spec.columns.filter((column) => column.computed).map(({ name }) => name);
+  if (computed.length > 0) lines.push(`computed: ${listNames(computed)}`);
+  if (spec.declared.filter) lines.push(`filter: ${spec.declared.filter}`);
   if (spec.classes) lines.push(`classes: ${listNames(spec.classes)}`);
   if (spec.leaves) lines.push(`leaves: ${leafFeaturesOf(spec.leaves).describe(spec.leaves)}`);
   return lines;

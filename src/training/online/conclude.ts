@@ -29,7 +29,7 @@ function noExamplesError({ view, rejections }: TrainerResources): Error {
   const hint =
     view.totals.unlabelled > 0
       ? 'In VW text a space must follow the label, as in "1 |f a"'
-      : 'Check the data and input.module';
+      : 'Check the data, input.filter and input.module';
   return failure(`The data holds no labelled example. ${rejections.first ?? hint}.`);
 }
 

@@ -1,6 +1,8 @@
 import type { Rule } from '../../base/settings/rules.js';
 import { onlineOnly } from '../../learning/model-rules.js';
 import { isSolverType } from '../../learning/model-type.js';
+import { expressionRules } from '../../records/expressions/check.js';
+import { refusalOfLabelReaders } from '../../records/expressions/label-inputs.js';
 import { inputRules } from '../../records/settings.js';
 import { servingRules } from '../../serving/settings.js';
 import { sourceTraits } from '../interfaces/connector.js';
@@ -62,6 +64,13 @@ function solverRules({ model, training, evaluation, memory, state, peers }: Pipe
   ];
 }
 
+function inputExpressionRules({ input }: PipelineConfig): Rule[] {
+  const rules = expressionRules('input', input);
+  if (input.label === undefined || rules.some(([isBroken]) => isBroken)) return rules;
+  const leak = refusalOfLabelReaders({ declared: input });
+  return [[leak, leak ?? '']];
+}
+
 /** For a solver whose processes send messages straight to each other. */
 export function peerAddressesRule({ peers, model }: PipelineConfig): Rule {
   return [
@@ -76,6 +85,7 @@ export function coreRules(config: PipelineConfig): Rule[] {
   return [
     ...trainingRules(config),
     ...inputRules(input),
+    ...inputExpressionRules(config),
     ...servingRules(config),
     ...solverRules(config),
     [

@@ -1,10 +1,17 @@
 import type { Bytes } from '../../../base/bytes.js';
 import { quote } from '../../../base/errors.js';
+import { deriving } from '../../../records/expressions/deriving-sink.js';
 import { Column, foldName } from '../../../records/features/columns.js';
 import { NON_FINITE, parseNumber } from '../../../records/features/numbers.js';
 import type { RecordSink } from '../../../records/features/sink.js';
 import { RATING_COLUMN_NAMES } from '../../../records/formats/ratings.js';
-import { type Decoders, type ParseResult, RecordReader, type Records } from '../../../records/parser.js';
+import {
+  type Decoders,
+  derivingPurpose,
+  type ParseResult,
+  RecordReader,
+  type Records,
+} from '../../../records/parser.js';
 import { malformed, Rejection } from '../../../records/rejection.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { MAX_ID_BYTES } from '../id-table.js';
@@ -57,10 +64,11 @@ export class RatingReader implements RecordSink {
   private readonly reader: RecordReader;
 
   constructor(
-    { declared, limits, columns }: ModelSpec,
+    spec: ModelSpec,
     private readonly purpose: 'learn' | 'predict',
     decoders: Decoders = {},
   ) {
+    const { declared, limits, columns } = spec;
     const [user, item] = declared.categorical;
     this.firstColumns = new Set(columns.map(({ name }) => foldName(name)));
     this.user = new RatingField(user, RATING_COLUMN_NAMES.user);
@@ -68,7 +76,7 @@ export class RatingReader implements RecordSink {
     this.rating = new RatingField(declared.label, RATING_COLUMN_NAMES.rating);
     this.tag = new RatingField(declared.id);
     this.fields = [this.user, this.item, ...(purpose === 'learn' ? [this.rating] : [this.tag])];
-    this.reader = new RecordReader(this, limits, decoders);
+    this.reader = new RecordReader(deriving(this, spec, derivingPurpose(purpose, decoders)), limits, decoders);
   }
 
   /** Calls `onRating` for each valid record. The fields hold that record's values during the call. */
@@ -101,6 +109,7 @@ export class RatingReader implements RecordSink {
     const own = this.fields.find((field) => field.name !== undefined && foldName(field.name) === foldName(name));
     column.field = own ?? this.fields.find(({ usual }) => usual?.test(name.trim()));
     column.priority = own ? DECLARED_NAME : USUAL_NAME;
+    if (!column.field) column.role = 'ignored';
     column.isNew = this.purpose === 'predict' && !column.field && !this.firstColumns.has(foldName(name));
     return column;
   }
