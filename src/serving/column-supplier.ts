@@ -1,4 +1,4 @@
-import { componentsOf } from '../base/components.js';
+import { type Component, componentsOf } from '../base/components.js';
 import type { Log } from '../base/log.js';
 import type { Model } from '../learning/model.js';
 import type { ShardClient } from '../parameter-server/client/shard-client.js';
@@ -31,14 +31,14 @@ export interface LiveShardAccess {
 /** With `isForFiles`, only `carryOn` is used, so nothing is loaded in advance. */
 export type SupplyOrigin = LiveShardAccess | (Pick<Model, 'sections'> & { isForFiles?: boolean });
 
-export interface SupplyingExtension {
+/** The hook of an extension that scoring calls. */
+export interface SupplierExtension extends Component {
   readonly kind: 'extension';
-  readonly name: string;
   openSupplier?(origin: SupplyOrigin): Promise<ColumnSupplier>;
 }
 
 export function openSupplier(origin: SupplyOrigin): Promise<ColumnSupplier> {
-  for (const extension of componentsOf<SupplyingExtension>('extension'))
+  for (const extension of componentsOf<SupplierExtension>('extension'))
     if (extension.openSupplier) return extension.openSupplier(origin);
   throw new TypeError('No extension supplies columns');
 }

@@ -2,6 +2,7 @@ import { Bytes } from '../base/bytes.js';
 import { envelopeKeptBy } from '../records/envelopes/kept.js';
 import { startOfJson } from '../records/envelopes/prefix.js';
 import { mayBeWrapped, Unwrapper } from '../records/envelopes/unwrapper.js';
+import { withoutLabel } from '../records/expressions/label-inputs.js';
 import { foldName } from '../records/features/columns.js';
 import { Cells } from '../records/formats/delimited.js';
 import { JSON_IN_STRING } from '../records/formats/detect.js';
@@ -112,7 +113,7 @@ export class InstanceReader {
     this.takesObjects = layouts.some(({ format }) => !isSparseFormat(format));
     this.text = layouts.find(({ format }) => isSparseFormat(format) || isDelimitedFormat(format));
     this.cells = this.text?.delimiter ? new Cells(this.text.delimiter) : undefined;
-    const columns = this.text?.columns?.filter((name) => foldName(name) !== foldName(spec.declared.label ?? ''));
+    const columns = this.text?.columns && withoutLabel(spec, this.text.columns);
     this.textWithoutLabel = this.text && columns && { ...this.text, columns };
     this.unwrapper = new Unwrapper(envelopeKeptBy(spec), spec.limits.depth);
   }

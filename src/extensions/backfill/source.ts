@@ -58,7 +58,7 @@ export class BackfillSource implements Source {
   /** The files are opened only when they are needed, since those of a finished backfill may be gone. */
   static async open(
     topic: KafkaSource,
-    sourceContext: SourceContext & { isDryRun?: boolean },
+    sourceContext: SourceContext,
   ): Promise<BackfillSource> {
     const { config, log, isDryRun = false } = sourceContext;
     const { input } = config;

@@ -1,4 +1,5 @@
 import { quote } from '../../base/errors.js';
+import { inputsNamedIn, misspeltNames } from '../../learning/inference/named-columns.js';
 import { ExternalLabel } from '../../records/external-labels.js';
 import { DROPPED, type KeyTimeReader, VALID } from '../../records/key-time/reader.js';
 
@@ -10,6 +11,8 @@ export interface JoinReport {
 }
 
 const MAX_DATE = 8.64e15;
+/** Fewer records may all be of one kind of event, and lack the columns of another. */
+const RECORDS_THAT_SHOW_COLUMNS = 100;
 
 export const formatTime = (time: number): string =>
   Math.abs(time) <= MAX_DATE ? new Date(time).toISOString() : String(time);
@@ -33,6 +36,12 @@ export function describeSample(
   lines.push(
     `  ${side}: of ${rows.length} records, ${valid.length} have a key and a time, ${heartbeats} are heartbeats and ${bad.length} are bad${first}`,
   );
+  if (side === 'outcomes') {
+    const inputs = inputsNamedIn({ declared: keyReader.settings }, 'outcomes.input');
+    const isStrict = count - heartbeats >= RECORDS_THAT_SHOW_COLUMNS;
+    if (inputs.length > 0)
+      problems.push(...misspeltNames(inputs, { names: keyReader.fieldNames(), isStrict, mayGrow: false }));
+  }
   if (bad.length === 0) return;
   const { message } = keyReader.rejectionOf(bad[0]);
   if (bad.length > valid.length) problems.push(`Most of the ${side} cannot be joined: ${message}.`);

@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
+import { Definitions } from '../../records/expressions/definitions.js';
+import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { foldName } from '../../records/features/columns.js';
 import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -29,16 +31,21 @@ export async function checkLeaves({ leaves }: ModelSpec, path: string, log: Log)
   if (problem) log.warn(`${problem} The model keeps the trees that it started with. ${remedy}.`);
 }
 
+/** The trees compute their own derived columns, so those stand for their inputs. */
 function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
-  return leaves ? leafFeaturesOf(leaves).columnsUsed(leaves) : [];
+  if (!leaves) return [];
+  const definitions = new Definitions(leaves);
+  const used = leafFeaturesOf(leaves).columnsUsed(leaves);
+  return [...new Set(used.flatMap((name) => [...(definitions.named(name)?.raw.values() ?? [name])]))];
 }
 
 /** Returns an error message if the trees split on the label, which would leak it. */
 export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
-  const leaked = columnsUsedBy(leaves).find((column) => foldName(column) === foldName(declared.label ?? ''));
+  const revealing = [declared.label ?? '', ...revealingColumns({ declared })].map(foldName);
+  const leaked = columnsUsedBy(leaves).find((column) => revealing.includes(foldName(column)));
   return (
     leaked &&
-    `model.leaves: the trees split on ${leaked}, which is the label here. Fit them again with it in input.ignore.`
+    `model.leaves: the trees split on ${leaked}, which is the label here${declared.derive ? ' or gives it away' : ''}. Fit them again with it in input.ignore.`
   );
 }
 

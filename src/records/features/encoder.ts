@@ -121,6 +121,10 @@ export class Encoder implements RecordSink {
       this.newValues.push({ column, start: first, end: this.rows.size });
   }
 
+  fraction(column: Column, value: number): void {
+    this.values.quantity(column, value);
+  }
+
   feature(namespace: Column, bytes: Bytes, start: number, end: number, value: number): void {
     if (value === 0) return;
     const first = this.rows.size;

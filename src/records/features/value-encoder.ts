@@ -121,7 +121,8 @@ export class ValueEncoder {
     else throw numberRejection(column, text, parsed);
   }
 
-  private quantity(column: Column, value: number): void {
+  /** Adds the features of a number's size, but not its code. */
+  quantity(column: Column, value: number): void {
     const { writer } = this;
     if (this.isRaw) {
       writer.addRaw(column, AMOUNT, clampValue(value));

@@ -31,6 +31,8 @@ export interface SourceContext {
   keepsTimes?: boolean;
   /** Names what needs the rows in their given order, for messages. Files that are sorted by label are then refused. */
   keepsOrderFor?: string;
+  /** Set for a command that only shows records. It stores nothing, and reads a topic up to its present end. */
+  isDryRun?: boolean;
   log: Log;
 }
 

@@ -1,0 +1,101 @@
+import { type Bytes, isDigit, type Scratch } from '../../base/bytes.js';
+import type { MissingValues } from '../features/missing.js';
+import { NON_FINITE, parseNumber } from '../features/numbers.js';
+import { parseExactTime } from '../features/times.js';
+import { malformed } from '../rejection.js';
+import type { ColumnKind } from '../spec.js';
+import { asText, isoText, type Present, parseNumeric, Time, timeAt, type Value } from './value.js';
+
+/* Turns cells into the values of expressions, and values into cells. */
+
+/** Making a string costs more than most expressions, so each column caches its recent short values. */
+const CACHE_SLOTS = 256;
+const SHORT_TEXT = 32;
+/** A numeral that is more likely a code: it has a plus sign or a leading zero, or is hexadecimal with one "e". */
+const CODE = /^(\+|0\d|\d+e\d+$)/i;
+
+export interface CellType {
+  /** It is undefined if each value is read by its appearance. */
+  kind: ColumnKind | undefined;
+  /** Whether the user chose the kind. Only then is "007" in a column of numbers known to be 7. */
+  isDeclared: boolean;
+  dayFirst: boolean | undefined;
+}
+
+/** Reads the cells of one column. */
+export class CellValues {
+  private readonly mayHoldNumbers: boolean;
+  private readonly cachedTexts = new Array<string>(CACHE_SLOTS).fill('');
+  private readonly cachedValues = new Array<Value>(CACHE_SLOTS).fill(null);
+
+  constructor(
+    private readonly type: CellType,
+    private readonly missing: MissingValues,
+  ) {
+    this.mayHoldNumbers = type.kind !== 'category' && type.kind !== 'text';
+  }
+
+  read(bytes: Bytes, start: number, end: number): Value {
+    if (this.missing.at(bytes, start, end)) return null;
+    if (this.mayHoldNumbers) {
+      const number = parseNumber(bytes, start, end);
+      if (Math.abs(number) <= Number.MAX_SAFE_INTEGER && !mayBeCode(bytes.data, start, end)) return number;
+    }
+    if (end - start > SHORT_TEXT) return this.fromText(bytes.text(start, end));
+    const { data } = bytes;
+    let hash = 0;
+    for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + data[at]) | 0;
+    const slot = (hash ^ (hash >>> 8)) & (CACHE_SLOTS - 1);
+    if (!isAsciiAt(this.cachedTexts[slot], data, start, end)) {
+      const text = bytes.text(start, end);
+      this.cachedValues[slot] = this.fromText(text);
+      this.cachedTexts[slot] = text;
+    }
+    return this.cachedValues[slot];
+  }
+
+  private fromText(text: string): Value {
+    const { kind, isDeclared, dayFirst } = this.type;
+    if (kind === 'text') return text;
+    if (text.length <= 5 && /^(true|false)$/i.test(text)) return text.length === 4;
+    if (!this.mayHoldNumbers) return text;
+    const numeric = parseNumeric(text);
+    if (Number.isNaN(numeric)) {
+      if (NON_FINITE.test(text)) return null;
+      return (kind === 'time' && timeAt(parseExactTime(text, dayFirst), text)) || text;
+    }
+    if (!(isDeclared && kind === 'number') && CODE.test(text)) return text;
+    return typeof numeric === 'bigint' || Number.isFinite(numeric) ? numeric : null;
+  }
+}
+
+/** A fast filter that accepts every numeral that matches CODE, and few others. 43 is "+", 48 is "0" and 101 is "e". */
+function mayBeCode(data: Uint8Array, start: number, end: number): boolean {
+  if (data[start] === 43 || (data[start] === 48 && start + 1 < end && isDigit(data[start + 1]))) return true;
+  for (let at = Math.max(start, end - 4); at < end; at++) if ((data[at] | 32) === 101) return true;
+  return false;
+}
+
+function isAsciiAt(text: string, data: Uint8Array, start: number, end: number): boolean {
+  if (text.length !== end - start) return false;
+  for (let at = start; at < end; at++) if (data[at] > 127 || text.charCodeAt(at - start) !== data[at]) return false;
+  return true;
+}
+
+/** Spells a single value of a computed column as a cell. Like the readers, it trims text. */
+export function cellText(value: Present, setting: string): string {
+  if (value instanceof Map) throw malformed(`${setting}: the value is an object; pick one of its fields`);
+  return value instanceof Time ? isoText(value) : asText(value).trim();
+}
+
+/** Like `scratch.write`, but faster for short ASCII text, which most values are. */
+export function writeCell(scratch: Scratch, text: string): number {
+  if (text.length > SHORT_TEXT) return scratch.write(text);
+  const { data } = scratch.bytes;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code > 127) return scratch.write(text);
+    data[at] = code;
+  }
+  return text.length;
+}
