@@ -3,17 +3,19 @@ import { failure, quote, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
-import { declaredRole, foldName } from '../../records/features/columns.js';
+import { declaredRole, foldName, matches } from '../../records/features/columns.js';
 import { type Detection, describeLayout, detect } from '../../records/formats/detect.js';
 import { Framer, type Spans } from '../../records/formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../../records/spec.js';
 import type { FileOptions } from '../../records/stream/file-set.js';
-import { END_OF_PARTITION, position } from '../../records/stream/ranges.js';
+import { END_OF_PARTITION, offsetOf, type Position, position } from '../../records/stream/ranges.js';
 import { copyRecords, type Piece, type Sample } from '../../records/stream/source.js';
 import { type ByteChunks, type ByteOptions, type PeekedStream, peek, readBytes } from './file-bytes.js';
 import { ContentDigest } from './file-content.js';
 import { type FilePart, type ListedFile, partitionInEpoch } from './file-list.js';
+import type { ParquetFile } from './parquet/file.js';
+import { isParquetFile } from './parquet/signature.js';
 import { endsWithTotals, withoutTotals } from './totals-row.js';
 
 export interface InputFile extends ListedFile {
@@ -23,12 +25,16 @@ export interface InputFile extends ListedFile {
   isConsumed?: boolean;
 }
 
+type FileLocation = Pick<InputFile, 'path' | 'name' | 'size'>;
+
 export type InputPart = FilePart<InputFile>;
 
 interface PartOptions {
   epoch: number;
   spec: ModelSpec | undefined;
   signal: AbortSignal;
+  /** The rows before this position are not needed, and a file that can skip them does. */
+  resumeAt?: Position;
   onRead?: ByteOptions['onRead'];
 }
 
@@ -58,9 +64,18 @@ function keepBetween(spans: Spans, first: number, end: number): void {
   spans.dropFirst(early);
 }
 
+/** Returns the model's columns that are among some top-level fields, or nested in them. */
+function columnsUnder(topLevel: string[], { columns }: ModelSpec): string[] {
+  const fields = new Set(topLevel.map(foldName));
+  const isUnderField = (name: string): boolean => fields.has(name) || [...fields].some((field) => matches(field, name));
+  return columns.map(({ name }) => name).filter((name) => isUnderField(foldName(name)));
+}
+
 /** Reads one file at a time: detects its layout, checks that layout against the model, and frames its records. */
 export class FileReader {
   private readonly logged = new Set<string>();
+  /** Whether each path is a Parquet file, since finding that out may take a request. */
+  private readonly isParquet = new Map<string, boolean>();
 
   /** `onDigest` receives the partition of a file that has been read to its end, with the file's digest filled in. */
   constructor(
@@ -68,7 +83,21 @@ export class FileReader {
     private readonly onDigest: (partition: Partition) => void,
   ) {}
 
-  decompress({ path, name, size }: Pick<InputFile, 'path' | 'name' | 'size'>, more: Partial<ByteOptions>): ByteChunks {
+  /** Yields the bytes that identify a file. For text, they are its decompressed content. */
+  async *decompress(file: FileLocation, more: Partial<ByteOptions>): ByteChunks {
+    const parquet = await this.asParquet(file);
+    yield* parquet?.content() ?? this.textOf(file, more);
+  }
+
+  /** A pipe is never read as Parquet, which starts from the end of a file. */
+  private async asParquet(file: FileLocation): Promise<ParquetFile | undefined> {
+    if (file.size === undefined) return undefined;
+    if (!this.isParquet.has(file.path)) this.isParquet.set(file.path, await isParquetFile(file));
+    if (!this.isParquet.get(file.path)) return undefined;
+    return new (await import('./parquet/file.js')).ParquetFile(file, this.options);
+  }
+
+  private textOf({ path, name, size }: FileLocation, more: Partial<ByteOptions>): ByteChunks {
     const { decodedFormat, input } = this.options;
     const isBinary = decodedFormat === 'avro' || decodedFormat === 'protobuf';
     return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, ...more });
@@ -76,8 +105,8 @@ export class FileReader {
 
   private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ByteOptions> = {}): Promise<PeekedStream> {
     const hasHead = (head: Buffer): boolean => endOfHead(head) !== undefined;
-    if (file.size !== undefined) return peek(this.decompress(file, { onRead, maxBytes }), hasHead);
-    file.peeked ??= peek(this.decompress(file, { onRead }), hasHead, PIPE_PAUSE_MS);
+    if (file.size !== undefined) return peek(this.textOf(file, { onRead, maxBytes }), hasHead);
+    file.peeked ??= peek(this.textOf(file, { onRead }), hasHead, PIPE_PAUSE_MS);
     return file.peeked;
   }
 
@@ -103,6 +132,9 @@ export class FileReader {
     spec: ModelSpec | undefined,
     signal: AbortSignal,
   ): Promise<Sample | 'empty' | undefined> {
+    const parquet = await unlessAborted(this.asParquet(file), signal);
+    if (signal.aborted) return undefined;
+    if (parquet) return unlessAborted(parquet.sample(), signal);
     const peeked = await unlessAborted(this.openBytes(file), signal);
     if (!peeked) return undefined;
     if (file.size !== undefined) await peeked.close();
@@ -118,10 +150,30 @@ export class FileReader {
     return { read: () => records, isPartial: peeked.isPartial, isLast: true };
   }
 
-  read(part: InputPart, options: PartOptions): AsyncIterable<Piece> {
-    return withoutTotals(this.readRecords(part, options), () =>
+  async *read(part: InputPart, options: PartOptions): AsyncIterable<Piece> {
+    const parquet = await unlessAborted(this.asParquet(part.file), options.signal);
+    if (options.signal.aborted) return;
+    if (parquet) {
+      yield* this.readParquet(parquet, part, options);
+      return;
+    }
+    yield* withoutTotals(this.readRecords(part, options), () =>
       this.logOnce('warn', `The last row of ${part.file.name} looks like totals, and is skipped`),
     );
+  }
+
+  private async *readParquet(parquet: ParquetFile, part: InputPart, options: PartOptions): AsyncIterable<Piece> {
+    const { epoch, spec, signal, resumeAt = 0n, onRead } = options;
+    const { name } = part.file;
+    const { name: partition, origin } = partitionInEpoch(part, epoch);
+    const onColumns = (topLevel: string[]): void => {
+      if (!spec) return;
+      this.logOnce('info', `Reading ${name} as Parquet`, 'Parquet');
+      this.checkLayout({ format: 'json', columns: columnsUnder(topLevel, spec) }, spec, name);
+    };
+    const first = Math.max(origin, offsetOf(resumeAt));
+    for await (const rows of parquet.rows({ spec, first, end: part.end, signal, onColumns, onRead }))
+      yield { ...rows, partition, provenance: { file: name }, epoch };
   }
 
   /** Starts at the first byte, for the header and the line numbers. The batcher drops rows that are already learned. */

@@ -9,6 +9,8 @@ export interface FileOptions {
   epochs: number;
   /** Set if a schema or the user's module decodes the records. */
   decodedFormat: Layout['format'] | undefined;
+  /** All the settings of the run. Given these and a spec, a columnar file skips the columns that nothing uses. */
+  settings?: { source: object };
   log: Log;
 }
 

@@ -61,6 +61,8 @@ export interface Sample {
   isLast: boolean;
   /** For a topic, the number of records in this sample plus those that sampling has moved past. */
   seen?: number;
+  /** The mean size of a record in its file, if the file states how many it has. */
+  bytesPerRecord?: number;
 }
 
 export interface ReadOptions {

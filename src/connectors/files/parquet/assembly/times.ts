@@ -1,0 +1,69 @@
+// Dates and times, as ISO 8601 strings. One that lies outside the years 0 to 9999 is a missing value.
+import { MINUS, POINT, QUOTE, writeByte, writeNull, writePadded } from './text';
+
+const COLON: u8 = 58;
+const LETTER_T: u8 = 84;
+const LETTER_Z: u8 = 90;
+
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+const NANOS_PER_DAY: i64 = 86_400_000_000_000;
+/** These count from 1 January 1970. */
+const FIRST_DAY: i64 = -719_528;
+const LAST_DAY: i64 = 2_932_896;
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+const DAYS_IN_400_YEARS: u32 = 146_097;
+
+/** Years are counted from March here, so that a leap day is the last of its year. The count starts in the year -400. */
+function writeDay(out: usize, day: i64): usize {
+  const days = ((day + 719_468) as u32) + DAYS_IN_400_YEARS;
+  const dayOfEra = days % DAYS_IN_400_YEARS;
+  const yearOfEra = (dayOfEra - dayOfEra / 1460 + dayOfEra / 36_524 - dayOfEra / 146_096) / 365;
+  const dayOfYear = dayOfEra - (365 * yearOfEra + yearOfEra / 4 - yearOfEra / 100);
+  const monthsFromMarch = (5 * dayOfYear + 2) / 153;
+  const year = 400 * (days / DAYS_IN_400_YEARS) + yearOfEra + u32(monthsFromMarch >= 10) - 400;
+  let at = writePadded(out, year, 4);
+  at = writePadded(writeByte(at, MINUS), ((monthsFromMarch + 2) % 12) + 1, 2);
+  return writePadded(writeByte(at, MINUS), dayOfYear - (153 * monthsFromMarch + 2) / 5 + 1, 2);
+}
+
+/** The fraction of a second gets 0, 3, 6 or 9 digits, as it needs. */
+function writeClock(out: usize, nanos: u64): usize {
+  const seconds = (nanos / NANOS_PER_SECOND) as u32;
+  let at = writePadded(out, seconds / 3600, 2);
+  at = writePadded(writeByte(at, COLON), (seconds / 60) % 60, 2);
+  at = writePadded(writeByte(at, COLON), seconds % 60, 2);
+  let fraction = (nanos - NANOS_PER_SECOND * seconds) as u32;
+  if (fraction > 0) at = writeByte(at, POINT);
+  for (; fraction > 0; fraction = (fraction % 1_000_000) * 1000) at = writePadded(at, fraction / 1_000_000, 3);
+  return at;
+}
+
+export function writeDate(out: usize, day: i64): usize {
+  if (day < FIRST_DAY || day > LAST_DAY) return writeNull(out);
+  return writeByte(writeDay(writeByte(out, QUOTE), day), QUOTE);
+}
+
+export function writeTimeOfDay(out: usize, count: i64, nanosPerUnit: i64): usize {
+  if (count < 0 || count > NANOS_PER_DAY / nanosPerUnit) return writeNull(out);
+  return writeByte(writeClock(writeByte(out, QUOTE), count * nanosPerUnit), QUOTE);
+}
+
+/** Writes the time that is `count` units after the start of a day. */
+export function writeTimestamp(out: usize, startDay: i64, count: i64, nanosPerUnit: i64): usize {
+  const unitsPerDay = NANOS_PER_DAY / nanosPerUnit;
+  let days = count / unitsPerDay;
+  let rest = count - days * unitsPerDay;
+  if (rest < 0) {
+    days--;
+    rest += unitsPerDay;
+  }
+  const day = startDay + days;
+  if (day < FIRST_DAY || day > LAST_DAY) return writeNull(out);
+  const clock = writeByte(writeDay(writeByte(out, QUOTE), day), LETTER_T);
+  return writeByte(writeByte(writeClock(clock, rest * nanosPerUnit), LETTER_Z), QUOTE);
+}
+
+/** An INT96 holds nanoseconds, and then a Julian day. */
+export function writeInt96(out: usize, value: usize): usize {
+  return writeTimestamp(out, (load<i32>(value, 8) as i64) - JULIAN_DAY_OF_1970, load<i64>(value), 1);
+}
