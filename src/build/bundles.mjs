@@ -5,8 +5,11 @@ import { build } from 'esbuild';
 import { globSync } from 'tinyglobby';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-/** Most runs load these libraries but use little of each. All others are loaded as installed. */
-const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein'];
+/**
+ * Most runs load these libraries but use little of each. hyparquet is here because it is only an ES module, which the
+ * first releases of Node 22 cannot require. All others are loaded as installed.
+ */
+const BUNDLED = ['rxjs', 'zod', 'commander', 'bytes', 'ms', 'fastest-levenshtein', 'hyparquet'];
 /** Libraries that reach a bundle through RxJS or through browser code. */
 const BUNDLED_INDIRECTLY = ['tslib', 'chart.js', '@kurkle/color'];
 

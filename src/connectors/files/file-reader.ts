@@ -76,6 +76,8 @@ export class FileReader {
   private readonly logged = new Set<string>();
   /** Whether each path is a Parquet file, since finding that out may take a request. */
   private readonly isParquet = new Map<string, boolean>();
+  /** The latest is kept, because taking one decodes the dictionary and the first page of every column. */
+  private parquetSample: { file: InputFile; sample: Sample | 'empty' | undefined } | undefined;
 
   /** `onDigest` receives the partition of a file that has been read to its end, with the file's digest filled in. */
   constructor(
@@ -134,7 +136,12 @@ export class FileReader {
   ): Promise<Sample | 'empty' | undefined> {
     const parquet = await unlessAborted(this.asParquet(file), signal);
     if (signal.aborted) return undefined;
-    if (parquet) return unlessAborted(parquet.sample(), signal);
+    if (parquet) {
+      const cached = this.parquetSample?.file === file ? this.parquetSample.sample : undefined;
+      const sample = cached ?? (await unlessAborted(parquet.sample(), signal));
+      this.parquetSample = { file, sample };
+      return sample;
+    }
     const peeked = await unlessAborted(this.openBytes(file), signal);
     if (!peeked) return undefined;
     if (file.size !== undefined) await peeked.close();

@@ -23,6 +23,7 @@ export class ColumnReader {
   private readonly runs: RunDecoder;
   /** A page's repetition levels are decoded whole, since they tell where its rows end. */
   private readonly pageLevels: Region;
+  private readonly nullCell: number;
   private pages: PageReader | undefined;
   private pageEntries = 0;
   private leftInPage = 0;
@@ -41,6 +42,9 @@ export class ColumnReader {
     this.encodedLevels = new Region(kernel);
     this.runs = new RunDecoder(kernel);
     this.pageLevels = new Region(kernel);
+    this.nullCell = kernel.allocate(CELL_BYTES);
+    // To features an empty string is as missing as a null, and it is quicker to parse.
+    kernel.setCell(this.nullCell, column.kindOfFeatures ? '""' : 'null');
   }
 
   /** Starts on the next row group, and fetches the first of its bytes. */
@@ -141,7 +145,7 @@ export class ColumnReader {
       this.runs.read(levels, entries);
       const present = kernel.call.countEqual(levels, entries, definition);
       this.values.write(present, cells);
-      kernel.call.spreadOverNulls(cells, present, levels, entries, definition);
+      kernel.call.spreadOverNulls(cells, present, levels, entries, definition, this.nullCell);
     } else this.values.write(entries, cells);
     this.count += entries;
     this.leftInPage -= entries;

@@ -1,4 +1,5 @@
 import type { SchemaElement, SchemaTree } from 'hyparquet';
+import type { ColumnKind } from '../../../records/spec.js';
 
 /* Reads a Parquet schema as the shape of a JSON record. */
 
@@ -16,6 +17,8 @@ export interface ColumnField extends Levels {
   element: SchemaElement;
   /** The column's place in each row group. */
   index: number;
+  /** Set if nothing but features of this kind is made of the column. */
+  kindOfFeatures?: ColumnKind;
 }
 
 /** The children are a struct's members, a list's item, or a map's key and value. */

@@ -9,11 +9,11 @@ import type { Layout, ModelSpec } from '../../../records/spec.js';
 import type { FileOptions } from '../../../records/stream/file-set.js';
 import { END_OF_PARTITION, position } from '../../../records/stream/ranges.js';
 import { copyRecords, type Piece, type Sample } from '../../../records/stream/source.js';
+import { columnUses } from './column-uses.js';
 import { type Field, fieldsOf } from './fields.js';
 import { folderColumns } from './folder-columns.js';
 import { type Footer, readFooter, readFooterBytes } from './footer.js';
 import { readLines } from './lines.js';
-import { neededColumns } from './needed-columns.js';
 import { errorInFile, Unsupported } from './problems.js';
 import { selectFields } from './selection.js';
 import type { ParquetLocation } from './signature.js';
@@ -86,8 +86,8 @@ export class ParquetFile {
       if (spans.count === SAMPLE_RECORDS || length >= SAMPLE_BYTES) break;
     }
     if (spans.count === 0) return 'empty';
-    const records = copyRecords({ layout: LAYOUT, bytes: Buffer.concat(parts), spans });
-    return { read: () => records, isPartial: false, isLast: true, bytesPerRecord: bytesInFile / rowsRead };
+    const rows = { layout: LAYOUT, bytes: Buffer.concat(parts), spans };
+    return { read: () => copyRecords(rows), isPartial: false, isLast: true, bytesPerRecord: bytesInFile / rowsRead };
   }
 
   /**
@@ -129,7 +129,7 @@ export class ParquetFile {
     const stored = new Set(names.map(foldName));
     const added = [...this.folders].filter(([name]) => !stored.has(foldName(name)));
     return {
-      fields: selectFields(fields, neededColumns(spec, this.options), spec?.declared ?? this.options.input),
+      fields: selectFields(fields, columnUses(spec, this.options), spec?.declared ?? this.options.input),
       constants: added.map(([name, json]) => `${JSON.stringify(name)}:${json}`),
     };
   }

@@ -17,14 +17,23 @@ interface Functions {
   usePowersOfTen(address: number): void;
   readRuns(state: number, out: number, count: number): number;
   countEqual(levels: number, count: number, level: number): number;
+  fillCell(cell: number, text: number, length: number): number;
   lookUp(indices: number, count: number, dictionary: number, size: number, cells: number): number;
-  spreadOverNulls(cells: number, present: number, levels: number, count: number, level: number): void;
-  writeValues(state: number, count: number, cells: number, form: number, width: number, detail: number): number;
+  spreadOverNulls(cells: number, present: number, levels: number, count: number, level: number, nullCell: number): void;
+  writeValues(
+    state: number,
+    count: number,
+    cells: number,
+    form: number,
+    width: number,
+    detail: number,
+    isQuick: boolean,
+  ): number;
   writeRows(root: number, count: number, text: number, ends: number, enoughBytes: number, maxRowBytes: number): number;
 }
 
-/** A cell is the JSON text of one value, as its address and its length. */
-export const CELL_BYTES = 8;
+/** A cell holds a piece of JSON text, such as one value, or points to it. */
+export const CELL_BYTES = 16;
 export const WORD_BYTES = 4;
 
 /** Memory costs nothing until it is written to, and most files never need more than this. */
@@ -77,10 +86,16 @@ export class Kernel {
     return address;
   }
 
-  store(bytes: Uint8Array): number {
+  private store(bytes: Uint8Array): number {
     const address = this.allocate(bytes.length);
     this.bytes.set(bytes, address);
     return address;
+  }
+
+  /** Fills a cell with a text that lasts until `release`. */
+  setCell(cell: number, text: string): void {
+    const bytes = Buffer.from(text);
+    this.call.fillCell(cell, this.store(bytes), bytes.length);
   }
 
   wordAt(address: number): number {

@@ -6,6 +6,8 @@ import { RunDecoder } from './runs.js';
 import { type ValueType, valueTypeOf } from './value-types.js';
 import { ValueWriter } from './value-writer.js';
 
+const BOOLEANS = ['false', 'true'];
+
 /**
  * Turns the values of a column's pages into cells. A dictionary is written as JSON once, so a value that is an index
  * costs only a look-up. Booleans are indices into a dictionary of two.
@@ -25,18 +27,21 @@ export class PageValues {
     private readonly kernel: Kernel,
     private readonly column: ColumnField,
   ) {
-    this.type = valueTypeOf(column.element);
+    this.type = valueTypeOf(column);
     this.page = new Region(kernel);
     this.plain = new ValueWriter(kernel, this.type);
     this.indices = new RunDecoder(kernel);
     this.decodedIndices = new Region(kernel);
     this.dictionaryWriter = new ValueWriter(kernel, this.type);
     this.dictionary = new Region(kernel);
+    if (this.type.form !== 'boolean') return;
+    const cells = this.dictionary.reserve(BOOLEANS.length * CELL_BYTES);
+    for (const [index, text] of BOOLEANS.entries()) kernel.setCell(cells + index * CELL_BYTES, text);
   }
 
   /** A dictionary holds for one chunk. */
   startChunk(): void {
-    this.dictionarySize = 0;
+    this.dictionarySize = this.type.form === 'boolean' ? BOOLEANS.length : 0;
     this.dictionaryWriter.clear();
   }
 
@@ -90,11 +95,5 @@ export class PageValues {
     // The runs follow their length.
     else if (encoding === 'RLE') this.indices.open(start + WORD_BYTES, end, 1);
     else throw unsupportedEncoding(encoding);
-    const words = Buffer.from('falsetrue');
-    const cells = this.dictionary.reserve(2 * CELL_BYTES + words.length);
-    const text = cells + 2 * CELL_BYTES;
-    this.kernel.bytes.set(words, text);
-    this.kernel.setWords(cells, [text, 'false'.length, text + 'false'.length, 'true'.length]);
-    this.dictionarySize = 2;
   }
 }

@@ -1,11 +1,14 @@
 import type { ColumnReader } from './column-reader.js';
 import type { Field } from './fields.js';
-import { type Kernel, Region, WORD_BYTES } from './kernel.js';
+import { CELL_BYTES, type Kernel, Region, WORD_BYTES } from './kernel.js';
 
 /** The layout of a node, which assembly/rows.ts describes. */
-const NODE_BYTES = 64;
-const CELLS = 36;
-const INDEX = 52;
+const NODE_BYTES = 80;
+const PREFIX = 0;
+const SUFFIX = 16;
+const KIND = 32;
+const NEXT_CELL = 52;
+const END_OF_CELLS = 56;
 const KINDS = ['column', 'struct', 'list', 'map'];
 
 /** Rows are written in parts of about this size, so that they are still in the CPU's cache when they are batched. */
@@ -42,35 +45,34 @@ export class RowWriter {
     private readonly maxRowBytes: number,
   ) {
     const record: Field = { kind: 'struct', name: '', children: fields, definition: 0, repetition: 0 };
-    this.root = kernel.allocate(NODE_BYTES * countNodes(record));
+    const nodeBytes = NODE_BYTES * countNodes(record);
+    this.root = kernel.allocate(nodeBytes);
     this.nextNode = this.root;
     const suffix = fields.length > 0 ? `${['', ...constants].join(',')}}` : `{${constants.join(',')}}`;
     this.addNode(record, '', suffix);
-    this.text = kernel.allocate(ENOUGH_BYTES + maxRowBytes);
+    this.text = kernel.allocate(ENOUGH_BYTES + maxRowBytes + nodeBytes);
     this.ends = new Region(kernel);
   }
 
   /** Yields the rows whose entries the readers hold. There is a reader for each column, in the order of the schema. */
   *write(readers: ColumnReader[], rows: number): Iterable<Lines> {
     const { kernel, columnNodes, text } = this;
-    for (const [index, { cells, definitions, repetitions, count }] of readers.entries())
-      kernel.setWords(columnNodes[index] + CELLS, [cells.address, definitions.address, repetitions.address, count, 0]);
+    for (const [index, { cells, definitions, repetitions, count }] of readers.entries()) {
+      const start = cells.address;
+      const end = start + CELL_BYTES * count;
+      kernel.setWords(columnNodes[index] + NEXT_CELL, [start, end, start, definitions.address, repetitions.address]);
+    }
+    const hasEntriesLeft = (node: number): boolean =>
+      kernel.wordAt(node + NEXT_CELL) < kernel.wordAt(node + END_OF_CELLS);
     const endsAddress = this.ends.reserve(WORD_BYTES * rows);
     for (let rowsLeft = rows; rowsLeft > 0; ) {
       const written = kernel.call.writeRows(this.root, rowsLeft, text, endsAddress, ENOUGH_BYTES, this.maxRowBytes + 1);
       if (written < 0) throw disagreement();
       rowsLeft -= written;
-      if (rowsLeft === 0 && readers.some(({ count }, index) => kernel.wordAt(columnNodes[index] + INDEX) !== count))
-        throw disagreement();
+      if (rowsLeft === 0 && columnNodes.some(hasEntriesLeft)) throw disagreement();
       const ends = new Int32Array(kernel.bytes.buffer, endsAddress, written);
       yield { bytes: kernel.bytes.subarray(text, text + ends[written - 1] + 1), ends };
     }
-  }
-
-  /** Returns the text's address and length. */
-  private storeText(text: string): number[] {
-    const bytes = Buffer.from(text);
-    return [this.kernel.store(bytes), bytes.length];
   }
 
   private addNode(field: Field, prefix: string, suffix: string): void {
@@ -84,14 +86,11 @@ export class RowWriter {
         this.addNode(child, field.kind === 'struct' ? key : '', child.kind === 'struct' ? '}' : '');
       }
     }
-    this.kernel.setWords(node, [
-      KINDS.indexOf(field.kind),
-      this.nextNode,
-      ...this.storeText(prefix),
-      ...this.storeText(suffix),
-      field.definition,
-      field.repetition,
-      this.columnNodes[firstColumn] ?? 0,
-    ]);
+    const { kernel } = this;
+    kernel.setCell(node + PREFIX, prefix);
+    kernel.setCell(node + SUFFIX, suffix);
+    const { kind, definition, repetition } = field;
+    const firstColumnNode = this.columnNodes[firstColumn] ?? 0;
+    kernel.setWords(node + KIND, [KINDS.indexOf(kind), this.nextNode, definition, repetition, firstColumnNode]);
   }
 }

@@ -1,8 +1,8 @@
 import { quote } from '../../../base/errors.js';
 import { declaredRole } from '../../../records/features/columns.js';
 import type { Declarations } from '../../../records/spec.js';
+import type { UseOf } from './column-uses.js';
 import type { Field } from './fields.js';
-import type { IsNeeded } from './needed-columns.js';
 import { Unsupported } from './problems.js';
 import { holdsJson } from './value-types.js';
 
@@ -10,12 +10,13 @@ import { holdsJson } from './value-types.js';
 const UNNAMED_INDEX = /^__(index_level_\d+|null_dask_index)__$/;
 
 /** Returns the fields to read, without the columns that are not needed and the structs that are then empty. */
-export function selectFields(fields: Field[], isNeeded: IsNeeded, declared: Declarations): Field[] {
+export function selectFields(fields: Field[], useOf: UseOf, declared: Declarations): Field[] {
   /** `name` is the field's dotted name in the JSON record. */
   function select(field: Field, name: string): Field[] {
     if (field.kind === 'column') {
-      const names = holdsJson(field.element) ? [name, `${name}.*`] : [name];
-      return names.some(isNeeded) ? [field] : [];
+      const use = useOf(name);
+      const isNeeded = use !== 'none' || (holdsJson(field.element) && useOf(`${name}.*`) !== 'none');
+      return isNeeded ? [{ ...field, kindOfFeatures: use === 'none' || use === 'exact' ? undefined : use }] : [];
     }
     if (field.kind === 'variant') {
       if (declaredRole(declared, name) === 'ignored') return [];

@@ -1,5 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { ParquetType, SchemaElement, TimeUnit } from 'hyparquet';
+import type { ColumnKind } from '../../../records/spec.js';
+import type { ColumnField } from './fields.js';
 
 /* Decides how each type of value is written as JSON. */
 
@@ -8,7 +10,6 @@ export const KERNEL_FORMS = [
   'string',
   'signed',
   'unsigned',
-  'float',
   'decimal',
   'longDecimal',
   'date',
@@ -16,6 +17,7 @@ export const KERNEL_FORMS = [
   'timestamp',
   'int96',
   'uuid',
+  'float',
 ] as const;
 
 export interface ValueType {
@@ -25,8 +27,14 @@ export interface ValueType {
   form: (typeof KERNEL_FORMS)[number] | 'boolean' | ((value: Buffer) => string);
   /** A decimal's scale, or the nanoseconds in a unit of time. */
   detail?: number;
+  /** Whether to write the spelling that is quickest to parse, which assembly/values.ts describes. */
+  isQuick?: boolean;
 }
 
+const QUICK_FORMS: Partial<Record<ColumnKind, ValueType['form'][]>> = {
+  number: ['signed', 'unsigned', 'float', 'decimal', 'longDecimal'],
+  time: ['date', 'timestamp', 'int96'],
+};
 const WIDTHS: Partial<Record<ParquetType, number>> = { INT32: 4, INT64: 8, INT96: 12, FLOAT: 4, DOUBLE: 8 };
 const NANOS_PER_UNIT: Record<TimeUnit, number> = { MILLIS: 1e6, MICROS: 1e3, NANOS: 1 };
 /** This is the precision of a 256-bit decimal. */
@@ -93,7 +101,7 @@ function bytesType(element: SchemaElement, width: number): ValueType {
 
 export const holdsJson = (element: SchemaElement): boolean => annotationOf(element).type === 'JSON';
 
-export function valueTypeOf(element: SchemaElement): ValueType {
+function storedTypeOf(element: SchemaElement): ValueType {
   const { type = 'BYTE_ARRAY', type_length: fixedLength = 0 } = element;
   const width = WIDTHS[type] ?? 0;
   switch (type) {
@@ -113,4 +121,9 @@ export function valueTypeOf(element: SchemaElement): ValueType {
       if (fixedLength <= 0) throw new Error('a column of fixed length has no length');
       return bytesType(element, fixedLength);
   }
+}
+
+export function valueTypeOf({ element, kindOfFeatures }: ColumnField): ValueType {
+  const type = storedTypeOf(element);
+  return { ...type, isQuick: kindOfFeatures && QUICK_FORMS[kindOfFeatures]?.includes(type.form) };
 }

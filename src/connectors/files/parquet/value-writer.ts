@@ -39,7 +39,8 @@ export class ValueWriter {
 
   /** Writes the next `count` values, and their cells at an address. */
   write(count: number, cells: number): void {
-    const { form, width, detail = 0 } = this.type;
+    const { kernel, state } = this;
+    const { form, width, detail = 0, isQuick = false } = this.type;
     if (typeof form === 'function') {
       for (let index = 0; index < count; index++) this.writeText(form(this.nextValue()), cells + CELL_BYTES * index);
       return;
@@ -48,7 +49,7 @@ export class ValueWriter {
     const formIndex = KERNEL_FORMS.indexOf(form);
     for (let done = 0; done < count; ) {
       const nextCell = cells + CELL_BYTES * done;
-      const written = this.kernel.call.writeValues(this.state, count - done, nextCell, formIndex, width, detail);
+      const written = kernel.call.writeValues(state, count - done, nextCell, formIndex, width, detail, isQuick);
       if (written < 0) throw damagedValue();
       done += written;
       if (done < count) this.moveToLargerText(FIRST_TEXT_BYTES);
@@ -78,7 +79,6 @@ export class ValueWriter {
     if (length > kernel.wordAt(state + TEXT_END) - kernel.wordAt(state + TEXT)) this.moveToLargerText(length);
     const address = kernel.wordAt(state + TEXT);
     kernel.bytes.write(json, address, length);
-    kernel.setWords(cell, [address, length]);
-    kernel.setWords(state + TEXT, [address + length]);
+    kernel.setWords(state + TEXT, [address + kernel.call.fillCell(cell, address, length)]);
   }
 }

@@ -88,3 +88,12 @@ export function writeFloat(start: usize, bits: u64, exponentBits: i32, fractionB
   if (isSmallInteger) return writeDigits(out, significand >> -exponent, 0);
   return writeShortest(out, significand, exponent, fraction === 0 && storedExponent > 1);
 }
+
+/** Most amounts have few decimals. Up to 15 digits, a decimal that reads back as the double is its shortest. */
+export function writeDouble(out: usize, value: f64): usize {
+  const magnitude = abs(value);
+  const millionths = nearest(magnitude * 1e6);
+  const isShort = magnitude < 1e9 && magnitude > 0 && millionths / 1e6 === magnitude;
+  if (isShort) return writeDigits(writeSign(out, value < 0), millionths as i64, -6);
+  return writeFloat(out, reinterpret<u64>(value), 11, 52);
+}

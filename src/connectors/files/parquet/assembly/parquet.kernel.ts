@@ -1,6 +1,7 @@
 // asc: --importMemory
 
+export { fillCell, lookUp, spreadOverNulls } from './cells';
 export { usePowersOfTen } from './floats';
 export { writeRows } from './rows';
-export { countEqual, lookUp, readRuns, spreadOverNulls } from './runs';
+export { countEqual, readRuns } from './runs';
 export { writeValues } from './values';

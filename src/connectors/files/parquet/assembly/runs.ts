@@ -1,6 +1,4 @@
 // Levels and dictionary indices, which Parquet stores as a mix of repeated and bit-packed runs.
-// A cell is the JSON text of one value. It takes 8 bytes: the text's address, and then its length.
-import { NULL_TEXT } from './text';
 
 // The words of a decoder's state. ../runs.ts sets them up.
 const AT: usize = 0;
@@ -83,26 +81,4 @@ export function countEqual(levels: usize, count: u32, level: i32): u32 {
     equal += popcnt(i32x4.bitmask(i32x4.eq(v128.load(levels + (index << 2)), wanted)));
   for (; index < count; index++) equal += u32(load<i32>(levels + (index << 2)) === level);
   return equal;
-}
-
-/** Copies the dictionary's cell for each index. It returns false if an index lies outside the dictionary. */
-export function lookUp(indices: usize, count: u32, dictionary: usize, size: u32, cells: usize): bool {
-  for (let at: u32 = 0; at < count; at++) {
-    const index = load<u32>(indices + (at << 2));
-    if (index >= size) return false;
-    store<u64>(cells + (at << 3), load<u64>(dictionary + (index << 3)));
-  }
-  return true;
-}
-
-/** Moves the first `present` cells to the places whose definition level is `level`, and fills the others with null. */
-export function spreadOverNulls(cells: usize, present: u32, levels: usize, count: u32, level: i32): void {
-  const nullCell = (NULL_TEXT as u64) | ((4 as u64) << 32);
-  let unplaced = present;
-  for (let at = count; at > unplaced; ) {
-    at--;
-    const isPresent = load<i32>(levels + (at << 2)) === level;
-    unplaced -= u32(isPresent);
-    store<u64>(cells + (at << 3), select<u64>(load<u64>(cells + (unplaced << 3)), nullCell, isPresent));
-  }
 }

@@ -1,12 +1,11 @@
 // Pieces of JSON text. A function named `write...` takes the address to write at, and returns the address after its
 // text. It may overwrite up to 32 bytes beyond that, so every buffer has that much to spare.
+import { NULL_CELL } from './cells';
 
 export const QUOTE: u8 = 34;
 export const MINUS: u8 = 45;
 export const POINT: u8 = 46;
 export const ZERO: u8 = 48;
-
-export const NULL_TEXT = memory.data<u8>([110, 117, 108, 108]);
 
 export function writeByte(out: usize, byte: u32): usize {
   store<u8>(out, byte as u8);
@@ -21,7 +20,7 @@ export function writeBytes(out: usize, text: usize, length: usize): usize {
 }
 
 export function writeNull(out: usize): usize {
-  return writeBytes(out, NULL_TEXT, 4);
+  return writeBytes(out, NULL_CELL, 4);
 }
 
 function hexDigit(value: u32): u32 {

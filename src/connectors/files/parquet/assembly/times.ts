@@ -1,5 +1,5 @@
 // Dates and times, as ISO 8601 strings. One that lies outside the years 0 to 9999 is a missing value.
-import { MINUS, POINT, QUOTE, writeByte, writeNull, writePadded } from './text';
+import { MINUS, POINT, QUOTE, writeByte, writeNull, writePadded, writeUnsigned } from './text';
 
 const COLON: u8 = 58;
 const LETTER_T: u8 = 84;
@@ -38,7 +38,17 @@ function writeClock(out: usize, nanos: u64): usize {
   return at;
 }
 
-export function writeDate(out: usize, day: i64): usize {
+/** From September 2001 to 2286, epoch milliseconds have 13 digits, and cannot be taken for another unit or a date. */
+function hasClearEpoch(day: i64): bool {
+  return day >= 11_575 && day <= 115_739;
+}
+
+function writeEpoch(out: usize, day: i64, nanos: u64): usize {
+  return writeByte(writeUnsigned(writeByte(out, QUOTE), day * 86_400_000 + nanos / 1_000_000), QUOTE);
+}
+
+export function writeDate(out: usize, day: i64, prefersEpoch: bool): usize {
+  if (prefersEpoch && hasClearEpoch(day)) return writeEpoch(out, day, 0);
   if (day < FIRST_DAY || day > LAST_DAY) return writeNull(out);
   return writeByte(writeDay(writeByte(out, QUOTE), day), QUOTE);
 }
@@ -49,7 +59,7 @@ export function writeTimeOfDay(out: usize, count: i64, nanosPerUnit: i64): usize
 }
 
 /** Writes the time that is `count` units after the start of a day. */
-export function writeTimestamp(out: usize, startDay: i64, count: i64, nanosPerUnit: i64): usize {
+export function writeTimestamp(out: usize, startDay: i64, count: i64, nanosPerUnit: i64, prefersEpoch: bool): usize {
   const unitsPerDay = NANOS_PER_DAY / nanosPerUnit;
   let days = count / unitsPerDay;
   let rest = count - days * unitsPerDay;
@@ -58,12 +68,13 @@ export function writeTimestamp(out: usize, startDay: i64, count: i64, nanosPerUn
     rest += unitsPerDay;
   }
   const day = startDay + days;
+  if (prefersEpoch && hasClearEpoch(day)) return writeEpoch(out, day, rest * nanosPerUnit);
   if (day < FIRST_DAY || day > LAST_DAY) return writeNull(out);
   const clock = writeByte(writeDay(writeByte(out, QUOTE), day), LETTER_T);
   return writeByte(writeByte(writeClock(clock, rest * nanosPerUnit), LETTER_Z), QUOTE);
 }
 
 /** An INT96 holds nanoseconds, and then a Julian day. */
-export function writeInt96(out: usize, value: usize): usize {
-  return writeTimestamp(out, (load<i32>(value, 8) as i64) - JULIAN_DAY_OF_1970, load<i64>(value), 1);
+export function writeInt96(out: usize, value: usize, prefersEpoch: bool): usize {
+  return writeTimestamp(out, (load<i32>(value, 8) as i64) - JULIAN_DAY_OF_1970, load<i64>(value), 1, prefersEpoch);
 }

@@ -1,20 +1,31 @@
 // Turns plainly encoded values into cells of JSON text.
+import { CELL_SHIFT, fillCell } from './cells';
 import { writeDecimal, writeLongDecimal } from './decimals';
-import { writeFloat } from './floats';
-import { MAX_ESCAPE_BYTES, MINUS, QUOTE, writeByte, writeHex, writeSigned, writeString, writeUnsigned } from './text';
+import { writeDouble, writeFloat } from './floats';
+import {
+  MAX_ESCAPE_BYTES,
+  MINUS,
+  QUOTE,
+  writeByte,
+  writeHex,
+  writeSigned,
+  writeString,
+  writeUnsigned,
+  ZERO,
+} from './text';
 import { writeDate, writeInt96, writeTimeOfDay, writeTimestamp } from './times';
 
-// The forms of text, in the order of KERNEL_FORMS in ../value-types.ts.
+// The forms of text, in the order of KERNEL_FORMS in ../value-types.ts. The last is a float.
 const STRING = 0;
 const SIGNED = 1;
 const UNSIGNED = 2;
-const FLOAT = 3;
-const DECIMAL = 4;
-const LONG_DECIMAL = 5;
-const DATE = 6;
-const TIME_OF_DAY = 7;
-const TIMESTAMP = 8;
-const INT96 = 9;
+const DECIMAL = 3;
+const LONG_DECIMAL = 4;
+const DATE = 5;
+const TIME_OF_DAY = 6;
+const TIMESTAMP = 7;
+const INT96 = 8;
+const UUID = 9;
 
 // The words of the state: the unread values, and the free space for text.
 const AT: usize = 0;
@@ -39,31 +50,42 @@ function writeUuid(start: usize, value: usize): usize {
   return writeByte(out, QUOTE);
 }
 
-function writeValue(out: usize, at: usize, length: usize, form: i32, detail: i32): usize {
+function writeNumber(out: usize, at: usize, length: usize, form: i32, scale: i32): usize {
+  if (form === SIGNED) return writeSigned(out, inline.always(integerAt(at, length)));
+  if (form === UNSIGNED) return writeUnsigned(out, length === 4 ? (load<u32>(at) as u64) : load<u64>(at));
+  if (form === DECIMAL) return writeDecimal(out, integerAt(at, length), scale);
+  if (form === LONG_DECIMAL) return writeLongDecimal(out, at, length, scale);
+  if (length === 8) return writeDouble(out, load<f64>(at));
+  return length === 4 ? writeFloat(out, load<u32>(at), 8, 23) : writeFloat(out, load<u16>(at), 5, 10);
+}
+
+function writeQuotedNumber(out: usize, at: usize, length: usize, form: i32, scale: i32): usize {
+  const end = writeNumber(writeByte(out, QUOTE), at, length, form, scale);
+  const endsWithDigit = end !== 0 && load<u8>(end - 1) <= ZERO + 9;
+  // Null and Infinity would mean something else in quotes.
+  return endsWithDigit ? writeByte(end, QUOTE) : writeNumber(out, at, length, form, scale);
+}
+
+/**
+ * Returns 0 if the value is damaged. The quick spellings give the same features as the others. A time becomes epoch
+ * milliseconds, and a number is put in quotes, since the JSON reader parses a bare number an extra time to validate it.
+ */
+function writeValue(out: usize, at: usize, length: usize, form: i32, detail: i32, isQuick: bool): usize {
   switch (form) {
     case STRING:
       return inline.always(writeString(out, at, length));
-    case SIGNED:
-      return writeSigned(out, inline.always(integerAt(at, length)));
-    case UNSIGNED:
-      return writeUnsigned(out, length === 4 ? (load<u32>(at) as u64) : load<u64>(at));
-    case FLOAT:
-      if (length === 8) return writeFloat(out, load<u64>(at), 11, 52);
-      return length === 4 ? writeFloat(out, load<u32>(at), 8, 23) : writeFloat(out, load<u16>(at), 5, 10);
-    case DECIMAL:
-      return writeDecimal(out, integerAt(at, length), detail);
-    case LONG_DECIMAL:
-      return writeLongDecimal(out, at, length, detail);
     case DATE:
-      return writeDate(out, load<i32>(at));
+      return writeDate(out, load<i32>(at), isQuick);
     case TIME_OF_DAY:
       return writeTimeOfDay(out, integerAt(at, length), detail);
     case TIMESTAMP:
-      return writeTimestamp(out, 0, load<i64>(at), detail);
+      return writeTimestamp(out, 0, load<i64>(at), detail, isQuick);
     case INT96:
-      return writeInt96(out, at);
-    default:
+      return writeInt96(out, at, isQuick);
+    case UUID:
       return writeUuid(out, at);
+    default:
+      return isQuick ? writeQuotedNumber(out, at, length, form, detail) : writeNumber(out, at, length, form, detail);
   }
 }
 
@@ -71,7 +93,15 @@ function writeValue(out: usize, at: usize, length: usize, form: i32, detail: i32
  * Writes up to `count` values, and a cell for each. It returns how many fitted in the free space, or DAMAGED. A `width`
  * of 0 means that each value follows its length. `detail` is a decimal's scale, or the nanoseconds in a unit of time.
  */
-export function writeValues(state: usize, count: i32, cells: usize, form: i32, width: usize, detail: i32): i32 {
+export function writeValues(
+  state: usize,
+  count: i32,
+  cells: usize,
+  form: i32,
+  width: usize,
+  detail: i32,
+  isQuick: bool,
+): i32 {
   let at = load<usize>(state, AT);
   const end = load<usize>(state, END);
   let out = load<usize>(state, TEXT);
@@ -82,11 +112,10 @@ export function writeValues(state: usize, count: i32, cells: usize, form: i32, w
     const length = width ? width : load<usize>(at);
     if (start > end || length > end - start) return DAMAGED;
     if (MAX_NUMBER_BYTES + (length as u64) * MAX_ESCAPE_BYTES > ((outEnd - out) as u64)) break;
-    const next = inline.always(writeValue(out, start, length, form, detail));
+    const next = inline.always(writeValue(out, start, length, form, detail, isQuick));
     if (!next) return DAMAGED;
-    store<usize>(cells + (done << 3), out);
-    store<usize>(cells + (done << 3), next - out, 4);
-    out = next;
+    const cell = cells + (done << CELL_SHIFT);
+    out += inline.always(fillCell(cell, out, next - out));
     at = start + length;
   }
   store<usize>(state, at, AT);
