@@ -8,6 +8,7 @@ export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 
 const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
+  'parquet-writers': 'pyarrow, duckdb, pandas',
   'confluent-kafka': 'confluent_kafka',
   'confluent-serializers': 'fastavro, google.type, httpx2',
 };

@@ -15,7 +15,7 @@ import { type ByteChunks, type ByteOptions, type PeekedStream, peek, readBytes }
 import { ContentDigest } from './file-content.js';
 import { type FilePart, type ListedFile, partitionInEpoch } from './file-list.js';
 import type { ParquetFile } from './parquet/file.js';
-import { isParquetFile } from './parquet/signature.js';
+import { ParquetFinder } from './parquet/finder.js';
 import { endsWithTotals, withoutTotals } from './totals-row.js';
 
 export interface InputFile extends ListedFile {
@@ -74,29 +74,20 @@ function columnsUnder(topLevel: string[], { columns }: ModelSpec): string[] {
 /** Reads one file at a time: detects its layout, checks that layout against the model, and frames its records. */
 export class FileReader {
   private readonly logged = new Set<string>();
-  /** Whether each path is a Parquet file, since finding that out may take a request. */
-  private readonly isParquet = new Map<string, boolean>();
-  /** The latest is kept, because taking one decodes the dictionary and the first page of every column. */
-  private parquetSample: { file: InputFile; sample: Sample | 'empty' | undefined } | undefined;
+  private readonly parquet: ParquetFinder;
 
   /** `onDigest` receives the partition of a file that has been read to its end, with the file's digest filled in. */
   constructor(
     private readonly options: FileOptions,
     private readonly onDigest: (partition: Partition) => void,
-  ) {}
+  ) {
+    this.parquet = new ParquetFinder(options);
+  }
 
   /** Yields the bytes that identify a file. For text, they are its decompressed content. */
   async *decompress(file: FileLocation, more: Partial<ByteOptions>): ByteChunks {
-    const parquet = await this.asParquet(file);
+    const parquet = await this.parquet.find(file);
     yield* parquet?.content() ?? this.textOf(file, more);
-  }
-
-  /** A pipe is never read as Parquet, which starts from the end of a file. */
-  private async asParquet(file: FileLocation): Promise<ParquetFile | undefined> {
-    if (file.size === undefined) return undefined;
-    if (!this.isParquet.has(file.path)) this.isParquet.set(file.path, await isParquetFile(file));
-    if (!this.isParquet.get(file.path)) return undefined;
-    return new (await import('./parquet/file.js')).ParquetFile(file, this.options);
   }
 
   private textOf({ path, name, size }: FileLocation, more: Partial<ByteOptions>): ByteChunks {
@@ -128,20 +119,15 @@ export class FileReader {
     return detection;
   }
 
-  /** Returns a file's first records, or undefined if the signal aborts first. */
+  /** Returns a file's first records, or undefined if the signal aborts first. `list` holds all the source's files. */
   async sample(
     file: InputFile,
     spec: ModelSpec | undefined,
     signal: AbortSignal,
+    list: InputFile[] = [],
   ): Promise<Sample | 'empty' | undefined> {
-    const parquet = await unlessAborted(this.asParquet(file), signal);
-    if (signal.aborted) return undefined;
-    if (parquet) {
-      const cached = this.parquetSample?.file === file ? this.parquetSample.sample : undefined;
-      const sample = cached ?? (await unlessAborted(parquet.sample(), signal));
-      this.parquetSample = { file, sample };
-      return sample;
-    }
+    const ofParquet = await unlessAborted(this.parquet.sample(file, list), signal);
+    if (ofParquet || signal.aborted) return ofParquet;
     const peeked = await unlessAborted(this.openBytes(file), signal);
     if (!peeked) return undefined;
     if (file.size !== undefined) await peeked.close();
@@ -158,7 +144,7 @@ export class FileReader {
   }
 
   async *read(part: InputPart, options: PartOptions): AsyncIterable<Piece> {
-    const parquet = await unlessAborted(this.asParquet(part.file), options.signal);
+    const parquet = await unlessAborted(this.parquet.find(part.file), options.signal);
     if (options.signal.aborted) return;
     if (parquet) {
       yield* this.readParquet(parquet, part, options);

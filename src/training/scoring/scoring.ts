@@ -6,7 +6,7 @@ import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
-import type { FileSet } from '../../records/stream/file-set.js';
+import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
 import type { Rejections } from '../input/rejections/rejections.js';
 import { openFiles } from '../interfaces/connector.js';
 
@@ -17,8 +17,9 @@ export function openForScoring(
   input: InputConfig,
   { format }: LoadedDecoders,
   log: Log,
+  settings?: FileOptions['settings'],
 ): Promise<FileSet> {
-  return openFiles(patterns, { input, epochs: 1, decodedFormat: format, log });
+  return openFiles(patterns, { input, epochs: 1, decodedFormat: format, settings, log });
 }
 
 /** Reads every record of some files in batches, for a model that only scores them. */

@@ -4,11 +4,10 @@ import { openForReading, type ReadableFile } from '../../../base/storage/files.j
 import { unlessAborted } from '../../../base/waiting.js';
 import { foldName } from '../../../records/features/columns.js';
 import { Spans } from '../../../records/formats/framing.js';
-import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../../records/formats/sample-size.js';
 import type { Layout, ModelSpec } from '../../../records/spec.js';
 import type { FileOptions } from '../../../records/stream/file-set.js';
 import { END_OF_PARTITION, position } from '../../../records/stream/ranges.js';
-import { copyRecords, type Piece, type Sample } from '../../../records/stream/source.js';
+import type { Piece } from '../../../records/stream/source.js';
 import { columnUses } from './column-uses.js';
 import { type Field, fieldsOf } from './fields.js';
 import { folderColumns } from './folder-columns.js';
@@ -24,7 +23,7 @@ import type { ParquetLocation } from './signature.js';
  */
 
 /** All files share this object, so that one batch can hold rows from several. */
-const LAYOUT: Layout = { format: 'json' };
+export const LAYOUT: Layout = { format: 'json' };
 const FIRST_CONTENT_BYTES = 1 << 16;
 const CONTENT_BYTES = 8 << 20;
 
@@ -35,6 +34,8 @@ export interface RowOptions {
   /** The offsets of the first wanted row, and of the row after the last. */
   first: number;
   end?: number;
+  /** Ends the reading without an error. */
+  signal: AbortSignal;
   /** Receives the names of the top-level columns, those of the folders included. */
   onColumns?(names: string[]): void;
   /** Receives the bytes of the file that the latest rows stand for, whether they were read or skipped. */
@@ -52,7 +53,7 @@ export class ParquetFile {
   }
 
   /** Yields consecutive pieces. The last one has no rows, and reaches to the end of the partition. */
-  async *rows(options: RowOptions & { signal: AbortSignal }): AsyncIterable<Rows> {
+  async *rows(options: RowOptions): AsyncIterable<Rows> {
     const pieces = this.whileOpen((file) => this.readRows(file, options))[Symbol.asyncIterator]();
     try {
       for (;;) {
@@ -62,32 +63,9 @@ export class ParquetFile {
       }
     } finally {
       // Closing waits for the current read, and a stop must not.
-      pieces.return?.().catch(() => {});
+      const closing = pieces.return?.().catch(() => {});
+      if (!options.signal.aborted) await closing;
     }
-  }
-
-  /** Returns the first rows, with all their columns. */
-  async sample(): Promise<Sample | 'empty'> {
-    const parts: Buffer[] = [];
-    const spans = new Spans();
-    let length = 0;
-    let bytesInFile = 0;
-    let rowsRead = 0;
-    const onRead = (bytes: number): void => {
-      bytesInFile += bytes;
-    };
-    for await (const piece of this.whileOpen((file) => this.readRows(file, { spec: undefined, first: 0, onRead }))) {
-      const { starts, ends, count } = piece.spans;
-      for (let row = 0; row < count && spans.count < SAMPLE_RECORDS; row++)
-        spans.add(length + starts[row], length + ends[row], 0, 0);
-      parts.push(Buffer.from(piece.bytes));
-      length += piece.bytes.length;
-      rowsRead += count;
-      if (spans.count === SAMPLE_RECORDS || length >= SAMPLE_BYTES) break;
-    }
-    if (spans.count === 0) return 'empty';
-    const rows = { layout: LAYOUT, bytes: Buffer.concat(parts), spans };
-    return { read: () => copyRecords(rows), isPartial: false, isLast: true, bytesPerRecord: bytesInFile / rowsRead };
   }
 
   /**

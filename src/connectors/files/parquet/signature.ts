@@ -8,6 +8,8 @@ export interface ParquetLocation {
   path: string;
   /** The name to show in messages. */
   name: string;
+  /** It is undefined for a pipe. */
+  size: number | undefined;
 }
 
 /**
