@@ -25,7 +25,7 @@ export interface InputFile extends ListedFile {
   isConsumed?: boolean;
 }
 
-type FileLocation = Pick<InputFile, 'path' | 'name' | 'size'>;
+type FileLocation = Pick<InputFile, 'path' | 'name' | 'size' | 'listed'>;
 
 export type InputPart = FilePart<InputFile>;
 
@@ -90,10 +90,10 @@ export class FileReader {
     yield* parquet?.content() ?? this.textOf(file, more);
   }
 
-  private textOf({ path, name, size }: FileLocation, more: Partial<ByteOptions>): ByteChunks {
+  private textOf({ path, name, size, listed }: FileLocation, more: Partial<ByteOptions>): ByteChunks {
     const { decodedFormat, input } = this.options;
     const isBinary = decodedFormat === 'avro' || decodedFormat === 'protobuf';
-    return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, ...more });
+    return readBytes(path, name, size !== undefined, { isBinary, limits: input.limits, listed, ...more });
   }
 
   private openBytes(file: InputFile, { onRead, maxBytes }: Partial<ByteOptions> = {}): Promise<PeekedStream> {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { resolve } from 'node:path';
 import { openForReading, type ReadableFile } from '../../../base/storage/files.js';
+import { absolutePath } from '../../../base/storage/paths.js';
 import { unlessAborted } from '../../../base/waiting.js';
 import { foldName } from '../../../records/features/columns.js';
 import { Spans } from '../../../records/formats/framing.js';
@@ -49,7 +49,7 @@ export class ParquetFile {
     private readonly location: ParquetLocation,
     private readonly options: FileOptions,
   ) {
-    this.folders = folderColumns(resolve(location.path));
+    this.folders = folderColumns(absolutePath(location.path));
   }
 
   /** Yields consecutive pieces. The last one has no rows, and reaches to the end of the partition. */
@@ -88,7 +88,7 @@ export class ParquetFile {
   private async *whileOpen<Item>(read: (file: ReadableFile) => AsyncIterable<Item>): AsyncIterable<Item> {
     let file: ReadableFile | undefined;
     try {
-      file = await openForReading(this.location.path);
+      file = await openForReading(this.location.path, this.location.listed);
       yield* read(file);
     } catch (error) {
       throw errorInFile(this.location.name, error);

@@ -1,5 +1,6 @@
 import { usageError } from '../../../base/errors.js';
 import { openForReading } from '../../../base/storage/files.js';
+import type { FileInfo } from '../../../base/storage/storage.js';
 import { errorInFile } from './problems.js';
 
 const SIGNATURE_BYTES = 8;
@@ -10,6 +11,7 @@ export interface ParquetLocation {
   name: string;
   /** It is undefined for a pipe. */
   size: number | undefined;
+  listed?: FileInfo;
 }
 
 /**
@@ -22,10 +24,10 @@ export function startsLikeParquet(head: Buffer): boolean {
 }
 
 /** The extension is enough, so that a file which has lost its start is refused, and is not read as text. */
-export async function isParquetFile({ path, name }: ParquetLocation): Promise<boolean> {
+export async function isParquetFile({ path, name, listed }: ParquetLocation): Promise<boolean> {
   if (/\.parquet$/i.test(path)) return true;
   try {
-    const file = await openForReading(path);
+    const file = await openForReading(path, listed);
     return startsLikeParquet(await file.read(0, SIGNATURE_BYTES).finally(() => file.close()));
   } catch (error) {
     throw errorInFile(name, error);

@@ -12,6 +12,7 @@ import { END_OF_PARTITION, position } from '../../../../src/records/stream/range
 import { fixture, freshet, scratch, succeed, train } from '../../../support/cli.js';
 import { needs } from '../../../support/needs.js';
 import { PYTHON } from '../../../support/peers.mjs';
+import { useS3 } from '../../../support/s3.js';
 import { IS_SOAK } from '../../../support/soak.js';
 import { featuresOf, jsonRecords, linesIn, linesOf, open, recordsIn, signal } from './support.js';
 
@@ -22,7 +23,7 @@ beforeEach((context) => {
   if (folder) return;
   needs(context, 'parquet-writers');
   folder = mkdtempSync(join(tmpdir(), 'freshet-test-'));
-  execFileSync(PYTHON, [join(import.meta.dirname, 'write.py'), folder], { stdio: 'inherit' });
+  execFileSync(PYTHON, [join(import.meta.dirname, 'write.py'), folder, fixture('')], { stdio: 'inherit' });
 });
 afterAll(() => folder && rmSync(folder, { recursive: true }));
 
@@ -108,7 +109,7 @@ describe('several files', () => {
     const expected = jsonRecords(written('folders.jsonl')).map((record) =>
       record.site === 'true' ? { ...record, site: true } : record,
     );
-    const records = await recordsIn(written(`${name}/*/*/*`));
+    const records = await recordsIn(written(name));
     expect(records).toHaveLength(4);
     expect(records).toEqual(expect.arrayContaining(expected));
   });
@@ -116,7 +117,7 @@ describe('several files', () => {
   test('a state tells equal files in different folders apart, and still recognises a copy', async () => {
     const copy = scratch()('copy');
     cpSync(written('arrow-folders'), copy, { recursive: true });
-    const { source, log } = await open([written('arrow-folders/*/*/*'), `${copy}/*/*/*`]);
+    const { source, log } = await open([written('arrow-folders'), copy]);
     await source.plan([]);
     expect(source.partitionsOf(0)).toHaveLength(4);
     expect(log.lines.filter((line) => line.includes('holds the same rows'))).toHaveLength(4);
@@ -242,6 +243,18 @@ describe('files that are refused', () => {
   });
 });
 
+describe('on S3', () => {
+  const s3 = useS3();
+
+  test('a file takes few requests, and its folders are columns', async () => {
+    await s3.put('logs/hour=7/part.parquet', readFileSync(written('events/groups.parquet')));
+    const expected = jsonRecords(written('events.jsonl')).map((record) => ({ ...record, hour: 7 }));
+    expect(await recordsIn(s3.url('logs/'))).toEqual(expected);
+    // One request is for the footer, and one for all 15 row groups.
+    expect(s3.proxy.requests.filter(({ url }) => url.includes('part.parquet'))).toHaveLength(2);
+  });
+});
+
 describe('commands', () => {
   test('train and predict give the results of JSON, and a state learns no row twice', async () => {
     const file = scratch();
@@ -263,6 +276,20 @@ describe('commands', () => {
     expect(lines.slice(0, 1500)).toEqual(lines.slice(1500));
     copyFileSync(parquet, file('copy'));
     expect((await train([file('copy'), written('small.parquet'), ...flags, '--ignore', 'city'])).examples).toBe(40);
+  });
+
+  test('outcomes may be Parquet, and their key and time are read although they are no features', async () => {
+    const joining = (examples, outcomes) => [
+      examples,
+      '--ignore',
+      'ts',
+      '--set',
+      `outcomes={source: {files: [${outcomes}]}, key: id, time: ts, wait: 10m}`,
+    ];
+    const expected = await train(joining(fixture('outcomes/shown.jsonl'), fixture('outcomes/clicked.jsonl')));
+    expect(expected.positives).toBeGreaterThan(0);
+    const { examples, positives } = await train(joining(written('shown.parquet'), written('clicked.parquet')));
+    expect({ examples, positives }).toEqual({ examples: expected.examples, positives: expected.positives });
   });
 
   test('produce writes the records as JSON, and a pipe is refused', async () => {

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyarrow.parquet.encryption as encryption
 
-os.chdir(sys.argv[1])
+FOLDER, FIXTURES = sys.argv[1:]
+os.chdir(FOLDER)
 random.seed(1)
 UTC = datetime.timezone.utc
 
@@ -187,6 +188,11 @@ def large():
     pq.write_table(table, "many-groups.parquet", compression="none", row_group_size=5000)
 
 
+def outcomes():
+    for name in ["shown", "clicked"]:
+        duckdb.read_json(f"{FIXTURES}/outcomes/{name}.jsonl").write_parquet(f"{name}.parquet")
+
+
 def encrypted():
     class Keys(encryption.KmsClient):
         def wrap_key(self, key, _name):
@@ -199,5 +205,5 @@ def encrypted():
         pq.write_table(pa.table({"click": [1, 0]}), name, encryption_properties=properties)
 
 
-for write in [events, float_bits, types, folders, large, encrypted]:
+for write in [events, float_bits, types, folders, large, outcomes, encrypted]:
     write()
