@@ -26,7 +26,9 @@ export interface Page {
 /** Reads the pages of one chunk. */
 export class PageReader {
   private buffered = NO_BYTES;
+  /** The bytes of the chunk that follow the buffered ones, and those of them that have been fetched. */
   private unreadBytes: number;
+  private restOfSlice = NO_BYTES;
 
   constructor(
     private readonly bytes: ColumnBytes,
@@ -60,14 +62,17 @@ export class PageReader {
 
   /** Moves past whatever follows the last value, so that the column's next chunk can be read. */
   async finish(): Promise<void> {
+    this.unreadBytes -= this.restOfSlice.length;
     while (this.unreadBytes > 0) this.unreadBytes -= (await this.bytes.next()).length;
   }
 
-  /** Buffers at least this many bytes, or all that the chunk has left. */
+  /** Buffers at least this many bytes, or all that the chunk has left. Only what spans two slices is copied. */
   private async buffer(length: number): Promise<void> {
     const parts = this.buffered.length > 0 ? [this.buffered] : [];
     for (let total = this.buffered.length; total < length && this.unreadBytes > 0; ) {
-      const part = await this.bytes.next();
+      const slice = this.restOfSlice.length > 0 ? this.restOfSlice : await this.bytes.next();
+      const part = total === 0 ? slice : slice.subarray(0, length - total);
+      this.restOfSlice = slice.subarray(part.length);
       parts.push(part);
       total += part.length;
       this.unreadBytes -= part.length;
