@@ -1,4 +1,4 @@
-// `npm run bench [-- files factors kafka memory serving darlin nomad trees challengers join]`. Run it while nothing else uses the machine.
+// `npm run bench [-- files parquet factors kafka memory serving darlin nomad trees challengers join]`. Run it while nothing else uses the machine.
 
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
@@ -12,11 +12,24 @@ import { progress } from './measure.mjs';
 
 import { memory } from './memory.mjs';
 import { nomad } from './nomad.mjs';
+import { parquet } from './parquet.mjs';
 import { serving } from './serving.mjs';
 import { files } from './speed.mjs';
 import { trees } from './trees.mjs';
 
-const BENCHMARKS = { files, factors, kafka, memory, serving, darlin, nomad, trees, challengers, join: labelJoin };
+const BENCHMARKS = {
+  files,
+  parquet,
+  factors,
+  kafka,
+  memory,
+  serving,
+  darlin,
+  nomad,
+  trees,
+  challengers,
+  join: labelJoin,
+};
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {
   console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);

@@ -8,6 +8,7 @@ import { within } from '../../base/waiting.js';
 import { roomForChunk } from '../../records/formats/framing.js';
 import { utf16Decoder } from '../../records/formats/text-encoding.js';
 import type { Limits } from '../../records/settings.js';
+import { startsLikeParquet, streamedParquet } from './parquet/signature.js';
 
 const CHUNK_BYTES = 1 << 20;
 /** A slow but steady stream never pauses, so its head also ends after the duration of this many pauses. */
@@ -107,7 +108,6 @@ function pipeThrough<Item>(chunks: ByteChunks, transform: NodeJS.ReadWriteStream
 
 const UNREADABLE: [signature: string, kind: string, remedy: string][] = [
   ['PK\x03\x04', 'a zip archive or a spreadsheet', 'Unpack it, or save it as CSV'],
-  ['PAR1', 'a Parquet file', 'Export it as CSV or JSON Lines'],
   ['\x28\xb5\x2f\xfd', 'compressed with zstd', 'Pipe it in: zstd -dc FILE | freshet train -'],
   ['\xfd7zXZ', 'compressed with xz', 'Pipe it in: xz -dc FILE | freshet train -'],
   ['BZh91AY', 'compressed with bzip2', 'Pipe it in: bzip2 -dc FILE | freshet train -'],
@@ -134,6 +134,7 @@ async function* decoded(raw: ByteChunks, name: string, { isBinary, limits }: Byt
   const { head, chunks } = peeked;
   const start = head.toString('latin1', 0, 8);
   try {
+    if (startsLikeParquet(head)) throw streamedParquet(name);
     const unreadable = UNREADABLE.find(([signature]) => start.startsWith(signature));
     if (unreadable) {
       const [, kind, remedy] = unreadable;

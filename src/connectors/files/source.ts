@@ -40,7 +40,7 @@ export class FileSource implements FileSet {
 
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     for (const file of this.files) {
-      const sample = await this.reader.sample(file, spec, signal);
+      const sample = await this.reader.sample(file, spec, signal, this.files);
       if (sample === 'empty') continue;
       if (sample) yield sample;
       return;
@@ -58,6 +58,7 @@ export class FileSource implements FileSet {
       for await (const sample of this.samples(undefined, new AbortController().signal)) {
         const { starts, ends, count } = sample.read();
         this.expectedRecords = count > 0 ? (bytes * count) / (ends[count - 1] - starts[0] + 1) : 0;
+        if (sample.bytesPerRecord) this.expectedRecords = bytes / sample.bytesPerRecord;
       }
     } catch {
       this.expectedRecords = 0;
@@ -152,7 +153,7 @@ export class FileSource implements FileSet {
           this.skipLearned(part, epoch);
           continue;
         }
-        for await (const piece of this.reader.read(part, { epoch, spec, signal, onRead })) {
+        for await (const piece of this.reader.read(part, { epoch, spec, signal, onRead, resumeAt: positions[index] })) {
           if (this.unsentDigests.length > 0 && performance.now() - sentAt >= SEND_DIGESTS_EVERY_MS) await sendDigests();
           yield piece;
         }

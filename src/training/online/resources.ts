@@ -49,7 +49,7 @@ export async function openOptionalFiles(
   resources: Pick<TrainerResources, 'config' | 'options' | 'scope' | 'source' | 'decoders' | 'assignments'>,
 ): Promise<OptionalFiles> {
   const { config, options, scope, source, decoders, assignments } = resources;
-  const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, options.log));
+  const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, options.log, config));
   const validation = await assignments.openValidation(decoders);
   if (options.predictions && source.shares)
     throw usageError('--predictions keeps the order of the input, and training.partition does not. Drop one of them.');

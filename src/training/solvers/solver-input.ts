@@ -91,7 +91,7 @@ export class SolverInput {
     const { config, credit, stop } = this.context;
     const paths = config.training.validation?.files;
     if (!paths) return undefined;
-    const source = scope.own(await openForScoring(paths, config.input, decoders, log));
+    const source = scope.own(await openForScoring(paths, config.input, decoders, log, config));
     const input = new SolverInput({
       config,
       source,

@@ -84,7 +84,7 @@ export class SolverRun extends BaseRun {
     stop.addEventListener('abort', decoders.stop);
     const source = scope.own(await this.openSource(decoders));
     this.source = source;
-    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log));
+    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log, config));
     const rejections = await this.openRejections();
     const seed = config.model.from ? await readModel(config.model.from) : undefined;
     await this.fitted?.begin(source, stop, algorithm);

@@ -62,7 +62,7 @@ export default async function predict([path, data]: [string, string[]], flags: F
     );
   }
   const decoders = await loadDecoders(input, log);
-  const source = await openForScoring(data, input, decoders, log);
+  const source = await openForScoring(data, input, decoders, log, config);
   const decode = decodeForScoring(decoders, spec);
   const predictor = await new Predictors({ ...decoders, decode }).load({ ...model, spec });
   const deadLetters = await openDeadLetters(config, log);
