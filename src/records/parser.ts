@@ -5,7 +5,7 @@ import { envelopeKeptBy, type KeptEnvelope } from './envelopes/kept.js';
 import { startOfJson } from './envelopes/prefix.js';
 import { Unwrapper } from './envelopes/unwrapper.js';
 import { type DerivingPurpose, DerivingSink, deriving } from './expressions/deriving-sink.js';
-import { ownEndOf } from './expressions/supplied.js';
+import { ownEndOf, throwIfRejected } from './expressions/supplied.js';
 import { ExternalLabel, externalLabelRejection } from './external-labels.js';
 import { declaredRole, foldName } from './features/columns.js';
 import { Encoder, type EncodingPurpose } from './features/encoder.js';
@@ -151,7 +151,9 @@ export class RecordReader {
     this.moveWindowTo(index);
     let start = records.starts[index] - this.base;
     let { bytes } = this;
-    let end = ownEndOf(records.layout, bytes.data, records.ends[index] - this.base);
+    const wholeEnd = records.ends[index] - this.base;
+    let end = ownEndOf(records.layout, bytes.data, wholeEnd);
+    throwIfRejected(bytes.data, end, wholeEnd);
     this.deriving?.begin(bytes, end);
     if (end - start > this.limits.recordBytes)
       throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');

@@ -22,9 +22,19 @@ export interface Layout {
 /** A column's name, and the expression that computes it. */
 export type Derivation = [name: string, expression: string];
 
+export interface SuppliedColumn {
+  name: string;
+  /** With `any`, the kind is inferred from the values. */
+  kind: 'number' | 'category' | 'any';
+  /** An expression that reads the record's own columns that the value depends on. */
+  key?: string;
+}
+
 /** Columns whose values a source or a predictor supplies beside each record. */
 export interface Supplied {
-  columns: { name: string; kind: 'number' | 'category' }[];
+  columns: SuppliedColumn[];
+  /** Each expression that the supplier evaluates on a record, after the name of its setting. */
+  reads?: [setting: string, expression: string][];
   /** These are evaluated after `input.derive`, and may read the supplied columns. */
   derive: Derivation[];
   /** The section of the settings that holds `derive`, for messages. */
@@ -58,6 +68,8 @@ export interface InferredColumn {
   dayFirst?: boolean;
   /** Set if the numbers are whole, so that each may be a code as well as a quantity. */
   whole?: boolean;
+  /** Set if the numbers are known to be no codes. */
+  isQuantity?: boolean;
   /** Set if the labels showed that each whole number has an effect of its own, unlike its neighbours'. */
   ownEffects?: boolean;
   /** Set if text among the whole numbers is a code too. */

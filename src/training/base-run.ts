@@ -181,7 +181,8 @@ export abstract class BaseRun implements PipelineView {
 
   protected async openSource({ format }: LoadedDecoders): Promise<Source> {
     const { config, options } = this;
-    const source = await (options.source?.(format) ?? openSource(config, format, options.log));
+    const { source: embedded } = options;
+    const source = await openSource(config, format, options.log, { openEmbedded: embedded && (() => embedded(format)) });
     await requireRights(kafkaRightsOf(config), options.log).catch(async (error: unknown) => {
       await source.close();
       throw error;

@@ -1,5 +1,6 @@
-// `npm run bench [-- files factors kafka memory serving darlin nomad trees challengers join expressions]`. Run it while nothing else uses the machine.
+// `npm run bench [-- NAME...]`, where a name is one of BENCHMARKS. Run it while nothing else uses the machine.
 
+import { history } from './history.mjs';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -13,12 +14,14 @@ import { progress } from './measure.mjs';
 
 import { memory } from './memory.mjs';
 import { nomad } from './nomad.mjs';
+import { parquet } from './parquet.mjs';
 import { serving } from './serving.mjs';
 import { files } from './speed.mjs';
 import { trees } from './trees.mjs';
 
 const BENCHMARKS = {
   files,
+  parquet,
   factors,
   kafka,
   memory,
@@ -29,6 +32,7 @@ const BENCHMARKS = {
   challengers,
   join: labelJoin,
   expressions,
+  history,
 };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {

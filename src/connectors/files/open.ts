@@ -10,7 +10,9 @@ export async function openTrainingFiles(context: SourceContext): Promise<Source>
   const { input, training, seed } = config;
   const { epochs, partition: scheme } = training;
   const files = await listFiles(config.source.files ?? []);
-  const source = new TrainingFiles(files, { input, epochs, decodedFormat, log }, context);
+  // A command that shows the records needs all their columns.
+  const settings = context.isDryRun ? undefined : config;
+  const source = new TrainingFiles(files, { input, epochs, decodedFormat, settings, log }, context);
   await source.estimate();
   if (scheme === 'stream') return source;
   return new DividedFiles(source, { scheme, seed, workers: workerCount(training) }, training);

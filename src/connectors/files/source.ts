@@ -42,7 +42,7 @@ export class FileSource implements FileSet {
 
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     for (const file of this.files) {
-      const sample = await this.reader.sample(file, spec, signal);
+      const sample = await this.reader.sample(file, spec, signal, this.files);
       if (sample === 'empty') continue;
       if (sample) yield sample;
       return;
@@ -60,6 +60,7 @@ export class FileSource implements FileSet {
       for await (const sample of this.samples(undefined, new AbortController().signal)) {
         const { starts, ends, count } = sample.read();
         this.expectedRecords = count > 0 ? (bytes * count) / (ends[count - 1] - starts[0] + 1) : 0;
+        if (sample.bytesPerRecord) this.expectedRecords = bytes / sample.bytesPerRecord;
       }
     } catch {
       this.expectedRecords = 0;
@@ -155,7 +156,8 @@ export class FileSource implements FileSet {
           this.skipLearned(part, epoch);
           continue;
         }
-        for await (const piece of this.readPart(part, { epoch, spec, signal, onRead }, reading)) {
+        const options = { epoch, spec, signal, onRead, resumeAt: positions[index] };
+        for await (const piece of this.readPart(part, options, reading)) {
           if (this.unsentDigests.length > 0 && performance.now() - sentAt >= SEND_DIGESTS_EVERY_MS) await sendDigests();
           yield piece;
         }

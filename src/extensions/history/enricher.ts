@@ -1,11 +1,12 @@
+import type { ModelSpec } from '../../records/spec.js';
+import { type HistorySpec, historyOf } from './history-spec.js';
 import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import type { Piece } from '../../records/stream/source.js';
 import { detach, slicePiece } from '../../records/stream/pieces.js';
 import type { AggregateValues, Events, Origin } from './aggregates/store.js';
 import { EventReader } from './event-reader.js';
-import type { SpecWithHistory } from './history-spec.js';
-import { copyEvent, createRecordEvents, type RecordEvents, ValueAppender } from './record-events.js';
+import { copyEvent, type RecordEvents, ValueAppender } from './record-events.js';
 import { type Chunk, type MergedRecords, mergeTimesOf } from './time-merge.js';
 
 /** Returns the values that some events see. Whether it also adds the events is the caller's choice. */
@@ -29,16 +30,18 @@ export function wholeOf(chunk: Chunk): MergedRecords {
 
 /** Gives records their history values under one spec: it reads their events, looks them up, and appends the values. */
 export class Enricher {
+  readonly history: HistorySpec;
   private readonly reader: EventReader;
   private readonly appender: ValueAppender;
 
   constructor(
-    readonly spec: SpecWithHistory,
+    spec: ModelSpec,
     decoders: Decoders,
     purpose: DerivingPurpose,
   ) {
     this.reader = new EventReader(spec, decoders, purpose);
-    this.appender = new ValueAppender(spec.history);
+    this.history = historyOf(spec);
+    this.appender = new ValueAppender(this.history);
   }
 
   /** Enriches records that are in no stream. Those without a time of their own are taken to happen now. */
@@ -59,9 +62,8 @@ export class Enricher {
 
   /** Returns the events of merged records, in their order. With a `provenance`, the store recognises a replay. */
   eventsOf({ parts, order }: MergedRecords, provenance?: Provenance): Events {
-    const { history } = this.spec;
     const count = order.length;
-    const merged = createRecordEvents(count, parts[0].chunk.events.keys.length, history.features);
+    const merged = this.reader.createEvents(count);
     const names = [...new Set(parts.map(({ chunk }) => chunk.piece.partition))];
     const partitionOfPart = parts.map(({ chunk }) => names.indexOf(chunk.piece.partition));
     const origin: Origin | undefined = provenance && {
@@ -115,7 +117,7 @@ const MAX_CACHED_ENRICHERS = 16;
 
 /** An enricher holds a WebAssembly memory, so one is kept for each of the latest specs. */
 export class EnricherCache {
-  private readonly bySpec = new WeakMap<SpecWithHistory, Enricher>();
+  private readonly bySpec = new WeakMap<ModelSpec, Enricher>();
   private readonly byContent = new Map<string, Enricher>();
 
   constructor(
@@ -123,13 +125,13 @@ export class EnricherCache {
     private readonly decoders: Decoders = {},
   ) {}
 
-  of(spec: SpecWithHistory): Enricher {
+  of(spec: ModelSpec): Enricher {
     const enricher = this.bySpec.get(spec) ?? this.findOrCreate(spec);
     this.bySpec.set(spec, enricher);
     return enricher;
   }
 
-  private findOrCreate(spec: SpecWithHistory): Enricher {
+  private findOrCreate(spec: ModelSpec): Enricher {
     const { byContent } = this;
     const content = JSON.stringify({ ...spec, laterColumns: undefined });
     if (!byContent.has(content) && byContent.size >= MAX_CACHED_ENRICHERS) byContent.clear();

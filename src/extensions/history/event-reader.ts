@@ -1,5 +1,8 @@
+import { Scratch } from '../../base/bytes.js';
+import { kindOfCells } from '../../records/expressions/inputs.js';
+import type { ModelSpec } from '../../records/spec.js';
 import { quote } from '../../base/errors.js';
-import { CellWriter } from '../../records/expressions/cells.js';
+import { writeCell } from '../../records/expressions/cells.js';
 import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
 import { ExpressionReader } from '../../records/expressions/reader.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
@@ -10,7 +13,7 @@ import { LabelReader } from '../../records/features/labels.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import { malformed, Rejection } from '../../records/rejection.js';
 import type { Aggregate } from './aggregates/store.js';
-import { aggregateIdOf, type HistoryFeature, type SpecWithHistory } from './history-spec.js';
+import { aggregateIdOf, type HistoryFeature, type HistorySpec, historyOf } from './history-spec.js';
 import { createRecordEvents, type RecordEvents } from './record-events.js';
 
 /** Stored aggregates are found by their keys' hashes, so this must never change. */
@@ -22,6 +25,8 @@ const MAX_AMOUNT = 1e30;
 interface PlannedFeature extends HistoryFeature {
   /** Indexes the distinct lists of key columns. */
   keyIndex: number;
+  /** Set for `last` of a column that does not hold numbers. */
+  isText: boolean;
   ofAt: number | undefined;
   whereAt: number | undefined;
 }
@@ -38,6 +43,7 @@ export interface FeaturePlan {
  */
 export class EventReader {
   readonly plans: FeaturePlan[];
+  private readonly history: HistorySpec;
   private readonly features: PlannedFeature[];
   /** For each distinct list of key columns, the places of their values. */
   private readonly keyColumns: number[][] = [];
@@ -46,16 +52,17 @@ export class EventReader {
   private readonly expressions: string[] = [];
   private readonly reader: ExpressionReader;
   private readonly labels: LabelReader;
-  private readonly writer = new CellWriter();
+  private readonly scratch = new Scratch();
   private readonly hash = { ...KEY_SEED };
   private readonly halves = new Int32Array(2);
 
   constructor(
-    readonly spec: SpecWithHistory,
+    private readonly spec: ModelSpec,
     private readonly decoders: Decoders,
     private readonly purpose: DerivingPurpose,
   ) {
-    const { time, features } = spec.history;
+    this.history = historyOf(spec);
+    const { time, features } = this.history;
     const readsLabel = purpose !== 'predict' && features.some(({ op }) => op === 'labelRate');
     this.timeAt = this.placeOfColumn(time);
     this.labelAt = this.placeOfColumn(readsLabel ? spec.declared.label : undefined);
@@ -68,10 +75,14 @@ export class EventReader {
     this.labels = new LabelReader(spec.loss, spec.declared);
   }
 
+  createEvents(count: number): RecordEvents {
+    return createRecordEvents(count, this.keyColumns.length, this.features);
+  }
+
   /** `timestampOf` gives the time of a record if `history.time` names no column. */
   async read(records: Records, timestampOf: (record: number) => number): Promise<RecordEvents> {
     await this.decoders.prepare?.(records);
-    const events = createRecordEvents(records.count, this.keyColumns.length, this.features);
+    const events = this.createEvents(records.count);
     this.reader.open(records);
     for (let record = 0; record < records.count; record++) {
       const label = records.labels?.[record];
@@ -99,6 +110,7 @@ export class EventReader {
     return {
       ...feature,
       keyIndex: this.keyColumns.findIndex((known) => String(known) === String(columns)),
+      isText: feature.op === 'last' && kindOfCells(feature.of as string, this.spec) !== 'number',
       ofAt: this.placeOfColumn(of),
       whereAt: where === undefined ? undefined : this.placeOf(where),
     };
@@ -116,7 +128,7 @@ export class EventReader {
   /** A record that is only scored may leave its time out, and is then scored as of now. */
   private timeIn(value: Value): number {
     if (value === null && this.purpose !== 'learn') return Date.now();
-    const column = quote(this.spec.history.time as string);
+    const column = quote(this.history.time as string);
     if (value === null) throw malformed(`column ${column} has no value; send the event's time, or correct history.time`);
     return this.convert(asTime, value, `column ${column}`);
   }
@@ -142,9 +154,9 @@ export class EventReader {
   /** Returns false for a missing value. */
   private addToHash(value: Value): boolean {
     if (value === null) return false;
-    const { writer, halves, hash } = this;
-    const end = writer.text(keyText(value));
-    hashBytes(halves, 0, writer.bytes.view, 0, end, hash);
+    const { scratch, halves, hash } = this;
+    const end = writeCell(scratch, keyText(value));
+    hashBytes(halves, 0, scratch.bytes.view, 0, end, hash);
     hash.high = halves[0];
     hash.low = halves[1];
     return true;
@@ -185,8 +197,8 @@ export class EventReader {
     const value = this.labelAt === undefined ? null : values[this.labelAt];
     if (value === null) return Number.NaN;
     try {
-      const end = this.writer.text(keyText(value));
-      return this.labels.read(this.writer.bytes, 0, end);
+      const end = writeCell(this.scratch, keyText(value));
+      return this.labels.read(this.scratch.bytes, 0, end);
     } catch (error) {
       if (error instanceof Rejection) return Number.NaN;
       throw error;

@@ -1,7 +1,7 @@
 import { defaultTableBytes } from '../../parameter-server/table/memory-budget.js';
 import type { Model } from '../../learning/model.js';
 import { type LoadedDecoders, loadDecoders } from '../../records/decoders.js';
-import type { ModelSpec } from '../../records/spec.js';
+import { samplesWithHistory } from './samples.js';
 import { overriding } from '../../records/stream/overriding.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import type { SourceContext } from '../../training/interfaces/connector.js';
@@ -11,7 +11,6 @@ import { ShardedHistory } from './aggregates/sharded.js';
 import { HISTORY_SECTION } from './aggregates/state/snapshot.js';
 import type { HistoryStatistics } from './aggregates/store.js';
 import { EnricherCache } from './enricher.js';
-import type { SpecWithHistory } from './history-spec.js';
 import { LearningAttempt } from './learning-attempt.js';
 import { HistorySupplier } from './supplier.js';
 
@@ -39,7 +38,7 @@ class SourceHistory {
   async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const { source, context } = this;
     const { spec, shards } = reading;
-    if (!hasHistory(spec)) return yield* source.read(reading);
+    if (!spec.supplied) return yield* source.read(reading);
     reading.signal.addEventListener('abort', this.decoders.cancel, { once: true });
     // A solver reads finite input from the start each time, and resumes a stream where it was interrupted.
     if (shards) this.store = new ShardedHistory(shards);
@@ -62,6 +61,7 @@ class SourceHistory {
     return overriding(this.source, {
       supplier,
       read: (reading: ReadOptions) => this.read(reading),
+      samples: (...request: Parameters<Source['samples']>) => samplesWithHistory(this.source.samples(...request), this.context.config, this.decoders),
       historyStatistics: () => this.store.statistics(),
       sections: () => ({ [HISTORY_SECTION]: (this.store as LocalHistory).snapshot() }),
       restoreSections: async (sections: Model['sections']) => {
@@ -72,8 +72,6 @@ class SourceHistory {
     });
   }
 }
-
-const hasHistory = (spec: ModelSpec): spec is SpecWithHistory => spec.history !== undefined;
 
 /** Opens a source whose records carry their history values. */
 export async function openWithHistory(open: OpenSource, context: SourceContext): Promise<HistorySource> {

@@ -1,10 +1,9 @@
 import type { ShardComponent } from '../../parameter-server/plugin.js';
 import type { Extension } from '../../training/interfaces/extension.js';
 import { formatCount } from '../../training/monitoring/progress.js';
-import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { shardPlugin } from './aggregates/shard-plugin.js';
 import type { HistoryStatistics } from './aggregates/store.js';
-import { withHistory } from './history-spec.js';
+import { suppliedBy } from './history-spec.js';
 import { settings } from './settings.js';
 
 declare module '../../training/run-contract.js' {
@@ -28,8 +27,10 @@ export const history: Extension & ShardComponent = {
   shard: shardPlugin,
   // The shards may hold the history of earlier settings, so this does not depend on the section.
   isEnabled: () => true,
-  suppliedSettings: (config: PipelineConfig) => config.history,
-  withSuppliedColumns: withHistory,
+  suppliedColumns: suppliedBy,
+  async supplyToTests(records, spec) {
+    return spec.supplied ? (await import('./samples.js')).withOwnHistory(records, spec) : records;
+  },
   async wrapSource(open, context) {
     if (!context.config.history) return open(context);
     return (await import('./history-source.js')).openWithHistory(open, context);

@@ -35,7 +35,7 @@ export class LearningAttempt {
     private readonly enricher: Enricher,
     private readonly context: SourceContext,
   ) {
-    const tolerance = disorderToleranceOf(enricher.spec.history);
+    const tolerance = disorderToleranceOf(enricher.history);
     const hasPeers = context.config.shards.addresses && source.partitionsWithBacklog;
     this.orderCheck = new OrderCheck(tolerance);
     this.pacer = hasPeers && 'pace' in store ? new Pacer(store, tolerance) : undefined;
@@ -80,7 +80,7 @@ export class LearningAttempt {
   }
 
   private checkFile({ piece, events }: Chunk): void {
-    if (this.enricher.spec.history.time) this.orderCheck.check(piece, events.times);
+    if (this.enricher.history.time) this.orderCheck.check(piece, events.times);
     else if (this.source.partitionsWithBacklog)
       throw usageError('history.time: is required for files, which have no timestamps. Name the column of event times.');
   }
@@ -129,7 +129,7 @@ export class LearningAttempt {
     this.hasBegun = true;
     const { store, context } = this;
     const { added, typicalTime } = await store.statistics();
-    if (added === 0 && overlapsHistory(times, typicalTime, this.enricher.spec.history)) {
+    if (added === 0 && overlapsHistory(times, typicalTime, this.enricher.history)) {
       context.log.warn('The records begin before the seed model’s history ends, so the history starts empty');
       await store.retain([]);
     }
@@ -138,7 +138,7 @@ export class LearningAttempt {
   }
 
   private async dropRemovedFeatures(): Promise<void> {
-    const ids = this.enricher.spec.history.features.map(aggregateIdOf);
+    const ids = this.enricher.history.features.map(aggregateIdOf);
     this.dropsRemovedAt = Infinity;
     await this.store.retain(this.source.holdsRecordsBack ? ids.flatMap((id) => [id, laggingIdOf(id)]) : ids);
   }

@@ -3,7 +3,7 @@ import type { Records } from '../../records/parser.js';
 import type { Rejection } from '../../records/rejection.js';
 import type { Layout } from '../../records/spec.js';
 import type { AggregateValues } from './aggregates/store.js';
-import type { HistoryFeature, HistorySpec } from './history-spec.js';
+import type { HistorySpec } from './history-spec.js';
 
 /** One event for each of some records. A record that is filtered or rejected has the time NaN, and no key. */
 export interface RecordEvents {
@@ -20,7 +20,7 @@ export interface RecordEvents {
 export function createRecordEvents(
   count: number,
   keyCount: number,
-  features: Pick<HistoryFeature, 'isText'>[],
+  features: { isText: boolean }[],
 ): RecordEvents {
   const missing = (): Float64Array => new Float64Array(count).fill(Number.NaN);
   return {

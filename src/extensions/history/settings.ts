@@ -1,3 +1,8 @@
+import { quote } from '../../base/errors.js';
+import { checkExpression, columnsOf } from '../../records/expressions/check.js';
+import { foldName } from '../../records/features/columns.js';
+import type { Supplied } from '../../records/spec.js';
+import { suppliedBy } from './history-spec.js';
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { duration, listOf, word } from '../../base/settings/values.js';
@@ -74,6 +79,24 @@ function featureRules(name: string, { op, of, window, delay = 0 }: FeatureConfig
   ];
 }
 
+/** History is looked up before its own columns have values, so a feature can read none of them. */
+function nameRules(config: PipelineConfig): Rule[] {
+  const { columns, derive, reads = [] } = suppliedBy(config) as Supplied;
+  const expressions = [...reads, ...derive.map(([name, expression]) => [`history.derive.${name}`, expression])];
+  const syntax = expressions.map(([setting, expression]) => checkExpression(expression, setting, setting.endsWith('.where')));
+  if (syntax.some(([isBroken]) => isBroken)) return syntax;
+  const ownNames = [...columns.map(({ name }) => name), ...derive.map(([name]) => name)].map(foldName);
+  const allNames = [...(config.input.derive ?? []).map(([name]) => foldName(name)), ...ownNames];
+  const repeated = allNames.find((name, at) => allNames.indexOf(name) < at);
+  return [
+    [repeated, `history: two columns are named ${quote(repeated ?? '')}; give one of them another name`],
+    ...reads.map(([setting, expression]): Rule => {
+      const own = columnsOf(expression).find((name) => ownNames.includes(foldName(name)));
+      return [own, `${setting}: ${quote(own ?? '')} is a history column, which only history.derive can read; if the records have it too, give the feature another name`];
+    }),
+  ];
+}
+
 function rules(config: PipelineConfig): Rule[] {
   const { history, training, peers } = config;
   if (!history) return [];
@@ -86,6 +109,7 @@ function rules(config: PipelineConfig): Rule[] {
     [training.partition !== 'stream', 'training.partition: history needs the rows in their order; drop it'],
     [peers, 'peers: each process would know only the history of its own rows; use one process with several workers'],
     ...features.flatMap(([name, own]) => featureRules(name, own, config)),
+    ...nameRules(config),
   ];
 }
 

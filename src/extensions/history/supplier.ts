@@ -7,7 +7,7 @@ import { LocalHistory } from './aggregates/local.js';
 import { ShardedHistory } from './aggregates/sharded.js';
 import { HISTORY_SECTION } from './aggregates/state/snapshot.js';
 import { Enricher, EnricherCache, type LookUp, wholeOf } from './enricher.js';
-import { disorderToleranceOf, type SpecWithHistory } from './history-spec.js';
+import { disorderToleranceOf } from './history-spec.js';
 import { OrderCheck } from './order-check.js';
 import { overlapsHistory } from './overlap.js';
 import { valueAt } from './record-events.js';
@@ -31,10 +31,10 @@ export class HistorySupplier implements ColumnSupplier {
   }
 
   async supply(requests: Records, spec: ModelSpec): Promise<SuppliedRecords> {
-    const enricher = requestEnrichers.of(spec as SpecWithHistory);
+    const enricher = requestEnrichers.of(spec);
     const { records, values } = await enricher.enrichRecords(requests, this.history.read);
     const valuesOf: SuppliedRecords['valuesOf'] = (record) => {
-      const entries = enricher.spec.history.features.map(({ name }, feature) => {
+      const entries = enricher.history.features.map(({ name }, feature) => {
         const value = valueAt(values[feature], record) ?? null;
         return [name, Number.isNaN(value) ? null : value];
       });
@@ -44,15 +44,15 @@ export class HistorySupplier implements ColumnSupplier {
   }
 
   async *carryOn(pieces: AsyncIterable<Piece>, spec: ModelSpec, decoders: Decoders, log: Log): AsyncIterable<Piece> {
-    const enricher = new Enricher(spec as SpecWithHistory, decoders, 'scoreFiles');
-    const orderCheck = new OrderCheck(disorderToleranceOf(enricher.spec.history));
+    const enricher = new Enricher(spec, decoders, 'scoreFiles');
+    const orderCheck = new OrderCheck(disorderToleranceOf(enricher.history));
     let history = await this.history.copy();
     let hasBegun = false;
     for await (const piece of pieces) {
       const chunk = await enricher.chunkOf(piece);
       const { times } = chunk.events;
       orderCheck.check(chunk.piece, times);
-      if (!hasBegun && overlapsHistory(times, (await history.statistics()).typicalTime, enricher.spec.history)) {
+      if (!hasBegun && overlapsHistory(times, (await history.statistics()).typicalTime, enricher.history)) {
         log.warn('The rows begin before the model’s history ends, so their history starts empty');
         history = new LocalHistory();
       }

@@ -1,4 +1,4 @@
-import type { RecordEvents } from './event-reader.js';
+import type { RecordEvents } from './record-events.js';
 import type { Piece } from '../../records/stream/source.js';
 
 /** A piece that waits for its history values, with the events that its records stand for. */

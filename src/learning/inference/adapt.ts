@@ -82,6 +82,8 @@ export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: stri
   }
   Object.assign(declared, expressions);
   const supplied = suppliedOf(config);
+  if (isSeed && stored.supplied && !supplied)
+    throw usageError(`${place} needs the columns of its ${stored.supplied.section} section. Copy that section here.`);
   const computed = computedNames({ declared, supplied });
   if (!input.positive) {
     declared.positive = previous.positive;

@@ -27,7 +27,12 @@ export function inputsNamedIn(computation: Computation, section = 'input'): Name
   const definitions = new Definitions(computation, section);
   const { filter } = computation.declared;
   const filtering = { expression: filter, setting: `${section}.filter`, position: definitions.seenByFilter };
-  return [filtering, ...definitions.all].flatMap(({ expression, setting, position }) =>
+  const forSupplier = (computation.supplied?.reads ?? []).map(([setting, expression]) => ({
+    setting,
+    expression,
+    position: definitions.seenByFilter,
+  }));
+  return [filtering, ...forSupplier, ...definitions.all].flatMap(({ expression, setting, position }) =>
     expression === undefined
       ? []
       : columnsNamedBy(expression, setting).filter(({ name }) => !definitions.named(name, position)),

@@ -1,9 +1,10 @@
 import { type Bytes, isDigit, type Scratch } from '../../base/bytes.js';
-import type { MissingValues } from '../features/missing.js';
+import { plainAmount } from '../features/amounts.js';
+import { isPlaceholder, type MissingValues } from '../features/missing.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
-import { parseExactTime } from '../features/times.js';
+import { MIN_EPOCH, readExactTime, readTimeValue } from '../features/time-spellings.js';
 import { malformed } from '../rejection.js';
-import type { ColumnKind } from '../spec.js';
+import type { ColumnKind, InferredColumn } from '../spec.js';
 import { asText, isoText, type Present, parseNumeric, Time, timeAt, type Value } from './value.js';
 
 /* Turns cells into the values of expressions, and values into cells. */
@@ -20,11 +21,14 @@ export interface CellType {
   /** Whether the user chose the kind. Only then is "007" in a column of numbers known to be 7. */
   isDeclared: boolean;
   dayFirst: boolean | undefined;
+  inferred: InferredColumn | undefined;
 }
 
 /** Reads the cells of one column. */
 export class CellValues {
   private readonly mayHoldNumbers: boolean;
+  /** Set if digits may be a date such as 20240131, or a spreadsheet's count of days. */
+  private readonly hasDigitsAsDates: boolean;
   private readonly cachedTexts = new Array<string>(CACHE_SLOTS).fill('');
   private readonly cachedValues = new Array<Value>(CACHE_SLOTS).fill(null);
 
@@ -33,11 +37,12 @@ export class CellValues {
     private readonly missing: MissingValues,
   ) {
     this.mayHoldNumbers = type.kind !== 'category' && type.kind !== 'text';
+    this.hasDigitsAsDates = type.kind === 'time' && type.inferred?.timeDigits !== 'epoch';
   }
 
   read(bytes: Bytes, start: number, end: number): Value {
     if (this.missing.at(bytes, start, end)) return null;
-    if (this.mayHoldNumbers) {
+    if (this.mayHoldNumbers && !this.hasDigitsAsDates) {
       const number = parseNumber(bytes, start, end);
       if (Math.abs(number) <= Number.MAX_SAFE_INTEGER && !mayBeCode(bytes.data, start, end)) return number;
     }
@@ -55,17 +60,34 @@ export class CellValues {
   }
 
   private fromText(text: string): Value {
-    const { kind, isDeclared, dayFirst } = this.type;
+    const { kind, isDeclared } = this.type;
     if (kind === 'text') return text;
     if (text.length <= 5 && /^(true|false)$/i.test(text)) return text.length === 4;
     if (!this.mayHoldNumbers) return text;
     const numeric = parseNumeric(text);
-    if (Number.isNaN(numeric)) {
-      if (NON_FINITE.test(text)) return null;
-      return (kind === 'time' && timeAt(parseExactTime(text, dayFirst), text)) || text;
-    }
+    if (Number.isNaN(numeric)) return this.fromOtherText(text);
+    const date = this.hasDigitsAsDates ? this.dateInDigits(text, Number(numeric)) : null;
+    if (date) return date;
     if (!(isDeclared && kind === 'number') && CODE.test(text)) return text;
     return typeof numeric === 'bigint' || Number.isFinite(numeric) ? numeric : null;
+  }
+
+  /** Reads text that is no plain number, in a column that may hold numbers or times. */
+  private fromOtherText(text: string): Value {
+    const { kind, dayFirst, inferred } = this.type;
+    if (NON_FINITE.test(text) || (kind && isPlaceholder(text))) return null;
+    if (kind === 'time') return timeAt(readExactTime(text, dayFirst), text) ?? text;
+    const style = { decimal: inferred?.decimal, hasFractions: !inferred?.percent };
+    const amount = kind === 'number' ? plainAmount(text, style) : undefined;
+    return amount === undefined ? text : Number(amount);
+  }
+
+  /** An epoch time stays a number. */
+  private dateInDigits(text: string, number: number): Time | null {
+    const { dayFirst, inferred } = this.type;
+    const time = readTimeValue(text, { dayFirst, timeDigits: inferred?.timeDigits });
+    const isEpoch = number >= MIN_EPOCH && time === readTimeValue(text, { dayFirst, timeDigits: 'epoch' });
+    return isEpoch ? null : timeAt(time, text);
   }
 }
 

@@ -1,6 +1,6 @@
 import { usageError } from '../../base/errors.js';
 import { foldName } from '../features/columns.js';
-import { type Declarations, type InferredColumn, isSparseFormat, type Layout, type ModelSpec } from '../spec.js';
+import { type Declarations, type InferredColumn, isSparseFormat, type Layout, type ModelSpec, type SuppliedColumn } from '../spec.js';
 import { readsOf } from './check.js';
 
 /*
@@ -32,7 +32,7 @@ export interface Definition extends Dependencies {
   /** It is absent for a supplied column. */
   expression?: string;
   /** The kind of a supplied column. */
-  kind?: 'number' | 'category';
+  kind?: SuppliedColumn['kind'];
   /** The number of computed columns before this one. Only those are visible to its expression. */
   position: number;
 }
@@ -54,7 +54,10 @@ export class Definitions {
   constructor({ declared, supplied }: Computation, section = 'input') {
     for (const [name, expression] of declared.derive ?? []) this.add(name, `${section}.derive.${name}`, expression);
     this.seenByFilter = this.all.length;
-    for (const { name, kind } of supplied?.columns ?? []) this.add(name, name, undefined, kind);
+    for (const column of supplied?.columns ?? []) {
+      const setting = supplied?.section ? `${supplied.section}.features.${column.name}` : column.name;
+      this.add(column.name, setting, undefined, column);
+    }
     for (const [name, expression] of supplied?.derive ?? [])
       this.add(name, supplied?.section ? `${supplied.section}.derive.${name}` : name, expression);
   }
@@ -76,9 +79,10 @@ export class Definitions {
     return { computed, raw };
   }
 
-  private add(name: string, setting: string, expression: string | undefined, kind?: Definition['kind']): void {
+  private add(name: string, setting: string, expression: string | undefined, supplied?: SuppliedColumn): void {
     const position = this.all.length;
-    const dependencies = this.dependenciesOf(expression, setting);
+    const dependencies = this.dependenciesOf(expression ?? supplied?.key, setting);
+    const kind = supplied?.kind;
     this.all.push({ name, folded: foldName(name), setting, expression, kind, position, ...dependencies });
   }
 }
@@ -87,7 +91,10 @@ export class Definitions {
 export function rawColumnsRead(computation: Computation): string[] {
   const definitions = new Definitions(computation);
   const filter = definitions.dependenciesOf(computation.declared.filter, 'input.filter', definitions.seenByFilter);
-  return [...new Map([filter, ...definitions.all].flatMap(({ raw }) => [...raw])).values()];
+  const forSupplier = (computation.supplied?.reads ?? []).map(([setting, expression]) =>
+    definitions.dependenciesOf(expression, setting, definitions.seenByFilter),
+  );
+  return [...new Map([filter, ...forSupplier, ...definitions.all].flatMap(({ raw }) => [...raw])).values()];
 }
 
 /** Returns what was inferred about the records' own columns, including those that a computed column replaces. */

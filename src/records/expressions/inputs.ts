@@ -27,7 +27,13 @@ interface NestedInput {
 function cellTypeOf(name: string, declared: Declarations, inferred: InferredColumn | undefined): CellType {
   const { categorical, numeric, text, time, dayFirst = inferred?.dayFirst } = declared;
   const chosen = declaredRole({ categorical, numeric, text, time, ignore: [], crosses: [] }, name);
-  return { kind: (chosen as ColumnKind | undefined) ?? inferred?.kind, isDeclared: chosen !== undefined, dayFirst };
+  return { kind: (chosen as ColumnKind | undefined) ?? inferred?.kind, isDeclared: chosen !== undefined, dayFirst, inferred };
+}
+
+/** Returns the kind by which expressions read a raw or a derived column. */
+export function kindOfCells(name: string, { declared, columns }: ExpressionSpec): ColumnKind | undefined {
+  const inferred = columns.find((column) => foldName(column.name) === foldName(name));
+  return cellTypeOf(name, declared, inferred).kind;
 }
 
 /** The raw columns that a reader's expressions need, with their values in the current record. */

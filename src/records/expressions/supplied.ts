@@ -1,3 +1,4 @@
+import { REASONS, Rejection } from '../rejection.js';
 import type { Layout } from '../spec.js';
 
 /*
@@ -13,7 +14,11 @@ const MISSING = 0;
 const WHOLE = 1;
 const DOUBLE = 2;
 const TEXT = 3;
+/** In place of all values, for a record that the supplier could not read. A reason and a message follow. */
+const REJECTED = 4;
+const MAX_MESSAGE_BYTES = 1000;
 
+const USUAL_TRAILER_BYTES = 80;
 const WORD_BYTES = 5;
 const LENGTH_BYTES = 3;
 /** A longer text is cut. */
@@ -63,6 +68,19 @@ export function writeTrailer(target: Buffer, recordEnd: number, values: ArrayLik
   return writeBits(target, at, at - recordEnd, LENGTH_BYTES);
 }
 
+function writeRejection(target: Buffer, recordEnd: number, { reason, message }: Rejection): number {
+  target[recordEnd] = REJECTED;
+  target[recordEnd + 1] = REASONS.indexOf(reason);
+  const length = 2 + target.write(message, recordEnd + 2, MAX_MESSAGE_BYTES);
+  return writeBits(target, recordEnd + length, length, LENGTH_BYTES);
+}
+
+/** Throws if the supplier has rejected the record whose trailer lies between these two ends. */
+export function throwIfRejected(data: Buffer, ownEnd: number, end: number): void {
+  if (ownEnd === end || data[ownEnd] !== REJECTED) return;
+  throw new Rejection(REASONS[data[ownEnd + 1]], data.toString('utf8', ownEnd + 2, end - LENGTH_BYTES));
+}
+
 /** Takes the end of a record with any trailer that its layout has, and returns the end of the record itself. */
 export function ownEndOf({ supplied }: Layout, data: Uint8Array, end: number): number {
   return supplied ? end - LENGTH_BYTES - readBits(data, end - LENGTH_BYTES, LENGTH_BYTES) : end;
@@ -104,21 +122,24 @@ interface RecordSpans {
 
 /**
  * Returns a copy of records that have no trailer, with one on each. `valuesOf` gives a record's values in the order of
- * the `supplied` of the layout that the copy is to have.
+ * the `supplied` of the layout that the copy is to have, or the reason why the record is bad.
  */
 export function appendSupplied(
   records: RecordSpans,
-  valuesOf: (record: number) => ArrayLike<SuppliedValue>,
+  valuesOf: (record: number) => ArrayLike<SuppliedValue> | Rejection,
 ): RecordSpans {
   const { count } = records;
   const starts = new Int32Array(count);
   const ends = new Int32Array(count);
-  let bytes = Buffer.allocUnsafe(0);
+  let ownBytes = 0;
+  for (let record = 0; record < count; record++) ownBytes += records.ends[record] - records.starts[record];
+  let bytes = Buffer.allocUnsafe(ownBytes + USUAL_TRAILER_BYTES * count);
   let used = 0;
   for (let record = 0; record < count; record++) {
     const own = records.bytes.subarray(records.starts[record], records.ends[record]);
     const values = valuesOf(record);
-    const needed = used + own.length + maxTrailerBytes(values.length);
+    const isRejected = values instanceof Rejection;
+    const needed = used + own.length + (isRejected ? 2 * MAX_MESSAGE_BYTES : maxTrailerBytes(values.length));
     if (needed > bytes.length) {
       const larger = Buffer.allocUnsafe(2 * needed);
       bytes.copy(larger, 0, 0, used);
@@ -126,7 +147,8 @@ export function appendSupplied(
     }
     bytes.set(own, used);
     starts[record] = used;
-    used = writeTrailer(bytes, used + own.length, values);
+    used += own.length;
+    used = isRejected ? writeRejection(bytes, used, values) : writeTrailer(bytes, used, values);
     ends[record] = used;
   }
   return { bytes: bytes.subarray(0, used), count, starts, ends };

@@ -1,8 +1,9 @@
 import { quote } from '../../base/errors.js';
 import { foldName } from '../features/columns.js';
-import { BOOLEAN_WORDS } from '../features/labels.js';
+import { booleanValueOf, VERSION_ENDING_IN_ZERO } from '../features/categories.js';
 import { NON_FINITE, plainSpelling, toNumber } from '../features/numbers.js';
-import { epochToMilliseconds, parseExactTime } from '../features/times.js';
+import { readExactTime } from '../features/time-spellings.js';
+import { epochToMilliseconds } from '../features/times.js';
 import { malformed, type Rejection } from '../rejection.js';
 import { evaluation, spend, spendOnText } from './evaluation.js';
 
@@ -87,7 +88,7 @@ export const asNumber = (value: Present): number => (typeof value === 'number' ?
 export function booleanOf(value: Present): boolean | undefined {
   if (typeof value === 'boolean') return value;
   const isWord = typeof value === 'string' && value.length <= 5;
-  const flag = (isWord ? BOOLEAN_WORDS.get(value.toLowerCase()) : undefined) ?? numericOf(value);
+  const flag = (isWord ? booleanValueOf(value) : undefined) ?? numericOf(value);
   if (flag === 1) return true;
   return flag === 0 || flag === -1 ? false : undefined;
 }
@@ -118,7 +119,7 @@ export function timeOf(value: Value, dayFirst: boolean | undefined = evaluation.
   if (typeof value === 'number' || typeof value === 'bigint') return Math.round(epochToMilliseconds(Number(value)));
   if (typeof value !== 'string' || value.length > 100) return Number.NaN;
   const count = toNumber(value);
-  return Number.isNaN(count) ? parseExactTime(value, dayFirst) : timeOf(count);
+  return Number.isNaN(count) ? readExactTime(value, dayFirst) : timeOf(count);
 }
 
 /** Returns epoch milliseconds. */
@@ -144,7 +145,7 @@ export function keyText(value: Value): string {
   if (Array.isArray(value)) return JSON.stringify(value.map(keyText));
   if (value instanceof Map) return keyText([...value]);
   const text = asText(value);
-  if (text.charCodeAt(0) <= 57) return plainSpelling(text) ?? text;
+  if (text.charCodeAt(0) <= 57) return VERSION_ENDING_IN_ZERO.test(text) ? text : (plainSpelling(text) ?? text);
   return text.length <= 5 && /^(true|false)$/i.test(text) ? text.toLowerCase() : text;
 }
 

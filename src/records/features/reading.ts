@@ -30,7 +30,7 @@ function hasCodes({ type }: ModelSpec, inferred: InferredColumn | undefined, isD
   // Trees overfit the categories of a true quantity, so they need evidence.
   if (supports(type, 'rawValues')) return !isDeclared && inferred?.ownEffects === true;
   if (inferred?.positions) return inferred.whole === true;
-  if (!inferred?.scaling || inferred.exact) return true;
+  if (!inferred?.scaling || inferred.exact) return !inferred?.isQuantity;
   // The first records cannot show whether a million user ids will repeat. A code that never does costs only its key.
   return !isDeclared && inferred.whole === true;
 }

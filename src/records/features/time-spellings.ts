@@ -87,3 +87,9 @@ export function readTimeValue(text: string, { dayFirst, timeDigits }: TimeStyle)
   const isCompact = !Number.isNaN(compact) || (timeDigits === 'compact' && COMPACT.test(digits));
   return isCompact ? compact : epochToMilliseconds(count);
 }
+
+/** Like `parseWrittenTime`, but it keeps fractions of a second, by which events are ordered. */
+export function readExactTime(text: string, dayFirst: boolean | undefined): number {
+  const exact = parseExactTime(text, dayFirst);
+  return Number.isNaN(exact) ? parseWrittenTime(text, dayFirst) : exact;
+}

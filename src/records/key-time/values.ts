@@ -1,6 +1,7 @@
 import { type Bytes, isDigit } from '../../base/bytes.js';
 import { parseNumber } from '../features/numbers.js';
-import { epochToMilliseconds, parseExactTime } from '../features/times.js';
+import { readExactTime } from '../features/time-spellings.js';
+import { epochToMilliseconds } from '../features/times.js';
 
 /* Examples and their external labels come from different programs, which may write the same key or time differently. */
 
@@ -19,7 +20,7 @@ export function readTime(
   { dayFirst, timeUnit }: { dayFirst?: boolean; timeUnit?: TimeUnit },
 ): number {
   const count = parseNumber(bytes, start, end);
-  if (Number.isNaN(count)) return parseExactTime(bytes.text(start, end), dayFirst);
+  if (Number.isNaN(count)) return readExactTime(bytes.text(start, end), dayFirst);
   if (timeUnit) return Math.round(count * UNIT_MS[timeUnit]);
   return Math.round(count < MIN_EPOCH_TIME ? count : epochToMilliseconds(count));
 }

@@ -63,6 +63,8 @@ export interface Sample {
   seen?: number;
   /** Set if these records precede a stream of another layout. `layout` is absent while that stream is empty. */
   feed?: { layout: Layout | undefined };
+  /** The mean size of a record in its file, if the file states how many it has. */
+  bytesPerRecord?: number;
 }
 
 export interface ReadOptions {

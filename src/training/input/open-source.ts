@@ -9,19 +9,25 @@ import type { OpenSource } from '../interfaces/extension.js';
 import { enabledExtensions } from '../interfaces/extension.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 
+interface OpeningOptions {
+  isDryRun?: boolean;
+  /** Opens the records of a program that embeds the pipeline, in place of the connector. */
+  openEmbedded?: OpenSource;
+}
+
 /** Opens the pipeline's source, wrapped by each extension that changes its records. */
 export function openSource(
   config: PipelineConfig,
   decodedFormat: Layout['format'] | undefined,
   log: Log,
-  isDryRun = false,
+  { isDryRun, openEmbedded }: OpeningOptions = {},
 ): Promise<Source> {
-  let open: OpenSource = (context) => connectorOf(config).open(context);
+  let open: OpenSource = openEmbedded ?? ((context) => connectorOf(config).open(context));
   for (const { wrapSource } of enabledExtensions(config)) {
     const openInner = open;
     if (wrapSource) open = (context) => wrapSource(openInner, context);
   }
-  return open({ config, decodedFormat, log, isDryRun });
+  return open({ config, decodedFormat, log, isDryRun, isEmbedded: openEmbedded !== undefined });
 }
 
 export async function openDeadLetters(config: PipelineConfig, log: Log): Promise<DeadLetters | undefined> {

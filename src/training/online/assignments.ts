@@ -58,7 +58,7 @@ export class Assignments {
     const { config, log } = this.context;
     const { training, input } = config;
     if (!training.validation) return undefined;
-    const files = await openForScoring(training.validation.files, input, decoders, log, supplier);
+    const files = await openForScoring(training.validation.files, input, decoders, log, { supplier });
     return new Validation(training, async () => (await this.score(files)).champion, log);
   }
 

@@ -49,8 +49,10 @@ export async function openOptionalFiles(
   resources: Pick<TrainerResources, 'config' | 'options' | 'scope' | 'source' | 'decoders' | 'assignments'>,
 ): Promise<OptionalFiles> {
   const { config, options, scope, source, decoders, assignments } = resources;
-  const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, options.log, source.supplier));
-  const validation = await assignments.openValidation(decoders, source.supplier);
+  const { supplier } = source;
+  const testFiles =
+    options.test && (await openForScoring(options.test, config.input, decoders, options.log, { settings: config, supplier }));
+  const validation = await assignments.openValidation(decoders, supplier);
   if (options.predictions && source.shares)
     throw usageError('--predictions keeps the order of the input, and training.partition does not. Drop one of them.');
   const predictions = options.predictions ? scope.own(await OrderedOutput.open(options.predictions)) : undefined;

@@ -75,7 +75,7 @@ export class HeldOutWatch implements HeldOutView {
     const pool = new ThreadPool(1, fileLog);
     this.pool = pool;
     try {
-      const source = await openForScoring(settings.files, input, decoders, fileLog, supplier);
+      const source = await openForScoring(settings.files, input, decoders, fileLog, { supplier });
       await pool.open(shards.connect, input);
       await pool.assign(assignment);
       this.figures = (await scoreHeldOut(source, assignment.spec, pool, input.maxRejectedShare, fileLog)).champion;

@@ -9,21 +9,25 @@ import type { ModelSpec } from '../../records/spec.js';
 import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
-import type { FileSet } from '../../records/stream/file-set.js';
+import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
 import type { Rejections } from '../input/rejections/rejections.js';
 import { openFiles } from '../interfaces/connector.js';
 
 const SCORING_ROWS = 2000;
 
-/** With a `supplier`, the rows get their supplied columns as if they followed what the supplier has seen. */
+interface ScoringOptions extends Pick<FileOptions, 'settings'> {
+  /** Gives the rows their supplied columns, as if they followed the records that it has seen. */
+  supplier?: ColumnSupplier;
+}
+
 export async function openForScoring(
   patterns: string[],
   input: InputConfig,
   decoders: LoadedDecoders,
   log: Log,
-  supplier?: ColumnSupplier,
+  { settings, supplier }: ScoringOptions = {},
 ): Promise<FileSet> {
-  const files = await openFiles(patterns, { input, epochs: 1, decodedFormat: decoders.format, log });
+  const files = await openFiles(patterns, { input, epochs: 1, decodedFormat: decoders.format, settings, log });
   if (!supplier) return files;
   const supplied = (pieces: AsyncIterable<Piece>, spec: ModelSpec | undefined): AsyncIterable<Piece> =>
     spec?.supplied ? supplier.carryOn(pieces, spec, decoders, log) : pieces;

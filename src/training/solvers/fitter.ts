@@ -71,7 +71,7 @@ export class Fitter {
   private async *testRecords(spec: ModelSpec, stop: AbortSignal): AsyncIterable<Records> {
     const { config, options, decoders, supplier } = this.context;
     if (!options.test) return;
-    const source = await openForScoring(options.test, config.input, decoders, SILENT_LOG, supplier);
+    const source = await openForScoring(options.test, config.input, decoders, SILENT_LOG, { supplier });
     // A pipe can be read only once, and is kept for the finished model.
     if (!source.isLive) yield* batchesToScore(source, spec, 1, stop);
   }

@@ -92,7 +92,8 @@ export class SolverInput {
     const { config, credit, stop } = this.context;
     const paths = config.training.validation?.files;
     if (!paths) return undefined;
-    const source = scope.own(await openForScoring(paths, config.input, decoders, log, this.context.source.supplier));
+    const options = { settings: config, supplier: this.context.source.supplier };
+    const source = scope.own(await openForScoring(paths, config.input, decoders, log, options));
     const input = new SolverInput({
       config,
       source,

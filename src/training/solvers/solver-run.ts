@@ -84,7 +84,8 @@ export class SolverRun extends BaseRun {
     stop.addEventListener('abort', decoders.stop);
     const source = scope.own(await this.openSource(decoders));
     this.source = source;
-    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log, source.supplier));
+    const scoring = { settings: config, supplier: source.supplier };
+    const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log, scoring));
     const rejections = await this.openRejections();
     const seed = config.model.from ? await readModel(config.model.from) : undefined;
     await source.restoreSections?.(seed?.sections);

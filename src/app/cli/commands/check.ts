@@ -45,7 +45,7 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
   const { registry } = config.input;
   if (registry) registry.timeout = Math.min(registry.timeout, WAIT_FOR_SCHEMAS_MS);
   const decoders = await loadDecoders(config.input, log);
-  const source = await openSource(config, decoders.format, log, true);
+  const source = await openSource(config, decoders.format, log, { isDryRun: true });
   try {
     await requireRights(kafkaRightsOf(config), log);
     await checkPartitions(source, stored);

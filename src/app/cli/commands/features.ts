@@ -18,7 +18,8 @@ import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { loadConfig } from '../../settings/load.js';
 import type { Override, Settings } from '../../settings/parse.js';
 import { serviceOnlySettings } from '../../settings/schema.js';
-import { RowReader, specForShowing, valueJson } from '../features/rows.js';
+import { specForShowing } from '../../../learning/inference/showing.js';
+import { RowReader, valueJson } from '../features/rows.js';
 
 /** The settings that would store something, or would repeat or reorder the records. */
 const UNUSED_SETTINGS = ['input.deadLetters', 'state', 'training', 'serving', ...serviceOnlySettings];
@@ -109,7 +110,7 @@ async function printRecords(source: Source, config: PipelineConfig, decoders: Lo
 export default async function features([pipeline, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
   const config = await loadSettings(pipeline, data, flags, log);
   const decoders = await loadDecoders(config.input, log);
-  const source = await openSource(config, decoders.format, log, true);
+  const source = await openSource(config, decoders.format, log, { isDryRun: true });
   try {
     await printRecords(source, config, decoders, log);
   } finally {

@@ -1,3 +1,4 @@
+import { openSupplier } from '../../../serving/column-supplier.js';
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
@@ -62,9 +63,10 @@ export default async function predict([path, data]: [string, string[]], flags: F
     );
   }
   const decoders = await loadDecoders(input, log);
-  const source = await openForScoring(data, input, decoders, log);
-  const decode = decodeForScoring(decoders, spec);
-  const predictor = await new Predictors({ ...decoders, decode, filtersPredictions: true }).load({ ...model, spec });
+  const scoringDecoders = { ...decoders, decode: decodeForScoring(decoders, spec), filtersPredictions: true };
+  const supplier = spec.supplied && (await openSupplier({ sections: model.sections, isForFiles: true }));
+  const source = await openForScoring(data, input, scoringDecoders, log, { settings: config, supplier });
+  const predictor = await new Predictors(scoringDecoders, () => supplier).load({ ...model, spec });
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
   const unknownLog = new UnknownFieldLog(log);

@@ -1,21 +1,12 @@
 import { computedNames } from '../../../learning/inference/computed-columns.js';
-import { inferSpec } from '../../../learning/inference/infer.js';
-import { defaultModelType } from '../../../learning/model-type.js';
 import { ExpressionReader } from '../../../records/expressions/reader.js';
 import { columnExpression, WHOLE_RECORD } from '../../../records/expressions/syntax.js';
 import { asText, Duration, Fields, Time, type Value } from '../../../records/expressions/value.js';
 import { foldName } from '../../../records/features/columns.js';
 import type { Decoders, Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 
 /* Shows records as the expressions leave them, for `freshet features`, `freshet test` and `freshet check`. */
-
-/** Infers the spec of records that are only shown, and so need neither a label nor the pipeline's type of model. */
-export function specForShowing(sample: Records, config: PipelineConfig, decoders: Decoders): ModelSpec {
-  const model = { ...config.model, type: defaultModelType(), loss: undefined };
-  return inferSpec(sample, { ...config, model }, decoders, { mayLackLabel: true }).spec;
-}
 
 /** Writes a value as JSON, with long whole numbers in full. A duration is its seconds. */
 export function valueJson(value: Value): string {

@@ -16,7 +16,8 @@ import { recordsOf } from '../../../serving/instances.js';
 import { enabledExtensions } from '../../../training/interfaces/extension.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import type { TestCase } from '../../../training/settings/tests.js';
-import { RowReader, specForShowing, valueJson } from './rows.js';
+import { specForShowing } from '../../../learning/inference/showing.js';
+import { RowReader, valueJson } from './rows.js';
 
 /** A fraction need be written to only about six digits. */
 const RELATIVE_TOLERANCE = 1e-5;

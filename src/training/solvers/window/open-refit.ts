@@ -1,4 +1,4 @@
-import { suppliedSettingsOf } from '../../../learning/inference/supplied-columns.js';
+import { suppliedOf } from '../../../learning/inference/computed-columns.js';
 import { join } from 'node:path';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
@@ -27,7 +27,8 @@ export async function openRefit({ decoders, fitted, infer, ...context }: RefitOp
     await fitted?.restore();
   }
   // The window holds raw records, so it stays usable when changed settings need a new spec.
-  const settings = digestOf(config.input, config.model, ...suppliedSettingsOf(config));
+  const supplied = suppliedOf(config);
+  const settings = supplied ? digestOf(config.input, config.model, supplied) : digestOf(config.input, config.model);
   const spec = stored?.header.settings === settings ? stored.header.spec : await infer();
   if (!spec) return undefined;
   totals.startWindow(spec.loss, config.evaluation.windowExamples);
