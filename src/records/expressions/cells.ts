@@ -1,3 +1,4 @@
+import { holdsFractions } from '../features/reading.js';
 import { type Bytes, isDigit, type Scratch } from '../../base/bytes.js';
 import { plainAmount } from '../features/amounts.js';
 import { isPlaceholder, type MissingValues } from '../features/missing.js';
@@ -77,7 +78,7 @@ export class CellValues {
     const { kind, dayFirst, inferred } = this.type;
     if (NON_FINITE.test(text) || (kind && isPlaceholder(text))) return null;
     if (kind === 'time') return timeAt(readExactTime(text, dayFirst), text) ?? text;
-    const style = { decimal: inferred?.decimal, hasFractions: !inferred?.percent };
+    const style = { decimal: inferred?.decimal, hasFractions: holdsFractions(inferred) };
     const amount = kind === 'number' ? plainAmount(text, style) : undefined;
     return amount === undefined ? text : Number(amount);
   }

@@ -35,6 +35,12 @@ function hasCodes({ type }: ModelSpec, inferred: InferredColumn | undefined, isD
   return !isDeclared && inferred.whole === true;
 }
 
+/** Whether a column was learned from numbers up to 1 without a percent sign, so that "12%" in it is 0.12. */
+export function holdsFractions(inferred: InferredColumn | undefined): boolean {
+  const scaling = inferred?.scaling;
+  return !inferred?.percent && scaling !== undefined && Math.abs(scaling.center) + scaling.scale <= 1;
+}
+
 /** Returns how a model reads a column. `isDeclared` tells whether the user chose the column's role. */
 export function readingOf(
   spec: ModelSpec,
@@ -57,9 +63,8 @@ export function readingOf(
   const isAmountLabel = role === 'label' && spec.loss === 'squared' && !spec.declared.positive;
   reading.readsAmounts = role === 'number' || role === 'weight' || isAmountLabel;
   if (reading.readsAmounts) {
-    const scaling = inferred?.scaling;
     reading.decimal = inferred?.decimal;
-    reading.hasFractions = !inferred?.percent && scaling !== undefined && Math.abs(scaling.center) + scaling.scale <= 1;
+    reading.hasFractions = holdsFractions(inferred);
   }
   reading.hasCodes = hasCodes(spec, inferred, isDeclared);
   reading.hasBins = isDeclared || !inferred?.ownEffects;

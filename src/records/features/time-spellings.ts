@@ -1,6 +1,6 @@
 import type { InferredColumn } from '../spec.js';
 import { toNumber } from './numbers.js';
-import { epochToMilliseconds, parseTime } from './times.js';
+import { epochToMilliseconds, parseExactTime, parseTime } from './times.js';
 
 /* Reads the times that `parseTime` does not, mostly by rewriting them into a form that it does. */
 
