@@ -12,7 +12,7 @@ groups:
           description: "{{ $labels.remedy }}"
           runbook: docs/runbook.md#fresheterror
       - alert: FreshetWarning
-        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|no_model|shard_unavailable"}
+        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|column_leaks|no_model|shard_unavailable"}
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -59,6 +59,12 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }}: {{ $labels.column }} is missing from {{ $value | humanizePercentage }} more of the rows than usual"
           runbook: docs/runbook.md#freshetcolumnmissing
+      - alert: FreshetColumnLeaks
+        expr: max by (pipeline) (freshet_problem{code="column_leaks"}) == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: a new column gives the label away, and is not learned"
+          runbook: docs/runbook.md#freshetcolumnleaks
 
   - name: freshet-guard
     rules:

@@ -31,6 +31,10 @@ export interface Inference {
   /** The number of labelled rows that the spec reads from the sample. */
   usable: number;
   firstRejected: Rejected | undefined;
+  /** The numbers of bad records, and of records that the user's filter dropped. */
+  unread?: { rejected: number; filtered: number };
+  /** The records as text. */
+  rows?: Map<string, string[]>[];
   warnings: string[];
   /** The error to report if a new model must not start on these records with these settings. */
   refusal?: string;

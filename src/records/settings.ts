@@ -15,6 +15,7 @@ export const inputSettings = z.strictObject({
   negative: listOf().optional().describe('Label values that are negative. Default: all others'),
   weight: word.optional().describe('The column of example weights'),
   id: word.optional().describe('A column that is not learned, and travels with the prediction'),
+  only: listOf().optional().describe('The [only columns](columns.md#choosing-the-columns) to learn from. Default: all'),
   ignore: listOf().default([]).describe('Columns that give no features'),
   categorical: listOf()
     .default([])

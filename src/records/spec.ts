@@ -83,6 +83,20 @@ export interface InferredColumn {
   timeDigits?: 'epoch' | 'compact' | 'yymmddhh';
   /** For lists of numbers that have one length, the scaling of each position. A scale of 0 means none. */
   positions?: Scaling[];
+  /** Absent if the first records had enough values in this column. */
+  review?: ColumnReview;
+}
+
+/** How far the decision about a column has come, if the first records could not decide it. */
+export interface ColumnReview {
+  /** A waiting column gives no features yet. A provisional one does, and is inferred again from more values. */
+  state: 'waiting' | 'provisional' | 'settled';
+  /** The number of values that it was inferred from. */
+  values: number;
+  /** Whether its first value came after the first records. Only such a column is withheld for a leak. */
+  isLate: boolean;
+  /** Says how the column gives the label away, if it does. */
+  leak?: string;
 }
 
 /** The user's choices about columns, with positions already turned into names. */
@@ -94,6 +108,8 @@ export interface Declarations {
   negative?: string[];
   weight?: string;
   id?: string;
+  /** If present, every column that matches none of these is ignored. */
+  only?: string[];
   ignore: string[];
   categorical: string[];
   numeric: string[];

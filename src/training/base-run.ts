@@ -16,6 +16,7 @@ import { Rejections } from './input/rejections/rejections.js';
 import { enabledExtensions } from './interfaces/extension.js';
 import type { RunContext, RunEvent, RunningExtension } from './interfaces/run-context.js';
 import { supervised } from './interfaces/supervised.js';
+import { leakProblems, type WithheldColumns } from './late-columns/report.js';
 import { Totals } from './monitoring/totals.js';
 import type { PipelineView } from './monitoring/view.js';
 import type { Summary, TrainerOptions } from './run-contract.js';
@@ -143,6 +144,7 @@ export abstract class BaseRun implements PipelineView {
     const problems = [
       ...this.inputHealth.problems(),
       ...this.ownProblems(),
+      ...leakProblems(this.withheldColumns()),
       ...this.extensions.flatMap((extension) => extension.problems?.() ?? []),
     ];
     // An interruption is only the symptom of a fault, so it is left out when the fault itself is reported.
@@ -152,6 +154,8 @@ export abstract class BaseRun implements PipelineView {
 
   /** Returns the problems that only this kind of run can have. */
   protected abstract ownProblems(): Problem[];
+
+  abstract withheldColumns(): WithheldColumns | undefined;
 
   shardStatuses(): Status[] {
     return [];

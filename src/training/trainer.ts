@@ -8,6 +8,8 @@ import type { CommandReply } from '../serving/commands.js';
 import { BaseRun } from './base-run.js';
 import { isAllRejected } from './input/rejections/rejections.js';
 import { publishedFilesOf } from './interfaces/extension.js';
+import { ColumnCoordinator } from './late-columns/coordinator.js';
+import { type WithheldColumns, warnOfWaiting } from './late-columns/report.js';
 import { DataWatch } from './monitoring/data-watch.js';
 import { noteNewColumns } from './monitoring/new-columns.js';
 import { warnOfUnknownColumns } from './monitoring/profile-plan.js';
@@ -32,6 +34,7 @@ export class Trainer extends BaseRun {
   heldOut: HeldOutView | undefined;
   private readonly pool = this.scope.own(new ThreadPool(workerCount(this.config.training), this.options.log));
   private cluster: Cluster | undefined;
+  private columns: ColumnCoordinator | undefined;
   private live: LiveModel | undefined;
   private spec: ModelSpec | undefined;
 
@@ -39,10 +42,11 @@ export class Trainer extends BaseRun {
     const { config, options } = this;
     const { log } = options;
     const resources = await this.open();
-    const { source, decoders, shards, live } = resources;
+    const { source, decoders, shards, live, columns } = resources;
     const inference = { config, source, decoders, log, onRejected: this.inputHealth.noteUnusable };
     const negotiator = new SpecNegotiator(inference, shards.cluster, live.rebuild);
     const setup = await pipelineSetupOf(resources, {
+      columns,
       prepare: (signal) => this.prepareAttempt(negotiator, resources, signal),
       screen: this.inputHealth.screenFor(source, decoders),
       watch: (batch) => this.extensions.flatMap((extension) => extension.watchBatch?.(batch) ?? []),
@@ -56,6 +60,7 @@ export class Trainer extends BaseRun {
     const observe = (result: BatchResult): void => this.observe(result, resources);
     await trainingPipeline(setup).forEach(observe).finally(endProgress);
     this.throwIfFailed();
+    if (source.isFinite) warnOfWaiting(columns.withheld(), log);
 
     return conclude(resources, this.extensions, this.spec !== undefined);
   }
@@ -81,8 +86,12 @@ export class Trainer extends BaseRun {
     const decoders = await decodersLoading;
     this.source = source;
     stop.addEventListener('abort', decoders.stop);
+    const columns = new ColumnCoordinator({ cluster: shards.cluster, source, decoders, log });
+    this.columns = columns;
+    pool.onColumnQuestion = (question) => columns.answer(question);
     const assignments = new Assignments({
       config,
+      columns,
       pool,
       log,
       cluster: shards.cluster,
@@ -103,6 +112,7 @@ export class Trainer extends BaseRun {
       ...shared,
       ...files,
       view: this,
+      columns,
       credit,
       shards,
       pool,
@@ -132,7 +142,7 @@ export class Trainer extends BaseRun {
   /** Agrees on the spec with the shards, and sends it to the workers. This runs again after each interruption. */
   private async prepareAttempt(
     negotiator: SpecNegotiator,
-    { predictions, workersReady, assignments, live, decoders, hasListeners }: TrainerResources,
+    { predictions, workersReady, assignments, columns, live, decoders, hasListeners }: TrainerResources,
     signal: AbortSignal,
   ): Promise<ModelSpec | undefined> {
     const { config } = this;
@@ -144,6 +154,7 @@ export class Trainer extends BaseRun {
     if (!spec) return undefined;
     for (const extension of this.extensions) await extension.beforeLearning?.(spec, decoders, signal);
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
+    await columns.begin(signal);
     await assignments.learn();
     live.begin(spec.loss, decoders);
     if (hasListeners && !this.data) {
@@ -171,6 +182,10 @@ export class Trainer extends BaseRun {
 
   protected ownProblems(): Problem[] {
     return this.cluster ? shardProblems(this.cluster) : [];
+  }
+
+  withheldColumns(): WithheldColumns | undefined {
+    return this.columns?.withheld();
   }
 
   override shardStatuses(): Status[] {

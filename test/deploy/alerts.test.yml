@@ -80,6 +80,22 @@ tests:
               summary: "a: site is missing from 90% more of the rows than usual"
               runbook: docs/runbook.md#freshetcolumnmissing
 
+  - name: a leaking column, at once and only under its own alert
+    interval: 1m
+    input_series:
+      - { series: 'freshet_problem{pipeline="a",instance="1",code="column_leaks",severity="warning"}', values: 1x20 }
+      - { series: 'freshet_problem{pipeline="a",instance="2",code="column_leaks",severity="warning"}', values: 1x20 }
+      - { series: 'freshet_problem{pipeline="b",instance="1",code="paused",severity="warning"}', values: 1x20 }
+    alert_rule_test:
+      - { alertname: FreshetWarning, eval_time: 20m }
+      - alertname: FreshetColumnLeaks
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: a new column gives the label away, and is not learned"
+              runbook: docs/runbook.md#freshetcolumnleaks
+
   - name: a growing lag, counted once, and not a backlog that shrinks or a small one
     interval: 1m
     input_series:

@@ -20,7 +20,7 @@ const click = (n) => ({
   price: (n % 17) + 0.5,
   user: { os: `os${n % 3}` },
   debug: { host: 'h' },
-  ...(n >= 1200 && { device: `device${n % 2}`, hour: n % 24 }),
+  ...(n >= 1200 && { device: `device${n % 3}`, hour: n % 24 }),
 });
 const INPUT = { label: 'click', id: 'request', ignore: ['debug'] };
 /** It has no label, so it is rejected, and its field must not become known. */
@@ -113,8 +113,9 @@ test('a ratings model names the fields that it does not know', async () => {
 test('a model that lists no later columns knows one by its weights', async () => {
   const folder = scratch();
   const whole = await readModel(await learn(folder, CLICKS, { input: INPUT }));
-  expect(whole.spec.laterColumns).toEqual(['device', 'hour']);
-  await writeModel(folder('bare'), { ...whole, spec: { ...whole.spec, laterColumns: undefined } });
+  const columns = whole.spec.columns.filter(({ review }) => !review?.isLate);
+  expect(columns).toHaveLength(whole.spec.columns.length - 2);
+  await writeModel(folder('bare'), { ...whole, spec: { ...whole.spec, columns } });
   const model = await loadModel(folder('bare'));
   expect(await unknownIn(model, { device: 'device1', foo: 1 })).toEqual(['foo']);
 });

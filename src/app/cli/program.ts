@@ -117,6 +117,7 @@ export function createProgram(): Command {
   const train = define('train <data...>', 'learn from files, folders, globs or standard input (-), and then exit')
     .option('--format <format>', FORMAT_HELP)
     .option('--label <column>', 'the label, by name or by position from 1')
+    .option('--only <columns>', 'the only columns to learn from, separated by commas')
     .option('--ignore <columns>', 'columns to leave out, separated by commas')
     .option('--categorical <columns>', "columns whose values are categories; '*' for all")
     .option('--numeric <columns>', "columns whose values are numbers; '*' for all")

@@ -19,6 +19,7 @@ import { refuseTaggedExpressions } from './yaml-tags.js';
 const SHORTHANDS: [flag: string, path: string, isText: boolean][] = [
   ['format', 'input.format', true],
   ['label', 'input.label', true],
+  ['only', 'input.only', true],
   ['ignore', 'input.ignore', true],
   ['categorical', 'input.categorical', true],
   ['numeric', 'input.numeric', true],

@@ -4,7 +4,7 @@ import type { Log } from '../../base/log.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { featureInputsOf } from '../../records/expressions/label-inputs.js';
-import { declaredRole, foldName, matches } from '../../records/features/columns.js';
+import { foldName, matches, roleOf } from '../../records/features/columns.js';
 import { type Detection, describeLayout, detect } from '../../records/formats/detect.js';
 import { Framer, type Spans } from '../../records/formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
@@ -244,10 +244,11 @@ export class FileReader {
     const present = new Set(layout.columns.map(foldName));
     const inputs = new Set(featureInputsOf(spec).map(foldName));
     const features = spec.columns.filter(
-      ({ name: column, kind, computed }) =>
-        inputs.has(foldName(column)) ||
-        (!computed &&
-          !['label', 'weight', 'id', 'ignored', undefined].includes(declaredRole(spec.declared, column) ?? kind)),
+      (column) =>
+        inputs.has(foldName(column.name)) ||
+        (!column.computed &&
+          !column.review?.isLate &&
+          !['label', 'weight', 'id', 'ignored', 'auto'].includes(roleOf(spec.declared, column))),
     );
     const absent = features.filter((column) => !present.has(foldName(column.name))).map((column) => quote(column.name));
     if (absent.length === 0) return;

@@ -20,6 +20,7 @@ const COLUMN_LIST_HELP = 'As in `input`, for this model. Default: the pipelineâ€
 
 /** The settings of `input` that only shape features. Those that decide what an example is are common to all models. */
 const features = z.strictObject({
+  only: listOf().optional().describe(COLUMN_LIST_HELP),
   ignore: listOf().optional().describe(COLUMN_LIST_HELP),
   categorical: listOf().optional().describe(COLUMN_LIST_HELP),
   numeric: listOf().optional().describe(COLUMN_LIST_HELP),

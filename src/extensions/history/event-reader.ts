@@ -1,5 +1,4 @@
 import { Scratch } from '../../base/bytes.js';
-import { kindOfCells } from '../../records/expressions/inputs.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { quote } from '../../base/errors.js';
 import { writeCell } from '../../records/expressions/cells.js';
@@ -25,8 +24,6 @@ const MAX_AMOUNT = 1e30;
 interface PlannedFeature extends HistoryFeature {
   /** Indexes the distinct lists of key columns. */
   keyIndex: number;
-  /** Set for `last` of a column that does not hold numbers. */
-  isText: boolean;
   ofAt: number | undefined;
   whereAt: number | undefined;
 }
@@ -57,7 +54,7 @@ export class EventReader {
   private readonly halves = new Int32Array(2);
 
   constructor(
-    private readonly spec: ModelSpec,
+    spec: ModelSpec,
     private readonly decoders: Decoders,
     private readonly purpose: DerivingPurpose,
   ) {
@@ -110,7 +107,6 @@ export class EventReader {
     return {
       ...feature,
       keyIndex: this.keyColumns.findIndex((known) => String(known) === String(columns)),
-      isText: feature.op === 'last' && kindOfCells(feature.of as string, this.spec) !== 'number',
       ofAt: this.placeOfColumn(of),
       whereAt: where === undefined ? undefined : this.placeOf(where),
     };

@@ -3,7 +3,7 @@ import type { Records } from '../../records/parser.js';
 import type { Rejection } from '../../records/rejection.js';
 import type { Layout } from '../../records/spec.js';
 import type { AggregateValues } from './aggregates/store.js';
-import type { HistorySpec } from './history-spec.js';
+import type { HistoryFeature, HistorySpec } from './history-spec.js';
 
 /** One event for each of some records. A record that is filtered or rejected has the time NaN, and no key. */
 export interface RecordEvents {
@@ -11,7 +11,7 @@ export interface RecordEvents {
   times: Float64Array;
   /** For each distinct list of key columns, the two halves of each record's key. */
   keys: Int32Array[];
-  /** For each feature, what each record adds. A feature that keeps text has `texts` too. */
+  /** For each feature, what each record adds. `last` adds text instead, whatever the kind of its column. */
   amounts: Float64Array[];
   texts: ((string | undefined)[] | undefined)[];
   rejections: Map<number, Rejection>;
@@ -20,7 +20,7 @@ export interface RecordEvents {
 export function createRecordEvents(
   count: number,
   keyCount: number,
-  features: { isText: boolean }[],
+  features: HistoryFeature[],
 ): RecordEvents {
   const missing = (): Float64Array => new Float64Array(count).fill(Number.NaN);
   return {
@@ -28,7 +28,7 @@ export function createRecordEvents(
     times: missing(),
     keys: Array.from({ length: keyCount }, () => new Int32Array(2 * count)),
     amounts: features.map(missing),
-    texts: features.map(({ isText }) => (isText ? new Array(count) : undefined)),
+    texts: features.map(({ op }) => (op === 'last' ? new Array(count) : undefined)),
     rejections: new Map(),
   };
 }
@@ -47,7 +47,10 @@ export function copyEvent(from: RecordEvents, record: number, to: RecordEvents, 
 }
 
 export function valueAt({ numbers, texts }: AggregateValues, event: number): SuppliedValue {
-  return texts ? texts[event] : numbers[event];
+  if (!texts) return numbers[event];
+  const text = texts[event];
+  const isNumber = text !== undefined && String(Number(text)) === text;
+  return isNumber ? Number(text) : text;
 }
 
 /** Appends history values to records. The batcher compares layouts by identity, so each is made only once. */

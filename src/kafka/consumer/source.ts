@@ -170,7 +170,7 @@ export class KafkaSource implements Source {
     const buffer = new SampleBuffer(input, spec, decodedFormat);
     const { positions } = this;
     function* offerSample(): Iterable<Sample> {
-      yield buffer.take();
+      yield* buffer.take();
       // The caller has asked for another sample, so learning has not begun, and every record counts as lag.
       positions.showBacklog(starts);
     }

@@ -1,8 +1,9 @@
+import { refusalOfLabelReaders } from '../../records/expressions/label-inputs.js';
 import { isDeepStrictEqual } from 'node:util';
 import { quote, usageError } from '../../base/errors.js';
-import { refusalOfLabelReaders } from '../../records/expressions/label-inputs.js';
-import { declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
-import { type Declarations, isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import { foldName, KIND_LISTS, roleOf } from '../../records/features/columns.js';
+import { withDecisions } from '../../records/features/later-columns.js';
+import { type Declarations, type InferredColumn, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { checkEncoding } from '../model-file.js';
 import { modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
@@ -22,8 +23,9 @@ function changesBetween(before: ModelSpec, after: ModelSpec): string[] {
   const { label, formerLabels } = after.declared;
   if (label && label !== before.declared.label && formerLabels?.includes(before.declared.label ?? ''))
     changes.push(`the label is now named ${quote(label)}; records that have its former name are still learned`);
-  for (const { name, kind } of before.columns) {
-    const [was, is] = [before, after].map(({ declared }) => declaredRole(declared, name) ?? kind ?? 'read by value');
+  for (const column of before.columns) {
+    const { name } = column;
+    const [was, is] = [before, after].map(({ declared }) => roleOf(declared, column).replace('auto', 'read by value'));
     if (was !== is) changes.push(`column ${quote(name)} was ${was} and is now ${is}; other columns keep their weights`);
   }
   const [old, current] = [before, after].map(({ declared }) =>
@@ -59,15 +61,23 @@ function namesAfterRenaming({ label, formerLabels = [] }: Declarations, renamed:
 /**
  * Adapts a stored spec to the current settings. Whatever was inferred stays as it is, since the weights depend on it. A
  * model file that only seeds a pipeline (`isSeed`) may come from data whose label has another name or other values.
+ * `decisions` are those about late columns, which the shards store beside the spec.
  */
-export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: string, isSeed: boolean): Adaptation {
+export function adaptSpec(
+  stored: ModelSpec,
+  config: LearningConfig,
+  place: string,
+  isSeed: boolean,
+  decisions: InferredColumn[] = [],
+): Adaptation {
   checkEncoding(stored, place);
   externalLabelsOf(config)?.checkSpec(stored, place);
   const { input, model } = config;
   const previous = stored.declared;
   let declared: Declarations = declare(input, stored.layout, previous.label);
   const expressions = model.from ? seededExpressions(declared, previous) : {};
-  const declaresNoColumns = input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
+  const declaresNoColumns =
+    !input.only && input.crosses.length === 0 && KIND_LISTS.every(([list]) => input[list].length === 0);
   if (model.from && declaresNoColumns) {
     const {
       label,
@@ -93,8 +103,13 @@ export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: stri
   const formerLabels = isRenamed ? namesAfterRenaming(previous, declared.label as string) : previous.formerLabels;
   if (formerLabels) declared.formerLabels = formerLabels;
   const label = isRenamed ? previous.label : declared.label;
-  const names = [...stored.columns.map(({ name }) => name), ...(stored.laterColumns ?? []), ...(input.columns ?? [])];
-  const misspelt = refusalOfNames(declared, [...names, ...computed], { accepted: previous });
+  const names = [
+    ...withDecisions(stored, decisions).columns.map(({ name }) => name),
+    ...(stored.laterColumns ?? []),
+    ...(input.columns ?? []),
+    ...computed,
+  ];
+  const misspelt = refusalOfNames(declared, names, { accepted: previous });
   if (misspelt) throw usageError(misspelt);
   const fixed = fixedSettings(stored, config);
   const labels: typeof fixed = [
@@ -121,5 +136,5 @@ export function adaptSpec(stored: ModelSpec, config: LearningConfig, place: stri
   };
   const leak = refusalOfLabelReaders(spec);
   if (leak) throw usageError(leak);
-  return { spec, changes: changesBetween(stored, spec) };
+  return { spec, changes: changesBetween(withDecisions(stored, decisions), spec) };
 }

@@ -15,6 +15,15 @@ const AMOUNT_WITH_UNIT = /^-?\p{Sc} ?-?[\d.,]+$|^-?[\d.,]+( ?[%\p{Sc}]| \p{L}{1,
 
 const valuesIn = (rows: RawRow[], name: string): string[] => rows.map((row) => row.get(name)?.join() ?? '');
 
+/** Whether a column is 0 for exactly one of two labels, as the time spent on a page is without a click. */
+function zeroRevealsLabel(values: string[], labels: string[]): boolean {
+  const isZero = values.map((value) => toNumber(value) === 0);
+  const zeros = isZero.filter(Boolean).length;
+  const label = labels[isZero.indexOf(true)];
+  const isEvidence = Math.min(zeros, values.length - zeros) >= TRUSTED_VALUES / 2;
+  return isEvidence && isZero.every((zero, row) => zero === (labels[row] === label));
+}
+
 function copiesLabel(values: string[], labels: string[]): boolean {
   const classes = new Set(labels).size;
   if (classes < 2) return false;
@@ -22,6 +31,7 @@ function copiesLabel(values: string[], labels: string[]): boolean {
   const determinesLabel =
     labelOf.size <= Math.min(classes, values.length / 4) &&
     values.every((value, row) => labelOf.get(value) === labels[row]);
+  if (classes === 2 && zeroRevealsLabel(values, labels)) return true;
   const presenceRevealsLabel =
     classes === 2 &&
     labelOf.has('') &&

@@ -67,6 +67,7 @@ export function declare(input: InputConfig, layout: Layout, label: string | unde
     negative: input.negative,
     weight: input.weight && named(input.weight),
     id: input.id && named(input.id),
+    only: input.only?.length ? input.only.map(named) : undefined,
     ignore: withImplied(unused, input.ignore),
     categorical: withImplied(IMPLIED_CATEGORIES[format] ?? [], input.categorical),
     numeric: input.numeric.map(named),
@@ -92,6 +93,7 @@ function findUnmatched(declared: Declarations, names: string[]): UnmatchedName[]
     ['weight', [declared.weight]],
     ['id', [declared.id]],
     ...KIND_LISTS.map(([list]): [string, string[]] => [list, declared[list]]),
+    ['only', declared.only ?? []],
     ['crosses', declared.crosses.flat()],
   ];
   const folded = names.map(foldName);
@@ -137,12 +139,15 @@ export function refusalOfNames(
   const known = new Set(accepted && findUnmatched(accepted, names).map(noColumnMessage));
   const listed = new Set(listedColumns(declared).map(foldName));
   const undeclared = names.filter((name) => !listed.has(foldName(name)));
-  for (const entry of findUnmatched(declared, names)) {
+  const unmatched = findUnmatched(declared, names);
+  const leavesNoColumn = unmatched.filter(({ setting }) => setting === 'only').length === declared.only?.length;
+  for (const entry of unmatched) {
     const { setting, pattern } = entry;
     if (setting === 'label' || pattern.includes('*') || known.has(noColumnMessage(entry))) continue;
-    const meant = likelyIntended(pattern, setting === 'crosses' ? names : undeclared);
+    const meant = likelyIntended(pattern, setting === 'crosses' || setting === 'only' ? names : undeclared);
     // An unmatched `ignore` or `id` that resembles no column does no harm.
-    if (meant === undefined && (!areFinal || setting === 'ignore' || setting === 'id')) continue;
+    const mustMatch = areFinal || (setting === 'only' && leavesNoColumn);
+    if (meant === undefined && (!mustMatch || setting === 'ignore' || setting === 'id')) continue;
     const hint = meant === undefined ? suggest(pattern, names) : `Did you mean ${quote(meant)}?`;
     const message = `${noColumnMessage(entry)} ${hint}`;
     if (setting === 'weight' || setting === 'id') return message;

@@ -42,7 +42,7 @@ export function withReservedIgnored(
   const { input } = config;
   // `feed` is the stored layout of the model's Kafka records.
   const sourceLayout: Layout = input.columns ? { format: 'csv', columns: input.columns } : (feed ?? layout);
-  const chosen = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? [] : input[list]));
+  const chosen = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? (input.only ?? []) : input[list]));
   const named = new Set(chosen.map((name) => foldName(columnAt(sourceLayout, name))));
   const ignore = [...declared.ignore];
   for (const name of reservedColumns(config, sourceLayout)) {

@@ -99,7 +99,7 @@ function sortedClasses(found: string[]): string[] {
   return inClassOrder(found);
 }
 
-function inferColumns(
+export function inferColumns(
   rows: RawRow[],
   names: string[],
   missing: MissingValues,
@@ -185,10 +185,8 @@ export function inferSpec(
   externalLabels?.checkSpec(spec, 'a model of ratings');
   const rawFields = layout.format === 'module' && rawFieldsOf(sample, input.limits);
   if (rawFields) spec.rawFields = rawFields;
-  // Files may be sorted so that the filter drops their first records, which must then stand in for the examples.
-  const standsIn = isOfFiles && computed?.passed === 0;
-  const parser = new Parser(standsIn ? withoutFilter(spec) : spec, 'learn', decoders);
-  const { rejected } = parser.parse(sample);
+  const parser = new Parser(spec, 'learn', decoders);
+  const { rejected, filtered } = parser.parse(sample);
   const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(
     (label) => !Number.isNaN(label),
   );
@@ -215,6 +213,8 @@ export function inferSpec(
     spec: modelType.completeSpec?.(typed, config, parser.encoder.rows) ?? typed,
     usable: labels.length,
     firstRejected: rejected[0],
+    unread: { rejected: rejected.length, filtered: filtered.length },
+    rows,
     warnings,
     refusal: refusal ?? refusalOfDecimals(spec, rows),
   };

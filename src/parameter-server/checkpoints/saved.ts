@@ -10,6 +10,7 @@ import type { Model } from '../../learning/model.js';
 import { withLaterColumns } from '../../records/features/later-columns.js';
 import { NameList } from '../../records/features/names.js';
 import { joinBlocks, namesOwnedBy, ownedBy, specOf } from '../client/cluster.js';
+import { mergeRevisions, revisedSpec } from '../column-revisions.js';
 import { latestChampion, modelEntryNamed, newestSettings, revisionOf } from '../model-set.js';
 import type { Settings } from '../rpc/generated/shard.js';
 import { savedSections, sectionRestorer } from '../shard/sections.js';
@@ -72,6 +73,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
     );
   });
   const laterColumns = states.map(({ header }) => header.laterColumns);
+  const revisions = mergeRevisions(states.map(({ header }) => header.columnRevisions));
   function* blocks(): Iterator<Int32Array> {
     for (let segment = 0; segment < SEGMENTS; segment++)
       yield joinBlocks(parts.map(({ keys }) => keys.entriesOf(segment)));
@@ -79,7 +81,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
   return {
     name: entry.name,
     examples: Math.min(...parts.map(({ examples }) => examples)),
-    spec: withLaterColumns(specOf(entry), laterColumns),
+    spec: withLaterColumns(revisedSpec(specOf(entry), revisions), laterColumns),
     blocks: { [Symbol.iterator]: blocks },
     names: async () => Buffer.concat(parts.map((part) => part.liveNames())),
     sections: savedSections(states.map(({ state, header }) => ({ sections: state.sections, time: header.time }))),

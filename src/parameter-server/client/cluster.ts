@@ -13,6 +13,7 @@ import { AppliedRanges, checkIdentity } from '../../records/stream/applied-range
 import { type CompareLogs, electionsSince } from '../../records/stream/elections.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import type { HistoryConfig } from '../checkpoints/history-settings.js';
+import { revisedSpec, revisionsIn } from '../column-revisions.js';
 import { championStateIn, examplesOf, modelEntriesOf, modelEntryNamed, newestSettings } from '../model-set.js';
 import type {
   ChampionState,
@@ -33,10 +34,10 @@ const SEGMENTS_AT_ONCE = 8;
 
 export const specOf = ({ spec }: Pick<Settings, 'spec'>): ModelSpec => JSON.parse(spec);
 
-/** Returns the spec for prediction, which also lists the columns that first appeared after training began. */
+/** Returns the spec for prediction, which also has the columns that first appeared after training began. */
 export function servedSpecOf(entry: Pick<Settings, 'spec'>, statuses: (Status | undefined)[]): ModelSpec {
   const lists = statuses.map((status) => status?.laterColumns?.names);
-  return withLaterColumns(specOf(entry), lists);
+  return withLaterColumns(revisedSpec(specOf(entry), revisionsIn(statuses)), lists);
 }
 
 /** Returns the part of a block of keys that one shard owns. */

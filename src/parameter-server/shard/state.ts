@@ -6,9 +6,19 @@ import { LaterColumns } from '../../records/features/later-columns.js';
 import type { Loss } from '../../records/spec.js';
 import { followElection } from '../../records/stream/elections.js';
 import { Coverage, position, toRange } from '../../records/stream/ranges.js';
+import { withoutPartition } from '../column-revisions.js';
 import { FIRST_CHAMPION, hasSameSettings, modelEntriesOf } from '../model-set.js';
 import { type CheckpointSection, createSections } from '../plugin.js';
-import type { ChampionState, Election, ModelSet, Partition, Range, Rebuild, Settings } from '../rpc/generated/shard.js';
+import type {
+  ChampionState,
+  ColumnRevision,
+  Election,
+  ModelSet,
+  Partition,
+  Range,
+  Rebuild,
+  Settings,
+} from '../rpc/generated/shard.js';
 import type { KeyStore } from '../table/key-store.js';
 import { sectionFrames, sectionRestorer } from './sections.js';
 import { type SavedModel, ShardModel } from './shard-model.js';
@@ -36,6 +46,7 @@ export interface CheckpointHeader {
   partitions: Partition[];
   applied: Range[];
   laterColumns?: string[];
+  columnRevisions?: ColumnRevision[];
   window?: SavedWindow;
   /** With a model set (`settings.lineup`), these replace `clock` and `window`. */
   models?: SavedModel[];
@@ -59,6 +70,8 @@ export class ShardState {
   /** The plugins' state, by its key in the checkpoint header. */
   readonly sections: Map<string, CheckpointSection>;
   readonly laterColumns = new LaterColumns();
+  /** Replaced at each change, because a snapshot may still refer to it. */
+  columnRevisions: ColumnRevision[] | undefined;
   examples = 0;
   records = 0;
   /** When an example was last learned, in epoch milliseconds. */
@@ -128,6 +141,8 @@ export class ShardState {
 
   /** Starts a partition at its origin, and forgets any earlier position in it. */
   place(partition: Partition): void {
+    if (this.partitions.has(partition.name))
+      this.columnRevisions &&= withoutPartition(this.columnRevisions, partition.name);
     this.partitions.set(partition.name, partition);
     this.applied.forget(partition.name);
     for (const section of this.sections.values()) section.onPartitionPlaced(partition.name);
@@ -172,6 +187,7 @@ export class ShardState {
       applied: this.applied.toRanges(),
       ...this.saveSections(),
       laterColumns: this.laterColumns.save(),
+      columnRevisions: this.columnRevisions,
       ...(settings.lineup ? { models, reign: championState } : { window: models[0].window }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
@@ -216,6 +232,7 @@ export class ShardState {
     for (const partition of header.partitions) state.partitions.set(partition.name, partition);
     state.applied.add(header.applied);
     state.laterColumns.addAll(header.laterColumns ?? []);
+    state.columnRevisions = header.columnRevisions;
     state.restoreSections(header);
     for (const [modelIndex, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[modelIndex] ?? header;

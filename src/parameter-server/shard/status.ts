@@ -72,6 +72,7 @@ function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): S
     holders: shard.holds.list(),
     quality: window ? JSON.stringify(window.quality()) : '',
     laterColumns: laterColumns && { names: laterColumns },
+    columnRevisions: state?.columnRevisions && { revisions: state.columnRevisions },
     modelSet: state && modelSetStatusOf(state),
     keysExpired: total(({ retention }) => retention.expired),
     keysEvicted: total(({ retention }) => retention.evicted),

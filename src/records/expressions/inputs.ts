@@ -30,12 +30,6 @@ function cellTypeOf(name: string, declared: Declarations, inferred: InferredColu
   return { kind: (chosen as ColumnKind | undefined) ?? inferred?.kind, isDeclared: chosen !== undefined, dayFirst, inferred };
 }
 
-/** Returns the kind by which expressions read a raw or a derived column. */
-export function kindOfCells(name: string, { declared, columns }: ExpressionSpec): ColumnKind | undefined {
-  const inferred = columns.find((column) => foldName(column.name) === foldName(name));
-  return cellTypeOf(name, declared, inferred).kind;
-}
-
 /** The raw columns that a reader's expressions need, with their values in the current record. */
 export class Inputs {
   /** The order of dates in text that no time column holds. */

@@ -1,6 +1,10 @@
 import type { ColumnKind, Declarations, InferredColumn, Layout, ModelSpec } from '../spec.js';
+import { foldName, matches } from './column-names.js';
 import { hashText, type Key } from './hash.js';
+import { type LaterColumns, reviewedAmong } from './later-columns.js';
 import { readingOf, ValueReading } from './reading.js';
+
+export { foldName, matches };
 
 /** How a column's values are used. `auto` decides for each value, in a column that inference never saw. */
 export type Role = ColumnKind | 'auto' | 'label' | 'weight' | 'id';
@@ -19,6 +23,10 @@ export class Column implements Key {
   crossTerms: number[] = [];
   /** Set if the column was neither inferred nor declared, and no learned example has had it yet. */
   isNew = false;
+  /** Set if the column's values are wanted for a decision about it. Such a column stays new. */
+  isUnderReview = false;
+  /** Set if a value that does not fit the column's kind is a category, and does not make a bad record. */
+  isLenient = false;
 
   constructor(
     readonly name: string,
@@ -26,24 +34,6 @@ export class Column implements Key {
   ) {
     ({ high: this.high, low: this.low } = hashText(identity));
   }
-}
-
-/** Column names match whatever their case or Unicode form. Namespaces do not: in VW text, `a` and `A` differ. */
-export const foldName = (name: string): string => name.trim().normalize('NFC').toLowerCase();
-
-/** Whether a name, or one of the objects that it is nested in, matches a pattern in which `*` stands for any text. */
-export function matches(pattern: string, name: string): boolean {
-  const [first, ...parts] = pattern.split('*');
-  if (parts.length === 0) return name === pattern || name.startsWith(`${pattern}.`);
-  if (!name.startsWith(first)) return false;
-  const last = parts.pop() as string;
-  let at = first.length;
-  for (const part of parts) {
-    at = name.indexOf(part, at);
-    if (at < 0) return false;
-    at += part.length;
-  }
-  return name.length - last.length >= at && name.endsWith(last);
 }
 
 export const KIND_LISTS = [
@@ -62,6 +52,7 @@ export function declaredRole(declared: Declarations, name: string, fold = foldNa
     if (chosen !== undefined && fold(chosen) === folded) return role;
   }
   if (declared.formerLabels?.some((former) => fold(former) === folded)) return 'label';
+  if (declared.only?.every((pattern) => !matches(fold(pattern), folded))) return 'ignored';
   let best: { role: Role; letters: number } | undefined;
   for (const [list, role] of KIND_LISTS) {
     for (const pattern of declared[list]) {
@@ -70,6 +61,29 @@ export function declaredRole(declared: Declarations, name: string, fold = foldNa
     }
   }
   return best?.role;
+}
+
+export const givesFeatures = (role: Role): boolean => !['ignored', 'label', 'weight', 'id'].includes(role);
+
+/**
+ * Whether the user has asked for this very column. A wider pattern also matches columns that nobody foresaw, so it does
+ * not show that the column is known at prediction time.
+ */
+function isNamedAsFeature(declared: Declarations, name: string, fold = foldName): boolean {
+  const patterns = KIND_LISTS.flatMap(([list]) => (list === 'ignore' ? (declared.only ?? []) : declared[list]));
+  return patterns.some((pattern) => fold(pattern.replace(/\*$/, '')) === fold(name));
+}
+
+/** Whether a column would give features, were it not waiting for a decision or giving the label away. */
+export function isWithheld(declared: Declarations, { name, review }: InferredColumn, fold = foldName): boolean {
+  if (review?.state !== 'waiting' && review?.leak === undefined) return false;
+  return givesFeatures(declaredRole(declared, name, fold) ?? 'auto') && !isNamedAsFeature(declared, name, fold);
+}
+
+/** Returns how a column is read, given the user's choices and what was inferred. */
+export function roleOf(declared: Declarations, column: InferredColumn, fold = foldName): Role {
+  if (isWithheld(declared, column, fold)) return 'ignored';
+  return declaredRole(declared, column.name, fold) ?? column.kind ?? 'auto';
 }
 
 /** Returns the columns that the user has named in full, and not by a pattern. */
@@ -84,13 +98,22 @@ export function listedColumns(declared: Declarations): string[] {
   return names.filter((name): name is string => name !== undefined && !name.includes('*'));
 }
 
+export const waitingColumn = (name: string): InferredColumn => ({
+  name,
+  review: { state: 'waiting', values: 0, isLate: true },
+});
+
 /** Records keyed by ids would add columns without end, so a cache is cleared at this size. Clearing changes no key. */
 export const MAX_CACHED_COLUMNS = 65_536;
 const MAX_REPORTED_COLUMNS = 100;
 
 /** Creates and caches each Column, with the role and scaling that the spec gives it. */
 export class ColumnCatalog {
+  /** The rows that have a value in a column under review. The encoder adds them, and the caller clears them. */
+  readonly rowsUnderReview = new Set<number>();
   private readonly inferred: Map<string, InferredColumn>;
+  /** Present while columns are reviewed. Otherwise a column that the spec does not know is read by value. */
+  private review: { decisions: Map<string, InferredColumn>; reviewed: LaterColumns } | undefined;
   private readonly listed: Set<string>;
   private readonly cache = new Map<string, Column>();
   private readonly reported = new Set<string>();
@@ -112,6 +135,18 @@ export class ColumnCatalog {
     return column;
   }
 
+  /**
+   * Adds these decisions to the spec, in place of those of an earlier call. From now on, a column that neither knows
+   * waits for a decision. Readers cache their columns, so they must be created again.
+   */
+  startReview(decisions: InferredColumn[]): void {
+    this.review = {
+      decisions: new Map(decisions.map((column) => [foldName(column.name), column])),
+      reviewed: reviewedAmong([...this.spec.columns, ...decisions]),
+    };
+    this.cache.clear();
+  }
+
   /** Returns the columns seen since the last call that were neither inferred nor declared. */
   takeNewColumns(): string[] {
     const names = this.unreported;
@@ -119,15 +154,29 @@ export class ColumnCatalog {
     return names;
   }
 
+  /** A column past the quotas is taken for a key of a map, and is read by value without a review. */
+  private lookUp(name: string): InferredColumn | undefined {
+    const known = this.review?.decisions.get(foldName(name)) ?? this.inferred.get(foldName(name));
+    return known ?? (this.review?.reviewed.hasRoomFor(name) ? waitingColumn(name) : undefined);
+  }
+
   private create(name: string, isNamespace: boolean): Column {
     const { declared } = this.spec;
     const fold = isNamespace ? String : foldName;
     const identity = fold(name);
     const column = new Column(name, identity);
-    const inferred = this.inferred.get(foldName(name));
+    const inferred = this.lookUp(name);
     const chosen = declaredRole(declared, name, fold);
-    if (isNamespace) column.role = (chosen ?? inferred?.kind) === 'ignored' ? 'ignored' : 'category';
-    else column.role = chosen ?? inferred?.kind ?? 'auto';
+    const role = roleOf(declared, { ...inferred, name }, fold);
+    column.role = isNamespace && role !== 'ignored' ? 'category' : role;
+    if (inferred?.review) {
+      // The values of a column that the user has named could only give it a scaling or a date order.
+      const isDecided =
+        (isNamespace || role === 'category' || role === 'text') && isNamedAsFeature(declared, name, fold);
+      const isOpen = this.review !== undefined && inferred.review.state !== 'settled';
+      column.isUnderReview = isOpen && givesFeatures(chosen ?? 'auto') && !(chosen && isDecided);
+      column.isLenient = inferred.review.isLate && !chosen;
+    }
     if (inferred?.scaling) {
       column.center = inferred.scaling.center;
       column.inverseScale = 1 / inferred.scaling.scale;
@@ -141,8 +190,11 @@ export class ColumnCatalog {
     const isMeantToBeIgnored =
       column.role === 'ignored' &&
       declared.ignore.some((pattern) => pattern !== '*' && matches(fold(pattern), identity));
-    column.isNew = !inferred && !this.listed.has(foldName(name)) && !isMeantToBeIgnored;
-    if (!inferred && !chosen && this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity)) {
+    const isDecidedOrFirst = this.inferred.has(foldName(name)) || this.review?.decisions.has(foldName(name));
+    const isKnown = isDecidedOrFirst || this.listed.has(foldName(name)) || isMeantToBeIgnored;
+    column.isNew = column.isUnderReview || !isKnown;
+    const isLate = !this.inferred.has(foldName(name));
+    if (isLate && !chosen && this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity)) {
       this.reported.add(identity);
       this.unreported.push(name);
     }

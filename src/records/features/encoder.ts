@@ -1,7 +1,7 @@
 import { type Bytes, Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
 import { Rejection } from '../rejection.js';
-import type { ModelSpec } from '../spec.js';
+import type { InferredColumn, ModelSpec } from '../spec.js';
 import { plainAmount } from './amounts.js';
 import { type Column, ColumnCatalog } from './columns.js';
 import { clampValue, FeatureWriter } from './feature-writer.js';
@@ -72,6 +72,12 @@ export class Encoder implements RecordSink {
     this.scanner = names ? undefined : new Scanner(this.rows, this.values.missing, spec, this.learning);
   }
 
+  /** See `ColumnCatalog.startReview`. It takes effect at the next parse. */
+  startReview(decisions: InferredColumn[]): void {
+    this.catalog.startReview(decisions);
+    this.needsNewReader = true;
+  }
+
   /** Starts a row, and discards the previous one if it was not finished. */
   begin(): void {
     const { rows } = this;
@@ -116,7 +122,8 @@ export class Encoder implements RecordSink {
     if (column.role === 'category') {
       const name = this.values.addCategory(column, bytes, start, end);
       this.scanner?.rememberSpelling(column, bytes, start, end, name);
-    } else if (column.role !== 'ignored') this.otherCell(column, bytes, start, end);
+    } else if (column.isLenient && column.role !== 'ignored') this.lenientCell(column, bytes, start, end);
+    else if (column.role !== 'ignored') this.otherCell(column, bytes, start, end);
     if (column.isNew && !this.values.missing.at(bytes, start, end))
       this.newValues.push({ column, start: first, end: this.rows.size });
   }
@@ -166,9 +173,20 @@ export class Encoder implements RecordSink {
     }
     if (Number.isNaN(rows.labels[rows.count])) return;
     for (const { column } of values) {
-      if (!column.isNew) continue;
+      if (column.isUnderReview) this.catalog.rowsUnderReview.add(rows.count);
+      if (!column.isNew || column.isUnderReview) continue;
       column.isNew = false;
       if (this.laterColumns.add(column.name) && column.role !== 'auto') this.needsNewReader = true;
+    }
+  }
+
+  /** A column that nobody asked for must not cost the pipeline its records. */
+  private lenientCell(column: Column, bytes: Bytes, start: number, end: number): void {
+    try {
+      this.otherCell(column, bytes, start, end);
+    } catch (error) {
+      if (!(error instanceof Rejection) || error.reason !== 'malformed') throw error;
+      this.values.addCategory(column, bytes, start, end);
     }
   }
 

@@ -1,5 +1,5 @@
-import type { ModelSpec } from '../spec.js';
-import { foldName } from './columns.js';
+import type { InferredColumn, ModelSpec } from '../spec.js';
+import { foldName } from './column-names.js';
 
 /** An object with this many distinct keys is treated as a map, whose keys are data and have no bound. */
 export const MAP_KEYS = 200;
@@ -28,14 +28,19 @@ export class LaterColumns {
     return this.folded.has(foldName(name));
   }
 
+  hasRoomFor(name: string): boolean {
+    const folded = foldName(name);
+    const outermost = outermostOf(folded);
+    const quota = outermost ? MAP_KEYS : TOP_LEVEL_MAP_KEYS;
+    return this.size < MAX_COLUMNS && folded.length <= MAX_NAME_LENGTH && (this.sizes.get(outermost) ?? 0) < quota;
+  }
+
   /** Returns whether the name was added. It is not if it is already known, is too long, or exceeds a quota. */
   add(name: string): boolean {
     const folded = foldName(name);
-    if (this.folded.has(folded) || this.size >= MAX_COLUMNS || folded.length > MAX_NAME_LENGTH) return false;
+    if (this.folded.has(folded) || !this.hasRoomFor(folded)) return false;
     const outermost = outermostOf(folded);
-    const siblings = this.sizes.get(outermost) ?? 0;
-    if (siblings >= (outermost ? MAP_KEYS : TOP_LEVEL_MAP_KEYS)) return false;
-    this.sizes.set(outermost, siblings + 1);
+    this.sizes.set(outermost, (this.sizes.get(outermost) ?? 0) + 1);
     this.folded.add(folded);
     return true;
   }
@@ -56,6 +61,17 @@ export class LaterColumns {
   save(): string[] | undefined {
     return this.size > 0 ? [...this.folded].sort() : undefined;
   }
+}
+
+/** Returns the columns that are or were under review. They share the quotas of later columns. */
+export const reviewedAmong = (columns: InferredColumn[]): LaterColumns =>
+  new LaterColumns(columns.flatMap(({ name, review }) => (review ? [name] : [])));
+
+/** Returns the spec with these decisions, each of which replaces any earlier one about its column. */
+export function withDecisions(spec: ModelSpec, decisions: InferredColumn[]): ModelSpec {
+  if (decisions.length === 0) return spec;
+  const byName = new Map([...spec.columns, ...decisions].map((column) => [foldName(column.name), column]));
+  return { ...spec, columns: [...byName.values()] };
 }
 
 /** Returns the spec with these columns added to `laterColumns`, for a model file or a server. */

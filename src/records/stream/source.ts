@@ -65,6 +65,8 @@ export interface Sample {
   feed?: { layout: Layout | undefined };
   /** The mean size of a record in its file, if the file states how many it has. */
   bytesPerRecord?: number;
+  /** Set for a later part of the previous sample. If it is unusable too, that is not reported again. */
+  isRetry?: boolean;
 }
 
 export interface ReadOptions {

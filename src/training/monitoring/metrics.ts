@@ -137,6 +137,13 @@ export class Metrics {
       [],
       () => totals.newColumns.size,
     );
+    this.define('withheld_columns', 'Late columns that give no features', ['reason'], () => {
+      const { leaking = [], waiting = [] } = view.withheldColumns() ?? {};
+      return [
+        [{ reason: 'leak' }, leaking.length],
+        [{ reason: 'waiting' }, waiting.length],
+      ];
+    });
     this.define('rows_in_flight', 'Rows admitted and not yet acknowledged', [], () => view.credit.rows);
     this.define('in_flight_bytes', 'Bytes of the rows admitted and not yet acknowledged', [], () => view.credit.bytes);
     this.define('concurrent_batches', 'Batches between pull and push across the cluster', [], () => this.concurrency);

@@ -9,9 +9,6 @@ export function noteNewColumns(names: string[], known: Set<string>, log: Log): v
   for (const name of names) {
     if (known.has(name) || known.size >= MAX_KEPT) continue;
     known.add(name);
-    if (known.size <= MAX_LOGGED)
-      log.info(
-        `New column ${quote(name)}: the kind of each value is inferred, unless input declares the column’s kind`,
-      );
+    if (known.size <= MAX_LOGGED) log.info(`New column ${quote(name)}: it was not in the model’s first records`);
   }
 }

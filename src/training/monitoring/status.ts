@@ -13,6 +13,7 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
     rejected: totals.rejected,
     // The keys of a JSON map are values too.
     newColumns: showsValues ? [...totals.newColumns] : undefined,
+    withheldColumns: showsValues ? view.withheldColumns() : undefined,
     process: totals.quality(),
     cluster: clusterQuality(view),
     champion: championIn(view.shardStatuses()),

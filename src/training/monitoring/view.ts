@@ -5,6 +5,7 @@ import type { TrafficMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { Loss } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
 import type { MonitoredTrainer } from '../../serving/health-monitor.js';
+import type { WithheldColumns } from '../late-columns/report.js';
 import type { DataWatch } from './data-watch.js';
 import type { Panel } from './panel.js';
 import type { RefitView, SolverFigures } from './solver-figures.js';
@@ -46,6 +47,7 @@ export interface PipelineView extends MonitoredTrainer {
   readonly refit?: RefitView;
   /** Counts the bytes on shard connections that have filters. */
   readonly meter?: TrafficMeter;
+  withheldColumns(): WithheldColumns | undefined;
   workerActivity(): { active: number; idle: number }[];
 }
 

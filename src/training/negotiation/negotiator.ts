@@ -5,10 +5,12 @@ import type { Model } from '../../learning/model.js';
 import { readModel } from '../../learning/model-file.js';
 import { modelDefinitionOf } from '../../learning/model-type.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
+import { decisionsIn, revisionsIn } from '../../parameter-server/column-revisions.js';
 import { revisionOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { rawColumnsOf } from '../../records/expressions/definitions.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
+import { withDecisions } from '../../records/features/later-columns.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../../records/spec.js';
 import { loadModelSetPlanner, modelNames } from '../interfaces/extension.js';
 import type { RebuildWatch } from '../online/rebuild-watch.js';
@@ -83,7 +85,8 @@ export class SpecNegotiator {
     // A seed's weights mean nothing under other inferred columns. If nothing is learned yet, the seed's columns are
     // used.
     const base = seeded && !hasLearned && !readsAlike(own, seeded.spec) ? { ...seeded.spec, feed: undefined } : own;
-    const { spec, changes } = adaptSpec(base, config, 'the stored model', false);
+    const decisions = decisionsIn(revisionsIn(cluster.statuses));
+    const { spec, changes } = adaptSpec(base, config, 'the stored model', false, decisions);
     if (isFirst && config.model.leaves) await checkLeaves(spec, config.model.leaves, log);
     const fittingSeed = seed && readsAlike(spec, seed.spec) ? seed : undefined;
     if (seed && !fittingSeed) log.warn(`${config.model.from} is not what this state began from, and is not loaded`);
@@ -110,7 +113,7 @@ export class SpecNegotiator {
     if (startingBlocks) await cluster.fill(startingBlocks, spec);
     if (isFirst) {
       for (const change of changes) log.info(`Changed: ${change}`);
-      log.info(`Columns: ${columnLines(spec).join('; ')}`);
+      log.info(`Columns: ${columnLines(withDecisions(spec, decisions)).join('; ')}`);
     }
     this.spec = spec;
     return spec;

@@ -2,10 +2,12 @@ import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { Log } from '../../base/log.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
+import { revisedSpec } from '../../parameter-server/column-revisions.js';
 import { modelEntriesOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { FileSet } from '../../records/stream/file-set.js';
+import type { ColumnCoordinator } from '../late-columns/coordinator.js';
 import type { TestFigures } from '../scoring/held-out.js';
 import { openForScoring } from '../scoring/scoring.js';
 import { Validation } from '../scoring/validation.js';
@@ -18,6 +20,7 @@ interface AssignmentsContext {
   config: PipelineConfig;
   pool: ThreadPool;
   cluster: Cluster;
+  columns: Pick<ColumnCoordinator, 'revisions' | 'newestRevisions'>;
   log: Log;
   wantsPredictions: boolean;
 }
@@ -45,9 +48,10 @@ export class Assignments {
     const { onRejected } = pool;
     const settings = this.settings as Settings;
     const { scoreHeldOut } = await import('../scoring/held-out.js');
-    await pool.assign(this.describe(settings, false));
+    const assignment = this.describe(settings, false);
+    await pool.assign(assignment);
     try {
-      return await scoreHeldOut(files, specOf(settings), pool, config.input.maxRejectedShare, log);
+      return await scoreHeldOut(files, assignment.spec, pool, config.input.maxRejectedShare, log);
     } finally {
       pool.onRejected = onRejected;
       await this.learn(settings);
@@ -63,11 +67,11 @@ export class Assignments {
   }
 
   private describe(settings: Settings, isLearning: boolean): Assignment {
-    const { config, cluster, pool, wantsPredictions } = this.context;
+    const { config, cluster, columns, pool, wantsPredictions } = this.context;
     const { name, model, seed } = config;
     const entries = modelEntriesOf(settings);
     const [own, ...others] = entries.map((entry) => {
-      const spec = specOf(entry);
+      const spec = isLearning ? specOf(entry) : revisedSpec(specOf(entry), columns.newestRevisions);
       const optimizer = isLearning ? (entry.optimizer as OptimizerSettings) : undefined;
       return { spec, optimizer, localPass: usesLocalPass(config.training, spec.type) };
     });
@@ -76,6 +80,7 @@ export class Assignments {
       model: name,
       modelSet: settings.lineup && { revision: settings.lineup.revision, ids: entries.map(({ id }) => id), others },
       module: model.module,
+      columnRevisions: isLearning ? columns.revisions : undefined,
       sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
       stamps: cluster.shards.map(({ stamp }) => stamp),
       publishes: pool.onPredicted !== undefined,

@@ -47,7 +47,7 @@ function deliveryTo(predictions: OrderedOutput, source: Source): PipelineSetup['
 /** Builds the pipeline's setup from a trainer's resources and callbacks. */
 export async function pipelineSetupOf(
   resources: TrainerResources,
-  callbacks: Pick<PipelineSetup, 'prepare' | 'screen' | 'watch' | 'onInterruption'>,
+  callbacks: Pick<PipelineSetup, 'columns' | 'prepare' | 'screen' | 'watch' | 'onInterruption'>,
 ): Promise<PipelineSetup> {
   const { config, options, view, source, shards, pool, credit, stop, rejections, validation, predictions } = resources;
   return {

@@ -5,6 +5,7 @@ import type { Credit } from '../../records/stream/credit.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
 import type { Rejections } from '../input/rejections/rejections.js';
+import type { ColumnCoordinator } from '../late-columns/coordinator.js';
 import type { HeldOutView, PipelineView } from '../monitoring/view.js';
 import { OrderedOutput } from '../pipeline/ordered-output.js';
 import type { TrainerOptions } from '../run-contract.js';
@@ -38,6 +39,7 @@ export interface TrainerResources extends OptionalFiles {
   pool: ThreadPool;
   workersReady: Promise<void>;
   assignments: Assignments;
+  columns: ColumnCoordinator;
   /** Whether this process serves predictions and metrics. */
   hasListeners: boolean;
   /** Aborts when a stop is requested, or when a listener or a subscriber fails. */

@@ -67,7 +67,7 @@ export class AttemptControl {
 }
 
 function createDispatcher(setup: PipelineSetup, trainerId: string, control: AttemptControl): BatchDispatcher {
-  const { config, source, cluster, pool, credit, profile, deliver, watch } = setup;
+  const { config, source, cluster, pool, credit, profile, deliver, watch, columns } = setup;
   const { average, partition } = config.training;
   const schedule = scheduleOf(config.training);
   const [first] = cluster.shards;
@@ -79,7 +79,7 @@ function createDispatcher(setup: PipelineSetup, trainerId: string, control: Atte
     credit,
     profile,
     deliver,
-    watch,
+    watch: (batch) => [async (results) => columns.finish(batch, results), ...(watch?.(batch) ?? [])],
     fail: control.fail,
     failed: control.failed,
     accumulation: schedule && { trainerId, schedule },

@@ -31,8 +31,8 @@ function readOptionsOf({ setup, spec, control }: Attempt): ReadOptions {
 }
 
 function cutIntoBatches({ setup, batchSizes, control }: Attempt, pieces: AsyncIterable<Piece>): AsyncIterable<Batch> {
-  const { config, source, cluster, pool, credit } = setup;
-  return minibatches(pieces, {
+  const { config, source, cluster, pool, credit, columns } = setup;
+  const cut = minibatches(pieces, {
     sizer: batchSizes,
     signal: control.readingEnded,
     appliedRanges: () => cluster.appliedRanges,
@@ -40,6 +40,7 @@ function cutIntoBatches({ setup, batchSizes, control }: Attempt, pieces: AsyncIt
     maxBytes: Math.min(MAX_BATCH_BYTES, credit.maxBytes / 4),
     linger: source.isLive ? config.training.linger : undefined,
   });
+  return columns.track(cut);
 }
 
 async function* readSteps(attempt: Attempt): AsyncIterable<Step> {

@@ -7,6 +7,7 @@ import type { Batch } from '../../records/stream/batch.js';
 import type { Credit } from '../../records/stream/credit.js';
 import type { BadRecord, Source } from '../../records/stream/source.js';
 import type { Screen } from '../input/rejections/circuit-breaker.js';
+import type { ColumnCoordinator } from '../late-columns/coordinator.js';
 import type { Validation } from '../scoring/validation.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { BatchResult } from '../workers/batch-result.js';
@@ -27,6 +28,7 @@ export interface PipelineSetup {
   source: Source;
   cluster: Cluster;
   pool: Pool;
+  columns: Pick<ColumnCoordinator, 'track' | 'finish'>;
   credit: Credit;
   log: Log;
   /** A connection to shard 0 that carries only the barrier's roster, so that a checkpoint cannot delay the roster. */

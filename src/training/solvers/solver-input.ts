@@ -21,6 +21,7 @@ import { identityOf } from './data-identity.js';
 import type { DataSet, ReadCounts } from './data-set.js';
 
 const NO_SCORES = new Float32Array(0);
+const NOTHING_APPLIED = new AppliedRanges([{ applied: [] }]);
 
 export interface SolverInputContext {
   config: PipelineConfig;
@@ -35,9 +36,18 @@ export interface SolverInputContext {
 /** Where reading starts, and the ranges that it skips because they were already read. */
 export type ReadStart = Pick<ReadOptions, 'resume' | 'stored'> & { appliedRanges(): AppliedRanges };
 
+const FROM_START: ReadStart = {
+  resume: async (all) => all.map(({ origin }) => position(origin)),
+  appliedRanges: () => NOTHING_APPLIED,
+};
+
 /** Reads a solver's source in batches, and records the counts and dead letters of each batch. */
 export class SolverInput {
   private readonly memory = new BatchMemory();
+  /** Set once `preview` has begun the reading that `feed` continues. */
+  private previewed:
+    | { taken: Batch[]; rest: AsyncIterator<Batch>; reading: ReturnType<typeof linkedAbort> }
+    | undefined;
 
   constructor(readonly context: SolverInputContext) {}
 
@@ -71,6 +81,25 @@ export class SolverInput {
     const reasons = rejected.map(({ reason }) => reason);
     totals.add({ ...counts, scores, status: 'new', epoch: 0, rejected: reasons, newColumns: [] });
     this.memory.recycle(batch);
+  }
+
+  /** Yields the first batches of a finite source, for as long as the caller wants. They are kept for `feed`. */
+  async *preview(spec: ModelSpec): AsyncIterable<Batch> {
+    const reading = linkedAbort(this.context.stop);
+    const rest = this.batches(spec, 1, FROM_START, reading[0].signal)[Symbol.asyncIterator]();
+    const taken: Batch[] = [];
+    this.previewed = { taken, rest, reading };
+    for (let next = await rest.next(); !next.done; next = await rest.next()) {
+      taken.push(next.value);
+      yield next.value;
+    }
+  }
+
+  private async *allBatches(spec: ModelSpec, workers: number, signal: AbortSignal): AsyncIterable<Batch> {
+    if (!this.previewed) return yield* this.batches(spec, workers, FROM_START, signal);
+    const { taken, rest } = this.previewed;
+    while (taken.length > 0) yield taken.shift() as Batch;
+    yield* { [Symbol.asyncIterator]: () => rest };
   }
 
   /** Returns the whole of a finite source as a data set. */
@@ -107,17 +136,12 @@ export class SolverInput {
 
   private async feed(...[spec, workers, read]: Parameters<DataSet['feed']>): Promise<RecordCounts> {
     const { credit, totals, rejections, stop } = this.context;
-    const nothingApplied = new AppliedRanges([{ applied: [] }]);
-    const start: ReadStart = {
-      resume: async (all) => all.map(({ origin }) => position(origin)),
-      appliedRanges: () => nothingApplied,
-    };
-    const [reading, unlink] = linkedAbort(stop);
+    const [reading, unlink] = this.previewed?.reading ?? linkedAbort(stop);
     const take = async (batch: Batch, sequence: number): Promise<void> => {
       await this.settle(batch, await read(batch, sequence));
       if (isAllRejected(totals)) this.throwIfTooManyRejected();
     };
-    const taken = defer(() => credit.admit(this.batches(spec, workers, start, reading.signal), reading.signal)).pipe(
+    const taken = defer(() => credit.admit(this.allBatches(spec, workers, reading.signal), reading.signal)).pipe(
       mergeMap(({ batch, release }, sequence) => defer(() => take(batch, sequence)).pipe(finalize(release))),
     );
     await lastValueFrom(taken, { defaultValue: undefined }).finally(() => {

@@ -13,6 +13,8 @@ import { BaseRun, wantsListeners } from '../base-run.js';
 import { sourceTraits } from '../interfaces/connector.js';
 import { publishedFilesOf } from '../interfaces/extension.js';
 import { concludeExtensions } from '../interfaces/run-context.js';
+import type { WithheldColumns } from '../late-columns/report.js';
+import { ColumnSurvey } from '../late-columns/survey.js';
 import { showProgress } from '../monitoring/progress.js';
 import type { RefitView, SolverFigures } from '../monitoring/solver-figures.js';
 import { columnLines, infer } from '../negotiation/spec.js';
@@ -28,6 +30,7 @@ import { FittedModel } from './fitted-model.js';
 import { Fitter } from './fitter.js';
 import type { Fit, Solver, SolverJob, StreamJob } from './solver.js';
 import { SolverInput } from './solver-input.js';
+import { surveyInput } from './survey-input.js';
 import { openRefit } from './window/open-refit.js';
 
 /** Without `memory.max`, a fit may take this share of the machine's or the container's memory. */
@@ -55,6 +58,7 @@ export class SolverRun extends BaseRun {
   private readonly catchUp = new CatchUp(this.options.log);
   private saveProblem: string | undefined;
   private fitted: FittedModel | undefined;
+  private survey: ColumnSurvey | undefined;
 
   constructor(
     config: PipelineConfig,
@@ -135,8 +139,10 @@ export class SolverRun extends BaseRun {
   private async fitOnce(resources: SolverResources): Promise<Fit | undefined> {
     const { config } = this;
     const { source, input, fitter, stop } = resources;
-    const spec = await this.inferSpec(resources);
-    if (!spec) return undefined;
+    const inferred = await this.inferSpec(resources);
+    if (!inferred) return undefined;
+    const isGenerated = !this.options.source && sourceTraits(config).generatedFrom !== undefined;
+    const spec = isGenerated ? inferred : await surveyInput(input, this.startSurvey(inferred, resources));
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
     // A source that keeps state builds it as it is read, so saved work cannot stand in for the reading.
     const mustRead = this.options.source || source.sections;
@@ -151,6 +157,7 @@ export class SolverRun extends BaseRun {
       ...this.streamJob(resources),
       fitted: this.fitted,
       fitter: resources.fitter,
+      startSurvey: (spec) => this.startSurvey(spec, resources),
       adopt: (model) => this.adopt(model),
     });
     this.refit = refit;
@@ -191,6 +198,15 @@ export class SolverRun extends BaseRun {
     for (const warning of inference.warnings) log.warn(warning);
     log.info(`Columns: ${columnLines(inference.spec).join('; ')}`);
     return inference.spec;
+  }
+
+  private startSurvey(spec: ModelSpec, { decoders }: SolverResources): ColumnSurvey {
+    this.survey = new ColumnSurvey(spec, decoders, this.options.log);
+    return this.survey;
+  }
+
+  withheldColumns(): WithheldColumns | undefined {
+    return this.survey?.withheld();
   }
 
   /** Serves a finished fit, and has it published at once. */

@@ -50,6 +50,8 @@ export interface BatchResult {
   scores: Float32Array;
   /** The scores of every model, if there are several and the rows are only scored. */
   allScores?: Float32Array[];
+  /** Under softmax, each row's class, which `scores` do not hold. */
+  classes?: Float64Array;
   predictions?: string;
   /** The figures of a user's own model, if the rows are only scored. */
   custom?: Record<string, number>;

@@ -1,10 +1,11 @@
 import { wordsOf } from '../../base/vectors.js';
 import type { SavedSlices } from '../../learning/evaluation/slices.js';
 import { type Column, ColumnCatalog } from '../../records/features/columns.js';
+import { withDecisions } from '../../records/features/later-columns.js';
 import type { Rows } from '../../records/features/rows.js';
 import { readTimeValue } from '../../records/features/time-spellings.js';
 import type { Decoders, Records } from '../../records/parser.js';
-import { isSparseFormat, type ModelSpec } from '../../records/spec.js';
+import { type InferredColumn, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { CellReader } from './cell-reader.js';
 import { Namer } from './namer.js';
 import { Slicer } from './slicer.js';
@@ -65,6 +66,7 @@ export function watchedColumns(spec: ModelSpec): Column[] {
 /** Collects feature names and data metrics on a worker. It only reads, so it cannot change what is learned. */
 export class DataProfile {
   private readonly decoders: Decoders;
+  private decisions: InferredColumn[] = [];
   private namer: Namer | undefined;
   private slicer: Slicer | undefined;
   private times: CellReader | undefined;
@@ -79,6 +81,18 @@ export class DataProfile {
     this.decoders = { decode: decoders.decode?.bind(decoders) };
   }
 
+  /** Takes the decisions about columns that the next rows were read with. */
+  useDecisions(decisions: InferredColumn[]): void {
+    if (decisions === this.decisions || decisions.length + this.decisions.length === 0) return;
+    this.decisions = decisions;
+    this.namer = undefined;
+    this.slicer = undefined;
+  }
+
+  private get revisedSpec(): ModelSpec {
+    return withDecisions(this.spec, this.decisions);
+  }
+
   /** Returns, for each shard, the names that the shard requested in its answer to the pull. */
   names(
     request: ProfileRequest | undefined,
@@ -87,7 +101,7 @@ export class DataProfile {
     unnamed: (Uint8Array | undefined)[],
   ): Uint8Array[] | undefined {
     if (!request?.names || !unnamed.some((keys) => keys?.length)) return undefined;
-    this.namer ??= new Namer(this.spec, this.decoders);
+    this.namer ??= new Namer(this.revisedSpec, this.decoders);
     const lists = unnamed.map((keys) => wordsOf(keys ?? new Uint8Array(0)));
     return this.namer.name(records, rows, lists, request.names.records);
   }
@@ -108,7 +122,7 @@ export class DataProfile {
       if (by === undefined) findings.rows *= weight;
     }
     if (by !== undefined) {
-      this.slicer ??= new Slicer(columnIn(this.spec, by), this.spec, this.decoders);
+      this.slicer ??= new Slicer(columnIn(this.revisedSpec, by), this.revisedSpec, this.decoders);
       findings.slices = this.slicer.sum(records, rows, scores);
     }
     return findings;

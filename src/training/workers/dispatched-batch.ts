@@ -13,6 +13,8 @@ export interface Accumulation {
 export interface DispatchedBatch extends Batch {
   /** The index of the worker that must take the batch. By default the least busy worker takes it. */
   worker?: number;
+  /** Identifies the batch in a worker's questions about its columns. */
+  serial?: number;
   accumulation?: Accumulation;
   profile?: ProfileRequest;
 }

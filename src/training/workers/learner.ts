@@ -2,11 +2,13 @@ import { toPortable } from '../../base/errors.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { predictionLines } from '../../learning/predictions.js';
 import type { ShardClient, ShardStamp } from '../../parameter-server/client/shard-client.js';
+import type { ColumnRevision } from '../../parameter-server/rpc/generated/shard.js';
 import type { PushVectors } from '../../parameter-server/table/push-sum.js';
 import type { Decoders } from '../../records/parser.js';
-import type { ModelSpec } from '../../records/spec.js';
+import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 import { badRecordOf, rangesOf } from '../../records/stream/batch.js';
 import type { BadRecord } from '../../records/stream/source.js';
+import { type AskAboutColumns, RevisionReader } from '../late-columns/revision-reader.js';
 import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
 import { DataProfile } from './data-profile.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
@@ -32,6 +34,8 @@ export interface Assignment extends ModelAssignment {
   modelSet?: { revision: number; ids: number[]; others: ModelAssignment[] };
   /** The file of a user's model. */
   module?: string;
+  /** Absent if the specs are final. Otherwise a worker asks about each batch that has a value under review. */
+  columnRevisions?: ColumnRevision[];
   sampling?: Sampling;
   stamps: ShardStamp[];
   wantsPredictions: boolean;
@@ -45,6 +49,7 @@ interface Task extends Assignment {
   shards: ShardConnections;
   direct: DirectExchange;
   pending?: PendingPush;
+  revisions?: RevisionReader;
 }
 
 function exchangeFor({ accumulation }: DispatchedBatch, task: Task): Exchange {
@@ -96,19 +101,23 @@ export class Learner {
     private readonly decoders: Decoders,
     /** Resolves once the dead letters are durable. */
     private readonly reject: (records: BadRecord[]) => Promise<void>,
+    private readonly ask: AskAboutColumns,
     /** Resolves once the broker has the predictions. */
     private readonly publish?: (messages: PredictionMessage[]) => Promise<void>,
   ) {}
 
   /** Call this only while no batch is in flight. */
   assign(assignment: Assignment): void {
-    const { model, optimizer, stamps, modelSet } = assignment;
+    const { model, optimizer, stamps, modelSet, columnRevisions } = assignment;
     const models = [assignment, ...(modelSet?.others ?? [])];
     const specs = models.map(({ spec }) => spec);
-    const isSame = JSON.stringify(specs) === JSON.stringify(this.task?.models.map(({ spec }) => spec));
+    const isSame =
+      JSON.stringify(specs) === JSON.stringify(this.task?.models.map(({ spec }) => spec)) &&
+      !columnRevisions === !this.task?.columnRevisions;
     for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
     const shards = new ShardConnections(this.shards, model, optimizer !== undefined, modelSet);
-    this.task = { ...assignment, models, shards, direct: new DirectExchange(shards) };
+    const revisions = columnRevisions && new RevisionReader(columnRevisions, this.ask);
+    this.task = { ...assignment, models, shards, revisions, direct: new DirectExchange(shards) };
     if (isSame) return;
     this.profiles = specs.map((spec) => new DataProfile(spec, this.decoders));
     this.workspaces = [0, 1].map(() => new BatchWorkspace(specs, this.decoders));
@@ -146,8 +155,15 @@ export class Learner {
       await this.decoders.prepare?.(batch);
       for (let first = 0; first === 0 || first < batch.count; ) {
         const stopwatch = new Stopwatch();
-        const parsed = workspace.read(batch, first, this.shards.length, task.sampling, scoresAll);
-        stopwatch.lap('reading');
+        const read = (count: number, decisions?: InferredColumn[]): SampledRows => {
+          stopwatch.lap();
+          if (decisions) workspace.useDecisions(decisions);
+          const records = count < batch.count ? { ...batch, count } : batch;
+          const rows = workspace.read(records, first, this.shards.length, task.sampling, scoresAll);
+          stopwatch.lap('reading');
+          return rows;
+        };
+        const parsed = task.revisions ? await task.revisions.read(batch, first, read) : read(batch.count);
         // Dead letters are written only once: before a record's first push, in the first epoch.
         if (parsed.rejected.length > 0 && !batch.isReplay && batch.epoch === 0)
           await this.reject(parsed.rejected.map((one) => badRecordOf(batch, one)));
@@ -182,6 +198,7 @@ export class Learner {
     const modelBatch = workspace.batches[champion];
     const scores = allScores[champion];
     stopwatch.lap('gradients');
+    if (workspace.decisions) for (const profile of this.profiles) profile.useDecisions(workspace.decisions);
     const result: BatchResult = {
       status: 'new',
       epoch: batch.epoch,
@@ -192,6 +209,7 @@ export class Learner {
       ...countLabels(rows),
       filtered: parsed.filtered.length + parsed.leftOut,
       allScores: optimizer || models.length === 1 ? undefined : allScores,
+      classes: task.revisions && task.spec.classes && rows.labels.slice(0, rows.count),
       custom: optimizer ? undefined : modelBatch.validate?.(),
       rejected: parsed.rejected.map(({ reason }) => reason),
       newColumns: catalog.takeNewColumns(),

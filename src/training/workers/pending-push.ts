@@ -107,8 +107,8 @@ export class PendingPush implements Exchange {
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
       open.ranges.count * batch.maxWorkers >= FULL_RANGES;
-    const { predictions, scores } = result;
-    return Promise.resolve({ ...emptyResult('pending', batch.epoch), predictions, scores, isFull });
+    const { predictions, scores, classes } = result;
+    return Promise.resolve({ ...emptyResult('pending', batch.epoch), predictions, scores, classes, isFull });
   }
 
   /** Sends the push, and returns the results of its batches once every shard has answered. */

@@ -41,6 +41,8 @@ export class ThreadPool implements Pool {
   onRejected: (records: BadRecord[]) => Promise<void> = async () => {};
   /** Receives the progressive predictions to publish. Their batch waits until this resolves. */
   onPredicted: PoolCalls['publish'] | undefined;
+  /** Answers the workers' questions about columns under review. Their batch waits for the answer. */
+  onColumnQuestion: PoolCalls['askAboutColumns'] | undefined;
   private readonly group: WorkerGroup<WorkerThread>;
   private readonly workers: WorkerHandle[];
   private readonly memory = new BatchMemory();
@@ -55,6 +57,7 @@ export class ThreadPool implements Pool {
       log: (line) => writeLine(log, line),
       findSchemas: (wanted) => (this.schemas as SchemaLookup).find(wanted),
       reject: (records) => this.onRejected(records),
+      askAboutColumns: async (question) => this.onColumnQuestion?.(question),
       publish: async (messages) => this.onPredicted?.(messages),
     };
     this.group = new WorkerGroup('workers', size, offered, STEADY_MEMORY);

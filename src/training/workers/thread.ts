@@ -9,6 +9,7 @@ import type { FindSchemas } from '../../records/schemas/lookup.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { BadRecord } from '../../records/stream/source.js';
 import { ThreadCalls } from '../../runtime/threads.js';
+import type { AskAboutColumns } from '../late-columns/revision-reader.js';
 import type { BatchResult } from './batch-result.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
 import { type Assignment, Learner } from './learner.js';
@@ -21,6 +22,7 @@ export interface PoolCalls {
   log(line: LogLine): void;
   findSchemas: FindSchemas;
   reject(records: BadRecord[]): Promise<void>;
+  askAboutColumns: AskAboutColumns;
   publish(messages: PredictionMessage[]): Promise<void>;
 }
 
@@ -40,6 +42,7 @@ const offered = {
       clients,
       decoders,
       (records) => pool.call('reject', records),
+      (question) => pool.call('askAboutColumns', question),
       (messages) => pool.call('publish', messages),
     );
   },

@@ -5,7 +5,7 @@ import { capacityOf, createBatch } from '../../learning/model-type.js';
 import type { Rows } from '../../records/features/rows.js';
 import { supports } from '../../records/model-input.js';
 import { type Decoders, type ParseResult, Parser } from '../../records/parser.js';
-import type { ModelSpec } from '../../records/spec.js';
+import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { MAX_MESSAGE_BYTES } from '../../runtime/grpc/protocol.js';
 import { removeRows, type Sampling, sampleNegatives } from './negatives.js';
@@ -17,6 +17,8 @@ export interface SampledRows extends ParseResult {
   /** The count of negative rows that are not learned, and the indices of any that remain to be scored. */
   leftOut: number;
   onlyScored: number[];
+  /** Whether any model has met a value in a column under review. */
+  isUnderReview: boolean;
 }
 
 /** One parse of a batch, shared by the models that derive the same features from it. */
@@ -79,6 +81,8 @@ export class BatchWorkspace {
   readonly batches: ModelBatch[];
   /** Resolves when the previous batch no longer needs these buffers. */
   free: Promise<unknown> = Promise.resolve();
+  /** The decisions about columns that the rows were read with. */
+  decisions: InferredColumn[] | undefined;
   private readonly parses: SharedParse[];
   private readonly parseOf: SharedParse[];
 
@@ -112,6 +116,12 @@ export class BatchWorkspace {
     return this.parseOf.map(({ keys }) => keys);
   }
 
+  useDecisions(decisions: InferredColumn[]): void {
+    if (decisions === this.decisions) return;
+    this.decisions = decisions;
+    for (const { parser } of this.parses) parser.encoder.startReview(decisions);
+  }
+
   /** Reads as many records from `first` on as every model has room for, and finds their keys. */
   read(
     batch: Batch,
@@ -122,7 +132,9 @@ export class BatchWorkspace {
   ): SampledRows {
     const { rows } = this.encoder;
     for (let records = batch; ; ) {
+      for (const { parser } of this.parses) parser.encoder.catalog.rowsUnderReview.clear();
       const outputs = this.parses.map(({ parser }) => parser.parse(records, first));
+      const isUnderReview = this.parses.some(({ parser }) => parser.encoder.catalog.rowsUnderReview.size > 0);
       const [main] = outputs;
       let next = Math.min(...outputs.map((parsed) => parsed.next));
       if (outputs.every((parsed) => parsed.next === next)) {
@@ -130,7 +142,7 @@ export class BatchWorkspace {
         if (!scoresAll && leftOut.length > 0) removeRows(rows, leftOut);
         for (const [index, shared] of this.parses.entries()) this.begin(shared, outputs[index], main, shardCount);
         if (this.batches.length === 1 || next - first <= 1 || this.largestPushBytes() <= MAX_PART_BYTES)
-          return { ...main, leftOut: leftOut.length, onlyScored: scoresAll ? leftOut : [] };
+          return { ...main, leftOut: leftOut.length, onlyScored: scoresAll ? leftOut : [], isUnderReview };
         next = first + ((next - first) >> 1);
       }
       records = { ...batch, count: next };

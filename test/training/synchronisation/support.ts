@@ -8,6 +8,7 @@ import { Reply, Request } from '../../../src/parameter-server/rpc/generated/shar
 import { Shard } from '../../../src/parameter-server/shard/shard.js';
 import { Credit } from '../../../src/records/stream/credit.js';
 import { openSource } from '../../../src/training/input/open-source.js';
+import { ColumnCoordinator } from '../../../src/training/late-columns/coordinator.js';
 import { SpecNegotiator } from '../../../src/training/negotiation/negotiator.js';
 import { Assignments } from '../../../src/training/online/assignments.js';
 import { trainingPipeline } from '../../../src/training/pipeline/pipeline.js';
@@ -55,7 +56,8 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
   const cluster = new Cluster(connect());
   const members = Array.from({ length: config.training.workers }, () => {
     const clients = [];
-    const worker = workers.pop() ?? { clients, learner: new Learner(clients, {}, async () => {}) };
+    const ask = (question) => worker.columns.answer(question);
+    const worker = workers.pop() ?? { clients, learner: new Learner(clients, {}, async () => {}, ask) };
     worker.clients.splice(0, Infinity, ...connect());
     return worker;
   });
@@ -64,6 +66,8 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
     { config, source, decoders: { layoutOf: ({ layout }) => layout }, log: QUIET },
     cluster,
   );
+  const columns = new ColumnCoordinator({ cluster, source, decoders: {}, log: QUIET });
+  for (const member of members) member.columns = columns;
   const outcomes = [];
   const credit = new Credit(config.training.maxBytesInFlight);
   try {
@@ -71,6 +75,7 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
       config,
       source,
       cluster,
+      columns,
       credit,
       log: QUIET,
       shardTimeout,
@@ -85,7 +90,8 @@ export async function learn(settings, { shards: given, stop, onOutcome, shardTim
       async prepare(signal) {
         const spec = await negotiator.negotiate(signal);
         const assign = (assignment) => members.map(({ learner }) => learner.assign(assignment));
-        await new Assignments({ config, cluster, pool: { assign } }).learn();
+        await columns.begin(signal);
+        await new Assignments({ config, cluster, columns, pool: { assign } }).learn();
         return spec;
       },
     }).forEach((outcome) => {

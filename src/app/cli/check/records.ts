@@ -1,8 +1,11 @@
 import { quote } from '../../../base/errors.js';
+import { SILENT_LOG } from '../../../base/log.js';
 import { describeLayout } from '../../../records/formats/detect.js';
 import { Parser, type Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { Rejections } from '../../../training/input/rejections/rejections.js';
+import { describeLeak } from '../../../training/late-columns/report.js';
+import { ColumnSurvey } from '../../../training/late-columns/survey.js';
 import type { InferenceContext } from '../../../training/negotiation/context.js';
 import { columnLines } from '../../../training/negotiation/spec.js';
 import { indented, printReport } from '../output.js';
@@ -31,15 +34,20 @@ function describeRow({ rows }: Parser['encoder'], row: number, names: string[], 
 }
 
 /** Prints how the first records are read, for `freshet check`. It fails if too many of them are bad. */
-export async function previewRecords(records: Records, spec: ModelSpec, context: InferenceContext): Promise<void> {
+export async function previewRecords(records: Records, given: ModelSpec, context: InferenceContext): Promise<void> {
   const { decoders, config, source, log } = context;
+  const survey = new ColumnSurvey(given, decoders, SILENT_LOG);
+  if (survey.wants(records.layout)) await survey.observe(records);
+  const spec = survey.decide();
   const names: string[] = [];
   const parser = new Parser(spec, 'learn', decoders, names);
   const { rejected, filtered, next: parsed } = parser.parse(records);
   const { encoder } = parser;
   await printReport(`Format: ${describeLayout(records.layout)}; ${spec.loss} loss`, indented(columnLines(spec)));
-  for (const name of encoder.catalog.takeNewColumns())
-    await printReport(`  new column ${quote(name)}: read by value, and starts from zero`);
+  for (const leak of survey.withheld().leaking) await printReport(`Warning: ${describeLeak(leak)}`);
+  const decided = spec.columns.slice(given.columns.length).map(({ name }) => name);
+  for (const name of [...decided, ...encoder.catalog.takeNewColumns()])
+    await printReport(`  new column ${quote(name)}: starts from zero`);
   const computedValuesOf = computedValuesIn(records, spec, decoders);
   for (let row = 0; row < Math.min(RECORDS_SHOWN, encoder.rows.count); row++)
     await printReport(

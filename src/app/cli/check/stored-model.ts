@@ -8,9 +8,11 @@ import { optimizerSettings } from '../../../learning/optimizers/create.js';
 import { shardFoldersIn } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, headersIn } from '../../../parameter-server/checkpoints/saved.js';
 import { specOf } from '../../../parameter-server/client/cluster.js';
+import { decisionsIn } from '../../../parameter-server/column-revisions.js';
 import { latestChampion } from '../../../parameter-server/model-set.js';
 import type {
   ChampionState,
+  ColumnRevision,
   ModelSetStatus,
   OptimizerSettings,
   Partition,
@@ -36,6 +38,7 @@ export interface StoredModel {
   /** A checkpoint stores the champion's state as `reign`, and a status has it inside `modelSet`. */
   reign?: ChampionState;
   modelSet?: ModelSetStatus;
+  columnRevisions?: ColumnRevision[];
 }
 
 /** Reads the state without changing or locking it. */
@@ -48,7 +51,8 @@ export async function findStoredModel(config: PipelineConfig): Promise<StoredMod
       const note = persistent ? '' : ', no state folder';
       await printReport(`Shard ${index} at ${shards.addresses[index]}: ${formatCount(keys)} keys${note}`);
     }
-    return cluster.statuses.find(({ settings }) => settings);
+    const status = cluster.statuses.find(({ settings }) => settings);
+    return status && { ...status, columnRevisions: status.columnRevisions?.revisions };
   }
   if (isSolverType(model.type) && !supports(model.type, 'solvesOnShards')) {
     await printReport(state.dir ? `State: in ${state.dir}` : 'State: none');
@@ -85,7 +89,13 @@ export async function previewChanges(
   if (!before) return undefined;
   if (stored?.settings) checkName(stored.settings, config);
   const origin = seed ? (config.model.from as string) : 'the stored model';
-  const { spec, changes } = adaptSpec(before, config, origin, seed !== undefined);
+  const { spec, changes } = adaptSpec(
+    before,
+    config,
+    origin,
+    seed !== undefined,
+    decisionsIn(stored?.columnRevisions ?? []),
+  );
   const optimizer = optimizerSettings(config.model.optimizer, spec);
   if (stored) changes.push(...optimizerChanges(mainEntry?.optimizer, optimizer));
   const examples = formatCount(stored?.examples ?? seed?.examples ?? 0);

@@ -2,6 +2,7 @@ import { failure, usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { requireRights } from '../../../kafka/rights/require.js';
+import { revisedSpec } from '../../../parameter-server/column-revisions.js';
 import { loadDecoders } from '../../../records/decoders.js';
 import { withoutFilter } from '../../../records/expressions/definitions.js';
 import { checkIdentity } from '../../../records/stream/applied-ranges.js';
@@ -67,8 +68,9 @@ export default async function check([pipeline]: [string], flags: Flags, log: Log
     if (!records && problems.length > 0) throw failure(problems.at(-1) as string);
     for (const warning of inference?.warnings ?? []) await printReport(`Warning: ${warning}`);
     if (records && spec) {
-      checkColumnNames(records, spec, context);
-      await previewRecords(records, spec, context);
+      const revised = revisedSpec(spec, stored?.columnRevisions ?? []);
+      checkColumnNames(records, revised, context);
+      await previewRecords(records, revised, context);
       await previewModelSet(context, spec, stored, signal);
     } else await printReport('The topic has no records yet, so there is nothing to show');
     for (const extension of enabledExtensions(config)) {

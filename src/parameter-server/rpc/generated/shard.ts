@@ -32,6 +32,8 @@ export interface Request {
   echo?: Empty | undefined;
   rebuild?: Rebuild | undefined;
   removed?: Empty | undefined;
+  changeColumns?: ColumnChange | undefined;
+  restoreColumns?: ColumnRevisions | undefined;
 }
 
 export interface Reply {
@@ -311,6 +313,7 @@ export interface Status {
   holders: string[];
   shortfall?: number | undefined;
   sections: string[];
+  columnRevisions?: ColumnRevisions | undefined;
 }
 
 export interface Configure {
@@ -371,6 +374,21 @@ export interface Push {
 
 export interface Columns {
   names: string[];
+}
+
+export interface ColumnRevisions {
+  revisions: ColumnRevision[];
+}
+
+export interface ColumnRevision {
+  columns: string;
+  read: Range[];
+}
+
+export interface ColumnChange {
+  revision: number;
+  read: Range[];
+  columns?: string | undefined;
 }
 
 export interface Gather {
@@ -690,6 +708,8 @@ function createBaseRequest(): Request {
     echo: undefined,
     rebuild: undefined,
     removed: undefined,
+    changeColumns: undefined,
+    restoreColumns: undefined,
   };
 }
 
@@ -775,6 +795,12 @@ export const Request: MessageFns<Request> = {
     }
     if (message.removed !== undefined) {
       Empty.encode(message.removed, writer.uint32(522).fork()).join();
+    }
+    if (message.changeColumns !== undefined) {
+      ColumnChange.encode(message.changeColumns, writer.uint32(690).fork()).join();
+    }
+    if (message.restoreColumns !== undefined) {
+      ColumnRevisions.encode(message.restoreColumns, writer.uint32(698).fork()).join();
     }
     return writer;
   },
@@ -1006,6 +1032,22 @@ export const Request: MessageFns<Request> = {
             }
 
             message.removed = Empty.decode(reader, reader.uint32());
+            continue;
+          }
+          case 86: {
+            if (tag !== 690) {
+              break;
+            }
+
+            message.changeColumns = ColumnChange.decode(reader, reader.uint32());
+            continue;
+          }
+          case 87: {
+            if (tag !== 698) {
+              break;
+            }
+
+            message.restoreColumns = ColumnRevisions.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -3085,6 +3127,7 @@ function createBaseStatus(): Status {
     holders: [],
     shortfall: undefined,
     sections: [],
+    columnRevisions: undefined,
   };
 }
 
@@ -3188,6 +3231,9 @@ export const Status: MessageFns<Status> = {
     }
     for (const v of message.sections) {
       writer.uint32(562).string(v!);
+    }
+    if (message.columnRevisions !== undefined) {
+      ColumnRevisions.encode(message.columnRevisions, writer.uint32(690).fork()).join();
     }
     return writer;
   },
@@ -3467,6 +3513,14 @@ export const Status: MessageFns<Status> = {
             }
 
             message.sections.push(reader.string());
+            continue;
+          }
+          case 86: {
+            if (tag !== 690) {
+              break;
+            }
+
+            message.columnRevisions = ColumnRevisions.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -4166,6 +4220,177 @@ export const Columns: MessageFns<Columns> = {
             }
 
             message.names.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseColumnRevisions(): ColumnRevisions {
+  return { revisions: [] };
+}
+
+export const ColumnRevisions: MessageFns<ColumnRevisions> = {
+  encode(message: ColumnRevisions, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.revisions) {
+      ColumnRevision.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ColumnRevisions {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseColumnRevisions();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.revisions.push(ColumnRevision.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseColumnRevision(): ColumnRevision {
+  return { columns: "", read: [] };
+}
+
+export const ColumnRevision: MessageFns<ColumnRevision> = {
+  encode(message: ColumnRevision, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.columns !== "") {
+      writer.uint32(10).string(message.columns);
+    }
+    for (const v of message.read) {
+      Range.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ColumnRevision {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseColumnRevision();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.columns = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.read.push(Range.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseColumnChange(): ColumnChange {
+  return { revision: 0, read: [], columns: undefined };
+}
+
+export const ColumnChange: MessageFns<ColumnChange> = {
+  encode(message: ColumnChange, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint32(message.revision);
+    }
+    for (const v of message.read) {
+      Range.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.columns !== undefined) {
+      writer.uint32(26).string(message.columns);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ColumnChange {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseColumnChange();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.read.push(Range.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.columns = reader.string();
             continue;
           }
         }

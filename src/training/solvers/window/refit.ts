@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { FreshetError, messageOf } from '../../../base/errors.js';
 import { linkedAbort, sleep } from '../../../base/waiting.js';
 import type { Model } from '../../../learning/model.js';
 import { settleAll } from '../../../parameter-server/client/shard-client.js';
 import type { Records } from '../../../records/parser.js';
+import type { ColumnSurvey } from '../../late-columns/survey.js';
 import { formatCount } from '../../monitoring/progress.js';
 import { formatSolver, type RefitView } from '../../monitoring/solver-figures.js';
 import { Totals } from '../../monitoring/totals.js';
@@ -18,6 +20,7 @@ const HEARTBEAT_MS = 1000;
 
 export interface RefitContext extends WindowContext {
   fitter: Fitter;
+  survey: ColumnSurvey;
   /** Makes a model the one that is served and published. */
   adopt(model: Model): Promise<void>;
 }
@@ -43,6 +46,18 @@ function dataSetOf(chunks: Records[], stop: AbortSignal): DataSet {
     recall() {},
     progress: () => next / chunks.length,
   };
+}
+
+function latestRecords(chunks: Records[], wanted: number): Records[] {
+  let surplus = chunks.reduce((sum, { count }) => sum + count, 0) - wanted;
+  return chunks.flatMap((chunk) => {
+    const first = Math.max(0, surplus);
+    surplus -= chunk.count;
+    const { count, starts, ends } = chunk;
+    return first < count
+      ? { ...chunk, count: count - first, starts: starts.subarray(first), ends: ends.subarray(first) }
+      : [];
+  });
 }
 
 /** Keeps a model fitted to the latest records of a stream. Reading and scoring continue while a fit runs. */
@@ -125,13 +140,25 @@ export class Refit implements RefitView {
     );
   }
 
+  /** The decisions go into the header, which is saved with the window. */
+  private async decideColumns(chunks: Records[]): Promise<void> {
+    const { survey } = this.context;
+    for (const records of chunks) if (survey.wants(records.layout)) await survey.observe(records);
+    const spec = survey.decide();
+    if (!isDeepStrictEqual(spec, this.header.spec)) this.reader.positions.isDirty = true;
+    this.header.spec = spec;
+  }
+
   private async refit(stop: AbortSignal): Promise<void> {
     const { fitter, adopt, evaluator, log } = this.context;
     const { totals } = this.context.input.context;
     const began = { at: Date.now(), read: totals.examples, windowExamples: this.windowExamples };
-    const data = dataSetOf(this.reader.window.snapshot(), stop);
+    const chunks = this.reader.window.snapshot();
+    const data = dataSetOf(chunks, stop);
+    const unsurveyed = latestRecords(chunks, this.last ? began.read - this.last.read : Infinity);
     this.last = began;
     try {
+      await this.decideColumns(unsurveyed);
       // The window is saved first, so that no restart can score a record with a model that has learned it.
       await this.reader.save();
       const fitted = await fitter.fit(this.header.spec, data, stop, this.newestFit?.model);

@@ -3,6 +3,7 @@ import { sleep } from '../../../../src/base/waiting.js';
 import { Cluster } from '../../../../src/parameter-server/client/cluster.js';
 import { ShardClient } from '../../../../src/parameter-server/client/shard-client.js';
 import { Credit } from '../../../../src/records/stream/credit.js';
+import { ColumnCoordinator } from '../../../../src/training/late-columns/coordinator.js';
 import { SpecNegotiator } from '../../../../src/training/negotiation/negotiator.js';
 import { Assignments } from '../../../../src/training/online/assignments.js';
 import { trainingPipeline } from '../../../../src/training/pipeline/pipeline.js';
@@ -32,7 +33,9 @@ export class TrainerProcess {
     const cluster = new Cluster(clients());
     const source = new TopicSource(topic, this, chance, onAcknowledged);
     const reject = async (records) => records.forEach(onDeadLetter);
-    const learners = Array.from({ length: config.training.workers }, () => new Learner(clients(), {}, reject));
+    const columns = new ColumnCoordinator({ cluster, source, decoders: {}, log: QUIET });
+    const ask = (question) => columns.answer(question);
+    const learners = Array.from({ length: config.training.workers }, () => new Learner(clients(), {}, reject, ask));
     const pool = {
       size: learners.length,
       allocate: (bytes) => new Uint8Array(bytes),
@@ -47,12 +50,14 @@ export class TrainerProcess {
     );
     const prepare = async (signal) => {
       const spec = await negotiator.negotiate(signal);
-      await new Assignments({ config, cluster, pool }).learn();
+      if (spec) await columns.begin(signal);
+      await new Assignments({ config, cluster, columns, pool }).learn();
       return spec;
     };
     const setup = { config, source, cluster, pool, prepare, credit: this.credit, log: QUIET, shardTimeout: 600_000 };
     this.subscription = trainingPipeline({
       ...setup,
+      columns,
       barrierLink: clients()[0].link,
       stop: this.stopping.signal,
     }).subscribe({
