@@ -21,7 +21,10 @@ export async function* followedBySections(
 }
 
 /** Returns the sections that a header lists. Each is read from the file on demand. */
-export function sectionsIn({ sectionKeys }: Pick<ModelHeader, 'sectionKeys'>, openFile: () => AsyncIterable<Frame>): Model['sections'] {
+export function sectionsIn(
+  { sectionKeys }: Pick<ModelHeader, 'sectionKeys'>,
+  openFile: () => AsyncIterable<Frame>,
+): Model['sections'] {
   async function* read(key: string): AsyncIterator<Uint8Array> {
     const sectionOf = sectionTracker();
     for await (const frame of openFile()) if (sectionOf(frame) === key) yield frame.payload;

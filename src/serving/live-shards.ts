@@ -1,5 +1,3 @@
-import type { ColumnSupplier } from './column-supplier.js';
-import { liveSupplier } from './live-supplier.js';
 import { isInterruption, messageOf, quote } from '../base/errors.js';
 import type { Problem } from '../base/health.js';
 import { bytesOf, floatsOf } from '../base/vectors.js';
@@ -11,6 +9,8 @@ import type { ShardClient } from '../parameter-server/client/shard-client.js';
 import { strongestInShards } from '../parameter-server/client/strongest.js';
 import { championStateIn, examplesOf, modelEntriesOf, newestSettings } from '../parameter-server/model-set.js';
 import type { ModelEntry, Pull, Pulled, Settings, Status } from '../parameter-server/rpc/generated/shard.js';
+import type { ColumnSupplier } from './column-supplier.js';
+import { liveSupplier } from './live-supplier.js';
 import type { ModelSource, ModelState, Predictor, Weights } from './predictor.js';
 import { Predictors } from './predictors.js';
 import { noSuchModel, Refusal } from './refusal.js';
@@ -123,7 +123,9 @@ export class LiveShards implements ModelSource {
     this.models = entries.map((entry) => ({
       entry,
       examples: Math.max(...statuses.map((status) => examplesOf(status, entry.id))),
-      predictors: this.models.find((model) => model.entry.id === entry.id)?.predictors ?? new Predictors(undefined, () => this.supplier),
+      predictors:
+        this.models.find((model) => model.entry.id === entry.id)?.predictors ??
+        new Predictors(undefined, () => this.supplier),
     }));
   }
 }

@@ -1,10 +1,10 @@
-import type { ColumnSupplier } from './column-supplier.js';
 import type { Problem } from '../base/health.js';
 import type { StrongFeature } from '../learning/model.js';
 import type { Prediction } from '../learning/model-batch.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { Records, Rejected } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
+import type { ColumnSupplier } from './column-supplier.js';
 import type { Recommender } from './recommender.js';
 
 /* The interface between transports and models. A transport never knows what type of model answers. */

@@ -1,13 +1,13 @@
-import { type ColumnSupplier, openSupplier } from './column-supplier.js';
-import { withSuppliedColumns } from './supplied-predictor.js';
 import { crc32 } from 'node:zlib';
 import { componentNamed } from '../base/components.js';
 import { bytesOf } from '../base/vectors.js';
 import type { Model, ModelHeader } from '../learning/model.js';
 import type { ModelDefinition } from '../learning/model-type.js';
 import type { Decoders } from '../records/parser.js';
+import { type ColumnSupplier, openSupplier } from './column-supplier.js';
 import { KeyedScorer, loadWeights } from './keyed-scorer.js';
 import type { Predictor, Weights } from './predictor.js';
+import { withSuppliedColumns } from './supplied-predictor.js';
 
 /** Builds the predictors for successive versions of one model that has no keyed weights. */
 export type PredictorFactory = (model: Model) => Predictor;

@@ -186,7 +186,9 @@ export abstract class BaseRun implements PipelineView {
   protected async openSource({ format }: LoadedDecoders): Promise<Source> {
     const { config, options } = this;
     const { source: embedded } = options;
-    const source = await openSource(config, format, options.log, { openEmbedded: embedded && (async () => embedded(format)) });
+    const source = await openSource(config, format, options.log, {
+      openEmbedded: embedded && (async () => embedded(format)),
+    });
     await requireRights(kafkaRightsOf(config), options.log).catch(async (error: unknown) => {
       await source.close();
       throw error;

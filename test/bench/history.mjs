@@ -147,8 +147,16 @@ export async function history(folder) {
       ['without expressions and history', describe(plain), ''],
       ['with them', describe(featured), ''],
       ['share of the rate', share.toFixed(2), verdict('at least 0.4', share >= 0.4)],
-      [`bytes for each of ${keys} keys and features`, (bytes / keys).toFixed(0), verdict('at most 200', bytes <= 200 * keys)],
-      [`p99 of ${times.length} requests, ${failures} failed`, `${p99.toFixed(1)} ms`, verdict('under 20 ms', failures === 0 && p99 < 20)],
+      [
+        `bytes for each of ${keys} keys and features`,
+        (bytes / keys).toFixed(0),
+        verdict('at most 200', bytes <= 200 * keys),
+      ],
+      [
+        `p99 of ${times.length} requests, ${failures} failed`,
+        `${p99.toFixed(1)} ms`,
+        verdict('under 20 ms', failures === 0 && p99 < 20),
+      ],
     ],
   );
 }

@@ -1,6 +1,5 @@
 // `npm run bench [-- NAME...]`, where a name is one of BENCHMARKS. Run it while nothing else uses the machine.
 
-import { history } from './history.mjs';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -8,6 +7,7 @@ import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
 import { expressions } from './expressions.mjs';
 import { factors } from './factors.mjs';
+import { history } from './history.mjs';
 import { labelJoin } from './join.mjs';
 import { kafka } from './kafka.mjs';
 import { progress } from './measure.mjs';

@@ -56,10 +56,7 @@ export class BackfillSource implements Source {
   }
 
   /** The files are opened only when they are needed, since those of a finished backfill may be gone. */
-  static async open(
-    topic: KafkaSource,
-    sourceContext: SourceContext,
-  ): Promise<BackfillSource> {
+  static async open(topic: KafkaSource, sourceContext: SourceContext): Promise<BackfillSource> {
     const { config, log, isDryRun = false } = sourceContext;
     const { input } = config;
     const settings = config.source.backfill as BackfillConfig;

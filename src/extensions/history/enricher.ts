@@ -1,11 +1,11 @@
-import type { ModelSpec } from '../../records/spec.js';
-import { type HistorySpec, historyOf } from './history-spec.js';
 import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
 import type { Decoders, Records } from '../../records/parser.js';
-import type { Piece } from '../../records/stream/source.js';
+import type { ModelSpec } from '../../records/spec.js';
 import { detach, slicePiece } from '../../records/stream/pieces.js';
+import type { Piece } from '../../records/stream/source.js';
 import type { AggregateValues, Events, Origin } from './aggregates/store.js';
 import { EventReader } from './event-reader.js';
+import { type HistorySpec, historyOf } from './history-spec.js';
 import { copyEvent, type RecordEvents, ValueAppender } from './record-events.js';
 import { type Chunk, type MergedRecords, mergeTimesOf } from './time-merge.js';
 
@@ -34,11 +34,7 @@ export class Enricher {
   private readonly reader: EventReader;
   private readonly appender: ValueAppender;
 
-  constructor(
-    spec: ModelSpec,
-    decoders: Decoders,
-    purpose: DerivingPurpose,
-  ) {
+  constructor(spec: ModelSpec, decoders: Decoders, purpose: DerivingPurpose) {
     this.reader = new EventReader(spec, decoders, purpose);
     this.history = historyOf(spec);
     this.appender = new ValueAppender(this.history);
@@ -48,7 +44,10 @@ export class Enricher {
   async enrichRecords(records: Records, lookUp: LookUp): Promise<{ records: Records; values: AggregateValues[] }> {
     const events = await this.reader.read(records, Date.now);
     const values = await lookUp(this.forStore(events));
-    return { values, records: this.appender.append(records, values, (record) => events.rejections.get(record) ?? record) };
+    return {
+      values,
+      records: this.appender.append(records, values, (record) => events.rejections.get(record) ?? record),
+    };
   }
 
   /** Copies a piece, which is valid only until the next one is read, and reads its events. */

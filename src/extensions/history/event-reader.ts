@@ -1,5 +1,4 @@
 import { Scratch } from '../../base/bytes.js';
-import type { ModelSpec } from '../../records/spec.js';
 import { quote } from '../../base/errors.js';
 import { writeCell } from '../../records/expressions/cells.js';
 import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
@@ -11,6 +10,7 @@ import { hashBytes } from '../../records/features/hash.js';
 import { LabelReader } from '../../records/features/labels.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import { malformed, Rejection } from '../../records/rejection.js';
+import type { ModelSpec } from '../../records/spec.js';
 import type { Aggregate } from './aggregates/store.js';
 import { aggregateIdOf, type HistoryFeature, type HistorySpec, historyOf } from './history-spec.js';
 import { createRecordEvents, type RecordEvents } from './record-events.js';
@@ -125,7 +125,8 @@ export class EventReader {
   private timeIn(value: Value): number {
     if (value === null && this.purpose !== 'learn') return Date.now();
     const column = quote(this.history.time as string);
-    if (value === null) throw malformed(`column ${column} has no value; send the event's time, or correct history.time`);
+    if (value === null)
+      throw malformed(`column ${column} has no value; send the event's time, or correct history.time`);
     return this.convert(asTime, value, `column ${column}`);
   }
 

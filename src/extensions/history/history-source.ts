@@ -1,7 +1,6 @@
-import { defaultTableBytes } from '../../parameter-server/table/memory-budget.js';
 import type { Model } from '../../learning/model.js';
+import { defaultTableBytes } from '../../parameter-server/table/memory-budget.js';
 import { type LoadedDecoders, loadDecoders } from '../../records/decoders.js';
-import { samplesWithHistory } from './samples.js';
 import { overriding } from '../../records/stream/overriding.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
 import type { SourceContext } from '../../training/interfaces/connector.js';
@@ -12,6 +11,7 @@ import { HISTORY_SECTION } from './aggregates/state/snapshot.js';
 import type { HistoryStatistics } from './aggregates/store.js';
 import { EnricherCache } from './enricher.js';
 import { LearningAttempt } from './learning-attempt.js';
+import { samplesWithHistory } from './samples.js';
 import { HistorySupplier } from './supplier.js';
 
 export interface HistorySource extends Source {
@@ -61,7 +61,8 @@ class SourceHistory {
     return overriding(this.source, {
       supplier,
       read: (reading: ReadOptions) => this.read(reading),
-      samples: (...request: Parameters<Source['samples']>) => samplesWithHistory(this.source.samples(...request), this.context.config, this.decoders),
+      samples: (...request: Parameters<Source['samples']>) =>
+        samplesWithHistory(this.source.samples(...request), this.context.config, this.decoders),
       historyStatistics: () => this.store.statistics(),
       sections: () => ({ [HISTORY_SECTION]: (this.store as LocalHistory).snapshot() }),
       restoreSections: async (sections: Model['sections']) => {

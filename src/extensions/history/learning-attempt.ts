@@ -1,4 +1,3 @@
-import { REMOVED_KEPT_MS } from './removal.js';
 import { usageError } from '../../base/errors.js';
 import { slicePiece } from '../../records/stream/pieces.js';
 import { END_OF_PARTITION, type Position } from '../../records/stream/ranges.js';
@@ -14,6 +13,7 @@ import { aggregateIdOf, disorderToleranceOf } from './history-spec.js';
 import { OrderCheck } from './order-check.js';
 import { overlapsHistory } from './overlap.js';
 import { Pacer } from './pacer.js';
+import { REMOVED_KEPT_MS } from './removal.js';
 import type { Chunk, MergedRecords } from './time-merge.js';
 
 /** Gives a source's records their history values and adds them to the history, until the next interruption. */
@@ -82,7 +82,9 @@ export class LearningAttempt {
   private checkFile({ piece, events }: Chunk): void {
     if (this.enricher.history.time) this.orderCheck.check(piece, events.times);
     else if (this.source.partitionsWithBacklog)
-      throw usageError('history.time: is required for files, which have no timestamps. Name the column of event times.');
+      throw usageError(
+        'history.time: is required for files, which have no timestamps. Name the column of event times.',
+      );
   }
 
   private async enrich(merged: MergedRecords): Promise<Piece[]> {

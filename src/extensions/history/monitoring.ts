@@ -1,6 +1,6 @@
 import type { DefineMetric } from '../../base/metrics.js';
-import type { Panel } from '../../training/monitoring/panel.js';
 import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
+import type { Panel } from '../../training/monitoring/panel.js';
 import type { HistoryStatistics } from './aggregates/store.js';
 import type { HistorySource } from './history-source.js';
 

@@ -17,11 +17,7 @@ export interface RecordEvents {
   rejections: Map<number, Rejection>;
 }
 
-export function createRecordEvents(
-  count: number,
-  keyCount: number,
-  features: HistoryFeature[],
-): RecordEvents {
+export function createRecordEvents(count: number, keyCount: number, features: HistoryFeature[]): RecordEvents {
   const missing = (): Float64Array => new Float64Array(count).fill(Number.NaN);
   return {
     count,

@@ -1,16 +1,16 @@
-import { quote } from '../../base/errors.js';
-import { checkExpression, columnsOf } from '../../records/expressions/check.js';
-import { foldName } from '../../records/features/columns.js';
-import type { Supplied } from '../../records/spec.js';
-import { suppliedBy } from './history-spec.js';
 import * as z from 'zod';
+import { quote } from '../../base/errors.js';
 import type { Rule } from '../../base/settings/rules.js';
 import { duration, listOf, word } from '../../base/settings/values.js';
 import { externalLabelsOf } from '../../learning/inference/external-labels.js';
+import { checkExpression, columnsOf } from '../../records/expressions/check.js';
+import { foldName } from '../../records/features/columns.js';
+import type { Supplied } from '../../records/spec.js';
 import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { MAX_DELAY_IN_WINDOWS } from './aggregates/store.js';
+import { suppliedBy } from './history-spec.js';
 
 const LONGEST_WINDOW = 366 * 24 * 3_600_000;
 const MAX_FEATURES = 100;
@@ -37,9 +37,7 @@ const feature = z.strictObject({
 
 const history = z
   .strictObject({
-    time: word
-      .optional()
-      .describe('The column of event times. Default: `outcomes.time`, or else Kafka’s timestamp'),
+    time: word.optional().describe('The column of event times. Default: `outcomes.time`, or else Kafka’s timestamp'),
     features: z
       .record(z.string().min(1), feature)
       .describe('Up to 100 columns, by name, that are computed from earlier records with the same key'),
@@ -83,7 +81,9 @@ function featureRules(name: string, { op, of, window, delay = 0 }: FeatureConfig
 function nameRules(config: PipelineConfig): Rule[] {
   const { columns, derive, reads = [] } = suppliedBy(config) as Supplied;
   const expressions = [...reads, ...derive.map(([name, expression]) => [`history.derive.${name}`, expression])];
-  const syntax = expressions.map(([setting, expression]) => checkExpression(expression, setting, setting.endsWith('.where')));
+  const syntax = expressions.map(([setting, expression]) =>
+    checkExpression(expression, setting, setting.endsWith('.where')),
+  );
   if (syntax.some(([isBroken]) => isBroken)) return syntax;
   const ownNames = [...columns.map(({ name }) => name), ...derive.map(([name]) => name)].map(foldName);
   const allNames = [...(config.input.derive ?? []).map(([name]) => foldName(name)), ...ownNames];
@@ -92,7 +92,10 @@ function nameRules(config: PipelineConfig): Rule[] {
     [repeated, `history: two columns are named ${quote(repeated ?? '')}; give one of them another name`],
     ...reads.map(([setting, expression]): Rule => {
       const own = columnsOf(expression).find((name) => ownNames.includes(foldName(name)));
-      return [own, `${setting}: ${quote(own ?? '')} is a history column, which only history.derive can read; if the records have it too, give the feature another name`];
+      return [
+        own,
+        `${setting}: ${quote(own ?? '')} is a history column, which only history.derive can read; if the records have it too, give the feature another name`,
+      ];
     }),
   ];
 }

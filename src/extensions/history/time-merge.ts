@@ -1,5 +1,5 @@
-import type { RecordEvents } from './record-events.js';
 import type { Piece } from '../../records/stream/source.js';
+import type { RecordEvents } from './record-events.js';
 
 /** A piece that waits for its history values, with the events that its records stand for. */
 export interface Chunk {

@@ -1,10 +1,10 @@
-import { readableEndOf } from '../../kafka/consumer/fetcher.js';
 import { interruption, usageError } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import { Spill } from '../../base/spill.js';
 import { linkedAbort, sleep } from '../../base/waiting.js';
 import { partitionName } from '../../kafka/client/leaders.js';
 import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.js';
+import { readableEndOf } from '../../kafka/consumer/fetcher.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { Spans } from '../../records/formats/framing.js';
 import { VALID } from '../../records/key-time/reader.js';

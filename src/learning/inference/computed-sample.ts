@@ -120,7 +120,8 @@ function namesInUse({ names }: SampleText, passing: RawRow[], { layout }: Record
 /** Text stays a category even if it spells a number, so `string(x)` chooses the kind. */
 function withKnownKind(column: InferredColumn, definition: Definition, isTextual: boolean): InferredColumn {
   if (column.kind === 'ignored') return column;
-  if (definition.kind === 'number') return { name: column.name, kind: 'number', scaling: column.scaling, isQuantity: true };
+  if (definition.kind === 'number')
+    return { name: column.name, kind: 'number', scaling: column.scaling, isQuantity: true };
   const isCategory = definition.kind === 'category' || (isTextual && column.kind === 'number');
   return isCategory && column.kind !== 'category' ? { name: column.name, kind: 'category' } : column;
 }

@@ -1,9 +1,9 @@
 import { usageError } from '../../base/errors.js';
 import { envelopeKeptBySettings } from '../../records/envelopes/kept.js';
-import type { DecimalMark } from '../../records/features/amounts.js';
 import { withoutFilter } from '../../records/expressions/definitions.js';
 import { revealingColumnsWarning } from '../../records/expressions/label-inputs.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
+import type { DecimalMark } from '../../records/features/amounts.js';
 import { declaredRole, foldName } from '../../records/features/columns.js';
 import { ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
@@ -74,7 +74,9 @@ export function readAsText(
 
 /** Returns the top-level keys of the records that are JSON objects before a user's module decodes them, if any are. */
 function rawFieldsOf(sample: Records, limits: ModelSpec['limits']): string[] | undefined {
-  const { names } = readAsText({ ...sample, layout: { ...sample.layout, format: 'json' } }, limits, { keptEnvelope: 'all' });
+  const { names } = readAsText({ ...sample, layout: { ...sample.layout, format: 'json' } }, limits, {
+    keptEnvelope: 'all',
+  });
   const keys = new Set(names.map((name) => outermostOf(name) || name));
   return keys.size > 0 ? [...keys].slice(0, TOP_LEVEL_MAP_KEYS) : undefined;
 }
@@ -121,7 +123,8 @@ export function inferColumns(
 
 export function columnInference(config: LearningConfig, layout: Layout, isPartial: boolean): InferColumns {
   const reservedNames = reservedColumns(config, layout).map(foldName);
-  return (rows, names) => inferColumns(rows, names, new MissingValues(config.input.missing), reservedNames, isPartial, layout.decimal);
+  return (rows, names) =>
+    inferColumns(rows, names, new MissingValues(config.input.missing), reservedNames, isPartial, layout.decimal);
 }
 
 export interface InferenceOptions {

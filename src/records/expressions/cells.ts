@@ -1,8 +1,8 @@
-import { holdsFractions } from '../features/reading.js';
 import { type Bytes, isDigit, type Scratch } from '../../base/bytes.js';
 import { plainAmount } from '../features/amounts.js';
 import { isPlaceholder, type MissingValues } from '../features/missing.js';
 import { NON_FINITE, parseNumber } from '../features/numbers.js';
+import { holdsFractions } from '../features/reading.js';
 import { MIN_EPOCH, readExactTime, readTimeValue } from '../features/time-spellings.js';
 import { malformed } from '../rejection.js';
 import type { ColumnKind, InferredColumn } from '../spec.js';

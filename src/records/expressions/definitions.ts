@@ -1,6 +1,13 @@
 import { usageError } from '../../base/errors.js';
 import { foldName } from '../features/columns.js';
-import { type Declarations, type InferredColumn, isSparseFormat, type Layout, type ModelSpec, type SuppliedColumn } from '../spec.js';
+import {
+  type Declarations,
+  type InferredColumn,
+  isSparseFormat,
+  type Layout,
+  type ModelSpec,
+  type SuppliedColumn,
+} from '../spec.js';
 import { readsOf } from './check.js';
 
 /*

@@ -27,7 +27,12 @@ interface NestedInput {
 function cellTypeOf(name: string, declared: Declarations, inferred: InferredColumn | undefined): CellType {
   const { categorical, numeric, text, time, dayFirst = inferred?.dayFirst } = declared;
   const chosen = declaredRole({ categorical, numeric, text, time, ignore: [], crosses: [] }, name);
-  return { kind: (chosen as ColumnKind | undefined) ?? inferred?.kind, isDeclared: chosen !== undefined, dayFirst, inferred };
+  return {
+    kind: (chosen as ColumnKind | undefined) ?? inferred?.kind,
+    isDeclared: chosen !== undefined,
+    dayFirst,
+    inferred,
+  };
 }
 
 /** The raw columns that a reader's expressions need, with their values in the current record. */

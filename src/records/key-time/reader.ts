@@ -101,7 +101,8 @@ export class KeyTimeReader implements RecordSink {
     const opening = { ...decoders, keptEnvelope: envelopeKeptByNames([settings.key, settings.time]) };
     this.derived = new Definitions(spec, section);
     this.reader = new RecordReader(deriving(this, spec, 'learn', { section }), limits, opening);
-    if (filter !== undefined) this.unfilteredReader = new RecordReader(deriving(this, spec, 'predict'), limits, opening);
+    if (filter !== undefined)
+      this.unfilteredReader = new RecordReader(deriving(this, spec, 'predict'), limits, opening);
     this.rawReader = new RecordReader(this.raw, limits, opening);
     this.missing = new MissingValues(settings.missing);
   }

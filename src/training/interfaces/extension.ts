@@ -1,4 +1,3 @@
-import type { SupplierExtension } from '../../serving/column-supplier.js';
 import { componentsOf } from '../../base/components.js';
 import type { RequiredRight } from '../../kafka/rights/required-rights.js';
 import type { SupplyingExtension } from '../../learning/inference/computed-columns.js';
@@ -7,6 +6,7 @@ import type { Records } from '../../records/parser.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
+import type { SupplierExtension } from '../../serving/column-supplier.js';
 import type { ServingExtension } from '../../serving/serving-extension.js';
 import type { ModelSetPlanner } from '../negotiation/context.js';
 import type { Summary } from '../run-contract.js';

@@ -1,4 +1,3 @@
-import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { Log } from '../../base/log.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
@@ -7,6 +6,7 @@ import { modelEntriesOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { FileSet } from '../../records/stream/file-set.js';
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { ColumnCoordinator } from '../late-columns/coordinator.js';
 import type { TestFigures } from '../scoring/held-out.js';
 import { openForScoring } from '../scoring/scoring.js';
@@ -58,7 +58,10 @@ export class Assignments {
     }
   }
 
-  async openValidation(decoders: LoadedDecoders, supplier: ColumnSupplier | undefined): Promise<Validation | undefined> {
+  async openValidation(
+    decoders: LoadedDecoders,
+    supplier: ColumnSupplier | undefined,
+  ): Promise<Validation | undefined> {
     const { config, log } = this.context;
     const { training, input } = config;
     if (!training.validation) return undefined;

@@ -53,7 +53,8 @@ export async function openOptionalFiles(
   const { config, options, scope, source, decoders, assignments } = resources;
   const { supplier } = source;
   const testFiles =
-    options.test && (await openForScoring(options.test, config.input, decoders, options.log, { settings: config, supplier }));
+    options.test &&
+    (await openForScoring(options.test, config.input, decoders, options.log, { settings: config, supplier }));
   const validation = await assignments.openValidation(decoders, supplier);
   if (options.predictions && source.shares)
     throw usageError('--predictions keeps the order of the input, and training.partition does not. Drop one of them.');
@@ -71,5 +72,15 @@ export async function startHeldOutWatch(
   const { HeldOutWatch } = await import('../scoring/held-out-watch.js');
   const assignment = () => (isLearning() ? assignments.forScoring() : undefined);
   const { input } = config;
-  return scope.own(await HeldOutWatch.start({ settings, input, decoders, shards, log: options.log, assignment, supplier: source.supplier }));
+  return scope.own(
+    await HeldOutWatch.start({
+      settings,
+      input,
+      decoders,
+      shards,
+      log: options.log,
+      assignment,
+      supplier: source.supplier,
+    }),
+  );
 }

@@ -1,9 +1,9 @@
-import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { messageOf } from '../../base/errors.js';
 import { type Log, SILENT_LOG } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { formatCount, formatFigures } from '../monitoring/progress.js';
 import type { HeldOutView } from '../monitoring/view.js';
 import type { PipelineConfig } from '../settings/pipeline.js';

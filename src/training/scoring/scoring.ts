@@ -1,6 +1,3 @@
-import { overriding } from '../../records/stream/overriding.js';
-import type { Piece, ReadOptions } from '../../records/stream/source.js';
-import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
@@ -10,6 +7,9 @@ import { AppliedRanges } from '../../records/stream/applied-ranges.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { fixedBatchSize, MAX_BATCH_BYTES, minibatches } from '../../records/stream/batcher.js';
 import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
+import { overriding } from '../../records/stream/overriding.js';
+import type { Piece, ReadOptions } from '../../records/stream/source.js';
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { Rejections } from '../input/rejections/rejections.js';
 import { openFiles } from '../interfaces/connector.js';
 

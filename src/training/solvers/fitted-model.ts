@@ -1,5 +1,3 @@
-import type { ColumnSupplier } from '../../serving/column-supplier.js';
-import { Predictors } from '../../serving/predictors.js';
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -11,9 +9,11 @@ import type { Model } from '../../learning/model.js';
 import { peekModel, readModel, writeModel } from '../../learning/model-file.js';
 import { copySections } from '../../learning/model-sections.js';
 import type { Source } from '../../records/stream/source.js';
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { FallbackModelSource } from '../../serving/fallback.js';
 import type { ModelVersion } from '../../serving/model-versions.js';
 import type { ModelSource } from '../../serving/predictor.js';
+import { Predictors } from '../../serving/predictors.js';
 import { WatchedFile } from '../../serving/watched-file.js';
 import { watchFile, watchPublished } from '../serving/model-sources.js';
 import { publishedHeaderOf } from '../serving/published-model.js';
@@ -46,7 +46,12 @@ export class FittedModel {
   }
 
   /** `supplierOf` gives the source's supplier, whose values are newer than those that a fit was saved with. */
-  static async open(config: PipelineConfig, catchUp: CatchUp, log: Log, supplierOf: () => ColumnSupplier | undefined): Promise<FittedModel> {
+  static async open(
+    config: PipelineConfig,
+    catchUp: CatchUp,
+    log: Log,
+    supplierOf: () => ColumnSupplier | undefined,
+  ): Promise<FittedModel> {
     const folder = config.state.dir ?? (await mkdtemp(join(tmpdir(), 'freshet-')));
     await mkdir(folder, { recursive: true });
     return new FittedModel(config, folder, catchUp, log, supplierOf);

@@ -1,4 +1,3 @@
-import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import type { CleanupScope } from '../../base/cleanup.js';
 import { SILENT_LOG } from '../../base/log.js';
 import type { Model } from '../../learning/model.js';
@@ -6,6 +5,7 @@ import type { TrafficMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
+import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { formatSolver, type SolverFigures } from '../monitoring/solver-figures.js';
 import type { TrainerOptions } from '../run-contract.js';
 import { batchesToScore, openForScoring } from '../scoring/scoring.js';

@@ -121,7 +121,9 @@ export class SolverRun extends BaseRun {
     const { config, options } = this;
     const hasCallers = wantsListeners(config, options) || options.observer !== undefined;
     if (hasCallers || publishedFilesOf(config).path || config.state.dir) {
-      this.fitted = this.scope.own(await FittedModel.open(config, this.catchUp, options.log, () => this.source?.supplier));
+      this.fitted = this.scope.own(
+        await FittedModel.open(config, this.catchUp, options.log, () => this.source?.supplier),
+      );
       this.fitted.hasCallers = hasCallers;
     }
     const context = await this.startExtensions({ latestFit: () => this.fitted?.version() });

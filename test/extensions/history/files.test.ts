@@ -32,8 +32,10 @@ const pipelineOf = (file, more = {}) => ({
   ...more,
 });
 
-const countsOf = async (model) => Object.fromEntries([...(await weightsOf(model))].map(([key, { count }]) => [key, count]));
-const predictionsOf = async (model, file) => (await succeed(['predict', model, file])).trimEnd().split('\n').map(Number);
+const countsOf = async (model) =>
+  Object.fromEntries([...(await weightsOf(model))].map(([key, { count }]) => [key, count]));
+const predictionsOf = async (model, file) =>
+  (await succeed(['predict', model, file])).trimEnd().split('\n').map(Number);
 
 test('every operation agrees with pandas', async (context) => {
   needs(context, 'pandas');
@@ -59,7 +61,8 @@ test('every operation agrees with pandas', async (context) => {
   }
   const busy = [...rows.keys()].filter((at) => exact[at].uses > 30);
   expect(busy.length).toBeGreaterThan(300);
-  const meanError = (name) => busy.reduce((sum, at) => sum + Math.abs(rows[at][name] - exact[at][name]), 0) / busy.length;
+  const meanError = (name) =>
+    busy.reduce((sum, at) => sum + Math.abs(rows[at][name] - exact[at][name]), 0) / busy.length;
   expect(meanError('usual')).toBeLessThan(1);
   expect(meanError('rate')).toBeLessThan(0.02);
 });
@@ -96,7 +99,10 @@ test.for(['linear', 'gbdt'])('--test, predict and a server carry the history of 
   const { test: tested } = await train(['--pipeline', pipeline, '--test', heldOut, '--out', model]);
   const stored = readFileSync(model);
   const server = start(['serve', model, '--listen', '127.0.0.1:0']);
-  const [predictions, offline] = await Promise.all([predictionsOf(model, heldOut), featuresOf(pipeline, file, heldOut)]);
+  const [predictions, offline] = await Promise.all([
+    predictionsOf(model, heldOut),
+    featuresOf(pipeline, file, heldOut),
+  ]);
   expect(tested.auc).toBeGreaterThan(0.72);
   const labels = later.map(({ fraud }) => fraud);
   expect(exactAuc(predictions, labels)).toBeCloseTo(tested.auc, 2);
@@ -122,10 +128,20 @@ test.for(['linear', 'gbdt'])('--test, predict and a server carry the history of 
 test('rows that the history already holds are scored without it, so that none sees its own label', async () => {
   const folder = scratch();
   const file = folder('payments.csv', asCsv(payments(3000).map((row, at) => ({ ...row, card: `c${at}` }))));
-  const history = { time: 'ts', features: { rate: { by: 'card', op: 'labelRate', window: '7d' }, uses: byCard('count') } };
+  const history = {
+    time: 'ts',
+    features: { rate: { by: 'card', op: 'labelRate', window: '7d' }, uses: byCard('count') },
+  };
   const pipeline = folder('pipeline.yaml', pipelineOf(file, { history }));
   await train(['--pipeline', pipeline, '--out', folder('first.model')]);
-  await train(['--pipeline', pipeline, '--set', `model.from=${folder('first.model')}`, '--out', folder('second.model')]);
+  await train([
+    '--pipeline',
+    pipeline,
+    '--set',
+    `model.from=${folder('first.model')}`,
+    '--out',
+    folder('second.model'),
+  ]);
   expect(Object.keys(await countsOf(folder('second.model'))).sort()).toEqual(
     Object.keys(await countsOf(folder('first.model'))).sort(),
   );

@@ -122,7 +122,12 @@ test('with a join, waiting examples count at once, and labels only when they are
   const reports = records.filter(({ fraud }) => fraud).map(({ id, ts }) => ({ id, ts: ts + MINUTE }));
   const outcomes = await kafka.topicOf(keyed(reports), { partitions: 2 });
   const rate = { by: 'shop', op: 'labelRate', window: '1h' };
-  const features = { ...TOTALS, gap: { by: 'card', op: 'sinceLast' }, uses: { by: 'card', op: 'count', window: '2m' }, rate };
+  const features = {
+    ...TOTALS,
+    gap: { by: 'card', op: 'sinceLast' },
+    uses: { by: 'card', op: 'count', window: '2m' },
+    rate,
+  };
   const input = { ignore: ['card', 'ts', 'shop', 'amount', 'id', 'total', 'spent'] };
   const pipeline = kafka.pipeline(examples, {
     input,
@@ -133,14 +138,19 @@ test('with a join, waiting examples count at once, and labels only when they are
   const running = service(folder('pipeline.yaml', pipeline));
   const releasedAt = reports.at(-1).ts - wait - 5 * MINUTE;
   const released = records.filter(({ ts }) => ts < releasedAt).length;
-  const status = await running.reaches((one) => one.examples >= released && one.examples + one.join?.waiting.examples === 20_000);
+  const status = await running.reaches(
+    (one) => one.examples >= released && one.examples + one.join?.waiting.examples === 20_000,
+  );
   expect(status.join.waiting.examples).toBeGreaterThan(5000);
   await expectExactTotals(await running.url(), records);
   const [early] = await servedHistory(await running.url(), [{ shop: 's1', ts: START + wait - MINUTE }]);
   expect(early.rate).toBeNull();
 
   const heartbeat = JSON.stringify({ ts: records.at(-1).ts + 2 * wait });
-  await kafka.send(outcomes, [0, 1].map((partition) => ({ value: heartbeat, partition })));
+  await kafka.send(
+    outcomes,
+    [0, 1].map((partition) => ({ value: heartbeat, partition })),
+  );
   await running.reaches(({ examples: learned }) => learned === 20_000);
   await running.finish();
   const history = { time: 'ts', features: { ...features, rate: { ...rate, delay: '600m' } } };

@@ -3,6 +3,7 @@ import type { Log } from '../../../base/log.js';
 import { type Flags, print } from '../../../base/process.js';
 import { isMapping } from '../../../base/settings/values.js';
 import { refusalOfExpressions } from '../../../learning/inference/expression-checks.js';
+import { specForShowing } from '../../../learning/inference/showing.js';
 import { type LoadedDecoders, loadDecoders } from '../../../records/decoders.js';
 import { ownEndOf } from '../../../records/expressions/supplied.js';
 import { ExternalLabel, externalLabelRejection } from '../../../records/external-labels.js';
@@ -18,7 +19,6 @@ import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { loadConfig } from '../../settings/load.js';
 import type { Override, Settings } from '../../settings/parse.js';
 import { serviceOnlySettings } from '../../settings/schema.js';
-import { specForShowing } from '../../../learning/inference/showing.js';
 import { RowReader, valueJson } from '../features/rows.js';
 
 /** The settings that would store something, or would repeat or reorder the records. */

@@ -1,4 +1,3 @@
-import { openSupplier } from '../../../serving/column-supplier.js';
 import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
@@ -12,6 +11,7 @@ import type { InputConfig, Limits } from '../../../records/settings.js';
 import { inputSettings } from '../../../records/settings.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { badRecordOf } from '../../../records/stream/batch.js';
+import { openSupplier } from '../../../serving/column-supplier.js';
 import type { Prediction, Scores } from '../../../serving/predictor.js';
 import { Predictors } from '../../../serving/predictors.js';
 import { decodeForScoring } from '../../../serving/raw-records.js';

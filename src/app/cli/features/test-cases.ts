@@ -2,6 +2,7 @@ import { quote } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import { isMapping } from '../../../base/settings/values.js';
 import { suggest } from '../../../base/suggest.js';
+import { specForShowing } from '../../../learning/inference/showing.js';
 import { loadDecoders } from '../../../records/decoders.js';
 import { withoutFilter } from '../../../records/expressions/definitions.js';
 import type { DerivingPurpose } from '../../../records/expressions/deriving-sink.js';
@@ -16,7 +17,6 @@ import { recordsOf } from '../../../serving/instances.js';
 import { enabledExtensions } from '../../../training/interfaces/extension.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import type { TestCase } from '../../../training/settings/tests.js';
-import { specForShowing } from '../../../learning/inference/showing.js';
 import { RowReader, valueJson } from './rows.js';
 
 /** A fraction need be written to only about six digits. */

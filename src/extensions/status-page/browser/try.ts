@@ -110,7 +110,13 @@ function showAnswer(answer: Answer): void {
   const effects = contributions
     .slice(0, CONTRIBUTIONS_SHOWN)
     .map(({ feature, contribution }) => ({ name: feature, effect: contribution, class: likeliest }));
-  fill(find('#try .rows'), recordsTable(explanations), classesTable(prediction), effectsTable('Contribution', effects), historyTable(first));
+  fill(
+    find('#try .rows'),
+    recordsTable(explanations),
+    classesTable(prediction),
+    effectsTable('Contribution', effects),
+    historyTable(first),
+  );
 }
 
 async function predict(): Promise<void> {

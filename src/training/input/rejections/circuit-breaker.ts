@@ -2,6 +2,7 @@ import { interruption } from '../../../base/errors.js';
 import type { Problem } from '../../../base/health.js';
 import type { Log } from '../../../base/log.js';
 import { linkedAbort, within } from '../../../base/waiting.js';
+import { slicePiece } from '../../../records/stream/pieces.js';
 import type { Position } from '../../../records/stream/ranges.js';
 import {
   describeLocation,
@@ -10,7 +11,6 @@ import {
   type ReadOptions,
   type Source,
 } from '../../../records/stream/source.js';
-import { slicePiece } from '../../../records/stream/pieces.js';
 import { HeldRecords } from './held-records.js';
 import { FLOOD_RECORDS, recordsRejected } from './problem.js';
 import type { CheckResult, RecordCheck } from './record-check.js';

@@ -1,5 +1,5 @@
-import { suppliedOf } from '../../../learning/inference/computed-columns.js';
 import { join } from 'node:path';
+import { suppliedOf } from '../../../learning/inference/computed-columns.js';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { type ColumnSurvey, withLeaksOf } from '../../late-columns/survey.js';

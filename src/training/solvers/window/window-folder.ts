@@ -1,5 +1,3 @@
-import type { Model } from '../../../learning/model.js';
-import { followedBySections, sectionsIn } from '../../../learning/model-sections.js';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -16,6 +14,8 @@ import {
 } from '../../../base/container.js';
 import { failure, messageOf } from '../../../base/errors.js';
 import { bytesOf, wordsOf } from '../../../base/vectors.js';
+import type { Model } from '../../../learning/model.js';
+import { followedBySections, sectionsIn } from '../../../learning/model-sections.js';
 import type { Partition, Range } from '../../../parameter-server/rpc/generated/shard.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { type Chunk, createChunk } from './record-window.js';

@@ -49,10 +49,12 @@ export class WindowReader {
       if (!folder || !(positions.isDirty || folder.isEmpty)) return;
       const header = { ...this.header, ...positions.toStored() };
       positions.isDirty = false;
-      await folder.save(header, this.window.chunks, this.context.input.context.source.sections?.()).catch((error: unknown) => {
-        positions.isDirty = true;
-        throw error;
-      });
+      await folder
+        .save(header, this.window.chunks, this.context.input.context.source.sections?.())
+        .catch((error: unknown) => {
+          positions.isDirty = true;
+          throw error;
+        });
       positions.saved = new Coverage(header.read);
     };
     this.saving = this.saving.then(write, write);

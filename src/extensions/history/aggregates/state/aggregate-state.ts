@@ -4,7 +4,14 @@ import type { TableContext } from '../keys/key-tables.js';
 import { prefetch } from '../keys/prefetch.js';
 import { Action, type Aggregator, type Chunk } from '../operations/aggregator.js';
 import { createAggregator, type Definition, definitionOf, nameOf } from '../operations/create.js';
-import { type AggregateInput, type AggregateValues, ARRIVALS_READER, type Events, type HistoryStatistics, laggingIdOf } from '../store.js';
+import {
+  type AggregateInput,
+  type AggregateValues,
+  ARRIVALS_READER,
+  type Events,
+  type HistoryStatistics,
+  laggingIdOf,
+} from '../store.js';
 import { actionsFor, BatchPositions, hasKey, keyArraysOf } from './actions.js';
 import { Eviction } from './eviction.js';
 import { type SegmentRange, segmentOf } from './segments.js';
