@@ -1,3 +1,4 @@
+import { exhaustMap, interval } from 'rxjs';
 import type { DefineMetric } from '../../base/metrics.js';
 import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
 import type { Panel } from '../../training/monitoring/panel.js';
@@ -27,19 +28,15 @@ function panelOf({ keys, clock }: HistoryStatistics): Panel {
 /** Shows the history's figures. Those of the shards are for all trainers together. */
 export function startMonitoring({ view, onClose, log }: RunContext): RunningExtension {
   let latest: HistoryStatistics | undefined;
-  let polling: Promise<void> | undefined;
   const update = async (): Promise<void> => {
     const before = latest;
     // The source opens later. The loss of a shard is reported elsewhere, and the last figures stand meanwhile.
     latest = await (view.source as HistorySource | undefined)?.historyStatistics().catch(() => latest);
     if (latest?.evicted && !before?.evicted)
       log.warn('History has reached its memory limit, and forgets the keys that were idle longest. Raise memory.max.');
-    polling = undefined;
   };
-  const timer = setInterval(() => {
-    polling ??= update();
-  }, POLL_MS).unref();
-  onClose(() => clearInterval(timer));
+  const polling = interval(POLL_MS).pipe(exhaustMap(update)).subscribe();
+  onClose(() => polling.unsubscribe());
   return {
     defineMetrics: (define) => defineHistoryMetrics(() => latest, define),
     status: () => ({ history: latest }),

@@ -1,6 +1,5 @@
 import { usageError } from '../../base/errors.js';
 import { envelopeKeptBySettings } from '../../records/envelopes/kept.js';
-import { withoutFilter } from '../../records/expressions/definitions.js';
 import { revealingColumnsWarning } from '../../records/expressions/label-inputs.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
 import type { DecimalMark } from '../../records/features/amounts.js';
