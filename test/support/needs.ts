@@ -8,6 +8,7 @@ export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 
 const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
+  pandas: 'pandas',
   'parquet-writers': 'pyarrow, duckdb, pandas',
   'confluent-kafka': 'confluent_kafka',
   pyarrow: 'pyarrow, duckdb, pandas',

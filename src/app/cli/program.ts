@@ -114,7 +114,10 @@ export function createProgram(): Command {
 
   withSettings(withLearning(define('run <pipeline>', 'run a pipeline as a service')));
 
-  const train = define('train <data...>', 'learn from files, folders, globs or standard input (-), and then exit')
+  const train = define(
+    'train [data...]',
+    'learn from files, folders, globs, standard input (-) or the files of --pipeline, and then exit',
+  )
     .option('--format <format>', FORMAT_HELP)
     .option('--label <column>', 'the label, by name or by position from 1')
     .option('--only <columns>', 'the only columns to learn from, separated by commas')

@@ -2,6 +2,7 @@ import { usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import type { Flags } from '../../base/process.js';
 import { isMapping } from '../../base/settings/values.js';
+import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { loadConfig } from '../settings/load.js';
 import { applyOverride, type Override, type Settings } from '../settings/parse.js';
@@ -40,7 +41,9 @@ function dropServiceSettings(settings: Settings, flags: Flags, log: Log): void {
 /** Loads the settings of `train`. Given a service's pipeline, it leaves that service alone unless --into-pipeline is set. */
 export async function loadTrainingConfig(files: string[], flags: Flags, log: Log): Promise<PipelineConfig> {
   const pipeline = flags.pipeline as string | undefined;
-  const overrides: Override[] = [['source', { files }]];
+  const overrides: Override[] = files.length > 0 ? [['source', { files }]] : [];
+  if (files.length === 0 && !(pipeline && sourceTraits(await loadConfig(pipeline, flags)).paths))
+    throw usageError('There is no data to learn from. Name files, or a --pipeline whose source is files.');
   if (flags.intoPipeline) {
     if (!pipeline) throw usageError('--into-pipeline needs --pipeline, which names the model to learn into.');
     // The default state folder depends on the source that the files are about to replace.

@@ -206,7 +206,7 @@ test('data that history cannot use is refused, with the cause', async () => {
   ]);
   expectRefusal(unsorted, 2, /history needs the rows in time order.*by-shop.csv, line \d+.*Sort/);
   expectRefusal(misspelt, 2, /history.features.uses.by.*"crad".*"card"/);
-  expectRefusal(leaking, 2, /history.features.uses.by: the key would give the label away/);
+  expectRefusal(leaking, 2, /history.features.uses: reads the label "fraud"/);
   expectRefusal(taken, 2, /history.features.amount.*another name/);
 });
 

@@ -106,7 +106,7 @@ test('two trainers share the history, and advance together through a backlog', a
   for (const { child } of trainers) child.kill('SIGCONT');
   await Promise.all(trainers.map((one) => one.reaches(({ shards }) => shards[0].examples === 20_000)));
   await expectExactTotals(await trainers[1].url(), records);
-  await succeed(['export', '--live', '--pipeline', pipeline, '--out', folder('live.model')]);
+  await succeed(['export', '--pipeline', pipeline, '--out', folder('live.model')]);
   const expected = await countsFromFile(folder, records, settings);
   expect(disagreement(await countsOf(folder('live.model')), expected)).toBeLessThan(0.25);
 });
