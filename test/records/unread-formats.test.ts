@@ -52,7 +52,7 @@ with tarfile.open("tar", "w:gz") as archive:
 `;
 
 test('what pandas, NumPy, Arrow and databases write is refused by name', async (context) => {
-  needs(context, 'pyarrow');
+  needs(context, 'parquet-writers');
   const folder = scratch();
   execFileSync(PYTHON, ['-c', WRITE_ALL, folder('')]);
   const kinds = {

@@ -11,7 +11,6 @@ const PYTHON_MODULES = {
   pandas: 'pandas',
   'parquet-writers': 'pyarrow, duckdb, pandas',
   'confluent-kafka': 'confluent_kafka',
-  pyarrow: 'pyarrow, duckdb, pandas',
   'confluent-serializers': 'fastavro, google.type, httpx2',
 };
 

@@ -66,11 +66,14 @@ export class EventTimeReading {
     const { source, chunkOf } = this.context;
     const { merge, changes } = this;
     const isPaused = (partition: string): boolean => merge.isFull(partition);
+    let epoch = 0;
     try {
       for await (const piece of source.read({ ...reading, isPaused })) {
         const isSideBySide = 'topic' in piece.provenance;
-        // A topic must not overtake the files that come before it.
-        const mustWait = (): boolean => (isSideBySide ? merge.has(SEQUENCE) : merge.isFull(SEQUENCE));
+        // A topic must not overtake the files that come before it, and each epoch has a history of its own.
+        const followsOthers = isSideBySide || piece.epoch !== epoch;
+        const mustWait = (): boolean => (followsOthers ? merge.has(SEQUENCE) : merge.isFull(SEQUENCE));
+        epoch = piece.epoch;
         const chunk = await chunkOf(piece);
         while (mustWait() && !reading.signal.aborted) await changes.changed();
         merge.add(isSideBySide ? piece.partition : SEQUENCE, chunk);

@@ -118,7 +118,7 @@ test('a terminal gets a progress bar', async (context) => {
 });
 
 test.each([
-  [['train'], 2, /missing required argument/],
+  [['train'], 2, /There is no data to learn from/],
   [['train', 'no-such-file.csv'], 2, /No file matches .*no-such-file\.csv/],
   [['train', CLICKS, '--label', 'clik'], 2, /no column "clik"\. Did you mean "click"\?/],
   [['train', CLICKS, '--set', 'training.worker=2'], 2, /training\.worker: unknown setting\. Did you mean "workers"\?/],
