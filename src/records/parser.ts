@@ -3,12 +3,13 @@ import { Bytes, Scratch } from '../base/bytes.js';
 import { messageOf } from '../base/errors.js';
 import { ExternalLabel, externalLabelRejection } from './external-labels.js';
 import { Encoder, type EncodingPurpose } from './features/encoder.js';
-import { DEFAULT_MISSING_TOKENS } from './features/missing.js';
+import { defaultMissingTokens } from './features/missing.js';
 import { RawRecord } from './features/raw-record.js';
 import type { Rows } from './features/rows.js';
 import type { RecordSink } from './features/sink.js';
 import { DelimitedReader } from './formats/delimited.js';
 import { JsonReader } from './formats/json.js';
+import { withNullForNaN } from './formats/json-text.js';
 import { LibsvmReader } from './formats/libsvm.js';
 import type { Reader } from './formats/reader.js';
 import { decodeText, needsDecoding } from './formats/text-encoding.js';
@@ -159,7 +160,8 @@ export class RecordReader {
     try {
       let record: object;
       if (isDelimitedFormat(format)) record = Object.fromEntries([...raw.cells].map(([name, [text]]) => [name, text]));
-      else if (!isSparseFormat(format)) record = JSON.parse(bytes.text(start, end).replace(/,\s*$/, ''));
+      else if (!isSparseFormat(format))
+        record = JSON.parse(withNullForNaN(bytes.text(start, end)).replace(/,\s*$/, ''));
       else {
         const namespaces = Object.fromEntries(
           [...raw.namespaces].map(([name, features]) => [name, Object.fromEntries(features)]),
@@ -282,6 +284,6 @@ export class Parser {
  */
 function leafModelSpec(leafModel: ModelSpec, { declared, limits }: ModelSpec): ModelSpec {
   const { missing: own, dayFirst = declared.dayFirst } = leafModel.declared;
-  const missing = declared.missing ? [...(own ?? DEFAULT_MISSING_TOKENS), ...declared.missing] : own;
+  const missing = declared.missing ? [...(own ?? defaultMissingTokens(leafModel)), ...declared.missing] : own;
   return { ...leafModel, limits, declared: { ...leafModel.declared, missing, dayFirst } };
 }

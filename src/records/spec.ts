@@ -20,6 +20,12 @@ export interface Scaling {
   scale: number;
 }
 
+/**
+ * Which spellings of a column's categories are one value. With `digits`, leading zeros do not count. With `decimals`,
+ * trailing zeros do not, even in 4.10. With `signs`, "-" is a value and is not missing. The rest are kinds of booleans.
+ */
+export type Spelling = 'digits' | 'decimals' | 'signs' | 'true/false' | 'yes/no' | 't/f' | 'y/n' | '1/0';
+
 /** What was inferred about a column from the first records. */
 export interface InferredColumn {
   name: string;
@@ -29,6 +35,21 @@ export interface InferredColumn {
   /** Set if each whole number also gets a weight of its own, because repeated numbers may be codes. */
   exact?: boolean;
   dayFirst?: boolean;
+  /** Set if the numbers are whole, so that each may be a code as well as a quantity. */
+  whole?: boolean;
+  /** Set if the labels showed that each whole number has an effect of its own, unlike its neighbours'. */
+  ownEffects?: boolean;
+  /** Set if text among the whole numbers is a code too. */
+  textCodes?: boolean;
+  spelling?: Spelling;
+  /** The decimal mark of numbers that are not written plainly, such as "1.234,50 €". */
+  decimal?: '.' | ',';
+  /** Set if the numbers had a percent sign. */
+  percent?: boolean;
+  /** What a time of only digits is. If this is absent, each value decides. */
+  timeDigits?: 'epoch' | 'compact' | 'yymmddhh';
+  /** For lists of numbers that have one length, the scaling of each position. A scale of 0 means none. */
+  positions?: Scaling[];
 }
 
 /** The user's choices about columns, with positions already turned into names. */

@@ -1,5 +1,6 @@
 import type { ColumnKind, Declarations, InferredColumn, Layout, ModelSpec } from '../spec.js';
 import { hashText, type Key } from './hash.js';
+import { readingOf, ValueReading } from './reading.js';
 
 /** How a column's values are used. `auto` decides for each value, in a column that inference never saw. */
 export type Role = ColumnKind | 'auto' | 'label' | 'weight' | 'id';
@@ -12,7 +13,7 @@ export class Column implements Key {
   center = 0;
   /** It is 0 if the column has no scaling. */
   inverseScale = 0;
-  exact = true;
+  reading = new ValueReading();
   dayFirst: boolean | undefined = undefined;
   /** The cross terms that this column matches, each numbered 3 × cross + term. */
   crossTerms: number[] = [];
@@ -130,8 +131,8 @@ export class ColumnCatalog {
     if (inferred?.scaling) {
       column.center = inferred.scaling.center;
       column.inverseScale = 1 / inferred.scaling.scale;
-      column.exact = inferred.exact ?? false;
     }
+    column.reading = readingOf(this.spec, column.role, inferred, chosen !== undefined);
     column.dayFirst = declared.dayFirst ?? inferred?.dayFirst;
     column.crossTerms = declared.crosses.flatMap((cross, index) =>
       cross.flatMap((pattern, term) => (matches(fold(pattern), identity) ? [3 * index + term] : [])),

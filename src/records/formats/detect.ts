@@ -139,8 +139,7 @@ function detectTable(text: string, lineEnd: number, { input, spec, place }: Dete
         ? input.columns
         : header;
   else columns = headerlessColumns(hasSpareCell ? width - 1 : width, expected, label, place);
-  const modelDecimal = spec?.layout.delimiter === delimiter ? spec.layout.decimal : undefined;
-  const decimal = input.decimal ?? findDecimal(body, delimiter, modelDecimal, place);
+  const decimal = input.decimal ?? findDecimal(body, delimiter, spec, place);
   return {
     layout: { format, delimiter, columns, decimal },
     framing: { kind: 'lines', delimiter, lineEnd },
