@@ -1,9 +1,10 @@
 import { copyBytes } from '../base/bytes.js';
 import { bytesOf } from '../base/vectors.js';
 import type { Rows } from '../records/features/rows.js';
+import { traitsOf } from '../records/loss-table.js';
 import type { ModelSpec } from '../records/spec.js';
 import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, SEGMENTS, type Shape, widthOf } from './key-layout.js';
-import { LOSSES, predictionOf } from './losses.js';
+import { predictionOf } from './losses.js';
 import type { Attribution, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
 import { isAdaptive } from './optimizers/optimizer-type.js';
@@ -25,6 +26,7 @@ declare module '../records/kernel.js' {
   /** These functions are described in assembly/. */
   interface KernelFunctions {
     copyHeadsIn(keys: number, width: number): void;
+    setLoss(parameter: number, meanLabel: number, typicalLabel: number): void;
     scatter(keys: number): number;
     normalize(keys: number, features: number): void;
     run(...pass: PassArguments): void;
@@ -109,9 +111,11 @@ export class KeyedBatch {
     return this.pulledAt(feature, SCALE_PLACE) > 0;
   }
 
-  /** Passes each key's first weight to the kernel, and divides the rows' values by their keys' scales. */
+  /** Passes the loss and each key's first weight to the kernel, and divides the rows' values by their keys' scales. */
   protected loadHeads(hasGroups = this.width > HEAD_WIDTH): void {
     const { kernel, size: features } = this.rows;
+    const { loss, target } = this.spec;
+    kernel.call.setLoss(traitsOf(loss).parameter, target.meanLabel ?? 1, target.typicalLabel ?? 1);
     if (hasGroups) kernel.call.copyHeadsIn(this.size, this.width);
     const hasScales = kernel.call.scatter(this.size) === 1;
     this.isScaled = this.spec.normalize && (hasScales || !this.isBinary);
@@ -128,7 +132,7 @@ export class KeyedBatch {
     return [
       this.rows.count,
       Number(this.isBinary && !this.isScaled),
-      LOSSES.indexOf(loss),
+      traitsOf(loss).code,
       Number(normalize),
       target.center,
       target.scale,

@@ -1,4 +1,5 @@
 import type { Rule } from '../base/settings/rules.js';
+import { hasNumericLabels, LOSSES } from '../records/loss-table.js';
 import { supports } from '../records/model-input.js';
 import { isBinary } from './losses.js';
 import { isSolverType } from './model-type.js';
@@ -14,7 +15,7 @@ export function onlineOnly({ type }: ModelSettings, setting: string, isSet: unkn
 
 export function modelRules({ model, input }: LearningConfig): Rule[] {
   const { type, loss = 'logistic' } = model;
-  const labelKind = loss === 'squared' ? 'numbers' : 'classes';
+  const labelKind = hasNumericLabels(loss) ? 'numbers' : 'classes';
   return [
     [
       model.optimizer.factors && !supports(type, 'factors'),
@@ -26,6 +27,12 @@ export function modelRules({ model, input }: LearningConfig): Rule[] {
       `model.keepNegatives: ${loss} loss has no negative examples; drop one of them`,
     ],
     [input.positive && !isBinary(loss), `input.positive: ${loss} loss takes ${labelKind} as labels; drop one of them`],
+    ...Object.entries(LOSSES).map(
+      ([name, { setting }]): Rule => [
+        setting && model[setting.key] !== undefined && loss !== name,
+        `model.${setting?.key}: is for ${name} loss; set model.loss to ${name}, or drop it`,
+      ],
+    ),
     onlineOnly(model, 'model.leaves', model.leaves),
     onlineOnly(model, 'model.keepNegatives', model.keepNegatives),
   ];

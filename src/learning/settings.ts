@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { listOf } from '../base/settings/values.js';
 import { labelIdentity, MAX_CLASSES } from '../records/features/labels.js';
 import { MAX_NAMES } from '../records/features/names.js';
+import { LOSS_NAMES } from '../records/loss-table.js';
 import type { InputConfig } from '../records/settings.js';
-import { LOSSES } from './losses.js';
 
 const factors = z.strictObject({
   learningRate: z
@@ -20,7 +20,7 @@ const factors = z.strictObject({
     .max(1e9)
     .optional()
     .describe(
-      'The L2 penalty on a key’s factors, applied once for each example with the key. Default: 0.005; 0.1 for squared loss',
+      'The L2 penalty on a key’s factors, applied once for each example with the key. Default: 0.005; 0.1 for numeric labels',
     ),
   spread: z
     .number()
@@ -91,9 +91,21 @@ export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf 
         .optional()
         .describe('A [tree model](trees.md)’s file, whose leaves become features of this online model'),
       loss: z
-        .enum(LOSSES)
+        .enum(LOSS_NAMES)
         .optional()
         .describe('The [loss](models.md#losses). Default: `logistic`; `squared` for ratings; `softmax` with classes'),
+      tweediePower: z
+        .number()
+        .min(1.01)
+        .max(1.99)
+        .optional()
+        .describe('For [tweedie loss](losses.md), the power of the mean that the variance grows with. Default: 1.5'),
+      quantile: z
+        .number()
+        .min(0.001)
+        .max(0.999)
+        .optional()
+        .describe('For [quantile loss](losses.md), the share of labels that a prediction should cover. Default: 0.5'),
       classes: listOf()
         .refine((list) => list.length >= 2 && list.length <= MAX_CLASSES, `expected from 2 to ${MAX_CLASSES} classes`)
         .refine((list) => new Set(list.map(labelIdentity)).size === list.length, 'a class is listed twice')

@@ -1,5 +1,6 @@
 import { Counter, exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import { createRegistry, defineMetric } from '../base/metrics.js';
+import { lossSettingsOf } from '../learning/losses.js';
 import type { ListMethod } from './recommender.js';
 import { REFUSAL_CODES, Refusal } from './refusal.js';
 import type { PredictionService, Scored, ScoringMethod } from './service.js';
@@ -120,7 +121,7 @@ export function describeModel(service: PredictionService): Record<string, unknow
     version: predictor?.version,
     examples: predictor?.examples,
     type: predictor?.spec.type,
-    loss: predictor?.spec.loss,
+    ...(predictor && lossSettingsOf(predictor.spec.loss)),
     format: (predictor?.spec.feed ?? predictor?.spec.layout)?.format,
     ...state,
     ageSeconds: writtenAt && Math.max(0, Math.round(Date.now() - writtenAt)) / 1000,

@@ -67,7 +67,9 @@ const explanation = named(
   'Explanation',
   z.object({
     prediction,
-    margin: z.number().describe('The baseline plus all contributions: a logit, or the value itself'),
+    margin: z
+      .number()
+      .describe('The baseline plus all contributions: a logit, the log of the value, or the value itself'),
     baseline: z.number(),
     contributions: z.array(contribution).describe('The largest first'),
     class: z.string().optional().describe('Under softmax, the likeliest class, which the other fields explain'),
@@ -132,6 +134,8 @@ export const modelDescription = named(
       version: z.string(),
       type: z.string(),
       loss: z.string(),
+      tweediePower: z.number(),
+      quantile: z.number(),
       format: z.string(),
       examples: z.int(),
       missingShards: z.array(z.int()),

@@ -18,7 +18,7 @@ export interface Explanation<Result = Prediction> {
   prediction: Result;
   /** Under softmax, the likeliest class, which the other fields explain. */
   class?: string;
-  /** The baseline plus all contributions: a logit, or the value itself. */
+  /** The baseline plus all contributions: a logit, the log of the value, or the value itself. */
   margin: number;
   baseline: number;
   /** The largest first. */
@@ -127,6 +127,13 @@ export interface Figures {
   logloss?: number;
   rmse?: number;
   accuracy?: number;
+  /** The sum of the predictions divided by the sum of the labels. */
+  calibration?: number;
+  /** The mean Poisson or Tweedie deviance. */
+  deviance?: number;
+  /** Under quantile loss: its mean, and the share of labels that are at most their prediction. */
+  pinball?: number;
+  coverage?: number;
 }
 
 export type PipelineEvent =

@@ -1,4 +1,5 @@
 import { addSums, emptySums, labelVariance, meanLoss, type ScoreSums } from '../../learning/evaluation/sums.js';
+import { traitsOf } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 
 const BLOCK_EXAMPLES = 500;
@@ -17,13 +18,9 @@ export interface Drift {
   examples: number;
 }
 
-/** Returns the loss of the best constant prediction. Softmax scores do not determine that loss, so it is taken as 0. */
+/** Returns the loss of the best constant prediction. It is taken as 0 if the sums do not determine it. */
 function constantLoss(loss: Loss, sums: ScoreSums): number {
-  const rate = sums.observed / sums.weight;
-  if (loss === 'logistic') return rate > 0 && rate < 1 ? -rate * Math.log(rate) - (1 - rate) * Math.log1p(-rate) : 0;
-  if (loss === 'hinge') return 2 * Math.min(rate, 1 - rate);
-  if (loss === 'squaredHinge') return 2 * rate * (1 - rate);
-  return loss === 'squared' ? labelVariance(sums) : 0;
+  return traitsOf(loss).ofConstant?.(sums.observed / sums.weight, labelVariance(sums)) ?? 0;
 }
 
 /**

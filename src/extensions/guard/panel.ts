@@ -1,3 +1,4 @@
+import { traitsOf } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 import { lossName, type Panel, type PanelCard, type PanelText } from '../../training/monitoring/panel.js';
 import type { GuardStatus, ShadowFigures } from './metrics.js';
@@ -24,7 +25,7 @@ function describeScope({ comparison }: GuardStatus): PanelText {
 /** Compares the served snapshot with the live model, so that an operator can decide whether to release the hold. */
 function holdCard(status: GuardStatus, loss: Loss | undefined): PanelCard {
   const { snapshot, comparison, usualLoss, usualMeanLabel, breach } = status;
-  const hasMeans = loss === 'logistic' || loss === 'squared';
+  const hasMeans = loss !== undefined && traitsOf(loss).predicts === 'mean';
   const format = loss === 'logistic' ? 'percent' : 'precise';
   const row = (name: PanelText, figures: Partial<ShadowFigures> = {}): PanelText[] => {
     const means = hasMeans ? [figures.meanPrediction, figures.meanLabel] : [];

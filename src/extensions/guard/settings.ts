@@ -3,6 +3,7 @@ import type { Rule } from '../../base/settings/rules.js';
 import { duration } from '../../base/settings/values.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { historySettings } from '../../parameter-server/checkpoints/history-settings.js';
+import { traitsOf } from '../../records/loss-table.js';
 import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
@@ -17,7 +18,7 @@ export const guard = z
       .number()
       .positive()
       .optional()
-      .describe('The highest mean loss: log loss, hinge loss or squared error. Default: off'),
+      .describe('The highest mean loss: log loss, hinge loss, squared error, deviance or pinball loss. Default: off'),
     maxLossRise: z
       .number()
       .positive()
@@ -63,8 +64,8 @@ function rules({ guard, model }: PipelineConfig): Rule[] {
   return [
     [guard && isSolverType(model.type), `guard: is for models that learn online, and ${model.type} is a solver`],
     [
-      guard?.maxCalibration && !['logistic', 'squared'].includes(model.loss ?? 'logistic'),
-      'guard.maxCalibration: needs the logistic or the squared loss',
+      guard?.maxCalibration && traitsOf(model.loss ?? 'logistic').predicts !== 'mean',
+      'guard.maxCalibration: needs a loss that predicts a mean: logistic, squared, poisson or tweedie',
     ],
     [guard?.maxRateChange && model.loss === 'softmax', 'guard.maxRateChange: classes have no mean; drop it'],
   ];

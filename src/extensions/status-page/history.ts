@@ -1,3 +1,4 @@
+import { lossFigureOf } from '../../learning/evaluation/loss-figure.js';
 import type { ChartPoint } from './report.js';
 
 const SECONDS_KEPT = 900;
@@ -20,7 +21,7 @@ export class History {
     // One second's rate says little about a minute of a bursty stream.
     const minute = this.seconds.slice(-60);
     // The last second may have been idle, so quality comes from the last second that measured it.
-    const measured = minute.findLast(({ logloss, rmse, accuracy }) => (logloss ?? rmse ?? accuracy) !== undefined);
+    const measured = minute.findLast((second) => (lossFigureOf(second) ?? second.accuracy) !== undefined);
     const summary = { ...(measured ?? point), time: point.time, lagRecords: point.lagRecords };
     for (const rate of RATES)
       if (point[rate] !== undefined)

@@ -19,7 +19,13 @@ export interface ChartPoint {
   rmse?: number;
   calibration?: number;
   accuracy?: number;
-  heldOut?: Pick<Figures, 'auc' | 'logloss' | 'rmse' | 'calibration' | 'accuracy'>;
+  deviance?: number;
+  pinball?: number;
+  coverage?: number;
+  heldOut?: Pick<
+    Figures,
+    'auc' | 'logloss' | 'rmse' | 'calibration' | 'accuracy' | 'deviance' | 'pinball' | 'coverage'
+  >;
   /** Each model's rolling loss minus that of the pipeline's own model. */
   gaps?: [model: string, gap: number][];
   examplesPerSecond?: number;

@@ -18,6 +18,7 @@ import {
   wireCounts,
   wireValues,
 } from '../../records/assembly/memory';
+import { clamp, errorOf, MAX_GRADIENT } from './loss';
 
 // `pairs` holds each key's weight as pulled beside its local weight, so that one vector computes both scores.
 const LOCAL: usize = pairs + 4;
@@ -29,18 +30,6 @@ const COUNT: usize = sums + 12;
 
 /** A value counts as at most this many times its key's scale, which is about the largest value seen before. */
 const HEADROOM: f32 = 4;
-const LOGISTIC: u32 = 0;
-const SQUARED: u32 = 1;
-const HINGE: u32 = 2;
-
-const MAX_GRADIENT: f32 = 1e15;
-/** The largest error that is learned from, in units of the labels' scale, so that one wild label cannot freeze a key. */
-const MAX_SCALED_ERROR: f64 = 100;
-
-function clamp<Float>(value: Float, bound: Float): Float {
-  if (abs<Float>(value) > bound) return copysign<Float>(bound, value);
-  return value;
-}
 
 /** Copies each key's pulled weight and accumulator to `pairs` and `sums`. Returns whether any scale is other than 1. */
 export function scatter(size: usize): bool {
@@ -145,22 +134,6 @@ function learnFours(first: usize, end: usize, gradient: f32, step: f32, beta: f3
     inline.always(stepDown(d, f32x4.extract_lane(moves, 3)));
   }
   return at;
-}
-
-/** Returns the derivative of a row's weighted loss with respect to its score. The hinge losses use labels of ±1. */
-export function errorOf(row: usize, score: f64, loss: u32, isNormalized: bool, center: f64, scale: f64): f32 {
-  const label = load<f64>(row << 3, labels);
-  const offset = floatAt(offsets, row) as f64;
-  let slope: f64;
-  if (loss === LOGISTIC) slope = 1 / (1 + Math.exp(-score - offset)) - label;
-  else if (loss === SQUARED) slope = score - (label - offset - center) / scale;
-  else {
-    const sign = 2 * label - 1;
-    const shortfall = max<f64>(0, 1 - sign * (score + offset));
-    slope = -sign * (loss === HINGE ? f64(shortfall > 0) : shortfall);
-  }
-  if (isNormalized) slope = inline.always(clamp<f64>(slope, MAX_SCALED_ERROR));
-  return inline.always(clamp<f64>(slope * (floatAt(weights, row) as f64), MAX_GRADIENT)) as f32;
 }
 
 export function learnWeights(

@@ -1,3 +1,4 @@
+import { boundedExp, traitsOf } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 
@@ -5,12 +6,8 @@ const SLICES = 20;
 
 /** Returns one example's loss. Under softmax, the score in a list of scores is already the loss. */
 export function lossOf(loss: Loss, score: number, label: number): number {
-  if (loss === 'squared') return (score - label) ** 2;
-  if (loss === 'softmax') return score;
-  const margin = (2 * label - 1) * score;
-  if (loss === 'logistic') return Math.max(0, -margin) + Math.log1p(Math.exp(-Math.abs(margin)));
-  const shortfall = Math.max(0, 1 - margin);
-  return loss === 'hinge' ? shortfall : shortfall ** 2 / 2;
+  const traits = traitsOf(loss);
+  return traits.of(score, label, traits.parameter);
 }
 
 const ZERO_SUMS = {
@@ -28,6 +25,7 @@ const ZERO_SUMS = {
   lossOnce: 0,
   lossSquared: 0,
   errorSquared: 0,
+  /** The variance that the predictions imply, under logistic and Poisson loss. */
   binomial: 0,
 };
 
@@ -50,6 +48,7 @@ export function addSums(sums: ScoreSums, more: ScoreSums, kept = 1): ScoreSums {
 /** Sums the labelled rows from `first` up to `end` of a list of scores. */
 export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): ScoreSums {
   const sums = emptySums();
+  const { link, of, parameter, varianceAt } = traitsOf(kind);
   for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
     const score = scores[at];
     const label = scores[at + 1];
@@ -63,7 +62,11 @@ export function sumsOf(kind: Loss, scores: Float32Array, first = 0, end = scores
       prediction = (score > 0 ? 1 : odds) / (1 + odds);
       loss = Math.log(1 + odds) + Math.max(score, 0) - label * score;
       sums.binomial += square * prediction * (1 - prediction);
-    } else loss = lossOf(kind, score, label);
+    } else {
+      if (link === 'log') prediction = boundedExp(score);
+      if (varianceAt) sums.binomial += square * varianceAt(prediction);
+      loss = of(score, label, parameter);
+    }
     sums.examples++;
     sums.weight += weight;
     sums.loss += weight * loss;

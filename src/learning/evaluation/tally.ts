@@ -1,3 +1,4 @@
+import { boundedExp, hasNumericLabels, traitsOf } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { isBinary } from '../losses.js';
@@ -18,6 +19,12 @@ export interface Figures {
   accuracy?: number;
   /** The mean hinge loss, or half the mean of its square. */
   hinge?: number;
+  /** The mean Poisson or Tweedie deviance. */
+  deviance?: number;
+  /** The mean pinball loss of a predicted quantile. */
+  pinball?: number;
+  /** The share of labels that are at most their predicted quantile. */
+  coverage?: number;
   /** The figures from the validation function of a user's model. */
   custom?: Record<string, number>;
 }
@@ -103,6 +110,8 @@ export class Tally {
   private addChunk(scores: Float32Array, first: number, end: number): void {
     const { cells } = this;
     const isLogistic = this.loss === 'logistic';
+    const { link, predicts, of, parameter } = traitsOf(this.loss);
+    const isNumeric = hasNumericLabels(this.loss);
     const hasBins = cells.length > FIRST_BIN;
     // Rows of weight 1 share one logarithm, which is most of the cost. Each factor is at most 2.
     let product = 1;
@@ -123,7 +132,11 @@ export class Tally {
         cells[LOSS] += wrong * size;
         cells[CORRECT] += weight - wrong;
         if (hasBins) cells[FIRST_BIN + 2 * binOf(margin) + (label | 0)] += weight;
-      } else if (this.loss !== 'squared') this.addHingeOrSoftmax(margin, label, weight);
+      } else if (isNumeric) {
+        if (link === 'log') prediction = boundedExp(margin);
+        if (predicts === 'quantile' && label <= prediction) cells[CORRECT] += weight;
+        cells[LOSS] += weight * of(margin, label, parameter);
+      } else this.addHingeOrSoftmax(margin, label, weight);
       cells[EXAMPLES]++;
       cells[WEIGHT] += weight;
       cells[OBSERVED] += weight * label;
@@ -162,12 +175,14 @@ export class Tally {
     const figures: Figures = { examples: cells[EXAMPLES] };
     if (isBinary(this.loss)) figures.positives = cells[POSITIVES];
     if (weight === 0) return figures;
-    if (this.loss === 'logistic' || this.loss === 'squared') {
+    const { predicts, figure } = traitsOf(this.loss);
+    if (predicts === 'mean') {
       figures.rmse = Math.sqrt(cells[SQUARED_ERROR] / weight);
       if (cells[OBSERVED] > 0) figures.calibration = cells[PREDICTED] / cells[OBSERVED];
     }
-    if (this.loss === 'squared') return figures;
-    figures[this.loss === 'logistic' || this.loss === 'softmax' ? 'logloss' : 'hinge'] = cells[LOSS] / weight;
+    if (figure !== 'rmse') figures[figure] = cells[LOSS] / weight;
+    if (predicts === 'quantile') figures.coverage = cells[CORRECT] / weight;
+    if (hasNumericLabels(this.loss)) return figures;
     figures.accuracy = cells[CORRECT] / weight;
     let negatives = 0;
     let positives = 0;

@@ -5,6 +5,7 @@ import { isAdaptive } from '../../learning/optimizers/optimizer-type.js';
 import type { LearningConfig, ModelSettings } from '../../learning/settings.js';
 import { BIAS_KEY } from '../../records/features/hash.js';
 import type { Rows } from '../../records/features/rows.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import type { ModelSpec } from '../../records/spec.js';
 
 export const DEFAULT_RANK = 8;
@@ -43,7 +44,7 @@ export function factorSettings(
 ): Partial<VectorSettings> {
   return {
     learningRate: factors.learningRate ?? (isAdaptive(type) ? 1.6 / Math.max(10, rowNorm) : rate),
-    l2: factors.l2 ?? (loss === 'squared' ? 0.1 : 0.005),
+    l2: factors.l2 ?? (hasNumericLabels(loss) ? 0.1 : 0.005),
     spread: factors.spread ?? 0.1 / Math.sqrt(rowNorm),
     after: factors.after ?? 10,
   };

@@ -2,6 +2,7 @@ import { usageError } from '../../base/errors.js';
 import { printable } from '../../base/printable.js';
 import type { Flags } from '../../base/process.js';
 import { print, printLines } from '../../base/process.js';
+import { lossSettingsOf } from '../../learning/losses.js';
 import type { Model } from '../../learning/model.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { formatCount } from '../../training/monitoring/progress.js';
@@ -24,7 +25,7 @@ export async function inspectTrees({ name, examples, spec }: Model, flags: Flags
   const { type, loss, classes, columns, declared } = spec;
   const size = { rounds: roundsOf(forest), trees: forest.trees.length, leaves: leavesOf(forest) };
   if (flags.json) {
-    const facts = { name, type, loss, classes, examples, ...size, columns, declared, importance };
+    const facts = { name, type, ...lossSettingsOf(loss), classes, examples, ...size, columns, declared, importance };
     return print(`${JSON.stringify({ ...facts, validation: forest.validation })}\n`);
   }
   const line = (...cells: string[]): string => {

@@ -51,7 +51,7 @@ const modelKeys = {
     .number()
     .positive()
     .optional()
-    .describe('Caps a leaf’s value, before the learning rate. Default: off'),
+    .describe('Caps a leaf’s value, before the learning rate. Default: off; 2 for poisson and tweedie loss'),
   rowSample: fraction().describe('The share of the rows that a tree learns from. Default: 1'),
   featureSample: fraction().describe('The share of the features that a tree may split on. Default: 1'),
   categorySmoothing: nonNegative().describe('Regularises splits on rare categories. Default: 10'),
@@ -73,7 +73,10 @@ function rules(config: PipelineConfig): Rule[] {
   const { optimizer } = model;
   return [
     peerAddressesRule(config),
-    [model.loss?.toLowerCase().includes('hinge'), 'model.loss: trees take logistic, squared or softmax loss'],
+    [
+      model.loss?.toLowerCase().includes('hinge'),
+      'model.loss: trees take logistic, squared, poisson, tweedie, quantile or softmax loss',
+    ],
     [
       model.from,
       'model.from: trees start from scratch; to add rounds, rerun with the same state and a higher model.rounds',

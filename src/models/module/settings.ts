@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { RawSettings } from '../../base/settings/values.js';
 import { isMapping } from '../../base/settings/values.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 
 const modelKeys = {
@@ -22,5 +23,11 @@ export const settings: ComponentSettings = {
   modelKeys,
   paths: /^model\.module$/,
   prepare: withImpliedType,
-  rules: ({ model }) => [[!model.module, 'model.module: is required with type module; name the file of its code']],
+  rules: ({ model }) => [
+    [!model.module, 'model.module: is required with type module; name the file of its code'],
+    [
+      model.loss && model.loss !== 'squared' && hasNumericLabels(model.loss),
+      `model.loss: a module cannot learn with ${model.loss} loss; use squared loss, or a built-in model type`,
+    ],
+  ],
 };

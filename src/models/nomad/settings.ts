@@ -74,7 +74,7 @@ function rules(config: PipelineConfig): Rule[] {
   const { optimizer, learningRate = DEFAULT_LEARNING_RATE, l2 = 0 } = model;
   return [
     peerAddressesRule(config),
-    [(model.loss ?? 'squared') !== 'squared', 'model.loss: nomad has squared loss; drop it'],
+    [(model.loss ?? 'squared') !== 'squared', `model.loss: nomad has squared loss, not ${model.loss}; drop it`],
     [
       optimizer.learningRate ||
         optimizer.l1 ||

@@ -1,13 +1,14 @@
 import { quote } from '../../base/errors.js';
 import { floatsOf, wordsOf } from '../../base/vectors.js';
 import { MAX_FACTORS, MAX_STATE_SIZE, SCORE_WIDTH, SEGMENTS, type Shape } from '../../learning/key-layout.js';
-import { LOSSES } from '../../learning/losses.js';
+import { isLoss } from '../../learning/losses.js';
 import { KeyEntry } from '../../learning/model-file.js';
 import { userCode } from '../../learning/model-type.js';
 import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
 import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
 import { shardOf } from '../../records/features/hash.js';
 import { MAX_NAMES, NameList } from '../../records/features/names.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 import { endOf, startOf } from '../../records/stream/ranges.js';
 import { assertRequest, Refused } from '../refusal.js';
@@ -88,7 +89,7 @@ function checkModelSet({ entrants, confidence }: ModelSet): void {
 export function checkSettings(settings: Settings | undefined): asserts settings is Settings {
   assertRequest(settings, 'the settings name no optimiser');
   checkOptimizer(settings.optimizer);
-  assertRequest(LOSSES.includes(settings.loss as Loss), 'unknown optimiser or loss; upgrade the shard');
+  assertRequest(isLoss(settings.loss), 'unknown optimiser or loss; upgrade the shard');
   if (settings.lineup) checkModelSet(settings.lineup);
   assertRequest(
     settings.windowExamples >= 1 && settings.checkpointsKept >= 1,
@@ -233,7 +234,7 @@ export function checkedPart(part: Part, keys: Int32Array, { width, shape }: KeyS
   const isValid =
     areHeadsInRange(wordsOf(push.values), counts, part.examples ?? 0, width) &&
     areGroupsInRange(wordsOf(push.values), width, shape, 2e15, MAX_MAGNITUDE) &&
-    areScores(scores, state.settings.loss !== 'squared');
+    areScores(scores, !hasNumericLabels(state.settings.loss as Loss));
   assertRequest(isValid, 'a value is not finite or out of range');
   return { keys, values, counts, scores };
 }

@@ -1,4 +1,5 @@
 import type { Component } from '../../base/components.js';
+import { traitsOf } from '../../records/loss-table.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 
 /* What components add to the status page. It is plain data, which the page formats and shows only as text. */
@@ -49,6 +50,5 @@ export interface DisplayedModelType extends Component {
 }
 
 export function lossName(loss: Loss | undefined): string {
-  if (loss === 'squared') return 'squared error';
-  return loss === 'hinge' || loss === 'squaredHinge' ? 'hinge loss' : 'log loss';
+  return traitsOf(loss ?? 'logistic').title;
 }

@@ -5,13 +5,19 @@ import type { PipelineView } from './view.js';
 export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
 
 export function formatFigures(figures: Figures): string {
-  const custom = Object.entries(figures.custom ?? {}).map(([name, value]) => `${name} ${Number(value.toPrecision(5))}`);
+  const custom = Object.entries(figures.custom ?? {}).map(([name, value]) => `${name} ${significant(value)}`);
   return [formatStandardFigures(figures), ...custom].join(', ');
 }
 
-function formatStandardFigures({ auc, logloss, rmse, hinge, accuracy }: Figures): string {
+const significant = (value: number): number => Number(value.toPrecision(5));
+
+function formatStandardFigures(figures: Figures): string {
+  const { auc, logloss, rmse, hinge, accuracy, deviance, calibration, pinball, coverage } = figures;
+  if (pinball !== undefined) return `pinball loss ${significant(pinball)}, coverage ${coverage?.toFixed(4)}`;
+  if (deviance !== undefined)
+    return `deviance ${significant(deviance)}${calibration === undefined ? '' : `, calibration ${significant(calibration)}`}`;
   const loss = logloss ?? hinge;
-  if (loss === undefined) return rmse === undefined ? 'no figures yet' : `RMSE ${Number(rmse.toPrecision(5))}`;
+  if (loss === undefined) return rmse === undefined ? 'no figures yet' : `RMSE ${significant(rmse)}`;
   const lossName = logloss === undefined ? 'hinge' : 'log';
   const parts = [
     auc !== undefined && `AUC ${auc.toFixed(4)}`,

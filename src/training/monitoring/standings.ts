@@ -30,12 +30,17 @@ function verdictOf({ difference }: ModelSummary): string {
 
 type Column = [heading: string, cell: (model: ModelSummary) => string | undefined];
 
-const FIGURES = { 'log loss': 'logloss', 'hinge loss': 'hinge', AUC: 'auc' } as const;
+const FIGURES = { 'log loss': 'logloss', 'hinge loss': 'hinge', AUC: 'auc', coverage: 'coverage' } as const;
+/** These figures depend on the label's units, so they are shown to significant digits. */
+const SCALED_FIGURES = { deviance: 'deviance', 'pinball loss': 'pinball' } as const;
 
 function figureColumns(prefix: string, figuresOf: (model: ModelSummary) => Figures | undefined): Column[] {
   const rmse = ({ rmse: value, logloss }: Partial<Figures> = {}): string | undefined =>
     logloss === undefined ? value?.toPrecision(5) : undefined;
   return [
+    ...Object.entries(SCALED_FIGURES).map(
+      ([heading, figure]): Column => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toPrecision(5)],
+    ),
     ...Object.entries(FIGURES).map(
       ([heading, figure]): Column => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toFixed(4)],
     ),

@@ -1,4 +1,5 @@
 import type { Log } from '../../base/log.js';
+import { lossFigureOf } from '../../learning/evaluation/loss-figure.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import { formatFigures } from '../monitoring/progress.js';
 import type { TrainingConfig } from '../settings/training.js';
@@ -10,8 +11,7 @@ export interface ValidationSummary {
   stoppedEarly: boolean;
 }
 
-const lossOf = ({ custom, logloss, hinge, rmse }: Figures): number =>
-  custom?.loss ?? logloss ?? hinge ?? rmse ?? Infinity;
+const lossOf = (figures: Figures): number => figures.custom?.loss ?? lossFigureOf(figures) ?? Infinity;
 
 /**
  * Scores the model after each epoch, and decides when to stop early. It outlives interruptions, which may repeat an

@@ -4,6 +4,7 @@ import { type Figures, Tally } from '../../learning/evaluation/tally.js';
 import type { Model } from '../../learning/model.js';
 import type { ExampleReader } from '../../learning/model-type.js';
 import { modelDefinitionOf } from '../../learning/model-type.js';
+import { traitsOf } from '../../records/loss-table.js';
 import { type Decoders, Parser, type Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { badRecordOf } from '../../records/stream/batch.js';
@@ -30,6 +31,9 @@ function logitOf(probability: number): number {
   const bounded = Math.max(MIN_PROBABILITY, Math.min(MAX_PROBABILITY, probability));
   return Math.log(bounded / (1 - bounded));
 }
+
+/** These turn a prediction back into a margin. */
+const LINKS = { logit: logitOf, log: Math.log, identity: (prediction: number): number => prediction };
 
 /** Checks records as training does, and scores them as serving does, whatever the kind of model. */
 export class Evaluator {
@@ -77,7 +81,7 @@ export class Evaluator {
           scores.push(...classScore(logits, label, rows.weights[row]));
         }
         if (typeof prediction !== 'number') continue;
-        scores.push(this.spec.loss === 'logistic' ? logitOf(prediction) : prediction, label, rows.weights[row]);
+        scores.push(LINKS[traitsOf(this.spec.loss).link](prediction), label, rows.weights[row]);
       }
       first = next;
     }

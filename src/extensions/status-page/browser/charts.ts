@@ -1,3 +1,5 @@
+import { traitsOf } from '../../../records/loss-table.js';
+import type { Loss } from '../../../records/spec.js';
 import type { ChartPoint, PageReport } from '../report.js';
 import { showCard } from './dom.js';
 import { compact, duration, percent, plain } from './format.js';
@@ -8,18 +10,29 @@ const SHORTEST_SPAN_MS = 10_000;
 const AUC = { figure: 'auc', name: 'AUC', hint: 'Higher is better; 0.5 is chance' } as const;
 const LOG_LOSS = { figure: 'logloss', name: 'log loss', hint: 'Lower is better' } as const;
 const ACCURACY = { figure: 'accuracy', name: 'accuracy', hint: 'Higher is better' } as const;
+const CALIBRATION = {
+  figure: 'calibration',
+  name: 'calibration',
+  hint: 'Mean prediction over mean label; 1 is best',
+} as const;
 
-/** For each loss, the two figures that say most about a model. */
-export const HEADLINES = {
-  logistic: [AUC, LOG_LOSS],
-  softmax: [ACCURACY, LOG_LOSS],
+const HEADLINES = {
+  logloss: [AUC, LOG_LOSS],
+  classes: [ACCURACY, LOG_LOSS],
   hinge: [AUC, ACCURACY],
-  squaredHinge: [AUC, ACCURACY],
-  squared: [
-    { figure: 'rmse', name: 'RMSE', hint: 'Lower is better' },
-    { figure: 'calibration', name: 'calibration', hint: 'Mean prediction over mean label; 1 is best' },
+  rmse: [{ figure: 'rmse', name: 'RMSE', hint: 'Lower is better' }, CALIBRATION],
+  deviance: [{ figure: 'deviance', name: 'deviance', hint: 'Lower is better' }, CALIBRATION],
+  pinball: [
+    { figure: 'pinball', name: 'pinball loss', hint: 'Lower is better' },
+    { figure: 'coverage', name: 'coverage', hint: 'Share of labels up to the prediction; model.quantile is best' },
   ],
 } as const;
+
+/** Returns the two figures that say most about a model with this loss. */
+export function headlinesOf(loss: Loss): (typeof HEADLINES)[keyof typeof HEADLINES] {
+  const { labels, figure } = traitsOf(loss);
+  return HEADLINES[labels === 'classes' ? labels : figure];
+}
 
 const diagonal = (end: number): Series => ({
   label: '',
@@ -60,7 +73,7 @@ export function drawCharts(report: PageReport, history: ChartPoint[]): void {
     if (series.length > 0) plot(id, series, span, y);
   };
 
-  for (const [index, { figure, name, hint }] of HEADLINES[loss ?? 'logistic'].entries()) {
+  for (const [index, { figure, name, hint }] of headlinesOf(loss ?? 'logistic').entries()) {
     const series = [
       ...over('Stream', (point) => point[figure], { appearance: 'area' }),
       ...over('Held out', (point) => point.heldOut?.[figure]),

@@ -1,3 +1,5 @@
+import { lossFigureOf } from '../../../learning/evaluation/loss-figure.js';
+import { hasNumericLabels } from '../../../records/loss-table.js';
 import { lossName } from '../../../training/monitoring/panel.js';
 import type { PageReport } from '../report.js';
 import { type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
@@ -52,12 +54,8 @@ export function drawModels({ comparison, loss }: PageReport): void {
       ['Type', 'brief', ({ type }) => type],
       ['Learned', 'number', ({ examples }) => count(examples)],
       ['Keys', 'number', ({ keys }) => count(keys)],
-      ...(loss === 'squared' ? [] : [headlineColumn]),
-      [
-        `Rolling ${loss === 'squared' ? 'RMSE' : name}`,
-        'number',
-        ({ rolling }) => precise(rolling?.logloss ?? rolling?.hinge ?? rolling?.rmse),
-      ],
+      ...(loss && hasNumericLabels(loss) ? [] : [headlineColumn]),
+      [`Rolling ${loss === 'squared' ? 'RMSE' : name}`, 'number', ({ rolling }) => precise(lossFigureOf(rolling))],
       ['Compared', 'number', comparedOf],
       ['Difference', 'number', ({ difference }) => (difference ? signed(difference.mean) : '')],
       [

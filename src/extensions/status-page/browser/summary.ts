@@ -1,6 +1,6 @@
 import { printable } from '../../../base/printable.js';
 import type { PageReport } from '../report.js';
-import { HEADLINES } from './charts.js';
+import { headlinesOf } from './charts.js';
 import { element, fill, find } from './dom.js';
 import { age, compact, count, counted, dateTime, duration, percent, precise } from './format.js';
 import { panelTiles } from './panels.js';
@@ -34,7 +34,7 @@ function scopeOf({ rolling, health, shards, isStale, now }: PageReport, usual: s
 function qualityTiles(report: PageReport): Tile[] {
   const { loss, rolling, now } = report;
   if (!loss) return [];
-  const tiles = HEADLINES[loss].map(({ figure, name }): Tile => {
+  const tiles = headlinesOf(loss).map(({ figure, name }): Tile => {
     const heldOut = now.heldOut?.[figure];
     const scope = scopeOf(report, heldOut === undefined ? `last ${counted(rolling?.examples, 'example')}` : '');
     const note = [scope, heldOut !== undefined && `${precise(heldOut)} held out`].filter(Boolean).join('; ');

@@ -1,3 +1,5 @@
+import { lossFigureOf } from '../../../learning/evaluation/loss-figure.js';
+import { traitsOf } from '../../../records/loss-table.js';
 import type { Loss } from '../../../records/spec.js';
 import { lossName } from '../../../training/monitoring/panel.js';
 import type { PageReport, TrainerReport } from '../report.js';
@@ -8,13 +10,13 @@ import { isRejectingNow, rejectedInAll } from './summary.js';
 const FEATURES_SHOWN = 12;
 const COLUMNS_SHOWN = 8;
 const SHARD_TONES = { up: 'good', rebuilding: 'warn', missing: 'bad' };
-const SCORE_NAMES: Record<Loss, string> = {
-  logistic: 'the log odds',
-  squared: 'the predicted value',
-  hinge: 'the score',
-  squaredHinge: 'the score',
-  softmax: 'the score of the class that it moves most',
-};
+
+function scoreName(loss: Loss): string {
+  const { link, predicts } = traitsOf(loss);
+  if (link !== 'identity') return link === 'logit' ? 'the log odds' : 'the log of the predicted value';
+  if (predicts === 'classes') return 'the score of the class that it moves most';
+  return predicts === 'margin' ? 'the score' : 'the predicted value';
+}
 
 function show(id: string, note: string | false | undefined, rows: Content, title?: string): void {
   showCard(id, note, title);
@@ -57,7 +59,7 @@ function strongestNote({ strongest, rankedAt, model, loss, health, now }: PageRe
       : 'No feature has a name yet. With model.names at 0, none is kept.';
   const meaning = model?.isRankedByGain
     ? 'Each one’s share of the gain of all splits'
-    : `What each adds to ${SCORE_NAMES[model?.loss ?? loss ?? 'logistic']}`;
+    : `What each adds to ${scoreName(model?.loss ?? loss ?? 'logistic')}`;
   const whose = health.serving === 'snapshot' ? ', in the served snapshot' : '';
   const when = rankedAt ? `, as of ${age(rankedAt, now.time)} ago` : '';
   return meaning + whose + when;
@@ -117,9 +119,10 @@ function drawSlices({ trainer, loss }: PageReport): void {
     ['Examples', 'number', ({ examples }) => count(examples)],
   ];
   if (loss === 'squared') columns.push(['RMSE', 'number', ({ rmse }) => precise(rmse)]);
-  else columns.push([`Mean ${lossName(loss)}`, 'number', ({ logloss, hinge }) => precise(logloss ?? hinge)]);
-  if (loss === 'logistic' || loss === 'squared')
-    columns.push(['Predicted ÷ observed', 'number', ({ calibration }) => precise(calibration)]);
+  else columns.push([`Mean ${lossName(loss)}`, 'number', (figures) => precise(lossFigureOf(figures))]);
+  const { predicts } = traitsOf(loss ?? 'logistic');
+  if (predicts === 'mean') columns.push(['Predicted ÷ observed', 'number', ({ calibration }) => precise(calibration)]);
+  else if (predicts === 'quantile') columns.push(['Coverage', 'number', ({ coverage }) => precise(coverage)]);
   else columns.push(['Accuracy', 'number', ({ accuracy }) => precise(accuracy)]);
   const rows = table(columns, slices);
   show(

@@ -1,7 +1,8 @@
 // One batch of a factor model: the linear model's pass, with interactions added to the score.
 
 import { finite, setScore } from '../../../learning/assembly/groups';
-import { dot, errorOf, learnWeights } from '../../../learning/assembly/linear';
+import { dot, learnWeights } from '../../../learning/assembly/linear';
+import { errorOf } from '../../../learning/assembly/loss';
 import { actives, intAt, labels, partials, presentFields, shares, starts } from '../../../records/assembly/memory';
 import {
   FEATURE,

@@ -1,7 +1,30 @@
 import { countBits, gradientUnit, hessianUnit, storeSums } from './units';
 
-const SQUARED = 0;
-const LOGISTIC = 1;
+// The codes are those of records/loss-table.ts.
+const LOGISTIC = 0;
+const SQUARED = 1;
+const POISSON = 5;
+const TWEEDIE = 6;
+const QUANTILE = 7;
+
+/** Under a log link, these bound the log of a prediction and a row's Hessian. The latter matches ../solver/objective.ts. */
+const MAX_LOG: f64 = 69;
+const MAX_HESSIAN: f64 = 10;
+/** A label counts as at most this many typical labels, or this many times its prediction, whichever is more. */
+const MAX_TYPICAL_LABELS: f64 = 100;
+const MAX_RATIO: f64 = 10;
+
+let parameter: f64 = 1;
+let logMeanLabel: f64 = 0;
+let usualHessian: f64 = 1;
+let maxLabel: f64 = 0;
+
+export function setLoss(lossParameter: f64, meanLabel: f64, typicalLabel: f64): void {
+  parameter = lossParameter;
+  logMeanLabel = Math.log(meanLabel);
+  usualHessian = meanLabel / typicalLabel;
+  maxLabel = MAX_TYPICAL_LABELS * typicalLabel;
+}
 
 /** Writes each row's softmax normaliser: the log-sum-exp of its scores. `scores` holds one class after another. */
 export function setNormalizers(normalizers: usize, scores: usize, rows: usize, stride: usize, classes: usize): void {
@@ -17,7 +40,7 @@ export function setNormalizers(normalizers: usize, scores: usize, rows: usize, s
 
 /**
  * Writes each row's gradient and Hessian into its cell. `positiveLabel` is the class being fitted, and `maxResidual`
- * clips the residuals of squared loss.
+ * clips the gradients of a regression.
  */
 export function setGradients(
   cells: usize,
@@ -40,7 +63,15 @@ export function setGradients(
     let gradient: f64;
     let hessian: f64 = 1;
     if (loss === SQUARED) gradient = max(-maxResidual, min(maxResidual, score - label));
-    else {
+    else if (loss === QUANTILE) gradient = score === label ? 0 : f64(score > label) - parameter;
+    else if (loss === POISSON || loss === TWEEDIE) {
+      // This is the expected Hessian, scaled so that the penalties mean the same in any units of the label.
+      const logMean = max(-MAX_LOG, min(MAX_LOG, score));
+      const perMean = Math.exp(-logMean);
+      hessian = min(MAX_HESSIAN, usualHessian * Math.exp((2 - parameter) * (logMean - logMeanLabel)));
+      const ratio = min(label * perMean, max(maxLabel * perMean, MAX_RATIO));
+      gradient = max(-maxResidual, hessian * (1 - ratio));
+    } else {
       const probability =
         loss === LOGISTIC
           ? 1 / (1 + inline.always(Math.exp(-score)))

@@ -1,4 +1,5 @@
 import { mix } from '../../../records/features/hash.js';
+import { traitsOf } from '../../../records/loss-table.js';
 import type { Forest } from '../forest/forest.js';
 import { TreeWalker } from '../forest/walker.js';
 import { BinMatrix, MatrixShape } from './bin-matrix.js';
@@ -6,13 +7,14 @@ import type { Bins } from './bins.js';
 import { type ChunkSlice, mapKeys, type RowChunk, rowsIn, slicesOf } from './chunks.js';
 import type { Collective } from './collective.js';
 import type { FeaturePlan } from './feature-plan.js';
+import { leafQuantiles } from './leaf-quantiles.js';
 import { createWorkerMemory, type WorkerMemory } from './memory.js';
-import { NodeIndexer } from './node-indexer.js';
-import { lossOf, type Objective, TREE_LOSSES } from './objective.js';
+import { NodeIndexer, type RowRange } from './node-indexer.js';
+import { lossOf, type Objective } from './objective.js';
 import { featureRangesOf, type Parallelism } from './parallelism.js';
 import type { TreeSettings } from './settings.js';
 import { type IndexRange, partOf } from './shared-arrays.js';
-import { type BinSplit, leafValue, sumsAt } from './splits.js';
+import { type BinSplit, type GradientSums, leafValue, shrunkStep, sumsAt } from './splits.js';
 import { TreeGrower } from './tree-grower.js';
 
 /** The input that all workers of a process share. */
@@ -38,7 +40,7 @@ export type BinTree = ({ rows: number } & ({ value: number } | { split: BinSplit
 
 export interface RoundResult {
   trees: BinTree[];
-  /** Mean log loss, or the root of the mean squared error. */
+  /** The mean loss, or under squared loss its root. */
   trainingLoss?: number;
   validationLoss?: number;
 }
@@ -86,6 +88,8 @@ export class Booster {
     const memory = createWorkerMemory(shape, objective.base.length, settings, problem.memoryLimit);
     const { l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing } = settings;
     memory.call.setUnits(objective.gradientUnit, objective.hessianUnit, objective.countBits);
+    const { loss, target } = objective;
+    memory.call.setLoss(traitsOf(loss).parameter, target?.meanLabel ?? 1, target?.typicalLabel ?? 1);
     memory.call.setSplitParameters(l1, l2, maxLeafValue, minGain, minLeafRows, minLeafHessian, categorySmoothing);
     this.memory = memory;
     this.settings = settings;
@@ -124,7 +128,7 @@ export class Booster {
     call.setGradients(
       gradients.byteOffset,
       trainingRows,
-      TREE_LOSSES.indexOf(objective.loss),
+      traitsOf(objective.loss).code,
       scores.byteOffset,
       labels.byteOffset,
       weights.byteOffset,
@@ -137,13 +141,24 @@ export class Booster {
     call.sumGradients(results.byteOffset, gradients.byteOffset, indexer.addressOf(range), range.unsampled);
     const sums = sumsAt(this.isDataParallel ? this.collective.allReduce(results) : results, 0);
     const nodes = this.grower.grow({ range, sums }, sampleFeatures(this.featureCount, settings.featureSample, seed));
+    const values = this.leafValues(nodes.filter(({ split, left }) => !(split && left)));
+    let leaf = 0;
     return nodes.map((node) => {
       const { split, left } = node;
       if (split && left) return { rows: node.sums.rows, split, left };
-      const value = leafValue(node.sums, objective, settings);
+      const value = values[leaf++];
       indexer.addToScores(node.range, scores, value);
       return { rows: node.sums.rows, value };
     });
+  }
+
+  private leafValues(leaves: { range: RowRange; sums: GradientSums }[]): number[] {
+    const { memory, objective, settings } = this;
+    const { predicts, parameter } = traitsOf(objective.loss);
+    if (predicts !== 'quantile') return leaves.map(({ sums }) => leafValue(sums, objective, settings));
+    const allReduce = (own: Float64Array): Float64Array => (this.isDataParallel ? this.collective.allReduce(own) : own);
+    const steps = leafQuantiles(memory, leaves, parameter, objective.target?.scale ?? 1, allReduce);
+    return steps.map((step) => shrunkStep(step, settings));
   }
 
   private meanLoss({ from, to }: IndexRange): number | undefined {

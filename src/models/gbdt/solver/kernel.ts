@@ -12,6 +12,7 @@ export interface TreeKernel {
   ): void;
   binValues(binCodes: number, values: number, count: number, edges: number, starts: number): void;
   setNormalizers(normalizers: number, scores: number, rows: number, stride: number, classes: number): void;
+  setLoss(parameter: number, meanLabel: number, typicalLabel: number): void;
   setGradients(
     cells: number,
     rows: number,

@@ -1,11 +1,11 @@
 import { crc32 } from 'node:zlib';
 import { failure } from '../../../base/errors.js';
 import { bytesOf } from '../../../base/vectors.js';
-import type { ModelSpec } from '../../../records/spec.js';
-import type { RowChunk } from './chunks.js';
-
-/** A loss's index here is its code in ../assembly/gradients.ts. */
-export const TREE_LOSSES = ['squared', 'logistic', 'softmax'];
+import { inferTarget, type LabelledRow } from '../../../learning/inference/infer-target.js';
+import { mix } from '../../../records/features/hash.js';
+import { traitsOf } from '../../../records/loss-table.js';
+import type { Loss, ModelSpec, Target } from '../../../records/spec.js';
+import { type RowChunk, rowsIn } from './chunks.js';
 
 /** The row count and the Hessian share 63 bits, so more rows would leave the Hessian too little precision. */
 const MAX_ROWS = 2 ** 27 - 1;
@@ -13,6 +13,11 @@ const MAX_ROWS = 2 ** 27 - 1;
 const HEADROOM = 16;
 /** The initial probability of a class that has no rows. */
 const MIN_PROBABILITY = 1e-9;
+/** Under a log link, the bounds of a row's gradient and Hessian. */
+const MAX_LOG_GRADIENT = 1000;
+const MAX_LOG_HESSIAN = 10;
+/** About this many of a process's rows are sampled for the objective's target. */
+const TARGET_ROWS = 50_000;
 
 /** Statistics of the labels of one process's training rows. */
 export interface LabelSummary {
@@ -27,11 +32,13 @@ export interface LabelSummary {
   /** Checksums of the labels and of the feature values, by which peers compare their data. */
   checksum: number;
   valuesChecksum: number;
+  /** Rows from all over the data, if the loss needs a target. */
+  sample: LabelledRow[];
 }
 
 /** The loss and its scaling. The names and order of these fields go into the digest of saved fits. */
 export interface Objective {
-  loss: string;
+  loss: Loss;
   base: number[];
   /** Sums are kept as integer multiples of these units. */
   gradientUnit: number;
@@ -41,9 +48,30 @@ export interface Objective {
   reach: number;
   /** Multiplies Hessians. A round's trees move all classes at once, and would overshoot without it (Friedman, 2001). */
   curvature: number;
+  /** The level and spread of the labels, under a log link and for a quantile. */
+  target?: Target;
 }
 
 const classCountOf = ({ loss, classes = [] }: ModelSpec): number => (loss === 'softmax' ? classes.length : 1);
+
+function needsTarget(loss: Loss): boolean {
+  const { link, predicts } = traitsOf(loss);
+  return link === 'log' || predicts === 'quantile';
+}
+
+/** Samples by a hash of the row's number, since a fixed stride could follow a cycle in the data. */
+function sampleLabels(chunks: RowChunk[]): LabelledRow[] {
+  const share = Math.min(1, TARGET_ROWS / rowsIn(chunks));
+  const sample: LabelledRow[] = [];
+  let number = 0;
+  for (const { labels, weights, offsets } of chunks) {
+    for (let row = 0; row < labels.length; row++, number++) {
+      if ((mix(number) >>> 0) / 2 ** 32 >= share) continue;
+      sample.push({ label: labels[row], weight: (weights?.[row] ?? 1) / share, offset: offsets?.[row] ?? 0 });
+    }
+  }
+  return sample;
+}
 
 export function summarizeLabels(chunks: RowChunk[], spec: ModelSpec): LabelSummary {
   const sums = new Float64Array(classCountOf(spec));
@@ -77,13 +105,25 @@ export function summarizeLabels(chunks: RowChunk[], spec: ModelSpec): LabelSumma
     checksum,
     valuesChecksum,
     hasOffsets: chunks.some((chunk) => chunk.offsets),
+    sample: needsTarget(spec.loss) ? sampleLabels(chunks) : [],
   };
 }
 
 const powerOfTwoAbove = (value: number): number => 2 ** Math.ceil(Math.log2(value));
 
-/** Scores start at the mean label, unless `hasBias` is off or the rows have offsets, which serve as initial scores. */
-export function objectiveOf(loss: string, summaries: LabelSummary[], hasBias: boolean): Objective {
+/** Returns the largest gradient and Hessian that a row of weight 1 can have. */
+function boundsOf(loss: Loss, largestResidual: number, curvature: number): [gradient: number, hessian: number] {
+  if (loss === 'squared') return [HEADROOM * Math.max(largestResidual, 1e-30), 1];
+  const { link, predicts } = traitsOf(loss);
+  if (link === 'log') return [MAX_LOG_GRADIENT, MAX_LOG_HESSIAN];
+  return [1, predicts === 'quantile' ? 1 : curvature / 4];
+}
+
+/**
+ * Scores start at the target's center, if there is one. Otherwise they start at the mean label, unless `hasBias` is off
+ * or the rows have offsets, which serve as initial scores.
+ */
+export function objectiveOf(loss: Loss, summaries: LabelSummary[], hasBias: boolean): Objective {
   const total = (of: (summary: LabelSummary) => number): number =>
     summaries.reduce((sum, summary) => sum + of(summary), 0);
   const rows = total((summary) => summary.rows);
@@ -92,7 +132,10 @@ export function objectiveOf(loss: string, summaries: LabelSummary[], hasBias: bo
     throw failure(`Trees take at most ${MAX_ROWS} rows, and the data has ${rows}. Train on a sample.`);
   if (weight === 0) throw failure('Every example has a weight of 0, so there is nothing to fit. Check input.weight.');
   const logOf = (probability: number): number => Math.log(Math.max(probability, MIN_PROBABILITY));
+  const sample = summaries.flatMap((summary) => summary.sample);
+  const target = needsTarget(loss) ? inferTarget(loss, sample, hasBias) : undefined;
   const base = summaries[0].sums.map((_, index) => {
+    if (target) return target.center;
     if (!hasBias || summaries.some((summary) => summary.hasOffsets)) return 0;
     const mean = total((summary) => summary.sums[index]) / weight;
     let score = mean;
@@ -104,8 +147,8 @@ export function objectiveOf(loss: string, summaries: LabelSummary[], hasBias: bo
   const largestResidual = Math.max(
     ...summaries.flatMap(({ lowest, highest }) => [base[0] - lowest, highest - base[0]]),
   );
-  const reach = loss === 'squared' ? HEADROOM * Math.max(largestResidual, 1e-30) : 1;
   const curvature = base.length > 1 ? base.length / (base.length - 1) : 1;
+  const [reach, maxHessian] = boundsOf(loss, largestResidual, curvature);
   const countBits = 32 - Math.clz32(rows);
   // Sums stay below 2^53, so a double holds them exactly. One bit is spare for rounding up.
   const hessianBits = Math.min(52, 62 - countBits);
@@ -116,17 +159,15 @@ export function objectiveOf(loss: string, summaries: LabelSummary[], hasBias: bo
     reach,
     curvature,
     gradientUnit: powerOfTwoAbove(weight * reach) / 2 ** 52,
-    hessianUnit: powerOfTwoAbove(weight * (loss === 'squared' ? 1 : curvature / 4)) / 2 ** hessianBits,
+    hessianUnit: powerOfTwoAbove(weight * maxHessian) / 2 ** hessianBits,
+    ...(target && { target }),
   };
 }
 
-/** Returns one row's squared error or log loss. The row's scores for successive classes are `stride` apart. */
-export function lossOf(loss: string, scores: Float64Array, row: number, stride: number, label: number): number {
-  if (loss === 'squared') return (scores[row] - label) ** 2;
-  if (loss === 'logistic') {
-    const against = label === 1 ? -scores[row] : scores[row];
-    return Math.max(against, 0) + Math.log1p(Math.exp(-Math.abs(against)));
-  }
+/** Returns one row's loss. The row's scores for successive classes are `stride` apart. */
+export function lossOf(loss: Loss, scores: Float64Array, row: number, stride: number, label: number): number {
+  const { labels, of, parameter } = traitsOf(loss);
+  if (labels !== 'classes') return of(scores[row], label, parameter);
   let largest = -Infinity;
   let sumOfExps = 0;
   for (let at = row; at < scores.length; at += stride) largest = Math.max(largest, scores[at]);

@@ -1,3 +1,4 @@
+import { traitsOf } from '../../../records/loss-table.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { MAX_DEPTH, MAX_LEAVES } from '../settings.js';
 
@@ -23,6 +24,8 @@ export interface TreeSettings {
 }
 
 export const DEFAULT_ROUNDS = 100;
+/** Under a log link, a Newton step towards labels far above the prediction overshoots exponentially. */
+const MAX_LOG_STEP = 2;
 
 export function treeSettingsOf({ seed, model }: Pick<PipelineConfig, 'seed' | 'model'>): TreeSettings {
   const { growth = 'level', depth = growth === 'level' ? 6 : MAX_DEPTH } = model;
@@ -38,7 +41,7 @@ export function treeSettingsOf({ seed, model }: Pick<PipelineConfig, 'seed' | 'm
     minGain: model.minGain ?? 0,
     minLeafRows: model.minLeafRows ?? 20,
     minLeafHessian: model.minLeafHessian ?? 1e-3,
-    maxLeafValue: model.maxLeafValue ?? Infinity,
+    maxLeafValue: model.maxLeafValue ?? (traitsOf(model.loss ?? 'logistic').link === 'log' ? MAX_LOG_STEP : Infinity),
     rowSample: model.rowSample ?? 1,
     featureSample: model.featureSample ?? 1,
     categorySmoothing: model.categorySmoothing ?? 10,

@@ -67,12 +67,17 @@ export function writeSides({ bins, missingLeft }: BinSplit, sideOfBin: Uint8Arra
   else for (const bin of bins) sideOfBin[bin] = 0;
 }
 
-/** Returns what a leaf adds to a score, rounded as it is in the model file. */
+/** Returns what a leaf adds to a score, by a Newton step. */
 export function leafValue(sums: GradientSums, objective: Objective, settings: TreeSettings): number {
   const gradient = sums.gradient * objective.gradientUnit;
   const curvature = sums.hessian * objective.hessianUnit + settings.l2;
   const shrunkGradient = Math.abs(gradient) - settings.l1;
   if (shrunkGradient <= 0 || curvature <= 0) return 0;
-  const step = -Math.sign(gradient) * Math.min(shrunkGradient / curvature, settings.maxLeafValue);
-  return Number((settings.learningRate * step).toPrecision(8));
+  return shrunkStep((-Math.sign(gradient) * shrunkGradient) / curvature, settings);
+}
+
+/** Caps a leaf's best step, applies the learning rate, and rounds the result as it is in the model file. */
+export function shrunkStep(step: number, { learningRate, maxLeafValue }: TreeSettings): number {
+  const capped = Math.sign(step) * Math.min(Math.abs(step), maxLeafValue);
+  return Number((learningRate * capped).toPrecision(8));
 }
