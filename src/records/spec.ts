@@ -1,6 +1,8 @@
 import type { Format, Limits } from './settings.js';
 
-export type Loss = 'logistic' | 'squared' | 'hinge' | 'squaredHinge' | 'softmax';
+/** A loss includes its parameter, so that the two are always stored, sent and compared together. */
+export type Loss =
+  ('logistic' | 'squared' | 'hinge' | 'squaredHinge' | 'softmax' | 'poisson') | `${'tweedie' | 'quantile'}(${number})`;
 export type ColumnKind = 'category' | 'number' | 'text' | 'time' | 'ignored';
 
 /** How the records of one file or topic are laid out. */
@@ -18,6 +20,13 @@ export interface Layout {
 export interface Scaling {
   center: number;
   scale: number;
+}
+
+/** A model's margin is center + scale × its score. The other two fields scale the gradients under a log link. */
+export interface Target extends Scaling {
+  meanLabel?: number;
+  /** The mean square of the labels over their mean, which zeros do not change. It is 1 for rare single events. */
+  typicalLabel?: number;
 }
 
 /**
@@ -93,8 +102,7 @@ export interface ModelSpec {
   leaves?: ModelSpec;
   bias: boolean;
   normalize: boolean;
-  /** Regression labels are learned as (label - center) / scale. */
-  target: Scaling;
+  target: Target;
   /** The mean squared length of a normalised row, which sets the default learning rate. */
   rowNorm: number;
   /** The layout of the data that the model was first trained on. */

@@ -8,6 +8,7 @@ export const dataFile = (name) => resolve(process.env.FRESHET_DATA ?? '', name);
 
 const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
+  'scikit-learn': 'sklearn',
   'confluent-kafka': 'confluent_kafka',
   'confluent-serializers': 'fastavro, google.type, httpx2',
 };

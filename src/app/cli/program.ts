@@ -120,7 +120,10 @@ export function createProgram(): Command {
     .option('--numeric <columns>', "columns whose values are numbers; '*' for all")
     .option('--model <type>', `${listWithOr(componentsOf('model').map(({ name }) => name))}; the first is the default`)
     .option(...MODULE_OPTION)
-    .option('--loss <loss>', 'logistic (the default), squared, softmax, hinge or squaredHinge')
+    .option(
+      '--loss <loss>',
+      'logistic (the default), squared, poisson, tweedie, quantile, softmax, hinge or squaredHinge',
+    )
     .option('--epochs <n>', 'passes over the data')
     .option('--seed <n>', 'the random seed');
   withPipeline(withLearning(train), 'its settings, but not its source, state, shards or outputs').option(

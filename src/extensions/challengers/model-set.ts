@@ -5,6 +5,7 @@ import { withReservedIgnored } from '../../learning/inference/external-labels.js
 import { fixedSettings } from '../../learning/inference/fixed-settings.js';
 import { inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves, refusalOfLeaves } from '../../learning/inference/leaves.js';
+import { lossSettingsOf } from '../../learning/losses.js';
 import { optimizerSettings } from '../../learning/optimizers/create.js';
 import { REMOVED_KEPT_DAYS } from '../../parameter-server/checkpoints/removed-models.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
@@ -57,7 +58,7 @@ async function newSpec(
   const { layout, columns, loss, classes } = main;
   const declared = declaredFor(main, config, challenger);
   const single = configOf(config, challenger);
-  const model = { normalize: main.normalize, bias: main.bias, ...single.model, loss, classes };
+  const model = { normalize: main.normalize, bias: main.bias, ...single.model, ...lossSettingsOf(loss), classes };
   const leaves = model.leaves ? await readLeaves(model.leaves) : undefined;
   const input = { ...single.input, ...declared };
   const { spec } = inferSpec(sample, { ...single, input, model }, decoders, { allClasses: classes, leaves });

@@ -104,7 +104,7 @@ export const configOf = (config: PipelineConfig, { input, model: own }: Challeng
 function rulesFor(config: PipelineConfig, name: string, own: ChallengerConfig, model: ModelSection): Rule[] {
   const { type, from } = own.model;
   const isAllowed = supports(type, 'modelSet');
-  const common = (['loss', 'classes', 'keepNegatives', 'names'] as const).map(
+  const common = (['loss', 'tweediePower', 'quantile', 'classes', 'keepNegatives', 'names'] as const).map(
     (key): Rule => [
       String(own.model[key]) !== String(config.model[key]),
       `model.${key}: is common to all models; set it for the pipeline`,

@@ -1,5 +1,6 @@
 import { componentNamed } from '../../base/components.js';
 import type { Health } from '../../base/health.js';
+import { lossFigureOf } from '../../learning/evaluation/loss-figure.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
 import { standingsIn } from '../../parameter-server/model-set.js';
@@ -68,13 +69,10 @@ function describeTrainer(view: PipelineView, loss: Loss | undefined): TrainerRep
   };
 }
 
-const charted = ({ auc, logloss, rmse, calibration, accuracy }: Partial<Figures> = {}): ChartPoint['heldOut'] => ({
-  auc,
-  logloss,
-  accuracy,
-  rmse,
-  calibration,
-});
+function charted(figures: Partial<Figures> = {}): ChartPoint['heldOut'] {
+  const { auc, logloss, accuracy, rmse, calibration, deviance, pinball, coverage } = figures;
+  return { auc, logloss, accuracy, rmse, calibration, deviance, pinball, coverage };
+}
 
 /** Keeps the history of a process from its start, and gathers what the status page shows. */
 export class Reporter {
@@ -159,8 +157,7 @@ export class Reporter {
   /** The models' losses move together, so the chart shows their differences. */
   private gaps(): ChartPoint['gaps'] {
     const losses = (this.comparison()?.models ?? []).map(({ name, rolling }): [string, number] => {
-      const loss =
-        rolling && rolling.examples >= MIN_EXAMPLES_CHARTED && (rolling.logloss ?? rolling.hinge ?? rolling.rmse);
+      const loss = rolling && rolling.examples >= MIN_EXAMPLES_CHARTED && lossFigureOf(rolling);
       return [name, typeof loss === 'number' ? loss : Number.NaN];
     });
     const gaps = losses.map(([name, loss]): [string, number] => [name, loss - losses[0][1]]);

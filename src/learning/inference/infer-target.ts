@@ -70,7 +70,7 @@ function quantileTarget(rows: LabelledRow[], hasBias: boolean, quantile: number)
   for (; at < sorted.length - 1 && weightLeft > sorted[at].weight; at++) weightLeft -= sorted[at].weight;
   const center = hasBias ? capped(sorted[at]) : 0;
   const loss = meanOf(sorted, (row) => pinballLoss(center, capped(row), quantile));
-  return { center, scale: loss / (2 * quantile * (1 - quantile)) || Math.abs(center) || 1 };
+  return { center, scale: loss / (4 * quantile * (1 - quantile)) || Math.abs(center) || 1 };
 }
 
 /** Returns the scaling under which labels like these are learned at the default rates, whatever their units. */

@@ -10,6 +10,7 @@ import { type Decoders, Parser, RecordReader, type Records } from '../../records
 import { Rejection } from '../../records/rejection.js';
 import { type InferredColumn, isDelimitedFormat, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { HEAD_WIDTH } from '../key-layout.js';
+import { chosenLoss } from '../losses.js';
 import { scoreWith } from '../model-batch.js';
 import type { Inference } from '../model-type.js';
 import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
@@ -25,10 +26,10 @@ import {
 } from './declarations.js';
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
 import { inferColumnOfRecords } from './infer-column.js';
+import { inferTarget, labelledRowsOf } from './infer-target.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
 import { refusalOfUnreadLabels } from './misread-labels.js';
 import { withOwnEffects } from './own-effects.js';
-import { robustScaling } from './statistics.js';
 
 const MAX_INFERRED_COLUMNS = 20_000;
 
@@ -143,7 +144,7 @@ export function inferSpec(
     decoding: 2,
     ...(leaves && { leaves }),
     type: defaultModelType(),
-    loss: model.loss ?? (layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),
+    loss: chosenLoss(model, layout.format === 'ratings' && !input.positive ? 'squared' : 'logistic'),
     ...(model.classes && { classes: model.classes }),
     bias: model.bias ?? true,
     normalize: model.normalize ?? true,
@@ -163,12 +164,7 @@ export function inferSpec(
   const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(
     (label) => !Number.isNaN(label),
   );
-  if (spec.loss === 'squared' && spec.normalize && labels.length > 0) {
-    const { center, scale } = robustScaling(labels);
-    spec.target = spec.bias
-      ? { center, scale: scale || Math.abs(center) || 1 }
-      : { center: 0, scale: Math.hypot(center, scale) || 1 };
-  }
+  if (spec.normalize) spec.target = inferTarget(spec.loss, labelledRowsOf(parser.encoder.rows), spec.bias);
   spec.rowNorm = rowNorm(spec, parser);
   const warnings = [...unmatched, ...dataWarnings(spec, rows, labels), ...leafWarnings(spec)];
   // The first records of a file show all of its columns. Those of a topic may be too few to do so.

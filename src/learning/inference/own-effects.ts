@@ -1,6 +1,7 @@
 import { declaredRole } from '../../records/features/columns.js';
 import { labelIdentity } from '../../records/features/labels.js';
 import { toNumber } from '../../records/features/numbers.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 import type { RawRow } from './declarations.js';
 
@@ -26,7 +27,7 @@ const sum = (numbers: Iterable<number>): number => [...numbers].reduce((total, o
 function classesOf({ loss, declared }: ModelSpec, labels: (string | undefined)[]): (string | undefined)[] {
   const positive = declared.positive?.map(labelIdentity);
   if (positive) return labels.map((text) => text && String(positive.includes(labelIdentity(text))));
-  if (loss !== 'squared') return labels.map((text) => text && labelIdentity(text));
+  if (!hasNumericLabels(loss)) return labels.map((text) => text && labelIdentity(text));
   const amounts = labels.map((text) => toNumber(text ?? ''));
   const sorted = amounts.filter(Number.isFinite).sort((a, b) => a - b);
   const edges = Array.from({ length: QUANTILES }, (_, at) => sorted[Math.floor((at * sorted.length) / QUANTILES)]);

@@ -71,7 +71,10 @@ function rules(config: PipelineConfig): Rule[] {
     [(model.l1 ?? 1) < 1e-9, 'model.l1: darlin needs a penalty of at least 1e-9'],
     onlineOnly(model, 'training.validation', training.validation),
     [training.epochs > 1, 'training.epochs: darlin runs until it reaches the optimum; model.maxPasses bounds it'],
-    [(model.loss ?? 'logistic') !== 'logistic', 'model.loss: darlin solves logistic regression'],
+    [
+      (model.loss ?? 'logistic') !== 'logistic',
+      `model.loss: darlin solves logistic regression, and has no ${model.loss} loss`,
+    ],
     [shards.filters && shards.filters.fixedPoint === 1, 'shards.filters.fixedPoint: darlin needs 2 bytes to converge'],
     [model.normalize, 'model.normalize: darlin takes values as they are'],
     [model.optimizer.l1 > 0, 'model.optimizer.l1: the penalty of darlin is model.l1'],

@@ -10,12 +10,12 @@ const figures = {
   trainingLoss: {
     metric: 'solver_training_loss',
     label: 'training loss',
-    help: 'Log loss or RMSE of the boosted trees on the training rows',
+    help: 'Log loss, RMSE, deviance or pinball loss of the boosted trees on the training rows',
   },
   validationLoss: {
     metric: 'solver_validation_loss',
     label: 'validation loss',
-    help: 'Log loss or RMSE of the boosted trees on the validation files',
+    help: 'Log loss, RMSE, deviance or pinball loss of the boosted trees on the validation files',
   },
 };
 

@@ -39,7 +39,9 @@ const modelKeys = {
     .max(255)
     .optional()
     .describe('The maximum number of histogram bins for a numeric feature. Default: 255'),
-  minGain: nonNegative().describe('The gain that a split must exceed. Default: 0'),
+  minGain: nonNegative().describe(
+    'The gain that a split must exceed. Default: 0; up to 15 for poisson and tweedie loss',
+  ),
   minLeafRows: z
     .int()
     .min(1)
@@ -97,6 +99,6 @@ function rules(config: PipelineConfig): Rule[] {
 
 export const settings: ComponentSettings = {
   modelKeys,
-  sharedModelKeys: { l1: '0', l2: '1', learningRate: '0.1' },
+  sharedModelKeys: { l1: '0', l2: '1 to 21', learningRate: '0.1' },
   rules,
 };

@@ -1,5 +1,6 @@
 import type { Bytes } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
+import { hasNumericLabels, traitsOf } from '../loss-table.js';
 import { Rejection } from '../rejection.js';
 import type { Declarations, Loss } from '../spec.js';
 import { booleanValueOf } from './categories.js';
@@ -19,6 +20,8 @@ export const MAX_CLASSES = 1000;
 const MAX_CLASS_LENGTH = 200;
 const MAX_LABEL = 1e30;
 const MAX_WEIGHT = 1e9;
+const NEGATIVE_LABEL =
+  'is negative, and poisson and tweedie loss take labels from 0 up; correct it, or use squared or quantile loss';
 
 export const labelIdentity = (text: string): string => plainSpelling(text) ?? text.toLowerCase();
 
@@ -36,6 +39,7 @@ function badNumber(reason: 'label' | 'weight', text: string, problem: string): R
 export class LabelReader {
   /** The classes seen so far, for softmax without declared classes. It holds at most MAX_CLASSES + 1. */
   readonly found: string[] = [];
+  private readonly isNumeric: boolean;
   private readonly indices: Map<string, number>;
   private readonly positive: Set<string> | undefined;
   private readonly negative: Set<string> | undefined;
@@ -48,18 +52,21 @@ export class LabelReader {
     /** Whether another spelling of a positive label is refused, and not taken for a negative one. */
     checksSpelling = false,
   ) {
+    this.isNumeric = hasNumericLabels(loss);
     this.indices = new Map(classes?.map((name, index) => [labelIdentity(name), index]));
     this.positive = positive && new Set(positive.map(labelIdentity));
     this.negative = negative && new Set(negative.map(labelIdentity));
     this.spellings = positive && checksSpelling ? new PositiveSpellings(positive) : undefined;
   }
 
-  /** Returns the number itself for squared loss, the class index for softmax, and otherwise 0 or 1. */
+  /** Returns the number itself for a regression, the class index for softmax, and otherwise 0 or 1. */
   read(bytes: Bytes, start: number, end: number): number {
     if (this.positive) return this.readListed(this.positive, bytes.text(start, end));
     if (this.loss === 'softmax') return this.readClass(bytes.text(start, end));
     const number = parseNumber(bytes, start, end);
-    if (this.loss === 'squared') {
+    if (this.isNumeric) {
+      if (number < 0 && traitsOf(this.loss).labels === 'nonNegative')
+        throw badNumber('label', bytes.text(start, end), NEGATIVE_LABEL);
       if (Math.abs(number) <= MAX_LABEL) return number;
       throw badNumber('label', bytes.text(start, end), `is not a number within ±${MAX_LABEL}; check the label column`);
     }

@@ -1,3 +1,4 @@
+import { hasNumericLabels } from '../loss-table.js';
 import { supports } from '../model-input.js';
 import type { InferredColumn, ModelSpec, Scaling, Spelling } from '../spec.js';
 import type { DecimalMark } from './amounts.js';
@@ -54,7 +55,7 @@ export function readingOf(
   reading.spelling = inferred?.spelling;
   reading.dropsTrailingZeros = reading.spelling === 'decimals';
   reading.timeDigits = inferred?.timeDigits;
-  const isAmountLabel = role === 'label' && spec.loss === 'squared' && !spec.declared.positive;
+  const isAmountLabel = role === 'label' && hasNumericLabels(spec.loss) && !spec.declared.positive;
   reading.readsAmounts = role === 'number' || role === 'weight' || isAmountLabel;
   if (reading.readsAmounts) {
     const scaling = inferred?.scaling;

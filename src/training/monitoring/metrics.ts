@@ -16,6 +16,9 @@ const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: st
   ['rmse', 'rmse', 'Root mean squared error'],
   ['accuracy_ratio', 'accuracy', 'The share of examples whose likeliest class was right'],
   ['hinge_loss', 'hinge', 'Mean hinge loss'],
+  ['deviance', 'deviance', 'Mean Poisson or Tweedie deviance'],
+  ['pinball_loss', 'pinball', 'Mean pinball loss'],
+  ['coverage_ratio', 'coverage', 'The share of labels that are at most their predicted quantile'],
   ['examples', 'examples', 'Number of examples'],
 ];
 

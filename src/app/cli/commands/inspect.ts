@@ -6,6 +6,7 @@ import type { Flags } from '../../../base/process.js';
 import { print } from '../../../base/process.js';
 import { floatsOf } from '../../../base/vectors.js';
 import { PINNED_SCALE } from '../../../learning/key-layout.js';
+import { lossSettingsOf } from '../../../learning/losses.js';
 import type { Model, StrongFeature } from '../../../learning/model.js';
 import { countKeys, entryWeights, entryWords, KeyEntry, readModel } from '../../../learning/model-file.js';
 import { inUserUnits, isBias, namesOf, strongestOf } from '../../../learning/strongest.js';
@@ -119,7 +120,19 @@ export default async function inspect([paths]: [string[]], flags: Flags, log: Lo
   const models = standings.length > 1 ? summarizeModels(standings) : undefined;
   if (flags.json) {
     const { type, loss, rank, classes, module, columns, declared } = spec;
-    const facts = { name, type, loss, rank, classes, module, examples, keys, nonzero, columns, declared };
+    const facts = {
+      name,
+      type,
+      ...lossSettingsOf(loss),
+      rank,
+      classes,
+      module,
+      examples,
+      keys,
+      nonzero,
+      columns,
+      declared,
+    };
     const report = { ...facts, strongest, models, shards: isState ? shards : undefined };
     return print(`${JSON.stringify(report)}\n`);
   }

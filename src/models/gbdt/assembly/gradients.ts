@@ -11,7 +11,7 @@ const QUANTILE = 7;
 const MAX_LOG: f64 = 69;
 const MAX_HESSIAN: f64 = 10;
 /** A label counts as at most this many typical labels, or this many times its prediction, whichever is more. */
-const MAX_TYPICAL_LABELS: f64 = 100;
+const MAX_TYPICAL_LABELS: f64 = 25;
 const MAX_RATIO: f64 = 10;
 
 let parameter: f64 = 1;

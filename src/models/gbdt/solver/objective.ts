@@ -2,6 +2,7 @@ import { crc32 } from 'node:zlib';
 import { failure } from '../../../base/errors.js';
 import { bytesOf } from '../../../base/vectors.js';
 import { inferTarget, type LabelledRow } from '../../../learning/inference/infer-target.js';
+import { shareOf } from '../../../learning/inference/statistics.js';
 import { mix } from '../../../records/features/hash.js';
 import { traitsOf } from '../../../records/loss-table.js';
 import type { Loss, ModelSpec, Target } from '../../../records/spec.js';
@@ -107,6 +108,12 @@ export function summarizeLabels(chunks: RowChunk[], spec: ModelSpec): LabelSumma
     hasOffsets: chunks.some((chunk) => chunk.offsets),
     sample: needsTarget(spec.loss) ? sampleLabels(chunks) : [],
   };
+}
+
+/** Returns the share of the sampled labels that are 0, or 0 if the loss takes no sample. */
+export function zeroShareOf(summaries: LabelSummary[]): number {
+  const sample = summaries.flatMap((summary) => summary.sample);
+  return shareOf(sample, ({ label }) => label === 0) || 0;
 }
 
 const powerOfTwoAbove = (value: number): number => 2 ** Math.ceil(Math.log2(value));

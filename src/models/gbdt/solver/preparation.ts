@@ -10,7 +10,7 @@ import type { TrainingProblem } from './booster.js';
 import type { KeyStats } from './chunk-reader.js';
 import { bytesIn, type RowChunk, rowsIn } from './chunks.js';
 import { type KeyDictionary, minCategoryRows } from './feature-plan.js';
-import { type LabelSummary, objectiveOf } from './objective.js';
+import { type LabelSummary, objectiveOf, zeroShareOf } from './objective.js';
 import { chooseParallelism } from './parallelism.js';
 import { allGatherCloned } from './relay.js';
 import { treeSettingsOf } from './settings.js';
@@ -138,7 +138,7 @@ export async function prepare(job: SolverJob, threads: TreeThreads, peers: Peers
   }
   const chosen = isDataParallel ? 'data' : chooseParallelism(bins, allRows, settings);
   const problem: TrainingProblem = {
-    settings,
+    settings: treeSettingsOf(config, zeroShareOf(summaries)),
     objective,
     plan,
     bins,
