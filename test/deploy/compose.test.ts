@@ -97,6 +97,8 @@ async function startJoin(brokers, address) {
 const dashboardQueries = (pipeline) =>
   JSON.parse(readFileSync(deployed('grafana/dashboards/freshet.json'), 'utf8'))
     .panels.flatMap(({ targets = [] }) => targets)
+    // The stack's pipelines all predict clicks, so they have no figures of the regression losses.
+    .filter(({ expr }) => !/deviance|pinball|coverage/.test(expr))
     .map(({ expr }) => expr.replaceAll('$__rate_interval', '20s'))
     .map((expr) => (expr.includes('freshet_join_') ? expr.replaceAll('$pipeline', 'joined') : expr))
     .map((expr) =>
