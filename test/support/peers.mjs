@@ -16,10 +16,11 @@ const PEERS = [
   'pyarrow==27.0.0',
   'duckdb==2.0.1',
   'pandas==3.1.2',
+  'scikit-learn==1.9.1',
 ];
 
 export function installPeers() {
-  const modules = 'vowpalwabbit, confluent_kafka, fastavro, google.type, httpx2, pyarrow, duckdb, pandas';
+  const modules = 'vowpalwabbit, confluent_kafka, fastavro, google.type, httpx2, pyarrow, duckdb, pandas, sklearn';
   if (spawnSync(PYTHON, ['-c', `import ${modules}`]).status === 0) return;
   if (!existsSync(PYTHON)) execFileSync('python3', ['-m', 'venv', HOME], { stdio: 'inherit' });
   execFileSync(PYTHON, ['-m', 'pip', 'install', '--quiet', ...PEERS], { stdio: 'inherit' });
