@@ -10,6 +10,7 @@ const PYTHON_MODULES = {
   vw: 'vowpalwabbit',
   pandas: 'pandas',
   'parquet-writers': 'pyarrow, duckdb, pandas',
+  'scikit-learn': 'sklearn',
   'confluent-kafka': 'confluent_kafka',
   'confluent-serializers': 'fastavro, google.type, httpx2',
 };

@@ -39,7 +39,9 @@ const modelKeys = {
     .max(255)
     .optional()
     .describe('The maximum number of histogram bins for a numeric feature. Default: 255'),
-  minGain: nonNegative().describe('The gain that a split must exceed. Default: 0'),
+  minGain: nonNegative().describe(
+    'The gain that a split must exceed. Default: 0; up to 15 for poisson and tweedie loss',
+  ),
   minLeafRows: z
     .int()
     .min(1)
@@ -51,7 +53,7 @@ const modelKeys = {
     .number()
     .positive()
     .optional()
-    .describe('Caps a leaf’s value, before the learning rate. Default: off'),
+    .describe('Caps a leaf’s value, before the learning rate. Default: off; 2 for poisson and tweedie loss'),
   rowSample: fraction().describe('The share of the rows that a tree learns from. Default: 1'),
   featureSample: fraction().describe('The share of the features that a tree may split on. Default: 1'),
   categorySmoothing: nonNegative().describe('Regularises splits on rare categories. Default: 10'),
@@ -73,7 +75,10 @@ function rules(config: PipelineConfig): Rule[] {
   const { optimizer } = model;
   return [
     peerAddressesRule(config),
-    [model.loss?.toLowerCase().includes('hinge'), 'model.loss: trees take logistic, squared or softmax loss'],
+    [
+      model.loss?.toLowerCase().includes('hinge'),
+      'model.loss: trees take logistic, squared, poisson, tweedie, quantile or softmax loss',
+    ],
     [
       model.from,
       'model.from: trees start from scratch; to add rounds, rerun with the same state and a higher model.rounds',
@@ -94,6 +99,6 @@ function rules(config: PipelineConfig): Rule[] {
 
 export const settings: ComponentSettings = {
   modelKeys,
-  sharedModelKeys: { l1: '0', l2: '1', learningRate: '0.1' },
+  sharedModelKeys: { l1: '0', l2: '1 to 21', learningRate: '0.1' },
   rules,
 };

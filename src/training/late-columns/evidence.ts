@@ -1,6 +1,7 @@
 import type { RawRow } from '../../learning/inference/declarations.js';
 import { toNumber } from '../../records/features/numbers.js';
 import { SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import type { ModelSpec } from '../../records/spec.js';
 
 /** The latest values that are kept for each class. */
@@ -13,7 +14,7 @@ const MAX_VALUE_LENGTH = 1000;
 export type ClassCounts = Map<number, number>;
 
 export const classOf = (label: number, { loss }: Pick<ModelSpec, 'loss'>): number =>
-  loss === 'squared' ? Number(label !== 0) : label;
+  hasNumericLabels(loss) ? Number(label !== 0) : label;
 
 export function addTo(counts: ClassCounts, labelClass: number, examples = 1): void {
   counts.set(labelClass, (counts.get(labelClass) ?? 0) + examples);

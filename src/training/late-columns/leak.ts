@@ -1,3 +1,4 @@
+import { hasNumericLabels } from '../../records/loss-table.js';
 import { aucOf, centredRanks, groupMeans, squaredCorrelation } from './association.js';
 import { type ClassCounts, type ColumnEvidence, classOf, type LabelledValue, totalOf, without } from './evidence.js';
 
@@ -180,7 +181,9 @@ function testRegression(evidence: ColumnEvidence, needed: Needed): Verdict[] {
 /** Judges a column that has at least one value. `isLast` says that no more examples will come. */
 export function judge(evidence: ColumnEvidence, isLast: boolean): Verdict {
   const needed = isLast ? LAST_EVIDENCE : EVIDENCE;
-  const verdicts = evidence.spec.loss === 'squared' ? testRegression(evidence, needed) : testClasses(evidence, needed);
+  const verdicts = hasNumericLabels(evidence.spec.loss)
+    ? testRegression(evidence, needed)
+    : testClasses(evidence, needed);
   const worst = (kind: Verdict['is']): Verdict | undefined => verdicts.find(({ is }) => is === kind);
   return worst('leak') ?? worst('suspect') ?? worst('unknown') ?? CLEAR;
 }
