@@ -31,6 +31,7 @@ type Region =
   | 'spellings'
   | 'buckets'
   | 'nodes'
+  | 'numberStyles'
   | 'input'
   | 'recordStarts'
   | 'recordEnds'

@@ -285,3 +285,51 @@ test.each(['csv', 'json'])('in %s, one value gets each column’s own spelling f
   );
   expect(whole).toBeGreaterThan(50);
 });
+
+test.each([
+  ['csv', 100],
+  ['csv', 15],
+  ['json', 100],
+])('in %s, whole numbers get the reader’s features from the scanner, at a limit of %i', (format, features) => {
+  const columns = [
+    { scaling: { center: 10, scale: 20 } },
+    { scaling: { center: 1001, scale: 4 } },
+    { scaling: { center: 5e4, scale: 3e4 }, ownEffects: true },
+    { kind: 'category' },
+    { spelling: 'digits' },
+  ].map((column, at) => ({ name: `c${at}`, kind: 'number', whole: true, ...column }));
+  const names = columns.map((column) => column.name);
+  const layout = format === 'csv' ? { format, delimiter: ',', columns: ['label', ...names] } : { format };
+  const settings = { label: 'label', missing: ['999'], limits: { features } };
+  const { input } = parsePipeline({ source: { files: ['-'] }, input: settings }, 'the test');
+  const declared = declare(input, layout);
+  const spec = { encoding: 3, type: 'linear', loss: 'logistic', bias: true, columns, declared, limits: input.limits };
+  const fast = new Parser(spec, 'learn');
+  const plain = new Parser(spec, 'learn', {}, []);
+  const { scanner } = fast.encoder;
+  const scanRecords = scanner.records.bind(scanner);
+  let whole = 0;
+  scanner.records = (shape, first) => {
+    const next = scanRecords(shape, first);
+    whole += next - first;
+    return next;
+  };
+  const value = fc.oneof(
+    { arbitrary: fc.nat(12), weight: 12 },
+    { arbitrary: fc.integer({ min: 990, max: 1012 }), weight: 12 },
+    { arbitrary: fc.stringMatching(/^[1-9][0-9]{0,16}$/, { size: 'max' }), weight: 12 },
+    token.filter((text) => text !== 'é'),
+  );
+  const line = fc.array(value, { minLength: names.length, maxLength: names.length }).map((values) => {
+    const members = values.map((one, at) => `"${names[at]}":${JSON.stringify(one)}`);
+    return Buffer.from(format === 'csv' ? ['1', ...values].join() : `{"label":1,${members.join()}}`);
+  });
+  fc.assert(
+    fc.property(fc.array(line, { minLength: 10, maxLength: 20 }), (lines) => {
+      const records = adjacentRecords(layout, lines);
+      expect(rowsOf(fast, records)).toEqual(rowsOf(plain, records));
+    }),
+    { seed: 1, numRuns: 200 },
+  );
+  expect(whole).toBeGreaterThan(50);
+});

@@ -21,7 +21,8 @@ export const knownLabels: usize = missingLengths + 4 * 256 + GAP;
 export const spellings: usize = knownLabels + 16 * 8 + GAP;
 export const buckets: usize = spellings + 128 * SPELLINGS + GAP;
 export const nodes: usize = buckets + 4 * MAX_BUCKETS + GAP;
-export const input: usize = nodes + 64 * MAX_NODES + GAP;
+export const numberStyles: usize = nodes + 64 * MAX_NODES + GAP;
+export const input: usize = numberStyles + 32 * MAX_NODES + GAP;
 export const recordStarts: usize = input + (16 << 20) + GAP;
 export const recordEnds: usize = recordStarts + 4 * MAX_ROWS + GAP;
 

@@ -18,6 +18,7 @@ export {
   logits,
   missingLengths,
   nodes,
+  numberStyles,
   offsets,
   order,
   pairs,

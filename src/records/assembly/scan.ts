@@ -1,5 +1,5 @@
-// Each scanner reads a run of plain categories, and stops before any other item. The reader that called it handles that
-// item, so a scanner changes only the speed of parsing and never its result.
+// Each scanner reads a run of plain categories and whole numbers, and stops before any other item. The reader that called
+// it handles that item, so a scanner changes only the speed of parsing and never its result.
 import {
   BACKSLASHES,
   byteAt,
@@ -16,6 +16,7 @@ import {
 } from './bytes';
 import { finishKeys, padded, queueFeature, queueShortFeature, TOKEN_BYTES } from './hash';
 import { input, knownLabels, nodes, results, SPELLINGS, spellings } from './memory';
+import { addWholeNumber, isWholeNumber } from './whole-numbers';
 
 // A node describes a column: its hash, the node that followed it last time, its role, and the bytes that precede its
 // value.
@@ -27,6 +28,7 @@ const USUAL_LENGTH: usize = 14;
 const PREFIX: usize = 16;
 /** The other roles are 0 for a category and 2 for a skipped column. */
 const LABEL: u32 = 1;
+const WHOLE_NUMBER: u32 = 3;
 /** This role and higher ones are categories with a spelling of their own. Under this one, leading zeros do not count. */
 const DIGITS: u32 = 16;
 
@@ -232,10 +234,18 @@ export function scanIdCells(
 }
 
 /** Scans delimited text from the start of the cell of column `current`. The detail is the number of cells read. */
-export function scanCells(from: usize, to: usize, current: usize, first: usize, limit: usize, separator: i8): usize {
+export function scanCells(
+  from: usize,
+  to: usize,
+  current: usize,
+  sizeSoFar: usize,
+  limit: usize,
+  separator: i8,
+): usize {
   const end = input + to;
   const separators = i8x16.splat(separator);
   let at = input + from;
+  let first = sizeSoFar;
   let size = first;
   let cells: usize = 0;
   for (let id = current; id; cells++) {
@@ -268,6 +278,10 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
         const added = queueSpelled(size, (size - first) << 4, node, at, length);
         if (added < 0) break;
         size += added as usize;
+      } else if (role === WHOLE_NUMBER) {
+        if (!inline.always(isWholeNumber(at, length, size, limit))) break;
+        size = addWholeNumber(first, size, node, at, length);
+        first = size;
       } else if (byteAt(at) <= QUOTE) break;
       at += inline.always(predictLength(node, length));
     }
@@ -278,9 +292,10 @@ export function scanCells(from: usize, to: usize, current: usize, first: usize, 
 }
 
 /** Scans the members of a JSON object, starting with the key of node `expected`. The detail is the last node read, or 0. */
-export function scanJson(from: usize, to: usize, expected: usize, first: usize, limit: usize): usize {
+export function scanJson(from: usize, to: usize, expected: usize, sizeSoFar: usize, limit: usize): usize {
   const end = input + to;
   let at = input + from;
+  let first = sizeSoFar;
   let size = first;
   let last: usize = 0;
   for (let id = expected; size < limit; ) {
@@ -323,6 +338,10 @@ export function scanJson(from: usize, to: usize, expected: usize, first: usize, 
       const added = queueSpelled(size, (size - first) << 4, node, start, stop - start);
       if (added < 0) break;
       size += added as usize;
+    } else if (role === WHOLE_NUMBER) {
+      if (!inline.always(isWholeNumber(start, stop - start, size, limit))) break;
+      size = addWholeNumber(first, size, node, start, stop - start);
+      first = size;
     }
     last = id;
     at = start + inline.always(predictLength(node, after - start));

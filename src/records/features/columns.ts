@@ -36,6 +36,10 @@ export class Column implements Key {
   }
 }
 
+/** A number that stays far from zero falls into very few magnitude bins, so it gets even steps as well. */
+export const hasSteps = ({ reading, center, inverseScale }: Column): boolean =>
+  reading.hasBins && Math.abs(center) * inverseScale > 1.5;
+
 export const KIND_LISTS = [
   ['ignore', 'ignored'],
   ['categorical', 'category'],

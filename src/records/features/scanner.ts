@@ -1,8 +1,9 @@
 import { Bytes, copyBytes } from '../../base/bytes.js';
 import { MAX_NODES, NODE_BYTES } from '../kernel.js';
+import { supports } from '../model-input.js';
 import type { ModelSpec, Spelling } from '../spec.js';
-import { BOOLEAN_PAIRS } from './categories.js';
-import type { Column } from './columns.js';
+import { BOOLEAN_PAIRS, isBooleanPair } from './categories.js';
+import { type Column, hasSteps } from './columns.js';
 import type { MissingValues } from './missing.js';
 import type { Rows } from './rows.js';
 
@@ -19,6 +20,7 @@ const PREFIX = 4;
 /** The roles of a node. That of an ordinary category is 0. */
 const LABEL = 1;
 const SKIPPED = 2;
+const WHOLE_NUMBER = 3;
 /**
  * A category whose column has a spelling has 16 times the spelling's index here as its role. The cache of spellings has
  * that role in its keys, since the columns share the cache.
@@ -26,6 +28,11 @@ const SKIPPED = 2;
 const SPELLINGS: (Spelling | undefined)[] = [undefined, 'digits', 'decimals', 'signs', ...BOOLEAN_PAIRS];
 const categoryRole = ({ reading }: Column): number => 16 * SPELLINGS.indexOf(reading.spelling);
 const NODE_WORDS = NODE_BYTES / 4;
+
+/** The style of a column of whole numbers, as assembly/whole-numbers.ts reads it: two doubles, and then the flags. */
+const STYLE_BYTES = 32;
+const HAS_BINS = 1;
+const HAS_STEPS = 2;
 
 /** The indices in `kernel.results` that describe a cell which was missing from the cache of spellings. */
 const MISS_START = 3;
@@ -48,9 +55,9 @@ export interface RecordShape {
 
 /**
  * The fast path of parsing, in WebAssembly. A reader passes it the rest of a record. It hashes the plain categories
- * that come next straight into the rows, and returns the position at which the reader must continue. A category is
- * plain if it needs no unquoting, trimming or normalising. Each column is registered with the scanner as a numbered
- * node.
+ * and whole numbers that come next straight into the rows, and returns the position at which the reader must continue.
+ * A category is plain if it needs no unquoting, trimming or normalising. Each column is registered with the scanner as
+ * a numbered node.
  */
 export class Scanner {
   /** The kernel's input buffer. The scanner can read no other memory. */
@@ -59,6 +66,7 @@ export class Scanner {
   detail = 0;
   private readonly words: Int32Array;
   private readonly prefixes: Uint8Array;
+  private readonly styles: Bytes;
   private nodes = 1;
   private readonly labelBytes: Uint8Array;
   private readonly labelValues: Float64Array;
@@ -85,6 +93,7 @@ export class Scanner {
     this.input = new Bytes(kernel.view(Uint8Array, 'input'));
     this.words = kernel.view(Int32Array, 'nodes');
     this.prefixes = kernel.view(Uint8Array, 'nodes');
+    this.styles = new Bytes(kernel.view(Uint8Array, 'numberStyles'));
     this.words[SHAPE] = NODE_BYTES;
     this.labelBytes = kernel.view(Uint8Array, 'knownLabels');
     this.spellings = kernel.view(Uint8Array, 'spellings');
@@ -196,6 +205,7 @@ export class Scanner {
     this.words[at + NEXT] = 0;
     this.words[at + SHAPE] = prefix.length | (role << 8);
     this.prefixes.set(prefix, 4 * (at + PREFIX));
+    if (role === WHOLE_NUMBER) this.writeStyle(this.nodes, column);
     return this.nodes++;
   }
 
@@ -225,7 +235,21 @@ export class Scanner {
     if (isNew) return undefined;
     if (role === 'category') return crossTerms.length === 0 ? categoryRole(column) : undefined;
     if (role === 'label') return this.readsLabels ? LABEL : SKIPPED;
+    if (role === 'number') return this.holdsPlainCodes(column) ? WHOLE_NUMBER : undefined;
     return role === 'ignored' ? SKIPPED : undefined;
+  }
+
+  private holdsPlainCodes({ reading, crossTerms }: Column): boolean {
+    const isPlain = crossTerms.length === 0 && !reading.positions && !isBooleanPair(reading.spelling);
+    return reading.hasCodes && isPlain && !supports(this.spec.type, 'rawValues');
+  }
+
+  private writeStyle(node: number, column: Column): void {
+    const { view } = this.styles;
+    const at = STYLE_BYTES * node;
+    view.setFloat64(at, column.center, true);
+    view.setFloat64(at + 8, column.inverseScale, true);
+    view.setUint32(at + 16, (column.reading.hasBins ? HAS_BINS : 0) | (hasSteps(column) ? HAS_STEPS : 0), true);
   }
 
   private collectResults(position: number): number {

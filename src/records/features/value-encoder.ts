@@ -5,7 +5,7 @@ import { malformed, Rejection } from '../rejection.js';
 import type { ModelSpec } from '../spec.js';
 import { parseAmount, plainAmount } from './amounts.js';
 import { booleanValueOf, categoryName, mayNeedNormalizing, withoutPadding } from './categories.js';
-import type { Column } from './columns.js';
+import { type Column, hasSteps } from './columns.js';
 import { AMOUNT, clampValue, type FeatureWriter, HOUR, MAGNITUDE, STEP, WEEKDAY } from './feature-writer.js';
 import { readsValuesByColumn } from './hash.js';
 import { BOOLEAN_WORDS } from './labels.js';
@@ -24,7 +24,7 @@ const DASH = 45;
 const ZERO = 48;
 const OPEN_BRACE = 123;
 
-/** Turns one value of a column into its features, by the column's kind. */
+/** Turns one value of a column into its features, by the column's kind. assembly/whole-numbers.ts must agree with it. */
 export class ValueEncoder {
   readonly missing: MissingValues;
   /** The tokens that numbers are checked for before they are parsed. With dashes, every "-1" would be a candidate. */
@@ -135,9 +135,7 @@ export class ValueEncoder {
       -MAX_DEVIATIONS,
       Math.min(MAX_DEVIATIONS, (value - column.center) * column.inverseScale),
     );
-    // A column that stays far from zero falls into very few magnitude bins, so it gets even steps as well.
-    if (hasBins && Math.abs(column.center) * column.inverseScale > 1.5)
-      writer.addInteger(column, STEP, Math.round(2 * deviations), 1);
+    if (hasSteps(column)) writer.addInteger(column, STEP, Math.round(2 * deviations), 1);
     writer.addInteger(column, AMOUNT, 0, deviations);
   }
 
