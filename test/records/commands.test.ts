@@ -156,8 +156,12 @@ describe('features', () => {
     expect(Number(await succeed(['predict', folder('model'), '-'], { input: 'x\na\n' }))).toBeCloseTo(0.75, 1);
   });
 
-  test('a column that first appears after the sample is reported once', async () => {
-    const records = impressions(1500).map((one, row) => (row < 1200 ? one : { ...one, coupon: 'spring' }));
+  test('a column that first appears after the sample is reported once, and a null object is none', async () => {
+    const records = impressions(1500).map((one, row) => ({
+      ...one,
+      basket: row % 3 ? [{ sku: 'a' }] : null,
+      ...(row >= 1200 && { coupon: 'spring' }),
+    }));
     const { stderr } = await freshet(['train', scratch()('data', toJsonLines(records)), ...ONE]);
     expect(stderr.match(/New column "\w+"/g)).toEqual(['New column "coupon"']);
   });

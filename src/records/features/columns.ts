@@ -164,6 +164,12 @@ export class ColumnCatalog {
     return known ?? (this.review?.reviewed.hasRoomFor(name) ? waitingColumn(name) : undefined);
   }
 
+  /** A null in the place of an object looks like a column, but it only says that the object's fields are missing. */
+  private isKnownObject(name: string): boolean {
+    const prefix = `${foldName(name)}.`;
+    return [...this.inferred.keys()].some((known) => known.startsWith(prefix));
+  }
+
   private create(name: string, isNamespace: boolean): Column {
     const { declared } = this.spec;
     const fold = isNamespace ? String : foldName;
@@ -198,7 +204,8 @@ export class ColumnCatalog {
     const isKnown = isDecidedOrFirst || this.listed.has(foldName(name)) || isMeantToBeIgnored;
     column.isNew = column.isUnderReview || !isKnown;
     const isLate = !this.inferred.has(foldName(name));
-    if (isLate && !chosen && this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity)) {
+    const mayBeReported = this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity);
+    if (isLate && !chosen && mayBeReported && !this.isKnownObject(name)) {
       this.reported.add(identity);
       this.unreported.push(name);
     }
