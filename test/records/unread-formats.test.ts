@@ -19,6 +19,7 @@ test.for([
   ['a table drawn by a database client', '+---+---+\n| y | x |\n+---+---+\n| 1 | 2 |\n+---+---+\n'],
   ['an SQL dump', "-- MySQL dump 10.13\n/*!40101 SET NAMES utf8 */;\nINSERT INTO `t` VALUES (1,'a'),(0,'b');\n"],
   ['an Excel .xls workbook', Buffer.from('d0cf11e0a1b11ae1000000', 'hex')],
+  ['compressed with bzip2', 'BZh11AY&SY'],
   ['YAML', '- click: 1\n  city: Oslo\n'],
   ['a Git LFS pointer', 'version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n'],
   ['binary data', Buffer.from(Array.from({ length: 500 }, (_, at) => (at * 37 + 5) % 256))],

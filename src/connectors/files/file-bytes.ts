@@ -7,6 +7,7 @@ import type { FileInfo } from '../../base/storage/storage.js';
 import { within } from '../../base/waiting.js';
 import { roomForChunk } from '../../records/formats/framing.js';
 import { utf16Decoder } from '../../records/formats/text-encoding.js';
+import { refuseUnreadFile } from '../../records/formats/unread-formats.js';
 import type { Limits } from '../../records/settings.js';
 import { startsLikeParquet, streamedParquet } from './parquet/signature.js';
 
@@ -106,14 +107,6 @@ function pipeThrough<Item>(chunks: ByteChunks, transform: NodeJS.ReadWriteStream
   return pipeline(Readable.from(copies(), { objectMode: false }), transform, () => {}) as AsyncIterable<Item>;
 }
 
-const UNREADABLE: [signature: string, kind: string, remedy: string][] = [
-  ['PK\x03\x04', 'a zip archive or a spreadsheet', 'Unpack it, or save it as CSV'],
-  ['\x28\xb5\x2f\xfd', 'compressed with zstd', 'Pipe it in: zstd -dc FILE | freshet train -'],
-  ['\xfd7zXZ', 'compressed with xz', 'Pipe it in: xz -dc FILE | freshet train -'],
-  ['BZh91AY', 'compressed with bzip2', 'Pipe it in: bzip2 -dc FILE | freshet train -'],
-  ['FRESHET', 'a model file or a checkpoint', 'Give the data after the model'],
-];
-
 export interface ByteOptions {
   /** Whether a schema decodes the records, so that they are not text. */
   isBinary: boolean;
@@ -135,11 +128,7 @@ async function* decoded(raw: ByteChunks, name: string, { isBinary, limits }: Byt
   const start = head.toString('latin1', 0, 8);
   try {
     if (startsLikeParquet(head)) throw streamedParquet(name);
-    const unreadable = UNREADABLE.find(([signature]) => start.startsWith(signature));
-    if (unreadable) {
-      const [, kind, remedy] = unreadable;
-      throw usageError(`${name} is ${kind}, which cannot be read as data. ${remedy}.`);
-    }
+    refuseUnreadFile(head, name);
     const utf16 = isBinary ? undefined : utf16Decoder(head);
     if (start.startsWith('Obj\x01')) {
       if (isBinary)

@@ -1,3 +1,4 @@
+import { plainAmount } from '../../records/features/amounts.js';
 import { MissingValues } from '../../records/features/missing.js';
 import { NON_FINITE, toNumber } from '../../records/features/numbers.js';
 import { parseTime } from '../../records/features/times.js';
@@ -41,10 +42,10 @@ const isBlank = (cell = ''): boolean => missing.has(cell) || /^[-–—]+$/.test
 
 export const isSummaryWord = (cell: string): boolean => SUMMARY_WORD.test(cell);
 
-/** Returns a cell's digits without the marks that a spreadsheet may add to a total alone. */
-function digitsOf(cell: string, decimal: Layout['decimal']): string {
-  const bare = cell.replace(/[\s'’%\p{Sc}]/gu, '').replace(/^\((.*)\)$/, '-$1');
-  return decimal === ',' ? bare.replace(/\.(?=\d{3})/g, '').replace(',', '.') : bare.replace(/,(?=\d{3})/g, '');
+/** Returns an amount without the marks that a spreadsheet may add to a total alone, and other text as it is. */
+function digitsOf(cell: string, decimal: Layout['decimal'] = '.'): string {
+  const isPlain = decimal === '.' && !Number.isNaN(toNumber(cell));
+  return isPlain ? cell : (plainAmount(cell, { decimal }) ?? cell);
 }
 
 /** Returns NaN for a cell that is no amount. */

@@ -58,6 +58,17 @@ function isMarkdown(head: string): boolean {
   return header >= 0 && /^[-:| ]+$/.test(rule) && rule.includes('|') && /--|:-|-:/.test(rule);
 }
 
+const pipeThrough = (program: string): string => `Pipe it in: ${program} -dc FILE | freshet train -`;
+
+/** No schema or module can read these, and their first eight bytes identify them. */
+const FILE_FORMATS: UnreadFormat[] = [
+  bySignature('a zip archive or a spreadsheet', 'Unpack it, or save it as CSV', ['PK\x03\x04']),
+  bySignature('compressed with zstd', pipeThrough('zstd'), ['\x28\xb5\x2f\xfd']),
+  bySignature('compressed with xz', pipeThrough('xz'), ['\xfd7zXZ']),
+  byPattern('compressed with bzip2', pipeThrough('bzip2'), /^BZh\d1AY/),
+  bySignature('a model file or a checkpoint', 'Give the data after the model', ['FRESHET']),
+];
+
 const BINARY_FORMATS: UnreadFormat[] = [
   bySignature('an Arrow or Feather file', CONVERT, ['ARROW1\0', 'FEA1\0']),
   bySignature('an Arrow stream', CONVERT, ['\xff\xff\xff\xff']),
@@ -79,7 +90,6 @@ const BINARY_FORMATS: UnreadFormat[] = [
   bySignature('a RAR archive', UNPACK, ['Rar!\x1a']),
   bySignature('compressed with lz4', UNPACK, ['\x04\x22\x4d\x18']),
   bySignature('compressed with snappy', UNPACK, ['\xff\x06\0\0sNaPpY']),
-  byPattern('compressed with bzip2', UNPACK, /^BZh\d1AY&SY/),
   {
     kind: 'binary data that starts like Confluent’s wire format',
     remedy: 'For Avro or Protobuf records, set input.registry.url',
@@ -117,6 +127,17 @@ const TEXT_FORMATS: UnreadFormat[] = [
   byPattern('YAML', 'Save the records as JSON Lines', /^(---\s*\n)?- [\w"']+: .*\r?\n {2}[\w"']+:\s/),
 ];
 
+function refusalOf({ kind, remedy }: UnreadFormat, place: string): Error {
+  return usageError(`${place} is ${kind}, which cannot be read as data. ${remedy}.`);
+}
+
+/** Throws if a file cannot be read under any settings. */
+export function refuseUnreadFile(head: Buffer, name: string): void {
+  const start = head.toString('latin1', 0, 8);
+  const format = FILE_FORMATS.find(({ matches }) => matches(start));
+  if (format) throw refusalOf(format, name);
+}
+
 /** This many of a topic's values are examined. */
 const MAX_EXAMINED = 50;
 
@@ -130,5 +151,5 @@ export function refuseUnreadFormat(values: Buffer[], { columns, delimiter }: Inp
     .map((value) => value.toString('latin1', 0, HEAD_BYTES).replace(HOLE, ''));
   const found = heads.map((head) => formats.find(({ matches }) => matches(head)));
   const format = found.find((one) => one && found.filter((other) => other === one).length > heads.length / 2);
-  if (format) throw usageError(`${place} is ${format.kind}, which cannot be read as data. ${format.remedy}.`);
+  if (format) throw refusalOf(format, place);
 }
