@@ -5,7 +5,6 @@ import { foldName } from '../../records/features/columns.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import type { Partition } from '../../records/stream/partition.js';
 import type { CheckReport } from '../../training/interfaces/extension.js';
-import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { BackfillContext } from './context.js';
 import { formatTime } from './figures.js';
 import { BackfillFiles } from './files.js';
@@ -18,7 +17,7 @@ const TOPIC_TIMEOUT_MS = 30_000;
 const SCAN_TIMEOUT_MS = 20_000;
 const MAX_COLUMNS_NAMED = 10;
 
-type CheckContext = BackfillContext & { config: PipelineConfig; probe: TopicProbe; handover: Handover };
+type CheckContext = BackfillContext & { probe: TopicProbe; handover: Handover };
 
 function describeTopic({ layout, heads }: TopicStart): string {
   const oldest = heads.reduce((earliest, { times }) => Math.min(earliest, ...times), Infinity);

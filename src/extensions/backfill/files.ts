@@ -13,14 +13,15 @@ import { asRows, TIME_REMEDY } from './event-times.js';
 const TOPIC_FORMATS = ['auto', 'json', 'csv', 'avro', 'protobuf'];
 
 /** The settings describe the topic. The files may be in a format of their own, or be a dump of the topic. */
-function waysToRead({ input, decoders, log }: BackfillContext): FileOptions[] {
-  const likeTopic: FileOptions = { input, decodedFormat: decoders.format, epochs: 1, log };
+function waysToRead({ config, input, decoders, isDryRun, log }: BackfillContext): FileOptions[] {
+  // A command that shows the records needs all their columns.
+  const settings = isDryRun ? undefined : config;
+  const likeTopic: FileOptions = { input, decodedFormat: decoders.format, epochs: 1, settings, log };
   const ofTopic = { columns: undefined, delimiter: undefined, schema: undefined, registry: undefined };
   const detected: FileOptions = {
+    ...likeTopic,
     input: { ...input, ...ofTopic, format: 'auto' },
     decodedFormat: undefined,
-    epochs: 1,
-    log,
   };
   // A module may turn JSON into other JSON, so records that it can decode must go through it.
   const isDumpLikely = decoders.format === 'module' || !TOPIC_FORMATS.includes(input.format);

@@ -9,7 +9,6 @@ import type { Partition } from '../../records/stream/partition.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import type { EarlierProgress, Piece, ReadOptions, Sample, Source, Watermarks } from '../../records/stream/source.js';
 import type { SourceContext } from '../../training/interfaces/connector.js';
-import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { checkBackfill } from './check.js';
 import type { BackfillContext } from './context.js';
 import { EventTimes } from './event-times.js';
@@ -46,12 +45,11 @@ export class BackfillSource implements Source {
   private constructor(
     private readonly topic: KafkaSource,
     private readonly context: BackfillContext,
-    config: PipelineConfig,
   ) {
     this.probe = new TopicProbe(topic, context);
     this.handover = new Handover(this.probe, context);
     this.filter = new TimeFilter(context);
-    const parts = { ...context, config, probe: this.probe, handover: this.handover };
+    const parts = { ...context, probe: this.probe, handover: this.handover };
     this.backfill = { figures: context.figures, check: () => checkBackfill(parts, this.checkedState) };
   }
 
@@ -72,11 +70,17 @@ export class BackfillSource implements Source {
       const decoders = await loadDecoders(input, log);
       const eventTimes = new EventTimes(settings.time, input, decoders);
       const kafka = config.source.kafka as KafkaConfig;
-      source = new BackfillSource(
-        topic,
-        { settings, kafka, input, decoders, eventTimes, figures, isDryRun, log },
+      source = new BackfillSource(topic, {
         config,
-      );
+        settings,
+        kafka,
+        input,
+        decoders,
+        eventTimes,
+        figures,
+        isDryRun,
+        log,
+      });
       source.needsStoredLayout = await source.probe.hasRecords();
       return source;
     } catch (error) {
@@ -93,8 +97,10 @@ export class BackfillSource implements Source {
   async *samples(spec: ModelSpec | undefined, signal: AbortSignal): AsyncIterable<Sample> {
     signal.addEventListener('abort', this.context.decoders.cancel);
     const sample = spec && this.needsStoredLayout ? undefined : await this.sampleOfFiles(spec, signal);
-    if (sample) yield { ...sample, feed: { layout: await this.probe.layout(signal) } };
-    else yield* this.topic.samples(spec, signal);
+    if (!sample) return yield* this.topic.samples(spec, signal);
+    const layout = await this.probe.layout(signal);
+    const lacks = await this.probe.lacking(sample.folderColumns ?? [], layout, signal);
+    yield { ...sample, feed: { layout, lacks } };
   }
 
   /** The topic can stand in for files that are gone. If they are still needed, `read` reports that. */

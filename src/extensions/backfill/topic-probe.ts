@@ -3,6 +3,7 @@ import { rateLimited } from '../../base/rate-limited.js';
 import { linkedAbort } from '../../base/waiting.js';
 import { Brokers, type TopicPartition } from '../../kafka/consumer/brokers.js';
 import { PieceReader } from '../../kafka/consumer/pieces.js';
+import { foldName } from '../../records/features/column-names.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import { offsetOf } from '../../records/stream/ranges.js';
@@ -92,6 +93,14 @@ export class TopicProbe {
     if (layout) await this.scan(partitions, layout, signal, take);
     this.columns = [...columns];
     return [...heads.values()];
+  }
+
+  /** Returns those of some columns that none of the topic's oldest records has. An empty topic lacks none. */
+  async lacking(columns: string[], layout: Layout | undefined, signal: AbortSignal): Promise<string[]> {
+    if (columns.length === 0) return [];
+    await this.heads(await this.partitions(signal), layout, signal);
+    const present = new Set([...this.columns, this.context.settings.time].map(foldName));
+    return this.columns.length === 0 ? [] : columns.filter((column) => !present.has(foldName(column)));
   }
 
   /** Returns the time of some event that passes the filter and is dated between `from` and `until`, if there is one. */

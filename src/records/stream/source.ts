@@ -61,8 +61,13 @@ export interface Sample {
   isLast: boolean;
   /** For a topic, the number of records in this sample plus those that sampling has moved past. */
   seen?: number;
-  /** Set if these records precede a stream of another layout. `layout` is absent while that stream is empty. */
-  feed?: { layout: Layout | undefined };
+  /**
+   * Set if these records precede a stream of another layout. `layout` is absent while that stream is empty. `lacks` names
+   * columns of these records that the stream does not have.
+   */
+  feed?: { layout: Layout | undefined; lacks: string[] };
+  /** The columns that come from the names of a file's folders, such as `day` in `day=2024-03-01`. */
+  folderColumns?: string[];
   /** The mean size of a record in its file, if the file states how many it has. */
   bytesPerRecord?: number;
   /** Set for a later part of the previous sample. If it is unusable too, that is not reported again. */

@@ -1,11 +1,15 @@
 // The source alone, on a real broker. A table of positions stands where a run has its shards.
 import { rmSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { forwardingLog } from '../../../src/base/log.js';
+import { forwardingLog, SILENT_LOG } from '../../../src/base/log.js';
+import { describeColumns } from '../../../src/learning/inference/infer.js';
+import { loadDecoders } from '../../../src/records/decoders.js';
 import { position } from '../../../src/records/stream/ranges.js';
 import { positionOf } from '../../../src/records/stream/source.js';
 import { openSource } from '../../../src/training/input/open-source.js';
+import { infer } from '../../../src/training/negotiation/spec.js';
 import { scratch } from '../../support/cli.js';
 import { connect } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
@@ -170,4 +174,29 @@ test('files without a header are read with the columns of a topic of CSV, whose 
   const { events, error } = await read(pipelineOf(kafka, topic, scratch()('dump', rows(0, 130)), 100, { input }), 149);
   expect(error).toBeUndefined();
   expect(events).toEqual(range(0, 150));
+});
+
+test('Parquet files are read without their ignored columns, and a folder’s column that the topic lacks is not learned', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const topic = await topicOf(kafka, [{ value: '{"click":1,"seen":"2024-03-05T00:00:00Z","price":2.5}' }]);
+  const settings = kafka.pipeline(topic, { input: { label: 'click', ignore: ['basket'] } });
+  settings.source.backfill = { files: resolve('fixtures/parquet/clicks'), time: 'seen', until: '2024-03-04T00:00:00Z' };
+  const config = parsePipeline(settings, 'test');
+  const stop = new AbortController();
+  const { signal } = stop;
+  const source = await openSource(config, undefined, SILENT_LOG);
+  try {
+    const decoders = await loadDecoders(config.input, SILENT_LOG);
+    const { spec } = await infer({ config, source, decoders, log: SILENT_LOG }, signal);
+    expect(describeColumns(spec).get('ignored')).toEqual(['basket.sku', 'day', 'basket.sizes']);
+    const resume = async (partitions) => partitions.map(({ origin }) => position(origin));
+    const pieces = source.read({ spec, signal, resume, reject: async () => {} })[Symbol.asyncIterator]();
+    const rows = Buffer.from((await pieces.next()).value.bytes).toString();
+    expect(rows).toContain('"price"');
+    expect(rows).not.toContain('"basket"');
+  } finally {
+    stop.abort();
+    await source.close();
+  }
 });

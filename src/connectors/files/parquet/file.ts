@@ -43,7 +43,7 @@ export interface RowOptions {
 }
 
 export class ParquetFile {
-  private readonly folders: Map<string, string>;
+  readonly folders: Map<string, string>;
 
   constructor(
     private readonly location: ParquetLocation,

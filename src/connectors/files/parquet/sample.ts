@@ -8,6 +8,7 @@ export async function sampleOf(files: AsyncIterable<ParquetFile>): Promise<Sampl
   const { signal } = new AbortController();
   const parts: Buffer[] = [];
   const spans = new Spans();
+  const folderColumns = new Set<string>();
   let length = 0;
   let rowsRead = 0;
   let bytesInFiles = 0;
@@ -16,6 +17,7 @@ export async function sampleOf(files: AsyncIterable<ParquetFile>): Promise<Sampl
   };
   const isFull = (): boolean => spans.count === SAMPLE_RECORDS || length >= SAMPLE_BYTES;
   for await (const file of files) {
+    for (const name of file.folders.keys()) folderColumns.add(name);
     for await (const piece of file.rows({ spec: undefined, first: 0, signal, onRead })) {
       const { starts, ends, count } = piece.spans;
       for (let row = 0; row < count && spans.count < SAMPLE_RECORDS; row++)
@@ -29,5 +31,11 @@ export async function sampleOf(files: AsyncIterable<ParquetFile>): Promise<Sampl
     if (isFull()) break;
   }
   const rows = { layout: LAYOUT, bytes: Buffer.concat(parts), spans };
-  return { read: () => copyRecords(rows), isPartial: false, isLast: true, bytesPerRecord: bytesInFiles / rowsRead };
+  return {
+    read: () => copyRecords(rows),
+    isPartial: false,
+    isLast: true,
+    bytesPerRecord: bytesInFiles / rowsRead,
+    folderColumns: [...folderColumns],
+  };
 }
