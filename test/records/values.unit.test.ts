@@ -196,6 +196,13 @@ describe('amounts', () => {
     expect(rows.map(({ features }) => features.slice(1))).toEqual(plain);
   });
 
+  test.for(['192.168.100.1', '+34 612 345 6'])('%sNN is no amount, and shows no decimal mark', async (start) => {
+    const lines = times(50, (row) => `${row % 2},${start}${10 + row},45.${500 + row}\n`);
+    const { roles, layout } = await readText(`y,origin,latitude\n${lines.join('')}`);
+    expect(roles.origin).toBe('category');
+    expect(layout.decimal).toBeUndefined();
+  });
+
   test('a request may spell a number in any clear way', () => {
     const { features } = learn(amounts);
     expect(features('"$1,234"', '"1.234 €"', '"12,5"', '"$ -"', '"Fr. 12.–"', '"１２"')).toEqual(

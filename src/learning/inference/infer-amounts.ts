@@ -2,6 +2,7 @@ import {
   type Amount,
   type DecimalMark,
   isAmbiguous,
+  mayBeAddress,
   POINT_BEFORE_THREE_DIGITS,
   parseAmount,
   plainAmount,
@@ -10,8 +11,6 @@ import {
 import { toNumber } from '../../records/features/numbers.js';
 import type { InferredColumn } from '../../records/spec.js';
 import { shareOf } from './statistics.js';
-
-const IP_ADDRESS = /^([12]?\d?\d\.){3}[12]?\d?\d$/;
 
 export interface Amounts {
   /** The column's values, with each amount as a plain number. */
@@ -45,7 +44,7 @@ export function inferAmounts(
   if (written.length === 0 && (tableMark || !pointsMarkThousands(values, 3))) return undefined;
   const amounts = values.flatMap((text) => parseAmount(text) ?? []);
   const writtenAmounts = written.filter(parseAmount);
-  if (written.length > 0 && writtenAmounts.every((text) => IP_ADDRESS.test(text))) return undefined;
+  if (written.length > 0 && writtenAmounts.every(mayBeAddress)) return undefined;
   const decimal = tableMark ?? decimalMarkOf(amounts);
   const rewrite = (text: string): string => {
     const mayHaveThousands = !tableMark && POINT_BEFORE_THREE_DIGITS.test(text);

@@ -98,6 +98,12 @@ export function plainAmount(text: string, { decimal, hasFractions }: AmountStyle
   return amount.isPercent && hasFractions ? `${plain}e-2` : plain;
 }
 
+const IP_ADDRESS = /^([12]?\d?\d\.){3}[12]?\d?\d$/;
+const PHONE_NUMBER = /^\+\d{1,3}( \d{3}){3}$/;
+
+/** Whether digits in groups of three may be an IP address or a phone number. A column of only those holds no amounts. */
+export const mayBeAddress = (text: string): boolean => IP_ADDRESS.test(text) || PHONE_NUMBER.test(text);
+
 /** A number whose point may be a decimal mark or a thousands mark. */
 export const POINT_BEFORE_THREE_DIGITS = /^[+-]?[1-9]\d{0,2}\.\d{3}$/;
 /** If a program drops trailing zeros, this many numbers all have three decimals only once in 200 columns. */

@@ -1,5 +1,5 @@
 import { quote, usageError } from '../../base/errors.js';
-import { POINT_BEFORE_THREE_DIGITS, parseAmount, pointsMarkThousands } from '../features/amounts.js';
+import { mayBeAddress, POINT_BEFORE_THREE_DIGITS, parseAmount, pointsMarkThousands } from '../features/amounts.js';
 import { foldName } from '../features/columns.js';
 import { readsValuesByColumn } from '../features/hash.js';
 import { BOOLEAN_WORDS } from '../features/labels.js';
@@ -225,7 +225,9 @@ export function findDecimal(
   place: string,
 ): Layout['decimal'] {
   const isCurrentEncoding = !spec || readsValuesByColumn(spec);
-  const columns = markedColumns(rows, isCurrentEncoding ? isPlaceholder : (cell) => missing.has(cell));
+  const columns = isCurrentEncoding
+    ? markedColumns(rows, isPlaceholder).filter((cells) => !cells.every(mayBeAddress))
+    : markedColumns(rows, (cell) => missing.has(cell));
   const { comma, point, grouped, unclearComma, unclearPoint } = evidenceIn(columns);
   const pointIfGrouped = grouped > 0 ? '.' : undefined;
   if (comma > point) return ',';
