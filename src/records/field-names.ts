@@ -1,6 +1,7 @@
 import type { Column } from './features/columns.js';
 import { RawRecord } from './features/raw-record.js';
-import { type Decoders, RecordReader, type Records } from './parser.js';
+import type { Decoders, Records } from './parser.js';
+import { RecordReader } from './record-reader.js';
 import { Rejection } from './rejection.js';
 import type { Limits } from './settings.js';
 

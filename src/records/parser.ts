@@ -1,204 +1,22 @@
-import { isAscii } from 'node:buffer';
-import { Bytes, Scratch } from '../base/bytes.js';
-import { messageOf } from '../base/errors.js';
-import { envelopeKeptBy, type KeptEnvelope } from './envelopes/kept.js';
-import { startOfJson } from './envelopes/prefix.js';
-import { Unwrapper } from './envelopes/unwrapper.js';
-import { type DerivingPurpose, DerivingSink, deriving } from './expressions/deriving-sink.js';
-import { ownEndOf, throwIfRejected } from './expressions/supplied.js';
+import { type DerivingPurpose, deriving } from './expressions/deriving-sink.js';
 import { ExternalLabel, externalLabelRejection } from './external-labels.js';
-import { declaredRole, foldName } from './features/columns.js';
+import { foldName } from './features/column-names.js';
+import { declaredRole } from './features/columns.js';
 import { Encoder, type EncodingPurpose } from './features/encoder.js';
 import { defaultMissingTokens } from './features/missing.js';
-import { RawRecord } from './features/raw-record.js';
 import type { Rows } from './features/rows.js';
-import type { RecordSink } from './features/sink.js';
-import { DelimitedReader } from './formats/delimited.js';
-import { JsonReader } from './formats/json.js';
-import { withNullForNaN } from './formats/json-text.js';
-import { LibsvmReader } from './formats/libsvm.js';
-import type { Reader } from './formats/reader.js';
-import { decodeText, needsDecoding } from './formats/text-encoding.js';
-import { VwReader } from './formats/vw.js';
 import type { LeafEncoder } from './model-input.js';
 import { leafFeaturesOf, modelInputOf } from './model-input.js';
-import { malformed, type Reason, Rejection, tooLarge } from './rejection.js';
-import { isDelimitedFormat, isSparseFormat, type Layout, type ModelSpec } from './spec.js';
+import { type Decoders, type ReadStatus, RecordReader, type Records } from './record-reader.js';
+import { type Reason, Rejection } from './rejection.js';
+import type { ModelSpec } from './spec.js';
 
-/** Records as spans of one array of bytes. */
-export interface Records {
-  layout: Layout;
-  bytes: Uint8Array;
-  count: number;
-  starts: Int32Array;
-  ends: Int32Array;
-  /** External labels: one `ExternalLabel` for each record. They replace any labels in the records. */
-  labels?: Uint8Array;
-}
-
-/** The optional steps before parsing, which use a schema, a registry or the user's module. */
-export interface Decoders {
-  /** Fetches whatever `decode` will need for these records. */
-  prepare?(records: Records): Promise<void>;
-  /** Decodes a binary record to JSON text, or returns undefined to drop it. `spec` belongs to the model that reads it. */
-  decode?(record: Buffer, spec?: ModelSpec): string | undefined;
-  filter?(record: object): unknown;
-  /** For a reader that has no spec, which would otherwise decide this. */
-  keptEnvelope?: KeptEnvelope;
-  /** Set if a model's own filter also drops records that are only scored, as the rows of a file but not requests. */
-  filtersPredictions?: boolean;
-}
+export type { Decoders, Records };
 
 export interface Rejected {
   record: number;
   reason: Reason;
   message: string;
-}
-
-/** Records are copied, checked and scanned in windows of this size, so that they stay in the CPU's cache. */
-const WINDOW_BYTES = 128 << 10;
-
-/** The result of reading a record that was not rejected. */
-type ReadStatus = 'row' | 'blank' | 'filtered';
-
-function createReader(layout: Layout, sink: RecordSink, maxDepth: number): Reader {
-  const { format } = layout;
-  if (isDelimitedFormat(format)) return new DelimitedReader(sink, layout);
-  if (format === 'vw') return new VwReader(sink);
-  return isSparseFormat(format) ? new LibsvmReader(sink, format === 'libffm') : new JsonReader(sink, maxDepth);
-}
-
-/** Decodes and filters each record, and passes it to its format's reader, which writes the values to a sink. */
-export class RecordReader {
-  private bytes = new Bytes(new Uint8Array(0));
-  private records: Records | undefined;
-  /** The window is the run of records that `bytes` holds. `base` is its byte offset within all the records. */
-  private windowFirst = 0;
-  private windowEnd = 0;
-  private base = 0;
-  private isPlainAscii = true;
-  private layoutJson = '';
-  private reader: Reader | undefined;
-  private rawReader: Reader | undefined;
-  private unwrapper: Unwrapper | undefined;
-  private readonly raw = new RawRecord();
-  private readonly scratch = new Scratch();
-  private readonly deriving: DerivingSink | undefined;
-
-  constructor(
-    private readonly sink: RecordSink,
-    private readonly limits: ModelSpec['limits'],
-    private readonly decoders: Decoders,
-    private readonly spec?: ModelSpec,
-  ) {
-    this.deriving = sink instanceof DerivingSink ? sink : undefined;
-  }
-
-  open(records: Records): void {
-    this.records = records;
-    this.windowEnd = 0;
-    this.sink.scanner?.open(records.starts, records.ends, records.count);
-    const layoutJson = JSON.stringify(records.layout);
-    if (layoutJson === this.layoutJson) return;
-    this.layoutJson = layoutJson;
-    this.sink.scanner?.reset();
-    this.deriving?.open(records.layout);
-    this.reader = createReader(records.layout, this.sink, this.limits.depth);
-    this.rawReader = this.decoders.filter && createReader(records.layout, this.raw, this.limits.depth);
-    const kept = this.spec ? envelopeKeptBy(this.spec) : this.decoders.keptEnvelope;
-    this.unwrapper = this.reader instanceof JsonReader ? new Unwrapper(kept, this.limits.depth) : undefined;
-  }
-
-  /** Makes the next `open` create a new reader. */
-  forgetLayout(): void {
-    this.layoutJson = '';
-  }
-
-  /** Reads as many whole records as possible on the fast path, and returns the index of the first unread one. */
-  scanAhead(first: number): number {
-    const { scanner } = this.sink;
-    const { count, layout } = this.records as Records;
-    if (this.deriving || layout.supplied) return first;
-    let next = first;
-    while (scanner && this.reader?.recordShape && next < count) {
-      this.moveWindowTo(next);
-      if (this.isPlainAscii) next = scanner.records(this.reader.recordShape(), next);
-      if (next < this.windowEnd) break;
-    }
-    return next;
-  }
-
-  /** Moves the window to start at this record, unless the window already holds it. */
-  private moveWindowTo(first: number): void {
-    if (first >= this.windowFirst && first < this.windowEnd) return;
-    const { layout, bytes, starts, ends, count } = this.records as Records;
-    const base = starts[first];
-    let end = first + 1;
-    while (end < count && starts[end] >= ends[end - 1] && ends[end] - base <= WINDOW_BYTES) end++;
-    const { scanner } = this.sink;
-    const window = bytes.subarray(base, ends[end - 1]);
-    this.bytes = scanner?.load(window, base, end) ? scanner.input : new Bytes(window);
-    const decodes = this.decoders.decode && !layout.isDecoded;
-    this.isPlainAscii = !decodes && !this.decoders.filter && isAscii(this.bytes.data.subarray(0, window.length));
-    this.windowFirst = first;
-    this.windowEnd = end;
-    this.base = base;
-  }
-
-  /** Reads one record into the sink. It throws a Rejection for a bad record. */
-  read(index: number): ReadStatus {
-    const records = this.records as Records;
-    this.moveWindowTo(index);
-    let start = records.starts[index] - this.base;
-    let { bytes } = this;
-    const wholeEnd = records.ends[index] - this.base;
-    let end = ownEndOf(records.layout, bytes.data, wholeEnd);
-    throwIfRejected(bytes.data, end, wholeEnd);
-    this.deriving?.begin(bytes, end);
-    if (end - start > this.limits.recordBytes)
-      throw tooLarge(`the record has more than ${this.limits.recordBytes} bytes`, 'recordBytes');
-    const { unwrapper } = this;
-    if (unwrapper && !this.decoders.decode) start = startOfJson(bytes.data, start, end);
-    if (!this.isPlainAscii) {
-      const record = bytes.data.subarray(start, end);
-      const decode = records.layout.isDecoded ? undefined : this.decoders.decode;
-      if (decode || needsDecoding(record)) {
-        const text = decode ? decode(record, this.spec)?.normalize('NFC') : decodeText(record);
-        if (text === undefined) return 'filtered';
-        start = 0;
-        end = this.scratch.write(text);
-        bytes = this.scratch.bytes;
-      }
-    }
-    const unwrapped = unwrapper?.unwrap(bytes, start, end);
-    if (unwrapped === 'filtered' || unwrapped === 'blank') return unwrapped;
-    if (unwrapped === 'opened') ({ bytes, start, end } = unwrapper as Unwrapper);
-    const status = this.rawReader ? this.applyFilter(this.rawReader, records.layout, bytes, start, end) : 'row';
-    if (status !== 'row') return status;
-    if (!(this.reader as Reader).read(bytes, start, end)) return 'blank';
-    return !this.deriving || this.deriving.finish() ? 'row' : 'filtered';
-  }
-
-  private applyFilter(reader: Reader, { format }: Layout, bytes: Bytes, start: number, end: number): ReadStatus {
-    const { raw } = this;
-    raw.begin();
-    if (!reader.read(bytes, start, end)) return 'blank';
-    try {
-      let record: object;
-      if (isDelimitedFormat(format)) record = Object.fromEntries([...raw.cells].map(([name, [text]]) => [name, text]));
-      else if (!isSparseFormat(format))
-        record = JSON.parse(withNullForNaN(bytes.text(start, end)).replace(/,\s*$/, ''));
-      else {
-        const namespaces = Object.fromEntries(
-          [...raw.namespaces].map(([name, features]) => [name, Object.fromEntries(features)]),
-        );
-        record = { label: raw.labelText, weight: raw.weightText, tag: raw.idText, namespaces };
-      }
-      return this.decoders.filter?.(record) ? 'row' : 'filtered';
-    } catch (error) {
-      throw error instanceof Rejection ? error : malformed(`the record could not be filtered: ${messageOf(error)}`);
-    }
-  }
 }
 
 export interface ParseResult {

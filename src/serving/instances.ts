@@ -3,7 +3,7 @@ import { envelopeKeptBy } from '../records/envelopes/kept.js';
 import { startOfJson } from '../records/envelopes/prefix.js';
 import { mayBeWrapped, Unwrapper } from '../records/envelopes/unwrapper.js';
 import { withoutLabel } from '../records/expressions/label-inputs.js';
-import { foldName } from '../records/features/columns.js';
+import { foldName } from '../records/features/column-names.js';
 import { Cells } from '../records/formats/delimited.js';
 import { JSON_IN_STRING } from '../records/formats/detect.js';
 import { skipSpaces, trimEnd } from '../records/formats/reader.js';

@@ -3,10 +3,12 @@ import { nearestTo } from '../base/suggest.js';
 import { envelopeKeptBy } from '../records/envelopes/kept.js';
 import { Definitions, rawColumnsOf, rawColumnsRead } from '../records/expressions/definitions.js';
 import { featureInputsOf } from '../records/expressions/label-inputs.js';
-import { declaredRole, foldName, listedColumns } from '../records/features/columns.js';
+import { foldName } from '../records/features/column-names.js';
+import { declaredRole, listedColumns } from '../records/features/columns.js';
 import { MAP_KEYS, outermostOf, TOP_LEVEL_MAP_KEYS } from '../records/features/later-columns.js';
 import { FieldNames } from '../records/field-names.js';
-import { type Decoders, RecordReader, type Records } from '../records/parser.js';
+import type { Decoders, Records } from '../records/parser.js';
+import { RecordReader } from '../records/record-reader.js';
 import { Rejection } from '../records/rejection.js';
 import { isSparseFormat, type Layout, type ModelSpec } from '../records/spec.js';
 

@@ -1,20 +1,19 @@
 import { isDeepStrictEqual } from 'node:util';
-import { failure, quote, usageError } from '../../base/errors.js';
+import { failure } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { unlessAborted } from '../../base/waiting.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
-import { featureInputsOf } from '../../records/expressions/label-inputs.js';
-import { foldName, matches, roleOf } from '../../records/features/columns.js';
 import { type Detection, describeLayout, detect } from '../../records/formats/detect.js';
 import { Framer, type Spans } from '../../records/formats/framing.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
-import { isSparseFormat, type Layout, type ModelSpec } from '../../records/spec.js';
+import type { Layout, ModelSpec } from '../../records/spec.js';
 import type { FileOptions } from '../../records/stream/file-set.js';
 import { END_OF_PARTITION, offsetOf, type Position, position } from '../../records/stream/ranges.js';
 import { copyRecords, type Piece, type Sample } from '../../records/stream/source.js';
 import { type ByteChunks, type ByteOptions, type PeekedStream, peek, readBytes } from './file-bytes.js';
 import { ContentDigest } from './file-content.js';
 import { type FilePart, type ListedFile, partitionInEpoch } from './file-list.js';
+import { absentColumns, columnsUnder, listColumns } from './model-fit.js';
 import type { ParquetFile } from './parquet/file.js';
 import { ParquetFinder } from './parquet/finder.js';
 import { dropSummaryRows, withoutTotals } from './totals-row.js';
@@ -63,13 +62,6 @@ function keepBetween(spans: Spans, first: number, end: number): void {
   let early = 0;
   while (early < spans.count && spans.offsets[early] < first) early++;
   spans.dropFirst(early);
-}
-
-/** Returns the model's columns that are among some top-level fields, or nested in them. */
-function columnsUnder(topLevel: string[], { columns }: ModelSpec): string[] {
-  const fields = new Set(topLevel.map(foldName));
-  const isUnderField = (name: string): boolean => fields.has(name) || [...fields].some((field) => matches(field, name));
-  return columns.map(({ name }) => name).filter((name) => isUnderField(foldName(name)));
 }
 
 /** Reads one file at a time: detects its layout, checks that layout against the model, and frames its records. */
@@ -236,24 +228,9 @@ export class FileReader {
 
   /** Refuses a file that has nothing in common with the model, and warns if only some columns are missing. */
   private checkLayout(layout: Layout, spec: ModelSpec, name: string): void {
-    const mismatch = (problem: string): Error =>
-      usageError(`${name} does not fit the model: ${problem}. Check the file, or set --format.`);
-    if (this.options.input.format === 'auto' && isSparseFormat(layout.format) !== isSparseFormat(spec.layout.format))
-      throw mismatch(`it reads as ${layout.format}, and the model was learned from ${spec.layout.format}`);
-    if (!layout.columns || isSparseFormat(spec.layout.format)) return;
-    const present = new Set(layout.columns.map(foldName));
-    const inputs = new Set(featureInputsOf(spec).map(foldName));
-    const features = spec.columns.filter(
-      (column) =>
-        inputs.has(foldName(column.name)) ||
-        (!column.computed &&
-          !column.review?.isLate &&
-          !['label', 'weight', 'id', 'ignored', 'auto'].includes(roleOf(spec.declared, column))),
-    );
-    const absent = features.filter((column) => !present.has(foldName(column.name))).map((column) => quote(column.name));
+    const absent = absentColumns(layout, spec, name, this.options.input);
     if (absent.length === 0) return;
-    const listed = absent.slice(0, 10).join(', ');
-    if (absent.length === features.length) throw mismatch(`it has none of the columns ${listed}`);
-    this.logOnce('warn', `${name} lacks the column ${listed}, which counts as missing in each row`, absent.join());
+    const message = `${name} lacks the column ${listColumns(absent)}, which counts as missing in each row`;
+    this.logOnce('warn', message, absent.join());
   }
 }

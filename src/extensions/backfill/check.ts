@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { FreshetError, quote } from '../../base/errors.js';
 import { isSolverType } from '../../learning/model-type.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import type { Partition } from '../../records/stream/partition.js';
 import type { CheckReport } from '../../training/interfaces/extension.js';

@@ -1,6 +1,6 @@
 import type { Rule } from '../../base/settings/rules.js';
 import { addsOrJoins } from '../../records/expressions/check.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import type { InputConfig } from '../../records/settings.js';
 
 /** The join infers no kinds, so `user + item` would add two numeric ids, and different pairs would share a key. */

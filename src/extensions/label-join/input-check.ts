@@ -1,5 +1,6 @@
 import { quote } from '../../base/errors.js';
-import { columnAt, foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { columnAt } from '../../records/features/columns.js';
 import { BOOLEAN_WORDS, labelIdentity } from '../../records/features/labels.js';
 import { LABEL_NAMES } from '../../records/formats/detect.js';
 import { type KeyTimeInput, type KeyTimeReader, VALID } from '../../records/key-time/reader.js';

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { quote, usageError } from '../../base/errors.js';
 import { refusalOfLabelReaders } from '../../records/expressions/label-inputs.js';
-import { foldName, KIND_LISTS, roleOf } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { KIND_LISTS, roleOf } from '../../records/features/columns.js';
 import { withDecisions } from '../../records/features/later-columns.js';
 import { type Declarations, type InferredColumn, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { checkEncoding } from '../model-file.js';

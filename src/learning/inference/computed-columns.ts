@@ -1,7 +1,7 @@
 import { type Component, componentsOf } from '../../base/components.js';
 import { quote } from '../../base/errors.js';
 import { type Computation, type Definition, Definitions, rawColumnsOf } from '../../records/expressions/definitions.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import { formatKey, hashText } from '../../records/features/hash.js';
 import type { Declarations, InferredColumn, ModelSpec, Supplied } from '../../records/spec.js';
 import type { LearningConfig } from '../settings.js';

@@ -10,9 +10,11 @@ import {
 import { type DerivingPurpose, DerivingSink } from '../../records/expressions/deriving-sink.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
 import type { Present, Value } from '../../records/expressions/value.js';
-import { type Column, foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import type { Column } from '../../records/features/columns.js';
 import { RawRecord } from '../../records/features/raw-record.js';
-import { type Decoders, RecordReader, type Records } from '../../records/parser.js';
+import type { Decoders, Records } from '../../records/parser.js';
+import { RecordReader } from '../../records/record-reader.js';
 import { Rejection } from '../../records/rejection.js';
 import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 import type { LearningConfig } from '../settings.js';

@@ -1,7 +1,8 @@
 import { quote, usageError } from '../../base/errors.js';
 import { nearestTo, suggest } from '../../base/suggest.js';
 import { requireColumns } from '../../records/expressions/definitions.js';
-import { columnAt, foldName, KIND_LISTS, listedColumns, matches } from '../../records/features/columns.js';
+import { foldName, matches } from '../../records/features/column-names.js';
+import { columnAt, KIND_LISTS, listedColumns } from '../../records/features/columns.js';
 import { labelIdentity } from '../../records/features/labels.js';
 import { LABEL_NAMES } from '../../records/formats/detect.js';
 import { ROW_NAMES } from '../../records/formats/dialect.js';

@@ -1,7 +1,8 @@
 import type { Component } from '../../base/components.js';
 import { componentsOf } from '../../base/components.js';
 import { revealingColumns } from '../../records/expressions/label-inputs.js';
-import { columnAt, declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { columnAt, declaredRole, KIND_LISTS } from '../../records/features/columns.js';
 import type { Declarations, Layout, ModelSpec } from '../../records/spec.js';
 import type { LearningConfig } from '../settings.js';
 import { suppliedOf } from './computed-columns.js';

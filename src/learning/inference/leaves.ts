@@ -3,7 +3,7 @@ import { messageOf, usageError } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { Definitions } from '../../records/expressions/definitions.js';
 import { revealingColumns } from '../../records/expressions/label-inputs.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { readModel } from '../model-file.js';

@@ -2,7 +2,8 @@ import { quote } from '../../base/errors.js';
 import { suggest } from '../../base/suggest.js';
 import { readsOf } from '../../records/expressions/check.js';
 import { type Computation, Definitions } from '../../records/expressions/definitions.js';
-import { foldName, KIND_LISTS, matches } from '../../records/features/columns.js';
+import { foldName, matches } from '../../records/features/column-names.js';
+import { KIND_LISTS } from '../../records/features/columns.js';
 import type { Declarations } from '../../records/spec.js';
 import { likelyIntended } from './declarations.js';
 

@@ -1,4 +1,5 @@
-import { foldName, KIND_LISTS } from '../features/columns.js';
+import { foldName } from '../features/column-names.js';
+import { KIND_LISTS } from '../features/columns.js';
 import type { InputConfig } from '../settings.js';
 import type { ModelSpec } from '../spec.js';
 

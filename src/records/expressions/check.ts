@@ -1,6 +1,6 @@
 import { FreshetError, quote } from '../../base/errors.js';
 import type { Rule } from '../../base/settings/rules.js';
-import { foldName } from '../features/columns.js';
+import { foldName } from '../features/column-names.js';
 import type { Declarations } from '../spec.js';
 import { compileExpression } from './compile.js';
 import type { Compiled, Scope } from './compiled.js';

@@ -1,5 +1,5 @@
 import { usageError } from '../../base/errors.js';
-import { foldName } from '../features/columns.js';
+import { foldName } from '../features/column-names.js';
 import {
   type Declarations,
   type InferredColumn,

@@ -1,5 +1,6 @@
 import type { Bytes } from '../../base/bytes.js';
-import { declaredRole, foldName, MAX_CACHED_COLUMNS } from '../features/columns.js';
+import { foldName } from '../features/column-names.js';
+import { declaredRole, MAX_CACHED_COLUMNS } from '../features/columns.js';
 import { MissingValues } from '../features/missing.js';
 import type { ColumnKind, Declarations, InferredColumn } from '../spec.js';
 import { type CellType, CellValues } from './cells.js';

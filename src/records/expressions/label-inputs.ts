@@ -1,5 +1,6 @@
 import { quote } from '../../base/errors.js';
-import { declaredRole, foldName, matches } from '../features/columns.js';
+import { foldName, matches } from '../features/column-names.js';
+import { declaredRole } from '../features/columns.js';
 import type { ModelSpec } from '../spec.js';
 import { type Definition, Definitions } from './definitions.js';
 

@@ -1,6 +1,6 @@
 import { quote } from '../../base/errors.js';
 import { booleanValueOf, VERSION_ENDING_IN_ZERO } from '../features/categories.js';
-import { foldName } from '../features/columns.js';
+import { foldName } from '../features/column-names.js';
 import { NON_FINITE, plainSpelling, toNumber } from '../features/numbers.js';
 import { readExactTime } from '../features/time-spellings.js';
 import { epochToMilliseconds } from '../features/times.js';

@@ -4,8 +4,6 @@ import { hashText, type Key } from './hash.js';
 import { type LaterColumns, reviewedAmong } from './later-columns.js';
 import { readingOf, ValueReading } from './reading.js';
 
-export { foldName, matches };
-
 /** How a column's values are used. `auto` decides for each value, in a column that inference never saw. */
 export type Role = ColumnKind | 'auto' | 'label' | 'weight' | 'id';
 

@@ -1,5 +1,6 @@
 import type { Scaling } from '../spec.js';
-import { Column, foldName } from './columns.js';
+import { foldName } from './column-names.js';
+import { Column } from './columns.js';
 
 /** Positions beyond those of the first records are cached up to here. */
 const MAX_CACHED_POSITIONS = 16_384;

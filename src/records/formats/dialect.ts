@@ -1,6 +1,6 @@
 import { quote, usageError } from '../../base/errors.js';
 import { mayBeAddress, POINT_BEFORE_THREE_DIGITS, parseAmount, pointsMarkThousands } from '../features/amounts.js';
-import { foldName } from '../features/columns.js';
+import { foldName } from '../features/column-names.js';
 import { readsValuesByColumn } from '../features/hash.js';
 import { BOOLEAN_WORDS } from '../features/labels.js';
 import { isPlaceholder, MissingValues } from '../features/missing.js';

@@ -1,7 +1,8 @@
 import { TRUSTED_VALUES } from '../../learning/inference/data-warnings.js';
 import type { RawRow } from '../../learning/inference/declarations.js';
 import { type Inference, modelDefinitionOf } from '../../learning/model-type.js';
-import { declaredRole, foldName, givesFeatures } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { declaredRole, givesFeatures } from '../../records/features/columns.js';
 import { LaterColumns } from '../../records/features/later-columns.js';
 import { defaultMissingTokens, MissingValues } from '../../records/features/missing.js';
 import { type ColumnReview, isSparseFormat, type ModelSpec } from '../../records/spec.js';

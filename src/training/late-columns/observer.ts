@@ -4,7 +4,8 @@ import { defaultModelType } from '../../learning/model-type.js';
 import type { Column } from '../../records/features/columns.js';
 import { defaultMissingTokens, MissingValues } from '../../records/features/missing.js';
 import { RawRecord } from '../../records/features/raw-record.js';
-import { type Decoders, Parser, RecordReader, type Records } from '../../records/parser.js';
+import { type Decoders, Parser, type Records } from '../../records/parser.js';
+import { RecordReader } from '../../records/record-reader.js';
 import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 
 export interface Observation {

@@ -1,7 +1,8 @@
 import { TRUSTED_VALUES } from '../../learning/inference/data-warnings.js';
 import { inferColumns } from '../../learning/inference/infer.js';
 import { withOwnEffects } from '../../learning/inference/own-effects.js';
-import { foldName, waitingColumn } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { waitingColumn } from '../../records/features/columns.js';
 import { type LaterColumns, outermostOf, reviewedAmong, withDecisions } from '../../records/features/later-columns.js';
 import { MissingValues } from '../../records/features/missing.js';
 import { SAMPLE_RECORDS } from '../../records/formats/sample-size.js';

@@ -1,7 +1,7 @@
 import { quote } from '../../base/errors.js';
 import type { Log } from '../../base/log.js';
 import { suggest } from '../../base/suggest.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import { mix } from '../../records/features/hash.js';
 import { ALL_NAMES } from '../../records/features/names.js';
 import type { ModelSpec } from '../../records/spec.js';

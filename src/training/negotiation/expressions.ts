@@ -6,7 +6,7 @@ import { columnInference, readAsText } from '../../learning/inference/infer.js';
 import { rawColumnsOf } from '../../records/expressions/definitions.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { InferenceContext } from './context.js';
-import { firstUsable } from './spec.js';
+import { firstUsable } from './samples.js';
 
 /**
  * Completes a stored spec whose expressions differ from those of `before`. It checks their names against a sample, and

@@ -1,8 +1,10 @@
 import type { Bytes } from '../../base/bytes.js';
 import { deriving } from '../../records/expressions/deriving-sink.js';
-import { Column, foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { Column } from '../../records/features/columns.js';
 import type { RecordSink } from '../../records/features/sink.js';
-import { type Decoders, RecordReader, type Records } from '../../records/parser.js';
+import type { Decoders, Records } from '../../records/parser.js';
+import { RecordReader } from '../../records/record-reader.js';
 import { Rejection } from '../../records/rejection.js';
 import type { ModelSpec } from '../../records/spec.js';
 

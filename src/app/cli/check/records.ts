@@ -6,8 +6,8 @@ import type { ModelSpec } from '../../../records/spec.js';
 import { Rejections } from '../../../training/input/rejections/rejections.js';
 import { describeLeak } from '../../../training/late-columns/report.js';
 import { ColumnSurvey } from '../../../training/late-columns/survey.js';
+import { columnLines } from '../../../training/negotiation/column-lines.js';
 import type { InferenceContext } from '../../../training/negotiation/context.js';
-import { columnLines } from '../../../training/negotiation/spec.js';
 import { indented, printReport } from '../output.js';
 import { computedValuesIn } from './computed.js';
 

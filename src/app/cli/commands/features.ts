@@ -14,7 +14,7 @@ import { type BadRecord, locationOf, type Piece, type Source } from '../../../re
 import { openSource } from '../../../training/input/open-source.js';
 import { Rejections } from '../../../training/input/rejections/rejections.js';
 import type { InferenceContext } from '../../../training/negotiation/context.js';
-import { firstUsable } from '../../../training/negotiation/spec.js';
+import { firstUsable } from '../../../training/negotiation/samples.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { loadConfig } from '../../settings/load.js';
 import type { Override, Settings } from '../../settings/parse.js';

@@ -2,7 +2,7 @@ import { computedNames } from '../../../learning/inference/computed-columns.js';
 import { ExpressionReader } from '../../../records/expressions/reader.js';
 import { columnExpression, WHOLE_RECORD } from '../../../records/expressions/syntax.js';
 import { asText, Duration, Fields, Time, type Value } from '../../../records/expressions/value.js';
-import { foldName } from '../../../records/features/columns.js';
+import { foldName } from '../../../records/features/column-names.js';
 import type { Decoders, Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 

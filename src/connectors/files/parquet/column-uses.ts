@@ -1,5 +1,6 @@
 import { modelDefinitionOf } from '../../../learning/model-type.js';
-import { ColumnCatalog, declaredRole, foldName, matches } from '../../../records/features/columns.js';
+import { foldName, matches } from '../../../records/features/column-names.js';
+import { ColumnCatalog, declaredRole } from '../../../records/features/columns.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import type { FileOptions } from '../../../records/stream/file-set.js';
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { openForReading, type ReadableFile } from '../../../base/storage/files.js';
 import { absolutePath } from '../../../base/storage/paths.js';
 import { unlessAborted } from '../../../base/waiting.js';
-import { foldName } from '../../../records/features/columns.js';
+import { foldName } from '../../../records/features/column-names.js';
 import { Spans } from '../../../records/formats/framing.js';
 import type { Layout, ModelSpec } from '../../../records/spec.js';
 import type { FileOptions } from '../../../records/stream/file-set.js';

@@ -1,6 +1,7 @@
 import { quote, usageError } from '../../../base/errors.js';
 import { suggest } from '../../../base/suggest.js';
-import { ColumnCatalog, foldName } from '../../../records/features/columns.js';
+import { foldName } from '../../../records/features/column-names.js';
+import { ColumnCatalog } from '../../../records/features/columns.js';
 import { isSparseFormat, type ModelSpec } from '../../../records/spec.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { groupOf } from './plan.js';

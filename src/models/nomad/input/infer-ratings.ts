@@ -2,7 +2,7 @@ import { quote, usageError } from '../../../base/errors.js';
 import { suggest } from '../../../base/suggest.js';
 import { declare } from '../../../learning/inference/declarations.js';
 import type { Inference } from '../../../learning/model-type.js';
-import { foldName } from '../../../records/features/columns.js';
+import { foldName } from '../../../records/features/column-names.js';
 import { FIRST_ENCODING_VERSION } from '../../../records/features/hash.js';
 import { RATING_COLUMN_NAMES, RATING_COLUMN_PREFIXES } from '../../../records/formats/ratings.js';
 import type { Decoders, Records } from '../../../records/parser.js';

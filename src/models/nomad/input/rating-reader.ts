@@ -2,17 +2,13 @@ import type { Bytes } from '../../../base/bytes.js';
 import { quote } from '../../../base/errors.js';
 import { envelopeKeptByNames } from '../../../records/envelopes/kept.js';
 import { deriving } from '../../../records/expressions/deriving-sink.js';
-import { Column, foldName } from '../../../records/features/columns.js';
+import { foldName } from '../../../records/features/column-names.js';
+import { Column } from '../../../records/features/columns.js';
 import { NON_FINITE, parseNumber } from '../../../records/features/numbers.js';
 import type { RecordSink } from '../../../records/features/sink.js';
 import { RATING_COLUMN_NAMES } from '../../../records/formats/ratings.js';
-import {
-  type Decoders,
-  derivingPurpose,
-  type ParseResult,
-  RecordReader,
-  type Records,
-} from '../../../records/parser.js';
+import { type Decoders, derivingPurpose, type ParseResult, type Records } from '../../../records/parser.js';
+import { RecordReader } from '../../../records/record-reader.js';
 import { malformed, Rejection } from '../../../records/rejection.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { MAX_ID_BYTES } from '../id-table.js';
