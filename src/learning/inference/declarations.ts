@@ -15,7 +15,7 @@ export type RawRow = Map<string, string[]>;
 /** The columns that a format makes categorical without any setting. */
 const IMPLIED_CATEGORIES: Partial<Record<Layout['format'], string[]>> = { ratings: ['user', 'item'], criteo: ['C*'] };
 
-const usualLabel = (names: string[]): string | undefined =>
+export const usualLabel = (names: string[]): string | undefined =>
   LABEL_NAMES.flatMap((usual) => names.filter((name) => foldName(name) === usual))[0];
 
 /**

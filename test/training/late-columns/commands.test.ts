@@ -48,3 +48,11 @@ test('columns are inferred from the first records that pass the filter', async (
   expect(summary).toMatchObject({ examples: 500, filtered: 10_000, keys: 1 + 24 + 7 });
   expect(columnIn((await readModel(folder('model'))).spec, 'seen')).toMatchObject({ kind: 'time' });
 });
+
+test('the label is found past events of another kind that an expression drops', async () => {
+  const views = Array.from({ length: 100 }, (_, row) => `{"kind":"view","click":${row % 2}}\n`);
+  const data = scratch()('events.jsonl', '{"kind":"ping"}\n'.repeat(3000) + views.join(''));
+  expect(await train([data, '--workers', '1', '--set', 'input.filter=kind == "view"'])).toMatchObject({
+    examples: 100,
+  });
+});
