@@ -196,10 +196,13 @@ describe('amounts', () => {
     expect(rows.map(({ features }) => features.slice(1))).toEqual(plain);
   });
 
-  test.for(['192.168.100.1', '+34 612 345 6'])('%sNN is no amount, and shows no decimal mark', async (start) => {
+  test.for([
+    ['192.168.100.1', 'category'],
+    ['+34 612 345 6', 'text'],
+  ])('%sNN is no amount, and shows no decimal mark', async ([start, kind]) => {
     const lines = times(50, (row) => `${row % 2},${start}${10 + row},45.${500 + row}\n`);
     const { roles, layout } = await readText(`y,origin,latitude\n${lines.join('')}`);
-    expect(roles.origin).toBe('category');
+    expect(roles.origin).toBe(kind);
     expect(layout.decimal).toBeUndefined();
   });
 
