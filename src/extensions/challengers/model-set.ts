@@ -19,7 +19,7 @@ import type { Declarations, ModelSpec } from '../../records/spec.js';
 import { mainName, modelNames } from '../../training/interfaces/extension.js';
 import type { InferenceContext, ModelSetPlanner } from '../../training/negotiation/context.js';
 import { withNewExpressions } from '../../training/negotiation/expressions.js';
-import { sampleFor } from '../../training/negotiation/spec.js';
+import { sampleFor } from '../../training/negotiation/samples.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { type ChallengerConfig, configOf } from './settings.js';
 

@@ -7,7 +7,7 @@ import { onlineOnly } from '../../learning/model-rules.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { modelName } from '../../learning/settings.js';
 import { expressionRules } from '../../records/expressions/check.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import { supports, typesSupporting } from '../../records/model-input.js';
 import { derivations, type InputConfig } from '../../records/settings.js';
 import { mainName } from '../../training/interfaces/extension.js';

@@ -1,6 +1,6 @@
 import { externalLabelsOf } from '../../learning/inference/external-labels.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import type { ModelSpec, Supplied, SuppliedColumn } from '../../records/spec.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { Operation } from './aggregates/store.js';

@@ -4,7 +4,7 @@ import type { Rule } from '../../base/settings/rules.js';
 import { duration, listOf, word } from '../../base/settings/values.js';
 import { externalLabelsOf } from '../../learning/inference/external-labels.js';
 import { checkExpression, columnsOf } from '../../records/expressions/check.js';
-import { foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
 import type { Supplied } from '../../records/spec.js';
 import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';

@@ -3,13 +3,15 @@ import { envelopeKeptBySettings } from '../../records/envelopes/kept.js';
 import { revealingColumnsWarning } from '../../records/expressions/label-inputs.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
 import type { DecimalMark } from '../../records/features/amounts.js';
-import { declaredRole, foldName } from '../../records/features/columns.js';
+import { foldName } from '../../records/features/column-names.js';
+import { declaredRole } from '../../records/features/columns.js';
 import { ENCODING_VERSION } from '../../records/features/hash.js';
 import { inClassOrder, MAX_CLASSES } from '../../records/features/labels.js';
 import { outermostOf, TOP_LEVEL_MAP_KEYS } from '../../records/features/later-columns.js';
 import { MissingValues } from '../../records/features/missing.js';
 import { RawRecord } from '../../records/features/raw-record.js';
-import { type Decoders, Parser, RecordReader, type Records } from '../../records/parser.js';
+import { type Decoders, Parser, type Records } from '../../records/parser.js';
+import { RecordReader } from '../../records/record-reader.js';
 import { Rejection } from '../../records/rejection.js';
 import {
   type InferredColumn,
@@ -33,6 +35,7 @@ import {
   type RawRow,
   refusalOfNames,
   unmatchedNames,
+  usualLabel,
 } from './declarations.js';
 import { withExpressions } from './expression-checks.js';
 import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
@@ -157,10 +160,12 @@ export function inferSpec(
   if (modelType.inferSpec)
     return withExpressions(modelType.inferSpec(sample, names, config, decoders), computed, sample, textDecoders);
   const isUnreadable = rows.length === 0 && !layout.columns;
-  const findLabel = () =>
-    externalLabels || mayLackLabel
-      ? externalLabelColumn(layout, names)
-      : defaultLabel(layout, names, rows, input.positive);
+  const findLabel = (): string | undefined => {
+    if (externalLabels || mayLackLabel) return externalLabelColumn(layout, names);
+    // Records that the filter drops may be events of another kind, which have no label.
+    if (computed?.passed === 0 && !layout.columns) return usualLabel(names);
+    return defaultLabel(layout, names, rows, input.positive);
+  };
   const declared = declare(input, layout, input.label || isUnreadable ? undefined : findLabel());
   const expectedInRecords = externalLabels || mayLackLabel ? { ...declared, label: undefined } : declared;
   const unmatched = isUnreadable ? [] : unmatchedNames(expectedInRecords, names);

@@ -5,7 +5,7 @@ import { print, printLines } from '../../base/process.js';
 import type { Model } from '../../learning/model.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { formatCount } from '../../training/monitoring/progress.js';
-import { columnLines } from '../../training/negotiation/spec.js';
+import { columnLines } from '../../training/negotiation/column-lines.js';
 import { importanceOf } from './forest/describe.js';
 import { type Forest, leavesOf, roundsOf } from './forest/forest.js';
 

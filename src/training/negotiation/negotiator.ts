@@ -14,9 +14,11 @@ import { withDecisions } from '../../records/features/later-columns.js';
 import { isDelimitedFormat, type Layout, type ModelSpec } from '../../records/spec.js';
 import { loadModelSetPlanner, modelNames } from '../interfaces/extension.js';
 import type { RebuildWatch } from '../online/rebuild-watch.js';
+import { columnLines } from './column-lines.js';
 import type { InferenceContext } from './context.js';
 import { withNewExpressions } from './expressions.js';
-import { checkName, columnLines, infer, sampleFor, settingsFor } from './spec.js';
+import { sampleFor } from './samples.js';
+import { checkName, infer, settingsFor } from './spec.js';
 
 /** Whether a topic's stored layout, which a spec keeps as `feed`, still agrees with the settings. */
 function fitsSettings(layout: Layout | undefined, { config: { input }, decoders }: InferenceContext): boolean {

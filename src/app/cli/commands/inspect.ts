@@ -21,7 +21,7 @@ import { Coverage, END_OF_PARTITION, offsetOf } from '../../../records/stream/ra
 import { loadAllModelTools, modelTypeOf } from '../../../training/interfaces/model-type.js';
 import { formatCount } from '../../../training/monitoring/progress.js';
 import { standingsTable, summarizeModels } from '../../../training/monitoring/standings.js';
-import { columnLines } from '../../../training/negotiation/spec.js';
+import { columnLines } from '../../../training/negotiation/column-lines.js';
 import { indented, printReport } from '../output.js';
 
 const PARTITIONS_SHOWN = 20;
