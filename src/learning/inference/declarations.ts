@@ -1,7 +1,8 @@
 import { quote, usageError } from '../../base/errors.js';
 import { nearestTo, suggest } from '../../base/suggest.js';
 import { requireColumns } from '../../records/expressions/definitions.js';
-import { columnAt, foldName, KIND_LISTS, listedColumns, matches } from '../../records/features/columns.js';
+import { foldName, matches } from '../../records/features/column-names.js';
+import { columnAt, KIND_LISTS, listedColumns } from '../../records/features/columns.js';
 import { labelIdentity } from '../../records/features/labels.js';
 import { LABEL_NAMES } from '../../records/formats/detect.js';
 import { ROW_NAMES } from '../../records/formats/dialect.js';
@@ -14,7 +15,7 @@ export type RawRow = Map<string, string[]>;
 /** The columns that a format makes categorical without any setting. */
 const IMPLIED_CATEGORIES: Partial<Record<Layout['format'], string[]>> = { ratings: ['user', 'item'], criteo: ['C*'] };
 
-const usualLabel = (names: string[]): string | undefined =>
+export const usualLabel = (names: string[]): string | undefined =>
   LABEL_NAMES.flatMap((usual) => names.filter((name) => foldName(name) === usual))[0];
 
 /**

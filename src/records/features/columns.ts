@@ -4,8 +4,6 @@ import { hashText, type Key } from './hash.js';
 import { type LaterColumns, reviewedAmong } from './later-columns.js';
 import { readingOf, ValueReading } from './reading.js';
 
-export { foldName, matches };
-
 /** How a column's values are used. `auto` decides for each value, in a column that inference never saw. */
 export type Role = ColumnKind | 'auto' | 'label' | 'weight' | 'id';
 
@@ -35,6 +33,10 @@ export class Column implements Key {
     ({ high: this.high, low: this.low } = hashText(identity));
   }
 }
+
+/** A number that stays far from zero falls into very few magnitude bins, so it gets even steps as well. */
+export const hasSteps = ({ reading, center, inverseScale }: Column): boolean =>
+  reading.hasBins && Math.abs(center) * inverseScale > 1.5;
 
 export const KIND_LISTS = [
   ['ignore', 'ignored'],
@@ -160,6 +162,12 @@ export class ColumnCatalog {
     return known ?? (this.review?.reviewed.hasRoomFor(name) ? waitingColumn(name) : undefined);
   }
 
+  /** A null in the place of an object looks like a column, but it only says that the object's fields are missing. */
+  private isKnownObject(name: string): boolean {
+    const prefix = `${foldName(name)}.`;
+    return [...this.inferred.keys()].some((known) => known.startsWith(prefix));
+  }
+
   private create(name: string, isNamespace: boolean): Column {
     const { declared } = this.spec;
     const fold = isNamespace ? String : foldName;
@@ -194,7 +202,8 @@ export class ColumnCatalog {
     const isKnown = isDecidedOrFirst || this.listed.has(foldName(name)) || isMeantToBeIgnored;
     column.isNew = column.isUnderReview || !isKnown;
     const isLate = !this.inferred.has(foldName(name));
-    if (isLate && !chosen && this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity)) {
+    const mayBeReported = this.reported.size < MAX_REPORTED_COLUMNS && !this.reported.has(identity);
+    if (isLate && !chosen && mayBeReported && !this.isKnownObject(name)) {
       this.reported.add(identity);
       this.unreported.push(name);
     }
