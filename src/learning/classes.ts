@@ -1,3 +1,5 @@
+import type { Rows } from '../records/features/rows.js';
+import { SCORE_WIDTH } from './key-layout.js';
 import { rounded } from './losses.js';
 
 /* Turns a row's logits, one for each class, into scores and probabilities. */
@@ -24,6 +26,16 @@ export function classScore(logits: ArrayLike<number>, label: number, weight: num
   const top = likeliest(logits);
   const loss = logits[top] - logits[label] + Math.log(totalOdds(logits, logits[top]));
   return [Math.min(1e30, loss), Number(top === label), weight];
+}
+
+/** Returns the list of scores of a batch, whose rows' logits follow each other. */
+export function classScores({ count, labels, weights }: Rows, logits: Float32Array, classes: number): Float32Array {
+  const scores = new Float32Array(SCORE_WIDTH * count);
+  for (let row = 0; row < count; row++) {
+    const own = logits.subarray(row * classes, (row + 1) * classes);
+    scores.set(classScore(own, labels[row], weights[row]), SCORE_WIDTH * row);
+  }
+  return scores;
 }
 
 export function probabilitiesOf(classes: string[], logits: ArrayLike<number>): Record<string, number> {

@@ -8,6 +8,8 @@ export type Capability =
   | 'modelSet'
   /** Its keys have vectors of factors, which `model.optimizer.factors` controls. */
   | 'factors'
+  /** It can learn in lanes, as a self-tuning optimiser needs. */
+  | 'lanes'
   /** Its score is exactly the sum of its features' contributions. */
   | 'additive'
   /** Its gradients come from the user's code, so the core knows neither their scale nor their curvature. */

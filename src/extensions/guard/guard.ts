@@ -122,7 +122,8 @@ export class Guard implements ServingHold {
     return compare && ((results) => compare(results).catch(report));
   }
 
-  observe({ status, epoch, scores }: BatchResult): void {
+  observe(result: BatchResult): void {
+    const { status, epoch, pulledScores: scores = result.scores } = result;
     if (status !== 'new' || epoch > 0) return;
     const { hold } = this;
     const rows = scores.length / SCORE_WIDTH;

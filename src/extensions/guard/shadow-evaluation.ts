@@ -73,7 +73,7 @@ export class ShadowEvaluation {
     const { parser, model, spec } = this;
     const live = emptySums();
     const snapshot = emptySums();
-    for (const { scores } of results) addSums(live, sumsOf(spec.loss, scores));
+    for (const { scores, pulledScores = scores } of results) addSums(live, sumsOf(spec.loss, pulledScores));
     await this.decoders.prepare?.(batch);
     for (let first = 0; first < batch.count; ) {
       first = parser.parse(batch, first).next;

@@ -1,7 +1,7 @@
 import type { ModelSpec } from '../../records/spec.js';
 import type { Shape } from '../key-layout.js';
 import { modelDefinitionOf, shapeOf, userCode } from '../model-type.js';
-import type { ModelSettings } from '../settings.js';
+import type { ChosenOptimizer } from '../settings.js';
 import { FactorGroups } from './factor-groups.js';
 import type { GroupRule } from './groups.js';
 import { ScalarGroups } from './groups.js';
@@ -28,7 +28,7 @@ export function plainVector(shape: Shape, seed = 0): VectorSettings {
 }
 
 /** Fills in the defaults that depend on the model and its data. */
-export function optimizerSettings(config: ModelSettings['optimizer'], spec: ModelSpec): OptimizerSettings {
+export function optimizerSettings(config: ChosenOptimizer, spec: ModelSpec): OptimizerSettings {
   const { type, beta, l1, l2, halfLife = 0 } = config;
   const learningRate = config.learningRate ?? optimizerTypeOf(type).defaultRate(spec);
   const settings = { type, learningRate, beta, l1, l2, halfLife };

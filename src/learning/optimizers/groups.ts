@@ -48,32 +48,41 @@ export const decayOf = (halfLife: number, count: number): number => (halfLife > 
 export class ScalarGroups implements GroupRule {
   width: number;
   protected readonly vector: VectorSettings;
+  /** The floats of each weight's state. */
+  private readonly stride: number;
 
   constructor(
     protected readonly settings: OptimizerSettings,
     private readonly optimizer: Optimizer,
   ) {
     this.vector = settings.vector as VectorSettings;
-    this.width = 2 * this.vector.groups;
+    this.stride = optimizer.stateWidth ?? STATE_WIDTH;
+    this.width = this.stride * this.vector.groups;
   }
 
   read(state: Float32Array, at: number, pulled: Float32Array, to: number): void {
-    for (let float = 0; float < 2 * this.vector.groups; float += 2) {
-      pulled[to + float] = this.optimizer.weight(state, at + STATE_WIDTH + float);
-      pulled[to + float + 1] = state[at + STATE_WIDTH + float + 1];
+    for (let group = 0; group < this.vector.groups; group++) {
+      const weightAt = at + this.stride * (group + 1);
+      pulled[to + 2 * group] = this.optimizer.weight(state, weightAt);
+      pulled[to + 2 * group + 1] = state[weightAt + 1];
     }
   }
 
   write(state: Float32Array, at: number, pulled: Float32Array, from: number): void {
-    for (let float = 0; float < 2 * this.vector.groups; float += 2)
-      this.optimizer.seed(state, at + STATE_WIDTH + float, pulled[from + float], pulled[from + float + 1]);
+    for (let group = 0; group < this.vector.groups; group++)
+      this.optimizer.seed(
+        state,
+        at + this.stride * (group + 1),
+        pulled[from + 2 * group],
+        pulled[from + 2 * group + 1],
+      );
   }
 
   /** An optimiser may derive a weight from its state, so starting values must be set through `seed`. */
   start(state: Float32Array, at: number, high: number, low: number): void {
     const { groups, spread, seed } = this.vector;
     for (let weight = 0; weight <= groups && spread > 0; weight++)
-      this.optimizer.seed(state, at + 2 * weight, spread * startingValue(high, low, seed, weight), 0);
+      this.optimizer.seed(state, at + this.stride * weight, spread * startingValue(high, low, seed, weight), 0);
   }
 
   update(state: Float32Array, at: number, { values, from, count }: KeyPush): void {

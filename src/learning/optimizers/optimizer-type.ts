@@ -8,6 +8,8 @@ export interface OptimizerType extends Component {
   readonly kind: 'optimizer';
   /** Whether a key's step shrinks as its squared gradients accumulate. Workers damp their local pass to match. */
   readonly isAdaptive: boolean;
+  /** Whether it tunes itself, as ../lanes.ts describes. `create` then returns a `LaneOptimizer`. */
+  readonly hasLanes?: boolean;
   /** Returns the default of `model.optimizer.learningRate`. */
   defaultRate(spec: ModelSpec): number;
   create(settings: OptimizerSettings): Optimizer;
@@ -20,6 +22,15 @@ export function optimizerTypeOf(name: string): OptimizerType {
 /** The first is the default. */
 export function optimizerTypeNames(): string[] {
   return componentsOf('optimizer').map(({ name }) => name);
+}
+
+export function hasLanes(optimizer: { type: string } | undefined): boolean {
+  return Boolean(optimizer?.type && optimizerTypeOf(optimizer.type).hasLanes);
+}
+
+/** Returns the first optimiser without lanes, which is the default wherever lanes cannot be used. */
+export function plainOptimizerName(): string {
+  return optimizerTypeNames().find((type) => !hasLanes({ type })) as string;
 }
 
 export function isAdaptive(name: string): boolean {

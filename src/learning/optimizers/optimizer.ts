@@ -45,12 +45,22 @@ export interface KernelRule {
 export interface Optimizer {
   /** An optional fast path. Without it, the table calls the methods below for each key. */
   readonly kernel?: KernelRule;
+  /** The floats of a weight's state, if there are more than `STATE_WIDTH`. The second is always an accumulator. */
+  readonly stateWidth?: number;
   /** Must return 0 for a state of zeros, which is how the table reads a key that it does not hold. */
   weight(state: Float32Array, at: number): number;
   /** Applies the summed gradient of `count` examples, and stores the accumulator that now includes them. */
   update(state: Float32Array, at: number, gradient: number, accumulator: number, count: number): void;
   /** Sets the state so that `weight()` returns this weight. */
   seed(state: Float32Array, at: number, weight: number, accumulator: number): void;
+}
+
+/** An optimiser with lanes. Its `kernel` and `weight` read blended weights, and `seed` sets all lanes alike. */
+export interface LaneOptimizer extends Optimizer {
+  /** Reads and updates every lane of every output. */
+  readonly laneKernel: KernelRule;
+  /** Sets the lanes' shares in the blended weight. */
+  serve(shares: Float32Array): void;
 }
 
 export function softThreshold(value: number, by: number): number {

@@ -1,6 +1,6 @@
 import { SCORE_WIDTH, type Shape } from '../../learning/key-layout.js';
 import { KeyedBatch, type PassArguments } from '../../learning/keyed-batch.js';
-import type { Attribution, ModelBatch } from '../../learning/model-batch.js';
+import type { Attribution, ModelBatch, PassOptions } from '../../learning/model-batch.js';
 import { factorBetaOf } from '../../learning/optimizers/factor-groups.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import type { Rows } from '../../records/features/rows.js';
@@ -57,7 +57,7 @@ export class FactorBatch extends KeyedBatch implements ModelBatch {
     }
   }
 
-  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true): Float32Array {
+  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true, options: PassOptions = {}): Float32Array {
     const { kernel, count } = this.rows;
     const { groups, size } = factorShape(this.spec);
     const { learningRate = 0, l2 = 0 } = optimizer?.vector ?? {};
@@ -65,8 +65,9 @@ export class FactorBatch extends KeyedBatch implements ModelBatch {
     const localConcurrency = localPass ? concurrency : 0;
     this.loadHeads();
     kernel.call.spreadFactors(this.size, groups, size, l2);
-    kernel.call.runFactors(this.kind, ...this.passArguments(optimizer, localConcurrency), learningRate, beta);
-    if (optimizer) {
+    const pass = this.passArguments(optimizer, localConcurrency, options);
+    kernel.call.runFactors(this.kind, ...pass, learningRate, beta);
+    if (optimizer && !options.isOnlyForScores) {
       this.gatherHeads();
       kernel.call.collectFactors(this.size, learningRate, beta, localConcurrency);
     }

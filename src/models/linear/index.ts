@@ -1,5 +1,8 @@
 import type { Shape } from '../../learning/key-layout.js';
 import { capacityFor } from '../../learning/key-layout.js';
+import { LaneBatch } from '../../learning/lane-batch.js';
+import type { ModelBatch } from '../../learning/model-batch.js';
+import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { ModelType } from '../../training/interfaces/model-type.js';
 import { LinearBatch } from './batch.js';
@@ -10,13 +13,15 @@ function shape(spec: ModelSpec): Shape | undefined {
   return spec.loss === 'softmax' ? softmaxShape(spec) : undefined;
 }
 
+function batch(spec: ModelSpec, rows: Rows, learnsInLanes: boolean): ModelBatch {
+  if (learnsInLanes) return new LaneBatch(spec, rows, shape(spec));
+  return spec.loss === 'softmax' ? new SoftmaxBatch(spec, rows) : new LinearBatch(spec, rows);
+}
+
 export const linear: ModelType = {
   kind: 'model',
   name: 'linear',
-  supports: ['modelSet', 'additive'],
+  supports: ['modelSet', 'additive', 'lanes'],
   rowCapacity: (spec) => capacityFor(shape(spec)),
-  keyed: {
-    shape,
-    batch: (spec, rows) => (spec.loss === 'softmax' ? new SoftmaxBatch(spec, rows) : new LinearBatch(spec, rows)),
-  },
+  keyed: { shape, batch },
 };

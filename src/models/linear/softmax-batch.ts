@@ -1,7 +1,7 @@
-import { classScore, likeliest, probabilitiesOf } from '../../learning/classes.js';
-import { SCORE_WIDTH, type Shape, weightPlaces } from '../../learning/key-layout.js';
+import { classScores, likeliest, probabilitiesOf } from '../../learning/classes.js';
+import { type Shape, weightPlaces } from '../../learning/key-layout.js';
 import { betaOf, KeyedBatch } from '../../learning/keyed-batch.js';
-import type { Attribution, ModelBatch, Prediction } from '../../learning/model-batch.js';
+import type { Attribution, ModelBatch, PassOptions, Prediction } from '../../learning/model-batch.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -10,7 +10,14 @@ declare module '../../records/kernel.js' {
   /** These functions are described in assembly/softmax.ts. */
   interface KernelFunctions {
     spreadClasses(keys: number, classes: number): void;
-    runSoftmax(rows: number, classes: number, rate: number, beta: number, concurrency: number): void;
+    runSoftmax(
+      rows: number,
+      classes: number,
+      rate: number,
+      beta: number,
+      concurrency: number,
+      scoresLocally: number,
+    ): void;
     collectClasses(keys: number, classes: number): void;
   }
 }
@@ -31,20 +38,24 @@ export class SoftmaxBatch extends KeyedBatch implements ModelBatch {
     this.logits = rows.kernel.view(Float32Array, 'logits');
   }
 
-  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true): Float32Array {
-    const { kernel, count, labels, weights } = this.rows;
+  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = true, options: PassOptions = {}): Float32Array {
+    const { kernel, count } = this.rows;
     const { length } = this.classes;
     this.loadHeads();
     kernel.call.spreadClasses(this.size, length);
-    kernel.call.runSoftmax(count, length, optimizer?.learningRate ?? 0, betaOf(optimizer), localPass ? concurrency : 0);
-    if (optimizer) {
+    kernel.call.runSoftmax(
+      count,
+      length,
+      optimizer?.learningRate ?? 0,
+      betaOf(optimizer),
+      localPass ? concurrency : 0,
+      Number(options.scoresLocally ?? false),
+    );
+    if (optimizer && !options.isOnlyForScores) {
       this.gatherHeads();
       kernel.call.collectClasses(this.size, length);
     }
-    const scores = new Float32Array(SCORE_WIDTH * count);
-    for (let row = 0; row < count; row++)
-      scores.set(classScore(this.logitsOf(row), labels[row], weights[row]), SCORE_WIDTH * row);
-    return scores;
+    return classScores(this.rows, this.logits, length);
   }
 
   override prediction(row: number): Prediction {

@@ -2,7 +2,7 @@ import { failure, quote } from '../../base/errors.js';
 import { classScore, likeliest, probabilitiesOf } from '../../learning/classes.js';
 import { HEAD_WIDTH, PINNED_SCALE, SCALE_PLACE, SCORE_WIDTH, weightPlaces } from '../../learning/key-layout.js';
 import { betaOf, KeyedBatch } from '../../learning/keyed-batch.js';
-import type { Attribution, ModelBatch, Prediction } from '../../learning/model-batch.js';
+import type { Attribution, ModelBatch, PassOptions, Prediction } from '../../learning/model-batch.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { shardOf } from '../../records/features/hash.js';
 import type { Rows } from '../../records/features/rows.js';
@@ -91,21 +91,22 @@ export class ModuleBatch extends KeyedBatch implements ModelBatch {
     return { values, counts: extended(sparsePart.counts, pieces.length).fill(this.labelled, sparsePart.counts.length) };
   }
 
-  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = false): Float32Array {
+  run(optimizer?: OptimizerSettings, concurrency = 1, localPass = false, options: PassOptions = {}): Float32Array {
     const { count, labels, weights } = this.rows;
     this.loadHeads(true);
     this.sparse = new WeightBlock(this.size, this.weightIndices);
     for (let place = 0; place < this.size; place++) this.sparse.read(place, this.values, this.width * place);
     this.model = { ...taskOf(this.spec, this.moduleSpec.options), ...this.tensorsOf('weights') };
     this.examples = Array.from({ length: count }, (_, row) => this.exampleOf(row));
-    this.outputs = this.examples.map((example) => this.predict(example));
+    const scoresLocally = options.scoresLocally ?? false;
+    this.outputs = scoresLocally ? [] : this.examples.map((example) => this.predict(example));
+    if (optimizer) this.learn(optimizer, localPass ? concurrency : 0, scoresLocally);
     for (const [row, outputs] of this.outputs.entries()) {
       const score = this.spec.classes
         ? classScore(outputs, labels[row], weights[row])
         : [this.marginOf(outputs[0]), labels[row], weights[row]];
       this.scores.set(score, SCORE_WIDTH * row);
     }
-    if (optimizer) this.learn(optimizer, localPass ? concurrency : 0);
     return this.scores.slice(0, SCORE_WIDTH * count);
   }
 
@@ -170,12 +171,14 @@ export class ModuleBatch extends KeyedBatch implements ModelBatch {
   }
 
   /** Calls the module's `gradient` once for the whole batch, or once for each row in a local pass. */
-  private learn(optimizer: OptimizerSettings, concurrency: number): void {
+  private learn(optimizer: OptimizerSettings, concurrency: number, scoresLocally: boolean): void {
     const { sparse, dense, counts } = this;
     const labelled = this.examples.filter(({ label }) => !Number.isNaN(label));
     const gradients = this.tensorsOf('gradients');
     const rates = [concurrency * optimizer.learningRate, betaOf(optimizer), concurrency] as const;
-    for (const rows of concurrency > 0 ? labelled.map((row) => [row]) : [labelled]) {
+    for (const rows of concurrency > 0 ? this.examples.map((row) => [row]) : [labelled]) {
+      if (scoresLocally) this.outputs.push(this.predict(rows[0]));
+      if (Number.isNaN(rows[0]?.label)) continue;
       if (rows.length > 0) this.module.gradient(this.model, rows, gradients);
       const areFinite =
         dense.collectGradients(0, this.denseKeys.length / 2, ...rates) &&

@@ -33,6 +33,8 @@ export class WeightBlock {
     for (let at = 0; at < size; at++) {
       weights[key * size + at] = pulled[from + places[at]];
       accumulators[key * size + at] = pulled[from + places[at] + 1];
+      this.sums[key * size + at] = 0;
+      this.squares[key * size + at] = 0;
     }
   }
 

@@ -5,11 +5,12 @@ import { Coverage, startOf } from '../../records/stream/ranges.js';
 import { assertRequest, Refused } from '../refusal.js';
 import type { Part, Pull, Pulled, Push, Pushed } from '../rpc/generated/shard.js';
 import type { Outbox } from '../rpc/outbox.js';
+import type { KeyStore } from '../table/key-store.js';
 import { PushSum, type PushVectors } from '../table/push-sum.js';
 import { checkedMoves, pushWithMoves } from './moves.js';
 import type { ShardModel } from './shard-model.js';
 import type { ShardState } from './state.js';
-import { checkedKeys, checkedNames, checkedPart, checkRanges } from './validation.js';
+import { checkedBlend, checkedKeys, checkedNames, checkedPart, checkRanges } from './validation.js';
 
 /** What a shard remembers about one connection between a batch's pull and its push. */
 export interface ShardConnection {
@@ -24,6 +25,7 @@ interface ModelUpdate extends PushVectors {
   examples: number;
   scores: Float32Array;
   names: NameList | undefined;
+  blend: Float32Array | undefined;
 }
 
 /** A validated push, and its result once it has one. */
@@ -53,15 +55,22 @@ function keysIn({ keys, others }: Pull | Push, state: ShardState): Int32Array[] 
   return all;
 }
 
+/** A push has a blend exactly if its values are lanes. */
+const fitsStore = (blend: Float32Array | undefined, store: KeyStore): boolean => !blend === !store.blend;
+const changedOptimizer = (): Refused => new Refused('STALE', 'its optimiser has changed');
+
 export function checkedPush(push: Push, connection: ShardConnection, state: ShardState): CheckedPush {
   checkRanges(push.ranges, state);
   const updates = keysIn(push, state).map((keys, index): ModelUpdate => {
     const part: Part = push.others?.parts[index - 1] ?? push;
     const store = state.models[index].keys;
+    const blend = checkedBlend(part.blend);
+    if (!fitsStore(blend, store)) throw changedOptimizer();
+    assertRequest(!blend || !part.moves?.length, 'lanes take no separate moves');
     const checked = checkedPart(part, keys, store, state);
     assertRequest(checked.scores.byteLength === push.scores.length, 'the models’ scores differ in number');
     const moves = checkedMoves(part.moves, checked.counts.length, store.shape);
-    return { ...checked, moves, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
+    return { ...checked, moves, blend, examples: part.examples ?? 0, names: checkedNames(part.names, state) };
   });
   return { push, connection, updates };
 }
@@ -84,7 +93,8 @@ function recordInModels({ push, updates }: CheckedPush, { models, champion, gene
   const championIndex = models.indexOf(champion);
   for (const [index, model] of models.entries()) {
     if (!learns[index]) continue;
-    const { names, scores, examples } = updates[index];
+    const { names, scores, examples, blend } = updates[index];
+    if (blend) model.keys.pushBlend(blend);
     if (names) model.names.add(names);
     model.window?.add(scores);
     if (isCompared[index] && isCompared[championIndex]) model.comparison?.add(scores, updates[championIndex].scores);
@@ -110,9 +120,14 @@ export class PullPushProcessor {
       const model = models[index];
       const size = keys.length / 2;
       assertRequest(model, 'it holds no such model');
-      const buffer = outbox && floatsOf(outbox.allocate(4 * model.keys.width * size));
-      const pulled = model.keys.pull(keys, buffer, placesFor(connection, index, size));
-      return { values: bytesOf(pulled), unnamed: names ? model.names.unnamed(keys, pulled, names) : undefined };
+      const store = model.keys;
+      const buffer = outbox && floatsOf(outbox.allocate(4 * store.learningWidth * size));
+      const places = placesFor(connection, index, size);
+      const pulled = learning ? store.pullForLearning(keys, buffer, places) : store.pull(keys, buffer, places);
+      const blend = learning && store.blend ? bytesOf(store.blend.slice()) : undefined;
+      // Names are ranked by the blended weights.
+      const unnamed = names ? model.names.unnamed(keys, blend ? store.pull(keys) : pulled, names) : undefined;
+      return { values: bytesOf(pulled), unnamed, blend };
     });
     // A push for several batches is as stale as the first of their pulls.
     if (learning && !this.learning.has(connection)) {
@@ -138,6 +153,11 @@ export class PullPushProcessor {
     const fresh: CheckedPush[] = [];
     const repeats: CheckedPush[] = [];
     for (const item of pushes.toSorted(byPosition)) {
+      // A push may have waited for its round while the optimiser changed.
+      if (!item.updates.every(({ blend }, index) => fitsStore(blend, state.models[index].keys))) {
+        item.result = changedOptimizer();
+        continue;
+      }
       const { ranges } = item.push;
       const isFresh = applied.holds(ranges) === 'none' && taken.holds(ranges) === 'none';
       if (isFresh) {
@@ -188,7 +208,7 @@ export class PullPushProcessor {
   private learn(pushes: CheckedPush[], index: number, model: ShardModel): void {
     let update: PushVectors = pushes[0].updates[index];
     if (pushes.length > 1) {
-      const { shape } = model.keys;
+      const shape = model.keys.learningShape;
       const hasMoves = update.moves !== undefined;
       const kind = String([shape?.groups, shape?.size, hasMoves]);
       if (this.sums[index]?.kind !== kind) this.sums[index] = { kind, pushes: new PushSum(shape, hasMoves) };

@@ -2,8 +2,8 @@ import { type Frame, Frames } from '../../base/container.js';
 import { bytesOf, wordsOf } from '../../base/vectors.js';
 import type { LossComparison, SavedComparison } from '../../learning/evaluation/comparison.js';
 import { RollingWindow, type SavedWindow } from '../../learning/evaluation/window.js';
-import { SEGMENTS } from '../../learning/key-layout.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import { hasLanes } from '../../learning/optimizers/optimizer-type.js';
 import { ALL_NAMES, NameList } from '../../records/features/names.js';
 import type { Loss } from '../../records/spec.js';
 import { Coverage } from '../../records/stream/ranges.js';
@@ -17,14 +17,16 @@ export interface SavedModel {
   clock: number;
   examples: number;
   records: number;
+  /** The blend state, if the optimiser has lanes. */
+  blend?: number[];
   window?: SavedWindow;
   comparison?: SavedComparison;
 }
 
 /** One shard's part of one model. */
 export class ShardModel {
-  readonly keys: KeyStore;
-  readonly names: Dictionary;
+  keys: KeyStore;
+  names: Dictionary;
   /** Every push reaches shard 0 exactly once, so only shard 0 keeps the rolling window and the comparison. */
   window: RollingWindow | undefined;
   comparison: LossComparison | undefined;
@@ -56,10 +58,22 @@ export class ShardModel {
     this.entry = entry;
     this.rowsBeforeJoining = new Coverage(entry.before);
     this.hasLimits = settings.expireAfterSeconds > 0 || settings.maxBytes > 0;
-    this.keys.setOptimizer(this.optimizer);
+    if (hasLanes(this.optimizer) === Boolean(this.keys.blend)) this.keys.setOptimizer(this.optimizer);
+    else this.replaceStore();
     this.keys.retention.setPolicy(settings);
     this.names.resize(Math.ceil((settings.maxNames ?? 0) / shardCount));
     if (this.window) this.window.size = settings.windowExamples;
+  }
+
+  /** Moves the weights to a store for the current optimiser. An open snapshot keeps reading the old one. */
+  private replaceStore(): void {
+    const { keys, names } = this;
+    const { clock, sketch, expired, evicted, notAdmitted } = keys.retention;
+    this.keys = new KeyStore(this.optimizer);
+    Object.assign(this.keys.retention, { clock, sketch, expired, evicted, notAdmitted });
+    this.keys.copy(keys);
+    this.names = new Dictionary(this.keys);
+    this.names.replace(names.block);
   }
 
   /** A model does not learn the rows that any shard had applied when it joined, even if they are replayed. */
@@ -72,7 +86,7 @@ export class ShardModel {
 
   /** Copies the weights of a model of the same shape. */
   copy(other: ShardModel): void {
-    for (let segment = 0; segment < SEGMENTS; segment++) this.keys.load(other.keys.entriesOf(segment));
+    this.keys.copy(other.keys);
     this.names.add(new NameList(other.liveNames()));
     this.examples = other.examples;
     this.records = other.records;
@@ -89,10 +103,19 @@ export class ShardModel {
 
   save(): SavedModel {
     const { examples, records, keys, window, comparison } = this;
-    return { examples, records, clock: keys.retention.clock, window: window?.save(), comparison: comparison?.save() };
+    const blend = keys.blend && [...keys.blend];
+    return {
+      examples,
+      records,
+      clock: keys.retention.clock,
+      blend,
+      window: window?.save(),
+      comparison: comparison?.save(),
+    };
   }
 
-  restore({ examples, records, clock, window }: SavedModel): void {
+  restore({ examples, records, clock, blend, window }: SavedModel): void {
+    if (blend) this.keys.setBlend(blend);
     this.examples = examples;
     this.records = records;
     this.keys.retention.clock = clock;

@@ -1,16 +1,23 @@
 import { copyBytes } from '../../base/bytes.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { HEAD_WIDTH, SCALE_PLACE, type Shape, weightPlaces, widthOf } from '../../learning/key-layout.js';
+import { laneShapeOf, mergeBlendState, startingBlendState } from '../../learning/lanes.js';
 import { type KeyCounts, KeyEntry } from '../../learning/model-file.js';
 import { createGroupRule, createOptimizer, plainVector } from '../../learning/optimizers/create.js';
 import { decayOf, type GroupRule, type KeyPush, MAX_ACCUMULATOR } from '../../learning/optimizers/groups.js';
-import { type Optimizer, type OptimizerSettings, STATE_WIDTH } from '../../learning/optimizers/optimizer.js';
-import { NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
+import {
+  type KernelRule,
+  type LaneOptimizer,
+  type Optimizer,
+  type OptimizerSettings,
+  STATE_WIDTH,
+} from '../../learning/optimizers/optimizer.js';
+import { hasLanes, NO_OPTIMIZER } from '../../learning/optimizers/optimizer-type.js';
 import { Retention } from './retention.js';
 import type { TableSegment } from './segment.js';
 import type { Slab } from './slab.js';
 import { COUNT, SCALE, SEEN, STATE } from './slot.js';
-import { KeyTable } from './table.js';
+import { compact, KeyTable } from './table.js';
 
 /** A run of fewer keys than this is read in JavaScript, which costs less than a call to the kernel. */
 const SHORT_RUN = 8;
@@ -35,10 +42,15 @@ const MAX_COUNT = 2 ** 32 - 1;
 /** The weights and optimiser state of one shard, or of a loaded model. It answers pulls and applies pushes. */
 export class KeyStore {
   readonly table: KeyTable;
-  /** Floats for each key in a pull and in a push. */
+  /** Floats for each key in a pull. */
   readonly width: number;
   readonly retention: Retention;
   readonly shape: Shape | undefined;
+  /** The shape and the floats of a key in a pull for learning and in a push. They differ only if there are lanes. */
+  readonly learningShape: Shape | undefined;
+  readonly learningWidth: number;
+  /** The blend state, if the optimiser has lanes. */
+  readonly blend: Float32Array | undefined;
   private optimizer: Optimizer;
   private groups: GroupRule | undefined;
 
@@ -46,8 +58,12 @@ export class KeyStore {
     this.optimizer = createOptimizer(settings);
     this.width = widthOf(settings.vector);
     this.shape = settings.vector;
+    this.blend = hasLanes(settings) ? startingBlendState() : undefined;
+    this.learningShape = this.blend ? laneShapeOf(this.shape) : this.shape;
+    this.learningWidth = widthOf(this.learningShape);
+    this.serveBlend();
     this.groups = createGroupRule(settings, this.optimizer);
-    this.table = new KeyTable(STATE + STATE_WIDTH + (this.groups?.width ?? 0));
+    this.table = new KeyTable(STATE + (this.optimizer.stateWidth ?? STATE_WIDTH) + (this.groups?.width ?? 0));
     this.retention = new Retention(this.table, (state, at) => this.optimizer.weight(state, at));
   }
 
@@ -61,7 +77,28 @@ export class KeyStore {
     return new KeyStore({ type: NO_OPTIMIZER, learningRate: 0, beta: 1, l1: 0, l2: 0, halfLife: 0, vector });
   }
 
-  /** Converts every key's state to the new settings, so that no weight changes until its next push. */
+  private get lanes(): LaneOptimizer | undefined {
+    return this.blend && (this.optimizer as LaneOptimizer);
+  }
+
+  private serveBlend(): void {
+    if (this.blend) this.lanes?.serve(this.blend);
+  }
+
+  setBlend(state: ArrayLike<number>): void {
+    this.blend?.set(state);
+    this.serveBlend();
+  }
+
+  pushBlend(pushed: Float32Array): void {
+    if (this.blend) mergeBlendState(this.blend, pushed);
+    this.serveBlend();
+  }
+
+  /**
+   * Converts every key's state to the new settings, so that no weight changes until its next push. A change to or from
+   * lanes needs a new store, because the slots differ in size.
+   */
   setOptimizer(settings: OptimizerSettings): void {
     const isSame = (['type', 'learningRate', 'beta', 'l1', 'l2'] as const).every(
       (name) => settings[name] === this.settings[name],
@@ -70,6 +107,7 @@ export class KeyStore {
     const after = createOptimizer(settings);
     this.settings = settings;
     this.optimizer = after;
+    this.serveBlend();
     const groups = this.groups;
     const groupFloats = new Float32Array(this.width);
     this.groups = createGroupRule(settings, after);
@@ -99,26 +137,55 @@ export class KeyStore {
     const { kernel } = this.optimizer;
     for (let first = 0, count = 0; 2 * first < keys.length; first += count) {
       const { slab } = table.segmentOf(keys[2 * first]);
-      count = this.runLength(slab, keys, first);
+      count = this.runLength(slab, keys, first, width);
       if (!kernel || count < SHORT_RUN) {
         for (let key = first; key < first + count; key++) this.readHead(keys, key, pulled, places);
-      } else {
-        stage(keys, 2 * first, 2 * count, slab.keys);
-        count = slab.pull(count, table.width, width, kernel);
-        copyBytes(bytesOf(slab.values.subarray(0, count * width)), bytesOf(pulled), 4 * first * width);
-        places.set(slab.places.subarray(0, count), first);
-      }
+      } else count = this.readRun(slab, kernel, width, keys, first, count, pulled, places);
       for (let key = first; groups && key < first + count; key++)
         groups.read(table.segmentOf(keys[2 * key]).floats, places[key] + STATE, pulled, key * width + HEAD_WIDTH);
     }
     return pulled;
   }
 
+  /** Like `pull`, but returns `learningWidth` floats for each key. */
+  pullForLearning(
+    keys: Int32Array,
+    pulled: Float32Array = new Float32Array((keys.length / 2) * this.learningWidth),
+    places: Int32Array = new Int32Array(keys.length / 2),
+  ): Float32Array {
+    const { lanes, learningWidth } = this;
+    if (!lanes) return this.pull(keys, pulled, places);
+    for (let first = 0; 2 * first < keys.length; ) {
+      const { slab } = this.table.segmentOf(keys[2 * first]);
+      const count = this.runLength(slab, keys, first, learningWidth);
+      first += this.readRun(slab, lanes.laneKernel, learningWidth, keys, first, count, pulled, places);
+    }
+    return pulled;
+  }
+
+  /** Reads up to `count` keys with a kernel, and returns how many of them belonged to the slab. */
+  private readRun(
+    slab: Slab,
+    kernel: KernelRule,
+    width: number,
+    keys: Int32Array,
+    first: number,
+    count: number,
+    pulled: Float32Array,
+    places: Int32Array,
+  ): number {
+    stage(keys, 2 * first, 2 * count, slab.keys);
+    const found = slab.pull(count, this.table.width, width, kernel);
+    copyBytes(bytesOf(slab.values.subarray(0, found * width)), bytesOf(pulled), 4 * first * width);
+    places.set(slab.places.subarray(0, found), first);
+    return found;
+  }
+
   /**
    * Estimates how many keys from `first` on belong to a slab. The kernel stops early if it meets a key of another slab.
    */
-  private runLength(slab: Slab, keys: Int32Array, first: number): number {
-    const maxKeys = Math.min(keys.length / 2 - first, slab.counts.length, Math.floor(slab.values.length / this.width));
+  private runLength(slab: Slab, keys: Int32Array, first: number, width: number): number {
+    const maxKeys = Math.min(keys.length / 2 - first, slab.counts.length, Math.floor(slab.values.length / width));
     let count = 1;
     while (count < maxKeys && this.table.segmentOf(keys[2 * (first + count)]).slab === slab)
       count += count < SHORT_RUN ? 1 : count;
@@ -147,10 +214,10 @@ export class KeyStore {
     if (this.groups?.prepare) this.prepare(this.groups, keys, values, counts);
     for (let first = 0; first < counts.length; ) {
       const { slab } = this.table.segmentOf(keys[2 * first]);
-      const count = this.runLength(slab, keys, first);
+      const count = this.runLength(slab, keys, first, this.learningWidth);
       stage(keys, 2 * first, 2 * count, slab.keys);
       stage(counts, first, count, slab.counts);
-      stage(values, this.width * first, this.width * count, slab.values);
+      stage(values, this.learningWidth * first, this.learningWidth * count, slab.values);
       stage(places, first, count, slab.places);
       first += this.applyStaged(slab, count, values, first);
     }
@@ -161,8 +228,8 @@ export class KeyStore {
    * slab.
    */
   private applyStaged(slab: Slab, count: number, values: Float32Array, offset: number): number {
-    const { table, width, groups } = this;
-    const { kernel } = this.optimizer;
+    const { table, learningWidth: width, groups, lanes } = this;
+    const kernel = lanes?.laneKernel ?? this.optimizer.kernel;
     const now = Math.floor(this.retention.clock) | 0;
     for (let first = 0; ; ) {
       const found = slab.call.confirm(first, count, 4 * table.width);
@@ -171,7 +238,7 @@ export class KeyStore {
       if (table.hasSnapshot) this.preserve(slab, first, end);
       if (kernel) slab.bind(kernel).update(first, end, 4 * width, now, this.settings.halfLife);
       else this.updateHeads(slab, first, end, now);
-      if (groups) this.updateGroups(groups, slab, first, end, values, offset);
+      if (groups && !lanes) this.updateGroups(groups, slab, first, end, values, offset);
       first = end;
       if (end === found) continue;
       const full = table.segmentOf(slab.keys[2 * end]);
@@ -227,7 +294,7 @@ export class KeyStore {
       slab.setSlot(key, words, at);
       if (words[at + 1] !== 0) continue;
       if (segment.size >= segment.limit) return key;
-      const scale = values[this.width * key + SCALE_PLACE];
+      const scale = values[this.learningWidth * key + SCALE_PLACE];
       if (!this.retention.admits(high, low, counts[key], scale)) {
         counts[key] = 0;
         continue;
@@ -327,6 +394,16 @@ export class KeyStore {
     const shift = Math.floor(this.retention.clock) - Math.floor(sourceClock);
     for (let at = 0; at < slots.length; at += this.table.width) slots[at + SEEN] += shift;
     this.table.addBlock(slots);
+  }
+
+  /** Copies the keys of a store of the same shape. Lanes are kept apart if both stores have them. */
+  copy(other: KeyStore): void {
+    const keepsLanes = this.blend !== undefined && other.blend !== undefined;
+    if (other.blend) this.setBlend(other.blend);
+    for (const { index, words, width } of other.table.segments) {
+      if (!keepsLanes) this.load(other.entriesOf(index));
+      else this.addSlots(compact(words, new Int32Array(words.length), width), other.retention.clock);
+    }
   }
 
   /** Returns one segment's keys as the entries of a model file. */

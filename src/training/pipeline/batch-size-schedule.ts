@@ -14,6 +14,12 @@ const SHARE_IN_FLIGHT = 0.02;
 /** A batch with fewer rows than this costs more in messages than another worker saves. */
 const MIN_ROWS_PER_WORKER = 100;
 
+/**
+ * A backtest's worker cannot see the rows of the other batches in flight. Once the weights as pulled cost this share of
+ * the loss, those rows matter enough to change the figures, so one worker learns alone.
+ */
+const MAX_LAG_SHARE = 0.02;
+
 /** Over a run of this many rows, the early cost of stale weights is negligible, so batches may grow faster. */
 const LONG_RUN_ROWS = 200_000;
 /**
@@ -58,6 +64,7 @@ export interface BatchSize {
  */
 export class BatchSizeSchedule {
   private concurrency = 1;
+  private lagShare = 0;
 
   constructor(
     private readonly training: Pick<TrainingConfig, 'batchSize' | 'slowStart'> & Partial<TrainingConfig>,
@@ -70,7 +77,7 @@ export class BatchSizeSchedule {
   ) {}
 
   next(): BatchSize {
-    const { batchSize, slowStart, push = 'batch', partition = 'stream' } = this.training;
+    const { batchSize, slowStart, push = 'batch', partition = 'stream', consistency = 'async' } = this.training;
     if (!slowStart) return { rows: batchSize, maxWorkers: this.workers };
     const expected = this.source.expectedRecords ?? this.source.backlog?.() ?? 0;
     const horizon = expected >= LONG_RUN_ROWS ? Math.max(this.learned, expected) : this.learned;
@@ -78,9 +85,10 @@ export class BatchSizeSchedule {
     const budget = (SHARE_IN_FLIGHT * Math.sqrt(this.learned * horizon)) / (typeof push === 'number' ? push : 1);
     // Workers that each have their own rows, or their own epoch, all start at once.
     const minWorkers = partition === 'stream' && push !== 'epoch' ? 1 : this.workers;
+    const learnsAlone = this.lagShare > MAX_LAG_SHARE && consistency === 'async' && push === 'batch';
     const workers = Math.max(
       minWorkers,
-      Math.min(this.workers, Math.floor(budget / Math.min(batchSize, MIN_ROWS_PER_WORKER))),
+      Math.min(learnsAlone ? 1 : this.workers, Math.floor(budget / Math.min(batchSize, MIN_ROWS_PER_WORKER))),
     );
     const rows = Math.min(budget, this.stepLimit(this.learned)) / Math.max(workers, this.concurrency);
     return { rows: Math.max(1, Math.min(batchSize, Math.floor(rows))), maxWorkers: workers };
@@ -91,7 +99,8 @@ export class BatchSizeSchedule {
   }
 
   /** Takes account of the records that other trainers have learned, and of their batches in flight. */
-  observe({ clusterRecords = 0, concurrency = 1 }: BatchResult): void {
+  observe({ clusterRecords = 0, concurrency = 1, lagShare = this.lagShare }: BatchResult): void {
+    this.lagShare = lagShare;
     this.learned = Math.max(this.learned, clusterRecords);
     this.concurrency = Math.round(concurrency);
   }

@@ -1,3 +1,4 @@
+import { interruption } from '../../base/errors.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
 import type { Part, Pulled, Push, Pushed, Range } from '../../parameter-server/rpc/generated/shard.js';
@@ -16,6 +17,8 @@ export interface ModelReport {
   scores: Float32Array;
   /** The feature names for each shard. */
   names: Uint8Array[] | undefined;
+  /** The blend state after the batch, if the model has lanes. */
+  blend?: Uint8Array;
 }
 
 /** What a push carries for one batch, besides its gradients. */
@@ -31,6 +34,8 @@ export interface LearnedBatch {
 export interface PulledWeights {
   weights: Float32Array[][];
   unnamed: (Uint8Array | undefined)[][];
+  /** Shard 0's blend state for each model that has lanes. */
+  blends: (Float32Array | undefined)[];
   /** The shards' estimate of how many workers learn from the same weights. It need not be whole. */
   concurrency: number;
   /** The champion's index in the model set. */
@@ -46,7 +51,7 @@ export interface Exchange {
 }
 
 /** One model's part of a push to one shard. */
-export type ModelPush = Pick<Push, 'keys' | 'values' | 'counts' | 'examples' | 'scores' | 'names' | 'moves'>;
+export type ModelPush = Pick<Push, 'keys' | 'values' | 'counts' | 'examples' | 'scores' | 'names' | 'moves' | 'blend'>;
 
 /** A worker's connections to the shards of one pipeline. */
 export class ShardConnections {
@@ -60,6 +65,8 @@ export class ShardConnections {
     readonly model: string,
     private readonly isLearning: boolean,
     private readonly modelSet?: { revision: number; ids: number[] },
+    /** For each model, whether this worker learns it in lanes. */
+    private readonly hasLanes: boolean[] = [],
   ) {}
 
   async pull(keys: Uint8Array[][], batch: DispatchedBatch): Promise<PulledWeights> {
@@ -73,7 +80,10 @@ export class ShardConnections {
     );
     const pulls = replies.map(({ pulled }) => pulled as Pulled);
     const answers = keys.map((_, model) => pulls.map((pulled) => pulled.others?.parts[model - 1] ?? pulled));
+    if (answers.some((all, model) => all.some(({ blend }) => Boolean(blend?.length) !== Boolean(this.hasLanes[model]))))
+      throw interruption('the optimiser on the shards has changed');
     return {
+      blends: answers.map(([{ blend }]) => (blend?.length ? floatsOf(blend) : undefined)),
       weights: answers.map((all) => all.map(({ values }) => floatsOf(values ?? NOTHING))),
       unnamed: answers.map((all) => all.map(({ unnamed }) => unnamed)),
       concurrency: Math.max(...pulls.map(({ concurrency }) => concurrency)),
@@ -146,10 +156,11 @@ export class DirectExchange implements Exchange {
   ): Promise<BatchResult> {
     const [outbox] = this.outboxes;
     const pushes = this.shards.push({ ranges, records }, (shard) =>
-      reports.map(({ examples, scores, names }, model) => {
+      reports.map(({ examples, scores, names, blend }, model) => {
         const { values, counts } = updates[model][shard];
         return {
           examples,
+          blend,
           scores: bytesOf(scores),
           names: names?.[shard],
           keys: this.keys[model][shard],

@@ -87,8 +87,15 @@ function findErrors(classes: usize, label: usize, weight: f64): void {
   clear(partials + (classes << 2), 16);
 }
 
-/** Puts each row's logits as pulled in `logits`. With a `rate` it also learns, as the linear model's `run` does. */
-export function runSoftmax(rowCount: usize, classes: usize, rate: f32, beta: f32, concurrency: f32): void {
+/** Puts each row's logits in `logits`. It scores and learns as the linear model's `run` does. */
+export function runSoftmax(
+  rowCount: usize,
+  classes: usize,
+  rate: f32,
+  beta: f32,
+  concurrency: f32,
+  scoresLocally: bool,
+): void {
   const span = padded(classes);
   const step = f32x4.splat(concurrency * rate);
   const bound = f32x4.splat(1e15);
@@ -96,12 +103,12 @@ export function runSoftmax(rowCount: usize, classes: usize, rate: f32, beta: f32
     const first = (intAt(starts, row) as usize) << 2;
     const end = (intAt(starts, row + 1) as usize) << 2;
     const label = load<f64>(row << 3, labels);
-    findLogits(first, end, span, 0);
+    findLogits(first, end, span, scoresLocally ? span : 0);
     for (let at: usize = 0; at < classes; at++)
       setFloat(logits, row * classes + at, finite(floatAt(partials, at) as f64) as f32);
     if (rate === 0 || isNaN(label)) continue;
 
-    if (concurrency > 0) findLogits(first, end, span, span);
+    if (concurrency > 0 && !scoresLocally) findLogits(first, end, span, span);
     findErrors(classes, label as usize, floatAt(weights, row) as f64);
     for (let at = first; at < end; at += 4) {
       const number = load<usize>(at, ids);

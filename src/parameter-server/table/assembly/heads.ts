@@ -23,7 +23,7 @@ export function readHeads<Rule>(first: usize, end: usize, valueBytes: usize): vo
 }
 
 /** Updates a key's scale, its count of examples and the time at which it was last seen. */
-function recordPush(slot: usize, largest: f32, rows: u32, now: i32): void {
+export function recordPush(slot: usize, largest: f32, rows: u32, now: i32): void {
   const seen = load<u32>(slot, COUNT);
   const scale = load<f32>(slot, SCALE);
   // The more often a key has been seen, the less one push may raise its scale, so that an outlier cannot mute the key.
