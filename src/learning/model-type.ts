@@ -9,15 +9,16 @@ import type { Model, StrongFeature } from './model.js';
 import type { ModelBatch } from './model-batch.js';
 import type { GroupRule } from './optimizers/groups.js';
 import type { Optimizer, OptimizerSettings, VectorSettings } from './optimizers/optimizer.js';
-import type { LearningConfig, ModelSettings } from './settings.js';
+import type { ChosenOptimizer, LearningConfig, ModelSettings } from './settings.js';
 
 /** The hooks of a model that learns online. Its weights are rows in the shards, one for each key. */
 export interface KeyedModel {
   /** Returns what a key holds besides its first weight. */
   shape(spec: ModelSpec): Shape | undefined;
-  batch(spec: ModelSpec, rows: Rows): ModelBatch;
+  /** `learnsInLanes` is only ever true for a type that supports lanes. */
+  batch(spec: ModelSpec, rows: Rows, learnsInLanes: boolean): ModelBatch;
   /** Returns the settings in which its further weights differ from a first weight. `rate` is that of first weights. */
-  vectorSettings?(spec: ModelSpec, optimizer: ModelSettings['optimizer'], rate: number): Partial<VectorSettings>;
+  vectorSettings?(spec: ModelSpec, optimizer: ChosenOptimizer, rate: number): Partial<VectorSettings>;
   /** Returns the keys that exist before anything is learned, as blocks of a model file. */
   startingBlocks?(spec: ModelSpec): Int32Array[];
 }
@@ -89,10 +90,10 @@ export function shapeOf(spec: ModelSpec): Shape | undefined {
   return modelDefinitionOf(spec.type).keyed?.shape(spec);
 }
 
-export function createBatch(spec: ModelSpec, rows: Rows): ModelBatch {
+export function createBatch(spec: ModelSpec, rows: Rows, learnsInLanes = false): ModelBatch {
   const { keyed } = modelDefinitionOf(spec.type);
   if (!keyed) throw new TypeError(`${spec.type} has no keyed weights`);
-  return keyed.batch(spec, rows);
+  return keyed.batch(spec, rows, learnsInLanes);
 }
 
 export function userCode(): UserCode | undefined {

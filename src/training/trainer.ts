@@ -14,7 +14,7 @@ import { warnOfUnknownColumns } from './monitoring/profile-plan.js';
 import { showProgress } from './monitoring/progress.js';
 import type { HeldOutView } from './monitoring/view.js';
 import { SpecNegotiator } from './negotiation/negotiator.js';
-import { Assignments } from './online/assignments.js';
+import { Assignments, backtestOf } from './online/assignments.js';
 import { conclude, throwIfTooManyRejected } from './online/conclude.js';
 import { LiveModel } from './online/live-model.js';
 import { pipelineSetupOf } from './online/pipeline-setup.js';
@@ -87,6 +87,7 @@ export class Trainer extends BaseRun {
       log,
       cluster: shards.cluster,
       wantsPredictions: Boolean(options.predictions),
+      backtest: backtestOf(config, source, { isServing: this.server !== undefined, isGuarded: Boolean(shards.hold) }),
     });
     const shared = { config, options, scope, source, decoders, assignments };
     const files = await openOptionalFiles(shared);

@@ -1,6 +1,6 @@
 // Three linear models from one read, beside three separate runs: whole processes, alternating runs, medians.
 import { freshet, megabytes, printTable, rounds, summaryOf, verdict, warm } from './measure.mjs';
-import { alternate, ROWS, runFreshet, writeClicks } from './speed.mjs';
+import { alternate, FTRL, ROWS, runFreshet, writeClicks } from './speed.mjs';
 
 const ROUNDS = rounds(3);
 const MOST_SHARE = 0.8;
@@ -8,7 +8,7 @@ const CHALLENGERS = { slow: 'model.optimizer.learningRate=0.03', sparse: 'model.
 
 async function runTogether(file) {
   const flags = Object.entries(CHALLENGERS).flatMap(([name, setting]) => ['--set', `challengers.${name}.${setting}`]);
-  const run = await freshet('train', warm(file), '--json', ...flags).ended;
+  const run = await freshet('train', warm(file), '--json', ...FTRL, ...flags).ended;
   const { models } = summaryOf(run);
   if (models.some(({ examples }) => examples !== ROWS))
     throw new Error(`A model did not learn every row:\n${run.output}`);
@@ -16,7 +16,7 @@ async function runTogether(file) {
 }
 
 async function runApart(file) {
-  const runs = [await runFreshet(file)];
+  const runs = [await runFreshet(file, ...FTRL)];
   for (const setting of Object.values(CHALLENGERS)) runs.push(await runFreshet(file, '--set', setting));
   return {
     seconds: runs.reduce((sum, { seconds }) => sum + seconds, 0),

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import { launch, megabytes, printTable, rounds, verdict, warm } from './measure.mjs';
-import { alternate, ROWS, runFreshet, writeClicks } from './speed.mjs';
+import { alternate, FTRL, ROWS, runFreshet, writeClicks } from './speed.mjs';
 
 const ROUNDS = rounds(3);
 const RANK = 16;
@@ -26,7 +26,7 @@ async function numbered(csv, path) {
 export async function factors(folder) {
   const csv = await writeClicks(folder, 'csv');
   const contenders = {
-    linear: () => runFreshet(csv),
+    linear: () => runFreshet(csv, ...FTRL),
     [`fm, rank ${RANK}`]: () => runFreshet(csv, '--model', 'fm', '--set', `model.rank=${RANK}`),
   };
   const peer = process.env.XLEARN_TRAIN;

@@ -67,6 +67,8 @@ async function runKafka(folder, broker, topic, round, idles) {
   const pipeline = {
     name,
     source: { kafka: { brokers: broker.address, topic } },
+    // The targets are against Vowpal Wabbit's FTRL.
+    model: { optimizer: { type: 'ftrl' } },
     shards: shards.map(({ address }) => address),
     state: { every: '5s' },
     http: { listen: '127.0.0.1:0' },

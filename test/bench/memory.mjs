@@ -32,9 +32,9 @@ const newestCheckpoint = (state) =>
   Math.max(0, ...readdirSync(state).map((name) => Number(/^checkpoint-(\d+)/.exec(name)?.[1] ?? 0)));
 
 /** The longest that the stream of progressive predictions pauses, while the shard writes one checkpoint after another. */
-async function longestStall(folder, data, shard, state) {
-  const pipe = join(folder, 'predictions');
-  const again = join(folder, 'again.vw');
+async function longestStall(data, shard, state) {
+  const pipe = `${state}-predictions`;
+  const again = `${state}-again.vw`;
   execFileSync('mkfifo', [pipe]);
   execFileSync('ln', [data, again]);
   const before = newestCheckpoint(state);
@@ -63,29 +63,38 @@ async function longestStall(folder, data, shard, state) {
   return { longest, during };
 }
 
-async function largeModel(folder) {
-  const data = join(folder, 'distinct.vw');
-  const state = join(folder, 'large');
-  progress(`generating ${KEYS.toLocaleString('en')} keys`);
-  writeDistinctKeys(data);
+async function largeModel(folder, data, optimizer, maxBytes) {
+  const state = join(folder, optimizer);
   let shard = await startShard(0, 1, '--state', state);
   const empty = shard.residentBytes();
-  const trainer = freshet('train', data, '--shards', shard.address, '--json');
+  const trainer = freshet(
+    'train',
+    data,
+    '--shards',
+    shard.address,
+    '--json',
+    '--set',
+    `model.optimizer.type=${optimizer}`,
+  );
   const { keys } = summaryOf(await trainer.ended);
   const afterLearning = (shard.residentBytes() - empty) / keys;
   await shard.stop();
   shard = await startShard(0, 1, '--state', state);
   const restoreSeconds = shard.seconds();
   const afterRestoring = (shard.residentBytes() - empty) / keys;
-  const { longest, during } = await longestStall(folder, data, shard, state);
+  const { longest, during } = await longestStall(data, shard, state);
   await shard.stop();
   return [
     [
       `resident bytes a key, after learning ${keys.toLocaleString('en')} keys`,
       afterLearning.toFixed(1),
-      verdict('48', afterLearning <= 48),
+      verdict(maxBytes, afterLearning <= maxBytes),
     ],
-    ['resident bytes a key, after restoring them', afterRestoring.toFixed(1), verdict('48', afterRestoring <= 48)],
+    [
+      'resident bytes a key, after restoring them',
+      afterRestoring.toFixed(1),
+      verdict(maxBytes, afterRestoring <= maxBytes),
+    ],
     [
       'restoring them, from process start to listening',
       `${restoreSeconds.toFixed(2)} s`,
@@ -96,7 +105,7 @@ async function largeModel(folder) {
       `${Math.round(longest)} ms`,
       verdict('250 ms', longest < 250),
     ],
-  ];
+  ].map(([measure, ...cells]) => [`\`${optimizer}\`: ${measure}`, ...cells]);
 }
 
 async function everNewIds(folder) {
@@ -127,5 +136,15 @@ async function everNewIds(folder) {
 }
 
 export async function memory(folder) {
-  printTable(['measure', 'result', 'target'], [...(await largeModel(folder)), ...(await everNewIds(folder))]);
+  const data = join(folder, 'distinct.vw');
+  progress(`generating ${KEYS.toLocaleString('en')} keys`);
+  writeDistinctKeys(data);
+  printTable(
+    ['measure', 'result', 'target'],
+    [
+      ...(await largeModel(folder, data, 'ftrl', 48)),
+      ...(await largeModel(folder, data, 'auto', 80)),
+      ...(await everNewIds(folder)),
+    ],
+  );
 }

@@ -6,6 +6,8 @@ import { CLI, freshet, launch, median, megabytes, printTable, rounds, summaryOf,
 /** Of the comparisons with Vowpal Wabbit, and of those among our own models. */
 export const SPEED_ROWS = 2_000_000;
 export const ROWS = 1_000_000;
+/** The targets against Vowpal Wabbit's FTRL are for the same optimiser. */
+export const FTRL = ['--set', 'model.optimizer.type=ftrl'];
 const RIVER_ROWS = 50_000;
 
 export async function writeClicks(folder, format, rows = ROWS) {
@@ -75,14 +77,16 @@ export async function files(folder) {
   const [vw, csv, json] = await Promise.all(
     ['vw', 'csv', 'json'].map((format) => writeClicks(folder, format, SPEED_ROWS)),
   );
-  const train = (...paths) => learned(SPEED_ROWS * paths.length, freshet('train', ...paths.map(warm), '--json'));
+  const train = (...paths) =>
+    learned(SPEED_ROWS * paths.length, freshet('train', ...paths.map(warm), '--json', ...FTRL));
+  const byDefault = () => learned(SPEED_ROWS, freshet('train', warm(vw), '--json'));
   const onOneCore = () =>
     learned(
       SPEED_ROWS,
-      launch('taskset', ['-c', 0, process.execPath, CLI, 'train', warm(vw), '--workers', 1, '--json']),
+      launch('taskset', ['-c', 0, process.execPath, CLI, 'train', warm(vw), '--workers', 1, '--json', ...FTRL]),
     );
-  const [peer, text, table, objects, pinned] = await alternate(
-    [() => runVw(vw), ...[vw, csv, json].map((file) => () => train(file)), onOneCore],
+  const [peer, text, table, objects, pinned, auto] = await alternate(
+    [() => runVw(vw), ...[vw, csv, json].map((file) => () => train(file)), onOneCore, byDefault],
     rounds(5),
   );
   // VW's default rate is far too low for these rows, and would make any loss look good.
@@ -96,27 +100,36 @@ export async function files(folder) {
     row('the same with `--ftrl_alpha 0.1 --ftrl_beta 1`, one run', tuned, peer),
     row(`River, FTRL on the first ${RIVER_ROWS.toLocaleString('en')} rows, one run`, river, peer),
     row(
-      'Freshet, VW text',
+      'Freshet `ftrl`, VW text',
       text,
       peer,
       timesVw(3, text, peer),
       verdict('loss within 0.3%', text.logloss <= 1.003 * Math.min(peer.logloss, tuned.logloss)),
       verdict('500 MB', text.peakBytes < 500 * 2 ** 20),
     ),
-    row('Freshet, CSV', table, peer, timesVw(3, table, peer)),
-    row('Freshet, JSON Lines', objects, peer, timesVw(2, objects, peer)),
+    row('Freshet `ftrl`, CSV', table, peer, timesVw(3, table, peer)),
+    row('Freshet `ftrl`, JSON Lines', objects, peer, timesVw(2, objects, peer)),
     row(
-      'VW text, one worker on one core',
+      '`ftrl`, VW text, one worker on one core',
       pinned,
       peer,
       verdict(`two are ${scaling.toFixed(2)}x, of 1.6x`, scaling >= 1.6),
     ),
     row(
-      'VW text ten times over, one run',
+      '`ftrl`, VW text ten times over, one run',
       tenfold,
       peer,
       verdict('time a row within 1.3x', tenfold.seconds / 10 <= 1.3 * text.seconds),
       verdict('memory within 10%', tenfold.peakBytes <= 1.1 * text.peakBytes),
+    ),
+    row(
+      'Freshet by default (`auto`), VW text',
+      auto,
+      peer,
+      verdict(
+        `${(auto.seconds / text.seconds).toFixed(2)}x the time of \`ftrl\`, of 1.5x`,
+        auto.seconds <= 1.5 * text.seconds,
+      ),
     ),
   ]);
 }

@@ -21,12 +21,12 @@ export function recordsOf(lines, layout = { format: 'libffm' }) {
   return { layout, bytes: Buffer.from(`${lines.join('\n')}\n`), count: lines.length, starts, ends };
 }
 
-/** One worker and one shard in this thread, with a spec inferred from `sample`. */
+/** One worker and one shard in this thread, with a spec inferred from `sample`. The default optimiser is FTRL. */
 export async function modelInProcess(model, sample, input = {}) {
   const config = parsePipeline({ source: { simulate: {} }, model, input }, 'the test');
   await loadUserCode(config.model.module);
   const { spec } = inferSpec(sample, config, {}, false);
-  const optimizer = optimizerSettings(config.model.optimizer, spec);
+  const optimizer = optimizerSettings({ type: 'ftrl', ...config.model.optimizer }, spec);
   const store = new KeyStore(optimizer);
   for (const block of spec.module ? startingBlocks(spec) : []) store.load(block);
   const parser = new Parser(spec, 'learn');

@@ -90,7 +90,7 @@ test.each(
   expect(saved).toEqual(expected);
 });
 
-test('a batch is scored with the weights as pulled, and learned row by row on a local copy', async () => {
+test('a file’s batch is scored and learned row by row on a local copy', async () => {
   const folder = scratch();
   const flags = settings({
     'model.optimizer': '{type: sgd, learningRate: 1}',
@@ -107,7 +107,7 @@ test('a batch is scored with the weights as pulled, and learned row by row on a 
     folder('m'),
     ...flags,
   ]);
-  expect(numbersIn(readFileSync(folder('p'), 'utf8'))).toEqual([0.5, 0.5]);
+  expect(numbersIn(readFileSync(folder('p'), 'utf8'))).toEqual([0.5, expect.closeTo(sigmoid(0.5), 6)]);
   expect([...(await weightsOf(folder('m'))).values()]).toEqual([
     { weight: expect.closeTo(0.5 + (1 - sigmoid(0.5)), 6), count: 2 },
   ]);

@@ -23,7 +23,9 @@ test('checkpoints of a model that learns nothing push no earlier one out of the 
   const cluster = new Cluster([client]);
   const { spec } = await readModel(fixture('formats/v1/clicks.model'));
   await cluster.connect();
-  await cluster.configure(settingsFor(parsePipeline({ source: { simulate: {} } }, ''), spec));
+  await cluster.configure(
+    settingsFor(parsePipeline({ source: { simulate: {} }, model: { optimizer: { type: 'ftrl' } } }, ''), spec),
+  );
   await cluster.claim([{ name: 'p', identity: 'p', origin: 0 }]);
   const none = new Uint8Array(0);
   const learn = (row) => {

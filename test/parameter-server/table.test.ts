@@ -6,7 +6,7 @@ import { floatsOf } from '../../src/base/vectors.js';
 import { SEGMENTS } from '../../src/learning/key-layout.js';
 import { countKeys, KeyEntry } from '../../src/learning/model-file.js';
 import { createOptimizer } from '../../src/learning/optimizers/create.js';
-import { optimizerTypeNames } from '../../src/learning/optimizers/optimizer-type.js';
+import { hasLanes, optimizerTypeNames } from '../../src/learning/optimizers/optimizer-type.js';
 import { ProximalDescent } from '../../src/learning/optimizers/proximal-descent.js';
 import { KeyStore } from '../../src/parameter-server/table/key-store.js';
 import { mix } from '../../src/records/features/hash.js';
@@ -132,7 +132,7 @@ test('an optimiser without a WebAssembly rule leaves the same slots as the same 
   expect(plain).toEqual(withKernel);
 });
 
-test.each(optimizerTypeNames())(
+test.each(optimizerTypeNames().filter((type) => !hasLanes({ type })))(
   'the table updates and reads a weight to the same bits as %s does in TypeScript',
   (type) => {
     const positive = fc.float({ min: Math.fround(0.01), max: 10, noNaN: true });

@@ -6,7 +6,8 @@ import type { Rule } from '../../base/settings/rules.js';
 import type { RawSettings } from '../../base/settings/values.js';
 import { listWithOr } from '../../base/suggest.js';
 import { modelRules } from '../../learning/model-rules.js';
-import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
+import { isSolverType } from '../../learning/model-type.js';
+import { optimizerTypeNames, plainOptimizerName } from '../../learning/optimizers/optimizer-type.js';
 import type { SharedModelKey } from '../../learning/settings.js';
 import { modelSection, SHARED_MODEL_KEYS } from '../../learning/settings.js';
 import { connectorOf } from '../../training/interfaces/connector.js';
@@ -15,6 +16,7 @@ import type {
   ConfigurableComponent,
   ModelSection,
 } from '../../training/settings/component-settings.js';
+import { optimizerRules } from '../../training/settings/optimizer-choice.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { coreRules } from '../../training/settings/rules.js';
 import { coreSections } from '../../training/settings/sections.js';
@@ -62,11 +64,19 @@ function modelKeyRule({ model }: PipelineConfig, key: string): Rule {
 const typeKeys = Object.fromEntries(models.flatMap(describedKeysOf));
 
 const model: ModelSection = {
-  schema: modelSection({ modelTypes: namesOf(models), optimizerTypes: optimizerTypeNames(), typeKeys, defaultsOf }),
+  schema: modelSection({
+    modelTypes: namesOf(models),
+    optimizerTypes: optimizerTypeNames(),
+    plainOptimizer: plainOptimizerName(),
+    solverTypes: namesOf(models).filter(isSolverType),
+    typeKeys,
+    defaultsOf,
+  }),
   typeKeys: [...SHARED_MODEL_KEYS, ...Object.keys(typeKeys)],
   rules: (config) => [
     ...model.typeKeys.map((key) => modelKeyRule(config, key)),
     ...modelRules(config),
+    ...optimizerRules(config),
     ...(componentNamed<ConfigurableComponent>('model', config.model.type).settings?.rules?.(config, model) ?? []),
   ],
 };

@@ -33,7 +33,7 @@ const LASTING_BLEND_RATE: f64 = 0.015;
 /** Files count as drifting if lag raises the squared error by the first share, and fully so by the second. */
 const SLIGHT_DRIFT: f32 = 0.005;
 const STRONG_DRIFT: f32 = 0.02;
-const MAX_CAUTION: f32 = 0.75;
+const MAX_CAUTION: f32 = 0.9;
 
 // Each of these arrays has one vector for each output of the current row.
 const ARRAY_BYTES: usize = 1 << 16;

@@ -36,7 +36,8 @@ export interface CheckpointHeader {
   applied: Range[];
   laterColumns?: string[];
   window?: SavedWindow;
-  /** With a model set (`settings.lineup`), these replace `clock` and `window`. */
+  blend?: number[];
+  /** With a model set (`settings.lineup`), these replace `clock`, `window` and `blend`. */
   models?: SavedModel[];
   /** Which model is the champion. */
   reign?: ChampionState;
@@ -170,7 +171,7 @@ export class ShardState {
       applied: this.applied.toRanges(),
       ...this.saveSections(),
       laterColumns: this.laterColumns.save(),
-      ...(settings.lineup ? { models, reign: championState } : { window: models[0].window }),
+      ...(settings.lineup ? { models, reign: championState } : { window: models[0].window, blend: models[0].blend }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
     function* frames(): Iterable<Frame> {

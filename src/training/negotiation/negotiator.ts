@@ -11,6 +11,7 @@ import { isDelimitedFormat, type Layout, type ModelSpec } from '../../records/sp
 import { loadModelSetPlanner, modelNames } from '../interfaces/extension.js';
 import type { RebuildWatch } from '../online/rebuild-watch.js';
 import type { InferenceContext } from './context.js';
+import { OptimizerWatch } from './optimizer-watch.js';
 import { checkName, columnLines, infer, sampleFor, settingsFor } from './spec.js';
 
 /** Whether a topic's stored layout, which a spec keeps as `feed`, still agrees with the settings. */
@@ -40,12 +41,15 @@ export class SpecNegotiator {
   private spec: ModelSpec | undefined;
   /** The revision of the model set that this trainer last installed. */
   private revision = Infinity;
+  private readonly optimizers: OptimizerWatch;
 
   constructor(
     private readonly context: InferenceContext,
     private readonly cluster: Cluster,
     private readonly rebuild?: RebuildWatch,
-  ) {}
+  ) {
+    this.optimizers = new OptimizerWatch(context, cluster);
+  }
 
   /** Call this after `cluster.connect`. Returns undefined if the signal aborts while the first records are awaited. */
   async negotiate(signal: AbortSignal): Promise<ModelSpec | undefined> {
@@ -75,7 +79,8 @@ export class SpecNegotiator {
     // The stored spec is then adapted to whatever has changed in the settings. `lineup` is the stored model set.
     const hasModelSet = stored.lineup || config.model.name || modelNames(config).length > 1;
     const planner = hasModelSet ? await loadModelSetPlanner() : undefined;
-    const own = specOf(planner?.mainEntry(config, stored) ?? stored);
+    const mainEntry = planner?.mainEntry(config, stored) ?? stored;
+    const own = specOf(mainEntry);
     // A seed's weights mean nothing under other inferred columns. If nothing is learned yet, the seed's columns are
     // used.
     const base = seeded && !hasLearned && !readsAlike(own, seeded.spec) ? { ...seeded.spec, feed: undefined } : own;
@@ -86,18 +91,21 @@ export class SpecNegotiator {
 
     // The seed is loaded early, so that it answers callers while the steps below wait for the first records.
     const seedsEarly = fittingSeed !== undefined && !stored.lineup;
-    if (seedsEarly && !(await this.install(settingsFor(config, spec), fittingSeed, signal))) return undefined;
+    if (seedsEarly && !(await this.install(settingsFor(config, spec, mainEntry), fittingSeed, signal)))
+      return undefined;
     if (source.needsStoredLayout && !fitsSettings(spec.feed, context)) {
       spec.feed = this.spec?.feed ?? (await sampleFor(context, spec, signal))?.records.layout;
       if (!spec.feed) return undefined;
     }
-    const settings = settingsFor(config, spec);
+    const settings = settingsFor(config, spec, mainEntry);
+    if (this.optimizers.isOverruled(mainEntry)) settings.optimizer = mainEntry.optimizer;
     if (planner) {
       settings.lineup = await planner.plan(context, cluster, stored, settings, signal);
       if (!settings.lineup) return undefined;
     }
     if (!(await this.install(settings, seedsEarly ? undefined : fittingSeed, signal))) return undefined;
     this.revision = revisionOf(cluster.settings);
+    this.optimizers.installed(settings);
     const startingBlocks = fittingSeed ? undefined : modelDefinitionOf(spec.type).keyed?.startingBlocks?.(spec);
     if (startingBlocks) await cluster.fill(startingBlocks, spec);
     if (isFirst) {

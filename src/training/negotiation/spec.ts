@@ -2,7 +2,6 @@ import { FreshetError, failure, quote, usageError } from '../../base/errors.js';
 import { describeColumns, inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves } from '../../learning/inference/leaves.js';
 import type { Inference } from '../../learning/model-type.js';
-import { optimizerSettings } from '../../learning/optimizers/create.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { describeLayout } from '../../records/formats/detect.js';
 import { SAMPLE_BYTES, SAMPLE_RECORDS } from '../../records/formats/sample-size.js';
@@ -11,6 +10,7 @@ import { Parser, type Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { Sample } from '../../records/stream/source.js';
 import { sourceTraits } from '../interfaces/connector.js';
+import { optimizerFor } from '../settings/optimizer-choice.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { InferenceContext } from './context.js';
 
@@ -22,13 +22,14 @@ import type { InferenceContext } from './context.js';
 const NAMES_IN_ERROR = 30;
 const NAMES_LISTED = 40;
 
-/** Returns the settings that the shards store for a model with this spec. */
-export function settingsFor({ name, model, evaluation, memory, state }: PipelineConfig, spec: ModelSpec): Settings {
+/** Returns the settings that the shards store for a model with this spec. `stored` is what they hold so far. */
+export function settingsFor(config: PipelineConfig, spec: ModelSpec, stored?: Pick<Settings, 'optimizer'>): Settings {
+  const { name, model, evaluation, memory, state } = config;
   return {
     model: name,
     spec: JSON.stringify(spec),
     loss: spec.loss,
-    optimizer: optimizerSettings(model.optimizer, spec),
+    optimizer: optimizerFor(config, spec, stored?.optimizer),
     windowExamples: evaluation.windowExamples,
     admitAfter: memory.admitAfter,
     sketchBytes: memory.sketchBytes,

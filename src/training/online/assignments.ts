@@ -5,12 +5,15 @@ import { modelEntriesOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { FileSet } from '../../records/stream/file-set.js';
+import type { Source } from '../../records/stream/source.js';
+import { sourceTraits } from '../interfaces/connector.js';
 import type { TestFigures } from '../scoring/held-out.js';
 import { openForScoring } from '../scoring/scoring.js';
 import { Validation } from '../scoring/validation.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { usesLocalPass } from '../settings/schedule.js';
 import type { Assignment } from '../workers/learner.js';
+import type { BacktestSettings } from '../workers/passes.js';
 import type { ThreadPool } from '../workers/pool.js';
 
 interface AssignmentsContext {
@@ -19,6 +22,18 @@ interface AssignmentsContext {
   cluster: Cluster;
   log: Log;
   wantsPredictions: boolean;
+  /** Absent for a stream, whose rows are scored by the weights that callers could be served. */
+  backtest?: BacktestSettings;
+}
+
+/** Learning from files is a backtest. A pipe counts as files unless callers are being served from it meanwhile. */
+export function backtestOf(
+  config: PipelineConfig,
+  source: Source,
+  { isServing, isGuarded }: { isServing: boolean; isGuarded: boolean },
+): BacktestSettings | undefined {
+  if (!sourceTraits(config).paths || (source.isLive && isServing)) return undefined;
+  return { keepsPulledScores: isGuarded };
 }
 
 /** Tells a trainer's workers what to do with their batches: learn them, or only score them. */
@@ -62,7 +77,7 @@ export class Assignments {
   }
 
   private describe(settings: Settings, isLearning: boolean): Assignment {
-    const { config, cluster, pool, wantsPredictions } = this.context;
+    const { config, cluster, pool, wantsPredictions, backtest } = this.context;
     const { name, model, seed } = config;
     const entries = modelEntriesOf(settings);
     const [own, ...others] = entries.map((entry) => {
@@ -76,6 +91,7 @@ export class Assignments {
       modelSet: settings.lineup && { revision: settings.lineup.revision, ids: entries.map(({ id }) => id), others },
       module: model.module,
       sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
+      backtest: isLearning ? backtest : undefined,
       stamps: cluster.shards.map(({ stamp }) => stamp),
       publishes: pool.onPredicted !== undefined,
       wantsPredictions: isLearning && wantsPredictions,

@@ -48,6 +48,10 @@ export interface BatchResult {
   rejected: Reason[];
   /** For each row: the champion's margin before learning, the label and the weight. */
   scores: Float32Array;
+  /** The same by the weights as pulled, if `scores` are a backtest's local ones and the served weights are judged. */
+  pulledScores?: Float32Array;
+  /** In a backtest, the share by which the weights as pulled have lately raised the loss. */
+  lagShare?: number;
   /** The scores of every model, if there are several and the rows are only scored. */
   allScores?: Float32Array[];
   predictions?: string;

@@ -1,8 +1,8 @@
 import { toPortable } from '../../base/errors.js';
-import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import { bytesOf } from '../../base/vectors.js';
+import { hasLanes } from '../../learning/optimizers/optimizer-type.js';
 import { predictionLines } from '../../learning/predictions.js';
 import type { ShardClient, ShardStamp } from '../../parameter-server/client/shard-client.js';
-import type { PushVectors } from '../../parameter-server/table/push-sum.js';
 import type { Decoders } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { badRecordOf, rangesOf } from '../../records/stream/batch.js';
@@ -10,20 +10,12 @@ import type { BadRecord } from '../../records/stream/source.js';
 import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
 import { DataProfile } from './data-profile.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
-import { DirectExchange, type Exchange, type PulledWeights, ShardConnections } from './exchange.js';
+import { DirectExchange, type Exchange, ShardConnections } from './exchange.js';
 import type { Sampling } from './negatives.js';
+import { type BacktestSettings, type ModelAssignment, Passes } from './passes.js';
 import { PendingPush } from './pending-push.js';
 import { type PredictionMessage, predictionMessages } from './prediction-messages.js';
 import { BatchWorkspace, type SampledRows } from './workspace.js';
-
-/** How one model reads and learns. */
-export interface ModelAssignment {
-  spec: ModelSpec;
-  /** Absent if rows are only scored. */
-  optimizer: OptimizerSettings | undefined;
-  /** If false, all gradients of a batch are taken at the weights as pulled. */
-  localPass?: boolean;
-}
 
 /** What a worker does with its batches. The inherited fields describe the pipeline's own model. */
 export interface Assignment extends ModelAssignment {
@@ -33,6 +25,8 @@ export interface Assignment extends ModelAssignment {
   /** The file of a user's model. */
   module?: string;
   sampling?: Sampling;
+  /** Set if the rows come from files, and so are scored as a live service would have scored them. */
+  backtest?: BacktestSettings;
   stamps: ShardStamp[];
   wantsPredictions: boolean;
   /** Whether progressive predictions go to a topic. */
@@ -44,6 +38,7 @@ interface Task extends Assignment {
   models: ModelAssignment[];
   shards: ShardConnections;
   direct: DirectExchange;
+  passes: Passes;
   pending?: PendingPush;
 }
 
@@ -55,28 +50,6 @@ function exchangeFor({ accumulation }: DispatchedBatch, task: Task): Exchange {
     accumulation,
   );
   return task.pending;
-}
-
-/** Runs each model on the rows. The champion runs last, so that no other model overwrites its predictions. */
-function runAll(
-  workspace: BatchWorkspace,
-  models: ModelAssignment[],
-  fetched: PulledWeights,
-): { scores: Float32Array[]; updates: PushVectors[][] } {
-  const { weights, champion, concurrency } = fetched;
-  const scores: Float32Array[] = [];
-  const updates: PushVectors[][] = [];
-  const others = [...models.keys()].filter((model) => model !== champion);
-  for (const model of [...others, champion]) {
-    const { optimizer, localPass } = models[model];
-    const modelBatch = workspace.activate(model, weights[model]);
-    scores[model] = workspace.aligned(model, modelBatch.run(optimizer, concurrency, localPass));
-    updates[model] = (optimizer ? workspace.keys[model] : []).map((keys, shard) => {
-      const { values, counts } = modelBatch.viewGradients(shard);
-      return model === champion ? { keys, values, counts } : { keys, values: values.slice(), counts: counts.slice() };
-    });
-  }
-  return { scores, updates };
 }
 
 /**
@@ -107,9 +80,15 @@ export class Learner {
     const specs = models.map(({ spec }) => spec);
     const isSame = JSON.stringify(specs) === JSON.stringify(this.task?.models.map(({ spec }) => spec));
     for (const [index, shard] of this.shards.entries()) shard.stamp = stamps[index];
-    const shards = new ShardConnections(this.shards, model, optimizer !== undefined, modelSet);
-    this.task = { ...assignment, models, shards, direct: new DirectExchange(shards) };
-    if (isSame) return;
+    const lanes = models.map((own) => hasLanes(own.optimizer));
+    const shards = new ShardConnections(this.shards, model, optimizer !== undefined, modelSet, lanes);
+    const passes = new Passes(models, assignment.backtest);
+    this.task = { ...assignment, models, shards, passes, direct: new DirectExchange(shards) };
+    if (!isSame) this.createWorkspaces(specs);
+    for (const workspace of this.workspaces) workspace.useLanes(lanes);
+  }
+
+  private createWorkspaces(specs: ModelSpec[]): void {
     this.profiles = specs.map((spec) => new DataProfile(spec, this.decoders));
     this.workspaces = [0, 1].map(() => new BatchWorkspace(specs, this.decoders));
   }
@@ -178,7 +157,7 @@ export class Learner {
     const exchange = exchangeFor(batch, task);
     const fetched = await exchange.fetch(workspace.keys, batch, stopwatch);
     const { concurrency, champion } = fetched;
-    const { scores: allScores, updates } = runAll(workspace, models, fetched);
+    const { scores: allScores, updates, pulledScores } = task.passes.run(workspace, fetched, batch);
     const modelBatch = workspace.batches[champion];
     const scores = allScores[champion];
     stopwatch.lap('gradients');
@@ -186,6 +165,8 @@ export class Learner {
       status: 'new',
       epoch: batch.epoch,
       scores,
+      pulledScores,
+      lagShare: batch.epoch === 0 ? task.passes.lagShare : 0,
       spent,
       pullSeconds: spent.pull,
       concurrency,
@@ -203,7 +184,8 @@ export class Learner {
     if (!optimizer) return { answered: Promise.resolve(result) };
     task.shards.noteColumns(workspace.encoder.laterColumns);
     const isFirstPass = !batch.isReplay && batch.epoch === 0;
-    const reports = workspace.batches.map(({ rows: own }, model) => ({
+    const reports = workspace.batches.map(({ rows: own, blend }, model) => ({
+      blend: blend && bytesOf(blend.slice()),
       examples: own === rows ? result.examples : countLabels(own).examples,
       scores: isFirstPass ? allScores[model] : new Float32Array(0),
       names: this.profiles[model].names(batch.profile, batch, own, fetched.unnamed[model]),

@@ -1,6 +1,8 @@
 import { toPortable } from '../../base/errors.js';
 import { bytesOf } from '../../base/vectors.js';
+import { laneShapeOf } from '../../learning/lanes.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
+import { hasLanes } from '../../learning/optimizers/optimizer-type.js';
 import { type BarrierAdmission, BarrierClient } from '../../parameter-server/barrier/client.js';
 import { PushSum, type PushVectors } from '../../parameter-server/table/push-sum.js';
 import { Coverage } from '../../records/stream/ranges.js';
@@ -49,7 +51,10 @@ export class PendingPush implements Exchange {
     private readonly accumulation: Accumulation,
   ) {
     this.hasLocalModel = accumulation.schedule.batchesPerPush > 1 || accumulation.schedule.averages;
-    this.sums = optimizers.map(({ vector }) => new PushSum(vector, this.hasLocalModel, shards.clients.length));
+    this.sums = optimizers.map((optimizer) => {
+      const shape = hasLanes(optimizer) ? laneShapeOf(optimizer.vector) : optimizer.vector;
+      return new PushSum(shape, this.hasLocalModel, shards.clients.length);
+    });
     this.locals = this.hasLocalModel ? optimizers.map((optimizer) => new LocalModel(optimizer)) : undefined;
   }
 
@@ -133,6 +138,7 @@ export class PendingPush implements Exchange {
       const totals = reports.map((all) => ({
         examples: all.reduce((sum, one) => sum + one.examples, 0),
         scores: concatenate(all.map(({ scores }) => bytesOf(scores))),
+        blend: all.at(-1)?.blend,
       }));
       const pushes = this.shards.push({ records, gather: admission.gather, ranges: open.ranges.toRanges() }, (shard) =>
         updates.map((own, model) => {

@@ -25,10 +25,20 @@ interface SharedParse {
   batches: ModelBatch[];
   /** The rows' values as parsed, since each model scales them in place. */
   values: Float32Array;
+  /** Whether `values` belong to the current batch. */
+  hasValues?: boolean;
   /** The records that produced no row in this parse. */
   gaps: Pick<ParseResult, 'rejected' | 'filtered'>;
   /** The distinct keys for each shard. */
   keys: Int32Array[];
+}
+
+function keepValuesOf(shared: SharedParse): void {
+  if (shared.hasValues) return;
+  const { rows } = shared.parser.encoder;
+  if (shared.values.length < rows.size) shared.values = grown(shared.values, rows.size);
+  shared.values.set(rows.values.subarray(0, rows.size));
+  shared.hasValues = true;
 }
 
 /** Returns equal keys for specs that turn records into the same rows, so that their models can share a parse. */
@@ -81,7 +91,10 @@ export class BatchWorkspace {
   private readonly parses: SharedParse[];
   private readonly parseOf: SharedParse[];
 
-  constructor(specs: ModelSpec[], decoders: Decoders) {
+  constructor(
+    private readonly specs: ModelSpec[],
+    decoders: Decoders,
+  ) {
     const keys = specs.map((spec) => (specs.length > 1 ? parseKey(spec) : ''));
     const distinct = [...new Set(keys)];
     this.parses = distinct.map((key) => {
@@ -100,6 +113,16 @@ export class BatchWorkspace {
     this.parseOf = keys.map((key) => this.parses[distinct.indexOf(key)]);
     this.batches = specs.map((spec, model) => createBatch(spec, this.parseOf[model].parser.encoder.rows));
     for (const [model, modelBatch] of this.batches.entries()) this.parseOf[model].batches.push(modelBatch);
+  }
+
+  /** Says which models learn in lanes. Call this only while no batch is in the workspace. */
+  useLanes(lanes: boolean[]): void {
+    for (const [model, old] of this.batches.entries()) {
+      if (lanes[model] === Boolean(old.blend)) continue;
+      const { batches } = this.parseOf[model];
+      this.batches[model] = createBatch(this.specs[model], old.rows, lanes[model]);
+      batches[batches.indexOf(old)] = this.batches[model];
+    }
   }
 
   get encoder(): Parser['encoder'] {
@@ -141,10 +164,15 @@ export class BatchWorkspace {
    */
   activate(model: number, weights: Float32Array[]): ModelBatch {
     const modelBatch = this.batches[model];
-    const { batches, values } = this.parseOf[model];
-    if (batches.length > 1) modelBatch.rows.values.set(values.subarray(0, modelBatch.rows.size));
+    const { hasValues, values } = this.parseOf[model];
+    if (hasValues) modelBatch.rows.values.set(values.subarray(0, modelBatch.rows.size));
     for (const [shard, pulled] of weights.entries()) modelBatch.receive(shard, pulled);
     return modelBatch;
+  }
+
+  /** Lets every model run more than once on the current rows. Call it before the first run. */
+  keepValues(): void {
+    for (const shared of this.parses) keepValuesOf(shared);
   }
 
   /** Aligns a model's scores with the rows of the first model. A row that this model is missing gets the label NaN. */
@@ -183,10 +211,10 @@ export class BatchWorkspace {
     }
     leader.begin(shardCount);
     shared.keys = Array.from({ length: shardCount }, (_, shard) => leader.viewKeys(shard));
+    shared.hasValues = false;
     if (others.length === 0) return;
     for (const modelBatch of others) modelBatch.follow(leader);
-    if (shared.values.length < rows.size) shared.values = grown(shared.values, rows.size);
-    shared.values.set(rows.values.subarray(0, rows.size));
+    keepValuesOf(shared);
   }
 
   private largestPushBytes(): number {

@@ -4,10 +4,11 @@ import { dataFile, needs } from '../../support/needs.js';
 import { IS_SOAK } from '../../support/soak.js';
 
 test.for([
-  ['criteo.tsv.gz', 0.495, []],
+  ['criteo.tsv.gz', 0.486, []],
   ['a9a.train.libsvm.gz', 0.338, []],
-  ['bank.csv.gz', 0.305, ['--ignore', 'duration']],
-  ['frappe.train.libsvm.gz', 0.425, []],
+  ['bank.csv.gz', 0.283, ['--ignore', 'duration']],
+  ['frappe.train.libsvm.gz', 0.365, []],
+  ['elec.csv.gz', 0.336, ['--label', 'class']],
 ])('%s reaches a log loss of %s by default, and 8 workers are within 2%%', async ([name, bound, flags], context) => {
   needs(context, 'data');
   const lossWith = async (workers) =>

@@ -4,7 +4,6 @@ import { forwardingLog, withFields } from '../../../base/log.js';
 import { adaptSpec } from '../../../learning/inference/adapt.js';
 import { readModel } from '../../../learning/model-file.js';
 import { isSolverType } from '../../../learning/model-type.js';
-import { optimizerSettings } from '../../../learning/optimizers/create.js';
 import { shardFoldersIn } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, headersIn } from '../../../parameter-server/checkpoints/saved.js';
 import { specOf } from '../../../parameter-server/client/cluster.js';
@@ -22,6 +21,7 @@ import { loadModelSetPlanner, modelNames } from '../../../training/interfaces/ex
 import { formatCount } from '../../../training/monitoring/progress.js';
 import type { InferenceContext } from '../../../training/negotiation/context.js';
 import { checkName, settingsFor } from '../../../training/negotiation/spec.js';
+import { optimizerFor } from '../../../training/settings/optimizer-choice.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { embeddedCount, reachShards } from '../../../training/shards/shard-group.js';
 import { indented, printReport } from '../output.js';
@@ -86,7 +86,7 @@ export async function previewChanges(
   if (stored?.settings) checkName(stored.settings, config);
   const origin = seed ? (config.model.from as string) : 'the stored model';
   const { spec, changes } = adaptSpec(before, config, origin, seed !== undefined);
-  const optimizer = optimizerSettings(config.model.optimizer, spec);
+  const optimizer = optimizerFor(config, spec, mainEntry?.optimizer);
   if (stored) changes.push(...optimizerChanges(mainEntry?.optimizer, optimizer));
   const examples = formatCount(stored?.examples ?? seed?.examples ?? 0);
   const ending = changes.length > 0 ? ':' : '. All its weights are kept.';
@@ -106,9 +106,9 @@ export async function previewModelSet(
   if (!stored?.settings?.lineup && modelNames(config).length === 1) return;
   const changes: string[] = [];
   const log = forwardingLog(([, message, fields]) => changes.push(withFields(message, fields)));
-  const settings = settingsFor(config, spec);
   const championState = latestChampion([stored?.reign, stored?.modelSet?.reign]);
   const planner = await loadModelSetPlanner();
+  const settings = settingsFor(config, spec, stored?.settings && planner?.mainEntry(config, stored.settings));
   const modelSet = await planner?.plan(
     { ...context, log },
     {

@@ -257,6 +257,7 @@ export interface Part {
   names?: Uint8Array | undefined;
   moves?: Uint8Array | undefined;
   unnamed?: Uint8Array | undefined;
+  blend?: Uint8Array | undefined;
 }
 
 export interface StatusRequest {
@@ -346,6 +347,7 @@ export interface Pulled {
   values: Uint8Array;
   concurrency: number;
   unnamed?: Uint8Array | undefined;
+  blend?: Uint8Array | undefined;
   others?: Parts | undefined;
 }
 
@@ -362,6 +364,7 @@ export interface Push {
   names?: Uint8Array | undefined;
   gather?: Gather | undefined;
   moves?: Uint8Array | undefined;
+  blend?: Uint8Array | undefined;
   others?: Parts | undefined;
   keysAsPulled?: boolean | undefined;
   laterColumns?: Columns | undefined;
@@ -2708,6 +2711,7 @@ function createBasePart(): Part {
     names: undefined,
     moves: undefined,
     unnamed: undefined,
+    blend: undefined,
   };
 }
 
@@ -2739,6 +2743,9 @@ export const Part: MessageFns<Part> = {
     }
     if (message.unnamed !== undefined) {
       writer.uint32(74).bytes(message.unnamed);
+    }
+    if (message.blend !== undefined) {
+      writer.uint32(170).bytes(message.blend);
     }
     return writer;
   },
@@ -2826,6 +2833,14 @@ export const Part: MessageFns<Part> = {
             }
 
             message.unnamed = reader.bytes();
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.blend = reader.bytes();
             continue;
           }
         }
@@ -3813,7 +3828,7 @@ export const Pull: MessageFns<Pull> = {
 };
 
 function createBasePulled(): Pulled {
-  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined, others: undefined };
+  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined, blend: undefined, others: undefined };
 }
 
 export const Pulled: MessageFns<Pulled> = {
@@ -3826,6 +3841,9 @@ export const Pulled: MessageFns<Pulled> = {
     }
     if (message.unnamed !== undefined) {
       writer.uint32(26).bytes(message.unnamed);
+    }
+    if (message.blend !== undefined) {
+      writer.uint32(170).bytes(message.blend);
     }
     if (message.others !== undefined) {
       Parts.encode(message.others, writer.uint32(402).fork()).join();
@@ -3870,6 +3888,14 @@ export const Pulled: MessageFns<Pulled> = {
             message.unnamed = reader.bytes();
             continue;
           }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.blend = reader.bytes();
+            continue;
+          }
           case 50: {
             if (tag !== 402) {
               break;
@@ -3905,6 +3931,7 @@ function createBasePush(): Push {
     names: undefined,
     gather: undefined,
     moves: undefined,
+    blend: undefined,
     others: undefined,
     keysAsPulled: undefined,
     laterColumns: undefined,
@@ -3948,6 +3975,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.moves !== undefined) {
       writer.uint32(122).bytes(message.moves);
+    }
+    if (message.blend !== undefined) {
+      writer.uint32(170).bytes(message.blend);
     }
     if (message.others !== undefined) {
       Parts.encode(message.others, writer.uint32(402).fork()).join();
@@ -4068,6 +4098,14 @@ export const Push: MessageFns<Push> = {
             }
 
             message.moves = reader.bytes();
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.blend = reader.bytes();
             continue;
           }
           case 50: {
