@@ -10,14 +10,14 @@ const sample = (name) => fixture(`formats/v1/${name}`);
 const numbers = (text) => text.trimEnd().split('\n').map(Number);
 const EXPECTED = numbers(readFileSync(sample('predictions.txt'), 'utf8'));
 const expectRecorded = (text) => expect(numbers(text)).toEqual(EXPECTED.map((value) => expect.closeTo(value, 5)));
-/** In one batch, each row is scored before any is learned. */
+/** In one batch without a local pass, each row is scored before any is learned. */
 const scoringFirst = (folder) => [
   sample('test.csv'),
   '--workers',
   1,
   '--predictions',
   folder('scored'),
-  ...set('training.slowStart=false'),
+  ...set('training.slowStart=false', 'training.localPass=false'),
 ];
 
 test('a version 1 model file predicts as it did, and seeds a pipeline', async () => {
@@ -26,6 +26,10 @@ test('a version 1 model file predicts as it did, and seeds a pipeline', async ()
   const summary = await train([...scoringFirst(folder), ...set(`model.from=${sample('clicks.model')}`)]);
   expect(summary.modelExamples).toBe(300 + EXPECTED.length);
   expectRecorded(readFileSync(folder('scored'), 'utf8'));
+
+  // The default optimiser's lanes start at the seed's weights, which score the first row.
+  await train([sample('test.csv'), '--predictions', folder('scored'), ...set(`model.from=${sample('clicks.model')}`)]);
+  expect(numbers(readFileSync(folder('scored'), 'utf8'))[0]).toBeCloseTo(EXPECTED[0], 5);
 });
 
 test('version 1 checkpoints export, reshard and resume', async () => {

@@ -27,7 +27,11 @@ const predictions = async (model, data) => (await succeed(['predict', model, dat
 const largestGap = (a, b) => Math.max(...a.map((value, at) => Math.abs(value - b[at])));
 
 test('columns and crosses come and go, and the other weights stay', async () => {
-  const { folder, pipeline, run, weights } = await learnedPipeline({ input: { crosses: [['f1', 'f2']] } });
+  const { folder, pipeline, run, weights } = await learnedPipeline({
+    input: { crosses: [['f1', 'f2']] },
+    // Under the default optimiser, every row moves the blend, and so all weights a little.
+    model: { optimizer: { type: 'ftrl' } },
+  });
   const changes = set('input.crosses=[[f1,f3]]', 'input.ignore=f4');
   const preview = await succeed(['check', pipeline, ...changes]);
   expect(preview).toMatch(/"f4" was category and is now ignored/);
@@ -94,8 +98,8 @@ test('a model file seeds a pipeline once', async () => {
   ]);
   const expected = await predictions(folder('seed'), folder('live.jsonl', live));
   const args = ['--state', folder('state'), '--shards', 3, '--workers', 1];
-  args.push(...set(`model.from=${folder('seed')}`, 'training.slowStart=false'));
-  // One batch, so that every row is scored before any is learned.
+  args.push(...set(`model.from=${folder('seed')}`, 'training.slowStart=false', 'training.localPass=false'));
+  // One batch without a local pass, so that every row is scored before any is learned.
   await train([folder('live.jsonl'), ...args, '--predictions', folder('scored')]);
   const scored = readFileSync(folder('scored'), 'utf8').trimEnd().split('\n').map(Number);
   expect(scored).toHaveLength(500);
@@ -122,7 +126,13 @@ test('a seed replaces columns that were only inferred, and stays out of a state 
   const unlearned = new ShardState(0, 1, 0, header.settings);
   mkdirSync(folder('unlearned'));
   await new CheckpointFolder(folder('unlearned')).write(unlearned.snapshot().frames(), false, 2);
-  const scoring = ['--workers', 1, '--predictions', folder('scored'), ...set('training.slowStart=false')];
+  const scoring = [
+    '--workers',
+    1,
+    '--predictions',
+    folder('scored'),
+    ...set('training.slowStart=false', 'training.localPass=false'),
+  ];
   await train([data, '--state', folder('unlearned'), ...scoring, ...seeding]);
   const scored = readFileSync(folder('scored'), 'utf8').trimEnd().split('\n').map(Number);
   expect(largestGap(await predictions(folder('seed'), data), scored)).toBeLessThan(1e-5);

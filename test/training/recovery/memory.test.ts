@@ -48,7 +48,7 @@ test('decaying accumulators follow drift better', async () => {
   const data = folder('drift.jsonl', clicks(0, 300_000, { fields: 6, cardinality: 50, driftEvery: 30_000 }));
   const loss = async (...args) =>
     (await train([data, '--workers', 1, ...set('training.batchSize=200'), ...args])).progressive.logloss;
-  const steady = await loss();
+  const steady = await loss(...set('model.optimizer.type=ftrl'));
   const decaying = await loss(...set('model.optimizer.halfLife=1000'));
   expect(decaying).toBeLessThan(0.998 * steady);
 });

@@ -47,8 +47,8 @@ test('unique ids fill a share of the container’s memory and no more, and a lar
   const ids = (first, count) => Array.from({ length: count }, (_, at) => `${at % 2} |f id${first + at}`).join('\n');
   const many = folder('many.vw', ids(0, 150_000));
   const capped = await train([many], contained);
-  expect(capped.keys).toBeGreaterThan(30_000);
-  expect(capped.keys).toBeLessThan((2 * 2 ** 20) / 28);
+  expect(capped.keys).toBeGreaterThan(16_000);
+  expect(capped.keys).toBeLessThan((2 * 2 ** 20) / 52);
 
   const state = ['--state', folder('state')];
   expect((await train([many, ...state])).keys).toBe(150_001);
