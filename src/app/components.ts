@@ -14,10 +14,11 @@ import { linear } from '../models/linear/index.js';
 import { userModule } from '../models/module/index.js';
 import { nomad } from '../models/nomad/index.js';
 import { adagrad } from '../optimizers/adagrad/index.js';
+import { auto } from '../optimizers/auto/index.js';
 import { ftrl } from '../optimizers/ftrl/index.js';
 import { sgd } from '../optimizers/sgd/index.js';
 
-/** Every component. The first model type and the first optimiser are the defaults. */
+/** Every component. The first model type and the first optimiser are the defaults. The second optimiser stands in for the first. */
 registerComponents([
   linear,
   ...factorizationMachines,
@@ -26,6 +27,7 @@ registerComponents([
   nomad,
   gbdt,
 
+  auto,
   ftrl,
   adagrad,
   sgd,

@@ -4,7 +4,7 @@ import type { Rows } from '../records/features/rows.js';
 import type { ModelSpec } from '../records/spec.js';
 import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, SEGMENTS, type Shape, widthOf } from './key-layout.js';
 import { LOSSES, predictionOf } from './losses.js';
-import type { Attribution, Prediction } from './model-batch.js';
+import type { Attribution, PassOptions, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
 import { isAdaptive } from './optimizers/optimizer-type.js';
 
@@ -19,6 +19,7 @@ export type PassArguments = [
   rate: number,
   beta: number,
   concurrency: number,
+  scoresLocally: number,
 ];
 
 declare module '../records/kernel.js' {
@@ -45,7 +46,7 @@ export class KeyedBatch {
   protected readonly scores: Float32Array;
   /** Whether every feature value in the batch is 1, which allows a faster loop. */
   private isBinary = true;
-  private isScaled = false;
+  protected isScaled = false;
   /** Where each shard's keys start, and where the last shard's end. */
   private shardBounds = [0];
   private readonly keys: Int32Array;
@@ -111,11 +112,20 @@ export class KeyedBatch {
 
   /** Passes each key's first weight to the kernel, and divides the rows' values by their keys' scales. */
   protected loadHeads(hasGroups = this.width > HEAD_WIDTH): void {
-    const { kernel, size: features } = this.rows;
+    const { kernel } = this.rows;
     if (hasGroups) kernel.call.copyHeadsIn(this.size, this.width);
-    const hasScales = kernel.call.scatter(this.size) === 1;
-    this.isScaled = this.spec.normalize && (hasScales || !this.isBinary);
-    if (this.isScaled) kernel.call.normalize(this.size, features);
+    this.scaleValues(kernel.call.scatter(this.size) === 1);
+  }
+
+  /** `hasScales` says whether any pulled scale is other than 1. */
+  protected needsScaling(hasScales: boolean): boolean {
+    return this.spec.normalize && (hasScales || !this.isBinary);
+  }
+
+  /** Divides the rows' values by the scales in the kernel's copy of the heads. */
+  protected scaleValues(hasScales: boolean): void {
+    this.isScaled = this.needsScaling(hasScales);
+    if (this.isScaled) this.rows.kernel.call.normalize(this.size, this.rows.size);
   }
 
   /** Writes the push of each key's first weight. */
@@ -123,7 +133,11 @@ export class KeyedBatch {
     this.rows.kernel.call.gather(this.size, Number(this.isScaled));
   }
 
-  protected passArguments(optimizer: OptimizerSettings | undefined, concurrency: number): PassArguments {
+  protected passArguments(
+    optimizer: OptimizerSettings | undefined,
+    concurrency: number,
+    { scoresLocally = false }: PassOptions,
+  ): PassArguments {
     const { loss, normalize, target } = this.spec;
     return [
       this.rows.count,
@@ -135,6 +149,7 @@ export class KeyedBatch {
       optimizer?.learningRate ?? 0,
       betaOf(optimizer),
       concurrency,
+      Number(scoresLocally),
     ];
   }
 

@@ -2,7 +2,7 @@ import type { Rule } from '../base/settings/rules.js';
 import { supports } from '../records/model-input.js';
 import { isBinary } from './losses.js';
 import { isSolverType } from './model-type.js';
-import type { LearningConfig, ModelSettings } from './settings.js';
+import { DEFAULT_BETA, type LearningConfig, type ModelSettings } from './settings.js';
 
 /** Refuses a setting that a solver cannot honour. */
 export function onlineOnly({ type }: ModelSettings, setting: string, isSet: unknown): Rule {
@@ -10,6 +10,12 @@ export function onlineOnly({ type }: ModelSettings, setting: string, isSet: unkn
     isSet && isSolverType(type),
     `${setting}: is for online models, and ${type} is fitted to all of its data at once`,
   ];
+}
+
+/** Returns the name of a setting that tunes the optimiser by hand, if there is one. */
+export function tuningIn({ learningRate, l1, l2, halfLife, beta }: ModelSettings['optimizer']): string | undefined {
+  const settings = { learningRate, l1, l2, halfLife, beta: beta !== DEFAULT_BETA };
+  return Object.entries(settings).find(([, isSet]) => isSet)?.[0];
 }
 
 export function modelRules({ model, input }: LearningConfig): Rule[] {

@@ -5,6 +5,8 @@ import { MAX_NAMES } from '../records/features/names.js';
 import type { InputConfig } from '../records/settings.js';
 import { LOSSES } from './losses.js';
 
+export const DEFAULT_BETA = 1;
+
 const factors = z.strictObject({
   learningRate: z
     .number()
@@ -46,6 +48,9 @@ export interface ModelSectionOptions {
   /** The first of each list is the default. */
   modelTypes: string[];
   optimizerTypes: string[];
+  /** The optimiser that is used where the first cannot be. */
+  plainOptimizer: string;
+  solverTypes: string[];
   /** The keys that belong to one model type. */
   typeKeys: z.ZodRawShape;
   /** Describes a shared key's default under each model type that takes it. */
@@ -57,7 +62,14 @@ export const SHARED_MODEL_KEYS = ['l1', 'l2', 'learningRate', 'rank'] as const;
 export type SharedModelKey = (typeof SHARED_MODEL_KEYS)[number];
 
 /** A solver's saved progress is matched by a digest of this section, so existing keys must keep their order. */
-export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf }: ModelSectionOptions) =>
+export const modelSection = ({
+  modelTypes,
+  optimizerTypes,
+  plainOptimizer,
+  solverTypes,
+  typeKeys,
+  defaultsOf,
+}: ModelSectionOptions) =>
   z
     .strictObject({
       name: modelName.optional().describe('The model’s name in a [model set](challengers.md). Default: the pipeline’s'),
@@ -128,7 +140,12 @@ export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf 
         .describe('The most [feature names](metrics.md#feature-names) to keep for keys; 0 keeps none'),
       optimizer: z
         .strictObject({
-          type: z.enum(optimizerTypes).default(optimizerTypes[0]).describe('The [optimiser](learning.md#optimisers)'),
+          type: z
+            .enum(optimizerTypes)
+            .optional()
+            .describe(
+              `The [optimiser](learning.md#optimisers). Default: a stored model’s own; else \`${optimizerTypes[0]}\` where it applies; else \`${plainOptimizer}\``,
+            ),
           learningRate: z
             .number()
             .min(1e-9)
@@ -139,7 +156,7 @@ export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf 
             .number()
             .min(1e-9)
             .max(1e9)
-            .default(1)
+            .default(DEFAULT_BETA)
             .describe('The smoothing term β, which shortens a key’s first steps'),
           l1: z.number().min(0).max(1e9).default(0).describe('The L1 penalty'),
           l2: z.number().min(0).max(1e9).default(0).describe('The L2 penalty'),
@@ -159,12 +176,19 @@ export const modelSection = ({ modelTypes, optimizerTypes, typeKeys, defaultsOf 
       ...settings,
       type: settings.type ?? modelTypes[0],
       loss: settings.loss ?? (settings.classes && 'softmax'),
+      // The digest of a solver's settings includes an optimiser's name.
+      optimizer: solverTypes.includes(settings.type ?? modelTypes[0])
+        ? { type: plainOptimizer, ...settings.optimizer }
+        : settings.optimizer,
     }));
 
 export interface ModelSettings extends z.output<ReturnType<typeof modelSection>> {
   /** The file of the user's own code, for the model type that takes one. */
   module?: string;
 }
+
+/** The `optimizer` section once its type has been decided. */
+export type ChosenOptimizer = ModelSettings['optimizer'] & { type: string };
 
 /** The part of a pipeline's settings that decides a model's spec. */
 export interface LearningConfig {

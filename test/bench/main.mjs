@@ -1,8 +1,9 @@
-// `npm run bench [-- files factors kafka memory serving darlin nomad trees challengers join]`. Run it while nothing else uses the machine.
+// `npm run bench [-- files accuracy factors kafka memory serving darlin nomad trees challengers join]`. Run it while nothing else uses the machine.
 
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { accuracy } from './accuracy.mjs';
 import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
 import { factors } from './factors.mjs';
@@ -16,7 +17,19 @@ import { serving } from './serving.mjs';
 import { files } from './speed.mjs';
 import { trees } from './trees.mjs';
 
-const BENCHMARKS = { files, factors, kafka, memory, serving, darlin, nomad, trees, challengers, join: labelJoin };
+const BENCHMARKS = {
+  files,
+  accuracy,
+  factors,
+  kafka,
+  memory,
+  serving,
+  darlin,
+  nomad,
+  trees,
+  challengers,
+  join: labelJoin,
+};
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS)) {
   console.error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);

@@ -5,7 +5,6 @@ import { withReservedIgnored } from '../../learning/inference/external-labels.js
 import { fixedSettings } from '../../learning/inference/fixed-settings.js';
 import { inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves, refusalOfLeaves } from '../../learning/inference/leaves.js';
-import { optimizerSettings } from '../../learning/optimizers/create.js';
 import { REMOVED_KEPT_DAYS } from '../../parameter-server/checkpoints/removed-models.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { championOf, hasSameSettings, isSame, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
@@ -17,6 +16,7 @@ import type { Declarations, ModelSpec } from '../../records/spec.js';
 import { mainName, modelNames } from '../../training/interfaces/extension.js';
 import type { InferenceContext, ModelSetPlanner } from '../../training/negotiation/context.js';
 import { sampleFor } from '../../training/negotiation/spec.js';
+import { optimizerFor } from '../../training/settings/optimizer-choice.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { type ChallengerConfig, configOf } from './settings.js';
 
@@ -164,6 +164,8 @@ async function planModelSet(
         ? keptSpec(context, specOf(kept), challenger)
         : await newSpec(context, main, challenger, sample as Records);
       const fitted = { ...base, declared: declaredFor(main, config, challenger), limits: main.limits, feed: main.feed };
+      const optimizerAfter = (earlier: ModelEntry | undefined): ModelEntry['optimizer'] =>
+        optimizerFor(configOf(config, challenger), fitted, earlier?.optimizer);
       const entry: ModelEntry = {
         ...(kept ?? {
           id: nextId++,
@@ -174,10 +176,12 @@ async function planModelSet(
         }),
         type: fitted.type,
         spec: JSON.stringify(fitted),
-        optimizer: optimizerSettings(challenger.model.optimizer, fitted),
+        optimizer: optimizerAfter(kept),
       };
       // If only the name differs, as after a typo, the challenger keeps its weights.
-      const renamed = kept ? undefined : removedEntries.find((removedEntry) => hasSameSettings(removedEntry, entry));
+      const isRenamed = (old: ModelEntry): boolean =>
+        hasSameSettings(old, { ...entry, optimizer: optimizerAfter(old) });
+      const renamed = kept ? undefined : removedEntries.find(isRenamed);
       if (renamed) {
         removedEntries.splice(removedEntries.indexOf(renamed), 1);
         log.info('Challenger renamed', { from: renamed.name, to: name });

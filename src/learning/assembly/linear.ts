@@ -188,7 +188,8 @@ export function learnWeights(
 /**
  * Scores every row with the weights as pulled. With a `rate`, it also learns by a damped local pass: each row moves the
  * local weights as if all `concurrency` batches in flight made the same move, so that together they do not overshoot. A
- * `beta` of 0 means a fixed rate, and a `concurrency` of 0 yields plain gradients.
+ * `beta` of 0 means a fixed rate, and a `concurrency` of 0 yields plain gradients. With `scoresLocally`, a row's score
+ * comes from the local weights just before they learn that row.
  */
 export function run(
   rowCount: usize,
@@ -200,6 +201,7 @@ export function run(
   rate: f32,
   beta: f32,
   concurrency: f32,
+  scoresLocally: bool,
 ): void {
   const step = concurrency * rate;
   for (let row: usize = 0; row < rowCount; row++) {
@@ -209,7 +211,7 @@ export function run(
     const offset = floatAt(offsets, row) as f64;
     const both = inline.always(dot(first, end, isBinary));
     const local = f64x2.extract_lane(both, 1);
-    const margin = center + scale * f64x2.extract_lane(both, 0) + offset;
+    const margin = center + scale * (scoresLocally ? local : f64x2.extract_lane(both, 0)) + offset;
     setFloat(scores, 3 * row, inline.always(clamp<f64>(margin, 1e30)) as f32);
     setFloat(scores, 3 * row + 1, label as f32);
     setFloat(scores, 3 * row + 2, floatAt(weights, row));

@@ -1,2 +1,4 @@
 export { copyHeadsIn } from './groups';
+export { collectLanes, spreadLanes } from './lane-keys';
+export { runLanes } from './lanes';
 export { gather, normalize, run, scatter } from './linear';

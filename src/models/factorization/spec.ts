@@ -2,7 +2,7 @@ import { usageError } from '../../base/errors.js';
 import { MAX_FACTORS } from '../../learning/key-layout.js';
 import type { VectorSettings } from '../../learning/optimizers/optimizer.js';
 import { isAdaptive } from '../../learning/optimizers/optimizer-type.js';
-import type { LearningConfig, ModelSettings } from '../../learning/settings.js';
+import type { ChosenOptimizer, LearningConfig } from '../../learning/settings.js';
 import { BIAS_KEY } from '../../records/features/hash.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -38,7 +38,7 @@ export function completeSpec(inferred: ModelSpec, { model, seed }: LearningConfi
 /** Fills in the defaults of `model.optimizer.factors`. They depend on the mean squared length of a row. */
 export function factorSettings(
   { loss, rowNorm }: ModelSpec,
-  { type, factors = {} }: ModelSettings['optimizer'],
+  { type, factors = {} }: ChosenOptimizer,
   rate: number,
 ): Partial<VectorSettings> {
   return {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Rule } from '../../base/settings/rules.js';
 import { duration, type RawSettings, word } from '../../base/settings/values.js';
-import { optimizerTypeNames } from '../../learning/optimizers/optimizer-type.js';
+import { plainOptimizerName } from '../../learning/optimizers/optimizer-type.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { peerAddressesRule } from '../../training/settings/rules.js';
@@ -81,7 +81,7 @@ function rules(config: PipelineConfig): Rule[] {
         optimizer.l2 ||
         optimizer.halfLife ||
         optimizer.factors ||
-        optimizer.type !== optimizerTypeNames()[0],
+        optimizer.type !== plainOptimizerName(),
       'model.optimizer: is for online models; nomad has model.learningRate and model.l2',
     ],
     [minLearningRate > learningRate, 'ratings.minLearningRate: must not be above model.learningRate'],

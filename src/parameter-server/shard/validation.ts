@@ -1,6 +1,7 @@
 import { quote } from '../../base/errors.js';
 import { floatsOf, wordsOf } from '../../base/vectors.js';
 import { MAX_FACTORS, MAX_STATE_SIZE, SCORE_WIDTH, SEGMENTS, type Shape } from '../../learning/key-layout.js';
+import { isBlendState } from '../../learning/lanes.js';
 import { LOSSES } from '../../learning/losses.js';
 import { KeyEntry } from '../../learning/model-file.js';
 import { userCode } from '../../learning/model-type.js';
@@ -219,7 +220,8 @@ function areGroupsInRange(
 }
 
 /** Validates one model's part of a push. Its keys are already validated. */
-export function checkedPart(part: Part, keys: Int32Array, { width, shape }: KeyStore, state: ShardState): CheckedPart {
+export function checkedPart(part: Part, keys: Int32Array, store: KeyStore, state: ShardState): CheckedPart {
+  const { learningWidth: width, learningShape: shape } = store;
   const push = { values: part.values ?? NOTHING, counts: part.counts ?? NOTHING, scores: part.scores ?? NOTHING };
   const size = keys.length / 2;
   assertRequest(
@@ -236,6 +238,12 @@ export function checkedPart(part: Part, keys: Int32Array, { width, shape }: KeyS
     areScores(scores, state.settings.loss !== 'squared');
   assertRequest(isValid, 'a value is not finite or out of range');
   return { keys, values, counts, scores };
+}
+
+export function checkedBlend(bytes: Uint8Array | undefined): Float32Array | undefined {
+  if (!bytes?.length) return undefined;
+  assertRequest(bytes.length % 4 === 0 && isBlendState(floatsOf(bytes)), 'a blend is malformed');
+  return floatsOf(bytes);
 }
 
 export function checkedEntries(bytes: Uint8Array, state: ShardState): Int32Array {

@@ -59,8 +59,9 @@ export const actives: usize = homes + 2 * MAX_FEATURES + GAP;
 export const shares: usize = actives + 8 * MAX_FEATURES + GAP;
 export const logits: usize = shares + 2 * MAX_FEATURES + GAP;
 export const wideValues: usize = logits + MAX_WIDE_FLOATS + GAP;
-export const work: usize = wideValues + 4 * MAX_WIDE_FLOATS + GAP;
-export const end: usize = work + 12 * MAX_WIDE_FLOATS + GAP;
+// Lanes need the most of these two arrays: nine floats for each feature on the wire, and sixteen to work on.
+export const work: usize = wideValues + 36 * MAX_FEATURES + GAP;
+export const end: usize = work + 64 * MAX_FEATURES + GAP;
 export const gap: usize = GAP;
 
 export function intAt(array: usize, index: usize): u32 {

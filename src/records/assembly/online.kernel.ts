@@ -1,5 +1,5 @@
 // The initial memory is in pages of 64 KiB, and reaches `end` in memory.ts.
-// asc: --initialMemory 7200
+// asc: --initialMemory 8400
 export { indexKeys, sortKeys } from './key-index';
 export {
   actives,

@@ -76,6 +76,7 @@ export function runFactors(
   rate: f32,
   beta: f32,
   concurrency: f32,
+  scoresLocally: bool,
   factorRate: f32,
   factorBeta: f32,
 ): void {
@@ -85,11 +86,12 @@ export function runFactors(
     const activesEnd = inline.always(listActives(first, end));
     const fieldCount: usize = kind === FM ? 0 : listFields(activesEnd);
     const both = inline.always(dot(first, end, isBinary));
-    let added = interactions(kind, activesEnd, 0, fieldCount);
-    inline.always(setScore(row, center + scale * (f64x2.extract_lane(both, 0) + added)));
+    let added = interactions(kind, activesEnd, scoresLocally ? span : 0, fieldCount);
+    const linear = scoresLocally ? f64x2.extract_lane(both, 1) : f64x2.extract_lane(both, 0);
+    inline.always(setScore(row, center + scale * (linear + added)));
     if (rate === 0 || isNaN(load<f64>(row << 3, labels))) continue;
 
-    if (concurrency > 0) added = interactions(kind, activesEnd, span, fieldCount);
+    if (concurrency > 0 && !scoresLocally) added = interactions(kind, activesEnd, span, fieldCount);
     const local = inline.always(finite(f64x2.extract_lane(both, 1) + added));
     const error = inline.always(errorOf(row, local, loss, isNormalized, center, scale));
     inline.always(learnWeights(first, end, error, isBinary, isNormalized, concurrency * rate, beta, concurrency));
