@@ -5,7 +5,7 @@ import { traitsOf } from '../records/loss-table.js';
 import type { ModelSpec } from '../records/spec.js';
 import { HEAD_WIDTH, SCALE_PLACE, SCORE_WIDTH, SEGMENTS, type Shape, widthOf } from './key-layout.js';
 import { predictionOf } from './losses.js';
-import type { Attribution, Prediction } from './model-batch.js';
+import type { Attribution, PassOptions, Prediction } from './model-batch.js';
 import type { OptimizerSettings } from './optimizers/optimizer.js';
 import { isAdaptive } from './optimizers/optimizer-type.js';
 
@@ -20,6 +20,7 @@ export type PassArguments = [
   rate: number,
   beta: number,
   concurrency: number,
+  scoresLocally: number,
 ];
 
 declare module '../records/kernel.js' {
@@ -47,7 +48,7 @@ export class KeyedBatch {
   protected readonly scores: Float32Array;
   /** Whether every feature value in the batch is 1, which allows a faster loop. */
   private isBinary = true;
-  private isScaled = false;
+  protected isScaled = false;
   /** Where each shard's keys start, and where the last shard's end. */
   private shardBounds = [0];
   private readonly keys: Int32Array;
@@ -111,15 +112,22 @@ export class KeyedBatch {
     return this.pulledAt(feature, SCALE_PLACE) > 0;
   }
 
-  /** Passes the loss and each key's first weight to the kernel, and divides the rows' values by their keys' scales. */
+  /** Passes each key's first weight to the kernel, and divides the rows' values by their keys' scales. */
   protected loadHeads(hasGroups = this.width > HEAD_WIDTH): void {
-    const { kernel, size: features } = this.rows;
-    const { loss, target } = this.spec;
-    kernel.call.setLoss(traitsOf(loss).parameter, target.meanLabel ?? 1, target.typicalLabel ?? 1);
+    const { kernel } = this.rows;
     if (hasGroups) kernel.call.copyHeadsIn(this.size, this.width);
-    const hasScales = kernel.call.scatter(this.size) === 1;
-    this.isScaled = this.spec.normalize && (hasScales || !this.isBinary);
-    if (this.isScaled) kernel.call.normalize(this.size, features);
+    this.scaleValues(kernel.call.scatter(this.size) === 1);
+  }
+
+  /** `hasScales` says whether any pulled scale is other than 1. */
+  protected needsScaling(hasScales: boolean): boolean {
+    return this.spec.normalize && (hasScales || !this.isBinary);
+  }
+
+  /** Divides the rows' values by the scales in the kernel's copy of the heads. */
+  protected scaleValues(hasScales: boolean): void {
+    this.isScaled = this.needsScaling(hasScales);
+    if (this.isScaled) this.rows.kernel.call.normalize(this.size, this.rows.size);
   }
 
   /** Writes the push of each key's first weight. */
@@ -127,18 +135,30 @@ export class KeyedBatch {
     this.rows.kernel.call.gather(this.size, Number(this.isScaled));
   }
 
-  protected passArguments(optimizer: OptimizerSettings | undefined, concurrency: number): PassArguments {
-    const { loss, normalize, target } = this.spec;
+  /** Gives the kernel the loss's parameters, which the models of a set overwrite. Returns the loss's number there. */
+  protected selectLoss(): number {
+    const { loss, target } = this.spec;
+    this.rows.kernel.call.setLoss(traitsOf(loss).parameter, target.meanLabel ?? 1, target.typicalLabel ?? 1);
+    return traitsOf(loss).code;
+  }
+
+  protected passArguments(
+    optimizer: OptimizerSettings | undefined,
+    concurrency: number,
+    { scoresLocally = false }: PassOptions,
+  ): PassArguments {
+    const { normalize, target } = this.spec;
     return [
       this.rows.count,
       Number(this.isBinary && !this.isScaled),
-      traitsOf(loss).code,
+      this.selectLoss(),
       Number(normalize),
       target.center,
       target.scale,
       optimizer?.learningRate ?? 0,
       betaOf(optimizer),
       concurrency,
+      Number(scoresLocally),
     ];
   }
 

@@ -3,6 +3,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { accuracy } from './accuracy.mjs';
 import { challengers } from './challengers.mjs';
 import { darlin } from './darlin.mjs';
 import { expressions } from './expressions.mjs';
@@ -22,6 +23,7 @@ import { trees } from './trees.mjs';
 const BENCHMARKS = {
   files,
   parquet,
+  accuracy,
   factors,
   kafka,
   memory,

@@ -7,7 +7,6 @@ import { fixedSettings } from '../../learning/inference/fixed-settings.js';
 import { inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves, refusalOfLeaves } from '../../learning/inference/leaves.js';
 import { lossSettingsOf } from '../../learning/losses.js';
-import { optimizerSettings } from '../../learning/optimizers/create.js';
 import { REMOVED_KEPT_DAYS } from '../../parameter-server/checkpoints/removed-models.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { championOf, hasSameSettings, isSame, modelEntriesOf, revisionOf } from '../../parameter-server/model-set.js';
@@ -21,6 +20,7 @@ import { mainName, modelNames } from '../../training/interfaces/extension.js';
 import type { InferenceContext, ModelSetPlanner } from '../../training/negotiation/context.js';
 import { withNewExpressions } from '../../training/negotiation/expressions.js';
 import { sampleFor } from '../../training/negotiation/samples.js';
+import { optimizerFor } from '../../training/settings/optimizer-choice.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { type ChallengerConfig, configOf } from './settings.js';
 
@@ -189,6 +189,8 @@ async function planModelSet(
         : await newSpec(context, main, challenger, sample as Records);
       const fitted = await fitToSettings(context, main, base, !kept, challenger, signal);
       if (!fitted) return;
+      const optimizerAfter = (earlier: ModelEntry | undefined): ModelEntry['optimizer'] =>
+        optimizerFor(configOf(config, challenger), fitted, earlier?.optimizer);
       const entry: ModelEntry = {
         ...(kept ?? {
           id: nextId++,
@@ -199,10 +201,12 @@ async function planModelSet(
         }),
         type: fitted.type,
         spec: JSON.stringify(fitted),
-        optimizer: optimizerSettings(challenger.model.optimizer, fitted),
+        optimizer: optimizerAfter(kept),
       };
       // If only the name differs, as after a typo, the challenger keeps its weights.
-      const renamed = kept ? undefined : removedEntries.find((removedEntry) => hasSameSettings(removedEntry, entry));
+      const isRenamed = (old: ModelEntry): boolean =>
+        hasSameSettings(old, { ...entry, optimizer: optimizerAfter(old) });
+      const renamed = kept ? undefined : removedEntries.find(isRenamed);
       if (renamed) {
         removedEntries.splice(removedEntries.indexOf(renamed), 1);
         log.info('Challenger renamed', { from: renamed.name, to: name });

@@ -1,3 +1,5 @@
 export { copyHeadsIn } from './groups';
+export { collectLanes, spreadLanes } from './lane-keys';
+export { runLanes } from './lanes';
 export { gather, normalize, run, scatter } from './linear';
 export { setLoss } from './loss';

@@ -48,7 +48,8 @@ export interface CheckpointHeader {
   laterColumns?: string[];
   columnRevisions?: ColumnRevision[];
   window?: SavedWindow;
-  /** With a model set (`settings.lineup`), these replace `clock` and `window`. */
+  blend?: number[];
+  /** With a model set (`settings.lineup`), these replace `clock`, `window` and `blend`. */
   models?: SavedModel[];
   /** Which model is the champion. */
   reign?: ChampionState;
@@ -188,7 +189,7 @@ export class ShardState {
       ...this.saveSections(),
       laterColumns: this.laterColumns.save(),
       columnRevisions: this.columnRevisions,
-      ...(settings.lineup ? { models, reign: championState } : { window: models[0].window }),
+      ...(settings.lineup ? { models, reign: championState } : { window: models[0].window, blend: models[0].blend }),
     };
     const snapshots = this.models.map((model) => model.snapshot());
     const { sections } = this;

@@ -17,6 +17,7 @@ import type { RebuildWatch } from '../online/rebuild-watch.js';
 import { columnLines } from './column-lines.js';
 import type { InferenceContext } from './context.js';
 import { withNewExpressions } from './expressions.js';
+import { OptimizerWatch } from './optimizer-watch.js';
 import { sampleFor } from './samples.js';
 import { checkName, infer, settingsFor } from './spec.js';
 
@@ -48,12 +49,15 @@ export class SpecNegotiator {
   private spec: ModelSpec | undefined;
   /** The revision of the model set that this trainer last installed. */
   private revision = Infinity;
+  private readonly optimizers: OptimizerWatch;
 
   constructor(
     private readonly context: InferenceContext,
     private readonly cluster: Cluster,
     private readonly rebuild?: RebuildWatch,
-  ) {}
+  ) {
+    this.optimizers = new OptimizerWatch(context, cluster);
+  }
 
   /** Call this after `cluster.connect`. Returns undefined if the signal aborts while the first records are awaited. */
   async negotiate(signal: AbortSignal): Promise<ModelSpec | undefined> {
@@ -83,7 +87,8 @@ export class SpecNegotiator {
     // The stored spec is then adapted to whatever has changed in the settings. `lineup` is the stored model set.
     const hasModelSet = stored.lineup || config.model.name || modelNames(config).length > 1;
     const planner = hasModelSet ? await loadModelSetPlanner() : undefined;
-    const own = specOf(planner?.mainEntry(config, stored) ?? stored);
+    const mainEntry = planner?.mainEntry(config, stored) ?? stored;
+    const own = specOf(mainEntry);
     // A seed's weights mean nothing under other inferred columns. If nothing is learned yet, the seed's columns are
     // used.
     const base = seeded && !hasLearned && !readsAlike(own, seeded.spec) ? { ...seeded.spec, feed: undefined } : own;
@@ -95,7 +100,8 @@ export class SpecNegotiator {
 
     // The seed is loaded early, so that it answers callers while the steps below wait for the first records.
     const seedsEarly = fittingSeed !== undefined && !stored.lineup;
-    if (seedsEarly && !(await this.install(settingsFor(config, spec), fittingSeed, signal))) return undefined;
+    if (seedsEarly && !(await this.install(settingsFor(config, spec, mainEntry), fittingSeed, signal)))
+      return undefined;
     const completed = await withNewExpressions(context, seed?.spec ?? own, spec, signal);
     if (!completed) return undefined;
     spec.columns = completed.columns;
@@ -104,13 +110,15 @@ export class SpecNegotiator {
       if (!spec.feed) return undefined;
       spec.feed = withoutTrailer(spec.feed);
     }
-    const settings = settingsFor(config, spec);
+    const settings = settingsFor(config, spec, mainEntry);
+    if (this.optimizers.isOverruled(mainEntry)) settings.optimizer = mainEntry.optimizer;
     if (planner) {
       settings.lineup = await planner.plan(context, cluster, stored, settings, signal);
       if (!settings.lineup) return undefined;
     }
     if (!(await this.install(settings, seedsEarly ? undefined : fittingSeed, signal))) return undefined;
     this.revision = revisionOf(cluster.settings);
+    this.optimizers.installed(settings);
     const startingBlocks = fittingSeed ? undefined : modelDefinitionOf(spec.type).keyed?.startingBlocks?.(spec);
     if (startingBlocks) await cluster.fill(startingBlocks, spec);
     if (isFirst) {

@@ -2,7 +2,6 @@ import { quote, usageError } from '../../base/errors.js';
 import { inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves } from '../../learning/inference/leaves.js';
 import type { Inference } from '../../learning/model-type.js';
-import { optimizerSettings } from '../../learning/optimizers/create.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
 import { rawColumnsRead } from '../../records/expressions/definitions.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
@@ -14,6 +13,7 @@ import { type InferredColumn, isSparseFormat, type ModelSpec } from '../../recor
 import type { Sample } from '../../records/stream/source.js';
 import { sourceTraits } from '../interfaces/connector.js';
 import { withReviews } from '../late-columns/first-records.js';
+import { optimizerFor } from '../settings/optimizer-choice.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { InferenceContext } from './context.js';
 import { firstUsable, isAllFiltered, NAMES_IN_ERROR } from './samples.js';
@@ -22,13 +22,14 @@ import { firstUsable, isAllFiltered, NAMES_IN_ERROR } from './samples.js';
  * A spec says how records become features. This file infers a spec from records, and describes it to shards.
  */
 
-/** Returns the settings that the shards store for a model with this spec. */
-export function settingsFor({ name, model, evaluation, memory, state }: PipelineConfig, spec: ModelSpec): Settings {
+/** Returns the settings that the shards store for a model with this spec. `stored` is what they hold so far. */
+export function settingsFor(config: PipelineConfig, spec: ModelSpec, stored?: Pick<Settings, 'optimizer'>): Settings {
+  const { name, model, evaluation, memory, state } = config;
   return {
     model: name,
     spec: JSON.stringify(spec),
     loss: spec.loss,
-    optimizer: optimizerSettings(model.optimizer, spec),
+    optimizer: optimizerFor(config, spec, stored?.optimizer),
     windowExamples: evaluation.windowExamples,
     admitAfter: memory.admitAfter,
     sketchBytes: memory.sketchBytes,

@@ -260,6 +260,7 @@ export interface Part {
   names?: Uint8Array | undefined;
   moves?: Uint8Array | undefined;
   unnamed?: Uint8Array | undefined;
+  blend?: Uint8Array | undefined;
 }
 
 export interface StatusRequest {
@@ -351,6 +352,7 @@ export interface Pulled {
   values: Uint8Array;
   concurrency: number;
   unnamed?: Uint8Array | undefined;
+  blend?: Uint8Array | undefined;
   others?: Parts | undefined;
 }
 
@@ -367,6 +369,7 @@ export interface Push {
   names?: Uint8Array | undefined;
   gather?: Gather | undefined;
   moves?: Uint8Array | undefined;
+  blend?: Uint8Array | undefined;
   others?: Parts | undefined;
   keysAsPulled?: boolean | undefined;
   laterColumns?: Columns | undefined;
@@ -2766,6 +2769,7 @@ function createBasePart(): Part {
     names: undefined,
     moves: undefined,
     unnamed: undefined,
+    blend: undefined,
   };
 }
 
@@ -2797,6 +2801,9 @@ export const Part: MessageFns<Part> = {
     }
     if (message.unnamed !== undefined) {
       writer.uint32(74).bytes(message.unnamed);
+    }
+    if (message.blend !== undefined) {
+      writer.uint32(170).bytes(message.blend);
     }
     return writer;
   },
@@ -2884,6 +2891,14 @@ export const Part: MessageFns<Part> = {
             }
 
             message.unnamed = reader.bytes();
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.blend = reader.bytes();
             continue;
           }
         }
@@ -3895,7 +3910,7 @@ export const Pull: MessageFns<Pull> = {
 };
 
 function createBasePulled(): Pulled {
-  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined, others: undefined };
+  return { values: new Uint8Array(0), concurrency: 0, unnamed: undefined, blend: undefined, others: undefined };
 }
 
 export const Pulled: MessageFns<Pulled> = {
@@ -3908,6 +3923,9 @@ export const Pulled: MessageFns<Pulled> = {
     }
     if (message.unnamed !== undefined) {
       writer.uint32(26).bytes(message.unnamed);
+    }
+    if (message.blend !== undefined) {
+      writer.uint32(170).bytes(message.blend);
     }
     if (message.others !== undefined) {
       Parts.encode(message.others, writer.uint32(402).fork()).join();
@@ -3952,6 +3970,14 @@ export const Pulled: MessageFns<Pulled> = {
             message.unnamed = reader.bytes();
             continue;
           }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.blend = reader.bytes();
+            continue;
+          }
           case 50: {
             if (tag !== 402) {
               break;
@@ -3987,6 +4013,7 @@ function createBasePush(): Push {
     names: undefined,
     gather: undefined,
     moves: undefined,
+    blend: undefined,
     others: undefined,
     keysAsPulled: undefined,
     laterColumns: undefined,
@@ -4030,6 +4057,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.moves !== undefined) {
       writer.uint32(122).bytes(message.moves);
+    }
+    if (message.blend !== undefined) {
+      writer.uint32(170).bytes(message.blend);
     }
     if (message.others !== undefined) {
       Parts.encode(message.others, writer.uint32(402).fork()).join();
@@ -4150,6 +4180,14 @@ export const Push: MessageFns<Push> = {
             }
 
             message.moves = reader.bytes();
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.blend = reader.bytes();
             continue;
           }
           case 50: {
