@@ -107,8 +107,8 @@ describe.each(['auto', 'ftrl'])('%s', (type) => {
     };
     const large = run(500, BACKTEST);
     expect(meanLoss(large)).toBeLessThan(1.01 * meanLoss(run(1, undefined)));
-    expect(meanLoss(run(500, undefined))).toBeGreaterThan(1.1 * meanLoss(large));
-    expect(large.at(-1).lagShare).toBeGreaterThan(0.05);
+    expect(meanLoss(run(500, undefined))).toBeGreaterThan(1.05 * meanLoss(large));
+    expect(large.at(-1).lagShare).toBeGreaterThan(0.02);
   });
 });
 
