@@ -12,7 +12,7 @@ groups:
           description: "{{ $labels.remedy }}"
           runbook: docs/runbook.md#fresheterror
       - alert: FreshetWarning
-        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|column_leaks|no_model|shard_unavailable"}
+        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|settling|column_leaks|no_model|shard_unavailable"}
         for: 15m
         labels: { severity: warning }
         annotations:

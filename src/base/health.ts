@@ -15,6 +15,7 @@ export const PROBLEM_TITLES = {
   checkpoint_failing: 'Checkpoints failing',
   rebuilding: 'Rebuilding',
   guard_holding: 'Held by the guard',
+  settling: 'Changed features are settling',
   column_leaks: 'A column gives the label away',
   publishing_failing: 'Publishing failing',
   model_file_unusable: 'Model file unusable',

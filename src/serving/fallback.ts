@@ -59,7 +59,8 @@ export class FallbackModelSource implements ModelSource {
 
   state(): ModelState {
     const fallback = this.fallback();
-    const state = { ...this.newest.state(), held: this.options.hold?.isHolding || undefined };
+    const newest = this.newest.state();
+    const state = { ...newest, held: this.options.hold?.isHolding || newest.held };
     if (!fallback) return state;
     if (fallback !== this.file) return { ...state, source: 'snapshot' };
     return { ...state, ...fallback.state(), loads: state.loads, failedLoads: state.failedLoads };

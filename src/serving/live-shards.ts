@@ -9,6 +9,9 @@ import type { ShardClient } from '../parameter-server/client/shard-client.js';
 import { strongestInShards } from '../parameter-server/client/strongest.js';
 import { championStateIn, examplesOf, modelEntriesOf, newestSettings } from '../parameter-server/model-set.js';
 import type { ModelEntry, Pull, Pulled, Settings, Status } from '../parameter-server/rpc/generated/shard.js';
+import { formerModelIn, waitsEndedIn } from '../parameter-server/settling/mark.js';
+import { settlingProblems } from '../parameter-server/settling/report.js';
+import type { ModelSpec } from '../records/spec.js';
 import type { ColumnSupplier } from './column-supplier.js';
 import { liveSupplier } from './live-supplier.js';
 import type { ModelSource, ModelState, Predictor, Weights } from './predictor.js';
@@ -19,6 +22,8 @@ import { type LiveShardsOptions, NO_REPLY, ShardMonitor } from './shard-monitor.
 interface LiveModel {
   entry: ModelEntry;
   examples: number;
+  /** Set if this is the former model, which answers while changed features settle. */
+  formerSpec?: ModelSpec;
   predictors: Predictors;
   /** Created on first use, since its parser is costly. */
   predictor?: Predictor;
@@ -29,6 +34,7 @@ export class LiveShards implements ModelSource {
   private readonly monitor: ShardMonitor;
   /** In the order of the model set. */
   private models: LiveModel[] = [];
+  private waitsEnded = 0;
   private readonly supplier: ColumnSupplier;
 
   /** Takes ownership of the clients. */
@@ -50,20 +56,24 @@ export class LiveShards implements ModelSource {
     const { entry, examples } = model;
     if (examples === 0)
       throw new Refusal('unavailable', `The model ${quote(entry.name)} has learned nothing yet. Try again later.`);
-    const weights: Weights = { shardCount: this.monitor.shards.length, pull: (keys) => this.pull(keys, entry) };
+    const { waitsEnded } = this;
+    const pull: Weights['pull'] = (keys) => this.pull(keys, entry, waitsEnded);
+    const weights: Weights = { shardCount: this.monitor.shards.length, pull };
     model.predictor ??= model.predictors.over(
-      { name: entry.name, spec: servedSpecOf(entry, this.statuses()), examples },
+      { name: entry.name, spec: model.formerSpec ?? servedSpecOf(entry, this.statuses()), examples },
       weights,
     );
     return model.predictor;
   }
 
   state(): ModelState {
-    return { source: 'shards', missingShards: this.monitor.missing() };
+    const missingShards = this.monitor.missing();
+    if (this.champion()?.formerSpec) return { source: 'snapshot', held: true, missingShards };
+    return { source: 'shards', missingShards };
   }
 
   problems(): Problem[] {
-    return this.monitor.problems();
+    return [...this.monitor.problems(), ...settlingProblems(this.statuses())];
   }
 
   statuses(): (Status | undefined)[] {
@@ -73,7 +83,8 @@ export class LiveShards implements ModelSource {
   strongest(limit: number): Promise<StrongFeature[]> {
     const clients = this.monitor.shards.filter(({ problem }) => !problem).map(({ client }) => client);
     const { spec } = this.current();
-    return strongestInShards(clients, { model: this.options.name, modelId: this.champion().entry.id }, spec, limit);
+    const served = { model: this.options.name, modelId: this.champion().entry.id, waitsEnded: this.waitsEnded };
+    return strongestInShards(clients, served, spec, limit);
   }
 
   refresh(asksAll = false): Promise<void> {
@@ -86,17 +97,28 @@ export class LiveShards implements ModelSource {
 
   private champion(): LiveModel {
     const { champion } = championStateIn(this.statuses());
-    return this.models.find(({ entry }) => entry.id === champion) ?? this.models[0];
+    const former = this.models.find(({ formerSpec }) => formerSpec);
+    return former ?? this.models.find(({ entry }) => entry.id === champion) ?? this.models[0];
   }
 
-  private async pull(keys: Int32Array[], { id, name }: ModelEntry): Promise<(Float32Array | undefined)[]> {
+  private async pull(
+    keys: Int32Array[],
+    { id, name }: ModelEntry,
+    waitsEnded: number,
+  ): Promise<(Float32Array | undefined)[]> {
     const { monitor, options } = this;
     monitor.noteRequest();
     const pulls = monitor.shards.map(async (shard, index) => {
       if (shard.problem) return undefined;
       if (keys[index].length === 0) return new Float32Array(0);
       try {
-        const pull: Pull = { model: options.name, modelId: id, keys: bytesOf(keys[index]), learning: false };
+        const pull: Pull = {
+          model: options.name,
+          modelId: id,
+          waitsEnded,
+          keys: bytesOf(keys[index]),
+          learning: false,
+        };
         const reply = await within(options.shardTimeout, shard.client.call({ pull }));
         if (reply) return floatsOf((reply.pulled as Pulled).values);
         monitor.setProblem(shard, NO_REPLY);
@@ -120,9 +142,14 @@ export class LiveShards implements ModelSource {
     const statuses = [latest, ...this.statuses().flatMap((status) => status ?? [])];
     const entries = modelEntriesOf(newestSettings(statuses.map(({ settings }) => settings)) as Settings);
     for (const entry of entries) checkEncoding(specOf(entry), 'its model');
-    this.models = entries.map((entry) => ({
+    const former = formerModelIn(statuses);
+    // The former model may have left the model set since a promotion.
+    const absent = former && !entries.some(({ id }) => id === former.entry.id) ? [former.entry] : [];
+    this.waitsEnded = waitsEndedIn(statuses);
+    this.models = [...entries, ...absent].map((entry) => ({
       entry,
       examples: Math.max(...statuses.map((status) => examplesOf(status, entry.id))),
+      ...(entry.id === former?.entry.id && { examples: former.examples, formerSpec: former.spec }),
       predictors:
         this.models.find((model) => model.entry.id === entry.id)?.predictors ??
         new Predictors(undefined, () => this.supplier),

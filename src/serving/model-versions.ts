@@ -2,6 +2,7 @@ import { failure } from '../base/errors.js';
 import type { Model, ShardProgress } from '../learning/model.js';
 import type { Cluster } from '../parameter-server/client/cluster.js';
 import { standingsIn } from '../parameter-server/model-set.js';
+import { waitsEndedIn } from '../parameter-server/settling/mark.js';
 import { progressOf } from '../parameter-server/shard/rebuild.js';
 import { whyUnusable } from './shard-monitor.js';
 
@@ -45,7 +46,8 @@ export function liveModelVersions(cluster: Cluster, name?: string): ModelVersion
       if (name !== undefined && !hasLearned()) return undefined;
       const model = cluster.model(name);
       const { lineage, generation, progress: examples } = cluster;
-      return { identity: JSON.stringify([model.name, content]), model, progress: { lineage, generation, examples } };
+      const identity = JSON.stringify([model.name, content, waitsEndedIn(cluster.statuses)]);
+      return { identity, model, progress: { lineage, generation, examples } };
     },
     close() {
       for (const { link } of cluster.shards) link.close();

@@ -95,7 +95,7 @@ export function overlapCheck({ config, shards, view, log }: RunContext): Running
     const records = await firstRecords(view.source as Source, signal);
     if (!records) return false;
     const layout = backfill ? records.layout : (feed ?? records.layout);
-    return hasLearned(cluster.model(), { ...records, layout }, decoders);
+    return hasLearned(cluster.model(undefined, true), { ...records, layout }, decoders);
   }
 
   let hasChecked = false;

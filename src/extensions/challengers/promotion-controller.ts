@@ -2,6 +2,7 @@ import { failure, messageOf, quote, usageError } from '../../base/errors.js';
 import type { Log, LogFields } from '../../base/log.js';
 import type { Cluster } from '../../parameter-server/client/cluster.js';
 import { championIn, type ModelStanding, standingsIn, unknownModel } from '../../parameter-server/model-set.js';
+import { isSettling } from '../../parameter-server/settling/mark.js';
 import type { Commands } from '../../serving/commands.js';
 import { formatDifference, summarizeModels } from '../../training/monitoring/standings.js';
 import type { Summary } from '../../training/run-contract.js';
@@ -51,7 +52,8 @@ export class PromotionController {
       const message =
         previous === model ? `${model} is the champion already.` : `${model} is the champion, in place of ${previous}.`;
       const hold = isHeld() ? ' Callers get the guard’s snapshot until it is released.' : '';
-      return { message: message + hold, champion: model, previous };
+      const wait = isSettling(this.cluster.statuses) ? ' Callers get the former model until settling ends.' : '';
+      return { message: message + hold + wait, champion: model, previous };
     };
     return { promote: { fields: ['model'], run } };
   }
@@ -91,6 +93,8 @@ export class PromotionController {
   /** Uses the shard statuses from the last heartbeat. */
   private async promoteWinner(): Promise<void> {
     const { cluster, settings } = this;
+    // A champion that is still adapting to changed features would lose unfairly.
+    if (isSettling(cluster.statuses)) return;
     const winner = settings.automatic && winnerOf(standingsIn(cluster.statuses), settings);
     if (winner) await this.setChampion(winner.name, { lossDifference: formatDifference(winner.difference) });
   }

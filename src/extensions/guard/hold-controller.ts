@@ -21,6 +21,8 @@ export interface HoldContext {
   stored: StoredGuardState;
   snapshots: Snapshots;
   log: Log;
+  /** Whether callers get the model from before a change of features. Corrupt data cannot reach them meanwhile. */
+  isSettling?(): boolean;
   onChange(type: 'held' | 'released', reason: string): void;
 }
 
@@ -86,6 +88,7 @@ export class HoldController {
     this.breach = breach;
     if (breach) snapshots.discard();
     if (stored.hold) this.evaluateRecovery();
+    else if (this.context.isSettling?.()) snapshots.discard();
     else if (breach && stored.snapshot) this.hold(breach);
     else if (breach && window.isFull && !this.hasWarned) {
       this.hasWarned = true;
@@ -115,7 +118,7 @@ export class HoldController {
   private belongsInBaseline(sums: ScoreSums): boolean {
     const { hold, snapshot, usual } = this.context.stored;
     const isOutlier = snapshot && usual && meanLoss(sums) > OUTLIER_FACTOR * meanLoss(usual);
-    return !hold && !isOutlier && areSums(sums);
+    return !hold && !this.context.isSettling?.() && !isOutlier && areSums(sums);
   }
 
   private evaluateRecovery(): void {

@@ -13,6 +13,7 @@ import { joinBlocks, namesOwnedBy, ownedBy, specOf } from '../client/cluster.js'
 import { mergeRevisions, revisedSpec } from '../column-revisions.js';
 import { latestChampion, modelEntryNamed, newestSettings, revisionOf } from '../model-set.js';
 import type { Settings } from '../rpc/generated/shard.js';
+import { type SettlingStatuses, standInFor } from '../settling/mark.js';
 import { savedSections, sectionRestorer } from '../shard/sections.js';
 import { type CheckpointHeader, type RestoredState, ShardState } from '../shard/state.js';
 import { readHeader, readNewest } from './checkpointer.js';
@@ -61,12 +62,26 @@ export async function readStates(roots: string[], log: Log, needsAll: boolean): 
   return inOrder(states, needsAll);
 }
 
-/** Returns the named model, or the champion if there is no name. */
-export function modelOf(states: RestoredState[], name?: string): Model {
+/** Returns what the shards' statuses would say about settling. */
+export function settlingStatusesOf(states: RestoredState[]): SettlingStatuses {
+  return states.map(({ state, header }) => ({
+    settling: state.settling.status(),
+    examples: state.examples,
+    laterColumns: { names: header.laterColumns ?? [] },
+  }));
+}
+
+/**
+ * Returns the named model, or the champion if there is no name. With `asServed`, it returns the former model while
+ * changed features settle.
+ */
+export function modelOf(states: RestoredState[], name?: string, asServed = false): Model {
   const settings = newestSettings(states.map(({ header }) => header.settings)) as Settings;
-  const entry = modelEntryNamed(settings, latestChampion(states.map(({ header }) => header.reign)), name);
+  const live = modelEntryNamed(settings, latestChampion(states.map(({ header }) => header.reign)), name);
+  const former = asServed ? standInFor(live, name, settlingStatusesOf(states)) : undefined;
+  const entry = former?.entry ?? live;
   const parts = states.map(({ state }) => {
-    const part = state.model(entry.id);
+    const part = (former && state.settling.savedModels[0]) ?? state.model(entry.id);
     if (part) return part;
     throw failure(
       `Shard ${state.index} was saved before ${quote(entry.name)} joined. Run a trainer, and stop it with SIGTERM.`,
@@ -81,7 +96,7 @@ export function modelOf(states: RestoredState[], name?: string): Model {
   return {
     name: entry.name,
     examples: Math.min(...parts.map(({ examples }) => examples)),
-    spec: withLaterColumns(revisedSpec(specOf(entry), revisions), laterColumns),
+    spec: former?.spec ?? withLaterColumns(revisedSpec(specOf(entry), revisions), laterColumns),
     blocks: { [Symbol.iterator]: blocks },
     names: async () => Buffer.concat(parts.map((part) => part.liveNames())),
     sections: savedSections(states.map(({ state, header }) => ({ sections: state.sections, time: header.time }))),
@@ -124,6 +139,8 @@ async function findAligned(folders: CheckpointFolder[], log: Log): Promise<Locat
     header.applied,
     header.settings.optimizer,
     revisionOf(header.settings),
+    header.settling?.mark.revision,
+    header.settling?.former !== undefined,
   ];
   const agree = (a: LocatedCheckpoint, b: LocatedCheckpoint): boolean => isDeepStrictEqual(contentOf(a), contentOf(b));
   for (const candidate of first) {
@@ -161,7 +178,7 @@ export async function reshard(folders: CheckpointFolder[], count: number, target
       const restoreSection = sectionRestorer();
       for await (const { kind, payload } of source.folder.read(source.name)) {
         if (restoreSection({ kind, payload }, state.sections)) continue;
-        const { keys: store, names } = state.models[modelIndex];
+        const { keys: store, names } = state.savedModels[modelIndex];
         const { clock } = source.header.models?.[modelIndex] ?? source.header;
         if (kind === Frames.nextModel) modelIndex++;
         else if (kind === Frames.keys)

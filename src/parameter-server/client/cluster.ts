@@ -25,6 +25,7 @@ import type {
   Settings,
   Status,
 } from '../rpc/generated/shard.js';
+import { standInFor, waitsEndedIn } from '../settling/mark.js';
 import { progressOf } from '../shard/rebuild.js';
 import { compact } from '../table/table.js';
 import { liveSections, sectionLoads } from './sections.js';
@@ -294,14 +295,18 @@ export class Cluster {
 
   /**
    * Returns a live model, by default the champion. Learning continues, so each segment is read at a different moment.
+   * While changed features settle, it returns the former model unless `wantsChanged` is set.
    */
-  model(name?: string): Model {
+  model(name?: string, wantsChanged = false): Model {
     if (!this.settings) throw failure('The shards hold no model yet. Run a trainer first.');
-    const chosen = modelEntryNamed(this.settings, this.championState, name);
+    const live = modelEntryNamed(this.settings, this.championState, name);
+    const former = wantsChanged ? undefined : standInFor(live, name, this.statuses);
+    const waitsEnded = wantsChanged ? undefined : waitsEndedIn(this.statuses);
+    const chosen = former?.entry ?? live;
     const modelId = chosen.id;
     const scan = (segment: number): Promise<Int32Array[]> =>
       this.onEveryShard(async (shard) =>
-        wordsOf((await shard.call({ scan: { segment, modelId } })).scanned?.entries as Uint8Array),
+        wordsOf((await shard.call({ scan: { segment, modelId, waitsEnded } })).scanned?.entries as Uint8Array),
       );
     async function* blocks(): AsyncIterable<Int32Array> {
       for (let first = 0; first < SEGMENTS; first += SEGMENTS_AT_ONCE) {
@@ -309,10 +314,10 @@ export class Cluster {
         for (const parts of await settleAll(scans)) yield joinBlocks(parts);
       }
     }
-    const examples = Math.min(...this.statuses.map((status) => examplesOf(status, modelId)));
+    const examples = former?.examples ?? Math.min(...this.statuses.map((status) => examplesOf(status, modelId)));
     const names = async (): Promise<Uint8Array> => {
       const replies = await this.onEveryShard((shard) =>
-        shard.call({ scan: { segment: 0, names: ALL_NAMES, modelId } }),
+        shard.call({ scan: { segment: 0, names: ALL_NAMES, modelId, waitsEnded } }),
       );
       return Buffer.concat(replies.map(({ scanned }) => scanned?.names as Uint8Array));
     };
@@ -320,7 +325,7 @@ export class Cluster {
     return {
       name: chosen.name,
       examples,
-      spec: servedSpecOf(chosen, this.statuses),
+      spec: former?.spec ?? servedSpecOf(chosen, this.statuses),
       blocks: blocks(),
       names,
       sections,

@@ -12,16 +12,16 @@ import { type ShardClient, settleAll } from './shard-client.js';
 /** Returns the strongest of the features whose names the running shards know. */
 export async function strongestInShards(
   shards: ShardClient[],
-  { model, modelId }: Pick<Pull, 'model' | 'modelId'>,
+  { model, modelId, waitsEnded }: Pick<Pull, 'model' | 'modelId' | 'waitsEnded'>,
   spec: ModelSpec,
   limit: number,
 ): Promise<StrongFeature[]> {
   async function ask(shard: ShardClient): Promise<StrongFeature[]> {
     // One extra name is requested, because the bias may be among them.
-    const { scanned } = await shard.call({ scan: { segment: 0, names: limit + 1, modelId } });
+    const { scanned } = await shard.call({ scan: { segment: 0, names: limit + 1, modelId, waitsEnded } });
     const list = new NameList(scanned?.names ?? new Uint8Array(0));
     const { pulled } = await shard.call({
-      pull: { model, modelId, keys: bytesOf(list.keys), learning: false },
+      pull: { model, modelId, waitsEnded, keys: bytesOf(list.keys), learning: false },
     });
     const values = floatsOf((pulled as Pulled).values);
     return Array.from({ length: list.count }, (_, index) => index).flatMap((index) => {

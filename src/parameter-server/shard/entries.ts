@@ -16,14 +16,15 @@ function requireSection({ sections }: ShardState, key: string): SectionData {
   return data;
 }
 
-export async function scan({ segment, names, count, section, modelId: id }: Scan, shard: ShardContext): Promise<Reply> {
+export async function scan(request: Scan, shard: ShardContext): Promise<Reply> {
+  const { segment, names, count, section, modelId: id, waitsEnded } = request;
   assertRequest(segment < SEGMENTS, 'it has no such segment');
   const state = shard.requireState();
   if (section !== undefined) {
     const frame = requireSection(state, section).modelFrame(segment, Date.now());
     return { scanned: { entries: new Uint8Array(0), examples: 0, frame } };
   }
-  const model = id === undefined ? state.models[0] : state.model(id);
+  const model = state.settling.standIn(id, waitsEnded) ?? (id === undefined ? state.models[0] : state.model(id));
   assertRequest(model, 'it holds no such model');
   if (count) return { scanned: { entries: new Uint8Array(0), examples: 0, ...model.keys.count() } };
   if (!names) return { scanned: { entries: bytesOf(model.keys.entriesOf(segment)), examples: 0 } };
@@ -50,6 +51,7 @@ export function load(request: Load, shard: ShardContext): Reply {
   }
   state.examples = request.examples;
   state.records = request.examples;
+  if (request.examples > 0) state.settling.takeSnapshot();
   shard.markDirty();
   return {};
 }

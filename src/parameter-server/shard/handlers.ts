@@ -4,6 +4,7 @@ import { addToHistory, listHistory, rollBack } from '../checkpoints/history.js';
 import { type CheckpointSection, pluginOf } from '../plugin.js';
 import { assertRequest, Refused } from '../refusal.js';
 import type { PluginMessage, Push, Reply, Request } from '../rpc/generated/shard.js';
+import { settle } from '../settling/handler.js';
 import { changeColumns, restoreColumns } from './columns.js';
 import { configure, promote } from './configure.js';
 import type { QueuedPush, ShardContext } from './context.js';
@@ -78,6 +79,7 @@ const HANDLERS: { [Kind in RequestKind]: Handler<NonNullable<Request[Kind]>> } =
   },
   configure: { handle: (body, shard) => configure(body, shard) },
   promote: { handle: promote },
+  settle: { handle: settle },
   claim: { handle: claim },
   changeColumns: { handle: changeColumns },
   restoreColumns: { handle: restoreColumns },

@@ -74,6 +74,7 @@ function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): S
     laterColumns: laterColumns && { names: laterColumns },
     columnRevisions: state?.columnRevisions && { revisions: state.columnRevisions },
     modelSet: state && modelSetStatusOf(state),
+    settling: state?.settling.status(),
     keysExpired: total(({ retention }) => retention.expired),
     keysEvicted: total(({ retention }) => retention.evicted),
     keysNotAdmitted: total(({ retention }) => retention.notAdmitted),

@@ -20,6 +20,7 @@ export class TableMaintenance {
 
   /** Returns whether the state changed. */
   tick(state: ShardState): boolean {
+    state.settling.tick();
     const retentions = state.models.map(({ keys }) => keys.retention);
     for (const retention of retentions) retention.setDefaultCap(this.capOf(state));
     if (state.settings.maxBytes === 0 && retentions.some(({ evicted }) => evicted > 0)) this.warnOfCap(state);

@@ -1,4 +1,5 @@
 import { championIn, standingsIn } from '../../parameter-server/model-set.js';
+import { settlingReportOf } from '../../parameter-server/settling/report.js';
 import { clusterQuality, isPaused, type PipelineView } from './view.js';
 
 /** A trainer's part of `/v1/status`. */
@@ -16,6 +17,7 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
     withheldColumns: showsValues ? view.withheldColumns() : undefined,
     process: totals.quality(),
     cluster: clusterQuality(view),
+    settling: settlingReportOf(view.shardStatuses()),
     champion: championIn(view.shardStatuses()),
     models: view.shardStatuses()[0]?.modelSet && standingsIn(view.shardStatuses()),
     ...Object.assign({}, ...view.extensions.map((extension) => extension.status?.())),

@@ -3,6 +3,8 @@ import { absolutePath } from '../../base/storage/paths.js';
 import type { KeyCounts } from '../../learning/model-file.js';
 import { countKeys, readModel, writeModel } from '../../learning/model-file.js';
 import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
+import { SettlingCoordinator } from '../../parameter-server/settling/coordinator.js';
+import { settlingReportOf } from '../../parameter-server/settling/report.js';
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
 import type { CommandReply } from '../../serving/commands.js';
@@ -13,9 +15,10 @@ import { publishedHeaderOf } from '../serving/published-model.js';
 import type { ShardGroup } from '../shards/shard-group.js';
 import { RebuildWatch } from './rebuild-watch.js';
 
-/** Tracks whether an online model may reach its callers, which it may not during a rebuild or a hold. */
+/** Tracks whether an online model may reach its callers, which it may not during a rebuild, a hold or settling. */
 export class LiveModel implements Heartbeat {
   readonly rebuild: RebuildWatch;
+  readonly settling: SettlingCoordinator;
   private generation: number | undefined;
   private wasHolding = false;
 
@@ -24,6 +27,7 @@ export class LiveModel implements Heartbeat {
     private readonly shards: ShardGroup,
   ) {
     this.rebuild = new RebuildWatch(run.config, shards.cluster, run.log);
+    this.settling = new SettlingCoordinator(shards.cluster, run.log, shards.hold, () => run.switchServedModel());
     run.results$.subscribe((result) => this.rebuild.observe(result));
   }
 
@@ -41,7 +45,8 @@ export class LiveModel implements Heartbeat {
     return this.shards.hold?.report();
   }
 
-  onPolled(): number {
+  async onPolled(): Promise<number> {
+    await this.settling.review();
     const hasRebuilt = this.rebuild.onPolled();
     // Another trainer's hold shows only in the shards' answers.
     const isHolding = this.shards.hold?.isHolding ?? false;
@@ -60,11 +65,12 @@ export class LiveModel implements Heartbeat {
     const { hold } = this.shards;
     const wasRebuilding = await this.rebuild.accept();
     const wasHeld = (await hold?.release()) ?? false;
+    const wasSettling = await this.settling.release();
     if (wasRebuilding) {
       this.run.emit({ type: 'modelAccepted' });
       await this.run.switchServedModel();
     }
-    const released = wasRebuilding || wasHeld;
+    const released = wasRebuilding || wasHeld || wasSettling;
     const message = released ? 'Serving is released to the live model.' : 'Serving was not held.';
     const elsewhere = hold?.isHolding ? ' Another trainer still holds: release that one too.' : '';
     return { message: message + elsewhere, released };
@@ -75,6 +81,13 @@ export class LiveModel implements Heartbeat {
     const { config, log } = this.run;
     const { cluster, hold } = this.shards;
     const isLiveServed = !hold?.isHolding && cluster.rebuildingTo === 0;
+    const settling = settlingReportOf(cluster.statuses);
+    if (settling)
+      log.warn(
+        `${path} gets the model from before the features changed, since the changed one has not settled. ` +
+          'Let it learn more examples, or keep its state and run "freshet export --live".',
+        { examples: settling.examples, maxExamples: settling.maxExamples },
+      );
     const isPublishedPath = absolutePath(path) === publishedFilesOf(config).path;
     // The published file may be on S3, whose outage must not keep the live model from being written.
     if (isLiveServed && !isPublishedPath) return writeModel(path, cluster.model());

@@ -38,7 +38,7 @@ async function sendHeartbeat({ source, cluster, heartbeat }: PipelineSetup, isLa
   const partitions = source.followed?.() ?? [];
   const polled = await cluster.poll(partitions, heartbeat?.holdReport());
   const watermarks = new Map(partitions.map((name, index) => [name, polled[index]]));
-  const examples = heartbeat?.onPolled();
+  const examples = await heartbeat?.onPolled();
   const acknowledged = source.acknowledge?.(watermarks, isLast, examples);
   if (isLast) await acknowledged;
 }

@@ -19,7 +19,7 @@ import type { DispatcherOptions } from './dispatcher.js';
 export interface Heartbeat {
   holdReport(): HoldReport | undefined;
   /** Called once the shards have answered. Returns the count of examples to commit with the offsets. */
-  onPolled(): number;
+  onPolled(): Promise<number>;
 }
 
 /** What a trainer gives its pipeline. */

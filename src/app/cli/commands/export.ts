@@ -7,7 +7,8 @@ import { printLines } from '../../../base/process.js';
 import { checkOutput } from '../../../base/storage/outputs.js';
 import { type KeyCounts, writeModel } from '../../../learning/model-file.js';
 import { RemovedModels } from '../../../parameter-server/checkpoints/removed-models.js';
-import { foldersOf, modelOf, readStates } from '../../../parameter-server/checkpoints/saved.js';
+import { foldersOf, modelOf, readStates, settlingStatusesOf } from '../../../parameter-server/checkpoints/saved.js';
+import { isSettling, type SettlingStatuses } from '../../../parameter-server/settling/mark.js';
 import { MIN_INTACT_FRACTION, progressOf } from '../../../parameter-server/shard/rebuild.js';
 import type { RestoredState } from '../../../parameter-server/shard/state.js';
 import { allExtensions } from '../../../training/interfaces/extension.js';
@@ -21,6 +22,13 @@ function assertServed(isRebuilding: boolean, isHeld: boolean): void {
   const reason = isRebuilding ? 'is rebuilding, and has not caught up' : 'is being held back';
   throw failure(
     `The live model ${reason}. Use the served one, in publish.file, or add --live to export it regardless.`,
+  );
+}
+
+function warnIfSettling(statuses: SettlingStatuses, log: Log): void {
+  if (!isSettling(statuses)) return;
+  log.warn(
+    'The changed features have not settled, so the former champion is exported. Add --live for the changed one.',
   );
 }
 
@@ -61,7 +69,8 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
     counts = await withLiveShards(sources, flags, async (cluster) => {
       await cluster.connect();
       if (!flags.live) assertServed(cluster.rebuildingTo > 0, cluster.statuses[0].holders.length > 0);
-      return writeModel(out, cluster.model(name));
+      if (!flags.live) warnIfSettling(cluster.statuses, log);
+      return writeModel(out, cluster.model(name, flags.live === true));
     });
   } else {
     const states = await readStatesOf(name, sources, log);
@@ -70,8 +79,9 @@ export default async function exportModel([sources]: [string[]], flags: Flags, l
     if (!flags.live) {
       assertServed(isRebuilding, holds.includes(true));
       assertEvenProgress(states);
+      warnIfSettling(settlingStatusesOf(states), log);
     }
-    counts = await writeModel(out, modelOf(states, name));
+    counts = await writeModel(out, modelOf(states, name, !flags.live));
   }
   await printLines([`Wrote ${out}: ${formatCount(counts.keys)} keys`]);
 }
