@@ -28,6 +28,8 @@ export interface SuppliedColumn {
   kind: 'number' | 'category' | 'any';
   /** An expression that reads the record's own columns that the value depends on. */
   key?: string;
+  /** Changes whenever the meaning of the values does. */
+  recipe?: string;
 }
 
 /** Columns whose values a source or a predictor supplies beside each record. */

@@ -44,7 +44,7 @@ export class Trainer extends BaseRun {
     const resources = await this.open();
     const { source, decoders, shards, live, columns } = resources;
     const inference = { config, source, decoders, log, onRejected: this.inputHealth.noteUnusable };
-    const negotiator = new SpecNegotiator(inference, shards.cluster, live.rebuild);
+    const negotiator = new SpecNegotiator(inference, shards.cluster, live.rebuild, live.settling);
     const setup = await pipelineSetupOf(resources, {
       columns,
       prepare: (signal) => this.prepareAttempt(negotiator, resources, signal),

@@ -34,7 +34,7 @@ const TRAINER_COMMANDS: TrainerCommand[] = [
   { name: 'pause', description: 'pause a running pipeline’s learning, while serving continues' },
   { name: 'resume', description: 'resume a paused pipeline’s learning' },
   { name: 'skip', description: 'continue past the bad records that have stopped learning' },
-  { name: 'release', description: 'end a hold or a rebuild, and serve the live model as it is' },
+  { name: 'release', description: 'end a hold, a rebuild or settling, and serve the live model as it is' },
 ];
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -192,7 +192,7 @@ export function createProgram(): Command {
   withPipeline(define('export [state-or-address...]', 'make a model file from state folders or live shards'), live)
     .option('--shards <addresses>', 'the addresses of live shards')
     .option(...MODEL_OPTION)
-    .option('--live', 'write the live model even while it is rebuilding or held, or its shards are uneven')
+    .option('--live', 'write the live model even while it is rebuilding, held or settling, or its shards are uneven')
     .option('--factors', 'write the ids, biases and factors of a ratings model as CSV, from its file or its state')
     .requiredOption('--out <model>', 'the model file to write');
 

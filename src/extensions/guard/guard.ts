@@ -6,6 +6,7 @@ import { meanLoss, type ScoreSums, sumsOf } from '../../learning/evaluation/sums
 import { SCORE_WIDTH } from '../../learning/key-layout.js';
 import { Cluster } from '../../parameter-server/client/cluster.js';
 import type { HoldReport } from '../../parameter-server/rpc/generated/shard.js';
+import { isSettling } from '../../parameter-server/settling/mark.js';
 import type { Decoders } from '../../records/parser.js';
 import type { Loss } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
@@ -148,7 +149,9 @@ export class Guard implements ServingHold {
   /** Accepts the live model as it is. Returns whether this guard was holding. */
   async release(): Promise<boolean> {
     const { hold } = this;
-    if (!hold?.served) return false;
+    // A breach during settling would start a hold as soon as the wait is released.
+    const isHoldDue = hold?.breach !== undefined && hold.context.isSettling?.();
+    if (!hold || !(hold.served || isHoldDue)) return false;
     hold.accept('an operator has accepted it');
     await hold.context.snapshots.saved();
     return true;
@@ -227,6 +230,7 @@ export class Guard implements ServingHold {
         stored,
         snapshots,
         log,
+        isSettling: () => isSettling(shards.cluster.statuses),
         onChange: (type, reason) => onEvent({ type, reason }),
       });
     } catch (error) {

@@ -103,7 +103,8 @@ export class PullPushProcessor {
 
   pull(pull: Pull, connection: ShardConnection, state: ShardState): Pulled {
     const { learning, names, modelId, others } = pull;
-    const models = others ? state.models : [modelId === undefined ? state.models[0] : state.model(modelId)];
+    const former = state.settling.standIn(modelId, pull.waitsEnded);
+    const models = others ? state.models : [former ?? (modelId === undefined ? state.models[0] : state.model(modelId))];
     const outbox = learning ? connection.outbox : undefined;
     outbox?.clear();
     const [first, ...parts] = keysIn(pull, state).map((keys, index) => {
@@ -175,6 +176,8 @@ export class PullPushProcessor {
     const { push } = item;
     const staleness = this.stalenessOf(item);
     recordInModels(item, state);
+    const { scores, examples } = item.updates[state.models.indexOf(state.champion)];
+    state.settling.observe(scores, examples);
     state.applied.add(push.ranges);
     if (push.laterColumns) state.laterColumns.addAll(push.laterColumns.names);
     state.examples += push.examples;

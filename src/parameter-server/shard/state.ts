@@ -19,6 +19,7 @@ import type {
   Rebuild,
   Settings,
 } from '../rpc/generated/shard.js';
+import { type SavedSettling, ShardSettling } from '../settling/shard-settling.js';
 import type { KeyStore } from '../table/key-store.js';
 import { sectionFrames, sectionRestorer } from './sections.js';
 import { type SavedModel, ShardModel } from './shard-model.js';
@@ -52,6 +53,7 @@ export interface CheckpointHeader {
   models?: SavedModel[];
   /** Which model is the champion. */
   reign?: ChampionState;
+  settling?: SavedSettling;
 }
 
 export interface StateSnapshot {
@@ -70,6 +72,7 @@ export class ShardState {
   /** The plugins' state, by its key in the checkpoint header. */
   readonly sections: Map<string, CheckpointSection>;
   readonly laterColumns = new LaterColumns();
+  readonly settling: ShardSettling = new ShardSettling(this);
   /** Replaced at each change, because a snapshot may still refer to it. */
   columnRevisions: ColumnRevision[] | undefined;
   examples = 0;
@@ -102,6 +105,11 @@ export class ShardState {
     return this.model(this.championState.champion) ?? this.models[0];
   }
 
+  /** The models whose frames a checkpoint holds, in order. */
+  get savedModels(): ShardModel[] {
+    return [...this.models, ...this.settling.savedModels];
+  }
+
   model(id: number | undefined): ShardModel | undefined {
     return this.models.find(({ entry }) => entry.id === id);
   }
@@ -129,6 +137,7 @@ export class ShardState {
   /** Returns false, and changes nothing, unless the term is newer than the current one. */
   promote(next: ChampionState): boolean {
     if (next.term <= this.championState.term) return false;
+    if (next.champion !== this.championState.champion) this.settling.restartEvidence();
     this.championState = next;
     this.resetComparisons();
     return true;
@@ -188,9 +197,10 @@ export class ShardState {
       ...this.saveSections(),
       laterColumns: this.laterColumns.save(),
       columnRevisions: this.columnRevisions,
+      settling: this.settling.save(),
       ...(settings.lineup ? { models, reign: championState } : { window: models[0].window }),
     };
-    const snapshots = this.models.map((model) => model.snapshot());
+    const snapshots = this.savedModels.map((model) => model.snapshot());
     const { sections } = this;
     function* frames(): Iterable<Frame> {
       yield jsonFrame(header);
@@ -233,6 +243,7 @@ export class ShardState {
     state.applied.add(header.applied);
     state.laterColumns.addAll(header.laterColumns ?? []);
     state.columnRevisions = header.columnRevisions;
+    if (header.settling) state.settling.restore(header.settling);
     state.restoreSections(header);
     for (const [modelIndex, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[modelIndex] ?? header;
@@ -251,7 +262,7 @@ export class ShardState {
         const header = jsonOf<CheckpointHeader>(frame);
         restored = { header, state: ShardState.fromHeader(header) };
       } else if (frame.kind === Frames.nextModel) model++;
-      else if (!restoreSection(frame, restored.state.sections)) restored.state.models[model].read(frame);
+      else if (!restoreSection(frame, restored.state.sections)) restored.state.savedModels[model].read(frame);
     }
     const { state } = restored as RestoredState;
     for (const { keys } of state.models) keys.retention.setPolicy(state.settings);

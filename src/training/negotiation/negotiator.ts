@@ -8,6 +8,7 @@ import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { decisionsIn, revisionsIn } from '../../parameter-server/column-revisions.js';
 import { revisionOf } from '../../parameter-server/model-set.js';
 import type { Settings } from '../../parameter-server/rpc/generated/shard.js';
+import type { SettlingCoordinator } from '../../parameter-server/settling/coordinator.js';
 import { rawColumnsOf } from '../../records/expressions/definitions.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
 import { withDecisions } from '../../records/features/later-columns.js';
@@ -51,6 +52,7 @@ export class SpecNegotiator {
     private readonly context: InferenceContext,
     private readonly cluster: Cluster,
     private readonly rebuild?: RebuildWatch,
+    private readonly settling?: SettlingCoordinator,
   ) {}
 
   /** Call this after `cluster.connect`. Returns undefined if the signal aborts while the first records are awaited. */
@@ -132,7 +134,7 @@ export class SpecNegotiator {
   private async install(settings: Settings, seed: Model | undefined, signal: AbortSignal): Promise<boolean> {
     const { cluster } = this;
     const { config, source, log } = this.context;
-    await cluster.configure(settings);
+    await (this.settling ? this.settling.configure(settings, seed) : cluster.configure(settings));
     // The check comes before seeding, because a seed must not be served in place of a better model that was lost.
     await this.rebuild?.check(source, seed?.examples ?? 0, signal);
     // A stop that coincides with an interruption makes one more attempt, which needs the spec for its last checkpoint.

@@ -8,7 +8,7 @@ import { optimizerSettings } from '../../../learning/optimizers/create.js';
 import { shardFoldersIn } from '../../../parameter-server/checkpoints/folder.js';
 import { foldersOf, headersIn } from '../../../parameter-server/checkpoints/saved.js';
 import { specOf } from '../../../parameter-server/client/cluster.js';
-import { decisionsIn } from '../../../parameter-server/column-revisions.js';
+import { decisionsIn, revisedSpec } from '../../../parameter-server/column-revisions.js';
 import { latestChampion } from '../../../parameter-server/model-set.js';
 import type {
   ChampionState,
@@ -17,7 +17,9 @@ import type {
   OptimizerSettings,
   Partition,
   Settings,
+  SettlingMark,
 } from '../../../parameter-server/rpc/generated/shard.js';
+import { featureChanges } from '../../../parameter-server/settling/feature-changes.js';
 import { supports } from '../../../records/model-input.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { loadModelSetPlanner, modelNames } from '../../../training/interfaces/extension.js';
@@ -39,6 +41,7 @@ export interface StoredModel {
   reign?: ChampionState;
   modelSet?: ModelSetStatus;
   columnRevisions?: ColumnRevision[];
+  settling?: { mark?: SettlingMark };
 }
 
 /** Reads the state without changing or locking it. */
@@ -98,6 +101,9 @@ export async function previewChanges(
   );
   const optimizer = optimizerSettings(config.model.optimizer, spec);
   if (stored) changes.push(...optimizerChanges(mainEntry?.optimizer, optimizer));
+  const revised = [before, spec].map((one) => revisedSpec(one, stored?.columnRevisions ?? []));
+  if (featureChanges(revised[0], revised[1], stored?.settling?.mark?.retired).changes.length > 0)
+    changes.push('callers keep getting the model as it is now, until the changed one has settled');
   const examples = formatCount(stored?.examples ?? seed?.examples ?? 0);
   const ending = changes.length > 0 ? ':' : '. All its weights are kept.';
   await printReport(`Continues from ${origin}, which has learned ${examples} examples${ending}`, indented(changes));

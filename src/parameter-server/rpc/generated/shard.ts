@@ -34,6 +34,7 @@ export interface Request {
   removed?: Empty | undefined;
   changeColumns?: ColumnChange | undefined;
   restoreColumns?: ColumnRevisions | undefined;
+  settle?: SettlingMark | undefined;
 }
 
 export interface Reply {
@@ -314,6 +315,23 @@ export interface Status {
   shortfall?: number | undefined;
   sections: string[];
   columnRevisions?: ColumnRevisions | undefined;
+  settling?: SettlingStatus | undefined;
+}
+
+export interface SettlingMark {
+  revision: number;
+  waits: number;
+  former?: ModelEntry | undefined;
+  examples: number;
+  since: number;
+  changes: string[];
+  retired: string[];
+}
+
+export interface SettlingStatus {
+  mark: SettlingMark | undefined;
+  hasFormer: boolean;
+  progress: string;
 }
 
 export interface Configure {
@@ -345,6 +363,7 @@ export interface Pull {
   names?: number | undefined;
   others?: Parts | undefined;
   modelId?: number | undefined;
+  waitsEnded?: number | undefined;
 }
 
 export interface Pulled {
@@ -589,6 +608,7 @@ export interface Scan {
   count?: boolean | undefined;
   section?: string | undefined;
   modelId?: number | undefined;
+  waitsEnded?: number | undefined;
 }
 
 export interface Load {
@@ -710,6 +730,7 @@ function createBaseRequest(): Request {
     removed: undefined,
     changeColumns: undefined,
     restoreColumns: undefined,
+    settle: undefined,
   };
 }
 
@@ -801,6 +822,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.restoreColumns !== undefined) {
       ColumnRevisions.encode(message.restoreColumns, writer.uint32(698).fork()).join();
+    }
+    if (message.settle !== undefined) {
+      SettlingMark.encode(message.settle, writer.uint32(762).fork()).join();
     }
     return writer;
   },
@@ -1048,6 +1072,14 @@ export const Request: MessageFns<Request> = {
             }
 
             message.restoreColumns = ColumnRevisions.decode(reader, reader.uint32());
+            continue;
+          }
+          case 95: {
+            if (tag !== 762) {
+              break;
+            }
+
+            message.settle = SettlingMark.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -3128,6 +3160,7 @@ function createBaseStatus(): Status {
     shortfall: undefined,
     sections: [],
     columnRevisions: undefined,
+    settling: undefined,
   };
 }
 
@@ -3234,6 +3267,9 @@ export const Status: MessageFns<Status> = {
     }
     if (message.columnRevisions !== undefined) {
       ColumnRevisions.encode(message.columnRevisions, writer.uint32(690).fork()).join();
+    }
+    if (message.settling !== undefined) {
+      SettlingStatus.encode(message.settling, writer.uint32(762).fork()).join();
     }
     return writer;
   },
@@ -3523,6 +3559,194 @@ export const Status: MessageFns<Status> = {
             message.columnRevisions = ColumnRevisions.decode(reader, reader.uint32());
             continue;
           }
+          case 95: {
+            if (tag !== 762) {
+              break;
+            }
+
+            message.settling = SettlingStatus.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSettlingMark(): SettlingMark {
+  return { revision: 0, waits: 0, former: undefined, examples: 0, since: 0, changes: [], retired: [] };
+}
+
+export const SettlingMark: MessageFns<SettlingMark> = {
+  encode(message: SettlingMark, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.revision !== 0) {
+      writer.uint32(8).uint32(message.revision);
+    }
+    if (message.waits !== 0) {
+      writer.uint32(16).uint32(message.waits);
+    }
+    if (message.former !== undefined) {
+      ModelEntry.encode(message.former, writer.uint32(26).fork()).join();
+    }
+    if (message.examples !== 0) {
+      writer.uint32(32).uint64(message.examples);
+    }
+    if (message.since !== 0) {
+      writer.uint32(41).double(message.since);
+    }
+    for (const v of message.changes) {
+      writer.uint32(50).string(v!);
+    }
+    for (const v of message.retired) {
+      writer.uint32(58).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SettlingMark {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSettlingMark();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.revision = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.waits = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.former = ModelEntry.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.examples = longToNumber(reader.uint64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.since = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.changes.push(reader.string());
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.retired.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseSettlingStatus(): SettlingStatus {
+  return { mark: undefined, hasFormer: false, progress: "" };
+}
+
+export const SettlingStatus: MessageFns<SettlingStatus> = {
+  encode(message: SettlingStatus, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.mark !== undefined) {
+      SettlingMark.encode(message.mark, writer.uint32(10).fork()).join();
+    }
+    if (message.hasFormer !== false) {
+      writer.uint32(16).bool(message.hasFormer);
+    }
+    if (message.progress !== "") {
+      writer.uint32(26).string(message.progress);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SettlingStatus {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSettlingStatus();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.mark = SettlingMark.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.hasFormer = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.progress = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3794,6 +4018,7 @@ function createBasePull(): Pull {
     names: undefined,
     others: undefined,
     modelId: undefined,
+    waitsEnded: undefined,
   };
 }
 
@@ -3816,6 +4041,9 @@ export const Pull: MessageFns<Pull> = {
     }
     if (message.modelId !== undefined) {
       writer.uint32(408).uint32(message.modelId);
+    }
+    if (message.waitsEnded !== undefined) {
+      writer.uint32(760).uint32(message.waitsEnded);
     }
     return writer;
   },
@@ -3879,6 +4107,14 @@ export const Pull: MessageFns<Pull> = {
             }
 
             message.modelId = reader.uint32();
+            continue;
+          }
+          case 95: {
+            if (tag !== 760) {
+              break;
+            }
+
+            message.waitsEnded = reader.uint32();
             continue;
           }
         }
@@ -5487,7 +5723,14 @@ export const Rollback: MessageFns<Rollback> = {
 };
 
 function createBaseScan(): Scan {
-  return { segment: 0, names: undefined, count: undefined, section: undefined, modelId: undefined };
+  return {
+    segment: 0,
+    names: undefined,
+    count: undefined,
+    section: undefined,
+    modelId: undefined,
+    waitsEnded: undefined,
+  };
 }
 
 export const Scan: MessageFns<Scan> = {
@@ -5506,6 +5749,9 @@ export const Scan: MessageFns<Scan> = {
     }
     if (message.modelId !== undefined) {
       writer.uint32(400).uint32(message.modelId);
+    }
+    if (message.waitsEnded !== undefined) {
+      writer.uint32(760).uint32(message.waitsEnded);
     }
     return writer;
   },
@@ -5561,6 +5807,14 @@ export const Scan: MessageFns<Scan> = {
             }
 
             message.modelId = reader.uint32();
+            continue;
+          }
+          case 95: {
+            if (tag !== 760) {
+              break;
+            }
+
+            message.waitsEnded = reader.uint32();
             continue;
           }
         }
