@@ -47,8 +47,10 @@ export function aggregateIdOf({ op, by, of, where, window, delay }: HistoryFeatu
   return JSON.stringify([op, by.map(foldName), of && foldName(of), where, window, delay]);
 }
 
-function columnOf({ name, op, by }: HistoryFeature): SuppliedColumn {
-  return { name, kind: op === 'last' ? 'any' : 'number', key: `[${by.map(columnExpression).join(', ')}]` };
+function columnOf(feature: HistoryFeature): SuppliedColumn {
+  const { name, op, by } = feature;
+  const recipe = aggregateIdOf(feature);
+  return { name, kind: op === 'last' ? 'any' : 'number', key: `[${by.map(columnExpression).join(', ')}]`, recipe };
 }
 
 function readsOf({ name, by, of, where }: HistoryFeature): [setting: string, expression: string][] {

@@ -1,5 +1,5 @@
 import type { ShardComponent } from '../../parameter-server/plugin.js';
-import type { Extension } from '../../training/interfaces/extension.js';
+import type { Extension, OpenSource } from '../../training/interfaces/extension.js';
 import { formatCount } from '../../training/monitoring/progress.js';
 import { shardPlugin } from './aggregates/shard-plugin.js';
 import type { HistoryStatistics } from './aggregates/store.js';
@@ -31,7 +31,9 @@ export const history: Extension & ShardComponent = {
   async supplyToTests(records, spec) {
     return spec.supplied ? (await import('./samples.js')).withOwnHistory(records, spec) : records;
   },
-  async wrapSource(open, context) {
+  async wrapSource(openOwn, context) {
+    const { withFormerFeatures } = await import('./former-features.js');
+    const open: OpenSource = async (own) => withFormerFeatures(await openOwn(own), own);
     if (!context.config.history) return open(context);
     return (await import('./history-source.js')).openWithHistory(open, context);
   },

@@ -9,6 +9,7 @@ import type { HistorySnapshot } from './aggregates/state/snapshot.js';
 import { type AggregateValues, ARRIVALS_READER, type Events, laggingIdOf } from './aggregates/store.js';
 import { type Enricher, wholeOf } from './enricher.js';
 import { EventTimeReading } from './event-time-reading.js';
+import { formerSpecOn } from './former-features.js';
 import { aggregateIdOf, disorderToleranceOf } from './history-spec.js';
 import { OrderCheck } from './order-check.js';
 import { overlapsHistory } from './overlap.js';
@@ -25,6 +26,7 @@ export class LearningAttempt {
   private readonly pacer: Pacer | undefined;
   private dropsRemovedAt = performance.now() + REMOVED_KEPT_MS;
   private hasBegun = false;
+  private shards: ReadOptions['shards'];
   /** The history before the first epoch, and the copy of it that the current later epoch adds to. */
   private beforeFirstEpoch: HistorySnapshot | undefined;
   private laterEpoch: { epoch: number; history: LocalHistory } | undefined;
@@ -42,6 +44,7 @@ export class LearningAttempt {
   }
 
   async *pieces(reading: ReadOptions): AsyncIterable<Piece> {
+    this.shards = reading.shards;
     const inEventTime = new EventTimeReading({
       source: this.source,
       pacer: this.pacer,
@@ -141,6 +144,8 @@ export class LearningAttempt {
 
   private async dropRemovedFeatures(): Promise<void> {
     const ids = this.enricher.history.features.map(aggregateIdOf);
+    this.dropsRemovedAt = performance.now() + REMOVED_KEPT_MS;
+    if (this.shards && (await formerSpecOn(this.shards))) return;
     this.dropsRemovedAt = Infinity;
     await this.store.retain(this.source.holdsRecordsBack ? ids.flatMap((id) => [id, laggingIdOf(id)]) : ids);
   }

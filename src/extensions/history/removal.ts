@@ -1,3 +1,4 @@
+import { isSettling } from '../../parameter-server/settling/mark.js';
 import type { RunContext, RunningExtension } from '../../training/interfaces/run-context.js';
 import { HISTORY_SECTION } from './aggregates/state/snapshot.js';
 
@@ -9,6 +10,7 @@ export function dropRemovedHistory({ shards, onClose }: RunContext): RunningExte
   const drop = async (): Promise<void> => {
     const cluster = shards?.cluster;
     if (!cluster?.statuses.some(({ sections }) => sections.includes(HISTORY_SECTION))) return;
+    if (isSettling(cluster.statuses)) return;
     const { ShardedHistory } = await import('./aggregates/sharded.js');
     await new ShardedHistory(cluster.shards).retain([]);
   };
