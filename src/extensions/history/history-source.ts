@@ -56,7 +56,7 @@ class SourceHistory {
   asSource(): HistorySource {
     const supplier = new HistorySupplier({
       read: (events) => this.store.read(events),
-      copy: async () => LocalHistory.from(await this.store.snapshot()),
+      copy: () => LocalHistory.from(this.store.liveFrames()),
     });
     return overriding(this.source, {
       supplier,
@@ -64,7 +64,7 @@ class SourceHistory {
       samples: (...request: Parameters<Source['samples']>) =>
         samplesWithHistory(this.source.samples(...request), this.context.config, this.decoders),
       historyStatistics: () => this.store.statistics(),
-      sections: () => ({ [HISTORY_SECTION]: (this.store as LocalHistory).snapshot() }),
+      sections: () => ({ [HISTORY_SECTION]: (this.store as LocalHistory).liveFrames() }),
       restoreSections: async (sections: Model['sections']) => {
         this.restored = sections;
         await this.startLocally();

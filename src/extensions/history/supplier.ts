@@ -68,7 +68,7 @@ function onLiveShards({ shards, missing }: LiveShardAccess): ReadOnlyHistory {
   return {
     // A shard that fails the first read is then among the missing ones, if answers may do without it.
     read: (events) => history.read(events, missing()).catch(() => history.read(events, missing())),
-    copy: async () => LocalHistory.from(await history.snapshot()),
+    copy: () => LocalHistory.from(history.liveFrames()),
   };
 }
 

@@ -45,6 +45,22 @@ export class LocalHistory implements HistoryStore {
     return snapshotOf([...saveState(this.state, Date.now())]);
   }
 
+  /**
+   * Returns frames that are made as they are read, so that requests are answered between them. Each holds its own
+   * watermarks, and so is consistent whatever events are added meanwhile.
+   */
+  liveFrames(): SectionFrames {
+    const { state } = this;
+    return {
+      async *[Symbol.asyncIterator]() {
+        for (const frame of saveState(state, Date.now())) {
+          yield frame;
+          await setImmediate();
+        }
+      },
+    };
+  }
+
   async observe(events: Events): Promise<AggregateValues[]> {
     return this.observeNow(events);
   }

@@ -111,10 +111,14 @@ export class ShardedHistory implements HistoryStore {
     return (await ask(this.shards[0], { pace: { trainer: trainerId, time } })).othersTime as number;
   }
 
-  /** Events may be added meanwhile, so each segment is read at a different moment. It has no watermarks. */
+  /** Events may be added meanwhile, so each segment is read at a different moment. The frames have no watermarks. */
+  liveFrames(): AsyncIterable<Uint8Array> {
+    return { [Symbol.asyncIterator]: () => scanSection(this.shards, HISTORY_SECTION) };
+  }
+
   async snapshot(): Promise<HistorySnapshot> {
     const frames: Uint8Array[] = [];
-    for await (const frame of scanSection(this.shards, HISTORY_SECTION)) frames.push(frame);
+    for await (const frame of this.liveFrames()) frames.push(frame);
     return snapshotOf(frames);
   }
 }

@@ -244,3 +244,21 @@ test('a read changes nothing, and a snapshot is not changed by later events', as
   expect([snapshot.clock, copy.clock, copy.takenAt]).toEqual([time, time, snapshot.takenAt]);
   expect(Date.now() - snapshot.takenAt).toBeLessThan(MINUTE);
 });
+
+test('live frames let events in between them, and a replay then completes the copy exactly', async () => {
+  const aggregates = [aggregate('count', DAY)];
+  const rows = range(2560, (index) => ({ time: START + index, key: index % 500, offset: index }));
+  const history = new LocalHistory();
+  const frames = [];
+  for await (const frame of history.liveFrames()) {
+    observe(history, rows.slice(10 * frames.length, 10 * frames.length + 10), aggregates, 'learning');
+    frames.push(frame);
+  }
+  const copy = await LocalHistory.from(frames);
+  const { added } = await copy.statistics();
+  expect(added).toBeGreaterThan(0);
+  expect(added).toBeLessThan(rows.length);
+  observe(copy, rows, aggregates, 'learning');
+  const requests = range(500, (key) => ({ time: START + HOUR, key }));
+  expect(read(copy, requests, aggregates)).toEqual([range(500, (key) => (key < 60 ? 6 : 5))]);
+});
