@@ -57,7 +57,7 @@ class ChunkQueue {
 
   /** Moves past one record, or past a chunk that has none. */
   advance(): void {
-    const [chunk] = this.chunks;
+    const chunk = this.chunks[0];
     this.next++;
     if (this.next >= chunk.events.count) {
       this.chunks.shift();
@@ -68,7 +68,7 @@ class ChunkQueue {
   }
 
   private updateTime(): void {
-    const [chunk] = this.chunks;
+    const chunk = this.chunks[0];
     if (!chunk) this.time = Infinity;
     else this.time = chunk.events.count > 0 ? chunk.mergeTimes[this.next] : -Infinity;
   }
@@ -112,7 +112,7 @@ export class TimeMerge {
       const earliest = indexOfEarliest(queues);
       const queue = queues[earliest];
       if (queue.time > maxTime && order.length >= minRecords) break;
-      const [chunk] = queue.chunks;
+      const chunk = queue.chunks[0];
       if (latestParts[earliest] < 0 || parts[latestParts[earliest]].chunk !== chunk) {
         latestParts[earliest] = parts.length;
         parts.push({ chunk, first: queue.next, end: queue.next });
@@ -140,13 +140,26 @@ function indexOfEarliest(queues: ChunkQueue[]): number {
 const LOOKAHEAD = 3;
 /** Clocks may differ by this much. A record that is dated further ahead has a wrong time. */
 const CLOCK_SKEW_MS = 60_000;
+/** If this many of a chunk's records, and most of them, are dated in the future, they are believed, as in a simulation. */
+const MIN_FUTURE_RECORDS = 16;
+
+export function latestPlausibleOf(times: Float64Array): number {
+  const now = Date.now() + CLOCK_SKEW_MS;
+  let ahead = 0;
+  let dated = 0;
+  for (const time of times) {
+    if (time > now) ahead++;
+    if (!Number.isNaN(time)) dated++;
+  }
+  return ahead >= MIN_FUTURE_RECORDS && ahead > dated / 2 ? Infinity : now;
+}
 
 /**
  * Returns the times to merge by. A record with a wrong clock would otherwise hold its partition back until all others
  * had reached its time. A record without a usable time goes with the records after it, or else at once.
  */
 export function mergeTimesOf(times: Float64Array): Float64Array {
-  const latest = Date.now() + CLOCK_SKEW_MS;
+  const latest = latestPlausibleOf(times);
   return times.map((_, record) => {
     let least = Infinity;
     for (let next = record; next <= record + LOOKAHEAD && next < times.length; next++)

@@ -52,3 +52,9 @@ test('a wrong clock or a missing time does not hold its partition back', () => {
   const taken = mergeAll([[[1, 900, 3, Number.NaN, 5], [farAhead], [7]], [[2, 4, 6, 8]]], 100);
   expect(taken.map(([, time]) => time).filter((time) => time < 100)).toEqual([1, 2, 3, 4, 5, 6, 7, 8]);
 });
+
+test('a stream that is dated in the future is still merged by time', () => {
+  const times = Array.from({ length: 100 }, (_, at) => Date.UTC(2099, 0, 1) + at);
+  const partitions = [0, 1].map((partition) => [times.filter((time) => time % 2 === partition)]);
+  expect(mergeAll(partitions, 10).map(([, time]) => time)).toEqual(times);
+});
