@@ -4,8 +4,8 @@ import type { Piece, ReadOptions, Source } from '../../records/stream/source.js'
 import type { Pacer } from './pacer.js';
 import { type Chunk, type MergedRecords, TimeMerge } from './time-merge.js';
 
-/** The records that one call to the store covers. Requests wait behind such a call, so it is not large. */
-const MAX_MERGED_RECORDS = 2048;
+/** The records that one call to the store covers. On a live source, requests wait behind such a call. */
+const MAX_MERGED_RECORDS = { live: 1024, finite: 4096 };
 /** The trainer that is furthest behind takes at least this many records at once, or a sparse backlog would crawl. */
 const MIN_MERGED_RECORDS = 64;
 /** A partition that has a backlog but delivers nothing for this long, as during an outage, is no longer waited for. */
@@ -90,7 +90,7 @@ export class EventTimeReading {
   /** Returns the next records, or waits a moment and returns undefined if none may go yet. */
   private async nextRecords(signal: AbortSignal): Promise<MergedRecords | undefined> {
     const { merge, changes } = this;
-    const { pacer } = this.context;
+    const { source, pacer } = this.context;
     if (this.hasSourceEnded && merge.isEmpty) return undefined;
     const backlog = this.partitionsToWaitFor();
     if ([...backlog].some((partition) => !merge.has(partition))) {
@@ -105,7 +105,7 @@ export class EventTimeReading {
     if (maxTime === undefined) return undefined;
     const merged = merge.take({
       minRecords: MIN_MERGED_RECORDS,
-      maxRecords: MAX_MERGED_RECORDS,
+      maxRecords: source.isLive ? MAX_MERGED_RECORDS.live : MAX_MERGED_RECORDS.finite,
       maxTime,
       hasBacklog: (partition) => backlog.has(partition),
     });

@@ -80,7 +80,7 @@ export interface HistoryStatistics {
   evicted: number;
   /** The latest plausible event time, in epoch milliseconds. It is absent before the first event. */
   clock?: number;
-  /** A time that about half of the recent events have passed. No single wrong time can move it. */
+  /** The median time of the last few events. Unlike `clock`, no single wrong time can move it. */
   typicalTime?: number;
   /** The events that had a key and a time, and were not replays. */
   added: number;

@@ -141,7 +141,7 @@ test.each([
     [aggregate('mean', 10 * MINUTE), 8000],
     [aggregate('mean', 10 * MINUTE, MINUTE), 8000],
     [aggregate('sinceLast'), 4000],
-    [aggregate('distinct', 10 * MINUTE), 400_000],
+    [aggregate('distinct', 10 * MINUTE), 500_000],
   ];
   for (const [one, limit] of limits) {
     const history = new LocalHistory();

@@ -53,7 +53,8 @@ test.each([1, 3])('%i shards give the values of a local store, with several call
   const batches = range(12, (index) => ROWS.slice(100 * index, 100 * index + 100));
   const sendAll = (store) => Promise.all([...batches, batches[5]].map((rows) => send(store, rows)));
   expect(await sendAll(history)).toEqual(await sendAll(local));
-  const { bytes: _, ...statistics } = await local.statistics();
+  // Each shard takes the typical time from its own last events.
+  const { bytes: _, typicalTime: __, ...statistics } = await local.statistics();
   expect(await history.statistics()).toMatchObject({ ...statistics, added: 1200, replayed: 100 });
   await expectToHold(await LocalHistory.from(await history.snapshot()), ROWS);
   await history.retain([AGGREGATES[0].id]);

@@ -9,6 +9,8 @@ export const MAX_GAP_MS = 30 * DAY_MS;
 const SAMPLE_STEP = 17;
 const sample = new Float64Array(Math.floor(EVENTS_PER_BLOCK / SAMPLE_STEP));
 
+const LAST_EVENTS = 15;
+
 export interface SavedClock {
   /** Null is JSON's spelling of an infinity. */
   settled: number | null;
@@ -57,6 +59,16 @@ export class EventClock {
   /** Returns a time that about half of the recent events have passed, or -Infinity before the first event. */
   typical(): number {
     return this.middleMedian ?? medianOf(this.recentTimes()) ?? -Infinity;
+  }
+
+  /** Returns the median time of the last few events, or undefined before the first. A few wrong times cannot move it. */
+  reached(): number | undefined {
+    const { recent, events } = this;
+    const last = Array.from(
+      { length: Math.min(events, LAST_EVENTS) },
+      (_, age) => recent[(events - 1 - age) % EVENTS_PER_BLOCK],
+    );
+    return events === 0 ? undefined : Math.min(medianOf(last), this.latest() as number);
   }
 
   /** Returns the latest time that no long gap separates from the typical one, or undefined before the first event. */

@@ -14,7 +14,7 @@ export const sizeIn = (shape: number): number => shape & 0xffff;
 export const widthIn = (shape: number): number => shape >>> 16;
 
 /** Segments fill evenly. With equal free space, they would all be compacted during the same batch. */
-const freeShareOf = (segment: number): number => 0.2 + (0.15 * segment) / SEGMENTS;
+const freeShareOf = (segment: number): number => 0.4 + (0.3 * segment) / SEGMENTS;
 
 /** Visiting a segment takes about as long as looking at this many keys. */
 const SEGMENT_COST_IN_KEYS = 32;

@@ -5,10 +5,10 @@ export const Header = { high: 0, low: 1, updated: 2, length: 3, shape: 4, words:
 
 const MIN_SLOTS = 4;
 const MIN_FREE_WORDS = 32;
-const LOAD_AFTER_COMPACTION = 0.55;
+const LOAD_AFTER_COMPACTION = 0.48;
 const MAX_LOAD = 0.8;
 /** An arena is kept if its free space is between these multiples of what a new one would have. */
-const FREE_SPACE_KEPT = { min: 0.6, max: 1.5 };
+const FREE_SPACE_KEPT = { min: 0.6, max: 1.25 };
 const NO_WORDS = new Int32Array(0);
 
 /** Sums the bytes of many tables. */

@@ -17,6 +17,9 @@ import { Eviction } from './eviction.js';
 import { type SegmentRange, segmentOf } from './segments.js';
 import { Watermarks } from './watermarks.js';
 
+/** Each aggregate takes this many events in a row, so that its tables stay in the processor's cache. */
+const EVENTS_PER_TURN = 16 * EVENTS_PER_BLOCK;
+
 /** An event is counted in the segment of its first key, so that the shards' counts add up. */
 export type SegmentCounts = Pick<HistoryStatistics, 'added' | 'replayed' | 'tooLate' | 'evicted'>;
 
@@ -63,8 +66,8 @@ export class AggregateState {
     for (const [keys, actionsOfKeys] of actions) positions?.markReplays(keys, actionsOfKeys);
     positions?.advanceWatermarks(this.owned);
     const reach = Math.max(...tasks.map(({ aggregator }) => aggregator.tables[0].timing.reach));
-    for (let start = 0; start < count; start += EVENTS_PER_BLOCK) {
-      const end = Math.min(count, start + EVENTS_PER_BLOCK);
+    for (let start = 0; start < count; start += EVENTS_PER_TURN) {
+      const end = Math.min(count, start + EVENTS_PER_TURN);
       for (const task of tasks) this.run(task, start, end);
       const added = isArrival ? 0 : this.tally(events.times, [...actions], start, end, reach);
       for (const { tables } of this.aggregators()) for (const one of tables) one.sweep(added);
@@ -77,8 +80,7 @@ export class AggregateState {
     const findOrEmpty = (definition: Definition): Aggregator =>
       this.aggregates.get(nameOf(definition))?.aggregator ?? createAggregator(definition, this.context);
     const { tasks, values } = this.plan(events, this.actionsOf(events, Action.read), findOrEmpty);
-    for (let start = 0; start < events.count; start += EVENTS_PER_BLOCK)
-      for (const task of tasks) this.run(task, start, Math.min(events.count, start + EVENTS_PER_BLOCK));
+    for (const task of tasks) this.run(task, 0, events.count);
     return values;
   }
 
@@ -101,7 +103,7 @@ export class AggregateState {
       bytes: this.bytes,
       evicted: total('evicted'),
       clock: this.clock.latest(),
-      typicalTime: this.clock.latest() && this.clock.typical(),
+      typicalTime: this.clock.reached(),
       added: total('added'),
       replayed: total('replayed'),
       tooLate: total('tooLate'),
@@ -163,10 +165,11 @@ export class AggregateState {
 
   private run(task: Task, start: number, end: number): void {
     const { aggregator, input } = task;
-    prefetch(aggregator.tables[0], input.keys, start, end);
-    task.start = start;
-    task.end = end;
-    aggregator.process(task);
+    for (task.start = start; task.start < end; task.start = task.end) {
+      task.end = Math.min(end, task.start + EVENTS_PER_BLOCK);
+      prefetch(aggregator.tables[0], input.keys, task.start, task.end);
+      aggregator.process(task);
+    }
   }
 
   /** Counts some events, and tells the clock of the new ones. Returns how many were new. */
