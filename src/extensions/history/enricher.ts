@@ -6,7 +6,7 @@ import type { Piece } from '../../records/stream/source.js';
 import type { AggregateValues, Events, Origin } from './aggregates/store.js';
 import { EventReader } from './event-reader.js';
 import { type HistorySpec, historyOf } from './history-spec.js';
-import { copyEvent, type RecordEvents, ValueAppender } from './record-events.js';
+import { gatherEvents, gatherNumbers, type Places, type RecordEvents, ValueAppender } from './record-events.js';
 import { type Chunk, type MergedRecords, mergeTimesOf } from './time-merge.js';
 
 /** Returns the values that some events see. Whether it also adds the events is the caller's choice. */
@@ -26,6 +26,34 @@ function recordsOf({ layout, bytes, spans, labels }: Piece): Records {
 export function wholeOf(chunk: Chunk): MergedRecords {
   const { count } = chunk.events;
   return { parts: [{ chunk, first: 0, end: count }], order: new Array(count).fill(0) };
+}
+
+function placesOf({ parts, order }: MergedRecords): Places {
+  const nextRecords = parts.map(({ first }) => first);
+  const records = new Int32Array(order.length);
+  for (let event = 0; event < order.length; event++) records[event] = nextRecords[order[event]]++;
+  return { parts: order, records };
+}
+
+function originOf({ parts, order }: MergedRecords, places: Places, { reader, identityOf }: Provenance): Origin {
+  const pieces = parts.map(({ chunk }) => chunk.piece);
+  const names = [...new Set(pieces.map(({ partition }) => partition))];
+  const partitionOfPart = pieces.map(({ partition }) => names.indexOf(partition));
+  const origin: Origin = {
+    reader,
+    partitions: names.map((name) => ({ name, identity: identityOf(name) })),
+    partitionOf: new Int32Array(order.map((part) => partitionOfPart[part])),
+    offsets: new Float64Array(order.length),
+    rows: new Float64Array(order.length),
+  };
+  const offsets = pieces.map(({ spans }) => spans.offsets);
+  // In a file the offset is enough, and the place is only a line number.
+  const rows = pieces.map(({ provenance, spans }) =>
+    'topic' in provenance ? spans.places : new Float64Array(spans.count),
+  );
+  gatherNumbers(offsets, places, origin.offsets);
+  gatherNumbers(rows, places, origin.rows);
+  return origin;
 }
 
 /** Gives records their history values under one spec: it reads their events, looks them up, and appends the values. */
@@ -60,37 +88,18 @@ export class Enricher {
   }
 
   /** Returns the events of merged records, in their order. With a `provenance`, the store recognises a replay. */
-  eventsOf({ parts, order }: MergedRecords, provenance?: Provenance): Events {
-    const count = order.length;
-    const merged = this.reader.createEvents(count);
-    const names = [...new Set(parts.map(({ chunk }) => chunk.piece.partition))];
-    const partitionOfPart = parts.map(({ chunk }) => names.indexOf(chunk.piece.partition));
-    const origin: Origin | undefined = provenance && {
-      reader: provenance.reader,
-      partitions: names.map((name) => ({ name, identity: provenance.identityOf(name) })),
-      partitionOf: new Int32Array(count),
-      offsets: new Float64Array(count),
-      rows: new Float64Array(count),
-    };
-    const nextRecords = parts.map(({ first }) => first);
-    for (let event = 0; event < count; event++) {
-      const part = order[event];
-      const record = nextRecords[part]++;
-      const { piece, events } = parts[part].chunk;
-      copyEvent(events, record, merged, event);
-      if (!origin) continue;
-      origin.partitionOf[event] = partitionOfPart[part];
-      origin.offsets[event] = piece.spans.offsets[record];
-      // In a file the offset is enough, and the place is only a line number.
-      origin.rows[event] = 'topic' in piece.provenance ? piece.spans.places[record] : 0;
-    }
-    return { ...this.forStore(merged), origin };
+  eventsOf(merged: MergedRecords, provenance?: Provenance): Events {
+    const places = placesOf(merged);
+    const events = this.reader.createEvents(merged.order.length);
+    const sources = merged.parts.map(({ chunk }) => chunk.events);
+    gatherEvents(sources, places, events);
+    return { ...this.forStore(events), origin: provenance && originOf(merged, places, provenance) };
   }
 
   /** Returns a piece for each part of the merged records, with the values that the store gave for `eventsOf`. */
   piecesOf({ parts, order }: MergedRecords, values: AggregateValues[]): Piece[] {
     const eventsByPart = parts.map((): number[] => []);
-    for (const [event, part] of order.entries()) eventsByPart[part].push(event);
+    for (let event = 0; event < order.length; event++) eventsByPart[order[event]].push(event);
     return parts.map(({ chunk, first, end }, part) => {
       const piece = slicePiece(chunk.piece, first, end);
       const eventOf = (record: number) => chunk.events.rejections.get(first + record) ?? eventsByPart[part][record];

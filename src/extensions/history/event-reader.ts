@@ -1,37 +1,56 @@
-import { Scratch } from '../../base/bytes.js';
 import { quote } from '../../base/errors.js';
-import { writeCell } from '../../records/expressions/cells.js';
 import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
 import { ExpressionReader } from '../../records/expressions/reader.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
-import { asBoolean, asNumber, asTime, keyText, type Present, type Value } from '../../records/expressions/value.js';
+import { asBoolean, asNumber, keyText, type Present, type Value } from '../../records/expressions/value.js';
 import { ExternalLabel } from '../../records/external-labels.js';
-import { hashBytes } from '../../records/features/hash.js';
-import { LabelReader } from '../../records/features/labels.js';
+import type { ValueReading } from '../../records/features/reading.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import { malformed, Rejection } from '../../records/rejection.js';
 import type { ModelSpec } from '../../records/spec.js';
-import type { Aggregate } from './aggregates/store.js';
+import type { Aggregate, Operation } from './aggregates/store.js';
+import { categoryReading, KeyHash, LabelValues, timeReaderFor } from './event-values.js';
 import { aggregateIdOf, type HistoryFeature, type HistorySpec, historyOf } from './history-spec.js';
 import { createRecordEvents, type RecordEvents } from './record-events.js';
 
-/** Stored aggregates are found by their keys' hashes, so this must never change. */
-const KEY_SEED = { high: 0x68697374, low: 0x6f727921 };
 /** A larger amount could make a sum infinite. */
 const MAX_AMOUNT = 1e30;
 
-/** A feature, with the places of its inputs among a record's values. */
-interface PlannedFeature extends HistoryFeature {
-  /** Indexes the distinct lists of key columns. */
-  keyIndex: number;
-  ofAt: number | undefined;
+/** A column that history reads. */
+interface InputColumn {
+  /** Its place among a record's values. */
+  at: number;
+  reading: ValueReading;
+}
+
+/** What a feature needs from a record in order to add it. */
+interface FeatureInputs {
+  op: Operation;
+  of: InputColumn | undefined;
   whereAt: number | undefined;
+  /** The names of the settings, for messages. */
+  ofSetting: string;
+  whereSetting: string;
 }
 
 /** What the store needs to know about a feature. */
 export interface FeaturePlan {
   aggregate: Aggregate;
+  /** Indexes the distinct lists of key columns. */
   keyIndex: number;
+}
+
+function convert<Result>(conversion: (value: Present) => Result, value: Present, place: string): Result {
+  try {
+    return conversion(value);
+  } catch (error) {
+    throw error instanceof Rejection ? malformed(`${place}: ${error.message}`) : error;
+  }
+}
+
+function meetsCondition({ whereAt, whereSetting }: FeatureInputs, values: Value[]): boolean {
+  const condition = whereAt === undefined ? true : values[whereAt];
+  return condition !== null && (condition === true || convert(asBoolean, condition, whereSetting));
 }
 
 /**
@@ -41,39 +60,36 @@ export interface FeaturePlan {
 export class EventReader {
   readonly plans: FeaturePlan[];
   private readonly history: HistorySpec;
-  private readonly features: PlannedFeature[];
-  /** For each distinct list of key columns, the places of their values. */
-  private readonly keyColumns: number[][] = [];
-  private readonly timeAt: number | undefined;
-  private readonly labelAt: number | undefined;
+  /** It is empty for requests. */
+  private readonly inputs: FeatureInputs[];
+  /** The distinct lists of key columns. */
+  private readonly keyColumns: InputColumn[][] = [];
+  private readonly time: { at: number; place: string; read: (value: Present) => number } | undefined;
+  private readonly label: InputColumn | undefined;
   private readonly expressions: string[] = [];
   private readonly reader: ExpressionReader;
-  private readonly labels: LabelReader;
-  private readonly scratch = new Scratch();
-  private readonly hash = { ...KEY_SEED };
-  private readonly halves = new Int32Array(2);
+  private readonly labels: LabelValues;
+  private readonly hash = new KeyHash();
 
   constructor(
-    spec: ModelSpec,
+    private readonly spec: ModelSpec,
     private readonly decoders: Decoders,
     private readonly purpose: DerivingPurpose,
   ) {
     this.history = historyOf(spec);
     const { time, features } = this.history;
-    const readsLabel = purpose !== 'predict' && features.some(({ op }) => op === 'labelRate');
-    this.timeAt = this.placeOfColumn(time);
-    this.labelAt = this.placeOfColumn(readsLabel ? spec.declared.label : undefined);
-    this.features = features.map((feature) => this.plan(feature));
-    this.plans = this.features.map((feature) => {
-      const { op, window, delay, keyIndex } = feature;
-      return { aggregate: { id: aggregateIdOf(feature), op, window, delay }, keyIndex };
-    });
+    const { label } = spec.declared;
+    if (time !== undefined)
+      this.time = { at: this.column(time).at, place: `column ${quote(time)}`, read: timeReaderFor(spec) };
+    this.plans = features.map((feature) => this.planOf(feature));
+    this.inputs = purpose === 'predict' ? [] : features.map((feature) => this.inputsOf(feature));
+    if (label !== undefined && this.inputs.some(({ op }) => op === 'labelRate')) this.label = this.column(label);
     this.reader = new ExpressionReader(spec, decoders, this.expressions, purpose);
-    this.labels = new LabelReader(spec.loss, spec.declared);
+    this.labels = new LabelValues(spec);
   }
 
   createEvents(count: number): RecordEvents {
-    return createRecordEvents(count, this.keyColumns.length, this.features);
+    return createRecordEvents(count, this.keyColumns.length, this.history.features);
   }
 
   /** `timestampOf` gives the time of a record if `history.time` names no column. */
@@ -88,8 +104,8 @@ export class EventReader {
       try {
         const values = this.reader.read(record);
         if (!values) continue;
-        const time = this.timeAt === undefined ? timestampOf(record) : this.timeIn(values[this.timeAt]);
-        if (this.purpose !== 'predict') this.readAmounts(values, label, events, record);
+        const time = this.timeIn(values) ?? timestampOf(record);
+        this.readAmounts(values, label, events, record);
         this.readKeys(values, events, record);
         events.times[record] = time;
       } catch (error) {
@@ -100,20 +116,30 @@ export class EventReader {
     return events;
   }
 
-  private plan(feature: HistoryFeature): PlannedFeature {
-    const columns = feature.by.map((column) => this.placeOf(columnExpression(column)));
-    if (!this.keyColumns.some((known) => String(known) === String(columns))) this.keyColumns.push(columns);
-    const { of, where } = this.purpose === 'predict' ? ({} as Partial<HistoryFeature>) : feature;
+  private planOf(feature: HistoryFeature): FeaturePlan {
+    const { op, by, window, delay } = feature;
+    const columns = by.map((name) => this.column(name));
+    const isSame = (known: InputColumn[]): boolean =>
+      known.length === columns.length && known.every(({ at }, index) => at === columns[index].at);
+    if (!this.keyColumns.some(isSame)) this.keyColumns.push(columns);
     return {
-      ...feature,
-      keyIndex: this.keyColumns.findIndex((known) => String(known) === String(columns)),
-      ofAt: this.placeOfColumn(of),
-      whereAt: where === undefined ? undefined : this.placeOf(where),
+      aggregate: { id: aggregateIdOf(feature), op, window, delay },
+      keyIndex: this.keyColumns.findIndex(isSame),
     };
   }
 
-  private placeOfColumn(column: string | undefined): number | undefined {
-    return column === undefined ? undefined : this.placeOf(columnExpression(column));
+  private inputsOf({ name, op, of, where }: HistoryFeature): FeatureInputs {
+    return {
+      op,
+      of: of === undefined ? undefined : this.column(of),
+      whereAt: where === undefined ? undefined : this.placeOf(where),
+      ofSetting: `history.features.${name}.of`,
+      whereSetting: `history.features.${name}.where`,
+    };
+  }
+
+  private column(name: string): InputColumn {
+    return { at: this.placeOf(columnExpression(name)), reading: categoryReading(this.spec, name) };
   }
 
   private placeOf(expression: string): number {
@@ -122,83 +148,61 @@ export class EventReader {
   }
 
   /** A record that is only scored may leave its time out, and is then scored as of now. */
-  private timeIn(value: Value): number {
-    if (value === null && this.purpose !== 'learn') return Date.now();
-    const column = quote(this.history.time as string);
-    if (value === null)
-      throw malformed(`column ${column} has no value; send the event's time, or correct history.time`);
-    return this.convert(asTime, value, `column ${column}`);
-  }
-
-  private convert<Result>(conversion: (value: Present) => Result, value: Present, place: string): Result {
-    try {
-      return conversion(value);
-    } catch (error) {
-      throw error instanceof Rejection ? malformed(`${place}: ${error.message}`) : error;
-    }
+  private timeIn(values: Value[]): number | undefined {
+    if (!this.time) return undefined;
+    const { at, place, read } = this.time;
+    const value = values[at];
+    if (value !== null) return convert(read, value, place);
+    if (this.purpose !== 'learn') return Date.now();
+    throw malformed(`${place} has no value; send the event's time, or correct history.time`);
   }
 
   /** A key with a missing part stays 0, which the store reads as no key. */
   private readKeys(values: Value[], { keys }: RecordEvents, record: number): void {
-    for (const [index, columns] of this.keyColumns.entries()) {
-      Object.assign(this.hash, KEY_SEED);
-      if (!columns.every((at) => this.addToHash(values[at]))) continue;
+    for (let index = 0; index < keys.length; index++) {
+      if (!this.hashKey(this.keyColumns[index], values)) continue;
       keys[index][2 * record] = this.hash.high;
       keys[index][2 * record + 1] = this.hash.low;
     }
   }
 
-  /** Returns false for a missing value. */
-  private addToHash(value: Value): boolean {
-    if (value === null) return false;
-    const { scratch, halves, hash } = this;
-    const end = writeCell(scratch, keyText(value));
-    hashBytes(halves, 0, scratch.bytes.view, 0, end, hash);
-    hash.high = halves[0];
-    hash.low = halves[1];
+  /** Returns false if a part of the key is missing. */
+  private hashKey(columns: InputColumn[], values: Value[]): boolean {
+    this.hash.reset();
+    for (const { at, reading } of columns) {
+      const value = values[at];
+      if (value === null) return false;
+      this.hash.add(value, reading);
+    }
     return true;
   }
 
   private readAmounts(values: Value[], externalLabel: number | undefined, events: RecordEvents, record: number): void {
-    const { features } = this;
-    for (let index = 0; index < features.length; index++) {
-      const feature = features[index];
-      const value = feature.ofAt === undefined ? 1 : values[feature.ofAt];
-      if (value === null || !this.meetsCondition(feature, values)) continue;
+    const { inputs } = this;
+    for (let index = 0; index < inputs.length; index++) {
+      const feature = inputs[index];
+      const { op, of } = feature;
+      const value = of ? values[of.at] : 1;
+      if (value === null || !meetsCondition(feature, values)) continue;
       const texts = events.texts[index];
+      const amounts = events.amounts[index];
       if (texts) texts[record] = keyText(value);
-      else if (feature.op === 'labelRate') events.amounts[index][record] = this.labelIn(values, externalLabel);
-      else events.amounts[index][record] = this.amountOf(feature, value);
+      else if (!of) amounts[record] = op === 'labelRate' ? this.labelIn(values, externalLabel) : 1;
+      else if (op === 'distinct') amounts[record] = this.hashOf(value, of);
+      else amounts[record] = Math.max(-MAX_AMOUNT, Math.min(MAX_AMOUNT, convert(asNumber, value, feature.ofSetting)));
     }
   }
 
-  private meetsCondition({ name, whereAt }: PlannedFeature, values: Value[]): boolean {
-    const condition = whereAt === undefined ? true : values[whereAt];
-    if (typeof condition === 'boolean' || condition === null) return condition === true;
-    return this.convert(asBoolean, condition, `history.features.${name}.where`);
+  private hashOf(value: Present, { reading }: InputColumn): number {
+    this.hash.reset();
+    this.hash.add(value, reading);
+    return this.hash.high;
   }
 
-  private amountOf({ name, op }: PlannedFeature, value: Present): number {
-    if (op === 'distinct') {
-      Object.assign(this.hash, KEY_SEED);
-      this.addToHash(value);
-      return this.hash.high >>> 0;
-    }
-    const amount = typeof value === 'number' ? value : this.convert(asNumber, value, `history.features.${name}.of`);
-    return Math.max(-MAX_AMOUNT, Math.min(MAX_AMOUNT, amount));
-  }
-
-  /** Returns NaN for a record without a usable label. Whether that makes it a bad record is for the worker to say. */
+  /** Returns NaN for a record without a usable label. */
   private labelIn(values: Value[], externalLabel: number | undefined): number {
     if (externalLabel !== undefined) return externalLabel <= ExternalLabel.positive ? externalLabel : Number.NaN;
-    const value = this.labelAt === undefined ? null : values[this.labelAt];
-    if (value === null) return Number.NaN;
-    try {
-      const end = writeCell(this.scratch, keyText(value));
-      return this.labels.read(this.scratch.bytes, 0, end);
-    } catch (error) {
-      if (error instanceof Rejection) return Number.NaN;
-      throw error;
-    }
+    const value = this.label ? values[this.label.at] : null;
+    return value === null ? Number.NaN : this.labels.read(value);
   }
 }

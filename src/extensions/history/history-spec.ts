@@ -1,6 +1,7 @@
 import { externalLabelsOf } from '../../learning/inference/external-labels.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
 import { foldName } from '../../records/features/columns.js';
+import type { TimeUnit } from '../../records/key-time/values.js';
 import type { ModelSpec, Supplied, SuppliedColumn } from '../../records/spec.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { Operation } from './aggregates/store.js';
@@ -20,6 +21,8 @@ export interface HistoryFeature {
 export interface HistorySpec {
   /** Absent if the source's timestamps are the event times. */
   time?: string;
+  /** The unit of times that are numbers. Absent if their size shows it. */
+  timeUnit?: TimeUnit;
   features: HistoryFeature[];
 }
 
@@ -47,8 +50,10 @@ export function aggregateIdOf({ op, by, of, where, window, delay }: HistoryFeatu
   return JSON.stringify([op, by.map(foldName), of && foldName(of), where, window, delay]);
 }
 
-function columnOf({ name, op, by }: HistoryFeature): SuppliedColumn {
-  return { name, kind: op === 'last' ? 'any' : 'number', key: `[${by.map(columnExpression).join(', ')}]` };
+function columnOf(feature: HistoryFeature): SuppliedColumn {
+  const { name, op, by } = feature;
+  const key = `[${by.map(columnExpression).join(', ')}]`;
+  return { name, definition: aggregateIdOf(feature), kind: op === 'last' ? 'any' : 'number', key };
 }
 
 function readsOf({ name, by, of, where }: HistoryFeature): [setting: string, expression: string][] {
@@ -64,6 +69,8 @@ export function suppliedBy(config: PipelineConfig): Supplied | undefined {
   if (!config.history) return undefined;
   const externalLabels = externalLabelsOf(config);
   const time = config.history.time ?? externalLabels?.timeColumn;
+  const timeUnit =
+    config.history.timeUnit ?? (time === externalLabels?.timeColumn ? externalLabels?.timeUnit : undefined);
   const features = Object.entries(config.history.features).map(([name, { delay = 0, ...rest }]): HistoryFeature => {
     const labelDelay = rest.op === 'labelRate' ? (externalLabels?.delay ?? 0) : 0;
     return { name, ...rest, delay: Math.max(delay, labelDelay) };
@@ -75,6 +82,6 @@ export function suppliedBy(config: PipelineConfig): Supplied | undefined {
     reads,
     derive: Object.entries(config.history.derive),
     section: 'history',
-    history: { time, features },
+    history: { time, timeUnit, features },
   };
 }

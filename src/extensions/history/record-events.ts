@@ -29,16 +29,47 @@ export function createRecordEvents(count: number, keyCount: number, features: Hi
   };
 }
 
-export function copyEvent(from: RecordEvents, record: number, to: RecordEvents, event: number): void {
-  to.times[event] = from.times[record];
-  for (let index = 0; index < to.keys.length; index++) {
-    to.keys[index][2 * event] = from.keys[index][2 * record];
-    to.keys[index][2 * event + 1] = from.keys[index][2 * record + 1];
+/** Says where each of some merged events is: the index of its part, and of its record in that part's chunk. */
+export interface Places {
+  parts: number[];
+  records: Int32Array;
+}
+
+export function gatherNumbers(columns: Float64Array[], { parts, records }: Places, to: Float64Array): void {
+  for (let event = 0; event < records.length; event++) to[event] = columns[parts[event]][records[event]];
+}
+
+function gatherKeys(columns: Int32Array[], { parts, records }: Places, to: Int32Array): void {
+  for (let event = 0; event < records.length; event++) {
+    const keys = columns[parts[event]];
+    to[2 * event] = keys[2 * records[event]];
+    to[2 * event + 1] = keys[2 * records[event] + 1];
   }
-  for (let feature = 0; feature < to.amounts.length; feature++) {
-    to.amounts[feature][event] = from.amounts[feature][record];
-    const texts = to.texts[feature];
-    if (texts) texts[event] = from.texts[feature]?.[record];
+}
+
+/** Copies events from the parts of a merge, a column at a time. */
+export function gatherEvents(sources: RecordEvents[], places: Places, to: RecordEvents): void {
+  gatherNumbers(
+    sources.map(({ times }) => times),
+    places,
+    to.times,
+  );
+  for (const [index, keys] of to.keys.entries())
+    gatherKeys(
+      sources.map((one) => one.keys[index]),
+      places,
+      keys,
+    );
+  for (const [feature, texts] of to.texts.entries()) {
+    if (!texts)
+      gatherNumbers(
+        sources.map((one) => one.amounts[feature]),
+        places,
+        to.amounts[feature],
+      );
+    else
+      for (let event = 0; event < to.count; event++)
+        texts[event] = sources[places.parts[event]].texts[feature]?.[places.records[event]];
   }
 }
 

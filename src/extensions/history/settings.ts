@@ -38,6 +38,10 @@ const feature = z.strictObject({
 const history = z
   .strictObject({
     time: word.optional().describe('The column of event times. Default: `outcomes.time`, or else Kafka’s timestamp'),
+    timeUnit: z
+      .enum(['s', 'ms', 'us', 'ns'])
+      .optional()
+      .describe('The unit of times that are numbers. Default: `outcomes.timeUnit`, or else inferred from their size'),
     features: z
       .record(z.string().min(1), feature)
       .describe('Up to 100 columns, by name, that are computed from earlier records with the same key'),

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
+import { loadModel } from 'freshet';
 import { expect, test } from 'vitest';
 import { freshet, ROOT, scratch, start, succeed, train, until, weightsOf } from '../../support/cli.js';
 import { snippet } from '../../support/docs.js';
@@ -45,12 +46,13 @@ test('every operation agrees with pandas', async (context) => {
     featuresOf(folder('pipeline.yaml', pipelineOf(file))),
     pipeTo(PYTHON, [join(import.meta.dirname, 'windows.py'), file]),
   ]);
-  const { exact, shorter, longer } = JSON.parse(printed);
+  const { exact, shorter, longer, recentUses } = JSON.parse(printed);
   expect(rows).toHaveLength(4000);
+  expect(recentUses.filter((uses) => uses < 8).length).toBeGreaterThan(1000);
   const isClose = (a, b) => (typeof a === 'number' && typeof b === 'number' ? Math.abs(a - b) < 1e-3 : a === b);
   for (const [at, row] of rows.entries()) {
     // A key with few records keeps each of them, so its values are exact.
-    const exactNames = longer[at].uses < 4 ? Object.keys(FEATURES) : ['gap', 'lastShop'];
+    const exactNames = recentUses[at] < 8 ? Object.keys(FEATURES) : ['gap', 'lastShop'];
     for (const name of exactNames)
       expect(isClose(row[name] ?? null, exact[at][name]), `${name} of row ${at}: ${row[name]}`).toBe(true);
     for (const name of ['uses', 'large', 'spent', 'most', 'shops']) {
@@ -127,7 +129,8 @@ test.for(['linear', 'gbdt'])('--test, predict and a server carry the history of 
 
 test('rows that the history already holds are scored without it, so that none sees its own label', async () => {
   const folder = scratch();
-  const file = folder('payments.csv', asCsv(payments(3000).map((row, at) => ({ ...row, card: `c${at}` }))));
+  const records = payments(3000).map((row, at) => ({ ...row, card: `c${at}` }));
+  const file = folder('payments.csv', asCsv(records));
   const history = {
     time: 'ts',
     features: { rate: { by: 'card', op: 'labelRate', window: '7d' }, uses: byCard('count') },
@@ -145,7 +148,8 @@ test('rows that the history already holds are scored without it, so that none se
   expect(Object.keys(await countsOf(folder('second.model'))).sort()).toEqual(
     Object.keys(await countsOf(folder('first.model'))).sort(),
   );
-  expect((await freshet(['predict', folder('first.model'), file])).stderr).toMatch(/their history starts empty/);
+  const lastRows = folder('last.csv', asCsv(records.slice(-100)));
+  expect((await freshet(['predict', folder('first.model'), lastRows])).stderr).toMatch(/their history starts empty/);
 });
 
 test('bad records and wrong clocks leave the other records’ values alone', async () => {
@@ -198,16 +202,62 @@ test('data that history cannot use is refused, with the cause', async () => {
   const refusal = (name, changes, data = file) =>
     freshet(['train', data, '--pipeline', folder(name, pipelineOf(file, { history: { time: 'ts', ...changes } }))]);
   const byShop = folder('by-shop.csv', asCsv(records.toSorted((a, b) => a.shop.localeCompare(b.shop))));
-  const [unsorted, misspelt, leaking, taken] = await Promise.all([
+  const reversed = folder('reversed.csv', asCsv(records.slice(0, 60).reverse()));
+  const [unsorted, newestFirst, misspelt, leaking, taken] = await Promise.all([
     refusal('a.yaml', { features: FEATURES }, byShop),
+    refusal('e.yaml', { features: { gap: byCard('sinceLast', { window: '10s' }) } }, reversed),
     refusal('b.yaml', { features: { uses: { ...FEATURES.uses, by: 'crad' } } }),
     refusal('c.yaml', { features: { uses: { ...FEATURES.uses, by: ['card', 'fraud'] } } }),
     refusal('d.yaml', { features: { amount: FEATURES.usual } }),
   ]);
   expectRefusal(unsorted, 2, /history needs the rows in time order.*by-shop.csv, line \d+.*Sort/);
+  expectRefusal(newestFirst, 2, /history needs the rows in time order.*reversed.csv, line \d+/);
   expectRefusal(misspelt, 2, /history.features.uses.by.*"crad".*"card"/);
   expectRefusal(leaking, 2, /history.features.uses: reads the label "fraud"/);
   expectRefusal(taken, 2, /history.features.amount.*another name/);
+});
+
+test('a key that a table pads with zeros is found by a request that does not', async () => {
+  const folder = scratch();
+  const records = payments(300).map((record, at) => ({ ...record, card: `0${2130 + (at % 5)}` }));
+  const history = { time: 'ts', features: { uses: byCard('count', { window: '30d' }) } };
+  const pipeline = folder('pipeline.yaml', pipelineOf(folder('payments.csv', asCsv(records)), { history }));
+  await train(['--pipeline', pipeline, '--out', folder('zip.model')]);
+  const model = await loadModel(folder('zip.model'));
+  const { ts } = records.at(-1);
+  const explained = await model.explain([2134, '02134', 9].map((card) => ({ card, ts })));
+  expect(explained.map((one) => one.history.uses)).toEqual([60, 60, 0]);
+  // The key is all that such a request needs, although the model ignores its column.
+  const [seen, unseen] = await model.predict([
+    { card: 2134, ts },
+    { card: 9, ts },
+  ]);
+  expect(seen).not.toBe(unseen);
+  await model.close();
+});
+
+test('the leaves of trees need the history that the trees were fitted with', async () => {
+  const folder = scratch();
+  const file = folder('payments.csv', asCsv(payments(1500)));
+  const learn = (name, model, features) => {
+    const history = features && { time: 'ts', features };
+    return freshet([
+      'train',
+      '--pipeline',
+      folder(`${name}.yaml`, pipelineOf(file, { model, history })),
+      '--out',
+      folder(name),
+    ]);
+  };
+  await learn('trees', { type: 'gbdt', rounds: 3 }, { gap: FEATURES.gap });
+  const model = { leaves: folder('trees') };
+  const [same, other, none] = await Promise.all([
+    learn('same', model, { uses: FEATURES.uses, gap: FEATURES.gap }),
+    learn('other', model, { gap: { ...FEATURES.gap, by: 'shop' } }),
+    learn('none', model, undefined),
+  ]);
+  expect(same.code, same.stderr).toBe(0);
+  for (const refused of [other, none]) expectRefusal(refused, 2, /model.leaves: .*history.features.gap. Declare it/);
 });
 
 test('history lifts the held-out AUC of flights to 0.76', async (context) => {

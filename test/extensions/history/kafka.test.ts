@@ -1,8 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { scratch, startShard, succeed, train, until, weightsOf } from '../../support/cli.js';
 import { connect, isCaughtUp, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
-import { asJsonLines, asLines, MINUTE, payments, START, servedHistory } from './support.js';
+import { asCsv, asJsonLines, asLines, featuresOf, MINUTE, payments, START, servedHistory } from './support.js';
 
 const INPUT = { label: 'fraud', ignore: ['card', 'ts', 'shop', 'amount'] };
 const TOTALS = {
@@ -111,6 +111,66 @@ test('two trainers share the history, and advance together through a backlog', a
   expect(disagreement(await countsOf(folder('live.model')), expected)).toBeLessThan(0.25);
 });
 
+test('a rollback, a restore and a seek each leave every record counted once', async (context) => {
+  needs(context, 'broker');
+  const folder = scratch();
+  const kafka = await connect();
+  const records = payments(3000);
+  const topic = await kafka.topicOf(asLines(records.slice(0, 1000)), { partitions: 2 });
+  const shards = await Promise.all([0, 1].map((index) => startShard(index, 2, ['--state', folder(`shard-${index}`)])));
+  const addresses = shards.map(({ address }) => address);
+  const settings = {
+    input: INPUT,
+    history: { time: 'ts', features: TOTALS },
+    shards: addresses,
+    state: { alignEvery: '1s', history: { latest: 50 } },
+  };
+  const pipeline = folder('pipeline.yaml', kafka.pipeline(topic, settings));
+  const running = service(pipeline);
+  const expectLearned = async (examples, counted) => {
+    await running.reaches(
+      (status) => status.shards?.length === 2 && status.shards.every((shard) => shard.examples === examples),
+    );
+    // The status may still be that from before the command.
+    await vi.waitFor(async () => expectExactTotals(await running.url(), counted), { timeout: 30_000, interval: 200 });
+  };
+  await expectLearned(1000, records.slice(0, 1000));
+  await succeed(['backup', addresses.join(','), '--out', folder('backup')]);
+  await until('a kept checkpoint', async () =>
+    /\b1,?000 examples/.test(await succeed(['rollback', pipeline, '--list'])),
+  );
+  const backedUpAt = new Date().toISOString();
+  await kafka.send(topic, asLines(records.slice(1000, 2000)));
+  await expectLearned(2000, records.slice(0, 2000));
+
+  await succeed(['restore', folder('backup'), addresses[1]]);
+  await expectLearned(2000, records.slice(0, 2000));
+  await succeed(['rollback', pipeline, '--to', backedUpAt, '--replay']);
+  await expectLearned(2000, records.slice(0, 2000));
+  await succeed(['rollback', pipeline, '--to', backedUpAt, '--skip']);
+  await kafka.send(topic, asLines(records.slice(2000)));
+  await expectLearned(2000, records.toSpliced(1000, 1000));
+  await succeed(['seek', pipeline, '--to', 'start']);
+  await expectLearned(5000, records.toSpliced(1000, 1000));
+});
+
+test('history runs on from the files of a backfill into a topic of another format', async (context) => {
+  needs(context, 'broker');
+  const folder = scratch();
+  const kafka = await connect();
+  const records = payments(2000);
+  const topic = await kafka.topicOf(asLines(records.slice(500)), { partitions: 2 });
+  const settings = kafka.pipeline(topic, { input: INPUT, history: { time: 'ts', features: TOTALS } });
+  const files = [folder('old.csv', asCsv(records.slice(0, 1500)))];
+  settings.source.backfill = { files, time: 'ts', until: new Date(records[1000].ts).toISOString() };
+  const pipeline = folder('pipeline.yaml', settings);
+  const running = service(pipeline);
+  const [shown] = await Promise.all([featuresOf(pipeline), running.reaches(({ examples }) => examples === 2000)]);
+  await expectExactTotals(await running.url(), records);
+  const totals = shown.filter(({ card }) => card === 'c0').map(({ total }) => total);
+  expect(totals.toSorted((a, b) => a - b)).toEqual([...records.filter(({ card }) => card === 'c0').keys()]);
+});
+
 test('with a join, waiting examples count at once, and labels only when they are known', async (context) => {
   needs(context, 'broker');
   const folder = scratch();
@@ -145,6 +205,9 @@ test('with a join, waiting examples count at once, and labels only when they are
   await expectExactTotals(await running.url(), records);
   const [early] = await servedHistory(await running.url(), [{ shop: 's1', ts: START + wait - MINUTE }]);
   expect(early.rate).toBeNull();
+  const shown = (await featuresOf(folder('pipeline.yaml'))).filter(({ card }) => card === 'c399');
+  const [first, second] = shown.toSorted((a, b) => a.ts - b.ts);
+  expect(second.gap).toBe((second.ts - first.ts) / 1000);
 
   const heartbeat = JSON.stringify({ ts: records.at(-1).ts + 2 * wait });
   await kafka.send(

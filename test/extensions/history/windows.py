@@ -17,8 +17,8 @@ frame["large"] = (frame.amount > 50).astype(int)
 def rolling(column, seconds, compute):
     """The window ends just before each row, so that the row itself is left out."""
     values = np.full(len(frame), np.nan)
-    for _, rows in frame.groupby("card"):
-        values[rows.row] = compute(rows[column].rolling(f"{seconds}s", closed="neither"))
+    rows = frame.sort_values("card", kind="stable")
+    values[rows.row] = compute(rows.groupby("card")[column].rolling(f"{seconds}s", closed="neither"))
     return values
 
 
@@ -52,6 +52,8 @@ def records(columns):
 by_card = frame.reset_index(drop=True).groupby("card")
 print(json.dumps({
     "exact": records({**figures(1800), "gap": by_card.ts.diff() / 1000, "lastShop": by_card.shop.shift()}),
+    # Records are kept for up to 41 minutes, and any of those may have been merged during the 41 before.
+    "recentUses": count(2 * 41 * 60).tolist(),
     "shorter": records(figures(1620)),
     "longer": records(figures(1980)),
 }))
