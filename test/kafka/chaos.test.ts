@@ -1,7 +1,9 @@
-// Every example counts once through crashes. CHAOS_SEED picks the data and the faults; `npm run soak` runs 100 faults.
+// Every example counts once through crashes, in the weights and in the history.
+// CHAOS_SEED picks the data and the faults; `npm run soak` runs 100 faults.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
+import { servedHistory } from '../extensions/history/support.js';
 import { scratch, startShard, succeed, train, until, weightsOf } from '../support/cli.js';
 import { freePort, startBroker } from '../support/kafka/broker.mjs';
 import { connect, service } from '../support/kafka/topics.js';
@@ -17,6 +19,19 @@ const ROWS_A_FAULT = IS_SOAK ? 4000 : 10_000;
 const HELD_OUT = IS_SOAK ? 20_000 : 10_000;
 const ROWS_A_RECORD = 5;
 const RECORDS_A_SEND = 20;
+const START = Date.UTC(2024, 0, 1);
+const MS_A_ROW = 100;
+/** One request to explain holds at most this many instances. */
+const CARDS = 100;
+/** The history columns are ignored, so that the weights' counts do not depend on the order of arrival. */
+const INPUT = { label: 'click', categorical: ['f*'], ignore: ['ts', 'card', 'amount'] };
+const FEATURES = {
+  uses: { by: 'card', op: 'count', window: '30d' },
+  spent: { by: 'card', op: 'sum', of: 'amount', window: '30d' },
+  rate: { by: 'f1', op: 'labelRate', window: '30d' },
+  // A short window makes the trainers wait for each other.
+  recent: { by: 'card', op: 'count', window: '1h' },
+};
 
 /** Park and Miller's generator: a whole number below the bound. */
 function seeded(seed) {
@@ -27,18 +42,44 @@ function seeded(seed) {
   };
 }
 
-/** How many lines hold each value of each field, and the bias: sorted, since only Freshet knows their keys. */
-function trueCounts(lines) {
-  const counts = new Map([['bias', lines.length]]);
-  for (const line of lines)
-    for (const token of line.split('|').slice(1)) counts.set(token, (counts.get(token) ?? 0) + 1);
+/** How many records hold each value of each field, and the bias: sorted, since only Freshet knows their keys. */
+function trueCounts(records) {
+  const counts = new Map([['bias', records.length]]);
+  for (const { click, ts, card, amount, ...fields } of records)
+    for (const token of Object.entries(fields).map(String)) counts.set(token, (counts.get(token) ?? 0) + 1);
   return [...counts.values()].sort((a, b) => a - b);
+}
+
+/** Each key's number of records, and the sum of one of their columns. */
+function totalsBy(records, by, of) {
+  const totals = new Map();
+  for (const record of records) {
+    const { count, sum } = totals.get(record[by]) ?? { count: 0, sum: 0 };
+    totals.set(record[by], { count: count + 1, sum: sum + record[of] });
+  }
+  return [...totals];
+}
+
+async function expectExactHistory(url, records) {
+  const ts = START + MS_A_ROW * records.length;
+  const ask = (by, totals) =>
+    until('an answer', () =>
+      servedHistory(
+        url,
+        totals.map(([key]) => ({ [by]: key, ts })),
+      ),
+    );
+  const cards = totalsBy(records, 'card', 'amount');
+  const served = (await ask('card', cards)).map(({ uses, spent }) => ({ count: uses, sum: spent }));
+  expect(served).toEqual(cards.map(([, totals]) => totals));
+  const values = totalsBy(records, 'f1', 'click').slice(0, CARDS);
+  expect((await ask('f1', values)).map(({ rate }) => rate)).toEqual(values.map(([, { count, sum }]) => sum / count));
 }
 
 async function heldOutLoss(model, file, lines) {
   const predictions = (await succeed(['predict', model, file])).trimEnd().split('\n').map(Number);
   expect(predictions).toHaveLength(lines.length);
-  return predictions.reduce((sum, p, at) => sum - Math.log(lines[at][0] === '+' ? p : 1 - p), 0) / lines.length;
+  return predictions.reduce((sum, p, at) => sum - Math.log(JSON.parse(lines[at]).click ? p : 1 - p), 0) / lines.length;
 }
 
 test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + FAULTS * 20_000 }, async (context) => {
@@ -46,9 +87,11 @@ test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + F
   const folder = scratch();
   const random = seeded(SEED);
   const rows = (FAULTS + 1) * ROWS_A_FAULT;
-  const simulation = ['--simulate', '--format', 'vw', '--seed', SEED, '--examples', rows + HELD_OUT];
-  await succeed(['produce', ...simulation, '--out', folder('all.vw')]);
-  const lines = readFileSync(folder('all.vw'), 'utf8').trimEnd().split('\n');
+  const simulation = ['--simulate', '--format', 'json', '--seed', SEED, '--examples', rows + HELD_OUT];
+  await succeed(['produce', ...simulation, '--out', folder('all.jsonl')]);
+  const withPayment = (line, row) =>
+    JSON.stringify({ ...JSON.parse(line), ts: START + MS_A_ROW * row, card: `c${row % CARDS}`, amount: row % 97 });
+  const lines = readFileSync(folder('all.jsonl'), 'utf8').trimEnd().split('\n').map(withPayment);
   const heldOut = lines.splice(rows);
 
   const broker = await startBroker();
@@ -59,7 +102,13 @@ test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + F
   for (let index = 0; index < 3; index++) addresses.push(`127.0.0.1:${await freePort()}`);
   const states = addresses.map((_, index) => folder(`shard-${index}`));
   const runShard = (index) => startShard(index, 3, ['--listen', addresses[index], '--state', states[index]]);
-  const settings = kafka.pipeline(topic, { kafka: { groupTimeout: '2s' }, shards: addresses, state: { every: '2s' } });
+  const settings = kafka.pipeline(topic, {
+    kafka: { groupTimeout: '2s' },
+    shards: addresses,
+    state: { every: '2s' },
+    input: { ...INPUT, ignore: [...INPUT.ignore, ...Object.keys(FEATURES)] },
+    history: { time: 'ts', features: FEATURES },
+  });
   const { group } = settings.source.kafka;
   const pipeline = folder('pipeline.yaml', settings);
   const shards = await Promise.all([0, 1, 2].map(runShard));
@@ -142,21 +191,27 @@ test(`each example counts once through ${FAULTS} faults`, { timeout: 180_000 + F
   const ends = await kafka.ends(topic);
   await expect.poll(() => kafka.committed(group, topic), { timeout: 90_000, interval: 250 }).toEqual(ends);
   const seconds = (Date.now() - began) / 1000;
-  for (const trainer of trainers) await noteReplays(trainer);
-  await Promise.all(trainers.map((trainer) => trainer.finish()));
-  for (const { code, stderr } of await Promise.all(shards.map((shard) => shard.stop()))) expect(code, stderr).toBe(0);
   // A send whose answer was lost is repeated, so the truth is what another client finds in the topic.
   const held = (await kafka.kcat(['-C', '-t', topic, '-e', '-q'])).trimEnd().split('\n');
   expect(held.length).toBeGreaterThanOrEqual(rows);
+  const records = held.map((line) => JSON.parse(line));
+  await expectExactHistory(await trainers[0].url(), records);
+  for (const trainer of trainers) await noteReplays(trainer);
+  await Promise.all(trainers.map((trainer) => trainer.finish()));
+  for (const { code, stderr } of await Promise.all(shards.map((shard) => shard.stop()))) expect(code, stderr).toBe(0);
 
   await succeed(['export', ...states, '--out', folder('disturbed.model')]);
-  await train([folder('train.vw', held.join('\n')), '--workers', 1, '--out', folder('calm.model')]);
+  const calmPipeline = folder('calm.yaml', {
+    source: { files: [folder('train.jsonl', held.join('\n'))] },
+    input: INPUT,
+  });
+  await train(['--pipeline', calmPipeline, '--workers', 1, '--out', folder('calm.model')]);
   const [disturbed, calm] = await Promise.all([weightsOf(...states), weightsOf(folder('calm.model'))]);
   expect([...calm].filter(([key, { count }]) => disturbed.get(key)?.count !== count).slice(0, 5)).toEqual([]);
-  expect([...disturbed.values()].map(({ count }) => count).sort((a, b) => a - b)).toEqual(trueCounts(held));
+  expect([...disturbed.values()].map(({ count }) => count).sort((a, b) => a - b)).toEqual(trueCounts(records));
   expect(replayed, 'a killed shard should have lost rows that had to be sent again').toBeGreaterThan(0);
 
-  const file = folder('held-out.vw', heldOut.join('\n'));
+  const file = folder('held-out.jsonl', heldOut.join('\n'));
   const [loss, calmLoss] = await Promise.all(
     ['disturbed', 'calm'].map((name) => heldOutLoss(folder(`${name}.model`), file, heldOut)),
   );

@@ -11,6 +11,7 @@ export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
   return {
     delay: outcomes.wait + (outcomes.grace ?? 0),
     timeColumn: outcomes.time,
+    timeUnit: outcomes.timeUnit,
     reservedColumns(layout) {
       const key = outcomes.key === RECORD_KEY ? undefined : outcomes.key;
       // In sparse text the time is a namespace, whose values would become features as unique as the key.

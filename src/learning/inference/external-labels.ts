@@ -2,6 +2,7 @@ import type { Component } from '../../base/components.js';
 import { componentsOf } from '../../base/components.js';
 import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { columnAt, declaredRole, foldName, KIND_LISTS } from '../../records/features/columns.js';
+import type { TimeUnit } from '../../records/key-time/values.js';
 import type { Declarations, Layout, ModelSpec } from '../../records/spec.js';
 import type { LearningConfig } from '../settings.js';
 import { suppliedOf } from './computed-columns.js';
@@ -12,6 +13,8 @@ export interface ExternalLabels {
   readonly delay: number;
   /** The column of event times. Absent if they are the source's timestamps. */
   readonly timeColumn: string | undefined;
+  /** The unit of those times, if the settings give it. */
+  readonly timeUnit: TimeUnit | undefined;
   /** Returns the columns that only serve to find a label. They are not features unless the settings name them. */
   reservedColumns(layout: Layout): string[];
   /** Throws if the model cannot learn from such labels. `place` names the model in the message. */

@@ -5,7 +5,7 @@ import { Definitions } from '../../records/expressions/definitions.js';
 import { revealingColumns } from '../../records/expressions/label-inputs.js';
 import { foldName } from '../../records/features/columns.js';
 import { leafFeaturesOf, modelInputOf } from '../../records/model-input.js';
-import type { ModelSpec } from '../../records/spec.js';
+import type { ModelSpec, SuppliedColumn } from '../../records/spec.js';
 import { readModel } from '../model-file.js';
 
 /** Reads the trees of `model.leaves`, in the compact form that a new model's spec stores. */
@@ -39,8 +39,24 @@ function columnsUsedBy(leaves: ModelSpec | undefined): string[] {
   return [...new Set(used.flatMap((name) => [...(definitions.named(name)?.raw.values() ?? [name])]))];
 }
 
-/** Returns an error message if the trees split on the label, which would leak it. */
-export function refusalOfLeaves({ leaves, declared }: ModelSpec): string | undefined {
+/** Returns a supplied column that the trees need, if the pipeline lacks it or defines it otherwise. */
+function unmetSuppliedColumn({ leaves, supplied }: ModelSpec): string | undefined {
+  if (!leaves?.supplied) return undefined;
+  const definitions = new Definitions(leaves);
+  const used = leafFeaturesOf(leaves)
+    .columnsUsed(leaves)
+    .flatMap((name) => [name, ...[...(definitions.named(name)?.computed ?? [])].map((input) => input.name)]);
+  const isMet = (column: SuppliedColumn): boolean =>
+    Boolean(supplied?.columns.some((own) => own.name === column.name && own.definition === column.definition));
+  return leaves.supplied.columns.find((column) => used.includes(column.name) && !isMet(column))?.name;
+}
+
+/** Returns an error message if the trees would lack a column that they were fitted with, or would leak the label. */
+export function refusalOfLeaves(spec: ModelSpec): string | undefined {
+  const { leaves, declared } = spec;
+  const unmet = unmetSuppliedColumn(spec);
+  if (unmet !== undefined)
+    return `model.leaves: the trees split on ${leaves?.supplied?.section}.features.${unmet}. Declare it here as it was declared for them.`;
   const revealing = [declared.label ?? '', ...revealingColumns({ declared })].map(foldName);
   const leaked = columnsUsedBy(leaves).find((column) => revealing.includes(foldName(column)));
   return (

@@ -6,6 +6,7 @@ import { type CellType, CellValues } from './cells.js';
 import type { Compiled } from './compiled.js';
 import { type ExpressionSpec, rawColumnsOf } from './definitions.js';
 import { JsonValues } from './json-values.js';
+import { WHOLE_RECORD } from './syntax.js';
 import { fieldOf, type Value } from './value.js';
 
 /** A raw column that an expression reads. */
@@ -45,6 +46,7 @@ export class Inputs {
   private readonly json: JsonValues;
   /** By the name of a list or an object, as records spell it. */
   private readonly nested = new Map<string, NestedInput[]>();
+  private readsWholeRecord = false;
 
   constructor(private readonly spec: ExpressionSpec) {
     const columns = rawColumnsOf(spec);
@@ -60,6 +62,7 @@ export class Inputs {
     const known = this.named(name);
     const input = known ?? { name: foldName(name), cells: new CellValues(type, this.missing), value: null };
     if (!known) this.all.push(input);
+    this.readsWholeRecord ||= name === WHOLE_RECORD;
     return { run: () => input.value, type: type.kind === 'number' ? 'number' : 'any' };
   }
 
@@ -77,6 +80,8 @@ export class Inputs {
    * together, nor that a list has one item or none.
    */
   takeNested(name: string, bytes: Bytes, start: number, isList: boolean): void {
+    // Every record passes here, and only `freshet features` reads one whole.
+    if (name === '' && !this.readsWholeRecord) return;
     let value: Value | undefined;
     for (const { input, path } of this.nested.get(name) ?? this.findNested(name)) {
       if (path.length > 0 && !isList) continue;

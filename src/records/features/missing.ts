@@ -14,6 +14,8 @@ export class MissingValues {
   private readonly longest: number;
   /** For each first byte, a bit mask of the lengths of the tokens that start with it. */
   readonly lengths = new Int32Array(256);
+  /** The same for each last byte. It rules out values such as "NY" and "-1". */
+  private readonly lengthsByEnd = new Int32Array(256);
 
   constructor(tokens: string[] = DEFAULT_MISSING_TOKENS) {
     this.tokens = new Set(tokens.map((token) => token.toLowerCase()));
@@ -21,12 +23,14 @@ export class MissingValues {
     for (const token of tokens.flatMap((text) => [text.toLowerCase(), text.toUpperCase()])) {
       const bytes = Buffer.from(token);
       this.lengths[bytes[0]] |= 1 << bytes.length;
+      this.lengthsByEnd[bytes[bytes.length - 1]] |= 1 << bytes.length;
     }
   }
 
   at(bytes: Bytes, start: number, end: number): boolean {
     if (start === end) return true;
-    return (this.lengths[bytes.data[start]] & (1 << (end - start))) !== 0 && this.has(bytes.text(start, end));
+    const lengths = this.lengths[bytes.data[start]] & this.lengthsByEnd[bytes.data[end - 1]];
+    return (lengths & (1 << (end - start))) !== 0 && this.has(bytes.text(start, end));
   }
 
   has(text: string): boolean {

@@ -7,8 +7,9 @@ export function slicePiece(piece: Piece, first: number, end: number): Piece {
   const { spans, provenance } = piece;
   const positionAt = (record: number): Position => positionOf(provenance, spans.offsets[record], spans.places[record]);
   const sliced = new Spans(end - first);
-  for (let record = first; record < end; record++)
-    sliced.add(spans.starts[record], spans.ends[record], spans.offsets[record], spans.places[record]);
+  sliced.count = end - first;
+  for (const name of ['starts', 'ends', 'offsets', 'places'] as const)
+    sliced[name].set(spans[name].subarray(first, end));
   return {
     ...piece,
     spans: sliced,

@@ -28,6 +28,10 @@ const UNUSED_SETTINGS = ['input.deadLetters', 'state', 'training', 'serving', ..
 function dropJoinOfTopics(settings: Settings, log: Log): void {
   const { outcomes } = settings;
   if (!isMapping(outcomes) || !isMapping(outcomes.source) || !outcomes.source.kafka) return;
+  // History takes its times from the join, unless it names its own.
+  const { history } = settings;
+  if (isMapping(history) && (history.time ?? outcomes.time) === outcomes.time)
+    settings.history = { time: outcomes.time, timeUnit: outcomes.timeUnit, ...history };
   settings.outcomes = undefined;
   log.info('"features" does not join the topic of outcomes, so it shows no labels');
 }
@@ -41,8 +45,9 @@ function loadSettings(pipeline: string, data: string[], flags: Flags, log: Log):
 /** Returns undefined if the source has no records. */
 async function inferFromSource(context: InferenceContext, signal: AbortSignal): Promise<ModelSpec | undefined> {
   const { config, decoders } = context;
-  const sample = await firstUsable(context, undefined, signal, (records) => ({
+  const sample = await firstUsable(context, undefined, signal, (records, { feed }) => ({
     records,
+    feed,
     usable: records.count,
     firstRejected: undefined,
   }));
@@ -53,7 +58,8 @@ async function inferFromSource(context: InferenceContext, signal: AbortSignal): 
   const spec = specForShowing(sample.records, config, decoders);
   const refusal = refusalOfExpressions(spec, sample.records, decoders);
   if (refusal) throw usageError(refusal);
-  return { ...spec, feed: spec.layout };
+  // The files of a backfill may have another format than the topic after them.
+  return { ...spec, feed: sample.feed ? sample.feed.layout : spec.layout };
 }
 
 /** Returns a line for each record of a piece that passes the filter, and the piece's bad records. */

@@ -11,7 +11,8 @@ import { loadTrainingConfig } from '../train-settings.js';
 
 /** `train` and `run` differ only in where their settings come from, and in whether they serve metrics by default. */
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
-  if (isService || config.shards.addresses) tuneForService();
+  // History passes as many buffers between threads as gRPC does.
+  if (isService || config.shards.addresses || config.history) tuneForService();
   const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
   const inputs = [...(sourceTraits(config).paths ?? []), ...(test ?? [])];
   await checkOutput('--out', out, inputs);
