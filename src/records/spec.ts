@@ -24,6 +24,8 @@ export type Derivation = [name: string, expression: string];
 
 export interface SuppliedColumn {
   name: string;
+  /** Two columns have the same values if this is the same. */
+  definition?: string;
   /** With `any`, the kind is inferred from the values. */
   kind: 'number' | 'category' | 'any';
   /** An expression that reads the record's own columns that the value depends on. */
