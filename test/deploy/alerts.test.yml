@@ -487,3 +487,18 @@ tests:
               runbook: docs/runbook.md#freshetlearningpaused
       - { alertname: FreshetNoProgress, eval_time: 65m }
       - { alertname: FreshetLagGrowing, eval_time: 65m }
+
+  - name: a column that leaks, until it is declared
+    interval: 1m
+    input_series:
+      - { series: 'freshet_problem{pipeline="a",code="column_leaks"}', values: 0x4 1x9 0x10 }
+    alert_rule_test:
+      - { alertname: FreshetColumnLeaks, eval_time: 3m }
+      - alertname: FreshetColumnLeaks
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { pipeline: a, severity: warning }
+            exp_annotations:
+              summary: "a: a new column gives the label away, and is not learned"
+              runbook: docs/runbook.md#freshetcolumnleaks
+      - { alertname: FreshetColumnLeaks, eval_time: 20m }

@@ -63,9 +63,9 @@ export class SettlingCoordinator {
   }
 
   /** Ends a wait with the model as it is. Returns whether there was one. */
-  async release(): Promise<boolean> {
+  async release(reason: string): Promise<boolean> {
     if (!markIn(this.cluster.statuses).former) return false;
-    await this.end('an operator has accepted it');
+    await this.end(reason);
     return true;
   }
 

@@ -1,4 +1,3 @@
-import { traitsOf } from '../../records/loss-table.js';
 import {
   addSums,
   emptySums,
@@ -9,6 +8,7 @@ import {
   sumsOf,
 } from '../../learning/evaluation/sums.js';
 import { SCORE_WIDTH } from '../../learning/key-layout.js';
+import { traitsOf } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 
 /** A window is judged once its standard error is this share of its scale. With rare labels that takes 1,600 positives. */

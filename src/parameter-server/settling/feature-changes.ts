@@ -1,7 +1,8 @@
 import { quote } from '../../base/errors.js';
 import { awaitsInference } from '../../learning/inference/computed-columns.js';
 import { Definitions } from '../../records/expressions/definitions.js';
-import { declaredRole, foldName, givesFeatures, matches, roleOf } from '../../records/features/columns.js';
+import { foldName, matches } from '../../records/features/column-names.js';
+import { declaredRole, givesFeatures, roleOf } from '../../records/features/columns.js';
 import { readingOf } from '../../records/features/reading.js';
 import { type InferredColumn, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 
@@ -26,7 +27,9 @@ export interface FeatureChanges {
 function recipeOf(name: string, definitions: Definitions, { supplied }: ModelSpec): unknown {
   const definition = definitions.named(name);
   const parts = definition ? [...definition.computed, definition] : [];
-  return parts.map((part) => part.expression ?? supplied?.columns.find((column) => column.name === part.name)?.recipe);
+  return parts.map(
+    (part) => part.expression ?? supplied?.columns.find((column) => column.name === part.name)?.definition,
+  );
 }
 
 function columnFeaturesOf(spec: ModelSpec): Features {

@@ -65,7 +65,7 @@ export class LiveModel implements Heartbeat {
     const { hold } = this.shards;
     const wasRebuilding = await this.rebuild.accept();
     const wasHeld = (await hold?.release()) ?? false;
-    const wasSettling = await this.settling.release();
+    const wasSettling = await this.settling.release('an operator has accepted it');
     if (wasRebuilding) {
       this.run.emit({ type: 'modelAccepted' });
       await this.run.switchServedModel();
@@ -86,7 +86,7 @@ export class LiveModel implements Heartbeat {
     const isLastChance = !config.state.dir && !config.shards.addresses;
     if (settling && isLastChance) {
       log.warn(`${path} gets a model that has not settled since its features changed. Learn more before serving it.`);
-      await this.settling.release();
+      await this.settling.release('the run has ended, and keeps no state');
     } else if (settling)
       log.warn(
         `${path} gets the model from before the features changed, since the changed one has not settled. ` +

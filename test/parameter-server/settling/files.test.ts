@@ -44,14 +44,16 @@ test('the former model outlasts runs, a second change and resharding, until the 
   expect(calibrationOf(await predictionsOf(folder('out'), probes))).toBeCloseTo(1, 1);
 });
 
-test('a seed waits under fewer features, and not under more', async () => {
+test('a run without state writes the changed model, and warns only of fewer features', async () => {
   const folder = scratch();
   await train([folder('old.jsonl', fileOf(5000, 1)), '--workers', 1, '--out', folder('seed')]);
   const args = [folder('new.jsonl', fileOf(50, 2)), '--workers', 1, '--out', folder('out')];
   args.push(...set(`model.from=${folder('seed')}`));
-  await train([...args, ...DROP]);
-  expect(await peekModel(folder('out'))).toMatchObject({ examples: 5000, spec: { declared: { ignore: [] } } });
-  await train([...args, ...set('input.crosses=[[site,ad]]', 'input.derive.loud=site + "!"')]);
+  const fewer = await succeed(['train', ...args, ...DROP]);
+  expect(fewer.stderr).toContain('has not settled since its features changed');
+  expect((await peekModel(folder('out'))).examples).toBe(5050);
+  const more = await succeed(['train', ...args, ...set('input.crosses=[[site,ad]]', 'input.derive.loud=site + "!"')]);
+  expect(more.stderr).not.toContain('settled');
   expect((await peekModel(folder('out'))).examples).toBe(5050);
 });
 
