@@ -65,7 +65,8 @@ export class EventReader {
   /** The distinct lists of key columns. */
   private readonly keyColumns: InputColumn[][] = [];
   private readonly time: { at: number; place: string; read: (value: Present) => number } | undefined;
-  private readonly label: InputColumn | undefined;
+  /** The places of the label under its name, and under those that it had before. */
+  private readonly labelPlaces: number[];
   private readonly expressions: string[] = [];
   private readonly reader: ExpressionReader;
   private readonly labels: LabelValues;
@@ -78,12 +79,13 @@ export class EventReader {
   ) {
     this.history = historyOf(spec);
     const { time, features } = this.history;
-    const { label } = spec.declared;
+    const { label, formerLabels = [] } = spec.declared;
     if (time !== undefined)
       this.time = { at: this.column(time).at, place: `column ${quote(time)}`, read: timeReaderFor(spec) };
     this.plans = features.map((feature) => this.planOf(feature));
     this.inputs = purpose === 'predict' ? [] : features.map((feature) => this.inputsOf(feature));
-    if (label !== undefined && this.inputs.some(({ op }) => op === 'labelRate')) this.label = this.column(label);
+    const readsLabel = label !== undefined && this.inputs.some(({ op }) => op === 'labelRate');
+    this.labelPlaces = readsLabel ? [label, ...formerLabels].map((name) => this.column(name).at) : [];
     this.reader = new ExpressionReader(spec, decoders, this.expressions, purpose);
     this.labels = new LabelValues(spec);
   }
@@ -202,7 +204,10 @@ export class EventReader {
   /** Returns NaN for a record without a usable label. */
   private labelIn(values: Value[], externalLabel: number | undefined): number {
     if (externalLabel !== undefined) return externalLabel <= ExternalLabel.positive ? externalLabel : Number.NaN;
-    const value = this.label ? values[this.label.at] : null;
-    return value === null ? Number.NaN : this.labels.read(value);
+    for (const at of this.labelPlaces) {
+      const value = values[at];
+      if (value !== null) return this.labels.read(value);
+    }
+    return Number.NaN;
   }
 }

@@ -29,7 +29,7 @@ export const history: Extension & ShardComponent = {
   isEnabled: () => true,
   suppliedColumns: suppliedBy,
   async supplyToTests(records, spec) {
-    return spec.supplied ? (await import('./samples.js')).withOwnHistory(records, spec) : records;
+    return spec.supplied?.history ? (await import('./samples.js')).withOwnHistory(records, spec) : records;
   },
   async wrapSource(openOwn, context) {
     const { withFormerFeatures } = await import('./former-features.js');

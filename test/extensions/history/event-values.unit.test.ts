@@ -2,6 +2,9 @@ import { expect, test } from 'vitest';
 import { runTests } from '../../../src/app/cli/features/test-cases.js';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
 import { forwardingLog } from '../../../src/base/log.js';
+import { EventReader } from '../../../src/extensions/history/event-reader.js';
+import { specForShowing } from '../../../src/learning/inference/showing.js';
+import { recordsOf } from '../../../src/serving/instances.js';
 import { START } from './support.js';
 
 const HISTORY = { time: 'ts', features: { gap: { by: 'card', op: 'sinceLast' } } };
@@ -36,4 +39,15 @@ test('timeUnit names the unit, and defaults to that of the join', async () => {
 test('keys are one if they are one category', async () => {
   await expectGaps(ofCards([5, '5', '5.0']), [null, 1, 1]);
   await expectGaps(ofCards(['01', '001', '01']), [null, null, 2]);
+});
+
+test('a label counts under the name that it had before', async () => {
+  const history = { time: 'ts', features: { rate: { by: 'card', op: 'labelRate', window: '1h' } } };
+  const config = parsePipeline({ source: { files: ['none.csv'] }, input: { label: 'bad' }, history }, 'a test');
+  const texts = [{ bad: 0 }, { fraud: 1 }, {}].map((label) => JSON.stringify({ ts: START, card: 'a', ...label }));
+  const records = recordsOf(texts.map((text) => ({ layout: { format: 'json' }, parts: [Buffer.from(text)] })));
+  const spec = specForShowing(records, config, {});
+  spec.declared.formerLabels = ['fraud'];
+  const { amounts } = await new EventReader(spec, {}, 'learn').read(records, Date.now);
+  expect([...amounts[0]]).toEqual([0, 1, Number.NaN]);
 });
