@@ -11,7 +11,7 @@ export const derivations = z.record(z.string(), word).transform((byName) => Obje
 export const inputSettings = z.strictObject({
   format: z.enum(FORMATS).default('auto').describe('The [format](formats.md#formats) of the records'),
   label: word.optional().describe('The [label](formats.md#labels-weights-and-ids) column. Default: found by its name'),
-  positive: listOf().optional().describe('Label values that are positive. Default: 1, +1, true, yes'),
+  positive: listOf().optional().describe('Label values that are positive. Default: 1, +1, true, t, yes'),
   negative: listOf().optional().describe('Label values that are negative. Default: all others'),
   weight: word.optional().describe('The column of example weights'),
   id: word.optional().describe('A column that is not learned, and travels with the prediction'),
@@ -89,7 +89,7 @@ export const inputSettings = z.strictObject({
       depth: z.int().min(1).max(256).default(32).describe('The most levels of nesting in one record'),
       batchBytes: size(KB, 1024 * MB)
         .prefault('128MB')
-        .describe('The largest size of a Kafka batch or an Avro block, after decompression'),
+        .describe('The largest size of a Kafka batch, an Avro block or a Parquet page, after decompression'),
     })
     .prefault({})
     .describe('Limits on the input. A record that exceeds a limit is rejected'),

@@ -7,8 +7,8 @@ import { Parser } from '../../src/records/parser.js';
 import { copyRecords } from '../../src/records/stream/source.js';
 import { infer } from '../../src/training/negotiation/spec.js';
 
-export const configOf = (input = {}, model = {}) =>
-  parsePipeline({ source: { files: ['-'] }, input, model }, 'the test');
+export const configOf = (input = {}, model = {}, path = '-') =>
+  parsePipeline({ source: { files: [path] }, input, model }, 'the test');
 
 export function memoryLog() {
   const lines = [];
@@ -43,7 +43,7 @@ export function rowsOf({ encoder: { rows, names } }) {
 
 /** Reads a file as `train` does, or with a `spec` as `predict` does, without threads or shards. */
 export async function read(path, input = {}, { model, spec: given, named = false, keep = true } = {}) {
-  const config = configOf(input, model);
+  const config = configOf(input, model, path);
   const log = memoryLog();
   const { signal } = new AbortController();
   const decoders = await loadDecoders(config.input, log);

@@ -49,10 +49,10 @@ test('a run without state writes the changed model, and warns only of fewer feat
   await train([folder('old.jsonl', fileOf(5000, 1)), '--workers', 1, '--out', folder('seed')]);
   const args = [folder('new.jsonl', fileOf(50, 2)), '--workers', 1, '--out', folder('out')];
   args.push(...set(`model.from=${folder('seed')}`));
-  const fewer = await succeed(['train', ...args, ...DROP]);
+  const fewer = await freshet(['train', ...args, ...DROP]);
   expect(fewer.stderr).toContain('has not settled since its features changed');
   expect((await peekModel(folder('out'))).examples).toBe(5050);
-  const more = await succeed(['train', ...args, ...set('input.crosses=[[site,ad]]', 'input.derive.loud=site + "!"')]);
+  const more = await freshet(['train', ...args, ...set('input.crosses=[[site,ad]]', 'input.derive.loud=site + "!"')]);
   expect(more.stderr).not.toContain('settled');
   expect((await peekModel(folder('out'))).examples).toBe(5050);
 });

@@ -62,7 +62,7 @@ test.each([
       ['N + column("unit price") + geo.lat', near(70.9139)],
       ['column("package")', 'x'],
       ['[zip == "02134", zip == "2134", month == 3, zip.startsWith("0")]', [true, false, true, true]],
-      ['[user + item, user + 1, city + "-" + n]', ['1234', 13, 'São Paulo-7']],
+      ['[user + item, zip + month, user + ":" + item, city + "-" + n]', [46, '0213403', '12:34', 'São Paulo-7']],
       ['[id == 9007199254740993, id == 9007199254740992, id > 9007199254740992]', [true, false, true]],
       ['[id % 10, id - 9007199254740990, 9007199254740991 + 2]', [3, 3, 9007199254740993n]],
       ['[!bot, !flag, vip ? 1 : 2, bot == 0, flag == true, bot + 1]', [true, false, 1, true, true, 1]],

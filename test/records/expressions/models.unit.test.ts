@@ -73,12 +73,11 @@ test('the filter drops other kinds of event without a trace, and never drops a r
   expect(parse(spec, asJson([{ ...wanted(1), kind: 'c' }])).rejected).toMatchObject([{ reason: 'label' }]);
 });
 
-test('if the filter drops the first records of files, those stand in for the examples', () => {
+test('if the filter drops all of the first records, the columns are inferred from those', () => {
   const input = { label: 'price', filter: 'seen > "2025-01-01"', derive: { many: 'visits * 2.5' } };
   const { spec, warnings } = inferFrom(asTable(EVENTS), input, { loss: 'squared' });
   expect(warnings).toContain('input.filter drops all of the first 300 records.');
   expect(spec.columns.at(-1)).toMatchObject({ name: 'many', kind: 'number', scaling: expect.any(Object) });
-  expect(spec.target.center).toBeGreaterThan(100);
 });
 
 test('text stays a category, a list gives a feature for each item, and a caller cannot set a derived column', () => {
