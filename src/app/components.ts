@@ -10,6 +10,7 @@ import { labelJoin } from '../extensions/label-join/index.js';
 import { publishing } from '../extensions/publishing/index.js';
 import { statusPage } from '../extensions/status-page/index.js';
 import { darlin } from '../models/darlin/index.js';
+import { deep } from '../models/deep/index.js';
 import { factorizationMachines } from '../models/factorization/index.js';
 import { gbdt } from '../models/gbdt/index.js';
 import { linear } from '../models/linear/index.js';
@@ -24,6 +25,7 @@ import { sgd } from '../optimizers/sgd/index.js';
 registerComponents([
   linear,
   ...factorizationMachines,
+  deep,
   userModule,
   darlin,
   nomad,

@@ -22,16 +22,21 @@ export const SCORE_WIDTH = 3;
 export interface Shape {
   groups: number;
   size: number;
+  /** The groups of one weight that come between the head and the others. They are the lanes of a key with factors. */
+  lanes?: number;
 }
 
 /** Floats for each key in a pull and in a push. */
-export const widthOf = (shape: Shape | undefined): number => HEAD_WIDTH + (shape ? shape.groups * (shape.size + 1) : 0);
+export function widthOf({ groups, size, lanes = 0 }: Shape = { groups: 0, size: 1 }): number {
+  return HEAD_WIDTH + 2 * lanes + groups * (size + 1);
+}
 
 /** Returns the indices, among a key's floats, of its weights in a pull and of their gradients in a push. */
-export function weightPlaces({ groups, size }: Shape = { groups: 0, size: 1 }): Int32Array {
-  return Int32Array.from({ length: 1 + groups * size }, (_, weight) =>
-    weight === 0 ? 0 : HEAD_WIDTH + weight - 1 + Math.floor((weight - 1) / size),
-  );
+export function weightPlaces({ groups, size, lanes = 0 }: Shape = { groups: 0, size: 1 }): Int32Array {
+  const inLanes = Array.from({ length: lanes }, (_, lane) => HEAD_WIDTH + 2 * lane);
+  const first = HEAD_WIDTH + 2 * lanes;
+  const inGroups = Array.from({ length: groups * size }, (_, weight) => first + weight + Math.floor(weight / size));
+  return Int32Array.from([0, ...inLanes, ...inGroups]);
 }
 
 /**

@@ -27,6 +27,9 @@ declare module '../records/kernel.js' {
   /** These functions are described in assembly/. */
   interface KernelFunctions {
     copyHeadsIn(keys: number, width: number): void;
+    copyHeadsOut(keys: number, width: number): void;
+    spreadFactors(keys: number, width: number, groups: number, rank: number, l2: number): void;
+    collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
     setLoss(parameter: number, meanLabel: number, typicalLabel: number): void;
     scatter(keys: number): number;
     normalize(keys: number, features: number): void;
@@ -67,8 +70,8 @@ export class KeyedBatch {
   }
 
   begin(shardCount: number): void {
-    const { kernel, count } = this.rows;
-    this.size = kernel.call.indexKeys(count);
+    const { kernel } = this.rows;
+    this.size = this.indexKeys();
     this.isBinary = kernel.results[0] === 1;
     // A shard finds keys fastest when they arrive grouped by table segment.
     kernel.call.sortKeys(this.size, shardCount, SEGMENTS);
@@ -77,6 +80,11 @@ export class KeyedBatch {
       shard === 0 ? 0 : ends[shard * SEGMENTS - 1],
     );
     this.places = undefined;
+  }
+
+  /** Numbers the keys to pull, and returns how many there are. */
+  protected indexKeys(): number {
+    return this.rows.kernel.call.indexKeys(this.rows.count);
   }
 
   follow(leader: object): void {

@@ -10,7 +10,7 @@ import type { OptimizerSettings } from './optimizers/optimizer.js';
 declare module '../records/kernel.js' {
   /** These functions are described in assembly/lane-keys.ts and assembly/lanes.ts. */
   interface KernelFunctions {
-    spreadLanes(keys: number, outputs: number): number;
+    spreadLanes(keys: number, width: number, outputs: number): number;
     runLanes(
       rows: number,
       outputs: number,
@@ -25,14 +25,17 @@ declare module '../records/kernel.js' {
       scoresLocally: number,
       learnsPulledBlend: number,
       learnsLocalBlend: number,
+      keepsScores: number,
     ): void;
-    collectLanes(keys: number, outputs: number, wasNormalized: number, concurrency: number): void;
+    collectLanes(keys: number, width: number, outputs: number, wasNormalized: number, concurrency: number): void;
   }
 }
 
 /** A batch of a linear model that learns in lanes. It always takes a local pass. */
 export class LaneBatch extends KeyedBatch implements ModelBatch {
   readonly blend = startingBlendState();
+  /** Whether the kernel keeps each row's linear scores, for a model that builds on them. */
+  protected readonly keepsScores: boolean = false;
   private readonly outputs: number;
   /** Models that share a parse share its kernel, so the blend is copied here for each run. */
   private readonly kernelBlend: Float32Array;
@@ -52,7 +55,7 @@ export class LaneBatch extends KeyedBatch implements ModelBatch {
     const { normalize, target, classes } = this.spec;
     // Rows that the lanes have already learned would favour whichever lane fits them most closely.
     const learnsBlends = optimizer !== undefined && !isLaterEpoch;
-    const hasScales = kernel.call.spreadLanes(this.size, this.outputs) === 1;
+    const hasScales = kernel.call.spreadLanes(this.size, this.width, this.outputs) === 1;
     if (this.needsScaling(hasScales)) kernel.call.copyHeadsIn(this.size, this.width);
     this.scaleValues(hasScales);
     this.kernelBlend.set(this.blend);
@@ -70,10 +73,11 @@ export class LaneBatch extends KeyedBatch implements ModelBatch {
       Number(scoresLocally),
       Number(learnsBlends && !isOnlyForScores),
       Number(learnsBlends && scoresLocally),
+      Number(this.keepsScores),
     );
     this.blend.set(this.kernelBlend);
     if (optimizer && !isOnlyForScores) {
-      kernel.call.collectLanes(this.size, this.outputs, Number(this.isScaled), concurrency);
+      kernel.call.collectLanes(this.size, this.width, this.outputs, Number(this.isScaled), concurrency);
       this.blend[BLEND_STEP] = 1 / concurrency;
     }
     return classes ? classScores(this.rows, this.logits, classes.length) : this.scores.slice(0, SCORE_WIDTH * count);

@@ -6,16 +6,20 @@ import type { Shape } from './key-layout.js';
  *
  * A pull for learning, and a push, carry every lane in the layout of key-layout.ts. The first lane is the key's head,
  * and each other lane is a group of one weight. A push holds each lane's move where it would hold a gradient.
+ * Factors have no lanes. They follow the lanes, and are pushed and learned as under any other optimiser.
  */
 
 export const LANES = 4;
 /** The last lane forgets: each example of a key multiplies that lane's accumulator by this factor. */
 export const FORGETTING = 0.98;
 
-/** `served` is the shape of a key as callers see it. */
-export const outputsOf = (served: Shape | undefined): number => 1 + (served?.groups ?? 0);
+/** `served` is the shape of a key as callers see it. Groups of one weight are classes, and longer ones are factors. */
+export const outputsOf = (served: Shape | undefined): number => 1 + (served?.size === 1 ? served.groups : 0);
 
-export const laneShapeOf = (served: Shape | undefined): Shape => ({ groups: LANES * outputsOf(served) - 1, size: 1 });
+export function laneShapeOf(served: Shape | undefined): Shape {
+  if (served && served.size > 1) return { groups: served.groups, size: served.size, lanes: LANES - 1 };
+  return { groups: LANES * outputsOf(served) - 1, size: 1 };
+}
 
 /*
  * Every shard keeps a copy of a model's blend state, and every push updates each copy. The state has three blends in

@@ -10,6 +10,8 @@ export type Capability =
   | 'factors'
   /** It can learn in lanes, as a self-tuning optimiser needs. */
   | 'lanes'
+  /** It adds the keys of its dense weights to those of a batch's rows. */
+  | 'denseKeys'
   /** Its score is exactly the sum of its features' contributions. */
   | 'additive'
   /** Its gradients come from the user's code, so the core knows neither their scale nor their curvature. */

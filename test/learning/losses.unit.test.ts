@@ -50,7 +50,7 @@ describe.each(['poisson', 'tweedie', 'quantile'])('%s', (loss) => {
     expect(predictions[2] / predictions[1]).toBeCloseTo(1, 2);
   });
 
-  test.each(['linear', 'fm', 'ffm'])('%s is not thrown by wild labels', async (type) => {
+  test.each(['linear', 'fm', 'ffm', 'deep'])('%s is not thrown by wild labels', async (type) => {
     const rows = regressionRows(LABELS.bids, 6000, 1);
     const clean = (await learnLines({ loss, type }, rows.map(lineOf))).figures;
     for (const at of [0, 1500]) rows[at].y = 1e30;

@@ -43,7 +43,9 @@ describe.each(MODELS)('%s', (name, settings) => {
   }
   const entriesOf = (store) => Array.from({ length: SEGMENTS }, (_, segment) => store.entriesOf(segment));
 
-  test('pushes the numerical gradient of its loss, with the local pass off', async () => {
+  // The members of a blend each learn from their own loss, so deep/network.unit.test.ts checks their gradients.
+  const isBlend = settings.type === 'deep';
+  test.skipIf(isBlend)('pushes the numerical gradient of its loss, with the local pass off', async () => {
     const { spec, optimizer, batch, pull, score } = await trained(1);
     const records = batchAt(99, 4);
     const { keys, pulled } = pull(records);

@@ -12,6 +12,7 @@ const IN_ORDER = ['--workers', 1, ...set('training.batchSize=50', 'training.slow
 
 test.for([
   ['ffm', 'logistic', ['--model', 'ffm']],
+  ['deep', 'logistic', ['--model', 'deep']],
   ['the perceptron', 'softmax', ['--module', PERCEPTRON, ...set('model.options={hidden: 8}')]],
 ])('%s is the same model after a stop and a reshard, and is served as it predicts', async ([, loss, flags]) => {
   const folder = scratch();

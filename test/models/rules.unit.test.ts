@@ -111,7 +111,7 @@ test('a batch too wide for one pull is read in parts, and no row is lost', async
   expect(seen.sort((a, b) => a - b)).toEqual([...lines.keys()]);
 });
 
-test.each(['fm', 'mvm', 'ffm'])('%s stays finite under huge values and a huge rate', async (type) => {
+test.each(['fm', 'mvm', 'ffm', 'deep'])('%s stays finite under huge values and a huge rate', async (type) => {
   const optimizer = { type: 'sgd', learningRate: 1000 };
   const { learn, store, pull } = await modelInProcess({ type, loss: 'squared', normalize: false, optimizer }, SAMPLE);
   const wild = recordsOf(linesFor('squared', 20).map((line) => line.replaceAll(':1 ', ':1e30 ')));
@@ -130,9 +130,11 @@ test('the figures of softmax and of the hinges match those worked by hand', () =
 });
 
 test.each([
-  [{ rank: 4 }, 'model.rank: is for model.type fm, mvm, ffm or nomad, and this model is linear'],
+  [{ rank: 4 }, 'model.rank: is for model.type fm, mvm, ffm, deep or nomad, and this model is linear'],
   [{ optimizer: { factors: { l2: 1 } } }, 'model.optimizer.factors: a linear'],
   [{ type: 'fm', loss: 'softmax' }, 'fm has one output'],
+  [{ type: 'deep', loss: 'softmax' }, 'deep has one output'],
+  [{ type: 'deep', rank: 1 }, 'model.rank: deep needs at least 2'],
   [{ loss: 'hinge', classes: ['a', 'b'] }, 'model.classes: hinge loss has none'],
   [{ classes: ['1', '1.0'] }, 'listed twice'],
   [{ type: 'module' }, 'model.module: is required'],

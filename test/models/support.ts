@@ -90,6 +90,8 @@ export const MODELS = Object.entries({
   'mvm for amounts': { type: 'mvm', loss: 'squared', rank: 3 },
   ffm: { type: 'ffm', loss: 'logistic', rank: 5 },
   'ffm for amounts': { type: 'ffm', loss: 'squared' },
+  deep: { type: 'deep', loss: 'logistic', rank: 6 },
+  'deep for amounts': { type: 'deep', loss: 'squared', rank: 8 },
   perceptron: { module: PERCEPTRON, loss: 'softmax', options: { hidden: 6, rate: 0.03 } },
   'perceptron for amounts': { module: PERCEPTRON, loss: 'squared', options: { hidden: 5, rate: 0.03 } },
 });

@@ -18,6 +18,8 @@ const CASES = Object.entries({
   'ftrl with softmax': { loss: 'softmax' },
   fm: { type: 'fm', loss: 'logistic', ...FACTORS },
   ffm: { type: 'ffm', loss: 'squared', ...FACTORS },
+  deep: { type: 'deep', loss: 'logistic', optimizer: { type: 'auto' } },
+  'deep with ftrl': { type: 'deep', loss: 'squared' },
   module: { module: PERCEPTRON, loss: 'softmax', options: { hidden: 4, rate: 0.03 } },
 });
 

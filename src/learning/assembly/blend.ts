@@ -2,7 +2,7 @@
 // memory it is `MAX_MEMBERS` shares and then one accumulator. A member can be any model whose score is in the same units.
 import { floatAt, setFloat } from '../../records/assembly/memory';
 
-const MAX_MEMBERS: usize = 7;
+export const MAX_MEMBERS: usize = 7;
 export const BLEND_BYTES: usize = 4 * (MAX_MEMBERS + 1);
 
 /** The accumulator forgets over about 10,000 rows, so the shares never stop moving. */

@@ -3,6 +3,7 @@
 import {
   floatAt,
   labels,
+  logits,
   offsets,
   scores,
   setFloat,
@@ -20,6 +21,11 @@ export function copyHeadsIn(size: usize, width: usize): void {
 export function copyHeadOut(place: usize, wire: usize): void {
   store<u64>(wire, load<u64>(place * 12, wireValues));
   store<u32>(wire, load<u32>(place * 12, wireValues + 8), 8);
+}
+
+export function copyHeadsOut(size: usize, width: usize): void {
+  for (let place: usize = 0; place < size; place++)
+    inline.always(copyHeadOut(place, wideValues + ((place * width) << 2)));
 }
 
 /** Returns the bytes of this many floats, rounded up to whole vectors. */
@@ -54,6 +60,12 @@ export function clampLanes(vector: v128, bound: v128): v128 {
 
 export function finite(value: f64): f64 {
   return isNaN(value) ? 0 : max<f64>(-1e30, min<f64>(1e30, value));
+}
+
+/** A model that builds on the linear model reads each row's linear scores from `logits`, before any label scaling. */
+export function keepLinearScores(row: usize, pulled: f32, local: f32): void {
+  setFloat(logits, 2 * row, pulled);
+  setFloat(logits, 2 * row + 1, local);
 }
 
 export function setScore(row: usize, margin: f64): void {

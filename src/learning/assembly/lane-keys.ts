@@ -17,11 +17,11 @@ const MAX_GRADIENT: f32 = 1e15;
 const MAX_SQUARES: f32 = 1e30;
 
 /** Copies each key's pulled lanes to its homes. Returns whether any scale is other than 1. */
-export function spreadLanes(size: usize, outputs: usize): bool {
+export function spreadLanes(size: usize, width: usize, outputs: usize): bool {
   let otherScales: u32 = 0;
   memory.fill(LOCAL, 0, outputs * HOME_BYTES);
   memory.fill(COUNTS, 0, padded(size + 1));
-  for (let place: usize = 0, key = wideValues; place < size; place++, key += 4 + (outputs << 5)) {
+  for (let place: usize = 0, key = wideValues; place < size; place++, key += width << 2) {
     const scale = load<u32>(key, 8);
     otherScales |= min<u32>(scale, scale ^ reinterpret<u32>(1 as f32));
     let home = load<usize>(place << 2, order) * outputs * HOME_BYTES;
@@ -41,11 +41,11 @@ export function spreadLanes(size: usize, outputs: usize): bool {
 }
 
 /** Writes the push. Each of the `concurrency` batches in flight contributes its part of the local pass's move. */
-export function collectLanes(size: usize, outputs: usize, wasNormalized: bool, concurrency: f32): void {
+export function collectLanes(size: usize, width: usize, outputs: usize, wasNormalized: bool, concurrency: f32): void {
   const part = f32x4.splat(1 / concurrency);
   const maxMove = f32x4.splat(MAX_GRADIENT);
   const maxSquares = f32x4.splat(MAX_SQUARES);
-  for (let place: usize = 0, key = wideValues; place < size; place++, key += 4 + (outputs << 5)) {
+  for (let place: usize = 0, key = wideValues; place < size; place++, key += width << 2) {
     const number = load<usize>(place << 2, order);
     let home = number * outputs * HOME_BYTES;
     for (let output: usize = 0; output < outputs; output++, home += HOME_BYTES) {

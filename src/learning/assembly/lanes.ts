@@ -11,7 +11,7 @@ import {
   weights,
 } from '../../records/assembly/memory';
 import { BLEND_BYTES, learnBlend, restrictBlend } from './blend';
-import { clampLanes, setScore, sumOfLanes } from './groups';
+import { clampLanes, keepLinearScores, setScore, sumOfLanes } from './groups';
 import { scoreLanes, stepLanes } from './lane-keys';
 import { errorOf } from './loss';
 
@@ -136,6 +136,7 @@ export function runLanes(
   scoresLocally: bool,
   learnsPulledBlend: bool,
   learnsLocalBlend: bool,
+  keepsScores: bool,
 ): void {
   loss = lossIndex;
   isNormalized = hasScaledValues;
@@ -159,6 +160,8 @@ export function runLanes(
       const score = scoresLocally ? localScore : inline.always(blendOf(SERVED, pulled));
       if (outputs > 1) setFloat(logits, row * outputs + output, score);
       else inline.always(setScore(row, center + scale * (score as f64)));
+      if (keepsScores)
+        keepLinearScores(row, blendOf(SERVED, pulled), scoresLocally ? localScore : blendOf(SERVED, local));
     }
     if (rate === 0 || isNaN(load<f64>(row << 3, labels))) continue;
 

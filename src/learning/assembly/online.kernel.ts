@@ -1,4 +1,5 @@
-export { copyHeadsIn } from './groups';
+export { collectFactors, spreadFactors } from './factor-rows';
+export { copyHeadsIn, copyHeadsOut } from './groups';
 export { collectLanes, spreadLanes } from './lane-keys';
 export { runLanes } from './lanes';
 export { gather, normalize, run, scatter } from './linear';

@@ -19,7 +19,9 @@ export function createGroupRule(settings: OptimizerSettings, optimizer: Optimize
   const { vector } = settings;
   if (!vector) return undefined;
   if (vector.rule) return userCode()?.createRule(settings, optimizer);
-  return vector.after > 0 || vector.size > 1 ? new FactorGroups(settings) : new ScalarGroups(settings, optimizer);
+  return vector.after > 0 || vector.size > 1
+    ? new FactorGroups(settings, optimizer)
+    : new ScalarGroups(settings, optimizer);
 }
 
 /** Returns the settings of further weights that start at 0 and learn as the first weight does. */

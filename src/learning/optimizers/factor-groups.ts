@@ -1,17 +1,22 @@
 import { BIAS_KEY } from '../../records/features/hash.js';
 import { HEAD_WIDTH } from '../key-layout.js';
 import { decayOf, type GroupRule, type KeyPush, MAX_ACCUMULATOR, startingValue } from './groups.js';
-import { type OptimizerSettings, STATE_WIDTH, type VectorSettings } from './optimizer.js';
-import { isAdaptive, NO_OPTIMIZER } from './optimizer-type.js';
+import { type Optimizer, type OptimizerSettings, STATE_WIDTH, type VectorSettings } from './optimizer.js';
+import { hasLanes, isAdaptive, NO_OPTIMIZER } from './optimizer-type.js';
 
 /** An accumulator of 0 marks a key that has no factors yet, so factors in use keep theirs above 0. */
 const MIN_ACCUMULATOR = 1e-30;
 /** Factors diverge if the rate is too high. This bound keeps their products finite. */
 const MAX_FACTOR = 1e4;
 
-/** A factor's gradient is a weight's gradient times other factors, so its beta is smaller too. 0 means a fixed rate. */
-export const factorBetaOf = ({ type, beta }: OptimizerSettings): number =>
-  type !== NO_OPTIMIZER && isAdaptive(type) ? 0.1 * beta : 0;
+/**
+ * A factor's gradient is a weight's gradient times other factors, so its beta is smaller too. Beside lanes it is smaller
+ * still, since factors then learn only the little error that the lanes leave. 0 means a fixed rate.
+ */
+export function factorBetaOf({ type, beta }: OptimizerSettings): number {
+  if (type === NO_OPTIMIZER || !isAdaptive(type)) return 0;
+  return (hasLanes({ type }) ? 0.02 : 0.1) * beta;
+}
 
 function copy(source: Float32Array, from: number, target: Float32Array, to: number, length: number): void {
   for (let at = 0; at < length; at++) target[(to + at) | 0] = source[(from + at) | 0];
@@ -46,7 +51,13 @@ export class FactorGroups implements GroupRule {
   private readonly beta: number;
   private readonly halfLife: number;
 
-  constructor(settings: OptimizerSettings) {
+  /** The floats that precede the factors, in a key's state and in a push. Lanes make both longer. */
+  private readonly headState: number;
+  private readonly pushedHead: number;
+
+  constructor(settings: OptimizerSettings, { stateWidth = STATE_WIDTH }: Optimizer) {
+    this.headState = stateWidth;
+    this.pushedHead = HEAD_WIDTH + stateWidth - STATE_WIDTH;
     this.vector = settings.vector as VectorSettings;
     this.width = this.vector.groups * (this.vector.size + 1);
     this.beta = factorBetaOf(settings);
@@ -54,11 +65,11 @@ export class FactorGroups implements GroupRule {
   }
 
   read(state: Float32Array, at: number, pulled: Float32Array, to: number): void {
-    copy(state, at + STATE_WIDTH, pulled, to, this.width);
+    copy(state, at + this.headState, pulled, to, this.width);
   }
 
   write(state: Float32Array, at: number, pulled: Float32Array, from: number): void {
-    copy(pulled, from, state, at + STATE_WIDTH, this.width);
+    copy(pulled, from, state, at + this.headState, this.width);
   }
 
   start(): void {}
@@ -66,13 +77,17 @@ export class FactorGroups implements GroupRule {
   update(state: Float32Array, head: number, push: KeyPush): void {
     const { size, learningRate, l2, after } = this.vector;
     const { values, count } = push;
-    const first = head + STATE_WIDTH;
+    const first = head + this.headState;
     if (state[first + size] === 0) {
       if (push.seen < after || (push.high === BIAS_KEY.high && push.low === BIAS_KEY.low)) return;
       this.initialize(state, first, push);
     }
     const decay = decayOf(this.halfLife, count);
-    for (let at = first, from = push.from + HEAD_WIDTH; at < first + this.width; at += size + 1, from += size + 1) {
+    for (
+      let at = first, from = push.from + this.pushedHead;
+      at < first + this.width;
+      at += size + 1, from += size + 1
+    ) {
       const squares = values[from + size];
       if (squares === 0) continue;
       const accumulator = Math.min(MAX_ACCUMULATOR, decay * state[at + size] + squares + MIN_ACCUMULATOR);

@@ -9,9 +9,7 @@ import type { ModelSpec } from '../../records/spec.js';
 declare module '../../records/kernel.js' {
   /** These functions are described in assembly/. */
   interface KernelFunctions {
-    spreadFactors(keys: number, groups: number, rank: number, l2: number): void;
     runFactors(kind: number, ...pass: [...PassArguments, factorRate: number, factorBeta: number]): void;
-    collectFactors(keys: number, rate: number, beta: number, concurrency: number): void;
     findShares(kind: number, row: number, fraction: number): void;
   }
 }
@@ -64,11 +62,12 @@ export class FactorBatch extends KeyedBatch implements ModelBatch {
     const beta = optimizer ? factorBetaOf(optimizer) : 0;
     const localConcurrency = localPass ? concurrency : 0;
     this.loadHeads();
-    kernel.call.spreadFactors(this.size, groups, size, l2);
+    kernel.call.spreadFactors(this.size, this.width, groups, size, l2);
     const pass = this.passArguments(optimizer, localConcurrency, options);
     kernel.call.runFactors(this.kind, ...pass, learningRate, beta);
     if (optimizer && !options.isOnlyForScores) {
       this.gatherHeads();
+      kernel.call.copyHeadsOut(this.size, this.width);
       kernel.call.collectFactors(this.size, learningRate, beta, localConcurrency);
     }
     return this.scores.slice(0, SCORE_WIDTH * count);

@@ -10,8 +10,12 @@ const MAX_REMEMBERED = 1 / (1 - FORGETTING);
  */
 export class BlendedLanes implements LaneOptimizer {
   readonly stateWidth = STATE_WIDTH * LANES;
-  readonly laneKernel: KernelRule = { read: 'readLanes', update: 'updateLanes', parameters: [FORGETTING] };
+  readonly laneKernel: KernelRule;
   kernel: KernelRule = { read: 'readBlended', update: 'updateLanes', parameters: [FORGETTING, 0, 0, 0] };
+
+  constructor(outputs: number) {
+    this.laneKernel = { read: 'readLanes', update: 'updateLanes', parameters: [FORGETTING, outputs] };
+  }
 
   serve(shares: Float32Array): void {
     this.kernel = { ...this.kernel, parameters: [FORGETTING, ...shares.subarray(1, LANES)] };

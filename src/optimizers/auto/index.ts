@@ -1,3 +1,4 @@
+import { outputsOf } from '../../learning/lanes.js';
 import { defaultAdaptiveRate, type OptimizerType } from '../../learning/optimizers/optimizer-type.js';
 import { BlendedLanes } from './blended-lanes.js';
 
@@ -8,5 +9,5 @@ export const auto: OptimizerType = {
   isAdaptive: true,
   hasLanes: true,
   defaultRate: defaultAdaptiveRate,
-  create: () => new BlendedLanes(),
+  create: ({ vector }) => new BlendedLanes(outputsOf(vector)),
 };

@@ -213,7 +213,7 @@ export class PullPushProcessor {
     if (pushes.length > 1) {
       const shape = model.keys.learningShape;
       const hasMoves = update.moves !== undefined;
-      const kind = String([shape?.groups, shape?.size, hasMoves]);
+      const kind = String([shape?.groups, shape?.size, shape?.lanes, hasMoves]);
       if (this.sums[index]?.kind !== kind) this.sums[index] = { kind, pushes: new PushSum(shape, hasMoves) };
       for (const { updates } of pushes) this.sums[index].pushes.add(updates[index]);
       [update] = this.sums[index].pushes.take();

@@ -198,20 +198,23 @@ function areScores(scores: Float32Array, isZeroOrOne: boolean): boolean {
   return true;
 }
 
-/** Whether the groups at the end of each `stride` floats are within these bounds. */
+/** Whether the groups at the end of each `stride` floats are within these bounds. `after` floats follow them. */
 function areGroupsInRange(
   bits: Int32Array,
   stride: number,
   shape: Shape | undefined,
   maxValue: number,
   maxSquares: number,
+  after = 0,
 ): boolean {
   if (!shape) return true;
-  const { groups, size } = shape;
+  const { groups, size, lanes } = shape;
+  if (lanes && !areGroupsInRange(bits, stride, { groups: lanes, size: 1 }, maxValue, maxSquares, groups * (size + 1)))
+    return false;
   const limit = bitsOf(maxValue);
   const squares = bitsOf(maxSquares);
   let signs = 0;
-  for (let end = stride; end <= bits.length; end += stride) {
+  for (let end = stride - after; end <= bits.length; end += stride) {
     for (let at = end - groups * (size + 1); at < end; at++) {
       for (const last = (at + size) | 0; at < last; at++) signs |= limit - (bits[at] & 0x7fffffff);
       signs |= bits[at] | (squares - bits[at]);

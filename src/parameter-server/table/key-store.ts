@@ -81,6 +81,11 @@ export class KeyStore {
     return this.blend && (this.optimizer as LaneOptimizer);
   }
 
+  /** The rule of the groups that are learned from gradients. Classes are left out if they learn in lanes. */
+  private get pushedGroups(): GroupRule | undefined {
+    return this.blend && this.shape?.size === 1 ? undefined : this.groups;
+  }
+
   private serveBlend(): void {
     if (this.blend) this.lanes?.serve(this.blend);
   }
@@ -153,12 +158,17 @@ export class KeyStore {
     pulled: Float32Array = new Float32Array((keys.length / 2) * this.learningWidth),
     places: Int32Array = new Int32Array(keys.length / 2),
   ): Float32Array {
-    const { lanes, learningWidth } = this;
+    const { table, lanes, learningWidth, pushedGroups } = this;
     if (!lanes) return this.pull(keys, pulled, places);
     for (let first = 0; 2 * first < keys.length; ) {
-      const { slab } = this.table.segmentOf(keys[2 * first]);
+      const { slab } = table.segmentOf(keys[2 * first]);
       const count = this.runLength(slab, keys, first, learningWidth);
-      first += this.readRun(slab, lanes.laneKernel, learningWidth, keys, first, count, pulled, places);
+      const end = first + this.readRun(slab, lanes.laneKernel, learningWidth, keys, first, count, pulled, places);
+      for (let key = first; pushedGroups && key < end; key++) {
+        const to = (key + 1) * learningWidth - pushedGroups.width;
+        pushedGroups.read(table.segmentOf(keys[2 * key]).floats, places[key] + STATE, pulled, to);
+      }
+      first = end;
     }
     return pulled;
   }
@@ -228,7 +238,7 @@ export class KeyStore {
    * slab.
    */
   private applyStaged(slab: Slab, count: number, values: Float32Array, offset: number): number {
-    const { table, learningWidth: width, groups, lanes } = this;
+    const { table, learningWidth: width, pushedGroups, lanes } = this;
     const kernel = lanes?.laneKernel ?? this.optimizer.kernel;
     const now = Math.floor(this.retention.clock) | 0;
     for (let first = 0; ; ) {
@@ -238,7 +248,7 @@ export class KeyStore {
       if (table.hasSnapshot) this.preserve(slab, first, end);
       if (kernel) slab.bind(kernel).update(first, end, 4 * width, now, this.settings.halfLife);
       else this.updateHeads(slab, first, end, now);
-      if (groups && !lanes) this.updateGroups(groups, slab, first, end, values, offset);
+      if (pushedGroups) this.updateGroups(pushedGroups, slab, first, end, values, offset);
       first = end;
       if (end === found) continue;
       const full = table.segmentOf(slab.keys[2 * end]);
@@ -356,7 +366,7 @@ export class KeyStore {
       keyPush.high = words[at];
       keyPush.low = words[at + 1];
       keyPush.index = offset + key;
-      keyPush.from = (offset + key) * this.width;
+      keyPush.from = (offset + key) * this.learningWidth;
       keyPush.count = counts[key];
       keyPush.seen = words[at + COUNT] >>> 0;
       groups.update(floats, at + STATE, keyPush);

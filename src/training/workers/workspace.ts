@@ -56,6 +56,7 @@ function parseKey(spec: ModelSpec): string {
     leaves,
     fields,
     supports(spec.type, 'ownGradients'),
+    supports(spec.type, 'denseKeys') && spec.type,
     features,
   ]);
 }

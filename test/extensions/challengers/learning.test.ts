@@ -21,6 +21,7 @@ test.each([
   const challengers = {
     slow: SLOW,
     factors: { model: { type: 'fm', rank: 3, optimizer: { factors: { after: 1 } } } },
+    deep: { model: { type: 'deep', rank: 5 } },
     crossed: { input: { crosses: [['a', 'site']], ignore: ['b'] }, model: { normalize: false } },
   };
   const { shards, keys, standings } = await arena(2);

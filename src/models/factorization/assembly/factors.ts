@@ -1,20 +1,20 @@
 // One batch of a factor model: the linear model's pass, with interactions added to the score.
 
-import { finite, setScore } from '../../../learning/assembly/groups';
-import { dot, learnWeights } from '../../../learning/assembly/linear';
-import { errorOf } from '../../../learning/assembly/loss';
-import { actives, intAt, labels, partials, presentFields, shares, starts } from '../../../records/assembly/memory';
 import {
   FEATURE,
   FIELD,
   groupBytes,
   learnGroup,
   listActives,
-  listFields,
   slopeAlong,
   span,
   VALUE,
-} from './factor-rows';
+} from '../../../learning/assembly/factor-rows';
+import { finite, setScore } from '../../../learning/assembly/groups';
+import { dot, learnWeights } from '../../../learning/assembly/linear';
+import { errorOf } from '../../../learning/assembly/loss';
+import { actives, intAt, labels, partials, presentFields, shares, starts } from '../../../records/assembly/memory';
+import { listFields } from './fields';
 import { fieldAware, multiView, pairwise } from './interactions';
 
 const FM: u32 = 0;

@@ -2,9 +2,9 @@
 // as pulled, or `span` for the local ones. Each function leaves in `partials` the vectors that the gradients are
 // multiples of.
 
+import { FIELD, groupBytes, span, VALUE } from '../../../learning/assembly/factor-rows';
 import { addAt, clear, sumOfLanes } from '../../../learning/assembly/groups';
 import { actives, partials, presentFields } from '../../../records/assembly/memory';
-import { FIELD, groupBytes, span, VALUE } from './factor-rows';
 
 function termAt(item: usize, offset: usize): v128 {
   return f32x4.mul(v128.load(load<usize>(item) + offset), v128.load32_splat(item, VALUE));

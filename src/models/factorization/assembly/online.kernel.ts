@@ -1,2 +1,1 @@
-export { collectFactors, spreadFactors } from './factor-rows';
 export { findShares, runFactors } from './factors';

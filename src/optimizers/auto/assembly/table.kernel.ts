@@ -4,8 +4,9 @@ import { recordPush } from '../../../parameter-server/table/assembly/heads';
 import { ACCUMULATOR, addresses, counts, SCALE, STATE, values } from '../../../parameter-server/table/assembly/memory';
 import { parameter } from '../../../parameter-server/table/assembly/rules';
 
-// Parameters 1 to 3 are the shares of the lanes after the first.
+// For `readBlended`, parameters 1 to 3 are the shares of the lanes after the first.
 const FORGETTING = 0;
+const OUTPUTS = 1;
 
 function partOf(slot: usize, lane: usize, first: f64): f64 {
   return parameter(lane) * ((load<f32>(slot + (lane << 3), STATE) as f64) - first);
@@ -26,9 +27,10 @@ export function readBlended(first: usize, end: usize, valueBytes: usize): void {
 
 /** Writes every lane of each key. */
 export function readLanes(first: usize, end: usize, valueBytes: usize): void {
+  const laneBytes = (parameter(OUTPUTS) as usize) << 5;
   for (let at = first << 2, to = values + first * valueBytes; at < end << 2; at += 4, to += valueBytes) {
     const slot = load<usize>(at, addresses);
-    for (let offset: usize = 0; offset + 4 < valueBytes; offset += 32) {
+    for (let offset: usize = 0; offset < laneBytes; offset += 32) {
       v128.store(to + offset, v128.load(slot + offset, STATE), 4);
       v128.store(to + offset, v128.load(slot + offset, STATE + 16), 20);
     }
@@ -55,13 +57,14 @@ function addTo(state: usize, decays: v128, pushed: v128): void {
 /** Adds each lane's move to its weight, and its squared gradients to its accumulator. */
 export function updateLanes(first: usize, end: usize, valueBytes: usize, now: i32, _halfLife: f64): void {
   const forgetting = parameter(FORGETTING) as f32;
+  const laneBytes = (parameter(OUTPUTS) as usize) << 5;
   const ones = f32x4.splat(1);
   for (let at = first << 2, from = values + first * valueBytes; at < end << 2; at += 4, from += valueBytes) {
     const rows = load<u32>(at, counts);
     if (!rows) continue;
     const slot = load<usize>(at, addresses);
     const decays = f32x4.replace_lane(ones, 3, inline.always(keptAfter(rows, forgetting)));
-    for (let offset: usize = 0; offset + 4 < valueBytes; offset += 32) {
+    for (let offset: usize = 0; offset < laneBytes; offset += 32) {
       const wire = from + 4 + offset;
       inline.always(
         addTo(slot + STATE + offset, ones, v128.load64_lane(offset === 0 ? from : wire, v128.load(wire), 0)),

@@ -1,19 +1,6 @@
 // Stores the factors of a batch's keys, lists those of one row, and takes one step of learning.
-import { clampLanes, clear, copyHeadOut, padded, sumOfLanes } from '../../../learning/assembly/groups';
-import {
-  actives,
-  fieldSlots,
-  fields,
-  homes,
-  ids,
-  MAX_FIELD_SLOTS,
-  order,
-  presentFields,
-  values,
-  wideValues,
-  wireCounts,
-  work,
-} from '../../../records/assembly/memory';
+import { actives, homes, ids, order, values, wideValues, wireCounts, work } from '../../records/assembly/memory';
+import { clampLanes, clear, padded, sumOfLanes } from './groups';
 
 // A group's home in `work` holds its factors as pulled, its local factors and its gradients, each `span` bytes long.
 // Three floats follow: the accumulator that damps local steps, the squared gradients, and the accumulator as pulled. A
@@ -23,9 +10,11 @@ export let groupBytes: usize = 0;
 let groups: usize = 0;
 let rank: usize = 0;
 let penalty: f32 = 0;
+/** The bytes that precede a key's groups in a pull and a push. */
+let headBytes: usize = 0;
 
-/** Copies each key's pulled factors to its home. */
-export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, l2: f32): void {
+/** Copies each key's pulled factors to its home. `width` is the floats of a key in the pull. */
+export function spreadFactors(size: usize, width: usize, groupCount: usize, groupSize: usize, l2: f32): void {
   penalty = l2;
   groups = groupCount;
   rank = groupSize;
@@ -33,11 +22,12 @@ export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, 
   span = bytes;
   groupBytes = 3 * bytes + 16;
   const wireGroup = (groupSize + 1) << 2;
+  headBytes = (width << 2) - groupCount * wireGroup;
   const lastLanes = i32x4.lt_s(i32x4(0, 1, 2, 3), i32x4.splat((((groupSize - 1) & 3) + 1) as i32));
   let home = work;
   store<usize>(homes, 0);
   for (let place: usize = 0; place < size; place++) {
-    let wire = wideValues + place * (12 + groupCount * wireGroup) + 12;
+    let wire = wideValues + place * (width << 2) + headBytes;
     const hasFactors = load<f32>(wire + wireGroup - 4) > 0;
     store<usize>(load<usize>(place << 2, order) << 2, hasFactors ? home : 0, homes);
     if (!hasFactors) continue;
@@ -59,7 +49,7 @@ export function spreadFactors(size: usize, groupCount: usize, groupSize: usize, 
  * Replaces a group's gradient by the one that makes the shard's single step end where the local pass ended. The rate of
  * new factors falls quickly, so one step on their summed gradients would end elsewhere.
  */
-function matchLocalPass(home: usize, count: f32, rate: f32, beta: f32, concurrency: f32): void {
+export function matchLocalPass(home: usize, count: f32, rate: f32, beta: f32, concurrency: f32): void {
   const bytes = span;
   const sums = home + 3 * bytes;
   const step = beta > 0 ? rate / (beta + sqrt(load<f32>(sums, 8) + load<f32>(sums, 4))) : rate;
@@ -72,21 +62,20 @@ function matchLocalPass(home: usize, count: f32, rate: f32, beta: f32, concurren
   }
 }
 
-/**
- * Writes the push. Call it after `gather`. A vector store may spill past a group, but the next group overwrites the
- * spill.
- */
+/** Writes the groups of the push. The heads and counts must be there already. */
 export function collectFactors(size: usize, rate: f32, beta: f32, concurrency: f32): void {
   const bytes = span;
   const wireGroup = (rank + 1) << 2;
   const bound = f32x4.splat(1e15);
   for (let place: usize = 0, wire = wideValues; place < size; place++) {
-    inline.always(copyHeadOut(place, wire));
-    wire += 12;
+    wire += headBytes;
+    // A vector store may spill past a key's last group, into the next key's head.
+    const nextHead = v128.load(wire + groups * wireGroup);
     let home = load<usize>(load<usize>(place << 2, order) << 2, homes);
     if (!home) {
       inline.always(clear(wire, groups * wireGroup));
       wire += groups * wireGroup;
+      v128.store(wire, nextHead);
       continue;
     }
     for (let group: usize = 0; group < groups; group++, wire += wireGroup, home += groupBytes) {
@@ -96,6 +85,7 @@ export function collectFactors(size: usize, rate: f32, beta: f32, concurrency: f
       const squares = load<f32>(home + 3 * bytes, 4);
       store<f32>(wire + wireGroup - 4, squares < 1e30 ? squares : 1e30);
     }
+    v128.store(wire, nextHead);
   }
 }
 
@@ -115,33 +105,6 @@ export function listActives(first: usize, end: usize): usize {
     item += usize(home !== 0) << 4;
   }
   return item;
-}
-
-/** The host fills `fieldSlots` with pairs of a column's hash and its number. Number 0 is for all other columns. */
-function numberOf(hash: u32): usize {
-  let slot = (hash as usize) & (MAX_FIELD_SLOTS - 1);
-  while (load<u32>(slot << 3, fieldSlots + 4) && load<u32>(slot << 3, fieldSlots) !== hash)
-    slot = (slot + 1) & (MAX_FIELD_SLOTS - 1);
-  return load<usize>(slot << 3, fieldSlots + 4);
-}
-
-/** This array follows the list of a row's fields. It maps each field's number to its place in that list. */
-const PLACES: usize = presentFields + 2 * MAX_FIELD_SLOTS;
-
-/** Lists the fields of the active features, stores each item's place in that list, and returns the number of fields. */
-export function listFields(end: usize): usize {
-  let count: usize = 0;
-  for (let item = actives; item < end; item += 16) {
-    const number = inline.always(numberOf(load<u32>(load<usize>(item, FEATURE), fields)));
-    let place = load<usize>(number << 2, PLACES);
-    if (place >= count || load<usize>(place << 2, presentFields) !== number) {
-      place = count++;
-      store<usize>(place << 2, number, presentFields);
-      store<usize>(number << 2, place, PLACES);
-    }
-    store<usize>(item, place, FIELD);
-  }
-  return count;
 }
 
 /**
