@@ -45,8 +45,6 @@ export const embeddingShape = ({ rank }: ModelSpec): Shape => ({ groups: 1, size
 
 /** The embeddings and the dense network of one batch. The arithmetic is in assembly/. */
 export class Network {
-  /** The blend of a backtest's local scores, as in learning/assembly/blend.ts. It is never served, so no shard has it. */
-  private readonly localBlend = Float32Array.of(1, 0, 0, 0, 0, 0, 0, 0);
   private readonly shares: Float32Array;
 
   /** `width` is the floats of a key in a pull. */
@@ -73,14 +71,13 @@ export class Network {
     localPass: boolean,
     { scoresLocally = false, isOnlyForScores = false, isLaterEpoch = false }: PassOptions,
   ): void {
-    const { spec, width, shares, localBlend } = this;
+    const { spec, width } = this;
     const { kernel, count } = this.rows;
     const { learningRate = 0, l2 = 0 } = optimizer?.vector ?? {};
     const beta = optimizer ? factorBetaOf(optimizer) : 0;
     // Rows that the network has already learned would always favour it.
     const learnsBlends = optimizer !== undefined && !isLaterEpoch;
     kernel.call.spreadFactors(size, width, 1, embeddingShape(spec).size, l2);
-    shares.set(localBlend);
     const examples = kernel.call.runNetwork(
       count,
       size,
@@ -96,7 +93,6 @@ export class Network {
       Number(learnsBlends && !isOnlyForScores),
       Number(learnsBlends && scoresLocally),
     );
-    localBlend.set(shares.subarray(0, localBlend.length));
     if (!optimizer || isOnlyForScores) return;
     kernel.call.pinDenseKeys(size, width, PINNED_SCALE, examples);
     kernel.call.collectFactors(size, learningRate, beta, localPass ? concurrency : 0);

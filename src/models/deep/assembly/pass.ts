@@ -5,14 +5,14 @@ import { errorOf } from '../../../learning/assembly/loss';
 import { floatAt, labels, logits } from '../../../records/assembly/memory';
 import { findDenseKeys } from './dense-keys';
 import { forward, learnNetwork, listEmbedded } from './network';
-import { boundOutput, LOCAL_BLEND, learnShare, loadPulledBlend, PULLED_BLEND, pushPulledBlend, shareOf } from './share';
+import { boundOutput, LOCAL_BLEND, learnShare, loadBlends, PULLED_BLEND, pushPulledBlend, shareOf } from './share';
 
 /**
  * The share should follow the network's lasting worth, and a share that jumps adds the network's noise to the score. So
  * these rates are low.
  */
 const LOCAL_SHARE_RATE: f64 = 0.05;
-const SERVED_SHARE_RATE: f64 = 0.02;
+const SERVED_SHARE_RATE: f64 = 0.04;
 
 /** Scores every row, and with a `rate` learns it. Returns the number of rows that were learned. */
 export function runNetwork(
@@ -31,7 +31,7 @@ export function runNetwork(
   learnsLocalBlend: bool,
 ): usize {
   findDenseKeys(size);
-  loadPulledBlend();
+  loadBlends();
   const servedShare = shareOf(PULLED_BLEND);
   const damping: f32 = localPass ? concurrency : 0;
   // A push carries only its part of the share's move and of the accumulator's growth. This makes up for both.

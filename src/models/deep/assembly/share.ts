@@ -3,7 +3,7 @@
 import { BLEND_BYTES, learnBlend, MAX_MEMBERS } from '../../../learning/assembly/blend';
 import { matchLocalPass, span } from '../../../learning/assembly/factor-rows';
 import { clamp } from '../../../learning/assembly/loss';
-import { floatAt, setFloat, shares } from '../../../records/assembly/memory';
+import { floatAt, setFloat } from '../../../records/assembly/memory';
 import { shareHome } from './dense-keys';
 import { NETWORK_END } from './network';
 
@@ -11,9 +11,9 @@ const MEMBERS: usize = 2;
 
 /** This blend is served, and learns from the scores as pulled. */
 export const PULLED_BLEND: usize = NETWORK_END;
-/** This blend learns from a backtest's local scores. The host keeps it between batches. */
-export const LOCAL_BLEND: usize = shares;
-const SLOPES: usize = PULLED_BLEND + BLEND_BYTES;
+/** This blend learns from a backtest's local scores. It starts each batch as a copy of the other. */
+export const LOCAL_BLEND: usize = PULLED_BLEND + BLEND_BYTES;
+const SLOPES: usize = LOCAL_BLEND + BLEND_BYTES;
 
 // The first two factors of the share's key hold the share, and the square root of the blend's accumulator.
 const SHARE: usize = 0;
@@ -33,7 +33,7 @@ export function shareOf(blend: usize): f32 {
 }
 
 /** The share is 0 until it has been learned. Concurrent pushes may leave it a little out of range. */
-export function loadPulledBlend(): void {
+export function loadBlends(): void {
   const home = shareHome();
   // A shard starts the key with random factors, and with an accumulator that each later push raises by 1.
   const isLearned = home !== 0 && floatAt(home + 3 * span, 0) > 1e-20;
@@ -42,6 +42,7 @@ export function loadPulledBlend(): void {
   setFloat(PULLED_BLEND, 0, 1 - share);
   setFloat(PULLED_BLEND, 1, share);
   setFloat(PULLED_BLEND, MAX_MEMBERS, root * root);
+  memory.copy(LOCAL_BLEND, PULLED_BLEND, BLEND_BYTES);
 }
 
 /** `error` is that of the blend's score. Only the difference between the members' slopes matters. */
