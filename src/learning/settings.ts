@@ -22,20 +22,20 @@ const factors = z.strictObject({
     .max(1e9)
     .optional()
     .describe(
-      'The L2 penalty on a key’s factors, applied once for each example with the key. Default: 0.005; 0.1 for numeric labels',
+      'The L2 penalty on a key’s factors, applied once for each example with the key. Default: 0.005; 0.01 for `deep`; 0.1 for numeric labels',
     ),
   spread: z
     .number()
     .min(1e-9)
     .max(100)
     .optional()
-    .describe('The standard deviation of the factors’ starting values. Default: 0.1 / √n'),
+    .describe('The standard deviation of the factors’ starting values. Default: 0.1 / √n; 0.3 / √n for `deep`'),
   after: z
     .int()
     .min(1)
     .max(1e9)
     .optional()
-    .describe('The number of examples in which a key must appear before it gets factors. Default: 10'),
+    .describe('The number of examples in which a key must appear before it gets factors. Default: 10; 1 for `deep`'),
 });
 
 /** A model's name must be safe to use in a file name and in the path of a setting. */

@@ -1,4 +1,4 @@
-// Progressive log loss of one pass over seven public data sets: Vowpal Wabbit by default and tuned, and Freshet by default.
+// Progressive log loss of one pass over seven public data sets: Vowpal Wabbit by default and tuned, and Freshet's models.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
@@ -112,6 +112,10 @@ const DATA_SETS = {
   Flights: [0.445, () => published('flights.csv.gz', 'late')],
 };
 
+/** The deep model's loss may be at most this multiple of the linear model's. Where interactions matter, it must gain. */
+const MAX_DEEP_COST = 1.002;
+const DEEP_TARGETS = { Frappe: 0.335 };
+
 async function vwLosses(folder, rows) {
   const file = join(folder, 'rows.vw');
   writeFileSync(
@@ -147,8 +151,24 @@ export async function accuracy(folder) {
     const ftrl = await freshetLoss(data, '--workers', 2, '--set', 'model.optimizer.type=ftrl');
     const two = await freshetLoss(data, '--workers', 2);
     const eight = await freshetLoss(data, '--workers', 8);
-    const losses = [peer[0], Math.min(...peer), ftrl, two, eight].map((loss) => loss.toFixed(4));
-    table.push([name, ...losses, verdict(target, two <= target && eight <= 1.02 * target)]);
+    const deep = await freshetLoss(data, '--workers', 2, '--model', 'deep');
+    const deepTarget = Math.min(MAX_DEEP_COST * two, DEEP_TARGETS[name] ?? Infinity);
+    const losses = [peer[0], Math.min(...peer), ftrl, two, eight, deep].map((loss) => loss.toFixed(4));
+    const linearVerdict = verdict(target, two <= target && eight <= 1.02 * target);
+    table.push([name, ...losses, linearVerdict, verdict(deepTarget.toFixed(4), deep <= deepTarget)]);
   }
-  printTable(['data', 'VW default', 'VW best of ten', '`ftrl`', '`auto`', '`auto`, 8 workers', 'target'], table);
+  printTable(
+    [
+      'data',
+      'VW default',
+      'VW best of ten',
+      '`ftrl`',
+      '`auto`',
+      '`auto`, 8 workers',
+      '`deep`',
+      'target',
+      '`deep` target',
+    ],
+    table,
+  );
 }

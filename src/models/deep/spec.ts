@@ -21,7 +21,7 @@ export function embeddingSettings(
 ): Partial<VectorSettings> {
   return {
     learningRate: factors.learningRate ?? (isAdaptive(type) ? 1.6 / Math.max(10, rowNorm) : rate),
-    l2: factors.l2 ?? (hasNumericLabels(loss) ? 0.1 : 0.005),
+    l2: factors.l2 ?? (hasNumericLabels(loss) ? 0.1 : 0.01),
     spread: factors.spread ?? 0.3 / Math.sqrt(rowNorm),
     after: factors.after ?? 1,
   };
