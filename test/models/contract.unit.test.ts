@@ -44,39 +44,39 @@ describe.each(MODELS)('%s', (name, settings) => {
   const entriesOf = (store) => Array.from({ length: SEGMENTS }, (_, segment) => store.entriesOf(segment));
 
   // The members of a blend each learn from their own loss, so deep/network.unit.test.ts checks their gradients.
-  const isBlend = settings.type === 'deep';
-  test.skipIf(isBlend)('pushes the numerical gradient of its loss, with the local pass off', async () => {
-    const { spec, optimizer, batch, pull, score } = await trained(1);
-    const records = batchAt(99, 4);
-    const { keys, pulled } = pull(records);
-    const random = randomFrom(7);
-    const places = Array.from({ length: keys.length / 2 }, (_, key) => {
-      const all = [...weightPlaces(optimizer.vector)].map((place) => key * batch.width + place);
-      // The bias has no factors.
-      return spec.rank && keys[2 * key] === 0 ? all.slice(0, 1) : all;
-    }).flat();
-    const point = pulled.slice();
-    for (const place of places) point[place] = 0.8 * (random() - 0.5);
-    pull(records, (values) => values.set(point));
-    batch.run(optimizer, 1, false);
-    const pushed = batch.viewGradients(0).values.slice();
-    const lossAt = (place, move) =>
-      lossOf(
-        spec,
-        score(records, (values) => {
-          values.set(point);
-          values[place] += move;
-        }),
-      );
-    expect(places.filter((place) => Math.abs(pushed[place]) > 0.01).length).toBeGreaterThan(4);
-    const here = lossAt(0, 0);
-    for (const place of places) {
-      // Hinges and rectifiers have corners, near which the gradient lies between the slopes on either side.
-      const slopes = [2e-3, -2e-3].map((move) => (lossAt(place, move) - here) / move);
-      expect(pushed[place]).toBeGreaterThan(Math.min(...slopes) - 3e-3);
-      expect(pushed[place]).toBeLessThan(Math.max(...slopes) + 3e-3);
-    }
-  });
+  if (settings.type !== 'deep')
+    test('pushes the numerical gradient of its loss, with the local pass off', async () => {
+      const { spec, optimizer, batch, pull, score } = await trained(1);
+      const records = batchAt(99, 4);
+      const { keys, pulled } = pull(records);
+      const random = randomFrom(7);
+      const places = Array.from({ length: keys.length / 2 }, (_, key) => {
+        const all = [...weightPlaces(optimizer.vector)].map((place) => key * batch.width + place);
+        // The bias has no factors.
+        return spec.rank && keys[2 * key] === 0 ? all.slice(0, 1) : all;
+      }).flat();
+      const point = pulled.slice();
+      for (const place of places) point[place] = 0.8 * (random() - 0.5);
+      pull(records, (values) => values.set(point));
+      batch.run(optimizer, 1, false);
+      const pushed = batch.viewGradients(0).values.slice();
+      const lossAt = (place, move) =>
+        lossOf(
+          spec,
+          score(records, (values) => {
+            values.set(point);
+            values[place] += move;
+          }),
+        );
+      expect(places.filter((place) => Math.abs(pushed[place]) > 0.01).length).toBeGreaterThan(4);
+      const here = lossAt(0, 0);
+      for (const place of places) {
+        // Hinges and rectifiers have corners, near which the gradient lies between the slopes on either side.
+        const slopes = [2e-3, -2e-3].map((move) => (lossAt(place, move) - here) / move);
+        expect(pushed[place]).toBeGreaterThan(Math.min(...slopes) - 3e-3);
+        expect(pushed[place]).toBeLessThan(Math.max(...slopes) + 3e-3);
+      }
+    });
 
   test('scores rows as pulled, and lowers its loss with the local pass and without', async () => {
     for (const localPass of [true, false]) {

@@ -110,7 +110,7 @@ test('settings keep the s3:// paths of data and models, and every other place re
   expect(readdirSync('.')).not.toContain('s3:');
 });
 
-describe.runIf(IS_SOAK)('every other place that names a file', () => {
+describe('every other place that names a file', () => {
   const upload = (name) => s3.put(name, readFileSync(fixture(name)));
 
   test('seeds, leaves, outcomes, inspect and produce', async () => {
@@ -144,11 +144,12 @@ describe.runIf(IS_SOAK)('every other place that names a file', () => {
     expect(await weightsIn(s3.url('model'))).toBe(await weightsIn(folder('three')));
   });
 
-  test('a run on 1,200 objects is stopped while S3 is stalled, and resumes with each row learned once', async () => {
-    for (let part = 0; part < 1200; part++) await s3.put(`parts/${part}.csv`, table(part, part + 2));
+  test('a run on many objects is stopped while S3 is stalled, and resumes with each row learned once', async () => {
+    const parts = IS_SOAK ? 1200 : 20;
+    for (let part = 0; part < parts; part++) await s3.put(`parts/${part}.csv`, table(part, part + 2));
     let reads = 0;
     s3.proxy.fault = ({ url, headers }) => {
-      const isRead = url.includes('/600.csv') && headers['if-match'] && !headers.range;
+      const isRead = url.includes(`/${parts / 2}.csv`) && headers['if-match'] && !headers.range;
       return isRead && ++reads ? { stallAfter: 10 } : undefined;
     };
     const args = [s3.url('parts'), '--workers', 1, '--state', scratch()('state')];
@@ -158,7 +159,7 @@ describe.runIf(IS_SOAK)('every other place that names a file', () => {
     expect(reads).toBe(1);
     s3.proxy.fault = () => undefined;
     const resumed = await train(args);
-    expect(resumed.modelExamples).toBe(2400);
-    expect(resumed.examples).toBeLessThan(2400);
+    expect(resumed.modelExamples).toBe(2 * parts);
+    expect(resumed.examples).toBeLessThan(2 * parts);
   });
 });

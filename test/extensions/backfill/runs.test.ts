@@ -6,7 +6,6 @@ import { readPage } from '../../support/docs.js';
 import { connect, expectRefusal, isCaughtUp, learnAll, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
 import { framed, startRegistry } from '../../support/registry.js';
-import { IS_SOAK } from '../../support/soak.js';
 import { readiness } from '../../training/safety/support.js';
 import { open } from '../status-page/page-support.js';
 import {
@@ -157,7 +156,7 @@ test('a seed that has learned the topic’s first records is refused, and any ot
   expect(log).toMatch(/WARN.*no position in the topic/);
 });
 
-test.runIf(IS_SOAK)('a rollback into the first phase reads the files again, and a seek does not', async (context) => {
+test('a rollback into the first phase reads the files again, and a seek does not', async (context) => {
   needs(context, 'broker');
   const state = { dir: 'state', every: '100ms', alignEvery: '1s', history: {} };
   const { folder, pipeline } = await overlapping({ state });
@@ -179,7 +178,7 @@ test.runIf(IS_SOAK)('a rollback into the first phase reads the files again, and 
   expect(await learnAll(pipeline)).toMatchObject({ examples: 4000, filtered: 2000 });
 });
 
-test.runIf(IS_SOAK)('the status page shows the phase', async (context) => {
+test('the status page shows the phase', async (context) => {
   needs(context, 'broker', 'chromium');
   const { folder, pipeline } = await overlapping();
   folder('gate', 'e3000');
@@ -191,7 +190,7 @@ test.runIf(IS_SOAK)('the status page shows the phase', async (context) => {
   await page.fitsEveryScreen();
 });
 
-test.runIf(IS_SOAK)('a solver that follows a stream takes each rating once', async (context) => {
+test('a solver that follows a stream takes each rating once', async (context) => {
   needs(context, 'broker');
   const kafka = await connect();
   const folder = scratch();

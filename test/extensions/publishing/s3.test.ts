@@ -9,7 +9,6 @@ import { RebuildWatch } from '../../../src/training/online/rebuild-watch.js';
 import { watchPublished } from '../../../src/training/serving/model-sources.js';
 import { fixture, scratch, start, succeed, until } from '../../support/cli.js';
 import { useS3 } from '../../support/s3.js';
-import { IS_SOAK } from '../../support/soak.js';
 import { ask, healthy, problemOf } from '../../training/safety/support.js';
 
 const s3 = useS3();
@@ -127,22 +126,19 @@ test('a trainer and a server share only a bucket, for every model of a set, and 
   expect((await trainer.stop()).code).toBe(0);
 });
 
-test.runIf(IS_SOAK)(
-  'a trainer that has lost its state answers from the object, and does not overwrite it',
-  async () => {
-    const folder = scratch();
-    const pipelineWith = (simulate) =>
-      folder('pipeline.yaml', {
-        source: { simulate: { fields: 3, ...simulate } },
-        training: { workers: 1 },
-        http: { listen: '127.0.0.1:0' },
-        publish: { file: s3.url('model'), every: '200ms' },
-      });
-    await succeed(['run', pipelineWith({ examples: 20_000 })]);
-    const trainer = start(['run', pipelineWith({ rate: 50 })]);
-    await problemOf(trainer, 'rebuilding', ({ severity }) => severity === 'warning');
-    expect(await ask(trainer, { f1: 'a' })).toMatchObject({ status: 200, examples: 20_000 });
-    await trainer.stop();
-    expect(await examplesIn('model')).toBe(20_000);
-  },
-);
+test('a trainer that has lost its state answers from the object, and does not overwrite it', async () => {
+  const folder = scratch();
+  const pipelineWith = (simulate) =>
+    folder('pipeline.yaml', {
+      source: { simulate: { fields: 3, ...simulate } },
+      training: { workers: 1 },
+      http: { listen: '127.0.0.1:0' },
+      publish: { file: s3.url('model'), every: '200ms' },
+    });
+  await succeed(['run', pipelineWith({ examples: 20_000 })]);
+  const trainer = start(['run', pipelineWith({ rate: 50 })]);
+  await problemOf(trainer, 'rebuilding', ({ severity }) => severity === 'warning');
+  expect(await ask(trainer, { f1: 'a' })).toMatchObject({ status: 200, examples: 20_000 });
+  await trainer.stop();
+  expect(await examplesIn('model')).toBe(20_000);
+});
