@@ -92,7 +92,7 @@ test('nothing is skipped or blocked by a clean election, a partition without a l
   const input = { label: 'click', deadLetters: { topic: 'dead' } };
   const scoring = { topic: 'clicks', to: 'scores', from: 'earliest' };
   const restarted = pipeline('restarted', 'clicks', { state: { dir: 'state' }, serving: { kafka: scoring } });
-  const outcomes = { source: { kafka: { topic: 'bought' } }, key: 'id', time: 'ts', wait: '1h', idle: '1h' };
+  const outcomes = { source: { kafka: { topic: 'bought' } }, key: 'id', time: 'ts', wait: '1h', idle: '1s' };
   const hasLearned = (count) => (status) => status.shards[0]?.examples === count && isCaughtUp(status);
   const hasJoined = (count) => (status) => status.examples === 100 * count;
   const awaitScores = (count) => until(`${count} scores`, async () => (await kafka.read('scores')).length === count);
@@ -129,7 +129,8 @@ test('nothing is skipped or blocked by a clean election, a partition without a l
   });
   expect((await kafka.kcat(['-C', '-t', 'dead', '-p', 0, '-e', '-q'])).trimEnd().split('\n')).toEqual(bad);
   await late.reaches(hasLearned(2000));
-  await join.reaches(hasJoined(4));
+  // Any outcome may be in the partition without a leader, so the fourth wave waits.
+  expect((await join.reaches((now) => now.join.waiting?.examples === 100)).examples).toBe(300);
 
   // Broker 2 comes back without the third wave. Two more take its offsets and pass them, while two trainers are frozen.
   for (const { child } of [live, join]) child.kill('SIGSTOP');

@@ -101,11 +101,11 @@ test('the label join’s commits are stored under `releases`, and a conflicting 
     partition: 'p',
     start: 0,
     end: 5,
-    outcomesStart: 0,
-    outcomesEnd: 3,
+    outcomeStarts: [0, 1],
+    outcomeEnds: [3, 4],
     horizon: 1,
     clock: 2,
-    clockOffset: 2,
+    clockOffsets: [2, 3],
   };
   const commits = new CommitStore([client]);
   await commits.record([commit], new Map());

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { FreshetError, quote } from '../../base/errors.js';
+import { partitionName } from '../../kafka/client/leaders.js';
 import { isSolverType } from '../../learning/model-type.js';
 import { foldName } from '../../records/features/column-names.js';
 import { describeLayout } from '../../records/formats/detect.js';
@@ -10,7 +11,7 @@ import { formatTime } from './figures.js';
 import { BackfillFiles } from './files.js';
 import { type Gap, retentionGap } from './gaps.js';
 import { describeRefusal, type Handover, stopsRun, type TopicStart } from './handover.js';
-import { hasBegun, MARKER } from './marker.js';
+import { hasBegun } from './marker.js';
 import type { TopicProbe } from './topic-probe.js';
 
 const TOPIC_TIMEOUT_MS = 30_000;
@@ -77,7 +78,8 @@ export async function checkBackfill(context: CheckContext, stored: Partition[]):
   const { settings, figures, config } = context;
   const heading = `Backfill: events with ${quote(settings.time)} before ${figures.until} come from the files`;
   const report: CheckReport = { lines: [heading], problems: [] };
-  const hasTopicPositions = stored.some(({ name, content }) => name !== MARKER && !content);
+  const firstPartitions = context.kafka.topic.map((topic) => partitionName(topic, 0));
+  const hasTopicPositions = stored.some(({ name }) => firstPartitions.includes(name));
   if (hasBegun(stored, settings) && hasTopicPositions) {
     report.lines.push('  the state has gone on to the topic, so the files are not checked');
     return report;

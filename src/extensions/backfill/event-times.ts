@@ -1,10 +1,9 @@
 import { quote } from '../../base/errors.js';
 import { ExternalLabel } from '../../records/external-labels.js';
 import { epochToMilliseconds } from '../../records/features/times.js';
-import { Spans } from '../../records/formats/framing.js';
 import { DROPPED, type KeyTimeInput, KeyTimeReader, VALID } from '../../records/key-time/reader.js';
 import { MIN_EPOCH_TIME } from '../../records/key-time/values.js';
-import type { Decoders, Records } from '../../records/parser.js';
+import type { Decoders } from '../../records/parser.js';
 import { malformed, type Rejection } from '../../records/rejection.js';
 import type { InputConfig } from '../../records/settings.js';
 import type { Layout } from '../../records/spec.js';
@@ -26,12 +25,6 @@ function toTime(value: number): number {
 function withTimeColumn(layout: Layout, column: string): Layout {
   if (layout.format !== 'ratings') return layout;
   return { ...layout, columns: layout.columns?.map((name) => (name === 'time' ? column : name)) };
-}
-
-export function asRows({ layout, bytes, count, starts, ends }: Records): KeyTimeInput {
-  const spans = new Spans();
-  for (let row = 0; row < count; row++) spans.add(starts[row], ends[row], row, 0);
-  return { layout, bytes, spans };
 }
 
 /**

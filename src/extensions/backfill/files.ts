@@ -1,13 +1,14 @@
 import { FreshetError, quote, usageError } from '../../base/errors.js';
 import { suggest } from '../../base/suggest.js';
 import { describeLayout } from '../../records/formats/detect.js';
+import { asRows } from '../../records/key-time/reader.js';
 import type { Records } from '../../records/parser.js';
 import type { Layout } from '../../records/spec.js';
 import type { FileOptions, FileSet } from '../../records/stream/file-set.js';
 import type { Piece, ReadOptions, Sample } from '../../records/stream/source.js';
 import { openFiles } from '../../training/interfaces/connector.js';
 import type { BackfillContext } from './context.js';
-import { asRows, TIME_REMEDY } from './event-times.js';
+import { TIME_REMEDY } from './event-times.js';
 
 /** Values of `input.format` that are usual for a topic, and so say nothing about the files. */
 const TOPIC_FORMATS = ['auto', 'json', 'csv', 'avro', 'protobuf'];
@@ -58,13 +59,22 @@ export class BackfillFiles {
     throw firstError;
   }
 
-  async *read(reading: ReadOptions): AsyncIterable<Piece> {
-    for await (const piece of this.set.read(reading)) yield this.marked(piece);
+  read(reading: ReadOptions): AsyncIterable<Piece> {
+    return this.allMarked(this.set.read(reading));
   }
 
   /** Reads every record, whatever has been learned. */
-  async *readAll(signal: AbortSignal): AsyncIterable<Piece> {
-    for await (const piece of this.set.readAll(signal)) yield this.marked(piece);
+  readAll(signal: AbortSignal): AsyncIterable<Piece> {
+    return this.allMarked(this.set.readAll(signal));
+  }
+
+  /** Like `readAll`, with one iterable for each file. */
+  *readEach(signal: AbortSignal): Iterable<AsyncIterable<Piece>> {
+    for (const pieces of this.set.readEach(signal)) yield this.allMarked(pieces);
+  }
+
+  private async *allMarked(pieces: AsyncIterable<Piece>): AsyncIterable<Piece> {
+    for await (const piece of pieces) yield this.marked(piece);
   }
 
   /** Throws unless some of the first records have a time. */

@@ -44,10 +44,6 @@ function rules(config: PipelineConfig): Rule[] {
       'source.kafka.from: latest would skip the events between source.backfill.until and now; drop it',
     ],
     [own.files.includes('-'), 'source.backfill.files: standard input cannot be resumed; save it to a file'],
-    [
-      'outcomes' in config && config.outcomes !== undefined,
-      'source.backfill: cannot be combined with outcomes, which would have no outcomes for the files’ events. Train on the files first, and set model.from',
-    ],
   ];
 }
 

@@ -179,6 +179,10 @@ export class BackfillSource implements Source {
       yield this.filter.ofTopic(piece, await eventTimes.read(piece), reading);
   }
 
+  readBackfill(signal: AbortSignal): Iterable<AsyncIterable<Piece>> {
+    return this.files?.readEach(signal) ?? [];
+  }
+
   followed(): string[] {
     return [MARKER, ...this.topic.followed()];
   }

@@ -5,11 +5,12 @@ import { Brokers, type TopicPartition } from '../../kafka/consumer/brokers.js';
 import { PieceReader } from '../../kafka/consumer/pieces.js';
 import { foldName } from '../../records/features/column-names.js';
 import { describeLayout } from '../../records/formats/detect.js';
+import { asRows } from '../../records/key-time/reader.js';
 import type { Layout, ModelSpec } from '../../records/spec.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import type { Piece, ReadOptions, Sample, Source } from '../../records/stream/source.js';
 import type { BackfillContext } from './context.js';
-import { asRows, TIME_REMEDY } from './event-times.js';
+import { TIME_REMEDY } from './event-times.js';
 
 /** This many records are read at the start of each partition. */
 const HEAD_RECORDS = 100;

@@ -5,6 +5,34 @@ import type { CommitRequest, JoinCommit } from './generated/commits.js';
 
 /** For each partition. A caught-up join makes five commits a second, which are dropped once their rows are durable. */
 const MAX_COMMITS = 10_000;
+/** A commit grows with the partitions of the outcomes, and is then made less often. */
+const MAX_OFFSETS = 100_000;
+const MIN_COMMITS = 1000;
+
+/** Up to file format 4, examples were matched only against the outcome partition with the same number. */
+interface SinglePartitionCommit extends Pick<JoinCommit, 'partition' | 'start' | 'end' | 'horizon' | 'clock'> {
+  outcomesStart: number;
+  outcomesEnd: number;
+  clockOffset: number;
+}
+
+/** The name of a topic's partition ends with its number. */
+const numberOf = (partition: string): number => Number(/\d+$/.exec(partition)?.[0] ?? 0);
+
+function upgraded(saved: JoinCommit | SinglePartitionCommit): JoinCommit {
+  // JSON omits an undefined field, and commits are compared field by field.
+  if ('outcomeEnds' in saved) return { onlyPartition: undefined, ...saved };
+  const { outcomesStart, outcomesEnd, clockOffset, ...common } = saved;
+  const onlyPartition = numberOf(saved.partition);
+  const only = (offset: number): number[] => [...new Array<number>(onlyPartition).fill(0), offset];
+  return {
+    ...common,
+    outcomeStarts: only(outcomesStart),
+    outcomeEnds: only(outcomesEnd),
+    clockOffsets: only(clockOffset),
+    onlyPartition,
+  };
+}
 
 const overlap = (a: JoinCommit, b: JoinCommit): boolean => a.start < b.end && b.start < a.end;
 
@@ -34,8 +62,8 @@ export class CommitLog implements CheckpointSection<JoinCommit[]> {
     return this.partitions.size > 0 ? [...this.partitions.values()].flat() : undefined;
   }
 
-  restore(commits: JoinCommit[], known: ReadonlyMap<string, Partition>): void {
-    for (const commit of commits) if (known.has(commit.partition)) this.put(commit);
+  restore(commits: (JoinCommit | SinglePartitionCommit)[], known: ReadonlyMap<string, Partition>): void {
+    for (const commit of commits) if (known.has(commit.partition)) this.put(upgraded(commit));
   }
 
   onPartitionPlaced(name: string): void {
@@ -43,8 +71,9 @@ export class CommitLog implements CheckpointSection<JoinCommit[]> {
   }
 
   onElection({ partition, sharedEnd, outcomesOf }: Election): void {
-    if (outcomesOf) this.cutOutcomes(outcomesOf, sharedEnd);
-    else this.cutExamples((partition as Partition).name, sharedEnd);
+    const { name } = partition as Partition;
+    if (outcomesOf) this.cutOutcomes(numberOf(name), sharedEnd);
+    else this.cutExamples(name, sharedEnd);
   }
 
   /** The examples' log was truncated. The first commit stays, even if empty, because it says where the outcomes start. */
@@ -55,15 +84,19 @@ export class CommitLog implements CheckpointSection<JoinCommit[]> {
     if (cut.length > 0) this.partitions.set(partition, cut);
   }
 
-  /** The log of a partition's outcomes was truncated, so no commit has seen the outcomes from this offset on. */
-  cutOutcomes(partition: string, offset: number): void {
-    const cut = this.of(partition).map((commit) => ({
-      ...commit,
-      outcomesStart: Math.min(commit.outcomesStart, offset),
-      outcomesEnd: Math.min(commit.outcomesEnd, offset),
-      clockOffset: Math.min(commit.clockOffset, offset),
-    }));
-    if (cut.length > 0) this.partitions.set(partition, cut);
+  /** The log of a partition of the outcomes was truncated, so no commit has seen its outcomes from this offset on. */
+  cutOutcomes(partition: number, offset: number): void {
+    const cut = (offsets: number[]): number[] =>
+      offsets.map((old, index) => (index === partition ? Math.min(old, offset) : old));
+    for (const [name, commits] of this.partitions) {
+      const cutCommits = commits.map((commit) => ({
+        ...commit,
+        outcomeStarts: cut(commit.outcomeStarts),
+        outcomeEnds: cut(commit.outcomeEnds),
+        clockOffsets: cut(commit.clockOffsets),
+      }));
+      this.partitions.set(name, cutCommits);
+    }
   }
 
   /** Returns the stored commits that cover some of the same examples, but differ from this one. */
@@ -79,7 +112,8 @@ export class CommitLog implements CheckpointSection<JoinCommit[]> {
     const list = this.of(commit.partition);
     const [first, end] = this.overlapOf(commit);
     list.splice(first, end - first, commit);
-    if (list.length > MAX_COMMITS) list.splice(0, list.length - MAX_COMMITS);
+    const limit = Math.max(MIN_COMMITS, Math.min(MAX_COMMITS, Math.floor(MAX_OFFSETS / commit.outcomeEnds.length)));
+    if (list.length > limit) list.splice(0, list.length - limit);
     this.partitions.set(commit.partition, list);
   }
 

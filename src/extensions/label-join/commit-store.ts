@@ -2,22 +2,47 @@ import { interruption } from '../../base/errors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
 import type { PluginMessage } from '../../parameter-server/rpc/generated/shard.js';
 import { CommitLog } from './commit-log.js';
-import { CommitReply, CommitRequest, type JoinCommit } from './generated/commits.js';
+import { CommitService } from './commit-service.js';
+import {
+  CommitReply,
+  CommitRequest,
+  type JoinCommit,
+  type MatchAnswer,
+  type MatchQuery,
+  type MatchReport,
+} from './generated/commits.js';
 
-async function send(shard: Pick<ShardClient, 'call'>, request: Partial<CommitRequest>): Promise<JoinCommit[]> {
-  const body = CommitRequest.encode({ commits: [], overwrite: false, durable: [], ...request }).finish();
-  const reply = await shard.call({ plugin: { component: 'label-join', body, keys: new Uint8Array(0), vectors: [] } });
-  return CommitReply.decode((reply.plugin as PluginMessage).body).commits;
+type Send = (request: Partial<CommitRequest>) => Promise<CommitReply>;
+
+const EMPTY_REQUEST: CommitRequest = { commits: [], overwrite: false, durable: [], reports: [], query: undefined };
+
+function senderTo(shard: Pick<ShardClient, 'call'>): Send {
+  return async (request) => {
+    const body = CommitRequest.encode({ ...EMPTY_REQUEST, ...request }).finish();
+    const reply = await shard.call({ plugin: { component: 'label-join', body, keys: new Uint8Array(0), vectors: [] } });
+    return CommitReply.decode((reply.plugin as PluginMessage).body);
+  };
+}
+
+/** A solver stores each label with its example and never replays one, so its commits need not outlast the reading. */
+function localSender(): Send {
+  const service = new CommitService();
+  const log = new CommitLog();
+  return async (request) => service.answer({ ...EMPTY_REQUEST, ...request }, log);
 }
 
 /** A trainer's access to the join commits that the shards store. */
 export class CommitStore {
-  constructor(private readonly shards: Pick<ShardClient, 'call'>[]) {}
+  private readonly senders: Send[];
+
+  constructor(shards: Pick<ShardClient, 'call'>[] | undefined) {
+    this.senders = shards?.map(senderTo) ?? [localSender()];
+  }
 
   /** Merges every shard's commits, since each may have restored another checkpoint. In a conflict the lower shard wins. */
   async list(partition: string): Promise<JoinCommit[]> {
-    const lists = await settleAll(this.shards.map((shard) => send(shard, { list: partition })));
-    return new CommitLog(lists.toReversed().flat()).of(partition);
+    const replies = await settleAll(this.senders.map((send) => send({ list: partition })));
+    return new CommitLog(replies.toReversed().flatMap(({ commits }) => commits)).of(partition);
   }
 
   /**
@@ -26,9 +51,17 @@ export class CommitStore {
    */
   async record(commits: JoinCommit[], durableOffsets: ReadonlyMap<string, number>): Promise<void> {
     const durable = commits.map(({ partition }) => ({ partition, offset: durableOffsets.get(partition) ?? 0 }));
-    const [first, ...others] = this.shards;
-    const [conflict] = await send(first, { commits, durable });
+    const [sendToFirst, ...others] = this.senders;
+    const [conflict] = (await sendToFirst({ commits, durable })).commits;
     if (conflict) throw interruption(`another trainer has released examples of ${conflict.partition}`);
-    await settleAll(others.map((shard) => send(shard, { commits, durable, overwrite: true })));
+    await settleAll(others.map((send) => send({ commits, durable, overwrite: true })));
+  }
+
+  async reportMatches(reports: MatchReport[]): Promise<void> {
+    if (reports.length > 0) await this.senders[0]({ reports });
+  }
+
+  async matches(query: MatchQuery): Promise<MatchAnswer> {
+    return (await this.senders[0]({ query })).matches as MatchAnswer;
   }
 }

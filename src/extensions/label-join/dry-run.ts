@@ -1,12 +1,8 @@
 import { ExternalLabel } from '../../records/external-labels.js';
-import { VALID } from '../../records/key-time/reader.js';
-import type { ModelSpec } from '../../records/spec.js';
-import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece } from '../../records/stream/source.js';
 import type { JoinContext } from './context.js';
-import { noCounts } from './figures.js';
 import { describeMismatch, explainsMissing, MAX_DELAYS, MIN_MISSING_POSITIVES } from './mismatch.js';
-import { OutcomeFileScan } from './outcome-file-scan.js';
+import type { OutcomeFileScan } from './outcome-file-scan.js';
 import { windowOf } from './settings.js';
 
 /** Statistics of the labels of one file, or of the rows that were appended to it. */
@@ -19,12 +15,21 @@ export class FileTally {
   keys: string[] = [];
   readonly delays: number[] = [];
 
+  /** A negative counts only if its window ends before `knownUntil`. */
+  constructor(private readonly knownUntil = Infinity) {}
+
   /** Call it right after the scan has labelled the piece, while the key reader still holds the piece's keys. */
-  add({ provenance }: Piece, labels: Uint8Array, { matcher }: OutcomeFileScan, { keyReaders }: JoinContext): void {
-    const { keys, times, statuses, samples } = keyReaders.examples;
+  add(
+    { provenance }: Piece,
+    labels: Uint8Array,
+    { matcher }: OutcomeFileScan,
+    { keyReaders, settings }: JoinContext,
+  ): void {
+    const { keys, times, samples } = keyReaders.examples;
     if ('file' in provenance) this.name = provenance.file;
     for (let row = 0; row < labels.length; row++) {
-      if (statuses[row] !== VALID) continue;
+      const isKnownNegative = labels[row] === ExternalLabel.negative && times[row] + settings.wait < this.knownUntil;
+      if (labels[row] !== ExternalLabel.positive && !isKnownNegative) continue;
       this.examples++;
       this.firstTime = Math.min(this.firstTime, times[row]);
       this.lastTime = Math.max(this.lastTime, times[row]);
@@ -84,21 +89,24 @@ export function mismatchIn(tallies: FileTally[], scan: OutcomeFileScan, { settin
 
 /** Joins the files without emitting anything, and describes any mismatch. Returns undefined if it is aborted. */
 export async function dryRunJoin(
-  files: Record<'examples' | 'outcomes', FileSet>,
+  readEachFile: () => Iterable<AsyncIterable<Piece>>,
+  newScan: () => OutcomeFileScan | Promise<OutcomeFileScan>,
   context: JoinContext,
   signal: AbortSignal,
-  spec?: ModelSpec,
 ): Promise<string | undefined> {
   // A file nearly always has a positive near its start, so the second, complete round is rarely needed.
   for (const isThorough of [false, true]) {
-    const scan = new OutcomeFileScan(files.outcomes.readAll(signal), context, noCounts(), undefined);
+    const scan = await newScan();
+    // A dry run waits for no outcomes.
+    const { knownUntil } = scan;
+    scan.knownUntil = Infinity;
     const tallies: FileTally[] = [];
     try {
-      for (const pieces of files.examples.readEach(signal, spec)) {
-        const tally = new FileTally();
+      for (const pieces of readEachFile()) {
+        const tally = new FileTally(knownUntil);
         tallies.push(tally);
         for await (const piece of pieces) {
-          tally.add(piece, await scan.labels(piece), scan, context);
+          tally.add(piece, (await scan.labels(piece)).labels, scan, context);
           if (tally.positives > 0 && !isThorough) break;
         }
       }

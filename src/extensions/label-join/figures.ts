@@ -6,7 +6,8 @@ export type OutcomeResult = (typeof OUTCOME_RESULTS)[number];
 /** Counts, by result, of the examples that this process has labelled and the outcomes that it has read. */
 export interface JoinCounts {
   examples: Record<(typeof EXAMPLE_RESULTS)[number], number>;
-  outcomes: Record<OutcomeResult, number>;
+  /** A trainer that has only some of the examples counts `elsewhere` in place of `unmatched`. */
+  outcomes: Record<OutcomeResult, number> & { elsewhere?: number };
 }
 
 export interface JoinFigures extends JoinCounts {

@@ -1,14 +1,16 @@
 import { failure, usageError } from '../../base/errors.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
 import { ExternalLabel } from '../../records/external-labels.js';
+import type { ModelSpec } from '../../records/spec.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Piece, ReadOptions, Source } from '../../records/stream/source.js';
-import { asNegatives, asOutcomePartition, type JoinContext } from './context.js';
+import { type JoinContext, outcomePartitionsOf } from './context.js';
 import { dryRunJoin, FileTally, mismatchIn } from './dry-run.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import type { JoinedSource } from './joined-source.js';
 import { OutcomeFileScan } from './outcome-file-scan.js';
 import { describeSample, type JoinReport } from './report.js';
+import { labelledSamples, type OutcomeRows, outcomeRowsOf } from './samples.js';
 
 /** Labels examples in files by outcomes in other files. No example is buffered, since outcomes can be read ahead. */
 export class FileJoin implements JoinedSource {
@@ -34,15 +36,18 @@ export class FileJoin implements JoinedSource {
     return this.examples.expectedRecords;
   }
 
-  samples(...request: Parameters<Source['samples']>): ReturnType<Source['samples']> {
-    return asNegatives(this.examples.samples(...request));
+  samples(spec: ModelSpec | undefined, signal: AbortSignal): ReturnType<Source['samples']> {
+    const { context } = this;
+    const readOutcomes = (): AsyncIterable<OutcomeRows> =>
+      outcomeRowsOf(this.outcomes.readAll(signal), context.keyReaders.outcomes);
+    return labelledSamples(this.examples.samples(spec, signal), context, spec ? undefined : readOutcomes);
   }
 
   async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const { signal } = reading;
     const stored = await reading.stored?.();
     await this.examples.plan(stored);
-    await reading.resume(await this.outcomePartitions(stored));
+    await reading.resume(await outcomePartitionsOf(this.outcomes, stored));
     signal.addEventListener('abort', this.context.cancel);
     let epoch: number | undefined;
     // A file that has had a positive label needs no dry run. A pipe is tallied, and checked at its end.
@@ -53,7 +58,7 @@ export class FileJoin implements JoinedSource {
         const scan =
           piece.epoch === epoch ? (this.scan as OutcomeFileScan) : await this.startEpoch(piece.epoch, reading);
         epoch = piece.epoch;
-        const labels = await scan.labels(piece);
+        const { labels, labelValues } = await scan.labels(piece);
         if (!signal.aborted) this.checkInput();
         if (this.isLive && piped.positives === 0) piped.add(piece, labels, scan, this.context);
         if (labels.includes(ExternalLabel.positive)) partitionWithPositive = piece.partition;
@@ -63,7 +68,7 @@ export class FileJoin implements JoinedSource {
         if (signal.aborted) return;
         const missingTail = scan.missingTail();
         if (missingTail) throw failure(missingTail);
-        yield { ...piece, labels };
+        yield { ...piece, labels, labelValues };
       }
       if (signal.aborted || !this.scan) return;
       const mismatch = mismatchIn([piped], this.scan, this.context);
@@ -98,30 +103,24 @@ export class FileJoin implements JoinedSource {
   /** Runs before a file's negatives are emitted, unless a positive has already shown that its keys and times match. */
   private async dryRunOnce({ signal, spec }: ReadOptions): Promise<void> {
     if (this.hasPassedDryRun || this.isLive) return;
-    const mismatch = await dryRunJoin({ examples: this.examples, outcomes: this.outcomes }, this.context, signal, spec);
+    const mismatch = await this.dryRun(signal, spec);
     if (mismatch) throw failure(mismatch);
     this.hasPassedDryRun = !signal.aborted;
   }
 
-  /** An outcome file that has only grown keeps its stored identity. */
-  private async outcomePartitions(stored: Partition[] = []): Promise<Partition[]> {
-    const identities = new Map(stored.map(({ name, identity }) => [name, identity]));
-    const partitions: Partition[] = [];
-    for (const file of await this.outcomes.locate('start')) {
-      const partition = asOutcomePartition(file);
-      const earlier = await this.outcomes.identityBeforeGrowth(file, identities.get(partition.name) ?? '');
-      if (earlier) partition.identity = earlier;
-      partitions.push(partition);
-    }
-    return partitions;
+  private dryRun(signal: AbortSignal, spec?: ModelSpec): Promise<string | undefined> {
+    const { examples, outcomes, context } = this;
+    const newScan = (): OutcomeFileScan =>
+      new OutcomeFileScan(outcomes.readAll(signal), context, noCounts(), undefined);
+    return dryRunJoin(() => examples.readEach(signal, spec), newScan, context, signal);
   }
 
   async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
-    return [...(await this.examples.locate(to)), ...(await this.outcomePartitions())];
+    return [...(await this.examples.locate(to)), ...(await outcomePartitionsOf(this.outcomes))];
   }
 
   async locateAmong(stored: Partition[]): Promise<Partition[]> {
-    return [...(await this.examples.locateAmong(stored)), ...(await this.outcomePartitions(stored))];
+    return [...(await this.examples.locateAmong(stored)), ...(await outcomePartitionsOf(this.outcomes, stored))];
   }
 
   async inspectJoin(signal: AbortSignal): Promise<JoinReport> {
@@ -138,7 +137,7 @@ export class FileJoin implements JoinedSource {
       }
     }
     const canDryRun = report.problems.length === 0 && !this.isLive;
-    const problem = inputCheck.problem() ?? (canDryRun ? await dryRunJoin(files, this.context, signal) : undefined);
+    const problem = inputCheck.problem() ?? (canDryRun ? await this.dryRun(signal) : undefined);
     if (problem) report.problems.push(problem);
     else if (signal.aborted)
       report.warnings.push(

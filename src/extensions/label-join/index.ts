@@ -29,7 +29,7 @@ function describeJoin({ examples, outcomes }: JoinCounts): string {
   return `Joined examples: ${list(examples)}; outcomes: ${list(outcomes)}`;
 }
 
-/** Labels each example by whether an outcome with its key arrives within a window. */
+/** Labels each example by the outcomes with its key that arrive within a window. */
 export const labelJoin: Extension & ShardComponent = {
   kind: 'extension',
   name: 'label-join',

@@ -48,7 +48,8 @@ export class InputCheck {
       if (keyReader.statuses[row] !== VALID) continue;
       first.count++;
       if (needsUnit && keyReader.times[row] < MIN_EPOCH_TIME) first.smallTimes.push(keyReader.times[row]);
-      if (side === 'examples' && !label) continue;
+      // A sum is made of amounts, so the outcomes may well have a column that looks like a label.
+      if (side === 'examples' ? !label : keyReader.settings.value !== undefined) continue;
       for (const [column, text] of keyReader.otherCells(row)) this.noteCell(side, column, text);
     }
     return true;
@@ -92,7 +93,7 @@ export class InputCheck {
     // A placeholder label that is always negative holds no information to lose.
     const stated = texts.find((text) => this.meaningOf(text) !== 0);
     if (stated === undefined) return undefined;
-    return `input.label: the examples hold ${quote(stated)} in ${quote(column)}, which the join would replace with yes or no. To learn from that column, drop outcomes. To learn from the outcomes, drop input.label and list the column in input.ignore.`;
+    return `input.label: the examples hold ${quote(stated)} in ${quote(column)}, which the join would replace. To learn from that column, drop outcomes. To learn from the outcomes, drop input.label and list the column in input.ignore.`;
   }
 
   private labelInOutcomes(column: string, texts: string[], isNamed: boolean): string | undefined {
@@ -100,6 +101,6 @@ export class InputCheck {
     const isLabel = isNamed || (this.positive ? meanings.includes(1) : !meanings.includes(undefined));
     const others = texts.filter((_, index) => meanings[index] !== 1);
     if (!isLabel || others.length <= STRAY_SHARE * texts.length) return undefined;
-    return `The outcomes hold ${quote(others[0])} in ${quote(column)}, which the join would ignore: every outcome makes its example positive. Keep only the positive outcomes, as outcomes.input.filter can, or join upstream to learn an amount.`;
+    return `The outcomes hold ${quote(others[0])} in ${quote(column)}, which the join would ignore: every outcome makes its example positive. Keep only the positive outcomes, as outcomes.input.filter can, or name an amount to learn in outcomes.value.`;
   }
 }

@@ -3,6 +3,7 @@ import type { ExternalLabels } from '../../learning/inference/external-labels.js
 import { isBinary } from '../../learning/losses.js';
 import { columnAt } from '../../records/features/columns.js';
 import { RECORD_KEY } from '../../records/key-time/values.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import { isSparseFormat } from '../../records/spec.js';
 import type { OutcomesConfig } from './settings.js';
 
@@ -20,9 +21,15 @@ export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
     },
     // The settings need not name the loss, since a seed, a stored model or the format of ratings can decide it.
     checkSpec({ loss }, place) {
+      if (outcomes.value !== undefined) {
+        if (hasNumericLabels(loss)) return;
+        throw usageError(
+          `outcomes.value: makes each label a sum, and ${place} has ${loss} loss. Start a new model with tweedie, poisson or squared loss.`,
+        );
+      }
       if (isBinary(loss)) return;
       throw usageError(
-        `outcomes: a join gives the labels yes and no, and ${place} has ${loss} loss. Start a new model with logistic loss, or join upstream.`,
+        `outcomes: a join gives the labels yes and no, and ${place} has ${loss} loss. Start a new model with logistic loss, or name the outcomes’ amount in outcomes.value.`,
       );
     },
   };

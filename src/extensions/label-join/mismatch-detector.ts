@@ -1,9 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Problem } from '../../base/health.js';
 import { ExternalLabel } from '../../records/external-labels.js';
+import type { CommitStore } from './commit-store.js';
 import type { JoinContext } from './context.js';
 import { type ExampleBlock, RowHeader } from './example-buffer.js';
 import type { JoinCommit } from './generated/commits.js';
+import { matchingPeriod } from './match-gaps.js';
 import {
   describeMismatch,
   explainsMissing,
@@ -67,7 +69,7 @@ interface Lookahead {
 /**
  * Keeps one partition from committing false negatives when keys or times stop matching. A run of negatives is held back
  * if it is too long to be chance while unmatched outcomes accumulate. When matches return, the run is skipped by
- * evicting the outcomes up to its end, so its examples expire. Commits record the eviction, so a replay skips them too.
+ * moving the join's horizon to its end, so its examples expire. Commits record the horizon, so a replay skips them too.
  */
 export class MismatchDetector {
   problem: Problem | undefined;
@@ -79,6 +81,8 @@ export class MismatchDetector {
   private firstTime = Infinity;
   /** The examples before this offset have been checked, and may be committed. */
   private clearedUntil = 0;
+  /** Other partitions have shown that outcomes match for the examples dated before this time. */
+  private matchingUntil = -Infinity;
   private nextScanAt = 0;
   private heldSince: number | undefined;
   private isSkipRequested = false;
@@ -87,6 +91,8 @@ export class MismatchDetector {
     private readonly join: PartitionJoin,
     private readonly window: JoinWindow,
     private readonly context: Pick<JoinContext, 'keyReaders' | 'log'>,
+    /** Knows the positives of the other partitions. It is absent if there are none. */
+    private readonly peers?: Pick<CommitStore, 'matches'>,
   ) {}
 
   /** Returns the part of a proposed commit that is safe to commit, if any. */
@@ -94,6 +100,7 @@ export class MismatchDetector {
     this.wasCut = false;
     if (this.join.isReplaying) return commit;
     let end = Math.max(this.clearedUntil, this.startOfLongRun(commit));
+    if (end <= commit.start) end = this.endOfMatching(commit);
     if (end <= commit.start) end = await this.evaluateRun(commit);
     if (end <= commit.start) return undefined;
     this.endHold();
@@ -158,11 +165,11 @@ export class MismatchDetector {
     block: ExampleBlock,
     visit: (offset: number, time: number, key: number, delay: number) => boolean,
   ): void {
-    const { matcher } = this.join;
+    const { matcher, horizon } = this.join;
     const { view } = block.bytes;
     for (let at = block.first; at < block.used; at += RowHeader.bytes + view.getInt32(at + RowHeader.length, true)) {
       const time = view.getFloat64(at + RowHeader.time, true);
-      if (!(time > matcher.evictedUntil)) continue;
+      if (!(time > horizon)) continue;
       const key = view.getInt32(at + RowHeader.low, true);
       const delay = matcher.delayOf(view.getInt32(at + RowHeader.high, true), key, time);
       if (!visit(view.getFloat64(at + RowHeader.offset, true), time, key, delay)) return;
@@ -185,6 +192,33 @@ export class MismatchDetector {
     return length < maxRunLength ? commit.end : start;
   }
 
+  /** Returns the offset of the first example for whose time no other partition has shown that outcomes match. */
+  private endOfMatching(commit: JoinCommit): number {
+    let end = commit.end;
+    this.scan(this.join.buffer.head as ExampleBlock, (offset, time) => {
+      if (time >= this.matchingUntil) end = Math.min(end, offset);
+      return offset < end;
+    });
+    return end;
+  }
+
+  /** Moves `matchingUntil` on. Returns when matches resumed after that, and how far the other partitions have come. */
+  private async askPeers(commit: JoinCommit): Promise<{ resumesAt?: number; othersTime?: number }> {
+    const { name, matcher, buffer } = this.join;
+    let time = Infinity;
+    this.scan(buffer.head as ExampleBlock, (_offset, own) => {
+      if (own >= this.matchingUntil) time = own;
+      return time === Infinity;
+    });
+    if (!this.peers || time === Infinity) return {};
+    const { seconds, othersTime } = await this.peers.matches({ partition: name, time });
+    if (seconds.length === 0) return { othersTime };
+    const closedUntil = commit.clock - this.window.wait - this.window.grace;
+    const { until, resumesAt } = matchingPeriod(seconds, this.firstTime, time, closedUntil, matcher);
+    this.matchingUntil = Math.max(this.matchingUntil, until);
+    return { resumesAt, othersTime };
+  }
+
   /** Evaluates the long run at the head of the buffer, and returns the offset up to which examples may be committed. */
   private async evaluateRun(commit: JoinCommit): Promise<number> {
     const { matcher } = this.join;
@@ -192,6 +226,9 @@ export class MismatchDetector {
     if (matcher.size + evicted < MIN_UNMATCHED) return commit.end;
     const began = performance.now();
     if (began < this.nextScanAt) return commit.start;
+    const { resumesAt, othersTime = Infinity } = await this.askPeers(commit);
+    const endOfMatching = this.endOfMatching(commit);
+    if (endOfMatching > commit.start) return endOfMatching;
     const lookahead = await this.lookAhead(commit.clock);
     const { positives, insideWindow, outsideWindow, end } = lookahead;
     const recovery = this.recoveryIn(lookahead);
@@ -209,7 +246,12 @@ export class MismatchDetector {
       this.clearedUntil = positives.length > 0 ? positives[0].offset + 1 : end.closedEnd;
       return Math.max(this.clearedUntil, commit.start + 1);
     }
-    if (recovery || this.isSkipRequested) this.skipRun(last, from);
+    // Partitions that are behind, or have yet to start, may still show that the outcomes are theirs.
+    if (othersTime < lookahead.firstTime && !this.isSkipRequested) return commit.start;
+    const hasWaited = !this.peers || now - (this.heldSince ?? now) >= REPORT_AFTER_MS;
+    if (this.isSkipRequested || (recovery && hasWaited)) this.skipRun(last, from);
+    else if (resumesAt !== undefined && positives.length === 0 && hasWaited)
+      this.skipRun({ ...end, time: Math.min(end.time, resumesAt - 1) }, from);
     else this.hold(lookahead, unmatched, now);
     return commit.start;
   }
@@ -219,7 +261,7 @@ export class MismatchDetector {
    */
   private usualUnmatched(from: number, until: number): number {
     const { matcher } = this.join;
-    const start = Math.max(this.firstTime, matcher.evictedUntil, from - (until - from));
+    const start = Math.max(this.firstTime, this.join.horizon, from - (until - from));
     if (this.history.positives === 0 || start >= from) return this.run.usualUnmatched ?? 0;
     this.run.usualUnmatched ??= matcher.countUnmatched((_key, time) => time >= start && time < from) / (from - start);
     return this.run.usualUnmatched;
@@ -255,7 +297,7 @@ export class MismatchDetector {
     const { wait, early, grace } = this.window;
     const { matcher, buffer } = this.join;
     const { length } = this.run;
-    const end: RunPosition = { examples: length, closed: length, time: matcher.evictedUntil, closedEnd: 0 };
+    const end: RunPosition = { examples: length, closed: length, time: this.join.horizon, closedEnd: 0 };
     const lookahead: Lookahead = {
       firstTime: Infinity,
       positives: [],
@@ -303,7 +345,7 @@ export class MismatchDetector {
       from: formatTime(from),
       to: formatTime(time),
     });
-    join.matcher.evictUntil(time);
+    join.expireUntil(time);
     history.examples = Math.max(history.positives, history.examples - this.run.length);
     // The operator has accepted the data as it is, so the earlier rate no longer applies.
     if (this.isSkipRequested) this.history = { examples: 0, positives: 0 };

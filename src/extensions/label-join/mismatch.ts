@@ -1,6 +1,6 @@
 import { quote } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
-import type { JoinWindow, Side } from './settings.js';
+import type { JoinWindow, OutcomesConfig, Side } from './settings.js';
 
 /** Fewer unmatched outcomes than this may be noise, or may belong to examples from before the start. */
 export const MIN_UNMATCHED = 100;
@@ -16,6 +16,14 @@ export const MAX_DELAYS = 1000;
 /** Distinguishes keys or times that do not match from an outcome that has merely become rare. */
 export const explainsMissing = (unmatched: number, missingPositives: number): boolean =>
   unmatched >= Math.max(MIN_UNMATCHED, MIN_UNMATCHED_SHARE * missingPositives);
+
+/** Outcomes without values would make every label 0. */
+export const missingValues = ({ value = '' }: Pick<OutcomesConfig, 'value'>): Problem => ({
+  code: 'outcomes_unmatched',
+  severity: 'error',
+  cause: `The outcomes have no value in ${quote(value)}, so every label would be 0.`,
+  remedy: 'Correct outcomes.value, or drop the outcomes that have no value with outcomes.input.filter.',
+});
 
 /** A stretch of examples in which none is positive. */
 export interface Mismatch {

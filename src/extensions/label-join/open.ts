@@ -1,6 +1,5 @@
 import { tmpdir } from 'node:os';
 import { FreshetError } from '../../base/errors.js';
-import type { KafkaSource } from '../../kafka/consumer/source.js';
 import { connectionFor } from '../../kafka/pipeline.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import { loadDecoders } from '../../records/decoders.js';
@@ -10,10 +9,15 @@ import type { Layout } from '../../records/spec.js';
 import type { FileSet } from '../../records/stream/file-set.js';
 import type { Source } from '../../records/stream/source.js';
 import { openFiles, type SourceContext } from '../../training/interfaces/connector.js';
-import type { JoinContext } from './context.js';
+import { openOutcomeFiles } from './backfill-outcomes.js';
+import type { JoinContext, OutcomeFiles } from './context.js';
 import { FileJoin } from './file-join.js';
 import { InputCheck } from './input-check.js';
 import { type OutcomesConfig, outcomeInput } from './settings.js';
+import { isShared } from './shared-source.js';
+
+/** The scale of squared loss ignores the most extreme 1% of the labels, which must not be all that are above 0. */
+const MIN_SHARE_FOR_SQUARED = 0.05;
 
 /** The readers' errors name the settings of the examples, so this rewrites them to the settings of the outcomes. */
 function rethrowForOutcomes(error: unknown): never {
@@ -34,7 +38,7 @@ function topicLayout({ format, columns, delimiter = ',' }: InputConfig, decoded:
 
 async function openJoin(examples: Source, { config, log, keepsTimes = false }: SourceContext): Promise<Source> {
   const settings = config.outcomes as OutcomesConfig;
-  const input = outcomeInput(config.input, settings);
+  const input = outcomeInput(config, settings);
   const decoders = await loadDecoders(input, log).catch(rethrowForOutcomes);
   // The workers apply the filter of the user's module to the examples.
   const exampleDecoders = { ...(await loadDecoders(config.input, log)), filter: undefined };
@@ -47,6 +51,8 @@ async function openJoin(examples: Source, { config, log, keepsTimes = false }: S
         key: settings.input.key ?? key,
         time: settings.input.time ?? time,
         timeUnit,
+        value: settings.value,
+        id: settings.id,
         section: 'outcomes.input',
       },
       decoders,
@@ -62,6 +68,7 @@ async function openJoin(examples: Source, { config, log, keepsTimes = false }: S
     inputCheck: new InputCheck(config.input),
     cancel,
     maxRejectedShare,
+    minShare: config.model.loss === 'squared' ? MIN_SHARE_FOR_SQUARED : 0,
     log,
   };
   const { files = [], kafka } = settings.source;
@@ -75,17 +82,26 @@ async function openJoin(examples: Source, { config, log, keepsTimes = false }: S
     examples: new TopicReader(own, config.input, log),
     outcomes: new TopicReader({ ...own, ...connectionFor(kafka, config), topic: [kafka.topic] }, input, log),
   };
-  const joined = new TopicJoin(examples as KafkaSource, {
+  const until = config.source.backfill?.until;
+  const sharedPaths = isShared(config, settings) ? config.source.backfill?.files : undefined;
+  const outcomePaths = settings.source.backfill?.files ?? sharedPaths;
+  const openBackfilled = (signal: AbortSignal): Promise<OutcomeFiles> =>
+    openOutcomeFiles(outcomePaths ?? [], input, decoders, context, signal).catch((error: unknown) => {
+      if (!(error instanceof FreshetError)) throw error;
+      throw new FreshetError(error.code, `outcomes.source.backfill.files: ${error.message}`, error);
+    });
+  const joined = new TopicJoin({
     ...context,
+    examples,
+    backfill: until === undefined ? undefined : { until, openOutcomeFiles: outcomePaths && openBackfilled },
     topics,
     keepsTimes,
     onGap: own.onGap,
     outcomeLayout: topicLayout(input, decoders.format),
     spillDir: settings.spillDir ?? config.state.dir ?? tmpdir(),
-  });
+  }).asSource();
   try {
     await topics.outcomes.describe().catch(rethrowForOutcomes);
-    await joined.describe();
   } catch (error) {
     await joined.close();
     throw error;

@@ -1,12 +1,13 @@
-import { failure } from '../../base/errors.js';
+import { failure, usageError } from '../../base/errors.js';
 import { ExternalLabel } from '../../records/external-labels.js';
 import { DROPPED, type KeySample, VALID } from '../../records/key-time/reader.js';
 import { rejectedShareLimit } from '../../records/rejection.js';
 import { describeLocation, locationOf, type Piece, type ReadOptions } from '../../records/stream/source.js';
-import { badOutcome, type JoinContext } from './context.js';
+import { badOutcome, type JoinContext, outcomeIn } from './context.js';
 import type { JoinCounts } from './figures.js';
 import { Matcher, NEVER } from './matcher.js';
-import { MIN_MISSING_POSITIVES, MIN_POSITIVES_FOR_RATE } from './mismatch.js';
+import { MIN_MISSING_POSITIVES, MIN_POSITIVES_FOR_RATE, missingValues } from './mismatch.js';
+import type { Outcome } from './outcome-table.js';
 import { RecentLabels } from './recent-labels.js';
 import { formatTime } from './report.js';
 import { type JoinWindow, windowOf } from './settings.js';
@@ -20,6 +21,8 @@ function outOfOrderError({ provenance, spans }: Piece, row: number): Error {
   );
 }
 
+export type Labels = { labels: Uint8Array } & Pick<Piece, 'labelValues'>;
+
 /**
  * Reads the outcome files once, as far ahead of the examples as memory allows. If all outcomes fit, neither side has to
  * be sorted. Otherwise a row that is too far out of order fails the run, so a label never depends on the memory limit.
@@ -29,6 +32,10 @@ export class OutcomeFileScan {
   /** The number of outcomes with a key and a time, and a sample of their keys. */
   validRecords = 0;
   readonly samples: KeySample[] = [];
+  /** An example is labelled only if its window ends before this time. */
+  knownUntil: number;
+  /** Periods whose outcomes are missing. An example that needs them expires. */
+  readonly gaps: { from: number; until: number }[] = [];
   private readonly pieces: AsyncIterator<Piece>;
   private readonly window: JoinWindow;
   private isEnded = false;
@@ -40,36 +47,63 @@ export class OutcomeFileScan {
   private closedUntil = NEVER;
   private firstProblem: string | undefined;
   private records = 0;
+  private rejected = 0;
+  private hasSeenValue = false;
 
   constructor(
     pieces: AsyncIterable<Piece>,
     private readonly context: JoinContext,
     counts: JoinCounts,
     private readonly reject: ReadOptions['reject'] | undefined,
+    /** The outcomes from this time on are left out, because a backfill takes them from their topic. */
+    private readonly until = Infinity,
   ) {
+    this.knownUntil = until;
     this.pieces = pieces[Symbol.asyncIterator]();
     this.window = windowOf(context.settings);
-    this.matcher = new Matcher(this.window, counts, new RecentLabels());
+    this.matcher = new Matcher(this.window, counts, new RecentLabels(), context.settings.value !== undefined);
   }
 
-  async labels(piece: Piece): Promise<Uint8Array> {
-    const { matcher, window } = this;
+  /** Labels a piece's rows, up to the first whose window reaches `knownUntil`. */
+  async labels(piece: Piece): Promise<Labels> {
+    const { matcher, window, gaps } = this;
     const keyReader = this.context.keyReaders.examples;
     await keyReader.read(piece);
     this.context.inputCheck.note('examples', keyReader, piece);
     const { keys, times, statuses } = keyReader;
     const labels = statuses.slice(0, piece.spans.count);
+    const labelValues = matcher.hasValues ? new Float64Array(labels.length) : undefined;
     for (let row = 0; row < labels.length; row++) {
       if (statuses[row] !== VALID) continue;
       const time = times[row];
+      if (time + window.wait >= this.knownUntil)
+        return { labels: labels.subarray(0, row), labelValues: labelValues?.subarray(0, row) };
+      if (gaps.length > 0 && gaps.some(({ from, until }) => time + window.wait >= from && time <= until)) {
+        labels[row] = ExternalLabel.expired;
+        matcher.counts.examples.expired++;
+        continue;
+      }
       while (!this.isEnded && (!this.isFull || this.latest <= time + window.wait + window.grace))
         await this.readNextPiece(time);
       if (time - window.early <= matcher.evictedUntil) throw outOfOrderError(piece, row);
       this.closedUntil = Math.max(this.closedUntil, time + window.wait);
       labels[row] = matcher.label(keys[2 * row], keys[2 * row + 1], time);
+      if (labelValues) labelValues[row] = matcher.sum;
       if (this.isEnded && time > this.latest && time > this.latestHeartbeat) this.examplesAfterOutcomes++;
     }
-    return labels;
+    return { labels, labelValues };
+  }
+
+  /** Adds an outcome from a topic. It may belong to an example there, so it never counts as unmatched. */
+  add(outcome: Outcome): void {
+    this.validRecords++;
+    this.hasSeenValue = true;
+    this.matcher.add({ ...outcome, partition: 0, offset: 0 }, true);
+  }
+
+  /** Notes that no outcome before this time is missing, as a heartbeat would. */
+  noteComplete(time: number): void {
+    this.latestHeartbeat = Math.max(this.latestHeartbeat, time);
   }
 
   /** Describes the problem if the examples continue long after the outcomes end, as when a file is missing. */
@@ -109,6 +143,10 @@ export class OutcomeFileScan {
     const { value, done } = await this.pieces.next();
     if (done) this.isEnded = true;
     else await this.take(value);
+    const lacksValues = this.matcher.hasValues && this.validRecords > 0 && !this.hasSeenValue;
+    if (!lacksValues || !(this.isEnded || this.isFull)) return;
+    const { cause, remedy } = missingValues(this.context.settings);
+    throw usageError(`${cause} ${remedy}`);
   }
 
   private async take(piece: Piece): Promise<void> {
@@ -118,28 +156,31 @@ export class OutcomeFileScan {
     await keyReader.read(piece);
     this.context.inputCheck.note('outcomes', keyReader, piece);
     if (this.samples.length < MAX_SAMPLES) this.samples.push(...keyReader.samples);
-    const { keys, times, statuses } = keyReader;
+    const { times, statuses } = keyReader;
     for (let row = 0; row < piece.spans.count; row++) {
-      if (statuses[row] === VALID) {
+      if (statuses[row] !== DROPPED) this.records++;
+      if (statuses[row] === VALID && times[row] >= this.until) this.noteComplete(times[row]);
+      else if (statuses[row] === VALID) {
         if (times[row] <= this.closedUntil) throw outOfOrderError(piece, row);
         this.validRecords++;
+        this.hasSeenValue ||= !Number.isNaN(keyReader.values[row]);
         this.latest = Math.max(this.latest, times[row]);
-        matcher.add(keys[2 * row], keys[2 * row + 1], times[row], 0);
+        matcher.add(outcomeIn(keyReader, row));
       } else if (statuses[row] === ExternalLabel.heartbeat) {
         counts.heartbeat++;
-        this.latestHeartbeat = Math.max(this.latestHeartbeat, times[row]);
+        this.noteComplete(times[row]);
       } else if (statuses[row] !== DROPPED && this.reject) {
         const bad = badOutcome(piece, row, keyReader);
         this.firstProblem ??= `${describeLocation(bad.at)}: ${bad.message}`;
         counts.rejected++;
+        this.rejected++;
         await this.reject(bad);
       }
     }
-    this.records += piece.spans.count;
     // Outcomes are few compared with examples, so the run's own limit on bad records would never be reached.
-    if (this.reject && counts.rejected > this.records * rejectedShareLimit(this.records, this.context.maxRejectedShare))
+    if (this.rejected > this.records * rejectedShareLimit(this.records, this.context.maxRejectedShare))
       throw failure(
-        `${counts.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
+        `${this.rejected} of the first ${this.records} outcomes cannot be read, so the labels would be wrong. The first: ${this.firstProblem}.`,
       );
   }
 }

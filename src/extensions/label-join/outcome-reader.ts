@@ -1,147 +1,123 @@
-import { failure } from '../../base/errors.js';
 import type { TopicPartition } from '../../kafka/consumer/brokers.js';
-import type { Cursor } from '../../kafka/consumer/fetcher.js';
+import { type Cursor, readableEndOf } from '../../kafka/consumer/fetcher.js';
 import { ExternalLabel } from '../../records/external-labels.js';
 import { DROPPED, type KeyTimeInput, VALID } from '../../records/key-time/reader.js';
 import type { ReadOptions } from '../../records/stream/source.js';
-import { assertValidInput, badOutcome, type JoinContext } from './context.js';
-import type { CopartitionCheck } from './copartition-check.js';
+import { assertValidInput, badOutcome, type JoinContext, outcomeIn } from './context.js';
+import type { JoinCounts } from './figures.js';
 import { NEVER } from './matcher.js';
-import type { OutcomeProgress, PartitionJoin } from './partition-join.js';
-import { formatTime } from './report.js';
+import type { Outcome } from './outcome-table.js';
 import type { PartitionFetch } from './topic-reader.js';
 import type { OutcomeWatermarks } from './watermarks.js';
 
-/** Only the watermark matters in another trainer's partition, and this many offsets from its end give it. */
-const TAIL_OFFSETS = 256;
-
-export interface OutcomeReaderContext extends JoinContext {
-  watermarks: OutcomeWatermarks;
-  onGap: 'fail' | 'skip';
-  reject: ReadOptions['reject'];
+/** Where one partition of the outcomes is read from. */
+export interface OutcomeStart {
+  offset: number;
+  /** An earlier process has counted the records before this offset. */
+  newFrom: number;
+  /** Outcomes before `end` are missing. The first record from there on shows up to what time. */
+  gaps: { end: number; onDated(time: number): void }[];
 }
 
-/** Reads one partition of the outcomes into its watermark, and into its join if this trainer has the examples. */
+export interface OutcomeReaderContext extends JoinContext {
+  counts: JoinCounts;
+  /** Every trainer reads every partition, but only one counts its heartbeats and rejects its bad records. */
+  isCountedHere(partition: number): boolean;
+  reject: ReadOptions['reject'];
+  add(outcome: Outcome, isReread: boolean): void;
+}
+
+/** Reads one partition of the outcomes, and advances its watermark. */
 export class OutcomeReader {
   readonly cursor: Cursor;
   /** The offset before which every record has been processed. */
   end: number;
-  /** Set while earlier outcomes are missing, and no record has yet shown up to what time they are missing. */
-  hasUndatedGap = false;
-  private readonly start: number;
+  private gaps: OutcomeStart['gaps'];
+  /** Whether the current fetch has had a record that the filter keeps. */
+  private isActive = false;
 
   constructor(
     partition: TopicPartition,
-    readonly join: PartitionJoin | undefined,
+    readonly start: OutcomeStart,
+    private readonly watermarks: OutcomeWatermarks,
     private readonly context: OutcomeReaderContext,
   ) {
-    const { low, high } = partition;
-    this.start = join ? this.startFor(join, partition) : Math.max(low, high - TAIL_OFFSETS);
-    this.end = this.start;
-    this.cursor = { ...partition, offset: this.start };
+    this.end = start.offset;
+    this.gaps = start.gaps;
+    this.cursor = { ...partition, offset: start.offset };
   }
 
-  progress(now: number): OutcomeProgress {
-    const { watermarks, settings } = this.context;
-    const { partition } = this.cursor;
-    return {
-      watermark: watermarks.timeOf(partition),
-      watermarkOffset: watermarks.offsetOf(partition) ?? this.start,
-      outcomesEnd: this.end,
-      maxTime: now + settings.maxFuture,
-    };
+  get hasUnread(): boolean {
+    return this.end < readableEndOf(this.cursor);
   }
 
-  async take({ isIdle, chunks }: PartitionFetch, copartitionCheck: CopartitionCheck): Promise<void> {
-    const { watermarks, reject } = this.context;
-    const { topic, partition } = this.cursor;
+  get hasUndatedGap(): boolean {
+    return this.gaps.length > 0;
+  }
+
+  async take({ chunks }: Pick<PartitionFetch, 'chunks'>): Promise<void> {
+    const { watermarks } = this;
+    const { counts, reject } = this.context;
+    const { topic, partition, high } = this.cursor;
+    this.isActive = false;
     for (const chunk of chunks) {
-      if (!('damage' in chunk)) await this.takeRows(chunk, copartitionCheck);
-      else if (this.isNew(chunk.offset)) {
+      if (!('damage' in chunk)) await this.takeRows(chunk);
+      else if (this.isCounted(chunk.offset)) {
         const { reason, message } = chunk.damage;
-        (this.join as PartitionJoin).matcher.counts.outcomes.rejected++;
+        counts.outcomes.rejected++;
         await reject({ at: { topic, partition, offset: chunk.offset }, reason, message, bytes: chunk.batch });
       }
       this.end = chunk.end;
     }
-    if (!this.join) return;
-    watermarks.fetched(partition, isIdle, Date.now());
-    if (this.hasUndatedGap && watermarks.timeOf(partition) > NEVER) this.endGapAt(watermarks.timeOf(partition));
+    // Records that the filter drops, such as the examples on a shared topic, leave a partition idle.
+    if (this.isActive || this.end >= high) watermarks.fetched(partition, !this.isActive, Date.now());
+    if (watermarks.timeOf(partition) > NEVER) this.dateGaps(this.end >= high ? high : -1, watermarks.timeOf(partition));
   }
 
-  private startFor({ startCommit }: PartitionJoin, { name, low, high, outage }: TopicPartition): number {
-    // An unavailable partition is not fetched, so its examples wait. The join restarts when the partition is back.
-    if (outage) {
-      this.hasUndatedGap = true;
-      return 0;
-    }
-    if (!startCommit) {
-      const start = this.context.settings.source.kafka?.from === 'latest' ? high : low;
-      this.hasUndatedGap = start > 0;
-      return start;
-    }
-    if (startCommit.outcomesEnd > high)
-      throw failure(
-        `${name} ends at offset ${high}, before the position ${startCommit.outcomesEnd}: its log was cut back. To continue, run "freshet seek" with this pipeline.`,
-      );
-    this.hasUndatedGap = startCommit.outcomesStart < low;
-    if (this.hasUndatedGap && this.context.onGap === 'fail')
-      throw failure(
-        `${name}: retention has removed the outcomes at offsets ${startCommit.outcomesStart} to ${low - 1}, which examples may need. To continue without those examples, set source.kafka.onGap to skip.`,
-      );
-    return Math.max(low, Math.min(startCommit.outcomesStart, startCommit.clockOffset));
+  private isCounted(offset: number): boolean {
+    return offset >= this.start.newFrom && this.context.isCountedHere(this.cursor.partition);
   }
 
-  /** Whether a record lies beyond the stored commits. Only such records are counted, so that none counts twice. */
-  private isNew(offset: number): boolean {
-    return this.join !== undefined && offset >= (this.join.startCommit?.outcomesEnd ?? 0);
-  }
-
-  private async takeRows(rows: KeyTimeInput & { end: number }, copartitionCheck: CopartitionCheck): Promise<void> {
-    const { watermarks, settings, reject } = this.context;
+  private async takeRows(rows: KeyTimeInput & { end: number }): Promise<void> {
+    const { watermarks } = this;
+    const { settings, counts, reject, add } = this.context;
     const keyReader = this.context.keyReaders.outcomes;
     const { topic, partition } = this.cursor;
     const { count, offsets } = rows.spans;
-    const matcher = this.join?.matcher;
-    await keyReader.read(rows, copartitionCheck.keysWanted('outcomes', partition));
-    copartitionCheck.note('outcomes', partition, keyReader.keyTexts);
+    await keyReader.read(rows);
     assertValidInput(this.context, 'outcomes', rows);
-    const { keys, times, statuses } = keyReader;
+    const { times, statuses } = keyReader;
     const now = Date.now();
     const isTimed = (row: number): boolean => statuses[row] === VALID || statuses[row] === ExternalLabel.heartbeat;
     for (let row = 0; row < count; row++) {
       if (isTimed(row) && times[row] > now + settings.maxFuture) statuses[row] = ExternalLabel.future;
-      if (!matcher || isTimed(row) || statuses[row] === DROPPED || !this.isNew(offsets[row])) continue;
-      matcher.counts.outcomes.rejected++;
+      if (isTimed(row) || statuses[row] === DROPPED || !this.isCounted(offsets[row])) continue;
+      counts.outcomes.rejected++;
       await reject(badOutcome({ ...rows, provenance: { topic, partition } }, row, keyReader));
     }
     // No await may follow, because a commit must never see the watermark ahead of `end`.
     for (let row = 0; row < count; row++) {
       if (statuses[row] === DROPPED) continue;
+      this.isActive = true;
       if (!isTimed(row)) {
         watermarks.noteUnreadable();
         continue;
       }
       const isHeartbeat = statuses[row] === ExternalLabel.heartbeat;
-      const isNew = this.isNew(offsets[row]);
-      if (this.hasUndatedGap) this.endGapAt(Math.min(now, times[row]));
-      if (!isHeartbeat) matcher?.add(keys[2 * row], keys[2 * row + 1], times[row], offsets[row], !isNew);
-      else if (matcher && isNew) matcher.counts.outcomes.heartbeat++;
+      this.dateGaps(offsets[row], Math.min(now, times[row]));
+      if (!isHeartbeat) {
+        const outcome = outcomeIn(keyReader, row, partition, offsets[row]);
+        if (settings.value !== undefined) watermarks.noteValue(!Number.isNaN(outcome.value));
+        add(outcome, offsets[row] < this.start.newFrom);
+      } else if (this.isCounted(offsets[row])) counts.outcomes.heartbeat++;
       watermarks.note(partition, times[row], offsets[row], isHeartbeat, now);
     }
     this.end = rows.end;
   }
 
-  /** Examples from before the first remaining outcome may have lost theirs, so they expire without a label. */
-  private endGapAt(time: number): void {
-    this.hasUndatedGap = false;
-    const evictedUntil = time + (this.context.settings.grace ?? 0);
-    // The first outcome itself stays, for an example that it came early for.
-    this.join?.matcher.evictUntil(evictedUntil - 1);
-    this.context.log.info('Earlier outcomes are not available, so earlier examples have no known label', {
-      partition: this.cursor.name,
-      offset: this.start,
-      before: formatTime(evictedUntil),
-    });
+  private dateGaps(offset: number, time: number): void {
+    if (this.gaps.length === 0) return;
+    for (const gap of this.gaps) if (gap.end <= offset) gap.onDated(time);
+    this.gaps = this.gaps.filter(({ end }) => end > offset);
   }
 }

@@ -1,7 +1,10 @@
-/** The memory charged for one outcome: its 33 bytes, and the spare capacity of growing arrays. */
-export const OUTCOME_BYTES = 64;
 const MIN_CAPACITY = 256;
 const NONE = -1;
+/** The integers of an entry: the halves of its key, the entry before it in its bucket, and its partition. */
+const Field = { high: 0, low: 1, previous: 2, partition: 3, count: 4 } as const;
+
+/** The memory charged for one outcome: its 37 bytes, 16 more for a value and an id, and the arrays' spare capacity. */
+export const outcomeBytes = (hasValues: boolean): number => (hasValues ? 96 : 64);
 
 /**
  * How an outcome has been counted. `open` is not counted yet, `claimed` is counted against a positive example, and
@@ -9,71 +12,103 @@ const NONE = -1;
  */
 export const OutcomeStatus = { open: 0, claimed: 1, reread: 2, late: 3 } as const;
 
+export interface Outcome {
+  /** The halves of the key's 64-bit hash. */
+  high: number;
+  low: number;
+  time: number;
+  /** Its place in the topic. Both are 0 in files. */
+  partition: number;
+  offset: number;
+  /** Its `outcomes.value`, and the hash of its `outcomes.id`. Each is NaN if it has none. */
+  value: number;
+  id: number;
+}
+
 /** A hash table of outcomes in typed arrays. Entries stay in arrival order, and each bucket is a linked list. */
 export class OutcomeTable {
   size = 0;
   times = new Float64Array(0);
   offsets = new Float64Array(0);
   statuses = new Uint8Array(0);
-  /** For each outcome: the halves of its key, and the outcome before it in its bucket. */
+  /** These two stay empty in a table without values. */
+  values = new Float64Array(0);
+  ids = new Float64Array(0);
+  /** The offset of each partition's oldest entry. */
+  firstOffsets: (number | undefined)[] = [];
   private entries = new Int32Array(0);
   private buckets = new Int32Array(0);
 
-  constructor() {
+  constructor(readonly hasValues: boolean) {
     this.resize();
   }
 
-  add(high: number, low: number, time: number, offset: number, status: number): void {
+  add({ high, low, time, partition, offset, value, id }: Outcome, status: number): void {
     if (this.size === this.times.length) this.resize();
     const at = this.size++;
     this.times[at] = time;
     this.offsets[at] = offset;
     this.statuses[at] = status;
-    this.entries[3 * at] = high;
-    this.entries[3 * at + 1] = low;
+    this.entries[Field.count * at + Field.high] = high;
+    this.entries[Field.count * at + Field.low] = low;
+    this.entries[Field.count * at + Field.partition] = partition;
+    if (this.hasValues) {
+      this.values[at] = value;
+      this.ids[at] = id;
+    }
     this.insert(at);
   }
 
   /** Returns the index of the newest outcome with a key, or of the next older than `after`, or -1. */
   find(high: number, low: number, after = NONE): number {
     const { entries, buckets } = this;
-    let at = after === NONE ? buckets[high & (buckets.length - 1)] : entries[3 * after + 2];
-    while (at !== NONE && (entries[3 * at] !== high || entries[3 * at + 1] !== low)) at = entries[3 * at + 2];
+    let at = after === NONE ? buckets[high & (buckets.length - 1)] : entries[Field.count * after + Field.previous];
+    while (at !== NONE && (entries[Field.count * at + Field.high] !== high || this.lowAt(at) !== low))
+      at = entries[Field.count * at + Field.previous];
     return at;
   }
 
   /** Returns the low half of an outcome's key. */
   lowAt(at: number): number {
-    return this.entries[3 * at + 1];
+    return this.entries[Field.count * at + Field.low];
+  }
+
+  partitionAt(at: number): number {
+    return this.entries[Field.count * at + Field.partition];
   }
 
   /** Evicts the outcomes up to a time, and returns how many of them were open. */
   evictUntil(time: number): number {
-    const { times, offsets, statuses, entries, size } = this;
+    const { times, statuses, size } = this;
     let kept = 0;
     let open = 0;
     for (let at = 0; at < size; at++) {
-      if (times[at] <= time) {
-        if (statuses[at] === OutcomeStatus.open) open++;
-        continue;
-      }
-      times[kept] = times[at];
-      offsets[kept] = offsets[at];
-      statuses[kept] = statuses[at];
-      entries[3 * kept] = entries[3 * at];
-      entries[3 * kept + 1] = entries[3 * at + 1];
-      kept++;
+      if (times[at] > time) this.move(at, kept++);
+      else if (statuses[at] === OutcomeStatus.open) open++;
     }
     this.size = kept;
     if (kept < size) this.resize();
     return open;
   }
 
+  private move(from: number, to: number): void {
+    const { entries } = this;
+    this.times[to] = this.times[from];
+    this.offsets[to] = this.offsets[from];
+    this.statuses[to] = this.statuses[from];
+    for (let field = 0; field < Field.count; field++)
+      entries[Field.count * to + field] = entries[Field.count * from + field];
+    if (!this.hasValues) return;
+    this.values[to] = this.values[from];
+    this.ids[to] = this.ids[from];
+  }
+
   private insert(at: number): void {
     const { entries, buckets } = this;
-    const bucket = entries[3 * at] & (buckets.length - 1);
-    entries[3 * at + 2] = buckets[bucket];
+    const bucket = entries[Field.count * at + Field.high] & (buckets.length - 1);
+    entries[Field.count * at + Field.previous] = buckets[bucket];
     buckets[bucket] = at;
+    this.firstOffsets[this.partitionAt(at)] ??= this.offsets[at];
   }
 
   /** Sets the capacity to about 1.5 times the size, and rebuilds the buckets. */
@@ -89,10 +124,13 @@ export class OutcomeTable {
       this.times = moved(this.times, 1);
       this.offsets = moved(this.offsets, 1);
       this.statuses = moved(this.statuses, 1);
-      this.entries = moved(this.entries, 3);
+      this.values = moved(this.values, Number(this.hasValues));
+      this.ids = moved(this.ids, Number(this.hasValues));
+      this.entries = moved(this.entries, Field.count);
       this.buckets = new Int32Array(2 ** Math.floor(Math.log2(capacity)));
     }
     this.buckets.fill(NONE);
+    this.firstOffsets = [];
     for (let at = 0; at < size; at++) this.insert(at);
   }
 }

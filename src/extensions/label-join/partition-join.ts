@@ -2,101 +2,153 @@ import { ExternalLabel } from '../../records/external-labels.js';
 import type { Spans } from '../../records/formats/framing.js';
 import { type ExampleBlock, type ExampleBuffer, RowHeader } from './example-buffer.js';
 import type { JoinCommit } from './generated/commits.js';
+import { secondOf } from './match-log.js';
 import { type Matcher, NEVER } from './matcher.js';
 import type { JoinWindow } from './settings.js';
 
-/** How far one partition of the outcomes has been read. */
+/** How far the outcomes have been read. The arrays have an entry for each of their partitions. */
 export interface OutcomeProgress {
-  /** The partition's watermark, and the offset of the record that set it. */
+  /** The lowest of the partitions' watermarks. */
   watermark: number;
-  watermarkOffset: number;
-  /** The offset of the next outcome. */
-  outcomesEnd: number;
+  /** The offsets of the records that set the watermarks. */
+  watermarkOffsets: number[];
+  /** The offsets of the next outcomes. */
+  ends: number[];
   /** An example dated after this time is rejected, so nothing waits for it. */
   maxTime: number;
 }
 
+/** What the next examples wait for: every watermark must pass a time, or reading must reach a replay's offsets. */
+export type OutcomeNeed = { time: number } & ({ watermark: number } | { ends: number[] });
+
 export interface LabelledRows {
   bytes: Uint8Array;
   labels: Uint8Array;
+  /** The sums, under `outcomes.value`. */
+  labelValues: Float64Array | undefined;
+  /** The epoch seconds in which examples had outcomes. */
+  matchedSeconds: Set<number>;
   start: number;
   end: number;
 }
 
+export interface PartitionJoinOptions {
+  name: string;
+  /** The offset of the first example to label. */
+  position: number;
+  /** The partition's commits that the shards hold. */
+  commits: JoinCommit[];
+  window: JoinWindow;
+  buffer: ExampleBuffer;
+  /** The outcomes of all partitions, which the trainer's joins share. */
+  matcher: Matcher;
+}
+
 /**
- * Joins one partition of the examples to its outcomes. Examples leave in order, in join commits. A label depends only
- * on the two logs and on its commit, so any trainer that reads the commit from the shards assigns the same label. In a
- * stored commit, `clock` is the watermark, and `horizon` is the time up to which outcomes had been evicted.
+ * Releases one partition's examples, `window.wait` after their time and with the labels as of then. Examples leave in
+ * order, in join commits. A label depends only on the topics and on its commit, so any trainer that reads the commit
+ * from the shards assigns the same label.
  */
 export class PartitionJoin {
+  readonly name: string;
+  readonly window: JoinWindow;
+  readonly buffer: ExampleBuffer;
+  readonly matcher: Matcher;
+  /** The commits that decide where reading of the outcomes starts: the newest at the starting position, and later ones. */
+  readonly startCommits: JoinCommit[];
   /** The event time of the last example that was labelled. */
   lastLabelledTime: number | undefined;
-  /** The newest commit at or before the starting position. Reading of the outcomes resumes from its offsets. */
-  readonly startCommit: JoinCommit | undefined;
+  /** The number of outcome partitions that lack earlier outcomes, while no record has shown up to what time. */
+  undatedGaps = 0;
+  /** Set if retention has removed outcomes that a commit had in view, or was about to. */
+  loss: { until: number; cause: string } | undefined;
+  /** The offset of the next example to label. */
+  private position: number;
   /** Commits that the shards already hold, and whose examples must be replayed. */
   private readonly storedCommits: JoinCommit[];
-  private labelledSinceEviction = 0;
+  private expiredUntil: number;
 
-  constructor(
-    readonly name: string,
-    /** The offset of the next example to label. */
-    private position: number,
-    commits: JoinCommit[],
-    private readonly window: JoinWindow,
-    readonly buffer: ExampleBuffer,
-    readonly matcher: Matcher,
-  ) {
-    this.startCommit = commits.findLast(({ start }) => start <= position);
+  constructor({ name, position, commits, window, buffer, matcher }: PartitionJoinOptions) {
+    this.name = name;
+    this.position = position;
+    this.window = window;
+    this.buffer = buffer;
+    this.matcher = matcher;
+    const newest = commits.findLastIndex(({ start }) => start <= position);
+    // Examples from before the oldest commit are joined from scratch.
+    this.startCommits = newest < 0 ? [] : commits.slice(newest);
     this.storedCommits = commits.filter(({ end }) => end > position);
-    matcher.evictedUntil = this.startCommit?.horizon ?? NEVER;
+    this.expiredUntil = this.startCommits[0]?.horizon ?? NEVER;
   }
 
   get isReplaying(): boolean {
     return this.storedCommits.length > 0;
   }
 
-  /** If the next record must wait for more outcomes, returns the time of an example that is waiting. */
-  blockedAt({ watermark, outcomesEnd, maxTime }: OutcomeProgress): number | undefined {
-    const { replay } = this;
+  /** Examples up to this time have no known label. */
+  get horizon(): number {
+    return Math.max(this.expiredUntil, this.matcher.evictedUntil);
+  }
+
+  /** A replayed commit must find every outcome that it found the first time, and those are dated after this time. */
+  get replayHorizon(): number {
+    return this.storedCommits.reduce((min, { horizon }) => Math.min(min, horizon), Infinity);
+  }
+
+  expireUntil(time: number): void {
+    this.expiredUntil = Math.max(this.expiredUntil, time);
+  }
+
+  /** Returns what the next record waits for, if it must wait for more outcomes. */
+  need({ watermark, ends, maxTime }: OutcomeProgress): OutcomeNeed | undefined {
+    const { replay, window } = this;
     const block = this.buffer.head;
     if (!block) return undefined;
-    if (replay) return outcomesEnd < replay.outcomesEnd ? block.earliest : undefined;
+    if (this.undatedGaps > 0) return { time: block.earliest, watermark: Infinity };
+    if (replay) {
+      const isUnread = replay.outcomeEnds.some((end, partition) => ends[partition] < end);
+      return isUnread ? { time: block.earliest, ends: replay.outcomeEnds } : undefined;
+    }
     const { view } = block.bytes;
     const next = block.first < block.used ? view.getFloat64(block.first + RowHeader.offset, true) : 0;
     const at = this.firstWaiting(block, watermark, maxTime, next + 1);
-    return at === undefined ? undefined : view.getFloat64(at + RowHeader.time, true);
+    if (at === undefined) return undefined;
+    const time = view.getFloat64(at + RowHeader.time, true);
+    return { time, watermark: time + window.wait + window.grace };
   }
 
   /** Returns the next commit, if one is due. Every shard must store it before `take` is called. */
   propose(progress: OutcomeProgress): JoinCommit | undefined {
     const block = this.buffer.head;
-    if (!block || this.blockedAt(progress) !== undefined) return undefined;
+    if (!block || this.need(progress)) return undefined;
     if (this.replay) return this.replay;
-    const { watermark, watermarkOffset, outcomesEnd, maxTime } = progress;
+    const { watermark, watermarkOffsets, ends, maxTime } = progress;
     const limit = Math.min(block.end, this.storedCommits[0]?.start ?? Infinity);
     const waiting = this.firstWaiting(block, watermark, maxTime, limit);
-    const end = waiting === undefined ? limit : block.bytes.view.getFloat64(waiting + RowHeader.offset, true);
-    const { evictedUntil, firstOffset = outcomesEnd } = this.matcher;
     return {
       partition: this.name,
       start: this.position,
-      end,
-      outcomesStart: firstOffset,
-      outcomesEnd,
-      horizon: evictedUntil,
+      end: waiting === undefined ? limit : block.bytes.view.getFloat64(waiting + RowHeader.offset, true),
+      outcomeStarts: ends.map((end, partition) => Math.min(end, this.matcher.firstOffsetIn(partition) ?? end)),
+      outcomeEnds: ends,
+      horizon: this.horizon,
       clock: watermark,
-      clockOffset: watermarkOffset,
+      clockOffsets: watermarkOffsets,
+      onlyPartition: undefined,
     };
   }
 
   /** Labels the part of a commit that lies in the oldest block, and writes those rows to `spans` and `times`. */
   take(commit: JoinCommit, spans: Spans, times?: Map<number, number>): LabelledRows {
+    const { matcher } = this;
     const block = this.buffer.head as ExampleBlock;
     const { data, view } = block.bytes;
     const start = this.position;
     const end = Math.min(commit.end, block.end);
-    const evictedUntil = Math.max(commit.horizon, this.matcher.evictedUntil);
+    const inView = { ...commit, horizon: Math.max(commit.horizon, this.loss?.until ?? NEVER) };
     const labels: number[] = [];
+    const sums: number[] = [];
+    const matchedSeconds = new Set<number>();
     let at = block.first;
     spans.count = 0;
     while (at < block.used) {
@@ -104,44 +156,33 @@ export class PartitionJoin {
       if (offset >= end) break;
       const time = view.getFloat64(at + RowHeader.time, true);
       const low = view.getInt32(at + RowHeader.low, true);
+      const label = Number.isNaN(time)
+        ? low
+        : this.labelOf(view.getInt32(at + RowHeader.high, true), low, time, inView);
       times?.set(offset, time);
-      if (Number.isNaN(time)) labels.push(low);
-      else if (time + this.window.wait >= commit.clock) labels.push(ExternalLabel.future);
-      else if (time <= evictedUntil) {
-        labels.push(ExternalLabel.expired);
-        this.matcher.counts.examples.expired++;
-      } else {
-        labels.push(
-          this.matcher.label(view.getInt32(at + RowHeader.high, true), low, time, commit.outcomesEnd, evictedUntil),
-        );
-        this.lastLabelledTime = time;
-      }
+      labels.push(label);
+      if (matcher.hasValues) sums.push(label === ExternalLabel.positive ? matcher.sum : 0);
+      if (label === ExternalLabel.positive) matchedSeconds.add(secondOf(time));
       const next = at + RowHeader.bytes + view.getInt32(at + RowHeader.length, true);
       spans.add(at + RowHeader.bytes, next, offset, view.getInt32(at + RowHeader.place, true));
       at = next;
     }
     this.buffer.advance(at, spans.count, end);
     this.position = end;
-    this.labelledSinceEviction += spans.count;
+    this.expireUntil(commit.horizon);
     while (this.storedCommits[0]?.end <= end) this.storedCommits.shift();
-    return { bytes: data, labels: Uint8Array.from(labels), start, end };
+    const labelValues = matcher.hasValues ? Float64Array.from(sums) : undefined;
+    return { bytes: data, labels: Uint8Array.from(labels), labelValues, matchedSeconds, start, end };
   }
 
-  /** Eviction scans the whole table, so it waits until as many examples have left as the table has outcomes. */
-  evictIfDue(watermark: number, keep: number): void {
-    if (this.labelledSinceEviction >= Math.max(1, this.matcher.size)) this.evictOutcomes(watermark, keep);
-  }
-
-  /** Evicts the outcomes that no buffered example can match, apart from the last `keep` milliseconds of them. */
-  evictOutcomes(watermark: number, keep = 0): void {
-    const earliest = this.buffer.earliest();
-    if (earliest === Infinity) return;
-    // A replayed commit must find every outcome that it found the first time.
-    const neededByReplay = this.storedCommits.reduce((min, commit) => Math.min(min, commit.horizon), Infinity);
-    const until = Math.min(neededByReplay, Math.min(earliest, watermark) - this.window.lookback - keep);
-    if (until <= this.matcher.evictedUntil) return;
-    this.matcher.evictUntil(until);
-    this.labelledSinceEviction = 0;
+  private labelOf(high: number, low: number, time: number, commit: JoinCommit): number {
+    if (time + this.window.wait >= commit.clock) return ExternalLabel.future;
+    if (time <= commit.horizon) {
+      this.matcher.counts.examples.expired++;
+      return ExternalLabel.expired;
+    }
+    this.lastLabelledTime = time;
+    return this.matcher.label(high, low, time, commit);
   }
 
   private get replay(): JoinCommit | undefined {

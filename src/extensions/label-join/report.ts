@@ -42,6 +42,13 @@ export function describeSample(
     if (inputs.length > 0)
       problems.push(...misspeltNames(inputs, { names: keyReader.fieldNames(), isStrict, mayGrow: false }));
   }
+  const { value, id } = keyReader.settings;
+  const isInNone = (numbers: Float64Array): boolean =>
+    valid.length > 0 && valid.every((row) => Number.isNaN(numbers[row]));
+  if (value && isInNone(keyReader.values))
+    problems.push(`None of these ${side} has a value in ${quote(value)}. Check outcomes.value.`);
+  if (id && isInNone(keyReader.ids))
+    problems.push(`None of these ${side} has an id in ${quote(id)}, so repeats would add up. Check outcomes.id.`);
   if (bad.length === 0) return;
   const { message } = keyReader.rejectionOf(bad[0]);
   if (bad.length > valid.length) problems.push(`Most of the ${side} cannot be joined: ${message}.`);

@@ -1,10 +1,13 @@
 import * as z from 'zod';
+import { quote } from '../../base/errors.js';
 import type { Rule } from '../../base/settings/rules.js';
-import { duration, KB, paths, size, topic, word } from '../../base/settings/values.js';
+import { duration, isMapping, KB, paths, type RawSettings, size, topic, word } from '../../base/settings/values.js';
 import { kafkaConnection } from '../../kafka/settings.js';
 import { isBinary } from '../../learning/losses.js';
-import { isSolverType } from '../../learning/model-type.js';
+import { modelDefinitionOf } from '../../learning/model-type.js';
 import { expressionRules } from '../../records/expressions/check.js';
+import { foldName } from '../../records/features/column-names.js';
+import { hasNumericLabels } from '../../records/loss-table.js';
 import type { InputConfig } from '../../records/settings.js';
 import { readingSettings } from '../../records/settings.js';
 import { kafkaRightsOf } from '../../training/input/open-source.js';
@@ -12,6 +15,7 @@ import { sourceTraits } from '../../training/interfaces/connector.js';
 import type { ComponentSettings } from '../../training/settings/component-settings.js';
 import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import { ambiguousKeyRule } from './derived-key.js';
+import { sharedEncoding, sharedSourceRule } from './shared-source.js';
 
 const HOUR = 3_600_000;
 const LONGEST_WINDOW = 366 * 24 * HOUR;
@@ -39,10 +43,19 @@ const source = z
         .refine((list) => !list.includes('-'), 'standard input is for the examples')
         .optional()
         .describe('Paths or globs of the outcome files, for examples in files'),
+      backfill: z
+        .strictObject({
+          files: paths.describe('Paths or globs of the files. Their format may differ from the topic’s'),
+        })
+        .optional()
+        .describe('Beside `kafka`: the outcomes from before `source.backfill.until`. Default: those on the topic'),
     },
     { error: (issue) => (issue.input === undefined ? 'is required: give kafka or files' : undefined) },
   )
-  .refine((value) => Object.keys(value).length === 1, 'expected exactly one of kafka and files');
+  .refine(
+    ({ kafka, files }) => (kafka === undefined) !== (files === undefined),
+    'expected exactly one of kafka and files',
+  );
 
 const outcomes = z
   .strictObject({
@@ -58,6 +71,12 @@ const outcomes = z
       .optional()
       .describe('The unit of times that are numbers, on both sides. Default: inferred from their size'),
     wait: duration(LONGEST_WINDOW).describe('How long after an example its outcome may happen'),
+    value: word
+      .optional()
+      .describe(
+        'A column of the outcomes. The label is its sum over the window, and 0 without outcomes. Default: yes or no',
+      ),
+    id: word.optional().describe('A column that identifies an outcome, so that a repeated one adds its `value` once'),
     early: duration(LONGEST_WINDOW)
       .optional()
       .describe('How long before an example its outcome may happen. Default: `wait`'),
@@ -82,7 +101,7 @@ const outcomes = z
       .describe('How outcomes are read; their format is detected in files, and JSON on a topic'),
     maxOutcomeBytes: size(KB, 2 ** 35)
       .prefault('512MB')
-      .describe('The memory for outcomes, at 64 bytes each'),
+      .describe('The memory for outcomes, at 64 bytes each, or 96 with `value`'),
     maxWaitingBytes: size(KB, 2 ** 50)
       .prefault('256MB')
       .describe('The memory for waiting examples; more go to disk'),
@@ -126,17 +145,59 @@ export function windowOf({
 }
 
 /** Returns the input settings of the outcomes, which share the examples' limits. */
-export function outcomeInput({ limits, dayFirst, missing }: InputConfig, { input, key }: OutcomesConfig): InputConfig {
+export function outcomeInput(config: PipelineConfig, outcomes: OutcomesConfig): InputConfig {
+  const { limits, dayFirst, missing } = config.input;
+  const { input, key } = outcomes;
   const columnKinds = { ignore: [], categorical: [], numeric: [], text: [], time: [], crosses: [] };
   // A header is recognised by the name of the label, and the key is the one name that outcomes must have.
-  return { ...input, ...columnKinds, limits, dayFirst, missing, label: input.key ?? key };
+  return {
+    ...input,
+    ...sharedEncoding(config, outcomes),
+    ...columnKinds,
+    limits,
+    dayFirst,
+    missing,
+    label: input.key ?? key,
+  };
+}
+
+function labelRules({ model }: PipelineConfig, { value, id, key, time, input }: OutcomesConfig): Rule[] {
+  const { loss } = model;
+  const keyAndTime = [input.key ?? key, input.time ?? time ?? ''].map(foldName);
+  return [
+    [
+      !value && loss && !isBinary(loss),
+      `model.loss: a join gives the labels yes and no, so ${loss} does not fit; drop it, or name the outcomes’ amount in outcomes.value`,
+    ],
+    [
+      value && loss && !hasNumericLabels(loss),
+      `model.loss: outcomes.value makes each label a sum, so ${loss} does not fit; use tweedie, poisson or squared`,
+    ],
+    [value && keyAndTime.includes(foldName(value)), 'outcomes.value: must not be the column of the key or of the time'],
+    [id && !value, 'outcomes.id: is for outcomes.value; without it, repeated outcomes count once anyway'],
+    [id && value && foldName(id) === foldName(value), 'outcomes.id: must not be the column of outcomes.value'],
+  ];
+}
+
+function backfillRules({ source: { backfill } }: PipelineConfig, { source, time }: OutcomesConfig): Rule[] {
+  if (!backfill) return [[source.backfill, 'outcomes.source.backfill: needs source.backfill, which says until when']];
+  return [
+    [
+      foldName(time ?? '') !== foldName(backfill.time),
+      `outcomes.time: must be ${quote(backfill.time)}, as source.backfill.time is, so that both date an example alike`,
+    ],
+    [
+      source.kafka?.from === 'latest',
+      'outcomes.source.kafka.from: latest would skip the outcomes between source.backfill.until and now; drop it',
+    ],
+  ];
 }
 
 function rules(config: PipelineConfig): Rule[] {
   const { outcomes, source, model, training } = config;
   if (!outcomes) return [];
   const { kafka, files } = outcomes.source;
-  const { format, columns, schema, registry } = outcomes.input;
+  const { format, columns, schema, registry } = outcomeInput(config, outcomes);
   const writtenTopics = kafkaRightsOf(config).flatMap(({ operation, name }) => (operation === 'Write' ? name : []));
   const isOwn = (name: string | undefined): boolean => kafka !== undefined && !kafka.brokers && name === kafka.topic;
   return [
@@ -149,20 +210,16 @@ function rules(config: PipelineConfig): Rule[] {
     ambiguousKeyRule('outcomes.input', outcomes.input, outcomes.input.key ?? outcomes.key),
     [files && !outcomes.time, 'outcomes.time: is required for files, which have no timestamps'],
     [(source.kafka?.topic.length ?? 1) > 1, 'source.kafka.topic: outcomes are joined to one topic'],
-    [
-      kafka &&
-        source.kafka?.topic.includes(kafka.topic) &&
-        String(kafka.brokers ?? source.kafka.brokers) === String(source.kafka.brokers),
-      'outcomes.source.kafka.topic: must not be the topic of the examples',
-    ],
+    sharedSourceRule(config, outcomes),
+    ...labelRules(config, outcomes),
+    ...backfillRules(config, outcomes),
     [
       [...writtenTopics, config.serving.kafka?.to].some(isOwn),
       'outcomes.source.kafka.topic: must not be a topic that this pipeline writes',
     ],
-    [isSolverType(model.type), `outcomes: ${model.type} takes labelled data; use an online model, or join upstream`],
     [
-      model.loss && !isBinary(model.loss),
-      `model.loss: a join gives the labels yes and no, and reads no amount or class from an outcome, so ${model.loss} does not fit; drop it, or join upstream`,
+      modelDefinitionOf(model.type).inferSpec,
+      `outcomes: ${model.type} reads its own labels; use another model, or join upstream`,
     ],
     [training.partition !== 'stream', 'training.partition: a join needs the rows in their order; drop it'],
     [
@@ -180,10 +237,18 @@ function rules(config: PipelineConfig): Rule[] {
   ];
 }
 
+/** Most sums are 0 and the rest are skewed, which Tweedie loss fits. A seed model keeps its own loss. */
+function withDefaultLoss(raw: RawSettings): RawSettings {
+  const model = raw.model ?? {};
+  if (!isMapping(raw.outcomes) || !raw.outcomes.value || !isMapping(model) || model.from) return raw;
+  return { ...raw, model: { ...model, loss: model.loss ?? 'tweedie' } };
+}
+
 export const settings: ComponentSettings = {
   sections: () => ({ outcomes }),
-  paths: /^outcomes\.(spillDir|input\.(schema|module)|source\.files(\.\d+)?)$/,
+  paths: /^outcomes\.(spillDir|input\.(schema|module)|source\.(backfill\.)?files(\.\d+)?)$/,
   rules,
+  prepare: withDefaultLoss,
   complete({ outcomes }) {
     if (!outcomes?.input.registry) return;
     outcomes.input.registry.setting = 'outcomes.input.registry';

@@ -1,6 +1,7 @@
 import type { ShardPlugin } from '../../parameter-server/plugin.js';
 import { assertRequest } from '../../parameter-server/refusal.js';
 import { CommitLog } from './commit-log.js';
+import { CommitService } from './commit-service.js';
 
 /** A commit matters only once some of its rows are pushed, and that push makes a checkpoint due. */
 export const shardPlugin: ShardPlugin<CommitLog> = {
@@ -8,6 +9,7 @@ export const shardPlugin: ShardPlugin<CommitLog> = {
   section: { key: 'releases', create: () => new CommitLog() },
   async loadHandler() {
     const { CommitReply, CommitRequest } = await import('./generated/commits.js');
+    const service = new CommitService();
     return {
       handle(message, { requireState }) {
         const { partitions, section: log } = requireState();
@@ -16,7 +18,7 @@ export const shardPlugin: ShardPlugin<CommitLog> = {
           request.commits.every(({ partition, start, end }) => partitions.has(partition) && start < end),
           'a join commit must cover examples of a known partition',
         );
-        return { ...message, body: CommitReply.encode({ commits: log.answer(request) }).finish() };
+        return { ...message, body: CommitReply.encode(service.answer(request, log)).finish() };
       },
     };
   },

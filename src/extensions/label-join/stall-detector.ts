@@ -6,7 +6,7 @@ import { CLOCK_SKEW_MS } from './watermarks.js';
 
 const WARN_AFTER_SECONDS = 60;
 
-/** Detects that one partition's outcomes are lagging or have stopped. */
+/** Detects that one partition's examples wait for outcomes that are lagging or have stopped. */
 export class StallDetector {
   newestExample = NEVER;
   private watermark = NEVER;
@@ -14,15 +14,17 @@ export class StallDetector {
   private hasWarned = false;
 
   constructor(
-    private readonly name: string,
     private readonly window: JoinWindow,
     private readonly log: Log,
   ) {}
 
-  /** `waiting` is the time of the oldest example, if that example is blocked. Otherwise there are no figures. */
+  /**
+   * `waiting` is the time of the oldest example, if that example is blocked. Otherwise there are no figures. The name and
+   * the watermark are those of the slowest partition of the outcomes.
+   */
   observe(
     waiting: number | undefined,
-    watermark: number,
+    { name, watermark }: { name: string; watermark: number },
     now: number,
   ): { overdueSeconds: number; silentSeconds: number } | undefined {
     // An example dated in the future blocks all that follow it, even while the watermark advances.
@@ -35,18 +37,18 @@ export class StallDetector {
     const silentSeconds = (now - this.movedAt) / 1000;
     if (silentSeconds >= WARN_AFTER_SECONDS && !this.hasWarned) {
       if (isAhead) this.warnOfFutureExample(waiting);
-      else this.warnOfSilence(watermark);
+      else this.warnOfSilence(name, watermark);
     }
     this.hasWarned = silentSeconds >= WARN_AFTER_SECONDS;
     return { overdueSeconds, silentSeconds };
   }
 
-  private warnOfSilence(watermark: number): void {
+  private warnOfSilence(name: string, watermark: number): void {
     const state = watermark === NEVER ? 'is empty or unreadable' : 'has stopped advancing';
     this.log.warn(
       `Examples wait for an outcome partition that ${state}. Check its producer, or have it send heartbeats`,
       {
-        partition: this.name,
+        partition: name,
         watermark: watermark === NEVER ? undefined : formatTime(watermark),
       },
     );
@@ -54,7 +56,6 @@ export class StallDetector {
 
   private warnOfFutureExample(time: number): void {
     this.log.warn('Examples wait behind one that is dated in the future. Lower outcomes.maxFuture to reject it', {
-      partition: this.name,
       dated: formatTime(time),
     });
   }

@@ -1,97 +1,107 @@
-import { usageError } from '../../base/errors.js';
-import type { Problem } from '../../base/health.js';
+import { FreshetError, quote, usageError } from '../../base/errors.js';
 import { linkedAbort } from '../../base/waiting.js';
 import { type TopicPartition, toPartition } from '../../kafka/consumer/brokers.js';
-import type { KafkaSource } from '../../kafka/consumer/source.js';
 import type { Partition } from '../../parameter-server/rpc/generated/shard.js';
-import type { Layout } from '../../records/spec.js';
+import type { Layout, ModelSpec } from '../../records/spec.js';
+import { overriding } from '../../records/stream/overriding.js';
 import type { Piece, ReadOptions, Source, Watermarks } from '../../records/stream/source.js';
 import { CommitStore } from './commit-store.js';
-import { asNegatives, asOutcomePartition, MIN_ROWS_TO_CHECK } from './context.js';
-import { CopartitionCheck } from './copartition-check.js';
+import { asOutcomePartition, MIN_ROWS_TO_CHECK, type TopicJoinContext } from './context.js';
 import { type JoinFigures, noCounts } from './figures.js';
 import type { JoinedSource } from './joined-source.js';
 import { RecentLabels } from './recent-labels.js';
 import { describeSample, type JoinReport } from './report.js';
+import { labelledSamples, type OutcomeRows, outcomeRowsOf } from './samples.js';
 import type { Side } from './settings.js';
-import { type TopicJoinContext, TopicJoinSession } from './topic-join-session.js';
+import { TopicJoinSession } from './topic-join-session.js';
 
 /** This many offsets at the end of each partition are sampled before a run, and by `freshet check`. */
 const SAMPLE_OFFSETS = 1000;
 
-type TopicJoinOptions = Omit<TopicJoinContext, 'examples' | 'counts' | 'recentLabels' | 'settled' | 'describe'>;
+type TopicJoinOptions = Omit<TopicJoinContext, 'counts' | 'recentLabels' | 'settled'>;
 
 /**
- * Labels examples on one topic by outcomes on another. Only the examples are read in the consumer group: the trainer
- * that is assigned partition p of the examples also reads partition p of the outcomes.
+ * Labels examples on a topic by outcomes on another, or on the same one. Only the examples are read in the consumer
+ * group. Every trainer reads all the outcomes, so it does not matter how either side is partitioned.
  */
-export class TopicJoin implements JoinedSource {
-  readonly isFinite = false;
-  readonly isLive = true;
-  readonly needsStoredLayout = true;
-  readonly holdsRecordsBack = true;
+export class TopicJoin {
   private readonly context: TopicJoinContext;
   private session: TopicJoinSession | undefined;
   private isInspected = false;
+  private isLearning = false;
 
-  constructor(
-    private readonly examples: KafkaSource,
-    options: TopicJoinOptions,
-  ) {
-    this.context = {
-      ...options,
-      examples,
-      counts: noCounts(),
-      recentLabels: new RecentLabels(),
-      settled: new Map(),
-      describe: async (signal) => (await this.describe(signal))?.outcomes,
-    };
+  constructor(options: TopicJoinOptions) {
+    this.context = { ...options, counts: noCounts(), recentLabels: new RecentLabels(), settled: new Map() };
     options.topics.outcomes.watch();
   }
 
-  /** Returns the partitions of both topics, and throws if their numbers differ. */
-  async describe(signal?: AbortSignal): Promise<Record<Side, TopicPartition[]> | undefined> {
-    const { topics } = this.context;
-    const outcomes = await topics.outcomes.describe(signal);
-    const examples = outcomes && (await topics.examples.describe(signal));
-    if (!examples || !outcomes) return undefined;
-    if (examples.length === outcomes.length) return { examples, outcomes };
-    throw usageError(
-      `The topics ${topics.examples.name} and ${topics.outcomes.name} are not partitioned alike: they have ${examples.length} and ${outcomes.length} partitions. Copy one to a topic with as many partitions as the other, keyed by outcomes.key.`,
-    );
+  asSource(): JoinedSource {
+    const { examples, topics } = this.context;
+    return overriding(examples, {
+      holdsRecordsBack: true,
+      problems: () => [examples, topics.outcomes, this.session].flatMap((one) => one?.problems?.() ?? []),
+      start: () => this.start(),
+      samples: (spec: ModelSpec | undefined, signal: AbortSignal) => this.samples(spec, signal),
+      read: (reading: ReadOptions) => this.read(reading),
+      locate: (to: Parameters<Source['locate']>[0]) => this.locate(to),
+      partitionsWithBacklog: () => this.session?.partitionsWithBacklog() ?? [],
+      acknowledge: (watermarks: Map<string, Watermarks>, isLast: boolean, count?: number) =>
+        this.acknowledge(watermarks, isLast, count),
+      skip: () => this.skip(),
+      // Examples that are waiting for their window to close do not count as backlog.
+      backlog: () => (this.session?.isCommitting ? (examples.backlog?.() ?? 0) : 0),
+      timeAt: (partition: string) => this.session?.timeOf(partition),
+      joinFigures: () => this.figures(),
+      inspectJoin: (signal: AbortSignal, layout: Layout | undefined) => this.check(signal, layout),
+      close: () => this.close(),
+    });
   }
 
-  problems(): Problem[] {
-    return [
-      ...this.examples.problems(),
-      ...this.context.topics.outcomes.problems(),
-      ...(this.session?.problems() ?? []),
-    ];
+  private start(): void {
+    this.isLearning = true;
+    this.context.examples.start?.();
   }
 
-  start(): void {
-    this.examples.start();
+  private samples(spec: ModelSpec | undefined, signal: AbortSignal): ReturnType<Source['samples']> {
+    const { context } = this;
+    const readOutcomes = (hasValues: () => boolean): AsyncIterable<OutcomeRows> =>
+      this.firstOutcomes(hasValues, signal);
+    return labelledSamples(context.examples.samples(spec, signal), context, spec ? undefined : readOutcomes);
   }
 
-  get skipped(): number {
-    return this.examples.skipped;
+  /** Reads the outcomes that exist. A run that will learn waits on, until one has a value. */
+  private async *firstOutcomes(hasValues: () => boolean, signal: AbortSignal): AsyncIterable<OutcomeRows> {
+    const { backfill, topics, outcomeLayout, keyReaders, settings, log } = this.context;
+    // If the files are gone but still needed, reading reports that.
+    const files = await backfill?.openOutcomeFiles?.(signal).catch(() => undefined);
+    try {
+      if (files) yield* outcomeRowsOf(files.set.readAll(signal), files.keyReader);
+    } finally {
+      await files?.set.close();
+    }
+    if (hasValues()) return;
+    let hasWarned = false;
+    for await (const { rows, isCaughtUp } of topics.outcomes.readAll(outcomeLayout, signal)) {
+      if (rows) yield { rows, keyReader: keyReaders.outcomes };
+      if (!isCaughtUp) continue;
+      if (hasValues() || !this.isLearning) return;
+      if (!hasWarned)
+        log.info(`Waiting for an outcome with a value in ${quote(settings.value ?? '')}, to scale the model`);
+      hasWarned = true;
+    }
   }
 
-  samples(...request: Parameters<Source['samples']>): ReturnType<Source['samples']> {
-    return asNegatives(this.examples.samples(...request));
-  }
-
-  async *read(reading: ReadOptions): AsyncIterable<Piece> {
+  private async *read(reading: ReadOptions): AsyncIterable<Piece> {
     const { signal, spec } = reading;
     if (!this.isInspected) {
-      const { report, misplaced } = await this.inspect(spec.feed, signal);
-      const refusal = misplaced ?? this.context.inputCheck.problem(MIN_ROWS_TO_CHECK);
+      const report = await this.inspect(spec.feed, signal);
+      const refusal = this.context.inputCheck.problem(MIN_ROWS_TO_CHECK);
       if (refusal) throw usageError(refusal);
       for (const line of report.warnings.concat(report.problems)) this.context.log.warn(line);
       this.isInspected = true;
     }
     this.context.settled.clear();
-    this.session = new TopicJoinSession(this.context, reading, new CommitStore(reading.shards ?? []));
+    this.session = new TopicJoinSession(this.context, reading, new CommitStore(reading.shards));
     try {
       yield* this.session.pieces();
     } finally {
@@ -99,35 +109,45 @@ export class TopicJoin implements JoinedSource {
     }
   }
 
-  async inspectJoin(signal: AbortSignal, layout: Layout | undefined): Promise<JoinReport> {
-    const { report, misplaced, shared } = await this.inspect(layout, signal);
-    const agreement =
-      shared > 0 ? `${shared} sampled keys are in both, in the same partitions` : 'no sampled key is misplaced';
+  private async check(signal: AbortSignal, layout: Layout | undefined): Promise<JoinReport> {
+    const report = await this.inspect(layout, signal);
+    await this.inspectBackfill(report, signal);
     const inputProblem = this.context.inputCheck.problem();
     if (inputProblem) report.problems.push(inputProblem);
-    if (misplaced) report.problems.push(misplaced);
-    else report.lines.push(`  the topics are partitioned alike: ${agreement}`);
     return report;
   }
 
-  /** Reads the latest records of every partition of both topics. */
-  private async inspect(
-    exampleLayout: Layout | undefined,
-    signal: AbortSignal,
-  ): Promise<{ report: JoinReport; misplaced?: string; shared: number }> {
+  /** The files of a finished backfill may be gone, so their absence is only a warning. */
+  private async inspectBackfill(report: JoinReport, signal: AbortSignal): Promise<void> {
+    try {
+      const files = await this.context.backfill?.openOutcomeFiles?.(signal);
+      for await (const piece of files?.set.readAll(signal) ?? []) {
+        if (!files || piece.spans.count === 0) continue;
+        await files.keyReader.read(piece, 1);
+        describeSample('outcomes of the backfill', files.keyReader, piece.spans.count, report);
+        break;
+      }
+      await files?.set.close();
+    } catch (error) {
+      if (!(error instanceof FreshetError)) throw error;
+      report.warnings.push(error.message);
+    }
+  }
+
+  /** Reads the latest records of both topics. */
+  private async inspect(exampleLayout: Layout | undefined, signal: AbortSignal): Promise<JoinReport> {
     const { topics, outcomeLayout } = this.context;
     const report: JoinReport = { lines: [], warnings: [], problems: [] };
-    const described = await this.describe(signal);
-    if (!described) return { report, shared: 0 };
-    const copartitionCheck = new CopartitionCheck(topics, described.examples.length);
     for (const [side, layout] of [
       ['examples', exampleLayout],
       ['outcomes', outcomeLayout],
     ] as const) {
-      const isSeen = layout && (await this.sample(side, described[side], layout, { copartitionCheck, report, signal }));
+      const partitions = await topics[side].describe(signal);
+      if (!partitions) return report;
+      const isSeen = layout && (await this.sample(side, partitions, layout, { report, signal }));
       if (!isSeen) report.lines.push(`  ${side}: ${topics[side].name} has no records yet`);
     }
-    return { report, misplaced: copartitionCheck.problem(), shared: copartitionCheck.shared };
+    return report;
   }
 
   /** Samples one fetch of each partition that has records. Returns whether it found any row. */
@@ -135,11 +155,7 @@ export class TopicJoin implements JoinedSource {
     side: Side,
     partitions: TopicPartition[],
     layout: Layout,
-    {
-      copartitionCheck,
-      report,
-      signal,
-    }: { copartitionCheck: CopartitionCheck; report: JoinReport; signal: AbortSignal },
+    { report, signal }: { report: JoinReport; signal: AbortSignal },
   ): Promise<boolean> {
     const keyReader = this.context.keyReaders[side];
     const cursors = partitions
@@ -152,11 +168,9 @@ export class TopicJoin implements JoinedSource {
     try {
       for await (const { cursor, chunks } of this.context.topics[side].read(cursors, layout, stopping.signal)) {
         for (const chunk of chunks) {
-          const wanted = copartitionCheck.keysWanted(side, cursor.partition);
-          if ('damage' in chunk || chunk.spans.count === 0 || (isSeen && wanted <= 0)) continue;
-          await keyReader.read(chunk, Math.max(1, wanted));
+          if ('damage' in chunk || chunk.spans.count === 0) continue;
+          await keyReader.read(chunk, 1);
           this.context.inputCheck.note(side, keyReader, chunk);
-          copartitionCheck.note(side, cursor.partition, keyReader.keyTexts);
           if (!isSeen) describeSample(side, keyReader, chunk.spans.count, report);
           isSeen = true;
         }
@@ -170,52 +184,29 @@ export class TopicJoin implements JoinedSource {
     return isSeen;
   }
 
-  async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
-    const outcomes = (await this.context.topics.outcomes.describe()) ?? [];
-    return [...(await this.examples.locate(to)), ...outcomes.map((one) => asOutcomePartition(toPartition(one, 0)))];
+  private async locate(to: Parameters<Source['locate']>[0]): Promise<Partition[]> {
+    const { examples, topics } = this.context;
+    const outcomes = (await topics.outcomes.describe()) ?? [];
+    return [...(await examples.locate(to)), ...outcomes.map((one) => asOutcomePartition(toPartition(one, 0)))];
   }
 
-  partitionsWithBacklog(): string[] {
-    return this.session?.partitionsWithBacklog() ?? [];
-  }
-
-  followed(): string[] {
-    return this.examples.followed();
-  }
-
-  acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean, examples?: number): Promise<void> {
+  private async acknowledge(watermarks: Map<string, Watermarks>, isLast: boolean, count?: number): Promise<void> {
     for (const [partition, { safe }] of watermarks) this.context.settled.set(partition, safe);
-    return this.examples.acknowledge(watermarks, isLast, examples);
+    await this.context.examples.acknowledge?.(watermarks, isLast, count);
   }
 
-  earlierProgress(signal: AbortSignal): ReturnType<KafkaSource['earlierProgress']> {
-    return this.examples.earlierProgress(signal);
-  }
-
-  skip(): string | undefined {
+  private skip(): string | undefined {
     const partitions = this.session?.skip() ?? [];
     if (partitions.length === 0) return undefined;
     return `The examples in ${partitions.join(', ')} that were waiting for matching outcomes are rejected, and learning continues after them.`;
   }
 
-  lag(): ReturnType<KafkaSource['lag']> {
-    return this.examples.lag();
-  }
-
-  /** Examples that are waiting for their window to close do not count as backlog. */
-  backlog(): number {
-    return this.session?.isCommitting ? this.examples.backlog() : 0;
-  }
-
-  timeAt(partition: string): number | undefined {
-    return this.session?.timeOf(partition);
-  }
-
-  joinFigures(): JoinFigures {
+  private figures(): JoinFigures {
     return { ...this.context.counts, heldOutcomes: 0, outcomeBytes: 0, ...this.session?.figures() };
   }
 
-  async close(): Promise<void> {
-    await Promise.all([this.examples, ...Object.values(this.context.topics)].map((one) => one.close()));
+  private async close(): Promise<void> {
+    const { examples, topics } = this.context;
+    await Promise.all([examples, ...Object.values(topics)].map((one) => one.close()));
   }
 }

@@ -1,7 +1,9 @@
+import { FreshetError } from '../../base/errors.js';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
+import { linkedAbort, sleep } from '../../base/waiting.js';
 import { Brokers, type TopicPartition } from '../../kafka/consumer/brokers.js';
-import { type Cursor, fetchOrInterrupt } from '../../kafka/consumer/fetcher.js';
+import { type Cursor, fetchOrInterrupt, readableEndOf } from '../../kafka/consumer/fetcher.js';
 import { valuesOf } from '../../kafka/consumer/record-batches.js';
 import type { KafkaConfig } from '../../kafka/settings.js';
 import { Spans } from '../../records/formats/framing.js';
@@ -13,13 +15,13 @@ import type { Layout } from '../../records/spec.js';
 import type { CompareLogs } from '../../records/stream/elections.js';
 import { RowSplitter } from '../../records/stream/row-splitter.js';
 
+const RETRY_MS = 1000;
+
 export type FetchChunk = { end: number } & (KeyTimeInput | { damage: Rejection; offset: number; batch: Buffer });
 
 /** What one fetch returned for one partition. Each chunk is valid only until the next is requested. */
 export interface PartitionFetch {
   cursor: Cursor;
-  /** Whether the fetch returned no record, and the partition has none left. */
-  isIdle: boolean;
   chunks: Iterable<FetchChunk>;
 }
 
@@ -46,6 +48,11 @@ export class TopicReader {
 
   problems(): Problem[] {
     return this.brokers.watch.problems();
+  }
+
+  /** The number of partitions at the last poll, or 0 if that failed. */
+  get partitionCount(): number {
+    return this.brokers.watch.partitionCount;
   }
 
   isAvailable(partition: string): boolean {
@@ -83,7 +90,32 @@ export class TopicReader {
             };
         }
       }
-      yield { cursor, isIdle: cursor.offset === from && from >= cursor.high, chunks: chunks() };
+      yield { cursor, chunks: chunks() };
+    }
+  }
+
+  /** Reads every partition from its start. After each fetch, it says whether all have been read to their ends. */
+  async *readAll(layout: Layout, signal: AbortSignal): AsyncIterable<{ rows?: KeyTimeInput; isCaughtUp?: boolean }> {
+    const [stopping, unlink] = linkedAbort(signal);
+    try {
+      while (!signal.aborted) {
+        const cursors = ((await this.describe(signal)) ?? []).map((one): Cursor => ({ ...one, offset: one.low }));
+        const unread = new Set(cursors.filter(({ low, high, outage }) => low < high && !outage));
+        yield { isCaughtUp: unread.size === 0 };
+        try {
+          for await (const { cursor, chunks } of this.read(cursors, layout, stopping.signal)) {
+            for (const chunk of chunks) if (!('damage' in chunk)) yield { rows: chunk };
+            if (cursor.offset >= readableEndOf(cursor)) unread.delete(cursor);
+            yield { isCaughtUp: unread.size === 0 };
+          }
+        } catch (error) {
+          if (!(error instanceof FreshetError) || error.code !== 'interrupted') throw error;
+          await sleep(RETRY_MS, signal);
+        }
+      }
+    } finally {
+      stopping.abort();
+      unlink();
     }
   }
 

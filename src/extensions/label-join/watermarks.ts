@@ -5,6 +5,8 @@ export const CLOCK_SKEW_MS = 60_000;
 /** This many unreadable records in a row freeze the watermarks. The limit is higher once an outcome has been read. */
 const UNREADABLE_AT_FIRST = 3;
 const UNREADABLE_LATER = 20;
+/** Some outcomes may lack `outcomes.value`. So many in a row mean that its column is misnamed, and freeze them too. */
+const VALUELESS_LATER = 1000;
 
 class PartitionWatermark {
   /** The latest plausible event time in this partition, and the offset of the record that had it. */
@@ -26,6 +28,7 @@ class PartitionWatermark {
 export class OutcomeWatermarks {
   private readonly watermarks: PartitionWatermark[];
   private unreadableLeft = UNREADABLE_AT_FIRST;
+  private valuelessLeft = UNREADABLE_AT_FIRST;
 
   constructor(
     partitions: number,
@@ -36,7 +39,15 @@ export class OutcomeWatermarks {
 
   /** An unreadable outcome would make its example a false negative, so even heartbeats close no window meanwhile. */
   get isFrozen(): boolean {
-    return this.unreadableLeft <= 0;
+    return this.unreadableLeft <= 0 || this.lacksValues;
+  }
+
+  get lacksValues(): boolean {
+    return this.valuelessLeft <= 0;
+  }
+
+  noteValue(isPresent: boolean): void {
+    this.valuelessLeft = isPresent ? VALUELESS_LATER : this.valuelessLeft - 1;
   }
 
   noteUnreadable(): void {
@@ -69,7 +80,7 @@ export class OutcomeWatermarks {
     watermark.offset = offset;
   }
 
-  /** A partition is idle if the fetch returned no record and none remains, not even in an open transaction. */
+  /** A partition is idle if the fetch returned no outcome and no record remains, not even in an open transaction. */
   fetched(partition: number, isIdle: boolean, now: number): void {
     const watermark = this.watermarks[partition];
     const { idleCheck } = watermark;

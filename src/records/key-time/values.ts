@@ -1,4 +1,6 @@
 import { type Bytes, isDigit } from '../../base/bytes.js';
+import { plainAmount } from '../features/amounts.js';
+import { booleanValueOf } from '../features/categories.js';
 import { parseNumber } from '../features/numbers.js';
 import { readExactTime } from '../features/time-spellings.js';
 import { epochToMilliseconds } from '../features/times.js';
@@ -23,6 +25,14 @@ export function readTime(
   if (Number.isNaN(count)) return readExactTime(bytes.text(start, end), dayFirst);
   if (timeUnit) return Math.round(count * UNIT_MS[timeUnit]);
   return Math.round(count < MIN_EPOCH_TIME ? count : epochToMilliseconds(count));
+}
+
+/** Returns an outcome's value, or NaN if it is unclear. It may be written as "$1,200.50", or as a boolean. */
+export function readValue(bytes: Bytes, start: number, end: number): number {
+  const number = parseNumber(bytes, start, end);
+  if (!Number.isNaN(number)) return number;
+  const text = bytes.text(start, end);
+  return booleanValueOf(text) ?? Number(plainAmount(text, {}));
 }
 
 /** Returns the end of a key without the ".0" that data frames add to whole numbers in a column with missing values. */

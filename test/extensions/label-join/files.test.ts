@@ -194,7 +194,12 @@ test.for([
   [{ time: undefined }, {}, /outcomes.time: is required for files/],
   [{ wait: undefined }, {}, /outcomes.wait: expected a duration/],
   [{ wiat: '1s' }, {}, /outcomes.wiat: unknown setting.*wait/],
-  [{}, { model: { type: 'gbdt' } }, /gbdt takes labelled data/],
+  [{}, { model: { type: 'nomad' } }, /nomad reads its own labels/],
+  [{ value: 'amount' }, { model: { loss: 'logistic' } }, /outcomes.value makes each label a sum/],
+  [{ value: 'amount' }, { model: { type: 'darlin' } }, /darlin .* has no tweedie loss/],
+  [{ id: 'order' }, {}, /outcomes.id: is for outcomes.value/],
+  [{ source: { files: ['a'] } }, {}, /is the source of the examples too, so input.filter must/],
+  [{ source: { files: ['b'], backfill: { files: ['c'] } } }, {}, /outcomes.source.backfill: needs source.backfill/],
   [{}, { training: { partition: 'random' } }, /training.partition: a join needs/],
   [{}, { model: { loss: 'squared' }, input: { label: 'value' } }, /model.loss: a join gives the labels yes and no/],
 ])('settings that cannot be joined are refused: %j %j', ([more, rest, message]) => {

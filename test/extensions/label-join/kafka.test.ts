@@ -36,8 +36,9 @@ test('TalkingData gets the labels of an offline join, through a stopped outcome 
   const labels = offlineJoin(clicks, installs, HOUR);
   // Some installs take longer than the window.
   expect([installs.length, sum(labels) < 200]).toEqual([227, true]);
-  const [topic, outcomes, scored] = await Promise.all([3, 3, 1].map((partitions) => kafka.createTopic({ partitions })));
-  const keyedBy = ['-P', '-K', '|', '-X', 'partitioner=murmur2_random'];
+  const [topic, outcomes, scored] = await Promise.all([3, 2, 1].map((partitions) => kafka.createTopic({ partitions })));
+  // librdkafka places keys by CRC-32, and kafkajs by murmur2.
+  const keyedBy = ['-P', '-K', '|'];
   await kafka.kcat([...keyedBy, '-t', topic], clicks.map(({ id, value }) => `${id}|${value}\n`).join(''));
   const sendInstalls = (some) =>
     kafka.send(
@@ -120,7 +121,7 @@ test('a replay after a rebalance keeps its labels, though outcomes have come sin
   needs(context, 'broker');
   const folder = scratch();
   const kafka = await connect();
-  const [topic, outcomes] = await Promise.all([2, 2].map((partitions) => kafka.createTopic({ partitions })));
+  const [topic, outcomes] = await Promise.all([2, 3].map((partitions) => kafka.createTopic({ partitions })));
   const states = [folder('shard-0'), folder('shard-1')];
   const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));
   const pipeline = folder(
@@ -146,7 +147,7 @@ test('a replay after a rebalance keeps its labels, though outcomes have come sin
   const trainers = [service(pipeline), service(pipeline)];
   const partitions = async (trainer) => (await trainer.status()).join.stalls.length;
   await until('a partition for each', async () => (await Promise.all(trainers.map(partitions))).join() === '1,1');
-  // One trainer learns of this heartbeat only through the other's partition.
+  // The other partitions are idle, so one heartbeat is enough.
   await kafka.send(outcomes, [{ partition: 0, value: '{}', timestamp: String(start + 120_000) }]);
   await Promise.all(trainers.map((trainer) => trainer.reaches(isCaughtUp)));
 
@@ -192,7 +193,7 @@ test('the shipped pipeline is checked, joins, answers for examples as they are o
   const { time } = await until('a checkpoint from before any outcome', kept);
   await kafka.send(outcomes, [...bad, ...clicks].map(keyed));
   expect(await succeed(['check', ...shipped('outcomes.yaml', folder, changes)])).toMatch(
-    /partitioned alike: \d+ sampled keys are in both/,
+    /outcomes: of \d+ records, \d+ have a key and a time/,
   );
   await running.reaches((status) => status.examples === 600 && isCaughtUp(status));
   const body = JSON.stringify({ instances: ['ad0', 'ad5'].map((ad) => ({ ...examples[0], ad })) });
@@ -238,35 +239,4 @@ test('produce keys rows as Java does, and the keys of records join them to Avro 
   const running = service(folder('pipeline.yaml', settings));
   await running.reaches(({ examples }) => examples === 60);
   expect(await running.finish()).toMatchObject({ positives: 25, join: { outcomes: { matched: 25, heartbeat: 3 } } });
-});
-
-test('topics that are not partitioned alike are refused', async (context) => {
-  needs(context, 'broker', 'kcat');
-  const folder = scratch();
-  const kafka = await connect();
-  const records = (first) => Array.from({ length: 100 }, (_, n) => ({ id: `i${first + n}`, ts: n, ad: 'a' }));
-  const topic = await kafka.topicOf(records(0).map(keyed), { partitions: 3 });
-  const [fewer, other] = await Promise.all([2, 3].map((partitions) => kafka.createTopic({ partitions })));
-  const pipelineFor = (outcomes) =>
-    folder(
-      `${outcomes}.yaml`,
-      kafka.pipeline(topic, {
-        outcomes: { source: { kafka: { topic: outcomes } }, key: 'id', time: 'ts', timeUnit: 'ms', wait: '1m' },
-      }),
-    );
-  expectRefusal(await freshet(['check', pipelineFor(fewer)]), 2, /not partitioned alike: they have 3 and 2 partitions/);
-
-  // The outcomes start only once the trainer runs, from librdkafka, and share no key with the examples.
-  const running = service(pipelineFor(other));
-  await running.reaches(({ join }) => join?.waiting?.examples === 100);
-  const send = (some) =>
-    kafka.kcat(['-P', '-K', '|', '-t', other], some.map((one) => `${one.id}|${JSON.stringify(one)}\n`).join(''));
-  await send(records(1000));
-  expectRefusal(await running.exited, 2, /not partitioned alike: .* by murmur2.*partitioner=murmur2_random/);
-  await send(records(0));
-  expectRefusal(
-    await freshet(['check', pipelineFor(other)]),
-    2,
-    /the key "i\d+" is in partition \d of .*, but in .* by CRC-32/,
-  );
 });

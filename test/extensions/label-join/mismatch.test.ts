@@ -1,14 +1,10 @@
 // Topics whose keys or times do not fit must not be learned as negatives.
-import { expect, onTestFinished, test } from 'vitest';
-import { parsePipeline } from '../../../src/app/settings/parse.js';
-import { CommitLog } from '../../../src/extensions/label-join/commit-log.js';
-import { CommitReply, CommitRequest } from '../../../src/extensions/label-join/generated/commits.js';
+import { expect, test } from 'vitest';
 import { ExternalLabel } from '../../../src/records/external-labels.js';
-import { openSource } from '../../../src/training/input/open-source.js';
-import { scratch, succeed, until } from '../../support/cli.js';
+import { scratch, succeed } from '../../support/cli.js';
 import { connect, service } from '../../support/kafka/topics.js';
 import { needs } from '../../support/needs.js';
-import { silent } from './support.js';
+import { follow } from './support.js';
 
 const START = Date.UTC(2024, 2, 1);
 const shown = (first, count) =>
@@ -37,49 +33,6 @@ async function topics(more = {}) {
       await kafka.send(topic, texts(examples));
       await kafka.send(clicked, texts([...clicks.toSorted(byTime), { ts: examples.at(-1).ts + 10_001 }]));
     },
-  };
-}
-
-/** Reads the join from the start, as for a shard that has only `log`. `labels` grows as examples are committed. */
-async function follow(settings, log = new CommitLog()) {
-  const config = parsePipeline(settings, 'a test');
-  const source = await openSource(config, undefined, silent);
-  const labels = [];
-  const stopping = new AbortController();
-  const reading = {
-    spec: { feed: { format: 'json' }, limits: config.input.limits },
-    resume: async (partitions) => partitions.map(() => 0n),
-    shards: [
-      {
-        call: async ({ plugin }) => ({
-          plugin: { body: CommitReply.encode({ commits: log.answer(CommitRequest.decode(plugin.body)) }).finish() },
-        }),
-      },
-    ],
-    reject: async () => {},
-    signal: stopping.signal,
-  };
-  const ended = (async () => {
-    for await (const piece of source.read(reading)) for (const label of piece.labels) labels.push(label);
-  })();
-  const close = async () => {
-    stopping.abort();
-    await ended;
-    await source.close();
-  };
-  onTestFinished(close);
-  return {
-    source,
-    labels,
-    log,
-    close,
-    count: (label) => labels.filter((one) => one === label).length,
-    committed: (count) =>
-      until(
-        () => `${count} examples, after ${labels.length}`,
-        () => labels.length >= count,
-      ),
-    problem: () => until('a problem', () => source.problems()[0]),
   };
 }
 
@@ -143,6 +96,42 @@ test('a rare outcome, a quiet period and outcomes for unknown keys stop nothing'
   const join = await follow(settings);
   await join.committed(20_000);
   expect([ExternalLabel.expired, ExternalLabel.positive].map(join.count)).toEqual([0, 6 + 400 + 200]);
+});
+
+/** Spreads examples over three partitions, of which the last never has a click. */
+async function spread(kafka, topic, examples) {
+  const partitionOf = (n) => (n % 5 === 4 ? n % 2 : n % 3);
+  await kafka.send(
+    topic,
+    examples.map((one, n) => ({ partition: partitionOf(n), value: JSON.stringify(one) })),
+  );
+}
+
+test('a partition without positives is no mismatch while the others match, and shares theirs', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const [topic, clicked] = await Promise.all([kafka.createTopic({ partitions: 3 }), kafka.createTopic()]);
+  const outcomes = { source: { kafka: { topic: clicked } }, key: 'id', time: 'ts', wait: '10s' };
+  const send = async (examples, change?) => {
+    await spread(kafka, topic, examples);
+    const clicks = [...clicksOn(examples, 5, change), { ts: examples.at(-1).ts + 10_001 }];
+    await kafka.send(
+      clicked,
+      clicks.map((one) => JSON.stringify(one)),
+    );
+  };
+  await send(shown(0, 3000));
+  const join = await follow(kafka.pipeline(topic, { outcomes }));
+  await join.committed(3000);
+  expect([ExternalLabel.expired, ExternalLabel.positive].map(join.count)).toEqual([0, 600]);
+  await send(shown(3200, 6000), upperCase);
+  expect(await join.problem()).toMatchObject({ code: 'outcomes_unmatched' });
+  expect(join.labels.length).toBeLessThan(3400);
+  await send(shown(9400, 3000));
+  await join.committed(12_000);
+  expect(join.count(ExternalLabel.positive)).toBe(1200);
+  expect(join.count(ExternalLabel.expired)).toBeGreaterThan(5600);
+  expect(join.count(ExternalLabel.expired)).toBeLessThan(6030);
 });
 
 test('a service whose outcomes are all late learns and commits nothing, until the window fits', async (context) => {

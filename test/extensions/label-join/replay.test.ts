@@ -1,38 +1,35 @@
-// One partition's join, stepped through arrivals, commits, checkpoints and crashes.
+// A trainer's joins, stepped through arrivals, commits, checkpoints and crashes.
 import { tmpdir } from 'node:os';
-import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { forwardingLog } from '../../../src/base/log.js';
 import { Spill } from '../../../src/base/spill.js';
+import { Assignment } from '../../../src/extensions/label-join/assignment.js';
 import { CommitLog } from '../../../src/extensions/label-join/commit-log.js';
 import { CommitStore } from '../../../src/extensions/label-join/commit-store.js';
-import { CopartitionCheck } from '../../../src/extensions/label-join/copartition-check.js';
-import { BufferPool, ExampleBuffer, WAITING_EXAMPLES } from '../../../src/extensions/label-join/example-buffer.js';
+import { BufferPool, WAITING_EXAMPLES } from '../../../src/extensions/label-join/example-buffer.js';
 import { noCounts } from '../../../src/extensions/label-join/figures.js';
-import { CommitReply, CommitRequest } from '../../../src/extensions/label-join/generated/commits.js';
 import { InputCheck } from '../../../src/extensions/label-join/input-check.js';
-import { Matcher, NEVER } from '../../../src/extensions/label-join/matcher.js';
-import { OutcomeMemory } from '../../../src/extensions/label-join/outcome-memory.js';
-import { OutcomeReader } from '../../../src/extensions/label-join/outcome-reader.js';
-import { PartitionJoin } from '../../../src/extensions/label-join/partition-join.js';
+import { NEVER } from '../../../src/extensions/label-join/matcher.js';
 import { RecentLabels } from '../../../src/extensions/label-join/recent-labels.js';
 import { windowOf } from '../../../src/extensions/label-join/settings.js';
 import { StallDetector } from '../../../src/extensions/label-join/stall-detector.js';
 import { OutcomeWatermarks } from '../../../src/extensions/label-join/watermarks.js';
+import { partitionName } from '../../../src/kafka/client/leaders.js';
 import { ExternalLabel } from '../../../src/records/external-labels.js';
 import { Spans } from '../../../src/records/formats/framing.js';
 import { KeyTimeReader } from '../../../src/records/key-time/reader.js';
 import { position } from '../../../src/records/stream/ranges.js';
 import { IS_SOAK } from '../../support/soak.js';
-import { offlineJoin, silent } from './support.js';
+import { offlineJoin, offlineSums, shardWith, silent } from './support.js';
 
 const WAIT = 20;
 const EARLY = 5;
-const newKeyReader = () =>
-  new KeyTimeReader({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 } }, {});
-const copartitionCheck = new CopartitionCheck({}, 1);
+const newKeyReader = (more?) =>
+  new KeyTimeReader({ key: 'id', time: 'ts', timeUnit: 'ms', limits: { recordBytes: 1000, depth: 4 }, ...more }, {});
+const exampleReader = newKeyReader();
+const nameOf = (partition) => partitionName('shown', partition);
 
 /** Kafka records from an offset, each a list of rows. */
 function rowsOf(log, from, count) {
@@ -49,97 +46,111 @@ function rowsOf(log, from, count) {
   return { layout: { format: 'json' }, bytes: Buffer.from(text), spans, end };
 }
 
+/** `examples` and `outcomes` have a log for each partition. */
 class World {
-  /** Each shard has applied the examples before `applied`, with these labels by "offset/row". */
-  shards = [0, 1].map(() => ({ log: new CommitLog(), applied: 0, labels: new Map(), saved: { applied: 0 } }));
-  store = new CommitStore(
-    this.shards.map((shard) => ({
-      call: async ({ plugin }) => ({
-        plugin: { body: CommitReply.encode({ commits: shard.log.answer(CommitRequest.decode(plugin.body)) }).finish() },
-      }),
-    })),
-  );
   seen = { spilled: false, replayed: false, dropped: false };
 
   constructor(examples, outcomes, settings) {
     this.examples = examples;
     this.outcomes = outcomes;
-    this.settings = { wait: WAIT, early: EARLY, maxFuture: 1, source: {}, ...settings };
+    this.settings = { wait: WAIT, early: EARLY, maxFuture: 1, idle: 1e9, maxOutcomeBytes: 1e9, ...settings };
+    this.outcomeReader = newKeyReader({ value: settings.value, id: settings.id });
+    // Each shard has applied each partition up to `applied`, with these labels by "partition/offset/row".
+    const zeros = () => examples.map(() => 0);
+    this.shards = [0, 1].map(() => ({
+      log: new CommitLog(),
+      applied: zeros(),
+      labels: new Map(),
+      saved: { applied: zeros() },
+    }));
+    this.store = new CommitStore(this.shards.map((shard) => shardWith(() => shard.log)));
   }
 
-  async start(low = 0, onGap = 'fail') {
+  /** Starts a trainer that the group has given these partitions. Retention has left the outcomes from `low` on. */
+  async start(partitions = [...this.examples.keys()], low = 0, onGap = 'fail') {
     await this.pool?.spill.close();
-    const { settings } = this;
-    const window = windowOf(settings);
+    const { settings, store } = this;
     this.pool = new BufferPool(600, new Spill(tmpdir(), 1 << 20, WAITING_EXAMPLES));
-    this.read = Math.min(...this.shards.map(({ applied }) => applied));
-    const matcher = new Matcher(window, noCounts(), new RecentLabels(64));
-    this.join = new PartitionJoin(
-      'p',
-      this.read,
-      await this.store.list('p'),
-      window,
-      new ExampleBuffer(this.pool),
-      matcher,
-    );
-    this.reader = new OutcomeReader(
-      { name: 'o', topic: 'o', partition: 0, low, high: this.outcomes.length },
-      this.join,
+    this.read = this.examples.map((_, at) => Math.min(...this.shards.map(({ applied }) => applied[at])));
+    const own = [];
+    for (const partition of partitions)
+      own.push({ partition, position: this.read[partition], commits: await store.list(nameOf(partition)) });
+    const outcomes = this.outcomes.map(({ length }, partition) => ({ name: 'o', partition, low, high: length }));
+    const partitionsWithBacklog = () => partitions.filter((at) => this.read[at] < this.examples[at].length).map(nameOf);
+    this.counts = noCounts();
+    this.assignment = new Assignment(
+      { own, outcomes, origins: outcomes.map(() => 0), examplePartitions: this.examples.length },
       {
         settings,
         onGap,
         log: silent,
-        reject() {},
-        watermarks: new OutcomeWatermarks(1, 1),
-        keyReaders: { outcomes: newKeyReader() },
+        counts: this.counts,
+        recentLabels: new RecentLabels(64),
+        topics: { examples: { name: 'shown' } },
+        examples: { partitionsWithBacklog },
+        keyReaders: { outcomes: this.outcomeReader },
         inputCheck: new InputCheck({}),
       },
+      { pool: this.pool, store, reject() {} },
     );
   }
 
-  async readExamples(count) {
-    const rows = rowsOf(this.examples, this.read, count);
-    const reader = newKeyReader();
-    if (rows.end === this.read) return;
-    await reader.read(rows);
-    await this.join.buffer.append({ ...rows, end: position(rows.end) }, reader);
-    this.read = rows.end;
+  assigned(choice) {
+    const all = [...this.assignment.partitions.values()];
+    return all[choice % all.length];
+  }
+
+  async readExamples(count, choice = 0) {
+    const { partition, join } = this.assigned(choice);
+    const rows = rowsOf(this.examples[partition], this.read[partition], count);
+    if (rows.end === this.read[partition]) return;
+    await exampleReader.read(rows);
+    await join.buffer.append({ ...rows, end: position(rows.end) }, exampleReader);
+    this.read[partition] = rows.end;
     this.seen.spilled ||= this.pool.spill.bytes > 0;
   }
 
-  readOutcomes = (count) =>
-    this.reader.take({ chunks: [rowsOf(this.outcomes, this.reader.end, count)] }, copartitionCheck);
+  readOutcomes(count, choice = 0) {
+    const partition = choice % this.outcomes.length;
+    const reader = this.assignment.feed.readers[partition];
+    return reader.take({ chunks: [rowsOf(this.outcomes[partition], reader.end, count)] });
+  }
 
   /** `reach` says which shards the push gets to. */
-  async commit(reach = 3) {
-    const { join, shards } = this;
+  async commit(choice = 0, reach = 3) {
+    const { shards, assignment } = this;
+    const { join, partition } = this.assigned(choice);
     await join.buffer.load();
-    const progress = this.reader.progress(Date.now());
-    join.evictOutcomes(progress.watermark, this.settings.keep);
+    assignment.memory.noteLabelled(join, Infinity);
+    assignment.memory.evictIfDue();
+    assignment.assertNoLoss(join);
     this.seen.dropped ||= join.matcher.evictedUntil > 0;
+    const progress = assignment.feed.progress();
     const commit = join.propose(progress);
     // Examples that cannot go must show as waiting for outcomes, or none would be fetched and no alert would fire.
-    expect(join.blockedAt(progress) !== undefined).toBe(!commit && join.buffer.head !== undefined);
+    expect(join.need(progress) !== undefined).toBe(!commit && join.buffer.head !== undefined);
     if (!commit) return false;
-    await this.store.record([commit], new Map([['p', Math.min(...shards.map(({ saved }) => saved.applied))]]));
+    const durable = Math.min(...shards.map(({ saved }) => saved.applied[partition]));
+    await this.store.record([commit], new Map([[join.name, durable]]));
     const spans = new Spans();
-    const { bytes, labels, start, end } = join.take(commit, spans);
-    for (const [row, label] of labels.entries()) {
+    const { bytes, labels, labelValues, start, end } = join.take(commit, spans);
+    for (const [row, code] of labels.entries()) {
+      const label = labelValues && code <= ExternalLabel.positive ? labelValues[row] : code;
       const offset = spans.offsets[row];
-      const place = spans.places[row];
+      const place = `${partition}/${offset}/${spans.places[row]}`;
       expect(bytes.toString('utf8', spans.starts[row], spans.ends[row])).toBe(
-        JSON.stringify(this.examples[offset][place]),
+        JSON.stringify(this.examples[partition][offset][spans.places[row]]),
       );
       for (const [index, shard] of shards.entries()) {
-        const held = shard.labels.get(`${offset}/${place}`);
-        if (offset < shard.applied) expect(label, 'a replayed label').toBe(held);
-        else if ((reach >> index) & 1) shard.labels.set(`${offset}/${place}`, label);
-        this.seen.replayed ||= offset < shard.applied;
+        const isReplay = offset < shard.applied[partition];
+        if (isReplay) expect(label, 'a replayed label').toBe(shard.labels.get(place));
+        else if ((reach >> index) & 1) shard.labels.set(place, label);
+        this.seen.replayed ||= isReplay;
       }
     }
-    for (const [index, shard] of shards.entries()) {
-      expect(start).toBeLessThanOrEqual(shard.applied);
-      if ((reach >> index) & 1) shard.applied = Math.max(shard.applied, end);
+    for (const [index, { applied }] of shards.entries()) {
+      expect(start).toBeLessThanOrEqual(applied[partition]);
+      if ((reach >> index) & 1) applied[partition] = Math.max(applied[partition], end);
     }
     if (reach !== 3) await this.start();
     return true;
@@ -152,79 +163,110 @@ class World {
 
   async killShard(index) {
     const shard = this.shards[index % 2];
-    shard.applied = shard.saved.applied;
-    shard.log = new CommitLog(shard.saved.releases);
+    shard.applied = [...shard.saved.applied];
+    shard.log = new CommitLog();
+    shard.log.restore(shard.saved.releases ?? [], new Map(this.examples.map((_, at) => [nameOf(at), {}])));
     await this.start();
   }
 
   killTrainer = () => this.start();
-  dieInPush = (reach) => this.commit(reach % 3);
-  push = () => this.commit();
+  rebalance = (choice) => this.start([choice % this.examples.length]);
+  dieInPush = (reach, choice) => this.commit(choice, reach % 3);
+  push = (choice) => this.commit(choice);
 
   /** Reads everything, and returns each shard's labels. */
   async finish() {
-    await this.readExamples(Infinity);
-    await this.readOutcomes(Infinity);
-    while (await this.commit());
+    if (this.assignment.partitions.size < this.examples.length) await this.start();
+    for (const partition of this.outcomes.keys()) await this.readOutcomes(Infinity, partition);
+    for (const partition of this.examples.keys()) {
+      await this.readExamples(Infinity, partition);
+      while (await this.commit(partition));
+    }
     await this.pool.spill.close();
-    const places = this.examples.flatMap((rows, offset) => rows.map((_, row) => `${offset}/${row}`));
+    const places = this.examples.flatMap((log, partition) =>
+      log.flatMap((rows, offset) => rows.map((_, row) => `${partition}/${offset}/${row}`)),
+    );
     return this.shards.map(({ labels }) => places.map((place) => labels.get(place)));
   }
 }
 
-/** Records of up to three rows. Times rise, and each is set back by up to `disorder`. */
-const logOf = (disorder) =>
+/**
+ * Up to three partitions, over which records of up to three rows are scattered whatever their keys. Times rise, and each
+ * is set back by up to `disorder`. A row's order decides its amount, and so repeats agree.
+ */
+const topicOf = (disorder) =>
   fc
-    .array(fc.array(fc.tuple(fc.nat(24), fc.nat(6), fc.nat(disorder)), { maxLength: 3 }), {
-      minLength: 20,
-      maxLength: 60,
-    })
-    .map((records) => {
+    .tuple(
+      fc.integer({ min: 1, max: 3 }),
+      fc.array(
+        fc.tuple(fc.nat(5), fc.array(fc.tuple(fc.nat(12), fc.nat(6), fc.nat(disorder), fc.nat(3)), { maxLength: 3 })),
+        { minLength: 20, maxLength: 60 },
+      ),
+    )
+    .map(([partitions, records]) => {
       let time = 1000;
-      const rowOf = ([key, step, back]) => {
+      const rowOf = ([key, step, back, order]) => {
         time += step;
-        return { id: `k${key}`, ts: time - back };
+        return { id: `k${key}`, ts: time - back, order: `o${order}`, amount: [10.5, 20, 100.25, -4][order] };
       };
-      return records.map((rows) => rows.map(rowOf));
+      const logs = Array.from({ length: partitions }, () => []);
+      for (const [choice, rows] of records) logs[choice % partitions].push(rows.map(rowOf));
+      return logs;
     });
 
-const often = ['readExamples', 'readOutcomes', 'push'].flatMap((step) => Array(6).fill(step));
-const steps = fc.array(
-  fc.tuple(fc.constantFrom(...often, 'checkpoint', 'checkpoint', 'killShard', 'killTrainer', 'dieInPush'), fc.nat(9)),
-  { minLength: 40, maxLength: 120 },
-);
+const often = ['readExamples', 'readOutcomes', 'readOutcomes', 'push'].flatMap((step) => Array(7).fill(step));
+const rarely = ['checkpoint', 'checkpoint', 'killShard', 'killTrainer', 'rebalance', 'dieInPush'];
+const steps = fc.array(fc.tuple(fc.constantFrom(...often, ...rarely), fc.nat(15), fc.nat(5)), {
+  minLength: 80,
+  maxLength: 200,
+});
 
 async function forAnyHistory(disorder, settings, check) {
   const seen = new Set();
-  const property = fc.asyncProperty(logOf(disorder), logOf(disorder), steps, async (examples, outcomes, history) => {
-    const world = new World(examples, [...outcomes, [{ ts: 1e6 }]], settings);
-    await world.start();
-    for (const [step, argument] of history) await world[step](argument);
-    const [first, second] = await world.finish();
-    expect(second).toEqual(first);
-    for (const [what, was] of Object.entries(world.seen)) if (was) seen.add(what);
-    check(first, examples.flat(), outcomes.flat(), seen);
-  });
-  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 3000 : 60 });
+  const property = fc.asyncProperty(
+    topicOf(disorder),
+    topicOf(disorder),
+    steps,
+    async (examples, outcomes, history) => {
+      const withHeartbeats = outcomes.map((log) => [...log, [{ ts: 1e6 }]]);
+      const world = new World(examples, withHeartbeats, settings);
+      await world.start();
+      for (const [step, ...choices] of history) await world[step](...choices);
+      const [first, second] = await world.finish();
+      expect(second).toEqual(first);
+      for (const [what, was] of Object.entries(world.seen)) if (was) seen.add(what);
+      check(
+        first,
+        examples.flat(2),
+        outcomes.map((log) => log.flat()),
+        seen,
+      );
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: IS_SOAK ? 3000 : 40 });
   return [...seen].sort();
 }
 
-test('with disorder within the grace, the labels are those of an offline join, whatever dies', async () => {
-  const seen = await forAnyHistory(10, { grace: 10, keep: 0 }, (labels, examples, outcomes) =>
-    expect(labels).toEqual(offlineJoin(examples, outcomes, WAIT, EARLY)),
+test.for([
+  ['labels', {}, offlineJoin],
+  ['sums', { value: 'amount', id: 'order' }, offlineSums],
+])('with disorder within the grace, the %s are those of an offline join, whatever dies', async ([, more, offline]) => {
+  const seen = await forAnyHistory(10, { grace: 10, keep: 0, ...more }, (labels, examples, outcomes) =>
+    expect(labels).toEqual(offline(examples, outcomes.flat(), WAIT, EARLY)),
   );
   expect(seen).toEqual(['dropped', 'replayed', 'spilled']);
 });
 
 test('with any disorder, shards agree, and an outcome is missed only if its window had been closed before it', async () => {
   const seen = await forAnyHistory(80, { keep: 0 }, (labels, examples, outcomes, seen) => {
-    const ideal = offlineJoin(examples, outcomes, WAIT, EARLY);
+    const ideal = offlineJoin(examples, outcomes.flat(), WAIT, EARLY);
     for (const [row, example] of examples.entries()) {
       if (labels[row] === ExternalLabel.expired) seen.add('expired');
       else if (labels[row] !== ideal[row]) {
-        const closed = outcomes.findIndex(({ ts }) => ts > example.ts + WAIT);
-        expect(closed).toBeGreaterThanOrEqual(0);
-        expect([labels[row], ...offlineJoin([example], outcomes.slice(0, closed), WAIT, EARLY)]).toEqual([0, 0]);
+        const beforeClosing = outcomes.flatMap((log) =>
+          log.filter((_, at) => log.slice(0, at).every(({ ts }) => ts <= example.ts + WAIT)),
+        );
+        expect([labels[row], ...offlineJoin([example], beforeClosing, WAIT, EARLY)]).toEqual([0, 0]);
         seen.add('missed');
       }
     }
@@ -232,81 +274,116 @@ test('with any disorder, shards agree, and an outcome is missed only if its wind
   expect(seen).toEqual(['dropped', 'expired', 'missed', 'replayed', 'spilled']);
 });
 
+test('commits from file format 4 replay with their labels, and later examples see every partition', async () => {
+  const rowsAt = (...pairs) => pairs.map(([id, ts]) => [{ id, ts }]);
+  const examples = [[], rowsAt(['a', 100], ['b', 101], ['c', 102], ['d', 200])];
+  const outcomes = [rowsAt(['c', 103], ['d', 201], ['x', 999]), rowsAt(['a', 105], ['x', 150], ['b', 106], ['x', 999])];
+  const world = new World(examples, outcomes, { keep: 0 });
+  const saved = { start: 0, end: 3, outcomesStart: 0, outcomesEnd: 2, horizon: NEVER, clock: 150, clockOffset: 1 };
+  world.shards[0].saved.releases = [{ partition: nameOf(1), ...saved }];
+  await world.killShard(0);
+  expect(await world.finish()).toEqual([
+    [1, 0, 0, 1],
+    [1, 0, 0, 1],
+  ]);
+});
+
 test('examples whose outcomes retention has removed are refused or expire, and never turn negative', async () => {
   const examples = [100, 200, 300, 400].map((ts) => [{ id: `k${ts}`, ts }]);
-  const world = new World(examples, [...examples.map(([{ id, ts }]) => [{ id, ts: ts + 1 }]), [{ ts: 999 }]], {
-    keep: 0,
-  });
+  const outcomes = [...examples.map(([{ id, ts }]) => [{ id, ts: ts + 1 }]), [{ ts: 999 }]];
+  const world = new World([examples], [outcomes], { keep: 0 });
   await world.start();
   await world.readExamples(1);
   await world.readOutcomes(2);
   await world.push();
-  await expect(world.start(2)).rejects.toThrow(/retention has removed the outcomes at offsets 0 to 1.*onGap/);
-  await world.start(2, 'skip');
+  await world.start([0], 2);
+  await expect(world.finish()).rejects.toThrow(/retention has removed the outcomes at offsets 0 to 1.*onGap/);
+  await world.start([0], 2, 'skip');
   expect((await world.finish())[0]).toEqual([1, ExternalLabel.expired, ExternalLabel.expired, 1]);
 });
 
 test('outcomes are read ahead only while they have room, and fail the run only if one window has none', async () => {
   const outcomes = Array.from({ length: 200 }, (_, ts) => [{ id: `k${ts}`, ts }]);
-  const world = new World([[{ id: 'k170', ts: 170 }]], outcomes, { keep: 1000 });
+  // The idle partition keeps no outcome in memory.
+  const world = new World([[[{ id: 'k170', ts: 170 }]], []], [outcomes], { keep: 1000, maxOutcomeBytes: 64 * 50 });
   await world.start();
-  const memoryFor = (count) => new OutcomeMemory([world], 64 * count);
+  const { memory } = world.assignment;
   await world.readOutcomes(180);
-  expect(memoryFor(50).hasRoomFor(world)).toBe(false);
+  expect(memory.hasRoomFor(0)).toBe(false);
   await world.readExamples(1);
-  expect(memoryFor(50).hasRoomFor(world)).toBe(true);
-  memoryFor(50).enforce();
-  expect(world.join.matcher.size).toBe(30);
-  expect(() => memoryFor(20).enforce()).toThrow(/do not fit in memory. Raise outcomes.maxOutcomeBytes/);
+  expect(memory.hasRoomFor(0)).toBe(true);
+  memory.enforce();
+  expect(world.assigned(0).join.matcher.size).toBe(30);
+  world.settings.maxOutcomeBytes = 64 * 20;
+  expect(() => memory.enforce()).toThrow(/do not fit in memory. Raise outcomes.maxOutcomeBytes/);
   expect((await world.finish())[0]).toEqual([1]);
 });
 
-test('heartbeats close no window while the outcomes cannot be read', async () => {
-  const misnamed = [1, 2, 3].map((n) => [{ ID_: `k${n}`, ts: 100 + n }]);
-  const world = new World([[{ id: 'k1', ts: 100 }]], [...misnamed, [{ ts: 999 }]], { keep: 0 });
+test('a partition that is ahead in time waits for the slowest, once the outcomes fill half of their memory', async () => {
+  const outcomes = Array.from({ length: 200 }, (_, ts) => [{ id: `k${ts}`, ts }]);
+  const examples = [[[{ id: 'k1', ts: 1 }]], [[{ id: 'k170', ts: 170 }]]];
+  const world = new World(examples, [outcomes], { keep: 0, maxOutcomeBytes: 64 * 60 });
+  await world.start();
+  await world.readExamples(1, 0);
+  await world.readExamples(1, 1);
+  await world.readOutcomes(40);
+  expect(world.assignment.memory.hasRoomFor(0)).toBe(false);
+  await world.push(0);
+  expect(world.assignment.memory.hasRoomFor(0)).toBe(true);
+});
+
+test.for([
+  ['cannot be read', {}, (n) => ({ ID_: `k${n}`, ts: 100 + n }), 1],
+  ['have no value', { value: 'amount' }, (n) => ({ id: `k${n}`, ts: 100 + n, AMT: 5 }), 7],
+])('heartbeats close no window while the outcomes %s', async ([, settings, outcomeOf, label]) => {
+  const misnamed = [1, 2, 3].map((n) => [outcomeOf(n)]);
+  const world = new World([[[{ id: 'k1', ts: 100 }]]], [[...misnamed, [{ ts: 999 }]]], { keep: 0, ...settings });
   await world.start();
   expect((await world.finish())[0]).toEqual([undefined]);
-  world.outcomes.push([{ id: 'k1', ts: 101 }]);
-  expect((await world.finish())[0]).toEqual([1]);
+  world.outcomes[0].push([{ id: 'k1', ts: 101, amount: 7 }]);
+  expect((await world.finish())[0]).toEqual([label]);
+});
+
+test('a trainer with some of the examples counts only its share of the heartbeats, and no outcome as unmatched', async () => {
+  const examples = [[[{ id: 'own', ts: 100 }], [{ id: 'later', ts: 500 }]], [[{ id: 'other', ts: 100 }]]];
+  const outcomes = ['other', 'own'].map((id) => [[{ id, ts: 101 }], [{ ts: 999 }]]);
+  const world = new World(examples, outcomes, { keep: 0 });
+  await world.start([0]);
+  for (const partition of [0, 1]) await world.readOutcomes(2, partition);
+  for (const _ of examples[0]) {
+    await world.readExamples(1);
+    await world.push();
+  }
+  expect(world.counts.outcomes).toMatchObject({ matched: 1, elsewhere: 1, unmatched: 0, heartbeat: 1 });
 });
 
 test('an example from a wrong clock shows as a stall, though the outcomes flow', () => {
   const warnings = [];
   const silentAfter = (waiting) => {
     const stall = new StallDetector(
-      'o/0',
       windowOf({ wait: WAIT }),
       forwardingLog((line) => warnings.push(line)),
     );
-    return [0, 30_000, 61_000].map((now) => stall.observe(waiting, now, now)).at(-1).silentSeconds;
+    return [0, 30_000, 61_000].map((now) => stall.observe(waiting, { name: 'o/0', watermark: now }, now)).at(-1)
+      .silentSeconds;
   };
   expect([silentAfter(61_000), silentAfter(3_600_000)]).toEqual([0, 61]);
   expect(warnings).toEqual([
-    ['warn', expect.stringMatching(/outcomes.maxFuture/), { partition: 'o/0', dated: '1970-01-01T01:00:00.000Z' }],
+    ['warn', expect.stringMatching(/outcomes.maxFuture/), { dated: '1970-01-01T01:00:00.000Z' }],
   ]);
-});
-
-test('a keyed heartbeat in each partition is not taken for another partitioner', () => {
-  const copartitionCheck = new CopartitionCheck({ examples: { name: 'a' }, outcomes: { name: 'b' } }, 8);
-  const names = (prefix, count) => Array.from({ length: count }, (_, n) => `${prefix}${n}`);
-  for (const key of names('i', 50)) copartitionCheck.note('examples', crc32(key) % 8, [key]);
-  for (const [partition, key] of names('tick', 8).entries()) copartitionCheck.note('outcomes', partition, [key]);
-  expect(copartitionCheck.problem()).toBeUndefined();
-  copartitionCheck.note('outcomes', 0, names('j', 8));
-  expect(copartitionCheck.problem()).toMatch(/not partitioned alike/);
 });
 
 test('the first commit that reaches shard 0 wins', async () => {
   const { store } = new World([], [], {});
-  const commit = (start, end, outcomesEnd) => ({
+  const commit = (start, end, outcomeEnd) => ({
     partition: 'p',
     start,
     end,
-    outcomesStart: 0,
-    outcomesEnd,
+    outcomeStarts: [0],
+    outcomeEnds: [outcomeEnd],
     horizon: 0,
     clock: 0,
-    clockOffset: 0,
+    clockOffsets: [0],
   });
   await store.record([commit(0, 10, 3)], new Map());
   await expect(store.record([commit(0, 12, 4)], new Map())).rejects.toMatchObject({ code: 'interrupted' });

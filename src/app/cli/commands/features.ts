@@ -6,7 +6,7 @@ import { refusalOfExpressions } from '../../../learning/inference/expression-che
 import { specForShowing } from '../../../learning/inference/showing.js';
 import { type LoadedDecoders, loadDecoders } from '../../../records/decoders.js';
 import { ownEndOf } from '../../../records/expressions/supplied.js';
-import { ExternalLabel, externalLabelRejection } from '../../../records/external-labels.js';
+import { ExternalLabel, externalLabelOf, externalLabelRejection } from '../../../records/external-labels.js';
 import { Rejection } from '../../../records/rejection.js';
 import { isSparseFormat, type ModelSpec } from '../../../records/spec.js';
 import { position } from '../../../records/stream/ranges.js';
@@ -63,7 +63,7 @@ async function inferFromSource(context: InferenceContext, signal: AbortSignal): 
 }
 
 /** Returns a line for each record of a piece that passes the filter, and the piece's bad records. */
-function linesOf(piece: Piece, rows: RowReader, labelName: string): { lines: string[]; bad: BadRecord[] } {
+function linesOf(piece: Piece, rows: RowReader, spec: ModelSpec): { lines: string[]; bad: BadRecord[] } {
   const { layout, bytes, spans, labels, provenance } = piece;
   const { count, starts, ends } = spans;
   const lines: string[] = [];
@@ -75,7 +75,8 @@ function linesOf(piece: Piece, rows: RowReader, labelName: string): { lines: str
       const row = label === ExternalLabel.heartbeat || label === ExternalLabel.dropped ? undefined : rows.read(record);
       if (!row) continue;
       if (label !== undefined && label > ExternalLabel.positive) throw externalLabelRejection(label);
-      if (label !== undefined) row.set(labelName, label);
+      if (label !== undefined)
+        row.set(spec.declared.label as string, externalLabelOf(piece, record, spec.loss) as number);
       lines.push(`${valueJson(row)}\n`);
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
@@ -102,7 +103,7 @@ async function printRecords(source: Source, config: PipelineConfig, decoders: Lo
   });
   for await (const piece of pieces) {
     await decoders.prepare?.({ ...piece.spans, layout: piece.layout, bytes: piece.bytes });
-    const { lines, bad } = linesOf(piece, rows, spec.declared.label as string);
+    const { lines, bad } = linesOf(piece, rows, spec);
     await rejections.take(bad);
     await print(lines.join(''));
     counts.records += piece.spans.count;

@@ -8,11 +8,12 @@ export interface JoinCommit {
   partition: string;
   start: number;
   end: number;
-  outcomesStart: number;
-  outcomesEnd: number;
+  outcomeStarts: number[];
+  outcomeEnds: number[];
   horizon: number;
   clock: number;
-  clockOffset: number;
+  clockOffsets: number[];
+  onlyPartition?: number | undefined;
 }
 
 export interface CommitRequest {
@@ -20,6 +21,8 @@ export interface CommitRequest {
   overwrite: boolean;
   durable: DurableOffset[];
   list?: string | undefined;
+  reports: MatchReport[];
+  query: MatchQuery | undefined;
 }
 
 export interface DurableOffset {
@@ -27,12 +30,39 @@ export interface DurableOffset {
   offset: number;
 }
 
+export interface MatchReport {
+  partition: string;
+  time: number;
+  seconds: number[];
+}
+
+export interface MatchQuery {
+  partition: string;
+  time: number;
+}
+
+export interface MatchAnswer {
+  seconds: number[];
+  othersTime?: number | undefined;
+}
+
 export interface CommitReply {
   commits: JoinCommit[];
+  matches: MatchAnswer | undefined;
 }
 
 function createBaseJoinCommit(): JoinCommit {
-  return { partition: "", start: 0, end: 0, outcomesStart: 0, outcomesEnd: 0, horizon: 0, clock: 0, clockOffset: 0 };
+  return {
+    partition: "",
+    start: 0,
+    end: 0,
+    outcomeStarts: [],
+    outcomeEnds: [],
+    horizon: 0,
+    clock: 0,
+    clockOffsets: [],
+    onlyPartition: undefined,
+  };
 }
 
 export const JoinCommit: MessageFns<JoinCommit> = {
@@ -46,11 +76,19 @@ export const JoinCommit: MessageFns<JoinCommit> = {
     if (message.end !== 0) {
       writer.uint32(24).uint64(message.end);
     }
-    if (message.outcomesStart !== 0) {
-      writer.uint32(32).uint64(message.outcomesStart);
+    if (message.outcomeStarts.length !== 0) {
+      writer.uint32(74).fork();
+      for (const v of message.outcomeStarts) {
+        writer.uint64(v);
+      }
+      writer.join();
     }
-    if (message.outcomesEnd !== 0) {
-      writer.uint32(40).uint64(message.outcomesEnd);
+    if (message.outcomeEnds.length !== 0) {
+      writer.uint32(82).fork();
+      for (const v of message.outcomeEnds) {
+        writer.uint64(v);
+      }
+      writer.join();
     }
     if (message.horizon !== 0) {
       writer.uint32(49).double(message.horizon);
@@ -58,8 +96,15 @@ export const JoinCommit: MessageFns<JoinCommit> = {
     if (message.clock !== 0) {
       writer.uint32(57).double(message.clock);
     }
-    if (message.clockOffset !== 0) {
-      writer.uint32(64).uint64(message.clockOffset);
+    if (message.clockOffsets.length !== 0) {
+      writer.uint32(90).fork();
+      for (const v of message.clockOffsets) {
+        writer.uint64(v);
+      }
+      writer.join();
+    }
+    if (message.onlyPartition !== undefined) {
+      writer.uint32(96).uint32(message.onlyPartition);
     }
     return writer;
   },
@@ -101,21 +146,41 @@ export const JoinCommit: MessageFns<JoinCommit> = {
             message.end = longToNumber(reader.uint64());
             continue;
           }
-          case 4: {
-            if (tag !== 32) {
-              break;
+          case 9: {
+            if (tag === 72) {
+              message.outcomeStarts.push(longToNumber(reader.uint64()));
+
+              continue;
             }
 
-            message.outcomesStart = longToNumber(reader.uint64());
-            continue;
+            if (tag === 74) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.outcomeStarts.push(longToNumber(reader.uint64()));
+              }
+
+              continue;
+            }
+
+            break;
           }
-          case 5: {
-            if (tag !== 40) {
-              break;
+          case 10: {
+            if (tag === 80) {
+              message.outcomeEnds.push(longToNumber(reader.uint64()));
+
+              continue;
             }
 
-            message.outcomesEnd = longToNumber(reader.uint64());
-            continue;
+            if (tag === 82) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.outcomeEnds.push(longToNumber(reader.uint64()));
+              }
+
+              continue;
+            }
+
+            break;
           }
           case 6: {
             if (tag !== 49) {
@@ -133,12 +198,30 @@ export const JoinCommit: MessageFns<JoinCommit> = {
             message.clock = reader.double();
             continue;
           }
-          case 8: {
-            if (tag !== 64) {
+          case 11: {
+            if (tag === 88) {
+              message.clockOffsets.push(longToNumber(reader.uint64()));
+
+              continue;
+            }
+
+            if (tag === 90) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.clockOffsets.push(longToNumber(reader.uint64()));
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 12: {
+            if (tag !== 96) {
               break;
             }
 
-            message.clockOffset = longToNumber(reader.uint64());
+            message.onlyPartition = reader.uint32();
             continue;
           }
         }
@@ -155,7 +238,7 @@ export const JoinCommit: MessageFns<JoinCommit> = {
 };
 
 function createBaseCommitRequest(): CommitRequest {
-  return { commits: [], overwrite: false, durable: [], list: undefined };
+  return { commits: [], overwrite: false, durable: [], list: undefined, reports: [], query: undefined };
 }
 
 export const CommitRequest: MessageFns<CommitRequest> = {
@@ -171,6 +254,12 @@ export const CommitRequest: MessageFns<CommitRequest> = {
     }
     if (message.list !== undefined) {
       writer.uint32(34).string(message.list);
+    }
+    for (const v of message.reports) {
+      MatchReport.encode(v!, writer.uint32(42).fork()).join();
+    }
+    if (message.query !== undefined) {
+      MatchQuery.encode(message.query, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -218,6 +307,22 @@ export const CommitRequest: MessageFns<CommitRequest> = {
             }
 
             message.list = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.reports.push(MatchReport.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.query = MatchQuery.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -290,14 +395,227 @@ export const DurableOffset: MessageFns<DurableOffset> = {
   },
 };
 
+function createBaseMatchReport(): MatchReport {
+  return { partition: "", time: 0, seconds: [] };
+}
+
+export const MatchReport: MessageFns<MatchReport> = {
+  encode(message: MatchReport, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.partition !== "") {
+      writer.uint32(10).string(message.partition);
+    }
+    if (message.time !== 0) {
+      writer.uint32(17).double(message.time);
+    }
+    if (message.seconds.length !== 0) {
+      writer.uint32(26).fork();
+      for (const v of message.seconds) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MatchReport {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMatchReport();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.partition = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.time = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag === 25) {
+              message.seconds.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 26) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.seconds.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMatchQuery(): MatchQuery {
+  return { partition: "", time: 0 };
+}
+
+export const MatchQuery: MessageFns<MatchQuery> = {
+  encode(message: MatchQuery, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.partition !== "") {
+      writer.uint32(10).string(message.partition);
+    }
+    if (message.time !== 0) {
+      writer.uint32(17).double(message.time);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MatchQuery {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMatchQuery();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.partition = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.time = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseMatchAnswer(): MatchAnswer {
+  return { seconds: [], othersTime: undefined };
+}
+
+export const MatchAnswer: MessageFns<MatchAnswer> = {
+  encode(message: MatchAnswer, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.seconds.length !== 0) {
+      writer.uint32(10).fork();
+      for (const v of message.seconds) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.othersTime !== undefined) {
+      writer.uint32(17).double(message.othersTime);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): MatchAnswer {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseMatchAnswer();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag === 9) {
+              message.seconds.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 10) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.seconds.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.othersTime = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
 function createBaseCommitReply(): CommitReply {
-  return { commits: [] };
+  return { commits: [], matches: undefined };
 }
 
 export const CommitReply: MessageFns<CommitReply> = {
   encode(message: CommitReply, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.commits) {
       JoinCommit.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.matches !== undefined) {
+      MatchAnswer.encode(message.matches, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -321,6 +639,14 @@ export const CommitReply: MessageFns<CommitReply> = {
             }
 
             message.commits.push(JoinCommit.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.matches = MatchAnswer.decode(reader, reader.uint32());
             continue;
           }
         }

@@ -163,9 +163,9 @@ class DarlinFit {
     const { data, memoryLimit, stop } = this.job;
     const estimator = new MemoryEstimator(memoryLimit, data.progress);
     const counts = await data.feed(this.membership.processes[0].spec, workers.length, async (batch, sequence) => {
-      const { layout, bytes, count, starts, ends } = batch;
+      const { layout, bytes, count, starts, ends, labels } = batch;
       const index = sequence % workers.length;
-      const records = { layout, bytes, count, starts, ends };
+      const records = { layout, bytes, count, starts, ends, labels };
       const { size, ...reading } = await workers[index].call('read', { records, isKept: estimator.fits });
       estimator.record(index, size);
       return reading;

@@ -66,8 +66,9 @@ async function readAll(
   let bytes = 0;
   const read = async (data: DataSet | undefined, isTraining: boolean): Promise<RowChunk[]> => {
     const batches: RowChunk[][] = [];
-    await data?.feed(spec, threads.workers.length, async ({ layout, bytes: text, count, starts, ends }, sequence) => {
-      const records = { layout, bytes: text, count, starts, ends };
+    await data?.feed(spec, threads.workers.length, async (batch, sequence) => {
+      const { layout, count, starts, ends, labels, labelValues } = batch;
+      const records = { layout, bytes: batch.bytes, count, starts, ends, labels, labelValues };
       const { chunks, reading } = await threads.workers[sequence % threads.workers.length].call('read', {
         records,
         isTraining,

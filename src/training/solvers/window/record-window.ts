@@ -12,14 +12,17 @@ export interface Chunk {
   bytes: Uint8Array;
   /** Where each record starts, and where the last ends. */
   bounds: Int32Array;
+  /** Each record's label, if the source supplies the labels. */
+  labels?: Float64Array;
   /** The records before `first` have left the window. */
   first: number;
   count: number;
 }
 
-export function createChunk(id: number, layout: Layout, leastBytes: number): Chunk {
+export function createChunk(id: number, layout: Layout, leastBytes: number, hasLabels = false): Chunk {
   const bytes = new Uint8Array(new SharedArrayBuffer(Math.max(CHUNK_BYTES, leastBytes)));
-  return { id, layout, bytes, bounds: new Int32Array(CHUNK_RECORDS + 1), first: 0, count: 0 };
+  const labels = hasLabels ? new Float64Array(CHUNK_RECORDS) : undefined;
+  return { id, layout, bytes, labels, bounds: new Int32Array(CHUNK_RECORDS + 1), first: 0, count: 0 };
 }
 
 /** The latest raw records of a stream, limited by count and by size. */
@@ -45,19 +48,22 @@ export class RecordWindow {
   }
 
   /** Copies the chosen records in. */
-  add({ layout, bytes, starts, ends }: Records, chosen: number[]): void {
+  add({ layout, bytes, starts, ends, labels, labelValues }: Records, chosen: number[]): void {
+    const hasLabels = labels !== undefined;
     let chunk = this.chunks.at(-1);
     if (chunk && JSON.stringify(chunk.layout) !== JSON.stringify(layout)) chunk = undefined;
+    if ((chunk?.labels !== undefined) !== hasLabels) chunk = undefined;
     for (const record of chosen) {
       // A line end follows each record, as in a file, since scanners look one byte past a record.
       const size = ends[record] - starts[record] + 1;
       if (!chunk || chunk.count === CHUNK_RECORDS || chunk.bounds[chunk.count] + size > chunk.bytes.length) {
-        chunk = createChunk(this.nextId++, layout, size);
+        chunk = createChunk(this.nextId++, layout, size, hasLabels);
         this.chunks.push(chunk);
       }
       const at = chunk.bounds[chunk.count];
       copyBytes(bytes.subarray(starts[record], ends[record]), chunk.bytes, at);
       chunk.bytes[at + size - 1] = 10;
+      if (chunk.labels && labels) chunk.labels[chunk.count] = (labelValues ?? labels)[record];
       chunk.count++;
       chunk.bounds[chunk.count] = at + size;
       this.count++;
@@ -68,12 +74,13 @@ export class RecordWindow {
 
   /** Returns the window's current records. Later additions do not change them. */
   snapshot(): Records[] {
-    return this.chunks.map(({ layout, bytes, bounds, first, count }) => ({
+    return this.chunks.map(({ layout, bytes, bounds, labels, first, count }) => ({
       layout,
       bytes: bytes.subarray(0, bounds[count]),
       count: count - first,
       starts: bounds.slice(first, count),
       ends: bounds.slice(first + 1, count + 1).map((end) => end - 1),
+      ...(labels && { labels: new Uint8Array(count - first), labelValues: labels.slice(first, count) }),
     }));
   }
 

@@ -54,8 +54,9 @@ function latestRecords(chunks: Records[], wanted: number): Records[] {
     const first = Math.max(0, surplus);
     surplus -= chunk.count;
     const { count, starts, ends } = chunk;
+    const labels = { labels: chunk.labels?.subarray(first), labelValues: chunk.labelValues?.subarray(first) };
     return first < count
-      ? { ...chunk, count: count - first, starts: starts.subarray(first), ends: ends.subarray(first) }
+      ? { ...chunk, ...labels, count: count - first, starts: starts.subarray(first), ends: ends.subarray(first) }
       : [];
   });
 }

@@ -34,7 +34,7 @@ export interface WindowHeader {
   read: Range[];
 }
 
-type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds'>[]; sectionKeys?: string[] };
+type Index = WindowHeader & { chunks: Omit<Chunk, 'bytes' | 'bounds' | 'labels'>[]; sectionKeys?: string[] };
 type StoredWindow = { header: WindowHeader; chunks: Chunk[]; sections: Model['sections'] };
 
 /**
@@ -67,10 +67,11 @@ export class WindowFolder {
       const path = join(this.folder, chunkName(id));
       const parts: Uint8Array[] = [];
       for await (const { payload } of readFrames(path, WINDOW_FILE)) parts.push(new Uint8Array(payload));
-      if (parts.length !== 2 || parts[0].length <= 4 * count) throw new DamagedFile(path, 'records are missing');
-      const chunk = { ...createChunk(id, layout, parts[1].length), first, count };
+      if (parts.length < 2 || parts[0].length <= 4 * count) throw new DamagedFile(path, 'records are missing');
+      const chunk = { ...createChunk(id, layout, parts[1].length, parts.length > 2), first, count };
       chunk.bounds.set(wordsOf(parts[0]));
       copyBytes(parts[1], chunk.bytes, 0);
+      if (chunk.labels) copyBytes(parts[2], bytesOf(chunk.labels), 0);
       chunks.push(chunk);
       this.written.set(id, count);
     }
@@ -81,11 +82,12 @@ export class WindowFolder {
   async save(header: WindowHeader, live: Chunk[], sections?: Model['sections']): Promise<void> {
     const chunks = live.map((chunk) => ({ ...chunk }));
     await mkdir(this.folder, { recursive: true });
-    for (const { id, bytes, bounds, count } of chunks) {
+    for (const { id, bytes, bounds, labels, count } of chunks) {
       if (this.written.get(id) === count && existsSync(join(this.folder, chunkName(id)))) continue;
       await writeFrames(join(this.folder, chunkName(id)), WINDOW_FILE, [
         { kind: Frames.keys, payload: bytesOf(bounds.slice(0, count + 1)) },
         { kind: Frames.keys, payload: bytes.subarray(0, bounds[count]) },
+        ...(labels ? [{ kind: Frames.keys, payload: bytesOf(labels.slice(0, count)) }] : []),
       ]);
     }
     const index: Index = {
