@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=pipeline.schema.json
-# Impressions on one topic, and their clicks on another. Key both topics by id, and give them as many partitions.
+# Impressions on one topic, and their clicks on another. The topics may be partitioned in any way.
 # docs/outcomes.md says how to try it.
 name: late-clicks
 source:

@@ -11,6 +11,7 @@ import type { OutcomesConfig } from './settings.js';
 export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
   return {
     delay: outcomes.wait + (outcomes.grace ?? 0),
+    areAmounts: outcomes.value !== undefined,
     timeColumn: outcomes.time,
     timeUnit: outcomes.timeUnit,
     reservedColumns(layout) {

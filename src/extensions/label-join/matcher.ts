@@ -160,7 +160,11 @@ export class Matcher {
     const { times, values, ids } = this.table;
     if (this.matched.length > 1) {
       const seen = new Set<string>();
-      this.matched.sort((a, b) => times[a] - times[b] || (values[b] || 0) - (values[a] || 0));
+      // A repeat may supply the value that the first lacked.
+      const isValueless = (at: number): number => Number(Number.isNaN(values[at]));
+      this.matched.sort(
+        (a, b) => isValueless(a) - isValueless(b) || times[a] - times[b] || (values[b] || 0) - (values[a] || 0),
+      );
       this.matched = this.matched.filter((at) => {
         // A refund often carries the id of the order that it refunds.
         const identity = `${ids[at]} ${values[at] < 0}`;

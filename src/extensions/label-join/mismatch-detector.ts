@@ -228,6 +228,7 @@ export class MismatchDetector {
     if (began < this.nextScanAt) return commit.start;
     const { resumesAt, othersTime = Infinity } = await this.askPeers(commit);
     const endOfMatching = this.endOfMatching(commit);
+    this.pauseAfterScan(began);
     if (endOfMatching > commit.start) return endOfMatching;
     const lookahead = await this.lookAhead(commit.clock);
     const { positives, insideWindow, outsideWindow, end } = lookahead;
@@ -238,7 +239,7 @@ export class MismatchDetector {
       !insideWindow.has(key) && (outsideWindow.has(key) || (time >= from && time <= last.time + this.window.wait));
     const unmatched = evicted + matcher.countUnmatched(isOfRun);
     const now = performance.now();
-    this.nextScanAt = now + PAUSE_PER_SCAN * (now - began);
+    this.pauseAfterScan(began);
 
     const usual = this.usualUnmatched(from, last.time) * (Math.min(commit.clock, last.time + this.window.wait) - from);
     const isSuspect = explainsMissing(unmatched - usual, last.closed * (this.rate ?? 0));
@@ -254,6 +255,11 @@ export class MismatchDetector {
       this.skipRun({ ...end, time: Math.min(end.time, resumesAt - 1) }, from);
     else this.hold(lookahead, unmatched, now);
     return commit.start;
+  }
+
+  private pauseAfterScan(began: number): void {
+    const now = performance.now();
+    this.nextScanAt = now + PAUSE_PER_SCAN * (now - began);
   }
 
   /**

@@ -85,7 +85,7 @@ test.each([
   [{ source: { kafka, backfill: { ...backfill, until: '03/08/2024' } } }, /until: expected a time/],
   [
     { source: { kafka, backfill }, outcomes: { source: { kafka: { topic: 'clicks' } }, key: 'id', wait: '1m' } },
-    /cannot be combined with outcomes/,
+    /outcomes.time: must be "\w+", as source.backfill.time is/,
   ],
 ])('settings that cannot work are refused: %#', (settings, message) => {
   expect(() => parsePipeline(settings, 'test')).toThrow(message);

@@ -49,7 +49,7 @@ export async function follow(settings, log = new CommitLog()) {
   const reached = new Map();
   let error: unknown;
   const reading = {
-    spec: { feed: { format: 'json' }, limits: config.input.limits },
+    spec: { layout: { format: 'json' }, feed: { format: 'json' }, limits: config.input.limits },
     resume: async (partitions) => partitions.map(({ name, origin }) => reached.get(name) ?? position(origin)),
     shards: [shardWith(() => log)],
     reject: async (bad) => void rejected.push(bad),

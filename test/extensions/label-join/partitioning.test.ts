@@ -1,0 +1,214 @@
+// Joins of topics that are not partitioned alike, against an offline join.
+import { expect, test } from 'vitest';
+import { ExternalLabel } from '../../../src/records/external-labels.js';
+import { scratch, startShard, until, weightsOf } from '../../support/cli.js';
+import { connect, isCaughtUp, service } from '../../support/kafka/topics.js';
+import { needs } from '../../support/needs.js';
+import { IS_SOAK } from '../../support/soak.js';
+import { follow, jsonLines, offlineSums, sum } from './support.js';
+
+const START = Date.UTC(2024, 2, 1);
+const WAIT = 10_000;
+const COMMON = { key: 'id', time: 'ts', wait: '10s', idle: '200ms', value: 'amount', id: 'order' };
+
+const viewsFrom = (first, count) =>
+  Array.from({ length: count }, (_, at) => first + at).map((n) => ({
+    event: 'view',
+    id: `v${n}`,
+    ts: START + 100 * n,
+    ad: `ad${n % 3}`,
+  }));
+
+/** Each view of one ad has an order, a repeat of it, a second order, and one that is too late. */
+const ordersFor = (views) =>
+  views
+    .filter(({ ad }) => ad === 'ad0')
+    .flatMap(({ id, ts }) =>
+      [
+        ['a', 1000, 20],
+        ['a', 2000, 20],
+        ['b', 9000, 5],
+        ['c', 11_000, 70],
+      ].map(([order, delay, amount]) => ({ event: 'buy', id, order, ts: ts + delay, amount })),
+    )
+    .sort((a, b) => a.ts - b.ts);
+
+const heartbeatAfter = (views) => ({ ts: views.at(-1).ts + 2 * WAIT });
+const texts = (records) => records.map((one) => JSON.stringify(one));
+
+function expectSums({ rows }, views, orders) {
+  const labelled = rows.filter(({ label }) => label <= ExternalLabel.positive);
+  const expected = offlineSums(views, orders, WAIT).map((label, at) => `${views[at].id} ${label}`);
+  expect(labelled.map(({ text, sum }) => `${JSON.parse(text).id} ${sum}`).sort()).toEqual(expected.sort());
+}
+
+test('six partitions join three without keys, and then five', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const views = viewsFrom(0, 600);
+  const later = viewsFrom(1000, 600);
+  const topic = await kafka.topicOf(texts(views), { partitions: 6 });
+  const bought = await kafka.topicOf(texts([...ordersFor(views), heartbeatAfter(views)]), { partitions: 3 });
+  const join = await follow(kafka.pipeline(topic, { outcomes: { source: { kafka: { topic: bought } }, ...COMMON } }));
+  await join.committed(600);
+  await kafka.admin.createPartitions({ topicPartitions: [{ topic: bought, count: 5 }] });
+  await until('the new partitions', () => join.source.joinFigures().lag?.length === 5);
+  await kafka.send(topic, texts(later));
+  await (await connect()).send(bought, texts([...ordersFor(later), heartbeatAfter(later)]));
+  await join.committed(1200);
+  expectSums(join, [...views, ...later], ordersFor([...views, ...later]));
+});
+
+test('on a shared topic, only outcomes and heartbeats close windows', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const views = viewsFrom(0, 600);
+  const orders = ordersFor(views);
+  const topic = await kafka.topicOf(texts(views), { partitions: 3 });
+  const outcomes = { source: { kafka: { topic } }, ...COMMON, input: { filter: 'event == "buy"' } };
+  const join = await follow(kafka.pipeline(topic, { input: { filter: 'event == "view"' }, outcomes }));
+  await until('waiting examples', () => join.source.joinFigures().waiting?.examples === 600);
+  await kafka.send(topic, texts([...orders, heartbeatAfter(views)]));
+  await join.committed(600 + orders.length + 1);
+  expectSums(join, views, orders);
+});
+
+/** Views up to the 300th come from files. The topics hold some of those too. */
+async function backfilled({ hasOutcomeFiles, firstOnTopic = 0 }) {
+  const folder = scratch();
+  const kafka = await connect();
+  const views = viewsFrom(0, 600);
+  const orders = ordersFor(views);
+  const { ts: cut } = views[300];
+  const topic = await kafka.topicOf(texts(views.slice(250)), { partitions: 2 });
+  const onTopic = orders.filter(({ ts }) => ts >= START + firstOnTopic);
+  const bought = await kafka.topicOf(texts(onTopic.filter(({ ts }) => ts < cut + 1000)), { partitions: 3 });
+  const exported = orders.filter(({ ts }) => ts < cut + 500);
+  const csv = `id,order,ts,amount\n${exported.map(({ id, order, ts, amount }) => `${id},${order},${ts},${amount}\n`).join('')}`;
+  const backfill = hasOutcomeFiles ? { files: [folder('orders.csv', csv)] } : undefined;
+  const settings = kafka.pipeline(topic, { outcomes: { source: { kafka: { topic: bought }, backfill }, ...COMMON } });
+  settings.source.backfill = { files: [folder('views.jsonl', jsonLines(views.slice(0, 320)))], time: 'ts', until: cut };
+  const sendRest = () =>
+    kafka.send(bought, texts([...onTopic.filter(({ ts }) => ts >= cut + 1000), heartbeatAfter(views)]));
+  return { folder, kafka, bought, views, orders, settings, sendRest };
+}
+
+test.for([
+  ['files', { hasOutcomeFiles: true, firstOnTopic: 28_000 }],
+  ['their topic', { hasOutcomeFiles: false }],
+])(
+  'a backfill takes the early outcomes from %s, and its last examples wait for the later ones',
+  async ([, options], context) => {
+    needs(context, 'broker');
+    const { kafka, bought, views, orders, settings, sendRest } = await backfilled(options);
+    const join = await follow(settings);
+    await join.committed(200);
+    expect(join.labels).toHaveLength(200);
+    await sendRest();
+    await join.committed(600);
+    expectSums(join, views, orders);
+    await join.close();
+
+    // A replay does not see an outcome that has come since, though it is dated within a window.
+    await kafka.send(bought, texts([{ id: 'v299', order: 'z', ts: views[305].ts, amount: 1 }]));
+    const replay = await follow(settings, join.log);
+    await replay.committed(600);
+    expectSums(replay, views, orders);
+  },
+);
+
+test('a backfill fails if the outcomes of its first examples are nowhere', async (context) => {
+  needs(context, 'broker');
+  const { settings, sendRest } = await backfilled({ hasOutcomeFiles: false, firstOnTopic: 28_000 });
+  await sendRest();
+  const join = await follow(settings);
+  await expect(join.committed(1)).rejects.toThrow(/lacks the outcomes up to .*outcomes.source.backfill.files/);
+  expect(join.labels).toEqual([]);
+});
+
+test('trees are refitted on the sums of a backfill and a topic, with history, across a restart', async (context) => {
+  needs(context, 'broker');
+  const { folder, views, orders, settings, sendRest } = await backfilled({ hasOutcomeFiles: true });
+  const pipeline = folder('p.yaml', {
+    ...settings,
+    input: { ignore: ['ts'] },
+    model: { type: 'gbdt' },
+    history: { features: { usual: { by: 'ad', op: 'labelRate', window: '1m' } } },
+    refit: { every: '1s', minExamples: 100 },
+    state: { dir: 'state' },
+  });
+  const first = service(pipeline);
+  await first.reaches(({ examples }) => examples === 200);
+  await first.finish();
+  await sendRest();
+  const second = service(pipeline);
+  await second.logged(/Refitted on 600 examples/);
+  const body = JSON.stringify({ instances: views.slice(-3) });
+  const { predictions } = await (await fetch(`${await second.url()}/v1/predict`, { method: 'POST', body })).json();
+  const mean = sum(offlineSums(views, orders, WAIT)) / 200;
+  expect(predictions[0] / mean).toBeCloseTo(1, 0);
+  expect(predictions[1]).toBeLessThan(mean / 5);
+  expect(await second.finish()).toMatchObject({ examples: 400, modelExamples: 600 });
+});
+
+test.runIf(IS_SOAK)(
+  'two trainers give each example one sum, through a backfill, history and kills',
+  { timeout: 300_000 },
+  async (context) => {
+    needs(context, 'broker', 'kcat');
+    const folder = scratch();
+    const kafka = await connect();
+    // Each example has a feature of its own, whose count shows how often it was learned.
+    const views = viewsFrom(0, 12_000).map((one) => ({ ...one, own: `own-${one.id}` }));
+    const orders = ordersFor(views);
+    const { ts: cut } = views[3000];
+    const keyed = views.slice(2900).map((one) => ({ key: one.ad, value: JSON.stringify(one) }));
+    const topic = await kafka.topicOf(keyed, { partitions: 6 });
+    const [bought, scored] = await Promise.all([3, 1].map((partitions) => kafka.createTopic({ partitions })));
+    const sendOrders = (from, to) => kafka.send(bought, texts(orders.filter(({ ts }) => ts >= from && ts < to)));
+    const states = [folder('shard-0'), folder('shard-1')];
+    const shards = await Promise.all(states.map((state, index) => startShard(index, 2, ['--state', state])));
+    const backfill = { files: [folder('orders.jsonl', jsonLines(orders.filter(({ ts }) => ts < cut)))] };
+    const settings = kafka.pipeline(topic, {
+      kafka: { groupTimeout: '5s' },
+      input: { id: 'id', categorical: ['own'], ignore: ['ts'] },
+      outcomes: { source: { kafka: { topic: bought }, backfill }, ...COMMON },
+      history: {
+        features: { usual: { by: 'ad', op: 'labelRate', window: '1m' }, seen: { by: 'ad', op: 'count', window: '1m' } },
+      },
+      shards: shards.map(({ address }) => address),
+      state: { every: '1h' },
+      publish: { predictions: { topic: scored } },
+    });
+    settings.source.backfill = {
+      files: [folder('views.jsonl', jsonLines(views.slice(0, 3000)))],
+      time: 'ts',
+      until: cut,
+    };
+    const pipeline = folder('p.yaml', settings);
+    const hasLearned = (count) => (status) => status.shards.every((shard) => shard?.examples >= count);
+    const restartShard = async (index) => {
+      await shards[index].stop('SIGKILL');
+      shards[index] = await startShard(index, 2, ['--state', states[index], '--listen', shards[index].address]);
+    };
+    const trainers = [service(pipeline), service(pipeline)];
+    await trainers[0].reaches(hasLearned(2900));
+    await sendOrders(cut, views[7000].ts);
+    await trainers[0].reaches(hasLearned(6800));
+    await Promise.all([trainers[0].stop('SIGKILL'), restartShard(1)]);
+    trainers[0] = service(pipeline);
+    await sendOrders(views[7000].ts, Infinity);
+    await kafka.send(bought, texts([heartbeatAfter(views)]));
+    for (const trainer of trainers)
+      await trainer.reaches((status) => hasLearned(12_000)(status) && isCaughtUp(status), 120_000);
+    for (const trainer of trainers)
+      expect(await trainer.finish()).toMatchObject({ modelExamples: 12_000, rejected: 0 });
+
+    // Predictions are published at least once, so an example with two different labels would show.
+    const given = (await kafka.read(scored)).map(({ payload }) => JSON.parse(payload));
+    const expected = offlineSums(views, orders, WAIT).map((label, at) => `${views[at].id} ${label}`);
+    expect([...new Set(given.map(({ id, label }) => `${id} ${label}`))].sort()).toEqual(expected.sort());
+    const counts = [...(await weightsOf(...states)).values()].map(({ count }) => count);
+    expect(counts.filter((count) => count === 1).length).toBeGreaterThanOrEqual(12_000);
+  },
+);
