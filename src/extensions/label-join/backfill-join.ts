@@ -84,9 +84,11 @@ export class BackfillJoin {
   }
 
   private async addFromTopic(scan: OutcomeFileScan, period: Period): Promise<void> {
+    // Files are read ahead until memory is full, and their outcomes are evicted only when more are read.
+    const bytesOfFiles = this.files ? scan.matcher.bytes : 0;
     const add = (outcome: Outcome): void => {
       scan.add(outcome);
-      if (scan.matcher.bytes <= 2 * this.context.settings.maxOutcomeBytes) return;
+      if (scan.matcher.bytes - bytesOfFiles <= this.context.settings.maxOutcomeBytes) return;
       throw failure(
         'The outcomes that the backfill needs from their topic do not fit in memory. Export the earlier ones for outcomes.source.backfill.files, or raise outcomes.maxOutcomeBytes.',
       );

@@ -36,7 +36,7 @@ export const labelJoin: Extension & ShardComponent = {
   settings,
   shard: shardPlugin,
   isEnabled: ({ outcomes }) => outcomes !== undefined,
-  externalLabels: ({ outcomes }: PipelineConfig) => outcomes && joinedLabels(outcomes),
+  externalLabels: (config: PipelineConfig) => config.outcomes && joinedLabels(config, config.outcomes),
   inputs: ({ outcomes }) => (outcomes ? [outcomes.input] : []),
   kafkaRights(config) {
     const kafka = config.outcomes?.source.kafka;

@@ -5,10 +5,15 @@ import { columnAt } from '../../records/features/columns.js';
 import { RECORD_KEY } from '../../records/key-time/values.js';
 import { hasNumericLabels } from '../../records/loss-table.js';
 import { isSparseFormat } from '../../records/spec.js';
+import type { PipelineConfig } from '../../training/settings/pipeline.js';
 import type { OutcomesConfig } from './settings.js';
+import { isShared } from './shared-source.js';
 
 /** Returns the join's requirements on a model's spec, whether that is inferred, stored or taken from a seed. */
-export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
+export function joinedLabels(config: PipelineConfig, outcomes: OutcomesConfig): ExternalLabels {
+  // A row that is both an example and its outcome holds its own label.
+  const isOwnOutcome = outcomes.value !== undefined && isShared(config, outcomes) && !config.input.filter;
+  const revealing = isOwnOutcome ? [outcomes.value, outcomes.id, outcomes.input.time] : [];
   return {
     delay: outcomes.wait + (outcomes.grace ?? 0),
     areAmounts: outcomes.value !== undefined,
@@ -18,7 +23,7 @@ export function joinedLabels(outcomes: OutcomesConfig): ExternalLabels {
       const key = outcomes.key === RECORD_KEY ? undefined : outcomes.key;
       // In sparse text the time is a namespace, whose values would become features as unique as the key.
       const time = isSparseFormat(layout.format) ? outcomes.time : undefined;
-      return [key, time].flatMap((name) => (name === undefined ? [] : [columnAt(layout, name)]));
+      return [key, time, ...revealing].flatMap((name) => (name === undefined ? [] : [columnAt(layout, name)]));
     },
     // The settings need not name the loss, since a seed, a stored model or the format of ratings can decide it.
     checkSpec({ loss }, place) {

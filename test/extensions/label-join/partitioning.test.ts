@@ -73,6 +73,25 @@ test('on a shared topic, only outcomes and heartbeats close windows', async (con
   expectSums(join, views, orders);
 });
 
+test('a join from the latest outcomes expires the examples whose outcomes it has skipped', async (context) => {
+  needs(context, 'broker');
+  const kafka = await connect();
+  const [old, views] = [viewsFrom(0, 30), viewsFrom(1000, 30)];
+  const topic = await kafka.topicOf(texts([...old, ...views]));
+  const bought = await kafka.topicOf(texts(ordersFor(old)), { partitions: 2 });
+  const source = { kafka: { topic: bought, from: 'latest' } };
+  const join = await follow(kafka.pipeline(topic, { outcomes: { source, ...COMMON } }));
+  await until('waiting examples', () => join.source.joinFigures().waiting?.examples === 60);
+  await kafka.send(
+    bought,
+    [0, 1].map((partition) => ({ partition, value: JSON.stringify({ ts: views[0].ts - 1 }) })),
+  );
+  await kafka.send(bought, texts([...ordersFor(views), heartbeatAfter(views)]));
+  await join.committed(60);
+  expect(join.count(ExternalLabel.expired)).toBe(30);
+  expectSums(join, views, ordersFor(views));
+});
+
 /** Views up to the 300th come from files. The topics hold some of those too. */
 async function backfilled({ hasOutcomeFiles, firstOnTopic = 0 }) {
   const folder = scratch();

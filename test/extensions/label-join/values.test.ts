@@ -1,9 +1,11 @@
 // Labels that are sums of the outcomes' values, and examples that share their files with outcomes.
 import { expect, test } from 'vitest';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { reservedColumns } from '../../../src/learning/inference/external-labels.js';
 import { externalLabelOf } from '../../../src/records/external-labels.js';
 import { openSource } from '../../../src/training/input/open-source.js';
 import { scratch, succeed, train } from '../../support/cli.js';
+import { IS_SOAK } from '../../support/soak.js';
 import { seededRandom } from '../../support/statistics.js';
 import { jsonLines, offlineSums, silent, sum } from './support.js';
 
@@ -81,6 +83,14 @@ test('a value may be derived, the key may be the id, and a misnamed column fails
   await expect(joined(settingsFor(examples, outcomes))).rejects.toThrow(/no value in "amount".*Correct outcomes.value/);
 });
 
+test('a row that holds its own outcome does not give its label away', async () => {
+  const rows = `id,ts,ad,bought_at,amount\na,${START},x,${START + 5},7\nb,${START},y,,\n`;
+  const file = scratch()('rows.csv', rows);
+  const settings = settingsFor(file, file, { input: { time: 'bought_at', filter: 'bought_at != null' } });
+  expect((await joined(settings)).labels).toEqual([7, 0]);
+  expect(reservedColumns(parsePipeline(settings, 'a test'), { format: 'csv' })).toEqual(['id', 'amount', 'bought_at']);
+});
+
 /** Views and purchases in one file. Purchases are rare, and their amounts are far from 1. */
 function shop(folder, count) {
   const random = seededRandom(3);
@@ -105,8 +115,12 @@ function shop(folder, count) {
 
 test.for([
   ['the default loss', {}],
-  ['squared loss', { loss: 'squared' }],
-  ['trees', { type: 'gbdt' }],
+  ...(IS_SOAK
+    ? [
+        ['squared loss', { loss: 'squared' }],
+        ['trees', { type: 'gbdt' }],
+      ]
+    : []),
 ])('sums from a shared file are learned with %s', async ([, model]) => {
   const folder = scratch();
   const { file, settings, sums } = shop(folder, 30_000);
