@@ -1,5 +1,5 @@
 import { type DerivingPurpose, deriving } from './expressions/deriving-sink.js';
-import { ExternalLabel, externalLabelRejection } from './external-labels.js';
+import { ExternalLabel, externalLabelRejection, labelOfSum } from './external-labels.js';
 import { foldName } from './features/column-names.js';
 import { declaredRole } from './features/columns.js';
 import { Encoder, type EncodingPurpose } from './features/encoder.js';
@@ -45,6 +45,7 @@ function leavesTraceIn({ columns, declared, loss, classes }: ModelSpec): (name: 
 export class Parser {
   readonly encoder: Encoder;
   private readonly reader: RecordReader;
+  private readonly loss: ModelSpec['loss'];
   private readonly capacity: number;
   /** With `model.leaves`, a fitted model supplies features. Each record is then also parsed with that model's spec. */
   private readonly leafModel: { parser: Parser; leaves: LeafEncoder } | undefined;
@@ -54,6 +55,7 @@ export class Parser {
    * expressions apply, for a caller that encodes some of a model's columns in its own way.
    */
   constructor(spec: ModelSpec, purpose: EncodingPurpose, decoders: Decoders = {}, names?: string[], computedBy = spec) {
+    this.loss = spec.loss;
     this.capacity = modelInputOf(spec.type).rowCapacity?.(spec) ?? Infinity;
     const features = Math.min(spec.limits.features, this.capacity - 1);
     this.encoder = new Encoder({ ...spec, limits: { ...spec.limits, features } }, purpose, names);
@@ -89,7 +91,9 @@ export class Parser {
       if (record >= records.count || encoder.rows.isFull || !this.fits(encoder.rows.count)) break;
       try {
         encoder.begin();
-        const status = labels ? this.readWithExternalLabel(record, labels[record]) : reader.read(record);
+        const status = labels
+          ? this.readWithExternalLabel(record, labels[record], records.labelValues?.[record])
+          : reader.read(record);
         if (status === 'row' && leafModel) leafModel.leaves.add(leafModel.parser.readSingleRow(record), encoder.rows);
         if (status === 'row') encoder.finish(record, needsLabel);
         else if (status === 'filtered') parsed.filtered.push(record);
@@ -104,13 +108,13 @@ export class Parser {
   }
 
   /** Parses the record first, so that a malformed one is rejected as malformed and not for its missing key. */
-  private readWithExternalLabel(record: number, label: number): ReadStatus {
+  private readWithExternalLabel(record: number, label: number, sum: number | undefined): ReadStatus {
     if (label === ExternalLabel.heartbeat) return 'filtered';
     const status = this.reader.read(record);
     if (status === 'row' && label === ExternalLabel.dropped) return 'filtered';
     if (status === 'row' && label > ExternalLabel.positive) throw externalLabelRejection(label);
     const { labels, count } = this.encoder.rows;
-    labels[count] = label;
+    labels[count] = sum === undefined ? label : labelOfSum(sum, this.loss);
     return status;
   }
 

@@ -27,6 +27,8 @@ export interface Records {
   ends: Int32Array;
   /** External labels: one `ExternalLabel` for each record. They replace any labels in the records. */
   labels?: Uint8Array;
+  /** If the external labels are amounts, each record's amount. `labels` then says whether it had any outcome. */
+  labelValues?: Float64Array;
 }
 
 /** The optional steps before parsing, which use a schema, a registry or the user's module. */

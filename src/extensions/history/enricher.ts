@@ -18,8 +18,8 @@ export interface Provenance {
   identityOf(partition: string): string;
 }
 
-function recordsOf({ layout, bytes, spans, labels }: Piece): Records {
-  return { layout, bytes, labels, count: spans.count, starts: spans.starts, ends: spans.ends };
+function recordsOf({ layout, bytes, spans, labels, labelValues }: Piece): Records {
+  return { layout, bytes, labels, labelValues, count: spans.count, starts: spans.starts, ends: spans.ends };
 }
 
 /** Returns a piece as the only part of a merge. */

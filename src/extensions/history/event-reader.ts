@@ -3,7 +3,7 @@ import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js
 import { ExpressionReader } from '../../records/expressions/reader.js';
 import { columnExpression } from '../../records/expressions/syntax.js';
 import { asBoolean, asNumber, keyText, type Present, type Value } from '../../records/expressions/value.js';
-import { ExternalLabel } from '../../records/external-labels.js';
+import { ExternalLabel, externalLabelOf } from '../../records/external-labels.js';
 import type { ValueReading } from '../../records/features/reading.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import { malformed, Rejection } from '../../records/rejection.js';
@@ -105,7 +105,7 @@ export class EventReader {
         const values = this.reader.read(record);
         if (!values) continue;
         const time = this.timeIn(values) ?? timestampOf(record);
-        this.readAmounts(values, label, events, record);
+        this.readAmounts(values, externalLabelOf(records, record, this.spec.loss), events, record);
         this.readKeys(values, events, record);
         events.times[record] = time;
       } catch (error) {
@@ -201,7 +201,7 @@ export class EventReader {
 
   /** Returns NaN for a record without a usable label. */
   private labelIn(values: Value[], externalLabel: number | undefined): number {
-    if (externalLabel !== undefined) return externalLabel <= ExternalLabel.positive ? externalLabel : Number.NaN;
+    if (externalLabel !== undefined) return externalLabel;
     const value = this.label ? values[this.label.at] : null;
     return value === null ? Number.NaN : this.labels.read(value);
   }

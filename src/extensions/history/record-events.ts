@@ -98,7 +98,8 @@ export class ValueAppender {
       for (let feature = 0; feature < row.length; feature++) row[feature] = valueAt(values[feature], event);
       return row;
     });
-    return { ...appended, labels: records.labels, layout: this.layoutFor(records.layout) };
+    const { labels, labelValues } = records;
+    return { ...appended, labels, labelValues, layout: this.layoutFor(records.layout) };
   }
 
   private layoutFor(own: Layout): Layout {

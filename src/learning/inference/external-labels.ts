@@ -12,6 +12,8 @@ import { suppliedOf } from './computed-columns.js';
 export interface ExternalLabels {
   /** How long after its event a label is known, in milliseconds. */
   readonly delay: number;
+  /** Whether the labels are numbers, and not yes or no. */
+  readonly areAmounts: boolean;
   /** The column of event times. Absent if they are the source's timestamps. */
   readonly timeColumn: string | undefined;
   /** The unit of those times, if the settings give it. */

@@ -2,6 +2,7 @@ import { usageError } from '../../base/errors.js';
 import { envelopeKeptBySettings } from '../../records/envelopes/kept.js';
 import { revealingColumnsWarning } from '../../records/expressions/label-inputs.js';
 import { withoutTrailer } from '../../records/expressions/supplied.js';
+import { labelOfSum } from '../../records/external-labels.js';
 import type { DecimalMark } from '../../records/features/amounts.js';
 import { foldName } from '../../records/features/column-names.js';
 import { declaredRole } from '../../records/features/columns.js';
@@ -140,6 +141,8 @@ export interface InferenceOptions {
   mayLackLabel?: boolean;
   /** The spec of `model.leaves`. */
   leaves?: ModelSpec;
+  /** They scale the target in place of the records' own labels. */
+  typicalLabels?: number[];
 }
 
 /** Infers a model's spec from the first records: the label, the kind of each column, and the scaling of the target. */
@@ -147,7 +150,7 @@ export function inferSpec(
   sample: Records,
   config: LearningConfig,
   decoders: Decoders,
-  { isPartial = false, isOfFiles = false, allClasses, leaves, mayLackLabel }: InferenceOptions,
+  { isPartial = false, isOfFiles = false, allClasses, leaves, mayLackLabel, typicalLabels }: InferenceOptions,
 ): Inference {
   const { input, model } = config;
   const modelType = modelDefinitionOf(model.type);
@@ -190,7 +193,7 @@ export function inferSpec(
     limits: input.limits,
   };
   spec.columns = withOwnEffects(spec, rows);
-  externalLabels?.checkSpec(spec, 'a model of ratings');
+  externalLabels?.checkSpec(spec, layout.format === 'ratings' ? 'a model of ratings' : 'the new model');
   const rawFields = layout.format === 'module' && rawFieldsOf(sample, input.limits);
   if (rawFields) spec.rawFields = rawFields;
   const parser = new Parser(spec, 'learn', decoders);
@@ -198,7 +201,9 @@ export function inferSpec(
   const labels = [...parser.encoder.rows.labels.subarray(0, parser.encoder.rows.count)].filter(
     (label) => !Number.isNaN(label),
   );
-  if (spec.normalize) spec.target = inferTarget(spec.loss, labelledRowsOf(parser.encoder.rows), spec.bias);
+  const typicalRows = typicalLabels?.map((label) => ({ label: labelOfSum(label, spec.loss), weight: 1, offset: 0 }));
+  if (spec.normalize)
+    spec.target = inferTarget(spec.loss, typicalRows ?? labelledRowsOf(parser.encoder.rows), spec.bias);
   spec.rowNorm = rowNorm(spec, parser);
   const warnings = [...unmatched, ...dataWarnings(spec, rows, labels), ...leafWarnings(spec)];
   if (computed) warnings.push(...revealingColumnsWarning({ ...spec, declared }));

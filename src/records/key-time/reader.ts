@@ -2,7 +2,7 @@ import { Bytes, grown } from '../../base/bytes.js';
 import { envelopeKeptByNames } from '../envelopes/kept.js';
 import { Definitions, type ExpressionSpec, requireColumns } from '../expressions/definitions.js';
 import { deriving } from '../expressions/deriving-sink.js';
-import { ExternalLabel, externalLabelRejection } from '../external-labels.js';
+import { ExternalLabel, externalLabelRejection, MAX_SUM } from '../external-labels.js';
 import { foldName } from '../features/column-names.js';
 import { Column, columnAt } from '../features/columns.js';
 import { hashBytes } from '../features/hash.js';
@@ -10,13 +10,14 @@ import { MissingValues } from '../features/missing.js';
 import { RawRecord } from '../features/raw-record.js';
 import type { RecordSink } from '../features/sink.js';
 import { fieldNamesIn } from '../field-names.js';
+import { Spans } from '../formats/framing.js';
 import type { Decoders, Records } from '../parser.js';
 import { RecordReader } from '../record-reader.js';
 import { Rejection } from '../rejection.js';
 import type { InputConfig } from '../settings.js';
 import type { Piece } from '../stream/source.js';
 import type { TimeUnit } from './values.js';
-import { endOfKey, RECORD_KEY, readTime, startOfFeature } from './values.js';
+import { endOfKey, RECORD_KEY, readTime, readValue, startOfFeature } from './values.js';
 
 /** The status of a row with a usable key and time. The other statuses are `DROPPED` and the values of `ExternalLabel`. */
 export const VALID = 0;
@@ -26,6 +27,8 @@ const SAMPLES_PER_READ = 16;
 
 const KEY = new Column('key', 'key');
 const TIME = new Column('time', 'time');
+const VALUE = new Column('value', 'value');
+const ID = new Column('id', 'id');
 const OTHER = new Column('', '');
 /** No expression is evaluated for an ignored column. */
 const UNUSED = Object.assign(new Column('', ''), { role: 'ignored' as const });
@@ -36,6 +39,9 @@ export interface KeyTimeSettings extends Pick<InputConfig, 'limits' | 'missing' 
   /** The time column. If it is undefined, Kafka's timestamps are used. */
   time: string | undefined;
   timeUnit?: TimeUnit;
+  /** The columns of an outcome's value and of its id. */
+  value?: string;
+  id?: string;
   /** The declared kinds of the columns that expressions read. Other columns are read by their appearance. */
   categorical?: string[];
   numeric?: string[];
@@ -57,6 +63,12 @@ export interface KeySample {
 
 export type KeyTimeInput = Pick<Piece, 'layout' | 'bytes' | 'spans' | 'times' | 'keys'>;
 
+export function asRows({ layout, bytes, count, starts, ends }: Records): KeyTimeInput {
+  const spans = new Spans();
+  for (let row = 0; row < count; row++) spans.add(starts[row], ends[row], row, 0);
+  return { layout, bytes, spans };
+}
+
 function rejectionBy(read: () => unknown): Rejection | undefined {
   try {
     read();
@@ -74,6 +86,9 @@ export class KeyTimeReader implements RecordSink {
   /** Epoch milliseconds. */
   times = new Float64Array(1024);
   statuses = new Uint8Array(1024);
+  /** Each row's value, and a 53-bit hash of its id. Each is NaN if the row has none. */
+  values = new Float64Array(1024);
+  ids = new Float64Array(1024);
   /** The keys of the first `textsWanted` rows, as text. */
   keyTexts: (string | undefined)[] = [];
   /** A few keys and times for messages, spread over the latest read that had any valid rows. */
@@ -84,7 +99,7 @@ export class KeyTimeReader implements RecordSink {
   private readonly raw = new RawRecord();
   private readonly rawReader: RecordReader;
   private readonly missing: MissingValues;
-  private names = { key: '' as string | undefined, time: '' as string | undefined };
+  private names: Partial<Record<'key' | 'time' | 'value' | 'id', string>> = {};
   private records: Records | undefined;
   private row = 0;
   private textsWanted = 0;
@@ -92,6 +107,7 @@ export class KeyTimeReader implements RecordSink {
   private keyText = '';
   private hasKey = false;
   private hasOtherKey = false;
+  private hasBadValue = false;
   private readonly otherKey = new Int32Array(2);
 
   constructor(
@@ -100,7 +116,10 @@ export class KeyTimeReader implements RecordSink {
   ) {
     const { limits, filter, section } = settings;
     const spec = expressionSpecOf(settings);
-    const opening = { ...decoders, keptEnvelope: envelopeKeptByNames([settings.key, settings.time]) };
+    const opening = {
+      ...decoders,
+      keptEnvelope: envelopeKeptByNames([settings.key, settings.time, settings.value, settings.id]),
+    };
     this.derived = new Definitions(spec, section);
     this.reader = new RecordReader(deriving(this, spec, 'learn', { section }), limits, opening);
     if (filter !== undefined)
@@ -118,9 +137,12 @@ export class KeyTimeReader implements RecordSink {
       this.keys = grown(this.keys, 2 * count);
       this.times = grown(this.times, count);
       this.statuses = grown(this.statuses, count);
+      this.values = grown(this.values, count);
+      this.ids = grown(this.ids, count);
     }
-    const { key, time } = this.settings;
-    this.names = { key: key && foldName(columnAt(layout, key)), time: time && foldName(columnAt(layout, time)) };
+    const { key, time, value, id } = this.settings;
+    const folded = (name: string | undefined): string | undefined => name && foldName(columnAt(layout, name));
+    this.names = { key: folded(key), time: folded(time), value: folded(value), id: folded(id) };
     this.records = records;
     this.keyTexts = [];
     this.textsWanted = textsWanted;
@@ -172,6 +194,9 @@ export class KeyTimeReader implements RecordSink {
   }
 
   private statusOf(reader: RecordReader, row: number, recordKey: Buffer | undefined): number {
+    this.values[row] = Number.NaN;
+    this.ids[row] = Number.NaN;
+    this.hasBadValue = false;
     try {
       if (reader.read(row) !== 'row') return DROPPED;
     } catch (error) {
@@ -180,7 +205,11 @@ export class KeyTimeReader implements RecordSink {
     }
     if (!Number.isFinite(this.times[row])) return ExternalLabel.noTime;
     if (this.settings.key === undefined) return VALID;
-    if (this.hasKey) return this.hasOtherKey ? ExternalLabel.manyKeys : VALID;
+    // Outcomes are compared only within a key, so any constant stands for the key as an id.
+    if (this.names.id === this.names.key) this.ids[row] = 0;
+    else if (this.names.id && this.names.id === this.names.time) this.ids[row] = this.times[row];
+    const ofKeyed = this.hasBadValue ? ExternalLabel.badValue : VALID;
+    if (this.hasKey) return this.hasOtherKey ? ExternalLabel.manyKeys : ofKeyed;
     const keyText = recordKey?.toString() ?? '';
     if (/^heartbeat/i.test(keyText)) return ExternalLabel.heartbeat;
     const others = this.names.key === RECORD_KEY && !this.missing.has(keyText) ? [] : this.otherTexts(row);
@@ -189,7 +218,7 @@ export class KeyTimeReader implements RecordSink {
       return others.some((text) => text.toLowerCase() === 'heartbeat') ? ExternalLabel.heartbeat : ExternalLabel.noKey;
     // A record whose only key is the Kafka record's key is not a heartbeat either.
     if (recordKey) this.cell(KEY, new Bytes(recordKey), 0, recordKey.length);
-    return this.hasKey ? VALID : ExternalLabel.heartbeat;
+    return this.hasKey ? ofKeyed : ExternalLabel.heartbeat;
   }
 
   private readRaw(row: number): void {
@@ -213,6 +242,8 @@ export class KeyTimeReader implements RecordSink {
     const folded = foldName(name);
     if (folded === this.names.key) return KEY;
     if (folded === this.names.time) return TIME;
+    if (folded === this.names.value) return VALUE;
+    if (folded === this.names.id) return ID;
     return this.derived.named(name) ? UNUSED : OTHER;
   }
 
@@ -224,7 +255,23 @@ export class KeyTimeReader implements RecordSink {
     if (column === OTHER || column === UNUSED || start === end) return;
     const { row } = this;
     if (column === TIME) this.times[row] = readTime(bytes, start, end, this.settings);
-    else if (!this.missing.at(bytes, start, end)) this.takeKey(bytes, start, endOfKey(bytes.data, start, end));
+    else if (this.missing.at(bytes, start, end)) return;
+    else if (column === VALUE) this.takeValue(readValue(bytes, start, end));
+    else if (column === ID) this.takeId(bytes, start, endOfKey(bytes.data, start, end));
+    else this.takeKey(bytes, start, endOfKey(bytes.data, start, end));
+  }
+
+  /** A list, such as the prices of an order's items, gives its sum. */
+  private takeValue(value: number): void {
+    const { values, row } = this;
+    if (Math.abs(value) <= MAX_SUM) values[row] = (values[row] || 0) + value;
+    else this.hasBadValue = true;
+  }
+
+  private takeId(bytes: Bytes, start: number, end: number): void {
+    const { otherKey: hash } = this;
+    hashBytes(hash, 0, bytes.view, start, end, ID);
+    this.ids[this.row] = (hash[0] >>> 11) * 2 ** 32 + (hash[1] >>> 0);
   }
 
   private takeKey(bytes: Bytes, start: number, end: number): void {

@@ -125,7 +125,7 @@ class Batcher {
     );
   }
 
-  private open({ layout, epoch, labels }: Piece, holders: string): OpenBatch {
+  private open({ layout, epoch, labels, labelValues }: Piece, holders: string): OpenBatch {
     const { rows, maxWorkers } = this.options.sizer.next();
     const expected = Math.min(this.options.maxBytes, Math.ceil(rows * (this.bytesPerRow + MAX_GAP_BYTES)));
     const batch: Batch = {
@@ -137,6 +137,7 @@ class Batcher {
       isReplay: holders.includes('1'),
       ...layOut(this.options.allocate(SPAN_BYTES * rows + expected), rows),
       ...(labels && { labels: new Uint8Array(rows) }),
+      ...(labelValues && { labelValues: new Float64Array(rows) }),
     };
     this.current = { batch, rows, holders, used: 0, recordBytes: 0, openedAt: Date.now() };
     return this.current;
@@ -153,7 +154,7 @@ class Batcher {
 
   private append(
     current: OpenBatch,
-    { partition, provenance, bytes, spans, labels }: Piece,
+    { partition, provenance, bytes, spans, labels, labelValues }: Piece,
     first: number,
     end: number,
     start: Position,
@@ -172,6 +173,7 @@ class Batcher {
     batch.offsets.set(spans.offsets.subarray(first, end), batch.count);
     batch.places.set(spans.places.subarray(first, end), batch.count);
     if (labels) batch.labels?.set(labels.subarray(first, end), batch.count);
+    if (labelValues) batch.labelValues?.set(labelValues.subarray(first, end), batch.count);
     // Records separated only by a line end or a Kafka header are copied in one call.
     for (let record = first; record < end; ) {
       const from = spans.starts[record];

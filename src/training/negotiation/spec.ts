@@ -66,8 +66,9 @@ export async function infer(
   const leaves = config.model.leaves ? await readLeaves(config.model.leaves) : undefined;
   const { paths: files, generatedFrom } = sourceTraits(config);
   const isRereadable = files !== undefined && source.isFinite && !source.isLive;
+  let typicalLabels: number[] | undefined;
   const inferFrom = async (first: Records, isPartial: boolean, allClasses?: string[]) => {
-    const options = { isPartial, isOfFiles: files !== undefined, allClasses, leaves };
+    const options = { isPartial, isOfFiles: files !== undefined, allClasses, leaves, typicalLabels };
     let records = first;
     let inference = inferSpec(records, config, decoders, options);
     const { filtered = 0 } = inference.unread ?? {};
@@ -88,7 +89,9 @@ export async function infer(
     const isAll = !isPartial && records.count < SAMPLE_RECORDS && records.bytes.length < SAMPLE_BYTES / 2;
     return { ...inference, spec: withReviews(inference, isPartial), records, isAll };
   };
-  let inference = await firstUsable(context, undefined, signal, async (records, { isPartial, feed }) => {
+  let inference = await firstUsable(context, undefined, signal, async (records, sample) => {
+    const { isPartial, feed } = sample;
+    typicalLabels = sample.typicalLabels;
     const inferred = await inferFrom(records, isPartial);
     return feed ? { ...inferred, spec: forFeed(inferred.spec, feed) } : inferred;
   });

@@ -1,5 +1,6 @@
 import { usageError } from '../../base/errors.js';
 import { checkpointFailing, type Problem } from '../../base/health.js';
+import { externalLabelsOf } from '../../learning/inference/external-labels.js';
 import type { Model } from '../../learning/model.js';
 import { readModel, writeModel } from '../../learning/model-file.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
@@ -148,7 +149,8 @@ export class SolverRun extends BaseRun {
     const spec = isGenerated ? inferred : await surveyInput(input, this.startSurvey(inferred, resources));
     this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
     // A source that keeps state builds it as it is read, so saved work cannot stand in for the reading.
-    const mustRead = this.options.source || source.sections;
+    // The identity of the records says nothing about labels that come from elsewhere.
+    const mustRead = this.options.source || source.sections || externalLabelsOf(config);
     const identity = mustRead ? undefined : await identityOf(config, source, sourceTraits(config));
     const fit = await fitter.fit(spec, input.dataSet(identity), stop);
     if (fit) await this.adopt(fit.model);

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { suppliedOf } from '../../../learning/inference/computed-columns.js';
+import { externalLabelsOf } from '../../../learning/inference/external-labels.js';
 import type { Decoders } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
 import { type ColumnSurvey, withLeaksOf } from '../../late-columns/survey.js';
@@ -31,6 +32,7 @@ export async function openRefit({
   const stored = await folder?.load();
   if (stored) {
     checkName({ model: stored.header.name }, config);
+    externalLabelsOf(config)?.checkSpec(stored.header.spec, `the window in ${dir}`);
     await source.restoreSections?.(stored.sections);
     await fitted?.restore();
   }
