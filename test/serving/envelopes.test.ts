@@ -27,8 +27,11 @@ test('a table and a topic of wrapped records give one model, which scores both o
   const topic = await kafka.topicOf([...wrapped, { value: null }]);
   const oneBatch = { workers: 1, slowStart: false };
   const table = folder('data.csv', toCsv(records));
-  await train([table, '--workers', 1, '--set', 'training.slowStart=false', '--out', folder('of-table')]);
-  const pipeline = kafka.pipeline(topic, { training: oneBatch, publish: { file: 'of-topic' } });
+  // The default optimiser blends its lanes in one way for files and in another for a topic.
+  const model = { optimizer: { type: 'ftrl' } };
+  const settings = folder('table.yaml', { source: { files: [table] }, training: oneBatch, model });
+  await train(['--pipeline', settings, '--out', folder('of-table')]);
+  const pipeline = kafka.pipeline(topic, { training: oneBatch, model, publish: { file: 'of-topic' } });
   expect(await learnAll(folder('learn.yaml', pipeline))).toMatchObject({ examples: 300, rejected: 0 });
   const expected = await printed(folder('of-table'), toCsv(records).split('\n'));
   const ofTopic = await printed(folder('of-topic'), toCsv(records).split('\n'));

@@ -29,14 +29,14 @@ function describeJoin({ examples, outcomes }: JoinCounts): string {
   return `Joined examples: ${list(examples)}; outcomes: ${list(outcomes)}`;
 }
 
-/** Labels each example by whether an outcome with its key arrives within a window. */
+/** Labels each example by the outcomes with its key that arrive within a window. */
 export const labelJoin: Extension & ShardComponent = {
   kind: 'extension',
   name: 'label-join',
   settings,
   shard: shardPlugin,
   isEnabled: ({ outcomes }) => outcomes !== undefined,
-  externalLabels: ({ outcomes }: PipelineConfig) => outcomes && joinedLabels(outcomes),
+  externalLabels: (config: PipelineConfig) => config.outcomes && joinedLabels(config, config.outcomes),
   inputs: ({ outcomes }) => (outcomes ? [outcomes.input] : []),
   kafkaRights(config) {
     const kafka = config.outcomes?.source.kafka;

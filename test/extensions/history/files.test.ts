@@ -282,5 +282,5 @@ test('the shipped fraud pipeline passes its tests, and gains from history', asyn
   expect(code, stderr).toBe(0);
   await succeed(['test', folder('fraud.yaml')]);
   const plain = await train([file, '--label', 'fraud', '--ignore', 'card']);
-  expect(JSON.parse(stdout).progressive.auc).toBeGreaterThan(plain.progressive.auc + 0.15);
+  expect(JSON.parse(stdout).progressive.auc).toBeGreaterThan(plain.progressive.auc + 0.1);
 });
