@@ -2,6 +2,8 @@
 //
 // A fraudulent payment looks almost ordinary by itself. It stands out only against the history of its card or its
 // merchant: thieves pay in bursts, spend more than the owner does, and favour a few merchants for some days.
+import { seededRandom } from './seeded-random.mjs';
+
 const [days = 30, seed = 1] = process.argv.slice(2).map(Number);
 
 const MINUTE = 60_000;
@@ -13,17 +15,7 @@ const SESSIONS_A_DAY = 4000;
 const THEFTS_A_DAY = 25;
 const COUNTRIES = ['DE', 'FR', 'GB', 'IT', 'NL', 'PL', 'SE', 'ES'];
 
-let state = seed >>> 0;
-
-/** A linear congruential generator, so that a seed always gives the same payments. */
-function random() {
-  state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
-  return (state + 0.5) / 2 ** 32;
-}
-
-const below = (count) => Math.floor(random() * count);
-const anyOf = (items) => items[below(items.length)];
-const normal = () => Math.sqrt(-2 * Math.log(random())) * Math.cos(2 * Math.PI * random());
+const { random, below, anyOf, normal } = seededRandom(seed);
 
 const cards = Array.from({ length: CARDS }, (_, index) => ({
   id: `card-${index}`,
