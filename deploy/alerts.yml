@@ -12,7 +12,7 @@ groups:
           description: "{{ $labels.remedy }}"
           runbook: docs/runbook.md#fresheterror
       - alert: FreshetWarning
-        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|settling|column_leaks|no_model|shard_unavailable"}
+        expr: freshet_problem{severity="warning", code!~"paused|backfilling|guard_holding|settling|column_leaks|requests_differ|no_model|shard_unavailable"}
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -65,6 +65,19 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }}: a new column gives the label away, and is not learned"
           runbook: docs/runbook.md#freshetcolumnleaks
+      # Each server judges its own requests. The remedy is that of the server's problem.
+      - alert: FreshetRequestsDiffer
+        expr: |
+          max by (pipeline, column, reason, remedy) (
+            freshet_request_column_differs
+            * on (pipeline, instance) group_left (remedy) freshet_problem{code="requests_differ"}
+          )
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }}: requests differ from training in {{ $labels.column }}: {{ $labels.reason }}"
+          description: "{{ $labels.remedy }}"
+          runbook: docs/runbook.md#freshetrequestsdiffer
 
   - name: freshet-guard
     rules:

@@ -4,6 +4,7 @@ import { kafkaTopics } from '../connectors/kafka/index.js';
 import { simulator } from '../connectors/simulator/index.js';
 import { backfill } from '../extensions/backfill/index.js';
 import { challengers } from '../extensions/challengers/index.js';
+import { dataHealth } from '../extensions/data-health/index.js';
 import { guard } from '../extensions/guard/index.js';
 import { history } from '../extensions/history/index.js';
 import { labelJoin } from '../extensions/label-join/index.js';
@@ -45,6 +46,7 @@ registerComponents([
   history,
   guard,
   challengers,
+  dataHealth,
   publishing,
   statusPage,
 ]);

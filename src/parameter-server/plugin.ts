@@ -19,6 +19,8 @@ export interface ShardPlugin<Section extends CheckpointSection = CheckpointSecti
 export interface SectionDeclaration<Section = CheckpointSection> {
   /** The section's key in the checkpoint header, and in `Model.sections`. */
   readonly key: string;
+  /** How many of a model's segments can have a frame, from the first. By default all can. */
+  readonly segments?: number;
   /** Each shard state creates a section of its own. */
   create(shardIndex: number, shardCount: number): Section;
   /** Whether a shard that is seeded from a model needs this frame. By default every shard gets every frame. */

@@ -5,6 +5,7 @@ import { within } from '../base/waiting.js';
 import type { StrongFeature } from '../learning/model.js';
 import { checkEncoding } from '../learning/model-file.js';
 import { servedSpecOf, specOf } from '../parameter-server/client/cluster.js';
+import { liveSections } from '../parameter-server/client/sections.js';
 import type { ShardClient } from '../parameter-server/client/shard-client.js';
 import { strongestInShards } from '../parameter-server/client/strongest.js';
 import { championStateIn, examplesOf, modelEntriesOf, newestSettings } from '../parameter-server/model-set.js';
@@ -60,7 +61,12 @@ export class LiveShards implements ModelSource {
     const pull: Weights['pull'] = (keys) => this.pull(keys, entry, waitsEnded);
     const weights: Weights = { shardCount: this.monitor.shards.length, pull };
     model.predictor ??= model.predictors.over(
-      { name: entry.name, spec: model.formerSpec ?? servedSpecOf(entry, this.statuses()), examples },
+      {
+        name: entry.name,
+        spec: model.formerSpec ?? servedSpecOf(entry, this.statuses()),
+        examples,
+        sections: this.sections(),
+      },
       weights,
     );
     return model.predictor;
@@ -93,6 +99,15 @@ export class LiveShards implements ModelSource {
 
   async close(): Promise<void> {
     this.monitor.close();
+  }
+
+  /** A shard that has a problem is not asked, as it may hang. */
+  private sections(): Predictor['sections'] {
+    const usable = this.monitor.shards.filter(({ problem }) => !problem);
+    return liveSections(
+      usable.map(({ client }) => client),
+      usable.flatMap(({ status }) => status ?? []),
+    );
   }
 
   private champion(): LiveModel {

@@ -30,15 +30,15 @@ export class Predictors {
 
   /** The predictor's version is the same wherever the same weights are loaded. */
   async load(model: Model): Promise<Predictor> {
-    const predictor = await this.loadScorer(model);
+    const predictor = { ...(await this.loadScorer(model)), sections: model.sections };
     if (!model.spec.supplied) return predictor;
     const snapshot = this.supplierOf?.() ? undefined : await openSupplier(model);
     return withSuppliedColumns(predictor, () => this.supplierOf?.() ?? snapshot);
   }
 
   /** Returns a predictor that reads keyed weights from a table or from live shards. */
-  over(header: ModelHeader, weights: Weights, version = String(header.examples)): Predictor {
-    const predictor = this.scorerOver(header, weights, version);
+  over(header: ModelHeader & Pick<Model, 'sections'>, weights: Weights, version = String(header.examples)): Predictor {
+    const predictor = { ...this.scorerOver(header, weights, version), sections: header.sections };
     return header.spec.supplied ? withSuppliedColumns(predictor, () => this.supplierOf?.()) : predictor;
   }
 

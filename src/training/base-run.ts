@@ -13,7 +13,7 @@ import type { Server } from '../serving/server.js';
 import { kafkaRightsOf, openDeadLetters, openSource } from './input/open-source.js';
 import { InputHealth } from './input/rejections/input-health.js';
 import { Rejections } from './input/rejections/rejections.js';
-import { enabledExtensions } from './interfaces/extension.js';
+import { enabledExtensions, publishedFilesOf } from './interfaces/extension.js';
 import type { RunContext, RunEvent, RunningExtension } from './interfaces/run-context.js';
 import { supervised } from './interfaces/supervised.js';
 import { leakProblems, type WithheldColumns } from './late-columns/report.js';
@@ -26,6 +26,9 @@ import type { BatchResult } from './workers/batch-result.js';
 
 export const wantsListeners = ({ http, admin, grpc, serving }: PipelineConfig, options: TrainerOptions): boolean =>
   Boolean(options.isService || http.listen || admin.listen || grpc.listen || serving.kafka);
+
+export const modelOutlivesRun = (config: PipelineConfig, options: TrainerOptions): boolean =>
+  Boolean(options.out || publishedFilesOf(config).path || config.state.dir || config.shards.addresses);
 
 const STARTING: Problem = {
   code: 'starting',
@@ -95,6 +98,7 @@ export abstract class BaseRun implements PipelineView {
       config,
       log: options.log,
       view: this,
+      mayBeServed: wantsListeners(config, options) || modelOutlivesRun(config, options) || Boolean(options.observer),
       results$: supervised(results$, fail),
       events$: supervised(events$, fail),
       emit: (event) => events$.next(event),

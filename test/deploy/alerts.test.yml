@@ -80,6 +80,29 @@ tests:
               summary: "a: site is missing from 90% more of the rows than usual"
               runbook: docs/runbook.md#freshetcolumnmissing
 
+  - name: requests that keep differing, once for all servers, and not a passing difference or a large distance
+    interval: 1m
+    input_series:
+      - { series: 'freshet_request_column_differs{pipeline="a",instance="s1",column="price",reason="range"}', values: 1x30 }
+      - { series: 'freshet_request_column_differs{pipeline="a",instance="s2",column="price",reason="range"}', values: 1x30 }
+      - { series: 'freshet_request_column_differs{pipeline="a",instance="s2",column="site",reason="absent"}', values: 1x5 stale }
+      - { series: 'freshet_request_column_distance{pipeline="a",instance="s1",column="item"}', values: 0.9x30 }
+      - series: 'freshet_problem{pipeline="a",instance="s1",code="requests_differ",severity="warning",remedy="Mend it."}'
+        values: 1x30
+      - series: 'freshet_problem{pipeline="a",instance="s2",code="requests_differ",severity="warning",remedy="Mend it."}'
+        values: 1x30
+    alert_rule_test:
+      - { alertname: FreshetRequestsDiffer, eval_time: 9m }
+      - { alertname: FreshetWarning, eval_time: 25m }
+      - alertname: FreshetRequestsDiffer
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { pipeline: a, column: price, reason: range, remedy: Mend it., severity: warning }
+            exp_annotations:
+              summary: "a: requests differ from training in price: range"
+              description: Mend it.
+              runbook: docs/runbook.md#freshetrequestsdiffer
+
   - name: a leaking column, at once and only under its own alert
     interval: 1m
     input_series:

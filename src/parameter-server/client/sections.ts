@@ -10,7 +10,8 @@ type Shard = Pick<ShardClient, 'call'>;
 
 /** Each frame is read when it is needed, so only a few are in memory at a time. */
 export async function* scanSection(shards: Shard[], section: string): AsyncGenerator<Uint8Array> {
-  for (let segment = 0; segment < SEGMENTS; segment++) {
+  const segments = sectionDeclarations().find(({ key }) => key === section)?.segments ?? SEGMENTS;
+  for (let segment = 0; segment < segments; segment++) {
     const replies = await settleAll(shards.map((shard) => shard.call({ scan: { segment, section } })));
     yield* replies.flatMap(({ scanned }) => scanned?.frame ?? []);
   }

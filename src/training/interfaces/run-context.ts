@@ -1,7 +1,8 @@
 import type { Observable } from 'rxjs';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import type { Decoders } from '../../records/parser.js';
+import type { Model } from '../../learning/model.js';
+import type { Decoders, Records } from '../../records/parser.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import type { Commands } from '../../serving/commands.js';
@@ -29,6 +30,8 @@ export interface RunContext {
   readonly config: PipelineConfig;
   readonly log: Log;
   readonly view: PipelineView;
+  /** Whether the model may ever answer requests: in this process, or from a file or a state that outlives the run. */
+  readonly mayBeServed: boolean;
   /** Absent for a solver, which has `latestFit` instead. */
   readonly shards?: ShardGroup;
   latestFit?(): ModelVersion | undefined;
@@ -50,6 +53,14 @@ export interface RunEnd {
   wasStopped: boolean;
 }
 
+/** Follows the records of one fit of a solver. */
+export interface FitWatch {
+  /** The records are valid only during the call. */
+  observe(records: Records): void;
+  /** Returns what the extension keeps with the fitted model. */
+  sections(): Promise<Model['sections']>;
+}
+
 /** What a started extension adds to its run. `ExtensionView` has the hooks for metrics and status. */
 export interface RunningExtension extends ExtensionView {
   /** Commands for operators, by name. */
@@ -59,6 +70,8 @@ export interface RunningExtension extends ExtensionView {
   beforeLearning?(spec: ModelSpec, decoders: Decoders, signal: AbortSignal): Promise<void>;
   /** Sees a batch before a worker does. The returned function receives the results, and holds the batch's credit. */
   watchBatch?(batch: Batch): ((results: BatchResult[]) => Promise<void>) | undefined;
+  /** Runs before each fit of a solver. */
+  watchFit?(spec: ModelSpec, decoders: Decoders): FitWatch;
   /** Receives each example's prediction from before it was learned. The batch waits until this resolves. */
   takePredictions?(messages: PredictionMessage[]): Promise<void>;
   /** Returns the extension's counts for the summary, even of a run that was cut short. */

@@ -25,7 +25,7 @@ export interface PanelTile {
   note: PanelText;
 }
 
-/** A table that needs an operator's attention. The page shows it above the tiles. */
+/** A table. That of a `Panel` needs an operator's attention, so the page shows it above the tiles. */
 export interface PanelCard {
   /** The id of its HTML element. */
   id: string;
@@ -40,6 +40,13 @@ export interface PanelCard {
 export interface Panel {
   tiles: PanelTile[];
   card?: PanelCard;
+}
+
+declare module '../../serving/serving-extension.js' {
+  interface RequestWatch {
+    /** Returns a table that the page shows among the others. */
+    card?(): PanelCard | undefined;
+  }
 }
 
 /** The hook of a model type that the status page calls. */

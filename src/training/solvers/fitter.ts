@@ -6,6 +6,7 @@ import type { LoadedDecoders } from '../../records/decoders.js';
 import type { Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { ColumnSupplier } from '../../serving/column-supplier.js';
+import type { RunningExtension } from '../interfaces/run-context.js';
 import { formatSolver, type SolverFigures } from '../monitoring/solver-figures.js';
 import type { TrainerOptions } from '../run-contract.js';
 import { batchesToScore, openForScoring } from '../scoring/scoring.js';
@@ -15,6 +16,7 @@ import type { DataSet } from './data-set.js';
 import { fitNotingColumns } from './later-columns.js';
 import { SavedProgress } from './saved-progress.js';
 import type { Fit, Solver, SolverJob } from './solver.js';
+import { watchedSolver } from './watched-solver.js';
 
 /** After this many reports, a fit logs at most one a second. */
 const REPORTS_LOGGED_IN_FULL = 1000;
@@ -22,6 +24,7 @@ const REPORTS_LOGGED_IN_FULL = 1000;
 export interface FitterContext
   extends Pick<SolverJob, 'config' | 'validation' | 'workers' | 'memoryLimit' | 'wantsNames'> {
   solver: Solver;
+  extensions: RunningExtension[];
   options: TrainerOptions;
   scope: CleanupScope;
   decoders: LoadedDecoders;
@@ -49,7 +52,7 @@ export class Fitter {
     const { solver, config, options, validation, workers, memoryLimit, wantsNames } = this.context;
     const { log } = options;
     const { dir, every } = config.state;
-    return fitNotingColumns(solver, {
+    return fitNotingColumns(watchedSolver(solver, this.context.extensions, this.context.decoders), {
       config,
       spec,
       data,

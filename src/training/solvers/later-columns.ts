@@ -3,7 +3,7 @@ import type { DataSet } from './data-set.js';
 import type { Fit, Solver, SolverJob } from './solver.js';
 
 /** Runs a fit, and adds to the model's spec any columns that appeared only after the first records. */
-export async function fitNotingColumns(solver: Solver, job: SolverJob): Promise<Fit | undefined> {
+export async function fitNotingColumns(solver: Pick<Solver, 'fit'>, job: SolverJob): Promise<Fit | undefined> {
   const columns = new LaterColumns();
   const data: DataSet = {
     ...job.data,

@@ -74,7 +74,7 @@ test('the page follows a trainer from before its data to its end, behind a token
   await page.shows('#rejected code').toBe(`{"click": \\u202e${MARKUP}}`);
   expect((await page.innerText('body')) + trainer.stderr).not.toContain(OVERRIDE);
   await page.shows('#slices').toContain(MARKUP);
-  await page.shows('#missing tbody').toMatch(/^site\s+[45]\d(\.\d)?%$/);
+  await page.shows('#data-health tbody').toMatch(/^site\s+[45]\d(\.\d)?%/m);
 
   const record = JSON.stringify({ ad: MARKUP, site: 's1' });
   const { predictions } = await ask('v1/predict', `{"instances": [${record}]}`);
