@@ -30,7 +30,7 @@ export class Predictors {
 
   /** The predictor's version is the same wherever the same weights are loaded. */
   async load(model: Model): Promise<Predictor> {
-    const predictor = { ...(await this.loadScorer(model)), sections: model.sections };
+    const predictor = Object.assign(await this.loadScorer(model), { sections: model.sections });
     if (!model.spec.supplied) return predictor;
     const snapshot = this.supplierOf?.() ? undefined : await openSupplier(model);
     return withSuppliedColumns(predictor, () => this.supplierOf?.() ?? snapshot);

@@ -97,6 +97,8 @@ describe('figures', () => {
     const { sampled, columns } = dataStatus(await reportOn(large, []), true);
     expect(Math.abs(sampled.training - 4000)).toBeLessThan(250);
     expect(Math.abs(columns.find(({ name }) => name === 'city').training.missing - 0.25)).toBeLessThan(0.03);
+    expect(columns.filter((column) => column.unseenIsUpperBound).map(({ name }) => name)).toContain('trace');
+    expect(columns.find(({ name }) => name === 'city').unseenIsUpperBound).toBe(false);
     expect(large.frame.length).toBeLessThan(40_000);
     expect(inflateRawSync(large.frame).toString()).not.toMatch(/Oslo|t3-\d/i);
   });

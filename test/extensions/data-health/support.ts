@@ -1,3 +1,4 @@
+import { until } from '../../support/cli.js';
 import { seededRandom } from '../../support/statistics.js';
 
 const CITIES = ['Oslo', 'Lima', 'Kyiv', 'Rome', 'Pune', 'Lyon', 'Cork', 'Graz'];
@@ -28,9 +29,19 @@ export const jsonLines = (rows) => rows.map((row) => `${JSON.stringify(row)}\n`)
 
 export const withoutLabel = (rows) => rows.map(({ bought, ...request }) => request);
 
-export async function predict(url, body) {
-  const headers = { 'content-type': 'application/json' };
-  const reply = await fetch(`${url}/v1/predict`, { method: 'POST', headers, body: JSON.stringify(body) });
-  if (!reply.ok) throw new Error(await reply.text());
-  return reply.json();
+export const asLines = (rows) => rows.map((row) => JSON.stringify(row));
+export const requestLines = (count, change?) => asLines(withoutLabel(orders(2, change)(count)));
+export const findingsIn = ({ dataHealth }) =>
+  Object.fromEntries(dataHealth.columns.flatMap(({ name, differs }) => (differs ? [[name, differs]] : [])));
+
+/** Waits until a process has a status that passes a check. */
+export function statusWhere(running, check) {
+  let status: object;
+  return until(
+    () => `${check} in ${JSON.stringify(status)}\n${running.stderr}`,
+    async () => {
+      status = await running.status();
+      return check(status) && status;
+    },
+  );
 }

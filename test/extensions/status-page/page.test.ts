@@ -59,7 +59,7 @@ test('the page follows a trainer from before its data to its end, behind a token
   expect(Number.parseInt(await page.getAttribute('#first canvas', 'aria-label'), 10)).toBeGreaterThanOrEqual(3);
   expect(await page.cards()).toEqual([
     ...['Rolling AUC', 'Rolling log loss', 'ROC curve', 'Calibration', 'Throughput', 'Lag', 'Strongest features'],
-    ...['Try a prediction', 'Shards', 'Missing values', 'By ad', 'Latest rejected records'],
+    ...['Try a prediction', 'Data health', 'Shards', 'By ad', 'Latest rejected records'],
   ]);
   const colouredPixels = await page.$$eval('canvas:visible', (canvases) =>
     canvases.map((canvas) => {
@@ -116,8 +116,8 @@ test('a regression shows its RMSE while it learns, and a server of its file show
   await expect
     .poll(learning.cards, SOON)
     .toEqual([
-      ...['Rolling RMSE', 'Rolling calibration', 'Throughput', 'Strongest features', 'Try a prediction', 'Shards'],
-      ...['Missing values', 'Latest rejected records'],
+      ...['Rolling RMSE', 'Rolling calibration', 'Throughput', 'Strongest features', 'Try a prediction'],
+      ...['Data health', 'Shards', 'Latest rejected records'],
     ]);
   expect(await learning.innerText('body')).not.toMatch(/AUC|NaN|undefined/);
   await learning.close();

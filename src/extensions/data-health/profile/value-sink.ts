@@ -151,9 +151,8 @@ export class ValueSink implements RecordSink {
     const { reading, role, isLenient } = column.profiled.source;
     if (isPlaceholder(text)) return;
     const items = reading.positions && itemsInCell(text);
-    const numbers = (items ?? [plainAmount(text, reading) ?? String(booleanValueOf(text))])
-      .map(toNumber)
-      .filter(Number.isFinite);
+    const amount = reading.readsAmounts ? plainAmount(text, reading) : undefined;
+    const numbers = (items ?? [amount ?? String(booleanValueOf(text))]).map(toNumber).filter(Number.isFinite);
     for (const number of numbers) this.addNumber(column, number);
     if (items || numbers.length > 0) return;
     if (role === 'number' && !reading.hasTextCodes && !isLenient) throw malformed('a number was expected');

@@ -1,8 +1,8 @@
 import type { ProfiledColumn } from '../profile/columns.js';
 import { type ColumnCounts, totalOf } from '../profile/profile.js';
 import {
-  distance,
   isNumeric,
+  kolmogorovSmirnov,
   magnitudesOf,
   numbersIn,
   presentShare,
@@ -49,7 +49,7 @@ const SPARSE_SHARE = { usual: 0.05, strict: 0.2 };
 const MISSING_GAP = 0.3;
 const FILLED_GAP = 0.5;
 /** Values are a fixed set if fewer than this share are new in training. */
-const FIXED_SET_SHARE = 0.01;
+export const FIXED_SET_SHARE = 0.01;
 /** The share of known values may fall to this part of training's: in a fixed set of values, and in a changing one. */
 const KNOWN_RATIO = { fixed: 0.75, changing: 0.25 };
 /** Values that repeat less often than this are ids, of which requests may know none. */
@@ -191,7 +191,8 @@ export function differenceOf(
     presenceDifference(requests, counts, strict),
   );
   if (presence || followsTime || sampledValues(requests) < MIN_VALUES) return presence;
-  const isMoving = earlier.bins.size > 0 && recent.bins.size > 0 && distance(earlier, recent) >= MOVING_DISTANCE;
+  const isMoving =
+    earlier.bins.size > 0 && recent.bins.size > 0 && kolmogorovSmirnov(earlier.bins, recent.bins) >= MOVING_DISTANCE;
   return (
     unseenDifference(requests, training, isStrict) ??
     againstTraining(training, isStrict, (counts, strict, isRecentAlone) =>

@@ -63,6 +63,7 @@ export function dataStatus(report: DataReport, showsValues: boolean): object {
     name: nameOf(column),
     training: column.training,
     requests: column.requests,
+    unseenIsUpperBound: column.isUnseenUpperBound,
     differs: column.difference?.reason,
   }));
   return { sampled: report.sampled, trainerIsBehind: report.isTrainerBehind, columns };

@@ -30,13 +30,17 @@ function interestOf({ difference, training, requests }: ColumnReport): number {
 }
 
 function rowOf(report: ColumnReport): PanelText[] {
-  const { training, requests, difference } = report;
+  const { training, requests, difference, isUnseenUpperBound } = report;
+  const unseenText = ({ unseen }: ColumnFigures): PanelText => [
+    isUnseenUpperBound && unseen ? '≤ ' : '',
+    share(unseen),
+  ];
   return [
     difference ? `⚠ ${nameOf(report)}: ${FINDINGS[difference.reason]}` : nameOf(report),
     share(training.missing),
     share(requests.missing),
-    share(training.unseen),
-    share(requests.unseen),
+    unseenText(training),
+    unseenText(requests),
     distanceText(training),
     distanceText(requests),
   ];

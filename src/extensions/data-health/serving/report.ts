@@ -2,9 +2,9 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ProfiledColumn } from '../profile/columns.js';
 import { type ColumnCounts, sumOfColumn } from '../profile/profile.js';
 import type { TrainingProfile } from '../profile/training-profile.js';
-import { type Difference, differenceOf, MIN_VALUES, type TrainingCounts } from './differences.js';
+import { type Difference, differenceOf, FIXED_SET_SHARE, MIN_VALUES, type TrainingCounts } from './differences.js';
 import type { RequestWindow } from './request-window.js';
-import { distance, presentShare, sampledValues, unseenShare } from './statistics.js';
+import { distance, mayLackValues, presentShare, sampledValues, unseenShare } from './statistics.js';
 
 /** One ranking request has one context, which says nothing about the others'. */
 const MIN_RANKING_REQUESTS = 5;
@@ -22,6 +22,8 @@ export interface ColumnReport {
   training: ColumnFigures;
   /** `unseen` and `distance` compare the requests with training. */
   requests: ColumnFigures;
+  /** Set if the column has more values than the profile knows, so that fewer may really be unseen. */
+  isUnseenUpperBound?: boolean;
   difference?: Difference;
 }
 
@@ -71,9 +73,11 @@ function reportOn(column: ProfiledColumn, profile: TrainingProfile | undefined, 
   const current = stream && whole.records > stream.windowExamples ? recent : whole;
   const differenceIn = (window: RequestWindow, isStrict: boolean): Difference | undefined =>
     isBehind ? undefined : differenceOf(column, sumOfColumn(window.profiles, key), training, isStrict);
+  const movement = compare(recent, earlier, earlier);
   return {
     column,
-    training: { missing: missingShare(current), ...compare(recent, earlier, earlier) },
+    isUnseenUpperBound: mayLackValues(whole) && (movement.unseen ?? 0) >= FIXED_SET_SHARE,
+    training: { missing: missingShare(current), ...movement },
     requests: { missing: missingShare(requests), ...compare(requests, whole, current) },
     difference:
       differenceIn(instances, false) ??

@@ -12,6 +12,11 @@ export const isNumeric = ({ bins, valueCount }: ColumnCounts): boolean => totalO
 export const sampledValues = (counts: ColumnCounts): number =>
   counts.records > 0 ? counts.sampled * presentShare(counts) : 0;
 
+/** Whether the records had categories or words that the counts lack, because they were not sampled or were dropped. */
+export function mayLackValues({ sampled, records, values, valueCount }: ColumnCounts): boolean {
+  return valueCount > 0 && (records > sampled || totalOf(values) < valueCount);
+}
+
 /** Returns the weight of the categories and words that `known` does not have. */
 export function unknownWeight({ values, valueCount }: ColumnCounts, known: ColumnCounts): number {
   let weight = valueCount;
@@ -30,7 +35,7 @@ export function unseenShare(counts: ColumnCounts, known: ColumnCounts): number {
   return (unknown + outside) / (counts.valueCount + totalOf(counts.bins));
 }
 
-function kolmogorovSmirnov(a: Histogram, b: Histogram): number {
+export function kolmogorovSmirnov(a: Histogram, b: Histogram): number {
   const totalA = totalOf(a);
   const totalB = totalOf(b);
   let gap = 0;
@@ -42,10 +47,12 @@ function kolmogorovSmirnov(a: Histogram, b: Histogram): number {
   return largest;
 }
 
-function totalVariation(a: ColumnCounts, b: ColumnCounts): number {
+/** A sample cannot tell the distance if every value is rare, as ids are. */
+function totalVariation(a: ColumnCounts, b: ColumnCounts): number | undefined {
   const common = new Set<number>();
   for (const { values, valueCount } of [a, b])
     for (const [value, weight] of values) if (weight >= COMMON_SHARE * valueCount) common.add(value);
+  if (common.size === 0) return undefined;
   let sum = 0;
   let gapOfRareValues = 0;
   for (const value of common) {
@@ -57,9 +64,9 @@ function totalVariation(a: ColumnCounts, b: ColumnCounts): number {
 }
 
 /** Returns how far apart the values are, from 0 for the same distribution to 1 for nothing in common. */
-export function distance(a: ColumnCounts, b: ColumnCounts): number {
+export function distance(a: ColumnCounts, b: ColumnCounts): number | undefined {
   if (isNumeric(a) !== isNumeric(b)) return 1;
-  return Math.min(1, isNumeric(a) ? kolmogorovSmirnov(a.bins, b.bins) : totalVariation(a, b));
+  return isNumeric(a) ? kolmogorovSmirnov(a.bins, b.bins) : totalVariation(a, b);
 }
 
 /** Numbers and their weights, in ascending order. */

@@ -62,8 +62,8 @@ export class OnlineWatch implements RunningExtension {
     const sample = batch.epoch === 0 && !batch.isReplay ? this.sampler?.draw(batch) : undefined;
     if (!sample) return undefined;
     return async (results) => {
-      // A batch that was lost is read again.
-      if (results.length === 0 || results.some(({ status }) => status === 'lost')) return;
+      // A batch that was lost is read again, and one that a shard already had was sampled before.
+      if (results.length === 0 || results.some(({ status }) => status === 'lost' || status === 'replayed')) return;
       this.hasSampled = true;
       this.sampler?.add(sample);
     };
