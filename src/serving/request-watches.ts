@@ -1,21 +1,39 @@
 import type { Registry } from 'prom-client';
-import { componentsOf } from '../base/components.js';
 import type { Problem } from '../base/health.js';
-import { createRegistry, defineMetric } from '../base/metrics.js';
+import { createRegistry, type DefineMetric, defineMetric } from '../base/metrics.js';
 import type { Records } from '../records/parser.js';
 import type { ModelSpec } from '../records/spec.js';
 import type { Query } from './instances.js';
 import type { Scores } from './predictor.js';
-import type { RequestWatch, ServingContext, ServingExtension } from './serving-extension.js';
+
+/** The records of one request for predictions from the default model. They are valid only during the call. */
+export interface ScoredRequest {
+  spec: ModelSpec;
+  /** With their supplied columns. Those of other requests may be among them. */
+  records: Records;
+  /** The indices of the request's records that got a prediction. */
+  scored: number[];
+  /** Whether the records are candidates. */
+  isRanking: boolean;
+  /** The fields that the model does not know, by record. */
+  unknownFields: ReadonlyMap<number, string[]>;
+}
+
+/** Sees the requests of every transport. Without `showsValues`, what it reports has nothing that came from a record. */
+export interface RequestWatch {
+  /** Whether `observe` should get the next request. Callers wait for both. */
+  wantsRequest(): boolean;
+  observe(request: ScoredRequest): void;
+  problems(): Problem[];
+  defineMetrics(define: DefineMetric, showsValues: boolean): void;
+  /** Returns its part of `/v1/status`. */
+  status(showsValues: boolean): object;
+  close(): void;
+}
 
 /** The extensions that watch the requests of one server, taken together. */
 export class RequestWatches {
   readonly all: RequestWatch[] = [];
-
-  async open(server: ServingContext): Promise<void> {
-    for (const extension of componentsOf<ServingExtension>('extension'))
-      if (extension.watchRequests) this.all.push(await extension.watchRequests(server));
-  }
 
   /** Takes records that were scored together. `entries` has the query of each, and a query's records are adjacent. */
   observe(spec: ModelSpec, requested: Records, scores: Scores<unknown>, entries: { query: Query }[]): void {

@@ -1,7 +1,6 @@
 import type { Observable } from 'rxjs';
 import type { Problem } from '../../base/health.js';
 import type { Log } from '../../base/log.js';
-import type { Model } from '../../learning/model.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import type { Loss, ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
@@ -57,8 +56,8 @@ export interface RunEnd {
 export interface FitWatch {
   /** The records are valid only during the call. */
   observe(records: Records): void;
-  /** Returns what the extension keeps with the fitted model. */
-  sections(): Promise<Model['sections']>;
+  /** Returns the frames that the extension keeps with the fitted model, by the key of their section. They are small. */
+  sections(): Promise<Record<string, Uint8Array[]>>;
 }
 
 /** What a started extension adds to its run. `ExtensionView` has the hooks for metrics and status. */

@@ -42,7 +42,7 @@ export interface Panel {
   card?: PanelCard;
 }
 
-declare module '../../serving/serving-extension.js' {
+declare module '../../serving/request-watches.js' {
   interface RequestWatch {
     /** Returns a table that the page shows among the others. */
     card?(): PanelCard | undefined;

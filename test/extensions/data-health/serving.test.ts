@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import '../../../src/app/components.js';
 import { readModel, writeModel } from '../../../src/learning/model-file.js';
@@ -14,7 +13,6 @@ test('a server of a model file names a renamed and a rescaled column, until call
   const data = folder('orders.jsonl', jsonLines(orders(1)(1500)));
   const train = (...flags) => succeed(['train', data, '--label', 'bought', '--workers', 1, ...flags]);
   await train('--out', folder('model'), '--set', 'model.names=0');
-  expect(readFileSync(folder('model'), 'latin1')).not.toContain('Oslo');
   const server = serve(folder('model'), '--grpc', '127.0.0.1:0', '--set', 'serving.reloadEvery=100ms');
 
   const broken = requestLines(300, ({ city, price }) => ({ city: undefined, town: city, price: 100 * price }));

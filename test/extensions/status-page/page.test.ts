@@ -129,7 +129,7 @@ test('a regression shows its RMSE while it learns, and a server of its file show
   await page.shows('#state').toBe('Serving');
   expect(await page.innerText('#about')).toContain(`serves ${folder('model')}`);
   await page.shows('#strongest tbody code >> nth=0').toBe('home=villa');
-  expect(await page.cards()).toEqual(['Throughput', 'Strongest features', 'Try a prediction']);
+  await expect.poll(page.cards, SOON).toEqual(['Throughput', 'Strongest features', 'Try a prediction', 'Data health']);
   await page.click('#try button');
   await page.shows('#answer .figure').toMatch(/^(89|90)\d(\.\d+)?$/);
   expect(await page.inputValue('#record')).toBe('|home villa');

@@ -4,7 +4,8 @@ import type { DefineMetric } from '../../../base/metrics.js';
 import { rateLimited } from '../../../base/rate-limited.js';
 import { sleep } from '../../../base/waiting.js';
 import type { Model, SectionFrames } from '../../../learning/model.js';
-import type { RequestWatch, ScoredRequest, ServingContext } from '../../../serving/serving-extension.js';
+import type { RequestWatch, ScoredRequest } from '../../../serving/request-watches.js';
+import type { ServingContext } from '../../../serving/serving-extension.js';
 import type { PanelCard } from '../../../training/monitoring/panel.js';
 import type { PipelineView } from '../../../training/monitoring/view.js';
 import { profiledColumns } from '../profile/columns.js';
@@ -22,9 +23,10 @@ declare module '../../../training/monitoring/view.js' {
   }
 }
 
-/** The report is made at most this often, and less often for a model with very many columns. */
+/** The report is made at most this often, and less often for a model with many columns. */
 const REPORT_EVERY_MS = 1000;
-const MS_PER_COLUMN = 20;
+const MS_PER_COLUMN = 80;
+const REWORD_EVERY_MS = 10_000;
 /** The profile is at the end of a model file, which may be large. So a load is followed by a rest many times as long. */
 const LOAD_REST = { factor: 20, mostMs: 60_000 };
 
@@ -39,6 +41,8 @@ async function firstFrameOf(frames: SectionFrames | undefined): Promise<Buffer |
 export class DataMonitor implements RequestWatch {
   private report = NO_REPORT;
   private problem: Problem | undefined;
+  private latestProblem: Problem | undefined;
+  private shownAt = 0;
   private loaded: { frames?: SectionFrames; frame?: Buffer; profile?: TrainingProfile } = {};
   private nextLoadAt = 0;
   /** What the report was made from, so that an idle process does not make it again. */
@@ -65,6 +69,7 @@ export class DataMonitor implements RequestWatch {
   }
 
   problems(): Problem[] {
+    if (performance.now() - this.shownAt >= REWORD_EVERY_MS) this.showLatestProblem();
     return this.problem ? [this.problem] : [];
   }
 
@@ -129,16 +134,22 @@ export class DataMonitor implements RequestWatch {
     this.nextLoadAt = startedAt + Math.min(LOAD_REST.mostMs, LOAD_REST.factor * (performance.now() - startedAt));
   }
 
-  /** The cause keeps the figures that it began with, so that a notice does not change by the second. */
+  /** The cause is reworded only at an interval while the same columns differ, so that a notice can be read. */
   private adopt(report: DataReport): void {
+    const differing = report.columns.filter(({ difference }) => difference);
+    const findings = String(differing.map(({ column, difference }) => [column.key, difference?.reason]));
+    const isSame = findings === this.findings;
     this.report = report;
-    const findings = report.columns.flatMap(({ column, difference }) =>
-      difference ? [column.key, difference.reason] : [],
-    );
-    if (String(findings) === this.findings) return;
-    this.findings = String(findings);
-    this.problem = problemOf(report);
+    this.findings = findings;
+    this.latestProblem = problemOf(report);
+    if (isSame) return;
+    this.showLatestProblem();
     if (this.problem) this.warn(`Requests differ from training. ${this.problem.cause}`);
     else this.server.serving.log.info('Requests are no longer reported to differ from training');
+  }
+
+  private showLatestProblem(): void {
+    this.problem = this.latestProblem;
+    this.shownAt = performance.now();
   }
 }

@@ -1,14 +1,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
-import type { ScoredRequest } from '../../../serving/serving-extension.js';
+import type { ScoredRequest } from '../../../serving/request-watches.js';
 import type { ColumnCounts, Profile } from '../profile/profile.js';
 import { copyChosen, Profiler } from '../profile/profiler.js';
 import type { TrainingProfile } from '../profile/training-profile.js';
 import { RequestWindow } from './request-window.js';
 
 /** Requests are sampled within an allowance of records, in which a large record counts once for each kilobyte. */
-const ALLOWANCE = { most: 2000, perSecond: 200, bytesPerRecord: 1024 };
+const ALLOWANCE = { most: 2000, perSecond: 100, bytesPerRecord: 1024 };
 /** The candidates of one request share a context, so a few of them say as much about it as all would. */
 const CANDIDATES_PER_REQUEST = 4;
 /** Of a request with many instances, enough are sampled to tell whether they share a context. */

@@ -22,9 +22,9 @@ export function watchFits({ view, log, latestFit }: RunContext): RunningExtensio
           const sample = sampler.draw(records);
           if (sample) sampler.add(sample);
         },
-        async sections() {
+        async sections(): Promise<Record<string, Uint8Array[]>> {
           await sampler.flush();
-          return profile.recent.length > 0 ? { [PROFILE_SECTION]: [profile.encode()] } : undefined;
+          return profile.recent.length > 0 ? { [PROFILE_SECTION]: [profile.encode()] } : {};
         },
       };
     },

@@ -1,4 +1,5 @@
-import { FreshetError } from '../../../base/errors.js';
+import { FreshetError, messageOf } from '../../../base/errors.js';
+import { rateLimited } from '../../../base/rate-limited.js';
 import { sleep, within } from '../../../base/waiting.js';
 import type { Model } from '../../../learning/model.js';
 import type { Cluster } from '../../../parameter-server/client/cluster.js';
@@ -109,10 +110,11 @@ export class OnlineWatch implements RunningExtension {
 
   private async keepSending(): Promise<void> {
     const { signal } = this.closing;
+    const warn = rateLimited((line) => this.run.log.warn(line));
     for (;;) {
       await sleep(SEND_EVERY_MS, signal);
       if (signal.aborted) return;
-      await this.send();
+      await this.send().catch((error: unknown) => warn(`Data health could not report a sample: ${messageOf(error)}`));
     }
   }
 

@@ -4,15 +4,19 @@ import { rateLimited } from '../../../base/rate-limited.js';
 import { mix } from '../../../records/features/hash.js';
 import type { Decoders, Records } from '../../../records/parser.js';
 import type { ModelSpec } from '../../../records/spec.js';
+import { watchedColumns } from '../../../training/workers/data-profile.js';
 import type { Profile } from '../profile/profile.js';
 import { copyChosen, Profiler } from '../profile/profiler.js';
 import { PART_RECORDS } from '../profile/training-profile.js';
 
-/** Data of a known size gives about this many records, evenly spread. Other data gives all of its first so many. */
-const FULL_SAMPLE = 4000;
-/** After those, each sampled record stands for this share of the records so far, up to `MAX_STRIDE` of them. */
-const STRIDE_PER_RECORD = 1 / 500;
-const MAX_STRIDE = 2048;
+/**
+ * Data of a known size gives a full sample, evenly spread, and other data gives its first records as one. A sample costs by
+ * its cells, so that of wide records has fewer of them.
+ */
+const FULL_SAMPLE = { cells: 48_000, least: 1000, most: 4000 };
+/** After that, records are drawn as if this share of a full sample were spread over all records so far. */
+const LATER_SHARE = 0.2;
+const MAX_STRIDE = 4096;
 /** A stream is sampled at least this often, so that its recent records are recent however long it has run. */
 const STREAM_RECORDS_PER_SECOND = 100;
 /** Samples are dropped while this much waits, as when a schema registry does not answer. */
@@ -33,6 +37,7 @@ export interface SamplerOptions {
 
 /** Draws a sample of the training records, and profiles it in parts while training goes on. */
 export class Sampler {
+  private fullSample = FULL_SAMPLE.most;
   private seen = 0;
   private draws = 0;
   private drawnAt = performance.now();
@@ -47,6 +52,8 @@ export class Sampler {
 
   /** Sets how the samples that are added from now on are read. */
   use(spec: ModelSpec, decoders: Decoders): void {
+    const { cells, least, most } = FULL_SAMPLE;
+    this.fullSample = Math.max(least, Math.min(most, cells / watchedColumns(spec).length));
     this.enqueue(() => {
       this.endPart();
       this.reading = { profiler: new Profiler(spec, 'learn', decoders), decoders };
@@ -96,9 +103,9 @@ export class Sampler {
   private strideFor(count: number): number {
     const { expectedRecords = 0, isStream } = this.options;
     // The size may be a poor estimate.
-    if (!isStream && this.seen < 2 * expectedRecords) return Math.max(1, expectedRecords / FULL_SAMPLE);
+    if (!isStream && this.seen < 2 * expectedRecords) return Math.max(1, expectedRecords / this.fullSample);
     const seen = this.seen + count;
-    const stride = seen <= FULL_SAMPLE ? 1 : Math.min(MAX_STRIDE, seen * STRIDE_PER_RECORD);
+    const stride = seen <= this.fullSample ? 1 : Math.min(MAX_STRIDE, seen / (LATER_SHARE * this.fullSample));
     if (!isStream) return stride;
     const now = performance.now();
     const due = (STREAM_RECORDS_PER_SECOND * Math.min(1000, now - this.drawnAt)) / 1000;
