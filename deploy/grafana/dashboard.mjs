@@ -18,6 +18,7 @@ const p99 = (name, by = '') =>
 const cluster = (figure) => `max(${own(`rolling_${figure}`, 'scope="cluster"', 'role!="challenger"')})`;
 const byModel = (selector, legend = '') => ({ [`{{model}}${legend}`]: `max by (model) (${selector})` });
 const byResult = (name) => ({ '{{result}}': `sum by (result) (${rate(own(name))})` });
+const topColumns = (series) => `topk(10, max by (column) (${series}))`;
 const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${expression})` });
 
 const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
@@ -121,6 +122,38 @@ const ROWS = {
       'short',
       { all: `sum(increase(${own('interruptions_total')}[5m]))` },
       'Rebalances and outages in five minutes.',
+    ],
+  ],
+  'Data health': [
+    [
+      'Columns in which requests differ',
+      'short',
+      { '{{column}}: {{reason}}': `sum by (column, reason) (${own('request_column_differs')})` },
+      'The servers that report each difference from training. It is empty while all is well.',
+    ],
+    [
+      'Missing more often in requests',
+      'percentunit',
+      { '{{column}}': topColumns(`${own('request_column_missing_ratio')} - ${own('column_missing_ratio')}`) },
+      'The share of requests without a value, minus that of training.',
+    ],
+    [
+      'Unseen more often in requests',
+      'percentunit',
+      { '{{column}}': topColumns(`${own('request_column_unseen_ratio')} - ${own('column_unseen_ratio')}`) },
+      'The share of the requests’ values that training did not have, minus the share that is new in training.',
+    ],
+    [
+      'Distance of requests from training',
+      'short',
+      { '{{column}}': topColumns(own('request_column_distance')) },
+      'From 0 for the same distribution to 1 for nothing in common.',
+    ],
+    [
+      'Distance of recent training from earlier',
+      'short',
+      { '{{column}}': topColumns(own('column_distance')) },
+      'From 0 for the same distribution to 1 for nothing in common.',
     ],
   ],
   'Label join': [

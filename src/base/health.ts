@@ -17,6 +17,7 @@ export const PROBLEM_TITLES = {
   guard_holding: 'Held by the guard',
   settling: 'Changed features are settling',
   column_leaks: 'A column gives the label away',
+  requests_differ: 'Requests differ from training',
   publishing_failing: 'Publishing failing',
   model_file_unusable: 'Model file unusable',
   paused: 'Paused',

@@ -40,6 +40,8 @@ export interface MonitoredProcess {
   /** Returns the problems of scoring a topic, in a process that only serves. A trainer's own problems include them. */
   scoringProblems(): Problem[];
   isStopping(): boolean;
+  /** Returns what is wrong with the requests themselves. */
+  requestProblems?(): Problem[];
   /** Whether a prediction would be answered just now. */
   canAnswer(): boolean;
 }
@@ -97,6 +99,7 @@ export class HealthMonitor {
       severity === 'error' ? isAnyError(trainerProblems, code) : trainerProblems.some((other) => other.code === code);
     const problems = [
       ...(isStopping() ? [STOPPING] : []),
+      ...(this.process.requestProblems?.() ?? []),
       ...trainerProblems.filter(({ code, severity }) => severity === 'error' || !isAnyError(modelProblems, code)),
       ...modelProblems.filter((problem) => !trainerWins(problem)),
     ].sort(bySeriousness);

@@ -1,5 +1,5 @@
 import type { Problem } from '../base/health.js';
-import type { StrongFeature } from '../learning/model.js';
+import type { Model, StrongFeature } from '../learning/model.js';
 import type { Prediction } from '../learning/model-batch.js';
 import type { Status } from '../parameter-server/rpc/generated/shard.js';
 import type { Records, Rejected } from '../records/parser.js';
@@ -36,6 +36,8 @@ export interface Scores<Result> {
   /** Indexed by record. A rejected, filtered or blank record has no result. */
   results: (Result | undefined)[];
   ids: Map<number, string>;
+  /** The records with their supplied columns, if those were looked up. */
+  records?: Records;
   rejected: Rejected[];
   filtered: number[];
   /** The fields that the model does not know, by record. A record that has only such fields is rejected. */
@@ -50,6 +52,8 @@ export interface Predictor {
   readonly version: string;
   readonly examples: number;
   readonly spec: ModelSpec;
+  /** What components keep with the model. It is read on demand, and may then be of a later version. */
+  readonly sections?: Model['sections'];
   /** Set for a model with keyed weights. */
   readonly weights?: Weights;
   /** Set for a model with supplied columns. */

@@ -14,7 +14,7 @@ import { addPredictionRoutes } from './http-routes.js';
 import { describeModel, ServingMetrics } from './metrics.js';
 import type { ModelSource } from './predictor.js';
 import { PredictionService } from './service.js';
-import type { ServingExtension } from './serving-extension.js';
+import type { ServingContext, ServingExtension } from './serving-extension.js';
 import type { ServerConfig } from './settings.js';
 import { API_METHODS, type TransportContext } from './transport.js';
 
@@ -63,6 +63,7 @@ export class Server {
       scoringProblems: () => registryProblems([config.input]),
       isStopping: () => this.isStopping,
       canAnswer: () => service.isReady,
+      requestProblems: () => service.watches.problems(),
     });
   }
 
@@ -82,6 +83,8 @@ export class Server {
   private async listen(): Promise<void> {
     const { http, admin, grpc, serving } = this.config;
     const { security, urls, log } = this;
+    for (const extension of componentsOf<ServingExtension>('extension'))
+      if (extension.watchRequests) this.serving.service.watches.all.push(await extension.watchRequests(this.context()));
     this.serving.metrics.open('http');
     urls.http = await this.listenHttp('http.listen', http.listen, security, !admin.listen);
     urls.admin = admin.listen
@@ -104,6 +107,7 @@ export class Server {
   async close(): Promise<void> {
     const { service, timeout } = this.serving;
     this.isStopping = true;
+    service.watches.close();
     await service.drain(timeout);
     // The listeners close in parallel, since gRPC and Kafka may each wait for their peers.
     await Promise.allSettled(this.listeners.map(async (listener) => listener.close()));
@@ -191,21 +195,22 @@ export class Server {
       const printed = problems.map((problem) => ({ ...problem, cause: printable(problem.cause) }));
       return reply.code(isReady ? 200 : 503).send(describeHealth(isReady, printed));
     });
+    const watched = service.watches.createMetrics(config.name, showsValues);
     app.get('/metrics', async (_, reply) => {
       const parts = await Promise.all([trainer?.metrics(showsValues) ?? '', metrics.render(), monitor.renderMetrics()]);
-      return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(parts.join(''));
+      return reply.type(Registry.PROMETHEUS_CONTENT_TYPE).send(parts.join('') + (await watched.metrics()));
     });
     app.get('/v1/status', () => {
       const health = monitor.health(showsValues);
       const details = trainer ? trainer.status(showsValues) : describeModel(service);
-      return { pipeline: config.name, ...details, ready: health.ready, health };
+      return { pipeline: config.name, ...details, ...service.watches.status(showsValues), ready: health.ready, health };
     });
-    const context = {
-      name: config.name,
-      serving: this.serving,
-      trainer: trainer?.view,
-      health: () => monitor.health(),
-    };
+    const context = this.context();
     for (const extension of componentsOf<ServingExtension>('extension')) await extension.addAdminRoutes?.(app, context);
+  }
+
+  private context(): ServingContext {
+    const { config, serving, trainer, monitor } = this;
+    return { name: config.name, serving, trainer: trainer?.view, health: () => monitor.health() };
   }
 }

@@ -6,6 +6,7 @@ import { InstanceReader, type PreparedInstance, type Query, recordsOf } from './
 import type { Explanation, ModelSource, Prediction, Predictor, Scores } from './predictor.js';
 import { RawRecordDecoder } from './raw-records.js';
 import { lateRefusal, noSuchModel, Refusal } from './refusal.js';
+import { RequestWatches } from './request-watches.js';
 import type { ServingConfig } from './settings.js';
 import { UnknownFieldLog } from './unknown-fields.js';
 
@@ -80,6 +81,7 @@ function fieldOf(message: string): string | undefined {
 export class PredictionService {
   /** Requests that have been admitted and not yet answered. */
   inFlight = 0;
+  readonly watches = new RequestWatches();
   private readonly waiting = new Set<QueuedRequest>();
   private isWorking = false;
   private isDraining = false;
@@ -240,6 +242,7 @@ export class PredictionService {
       distributeScores(scores, group);
       missingShards.push(...scores.missingShards.filter((shard) => !missingShards.includes(shard)));
       this.unknownLog.note(scores);
+      if (jobs[0].method === 'predict') this.watches.observe(predictor.spec, records, scores, group);
     }
     for (const [jobIndex, job] of jobs.entries()) job.resolve(answers[jobIndex]);
   }

@@ -13,7 +13,7 @@ export function withSuppliedColumns(predictor: Predictor, supplierOf: () => Colu
     },
     async predict(requests, deadline) {
       const { records = requests } = await supply(requests);
-      return predictor.predict(records, deadline);
+      return { ...(await predictor.predict(records, deadline)), records };
     },
     async explain(requests, deadline) {
       const { records = requests, valuesOf } = await supply(requests);

@@ -5,7 +5,7 @@ import type { StrongFeature } from '../../learning/model.js';
 import type { ModelStanding } from '../../parameter-server/model-set.js';
 import type { Role } from '../../records/features/columns.js';
 import type { Layout, Loss } from '../../records/spec.js';
-import type { Panel } from '../../training/monitoring/panel.js';
+import type { Panel, PanelCard } from '../../training/monitoring/panel.js';
 import type { RejectedRecord } from '../../training/monitoring/view.js';
 
 /* What the server sends to the status page. It is not a public API, so any release may change it. */
@@ -61,7 +61,6 @@ export interface TrainerReport {
   rejected: Record<string, number>;
   latestRejected: RejectedRecord[];
   curves?: Curves;
-  missing: { column: string; share: number }[];
   readsTopic: boolean;
   sliceColumn?: string;
   /** What the running extensions show. */
@@ -89,6 +88,8 @@ export interface PageReport {
   /** Absent in a process that only serves. */
   trainer?: TrainerReport;
   shards: ShardReport[];
+  /** The tables of the extensions that watch requests. */
+  details: PanelCard[];
   /** Absent until the served model's features have been ranked. */
   strongest?: StrongFeature[];
   /** When the features were ranked, if the model has changed since. */

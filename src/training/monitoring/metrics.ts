@@ -189,9 +189,6 @@ export class Metrics {
 
   private defineData(): void {
     const { view } = this;
-    this.define('column_missing_ratio', 'Share of the latest rows without a value in the column', ['column'], () =>
-      view.data?.missing().map(({ column, share }) => [{ column }, share]),
-    );
     this.define('event_time_lag_seconds', 'How old the latest events were when they were learned', [], () =>
       view.data?.eventLag(),
     );

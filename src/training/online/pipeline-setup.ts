@@ -1,7 +1,7 @@
 import { openLink } from '../../parameter-server/rpc/endpoint.js';
 import type { ShardLink } from '../../parameter-server/rpc/link.js';
 import type { Source } from '../../records/stream/source.js';
-import { publishedFilesOf } from '../interfaces/extension.js';
+import { modelOutlivesRun } from '../base-run.js';
 import { createProfilePlan } from '../monitoring/profile-plan.js';
 import type { OrderedOutput } from '../pipeline/ordered-output.js';
 import type { PipelineSetup } from '../pipeline/setup.js';
@@ -17,12 +17,11 @@ function profilePlanOf({
   hasListeners,
 }: TrainerResources): PipelineSetup['profile'] {
   const { cluster } = shards;
-  const modelOutlivesRun = options.out || publishedFilesOf(config).path || config.state.dir || config.shards.addresses;
   return createProfilePlan({
     config,
     source,
     wantsMetrics: hasListeners,
-    wantsNames: config.model.names > 0 && (hasListeners || Boolean(modelOutlivesRun)),
+    wantsNames: config.model.names > 0 && (hasListeners || modelOutlivesRun(config, options)),
     shardCount: cluster.shards.length,
     learned: () => Math.max(view.totals.examples, cluster.statuses[0]?.examples ?? 0),
   });

@@ -108,6 +108,7 @@ export class SolverRun extends BaseRun {
       seed,
       supplier: source.supplier,
       solver: algorithm,
+      extensions: this.extensions,
       view: this,
       validation: await input.openValidation(decoders, scope, log),
       wantsNames: config.model.names > 0 && Boolean(options.out || this.fitted),
@@ -214,7 +215,7 @@ export class SolverRun extends BaseRun {
 
   /** Serves a finished fit, and has it published at once. */
   private async adopt(model: Model): Promise<void> {
-    model.sections = this.source?.sections?.();
+    model.sections = { ...model.sections, ...this.source?.sections?.() };
     await this.fitted?.adopt(model);
     this.events$.next({ type: 'servedModelChanged' });
   }

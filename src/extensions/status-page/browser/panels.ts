@@ -29,11 +29,11 @@ export function panelTiles(
     }));
 }
 
-function drawCard({ id, title, note, headings, rows, conclusion }: PanelCard, now: number): void {
+function drawCard({ id, title, note, headings, rows, conclusion }: PanelCard, place: string, now: number): void {
   if (!document.getElementById(id)) {
     const card = element('section', 'card', element('h2', ''), element('p', 'note'), element('div', 'rows'));
     card.id = id;
-    find('#cards').append(card);
+    find(place).append(card);
   }
   const columns = headings.map(
     (heading, index): TableColumn<PanelText[]> => [
@@ -46,10 +46,14 @@ function drawCard({ id, title, note, headings, rows, conclusion }: PanelCard, no
   fill(find(`#${id} .rows`), table(columns, rows), element('p', 'verdict', formatText(conclusion, now)));
 }
 
-export function drawPanelCards({ trainer, now }: PageReport): void {
-  const cards = trainer?.panels.flatMap(({ card }) => card ?? []) ?? [];
-  for (const shown of document.querySelectorAll('#cards .card')) {
+function drawCards(cards: PanelCard[], place: string, now: number): void {
+  for (const shown of document.querySelectorAll(`${place} .card`)) {
     if (!cards.some(({ id }) => id === shown.id)) shown.remove();
   }
-  for (const card of cards) drawCard(card, now.time);
+  for (const card of cards) drawCard(card, place, now);
+}
+
+export function drawPanelCards({ trainer, details, now }: PageReport): void {
+  drawCards(trainer?.panels.flatMap(({ card }) => card ?? []) ?? [], '#cards', now.time);
+  drawCards(details, '#details', now.time);
 }

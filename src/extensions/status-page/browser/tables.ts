@@ -8,7 +8,6 @@ import { age, count, counted, dateTime, percent, precise, signed, size } from '.
 import { isRejectingNow, rejectedInAll } from './summary.js';
 
 const FEATURES_SHOWN = 12;
-const COLUMNS_SHOWN = 8;
 const SHARD_TONES = { up: 'good', rebuilding: 'warn', missing: 'bad' };
 
 function scoreName(loss: Loss): string {
@@ -97,21 +96,6 @@ function drawShards({ shards, now }: PageReport): void {
   show('shards', shards.length > 0 && `${counted(keys, 'key')} in all${caveat}`, rows);
 }
 
-function drawMissing({ trainer }: PageReport): void {
-  const { missing = [] } = trainer ?? {};
-  const gaps = missing.filter(({ share }) => share > 0).sort((a, b) => b.share - a.share);
-  const rows = table(
-    [
-      ['Column', '', ({ column }) => code(column)],
-      ['', 'graphic', ({ share }) => bar(share, false)],
-      ['Rows', 'number', ({ share }) => percent(share)],
-    ],
-    gaps.slice(0, COLUMNS_SHOWN),
-  );
-  const which = gaps.length > 0 ? `${gaps.length} of ${counted(missing.length, 'column')}` : 'No column';
-  show('missing', missing.length > 0 && `${which} had gaps in a sample of the latest rows`, rows);
-}
-
 function drawSlices({ trainer, loss }: PageReport): void {
   const { slices = [], sliceColumn } = trainer ?? {};
   const columns: TableColumn<TrainerReport['slices'][number]>[] = [
@@ -153,5 +137,5 @@ function drawRejected(report: PageReport): void {
 }
 
 export function drawTables(report: PageReport): void {
-  for (const draw of [drawStrongest, drawShards, drawMissing, drawSlices, drawRejected]) draw(report);
+  for (const draw of [drawStrongest, drawShards, drawSlices, drawRejected]) draw(report);
 }
