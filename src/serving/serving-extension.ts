@@ -2,6 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Component } from '../base/components.js';
 import type { Health } from '../base/health.js';
 import type { MonitoredTrainer } from './health-monitor.js';
+import type { RequestWatch } from './request-watches.js';
 import type { TransportContext } from './transport.js';
 
 /** What an extension may use of a process that answers predictions. */
@@ -13,9 +14,11 @@ export interface ServingContext {
   health(): Health;
 }
 
-/** The hook of an extension that a server calls. */
+/** The hooks of an extension that a server calls. */
 export interface ServingExtension extends Component {
   readonly kind: 'extension';
+  /** Runs before the listeners open. */
+  watchRequests?(server: ServingContext): Promise<RequestWatch>;
   /** Adds routes to the address that has the metrics and the probes. */
   addAdminRoutes?(app: FastifyInstance, server: ServingContext): Promise<void>;
 }

@@ -59,7 +59,7 @@ test('the page follows a trainer from before its data to its end, behind a token
   expect(Number.parseInt(await page.getAttribute('#first canvas', 'aria-label'), 10)).toBeGreaterThanOrEqual(3);
   expect(await page.cards()).toEqual([
     ...['Rolling AUC', 'Rolling log loss', 'ROC curve', 'Calibration', 'Throughput', 'Lag', 'Strongest features'],
-    ...['Try a prediction', 'Shards', 'Missing values', 'By ad', 'Latest rejected records'],
+    ...['Try a prediction', 'Data health', 'Shards', 'By ad', 'Latest rejected records'],
   ]);
   const colouredPixels = await page.$$eval('canvas:visible', (canvases) =>
     canvases.map((canvas) => {
@@ -74,7 +74,7 @@ test('the page follows a trainer from before its data to its end, behind a token
   await page.shows('#rejected code').toBe(`{"click": \\u202e${MARKUP}}`);
   expect((await page.innerText('body')) + trainer.stderr).not.toContain(OVERRIDE);
   await page.shows('#slices').toContain(MARKUP);
-  await page.shows('#missing tbody').toMatch(/^site\s+[45]\d(\.\d)?%$/);
+  await page.shows('#data-health tbody').toMatch(/^site\s+[45]\d(\.\d)?%/m);
 
   const record = JSON.stringify({ ad: MARKUP, site: 's1' });
   const { predictions } = await ask('v1/predict', `{"instances": [${record}]}`);
@@ -116,8 +116,8 @@ test('a regression shows its RMSE while it learns, and a server of its file show
   await expect
     .poll(learning.cards, SOON)
     .toEqual([
-      ...['Rolling RMSE', 'Rolling calibration', 'Throughput', 'Strongest features', 'Try a prediction', 'Shards'],
-      ...['Missing values', 'Latest rejected records'],
+      ...['Rolling RMSE', 'Rolling calibration', 'Throughput', 'Strongest features', 'Try a prediction'],
+      ...['Data health', 'Shards', 'Latest rejected records'],
     ]);
   expect(await learning.innerText('body')).not.toMatch(/AUC|NaN|undefined/);
   await learning.close();
@@ -129,7 +129,7 @@ test('a regression shows its RMSE while it learns, and a server of its file show
   await page.shows('#state').toBe('Serving');
   expect(await page.innerText('#about')).toContain(`serves ${folder('model')}`);
   await page.shows('#strongest tbody code >> nth=0').toBe('home=villa');
-  expect(await page.cards()).toEqual(['Throughput', 'Strongest features', 'Try a prediction']);
+  await expect.poll(page.cards, SOON).toEqual(['Throughput', 'Strongest features', 'Try a prediction', 'Data health']);
   await page.click('#try button');
   await page.shows('#answer .figure').toMatch(/^(89|90)\d(\.\d+)?$/);
   expect(await page.inputValue('#record')).toBe('|home villa');
