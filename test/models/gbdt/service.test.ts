@@ -131,7 +131,7 @@ test('files with trees say that they need encoding 2, and the samples of it stil
   }
   cpSync(sample('state'), folder('state'), { recursive: true });
   const flags = ['--workers', 1, '--state', folder('state'), '--predictions', folder('scored')];
-  await train([rows, ...flags, ...set({ 'training.slowStart': false })]);
+  await train([rows, ...flags, ...set({ 'training.slowStart': false, 'training.localPass': false })]);
   expect(numbers(readFileSync(folder('scored'), 'utf8'))).toEqual(recorded('leaves'));
 });
 
