@@ -1,3 +1,4 @@
+import { Scratch } from '../../base/bytes.js';
 import type { DerivingPurpose } from '../../records/expressions/deriving-sink.js';
 import type { Decoders, Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
@@ -42,10 +43,11 @@ function originOf({ parts, order }: MergedRecords, places: Places, { reader, ide
   const origin: Origin = {
     reader,
     partitions: names.map((name) => ({ name, identity: identityOf(name) })),
-    partitionOf: new Int32Array(order.map((part) => partitionOfPart[part])),
+    partitionOf: new Int32Array(order.length),
     offsets: new Float64Array(order.length),
     rows: new Float64Array(order.length),
   };
+  for (let event = 0; event < order.length; event++) origin.partitionOf[event] = partitionOfPart[order[event]];
   const offsets = pieces.map(({ spans }) => spans.offsets);
   // In a file the offset is enough, and the place is only a line number.
   const rows = pieces.map(({ provenance, spans }) =>
@@ -61,6 +63,7 @@ export class Enricher {
   readonly history: HistorySpec;
   private readonly reader: EventReader;
   private readonly appender: ValueAppender;
+  private readonly pieceMemory = new Scratch();
 
   constructor(spec: ModelSpec, decoders: Decoders, purpose: DerivingPurpose) {
     this.reader = new EventReader(spec, decoders, purpose);
@@ -96,18 +99,21 @@ export class Enricher {
     return { ...this.forStore(events), origin: provenance && originOf(merged, places, provenance) };
   }
 
-  /** Returns a piece for each part of the merged records, with the values that the store gave for `eventsOf`. */
-  piecesOf({ parts, order }: MergedRecords, values: AggregateValues[]): Piece[] {
+  /**
+   * Yields a piece for each part of the merged records, with the values that the store gave for `eventsOf`. As from any
+   * source, a piece is valid until the next one is read.
+   */
+  *piecesOf({ parts, order }: MergedRecords, values: AggregateValues[]): Iterable<Piece> {
     const eventsByPart = parts.map((): number[] => []);
     for (let event = 0; event < order.length; event++) eventsByPart[order[event]].push(event);
-    return parts.map(({ chunk, first, end }, part) => {
+    for (const [part, { chunk, first, end }] of parts.entries()) {
       const piece = slicePiece(chunk.piece, first, end);
       const eventOf = (record: number) => chunk.events.rejections.get(first + record) ?? eventsByPart[part][record];
-      const { layout, bytes, starts, ends } = this.appender.append(recordsOf(piece), values, eventOf);
+      const { layout, bytes, starts, ends } = this.appender.append(recordsOf(piece), values, eventOf, this.pieceMemory);
       piece.spans.starts.set(starts);
       piece.spans.ends.set(ends);
-      return { ...piece, layout, bytes };
-    });
+      yield { ...piece, layout, bytes };
+    }
   }
 
   private forStore({ count, times, keys, amounts, texts }: RecordEvents): Events {

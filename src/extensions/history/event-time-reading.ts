@@ -21,7 +21,7 @@ export interface EventTimeReadingContext {
   /** Present if other trainers may share the history. */
   pacer: Pacer | undefined;
   /** Looks up and adds the records, and returns them as pieces with their history values. */
-  enrich(merged: MergedRecords): Promise<Piece[]>;
+  enrich(merged: MergedRecords): Promise<Iterable<Piece>>;
 }
 
 /**

@@ -90,7 +90,7 @@ export class LearningAttempt {
       );
   }
 
-  private async enrich(merged: MergedRecords): Promise<Piece[]> {
+  private async enrich(merged: MergedRecords): Promise<Iterable<Piece>> {
     const { epoch } = merged.parts[0].chunk.piece;
     const values = epoch === 0 ? await this.observe(merged) : await this.observeAgain(merged, epoch);
     return this.enricher.piecesOf(merged, values);

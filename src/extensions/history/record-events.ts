@@ -1,3 +1,4 @@
+import type { Scratch } from '../../base/bytes.js';
 import { appendSupplied, type SuppliedValue } from '../../records/expressions/supplied.js';
 import type { Records } from '../../records/parser.js';
 import type { Rejection } from '../../records/rejection.js';
@@ -83,21 +84,32 @@ export function valueAt({ numbers, texts }: AggregateValues, event: number): Sup
 /** Appends history values to records. The batcher compares layouts by identity, so each is made only once. */
 export class ValueAppender {
   private readonly layouts = new WeakMap<Layout, Layout>();
-  private readonly row: SuppliedValue[];
+  private readonly row: SuppliedValue[] | Float64Array;
 
   constructor(private readonly history: HistorySpec) {
-    this.row = history.features.map(() => null);
+    const { features } = history;
+    // An ordinary array would allocate an object for each number.
+    this.row = features.some(({ op }) => op === 'last') ? features.map(() => null) : new Float64Array(features.length);
   }
 
-  /** `eventOf` returns the index of a record's values, or the reason why the record is rejected. */
-  append(records: Records, values: AggregateValues[], eventOf: (record: number) => number | Rejection): Records {
+  /**
+   * `eventOf` returns the index of a record's values, or the reason why the record is rejected. The result lies
+   * in `memory`, if that is given.
+   */
+  append(
+    records: Records,
+    values: AggregateValues[],
+    eventOf: (record: number) => number | Rejection,
+    memory?: Scratch,
+  ): Records {
     const { row } = this;
-    const appended = appendSupplied(records, (record) => {
+    const valuesOf = (record: number): ArrayLike<SuppliedValue> | Rejection => {
       const event = eventOf(record);
       if (typeof event !== 'number') return event;
       for (let feature = 0; feature < row.length; feature++) row[feature] = valueAt(values[feature], event);
       return row;
-    });
+    };
+    const appended = appendSupplied(records, valuesOf, memory);
     return { ...appended, labels: records.labels, layout: this.layoutFor(records.layout) };
   }
 

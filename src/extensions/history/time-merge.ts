@@ -160,10 +160,12 @@ export function latestPlausibleOf(times: Float64Array): number {
  */
 export function mergeTimesOf(times: Float64Array): Float64Array {
   const latest = latestPlausibleOf(times);
-  return times.map((_, record) => {
+  const mergeTimes = new Float64Array(times.length);
+  for (let record = 0; record < times.length; record++) {
     let least = Infinity;
     for (let next = record; next <= record + LOOKAHEAD && next < times.length; next++)
       if (times[next] <= latest && times[next] < least) least = times[next];
-    return least === Infinity ? -Infinity : least;
-  });
+    mergeTimes[record] = least === Infinity ? -Infinity : least;
+  }
+  return mergeTimes;
 }

@@ -53,7 +53,7 @@ export class CellValues {
     for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + data[at]) | 0;
     const slot = (hash ^ (hash >>> 8)) & (CACHE_SLOTS - 1);
     if (!isAsciiAt(this.cachedTexts[slot], data, start, end)) {
-      const text = bytes.text(start, end);
+      const text = shortText(bytes, start, end);
       this.cachedValues[slot] = this.fromText(text);
       this.cachedTexts[slot] = text;
     }
@@ -99,6 +99,20 @@ function mayBeCode(data: Uint8Array, start: number, end: number): boolean {
   return false;
 }
 
+/** For each length, an array for the codes of that many characters. */
+const CODES = Array.from({ length: SHORT_TEXT + 1 }, (_, length) => Array.from({ length }, () => 0));
+
+/** Like `bytes.text`, but makes ASCII text without a call into Node, which costs several times as much. */
+function shortText(bytes: Bytes, start: number, end: number): string {
+  const { data } = bytes;
+  const codes = CODES[end - start];
+  for (let at = start; at < end; at++) {
+    if (data[at] > 127) return bytes.text(start, end);
+    codes[at - start] = data[at];
+  }
+  return String.fromCharCode(...codes);
+}
+
 function isAsciiAt(text: string, data: Uint8Array, start: number, end: number): boolean {
   if (text.length !== end - start) return false;
   for (let at = start; at < end; at++) if (data[at] > 127 || text.charCodeAt(at - start) !== data[at]) return false;
@@ -109,6 +123,14 @@ function isAsciiAt(text: string, data: Uint8Array, start: number, end: number): 
 export function cellText(value: Present, setting: string): string {
   if (value instanceof Map) throw malformed(`${setting}: the value is an object; pick one of its fields`);
   return value instanceof Time ? isoText(value) : asText(value).trim();
+}
+
+/** Spells a whole number from 0 up to 2³², and returns its length. */
+export function writeDigits({ bytes: { data } }: Scratch, number: number): number {
+  let length = 1;
+  for (let power = 10; power <= number; power *= 10) length++;
+  for (let at = length - 1, rest = number >>> 0; at >= 0; at--, rest = (rest / 10) >>> 0) data[at] = 48 + (rest % 10);
+  return length;
 }
 
 /** Like `scratch.write`, but faster for short ASCII text, which most values are. */

@@ -1,78 +1,72 @@
+import { Bytes, Scratch } from '../../base/bytes.js';
 import { REASONS, Rejection } from '../rejection.js';
 import type { Layout } from '../spec.js';
 
 /*
  * Supplied values travel as a trailer on a record's own bytes, so that whatever copies records carries them too. A
- * trailer has a tag and a payload for each column of `Layout.supplied`, and then the length of all those. Numbers take
- * seven bits a byte, since a byte beyond ASCII would take the records around it off the parser's fast path.
+ * trailer has an item for each column of `Layout.supplied`, and then the length of all those. An item is a double in
+ * three words. The last two hold the low seven bits of its bytes, and the first holds their top bits and a tag, since a
+ * byte beyond ASCII would take the records around it off the parser's fast path. A text follows the item of its length.
  */
 
 /** NaN and undefined are missing, as null is. */
 export type SuppliedValue = number | string | null | undefined;
 
-const MISSING = 0;
-const WHOLE = 1;
-const DOUBLE = 2;
-const TEXT = 3;
+const NUMBER = 0;
+const TEXT = 4;
 /** In place of all values, for a record that the supplier could not read. A reason and a message follow. */
-const REJECTED = 4;
+const REJECTED = 8;
 const MAX_MESSAGE_BYTES = 1000;
 
-const USUAL_TRAILER_BYTES = 80;
-const WORD_BYTES = 5;
+const ITEM_BYTES = 12;
+const LOW_BITS = 0x7f7f7f7f;
+const TOP_BITS = 0x80808080 | 0;
 const LENGTH_BYTES = 3;
 /** A longer text is cut. */
-export const MAX_SUPPLIED_TEXT_BYTES = 256;
+const MAX_TEXT_BYTES = 256;
 
 const double = new DataView(new ArrayBuffer(8));
 
-function writeBits(target: Uint8Array, at: number, bits: number, count: number): number {
-  for (let byte = 0; byte < count; byte++) target[at + byte] = (bits >>> (7 * byte)) & 127;
-  return at + count;
+function writeItem(view: DataView, at: number, tag: number, number: number): number {
+  double.setFloat64(0, number, true);
+  const first = double.getInt32(0, true);
+  const second = double.getInt32(4, true);
+  view.setInt32(at, ((first & TOP_BITS) >>> 7) | ((second & TOP_BITS) >>> 6) | tag, true);
+  view.setInt32(at + 4, first & LOW_BITS, true);
+  view.setInt32(at + 8, second & LOW_BITS, true);
+  return at + ITEM_BYTES;
 }
 
-function readBits(data: Uint8Array, at: number, count: number): number {
-  let bits = 0;
-  for (let byte = 0; byte < count; byte++) bits |= data[at + byte] << (7 * byte);
-  return bits >>> 0;
+function readItem(view: DataView, at: number): number {
+  const topBits = view.getInt32(at, true);
+  double.setInt32(0, view.getInt32(at + 4, true) | ((topBits << 7) & TOP_BITS), true);
+  double.setInt32(4, view.getInt32(at + 8, true) | ((topBits << 6) & TOP_BITS), true);
+  return double.getFloat64(0, true);
 }
 
-/** Returns the room that a trailer of this many values may need. */
-export const maxTrailerBytes = (values: number): number =>
-  values * (1 + LENGTH_BYTES + MAX_SUPPLIED_TEXT_BYTES) + LENGTH_BYTES;
-
-function writeValue(target: Buffer, at: number, value: SuppliedValue): number {
-  if (typeof value === 'string') {
-    target[at] = TEXT;
-    const length = target.write(value, at + 1 + LENGTH_BYTES, MAX_SUPPLIED_TEXT_BYTES);
-    return writeBits(target, at + 1, length, LENGTH_BYTES) + length;
-  }
-  if (typeof value !== 'number' || !Number.isFinite(value)) {
-    target[at] = MISSING;
-    return at + 1;
-  }
-  if (value >>> 0 === value) {
-    target[at] = WHOLE;
-    return writeBits(target, at + 1, value, WORD_BYTES);
-  }
-  target[at] = DOUBLE;
-  double.setFloat64(0, value);
-  const middle = writeBits(target, at + 1, double.getUint32(0), WORD_BYTES);
-  return writeBits(target, middle, double.getUint32(4), WORD_BYTES);
+function writeLength(data: Uint8Array, at: number, length: number): number {
+  for (let byte = 0; byte < LENGTH_BYTES; byte++) data[at + byte] = (length >>> (7 * byte)) & 127;
+  return at + LENGTH_BYTES;
 }
 
-/** Writes a trailer at the end of a record, and returns the new end. `target` needs room for `maxTrailerBytes`. */
-export function writeTrailer(target: Buffer, recordEnd: number, values: ArrayLike<SuppliedValue>): number {
+/** Writes a trailer at the end of a record, and returns the new end. */
+function writeTrailer({ data, view }: Bytes, recordEnd: number, values: ArrayLike<SuppliedValue>): number {
   let at = recordEnd;
-  for (let index = 0; index < values.length; index++) at = writeValue(target, at, values[index]);
-  return writeBits(target, at, at - recordEnd, LENGTH_BYTES);
+  for (let index = 0; index < values.length; index++) {
+    const value = values[index];
+    if (typeof value === 'string') {
+      const length = data.write(value, at + ITEM_BYTES, MAX_TEXT_BYTES);
+      at = writeItem(view, at, TEXT, length) + length;
+    } else at = writeItem(view, at, NUMBER, value ?? Number.NaN);
+  }
+  return writeLength(data, at, at - recordEnd);
 }
 
-function writeRejection(target: Buffer, recordEnd: number, { reason, message }: Rejection): number {
-  target[recordEnd] = REJECTED;
-  target[recordEnd + 1] = REASONS.indexOf(reason);
-  const length = 2 + target.write(message, recordEnd + 2, MAX_MESSAGE_BYTES);
-  return writeBits(target, recordEnd + length, length, LENGTH_BYTES);
+function writeRejection({ data }: Bytes, recordEnd: number, { reason, message }: Rejection): number {
+  data[recordEnd] = REJECTED;
+  data[recordEnd + 1] = REASONS.indexOf(reason);
+  const length = 2 + data.write(message, recordEnd + 2, MAX_MESSAGE_BYTES);
+  return writeLength(data, recordEnd + length, length);
 }
 
 /** Throws if the supplier has rejected the record whose trailer lies between these two ends. */
@@ -83,27 +77,24 @@ export function throwIfRejected(data: Buffer, ownEnd: number, end: number): void
 
 /** Takes the end of a record with any trailer that its layout has, and returns the end of the record itself. */
 export function ownEndOf({ supplied }: Layout, data: Uint8Array, end: number): number {
-  return supplied ? end - LENGTH_BYTES - readBits(data, end - LENGTH_BYTES, LENGTH_BYTES) : end;
+  if (!supplied) return end;
+  const at = end - LENGTH_BYTES;
+  return at - (data[at] | (data[at + 1] << 7) | (data[at + 2] << 14));
 }
 
-/** Fills `values`, which has an item for each column, from the trailer that starts at the record's own end. */
-export function readTrailer(data: Buffer, ownEnd: number, values: (number | string | null)[]): void {
+/** Sets the value of each column's slot, if it has one, from the trailer that starts at the record's own end. */
+export function readTrailer({ data, view }: Bytes, ownEnd: number, slots: ({ value: unknown } | undefined)[]): void {
   let at = ownEnd;
-  for (let index = 0; index < values.length; index++) {
-    const tag = data[at++];
-    if (tag === WHOLE) {
-      values[index] = readBits(data, at, WORD_BYTES);
-      at += WORD_BYTES;
-    } else if (tag === DOUBLE) {
-      double.setUint32(0, readBits(data, at, WORD_BYTES));
-      double.setUint32(4, readBits(data, at + WORD_BYTES, WORD_BYTES));
-      values[index] = double.getFloat64(0);
-      at += 2 * WORD_BYTES;
-    } else if (tag === TEXT) {
-      const start = at + LENGTH_BYTES;
-      at = start + readBits(data, at, LENGTH_BYTES);
-      values[index] = data.toString('utf8', start, at);
-    } else values[index] = null;
+  for (let index = 0; index < slots.length; index++) {
+    const slot = slots[index];
+    const isText = (data[at] & TEXT) !== 0;
+    const number = readItem(view, at);
+    const start = at + ITEM_BYTES;
+    at = isText ? start + (number | 0) : start;
+    if (!slot) continue;
+    if (isText) slot.value = data.toString('utf8', start, at);
+    // Adding 0 turns -0 into 0.
+    else slot.value = Number.isFinite(number) ? number + 0 : null;
   }
 }
 
@@ -122,34 +113,45 @@ interface RecordSpans {
 
 /**
  * Returns a copy of records that have no trailer, with one on each. `valuesOf` gives a record's values in the order of
- * the `supplied` of the layout that the copy is to have, or the reason why the record is bad.
+ * the `supplied` of the layout that the copy is to have, or the reason why the record is bad. A caller that passes
+ * the same `memory` again overwrites its earlier copy.
  */
 export function appendSupplied(
   records: RecordSpans,
   valuesOf: (record: number) => ArrayLike<SuppliedValue> | Rejection,
+  memory = new Scratch(),
 ): RecordSpans {
   const { count } = records;
   const starts = new Int32Array(count);
   const ends = new Int32Array(count);
-  let ownBytes = 0;
-  for (let record = 0; record < count; record++) ownBytes += records.ends[record] - records.starts[record];
-  let bytes = Buffer.allocUnsafe(ownBytes + USUAL_TRAILER_BYTES * count);
+  let ownBytesLeft = 0;
+  for (let record = 0; record < count; record++) ownBytesLeft += records.ends[record] - records.starts[record];
+  const { buffer, byteOffset } = records.bytes;
   let used = 0;
   for (let record = 0; record < count; record++) {
-    const own = records.bytes.subarray(records.starts[record], records.ends[record]);
+    const own = new Uint8Array(
+      buffer,
+      byteOffset + records.starts[record],
+      records.ends[record] - records.starts[record],
+    );
     const values = valuesOf(record);
     const isRejected = values instanceof Rejection;
-    const needed = used + own.length + (isRejected ? 2 * MAX_MESSAGE_BYTES : maxTrailerBytes(values.length));
-    if (needed > bytes.length) {
-      const larger = Buffer.allocUnsafe(2 * needed);
-      bytes.copy(larger, 0, 0, used);
-      bytes = larger;
+    const items = isRejected ? 0 : values.length;
+    const needed =
+      used + own.length + (isRejected ? 2 * MAX_MESSAGE_BYTES : items * (ITEM_BYTES + MAX_TEXT_BYTES) + LENGTH_BYTES);
+    if (needed > memory.bytes.data.length) {
+      const expected = needed + ownBytesLeft + (count - record) * (items * ITEM_BYTES + LENGTH_BYTES);
+      const larger = Buffer.allocUnsafe(Math.max(expected, 2 * used));
+      memory.bytes.data.copy(larger, 0, 0, used);
+      memory.bytes = new Bytes(larger);
     }
-    bytes.set(own, used);
+    const { bytes } = memory;
+    bytes.data.set(own, used);
     starts[record] = used;
     used += own.length;
+    ownBytesLeft -= own.length;
     used = isRejected ? writeRejection(bytes, used, values) : writeTrailer(bytes, used, values);
     ends[record] = used;
   }
-  return { bytes: bytes.subarray(0, used), count, starts, ends };
+  return { bytes: memory.bytes.data.subarray(0, used), count, starts, ends };
 }

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { runTests } from '../../../src/app/cli/features/test-cases.js';
 import { parsePipeline } from '../../../src/app/settings/parse.js';
+import { Bytes } from '../../../src/base/bytes.js';
 import { registerComponents } from '../../../src/base/components.js';
 import { inferSpec } from '../../../src/learning/inference/infer.js';
 import { appendSupplied, ownEndOf, readTrailer } from '../../../src/records/expressions/supplied.js';
@@ -52,10 +53,10 @@ test('any values survive a trailer on any bytes, and numbers keep it ASCII', () 
     const { layout, bytes, starts, ends } = withTrailers(plain, ['a', 'b', 'c', 'd'], (index) => given[index][1]);
     for (const [index, [own, values]] of given.entries()) {
       const ownEnd = ownEndOf(layout, bytes, ends[index]);
-      const read = Array(4).fill(null);
-      readTrailer(bytes, ownEnd, read);
+      const read = values.map(() => ({ value: undefined }));
+      readTrailer(new Bytes(bytes), ownEnd, read);
       expect([...bytes.subarray(starts[index], ownEnd)]).toEqual([...own]);
-      expect(read).toEqual(
+      expect(read.map(({ value }) => value)).toEqual(
         values.map((one) => (typeof one === 'number' && !Number.isFinite(one) ? null : one === 0 ? 0 : one)),
       );
       if (values.every((one) => typeof one !== 'string'))

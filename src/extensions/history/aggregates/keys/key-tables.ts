@@ -1,48 +1,70 @@
 import { SEGMENTS } from '../../../../learning/key-layout.js';
 import { BLOCKS_TO_AGREE, type EventClock } from './clock.js';
-import { Header, type MemoryAccount, type RecordFilter, RecordTable } from './record-table.js';
+import { damagedAggregates, Header, type MemoryAccount, moveWords, RecordTable } from './record-table.js';
 import type { Timing } from './timing.js';
 
 /*
- * After its header, a record holds a fixed number of words for the operation's own use, and then the key's entries in
- * order of time. An entry starts with the time of its last event, as a double. The header's `shape` holds the number of
- * entries and the words in each.
+ * A key has one record, so that one lookup serves all of its features. After its header, the record holds a list for
+ * each aggregate that the key has events in. A list has a header, a fixed number of words for the operation's own use,
+ * and then its entries in order of time. An entry starts with the time of its last event, as a double.
  */
+
+/** The index of each word in a list's header. `shape` holds the number of entries and the words in each. */
+export enum ListHeader {
+  length = 0,
+  tag = 1,
+  shape = 2,
+  words = 3,
+}
 
 export const shapeOf = (size: number, width: number): number => size | (width << 16);
 export const sizeIn = (shape: number): number => shape & 0xffff;
 export const widthIn = (shape: number): number => shape >>> 16;
 
+/** What the lists with one tag have in common. */
+export interface ListType {
+  /** It is -1 until the type is registered, and no key has such a list. */
+  tag: number;
+  readonly timing: Timing;
+  /** The words before a list's first entry. */
+  readonly headWords: number;
+  /** The number of keys that have such a list. */
+  keys: number;
+}
+
+export type ListFilter = (table: RecordTable, record: number, list: number) => boolean;
+
 /** Segments fill evenly. With equal free space, they would all be compacted during the same batch. */
 const freeShareOf = (segment: number): number => 0.4 + (0.3 * segment) / SEGMENTS;
 
 /** Visiting a segment takes about as long as looking at this many keys. */
-const SEGMENT_COST_IN_KEYS = 32;
+const SEGMENT_COST_IN_KEYS = 8;
+/** A table that is in use is also compacted whenever it is full, so a smaller share of gaps can wait for that. */
+const RELEASED_SHARE_TO_COMPACT = 1 / 24;
 
-/** What all the tables of one store share. */
-export interface TableContext {
-  clock: EventClock;
-  account: MemoryAccount;
-}
-
-/** One aggregate's records, in a table for each segment. */
-export class KeyTables {
-  /** The words before a record's first entry. */
-  readonly headWords: number;
+/** The records of all keys, in a table for each segment. */
+export class KeyTables implements MemoryAccount {
+  bytes = 0;
   private readonly tables = new Array<RecordTable | undefined>(SEGMENTS).fill(undefined);
+  /** By their tags. */
+  private readonly types: (ListType | undefined)[] = [];
   private nextToSweep = 0;
   private keysToSweep = 0;
 
-  constructor(
-    readonly timing: Timing,
-    readonly context: TableContext,
-    ownWords = 0,
-  ) {
-    this.headWords = Header.words + ownWords;
+  constructor(readonly clock: EventClock) {}
+
+  register(type: ListType): void {
+    const free = this.types.indexOf(undefined);
+    type.tag = free < 0 ? this.types.length : free;
+    this.types[type.tag] = type;
   }
 
-  get keys(): number {
-    return this.tables.reduce((sum, table) => sum + (table?.keys ?? 0), 0);
+  /** Drops all lists of these types. */
+  unregister(types: ListType[]): void {
+    const tags = new Set(types.map(({ tag }) => tag));
+    for (let segment = 0; segment < SEGMENTS; segment++)
+      this.filter(segment, ({ words }, _, list) => !tags.has(words[list + ListHeader.tag]));
+    for (const tag of tags) this.types[tag] = undefined;
   }
 
   tableOf(segment: number): RecordTable | undefined {
@@ -50,93 +72,139 @@ export class KeyTables {
   }
 
   requireTable(segment: number): RecordTable {
-    this.tables[segment] ??= new RecordTable(this.context.account, freeShareOf(segment));
+    this.tables[segment] ??= new RecordTable(this, freeShareOf(segment));
     return this.tables[segment];
   }
 
+  /** Drops a table's lists that are no longer live. Their space is free after the next compaction. */
+  expire(table: RecordTable): void {
+    this.dropLists(table, this.liveFilter());
+  }
+
+  /** Looks at about this many more keys, a segment at a time, and drops the lists that are no longer live. */
+  sweep(keys: number): void {
+    this.keysToSweep += keys;
+    while (this.keysToSweep > 0) {
+      const segment = this.nextToSweep;
+      const table = this.tables[segment];
+      this.nextToSweep = (segment + 1) % SEGMENTS;
+      this.keysToSweep -= SEGMENT_COST_IN_KEYS + (table?.keys ?? 0);
+      if (!table) continue;
+      this.expire(table);
+      if (table.releasedWords > RELEASED_SHARE_TO_COMPACT * table.words.length) this.compact(segment, table);
+    }
+  }
+
+  /** Drops a segment's lists that fail the filter, and frees their space. */
+  filter(segment: number, keep: ListFilter): void {
+    const table = this.tables[segment];
+    if (!table) return;
+    this.dropLists(table, keep);
+    this.compact(segment, table);
+  }
+
   /**
-   * Returns a filter that passes a key unless its entries are all past their lifetime or dated in the future. A key
+   * Returns a segment's live lists as records without free space, whose `updated` counts back from now. `copies` gives
+   * for some tags a second one, under which those lists are written again.
+   */
+  save(segment: number, copies: number[] = []): Int32Array {
+    const table = this.tables[segment];
+    if (!table) return new Int32Array(0);
+    const { words } = table;
+    const isLive = this.liveFilter();
+    const saved = new Int32Array(copies.length > 0 ? 2 * words.length : words.length);
+    let end = 0;
+    const appendList = (list: number, tag: number): void => {
+      const shape = words[list + ListHeader.shape];
+      const length = this.typeOf(words, list).headWords + sizeIn(shape) * widthIn(shape);
+      for (let word = 0; word < length; word++) saved[end + word] = words[list + word];
+      saved[end + ListHeader.length] = length;
+      saved[end + ListHeader.tag] = tag;
+      end += length;
+    };
+    table.forEach((record) => {
+      const start = end;
+      const recordEnd = record + words[record + Header.length];
+      end += Header.words;
+      for (let list = record + Header.words; list < recordEnd; list += words[list + ListHeader.length]) {
+        if (!isLive(table, record, list)) continue;
+        const tag = words[list + ListHeader.tag];
+        appendList(list, tag);
+        if (copies[tag] !== undefined) appendList(list, copies[tag]);
+      }
+      saved[start + Header.length] = end - start;
+      saved[start + Header.high] = words[record + Header.high];
+      saved[start + Header.low] = words[record + Header.low];
+      saved[start + Header.updated] = words[record + Header.updated] - this.clock.blocks;
+      if (end === start + Header.words) end = start;
+    });
+    return saved.subarray(0, end);
+  }
+
+  /** Replaces a segment's records with what `save` returned. `types` is indexed by the tags in those records. */
+  load(segment: number, records: Int32Array, types = this.types): void {
+    this.filter(segment, () => false);
+    if (records.length === 0) return;
+    const table = this.requireTable(segment);
+    table.load(records);
+    const { words } = table;
+    table.forEach((record) => {
+      const end = record + words[record + Header.length];
+      words[record + Header.updated] += this.clock.blocks;
+      for (let list = record + Header.words; list < end; list += words[list + ListHeader.length]) {
+        const type = types[words[list + ListHeader.tag]];
+        const length = words[list + ListHeader.length];
+        if (!(type && length >= type.headWords && list + length <= end)) throw damagedAggregates();
+        words[list + ListHeader.tag] = type.tag;
+        type.keys++;
+      }
+    });
+  }
+
+  private typeOf(words: Int32Array, list: number): ListType {
+    return this.types[words[list + ListHeader.tag]] as ListType;
+  }
+
+  /**
+   * Returns a filter that passes a list unless its entries are all past their lifetime or dated in the future. A key
    * that was updated lately stays regardless, since its own events may be in order although they lag behind the others.
    */
-  liveFilter(): RecordFilter {
-    const { headWords, timing } = this;
-    const { clock } = this.context;
-    const past = timing.reach === Infinity ? -Infinity : clock.settled - timing.lifetime;
-    const future = clock.future();
-    const lately = clock.blocks - BLOCKS_TO_AGREE;
-    return ({ words, view }, record) => {
-      const shape = words[record + Header.shape];
-      if (words[record + Header.updated] >= lately) return true;
+  private liveFilter(): ListFilter {
+    const { settled, blocks } = this.clock;
+    const future = this.clock.future();
+    return ({ words, view }, record, list) => {
+      if (words[record + Header.updated] >= blocks - BLOCKS_TO_AGREE) return true;
+      const { headWords, timing } = this.typeOf(words, list);
+      const shape = words[list + ListHeader.shape];
       for (let entry = sizeIn(shape) - 1; entry >= 0; entry--) {
-        const time = view.getFloat64(4 * (record + headWords + entry * widthIn(shape)), true);
-        if (time <= future) return time > past;
+        const time = view.getFloat64(4 * (list + headWords + entry * widthIn(shape)), true);
+        if (time <= future) return timing.reach === Infinity || time > settled - timing.lifetime;
       }
       return false;
     };
   }
 
-  /** Looks at about this many more keys, a segment at a time, and drops those that are no longer live. */
-  sweep(keys: number): void {
-    this.keysToSweep += keys;
-    while (this.keysToSweep > 0) {
-      const segment = this.nextToSweep;
-      this.nextToSweep = (segment + 1) % SEGMENTS;
-      this.keysToSweep -= SEGMENT_COST_IN_KEYS + (this.tables[segment]?.keys ?? 0);
-      if (this.tables[segment] && this.isWorthCompacting(this.tables[segment])) this.filter(segment, this.liveFilter());
-    }
-  }
-
-  /** Drops a segment's keys that fail the filter. */
-  filter(segment: number, keep: RecordFilter): void {
-    const table = this.tables[segment];
-    table?.compact(keep);
-    if (table?.keys === 0) this.clear(segment);
-  }
-
-  clear(segment: number): void {
-    this.tables[segment]?.release();
-    this.tables[segment] = undefined;
-  }
-
-  /** Returns a segment's live records, without their free space. Their `updated` counts back from now. */
-  save(segment: number): Int32Array {
-    const table = this.tables[segment];
-    if (!table) return new Int32Array(0);
+  private dropLists(table: RecordTable, keep: ListFilter): void {
     const { words } = table;
-    const { blocks } = this.context.clock;
-    const isLive = this.liveFilter();
-    const saved = new Int32Array(words.length);
-    let end = 0;
     table.forEach((record) => {
-      if (!isLive(table, record)) return;
-      const shape = words[record + Header.shape];
-      const length = this.headWords + sizeIn(shape) * widthIn(shape);
-      for (let word = 0; word < length; word++) saved[end + word] = words[record + word];
-      saved[end + Header.length] = length;
-      saved[end + Header.updated] -= blocks;
-      end += length;
-    });
-    return saved.subarray(0, end);
-  }
-
-  /** Replaces a segment's records with what `save` returned. */
-  load(segment: number, records: Int32Array): void {
-    if (records.length === 0) return;
-    const table = this.requireTable(segment);
-    const { blocks } = this.context.clock;
-    table.load(records);
-    table.forEach((record) => {
-      table.words[record + Header.updated] += blocks;
+      const end = record + words[record + Header.length];
+      let kept = record + Header.words;
+      for (let list = kept; list < end; ) {
+        const length = words[list + ListHeader.length];
+        if (keep(table, record, list)) {
+          if (kept < list) moveWords(words, list, kept, length);
+          kept += length;
+        } else this.typeOf(words, list).keys--;
+        list += length;
+      }
+      if (kept < end) table.shorten(record, end - kept);
     });
   }
 
-  /** A table that is in use is also compacted whenever it is full, so a few dead keys can wait for that. */
-  private isWorthCompacting(table: RecordTable): boolean {
-    const isLive = this.liveFilter();
-    let dead = 0;
-    table.forEach((record) => {
-      if (!isLive(table, record)) dead++;
-    });
-    return dead > table.keys / 16;
+  private compact(segment: number, table: RecordTable): void {
+    table.compact();
+    if (table.keys > 0) return;
+    table.release();
+    this.tables[segment] = undefined;
   }
 }

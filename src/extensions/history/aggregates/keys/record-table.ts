@@ -1,22 +1,41 @@
 import { failure } from '../../../../base/errors.js';
 
-/** The index of each word in a record's header. `length` counts the record's words, and is negated once it is unused. */
-export const Header = { high: 0, low: 1, updated: 2, length: 3, shape: 4, words: 5 } as const;
+/**
+ * The index of each word in a record's header. `length` counts the record's words. A gap has only a negated length.
+ * The bundler replaces an enum's members with their numbers, which measured a tenth faster than an object here.
+ */
+export enum Header {
+  length = 0,
+  high = 1,
+  low = 2,
+  updated = 3,
+  words = 4,
+}
 
 const MIN_SLOTS = 4;
 const MIN_FREE_WORDS = 32;
-const LOAD_AFTER_COMPACTION = 0.48;
+const LOAD_AFTER_COMPACTION = 0.4;
 const MAX_LOAD = 0.8;
 /** An arena is kept if its free space is between these multiples of what a new one would have. */
 const FREE_SPACE_KEPT = { min: 0.6, max: 1.25 };
 const NO_WORDS = new Int32Array(0);
+/** Up to this many words, a loop is quicker than a call of `copyWithin`. */
+const SHORT_COPY = 48;
 
 /** Sums the bytes of many tables. */
 export interface MemoryAccount {
   bytes: number;
 }
 
-export type RecordFilter = (table: RecordTable, record: number) => boolean;
+export const damagedAggregates = (): Error =>
+  failure('The stored aggregates of the history features are damaged. Use a backup of them.');
+
+/** The two ranges may overlap. */
+export function moveWords(words: Int32Array, from: number, to: number, count: number): void {
+  if (count > SHORT_COPY) words.copyWithin(to, from, from + count);
+  else if (to < from) for (let word = 0; word < count; word++) words[to + word] = words[from + word];
+  else for (let word = count - 1; word >= 0; word--) words[to + word] = words[from + word];
+}
 
 /**
  * A hash table from 64-bit keys to records of any length. Records lie one after another in an arena, and are known by
@@ -26,9 +45,11 @@ export class RecordTable {
   words: Int32Array = NO_WORDS;
   view = new DataView(NO_WORDS.buffer);
   keys = 0;
-  private end = 0;
+  /** The words that records have given up since the last compaction. */
+  releasedWords = 0;
   /** Open addressing. A slot holds a key's low half and its record plus one, so that 0 marks it empty. */
   slots: Int32Array = NO_WORDS;
+  private end = 0;
 
   constructor(
     private readonly account: MemoryAccount,
@@ -60,24 +81,40 @@ export class RecordTable {
     return this.end + length <= this.words.length && this.keys < (MAX_LOAD * this.slots.length) / 2 - 1;
   }
 
-  /**
-   * Gives a key a new record, and returns it. Any old record can still be read until the next compaction. The caller
-   * must have checked that there is room.
-   */
+  /** Adds words to a record without moving it. That works only for the last record, and only while there is room. */
+  tryToExtend(record: number, extra: number): boolean {
+    const { words, end } = this;
+    if (record + words[record + Header.length] !== end || end + extra > words.length) return false;
+    words[record + Header.length] += extra;
+    this.end += extra;
+    return true;
+  }
+
+  /** Gives a key a longer record that starts as its old one did, and returns it. The caller must check for room. */
   allocate(high: number, low: number, length: number): number {
-    const { words, slots } = this;
+    const { words, slots, end: record } = this;
     const slot = this.probe(high, low);
     const old = slots[slot + 1] - 1;
     if (old < 0) this.keys++;
-    else words[old + Header.length] *= -1;
-    const record = this.end;
+    else {
+      moveWords(words, old, record, words[old + Header.length]);
+      words[old + Header.length] *= -1;
+    }
     this.end += length;
+    words[record + Header.length] = length;
     words[record + Header.high] = high;
     words[record + Header.low] = low;
-    words[record + Header.length] = length;
     slots[slot] = low;
     slots[slot + 1] = record + 1;
     return record;
+  }
+
+  /** Removes one or more words from a record's end. A record with only its header goes at the next compaction. */
+  shorten(record: number, removed: number): void {
+    const { words } = this;
+    words[record + Header.length] -= removed;
+    words[record + words[record + Header.length]] = -removed;
+    this.releasedWords += removed;
   }
 
   forEach(visit: (record: number) => void): void {
@@ -86,8 +123,8 @@ export class RecordTable {
       if (words[record + Header.length] > 0) visit(record);
   }
 
-  /** Drops the records that fail the filter, and makes room for a record of `extra` words. Every record may move. */
-  compact(keep: RecordFilter, extra = 0): void {
+  /** Closes the gaps, and makes room for a record of `extra` words. Every record may move. */
+  compact(extra = 0): void {
     const { words, end } = this;
     let kept = 0;
     let keys = 0;
@@ -95,15 +132,15 @@ export class RecordTable {
     for (let record = 0; record < end; ) {
       const length = words[record + Header.length];
       const next = record + Math.abs(length);
-      if (length > 0 && keep(this, record)) keys++;
+      if (length > Header.words) keys++;
       else {
-        if (record > runStart) words.copyWithin(kept, runStart, record);
+        if (kept < runStart) moveWords(words, runStart, kept, record - runStart);
         kept += record - runStart;
         runStart = next;
       }
       record = next;
     }
-    words.copyWithin(kept, runStart, end);
+    if (kept < runStart) moveWords(words, runStart, kept, end - runStart);
     this.adopt(words.subarray(0, kept + end - runStart), keys, extra);
   }
 
@@ -113,8 +150,7 @@ export class RecordTable {
     for (let record = 0; record < records.length; keys++) {
       const length = records[record + Header.length];
       record += length;
-      if (!(length >= Header.words && record <= records.length))
-        throw failure('The stored aggregates of the history features are damaged. Use a backup of them.');
+      if (!(length >= Header.words && record <= records.length)) throw damagedAggregates();
     }
     this.adopt(records, keys, 0);
   }
@@ -138,6 +174,7 @@ export class RecordTable {
     }
     this.end = records.length;
     this.keys = keys;
+    this.releasedWords = 0;
     this.rebuildIndex();
   }
 

@@ -5,7 +5,7 @@ import type { Timing } from './timing.js';
 /** A list is trimmed by at least this many entries at a time. */
 const TRIMMED_AT_ONCE = 16;
 
-/** Merging at only some sizes spreads its cost over several events. At each of them, the record would have to grow. */
+/** Merging at only some sizes spreads its cost over several events. At each of them, the list would have to grow. */
 const isMergedAt = (count: number): boolean => capacityFor(count) === count && (count <= 16 || count % 8 === 0);
 
 /** How an operation makes a key's entries fewer. */
@@ -26,7 +26,7 @@ export function mergeNeighbours(
   combine: (earlier: number, later: number) => boolean,
 ): void {
   if (end - first < 2) return;
-  const { timing } = list.tables;
+  const { timing } = list;
   const present = list.timeOf(end - 1);
   let kept = first;
   for (let entry = first; entry < end; entry++) {
@@ -52,7 +52,7 @@ export class Retention {
     private readonly list: EntryList,
     private readonly merging: Merging,
   ) {
-    this.timing = list.tables.timing;
+    this.timing = list.timing;
     this.sizeAfterTrim = 2 * (merging.maxEntries + 1);
   }
 
@@ -82,7 +82,7 @@ export class Retention {
 
   private dropExpired(time: number): void {
     const { list } = this;
-    const expired = this.countExpired(Math.min(time, list.tables.context.clock.settled));
+    const expired = this.countExpired(Math.min(time, list.key.tables.clock.settled));
     if (expired === 0) return;
     list.remove(0, expired);
     list.shrink();
@@ -91,7 +91,7 @@ export class Retention {
   /** Drops the entries that are implausibly far ahead, and then the oldest. Those that the event can see all stay. */
   private trim(time: number): void {
     const { list, timing, sizeAfterTrim } = this;
-    const plausible = Math.min(list.tables.context.clock.latest() ?? time, Date.now()) + MAX_GAP_MS;
+    const plausible = Math.min(list.key.tables.clock.latest() ?? time, Date.now()) + MAX_GAP_MS;
     list.remove(list.countUpTo(Math.max(plausible, time + timing.lifetime)), list.size);
     list.remove(list.countUpTo(plausible), this.countExpired(time));
 

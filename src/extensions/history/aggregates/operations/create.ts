@@ -1,5 +1,5 @@
 import { quote, usageError } from '../../../../base/errors.js';
-import type { TableContext } from '../keys/key-tables.js';
+import type { KeyRecord } from '../keys/key-record.js';
 import { type Aggregate, type AggregateInput, MAX_DELAY_IN_WINDOWS, type Operation } from '../store.js';
 import type { Aggregator } from './aggregator.js';
 import { Distinct } from './distinct.js';
@@ -11,9 +11,9 @@ export interface Definition extends Aggregate {
   holdsText: boolean;
 }
 
-const summary = (definition: Definition, context: TableContext): Aggregator => new Summary(definition, context);
-const latest = (definition: Definition, context: TableContext): Aggregator =>
-  new Latest(definition, definition.holdsText, context);
+const summary = (definition: Definition, key: KeyRecord): Aggregator => new Summary(definition, key);
+const latest = (definition: Definition, key: KeyRecord): Aggregator =>
+  new Latest(definition, definition.holdsText, key);
 
 const FACTORIES: Record<Operation, typeof summary> = {
   count: summary,
@@ -22,7 +22,7 @@ const FACTORIES: Record<Operation, typeof summary> = {
   min: summary,
   max: summary,
   labelRate: summary,
-  distinct: (definition, context) => new Distinct(definition, context),
+  distinct: (definition, key) => new Distinct(definition, key),
   last: latest,
   sinceLast: latest,
 };
@@ -46,8 +46,8 @@ function problemWith({ op, window, delay }: Definition): string | undefined {
   return undefined;
 }
 
-export function createAggregator(definition: Definition, context: TableContext): Aggregator {
+export function createAggregator(definition: Definition, key: KeyRecord): Aggregator {
   const problem = problemWith(definition);
   if (problem) throw usageError(`The history aggregate ${quote(definition.id)} ${problem}.`);
-  return FACTORIES[definition.op](definition, context);
+  return FACTORIES[definition.op](definition, key);
 }

@@ -1,11 +1,10 @@
-import { grown } from '../../../../base/bytes.js';
 import { mix } from '../../../../records/features/hash.js';
 import { EntryList, TIME_WORDS } from '../keys/entry-list.js';
-import { KeyTables, type TableContext } from '../keys/key-tables.js';
+import type { KeyRecord } from '../keys/key-record.js';
 import { Retention } from '../keys/retention.js';
 import { Timing } from '../keys/timing.js';
 import type { Aggregate } from '../store.js';
-import { Action, type Aggregator, type Chunk } from './aggregator.js';
+import { Action, type AggregateBatch, type Aggregator, countVisible } from './aggregator.js';
 import { SlidingSketch, type TimedHash } from './sliding-sketch.js';
 
 /** After the time of a run's last event, its entry has the value's hash, and the time of its first event as a double. */
@@ -19,20 +18,19 @@ const EXACT_RUNS = 256;
  * is exact in any order of arrival. Once a key has too many runs, they move into a sketch.
  */
 export class Distinct implements Aggregator {
-  readonly tables: KeyTables[];
+  readonly lists: EntryList[];
   private readonly window: number;
   private readonly timing: Timing;
   private readonly runs: EntryList;
   private readonly retention: Retention;
   private readonly sketch: SlidingSketch;
-  private visibleHashes: Int32Array = new Int32Array(EXACT_RUNS);
 
-  constructor(aggregate: Aggregate, context: TableContext) {
+  constructor(aggregate: Aggregate, key: KeyRecord) {
     this.window = aggregate.window as number;
     this.timing = new Timing(aggregate);
-    this.runs = new EntryList(new KeyTables(this.timing, context), FIRST_TIME + 2);
-    this.sketch = new SlidingSketch(this.timing, context);
-    this.tables = [this.runs.tables, this.sketch.list.tables];
+    this.runs = new EntryList(key, this.timing, FIRST_TIME + 2);
+    this.sketch = new SlidingSketch(this.timing, key);
+    this.lists = [this.runs, this.sketch.list];
     this.retention = new Retention(this.runs, {
       exactEntries: EXACT_RUNS,
       maxEntries: EXACT_RUNS,
@@ -40,15 +38,11 @@ export class Distinct implements Aggregator {
     });
   }
 
-  process({ start, end, times, actions, input: { keys, amounts }, values: { numbers } }: Chunk): void {
-    for (let event = start; event < end; event++) {
-      const action = actions[event];
-      if (action === Action.skip) continue;
-      this.runs.open(keys[2 * event], keys[2 * event + 1]);
-      this.sketch.list.openAs(this.runs);
-      numbers[event] = this.read(times[event], action);
-      if (action === Action.add && Number.isFinite(amounts[event])) this.add(times[event], mix(amounts[event] | 0));
-    }
+  process({ times, amounts, values }: AggregateBatch, event: number, action: number): void {
+    this.runs.open();
+    this.sketch.list.open();
+    values.numbers[event] = this.read(times[event], action);
+    if (action === Action.add && Number.isFinite(amounts[event])) this.add(times[event], mix(amounts[event] | 0));
   }
 
   private hashOf(run: number): number {
@@ -59,34 +53,44 @@ export class Distinct implements Aggregator {
     return this.runs.view.getFloat64((this.runs.wordOf(run) + FIRST_TIME) << 2, true);
   }
 
+  /** Searches the runs from `first` up to `end`. The result is less than `first` if none has this hash. */
+  private lastRunOf(hash: number, first: number, end: number): number {
+    const { words, width } = this.runs;
+    let run = end - 1;
+    for (let word = this.runs.wordOf(run) + HASH; run >= first && words[word] !== hash; word -= width) run--;
+    return run;
+  }
+
   private read(time: number, action: number): number {
-    const { runs, timing } = this;
-    if (this.visibleHashes.length < runs.size) this.visibleHashes = grown(this.visibleHashes, runs.size);
-    const { visibleHashes } = this;
-    const nearEdge = time - timing.delay;
-    const excluded = action === Action.replay ? time : Infinity;
-    let count = 0;
-    const { words, view, width } = runs;
-    const end = runs.wordOf(runs.size);
-    for (let word = runs.wordOf(runs.countUpTo(time - timing.reach)); word < end; word += width) {
-      const firstTime = view.getFloat64((word + FIRST_TIME) << 2, true);
-      if (firstTime <= nearEdge && firstTime < excluded) visibleHashes[count++] = words[word + HASH];
+    const { runs, sketch, timing } = this;
+    const first = runs.countUpTo(time - timing.reach);
+    const end = countVisible(runs, time, action);
+    const isEstimated = sketch.list.size > 0 && sketch.beginCount(time, action);
+    let count = end - first;
+    if (isEstimated) sketch.include(runs.words, runs.wordOf(first) + HASH, runs.width, count);
+    // A run that ends after the near edge is visible if it began before.
+    for (let run = end; run < runs.size; run++) {
+      const firstTime = this.firstTimeOf(run);
+      if (firstTime > time - timing.delay || (action === Action.replay && firstTime >= time)) continue;
+      if (isEstimated) sketch.include(runs.words, runs.wordOf(run) + HASH, runs.width, 1);
+      count++;
     }
-    return this.sketch.list.size === 0 ? count : this.sketch.count(time, action, visibleHashes, count);
+    return isEstimated ? sketch.finishCount() : count;
   }
 
   private add(time: number, hash: number): void {
     const { runs, window } = this;
     let firstTime = time;
     let lastTime = time;
-    // A late event may join two runs.
     const oldest = runs.countUpTo(time - window);
-    const { words, width } = runs;
-    for (let run = runs.size - 1, word = runs.wordOf(run) + HASH; run >= oldest; run--, word -= width) {
-      if (words[word] !== hash || this.firstTimeOf(run) >= time + window) continue;
-      firstTime = Math.min(firstTime, this.firstTimeOf(run));
+    for (let run = this.lastRunOf(hash, oldest, runs.size); run >= oldest; run = this.lastRunOf(hash, oldest, run)) {
+      const runStart = this.firstTimeOf(run);
+      if (runStart >= time + window) continue;
+      firstTime = Math.min(firstTime, runStart);
       lastTime = Math.max(lastTime, runs.timeOf(run));
       runs.remove(run, run + 1);
+      // Only an event before a run's start may also join the run before it.
+      if (runStart <= time) break;
     }
     this.retention.makeRoom(time);
     const word = runs.insert(lastTime);
@@ -105,7 +109,10 @@ export class Distinct implements Aggregator {
         values.push({ time: at, hash });
       if (firstTime > expired) values.push({ time: firstTime, hash });
     }
+    // A change to either list may move the other.
+    this.sketch.list.open();
     this.sketch.add(values, time);
+    this.runs.open();
     this.runs.remove(first, end);
   }
 }

@@ -11,7 +11,8 @@ const TOP_BITS = 0x80808080 | 0;
 
 export const registerOf = (hash: number): number => hash >>> (32 - INDEX_BITS);
 
-export const rankOf = (hash: number): number => Math.min(Math.clz32(hash << INDEX_BITS), 32 - INDEX_BITS) + 1;
+/** The set bit after the hash's own ends the run of zeros. */
+export const rankOf = (hash: number): number => Math.clz32((hash << INDEX_BITS) | (REGISTERS >> 1)) + 1;
 
 /** What a register of each rank adds to the estimator's sum. Empty registers are counted apart. */
 export const RANK_WEIGHTS = Float64Array.from({ length: 256 }, (_, rank) => (rank === 0 ? 0 : 2 ** -rank));

@@ -1,9 +1,9 @@
 import { EntryList, TIME_WORDS } from '../keys/entry-list.js';
-import { KeyTables, type TableContext } from '../keys/key-tables.js';
+import type { KeyRecord } from '../keys/key-record.js';
 import { mergeNeighbours, Retention } from '../keys/retention.js';
 import { Timing } from '../keys/timing.js';
 import { type Aggregate, MAX_TEXT_BYTES } from '../store.js';
-import { Action, type Aggregator, type Chunk, countVisible } from './aggregator.js';
+import { Action, type AggregateBatch, type Aggregator, countVisible } from './aggregator.js';
 
 /** Events in order need only one entry. The others serve a delay, late events and replays. */
 const EXACT_ENTRIES = 6;
@@ -13,17 +13,17 @@ const textBytes = Buffer.alloc(1 + MAX_TEXT_BYTES);
 
 /** `last` and `sinceLast`. After its time, an entry has a double, a text, or for `sinceLast` nothing. */
 export class Latest implements Aggregator {
-  readonly tables: KeyTables[];
+  readonly lists: EntryList[];
   private readonly timing: Timing;
   private readonly list: EntryList;
   private readonly retention: Retention;
   private readonly hasNumbers: boolean;
 
-  constructor(aggregate: Aggregate, holdsText: boolean, context: TableContext) {
+  constructor(aggregate: Aggregate, holdsText: boolean, key: KeyRecord) {
     this.hasNumbers = aggregate.op === 'last' && !holdsText;
     this.timing = new Timing(aggregate);
-    this.list = new EntryList(new KeyTables(this.timing, context), TIME_WORDS + (this.hasNumbers ? 2 : 0));
-    this.tables = [this.list.tables];
+    this.list = new EntryList(key, this.timing, TIME_WORDS + (this.hasNumbers ? 2 : 0));
+    this.lists = [this.list];
     const keepLater = (): boolean => true;
     this.retention = new Retention(this.list, {
       exactEntries: EXACT_ENTRIES,
@@ -32,22 +32,18 @@ export class Latest implements Aggregator {
     });
   }
 
-  process({ start, end, times, actions, input, values }: Chunk): void {
+  process({ times, amounts, texts, values }: AggregateBatch, event: number, action: number): void {
     const { list } = this;
-    for (let event = start; event < end; event++) {
-      const action = actions[event];
-      if (action === Action.skip) continue;
-      const time = times[event];
-      list.open(input.keys[2 * event], input.keys[2 * event + 1]);
-      const entry = countVisible(list, time, action) - 1;
-      if (entry >= 0 && list.timeOf(entry) > time - this.timing.reach) {
-        if (values.texts) values.texts[event] = this.textOf(entry);
-        else values.numbers[event] = this.numberOf(entry, time);
-      }
-      if (action !== Action.add) continue;
-      if (values.texts) this.addText(time, input.texts?.[event]);
-      else this.addNumber(time, input.amounts[event]);
+    const time = times[event];
+    list.open();
+    const entry = countVisible(list, time, action) - 1;
+    if (entry >= 0 && list.timeOf(entry) > time - this.timing.reach) {
+      if (values.texts) values.texts[event] = this.textOf(entry);
+      else values.numbers[event] = this.numberOf(entry, time);
     }
+    if (action !== Action.add) return;
+    if (values.texts) this.addText(time, texts?.[event]);
+    else this.addNumber(time, amounts[event]);
   }
 
   private numberOf(entry: number, time: number): number {

@@ -1,17 +1,23 @@
 import { bytesOf } from '../../../../base/vectors.js';
 import { EntryList, TIME_WORDS } from '../keys/entry-list.js';
-import { KeyTables, type TableContext } from '../keys/key-tables.js';
-import { Header } from '../keys/record-table.js';
+import type { KeyRecord } from '../keys/key-record.js';
 import { mergeNeighbours, Retention } from '../keys/retention.js';
 import type { Timing } from '../keys/timing.js';
 import { Action, countVisible } from './aggregator.js';
 import { addRegisters, estimate, RANK_WEIGHTS, REGISTER_WORDS, REGISTERS, rankOf, registerOf } from './hyperloglog.js';
 
 /**
- * The index of each word in the union of a range of entries. A record caches the last union that was needed. The range
+ * The index of each word in the union of a range of entries. A list caches the last union that was needed. The range
  * is known by its first and last times. These and `weights` are doubles.
  */
-const Union = { firstTime: 0, lastTime: 2, weights: 4, empty: 6, isValid: 7, registers: 8 } as const;
+enum Union {
+  firstTime = 0,
+  lastTime = 2,
+  weights = 4,
+  empty = 6,
+  isValid = 7,
+  registers = 8,
+}
 const UNION_WORDS = Union.registers + REGISTER_WORDS;
 
 const union = new Int32Array(UNION_WORDS);
@@ -30,9 +36,9 @@ export class SlidingSketch {
 
   constructor(
     private readonly timing: Timing,
-    context: TableContext,
+    key: KeyRecord,
   ) {
-    this.list = new EntryList(new KeyTables(timing, context, UNION_WORDS), TIME_WORDS + REGISTER_WORDS);
+    this.list = new EntryList(key, timing, TIME_WORDS + REGISTER_WORDS, UNION_WORDS);
     this.retention = new Retention(this.list, {
       exactEntries: 1,
       maxEntries: timing.maxMerged,
@@ -40,26 +46,37 @@ export class SlidingSketch {
     });
   }
 
-  /** Counts the values in an event's window together with `count` further hashes. It is exact if the window is empty. */
-  count(time: number, action: number, hashes: Int32Array, count: number): number {
+  /** Starts to count the values in an event's window. It returns false if the sketch has none there. */
+  beginCount(time: number, action: number): boolean {
     const { list, timing } = this;
     const first = list.countUpTo(time - timing.reach + timing.margin);
     const end = countVisible(list, time, action);
-    if (action === Action.add) list.markUpdated();
-    if (first >= end) return count;
-    this.loadUnion(first, end, action !== Action.read);
+    if (first < end) this.loadUnion(first, end, action !== Action.read);
+    return first < end;
+  }
+
+  /** Includes further hashes in the count, and does not store them. They lie `step` words apart. */
+  include(words: Int32Array, start: number, step: number, count: number): void {
+    const registers = unionRegisters;
+    const rankWeights = RANK_WEIGHTS;
     let weights = unionView.getFloat64(4 * Union.weights, true);
     let empty = union[Union.empty];
-    for (let at = 0; at < count; at++) {
-      const register = registerOf(hashes[at]);
-      const rank = rankOf(hashes[at]);
-      const before = unionRegisters[register];
-      if (rank <= before) continue;
-      if (before === 0) empty--;
-      weights += RANK_WEIGHTS[rank] - RANK_WEIGHTS[before];
-      unionRegisters[register] = rank;
+    // The processor could not predict a branch on the ranks, so sign bits do the comparisons.
+    for (let word = start; word < start + count * step; word += step) {
+      const register = registerOf(words[word]);
+      const before = registers[register];
+      const rise = rankOf(words[word]) - before;
+      const after = before + (rise & ~(rise >> 31));
+      empty -= (before - 1) >>> 31;
+      weights += rankWeights[after] - rankWeights[before];
+      registers[register] = after;
     }
-    return Math.round(estimate(empty, weights));
+    unionView.setFloat64(4 * Union.weights, weights, true);
+    union[Union.empty] = empty;
+  }
+
+  finishCount(): number {
+    return Math.round(estimate(union[Union.empty], unionView.getFloat64(4 * Union.weights, true)));
   }
 
   /** Adds values from the lifetime that ends at `time`. */
@@ -80,7 +97,7 @@ export class SlidingSketch {
       list.view.setUint8(at, Math.max(list.view.getUint8(at), rankOf(value.hash)));
     }
     this.merge(list.countUpTo(time - timing.lifetime), list.countUpTo(time));
-    list.words[list.record + Header.words + Union.isValid] = 0;
+    list.words[list.ownStart + Union.isValid] = 0;
   }
 
   private merge(first: number, end: number): void {
@@ -91,11 +108,11 @@ export class SlidingSketch {
     });
   }
 
-  /** Fills `union` from the record's cache, or else from its entries. */
+  /** Fills `union` from the list's cache, or else from its entries. */
   private loadUnion(first: number, end: number, mayWrite: boolean): void {
     const { list } = this;
     const { words, view } = list;
-    const cache = list.record + Header.words;
+    const cache = list.ownStart;
     const isCached =
       words[cache + Union.isValid] === 1 &&
       view.getFloat64(4 * (cache + Union.firstTime), true) === list.timeOf(first) &&

@@ -1,9 +1,9 @@
 import { EntryList, TIME_WORDS } from '../keys/entry-list.js';
-import { KeyTables, type TableContext } from '../keys/key-tables.js';
+import type { KeyRecord } from '../keys/key-record.js';
 import { mergeNeighbours, Retention } from '../keys/retention.js';
 import { Timing } from '../keys/timing.js';
 import type { Aggregate } from '../store.js';
-import { Action, type Aggregator, type Chunk, countVisible } from './aggregator.js';
+import { Action, type AggregateBatch, type Aggregator, countVisible } from './aggregator.js';
 
 /** After its time, an entry has its number of events, and then their sum, minimum or maximum as a double. */
 const COUNT = TIME_WORDS;
@@ -13,19 +13,19 @@ const EXACT_ENTRIES = 8;
 
 /** `count`, `sum`, `mean`, `labelRate`, `min` and `max`. Nothing is ever subtracted, so sums do not drift. */
 export class Summary implements Aggregator {
-  readonly tables: KeyTables[];
+  readonly lists: EntryList[];
   private readonly timing: Timing;
   private readonly list: EntryList;
   private readonly retention: Retention;
   private readonly op: Aggregate['op'];
   private readonly hasValues: boolean;
 
-  constructor(aggregate: Aggregate, context: TableContext) {
+  constructor(aggregate: Aggregate, key: KeyRecord) {
     this.op = aggregate.op;
     this.hasValues = aggregate.op !== 'count';
     this.timing = new Timing(aggregate);
-    this.list = new EntryList(new KeyTables(this.timing, context), this.hasValues ? VALUE + 2 : VALUE);
-    this.tables = [this.list.tables];
+    this.list = new EntryList(key, this.timing, this.hasValues ? VALUE + 2 : VALUE);
+    this.lists = [this.list];
     const combine = (earlier: number, later: number): boolean => this.mergeEntries(earlier, later);
     this.retention = new Retention(this.list, {
       exactEntries: EXACT_ENTRIES,
@@ -34,14 +34,10 @@ export class Summary implements Aggregator {
     });
   }
 
-  process({ start, end, times, actions, input: { keys, amounts }, values: { numbers } }: Chunk): void {
-    for (let event = start; event < end; event++) {
-      const action = actions[event];
-      if (action === Action.skip) continue;
-      this.list.open(keys[2 * event], keys[2 * event + 1]);
-      numbers[event] = this.read(times[event], action);
-      if (action === Action.add && Number.isFinite(amounts[event])) this.add(times[event], amounts[event]);
-    }
+  process({ times, amounts, values }: AggregateBatch, event: number, action: number): void {
+    this.list.open();
+    values.numbers[event] = this.read(times[event], action);
+    if (action === Action.add && Number.isFinite(amounts[event])) this.add(times[event], amounts[event]);
   }
 
   private read(time: number, action: number): number {

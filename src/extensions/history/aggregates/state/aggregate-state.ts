@@ -1,8 +1,9 @@
 import { SEGMENTS } from '../../../../learning/key-layout.js';
 import { EVENTS_PER_BLOCK, EventClock } from '../keys/clock.js';
-import type { TableContext } from '../keys/key-tables.js';
-import { prefetch } from '../keys/prefetch.js';
-import { Action, type Aggregator, type Chunk } from '../operations/aggregator.js';
+import { KeyRecord } from '../keys/key-record.js';
+import { KeyTables, ListHeader } from '../keys/key-tables.js';
+import { EVENTS_PER_PREFETCH, prefetch } from '../keys/prefetch.js';
+import { Action, type AggregateBatch, type Aggregator } from '../operations/aggregator.js';
 import { createAggregator, type Definition, definitionOf, nameOf } from '../operations/create.js';
 import {
   type AggregateInput,
@@ -17,8 +18,10 @@ import { Eviction } from './eviction.js';
 import { type SegmentRange, segmentOf } from './segments.js';
 import { Watermarks } from './watermarks.js';
 
-/** Each aggregate takes this many events in a row, so that its tables stay in the processor's cache. */
+/** After this many events of a batch, the clock moves, and expired and evicted keys go. */
 const EVENTS_PER_TURN = 16 * EVENTS_PER_BLOCK;
+/** Tables also drop their expired keys whenever they are full, so the sweep can be slow. */
+const KEYS_SWEPT_PER_KEY_ADDED = 0.5;
 
 /** An event is counted in the segment of its first key, so that the shards' counts add up. */
 export type SegmentCounts = Pick<HistoryStatistics, 'added' | 'replayed' | 'tooLate' | 'evicted'>;
@@ -30,9 +33,15 @@ export function missingValues(input: AggregateInput, count: number): AggregateVa
   return definitionOf(input).holdsText ? { numbers, texts: new Array(count).fill(undefined) } : { numbers };
 }
 
-/** One aggregate's part in one batch. */
-interface Task extends Chunk {
+interface Task extends AggregateBatch {
   aggregator: Aggregator;
+}
+
+/** The aggregates of one batch that have the same keys, and what is to be done with each event. */
+interface KeyGroup {
+  keys: Int32Array;
+  actions: Uint8Array;
+  tasks: Task[];
 }
 
 /** The aggregates of a range of segments, with their watermarks and their clock. */
@@ -42,17 +51,23 @@ export class AggregateState {
   readonly clock = new EventClock();
   readonly watermarks = new Watermarks();
   readonly counts = Array.from({ length: SEGMENTS }, noCounts);
-  private readonly context: TableContext = { clock: this.clock, account: { bytes: 0 } };
+  readonly tables = new KeyTables(this.clock);
+  private readonly key = new KeyRecord(this.tables);
   private readonly eviction: Eviction;
 
   constructor(readonly owned: SegmentRange) {
-    this.eviction = new Eviction(owned, this.context, (segment, keys) => {
-      this.counts[segment].evicted += keys;
-    });
+    this.eviction = new Eviction(
+      owned,
+      this.tables,
+      () => this.countKeys(),
+      (segment, keys) => {
+        this.counts[segment].evicted += keys;
+      },
+    );
   }
 
   get bytes(): number {
-    return this.context.account.bytes + this.watermarks.bytes;
+    return this.tables.bytes + this.watermarks.bytes;
   }
 
   /** Keys of other segments have missing values. The tables stay within `maxBytes`. */
@@ -60,38 +75,36 @@ export class AggregateState {
     const { count, origin } = events;
     const isArrival = origin?.reader === ARRIVALS_READER;
     if (isArrival && !this.watermarks.hasReader(ARRIVALS_READER)) this.createLaggingTwins(events.inputs);
-    const actions = this.actionsOf(events, Action.add);
-    const { tasks, values } = this.plan(events, actions, (definition) => this.require(definition));
+    const { groups, values } = this.plan(events, Action.add, (definition) => this.require(definition));
     const positions = origin && new BatchPositions(origin, count, this.watermarks.of(origin));
-    for (const [keys, actionsOfKeys] of actions) positions?.markReplays(keys, actionsOfKeys);
+    for (const { keys, actions } of groups) positions?.markReplays(keys, actions);
     positions?.advanceWatermarks(this.owned);
-    const reach = Math.max(...tasks.map(({ aggregator }) => aggregator.tables[0].timing.reach));
+    const reach = Math.max(
+      ...groups.flatMap(({ tasks }) => tasks.map(({ aggregator }) => aggregator.lists[0].timing.reach)),
+    );
     for (let start = 0; start < count; start += EVENTS_PER_TURN) {
       const end = Math.min(count, start + EVENTS_PER_TURN);
-      for (const task of tasks) this.run(task, start, end);
-      const added = isArrival ? 0 : this.tally(events.times, [...actions], start, end, reach);
-      for (const { tables } of this.aggregators()) for (const one of tables) one.sweep(added);
-      this.eviction.keepWithin(maxBytes, () => this.aggregators());
+      for (const group of groups) this.run(group, start, end);
+      const added = isArrival ? 0 : this.tally(events.times, groups, start, end, reach);
+      this.tables.sweep(KEYS_SWEPT_PER_KEY_ADDED * added * groups.length);
+      this.eviction.keepWithin(maxBytes);
     }
     return values;
   }
 
   read(events: Events): AggregateValues[] {
     const findOrEmpty = (definition: Definition): Aggregator =>
-      this.aggregates.get(nameOf(definition))?.aggregator ?? createAggregator(definition, this.context);
-    const { tasks, values } = this.plan(events, this.actionsOf(events, Action.read), findOrEmpty);
-    for (const task of tasks) this.run(task, 0, events.count);
+      this.aggregates.get(nameOf(definition))?.aggregator ?? createAggregator(definition, this.key);
+    const { groups, values } = this.plan(events, Action.read, findOrEmpty);
+    for (const group of groups) this.run(group, 0, events.count);
     return values;
   }
 
   /** Returns whether anything was dropped. */
   retain(ids: string[]): boolean {
     const dropped = [...this.aggregates].filter(([, { definition }]) => !ids.includes(definition.id));
-    for (const [name, { aggregator }] of dropped) {
-      for (const tables of aggregator.tables)
-        for (let segment = 0; segment < SEGMENTS; segment++) tables.clear(segment);
-      this.aggregates.delete(name);
-    }
+    if (dropped.length > 0) this.tables.unregister(dropped.flatMap(([, { aggregator }]) => aggregator.lists));
+    for (const [name] of dropped) this.aggregates.delete(name);
     if (this.aggregates.size === 0) this.clock.reset();
     return dropped.length > 0;
   }
@@ -99,7 +112,7 @@ export class AggregateState {
   statistics(): HistoryStatistics {
     const total = (name: keyof SegmentCounts): number => this.counts.reduce((sum, counts) => sum + counts[name], 0);
     return {
-      keys: this.aggregators().reduce((sum, { tables }) => sum + tables[0].keys, 0),
+      keys: this.countKeys(),
       bytes: this.bytes,
       evicted: total('evicted'),
       clock: this.clock.latest(),
@@ -113,81 +126,84 @@ export class AggregateState {
   /** Returns the aggregator for a definition, and creates it if it is new. */
   require(definition: Definition): Aggregator {
     const name = nameOf(definition);
-    const aggregator = this.aggregates.get(name)?.aggregator ?? createAggregator(definition, this.context);
+    const known = this.aggregates.get(name);
+    if (known) return known.aggregator;
+    const aggregator = createAggregator(definition, this.key);
+    for (const list of aggregator.lists) this.tables.register(list);
     this.aggregates.set(name, { definition, aggregator });
     return aggregator;
   }
 
-  aggregators(): Aggregator[] {
-    return [...this.aggregates.values()].map(({ aggregator }) => aggregator);
+  private countKeys(): number {
+    return [...this.aggregates.values()].reduce((sum, { aggregator }) => sum + aggregator.lists[0].keys, 0);
   }
 
   private createLaggingTwins(inputs: AggregateInput[]): void {
+    const { tables } = this;
+    const twinTags: number[] = [];
     for (const definition of inputs.map(definitionOf)) {
       const original = this.require(definition);
       const twin = this.require({ ...definition, id: laggingIdOf(definition.id) });
-      for (const [index, tables] of twin.tables.entries()) {
-        for (let segment = this.owned.first; segment < this.owned.end; segment++) {
-          tables.clear(segment);
-          tables.load(segment, original.tables[index].save(segment));
-        }
-      }
+      for (const [index, { tag }] of original.lists.entries()) twinTags[tag] = twin.lists[index].tag;
     }
-  }
-
-  private actionsOf(events: Events, action: number): Map<Int32Array, Uint8Array> {
-    return new Map(keyArraysOf(events).map((keys) => [keys, actionsFor(events, keys, this.owned, action)]));
+    for (let segment = this.owned.first; segment < this.owned.end; segment++) {
+      tables.filter(segment, ({ words }, _, list) => !twinTags.includes(words[list + ListHeader.tag]));
+      tables.load(segment, tables.save(segment, twinTags));
+    }
   }
 
   /** Inputs that share an aggregate share one task, or each event would be added twice. */
   private plan(
-    { count, times, inputs }: Events,
-    actions: Map<Int32Array, Uint8Array>,
+    events: Events,
+    action: number,
     aggregatorFor: (definition: Definition) => Aggregator,
-  ): { tasks: Task[]; values: AggregateValues[] } {
-    const tasks = new Map<string, Task>();
+  ): { groups: KeyGroup[]; values: AggregateValues[] } {
+    const { count, times, inputs } = events;
+    const keyArrays = keyArraysOf(events);
+    const groups = keyArrays.map(
+      (keys): KeyGroup => ({ keys, actions: actionsFor(events, keys, this.owned, action), tasks: [] }),
+    );
+    const valuesByName = new Map<string, AggregateValues>();
     const values = inputs.map((input) => {
       const definition = definitionOf(input);
-      const task = tasks.get(nameOf(definition)) ?? {
+      const name = nameOf(definition);
+      const known = valuesByName.get(name);
+      if (known) return known;
+      const { keys, amounts, texts } = input;
+      const task = {
         aggregator: aggregatorFor(definition),
-        start: 0,
-        end: 0,
         times,
-        actions: actions.get(input.keys) as Uint8Array,
-        input,
+        amounts,
+        texts,
         values: missingValues(input, count),
       };
-      tasks.set(nameOf(definition), task);
+      groups[keyArrays.indexOf(keys)].tasks.push(task);
+      valuesByName.set(name, task.values);
       return task.values;
     });
-    return { tasks: [...tasks.values()], values };
+    return { groups, values };
   }
 
-  private run(task: Task, start: number, end: number): void {
-    const { aggregator, input } = task;
-    for (task.start = start; task.start < end; task.start = task.end) {
-      task.end = Math.min(end, task.start + EVENTS_PER_BLOCK);
-      prefetch(aggregator.tables[0], input.keys, task.start, task.end);
-      aggregator.process(task);
+  private run({ keys, actions, tasks }: KeyGroup, start: number, end: number): void {
+    for (let event = start; event < end; event++) {
+      if ((event - start) % EVENTS_PER_PREFETCH === 0)
+        prefetch(this.tables, keys, event, Math.min(end, event + EVENTS_PER_PREFETCH));
+      const action = actions[event];
+      if (action === Action.skip) continue;
+      this.key.open(keys[2 * event], keys[2 * event + 1]);
+      for (const task of tasks) task.aggregator.process(task, event, action);
     }
   }
 
   /** Counts some events, and tells the clock of the new ones. Returns how many were new. */
-  private tally(
-    times: Float64Array,
-    keyArrays: [keys: Int32Array, actions: Uint8Array][],
-    start: number,
-    end: number,
-    reach: number,
-  ): number {
+  private tally(times: Float64Array, groups: KeyGroup[], start: number, end: number, reach: number): number {
     const tooLate = this.clock.typical() - reach;
     let added = 0;
     for (let event = start; event < end; event++) {
       let isCounted = false;
       let isNew = false;
-      for (const keyArray of keyArrays) {
-        const keys = keyArray[0];
-        const action = keyArray[1][event];
+      for (const { keys, actions } of groups) {
+        const action = actions[event];
         if (!isCounted && action !== Action.skip) {
           const counts = this.counts[segmentOf(keys[2 * event])];
           if (action === Action.replay) counts.replayed++;

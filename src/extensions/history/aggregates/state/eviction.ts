@@ -1,6 +1,5 @@
-import type { TableContext } from '../keys/key-tables.js';
+import type { KeyTables } from '../keys/key-tables.js';
 import { Header } from '../keys/record-table.js';
-import type { Aggregator } from '../operations/aggregator.js';
 import type { SegmentRange } from './segments.js';
 
 const SAMPLED_KEYS = 2048;
@@ -18,49 +17,41 @@ export class Eviction {
 
   constructor(
     private readonly owned: SegmentRange,
-    private readonly context: TableContext,
+    private readonly tables: KeyTables,
+    private readonly countKeys: () => number,
     private readonly onEvicted: (segment: number, keys: number) => void,
   ) {
     this.nextSegment = owned.end;
   }
 
-  keepWithin(maxBytes: number, aggregators: () => Aggregator[]): void {
-    while (this.context.account.bytes > maxBytes) {
-      if (this.nextSegment === this.owned.end) this.startRound(aggregators());
-      this.evictFrom(this.nextSegment, aggregators());
+  keepWithin(maxBytes: number): void {
+    while (this.tables.bytes > maxBytes) {
+      if (this.nextSegment === this.owned.end) this.startRound();
+      this.evictFrom(this.nextSegment);
       this.nextSegment++;
     }
   }
 
-  private startRound(aggregators: Aggregator[]): void {
+  private startRound(): void {
     const { first, end } = this.owned;
     const sample: number[] = [];
     for (let segment = first; segment < end && sample.length < SAMPLED_KEYS; segment++) {
-      for (const tables of aggregators.flatMap((aggregator) => aggregator.tables)) {
-        const table = tables.tableOf(segment);
-        table?.forEach((record) => {
-          sample.push(table.words[record + Header.updated]);
-        });
-      }
+      const table = this.tables.tableOf(segment);
+      table?.forEach((record) => {
+        sample.push(table.words[record + Header.updated]);
+      });
     }
     this.threshold = new Int32Array(sample).sort()[Math.floor(SHARE_EVICTED_PER_ROUND * sample.length)];
     this.nextSegment = first;
   }
 
-  /** A key that has expired anyway does not count as evicted. */
-  private evictFrom(segment: number, aggregators: Aggregator[]): void {
-    let evicted = 0;
-    for (const aggregator of aggregators) {
-      for (const [index, tables] of aggregator.tables.entries()) {
-        const isLive = tables.liveFilter();
-        tables.filter(segment, (table, record) => {
-          if (!isLive(table, record)) return false;
-          const isRecent = table.words[record + Header.updated] > this.threshold;
-          if (!isRecent && index === 0) evicted++;
-          return isRecent;
-        });
-      }
-    }
-    this.onEvicted(segment, evicted);
+  private evictFrom(segment: number): void {
+    const table = this.tables.tableOf(segment);
+    if (!table) return;
+    // A key that has expired anyway does not count as evicted.
+    this.tables.expire(table);
+    const before = this.countKeys();
+    this.tables.filter(segment, ({ words }, record) => words[record + Header.updated] > this.threshold);
+    this.onEvicted(segment, before - this.countKeys());
   }
 }

@@ -1,12 +1,13 @@
 import { bytesOf, wordsOf } from '../../../../base/vectors.js';
 import type { SavedClock } from '../keys/clock.js';
+import type { ListType } from '../keys/key-tables.js';
 import type { Definition } from '../operations/create.js';
 import { type AggregateState, noCounts, type SegmentCounts } from './aggregate-state.js';
 import type { SavedWatermark } from './watermarks.js';
 
 /*
  * A state is saved as one frame for each segment, in order. A frame is a uint32 length, a head of JSON that is padded to
- * whole words, and then the records of each aggregate's tables.
+ * whole words, and then the segment's records.
  */
 
 const LENGTH_BYTES = 4;
@@ -18,8 +19,8 @@ export interface FrameHead {
   /** These two describe how the events were read, so a model that is taken from shards has neither. */
   watermarks?: { changed: SavedWatermark[]; endSegment: number };
   counts?: SegmentCounts;
-  /** `words` has the length of each of the aggregate's tables. */
-  aggregates: { definition: Definition; words: number[] }[];
+  /** `tags` has the tag that each of the aggregate's lists has in this frame. */
+  aggregates: { definition: Definition; tags: number[] }[];
 }
 
 const headEndOf = (frame: Uint8Array): number =>
@@ -29,12 +30,12 @@ export function headOf(frame: Uint8Array): FrameHead {
   return JSON.parse(new TextDecoder().decode(frame.subarray(LENGTH_BYTES, headEndOf(frame))));
 }
 
-function encode(head: FrameHead, tables: Int32Array[]): Uint8Array {
+function encode(head: FrameHead, records: Int32Array): Uint8Array {
   const json = Buffer.from(JSON.stringify(head));
   const padded = Buffer.alloc(LENGTH_BYTES + 4 * Math.ceil(json.length / 4), ' ');
   padded.writeUInt32LE(padded.length - LENGTH_BYTES);
   json.copy(padded, LENGTH_BYTES);
-  return Buffer.concat([padded, ...tables.map(bytesOf)]);
+  return Buffer.concat([padded, bytesOf(records)]);
 }
 
 /** Returns one segment as it is now. */
@@ -44,16 +45,13 @@ export function saveSegment(
   takenAt: number,
   progress?: Pick<FrameHead, 'watermarks' | 'counts'>,
 ): Uint8Array {
-  const head: FrameHead = { segment, ...progress, aggregates: [] };
+  const aggregates = [...state.aggregates.values()].map(({ definition, aggregator }) => ({
+    definition,
+    tags: aggregator.lists.map(({ tag }) => tag),
+  }));
+  const head: FrameHead = { segment, ...progress, aggregates };
   if (segment === state.owned.first) head.start = { clock: state.clock.save(), takenAt };
-  const tables: Int32Array[] = [];
-  for (const { definition, aggregator } of state.aggregates.values()) {
-    const saved = aggregator.tables.map((one) => one.save(segment));
-    if (saved.every(({ length }) => length === 0)) continue;
-    head.aggregates.push({ definition, words: saved.map(({ length }) => length) });
-    tables.push(...saved);
-  }
-  return encode(head, tables);
+  return encode(head, state.tables.save(segment));
 }
 
 /**
@@ -74,15 +72,10 @@ function loadSegment(state: AggregateState, head: FrameHead, frame: Uint8Array, 
   if (head.start) state.clock.restoreIfLater(head.start.clock);
   if (!(segment >= state.owned.first && segment < state.owned.end)) return;
   state.counts[segment] = counts;
-  for (const { tables } of state.aggregators()) for (const one of tables) one.clear(segment);
-  const records = wordsOf(frame.subarray(headEndOf(frame)));
-  let at = 0;
-  for (const { definition, words } of head.aggregates) {
-    for (const [index, tables] of state.require(definition).tables.entries()) {
-      tables.load(segment, records.subarray(at, at + words[index]));
-      at += words[index];
-    }
-  }
+  const types: ListType[] = [];
+  for (const { definition, tags } of head.aggregates)
+    for (const [index, list] of state.require(definition).lists.entries()) types[tags[index]] = list;
+  state.tables.load(segment, wordsOf(frame.subarray(headEndOf(frame))), types);
 }
 
 /** Takes the frames of one or more shards in order, and keeps the state's own segments. Returns the frame's head. */
