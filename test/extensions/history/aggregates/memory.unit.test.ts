@@ -101,6 +101,24 @@ describe('keys past their window', () => {
   });
 });
 
+test('in a large store, a removed feature reads as empty at once, and its memory goes as events arrive', async () => {
+  const history = new LocalHistory();
+  const [kept, removed] = [aggregate('sinceLast'), aggregate('sum', YEAR)];
+  const rows = newKeys(0, 70_000);
+  observe(history, rows, [removed, kept]);
+  await history.retain([kept.id]);
+  const before = await history.statistics();
+  expect(before.keys).toBe(70_000);
+  expect(new Set(read(history, rows, [removed])[0])).toEqual(new Set([0]));
+  expect((await (await LocalHistory.from(history.snapshot())).statistics()).keys).toBe(70_000);
+  observe(
+    history,
+    range(50_000, (index) => ({ time: START + DAY + index, key: 1 })),
+    [kept],
+  );
+  expect((await history.statistics()).bytes).toBeLessThan(0.95 * before.bytes);
+});
+
 test('at the memory limit, the least recently updated keys are evicted and counted', async () => {
   const maxBytes = 1 << 20;
   const history = new LocalHistory(maxBytes);

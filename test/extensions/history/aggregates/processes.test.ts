@@ -8,7 +8,7 @@ import { fixture, scratch, startShard, succeed } from '../../../support/cli.js';
 import { prepare, send, valuesAfter } from './cluster.js';
 import { randomRows, range } from './support.js';
 
-test('aggregates on shard processes come through backup, restore, export and a seeded run', async () => {
+test('aggregates on shard processes come through backup, restore and export, and a run without history drops them', async () => {
   const folder = scratch();
   const shards = await Promise.all(range(2, (index) => startShard(index, 2, ['--state', folder(`shard${index}`)])));
   const addresses = shards.map(({ address }) => address);
@@ -39,8 +39,9 @@ test('aggregates on shard processes come through backup, restore, export and a s
   expect(await valuesAfter(new ShardedHistory(ownClients), rows)).toEqual(expected);
 
   await succeed(['export', ...addresses, '--out', folder('first.model')]);
+  const historyIn = async (name) => LocalHistory.from((await readModel(folder(name))).sections?.history ?? []);
+  expect(await valuesAfter(await historyIn('first.model'), rows)).toEqual(expected);
   const seed = ['--set', `model.from=${folder('first.model')}`];
   await succeed(['train', fixture('formats/v1/train.csv'), '--workers', 1, ...seed, '--out', folder('second.model')]);
-  const { sections } = await readModel(folder('second.model'));
-  expect(await valuesAfter(await LocalHistory.from(sections.history), rows)).toEqual(expected);
+  expect(await (await historyIn('second.model')).statistics()).toMatchObject({ keys: 0 });
 });

@@ -223,6 +223,27 @@ test('for events in order, values depend on neither batches, other keys, sweeps 
   expect(alone).toEqual(whole.map((values) => values.filter(isChosen)));
 });
 
+test('features that share a key have the values that each has alone, while others come and go', async () => {
+  const kept = [
+    aggregate('distinct', 10 * MINUTE),
+    aggregate('lastText', MINUTE),
+    aggregate('mean', 30 * SECOND, 10 * SECOND),
+    aggregate('count', HOUR),
+  ];
+  const passing = [aggregate('max', MINUTE), aggregate('distinct', HOUR)];
+  // Busy keys need sketches, the lists of quiet ones expire, and some amounts are missing, so lists differ in order.
+  const rows = randomRows(7, 24_000, { keys: 3000, step: 100, amounts: 5000 });
+  const history = new LocalHistory();
+  const together = kept.map(() => []);
+  for (let part = 0; part < 12; part++) {
+    const others = part % 4 < 2 ? passing : [];
+    await history.retain([...others, ...kept].map(({ id }) => id));
+    const values = observe(history, rows.slice(2000 * part, 2000 * part + 2000), [...others, ...kept]);
+    for (const [index, list] of together.entries()) list.push(...values[others.length + index]);
+  }
+  expect(together.map(String)).toEqual(kept.map((one) => String(observe(new LocalHistory(), rows, [one]))));
+});
+
 test('a read changes nothing, and a snapshot is not changed by later events', async () => {
   const aggregates = [aggregate('distinct', HOUR), aggregate('mean', HOUR)];
   const rows = randomRows(6, 3000, { amounts: 1e6 });

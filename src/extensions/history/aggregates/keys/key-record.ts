@@ -71,9 +71,8 @@ export class KeyRecord {
   private reallocate(length: number): void {
     const table = this.tables.requireTable(segmentOf(this.high));
     if (!table.hasRoomFor(length)) {
-      // This very key must keep its lists.
-      if (this.record >= 0) this.markUpdated();
-      this.tables.expire(table);
+      // This key's lists must keep their places within its record.
+      this.tables.expire(table, this.record);
       table.compact(length);
     }
     this.moveTo(table, table.allocate(this.high, this.low, length));

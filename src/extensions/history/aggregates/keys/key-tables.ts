@@ -39,6 +39,8 @@ const freeShareOf = (segment: number): number => 0.4 + (0.3 * segment) / SEGMENT
 
 /** Visiting a segment takes about as long as looking at this many keys. */
 const SEGMENT_COST_IN_KEYS = 8;
+/** Requests wait for a sweep, which for this many keys takes about 10 ms. */
+const KEYS_SWEPT_AT_ONCE = 50_000;
 /** A table that is in use is also compacted whenever it is full, so a smaller share of gaps can wait for that. */
 const RELEASED_SHARE_TO_COMPACT = 1 / 24;
 
@@ -46,7 +48,7 @@ const RELEASED_SHARE_TO_COMPACT = 1 / 24;
 export class KeyTables implements MemoryAccount {
   bytes = 0;
   private readonly tables = new Array<RecordTable | undefined>(SEGMENTS).fill(undefined);
-  /** By their tags. */
+  /** By their tags. No tag is used again, since lists may outlast their type. */
   private readonly types: (ListType | undefined)[] = [];
   private nextToSweep = 0;
   private keysToSweep = 0;
@@ -54,17 +56,15 @@ export class KeyTables implements MemoryAccount {
   constructor(readonly clock: EventClock) {}
 
   register(type: ListType): void {
-    const free = this.types.indexOf(undefined);
-    type.tag = free < 0 ? this.types.length : free;
-    this.types[type.tag] = type;
+    type.tag = this.types.length;
+    this.types.push(type);
   }
 
-  /** Drops all lists of these types. */
+  /** The lists of these types are no longer live. In a large store, most of them wait for later sweeps. */
   unregister(types: ListType[]): void {
-    const tags = new Set(types.map(({ tag }) => tag));
-    for (let segment = 0; segment < SEGMENTS; segment++)
-      this.filter(segment, ({ words }, _, list) => !tags.has(words[list + ListHeader.tag]));
-    for (const tag of tags) this.types[tag] = undefined;
+    for (const { tag } of types) this.types[tag] = undefined;
+    if (this.types.some(Boolean)) this.sweep(KEYS_SWEPT_AT_ONCE);
+    else for (let segment = 0; segment < SEGMENTS; segment++) this.release(segment);
   }
 
   tableOf(segment: number): RecordTable | undefined {
@@ -76,9 +76,9 @@ export class KeyTables implements MemoryAccount {
     return this.tables[segment];
   }
 
-  /** Drops a table's lists that are no longer live. Their space is free after the next compaction. */
-  expire(table: RecordTable): void {
-    this.dropLists(table, this.liveFilter());
+  /** Drops the lists that are no longer live, except in one record. Their space is free after the next compaction. */
+  expire(table: RecordTable, keptRecord = -1): void {
+    this.dropLists(table, this.liveFilter(keptRecord));
   }
 
   /** Looks at about this many more keys, a segment at a time, and drops the lists that are no longer live. */
@@ -116,7 +116,8 @@ export class KeyTables implements MemoryAccount {
     let end = 0;
     const appendList = (list: number, tag: number): void => {
       const shape = words[list + ListHeader.shape];
-      const length = this.typeOf(words, list).headWords + sizeIn(shape) * widthIn(shape);
+      const { headWords } = this.typeOf(words, list) as ListType;
+      const length = headWords + sizeIn(shape) * widthIn(shape);
       for (let word = 0; word < length; word++) saved[end + word] = words[list + word];
       saved[end + ListHeader.length] = length;
       saved[end + ListHeader.tag] = tag;
@@ -161,20 +162,23 @@ export class KeyTables implements MemoryAccount {
     });
   }
 
-  private typeOf(words: Int32Array, list: number): ListType {
-    return this.types[words[list + ListHeader.tag]] as ListType;
+  private typeOf(words: Int32Array, list: number): ListType | undefined {
+    return this.types[words[list + ListHeader.tag]];
   }
 
   /**
    * Returns a filter that passes a list unless its entries are all past their lifetime or dated in the future. A key
    * that was updated lately stays regardless, since its own events may be in order although they lag behind the others.
    */
-  private liveFilter(): ListFilter {
+  private liveFilter(keptRecord = -1): ListFilter {
     const { settled, blocks } = this.clock;
     const future = this.clock.future();
     return ({ words, view }, record, list) => {
+      if (record === keptRecord) return true;
+      const type = this.typeOf(words, list);
+      if (!type) return false;
       if (words[record + Header.updated] >= blocks - BLOCKS_TO_AGREE) return true;
-      const { headWords, timing } = this.typeOf(words, list);
+      const { headWords, timing } = type;
       const shape = words[list + ListHeader.shape];
       for (let entry = sizeIn(shape) - 1; entry >= 0; entry--) {
         const time = view.getFloat64(4 * (list + headWords + entry * widthIn(shape)), true);
@@ -194,7 +198,10 @@ export class KeyTables implements MemoryAccount {
         if (keep(table, record, list)) {
           if (kept < list) moveWords(words, list, kept, length);
           kept += length;
-        } else this.typeOf(words, list).keys--;
+        } else {
+          const type = this.typeOf(words, list);
+          if (type) type.keys--;
+        }
         list += length;
       }
       if (kept < end) table.shorten(record, end - kept);
@@ -203,8 +210,11 @@ export class KeyTables implements MemoryAccount {
 
   private compact(segment: number, table: RecordTable): void {
     table.compact();
-    if (table.keys > 0) return;
-    table.release();
+    if (table.keys === 0) this.release(segment);
+  }
+
+  private release(segment: number): void {
+    this.tables[segment]?.release();
     this.tables[segment] = undefined;
   }
 }
