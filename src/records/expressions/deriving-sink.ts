@@ -4,7 +4,7 @@ import type { Scanner } from '../features/scanner.js';
 import type { RecordSink } from '../features/sink.js';
 import { Rejection } from '../rejection.js';
 import type { Layout } from '../spec.js';
-import { cellText, writeCell } from './cells.js';
+import { cellText, writeCell, writeDigits } from './cells.js';
 import { type Definition, Definitions, type ExpressionSpec, hasExpressions, withoutFilter } from './definitions.js';
 import type { Input } from './inputs.js';
 import { Program, type Slot } from './program.js';
@@ -57,8 +57,7 @@ export class DerivingSink implements RecordSink {
   /** It is compiled by `open`, since a sink may not know its columns earlier. */
   private program!: Program;
   private outputs: Output[] = [];
-  /** For each column of the trailer, its value and its slot. */
-  private trailer: (number | string | null)[] = [];
+  /** For each column of the trailer. */
   private trailerSlots: (Slot | undefined)[] = [];
   private waiting: [TappedColumn, string][] = [];
   /** The sink's first objection to the record. It counts only if the record passes the filter. */
@@ -85,7 +84,6 @@ export class DerivingSink implements RecordSink {
       definition?.kind ? this.program.slotOf(definition) : undefined;
     for (const slot of this.definitions.all.map(slotOf)) if (slot) slot.value = null;
     this.trailerSlots = supplied.map((name) => slotOf(this.definitions.named(name)));
-    this.trailer = this.trailerSlots.slice(0, this.trailerSlots.findLastIndex(Boolean) + 1).map(() => null);
   }
 
   /** Starts a record. Its trailer, if it has one, starts at `ownEnd`. */
@@ -93,12 +91,7 @@ export class DerivingSink implements RecordSink {
     this.program.begin();
     this.rejection = undefined;
     if (this.waiting.length > 0) this.waiting = [];
-    const { trailer, trailerSlots } = this;
-    readTrailer(bytes.data, ownEnd, trailer);
-    for (let index = 0; index < trailer.length; index++) {
-      const slot = trailerSlots[index];
-      if (slot) slot.value = trailer[index];
-    }
+    readTrailer(bytes, ownEnd, this.trailerSlots);
   }
 
   /** Completes a record whose cells have all been read. It returns false if the filter drops the record. */
@@ -187,27 +180,33 @@ export class DerivingSink implements RecordSink {
     const columns = used.map(({ definition }) => definition);
     if (!this.program || columns.some((definition) => !this.program.slotOf(definition)))
       this.program = new Program(this.spec, definitions, { filter, columns, expressions, section });
-    this.outputs = used.map((output) => ({ ...output, slot: this.program.slotOf(output.definition) as Slot }));
+    this.outputs = used.map(({ definition, column }) => ({
+      definition,
+      column,
+      slot: this.program.slotOf(definition) as Slot,
+    }));
   }
 
   /** Spelling and parsing a value can take longer than computing it, so the usual ones skip that where they can. */
   private write({ column, definition }: Output, value: Value): void {
     const { sink } = this;
-    if (
-      typeof value === 'number' &&
-      sink.fraction &&
-      column.role === 'number' &&
-      !column.isNew &&
-      !Number.isInteger(value)
-    )
-      sink.fraction(column, value);
+    if (typeof value === 'number' && sink.fraction && this.isQuantity(column, value)) sink.fraction(column, value);
     else if (typeof value === 'boolean' && column.role === 'category')
       sink.feature(column, BOOLEANS, value ? 0 : 4, value ? 4 : 9, 1);
     else this.writeCells(column, value, definition.setting);
   }
 
+  /** A whole number may also be a code, an item of a vector, or one of the user's tokens for a missing value. */
+  private isQuantity({ role, isNew, reading }: Column, value: number): boolean {
+    if (role !== 'number' || isNew) return false;
+    return !Number.isInteger(value) || !(reading.hasCodes || reading.positions || this.spec.declared.missing);
+  }
+
   private writeCells(column: Column, value: Value, setting: string): void {
-    if (Array.isArray(value)) for (const item of value) this.writeCells(column, item, setting);
+    if (typeof value === 'number' && value >>> 0 === value) {
+      const end = writeDigits(this.scratch, value);
+      this.sink.cell(column, this.scratch.bytes, 0, end);
+    } else if (Array.isArray(value)) for (const item of value) this.writeCells(column, item, setting);
     else if (value !== null) this.writeText(column, cellText(value, setting));
   }
 
