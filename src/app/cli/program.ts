@@ -11,6 +11,7 @@ const COMMANDS: Record<string, () => Promise<{ default(args: never, flags: never
   run: () => import('./commands/run.js'),
   train: () => import('./commands/train.js'),
   predict: () => import('./commands/predict.js'),
+  evaluate: () => import('./commands/evaluate.js'),
   serve: () => import('./commands/serve.js'),
   check: () => import('./commands/check.js'),
   features: () => import('./commands/features.js'),
@@ -57,6 +58,7 @@ const MODEL_OPTION = [
   '--model <name>',
   'the model to use, if the shards hold several (default: the champion)',
 ] as const;
+const REPORT_OPTION = ['--report <file>', 'write the evaluation as one HTML page'] as const;
 const FORMAT_HELP = 'auto (the default), csv, criteo, libsvm, libffm, vw, json, ratings, avro or protobuf';
 
 /** Adds the options of a command that is sent to a running trainer. */
@@ -131,7 +133,8 @@ export function createProgram(): Command {
       'logistic (the default), squared, poisson, tweedie, quantile, softmax, hinge or squaredHinge',
     )
     .option('--epochs <n>', 'passes over the data')
-    .option('--seed <n>', 'the random seed');
+    .option('--seed <n>', 'the random seed')
+    .option(...REPORT_OPTION);
   withPipeline(withLearning(train), 'its settings, but not its source, state, shards or outputs').option(
     '--into-pipeline',
     'learn into the state or the shards of that pipeline',
@@ -142,6 +145,16 @@ export function createProgram(): Command {
       .option('--format <format>', FORMAT_HELP)
       .option(...MODULE_OPTION),
     'its schema or module',
+  );
+
+  withPipeline(
+    define('evaluate <model> <data...>', 'measure a model on labelled files')
+      .option('--format <format>', FORMAT_HELP)
+      .option('--label <column>', 'the label, if the files do not name it as the model does')
+      .option(...MODULE_OPTION)
+      .option(...REPORT_OPTION)
+      .option('--json', 'print the figures as one line of JSON'),
+    'its schema, its module and its evaluation section',
   );
 
   const serve = define('serve <pipeline-or-model>', 'answer predictions from live shards or from a model file')

@@ -1,39 +1,17 @@
-import { usageError } from '../../../base/errors.js';
 import type { Log } from '../../../base/log.js';
 import type { Flags } from '../../../base/process.js';
 import { print } from '../../../base/process.js';
 import { spellingWarnings } from '../../../learning/inference/data-warnings.js';
 import { readAsText } from '../../../learning/inference/infer.js';
-import { readModel } from '../../../learning/model-file.js';
 import { predictionLine } from '../../../learning/predictions.js';
-import { loadDecoders } from '../../../records/decoders.js';
-import type { InputConfig, Limits } from '../../../records/settings.js';
-import { inputSettings } from '../../../records/settings.js';
-import type { ModelSpec } from '../../../records/spec.js';
 import { badRecordOf } from '../../../records/stream/batch.js';
-import { openSupplier } from '../../../serving/column-supplier.js';
 import type { Prediction, Scores } from '../../../serving/predictor.js';
 import { Predictors } from '../../../serving/predictors.js';
-import { decodeForScoring } from '../../../serving/raw-records.js';
 import { UnknownFieldLog } from '../../../serving/unknown-fields.js';
 import { openDeadLetters } from '../../../training/input/open-source.js';
 import { isAllRejected, Rejections } from '../../../training/input/rejections/rejections.js';
-import { batchesToScore, openForScoring } from '../../../training/scoring/scoring.js';
-import { loadConfig } from '../../settings/load.js';
-import type { Override } from '../../settings/parse.js';
-import { serviceOnlySettings } from '../../settings/schema.js';
-
-/** The user may override the settings that affect only reading, since a rejected record's message may advise that. */
-function specForReading(spec: ModelSpec, input: InputConfig): ModelSpec {
-  const { id = spec.declared.id, dayFirst = spec.declared.dayFirst, missing = spec.declared.missing } = input;
-  const defaults = inputSettings.parse({}).limits;
-  const given = Object.entries(input.limits).filter(([name, value]) => value !== defaults[name as keyof Limits]);
-  return {
-    ...spec,
-    declared: { ...spec.declared, id, dayFirst, missing },
-    limits: { ...spec.limits, ...Object.fromEntries(given) },
-  };
-}
+import { batchesToScore } from '../../../training/scoring/scoring.js';
+import { loadScoringConfig, openModelOnFiles } from '../open-model-on-files.js';
 
 /** Returns a line for each record, except blank lines and comments. */
 function linesOf({ results, ids, rejected, filtered }: Scores<Prediction>): string[] {
@@ -45,28 +23,11 @@ function linesOf({ results, ids, rejected, filtered }: Scores<Prediction>): stri
 }
 
 export default async function predict([path, data]: [string, string[]], flags: Flags, log: Log): Promise<void> {
-  // A pipeline file supplies only the settings for reading. Its dead letters and outputs belong to training.
-  const config = await loadConfig(flags.pipeline as string | undefined, flags, [
-    ['source', { files: data }],
-    ['input.deadLetters', null],
-    ['state', null],
-    ['training', null],
-    ['serving', null],
-    ...serviceOnlySettings.map((setting): Override => [setting, null]),
-  ]);
+  const config = await loadScoringConfig(data, flags);
   const { input } = config;
-  const model = await readModel(path);
-  const spec = specForReading(model.spec, input);
-  if (spec.layout.format === 'module' && !input.module && input.format === 'auto') {
-    throw usageError(
-      `${path} was learned through a decode module. Name it with --pipeline or --set input.module=FILE, or give --format.`,
-    );
-  }
-  const decoders = await loadDecoders(input, log);
-  const scoringDecoders = { ...decoders, decode: decodeForScoring(decoders, spec), filtersPredictions: true };
-  const supplier = spec.supplied && (await openSupplier({ sections: model.sections, isForFiles: true }));
-  const source = await openForScoring(data, input, scoringDecoders, log, { settings: config, supplier });
-  const predictor = await new Predictors(scoringDecoders, () => supplier).load({ ...model, spec });
+  const { model, files: source, decoders, supplier } = await openModelOnFiles(path, data, config, log);
+  const { spec } = model;
+  const predictor = await new Predictors(decoders, () => supplier).load(model);
   const deadLetters = await openDeadLetters(config, log);
   const rejections = new Rejections(log, deadLetters);
   const unknownLog = new UnknownFieldLog(log);
