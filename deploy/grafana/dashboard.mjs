@@ -21,13 +21,17 @@ const byResult = (name) => ({ '{{result}}': `sum by (result) (${rate(own(name))}
 const byShard = (expression) => ({ 'shard {{shard}}': `max by (shard) (${expression})` });
 
 const withHeldOut = (figure) => ({ stream: cluster(figure), 'held out': `max(${own(`held_out_${figure}`)})` });
-/** Each trainer has its own share of a value's examples, so their figures are weighted by it. */
-function byValue(figure) {
-  const figures = own(`slice_${figure}`);
-  const examples = own('slice_examples');
-  const sum = (expression) => `sum by (column, value) (${expression})`;
-  return { '{{column}} = {{value}}': `${sum(`${figures} * ${examples}`)} / ${sum(`${examples} and ${figures}`)}` };
-}
+const byValue = (figure) => ({ '{{column}} = {{value}}': `max by (column, value) (${own(`segment_${figure}`)})` });
+const byShare = (figure) => ({
+  'top {{share}}': `max by (share) (${own(`rolling_top_${figure}`, 'scope="cluster"', 'role!="challenger"')})`,
+});
+const bySide = (figure) => ({ '{{side}}': `max by (side) (${own(`baseline_${figure}`, 'span="rolling"')})` });
+const overAll = (name) => `max(${own(`baseline_${name}`, 'span="cumulative"')})`;
+const withInterval = (name) => ({
+  difference: overAll(name),
+  low: overAll(`${name}_low`),
+  high: overAll(`${name}_high`),
+});
 const LAG = `max by (topic, partition) (${own('consumer_lag_records')})`;
 const CHECKPOINT_AGE = `time() - ${own('checkpoint_timestamp_seconds')}`;
 
@@ -56,8 +60,41 @@ const ROWS = {
     ['Deviance', 'none', withHeldOut('deviance'), 'The main figure for poisson and tweedie loss.'],
     ['Pinball loss', 'none', withHeldOut('pinball_loss'), 'The main figure for quantile loss.'],
     ['Coverage', 'none', withHeldOut('coverage_ratio'), 'Labels up to their prediction; model.quantile is right.'],
+    ['Average precision', 'none', withHeldOut('average_precision'), 'The main figure for a rare label.'],
+    ['Precision in the top shares', 'percentunit', byShare('precision_ratio'), 'Needs evaluation.top.'],
+    ['Recall in the top shares', 'percentunit', byShare('recall_ratio'), 'Needs evaluation.top.'],
+    ['Thresholds of the top shares', 'none', byShare('threshold'), 'Needs evaluation.top.'],
+    ['AUC by value', 'none', byValue('auc'), 'Needs evaluation.by.'],
     ['Log loss by value', 'none', byValue('logloss'), 'Needs evaluation.by.'],
     ['Calibration by value', 'none', byValue('calibration_ratio'), 'Needs evaluation.by.'],
+  ],
+  Baseline: [
+    [
+      'AUC beside the baseline',
+      'none',
+      bySide('auc'),
+      'On the same latest examples. This row needs evaluation.baseline.',
+    ],
+    ['Average precision beside the baseline', 'none', bySide('average_precision')],
+    [
+      'Log loss beside the baseline',
+      'none',
+      bySide('logloss'),
+      'The baseline has one only if its scores are probabilities.',
+    ],
+    [
+      'Loss less the baseline’s',
+      'none',
+      withInterval('loss_difference'),
+      'Over all examples. The model is significantly better once the high end is below 0.',
+    ],
+    ['AUC less the baseline’s', 'none', withInterval('auc_difference'), 'Over all examples. Above 0, the model leads.'],
+    [
+      'Examples without a baseline score',
+      'short',
+      { 'in the window': `max(${own('baseline_missing_examples', 'span="rolling"')})` },
+      'They are left out of both sides.',
+    ],
   ],
   Challengers: [
     ['Log loss by model', 'none', byModel(own('rolling_logloss', 'scope="cluster"'))],

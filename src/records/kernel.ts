@@ -40,6 +40,7 @@ type Region =
   | 'labels'
   | 'weights'
   | 'offsets'
+  | 'baselineSpans'
   | 'scores'
   | 'keys'
   | 'values'

@@ -1,5 +1,4 @@
 import type { Log } from '../base/log.js';
-import type { Figures } from '../learning/evaluation/tally.js';
 import type { WireBytes } from '../parameter-server/rpc/traffic-meter.js';
 import type { Layout } from '../records/spec.js';
 import type { BadRecord, Source } from '../records/stream/source.js';
@@ -8,6 +7,7 @@ import type { Server } from '../serving/server.js';
 import type { SolverFigures } from './monitoring/solver-figures.js';
 import type { ModelSummary } from './monitoring/standings.js';
 import type { Totals, TotalsSummary } from './monitoring/totals.js';
+import type { TestFigures } from './scoring/test-figures.js';
 import type { ValidationSummary } from './scoring/validation.js';
 import type { ShardGroup } from './shards/shard-group.js';
 import type { PhaseSeconds } from './workers/batch-result.js';
@@ -19,6 +19,8 @@ export interface TrainerOptions {
   test?: string[];
   /** The model file to write. */
   out?: string;
+  /** The HTML page to write the evaluation to. */
+  report?: string;
   /** The file to write progressive predictions to. */
   predictions?: string;
   /** Whether to serve metrics even if the settings name no address. */
@@ -53,7 +55,7 @@ export interface Summary extends TotalsSummary, SolverFigures {
   champion?: string;
   models?: ModelSummary[];
   wire?: WireBytes;
-  test?: Figures;
+  test?: TestFigures;
   validation?: ValidationSummary;
   /** Pushes that missed their round, and were sent again. */
   latePushes?: number;

@@ -12,7 +12,6 @@ import { ColumnCoordinator } from './late-columns/coordinator.js';
 import { type WithheldColumns, warnOfWaiting } from './late-columns/report.js';
 import { DataWatch } from './monitoring/data-watch.js';
 import { noteNewColumns } from './monitoring/new-columns.js';
-import { warnOfUnknownColumns } from './monitoring/profile-plan.js';
 import { showProgress } from './monitoring/progress.js';
 import type { HeldOutView } from './monitoring/view.js';
 import { SpecNegotiator } from './negotiation/negotiator.js';
@@ -23,6 +22,7 @@ import { pipelineSetupOf } from './online/pipeline-setup.js';
 import { openOptionalFiles, startHeldOutWatch, type TrainerResources } from './online/resources.js';
 import { trainingPipeline } from './pipeline/pipeline.js';
 import type { Summary } from './run-contract.js';
+import { warnOfUnknownColumns } from './scoring/unknown-columns.js';
 import { shardProblems } from './shards/problems.js';
 import { openShards, type ShardGroup } from './shards/shard-group.js';
 import type { BatchResult } from './workers/batch-result.js';
@@ -96,6 +96,7 @@ export class Trainer extends BaseRun {
       log,
       cluster: shards.cluster,
       wantsPredictions: Boolean(options.predictions),
+      sharesAnnotations: Boolean(this.server || config.shards.addresses || config.state.dir),
       backtest: backtestOf(config, source, { isServing: this.server !== undefined, isGuarded: Boolean(shards.hold) }),
     });
     const shared = { config, options, scope, source, decoders, assignments };
@@ -154,14 +155,12 @@ export class Trainer extends BaseRun {
     await workersReady;
     if (!spec) return undefined;
     for (const extension of this.extensions) await extension.beforeLearning?.(spec, decoders, signal);
-    this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
+    if (!this.totals.loss) warnOfUnknownColumns(config, spec, this.options.log);
+    this.totals.startWindow(spec.loss, config.evaluation);
     await columns.begin(signal);
     await assignments.learn();
     live.begin(spec.loss, decoders);
-    if (hasListeners && !this.data) {
-      warnOfUnknownColumns(config, spec, this.options.log);
-      this.data = new DataWatch(spec, config.evaluation);
-    }
+    if (hasListeners && !this.data) this.data = new DataWatch(spec, config.evaluation);
     return spec;
   }
 

@@ -3,15 +3,22 @@ import { readFileSync } from 'node:fs';
 
 const TICKS_A_SECOND = 100;
 
-/** Of the whole process, or of one of its threads. */
-export function cpuSeconds(pid, thread) {
-  const stat = readFileSync(thread ? `/proc/${pid}/task/${thread}/stat` : `/proc/${pid}/stat`, 'utf8');
+/** Adds two neighbouring fields of a `stat` file, which hold a user time and a system time. */
+function secondsIn(path, field) {
+  const stat = readFileSync(path, 'utf8');
   const [user, system] = stat
     .slice(stat.lastIndexOf(') ') + 2)
     .split(' ')
-    .slice(11, 13);
+    .slice(field, field + 2);
   return (Number(user) + Number(system)) / TICKS_A_SECOND;
 }
+
+/** Of the whole process, or of one of its threads. */
+export const cpuSeconds = (pid, thread) =>
+  secondsIn(thread ? `/proc/${pid}/task/${thread}/stat` : `/proc/${pid}/stat`, 11);
+
+/** Of this process's children that have ended. */
+export const childrenCpuSeconds = () => secondsIn('/proc/self/stat', 13);
 
 /** Bytes read and written, less those that went to a disk. */
 export function bytesMoved(pid) {

@@ -5,6 +5,7 @@ import { formatCount, formatFigures } from '../../training/monitoring/progress.j
 import { formatSolver, type SolverFigures } from '../../training/monitoring/solver-figures.js';
 import { standingsTable } from '../../training/monitoring/standings.js';
 import type { Summary } from '../../training/run-contract.js';
+import { evaluationLines, testLines } from './evaluation-lines.js';
 
 /** A model of keyed weights is measured in keys. Any other is described by its solver's figures. */
 function describeSize(summary: Summary): string {
@@ -52,9 +53,9 @@ export function describeRun(summary: Summary, type: string, seconds: number, out
     filtered ? `Filtered out ${formatCount(filtered)} records` : undefined,
     ...allExtensions().flatMap((extension) => extension.describeSummary?.(summary) ?? []),
     describeSolution(summary, type),
-    progressive && `Progressive: ${formatFigures(progressive)}`,
+    ...(progressive ? [`Progressive: ${formatFigures(progressive)}`, ...evaluationLines(progressive, summary)] : []),
     summary.validation && describeValidation(summary.validation),
-    test && `Test: ${formatFigures(test)} on ${formatCount(test.examples)} examples`,
+    ...(test ? testLines(test) : []),
     ...(summary.models ? standingsTable(summary.models) : []),
     summary.latePushes ? `Sent ${formatCount(summary.latePushes)} late pushes again` : undefined,
     summary.time && describeTime(summary.time),

@@ -1,8 +1,10 @@
 import type { Health } from '../../base/health.js';
+import type { BaselineFigures, ComparedCurves } from '../../learning/evaluation/baseline.js';
 import type { Curves } from '../../learning/evaluation/curves.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { StrongFeature } from '../../learning/model.js';
 import type { ModelStanding } from '../../parameter-server/model-set.js';
+import type { ClusterBreakdown } from '../../parameter-server/shard/breakdown.js';
 import type { Role } from '../../records/features/columns.js';
 import type { Layout, Loss } from '../../records/spec.js';
 import type { Panel } from '../../training/monitoring/panel.js';
@@ -26,6 +28,7 @@ export interface ChartPoint {
     Figures,
     'auc' | 'logloss' | 'rmse' | 'calibration' | 'accuracy' | 'deviance' | 'pinball' | 'coverage'
   >;
+  baseline?: ChartPoint['heldOut'];
   /** Each model's rolling loss minus that of the pipeline's own model. */
   gaps?: [model: string, gap: number][];
   examplesPerSecond?: number;
@@ -61,14 +64,13 @@ export interface TrainerReport {
   rejected: Record<string, number>;
   latestRejected: RejectedRecord[];
   curves?: Curves;
+  comparedCurves?: ComparedCurves;
   missing: { column: string; share: number }[];
   readsTopic: boolean;
-  sliceColumn?: string;
   /** What the running extensions show. */
   panels: Panel[];
   /** A solver's figures, formatted. */
   solver?: [name: string, text: string][];
-  slices: (Figures & { value: string })[];
 }
 
 export interface PageReport {
@@ -82,6 +84,8 @@ export interface PageReport {
   file?: { path?: string; writtenAt?: number };
   predictions: number;
   rolling?: Figures;
+  breakdown?: ClusterBreakdown;
+  heldOutBaseline?: BaselineFigures;
   /** Set when no example has arrived recently, so that the rolling figures describe the past. */
   isStale: boolean;
   /** Present if the shards hold several models. */

@@ -5,6 +5,7 @@ import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
 import { standingsIn } from '../../parameter-server/model-set.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
+import type { ClusterBreakdown } from '../../parameter-server/shard/breakdown.js';
 import { rawColumnsOf } from '../../records/expressions/definitions.js';
 import { featureInputsOf } from '../../records/expressions/label-inputs.js';
 import { foldName } from '../../records/features/column-names.js';
@@ -14,7 +15,7 @@ import { IDLE_AFTER_MS } from '../../serving/health-monitor.js';
 import type { TransportContext } from '../../serving/transport.js';
 import type { DisplayedModelType } from '../../training/monitoring/panel.js';
 import { describeSolver } from '../../training/monitoring/solver-figures.js';
-import type { PipelineView } from '../../training/monitoring/view.js';
+import { clusterBreakdown, type PipelineView } from '../../training/monitoring/view.js';
 import { watchedColumns } from '../../training/workers/data-profile.js';
 import { History } from './history.js';
 import { type RankedModel, Ranking } from './ranking.js';
@@ -71,11 +72,10 @@ function describeTrainer(view: PipelineView, loss: Loss | undefined): TrainerRep
     rejected: totals.rejected,
     latestRejected: rejections?.latest ?? [],
     curves: totals.curves(),
+    comparedCurves: totals.rollingBreakdown?.curves(),
     missing: data?.missing() ?? [],
     solver: solver && describeSolver(solver),
     panels: view.extensions.flatMap((extension) => extension.panel?.(loss) ?? []),
-    sliceColumn: data?.settings.by,
-    slices: data?.slices() ?? [],
   };
 }
 
@@ -121,6 +121,8 @@ export class Reporter {
       file: source === 'file' ? { path: isOwnCopy ? undefined : file, writtenAt } : undefined,
       predictions: this.server.serving.metrics.scored,
       rolling: this.rolling(),
+      breakdown: this.breakdown(),
+      heldOutBaseline: server.trainer?.heldOut?.baseline,
       isStale: isStale(health),
       comparison: this.comparison(),
       trainer: server.trainer && describeTrainer(server.trainer, this.loss()),
@@ -158,6 +160,17 @@ export class Reporter {
     return (cumulative?.examples ?? 0) >= minExamples ? rolling : undefined;
   }
 
+  private breakdown(): ClusterBreakdown | undefined {
+    const { trainer } = this.server;
+    const json = this.statuses()[0]?.breakdown;
+    return json ? JSON.parse(json) : trainer && clusterBreakdown(trainer);
+  }
+
+  private baseline(): ChartPoint['baseline'] {
+    const baseline = this.breakdown()?.rolling.baseline;
+    return baseline && baseline.examples >= MIN_EXAMPLES_CHARTED ? charted(baseline) : undefined;
+  }
+
   private comparison(): PageReport['comparison'] {
     const models = standingsIn(this.statuses());
     const { confidence } = this.servingStatuses()[0]?.settings?.lineup ?? {};
@@ -183,7 +196,11 @@ export class Reporter {
     const hasLearnedLately = Date.now() - (trainer?.totals.lastExampleAt ?? 0) < IDLE_AFTER_MS;
     return {
       time: Date.now(),
-      ...(!isStale(health) && { ...charted(this.rolling(MIN_EXAMPLES_CHARTED)), gaps: this.gaps() }),
+      ...(!isStale(health) && {
+        ...charted(this.rolling(MIN_EXAMPLES_CHARTED)),
+        gaps: this.gaps(),
+        baseline: this.baseline(),
+      }),
       heldOut: trainer?.heldOut?.figures && charted(trainer.heldOut.figures),
       examplesPerSecond: trainer?.totals.examplesPerSecond(),
       predictionsPerSecond:

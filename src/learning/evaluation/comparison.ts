@@ -1,6 +1,7 @@
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { lossOf } from './sums.js';
+import { expOfNegative } from './tally.js';
 
 /**
  * A candidate model's mean loss minus the champion's, over the examples that both scored. Below 0, the candidate leads.
@@ -30,6 +31,12 @@ export interface SavedComparison {
 
 /** The values of λ to try: powers of two from 2^15 down, which cover losses in any unit. */
 const BETS = Array.from({ length: 64 }, (_, index) => 2 ** (15 - index));
+
+/** Returns the log loss of one margin minus that of another. It takes one logarithm, which is most of the cost. */
+function logLossDifference(first: number, second: number, label: number): number {
+  const ratio = (1 + expOfNegative(Math.abs(first))) / (1 + expOfNegative(Math.abs(second)));
+  return Math.log(ratio) + Math.max(first, 0) - Math.max(second, 0) - label * (first - second);
+}
 
 /**
  * An empirical-Bernstein confidence sequence for the mean of paired differences in loss (Choe and Ramdas, "Comparing
@@ -64,7 +71,10 @@ export class LossComparison {
         continue;
       }
       const weight = champion[at + 2];
-      const difference = lossOf(loss, candidate[at], candidateLabel) - lossOf(loss, champion[at], championLabel);
+      const difference =
+        loss === 'logistic'
+          ? logLossDifference(candidate[at], champion[at], championLabel)
+          : lossOf(loss, candidate[at], candidateLabel) - lossOf(loss, champion[at], championLabel);
       const reach = Math.abs(isBoundedByMargin ? candidate[at] - champion[at] : difference);
       sums.examples++;
       sums.weight += weight;
@@ -73,6 +83,13 @@ export class LossComparison {
       if (reach > sums.reach) sums.reach = reach;
       if (weight > sums.heaviest) sums.heaviest = weight;
     }
+  }
+
+  merge({ sums: other }: LossComparison): void {
+    const { sums } = this;
+    for (const field of ['examples', 'unpaired', 'weight', 'sum', 'squares'] as const) sums[field] += other[field];
+    sums.reach = Math.max(sums.reach, other.reach);
+    sums.heaviest = Math.max(sums.heaviest, other.heaviest);
   }
 
   /** `risk` is the probability that any interval ever misses the true mean. */

@@ -2,14 +2,14 @@ import { boundedExp, hasNumericLabels, traitsOf } from '../../records/loss-table
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { isBinary } from '../losses.js';
-import { type Bin, type Curves, curvesOf } from './curves.js';
+import { type Curves, curvesOf } from './curves.js';
+import { type Bin, classWeightsOf, type RankingFigures, rankingOf } from './ranking.js';
 import { lossOf } from './sums.js';
 
 /** A model's quality over a set of examples. A figure that is undefined for those examples is absent. */
-export interface Figures {
+export interface Figures extends RankingFigures {
   examples: number;
   positives?: number;
-  auc?: number;
   logloss?: number;
   /** The log loss divided by that of always predicting the observed rate. */
   normalizedEntropy?: number;
@@ -49,22 +49,24 @@ const STEPS_PER_UNIT = 128;
 const EXP_TABLE = Float64Array.from({ length: 16 * STEPS_PER_UNIT }, (_, step) => Math.exp(-step / STEPS_PER_UNIT));
 
 /** Returns exp(-size) to 15 digits, from a table and a short series. Math.exp would be half the cost of a row. */
-function expOfNegative(size: number): number {
+export function expOfNegative(size: number): number {
   if (!(size < 16)) return Math.exp(-size);
   const step = (size * STEPS_PER_UNIT) | 0;
   const rest = step / STEPS_PER_UNIT - size;
   return EXP_TABLE[step] * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest / 120)))));
 }
 
-/** Returns the probability at the middle of a bin. */
-function rateOf(bin: number): number {
-  const distance = Math.abs(bin + 0.5 - BINS / 2);
+/** Returns the logit at which a bin starts. The two outermost bins have no end, and are cut off half way. */
+function startOf(bin: number): number {
+  const distance = Math.min(Math.abs(bin - BINS / 2), BINS / 2 - 0.5);
   const size =
     distance < LINEAR_RANGE * BINS_PER_UNIT
       ? distance / BINS_PER_UNIT
       : (LINEAR_RANGE * LINEAR_RANGE * BINS_PER_UNIT) / (BINS / 2 - distance);
-  return 1 / (1 + Math.exp(bin < BINS / 2 ? size : -size));
+  return bin < BINS / 2 ? -size : size;
 }
+
+const probabilityAt = (logit: number): number => 1 / (1 + Math.exp(-logit));
 
 /** The indices of a tally's cells. Checkpoints store them, so they must not change. */
 const EXAMPLES = 0;
@@ -169,7 +171,8 @@ export class Tally {
     this.cells.fill(0);
   }
 
-  figures(): Figures {
+  /** `shares` are those of `evaluation.top`. A tally without bins can be given some that were kept beside it. */
+  figures(shares: number[] = [], bins = this.bins()): Figures {
     const { cells } = this;
     const weight = cells[WEIGHT];
     const figures: Figures = { examples: cells[EXAMPLES] };
@@ -184,33 +187,35 @@ export class Tally {
     if (predicts === 'quantile') figures.coverage = cells[CORRECT] / weight;
     if (hasNumericLabels(this.loss)) return figures;
     figures.accuracy = cells[CORRECT] / weight;
-    let negatives = 0;
-    let positives = 0;
-    let orderedPairs = 0;
-    for (let at = FIRST_BIN; at < cells.length; at += 2) {
-      orderedPairs += cells[at + 1] * (negatives + cells[at] / 2);
-      negatives += cells[at];
-      positives += cells[at + 1];
-    }
-    if (negatives === 0 || positives === 0) return figures;
-    figures.auc = orderedPairs / (negatives * positives);
-    if (figures.logloss === undefined) return figures;
+    Object.assign(figures, rankingOf(bins, shares, this.probabilityAt));
+    if (figures.auc === undefined || figures.logloss === undefined) return figures;
+    const { negatives, positives } = classWeightsOf(bins);
     const entropy =
       (positives * Math.log1p(negatives / positives) + negatives * Math.log1p(positives / negatives)) / weight;
     figures.normalizedEntropy = figures.logloss / entropy;
     return figures;
   }
 
-  /** Both curves are empty for a tally without bins. */
-  curves(): Curves {
+  /** Returns the bins in use, the highest margins first. */
+  bins(): Bin[] {
     const { cells } = this;
     const bins: Bin[] = [];
-    for (let at = cells.length - 2; at >= FIRST_BIN; at -= 2)
-      if (cells[at] + cells[at + 1] > 0)
-        bins.push({ rate: rateOf((at - FIRST_BIN) / 2), negatives: cells[at], positives: cells[at + 1] });
-    const { roc, calibration } = curvesOf(bins);
-    // Under a hinge loss the margin is not a probability, so it has no calibration.
-    return { roc, calibration: this.loss === 'logistic' ? calibration : [] };
+    for (let at = cells.length - 2; at >= FIRST_BIN; at -= 2) {
+      if (cells[at] + cells[at + 1] === 0) continue;
+      const bin = (at - FIRST_BIN) / 2;
+      bins.push({ low: startOf(bin), high: startOf(bin + 1), negatives: cells[at], positives: cells[at + 1] });
+    }
+    return bins;
+  }
+
+  /** The curves are empty for a tally without bins. */
+  curves(): Curves {
+    return curvesOf(this.bins(), this.probabilityAt);
+  }
+
+  /** Under a hinge loss, a margin stands for no probability. */
+  private get probabilityAt(): ((margin: number) => number) | undefined {
+    return this.loss === 'logistic' ? probabilityAt : undefined;
   }
 
   save(): SavedTally {

@@ -20,19 +20,31 @@ export interface SavedWindow {
  * 95% and 100% of `size` examples.
  */
 export class RollingWindow {
-  private retired: Tally;
+  private retired!: Tally;
   /** Oldest first. */
-  private slices: Tally[];
+  private slices!: Tally[];
   /** Cached until the next example, since summing the slices would be most of an idle service's work. */
   private cachedQuality: Quality | undefined;
+  private shares: number[] = [];
 
   constructor(
     readonly loss: Loss,
     public size: number,
     saved?: SavedWindow,
   ) {
-    this.retired = Tally.restore(loss, saved?.retired ?? []);
-    this.slices = (saved?.slices ?? [[]]).map((slice) => Tally.restore(loss, slice));
+    this.restore(saved);
+  }
+
+  restore(saved: SavedWindow | undefined): void {
+    this.retired = Tally.restore(this.loss, saved?.retired ?? []);
+    this.slices = (saved?.slices ?? [[]]).map((slice) => Tally.restore(this.loss, slice));
+    this.cachedQuality = undefined;
+  }
+
+  /** Sets the shares of `evaluation.top` that the figures cover. */
+  reportTop(shares: number[]): void {
+    this.shares = shares;
+    this.cachedQuality = undefined;
   }
 
   add(scores: Float32Array): void {
@@ -71,6 +83,12 @@ export class RollingWindow {
     return this.latest().curves();
   }
 
+  cumulativeCurves(): Curves {
+    const sum = this.latest();
+    sum.merge(this.retired);
+    return sum.curves();
+  }
+
   quality(): Quality {
     this.cachedQuality ??= this.measure();
     return { rolling: { ...this.cachedQuality.rolling }, cumulative: { ...this.cachedQuality.cumulative } };
@@ -78,9 +96,9 @@ export class RollingWindow {
 
   private measure(): Quality {
     const sum = this.latest();
-    const rolling = sum.figures();
+    const rolling = sum.figures(this.shares);
     sum.merge(this.retired);
-    return { rolling, cumulative: sum.figures() };
+    return { rolling, cumulative: sum.figures(this.shares) };
   }
 
   save(): SavedWindow {

@@ -8,6 +8,7 @@ import { type Declarations, type InferredColumn, isSparseFormat, type ModelSpec 
 import { checkEncoding } from '../model-file.js';
 import { modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
+import { refusalOfBaseline } from './baseline-columns.js';
 import { computedNames, expressionChanges, listedAnew, seededExpressions, suppliedOf } from './computed-columns.js';
 import { declare, refusalOfNames } from './declarations.js';
 import { externalLabelsOf, withReservedIgnored } from './external-labels.js';
@@ -135,6 +136,9 @@ export function adaptSpec(
     bias: model.bias ?? stored.bias,
     limits: input.limits,
   };
+  const isNewBaseline = spec.declared.baseline !== previous.baseline;
+  const unusable = isNewBaseline && refusalOfBaseline(spec, { names, isStrict: false, mayGrow: true, declared });
+  if (unusable) throw usageError(unusable);
   const leak = refusalOfLabelReaders(spec);
   if (leak) throw usageError(leak);
   return { spec, changes: changesBetween(withDecisions(stored, decisions), spec) };

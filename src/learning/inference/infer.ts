@@ -27,6 +27,7 @@ import type { Inference } from '../model-type.js';
 import { createBatch, defaultModelType, modelDefinitionOf } from '../model-type.js';
 import type { LearningConfig } from '../settings.js';
 import { refusalOfDecimals } from './base64-decimals.js';
+import { baselineWarnings, refusalOfBaseline } from './baseline-columns.js';
 import { computedSampleOf, type InferColumns } from './computed-sample.js';
 import { dataWarnings, refusalOfLabels, TRUSTED_VALUES } from './data-warnings.js';
 import {
@@ -39,7 +40,13 @@ import {
   usualLabel,
 } from './declarations.js';
 import { withExpressions } from './expression-checks.js';
-import { externalLabelsOf, reservedColumns, withReservedIgnored } from './external-labels.js';
+import {
+  externalLabelsOf,
+  namedFeatures,
+  reservedColumns,
+  withBaseline,
+  withReservedIgnored,
+} from './external-labels.js';
 import { inferColumnOfRecords } from './infer-column.js';
 import { inferTarget, labelledRowsOf } from './infer-target.js';
 import { leafWarnings, refusalOfLeaves } from './leaves.js';
@@ -158,8 +165,11 @@ export function inferSpec(
   const infer = columnInference(config, layout, isPartial);
   const computed = computedSampleOf(sample, text, config, textDecoders, infer);
   const { rows, names } = computed ?? text;
-  if (modelType.inferSpec)
-    return withExpressions(modelType.inferSpec(sample, names, config, decoders), computed, sample, textDecoders);
+  if (modelType.inferSpec) {
+    const own = modelType.inferSpec(sample, names, config, decoders);
+    own.spec.declared = withBaseline(own.spec.declared, config, layout);
+    return withExpressions(own, computed, sample, textDecoders);
+  }
   const isUnreadable = rows.length === 0 && !layout.columns;
   const findLabel = (): string | undefined => {
     if (externalLabels || mayLackLabel) return externalLabelColumn(layout, names);
@@ -202,11 +212,20 @@ export function inferSpec(
   spec.rowNorm = rowNorm(spec, parser);
   const warnings = [...unmatched, ...dataWarnings(spec, rows, labels), ...leafWarnings(spec)];
   if (computed) warnings.push(...revealingColumnsWarning({ ...spec, declared }));
+  warnings.push(
+    ...baselineWarnings({ ...spec, declared: withBaseline(declared, config, layout) }, namedFeatures(config, layout)),
+  );
   // The first records of a file show all of its columns. Those of a topic may be too few to do so.
   const areFinal = isOfFiles && !isPartial && !isSparseFormat(layout.format);
   const refusal = isUnreadable
     ? undefined
     : (refusalOfNames(declared, names, { areFinal }) ??
+      refusalOfBaseline(spec, {
+        names,
+        isStrict: isDelimitedFormat(layout.format),
+        mayGrow: !isDelimitedFormat(layout.format),
+        declared,
+      }) ??
       refusalOfUnreadLabels(spec, sample, decoders, rejected, labels) ??
       refusalOfLabels(spec, rows, labels) ??
       refusalOfLeaves(spec));

@@ -57,6 +57,9 @@ export function refusalOfLeaves(spec: ModelSpec): string | undefined {
   const unmet = unmetSuppliedColumn(spec);
   if (unmet !== undefined)
     return `model.leaves: the trees split on ${leaves?.supplied?.section}.features.${unmet}. Declare it here as it was declared for them.`;
+  const baseline = columnsUsedBy(leaves).find((column) => foldName(column) === foldName(declared.baseline ?? ''));
+  if (baseline)
+    return `model.leaves: the trees split on ${baseline}, which is evaluation.baseline. Fit them again with that setting.`;
   const revealing = [declared.label ?? '', ...revealingColumns({ declared })].map(foldName);
   const leaked = columnsUsedBy(leaves).find((column) => revealing.includes(foldName(column)));
   return (

@@ -63,6 +63,7 @@ export class ShardModel {
     this.keys.retention.setPolicy(settings);
     this.names.resize(Math.ceil((settings.maxNames ?? 0) / shardCount));
     if (this.window) this.window.size = settings.windowExamples;
+    this.window?.reportTop(settings.evaluation?.top ?? []);
   }
 
   /** Moves the weights to a store for the current optimiser. An open snapshot keeps reading the old one. */
@@ -119,7 +120,7 @@ export class ShardModel {
     this.examples = examples;
     this.records = records;
     this.keys.retention.clock = clock;
-    this.window &&= new RollingWindow(this.window.loss, this.window.size, window);
+    this.window?.restore(window);
   }
 
   /** The frames hold the slots of each segment in use, then the sketch and the names, all as of this call. */

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Frame, Frames, jsonFrame, jsonOf } from '../../base/container.js';
+import type { SavedBaseline } from '../../learning/evaluation/baseline.js';
 import { LossComparison } from '../../learning/evaluation/comparison.js';
 import type { SavedWindow } from '../../learning/evaluation/window.js';
 import { LaterColumns } from '../../records/features/later-columns.js';
@@ -21,6 +22,7 @@ import type {
 } from '../rpc/generated/shard.js';
 import { type SavedSettling, ShardSettling } from '../settling/shard-settling.js';
 import type { KeyStore } from '../table/key-store.js';
+import { ShardBreakdown } from './breakdown.js';
 import { sectionFrames, sectionRestorer } from './sections.js';
 import { type SavedModel, ShardModel } from './shard-model.js';
 
@@ -55,6 +57,7 @@ export interface CheckpointHeader {
   /** Which model is the champion. */
   reign?: ChampionState;
   settling?: SavedSettling;
+  baseline?: SavedBaseline;
 }
 
 export interface StateSnapshot {
@@ -76,6 +79,8 @@ export class ShardState {
   readonly settling: ShardSettling = new ShardSettling(this);
   /** Replaced at each change, because a snapshot may still refer to it. */
   columnRevisions: ColumnRevision[] | undefined;
+  /** Only shard 0 has one. */
+  breakdown: ShardBreakdown | undefined;
   examples = 0;
   records = 0;
   /** When an example was last learned, in epoch milliseconds. */
@@ -133,12 +138,15 @@ export class ShardState {
       return model;
     });
     this.resetComparisons(changed.has(this.champion) ? this.models : [...changed]);
+    if (this.index === 0)
+      this.breakdown = this.breakdown ? this.breakdown.under(settings) : ShardBreakdown.open(settings);
   }
 
   /** Returns false, and changes nothing, unless the term is newer than the current one. */
   promote(next: ChampionState): boolean {
     if (next.term <= this.championState.term) return false;
     if (next.champion !== this.championState.champion) this.settling.restartEvidence();
+    if (next.champion !== this.championState.champion) this.breakdown &&= ShardBreakdown.open(this.settings);
     this.championState = next;
     this.resetComparisons();
     return true;
@@ -199,6 +207,7 @@ export class ShardState {
       laterColumns: this.laterColumns.save(),
       columnRevisions: this.columnRevisions,
       settling: this.settling.save(),
+      baseline: this.breakdown?.save(),
       ...(settings.lineup ? { models, reign: championState } : { window: models[0].window, blend: models[0].blend }),
     };
     const snapshots = this.savedModels.map((model) => model.snapshot());
@@ -245,6 +254,7 @@ export class ShardState {
     state.laterColumns.addAll(header.laterColumns ?? []);
     state.columnRevisions = header.columnRevisions;
     if (header.settling) state.settling.restore(header.settling);
+    state.breakdown &&= ShardBreakdown.open(header.settings, header.baseline);
     state.restoreSections(header);
     for (const [modelIndex, model] of state.models.entries()) {
       const saved: SavedModel = header.models?.[modelIndex] ?? header;

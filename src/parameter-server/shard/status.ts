@@ -71,6 +71,7 @@ function statusOf(shard: ShardContext, { full, watermarksOf }: StatusRequest): S
     shortfall: state?.shortfall,
     holders: shard.holds.list(),
     quality: window ? JSON.stringify(window.quality()) : '',
+    breakdown: state?.breakdown?.status(),
     laterColumns: laterColumns && { names: laterColumns },
     columnRevisions: state?.columnRevisions && { revisions: state.columnRevisions },
     modelSet: state && modelSetStatusOf(state),

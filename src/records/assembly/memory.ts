@@ -31,7 +31,8 @@ export const records: usize = starts + 4 * (MAX_ROWS + 16) + GAP;
 export const labels: usize = records + 4 * (MAX_ROWS + 16) + GAP;
 export const weights: usize = labels + 8 * (MAX_ROWS + 16) + GAP;
 export const offsets: usize = weights + 4 * (MAX_ROWS + 16) + GAP;
-export const scores: usize = offsets + 4 * (MAX_ROWS + 16) + GAP;
+export const baselineSpans: usize = offsets + 4 * (MAX_ROWS + 16) + GAP;
+export const scores: usize = baselineSpans + 8 * (MAX_ROWS + 16) + GAP;
 
 export const tokens: usize = scores + 12 * MAX_ROWS + GAP;
 export const keys: usize = tokens + 8 * MAX_FEATURES + GAP;

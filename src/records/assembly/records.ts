@@ -1,6 +1,7 @@
 // Reads whole records that hold only a cached label and plain categories, without returning to the host after each.
 import { byteAt, nameBytes, SPACE } from './bytes';
 import {
+  baselineSpans,
   fields,
   input,
   intAt,
@@ -20,6 +21,7 @@ import {
 } from './memory';
 import {
   BAR,
+  BASELINE_SPAN,
   CLOSE_OBJECT,
   DETAIL,
   LABEL_FOUND,
@@ -74,6 +76,7 @@ export function scanRecords(
     if (end - start - 1 >= maxBytes || before >= MAX_FEATURES / 2) break;
     const limit = before + maxFeatures;
     store<usize>(LABEL_FOUND, WANTS_LABEL);
+    store<u64>(BASELINE_SPAN, 0);
     let isWhole: bool;
     if (format === VW) isWhole = scanVwRecord(start, end, node, before, limit);
     else if (format === CELLS)
@@ -91,6 +94,7 @@ export function scanRecords(
     store<f64>(row << 3, known === WANTS_LABEL ? NaN : load<f64>(known, 8), labels);
     setFloat(weights, row, 1);
     setFloat(offsets, row, 0);
+    store<u64>(row << 3, load<u64>(BASELINE_SPAN), baselineSpans);
     setInt(records, row, record);
     setInt(starts, row + 1, size);
   }

@@ -29,6 +29,7 @@ const PREFIX: usize = 16;
 /** The other roles are 0 for a category and 2 for a skipped column. */
 const LABEL: u32 = 1;
 const WHOLE_NUMBER: u32 = 3;
+const BASELINE: u32 = 15;
 /** This role and higher ones are categories with a spelling of their own. Under this one, leading zeros do not count. */
 const DIGITS: u32 = 16;
 
@@ -40,6 +41,8 @@ export const SIZE: usize = results;
 export const DETAIL: usize = results + 4;
 export const LABEL_FOUND: usize = results + 8;
 const MISSED_CELL: usize = results + 12;
+/** Where the baseline's cell starts and ends in `input`. The host parses it. */
+export const BASELINE_SPAN: usize = results + 24;
 /** LABEL_FOUND is set to this before a whole record is scanned. With any other value there, a scan stops at a label. */
 export const WANTS_LABEL: usize = 1;
 
@@ -87,6 +90,13 @@ export function takeLabel(start: usize, length: usize): bool {
     return true;
   }
   return false;
+}
+
+/** Notes the baseline's cell. Like a label, it is left to the reader unless a whole record is being scanned. */
+function takeBaseline(start: usize, length: usize): bool {
+  store<usize>(BASELINE_SPAN, start - input);
+  store<usize>(BASELINE_SPAN, start + length - input, 4);
+  return load<usize>(LABEL_FOUND) !== 0 && byteAt(start) > QUOTE;
 }
 
 /**
@@ -274,6 +284,8 @@ export function scanCells(
         }
       } else if (role === LABEL) {
         if (!inline.always(takeLabel(at, length))) break;
+      } else if (role === BASELINE) {
+        if (!takeBaseline(at, length)) break;
       } else if (role >= DIGITS) {
         const added = queueSpelled(size, (size - first) << 4, node, at, length);
         if (added < 0) break;
@@ -334,6 +346,8 @@ export function scanJson(from: usize, to: usize, expected: usize, sizeSoFar: usi
       }
     } else if (role === LABEL) {
       if (!inline.always(takeLabel(start, stop - start))) break;
+    } else if (role === BASELINE) {
+      if (!takeBaseline(start, stop - start)) break;
     } else if (role >= DIGITS) {
       const added = queueSpelled(size, (size - first) << 4, node, start, stop - start);
       if (added < 0) break;

@@ -11,6 +11,7 @@ import type { ServingExtension } from '../../serving/serving-extension.js';
 import type { ModelSetPlanner } from '../negotiation/context.js';
 import type { Summary } from '../run-contract.js';
 import type { ModelOnFiles, PrintedEvaluation } from '../scoring/model-on-files.js';
+import type { EvaluationReport } from '../scoring/report-contents.js';
 import type { ConfigurableComponent } from '../settings/component-settings.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import type { SourceContext } from './connector.js';
@@ -62,6 +63,8 @@ export interface Extension
   check?(source: Source, layout: Layout | undefined): Promise<CheckReport>;
   /** Takes over `freshet evaluate` for files of the extension's own kind. It returns undefined for any others. */
   evaluateFiles?(job: ModelOnFiles): Promise<PrintedEvaluation | undefined>;
+  /** Returns the page of `--report`. */
+  renderReport?(report: EvaluationReport): Promise<string>;
   /** Returns the extension's lines in the summary that `freshet train` prints. */
   describeSummary?(summary: Summary): string[];
   readonly remoteCommands?: RemoteCommand[];

@@ -1,5 +1,3 @@
-import { Slices } from '../../learning/evaluation/slices.js';
-import type { Figures } from '../../learning/evaluation/tally.js';
 import type { ModelSpec } from '../../records/spec.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { type Findings, watchedColumns } from '../workers/data-profile.js';
@@ -13,7 +11,6 @@ interface Bucket {
   /** The rows that were checked for missing values. */
   watchedRows: number;
   missing: Float64Array;
-  slices: Slices;
 }
 
 /** Sums the workers' findings about the data, over roughly the rows of the rolling window. */
@@ -27,13 +24,13 @@ export class DataWatch {
   private lags: { at: number; seconds: number }[] = [];
 
   constructor(
-    private readonly spec: ModelSpec,
+    spec: ModelSpec,
     readonly settings: PipelineConfig['evaluation'],
   ) {
     this.columns = watchedColumns(spec).map(({ name }) => name || '(unnamed)');
   }
 
-  add({ rows, missing, slices, eventTime }: Findings): void {
+  add({ rows, missing, eventTime }: Findings): void {
     const { buckets } = this;
     const { windowExamples } = this.settings;
     if ((buckets.at(-1)?.rows ?? Infinity) >= windowExamples / BUCKETS) {
@@ -43,14 +40,12 @@ export class DataWatch {
         rows: 0,
         watchedRows: 0,
         missing: new Float64Array(this.columns.length),
-        slices: new Slices(this.spec.loss),
       });
     }
     const bucket = buckets[buckets.length - 1];
     bucket.rows += rows;
     bucket.watchedRows += missing?.rows ?? 0;
     for (const [column, count] of missing?.counts.entries() ?? []) bucket.missing[column] += count;
-    if (slices) bucket.slices.add(slices);
     if (eventTime !== undefined) this.noteTime(eventTime);
   }
 
@@ -63,12 +58,6 @@ export class DataWatch {
       column,
       share: Math.min(1, total((bucket) => bucket.missing[index]) / rows),
     }));
-  }
-
-  slices(): (Figures & { value: string })[] {
-    const sum = new Slices(this.spec.loss);
-    for (const { slices } of this.buckets) sum.merge(slices);
-    return sum.figures(this.settings.maxValues);
   }
 
   /** Returns the age of the latest events when they were learned. The value does not grow while nothing is learned. */

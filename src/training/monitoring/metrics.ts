@@ -1,26 +1,11 @@
 import { exponentialBuckets, Histogram, type Registry } from 'prom-client';
 import { createRegistry, defineMetric, type MetricReader, type MetricSeries } from '../../base/metrics.js';
-import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Status } from '../../parameter-server/rpc/generated/shard.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
 import type { BatchResult } from '../workers/batch-result.js';
-import { championName, labelledQualities } from './model-labels.js';
+import { QualityMetrics } from './quality-metrics.js';
 import { figureDefinitions } from './solver-figures.js';
 import { isPaused, type PipelineView } from './view.js';
-
-const FIGURES: [name: string, figure: Exclude<keyof Figures, 'custom'>, help: string][] = [
-  ['auc', 'auc', 'Area under the ROC curve'],
-  ['logloss', 'logloss', 'Mean log loss'],
-  ['normalized_entropy', 'normalizedEntropy', 'Log loss relative to always predicting the observed rate'],
-  ['calibration_ratio', 'calibration', 'Predicted rate divided by observed rate'],
-  ['rmse', 'rmse', 'Root mean squared error'],
-  ['accuracy_ratio', 'accuracy', 'The share of examples whose likeliest class was right'],
-  ['hinge_loss', 'hinge', 'Mean hinge loss'],
-  ['deviance', 'deviance', 'Mean Poisson or Tweedie deviance'],
-  ['pinball_loss', 'pinball', 'Mean pinball loss'],
-  ['coverage_ratio', 'coverage', 'The share of labels that are at most their predicted quantile'],
-  ['examples', 'examples', 'Number of examples'],
-];
 
 const SHARD_FIGURES: [name: string, field: keyof Status, help: string][] = [
   ['shard_keys', 'keys', 'Keys that the shard holds'],
@@ -42,8 +27,7 @@ export class Metrics {
   private readonly pulls: Histogram;
   private readonly pushes: Histogram;
   private readonly staleness: Histogram;
-  private qualities: ReturnType<typeof labelledQualities> = [];
-  private slices: (Figures & { value: string })[] = [];
+  private readonly quality: QualityMetrics;
   private concurrency: number | undefined;
 
   constructor(
@@ -63,9 +47,8 @@ export class Metrics {
       [0, 1, 2, 4, 8, 16, 32, 64],
     );
     this.defineFlow();
-    this.defineQuality();
+    this.quality = new QualityMetrics(view, this.define.bind(this));
     this.defineData();
-    this.defineHeldOut();
     this.defineShards();
     this.defineSolver();
     for (const extension of view.extensions) extension.defineMetrics?.(this.define.bind(this));
@@ -78,10 +61,9 @@ export class Metrics {
     this.concurrency = concurrency ?? this.concurrency;
   }
 
-  /** The labels of slices are values from the data, which not every reader may see. */
+  /** `showsValues` says whether the reader may see values from the data. */
   render(showsValues: boolean): Promise<string> {
-    this.qualities = labelledQualities(this.view);
-    this.slices = (showsValues && this.view.data?.slices()) || [];
+    this.quality.refresh(showsValues);
     return this.registry.metrics();
   }
 
@@ -173,20 +155,6 @@ export class Metrics {
     );
   }
 
-  private defineQuality(): void {
-    for (const span of ['rolling', 'cumulative'] as const) {
-      for (const [name, figure, help] of FIGURES) {
-        const over = span === 'rolling' ? 'the latest examples' : 'all examples';
-        this.define(
-          `${span}_${name}`,
-          `${help}, for ${over}, each scored before it was learned`,
-          ['model', 'scope', 'role'],
-          () => this.qualities.map(([labels, quality]) => [labels, quality?.[span]?.[figure]]),
-        );
-      }
-    }
-  }
-
   private defineData(): void {
     const { view } = this;
     this.define('column_missing_ratio', 'Share of the latest rows without a value in the column', ['column'], () =>
@@ -196,29 +164,6 @@ export class Metrics {
       view.data?.eventLag(),
     );
     this.define('event_timestamp_seconds', 'The time of the newest event learned', [], () => view.data?.newestEvent);
-    for (const [name, figure, help] of FIGURES) {
-      if (figure === 'auc' || figure === 'normalizedEntropy') continue;
-      this.define(
-        `slice_${name}`,
-        `${help}, for the latest examples with this value`,
-        ['model', 'column', 'value'],
-        () =>
-          this.slices.map(({ value, ...figures }) => [
-            { model: championName(view), column: view.data?.settings.by ?? '', value },
-            figures[figure],
-          ]),
-      );
-    }
-  }
-
-  private defineHeldOut(): void {
-    const { view } = this;
-    const define = (name: string, help: string, read: () => number | undefined): void =>
-      this.define(`held_out_${name}`, help, ['model'], () => [[{ model: championName(view) }, read()]]);
-    for (const [name, figure, help] of FIGURES)
-      define(name, `${help}, for the held-out files`, () => view.heldOut?.figures?.[figure]);
-    define('timestamp_seconds', 'When the held-out files were last scored', () => view.heldOut?.time);
-    define('failures_total', 'Times that the held-out files could not be scored', () => view.heldOut?.failures);
   }
 
   private defineSolver(): void {

@@ -1,10 +1,5 @@
-import { quote } from '../../base/errors.js';
-import type { Log } from '../../base/log.js';
-import { suggest } from '../../base/suggest.js';
-import { foldName } from '../../records/features/column-names.js';
 import { mix } from '../../records/features/hash.js';
 import { ALL_NAMES } from '../../records/features/names.js';
-import type { ModelSpec } from '../../records/spec.js';
 import type { Batch } from '../../records/stream/batch.js';
 import { offsetOf } from '../../records/stream/ranges.js';
 import type { Source } from '../../records/stream/source.js';
@@ -81,23 +76,10 @@ export function createProfilePlan(
     const names = options.wantsNames ? namesRequest(options, batch, size) : undefined;
     if (!options.wantsMetrics || batch.epoch > 0 || batch.isReplay) return names && { names };
     unwatched += batch.count;
-    // A sample would miss most positives of a rare label, so `evaluation.by` measures every batch.
-    const { by } = options.config.evaluation;
-    if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS)
-      return names || by !== undefined ? { names, by } : undefined;
+    if (size > SMALL_INPUT && performance.now() - watchedAt < WATCH_EVERY_MS) return names && { names };
     const watch = watchRequest(options, batch, unwatched / batch.count);
     watchedAt = performance.now();
     unwatched = 0;
-    return { names, by, watch };
+    return { names, watch };
   };
-}
-
-/** A column that is missing from the first records may still appear, so this is only a warning. */
-export function warnOfUnknownColumns({ evaluation }: PipelineConfig, { columns }: ModelSpec, log: Log): void {
-  const names = columns.map(({ name }) => name);
-  for (const setting of ['by', 'time'] as const) {
-    const chosen = evaluation[setting];
-    if (chosen === undefined || names.some((name) => foldName(name) === foldName(chosen))) continue;
-    log.warn(`evaluation.${setting}: the first records had no column ${quote(chosen)}. ${suggest(chosen, names)}`);
-  }
 }

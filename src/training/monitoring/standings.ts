@@ -1,7 +1,9 @@
 import type { LossDifference } from '../../learning/evaluation/comparison.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
+import { verdictOnLoss } from '../../learning/evaluation/verdict.js';
 import type { ModelStanding } from '../../parameter-server/model-set.js';
 import { formatCount } from './progress.js';
+import { type TextColumn, textTable } from './text-table.js';
 
 /** One model's line in the summary of a run. */
 export interface ModelSummary extends Omit<ModelStanding, 'rolling' | 'cumulative'> {
@@ -20,29 +22,25 @@ export function formatDifference({ mean, low, high }: Partial<LossDifference> = 
 }
 
 function verdictOf({ difference }: ModelSummary): string {
-  const { low = -Infinity, high = Infinity, unpaired = 0 } = difference ?? {};
   if (!difference?.examples) return '';
-  let verdict = 'undecided';
-  if (high < 0) verdict = 'better';
-  else if (low > 0) verdict = 'worse';
+  const { unpaired } = difference;
+  const verdict = verdictOnLoss(difference);
   return unpaired > 0 ? `${verdict}; ${formatCount(unpaired)} examples unpaired` : verdict;
 }
-
-type Column = [heading: string, cell: (model: ModelSummary) => string | undefined];
 
 const FIGURES = { 'log loss': 'logloss', 'hinge loss': 'hinge', AUC: 'auc', coverage: 'coverage' } as const;
 /** These figures depend on the label's units, so they are shown to significant digits. */
 const SCALED_FIGURES = { deviance: 'deviance', 'pinball loss': 'pinball' } as const;
 
-function figureColumns(prefix: string, figuresOf: (model: ModelSummary) => Figures | undefined): Column[] {
+export function figureColumns<Row>(prefix: string, figuresOf: (row: Row) => Figures | undefined): TextColumn<Row>[] {
   const rmse = ({ rmse: value, logloss }: Partial<Figures> = {}): string | undefined =>
     logloss === undefined ? value?.toPrecision(5) : undefined;
   return [
     ...Object.entries(SCALED_FIGURES).map(
-      ([heading, figure]): Column => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toPrecision(5)],
+      ([heading, figure]): TextColumn<Row> => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toPrecision(5)],
     ),
     ...Object.entries(FIGURES).map(
-      ([heading, figure]): Column => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toFixed(4)],
+      ([heading, figure]): TextColumn<Row> => [prefix + heading, (model) => figuresOf(model)?.[figure]?.toFixed(4)],
     ),
     [`${prefix}RMSE`, (model) => rmse(figuresOf(model))],
   ];
@@ -50,24 +48,15 @@ function figureColumns(prefix: string, figuresOf: (model: ModelSummary) => Figur
 
 /** Returns the lines of a table that compares the models. Columns in which no model has a figure are left out. */
 export function standingsTable(models: ModelSummary[]): string[] {
-  const all: Column[] = [
+  const all: TextColumn<ModelSummary>[] = [
     ['model', ({ name }) => name],
     ['type', ({ type }) => type],
     ['examples', ({ examples }) => formatCount(examples)],
     ['keys', ({ keys }) => formatCount(keys)],
-    ...figureColumns('', ({ progressive }) => progressive),
-    ...figureColumns('test ', ({ test }) => test),
+    ...figureColumns<ModelSummary>('', ({ progressive }) => progressive),
+    ...figureColumns<ModelSummary>('test ', ({ test }) => test),
     ['difference (interval)', ({ difference }) => formatDifference(difference)],
     ['verdict', (model) => [verdictOf(model), model.champion && 'champion'].filter(Boolean).join(', and now ')],
   ];
-  const columns = all
-    .map(([heading, cell]) => [heading, ...models.map((model) => cell(model) ?? '')])
-    .filter((cells) => cells.slice(1).some(Boolean));
-  const widths = columns.map((cells) => Math.max(...cells.map(({ length }) => length)));
-  return columns[0].map((_, line) =>
-    columns
-      .map((cells, column) => cells[line].padEnd(widths[column]))
-      .join('  ')
-      .trimEnd(),
-  );
+  return textTable(all, models);
 }

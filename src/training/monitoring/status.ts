@@ -1,10 +1,11 @@
 import { championIn, standingsIn } from '../../parameter-server/model-set.js';
 import { settlingReportOf } from '../../parameter-server/settling/report.js';
-import { clusterQuality, isPaused, type PipelineView } from './view.js';
+import { clusterBreakdown, clusterQuality, isPaused, type PipelineView } from './view.js';
 
 /** A trainer's part of `/v1/status`. */
 export function trainerStatus(view: PipelineView, showsValues: boolean): object {
   const { name, totals, source } = view;
+  const { rolling, cumulative } = clusterBreakdown(view) ?? {};
   return {
     pipeline: name,
     paused: isPaused(view),
@@ -17,6 +18,8 @@ export function trainerStatus(view: PipelineView, showsValues: boolean): object 
     withheldColumns: showsValues ? view.withheldColumns() : undefined,
     process: totals.quality(),
     cluster: clusterQuality(view),
+    baseline: cumulative?.baseline && { rolling: rolling?.baseline, cumulative: cumulative.baseline },
+    segments: showsValues ? rolling?.segments : undefined,
     settling: settlingReportOf(view.shardStatuses()),
     champion: championIn(view.shardStatuses()),
     models: view.shardStatuses()[0]?.modelSet && standingsIn(view.shardStatuses()),

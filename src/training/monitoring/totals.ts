@@ -1,4 +1,12 @@
+import {
+  type Annotations,
+  Breakdown,
+  type BreakdownFigures,
+  type EvaluationPlan,
+} from '../../learning/evaluation/breakdown.js';
 import type { Curves } from '../../learning/evaluation/curves.js';
+import type { Evaluation } from '../../learning/evaluation/evaluation.js';
+import { RollingBreakdown } from '../../learning/evaluation/rolling-breakdown.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import { type Quality, RollingWindow } from '../../learning/evaluation/window.js';
 import { isBinary } from '../../learning/losses.js';
@@ -13,7 +21,8 @@ const COUNTS = ['examples', 'positives', 'records', 'unlabelled', 'filtered'] as
 /** How many records were examples, unlabelled, filtered or rejected. */
 export type RecordCounts = Pick<Totals, (typeof COUNTS)[number] | 'rejected'>;
 
-export interface TotalsSummary {
+/** The baseline and the segments are those of the progressive examples. */
+export interface TotalsSummary extends BreakdownFigures {
   examples: number;
   positives?: number;
   rejected: number;
@@ -43,6 +52,9 @@ export class Totals {
   /** The seconds in each phase, summed over the workers. */
   readonly spent = zeroPhaseSeconds();
   readonly newColumns = new Set<string>();
+  /** These two cover the same examples as the window's rolling and cumulative figures. */
+  rollingBreakdown: RollingBreakdown | undefined;
+  breakdown: Breakdown | undefined;
   private window: RollingWindow | undefined;
   private readonly rateSamples = [{ time: performance.now(), examples: 0 }];
 
@@ -79,11 +91,29 @@ export class Totals {
       filtered: this.filtered || undefined,
       replayed: this.replayed || undefined,
       progressive: cumulative?.examples ? cumulative : undefined,
+      ...this.breakdown?.figures(),
     };
   }
 
-  startWindow(loss: Loss, size: number): void {
-    this.window ??= new RollingWindow(loss, size);
+  /** Returns all that was measured on the progressive examples, if there were any. */
+  evaluation(): Evaluation | undefined {
+    const { window, breakdown } = this;
+    const figures = window?.quality().cumulative;
+    if (!window || !breakdown || !figures?.examples) return undefined;
+    return {
+      figures,
+      breakdown: breakdown.figures(),
+      curves: window.cumulativeCurves(),
+      comparedCurves: breakdown.curves(),
+    };
+  }
+
+  startWindow(loss: Loss, plan: EvaluationPlan & { windowExamples: number }): void {
+    if (this.window) return;
+    this.window = new RollingWindow(loss, plan.windowExamples);
+    this.window.reportTop(plan.top);
+    this.rollingBreakdown = new RollingBreakdown(loss, plan, plan.windowExamples);
+    this.breakdown = new Breakdown(loss, plan);
   }
 
   add(result: BatchResult): void {
@@ -103,7 +133,7 @@ export class Totals {
     this.unlabelled += unlabelled;
     this.filtered += filtered;
     for (const reason of rejected) this.rejected[reason]++;
-    this.window?.add(scores);
+    this.score(scores, result.annotations);
   }
 
   /** Counts records that the source has left out, and that therefore are in no batch. */
@@ -112,9 +142,12 @@ export class Totals {
     this.filtered += records;
   }
 
-  /** Adds scores that arrive after their records were counted. */
-  score(scores: Float32Array): void {
+  /** Adds scores to the figures, without counting their records. */
+  score(scores: Float32Array, annotations?: Annotations): void {
     this.window?.add(scores);
+    if (!annotations) return;
+    this.rollingBreakdown?.add(scores, annotations);
+    this.breakdown?.add(scores, annotations);
   }
 
   quality(): Quality | undefined {

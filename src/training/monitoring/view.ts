@@ -1,7 +1,9 @@
 import type { DefineMetric } from '../../base/metrics.js';
+import type { BaselineFigures } from '../../learning/evaluation/baseline.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { Quality } from '../../learning/evaluation/window.js';
 import type { TrafficMeter } from '../../parameter-server/rpc/traffic-meter.js';
+import type { ClusterBreakdown } from '../../parameter-server/shard/breakdown.js';
 import type { Loss } from '../../records/spec.js';
 import type { Source } from '../../records/stream/source.js';
 import type { MonitoredTrainer } from '../../serving/health-monitor.js';
@@ -14,6 +16,7 @@ import type { Totals } from './totals.js';
 /** The last scoring of the held-out files, and its time in epoch seconds. */
 export interface HeldOutView {
   readonly figures: Figures | undefined;
+  readonly baseline: BaselineFigures | undefined;
   readonly time: number | undefined;
   readonly failures: number;
 }
@@ -58,4 +61,15 @@ export function clusterQuality(view: PipelineView): Quality | undefined {
   if (view.solver) return view.totals.quality();
   const quality = view.shardStatuses()[0]?.quality;
   return quality ? JSON.parse(quality) : undefined;
+}
+
+/** Returns the comparison with the baseline and the figures by segment, from the same place as `clusterQuality`. */
+export function clusterBreakdown(view: PipelineView): ClusterBreakdown | undefined {
+  const { rollingBreakdown, breakdown } = view.totals;
+  if (view.solver)
+    return (
+      rollingBreakdown && breakdown && { rolling: rollingBreakdown.figures(), cumulative: breakdown.baselineFigures() }
+    );
+  const json = view.shardStatuses()[0]?.breakdown;
+  return json ? JSON.parse(json) : undefined;
 }

@@ -25,6 +25,8 @@ import { firstUsable, isAllFiltered, NAMES_IN_ERROR } from './samples.js';
 /** Returns the settings that the shards store for a model with this spec. `stored` is what they hold so far. */
 export function settingsFor(config: PipelineConfig, spec: ModelSpec, stored?: Pick<Settings, 'optimizer'>): Settings {
   const { name, model, evaluation, memory, state } = config;
+  const { baseline, by, maxValues, top } = evaluation;
+  const hasPlan = baseline !== undefined || by.length > 0 || top.length > 0;
   return {
     model: name,
     spec: JSON.stringify(spec),
@@ -38,6 +40,7 @@ export function settingsFor(config: PipelineConfig, spec: ModelSpec, stored?: Pi
     checkpointEveryMs: Math.ceil(state.every),
     checkpointsKept: state.keep,
     maxNames: model.names,
+    ...(hasPlan && { evaluation: { baseline, by, maxValues, top } }),
   };
 }
 

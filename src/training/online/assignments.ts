@@ -1,4 +1,5 @@
 import type { Log } from '../../base/log.js';
+import type { Figures } from '../../learning/evaluation/tally.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
 import { revisedSpec } from '../../parameter-server/column-revisions.js';
@@ -10,8 +11,9 @@ import type { Source } from '../../records/stream/source.js';
 import type { ColumnSupplier } from '../../serving/column-supplier.js';
 import { sourceTraits } from '../interfaces/connector.js';
 import type { ColumnCoordinator } from '../late-columns/coordinator.js';
-import type { TestFigures } from '../scoring/held-out.js';
+import type { HeldOutResult } from '../scoring/held-out.js';
 import { openForScoring } from '../scoring/scoring.js';
+import { testFiguresOf } from '../scoring/test-figures.js';
 import { Validation } from '../scoring/validation.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { usesLocalPass } from '../settings/schedule.js';
@@ -26,6 +28,8 @@ interface AssignmentsContext {
   columns: Pick<ColumnCoordinator, 'revisions' | 'newestRevisions'>;
   log: Log;
   wantsPredictions: boolean;
+  /** Whether anyone could read shard 0's figures for the baseline and the segments. */
+  sharesAnnotations: boolean;
   /** Absent for a stream, whose rows are scored by the weights that callers could be served. */
   backtest?: BacktestSettings;
 }
@@ -58,7 +62,7 @@ export class Assignments {
   }
 
   /** Scores some files on the workers, which then return to learning. Call this only while no batch is in flight. */
-  async score(files: FileSet): Promise<TestFigures> {
+  async score(files: FileSet): Promise<HeldOutResult> {
     const { pool, config, log } = this.context;
     const { onRejected } = pool;
     const settings = this.settings as Settings;
@@ -66,7 +70,8 @@ export class Assignments {
     const assignment = this.describe(settings, false);
     await pool.assign(assignment);
     try {
-      return await scoreHeldOut(files, assignment.spec, pool, config.input.maxRejectedShare, log);
+      const options = { plan: config.evaluation, maxRejectedShare: config.input.maxRejectedShare, log };
+      return await scoreHeldOut(files, assignment.spec, pool, options);
     } finally {
       pool.onRejected = onRejected;
       await this.learn(settings);
@@ -81,7 +86,8 @@ export class Assignments {
     const { training, input } = config;
     if (!training.validation) return undefined;
     const files = await openForScoring(training.validation.files, input, decoders, log, { supplier });
-    return new Validation(training, async () => (await this.score(files)).champion, log);
+    const score = async (): Promise<Figures> => testFiguresOf(await this.score(files));
+    return new Validation(training, score, log);
   }
 
   private describe(settings: Settings, isLearning: boolean): Assignment {
@@ -101,6 +107,8 @@ export class Assignments {
       columnRevisions: isLearning ? columns.revisions : undefined,
       sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
       backtest: isLearning ? backtest : undefined,
+      segmentColumns: config.evaluation.by,
+      sharesAnnotations: this.context.sharesAnnotations,
       stamps: cluster.shards.map(({ stamp }) => stamp),
       publishes: pool.onPredicted !== undefined,
       wantsPredictions: isLearning && wantsPredictions,

@@ -1,7 +1,10 @@
 import { failure } from '../../base/errors.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
+import { sourceTraits } from '../interfaces/connector.js';
 import { concludeExtensions, type RunningExtension } from '../interfaces/run-context.js';
 import type { Summary } from '../run-contract.js';
+import { writeReport } from '../scoring/report.js';
+import { testFiguresOf } from '../scoring/test-figures.js';
 import type { PhaseSeconds } from '../workers/batch-result.js';
 import type { TrainerResources } from './resources.js';
 
@@ -19,7 +22,11 @@ function summarize({ config, view }: TrainerResources): Summary {
     modelExamples: statuses.length > 0 ? Math.min(...statuses.map(({ examples }) => examples)) : undefined,
     keys: statuses.reduce((sum, { keys }) => sum + keys, 0),
     // Overlapping workers score rows that other workers have already learned, which flatters the figures.
-    ...(config.training.partition === 'overlap' && { progressive: undefined }),
+    ...(config.training.partition === 'overlap' && {
+      progressive: undefined,
+      baseline: undefined,
+      segments: undefined,
+    }),
     latePushes: totals.latePushes || undefined,
     time: Object.fromEntries(time) as PhaseSeconds,
     wire: readMeter(meter),
@@ -60,9 +67,17 @@ export async function conclude(
   if (options.out) Object.assign(summary, await live.writeServedModel(options.out));
   else if (source.isFinite) Object.assign(summary, await shards.cluster.countKeys());
 
-  if (!testFiles) return summary;
-  const { champion, models } = await assignments.score(testFiles);
-  summary.test = champion;
-  for (const [index, model] of summary.models?.entries() ?? []) model.test = models[index];
+  const test = testFiles && (await assignments.score(testFiles));
+  if (test) {
+    summary.test = testFiguresOf(test);
+    for (const [index, model] of summary.models?.entries() ?? []) model.test = test.models[index];
+  }
+  if (options.report) {
+    const progressive = summary.progressive && resources.view.totals.evaluation();
+    await writeReport(options.report, shards.cluster.model(), [
+      { kind: 'test', files: options.test ?? [], evaluation: test?.evaluation },
+      { kind: 'progressive', files: sourceTraits(resources.config).paths ?? [], evaluation: progressive },
+    ]);
+  }
   return summary;
 }

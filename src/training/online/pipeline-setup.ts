@@ -17,7 +17,8 @@ function profilePlanOf({
   hasListeners,
 }: TrainerResources): PipelineSetup['profile'] {
   const { cluster } = shards;
-  const modelOutlivesRun = options.out || publishedFilesOf(config).path || config.state.dir || config.shards.addresses;
+  const modelOutlivesRun =
+    options.out || options.report || publishedFilesOf(config).path || config.state.dir || config.shards.addresses;
   return createProfilePlan({
     config,
     source,

@@ -75,6 +75,7 @@ export async function startHeldOutWatch(
   return scope.own(
     await HeldOutWatch.start({
       settings,
+      plan: config.evaluation,
       input,
       decoders,
       shards,

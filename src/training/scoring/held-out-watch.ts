@@ -1,6 +1,8 @@
 import { messageOf } from '../../base/errors.js';
 import { type Log, SILENT_LOG } from '../../base/log.js';
 import { sleep } from '../../base/waiting.js';
+import type { BaselineFigures } from '../../learning/evaluation/baseline.js';
+import type { EvaluationPlan } from '../../learning/evaluation/breakdown.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { LoadedDecoders } from '../../records/decoders.js';
 import type { ColumnSupplier } from '../../serving/column-supplier.js';
@@ -18,6 +20,7 @@ const SOON_MS = 10_000;
 
 export interface HeldOutOptions {
   settings: NonNullable<PipelineConfig['evaluation']['heldOut']>;
+  plan: EvaluationPlan;
   input: PipelineConfig['input'];
   decoders: LoadedDecoders;
   shards: ShardGroup;
@@ -30,6 +33,7 @@ export interface HeldOutOptions {
 /** Scores fixed files with the live weights at an interval. Each scoring starts a thread, and ends it afterwards. */
 export class HeldOutWatch implements HeldOutView {
   figures: Figures | undefined;
+  baseline: BaselineFigures | undefined;
   time: number | undefined;
   failures = 0;
   private readonly closing = new AbortController();
@@ -77,8 +81,11 @@ export class HeldOutWatch implements HeldOutView {
     try {
       const source = await openForScoring(settings.files, input, decoders, fileLog, { supplier });
       await pool.open(shards.connect, input);
-      await pool.assign(assignment);
-      this.figures = (await scoreHeldOut(source, assignment.spec, pool, input.maxRejectedShare, fileLog)).champion;
+      await pool.assign({ ...assignment, segmentColumns: [] });
+      const options = { plan: this.options.plan, maxRejectedShare: input.maxRejectedShare, log: fileLog };
+      const { evaluation } = await scoreHeldOut(source, assignment.spec, pool, options);
+      this.figures = evaluation.figures;
+      this.baseline = evaluation.breakdown.baseline;
       this.time = Date.now() / 1000;
       log.info(`Held out: ${formatFigures(this.figures)} on ${formatCount(this.figures.examples)} examples`);
     } finally {

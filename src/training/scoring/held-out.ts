@@ -1,6 +1,6 @@
 import { defer, finalize, mergeAll, mergeMap } from 'rxjs';
 import { fromPortable } from '../../base/errors.js';
-import type { Log } from '../../base/log.js';
+import { EvaluationTally } from '../../learning/evaluation/evaluation.js';
 import { type Figures, Tally } from '../../learning/evaluation/tally.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { Credit } from '../../records/stream/credit.js';
@@ -8,9 +8,9 @@ import type { FileSet } from '../../records/stream/file-set.js';
 import { Rejections } from '../input/rejections/rejections.js';
 import type { ThreadPool } from '../workers/pool.js';
 import { batchesToScore, checkTestData } from './scoring.js';
+import type { TestOptions, TestResult } from './test-figures.js';
 
-export interface TestFigures {
-  champion: Figures & { rejected: number };
+export interface HeldOutResult extends TestResult {
   /** The figures of each model, in the order of the model set. The list is empty if there is only one model. */
   models: Figures[];
 }
@@ -20,10 +20,9 @@ export async function scoreHeldOut(
   source: FileSet,
   spec: ModelSpec,
   pool: ThreadPool,
-  maxRejectedShare: number | undefined,
-  log: Log,
-): Promise<TestFigures> {
-  const tally = new Tally(spec.loss);
+  { plan, maxRejectedShare, log }: TestOptions,
+): Promise<HeldOutResult> {
+  const tally = new EvaluationTally(spec.loss, plan);
   const tallies: Tally[] = [];
   const rejections = new Rejections(log);
   const { signal } = new AbortController();
@@ -37,7 +36,7 @@ export async function scoreHeldOut(
     )
     .forEach((result) => {
       if (result.error) throw fromPortable(result.error);
-      tally.add(result.scores);
+      tally.add(result.scores, result.annotations);
       for (const [model, scores] of result.allScores?.entries() ?? []) {
         tallies[model] ??= new Tally(spec.loss);
         tallies[model].add(scores);
@@ -48,6 +47,7 @@ export async function scoreHeldOut(
     });
   checkTestData(rejections, rejected, tally.examples, maxRejectedShare);
   const custom = Object.fromEntries([...sums].map(([name, sum]) => [name, sum / tally.examples]));
-  const champion = { ...tally.figures(), ...(sums.size > 0 && { custom }), rejected };
-  return { champion, models: tallies.map((one) => one.figures()) };
+  const evaluation = tally.evaluation();
+  if (sums.size > 0) evaluation.figures.custom = custom;
+  return { evaluation, rejected, models: tallies.map((one) => one.figures()) };
 }

@@ -58,7 +58,6 @@ function solverRules({ model, training, evaluation, memory, state, peers }: Pipe
     onlineOnly(model, 'training.consistency', training.consistency !== 'async'),
     onlineOnly(model, 'training.push', training.push !== 'batch'),
     onlineOnly(model, 'training.partition', training.partition !== 'stream'),
-    onlineOnly(model, 'evaluation.by', evaluation.by),
     onlineOnly(model, 'memory.expireAfter', memory.expireAfter),
     onlineOnly(model, 'state.history', state.history),
     onlineOnly(model, 'model.name', model.name),

@@ -8,6 +8,8 @@ import { solverSections, wireFilters } from './solvers.js';
 import { tests } from './tests.js';
 import { training } from './training.js';
 
+const MAX_SEGMENT_COLUMNS = 10;
+
 const evaluation = z.strictObject({
   windowExamples: z
     .int()
@@ -15,15 +17,25 @@ const evaluation = z.strictObject({
     .max(1e12)
     .default(100_000)
     .describe('The number of latest examples that the rolling figures cover'),
-  by: word
+  baseline: word
     .optional()
-    .describe('A column whose values each get a [loss and a calibration](metrics.md#by-the-value-of-a-column)'),
+    .describe('The column with the scores of the [model to beat](evaluation.md#the-baseline). It is never a feature'),
+  top: z
+    .preprocess((value) => (typeof value === 'number' ? [value] : value), z.array(z.number().gt(0).max(1)).max(10))
+    .transform((shares) => [...new Set(shares)])
+    .default([])
+    .describe('Shares of the highest scores that each get a [precision and a recall](evaluation.md#rare-labels)'),
+  by: listOf()
+    .refine((columns) => columns.length <= MAX_SEGMENT_COLUMNS, `expected at most ${MAX_SEGMENT_COLUMNS} columns`)
+    .transform((columns) => [...new Set(columns)])
+    .default([])
+    .describe('Columns whose values each get [their own figures](evaluation.md#segments)'),
   maxValues: z
     .int()
     .min(1)
     .max(200)
     .default(20)
-    .describe('How many of the most common values of `evaluation.by` get their own figures'),
+    .describe('How many of the most common values of each column in `evaluation.by` get their own figures'),
   time: word.optional().describe('The column of [event times](metrics.md#data). Default: Kafka’s timestamp'),
   heldOut: z
     .strictObject({
@@ -33,7 +45,7 @@ const evaluation = z.strictObject({
       every: duration().prefault('5m').describe('How often the held-out files are scored'),
     })
     .optional()
-    .describe('Labelled files that are [scored at an interval](metrics.md#on-held-out-files), and never learned'),
+    .describe('Labelled files that are [scored at an interval](evaluation.md#held-out-files), and never learned'),
 });
 
 const shards = z.preprocess(
@@ -130,7 +142,7 @@ export const coreSections = {
     })
     .prefault({})
     .describe('`memory` [bounds the model](operations.md#bounded-memory)'),
-  evaluation: evaluation.prefault({}).describe('What is measured; see [metrics](metrics.md)'),
+  evaluation: evaluation.prefault({}).describe('What is measured; see [evaluation](evaluation.md)'),
   tests,
   ...solverSections,
   ...servingSections,

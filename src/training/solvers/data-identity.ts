@@ -54,7 +54,13 @@ export async function identityOf(
   // A file's fingerprint reads only parts of it, so the time of its last change counts too.
   const readerTimes = await mapFiles([input.module, input.schema], changeMarkOf);
   const fileTimes = files ? await mapFiles(partitions, ({ name }) => changeMarkOf(name)) : [];
-  const inputSettings = { ...input, deadLetters: undefined, maxRejectedShare: undefined };
+  const { baseline } = config.evaluation;
+  const inputSettings = {
+    ...input,
+    deadLetters: undefined,
+    maxRejectedShare: undefined,
+    ...(baseline && { baseline }),
+  };
   const listing = digestOf(partitions, [...readerTimes, ...fileTimes], inputSettings, generatedFrom);
   const folder = state.dir ?? solver.cache;
   if (!folder || !('digests' in source)) return listing;

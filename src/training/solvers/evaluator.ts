@@ -1,6 +1,7 @@
-import type { Log } from '../../base/log.js';
 import { classScore } from '../../learning/classes.js';
-import { type Figures, Tally } from '../../learning/evaluation/tally.js';
+import type { Annotations } from '../../learning/evaluation/breakdown.js';
+import { EvaluationTally } from '../../learning/evaluation/evaluation.js';
+import { SCORE_WIDTH } from '../../learning/key-layout.js';
 import type { Model } from '../../learning/model.js';
 import type { ExampleReader } from '../../learning/model-type.js';
 import { modelDefinitionOf } from '../../learning/model-type.js';
@@ -9,22 +10,32 @@ import { type Decoders, Parser, type Records } from '../../records/parser.js';
 import type { ModelSpec } from '../../records/spec.js';
 import { badRecordOf } from '../../records/stream/batch.js';
 import type { FileSet } from '../../records/stream/file-set.js';
-import type { Predictor } from '../../serving/predictor.js';
+import type { Prediction, Predictor } from '../../serving/predictor.js';
 import { Predictors } from '../../serving/predictors.js';
 import { Rejections } from '../input/rejections/rejections.js';
+import { Annotator } from '../scoring/annotator.js';
+import { RecordAnnotator } from '../scoring/record-annotator.js';
 import { batchesToScore, checkTestData } from '../scoring/scoring.js';
+import type { TestOptions, TestResult } from '../scoring/test-figures.js';
 import type { ReadCounts } from './data-set.js';
 
 /** Predictions are rounded to eight digits. These bounds keep the logit finite for one that reads as 0 or 1. */
 const MIN_PROBABILITY = 1e-300;
 const MAX_PROBABILITY = 1 - 5e-9;
 
-export interface Evaluation {
+/** Some rows, as the model scored them. */
+export interface ScoredRows {
+  /** The margin, label and weight of each row. The label is NaN for a row that is no example, or was not scored. */
+  scores: Float32Array;
+  annotations: Annotations | undefined;
+}
+
+export interface ScoredRecords {
   counts: ReadCounts;
   /** The indices of the records that are examples. */
   kept: number[];
-  /** The margin, label and weight of each example. The array is empty while there is no model. */
-  scores: Float32Array;
+  /** The list is empty while there is no model. */
+  parts: ScoredRows[];
 }
 
 function logitOf(probability: number): number {
@@ -39,12 +50,16 @@ const LINKS = { logit: logitOf, log: Math.log, identity: (prediction: number): n
 export class Evaluator {
   private readonly parser: Parser;
   private readonly predictors: Predictors;
+  private readonly annotator: Annotator;
+  private recordAnnotator: RecordAnnotator | undefined;
   private predictor: Predictor | undefined;
 
   constructor(
     private readonly spec: ModelSpec,
     private readonly decoders: Decoders,
+    private readonly segmentColumns: string[],
   ) {
+    this.annotator = new Annotator(spec, segmentColumns, decoders);
     this.parser = new Parser(spec, 'learn', decoders);
     this.predictors = new Predictors(decoders);
   }
@@ -55,7 +70,7 @@ export class Evaluator {
   }
 
   /** Calls must not overlap. */
-  async evaluate(records: Records): Promise<Evaluation> {
+  async evaluate(records: Records): Promise<ScoredRecords> {
     await this.decoders.prepare?.(records);
     const predictions = (await this.predictor?.predict(records))?.results;
     const readExamples = modelDefinitionOf(this.spec.type).exampleReader?.(this.spec, this.decoders);
@@ -63,7 +78,7 @@ export class Evaluator {
     const { rows } = this.parser.encoder;
     const counts: ReadCounts = { examples: 0, positives: 0, unlabelled: 0, filtered: 0, rejected: [] };
     const kept: number[] = [];
-    const scores: number[] = [];
+    const parts: ScoredRows[] = [];
     for (let first = 0; first < records.count; ) {
       const { next, rejected, filtered } = this.parser.parse(records, first);
       counts.rejected = counts.rejected.concat(rejected);
@@ -76,21 +91,35 @@ export class Evaluator {
         }
         kept.push(rows.records[row]);
         if (label === 1) counts.positives++;
-        const prediction = predictions?.[rows.records[row]];
-        if (typeof prediction === 'object') {
-          const logits = this.spec.classes?.map((name) => Math.log(Math.max(MIN_PROBABILITY, prediction[name]))) ?? [];
-          scores.push(...classScore(logits, label, rows.weights[row]));
-        }
-        if (typeof prediction !== 'number') continue;
-        scores.push(LINKS[traitsOf(this.spec.loss).link](prediction), label, rows.weights[row]);
       }
+      if (predictions)
+        parts.push({ scores: this.scoresOf(predictions), annotations: this.annotator.annotate(records, rows) });
       first = next;
     }
     counts.examples = kept.length;
-    return { counts, kept, scores: Float32Array.from(scores) };
+    return { counts, kept, parts };
   }
 
-  private evaluateWith(readExamples: ExampleReader, records: Records, predictions: number[]): Evaluation {
+  /** Returns the list of scores for the parser's rows. `predictions` are indexed by record. */
+  private scoresOf(predictions: (Prediction | undefined)[]): Float32Array {
+    const { count, labels, weights, records } = this.parser.encoder.rows;
+    const { classes = [], loss } = this.spec;
+    const marginOf = LINKS[traitsOf(loss).link];
+    const scores = new Float32Array(SCORE_WIDTH * count);
+    for (let row = 0; row < count; row++) {
+      const prediction = predictions[records[row]];
+      let score: number[] = [0, Number.NaN, 0];
+      if (typeof prediction === 'number') score = [marginOf(prediction), labels[row], weights[row]];
+      else if (typeof prediction === 'object' && !Number.isNaN(labels[row])) {
+        const logits = classes.map((name) => Math.log(Math.max(MIN_PROBABILITY, prediction[name])));
+        score = classScore(logits, labels[row], weights[row]);
+      }
+      scores.set(score, SCORE_WIDTH * row);
+    }
+    return scores;
+  }
+
+  private evaluateWith(readExamples: ExampleReader, records: Records, predictions: number[]): ScoredRecords {
     const kept: number[] = [];
     const scores: number[] = [];
     const { rejected, filtered } = readExamples(records, (record, label) => {
@@ -98,27 +127,33 @@ export class Evaluator {
       scores.push(predictions[record], label, 1);
     });
     const counts = { examples: kept.length, positives: 0, unlabelled: 0, filtered: filtered.length, rejected };
-    return { counts, kept, scores: Float32Array.from(scores) };
+    this.recordAnnotator ??= new RecordAnnotator(this.spec, this.segmentColumns, this.decoders);
+    const annotations = this.recordAnnotator.annotate(records, kept);
+    return { counts, kept, parts: [{ scores: Float32Array.from(scores), annotations }] };
   }
 }
 
-/** Scores the files of `--test` with a finished fit. */
+/** Scores labelled files with a finished fit or a model file. */
 export async function testModel(
   model: Model,
   source: FileSet,
-  { decoders, log, maxRejectedShare }: { decoders: Decoders; log: Log; maxRejectedShare: number | undefined },
-): Promise<Figures & { rejected: number }> {
-  const evaluator = new Evaluator(model.spec, decoders);
+  decoders: Decoders,
+  { plan, log, maxRejectedShare, checkFirst }: TestOptions & { checkFirst?(records: Records): void },
+): Promise<TestResult> {
+  const evaluator = new Evaluator(model.spec, decoders, plan.by);
   await evaluator.use(model);
-  const tally = new Tally(model.spec.loss);
+  const tally = new EvaluationTally(model.spec.loss, plan);
   const rejections = new Rejections(log);
   let rejected = 0;
+  let isFirst = true;
   for await (const batch of batchesToScore(source, model.spec, 1, new AbortController().signal)) {
-    const { counts, scores } = await evaluator.evaluate(batch);
-    tally.add(scores);
+    const { counts, parts } = await evaluator.evaluate(batch);
+    for (const { scores, annotations } of parts) tally.add(scores, annotations);
+    if (isFirst) checkFirst?.(batch);
+    isFirst = false;
     rejected += counts.rejected.length;
     await rejections.take(counts.rejected.map((one) => badRecordOf(batch, one)));
   }
   checkTestData(rejections, rejected, tally.examples, maxRejectedShare);
-  return { ...tally.figures(), rejected };
+  return { evaluation: tally.evaluation(), rejected };
 }

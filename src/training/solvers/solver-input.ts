@@ -75,11 +75,11 @@ export class SolverInput {
   }
 
   /** Counts a batch, and recycles its memory. Resolves once the dead letters are durable. */
-  async settle(batch: Batch, { rejected, ...counts }: ReadCounts, scores: Float32Array = NO_SCORES): Promise<void> {
+  async settle(batch: Batch, { rejected, ...counts }: ReadCounts): Promise<void> {
     const { rejections, totals } = this.context;
     if (rejected.length > 0) await rejections.take(rejected.map((one) => badRecordOf(batch, one)));
     const reasons = rejected.map(({ reason }) => reason);
-    totals.add({ ...counts, scores, status: 'new', epoch: 0, rejected: reasons, newColumns: [] });
+    totals.add({ ...counts, scores: NO_SCORES, status: 'new', epoch: 0, rejected: reasons, newColumns: [] });
     this.memory.recycle(batch);
   }
 

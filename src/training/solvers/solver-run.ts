@@ -20,7 +20,10 @@ import type { RefitView, SolverFigures } from '../monitoring/solver-figures.js';
 import { columnLines } from '../negotiation/column-lines.js';
 import { infer } from '../negotiation/spec.js';
 import type { Summary, TrainerOptions } from '../run-contract.js';
+import { writeReport } from '../scoring/report.js';
 import { openForScoring } from '../scoring/scoring.js';
+import { testFiguresOf } from '../scoring/test-figures.js';
+import { warnOfUnknownColumns } from '../scoring/unknown-columns.js';
 import type { PipelineConfig } from '../settings/pipeline.js';
 import { lockState } from '../shards/state-lock.js';
 import { workerCount } from '../workers/pool.js';
@@ -90,6 +93,12 @@ export class SolverRun extends BaseRun {
     const source = scope.own(await this.openSource(decoders));
     this.source = source;
     const scoring = { settings: config, supplier: source.supplier };
+    const { baseline, by, top } = config.evaluation;
+    const wantsFigures = options.report || baseline || by.length > 0 || top.length > 0;
+    if (wantsFigures && source.isFinite && !options.test)
+      log.warn(
+        `A ${config.model.type} model is evaluated only on rows that it has not seen. Add --test with such a file.`,
+      );
     const testFiles = options.test && (await openForScoring(options.test, config.input, decoders, log, scoring));
     const rejections = await this.openRejections();
     const seed = config.model.from ? await readModel(config.model.from) : undefined;
@@ -110,7 +119,7 @@ export class SolverRun extends BaseRun {
       solver: algorithm,
       view: this,
       validation: await input.openValidation(decoders, scope, log),
-      wantsNames: config.model.names > 0 && Boolean(options.out || this.fitted),
+      wantsNames: config.model.names > 0 && Boolean(options.out || options.report || this.fitted),
       // A window is fitted often, so each of its fits logs only one line, at its end.
       logsReports: source.isFinite,
     });
@@ -135,8 +144,14 @@ export class SolverRun extends BaseRun {
     const { stream } = this.algorithm;
     const { isFinite: hasEnd } = resources.source;
     // The source of an embedding program counts as finite, but may never end.
-    if (stream && (!hasEnd || this.options.source)) return stream.follow(this.streamJob(resources));
-    return hasEnd ? this.fitOnce(resources) : this.refitWindow(resources);
+    if (!stream || (hasEnd && !this.options.source))
+      return hasEnd ? this.fitOnce(resources) : this.refitWindow(resources);
+    const { evaluation, model } = this.config;
+    if (evaluation.baseline !== undefined || evaluation.by.length > 0)
+      throw usageError(
+        `On a stream, ${model.type} takes neither evaluation.baseline nor evaluation.by. Use them with "freshet evaluate".`,
+      );
+    return stream.follow(this.streamJob(resources));
   }
 
   private async fitOnce(resources: SolverResources): Promise<Fit | undefined> {
@@ -146,7 +161,7 @@ export class SolverRun extends BaseRun {
     if (!inferred) return undefined;
     const isGenerated = !this.options.source && sourceTraits(config).generatedFrom !== undefined;
     const spec = isGenerated ? inferred : await surveyInput(input, this.startSurvey(inferred, resources));
-    this.totals.startWindow(spec.loss, config.evaluation.windowExamples);
+    this.totals.startWindow(spec.loss, config.evaluation);
     // A source that keeps state builds it as it is read, so saved work cannot stand in for the reading.
     const mustRead = this.options.source || source.sections;
     const identity = mustRead ? undefined : await identityOf(config, source, sourceTraits(config));
@@ -199,6 +214,7 @@ export class SolverRun extends BaseRun {
     const inference = await infer({ config, source, log, decoders, onRejected: this.inputHealth.noteUnusable }, stop);
     if (!inference) return undefined;
     for (const warning of inference.warnings) log.warn(warning);
+    warnOfUnknownColumns(config, inference.spec, log);
     log.info(`Columns: ${columnLines(inference.spec).join('; ')}`);
     return inference.spec;
   }
@@ -223,7 +239,7 @@ export class SolverRun extends BaseRun {
     fit: Fit | undefined,
     { source, decoders, testFiles, stop }: SolverResources,
   ): Promise<Summary> {
-    const { log, out } = this.options;
+    const { log, out, report } = this.options;
     const summary: Summary = {
       ...this.totals.summary(),
       ...fit?.figures,
@@ -233,8 +249,17 @@ export class SolverRun extends BaseRun {
     if (!fit) return { ...summary, stopped: source.isFinite || undefined };
     await concludeExtensions(this.extensions, { hasSourceEnded: source.isFinite, wasStopped: stop.aborted });
     if (out) await writeModel(out, fit.model);
-    const { maxRejectedShare } = this.config.input;
-    if (testFiles) summary.test = await testModel(fit.model, testFiles, { decoders, log, maxRejectedShare });
+    const { evaluation: plan, input } = this.config;
+    const options = { plan, log, maxRejectedShare: input.maxRejectedShare };
+    const test = testFiles && (await testModel(fit.model, testFiles, decoders, options));
+    if (test) summary.test = testFiguresOf(test);
+    // A fit to files has no progressive examples, so the test is the run's only evaluation.
+    if (test && !summary.progressive) Object.assign(summary, test.evaluation.breakdown);
+    if (report)
+      await writeReport(report, fit.model, [
+        { kind: 'test', files: this.options.test ?? [], evaluation: test?.evaluation },
+        { kind: 'progressive', files: [], evaluation: this.totals.evaluation() },
+      ]);
     return summary;
   }
 

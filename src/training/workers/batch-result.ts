@@ -1,4 +1,5 @@
 import { type PortableError, toPortable } from '../../base/errors.js';
+import type { Annotations } from '../../learning/evaluation/breakdown.js';
 import type { Pushed } from '../../parameter-server/rpc/generated/shard.js';
 import type { Rows } from '../../records/features/rows.js';
 import type { Reason } from '../../records/rejection.js';
@@ -59,6 +60,8 @@ export interface BatchResult {
   predictions?: string;
   /** The figures of a user's own model, if the rows are only scored. */
   custom?: Record<string, number>;
+  /** Set with a baseline or segments, unless the rows have been scored before. */
+  annotations?: Annotations;
   newColumns: string[];
   findings?: Findings;
   spent?: PhaseSeconds;

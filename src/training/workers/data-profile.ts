@@ -1,5 +1,4 @@
 import { wordsOf } from '../../base/vectors.js';
-import type { SavedSlices } from '../../learning/evaluation/slices.js';
 import { type Column, ColumnCatalog } from '../../records/features/columns.js';
 import { withDecisions } from '../../records/features/later-columns.js';
 import type { Rows } from '../../records/features/rows.js';
@@ -8,7 +7,6 @@ import type { Decoders, Records } from '../../records/parser.js';
 import { type InferredColumn, isSparseFormat, type ModelSpec } from '../../records/spec.js';
 import { CellReader } from './cell-reader.js';
 import { Namer } from './namer.js';
-import { Slicer } from './slicer.js';
 
 /** What a worker should measure in a batch, besides learning it. */
 export interface ProfileRequest {
@@ -17,8 +15,6 @@ export interface ProfileRequest {
    * them.
    */
   names?: { keys: number; records: number };
-  /** The column of `evaluation.by`. If it is set, every batch that is learned for the first time has a request. */
-  by?: string;
   /** Requests missing rates and an event time: from the column `time`, or else the source's own `eventTime`. */
   watch?: {
     time?: string;
@@ -33,7 +29,6 @@ export interface Findings {
   rows: number;
   /** For each of `watchedColumns`, the estimated rows without a value, out of the `rows` that the batch represents. */
   missing?: { rows: number; counts: Float32Array };
-  slices?: SavedSlices;
   /** Epoch milliseconds. */
   eventTime?: number;
 }
@@ -68,7 +63,6 @@ export class DataProfile {
   private readonly decoders: Decoders;
   private decisions: InferredColumn[] = [];
   private namer: Namer | undefined;
-  private slicer: Slicer | undefined;
   private times: CellReader | undefined;
   private timedAt = -Infinity;
   private columns: { fields: Int32Array; indices: Map<number, number> } | undefined;
@@ -86,7 +80,6 @@ export class DataProfile {
     if (decisions === this.decisions || decisions.length + this.decisions.length === 0) return;
     this.decisions = decisions;
     this.namer = undefined;
-    this.slicer = undefined;
   }
 
   private get revisedSpec(): ModelSpec {
@@ -106,26 +99,14 @@ export class DataProfile {
     return this.namer.name(records, rows, lists, request.names.records);
   }
 
-  findings(
-    request: ProfileRequest | undefined,
-    records: Records,
-    rows: Rows,
-    scores: Float32Array,
-  ): Findings | undefined {
-    const { by, watch } = request ?? {};
-    if (rows.count === 0 || (!watch && by === undefined)) return undefined;
-    const findings: Findings = { rows: rows.count };
-    if (watch) {
-      const { time, eventTime, weight } = watch;
-      findings.missing = { rows: weight * rows.count, counts: this.countMissing(rows, weight) };
-      findings.eventTime = time === undefined ? eventTime : this.readTime(time, records, rows);
-      if (by === undefined) findings.rows *= weight;
-    }
-    if (by !== undefined) {
-      this.slicer ??= new Slicer(columnIn(this.revisedSpec, by), this.revisedSpec, this.decoders);
-      findings.slices = this.slicer.sum(records, rows, scores);
-    }
-    return findings;
+  findings(request: ProfileRequest | undefined, records: Records, rows: Rows): Findings | undefined {
+    if (rows.count === 0 || !request?.watch) return undefined;
+    const { time, eventTime, weight } = request.watch;
+    return {
+      rows: weight * rows.count,
+      missing: { rows: weight * rows.count, counts: this.countMissing(rows, weight) },
+      eventTime: time === undefined ? eventTime : this.readTime(time, records, rows),
+    };
   }
 
   private countMissing({ count, starts, fields }: Rows, weight: number): Float32Array {

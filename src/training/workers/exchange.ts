@@ -1,7 +1,14 @@
 import { interruption } from '../../base/errors.js';
 import { bytesOf, floatsOf } from '../../base/vectors.js';
 import { type ShardClient, settleAll } from '../../parameter-server/client/shard-client.js';
-import type { Part, Pulled, Push, Pushed, Range } from '../../parameter-server/rpc/generated/shard.js';
+import type {
+  BatchAnnotations,
+  Part,
+  Pulled,
+  Push,
+  Pushed,
+  Range,
+} from '../../parameter-server/rpc/generated/shard.js';
 import { Outbox } from '../../parameter-server/rpc/outbox.js';
 import type { PushVectors } from '../../parameter-server/table/push-sum.js';
 import type { LaterColumns } from '../../records/features/later-columns.js';
@@ -28,6 +35,7 @@ export interface LearnedBatch {
   records: number;
   /** One report for each model. */
   reports: ModelReport[];
+  annotations?: BatchAnnotations;
 }
 
 /** The answers to a pull. In this file, a list of lists is indexed by model and then by shard. */
@@ -102,7 +110,7 @@ export class ShardConnections {
    * it.
    */
   push(
-    common: Pick<Push, 'ranges' | 'records' | 'gather'>,
+    common: Pick<Push, 'ranges' | 'records' | 'gather' | 'annotations'>,
     pushesFor: (shard: number) => ModelPush[],
   ): Promise<Pushed>[] {
     this.round++;
@@ -112,7 +120,8 @@ export class ShardConnections {
       // Only shard 0 keeps the quality figures.
       const pushes = pushesFor(index).map((own) => (index === 0 ? own : { ...own, scores: NOTHING }));
       const push = { ...common, ...pushes[0], model: this.model, round, laterColumns, others: this.others(pushes) };
-      return (await shard.call({ push })).pushed as Pushed;
+      const annotations = index === 0 ? common.annotations : undefined;
+      return (await shard.call({ push: { ...push, annotations } })).pushed as Pushed;
     });
   }
 
@@ -152,22 +161,24 @@ export class DirectExchange implements Exchange {
   send(
     updates: PushVectors[][],
     batch: DispatchedBatch,
-    { result, ranges, records, reports }: LearnedBatch,
+    { result, ranges, records, reports, annotations }: LearnedBatch,
   ): Promise<BatchResult> {
     const [outbox] = this.outboxes;
-    const pushes = this.shards.push({ ranges, records }, (shard) =>
-      reports.map(({ examples, scores, names, blend }, model) => {
-        const { values, counts } = updates[model][shard];
-        return {
-          examples,
-          blend,
-          scores: bytesOf(scores),
-          names: names?.[shard],
-          keys: this.keys[model][shard],
-          values: outbox.copy(values),
-          counts: outbox.copy(counts),
-        };
-      }),
+    const pushes = this.shards.push(
+      { ranges, records, annotations: annotations && { batches: [annotations] } },
+      (shard) =>
+        reports.map(({ examples, scores, names, blend }, model) => {
+          const { values, counts } = updates[model][shard];
+          return {
+            examples,
+            blend,
+            scores: bytesOf(scores),
+            names: names?.[shard],
+            keys: this.keys[model][shard],
+            values: outbox.copy(values),
+            counts: outbox.copy(counts),
+          };
+        }),
     );
     return completeWithPushes(result, pushes, batch.isReplay);
   }

@@ -3,12 +3,14 @@ import { bytesOf } from '../../base/vectors.js';
 import { hasLanes } from '../../learning/optimizers/optimizer-type.js';
 import { predictionLines } from '../../learning/predictions.js';
 import type { ShardClient, ShardStamp } from '../../parameter-server/client/shard-client.js';
+import { encodeAnnotations } from '../../parameter-server/rpc/annotation-codec.js';
 import type { ColumnRevision } from '../../parameter-server/rpc/generated/shard.js';
 import type { Decoders } from '../../records/parser.js';
 import type { InferredColumn, ModelSpec } from '../../records/spec.js';
 import { badRecordOf, rangesOf } from '../../records/stream/batch.js';
 import type { BadRecord } from '../../records/stream/source.js';
 import { type AskAboutColumns, RevisionReader } from '../late-columns/revision-reader.js';
+import { Annotator } from '../scoring/annotator.js';
 import { type BatchResult, countLabels, emptyResult, Stopwatch } from './batch-result.js';
 import { DataProfile } from './data-profile.js';
 import type { DispatchedBatch } from './dispatched-batch.js';
@@ -31,6 +33,10 @@ export interface Assignment extends ModelAssignment {
   sampling?: Sampling;
   /** Set if the rows come from files, and so are scored as a live service would have scored them. */
   backtest?: BacktestSettings;
+  /** The columns of `evaluation.by`. */
+  segmentColumns?: string[];
+  /** Whether shard 0 gets the rows' annotations, for the figures over all trainers. */
+  sharesAnnotations?: boolean;
   stamps: ShardStamp[];
   wantsPredictions: boolean;
   /** Whether progressive predictions go to a topic. */
@@ -68,6 +74,7 @@ export class Learner {
   private lastPushSent: Promise<unknown> = Promise.resolve();
   /** One profile for each model. */
   private profiles: DataProfile[] = [];
+  private annotator: Annotator | undefined;
 
   constructor(
     private readonly shards: ShardClient[],
@@ -94,6 +101,7 @@ export class Learner {
     const revisions = columnRevisions && new RevisionReader(columnRevisions, this.ask);
     this.task = { ...assignment, models, shards, passes, revisions, direct: new DirectExchange(shards) };
     if (!isSame) this.createWorkspaces(specs);
+    if (!isSame) this.annotator = new Annotator(assignment.spec, assignment.segmentColumns ?? [], this.decoders);
     for (const workspace of this.workspaces) workspace.useLanes(lanes);
   }
 
@@ -178,6 +186,8 @@ export class Learner {
     const scores = allScores[champion];
     stopwatch.lap('gradients');
     if (workspace.decisions) for (const profile of this.profiles) profile.useDecisions(workspace.decisions);
+    const isFirstPass = !batch.isReplay && batch.epoch === 0;
+    const annotations = isFirstPass ? this.annotator?.annotate(batch, rows, workspace.decisions) : undefined;
     const result: BatchResult = {
       status: 'new',
       epoch: batch.epoch,
@@ -193,8 +203,9 @@ export class Learner {
       classes: task.revisions && task.spec.classes && rows.labels.slice(0, rows.count),
       custom: optimizer ? undefined : modelBatch.validate?.(),
       rejected: parsed.rejected.map(({ reason }) => reason),
+      annotations,
       newColumns: catalog.takeNewColumns(),
-      findings: this.profiles[0].findings(batch.profile, batch, rows, scores),
+      findings: this.profiles[0].findings(batch.profile, batch, rows),
       predictions:
         wantsPredictions && batch.epoch === 0
           ? predictionLines(modelBatch, workspace.gapsOf(champion), first, parsed.next)
@@ -203,7 +214,6 @@ export class Learner {
     result.unlabelled -= parsed.onlyScored.length;
     if (!optimizer) return { answered: Promise.resolve(result) };
     task.shards.noteColumns(workspace.encoder.laterColumns);
-    const isFirstPass = !batch.isReplay && batch.epoch === 0;
     const reports = workspace.batches.map(({ rows: own, blend }, model) => ({
       blend: blend && bytesOf(blend.slice()),
       examples: own === rows ? result.examples : countLabels(own).examples,
@@ -214,6 +224,7 @@ export class Learner {
     // Predictions are published before the push, because rows that a shard has applied are never scored as new again.
     if (publishes && isFirstPass) await this.publish?.(predictionMessages(batch, modelBatch));
     const learned = { result, reports, ranges: rangesOf(batch, first, parsed.next), records: parsed.next - first };
-    return { answered: exchange.send(updates, batch, learned) };
+    const shared = annotations && task.sharesAnnotations ? encodeAnnotations(rows.count, annotations) : undefined;
+    return { answered: exchange.send(updates, batch, { ...learned, annotations: shared }) };
   }
 }

@@ -47,6 +47,7 @@ export function removeRows(rows: Rows, unwanted: number[]): void {
       values.copyWithin(size, start, end);
       fields.copyWithin(size, start, end);
       for (const column of [rows.labels, rows.weights, rows.offsets, rows.records]) column[kept] = column[row];
+      if (rows.baselines) rows.baselines[kept] = rows.baselines[row];
       if (ids.has(row)) rows.ids.set(kept, ids.get(row) as string);
       size += end - start;
       kept++;

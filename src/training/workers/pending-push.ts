@@ -4,6 +4,7 @@ import { laneShapeOf } from '../../learning/lanes.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { hasLanes } from '../../learning/optimizers/optimizer-type.js';
 import { type BarrierAdmission, BarrierClient } from '../../parameter-server/barrier/client.js';
+import { sizeOfAnnotations } from '../../parameter-server/rpc/annotation-codec.js';
 import { PushSum, type PushVectors } from '../../parameter-server/table/push-sum.js';
 import { Coverage } from '../../records/stream/ranges.js';
 import { barrierRulesOf } from '../settings/schedule.js';
@@ -108,6 +109,7 @@ export class PendingPush implements Exchange {
     open.bytes += reports
       .flatMap(({ names = [] }) => names)
       .reduce((sum, { length }) => sum + length, BATCH_BYTES + reports.length * result.scores.byteLength);
+    if (learned.annotations) open.bytes += sizeOfAnnotations(learned.annotations);
     const bytesFor = (shard: number): number => this.sums.reduce((total, sum) => total + sum.bytesFor(shard), 0);
     const isFull =
       open.bytes + Math.max(...this.shards.clients.map((_, shard) => bytesFor(shard))) >= FULL_BYTES ||
@@ -140,7 +142,11 @@ export class PendingPush implements Exchange {
         scores: concatenate(all.map(({ scores }) => bytesOf(scores))),
         blend: all.at(-1)?.blend,
       }));
-      const pushes = this.shards.push({ records, gather: admission.gather, ranges: open.ranges.toRanges() }, (shard) =>
+      // A batch without annotations has no scores either.
+      const annotated = batches.flatMap(({ annotations }) => annotations ?? []);
+      const annotations = annotated.length > 0 ? { batches: annotated } : undefined;
+      const common = { records, annotations, gather: admission.gather, ranges: open.ranges.toRanges() };
+      const pushes = this.shards.push(common, (shard) =>
         updates.map((own, model) => {
           const { keys, values, counts, moves } = own[shard];
           return {

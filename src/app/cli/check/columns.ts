@@ -11,8 +11,8 @@ import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { componentSettings } from '../../settings/schema.js';
 
 function columnsOutsideInput(config: PipelineConfig): NamedColumn[] {
-  const { by, time } = config.evaluation;
-  const evaluated = Object.entries({ by, time }).flatMap(([key, names]) =>
+  const { baseline, by, time } = config.evaluation;
+  const evaluated = Object.entries({ baseline, by, time }).flatMap(([key, names]) =>
     [names ?? []].flat().map((name) => ({ setting: `evaluation.${key}`, name })),
   );
   return [...evaluated, ...componentSettings.flatMap(({ columnsRead }) => columnsRead?.(config) ?? [])];

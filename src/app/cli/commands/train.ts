@@ -5,6 +5,7 @@ import { checkOutput, checkTextOutput } from '../../../base/storage/outputs.js';
 import { isSolverType } from '../../../learning/model-type.js';
 import { createRun } from '../../../training/create-run.js';
 import { sourceTraits } from '../../../training/interfaces/connector.js';
+import type { TrainerOptions } from '../../../training/run-contract.js';
 import type { PipelineConfig } from '../../../training/settings/pipeline.js';
 import { describeRun } from '../summary.js';
 import { loadTrainingConfig } from '../train-settings.js';
@@ -13,12 +14,22 @@ import { loadTrainingConfig } from '../train-settings.js';
 export async function learn(config: PipelineConfig, flags: Flags, log: Log, isService: boolean): Promise<void> {
   // History passes as many buffers between threads as gRPC does.
   if (isService || config.shards.addresses || config.history) tuneForService();
-  const { out, predictions, test } = flags as { out?: string; predictions?: string; test?: string[] };
+  const { out, predictions, report, test } = flags as Pick<TrainerOptions, 'out' | 'predictions' | 'report' | 'test'>;
   const inputs = [...(sourceTraits(config).paths ?? []), ...(test ?? [])];
   await checkOutput('--out', out, inputs);
   await checkTextOutput('--predictions', predictions, inputs);
+  await checkTextOutput('--report', report, out ? [...inputs, out] : inputs);
   const wantsBar = flags.logFormat === 'text' && flags.logLevel === 'info';
-  const run = await createRun(config, { out, predictions, test, isService, wantsBar, log, stop: stopSignal(log) });
+  const run = await createRun(config, {
+    out,
+    predictions,
+    report,
+    test,
+    isService,
+    wantsBar,
+    log,
+    stop: stopSignal(log),
+  });
   const summary = await run.run();
   if (summary.stopped && !summary.assisted) {
     const canResume = config.state.dir || (config.shards.addresses && !isSolverType(config.model.type));

@@ -1,8 +1,9 @@
 import { traitsOf } from '../../../records/loss-table.js';
 import type { Loss } from '../../../records/spec.js';
 import type { ChartPoint, PageReport } from '../report.js';
+import { drawCurves } from './curves.js';
 import { showCard } from './dom.js';
-import { compact, duration, percent, plain } from './format.js';
+import { compact, duration, plain } from './format.js';
 import { type Axis, plot, type Series } from './plot.js';
 
 const SHORTEST_SPAN_MS = 10_000;
@@ -34,31 +35,6 @@ export function headlinesOf(loss: Loss): (typeof HEADLINES)[keyof typeof HEADLIN
   return HEADLINES[labels === 'classes' ? labels : figure];
 }
 
-const diagonal = (end: number): Series => ({
-  label: '',
-  appearance: 'guide',
-  points: [0, end].map((value) => ({ x: value, y: value })),
-});
-
-function drawCurves({ trainer }: PageReport): void {
-  const { roc = [], calibration = [] } = trainer?.curves ?? {};
-  showCard('roc', roc.length > 0 && 'This trainer’s latest examples');
-  showCard('calibration', calibration.length > 0 && 'The same examples, by decile; the diagonal is perfect');
-  if (roc.length > 0) {
-    const axis = (title: string): Axis => ({ title, format: percent, min: 0, max: 1 });
-    const curve: Series = { label: 'True positives', appearance: 'area', points: roc.map(([x, y]) => ({ x, y })) };
-    plot('roc', [curve, diagonal(1)], axis('False positives'), axis('True positives'));
-  }
-  if (calibration.length > 0) {
-    const largest = Math.max(1e-6, ...calibration.flat());
-    const unit = 10 ** Math.floor(Math.log10(largest));
-    const max = Math.min(1, unit * ([1, 2, 4, 5, 8, 10].find((times) => times * unit >= largest) ?? 10));
-    const axis = (title: string): Axis => ({ title, format: percent, min: 0, max });
-    const curve: Series = { label: 'Observed', appearance: 'dots', points: calibration.map(([x, y]) => ({ x, y })) };
-    plot('calibration', [curve, diagonal(max)], axis('Predicted'), axis('Observed'));
-  }
-}
-
 export function drawCharts(report: PageReport, history: ChartPoint[]): void {
   const { now, loss, trainer } = report;
   const points = [...history, now];
@@ -76,6 +52,7 @@ export function drawCharts(report: PageReport, history: ChartPoint[]): void {
   for (const [index, { figure, name, hint }] of headlinesOf(loss ?? 'logistic').entries()) {
     const series = [
       ...over('Stream', (point) => point[figure], { appearance: 'area' }),
+      ...over('Baseline', (point) => point.baseline?.[figure]),
       ...over('Held out', (point) => point.heldOut?.[figure]),
     ];
     const whose = report.health.serving === 'snapshot' ? ', by the live model' : '';
@@ -85,7 +62,7 @@ export function drawCharts(report: PageReport, history: ChartPoint[]): void {
   const names = report.comparison?.models.map(({ name }) => name) ?? [];
   const gaps = names.flatMap((name) => over(name, (point) => point.gaps?.find(([model]) => model === name)?.[1]));
   draw('gaps', gaps, { format: plain }, `Each model’s loss minus that of ${names[0]}; lower is better`);
-  drawCurves(report);
+  drawCurves(trainer?.curves, trainer?.comparedCurves, 'This trainer’s latest examples');
 
   const showsPredictions = !trainer || points.some(({ predictionsPerSecond = 0 }) => predictionsPerSecond >= 1);
   const rates = [

@@ -5,7 +5,7 @@ import { element, fill, find } from './dom.js';
 import { age, compact, count, counted, dateTime, duration, percent, precise } from './format.js';
 import { panelTiles } from './panels.js';
 
-interface Tile {
+export interface Tile {
   label: string;
   figure: string;
   note: string;
@@ -132,6 +132,10 @@ export function drawSummary(report: PageReport): void {
     `up ${age(startedAt, now.time)}`,
   ];
   fill(find('#about'), facts.filter(Boolean).join(' · '));
+  drawTiles(tilesOf(report));
+}
+
+export function drawTiles(tiles: Tile[]): void {
   const draw = ({ label, figure, note, isRolling }: Tile): HTMLElement =>
     element(
       'div',
@@ -140,5 +144,5 @@ export function drawSummary(report: PageReport): void {
       element('dd', 'figure', figure),
       element('dd', 'note', note),
     );
-  fill(find('#tiles'), ...tilesOf(report).map(draw));
+  fill(find('#tiles'), ...tiles.map(draw));
 }

@@ -1,55 +1,18 @@
-import { lossFigureOf } from '../../../learning/evaluation/loss-figure.js';
-import { traitsOf } from '../../../records/loss-table.js';
-import type { Loss } from '../../../records/spec.js';
-import { lossName } from '../../../training/monitoring/panel.js';
-import type { PageReport, TrainerReport } from '../report.js';
-import { bar, type Content, code, element, fill, find, showCard, type TableColumn, table } from './dom.js';
-import { age, count, counted, dateTime, percent, precise, signed, size } from './format.js';
+import type { PageReport } from '../report.js';
+import { bar, type Content, code, element, fill, find, showCard, table } from './dom.js';
+import { drawBaseline, drawSegments, drawTop } from './evaluation.js';
+import { age, count, counted, dateTime, percent, size } from './format.js';
+import { drawFeatures, featuresMeaning } from './strongest.js';
 import { isRejectingNow, rejectedInAll } from './summary.js';
 
 const FEATURES_SHOWN = 12;
 const COLUMNS_SHOWN = 8;
 const SHARD_TONES = { up: 'good', rebuilding: 'warn', missing: 'bad' };
 
-function scoreName(loss: Loss): string {
-  const { link, predicts } = traitsOf(loss);
-  if (link !== 'identity') return link === 'logit' ? 'the log odds' : 'the log of the predicted value';
-  if (predicts === 'classes') return 'the score of the class that it moves most';
-  return predicts === 'margin' ? 'the score' : 'the predicted value';
-}
-
-function show(id: string, note: string | false | undefined, rows: Content, title?: string): void {
-  showCard(id, note, title);
+function show(id: string, note: string | false | undefined, rows: Content): void {
+  showCard(id, note);
   fill(find(`#${id} .rows`), rows);
 }
-
-interface Effect {
-  name: string;
-  effect: number;
-  class?: string;
-}
-
-/** Lists what each feature adds to the score. With several classes, each row names the class whose score it is. */
-export function effectsTable(heading: string, effects: Effect[]): Content {
-  const largest = Math.max(Number.MIN_VALUE, ...effects.map(({ effect }) => Math.abs(effect)));
-  const columns: TableColumn<Effect>[] = [['Feature', '', ({ name }) => code(name)]];
-  if (effects.some((one) => one.class !== undefined)) columns.push(['Class', '', (one) => code(one.class ?? '')]);
-  columns.push(
-    ['', 'graphic', ({ effect }) => bar(effect / largest, true)],
-    [heading, 'number', ({ effect }) => signed(effect)],
-  );
-  return table(columns, effects);
-}
-
-const gainsTable = (features: Effect[]): Content =>
-  table(
-    [
-      ['Feature', '', ({ name }) => code(name)],
-      ['', 'graphic', ({ effect }) => bar(effect / features[0].effect, false)],
-      ['Gain', 'number', ({ effect }) => percent(effect)],
-    ],
-    features,
-  );
 
 function strongestNote({ strongest, rankedAt, model, loss, health, now }: PageReport): string {
   if (!strongest) return 'The features are being ranked';
@@ -57,9 +20,7 @@ function strongestNote({ strongest, rankedAt, model, loss, health, now }: PageRe
     return model?.isRankedByGain
       ? 'The trees have no split'
       : 'No feature has a name yet. With model.names at 0, none is kept.';
-  const meaning = model?.isRankedByGain
-    ? 'Each one’s share of the gain of all splits'
-    : `What each adds to ${scoreName(model?.loss ?? loss ?? 'logistic')}`;
+  const meaning = featuresMeaning(model?.loss ?? loss ?? 'logistic', model?.isRankedByGain ?? false);
   const whose = health.serving === 'snapshot' ? ', in the served snapshot' : '';
   const when = rankedAt ? `, as of ${age(rankedAt, now.time)} ago` : '';
   return meaning + whose + when;
@@ -67,11 +28,8 @@ function strongestNote({ strongest, rankedAt, model, loss, health, now }: PageRe
 
 function drawStrongest(report: PageReport): void {
   const { strongest = [], model } = report;
-  const effects = strongest
-    .slice(0, FEATURES_SHOWN)
-    .map((feature): Effect => ({ ...feature, name: feature.name ?? `(key ${feature.key})` }));
-  const rows = model?.isRankedByGain ? gainsTable(effects) : effectsTable('Effect', effects);
-  show('strongest', (model !== undefined || effects.length > 0) && strongestNote(report), rows);
+  const note = (model !== undefined || strongest.length > 0) && strongestNote(report);
+  drawFeatures(strongest.slice(0, FEATURES_SHOWN), model?.isRankedByGain ?? false, note);
 }
 
 function drawShards({ shards, now }: PageReport): void {
@@ -112,25 +70,18 @@ function drawMissing({ trainer }: PageReport): void {
   show('missing', missing.length > 0 && `${which} had gaps in a sample of the latest rows`, rows);
 }
 
-function drawSlices({ trainer, loss }: PageReport): void {
-  const { slices = [], sliceColumn } = trainer ?? {};
-  const columns: TableColumn<TrainerReport['slices'][number]>[] = [
-    ['Value', 'name', ({ value }) => code(value)],
-    ['Examples', 'number', ({ examples }) => count(examples)],
-  ];
-  if (loss === 'squared') columns.push(['RMSE', 'number', ({ rmse }) => precise(rmse)]);
-  else columns.push([`Mean ${lossName(loss)}`, 'number', (figures) => precise(lossFigureOf(figures))]);
-  const { predicts } = traitsOf(loss ?? 'logistic');
-  if (predicts === 'mean') columns.push(['Predicted ÷ observed', 'number', ({ calibration }) => precise(calibration)]);
-  else if (predicts === 'quantile') columns.push(['Coverage', 'number', ({ coverage }) => precise(coverage)]);
-  else columns.push(['Accuracy', 'number', ({ accuracy }) => precise(accuracy)]);
-  const rows = table(columns, slices);
-  show(
-    'slices',
-    slices.length > 0 && 'The column’s commonest values among this trainer’s latest examples',
-    rows,
-    `By ${sliceColumn}`,
+function drawEvaluation({ rolling, breakdown, heldOutBaseline, loss = 'logistic' }: PageReport): void {
+  const latest = breakdown?.rolling;
+  drawBaseline(
+    [
+      ['Latest examples', latest?.baseline],
+      ['All examples', breakdown?.cumulative.baseline],
+      ['Held-out files', heldOutBaseline],
+    ],
+    loss,
   );
+  drawTop(rolling, latest?.baseline, 'The latest examples');
+  drawSegments(latest?.segments, loss, 'The latest examples');
 }
 
 function drawRejected(report: PageReport): void {
@@ -153,5 +104,5 @@ function drawRejected(report: PageReport): void {
 }
 
 export function drawTables(report: PageReport): void {
-  for (const draw of [drawStrongest, drawShards, drawMissing, drawSlices, drawRejected]) draw(report);
+  for (const draw of [drawStrongest, drawShards, drawMissing, drawEvaluation, drawRejected]) draw(report);
 }

@@ -3,8 +3,8 @@ import type { ModelReport, PageReport } from '../report.js';
 import { call } from './api.js';
 import { bar, type Content, code, element, fill, find, table } from './dom.js';
 import { counted, percent, plain, signed, timeOfDay } from './format.js';
+import { effectsTable } from './strongest.js';
 import { suggestion } from './suggestion.js';
-import { effectsTable } from './tables.js';
 
 const CONTRIBUTIONS_SHOWN = 6;
 

@@ -193,6 +193,6 @@ export async function followRatings(job: StreamJob): Promise<Fit | undefined> {
     );
   if (stored)
     log.info('Restored ratings from a checkpoint', { ratings: stored.kept.values.length, dir: config.state.dir });
-  input.context.totals.startWindow('squared', config.evaluation.windowExamples);
+  input.context.totals.startWindow('squared', config.evaluation);
   return new RatingsStream(job, stored).run();
 }

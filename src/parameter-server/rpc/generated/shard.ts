@@ -196,6 +196,14 @@ export interface Settings {
   checkpointsKept: number;
   maxNames?: number | undefined;
   lineup?: ModelSet | undefined;
+  evaluation?: EvaluationSettings | undefined;
+}
+
+export interface EvaluationSettings {
+  baseline?: string | undefined;
+  by: string[];
+  maxValues: number;
+  top: number[];
 }
 
 export interface ModelSet {
@@ -317,6 +325,7 @@ export interface Status {
   sections: string[];
   columnRevisions?: ColumnRevisions | undefined;
   settling?: SettlingStatus | undefined;
+  breakdown?: string | undefined;
 }
 
 export interface SettlingMark {
@@ -392,6 +401,23 @@ export interface Push {
   others?: Parts | undefined;
   keysAsPulled?: boolean | undefined;
   laterColumns?: Columns | undefined;
+  annotations?: PushAnnotations | undefined;
+}
+
+export interface PushAnnotations {
+  batches: BatchAnnotations[];
+}
+
+export interface BatchAnnotations {
+  rows: number;
+  baselines?: Uint8Array | undefined;
+  segments: ColumnSegments[];
+}
+
+export interface ColumnSegments {
+  column: string;
+  values: string[];
+  codes: Uint8Array;
 }
 
 export interface Columns {
@@ -1992,6 +2018,7 @@ function createBaseSettings(): Settings {
     checkpointsKept: 0,
     maxNames: undefined,
     lineup: undefined,
+    evaluation: undefined,
   };
 }
 
@@ -2035,6 +2062,9 @@ export const Settings: MessageFns<Settings> = {
     }
     if (message.lineup !== undefined) {
       ModelSet.encode(message.lineup, writer.uint32(402).fork()).join();
+    }
+    if (message.evaluation !== undefined) {
+      EvaluationSettings.encode(message.evaluation, writer.uint32(882).fork()).join();
     }
     return writer;
   },
@@ -2155,6 +2185,107 @@ export const Settings: MessageFns<Settings> = {
 
             message.lineup = ModelSet.decode(reader, reader.uint32());
             continue;
+          }
+          case 110: {
+            if (tag !== 882) {
+              break;
+            }
+
+            message.evaluation = EvaluationSettings.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseEvaluationSettings(): EvaluationSettings {
+  return { baseline: undefined, by: [], maxValues: 0, top: [] };
+}
+
+export const EvaluationSettings: MessageFns<EvaluationSettings> = {
+  encode(message: EvaluationSettings, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.baseline !== undefined) {
+      writer.uint32(10).string(message.baseline);
+    }
+    for (const v of message.by) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.maxValues !== 0) {
+      writer.uint32(24).uint32(message.maxValues);
+    }
+    if (message.top.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.top) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EvaluationSettings {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEvaluationSettings();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.baseline = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.by.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.maxValues = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag === 33) {
+              message.top.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.top.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
           }
         }
         if ((tag & 7) === 4 || tag === 0) {
@@ -3176,6 +3307,7 @@ function createBaseStatus(): Status {
     sections: [],
     columnRevisions: undefined,
     settling: undefined,
+    breakdown: undefined,
   };
 }
 
@@ -3285,6 +3417,9 @@ export const Status: MessageFns<Status> = {
     }
     if (message.settling !== undefined) {
       SettlingStatus.encode(message.settling, writer.uint32(762).fork()).join();
+    }
+    if (message.breakdown !== undefined) {
+      writer.uint32(882).string(message.breakdown);
     }
     return writer;
   },
@@ -3580,6 +3715,14 @@ export const Status: MessageFns<Status> = {
             }
 
             message.settling = SettlingStatus.decode(reader, reader.uint32());
+            continue;
+          }
+          case 110: {
+            if (tag !== 882) {
+              break;
+            }
+
+            message.breakdown = reader.string();
             continue;
           }
         }
@@ -4253,6 +4396,7 @@ function createBasePush(): Push {
     others: undefined,
     keysAsPulled: undefined,
     laterColumns: undefined,
+    annotations: undefined,
   };
 }
 
@@ -4305,6 +4449,9 @@ export const Push: MessageFns<Push> = {
     }
     if (message.laterColumns !== undefined) {
       Columns.encode(message.laterColumns, writer.uint32(682).fork()).join();
+    }
+    if (message.annotations !== undefined) {
+      PushAnnotations.encode(message.annotations, writer.uint32(882).fork()).join();
     }
     return writer;
   },
@@ -4448,6 +4595,196 @@ export const Push: MessageFns<Push> = {
             }
 
             message.laterColumns = Columns.decode(reader, reader.uint32());
+            continue;
+          }
+          case 110: {
+            if (tag !== 882) {
+              break;
+            }
+
+            message.annotations = PushAnnotations.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBasePushAnnotations(): PushAnnotations {
+  return { batches: [] };
+}
+
+export const PushAnnotations: MessageFns<PushAnnotations> = {
+  encode(message: PushAnnotations, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.batches) {
+      BatchAnnotations.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PushAnnotations {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePushAnnotations();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.batches.push(BatchAnnotations.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseBatchAnnotations(): BatchAnnotations {
+  return { rows: 0, baselines: undefined, segments: [] };
+}
+
+export const BatchAnnotations: MessageFns<BatchAnnotations> = {
+  encode(message: BatchAnnotations, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rows !== 0) {
+      writer.uint32(8).uint32(message.rows);
+    }
+    if (message.baselines !== undefined) {
+      writer.uint32(18).bytes(message.baselines);
+    }
+    for (const v of message.segments) {
+      ColumnSegments.encode(v!, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): BatchAnnotations {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBatchAnnotations();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.rows = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.baselines = reader.bytes();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.segments.push(ColumnSegments.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
+
+function createBaseColumnSegments(): ColumnSegments {
+  return { column: "", values: [], codes: new Uint8Array(0) };
+}
+
+export const ColumnSegments: MessageFns<ColumnSegments> = {
+  encode(message: ColumnSegments, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.column !== "") {
+      writer.uint32(10).string(message.column);
+    }
+    for (const v of message.values) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.codes.length !== 0) {
+      writer.uint32(26).bytes(message.codes);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ColumnSegments {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseColumnSegments();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.column = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.values.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.codes = reader.bytes();
             continue;
           }
         }

@@ -36,13 +36,14 @@ export async function openRefit({
   }
   // The window holds raw records, so it stays usable when changed settings need a new spec.
   const supplied = suppliedOf(config);
-  const settings = supplied ? digestOf(config.input, config.model, supplied) : digestOf(config.input, config.model);
+  const optional = [supplied, config.evaluation.baseline].filter((part) => part !== undefined);
+  const settings = digestOf(config.input, config.model, ...optional);
   const inferred = stored?.header.settings === settings ? stored.header.spec : await infer();
   if (!inferred) return undefined;
   const spec = stored ? withLeaksOf(stored.header.spec, inferred) : inferred;
-  totals.startWindow(spec.loss, config.evaluation.windowExamples);
+  totals.startWindow(spec.loss, config.evaluation);
 
-  const evaluator = new Evaluator(spec, decoders);
+  const evaluator = new Evaluator(spec, decoders, config.evaluation.by);
   const restoredFit = fitted?.model && { model: fitted.model, figures: {} };
   if (restoredFit) await evaluator.use(restoredFit.model);
   const header = { partitions: [], read: [], ...stored?.header, name: config.name, spec, settings };

@@ -31,9 +31,10 @@ export class WindowReader {
   follow(signal: AbortSignal): Promise<void> {
     const { evaluator, onLearned } = this.context;
     return this.positions.follow(this.header.spec, signal, async (batch) => {
-      const { counts, kept, scores } = await evaluator.evaluate(batch);
+      const { counts, kept, parts } = await evaluator.evaluate(batch);
       // The batch's bytes stay valid after `settle`, until the next batch is requested.
-      await this.context.input.settle(batch, counts, scores);
+      await this.context.input.settle(batch, counts);
+      for (const { scores, annotations } of parts) this.context.input.context.totals.score(scores, annotations);
       this.window.add(batch, kept);
       this.positions.movePast(batch);
       if (kept.length > 0) onLearned();

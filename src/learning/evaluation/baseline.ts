@@ -1,0 +1,243 @@
+import { grown } from '../../base/bytes.js';
+import { traitsOf } from '../../records/loss-table.js';
+import type { Loss } from '../../records/spec.js';
+import { SCORE_WIDTH } from '../key-layout.js';
+import { isBinary } from '../losses.js';
+import { LossComparison, type LossDifference, type SavedComparison } from './comparison.js';
+import { type Curves, curvesOf } from './curves.js';
+import { type SavedHistogram, ScoreHistogram } from './histogram.js';
+import { aucVariance, type Bin, classWeightsOf, rankingOf } from './ranking.js';
+import { keyOfScore, scoreOfKey } from './score-keys.js';
+import { type Figures, type SavedTally, Tally } from './tally.js';
+
+/** The figures of the baseline's scores, on the examples that have one. */
+export interface BaselineFigures extends Figures {
+  column: string;
+  /** The examples without a usable score. They are in neither side's figures. */
+  missing: number;
+  /** The model's own figures on the same examples. */
+  model: Figures;
+  /** The model's mean loss minus the baseline's. Absent if the scores have no loss, as only probabilities do. */
+  difference?: Pick<LossDifference, 'mean' | 'low' | 'high'>;
+  /** The model's AUC minus the baseline's. */
+  aucDifference?: Pick<LossDifference, 'mean' | 'low' | 'high'>;
+}
+
+/** The curves of both sides, on the same examples. */
+export interface ComparedCurves {
+  model: Curves;
+  baseline: Curves;
+}
+
+interface SavedPairs {
+  model: SavedTally;
+  histogram: SavedHistogram;
+  squaredWeights: number[];
+}
+
+export interface SavedBaseline {
+  missing: number;
+  withLoss: SavedPairs;
+  rankedOnly: SavedPairs;
+  sums: SavedTally;
+  comparison: SavedComparison;
+}
+
+/** The intervals hold with 95% confidence. */
+const RISK = 0.05;
+const NORMAL_QUANTILE = 1.96;
+/** With fewer examples of a class, an AUC's error is too far from normal to give an interval. */
+const MIN_FOR_INTERVAL = 10;
+const MAX_BINS = 16_384;
+/** Up to this share of scores outside 0 to 1 are faults in a column of probabilities. More show another scale. */
+const MAX_STRAY_SHARE = 1e-4;
+/** A list of scores holds 32-bit floats. */
+const MAX_SCORE = 1e30;
+
+/** Probabilities are clipped as scikit-learn clips them, so that a rounded 0 or 1 has a finite loss. */
+function logitOf(probability: number): number {
+  const clipped = Math.max(Number.EPSILON, Math.min(1 - Number.EPSILON, probability));
+  return Math.log(clipped / (1 - clipped));
+}
+
+/** A key keeps six digits of a score. Rounding to those gives back a score such as 0.37 as it was written. */
+function thresholdAt(score: number): number {
+  return Math.abs(score - 1) < 0.001 ? score : Number(score.toPrecision(6));
+}
+
+/** Returns the function that turns a score into a margin of this loss, or into NaN if the loss cannot judge it. */
+function marginsFor(loss: Loss): (score: number) => number {
+  const { link } = traitsOf(loss);
+  if (link === 'logit') return (score) => (score >= 0 && score <= 1 ? logitOf(score) : Number.NaN);
+  if (link === 'log') return (score) => (score > 0 ? Math.log(score) : Number.NaN);
+  // Under a hinge loss, the margins of two models have no common scale.
+  return isBinary(loss) ? () => Number.NaN : (score) => score;
+}
+
+/** Examples that both sides have scored: the model's sums, and the baseline's order. */
+class Pairs {
+  readonly model: Tally;
+  readonly histogram = new ScoreHistogram(MAX_BINS);
+  /** The sum of the squared weights of the negatives, and that of the positives. */
+  readonly squaredWeights = new Float64Array(2);
+
+  constructor(loss: Loss) {
+    this.model = new Tally(loss);
+  }
+
+  rank(score: number, label: number, weight: number): void {
+    this.histogram.add(keyOfScore(score), label, weight);
+    this.squaredWeights[label] += weight * weight;
+  }
+
+  merge(other: Pairs): void {
+    this.model.merge(other.model);
+    this.histogram.merge(other.histogram);
+    for (const [label, sum] of other.squaredWeights.entries()) this.squaredWeights[label] += sum;
+  }
+
+  save(): SavedPairs {
+    return { model: this.model.save(), histogram: this.histogram.save(), squaredWeights: [...this.squaredWeights] };
+  }
+
+  restore({ model, histogram, squaredWeights }: SavedPairs): void {
+    this.model.addSaved(model);
+    this.histogram.addSaved(histogram);
+    this.squaredWeights.set(squaredWeights);
+  }
+
+  /** The two variances are added. That ignores how much the sides agree, so the interval is wider than it need be. */
+  aucDifference(bins: Bin[], ofModel: number, ofBaseline: number): BaselineFigures['aucDifference'] {
+    const { negatives, positives } = classWeightsOf(bins);
+    const [negativeSquares, positiveSquares] = this.squaredWeights;
+    const sizes = { negatives: negatives ** 2 / negativeSquares, positives: positives ** 2 / positiveSquares };
+    const mean = ofModel - ofBaseline;
+    if (Math.min(sizes.negatives, sizes.positives) < MIN_FOR_INTERVAL) return { mean };
+    const variance = aucVariance(this.model.bins(), ofModel, sizes) + aucVariance(bins, ofBaseline, sizes);
+    const radius = NORMAL_QUANTILE * Math.sqrt(variance);
+    return { mean, low: mean - radius, high: mean + radius };
+  }
+}
+
+/** Lists of scores that every batch reuses. */
+const lists = { model: new Float32Array(0), baseline: new Float32Array(0), rankedOnly: new Float32Array(0) };
+
+function put(list: Float32Array, row: number, margin: number, label: number, weight: number): void {
+  list[SCORE_WIDTH * row] = margin;
+  list[SCORE_WIDTH * row + 1] = label;
+  list[SCORE_WIDTH * row + 2] = weight;
+}
+
+/**
+ * Compares a model with the scores of another, which came with the records. Whether those are probabilities shows only
+ * over many examples, so the scores that have a loss are summed apart from those that only have an order.
+ */
+export class BaselineTally {
+  private missing = 0;
+  private readonly withLoss: Pairs;
+  private readonly rankedOnly: Pairs;
+  /** The baseline's sums, over the examples of `withLoss`. */
+  private readonly sums: Tally;
+  private readonly comparison: LossComparison;
+  private readonly marginOf: (score: number) => number;
+
+  constructor(
+    private readonly loss: Loss,
+    readonly column: string,
+    saved?: SavedBaseline,
+  ) {
+    this.withLoss = new Pairs(loss);
+    this.rankedOnly = new Pairs(loss);
+    this.sums = new Tally(loss, false);
+    this.comparison = new LossComparison(loss, saved?.comparison);
+    this.marginOf = marginsFor(loss);
+    if (!saved) return;
+    this.missing = saved.missing;
+    this.withLoss.restore(saved.withLoss);
+    this.rankedOnly.restore(saved.rankedOnly);
+    this.sums.addSaved(saved.sums);
+  }
+
+  /** `baselines` has the baseline's score for each row of `scores`, or NaN. */
+  add(scores: Float32Array, baselines: Float64Array): void {
+    if (lists.model.length < scores.length)
+      for (const name of ['model', 'baseline', 'rankedOnly'] as const) lists[name] = grown(lists[name], scores.length);
+    const { model, baseline, rankedOnly } = lists;
+    const isRanked = isBinary(this.loss);
+    let withLossRows = 0;
+    let rankedOnlyRows = 0;
+    for (let row = 0; row < baselines.length; row++) {
+      const ours = scores[SCORE_WIDTH * row];
+      const label = scores[SCORE_WIDTH * row + 1];
+      const weight = scores[SCORE_WIDTH * row + 2];
+      if (Number.isNaN(label)) continue;
+      const score = baselines[row];
+      const isNumber = Math.abs(score) <= MAX_SCORE;
+      const margin = this.marginOf(score);
+      if (isNumber && !Number.isNaN(margin)) {
+        put(model, withLossRows, ours, label, weight);
+        put(baseline, withLossRows++, margin, label, weight);
+        if (isRanked) this.withLoss.rank(score, label | 0, weight);
+      } else if (isNumber && isRanked) {
+        put(rankedOnly, rankedOnlyRows++, ours, label, weight);
+        this.rankedOnly.rank(score, label | 0, weight);
+      } else this.missing++;
+    }
+    this.withLoss.model.add(model, 0, withLossRows);
+    this.rankedOnly.model.add(rankedOnly, 0, rankedOnlyRows);
+    this.sums.add(baseline, 0, withLossRows);
+    this.comparison.add(model, baseline.subarray(0, SCORE_WIDTH * withLossRows));
+  }
+
+  merge(other: BaselineTally): void {
+    this.missing += other.missing;
+    this.withLoss.merge(other.withLoss);
+    this.rankedOnly.merge(other.rankedOnly);
+    this.sums.merge(other.sums);
+    this.comparison.merge(other.comparison);
+  }
+
+  figures(shares: number[]): BaselineFigures {
+    const { pairs, bins, hasLoss, missing } = this.compared();
+    const model = pairs.model.figures(shares);
+    const { examples, positives } = model;
+    const own = { ...(hasLoss && this.sums.figures([], bins)), ...rankingOf(bins, shares, thresholdAt) };
+    const figures: BaselineFigures = { column: this.column, examples, positives, missing, ...own, model };
+    const { mean, low, high } = this.comparison.difference(RISK);
+    if (hasLoss && mean !== undefined) figures.difference = { mean, low, high };
+    if (model.auc !== undefined && own.auc !== undefined)
+      figures.aucDifference = pairs.aucDifference(bins, model.auc, own.auc);
+    return figures;
+  }
+
+  curves(): ComparedCurves {
+    const { pairs, bins, hasLoss } = this.compared();
+    return { model: pairs.model.curves(), baseline: curvesOf(bins, hasLoss ? (score) => score : undefined) };
+  }
+
+  save(): SavedBaseline {
+    return {
+      missing: this.missing,
+      withLoss: this.withLoss.save(),
+      rankedOnly: this.rankedOnly.save(),
+      sums: this.sums.save(),
+      comparison: this.comparison.save(),
+    };
+  }
+
+  /** Decides from all the scores so far whether they have a loss, and returns the examples to compare. */
+  private compared(): { pairs: Pairs; bins: Bin[]; hasLoss: boolean; missing: number } {
+    const { withLoss, rankedOnly, missing } = this;
+    const strays = rankedOnly.model.examples;
+    if (strays <= MAX_STRAY_SHARE * withLoss.model.examples) {
+      const bins = withLoss.histogram.bins(scoreOfKey);
+      // Scores of only 0 and 1 are a rule's decisions, whose log loss would only reflect the clipping.
+      const areDecisions = bins.length > 0 && bins.every(({ low, high }) => low === high && Number.isInteger(low));
+      return { pairs: withLoss, bins, hasLoss: !areDecisions, missing: missing + strays };
+    }
+    const pairs = new Pairs(this.loss);
+    pairs.merge(withLoss);
+    pairs.merge(rankedOnly);
+    return { pairs, bins: pairs.histogram.bins(scoreOfKey), hasLoss: false, missing };
+  }
+}

@@ -1,0 +1,102 @@
+import type { Bin } from './ranking.js';
+
+/** A histogram's shift, and then the key and the two weights of each bin. */
+export type SavedHistogram = number[];
+
+/** A slot holds a key, the weight of the negatives and the weight of the positives. */
+const SLOT = 3;
+const FIRST_SLOTS = 8;
+
+/**
+ * The weight of each class by a 32-bit key that rises with the score. Only the bins in use take memory. When there are
+ * too many, neighbours are joined, so the resolution adapts to the scores whatever their scale.
+ */
+export class ScoreHistogram {
+  /** A hash table with linear probing. A slot without weight is free. */
+  private slots = new Float64Array(SLOT * FIRST_SLOTS);
+  private mask = FIRST_SLOTS - 1;
+  private size = 0;
+  /** The number of low bits that the keys of one bin may differ in. */
+  private shift = 0;
+
+  constructor(private readonly maxBins: number) {}
+
+  add(key: number, label: number, weight: number): void {
+    if (weight === 0) return;
+    this.slots[this.slotOf(key >> this.shift) + 1 + label] += weight;
+    if (2 * this.size > this.mask) this.makeRoom();
+  }
+
+  merge(other: ScoreHistogram): void {
+    this.addSlots(other.slots, other.shift);
+  }
+
+  /** Returns the bins, the highest first. `scoreAt` is the inverse of the function that made the keys. */
+  bins(scoreAt: (key: number) => number): Bin[] {
+    const { slots, shift } = this;
+    const keys = new Int32Array(this.size);
+    for (let at = 0, count = 0; at < slots.length; at += SLOT)
+      if (slots[at + 1] + slots[at + 2] > 0) keys[count++] = slots[at];
+    return Array.from(keys.sort().reverse(), (key) => {
+      const at = this.slotOf(key);
+      const low = scoreAt(key << shift);
+      const high = scoreAt((key << shift) + 2 ** shift - 1);
+      return { low, high, negatives: slots[at + 1], positives: slots[at + 2] };
+    });
+  }
+
+  save(): SavedHistogram {
+    const { slots } = this;
+    const saved = [this.shift];
+    for (let at = 0; at < slots.length; at += SLOT)
+      if (slots[at + 1] + slots[at + 2] > 0) saved.push(slots[at], slots[at + 1], slots[at + 2]);
+    return saved;
+  }
+
+  addSaved([shift, ...slots]: SavedHistogram): void {
+    this.addSlots(Float64Array.from(slots), shift);
+  }
+
+  /** Finds a bin's slot, or takes a free one, to which the caller must add weight. */
+  private slotOf(key: number): number {
+    const { slots, mask } = this;
+    for (let index = (Math.imul(key, 0x9e3779b1) >>> 15) & mask; ; index = (index + 1) & mask) {
+      const at = SLOT * index;
+      if (slots[at + 1] + slots[at + 2] === 0) {
+        slots[at] = key;
+        this.size++;
+        return at;
+      }
+      if (slots[at] === key) return at;
+    }
+  }
+
+  private addSlots(slots: Float64Array, shift: number): void {
+    if (shift > this.shift) this.rebuild(this.mask + 1, shift);
+    for (let at = 0; at < slots.length; at += SLOT) {
+      this.add(slots[at] << shift, 0, slots[at + 1]);
+      this.add(slots[at] << shift, 1, slots[at + 2]);
+    }
+  }
+
+  private makeRoom(): void {
+    const capacity = this.mask + 1;
+    if (capacity < 2 * this.maxBins) this.rebuild(2 * capacity, this.shift);
+    else while (2 * this.size > this.mask) this.rebuild(capacity, this.shift + 1);
+  }
+
+  private rebuild(capacity: number, shift: number): void {
+    const old = this.slots;
+    const droppedBits = shift - this.shift;
+    this.slots = new Float64Array(SLOT * capacity);
+    this.mask = capacity - 1;
+    this.size = 0;
+    this.shift = shift;
+    for (let from = 0; from < old.length; from += SLOT) {
+      if (old[from + 1] + old[from + 2] === 0) continue;
+      const at = this.slotOf(old[from] >> droppedBits);
+      this.slots[at + 1] += old[from + 1];
+      this.slots[at + 2] += old[from + 2];
+    }
+  }
+}
