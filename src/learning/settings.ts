@@ -207,4 +207,5 @@ export interface LearningConfig {
   seed: number;
   input: InputConfig;
   model: ModelSettings;
+  evaluation?: { baseline?: string };
 }

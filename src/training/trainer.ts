@@ -96,7 +96,6 @@ export class Trainer extends BaseRun {
       log,
       cluster: shards.cluster,
       wantsPredictions: Boolean(options.predictions),
-      sharesAnnotations: Boolean(this.server || config.shards.addresses || config.state.dir),
       backtest: backtestOf(config, source, { isServing: this.server !== undefined, isGuarded: Boolean(shards.hold) }),
     });
     const shared = { config, options, scope, source, decoders, assignments };
@@ -156,7 +155,7 @@ export class Trainer extends BaseRun {
     if (!spec) return undefined;
     for (const extension of this.extensions) await extension.beforeLearning?.(spec, decoders, signal);
     if (!this.totals.loss) warnOfUnknownColumns(config, spec, this.options.log);
-    this.totals.startWindow(spec.loss, config.evaluation);
+    this.totals.startWindow(spec.loss, config.evaluation, hasListeners);
     await columns.begin(signal);
     await assignments.learn();
     live.begin(spec.loss, decoders);

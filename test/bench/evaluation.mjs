@@ -55,7 +55,10 @@ export async function evaluation(folder) {
   );
   const targetOf = (at) => {
     const fall = 1 - runs[at - 1].seconds / runs[at].seconds;
-    return verdict(`the rate falls by ${(100 * fall).toFixed(1)}%, at most ${100 * LARGEST_FALL}%`, fall <= LARGEST_FALL);
+    return verdict(
+      `the rate falls by ${(100 * fall).toFixed(1)}%, at most ${100 * LARGEST_FALL}%`,
+      fall <= LARGEST_FALL,
+    );
   };
   printTable(
     ['CSV, 41 features', 'processor seconds (range)', 'rows a processor second', 'target'],

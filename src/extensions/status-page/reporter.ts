@@ -167,7 +167,9 @@ export class Reporter {
   }
 
   private baseline(): ChartPoint['baseline'] {
-    const baseline = this.breakdown()?.rolling.baseline;
+    const json = this.statuses()[0]?.breakdown;
+    const own = this.server.trainer?.totals.rollingBreakdown;
+    const { baseline } = (json ? (JSON.parse(json) as ClusterBreakdown).rolling : own?.recentFigures()) ?? {};
     return baseline && baseline.examples >= MIN_EXAMPLES_CHARTED ? charted(baseline) : undefined;
   }
 

@@ -7,6 +7,7 @@ import { LossComparison, type LossDifference, type SavedComparison } from './com
 import { type Curves, curvesOf } from './curves.js';
 import { type SavedHistogram, ScoreHistogram } from './histogram.js';
 import { aucVariance, type Bin, classWeightsOf, rankingOf } from './ranking.js';
+import { LOSS_TERM, RowTerms } from './row-terms.js';
 import { keyOfScore, scoreOfKey } from './score-keys.js';
 import { type Figures, type SavedTally, Tally } from './tally.js';
 
@@ -48,16 +49,17 @@ const RISK = 0.05;
 const NORMAL_QUANTILE = 1.96;
 /** With fewer examples of a class, an AUC's error is too far from normal to give an interval. */
 const MIN_FOR_INTERVAL = 10;
-const MAX_BINS = 16_384;
+const MAX_BINS = 8192;
 /** Up to this share of scores outside 0 to 1 are faults in a column of probabilities. More show another scale. */
 const MAX_STRAY_SHARE = 1e-4;
 /** A list of scores holds 32-bit floats. */
 const MAX_SCORE = 1e30;
+const MAX_LOGIT = -Math.log(Number.EPSILON);
 
 /** Probabilities are clipped as scikit-learn clips them, so that a rounded 0 or 1 has a finite loss. */
 function logitOf(probability: number): number {
-  const clipped = Math.max(Number.EPSILON, Math.min(1 - Number.EPSILON, probability));
-  return Math.log(clipped / (1 - clipped));
+  if (probability < Number.EPSILON) return -MAX_LOGIT;
+  return probability > 1 - Number.EPSILON ? MAX_LOGIT : Math.log(probability / (1 - probability));
 }
 
 /** A key keeps six digits of a score. Rounding to those gives back a score such as 0.37 as it was written. */
@@ -119,14 +121,9 @@ class Pairs {
   }
 }
 
-/** Lists of scores that every batch reuses. */
-const lists = { model: new Float32Array(0), baseline: new Float32Array(0), rankedOnly: new Float32Array(0) };
-
-function put(list: Float32Array, row: number, margin: number, label: number, weight: number): void {
-  list[SCORE_WIDTH * row] = margin;
-  list[SCORE_WIDTH * row + 1] = label;
-  list[SCORE_WIDTH * row + 2] = weight;
-}
+const rowTerms = new RowTerms();
+/** The baseline's list of scores, which every batch reuses. */
+let reusedScores = new Float32Array(0);
 
 /**
  * Compares a model with the scores of another, which came with the records. Whether those are probabilities shows only
@@ -158,35 +155,27 @@ export class BaselineTally {
     this.sums.addSaved(saved.sums);
   }
 
-  /** `baselines` has the baseline's score for each row of `scores`, or NaN. */
-  add(scores: Float32Array, baselines: Float64Array): void {
-    if (lists.model.length < scores.length)
-      for (const name of ['model', 'baseline', 'rankedOnly'] as const) lists[name] = grown(lists[name], scores.length);
-    const { model, baseline, rankedOnly } = lists;
+  /** `terms` are those of the model's `scores`. `baselines` has the baseline's score for each row, or NaN. */
+  add(scores: Float32Array, terms: Float64Array, baselines: Float64Array): void {
+    const { withLoss, rankedOnly, sums, comparison } = this;
+    const theirs = this.scoresOf(baselines, scores);
+    const theirTerms = rowTerms.of(this.loss, theirs);
     const isRanked = isBinary(this.loss);
-    let withLossRows = 0;
-    let rankedOnlyRows = 0;
-    for (let row = 0; row < baselines.length; row++) {
-      const ours = scores[SCORE_WIDTH * row];
-      const label = scores[SCORE_WIDTH * row + 1];
-      const weight = scores[SCORE_WIDTH * row + 2];
+    for (let row = 0, at = 0; row < baselines.length; row++, at += SCORE_WIDTH) {
+      const label = scores[at + 1];
       if (Number.isNaN(label)) continue;
-      const score = baselines[row];
-      const isNumber = Math.abs(score) <= MAX_SCORE;
-      const margin = this.marginOf(score);
-      if (isNumber && !Number.isNaN(margin)) {
-        put(model, withLossRows, ours, label, weight);
-        put(baseline, withLossRows++, margin, label, weight);
-        if (isRanked) this.withLoss.rank(score, label | 0, weight);
-      } else if (isNumber && isRanked) {
-        put(rankedOnly, rankedOnlyRows++, ours, label, weight);
-        this.rankedOnly.rank(score, label | 0, weight);
-      } else this.missing++;
+      const hasLoss = !Number.isNaN(theirs[at + 1]);
+      if (!(Math.abs(baselines[row]) <= MAX_SCORE && (hasLoss || isRanked))) {
+        this.missing++;
+        continue;
+      }
+      const pairs = hasLoss ? withLoss : rankedOnly;
+      pairs.model.addRow(scores, terms, at);
+      if (isRanked) pairs.rank(baselines[row], label | 0, scores[at + 2]);
+      if (!hasLoss) continue;
+      sums.addRow(theirs, theirTerms, at);
+      comparison.addPair(terms[at + LOSS_TERM] - theirTerms[at + LOSS_TERM], scores[at] - theirs[at], scores[at + 2]);
     }
-    this.withLoss.model.add(model, 0, withLossRows);
-    this.rankedOnly.model.add(rankedOnly, 0, rankedOnlyRows);
-    this.sums.add(baseline, 0, withLossRows);
-    this.comparison.add(model, baseline.subarray(0, SCORE_WIDTH * withLossRows));
   }
 
   merge(other: BaselineTally): void {
@@ -223,6 +212,19 @@ export class BaselineTally {
       sums: this.sums.save(),
       comparison: this.comparison.save(),
     };
+  }
+
+  /** Returns a copy of the model's list of scores with the baseline's margins. A row without a margin loses its label. */
+  private scoresOf(baselines: Float64Array, scores: Float32Array): Float32Array {
+    if (reusedScores.length < scores.length) reusedScores = grown(reusedScores, scores.length);
+    const theirs = reusedScores.subarray(0, scores.length);
+    theirs.set(scores);
+    for (let row = 0; row < baselines.length; row++) {
+      const margin = this.marginOf(baselines[row]);
+      if (Number.isNaN(margin)) theirs[SCORE_WIDTH * row + 1] = Number.NaN;
+      else theirs[SCORE_WIDTH * row] = margin;
+    }
+    return theirs;
   }
 
   /** Decides from all the scores so far whether they have a loss, and returns the examples to compare. */

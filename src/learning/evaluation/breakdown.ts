@@ -1,5 +1,6 @@
 import type { Loss } from '../../records/spec.js';
 import { type BaselineFigures, BaselineTally, type ComparedCurves, type SavedBaseline } from './baseline.js';
+import { RowTerms } from './row-terms.js';
 import { type SegmentCodes, SegmentTally } from './segments.js';
 import type { Figures } from './tally.js';
 
@@ -10,6 +11,9 @@ export interface EvaluationPlan {
   maxValues: number;
   top: number[];
 }
+
+export const hasBreakdown = (plan: EvaluationPlan | undefined): boolean =>
+  plan !== undefined && (plan.baseline !== undefined || plan.by.length > 0);
 
 /** What evaluation needs to know about the rows of a batch, besides their scores. */
 export interface Annotations {
@@ -24,13 +28,15 @@ export interface BreakdownFigures {
   segments?: Record<string, Record<string, Figures>>;
 }
 
+const rowTerms = new RowTerms();
+
 /** The comparison with the baseline and the figures by segment, over one set of examples. */
 export class Breakdown {
   readonly baseline: BaselineTally | undefined;
   private readonly columns: Map<string, SegmentTally>;
 
   constructor(
-    loss: Loss,
+    private readonly loss: Loss,
     private readonly plan: EvaluationPlan,
     saved?: SavedBaseline,
   ) {
@@ -39,8 +45,9 @@ export class Breakdown {
   }
 
   add(scores: Float32Array, { baselines, segments }: Annotations): void {
-    if (baselines) this.baseline?.add(scores, baselines);
-    for (const codes of segments) this.columns.get(codes.column)?.add(scores, codes);
+    const terms = rowTerms.of(this.loss, scores);
+    if (baselines) this.baseline?.add(scores, terms, baselines);
+    for (const codes of segments) this.columns.get(codes.column)?.add(scores, terms, codes);
   }
 
   /** The other must have the same plan. */

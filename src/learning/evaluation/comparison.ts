@@ -1,7 +1,6 @@
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { lossOf } from './sums.js';
-import { expOfNegative } from './tally.js';
 
 /**
  * A candidate model's mean loss minus the champion's, over the examples that both scored. Below 0, the candidate leads.
@@ -32,12 +31,6 @@ export interface SavedComparison {
 /** The values of λ to try: powers of two from 2^15 down, which cover losses in any unit. */
 const BETS = Array.from({ length: 64 }, (_, index) => 2 ** (15 - index));
 
-/** Returns the log loss of one margin minus that of another. It takes one logarithm, which is most of the cost. */
-function logLossDifference(first: number, second: number, label: number): number {
-  const ratio = (1 + expOfNegative(Math.abs(first))) / (1 + expOfNegative(Math.abs(second)));
-  return Math.log(ratio) + Math.max(first, 0) - Math.max(second, 0) - label * (first - second);
-}
-
 /**
  * An empirical-Bernstein confidence sequence for the mean of paired differences in loss (Choe and Ramdas, "Comparing
  * sequential forecasters"). Its intervals hold at all times simultaneously, so they may be checked after every example.
@@ -49,20 +42,23 @@ function logLossDifference(first: number, second: number, label: number): number
  */
 export class LossComparison {
   private readonly sums: SavedComparison;
+  /**
+   * Some losses change by no more than the margin does, whatever the label. For other losses, the largest difference
+   * seen so far is the bound.
+   */
+  private readonly isBoundedByMargin: boolean;
 
   constructor(
     private readonly loss: Loss,
     saved?: SavedComparison,
   ) {
     this.sums = { examples: 0, unpaired: 0, weight: 0, sum: 0, squares: 0, reach: 0, heaviest: 0, ...saved };
+    this.isBoundedByMargin = loss === 'logistic' || loss === 'hinge';
   }
 
   /** Adds the two models' scores for the same rows. */
   add(candidate: Float32Array, champion: Float32Array): void {
     const { loss, sums } = this;
-    // These losses change by no more than the margin does, whatever the label. For other losses, the largest difference
-    // seen so far is the bound.
-    const isBoundedByMargin = loss === 'logistic' || loss === 'hinge';
     for (let at = 0; at < champion.length; at += SCORE_WIDTH) {
       const candidateLabel = candidate[at + 1];
       const championLabel = champion[at + 1];
@@ -70,19 +66,21 @@ export class LossComparison {
         if (Number.isNaN(candidateLabel) !== Number.isNaN(championLabel)) sums.unpaired++;
         continue;
       }
-      const weight = champion[at + 2];
-      const difference =
-        loss === 'logistic'
-          ? logLossDifference(candidate[at], champion[at], championLabel)
-          : lossOf(loss, candidate[at], candidateLabel) - lossOf(loss, champion[at], championLabel);
-      const reach = Math.abs(isBoundedByMargin ? candidate[at] - champion[at] : difference);
-      sums.examples++;
-      sums.weight += weight;
-      sums.sum += weight * difference;
-      sums.squares += (weight * difference) ** 2;
-      if (reach > sums.reach) sums.reach = reach;
-      if (weight > sums.heaviest) sums.heaviest = weight;
+      const difference = lossOf(loss, candidate[at], candidateLabel) - lossOf(loss, champion[at], championLabel);
+      this.addPair(difference, candidate[at] - champion[at], champion[at + 2]);
     }
+  }
+
+  /** Adds one example, given the differences between the two models' losses and between their margins. */
+  addPair(difference: number, marginDifference: number, weight: number): void {
+    const { sums } = this;
+    const reach = Math.abs(this.isBoundedByMargin ? marginDifference : difference);
+    sums.examples++;
+    sums.weight += weight;
+    sums.sum += weight * difference;
+    sums.squares += weight * difference * (weight * difference);
+    if (reach > sums.reach) sums.reach = reach;
+    if (weight > sums.heaviest) sums.heaviest = weight;
   }
 
   merge({ sums: other }: LossComparison): void {

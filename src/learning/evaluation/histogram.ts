@@ -6,6 +6,17 @@ export type SavedHistogram = number[];
 /** A slot holds a key, the weight of the negatives and the weight of the positives. */
 const SLOT = 3;
 const FIRST_SLOTS = 8;
+/** Joining bins leaves at most this share of them, so that it is seldom needed. */
+const SHARE_LEFT = 0.75;
+
+/** Returns how many low bits these sorted keys must drop for at most `limit` of them to differ. */
+function bitsToDrop(keys: Int32Array, limit: number): number {
+  for (let bits = 1; ; bits++) {
+    let distinct = 1;
+    for (let at = 1; at < keys.length; at++) if (keys[at] >> bits !== keys[at - 1] >> bits) distinct++;
+    if (distinct <= limit) return bits;
+  }
+}
 
 /**
  * The weight of each class by a 32-bit key that rises with the score. Only the bins in use take memory. When there are
@@ -19,6 +30,7 @@ export class ScoreHistogram {
   /** The number of low bits that the keys of one bin may differ in. */
   private shift = 0;
 
+  /** `maxBins` is a power of two. */
   constructor(private readonly maxBins: number) {}
 
   add(key: number, label: number, weight: number): void {
@@ -34,10 +46,7 @@ export class ScoreHistogram {
   /** Returns the bins, the highest first. `scoreAt` is the inverse of the function that made the keys. */
   bins(scoreAt: (key: number) => number): Bin[] {
     const { slots, shift } = this;
-    const keys = new Int32Array(this.size);
-    for (let at = 0, count = 0; at < slots.length; at += SLOT)
-      if (slots[at + 1] + slots[at + 2] > 0) keys[count++] = slots[at];
-    return Array.from(keys.sort().reverse(), (key) => {
+    return Array.from(this.sortedKeys().reverse(), (key) => {
       const at = this.slotOf(key);
       const low = scoreAt(key << shift);
       const high = scoreAt((key << shift) + 2 ** shift - 1);
@@ -57,10 +66,18 @@ export class ScoreHistogram {
     this.addSlots(Float64Array.from(slots), shift);
   }
 
+  private sortedKeys(): Int32Array {
+    const { slots } = this;
+    const keys = new Int32Array(this.size);
+    for (let at = 0, count = 0; at < slots.length; at += SLOT)
+      if (slots[at + 1] + slots[at + 2] > 0) keys[count++] = slots[at];
+    return keys.sort();
+  }
+
   /** Finds a bin's slot, or takes a free one, to which the caller must add weight. */
   private slotOf(key: number): number {
     const { slots, mask } = this;
-    for (let index = (Math.imul(key, 0x9e3779b1) >>> 15) & mask; ; index = (index + 1) & mask) {
+    for (let index = Math.imul(key, 0x9e3779b1) >>> Math.clz32(mask); ; index = (index + 1) & mask) {
       const at = SLOT * index;
       if (slots[at + 1] + slots[at + 2] === 0) {
         slots[at] = key;
@@ -72,17 +89,23 @@ export class ScoreHistogram {
   }
 
   private addSlots(slots: Float64Array, shift: number): void {
-    if (shift > this.shift) this.rebuild(this.mask + 1, shift);
-    for (let at = 0; at < slots.length; at += SLOT) {
-      this.add(slots[at] << shift, 0, slots[at + 1]);
-      this.add(slots[at] << shift, 1, slots[at + 2]);
+    // The slots come in the order of their hashes, and would pile up at one end of a smaller table.
+    const needed = Math.min(2 * this.maxBins, 2 ** Math.ceil(Math.log2(slots.length / SLOT)));
+    if (shift > this.shift || needed > this.mask + 1)
+      this.rebuild(Math.max(needed, this.mask + 1), Math.max(shift, this.shift));
+    for (let from = 0; from < slots.length; from += SLOT) {
+      if (slots[from + 1] + slots[from + 2] === 0) continue;
+      const at = this.slotOf(slots[from] >> (this.shift - shift));
+      this.slots[at + 1] += slots[from + 1];
+      this.slots[at + 2] += slots[from + 2];
+      if (2 * this.size > this.mask) this.makeRoom();
     }
   }
 
   private makeRoom(): void {
     const capacity = this.mask + 1;
     if (capacity < 2 * this.maxBins) this.rebuild(2 * capacity, this.shift);
-    else while (2 * this.size > this.mask) this.rebuild(capacity, this.shift + 1);
+    else this.rebuild(capacity, this.shift + bitsToDrop(this.sortedKeys(), SHARE_LEFT * this.maxBins));
   }
 
   private rebuild(capacity: number, shift: number): void {

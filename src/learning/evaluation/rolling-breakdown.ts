@@ -6,6 +6,10 @@ import { type Annotations, Breakdown, type BreakdownFigures, type EvaluationPlan
 const BUCKETS = 10;
 /** A bucket is summed once it holds this many rows that were not, which bounds its memory. */
 const MAX_WAITING_ROWS = 50_000;
+/** Summing a window takes milliseconds. For readers that never stop, these bound how often that is done. */
+const SHARE_OF_TIME = 0.005;
+const MIN_PAUSE_MS = 900;
+const MAX_PAUSE_MS = 10_000;
 
 interface Bucket {
   rows: number;
@@ -23,6 +27,7 @@ export class RollingBreakdown {
   private readonly buckets: Bucket[] = [];
   /** Cached until the next batch. */
   private latest: { sums: Breakdown; figures?: BreakdownFigures } | undefined;
+  private recent: { figures: BreakdownFigures; until: number } | undefined;
 
   constructor(
     private readonly loss: Loss,
@@ -50,7 +55,19 @@ export class RollingBreakdown {
   figures(): BreakdownFigures {
     const latest = this.total();
     latest.figures ??= latest.sums.figures();
+    if (this.recent) this.recent.figures = latest.figures;
     return latest.figures;
+  }
+
+  /** Like `figures`, but they may be some seconds old. */
+  recentFigures(): BreakdownFigures {
+    if (this.latest?.figures) return this.latest.figures;
+    const startedAt = performance.now();
+    if (this.recent && startedAt < this.recent.until) return this.recent.figures;
+    const figures = this.figures();
+    const pause = Math.max(MIN_PAUSE_MS, (performance.now() - startedAt) / SHARE_OF_TIME);
+    this.recent = { figures, until: startedAt + Math.min(MAX_PAUSE_MS, pause) };
+    return figures;
   }
 
   curves(): ComparedCurves | undefined {

@@ -1,5 +1,5 @@
 /*
- * Maps a score of any scale to a 32-bit key in the same order, for a histogram. A float's bits rise with its value, and
+ * Maps a score that a 32-bit float can hold to a 32-bit key in the same order, for a histogram. A float's bits rise with its value, and
  * resolve the numbers near 0 finely. Probabilities crowd near 1 as well, so from 0.5 on the bits are those of the
  * distance to 1.
  */
@@ -10,7 +10,8 @@ const LARGEST_FLOAT = 3e38;
 
 /** Drops the lowest bit, so that the ranges below 0, up to 0.5, up to 1 and above 1 fit in 32 bits together. */
 function bitsOf(size: number): number {
-  float[0] = Math.min(size, LARGEST_FLOAT);
+  // The sign of -0 would make it the lowest key.
+  float[0] = Math.abs(size);
   return word[0] >> 1;
 }
 

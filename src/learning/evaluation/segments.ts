@@ -1,4 +1,3 @@
-import { grown } from '../../base/bytes.js';
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { isBinary } from '../losses.js';
@@ -10,7 +9,7 @@ import { type Figures, Tally } from './tally.js';
 export const MAX_TRACKED_VALUES = 1000;
 
 const MAX_BINS = 1024;
-const KEYS_PER_UNIT = 512;
+const KEYS_PER_UNIT = 1024;
 const MAX_MARGIN = 1e6;
 
 /** The value that each row of a batch has in one column. */
@@ -31,16 +30,10 @@ class Segment {
     this.histogram = isBinary(loss) ? new ScoreHistogram(MAX_BINS) : undefined;
   }
 
-  add(scores: Float32Array, first: number, end: number): void {
-    const { histogram } = this;
-    this.sums.add(scores, first, end);
-    if (!histogram) return;
-    for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
-      const label = scores[at + 1];
-      if (Number.isNaN(label)) continue;
-      const margin = Math.max(-MAX_MARGIN, Math.min(MAX_MARGIN, scores[at]));
-      histogram.add(Math.floor(margin * KEYS_PER_UNIT), label | 0, scores[at + 2]);
-    }
+  addRow(scores: Float32Array, terms: Float64Array, at: number): void {
+    this.sums.addRow(scores, terms, at);
+    const margin = Math.abs(scores[at]) < MAX_MARGIN ? scores[at] : Math.sign(scores[at]) * MAX_MARGIN;
+    this.histogram?.add(((margin + MAX_MARGIN) * KEYS_PER_UNIT) | 0, scores[at + 1] | 0, scores[at + 2]);
   }
 
   merge(other: Segment): void {
@@ -51,28 +44,9 @@ class Segment {
   figures(): Figures {
     return this.sums.figures(
       [],
-      this.histogram?.bins((key) => key / KEYS_PER_UNIT),
+      this.histogram?.bins((key) => key / KEYS_PER_UNIT - MAX_MARGIN),
     );
   }
-}
-
-let sorted = new Float32Array(0);
-
-/** Sorts the scores by code into `sorted`, since a tally adds consecutive rows much faster. Returns each code's end. */
-function sortByCode(scores: Float32Array, { values, codes }: SegmentCodes): Int32Array {
-  if (sorted.length < scores.length) sorted = grown(sorted, scores.length);
-  const next = new Int32Array(values.length + 1);
-  for (let row = 0; row < codes.length; row++) next[codes[row] + 1]++;
-  for (let code = 1; code < values.length; code++) next[code] += next[code - 1];
-  const target = sorted;
-  for (let row = 0; row < codes.length; row++) {
-    const from = SCORE_WIDTH * row;
-    const to = SCORE_WIDTH * next[codes[row]]++;
-    target[to] = scores[from];
-    target[to + 1] = scores[from + 1];
-    target[to + 2] = scores[from + 2];
-  }
-  return next;
 }
 
 /** Quality figures by the value of one column. */
@@ -84,15 +58,18 @@ export class SegmentTally {
     this.others = new Segment(loss);
   }
 
-  add(scores: Float32Array, batch: SegmentCodes): void {
-    const ends = sortByCode(scores, batch);
-    for (const [code, value] of batch.values.entries())
-      this.segmentOf(value).add(sorted, code === 0 ? 0 : ends[code - 1], ends[code]);
+  /** `terms` are those of the scores, which several columns share. */
+  add(scores: Float32Array, terms: Float64Array, { values, codes }: SegmentCodes): void {
+    const segments = values.map((value) => this.segmentOf(value));
+    for (let row = 0, at = 0; row < codes.length; row++, at += SCORE_WIDTH)
+      if (!Number.isNaN(scores[at + 1])) segments[codes[row]].addRow(scores, terms, at);
+    this.foldRarest();
   }
 
   merge(other: SegmentTally): void {
     for (const [value, segment] of other.segments) this.segmentOf(value).merge(segment);
     this.others.merge(other.others);
+    this.foldRarest();
   }
 
   /** Returns the figures of the `limit` commonest values, and those of all other values together. */
@@ -112,7 +89,6 @@ export class SegmentTally {
   private segmentOf(value: string): Segment {
     const known = value === OTHER_VALUES ? this.others : this.segments.get(value);
     if (known) return known;
-    if (this.segments.size >= MAX_TRACKED_VALUES) this.foldRarest();
     const segment = new Segment(this.loss);
     this.segments.set(value, segment);
     return segment;
@@ -120,6 +96,7 @@ export class SegmentTally {
 
   /** Makes room for new values, so that one which becomes common late still gets its figures. */
   private foldRarest(): void {
+    if (this.segments.size <= MAX_TRACKED_VALUES) return;
     for (const [value, segment] of this.ranked().slice(MAX_TRACKED_VALUES / 2)) {
       this.others.merge(segment);
       this.segments.delete(value);

@@ -1,10 +1,10 @@
-import { boundedExp, hasNumericLabels, traitsOf } from '../../records/loss-table.js';
+import { hasNumericLabels, traitsOf } from '../../records/loss-table.js';
 import type { Loss } from '../../records/spec.js';
 import { SCORE_WIDTH } from '../key-layout.js';
 import { isBinary } from '../losses.js';
 import { type Curves, curvesOf } from './curves.js';
 import { type Bin, classWeightsOf, type RankingFigures, rankingOf } from './ranking.js';
-import { lossOf } from './sums.js';
+import { CORRECT_TERM, LOSS_TERM, PREDICTION_TERM, RowTerms } from './row-terms.js';
 
 /** A model's quality over a set of examples. A figure that is undefined for those examples is absent. */
 export interface Figures extends RankingFigures {
@@ -45,17 +45,6 @@ function binOf(logit: number): number {
   return logit < 0 ? BINS / 2 - 1 - step : BINS / 2 + step;
 }
 
-const STEPS_PER_UNIT = 128;
-const EXP_TABLE = Float64Array.from({ length: 16 * STEPS_PER_UNIT }, (_, step) => Math.exp(-step / STEPS_PER_UNIT));
-
-/** Returns exp(-size) to 15 digits, from a table and a short series. Math.exp would be half the cost of a row. */
-export function expOfNegative(size: number): number {
-  if (!(size < 16)) return Math.exp(-size);
-  const step = (size * STEPS_PER_UNIT) | 0;
-  const rest = step / STEPS_PER_UNIT - size;
-  return EXP_TABLE[step] * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * (1 / 24 + rest / 120)))));
-}
-
 /** Returns the logit at which a bin starts. The two outermost bins have no end, and are cut off half way. */
 function startOf(bin: number): number {
   const distance = Math.min(Math.abs(bin - BINS / 2), BINS / 2 - 0.5);
@@ -79,8 +68,7 @@ const SQUARED_ERROR = 6;
 const CORRECT = 7;
 const FIRST_BIN = 8;
 
-/** A chunk is short enough for its product of odds to stay finite, and for V8 to compile the loop only once. */
-const CHUNK_ROWS = 512;
+const rowTerms = new RowTerms();
 
 /** The non-zero cells of a tally, as index, value, index, value... */
 export type SavedTally = number[];
@@ -106,60 +94,26 @@ export class Tally {
 
   /** Adds the labelled rows from `first` up to `end` of a list of scores. */
   add(scores: Float32Array, first = 0, end = scores.length / SCORE_WIDTH): void {
-    for (let row = first; row < end; row += CHUNK_ROWS) this.addChunk(scores, row, Math.min(end, row + CHUNK_ROWS));
+    const terms = rowTerms.of(this.loss, scores, first, end);
+    for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH)
+      if (!Number.isNaN(scores[at + 1])) this.addRow(scores, terms, at);
   }
 
-  private addChunk(scores: Float32Array, first: number, end: number): void {
+  /** Adds the labelled row at index `at` of a list of scores and of its terms. */
+  addRow(scores: Float32Array, terms: Float64Array, at: number): void {
     const { cells } = this;
-    const isLogistic = this.loss === 'logistic';
-    const { link, predicts, of, parameter } = traitsOf(this.loss);
-    const isNumeric = hasNumericLabels(this.loss);
-    const hasBins = cells.length > FIRST_BIN;
-    // Rows of weight 1 share one logarithm, which is most of the cost. Each factor is at most 2.
-    let product = 1;
-    for (let at = SCORE_WIDTH * first; at < SCORE_WIDTH * end; at += SCORE_WIDTH) {
-      const margin = scores[at];
-      const label = scores[at + 1];
-      const weight = scores[at + 2];
-      if (Number.isNaN(label)) continue;
-      let prediction = margin;
-      if (isLogistic) {
-        const size = Math.abs(margin);
-        const odds = expOfNegative(size);
-        const wrong = ((margin > 0 ? 1 : 0) ^ label) * weight;
-        prediction = (margin > 0 ? 1 : odds) / (1 + odds);
-        cells[POSITIVES] += label;
-        if (weight === 1 && odds > 1e-6) product *= 1 + odds;
-        else cells[LOSS] += weight * Math.log1p(odds);
-        cells[LOSS] += wrong * size;
-        cells[CORRECT] += weight - wrong;
-        if (hasBins) cells[FIRST_BIN + 2 * binOf(margin) + (label | 0)] += weight;
-      } else if (isNumeric) {
-        if (link === 'log') prediction = boundedExp(margin);
-        if (predicts === 'quantile' && label <= prediction) cells[CORRECT] += weight;
-        cells[LOSS] += weight * of(margin, label, parameter);
-      } else this.addHingeOrSoftmax(margin, label, weight);
-      cells[EXAMPLES]++;
-      cells[WEIGHT] += weight;
-      cells[OBSERVED] += weight * label;
-      cells[PREDICTED] += weight * prediction;
-      cells[SQUARED_ERROR] += weight * (prediction - label) * (prediction - label);
-    }
-    cells[LOSS] += Math.log(product);
-  }
-
-  /** Under softmax, `score` is the loss and `label` is whether the prediction was correct. See `classScore`. */
-  private addHingeOrSoftmax(score: number, label: number, weight: number): void {
-    const { cells, loss } = this;
-    if (loss === 'softmax') {
-      cells[LOSS] += weight * score;
-      cells[CORRECT] += weight * label;
-      return;
-    }
+    const label = scores[at + 1];
+    const weight = scores[at + 2];
+    const prediction = terms[at + PREDICTION_TERM];
+    cells[EXAMPLES]++;
     cells[POSITIVES] += label;
-    cells[LOSS] += weight * lossOf(loss, score, label);
-    cells[CORRECT] += score > 0 === label > 0 ? weight : 0;
-    if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(score) + label] += weight;
+    cells[WEIGHT] += weight;
+    cells[OBSERVED] += weight * label;
+    cells[PREDICTED] += weight * prediction;
+    cells[LOSS] += weight * terms[at + LOSS_TERM];
+    cells[SQUARED_ERROR] += weight * (prediction - label) * (prediction - label);
+    cells[CORRECT] += weight * terms[at + CORRECT_TERM];
+    if (cells.length > FIRST_BIN) cells[FIRST_BIN + 2 * binOf(scores[at]) + (label | 0)] += weight;
   }
 
   merge(other: Tally): void {

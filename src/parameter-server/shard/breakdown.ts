@@ -1,6 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SavedBaseline } from '../../learning/evaluation/baseline.js';
-import { type Annotations, Breakdown, type BreakdownFigures } from '../../learning/evaluation/breakdown.js';
+import {
+  type Annotations,
+  Breakdown,
+  type BreakdownFigures,
+  hasBreakdown,
+} from '../../learning/evaluation/breakdown.js';
 import { RollingBreakdown } from '../../learning/evaluation/rolling-breakdown.js';
 import { SCORE_WIDTH } from '../../learning/key-layout.js';
 import type { Loss } from '../../records/spec.js';
@@ -20,9 +25,6 @@ export interface AnnotatedBatch {
   annotations: Annotations;
 }
 
-/** Summing the window takes milliseconds, and every trainer and server asks for the status. */
-const REPORT_EVERY_MS = 900;
-
 export function checkedAnnotations({ annotations, scores }: Push): AnnotatedBatch[] {
   const batches = annotations?.batches ?? [];
   const rows = batches.reduce((sum, batch) => sum + batch.rows, 0);
@@ -34,7 +36,7 @@ export function checkedAnnotations({ annotations, scores }: Push): AnnotatedBatc
 export class ShardBreakdown {
   private readonly rolling: RollingBreakdown;
   private readonly cumulative: Breakdown;
-  private report: { json: string; at: number; isCurrent: boolean } | undefined;
+  private report: { rolling: BreakdownFigures; json: string } | undefined;
 
   private constructor(
     private readonly plan: EvaluationSettings,
@@ -48,7 +50,7 @@ export class ShardBreakdown {
   /** Returns undefined if the settings ask for neither a baseline nor segments. */
   static open(settings: Settings, saved?: SavedBaseline): ShardBreakdown | undefined {
     const { evaluation } = settings;
-    if (!evaluation || (evaluation.baseline === undefined && evaluation.by.length === 0)) return undefined;
+    if (!evaluation || !hasBreakdown(evaluation)) return undefined;
     return new ShardBreakdown(evaluation, settings, saved);
   }
 
@@ -71,16 +73,16 @@ export class ShardBreakdown {
       if (rows === 0) continue;
       this.rolling.add(own, annotations);
       this.cumulative.add(own, annotations);
-      if (this.report) this.report.isCurrent = false;
     }
   }
 
   /** Returns a `ClusterBreakdown` as JSON. */
   status(): string {
-    const { report } = this;
-    if (report && (report.isCurrent || performance.now() - report.at < REPORT_EVERY_MS)) return report.json;
-    const figures: ClusterBreakdown = { rolling: this.rolling.figures(), cumulative: this.cumulative.figures() };
-    this.report = { json: JSON.stringify(figures), at: performance.now(), isCurrent: true };
+    const rolling = this.rolling.recentFigures();
+    if (rolling !== this.report?.rolling) {
+      const figures: ClusterBreakdown = { rolling, cumulative: this.cumulative.baselineFigures() };
+      this.report = { rolling, json: JSON.stringify(figures) };
+    }
     return this.report.json;
   }
 

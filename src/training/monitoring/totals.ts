@@ -3,6 +3,7 @@ import {
   Breakdown,
   type BreakdownFigures,
   type EvaluationPlan,
+  hasBreakdown,
 } from '../../learning/evaluation/breakdown.js';
 import type { Curves } from '../../learning/evaluation/curves.js';
 import type { Evaluation } from '../../learning/evaluation/evaluation.js';
@@ -108,11 +109,12 @@ export class Totals {
     };
   }
 
-  startWindow(loss: Loss, plan: EvaluationPlan & { windowExamples: number }): void {
+  /** The rolling breakdown holds on to batches, so it is left out unless `isWatched`. */
+  startWindow(loss: Loss, plan: EvaluationPlan & { windowExamples: number }, isWatched = true): void {
     if (this.window) return;
     this.window = new RollingWindow(loss, plan.windowExamples);
     this.window.reportTop(plan.top);
-    this.rollingBreakdown = new RollingBreakdown(loss, plan, plan.windowExamples);
+    if (isWatched && hasBreakdown(plan)) this.rollingBreakdown = new RollingBreakdown(loss, plan, plan.windowExamples);
     this.breakdown = new Breakdown(loss, plan);
   }
 

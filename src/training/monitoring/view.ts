@@ -63,13 +63,13 @@ export function clusterQuality(view: PipelineView): Quality | undefined {
   return quality ? JSON.parse(quality) : undefined;
 }
 
-/** Returns the comparison with the baseline and the figures by segment, from the same place as `clusterQuality`. */
+/**
+ * Returns the comparison with the baseline and the figures by segment, over all trainers. Shard 0 keeps them, unless
+ * they could only be this trainer's own.
+ */
 export function clusterBreakdown(view: PipelineView): ClusterBreakdown | undefined {
-  const { rollingBreakdown, breakdown } = view.totals;
-  if (view.solver)
-    return (
-      rollingBreakdown && breakdown && { rolling: rollingBreakdown.figures(), cumulative: breakdown.baselineFigures() }
-    );
   const json = view.shardStatuses()[0]?.breakdown;
-  return json ? JSON.parse(json) : undefined;
+  if (json) return JSON.parse(json);
+  const { rollingBreakdown: rolling, breakdown } = view.totals;
+  return rolling && breakdown && { rolling: rolling.figures(), cumulative: breakdown.baselineFigures() };
 }

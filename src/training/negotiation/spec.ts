@@ -1,4 +1,5 @@
 import { quote, usageError } from '../../base/errors.js';
+import { hasBreakdown } from '../../learning/evaluation/breakdown.js';
 import { inferSpec } from '../../learning/inference/infer.js';
 import { readLeaves } from '../../learning/inference/leaves.js';
 import type { Inference } from '../../learning/model-type.js';
@@ -22,11 +23,18 @@ import { firstUsable, isAllFiltered, NAMES_IN_ERROR } from './samples.js';
  * A spec says how records become features. This file infers a spec from records, and describes it to shards.
  */
 
+/** Embedded shards without state would only repeat the trainer's own baseline and segments, so they get neither. */
+function planOfShards({ evaluation, shards, state }: PipelineConfig): Settings['evaluation'] {
+  const { baseline, by, maxValues, top } = evaluation;
+  if (hasBreakdown(evaluation) && (shards.addresses || state.dir))
+    return { ...(baseline !== undefined && { baseline }), by, maxValues, top };
+  return top.length > 0 ? { by: [], maxValues, top } : undefined;
+}
+
 /** Returns the settings that the shards store for a model with this spec. `stored` is what they hold so far. */
 export function settingsFor(config: PipelineConfig, spec: ModelSpec, stored?: Pick<Settings, 'optimizer'>): Settings {
   const { name, model, evaluation, memory, state } = config;
-  const { baseline, by, maxValues, top } = evaluation;
-  const hasPlan = baseline !== undefined || by.length > 0 || top.length > 0;
+  const plan = planOfShards(config);
   return {
     model: name,
     spec: JSON.stringify(spec),
@@ -40,7 +48,7 @@ export function settingsFor(config: PipelineConfig, spec: ModelSpec, stored?: Pi
     checkpointEveryMs: Math.ceil(state.every),
     checkpointsKept: state.keep,
     maxNames: model.names,
-    ...(hasPlan && { evaluation: { baseline, by, maxValues, top } }),
+    ...(plan && { evaluation: plan }),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { Log } from '../../base/log.js';
+import { hasBreakdown } from '../../learning/evaluation/breakdown.js';
 import type { Figures } from '../../learning/evaluation/tally.js';
 import type { OptimizerSettings } from '../../learning/optimizers/optimizer.js';
 import { type Cluster, specOf } from '../../parameter-server/client/cluster.js';
@@ -28,8 +29,6 @@ interface AssignmentsContext {
   columns: Pick<ColumnCoordinator, 'revisions' | 'newestRevisions'>;
   log: Log;
   wantsPredictions: boolean;
-  /** Whether anyone could read shard 0's figures for the baseline and the segments. */
-  sharesAnnotations: boolean;
   /** Absent for a stream, whose rows are scored by the weights that callers could be served. */
   backtest?: BacktestSettings;
 }
@@ -108,7 +107,7 @@ export class Assignments {
       sampling: isLearning && model.keepNegatives ? { share: model.keepNegatives, seed } : undefined,
       backtest: isLearning ? backtest : undefined,
       segmentColumns: config.evaluation.by,
-      sharesAnnotations: this.context.sharesAnnotations,
+      sharesAnnotations: hasBreakdown(settings.evaluation),
       stamps: cluster.shards.map(({ stamp }) => stamp),
       publishes: pool.onPredicted !== undefined,
       wantsPredictions: isLearning && wantsPredictions,

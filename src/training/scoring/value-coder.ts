@@ -9,7 +9,7 @@ import { CellReader } from '../workers/cell-reader.js';
 /** Stands for the key of a row that has no value. */
 export const NO_KEY = 0;
 /** The most values that are cached by key. */
-const MAX_REMEMBERED = 4096;
+const MAX_REMEMBERED = 16_384;
 /** Finding a new value's text rereads its record. After the first MAX_REMEMBERED, this many rows earn one reread. */
 const ROWS_PER_REREAD = 64;
 const MAX_VALUE_LENGTH = 100;
@@ -54,8 +54,15 @@ export class ValueCoder {
       const value = this.textOf(key, records, rows.records[firstRow]);
       if (value !== undefined) codeOfGroup[index] = values.push(value) - 1;
     }
+    if (this.texts.size >= MAX_REMEMBERED) this.forgetAllBut(groups);
     for (let row = 0; row < codes.length; row++) codes[row] = codeOfGroup[codes[row]];
     return { values, codes };
+  }
+
+  /** The values of the current batch include the common ones, whose rows must never wait for a reread. */
+  private forgetAllBut(groups: Group[]): void {
+    const kept = new Set(groups.slice(0, MAX_TRACKED_VALUES).map(({ key }) => key));
+    for (const key of this.texts.keys()) if (!kept.has(key)) this.texts.delete(key);
   }
 
   /** Groups the rows by key, and writes the index of each row's group to `indices`. */
@@ -86,7 +93,6 @@ export class ValueCoder {
     if (known !== undefined || this.rereadsLeft < 1) return known;
     this.rereadsLeft--;
     const value = segmentOf(this.cells.read(records, record), this.missing);
-    if (this.texts.size >= MAX_REMEMBERED) this.texts.clear();
     this.texts.set(key, value);
     return value;
   }

@@ -1,5 +1,6 @@
 import { usageError } from '../../base/errors.js';
 import { checkpointFailing, type Problem } from '../../base/health.js';
+import { hasBreakdown } from '../../learning/evaluation/breakdown.js';
 import type { Model } from '../../learning/model.js';
 import { readModel, writeModel } from '../../learning/model-file.js';
 import { readMeter } from '../../parameter-server/rpc/traffic-meter.js';
@@ -93,8 +94,7 @@ export class SolverRun extends BaseRun {
     const source = scope.own(await this.openSource(decoders));
     this.source = source;
     const scoring = { settings: config, supplier: source.supplier };
-    const { baseline, by, top } = config.evaluation;
-    const wantsFigures = options.report || baseline || by.length > 0 || top.length > 0;
+    const wantsFigures = options.report || hasBreakdown(config.evaluation) || config.evaluation.top.length > 0;
     if (wantsFigures && source.isFinite && !options.test)
       log.warn(
         `A ${config.model.type} model is evaluated only on rows that it has not seen. Add --test with such a file.`,
@@ -147,7 +147,7 @@ export class SolverRun extends BaseRun {
     if (!stream || (hasEnd && !this.options.source))
       return hasEnd ? this.fitOnce(resources) : this.refitWindow(resources);
     const { evaluation, model } = this.config;
-    if (evaluation.baseline !== undefined || evaluation.by.length > 0)
+    if (hasBreakdown(evaluation))
       throw usageError(
         `On a stream, ${model.type} takes neither evaluation.baseline nor evaluation.by. Use them with "freshet evaluate".`,
       );

@@ -56,7 +56,7 @@ const facts = [`${report.type} model, ${report.loss} loss`, `learned ${counted(r
 document.title = `${printable(report.name)} · Freshet evaluation`;
 fill(find('#pipeline'), `Evaluation of ${report.name}`);
 fill(find('#about'), facts.join(' · '));
-fill(choice, ...report.sets.map(({ kind }) => element('option', '', SETS[kind].title)));
+choice.append(...report.sets.map(({ kind }) => element('option', '', SETS[kind].title)));
 choice.hidden = report.sets.length < 2;
 choice.addEventListener('change', draw);
 // A canvas keeps the colours that it was drawn with.
