@@ -1,3 +1,4 @@
+import { grown } from '../../base/bytes.js';
 import type { Bin } from './ranking.js';
 
 /** A histogram's shift, and then the key and the two weights of each bin. */
@@ -29,22 +30,30 @@ export class ScoreHistogram {
   private size = 0;
   /** The number of low bits that the keys of one bin may differ in. */
   private shift = 0;
+  /**
+   * Examples that are not in the table yet, each as twice its key plus its label, and its weight. The table leaves the
+   * processor's cache between batches, so it is filled with many examples at once.
+   */
+  private waiting = new Float64Array(2 * FIRST_SLOTS);
+  private waitingEnd = 0;
 
   /** `maxBins` is a power of two. */
   constructor(private readonly maxBins: number) {}
 
   add(key: number, label: number, weight: number): void {
-    if (weight === 0) return;
-    this.slots[this.slotOf(key >> this.shift) + 1 + label] += weight;
-    if (2 * this.size > this.mask) this.makeRoom();
+    if (this.waitingEnd === this.waiting.length) this.makeRoomToWait();
+    this.waiting[this.waitingEnd++] = 2 * key + label;
+    this.waiting[this.waitingEnd++] = weight;
   }
 
   merge(other: ScoreHistogram): void {
+    other.flush();
     this.addSlots(other.slots, other.shift);
   }
 
   /** Returns the bins, the highest first. `scoreAt` is the inverse of the function that made the keys. */
   bins(scoreAt: (key: number) => number): Bin[] {
+    this.flush();
     const { slots, shift } = this;
     return Array.from(this.sortedKeys().reverse(), (key) => {
       const at = this.slotOf(key);
@@ -55,6 +64,7 @@ export class ScoreHistogram {
   }
 
   save(): SavedHistogram {
+    this.flush();
     const { slots } = this;
     const saved = [this.shift];
     for (let at = 0; at < slots.length; at += SLOT)
@@ -64,6 +74,23 @@ export class ScoreHistogram {
 
   addSaved([shift, ...slots]: SavedHistogram): void {
     this.addSlots(Float64Array.from(slots), shift);
+  }
+
+  private makeRoomToWait(): void {
+    if (this.waitingEnd < 4 * this.maxBins) this.waiting = grown(this.waiting, 2 * this.waitingEnd);
+    else this.flush();
+  }
+
+  private flush(): void {
+    const { waiting, waitingEnd } = this;
+    for (let from = 0; from < waitingEnd; from += 2) {
+      if (waiting[from + 1] === 0) continue;
+      const key = Math.floor(waiting[from] / 2);
+      const at = this.slotOf(key >> this.shift);
+      this.slots[at + 1 + (waiting[from] & 1)] += waiting[from + 1];
+      if (2 * this.size > this.mask) this.makeRoom();
+    }
+    this.waitingEnd = 0;
   }
 
   private sortedKeys(): Int32Array {

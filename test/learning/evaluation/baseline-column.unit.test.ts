@@ -64,7 +64,8 @@ test('neither the baseline nor what is computed from it is a feature, unless tha
     derive: { twice: 'score * 2.0', more: 'twice + amount', wanted: 'score', half: 'amount / 2.0' },
   };
   const usual = { by: 'site', op: 'mean', of: 'score', window: '1h' };
-  const history = { time: 'amount',
+  const history = {
+    time: 'amount',
     features: { usual, seen: { by: 'site', op: 'count', window: '1h' } },
     derive: { gap: 'usual - 1.0' },
   };
