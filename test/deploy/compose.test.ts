@@ -51,13 +51,14 @@ test('Grafana is provisioned with the stack’s Prometheus and the dashboard', a
   expect(inside(grafana.environment.GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH).uid).toBe('freshet');
 });
 
-/** A pipeline with what the stack leaves off: held-out rows, a challenger, a guard, and predictions from a published file. */
+/** A pipeline with what the stack leaves off: held-out rows, a baseline, a challenger, a guard and a published file. */
 function startOtherPipeline(address) {
   const settings = {
     name: 'other',
     source: { simulate: { rate: 200 } },
     training: { workers: 1 },
-    evaluation: { heldOut: { files: [fixture('clicks.csv')], every: '4s' } },
+    input: { derive: { old: 'f1 < "8" ? 0.2 : 0.3' } },
+    evaluation: { baseline: 'old', top: [0.1], heldOut: { files: [fixture('clicks.csv')], every: '4s' } },
     challengers: { plain: { model: { bias: false } } },
     guard: { maxLoss: 100, windowExamples: 1000 },
     publish: { file: 'model', every: '2s' },
@@ -104,7 +105,9 @@ const dashboardQueries = (pipeline) =>
     .map((expr) =>
       expr.replaceAll(
         '$pipeline',
-        /held_out|model_(age|champion|keys)|difference|compared|guard|drifts/.test(expr) ? 'other' : pipeline,
+        /held_out|baseline|top_|model_(age|champion|keys)|difference|compared|guard|drifts/.test(expr)
+          ? 'other'
+          : pipeline,
       ),
     );
 

@@ -65,7 +65,8 @@ function comparisonOf(title: string, baseline: BaselineFigures, loss: Loss): HTM
   return element(
     'div',
     'comparison',
-    figuresTable(title, sides, loss),
+    element('h3', '', title),
+    figuresTable('Scores of', sides, loss),
     verdictLine(lossName(loss), difference, verdictOnLoss(difference)),
     verdictLine('AUC', aucDifference, verdictOnAuc(aucDifference)),
     ...notes.flatMap((note) => (note ? element('p', 'verdict note', note) : [])),

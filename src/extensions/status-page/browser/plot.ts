@@ -108,7 +108,7 @@ export function plot(id: string, series: Series[], x: Partial<Axis>, y: Axis): v
         display: shown.length > 1,
         align: 'end',
         onClick: () => {},
-        labels: { boxWidth: 12, boxHeight: 1, color: color('muted') },
+        labels: { boxWidth: 12, boxHeight: 1, color: color('muted'), filter: ({ text }) => text !== '' },
       },
       tooltip: {
         displayColors: false,

@@ -72,10 +72,12 @@ function drawMissing({ trainer }: PageReport): void {
 
 function drawEvaluation({ rolling, breakdown, heldOutBaseline, loss = 'logistic' }: PageReport): void {
   const latest = breakdown?.rolling;
+  const all = breakdown?.cumulative.baseline;
+  const isWindowAll = latest?.baseline?.examples === all?.examples;
   drawBaseline(
     [
-      ['Latest examples', latest?.baseline],
-      ['All examples', breakdown?.cumulative.baseline],
+      ['Latest examples', isWindowAll ? undefined : latest?.baseline],
+      ['All examples', all],
       ['Held-out files', heldOutBaseline],
     ],
     loss,
